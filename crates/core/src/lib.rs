@@ -1,0 +1,1 @@
+//! State and an input give events and effects.

@@ -1,0 +1,1 @@
+//! The driver: commits events, runs effects, feeds results back.

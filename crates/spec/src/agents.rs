@@ -1,0 +1,109 @@
+//! Agents, and the roster that counted entries expand to.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, Deferred, Mount, Spec, ToolPattern};
+
+/// One agent, or `count` like agents.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSpec {
+    /// What the agent is there for. Defaults to its key.
+    pub role: String,
+    /// A name for people to read. Defaults to the agent's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub display_name: Option<String>,
+    /// From 2 up, makes the agents `<key>-1` to `<key>-<count>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100_000))]
+    pub count: Option<u32>,
+    /// Display names of counted agents, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+    /// The agent's instructions.
+    pub prompt: String,
+    /// A model preset. Defaults to `backend.runner.model`.
+    pub model: String,
+    /// The tools that the agent may use.
+    pub tools: Vec<ToolPattern>,
+    /// Where the agent's files are.
+    pub workspace: Workspace,
+    /// Host files or folders that only this agent sees.
+    pub mounts: Vec<Mount>,
+    /// Environment variables for the agent's commands.
+    pub env: IndexMap<String, Deferred>,
+}
+
+/// Where an agent's files are: a folder of its own, the project's root, or a Git worktree.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Workspace {
+    #[default]
+    Private,
+    Project,
+    Worktree,
+}
+
+/// One agent of the team. Counted agents share their entry.
+#[derive(Debug, Clone)]
+pub struct Member<'a> {
+    pub id: AgentId,
+    /// The key of the agent's entry in `agents`.
+    pub key: &'a AgentId,
+    pub entry: &'a AgentSpec,
+    index: usize,
+}
+
+impl Member<'_> {
+    pub fn display_name(&self) -> &str {
+        let written = self.entry.names.get(self.index).or(self.entry.display_name.as_ref());
+        written.map_or(self.id.as_str(), String::as_str)
+    }
+}
+
+impl AgentSpec {
+    /// How many agents this entry makes.
+    pub fn size(&self) -> usize {
+        self.count.unwrap_or(1) as usize
+    }
+
+    /// The agents that this entry makes under `key`.
+    pub fn members<'a>(&'a self, key: &'a AgentId) -> impl Iterator<Item = Member<'a>> {
+        (0..self.size()).map(move |index| {
+            let id = match self.size() {
+                1 => key.clone(),
+                _ => format!("{key}-{}", index + 1).as_str().into(),
+            };
+            Member { id, key, entry: self, index }
+        })
+    }
+}
+
+impl Spec {
+    /// Every agent, in the order written.
+    pub fn members(&self) -> impl Iterator<Item = Member<'_>> {
+        self.agents.iter().flat_map(|(key, entry)| entry.members(key))
+    }
+
+    /// The agent with this id, found without expanding the roster.
+    pub fn member(&self, id: &str) -> Option<Member<'_>> {
+        if let Some((key, entry)) = self.agents.get_key_value(id).filter(|(_, e)| e.size() == 1) {
+            return Some(Member { id: key.clone(), key, entry, index: 0 });
+        }
+        let (key, digits) = id.rsplit_once('-')?;
+        let (key, entry) = self.agents.get_key_value(key).filter(|(_, e)| e.size() > 1)?;
+        let number = digits.parse::<usize>().ok().filter(|_| !digits.starts_with(['0', '+']))?;
+        (number <= entry.size()).then(|| Member { id: id.into(), key, entry, index: number - 1 })
+    }
+
+    /// Every agent's id for a message to a person or model, with long counted runs as ranges.
+    pub fn roster(&self) -> Vec<String> {
+        let ids = |(key, entry): (&AgentId, &AgentSpec)| match entry.size() {
+            ..=8 => entry.members(key).map(|member| member.id.to_string()).collect(),
+            size => vec![format!("{key}-1 to {key}-{size}")],
+        };
+        self.agents.iter().flat_map(ids).collect()
+    }
+}

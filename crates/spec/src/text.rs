@@ -1,0 +1,54 @@
+//! Cutting and comparing text. These are the only places where a string is cut at a byte count.
+
+/// The longest start of `text` that fits in `max_bytes` and ends between characters.
+pub fn head(text: &str, max_bytes: usize) -> &str {
+    text.split_at(text.floor_char_boundary(max_bytes)).0
+}
+
+/// The longest end of `text` that fits in `max_bytes` and starts between characters.
+pub fn tail(text: &str, max_bytes: usize) -> &str {
+    text.split_at(text.ceil_char_boundary(text.len().saturating_sub(max_bytes))).1
+}
+
+/// `text` on one line of at most `max_chars` characters, ending in `…` if it was cut.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));
+    let mut line: String = words.skip(1).take(max_chars + 1).collect();
+    if line.chars().count() > max_chars {
+        line.pop();
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// The candidate that `wrong` is most likely a slip for.
+pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = head(wrong, 200).to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&wrong, &candidate.to_lowercase()), candidate))
+        .filter(|(score, _)| *score > 0.7)
+        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pitfall_24_no_cut_lands_inside_a_character() {
+        let text = "a漢🦀é";
+        let heads: Vec<_> = (0..=11).map(|bytes| head(text, bytes)).collect();
+        let tails: Vec<_> = (0..=11).map(|bytes| tail(text, bytes)).collect();
+        assert_eq!([heads[3], heads[4], heads[7], heads[11]], ["a", "a漢", "a漢", text]);
+        assert_eq!([tails[1], tails[5], tails[6], tails[11]], ["", "é", "🦀é", text]);
+    }
+
+    #[test]
+    fn one_line_folds_space_and_marks_a_cut() {
+        assert_eq!(one_line(" a\n\n b\t漢 ", 5), "a b 漢");
+        assert_eq!(one_line("漢字漢字漢字", 4), "漢字漢…");
+    }
+}

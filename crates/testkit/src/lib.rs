@@ -1,0 +1,5 @@
+//! What the tests of several crates share.
+
+mod parts;
+
+pub use parts::{have, program, shared};
