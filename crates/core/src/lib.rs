@@ -1,1 +1,21 @@
-//! State and an input give events and effects.
+//! The decisions of a project: state and an input give events and effects.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number, so the same inputs always give
+//! the same events. The driver commits a [`Decision`] and the [`Change`]s first, and only then
+//! carries out the effects. Text stays outside: the core sees a [`Stored`] reference to it.
+//!
+//! Every serialisable type here is part of the journal's format.
+
+mod content;
+mod event;
+mod ids;
+mod input;
+mod project;
+mod state;
+
+pub use content::*;
+pub use event::*;
+pub use ids::*;
+pub use input::*;
+pub use project::{Decision, Effect, Outlook, Project, Refusal};
+pub use state::*;

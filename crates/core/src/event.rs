@@ -1,0 +1,206 @@
+//! What happened. Every front end, and every agent's history, is read from these.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use volery_spec::{AgentId, Channel, Priority, Tool, USER};
+
+use crate::{
+    ActivationId, Approval, ApprovalId, Body, CallId, MessageId, RequestId, Signal, SignalId,
+    Status, Stored, Tally, Timer, Timestamp, Usage, Verdict,
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    /// The agent that it happened to.
+    pub agent: Option<AgentId>,
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum EventKind {
+    #[serde(rename = "project.configured")]
+    Configured,
+    #[serde(rename = "project.status")]
+    StatusChanged { status: Status },
+    #[serde(rename = "project.paused")]
+    Paused,
+    #[serde(rename = "project.resumed")]
+    Resumed,
+    #[serde(rename = "project.submitted")]
+    Submitted { report: Stored },
+    #[serde(rename = "host.started")]
+    HostStarted,
+    #[serde(rename = "host.stopped")]
+    HostStopped,
+    #[serde(rename = "host.lost")]
+    HostLost,
+
+    #[serde(rename = "message.created")]
+    MessageCreated(Message),
+    #[serde(rename = "signal.created")]
+    SignalCreated(Signal),
+    /// A nudge that was no longer needed.
+    #[serde(rename = "signal.withdrawn")]
+    SignalWithdrawn { signal: SignalId },
+    #[serde(rename = "timer.set")]
+    TimerSet(Timer),
+
+    #[serde(rename = "activation.started")]
+    ActivationStarted { activation: ActivationId, signals: Vec<Signal> },
+    /// Urgent signals, delivered at a tool boundary.
+    #[serde(rename = "activation.joined")]
+    SignalsJoined { activation: ActivationId, signals: Vec<Signal> },
+    #[serde(rename = "activation.completed")]
+    ActivationCompleted { activation: ActivationId, finish: Finish, useful: bool, tally: Tally },
+    #[serde(rename = "activation.failed")]
+    ActivationFailed { activation: ActivationId, error: String, tally: Tally },
+    #[serde(rename = "activation.cancelled")]
+    ActivationCancelled { activation: ActivationId, reason: Cancellation, tally: Tally },
+
+    #[serde(rename = "model.requested")]
+    ModelRequested { request: RequestId },
+    #[serde(rename = "model.replied")]
+    ModelReplied { reply: Stored, usage: Usage },
+    #[serde(rename = "model.failed")]
+    ModelFailed { error: String, retry_at: Option<Timestamp>, usage: Usage },
+    /// The request was in flight when its activation or host ended.
+    #[serde(rename = "model.abandoned")]
+    ModelAbandoned { usage: Usage },
+
+    /// A call with effects outside the project's state is about to run.
+    #[serde(rename = "tool.called")]
+    ToolCalled { call: CallId, tool: Tool },
+    /// Exactly one for each call of each reply.
+    #[serde(rename = "tool.completed")]
+    ToolCompleted { call: CallId, outcome: Outcome },
+
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested(Approval),
+    #[serde(rename = "approval.answered")]
+    ApprovalAnswered { approval: ApprovalId, verdict: Verdict },
+    /// Its activation was cancelled.
+    #[serde(rename = "approval.withdrawn")]
+    ApprovalWithdrawn { approval: ApprovalId },
+}
+
+impl EventKind {
+    /// The activation that this event ends.
+    pub fn ends(&self) -> Option<ActivationId> {
+        match self {
+            Self::ActivationCompleted { activation, .. }
+            | Self::ActivationFailed { activation, .. }
+            | Self::ActivationCancelled { activation, .. } => Some(*activation),
+            _ => None,
+        }
+    }
+}
+
+/// Why an activation ended by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    /// The model called no tool.
+    Replied,
+    Waiting,
+    Submitted,
+    MaxIterations,
+    MaxToolCalls,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cancellation {
+    /// A P0 signal arrived.
+    Preempted,
+    /// The project was stopped.
+    Stopped,
+    /// Another agent submitted the report.
+    Submitted,
+    /// The agent is no longer in the configuration.
+    Removed,
+}
+
+/// How a tool call ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done(Stored),
+    Failed(Stored),
+    Sent(MessageId),
+    Waiting,
+    Submitted,
+    /// Bad arguments, or against the rules. Nothing ran.
+    Refused(String),
+    /// A person said no. Nothing ran.
+    Denied(Option<String>),
+    /// The activation ended first. Nothing ran.
+    NotStarted,
+    /// Stopped while it ran.
+    Interrupted,
+    /// The host died while it ran.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub from: Party,
+    pub to: Address,
+    pub priority: Priority,
+    pub kind: MessageKind,
+    pub body: Body,
+}
+
+/// Only a `Message` is owed an answer or word of a failure, so automatic messages cannot echo.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageKind {
+    Message,
+    /// The final text of an agent that has no tool to speak with.
+    Answer,
+    /// The sender is waiting for a signal.
+    Waiting,
+    /// The sender's activation failed.
+    Failure,
+    Monitor,
+}
+
+/// A sender.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Party {
+    User,
+    Agent(AgentId),
+    Monitor(String),
+}
+
+/// A recipient.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Address {
+    User,
+    Agent(AgentId),
+    Channel(Channel),
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::User => f.pad(USER),
+            Self::Agent(id) => id.fmt(f),
+            Self::Monitor(name) => name.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::User => f.pad(USER),
+            Self::Agent(id) => id.fmt(f),
+            Self::Channel(name) => name.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Undelivered signals, each agent's ordered by priority then age.
+
+use std::collections::BTreeMap;
+
+use volery_spec::{AgentId, Priority};
+
+use crate::{Change, Signal, SignalId};
+
+type Key = (AgentId, Priority, SignalId);
+
+#[derive(Debug, Default)]
+pub(super) struct Inboxes {
+    signals: BTreeMap<Key, Signal>,
+    unsaved: BTreeMap<SignalId, Key>,
+}
+
+impl Inboxes {
+    pub fn restore(signals: Vec<(AgentId, Signal)>) -> Self {
+        let keyed = signals
+            .into_iter()
+            .map(|(agent, signal)| ((agent, signal.priority, signal.id), signal));
+        Self { signals: keyed.collect(), unsaved: BTreeMap::new() }
+    }
+
+    pub fn push(&mut self, agent: &AgentId, signal: Signal) {
+        let key = (agent.clone(), signal.priority, signal.id);
+        self.unsaved.insert(signal.id, key.clone());
+        self.signals.insert(key, signal);
+    }
+
+    pub fn of<'a>(
+        &'a self,
+        agent: &AgentId,
+    ) -> impl DoubleEndedIterator<Item = &'a Signal> + use<'a> {
+        self.up_to(agent, Priority::P3)
+    }
+
+    /// The agent's signals that are at least as urgent as `least`.
+    pub fn up_to<'a>(
+        &'a self,
+        agent: &AgentId,
+        least: Priority,
+    ) -> impl DoubleEndedIterator<Item = &'a Signal> + use<'a> {
+        let range =
+            (agent.clone(), Priority::P0, SignalId(0))..=(agent.clone(), least, SignalId(u64::MAX));
+        self.signals.range(range).map(|(_, signal)| signal)
+    }
+
+    /// Removes the first `most` signals that are at least as urgent as `least`.
+    pub fn take(&mut self, agent: &AgentId, least: Priority, most: usize) -> Vec<Signal> {
+        let taken: Vec<Signal> = self.up_to(agent, least).take(most).cloned().collect();
+        for signal in &taken {
+            self.remove(agent, signal);
+        }
+        taken
+    }
+
+    pub fn remove(&mut self, agent: &AgentId, signal: &Signal) {
+        let key = (agent.clone(), signal.priority, signal.id);
+        self.signals.remove(&key);
+        self.unsaved.insert(signal.id, key);
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        self.unsaved.iter().map(|(id, key)| {
+            Change::Signal(*id, self.signals.get(key).map(|signal| (&key.0, signal)))
+        })
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.unsaved.clear();
+    }
+}

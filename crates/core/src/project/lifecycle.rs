@@ -1,0 +1,185 @@
+//! The project's status, its configuration and its host.
+
+use std::sync::Arc;
+
+use volery_spec::{AgentId, Priority, Spec};
+
+use super::{Outlook, Project, Refusal};
+use crate::*;
+
+impl Project {
+    pub(super) fn configure(&mut self, spec: &Arc<Spec>) {
+        self.spec = Arc::clone(spec);
+        self.emit(None, EventKind::Configured);
+        for member in spec.members() {
+            if !self.agents.contains_key(&member.id) {
+                self.put_agent(member.id, Agent { since: self.now, ..Agent::default() });
+            }
+        }
+        // A removed agent keeps its row and its inbox, and goes on from there if it comes back.
+        for id in self.agent_ids() {
+            if spec.member(id.as_str()).is_some() {
+                self.withdraw_disabled_nudges(&id);
+                self.watch(&id);
+            } else if let Some(work) = self.check_out(&id) {
+                work.cancel(Cancellation::Removed);
+            } else {
+                self.timers.cancel(&id, |_| true);
+            }
+            self.touched.insert(id);
+        }
+    }
+
+    pub(super) fn run(&mut self, message: Option<&Draft>) -> Result<(), Refusal> {
+        if self.spec.agents.is_empty() {
+            return Err(Refusal::NoAgents);
+        }
+        let addressed = message
+            .map(|draft| self.address(&Party::User, draft).map(|to| (to, draft)))
+            .transpose()?;
+        let is_new = !self.head.begun;
+        if addressed.is_none() {
+            if self.outlook() == Outlook::Reported {
+                return Ok(());
+            }
+            if is_new && self.spec.task.is_none() && self.standings.all_quiet() {
+                return Err(Refusal::NothingToDo);
+            }
+        }
+
+        self.set_running();
+        self.head.begun = true;
+        let was_stalled = self.outlook() == Outlook::Stalled;
+        let coordinator = self.spec.communication.coordinator_agent.clone();
+        for id in self.standings.failed().cloned().collect::<Vec<_>>() {
+            self.signal(&id, Priority::P2, Cause::Resume);
+        }
+        match addressed {
+            Some((to, draft)) => self.post_from_user(to, draft),
+            None if is_new && self.spec.task.is_some() => {
+                self.signal(&coordinator, Priority::P2, Cause::Task)
+            }
+            None if was_stalled => self.unstall(&coordinator),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn start(&mut self) -> Result<(), Refusal> {
+        self.require("start", &[Status::Initialized, Status::Stopped, Status::Running])?;
+        self.set_running();
+        Ok(())
+    }
+
+    pub(super) fn stop(&mut self) -> Result<(), Refusal> {
+        self.require("stop", &[Status::Running, Status::Stopped])?;
+        self.set_status(Status::Stopped);
+        self.cancel_all(Cancellation::Stopped);
+        Ok(())
+    }
+
+    pub(super) fn pause(&mut self) {
+        if self.head.status == Status::Running && !self.head.paused {
+            self.head.paused = true;
+            self.emit(None, EventKind::Paused);
+            self.suspend_all(&Outcome::Interrupted);
+        }
+    }
+
+    pub(super) fn submit(&mut self, by: &AgentId, report: Stored) {
+        self.head.report = Some(report);
+        self.emit(Some(by), EventKind::Submitted { report });
+        self.set_status(Status::Submitted);
+        self.cancel_all(Cancellation::Submitted);
+    }
+
+    pub(super) fn approve(&mut self) -> Result<(), Refusal> {
+        self.require("approve", &[Status::Submitted])?;
+        self.set_status(Status::Completed);
+        Ok(())
+    }
+
+    pub(super) fn request_changes(&mut self, draft: &Draft) -> Result<(), Refusal> {
+        self.require("request changes", &[Status::Submitted])?;
+        let to = self.address(&Party::User, draft)?;
+        self.set_running();
+        self.post_from_user(to, draft);
+        Ok(())
+    }
+
+    pub(super) fn send_from_user(&mut self, draft: &Draft) -> Result<(), Refusal> {
+        // Nothing would ever read a message to a completed project.
+        self.require(
+            "send",
+            &[Status::Initialized, Status::Running, Status::Submitted, Status::Stopped],
+        )?;
+        let to = self.address(&Party::User, draft)?;
+        self.post_from_user(to, draft);
+        Ok(())
+    }
+
+    pub(super) fn host_started(&mut self) {
+        self.head.hosted = true;
+        self.emit(None, EventKind::HostStarted);
+        self.touched.extend(self.active_agents());
+    }
+
+    pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &Outcome) {
+        self.head.hosted = false;
+        self.emit(None, how);
+        self.suspend_all(running_calls);
+    }
+
+    fn require(&self, action: &str, allowed: &[Status]) -> Result<(), Refusal> {
+        match self.head.status {
+            status if allowed.contains(&status) => Ok(()),
+            status => Err(Refusal::WrongStatus { action: action.into(), status }),
+        }
+    }
+
+    fn set_running(&mut self) {
+        let is_first_start = self.head.status == Status::Initialized;
+        self.set_status(Status::Running);
+        if is_first_start {
+            // The time between `init` and the start is not quiet that a monitor should report.
+            for id in self.agent_ids() {
+                self.put_agent(id.clone(), Agent { since: self.now, ..Agent::default() });
+                self.watch(&id);
+            }
+        }
+        if std::mem::take(&mut self.head.paused) {
+            self.emit(None, EventKind::Resumed);
+            self.touched.extend(self.active_agents());
+        }
+    }
+
+    fn set_status(&mut self, status: Status) {
+        if std::mem::replace(&mut self.head.status, status) != status {
+            self.emit(None, EventKind::StatusChanged { status });
+        }
+    }
+
+    fn active_agents(&self) -> Vec<AgentId> {
+        self.agents
+            .iter()
+            .filter(|(_, agent)| agent.activation().is_some())
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
+    fn cancel_all(&mut self, reason: Cancellation) {
+        for id in self.active_agents() {
+            if let Some(work) = self.check_out(&id) {
+                work.cancel(reason);
+            }
+        }
+    }
+
+    fn suspend_all(&mut self, running_calls: &Outcome) {
+        for id in self.active_agents() {
+            if let Some(work) = self.check_out(&id) {
+                work.suspend(running_calls);
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Messages and signals. Every path that sends goes through `address` or `answer_route`.
+
+use std::sync::Arc;
+
+use volery_spec::{AgentId, Priority, USER, text};
+
+use super::{Project, Refusal};
+use crate::*;
+
+impl Project {
+    /// Checks a draft's recipient and priority against the roster and the communication policy.
+    pub(super) fn address(&self, from: &Party, draft: &Draft) -> Result<Address, Refusal> {
+        let to = self.recipient(from, draft.to.as_deref())?;
+        let most_urgent = self.most_urgent(from);
+        if draft.priority < most_urgent {
+            return Err(Refusal::TooUrgent(most_urgent));
+        }
+        Ok(to)
+    }
+
+    pub(super) fn recipient(&self, from: &Party, name: Option<&str>) -> Result<Address, Refusal> {
+        let coordinator = &self.spec.communication.coordinator_agent;
+        let name = name.unwrap_or(coordinator.as_str());
+        if self.is_restricted(from) && name != coordinator.as_str() {
+            return Err(Refusal::OnlyCoordinator(coordinator.clone()));
+        }
+        let user = (*from != Party::User).then_some(USER);
+        if user == Some(name) {
+            Ok(Address::User)
+        } else if let Some(member) = self.spec.member(name) {
+            Ok(Address::Agent(member.id))
+        } else if let Some(channel) =
+            self.spec.channels.iter().find(|channel| channel.as_str() == name)
+        {
+            Ok(Address::Channel(channel.clone()))
+        } else {
+            let mut valid = self.spec.roster();
+            valid.extend(user.map(String::from));
+            valid.extend(self.spec.channels.iter().map(ToString::to_string));
+            // Models often address a colleague by display name.
+            let named = self.spec.members().find(|member| member.display_name() == name);
+            let nearest = named.as_ref().map(|member| member.id.as_str());
+            let nearest = nearest
+                .or_else(|| text::nearest(name, valid.iter().map(String::as_str)))
+                .map(String::from);
+            Err(Refusal::UnknownRecipient { name: text::one_line(name, 80), nearest, valid })
+        }
+    }
+
+    pub(super) fn most_urgent(&self, from: &Party) -> Priority {
+        if self.is_restricted(from) {
+            self.spec.communication.non_coordinator_max_priority
+        } else {
+            Priority::P0
+        }
+    }
+
+    /// Where an agent's automatic answer to `waker` may go.
+    pub(super) fn answer_route(&self, from: &Party, waker: &Address) -> Address {
+        if self.is_restricted(from) {
+            Address::Agent(self.spec.communication.coordinator_agent.clone())
+        } else {
+            waker.clone()
+        }
+    }
+
+    fn is_restricted(&self, from: &Party) -> bool {
+        matches!(from, Party::Agent(id) if self.spec.communication.restricts(id))
+    }
+
+    pub(super) fn post_from_user(&mut self, to: Address, draft: &Draft) {
+        self.post(Party::User, to, draft.priority, MessageKind::Message, Body::Stored(draft.body));
+    }
+
+    /// Records a message, and signals each agent that it is for.
+    pub(super) fn post(
+        &mut self,
+        from: Party,
+        to: Address,
+        priority: Priority,
+        kind: MessageKind,
+        body: Body,
+    ) -> MessageId {
+        let id = self.head.last_ids.message.issue();
+        let (sender, waker) = match &from {
+            Party::User => (None, Some(Address::User)),
+            Party::Agent(agent) => (Some(agent.clone()), Some(Address::Agent(agent.clone()))),
+            Party::Monitor(_) => (None, None),
+        };
+        let cause = Cause::Message {
+            id,
+            bytes: body.bytes(),
+            waker: waker.filter(|_| kind == MessageKind::Message),
+        };
+        let message = Message { id, from, to: to.clone(), priority, kind, body };
+        self.emit(sender.as_ref(), EventKind::MessageCreated(message));
+        match to {
+            Address::User => {}
+            Address::Agent(agent) => self.signal(&agent, priority, cause),
+            Address::Channel(_) => {
+                for member in Arc::clone(&self.spec)
+                    .members()
+                    .filter(|member| Some(&member.id) != sender.as_ref())
+                {
+                    self.signal(&member.id, priority, cause.clone());
+                }
+            }
+        }
+        id
+    }
+
+    pub(super) fn signal(&mut self, agent: &AgentId, priority: Priority, cause: Cause) {
+        let signal = Signal { id: self.head.last_ids.signal.issue(), priority, cause };
+        self.emit(Some(agent), EventKind::SignalCreated(signal.clone()));
+        self.inboxes.push(agent, signal);
+        self.touched.insert(agent.clone());
+    }
+}

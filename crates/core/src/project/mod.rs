@@ -1,0 +1,214 @@
+//! The state machine. `apply` checks an input, changes the state, then lets the scheduler act.
+
+mod activation;
+mod inboxes;
+mod lifecycle;
+mod mail;
+mod monitors;
+mod nudges;
+mod outlook;
+mod refusal;
+mod round;
+mod scheduler;
+mod timers;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use volery_spec::{AgentId, Spec};
+
+use self::inboxes::Inboxes;
+pub use self::outlook::Outlook;
+pub use self::refusal::Refusal;
+use self::scheduler::Standings;
+use self::timers::Timers;
+use crate::*;
+
+#[derive(Debug, Default)]
+pub struct Project {
+    spec: Arc<Spec>,
+    head: Head,
+    agents: BTreeMap<AgentId, Agent>,
+    inboxes: Inboxes,
+    timers: Timers,
+    approvals: BTreeMap<ApprovalId, Approval>,
+
+    /// Derived from the rows above, so a restored project decides as the live one would.
+    standings: Standings,
+    /// Agents whose standing may have changed during this input.
+    touched: BTreeSet<AgentId>,
+    now: Timestamp,
+    decision: Decision,
+
+    saved_head: Option<Head>,
+    unsaved_agents: BTreeSet<AgentId>,
+    unsaved_approvals: BTreeSet<ApprovalId>,
+}
+
+/// What an input led to.
+#[derive(Debug, Default, PartialEq)]
+pub struct Decision {
+    pub events: Vec<Event>,
+    pub effects: Vec<Effect>,
+}
+
+/// Work for the driver, to be started only after the commit.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    CallModel {
+        agent: AgentId,
+        request: RequestId,
+    },
+    RunTool {
+        agent: AgentId,
+        call: CallId,
+        act: Act,
+    },
+    /// Ends whatever is in flight for the agent.
+    Abort {
+        agent: AgentId,
+    },
+}
+
+impl Project {
+    pub fn restore(snapshot: Snapshot) -> Self {
+        let mut project = Self {
+            spec: snapshot.spec,
+            saved_head: Some(snapshot.head.clone()),
+            head: snapshot.head,
+            agents: snapshot.agents.into_iter().collect(),
+            inboxes: Inboxes::restore(snapshot.signals),
+            timers: Timers::restore(snapshot.timers),
+            approvals: snapshot
+                .approvals
+                .into_iter()
+                .map(|approval| (approval.id, approval))
+                .collect(),
+            ..Self::default()
+        };
+        for id in project.agent_ids() {
+            project.update_standing(&id);
+        }
+        project
+    }
+
+    /// Decides on one input. A refused input has changed nothing, and need not be journalled.
+    pub fn apply(&mut self, now: Timestamp, input: &Input) -> Result<Decision, Refusal> {
+        self.now = now;
+        match input {
+            Input::Configure(spec) => self.configure(spec),
+            Input::Run { message } => self.run(message.as_ref())?,
+            Input::Start => self.start()?,
+            Input::Stop => self.stop()?,
+            Input::Pause => self.pause(),
+            Input::Approve => self.approve()?,
+            Input::RequestChanges(draft) => self.request_changes(draft)?,
+            Input::Send(draft) => self.send_from_user(draft)?,
+            Input::Answer { approval, verdict } => self.answer(*approval, verdict)?,
+            Input::HostStarted => self.host_started(),
+            Input::HostStopped => self.host_ended(EventKind::HostStopped, &Outcome::Interrupted),
+            Input::HostLost => self.host_ended(EventKind::HostLost, &Outcome::Unknown),
+            Input::Tick => self.fire_due_timers()?,
+            Input::ModelReplied { agent, request, reply, has_text, intents, usage } => {
+                self.awaiting_model(agent, *request)?.replied(*reply, *has_text, intents, *usage);
+            }
+            Input::ModelFailed { agent, request, error, retry, billed } => {
+                self.awaiting_model(agent, *request)?.request_failed(error, *retry, *billed);
+            }
+            Input::ToolFinished { agent, call, output, failed } => {
+                self.awaiting_tool(agent, *call)?.tool_finished(*call, *output, *failed);
+            }
+        }
+        self.schedule();
+        Ok(take(&mut self.decision))
+    }
+
+    /// The rows that differ from the last call of `mark_saved`.
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        let head =
+            (self.saved_head.as_ref() != Some(&self.head)).then_some(Change::Head(&self.head));
+        let agents = self
+            .unsaved_agents
+            .iter()
+            .filter_map(|id| Some(Change::Agent(id, self.agents.get(id)?)));
+        let approvals =
+            self.unsaved_approvals.iter().map(|id| Change::Approval(*id, self.approvals.get(id)));
+        head.into_iter()
+            .chain(agents)
+            .chain(self.inboxes.changes())
+            .chain(self.timers.changes())
+            .chain(approvals)
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.saved_head = Some(self.head.clone());
+        self.unsaved_agents.clear();
+        self.unsaved_approvals.clear();
+        self.inboxes.mark_saved();
+        self.timers.mark_saved();
+    }
+
+    /// Whether the effect is still wanted. A later input of the same commit may have cancelled it.
+    pub fn wants(&self, effect: &Effect) -> bool {
+        match effect {
+            Effect::CallModel { agent, request } => self.is_thinking(agent, *request),
+            Effect::RunTool { agent, call, .. } => self.is_running(agent, *call),
+            Effect::Abort { .. } => true,
+        }
+    }
+
+    /// When the driver must send a `Tick`.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.timers.first().filter(|_| self.is_live()).map(|timer| timer.due)
+    }
+
+    pub fn spec(&self) -> &Arc<Spec> {
+        &self.spec
+    }
+
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    pub fn agent(&self, id: &str) -> Option<&Agent> {
+        self.agents.get(id)
+    }
+
+    /// Every agent that the project has ever had, by id.
+    pub fn agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        self.agents.iter()
+    }
+
+    /// An agent's undelivered signals, by priority then age.
+    pub fn inbox(&self, id: &AgentId) -> impl Iterator<Item = &Signal> {
+        self.inboxes.of(id)
+    }
+
+    pub fn timers_of(&self, id: &AgentId) -> impl Iterator<Item = &Timer> {
+        self.timers.of(id)
+    }
+
+    pub fn approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.approvals.values()
+    }
+
+    /// Whether agents may take steps now.
+    fn is_live(&self) -> bool {
+        self.head.hosted && !self.head.paused && self.head.status == Status::Running
+    }
+
+    fn agent_ids(&self) -> Vec<AgentId> {
+        self.agents.keys().cloned().collect()
+    }
+
+    fn put_agent(&mut self, id: AgentId, agent: Agent) {
+        self.touched.insert(id.clone());
+        self.unsaved_agents.insert(id.clone());
+        self.agents.insert(id, agent);
+    }
+
+    fn emit(&mut self, agent: Option<&AgentId>, kind: EventKind) {
+        self.decision.events.push(Event { agent: agent.cloned(), kind });
+    }
+}

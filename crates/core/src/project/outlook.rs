@@ -1,0 +1,59 @@
+//! Whether the project will get anywhere if it is left alone.
+
+use serde::{Deserialize, Serialize};
+use volery_spec::Tool;
+
+use super::Project;
+use crate::{Nudge, NudgeKind, Purpose, Status};
+
+/// After this many no-effect nudges in a row, another is not worth waiting for.
+const HOPEFUL_NUDGES: u32 = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outlook {
+    NotStarted,
+    Working,
+    /// For a retry or a nudge. Monitors alone do not count.
+    Waiting,
+    /// Nothing but an answer can move it.
+    NeedsApproval,
+    /// All work has ended, and some agent's ended in failure.
+    Failed,
+    /// The team went quiet without its report, or nudges do not move it.
+    Stalled,
+    /// All is quiet, and nobody could submit a report.
+    Quiet,
+    Reported,
+    Paused,
+    Stopped,
+}
+
+impl Project {
+    pub fn outlook(&self) -> Outlook {
+        let purposes = || self.timers.all().map(|timer| &timer.purpose);
+        match self.head.status {
+            Status::Initialized => Outlook::NotStarted,
+            Status::Submitted | Status::Completed => Outlook::Reported,
+            Status::Stopped => Outlook::Stopped,
+            Status::Running if self.head.paused => Outlook::Paused,
+            Status::Running if self.standings.anyone_has_work() => Outlook::Working,
+            Status::Running if purposes().any(Purpose::is_worth_waiting_for) => Outlook::Waiting,
+            Status::Running if !self.approvals.is_empty() => Outlook::NeedsApproval,
+            Status::Running if self.standings.failed().next().is_some() => Outlook::Failed,
+            Status::Running if purposes().any(Purpose::is_hopeless) => Outlook::Stalled,
+            Status::Running if self.spec.anyone_holds(Tool::Submit) => Outlook::Stalled,
+            Status::Running => Outlook::Quiet,
+        }
+    }
+}
+
+impl Purpose {
+    pub(super) fn is_hopeless(&self) -> bool {
+        matches!(self, Self::Nudge(Nudge { kind: NudgeKind::NoEffect, attempt }) if *attempt > HOPEFUL_NUDGES)
+    }
+
+    pub fn is_worth_waiting_for(&self) -> bool {
+        !self.is_hopeless() && !matches!(self, Self::Monitor { .. })
+    }
+}

@@ -1,0 +1,44 @@
+//! Why the core turns an input or a message down.
+
+use serde::{Deserialize, Serialize};
+use volery_spec::{AgentId, Priority};
+
+use crate::{ApprovalId, Status};
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error, Serialize, Deserialize)]
+pub enum Refusal {
+    #[error("there is no recipient `{name}`.{} Valid recipients: {}", guess(nearest), valid.join(", "))]
+    UnknownRecipient { name: String, nearest: Option<String>, valid: Vec<String> },
+    #[error("the communication policy lets you message only the coordinator, `{0}`")]
+    OnlyCoordinator(AgentId),
+    #[error("the communication policy allows you no priority more urgent than {0}")]
+    TooUrgent(Priority),
+    #[error("cannot {action}: the project is {status}. {}", way_on(*status))]
+    WrongStatus { action: String, status: Status },
+    #[error("the project has no `task`, so it needs a message to start from: pass one with -m")]
+    NothingToDo,
+    #[error("the project has no agents")]
+    NoAgents,
+    #[error("approval {0} is not open; `volery approvals` lists the open ones")]
+    NotOpen(ApprovalId),
+    #[error("approval {0} leaves the sandbox, so a person must answer it")]
+    NeedsPerson(ApprovalId),
+    /// A result or tick that nothing waits for any more.
+    #[error("nothing waits for this input")]
+    Stale,
+}
+
+fn guess(nearest: &Option<String>) -> String {
+    nearest.as_ref().map(|name| format!(" Did you mean `{name}`?")).unwrap_or_default()
+}
+
+fn way_on(status: Status) -> &'static str {
+    match status {
+        Status::Initialized | Status::Stopped => "`volery run` starts it.",
+        Status::Running => "No report is waiting for review.",
+        Status::Submitted => "Answer its report with `volery approve` or `volery request-changes`.",
+        Status::Completed => {
+            "`volery run -m TEXT` reopens it, and `volery run --new` starts afresh."
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Queries. Each goes by an index, so its cost does not grow with the journal.
+
+use std::path::Path;
+
+use rusqlite::{Connection, Params, Row, params};
+use serde::de::DeserializeOwned;
+use volery_core::*;
+use volery_spec::AgentId;
+
+use crate::{Json, Result, format};
+
+#[derive(Debug)]
+pub struct Reader {
+    pub(crate) db: Connection,
+}
+
+/// An event with its place in the journal.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Record {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub agent: Option<AgentId>,
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ActivationRecord {
+    pub started: Record,
+    pub ended: Option<Record>,
+}
+
+/// Which rows of a list to read. They always come oldest first.
+#[derive(Debug, Clone, Copy)]
+pub enum Window {
+    Last(u64),
+    /// At most `limit` rows whose sequence number or id is above `cursor`.
+    After {
+        cursor: u64,
+        limit: u64,
+    },
+}
+
+impl Window {
+    pub const ALL: Self = Self::After { cursor: 0, limit: u64::MAX };
+}
+
+const RECORD: &str = "e.seq, e.at, e.agent, e.event";
+
+fn record(row: &Row<'_>, first: usize) -> rusqlite::Result<Record> {
+    Ok(Record {
+        seq: row.get(first)?,
+        at: Timestamp(row.get(first + 1)?),
+        agent: row.get_ref(first + 2)?.as_str_or_null()?.map(AgentId::from),
+        kind: json(row, first + 3)?,
+    })
+}
+
+fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    row.get::<_, Json<T>>(column).map(|json| json.0)
+}
+
+fn owned<T: DeserializeOwned>(row: &Row<'_>) -> rusqlite::Result<(AgentId, T)> {
+    Ok((row.get_ref(0)?.as_str()?.into(), json(row, 1)?))
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self { db: format::open_for_reading(path)? })
+    }
+
+    /// Runs several queries on one state of the journal.
+    pub fn at_once<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _transaction =
+            self.db.is_autocommit().then(|| self.db.unchecked_transaction()).transpose()?;
+        read()
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let config = "SELECT input FROM inputs WHERE seq = (SELECT max(input) FROM configs)";
+        self.at_once(|| {
+            Ok(Snapshot {
+                spec: match self.rows(config, [], |row| json(row, 0))?.pop() {
+                    Some(Input::Configure(spec)) => spec,
+                    _ => Default::default(),
+                },
+                head: self.head()?,
+                agents: self.rows("SELECT id, state FROM agents", [], owned)?,
+                signals: self.rows("SELECT agent, state FROM signals", [], owned)?,
+                timers: self.rows("SELECT state FROM timers", [], |row| json(row, 0))?,
+                approvals: self.approvals()?,
+            })
+        })
+    }
+
+    pub fn head(&self) -> Result<Head> {
+        Ok(self.rows("SELECT state FROM head", [], |row| json(row, 0))?.pop().unwrap_or_default())
+    }
+
+    /// The open approvals, oldest first.
+    pub fn approvals(&self) -> Result<Vec<Approval>> {
+        self.rows("SELECT state FROM approvals ORDER BY id", [], |row| json(row, 0))
+    }
+
+    pub fn last_seq(&self) -> Result<u64> {
+        self.one("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get(0))
+    }
+
+    pub fn last_content_id(&self) -> Result<ContentId> {
+        self.one("SELECT coalesce(max(id), 0) FROM contents", [], |row| row.get(0).map(ContentId))
+    }
+
+    pub fn content(&self, id: ContentId) -> Result<Content> {
+        self.one("SELECT content FROM contents WHERE id = ?", [id.0], |row| json(row, 0))
+    }
+
+    pub fn body(&self, body: &Body) -> Result<String> {
+        match body {
+            Body::Text(text) => Ok(text.clone()),
+            Body::Stored(stored) => Ok(self.content(stored.id)?.text().to_owned()),
+        }
+    }
+
+    pub fn message(&self, id: MessageId) -> Result<Message> {
+        let sql = "SELECT e.event FROM messages m JOIN events e ON e.seq = m.event WHERE m.id = ?";
+        self.one(sql, [id.0], |row| json(row, 0))
+    }
+
+    /// Every input with its time, which is all that replaying a run needs.
+    pub fn inputs(&self, window: Window) -> Result<Vec<(Timestamp, Input)>> {
+        self.list("SELECT at, input FROM inputs WHERE ?3 IS NULL", "seq", window, None, |row| {
+            Ok((Timestamp(row.get(0)?), json(row, 1)?))
+        })
+    }
+
+    /// The project's events, or one agent's.
+    pub fn events(&self, agent: Option<&AgentId>, window: Window) -> Result<Vec<Record>> {
+        let filter = if agent.is_some() { "e.agent = ?3" } else { "?3 IS NULL" };
+        self.list(
+            &format!("SELECT {RECORD} FROM events e WHERE {filter}"),
+            "e.seq",
+            window,
+            agent,
+            |row| record(row, 0),
+        )
+    }
+
+    /// The events that created messages. A cursor is a message id.
+    pub fn messages(&self, window: Window) -> Result<Vec<Record>> {
+        let select = format!(
+            "SELECT {RECORD} FROM messages m JOIN events e ON e.seq = m.event WHERE ?3 IS NULL"
+        );
+        self.list(&select, "m.id", window, None, |row| record(row, 0))
+    }
+
+    /// A cursor is an activation id.
+    pub fn activations(&self, window: Window) -> Result<Vec<ActivationRecord>> {
+        let select = format!(
+            "SELECT {RECORD}, z.seq, z.at, z.agent, z.event FROM activations a \
+             JOIN events e ON e.seq = a.started LEFT JOIN events z ON z.seq = a.ended WHERE ?3 IS NULL"
+        );
+        self.list(&select, "a.id", window, None, |row| {
+            let ended = row.get::<_, Option<u64>>(4)?.map(|_| record(row, 4)).transpose()?;
+            Ok(ActivationRecord { started: record(row, 0)?, ended })
+        })
+    }
+
+    /// `select` ends in a `WHERE` clause, in which `?3` is the agent.
+    fn list<T>(
+        &self,
+        select: &str,
+        key: &str,
+        window: Window,
+        agent: Option<&AgentId>,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let (cursor, limit, order) = match window {
+            Window::Last(limit) => (0, limit, "DESC"),
+            Window::After { cursor, limit } => (cursor, limit, "ASC"),
+        };
+        let sql = format!("{select} AND {key} > ?1 ORDER BY {key} {order} LIMIT ?2");
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let mut rows = self.rows(&sql, params![cursor, limit, agent.map(AgentId::as_str)], read)?;
+        if matches!(window, Window::Last(_)) {
+            rows.reverse();
+        }
+        Ok(rows)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self
+            .db
+            .prepare_cached(sql)?
+            .query_map(params, read)?
+            .collect::<rusqlite::Result<_>>()?)
+    }
+
+    fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        Ok(self.db.prepare_cached(sql)?.query_row(params, read)?)
+    }
+}

@@ -1,0 +1,115 @@
+//! Commits. One transaction holds a batch of inputs, their text and events, and the changed state.
+
+use std::ops::Deref;
+use std::path::Path;
+
+use rusqlite::{Connection, Params, TransactionBehavior, params};
+use volery_core::{Change, Content, ContentId, Event, EventKind, Input, Timestamp};
+
+use crate::{Json, Reader, Result, format};
+
+/// An input that the core accepted, with the text that it refers to and the events that it gave.
+#[derive(Debug)]
+pub struct Entry {
+    pub at: Timestamp,
+    pub input: Input,
+    pub contents: Vec<(ContentId, Content)>,
+    pub events: Vec<Event>,
+}
+
+/// The caller makes sure that a journal has only one of these.
+#[derive(Debug)]
+pub struct Writer(Reader);
+
+impl Deref for Writer {
+    type Target = Reader;
+
+    fn deref(&self) -> &Reader {
+        &self.0
+    }
+}
+
+impl Writer {
+    /// Creates the journal, or brings it to the current format.
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self(Reader { db: format::open_for_writing(path)? }))
+    }
+
+    /// Returns once all of it is on disk. On an error, none of it is.
+    pub fn commit<'a>(
+        &mut self,
+        entries: &[Entry],
+        changes: impl Iterator<Item = Change<'a>>,
+    ) -> Result<()> {
+        let transaction = self.0.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for entry in entries {
+            append(&transaction, entry)?;
+        }
+        for change in changes {
+            save(&transaction, &change)?;
+        }
+        Ok(transaction.commit()?)
+    }
+}
+
+fn run(db: &Connection, sql: &str, params: impl Params) -> Result<i64> {
+    db.prepare_cached(sql)?.execute(params)?;
+    Ok(db.last_insert_rowid())
+}
+
+fn append(db: &Connection, entry: &Entry) -> Result<()> {
+    let (at, version) = (entry.at.0, env!("CARGO_PKG_VERSION"));
+    let input = run(
+        db,
+        "INSERT INTO inputs VALUES (NULL, ?, ?, ?)",
+        params![at, version, Json(&entry.input)],
+    )?;
+    for (id, content) in &entry.contents {
+        run(db, "INSERT INTO contents VALUES (?, ?)", params![id.0, Json(content)])?;
+    }
+    for Event { agent, kind } in &entry.events {
+        let agent = agent.as_ref().map(|agent| agent.as_str());
+        let seq = run(
+            db,
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?)",
+            params![input, at, agent, Json(kind)],
+        )?;
+        match (kind, kind.ends()) {
+            (EventKind::Configured, _) => run(db, "INSERT INTO configs VALUES (?)", [input]),
+            (EventKind::MessageCreated(message), _) => {
+                run(db, "INSERT INTO messages VALUES (?, ?)", params![message.id.0, seq])
+            }
+            (EventKind::ActivationStarted { activation, .. }, _) => {
+                run(db, "INSERT INTO activations VALUES (?, ?, NULL)", params![activation.0, seq])
+            }
+            (_, Some(activation)) => {
+                run(db, "UPDATE activations SET ended = ? WHERE id = ?", params![seq, activation.0])
+            }
+            (_, None) => continue,
+        }?;
+    }
+    Ok(())
+}
+
+fn save(db: &Connection, change: &Change<'_>) -> Result<i64> {
+    match change {
+        Change::Head(head) => run(db, "REPLACE INTO head VALUES (1, ?)", [Json(head)]),
+        Change::Agent(id, agent) => {
+            run(db, "REPLACE INTO agents VALUES (?, ?)", params![id.as_str(), Json(agent)])
+        }
+        Change::Signal(id, Some((agent, signal))) => run(
+            db,
+            "REPLACE INTO signals VALUES (?, ?, ?)",
+            params![id.0, agent.as_str(), Json(signal)],
+        ),
+        Change::Signal(id, None) => run(db, "DELETE FROM signals WHERE id = ?", [id.0]),
+        Change::Timer(id, Some(timer)) => {
+            run(db, "REPLACE INTO timers VALUES (?, ?)", params![id.0, Json(timer)])
+        }
+        Change::Timer(id, None) => run(db, "DELETE FROM timers WHERE id = ?", [id.0]),
+        Change::Approval(id, Some(approval)) => {
+            run(db, "REPLACE INTO approvals VALUES (?, ?)", params![id.0, Json(approval)])
+        }
+        Change::Approval(id, None) => run(db, "DELETE FROM approvals WHERE id = ?", [id.0]),
+    }
+}
