@@ -1,1 +1,42 @@
-//! Files to one validated spec.
+//! Files to one validated spec, with every problem found in one pass.
+//!
+//! | Step | Module | Result |
+//! |---|---|---|
+//! | Read and parse, follow imports | `syntax` | A tree that knows where each value stands |
+//! | Respell keys, apply `extends` | `assemble` | One tree with only known keys |
+//! | Fill placeholders, check types | `conform` | Typed values, and secrets as references |
+//! | Deserialize, fill in what depends on other settings | `defaults` | A `Spec` |
+//! | Check names and combinations | `checks`, `unbuilt` | Diagnostics |
+//!
+//! No step stops at a problem. What is wrong is marked as broken, so that later steps neither trust
+//! it nor complain about it again. The steps learn the keys from `Spec`'s schema (`shape`).
+
+mod assemble;
+mod checks;
+mod conform;
+mod defaults;
+mod diagnostics;
+mod folder;
+mod load;
+mod names;
+mod placeholders;
+mod redact;
+mod render;
+mod report;
+mod root;
+mod schema;
+pub mod secrets;
+mod settings;
+mod shape;
+mod syntax;
+mod unbuilt;
+
+pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+pub use load::{Loaded, Source, load};
+pub use names::valid_name;
+pub use render::render;
+pub use root::find_root;
+pub use schema::schema;
+
+/// Looks up an environment variable.
+pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

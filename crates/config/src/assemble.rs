@@ -1,0 +1,207 @@
+//! Gives each key its one spelling and applies `extends`. The result has no unknown keys.
+//!
+//! Keys that the user chooses, such as agent ids and header names, are never touched.
+
+use std::rc::Rc;
+
+use heck::ToSnakeCase;
+use indexmap::map::Entry as Slot;
+use volery_spec::text::{head, nearest};
+
+use crate::Env;
+use crate::placeholders::is_absent;
+use crate::redact::is_credential_name;
+use crate::report::{Report, quote};
+use crate::shape::{Section, Shape};
+use crate::syntax::{Entry, Importer, Kind, Map, Node, Style};
+
+pub const EXTENDS: &str = "extends";
+
+pub fn assemble(node: &Node, shape: &Shape, importer: &mut Importer) -> Node {
+    match (&node.kind, shape.for_map()) {
+        (Kind::Scalar(path), Shape::Script(inner))
+            if !matches!(path.style, Style::Imported(_))
+                && !is_unwritten(node, shape, importer.env)
+                && !node.is_null() =>
+        {
+            assemble(&importer.import(&path.text, node.place, 0), inner, importer)
+        }
+        (_, Shape::Script(inner)) => assemble(node, inner, importer),
+        (Kind::List(items), Shape::List(item)) => {
+            let items = items.iter().map(|node| assemble(node, item, importer));
+            Node::new(node.place, Kind::List(items.collect()))
+        }
+        (Kind::Map(map), shape @ (Shape::Section(_) | Shape::Map(_))) => {
+            Node::map(node.place, assemble_map(map, shape, importer))
+        }
+        _ => node.clone(),
+    }
+}
+
+fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
+    let mut own = Map { incomplete: written.incomplete, ..Map::default() };
+    let mut assembled = Map::default();
+    let mut misspelled = Vec::new();
+    for (name, entry) in &written.entries {
+        if &**name == EXTENDS && takes_profiles(shape, &entry.value) {
+            assembled = profiles(&entry.value, shape, importer);
+            continue;
+        }
+        let key = match shape {
+            Shape::Section(section) => match section.keys.get(&**name) {
+                Some(key) => key.as_str().into(),
+                None => {
+                    let meant = unknown_key(name, entry, section, importer.report);
+                    misspelled.extend(meant.map(|key| (key, entry)));
+                    continue;
+                }
+            },
+            _ => Rc::clone(name),
+        };
+        let entry = Entry { value: assemble(&entry.value, shape.child(&key), importer), ..*entry };
+        match own.entries.entry(key) {
+            Slot::Vacant(slot) => drop(slot.insert(entry)),
+            Slot::Occupied(_) if entry.merged => {}
+            Slot::Occupied(mut slot) if slot.get().merged => drop(slot.insert(entry)),
+            Slot::Occupied(slot) => importer.report.repeated(entry.key, slot.key(), slot.get().key),
+        }
+    }
+    merge(&mut assembled, &own, shape, importer.env);
+    for (key, entry) in misspelled {
+        if key == EXTENDS {
+            assembled.incomplete = true;
+            continue;
+        }
+        // The key that was meant is broken rather than missing, which spares a second error.
+        let broken = Entry { value: Node::broken(entry.key), ..*entry };
+        assembled.entries.entry(key.into()).or_insert(broken);
+    }
+    assembled
+}
+
+/// Among ids, `extends` could be one more. But no agent, provider or preset is a list.
+fn takes_profiles(shape: &Shape, value: &Node) -> bool {
+    match shape {
+        Shape::Map(entry) => matches!((&**entry, &value.kind), (Shape::Section(_), Kind::List(_))),
+        _ => true,
+    }
+}
+
+/// Reports the key, and returns the one that was probably meant.
+fn unknown_key<'a>(
+    name: &str,
+    entry: &Entry,
+    section: &'a Section,
+    report: &mut Report,
+) -> Option<&'a str> {
+    let mut known: Vec<&str> = section.keys.values().map(String::as_str).chain([EXTENDS]).collect();
+    known.dedup();
+    let wrong = head(name, 200).to_snake_case();
+    let meant = nearest(&wrong, known.iter().copied());
+    if meant.is_some_and(|key| is_credential_name(key) && !key.ends_with("tokens")) {
+        report.conceal(entry.value.place);
+    }
+    let advice = report.error(entry.key, format!("unknown key {}", quote(name)));
+    match meant {
+        Some(key) => advice.help(format!("did you mean `{key}`?")),
+        None => advice.suggest(&wrong, section.fields.keys()),
+    }
+    meant
+}
+
+/// The profiles that `extends` names, merged from first to last.
+fn profiles(value: &Node, shape: &Shape, importer: &mut Importer) -> Map {
+    let listed = match &value.kind {
+        Kind::List(items) => items,
+        _ => std::slice::from_ref(value),
+    };
+    let mut merged = Map::default();
+    for profile in listed.iter().filter(|profile| !profile.is_null()) {
+        match &profile.kind {
+            Kind::Map(map) => {
+                let profile = assemble_map(map, shape, importer);
+                merge(&mut merged, &profile, shape, importer.env);
+            }
+            Kind::Broken => merged.incomplete = true,
+            Kind::Scalar(_) | Kind::List(_) => {
+                importer
+                    .report
+                    .error(profile.place, "`extends` takes a map or a list of maps")
+                    .help("to extend a YAML or JSON file, write `@import(PATH)`");
+                merged.incomplete = true;
+            }
+        }
+    }
+    merged
+}
+
+/// Maps merge key by key. Anything else in `over` replaces what `base` has.
+fn merge(base: &mut Map, over: &Map, shape: &Shape, env: Env) {
+    base.incomplete |= over.incomplete;
+    for (key, entry) in &over.entries {
+        let shape = shape.child(key);
+        let Some(below) = base.entries.get_mut(key) else {
+            base.entries.insert(Rc::clone(key), entry.clone());
+            continue;
+        };
+        let (mut merged, over) = match (&below.value.kind, &entry.value.kind) {
+            (Kind::Map(map), Kind::Map(over)) => (Map::clone(map), over),
+            (Kind::Broken, Kind::Map(over)) => (Map { incomplete: true, ..Map::default() }, over),
+            _ if is_unwritten(&entry.value, shape, env) => continue,
+            _ => {
+                *below = entry.clone();
+                continue;
+            }
+        };
+        merge(&mut merged, over, shape, env);
+        *below = Entry { value: Node::map(entry.value.place, merged), ..*entry };
+    }
+}
+
+/// An empty value or unset placeholder leaves a profile's value standing. `null` removes it.
+fn is_unwritten(node: &Node, shape: &Shape, env: Env) -> bool {
+    node.as_scalar().is_some_and(|scalar| match (scalar.style, shape) {
+        (Style::Plain, _) if scalar.text.is_empty() => true,
+        (Style::Imported(_), _) | (_, Shape::Secret | Shape::Deferred) => false,
+        _ => is_absent(&scalar.text, env),
+    })
+}
+
+/// Joins two project files of one root. Neither overrides the other, so a key in both must agree.
+pub fn join(first: &Node, second: &Node, report: &mut Report) -> Node {
+    let (Kind::Map(ours), Kind::Map(theirs)) = (&first.kind, &second.kind) else {
+        if first.is_null() || matches!(second.kind, Kind::Broken) {
+            return second.clone();
+        } else if !second.is_null() && !matches!(first.kind, Kind::Broken) && !same(first, second) {
+            let message =
+                format!("this differs from the value at {}", report.show_place(first.place));
+            report.error(second.place, message).help("keep the setting in one of the two files");
+        }
+        return first.clone();
+    };
+    let mut joined = Map::clone(ours);
+    joined.incomplete |= theirs.incomplete;
+    for (key, entry) in &theirs.entries {
+        joined
+            .entries
+            .entry(Rc::clone(key))
+            .and_modify(|own| own.value = join(&own.value, &entry.value, report))
+            .or_insert_with(|| entry.clone());
+    }
+    Node::map(first.place, joined)
+}
+
+fn same(a: &Node, b: &Node) -> bool {
+    match (&a.kind, &b.kind) {
+        (Kind::Scalar(a), Kind::Scalar(b)) => a.text == b.text,
+        (Kind::List(a), Kind::List(b)) => {
+            a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| same(a, b))
+        }
+        (Kind::Map(a), Kind::Map(b)) => {
+            let in_b =
+                |key, value| b.entries.get(key).is_some_and(|other| same(value, &other.value));
+            a.entries.len() == b.entries.len() && a.entries.iter().all(|(k, e)| in_b(k, &e.value))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,82 @@
+//! Checks what a shape cannot: that names refer to something, and that settings fit together.
+//!
+//! These run even when other errors were found. So they judge only what is written, and call a thing
+//! missing only if no other error could be hiding it.
+
+mod agents;
+mod messaging;
+mod models;
+mod mounts;
+mod tools;
+
+use volery_spec::{Spec, USER};
+
+use crate::names::is_variable_name;
+use crate::report::{Report, Subject};
+use crate::settings::At;
+
+/// `has_profiles`: the config folder declares vendors of its own.
+pub fn run(spec: &Spec, top: At, has_profiles: bool, report: &mut Report) {
+    let mut checker = Checker { spec, top, has_profiles, report };
+    checker.agents();
+    checker.models();
+    checker.tools();
+    checker.mounts();
+    checker.messaging();
+}
+
+struct Checker<'a> {
+    spec: &'a Spec,
+    top: At<'a>,
+    has_profiles: bool,
+    report: &'a mut Report,
+}
+
+impl Checker<'_> {
+    /// Whether `id` is an agent, or might be one but for another error.
+    fn may_be_agent(&self, id: &str) -> bool {
+        let agents = self.top.get("agents");
+        let is_unclear = |key: &str| agents.get(key).get("count").is_doubtful();
+        self.spec.member(id).is_some()
+            || is_unclear(id)
+            || id.rsplit_once('-').is_some_and(|(key, _)| is_unclear(key))
+    }
+
+    fn unknown_agent(&mut self, id: &str, at: impl Into<Subject>, shown: &str, also: &[&str]) {
+        // The start and end of a counted run are enough to suggest from.
+        let ids = self.spec.agents.iter().flat_map(|(key, entry)| {
+            let first = entry.members(key).take(8).map(|member| member.id.to_string());
+            first.chain((entry.size() > 8).then(|| format!("{key}-{}", entry.size())))
+        });
+        let choices = ids.chain(also.iter().map(|name| name.to_string()));
+        self.report.error(at, format!("unknown agent {shown}")).suggest(id, choices);
+    }
+
+    fn agent_reference(&mut self, id: &str, at: At) {
+        self.reference(id, at, &[]);
+    }
+
+    fn recipient_reference(&mut self, id: &str, at: At) {
+        self.reference(id, at, &[USER]);
+    }
+
+    fn reference(&mut self, id: &str, at: At, also: &[&str]) {
+        // A project with no agents still renders the default coordinator, and must load again.
+        let is_idle_default = self.spec.agents.is_empty() && id == "pm";
+        if at.is_written() && !also.contains(&id) && !is_idle_default && !self.may_be_agent(id) {
+            self.unknown_agent(id, at, &at.show(id), also);
+        }
+    }
+
+    /// A key pasted where its variable's name belongs is a common slip, so the value is not shown.
+    fn variable_name(&mut self, name: Option<&str>, section: At, path: &str) {
+        let at = section.path(path);
+        if let Some(place) = at.place().filter(|_| name.is_some_and(|name| !is_variable_name(name)))
+        {
+            self.report.conceal(place);
+            self.report
+                .error(at, format!("`{path}` must be the name of an environment variable"))
+                .help("write the name alone, such as `MY_KEY`, with no `${}` and not its value");
+        }
+    }
+}

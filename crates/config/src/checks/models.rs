@@ -1,0 +1,185 @@
+//! Providers, presets, and the model of each agent.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use url::Url;
+use volery_spec::{Deferred, Preset, Protocol, Provider};
+
+use super::Checker;
+use crate::report::quote;
+use crate::settings::At;
+use crate::unbuilt::VENDORS;
+
+impl Checker<'_> {
+    pub(super) fn models(&mut self) {
+        let (runner, at) = (&self.spec.backend.runner, self.top.path("backend.runner"));
+        for (name, provider) in &runner.models.providers {
+            self.provider(provider, at.path("models.providers").get(name));
+        }
+        for (name, preset) in &runner.models.presets {
+            self.preset(preset, at.path("models.presets").get(name));
+        }
+        self.fallback_loops();
+        if let Some(model) = &runner.model {
+            self.model_reference(model, at.get("model"));
+        }
+        for (key, agent) in &self.spec.agents {
+            let agent_at = self.top.get("agents").get(key.as_str());
+            let own = agent_at.get("model");
+            // A coding CLI needs no model, and knows names that we do not.
+            if !agent_at.get("agent_kind").is_missing() && !agent_at.is_doubtful() {
+                continue;
+            } else if own.is_written() {
+                self.model_reference(&agent.model, own);
+            } else if own.is_missing() && at.get("model").is_missing() {
+                self.report
+                    .error(
+                        agent_at.key(),
+                        format!("the agent {} has no model", quote(key.as_str())),
+                    )
+                    .help("name a preset in its `model`, or in `backend.runner.model`");
+            }
+        }
+    }
+
+    fn model_reference(&mut self, name: &str, at: At) {
+        let presets = self.top.path("backend.runner.models.presets");
+        if !presets.get(name).is_missing() {
+            return;
+        }
+        let advice = match name.split_once('/').filter(|(_, model)| !model.is_empty()) {
+            Some((vendor, _)) if self.has_profiles || VENDORS.contains(&vendor) => return,
+            _ => self.report.error(at, format!("unknown model preset {}", at.show(name))),
+        };
+        let with_vendor = name
+            .split_once('/')
+            .and_then(|(vendor, _)| volery_spec::text::nearest(vendor, VENDORS.iter().copied()));
+        match with_vendor {
+            Some(vendor) => advice.help(format!("did you mean the vendor `{vendor}`?")),
+            None if presets.keys().next().is_none() => {
+                advice.help("declare it under `backend.runner.models.presets`");
+            }
+            None => advice.suggest(name, presets.keys()),
+        }
+    }
+
+    fn provider(&mut self, provider: &Provider, at: At) {
+        self.variable_name(provider.api_key_env.as_deref(), at, "api_key_env");
+        self.variable_name(provider.base_url_env.as_deref(), at, "base_url_env");
+        self.headers(&provider.headers, at.get("headers"));
+        if let Some(url) = &provider.base_url {
+            self.base_url(url, at.get("base_url"));
+        }
+        let has_no_url = at.get("base_url").is_missing() && at.get("base_url_env").is_missing();
+        match provider.protocol {
+            Protocol::OpenaiCompatible if has_no_url => self
+                .report
+                .error(
+                    at.key(),
+                    "an `openai-compatible` provider needs `base_url` or `base_url_env`",
+                )
+                .help("a `base_url` that is one unset `${VAR}` counts as unwritten"),
+            Protocol::Script if at.get("script").is_missing() => self
+                .report
+                .error(at.key(), "a provider of type `script` needs `script`")
+                .help("write `script: @import(replies.yaml)`"),
+            _ => {}
+        }
+        let Some(script) = &provider.script else { return };
+        if provider.protocol != Protocol::Script {
+            self.report.error(at.get("script").key(), "`script` needs `type: script`");
+        }
+        for id in script.keys() {
+            if !self.spec.agents.contains_key(id.as_str()) && !self.may_be_agent(id) {
+                let counted = self.spec.agents.iter().filter(|(_, entry)| entry.size() > 1);
+                let counted: Vec<_> = counted.map(|(key, _)| key.as_str()).take(100).collect();
+                self.unknown_agent(id, at.get("script").get(id).key(), &quote(id), &counted);
+            }
+        }
+    }
+
+    /// The URL is never repeated in a message, since it may hold a password.
+    fn base_url(&mut self, text: &str, at: At) {
+        match Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
+            None => self
+                .report
+                .error(at, "`base_url` must be an http or https URL")
+                .help("for example `http://127.0.0.1:8080/v1`"),
+            Some(url) if !url.username().is_empty() || url.password().is_some() => self
+                .report
+                .error(at, "`base_url` must not hold a user name or password")
+                .help("use `api_key`, or an `Authorization` entry in `headers`"),
+            Some(_) => {}
+        }
+    }
+
+    fn headers(&mut self, headers: &IndexMap<String, Deferred>, at: At) {
+        let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+        for (name, value) in headers {
+            if name.is_empty() || !name.chars().all(is_token) {
+                self.report
+                    .error(at.get(name).key(), format!("invalid header name {}", quote(name)))
+                    .help("a name has ASCII letters, digits and `-`, and no spaces");
+            } else if value.as_str().contains(|c: char| c.is_ascii_control() && c != '\t') {
+                let message = "a header's value must be one line, with no control characters";
+                self.report.error(at.get(name), message);
+            }
+        }
+    }
+
+    fn preset(&mut self, preset: &Preset, at: At) {
+        if let Some(list) = &preset.model_list {
+            for key in at.keys().filter(|key| *key != "model_list" && at.get(key).is_written()) {
+                self.report
+                    .error(at.get(key).key(), format!("`{key}` cannot stand beside `model_list`"))
+                    .help("set it on the presets that the list names");
+            }
+            if list.is_empty() && !at.get("model_list").is_doubtful() {
+                self.report.error(at.get("model_list").key(), "`model_list` names no preset");
+            }
+            at.get("model_list").zip(list).for_each(|(name, at)| self.model_reference(name, at));
+            return;
+        }
+        self.headers(&preset.headers, at.get("headers"));
+        for key in ["provider", "model"] {
+            if at.get(key).is_missing() && at.get("model_list").is_missing() {
+                self.report
+                    .error(at.key(), format!("the key `{key}` is missing"))
+                    .help("a preset has `provider` and `model`, or else `model_list`");
+            }
+        }
+        let providers = self.top.path("backend.runner.models.providers");
+        if let Some(name) = preset.provider.as_ref().filter(|name| providers.get(name).is_missing())
+        {
+            let at = at.get("provider");
+            let message = format!("unknown provider {}", at.show(name));
+            self.report.error(at, message).suggest(name, providers.keys());
+        }
+    }
+
+    /// A depth-first search with its own stack, since a chain may be as long as the file.
+    fn fallback_loops(&mut self) {
+        let presets = &self.spec.backend.runner.models.presets;
+        let presets_at = self.top.path("backend.runner.models.presets");
+        let mut is_open = HashMap::new();
+        for start in presets.keys() {
+            let mut path = vec![(start, 0)];
+            while let Some((name, index)) = path.pop() {
+                if index == 0 && is_open.contains_key(name) {
+                    continue;
+                }
+                let list = presets.get(name).and_then(|preset| preset.model_list.as_ref());
+                let next = list.and_then(|list| list.get(index));
+                is_open.insert(name, next.is_some());
+                let Some(next) = next else { continue };
+                if is_open.get(next) == Some(&true) {
+                    let at = presets_at.get(name).get("model_list").item(index);
+                    let message = format!("`model_list` leads back to {}", at.show(next));
+                    self.report.error(at, message);
+                }
+                path.extend([(name, index + 1), (next, 0)]);
+            }
+        }
+    }
+}

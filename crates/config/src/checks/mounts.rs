@@ -1,0 +1,71 @@
+//! Mounts: each target is a free, absolute path.
+
+use std::collections::HashSet;
+use std::path::{Component, Path};
+
+use volery_spec::Mount;
+
+use super::Checker;
+use crate::settings::At;
+
+const RESERVED: [&str; 5] = ["/workspace", "/artifacts", "/activation", "/proc", "/dev"];
+
+impl Checker<'_> {
+    pub(super) fn mounts(&mut self) {
+        let at = self.top.path("backend.docker.mounts");
+        let shared = self.mount_list(&self.spec.backend.docker.mounts, at, &HashSet::new());
+        for (key, agent) in &self.spec.agents {
+            let at = self.top.get("agents").get(key.as_str()).get("mounts");
+            self.mount_list(&agent.mounts, at, &shared);
+        }
+    }
+
+    /// Returns the list's targets.
+    fn mount_list<'m>(
+        &mut self,
+        mounts: &'m [Mount],
+        at: At,
+        taken: &HashSet<&Path>,
+    ) -> HashSet<&'m Path> {
+        let mut targets = HashSet::new();
+        for (mount, at) in at.zip(mounts) {
+            self.mount_source(&mount.source, at.get("source"));
+            let (target, at) = (mount.target.as_path(), at.get("target"));
+            let shown = at.show(&target.to_string_lossy());
+            if let Some(problem) = target_problem(target) {
+                self.report
+                    .error(at, format!("the mount target {shown} {problem}"))
+                    .help("use a path such as `/mnt/reference`");
+            } else if taken.contains(target) || !targets.insert(target) {
+                self.report.error(at, format!("the mount target {shown} is used twice"));
+            }
+        }
+        targets
+    }
+
+    fn mount_source(&mut self, source: &Path, at: At) {
+        if source.as_os_str().is_empty() {
+            self.report.error(at, "a mount's `source` cannot be empty");
+        } else if source.to_str().is_none() {
+            self.report.error(at, "the full path of this mount source is not valid UTF-8");
+        } else if !source.exists() {
+            let shown = at.show(&self.report.show_path(source));
+            self.report
+                .notice(at, format!("the mount source {shown} does not exist"))
+                .help("a relative source starts at the top-level project file");
+        }
+    }
+}
+
+fn target_problem(target: &Path) -> Option<String> {
+    if !target.has_root() {
+        Some("is not absolute".into())
+    } else if target.components().any(|part| part == Component::ParentDir) {
+        Some("contains `..`".into())
+    } else if target.parent().is_none() {
+        Some("would hide the whole system".into())
+    } else {
+        let reserved = RESERVED.iter().find(|reserved| target.starts_with(reserved))?;
+        Some(format!("lies in `{reserved}`, which is reserved"))
+    }
+}

@@ -1,0 +1,217 @@
+//! Holds an assembled tree to its shape: fills placeholders, types each scalar by its field, and
+//! turns secrets into references. What comes out deserializes without an error.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::Env;
+use crate::placeholders::{Placeholder, fill_or_report, is_absent, placeholders};
+use crate::report::{Place, Report, quote};
+use crate::secrets::{Holder, Keeper};
+use crate::settings::{Body, Setting, show};
+use crate::shape::{Shape, other_names};
+use crate::syntax::{Kind, Map, Node, Scalar, Style, scalars};
+
+/// `None` if nothing is written. `name` stands for the whole tree in messages.
+pub fn conform(
+    node: &Node,
+    shape: &Shape,
+    name: &str,
+    env: Env,
+    report: &mut Report,
+) -> Option<Setting> {
+    let field = Field { name, parent: "", key: None, in_script: false };
+    Walk { env, report, keeper: Keeper::default() }.value(node, shape, field)
+}
+
+struct Walk<'a> {
+    env: Env<'a>,
+    report: &'a mut Report,
+    keeper: Keeper,
+}
+
+/// The key under which a value stands. The items of a list go by the list's.
+#[derive(Clone, Copy)]
+struct Field<'a> {
+    name: &'a str,
+    parent: &'a str,
+    key: Option<Place>,
+    in_script: bool,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, node: &Node, shape: &Shape, field: Field) -> Option<Setting> {
+        let setting = match (&node.kind, shape.for_map()) {
+            (Kind::Broken, _) => Setting::new(node.place, Body::Broken),
+            (Kind::Scalar(_), Shape::Any) if node.is_null() => {
+                Setting::new(node.place, Body::Leaf(Value::Null))
+            }
+            (Kind::Scalar(_), _) if node.is_null() => return None,
+            (Kind::Scalar(scalar), _) => self.scalar(scalar, node.place, shape, field)?,
+            (_, Shape::Script(inner)) => {
+                return self.value(node, inner, Field { in_script: true, ..field });
+            }
+            (Kind::List(items), Shape::List(_) | Shape::Any) => {
+                self.list(items, node.place, shape.item(), field)
+            }
+            (Kind::Map(map), shape @ (Shape::Section(_) | Shape::Map(_) | Shape::Any)) => {
+                self.map(map, node.place, shape, field)
+            }
+            (Kind::List(_), _) => self.mismatch(node.place, shape, field, "a list"),
+            (Kind::Map(_), _) => self.mismatch(node.place, shape, field, "a map"),
+        };
+        Some(Setting { key: field.key, ..setting })
+    }
+
+    fn mismatch(&mut self, place: Place, shape: &Shape, field: Field, found: &str) -> Setting {
+        let (name, expected) = (quote(field.name), shape.expected());
+        let advice =
+            self.report.error(place, format!("{name}: expected {expected}, found {found}"));
+        match shape {
+            Shape::List(_) => {
+                advice.help("write a list as `[a, b]`, or as lines that start with `- `")
+            }
+            Shape::Text if found == "a map" => {
+                advice.help("put text that contains `: ` or starts with `{` in quotes");
+            }
+            _ => {}
+        }
+        Setting::new(place, Body::Broken)
+    }
+
+    fn list(&mut self, nodes: &[Node], place: Place, item: &Shape, field: Field) -> Setting {
+        let field = Field { key: None, ..field };
+        let mut items = Vec::new();
+        for node in nodes {
+            if is_blank(node) && !matches!(item, Shape::Any) {
+                // Most likely `- #name`, which would otherwise vanish as a comment.
+                self.report
+                    .error(node.place, "this list item is empty")
+                    .help("put text that starts with `#` in quotes");
+            }
+            items.extend(self.value(node, item, field));
+        }
+        let written = items.len();
+        items.retain(|item| !matches!(item.body, Body::Broken));
+        Setting { incomplete: items.len() < written, ..Setting::new(place, Body::List(items)) }
+    }
+
+    fn map(&mut self, map: &Map, place: Place, shape: &Shape, field: Field) -> Setting {
+        let mut entries = IndexMap::new();
+        for (name, entry) in &map.entries {
+            let inner = Field { name, parent: field.name, key: Some(entry.key), ..field };
+            let setting = match (shape, shape.child(name)) {
+                (Shape::Section(section), _) if !section.fields.contains_key(&**name) => {
+                    Some(Setting::new(entry.value.place, Body::Unbuilt))
+                }
+                // An id with nothing under it still declares an agent.
+                (Shape::Map(_), child @ Shape::Section(_)) if is_blank(&entry.value) => {
+                    Some(self.map(&Map::default(), entry.key, child, inner))
+                }
+                (_, child) => self.value(&entry.value, child, inner),
+            };
+            entries.extend(setting.map(|s| (name.to_string(), Setting { key: inner.key, ..s })));
+        }
+        let required =
+            if let Shape::Section(section) = shape { &section.required[..] } else { &[] };
+        let mut is_sound = true;
+        for key in required {
+            let found = entries.get(key);
+            is_sound &= found.is_some_and(|setting| !matches!(setting.body, Body::Broken));
+            if found.is_none() && !map.incomplete {
+                let expected = shape.child(key).expected();
+                self.report
+                    .error(field.key.unwrap_or(place), format!("the key `{key}` is missing"))
+                    .help(format!("add `{key}` with {expected}"));
+            }
+        }
+        let body = if is_sound { Body::Map(entries) } else { Body::Broken };
+        Setting { incomplete: map.incomplete, ..Setting::new(place, body) }
+    }
+
+    fn scalar(
+        &mut self,
+        scalar: &Scalar,
+        place: Place,
+        shape: &Shape,
+        field: Field,
+    ) -> Option<Setting> {
+        let is_verbatim = field.in_script || matches!(scalar.style, Style::Imported(_));
+        let named = placeholders(if is_verbatim { "" } else { &scalar.text });
+        let variables: Vec<_> = named.map(|placeholder| placeholder.name.to_owned()).collect();
+        let holder = match shape {
+            Shape::Secret if scalar.text.trim().is_empty() => return None,
+            Shape::Secret => Some(Holder::Key),
+            Shape::Deferred if field.parent == "headers" => Some(Holder::Header(field.name)),
+            Shape::Deferred => Some(Holder::Other(field.name)),
+            _ => None,
+        };
+        let text = match holder {
+            Some(holder) => self.keeper.stored(scalar, place, holder, self.env, self.report),
+            None if is_verbatim => Some(scalar.text.to_string()),
+            None if is_absent(&scalar.text, self.env) => return None,
+            None => fill_or_report(&scalar.text, place, self.env, self.report),
+        };
+        let Some(text) = text else { return Some(Setting::new(place, Body::Broken)) };
+        let is_bare = scalar.style == Style::Plain
+            && (variables.is_empty() || Placeholder::whole(&scalar.text).is_some());
+        if let Some(value) = typed(&text, shape, is_bare) {
+            return Some(Setting { variables, ..Setting::new(place, Body::Leaf(value)) });
+        }
+        let shown = show(&text, &variables);
+        let is_imported = matches!(scalar.style, Style::Imported(_));
+        Some(match (choices(shape), shape) {
+            _ if is_imported => self.mismatch(place, shape, field, "an imported text file"),
+            (Some(choices), _) => {
+                let message = format!("unknown value {shown} for `{}`", field.name);
+                self.report.error(place, message).suggest(&text, choices);
+                Setting::new(place, Body::Broken)
+            }
+            (_, Shape::Section(_) | Shape::Map(_) | Shape::Script(_) | Shape::List(_)) => {
+                self.mismatch(place, shape, field, "a single value")
+            }
+            _ if variables.is_empty() => self.mismatch(place, shape, field, &shown),
+            _ => self.mismatch(place, shape, field, &format!("another value {shown}")),
+        })
+    }
+}
+
+fn is_blank(node: &Node) -> bool {
+    node.is_null() && node.as_scalar().is_some_and(|scalar| scalar.text.is_empty())
+}
+
+fn choices(shape: &Shape) -> Option<&[String]> {
+    match shape {
+        Shape::Choice(choices) => Some(choices),
+        Shape::Either(shapes) => shapes.iter().find_map(choices),
+        _ => None,
+    }
+}
+
+/// The field decides the type. Only where it takes anything does it matter whether `text` was bare.
+fn typed(text: &str, shape: &Shape, is_bare: bool) -> Option<Value> {
+    let word = text.trim();
+    match shape {
+        Shape::Any if is_bare => Some(scalars::value(text)),
+        Shape::Any | Shape::Text | Shape::Secret | Shape::Deferred => Some(text.into()),
+        Shape::Choice(choices) => {
+            let names =
+                |choice: &&String| *choice == word || other_names(choice).any(|n| n == word);
+            choices.iter().find(names).map(|choice| choice.as_str().into())
+        }
+        Shape::Integer { min, max } => {
+            let number = scalars::number(word)?;
+            let whole = number.as_f64().filter(|n| n.fract() == 0.0 && (0.0..1e15).contains(n));
+            let integer = number.as_u64().or(whole.map(|n| n as u64))?;
+            (min..=max).contains(&&integer).then(|| integer.into())
+        }
+        Shape::Number { min, max } => {
+            let number = scalars::number(word)?.as_f64()?;
+            (min..=max).contains(&&number).then(|| number.into())
+        }
+        Shape::Boolean => scalars::boolean(word).map(Value::Bool),
+        Shape::False => scalars::boolean(word).filter(|value| !value).map(Value::Bool),
+        Shape::Either(shapes) => shapes.iter().find_map(|shape| typed(text, shape, is_bare)),
+        Shape::Section(_) | Shape::Map(_) | Shape::List(_) | Shape::Script(_) => None,
+    }
+}

@@ -1,0 +1,74 @@
+//! Fills in the defaults that depend on other settings, and makes paths absolute.
+
+use std::path::Path;
+
+use volery_spec::{AgentId, BackendKind, Preset, Spec, Toolpack};
+
+use crate::settings::At;
+use crate::{Env, root};
+
+pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
+    for (key, agent) in &mut spec.agents {
+        if agent.role.is_empty() {
+            agent.role = key.to_string();
+        }
+        if agent.model.is_empty() {
+            agent.model = spec.backend.runner.model.clone().unwrap_or_default();
+        }
+    }
+    if spec.backend.image.is_some() && !top.path("backend.kind").is_written() {
+        spec.backend.kind = BackendKind::DockerChat;
+    }
+    for preset in spec.backend.runner.models.presets.values_mut() {
+        if preset.model_list.is_none() {
+            preset.context_limit.get_or_insert(Preset::DEFAULT_CONTEXT_LIMIT);
+        }
+    }
+    fill_recipients(spec, top);
+    resolve_paths(spec, root, env);
+}
+
+fn fill_recipients(spec: &mut Spec, top: At) {
+    if !top.path("communication.coordinator_agent").is_written() {
+        let usual = spec.member("pm").or_else(|| spec.member("main"));
+        if let Some(id) = usual.or_else(|| spec.members().next()).map(|member| member.id) {
+            spec.communication.coordinator_agent = id;
+        }
+    }
+    let coordinator = &spec.communication.coordinator_agent;
+    let follow = |id: &mut AgentId, at: At| {
+        if !at.is_written() {
+            id.clone_from(coordinator);
+        }
+    };
+    let (scheduler, at) = (&mut spec.scheduler, top.get("scheduler"));
+    follow(&mut scheduler.all_quiet_nudge.target_agent, at.path("all_quiet_nudge.target_agent"));
+    for (monitor, rules) in [
+        (&mut scheduler.quiet_agent_monitor, at.path("quiet_agent_monitor.rules")),
+        (&mut scheduler.failed_agent_monitor, at.path("failed_agent_monitor.rules")),
+    ] {
+        for (index, (rule, at)) in rules.zip(&mut monitor.rules).enumerate() {
+            follow(&mut rule.recipient, at.get("recipient"));
+            if rule.id.is_empty() {
+                rule.id = format!("{index}:{}:{}->{}", rule.agent, rule.sender, rule.recipient);
+            }
+        }
+    }
+    for (platform, at) in top.get("platforms").zip(&mut spec.platforms) {
+        follow(&mut platform.inbound.recipient, at.path("inbound.recipient"));
+    }
+}
+
+fn resolve_paths(spec: &mut Spec, root: &Path, env: Env) {
+    let agent_mounts = spec.agents.values_mut().flat_map(|agent| &mut agent.mounts);
+    let sources =
+        agent_mounts.chain(&mut spec.backend.docker.mounts).map(|mount| &mut mount.source);
+    let packs = spec.tools.toolpacks.iter_mut().filter_map(|pack| match pack {
+        Toolpack::Local(pack) => Some(&mut pack.path),
+        Toolpack::Builtin(_) => None,
+    });
+    // An empty path is left for the checks: it must not come to mean the whole project.
+    for path in sources.chain(packs).filter(|path| !path.as_os_str().is_empty()) {
+        *path = root::real(&root::resolve(root, path, env));
+    }
+}

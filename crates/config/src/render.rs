@@ -1,0 +1,138 @@
+//! A `Spec` as YAML that loads, from any folder, to the same `Spec`.
+//!
+//! A general emitter would not do: it does not know which text our loader takes for an import or a
+//! placeholder.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use volery_spec::Spec;
+
+use crate::placeholders::escape;
+use crate::redact::printable;
+use crate::secrets::Reference;
+use crate::shape::Shape;
+use crate::syntax::{import_target, scalars};
+
+/// YAML finds the `:` of a key only within 1024 characters, unless `?` announces the key.
+const MAX_SIMPLE_KEY_BYTES: usize = 1000;
+
+/// The resolved configuration, with every default written out.
+pub fn render(spec: &Spec) -> String {
+    let mut out = String::new();
+    let top = Position { shape: Shape::of_spec(), indent: 0, in_script: false };
+    write_value(&mut out, &to_json(spec), top);
+    out
+}
+
+pub(crate) fn to_json(spec: &Spec) -> Value {
+    serde_json::to_value(spec).expect("loading refuses the only thing that fails: non-UTF-8 paths")
+}
+
+#[derive(Clone, Copy)]
+struct Position<'a> {
+    shape: &'a Shape,
+    indent: usize,
+    in_script: bool,
+}
+
+impl<'a> Position<'a> {
+    fn inside(self, shape: &'a Shape) -> Self {
+        let in_script = self.in_script || matches!(shape, Shape::Script(_));
+        Self { shape, indent: self.indent + 2, in_script }
+    }
+}
+
+/// Writes from the current column, which for a map or list must be `at.indent`, to a line's end.
+fn write_value(out: &mut String, value: &Value, at: Position) {
+    let margin = " ".repeat(at.indent);
+    match value {
+        Value::Object(entries) if !entries.is_empty() => {
+            for (index, (key, value)) in entries.iter().enumerate() {
+                out.push_str(if index == 0 { "" } else { &margin });
+                match one_line(key) {
+                    key if key.len() > MAX_SIMPLE_KEY_BYTES => {
+                        *out += &format!("? {key}\n{margin}:")
+                    }
+                    key => *out += &format!("{key}:"),
+                }
+                *out += &if has_entries(value) { format!("\n{margin}  ") } else { " ".into() };
+                write_value(out, value, at.inside(at.shape.child(key)));
+            }
+        }
+        Value::Array(items) if !items.is_empty() => {
+            for (index, item) in items.iter().enumerate() {
+                out.push_str(if index == 0 { "" } else { &margin });
+                out.push_str("- ");
+                write_value(out, item, at.inside(at.shape.item()));
+            }
+        }
+        Value::String(text) => {
+            let keeps_placeholders = match at.shape {
+                Shape::Secret | Shape::Deferred => Reference::parse(text).is_none(),
+                _ => at.in_script,
+            };
+            write_text(out, &if keeps_placeholders { text.clone() } else { escape(text) }, &margin);
+        }
+        _ => *out += &format!("{value}\n"),
+    }
+}
+
+fn has_entries(value: &Value) -> bool {
+    value.as_object().is_some_and(|entries| !entries.is_empty())
+        || value.as_array().is_some_and(|items| !items.is_empty())
+}
+
+fn write_text(out: &mut String, text: &str, margin: &str) {
+    if !fits_block(text) {
+        let tag = if import_target(text).is_some() { "!!str " } else { "" };
+        *out += &format!("{tag}{}\n", one_line(text));
+        return;
+    }
+    out.push_str(match text.len() - text.trim_end_matches('\n').len() {
+        0 => "|-\n",
+        1 => "|\n",
+        _ => "|+\n",
+    });
+    for line in text.lines() {
+        out.extend([if line.is_empty() { "" } else { margin }, line, "\n"]);
+    }
+}
+
+/// A block takes its indentation from its first line, and has no escapes.
+fn fits_block(text: &str) -> bool {
+    text.contains('\n')
+        && !text.starts_with([' ', '\t', '\n'])
+        && text.chars().all(|c| is_visible(c) || c == '\n' || c == '\t')
+}
+
+fn is_visible(c: char) -> bool {
+    printable(c) == c && !matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
+fn one_line(text: &str) -> Cow<'_, str> {
+    if is_plain(text) {
+        return text.into();
+    }
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' | '\n' | '\t' | '\r' => quoted.extend(c.escape_default()),
+            _ if is_visible(c) => quoted.push(c),
+            _ => quoted += &format!("\\u{:04x}", u32::from(c)),
+        }
+    }
+    (quoted + "\"").into()
+}
+
+/// Also quotes what only YAML 1.1 takes for a boolean, for the sake of other readers.
+fn is_plain(text: &str) -> bool {
+    let is_old_boolean =
+        ["y", "n", "yes", "no", "on", "off"].iter().any(|w| w.eq_ignore_ascii_case(text));
+    text.starts_with(|c: char| c.is_alphabetic() || c == '/')
+        && !text.ends_with([' ', ':'])
+        && !text.contains(": ")
+        && text.chars().all(|c| is_visible(c) && !"#@{}".contains(c))
+        && !is_old_boolean
+        && scalars::value(text).is_string()
+}

@@ -1,0 +1,313 @@
+//! Collects the files that were read and the problems in them.
+//!
+//! Snippets are cut only in `finish`, when every place that holds a secret is known.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use volery_spec::text::{head, nearest};
+
+use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
+use crate::redact::{mask_credentials, printable};
+
+const MAX_KEPT: usize = 500;
+const MAX_CHOICES: usize = 16;
+const MAX_QUOTED_BYTES: usize = 120;
+const SNIPPET_CHARS: usize = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId(usize);
+
+/// Bytes of a file's text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub file: FileId,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl FileId {
+    pub fn at(self, bytes: Range<usize>) -> Place {
+        Place { file: self, start: bytes.start, end: bytes.end }
+    }
+}
+
+pub struct File {
+    /// Absolute, with only the last component possibly a symlink.
+    pub path: PathBuf,
+    pub text: Rc<str>,
+}
+
+/// What a problem is about.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Subject {
+    Project,
+    Path(PathBuf),
+    Place(Place),
+}
+
+impl From<Place> for Subject {
+    fn from(place: Place) -> Self {
+        Self::Place(place)
+    }
+}
+
+impl From<&Path> for Subject {
+    fn from(path: &Path) -> Self {
+        Self::Path(path.into())
+    }
+}
+
+struct Problem {
+    severity: Severity,
+    subject: Subject,
+    message: String,
+    help: Option<String>,
+}
+
+/// Adds advice to the problem just reported, unless that was a repeat or one too many.
+pub struct Advice<'a>(Option<&'a mut Problem>);
+
+impl Advice<'_> {
+    pub fn help(self, help: impl Into<String>) {
+        if let Some(problem) = self.0 {
+            problem.help = Some(help.into());
+        }
+    }
+
+    /// Offers the nearest of `choices`, or else lists them.
+    pub fn suggest<S: AsRef<str>>(self, wrong: &str, choices: impl IntoIterator<Item = S>) {
+        let Some(problem) = self.0 else { return };
+        let choices: Vec<S> = choices.into_iter().collect();
+        let names = || choices.iter().map(AsRef::as_ref);
+        problem.help = Some(match nearest(wrong, names()) {
+            Some(name) => format!("did you mean {}?", quote(name)),
+            None if choices.is_empty() => "none is defined".into(),
+            None => {
+                let listed: Vec<_> = names().take(MAX_CHOICES).map(quote).collect();
+                let more = if choices.len() > MAX_CHOICES { ", …" } else { "" };
+                format!("the choices are {}{more}", listed.join(", "))
+            }
+        });
+    }
+}
+
+/// Text from a file, fit to stand in a message.
+pub fn quote(text: &str) -> String {
+    let start = head(text, MAX_QUOTED_BYTES);
+    let mut chars: Vec<char> = start.chars().collect();
+    mask_credentials(&mut chars);
+    let cut = if start.len() < text.len() { "…" } else { "" };
+    format!("`{}{cut}`", String::from_iter(chars))
+}
+
+#[derive(Default)]
+pub struct Report {
+    cwd: PathBuf,
+    files: Vec<File>,
+    secrets: Vec<Place>,
+    problems: Vec<Problem>,
+    /// An import or alias that is used twice repeats its problems.
+    seen: HashSet<(Subject, String)>,
+    counts: HashMap<Severity, usize>,
+}
+
+impl Report {
+    pub fn new(cwd: &Path) -> Self {
+        Self { cwd: cwd.into(), ..Self::default() }
+    }
+
+    pub fn add_file(&mut self, path: PathBuf, text: Rc<str>) -> FileId {
+        self.files.push(File { path, text });
+        FileId(self.files.len() - 1)
+    }
+
+    pub fn file(&self, id: FileId) -> &File {
+        &self.files[id.0]
+    }
+
+    /// The folder against which paths written in this file are resolved.
+    pub fn folder_of(&self, id: FileId) -> &Path {
+        let path = &self.file(id).path;
+        path.parent().unwrap_or(path)
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|file| file.path.as_path())
+    }
+
+    pub fn show_path(&self, path: &Path) -> String {
+        let below = path.strip_prefix(&self.cwd).ok().filter(|rest| !rest.as_os_str().is_empty());
+        below.unwrap_or(path).display().to_string()
+    }
+
+    /// `path:line`, to point from one place to another.
+    pub fn show_place(&self, place: Place) -> String {
+        let file = self.file(place.file);
+        let line = head(&file.text, place.start).matches('\n').count() + 1;
+        format!("{}:{line}", self.show_path(&file.path))
+    }
+
+    /// The part of `place` that reads `needle`, or all of it.
+    pub fn narrow(&self, place: Place, needle: &str) -> Place {
+        let text = self.file(place.file).text.get(place.start..place.end).unwrap_or_default();
+        let mut starts = text.match_indices(needle).map(|(offset, _)| offset);
+        match starts.find(|offset| !head(text, *offset).ends_with('$')) {
+            Some(offset) => {
+                place.file.at(place.start + offset..place.start + offset + needle.len())
+            }
+            None => place,
+        }
+    }
+
+    /// Keeps what stands at `place` out of every snippet.
+    pub fn conceal(&mut self, place: Place) {
+        self.secrets.push(place);
+    }
+
+    pub fn error(&mut self, subject: impl Into<Subject>, message: impl Into<String>) -> Advice<'_> {
+        self.add(Severity::Error, subject.into(), message.into())
+    }
+
+    pub fn notice(
+        &mut self,
+        subject: impl Into<Subject>,
+        message: impl Into<String>,
+    ) -> Advice<'_> {
+        self.add(Severity::Notice, subject.into(), message.into())
+    }
+
+    pub fn unsupported(&mut self, subject: impl Into<Subject>, what: &str) -> Advice<'_> {
+        let message = format!("{what} is not supported by this version of Volery");
+        self.add(Severity::Unsupported, subject.into(), message)
+    }
+
+    /// Reports a key that its map already has, at `first`.
+    pub fn repeated(&mut self, place: Place, key: &str, first: Place) {
+        // Finding a line number takes a pass over the file, which the dropped ones are not worth.
+        let first = (self.problems.len() < MAX_KEPT).then(|| self.show_place(first));
+        let advice = self.error(place, format!("the key {} is written twice", quote(key)));
+        if let Some(first) = first {
+            advice.help(format!("it is also at {first}"));
+        }
+    }
+
+    fn add(&mut self, severity: Severity, subject: Subject, message: String) -> Advice<'_> {
+        if !self.seen.insert((subject.clone(), message.clone())) {
+            return Advice(None);
+        }
+        let count = self.counts.entry(severity).or_default();
+        *count += 1;
+        if *count > MAX_KEPT {
+            return Advice(None);
+        }
+        self.problems.push(Problem { severity, subject, message, help: None });
+        Advice(self.problems.last_mut())
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.counts.contains_key(&Severity::Error)
+    }
+
+    pub fn finish(&self, severity: Severity) -> Diagnostics {
+        let mut problems: Vec<_> =
+            self.problems.iter().filter(|problem| problem.severity == severity).collect();
+        problems.sort_by_key(|problem| &problem.subject);
+        let mut last_line = None;
+        let list = problems.iter().map(|problem| self.describe(problem, &mut last_line)).collect();
+        let found = self.counts.get(&severity).copied().unwrap_or(0);
+        Diagnostics { list, dropped: found.saturating_sub(MAX_KEPT) }
+    }
+
+    fn describe(&self, problem: &Problem, last_line: &mut Option<Line>) -> Diagnostic {
+        let clean = |text: &str| text.chars().map(printable).collect::<String>();
+        let mut diagnostic = Diagnostic {
+            severity: problem.severity,
+            file: None,
+            line: None,
+            column: None,
+            message: clean(&problem.message),
+            help: problem.help.as_deref().map(clean),
+            snippet: None,
+            underline: 0..0,
+        };
+        match problem.subject {
+            Subject::Project => {}
+            Subject::Path(ref path) => diagnostic.file = Some(clean(&self.show_path(path))),
+            Subject::Place(place) => {
+                let file = self.file(place.file);
+                // A minified file is one huge line with every problem on it.
+                let same = last_line.take().filter(|line| line.holds(place));
+                let line = last_line.insert(same.unwrap_or_else(|| self.line_at(place)));
+                let columns = line.columns(&file.text, place);
+                let (snippet, underline) = line.excerpt(columns.clone());
+                diagnostic.file = Some(clean(&self.show_path(&file.path)));
+                diagnostic.line = Some(line.number);
+                diagnostic.column = Some(columns.start + 1);
+                diagnostic.snippet = Some(snippet);
+                diagnostic.underline = underline;
+            }
+        }
+        diagnostic
+    }
+
+    fn line_at(&self, place: Place) -> Line {
+        let text = &*self.file(place.file).text;
+        let before = head(text, place.start);
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let content = text.split_at(start).1.lines().next().unwrap_or_default();
+        let mut line = Line {
+            place: place.file.at(start..start + content.len()),
+            number: before.matches('\n').count() + 1,
+            chars: content.chars().collect(),
+        };
+        mask_credentials(&mut line.chars);
+        for secret in self.secrets.iter().filter(|secret| secret.file == place.file) {
+            if secret.start < line.place.end && secret.end > start {
+                let columns = line.columns(text, *secret);
+                line.chars[columns].fill('*');
+            }
+        }
+        line
+    }
+}
+
+/// One line of a file, with its secrets masked.
+struct Line {
+    place: Place,
+    number: usize,
+    chars: Vec<char>,
+}
+
+impl Line {
+    fn holds(&self, place: Place) -> bool {
+        place.file == self.place.file && (self.place.start..=self.place.end).contains(&place.start)
+    }
+
+    /// The characters of this line that `place` covers.
+    fn columns(&self, text: &str, place: Place) -> Range<usize> {
+        let column = |byte: usize| {
+            let before = head(text, byte.clamp(self.place.start, self.place.end));
+            before.split_at(self.place.start).1.chars().count()
+        };
+        column(place.start)..column(place.end.max(place.start))
+    }
+
+    /// The text around `columns`, and where they lie in it.
+    fn excerpt(&self, columns: Range<usize>) -> (String, Range<usize>) {
+        let latest = self.chars.len().saturating_sub(SNIPPET_CHARS);
+        let start = columns.start.saturating_sub(SNIPPET_CHARS / 2).min(latest);
+        let end = self.chars.len().min(start + SNIPPET_CHARS);
+        let part = |range: Range<usize>| self.chars[range].iter().copied().map(printable);
+        let mut text = String::from(if start > 0 { "…" } else { "" });
+        text.extend(part(start..columns.start));
+        let from = text.len();
+        text.extend(part(columns.start..columns.end.min(end)));
+        let underline = from..text.len();
+        text.extend(part(columns.end.min(end)..end));
+        text.push_str(if end < self.chars.len() { "…" } else { "" });
+        (text, underline)
+    }
+}

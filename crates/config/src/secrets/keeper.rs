@@ -1,0 +1,100 @@
+//! Decides what a `Spec` stores for a value that may be secret: the text, or a reference to it.
+
+use std::collections::HashMap;
+
+use super::{Reference, pointer};
+use crate::placeholders::{Piece, escape, fill_or_report, pieces, placeholders};
+use crate::redact::is_credential_name;
+use crate::report::{FileId, Place, Report};
+use crate::syntax::{Node, Scalar, Style, parse};
+use crate::{Env, root};
+
+/// The kind of setting that holds a value.
+#[derive(Clone, Copy)]
+pub enum Holder<'a> {
+    Key,
+    Header(&'a str),
+    /// An environment variable or proxy setting of this name.
+    Other(&'a str),
+}
+
+#[derive(Default)]
+pub struct Keeper {
+    /// Files as written, before imports and merges moved their values.
+    documents: HashMap<FileId, Node>,
+}
+
+impl Keeper {
+    /// The text to store, or `None` after an error.
+    pub fn stored(
+        &mut self,
+        scalar: &Scalar,
+        place: Place,
+        holder: Holder,
+        env: Env,
+        report: &mut Report,
+    ) -> Option<String> {
+        let text = &*scalar.text;
+        if let Style::Imported(file) = scalar.style {
+            let escaped = escape(text);
+            let whole_file = Reference { file: &report.file(file).path, pointer: None };
+            let refer = spells_secret(&escaped, holder) || Reference::parse(text).is_some();
+            return Some(if refer { whole_file.stored() } else { escaped });
+        }
+        if Reference::parse(text).is_some() {
+            let filled = fill_or_report(text, place, env, report)?;
+            let written = Reference::parse(&filled)?;
+            if written.file.as_os_str().is_empty() {
+                report.error(place, "this reference names no file");
+                return None;
+            }
+            let file = root::resolve(report.folder_of(place.file), written.file, env);
+            return Some(Reference { file: &file, ..written }.stored());
+        }
+        if !spells_secret(text, holder) {
+            return Some(text.into());
+        }
+        report.conceal(place);
+        if matches!(holder, Holder::Key)
+            && text.starts_with("${")
+            && placeholders(text).count() == 0
+        {
+            let help = "a variable's name has only letters, digits and `_`";
+            report.error(place, "this is not a valid placeholder").help(help);
+            return None;
+        }
+        let document =
+            self.documents.entry(place.file).or_insert_with(|| parse(place.file, report));
+        let Some(pointer) = pointer::to(document, place) else {
+            report.error(place, "a secret must be written as a value, not as a key");
+            return None;
+        };
+        Some(Reference { file: &report.file(place.file).path, pointer: Some(&pointer) }.stored())
+    }
+}
+
+/// Whether `text` itself gives a secret away, rather than only naming variables.
+fn spells_secret(text: &str, holder: Holder) -> bool {
+    let has_default = || placeholders(text).any(|p| p.default.is_some_and(|d| !d.is_empty()));
+    let has_literal = |text| pieces(text).any(|piece| matches!(piece, Piece::Text(_)));
+    match holder {
+        Holder::Key => has_default() || has_literal(text),
+        Holder::Header(name) if is_credential_name(name) => {
+            let is_scheme = |word: &str| word.len() <= 10 && word.chars().all(char::is_alphabetic);
+            let token =
+                text.split_once(' ').filter(|(word, rest)| is_scheme(word) && !rest.is_empty());
+            !text.trim().is_empty()
+                && (has_default() || has_literal(token.map_or(text, |(_, token)| token)))
+        }
+        Holder::Other(name) if is_credential_name(name) && has_default() => true,
+        Holder::Header(_) | Holder::Other(_) => has_literal_password(text),
+    }
+}
+
+/// As in `http://user:password@proxy`.
+fn has_literal_password(text: &str) -> bool {
+    let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    let user_info = authority.and_then(|authority| authority.rsplit_once('@'));
+    let password = user_info.and_then(|(user_info, _)| user_info.split_once(':'));
+    password.is_some_and(|(_, password)| spells_secret(password, Holder::Key))
+}

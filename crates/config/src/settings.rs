@@ -1,0 +1,156 @@
+//! Typed values that remember where they were written, and a cursor for finding that place again.
+//!
+//! A `Spec` cannot tell a written value from a default, or a missing one from a broken one. The
+//! checks ask a cursor, which is how they avoid errors that only follow from another.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::report::{Place, Subject, quote};
+
+#[derive(Debug)]
+pub struct Setting {
+    pub key: Option<Place>,
+    pub place: Place,
+    pub body: Body,
+    /// The variables that its placeholders name.
+    pub variables: Vec<String>,
+    /// Entries may be missing because of an error that has been reported.
+    pub incomplete: bool,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    Leaf(Value),
+    List(Vec<Setting>),
+    Map(IndexMap<String, Setting>),
+    /// The key of a feature that is not built. Its value is not looked at.
+    Unbuilt,
+    Broken,
+}
+
+impl Setting {
+    pub fn new(place: Place, body: Body) -> Self {
+        Self { key: None, place, body, variables: Vec::new(), incomplete: false }
+    }
+
+    /// The sound values, laid over `base`.
+    pub fn to_json(&self, base: Value) -> Option<Value> {
+        Some(match &self.body {
+            Body::Leaf(value) => value.clone(),
+            Body::List(items) => {
+                items.iter().filter_map(|item| item.to_json(Value::Null)).collect()
+            }
+            Body::Map(entries) => {
+                let mut object =
+                    if let Value::Object(base) = base { base } else { Default::default() };
+                for (key, setting) in entries {
+                    let below = object.get(key).cloned().unwrap_or_default();
+                    object.extend(setting.to_json(below).map(|value| (key.clone(), value)));
+                }
+                Value::Object(object)
+            }
+            Body::Unbuilt | Body::Broken => return None,
+        })
+    }
+}
+
+/// A position in the settings, at which something may or may not be written.
+#[derive(Debug, Clone, Copy)]
+pub struct At<'a> {
+    here: Option<&'a Setting>,
+    /// The nearest written setting on the way here.
+    nearest: Option<&'a Setting>,
+    doubtful: bool,
+}
+
+impl<'a> At<'a> {
+    pub fn top(settings: Option<&'a Setting>) -> Self {
+        Self { here: None, nearest: None, doubtful: false }.enter(settings)
+    }
+
+    fn enter(self, here: Option<&'a Setting>) -> Self {
+        let doubtful = here.is_some_and(|s| s.incomplete || matches!(s.body, Body::Broken));
+        Self { here, nearest: here.or(self.nearest), doubtful: self.doubtful || doubtful }
+    }
+
+    fn entries(self) -> Option<&'a IndexMap<String, Setting>> {
+        match &self.here?.body {
+            Body::Map(entries) => Some(entries),
+            _ => None,
+        }
+    }
+
+    pub fn get(self, key: &str) -> Self {
+        self.enter(self.entries().and_then(|entries| entries.get(key)))
+    }
+
+    /// Follows keys joined by dots.
+    pub fn path(self, keys: &str) -> Self {
+        keys.split('.').fold(self, Self::get)
+    }
+
+    /// The position of an item of the list in the `Spec`.
+    pub fn item(self, index: usize) -> Self {
+        self.enter(self.here.and_then(|setting| match &setting.body {
+            Body::List(items) => items.get(index),
+            _ => None,
+        }))
+    }
+
+    /// Pairs the items of the list in the `Spec` with their positions.
+    pub fn zip<T: IntoIterator>(self, items: T) -> impl Iterator<Item = (T::Item, Self)> {
+        items.into_iter().enumerate().map(move |(index, item)| (item, self.item(index)))
+    }
+
+    /// The keys written here, also those with broken values.
+    pub fn keys(self) -> impl Iterator<Item = &'a str> {
+        self.entries().into_iter().flat_map(IndexMap::keys).map(String::as_str)
+    }
+
+    pub fn is_written(self) -> bool {
+        self.here.is_some_and(|setting| !matches!(setting.body, Body::Broken))
+    }
+
+    /// Whether nothing is written here, nor could be but for another error.
+    pub fn is_missing(self) -> bool {
+        self.here.is_none() && !self.doubtful
+    }
+
+    /// Whether another error may hide part of what was meant to be here.
+    pub fn is_doubtful(self) -> bool {
+        self.doubtful
+    }
+
+    pub fn variables(self) -> &'a [String] {
+        self.here.map_or(&[], |setting| &setting.variables)
+    }
+
+    /// `value` for a message. What came from the environment may be secret, so it is only named.
+    pub fn show(self, value: &str) -> String {
+        show(value, self.variables())
+    }
+
+    /// Where the key is, or the item of a list.
+    pub fn key(self) -> Subject {
+        self.nearest.map_or(Subject::Project, |s| s.key.unwrap_or(s.place).into())
+    }
+
+    pub fn place(self) -> Option<Place> {
+        self.here.map(|setting| setting.place)
+    }
+}
+
+pub fn show(value: &str, variables: &[String]) -> String {
+    match variables.first() {
+        Some(name) => format!("(from `${{{name}}}`)"),
+        None => quote(value),
+    }
+}
+
+/// Where the value is, or else the key of the section that lacks it.
+impl From<At<'_>> for Subject {
+    fn from(at: At<'_>) -> Self {
+        at.place().map_or_else(|| at.key(), Subject::Place)
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads a file with all that it imports, and applies `<<` keys. Each file is read once.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::markers::IMPORT_PREFIX;
+use super::parse::parse;
+use super::read::{ReadError, read_text};
+use super::tree::{Entry, Excess, Kind, MAX_NESTING, Map, Node, Scalar, Style};
+use crate::placeholders::fill_or_report;
+use crate::report::{Place, Report, quote};
+use crate::{Env, root};
+
+const MAX_IMPORT_DEPTH: usize = 32;
+
+/// The path in `@import(PATH)`, if that is all of `text`.
+pub fn import_target(text: &str) -> Option<&str> {
+    let target = text.strip_prefix(IMPORT_PREFIX)?.strip_suffix(')')?.trim();
+    let unquoted = |mark| target.strip_prefix(mark)?.strip_suffix(mark);
+    Some(unquoted('"').or_else(|| unquoted('\'')).unwrap_or(target))
+}
+
+pub struct Importer<'a> {
+    pub report: &'a mut Report,
+    pub env: Env<'a>,
+    done: HashMap<PathBuf, Node>,
+    /// The files being imported, outermost first.
+    open: Vec<PathBuf>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(report: &'a mut Report, env: Env<'a>) -> Self {
+        Self { report, env, done: HashMap::new(), open: Vec::new() }
+    }
+
+    /// A file that nothing imports. It holds settings, whatever its extension.
+    pub fn top_level(&mut self, path: &Path) -> Option<Node> {
+        let read = self.read(path, true, 0);
+        if let Err(error) = &read {
+            let message = format!("cannot read {}: {error}", quote(&self.report.show_path(path)));
+            self.report.error(path, message);
+        }
+        read.ok()
+    }
+
+    fn read(&mut self, path: &Path, is_data: bool, depth: usize) -> Result<Node, ReadError> {
+        let text: Rc<str> = read_text(path)?.into();
+        let file = self.report.add_file(path.into(), Rc::clone(&text));
+        if !is_data {
+            let style = Style::Imported(file);
+            return Ok(Node::new(file.at(0..0), Kind::Scalar(Scalar { text, style })));
+        }
+        let parsed = parse(file, self.report);
+        self.open.push(root::real(path));
+        let resolved = self.resolve(&parsed, depth);
+        self.open.pop();
+        Ok(resolved.unwrap_or_else(|(place, excess)| {
+            self.report.error(place, excess.to_string());
+            Node::broken(parsed.place)
+        }))
+    }
+
+    fn resolve(&mut self, node: &Node, depth: usize) -> Result<Node, (Place, Excess)> {
+        if depth > MAX_NESTING {
+            return Err((node.place, Excess::Nesting));
+        }
+        let resolved = match &node.kind {
+            Kind::Scalar(Scalar { text, style: style @ (Style::Plain | Style::Quoted) }) => {
+                match import_target(text) {
+                    Some(target) => self.import(target, node.place, depth),
+                    None if *style == Style::Plain && text.starts_with(IMPORT_PREFIX) => {
+                        self.report
+                            .error(node.place, "an import must be the whole value")
+                            .help("write `@import(PATH)` with nothing after it");
+                        Node::broken(node.place)
+                    }
+                    None => node.clone(),
+                }
+            }
+            Kind::Scalar(_) | Kind::Broken => node.clone(),
+            Kind::List(items) => {
+                let items = items.iter().map(|item| self.resolve(item, depth + 1));
+                Node::new(node.place, Kind::List(items.collect::<Result<_, _>>()?))
+            }
+            Kind::Map(written) => {
+                let mut map = Map { incomplete: written.incomplete, ..Map::default() };
+                for (name, entry) in &written.entries {
+                    let value = self.resolve(&entry.value, depth + 1)?;
+                    if entry.merged {
+                        self.merge_key(&mut map, &value, entry.key);
+                    } else {
+                        map.entries.insert(Rc::clone(name), Entry { value, ..*entry });
+                    }
+                }
+                Node::map(node.place, map)
+            }
+        };
+        resolved.within_limits().map_err(|excess| (node.place, excess))
+    }
+
+    /// YAML's `<<`: shallow, the map's own keys win, and an earlier source beats a later one.
+    fn merge_key(&mut self, map: &mut Map, value: &Node, key: Place) {
+        let sources = match &value.kind {
+            Kind::List(items) => items,
+            _ => std::slice::from_ref(value),
+        };
+        for source in sources {
+            let Kind::Map(source) = &source.kind else {
+                if !matches!(source.kind, Kind::Broken) {
+                    self.report.error(key, "`<<` takes a map or a list of maps");
+                }
+                map.incomplete = true;
+                continue;
+            };
+            map.incomplete |= source.incomplete;
+            for (name, entry) in &source.entries {
+                let inherited = || Entry { merged: true, ..entry.clone() };
+                map.entries.entry(Rc::clone(name)).or_insert_with(inherited);
+            }
+        }
+    }
+
+    /// The content of the file that `target`, written at `place`, names.
+    pub fn import(&mut self, target: &str, place: Place, depth: usize) -> Node {
+        let Some(mut node) = self.try_import(target, place, depth) else {
+            return Node::broken(place);
+        };
+        if node.as_scalar().is_some_and(|s| matches!(s.style, Style::Imported(_))) {
+            // A text file may be one bare secret, so its problems are shown where it is imported.
+            node.place = place;
+        }
+        node.weight.imports += 1;
+        node
+    }
+
+    fn try_import(&mut self, written: &str, place: Place, depth: usize) -> Option<Node> {
+        let target = fill_or_report(written, place, self.env, self.report)?;
+        if target.is_empty() {
+            self.report.error(place, "this import names no file");
+            return None;
+        } else if target.contains("://") {
+            self.report.error(place, "a URL cannot be imported").help("import a local copy of it");
+            return None;
+        }
+        let path = root::resolve(self.report.folder_of(place.file), target.as_ref(), self.env);
+        let real = root::real(&path);
+        if let Some(start) = self.open.iter().position(|open| *open == real) {
+            let files = self.open[start..].iter().chain([&real]);
+            let chain: Vec<_> = files.map(|file| self.report.show_path(file)).collect();
+            self.report.error(place, format!("the imports form a loop: {}", chain.join(" -> ")));
+            return None;
+        }
+        let known = self.done.get(&path);
+        if self.open.len() + known.map_or(0, |node| node.weight.imports) > MAX_IMPORT_DEPTH {
+            self.report
+                .error(place, format!("imports are nested more than {MAX_IMPORT_DEPTH} deep"));
+            return None;
+        } else if let Some(node) = known {
+            return Some(node.clone());
+        }
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_data = matches!(extension.to_str(), Some("yaml" | "yml" | "json"));
+        match self.read(&path, is_data, depth) {
+            Ok(node) => Some(self.done.entry(path).or_insert(node).clone()),
+            Err(error) => {
+                let advice =
+                    self.report.error(place, format!("cannot import {}: {error}", quote(written)));
+                if let Some(neighbour) =
+                    similar_file(&path).filter(|_| matches!(error, ReadError::Missing))
+                {
+                    advice.help(format!("did you mean {}?", quote(&neighbour)));
+                }
+                None
+            }
+        }
+    }
+}
+
+fn similar_file(missing: &Path) -> Option<String> {
+    let neighbours = missing.parent()?.read_dir().ok()?.flatten().take(1000);
+    let names: Vec<_> = neighbours.filter_map(|file| file.file_name().into_string().ok()).collect();
+    let wrong = missing.file_name()?.to_str()?;
+    volery_spec::text::nearest(wrong, names.iter().map(String::as_str)).map(String::from)
+}

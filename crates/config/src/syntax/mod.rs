@@ -1,0 +1,13 @@
+//! Files to a tree in which every value knows its place. Nothing here knows Volery's keys.
+
+mod imports;
+mod markers;
+mod parse;
+mod read;
+pub mod scalars;
+mod tree;
+
+pub use imports::{Importer, import_target};
+pub use parse::parse;
+pub use read::{ReadError, read_text};
+pub use tree::{Entry, Kind, Map, Node, Scalar, Style};

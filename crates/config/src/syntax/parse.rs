@@ -1,0 +1,234 @@
+//! One YAML or JSON file to a tree. Aliases are followed; imports and `<<` keys are left as written.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
+use indexmap::map::Entry as Slot;
+use serde::de::IgnoredAny;
+
+use super::markers;
+use super::tree::{Entry, Excess, Kind, MAX_NESTING, MAX_VALUES, Map, Node, Scalar, Style};
+use crate::report::{FileId, Place, Report, quote};
+
+/// The file's one document, which is broken if the file cannot be parsed.
+pub fn parse(file: FileId, report: &mut Report) -> Node {
+    let source = Rc::clone(&report.file(file).text);
+    let is_json =
+        report.file(file).path.extension().is_some_and(|e| e.eq_ignore_ascii_case("json"));
+    let shielded = markers::shield(&source);
+    let mut builder = Builder {
+        events: Parser::new_from_str(&shielded),
+        source: &source,
+        shielded: &shielded,
+        file,
+        report,
+        anchors: HashMap::new(),
+        values: 0,
+    };
+    let checked = if is_json { builder.check_json() } else { Ok(()) };
+    checked.and_then(|()| builder.document()).unwrap_or_else(|Stopped| Node::broken(file.at(0..0)))
+}
+
+/// The rest of the file cannot be read, and the reason has been reported.
+struct Stopped;
+
+struct Builder<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    source: &'a str,
+    shielded: &'a str,
+    file: FileId,
+    report: &'a mut Report,
+    anchors: HashMap<usize, Node>,
+    values: usize,
+}
+
+impl<'a> Builder<'a> {
+    /// JSON is read as the YAML that it also is. But YAML would take a `//` comment for a key.
+    fn check_json(&mut self) -> Result<(), Stopped> {
+        let Err(error) = serde_json::from_str::<IgnoredAny>(&markers::as_strict_json(self.source))
+        else {
+            return Ok(());
+        };
+        let lines_before = self.source.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let start = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+        let message = error.to_string();
+        let reason = message.split(" at line ").next().unwrap_or_default();
+        self.report.error(self.point(start), format!("invalid JSON: {reason}"));
+        Err(Stopped)
+    }
+
+    fn document(&mut self) -> Result<Node, Stopped> {
+        let mut document: Option<Node> = None;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, _) => break,
+                (event, place) if event.is_node() => {
+                    let node = self.node(event, place, 0)?;
+                    if document.as_ref().is_none_or(Node::is_null) {
+                        document = Some(node);
+                    } else if !node.is_null() {
+                        let message = "a second YAML document starts here";
+                        self.report.error(place, message).help("remove the `---` before it");
+                    }
+                }
+                _ => {}
+            }
+        }
+        let empty = Kind::Scalar(Scalar { text: "".into(), style: Style::Plain });
+        Ok(document.unwrap_or_else(|| Node::new(self.file.at(0..0), empty)))
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, Place), Stopped> {
+        match self.events.next_event() {
+            Some(Ok((event, span))) => Ok((event, self.place(span))),
+            Some(Err(error)) => Err(self.invalid(&error, error.marker().byte_offset())),
+            None => Ok((Event::stream_end(), self.point(self.source.len()))),
+        }
+    }
+
+    fn place(&self, span: Span) -> Place {
+        self.file.at(span.byte_range().unwrap_or_default())
+    }
+
+    /// One character. The end of the file is shown on the last line that has text.
+    fn point(&self, byte: usize) -> Place {
+        let start = byte.min(self.source.trim_end().len());
+        self.file.at(start..self.source.ceil_char_boundary(start + 1))
+    }
+
+    fn invalid(&mut self, error: &ScanError, byte: Option<usize>) -> Stopped {
+        let place = self.point(byte.unwrap_or(0));
+        self.conceal_value_below_credential(place);
+        let advice = self.report.error(place, format!("invalid YAML: {}", error.info()));
+        match error.kind() {
+            ErrorKind::UnexpectedCharacter { character: '@' } => {
+                advice.help("only `@import(PATH)` and `@file:PATH` may stand without quotes");
+            }
+            ErrorKind::MappingValueNotAllowed => {
+                advice.help("check the indentation, and put text that contains `: ` in quotes");
+            }
+            ErrorKind::MissingAnchorOrAliasName => advice.help("put a lone `*` in quotes"),
+            _ => {}
+        }
+        Stopped
+    }
+
+    /// With no tree to go by, a line below `api_key:` is taken for the key.
+    fn conceal_value_below_credential(&mut self, place: Place) {
+        let before = volery_spec::text::head(self.source, place.start);
+        let Some((above, start)) = before.rsplit_once('\n') else { return };
+        let key = above.lines().last().unwrap_or_default().trim_end_matches([' ', '|', '>', '-']);
+        if key.ends_with(':') && crate::redact::is_credential_name(key) {
+            let rest = self.source.split_at(before.len()).1.lines().next().unwrap_or_default();
+            self.report
+                .conceal(self.file.at(before.len() - start.len()..before.len() + rest.len()));
+        }
+    }
+
+    fn refuse(&mut self, place: Place, excess: Excess) -> Stopped {
+        self.report.error(place, excess.to_string());
+        Stopped
+    }
+
+    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Result<Node, Stopped> {
+        self.values += 1;
+        if depth > MAX_NESTING {
+            return Err(self.refuse(place, Excess::Nesting));
+        } else if self.values > 2 * MAX_VALUES {
+            // Keys are counted too, hence the factor. This stops a flat giant before it is built.
+            return Err(self.refuse(place, Excess::Values));
+        }
+        let anchor = event.anchor_id();
+        let foreign_tag = event.tag().filter(|tag| tag.is_custom()).map(Tag::original);
+        let mut kind = match event {
+            Event::Alias { anchor_id, .. } => return Ok(self.alias(anchor_id, place)),
+            Event::Scalar { value, style, tag, .. } => {
+                let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let scalar = self.scalar(&value, style, place)?;
+                Kind::Scalar(if is_text { Scalar { style: Style::Text, ..scalar } } else { scalar })
+            }
+            Event::SequenceStart { .. } => self.list(depth)?,
+            Event::MappingStart { .. } => self.map(depth)?,
+            _ => return Err(self.invalid(&ScanError::new(Default::default(), "no value"), None)),
+        };
+        if let Some(tag) = foreign_tag {
+            self.report
+                .error(place, format!("unknown YAML tag {}", quote(&tag)))
+                .help("put text that starts with `!` in quotes; `@import(PATH)` includes a file");
+            kind = Kind::Broken;
+        }
+        let node = Node::new(place, kind).within_limits().map_err(|e| self.refuse(place, e))?;
+        self.anchors.extend(anchor.map(|anchor| (anchor, node.clone())));
+        Ok(node)
+    }
+
+    fn alias(&mut self, anchor: usize, place: Place) -> Node {
+        self.anchors.get(&anchor).cloned().unwrap_or_else(|| {
+            self.report.error(place, "this alias stands inside the value that it names");
+            Node::broken(place)
+        })
+    }
+
+    fn scalar(&mut self, value: &str, style: ScalarStyle, place: Place) -> Result<Scalar, Stopped> {
+        let style = match style {
+            ScalarStyle::Plain { .. } => Style::Plain,
+            ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. } => Style::Quoted,
+            _ => Style::Text,
+        };
+        let source = self.source.get(place.start..place.end).unwrap_or_default();
+        let text = if self.shielded.get(place.start..place.end).is_none_or(|seen| seen == source) {
+            value.into()
+        } else if style == Style::Quoted {
+            self.unquote(source, place)?
+        } else {
+            markers::restore(value, source).into()
+        };
+        Ok(Scalar { text, style })
+    }
+
+    /// A quoted scalar means the same on its own as in its document.
+    fn unquote(&mut self, source: &str, place: Place) -> Result<Rc<str>, Stopped> {
+        for step in Parser::new_from_str(source) {
+            let (event, _) = step.map_err(|error| self.invalid(&error, Some(place.start)))?;
+            if let Some((text, _)) = event.scalar() {
+                return Ok(text.into());
+            }
+        }
+        Ok("".into())
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Kind, Stopped> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. }, _) => return Ok(Kind::List(items.into())),
+                (event, place) => items.push(self.node(event, place, depth + 1)?),
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Kind, Stopped> {
+        let mut map = Map::default();
+        loop {
+            let (key, place) = match self.next()? {
+                (Event::MappingEnd { .. }, _) => return Ok(Kind::Map(Rc::new(map))),
+                (event, place) => (self.node(event, place, depth + 1)?, place),
+            };
+            let (event, value_place) = self.next()?;
+            let value = self.node(event, value_place, depth + 1)?;
+            let Some(Scalar { text, style }) = key.as_scalar() else {
+                self.report
+                    .error(place, "a key must be text")
+                    .help("put text that starts with `{` or `[` in quotes");
+                map.incomplete = true;
+                continue;
+            };
+            let merged = *style == Style::Plain && &**text == "<<";
+            match map.entries.entry(Rc::clone(text)) {
+                Slot::Vacant(slot) => drop(slot.insert(Entry { key: place, value, merged })),
+                Slot::Occupied(first) => self.report.repeated(place, text, first.get().key),
+            }
+        }
+    }
+}

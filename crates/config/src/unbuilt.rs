@@ -1,0 +1,173 @@
+//! The settings that are valid but whose features are not built. Building one deletes its row.
+
+use volery_spec::{Backend, BackendKind, Http, Protocol, Spec, ToolPattern, Toolpack, Workspace};
+
+use crate::report::Report;
+use crate::settings::At;
+
+/// Keys that `Spec` has no field for, by the type that would hold them.
+const KEYS: &[(&str, &[&str])] = &[
+    (
+        "Spec",
+        &[
+            "mcp_servers",
+            "project",
+            "tui",
+            "submit",
+            "teams",
+            "adapters",
+            "multiplexer",
+            "strategies",
+            "hooks",
+        ],
+    ),
+    (
+        "AgentSpec",
+        &[
+            "agent_kind",
+            "description",
+            "subagents",
+            "skills",
+            "disabled_tools",
+            "summarize_at",
+            "reasoning",
+            "max_iterations",
+            "temperature",
+            "max_tokens",
+            "limits",
+        ],
+    ),
+    ("Permissions", &["allow"]),
+];
+
+/// Keys of `project` other than `id`.
+pub const PROJECT_KEYS: &[&str] = &["name"];
+
+/// Folders in the config folder.
+pub const FOLDERS: &[&str] = &["agents", "llm", "tools", "skills", "server", "mcps"];
+
+/// Files in the config folder's `policy/`.
+pub const POLICY_FILES: &[&str] = &["limits.yaml"];
+
+/// The first halves of `<vendor>/<model>`.
+pub const VENDORS: &[&str] = &["openai", "anthropic", "google", "deepseek", "openrouter", "ollama"];
+
+pub const TOOLS: &[&str] = &[
+    "plan.create",
+    "plan.status",
+    "plan.update",
+    "plan.set_item_status",
+    "plan.close",
+    "schedule.once",
+    "schedule.recurring",
+    "schedule.list",
+    "schedule.cancel",
+    "ls",
+    "glob",
+    "grep",
+    "write_todos",
+    "task",
+    "skill",
+    "kb_index",
+    "kb_search",
+    "request_get",
+    "request_post",
+    "request_put",
+    "request_delete",
+    "duckduckgo_search",
+    "wikipedia_search",
+];
+
+type IsUsed = fn(&Spec) -> bool;
+
+/// Settings outside lists and maps, each with the test for whether it asks for its feature.
+const SETTINGS: &[(&str, IsUsed)] = &[
+    ("backend.image", |s| s.backend.image.is_some()),
+    ("backend.controller_url", |s| s.backend.controller_url.is_some()),
+    ("backend.docker.network", |s| s.backend.docker.network.is_some()),
+    ("backend.docker.proxy", |s| s.backend.docker.proxy != Backend::default().docker.proxy),
+    ("observability.http.host", |s| s.observability.http.host != Http::default().host),
+    ("observability.http.port", |s| s.observability.http.port != Http::default().port),
+    ("limits.usd", |s| s.limits.usd.is_some_and(|usd| usd != 0.0)),
+    ("limits.tokens", |s| s.limits.tokens.is_some_and(|tokens| tokens != 0)),
+    ("limits.window", |s| s.limits.window.as_ref().is_some_and(|window| window != "0")),
+    ("limits.repeated_calls", |s| s.limits.repeated_calls.is_some_and(|calls| calls != 0)),
+    ("limits.hops_without_progress", |s| s.limits.hops_without_progress.is_some_and(|n| n != 0)),
+];
+
+pub fn keys_of(section: &str) -> &'static [&'static str] {
+    KEYS.iter().find(|(name, _)| *name == section).map_or(&[], |(_, keys)| keys)
+}
+
+pub fn find_keys(section: &str, at: At, report: &mut Report) {
+    for key in keys_of(section).iter().filter(|key| at.get(key).is_written()) {
+        report.unsupported(at.get(key).key(), &format!("`{key}`"));
+    }
+}
+
+pub fn find(spec: &Spec, top: At, report: &mut Report) {
+    find_keys("Spec", top, report);
+    find_keys("Permissions", top.get("permissions"), report);
+    for (path, _) in SETTINGS.iter().filter(|(_, is_used)| is_used(spec)) {
+        report.unsupported(top.path(path).key(), &format!("`{path}`"));
+    }
+    if spec.backend.kind == BackendKind::DockerChat && top.path("backend.kind").is_written() {
+        report.unsupported(top.path("backend.kind"), "`backend.kind: docker-chat`");
+    }
+    for (pack, at) in top.path("tools.toolpacks").zip(&spec.tools.toolpacks) {
+        if matches!(pack, Toolpack::Local(_)) {
+            report.unsupported(at, "a local toolpack in `tools.toolpacks`");
+        }
+    }
+    for (_, at) in top.get("platforms").zip(&spec.platforms).filter(|(p, _)| p.enabled) {
+        report.unsupported(at, "an enabled entry of `platforms`");
+    }
+    for (key, agent) in &spec.agents {
+        let at = top.get("agents").get(key.as_str());
+        find_keys("AgentSpec", at, report);
+        if agent.workspace == Workspace::Worktree {
+            report.unsupported(at.get("workspace"), "`workspace: worktree`");
+        }
+        for (pattern, at) in at.get("tools").zip(&agent.tools).filter(|(p, _)| names_tool(p)) {
+            report.unsupported(at, &format!("the tool {}", at.show(pattern.as_str())));
+        }
+        let own = at.get("model");
+        let model_at = if own.is_written() { own } else { top.path("backend.runner.model") };
+        if !at.get("agent_kind").is_written() {
+            find_in_model(spec, &agent.model, model_at, top, report);
+        }
+    }
+}
+
+fn names_tool(pattern: &ToolPattern) -> bool {
+    pattern.as_str() != "*" && TOOLS.iter().any(|name| pattern.matches_name(name))
+}
+
+/// Presets and providers count only once an agent uses them.
+fn find_in_model(spec: &Spec, model: &str, at: At, top: At, report: &mut Report) {
+    let (models, models_at) = (&spec.backend.runner.models, top.path("backend.runner.models"));
+    let Some(preset) = models.presets.get(model) else {
+        report
+            .unsupported(at, &format!("the `<vendor>/<model>` name {}", at.show(model)))
+            .help("declare a provider of type `openai-compatible`, and a preset for it");
+        return;
+    };
+    if preset.model_list.is_some() {
+        let at = models_at.get("presets").get(model).get("model_list");
+        report.unsupported(at.key(), "`model_list`");
+    }
+    let provider = preset.provider.as_ref().and_then(|name| models.providers.get_key_value(name));
+    let Some((name, provider)) = provider else { return };
+    let protocol = match provider.protocol {
+        Protocol::Openai => "openai",
+        Protocol::Anthropic => "anthropic",
+        Protocol::Google => "google",
+        Protocol::OpenaiCompatible | Protocol::Script => return,
+    };
+    report
+        .unsupported(
+            models_at.get("providers").get(name).get("type"),
+            &format!("`type: {protocol}`"),
+        )
+        .help("use `type: openai-compatible` with the vendor's compatible endpoint");
+}
