@@ -1,0 +1,177 @@
+//! Who may touch which path: one answer for the sandboxes and the file tools.
+//!
+//! A [`Layout`] speaks of real paths, which hold no symlink and no `..`, and the deepest rule
+//! above a path decides. A command may swap symlinks at any moment, so an answer holds only for
+//! a path that is then opened with [`open_exact`](crate::open_exact), which follows none.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::os;
+
+/// The host paths that an agent is given, as configured. All are absolute.
+#[derive(Debug, Clone, Default)]
+pub struct View {
+    pub visible: Vec<Visible>,
+    /// Unreadable even inside a visible folder. A visible path inside one of these stays visible.
+    pub hidden: Vec<PathBuf>,
+    /// Read-only even inside a writable folder, where the sandbox can do that.
+    pub protected: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Visible {
+    pub path: PathBuf,
+    /// A second name, such as `/workspace`.
+    pub alias: Option<PathBuf>,
+    pub writable: bool,
+}
+
+/// Of two rules for the same path, the greater wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    Write,
+    Protected,
+    Hidden,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Rule {
+    pub(crate) path: PathBuf,
+    pub(crate) access: Access,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Alias {
+    pub(crate) name: PathBuf,
+    pub(crate) real: PathBuf,
+    pub(crate) writable: bool,
+}
+
+/// A [`View`] with its symlinks resolved.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Layout {
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) aliases: Vec<Alias>,
+}
+
+impl Layout {
+    /// Fails if a visible path goes through a symlink that the agent could have made.
+    pub fn of(view: &View) -> io::Result<Self> {
+        let mut layout = Self::default();
+        let plain = Self::default();
+        let mut links = Vec::new();
+        for Visible { path, alias, writable } in &view.visible {
+            let real = plain.follow(path, &mut links)?;
+            let names = alias.iter().chain([path]).filter(|name| **name != real);
+            layout.aliases.extend(names.map(|name| Alias {
+                name: name.clone(),
+                real: real.clone(),
+                writable: *writable,
+            }));
+            layout.add(real, if *writable { Access::Write } else { Access::Read });
+        }
+        if let Some(link) = links.iter().find(|link| layout.lies_in_writable(link)) {
+            return Err(io::Error::other(format!(
+                "a mount goes through {}, a symlink that agents can change; give the mount's \
+                 real path as its `source`",
+                link.display()
+            )));
+        }
+        for path in &view.hidden {
+            layout.add(plain.follow(path, &mut Vec::new())?, Access::Hidden);
+        }
+        for path in &view.protected {
+            let mut links = Vec::new();
+            // A loop of symlinks leads nowhere, which leaves only the links to protect.
+            let real = plain.follow(path, &mut links).ok();
+            for path in links.into_iter().chain(real) {
+                if layout.access(&path) == Some(Access::Write) {
+                    layout.add(path, Access::Protected);
+                }
+            }
+        }
+        Ok(layout)
+    }
+
+    /// The rule for a real path. `None` is outside everything that the agent was given.
+    pub fn access(&self, real: &Path) -> Option<Access> {
+        let above = self.rules.iter().filter(|rule| rule.covers(real));
+        above.map(|rule| (rule.path.as_os_str().len(), rule.access)).max().map(|(_, access)| access)
+    }
+
+    /// The real path that an absolute path or alias means. Its end need not exist.
+    pub fn locate(&self, path: &Path) -> io::Result<PathBuf> {
+        self.follow(path, &mut Vec::new())
+    }
+
+    pub(crate) fn add(&mut self, path: PathBuf, access: Access) {
+        self.rules.push(Rule { path, access });
+    }
+
+    /// Whether a command could rename or replace this path.
+    pub(crate) fn lies_in_writable(&self, real: &Path) -> bool {
+        self.rules
+            .iter()
+            .any(|rule| rule.access == Access::Write && rule.path != real && rule.covers(real))
+    }
+
+    /// Resolves `path`, and adds the real path of each symlink on the way to `links`.
+    fn follow(&self, path: &Path, links: &mut Vec<PathBuf>) -> io::Result<PathBuf> {
+        const MAX_LINKS: usize = 40;
+        let mut pending = self.without_alias(path);
+        if os::is_plainly_real(&pending) {
+            return Ok(pending.components().collect());
+        }
+        'restart: for _ in 0..MAX_LINKS {
+            let mut real = PathBuf::from("/");
+            let mut components = pending.components();
+            while let Some(component) = components.next() {
+                match component {
+                    Component::ParentDir => drop(real.pop()),
+                    Component::Normal(name) => {
+                        real.push(name);
+                        if let Ok(target) = real.read_link() {
+                            links.push(real.clone());
+                            real.pop();
+                            // A command under bubblewrap may well link to `/workspace/…`.
+                            pending = self.without_alias(&real.join(target).join(components));
+                            continue 'restart;
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            return Ok(real);
+        }
+        Err(rustix::io::Errno::LOOP.into())
+    }
+
+    /// The longest name wins, so a project that really lies in `/workspace/app` keeps that path.
+    fn without_alias(&self, path: &Path) -> PathBuf {
+        let visible = self.rules.iter().filter(|rule| rule.access != Access::Hidden);
+        let names = visible.map(|rule| (&rule.path, &rule.path));
+        (self.aliases.iter().map(|alias| (&alias.name, &alias.real)).chain(names))
+            .filter_map(|(name, real)| Some((real, path.strip_prefix(name).ok()?)))
+            .map(|(real, rest)| (rest.as_os_str().len(), real, rest))
+            .reduce(|best, next| if next.0 <= best.0 { next } else { best })
+            .map_or_else(|| path.to_owned(), |(_, real, rest)| real.iter().chain(rest).collect())
+    }
+}
+
+impl Rule {
+    fn covers(&self, real: &Path) -> bool {
+        // Other spellings reach the same file on a Mac, so there a ban covers them all.
+        if cfg!(target_os = "macos") && self.access >= Access::Protected {
+            let folded = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+            return folded(real).starts_with(folded(&self.path));
+        }
+        // Real paths have one spelling, and comparing bytes is far cheaper than components.
+        let folder = self.path.as_os_str().as_encoded_bytes();
+        let rest = real.as_os_str().as_encoded_bytes().strip_prefix(folder);
+        rest.is_some_and(|rest| folder == b"/" || matches!(rest, [] | [b'/', ..]))
+    }
+}

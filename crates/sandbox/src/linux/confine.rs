@@ -1,0 +1,116 @@
+//! Starts a command with its rights taken away between `fork` and `exec`.
+//!
+//! The supervisor stays outside the command's Landlock domain and seccomp filter. That is what
+//! keeps the command from signalling or tracing it.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+
+use landlock::{RulesetCreated, RulesetStatus};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+use volery_spec::Network;
+
+use super::rules::{self, ABI_SCOPES};
+use super::{broker, seccomp::Filter};
+use crate::Access;
+use crate::supervisor::Confinement;
+
+/// The caller must have no other thread.
+pub(crate) fn spawn_confined(
+    mut command: Command,
+    confinement: &Confinement,
+    temp: &Path,
+) -> io::Result<Child> {
+    match confinement {
+        Confinement::None => command.spawn(),
+        Confinement::Namespaces { network } => {
+            // Abstract sockets belong to the network namespace, so sharing it shares them.
+            let shared = *network == Network::On;
+            let scoped = shared && rules::landlock_abi() >= ABI_SCOPES;
+            let ruleset = scoped.then(rules::abstract_sockets_only).transpose()?;
+            spawn(command, ruleset, Filter::for_namespaces(scoped || !shared), None)
+        }
+        Confinement::Landlock { network, abi, layout } => {
+            // Here too, since the broker acts for the command and must have no more rights.
+            drop_capabilities()?;
+            let mut layout = layout.clone();
+            layout.add(temp.to_owned(), Access::Write);
+            let ruleset = rules::for_layout(&layout, *abi)?;
+            let (near, far) = UnixStream::pair()?;
+            let filter = Filter::for_landlock(*network, *abi);
+            let mut child = spawn(command, Some(ruleset), filter, Some(far))?;
+            let serving = receive(&near).and_then(|listener| {
+                std::thread::Builder::new().spawn(move || broker::serve(&listener, &layout))
+            });
+            serving.inspect_err(|_| drop(child.kill()))?;
+            Ok(child)
+        }
+    }
+}
+
+/// With `to_broker`, the filter's listener is sent there.
+#[expect(unsafe_code)]
+fn spawn(
+    mut command: Command,
+    mut ruleset: Option<RulesetCreated>,
+    filter: Filter,
+    to_broker: Option<UnixStream>,
+) -> io::Result<Child> {
+    let restrict = move || {
+        rustix::thread::set_no_new_privs(true)?;
+        if let Some(ruleset) = ruleset.take() {
+            let status = ruleset.restrict_self().map_err(io::Error::other)?;
+            if status.ruleset == RulesetStatus::NotEnforced {
+                return Err(rustix::io::Errno::NOSYS.into());
+            }
+        }
+        match &to_broker {
+            Some(socket) => send(socket, &filter.install_with_listener()?),
+            None => filter.install(),
+        }
+    };
+    // SAFETY: the supervisor has one thread, so the child inherits no held lock and may allocate.
+    unsafe { command.pre_exec(restrict) }.spawn()
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    // Only root can empty the bounding set. Under `no_new_privs` it grants nothing anyway.
+    for capability in (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+        if rustix::thread::remove_capability_from_bounding_set(capability).is_err() {
+            break;
+        }
+    }
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    Ok(rustix::thread::set_capabilities(None, sets)?)
+}
+
+fn send(socket: &UnixStream, fd: &OwnedFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    let fds = [fd.as_fd()];
+    control.push(SendAncillaryMessage::ScmRights(&fds));
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+fn receive(socket: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+    let fd = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+        _ => None,
+    });
+    fd.ok_or_else(|| io::Error::other("the command sent no seccomp listener"))
+}

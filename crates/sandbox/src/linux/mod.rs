@@ -1,0 +1,68 @@
+//! All that only Linux has. `portable.rs` offers the same names elsewhere.
+
+mod broker;
+mod bubblewrap;
+mod confine;
+mod rules;
+mod seccomp;
+mod tree;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::process::{DumpableBehavior, Signal};
+
+pub(crate) use bubblewrap::bubblewrap;
+pub(crate) use confine::spawn_confined;
+pub(crate) use rules::landlock_abi;
+pub(crate) use tree::signal_tree;
+
+/// Whether a supervisor with no child knows that its whole tree has ended.
+pub(crate) const ADOPTS_ORPHANS: bool = true;
+
+/// Opens a real path, and fails if any part of it is a symlink.
+pub fn open_exact(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let flags = flags | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
+/// Like [`open_exact`], for a folder in which to make, rename and remove entries.
+pub fn open_folder_exact(path: &Path) -> io::Result<OwnedFd> {
+    open_exact(path, OFlags::PATH | OFlags::DIRECTORY)
+}
+
+/// One system call that spares most paths a walk. `false` proves nothing.
+pub(crate) fn is_plainly_real(path: &Path) -> bool {
+    path.is_absolute()
+        && path.components().all(|part| part != Component::ParentDir)
+        && open_exact(path, OFlags::PATH)
+            .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |_| true)
+}
+
+/// Names the running program even after its file was replaced.
+pub(crate) fn own_executable() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+pub(crate) fn become_supervisor() -> io::Result<()> {
+    // Descriptors that the host inherited would lead out of any sandbox.
+    let names = std::fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+    let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    for fd in open.into_iter().filter(|fd| *fd > 2) {
+        #[expect(unsafe_code)]
+        // SAFETY: this runs first in `main`, so nothing in the program owns a descriptor yet.
+        unsafe {
+            libc::close(fd)
+        };
+    }
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    // Keeps a command of the same user from tracing this process or opening its descriptors.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    Ok(rustix::thread::set_name(c"supervisor")?)
+}
+
+pub(crate) fn die_with_parent() -> io::Result<()> {
+    Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+}

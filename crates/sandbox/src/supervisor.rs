@@ -1,0 +1,275 @@
+//! The process between the host and one command.
+//!
+//! It reads a [`Job`] from the socket that is its standard output, confines and starts the
+//! command, keeps the ends of its output, and answers only when no process of the command is left.
+//! If the socket closes first, it kills them all.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions};
+use serde::{Deserialize, Serialize};
+use volery_spec::Network;
+
+use crate::capture::Capture;
+use crate::{Ending, Finished, Layout, RunError, os};
+
+/// Lets a `tee` behind the command finish writing.
+const LINGER: Duration = Duration::from_millis(100);
+/// From TERM to KILL.
+const GRACE: Duration = Duration::from_secs(2);
+/// KILL is repeated, since a process may fork while the tree is being listed.
+const KILL_INTERVAL: Duration = Duration::from_millis(5);
+/// A process that is stuck in the kernel, or that `sudo` started, may never go.
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub(crate) shell: PathBuf,
+    pub(crate) script: String,
+    pub(crate) cwd: PathBuf,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) temp_parent: PathBuf,
+    /// Scripts to put first on `PATH`, by name.
+    pub(crate) wrappers: Vec<(String, String)>,
+    pub(crate) timeout: Duration,
+    pub(crate) keep_bytes: usize,
+    pub(crate) confinement: Confinement,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Confinement {
+    None,
+    /// The supervisor is already inside bubblewrap, as its first process.
+    Namespaces {
+        network: Network,
+    },
+    Landlock {
+        network: Network,
+        abi: i32,
+        layout: Layout,
+    },
+}
+
+pub(crate) fn run() -> ! {
+    std::process::exit(i32::from(serve().is_err()))
+}
+
+fn serve() -> io::Result<()> {
+    os::become_supervisor()?;
+    outlive_polite_signals();
+    let lifeline = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut line = Vec::new();
+    BufReader::new(&lifeline).read_until(b'\n', &mut line)?;
+    let outcome = supervise(&serde_json::from_slice(&line)?, &lifeline);
+    let mut answer = serde_json::to_vec(&outcome)?;
+    answer.push(b'\n');
+    (&lifeline).write_all(&answer)
+}
+
+/// A service manager sends TERM to every process. The host's end then closes the lifeline.
+#[expect(unsafe_code)]
+fn outlive_polite_signals() {
+    // Unlike an ignored signal, a handled one is back to normal in the command.
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGIO] {
+        // SAFETY: a handler that does nothing is safe at any point of the program.
+        unsafe { libc::signal(signal, do_nothing as *const () as libc::sighandler_t) };
+    }
+}
+
+fn supervise(job: &Job, lifeline: &UnixStream) -> Result<Finished, RunError> {
+    let temp = tempfile::Builder::new()
+        .prefix("volery-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir_in(&job.temp_parent)
+        .map_err(RunError::not_started)?;
+    let child = spawn(job, temp.path()).map_err(RunError::not_started)?;
+    let leader = Pid::from_child(&child);
+    watch(job, child, lifeline).map_err(|error| {
+        os::signal_tree(leader, Signal::KILL);
+        RunError::Lost(error.to_string())
+    })
+}
+
+fn spawn(job: &Job, temp: &Path) -> io::Result<Child> {
+    let temp = temp.canonicalize()?;
+    let mut command = Command::new(&job.shell);
+    command.arg0(job.shell.file_name().unwrap_or_default()).arg("-c").arg("--").arg(&job.script);
+    command.current_dir(&job.cwd).env_clear().env("TMPDIR", &temp).envs(&job.env);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if let (Some(path), false) = (job.env.get("PATH"), job.wrappers.is_empty()) {
+        let folder = temp.join(".bin");
+        fs::create_dir(&folder)?;
+        for (name, script) in &job.wrappers {
+            let mut options = File::options();
+            let mut file =
+                options.write(true).create_new(true).mode(0o700).open(folder.join(name))?;
+            file.write_all(script.as_bytes())?;
+        }
+        command.env("PATH", format!("{}:{path}", folder.display()));
+    }
+    #[expect(unsafe_code)]
+    // SAFETY: the closure only makes system calls.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            os::die_with_parent()
+        });
+    }
+    os::spawn_confined(command, &job.confinement, &temp)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Running,
+    Lingering,
+    Terminating,
+    Killing { give_up: Instant },
+}
+
+fn watch(job: &Job, mut child: Child, lifeline: &UnixStream) -> io::Result<Finished> {
+    let leader = Pid::from_child(&child);
+    let mut stdout = Stream::new(child.stdout.take().map(OwnedFd::from), job.keep_bytes)?;
+    let mut stderr = Stream::new(child.stderr.take().map(OwnedFd::from), job.keep_bytes)?;
+    let (mut news, reaper_end) = io::pipe()?;
+    let exit = Arc::new(OnceLock::new());
+    let reaper_exit = Arc::clone(&exit);
+    std::thread::Builder::new().spawn(move || reap(leader, &reaper_exit, reaper_end))?;
+
+    let mut buffer = vec![0; 64 << 10];
+    let mut lifeline = Some(lifeline);
+    let (mut timed_out, mut ended_background) = (false, false);
+    let (mut phase, mut deadline) = (Phase::Running, Instant::now() + job.timeout);
+    loop {
+        let sources = [Some(news.as_fd()), lifeline.map(AsFd::as_fd), stdout.fd(), stderr.fd()];
+        let [has_news, host_gone, has_stdout, has_stderr] = wait_for(sources, deadline)?;
+        let now = Instant::now();
+        if has_stdout {
+            stdout.read_some(&mut buffer);
+        }
+        if has_stderr {
+            stderr.read_some(&mut buffer);
+        }
+        if has_news && news.read(&mut buffer)? == 0 {
+            break;
+        }
+        if has_news && phase == Phase::Running {
+            (phase, deadline) = (Phase::Lingering, now + LINGER);
+        }
+        if host_gone {
+            lifeline = None;
+            (phase, deadline) = (Phase::Killing { give_up: now + KILL_PATIENCE }, now);
+        }
+        if now < deadline {
+            continue;
+        }
+        match phase {
+            Phase::Running | Phase::Lingering => {
+                timed_out = phase == Phase::Running;
+                ended_background = !timed_out;
+                os::signal_tree(leader, Signal::TERM);
+                (phase, deadline) = (Phase::Terminating, now + GRACE);
+            }
+            Phase::Terminating => phase = Phase::Killing { give_up: now + KILL_PATIENCE },
+            Phase::Killing { give_up } if now >= give_up => break,
+            Phase::Killing { .. } => {
+                os::signal_tree(leader, Signal::KILL);
+                deadline = now + KILL_INTERVAL;
+            }
+        }
+    }
+    if !os::ADOPTS_ORPHANS {
+        os::signal_tree(leader, Signal::KILL);
+    }
+    Ok(Finished {
+        ending: exit.get().copied().filter(|_| !timed_out).unwrap_or(Ending::TimedOut),
+        stdout: stdout.finish(&mut buffer),
+        stderr: stderr.finish(&mut buffer),
+        ended_background,
+    })
+}
+
+/// Writes a byte to `news` when the leader has ended, and closes it when no child is left.
+fn reap(leader: Pid, exit: &OnceLock<Ending>, mut news: PipeWriter) {
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == leader => {
+                exit.get_or_init(|| match status.terminating_signal() {
+                    Some(signal) => Ending::Signalled(signal),
+                    None => Ending::Exited(status.exit_status().unwrap_or_default()),
+                });
+                let _ = news.write_all(&[0]);
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => return,
+        }
+    }
+}
+
+/// Which sources are readable or closed, at the deadline or before.
+fn wait_for<const N: usize>(
+    sources: [Option<std::os::fd::BorrowedFd<'_>>; N],
+    deadline: Instant,
+) -> io::Result<[bool; N]> {
+    let mut polled: Vec<_> =
+        sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
+    match poll(&mut polled, left.as_ref()) {
+        Ok(_) | Err(Errno::INTR) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let mut ready = polled.iter().map(|fd| !fd.revents().is_empty());
+    Ok(sources.map(|source| source.is_some() && ready.next() == Some(true)))
+}
+
+struct Stream {
+    pipe: Option<File>,
+    capture: Capture,
+}
+
+impl Stream {
+    fn new(pipe: Option<OwnedFd>, keep_bytes: usize) -> io::Result<Self> {
+        pipe.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+        Ok(Self { pipe: pipe.map(File::from), capture: Capture::new(keep_bytes) })
+    }
+
+    fn fd(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
+        self.pipe.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Returns whether anything was read.
+    fn read_some(&mut self, buffer: &mut [u8]) -> bool {
+        match self.pipe.as_mut().map(|pipe| pipe.read(buffer)) {
+            Some(Ok(count @ 1..)) => {
+                self.capture.push(&buffer[..count]);
+                return true;
+            }
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
+            _ => self.pipe = None,
+        }
+        false
+    }
+
+    /// Takes what the pipe holds, without waiting for a writer that could not be killed.
+    fn finish(mut self, buffer: &mut [u8]) -> crate::Captured {
+        const LARGEST_PIPE: usize = 1 << 20;
+        for _ in 0..=LARGEST_PIPE / buffer.len() {
+            if !self.read_some(buffer) {
+                break;
+            }
+        }
+        self.capture.finish()
+    }
+}
