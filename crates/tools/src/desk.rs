@@ -1,0 +1,94 @@
+//! What one agent's tools may reach.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use volery_sandbox::{Sandbox, View, Visible};
+use volery_spec::{Mount, Network};
+
+use crate::Secrets;
+
+/// Building one does no I/O; its folders are made when a tool first needs them.
+///
+/// All paths are absolute. It has no `Debug`, as `env` may hold secrets.
+#[derive(Clone)]
+pub struct Desk {
+    pub workspace: PathBuf,
+    /// The `HOME` of the agent's commands.
+    pub home: PathBuf,
+    /// The parent of every agent's artifact folder. Readable.
+    pub artifacts: PathBuf,
+    /// The agent's own folder in `artifacts`. Writable.
+    pub own_artifacts: PathBuf,
+    pub mounts: Vec<Mount>,
+    /// Unreadable even inside a visible folder: project state, key files, the socket folder.
+    pub hidden: Vec<PathBuf>,
+    /// Read-only even inside a writable folder. They need not exist. Git's are added to these.
+    pub protected: Vec<PathBuf>,
+    pub env: Vec<(String, String)>,
+    pub network: Network,
+    /// Non-public hosts that `web.fetch` may reach, as `host` or `host:port`.
+    pub allow_hosts: Vec<String>,
+    pub secrets: Arc<Secrets>,
+    pub sandbox: Sandbox,
+}
+
+impl Desk {
+    pub(crate) fn create_folders(&self) -> Result<(), String> {
+        for folder in [&self.workspace, &self.home, &self.own_artifacts] {
+            // Looking first is one system call where creating is two.
+            if !folder.is_dir() {
+                let failed =
+                    |error: io::Error| format!("cannot create {}: {error}", folder.display());
+                std::fs::create_dir_all(folder).map_err(failed)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves out the protected paths, which make no difference to reading.
+    pub(crate) fn reading_view(&self) -> View {
+        let visible = |path: &Path, alias, writable| Visible { path: path.into(), alias, writable };
+        let artifacts = PathBuf::from("/artifacts");
+        let own_alias = self.own_artifacts.file_name().map(|name| artifacts.join(name));
+        let folders = [
+            visible(&self.workspace, Some("/workspace".into()), true),
+            visible(&self.home, None, true),
+            visible(&self.artifacts, Some(artifacts), false),
+            visible(&self.own_artifacts, own_alias, true),
+        ];
+        let mounts = (self.mounts.iter())
+            .map(|mount| visible(&mount.source, Some(mount.target.clone()), !mount.readonly));
+        View {
+            visible: folders.into_iter().chain(mounts).collect(),
+            hidden: self.hidden.clone(),
+            protected: Vec::new(),
+        }
+    }
+
+    pub(crate) fn view(&self) -> View {
+        let mut protected = self.protected.clone();
+        let writable = self.mounts.iter().filter(|mount| !mount.readonly);
+        // Git runs what these name, outside any sandbox, when the user next calls it.
+        for git in writable.map(|it| &it.source).chain([&self.workspace]).map(|it| it.join(".git"))
+        {
+            if git.is_dir() {
+                protected.extend(["config", "config.worktree", "hooks"].map(|name| git.join(name)));
+            } else {
+                // A worktree's `.git` is a file that says where the rest is.
+                protected.push(git);
+            }
+        }
+        View { protected, ..self.reading_view() }
+    }
+
+    /// Tells a model where it may go.
+    pub(crate) fn places(&self, writable_only: bool) -> String {
+        let places = self.reading_view().visible.into_iter().filter_map(|visible| {
+            let alias = visible.alias.filter(|_| visible.writable || !writable_only)?;
+            Some(format!("{} ({})", visible.path.display(), alias.display()))
+        });
+        places.collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,85 @@
+//! `shell.exec`: hands a command to the sandbox and words its result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use volery_sandbox::{Captured, Command, Ending, Finished};
+use volery_spec::Network;
+use volery_spec::text::{head, tail};
+
+use crate::{Desk, Outcome, Secrets, off_thread};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Shell {
+    pub command: String,
+    pub cwd: Option<String>,
+    pub timeout: Duration,
+    /// For both streams together.
+    pub max_output_bytes: usize,
+    pub network: bool,
+}
+
+impl Shell {
+    pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
+        let view = off_thread(desk, |desk| desk.create_folders().map(|()| desk.view())).await?;
+        let command = Command {
+            script: self.command,
+            cwd: desk.workspace.join(self.cwd.unwrap_or_default()),
+            home: desk.home.clone(),
+            env: desk.env.clone(),
+            view,
+            network: if self.network { Network::On } else { desk.network },
+            timeout: self.timeout,
+            keep_bytes: self.max_output_bytes.div_ceil(2) + desk.secrets.margin(),
+        };
+        let finished = desk.sandbox.run(command).await.map_err(|error| error.to_string())?;
+
+        let mut text = output(&finished, self.max_output_bytes, &desk.secrets);
+        text += &match finished.ending {
+            Ending::Exited(code) => format!("[exit code {code}]"),
+            Ending::Signalled(signal) => format!("[killed by signal {signal}]"),
+            Ending::TimedOut => {
+                let limit = self.timeout.as_millis();
+                return Err(format!("{text}[timed out after {limit} ms and was killed]"));
+            }
+        };
+        if finished.ended_background {
+            text += "\n[background processes were ended with the call]";
+        }
+        Ok(text)
+    }
+}
+
+/// Each stream may fill half of the limit, and whatever the other leaves unused.
+fn output(finished: &Finished, max_bytes: usize, secrets: &Secrets) -> String {
+    let size =
+        |stream: &Captured| if stream.tail.is_some() { max_bytes } else { stream.head.len() };
+    let share = |other| max_bytes - size(other).min(max_bytes / 2);
+    let mut text = String::new();
+    for (label, stream, other) in [
+        ("", &finished.stdout, &finished.stderr),
+        ("[stderr]\n", &finished.stderr, &finished.stdout),
+    ] {
+        if stream.total_bytes > 0 {
+            text += label;
+            text += &within(stream, share(other), secrets);
+            if !text.ends_with('\n') {
+                text.push('\n');
+            }
+        }
+    }
+    text
+}
+
+fn within(stream: &Captured, max_bytes: usize, secrets: &Secrets) -> String {
+    let (start, end) = match &stream.tail {
+        None if stream.head.len() <= max_bytes => return stream.head.clone(),
+        None => (&stream.head, &stream.head),
+        Some(end) => (&stream.head, end),
+    };
+    let half = max_bytes / 2;
+    let shown = head(start, half).len() + tail(end, half).len();
+    let omitted = stream.total_bytes.saturating_sub(shown as u64);
+    let (start, end) = (secrets.mask_head(start, half), secrets.mask_tail(end, half));
+    format!("{start}\n[truncated: {omitted} bytes omitted]\n{end}")
+}
