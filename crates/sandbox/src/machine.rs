@@ -192,3 +192,27 @@ fn find_private(folder: &Path, found: &mut Vec<PathBuf>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn what_other_users_cannot_read_is_private() {
+        let etc = tempfile::tempdir().unwrap();
+        let entries =
+            [("hosts", 0o644), ("shadow", 0o640), ("ssl/", 0o755), ("ssl/private/", 0o710)];
+        for (name, mode) in entries {
+            let path = etc.path().join(name);
+            if name.ends_with('/') { fs::create_dir(&path) } else { fs::write(&path, "x") }
+                .unwrap();
+            fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+        }
+        let mut found = Vec::new();
+        find_private(etc.path(), &mut found);
+        found.sort();
+        assert_eq!(found, ["shadow", "ssl/private"].map(|name| etc.path().join(name)));
+    }
+}

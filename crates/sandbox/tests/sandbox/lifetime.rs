@@ -1,0 +1,120 @@
+//! How a command ends, and that nothing of it remains.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use volery_sandbox::{Command, Ending};
+
+use crate::scene::{ALL, CONFINED, HOLD, Scene, block_on};
+
+crate::tests! {
+    an_exit_code_and_a_signal_are_told_apart in ALL,
+    pitfall_22_the_call_returns_when_its_command_exits in ALL,
+    pitfall_22_a_timeout_sends_term_then_kills_the_tree in ALL,
+    pitfall_23_endless_output_is_bounded_while_it_is_read in ALL,
+    dropping_the_call_kills_the_tree in ALL,
+    the_tree_dies_with_a_host_that_is_killed in ALL,
+    commands_run_after_the_executable_is_replaced in ALL,
+    the_temporary_folder_is_private_and_removed in ALL,
+    a_command_cannot_kill_or_stop_its_supervisor in CONFINED,
+}
+
+fn an_exit_code_and_a_signal_are_told_apart(scene: &Scene) {
+    let exited = scene.run(scene.command("cat; echo out; echo err >&2; exit 137"));
+    assert_eq!(exited.ending, Ending::Exited(137));
+    assert_eq!((&*exited.stdout.head, &*exited.stderr.head), ("out\n", "err\n"));
+    assert!(!exited.ended_background);
+    assert_eq!(scene.run(scene.command("kill -9 $$")).ending, Ending::Signalled(9));
+}
+
+fn pitfall_22_the_call_returns_when_its_command_exits(scene: &Scene) {
+    let pulse = scene.pulse();
+    let finished = scene.run(scene.command(&format!("{HOLD}; sleep 600 & echo done")));
+    assert_eq!((finished.ending, &*finished.stdout.head), (Ending::Exited(0), "done\n"));
+    assert!(finished.ended_background);
+    pulse.wait("the start");
+    pulse.wait("the end");
+}
+
+fn pitfall_22_a_timeout_sends_term_then_kills_the_tree(scene: &Scene) {
+    let pulse = scene.pulse();
+    let script = format!("trap 'echo got TERM' TERM; {HOLD}; while :; do sleep 600 & wait; done");
+    let finished = scene.run(Command { timeout: Duration::from_secs(1), ..scene.command(&script) });
+    assert_eq!((finished.ending, &*finished.stdout.head), (Ending::TimedOut, "got TERM\n"));
+    pulse.wait("the start");
+    pulse.wait("the end");
+}
+
+fn pitfall_23_endless_output_is_bounded_while_it_is_read(scene: &Scene) {
+    // One line of 300 MB, and then the peak memory of the process that read it.
+    let script = "printf first; head -c 300000000 /dev/zero; printf last
+        awk '/VmHWM/ { print $2 }' /proc/$PPID/status >&2";
+    let finished = scene.run(scene.command(script));
+    let (head, tail) = (finished.stdout.head, finished.stdout.tail.unwrap());
+    assert_eq!((head.len(), tail.len()), (10_000, 10_000));
+    assert!(head.starts_with("first") && tail.ends_with("last"));
+    assert_eq!(finished.stdout.total_bytes, 300_000_009);
+    assert!(finished.stderr.head.trim().parse::<u32>().unwrap() < 50_000, "KiB");
+
+    let endless = Command { timeout: Duration::from_millis(200), ..scene.command("yes") };
+    assert_eq!(scene.run(endless).ending, Ending::TimedOut);
+}
+
+fn dropping_the_call_kills_the_tree(scene: &Scene) {
+    let pulse = scene.pulse();
+    let running = scene.sandbox.run(scene.command(&format!("{HOLD}; sleep 600")));
+    let pulse = block_on(async {
+        let started = tokio::task::spawn_blocking(|| {
+            pulse.wait("the start");
+            pulse
+        });
+        tokio::select! {
+            finished = running => panic!("{finished:?}"),
+            pulse = started => pulse.unwrap(),
+        }
+    });
+    pulse.wait("the end");
+}
+
+fn the_tree_dies_with_a_host_that_is_killed(scene: &Scene) {
+    let pulse = scene.pulse();
+    let mut host = scene.host(&std::env::current_exe().unwrap(), &format!("{HOLD}; sleep 600"));
+    let mut host = host.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
+    pulse.wait("the start");
+    host.kill().unwrap();
+    host.wait().unwrap();
+    pulse.wait("the end");
+}
+
+fn commands_run_after_the_executable_is_replaced(scene: &Scene) {
+    let copy = scene.root.join("host");
+    // By `cp`, as a file that this process wrote might still be open in a child of another test.
+    let mut cp = std::process::Command::new("cp");
+    assert!(cp.arg(std::env::current_exe().unwrap()).arg(&copy).status().unwrap().success());
+    let mut host = scene.host(&copy, "echo ran");
+    let mut host = host.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut stdout, mut said) = (BufReader::new(host.stdout.take().unwrap()), String::new());
+    stdout.read_line(&mut said).unwrap();
+    std::fs::rename(scene.file("next", "not a program"), copy).unwrap();
+    assert!(host.wait().unwrap().success());
+    stdout.read_to_string(&mut said).unwrap();
+    assert_eq!(said, "ready\nran\n");
+}
+
+fn the_temporary_folder_is_private_and_removed(scene: &Scene) {
+    let said = scene.output(scene.command("mktemp; stat -c %a $TMPDIR"));
+    let (file, mode) = said.split_once('\n').unwrap();
+    assert_eq!(mode, "700\n");
+    assert!(!Path::new(file).parent().unwrap().exists());
+}
+
+fn a_command_cannot_kill_or_stop_its_supervisor(scene: &Scene) {
+    let script = "kill -STOP $PPID; kill -KILL $PPID; cat /proc/$PPID/fd/0 || echo shut";
+    assert_eq!(scene.output(scene.command(script)), "shut\n");
+    let unconfined = volery_sandbox::Sandbox::unconfined();
+    let mut command = scene.command("rm -r $TMPDIR; kill -KILL $PPID");
+    command.timeout = Duration::from_secs(5);
+    assert!(block_on(unconfined.run(command)).is_err());
+}

@@ -1,0 +1,43 @@
+//! Runs real commands in every back end. This executable is also their supervisor and, for tests
+//! that kill the host, the host.
+
+#![allow(clippy::unwrap_used, clippy::print_stdout)]
+
+mod files;
+mod lifetime;
+mod reach;
+mod scene;
+
+use libtest_mimic::{Arguments, Trial};
+
+use scene::{Kind, Scene};
+
+/// A test, and the back ends that it runs in.
+type Test = (&'static str, fn(&Scene), &'static [Kind]);
+
+macro_rules! tests {
+    ($($test:ident in $kinds:expr),* $(,)?) => {
+        pub const TESTS: &[$crate::Test] = &[$((stringify!($test), $test, $kinds)),*];
+    };
+}
+use tests;
+
+fn main() {
+    volery_sandbox::run_helper_if_asked();
+    scene::host_if_asked();
+
+    let mut trials = Vec::new();
+    for &(name, test, kinds) in [files::TESTS, lifetime::TESTS, reach::TESTS].into_iter().flatten()
+    {
+        for &kind in kinds {
+            let name = format!("{name}::{kind:?}");
+            // A skip is reported under the thread's name.
+            let thread = std::thread::Builder::new().name(name.clone());
+            trials.push(Trial::test(name, move || {
+                let running = thread.spawn(move || Scene::new(kind).iter().for_each(test))?;
+                running.join().map_err(|_| "see the panic above".into())
+            }));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -1,0 +1,179 @@
+//! A scratch folder with a workspace in it, and a back end to run commands there.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tempfile::TempDir;
+use volery_sandbox::{Command, Ending, Finished, RunError, Sandbox, View, Visible, choose};
+use volery_spec::{Backend, LocalSandbox, Network};
+use volery_testkit::have;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Bubblewrap,
+    Landlock,
+    /// As on Linux 6.1, where seccomp and the broker do more of the work.
+    OldLandlock,
+    Unconfined,
+}
+
+pub const ALL: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Unconfined];
+pub const CONFINED: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock];
+pub const LANDLOCK: &[Kind] = &[Kind::Landlock, Kind::OldLandlock];
+pub const BUBBLEWRAP: &[Kind] = &[Kind::Bubblewrap];
+
+impl Kind {
+    fn sandbox(self) -> Option<Sandbox> {
+        let named = |sandbox| choose(&Backend { sandbox, ..Backend::default() });
+        let chosen = match self {
+            Self::Bubblewrap => named(LocalSandbox::Bubblewrap),
+            Self::Landlock => named(LocalSandbox::Landlock),
+            Self::OldLandlock => Sandbox::landlock_up_to(2),
+            Self::Unconfined => Ok(Sandbox::unconfined()),
+        };
+        if let Err(error) = &chosen {
+            have(&format!("a sandbox ({error})"), false);
+        }
+        chosen.ok()
+    }
+}
+
+pub struct Scene {
+    pub kind: Kind,
+    pub sandbox: Sandbox,
+    pub root: PathBuf,
+    pub workspace: PathBuf,
+    _folder: TempDir,
+}
+
+impl Scene {
+    pub fn new(kind: Kind) -> Option<Self> {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let workspace = root.join("work");
+        fs::create_dir(&workspace).unwrap();
+        Some(Self { kind, sandbox: kind.sandbox()?, root, workspace, _folder: folder })
+    }
+
+    /// Writes a file below the scratch folder.
+    pub fn file(&self, name: &str, content: &str) -> PathBuf {
+        let path = self.root.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn command(&self, script: &str) -> Command {
+        command(&self.workspace, script)
+    }
+
+    pub fn try_run(&self, command: Command) -> Result<Finished, RunError> {
+        block_on(self.sandbox.run(command))
+    }
+
+    pub fn run(&self, command: Command) -> Finished {
+        self.try_run(command).unwrap()
+    }
+
+    /// The output of a command that must succeed.
+    #[track_caller]
+    pub fn output(&self, command: Command) -> String {
+        succeeded(self.run(command))
+    }
+
+    /// Each script fails in the sandbox and then succeeds without one.
+    #[track_caller]
+    pub fn denies(&self, base: &Command, scripts: &[&str]) {
+        for script in scripts {
+            let command = Command { script: (*script).into(), ..base.clone() };
+            let confined = self.run(command.clone());
+            assert_ne!(confined.ending, Ending::Exited(0), "{script}: {confined:?}");
+            let free = block_on(Sandbox::unconfined().run(command)).unwrap();
+            assert_eq!(free.ending, Ending::Exited(0), "with no sandbox, {script}: {free:?}");
+        }
+    }
+
+    /// A host process of this executable that runs `script`, and prints its output.
+    pub fn host(&self, executable: &Path, script: &str) -> std::process::Command {
+        let mut host = std::process::Command::new(executable);
+        host.arg("--host").arg(format!("{:?}", self.kind)).arg(&self.workspace).arg(script);
+        host
+    }
+
+    /// Makes the FIFO `alive` in the workspace, for [`HOLD`].
+    pub fn pulse(&self) -> Pulse {
+        let path = self.workspace.join("alive");
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let (events, heard) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            let mut fifo = BufReader::new(File::open(path).unwrap());
+            fifo.read_line(&mut String::new()).unwrap();
+            let _ = events.send(());
+            fifo.read_to_end(&mut Vec::new()).unwrap();
+            let _ = events.send(());
+        });
+        Pulse(heard)
+    }
+}
+
+/// Leaves a process that is in a session of its own, ignores TERM and holds the FIFO and stderr.
+pub const HOLD: &str = r#"exec 3> alive
+    read -r < <(setsid -f sh -c 'trap "" TERM; echo up >&3; echo; exec sleep 600')"#;
+
+/// Tells when the holders of a FIFO have started and ended, in whatever namespace they are.
+pub struct Pulse(std::sync::mpsc::Receiver<()>);
+
+impl Pulse {
+    #[track_caller]
+    pub fn wait(&self, event: &str) {
+        self.0.recv_timeout(Duration::from_secs(20)).expect(event);
+    }
+}
+
+pub fn visible(path: &Path, alias: Option<&str>, writable: bool) -> Visible {
+    Visible { path: path.into(), alias: alias.map(PathBuf::from), writable }
+}
+
+fn command(workspace: &Path, script: &str) -> Command {
+    Command {
+        script: script.into(),
+        cwd: workspace.into(),
+        home: workspace.into(),
+        env: Vec::new(),
+        view: View {
+            visible: vec![visible(workspace, Some("/workspace"), true)],
+            ..View::default()
+        },
+        network: Network::Off,
+        timeout: Duration::from_secs(60),
+        keep_bytes: 10_000,
+    }
+}
+
+#[track_caller]
+fn succeeded(finished: Finished) -> String {
+    assert_eq!(finished.ending, Ending::Exited(0), "{finished:?}");
+    finished.stdout.head
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+/// The other end of [`Scene::host`]. It says `ready`, then waits for its input to end.
+pub fn host_if_asked() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [flag, kind, workspace, script] = &arguments[..] else { return };
+    if flag == "--host" {
+        let sandbox = ALL.iter().find(|it| format!("{it:?}") == *kind).unwrap().sandbox().unwrap();
+        println!("ready");
+        std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+        print!(
+            "{}",
+            succeeded(block_on(sandbox.run(command(workspace.as_ref(), script))).unwrap())
+        );
+        std::process::exit(0);
+    }
+}
