@@ -94,6 +94,11 @@ fn unknown_key<'a>(
     section: &'a Section,
     report: &mut Report,
 ) -> Option<&'a str> {
+    let message = format!("unknown key {}", quote(name));
+    if report.is_full() {
+        report.error(entry.key, message);
+        return None;
+    }
     let mut known: Vec<&str> = section.keys.values().map(String::as_str).chain([EXTENDS]).collect();
     known.dedup();
     let wrong = head(name, 200).to_snake_case();
@@ -101,7 +106,7 @@ fn unknown_key<'a>(
     if meant.is_some_and(|key| is_credential_name(key) && !key.ends_with("tokens")) {
         report.conceal(entry.value.place);
     }
-    let advice = report.error(entry.key, format!("unknown key {}", quote(name)));
+    let advice = report.error(entry.key, message);
     match meant {
         Some(key) => advice.help(format!("did you mean `{key}`?")),
         None => advice.suggest(&wrong, section.fields.keys()),

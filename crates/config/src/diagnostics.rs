@@ -59,7 +59,10 @@ impl fmt::Display for Diagnostic {
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(help));
         }
-        f.write_str(&Renderer::plain().render(&[group]))
+        let rendered = Renderer::plain().render(&[group]);
+        // A snippet with no path of its own gets an empty heading.
+        let lines: Vec<_> = rendered.lines().filter(|line| line.trim() != ":::").collect();
+        f.write_str(&lines.join("\n"))
     }
 }
 

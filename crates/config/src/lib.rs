@@ -35,7 +35,7 @@ pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use load::{Loaded, Source, load};
 pub use names::valid_name;
 pub use render::render;
-pub use root::find_root;
+pub use root::{CONFIG_FOLDERS, PROJECT_FILES, find_root};
 pub use schema::schema;
 
 /// Looks up an environment variable.

@@ -94,7 +94,7 @@ fn read_project(
     let base = || render::to_json(&Spec::default());
     let json = settings.as_ref().and_then(|settings| settings.to_json(base())).unwrap_or_else(base);
     let mut spec: Spec = serde_json::from_value(json)
-        .map_err(|error| drop(report.error(Subject::Project, error.to_string())))
+        .map_err(|error| report.error(Subject::Project, error.to_string()))
         .ok()?;
     let top = At::top(settings.as_ref());
     defaults::fill(&mut spec, top, root, env);

@@ -100,6 +100,11 @@ pub fn fill<'a>(text: &'a str, env: Env) -> Result<String, Vec<Placeholder<'a>>>
 
 /// `fill`, with each unset variable reported where it stands in `place`.
 pub fn fill_or_report(text: &str, place: Place, env: Env, report: &mut Report) -> Option<String> {
+    if let Some(opening) = braced_default(text) {
+        let place = report.narrow(place, opening);
+        report.error(place, "a placeholder's default cannot contain braces");
+        return None;
+    }
     let unset = match fill(text, env) {
         Ok(filled) => return Some(filled),
         Err(unset) => unset,
@@ -112,6 +117,18 @@ pub fn fill_or_report(text: &str, place: Place, env: Env, report: &mut Report) -
         ));
     }
     None
+}
+
+/// The opening of `${A:-${B}}` or the like, which would otherwise be half filled in.
+fn braced_default(text: &str) -> Option<&str> {
+    text.match_indices("${").find_map(|(start, _)| {
+        let (before, rest) = text.split_at(start);
+        let name = rest.split_at(2).1;
+        let name = name.strip_prefix("env:").unwrap_or(name);
+        let default = name.trim_start_matches(is_variable_char).strip_prefix(":-")?;
+        let is_braced = default.chars().find(|c| "{}\n".contains(*c)) == Some('{');
+        (is_braced && !before.ends_with('$')).then(|| rest.split_at(rest.len() - default.len()).0)
+    })
 }
 
 /// The text that `fill` turns into `text`.

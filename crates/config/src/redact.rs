@@ -20,6 +20,12 @@ pub fn printable(c: char) -> char {
     }
 }
 
+/// Whether `line` is the value of a credential whose key ends the line above.
+pub fn continues_credential(above: &str, line: &str) -> bool {
+    let key = above.trim_end_matches([' ', '|', '>', '-']).strip_suffix(':');
+    key.is_some_and(is_credential_name) && !line.contains(": ") && !line.ends_with(':')
+}
+
 /// Stars out what follows a credential's name, and the user and password of URLs.
 pub fn mask_credentials(line: &mut [char]) {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';

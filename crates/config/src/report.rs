@@ -10,7 +10,7 @@ use std::rc::Rc;
 use volery_spec::text::{head, nearest};
 
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
-use crate::redact::{mask_credentials, printable};
+use crate::redact::{continues_credential, mask_credentials, printable};
 
 const MAX_KEPT: usize = 500;
 const MAX_CHOICES: usize = 16;
@@ -152,6 +152,9 @@ impl Report {
 
     /// The part of `place` that reads `needle`, or all of it.
     pub fn narrow(&self, place: Place, needle: &str) -> Place {
+        if self.is_full() {
+            return place;
+        }
         let text = self.file(place.file).text.get(place.start..place.end).unwrap_or_default();
         let mut starts = text.match_indices(needle).map(|(offset, _)| offset);
         match starts.find(|offset| !head(text, *offset).ends_with('$')) {
@@ -186,8 +189,7 @@ impl Report {
 
     /// Reports a key that its map already has, at `first`.
     pub fn repeated(&mut self, place: Place, key: &str, first: Place) {
-        // Finding a line number takes a pass over the file, which the dropped ones are not worth.
-        let first = (self.problems.len() < MAX_KEPT).then(|| self.show_place(first));
+        let first = (!self.is_full()).then(|| self.show_place(first));
         let advice = self.error(place, format!("the key {} is written twice", quote(key)));
         if let Some(first) = first {
             advice.help(format!("it is also at {first}"));
@@ -205,6 +207,11 @@ impl Report {
         }
         self.problems.push(Problem { severity, subject, message, help: None });
         Advice(self.problems.last_mut())
+    }
+
+    /// Whether further errors are only counted, and so not worth a search for a place or a name.
+    pub fn is_full(&self) -> bool {
+        self.counts.get(&Severity::Error).is_some_and(|count| *count >= MAX_KEPT)
     }
 
     pub fn has_errors(&self) -> bool {
@@ -264,6 +271,10 @@ impl Report {
             chars: content.chars().collect(),
         };
         mask_credentials(&mut line.chars);
+        if continues_credential(head(text, start).lines().next_back().unwrap_or_default(), content)
+        {
+            line.chars.iter_mut().filter(|c| **c != ' ').for_each(|c| *c = '*');
+        }
         for secret in self.secrets.iter().filter(|secret| secret.file == place.file) {
             if secret.start < line.place.end && secret.end > start {
                 let columns = line.columns(text, *secret);

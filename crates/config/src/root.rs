@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::Env;
 
-pub(crate) const PROJECT_FILES: [&str; 2] = ["volery.yaml", ".cuekit.yaml"];
-pub(crate) const CONFIG_FOLDERS: [&str; 3] = [".volery", ".openheron", ".cuekit"];
+pub const PROJECT_FILES: [&str; 2] = ["volery.yaml", ".cuekit.yaml"];
+pub const CONFIG_FOLDERS: [&str; 3] = [".volery", ".openheron", ".cuekit"];
 
 /// The working directory if it has a config folder; else the nearest folder upwards with a project
 /// file or `.volery/`; else the Git root; else the working directory.

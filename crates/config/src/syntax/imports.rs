@@ -164,11 +164,10 @@ impl<'a> Importer<'a> {
         match self.read(&path, is_data, depth) {
             Ok(node) => Some(self.done.entry(path).or_insert(node).clone()),
             Err(error) => {
+                let is_slip = matches!(error, ReadError::Missing) && !self.report.is_full();
                 let advice =
                     self.report.error(place, format!("cannot import {}: {error}", quote(written)));
-                if let Some(neighbour) =
-                    similar_file(&path).filter(|_| matches!(error, ReadError::Missing))
-                {
+                if let Some(neighbour) = is_slip.then(|| similar_file(&path)).flatten() {
                     advice.help(format!("did you mean {}?", quote(&neighbour)));
                 }
                 None

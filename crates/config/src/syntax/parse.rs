@@ -6,6 +6,7 @@ use std::rc::Rc;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 use indexmap::map::Entry as Slot;
 use serde::de::IgnoredAny;
+use volery_spec::text::head;
 
 use super::markers;
 use super::tree::{Entry, Excess, Kind, MAX_NESTING, MAX_VALUES, Map, Node, Scalar, Style};
@@ -99,9 +100,13 @@ impl<'a> Builder<'a> {
 
     fn invalid(&mut self, error: &ScanError, byte: Option<usize>) -> Stopped {
         let place = self.point(byte.unwrap_or(0));
-        self.conceal_value_below_credential(place);
         let advice = self.report.error(place, format!("invalid YAML: {}", error.info()));
+        // The parser may notice only a line later.
+        let mut last_lines = head(self.source, place.end).rsplit('\n').take(2);
         match error.kind() {
+            _ if last_lines.any(|line| line.contains('\u{a0}')) => {
+                advice.help("this line or the one above has a no-break space; use ordinary spaces");
+            }
             ErrorKind::UnexpectedCharacter { character: '@' } => {
                 advice.help("only `@import(PATH)` and `@file:PATH` may stand without quotes");
             }
@@ -112,18 +117,6 @@ impl<'a> Builder<'a> {
             _ => {}
         }
         Stopped
-    }
-
-    /// With no tree to go by, a line below `api_key:` is taken for the key.
-    fn conceal_value_below_credential(&mut self, place: Place) {
-        let before = volery_spec::text::head(self.source, place.start);
-        let Some((above, start)) = before.rsplit_once('\n') else { return };
-        let key = above.lines().last().unwrap_or_default().trim_end_matches([' ', '|', '>', '-']);
-        if key.ends_with(':') && crate::redact::is_credential_name(key) {
-            let rest = self.source.split_at(before.len()).1.lines().next().unwrap_or_default();
-            self.report
-                .conceal(self.file.at(before.len() - start.len()..before.len() + rest.len()));
-        }
     }
 
     fn refuse(&mut self, place: Place, excess: Excess) -> Stopped {
@@ -172,6 +165,10 @@ impl<'a> Builder<'a> {
 
     fn scalar(&mut self, value: &str, style: ScalarStyle, place: Place) -> Result<Scalar, Stopped> {
         let style = match style {
+            // The parser spells a value that was left out as `~`, which means more to a merge.
+            ScalarStyle::Plain { implicit: true, .. } => {
+                return Ok(Scalar { text: "".into(), style: Style::Plain });
+            }
             ScalarStyle::Plain { .. } => Style::Plain,
             ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. } => Style::Quoted,
             _ => Style::Text,

@@ -1,0 +1,19 @@
+//! Loads real files from temporary folders, through the public API only.
+
+// Clippy's exemption for tests does not reach their helper functions.
+#![allow(clippy::unwrap_used)]
+
+mod checks;
+mod defaults;
+mod diagnostics;
+mod discovery;
+mod imports;
+mod placeholders;
+mod profiles;
+mod project;
+mod published;
+mod render;
+mod schema;
+mod secrets;
+mod syntax;
+mod unbuilt;

@@ -1,0 +1,73 @@
+//! Other tools' published examples and real files, read where they lie.
+
+use volery_testkit::shared;
+
+use crate::project::Project;
+use crate::unbuilt::unbuilt;
+
+/// The page is plain text. An example follows a line that reads `yaml`, and ends where prose begins.
+fn examples(page: &str) -> Vec<String> {
+    let is_yaml = |line: &&str| {
+        line.is_empty()
+            || line.starts_with(' ')
+            || line
+                .split_once(':')
+                .is_some_and(|(key, _)| key.chars().all(|c| c.is_ascii_lowercase()))
+    };
+    let blocks = page.split("\nyaml\n").skip(1);
+    blocks.map(|block| block.lines().take_while(is_yaml).collect::<Vec<_>>().join("\n")).collect()
+}
+
+/// What the examples refer to without showing it.
+const CONTEXT: &str = "\
+agents: {pm: , worker: {count: 2}}
+backend:
+  runner:
+    model: pm-main
+    models:
+      providers: {other: {type: openai-compatible, base_url_env: URL}}
+      presets:
+        pm-main: &preset {provider: other, model: m}
+        worker-main: *preset
+        backup-main: *preset
+";
+
+#[test]
+fn every_example_of_suzumios_reference_loads() {
+    let Some(page) = shared("spec/suzumio-project-yaml.txt") else { return };
+    let examples = examples(&std::fs::read_to_string(page).unwrap());
+    assert_eq!(examples.len(), 13);
+    let specs = examples.iter().map(|example| {
+        let project = Project::new("extends: [@import(context.yaml), @import(example.yaml)]")
+            .file("context.yaml", CONTEXT)
+            .file("example.yaml", example)
+            .file("agents/pm.yaml", "role: imported");
+        let texts = ["prompts/pm.md", "prompts/worker.md", "tasks/main.md", "tasks/theorem.md"];
+        let project = texts.iter().fold(project, |project, name| project.file(name, name));
+        project.file("profiles/base.yaml", "").file("profiles/ai.yaml", "name: ai").spec()
+    });
+    let specs: Vec<_> = specs.collect();
+    assert_eq!(specs[2].member("worker-2").unwrap().display_name(), "Ren");
+    assert_eq!(specs[4].platforms[0].inbound.reaction_ack.emoji_type, "Typing");
+    assert_eq!(specs[5].scheduler.failed_agent_monitor.rules[0].initial_delay_ms, 300_000);
+    assert_eq!(specs[7].backend.docker.proxy.no_proxy, Some("${NO_PROXY}".into()));
+    assert_eq!(specs[8].backend.runner.models.presets["worker-main"].top_p, Some(1.0));
+    assert_eq!(specs[11].agents["pm"].role, "imported");
+    assert_eq!(specs[12].name, "theorem-project");
+
+    let minimal = Project::new(&examples[0]).loaded();
+    assert_eq!(minimal.spec.agents["pm"].model, "main");
+    assert!(minimal.unbuilt.is_empty() && minimal.notices.is_empty());
+}
+
+#[test]
+fn cuekits_own_files_load_with_their_keys_named() {
+    for name in [".cuekit.yaml", ".cuekit.example.yaml"] {
+        let Some(file) = shared(&format!("corpus/cuekit/{name}")) else { return };
+        let loaded = Project::empty().load_from(file.to_str(), "").unwrap();
+        assert!(loaded.spec.name.starts_with("cuekit-"));
+        for key in ["`project.name`", "`tui`", "`submit`", "`teams`", "`adapters`"] {
+            assert!(unbuilt(&loaded).iter().any(|line| line.ends_with(key)), "{name} {key}");
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Secrets stay references, resolve at use, and appear in no message.
+
+use volery_config::render;
+use volery_config::secrets::{expand, files, reveal};
+
+use crate::project::Project;
+
+fn key_of(project: &Project) -> Result<String, String> {
+    reveal(&project.provider().api_key.unwrap(), &project.env()).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn assert_not_stored(project: &Project) {
+    let spec = project.spec();
+    let stored = render(&spec) + &serde_json::to_string(&spec).unwrap();
+    assert!(!stored.contains("s3cr3t"), "{stored}");
+}
+
+#[test]
+fn every_way_to_give_a_key_stays_a_reference() {
+    for (written, file) in [
+        ("${KEY}", None),
+        ("s3cr3t", Some("volery.yaml")),
+        ("${UNSET:-s3cr3t}", Some("volery.yaml")),
+        ("@file:keys/a.txt", Some("keys/a.txt")),
+        ("'@file:${DIR}/a.txt'", Some("keys/a.txt")),
+        ("@import(keys/a.txt)", Some("keys/a.txt")),
+        ("@import(keys/b.yaml)", Some("keys/b.yaml")),
+        ("@import(keys/c.yaml)", Some("keys/a.txt")),
+    ] {
+        let project = Project::with_provider(&format!("apiKey: {written}"))
+            .var("KEY", " s3cr3t\n")
+            .var("DIR", "keys")
+            .file("keys/a.txt", "s3cr3t\r\n")
+            .file("keys/b.yaml", "s3cr3t")
+            .file("keys/c.yaml", "@file:a.txt");
+        assert_not_stored(&project);
+        assert_eq!(key_of(&project).as_deref(), Ok("s3cr3t"), "{written}");
+        assert_eq!(files(&project.spec()), Vec::from_iter(file.map(|name| project.path(name))));
+    }
+}
+
+#[test]
+fn a_literal_key_is_read_again_from_its_place() {
+    let providers = |key: &str| {
+        format!("a/b#~: {{<<: &shared {{apiKey: {key}}}, type: openai}}\ngw: {{<<: *shared}}")
+    };
+    let project =
+        Project::with_models("backend: {runner: {models: {providers: @import(p#1.yaml)}}}")
+            .file("p#1.yaml", providers("first"));
+    let key = project.provider().api_key.unwrap();
+    let project = project.file("p#1.yaml", format!("# rotated\n{}", providers("second")));
+    assert_eq!(reveal(&key, &project.env()).unwrap(), "second");
+
+    let project = project.file("p#1.yaml", providers(&format!("'{key}'")));
+    let error = reveal(&key, &project.env()).unwrap_err().to_string();
+    assert!(error.ends_with("p#1.yaml no longer holds a secret at /a~1b~2~0/<</apiKey"), "{error}");
+}
+
+#[test]
+fn a_missing_secret_loads_and_is_named_at_use() {
+    let unset = "the environment variable KEY is not set, or is empty";
+    let project = Project::with_provider("api_key: ${KEY}");
+    assert_eq!(key_of(&project).unwrap_err(), unset);
+    assert_eq!(key_of(&project.var("KEY", " ")).unwrap_err(), unset);
+
+    let project = Project::with_provider("api_key: @file:key");
+    let file = project.path("key").display().to_string();
+    let missing = format!("cannot read a secret from {file}: there is no such file");
+    assert_eq!(key_of(&project).unwrap_err(), missing);
+    let empty = format!("{file} is empty, but should hold a secret");
+    assert_eq!(key_of(&project.file("key", "\n")).unwrap_err(), empty);
+}
+
+#[test]
+fn headers_expand_at_use_with_the_parts_to_mask() {
+    let project = Project::with_provider(
+        "headers:
+  Authorization: Bearer ${TOKEN}
+  X-Api-Key: Basic s3cr3t
+  X-Title: $${My} ${UNSET:-app}
+  X-Optional: ${UNSET}
+  X-Broken: a ${UNSET}",
+    )
+    .var("TOKEN", "s3cr3t");
+    assert_not_stored(&project);
+    let headers = project.provider().headers;
+    let expanded = |name: &str| {
+        let expanded = expand(&headers[name], &project.env()).map_err(|error| error.to_string())?;
+        Ok::<_, String>(expanded.map(|e| format!("{} {:?}", e.value, e.secrets)))
+    };
+    assert_eq!(headers["Authorization"].as_str(), "Bearer ${TOKEN}");
+    assert_eq!(expanded("Authorization").unwrap().unwrap(), r#"Bearer s3cr3t ["s3cr3t"]"#);
+    assert_eq!(
+        expanded("X-Api-Key").unwrap().unwrap(),
+        r#"Basic s3cr3t ["Basic s3cr3t", "s3cr3t"]"#
+    );
+    assert_eq!(expanded("X-Title").unwrap().unwrap(), "${My} app []");
+    assert_eq!(expanded("X-Optional"), Ok(None));
+    assert!(expanded("X-Broken").unwrap_err().contains("UNSET"));
+}
+
+#[test]
+fn other_holders_of_secrets_store_none() {
+    let project = Project::with_models(
+        "agents: {pm: {env: {A: ${TOKEN}, GH_TOKEN: ${UNSET:-s3cr3t}}}}
+backend: {docker: {proxy: {https: 'http://me:s3cr3t@proxy:3128', http: ${TOKEN}}}}
+platforms: [{id: f, kind: feishu, appSecret: s3cr3t}]",
+    )
+    .var("TOKEN", "s3cr3t");
+    assert_not_stored(&project);
+    let secret = project.spec().platforms[0].app_secret.clone().unwrap();
+    assert_eq!(reveal(&secret, &project.env()).unwrap(), "s3cr3t");
+}
+
+#[test]
+fn no_diagnostic_shows_a_secret() {
+    for fields in [
+        "{api_key: s3cr3t, timeout_ms: soon}",
+        "{timeout_ms: soon, apiKey: 'a,b: s3cr3t'}",
+        "{api_kye: s3cr3t}",
+        "{api_key s3cr3t}",
+        "{api_key:s3cr3t}",
+        "api_key: \"s3cr3t",
+        "api_key:\n  @s3cr3t",
+        "api_key:\n  - s3cr3t",
+        "api_key: s3cr3t\napi_key: s3cr3t",
+        "api_key_env: sk-s3cr3t",
+        "api_key_env: ${KEY}",
+        "{api_key: ${UNSET:-s3cr3t}, type: nope}",
+        "{options: {a: &k s3cr3t}, api_key: *k, type: nope}",
+        "headers: 'Authorization: Bearer s3cr3t'",
+        "base_url: https://me:s3cr3t@host",
+        "base_url: ${KEY}",
+        "timeout_ms: ${KEY}",
+        "type: ${KEY}",
+        "timeout_ms: @import(key.txt)",
+    ] {
+        let project =
+            Project::with_provider(fields).var("KEY", "sk-s3cr3t").file("key.txt", "s3cr3t");
+        let errors = project.diagnostics();
+        let shown = format!("{errors}{}", serde_json::to_string(&errors).unwrap());
+        assert!(!shown.contains("s3cr3t"), "{shown}");
+    }
+}
+
+#[test]
+fn an_agent_is_not_given_a_providers_key() {
+    let project = Project::with_models(
+        "backend: {runner: {models: {providers: {gw: {api_key_env: A, headers: {x-api-key: ${B}}}}}}}
+agents:
+  pm:
+    env:
+      ONE: ${A}
+      TWO: x${env:B}
+      FOUR: @file:key
+      A: ${OWN}",
+    )
+    .file("models.yaml", "backend: {runner: {model: openai/m, models: {providers: {gw: {type: openai, api_key: @file:key}}}}}");
+    assert_eq!(
+        project.errors(),
+        [
+            "5 `ONE` passes on `A`, which holds a provider's key",
+            "6 `TWO` passes on `B`, which holds a provider's key",
+            "7 `FOUR` passes on a file, which holds a provider's key",
+        ]
+    );
+}

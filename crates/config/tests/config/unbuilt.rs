@@ -1,0 +1,92 @@
+//! Valid settings whose features are not built load, and are named.
+
+use crate::project::{Project, brief};
+
+pub fn unbuilt(loaded: &volery_config::Loaded) -> Vec<String> {
+    let suffix = " is not supported by this version of Volery";
+    brief(&loaded.unbuilt).iter().map(|line| line.strip_suffix(suffix).unwrap().into()).collect()
+}
+
+#[test]
+fn each_is_named_where_it_stands() {
+    let project = Project::with_models(
+        "agents:
+  a: {workspace: worktree, summarizeAt: 80%, tools: [plan.*, grep], model: deepseek/flash}
+  b: {agent_kind: codex, model: anything}
+  c: {model: list}
+  d: {model: claude}
+backend:
+  kind: docker-chat
+  docker: {network: host, proxy: {inheritEnv: false}}
+  runner:
+    models:
+      providers: {vendor: {type: anthropic}}
+      presets: {list: {model-list: [main]}, claude: {provider: vendor, model: m}}
+tools: {toolpacks: [core, {path: pack}]}
+platforms: [{id: f, kind: feishu}]
+observability: {http: {port: 1}}
+limits: {usd: 5}
+permissions: {allow: [x]}
+hooks: {on_task_start: {command: 'echo ${UNSET} x'}}",
+    );
+    assert_eq!(
+        unbuilt(&project.loaded()),
+        [
+            "2 `workspace: worktree`",
+            "2 `summarize_at`",
+            "2 the tool `plan.*`",
+            "2 the tool `grep`",
+            "2 the `<vendor>/<model>` name `deepseek/flash`",
+            "3 `agent_kind`",
+            "7 `backend.kind: docker-chat`",
+            "8 `backend.docker.network`",
+            "8 `backend.docker.proxy`",
+            "11 `type: anthropic`",
+            "12 `model_list`",
+            "13 a local toolpack in `tools.toolpacks`",
+            "14 an enabled entry of `platforms`",
+            "15 `observability.http.port`",
+            "16 `limits.usd`",
+            "17 `allow`",
+            "18 `hooks`",
+        ]
+    );
+}
+
+#[test]
+fn what_asks_for_no_feature_passes() {
+    let project = Project::with_models(
+        "project: {id: shop}
+agents: {pm: {tools: ['*']}}
+backend: {runner: {models: {providers: {unused: {type: google}}}}}
+platforms: [{id: f, kind: feishu, enabled: false}]
+observability: {http: {port: 39400}}
+limits: {usd: 0, tokens: 0, window: 0}
+permissions: {deny: [kb_index]}",
+    );
+    assert_eq!(unbuilt(&project.loaded()), [""; 0]);
+}
+
+#[test]
+fn the_rest_of_the_config_folder_is_named() {
+    let project = Project::new("task: @import(.volery/prompts/task.md)")
+        .file(".volery/prompts/task.md", "")
+        .file(".volery/agents/main.md", "")
+        .file(".volery/skills/.gitkeep", "")
+        .file(".volery/policy/limits.yaml", "")
+        .file(".volery/policies/permissions.yaml", "")
+        .file(".volery/state/db", "")
+        .file(".cuekit/tasks/1", "");
+    let loaded = project.loaded();
+    assert_eq!(
+        unbuilt(&loaded),
+        [
+            ".volery/agents `agents/` in the config folder",
+            ".volery/policy/limits.yaml `policy/limits.yaml`"
+        ]
+    );
+    assert_eq!(
+        brief(&loaded.notices),
+        [".volery/policies `policies` in the config folder is not read -> `policy`"]
+    );
+}
