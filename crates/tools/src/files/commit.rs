@@ -23,11 +23,11 @@ pub(super) enum Change {
 }
 
 /// Takes real paths, already judged writable.
-pub(super) fn commit(changes: &BTreeMap<PathBuf, Change>) -> Result<(), String> {
-    let mut made_folders = Vec::new();
-    let outcome = stage_and_apply(changes, &mut made_folders);
+pub(super) fn commit(changes: &BTreeMap<PathBuf, Change>, create_dirs: bool) -> Result<(), String> {
+    let mut folders = Folders { may_make: create_dirs, made: Vec::new() };
+    let outcome = stage_and_apply(changes, &mut folders);
     if outcome.is_err() {
-        for (parent, name) in made_folders.iter().rev() {
+        for (parent, name) in folders.made.iter().rev() {
             let _ = unlinkat(parent, *name, AtFlags::REMOVEDIR);
         }
     }
@@ -36,14 +36,14 @@ pub(super) fn commit(changes: &BTreeMap<PathBuf, Change>) -> Result<(), String> 
 
 fn stage_and_apply<'a>(
     changes: &'a BTreeMap<PathBuf, Change>,
-    made_folders: &mut Vec<(OwnedFd, &'a OsStr)>,
+    folders: &mut Folders<'a>,
 ) -> Result<(), String> {
     let unchanged =
         |path: &Path, error| format!("Nothing was changed. {}: {}", path.display(), reason(error));
     let mut steps = Vec::new();
     for (index, (path, change)) in changes.iter().enumerate() {
         let may_be_undone = index + 1 < changes.len();
-        let step = Step::stage(path, change, may_be_undone, made_folders);
+        let step = Step::stage(path, change, may_be_undone, folders);
         steps.push(step.map_err(|error| unchanged(path, error))?);
     }
     for (index, step) in steps.iter().enumerate() {
@@ -76,10 +76,10 @@ impl<'a> Step<'a> {
         path: &'a Path,
         change: &Change,
         may_be_undone: bool,
-        made_folders: &mut Vec<(OwnedFd, &'a OsStr)>,
+        folders: &mut Folders<'a>,
     ) -> io::Result<Self> {
         let (folder, name) = split(path)?;
-        let folder = open_or_make(folder, made_folders)?;
+        let folder = folders.open(folder)?;
         let mut step = Self { path, folder, name, new: None, old: None };
         let Change::Write(text) = change else {
             step.old = Some(spare_name());
@@ -128,16 +128,24 @@ fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
     path.parent().zip(path.file_name()).ok_or_else(|| io::ErrorKind::IsADirectory.into())
 }
 
-fn open_or_make<'a>(folder: &'a Path, made: &mut Vec<(OwnedFd, &'a OsStr)>) -> io::Result<OwnedFd> {
-    match open_folder_exact(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let (parent, name) = split(folder)?;
-            let parent = open_or_make(parent, made)?;
-            mkdirat(&parent, name, Mode::from_raw_mode(0o777))?;
-            made.push((parent, name));
-            open_folder_exact(folder)
+struct Folders<'a> {
+    may_make: bool,
+    /// Each by its parent and name, outermost first.
+    made: Vec<(OwnedFd, &'a OsStr)>,
+}
+
+impl<'a> Folders<'a> {
+    fn open(&mut self, folder: &'a Path) -> io::Result<OwnedFd> {
+        match open_folder_exact(folder) {
+            Err(error) if self.may_make && error.kind() == io::ErrorKind::NotFound => {
+                let (parent, name) = split(folder)?;
+                let parent = self.open(parent)?;
+                mkdirat(&parent, name, Mode::from_raw_mode(0o777))?;
+                self.made.push((parent, name));
+                open_folder_exact(folder)
+            }
+            opened => opened,
         }
-        opened => opened,
     }
 }
 

@@ -50,7 +50,8 @@ impl Patch {
                 }
             }
         }
-        commit(&changes)?;
+        let makes_folders = |it| matches!(it, &Operation::Add { create_dirs: true, .. });
+        commit(&changes, self.operations.iter().any(makes_folders))?;
         Ok(report.join("\n"))
     }
 }

@@ -1,0 +1,40 @@
+//! Calls the tools as a model does: JSON in, text out.
+
+#![allow(clippy::unwrap_used, clippy::print_stdout)]
+
+mod account;
+mod arguments;
+mod office;
+mod patch;
+mod read;
+mod sandboxed;
+mod server;
+mod shell;
+mod web;
+
+use libtest_mimic::{Arguments, Trial};
+
+macro_rules! tests {
+    ($($test:ident),* $(,)?) => {
+        pub fn tests() -> Vec<libtest_mimic::Trial> {
+            let module = module_path!().trim_start_matches("tools::");
+            vec![$($crate::trial(format!("{module}::{}", stringify!($test)), $test)),*]
+        }
+    };
+}
+use tests;
+
+fn trial(name: String, test: impl FnOnce() + Send + 'static) -> Trial {
+    // A skip is reported under the thread's name.
+    let thread = std::thread::Builder::new().name(name.clone());
+    Trial::test(name, move || thread.spawn(test)?.join().map_err(|_| "see the panic above".into()))
+}
+
+fn main() {
+    volery_tools::run_helper_if_asked();
+    account::host_if_asked();
+    let modules =
+        [sandboxed::tests, arguments::tests, read::tests, patch::tests, shell::tests, web::tests];
+    let trials = modules.into_iter().flat_map(|tests| tests()).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -1,0 +1,104 @@
+//! A scratch project, and the desk of its agent `ada`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use volery_sandbox::Sandbox;
+use volery_spec::{Mount, Network, Tool};
+use volery_tools::{Desk, Invocation, Output, Secrets};
+
+/// A dummy that every desk masks.
+pub const SECRET: &str = "sk-dummy-0123456789-ABCDEFGHIJ";
+
+pub struct Office {
+    pub root: PathBuf,
+    pub desk: Desk,
+    _folder: TempDir,
+}
+
+impl Office {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let office = Self { desk: desk(&root, Sandbox::unconfined()), root, _folder: folder };
+        office.put("state/journal", "private");
+        office.put("state/agents/bob/workspace/notes", "private");
+        office.put("state/artifacts/bob/result", "shared");
+        office.put("reference/manual", "manual");
+        office.put("outside", "private");
+        office
+    }
+
+    /// Writes a file below the scratch folder.
+    pub fn put(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Writes a file in the workspace.
+    pub fn give(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        self.put(self.desk.workspace.join(name), content)
+    }
+
+    pub fn link(&self, name: &str, target: impl AsRef<Path>) {
+        fs::create_dir_all(&self.desk.workspace).unwrap();
+        std::os::unix::fs::symlink(target, self.desk.workspace.join(name)).unwrap();
+    }
+
+    pub fn content(&self, name: &str) -> String {
+        fs::read_to_string(self.desk.workspace.join(name)).unwrap()
+    }
+
+    pub fn call(&self, tool: Tool, arguments: Value) -> Output {
+        call(&self.desk, tool, &arguments)
+    }
+
+    #[track_caller]
+    pub fn ok(&self, tool: Tool, arguments: Value) -> String {
+        let output = self.call(tool, arguments);
+        assert!(!output.failed, "{}", output.text);
+        output.text
+    }
+
+    #[track_caller]
+    pub fn fails(&self, tool: Tool, arguments: Value, expected: &str) {
+        let Output { text, failed } = self.call(tool, arguments.clone());
+        assert!(failed && text.contains(expected), "{arguments} gave: {text}");
+    }
+}
+
+pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
+    let reference = Mount {
+        source: root.join("reference"),
+        target: "/mnt/reference".into(),
+        readonly: true,
+        description: None,
+    };
+    Desk {
+        workspace: root.join("state/agents/ada/workspace"),
+        home: root.join("state/agents/ada/home"),
+        artifacts: root.join("state/artifacts"),
+        own_artifacts: root.join("state/artifacts/ada"),
+        mounts: vec![reference],
+        hidden: vec![root.join("state"), root.join("reference/provider.key")],
+        protected: Vec::new(),
+        env: Vec::new(),
+        network: Network::Off,
+        allow_hosts: Vec::new(),
+        secrets: Arc::new(Secrets::new([SECRET.into()])),
+        sandbox,
+    }
+}
+
+pub fn call(desk: &Desk, tool: Tool, arguments: &Value) -> Output {
+    let Invocation::Action(action) = Invocation::parse(tool, arguments).unwrap() else {
+        panic!("{tool} is not an action");
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(runtime.spawn(action.run(Arc::new(desk.clone())))).unwrap()
+}

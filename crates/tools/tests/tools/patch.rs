@@ -1,0 +1,186 @@
+//! `file.write` and `file.patch`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use volery_spec::Tool::{FilePatch, FileWrite};
+
+use crate::account::succeed;
+use crate::office::Office;
+
+crate::tests! {
+    a_write_keeps_the_mode_and_goes_through_a_link,
+    folders_are_made_only_when_asked,
+    operations_apply_in_order,
+    a_bad_operation_leaves_everything_as_it_was,
+    a_failure_on_disk_is_rolled_back,
+    text_outside_the_match_keeps_its_bytes,
+    a_file_in_another_encoding_is_left_alone,
+    configuration_and_git_are_protected,
+    edits_from_two_agents_do_not_lose_each_other,
+}
+
+fn update(path: &str, search: &str, replace: &str) -> Value {
+    json!({"op": "update", "path": path, "search": search, "replace": replace})
+}
+
+fn add(path: &str) -> Value {
+    json!({"op": "add", "path": path, "content": "new", "createDirs": true})
+}
+
+fn delete(path: &str) -> Value {
+    json!({"op": "delete", "path": path})
+}
+
+fn patch<const N: usize>(operations: [Value; N]) -> Value {
+    json!({"operations": operations.to_vec()})
+}
+
+/// Every name in the workspace, and every line of its files.
+fn snapshot(office: &Office) -> String {
+    let script = "find . | sort; grep -r '' . | sort";
+    succeed(Command::new("sh").args(["-c", script]).current_dir(&office.desk.workspace))
+}
+
+fn a_write_keeps_the_mode_and_goes_through_a_link() {
+    let office = Office::new();
+    let script = office.give("script", "old");
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o751)).unwrap();
+    office.link("link", "script");
+    let text = office.ok(FileWrite, json!({"path": "link", "content": "é\n"}));
+    assert_eq!(text, "Wrote link (3 bytes)");
+    assert_eq!(script.metadata().unwrap().permissions().mode() & 0o7777, 0o751);
+    office.ok(FilePatch, patch([delete("link")]));
+    assert_eq!(snapshot(&office), ".\n./script\n./script:é\n");
+}
+
+fn folders_are_made_only_when_asked() {
+    let office = Office::new();
+    office.fails(FileWrite, json!({"path": "a/b/c", "content": ""}), "set `createDirs`");
+    office.ok(FileWrite, json!({"path": "a/b/c", "content": "", "createDirs": true}));
+    office.fails(FileWrite, json!({"path": "a/b", "content": ""}), "is a folder");
+    assert_eq!(snapshot(&office), ".\n./a\n./a/b\n./a/b/c\n");
+}
+
+fn operations_apply_in_order() {
+    let office = Office::new();
+    office.give("old", "x");
+    office.give("many", "a a a");
+    let mut all = update("many", "a", "aa");
+    all["replaceAll"] = true.into();
+    let text = office.ok(
+        FilePatch,
+        patch([
+            add("dir/file"),
+            update("/workspace/dir/file", "ew", "$0 $& $$"),
+            all,
+            delete("old"),
+            add("brief"),
+            delete("brief"),
+        ]),
+    );
+    assert!(text.contains("Updated many (3 replaced)\nDeleted old"), "{text}");
+    let expected = ".\n./dir\n./dir/file\n./many\n./dir/file:n$0 $& $$\n./many:aa aa aa\n";
+    assert_eq!(snapshot(&office), expected);
+}
+
+fn a_bad_operation_leaves_everything_as_it_was() {
+    let office = Office::new();
+    office.give("file", "one\n  two\naaa\n");
+    office.give("other", "x");
+    let before = snapshot(&office);
+    for (last, expected) in [
+        (update("file", "\ttwo", ""), "not found. It must match exactly"),
+        (update("file", "two\nthree", ""), "`two` is on line 2"),
+        (update("file", "a", ""), "occurs 3 times"),
+        (update("file", "aa", ""), "occurs 2 times"),
+        (update("other", "x", ""), "an earlier operation deletes it"),
+        (delete("none"), "Nothing was changed. operations[3], none: no such file"),
+        (add("/mnt/reference/new"), "outside what you may write"),
+    ] {
+        let operations = patch([update("file", "one", "1"), add("a/b"), delete("other"), last]);
+        office.fails(FilePatch, operations, expected);
+        assert_eq!(snapshot(&office), before);
+    }
+}
+
+fn a_failure_on_disk_is_rolled_back() {
+    let office = Office::new();
+    office.give("a", "old");
+    office.give("b", "old");
+    let before = snapshot(&office);
+    // `z` cannot be both a file and a folder, which shows only after the others have changed.
+    let operations = [update("a", "old", "new"), delete("b"), add("c/d"), add("z"), add("z/inner")];
+    office.fails(FilePatch, patch(operations), "Nothing was changed");
+    assert_eq!(snapshot(&office), before);
+}
+
+fn text_outside_the_match_keeps_its_bytes() {
+    let office = Office::new();
+    for (before, search, replace, after) in [
+        ("\u{FEFF}a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", "\u{FEFF}x\r\ny\r\nz\r\nc\r\n"),
+        ("a\r\nb\r\nc", "\nb\n", "\n", "a\r\nc"),
+        ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
+        ("a\r\nb\r\n", "a\r\nb", "c\r\nd", "c\r\nd\r\n"),
+        ("a\r\nb\nc\r\n", "b", "x\ny", "a\r\nx\ny\nc\r\n"),
+        ("漢\r\n字\r\r\n🦀", "🦀", "é", "漢\r\n字\r\r\né"),
+        ("a", "a", "a\nb", "a\nb"),
+    ] {
+        office.give("file", before);
+        office.ok(FilePatch, patch([update("file", search, replace)]));
+        assert_eq!(office.content("file"), after);
+    }
+}
+
+fn a_file_in_another_encoding_is_left_alone() {
+    let office = Office::new();
+    for content in [&b"caf\xE9"[..], b"c\0a\0f\0"] {
+        let file = office.give("file", content);
+        office.fails(FilePatch, patch([update("file", "c", "ç")]), "is not UTF-8 text");
+        assert_eq!(fs::read(file).unwrap(), content);
+    }
+}
+
+fn configuration_and_git_are_protected() {
+    let mut office = Office::new();
+    office.give("volery.yaml", "config");
+    office.give(".git/config", "config");
+    office.give("target.yaml", "config");
+    office.link("linked.yaml", "target.yaml");
+    office.link("door", ".git");
+    office.link("later", ".volery");
+    let protected = ["volery.yaml", "linked.yaml", ".volery"];
+    office.desk.protected = protected.map(|name| office.desk.workspace.join(name)).into();
+    let before = snapshot(&office);
+    for operation in [
+        add("volery.yaml"),
+        update("target.yaml", "config", ""),
+        delete("linked.yaml"),
+        add(".volery/agents/new.md"),
+        add("later/agents/new.md"),
+        add("door/config"),
+        add(".git/hooks/pre-commit"),
+        add("inner/.git/config"),
+    ] {
+        office.fails(FilePatch, patch([operation]), "is protected");
+    }
+    assert_eq!(snapshot(&office), before);
+    office.ok(FilePatch, patch([add(".gitignore"), add("volery.yaml.md")]));
+}
+
+fn edits_from_two_agents_do_not_lose_each_other() {
+    let office = Office::new();
+    office.give("file", "end");
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                for _ in 0..50 {
+                    office.ok(FilePatch, patch([update("file", "end", "+end")]));
+                }
+            });
+        }
+    });
+    assert_eq!(office.content("file"), "+".repeat(200) + "end");
+}

@@ -1,0 +1,189 @@
+//! `file.read`, and the roots that all file tools keep to.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+use volery_spec::Tool::{FilePatch, FileRead, FileWrite};
+
+use crate::account::succeed;
+use crate::office::{Office, SECRET};
+
+crate::tests! {
+    lines_are_numbered_and_paged,
+    a_folder_lists_its_names,
+    other_encodings_and_line_ends_read_like_plain_text,
+    what_is_not_text_is_refused_at_once,
+    pitfall_24_a_huge_line_is_cut_between_characters,
+    no_cut_shows_part_of_a_secret,
+    aliases_real_paths_and_inner_links_all_work,
+    a_real_path_wins_over_an_alias,
+    no_path_leads_out_of_the_roots,
+    swapping_a_link_in_mid_call_leads_nowhere,
+}
+
+fn lines_are_numbered_and_paged() {
+    let office = Office::new();
+    office.give("file", "one\ntwo\n\nfour");
+    office.give("empty", "");
+    for (arguments, expected) in [
+        (json!({"path": "file"}), "1: one\n2: two\n3: \n4: four\n"),
+        (json!({"path": "file", "offset": 3, "limit": 2}), "3: \n4: four\n"),
+        (json!({"path": "file", "limit": 1}), "1: one\n[more follows: continue with offset 2]"),
+        (json!({"path": "file", "maxBytes": 9}), "1: one\n[more follows: continue with offset 2]"),
+        (json!({"path": "empty"}), "[empty file]"),
+    ] {
+        assert_eq!(office.ok(FileRead, arguments), expected);
+    }
+    office.fails(FileRead, json!({"path": "file", "offset": 5}), "past the last line, 4");
+    office.fails(FileRead, json!({"path": "none"}), "none: no such file");
+}
+
+fn a_folder_lists_its_names() {
+    let office = Office::new();
+    assert_eq!(office.ok(FileRead, json!({"path": "."})), "[empty folder]");
+    for name in ["c", "a", "b/inner"] {
+        office.give(name, "");
+    }
+    assert_eq!(office.ok(FileRead, json!({"path": "/workspace"})), "a\nb/\nc\n");
+    let page = office.ok(FileRead, json!({"path": ".", "offset": 2, "limit": 1}));
+    assert_eq!(page, "b/\n[more follows: continue with offset 3]");
+}
+
+fn other_encodings_and_line_ends_read_like_plain_text() {
+    let office = Office::new();
+    let utf16: Vec<_> = "\u{FEFF}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for content in ["\u{FEFF}é\r\nb\r\n".as_bytes(), &utf16] {
+        office.give("file", content);
+        assert_eq!(office.ok(FileRead, json!({"path": "file"})), "1: é\n2: b\n");
+    }
+    office.give("file", b"caf\xE9");
+    let text = office.ok(FileRead, json!({"path": "file"}));
+    assert!(text.starts_with("1: caf\u{FFFD}\n[not valid UTF-8"), "{text}");
+}
+
+fn what_is_not_text_is_refused_at_once() {
+    let office = Office::new();
+    fs::File::create(office.give("sparse", "")).unwrap().set_len(1 << 40).unwrap();
+    office.fails(FileRead, json!({"path": "sparse"}), "a binary file of 1099511627776 bytes");
+    succeed(std::process::Command::new("mkfifo").arg(office.desk.workspace.join("fifo")));
+    office.fails(FileRead, json!({"path": "fifo"}), "not a regular file");
+    office.fails(FileWrite, json!({"path": "fifo", "content": ""}), "not a regular file");
+    let update = json!({"op": "update", "path": "fifo", "search": "a", "replace": ""});
+    office.fails(FilePatch, json!({"operations": [update]}), "not a regular file");
+}
+
+fn pitfall_24_a_huge_line_is_cut_between_characters() {
+    let office = Office::new();
+    office.give("file", format!("{}\nnext", "漢🦀".repeat(1_000_000)));
+    let expected = format!("1: {} [line cut]\n2: next\n", "漢🦀".repeat(1000));
+    assert_eq!(office.ok(FileRead, json!({"path": "file"})), expected);
+    for max_bytes in 3..7 {
+        let text = office.ok(FileRead, json!({"path": "file", "maxBytes": max_bytes}));
+        assert!(text.starts_with("1: 漢 [line cut]\n[more"), "{text}");
+    }
+}
+
+fn no_cut_shows_part_of_a_secret() {
+    let mut office = Office::new();
+    let secrets = [SECRET, "first line of a key\nsecond line of a key", "short"].map(String::from);
+    office.desk.secrets = volery_tools::Secrets::new(secrets.clone()).into();
+    office.give("file", format!("{}\n{}{SECRET}", secrets.join("\n"), "x".repeat(1980)));
+    let text = office.ok(FileRead, json!({"path": "file"})).replace('x', "");
+    assert_eq!(text, "1: [secret]\n2: [secret]\n3: [secret]\n4: short\n5: [secret] [line cut]\n");
+}
+
+fn aliases_real_paths_and_inner_links_all_work() {
+    let office = Office::new();
+    let real = office.give("folder/file", "text");
+    office.link("relative", "folder");
+    office.link("absolute", &real);
+    office.link("aliased", "/workspace/folder/file");
+    office.link("manual", office.root.join("reference/manual"));
+    for (path, content) in [
+        (real.to_str().unwrap(), "text"),
+        ("/workspace/folder/../folder/./file", "text"),
+        ("relative/file", "text"),
+        ("absolute", "text"),
+        ("aliased", "text"),
+        ("manual", "manual"),
+        ("/mnt/reference/manual", "manual"),
+        ("/artifacts/bob/result", "shared"),
+    ] {
+        assert_eq!(office.ok(FileRead, json!({"path": path})), format!("1: {content}\n"), "{path}");
+    }
+    office.ok(FileWrite, json!({"path": "/artifacts/ada/out", "content": "mine"}));
+    assert_eq!(fs::read(office.root.join("state/artifacts/ada/out")).unwrap(), b"mine");
+}
+
+/// As for a project that lies in `/workspace/app`.
+fn a_real_path_wins_over_an_alias() {
+    let mut office = Office::new();
+    office.desk.mounts[0].target = office.root.join("state/agents");
+    office.give("file", "text");
+    assert_eq!(office.ok(FileRead, json!({"path": "file"})), "1: text\n");
+}
+
+fn no_path_leads_out_of_the_roots() {
+    let office = Office::new();
+    let key = office.put("reference/provider.key", "private");
+    office.link("out", &office.root);
+    office.link("key", &key);
+    office.link("dangling", office.root.join("new"));
+    office.link("loop", "loop");
+    let unreadable = [
+        "../../../../outside",
+        "../../bob/workspace/notes",
+        "/workspace/../../../journal",
+        "/artifacts/../journal",
+        "missing/../out/outside",
+        "out/outside",
+        "out/state/journal",
+        "out/no-such-file",
+        "dangling",
+        "key",
+        "/mnt/reference/provider.key",
+        key.to_str().unwrap(),
+    ];
+    for path in unreadable {
+        office.fails(FileRead, json!({"path": path}), "outside what you may read");
+    }
+    for path in unreadable.into_iter().chain(["/mnt/reference/manual", "/artifacts/bob/result"]) {
+        let write = json!({"path": path, "content": "", "createDirs": true});
+        office.fails(FileWrite, write, "(/workspace), ");
+    }
+    let delete = json!({"operations": [{"op": "delete", "path": "out/outside"}]});
+    office.fails(FilePatch, delete, "outside what you may write");
+    office.fails(FileRead, json!({"path": "loop"}), "symbolic links");
+    assert_eq!(office.content("out/outside"), "private");
+    assert!(!office.root.join("new").exists());
+}
+
+fn swapping_a_link_in_mid_call_leads_nowhere() {
+    let office = Office::new();
+    let target = office.put("unseen/file", "private");
+    office.give("folder/file", "public");
+    let [door, folder, link] = ["door", "folder", "link"].map(|it| office.desk.workspace.join(it));
+    symlink(office.root.join("unseen"), &link).unwrap();
+    let done = AtomicBool::new(false);
+    let mut texts = Vec::new();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for entry in
+                [&folder, &link].iter().cycle().take_while(|_| !done.load(Ordering::Relaxed))
+            {
+                fs::rename(entry, &door).unwrap();
+                fs::rename(&door, entry).unwrap();
+            }
+        });
+        for _ in 0..1500 {
+            texts.push(office.call(FileRead, json!({"path": "door/file"})).text);
+            office.call(FileWrite, json!({"path": "door/file", "content": "public"}));
+        }
+        done.store(true, Ordering::Relaxed);
+    });
+    assert!(texts.iter().any(|text| text.contains("public")), "the swap never let a call through");
+    assert!(!texts.iter().any(|text| text.contains("private")));
+    assert_eq!(fs::read(target).unwrap(), b"private");
+}
