@@ -23,15 +23,19 @@ impl Content {
         }
     }
 
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Reply(reply) => reply.text,
+        }
+    }
+
     /// How much this adds to a request.
     pub fn bytes(&self) -> u64 {
-        let rest = match self {
-            Self::Text(_) => 0,
-            Self::Reply(reply) => {
-                reply.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum()
-            }
-        };
-        (self.text().len() + rest) as u64
+        match self {
+            Self::Text(text) => text.len() as u64,
+            Self::Reply(reply) => reply.bytes(),
+        }
     }
 }
 
@@ -48,6 +52,15 @@ pub struct Reply {
     /// The output limit ended the reply.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+}
+
+impl Reply {
+    /// The size of its text and calls.
+    pub fn bytes(&self) -> u64 {
+        let calls: usize =
+            self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum();
+        (self.text.len() + calls) as u64
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -86,6 +86,16 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// The tokens that this event books.
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::ModelReplied { usage, .. }
+            | Self::ModelFailed { usage, .. }
+            | Self::ModelAbandoned { usage } => *usage,
+            _ => Usage::default(),
+        }
+    }
+
     /// The activation that this event ends.
     pub fn ends(&self) -> Option<ActivationId> {
         match self {
@@ -141,6 +151,12 @@ pub enum Outcome {
     Interrupted,
     /// The host died while it ran.
     Unknown,
+}
+
+impl Outcome {
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Done(_) | Self::Sent(_) | Self::Waiting | Self::Submitted)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -116,7 +116,7 @@ impl Reader {
     pub fn body(&self, body: &Body) -> Result<String> {
         match body {
             Body::Text(text) => Ok(text.clone()),
-            Body::Stored(stored) => Ok(self.content(stored.id)?.text().to_owned()),
+            Body::Stored(stored) => Ok(self.content(stored.id)?.into_text()),
         }
     }
 

@@ -1,1 +1,52 @@
-fn main() {}
+//! The `volery` command. Results go to stdout, progress to stderr.
+
+mod args;
+mod configure;
+mod demo;
+mod exit;
+mod look;
+mod output;
+mod project;
+mod run;
+mod show;
+mod steer;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Cli, ConfigVerb, Verb};
+use crate::exit::{Exit, Failure};
+use crate::output::Output;
+use crate::project::Context;
+
+fn main() -> ExitCode {
+    volery_tools::run_helper_if_asked();
+    let cli = Cli::parse();
+    let output = Output { json: cli.json };
+    // One thread: agents mostly wait, and hops between threads would cost more than their work.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome =
+        runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(dispatch(cli, output)));
+    outcome.unwrap_or_else(|failure| failure.report(output)).into()
+}
+
+async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
+    let context = Context::new(cli.project, output)?;
+    match cli.verb {
+        Verb::Run(args) => return run::command(&context, args).await,
+        Verb::Demo => return demo::command(&context).await,
+        Verb::Init { file } => configure::init(&context, file).await,
+        Verb::Check { file } => configure::check(&context, file),
+        Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),
+        Verb::Config(ConfigVerb::Schema) => configure::schema(&context),
+        Verb::Status(args) => look::status(&context, args).await,
+        Verb::Messages(list) => look::messages(&context, list).await,
+        Verb::Activations(list) => look::activations(&context, list).await,
+        Verb::Events(list) => look::events(&context, list).await,
+        Verb::History { agent, list } => look::history(&context, &agent, list).await,
+        Verb::Steer(verb) => steer::command(&context, verb).await,
+        Verb::Approvals { verb } => steer::approvals(&context, verb).await,
+    }?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,100 @@
+use serde_json::json;
+use volery_core::*;
+use volery_spec::Priority::*;
+use volery_spec::{Tool, Workspace};
+
+use crate::harness::*;
+
+fn answer(verdict: Verdict) -> Input {
+    Input::Answer { approval: ApprovalId(1), verdict }
+}
+
+#[test]
+fn what_asks_follows_the_workspace_the_lists_and_the_sandbox() {
+    use Workspace::{Private, Project};
+    let cases = [
+        (json!({}), Tool::Shell, Private, None, false),
+        (json!({}), Tool::Shell, Project, None, true),
+        (json!({}), Tool::FilePatch, Project, None, true),
+        (json!({}), Tool::FileRead, Project, None, false),
+        (json!({"ask": []}), Tool::Shell, Project, None, false),
+        (json!({"ask": ["read_file"]}), Tool::FileRead, Private, None, true),
+        (json!({"ask": ["read_file"]}), Tool::FileWrite, Project, None, false),
+        (json!({"ask": []}), Tool::Shell, Private, Some(Escape::Network), true),
+        (json!({"ask": []}), Tool::Shell, Private, Some(Escape::Unsandboxed), true),
+    ];
+    for (permissions, tool, workspace, escape, asks) in cases {
+        let mut team = Team::new(json!({"permissions": permissions}));
+        team.wake("a");
+        let effects = team.reply("a", [Intent::Act(Act { tool, workspace, escape })]);
+        assert_eq!(
+            (team.project.approvals().count(), effects.len()),
+            (asks.into(), (!asks).into()),
+            "{permissions} {tool}"
+        );
+    }
+}
+
+#[test]
+fn deny_beats_ask_and_the_allow_list_is_checked_on_each_call() {
+    let permissions = json!({"ask": ["*"], "deny": ["execute"]});
+    let mut team = Team::new(
+        json!({"permissions": permissions, "agents": {"a": {"tools": ["shell.*", "web.fetch"]}}}),
+    );
+    team.wake("a");
+    team.reply("a", [act(Tool::Shell), act(Tool::FileRead), act(Tool::WebFetch)]);
+    let outcomes = team.outcomes("a");
+    assert_eq!(refused(&outcomes[0]), "shell.exec is denied by this project's policy");
+    assert_eq!([refused(&outcomes[1]), refused(&outcomes[2])], ["you may not use this tool"; 2]);
+}
+
+#[test]
+fn a_call_that_was_denied_by_policy_while_it_waited_does_not_run() {
+    let mut team = Team::new(json!({"permissions": {"ask": ["execute"]}}));
+    team.wake("a");
+    team.reply("a", [act(Tool::Shell)]);
+    team.apply(Input::Configure(spec(json!({"permissions": {"deny": ["execute"]}}))));
+    assert!(matches!(team.apply(answer(Verdict::Allow))[..], [Effect::CallModel { .. }]));
+}
+
+#[test]
+fn an_approval_is_answered_once_and_holds_up_only_its_agent() {
+    let mut team = Team::new(json!({"permissions": {"ask": ["messages.send"]}}));
+    team.wake("a");
+    team.wake("b");
+    team.reply("a", [send("user", P3)]);
+    assert_eq!(team.project.outlook(), Outlook::Working);
+    team.reply("b", [WAIT]);
+    assert_eq!(team.project.outlook(), Outlook::NeedsApproval);
+    team.apply(answer(Verdict::Deny { reason: Some("no".into()) }));
+    assert_eq!(team.try_apply(answer(Verdict::Allow)), Err(Refusal::NotOpen(ApprovalId(1))));
+    assert_eq!(team.outcomes("a"), [Outcome::Denied(Some("no".into()))]);
+}
+
+#[test]
+fn yes_cannot_allow_a_call_that_leaves_the_sandbox() {
+    let mut team = Team::new(json!({}));
+    team.wake("a");
+    team.reply(
+        "a",
+        [Intent::Act(Act {
+            tool: Tool::Shell,
+            workspace: Workspace::Private,
+            escape: Some(Escape::Network),
+        })],
+    );
+    assert_eq!(
+        team.try_apply(answer(Verdict::AllowUnseen)),
+        Err(Refusal::NeedsPerson(ApprovalId(1)))
+    );
+}
+
+#[test]
+fn a_p0_withdraws_an_open_approval() {
+    let mut team = Team::new(json!({"permissions": {"ask": ["execute"]}}));
+    team.wake("a");
+    team.reply("a", [act(Tool::Shell)]);
+    team.tell("a", P0);
+    assert_eq!(team.try_apply(answer(Verdict::Allow)), Err(Refusal::NotOpen(ApprovalId(1))));
+    assert_eq!(team.outcomes("a"), [Outcome::NotStarted]);
+}

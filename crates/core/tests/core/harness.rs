@@ -1,0 +1,208 @@
+//! Drives a project by hand, with a clock of its own.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use volery_core::*;
+use volery_spec::{AgentId, Priority, Spec, Tool, Workspace};
+
+/// `pm`, `a` and `b` hold every tool. `changes` is merged over that.
+pub fn spec(changes: Value) -> Arc<Spec> {
+    fn merge(base: &mut Value, change: Value) {
+        match (base, change) {
+            (Value::Object(base), Value::Object(change)) => {
+                for (key, value) in change {
+                    match value {
+                        Value::Null => drop(base.shift_remove(&key)),
+                        value => merge(base.entry(key).or_insert(Value::Null), value),
+                    }
+                }
+            }
+            (base, change) => *base = change,
+        }
+    }
+    let mut spec = serde_json::to_value(Spec::default()).unwrap();
+    let agent = json!({"tools": ["*"]});
+    let team = json!({"name": "test", "task": "Work.", "tools": {"toolpacks": ["core", "shell"]}, "agents": {"pm": agent, "a": agent, "b": agent}});
+    merge(&mut spec, team);
+    merge(&mut spec, changes);
+    Arc::new(serde_json::from_value(spec).unwrap())
+}
+
+pub const TEXT: Stored = Stored { id: ContentId(0), bytes: 10 };
+
+pub fn draft(to: &str, priority: Priority) -> Draft {
+    Draft { to: Some(to.into()), priority, body: TEXT }
+}
+
+pub fn send(to: &str, priority: Priority) -> Intent {
+    Intent::Send(draft(to, priority))
+}
+
+pub fn act(tool: Tool) -> Intent {
+    Intent::Act(Act { tool, workspace: Workspace::Private, escape: None })
+}
+
+pub const WAIT: Intent = Intent::Wait { notify: None };
+pub const SUBMIT: Intent = Intent::Submit { report: TEXT };
+
+pub struct Team {
+    pub project: Project,
+    pub now: Timestamp,
+    pub events: Vec<Event>,
+    last_reply: ContentId,
+}
+
+impl Team {
+    pub fn configured(changes: Value) -> Self {
+        let mut team = Self {
+            project: Project::default(),
+            now: Timestamp(0),
+            events: Vec::new(),
+            last_reply: ContentId(0),
+        };
+        team.apply(Input::Configure(spec(changes)));
+        team
+    }
+
+    /// Running and hosted, with nobody woken yet.
+    pub fn new(changes: Value) -> Self {
+        let mut team = Self::configured(changes);
+        team.apply(Input::Start);
+        team.apply(Input::HostStarted);
+        team
+    }
+
+    pub fn try_apply(&mut self, input: Input) -> Result<Vec<Effect>, Refusal> {
+        let decision = self.project.apply(self.now, &input)?;
+        self.events.extend(decision.events);
+        Ok(decision.effects)
+    }
+
+    #[track_caller]
+    pub fn apply(&mut self, input: Input) -> Vec<Effect> {
+        self.try_apply(input).unwrap()
+    }
+
+    #[track_caller]
+    pub fn tell(&mut self, to: &str, priority: Priority) {
+        self.apply(Input::Send(draft(to, priority)));
+    }
+
+    pub fn wake(&mut self, agent: &str) {
+        self.tell(agent, Priority::P3);
+    }
+
+    /// With no intents, a reply of text alone.
+    #[track_caller]
+    pub fn reply(&mut self, agent: &str, intents: impl Into<Vec<Intent>>) -> Vec<Effect> {
+        let (request, reply) =
+            (self.agent(agent).last_request, Stored { id: self.last_reply.issue(), bytes: 10 });
+        let usage = Usage { input: 100, output: 10, ..Usage::default() };
+        self.apply(Input::ModelReplied {
+            agent: agent.into(),
+            request,
+            reply,
+            has_text: true,
+            intents: intents.into(),
+            usage,
+        })
+    }
+
+    #[track_caller]
+    pub fn fail(&mut self, agent: &str, retry: Option<Retry>) {
+        let request = self.agent(agent).last_request;
+        self.apply(Input::ModelFailed {
+            agent: agent.into(),
+            request,
+            error: "out\nof order".into(),
+            retry,
+            billed: false,
+        });
+    }
+
+    #[track_caller]
+    pub fn finish_call(&mut self, agent: &str, index: usize) -> Vec<Effect> {
+        let reply = self.agent(agent).activation().unwrap().round().unwrap().reply;
+        self.apply(Input::ToolFinished {
+            agent: agent.into(),
+            call: CallId { reply, index },
+            output: TEXT,
+            failed: false,
+        })
+    }
+
+    /// Moves the clock to the next timer and fires it. Returns how long that took.
+    #[track_caller]
+    pub fn next_timer(&mut self) -> u64 {
+        let waited = self.project.next_deadline().unwrap().since(self.now);
+        self.now = self.now.plus(waited);
+        self.apply(Input::Tick);
+        waited
+    }
+
+    pub fn agent(&self, id: &str) -> &Agent {
+        self.project.agent(id).unwrap()
+    }
+
+    pub fn is_thinking(&self, id: &str) -> bool {
+        self.agent(id).activation().is_some_and(|activation| activation.phase == Phase::Thinking)
+    }
+
+    pub fn of<'a>(&'a self, agent: &str) -> impl Iterator<Item = &'a EventKind> + use<'a> {
+        let agent = Some(AgentId::from(agent));
+        self.events.iter().filter(move |event| event.agent == agent).map(|event| &event.kind)
+    }
+
+    /// Each delivery to the agent.
+    pub fn deliveries(&self, agent: &str) -> Vec<Vec<Signal>> {
+        let signals = |kind: &EventKind| match kind {
+            EventKind::ActivationStarted { signals, .. }
+            | EventKind::SignalsJoined { signals, .. } => Some(signals.clone()),
+            _ => None,
+        };
+        self.of(agent).filter_map(signals).collect()
+    }
+
+    /// Each delivery, as its message ids. Any other signal is 0.
+    pub fn received(&self, agent: &str) -> Vec<Vec<u64>> {
+        let id =
+            |signal: &Signal| if let Cause::Message { id, .. } = signal.cause { id.0 } else { 0 };
+        self.deliveries(agent).iter().map(|signals| signals.iter().map(id).collect()).collect()
+    }
+
+    pub fn outcomes(&self, agent: &str) -> Vec<Outcome> {
+        let outcome = |kind: &EventKind| {
+            if let EventKind::ToolCompleted { outcome, .. } = kind {
+                Some(outcome.clone())
+            } else {
+                None
+            }
+        };
+        self.of(agent).filter_map(outcome).collect()
+    }
+
+    pub fn messages(&self) -> Vec<Message> {
+        let message = |event: &Event| {
+            if let EventKind::MessageCreated(message) = &event.kind {
+                Some(message.clone())
+            } else {
+                None
+            }
+        };
+        self.events.iter().filter_map(message).collect()
+    }
+
+    /// Each message as `sender>recipient priority`.
+    pub fn routes(&self) -> Vec<String> {
+        self.messages()
+            .iter()
+            .map(|message| format!("{}>{} {}", message.from, message.to, message.priority))
+            .collect()
+    }
+}
+
+pub fn refused(outcome: &Outcome) -> &str {
+    let Outcome::Refused(reason) = outcome else { panic!("{outcome:?} is no refusal") };
+    reason
+}

@@ -1,0 +1,54 @@
+//! A model that answers from a file. It keeps no state: an agent's place in its script is the
+//! number of replies in its journal, so a scripted run resumes like any other.
+
+use volery_core::{Reply, ToolCall, Usage};
+use volery_spec::{Script, ScriptedReply, text};
+
+use crate::names::legal_name;
+use crate::{Answer, Failure, Request, Turn};
+
+/// The answer, and how long it takes.
+pub(crate) fn answer(script: &Script, request: &Request<'_>) -> (Result<Answer, Failure>, u64) {
+    let [agent, _] = request.speaker;
+    let number = request.replies + 1;
+    let replies = request.speaker.iter().find_map(|name| script.get(*name));
+    let Some(step) =
+        replies.and_then(|replies| replies.get(usize::try_from(request.replies).ok()?))
+    else {
+        return (Err(Failure::fatal(format!("the script has no reply {number} for `{agent}`"))), 0);
+    };
+    let news = news(request.turns);
+    if let Some(expected) =
+        step.expect.as_ref().filter(|expected| !news.contains(expected.as_str()))
+    {
+        let got = text::one_line(&news, 400);
+        let message = format!(
+            "reply {number} of `{agent}` in the script expects {expected:?}, but it received: {got}"
+        );
+        return (Err(Failure::fatal(message)), 0);
+    }
+    (Ok(Answer { reply: reply(step, number), usage: Usage::default() }), step.delay_ms.unwrap_or(0))
+}
+
+/// What the agent has received since its last reply.
+fn news(turns: &[Turn]) -> String {
+    let last_reply = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant(_)));
+    let texts = turns.iter().skip(last_reply.unwrap_or(0)).flat_map(|turn| match turn {
+        Turn::User(text) => vec![text.as_str()],
+        Turn::Assistant(round) => round.calls().map(|(_, result)| result.text.as_str()).collect(),
+    });
+    texts.collect::<Vec<_>>().join("\n")
+}
+
+fn reply(step: &ScriptedReply, number: u64) -> Reply {
+    let calls = step.calls.iter().enumerate().map(|(index, call)| ToolCall {
+        id: format!("script_{number}_{index}"),
+        name: legal_name(&call.tool).into(),
+        arguments: serde_json::Value::Object(call.args.clone()).to_string(),
+    });
+    Reply {
+        text: step.text.clone().unwrap_or_default(),
+        calls: calls.collect(),
+        ..Reply::default()
+    }
+}

@@ -1,0 +1,13 @@
+//! The built-in engine's side of an activation: what its model is shown, and what its calls may touch.
+
+mod kit;
+mod prompt;
+mod providers;
+mod session;
+mod toolbox;
+mod transcript;
+pub(crate) mod wording;
+
+pub(crate) use kit::Kit;
+pub(crate) use session::Session;
+pub(crate) use toolbox::{Toolbox, arguments};

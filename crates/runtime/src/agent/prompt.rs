@@ -1,0 +1,142 @@
+//! An agent's system prompt. It depends on the configuration alone, so providers can cache it, and
+//! it speaks only of tools that the agent has.
+
+use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Workspace};
+
+use super::Toolbox;
+use super::kit::Places;
+
+pub(super) fn system(spec: &Spec, member: &Member<'_>, tools: &Toolbox, places: &Places) -> String {
+    let sections = [
+        ("Task", spec.task.clone().unwrap_or_default()),
+        ("Your instructions", member.entry.prompt.clone()),
+        ("Team", team(spec)),
+        ("Communication", bullets(communication(spec, member, tools))),
+        ("Files", bullets(files(spec, member, tools, places))),
+    ];
+    let mut prompt = format!("You are {}, an agent in the project {}.", who(member), spec.name);
+    for (title, text) in sections.iter().filter(|(_, text)| !text.trim().is_empty()) {
+        prompt.push_str(&format!("\n\n# {title}\n{}", text.trim_end()));
+    }
+    prompt
+}
+
+fn bullets(lines: Vec<String>) -> String {
+    lines.iter().map(|line| format!("- {line}\n")).collect()
+}
+
+fn who(member: &Member<'_>) -> String {
+    let name = Some(member.display_name())
+        .filter(|name| *name != member.id.as_str())
+        .map(|name| format!("named {name}"));
+    let role = Some(&member.entry.role)
+        .filter(|role| *role != member.id.as_str())
+        .map(|role| format!("role: {role}"));
+    match name.into_iter().chain(role).collect::<Vec<_>>().join(", ") {
+        notes if notes.is_empty() => format!("`{}`", member.id),
+        notes => format!("`{}` ({notes})", member.id),
+    }
+}
+
+fn team(spec: &Spec) -> String {
+    if spec.members().nth(1).is_none() {
+        return String::new();
+    }
+    let describe = |(key, entry): (&AgentId, &AgentSpec)| match entry.size() {
+        size if size > entry.names.len().max(8) => {
+            vec![format!("`{key}-1` to `{key}-{size}` (role: {})", entry.role)]
+        }
+        _ => entry.members(key).map(|member| who(&member)).collect(),
+    };
+    let coordinator = &spec.communication.coordinator_agent;
+    format!(
+        "{}The coordinator is `{coordinator}`.",
+        bullets(spec.agents.iter().flat_map(describe).collect())
+    )
+}
+
+fn communication(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
+    let policy = &spec.communication;
+    let mut lines = Vec::new();
+    if spec.answers_with_text(member.entry) {
+        lines.push("When you are done, write your answer. It goes to whoever asked.".into());
+    } else {
+        lines.push("Nobody reads your plain text. End each turn by telling someone something, through a tool.".into());
+    }
+    if let Some(send) = tools.name_of(Tool::Send) {
+        let channels: Vec<&str> = spec.channels.iter().map(|channel| channel.as_str()).collect();
+        lines.push(match () {
+            () if policy.restricts(&member.id) => {
+                format!("{send} may go only to the coordinator, `{}`: not to other agents, channels or the user.", policy.coordinator_agent)
+            }
+            () if channels.is_empty() => format!("{send} reaches an agent, by its id, or `user`."),
+            () => format!("{send} reaches an agent, by its id, or `user`. A channel ({}) wakes every other agent.", channels.join(", ")),
+        });
+        lines.push("Priorities: P0 interrupts the recipient, P1 reaches it at its next tool call, P2 and P3 wait until it is free.".into());
+        lines.push(match member.id == policy.coordinator_agent {
+            true => format!(
+                "Use {} to delegate and to ask for routine reviews.",
+                policy.pm_routine_verifier_priority
+            ),
+            false => {
+                format!("Use nothing more urgent than {}.", policy.non_coordinator_max_priority)
+            }
+        });
+        if policy.restrict_non_coordinator_to_coordinator && member.id == policy.coordinator_agent {
+            lines.push(
+                "The other agents can message only you, so pass on what they need from each other."
+                    .into(),
+            );
+        }
+    }
+    if let Some(wait) = tools.name_of(Tool::Wait) {
+        lines.push(format!("With nothing to do until a message comes, call {wait}. Never poll, and do not answer just to say thanks."));
+    }
+    if let Some(submit) = tools.name_of(Tool::Submit) {
+        lines.push(format!("When the whole task is done, call {submit} with the final report. That ends everyone's work."));
+    }
+    lines
+}
+
+fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox, places: &Places) -> Vec<String> {
+    let shell = tools.name_of(Tool::Shell);
+    if shell.is_none()
+        && [Tool::FileRead, Tool::FileWrite, Tool::FilePatch]
+            .iter()
+            .all(|tool| tools.name_of(*tool).is_none())
+    {
+        return Vec::new();
+    }
+    let whose = match member.entry.workspace {
+        Workspace::Project => "the user's own project folder",
+        Workspace::Private | Workspace::Worktree => "private to you",
+    };
+    let mut lines = vec![
+        format!(
+            "Your workspace is {} (/workspace), {whose}. Relative paths start there.",
+            places.workspace.display()
+        ),
+        format!(
+            "To share a file, write it in {} (/artifacts/{}). You can read every agent's folder beside it. Writing a file wakes nobody.",
+            places.own_artifacts.display(),
+            member.id
+        ),
+    ];
+    for mount in &places.mounts {
+        let access = if mount.readonly { "read-only" } else { "writable" };
+        let description =
+            mount.description.as_ref().map(|text| format!(" {}", text.trim())).unwrap_or_default();
+        lines.push(format!(
+            "{} ({}) is {access}.{description}",
+            mount.source.display(),
+            mount.target.display()
+        ));
+    }
+    if let Some(shell) = shell {
+        lines.push(format!("The short paths in brackets are for the file tools. In {shell}, use relative or full paths."));
+        if spec.backend.network == Network::Off {
+            lines.push("Commands have no network. One that needs it sets `network: true`, which the user must approve.".into());
+        }
+    }
+    lines
+}

@@ -1,0 +1,33 @@
+//! What can go wrong, by what the front end does next.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use volery_core::Refusal;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The command does not fit the project's state, and changed nothing.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The person must ask differently.
+    #[error("{0}")]
+    Usage(String),
+    /// The machine lacks a key, a URL or a sandbox. Running again picks up the same work.
+    #[error("{0}")]
+    NotReady(String),
+    /// The host left without taking the command, so it is safe to send again.
+    #[error("the process that hosted the project has ended")]
+    HostLeft,
+    #[error("lost the process that hosts the project: {0}")]
+    HostLost(String),
+    #[error("cannot use the journal: {0}")]
+    Journal(#[from] volery_store::Error),
+    #[error("{}: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+}
+
+/// Adds the path to an I/O error.
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |source| Error::File { path: path.into(), source }
+}

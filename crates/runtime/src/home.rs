@@ -1,0 +1,231 @@
+//! Where projects keep their state, and which project a folder means.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use volery_spec::{AgentId, text};
+
+use crate::error::{Error, at};
+
+/// The folder that holds every project's state.
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+/// One project's state folder.
+#[derive(Debug, Clone)]
+pub struct ProjectDir {
+    home: Home,
+    name: String,
+    path: PathBuf,
+}
+
+/// Where a project's configuration came from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The project's name is bound to this folder.
+    pub root: PathBuf,
+    /// The project file, if one was named.
+    pub file: Option<PathBuf>,
+    /// Every file that was read. Agents may not change them.
+    pub sources: Vec<PathBuf>,
+}
+
+/// The right to write a project's journal. The kernel takes it back when the process dies.
+#[derive(Debug)]
+pub(crate) struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+
+impl Home {
+    pub fn from_env() -> Result<Self, Error> {
+        let variable =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let path = variable("VOLERY_HOME")
+            .or_else(|| variable("SUZUMIO_ROOT"))
+            .or_else(|| variable("XDG_STATE_HOME").map(|state| state.join("volery")))
+            .or_else(|| std::env::home_dir().map(|home| home.join(".local/state/volery")))
+            .ok_or_else(|| {
+                Error::Usage("there is no home folder to keep state in; set VOLERY_HOME".into())
+            })?;
+        std::path::absolute(&path).map(Self).map_err(at(&path))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The folders that no tool may look into.
+    pub(crate) fn private_folders(&self) -> [PathBuf; 2] {
+        [self.0.join("projects"), self.0.join("archive")]
+    }
+
+    fn dir(&self, name: &str) -> Result<ProjectDir, Error> {
+        volery_config::valid_name(name).map_err(Error::Usage)?;
+        Ok(ProjectDir {
+            home: self.clone(),
+            name: name.into(),
+            path: self.0.join("projects").join(name),
+        })
+    }
+
+    /// The project of this name, if it has been registered.
+    pub fn find(&self, name: &str) -> Result<Option<ProjectDir>, Error> {
+        Ok(Some(self.dir(name)?).filter(|dir| dir.journal().exists()))
+    }
+
+    pub fn named(&self, name: &str) -> Result<ProjectDir, Error> {
+        self.find(name)?.ok_or_else(|| {
+            let projects = self.projects();
+            let guess = text::nearest(name, projects.iter().map(ProjectDir::name));
+            let guess = guess.map(|guess| format!(" Did you mean `{guess}`?")).unwrap_or_default();
+            Error::Usage(format!(
+                "there is no project `{name}`.{guess} `volery status --all` lists them."
+            ))
+        })
+    }
+
+    /// Every registered project, by name.
+    pub fn projects(&self) -> Vec<ProjectDir> {
+        let entries = fs::read_dir(self.0.join("projects")).into_iter().flatten().flatten();
+        let mut projects: Vec<_> =
+            entries.filter_map(|entry| self.find(entry.file_name().to_str()?).ok()?).collect();
+        projects.sort_by(|a, b| a.name.cmp(&b.name));
+        projects
+    }
+
+    /// The projects of the nearest folder that has any, from `cwd` up to its root.
+    pub fn projects_at(&self, cwd: &Path) -> Vec<ProjectDir> {
+        let top = volery_config::find_root(cwd);
+        let rooted =
+            self.projects().into_iter().filter_map(|dir| Some((dir.origin().ok()?.root, dir)));
+        let near: Vec<_> =
+            rooted.filter(|(root, _)| cwd.starts_with(root) && root.starts_with(&top)).collect();
+        let nearest = near.iter().map(|(root, _)| root.clone()).max();
+        near.into_iter()
+            .filter(|(root, _)| Some(root) == nearest.as_ref())
+            .map(|(_, dir)| dir)
+            .collect()
+    }
+
+    /// Makes the project's folder and binds its name to the root, or checks that it is so bound.
+    pub fn register(&self, name: &str, origin: &Origin) -> Result<ProjectDir, Error> {
+        let dir = self.dir(name)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir.path).map_err(at(&dir.path))?;
+        let file = dir.path.join(ORIGIN);
+        let json = serde_json::to_vec(origin).map_err(io::Error::other).map_err(at(&file))?;
+        if !file.exists() {
+            match dir.stage(&json)?.persist_noclobber(&file) {
+                Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(at(&file)(lost.error));
+                }
+                _ => {}
+            }
+        }
+        let known = dir.origin()?;
+        if known.root != origin.root {
+            return Err(Error::Usage(format!(
+                "the name `{name}` belongs to the project in {}. Give this one another name with --project NAME.",
+                known.root.display()
+            )));
+        }
+        dir.write(ORIGIN, &json)?;
+        Ok(dir)
+    }
+}
+
+const ORIGIN: &str = "origin.json";
+
+impl ProjectDir {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn origin(&self) -> Result<Origin, Error> {
+        self.read_json(ORIGIN)
+    }
+
+    pub fn artifacts(&self) -> PathBuf {
+        self.path.join("artifacts")
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub(crate) fn journal(&self) -> PathBuf {
+        self.path.join("journal.sqlite")
+    }
+
+    pub(crate) fn agent_folder(&self, agent: &AgentId) -> PathBuf {
+        self.path.join("agents").join(agent.as_str())
+    }
+
+    /// Moves the project's whole state out of the way, and returns where to. Nothing is deleted.
+    pub fn archive(&self) -> Result<Option<PathBuf>, Error> {
+        let _lock = self.try_lock()?.ok_or_else(|| {
+            Error::Usage(format!(
+                "`{0}` is running. End it first, with `volery stop -p {0}`.",
+                self.name
+            ))
+        })?;
+        if !self.journal().exists() {
+            return Ok(None);
+        }
+        let [_, archive] = self.home.private_folders();
+        DirBuilder::new().recursive(true).mode(0o700).create(&archive).map_err(at(&archive))?;
+        let target = archive.join(format!(
+            "{}-{}",
+            self.name,
+            jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")
+        ));
+        fs::rename(&self.path, &target).map_err(at(&self.path))?;
+        Ok(Some(target))
+    }
+
+    pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {
+        let path = self.path.join("lock");
+        let file = File::options().create(true).append(true).open(&path).map_err(at(&path))?;
+        match file.try_lock() {
+            Ok(()) => {
+                // The folder may have been archived between the open and the lock.
+                let inode = |metadata: io::Result<fs::Metadata>| {
+                    metadata.ok().map(|metadata| metadata.ino())
+                };
+                Ok((inode(file.metadata()) == inode(path.metadata())).then_some(Lock(file)))
+            }
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(at(&path)(error)),
+        }
+    }
+
+    pub(crate) fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
+        let path = self.path.join(name);
+        fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).map_err(at(&path))
+    }
+
+    /// Replaces a file in one step, readable by the owner alone.
+    pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let path = self.path.join(name);
+        if fs::read(&path).is_ok_and(|old| old == bytes) {
+            return Ok(());
+        }
+        self.stage(bytes)?.persist(&path).map(drop).map_err(|error| at(&path)(error.error))
+    }
+
+    fn stage(&self, bytes: &[u8]) -> Result<NamedTempFile, Error> {
+        let stage = || {
+            let mut file = NamedTempFile::new_in(&self.path)?;
+            file.write_all(bytes)?;
+            file.as_file().sync_data()?;
+            Ok(file)
+        };
+        stage().map_err(at(&self.path))
+    }
+}

@@ -1,0 +1,170 @@
+//! The host: a project's only writer. It gathers all the mail that is ready, commits once, and only
+//! then answers commands and starts effects.
+//!
+//! The commit blocks the thread on purpose. Whatever arrives meanwhile makes the next batch, so the
+//! slower the disk, the more each commit carries.
+
+mod crew;
+mod ledger;
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use volery_core::{Input, Timestamp};
+
+use self::crew::{Crew, Finished};
+pub(crate) use self::ledger::Ledger;
+pub use self::ledger::rehearse;
+use crate::protocol::Response;
+use crate::socket::Listener;
+use crate::{Command, Delta, Error, Pulse};
+
+const BATCH: usize = 512;
+const DELTA_BACKLOG: usize = 1024;
+
+/// Timers follow the wall clock, which runs on while a laptop sleeps and the monotonic one does not.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+pub(crate) enum Mail {
+    Command(Command, oneshot::Sender<Response>),
+    /// Start running agents and listening on the socket.
+    GoLive(oneshot::Sender<Result<(), Error>>),
+    Finished(Finished),
+    Close,
+}
+
+/// The way to a host, for any number of front ends.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub mail: mpsc::UnboundedSender<Mail>,
+    /// Closes when the host ends.
+    pub pulse: watch::Receiver<Pulse>,
+    pub deltas: broadcast::Sender<Delta>,
+}
+
+/// The far end of a [`Handle`].
+pub(crate) struct Port {
+    pub mail: mpsc::UnboundedReceiver<Mail>,
+    pub pulse: watch::Sender<Pulse>,
+}
+
+impl Handle {
+    pub fn new(pulse: Pulse) -> (Self, Port) {
+        let (mail, mailbox) = mpsc::unbounded_channel();
+        let (heart, pulse) = watch::channel(pulse);
+        (
+            Self { mail, pulse, deltas: broadcast::Sender::new(DELTA_BACKLOG) },
+            Port { mail: mailbox, pulse: heart },
+        )
+    }
+
+    /// `None` if the host ended without answering.
+    pub async fn ask(&self, command: Command) -> Option<Response> {
+        let (reply, response) = oneshot::channel();
+        self.mail.send(Mail::Command(command, reply)).ok()?;
+        response.await.ok()
+    }
+}
+
+struct Host {
+    ledger: Ledger,
+    handle: Handle,
+    port: Port,
+    live: Option<(Crew, Listener)>,
+}
+
+/// Starts a host that takes commands but runs no agent until it is told to go live.
+pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
+    let (handle, port) = Handle::new(ledger.pulse());
+    (handle.clone(), tokio::spawn(Host { ledger, handle, port, live: None }.serve()))
+}
+
+impl Host {
+    async fn serve(mut self) -> Result<(), Error> {
+        let outcome = self.work().await;
+        // Closing the port tells each connection to say goodbye. The lock is released last.
+        drop(self.port);
+        if let Some((crew, listener)) = self.live {
+            crew.dismiss().await;
+            listener.close(outcome.is_ok()).await;
+        }
+        outcome
+    }
+
+    async fn work(&mut self) -> Result<(), Error> {
+        let mut mail = Vec::new();
+        loop {
+            tokio::select! {
+                first = self.port.mail.recv() => mail.extend(first),
+                () = sleep_until(self.ledger.project().next_deadline()) => {}
+            }
+            if self.live.as_ref().is_some_and(|(crew, _)| crew.is_busy_elsewhere()) {
+                // Lets every task whose socket is ready run, so that its result shares this commit.
+                tokio::task::yield_now().await;
+            }
+            mail.extend(std::iter::from_fn(|| self.port.mail.try_recv().ok()).take(BATCH));
+            if self.step(mail.drain(..))?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn step(&mut self, mail: impl Iterator<Item = Mail>) -> Result<ControlFlow<()>, Error> {
+        let (mut answers, mut readiness, mut is_closing) = (Vec::new(), None, false);
+        for item in mail {
+            match item {
+                Mail::Command(command, reply) => answers.push((self.ledger.obey(command), reply)),
+                Mail::GoLive(reply) => readiness = Some((self.go_live(), reply)),
+                Mail::Finished(finished) => finished.report(&mut self.ledger),
+                Mail::Close => is_closing = true,
+            }
+        }
+        if is_closing && self.live.is_some() {
+            self.ledger.decide(Input::HostStopped)?;
+        }
+        // Refused unless a timer is due.
+        let _ = self.ledger.decide(Input::Tick);
+
+        let batch = self.ledger.commit()?;
+        let pulse = self.ledger.pulse();
+        self.port.pulse.send_if_modified(|last| std::mem::replace(last, pulse) != pulse);
+        for (outcome, reply) in answers {
+            let _ = reply.send(outcome.map(|message| crate::Receipt { message, pulse }));
+        }
+        if let Some((outcome, reply)) = readiness {
+            let _ = reply.send(outcome);
+        }
+        if let Some((crew, _)) = &mut self.live {
+            crew.carry_out(&batch, &self.ledger)?;
+        }
+        Ok(if is_closing { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    }
+
+    fn go_live(&mut self) -> Result<(), Error> {
+        if self.live.is_none() {
+            // Each streaming agent holds a socket. Where the limit cannot be raised, the old one stays.
+            let most = getrlimit(Resource::Nofile).maximum;
+            let _ = setrlimit(
+                Resource::Nofile,
+                Rlimit { current: most.map(|most| most.min(65_536)), maximum: most },
+            );
+            let crew = Crew::hire(&self.ledger, self.handle.clone())?;
+            self.live = Some((crew, Listener::open(self.ledger.dir(), self.handle.clone())?));
+            self.ledger.decide(Input::HostStarted)?;
+        }
+        Ok(())
+    }
+}
+
+async fn sleep_until(deadline: Option<Timestamp>) {
+    match deadline {
+        Some(due) => {
+            tokio::time::sleep(Duration::from_millis(due.since(crate::now())).min(LONGEST_SLEEP))
+                .await
+        }
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,95 @@
+//! What front ends and the host say to each other.
+//!
+//! Events are not sent. A [`Pulse`] says how far the journal has got, and a front end reads on from
+//! its own cursor, so it misses nothing and cannot slow an agent down.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use volery_core::{ApprovalId, MessageId, Outlook, Refusal, Verdict};
+use volery_spec::{AgentId, Priority, Spec};
+
+use crate::Error;
+
+/// The longest message from a person.
+const MESSAGE_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Command {
+    Configure(Arc<Spec>),
+    Run(Option<Letter>),
+    Start,
+    Stop,
+    Pause,
+    Approve,
+    RequestChanges(Letter),
+    Send(Letter),
+    Answer(ApprovalId, Verdict),
+}
+
+/// A message from the user.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Letter {
+    /// An agent or `#channel`. `None` means the coordinator.
+    pub to: Option<String>,
+    pub priority: Priority,
+    pub text: String,
+}
+
+impl Letter {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        match self.text.as_str() {
+            text if text.trim().is_empty() => Err(Error::Usage("the message is empty".into())),
+            text if text.len() > MESSAGE_BYTES => Err(Error::Usage(
+                "a message holds at most 1 MiB; put longer text in a file that the agent can read"
+                    .into(),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Command {
+    pub(crate) fn letter(&self) -> Option<&Letter> {
+        match self {
+            Self::Run(letter) => letter.as_ref(),
+            Self::RequestChanges(letter) | Self::Send(letter) => Some(letter),
+            _ => None,
+        }
+    }
+}
+
+/// Says that a command is on disk.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The message that the command sent.
+    pub message: Option<MessageId>,
+    pub pulse: Pulse,
+}
+
+pub(crate) type Response = Result<Receipt, Refusal>;
+
+/// The project as of its last commit.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Pulse {
+    /// The last event's sequence number.
+    pub seq: u64,
+    pub outlook: Outlook,
+    /// A host is running the agents.
+    pub hosted: bool,
+}
+
+/// A piece of a reply that is still arriving. It is not journalled, and a slow listener misses some.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delta {
+    pub agent: AgentId,
+    pub kind: DeltaKind,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum DeltaKind {
+    Text,
+    Reasoning,
+    Arguments,
+}

@@ -1,0 +1,248 @@
+//! The host's Unix socket: JSON lines, after a handshake that checks a token and the version.
+//!
+//! The socket lives in a runtime folder under a short hashed name, because socket paths are limited
+//! to about 100 bytes. Its path and token are in the project's state folder, which tools cannot read.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::{SinkExt, StreamExt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{oneshot, watch};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_util::codec::{Framed, LinesCodec};
+
+use crate::error::at;
+use crate::host::{Handle, Mail, Port};
+use crate::protocol::Response;
+use crate::{Command, Delta, Deltas, Error, ProjectDir, Pulse, hex};
+
+const PROTOCOL: u32 = 1;
+const ADDRESS: &str = "host.json";
+const FRAME_BYTES: usize = 128 << 20;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
+const GOODBYE_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+struct Address {
+    socket: PathBuf,
+    token: String,
+}
+
+/// The first line from a client. Its form is the same in every version.
+#[derive(Serialize, Deserialize)]
+struct Hello {
+    protocol: u32,
+    token: String,
+    /// Whether to send pulses and deltas.
+    follow: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+enum FromHost {
+    Rejected(String),
+    Pulse(Pulse),
+    Delta(Delta),
+    Response(Response),
+    /// The host is ending in good order. A command that it has not answered was not applied.
+    Goodbye,
+}
+
+struct Wire(Framed<UnixStream, LinesCodec>);
+
+impl Wire {
+    fn new(stream: UnixStream) -> Self {
+        Self(Framed::new(stream, LinesCodec::new_with_max_length(FRAME_BYTES)))
+    }
+
+    async fn send(&mut self, frame: &impl Serialize) -> io::Result<()> {
+        self.0.send(serde_json::to_string(frame)?).await.map_err(io::Error::other)
+    }
+
+    async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let line =
+            self.0.next().await.ok_or_else(|| io::Error::other("it closed the connection"))?;
+        Ok(serde_json::from_str(&line.map_err(io::Error::other)?)?)
+    }
+}
+
+/// The folder of this user's sockets.
+pub(crate) fn runtime_folder() -> PathBuf {
+    let usable =
+        |folder: &PathBuf| folder.is_absolute() && folder.is_dir() && folder.as_os_str().len() < 64;
+    match std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(usable) {
+        Some(folder) => folder.join("volery"),
+        None => format!("/tmp/volery-{}", rustix::process::geteuid().as_raw()).into(),
+    }
+}
+
+fn bind(dir: &ProjectDir) -> Result<(UnixListener, PathBuf), Error> {
+    let folder = runtime_folder();
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
+    let made = fs::symlink_metadata(&folder).map_err(at(&folder))?;
+    if !made.is_dir()
+        || made.uid() != rustix::process::geteuid().as_raw()
+        || made.mode() & 0o077 != 0
+    {
+        return Err(at(&folder)(io::Error::other(
+            "the folder for sockets must be yours alone, with mode 0700",
+        )));
+    }
+    let path = folder.join(hex(&Sha256::digest(dir.path().as_os_str().as_encoded_bytes())[..10]));
+    // The caller holds the project's lock, so a socket of this name is a dead host's.
+    let _ = fs::remove_file(&path);
+    Ok((UnixListener::bind(&path).map_err(at(&path))?, path))
+}
+
+pub(crate) struct Listener {
+    files: [PathBuf; 2],
+    /// Set when the host has ended: to whether it did so in good order.
+    ending: watch::Sender<Option<bool>>,
+    accepting: JoinHandle<()>,
+}
+
+impl Listener {
+    pub fn open(dir: &ProjectDir, host: Handle) -> Result<Self, Error> {
+        let (listener, socket) = bind(dir)?;
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret)
+            .map_err(|error| at(&socket)(io::Error::other(error.to_string())))?;
+        let address = Address { socket: socket.clone(), token: hex(&secret) };
+        dir.write(
+            ADDRESS,
+            &serde_json::to_vec(&address).map_err(|error| at(&socket)(error.into()))?,
+        )?;
+
+        let (ending, mut ended) = watch::channel(None);
+        let accepting = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                tokio::select! {
+                    Ok((stream, _)) = listener.accept() => {
+                        connections.spawn(converse(Wire::new(stream), address.token.clone(), host.clone(), ended.clone()));
+                    }
+                    Some(_) = connections.join_next() => {}
+                    _ = ended.changed() => break,
+                }
+            }
+            drop(listener);
+            let _ = tokio::time::timeout(GOODBYE_TIME, connections.join_all()).await;
+        });
+        Ok(Self { files: [dir.path().join(ADDRESS), socket], ending, accepting })
+    }
+
+    pub async fn close(self, in_good_order: bool) {
+        for file in &self.files {
+            let _ = fs::remove_file(file);
+        }
+        self.ending.send_replace(Some(in_good_order));
+        let _ = self.accepting.await;
+    }
+}
+
+/// The host's side of one connection.
+async fn converse(
+    mut wire: Wire,
+    token: String,
+    mut host: Handle,
+    mut ended: watch::Receiver<Option<bool>>,
+) -> io::Result<()> {
+    let hello: Hello = tokio::time::timeout(HANDSHAKE_TIME, wire.receive()).await??;
+    // Digests are compared, so that the time taken says nothing about the token.
+    if Sha256::digest(&hello.token) != Sha256::digest(&token) {
+        return wire.send(&FromHost::Rejected("it refused the token".into())).await;
+    }
+    if hello.protocol != PROTOCOL {
+        let reason = format!(
+            "it is Volery {}, which speaks another protocol; restart it",
+            env!("CARGO_PKG_VERSION")
+        );
+        return wire.send(&FromHost::Rejected(reason)).await;
+    }
+    let mut deltas = Deltas(hello.follow.then(|| host.deltas.subscribe()));
+    let mut frame = FromHost::Pulse(*host.pulse.borrow_and_update());
+    loop {
+        wire.send(&frame).await?;
+        frame = tokio::select! {
+            command = wire.receive::<Command>() => match host.ask(command?).await {
+                Some(response) => FromHost::Response(response),
+                None => break,
+            },
+            Ok(()) = host.pulse.changed(), if hello.follow => FromHost::Pulse(*host.pulse.borrow_and_update()),
+            Some(delta) = deltas.next() => FromHost::Delta(delta),
+            _ = ended.changed() => break,
+        };
+    }
+    if ended.wait_for(Option::is_some).await.is_ok_and(|in_good_order| *in_good_order == Some(true))
+    {
+        let last = *host.pulse.borrow();
+        wire.send(&FromHost::Pulse(last)).await?;
+        wire.send(&FromHost::Goodbye).await?;
+    }
+    Ok(())
+}
+
+/// Reaches the project's host, if one is listening. The task ends with the connection.
+pub(crate) async fn connect(
+    dir: &ProjectDir,
+    follow: bool,
+) -> Result<Option<(Handle, JoinHandle<Result<(), Error>>)>, Error> {
+    let Ok(Address { socket, token }) = dir.read_json(ADDRESS) else { return Ok(None) };
+    let Ok(stream) = UnixStream::connect(&socket).await else { return Ok(None) };
+    let mut wire = Wire::new(stream);
+    let handshake = async {
+        wire.send(&Hello { protocol: PROTOCOL, token: token.clone(), follow }).await?;
+        wire.receive::<FromHost>().await
+    };
+    match tokio::time::timeout(HANDSHAKE_TIME, handshake).await {
+        Ok(Ok(FromHost::Pulse(pulse))) => {
+            let (handle, port) = Handle::new(pulse);
+            Ok(Some((handle.clone(), tokio::spawn(relay(wire, port, handle)))))
+        }
+        // A new host may have bound the socket and not yet published its token.
+        Ok(Ok(FromHost::Rejected(_)))
+            if dir.read_json(ADDRESS).is_ok_and(|now: Address| now.token != token) =>
+        {
+            Ok(None)
+        }
+        Ok(Ok(FromHost::Rejected(reason))) => Err(Error::HostLost(reason)),
+        Err(_) => Err(Error::HostLost("it does not answer; is it suspended?".into())),
+        Ok(_) => Ok(None),
+    }
+}
+
+/// The client's side of the connection, standing in for the host behind a `Handle`.
+async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Error> {
+    let mut waiting: Option<oneshot::Sender<Response>> = None;
+    loop {
+        tokio::select! {
+            frame = wire.receive() => match frame.map_err(|error| Error::HostLost(error.to_string()))? {
+                FromHost::Pulse(pulse) => drop(port.pulse.send_replace(pulse)),
+                FromHost::Delta(delta) => drop(handle.deltas.send(delta)),
+                FromHost::Response(response) => {
+                    if let Ok(receipt) = &response {
+                        port.pulse.send_replace(receipt.pulse);
+                    }
+                    waiting.take().map(|reply| reply.send(response));
+                }
+                FromHost::Goodbye => return Ok(()),
+                FromHost::Rejected(reason) => return Err(Error::HostLost(reason)),
+            },
+            mail = port.mail.recv(), if waiting.is_none() => match mail {
+                Some(Mail::Command(command, reply)) => {
+                    waiting = Some(reply);
+                    // If this fails, the next read says why.
+                    let _ = wire.send(&command).await;
+                }
+                Some(Mail::GoLive(reply)) => drop(reply.send(Ok(()))),
+                Some(Mail::Finished(_) | Mail::Close) | None => return Ok(()),
+            },
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! One agent's whole record, in the words that its model was given.
+
+use serde::Serialize;
+use serde_json::Value;
+use volery_core::{CallId, Content, EventKind};
+use volery_spec::{AgentId, text};
+use volery_store::{Record, Window};
+
+use super::{Time, View};
+use crate::Error;
+use crate::agent::{arguments, wording};
+
+#[derive(Debug, Serialize)]
+pub struct HistoryEntry {
+    /// The sequence number of its event. A reply and its calls share one.
+    pub seq: u64,
+    pub at: Time,
+    #[serde(flatten)]
+    pub item: HistoryItem,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub enum HistoryItem {
+    User {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    Assistant {
+        text: String,
+    },
+    /// Arguments that are not JSON stand as the text that the model sent.
+    ToolCall {
+        call: CallId,
+        name: String,
+        arguments: Value,
+    },
+    ToolResult {
+        call: CallId,
+        text: String,
+        failed: bool,
+    },
+    /// Something that happened to the agent, which its model is not told.
+    Note {
+        text: String,
+    },
+}
+
+impl View {
+    /// The agent of this name, if the project has or had it.
+    pub fn agent_named(&self, name: &str) -> Result<AgentId, Error> {
+        let project = self.project()?;
+        if project.agent(name).is_some() {
+            return Ok(name.into());
+        }
+        let guess = text::nearest(name, project.agents().map(|(id, _)| id.as_str()));
+        let guess = guess.map(|guess| format!(" Did you mean `{guess}`?")).unwrap_or_default();
+        Err(Error::Usage(format!(
+            "there is no agent `{name}`.{guess} The agents: {}",
+            project.spec().roster().join(", ")
+        )))
+    }
+
+    /// Every entry after event `cursor`.
+    pub fn history(&self, agent: &AgentId, cursor: u64) -> Result<Vec<HistoryEntry>, Error> {
+        let mut entries = Vec::new();
+        for record in self.journal.events(Some(agent), Window::After { cursor, limit: u64::MAX })? {
+            let (seq, at) = (record.seq, Time(record.at));
+            entries.extend(self.items(record)?.into_iter().map(|item| HistoryEntry {
+                seq,
+                at,
+                item,
+            }));
+        }
+        Ok(entries)
+    }
+
+    fn items(&self, record: Record) -> Result<Vec<HistoryItem>, Error> {
+        Ok(match &record.kind {
+            EventKind::ActivationStarted { signals, .. }
+            | EventKind::SignalsJoined { signals, .. } => {
+                vec![HistoryItem::User { text: wording::signals(signals, &self.journal)? }]
+            }
+            EventKind::ModelReplied { reply: stored, .. } => {
+                let Content::Reply(reply) = self.journal.content(stored.id)? else {
+                    return Ok(Vec::new());
+                };
+                let calls = reply.calls.into_iter().enumerate().map(|(index, call)| {
+                    HistoryItem::ToolCall {
+                        call: CallId { reply: stored.id, index },
+                        arguments: arguments(&call).unwrap_or(Value::String(call.arguments)),
+                        name: call.name,
+                    }
+                });
+                let said = |text: String| Some(text).filter(|text| !text.is_empty());
+                let reasoning = said(reply.reasoning).map(|text| HistoryItem::Reasoning { text });
+                let text = said(reply.text).map(|text| HistoryItem::Assistant { text });
+                reasoning.into_iter().chain(text).chain(calls).collect()
+            }
+            EventKind::ToolCompleted { call, outcome } => {
+                let result = wording::outcome(outcome, &self.journal)?;
+                vec![HistoryItem::ToolResult {
+                    call: *call,
+                    text: result.text,
+                    failed: result.failed,
+                }]
+            }
+            EventKind::ActivationFailed { .. } | EventKind::ActivationCancelled { .. } => {
+                vec![HistoryItem::Note { text: self.tell(record)?.summary }]
+            }
+            _ => Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! Messages, activations and open approvals.
+
+use serde::Serialize;
+use serde_json::Value;
+use volery_core::*;
+use volery_spec::{AgentId, Channel, Priority, Tool};
+use volery_store::{ActivationRecord, Record, Window};
+
+use super::{Time, View};
+use crate::Error;
+use crate::agent::arguments;
+
+#[derive(Debug, Serialize)]
+pub struct MessageView {
+    pub id: MessageId,
+    /// The sequence number of its event.
+    pub seq: u64,
+    pub at: Time,
+    pub sender: String,
+    pub recipient: Option<String>,
+    pub channel: Option<Channel>,
+    pub priority: Priority,
+    pub kind: MessageKind,
+    pub body: String,
+    #[serde(skip)]
+    pub from: Party,
+    #[serde(skip)]
+    pub to: Address,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ActivationView {
+    pub id: ActivationId,
+    pub agent: Option<AgentId>,
+    pub status: ActivationStatus,
+    pub started_at: Time,
+    pub ended_at: Option<Time>,
+    pub woken_by: String,
+    /// How it ended, or the error.
+    pub ending: Option<String>,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ActivationStatus {
+    Running,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ApprovalView {
+    /// Text, so that a script can pass it straight back as an argument.
+    #[serde(serialize_with = "as_text")]
+    pub id: ApprovalId,
+    pub agent: AgentId,
+    pub tool: Tool,
+    /// Exactly what will run.
+    pub arguments: Value,
+    /// How the call leaves the sandbox, if it does.
+    pub escape: Option<Escape>,
+    pub asked_at: Time,
+}
+
+fn as_text<S: serde::Serializer>(id: &ApprovalId, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(id)
+}
+
+impl View {
+    pub fn messages(&self, window: Window) -> Result<Vec<MessageView>, Error> {
+        let mut messages = Vec::new();
+        for Record { seq, at, kind, .. } in self.journal.messages(window)? {
+            let EventKind::MessageCreated(Message { id, from, to, priority, kind, body }) = kind
+            else {
+                continue;
+            };
+            let (recipient, channel) = match &to {
+                Address::Channel(channel) => (None, Some(channel.clone())),
+                direct => (Some(direct.to_string()), None),
+            };
+            let (sender, body) = (from.to_string(), self.journal.body(&body)?);
+            messages.push(MessageView {
+                id,
+                seq,
+                at: Time(at),
+                sender,
+                recipient,
+                channel,
+                priority,
+                kind,
+                body,
+                from,
+                to,
+            });
+        }
+        Ok(messages)
+    }
+
+    /// What agents have told the user since event `seq` or the user's last message, whichever came first.
+    pub fn replies_since(&self, seq: u64) -> Result<Vec<MessageView>, Error> {
+        let mut count = 64;
+        loop {
+            let mut recent = self.messages(Window::Last(count))?;
+            let asked = recent.iter().rposition(|message| message.from == Party::User);
+            let earlier = recent.iter().rposition(|message| message.seq <= seq);
+            if asked.and(earlier).is_some() || (recent.len() as u64) < count {
+                recent.drain(..asked.min(earlier).map_or(0, |last_old| last_old + 1));
+                recent.retain(|message| {
+                    message.to == Address::User && message.kind != MessageKind::Failure
+                });
+                return Ok(recent);
+            }
+            count *= 8;
+        }
+    }
+
+    pub fn activations(&self, window: Window) -> Result<Vec<ActivationView>, Error> {
+        let (records, snapshot) = self
+            .journal
+            .at_once(|| Ok((self.journal.activations(window)?, self.journal.snapshot()?)))?;
+        let open = |id| {
+            snapshot
+                .agents
+                .iter()
+                .filter_map(|(_, agent)| agent.activation())
+                .find(|open| open.id == id)
+        };
+        let mut activations = Vec::new();
+        for ActivationRecord { started, ended } in records {
+            let EventKind::ActivationStarted { activation: id, signals } = &started.kind else {
+                continue;
+            };
+            let (status, ending, tally) = match ended.as_ref().map(|record| &record.kind) {
+                Some(EventKind::ActivationCompleted { finish, useful, tally, .. }) => (
+                    ActivationStatus::Completed,
+                    Some(super::story::finished(*finish, *useful)),
+                    *tally,
+                ),
+                Some(EventKind::ActivationFailed { error, tally, .. }) => {
+                    (ActivationStatus::Failed, Some(error.clone()), *tally)
+                }
+                Some(EventKind::ActivationCancelled { reason, tally, .. }) => (
+                    ActivationStatus::Cancelled,
+                    Some(super::story::cancelled(*reason).into()),
+                    *tally,
+                ),
+                _ => (
+                    ActivationStatus::Running,
+                    None,
+                    open(*id).map(|open| open.tally).unwrap_or_default(),
+                ),
+            };
+            activations.push(ActivationView {
+                id: *id,
+                status,
+                started_at: Time(started.at),
+                ended_at: ended.map(|record| Time(record.at)),
+                woken_by: self.causes(signals)?,
+                agent: started.agent,
+                ending,
+                tally,
+            });
+        }
+        Ok(activations)
+    }
+
+    /// The open approvals, oldest first.
+    pub fn approvals(&self) -> Result<Vec<ApprovalView>, Error> {
+        let view = |Approval { id, agent, call, tool, escape, asked_at }| {
+            let arguments = arguments(&self.call(call)?).unwrap_or_default();
+            Ok(ApprovalView { id, agent, tool, arguments, escape, asked_at: Time(asked_at) })
+        };
+        self.journal.approvals()?.into_iter().map(view).collect()
+    }
+}

@@ -1,0 +1,73 @@
+//! A project as front ends show it, read straight from the journal. The serialised form of these
+//! types is the `--json` output.
+
+mod history;
+mod lists;
+mod status;
+mod story;
+
+use serde::{Serialize, Serializer};
+use volery_core::{CallId, Content, Project, Timestamp, ToolCall};
+use volery_store::{Reader, Record, Window};
+
+pub use self::history::*;
+pub use self::lists::*;
+pub use self::status::*;
+pub use self::story::*;
+use crate::host::Ledger;
+use crate::{Error, ProjectDir};
+
+pub struct View {
+    journal: Reader,
+    dir: ProjectDir,
+}
+
+/// Serialises as RFC 3339.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Time(pub Timestamp);
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl View {
+    pub fn open(dir: &ProjectDir) -> Result<Self, Error> {
+        let journal = match Reader::open(&dir.journal()) {
+            Err(volery_store::Error::TooOld) => {
+                // Only the holder of the lock may migrate.
+                dir.try_lock()?.map(|lock| Ledger::open(dir.clone(), lock)).transpose()?;
+                Reader::open(&dir.journal())
+            }
+            opened => opened,
+        }?;
+        Ok(Self { journal, dir: dir.clone() })
+    }
+
+    /// The state as of the last commit.
+    pub fn project(&self) -> Result<Project, Error> {
+        Ok(Project::restore(self.journal.snapshot()?))
+    }
+
+    pub fn last_seq(&self) -> Result<u64, Error> {
+        Ok(self.journal.last_seq()?)
+    }
+
+    pub fn records(&self, window: Window) -> Result<Vec<Record>, Error> {
+        Ok(self.journal.events(None, window)?)
+    }
+
+    /// The latest report.
+    pub fn report(&self) -> Result<Option<String>, Error> {
+        let report = self.journal.head()?.report.map(|report| self.journal.content(report.id));
+        Ok(report.transpose()?.map(Content::into_text))
+    }
+
+    fn call(&self, id: CallId) -> Result<ToolCall, Error> {
+        Ok(match self.journal.content(id.reply)? {
+            Content::Reply(reply) => reply.calls.into_iter().nth(id.index).unwrap_or_default(),
+            Content::Text(_) => ToolCall::default(),
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! The project at a glance: each agent, and why it is awake or what it waits for.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use volery_core::*;
+use volery_spec::AgentId;
+
+use super::story::span;
+use super::{ApprovalView, Time, View};
+use crate::Error;
+
+#[derive(Debug, Serialize)]
+pub struct StatusView {
+    pub name: String,
+    pub status: Status,
+    pub outlook: Outlook,
+    /// A process is running the agents.
+    pub hosted: bool,
+    pub root: PathBuf,
+    pub state_folder: PathBuf,
+    pub usage: Usage,
+    pub agents: Vec<AgentView>,
+    pub approvals: Vec<ApprovalView>,
+    pub has_report: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AgentView {
+    pub id: AgentId,
+    pub display_name: String,
+    pub role: String,
+    pub status: AgentStatus,
+    pub since: Time,
+    /// What it is doing, or waiting for.
+    pub detail: String,
+    pub pending_signals: usize,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentStatus {
+    Quiet,
+    Running,
+    Failed,
+    /// No longer in the configuration. Its history and inbox are kept.
+    Removed,
+}
+
+impl View {
+    /// `hosted` is whether a host answers: the journal cannot know that one was killed.
+    pub fn status(&self, hosted: bool) -> Result<StatusView, Error> {
+        let project = self.project()?;
+        let spec = project.spec();
+        let removed = project
+            .agents()
+            .map(|(id, _)| id.clone())
+            .filter(|id| spec.member(id.as_str()).is_none());
+        let mut usage = Usage::default();
+        let mut agents = Vec::new();
+        for id in spec.members().map(|member| member.id).chain(removed) {
+            let Some(agent) = project.agent(id.as_str()) else { continue };
+            let member = spec.member(id.as_str());
+            usage += agent.usage;
+            agents.push(AgentView {
+                display_name: member
+                    .as_ref()
+                    .map_or(id.as_str(), |member| member.display_name())
+                    .into(),
+                role: member.as_ref().map(|member| member.entry.role.clone()).unwrap_or_default(),
+                status: match agent.state {
+                    _ if member.is_none() => AgentStatus::Removed,
+                    AgentState::Quiet => AgentStatus::Quiet,
+                    AgentState::Running(_) => AgentStatus::Running,
+                    AgentState::Failed { .. } => AgentStatus::Failed,
+                },
+                since: Time(agent.since),
+                detail: self.detail(&project, &id, agent, hosted)?,
+                pending_signals: project.inbox(&id).count(),
+                usage: agent.usage,
+                id,
+            });
+        }
+        Ok(StatusView {
+            name: self.dir.name().into(),
+            status: project.head().status,
+            outlook: project.outlook(),
+            hosted,
+            root: self.dir.origin()?.root,
+            state_folder: self.dir.path().into(),
+            usage,
+            agents,
+            approvals: self.approvals()?,
+            has_report: project.head().report.is_some(),
+        })
+    }
+
+    fn detail(
+        &self,
+        project: &Project,
+        id: &AgentId,
+        agent: &Agent,
+        hosted: bool,
+    ) -> Result<String, Error> {
+        let timer =
+            project.timers_of(id).find(|timer| !matches!(timer.purpose, Purpose::Monitor { .. }));
+        let wait = timer
+            .filter(|_| project.head().status == Status::Running)
+            .map(|timer| span(timer.due.since(crate::now())));
+        let activation = match (&agent.state, wait) {
+            (AgentState::Running(activation), Some(wait)) => {
+                return Ok(format!("retry {} in {wait}", activation.retries));
+            }
+            (AgentState::Running(activation), None) => activation,
+            (AgentState::Failed { error, .. }, Some(wait)) => {
+                return Ok(format!("nudge in {wait}; {error}"));
+            }
+            (AgentState::Failed { error, .. }, None) => return Ok(error.clone()),
+            (AgentState::Quiet, wait) => {
+                return Ok(wait.map(|wait| format!("nudge in {wait}")).unwrap_or_default());
+            }
+        };
+        let calls = activation.round().into_iter().flat_map(|round| {
+            round
+                .calls
+                .iter()
+                .enumerate()
+                .map(|(index, call)| (CallId { reply: round.reply, index }, call))
+        });
+        for (id, call) in calls {
+            match (call.state, call.intent.tool()) {
+                (CallState::Asking(approval), Some(tool)) => {
+                    return Ok(format!("waits for approval {approval}: {tool}"));
+                }
+                (CallState::Running, Some(tool)) if hosted => return self.call_line(id, tool),
+                _ => {}
+            }
+        }
+        Ok(match activation.phase {
+            _ if !hosted || project.head().paused => "goes on at the next run",
+            Phase::Thinking => "thinking",
+            _ => "waits for a free slot",
+        }
+        .into())
+    }
+}

@@ -1,0 +1,251 @@
+//! Events in words, one line each.
+
+use serde::Serialize;
+use volery_core::*;
+use volery_spec::text::one_line;
+use volery_spec::{AgentId, Tool};
+use volery_store::{Record, Window};
+use volery_tools::Invocation;
+
+use super::{Time, View};
+use crate::Error;
+use crate::agent::{arguments, wording};
+
+const LINE_CHARS: usize = 160;
+
+#[derive(Debug, Serialize)]
+pub struct EventView {
+    pub seq: u64,
+    pub at: Time,
+    pub agent: Option<AgentId>,
+    #[serde(flatten)]
+    pub kind: EventKind,
+    pub summary: String,
+    #[serde(skip)]
+    pub tone: Tone,
+}
+
+/// How much an event matters to someone who is watching.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tone {
+    /// Only for the full record.
+    Detail,
+    Aside,
+    Action,
+    Speech,
+    Good,
+    Warning,
+    Bad,
+}
+
+impl View {
+    pub fn events(&self, window: Window) -> Result<Vec<EventView>, Error> {
+        self.records(window)?.into_iter().map(|record| self.tell(record)).collect()
+    }
+
+    pub fn tell(&self, Record { seq, at, agent, kind }: Record) -> Result<EventView, Error> {
+        let (tone, summary) = self.words(at, &kind)?;
+        Ok(EventView { seq, at: Time(at), agent, kind, summary, tone })
+    }
+
+    fn words(&self, at: Timestamp, event: &EventKind) -> Result<(Tone, String), Error> {
+        use EventKind::*;
+        Ok(match event {
+            Configured => (Tone::Detail, "configuration pinned".into()),
+            StatusChanged { status } => (Tone::Detail, format!("project {status}")),
+            Paused => (Tone::Detail, "paused".into()),
+            Resumed => (Tone::Detail, "resumed".into()),
+            Submitted { .. } => (Tone::Good, "submits the report".into()),
+            HostStarted => (Tone::Detail, "host started".into()),
+            HostStopped => (Tone::Detail, "host stopped".into()),
+            HostLost => {
+                (Tone::Warning, "the last run was killed; picking up from the journal".into())
+            }
+            MessageCreated(message) => {
+                let (tone, verb) = match message.kind {
+                    MessageKind::Failure => (Tone::Detail, "tells"),
+                    MessageKind::Waiting => (Tone::Speech, "waits, and tells"),
+                    MessageKind::Message | MessageKind::Answer | MessageKind::Monitor => {
+                        (Tone::Speech, "to")
+                    }
+                };
+                (
+                    tone,
+                    format!(
+                        "{verb} {}: {}",
+                        message.to,
+                        one_line(&self.journal.body(&message.body)?, LINE_CHARS)
+                    ),
+                )
+            }
+            SignalCreated(signal) => {
+                (Tone::Detail, format!("{} signal: {}", signal.priority, self.cause(signal)?))
+            }
+            SignalWithdrawn { signal } => (Tone::Detail, format!("signal {signal} withdrawn")),
+            TimerSet(Timer { due, purpose, .. }) => match (purpose, span(due.since(at))) {
+                (Purpose::Retry, wait) => (Tone::Detail, format!("retry in {wait}")),
+                (Purpose::Monitor { rule, .. }, wait) => {
+                    (Tone::Detail, format!("monitor {rule} in {wait}"))
+                }
+                (Purpose::Nudge(nudge), wait) => {
+                    (Tone::Aside, format!("{} in {wait}", nudge_name(*nudge)))
+                }
+            },
+            ActivationStarted { signals, .. } => {
+                (Tone::Aside, format!("wakes for {}", self.causes(signals)?))
+            }
+            SignalsJoined { signals, .. } => {
+                (Tone::Aside, format!("takes in {}", self.causes(signals)?))
+            }
+            ActivationCompleted { finish, useful, .. } => {
+                let tone = match finish {
+                    Finish::Replied | Finish::Submitted if *useful => Tone::Detail,
+                    Finish::Waiting => Tone::Aside,
+                    _ => Tone::Warning,
+                };
+                (tone, finished(*finish, *useful))
+            }
+            ActivationFailed { error, .. } => (Tone::Bad, format!("failed: {error}")),
+            ActivationCancelled { reason: Cancellation::Submitted, .. } => {
+                (Tone::Aside, cancelled(Cancellation::Submitted).into())
+            }
+            ActivationCancelled { reason, .. } => (Tone::Warning, cancelled(*reason).into()),
+            ModelRequested { request } => (Tone::Detail, format!("request {request}")),
+            ModelReplied { reply, usage } => match self.journal.content(reply.id)? {
+                Content::Reply(Reply { truncated: true, .. }) => {
+                    (Tone::Warning, "the model's output limit cut its reply short".into())
+                }
+                said if said.text().trim().is_empty() => (
+                    Tone::Detail,
+                    format!("reply, {} tokens in and {} out", usage.input, usage.output),
+                ),
+                said => (Tone::Aside, format!("says: {}", one_line(said.text(), LINE_CHARS))),
+            },
+            ModelFailed { error, retry_at: Some(due), .. } => {
+                (Tone::Warning, format!("retries in {}: {error}", span(due.since(at))))
+            }
+            ModelFailed { error, retry_at: None, .. } => (Tone::Detail, error.clone()),
+            ModelAbandoned { usage } => (
+                Tone::Detail,
+                format!("request abandoned; about {} tokens count as spent", usage.input),
+            ),
+            ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, *tool)?),
+            ToolCompleted { outcome, .. } => self.outcome_line(outcome)?,
+            ApprovalRequested(approval) => (
+                Tone::Warning,
+                format!(
+                    "needs approval {}: {}",
+                    approval.id,
+                    self.call_line(approval.call, approval.tool)?
+                ),
+            ),
+            ApprovalAnswered { approval, verdict } => match verdict {
+                Verdict::Allow => (Tone::Aside, format!("approval {approval} allowed")),
+                Verdict::AllowUnseen => {
+                    (Tone::Detail, format!("approval {approval} allowed by --yes"))
+                }
+                Verdict::Deny { .. } => (Tone::Aside, format!("approval {approval} denied")),
+            },
+            ApprovalWithdrawn { approval } => {
+                (Tone::Aside, format!("approval {approval} withdrawn"))
+            }
+        })
+    }
+
+    pub(super) fn call_line(&self, call: CallId, tool: Tool) -> Result<String, Error> {
+        let arguments = arguments(&self.call(call)?).unwrap_or_default();
+        let summary = match Invocation::parse(tool, &arguments) {
+            Ok(Invocation::Action(action)) => action.summary(),
+            _ => arguments.to_string(),
+        };
+        Ok(format!("{tool} {}", one_line(&summary, LINE_CHARS)))
+    }
+
+    fn outcome_line(&self, outcome: &Outcome) -> Result<(Tone, String), Error> {
+        let text = wording::outcome(outcome, &self.journal)?.text;
+        // A command's last words and its exit status stand at the end of its output.
+        let mut lines =
+            text.lines().rev().filter(|line| !line.trim().is_empty() && *line != "[stderr]");
+        let (last, before) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+        let ending =
+            || one_line(&format!("{} {last}", one_line(before, LINE_CHARS)), 2 * LINE_CHARS);
+        Ok(match outcome {
+            Outcome::Done(_) if last == "[exit code 0]" => (Tone::Good, ending()),
+            Outcome::Done(_) if last.starts_with("[exit code ") => (Tone::Bad, ending()),
+            Outcome::Failed(_) => (Tone::Bad, ending()),
+            Outcome::Done(output) => (Tone::Detail, format!("{} bytes of output", output.bytes)),
+            Outcome::Sent(_)
+            | Outcome::Waiting
+            | Outcome::Submitted
+            | Outcome::Denied(_)
+            | Outcome::NotStarted => (Tone::Detail, one_line(&text, LINE_CHARS)),
+            Outcome::Refused(_) => (Tone::Warning, one_line(&text, LINE_CHARS)),
+            Outcome::Interrupted => (Tone::Warning, "its call was stopped part-way".into()),
+            Outcome::Unknown => {
+                (Tone::Warning, "the outcome of its call is unknown; it is not run again".into())
+            }
+        })
+    }
+
+    pub(super) fn causes(&self, signals: &[Signal]) -> Result<String, Error> {
+        let first = signals
+            .iter()
+            .take(3)
+            .map(|signal| self.cause(signal))
+            .collect::<Result<Vec<_>, _>>()?
+            .join(", ");
+        Ok(match signals.len() {
+            ..=3 => first,
+            count => format!("{first} and {} more", count - 3),
+        })
+    }
+
+    fn cause(&self, signal: &Signal) -> Result<String, Error> {
+        Ok(match &signal.cause {
+            Cause::Task => "the task".into(),
+            Cause::Resume => "its unfinished work".into(),
+            Cause::Nudge { nudge, .. } => nudge_name(*nudge),
+            Cause::Message { id, .. } => {
+                format!("message {id} from {}", self.journal.message(*id)?.from)
+            }
+        })
+    }
+}
+
+fn nudge_name(Nudge { kind, attempt }: Nudge) -> String {
+    match kind {
+        NudgeKind::NoEffect => format!("no-effect nudge {attempt}"),
+        NudgeKind::Failed => format!("failed nudge {attempt}"),
+        NudgeKind::AllQuiet => "the all-quiet nudge".into(),
+    }
+}
+
+pub(super) fn finished(finish: Finish, useful: bool) -> String {
+    let how = match finish {
+        Finish::Replied => "ends its turn",
+        Finish::Waiting => "waits for a signal",
+        Finish::Submitted => "submitted the report",
+        Finish::MaxIterations => "stops at max_iterations",
+        Finish::MaxToolCalls => "stops at max_tool_calls",
+    };
+    format!("{how}{}", if useful { "" } else { " with no effect" })
+}
+
+pub(super) fn cancelled(reason: Cancellation) -> &'static str {
+    match reason {
+        Cancellation::Preempted => "interrupted by a P0 signal",
+        Cancellation::Stopped => "interrupted: the project was stopped",
+        Cancellation::Submitted => "interrupted: the report was submitted",
+        Cancellation::Removed => "interrupted: removed from the configuration",
+    }
+}
+
+/// A length of time, to two units at most.
+pub fn span(millis: u64) -> String {
+    match millis.saturating_add(500) / 1000 {
+        _ if millis < 1000 => format!("{millis}ms"),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}

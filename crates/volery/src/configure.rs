@@ -1,0 +1,59 @@
+//! `check`, `config` and `init`: commands about configuration, which run no agent.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+use volery_runtime::{Client, Command, Home};
+
+use crate::exit::Failure;
+use crate::output::note;
+use crate::project::{Context, Runnable};
+
+pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
+    let loaded = context.load(&context.source(file)?)?;
+    let remarks = [&loaded.notices, &loaded.unbuilt];
+    if context.output.json {
+        return Ok(context.output.list(remarks.into_iter().flatten(), |_| String::new())?);
+    }
+    for diagnostics in remarks.into_iter().filter(|diagnostics| !diagnostics.is_empty()) {
+        note(format_args!("{diagnostics}\n"));
+    }
+    let spec = &loaded.spec;
+    let agents = if spec.agents.is_empty() {
+        "no agents".into()
+    } else {
+        format!("agents: {}", spec.roster().join(", "))
+    };
+    let caveat = if loaded.unbuilt.is_empty() { "" } else { ", but this version cannot run it" };
+    Ok(context.output.document(&format!("{} is valid{caveat} ({agents})", spec.name))?)
+}
+
+pub fn render(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
+    let loaded = context.load(&context.source(file)?)?;
+    // Leaving them out in silence would make the output look like the whole configuration.
+    if !loaded.unbuilt.is_empty() {
+        note(format_args!("{}\n", loaded.unbuilt));
+    }
+    match context.output.json {
+        true => context.output.one(&loaded.spec, |_| String::new())?,
+        false => context.output.document(&volery_config::render(&loaded.spec))?,
+    }
+    Ok(())
+}
+
+pub fn schema(context: &Context) -> Result<(), Failure> {
+    Ok(context.output.document(&format!("{:#}", volery_config::schema()))?)
+}
+
+pub async fn init(context: &Context, file: PathBuf) -> Result<(), Failure> {
+    let Runnable { loaded, origin } = context.runnable(&context.source(Some(file))?)?;
+    let home = Home::from_env()?;
+    let verb = if home.find(&loaded.spec.name)?.is_some() { "Updated" } else { "Registered" };
+    let dir = home.register(&loaded.spec.name, &origin)?;
+    Client::once(&dir, Command::Configure(Arc::new(loaded.spec))).await?;
+    let words = format!("{verb} {}. `volery run{}` runs it.", dir.name(), context.flag_for(&dir));
+    Ok(context
+        .output
+        .one(&json!({"name": dir.name(), "state_folder": dir.path()}), |_| words.clone())?)
+}

@@ -1,0 +1,38 @@
+//! `volery demo`: an ordinary project with a scripted model, written out and run afresh.
+
+use std::fs;
+
+use volery_runtime::Home;
+
+use crate::args::RunArgs;
+use crate::exit::{Exit, Failure};
+use crate::output::note;
+use crate::project::Context;
+
+const NAME: &str = "volery-demo";
+const FILES: [(&str, &str); 4] = [
+    ("team.yaml", include_str!("team.yaml")),
+    ("script.yaml", include_str!("script.yaml")),
+    ("leap.sh", include_str!("leap.sh")),
+    ("test.sh", include_str!("test.sh")),
+];
+
+pub async fn command(context: &Context) -> Result<Exit, Failure> {
+    let folder = Home::from_env()?.path().join("demo");
+    fs::create_dir_all(&folder)?;
+    for (name, text) in FILES {
+        fs::write(folder.join(name), text)?;
+    }
+    note(format_args!(
+        "The model in this demo is scripted: its replies come from a file, and no provider is called.\n\
+         The tools, the sandbox and the journal are real. The files are in {}.\n",
+        folder.display()
+    ));
+    let context = Context::new(Some(NAME.into()), context.output)?;
+    let args = RunArgs { file: Some(folder.join("team.yaml")), new: true, ..RunArgs::default() };
+    let exit = crate::run::command(&context, args).await?;
+    note(format_args!(
+        "\nLook around: `volery status {NAME}`, `volery messages -p {NAME}`, `volery history -p {NAME} developer`."
+    ));
+    Ok(exit)
+}

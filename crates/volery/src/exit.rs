@@ -1,0 +1,67 @@
+//! How a command ends.
+
+use std::io;
+use std::process::ExitCode;
+
+use volery_config::Diagnostics;
+use volery_core::Refusal;
+use volery_runtime::Error;
+
+use crate::output::{Output, note};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    NeedsPerson = 3,
+    /// The shell's codes for SIGINT and SIGTERM.
+    Interrupted = 130,
+    Terminated = 143,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Config(#[from] Diagnostics),
+    #[error(transparent)]
+    Runtime(#[from] Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Failure {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Error::Usage(message.into()).into()
+    }
+
+    pub fn report(self, output: Output) -> Exit {
+        let exit = match &self {
+            // The reader has all that it wanted, as with `volery events | head`.
+            Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Done,
+            Self::Config(diagnostics) => {
+                if output.json {
+                    let _ = output.list(diagnostics, |_| String::new());
+                }
+                note(diagnostics);
+                return Exit::Usage;
+            }
+            Self::Runtime(Error::Usage(_)) => Exit::Usage,
+            Self::Runtime(Error::Refused(refusal)) => match refusal {
+                Refusal::UnknownRecipient { .. } | Refusal::NothingToDo | Refusal::NoAgents => {
+                    Exit::Usage
+                }
+                _ => Exit::Failed,
+            },
+            Self::Runtime(_) | Self::Io(_) => Exit::Failed,
+        };
+        note(format_args!("error: {self}"));
+        exit
+    }
+}

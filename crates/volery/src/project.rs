@@ -1,0 +1,105 @@
+//! Which project a command means, and loading its configuration.
+
+use std::path::PathBuf;
+
+use volery_config::{Loaded, Source};
+use volery_runtime::{Home, Origin, ProjectDir};
+
+use crate::exit::Failure;
+use crate::output::{Output, note};
+
+pub struct Context {
+    /// From `--project`.
+    pub name: Option<String>,
+    pub cwd: PathBuf,
+    pub output: Output,
+}
+
+/// A configuration that can be run.
+pub struct Runnable {
+    pub loaded: Loaded,
+    pub origin: Origin,
+}
+
+impl Context {
+    pub fn new(name: Option<String>, output: Output) -> Result<Self, Failure> {
+        Ok(Self { name, cwd: std::env::current_dir()?, output })
+    }
+
+    pub fn load(&self, source: &Source) -> Result<Loaded, Failure> {
+        Ok(volery_config::load(source, &|name| std::env::var(name).ok())?)
+    }
+
+    /// The given file; else this folder's own project file; else where a registered project came from.
+    pub fn source(&self, file: Option<PathBuf>) -> Result<Source, Failure> {
+        let here = Source { file, cwd: self.cwd.clone(), name: self.name.clone() };
+        let known = match &self.name {
+            _ if here.file.is_some() => None,
+            Some(name) => Home::from_env()?.find(name)?,
+            None if self.has_project_file() => None,
+            None => self.nearby()?,
+        };
+        let Some(dir) = known else { return Ok(here) };
+        let Origin { root, file, .. } = dir.origin()?;
+        Ok(Source { file, cwd: root, name: Some(dir.name().into()) })
+    }
+
+    fn has_project_file(&self) -> bool {
+        let root = volery_config::find_root(&self.cwd);
+        volery_config::PROJECT_FILES.iter().any(|name| root.join(name).exists())
+    }
+
+    /// Refuses a configuration with a setting that would otherwise be ignored.
+    pub fn runnable(&self, source: &Source) -> Result<Runnable, Failure> {
+        let loaded = self.load(source)?;
+        if !loaded.unbuilt.is_empty() {
+            return Err(loaded.unbuilt.into());
+        }
+        if !loaded.notices.is_empty() {
+            note(&loaded.notices);
+        }
+        let file = source
+            .file
+            .as_ref()
+            .and_then(|file| file.file_name())
+            .map(|name| loaded.root.join(name));
+        let origin = Origin { root: loaded.root.clone(), file, sources: loaded.sources.clone() };
+        Ok(Runnable { loaded, origin })
+    }
+
+    /// The registered project that the command is about.
+    pub fn project(&self) -> Result<ProjectDir, Failure> {
+        match &self.name {
+            Some(name) => Ok(Home::from_env()?.named(name)?),
+            None => self.nearby()?.ok_or_else(|| {
+                Failure::usage("no project has been run from this folder. Name one with --project; `volery status --all` lists them.")
+            }),
+        }
+    }
+
+    /// The working directory's project. Of several, the one that its own project file names.
+    pub fn nearby(&self) -> Result<Option<ProjectDir>, Failure> {
+        let mut projects = Home::from_env()?.projects_at(&self.cwd);
+        if projects.len() <= 1 {
+            return Ok(projects.pop());
+        }
+        let own = self.load(&Source { file: None, cwd: self.cwd.clone(), name: None }).ok();
+        let own =
+            own.and_then(|own| projects.iter().find(|dir| dir.name() == own.spec.name).cloned());
+        own.map(Some).ok_or_else(|| {
+            let names: Vec<&str> = projects.iter().map(ProjectDir::name).collect();
+            Failure::usage(format!(
+                "this folder has several projects: {}. Name one with --project.",
+                names.join(", ")
+            ))
+        })
+    }
+
+    /// The `-p NAME` that a suggested command needs in order to reach `dir` from here.
+    pub fn flag_for(&self, dir: &ProjectDir) -> String {
+        match self.nearby() {
+            Ok(Some(default)) if default.name() == dir.name() => String::new(),
+            _ => format!(" -p {}", dir.name()),
+        }
+    }
+}

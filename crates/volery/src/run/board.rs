@@ -1,0 +1,101 @@
+//! The live board: who is doing what, for how long, and with how many tokens.
+
+use std::collections::BTreeMap;
+
+use console::{Alignment, Style, pad_str};
+use volery_core::{EventKind, Timestamp};
+use volery_runtime::{AgentStatus, AgentView, Delta, DeltaKind, EventView, now, span};
+use volery_spec::{AgentId, text};
+
+use crate::output::printable;
+use crate::show;
+
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const STREAM_BYTES: usize = 60;
+
+#[derive(Default)]
+pub struct Board(BTreeMap<AgentId, Row>);
+
+/// An agent with an open activation.
+struct Row {
+    since: Timestamp,
+    tokens: u64,
+    doing: String,
+    /// The end of the reply that is arriving.
+    streamed: String,
+}
+
+impl Row {
+    fn new(since: Timestamp, doing: String) -> Self {
+        Self { since, tokens: 0, doing, streamed: String::new() }
+    }
+}
+
+impl Board {
+    pub fn is_busy(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    pub fn seed(&mut self, agents: Vec<AgentView>) {
+        let running = agents.into_iter().filter(|agent| agent.status == AgentStatus::Running);
+        self.0.extend(running.map(|agent| (agent.id, Row::new(agent.since.0, agent.detail))));
+    }
+
+    pub fn follow(&mut self, event: &EventView) {
+        let Some(agent) = &event.agent else { return };
+        if matches!(event.kind, EventKind::ActivationStarted { .. }) {
+            self.0.insert(agent.clone(), Row::new(event.at.0, String::new()));
+        } else if event.kind.ends().is_some() {
+            self.0.remove(agent);
+        }
+        let Some(row) = self.0.get_mut(agent) else { return };
+        row.tokens += event.kind.usage().total();
+        row.doing = match event.kind {
+            EventKind::ModelRequested { .. } => "thinking".into(),
+            EventKind::ToolCalled { .. } | EventKind::ApprovalRequested(_) => event.summary.clone(),
+            EventKind::ModelFailed { .. } => "waits to retry".into(),
+            _ => return,
+        };
+        row.streamed.clear();
+    }
+
+    pub fn stream(&mut self, delta: &Delta) {
+        let Some(row) = self.0.get_mut(&delta.agent).filter(|_| delta.kind != DeltaKind::Arguments)
+        else {
+            return;
+        };
+        row.streamed = text::tail(&(row.streamed.clone() + &delta.text), STREAM_BYTES).into();
+    }
+
+    /// At most `height` lines, ending in `footer`. Nothing while nobody is at work.
+    pub fn lines(&self, height: usize, name_width: usize, footer: &str) -> Vec<String> {
+        if !self.is_busy() {
+            return Vec::new();
+        }
+        let now = now();
+        let spinner = SPINNER[(now.0 / 100).rem_euclid(10) as usize];
+        let dim = Style::new().dim().for_stderr();
+        let line = |(agent, row): (&AgentId, &Row)| {
+            let name = Style::new().bold().for_stderr().apply_to(pad_str(
+                agent.as_str(),
+                name_width,
+                Alignment::Left,
+                None,
+            ));
+            let took = span(now.since(row.since).max(1000));
+            let streamed = dim.apply_to(printable(&text::one_line(&row.streamed, STREAM_BYTES)));
+            format!(
+                "{spinner} {took:>6}  {name}  {:>6} tokens  {} {streamed}",
+                show::count(row.tokens),
+                printable(&row.doing)
+            )
+        };
+        let mut lines = vec![String::new()];
+        lines.extend(self.0.iter().take(height.saturating_sub(2).max(1)).map(line));
+        lines.push(
+            dim.apply_to(format!("{} at work · {footer} · Ctrl-C pauses", self.0.len()))
+                .to_string(),
+        );
+        lines
+    }
+}

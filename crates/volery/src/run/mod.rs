@@ -1,0 +1,192 @@
+//! `volery run`: registers, starts or resumes a project, and watches it until it needs no watching.
+
+mod board;
+mod progress;
+mod prompt;
+mod summary;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use volery_core::{ApprovalId, Outlook, Refusal, Verdict};
+use volery_runtime::{Client, Command, Deltas, Error, Home, Letter, Pulse, View};
+use volery_spec::Priority;
+
+use self::progress::Progress;
+use self::prompt::Prompt;
+use crate::args::RunArgs;
+use crate::exit::{Exit, Failure};
+use crate::output::note;
+use crate::project::{Context, Runnable};
+
+/// A busy team's events are shown in batches this far apart.
+const BATCH_TIME: Duration = Duration::from_millis(20);
+const FRAME_TIME: Duration = Duration::from_millis(100);
+
+/// Why the watching ended.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Ending {
+    Settled(Outlook),
+    Interrupted,
+    Terminated,
+}
+
+pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> {
+    let Runnable { loaded, origin } = context.runnable(&context.source(args.file)?)?;
+    let spec = Arc::new(loaded.spec);
+    let letter = args.message.map(|text| Letter { to: args.to, priority: Priority::P2, text });
+    let home = Home::from_env()?;
+    let mut dir = home.register(&spec.name, &origin)?;
+    if args.new {
+        volery_runtime::rehearse(&spec, letter.as_ref())?;
+        if let Some(archive) = dir.archive()? {
+            note(format_args!("The earlier run is kept in {}.", archive.display()));
+            dir = home.register(&spec.name, &origin)?;
+        }
+    }
+
+    let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let client = Client::open(&dir, true).await?;
+    let view = View::open(&dir)?;
+    let first_seq = client.first_seq();
+    let mut watch = Watch {
+        progress: Progress::new(&spec, first_seq, args.yes),
+        prompt: Prompt::default(),
+        client,
+        view,
+        signals,
+        yes: args.yes,
+    };
+    let ending = watch.run(Command::Configure(spec), Command::Run(letter)).await;
+
+    let Watch { client, view, mut progress, .. } = watch;
+    let closed = client.close().await;
+    progress.finish(&view)?;
+    let ending = ending?;
+    closed?;
+    summary::conclude(context, &dir, &view, ending, &progress, first_seq)
+}
+
+struct Watch {
+    client: Client,
+    view: View,
+    progress: Progress,
+    prompt: Prompt,
+    signals: [Signal; 2],
+    yes: bool,
+}
+
+impl Watch {
+    async fn run(&mut self, configure: Command, run: Command) -> Result<Ending, Failure> {
+        self.client.send(configure).await?;
+        // Committed before the keys are looked at, so that running again picks up the same work.
+        let outlook = self.client.send(run).await?.pulse.outlook;
+        if matches!(outlook, Outlook::Reported | Outlook::Quiet) {
+            return Ok(Ending::Settled(outlook));
+        }
+        let mut deltas =
+            if self.progress.is_live() { self.client.deltas() } else { Deltas::default() };
+        self.client.go_live().await?;
+        if !self.client.is_host() {
+            note("Another process hosts this project; watching it.");
+        }
+        self.progress.begin(&self.view)?;
+        loop {
+            match self.turn(&mut deltas).await {
+                Ok(Some(ending)) => return Ok(ending),
+                Ok(None) => {}
+                // The other process had the same reasons to end.
+                Err(Failure::Runtime(Error::HostLeft)) => {
+                    let pulse = self.client.pulse();
+                    return Ok(self.ending(pulse).ok_or(Error::HostLeft)?);
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+    }
+
+    fn ending(&self, pulse: Pulse) -> Option<Ending> {
+        match pulse.outlook {
+            Outlook::Working | Outlook::Waiting => None,
+            Outlook::NeedsApproval if pulse.hosted && self.prompt.is_open() => None,
+            outlook => Some(Ending::Settled(outlook)),
+        }
+    }
+
+    /// Shows what is new, deals with approvals, then waits for the next reason to look.
+    async fn turn(&mut self, deltas: &mut Deltas) -> Result<Option<Ending>, Failure> {
+        let seen = self.client.pulse();
+        if self.review_approvals().await? {
+            return Ok(None);
+        }
+        // A pulse from another process may lag behind the approvals that were just read.
+        if let Some(ending) = self.ending(seen)
+            && self.view.last_seq()? == seen.seq
+        {
+            return Ok(Some(ending));
+        }
+        let is_animated = self.progress.is_animated() && !self.prompt.is_open();
+        let frame = tokio::time::sleep(FRAME_TIME);
+        let news = async {
+            let changed = self.client.changed().await;
+            if seen.outlook == Outlook::Working && changed.is_ok() {
+                self.client.while_working(BATCH_TIME).await;
+            }
+            changed
+        };
+        let [interrupt, terminate] = &mut self.signals;
+        let answer = {
+            tokio::pin!(frame, news);
+            loop {
+                tokio::select! {
+                    changed = &mut news => return Ok(changed.map(|()| None)?),
+                    () = &mut frame, if is_animated => return Ok(None),
+                    Some(delta) = deltas.next() => self.progress.stream(&delta),
+                    answer = self.prompt.answer() => break Ok(answer),
+                    _ = interrupt.recv() => break Err(Ending::Interrupted),
+                    _ = terminate.recv() => break Err(Ending::Terminated),
+                }
+            }
+        };
+        match answer {
+            Ok(Some((id, verdict))) => self.answer(id, verdict).await?,
+            Ok(None) => {}
+            Err(ending) => {
+                if ending == Ending::Interrupted {
+                    self.client.send(Command::Pause).await?;
+                }
+                return Ok(Some(ending));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Answers what `--yes` covers and asks about the next of the rest. Returns whether it answered.
+    async fn review_approvals(&mut self) -> Result<bool, Failure> {
+        let open = self.view.approvals()?;
+        let (covered, rest): (Vec<_>, Vec<_>) =
+            open.iter().partition(|approval| self.yes && approval.escape.is_none());
+        self.prompt.keep_only(&rest);
+        // While a question stands, nothing is printed over it; the journal keeps the news.
+        if !self.prompt.is_open() {
+            self.progress.catch_up(&self.view)?;
+            if let Some(approval) = rest.first().filter(|_| self.prompt.can_ask()) {
+                self.progress.clear();
+                self.prompt.ask(approval);
+            }
+        }
+        for approval in &covered {
+            self.answer(approval.id, Verdict::AllowUnseen).await?;
+        }
+        Ok(!covered.is_empty())
+    }
+
+    async fn answer(&mut self, id: ApprovalId, verdict: Verdict) -> Result<(), Failure> {
+        match self.client.send(Command::Answer(id, verdict)).await {
+            // Someone else was quicker.
+            Ok(_) | Err(Error::Refused(Refusal::NotOpen(_))) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

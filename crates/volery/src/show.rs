@@ -1,0 +1,215 @@
+//! Views in words, for people.
+
+use console::{Alignment, measure_text_width, pad_str};
+use serde::Serialize;
+use serde_json::Value;
+use volery_core::{Escape, EventKind, Message, Outlook, Status, Usage};
+use volery_runtime::*;
+
+/// Local time of day, with the date unless it is today.
+pub fn clock(time: Time) -> String {
+    let zone = jiff::tz::TimeZone::system();
+    let local = jiff::Timestamp::from_millisecond(time.0.0)
+        .unwrap_or_default()
+        .to_zoned_datetime(zone.clone());
+    let is_today = local.date() == jiff::Timestamp::now().to_zoned_datetime(zone).date();
+    local.strftime(if is_today { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" }).to_string()
+}
+
+pub fn count(number: u64) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        ..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
+        _ => format!("{:.2}M", number as f64 / 1e6),
+    }
+}
+
+pub fn tokens(usage: Usage) -> String {
+    let about = if usage.estimated { "~" } else { "" };
+    let cached = if usage.cached_input > 0 {
+        format!(" ({} cached)", count(usage.cached_input))
+    } else {
+        String::new()
+    };
+    format!("{about}{} in{cached}, {} out", count(usage.input), count(usage.output))
+}
+
+/// An enum's name, as `--json` spells it.
+fn name(value: &impl Serialize) -> String {
+    let value = serde_json::to_value(value).unwrap_or_default();
+    value.get("type").unwrap_or(&value).as_str().unwrap_or_default().into()
+}
+
+fn indent(text: &str, margin: &str) -> String {
+    text.lines().map(|line| format!("\n{margin}{line}")).collect()
+}
+
+fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = [heading.map(String::from)].into_iter().chain(rows).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None))
+            .collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Who did it.
+pub fn actor(event: &EventView) -> String {
+    match (&event.agent, &event.kind) {
+        (Some(agent), _) => agent.to_string(),
+        (None, EventKind::MessageCreated(Message { from, .. })) => from.to_string(),
+        (None, _) => "-".into(),
+    }
+}
+
+pub fn event(event: &EventView) -> String {
+    format!(
+        "{:>5}  {}  {:<20}  {:<10}  {}",
+        event.seq,
+        clock(event.at),
+        name(&event.kind),
+        actor(event),
+        event.summary
+    )
+}
+
+pub fn message(message: &MessageView) -> String {
+    let MessageView { id, at, from, to, priority, body, .. } = message;
+    format!("{id}  {}  {from} -> {to}  {priority}{}", clock(*at), indent(body, "    "))
+}
+
+pub fn activation(activation: &ActivationView) -> String {
+    let ActivationView { id, agent, status, started_at, ended_at, woken_by, ending, tally } =
+        activation;
+    let took = span(ended_at.map_or_else(now, |at| at.0).since(started_at.0));
+    let agent = agent.as_ref().map(ToString::to_string).unwrap_or_default();
+    let ending = ending.as_ref().map(|ending| format!("; {ending}")).unwrap_or_default();
+    format!(
+        "{id:>4}  {}  {agent:<10}  {:<9}  {took:>6}  {:>3} calls  {}  woken for {woken_by}{ending}",
+        clock(*started_at),
+        name(status),
+        tally.tool_calls,
+        tokens(tally.usage)
+    )
+}
+
+pub fn history(entry: &HistoryEntry) -> String {
+    let (role, text) = match &entry.item {
+        HistoryItem::User { text } => ("receives".into(), indent(text, "    ")),
+        HistoryItem::Reasoning { text } => ("thinks".into(), indent(text, "    ")),
+        HistoryItem::Assistant { text } => ("says".into(), indent(text, "    ")),
+        HistoryItem::ToolCall { name, arguments, .. } => {
+            (format!("calls {name}"), self::arguments(arguments))
+        }
+        HistoryItem::ToolResult { text, .. } => ("result".into(), indent(text, "    ")),
+        HistoryItem::Note { text } => (text.clone(), String::new()),
+    };
+    format!("{}  {role}{text}", clock(entry.at))
+}
+
+/// Every argument in full. Lines of a value stand behind a bar, so none can pose as an argument.
+fn arguments(value: &Value) -> String {
+    fn write(value: &Value, path: &str, into: &mut String) {
+        let child = |key: &dyn std::fmt::Display| {
+            if path.is_empty() { key.to_string() } else { format!("{path}.{key}") }
+        };
+        match value {
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(key, value)| write(value, &child(&key.escape_debug()), into)),
+            Value::Array(items) => {
+                (1..).zip(items).for_each(|(number, item)| write(item, &child(&number), into))
+            }
+            Value::String(text) if text.contains('\n') => {
+                into.push_str(&format!("\n    {path}:{}", indent(text, "      | ")))
+            }
+            Value::String(text) => into.push_str(&format!("\n    {path}: {text}")),
+            other => into.push_str(&format!("\n    {path}: {other}")),
+        }
+    }
+    let mut text = String::new();
+    write(value, "", &mut text);
+    text
+}
+
+pub fn approval(approval: &ApprovalView) -> String {
+    let risk = match approval.escape {
+        None => "",
+        Some(Escape::Network) => ", WITH NETWORK ACCESS",
+        Some(Escape::Unsandboxed) => ", UNSANDBOXED",
+    };
+    format!(
+        "Approval {}: {} wants to call {}{risk}{}",
+        approval.id,
+        approval.agent,
+        approval.tool,
+        arguments(&approval.arguments)
+    )
+}
+
+fn state(status: &StatusView) -> String {
+    let detail = match status.outlook {
+        Outlook::NotStarted | Outlook::Stopped | Outlook::Reported => {
+            return status.status.to_string();
+        }
+        Outlook::Working | Outlook::Waiting if !status.hosted => "but no process hosts it",
+        Outlook::Working => "at work",
+        Outlook::Waiting => "waiting for a retry or nudge",
+        Outlook::NeedsApproval => "waiting for approval",
+        Outlook::Failed => "an agent has failed",
+        Outlook::Stalled => "gone quiet without finishing",
+        Outlook::Quiet => "all quiet",
+        Outlook::Paused => "paused",
+    };
+    format!("{}, {detail}", status.status)
+}
+
+pub fn status(status: &StatusView, flag: &str) -> String {
+    let row = |agent: &AgentView| {
+        let AgentView { id, role, status, pending_signals, usage, detail, .. } = agent;
+        [
+            id.to_string(),
+            role.clone(),
+            name(status),
+            pending_signals.to_string(),
+            tokens(*usage),
+            detail.clone(),
+        ]
+    };
+    let mut text = format!(
+        "{}: {}\nroot    {}\nstate   {}\ntokens  {}\n\n{}",
+        status.name,
+        state(status),
+        status.root.display(),
+        status.state_folder.display(),
+        tokens(status.usage),
+        table(["AGENT", "ROLE", "STATUS", "INBOX", "TOKENS", ""], status.agents.iter().map(row))
+    );
+    if !status.approvals.is_empty() {
+        text += &format!("\n\n`volery approvals{flag}` shows the calls that wait for you.");
+    } else if status.status == Status::Submitted {
+        text += &format!(
+            "\n\n`volery run{flag}` prints the report. Answer it with `volery approve{flag}` or `volery request-changes{flag} TEXT`."
+        );
+    }
+    text
+}
+
+pub fn projects(statuses: &[StatusView]) -> String {
+    let row = |status: &StatusView| {
+        [
+            status.name.clone(),
+            state(status),
+            tokens(status.usage),
+            status.root.display().to_string(),
+        ]
+    };
+    table(["PROJECT", "STATUS", "TOKENS", "ROOT"], statuses.iter().map(row))
+}

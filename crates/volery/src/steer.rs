@@ -1,0 +1,61 @@
+//! Commands that change a project. With no host, they commit and exit without running any agent.
+
+use serde_json::json;
+use volery_core::{ApprovalId, Outlook, Verdict};
+use volery_runtime::{Client, Command, Letter, Receipt, View};
+use volery_spec::Priority;
+
+use crate::args::{ApprovalsVerb, SteerVerb};
+use crate::exit::Failure;
+use crate::output::note;
+use crate::project::Context;
+use crate::show;
+
+pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> {
+    let (command, done) = match verb {
+        SteerVerb::Send { to, text, priority } => {
+            let done = format!("Sent to {to}.");
+            (Command::Send(Letter { to: Some(to), priority, text }), done)
+        }
+        SteerVerb::Start => (Command::Start, "Started.".into()),
+        SteerVerb::Stop => (Command::Stop, "Stopped.".into()),
+        SteerVerb::Approve => (Command::Approve, "Approved. The project is completed.".into()),
+        SteerVerb::RequestChanges { text, to } => (
+            Command::RequestChanges(Letter { to, priority: Priority::P2, text }),
+            "Changes requested.".into(),
+        ),
+    };
+    commit(context, command, &done).await
+}
+
+pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result<(), Failure> {
+    let (id, verdict, done) = match verb.unwrap_or(ApprovalsVerb::List) {
+        ApprovalsVerb::Allow { id } => (id, Verdict::Allow, "Allowed."),
+        ApprovalsVerb::Deny { id, reason } => (id, Verdict::Deny { reason }, "Denied."),
+        ApprovalsVerb::List => {
+            let approvals = View::open(&context.project()?)?.approvals()?;
+            if approvals.is_empty() && !context.output.json {
+                note("No call waits for approval.");
+            }
+            return Ok(context.output.list(&approvals, show::approval)?);
+        }
+    };
+    commit(context, Command::Answer(ApprovalId(id), verdict), done).await
+}
+
+async fn commit(context: &Context, command: Command, done: &str) -> Result<(), Failure> {
+    let dir = context.project()?;
+    let Receipt { message, pulse } = Client::once(&dir, command).await?;
+    let flag = context.flag_for(&dir);
+    let next = match pulse.outlook {
+        Outlook::Reported if message.is_some() => {
+            format!(" It waits until the report is sent back with `volery request-changes{flag}`.")
+        }
+        Outlook::Reported => String::new(),
+        Outlook::Stopped => format!(" `volery run{flag}` resumes the project."),
+        _ if pulse.hosted => String::new(),
+        _ => format!(" No agent works until `volery run{flag}`."),
+    };
+    let receipt = json!({"project": dir.name(), "message_id": message, "outlook": pulse.outlook, "hosted": pulse.hosted});
+    Ok(context.output.one(&receipt, |_| format!("{done}{next}"))?)
+}
