@@ -120,7 +120,7 @@ impl Local {
         }
         let home = layout.locate(&command.home)?;
         let network = command.network;
-        MACHINE.extend(&mut layout, network);
+        MACHINE.extend(&mut layout, network, self.isolation());
         let env = MACHINE.environment(command, &home, &layout, self.isolation());
 
         let executable = helper::own_executable()?;

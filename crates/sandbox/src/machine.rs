@@ -118,9 +118,12 @@ impl Machine {
     }
 
     /// Adds the machine to an agent's layout. What the agent's own rules cover stays as it is.
-    pub(crate) fn extend(&self, layout: &mut Layout, network: Network) {
+    pub(crate) fn extend(&self, layout: &mut Layout, network: Network, isolation: Isolation) {
         let online = self.readable_online.iter().filter(|_| network == Network::On);
-        let uncovered: Vec<_> = (self.readable.iter().chain(online))
+        // Landlock refuses a file but does not hide that it exists. Cargo looks for settings in
+        // every folder above the workspace, and stops at one that it cannot read.
+        let settings = self.toolchains.settings.iter().filter(|_| isolation == Isolation::Landlock);
+        let uncovered: Vec<_> = (self.readable.iter().chain(online).chain(settings))
             .filter(|path| layout.access(path).is_none())
             .collect();
         for path in &self.private {

@@ -48,7 +48,7 @@ const UV: &str = ".local/share/uv";
 const KNOWN: &[Known] = &[
     known(Variable::Read("CARGO_HOME"), CARGO, &["bin", "registry", "git"])
         .programs("bin")
-        .credentials(&["credentials", "credentials.toml", "config", "config.toml"]),
+        .credentials(&["credentials", "credentials.toml"]),
     known(Variable::Passed("RUSTUP_HOME"), ".rustup", ALL),
     known(Variable::Passed("PYENV_ROOT"), ".pyenv", ALL).programs("shims"),
     known(Variable::None, UV, &["python", "tools"]),
@@ -78,6 +78,8 @@ pub(crate) struct Toolchains {
     pub(crate) folders: Vec<PathBuf>,
     pub(crate) programs: Vec<PathBuf>,
     pub(crate) credentials: Vec<PathBuf>,
+    /// Settings that a tool insists on reading once it has seen that they exist.
+    pub(crate) settings: Vec<PathBuf>,
     passed: Vec<(&'static str, String)>,
     cargo_cache: Option<String>,
     go_downloads: Option<String>,
@@ -100,7 +102,13 @@ impl Toolchains {
                 found.passed.extend(text("").map(|root| (name, root)));
             }
             match known.root {
-                CARGO => found.cargo_cache = text(""),
+                CARGO => {
+                    found.cargo_cache = text("");
+                    for file in ["config", "config.toml"].iter().filter_map(real) {
+                        let plain = holds_no_secret(&file);
+                        if plain { &mut found.settings } else { &mut found.credentials }.push(file);
+                    }
+                }
                 GO => found.go_downloads = text("pkg/mod/cache/download"),
                 UV => found.uv_pythons = text("python"),
                 _ => {}
@@ -143,4 +151,11 @@ impl Known {
         let moved = moved.map(PathBuf::from).filter(|root| root.is_absolute());
         moved.or_else(|| Some(home?.join(self.root)))?.canonicalize().ok()
     }
+}
+
+/// Errs on the side of hiding.
+fn holds_no_secret(file: &Path) -> bool {
+    let signs = ["token", "secret", "passw", "key", "auth", "credential", "env", "@"];
+    let text = std::fs::read_to_string(file).map(|text| text.to_lowercase());
+    text.is_ok_and(|text| !signs.iter().any(|sign| text.contains(sign)))
 }

@@ -1,4 +1,6 @@
-//! A host process that runs as a given user, with a scratch home and an environment of its own.
+//! A host process that runs as a given user, with an environment of its own.
+//!
+//! The office is that user's home folder, so the workspace lies below it, as is usual.
 
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
@@ -33,13 +35,13 @@ impl Account {
             return None;
         }
         let uid = (user == User::Other && is_root).then_some(UNUSED_UID);
-        office.put("home/.rustup/toolchains/test/.keep", "");
+        office.put(".rustup/toolchains/test/.keep", "");
         if let Some(uid) = uid {
             succeed(Command::new("chown").arg("-R").arg(format!("{uid}:{uid}")).arg(&office.root));
         }
         // Only now, because a hard link shares its owner with the original.
         link_or_copy(&std::env::current_exe().unwrap(), &office.root.join("host"));
-        let home = office.root.join("home").display().to_string();
+        let home = office.root.display().to_string();
         let path = format!("{home}/.rustup/toolchains/test/bin:/usr/bin:/bin");
         Some(Self { office, uid, env: vec![("HOME", home), ("PATH", path)] })
     }
@@ -48,7 +50,7 @@ impl Account {
     pub fn install_rust(&self) {
         let sysroot = succeed(Command::new("rustc").args(["--print", "sysroot"]));
         for part in ["bin", "lib"] {
-            let target = self.office.root.join("home/.rustup/toolchains/test").join(part);
+            let target = self.office.root.join(".rustup/toolchains/test").join(part);
             link_or_copy(&Path::new(sysroot.trim()).join(part), &target);
         }
     }

@@ -52,9 +52,10 @@ fn works(account: &Account, sandbox: &str, command: &str, network: bool) -> Stri
 fn private_things_are_out_of_reach(sandbox: &'static str, user: User) {
     let office = Office::new();
     office.put("reference/provider.key", SECRET);
-    office.put("home/.cargo/credentials.toml", SECRET);
-    office.put("home/.cargo/bin/tool", "");
-    office.put("home/.ssh/id_dummy", SECRET);
+    office.put(".cargo/credentials.toml", SECRET);
+    office.put(".cargo/config.toml", format!("registry.token = '{SECRET}'"));
+    office.put(".cargo/bin/tool", "");
+    office.put(".ssh/id_dummy", SECRET);
     let Some(mut account) = Account::new(office, user) else { return };
     account.env.push(("PROVIDER_KEY", SECRET.into()));
     let server = Server::serving("text/plain", "");
@@ -63,7 +64,7 @@ fn private_things_are_out_of_reach(sandbox: &'static str, user: User) {
     let root = account.office.root.display();
 
     let allowed = format!(
-        "cat {root}/reference/manual {root}/state/artifacts/bob/result {root}/home/.cargo/bin/tool \
+        "cat {root}/reference/manual {root}/state/artifacts/bob/result {root}/.cargo/bin/tool \
          && touch file ~/file $TMPDIR/file {root}/state/artifacts/ada/file && echo ${{PROVIDER_KEY-}}"
     );
     assert_eq!(works(&account, sandbox, &allowed, false), "manualshared\n[exit code 0]");
@@ -72,13 +73,14 @@ fn private_things_are_out_of_reach(sandbox: &'static str, user: User) {
     for command in [
         format!("grep -q {SECRET} /proc/{}/environ", twin.id()),
         format!("cat {root}/reference/provider.key"),
-        format!("cat {root}/home/.cargo/credentials.toml"),
-        format!("cat {root}/home/.ssh/id_dummy"),
+        format!("cat {root}/.cargo/credentials.toml"),
+        format!("cat {root}/.cargo/config.toml"),
+        format!("cat {root}/.ssh/id_dummy"),
         format!("cat {root}/state/journal"),
         format!("cat {root}/state/agents/bob/workspace/notes"),
         format!("cat {root}/outside"),
         format!("echo >> {root}/state/artifacts/bob/result"),
-        format!("echo >> {root}/home/.cargo/bin/tool"),
+        format!("echo >> {root}/.cargo/bin/tool"),
         format!("echo >> {root}/reference/manual"),
         format!("touch {root}/reference/new"),
         format!("chmod 777 {root}/reference/manual"),
@@ -131,6 +133,7 @@ fn cargo_tests_a_crate_with_dependencies(sandbox: &'static str, user: User) {
     office.put("cloned/src/lib.rs", "pub const ONE: u8 = 1;");
     let config = format!("[registries.test]\nindex = 'sparse+{}'", registry.url("/"));
     office.give(".cargo/config.toml", config);
+    office.put(".cargo/config.toml", "build.jobs = 2");
     let dependencies = format!(
         "cached = {{ version = '1', registry = 'test' }}\ncloned.git = 'file://{}/cloned'",
         office.root.display()
@@ -145,7 +148,7 @@ fn cargo_tests_a_crate_with_dependencies(sandbox: &'static str, user: User) {
         "cd cloned && git init && git add . && git -c user.name=a -c user.email=a@b commit -m a",
     );
     as_user("cd state/agents/ada/workspace && cargo fetch");
-    let list_cache = || as_user("find home/.cargo -printf '%p %s %T@\\n' | sort");
+    let list_cache = || as_user("find .cargo -printf '%p %s %T@\\n' | sort");
     let cache = list_cache();
     assert!(works(&account, sandbox, "cargo test", false).contains("1 passed"));
 
