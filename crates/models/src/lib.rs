@@ -95,9 +95,7 @@ impl Call {
     /// Dropping the future ends the request.
     pub async fn send(self, mut on_delta: impl FnMut(Delta<'_>) + Send) -> Result<Answer, Failure> {
         match self.0 {
-            Prepared::Remote { model, body } => {
-                stream::exchange(&model, body, &mut on_delta).await
-            }
+            Prepared::Remote { model, body } => stream::exchange(&model, body, &mut on_delta).await,
             Prepared::Scripted { answer, delay_ms } => {
                 if let Ok(answer) = &answer {
                     on_delta(Delta::Text(&answer.reply.text));

@@ -1,5 +1,11 @@
 //! What the tests of several crates share.
 
-mod parts;
+#![allow(clippy::unwrap_used)]
 
+mod exchange;
+mod parts;
+mod server;
+
+pub use exchange::{Exchange, call_event, finish_event, text_event};
 pub use parts::{have, program, shared};
+pub use server::{ModelServer, PATIENCE};

@@ -19,7 +19,7 @@ pub fn clock(time: Time) -> String {
 pub fn count(number: u64) -> String {
     match number {
         ..1_000 => number.to_string(),
-        ..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
+        1_000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
         _ => format!("{:.2}M", number as f64 / 1e6),
     }
 }

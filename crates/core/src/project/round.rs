@@ -19,8 +19,11 @@ impl Call {
 }
 
 impl Round {
-    fn id(&self, index: usize) -> CallId {
-        CallId { reply: self.reply, index }
+    pub fn numbered(&self) -> impl Iterator<Item = (CallId, &Call)> {
+        self.calls
+            .iter()
+            .enumerate()
+            .map(|(index, call)| (CallId { reply: self.reply, index }, call))
     }
 
     fn running(&self) -> impl Iterator<Item = &Call> {
@@ -30,12 +33,12 @@ impl Round {
     /// The call whose turn it is, unless it must wait for those that are running.
     fn next(&self) -> Option<(CallId, &Call)> {
         let unstarted = |call: &Call| !matches!(call.state, CallState::Running | CallState::Closed);
-        let calls = self.calls.iter().enumerate().filter(|(_, call)| unstarted(call));
-        let (index, call) =
+        let calls = self.numbered().filter(|(_, call)| unstarted(call));
+        let (id, call) =
             calls.min_by_key(|(_, call)| matches!(call.intent, Intent::Submit { .. }))?;
         self.running()
             .all(|other| other.is_read_only() && call.is_read_only())
-            .then_some((self.id(index), call))
+            .then_some((id, call))
     }
 }
 
@@ -272,12 +275,7 @@ impl Work<'_> {
 
     fn calls(&self) -> Vec<(CallId, Call)> {
         let Some(round) = self.activation.round() else { return Vec::new() };
-        round
-            .calls
-            .iter()
-            .enumerate()
-            .map(|(index, call)| (round.id(index), call.clone()))
-            .collect()
+        round.numbered().map(|(id, call)| (id, call.clone())).collect()
     }
 
     fn close_approval(&mut self, id: ApprovalId, how: EventKind) {

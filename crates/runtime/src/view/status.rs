@@ -121,14 +121,7 @@ impl View {
                 return Ok(wait.map(|wait| format!("nudge in {wait}")).unwrap_or_default());
             }
         };
-        let calls = activation.round().into_iter().flat_map(|round| {
-            round
-                .calls
-                .iter()
-                .enumerate()
-                .map(|(index, call)| (CallId { reply: round.reply, index }, call))
-        });
-        for (id, call) in calls {
+        for (id, call) in activation.round().into_iter().flat_map(Round::numbered) {
             match (call.state, call.intent.tool()) {
                 (CallState::Asking(approval), Some(tool)) => {
                     return Ok(format!("waits for approval {approval}: {tool}"));

@@ -111,8 +111,6 @@ impl Route {
     }
 
     fn build(self) -> reqwest::Result<Client> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = Client::builder()
             .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())

@@ -1,0 +1,80 @@
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+
+use serde_json::json;
+use volery_core::*;
+use volery_spec::Priority;
+use volery_store::{Entry, Error, FORMAT_VERSION, Reader, Window, Writer};
+
+fn decide(project: &mut Project, input: Input, contents: Vec<(ContentId, Content)>) -> Entry {
+    let events = project.apply(Timestamp(7), &input).unwrap().events;
+    Entry { at: Timestamp(7), input, contents, events }
+}
+
+fn configured() -> (Project, Entry) {
+    let spec = serde_json::from_value(json!({"name": "t", "agents": {"pm": {}}})).unwrap();
+    let mut project = Project::default();
+    let entry = decide(&mut project, Input::Configure(Arc::new(spec)), Vec::new());
+    (project, entry)
+}
+
+fn message(project: &mut Project, id: u64) -> Entry {
+    let body = Stored { id: ContentId(id), bytes: 1 };
+    let input = Input::Send(Draft { to: None, priority: Priority::P2, body });
+    decide(project, input, vec![(body.id, Content::Text(format!("漢\0'{id}")))])
+}
+
+#[test]
+fn a_commit_is_read_back_whole_and_lists_are_windowed() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    let (mut project, first) = configured();
+    let entries: Vec<_> =
+        [first].into_iter().chain((1..=5).map(|id| message(&mut project, id))).collect();
+    Writer::open(&path).unwrap().commit(&entries, project.changes()).unwrap();
+
+    let reader = Reader::open(&path).unwrap();
+    let snapshot = reader.snapshot().unwrap();
+    assert_eq!(
+        (&snapshot.spec, &snapshot.head, snapshot.signals.len()),
+        (project.spec(), project.head(), 5)
+    );
+    assert_eq!(reader.body(&reader.message(MessageId(3)).unwrap().body).unwrap(), "漢\0'3");
+    let seqs = |window| {
+        reader.messages(window).unwrap().iter().map(|record| record.seq).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [seqs(Window::Last(2)), seqs(Window::After { cursor: 1, limit: 2 })],
+        [[8, 10], [4, 6]]
+    );
+    assert_eq!(reader.events(Some(&"pm".into()), Window::ALL).unwrap().len(), 5);
+}
+
+#[test]
+fn a_commit_that_fails_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = Writer::open(&folder.path().join("journal")).unwrap();
+    let (mut project, first) = configured();
+    let same_content_twice = [first, message(&mut project, 1), message(&mut project, 1)];
+    assert!(writer.commit(&same_content_twice, project.changes()).is_err());
+    assert_eq!((writer.last_seq().unwrap(), writer.snapshot().unwrap()), (0, Snapshot::default()));
+}
+
+#[test]
+fn only_a_writer_migrates_and_another_programs_database_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    std::fs::write(&path, "").unwrap();
+    assert!(matches!(Reader::open(&path), Err(Error::TooOld)));
+    drop(Writer::open(&path).unwrap());
+
+    let db = rusqlite::Connection::open(&path).unwrap();
+    let format =
+        db.query_row("SELECT * FROM pragma_user_version, pragma_journal_mode", [], |row| {
+            row.try_into()
+        });
+    assert_eq!(format, Ok((FORMAT_VERSION, "wal".to_owned())));
+    db.pragma_update(None, "application_id", 1).unwrap();
+    assert!(matches!(Writer::open(&path), Err(Error::Foreign)));
+}

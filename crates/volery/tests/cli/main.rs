@@ -1,0 +1,16 @@
+//! End to end: the real binary, real sandboxes and a real journal, against a model server that
+//! each test answers by hand.
+
+#![allow(clippy::unwrap_used)]
+
+mod approvals;
+mod commands;
+mod crash;
+mod harness;
+mod hosting;
+mod pitfalls;
+mod providers;
+mod real_model;
+mod sandbox;
+mod team;
+mod terminal;
