@@ -51,7 +51,7 @@ const fn optional(name: &'static str, kind: Kind, description: &'static str) -> 
     Parameter { name, kind, required: false, description }
 }
 
-const PATH: Parameter = required("path", Kind::Text, "Absolute, or relative to your workspace");
+const PATH: Parameter = required("path", Kind::Text, "Relative to your workspace, or absolute");
 const CREATE_DIRS: Parameter = optional("createDirs", Kind::Flag, "Create missing folders");
 
 const SEND: &[Parameter] = &[

@@ -113,7 +113,7 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox, places: &Places) -> 
     };
     let mut lines = vec![
         format!(
-            "Your workspace is {} (/workspace), {whose}. Relative paths start there.",
+            "Your workspace is {} (/workspace), {whose}. Name a file in it by its relative path, such as `README.md`.",
             places.workspace.display()
         ),
         format!(

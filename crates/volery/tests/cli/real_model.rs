@@ -21,7 +21,7 @@ backend: {{ runner: {{ maxIterations: 6, models: {{ presets: {{ main: {{ model: 
 
     // A slow model may be silent for longer than the harness waits.
     let ended = project
-        .command(&["run", "-m", "Read the file note.txt and tell me the password in it."])
+        .command(&["run", "-m", "Read the file at the path \"./note.txt\". What is the password?"])
         .output()
         .unwrap();
     println!(
