@@ -1,14 +1,15 @@
 //! A model server: its address, credentials, timeouts and pooled connections.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
-use url::Url;
-use volery_spec::{Provider, Timeout};
+use url::{Host, Url};
+use volery_spec::{Protocol, Provider, Timeout};
 
-use crate::Failure;
+use crate::{Failure, adapter};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(600);
@@ -24,50 +25,80 @@ pub struct Connection {
 pub struct Endpoint {
     pub(crate) name: String,
     pub(crate) client: reqwest::Client,
-    pub(crate) url: Url,
+    pub(crate) protocol: Protocol,
+    pub(crate) base: Url,
+    pub(crate) headers: HeaderMap,
     pub(crate) options: Map<String, Value>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) chunk_timeout: Option<Duration>,
     /// Until it has, a failure to connect is taken for a wrong URL and not for an outage.
     pub(crate) has_answered: AtomicBool,
+    /// How often, until then, it took a connection and said nothing in its protocol.
+    pub(crate) silences: AtomicU32,
 }
 
 impl Endpoint {
     pub fn new(name: &str, provider: &Provider, connection: &Connection) -> Result<Self, Failure> {
         let fault = |what: &str| Failure::fatal(format!("provider `{name}`: {what}"));
-        let url = join(&connection.base_url, "chat/completions").ok_or_else(|| {
-            fault("its base URL must start with http:// or https:// and hold no password")
-        })?;
-        let key =
-            connection.key.as_ref().map(|key| (AUTHORIZATION.to_string(), format!("Bearer {key}")));
-        let fixed = [(CONTENT_TYPE, "application/json"), (ACCEPT, "text/event-stream")];
-        let fixed = fixed.map(|(name, value)| (name.to_string(), value.to_owned()));
-        let headers = header_map(fixed.iter().chain(&key).chain(&connection.headers))?;
-
-        let mut client = reqwest::Client::builder()
-            .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A redirect could take the key to another host.
-            .redirect(reqwest::redirect::Policy::none());
-        if url.scheme() == "http" {
-            // Reading the system's certificates takes longer than all the rest of starting up.
-            client = client.tls_certs_only([]);
-        }
+        let base = Url::parse(&connection.base_url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none())
+            .ok_or_else(|| {
+                fault("its base URL must start with http:// or https:// and hold no password")
+            })?;
+        let mut own = adapter::of(provider.protocol).headers(connection.key.as_deref());
+        own.extend([
+            ("content-type", "application/json".into()),
+            ("accept", "text/event-stream".into()),
+        ]);
+        let headers = with_headers(with_headers(HeaderMap::new(), &own)?, &connection.headers)?;
         Ok(Self {
             name: name.into(),
-            client: client.build().map_err(|error| fault(&root_cause(&error)))?,
-            url,
+            client: client(&base).map_err(|error| fault(&root_cause(&error)))?,
+            protocol: provider.protocol,
+            base,
+            headers,
             options: provider.options.clone(),
             timeout: provider.timeout_ms.and_then(limit),
             chunk_timeout: provider.chunk_timeout_ms.map_or(Some(DEFAULT_CHUNK_TIMEOUT), limit),
             has_answered: AtomicBool::new(false),
+            silences: AtomicU32::new(0),
         })
     }
 
-    /// The address for messages: without the query, which may hold a key.
-    pub(crate) fn address(&self) -> String {
-        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
+    pub(crate) fn host(&self) -> &str {
+        self.base.host_str().unwrap_or_default()
+    }
+}
+
+fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
+    let mut client = reqwest::Client::builder()
+        .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        // A redirect could take the key to another host.
+        .redirect(reqwest::redirect::Policy::none());
+    let mut needs_tls = url.scheme() == "https";
+    if is_this_machine(url) {
+        client = client.no_proxy();
+    } else if let Some(proxy) =
+        url.as_str().parse().ok().and_then(|uri| Matcher::from_env().intercept(&uri))
+    {
+        needs_tls |= proxy.uri().scheme_str() == Some("https");
+    }
+    if !needs_tls {
+        // Reading the system's certificates takes longer than all the rest of starting up.
+        client = client.tls_certs_only([]);
+    }
+    client.build()
+}
+
+/// To a proxy, such an address would mean the proxy's own machine.
+fn is_this_machine(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        None => false,
     }
 }
 
@@ -78,25 +109,23 @@ fn limit(timeout: Timeout) -> Option<Duration> {
     }
 }
 
-fn join(base: &str, path: &str) -> Option<Url> {
-    let mut url = Url::parse(base)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none())?;
-    url.path_segments_mut().ok()?.pop_if_empty().extend(path.split('/'));
-    Some(url)
-}
-
-/// A later header replaces an earlier one of the same name.
-pub(crate) fn header_map<'a>(
-    pairs: impl Iterator<Item = &'a (String, String)>,
+/// A later header replaces an earlier one of the same name, and an empty one removes it.
+pub(crate) fn with_headers(
+    mut headers: HeaderMap,
+    pairs: &[(impl AsRef<str>, String)],
 ) -> Result<HeaderMap, Failure> {
-    let mut headers = HeaderMap::new();
     for (name, value) in pairs {
+        let name = name.as_ref();
         let invalid =
             || Failure::fatal(format!("the `{name}` header holds a character that HTTP forbids"));
+        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
         let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
         value.set_sensitive(true);
-        headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
+        if value.is_empty() {
+            headers.remove(name);
+        } else {
+            headers.insert(name, value);
+        }
     }
     Ok(headers)
 }

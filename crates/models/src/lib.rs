@@ -1,19 +1,32 @@
 //! Asks a model for its next reply.
 //!
-//! A wire protocol is an I/O-free pair: an encoder from a [`Request`] to bytes, and a decoder of
-//! stream events. One driver, in `stream`, decides what timeouts, cuts and error statuses mean.
+//! A wire protocol is an I/O-free `Adapter`: an encoder from a conversation to bytes, and a decoder
+//! of stream events. One driver, in `stream`, decides what timeouts and cuts mean, `complaint`
+//! sorts a provider's errors, and `lessons` keeps those that a changed request avoids.
 
+mod adapter;
+mod anthropic;
 mod chat;
+mod complaint;
+mod conversation;
+mod draft;
 mod endpoint;
 mod failure;
+mod gemini;
+mod lessons;
 mod names;
+mod native;
+mod prices;
+mod remote;
 mod request;
+mod responses;
 mod script;
+mod settings;
 mod stream;
 
 use std::sync::Arc;
 
-use volery_core::{Reply, Usage};
+use volery_core::{Rates, Reply, Usage};
 use volery_spec::{Preset, Script};
 
 pub use endpoint::{Connection, Endpoint};
@@ -21,21 +34,17 @@ pub use failure::{Failure, Next};
 pub use names::wire_names;
 pub use request::{Request, Round, ToolResult, ToolSchema, Turn};
 
-/// A model with its settings.
+use crate::remote::{Outgoing, Remote};
+use crate::script::Scripted;
+
+/// A model with its settings. Clones share what is learnt of it.
 #[derive(Debug, Clone)]
 pub struct Model(Source);
 
 #[derive(Debug, Clone)]
 enum Source {
     Remote(Arc<Remote>),
-    Scripted(Arc<Script>),
-}
-
-#[derive(Debug)]
-struct Remote {
-    endpoint: Arc<Endpoint>,
-    preset: Preset,
-    headers: reqwest::header::HeaderMap,
+    Scripted(Arc<Scripted>),
 }
 
 /// A request that is ready to go, and borrows nothing.
@@ -44,13 +53,14 @@ pub struct Call(Prepared);
 
 #[derive(Debug)]
 enum Prepared {
-    Remote { model: Arc<Remote>, body: Vec<u8> },
+    Remote { model: Arc<Remote>, request: Outgoing },
     Scripted { answer: Result<Answer, Failure>, delay_ms: u64 },
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Answer {
     pub reply: Reply,
+    /// With its price.
     pub usage: Usage,
 }
 
@@ -69,22 +79,53 @@ impl Model {
         preset: Preset,
         headers: &[(String, String)],
     ) -> Result<Self, Failure> {
-        let headers = endpoint::header_map(headers.iter())?;
-        Ok(Self(Source::Remote(Arc::new(Remote { endpoint, preset, headers }))))
+        Ok(Self(Source::Remote(Arc::new(Remote::new(endpoint, preset, headers)?))))
     }
 
-    pub fn scripted(script: Script) -> Self {
-        Self(Source::Scripted(Arc::new(script)))
+    pub fn scripted(script: Script, preset: &Preset) -> Self {
+        Self(Source::Scripted(Arc::new(Scripted { script, preset: preset.clone() })))
+    }
+
+    /// The context window in tokens.
+    pub fn window(&self) -> u64 {
+        let known = match &self.0 {
+            Source::Remote(model) => model.preset.context_limit.or_else(|| model.tariff().window()),
+            Source::Scripted(model) => model.preset.context_limit,
+        };
+        known.unwrap_or(Preset::DEFAULT_CONTEXT_LIMIT)
+    }
+
+    /// The output cap in the preset or in its options.
+    pub fn written_cap(&self) -> Option<u32> {
+        match &self.0 {
+            Source::Remote(model) => model.settings.cap,
+            Source::Scripted(model) => model.preset.max_output_tokens,
+        }
+    }
+
+    /// The largest output cap that the model takes, once its provider has rejected a larger one.
+    pub fn ceiling(&self) -> Option<u32> {
+        match &self.0 {
+            Source::Remote(model) => model.lessons().ceiling,
+            Source::Scripted(_) => None,
+        }
+    }
+
+    /// The dearest rates that a call of at most this input can meet now. `None` if it has no price.
+    pub fn rates(&self, input_tokens: u64) -> Option<Rates> {
+        match &self.0 {
+            Source::Remote(model) => model.tariff().rates(input_tokens),
+            Source::Scripted(model) => model.tariff().rates(input_tokens),
+        }
     }
 
     pub fn prepare(&self, request: &Request<'_>) -> Call {
         Call(match &self.0 {
-            Source::Remote(model) => Prepared::Remote {
-                body: chat::encode(request, &model.preset, &model.endpoint.options),
-                model: model.clone(),
-            },
-            Source::Scripted(script) => {
-                let (answer, delay_ms) = script::answer(script, request);
+            Source::Remote(model) => {
+                Prepared::Remote { request: model.encode(request), model: model.clone() }
+            }
+            Source::Scripted(model) => {
+                let (answer, delay_ms) = model.answer(request);
                 Prepared::Scripted { answer, delay_ms }
             }
         })
@@ -95,7 +136,7 @@ impl Call {
     /// Dropping the future ends the request.
     pub async fn send(self, mut on_delta: impl FnMut(Delta<'_>) + Send) -> Result<Answer, Failure> {
         match self.0 {
-            Prepared::Remote { model, body } => stream::exchange(&model, body, &mut on_delta).await,
+            Prepared::Remote { model, request } => model.send(request, &mut on_delta).await,
             Prepared::Scripted { answer, delay_ms } => {
                 if let Ok(answer) = &answer {
                     on_delta(Delta::Text(&answer.reply.text));

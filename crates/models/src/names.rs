@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 const NAME_CHARS: usize = 64;
-const ID_CHARS: usize = 40;
 
 fn is_legal(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
@@ -43,19 +42,39 @@ pub fn wire_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
 
 /// Gives the calls of one request distinct legal ids. An id depends only on the calls before it,
 /// so it stays the same as the conversation grows.
-#[derive(Default)]
-pub(crate) struct CallIds<'a>(HashSet<Cow<'a, str>>);
+pub(crate) struct CallIds<'a> {
+    form: IdForm,
+    taken: HashSet<Cow<'a, str>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum IdForm {
+    UpTo(usize),
+    /// Exactly nine letters and digits.
+    Nine,
+}
 
 impl<'a> CallIds<'a> {
+    pub fn new(form: IdForm) -> Self {
+        Self { form, taken: HashSet::new() }
+    }
+
     pub fn next(&mut self, given: &'a str) -> Cow<'a, str> {
-        let mut id = Cow::Borrowed(given);
-        let mut number = self.0.len();
-        while !fits(&id, ID_CHARS) || !self.0.insert(id.clone()) {
-            number += 1;
-            // Nine letters and digits, the one form that Mistral takes too.
-            id = format!("call{number:05}").into();
+        let is_legal = match self.form {
+            IdForm::UpTo(most) => fits(given, most),
+            IdForm::Nine => given.len() == 9 && given.chars().all(|c| c.is_ascii_alphanumeric()),
+        };
+        if is_legal && self.taken.insert(given.into()) {
+            return given.into();
         }
-        id
+        let mut number = self.taken.len();
+        loop {
+            number += 1;
+            let id = Cow::from(format!("call{number:05}"));
+            if self.taken.insert(id.clone()) {
+                return id;
+            }
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use volery_core::{Reply, ToolCall};
+use volery_core::{Image, Reply, ToolCall};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Request<'a> {
@@ -11,8 +11,11 @@ pub struct Request<'a> {
     pub turns: &'a [Turn],
     /// The names under which a script may list this agent, most specific first.
     pub speaker: [&'a str; 2],
-    /// How many replies the agent has had in all, which is its place in a script.
+    /// How many replies the agent has had in all, which is its place in a script. `u64::MAX` asks
+    /// for a summary, which has no place there.
     pub replies: u64,
+    /// The most tokens in the reply, reasoning included. No option can raise it.
+    pub output_cap: u32,
 }
 
 #[derive(Debug, Clone)]
@@ -41,6 +44,7 @@ pub struct Round {
 pub struct ToolResult {
     pub text: String,
     pub failed: bool,
+    pub image: Option<Image>,
 }
 
 impl Round {

@@ -2,32 +2,57 @@
 //! number of replies in its journal, so a scripted run resumes like any other.
 
 use volery_core::{Reply, ToolCall, Usage};
-use volery_spec::{Script, ScriptedReply, text};
+use volery_spec::{Preset, Script, ScriptedReply, ScriptedUsage, text};
 
 use crate::names::legal_name;
+use crate::prices::{Metered, Tariff};
 use crate::{Answer, Failure, Request, Turn};
 
-/// The answer, and how long it takes.
-pub(crate) fn answer(script: &Script, request: &Request<'_>) -> (Result<Answer, Failure>, u64) {
-    let [agent, _] = request.speaker;
-    let number = request.replies + 1;
-    let replies = request.speaker.iter().find_map(|name| script.get(*name));
-    let Some(step) =
-        replies.and_then(|replies| replies.get(usize::try_from(request.replies).ok()?))
-    else {
-        return (Err(Failure::fatal(format!("the script has no reply {number} for `{agent}`"))), 0);
-    };
-    let news = news(request.turns);
-    if let Some(expected) =
-        step.expect.as_ref().filter(|expected| !news.contains(expected.as_str()))
-    {
-        let got = text::one_line(&news, 400);
-        let message = format!(
-            "reply {number} of `{agent}` in the script expects {expected:?}, but it received: {got}"
-        );
-        return (Err(Failure::fatal(message)), 0);
+const SUMMARY: &str = "The work so far followed the script.";
+
+#[derive(Debug)]
+pub(crate) struct Scripted {
+    pub script: Script,
+    pub preset: Preset,
+}
+
+impl Scripted {
+    pub fn tariff(&self) -> Tariff {
+        Tariff::Written(self.preset.price.unwrap_or_default())
     }
-    (Ok(Answer { reply: reply(step, number), usage: Usage::default() }), step.delay_ms.unwrap_or(0))
+
+    /// The answer, and how long it takes.
+    pub fn answer(&self, request: &Request<'_>) -> (Result<Answer, Failure>, u64) {
+        let Some(number) = request.replies.checked_add(1) else {
+            let reply = Reply { text: SUMMARY.into(), ..Reply::default() };
+            return (Ok(Answer { reply, usage: Usage::default() }), 0);
+        };
+        let [agent, _] = request.speaker;
+        let replies = request.speaker.iter().find_map(|name| self.script.get(*name));
+        let Some(step) =
+            replies.and_then(|replies| replies.get(usize::try_from(request.replies).ok()?))
+        else {
+            return (
+                Err(Failure::fatal(format!("the script has no reply {number} for `{agent}`"))),
+                0,
+            );
+        };
+        let news = news(request.turns);
+        if let Some(expected) =
+            step.expect.as_ref().filter(|expected| !news.contains(expected.as_str()))
+        {
+            let got = text::one_line(&news, 400);
+            let message = format!(
+                "reply {number} of `{agent}` in the script expects {expected:?}, but it received: {got}"
+            );
+            return (Err(Failure::fatal(message)), 0);
+        }
+        let ScriptedUsage { input, output } = step.usage.unwrap_or_default();
+        let usage =
+            Usage { input, output: output.min(request.output_cap.into()), ..Usage::default() };
+        let usage = self.tariff().bill(Metered { usage, ..Metered::default() });
+        (Ok(Answer { reply: reply(step, number), usage }), step.delay_ms.unwrap_or(0))
+    }
 }
 
 /// What the agent has received since its last reply.

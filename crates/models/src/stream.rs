@@ -5,15 +5,19 @@ use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseStream;
-use volery_core::Usage;
+use volery_spec::Protocol;
 
-use crate::chat::Decoder;
+use crate::complaint::Complaint;
+use crate::draft::{Draft, Stage};
 use crate::endpoint::root_cause;
-use crate::{Answer, Delta, Endpoint, Failure, Next, Remote};
+use crate::failure::Fault;
+use crate::remote::Remote;
+use crate::{Endpoint, Failure, Next, adapter};
 
 /// Events wrap each token in JSON, so this is far more than the longest real reply.
 const STREAM_BYTES: usize = 256 << 20;
@@ -22,68 +26,61 @@ const ERROR_BYTES: usize = 64 << 10;
 /// A connection is reused only if its body is read to the end.
 const DRAIN_TIME: Duration = Duration::from_millis(100);
 
-pub(crate) type OnDelta<'a> = dyn FnMut(Delta<'_>) + Send + 'a;
+/// A server that has never answered is given up on after this many empty exchanges.
+const MOST_SILENCES: u32 = 3;
 
+/// On success, `draft` holds a whole reply.
 pub(crate) async fn exchange(
     model: &Remote,
-    body: Vec<u8>,
-    on_delta: &mut OnDelta<'_>,
-) -> Result<Answer, Failure> {
+    body: Bytes,
+    draft: &mut Draft<'_>,
+) -> Result<(), Fault> {
     let endpoint = &model.endpoint;
-    let request_bytes = body.len() as u64;
-    let decoded = async { decode(endpoint, open(model, body).await?, on_delta).await };
-    let (reply, usage) = within(endpoint.timeout, "did not finish within timeout_ms", decoded)
-        .await
-        .flatten()
-        .map_err(|failure| Failure {
-            message: format!("provider `{}` {}", endpoint.name, failure.message),
-            ..failure
-        })?
-        .finish();
-    let usage = usage.unwrap_or_else(|| Usage {
-        input: Usage::tokens_in(request_bytes),
-        cached_input: 0,
-        output: Usage::tokens_in(reply.bytes() + reply.reasoning.len() as u64),
-        estimated: true,
-    });
-    Ok(Answer { reply, usage })
+    let decoded = async { decode(endpoint, open(model, body).await?, draft).await };
+    match within(endpoint.timeout, "did not finish within timeout_ms", decoded).await.flatten() {
+        Err(Fault::Judged(Failure { message, next: Next::Retry { .. }, billed }))
+            if !endpoint.has_answered.load(Ordering::Relaxed)
+                && endpoint.silences.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_SILENCES =>
+        {
+            let message = format!(
+                "{message}, and has never answered. Check that {} is a model server of type `{}`.",
+                model.address(),
+                endpoint.protocol.name()
+            );
+            Err(Fault::Judged(Failure { message, next: Next::Stop, billed }))
+        }
+        outcome => outcome,
+    }
 }
 
 async fn within<T>(
     limit: Option<Duration>,
     what: &str,
     work: impl Future<Output = T>,
-) -> Result<T, Failure> {
+) -> Result<T, Fault> {
     let Some(limit) = limit else { return Ok(work.await) };
     tokio::time::timeout(limit, work)
         .await
-        .map_err(|_| Failure::broken(format!("{what} ({} ms)", limit.as_millis())))
+        .map_err(|_| Fault::broken(format!("{what} ({} ms)", limit.as_millis())))
 }
 
-async fn unless_stalled<T>(
-    endpoint: &Endpoint,
-    work: impl Future<Output = T>,
-) -> Result<T, Failure> {
+async fn unless_stalled<T>(endpoint: &Endpoint, work: impl Future<Output = T>) -> Result<T, Fault> {
     within(endpoint.chunk_timeout, "sent nothing within chunk_timeout_ms", work).await
 }
 
-async fn open(
-    Remote { endpoint, headers, .. }: &Remote,
-    body: Vec<u8>,
-) -> Result<Response, Failure> {
-    let request = endpoint.client.post(endpoint.url.clone()).headers(headers.clone()).body(body);
+async fn open(model: &Remote, body: Bytes) -> Result<Response, Fault> {
+    let endpoint = &model.endpoint;
+    let request = endpoint.client.post(model.url.clone()).headers(model.headers.clone()).body(body);
     let sent = unless_stalled(endpoint, request.send()).await?;
     let response = sent.map_err(|error| {
         if !error.is_connect() {
-            return Failure::broken(format!("dropped the connection: {}", root_cause(&error)));
+            return Fault::broken(format!("dropped the connection: {}", root_cause(&error)));
         }
         let next =
             if endpoint.has_answered.load(Ordering::Relaxed) { Next::RETRY } else { Next::Stop };
-        let message =
-            format!("cannot be reached at {}: {}", endpoint.address(), root_cause(&error));
-        Failure { message, next, billed: false }
+        let message = format!("cannot be reached at {}: {}", model.address(), root_cause(&error));
+        Fault::Judged(Failure { message, next, billed: false })
     })?;
-    endpoint.has_answered.store(true, Ordering::Relaxed);
 
     let kind = response
         .headers()
@@ -100,12 +97,14 @@ async fn open(
     while let Some(Ok(chunk)) = chunks.next().await {
         body.extend(chunk);
     }
-    let mut failure = Failure::from_status(status, &headers, &String::from_utf8_lossy(&body));
+    let mut complaint = Complaint::from_status(status, &headers, &String::from_utf8_lossy(&body));
     if status.is_success() {
-        failure.message =
-            format!("sent no event stream from {}, and {}", endpoint.address(), failure.message);
+        complaint.message =
+            format!("sent no event stream from {}, and {}", model.address(), complaint.message);
+    } else if complaint.next() != Next::Stop {
+        endpoint.has_answered.store(true, Ordering::Relaxed);
     }
-    Err(failure)
+    Err(Fault::Complaint(complaint))
 }
 
 /// The body's bytes. Any byte, a keep-alive comment too, shows that the server is not stalled.
@@ -113,17 +112,14 @@ fn chunks(
     endpoint: &Endpoint,
     response: Response,
     most: usize,
-) -> impl Stream<Item = Result<bytes::Bytes, Failure>> {
+) -> impl Stream<Item = Result<Bytes, Fault>> {
     stream::try_unfold((response, 0), move |(mut response, read)| async move {
         if read > most {
-            return Err(Failure {
-                next: Next::Stop,
-                ..Failure::broken(format!("sent more than {most} bytes"))
-            });
+            return Err(Fault::billed(format!("sent more than {most} bytes"), Next::Stop));
         }
         let chunk = unless_stalled(endpoint, response.chunk()).await?;
         let chunk = chunk
-            .map_err(|error| Failure::broken(format!("cut the stream: {}", root_cause(&error))))?;
+            .map_err(|error| Fault::broken(format!("cut the stream: {}", root_cause(&error))))?;
         Ok(chunk
             .map(|chunk| (chunk.len(), chunk))
             .map(|(length, chunk)| (chunk, (response, read + length))))
@@ -133,26 +129,37 @@ fn chunks(
 async fn decode(
     endpoint: &Endpoint,
     response: Response,
-    on_delta: &mut OnDelta<'_>,
-) -> Result<Decoder, Failure> {
+    draft: &mut Draft<'_>,
+) -> Result<(), Fault> {
     let mut events = pin!(SseStream::from_bytes_stream(chunks(endpoint, response, STREAM_BYTES)));
-    let mut decoder = Decoder::default();
-    while !decoder.is_closed() {
-        match events.next().await {
-            Some(Ok(event)) => decoder.read(event.data.as_deref().unwrap_or_default(), on_delta)?,
-            // The reply is whole; at most its usage is lost.
-            _ if decoder.is_whole() => return Ok(decoder),
+    let mut decoder = adapter::of(endpoint.protocol).decoder();
+    while draft.stage != Stage::Closed {
+        let event = match events.next().await {
+            Some(Ok(event)) => event,
+            // At most the usage is lost.
+            _ if draft.stage == Stage::Whole => return decoder.finish(draft),
             Some(Err(sse_stream::Error::Body(error))) => {
                 return Err(error
                     .downcast()
-                    .map_or_else(|error| Failure::broken(error.to_string()), |failure| *failure));
+                    .map_or_else(|error| Fault::broken(error.to_string()), |fault| *fault));
             }
             Some(Err(error)) => {
-                return Err(Failure::broken(format!("sent a malformed event stream: {error}")));
+                return Err(Fault::broken(format!("sent a malformed event stream: {error}")));
             }
-            None => return Err(Failure::broken("ended the stream before the reply was whole")),
+            None if draft.stage == Stage::Silent => return Err(Fault::broken("sent no events")),
+            None => return Err(Fault::broken("ended the stream before the reply was whole")),
+        };
+        let outcome = match event.data.as_deref().unwrap_or_default().trim() {
+            "" => Ok(()),
+            // Gateways end every protocol's streams with this, whole or not.
+            "[DONE]" if endpoint.protocol != Protocol::OpenaiCompatible => Ok(()),
+            data => decoder.read(data, draft),
+        };
+        if draft.stage != Stage::Silent || matches!(outcome, Err(Fault::Complaint(_))) {
+            endpoint.has_answered.store(true, Ordering::Relaxed);
         }
+        outcome?;
     }
     let _ = tokio::time::timeout(DRAIN_TIME, events.next()).await;
-    Ok(decoder)
+    decoder.finish(draft)
 }

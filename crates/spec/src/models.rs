@@ -1,18 +1,21 @@
 //! Providers, presets and the model loop's caps.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Deferred, Secret};
+use crate::{Deferred, Secret, Vendor};
 
 /// The model loop.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Runner {
     pub mode: RunnerMode,
-    /// The preset of agents that name none.
+    /// The model of agents that name none: a preset, or `<vendor>/<model>`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The most model replies in one activation.
@@ -42,6 +45,49 @@ pub struct Models {
     pub presets: IndexMap<String, Preset>,
 }
 
+impl Models {
+    /// The models that `name` stands for, in the order to try them, each once.
+    pub fn candidates(&self, name: &str) -> Vec<String> {
+        let (mut seen, mut unseen, mut candidates) = (HashSet::new(), vec![name], Vec::new());
+        while let Some(name) = unseen.pop() {
+            match self.presets.get(name).and_then(|preset| preset.model_list.as_ref()) {
+                _ if !seen.insert(name) => {}
+                Some(list) => unseen.extend(list.iter().rev().map(String::as_str)),
+                None => candidates.push(name.to_owned()),
+            }
+        }
+        candidates
+    }
+
+    /// The preset called `name`, or the one that `<vendor>/<model>` is short for.
+    pub fn preset(&self, name: &str) -> Option<Cow<'_, Preset>> {
+        if let Some(preset) = self.presets.get(name) {
+            return Some(Cow::Borrowed(preset));
+        }
+        let (provider, model) = name.split_once('/').filter(|(_, model)| !model.is_empty())?;
+        let (provider, model) = (Some(provider.into()), Some(model.into()));
+        Some(Cow::Owned(Preset { provider, model, ..Preset::default() }))
+    }
+
+    /// The provider called `name`: a declared one, or else a built-in vendor's.
+    pub fn provider(&self, name: &str) -> Option<Cow<'_, Provider>> {
+        let built_in = || Vendor::named(name).map(|vendor| Provider::new(vendor.protocol));
+        self.providers.get(name).map(Cow::Borrowed).or_else(|| built_in().map(Cow::Owned))
+    }
+
+    /// The vendor whose URL and key variable the provider called `name` takes, having no URL of
+    /// its own. So a vendor's key is never sent by default to a server that a file names.
+    pub fn vendor(&self, name: &str) -> Option<&'static Vendor> {
+        match self.providers.get(name) {
+            None => Vendor::named(name),
+            Some(Provider { base_url: None, base_url_env: None, protocol, .. }) => {
+                Vendor::owning(*protocol)
+            }
+            Some(_) => None,
+        }
+    }
+}
+
 /// A model server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -54,7 +100,7 @@ pub struct Provider {
     /// The environment variable that holds the API key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_key_env: Option<String>,
-    /// The server's URL, up to but without `/chat/completions`. Beats `base_url_env`.
+    /// The server's URL, without the protocol's own path. Beats `base_url_env`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
     /// The environment variable that holds the server's URL.
@@ -77,6 +123,23 @@ pub struct Provider {
     pub script: Option<Script>,
 }
 
+impl Provider {
+    pub fn new(protocol: Protocol) -> Self {
+        Self {
+            protocol,
+            api_key: None,
+            api_key_env: None,
+            base_url: None,
+            base_url_env: None,
+            headers: IndexMap::new(),
+            timeout_ms: None,
+            chunk_timeout_ms: None,
+            options: Map::new(),
+            script: None,
+        }
+    }
+}
+
 /// The wire protocol. `script` answers from a file instead.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -86,6 +149,58 @@ pub enum Protocol {
     Anthropic,
     Google,
     Script,
+}
+
+impl Protocol {
+    /// As written in `type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OpenaiCompatible => "openai-compatible",
+            Self::Openai => "openai",
+            Self::Anthropic => "anthropic",
+            Self::Google => "google",
+            Self::Script => "script",
+        }
+    }
+
+    /// The fields of a request body that options cannot set.
+    pub fn fixed_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::OpenaiCompatible => &["model", "stream", "tools", "messages", "n"],
+            Self::Openai => &["model", "stream", "tools", "instructions", "input"],
+            Self::Anthropic => &["model", "stream", "tools", "system", "messages"],
+            Self::Google => &["model", "stream", "tools", "systemInstruction", "contents"],
+            Self::Script => &[],
+        }
+    }
+
+    /// What an entry of the options of the provider called `provider` is.
+    pub fn option_kind(self, provider: &str, key: &str, value: &Value) -> OptionKind {
+        // A provider may happen to be named like a field that holds an object.
+        const OBJECT_FIELDS: [&str; 6] =
+            ["provider", "reasoning", "thinking", "metadata", "text", "options"];
+        let is_compatible = self == Self::OpenaiCompatible;
+        let is_own = key == self.name()
+            || (key == provider && !OBJECT_FIELDS.contains(&key))
+            || (is_compatible && matches!(key, "openai" | "openaiCompatible"));
+        match value {
+            Value::Object(_) if is_own => OptionKind::OwnGroup,
+            Value::Object(_) if !is_compatible && Vendor::named(key).is_some() => {
+                OptionKind::OtherGroup
+            }
+            _ => OptionKind::Field,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OptionKind {
+    /// A field of the request body.
+    Field,
+    /// Settings under the provider's name or type, spelt as the AI SDK spells them.
+    OwnGroup,
+    /// Such settings for another vendor.
+    OtherGroup,
 }
 
 /// Milliseconds, or `false` for no limit.
@@ -100,7 +215,7 @@ pub enum Timeout {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
-    /// A key of `providers`.
+    /// A key of `providers`, or a built-in vendor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,
     /// The model's id.
@@ -109,7 +224,7 @@ pub struct Preset {
     /// The id sent to the provider, where it differs from `model`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_model: Option<String>,
-    /// Presets to try in order. Excludes every other field.
+    /// Presets or `<vendor>/<model>` names to try in order. Excludes every other field.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_list: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -132,6 +247,16 @@ pub struct Preset {
     pub context_limit: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_choice: Option<ToolChoice>,
+    /// Whether the model takes images. Unwritten: it does until its provider says otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub images: Option<bool>,
+    /// For `openai-compatible`: the field in which reasoning is sent back, or `false` for none.
+    /// Unwritten: the field that it came in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_field: Option<ReasoningField>,
+    /// Replaces the built-in price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
     /// Extra fields for each request body, over the provider's `options`.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub provider_options: Map<String, Value>,
@@ -142,6 +267,37 @@ pub struct Preset {
 
 impl Preset {
     pub const DEFAULT_CONTEXT_LIMIT: u64 = 260_000;
+
+    /// The id that the provider knows the model by.
+    pub fn api_id(&self) -> &str {
+        self.api_model.as_deref().or(self.model.as_deref()).unwrap_or_default()
+    }
+}
+
+/// A field's name, or `false` for none.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum ReasoningField {
+    Off(#[schemars(extend("const" = false))] bool),
+    Named(String),
+}
+
+/// US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    #[schemars(range(min = 0))]
+    pub input: f64,
+    #[schemars(range(min = 0))]
+    pub output: f64,
+    /// Input that is read from the provider's cache. Unwritten: as `input`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub cached_input: Option<f64>,
+    /// Input that is written to it. Unwritten: as `input`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub cache_write: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -171,6 +327,16 @@ pub struct ScriptedReply {
     /// How long the reply takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_ms: Option<u64>,
+    /// The tokens that the reply counts as, at the preset's `price`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<ScriptedUsage>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ScriptedUsage {
+    pub input: u64,
+    pub output: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

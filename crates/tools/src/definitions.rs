@@ -19,7 +19,7 @@ pub fn definition(tool: Tool) -> Definition {
         Tool::Send => "Send a message to one recipient or to one channel.",
         Tool::Wait => "End your turn and sleep until a message or signal arrives.",
         Tool::Submit => "Submit the project's final report. This ends your turn.",
-        Tool::FileRead => "Read a text file as numbered lines, or list a folder.",
+        Tool::FileRead => "Read a text file as numbered lines, view an image, or list a folder.",
         Tool::FileWrite => "Create or replace a file.",
         Tool::FilePatch => "Edit files. The operations apply in order, all or none.",
         Tool::Shell => "Run a bash command. Background processes end with the call.",

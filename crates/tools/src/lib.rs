@@ -20,7 +20,7 @@ use volery_spec::text::one_line;
 pub use arguments::BadArguments;
 pub use definitions::{Definition, definition};
 pub use desk::Desk;
-pub use files::{Operation, Patch, Read};
+pub use files::{Image, Operation, Patch, Read};
 pub use invocation::Invocation;
 pub use secrets::Secrets;
 pub use shell::Shell;
@@ -50,6 +50,7 @@ pub struct Output {
     pub text: String,
     /// The tool could not do its job. A non-zero exit or an HTTP error status is not a failure.
     pub failed: bool,
+    pub image: Option<Image>,
 }
 
 /// Either side is text for the model.
@@ -78,14 +79,20 @@ impl Action {
 
     /// Dropping the future kills a command and abandons a fetch. A patch that has begun completes.
     pub async fn run(self, desk: Arc<Desk>) -> Output {
+        let mut image = None;
         let outcome = match self {
-            Self::Read(read) => off_thread(&desk, move |desk| read.run(desk)).await,
+            Self::Read(read) => {
+                off_thread(&desk, move |desk| read.run(desk)).await.map(|(text, found)| {
+                    image = found;
+                    text
+                })
+            }
             Self::Patch(patch) => off_thread(&desk, move |desk| patch.run(desk)).await,
             Self::Shell(shell) => shell.run(&desk).await,
             Self::Fetch(fetch) => Box::pin(fetch.run(&desk)).await,
         };
         let failed = outcome.is_err();
-        Output { text: desk.secrets.mask(outcome.unwrap_or_else(|text| text)), failed }
+        Output { text: desk.secrets.mask(outcome.unwrap_or_else(|text| text)), failed, image }
     }
 }
 

@@ -104,6 +104,13 @@ impl<'a> Checker<'a> {
         for (name, preset) in &models.presets {
             headers.push((&preset.headers, at.get("presets").get(name).get("headers")));
         }
+        let used = self.spec.agents.values().flat_map(|agent| models.candidates(&agent.model));
+        let used = used.filter_map(|name| models.preset(&name)?.provider.clone());
+        for vendor in
+            used.chain(models.providers.keys().cloned()).filter_map(|name| models.vendor(&name))
+        {
+            keys.variables.extend(vendor.key_variables);
+        }
         for (headers, at) in headers {
             let credentials = headers.iter().filter(|(name, _)| is_credential_name(name));
             holders.extend(credentials.map(|(name, value)| (value.as_str(), at.get(name))));

@@ -3,19 +3,23 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use serde_json::{Map, Value};
 use url::Url;
-use volery_spec::{Deferred, Preset, Protocol, Provider};
+use volery_spec::{Deferred, OptionKind, Preset, Protocol, Provider, Vendor};
 
 use super::Checker;
 use crate::report::quote;
 use crate::settings::At;
-use crate::unbuilt::VENDORS;
 
 impl Checker<'_> {
     pub(super) fn models(&mut self) {
         let (runner, at) = (&self.spec.backend.runner, self.top.path("backend.runner"));
         for (name, provider) in &runner.models.providers {
-            self.provider(provider, at.path("models.providers").get(name));
+            let at = at.path("models.providers").get(name);
+            self.provider(provider, at);
+            if at.get("type").is_written() {
+                self.options(&provider.options, name, provider.protocol, at.get("options"));
+            }
         }
         for (name, preset) in &runner.models.presets {
             self.preset(preset, at.path("models.presets").get(name));
@@ -38,7 +42,7 @@ impl Checker<'_> {
                         agent_at.key(),
                         format!("the agent {} has no model", quote(key.as_str())),
                     )
-                    .help("name a preset in its `model`, or in `backend.runner.model`");
+                    .help("name a preset or `<vendor>/<model>` in its `model`, or in `backend.runner.model`");
             }
         }
     }
@@ -49,19 +53,27 @@ impl Checker<'_> {
             return;
         }
         let advice = match name.split_once('/').filter(|(_, model)| !model.is_empty()) {
-            Some((vendor, _)) if self.has_profiles || VENDORS.contains(&vendor) => return,
+            Some((vendor, _)) if self.has_profiles || self.may_be_provider(vendor) => return,
             _ => self.report.error(at, format!("unknown model preset {}", at.show(name))),
         };
+        let providers = self.top.path("backend.runner.models.providers");
         let with_vendor = name
             .split_once('/')
-            .and_then(|(vendor, _)| volery_spec::text::nearest(vendor, VENDORS.iter().copied()));
+            .and_then(|(vendor, _)| volery_spec::text::nearest(vendor, provider_names(providers)));
         match with_vendor {
             Some(vendor) => advice.help(format!("did you mean the vendor `{vendor}`?")),
             None if presets.keys().next().is_none() => {
-                advice.help("declare it under `backend.runner.models.presets`");
+                advice.help(
+                    "write `<vendor>/<model>`, or declare it under `backend.runner.models.presets`",
+                );
             }
             None => advice.suggest(name, presets.keys()),
         }
+    }
+
+    fn may_be_provider(&self, name: &str) -> bool {
+        Vendor::named(name).is_some()
+            || !self.top.path("backend.runner.models.providers").get(name).is_missing()
     }
 
     fn provider(&mut self, provider: &Provider, at: At) {
@@ -150,11 +162,46 @@ impl Checker<'_> {
             }
         }
         let providers = self.top.path("backend.runner.models.providers");
-        if let Some(name) = preset.provider.as_ref().filter(|name| providers.get(name).is_missing())
-        {
+        let Some(name) = &preset.provider else { return };
+        if !self.may_be_provider(name) {
             let at = at.get("provider");
             let message = format!("unknown provider {}", at.show(name));
-            self.report.error(at, message).suggest(name, providers.keys());
+            self.report.error(at, message).suggest(name, provider_names(providers));
+        }
+        let is_typed =
+            providers.get(name).is_missing() || providers.get(name).get("type").is_written();
+        let provider = self.spec.backend.runner.models.provider(name).filter(|_| is_typed);
+        let Some(protocol) = provider.map(|provider| provider.protocol) else { return };
+        self.options(&preset.provider_options, name, protocol, at.get("provider_options"));
+        let idle: &[_] = match protocol {
+            Protocol::Openai => &["top_k", "reasoning_field"],
+            Protocol::Anthropic | Protocol::Google => &["reasoning_field"],
+            Protocol::OpenaiCompatible | Protocol::Script => &[],
+        };
+        for key in idle.iter().filter(|key| at.get(key).is_written()) {
+            let message =
+                format!("`{key}` has no effect on a provider of type `{}`", protocol.name());
+            self.report.notice(at.get(key).key(), message);
+        }
+    }
+
+    fn options(
+        &mut self,
+        options: &Map<String, Value>,
+        provider: &str,
+        protocol: Protocol,
+        at: At,
+    ) {
+        for (key, value) in options {
+            let reason = match protocol.option_kind(provider, key, value) {
+                OptionKind::OtherGroup => "it is for another vendor",
+                OptionKind::Field if protocol.fixed_fields().contains(&key.as_str()) => {
+                    "Volery sets that field itself"
+                }
+                OptionKind::Field | OptionKind::OwnGroup => continue,
+            };
+            self.report
+                .notice(at.key(), format!("the option {} has no effect: {reason}", quote(key)));
         }
     }
 
@@ -182,4 +229,8 @@ impl Checker<'_> {
             }
         }
     }
+}
+
+fn provider_names(declared: At<'_>) -> impl Iterator<Item = &str> {
+    declared.keys().chain(Vendor::ALL.iter().map(|vendor| vendor.name))
 }

@@ -2,28 +2,33 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use volery_core::{Reply, ToolCall, Usage};
+use volery_core::{ToolCall, Usage};
 
-use crate::stream::OnDelta;
-use crate::{Delta, Failure, Next};
+use super::{DETAILS, FIELD, SAME_TEXT};
+use crate::Delta;
+use crate::adapter::{Decoder, Fields, count, items, parse, pick, text};
+use crate::draft::{Draft, Stage};
+use crate::failure::Fault;
+use crate::native::Kind;
+use crate::prices::Metered;
 
-const MOST_CALLS: usize = 256;
-
+/// A message has no order among its text, reasoning and calls, so its parts are laid out at the end.
 #[derive(Default)]
-pub(crate) struct Decoder {
-    reply: Reply,
+pub(super) struct Events {
     /// The `index` that each call was opened under.
     indexes: Vec<Option<u64>>,
-    usage: Option<Usage>,
-    has_finish_reason: bool,
-    is_closed: bool,
+    reasoning_field: Option<&'static str>,
+    details: Vec<Fields>,
+    extra_content: Option<Value>,
+    refusal: String,
 }
 
 // Every field is optional, because each is missing or null on some server.
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<WireUsage>,
+    usage: Option<Value>,
+    service_tier: Option<String>,
     error: Option<Value>,
 }
 
@@ -39,6 +44,8 @@ struct Change {
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
+    reasoning_details: Option<Value>,
+    extra_content: Option<Value>,
     tool_calls: Option<Vec<CallPiece>>,
 }
 
@@ -47,6 +54,7 @@ struct CallPiece {
     index: Option<u64>,
     id: Option<String>,
     function: Option<FunctionPiece>,
+    extra_content: Option<Value>,
 }
 
 #[derive(Deserialize, Default)]
@@ -55,84 +63,91 @@ struct FunctionPiece {
     arguments: Option<Value>,
 }
 
-#[derive(Deserialize)]
-struct WireUsage {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptDetails>,
-}
-
-#[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u64>,
-}
-
-impl Decoder {
-    pub fn read(&mut self, data: &str, on_delta: &mut OnDelta<'_>) -> Result<(), Failure> {
-        match data.trim() {
-            "" => return Ok(()),
-            "[DONE]" => {
-                self.is_closed = true;
-                return Ok(());
+impl Decoder for Events {
+    fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        if data == "[DONE]" {
+            if draft.stage != Stage::Silent {
+                draft.reach(Stage::Closed);
             }
-            _ => {}
+            return Ok(());
         }
-        let chunk: Chunk = serde_json::from_str(data)
-            .map_err(|error| Failure::broken(format!("sent a malformed event: {error}")))?;
+        let chunk: Chunk = parse(data)?;
         if let Some(error) = chunk.error {
-            return Err(Failure::from_event(&error));
+            return Err(Fault::reported(&error));
         }
-        if let Some(WireUsage {
-            prompt_tokens: Some(input),
-            completion_tokens,
-            prompt_tokens_details,
-        }) = chunk.usage
-        {
-            let cached_input =
-                prompt_tokens_details.and_then(|details| details.cached_tokens).unwrap_or(0);
-            self.usage = Some(Usage {
-                input,
-                cached_input,
-                output: completion_tokens.unwrap_or(0),
-                estimated: false,
-            });
+        if let Some(usage) = chunk.usage.as_ref().and_then(usage) {
+            draft.metered = Some(Metered { usage, long_writes: 0, tier: chunk.service_tier });
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
-        self.apply(choice.delta.unwrap_or_default(), on_delta)?;
+        draft.reach(Stage::Begun);
+        self.apply(choice.delta.unwrap_or_default(), draft)?;
         match choice.finish_reason.as_deref() {
             None | Some("") => {}
-            Some("error") => return Err(Failure::broken("ended the reply with an error")),
-            Some("content_filter") => {
-                return Err(Failure {
-                    next: Next::Stop,
-                    ..Failure::broken("withheld the reply (content_filter)")
-                });
+            Some(reason @ ("error" | "insufficient_system_resource" | "network_error")) => {
+                return Err(Fault::broken(format!("ended the reply with an error ({reason})")));
+            }
+            Some(reason) if reason.to_lowercase().contains("malformed_function_call") => {
+                return Err(Fault::Botched(format!("could not read the model's call ({reason})")));
+            }
+            Some(reason) if reason.starts_with("content_filter") => {
+                return Err(Fault::withheld(reason, ""));
             }
             Some(reason) => {
-                self.has_finish_reason = true;
-                self.reply.truncated |= reason == "length";
+                draft.reach(Stage::Whole);
+                draft.reply.truncated |= matches!(reason, "length" | "model_length");
             }
         }
         Ok(())
     }
 
-    fn apply(&mut self, change: Change, on_delta: &mut OnDelta<'_>) -> Result<(), Failure> {
+    fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        if !self.refusal.is_empty() {
+            return Err(Fault::withheld("refusal", &self.refusal));
+        }
+        let mut thought = Fields::new();
+        thought.extend(self.reasoning_field.map(|name| (FIELD.into(), name.into())));
+        for (_, text) in self.details.iter_mut().flatten().filter(|(key, _)| is_prose(key)) {
+            if *text == draft.reply.reasoning {
+                *text = SAME_TEXT;
+            }
+        }
+        if !self.details.is_empty() {
+            thought.insert(DETAILS.into(), std::mem::take(&mut self.details).into());
+        }
+        draft.open(Kind::Thought { bytes: draft.reply.reasoning.len() }, thought);
+        draft.open(Kind::Text { bytes: draft.reply.text.len() }, extra(self.extra_content.take()));
+        Ok(())
+    }
+}
+
+impl Events {
+    fn apply(&mut self, change: Change, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        let named =
+            [("reasoning_content", &change.reasoning_content), ("reasoning", &change.reasoning)];
+        let named = named.into_iter().find_map(|(name, piece)| {
+            Some((name, piece.as_deref().filter(|piece| !piece.is_empty())?))
+        });
+        self.reasoning_field = self.reasoning_field.or(named.map(|(name, _)| name));
         // Mistral's reasoning models send `content` as a list of text and thinking parts.
-        let parts = change.content.as_ref().and_then(Value::as_array).into_iter().flatten();
-        let thoughts = parts.clone().filter_map(|part| part["thinking"].as_array()).flatten();
-        let reasoning = change.reasoning_content.as_deref().or(change.reasoning.as_deref());
-        for piece in reasoning.into_iter().chain(thoughts.filter_map(|part| part["text"].as_str()))
-        {
-            on_delta(Delta::Reasoning(piece));
-            self.reply.reasoning.push_str(piece);
-        }
-        let plain = [change.content.as_ref().and_then(Value::as_str), change.refusal.as_deref()];
+        let content = change.content.unwrap_or_default();
+        let thoughts = items(&content).iter().flat_map(|part| items(&part["thinking"]));
+        let details = change.reasoning_details.unwrap_or_default();
+        let unnamed = thoughts.chain(items(&details)).filter(|_| named.is_none());
         for piece in
-            plain.into_iter().flatten().chain(parts.filter_map(|part| part["text"].as_str()))
+            named.map(|(_, piece)| piece).into_iter().chain(unnamed.map(|it| text(&it["text"])))
         {
-            on_delta(Delta::Text(piece));
-            self.reply.text.push_str(piece);
+            draft.show(Delta::Reasoning(piece));
+            draft.reply.reasoning.push_str(piece);
         }
+        items(&details).iter().for_each(|detail| self.add_detail(detail));
+        for piece in
+            content.as_str().into_iter().chain(items(&content).iter().map(|it| text(&it["text"])))
+        {
+            draft.show(Delta::Text(piece));
+            draft.reply.text.push_str(piece);
+        }
+        self.refusal.extend(change.refusal);
+        self.extra_content = change.extra_content.or(self.extra_content.take());
 
         for piece in change.tool_calls.into_iter().flatten() {
             let FunctionPiece { name, arguments } = piece.function.unwrap_or_default();
@@ -143,14 +158,37 @@ impl Decoder {
                 Some(object) => object.to_string(),
             };
             let could_open = name.is_some() && (piece.index.is_none() || !arguments.is_empty());
-            let call = self.call_for(piece.id.unwrap_or_default(), piece.index, could_open)?;
+            let place =
+                self.call_for(piece.id.unwrap_or_default(), piece.index, could_open, draft)?;
+            draft.show(Delta::Arguments(&arguments));
+            // Until the end, the only parts are the calls.
+            draft.slots[place].fields.extend(extra(piece.extra_content));
+            let call = &mut draft.reply.calls[place];
             if let Some(name) = name {
                 call.name = name;
             }
-            on_delta(Delta::Arguments(&arguments));
             call.arguments.push_str(&arguments);
         }
         Ok(())
+    }
+
+    /// A block of prose comes in pieces, the last of which holds its signature.
+    fn add_detail(&mut self, piece: &Value) {
+        let goes_on = |last: &&mut Fields| {
+            let same = |key| last.get(key).unwrap_or(&Value::Null) == &piece[key];
+            let is_signed = last.get("signature").is_some_and(|it| it != "");
+            same("type") && same("index") && !is_signed && !last.contains_key("data")
+        };
+        let fields = pick(piece, |_| true);
+        let Some(last) = self.details.last_mut().filter(goes_on) else {
+            return self.details.push(fields);
+        };
+        for (key, value) in fields {
+            match last.get_mut(&key) {
+                Some(Value::String(prose)) if is_prose(&key) => prose.push_str(text(&value)),
+                _ => drop(last.insert(key, value)),
+            }
+        }
     }
 
     /// The call that a piece belongs to. Servers omit `index`, or give every call the same index or
@@ -160,8 +198,9 @@ impl Decoder {
         id: String,
         index: Option<u64>,
         could_open: bool,
-    ) -> Result<&mut ToolCall, Failure> {
-        let calls = &mut self.reply.calls;
+        draft: &mut Draft<'_>,
+    ) -> Result<usize, Fault> {
+        let calls = &draft.reply.calls;
         let fits = |(call, opened): (&ToolCall, &Option<u64>)| {
             let same_id = id.is_empty() || call.id == id;
             same_id && (index.is_none() || opened.is_none() || *opened == index)
@@ -170,32 +209,33 @@ impl Decoder {
         let is_over = |call: &ToolCall| {
             could_open && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
         };
-        let place = match calls.iter().zip(&self.indexes).rposition(fits) {
-            Some(place) if !is_over(&calls[place]) => place,
-            _ if calls.len() == MOST_CALLS => {
-                let message = format!("sent more than {MOST_CALLS} tool calls in one reply");
-                return Err(Failure { next: Next::Stop, ..Failure::broken(message) });
-            }
+        match calls.iter().zip(&self.indexes).rposition(fits) {
+            Some(place) if !is_over(&calls[place]) => Ok(place),
             _ => {
                 self.indexes.push(index);
-                calls.push(ToolCall { id, ..ToolCall::default() });
-                calls.len() - 1
+                draft.add_call(ToolCall { id, ..ToolCall::default() }, Fields::new())
             }
-        };
-        Ok(&mut calls[place])
+        }
     }
+}
 
-    /// The server has said that the reply is over.
-    pub fn is_whole(&self) -> bool {
-        self.has_finish_reason || self.is_closed
-    }
+pub(super) fn is_prose(key: &str) -> bool {
+    matches!(key, "text" | "summary")
+}
 
-    /// The server has said that the stream is over.
-    pub fn is_closed(&self) -> bool {
-        self.is_closed
-    }
+fn extra(content: Option<Value>) -> Fields {
+    content.map(|content| ("extra_content".into(), content)).into_iter().collect()
+}
 
-    pub fn finish(self) -> (Reply, Option<Usage>) {
-        (self.reply, self.usage)
-    }
+fn usage(wire: &Value) -> Option<Usage> {
+    let (input, details) = (wire["prompt_tokens"].as_u64()?, &wire["prompt_tokens_details"]);
+    Some(Usage {
+        input,
+        cached_input: count(&details["cached_tokens"]).max(count(&wire["prompt_cache_hit_tokens"])),
+        cache_write: count(&details["cache_write_tokens"]),
+        // Gemini and xAI count reasoning in the total alone.
+        output: count(&wire["completion_tokens"])
+            .max(count(&wire["total_tokens"]).saturating_sub(input)),
+        ..Usage::default()
+    })
 }

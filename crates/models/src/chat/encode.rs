@@ -1,19 +1,22 @@
 //! A request as a Chat Completions body.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
-use volery_spec::Preset;
+use serde_json::{Value, json};
+use volery_spec::ReasoningField;
 
-use crate::names::{CallIds, legal_name};
-use crate::{Request, Turn};
+use super::decode::is_prose;
+use super::{DETAILS, FIELD, SAME_TEXT};
+use crate::adapter::{Fields, Order, to_bytes};
+use crate::conversation::{Entry, Said, data_url};
+use crate::gemini::STAND_IN_SIGNATURE;
+use crate::native::Piece;
 
 #[derive(Serialize)]
 struct Body<'a> {
     #[serde(flatten)]
-    settings: Map<String, Value>,
+    fields: Fields,
+    model: &'a str,
     stream: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Function<Declaration<'a>>>,
@@ -42,13 +45,19 @@ enum Message<'a> {
     User {
         content: &'a str,
     },
+    #[serde(rename = "user")]
+    Images {
+        content: Vec<Value>,
+    },
     Assistant {
         content: &'a str,
+        #[serde(flatten)]
+        native: Fields,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<Call<'a>>,
     },
     Tool {
-        tool_call_id: Cow<'a, str>,
+        tool_call_id: &'a str,
         content: &'a str,
     },
 }
@@ -56,84 +65,139 @@ enum Message<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Call<'a> {
-    id: Cow<'a, str>,
+    id: &'a str,
     function: Invocation<'a>,
+    #[serde(flatten)]
+    native: Fields,
 }
 
 #[derive(Serialize)]
 struct Invocation<'a> {
-    name: Cow<'a, str>,
+    name: &'a str,
     arguments: &'a str,
 }
 
-pub(crate) fn encode(
-    request: &Request<'_>,
-    preset: &Preset,
-    options: &Map<String, Value>,
-) -> Vec<u8> {
-    let declarations = request.tools.iter().map(|tool| Function {
+pub(super) fn encode(mut order: Order<'_>) -> Vec<u8> {
+    let declarations = order.conversation.tools.iter().map(|tool| Function {
         function: Declaration {
             name: &tool.name,
             description: &tool.description,
             parameters: &tool.parameters,
         },
     });
-    let body = Body {
-        settings: settings(preset, options, !request.tools.is_empty()),
+    let mut fields = std::mem::take(&mut order.fields);
+    let cap_name =
+        if order.lessons.quirks.has_new_cap_name { "max_completion_tokens" } else { "max_tokens" };
+    fields.insert(cap_name.into(), order.cap.into());
+    to_bytes(&Body {
+        fields,
+        model: order.preset.api_id(),
         stream: true,
         tools: declarations.collect(),
-        messages: messages(request),
+        messages: messages(&order),
+    })
+}
+
+fn messages<'a>(order: &Order<'a>) -> Vec<Message<'a>> {
+    let mut messages = vec![Message::System { content: order.conversation.system }];
+    let push_user = |messages: &mut Vec<_>, message| {
+        if order.lessons.quirks.is_strict && matches!(messages.last(), Some(Message::Tool { .. })) {
+            messages.push(Message::Assistant {
+                content: "Noted.",
+                native: Fields::new(),
+                tool_calls: Vec::new(),
+            });
+        }
+        messages.push(message);
     };
-    // Writing strings and JSON values to memory cannot fail.
-    serde_json::to_vec(&body).unwrap_or_default()
-}
-
-fn settings(preset: &Preset, options: &Map<String, Value>, has_tools: bool) -> Map<String, Value> {
-    let own = [
-        ("model", json!(preset.api_model.as_ref().or(preset.model.as_ref()))),
-        ("stream_options", json!({"include_usage": true})),
-        ("max_tokens", json!(preset.max_output_tokens)),
-        ("temperature", json!(preset.temperature)),
-        ("top_p", json!(preset.top_p)),
-        ("top_k", json!(preset.top_k)),
-        ("reasoning_effort", json!(preset.reasoning_effort)),
-        ("tool_choice", json!(preset.tool_choice.filter(|_| has_tools))),
-    ];
-    let mut settings: Map<String, Value> =
-        own.into_iter().map(|(key, value)| (key.into(), value)).collect();
-    settings.extend(options.clone());
-    settings.extend(preset.provider_options.clone());
-    settings.retain(|key, value| {
-        !value.is_null() && !matches!(key.as_str(), "stream" | "tools" | "messages")
-    });
-    settings
-}
-
-fn messages<'a>(request: &Request<'a>) -> Vec<Message<'a>> {
-    let mut ids = CallIds::default();
-    let mut messages = vec![Message::System { content: request.system }];
-    for turn in request.turns {
-        match turn {
-            Turn::User(content) => messages.push(Message::User { content }),
-            // Some servers reject an assistant message that holds nothing.
-            Turn::Assistant(round) if round.reply().bytes() == 0 => {}
-            Turn::Assistant(round) => {
-                let (tool_calls, results): (Vec<_>, Vec<_>) = round
-                    .calls()
-                    .map(|(call, result)| {
-                        let id = ids.next(&call.id);
-                        let function =
-                            Invocation { name: legal_name(&call.name), arguments: &call.arguments };
-                        (
-                            Call { id: id.clone(), function },
-                            Message::Tool { tool_call_id: id, content: &result.text },
-                        )
-                    })
-                    .unzip();
-                messages.push(Message::Assistant { content: &round.reply().text, tool_calls });
-                messages.extend(results);
+    for entry in &order.conversation.entries {
+        let said = match entry {
+            Entry::User(content) => {
+                push_user(&mut messages, Message::User { content });
+                continue;
             }
+            Entry::Model(said) => said,
+        };
+        messages.push(assistant(said, order));
+        let calls = said.calls.iter();
+        messages.extend(
+            calls
+                .clone()
+                .map(|call| Message::Tool { tool_call_id: &call.id, content: &call.result }),
+        );
+        // A tool's message can hold only text.
+        let images = calls.filter_map(|call| {
+            let image = json!({"type": "image_url", "image_url": {"url": data_url(call.image?)}});
+            Some([json!({"type": "text", "text": call.caption()}), image])
+        });
+        let content: Vec<_> = images.flatten().collect();
+        if !content.is_empty() {
+            push_user(&mut messages, Message::Images { content });
         }
     }
     messages
+}
+
+fn assistant<'a>(said: &'a Said<'a>, order: &Order<'_>) -> Message<'a> {
+    let quirks = order.lessons.quirks;
+    let calls = said.calls.iter().map(|call| Call {
+        id: &call.id,
+        function: Invocation { name: &call.name, arguments: call.arguments },
+        native: Fields::new(),
+    });
+    let (mut tool_calls, mut native) = (calls.collect::<Vec<_>>(), Fields::new());
+    for (piece, fields) in said.native.iter().filter_map(|part| Some((part.piece, part.fields?))) {
+        match piece {
+            Piece::Call(index) => tool_calls[index].native.clone_from(fields),
+            Piece::Thought(_) if quirks.takes_no_reasoning => {}
+            Piece::Thought(text) => {
+                native.extend(reasoning(
+                    text,
+                    fields,
+                    said.truncated,
+                    order.preset.reasoning_field.as_ref(),
+                ));
+            }
+            Piece::Text(_) | Piece::Opaque => native.extend(fields.clone()),
+        }
+    }
+    if let Some(first) = tool_calls.first_mut() {
+        if quirks.needs_reasoning {
+            // Some servers take an empty text for a missing one.
+            native.entry("reasoning_content").or_insert(" ".into());
+        }
+        if quirks.needs_signatures {
+            let stand_in = json!({"google": {"thought_signature": STAND_IN_SIGNATURE}});
+            first.native.entry("extra_content").or_insert(stand_in);
+        }
+    }
+    Message::Assistant { content: said.text, native, tool_calls }
+}
+
+fn reasoning(
+    text: &str,
+    stored: &Fields,
+    truncated: bool,
+    written: Option<&ReasoningField>,
+) -> Fields {
+    let name = match written {
+        Some(ReasoningField::Off(_)) => return Fields::new(),
+        Some(ReasoningField::Named(name)) => Some(name.as_str()),
+        None => stored.get(FIELD).and_then(Value::as_str),
+    };
+    let mut fields = Fields::new();
+    fields.extend(name.filter(|_| !text.is_empty()).map(|name| (name.into(), text.into())));
+    let mut details = stored.get(DETAILS).and_then(Value::as_array).cloned().unwrap_or_default();
+    // The output limit may have come before a block's signature.
+    details
+        .retain(|it| !truncated || it["type"] != "reasoning.text" || it["signature"].is_string());
+    for (key, value) in details.iter_mut().filter_map(Value::as_object_mut).flatten() {
+        if is_prose(key) && *value == SAME_TEXT {
+            *value = text.into();
+        }
+    }
+    if !details.is_empty() {
+        fields.insert(DETAILS.into(), details.into());
+    }
+    fields
 }

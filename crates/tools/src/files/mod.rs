@@ -6,6 +6,7 @@
 
 mod commit;
 mod edit;
+mod image;
 mod patch;
 mod read;
 
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 use volery_sandbox::{Access, Layout, View, open_exact};
 
+pub use image::Image;
 pub use patch::{Operation, Patch};
 pub use read::Read;
 

@@ -1,4 +1,5 @@
-//! `file.read`: one page of a file's lines or a folder's names, in bounded memory and time.
+//! `file.read`: an image, or one page of a file's lines or a folder's names, in bounded memory
+//! and time.
 
 use std::fmt::Write;
 use std::fs::File;
@@ -8,8 +9,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustix::fs::{AtFlags, Dir, FileType};
 use volery_spec::text::head;
 
-use super::{Roots, open, reason};
-use crate::{Desk, Outcome, Secrets};
+use super::{Image, Roots, image, open, reason};
+use crate::{Desk, Secrets};
 
 const MAX_LINE_CHARS: usize = 2000;
 /// Nothing can stop a read once it runs, so it must end by itself.
@@ -26,7 +27,7 @@ pub struct Read {
 }
 
 impl Read {
-    pub(crate) fn run(&self, desk: &Desk) -> Outcome {
+    pub(crate) fn run(&self, desk: &Desk) -> Result<(String, Option<Image>), String> {
         let roots = Roots::new(desk, &desk.reading_view())?;
         let read = || {
             let real = roots.readable(&self.path)?;
@@ -40,17 +41,22 @@ impl Read {
             };
             let (file, metadata) = opened.map_err(reason)?;
             if metadata.is_dir() {
-                self.list(file).map_err(reason)
-            } else {
-                self.lines(file, metadata.len(), &desk.secrets).map_err(reason)
+                return Ok((self.list(file).map_err(reason)?, None));
+            }
+            let mut file = BufReader::new(file);
+            match image::read(&mut file, metadata.len()).map_err(reason)? {
+                Some((text, image)) => Ok((text, Some(image))),
+                None => {
+                    Ok((self.lines(file, metadata.len(), &desk.secrets).map_err(reason)?, None))
+                }
             }
         };
-        read().map_err(|reason| format!("{}: {reason}", self.path))
+        read().map_err(|reason: String| format!("{}: {reason}", self.path))
     }
 
-    fn lines(&self, file: File, size: u64, secrets: &Secrets) -> io::Result<String> {
+    fn lines(&self, file: BufReader<File>, size: u64, secrets: &Secrets) -> io::Result<String> {
         let mut decoder = DecodeReaderBytesBuilder::new();
-        let decoded = decoder.utf8_passthru(true).strip_bom(true).build(BufReader::new(file));
+        let decoded = decoder.utf8_passthru(true).strip_bom(true).build(file);
         let mut reader = BufReader::new(decoded.take(MAX_SCAN_BYTES));
 
         let mut skipped = 0;
@@ -70,7 +76,7 @@ impl Read {
             }
             if bytes.contains(&0) {
                 return Err(io::Error::other(format!(
-                    "is a binary file of {size} bytes; only text can be read"
+                    "is a binary file of {size} bytes; only text and PNG, JPEG, GIF or WebP images can be read"
                 )));
             }
             if !bytes.ends_with(b"\n") {

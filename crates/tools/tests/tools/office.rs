@@ -67,7 +67,7 @@ impl Office {
 
     #[track_caller]
     pub fn fails(&self, tool: Tool, arguments: Value, expected: &str) {
-        let Output { text, failed } = self.call(tool, arguments.clone());
+        let Output { text, failed, .. } = self.call(tool, arguments.clone());
         assert!(failed && text.contains(expected), "{arguments} gave: {text}");
     }
 }

@@ -1,0 +1,215 @@
+//! A provider's error, whether it came as an HTTP status or inside a stream, and what it calls for.
+//! Providers agree on few codes, so much of this goes by their words.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+use volery_spec::text::one_line;
+
+use crate::Next;
+use crate::adapter::{items, text};
+
+/// The status that an error's code or type stands for, where a stream gives none.
+const STATUSES: &[(u16, &[&str])] = &[
+    (429, &["rate_limit", "resource_exhausted", "too_many_requests"]),
+    (503, &["overloaded", "server_error", "api_error", "timeout", "unavailable", "internal"]),
+    (401, &["authentication", "invalid_api_key", "unauthenticated"]),
+    (403, &["permission", "policy", "content_filter", "residency"]),
+    (404, &["not_found"]),
+    (413, &["request_too_large"]),
+    (400, &["invalid", "bad_request", "image", "unsupported", "failed_precondition"]),
+];
+
+const OUT_OF_MONEY: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "billing_hard_limit",
+    "billing_not_active",
+    "exceeded_current_quota",
+    "insufficient balance",
+    "insufficient credits",
+    "credit balance",
+    "credits are depleted",
+    "spending limit",
+    "spending cap",
+    "spend limit",
+    // Google's way to say that a plan does not include the model.
+    "limit: 0,",
+];
+
+const TOO_LONG: &[&str] = &[
+    "context_length_exceeded",
+    "context length",
+    "context size",
+    "context window",
+    "context limit",
+    "prompt is too long",
+    "input is too long",
+    "maximum prompt length",
+    "maximum number of tokens allowed",
+    "exceeded model token limit",
+    "input tokens exceed",
+    "reduce the length of the messages",
+];
+
+/// The words that come just before the window's size, in the errors that state it.
+const BEFORE_WINDOW: &[&str] = &[
+    "context length is",
+    "context length of",
+    "context size (",
+    "context window of",
+    "prompt length is",
+    "tokens allowed",
+    "token limit:",
+    "configured limit of",
+    "too large for model with",
+    " > ",
+];
+
+#[derive(Debug)]
+pub(crate) struct Complaint {
+    pub message: String,
+    status: Option<u16>,
+    /// The error's codes and text, in lower case.
+    words: String,
+    after: Option<Duration>,
+}
+
+impl Complaint {
+    pub fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let error = innermost(&json);
+        let hint = match status {
+            StatusCode::UNAUTHORIZED => " Check the provider's key.",
+            StatusCode::NOT_FOUND => " Check the provider's base URL and the model's name.",
+            _ => "",
+        };
+        let said = said(error).unwrap_or_else(|| body.into());
+        let shown = one_line(&said, 500);
+        let reason = status.canonical_reason().map(|reason| format!(" {reason}"));
+        let (status, reason) = (status.as_u16(), reason.unwrap_or_default());
+        Self {
+            message: format!("answered {status}{reason}: {}.{hint}", shown.trim_end_matches('.')),
+            // Some gateways answer 200, and put the real status in the body.
+            status: stated_status(error).filter(|_| status < 300).or(Some(status)),
+            words: format!("{} {said}", codes(error)).to_lowercase(),
+            after: retry_after(headers).or_else(|| retry_info(error)),
+        }
+    }
+
+    pub fn from_event(event: &Value) -> Self {
+        let error = innermost(event);
+        let said = said(error).unwrap_or_else(|| error.to_string());
+        Self {
+            message: format!("reported an error: {}", one_line(&said, 500)),
+            status: stated_status(error),
+            words: format!("{} {said}", codes(error)).to_lowercase(),
+            after: retry_info(error),
+        }
+    }
+
+    pub fn next(&self) -> Next {
+        // Google words a limit per minute as OpenAI words an empty account, but names a delay.
+        let is_spent = self.after.is_none()
+            && self.says(&["exceeded your current quota"])
+            && !self.says(&["resource_exhausted"]);
+        match self.status {
+            _ if is_spent || self.says(OUT_OF_MONEY) => Next::Stop,
+            Some(413) => Next::Compact { window: self.window() },
+            // One request is more than a whole minute's allowance, so waiting cannot help.
+            Some(429) if self.says(&["request too large"]) => Next::Compact { window: None },
+            _ if self.may_blame_request() && self.says(TOO_LONG) => {
+                Next::Compact { window: self.window() }
+            }
+            None | Some(408 | 409 | 429 | 498 | 500 | 502..) => {
+                Next::Retry { after: self.after.unwrap_or_default() }
+            }
+            Some(_) => Next::Stop,
+        }
+    }
+
+    /// Local servers answer 500, and routers 404, to a request that they cannot serve.
+    pub fn may_blame_request(&self) -> bool {
+        matches!(self.status, None | Some(400 | 404 | 415 | 422 | 500))
+    }
+
+    pub fn says(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.words.contains(phrase))
+    }
+
+    pub fn numbers(&self) -> impl Iterator<Item = u64> {
+        numbers(&self.words)
+    }
+
+    fn window(&self) -> Option<u64> {
+        let after = |phrase: &&str| numbers(self.words.split_once(phrase)?.1).next();
+        BEFORE_WINDOW
+            .iter()
+            .find_map(after)
+            .filter(|_| self.says(TOO_LONG))
+            .filter(|size| *size >= 256)
+    }
+}
+
+/// The whole numbers that stand alone, so not those in a model's name.
+fn numbers(text: &str) -> impl Iterator<Item = u64> {
+    text.split(|c: char| !c.is_alphanumeric() && !"-_,".contains(c))
+        .filter_map(|word| word.replace(',', "").parse().ok())
+}
+
+/// The object that describes the error, out of whatever wraps it.
+fn innermost(body: &Value) -> &Value {
+    let mut wrapped = ["/error", "/0/error"].into_iter().filter_map(|place| body.pointer(place));
+    wrapped.find(|error| error.is_object()).unwrap_or(body)
+}
+
+/// The provider's own words, and those of the provider behind it if it is a router.
+fn said(error: &Value) -> Option<String> {
+    let places = ["/message", "/error", "/detail", ""];
+    let own = places.into_iter().find_map(|place| error.pointer(place)?.as_str())?;
+    Some(
+        error["metadata"]["raw"].as_str().map_or_else(|| own.into(), |raw| format!("{own}: {raw}")),
+    )
+}
+
+fn codes(error: &Value) -> String {
+    ["code", "type", "status", "param"].map(|key| text(&error[key])).join(" ")
+}
+
+fn stated_status(error: &Value) -> Option<u16> {
+    let number = |key| {
+        let field: &Value = &error[key];
+        let number = field.as_u64().or_else(|| text(field).parse().ok())?;
+        u16::try_from(number).ok().filter(|number| (400..600).contains(number))
+    };
+    let named = |key| {
+        let name = text(&error[key]).to_lowercase();
+        let row = STATUSES.iter().find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
+        row.map(|(status, _)| *status)
+    };
+    let keys = ["code", "status", "type"];
+    keys.into_iter().find_map(number).or_else(|| keys.into_iter().find_map(named))
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let until = |date| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
+        date.duration_since(jiff::Timestamp::now()).try_into().ok()
+    };
+    let precise = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+    precise
+        .or_else(|| header("retry-after").and_then(|value| seconds(value).or_else(|| until(value))))
+}
+
+/// Google's `RetryInfo`.
+fn retry_info(error: &Value) -> Option<Duration> {
+    let delay = |detail: &Value| seconds(text(&detail["retryDelay"]).strip_suffix('s')?);
+    items(&error["details"]).iter().find_map(delay)
+}

@@ -1,0 +1,104 @@
+//! A reply that is still arriving, as every decoder builds it.
+
+use volery_core::{Reply, ToolCall};
+
+use crate::adapter::Fields;
+use crate::failure::Fault;
+use crate::native::{Kind, Slot};
+use crate::prices::Metered;
+use crate::{Delta, Next};
+
+const MOST_CALLS: usize = 256;
+
+pub(crate) type OnDelta<'a> = dyn FnMut(Delta<'_>) + Send + 'a;
+
+/// How far the server has got.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Stage {
+    /// Nothing yet shows that it speaks the protocol.
+    Silent,
+    Begun,
+    /// The reply is over, though its usage may follow.
+    Whole,
+    /// The stream is over.
+    Closed,
+}
+
+pub(crate) struct Draft<'a> {
+    pub reply: Reply,
+    pub slots: Vec<Slot>,
+    pub metered: Option<Metered>,
+    pub stage: Stage,
+    /// The model has produced something, even if it is hidden.
+    pub has_output: bool,
+    on_delta: &'a mut OnDelta<'a>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(on_delta: &'a mut OnDelta<'a>) -> Self {
+        Self {
+            reply: Reply::default(),
+            slots: Vec::new(),
+            metered: None,
+            stage: Stage::Silent,
+            has_output: false,
+            on_delta,
+        }
+    }
+
+    pub fn reach(&mut self, stage: Stage) {
+        if stage > self.stage {
+            self.stage = stage;
+        }
+    }
+
+    /// Shows a piece to whoever is watching, and keeps nothing.
+    pub fn show(&mut self, delta: Delta<'_>) {
+        let (Delta::Text(piece) | Delta::Reasoning(piece) | Delta::Arguments(piece)) = delta;
+        if !piece.is_empty() {
+            self.has_output = true;
+            (self.on_delta)(delta);
+        }
+    }
+
+    pub fn open(&mut self, kind: Kind, fields: Fields) {
+        self.has_output = true;
+        self.slots.push(Slot { kind, fields });
+    }
+
+    pub fn add_text(&mut self, text: &str, fields: Fields) {
+        self.reply.text.push_str(text);
+        self.open(Kind::Text { bytes: text.len() }, fields);
+    }
+
+    pub fn add_thought(&mut self, text: &str, fields: Fields) {
+        self.reply.reasoning.push_str(text);
+        self.open(Kind::Thought { bytes: text.len() }, fields);
+    }
+
+    /// Joins the last two parts if they are prose of one kind with nothing attached.
+    pub fn join_prose(&mut self) {
+        let [.., earlier, later] = self.slots.as_mut_slice() else { return };
+        match (&mut earlier.kind, later.kind) {
+            _ if !earlier.fields.is_empty() || !later.fields.is_empty() => {}
+            (Kind::Text { bytes }, Kind::Text { bytes: more })
+            | (Kind::Thought { bytes }, Kind::Thought { bytes: more }) => {
+                *bytes += more;
+                self.slots.pop();
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns the call's index.
+    pub fn add_call(&mut self, call: ToolCall, fields: Fields) -> Result<usize, Fault> {
+        let index = self.reply.calls.len();
+        if index == MOST_CALLS {
+            let message = format!("sent more than {MOST_CALLS} tool calls in one reply");
+            return Err(Fault::billed(message, Next::Stop));
+        }
+        self.reply.calls.push(call);
+        self.open(Kind::Call, fields);
+        Ok(index)
+    }
+}

@@ -1,0 +1,124 @@
+//! The fields that every request to a model has: the preset's settings, under the provider's
+//! `options`, under the preset's `provider_options`. Objects merge, and a null removes.
+
+use heck::{ToLowerCamelCase, ToSnakeCase};
+use serde_json::{Value, json};
+use volery_spec::{OptionKind, Preset, Protocol};
+
+use crate::Endpoint;
+use crate::adapter::{self, Fields};
+
+/// Every name that a server takes an output cap by. Only the one that we set may reach it.
+const CAP_FIELDS: [&str; 5] =
+    ["max_tokens", "max_output_tokens", "maxOutputTokens", "n_predict", "max_completion_tokens"];
+
+/// Settings of the AI SDK that steer the SDK itself, and are no field of any request.
+const SDK_ONLY: [&str; 7] = [
+    "sendReasoning",
+    "strictJsonSchema",
+    "structuredOutputs",
+    "structuredOutputMode",
+    "systemMessageMode",
+    "forceReasoning",
+    "toolStreaming",
+];
+
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    /// Without the output cap.
+    pub fields: Fields,
+    pub cap: Option<u32>,
+    /// The cap was written as `max_completion_tokens`.
+    pub has_new_cap_name: bool,
+}
+
+impl Settings {
+    pub fn new(endpoint: &Endpoint, preset: &Preset) -> Self {
+        let (protocol, adapter) = (endpoint.protocol, adapter::of(endpoint.protocol));
+        let mut this = Self { cap: preset.max_output_tokens, ..Self::default() };
+        merge(&mut this.fields, adapter.settings(preset));
+        if endpoint.host() == "openrouter.ai" && preset.api_id().starts_with("anthropic/") {
+            // Claude caches only when asked, also behind this router.
+            merge(&mut this.fields, json!({"cache_control": {"type": "ephemeral"}}));
+        }
+        for (key, value) in endpoint.options.iter().chain(&preset.provider_options) {
+            match protocol.option_kind(&endpoint.name, key, value) {
+                OptionKind::Field => this.lay(json!({key: value}), protocol),
+                OptionKind::OwnGroup => {
+                    let group = value.as_object().into_iter().flatten();
+                    for (key, value) in group.filter(|(key, _)| !SDK_ONLY.contains(&key.as_str())) {
+                        this.lay(adapter.translate(key, value), protocol);
+                    }
+                }
+                OptionKind::OtherGroup => {}
+            }
+        }
+        this
+    }
+
+    fn lay(&mut self, layer: Value, protocol: Protocol) {
+        // Google takes either spelling, and two spellings of one field would not merge.
+        let layer = match protocol {
+            Protocol::Google => respell(&layer, 3, str::to_lower_camel_case),
+            _ => layer,
+        };
+        let Value::Object(mut layer) = layer else { return };
+        layer.retain(|key, _| !protocol.fixed_fields().contains(&key.as_str()));
+        self.take_cap(&mut layer);
+        if let Some(Value::Object(config)) = layer.get_mut("generationConfig") {
+            config.shift_remove("candidateCount");
+            self.take_cap(config);
+        }
+        merge(&mut self.fields, layer.into());
+    }
+
+    fn take_cap(&mut self, fields: &mut Fields) {
+        for name in CAP_FIELDS {
+            let Some(value) = fields.shift_remove(name) else { continue };
+            // A placeholder in the options gives a string.
+            let cap =
+                value.as_u64().or_else(|| value.as_str()?.parse().ok()).filter(|cap| *cap > 0);
+            if let Some(cap) = cap {
+                self.cap = Some(cap.try_into().unwrap_or(u32::MAX));
+                self.has_new_cap_name = name == "max_completion_tokens";
+            }
+        }
+    }
+}
+
+/// An object that ends up empty is dropped, unless it was written so.
+pub(crate) fn merge(fields: &mut Fields, layer: Value) {
+    let Value::Object(layer) = layer else { return };
+    for (key, value) in layer {
+        match value {
+            Value::Null => drop(fields.shift_remove(&key)),
+            Value::Object(inner) => {
+                let mut merged =
+                    fields.get(&key).and_then(Value::as_object).cloned().unwrap_or_default();
+                let is_written_empty = inner.is_empty();
+                merge(&mut merged, inner.into());
+                if merged.is_empty() && !is_written_empty {
+                    fields.shift_remove(&key);
+                } else {
+                    fields.insert(key, merged.into());
+                }
+            }
+            value => drop(fields.insert(key, value)),
+        }
+    }
+}
+
+/// `{key: value}` in snake_case, down to `depth` levels of keys.
+pub(crate) fn snake_case(key: &str, value: &Value, depth: u8) -> Value {
+    respell(&json!({key: value}), depth, str::to_snake_case)
+}
+
+fn respell(value: &Value, depth: u8, spell: fn(&str) -> String) -> Value {
+    let Some(fields) = value.as_object().filter(|_| depth > 0) else { return value.clone() };
+    let field = |(key, value): (&String, &Value)| {
+        // The keys in these are the user's own.
+        let is_free = key == "labels" || key.to_lowercase().ends_with("schema");
+        (spell(key), respell(value, if is_free { 0 } else { depth - 1 }, spell))
+    };
+    fields.iter().map(field).collect()
+}
