@@ -209,6 +209,7 @@ fn typed(text: &str, shape: &Shape, is_bare: bool) -> Option<Value> {
             let number = scalars::number(word)?.as_f64()?;
             (min..=max).contains(&&number).then(|| number.into())
         }
+        Shape::Parsed(parse) => parse(word).ok().map(Value::String),
         Shape::Boolean => scalars::boolean(word).map(Value::Bool),
         Shape::False => scalars::boolean(word).filter(|value| !value).map(Value::Bool),
         Shape::Either(shapes) => shapes.iter().find_map(|shape| typed(text, shape, is_bare)),

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use heck::ToLowerCamelCase;
 use indexmap::IndexMap;
 use serde_json::Value;
-use volery_spec::Spec;
+use volery_spec::{Span, Spec, SummarizeAt};
 
 /// Keys and choices that also go by a name that no rule of spelling yields.
 const OTHER_NAMES: [(&str, &str); 6] = [
@@ -45,6 +45,8 @@ pub enum Shape {
     Text,
     Secret,
     Deferred,
+    /// Text with a syntax of its own. On an error, what it should have been.
+    Parsed(fn(&str) -> Result<String, &'static str>),
     Integer {
         min: u64,
         max: u64,
@@ -115,6 +117,7 @@ impl Shape {
             Self::Number { min, max } if max.is_finite() => format!("a number from {min} to {max}"),
             Self::Number { min, .. } if min.is_finite() => format!("a number from {min} up"),
             Self::Number { .. } => "a number".into(),
+            Self::Parsed(parse) => parse("").err().unwrap_or_default().into(),
             Self::Boolean => "`true` or `false`".into(),
             Self::False => "`false`".into(),
             Self::Any => "a value".into(),
@@ -129,6 +132,8 @@ fn compile(schema: &Value, name: &str, default: &Value, definitions: &Value) -> 
         return match name {
             "Secret" => Shape::Secret,
             "Deferred" => Shape::Deferred,
+            "Span" => Shape::Parsed(normalised::<Span>),
+            "SummarizeAt" => Shape::Parsed(normalised::<SummarizeAt>),
             _ => compile(&definitions[name], name, default, definitions),
         };
     }
@@ -188,6 +193,10 @@ fn either(branches: impl Iterator<Item = Shape>) -> Shape {
         }
     }
     if shapes.len() == 1 { shapes.remove(0) } else { Shape::Either(shapes) }
+}
+
+fn normalised<T: std::str::FromStr + ToString>(text: &str) -> Result<String, T::Err> {
+    text.parse::<T>().map(|value| value.to_string())
 }
 
 fn strings(values: &[Value]) -> Vec<String> {

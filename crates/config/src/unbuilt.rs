@@ -1,6 +1,6 @@
 //! The settings that are valid but whose features are not built. Building one deletes its row.
 
-use volery_spec::{Backend, BackendKind, Http, Protocol, Spec, ToolPattern, Toolpack, Workspace};
+use volery_spec::{Backend, BackendKind, Http, Spec, ToolPattern, Toolpack, Workspace};
 
 use crate::report::Report;
 use crate::settings::At;
@@ -29,12 +29,10 @@ const KEYS: &[(&str, &[&str])] = &[
             "subagents",
             "skills",
             "disabled_tools",
-            "summarize_at",
             "reasoning",
             "max_iterations",
             "temperature",
             "max_tokens",
-            "limits",
         ],
     ),
     ("Permissions", &["allow"]),
@@ -48,9 +46,6 @@ pub const FOLDERS: &[&str] = &["agents", "llm", "tools", "skills", "server", "mc
 
 /// Files in the config folder's `policy/`.
 pub const POLICY_FILES: &[&str] = &["limits.yaml"];
-
-/// The first halves of `<vendor>/<model>`.
-pub const VENDORS: &[&str] = &["openai", "anthropic", "google", "deepseek", "openrouter", "ollama"];
 
 pub const TOOLS: &[&str] = &[
     "plan.create",
@@ -88,11 +83,6 @@ const SETTINGS: &[(&str, IsUsed)] = &[
     ("backend.docker.proxy", |s| s.backend.docker.proxy != Backend::default().docker.proxy),
     ("observability.http.host", |s| s.observability.http.host != Http::default().host),
     ("observability.http.port", |s| s.observability.http.port != Http::default().port),
-    ("limits.usd", |s| s.limits.usd.is_some_and(|usd| usd != 0.0)),
-    ("limits.tokens", |s| s.limits.tokens.is_some_and(|tokens| tokens != 0)),
-    ("limits.window", |s| s.limits.window.as_ref().is_some_and(|window| window != "0")),
-    ("limits.repeated_calls", |s| s.limits.repeated_calls.is_some_and(|calls| calls != 0)),
-    ("limits.hops_without_progress", |s| s.limits.hops_without_progress.is_some_and(|n| n != 0)),
 ];
 
 pub fn keys_of(section: &str) -> &'static [&'static str] {
@@ -134,7 +124,7 @@ pub fn find(spec: &Spec, top: At, report: &mut Report) {
         let own = at.get("model");
         let model_at = if own.is_written() { own } else { top.path("backend.runner.model") };
         if !at.get("agent_kind").is_written() {
-            find_in_model(spec, &agent.model, model_at, top, report);
+            find_in_model(spec, &agent.model, model_at, report);
         }
     }
 }
@@ -143,31 +133,13 @@ fn names_tool(pattern: &ToolPattern) -> bool {
     pattern.as_str() != "*" && TOOLS.iter().any(|name| pattern.matches_name(name))
 }
 
-/// Presets and providers count only once an agent uses them.
-fn find_in_model(spec: &Spec, model: &str, at: At, top: At, report: &mut Report) {
-    let (models, models_at) = (&spec.backend.runner.models, top.path("backend.runner.models"));
-    let Some(preset) = models.presets.get(model) else {
-        report
-            .unsupported(at, &format!("the `<vendor>/<model>` name {}", at.show(model)))
-            .help("declare a provider of type `openai-compatible`, and a preset for it");
-        return;
-    };
-    if preset.model_list.is_some() {
-        let at = models_at.get("presets").get(model).get("model_list");
-        report.unsupported(at.key(), "`model_list`");
+/// A vendor that is neither built in nor declared can only come from `llm/` in the config folder.
+fn find_in_model(spec: &Spec, model: &str, at: At, report: &mut Report) {
+    let models = &spec.backend.runner.models;
+    for name in models.candidates(model) {
+        let provider = models.preset(&name).and_then(|preset| preset.provider.clone());
+        if provider.is_some_and(|provider| models.provider(&provider).is_none()) {
+            report.unsupported(at, &format!("the vendor profile for {}", at.show(&name)));
+        }
     }
-    let provider = preset.provider.as_ref().and_then(|name| models.providers.get_key_value(name));
-    let Some((name, provider)) = provider else { return };
-    let protocol = match provider.protocol {
-        Protocol::Openai => "openai",
-        Protocol::Anthropic => "anthropic",
-        Protocol::Google => "google",
-        Protocol::OpenaiCompatible | Protocol::Script => return,
-    };
-    report
-        .unsupported(
-            models_at.get("providers").get(name).get("type"),
-            &format!("`type: {protocol}`"),
-        )
-        .help("use `type: openai-compatible` with the vendor's compatible endpoint");
 }

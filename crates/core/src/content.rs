@@ -1,10 +1,8 @@
 //! The text of a conversation. It is stored once, beside the input that brought it.
 
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 
-use crate::ContentId;
+use crate::{ContentId, MessageId};
 
 /// A piece of conversation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,30 +11,46 @@ pub enum Content {
     /// A message, a report or a tool's output.
     Text(String),
     Reply(Reply),
+    /// A tool's output that is a picture.
+    Image {
+        text: String,
+        image: Image,
+    },
+    Digest(Digest),
 }
 
 impl Content {
     pub fn text(&self) -> &str {
         match self {
-            Self::Text(text) => text,
+            Self::Text(text) | Self::Image { text, .. } => text,
             Self::Reply(reply) => &reply.text,
+            Self::Digest(digest) => &digest.summary,
         }
     }
 
     pub fn into_text(self) -> String {
         match self {
-            Self::Text(text) => text,
+            Self::Text(text) | Self::Image { text, .. } => text,
             Self::Reply(reply) => reply.text,
+            Self::Digest(digest) => digest.summary,
         }
     }
+}
 
-    /// How much this adds to a request.
-    pub fn bytes(&self) -> u64 {
-        match self {
-            Self::Text(text) => text.len() as u64,
-            Self::Reply(reply) => reply.bytes(),
-        }
-    }
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+/// Stands in for the older part of a conversation. The record of that part stays whole.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub summary: String,
+    /// The user's messages in that part, which are repeated word for word.
+    pub words: Vec<MessageId>,
+    /// The first event that it does not cover.
+    pub next_seq: u64,
 }
 
 /// What a model said, as it said it.
@@ -52,6 +66,16 @@ pub struct Reply {
     /// The output limit ended the reply.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+}
+
+/// What only the model that made a reply can read: its reasoning blocks and signatures, unaltered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Native {
+    /// The protocol and the model. Another is never sent `data`.
+    pub origin: String,
+    pub data: serde_json::Value,
 }
 
 impl Reply {
@@ -72,58 +96,10 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
-/// All that the core knows of a [`Content`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stored {
-    pub id: ContentId,
-    pub bytes: u64,
-}
-
 /// A message's text: stored, or composed by the core itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
-    Stored(Stored),
+    Stored(ContentId),
     Text(String),
-}
-
-impl Body {
-    pub(crate) fn bytes(&self) -> u64 {
-        match self {
-            Self::Stored(stored) => stored.bytes,
-            Self::Text(text) => text.len() as u64,
-        }
-    }
-}
-
-/// Tokens spent. `input` includes `cached_input`, and `output` includes reasoning.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    pub input: u64,
-    pub cached_input: u64,
-    pub output: u64,
-    /// Some of these tokens were not reported by a provider.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub estimated: bool,
-}
-
-impl Usage {
-    /// A guess at the tokens in this much text.
-    pub fn tokens_in(bytes: u64) -> u64 {
-        bytes.div_ceil(4)
-    }
-
-    pub fn total(&self) -> u64 {
-        self.input.saturating_add(self.output)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input = self.input.saturating_add(other.input);
-        self.cached_input = self.cached_input.saturating_add(other.cached_input);
-        self.output = self.output.saturating_add(other.output);
-        self.estimated = self.estimated || other.estimated;
-    }
 }

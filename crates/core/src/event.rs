@@ -5,10 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Channel, Priority, Tool, USER};
 
-use crate::{
-    ActivationId, Approval, ApprovalId, Body, CallId, MessageId, RequestId, Signal, SignalId,
-    Status, Stored, Tally, Timer, Timestamp, Usage, Verdict,
-};
+use crate::*;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Event {
@@ -29,7 +26,7 @@ pub enum EventKind {
     #[serde(rename = "project.resumed")]
     Resumed,
     #[serde(rename = "project.submitted")]
-    Submitted { report: Stored },
+    Submitted { report: ContentId },
     #[serde(rename = "host.started")]
     HostStarted,
     #[serde(rename = "host.stopped")]
@@ -59,15 +56,23 @@ pub enum EventKind {
     #[serde(rename = "activation.cancelled")]
     ActivationCancelled { activation: ActivationId, reason: Cancellation, tally: Tally },
 
+    /// The model is told this before its next reply.
+    #[serde(rename = "activation.warned")]
+    Warned { warning: Warning },
+    #[serde(rename = "limit.reached")]
+    LimitReached { limit: Limit },
+
     #[serde(rename = "model.requested")]
-    ModelRequested { request: RequestId },
+    ModelRequested { model: String, job: Job, cap: u32 },
     #[serde(rename = "model.replied")]
-    ModelReplied { reply: Stored, usage: Usage },
+    ModelReplied { reply: ContentId, usage: Usage },
     #[serde(rename = "model.failed")]
-    ModelFailed { error: String, retry_at: Option<Timestamp>, usage: Usage },
+    ModelFailed { error: String, next: Recovery, usage: Usage },
     /// The request was in flight when its activation or host ended.
     #[serde(rename = "model.abandoned")]
     ModelAbandoned { usage: Usage },
+    #[serde(rename = "history.compacted")]
+    Compacted { digest: ContentId, usage: Usage },
 
     /// A call with effects outside the project's state is about to run.
     #[serde(rename = "tool.called")]
@@ -91,6 +96,7 @@ impl EventKind {
         match self {
             Self::ModelReplied { usage, .. }
             | Self::ModelFailed { usage, .. }
+            | Self::Compacted { usage, .. }
             | Self::ModelAbandoned { usage } => *usage,
             _ => Usage::default(),
         }
@@ -105,6 +111,25 @@ impl EventKind {
             _ => None,
         }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Warning {
+    /// Its reply was cut off, and it gets another try.
+    CutOff,
+    RepeatedCalls(u32),
+    Hops(u32),
+}
+
+/// What follows a failed request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recovery {
+    RetryAt(Timestamp),
+    Compact,
+    FallBack(String),
+    GiveUp,
 }
 
 /// Why an activation ended by itself.
@@ -136,8 +161,8 @@ pub enum Cancellation {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    Done(Stored),
-    Failed(Stored),
+    Done(ContentId),
+    Failed(ContentId),
     Sent(MessageId),
     Waiting,
     Submitted,

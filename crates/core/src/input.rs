@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Priority, Spec, Tool, Workspace};
 
-use crate::{ApprovalId, CallId, RequestId, Stored, Usage};
+use crate::*;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,30 +38,92 @@ pub enum Input {
     /// A timer is due.
     Tick,
 
+    /// The request that the agent would make now, or why it cannot make one.
+    Quoted {
+        agent: AgentId,
+        quote: Result<Quote, String>,
+    },
     ModelReplied {
         agent: AgentId,
         request: RequestId,
-        reply: Stored,
-        has_text: bool,
-        /// One for each call of the reply, in order.
-        intents: Vec<Intent>,
+        reply: Outline,
+        usage: Usage,
+    },
+    Summarized {
+        agent: AgentId,
+        request: RequestId,
+        digest: ContentId,
         usage: Usage,
     },
     ModelFailed {
         agent: AgentId,
         request: RequestId,
         error: String,
-        /// `None` where trying again cannot help.
-        retry: Option<Retry>,
+        remedy: Remedy,
         /// The provider may have worked on the request, so its input counts as spent.
         billed: bool,
     },
     ToolFinished {
         agent: AgentId,
         call: CallId,
-        output: Stored,
+        output: ContentId,
+        fingerprint: Fingerprint,
         failed: bool,
     },
+}
+
+/// The size and price of a request that has not been sent.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Quote {
+    pub job: Job,
+    pub bytes: u64,
+    pub likely_input: u64,
+    /// The provider cannot count more than this.
+    pub most_input: u64,
+    /// The window that it was fitted to.
+    pub window: u64,
+    /// The output cap that is wanted.
+    pub cap: u32,
+    /// After a cut-off, the cap could be doubled.
+    pub can_grow: bool,
+    /// `None` if the model has no price.
+    pub rates: Option<Rates>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    Reply,
+    /// A reply, to news that had to be trimmed to fit the window.
+    ReplyToTrimmed,
+    Summary,
+}
+
+/// All that the core needs of a reply.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    pub id: ContentId,
+    pub has_text: bool,
+    pub truncated: bool,
+    /// Each call, with the fingerprint of its name and arguments.
+    pub calls: Vec<(Intent, Fingerprint)>,
+}
+
+/// What could help a request that failed. Another model always could.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remedy {
+    Retry {
+        /// The least wait that the provider asked for.
+        after_ms: u64,
+        /// A random number, which spreads out the retries of many agents.
+        jitter: u8,
+    },
+    /// It was too large for the window, which the provider may have stated.
+    Compact {
+        window: Option<u64>,
+    },
+    None,
 }
 
 /// A message whose address has not been checked.
@@ -70,7 +132,7 @@ pub struct Draft {
     /// An agent, `user` or a `#channel`. `None` means the coordinator.
     pub to: Option<String>,
     pub priority: Priority,
-    pub body: Stored,
+    pub body: ContentId,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -82,14 +144,6 @@ pub enum Verdict {
     Deny {
         reason: Option<String>,
     },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Retry {
-    /// The least wait that the provider asked for.
-    pub after_ms: u64,
-    /// A random number, which spreads out the retries of many agents.
-    pub jitter: u8,
 }
 
 /// What a tool call asks for, once its arguments are parsed.
@@ -105,7 +159,7 @@ pub enum Intent {
         notify: Option<Notify>,
     },
     Submit {
-        report: Stored,
+        report: ContentId,
     },
     /// Work outside the project's state, which the driver does.
     Act(Act),
@@ -128,7 +182,7 @@ impl Intent {
 pub struct Notify {
     /// `None` means the coordinator.
     pub to: Option<String>,
-    pub reason: Option<Stored>,
+    pub reason: Option<ContentId>,
 }
 
 /// The facts on which a call is let through. It may run only while they hold.

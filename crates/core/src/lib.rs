@@ -2,20 +2,24 @@
 //!
 //! Nothing here does I/O, reads a clock or draws a random number, so the same inputs always give
 //! the same events. The driver commits a [`Decision`] and the [`Change`]s first, and only then
-//! carries out the effects. Text stays outside: the core sees a [`Stored`] reference to it.
+//! carries out the effects. Text stays outside: the core sees a [`ContentId`].
 //!
 //! Every serialisable type here is part of the journal's format.
 
+mod activation;
 mod content;
 mod event;
 mod ids;
 mod input;
 mod project;
 mod state;
+mod usage;
 
+pub use activation::*;
 pub use content::*;
 pub use event::*;
 pub use ids::*;
 pub use input::*;
 pub use project::{Decision, Effect, Outlook, Project, Refusal};
 pub use state::*;
+pub use usage::*;

@@ -1,15 +1,13 @@
 //! The rows that a project's state is made of. Opening a project reads them and decides nothing.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Priority, Spec, Tool};
 
-use crate::{
-    ActivationId, Address, ApprovalId, CallId, ContentId, Escape, Finish, Intent, MessageId,
-    RequestId, SignalId, Stored, TimerId, Timestamp, Usage,
-};
+use crate::*;
 
 /// The whole state.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -20,6 +18,7 @@ pub struct Snapshot {
     pub signals: Vec<(AgentId, Signal)>,
     pub timers: Vec<Timer>,
     pub approvals: Vec<Approval>,
+    pub spend: Vec<Spend>,
 }
 
 /// A row to write, or with `None`, to delete.
@@ -30,6 +29,7 @@ pub enum Change<'a> {
     Signal(SignalId, Option<(&'a AgentId, &'a Signal)>),
     Timer(TimerId, Option<&'a Timer>),
     Approval(ApprovalId, Option<&'a Approval>),
+    Spend(Timestamp, &'a AgentId, Option<Amount>),
 }
 
 /// What belongs to the project as a whole.
@@ -43,9 +43,17 @@ pub struct Head {
     /// The team has been given something to do.
     pub begun: bool,
     /// The latest report.
-    pub report: Option<Stored>,
+    pub report: Option<ContentId>,
     pub last_all_quiet_nudge: Option<Timestamp>,
     pub last_ids: LastIds,
+    /// The project's budget ran out. Commands finish, and nothing else starts.
+    pub limit: Option<Limit>,
+    /// A person resumed after this signal, so the hops of those up to it do not count.
+    pub forgiven: SignalId,
+    /// By model: until when its provider asked to be left alone.
+    pub resting: BTreeMap<String, Timestamp>,
+    /// By model: the window that its provider's overflow error stated to this host.
+    pub windows: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -94,8 +102,17 @@ pub struct Agent {
     pub last_request: RequestId,
     /// Replies in the agent's whole history.
     pub replies: u64,
-    pub usage: Usage,
-    pub context: Context,
+    /// By model.
+    pub usage: BTreeMap<String, Usage>,
+    pub context: Option<Context>,
+    /// The latest summary of its conversation.
+    pub digest: Option<ContentId>,
+    /// How often the default output cap has been doubled for it.
+    pub cap_doublings: u32,
+    /// The depth of the chain without progress that its latest activation is part of.
+    pub hops: u32,
+    /// Its latest distinct calls with their results.
+    pub seen: VecDeque<Fingerprint>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -111,6 +128,10 @@ pub enum AgentState {
 }
 
 impl Agent {
+    pub fn total_usage(&self) -> Usage {
+        self.usage.values().copied().sum()
+    }
+
     pub fn activation(&self) -> Option<&Activation> {
         match &self.state {
             AgentState::Running(activation) => Some(activation),
@@ -126,82 +147,42 @@ pub struct Waker {
     pub told_of_failure: bool,
 }
 
-/// The size of an agent's conversation.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// The agent's last request, as its provider counted it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Context {
-    /// The last request's input, as the provider counted it.
-    pub counted_tokens: u64,
-    /// The text added since.
-    pub new_bytes: u64,
+    pub model: String,
+    pub bytes: u64,
+    pub input: u64,
+    pub output: u64,
 }
 
-impl Context {
-    pub fn tokens(&self) -> u64 {
-        self.counted_tokens.saturating_add(Usage::tokens_in(self.new_bytes))
-    }
-}
-
-/// One stretch of an agent's work, from waking to going quiet.
+/// What one agent spent in one slice of the rolling window.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Activation {
-    pub id: ActivationId,
-    pub phase: Phase,
-    /// Holds one of the project's concurrency slots.
-    pub seated: bool,
-    /// Only a P0 newer than this interrupts: older ones were left out for want of room.
-    pub newest_signal: SignalId,
-    /// The nudge that started it.
-    pub nudge: Option<Nudge>,
-    pub useful: bool,
-    /// Failed requests since the last reply.
-    pub retries: u32,
-    pub tally: Tally,
+pub struct Spend {
+    /// The slice's end.
+    pub until: Timestamp,
+    pub agent: AgentId,
+    pub amount: Amount,
 }
 
-/// What an activation has used.
+/// What counts against the limits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Tally {
-    pub replies: u32,
-    pub tool_calls: u32,
-    pub usage: Usage,
+pub struct Amount {
+    pub usd: Usd,
+    pub tokens: u64,
+    pub unpriced: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    /// The next step is a model request.
-    Ready,
-    Thinking,
-    /// A retry timer is open.
-    Backoff,
-    Round(Round),
-}
-
-/// The tool calls of one reply. The model is not called again until each is closed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Round {
-    pub reply: ContentId,
-    pub calls: Vec<Call>,
-    /// Ends the activation when the round closes.
-    pub finish: Option<Finish>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub intent: Intent,
-    pub state: CallState,
-}
-
+/// A limit that holds work until a person resumes it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum CallState {
-    Queued,
-    Asking(ApprovalId),
-    /// Through the gate, and not yet started.
-    Cleared,
-    Running,
-    Closed,
+pub enum Limit {
+    Usd,
+    Tokens,
+    AgentUsd,
+    AgentTokens,
+    RepeatedCalls,
+    HopsWithoutProgress,
 }
 
 /// What wakes an agent.
@@ -210,6 +191,8 @@ pub struct Signal {
     pub id: SignalId,
     pub priority: Priority,
     pub cause: Cause,
+    /// Those of the activation that it came from.
+    pub hops: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -219,7 +202,6 @@ pub enum Cause {
     Task,
     Message {
         id: MessageId,
-        bytes: u64,
         /// Who is owed an answer, or word of a failure.
         waker: Option<Address>,
     },
@@ -230,6 +212,24 @@ pub enum Cause {
     },
     /// The agent's work was broken off, and may go on.
     Resume,
+}
+
+impl Cause {
+    pub fn users_message(&self) -> Option<MessageId> {
+        match self {
+            Self::Message { id, waker: Some(Address::User) } => Some(*id),
+            _ => None,
+        }
+    }
+
+    /// Who asked for the work.
+    pub fn waker(&self) -> Option<Address> {
+        match self {
+            Self::Task => Some(Address::User),
+            Self::Message { waker, .. } => waker.clone(),
+            Self::Nudge { .. } | Self::Resume => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -142,6 +142,13 @@ impl Client {
     }
 }
 
+/// A host that was not closed would keep its thread, and so the process, alive.
+impl Drop for Client {
+    fn drop(&mut self) {
+        let _ = self.handle.mail.send(Mail::Close);
+    }
+}
+
 /// Replies as they stream in.
 #[derive(Default)]
 pub struct Deltas(pub(crate) Option<broadcast::Receiver<Delta>>);

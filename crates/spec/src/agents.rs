@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Deferred, Mount, Spec, ToolPattern};
+use crate::{AgentId, AgentLimits, Deferred, Mount, Spec, SummarizeAt, ToolPattern};
 
 /// One agent, or `count` like agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,10 @@ pub struct AgentSpec {
     pub mounts: Vec<Mount>,
     /// Environment variables for the agent's commands.
     pub env: IndexMap<String, Deferred>,
+    /// When its conversation is summarised: a percentage of the window, a number of tokens, or 0.
+    pub summarize_at: SummarizeAt,
+    /// What it may spend. Each counted agent has this much.
+    pub limits: AgentLimits,
 }
 
 /// Where an agent's files are: a folder of its own, the project's root, or a Git worktree.

@@ -6,12 +6,14 @@
 
 mod agents;
 mod backend;
+mod limits;
 mod models;
 mod names;
 mod platforms;
 mod scheduler;
 pub mod text;
 mod tools;
+mod vendors;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -19,11 +21,13 @@ use serde::{Deserialize, Serialize};
 
 pub use agents::*;
 pub use backend::*;
+pub use limits::*;
 pub use models::*;
 pub use names::*;
 pub use platforms::*;
 pub use scheduler::*;
 pub use tools::*;
+pub use vendors::*;
 
 /// A Volery project.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,43 +75,6 @@ impl Default for Spec {
             backend: Backend::default(),
             platforms: Vec::new(),
             observability: Observability::default(),
-        }
-    }
-}
-
-/// Limits for the whole project. 0 means no limit.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    /// How many agents may work at once.
-    pub concurrent_activations: u32,
-    /// US dollars per window.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0))]
-    pub usd: Option<f64>,
-    /// Tokens per window.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tokens: Option<u64>,
-    /// The rolling window over which spend is counted, such as `24h`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub window: Option<String>,
-    /// The same call with the same result, in a row, in one activation.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repeated_calls: Option<u32>,
-    /// The depth of a chain of messages that makes no progress.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hops_without_progress: Option<u32>,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            concurrent_activations: 32,
-            usd: None,
-            tokens: None,
-            window: None,
-            repeated_calls: None,
-            hops_without_progress: None,
         }
     }
 }

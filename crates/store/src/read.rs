@@ -88,6 +88,10 @@ impl Reader {
                 signals: self.rows("SELECT agent, state FROM signals", [], owned)?,
                 timers: self.rows("SELECT state FROM timers", [], |row| json(row, 0))?,
                 approvals: self.approvals()?,
+                spend: self.rows("SELECT agent, state, until FROM spend", [], |row| {
+                    let (agent, amount) = owned(row)?;
+                    Ok(Spend { until: Timestamp(row.get(2)?), agent, amount })
+                })?,
             })
         })
     }
@@ -113,10 +117,22 @@ impl Reader {
         self.one("SELECT content FROM contents WHERE id = ?", [id.0], |row| json(row, 0))
     }
 
+    pub fn call(&self, id: CallId) -> Result<ToolCall> {
+        Ok(match self.content(id.reply)? {
+            Content::Reply(reply) => reply.calls.into_iter().nth(id.index).unwrap_or_default(),
+            _ => ToolCall::default(),
+        })
+    }
+
     pub fn body(&self, body: &Body) -> Result<String> {
         match body {
             Body::Text(text) => Ok(text.clone()),
-            Body::Stored(stored) => Ok(self.content(stored.id)?.into_text()),
+            Body::Stored(id) => Ok(match self.content(*id)? {
+                Content::Reply(Reply { text, truncated: true, .. }) => {
+                    text + "\n[cut off by the model's output limit]"
+                }
+                content => content.into_text(),
+            }),
         }
     }
 

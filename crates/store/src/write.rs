@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::path::Path;
 
-use rusqlite::{Connection, Params, TransactionBehavior, params};
+use rusqlite::{Connection, Params, params};
 use volery_core::{Change, Content, ContentId, Event, EventKind, Input, Timestamp};
 
 use crate::{Json, Reader, Result, format};
@@ -35,20 +35,26 @@ impl Writer {
         Ok(Self(Reader { db: format::open_for_writing(path)? }))
     }
 
-    /// Returns once all of it is on disk. On an error, none of it is.
-    pub fn commit<'a>(
-        &mut self,
-        entries: &[Entry],
-        changes: impl Iterator<Item = Change<'a>>,
-    ) -> Result<()> {
-        let transaction = self.0.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for entry in entries {
-            append(&transaction, entry)?;
+    /// Adds to the open transaction, where only this connection can read it.
+    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+        self.in_transaction(|db| append(db, entry))
+    }
+
+    /// Returns once all that was appended is on disk, with the state that it led to.
+    pub fn commit<'a>(&mut self, mut changes: impl Iterator<Item = Change<'a>>) -> Result<()> {
+        self.in_transaction(|db| {
+            changes.try_for_each(|change| save(db, &change).map(drop))?;
+            run(db, "COMMIT", []).map(drop)
+        })
+    }
+
+    /// On an error, nothing since the last commit is kept.
+    fn in_transaction(&mut self, write: impl FnOnce(&Connection) -> Result<()>) -> Result<()> {
+        let db = &self.0.db;
+        if db.is_autocommit() {
+            run(db, "BEGIN IMMEDIATE", [])?;
         }
-        for change in changes {
-            save(&transaction, &change)?;
-        }
-        Ok(transaction.commit()?)
+        write(db).inspect_err(|_| drop(db.execute_batch("ROLLBACK")))
     }
 }
 
@@ -110,6 +116,16 @@ fn save(db: &Connection, change: &Change<'_>) -> Result<i64> {
         Change::Approval(id, Some(approval)) => {
             run(db, "REPLACE INTO approvals VALUES (?, ?)", params![id.0, Json(approval)])
         }
+        Change::Spend(until, agent, Some(amount)) => run(
+            db,
+            "REPLACE INTO spend VALUES (?, ?, ?)",
+            params![until.0, agent.as_str(), Json(amount)],
+        ),
+        Change::Spend(until, agent, None) => run(
+            db,
+            "DELETE FROM spend WHERE until = ? AND agent = ?",
+            params![until.0, agent.as_str()],
+        ),
         Change::Approval(id, None) => run(db, "DELETE FROM approvals WHERE id = ?", [id.0]),
     }
 }

@@ -24,7 +24,6 @@ fn main() -> ExitCode {
     volery_tools::run_helper_if_asked();
     let cli = Cli::parse();
     let output = Output { json: cli.json };
-    // One thread: agents mostly wait, and hops between threads would cost more than their work.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
         runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(dispatch(cli, output)));

@@ -1,10 +1,13 @@
 //! Views in words, for people.
 
+use std::collections::BTreeMap;
+
 use console::{Alignment, measure_text_width, pad_str};
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::{Escape, EventKind, Message, Outlook, Status, Usage};
 use volery_runtime::*;
+use volery_spec::Limits;
 
 /// Local time of day, with the date unless it is today.
 pub fn clock(time: Time) -> String {
@@ -24,7 +27,7 @@ pub fn count(number: u64) -> String {
     }
 }
 
-pub fn tokens(usage: Usage) -> String {
+fn tokens(usage: Usage) -> String {
     let about = if usage.estimated { "~" } else { "" };
     let cached = if usage.cached_input > 0 {
         format!(" ({} cached)", count(usage.cached_input))
@@ -32,6 +35,64 @@ pub fn tokens(usage: Usage) -> String {
         String::new()
     };
     format!("{about}{} in{cached}, {} out", count(usage.input), count(usage.output))
+}
+
+/// Nothing is claimed for tokens that have no price.
+pub fn cost(usage: Usage) -> String {
+    match (usage.usd.0, usage.unpriced) {
+        (_, 0) => usage.usd.to_string(),
+        (0, _) => "no price".into(),
+        (_, _) => format!("{} and unpriced", usage.usd),
+    }
+}
+
+pub fn usage(usage: Usage) -> String {
+    format!("{}, {}", tokens(usage), cost(usage))
+}
+
+/// By agent and model, dearest first. Past `most` rows, the rest are summed by model.
+pub fn spend(status: &StatusView, most: usize) -> String {
+    let by_agent = status.agents.iter().flat_map(|agent| {
+        agent.usage_by_model.iter().map(|(model, usage)| (agent.id.as_str(), model, *usage))
+    });
+    let mut rows: Vec<_> = by_agent.collect();
+    rows.sort_by_key(|(_, _, usage)| std::cmp::Reverse((usage.usd, usage.total())));
+    let mut others = BTreeMap::<&String, Usage>::new();
+    for (_, model, usage) in rows.split_off(most.min(rows.len())) {
+        *others.entry(model).or_default() += usage;
+    }
+    rows.extend(others.into_iter().map(|(model, usage)| ("(others)", model, usage)));
+    let row = |agent: &str, model: &str, usage: Usage| {
+        let input = format!("{}{}", if usage.estimated { "~" } else { "" }, count(usage.input));
+        [
+            agent.into(),
+            model.into(),
+            input,
+            count(usage.cached_input),
+            count(usage.output),
+            cost(usage),
+        ]
+    };
+    let total = (rows.len() > 1).then(|| row("(all)", "", status.usage));
+    let rows = rows.into_iter().map(|(agent, model, usage)| row(agent, model, usage)).chain(total);
+    table(["AGENT", "MODEL", "INPUT", "CACHED", "OUTPUT", "COST"], rows)
+}
+
+fn budget(BudgetView { window, spent, usd, tokens }: &BudgetView) -> String {
+    let usd = if usd.0 == 0 { spent.usd.to_string() } else { format!("{} of {usd}", spent.usd) };
+    let tokens = match tokens {
+        Some(0) => format!("{} tokens", count(spent.tokens)),
+        Some(most) => format!("{} of {} tokens", count(spent.tokens), count(*most)),
+        None => format!(
+            "{} of {} unpriced tokens",
+            count(spent.unpriced),
+            count(Limits::UNPRICED_TOKENS)
+        ),
+    };
+    format!(
+        "{usd} and {tokens}{}",
+        if window.0 == 0 { String::new() } else { format!(" in the last {window}") }
+    )
 }
 
 /// An enum's name, as `--json` spells it.
@@ -96,7 +157,7 @@ pub fn activation(activation: &ActivationView) -> String {
         clock(*started_at),
         name(status),
         tally.tool_calls,
-        tokens(tally.usage)
+        usage(tally.usage)
     )
 }
 
@@ -109,6 +170,9 @@ pub fn history(entry: &HistoryEntry) -> String {
             (format!("calls {name}"), self::arguments(arguments))
         }
         HistoryItem::ToolResult { text, .. } => ("result".into(), indent(text, "    ")),
+        HistoryItem::Summary { text, .. } => {
+            ("its older turns are replaced by".into(), indent(text, "    "))
+        }
         HistoryItem::Note { text } => (text.clone(), String::new()),
     };
     format!("{}  {role}{text}", clock(entry.at))
@@ -156,6 +220,9 @@ pub fn approval(approval: &ApprovalView) -> String {
 
 fn state(status: &StatusView) -> String {
     let detail = match status.outlook {
+        Outlook::NotStarted if status.status == Status::Running => {
+            "waiting for its first run or message"
+        }
         Outlook::NotStarted | Outlook::Stopped | Outlook::Reported => {
             return status.status.to_string();
         }
@@ -167,31 +234,31 @@ fn state(status: &StatusView) -> String {
         Outlook::Stalled => "gone quiet without finishing",
         Outlook::Quiet => "all quiet",
         Outlook::Paused => "paused",
+        Outlook::Limited => "paused by a limit",
     };
     format!("{}, {detail}", status.status)
 }
 
 pub fn status(status: &StatusView, flag: &str) -> String {
     let row = |agent: &AgentView| {
-        let AgentView { id, role, status, pending_signals, usage, detail, .. } = agent;
-        [
-            id.to_string(),
-            role.clone(),
-            name(status),
-            pending_signals.to_string(),
-            tokens(*usage),
-            detail.clone(),
-        ]
+        let AgentView { id, role, status, pending_signals, detail, .. } = agent;
+        [id.to_string(), role.clone(), name(status), pending_signals.to_string(), detail.clone()]
     };
     let mut text = format!(
-        "{}: {}\nroot    {}\nstate   {}\ntokens  {}\n\n{}",
+        "{}: {}\nroot    {}\nstate   {}\nbudget  {}\n\n{}",
         status.name,
         state(status),
         status.root.display(),
         status.state_folder.display(),
-        tokens(status.usage),
-        table(["AGENT", "ROLE", "STATUS", "INBOX", "TOKENS", ""], status.agents.iter().map(row))
+        budget(&status.budget),
+        table(["AGENT", "ROLE", "STATUS", "INBOX", ""], status.agents.iter().map(row))
     );
+    if status.usage.total() > 0 {
+        text += &format!("\n\n{}", spend(status, usize::MAX));
+    }
+    for limit in &status.limits_reached {
+        text += &format!("\n\n{}", limit.message);
+    }
     if !status.approvals.is_empty() {
         text += &format!("\n\n`volery approvals{flag}` shows the calls that wait for you.");
     } else if status.status == Status::Submitted {
@@ -204,12 +271,7 @@ pub fn status(status: &StatusView, flag: &str) -> String {
 
 pub fn projects(statuses: &[StatusView]) -> String {
     let row = |status: &StatusView| {
-        [
-            status.name.clone(),
-            state(status),
-            tokens(status.usage),
-            status.root.display().to_string(),
-        ]
+        [status.name.clone(), state(status), usage(status.usage), status.root.display().to_string()]
     };
-    table(["PROJECT", "STATUS", "TOKENS", "ROOT"], statuses.iter().map(row))
+    table(["PROJECT", "STATUS", "USAGE", "ROOT"], statuses.iter().map(row))
 }

@@ -8,6 +8,7 @@ mod defaults;
 mod diagnostics;
 mod discovery;
 mod imports;
+mod models;
 mod placeholders;
 mod profiles;
 mod project;

@@ -1,20 +1,11 @@
-//! An activation from waking to its end: the model loop, without the tool calls.
+//! An activation from waking to its end. `requests` has its model calls, and `round` its tool calls.
 
 use std::mem::take;
 
-use volery_spec::{AgentId, Priority, text};
+use volery_spec::{AgentId, Priority};
 
-use super::{Effect, Project, Refusal};
+use super::{Effect, Project};
 use crate::*;
-
-const FIRST_RETRY_MS: u64 = 1_000;
-const LONGEST_RETRY_MS: u64 = 300_000;
-const ERROR_CHARS: usize = 700;
-
-/// Stand-ins for text that only the driver sees, until a provider has counted it.
-const RULES_BYTES: usize = 1_200;
-const TOOL_BYTES: usize = 600;
-const FRAME_BYTES: u64 = 100;
 
 /// A running agent, taken out of the project so that both can change at once.
 /// Every method that consumes it puts the agent back.
@@ -42,18 +33,16 @@ impl Project {
         self.timers.cancel(id, |_| true);
         self.head.begun = true;
         agent.since = self.now;
+        agent.hops = 0;
         let activation = Box::new(Activation {
             id: self.head.last_ids.activation.issue(),
-            phase: Phase::Ready,
-            seated: false,
+            models: self.candidates(id),
             newest_signal: self.head.last_ids.signal,
             nudge: signals.iter().find_map(|signal| match signal.cause {
                 Cause::Nudge { nudge, .. } => Some(nudge),
                 _ => None,
             }),
-            useful: false,
-            retries: 0,
-            tally: Tally::default(),
+            ..Activation::default()
         });
         let mut work = Work { project: self, id: id.clone(), agent, activation };
         work.receive(&signals);
@@ -61,30 +50,8 @@ impl Project {
         Some(work)
     }
 
-    fn signals_at_once(&self) -> usize {
+    pub(super) fn signals_at_once(&self) -> usize {
         self.spec.scheduler.max_signals_per_activation.max(1) as usize
-    }
-
-    pub(super) fn is_thinking(&self, id: &AgentId, request: RequestId) -> bool {
-        let agent = self.agents.get(id).filter(|agent| agent.last_request == request);
-        agent
-            .and_then(Agent::activation)
-            .is_some_and(|activation| activation.phase == Phase::Thinking)
-    }
-
-    pub(super) fn awaiting_model(
-        &mut self,
-        id: &AgentId,
-        request: RequestId,
-    ) -> Result<Work<'_>, Refusal> {
-        if self.is_thinking(id, request) { self.check_out(id) } else { None }.ok_or(Refusal::Stale)
-    }
-
-    pub(super) fn end_backoff(&mut self, id: &AgentId) {
-        if let Some(mut work) = self.check_out(id) {
-            work.activation.phase = Phase::Ready;
-            work.check_in();
-        }
     }
 }
 
@@ -97,9 +64,14 @@ impl Work<'_> {
         Party::Agent(self.id.clone())
     }
 
-    /// Counts text that joins the conversation.
-    pub fn grow(&mut self, bytes: u64) {
-        self.agent.context.new_bytes += bytes + FRAME_BYTES;
+    pub fn post(
+        &mut self,
+        to: Address,
+        priority: Priority,
+        kind: MessageKind,
+        body: Body,
+    ) -> MessageId {
+        self.project.post(self.party(), to, priority, kind, body, self.agent.hops)
     }
 
     pub fn check_in(mut self) {
@@ -122,64 +94,43 @@ impl Work<'_> {
             return self.complete(finish);
         }
         if self.activation.phase == Phase::Ready {
-            self.request_reply();
+            self.prepare_request();
         }
         self.check_in();
     }
 
-    fn request_reply(&mut self) {
-        // The first request has just been given all the signals that fit.
-        if self.activation.tally.replies > 0 || self.activation.retries > 0 {
-            let signals =
-                self.project.inboxes.take(&self.id, Priority::P1, self.project.signals_at_once());
-            if !signals.is_empty() {
-                self.receive(&signals);
-                self.emit(EventKind::SignalsJoined { activation: self.activation.id, signals });
-            }
-        }
-        let request = self.agent.last_request.issue();
-        self.activation.phase = Phase::Thinking;
-        self.emit(EventKind::ModelRequested { request });
-        self.project.decision.effects.push(Effect::CallModel { agent: self.id.clone(), request });
-    }
-
-    fn receive(&mut self, signals: &[Signal]) {
+    pub fn receive(&mut self, signals: &[Signal]) {
+        self.count_hops(signals);
         for signal in signals {
-            let (bytes, waker) = match &signal.cause {
-                Cause::Task => (0, Some(Address::User)),
-                Cause::Message { bytes, waker, .. } => (*bytes, waker.clone()),
-                Cause::Nudge { text, .. } => {
-                    (text.as_ref().map_or(0, |text| text.len() as u64), None)
-                }
-                Cause::Resume => (0, None),
-            };
-            self.grow(bytes);
-            if let Some(address) = waker.filter(|waker| *waker != Address::Agent(self.id.clone())) {
+            let waker =
+                signal.cause.waker().filter(|waker| *waker != Address::Agent(self.id.clone()));
+            if let Some(address) = waker {
                 self.agent.wakers.retain(|known| known.address != address);
                 self.agent.wakers.push(Waker { address, told_of_failure: false });
             }
         }
     }
 
-    pub fn replied(mut self, reply: Stored, has_text: bool, intents: &[Intent], usage: Usage) {
-        self.spend(usage);
-        self.agent.context = Context { counted_tokens: usage.input, new_bytes: reply.bytes };
-        self.agent.replies += 1;
-        self.activation.tally.replies += 1;
-        self.activation.retries = 0;
-        self.emit(EventKind::ModelReplied { reply, usage });
-        // The calls decide whether the loop goes on; providers' finish reasons are not reliable.
-        if intents.is_empty() {
-            if has_text && self.answers_with_text() {
-                self.answer(reply);
+    /// The calls decide whether the loop goes on; providers' finish reasons are not reliable.
+    pub fn act_on(mut self, reply: &Outline) {
+        if reply.calls.is_empty() {
+            if reply.has_text && self.answers_with_text() {
+                self.answer(reply.id);
             }
             return self.complete(Finish::Replied);
         }
-        let calls = intents
-            .iter()
-            .map(|intent| Call { intent: intent.clone(), state: CallState::Queued })
-            .collect();
-        self.activation.phase = Phase::Round(Round { reply: reply.id, calls, finish: None });
+        let call = |(intent, fingerprint): (Intent, Fingerprint)| Call {
+            intent,
+            fingerprint,
+            state: CallState::Queued,
+        };
+        self.activation.phase = Phase::Round(Round {
+            reply: reply.id,
+            calls: reply.calls.iter().cloned().map(call).collect(),
+            finish: None,
+            has_setback: false,
+            fingerprint: Fingerprint::default(),
+        });
         self.advance();
     }
 
@@ -188,7 +139,7 @@ impl Work<'_> {
         spec.member(self.id.as_str()).is_some_and(|member| spec.answers_with_text(member.entry))
     }
 
-    fn answer(&mut self, reply: Stored) {
+    fn answer(&mut self, reply: ContentId) {
         self.activation.useful = true;
         let from = self.party();
         let wakers = take(&mut self.agent.wakers);
@@ -196,55 +147,21 @@ impl Work<'_> {
             wakers.iter().map(|waker| self.project.answer_route(&from, &waker.address)).collect();
         routes.dedup();
         for to in routes {
-            self.project.post(
-                from.clone(),
-                to,
-                Priority::P3,
-                MessageKind::Answer,
-                Body::Stored(reply),
-            );
+            self.post(to, Priority::P3, MessageKind::Answer, Body::Stored(reply));
         }
-    }
-
-    pub fn request_failed(mut self, error: &str, retry: Option<Retry>, billed: bool) {
-        let error = text::one_line(error, ERROR_CHARS);
-        let usage = if billed { self.spend_estimate() } else { Usage::default() };
-        let retry_at = retry
-            .map(|retry| self.project.now.plus(retry_delay_ms(self.activation.retries, retry)));
-        self.emit(EventKind::ModelFailed { error: error.clone(), retry_at, usage });
-        let Some(due) = retry_at else { return self.fail(error) };
-        self.activation.retries = self.activation.retries.saturating_add(1);
-        self.activation.phase = Phase::Backoff;
-        self.project.set_timer(&self.id, due, Purpose::Retry);
-        self.check_in();
-    }
-
-    fn spend(&mut self, usage: Usage) {
-        self.agent.usage += usage;
-        self.activation.tally.usage += usage;
-    }
-
-    /// Books the input of a request whose usage will never be reported.
-    fn spend_estimate(&mut self) -> Usage {
-        let mut input = self.agent.context.tokens();
-        let spec = &self.project.spec;
-        if let Some(member) = spec.member(self.id.as_str()).filter(|_| self.agent.replies == 0) {
-            let written = spec.task.as_ref().map_or(0, String::len) + member.entry.prompt.len();
-            input += Usage::tokens_in(
-                (written + RULES_BYTES + TOOL_BYTES * spec.tools_of(member.entry).count()) as u64,
-            );
-        }
-        let usage = Usage { input, estimated: true, ..Usage::default() };
-        self.spend(usage);
-        usage
     }
 
     /// Ends what is in flight. A model request is sent again if the activation goes on.
     fn abort(&mut self) {
         self.project.decision.effects.push(Effect::Abort { agent: self.id.clone() });
-        if self.activation.phase == Phase::Thinking {
-            let usage = self.spend_estimate();
+        if let Phase::Thinking(flight) = self.activation.phase {
+            let usage = self.spend_estimate(flight.quote);
             self.emit(EventKind::ModelAbandoned { usage });
+        }
+        if matches!(
+            self.activation.phase,
+            Phase::Quoting | Phase::Queued { .. } | Phase::Thinking(_)
+        ) {
             self.activation.phase = Phase::Ready;
         }
     }
@@ -266,7 +183,7 @@ impl Work<'_> {
             tally: self.activation.tally,
         });
         if reason != Cancellation::Preempted {
-            self.project.signal(&self.id, Priority::P2, Cause::Resume);
+            self.project.signal(&self.id, Priority::P2, Cause::Resume, 0);
         }
         self.end(AgentState::Quiet, None);
     }
@@ -280,25 +197,20 @@ impl Work<'_> {
         self.end(AgentState::Quiet, (!useful).then_some(NudgeKind::NoEffect));
     }
 
-    fn fail(mut self, error: String) {
+    pub fn fail(mut self, error: String) {
         let activation = self.activation.id;
         self.emit(EventKind::ActivationFailed {
             activation,
             error: error.clone(),
             tally: self.activation.tally,
         });
-        let from = self.party();
-        let priority = Priority::P2.max(self.project.most_urgent(&from));
-        for waker in self.agent.wakers.iter_mut().filter(|waker| !waker.told_of_failure) {
-            waker.told_of_failure = true;
+        let priority = Priority::P2.max(self.project.most_urgent(&self.party()));
+        let untold = self.agent.wakers.iter_mut().filter_map(|waker| {
+            (!std::mem::replace(&mut waker.told_of_failure, true)).then(|| waker.address.clone())
+        });
+        for to in untold.collect::<Vec<_>>() {
             let body = Body::Text(format!("{} failed before finishing its work: {error}", self.id));
-            self.project.post(
-                from.clone(),
-                waker.address.clone(),
-                priority,
-                MessageKind::Failure,
-                body,
-            );
+            self.post(to, priority, MessageKind::Failure, body);
         }
         self.end(AgentState::Failed { activation, error }, Some(NudgeKind::Failed));
     }
@@ -313,10 +225,4 @@ impl Work<'_> {
         }
         project.watch(&id);
     }
-}
-
-/// Doubles with each retry, plus up to a quarter at random. The provider's own wait is a floor.
-fn retry_delay_ms(retries: u32, retry: Retry) -> u64 {
-    let backoff = (FIRST_RETRY_MS << retries.min(16)).min(LONGEST_RETRY_MS);
-    backoff.max(retry.after_ms).saturating_add(backoff * u64::from(retry.jitter) / 1024)
 }

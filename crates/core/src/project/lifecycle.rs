@@ -10,6 +10,8 @@ use crate::*;
 impl Project {
     pub(super) fn configure(&mut self, spec: &Arc<Spec>) {
         self.spec = Arc::clone(spec);
+        self.head.resting.clear();
+        self.head.windows.clear();
         self.emit(None, EventKind::Configured);
         for member in spec.members() {
             if !self.agents.contains_key(&member.id) {
@@ -52,12 +54,12 @@ impl Project {
         let was_stalled = self.outlook() == Outlook::Stalled;
         let coordinator = self.spec.communication.coordinator_agent.clone();
         for id in self.standings.failed().cloned().collect::<Vec<_>>() {
-            self.signal(&id, Priority::P2, Cause::Resume);
+            self.signal(&id, Priority::P2, Cause::Resume, 0);
         }
         match addressed {
             Some((to, draft)) => self.post_from_user(to, draft),
             None if is_new && self.spec.task.is_some() => {
-                self.signal(&coordinator, Priority::P2, Cause::Task)
+                self.signal(&coordinator, Priority::P2, Cause::Task, 0)
             }
             None if was_stalled => self.unstall(&coordinator),
             None => {}
@@ -86,7 +88,7 @@ impl Project {
         }
     }
 
-    pub(super) fn submit(&mut self, by: &AgentId, report: Stored) {
+    pub(super) fn submit(&mut self, by: &AgentId, report: ContentId) {
         self.head.report = Some(report);
         self.emit(Some(by), EventKind::Submitted { report });
         self.set_status(Status::Submitted);
@@ -120,8 +122,13 @@ impl Project {
 
     pub(super) fn host_started(&mut self) {
         self.head.hosted = true;
+        self.head.windows.clear();
         self.emit(None, EventKind::HostStarted);
-        self.touched.extend(self.active_agents());
+        for id in self.active_agents() {
+            if let Some(work) = self.check_out(&id) {
+                work.adopt_models();
+            }
+        }
     }
 
     pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &Outcome) {
@@ -147,7 +154,14 @@ impl Project {
                 self.watch(&id);
             }
         }
-        if std::mem::take(&mut self.head.paused) {
+        let was_limited = self.head.limit.take().is_some() || self.standings.anyone_is_held();
+        if was_limited {
+            self.head.forgiven = self.head.last_ids.signal;
+            for id in self.active_agents() {
+                self.release(&id, |_| true);
+            }
+        }
+        if std::mem::take(&mut self.head.paused) || was_limited {
             self.emit(None, EventKind::Resumed);
             self.touched.extend(self.active_agents());
         }

@@ -69,7 +69,24 @@ impl Project {
     }
 
     pub(super) fn post_from_user(&mut self, to: Address, draft: &Draft) {
-        self.post(Party::User, to, draft.priority, MessageKind::Message, Body::Stored(draft.body));
+        // A word from the user is progress, which lifts a loop guard but not a budget.
+        let readers = match &to {
+            Address::Agent(id) => vec![id.clone()],
+            Address::User | Address::Channel(_) => self.agent_ids(),
+        };
+        for id in readers {
+            self.release(&id, |limit| {
+                matches!(limit, Limit::RepeatedCalls | Limit::HopsWithoutProgress)
+            });
+        }
+        self.post(
+            Party::User,
+            to,
+            draft.priority,
+            MessageKind::Message,
+            Body::Stored(draft.body),
+            0,
+        );
     }
 
     /// Records a message, and signals each agent that it is for.
@@ -80,6 +97,7 @@ impl Project {
         priority: Priority,
         kind: MessageKind,
         body: Body,
+        hops: u32,
     ) -> MessageId {
         let id = self.head.last_ids.message.issue();
         let (sender, waker) = match &from {
@@ -87,30 +105,26 @@ impl Project {
             Party::Agent(agent) => (Some(agent.clone()), Some(Address::Agent(agent.clone()))),
             Party::Monitor(_) => (None, None),
         };
-        let cause = Cause::Message {
-            id,
-            bytes: body.bytes(),
-            waker: waker.filter(|_| kind == MessageKind::Message),
-        };
+        let cause = Cause::Message { id, waker: waker.filter(|_| kind == MessageKind::Message) };
         let message = Message { id, from, to: to.clone(), priority, kind, body };
         self.emit(sender.as_ref(), EventKind::MessageCreated(message));
         match to {
             Address::User => {}
-            Address::Agent(agent) => self.signal(&agent, priority, cause),
+            Address::Agent(agent) => self.signal(&agent, priority, cause, hops),
             Address::Channel(_) => {
                 for member in Arc::clone(&self.spec)
                     .members()
                     .filter(|member| Some(&member.id) != sender.as_ref())
                 {
-                    self.signal(&member.id, priority, cause.clone());
+                    self.signal(&member.id, priority, cause.clone(), hops);
                 }
             }
         }
         id
     }
 
-    pub(super) fn signal(&mut self, agent: &AgentId, priority: Priority, cause: Cause) {
-        let signal = Signal { id: self.head.last_ids.signal.issue(), priority, cause };
+    pub(super) fn signal(&mut self, agent: &AgentId, priority: Priority, cause: Cause, hops: u32) {
+        let signal = Signal { id: self.head.last_ids.signal.issue(), priority, cause, hops };
         self.emit(Some(agent), EventKind::SignalCreated(signal.clone()));
         self.inboxes.push(agent, signal);
         self.touched.insert(agent.clone());

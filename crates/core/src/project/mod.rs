@@ -1,6 +1,8 @@
 //! The state machine. `apply` checks an input, changes the state, then lets the scheduler act.
 
 mod activation;
+mod budget;
+mod guards;
 mod inboxes;
 mod lifecycle;
 mod mail;
@@ -8,8 +10,10 @@ mod monitors;
 mod nudges;
 mod outlook;
 mod refusal;
+mod requests;
 mod round;
 mod scheduler;
+mod spending;
 mod timers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +26,7 @@ use self::inboxes::Inboxes;
 pub use self::outlook::Outlook;
 pub use self::refusal::Refusal;
 use self::scheduler::Standings;
+use self::spending::Spending;
 use self::timers::Timers;
 use crate::*;
 
@@ -33,6 +38,7 @@ pub struct Project {
     inboxes: Inboxes,
     timers: Timers,
     approvals: BTreeMap<ApprovalId, Approval>,
+    spending: Spending,
 
     /// Derived from the rows above, so a restored project decides as the live one would.
     standings: Standings,
@@ -85,6 +91,7 @@ impl Project {
                 .into_iter()
                 .map(|approval| (approval.id, approval))
                 .collect(),
+            spending: Spending::restore(snapshot.spend),
             ..Self::default()
         };
         for id in project.agent_ids() {
@@ -110,14 +117,22 @@ impl Project {
             Input::HostStopped => self.host_ended(EventKind::HostStopped, &Outcome::Interrupted),
             Input::HostLost => self.host_ended(EventKind::HostLost, &Outcome::Unknown),
             Input::Tick => self.fire_due_timers()?,
-            Input::ModelReplied { agent, request, reply, has_text, intents, usage } => {
-                self.awaiting_model(agent, *request)?.replied(*reply, *has_text, intents, *usage);
+            Input::Quoted { agent, quote } => self.awaiting_quote(agent)?.quoted(quote),
+            Input::ModelReplied { agent, request, reply, usage } => {
+                let (work, flight) = self.awaiting_model(agent, *request)?;
+                work.replied(flight, reply, *usage);
             }
-            Input::ModelFailed { agent, request, error, retry, billed } => {
-                self.awaiting_model(agent, *request)?.request_failed(error, *retry, *billed);
+            Input::Summarized { agent, request, digest, usage } => {
+                self.awaiting_model(agent, *request)?.0.summarized(*digest, *usage);
             }
-            Input::ToolFinished { agent, call, output, failed } => {
-                self.awaiting_tool(agent, *call)?.tool_finished(*call, *output, *failed);
+            Input::ModelFailed { agent, request, error, remedy, billed } => {
+                let (work, flight) = self.awaiting_model(agent, *request)?;
+                work.request_failed(flight, error, *remedy, *billed);
+            }
+            Input::ToolFinished { agent, call, output, fingerprint, failed } => {
+                let outcome =
+                    if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
+                self.awaiting_tool(agent, *call)?.tool_finished(*call, outcome, *fingerprint);
             }
         }
         self.schedule();
@@ -139,6 +154,7 @@ impl Project {
             .chain(self.inboxes.changes())
             .chain(self.timers.changes())
             .chain(approvals)
+            .chain(self.spending.changes())
     }
 
     pub fn mark_saved(&mut self) {
@@ -147,20 +163,27 @@ impl Project {
         self.unsaved_approvals.clear();
         self.inboxes.mark_saved();
         self.timers.mark_saved();
+        self.spending.mark_saved();
     }
 
     /// Whether the effect is still wanted. A later input of the same commit may have cancelled it.
     pub fn wants(&self, effect: &Effect) -> bool {
         match effect {
-            Effect::CallModel { agent, request } => self.is_thinking(agent, *request),
+            Effect::CallModel { agent, request } => self.flight(agent, *request).is_some(),
             Effect::RunTool { agent, call, .. } => self.is_running(agent, *call),
             Effect::Abort { .. } => true,
         }
     }
 
+    /// An agent whose next request the driver must size up, with a `Quoted`. That has no effect on
+    /// the world, so it needs no commit first.
+    pub fn needs_quote(&self) -> Option<&AgentId> {
+        self.standings.quoting.first()
+    }
+
     /// When the driver must send a `Tick`.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.timers.first().filter(|_| self.is_live()).map(|timer| timer.due)
+        self.timers.first().filter(|_| self.may_start()).map(|timer| timer.due)
     }
 
     pub fn spec(&self) -> &Arc<Spec> {
@@ -196,6 +219,11 @@ impl Project {
     /// Whether agents may take steps now.
     fn is_live(&self) -> bool {
         self.head.hosted && !self.head.paused && self.head.status == Status::Running
+    }
+
+    /// Whether new work may begin.
+    fn may_start(&self) -> bool {
+        self.is_live() && self.head.limit.is_none()
     }
 
     fn agent_ids(&self) -> Vec<AgentId> {

@@ -74,6 +74,7 @@ impl Project {
             rule.priority,
             MessageKind::Monitor,
             Body::Text(text),
+            0,
         );
         // Counted from now, so that the repeats missed during downtime become one.
         let purpose =

@@ -48,7 +48,8 @@ impl Project {
                 (scheduler.all_quiet_nudge.priority, scheduler.all_quiet_nudge.message.clone())
             }
         };
-        self.signal(agent, priority, Cause::Nudge { nudge, text });
+        let hops = self.agents.get(agent).map_or(0, |agent| agent.hops);
+        self.signal(agent, priority, Cause::Nudge { nudge, text }, hops);
     }
 
     /// Withdraws the agent's due nudges if it has a real reason to wake.

@@ -18,6 +18,8 @@ pub enum Outlook {
     Waiting,
     /// Nothing but an answer can move it.
     NeedsApproval,
+    /// A budget or a loop guard holds the work.
+    Limited,
     /// All work has ended, and some agent's ended in failure.
     Failed,
     /// The team went quiet without its report, or nudges do not move it.
@@ -37,9 +39,14 @@ impl Project {
             Status::Submitted | Status::Completed => Outlook::Reported,
             Status::Stopped => Outlook::Stopped,
             Status::Running if self.head.paused => Outlook::Paused,
+            Status::Running if self.head.limit.is_some() && self.standings.working == 0 => {
+                Outlook::Limited
+            }
             Status::Running if self.standings.anyone_has_work() => Outlook::Working,
             Status::Running if purposes().any(Purpose::is_worth_waiting_for) => Outlook::Waiting,
             Status::Running if !self.approvals.is_empty() => Outlook::NeedsApproval,
+            Status::Running if self.standings.anyone_is_held() => Outlook::Limited,
+            Status::Running if !self.head.begun => Outlook::NotStarted,
             Status::Running if self.standings.failed().next().is_some() => Outlook::Failed,
             Status::Running if purposes().any(Purpose::is_hopeless) => Outlook::Stalled,
             Status::Running if self.spec.anyone_holds(Tool::Submit) => Outlook::Stalled,

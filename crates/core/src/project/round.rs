@@ -1,8 +1,9 @@
 //! A round of tool calls, and the gate that each call passes: allow-list, cap, policy, approval.
 //!
-//! Calls run in the order given, except that neighbouring read-only calls run together and a
-//! submission goes last, since it ends all work. A call that only changes the project's state is
-//! carried out right here, so its effect and its result are one commit.
+//! Calls run in the order given, except that neighbouring read-only calls run together, and a wait
+//! or submission goes last: it is refused if another call went wrong, so that the model sees why.
+//! A call that only changes the project's state is carried out right here, so its effect and its
+//! result are one commit.
 
 use volery_spec::{AgentId, Priority, Tool, Workspace, text};
 
@@ -34,8 +35,9 @@ impl Round {
     fn next(&self) -> Option<(CallId, &Call)> {
         let unstarted = |call: &Call| !matches!(call.state, CallState::Running | CallState::Closed);
         let calls = self.numbered().filter(|(_, call)| unstarted(call));
-        let (id, call) =
-            calls.min_by_key(|(_, call)| matches!(call.intent, Intent::Submit { .. }))?;
+        let (id, call) = calls.min_by_key(|(_, call)| {
+            (call.intent.tool() == Some(Tool::Submit), call.intent.tool() == Some(Tool::Wait))
+        })?;
         self.running()
             .all(|other| other.is_read_only() && call.is_read_only())
             .then_some((id, call))
@@ -46,7 +48,7 @@ impl Activation {
     pub fn round(&self) -> Option<&Round> {
         match &self.phase {
             Phase::Round(round) => Some(round),
-            Phase::Ready | Phase::Thinking | Phase::Backoff => None,
+            _ => None,
         }
     }
 
@@ -56,7 +58,7 @@ impl Activation {
             round.running().next().is_none()
                 && round.calls.iter().any(|call| matches!(call.state, CallState::Asking(_)))
         };
-        self.phase == Phase::Backoff || self.round().is_some_and(only_asks)
+        matches!(self.phase, Phase::Backoff | Phase::Held(_)) || self.round().is_some_and(only_asks)
     }
 }
 
@@ -102,8 +104,8 @@ impl Project {
 }
 
 impl Work<'_> {
-    pub fn tool_finished(mut self, call: CallId, output: Stored, failed: bool) {
-        self.close(call, if failed { Outcome::Failed(output) } else { Outcome::Done(output) });
+    pub fn tool_finished(mut self, call: CallId, outcome: Outcome, output: Fingerprint) {
+        self.close_with(call, outcome, Some(output));
         self.advance();
     }
 
@@ -120,8 +122,9 @@ impl Work<'_> {
                 CallState::Asking(_) | CallState::Running | CallState::Closed => return None,
             }
         }
-        let finish =
-            self.activation.round().filter(|round| round.running().next().is_none())?.finish;
+        let Round { finish, fingerprint, .. } =
+            *self.activation.round().filter(|round| round.running().next().is_none())?;
+        self.activation.guards.count_round(fingerprint);
         self.activation.phase = Phase::Ready;
         let most = self.project.spec.backend.runner.max_iterations;
         finish.or(most
@@ -131,7 +134,11 @@ impl Work<'_> {
 
     fn gate(&mut self, id: CallId, intent: &Intent) {
         self.activation.tally.tool_calls += 1;
-        let tool = match self.permitted(intent).and_then(|tool| self.within_cap(id, tool)) {
+        let tool = match self
+            .permitted(intent)
+            .and_then(|tool| self.within_cap(id, tool))
+            .and_then(|tool| self.may_end(tool))
+        {
             Ok(tool) => tool,
             Err(reason) => return self.close(id, Outcome::Refused(reason)),
         };
@@ -169,6 +176,20 @@ impl Work<'_> {
                 Err(format!("{tool} is denied by this project's policy"))
             }
             (_, tool) => tool.filter(granted).ok_or_else(|| "you may not use this tool".into()),
+        }
+    }
+
+    /// An agent does not go quiet on a result or an urgent word from the user that it has not seen.
+    fn may_end(&self, tool: Tool) -> Result<Tool, String> {
+        let from_user = |signal: &Signal| signal.cause.users_message().is_some();
+        match tool {
+            Tool::Wait | Tool::Submit if self.activation.round().is_some_and(|round| round.has_setback) => {
+                Err("not done, because another call of this reply did not succeed. Deal with that, then call again".into())
+            }
+            Tool::Submit if self.project.inboxes.up_to(&self.id, Priority::P1).any(from_user) => {
+                Err("not submitted, because the user has just sent you a message. Read it, then submit again".into())
+            }
+            _ => Ok(tool),
         }
     }
 
@@ -222,8 +243,7 @@ impl Work<'_> {
     fn send(&mut self, draft: &Draft) -> Result<Outcome, Refusal> {
         let from = self.party();
         let to = self.project.address(&from, draft)?;
-        Ok(Outcome::Sent(self.project.post(
-            from,
+        Ok(Outcome::Sent(self.post(
             to,
             draft.priority,
             MessageKind::Message,
@@ -239,7 +259,7 @@ impl Work<'_> {
                 let priority = Priority::P2.max(self.project.most_urgent(&from));
                 let body =
                     reason.map_or_else(|| Body::Text("No reason was given.".into()), Body::Stored);
-                self.project.post(from, to, priority, MessageKind::Waiting, body);
+                self.post(to, priority, MessageKind::Waiting, body);
             }
         }
         self.finish_with(Finish::Waiting);
@@ -285,12 +305,23 @@ impl Work<'_> {
     }
 
     fn close(&mut self, id: CallId, outcome: Outcome) {
-        self.grow(match &outcome {
-            Outcome::Done(output) | Outcome::Failed(output) => output.bytes,
-            Outcome::Refused(reason) | Outcome::Denied(Some(reason)) => reason.len() as u64,
-            _ => 0,
-        });
-        self.set_state(id, CallState::Closed);
+        self.close_with(id, outcome, None);
+    }
+
+    /// `output` is that of a call which ran.
+    fn close_with(&mut self, id: CallId, outcome: Outcome, output: Option<Fingerprint>) {
+        if let Phase::Round(round) = &mut self.activation.phase
+            && let Some(call) = round.calls.get_mut(id.index)
+        {
+            call.state = CallState::Closed;
+            let both = call.fingerprint.with(output.unwrap_or_default());
+            // A sum, because reads finish in any order.
+            round.fingerprint.0 = round.fingerprint.0.wrapping_add(both.0);
+            round.has_setback |= !outcome.is_success();
+            if output.is_some() {
+                self.note_result(both);
+            }
+        }
         self.emit(EventKind::ToolCompleted { call: id, outcome });
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use volery_spec::{AgentId, Priority};
 
 use super::Project;
-use crate::{AgentState, Cancellation, SignalId};
+use crate::*;
 
 /// A place in the queue for a slot. Open activations go before new ones.
 type Place = Option<(Priority, SignalId)>;
@@ -13,18 +13,32 @@ type Place = Option<(Priority, SignalId)>;
 /// What an agent is to the scheduler. Quiet and removed agents have no standing.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Standing {
-    Working,
+    Working(Step),
     Queued(Place),
     /// Waits for an approval or a retry, and holds no slot.
     Blocked,
+    Held,
     Failed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Step {
+    Quoting,
+    AwaitingBudget(Timestamp),
+    /// With what is reserved for it.
+    InFlight(Amount),
+    Other,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Standings {
     of: BTreeMap<AgentId, Standing>,
     queue: BTreeSet<(Place, AgentId)>,
-    working: usize,
+    pub working: usize,
+    pub quoting: BTreeSet<AgentId>,
+    pub awaiting_budget: BTreeSet<(Timestamp, AgentId)>,
+    pub in_flight: usize,
+    pub reserved: Amount,
 }
 
 impl Standings {
@@ -33,16 +47,44 @@ impl Standings {
             Some(standing) => self.of.insert(id.clone(), standing),
             None => self.of.remove(id),
         };
-        match old {
-            Some(Standing::Working) => self.working -= 1,
-            Some(Standing::Queued(place)) => drop(self.queue.remove(&(place, id.clone()))),
-            _ => {}
+        for (standing, is_in) in
+            old.map(|old| (old, false)).into_iter().chain(standing.map(|new| (new, true)))
+        {
+            self.index(id, standing, is_in);
         }
+    }
+
+    fn index(&mut self, id: &AgentId, standing: Standing, is_in: bool) {
+        fn mark<T: Ord>(set: &mut BTreeSet<T>, item: T, is_in: bool) {
+            let _ = if is_in { set.insert(item) } else { set.remove(&item) };
+        }
+        let count = |count: usize| if is_in { count + 1 } else { count - 1 };
         match standing {
-            Some(Standing::Working) => self.working += 1,
-            Some(Standing::Queued(place)) => drop(self.queue.insert((place, id.clone()))),
-            _ => {}
+            Standing::Queued(place) => mark(&mut self.queue, (place, id.clone()), is_in),
+            Standing::Working(step) => {
+                self.working = count(self.working);
+                match step {
+                    Step::Quoting => mark(&mut self.quoting, id.clone(), is_in),
+                    Step::AwaitingBudget(since) => {
+                        mark(&mut self.awaiting_budget, (since, id.clone()), is_in)
+                    }
+                    Step::InFlight(amount) => {
+                        self.in_flight = count(self.in_flight);
+                        self.reserved = if is_in {
+                            self.reserved.plus(amount)
+                        } else {
+                            self.reserved.minus(amount)
+                        };
+                    }
+                    Step::Other => {}
+                }
+            }
+            Standing::Blocked | Standing::Held | Standing::Failed => {}
         }
+    }
+
+    pub fn anyone_is_held(&self) -> bool {
+        self.of.values().any(|standing| *standing == Standing::Held)
     }
 
     pub fn anyone_has_work(&self) -> bool {
@@ -70,8 +112,11 @@ impl Project {
                 }
                 self.update_standing(&id);
             }
+            if self.admit_next_request() {
+                continue;
+            }
             let slots = self.spec.limits.concurrent_activations as usize;
-            let has_room = self.is_live() && (slots == 0 || self.standings.working < slots);
+            let has_room = self.may_start() && (slots == 0 || self.standings.working < slots);
             let Some((_, id)) = self.standings.queue.first().filter(|_| has_room).cloned() else {
                 break;
             };
@@ -96,7 +141,17 @@ impl Project {
     pub(super) fn update_standing(&mut self, id: &AgentId) {
         let agent = self.agents.get(id).filter(|_| self.spec.member(id.as_str()).is_some());
         let standing = agent.and_then(|agent| match (&agent.state, self.inboxes.of(id).next()) {
-            (AgentState::Running(activation), _) if activation.seated => Some(Standing::Working),
+            (AgentState::Running(activation), _) if activation.seated => {
+                Some(Standing::Working(match activation.phase {
+                    Phase::Quoting => Step::Quoting,
+                    Phase::Queued { since, .. } => Step::AwaitingBudget(since),
+                    Phase::Thinking(flight) => Step::InFlight(flight.quote.reservation(flight.cap)),
+                    _ => Step::Other,
+                }))
+            }
+            (AgentState::Running(activation), _) if matches!(activation.phase, Phase::Held(_)) => {
+                Some(Standing::Held)
+            }
             (AgentState::Running(activation), _) if activation.is_blocked() => {
                 Some(Standing::Blocked)
             }

@@ -29,7 +29,21 @@ pub fn spec(changes: Value) -> Arc<Spec> {
     Arc::new(serde_json::from_value(spec).unwrap())
 }
 
-pub const TEXT: Stored = Stored { id: ContentId(0), bytes: 10 };
+pub const TEXT: ContentId = ContentId(0);
+
+/// A dollar for each thousand tokens in, and two for each thousand out: at most $5 in all.
+pub const QUOTE: Quote = Quote {
+    job: Job::Reply,
+    bytes: 1000,
+    likely_input: 250,
+    most_input: 1000,
+    window: 100_000,
+    cap: 2000,
+    can_grow: false,
+    rates: Some(Rates { input: Usd(1_000_000_000_000), output: Usd(2_000_000_000_000) }),
+};
+
+pub const RETRY: Remedy = Remedy::Retry { after_ms: 0, jitter: 0 };
 
 pub fn draft(to: &str, priority: Priority) -> Draft {
     Draft { to: Some(to.into()), priority, body: TEXT }
@@ -50,6 +64,12 @@ pub struct Team {
     pub project: Project,
     pub now: Timestamp,
     pub events: Vec<Event>,
+    /// Given to every request.
+    pub quote: Quote,
+    /// What every reply uses.
+    pub usage: Usage,
+    /// Makes every call and result like the last. Otherwise each is new.
+    pub is_stuck: bool,
     last_reply: ContentId,
 }
 
@@ -59,6 +79,9 @@ impl Team {
             project: Project::default(),
             now: Timestamp(0),
             events: Vec::new(),
+            quote: Quote { rates: None, ..QUOTE },
+            usage: Usage { input: 100, output: 10, ..Usage::default() },
+            is_stuck: false,
             last_reply: ContentId(0),
         };
         team.apply(Input::Configure(spec(changes)));
@@ -76,7 +99,11 @@ impl Team {
     pub fn try_apply(&mut self, input: Input) -> Result<Vec<Effect>, Refusal> {
         let decision = self.project.apply(self.now, &input)?;
         self.events.extend(decision.events);
-        Ok(decision.effects)
+        let mut effects = decision.effects;
+        if let Some(agent) = self.project.needs_quote().cloned() {
+            effects.extend(self.apply(Input::Quoted { agent, quote: Ok(self.quote) }));
+        }
+        Ok(effects)
     }
 
     #[track_caller]
@@ -93,41 +120,54 @@ impl Team {
         self.tell(agent, Priority::P3);
     }
 
+    fn fingerprint(&self) -> Fingerprint {
+        Fingerprint(if self.is_stuck { 1 } else { self.events.len() as u32 })
+    }
+
     /// With no intents, a reply of text alone.
     #[track_caller]
     pub fn reply(&mut self, agent: &str, intents: impl Into<Vec<Intent>>) -> Vec<Effect> {
-        let (request, reply) =
-            (self.agent(agent).last_request, Stored { id: self.last_reply.issue(), bytes: 10 });
-        let usage = Usage { input: 100, output: 10, ..Usage::default() };
+        self.reply_with(agent, intents.into(), false)
+    }
+
+    #[track_caller]
+    pub fn reply_with(
+        &mut self,
+        agent: &str,
+        intents: Vec<Intent>,
+        truncated: bool,
+    ) -> Vec<Effect> {
+        let calls = intents.into_iter().map(|intent| (intent, self.fingerprint())).collect();
+        let reply = Outline { id: self.last_reply.issue(), has_text: true, truncated, calls };
         self.apply(Input::ModelReplied {
             agent: agent.into(),
-            request,
+            request: self.agent(agent).last_request,
             reply,
-            has_text: true,
-            intents: intents.into(),
-            usage,
+            usage: self.usage,
         })
     }
 
     #[track_caller]
-    pub fn fail(&mut self, agent: &str, retry: Option<Retry>) {
+    pub fn fail(&mut self, agent: &str, remedy: Remedy) {
         let request = self.agent(agent).last_request;
         self.apply(Input::ModelFailed {
             agent: agent.into(),
             request,
             error: "out\nof order".into(),
-            retry,
+            remedy,
             billed: false,
         });
     }
 
     #[track_caller]
     pub fn finish_call(&mut self, agent: &str, index: usize) -> Vec<Effect> {
-        let reply = self.agent(agent).activation().unwrap().round().unwrap().reply;
+        let call =
+            CallId { reply: self.agent(agent).activation().unwrap().round().unwrap().reply, index };
         self.apply(Input::ToolFinished {
             agent: agent.into(),
-            call: CallId { reply, index },
+            call,
             output: TEXT,
+            fingerprint: Fingerprint(0),
             failed: false,
         })
     }
@@ -145,8 +185,29 @@ impl Team {
         self.project.agent(id).unwrap()
     }
 
+    pub fn flight(&self, id: &str) -> Option<Flight> {
+        self.project.flight(&id.into(), self.agent(id).last_request)
+    }
+
     pub fn is_thinking(&self, id: &str) -> bool {
-        self.agent(id).activation().is_some_and(|activation| activation.phase == Phase::Thinking)
+        self.flight(id).is_some()
+    }
+
+    pub fn warnings(&self, agent: &str) -> Vec<Warning> {
+        self.of(agent)
+            .filter_map(|kind| {
+                if let EventKind::Warned { warning } = kind { Some(*warning) } else { None }
+            })
+            .collect()
+    }
+
+    pub fn limits_reached(&self) -> Vec<Limit> {
+        self.events
+            .iter()
+            .filter_map(|event| {
+                if let EventKind::LimitReached { limit } = event.kind { Some(limit) } else { None }
+            })
+            .collect()
     }
 
     pub fn of<'a>(&'a self, agent: &str) -> impl Iterator<Item = &'a EventKind> + use<'a> {

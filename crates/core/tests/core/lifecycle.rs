@@ -91,8 +91,8 @@ fn after_a_crash_requests_and_reads_run_again_and_nothing_else_does() {
         matches!(&effects[..], [Effect::RunTool { agent, .. }, Effect::CallModel { .. }, Effect::CallModel { .. }] if agent.as_str() == "a")
     );
     assert_eq!((team.outcomes("a"), team.outcomes("b")), (vec![], vec![Outcome::Unknown]));
-    let usage = team.agent("pm").usage;
-    assert!(usage.estimated && usage.input > 200, "the lost request's input counts: {usage:?}");
+    let usage = team.agent("pm").total_usage();
+    assert_eq!((usage.estimated, usage.input), (true, 100 + QUOTE.likely_input));
 }
 
 #[test]

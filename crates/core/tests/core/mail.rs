@@ -44,16 +44,8 @@ fn the_communication_policy_binds_every_path_that_sends() {
     let policy = json!({"restrict_non_coordinator_to_coordinator": true, "non_coordinator_max_priority": "P3"});
     let mut team = Team::new(json!({"communication": policy, "agents": {"b": {"tools": []}}}));
     team.wake("a");
-    team.reply(
-        "a",
-        [
-            send("b", P3),
-            send("user", P3),
-            send("#project", P3),
-            send("pm", P2),
-            wait_and_tell(Some("b")),
-        ],
-    );
+    team.reply("a", [send("b", P3), send("user", P3), send("#project", P3), send("pm", P2)]);
+    team.reply("a", [wait_and_tell(Some("b"))]);
     assert_eq!(
         team.outcomes("a")
             .iter()
@@ -88,7 +80,7 @@ fn an_agent_with_no_tool_to_speak_answers_each_sender_and_an_answer_is_not_answe
 fn an_answer_reaches_the_asker_even_after_a_failure_in_between() {
     let mut team = Team::new(json!({"agents": {"a": {"tools": []}}}));
     team.wake("a");
-    team.fail("a", None);
+    team.fail("a", Remedy::None);
     team.apply(Input::Run { message: None });
     team.reply("a", []);
     let kinds: Vec<_> = team
@@ -106,10 +98,10 @@ fn a_failure_goes_to_whoever_woke_the_agent_and_does_not_bounce() {
     team.wake("pm");
     team.reply("pm", [send("a", P3), WAIT]);
     team.reply("a", [send("pm", P3)]);
-    team.fail("pm", None);
-    team.fail("a", None);
+    team.fail("pm", Remedy::None);
+    team.fail("a", Remedy::None);
     while let Some(id) = ["a", "pm"].into_iter().find(|id| team.is_thinking(id)) {
-        team.fail(id, None);
+        team.fail(id, Remedy::None);
         assert!(team.messages().len() < 10, "the errors echo");
     }
     assert_eq!(team.routes()[3..], ["pm>a P2", "a>pm P2"]);

@@ -1,9 +1,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod approvals;
+mod budget;
+mod guards;
 mod harness;
 mod lifecycle;
 mod mail;
 mod nudges;
+mod requests;
 mod scheduling;
 mod simulation;

@@ -69,20 +69,20 @@ fn a_nudge_is_withdrawn_when_something_else_wakes_the_agent() {
 fn failed_nudges_are_off_by_default_and_stop_at_max_consecutive() {
     let mut team = Team::new(json!({}));
     team.wake("a");
-    team.fail("a", None);
+    team.fail("a", Remedy::None);
     assert_eq!(team.project.next_deadline(), None);
 
     let mut team =
         Team::new(json!({"scheduler": {"failed_nudge": {"enabled": true, "message": "Again."}}}));
     team.wake("a");
     let waits = [(); 3].map(|()| {
-        team.fail("a", None);
+        team.fail("a", Remedy::None);
         team.next_timer() / 1000
     });
     assert_eq!(waits, [60, 120, 240]);
     let nudge = Nudge { kind: NudgeKind::Failed, attempt: 3 };
     assert_eq!(last_signal(&team, "a").cause, Cause::Nudge { nudge, text: Some("Again.".into()) });
-    team.fail("a", None);
+    team.fail("a", Remedy::None);
     assert_eq!((team.project.next_deadline(), team.project.outlook()), (None, Outlook::Failed));
 }
 
@@ -98,7 +98,7 @@ fn the_all_quiet_nudge_keeps_its_cooldown_and_a_failed_agent_blocks_it() {
     team.reply("b", [WAIT]);
     team.wake("a");
     assert_eq!(team.project.next_deadline(), None);
-    team.fail("a", None);
+    team.fail("a", Remedy::None);
     assert_eq!(team.project.next_deadline(), None);
 }
 
@@ -112,7 +112,7 @@ fn the_quiet_monitor_fills_every_variable_and_repeats_while_the_quiet_lasts() {
     let rules = json!([{"id": "watch", "agent": "a", "recipient": "user", "message": message}, {"id": "off", "agent": "a", "enabled": false}]);
     let mut team =
         Team::new(json!({"scheduler": {"quiet_agent_monitor": {"enabled": true, "rules": rules}}}));
-    assert_eq!(team.project.outlook(), Outlook::Stalled, "a monitor alone is not waited for");
+    assert_ne!(team.project.outlook(), Outlook::Waiting, "a monitor alone is not waited for");
     assert_eq!([team.next_timer(), team.next_timer()], [1_800_000, 900_000]);
     assert_eq!(
         texts(&team)[1],
@@ -135,7 +135,7 @@ fn the_failed_monitor_fills_every_variable_and_wakes_its_recipient() {
     );
     team.wake("a");
     team.now = Timestamp(1000);
-    team.fail("a", None);
+    team.fail("a", Remedy::None);
     team.next_timer();
     assert_eq!(
         texts(&team),

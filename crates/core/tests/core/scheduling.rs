@@ -38,14 +38,8 @@ fn a_reply_that_a_p0_overtook_is_refused() {
     team.wake("a");
     let request = team.agent("a").last_request;
     team.tell("a", P0);
-    let late = Input::ModelReplied {
-        agent: "a".into(),
-        request,
-        reply: TEXT,
-        has_text: true,
-        intents: vec![SUBMIT],
-        usage: Usage::default(),
-    };
+    let reply = Outline { id: TEXT, has_text: true, truncated: false, calls: Vec::new() };
+    let late = Input::ModelReplied { agent: "a".into(), request, reply, usage: Usage::default() };
     assert_eq!(team.try_apply(late), Err(Refusal::Stale));
 }
 
@@ -117,7 +111,7 @@ fn an_activation_that_waits_for_a_person_or_a_timer_holds_no_slot() {
     team.wake("#project");
     assert_eq!(["pm", "a", "b"].map(|id| team.is_thinking(id)), [true, false, false]);
     team.reply("pm", [act(Tool::Shell)]);
-    team.fail("a", Some(Retry { after_ms: 0, jitter: 0 }));
+    team.fail("a", RETRY);
     assert!(team.is_thinking("b"));
     assert_eq!(team.apply(Input::Answer { approval: ApprovalId(1), verdict: Verdict::Allow }), []);
     assert!(matches!(team.reply("b", [WAIT])[..], [Effect::RunTool { .. }]));
@@ -128,7 +122,7 @@ fn retries_back_off_and_never_come_before_the_provider_said() {
     let mut team = Team::new(json!({}));
     team.wake("a");
     let waits = [0, 0, 3 * 3_600_000, 0].map(|after_ms| {
-        team.fail("a", Some(Retry { after_ms, jitter: 0 }));
+        team.fail("a", Remedy::Retry { after_ms, jitter: 0 });
         assert_eq!(team.project.outlook(), Outlook::Waiting);
         team.next_timer()
     });
@@ -159,4 +153,31 @@ fn calls_past_max_tool_calls_are_refused_and_a_model_that_keeps_calling_is_stopp
     team.reply("a", [send("user", P3)]);
     assert_eq!(team.agent("a").state, AgentState::Quiet);
     assert_eq!(team.routes(), ["user>a P3", "a>user P3"]);
+}
+
+#[test]
+fn an_agent_does_not_go_quiet_on_a_setback_that_it_has_not_seen() {
+    for ending in [WAIT, SUBMIT] {
+        let mut team = Team::new(json!({}));
+        team.wake("pm");
+        team.reply("pm", [ending, send("nobody", P3)]);
+        assert!(
+            refused(&team.outcomes("pm")[1]).contains("another call of this reply did not succeed")
+        );
+        assert!(team.is_thinking("pm"));
+    }
+}
+
+#[test]
+fn a_report_waits_until_the_users_urgent_message_has_been_read() {
+    let mut team = Team::new(json!({}));
+    team.wake("pm");
+    team.tell("pm", P1);
+    team.reply("pm", [SUBMIT]);
+    assert_eq!(
+        (team.received("pm"), team.project.head().status),
+        (vec![vec![1], vec![2]], Status::Running)
+    );
+    team.reply("pm", [SUBMIT]);
+    assert_eq!(team.project.head().status, Status::Submitted);
 }

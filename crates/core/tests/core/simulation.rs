@@ -9,21 +9,23 @@ use serde_json::json;
 use volery_core::*;
 use volery_spec::{AgentId, Priority, Spec, Tool};
 
-use crate::harness::{SUBMIT, TEXT, WAIT, act, draft, send, spec};
+use crate::harness::{QUOTE, RETRY, SUBMIT, TEXT, WAIT, act, draft, send, spec};
 
 const SEEDS: u64 = 24;
-const COMMITS: usize = 70;
+const COMMITS: usize = 110;
 const SLOTS: usize = 2;
+const BUDGET: f64 = 20.0;
 const NAMES: [&str; 6] = ["pm", "a", "b", "mute", "#project", "nobody"];
 
-fn config(variant: bool) -> Arc<Spec> {
+fn config(variant: bool, usd: f64) -> Arc<Spec> {
     let rule =
         json!({"id": "r", "agent": "a", "initial_delay_ms": 5000, "repeat_delay_ms": 50_000});
     let monitor = json!({"enabled": true, "rules": [rule]});
     spec(json!({
-        "agents": {"mute": {"tools": ["file.*"]}},
+        "agents": {"mute": {"tools": ["file.*"]}, "a": {"model": "either"}},
+        "backend": {"runner": {"models": {"presets": {"either": {"model_list": ["x", "y"]}}}}},
         "permissions": {"ask": if variant { ["execute", "messages.send"] } else { ["write_file", "read_file"] }},
-        "limits": {"concurrent_activations": SLOTS},
+        "limits": {"concurrent_activations": SLOTS, "usd": usd, "window": "0", "hops_without_progress": 3},
         "scheduler": {
             "max_signals_per_activation": 3,
             "failed_nudge": {"enabled": true},
@@ -43,6 +45,7 @@ struct Disk {
     signals: BTreeMap<SignalId, (AgentId, Signal)>,
     timers: BTreeMap<TimerId, Timer>,
     approvals: BTreeMap<ApprovalId, Approval>,
+    spend: BTreeMap<(Timestamp, AgentId), Amount>,
 }
 
 impl Disk {
@@ -64,6 +67,9 @@ impl Disk {
                     row.map(|(agent, signal)| (agent.clone(), signal.clone())),
                 ),
                 Change::Timer(id, row) => put(&mut self.timers, id, row.cloned()),
+                Change::Spend(until, agent, row) => {
+                    put(&mut self.spend, (until, agent.clone()), row)
+                }
                 Change::Approval(id, row) => put(&mut self.approvals, id, row.cloned()),
             }
         }
@@ -71,7 +77,7 @@ impl Disk {
     }
 
     fn open(&self) -> Project {
-        let Self { spec, head, agents, signals, timers, approvals } = self.clone();
+        let Self { spec, head, agents, signals, timers, approvals, spend } = self.clone();
         Project::restore(Snapshot {
             spec,
             head,
@@ -79,6 +85,10 @@ impl Disk {
             signals: signals.into_values().collect(),
             timers: timers.into_values().collect(),
             approvals: approvals.into_values().collect(),
+            spend: spend
+                .into_iter()
+                .map(|((until, agent), amount)| Spend { until, agent, amount })
+                .collect(),
         })
     }
 }
@@ -92,6 +102,7 @@ struct Audit {
     open_calls: BTreeMap<CallId, AgentId>,
     asking: BTreeMap<ApprovalId, CallId>,
     side_effects: BTreeSet<CallId>,
+    spent: Usage,
     messages_sent: u64,
     sends_confirmed: u64,
     /// Which kinds of thing happened, to show that the simulation reaches them.
@@ -100,12 +111,17 @@ struct Audit {
 
 impl Audit {
     fn commit(&mut self, input: &Input, events: &[Event]) {
-        if let Input::ModelReplied { agent, reply, intents, .. } = input {
+        if let Input::ModelReplied { agent, reply, .. } = input {
             self.open_calls.extend(
-                (0..intents.len()).map(|index| (CallId { reply: reply.id, index }, agent.clone())),
+                (0..reply.calls.len())
+                    .map(|index| (CallId { reply: reply.id, index }, agent.clone())),
             );
         }
         for Event { agent, kind } in events {
+            self.spent += kind.usage();
+            if let EventKind::LimitReached { limit } = kind {
+                self.seen.insert(format!("{limit:?}"));
+            }
             let Some(agent) = agent else { continue };
             self.event(agent, kind);
         }
@@ -194,6 +210,15 @@ impl Audit {
     }
 
     fn matches(&self, disk: &Disk) {
+        assert_eq!(
+            disk.spend.values().map(|amount| amount.usd.0).sum::<u64>(),
+            self.spent.usd.0,
+            "spend was lost"
+        );
+        assert!(
+            disk.spec.limits.usd == 0.0 || self.spent.usd <= disk.spec.limits.usd.into(),
+            "the budget was passed"
+        );
         assert!(self.pending.keys().eq(disk.signals.keys()), "a signal was lost");
         assert!(self.asking.keys().eq(disk.approvals.keys()), "an approval was lost");
     }
@@ -281,37 +306,58 @@ impl Host {
     }
 
     fn result(&mut self, effect: Effect, is_tame: bool) -> Input {
-        match effect {
-            Effect::CallModel { agent, request } if !is_tame && self.world.rng.u8(..6) == 0 => {
-                let retry = self.world.rng.bool().then_some(Retry { after_ms: 0, jitter: 9 });
-                Input::ModelFailed { agent, request, error: "down".into(), retry, billed: true }
-            }
-            Effect::CallModel { agent, request } => {
-                let intents = match is_tame {
-                    true => {
-                        if agent.as_str() == "mute" {
-                            vec![]
-                        } else {
-                            vec![WAIT]
-                        }
-                    }
-                    false => (0..self.world.rng.u8(..4)).map(|_| self.intent()).collect(),
-                };
-                let reply = Stored { id: self.world.last_reply.issue(), bytes: 1 };
-                Input::ModelReplied {
-                    agent,
-                    request,
-                    reply,
-                    has_text: true,
-                    intents,
-                    usage: Usage::default(),
-                }
-            }
+        let (agent, request) = match effect {
+            Effect::CallModel { agent, request } => (agent, request),
             Effect::RunTool { agent, call, .. } => {
-                Input::ToolFinished { agent, call, output: TEXT, failed: false }
+                return Input::ToolFinished {
+                    agent,
+                    call,
+                    output: TEXT,
+                    fingerprint: Fingerprint(self.world.rng.u32(..2)),
+                    failed: false,
+                };
             }
             Effect::Abort { .. } => unreachable!(),
+        };
+        let flight =
+            self.project.flight(&agent, request).unwrap_or(Flight { quote: QUOTE, cap: 1 });
+        let rng = &mut self.world.rng;
+        if !is_tame && rng.u8(..6) == 0 {
+            let remedy = [RETRY, Remedy::None, Remedy::Compact { window: None }][rng.usize(..3)];
+            return Input::ModelFailed {
+                agent,
+                request,
+                error: "down".into(),
+                remedy,
+                billed: true,
+            };
         }
+        // Now and then a reply uses all that it may.
+        let (input, output) =
+            if rng.u8(..8) == 0 { (QUOTE.most_input, flight.cap.into()) } else { (100, 1) };
+        let usage = Usage { input, output, ..Usage::default() }
+            .priced(QUOTE.rates.map(|rates| rates.cost(input, output)));
+        if flight.quote.job == Job::Summary {
+            return Input::Summarized { agent, request, digest: TEXT, usage };
+        }
+        let intents = match is_tame {
+            true if agent.as_str() == "mute" => vec![],
+            true => vec![WAIT],
+            false => (0..rng.u8(..4)).map(|_| self.intent()).collect(),
+        };
+        let calls = intents.into_iter().map(|intent| (intent, Fingerprint(0))).collect();
+        let reply =
+            Outline { id: self.world.last_reply.issue(), has_text: true, truncated: false, calls };
+        Input::ModelReplied { agent, request, reply, usage }
+    }
+
+    fn quote(&self) -> Option<Input> {
+        let agent = self.project.needs_quote()?.clone();
+        let is_due = self.project.agent(agent.as_str())?.activation()?.squeeze.is_due;
+        Some(Input::Quoted {
+            agent,
+            quote: Ok(Quote { job: if is_due { Job::Summary } else { Job::Reply }, ..QUOTE }),
+        })
     }
 
     fn anything(&mut self) -> Input {
@@ -321,7 +367,7 @@ impl Host {
         match (rng.u8(..100), approval) {
             _ if matches!(
                 self.project.outlook(),
-                Outlook::Reported | Outlook::Stopped | Outlook::Paused
+                Outlook::Reported | Outlook::Stopped | Outlook::Paused | Outlook::Limited
             ) && rng.bool() =>
             {
                 Input::Run { message: Some(draft("pm", Priority::P2)) }
@@ -350,7 +396,7 @@ impl Host {
             (84, _) => Input::Stop,
             (85, _) => Input::Pause,
             (86, _) => Input::Approve,
-            (87, _) => Input::Configure(config(rng.bool())),
+            (87, _) => Input::Configure(config(rng.bool(), BUDGET)),
             _ => Input::Send(draft(NAMES[rng.usize(..NAMES.len())], self.priority())),
         }
     }
@@ -368,11 +414,20 @@ impl Host {
         host.step(&Input::HostStarted);
         for _ in 0..2000 {
             let approval = host.project.approvals().next().map(|approval| approval.id);
+            if let Some(quote) = host.quote() {
+                host.step(&quote);
+                continue;
+            }
+            if host.project.head().limit.is_some() && host.project.spec().limits.usd > 0.0 {
+                host.step(&Input::Configure(config(false, 0.0)));
+            }
             let input = match (host.in_flight.pop(), approval, host.project.outlook()) {
                 (Some(effect), ..) => host.result(effect, true),
-                (_, _, Outlook::Reported | Outlook::Stopped | Outlook::Paused) => {
-                    Input::Run { message: Some(draft("pm", Priority::P3)) }
-                }
+                (
+                    _,
+                    _,
+                    Outlook::Reported | Outlook::Stopped | Outlook::Paused | Outlook::Limited,
+                ) => Input::Run { message: Some(draft("pm", Priority::P3)) },
                 (_, Some(approval), _) => Input::Answer { approval, verdict: Verdict::Allow },
                 _ if host.world.audit.active.is_empty() => {
                     assert_eq!(
@@ -407,10 +462,10 @@ fn simulate(seed: u64) -> BTreeSet<String> {
     let mut opening = vec![
         Input::HostStarted,
         Input::Run { message: None },
-        Input::Configure(config(seed % 2 == 0)),
+        Input::Configure(config(seed % 2 == 0, BUDGET)),
     ];
     for _ in 0..COMMITS {
-        let input = opening.pop().unwrap_or_else(|| host.anything());
+        let input = opening.pop().or_else(|| host.quote()).unwrap_or_else(|| host.anything());
         let before = host.world.clone();
         let decided = host.commit(&input);
         assert_eq!(
@@ -448,13 +503,16 @@ fn a_kill_at_any_commit_loses_nothing_and_repeats_nothing() {
     let expected = [
         "Denied",
         "Done",
+        "HopsWithoutProgress",
         "Interrupted",
         "Joined",
         "NotStarted",
         "Refused",
+        "RepeatedCalls",
         "Sent",
         "Submitted",
         "Unknown",
+        "Usd",
         "Waiting",
     ];
     assert_eq!(Vec::from_iter(seen), expected);

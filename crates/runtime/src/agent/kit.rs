@@ -22,13 +22,13 @@ pub(crate) struct Kit {
     hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
     sandbox: Result<Sandbox, String>,
+    models: HashMap<String, Result<Model, String>>,
     /// By the key of the entry in `agents`, so counted agents share one.
     outfits: HashMap<AgentId, Outfit>,
 }
 
 /// A part that is missing holds what the person must do about it.
 pub(super) struct Outfit {
-    pub model: Result<Model, String>,
     pub toolbox: Arc<Toolbox>,
     env: Result<Vec<(String, String)>, String>,
 }
@@ -46,13 +46,20 @@ impl Kit {
             sandbox.as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None);
 
         let mut resolver = Resolver::default();
+        let mut models = HashMap::new();
+        for name in spec
+            .agents
+            .values()
+            .flat_map(|entry| spec.backend.runner.models.candidates(&entry.model))
+        {
+            models.entry(name).or_insert_with_key(|name| resolver.model(&spec, name));
+        }
         let outfit = |(key, entry): (&AgentId, &volery_spec::AgentSpec)| {
-            let model = resolver.model(&spec, &entry.model);
             let env =
                 resolver.expand(&entry.env).map_err(|error| format!("the env of `{key}`: {error}"));
             (
                 key.clone(),
-                Outfit { model, env, toolbox: Arc::new(Toolbox::new(&spec, entry, is_confined)) },
+                Outfit { env, toolbox: Arc::new(Toolbox::new(&spec, entry, is_confined)) },
             )
         };
         let outfits = spec.agents.iter().map(outfit).collect();
@@ -77,6 +84,7 @@ impl Kit {
             hidden,
             protected,
             sandbox,
+            models,
             outfits,
         })
     }
@@ -86,12 +94,21 @@ impl Kit {
         let outfits = self
             .outfits
             .values()
-            .flat_map(|outfit| [outfit.model.as_ref().err(), outfit.env.as_ref().err()]);
+            .map(|outfit| outfit.env.as_ref().err())
+            .chain(self.models.values().map(|model| model.as_ref().err()));
         let mut faults: Vec<&str> =
             outfits.chain([self.sandbox.as_ref().err()]).flatten().map(String::as_str).collect();
         faults.sort_unstable();
         faults.dedup();
         if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
+    }
+
+    pub(super) fn model(&self, name: &str) -> Result<&Model, String> {
+        let model = self
+            .models
+            .get(name)
+            .ok_or_else(|| format!("the model `{name}` is no longer in the configuration"))?;
+        model.as_ref().map_err(String::clone)
     }
 
     pub(super) fn outfit(&self, member: &Member<'_>) -> Option<&Outfit> {

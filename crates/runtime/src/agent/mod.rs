@@ -1,5 +1,6 @@
 //! The built-in engine's side of an activation: what its model is shown, and what its calls may touch.
 
+mod compaction;
 mod kit;
 mod prompt;
 mod providers;
@@ -9,5 +10,5 @@ mod transcript;
 pub(crate) mod wording;
 
 pub(crate) use kit::Kit;
-pub(crate) use session::Session;
+pub(crate) use session::{Session, Use};
 pub(crate) use toolbox::{Toolbox, arguments};

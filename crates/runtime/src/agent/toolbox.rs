@@ -1,7 +1,7 @@
 //! The tools that one agent is shown, and what its calls of them ask for.
 
 use serde_json::Value;
-use volery_core::{Act, Draft, Escape, Intent, Notify, Reply, Stored, ToolCall};
+use volery_core::{Act, ContentId, Draft, Escape, Intent, Notify, Reply, ToolCall};
 use volery_models::{ToolSchema, wire_names};
 use volery_spec::{AgentSpec, Network, Priority, Spec, Tool, Workspace, text};
 use volery_tools::{Action, Invocation};
@@ -9,7 +9,6 @@ use volery_tools::{Action, Invocation};
 const CUT_OFF: &str = "your reply was cut off inside this call's arguments, so it did not run. \
                        Make the call again with less in it, or split the work over several calls";
 
-#[derive(Default)]
 pub(crate) struct Toolbox {
     tools: Vec<Tool>,
     /// One for each of `tools`.
@@ -20,7 +19,7 @@ pub(crate) struct Toolbox {
 }
 
 /// Keeps a piece of text for the journal.
-type Keep<'a> = dyn FnMut(String) -> Stored + 'a;
+type Keep<'a> = dyn FnMut(String) -> ContentId + 'a;
 
 impl Toolbox {
     pub fn new(spec: &Spec, agent: &AgentSpec, is_confined: bool) -> Self {
@@ -43,6 +42,16 @@ impl Toolbox {
             network: spec.backend.network,
             is_confined,
         }
+    }
+
+    /// What the tools add to a request.
+    pub fn bytes(&self) -> u64 {
+        self.schemas
+            .iter()
+            .map(|tool| {
+                (tool.name.len() + tool.description.len() + tool.parameters.get().len()) as u64
+            })
+            .sum()
     }
 
     /// The name under which the model knows the tool, if it has it.

@@ -1,50 +1,105 @@
 //! An agent's conversation, folded from its events. Loading it and keeping it up to date are the
 //! same fold, so a resumed agent sees exactly what an uninterrupted one would.
+//!
+//! It starts at the agent's latest digest. No turn may take more than its share of the window.
 
-use volery_core::{CallId, Content, ContentId, EventKind, Reply, ToolCall};
+use volery_core::{Content, ContentId, Digest, EventKind, MessageId, Reply};
 use volery_models::{Round, ToolResult, Turn};
-use volery_spec::AgentId;
+use volery_spec::{AgentId, text};
 use volery_store::{Reader, Result, Window};
 
 use super::wording;
 
-#[derive(Default)]
-pub(crate) struct Transcript {
+/// A turn's share of the window, in bytes for each token of it. At four bytes a token, the results
+/// of a round may fill 40% of the window, and messages 70%.
+const RESULT_SHARE: f64 = 1.6;
+const MESSAGE_SHARE: f64 = 2.8;
+
+/// What a protocol adds to each message, and what an image costs at most, as bytes of text.
+const FRAME_BYTES: u64 = 40;
+const IMAGE_BYTES: u64 = 6_400;
+
+/// What a transcript was loaded for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Frame {
+    pub digest: Option<ContentId>,
+    pub window: u64,
+}
+
+pub(super) struct Transcript {
+    pub frame: Frame,
+    pub digest: Option<Digest>,
+    /// The first is the digest's, if there is one.
     turns: Vec<Turn>,
+    /// One for each turn.
+    marks: Vec<Mark>,
+    pub bytes: u64,
+    pub last_seq: u64,
     open: Option<OpenRound>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Mark {
+    /// The turn's first event.
+    pub seq: u64,
+    pub bytes: u64,
+    pub is_trimmed: bool,
+    /// The user's messages in it.
+    pub words: Vec<MessageId>,
 }
 
 /// A reply that does not have all its results yet, and so is not part of any request.
 struct OpenRound {
-    id: ContentId,
+    seq: u64,
     reply: Reply,
     results: Vec<Option<ToolResult>>,
 }
 
 impl Transcript {
-    pub fn load(agent: &AgentId, journal: &Reader) -> Result<Self> {
-        journal.at_once(|| {
-            let mut transcript = Self::default();
-            for record in journal.events(Some(agent), Window::ALL)? {
-                transcript.absorb(&record.kind, journal)?;
-            }
-            Ok(transcript)
-        })
+    pub fn load(agent: &AgentId, frame: Frame, journal: &Reader) -> Result<Self> {
+        let mut transcript = Self {
+            frame,
+            digest: None,
+            turns: Vec::new(),
+            marks: Vec::new(),
+            bytes: 0,
+            last_seq: 0,
+            open: None,
+        };
+        if let Some(Content::Digest(digest)) =
+            frame.digest.map(|id| journal.content(id)).transpose()?
+        {
+            transcript.push_text(wording::digest(&digest, journal)?, Mark::default());
+            transcript.last_seq = digest.next_seq.saturating_sub(1);
+            transcript.digest = Some(digest);
+        }
+        for record in journal
+            .events(Some(agent), Window::After { cursor: transcript.last_seq, limit: u64::MAX })?
+        {
+            transcript.absorb(record.seq, &record.kind, journal)?;
+        }
+        Ok(transcript)
     }
 
-    pub fn absorb(&mut self, event: &EventKind, journal: &Reader) -> Result<()> {
+    pub fn absorb(&mut self, seq: u64, event: &EventKind, journal: &Reader) -> Result<()> {
+        self.last_seq = seq;
         match event {
             EventKind::ActivationStarted { signals, .. }
             | EventKind::SignalsJoined { signals, .. } => {
-                self.turns.push(Turn::User(wording::signals(signals, journal)?));
+                let words =
+                    signals.iter().filter_map(|signal| signal.cause.users_message()).collect();
+                self.push_text(
+                    wording::signals(signals, journal)?,
+                    Mark { seq, words, ..Mark::default() },
+                );
             }
-            EventKind::ModelReplied { reply: stored, .. } => {
-                if let Content::Reply(reply) = journal.content(stored.id)? {
-                    self.open = Some(OpenRound {
-                        id: stored.id,
-                        results: vec![None; reply.calls.len()],
-                        reply,
-                    });
+            EventKind::Warned { warning } => {
+                self.push_text(wording::warning(*warning), Mark { seq, ..Mark::default() })
+            }
+            EventKind::ModelReplied { reply, .. } => {
+                if let Content::Reply(reply) = journal.content(*reply)? {
+                    self.open =
+                        Some(OpenRound { seq, results: vec![None; reply.calls.len()], reply });
                 }
             }
             EventKind::ToolCompleted { call, outcome } => {
@@ -56,21 +111,79 @@ impl Transcript {
             }
             _ => {}
         }
-        if let Some(OpenRound { reply, results, .. }) =
-            self.open.take_if(|open| open.results.iter().all(Option::is_some))
-        {
-            self.turns.extend(
-                Round::new(reply, results.into_iter().flatten().collect()).map(Turn::Assistant),
-            );
+        if let Some(whole) = self.open.take_if(|open| open.results.iter().all(Option::is_some)) {
+            self.push_round(whole);
         }
         Ok(())
+    }
+
+    fn share(&self, bytes_per_token: f64) -> usize {
+        (self.frame.window as f64 * bytes_per_token) as usize
+    }
+
+    fn push_text(&mut self, mut text: String, mark: Mark) {
+        let is_trimmed = trim(&mut text, self.share(MESSAGE_SHARE));
+        self.push(
+            Mark { bytes: text.len() as u64 + FRAME_BYTES, is_trimmed, ..mark },
+            Turn::User(text),
+        );
+    }
+
+    fn push_round(&mut self, OpenRound { seq, reply, results }: OpenRound) {
+        let mut results: Vec<ToolResult> = results.into_iter().flatten().collect();
+        // Short results first, so that what they leave of their shares goes to the long ones.
+        let mut by_length: Vec<&mut String> =
+            results.iter_mut().map(|result| &mut result.text).collect();
+        by_length.sort_by_key(|text| text.len());
+        let (mut left, mut is_trimmed, count) = (self.share(RESULT_SHARE), false, by_length.len());
+        for (done, text) in by_length.into_iter().enumerate() {
+            is_trimmed |= trim(text, left / (count - done));
+            left = left.saturating_sub(text.len());
+        }
+
+        let native = reply.native.as_ref().map_or(0, |native| native.data.to_string().len());
+        let weight = |result: &ToolResult| {
+            result.text.len() as u64
+                + 2 * FRAME_BYTES
+                + result.image.as_ref().map_or(0, |_| IMAGE_BYTES)
+        };
+        let bytes = reply.bytes()
+            + reply.reasoning.len().max(native) as u64
+            + FRAME_BYTES
+            + results.iter().map(weight).sum::<u64>();
+        if let Some(round) = Round::new(reply, results) {
+            self.push(Mark { seq, bytes, is_trimmed, words: Vec::new() }, Turn::Assistant(round));
+        }
+    }
+
+    fn push(&mut self, mark: Mark, turn: Turn) {
+        self.bytes += mark.bytes;
+        self.marks.push(mark);
+        self.turns.push(turn);
     }
 
     pub fn turns(&self) -> &[Turn] {
         &self.turns
     }
 
-    pub fn open_call(&self, call: CallId) -> Option<&ToolCall> {
-        self.open.as_ref().filter(|open| open.id == call.reply)?.reply.calls.get(call.index)
+    /// The turns after the digest.
+    pub fn recent(&self) -> (&[Turn], &[Mark]) {
+        let digests = usize::from(self.digest.is_some());
+        (&self.turns[digests..], &self.marks[digests..])
     }
+}
+
+/// Takes the middle out of a text that is longer than `most`, and returns whether it was.
+pub(super) fn trim(text: &mut String, most: usize) -> bool {
+    // Any shorter, and the note would take more room than it saves.
+    let most = most.max(400);
+    let is_long = text.len() > most;
+    if is_long {
+        let (start, end) = (text::head(text, most / 2), text::tail(text, most / 4));
+        let omitted = text.len() - start.len() - end.len();
+        *text = format!(
+            "{start}\n[{omitted} bytes are left out here, to fit the context window]\n{end}"
+        );
+    }
+    is_long
 }

@@ -1,7 +1,7 @@
 //! How signals and the outcomes of calls are put to a model.
 
-use sha2::{Digest, Sha256};
-use volery_core::{Address, Cause, Message, MessageKind, NudgeKind, Outcome, Signal};
+use sha2::{Digest as _, Sha256};
+use volery_core::*;
 use volery_models::ToolResult;
 use volery_store::{Reader, Result};
 
@@ -13,10 +13,7 @@ pub(crate) fn signals(signals: &[Signal], journal: &Reader) -> Result<String> {
 
 fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
     let text = match &signal.cause {
-        Cause::Message { id, .. } => {
-            let message = journal.message(*id)?;
-            return Ok(envelope(&message, &journal.body(&message.body)?));
-        }
+        Cause::Message { id, .. } => return message(*id, journal),
         Cause::Task => "The project has started. Begin the task.",
         Cause::Resume => {
             "Your last turn was broken off before you had finished. Carry on from where you were."
@@ -37,6 +34,40 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         },
     };
     Ok(text.into())
+}
+
+fn message(id: MessageId, journal: &Reader) -> Result<String> {
+    let message = journal.message(id)?;
+    Ok(envelope(&message, &journal.body(&message.body)?))
+}
+
+pub(crate) fn digest(digest: &Digest, journal: &Reader) -> Result<String> {
+    let mut text =
+        String::from("The earlier part of this conversation has been summarised to make room.");
+    if !digest.words.is_empty() {
+        text += " These are the user's own messages from that part:";
+    }
+    for id in &digest.words {
+        text += &format!("\n\n{}", message(*id, journal)?);
+    }
+    Ok(format!("{text}\n\n<summary>\n{}\n</summary>", digest.summary))
+}
+
+pub(crate) fn warning(warning: Warning) -> String {
+    match warning {
+        Warning::CutOff => {
+            "Your reply was cut off by the output limit, and went to nobody. Give it again, whole."
+                .into()
+        }
+        Warning::RepeatedCalls(times) => format!(
+            "You have made the same call with the same result {times} times in a row. Do something else, or say what you are \
+             stuck on. If you repeat it again, you will be paused."
+        ),
+        Warning::Hops(hops) => format!(
+            "This chain of messages is {hops} deep, and nobody in it has made progress. Do real work or finish, and send nothing \
+             that needs no action. If it goes on, you will be paused."
+        ),
+    }
 }
 
 /// The tag is one that the body does not close, so a body cannot pose as another sender's message.
@@ -63,7 +94,10 @@ fn envelope(message: &Message, body: &str) -> String {
 
 pub(crate) fn outcome(outcome: &Outcome, journal: &Reader) -> Result<ToolResult> {
     let text = match outcome {
-        Outcome::Done(output) | Outcome::Failed(output) => journal.content(output.id)?.into_text(),
+        Outcome::Done(output) | Outcome::Failed(output) => match journal.content(*output)? {
+            Content::Image { text, image } => return Ok(ToolResult { text, image: Some(image), failed: false }),
+            content => content.into_text(),
+        },
         Outcome::Sent(id) => format!("Sent as message {id}."),
         Outcome::Waiting => "You are waiting. The next signal will wake you.".into(),
         Outcome::Submitted => "The report is submitted for review.".into(),
@@ -78,5 +112,5 @@ pub(crate) fn outcome(outcome: &Outcome, journal: &Reader) -> Result<ToolResult>
                              its work, and was not run again. Check before you repeat it."
             .into(),
     };
-    Ok(ToolResult { text, failed: !outcome.is_success() })
+    Ok(ToolResult { text, image: None, failed: !outcome.is_success() })
 }

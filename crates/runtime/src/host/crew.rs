@@ -2,20 +2,20 @@
 //! its result.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use tokio::task::{AbortHandle, JoinSet};
 use volery_core::*;
-use volery_models::{Answer, Failure, Next};
+use volery_models::Failure;
 use volery_spec::AgentId;
 use volery_tools::Output;
 
-use super::ledger::{Batch, Ledger};
+use super::finished::Finished;
+use super::ledger::Ledger;
 use super::{Handle, Mail};
-use crate::agent::{Kit, Session, Toolbox};
+use crate::agent::{Kit, Session};
 use crate::{Delta, DeltaKind, Error};
 
 pub(crate) struct Crew {
@@ -24,50 +24,8 @@ pub(crate) struct Crew {
     kit: Arc<Kit>,
     /// Only agents at work have one, so quiet agents hold no history in memory.
     sessions: HashMap<AgentId, Session>,
-    in_flight: HashMap<AgentId, Vec<AbortHandle>>,
+    in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
-}
-
-/// The result of an effect.
-pub(crate) enum Finished {
-    Replied { agent: AgentId, request: RequestId, answer: Answer, toolbox: Arc<Toolbox> },
-    NoReply { agent: AgentId, request: RequestId, failure: Failure },
-    Tool { agent: AgentId, call: CallId, output: Output },
-}
-
-impl Finished {
-    pub fn report(self, ledger: &mut Ledger) {
-        let input = match self {
-            Self::Replied { agent, request, answer: Answer { reply, usage }, toolbox } => {
-                Input::ModelReplied {
-                    agent,
-                    request,
-                    has_text: !reply.text.trim().is_empty(),
-                    intents: toolbox.intents(&reply, &mut |text| ledger.keep(Content::Text(text))),
-                    reply: ledger.keep(Content::Reply(reply)),
-                    usage,
-                }
-            }
-            Self::NoReply { agent, request, failure: Failure { message, next, billed } } => {
-                let retry = match next {
-                    Next::Retry { after } => Some(Retry {
-                        after_ms: after.as_millis().try_into().unwrap_or(u64::MAX),
-                        jitter: fastrand::u8(..),
-                    }),
-                    Next::Stop => None,
-                };
-                Input::ModelFailed { agent, request, error: message, retry, billed }
-            }
-            Self::Tool { agent, call, output: Output { text, failed } } => Input::ToolFinished {
-                agent,
-                call,
-                output: ledger.keep(Content::Text(text)),
-                failed,
-            },
-        };
-        // Refused if the activation was cancelled meanwhile, which has already closed the call.
-        let _ = ledger.decide(input);
-    }
 }
 
 impl Crew {
@@ -94,85 +52,104 @@ impl Crew {
         self.tasks.shutdown().await;
     }
 
-    pub fn carry_out(&mut self, batch: &Batch, ledger: &Ledger) -> Result<(), Error> {
-        while self.tasks.try_join_next().is_some() {}
-        for event in batch.events() {
-            match &event.agent {
-                None if event.kind == EventKind::Configured => {
-                    self.kit = Arc::new(Kit::new(ledger.project().spec().clone(), ledger.dir())?);
-                }
-                Some(agent) if event.kind.ends().is_some() => {
-                    self.sessions.remove(agent);
-                    self.abort(agent);
-                }
-                Some(agent) => {
-                    if let Some(session) = self.sessions.get_mut(agent) {
-                        session.transcript.absorb(&event.kind, ledger.journal())?;
-                    }
-                }
-                None => {}
+    /// Sizes up the requests that the batch leads to, so that their reservations share its commit.
+    pub fn quote(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+        loop {
+            for (seq, event) in ledger.append()? {
+                self.absorb(seq, &event, ledger)?;
             }
+            let project = ledger.project();
+            let Some(id) = project.needs_quote().cloned() else { return Ok(()) };
+            let Some((agent, activation)) =
+                project.agent(id.as_str()).and_then(|agent| Some((agent, agent.activation()?)))
+            else {
+                return Ok(());
+            };
+            let quote =
+                self.session(&id).quote(agent, activation, project.head(), ledger.journal())?;
+            ledger.decide(Input::Quoted { agent: id, quote })?;
         }
-        for effect in batch.effects.iter().filter(|effect| ledger.project().wants(effect)) {
+    }
+
+    fn absorb(&mut self, seq: u64, event: &Event, ledger: &Ledger) -> Result<(), Error> {
+        match &event.agent {
+            None if event.kind == EventKind::Configured => {
+                self.kit = Arc::new(Kit::new(ledger.project().spec().clone(), ledger.dir())?)
+            }
+            None => {}
+            Some(agent) if event.kind.ends().is_some() => drop(self.sessions.remove(agent)),
+            Some(agent) => self
+                .sessions
+                .get_mut(agent)
+                .map_or(Ok(()), |session| session.absorb(seq, &event.kind, ledger.journal()))?,
+        }
+        Ok(())
+    }
+
+    pub fn carry_out(&mut self, effects: &[Effect], ledger: &Ledger) -> Result<(), Error> {
+        while let Some(ended) = self.tasks.try_join_next_with_id() {
+            self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+        }
+        for effect in effects.iter().filter(|effect| ledger.project().wants(effect)) {
             match effect {
-                Effect::CallModel { agent, request } => self.call_model(agent, *request, ledger)?,
+                Effect::CallModel { agent, request } => {
+                    self.call_model(agent, *request, ledger.project())
+                }
                 Effect::RunTool { agent, call, act } => {
                     self.run_tool(agent, *call, *act, ledger)?
                 }
-                Effect::Abort { agent } => self.abort(agent),
+                Effect::Abort { agent } => {
+                    self.in_flight
+                        .values()
+                        .filter(|(owner, _)| owner == agent)
+                        .for_each(|(_, task)| task.abort());
+                }
             }
         }
         Ok(())
     }
 
-    fn abort(&mut self, agent: &AgentId) {
-        self.in_flight.remove(agent).iter().flatten().for_each(AbortHandle::abort);
+    fn session(&mut self, agent: &AgentId) -> &mut Session {
+        self.sessions.entry(agent.clone()).or_insert_with(|| Session::open(self.kit.clone(), agent))
     }
 
-    fn session(&mut self, agent: &AgentId, ledger: &Ledger) -> Result<&mut Session, Error> {
-        Ok(match self.sessions.entry(agent.clone()) {
-            Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(slot) => {
-                slot.insert(Session::open(self.kit.clone(), agent, ledger.journal())?)
-            }
-        })
-    }
-
-    fn call_model(
-        &mut self,
-        agent: &AgentId,
-        request: RequestId,
-        ledger: &Ledger,
-    ) -> Result<(), Error> {
-        let Some(state) = ledger.project().agent(agent.as_str()) else { return Ok(()) };
-        let deltas = self.host.deltas.clone();
-        let session = self.session(agent, ledger)?;
-        let (call, toolbox, secrets) =
-            (session.prepare(state), session.toolbox(), session.secrets());
-        let speaker = agent.clone();
+    fn call_model(&mut self, agent: &AgentId, request: RequestId, project: &Project) {
+        let Some((state, flight)) =
+            project.agent(agent.as_str()).zip(project.flight(agent, request))
+        else {
+            return;
+        };
+        let (deltas, speaker) = (self.host.deltas.clone(), agent.clone());
+        let session = self.session(agent);
+        let prepared =
+            session.prepare(state, state.activation().map_or("", Activation::model), flight.cap);
+        let secrets = session.secrets();
         let on_delta = move |delta: volery_models::Delta<'_>| {
             let (kind, text) = match delta {
                 volery_models::Delta::Text(text) => (DeltaKind::Text, text),
                 volery_models::Delta::Reasoning(text) => (DeltaKind::Reasoning, text),
                 volery_models::Delta::Arguments(text) => (DeltaKind::Arguments, text),
             };
-            if deltas.receiver_count() > 0 && !text.is_empty() {
+            if deltas.receiver_count() > 0 && !text.is_empty() && flight.quote.job != Job::Summary {
                 let _ = deltas.send(Delta { agent: speaker.clone(), kind, text: text.into() });
             }
         };
-        self.spawn(agent, async move { call?.send(on_delta).await }, move |agent, outcome| {
+        let work = async move {
+            let (call, purpose) = prepared.map_err(Failure::fatal)?;
+            Ok((call.send(on_delta).await?, purpose))
+        };
+        self.spawn(agent, work, move |agent, outcome| {
             match outcome.unwrap_or_else(|| {
                 Err(Failure::fatal("Volery itself failed while reading the reply"))
             }) {
-                Ok(answer) => Finished::Replied { agent, request, answer, toolbox },
+                Ok((answer, purpose)) => Finished::Answered { agent, request, answer, purpose },
                 Err(failure) => {
                     // Providers quote the key that they reject.
                     let failure = Failure { message: secrets.mask(failure.message), ..failure };
-                    Finished::NoReply { agent, request, failure }
+                    Finished::NoAnswer { agent, request, failure }
                 }
             }
         });
-        Ok(())
     }
 
     fn run_tool(
@@ -182,18 +159,17 @@ impl Crew {
         act: Act,
         ledger: &Ledger,
     ) -> Result<(), Error> {
-        let job = self.session(agent, ledger)?.job(call, act);
+        let job = self.session(agent).job(&ledger.journal().call(call)?, act);
+        let failure = |text| Output { text, image: None, failed: true };
         let work = async move {
             match job {
                 Ok((action, desk)) => action.run(desk).await,
-                Err(text) => Output { text, failed: true },
+                Err(text) => failure(text),
             }
         };
         self.spawn(agent, work, move |agent, output| {
-            let broke = || Output {
-                text: "The tool broke down, and may have done part of its work.".into(),
-                failed: true,
-            };
+            let broke =
+                || failure("The tool broke down, and may have done part of its work.".into());
             Finished::Tool { agent, call, output: output.unwrap_or_else(broke) }
         });
         Ok(())
@@ -209,10 +185,8 @@ impl Crew {
         let (mail, id) = (self.host.mail.clone(), agent.clone());
         let task = self.tasks.spawn(async move {
             let outcome = AssertUnwindSafe(work).catch_unwind().await.ok();
-            let _ = mail.send(Mail::Finished(finish(id, outcome)));
+            let _ = mail.send(Mail::Finished(Box::new(finish(id, outcome))));
         });
-        let in_flight = self.in_flight.entry(agent.clone()).or_default();
-        in_flight.retain(|task| !task.is_finished());
-        in_flight.push(task);
+        self.in_flight.insert(task.id(), (agent.clone(), task));
     }
 }

@@ -21,22 +21,14 @@ pub(crate) struct Ledger {
     last_seq: u64,
     /// Text for the next input.
     contents: Vec<(ContentId, Content)>,
-    batch: Batch,
+    /// Decided, and not yet in the transaction.
+    entries: Vec<Entry>,
+    /// To be started once the transaction is committed.
+    effects: Vec<Effect>,
+    is_uncommitted: bool,
+    are_copies_stale: bool,
     /// Last, so that it is released after the journal has closed.
     _lock: Lock,
-}
-
-/// Inputs that are decided together. Its effects may start once it is committed.
-#[derive(Default)]
-pub(crate) struct Batch {
-    pub entries: Vec<Entry>,
-    pub effects: Vec<Effect>,
-}
-
-impl Batch {
-    pub fn events(&self) -> impl Iterator<Item = &Event> {
-        self.entries.iter().flat_map(|entry| &entry.events)
-    }
 }
 
 impl Ledger {
@@ -49,7 +41,10 @@ impl Ledger {
             journal,
             dir,
             contents: Vec::new(),
-            batch: Batch::default(),
+            entries: Vec::new(),
+            effects: Vec::new(),
+            is_uncommitted: false,
+            are_copies_stale: false,
             _lock: lock,
         })
     }
@@ -58,10 +53,9 @@ impl Ledger {
     pub fn recover(&mut self) -> Result<(), Error> {
         if self.project.head().hosted {
             self.decide(Input::HostLost)?;
+            // The host may have died between a commit and its copies.
+            self.are_copies_stale = true;
             self.commit()?;
-            // The host may have died between a commit and these copies.
-            self.export_report()?;
-            self.export_config()?;
         }
         Ok(())
     }
@@ -87,18 +81,16 @@ impl Ledger {
     }
 
     /// Holds text for the next input, with which it is committed or dropped.
-    pub fn keep(&mut self, content: Content) -> Stored {
-        let stored = Stored { id: self.last_content.issue(), bytes: content.bytes() };
-        self.contents.push((stored.id, content));
-        stored
+    pub fn keep(&mut self, content: Content) -> ContentId {
+        self.contents.push_mut((self.last_content.issue(), content)).0
     }
 
     /// Adds an input to the batch, and returns its events.
     pub fn decide(&mut self, input: Input) -> Result<&[Event], Refusal> {
         let (at, contents) = (crate::now(), take(&mut self.contents));
         let Decision { events, effects } = self.project.apply(at, &input)?;
-        self.batch.effects.extend(effects);
-        Ok(&self.batch.entries.push_mut(Entry { at, input, contents, events }).events)
+        self.effects.extend(effects);
+        Ok(&self.entries.push_mut(Entry { at, input, contents, events }).events)
     }
 
     /// Adds a command to the batch, and returns the message that it sent.
@@ -125,39 +117,44 @@ impl Ledger {
         Draft { to, priority, body: self.keep(Content::Text(text)) }
     }
 
-    /// After an error the core is ahead of the journal, so the ledger must not be used again.
-    pub fn commit(&mut self) -> Result<Batch, Error> {
-        let batch = take(&mut self.batch);
-        if batch.entries.is_empty() {
-            return Ok(batch);
-        }
-        self.journal.commit(&batch.entries, self.project.changes())?;
-        self.project.mark_saved();
-        for event in batch.events() {
-            self.last_seq += 1;
-            match event.kind {
-                EventKind::Configured => self.export_config()?,
-                EventKind::Submitted { .. } => self.export_report()?,
-                _ => {}
+    /// Puts the batch so far where `journal` reads it, and returns its events with their numbers.
+    /// After an error here or in `commit`, the core is ahead of the disk and must not be used again.
+    pub fn append(&mut self) -> Result<Vec<(u64, Event)>, Error> {
+        let mut numbered = Vec::new();
+        for entry in take(&mut self.entries) {
+            self.journal.append(&entry)?;
+            self.is_uncommitted = true;
+            for event in entry.events {
+                self.last_seq += 1;
+                self.are_copies_stale |=
+                    matches!(event.kind, EventKind::Configured | EventKind::Submitted { .. });
+                numbered.push((self.last_seq, event));
             }
         }
-        Ok(batch)
+        Ok(numbered)
     }
 
-    fn export_config(&self) -> Result<(), Error> {
-        self.dir.write(RESOLVED, volery_config::render(self.project.spec()).as_bytes())
-    }
-
-    fn export_report(&self) -> Result<(), Error> {
-        let Some(report) = self.project.head().report else { return Ok(()) };
-        self.dir.write(REPORT, self.journal.content(report.id)?.text().as_bytes())
+    /// Returns the effects that may now start.
+    pub fn commit(&mut self) -> Result<Vec<Effect>, Error> {
+        self.append()?;
+        if take(&mut self.is_uncommitted) {
+            self.journal.commit(self.project.changes())?;
+            self.project.mark_saved();
+        }
+        if take(&mut self.are_copies_stale) {
+            self.dir.write(RESOLVED, volery_config::render(self.project.spec()).as_bytes())?;
+            if let Some(report) = self.project.head().report {
+                self.dir.write(REPORT, self.journal.content(report)?.text().as_bytes())?;
+            }
+        }
+        Ok(take(&mut self.effects))
     }
 }
 
 /// Refuses as a new project's first `Run` would, and touches nothing.
 pub fn rehearse(spec: &Arc<Spec>, letter: Option<&Letter>) -> Result<(), Error> {
     letter.map(Letter::check).transpose()?;
-    let body = Stored { id: ContentId::default(), bytes: 0 };
+    let body = ContentId::default();
     let message =
         letter.map(|letter| Draft { to: letter.to.clone(), priority: letter.priority, body });
     let mut project = Project::default();

@@ -5,6 +5,7 @@
 //! slower the disk, the more each commit carries.
 
 mod crew;
+mod finished;
 mod ledger;
 
 use std::ops::ControlFlow;
@@ -15,9 +16,11 @@ use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use volery_core::{Input, Timestamp};
 
-use self::crew::{Crew, Finished};
+use self::crew::Crew;
+use self::finished::Finished;
 pub(crate) use self::ledger::Ledger;
 pub use self::ledger::rehearse;
+use crate::error::at;
 use crate::protocol::Response;
 use crate::socket::Listener;
 use crate::{Command, Delta, Error, Pulse};
@@ -32,7 +35,7 @@ pub(crate) enum Mail {
     Command(Command, oneshot::Sender<Response>),
     /// Start running agents and listening on the socket.
     GoLive(oneshot::Sender<Result<(), Error>>),
-    Finished(Finished),
+    Finished(Box<Finished>),
     Close,
 }
 
@@ -76,10 +79,17 @@ struct Host {
     live: Option<(Crew, Listener)>,
 }
 
-/// Starts a host that takes commands but runs no agent until it is told to go live.
+/// Starts a host that takes commands but runs no agent until it is told to go live. It has a thread
+/// of its own, so that a front end which blocks on its terminal holds up no agent.
 pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
     let (handle, port) = Handle::new(ledger.pulse());
-    (handle.clone(), tokio::spawn(Host { ledger, handle, port, live: None }.serve()))
+    let host = Host { ledger, handle: handle.clone(), port, live: None };
+    let serve = move || {
+        // One thread: agents mostly wait, and hops between threads would cost more than their work.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.map_err(at(host.ledger.dir().path()))?.block_on(host.serve())
+    };
+    (handle, tokio::task::spawn_blocking(serve))
 }
 
 impl Host {
@@ -128,7 +138,11 @@ impl Host {
         // Refused unless a timer is due.
         let _ = self.ledger.decide(Input::Tick);
 
-        let batch = self.ledger.commit()?;
+        if let Some((crew, _)) = &mut self.live {
+            crew.quote(&mut self.ledger)?;
+        }
+
+        let effects = self.ledger.commit()?;
         let pulse = self.ledger.pulse();
         self.port.pulse.send_if_modified(|last| std::mem::replace(last, pulse) != pulse);
         for (outcome, reply) in answers {
@@ -138,7 +152,7 @@ impl Host {
             let _ = reply.send(outcome);
         }
         if let Some((crew, _)) = &mut self.live {
-            crew.carry_out(&batch, &self.ledger)?;
+            crew.carry_out(&effects, &self.ledger)?;
         }
         Ok(if is_closing { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }

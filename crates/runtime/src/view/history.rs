@@ -42,6 +42,11 @@ pub enum HistoryItem {
         text: String,
         failed: bool,
     },
+    /// From here on, the model is shown this in place of the entries before event `next_seq`.
+    Summary {
+        text: String,
+        next_seq: u64,
+    },
     /// Something that happened to the agent, which its model is not told.
     Note {
         text: String,
@@ -84,12 +89,12 @@ impl View {
                 vec![HistoryItem::User { text: wording::signals(signals, &self.journal)? }]
             }
             EventKind::ModelReplied { reply: stored, .. } => {
-                let Content::Reply(reply) = self.journal.content(stored.id)? else {
+                let Content::Reply(reply) = self.journal.content(*stored)? else {
                     return Ok(Vec::new());
                 };
                 let calls = reply.calls.into_iter().enumerate().map(|(index, call)| {
                     HistoryItem::ToolCall {
-                        call: CallId { reply: stored.id, index },
+                        call: CallId { reply: *stored, index },
                         arguments: arguments(&call).unwrap_or(Value::String(call.arguments)),
                         name: call.name,
                     }
@@ -107,7 +112,19 @@ impl View {
                     failed: result.failed,
                 }]
             }
-            EventKind::ActivationFailed { .. } | EventKind::ActivationCancelled { .. } => {
+            EventKind::Warned { warning } => {
+                vec![HistoryItem::User { text: wording::warning(*warning) }]
+            }
+            EventKind::Compacted { digest, .. } => match self.journal.content(*digest)? {
+                Content::Digest(digest) => vec![HistoryItem::Summary {
+                    text: wording::digest(&digest, &self.journal)?,
+                    next_seq: digest.next_seq,
+                }],
+                _ => Vec::new(),
+            },
+            EventKind::LimitReached { .. }
+            | EventKind::ActivationFailed { .. }
+            | EventKind::ActivationCancelled { .. } => {
                 vec![HistoryItem::Note { text: self.tell(record)?.summary }]
             }
             _ => Vec::new(),

@@ -7,8 +7,11 @@ use volery_spec::{AgentId, Channel, Priority, Tool};
 use volery_store::{ActivationRecord, Record, Window};
 
 use super::{Time, View};
-use crate::Error;
 use crate::agent::arguments;
+use crate::{Error, Letter};
+
+/// How many messages to look back through at first.
+const RECENT: u64 = 64;
 
 #[derive(Debug, Serialize)]
 pub struct MessageView {
@@ -101,7 +104,7 @@ impl View {
 
     /// What agents have told the user since event `seq` or the user's last message, whichever came first.
     pub fn replies_since(&self, seq: u64) -> Result<Vec<MessageView>, Error> {
-        let mut count = 64;
+        let mut count = RECENT;
         loop {
             let mut recent = self.messages(Window::Last(count))?;
             let asked = recent.iter().rposition(|message| message.from == Party::User);
@@ -115,6 +118,23 @@ impl View {
             }
             count *= 8;
         }
+    }
+
+    /// Whether the user's last message was this one, and no model has replied since.
+    pub fn is_unanswered(&self, letter: &Letter) -> Result<bool, Error> {
+        let recent = self.messages(Window::Last(RECENT))?;
+        let Some(last) = recent.iter().rfind(|message| message.from == Party::User) else {
+            return Ok(false);
+        };
+        let since = self.records(Window::After { cursor: last.seq, limit: RECENT * RECENT })?;
+        let to = letter
+            .to
+            .clone()
+            .unwrap_or(self.project()?.spec().communication.coordinator_agent.to_string());
+        Ok(last.body == letter.text
+            && last.to.to_string() == to
+            && (since.len() as u64) < RECENT * RECENT
+            && since.iter().all(|record| !matches!(record.kind, EventKind::ModelReplied { .. })))
     }
 
     pub fn activations(&self, window: Window) -> Result<Vec<ActivationView>, Error> {
@@ -170,7 +190,7 @@ impl View {
     /// The open approvals, oldest first.
     pub fn approvals(&self) -> Result<Vec<ApprovalView>, Error> {
         let view = |Approval { id, agent, call, tool, escape, asked_at }| {
-            let arguments = arguments(&self.call(call)?).unwrap_or_default();
+            let arguments = arguments(&self.journal.call(call)?).unwrap_or_default();
             Ok(ApprovalView { id, agent, tool, arguments, escape, asked_at: Time(asked_at) })
         };
         self.journal.approvals()?.into_iter().map(view).collect()

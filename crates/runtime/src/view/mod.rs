@@ -2,15 +2,17 @@
 //! types is the `--json` output.
 
 mod history;
+mod limits;
 mod lists;
 mod status;
 mod story;
 
 use serde::{Serialize, Serializer};
-use volery_core::{CallId, Content, Project, Timestamp, ToolCall};
+use volery_core::{Content, Project, Timestamp};
 use volery_store::{Reader, Record, Window};
 
 pub use self::history::*;
+pub use self::limits::*;
 pub use self::lists::*;
 pub use self::status::*;
 pub use self::story::*;
@@ -60,14 +62,7 @@ impl View {
 
     /// The latest report.
     pub fn report(&self) -> Result<Option<String>, Error> {
-        let report = self.journal.head()?.report.map(|report| self.journal.content(report.id));
+        let report = self.journal.head()?.report.map(|report| self.journal.content(report));
         Ok(report.transpose()?.map(Content::into_text))
-    }
-
-    fn call(&self, id: CallId) -> Result<ToolCall, Error> {
-        Ok(match self.journal.content(id.reply)? {
-            Content::Reply(reply) => reply.calls.into_iter().nth(id.index).unwrap_or_default(),
-            Content::Text(_) => ToolCall::default(),
-        })
     }
 }

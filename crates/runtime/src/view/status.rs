@@ -1,5 +1,6 @@
 //! The project at a glance: each agent, and why it is awake or what it waits for.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -7,7 +8,7 @@ use volery_core::*;
 use volery_spec::AgentId;
 
 use super::story::span;
-use super::{ApprovalView, Time, View};
+use super::{ApprovalView, BudgetView, LimitView, Time, View, limits};
 use crate::Error;
 
 #[derive(Debug, Serialize)]
@@ -20,6 +21,11 @@ pub struct StatusView {
     pub root: PathBuf,
     pub state_folder: PathBuf,
     pub usage: Usage,
+    pub usage_by_model: BTreeMap<String, Usage>,
+    pub budget: BudgetView,
+    pub limits_reached: Vec<LimitView>,
+    /// The user's messages that no agent has been given yet.
+    pub unread_messages: usize,
     pub agents: Vec<AgentView>,
     pub approvals: Vec<ApprovalView>,
     pub has_report: bool,
@@ -36,6 +42,7 @@ pub struct AgentView {
     pub detail: String,
     pub pending_signals: usize,
     pub usage: Usage,
+    pub usage_by_model: BTreeMap<String, Usage>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -57,12 +64,14 @@ impl View {
             .agents()
             .map(|(id, _)| id.clone())
             .filter(|id| spec.member(id.as_str()).is_none());
-        let mut usage = Usage::default();
+        let mut usage_by_model = BTreeMap::<String, Usage>::new();
         let mut agents = Vec::new();
         for id in spec.members().map(|member| member.id).chain(removed) {
             let Some(agent) = project.agent(id.as_str()) else { continue };
             let member = spec.member(id.as_str());
-            usage += agent.usage;
+            for (model, usage) in &agent.usage {
+                *usage_by_model.entry(model.clone()).or_default() += *usage;
+            }
             agents.push(AgentView {
                 display_name: member
                     .as_ref()
@@ -78,10 +87,15 @@ impl View {
                 since: Time(agent.since),
                 detail: self.detail(&project, &id, agent, hosted)?,
                 pending_signals: project.inbox(&id).count(),
-                usage: agent.usage,
+                usage: agent.total_usage(),
+                usage_by_model: agent.usage.clone(),
                 id,
             });
         }
+        let unread = project
+            .agents()
+            .flat_map(|(id, _)| project.inbox(id))
+            .filter_map(|signal| signal.cause.users_message());
         Ok(StatusView {
             name: self.dir.name().into(),
             status: project.head().status,
@@ -89,7 +103,11 @@ impl View {
             hosted,
             root: self.dir.origin()?.root,
             state_folder: self.dir.path().into(),
-            usage,
+            usage: usage_by_model.values().copied().sum(),
+            usage_by_model,
+            budget: limits::budget(&project),
+            limits_reached: limits::reached(&project),
+            unread_messages: unread.collect::<BTreeSet<_>>().len(),
             agents,
             approvals: self.approvals()?,
             has_report: project.head().report.is_some(),
@@ -110,7 +128,7 @@ impl View {
             .map(|timer| span(timer.due.since(crate::now())));
         let activation = match (&agent.state, wait) {
             (AgentState::Running(activation), Some(wait)) => {
-                return Ok(format!("retry {} in {wait}", activation.retries));
+                return Ok(format!("retries {} in {wait}", activation.model()));
             }
             (AgentState::Running(activation), None) => activation,
             (AgentState::Failed { error, .. }, Some(wait)) => {
@@ -130,11 +148,17 @@ impl View {
                 _ => {}
             }
         }
-        Ok(match activation.phase {
-            _ if !hosted || project.head().paused => "goes on at the next run",
-            Phase::Thinking => "thinking",
-            _ => "waits for a free slot",
-        }
-        .into())
+        Ok(match (&activation.phase, project.head().limit) {
+            (Phase::Thinking(flight), _) if hosted && flight.quote.job == Job::Summary => {
+                "summarising".into()
+            }
+            (Phase::Thinking(_), _) if hosted => "thinking".into(),
+            (&Phase::Held(limit), _) | (_, Some(limit)) => {
+                format!("paused by {}", limits::key(limit))
+            }
+            _ if !hosted || project.head().paused => "goes on at the next run".into(),
+            (Phase::Queued { .. }, _) => "waits for room in the budget".into(),
+            _ => "waits for a free slot".into(),
+        })
     }
 }

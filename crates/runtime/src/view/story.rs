@@ -110,8 +110,32 @@ impl View {
                 (Tone::Aside, cancelled(Cancellation::Submitted).into())
             }
             ActivationCancelled { reason, .. } => (Tone::Warning, cancelled(*reason).into()),
-            ModelRequested { request } => (Tone::Detail, format!("request {request}")),
-            ModelReplied { reply, usage } => match self.journal.content(reply.id)? {
+            Warned { warning: Warning::CutOff } => {
+                (Tone::Aside, "is asked for the whole reply, with a higher cap".into())
+            }
+            Warned { warning: Warning::RepeatedCalls(times) } => {
+                (Tone::Warning, format!("is warned: the same call and result {times} times"))
+            }
+            Warned { warning: Warning::Hops(hops) } => {
+                (Tone::Warning, format!("is warned: {hops} hops without progress"))
+            }
+            LimitReached { limit } => {
+                (Tone::Bad, format!("paused by {}", super::limits::key(*limit)))
+            }
+            ModelRequested { model, job, cap } => match job {
+                Job::Reply => (Tone::Detail, format!("asks {model} for up to {cap} tokens")),
+                Job::ReplyToTrimmed => (
+                    Tone::Warning,
+                    format!(
+                        "its news is too long for {model}, which is shown the start and the end"
+                    ),
+                ),
+                Job::Summary => (Tone::Detail, format!("asks {model} for a summary")),
+            },
+            Compacted { .. } => {
+                (Tone::Aside, "the older part of its conversation is summarised".into())
+            }
+            ModelReplied { reply, usage } => match self.journal.content(*reply)? {
                 Content::Reply(Reply { truncated: true, .. }) => {
                     (Tone::Warning, "the model's output limit cut its reply short".into())
                 }
@@ -121,10 +145,16 @@ impl View {
                 ),
                 said => (Tone::Aside, format!("says: {}", one_line(said.text(), LINE_CHARS))),
             },
-            ModelFailed { error, retry_at: Some(due), .. } => {
-                (Tone::Warning, format!("retries in {}: {error}", span(due.since(at))))
-            }
-            ModelFailed { error, retry_at: None, .. } => (Tone::Detail, error.clone()),
+            ModelFailed { error, next, .. } => match next {
+                Recovery::RetryAt(due) => {
+                    (Tone::Warning, format!("retries in {}: {error}", span(due.since(at))))
+                }
+                Recovery::FallBack(model) => {
+                    (Tone::Warning, format!("falls back to {model}: {error}"))
+                }
+                Recovery::Compact => (Tone::Warning, format!("shrinks its request: {error}")),
+                Recovery::GiveUp => (Tone::Detail, error.clone()),
+            },
             ModelAbandoned { usage } => (
                 Tone::Detail,
                 format!("request abandoned; about {} tokens count as spent", usage.input),
@@ -153,7 +183,7 @@ impl View {
     }
 
     pub(super) fn call_line(&self, call: CallId, tool: Tool) -> Result<String, Error> {
-        let arguments = arguments(&self.call(call)?).unwrap_or_default();
+        let arguments = arguments(&self.journal.call(call)?).unwrap_or_default();
         let summary = match Invocation::parse(tool, &arguments) {
             Ok(Invocation::Action(action)) => action.summary(),
             _ => arguments.to_string(),
@@ -173,7 +203,7 @@ impl View {
             Outcome::Done(_) if last == "[exit code 0]" => (Tone::Good, ending()),
             Outcome::Done(_) if last.starts_with("[exit code ") => (Tone::Bad, ending()),
             Outcome::Failed(_) => (Tone::Bad, ending()),
-            Outcome::Done(output) => (Tone::Detail, format!("{} bytes of output", output.bytes)),
+            Outcome::Done(_) => (Tone::Detail, format!("{} bytes of output", text.len())),
             Outcome::Sent(_)
             | Outcome::Waiting
             | Outcome::Submitted

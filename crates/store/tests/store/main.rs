@@ -20,9 +20,9 @@ fn configured() -> (Project, Entry) {
 }
 
 fn message(project: &mut Project, id: u64) -> Entry {
-    let body = Stored { id: ContentId(id), bytes: 1 };
+    let body = ContentId(id);
     let input = Input::Send(Draft { to: None, priority: Priority::P2, body });
-    decide(project, input, vec![(body.id, Content::Text(format!("漢\0'{id}")))])
+    decide(project, input, vec![(body, Content::Text(format!("漢\0'{id}")))])
 }
 
 #[test]
@@ -32,7 +32,10 @@ fn a_commit_is_read_back_whole_and_lists_are_windowed() {
     let (mut project, first) = configured();
     let entries: Vec<_> =
         [first].into_iter().chain((1..=5).map(|id| message(&mut project, id))).collect();
-    Writer::open(&path).unwrap().commit(&entries, project.changes()).unwrap();
+    let mut writer = Writer::open(&path).unwrap();
+    entries.iter().for_each(|entry| writer.append(entry).unwrap());
+    assert_eq!(Reader::open(&path).unwrap().last_seq().unwrap(), 0);
+    writer.commit(project.changes()).unwrap();
 
     let reader = Reader::open(&path).unwrap();
     let snapshot = reader.snapshot().unwrap();
@@ -57,7 +60,7 @@ fn a_commit_that_fails_leaves_nothing() {
     let mut writer = Writer::open(&folder.path().join("journal")).unwrap();
     let (mut project, first) = configured();
     let same_content_twice = [first, message(&mut project, 1), message(&mut project, 1)];
-    assert!(writer.commit(&same_content_twice, project.changes()).is_err());
+    assert!(same_content_twice.iter().try_for_each(|entry| writer.append(entry)).is_err());
     assert_eq!((writer.last_seq().unwrap(), writer.snapshot().unwrap()), (0, Snapshot::default()));
 }
 

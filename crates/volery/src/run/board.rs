@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use console::{Alignment, Style, pad_str};
-use volery_core::{EventKind, Timestamp};
+use volery_core::{EventKind, Job, Timestamp};
 use volery_runtime::{AgentStatus, AgentView, Delta, DeltaKind, EventView, now, span};
 use volery_spec::{AgentId, text};
 
@@ -51,8 +51,11 @@ impl Board {
         let Some(row) = self.0.get_mut(agent) else { return };
         row.tokens += event.kind.usage().total();
         row.doing = match event.kind {
+            EventKind::ModelRequested { job: Job::Summary, .. } => "summarising".into(),
             EventKind::ModelRequested { .. } => "thinking".into(),
-            EventKind::ToolCalled { .. } | EventKind::ApprovalRequested(_) => event.summary.clone(),
+            EventKind::ToolCalled { .. }
+            | EventKind::ApprovalRequested(_)
+            | EventKind::LimitReached { .. } => event.summary.clone(),
             EventKind::ModelFailed { .. } => "waits to retry".into(),
             _ => return,
         };

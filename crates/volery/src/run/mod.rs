@@ -3,6 +3,7 @@
 mod board;
 mod progress;
 mod prompt;
+mod start;
 mod summary;
 
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use volery_core::{ApprovalId, Outlook, Refusal, Verdict};
-use volery_runtime::{Client, Command, Deltas, Error, Home, Letter, Pulse, View};
+use volery_runtime::{Client, Command, Deltas, Error, Letter, Pulse, View};
 use volery_spec::Priority;
 
 use self::progress::Progress;
@@ -29,6 +30,8 @@ const FRAME_TIME: Duration = Duration::from_millis(100);
 enum Ending {
     Settled(Outlook),
     Interrupted,
+    /// Ctrl-C, while another process hosts the project.
+    Detached,
     Terminated,
 }
 
@@ -36,15 +39,10 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let Runnable { loaded, origin } = context.runnable(&context.source(args.file)?)?;
     let spec = Arc::new(loaded.spec);
     let letter = args.message.map(|text| Letter { to: args.to, priority: Priority::P2, text });
-    let home = Home::from_env()?;
-    let mut dir = home.register(&spec.name, &origin)?;
-    if args.new {
-        volery_runtime::rehearse(&spec, letter.as_ref())?;
-        if let Some(archive) = dir.archive()? {
-            note(format_args!("The earlier run is kept in {}.", archive.display()));
-            dir = home.register(&spec.name, &origin)?;
-        }
-    }
+    let (dir, letter) = match args.new {
+        true => (start::afresh(&spec, &origin, letter.as_ref())?, letter),
+        false => start::resume(&spec, &origin, letter)?,
+    };
 
     let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
     let client = Client::open(&dir, true).await?;
@@ -127,6 +125,8 @@ impl Watch {
             return Ok(Some(ending));
         }
         let is_animated = self.progress.is_animated() && !self.prompt.is_open();
+        let on_interrupt =
+            if self.client.is_host() { Ending::Interrupted } else { Ending::Detached };
         let frame = tokio::time::sleep(FRAME_TIME);
         let news = async {
             let changed = self.client.changed().await;
@@ -144,7 +144,7 @@ impl Watch {
                     () = &mut frame, if is_animated => return Ok(None),
                     Some(delta) = deltas.next() => self.progress.stream(&delta),
                     answer = self.prompt.answer() => break Ok(answer),
-                    _ = interrupt.recv() => break Err(Ending::Interrupted),
+                    _ = interrupt.recv() => break Err(on_interrupt),
                     _ = terminate.recv() => break Err(Ending::Terminated),
                 }
             }

@@ -21,6 +21,7 @@ pub struct Progress {
     started: Instant,
     /// What this run has spent.
     pub usage: Usage,
+    pub has_worked: bool,
     name_width: usize,
     yes: bool,
     /// With a report to come, messages to the user will not be the result, so they are shown whole.
@@ -40,6 +41,7 @@ impl Progress {
             cursor,
             started: Instant::now(),
             usage: Usage::default(),
+            has_worked: false,
             name_width: widest.unwrap_or(0).clamp(4, WIDEST_NAME),
             yes,
             expects_report: spec.anyone_holds(Tool::Submit),
@@ -64,6 +66,7 @@ impl Progress {
 
     /// Puts the activations that were already open on the board.
     pub fn begin(&mut self, view: &View) -> Result<(), Error> {
+        self.has_worked = true;
         if let Some(board) = &mut self.board {
             board.seed(view.status(true)?.agents);
         }
@@ -95,7 +98,7 @@ impl Progress {
         }
         let (height, width) = self.board.as_ref().map_or((0, 0), |_| Term::stderr().size());
         let footer =
-            format!("{} · {}", volery_runtime::span(self.elapsed_ms()), show::tokens(self.usage));
+            format!("{} · {}", volery_runtime::span(self.elapsed_ms()), show::usage(self.usage));
         let lines = self
             .board
             .as_ref()

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use rustix::termios::{QueueSelector, tcflush};
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::sync::mpsc;
 use volery_core::{ApprovalId, Verdict};
 use volery_runtime::ApprovalView;
@@ -13,14 +13,20 @@ use crate::show;
 #[derive(Default)]
 pub struct Prompt {
     open: Option<ApprovalId>,
-    /// Started at the first question, since a job in the background is stopped if it reads.
+    /// Started at the first question.
     lines: Option<mpsc::UnboundedReceiver<String>>,
     input_has_ended: bool,
 }
 
 impl Prompt {
     pub fn can_ask(&self) -> bool {
-        !self.input_has_ended && io::stdin().is_terminal() && io::stderr().is_terminal()
+        // A job in the background is stopped if it touches its terminal's input.
+        let is_in_background =
+            tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp());
+        !self.input_has_ended
+            && !is_in_background
+            && io::stdin().is_terminal()
+            && io::stderr().is_terminal()
     }
 
     pub fn is_open(&self) -> bool {
@@ -61,7 +67,10 @@ impl Prompt {
             }
         };
         self.open = None;
-        self.input_has_ended = verdict.is_none();
+        if verdict.is_none() {
+            self.input_has_ended = true;
+            note("(left open)");
+        }
         Some((id, verdict?))
     }
 }

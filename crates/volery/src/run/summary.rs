@@ -10,6 +10,9 @@ use crate::output::note;
 use crate::project::Context;
 use crate::show;
 
+/// Of a large team, this many agents get a line.
+const SHOWN: usize = 10;
+
 pub(super) fn conclude(
     context: &Context,
     dir: &ProjectDir,
@@ -28,10 +31,7 @@ pub(super) fn conclude(
                 "Report submitted. Accept it with `volery approve{flag}`, or send it back with `volery request-changes{flag} TEXT`."
             ),
         ),
-        Ending::Settled(Outlook::Reported) => (
-            Exit::Done,
-            format!("The project is completed. `volery run{flag} --new` starts afresh."),
-        ),
+        Ending::Settled(Outlook::Reported) => (Exit::Done, "The project is completed.".into()),
         Ending::Settled(Outlook::Quiet) => (Exit::Done, "All is quiet.".into()),
         Ending::Settled(Outlook::Failed) => {
             let failed = status.agents.iter().filter(|agent| agent.status == AgentStatus::Failed);
@@ -54,6 +54,22 @@ pub(super) fn conclude(
             );
             (Exit::NeedsPerson, format!("The team waits for approval. {answer}"))
         }
+        Ending::Settled(Outlook::Limited) => {
+            let mut limits: Vec<&str> =
+                status.limits_reached.iter().map(|limit| limit.message.as_str()).collect();
+            limits.truncate(SHOWN);
+            (
+                Exit::NeedsPerson,
+                format!(
+                    "{}\nPaused, with nothing lost. Raise the limit if you want to, and {again} goes on.",
+                    limits.join("\n")
+                ),
+            )
+        }
+        Ending::Detached => (
+            Exit::Interrupted,
+            format!("No longer watching. The project runs on; `volery stop{flag}` stops it."),
+        ),
         Ending::Settled(Outlook::Stalled) => (
             Exit::NeedsPerson,
             format!(
@@ -69,12 +85,30 @@ pub(super) fn conclude(
     };
 
     let report = if ending == Ending::Settled(Outlook::Reported) { view.report()? } else { None };
-    let replies = view.replies_since(first_seq)?;
-    note(format_args!(
-        "\n{advice}\n{}, tokens: {}",
-        span(progress.elapsed_ms()),
-        show::tokens(progress.usage)
-    ));
+    let mut replies = view.replies_since(first_seq)?;
+    // Earlier replies are part of a result, but not news.
+    replies.retain(|reply| exit == Exit::Done || reply.seq > first_seq);
+    if progress.usage.total() > 0 {
+        note(format_args!("\n{}", show::spend(&status, SHOWN)));
+    }
+    if progress.has_worked {
+        note(format_args!(
+            "\nThis run: {}, {}.",
+            span(progress.elapsed_ms()),
+            show::usage(progress.usage)
+        ));
+    } else if report.is_some() {
+        note(format_args!(
+            "This report is from an earlier run. `volery run{flag} --new` starts afresh."
+        ));
+    }
+    if report.is_some() && status.unread_messages > 0 {
+        note(format_args!(
+            "Unread when the report came: {} of your messages. `volery request-changes{flag} TEXT` delivers them.",
+            status.unread_messages
+        ));
+    }
+    note(advice);
     if context.output.json {
         let result = json!({
             "project": status.name,
@@ -83,6 +117,7 @@ pub(super) fn conclude(
             "report": report,
             "replies": replies,
             "approvals": status.approvals,
+            "limits_reached": status.limits_reached,
             "usage": progress.usage,
         });
         context.output.one(&result, |_| String::new())?;

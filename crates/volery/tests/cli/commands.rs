@@ -127,7 +127,7 @@ fn the_lists_show_what_happened() {
     );
     assert_eq!(
         project.json(&["status", "team"])[0]["agents"][0]["usage"],
-        json!({"input": 200, "cached_input": 0, "output": 20})
+        json!({"input": 200, "cached_input": 0, "output": 20, "usd": 0.0, "unpriced": 220})
     );
     has(&project.exits(0, &["history", "solo"]).stdout, "calls shell_exec\n    command: echo seen");
     has(&project.exits(2, &["history", "sol"]).stderr, "Did you mean `solo`?");
@@ -145,4 +145,21 @@ fn a_journal_from_a_newer_version_is_refused_untouched() {
         has(&project.exits(1, &[command]).stderr, "format version 99");
     }
     assert_eq!(fs::read(&journal).unwrap(), before);
+}
+
+#[test]
+fn another_tasks_report_is_never_passed_off_as_this_ones() {
+    let project = Project::new(PAIR);
+    let run = project.spawn(&["run"]);
+    let request = project.server.next();
+    project.exits(0, &["send", "worker", "Too late."]);
+    project.exits(0, &["send", "pm", "Also too late."]);
+    request.calls([submit("Three birds.")]);
+    has(&run.exits(0).stderr, "Unread when the report came: 1 of your messages");
+    has(&project.exits(0, &["run"]).stderr, "This report is from an earlier run");
+
+    project.write("fish.yaml", "extends: @import(volery.yaml)\ntask: Count the fish.");
+    let refusal = project.exits(2, &["run", "fish.yaml"]);
+    has(&refusal.stderr, "holds the work of another task");
+    assert_eq!(refusal.stdout, "");
 }

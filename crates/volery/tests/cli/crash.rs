@@ -91,7 +91,7 @@ fn a_timer_stays_open_under_the_same_id() {
     run.stderr.wait_for("the last run was killed");
     let status = project.json(&["status"]).remove(0);
     assert_eq!((&status["outlook"], &status["hosted"]), (&json!("waiting"), &json!(true)));
-    has(status["agents"][0]["detail"].as_str().unwrap(), "retry 1 in ");
+    has(status["agents"][0]["detail"].as_str().unwrap(), "retries main in ");
     assert_eq!(
         project.column(&["events"], "type").iter().filter(|kind| *kind == "timer.set").count(),
         1

@@ -150,3 +150,27 @@ fn the_socket_is_private_and_checks_the_token_and_the_version() {
     }
     assert_eq!(project.column(&["status"], "status"), ["running"]);
 }
+
+#[test]
+fn ctrl_c_in_a_watching_run_leaves_the_host_at_work() {
+    let project = Project::new(SOLO);
+    let first = project.spawn(&["run"]);
+    let request = project.server.next();
+    let mut second = project.spawn(&["run"]);
+    second.stderr.wait_for("watching it");
+    second.signal(rustix::process::Signal::INT);
+    has(&second.exits(130).stderr, "The project runs on");
+    request.say("Done.");
+    first.exits(0);
+}
+
+#[test]
+fn progress_that_nobody_reads_holds_up_no_agent() {
+    let project = Project::new(PAIR);
+    let (_unread, pipe) = std::io::pipe().unwrap();
+    let _run = Process::spawn(project.command(&["run"]).stderr(pipe));
+    for number in 0..60 {
+        project.server.next().calls([send("user", &format!("{number} {}", "chirp ".repeat(5000)))]);
+    }
+    project.exits(0, &["stop"]);
+}

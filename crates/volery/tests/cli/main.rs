@@ -5,10 +5,13 @@
 
 mod approvals;
 mod commands;
+mod compaction;
 mod crash;
 mod harness;
 mod hosting;
+mod limits;
 mod pitfalls;
+mod protocols;
 mod providers;
 mod real_model;
 mod sandbox;

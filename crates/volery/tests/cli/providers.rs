@@ -2,7 +2,7 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
 use rustix::net::{AddressFamily, SocketType};
 use serde_json::json;
-use volery_testkit::text_event;
+use volery_testkit::{finish_event, text_event};
 
 use crate::harness::*;
 
@@ -157,11 +157,40 @@ fn a_cut_stream_is_never_an_answer() {
 }
 
 #[test]
-fn a_conversation_that_outgrows_context_limit_fails_by_name() {
+fn the_same_command_after_a_missing_key_does_not_send_its_message_twice() {
+    let mut project = Project::new(SOLO);
+    let key = project.env.pop().unwrap();
+    project.exits(1, &["run", "-m", "Pay the invoice."]);
+    project.env.push(key);
+    for times in [1, 2] {
+        let run = project.spawn(&["run", "-m", "Pay the invoice."]);
+        let request = project.server.next();
+        assert_eq!(request.texts("user").concat().matches("Pay the invoice.").count(), times);
+        request.say("Paid.");
+        run.exits(0);
+    }
+}
+
+#[test]
+fn a_reply_that_the_default_cap_cut_off_is_asked_for_again_with_twice_the_cap() {
+    let project = Project::new(SOLO);
+    let run = project.spawn(&["run"]);
+    let request = project.server.next();
+    assert_eq!(request.body["max_tokens"], 16_384);
+    request.events([text_event("Do NOT"), finish_event("length")]);
+    let request = project.server.next();
+    assert_eq!(request.body["max_tokens"], 32_768);
+    has(request.last(), "cut off");
+    request.say("Do NOT feed the herons.");
+    assert_eq!(run.exits(0).stdout, "Do NOT feed the herons.\n");
+}
+
+#[test]
+fn an_answer_that_a_written_cap_cut_off_says_so() {
     let project = Project::new(&format!(
-        "{SOLO}\nbackend: {{ runner: {{ models: {{ presets: {{ main: {{ contextLimit: 90 }} }} }} }} }}"
+        "{SOLO}\nbackend: {{ runner: {{ models: {{ presets: {{ main: {{ maxOutputTokens: 2 }} }} }} }} }}"
     ));
     let run = project.spawn(&["run"]);
-    project.server.next().call("file_read", json!({"path": "."}));
-    has(&run.exits(1).stderr, "context_limit (90)");
+    project.server.next().events([text_event("Do NOT"), finish_event("length")]);
+    assert_eq!(run.exits(0).stdout, "Do NOT\n[cut off by the model's output limit]\n");
 }

@@ -1,0 +1,136 @@
+//! The state of an open activation.
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// One stretch of an agent's work, from waking to going quiet.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Activation {
+    pub id: ActivationId,
+    pub phase: Phase,
+    /// Holds one of the project's concurrency slots.
+    pub seated: bool,
+    /// Only a P0 newer than this interrupts: older ones were left out for want of room.
+    pub newest_signal: SignalId,
+    /// The nudge that started it.
+    pub nudge: Option<Nudge>,
+    pub useful: bool,
+    pub has_asked: bool,
+    /// The models to fall back through, starting with the one in use.
+    pub models: Vec<Candidate>,
+    pub squeeze: Squeeze,
+    /// Replies in a row that the output cap cut short.
+    pub cut_offs: u32,
+    pub guards: Guards,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Candidate {
+    pub name: String,
+    /// Failed requests since its last reply.
+    pub retries: u32,
+    pub not_before: Timestamp,
+    /// Why it is not tried again in this activation.
+    pub given_up: Option<String>,
+}
+
+/// What overflow errors have shown about the model in use.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Squeeze {
+    /// A window that is smaller than the one configured.
+    pub window: Option<u64>,
+    /// Overflows since the last reply.
+    pub overflows: u32,
+    /// There has been an overflow since the last summary.
+    pub is_due: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Guards {
+    pub last_round: Fingerprint,
+    /// Rounds in a row like the last.
+    pub repeats: u32,
+    pub warned_of_repeats: bool,
+    pub warned_of_hops: bool,
+}
+
+/// What an activation has used.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub replies: u32,
+    pub tool_calls: u32,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// The next step is a model request.
+    #[default]
+    Ready,
+    /// The driver is to say what that request would be.
+    Quoting,
+    /// The request waits for room in the budget.
+    Queued {
+        quote: Quote,
+        since: Timestamp,
+    },
+    Thinking(Flight),
+    /// A retry timer is open.
+    Backoff,
+    Held(Limit),
+    Round(Round),
+}
+
+/// A request in flight. Its most input and its cap are reserved.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Flight {
+    pub quote: Quote,
+    /// The quote's, unless the budget lowered it.
+    pub cap: u32,
+}
+
+impl Activation {
+    /// The model in use.
+    pub fn model(&self) -> &str {
+        self.models.first().map_or("", |model| &model.name)
+    }
+}
+
+/// The tool calls of one reply. The model is not called again until each is closed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    pub reply: ContentId,
+    pub calls: Vec<Call>,
+    /// Ends the activation when the round closes.
+    pub finish: Option<Finish>,
+    /// Some call did not do what the model meant it to.
+    pub has_setback: bool,
+    /// Of the closed calls and their outcomes.
+    pub fingerprint: Fingerprint,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub intent: Intent,
+    pub fingerprint: Fingerprint,
+    pub state: CallState,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    Queued,
+    Asking(ApprovalId),
+    /// Through the gate, and not yet started.
+    Cleared,
+    Running,
+    Closed,
+}

@@ -1,0 +1,173 @@
+//! Spend is reserved before each request, so requests in flight together cannot pass a limit.
+//!
+//! Requests are admitted in the order that they came. One that does not fit waits for those in
+//! flight, whose reservations mostly come back unused. With none in flight its cap is lowered, down
+//! to a floor; below that, the work is held.
+
+use volery_spec::{AgentId, Limits};
+
+use super::activation::Work;
+use super::{Effect, Project};
+use crate::*;
+
+/// A reply shorter than this is not worth asking for.
+const FLOOR: u32 = 1_024;
+
+impl Quote {
+    /// The most that the request can come to.
+    pub(super) fn reservation(&self, cap: u32) -> Amount {
+        self.usage(self.most_input, cap.into()).into()
+    }
+
+    fn usage(&self, input: u64, output: u64) -> Usage {
+        Usage { input, output, ..Usage::default() }
+            .priced(self.rates.map(|rates| rates.cost(input, output)))
+    }
+
+    /// The highest cap, up to its own, with which the request keeps within `usd`.
+    fn cap_for_usd(&self, usd: Option<Usd>) -> u32 {
+        let Some((usd, rates)) = usd.zip(self.rates) else { return self.cap };
+        match usd.0.checked_sub(rates.cost(self.most_input, 0).0) {
+            None => 0,
+            Some(left) => self.at_most(
+                (u128::from(left) * 1_000_000)
+                    .checked_div(rates.output.0.into())
+                    .unwrap_or(u128::MAX),
+            ),
+        }
+    }
+
+    fn cap_for_tokens(&self, tokens: Option<u64>) -> u32 {
+        tokens
+            .map_or(self.cap, |tokens| self.at_most(tokens.saturating_sub(self.most_input).into()))
+    }
+
+    fn at_most(&self, cap: u128) -> u32 {
+        cap.try_into().unwrap_or(u32::MAX).min(self.cap)
+    }
+}
+
+/// What is left under a limit, or `None` if it is 0, which is no limit.
+fn left(limit: u64, used: u64) -> Option<u64> {
+    (limit != 0).then(|| limit.saturating_sub(used))
+}
+
+fn usd_left(limit: f64, used: Usd) -> Option<Usd> {
+    (limit > 0.0).then(|| Usd(Usd::from(limit).0.saturating_sub(used.0)))
+}
+
+fn tighter(usd: (u32, Limit), tokens: (u32, Limit)) -> (u32, Limit) {
+    if tokens.0 < usd.0 { tokens } else { usd }
+}
+
+impl Project {
+    /// What one agent, or the whole project, has spent within the window that ends at `now`.
+    pub fn spent(&self, agent: Option<&AgentId>, now: Timestamp) -> Amount {
+        self.spending.within(agent, now, self.spec.limits.window)
+    }
+
+    /// The highest cap that the project's limits allow, and the one that binds.
+    fn project_room(&self, quote: &Quote) -> (u32, Limit) {
+        let used = self.spent(None, self.now).plus(self.standings.reserved);
+        let tokens = match self.spec.limits.tokens {
+            Some(written) => left(written, used.tokens),
+            None => left(Limits::UNPRICED_TOKENS, used.unpriced).filter(|_| quote.rates.is_none()),
+        };
+        let usd = usd_left(self.spec.limits.usd, used.usd);
+        tighter((quote.cap_for_usd(usd), Limit::Usd), (quote.cap_for_tokens(tokens), Limit::Tokens))
+    }
+
+    fn agent_room(&self, id: &AgentId, quote: &Quote) -> (u32, Limit) {
+        let limits = self
+            .spec
+            .member(id.as_str())
+            .map(|member| member.entry.limits.clone())
+            .unwrap_or_default();
+        let used = self.spent(Some(id), self.now);
+        let (usd, tokens) = (usd_left(limits.usd, used.usd), left(limits.tokens, used.tokens));
+        tighter(
+            (quote.cap_for_usd(usd), Limit::AgentUsd),
+            (quote.cap_for_tokens(tokens), Limit::AgentTokens),
+        )
+    }
+
+    /// Sends or holds the request that has waited longest. Returns false if it must wait on.
+    pub(super) fn admit_next_request(&mut self) -> bool {
+        let Some((_, id)) = self.standings.awaiting_budget.first().cloned() else { return false };
+        let phase =
+            self.agents.get(&id).and_then(Agent::activation).map(|activation| &activation.phase);
+        let Some(&Phase::Queued { quote, .. }) = phase else { return false };
+        self.spending.expire(self.now, self.spec.limits.window);
+        let floor = FLOOR.min(quote.cap);
+        let ((own, own_limit), (shared, shared_limit)) =
+            (self.agent_room(&id, &quote), self.project_room(&quote));
+        if own >= floor && shared < own && self.standings.in_flight > 0 {
+            return false;
+        }
+        let Some(mut work) = self.check_out(&id) else { return false };
+        if work.project.head.limit.is_some() || own >= floor && shared < floor {
+            if work.project.head.limit.is_none() {
+                work.project.head.limit = Some(shared_limit);
+                work.project.emit(None, EventKind::LimitReached { limit: shared_limit });
+            }
+            work.activation.phase = Phase::Ready;
+            work.activation.seated = false;
+        } else if own < floor {
+            work.hold(own_limit);
+        } else {
+            work.launch(Flight { quote, cap: own.min(shared) });
+        }
+        work.check_in();
+        true
+    }
+
+    /// Lets the agent go on, if it is held by a limit that `lifts` picks.
+    pub(super) fn release(&mut self, id: &AgentId, lifts: impl Fn(Limit) -> bool) {
+        let phase =
+            self.agents.get(id).and_then(Agent::activation).map(|activation| &activation.phase);
+        if matches!(phase, Some(Phase::Held(limit)) if lifts(*limit))
+            && let Some(mut work) = self.check_out(id)
+        {
+            work.activation.phase = Phase::Ready;
+            work.activation.guards = Guards::default();
+            work.agent.hops = 0;
+            work.check_in();
+        }
+    }
+}
+
+impl Work<'_> {
+    fn launch(&mut self, flight: Flight) {
+        let request = self.agent.last_request.issue();
+        self.activation.phase = Phase::Thinking(flight);
+        self.emit(EventKind::ModelRequested {
+            model: self.activation.model().into(),
+            job: flight.quote.job,
+            cap: flight.cap,
+        });
+        self.project.decision.effects.push(Effect::CallModel { agent: self.id.clone(), request });
+    }
+
+    pub fn hold(&mut self, limit: Limit) {
+        self.activation.phase = Phase::Held(limit);
+        self.emit(EventKind::LimitReached { limit });
+    }
+
+    pub fn spend(&mut self, usage: Usage) {
+        *self.agent.usage.entry(self.activation.model().into()).or_default() += usage;
+        self.activation.tally.usage += usage;
+        self.project.spending.book(
+            &self.id,
+            usage.into(),
+            self.project.now,
+            self.project.spec.limits.window,
+        );
+    }
+
+    /// Books the input of a request whose usage will never be reported.
+    pub fn spend_estimate(&mut self, quote: Quote) -> Usage {
+        let usage = Usage { estimated: true, ..quote.usage(quote.likely_input, 0) };
+        self.spend(usage);
+        usage
+    }
+}

@@ -1,0 +1,250 @@
+//! A model request, from choosing the model to the reply: retries, fallback, overflow and cut-offs.
+//!
+//! | A failure that | Leads to |
+//! |---|---|
+//! | may pass | the next model that is free; with none, a timer for the first to be |
+//! | is an overflow | a smaller window and a summary, a few times, then as below |
+//! | will not pass | the next model; with none left, the activation fails |
+
+use volery_spec::{AgentId, Priority, text};
+
+use super::activation::Work;
+use super::{Project, Refusal};
+use crate::*;
+
+const FIRST_RETRY_MS: u64 = 1_000;
+const LONGEST_RETRY_MS: u64 = 300_000;
+const ERROR_CHARS: usize = 700;
+const MOST_OVERFLOWS: u32 = 4;
+const SMALLEST_WINDOW: u64 = 2_048;
+const MOST_CUT_OFFS: u32 = 3;
+
+impl Project {
+    pub(super) fn candidates(&self, id: &AgentId) -> Vec<Candidate> {
+        let written = self.spec.member(id.as_str()).map_or("", |member| &member.entry.model);
+        let names = self.spec.backend.runner.models.candidates(written);
+        names.into_iter().map(|name| Candidate { name, ..Candidate::default() }).collect()
+    }
+
+    /// The agent's request, if it is this one and still in flight.
+    pub fn flight(&self, id: &AgentId, request: RequestId) -> Option<Flight> {
+        match self.agents.get(id).filter(|agent| agent.last_request == request)?.activation()?.phase
+        {
+            Phase::Thinking(flight) => Some(flight),
+            _ => None,
+        }
+    }
+
+    pub(super) fn awaiting_model(
+        &mut self,
+        id: &AgentId,
+        request: RequestId,
+    ) -> Result<(Work<'_>, Flight), Refusal> {
+        let flight = self.flight(id, request).ok_or(Refusal::Stale)?;
+        Ok((self.check_out(id).ok_or(Refusal::Stale)?, flight))
+    }
+
+    pub(super) fn awaiting_quote(&mut self, id: &AgentId) -> Result<Work<'_>, Refusal> {
+        if self.standings.quoting.contains(id) { self.check_out(id) } else { None }
+            .ok_or(Refusal::Stale)
+    }
+
+    pub(super) fn end_backoff(&mut self, id: &AgentId) {
+        if let Some(mut work) = self.check_out(id) {
+            work.activation.phase = Phase::Ready;
+            work.check_in();
+        }
+    }
+}
+
+impl Work<'_> {
+    /// Takes up the models of a configuration that changed while no host ran, so that an edit can
+    /// end a long wait.
+    pub fn adopt_models(mut self) {
+        let fresh = self.project.candidates(&self.id);
+        let known = &self.activation.models;
+        if fresh.len() != known.len()
+            || fresh.iter().any(|new| known.iter().all(|old| old.name != new.name))
+        {
+            self.activation.models = fresh;
+            self.activation.squeeze = Squeeze::default();
+            if !self
+                .project
+                .timers
+                .cancel(&self.id, |purpose| *purpose == Purpose::Retry)
+                .is_empty()
+            {
+                self.activation.phase = Phase::Ready;
+            }
+        }
+        self.check_in();
+    }
+
+    /// Takes a ready activation as far towards its next request as it may go.
+    pub fn prepare_request(&mut self) {
+        if self.project.head.limit.is_some() {
+            self.activation.seated = false;
+            return;
+        }
+        if let Some(due) = self.choose_model().filter(|due| *due > self.project.now) {
+            self.activation.phase = Phase::Backoff;
+            return self.project.set_timer(&self.id, due, Purpose::Retry);
+        }
+        // The first request has just been given all the signals that fit.
+        if std::mem::replace(&mut self.activation.has_asked, true) {
+            let signals =
+                self.project.inboxes.take(&self.id, Priority::P1, self.project.signals_at_once());
+            if !signals.is_empty() {
+                self.receive(&signals);
+                self.emit(EventKind::SignalsJoined { activation: self.activation.id, signals });
+            }
+        }
+        match self.check_guards() {
+            Some(limit) => self.hold(limit),
+            None => self.activation.phase = Phase::Quoting,
+        }
+    }
+
+    /// Puts first the model that can be asked soonest, and returns when. Of those that are free, the
+    /// one in use stays, since its cache is warm. `None` if all are given up.
+    fn choose_model(&mut self) -> Option<Timestamp> {
+        let (now, resting) = (self.project.now, &self.project.head.resting);
+        let free_at = |model: &Candidate| {
+            resting.get(&model.name).copied().unwrap_or_default().max(model.not_before).max(now)
+        };
+        let usable =
+            self.activation.models.iter().enumerate().filter(|(_, model)| model.given_up.is_none());
+        let (due, place) = usable.map(|(place, model)| (free_at(model), place)).min()?;
+        if place > 0 {
+            self.activation.models.rotate_left(place);
+            self.activation.squeeze = Squeeze::default();
+        }
+        Some(due)
+    }
+
+    pub fn quoted(mut self, quote: &Result<Quote, String>) {
+        match quote {
+            Ok(quote) => {
+                self.activation.phase = Phase::Queued { quote: *quote, since: self.project.now };
+                self.check_in();
+            }
+            Err(error) => self.recover(error, Remedy::None, Usage::default()),
+        }
+    }
+
+    pub fn replied(mut self, flight: Flight, reply: &Outline, usage: Usage) {
+        self.answered(usage);
+        let model = self.activation.model().into();
+        let counted =
+            Context { model, bytes: flight.quote.bytes, input: usage.input, output: usage.output };
+        self.agent.context = Some(counted).filter(|_| !usage.estimated);
+        self.agent.replies += 1;
+        self.activation.tally.replies += 1;
+        self.activation.squeeze =
+            Squeeze { window: self.activation.squeeze.window, ..Squeeze::default() };
+        self.emit(EventKind::ModelReplied { reply: reply.id, usage });
+
+        let was_lowered = flight.cap < flight.quote.cap;
+        self.activation.cut_offs = if reply.truncated { self.activation.cut_offs + 1 } else { 0 };
+        self.agent.cap_doublings +=
+            u32::from(reply.truncated && flight.quote.can_grow && !was_lowered);
+        let may_get_more =
+            (flight.quote.can_grow || was_lowered) && self.activation.cut_offs <= MOST_CUT_OFFS;
+        // Half an answer is not passed off as the whole. A call that was cut off says so itself.
+        if reply.truncated && reply.calls.is_empty() && may_get_more {
+            self.emit(EventKind::Warned { warning: Warning::CutOff });
+            return self.advance();
+        }
+        self.act_on(reply);
+    }
+
+    pub fn summarized(mut self, digest: ContentId, usage: Usage) {
+        self.answered(usage);
+        self.agent.digest = Some(digest);
+        self.agent.context = None;
+        self.activation.squeeze.is_due = false;
+        self.emit(EventKind::Compacted { digest, usage });
+        self.advance();
+    }
+
+    fn answered(&mut self, usage: Usage) {
+        self.spend(usage);
+        self.activation.phase = Phase::Ready;
+        if let Some(model) = self.activation.models.first_mut() {
+            model.retries = 0;
+        }
+    }
+
+    pub fn request_failed(mut self, flight: Flight, error: &str, remedy: Remedy, billed: bool) {
+        let usage = if billed { self.spend_estimate(flight.quote) } else { Usage::default() };
+        let Remedy::Compact { window: stated } = remedy else {
+            return self.recover(error, remedy, usage);
+        };
+        let squeeze = &mut self.activation.squeeze;
+        if squeeze.overflows == MOST_OVERFLOWS {
+            let error = format!(
+                "its request is still too large after {MOST_OVERFLOWS} tries at shrinking it: {error}"
+            );
+            return self.recover(&error, Remedy::None, usage);
+        }
+        // A window that was already assumed tells nothing: then the text is denser than was guessed.
+        let stated = stated.filter(|stated| *stated < flight.quote.window);
+        let guessed =
+            (flight.quote.likely_input.min(flight.quote.window) / 4 * 3).max(SMALLEST_WINDOW);
+        *squeeze = Squeeze {
+            window: stated.or(Some(guessed)),
+            overflows: squeeze.overflows + 1,
+            is_due: true,
+        };
+        self.project
+            .head
+            .windows
+            .extend(stated.map(|stated| (self.activation.model().into(), stated)));
+        self.recover(error, remedy, usage);
+    }
+
+    fn recover(mut self, error: &str, remedy: Remedy, usage: Usage) {
+        let (now, error) = (self.project.now, text::one_line(error, ERROR_CHARS));
+        let Some(model) = self.activation.models.first_mut() else { return self.fail(error) };
+        let failed = model.name.clone();
+        match remedy {
+            Remedy::Compact { .. } => {}
+            Remedy::None => model.given_up = Some(error.clone()),
+            Remedy::Retry { after_ms, jitter } => {
+                model.not_before = now.plus(retry_delay_ms(model.retries, after_ms, jitter));
+                model.retries = model.retries.saturating_add(1);
+                if after_ms > 0 {
+                    let until = self.project.head.resting.entry(failed.clone()).or_default();
+                    *until = now.plus(after_ms).max(*until);
+                }
+            }
+        }
+        let next = match self.choose_model() {
+            None => Recovery::GiveUp,
+            Some(due) if due > now => Recovery::RetryAt(due),
+            Some(_) if self.activation.model() == failed => Recovery::Compact,
+            Some(_) => Recovery::FallBack(self.activation.model().into()),
+        };
+        let is_over = next == Recovery::GiveUp;
+        self.emit(EventKind::ModelFailed { error: error.clone(), next, usage });
+        self.activation.phase = Phase::Ready;
+        match &self.activation.models[..] {
+            _ if !is_over => self.advance(),
+            [_] => self.fail(error),
+            models => {
+                let each = models.iter().map(|model| {
+                    let error = model.given_up.as_deref().unwrap_or_default();
+                    format!("{}: {}", model.name, text::one_line(error, ERROR_CHARS / models.len()))
+                });
+                let error = format!("every model failed. {}", each.collect::<Vec<_>>().join(" | "));
+                self.fail(error);
+            }
+        }
+    }
+}
+
+/// Doubles with each retry, plus up to a quarter at random. The provider's own wait is a floor.
+fn retry_delay_ms(retries: u32, after_ms: u64, jitter: u8) -> u64 {
+    let backoff = (FIRST_RETRY_MS << retries.min(16)).min(LONGEST_RETRY_MS);
+    backoff.max(after_ms).saturating_add(backoff * u64::from(jitter) / 1024)
+}

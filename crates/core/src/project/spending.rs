@@ -1,0 +1,106 @@
+//! What was spent within the rolling window, in slices that expire whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use volery_spec::{AgentId, Span};
+
+use crate::{Amount, Change, Spend, Timestamp, Usage, Usd};
+
+/// Spend is forgotten late by at most the window over this, and never early.
+const SLICES: u64 = 200;
+const DAY_MS: u64 = 86_400_000;
+
+type Key = (Timestamp, AgentId);
+
+#[derive(Debug, Default)]
+pub(super) struct Spending {
+    slices: BTreeMap<Key, Amount>,
+    total: Amount,
+    by_agent: BTreeMap<AgentId, Amount>,
+    unsaved: BTreeSet<Key>,
+}
+
+impl Amount {
+    pub(super) fn plus(self, other: Self) -> Self {
+        self.each(other, u64::saturating_add)
+    }
+
+    pub(super) fn minus(self, other: Self) -> Self {
+        self.each(other, u64::saturating_sub)
+    }
+
+    fn each(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            usd: Usd(combine(self.usd.0, other.usd.0)),
+            tokens: combine(self.tokens, other.tokens),
+            unpriced: combine(self.unpriced, other.unpriced),
+        }
+    }
+}
+
+impl From<Usage> for Amount {
+    fn from(usage: Usage) -> Self {
+        Self { usd: usage.usd, tokens: usage.total(), unpriced: usage.unpriced }
+    }
+}
+
+impl Spending {
+    pub fn restore(rows: Vec<Spend>) -> Self {
+        let mut spending = Self::default();
+        rows.into_iter().for_each(|row| spending.add((row.until, row.agent), row.amount));
+        spending.mark_saved();
+        spending
+    }
+
+    pub fn book(&mut self, agent: &AgentId, amount: Amount, now: Timestamp, window: Span) {
+        let slice = if window.0 == 0 { DAY_MS } else { (window.0 / SLICES).clamp(1, DAY_MS) };
+        let until = Timestamp(0).plus(now.since(Timestamp(0)).next_multiple_of(slice));
+        self.add((until, agent.clone()), amount);
+    }
+
+    fn add(&mut self, key: Key, amount: Amount) {
+        for sum in [
+            &mut self.total,
+            self.by_agent.entry(key.1.clone()).or_default(),
+            self.slices.entry(key.clone()).or_default(),
+        ] {
+            *sum = sum.plus(amount);
+        }
+        self.unsaved.insert(key);
+    }
+
+    pub fn expire(&mut self, now: Timestamp, window: Span) {
+        while let Some(oldest) =
+            self.slices.first_entry().filter(|oldest| has_expired(oldest.key().0, now, window))
+        {
+            let (key, amount) = oldest.remove_entry();
+            for sum in [&mut self.total, self.by_agent.entry(key.1.clone()).or_default()] {
+                *sum = sum.minus(amount);
+            }
+            self.unsaved.insert(key);
+        }
+    }
+
+    /// By one agent or by all, within the window that ends now.
+    pub fn within(&self, agent: Option<&AgentId>, now: Timestamp, window: Span) -> Amount {
+        let booked =
+            agent.map_or(self.total, |agent| self.by_agent.get(agent).copied().unwrap_or_default());
+        let expired =
+            self.slices.iter().take_while(|((until, _), _)| has_expired(*until, now, window));
+        expired
+            .filter(|((_, by), _)| agent.is_none_or(|agent| agent == by))
+            .fold(booked, |sum, (_, old)| sum.minus(*old))
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        self.unsaved.iter().map(|key| Change::Spend(key.0, &key.1, self.slices.get(key).copied()))
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.unsaved.clear();
+    }
+}
+
+fn has_expired(until: Timestamp, now: Timestamp, window: Span) -> bool {
+    window.0 != 0 && until.plus(window.0) <= now
+}

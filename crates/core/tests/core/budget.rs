@@ -1,0 +1,133 @@
+use serde_json::{Value, json};
+use volery_core::*;
+use volery_spec::Priority::*;
+use volery_spec::Tool;
+
+use crate::harness::*;
+
+/// Each request reserves up to $5, and each reply costs $1.
+fn priced(changes: Value) -> Team {
+    let mut team = Team::new(changes);
+    team.quote = QUOTE;
+    team.usage = team.usage.priced(Some(1.0.into()));
+    team
+}
+
+fn caps(team: &Team) -> [Option<u32>; 3] {
+    ["pm", "a", "b"].map(|id| team.flight(id).map(|flight| flight.cap))
+}
+
+/// Replies until the agent is not asked again, and returns how often.
+fn talk(team: &mut Team, agent: &str, most: usize) -> usize {
+    (0..most)
+        .take_while(|_| {
+            team.is_thinking(agent) && !team.reply(agent, [send("user", P3)]).is_empty()
+        })
+        .count()
+}
+
+#[test]
+fn pitfall_18_a_request_that_does_not_fit_waits_and_only_alone_is_its_cap_lowered() {
+    let mut team = priced(json!({"limits": {"usd": 6.5}}));
+    for id in ["pm", "a", "b"] {
+        team.now = team.now.plus(1);
+        team.wake(id);
+    }
+    assert_eq!(caps(&team), [Some(2000), None, None]);
+    team.reply("pm", [WAIT]);
+    assert_eq!(caps(&team), [None, Some(2000), None]);
+    team.reply("a", [WAIT]);
+    // $4.50 is left, and the input may cost $1.
+    assert_eq!(caps(&team), [None, None, Some(1750)]);
+    team.reply("b", [send("user", P3)]);
+    assert_eq!(caps(&team), [None, None, Some(1250)]);
+    team.reply("b", [send("user", P3)]);
+    assert_eq!(
+        (team.project.outlook(), team.limits_reached()),
+        (Outlook::Limited, vec![Limit::Usd])
+    );
+}
+
+#[test]
+fn a_reached_limit_lets_commands_finish_and_holds_until_a_person_resumes() {
+    let mut team = priced(json!({"limits": {"usd": 4}}));
+    team.wake("a");
+    team.reply("a", [act(Tool::Shell)]);
+    team.wake("b");
+    assert_eq!(team.project.outlook(), Outlook::Working);
+    assert_eq!(team.finish_call("a", 0), []);
+    assert_eq!(
+        (team.outcomes("a"), team.project.outlook()),
+        (vec![Outcome::Done(TEXT)], Outlook::Limited)
+    );
+
+    assert_eq!(team.apply(Input::Configure(spec(json!({"limits": {"usd": 100}})))), []);
+    team.wake("pm");
+    assert_eq!(caps(&team), [None; 3]);
+    team.apply(Input::Run { message: None });
+    assert_eq!(caps(&team), [Some(2000); 3]);
+}
+
+#[test]
+fn spend_leaves_the_window_as_time_passes() {
+    let mut team = priced(json!({"limits": {"usd": 4, "window": "1h"}}));
+    team.wake("a");
+    team.reply("a", [send("user", P3)]);
+    for (wait, fits) in [(3_599_999, false), (1, true)] {
+        team.now = team.now.plus(wait);
+        team.apply(Input::Start);
+        assert_eq!(team.is_thinking("a"), fits);
+    }
+    assert_eq!(team.agent("a").total_usage().usd, 1.0.into());
+}
+
+#[test]
+fn the_default_token_limit_binds_only_unpriced_calls_and_a_written_one_binds_all() {
+    for (limits, is_priced, requests) in [
+        (json!({"usd": 0}), false, 3),
+        (json!({"usd": 0}), true, 10),
+        (json!({"usd": 0, "tokens": 20_000_000}), true, 3),
+        (json!({"usd": 0, "tokens": 0}), false, 10),
+    ] {
+        let mut team = Team::new(json!({"limits": limits}));
+        team.quote = Quote { rates: QUOTE.rates.filter(|_| is_priced), ..QUOTE };
+        team.usage =
+            Usage { input: 5_000_000, ..Usage::default() }.priced(is_priced.then(Usd::default));
+        team.wake("a");
+        assert_eq!(talk(&mut team, "a", 10), requests, "{limits} {is_priced}");
+    }
+}
+
+#[test]
+fn an_agents_own_limit_holds_only_that_agent() {
+    for (limits, limit) in
+        [(json!({"usd": 4}), Limit::AgentUsd), (json!({"tokens": 2100}), Limit::AgentTokens)]
+    {
+        let mut team = priced(json!({"limits": {"usd": 0}, "agents": {"a": {"limits": limits}}}));
+        team.wake("a");
+        team.wake("b");
+        assert_eq!([talk(&mut team, "a", 9), talk(&mut team, "b", 9)], [0, 9]);
+        team.wake("a");
+        team.reply("b", [WAIT]);
+        assert_eq!(
+            (team.project.outlook(), team.limits_reached()),
+            (Outlook::Limited, vec![limit])
+        );
+    }
+}
+
+#[test]
+fn requests_that_are_lost_or_break_off_count_against_the_budget() {
+    let mut team = priced(json!({}));
+    team.wake("a");
+    team.tell("a", P0);
+    let request = team.agent("a").last_request;
+    team.apply(Input::ModelFailed {
+        agent: "a".into(),
+        request,
+        error: "cut".into(),
+        remedy: RETRY,
+        billed: true,
+    });
+    assert_eq!(team.project.spent(None, team.now).usd, 0.5.into());
+}

@@ -1,0 +1,104 @@
+use serde_json::json;
+use volery_core::*;
+use volery_spec::Priority::*;
+use volery_spec::Tool;
+
+use crate::harness::*;
+
+fn read(team: &mut Team, agent: &str) {
+    team.reply(agent, [act(Tool::FileRead)]);
+    team.finish_call(agent, 0);
+}
+
+/// Passes a message round pm, a and b until someone is held. Returns the number of activations.
+fn ring(team: &mut Team, most: usize, mut work: impl FnMut(&mut Team, &str)) -> usize {
+    let hops = [("pm", "a"), ("a", "b"), ("b", "pm")].into_iter().cycle().take(most);
+    let mut pass = |(from, to)| {
+        team.is_thinking(from) && {
+            work(team, from);
+            team.reply(from, [send(to, P3), WAIT]);
+            true
+        }
+    };
+    hops.take_while(|hop| pass(*hop)).count()
+}
+
+#[test]
+fn a_repeated_call_is_first_pointed_out_and_then_held() {
+    let mut team = Team::new(json!({}));
+    team.is_stuck = true;
+    team.wake("a");
+    (0..4).for_each(|_| read(&mut team, "a"));
+    assert_eq!(
+        (team.warnings("a"), team.is_thinking("a")),
+        (vec![Warning::RepeatedCalls(4)], true)
+    );
+    read(&mut team, "a");
+    assert_eq!(
+        (team.project.outlook(), team.limits_reached()),
+        (Outlook::Limited, vec![Limit::RepeatedCalls])
+    );
+    team.wake("a");
+    assert!(team.is_thinking("a"), "a word from the user lifts a loop guard");
+}
+
+#[test]
+fn another_call_in_between_or_a_limit_of_0_lets_repeats_pass() {
+    for (limit, breaks_the_run) in [(5, true), (0, false)] {
+        let mut team = Team::new(json!({"limits": {"repeated_calls": limit}}));
+        team.wake("a");
+        for step in 0..30 {
+            team.is_stuck = !breaks_the_run || step % 5 != 4;
+            read(&mut team, "a");
+        }
+        assert!(team.is_thinking("a"));
+    }
+}
+
+#[test]
+fn pitfall_16_a_ring_is_warned_then_held_and_goes_on_when_resumed() {
+    let mut team = Team::new(json!({}));
+    team.wake("pm");
+    assert_eq!(ring(&mut team, 500, |_, _| {}), 41);
+    assert_eq!(team.limits_reached(), [Limit::HopsWithoutProgress]);
+    assert_eq!(["pm", "a", "b"].map(|id| team.warnings(id)[0]), [33, 31, 32].map(Warning::Hops));
+    team.apply(Input::Run { message: None });
+    team.reply("b", [send("pm", P3), WAIT]);
+    assert_eq!(ring(&mut team, 500, |_, _| {}), 40);
+}
+
+#[test]
+fn new_work_is_progress_and_the_same_work_again_is_not() {
+    for (is_stuck, activations) in [(false, 100), (true, 43)] {
+        let mut team = Team::new(json!({}));
+        team.is_stuck = is_stuck;
+        team.wake("pm");
+        assert_eq!(ring(&mut team, 100, read), activations);
+    }
+}
+
+#[test]
+fn fan_out_is_not_depth() {
+    let mut team = Team::new(
+        json!({"limits": {"hops_without_progress": 2, "concurrent_activations": 0}, "agents": {"w": {"count": 50, "tools": ["*"]}}}),
+    );
+    team.wake("pm");
+    team.reply("pm", [send("#project", P3), WAIT]);
+    for number in 1..=50 {
+        team.reply(&format!("w-{number}"), [send("pm", P3), WAIT]);
+    }
+    assert_eq!((team.limits_reached(), team.is_thinking("pm")), (vec![], true));
+}
+
+#[test]
+fn nudges_that_lead_nowhere_are_a_chain_too() {
+    let mut team = Team::new(
+        json!({"limits": {"hops_without_progress": 5}, "scheduler": {"all_quiet_nudge": {"enabled": true}}}),
+    );
+    for _ in 0..5 {
+        team.next_timer();
+        team.reply("pm", [WAIT]);
+    }
+    team.next_timer();
+    assert_eq!((team.project.outlook(), team.project.next_deadline()), (Outlook::Limited, None));
+}

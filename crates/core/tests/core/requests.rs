@@ -1,0 +1,135 @@
+use serde_json::json;
+use volery_core::*;
+use volery_spec::Priority::*;
+use volery_spec::Tool;
+
+use crate::harness::*;
+
+const OVERFLOW: Remedy = Remedy::Compact { window: None };
+
+/// `a` and `b` fall back through `x`, `y` and `z`.
+fn with_fallback() -> Team {
+    let presets =
+        json!({"all": {"model_list": ["x", "rest", "x"]}, "rest": {"model_list": ["y", "z"]}});
+    let agent = json!({"model": "all"});
+    let mut team = Team::new(
+        json!({"agents": {"a": agent, "b": agent}, "backend": {"runner": {"models": {"presets": presets}}}}),
+    );
+    team.wake("a");
+    team
+}
+
+fn asked(team: &Team, agent: &str) -> String {
+    team.of(agent)
+        .filter_map(|kind| {
+            if let EventKind::ModelRequested { model, .. } = kind {
+                Some(model.as_str())
+            } else {
+                None
+            }
+        })
+        .collect()
+}
+
+#[test]
+fn a_fallback_goes_on_from_the_same_step_and_lasts_for_the_activation() {
+    let mut team = with_fallback();
+    team.reply("a", [act(Tool::Shell)]);
+    team.finish_call("a", 0);
+    team.fail("a", RETRY);
+    team.now = team.now.plus(60_000);
+    team.reply("a", [send("user", P3)]);
+    team.reply("a", [WAIT]);
+    team.wake("a");
+    assert_eq!((asked(&team, "a").as_str(), team.outcomes("a").len()), ("xxyyx", 3));
+    assert_eq!(
+        team.agent("a")
+            .usage
+            .iter()
+            .map(|(model, usage)| (model.as_str(), usage.input))
+            .collect::<Vec<_>>(),
+        [("x", 100), ("y", 200)]
+    );
+}
+
+#[test]
+fn with_every_model_down_it_waits_for_the_first_that_may_come_back() {
+    let mut team = with_fallback();
+    team.fail("a", Remedy::Retry { after_ms: 5000, jitter: 0 });
+    team.fail("a", Remedy::None);
+    team.fail("a", Remedy::Retry { after_ms: 9000, jitter: 0 });
+    assert_eq!(team.next_timer(), 5000);
+    team.fail("a", Remedy::None);
+    assert_eq!(team.next_timer(), 4000);
+    team.fail("a", Remedy::None);
+    assert_eq!(asked(&team, "a"), "xyzxz");
+    let AgentState::Failed { error, .. } = &team.agent("a").state else { panic!() };
+    assert_eq!(error, "every model failed. z: out of order | x: out of order | y: out of order");
+}
+
+#[test]
+fn pitfall_14_retry_after_binds_other_agents_and_later_activations() {
+    let mut team = with_fallback();
+    team.fail("a", Remedy::Retry { after_ms: 3 * 3_600_000, jitter: 0 });
+    team.wake("b");
+    assert_eq!(asked(&team, "b"), "y");
+
+    let mut team = Team::new(json!({}));
+    team.wake("a");
+    team.fail("a", Remedy::Retry { after_ms: 3 * 3_600_000, jitter: 0 });
+    assert!(matches!(team.apply(Input::Send(draft("a", P0)))[..], [Effect::Abort { .. }]));
+    assert_eq!(team.next_timer(), 3 * 3_600_000);
+}
+
+#[test]
+fn naming_another_model_ends_a_long_wait_at_the_restart() {
+    let mut team = Team::new(json!({"agents": {"a": {"model": "x"}}}));
+    team.wake("a");
+    team.fail("a", Remedy::Retry { after_ms: 3_600_000, jitter: 0 });
+    team.apply(Input::HostStopped);
+    team.apply(Input::Configure(spec(json!({"agents": {"a": {"model": "y"}}}))));
+    team.apply(Input::HostStarted);
+    assert_eq!((asked(&team, "a").as_str(), team.project.next_deadline()), ("xy", None));
+}
+
+#[test]
+fn overflows_narrow_the_window_a_bounded_number_of_times_and_then_fall_back() {
+    let mut team = with_fallback();
+    team.quote.likely_input = 40_000;
+    team.fail("a", Remedy::Compact { window: Some(32_000) });
+    assert_eq!(team.project.head().windows["x"], 32_000);
+    team.fail("a", OVERFLOW);
+    assert_eq!(
+        team.agent("a").activation().unwrap().squeeze,
+        Squeeze { window: Some(30_000), overflows: 2, is_due: true }
+    );
+    // A summary that the provider takes is no proof that the conversation now fits.
+    let request = team.agent("a").last_request;
+    team.apply(Input::Summarized {
+        agent: "a".into(),
+        request,
+        digest: TEXT,
+        usage: Usage::default(),
+    });
+    (0..3).for_each(|_| team.fail("a", OVERFLOW));
+    assert_eq!(asked(&team, "a"), "xxxxxxy");
+    assert_eq!(team.agent("a").activation().unwrap().squeeze, Squeeze::default());
+}
+
+#[test]
+fn a_reply_that_was_cut_off_is_asked_for_again_only_if_the_cap_can_grow() {
+    for (can_grow, warnings) in [(true, 3), (false, 0)] {
+        let mut team = Team::new(json!({"agents": {"a": {"tools": []}}}));
+        team.quote.can_grow = can_grow;
+        team.wake("a");
+        for _ in 0..=warnings {
+            assert_eq!(team.messages().len(), 1);
+            team.reply_with("a", Vec::new(), true);
+        }
+        assert_eq!(
+            (team.warnings("a"), team.messages().len()),
+            (vec![Warning::CutOff; warnings], 2)
+        );
+        assert_eq!(team.agent("a").cap_doublings > 0, can_grow);
+    }
+}

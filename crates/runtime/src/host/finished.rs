@@ -1,0 +1,79 @@
+//! The result of an effect, and the input that it makes.
+
+use sha2::{Digest as _, Sha256};
+use volery_core::*;
+use volery_models::{Answer, Failure, Next};
+use volery_spec::AgentId;
+use volery_tools::Output;
+
+use super::Ledger;
+use crate::agent::Use;
+
+pub(crate) enum Finished {
+    Answered { agent: AgentId, request: RequestId, answer: Answer, purpose: Use },
+    NoAnswer { agent: AgentId, request: RequestId, failure: Failure },
+    Tool { agent: AgentId, call: CallId, output: Output },
+}
+
+impl Finished {
+    pub fn report(self, ledger: &mut Ledger) {
+        let input = match self {
+            Self::Answered {
+                agent,
+                request,
+                answer: Answer { reply, usage },
+                purpose: Use::Reply(toolbox),
+            } => {
+                let intents = toolbox.intents(&reply, &mut |text| ledger.keep(Content::Text(text)));
+                let prints =
+                    reply.calls.iter().map(|call| fingerprint([&call.name, &call.arguments]));
+                let calls = intents.into_iter().zip(prints).collect();
+                let (has_text, truncated) = (!reply.text.trim().is_empty(), reply.truncated);
+                let reply =
+                    Outline { id: ledger.keep(Content::Reply(reply)), has_text, truncated, calls };
+                Input::ModelReplied { agent, request, reply, usage }
+            }
+            Self::Answered {
+                agent,
+                request,
+                answer: Answer { reply, usage },
+                purpose: Use::Summary(plan),
+            } => Input::Summarized {
+                agent,
+                request,
+                digest: ledger.keep(Content::Digest(plan.digest(&reply.text))),
+                usage,
+            },
+            Self::NoAnswer { agent, request, failure: Failure { message, next, billed } } => {
+                let remedy = match next {
+                    Next::Retry { after } => Remedy::Retry {
+                        after_ms: after.as_millis().try_into().unwrap_or(u64::MAX),
+                        jitter: fastrand::u8(..),
+                    },
+                    Next::Compact { window } => Remedy::Compact { window },
+                    Next::Stop => Remedy::None,
+                };
+                Input::ModelFailed { agent, request, error: message, remedy, billed }
+            }
+            Self::Tool { agent, call, output: Output { text, image, failed } } => {
+                let fingerprint =
+                    fingerprint([&text, image.as_ref().map_or("", |image| &image.base64)]);
+                let output = ledger.keep(match image {
+                    Some(image) => Content::Image {
+                        text,
+                        image: Image { media_type: image.media_type, base64: image.base64 },
+                    },
+                    None => Content::Text(text),
+                });
+                Input::ToolFinished { agent, call, output, fingerprint, failed }
+            }
+        };
+        // Refused if the activation was cancelled meanwhile, which has already closed the call.
+        let _ = ledger.decide(input);
+    }
+}
+
+fn fingerprint([first, second]: [&str; 2]) -> Fingerprint {
+    let hash = Sha256::new().chain_update(first).chain_update([0]).chain_update(second).finalize();
+    Fingerprint(u32::from_le_bytes([hash[0], hash[1], hash[2], hash[3]]))
+}
