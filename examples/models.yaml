@@ -1,15 +1,11 @@
-# Shared by the examples: any server that speaks OpenAI's Chat Completions protocol.
+# Shared by the examples. Set the vendor's key variable, and MODEL for another model:
+#
+#   MODEL=anthropic/claude-sonnet-5-5   with ANTHROPIC_API_KEY
+#   MODEL=ollama/qwen3                  with no key
+#   MODEL=local/my-model                with MODEL_URL, for any Chat Completions server
 backend:
   runner:
-    model: main
+    model: ${MODEL:-openai/gpt-5.5}
     models:
       providers:
-        server:
-          type: openai-compatible
-          base_url: ${MODEL_URL:-https://api.openai.com/v1}
-          # For a server that needs no key, any text will do.
-          api_key: ${MODEL_KEY}
-      presets:
-        main:
-          provider: server
-          model: ${MODEL:-gpt-5.5}
+        local: { type: openai-compatible, base_url_env: MODEL_URL }

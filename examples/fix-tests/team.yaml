@@ -7,21 +7,10 @@ task: |
 
 backend:
   runner:
-    model: main
-    models:
-      providers:
-        server:
-          type: openai-compatible
-          base_url: ${MODEL_URL:-https://api.openai.com/v1}
-          api_key: ${MODEL_KEY}
-      presets:
-        main: { provider: server, model: "${MODEL:-gpt-5.5}" }
+    model: ${MODEL:-openai/gpt-5.5}
 
 tools:
   toolpacks: [core, shell]
-
-scheduler:
-  failed_nudge: { enabled: true }
 
 agents:
   developer:

@@ -33,7 +33,7 @@ const NOT_KNOWN: &[&str] = &[
     "extra_forbidden",
 ];
 const IMAGES: &[&str] =
-    &["image", "multimodal", "multi-modal", "vision", "must be a string", "'input text'"];
+    &["image", "multimodal", "multi-modal", " vision", "must be a string", "'input text'"];
 /// These blame one picture, and not the model.
 const BAD_IMAGE: &[&str] = &[
     "process",

@@ -119,6 +119,9 @@ impl Remote {
         }
         let Draft { mut reply, slots, metered, .. } = draft;
         let Outgoing { body, sent: Sent { cap, cargo, .. } } = request;
+        // llama.cpp calls a response complete even when the cap ended it.
+        reply.truncated |= self.endpoint.protocol == Protocol::Openai
+            && metered.as_ref().is_some_and(|metered| metered.usage.output >= cap.into());
         reply.native = native::pack(&self.origin, cargo.prefix, slots);
         let metered = metered.unwrap_or_else(|| {
             let text_bytes = body.len().saturating_sub(cargo.image_bytes) as u64;

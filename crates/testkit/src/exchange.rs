@@ -1,4 +1,5 @@
-//! One request to the model server, and the ways to answer it.
+//! One request to the model server, and the ways to answer it. Methods that look into a request
+//! or make events are for Chat Completions, unless they go by the `Dialect`.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -6,7 +7,8 @@ use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-use crate::PATIENCE;
+use crate::dialect::is_legal;
+use crate::{Dialect, PATIENCE, Signed};
 
 pub struct Exchange {
     pub path: String,
@@ -52,13 +54,14 @@ impl Exchange {
         })
     }
 
-    /// Fails on what makes a real Chat Completions server answer 400.
+    pub fn dialect(&self) -> Dialect {
+        Dialect::of(&self.path)
+    }
+
+    /// Fails on what makes a real server answer 400.
     #[track_caller]
     pub fn check(&self) {
-        let is_legal = |name: &str| {
-            (1..=64).contains(&name.len())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-        };
+        self.dialect().check(&self.body);
         assert!(
             self.tool_names().into_iter().all(is_legal),
             "an illegal tool name: {}",
@@ -149,6 +152,20 @@ impl Exchange {
             )
         };
         self.events(calls.into_iter().enumerate().map(event).chain([finish_event("tool_calls")]));
+    }
+
+    /// Answers in the request's own dialect.
+    pub fn reply(mut self, reply: &Signed<'_>) {
+        self.begin(self.dialect().events(reply));
+    }
+
+    /// A stream whose pieces reach the client one by one, however the network joins them.
+    pub fn pieces<'a>(mut self, pieces: impl IntoIterator<Item = &'a [u8]>) {
+        let mut response = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\nconnection: close\r\n\r\n".to_vec();
+        for piece in pieces.into_iter().filter(|piece| !piece.is_empty()).chain([&[][..]]) {
+            response.extend([format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat());
+        }
+        self.write(&response);
     }
 
     /// A whole stream, with its closing event.

@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod dialect;
 mod exchange;
 mod parts;
 mod server;
 
+pub use dialect::{Dialect, Signed};
 pub use exchange::{Exchange, call_event, finish_event, text_event};
 pub use parts::{have, program, shared};
 pub use server::{ModelServer, PATIENCE};

@@ -15,6 +15,7 @@ crate::tests! {
     a_folder_lists_its_names,
     other_encodings_and_line_ends_read_like_plain_text,
     what_is_not_text_is_refused_at_once,
+    an_image_is_known_by_its_content_and_kept_within_limits,
     pitfall_24_a_huge_line_is_cut_between_characters,
     no_cut_shows_part_of_a_secret,
     aliases_real_paths_and_inner_links_all_work,
@@ -61,6 +62,41 @@ fn other_encodings_and_line_ends_read_like_plain_text() {
     office.give("file", b"caf\xE9");
     let text = office.ok(FileRead, json!({"path": "file"}));
     assert!(text.starts_with("1: caf\u{FFFD}\n[not valid UTF-8"), "{text}");
+}
+
+fn an_image_is_known_by_its_content_and_kept_within_limits() {
+    let png = |width: u32| {
+        [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", &width.to_be_bytes()[..], b"\0\0\0\x02"].concat()
+    };
+    let jpeg = b"\xff\xd8\xff\xc0\0\x0b\x08\0\x02\0\x03\x01\x01\x11\0".to_vec();
+    let gif = b"GIF89a\x03\0\x02\0\0\0\0".to_vec();
+    let webp = b"RIFF\x16\0\0\0WEBPVP8X\x0a\0\0\0\0\0\0\0\x02\0\0\x01\0\0".to_vec();
+    let office = Office::new();
+    for (kind, bytes, start) in [
+        ("png", png(3), "iVBORw0K"),
+        ("jpeg", jpeg, "/9j/"),
+        ("gif", gif, "R0lGODlh"),
+        ("webp", webp, "UklGR"),
+    ] {
+        office.give("picture.txt", &bytes);
+        let output = office.call(FileRead, json!({"path": "picture.txt"}));
+        assert_eq!(output.text, format!("[image/{kind}, {} bytes, 3x2 pixels]", bytes.len()));
+        let image = output.image.unwrap();
+        assert_eq!(image.media_type, format!("image/{kind}"));
+        assert!(
+            image.base64.starts_with(start) && image.base64.len() == bytes.len().div_ceil(3) * 4
+        );
+    }
+    for (bytes, error) in [
+        (png(8001), "8001x2 pixels, and models take at most 8000"),
+        ([png(3), vec![0; 4 << 20]].concat(), "of 4194328 bytes, and models take at most"),
+        (png(3)[..12].to_vec(), "damaged"),
+    ] {
+        office.give("picture.png", bytes);
+        office.fails(FileRead, json!({"path": "picture.png"}), error);
+    }
+    office.give("words.gif", "GIF89a is a format.");
+    assert_eq!(office.ok(FileRead, json!({"path": "words.gif"})), "1: GIF89a is a format.\n");
 }
 
 fn what_is_not_text_is_refused_at_once() {

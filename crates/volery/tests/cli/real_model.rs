@@ -1,15 +1,40 @@
 //! Opt-in: needs a model server that can call tools. CONTRIBUTING.md gives the command.
 
+use volery_testkit::Dialect;
+
 use crate::harness::*;
 
 #[test]
 #[ignore = "set VOLERY_TEST_MODEL_URL, and pass --ignored"]
-fn a_real_model_calls_a_tool_and_its_answer_reaches_the_user() {
+fn over_chat_completions() {
+    a_real_model_calls_a_tool_and_its_answer_reaches_the_user(Dialect::Chat);
+}
+
+#[test]
+#[ignore = "set VOLERY_TEST_MODEL_URL, and pass --ignored"]
+fn over_responses() {
+    a_real_model_calls_a_tool_and_its_answer_reaches_the_user(Dialect::Responses);
+}
+
+#[test]
+#[ignore = "set VOLERY_TEST_MODEL_URL, and pass --ignored"]
+fn over_messages() {
+    a_real_model_calls_a_tool_and_its_answer_reaches_the_user(Dialect::Anthropic);
+}
+
+#[expect(clippy::print_stdout, reason = "whoever opts in wants to read what the model did")]
+fn a_real_model_calls_a_tool_and_its_answer_reaches_the_user(dialect: Dialect) {
     let variable = |name| std::env::var(name).ok();
     let mut project = Project::new(&format!(
         "task: null
 agents: {{ reader: {{ workspace: project, tools: [file.read] }} }}
-backend: {{ runner: {{ maxIterations: 6, models: {{ presets: {{ main: {{ model: '{}', temperature: 0 }} }} }} }} }}",
+backend:
+  runner:
+    maxIterations: 6
+    models:
+      providers: {{ mock: {{ type: {} }} }}
+      presets: {{ main: {{ model: '{}', temperature: 0 }} }}",
+        dialect.name(),
         variable("VOLERY_TEST_MODEL").unwrap_or("default".into())
     ));
     project.env.push((

@@ -1,0 +1,159 @@
+//! A model, and the server that a test answers it from.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use volery_core::{Image, Reply, ToolCall};
+use volery_models::{
+    Answer, Connection, Endpoint, Failure, Model, Request, Round, ToolResult, ToolSchema, Turn,
+};
+use volery_testkit::{Dialect, Exchange, ModelServer, Signed};
+
+pub const PIXELS: &str = "cGl4ZWxz";
+
+pub struct Bench {
+    pub model: Model,
+    pub server: ModelServer,
+    pub system: &'static str,
+    pub tools: Vec<ToolSchema>,
+    pub cap: u32,
+    runtime: tokio::runtime::Runtime,
+}
+
+/// `provider` and `preset` are objects of settings. Sends nothing.
+pub fn model(
+    name: &str,
+    url: &str,
+    dialect: Dialect,
+    mut provider: Value,
+    mut preset: Value,
+) -> Model {
+    provider["type"] = dialect.name().into();
+    preset.as_object_mut().unwrap().entry("model").or_insert("wren".into());
+    let headers = |settings: &Value| -> Vec<_> {
+        let entries = settings["headers"].as_object().into_iter().flatten();
+        entries.map(|(name, value)| (name.clone(), value.as_str().unwrap().to_owned())).collect()
+    };
+    let connection =
+        Connection { base_url: url.into(), key: Some("dummy".into()), headers: headers(&provider) };
+    let endpoint = Endpoint::new(name, &serde_json::from_value(provider).unwrap(), &connection);
+    let headers = headers(&preset);
+    Model::remote(Arc::new(endpoint.unwrap()), serde_json::from_value(preset).unwrap(), &headers)
+        .unwrap()
+}
+
+impl Bench {
+    pub fn new(dialect: Dialect) -> Self {
+        Self::with(dialect, json!({}), json!({}))
+    }
+
+    pub fn of(dialect: Dialect, id: &str) -> Self {
+        Self::with(dialect, json!({}), json!({"model": id}))
+    }
+
+    pub fn with(dialect: Dialect, provider: Value, preset: Value) -> Self {
+        let server = ModelServer::start();
+        let schema = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "type": "object",
+            "properties": {"at": {"type": "string"}},
+            "additionalProperties": false,
+        });
+        let parameters = serde_json::value::to_raw_value(&schema).unwrap();
+        Self {
+            model: model("mock", &server.url(), dialect, provider, preset),
+            server,
+            system: "Watch birds.",
+            tools: vec![ToolSchema {
+                name: "look".into(),
+                description: "Look.".into(),
+                parameters,
+            }],
+            cap: 16_384,
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
+        }
+    }
+
+    /// Returns the request's body, and the outcome.
+    pub fn ask(
+        &self,
+        turns: &[Turn],
+        answer: impl FnOnce(Exchange) + Send,
+    ) -> (Value, Result<Answer, Failure>) {
+        let call = self.model.prepare(&Request {
+            system: self.system,
+            tools: &self.tools,
+            turns,
+            speaker: ["ada", "ada"],
+            replies: 0,
+            output_cap: self.cap,
+        });
+        std::thread::scope(|scope| {
+            let client = scope.spawn(|| self.runtime.block_on(call.send(|_| {})));
+            let exchange = self.server.next();
+            let body = exchange.body.clone();
+            answer(exchange);
+            (body, client.join().unwrap())
+        })
+    }
+
+    pub fn body(&self, turns: &[Turn]) -> Value {
+        self.ask(turns, |it| {
+            it.reply(&Signed { signature: "s", text: "Done.", ..Signed::default() })
+        })
+        .0
+    }
+
+    /// Adds a signed reply with two calls to `turns`, and returns the request that led to it.
+    pub fn step(&self, turns: &mut Vec<Turn>, signature: &str) -> Value {
+        let calls = vec![("a", "look", json!({"at": "sky"})), ("b", "look", json!({}))];
+        let (body, answer) =
+            self.ask(turns, |it| it.reply(&Signed { signature, text: "Looking.", calls }));
+        turns.push(round(answer.unwrap().reply));
+        body
+    }
+
+    pub fn streamed(&self, turns: &[Turn], events: Value) -> Result<Answer, Failure> {
+        self.ask(turns, |mut it| it.begin(events.as_array().unwrap().clone())).1
+    }
+
+    pub fn rejected(&self, turns: &[Turn], status: u16, message: &str) -> Failure {
+        let body = json!({"error": {"message": message}}).to_string();
+        self.ask(turns, |it| it.status(status, "", &body)).1.unwrap_err()
+    }
+}
+
+pub fn user(text: &str) -> Turn {
+    Turn::User(text.into())
+}
+
+pub fn hello() -> Vec<Turn> {
+    vec![user("Hello.")]
+}
+
+/// The reply as it comes back from a journal, with a result for each call.
+pub fn round(reply: Reply) -> Turn {
+    let reply: Reply = serde_json::from_str(&serde_json::to_string(&reply).unwrap()).unwrap();
+    let results =
+        vec![ToolResult { text: "A wren.".into(), failed: false, image: None }; reply.calls.len()];
+    Turn::Assistant(Round::new(reply, results).unwrap())
+}
+
+pub fn call(id: &str, name: &str, arguments: &str) -> ToolCall {
+    ToolCall { id: id.into(), name: name.into(), arguments: arguments.into() }
+}
+
+/// A round of two calls: the first returns an image, and the second fails with no text.
+pub fn pictured(media_type: &str, base64: &str) -> Turn {
+    let image = Some(Image { media_type: media_type.into(), base64: base64.into() });
+    let results = vec![
+        ToolResult { text: "[picture]".into(), failed: false, image },
+        ToolResult { text: String::new(), failed: true, image: None },
+    ];
+    let calls = vec![call("p", "look", "{}"), call("q", "look", "{}")];
+    Turn::Assistant(Round::new(Reply { calls, ..Reply::default() }, results).unwrap())
+}
+
+pub fn holds(body: &Value, text: &str) -> bool {
+    body.to_string().contains(text)
+}
