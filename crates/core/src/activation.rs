@@ -33,6 +33,8 @@ pub struct Candidate {
     pub name: String,
     /// Failed requests since its last reply.
     pub retries: u32,
+    /// Requests since then that were changed to suit it.
+    pub amendments: u32,
     pub not_before: Timestamp,
     /// Why it is not tried again in this activation.
     pub given_up: Option<String>,

@@ -128,6 +128,7 @@ pub enum Warning {
 pub enum Recovery {
     RetryAt(Timestamp),
     Compact,
+    Resend,
     FallBack(String),
     GiveUp,
 }

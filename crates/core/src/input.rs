@@ -119,6 +119,8 @@ pub enum Remedy {
         /// A random number, which spreads out the retries of many agents.
         jitter: u8,
     },
+    /// The request has been changed to suit the model, and can go again at once.
+    Amended,
     /// It was too large for the window, which the provider may have stated.
     Compact {
         window: Option<u64>,

@@ -18,10 +18,12 @@ pub struct Failure {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Next {
-    /// No sooner than `after`. Prepare the request anew, since the failure may have changed it.
+    /// No sooner than `after`.
     Retry {
         after: Duration,
     },
+    /// The rejection taught something. Prepared anew, the request can go again at once.
+    Amend,
     /// The request is too long for the model, whose window is given if the provider stated it.
     Compact {
         window: Option<u64>,

@@ -149,7 +149,7 @@ impl Remote {
                     match self.lessons().learn(&complaint, &request.sent, protocol, &self.preset) {
                         Some(change) => (
                             format!("{}. {change}.", complaint.message.trim_end_matches('.')),
-                            Next::RETRY,
+                            Next::Amend,
                         ),
                         None => (complaint.message.clone(), complaint.next()),
                     };

@@ -16,6 +16,7 @@ const FIRST_RETRY_MS: u64 = 1_000;
 const LONGEST_RETRY_MS: u64 = 300_000;
 const ERROR_CHARS: usize = 700;
 const MOST_OVERFLOWS: u32 = 4;
+const MOST_AMENDMENTS: u32 = 16;
 const SMALLEST_WINDOW: u64 = 2_048;
 const MOST_CUT_OFFS: u32 = 3;
 
@@ -171,7 +172,7 @@ impl Work<'_> {
         self.spend(usage);
         self.activation.phase = Phase::Ready;
         if let Some(model) = self.activation.models.first_mut() {
-            model.retries = 0;
+            (model.retries, model.amendments) = (0, 0);
         }
     }
 
@@ -209,7 +210,8 @@ impl Work<'_> {
         let failed = model.name.clone();
         match remedy {
             Remedy::Compact { .. } => {}
-            Remedy::None => model.given_up = Some(error.clone()),
+            Remedy::Amended if model.amendments < MOST_AMENDMENTS => model.amendments += 1,
+            Remedy::None | Remedy::Amended => model.given_up = Some(error.clone()),
             Remedy::Retry { after_ms, jitter } => {
                 model.not_before = now.plus(retry_delay_ms(model.retries, after_ms, jitter));
                 model.retries = model.retries.saturating_add(1);
@@ -222,8 +224,11 @@ impl Work<'_> {
         let next = match self.choose_model() {
             None => Recovery::GiveUp,
             Some(due) if due > now => Recovery::RetryAt(due),
-            Some(_) if self.activation.model() == failed => Recovery::Compact,
-            Some(_) => Recovery::FallBack(self.activation.model().into()),
+            Some(_) if self.activation.model() != failed => {
+                Recovery::FallBack(self.activation.model().into())
+            }
+            Some(_) if remedy == Remedy::Amended => Recovery::Resend,
+            Some(_) => Recovery::Compact,
         };
         let is_over = next == Recovery::GiveUp;
         self.emit(EventKind::ModelFailed { error: error.clone(), next, usage });

@@ -53,6 +53,13 @@ fn a_fallback_goes_on_from_the_same_step_and_lasts_for_the_activation() {
 }
 
 #[test]
+fn a_request_that_was_amended_goes_to_the_same_model_at_once_but_not_for_ever() {
+    let mut team = with_fallback();
+    (0..17).for_each(|_| team.fail("a", Remedy::Amended));
+    assert_eq!(asked(&team, "a"), "x".repeat(17) + "y");
+}
+
+#[test]
 fn with_every_model_down_it_waits_for_the_first_that_may_come_back() {
     let mut team = with_fallback();
     team.fail("a", Remedy::Retry { after_ms: 5000, jitter: 0 });

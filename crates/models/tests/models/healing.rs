@@ -1,7 +1,5 @@
 //! Rejections that a changed request avoids.
 
-use std::time::Duration;
-
 use serde_json::json;
 use volery_models::{Failure, Next};
 use volery_testkit::Dialect::{self, *};
@@ -10,11 +8,7 @@ use crate::bench::*;
 
 #[track_caller]
 fn heals(failure: Failure) {
-    assert_eq!(
-        (failure.next, failure.billed),
-        (Next::Retry { after: Duration::ZERO }, false),
-        "{failure}"
-    );
+    assert_eq!((failure.next, failure.billed), (Next::Amend, false), "{failure}");
 }
 
 #[test]

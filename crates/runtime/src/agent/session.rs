@@ -34,7 +34,7 @@ pub(crate) struct Session {
 /// What the answer to a request is for.
 pub(crate) enum Use {
     Reply(Arc<Toolbox>),
-    Summary(Compaction),
+    Summary(Box<Compaction>),
 }
 
 impl Session {
@@ -145,7 +145,7 @@ impl Session {
                 speaker,
                 replies: u64::MAX,
             };
-            return Ok((model.prepare(&request), Use::Summary(plan)));
+            return Ok((model.prepare(&request), Use::Summary(Box::new(plan))));
         }
         let turns = self.transcript.as_ref().ok_or("its request was never sized up")?.turns();
         let request = Request {

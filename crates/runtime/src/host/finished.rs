@@ -51,6 +51,7 @@ impl Finished {
                         jitter: fastrand::u8(..),
                     },
                     Next::Compact { window } => Remedy::Compact { window },
+                    Next::Amend => Remedy::Amended,
                     Next::Stop => Remedy::None,
                 };
                 Input::ModelFailed { agent, request, error: message, remedy, billed }

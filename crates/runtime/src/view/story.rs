@@ -153,6 +153,7 @@ impl View {
                     (Tone::Warning, format!("falls back to {model}: {error}"))
                 }
                 Recovery::Compact => (Tone::Warning, format!("shrinks its request: {error}")),
+                Recovery::Resend => (Tone::Aside, format!("asks again: {error}")),
                 Recovery::GiveUp => (Tone::Detail, error.clone()),
             },
             ModelAbandoned { usage } => (
