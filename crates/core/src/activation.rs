@@ -18,6 +18,12 @@ pub struct Activation {
     pub nudge: Option<Nudge>,
     pub useful: bool,
     pub has_asked: bool,
+    /// A guard held it, so the message that lifts that must not wait for an end that may never come.
+    pub takes_all_mail: bool,
+    /// It was woken for a summary alone.
+    pub only_compacts: bool,
+    /// The sub-agents started under it, at all levels.
+    pub subagents: u32,
     /// The models to fall back through, starting with the one in use.
     pub models: Vec<Candidate>,
     pub squeeze: Squeeze,
@@ -55,9 +61,13 @@ pub struct Squeeze {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Guards {
-    pub last_round: Fingerprint,
-    /// Rounds in a row like the last.
-    pub repeats: u32,
+    /// Rounds since it began or was last resumed.
+    pub rounds: u32,
+    pub warned_of_last_step: bool,
+    /// The latest rounds, newest first.
+    pub last_rounds: [Fingerprint; 4],
+    /// For each of those places: how many rounds in a row were like the one that far back.
+    pub echoes: [u32; 4],
     pub warned_of_repeats: bool,
     pub warned_of_hops: bool,
 }
@@ -134,5 +144,7 @@ pub enum CallState {
     /// Through the gate, and not yet started.
     Cleared,
     Running,
+    /// The sub-agent of this number has it.
+    Delegated(u64),
     Closed,
 }

@@ -17,12 +17,17 @@ pub enum Content {
         image: Image,
     },
     Digest(Digest),
+    /// A configuration that waits for approval, and how it differs from the one in force.
+    Proposal {
+        spec: std::sync::Arc<volery_spec::Spec>,
+        diff: String,
+    },
 }
 
 impl Content {
     pub fn text(&self) -> &str {
         match self {
-            Self::Text(text) | Self::Image { text, .. } => text,
+            Self::Text(text) | Self::Image { text, .. } | Self::Proposal { diff: text, .. } => text,
             Self::Reply(reply) => &reply.text,
             Self::Digest(digest) => &digest.summary,
         }
@@ -30,7 +35,7 @@ impl Content {
 
     pub fn into_text(self) -> String {
         match self {
-            Self::Text(text) | Self::Image { text, .. } => text,
+            Self::Text(text) | Self::Image { text, .. } | Self::Proposal { diff: text, .. } => text,
             Self::Reply(reply) => reply.text,
             Self::Digest(digest) => digest.summary,
         }
@@ -47,10 +52,20 @@ pub struct Image {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Digest {
     pub summary: String,
-    /// The user's messages in that part, which are repeated word for word.
-    pub words: Vec<MessageId>,
+    pub words: Vec<Words>,
+    /// The model wrote no summary, so the start and the end of the record stand in.
+    pub is_excerpt: bool,
     /// The first event that it does not cover.
     pub next_seq: u64,
+}
+
+/// What an agent was asked, which a digest repeats word for word.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Words {
+    /// From the user.
+    Message(MessageId),
+    Objective(ContentId),
 }
 
 /// What a model said, as it said it.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Channel, Priority, Tool, USER};
+use volery_spec::{AgentId, Channel, Priority, ToolName, USER};
 
 use crate::*;
 
@@ -19,6 +19,15 @@ pub struct Event {
 pub enum EventKind {
     #[serde(rename = "project.configured")]
     Configured,
+    /// The files changed and do not load, so the old configuration stays.
+    #[serde(rename = "project.config_rejected")]
+    ConfigRejected { errors: ContentId },
+    #[serde(rename = "project.notice")]
+    Notice { text: String },
+    #[serde(rename = "chat.opened")]
+    ChatOpened,
+    #[serde(rename = "subagent.started")]
+    SubagentStarted { call: CallId, child: AgentId },
     #[serde(rename = "project.status")]
     StatusChanged { status: Status },
     #[serde(rename = "project.paused")]
@@ -38,7 +47,7 @@ pub enum EventKind {
     MessageCreated(Message),
     #[serde(rename = "signal.created")]
     SignalCreated(Signal),
-    /// A nudge that was no longer needed.
+    /// A nudge that was no longer needed, or the objective of a sub-agent that was dismissed.
     #[serde(rename = "signal.withdrawn")]
     SignalWithdrawn { signal: SignalId },
     #[serde(rename = "timer.set")]
@@ -63,7 +72,7 @@ pub enum EventKind {
     LimitReached { limit: Limit },
 
     #[serde(rename = "model.requested")]
-    ModelRequested { model: String, job: Job, cap: u32 },
+    ModelRequested { request: RequestId, model: String, job: Job, cap: u32 },
     #[serde(rename = "model.replied")]
     ModelReplied { reply: ContentId, usage: Usage },
     #[serde(rename = "model.failed")]
@@ -76,7 +85,7 @@ pub enum EventKind {
 
     /// A call with effects outside the project's state is about to run.
     #[serde(rename = "tool.called")]
-    ToolCalled { call: CallId, tool: Tool },
+    ToolCalled { call: CallId, tool: ToolName },
     /// Exactly one for each call of each reply.
     #[serde(rename = "tool.completed")]
     ToolCompleted { call: CallId, outcome: Outcome },
@@ -120,6 +129,8 @@ pub enum Warning {
     CutOff,
     RepeatedCalls(u32),
     Hops(u32),
+    /// Its next reply is the last that `max_iterations` allows.
+    LastStep,
 }
 
 /// What follows a failed request.
@@ -143,6 +154,7 @@ pub enum Finish {
     Submitted,
     MaxIterations,
     MaxToolCalls,
+    Compacted,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,6 +168,10 @@ pub enum Cancellation {
     Submitted,
     /// The agent is no longer in the configuration.
     Removed,
+    /// The user interrupted it.
+    Interrupted,
+    /// Its parent was cancelled.
+    Dismissed,
 }
 
 /// How a tool call ended.
@@ -169,6 +185,8 @@ pub enum Outcome {
     Submitted,
     /// Bad arguments, or against the rules. Nothing ran.
     Refused(String),
+    /// A sub-agent ended with no answer, for this reason.
+    Unanswered(String),
     /// A person said no. Nothing ran.
     Denied(Option<String>),
     /// The activation ended first. Nothing ran.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Priority, Spec, Tool, Workspace};
+use volery_spec::{AgentId, Priority, Spec, Tool, ToolName};
 
 use crate::*;
 
@@ -12,6 +12,14 @@ use crate::*;
 pub enum Input {
     /// Pins a new configuration.
     Configure(Arc<Spec>),
+    /// The files give another configuration, and an agent may have changed them.
+    ProposeConfig(ContentId),
+    /// The files give the pinned configuration.
+    ConfigVerified,
+    /// The files changed and do not load.
+    ConfigRejected(ContentId),
+    /// Something for the user to know, which changes nothing.
+    Notice(String),
     /// Starts or resumes the work, whatever it takes.
     Run {
         message: Option<Draft>,
@@ -24,6 +32,14 @@ pub enum Input {
     RequestChanges(Draft),
     /// A message from the user.
     Send(Draft),
+    /// Makes a chat with the agent, or with the coordinator.
+    OpenChat(Option<String>),
+    /// A message in a chat. It resumes whatever would keep the chat from answering.
+    Converse(Draft),
+    /// Ends the agent's activation, and those of its sub-agents.
+    Interrupt(AgentId),
+    /// Has the agent's conversation summarised now.
+    Compact(AgentId),
     Answer {
         approval: ApprovalId,
         verdict: Verdict,
@@ -38,6 +54,11 @@ pub enum Input {
     /// A timer is due.
     Tick,
 
+    /// What the call that asks would change.
+    Previewed {
+        approval: ApprovalId,
+        diff: ContentId,
+    },
     /// The request that the agent would make now, or why it cannot make one.
     Quoted {
         agent: AgentId,
@@ -60,8 +81,9 @@ pub enum Input {
         request: RequestId,
         error: String,
         remedy: Remedy,
-        /// The provider may have worked on the request, so its input counts as spent.
-        billed: bool,
+        /// The provider may have worked on the request, so its input counts as spent, and so does
+        /// this much output.
+        billed: Option<u64>,
     },
     ToolFinished {
         agent: AgentId,
@@ -69,6 +91,9 @@ pub enum Input {
         output: ContentId,
         fingerprint: Fingerprint,
         failed: bool,
+        /// A configuration file changed while it ran.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        touched_config: bool,
     },
 }
 
@@ -141,6 +166,8 @@ pub struct Draft {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Allow,
+    /// Also the later calls like it, in the same chat and its sub-agents.
+    AllowForChat,
     /// Allowed by `--yes`, with nobody looking. Refused for a call that leaves the sandbox.
     AllowUnseen,
     Deny {
@@ -163,19 +190,21 @@ pub enum Intent {
     Submit {
         report: ContentId,
     },
+    Delegate(Delegation),
     /// Work outside the project's state, which the driver does.
     Act(Act),
 }
 
 impl Intent {
-    pub fn tool(&self) -> Option<Tool> {
-        match self {
-            Self::Invalid { .. } => None,
-            Self::Send(_) => Some(Tool::Send),
-            Self::Wait { .. } => Some(Tool::Wait),
-            Self::Submit { .. } => Some(Tool::Submit),
-            Self::Act(act) => Some(act.tool),
-        }
+    pub fn tool(&self) -> Option<ToolName> {
+        Some(match self {
+            Self::Invalid { .. } => return None,
+            Self::Send(_) => Tool::Send.into(),
+            Self::Wait { .. } => Tool::Wait.into(),
+            Self::Submit { .. } => Tool::Submit.into(),
+            Self::Delegate(delegation) => delegation.tool.into(),
+            Self::Act(act) => act.tool.clone(),
+        })
     }
 }
 
@@ -187,19 +216,15 @@ pub struct Notify {
     pub reason: Option<ContentId>,
 }
 
-/// The facts on which a call is let through. It may run only while they hold.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Act {
+/// Work for a sub-agent, whose answer is the call's result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Delegation {
+    /// `task`, or `skill` for a fork.
     pub tool: Tool,
-    pub workspace: Workspace,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub escape: Option<Escape>,
-}
-
-/// How a call leaves the sandbox.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Escape {
-    Network,
-    Unsandboxed,
+    pub agent: AgentId,
+    pub objective: ContentId,
+    /// In place of the sub-agent's own.
+    pub model: Option<String>,
+    /// The sub-agent is shown the caller's conversation.
+    pub with_context: bool,
 }

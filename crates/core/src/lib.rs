@@ -23,3 +23,4 @@ pub use input::*;
 pub use project::{Decision, Effect, Outlook, Project, Refusal};
 pub use state::*;
 pub use usage::*;
+pub use volery_spec::{Act, Escape};

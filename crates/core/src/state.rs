@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Priority, Spec, Tool};
+use volery_spec::{AgentId, Priority, Spec, ToolName};
 
 use crate::*;
 
@@ -25,7 +25,7 @@ pub struct Snapshot {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change<'a> {
     Head(&'a Head),
-    Agent(&'a AgentId, &'a Agent),
+    Agent(&'a AgentId, Option<&'a Agent>),
     Signal(SignalId, Option<(&'a AgentId, &'a Signal)>),
     Timer(TimerId, Option<&'a Timer>),
     Approval(ApprovalId, Option<&'a Approval>),
@@ -46,14 +46,20 @@ pub struct Head {
     pub report: Option<ContentId>,
     pub last_all_quiet_nudge: Option<Timestamp>,
     pub last_ids: LastIds,
+    /// An agent may have changed the configuration's files since they were last seen to be unchanged.
+    pub is_config_suspect: bool,
+    /// The last configuration that was proposed and denied.
+    pub declined: Option<ContentId>,
     /// The project's budget ran out. Commands finish, and nothing else starts.
     pub limit: Option<Limit>,
     /// A person resumed after this signal, so the hops of those up to it do not count.
     pub forgiven: SignalId,
     /// By model: until when its provider asked to be left alone.
     pub resting: BTreeMap<String, Timestamp>,
-    /// By model: the window that its provider's overflow error stated to this host.
+    /// By model: the window that its provider's overflow error stated.
     pub windows: BTreeMap<String, u64>,
+    /// By model: a window that was guessed after an overflow, and worked. Only this host trusts it.
+    pub guessed_windows: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +67,7 @@ pub struct Head {
 pub struct LastIds {
     pub activation: ActivationId,
     pub approval: ApprovalId,
+    pub instance: u64,
     pub message: MessageId,
     pub signal: SignalId,
     pub timer: TimerId,
@@ -93,6 +100,7 @@ impl fmt::Display for Status {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Agent {
+    pub role: Role,
     pub state: AgentState,
     /// When `state` last changed its kind.
     pub since: Timestamp,
@@ -102,9 +110,10 @@ pub struct Agent {
     pub last_request: RequestId,
     /// Replies in the agent's whole history.
     pub replies: u64,
-    /// By model.
+    /// By model. A configured agent's includes its instances', and a chat's its sub-agents'.
     pub usage: BTreeMap<String, Usage>,
     pub context: Option<Context>,
+    pub fill: Fill,
     /// The latest summary of its conversation.
     pub digest: Option<ContentId>,
     /// How often the default output cap has been doubled for it.
@@ -113,6 +122,36 @@ pub struct Agent {
     pub hops: u32,
     /// Its latest distinct calls with their results.
     pub seen: VecDeque<Fingerprint>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// As configured.
+    #[default]
+    Member,
+    /// An instance that talks to the user.
+    Chat { grants: Vec<Grant> },
+    /// An instance that answers one call, and then is gone but for its history.
+    Sub(Box<Lineage>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    /// From the top down to the parent.
+    pub ancestors: Vec<AgentId>,
+    /// The parent's.
+    pub call: CallId,
+    pub model: Option<String>,
+}
+
+/// A kind of call that asks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub tool: ToolName,
+    pub escape: Option<Escape>,
+    /// The rule that asks, if it is narrower than the whole tool.
+    pub rule: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -128,6 +167,14 @@ pub enum AgentState {
 }
 
 impl Agent {
+    /// From the top down to its parent.
+    pub fn ancestors(&self) -> &[AgentId] {
+        match &self.role {
+            Role::Sub(lineage) => &lineage.ancestors,
+            Role::Member | Role::Chat { .. } => &[],
+        }
+    }
+
     pub fn total_usage(&self) -> Usage {
         self.usage.values().copied().sum()
     }
@@ -154,6 +201,13 @@ pub struct Context {
     pub bytes: u64,
     pub input: u64,
     pub output: u64,
+}
+
+/// How much of its window an agent's conversation takes, in tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fill {
+    pub tokens: u64,
+    pub window: u64,
 }
 
 /// What one agent spent in one slice of the rolling window.
@@ -183,6 +237,14 @@ pub enum Limit {
     AgentTokens,
     RepeatedCalls,
     HopsWithoutProgress,
+    MaxIterations,
+}
+
+impl Limit {
+    /// Whether it is about going in circles, and not about money.
+    pub fn is_guard(self) -> bool {
+        matches!(self, Self::RepeatedCalls | Self::HopsWithoutProgress | Self::MaxIterations)
+    }
 }
 
 /// What wakes an agent.
@@ -212,9 +274,27 @@ pub enum Cause {
     },
     /// The agent's work was broken off, and may go on.
     Resume,
+    /// A sub-agent's work.
+    Objective { body: ContentId, context: Option<Inherited> },
+    /// The user wants its conversation summarised. The model is not shown this.
+    Compact,
+}
+
+/// An agent's conversation as it stood when it made a call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    pub agent: AgentId,
+    pub digest: Option<ContentId>,
 }
 
 impl Cause {
+    pub fn words(&self) -> Option<Words> {
+        match self {
+            Self::Objective { body, .. } => Some(Words::Objective(*body)),
+            _ => self.users_message().map(Words::Message),
+        }
+    }
+
     pub fn users_message(&self) -> Option<MessageId> {
         match self {
             Self::Message { id, waker: Some(Address::User) } => Some(*id),
@@ -227,7 +307,7 @@ impl Cause {
         match self {
             Self::Task => Some(Address::User),
             Self::Message { waker, .. } => waker.clone(),
-            Self::Nudge { .. } | Self::Resume => None,
+            Self::Nudge { .. } | Self::Resume | Self::Objective { .. } | Self::Compact => None,
         }
     }
 }
@@ -264,13 +344,28 @@ pub enum Purpose {
     Monitor { rule: String, attempt: u32 },
 }
 
-/// A call that waits for a person. Its exact arguments are in the stored reply.
+/// Something that waits for a person.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub id: ApprovalId,
-    pub agent: AgentId,
-    pub call: CallId,
-    pub tool: Tool,
-    pub escape: Option<Escape>,
     pub asked_at: Timestamp,
+    pub subject: Subject,
+    /// The diff of what a call would change.
+    pub preview: Option<ContentId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// Its exact arguments are in the stored reply.
+    Call { agent: AgentId, call: CallId, kind: Grant },
+    /// A `Content::Proposal`. Once it is allowed, the driver pins it.
+    Config(ContentId),
+}
+
+impl Approval {
+    /// Whether `--yes` answers it.
+    pub fn is_sandboxed(&self) -> bool {
+        matches!(self.subject, Subject::Call { kind: Grant { escape: None, .. }, .. })
+    }
 }

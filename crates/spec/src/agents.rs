@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, AgentLimits, Deferred, Mount, Spec, SummarizeAt, ToolPattern};
+use crate::{AgentId, AgentLimits, BuiltinPack, Deferred, Mount, Spec, SummarizeAt, ToolPattern};
 
 /// One agent, or `count` like agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +28,38 @@ pub struct AgentSpec {
     pub model: String,
     /// The tools that the agent may use.
     pub tools: Vec<ToolPattern>,
+    /// Tools that it may not use, although `tools` lists them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub disabled_tools: Vec<ToolPattern>,
+    /// Packs that are registered for this agent alone. A Markdown agent has all three.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub toolpacks: Vec<BuiltinPack>,
+    /// What it is good for. Shown to agents that may delegate to it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// The agents that it may hand work to, with the `task` tool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subagents: Vec<AgentId>,
+    /// Of their own tools, its sub-agents at every level keep only these. Unwritten: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent_tools: Option<Vec<ToolPattern>>,
+    /// The skills that it may use. Unwritten: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skills: Option<Vec<String>>,
+    /// The most model replies in one activation, over `backend.runner.max_iterations`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_iterations: Option<u32>,
+    /// A reasoning tier that its model declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<String>,
+    /// Over its model's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub temperature: Option<f64>,
+    /// The most tokens in one reply, over its model's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_tokens: Option<u32>,
     /// Where the agent's files are.
     pub workspace: Workspace,
     /// Host files or folders that only this agent sees.
@@ -91,8 +123,9 @@ impl Spec {
         self.agents.iter().flat_map(|(key, entry)| entry.members(key))
     }
 
-    /// The agent with this id, found without expanding the roster.
+    /// The agent with this id, or that this id is an instance of. The roster is not expanded.
     pub fn member(&self, id: &str) -> Option<Member<'_>> {
+        let id = id.split(AgentId::INSTANCE).next()?;
         if let Some((key, entry)) = self.agents.get_key_value(id).filter(|(_, e)| e.size() == 1) {
             return Some(Member { id: key.clone(), key, entry, index: 0 });
         }

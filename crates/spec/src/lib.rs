@@ -9,8 +9,11 @@ mod backend;
 mod limits;
 mod models;
 mod names;
+mod permissions;
 mod platforms;
 mod scheduler;
+mod services;
+mod skills;
 pub mod text;
 mod tools;
 mod vendors;
@@ -24,8 +27,11 @@ pub use backend::*;
 pub use limits::*;
 pub use models::*;
 pub use names::*;
+pub use permissions::*;
 pub use platforms::*;
 pub use scheduler::*;
+pub use services::*;
+pub use skills::*;
 pub use tools::*;
 pub use vendors::*;
 
@@ -40,6 +46,17 @@ pub struct Spec {
     pub task: Option<String>,
     /// The agents, by id.
     pub agents: IndexMap<AgentId, AgentSpec>,
+    /// The folder that `workspace: project` means. Unwritten: `$PROJECT_ROOT`, else the root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_root: Option<std::path::PathBuf>,
+    /// Skills, by name. Also read from `skills/`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub skills: IndexMap<String, Skill>,
+    /// MCP servers, by name. Also read from `mcps/<name>.yaml`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub mcp_servers: IndexMap<String, McpServer>,
+    /// Reloading when the config folder changes.
+    pub watch: Watch,
     /// Which tools exist in this project. Each agent still lists the ones it may use.
     pub tools: ToolSettings,
     /// Tools that need approval or are forbidden. Also read from `policy/permissions.yaml`.
@@ -66,6 +83,10 @@ impl Default for Spec {
             name: String::new(),
             task: None,
             agents: IndexMap::new(),
+            project_root: None,
+            skills: IndexMap::new(),
+            mcp_servers: IndexMap::new(),
+            watch: Watch::default(),
             tools: ToolSettings::default(),
             permissions: Permissions::default(),
             channels: vec!["#project".into(), "#blocked".into()],
@@ -76,5 +97,19 @@ impl Default for Spec {
             platforms: Vec::new(),
             observability: Observability::default(),
         }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Watch {
+    pub enabled: bool,
+    /// How long the files must be still.
+    pub debounce: Span,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self { enabled: true, debounce: Span(200) }
     }
 }

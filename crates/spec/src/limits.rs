@@ -25,6 +25,13 @@ pub struct Limits {
     pub repeated_calls: u32,
     /// The depth of a chain of messages that makes no progress.
     pub hops_without_progress: u32,
+    /// How many levels of sub-agents there may be.
+    #[schemars(range(min = 1, max = 16))]
+    pub max_depth: u32,
+    /// How many sub-agents, at all levels, one activation may start.
+    pub max_subagents: u32,
+    /// How often in a row a model is retried.
+    pub max_retries: u32,
 }
 
 impl Limits {
@@ -40,6 +47,9 @@ impl Default for Limits {
             concurrent_activations: 32,
             repeated_calls: 5,
             hops_without_progress: 40,
+            max_depth: 1,
+            max_subagents: 32,
+            max_retries: 0,
         }
     }
 }

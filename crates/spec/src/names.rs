@@ -53,7 +53,7 @@ name! {
 }
 
 name! {
-    /// A tool's name, `prefix.*` or `*`.
+    /// A tool's name, a start of names followed by `*`, or `*`.
     ToolPattern
 }
 
@@ -68,6 +68,23 @@ name! {
 }
 
 impl AgentId {
+    /// Parts an agent's id from the number of a chat with it, or of a task given to it.
+    pub const INSTANCE: char = '~';
+
+    pub fn instance(&self, number: u64) -> Self {
+        format!("{self}{}{number}", Self::INSTANCE).as_str().into()
+    }
+
+    pub fn is_instance(&self) -> bool {
+        self.0.contains(Self::INSTANCE)
+    }
+
+    /// The configured agent that this is, or is an instance of.
+    #[must_use]
+    pub fn base(&self) -> Self {
+        self.0.split_once(Self::INSTANCE).map_or_else(|| self.clone(), |(base, _)| base.into())
+    }
+
     /// Stands where the loader puts the coordinator's real id.
     pub(crate) fn coordinator() -> Self {
         "pm".into()

@@ -185,6 +185,6 @@ impl Default for Communication {
 impl Communication {
     /// Whether this agent may message only the coordinator.
     pub fn restricts(&self, agent: &AgentId) -> bool {
-        self.restrict_non_coordinator_to_coordinator && *agent != self.coordinator_agent
+        self.restrict_non_coordinator_to_coordinator && agent.base() != self.coordinator_agent
     }
 }

@@ -1,59 +1,62 @@
-//! Which tools exist, who may use them, and which need a person's approval.
+//! Which tools exist, and who may use them.
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentSpec, Spec, ToolPattern, Workspace};
+use crate::{
+    AgentSpec, HttpMethod, HttpTool, KnowledgeBase, Spec, ToolPattern, WebSearch, Wikipedia,
+};
 
-/// A built-in tool.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Tool {
-    #[serde(rename = "messages.send")]
-    Send,
-    #[serde(rename = "coordination.wait_for_signal")]
-    Wait,
-    #[serde(rename = "completion.submit")]
-    Submit,
-    #[serde(rename = "file.read")]
-    FileRead,
-    #[serde(rename = "file.write")]
-    FileWrite,
-    #[serde(rename = "file.patch")]
-    FilePatch,
-    #[serde(rename = "shell.exec")]
-    Shell,
-    #[serde(rename = "web.fetch")]
-    WebFetch,
+macro_rules! tools {
+    ($($tool:ident = $name:literal,)*) => {
+        /// A built-in tool.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum Tool {
+            $(#[serde(rename = $name)] $tool,)*
+        }
+
+        impl Tool {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$tool),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$tool => $name,)*
+                }
+            }
+        }
+    };
+}
+
+tools! {
+    Send = "messages.send",
+    Wait = "coordination.wait_for_signal",
+    Submit = "completion.submit",
+    FileRead = "file.read",
+    FileWrite = "file.write",
+    FilePatch = "file.patch",
+    Shell = "shell.exec",
+    WebFetch = "web.fetch",
+    Ls = "ls",
+    Glob = "glob",
+    Grep = "grep",
+    Todos = "write_todos",
+    Task = "task",
+    Skill = "skill",
+    KbSearch = "kb_search",
+    KbIndex = "kb_index",
+    Get = "request_get",
+    Post = "request_post",
+    Put = "request_put",
+    Delete = "request_delete",
+    WebSearch = "duckduckgo_search",
+    Wikipedia = "wikipedia_search",
 }
 
 impl Tool {
-    pub const ALL: [Self; 8] = [
-        Self::Send,
-        Self::Wait,
-        Self::Submit,
-        Self::FileRead,
-        Self::FileWrite,
-        Self::FilePatch,
-        Self::Shell,
-        Self::WebFetch,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Send => "messages.send",
-            Self::Wait => "coordination.wait_for_signal",
-            Self::Submit => "completion.submit",
-            Self::FileRead => "file.read",
-            Self::FileWrite => "file.write",
-            Self::FilePatch => "file.patch",
-            Self::Shell => "shell.exec",
-            Self::WebFetch => "web.fetch",
-        }
-    }
-
     /// The tool's other name. A rule on either name binds both.
     pub fn alias(self) -> Option<&'static str> {
         match self {
@@ -61,7 +64,8 @@ impl Tool {
             Self::FileWrite => Some("write_file"),
             Self::FilePatch => Some("edit_file"),
             Self::Shell => Some("execute"),
-            Self::Send | Self::Wait | Self::Submit | Self::WebFetch => None,
+            Self::WebSearch => Some("web_search"),
+            _ => None,
         }
     }
 
@@ -70,17 +74,38 @@ impl Tool {
         Self::ALL.into_iter().find(|tool| tool.name() == name || tool.alias() == Some(name))
     }
 
-    pub fn pack(self) -> BuiltinPack {
+    /// The pack that must be registered for it.
+    pub fn pack(self) -> Option<BuiltinPack> {
         match self {
-            Self::Shell => BuiltinPack::Shell,
-            Self::WebFetch => BuiltinPack::Web,
-            _ => BuiltinPack::Core,
+            Self::Send
+            | Self::Wait
+            | Self::Submit
+            | Self::FileRead
+            | Self::FileWrite
+            | Self::FilePatch => Some(BuiltinPack::Core),
+            Self::Shell => Some(BuiltinPack::Shell),
+            Self::WebFetch => Some(BuiltinPack::Web),
+            _ => None,
         }
     }
 
     /// Whether a call changes nothing, and so may run again after a crash.
     pub fn is_read_only(self) -> bool {
-        matches!(self, Self::FileRead | Self::WebFetch)
+        use Tool::*;
+        matches!(
+            self,
+            FileRead
+                | WebFetch
+                | Ls
+                | Glob
+                | Grep
+                | Todos
+                | Skill
+                | KbSearch
+                | Get
+                | WebSearch
+                | Wikipedia
+        )
     }
 }
 
@@ -90,16 +115,71 @@ impl fmt::Display for Tool {
     }
 }
 
-impl ToolPattern {
-    pub fn matches_name(&self, name: &str) -> bool {
-        match self.as_str().strip_suffix('*') {
-            Some(prefix) if prefix.is_empty() || prefix.ends_with('.') => name.starts_with(prefix),
-            _ => self.as_str() == name,
+/// Any tool.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum ToolName {
+    Builtin(Tool),
+    /// `mcp.<server>.<tool>`.
+    Mcp(Arc<str>),
+}
+
+impl ToolName {
+    pub fn mcp(server: &str, tool: &str) -> Self {
+        Self::Mcp(format!("mcp.{server}.{tool}").into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Builtin(tool) => tool.name(),
+            Self::Mcp(name) => name,
         }
     }
 
-    pub fn matches(&self, tool: Tool) -> bool {
-        self.matches_name(tool.name()) || tool.alias() == Some(self.as_str())
+    pub fn builtin(&self) -> Option<Tool> {
+        match self {
+            Self::Builtin(tool) => Some(*tool),
+            Self::Mcp(_) => None,
+        }
+    }
+
+    /// The server, and its own name for the tool. A server's name has no dot.
+    pub fn on_server(&self) -> Option<(&str, &str)> {
+        self.as_str().strip_prefix("mcp.")?.split_once('.')
+    }
+
+    /// What a server says of its own tool is not trusted.
+    pub fn is_read_only(&self) -> bool {
+        self.builtin().is_some_and(Tool::is_read_only)
+    }
+}
+
+impl From<Tool> for ToolName {
+    fn from(tool: Tool) -> Self {
+        Self::Builtin(tool)
+    }
+}
+
+impl fmt::Display for ToolName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl ToolPattern {
+    pub fn matches_name(&self, name: &str) -> bool {
+        match self.as_str().strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => self.as_str() == name,
+        }
+    }
+
+    pub fn matches(&self, tool: &ToolName) -> bool {
+        self.matches_name(tool.as_str())
+            || tool.builtin().and_then(Tool::alias) == Some(self.as_str())
+            || tool
+                .on_server()
+                .is_some_and(|(server, name)| self.matches_name(&format!("mcp__{server}__{name}")))
     }
 }
 
@@ -111,12 +191,31 @@ pub struct ToolSettings {
     pub toolpacks: Vec<Toolpack>,
     /// Loopback or private hosts that web tools may reach, as `host` or `host:port`.
     pub allow_hosts: Vec<String>,
+    /// Enables the `request_*` tools. Also read from `tools/http.yaml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http: Option<HttpTool>,
+    /// Enables `duckduckgo_search`. Also read from `tools/web_search.yaml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub web_search: Option<WebSearch>,
+    /// Enables `wikipedia_search`. Also read from `tools/wikipedia.yaml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wikipedia: Option<Wikipedia>,
+    /// With a `corpus_dir`, enables `kb_search` and `kb_index`. Also read from `tools/kb.yaml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kb: Option<KnowledgeBase>,
 }
 
 impl Default for ToolSettings {
     fn default() -> Self {
         let toolpacks = [BuiltinPack::Core, BuiltinPack::Web].map(Toolpack::Builtin).into();
-        Self { toolpacks, allow_hosts: Vec::new() }
+        Self {
+            toolpacks,
+            allow_hosts: Vec::new(),
+            http: None,
+            web_search: None,
+            wikipedia: None,
+            kb: None,
+        }
     }
 }
 
@@ -146,43 +245,44 @@ pub struct LocalPack {
     pub id: Option<String>,
 }
 
-/// Tools that need approval or are forbidden. `deny` beats `ask`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Permissions {
-    /// Every call of these needs approval. Unwritten: writes and commands in a `project` workspace.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ask: Option<Vec<ToolPattern>>,
-    /// No agent sees or may call these.
-    pub deny: Vec<ToolPattern>,
-}
-
-impl Permissions {
-    pub fn denies(&self, tool: Tool) -> bool {
-        self.deny.iter().any(|pattern| pattern.matches(tool))
-    }
-
-    pub fn asks(&self, tool: Tool, workspace: Workspace) -> bool {
-        match &self.ask {
-            Some(patterns) => patterns.iter().any(|pattern| pattern.matches(tool)),
-            None => {
-                workspace == Workspace::Project
-                    && matches!(tool, Tool::FileWrite | Tool::FilePatch | Tool::Shell)
+impl Spec {
+    /// Whether the tool exists for this agent, whatever its lists say.
+    pub fn offers(&self, agent: &AgentSpec, tool: &ToolName) -> bool {
+        let Some(tool) = tool.builtin() else {
+            return tool
+                .on_server()
+                .is_some_and(|(server, _)| self.mcp_servers.contains_key(server));
+        };
+        let has_method =
+            |method| self.tools.http.as_ref().is_some_and(|http| http.methods.contains(&method));
+        match tool {
+            Tool::Task => !agent.subagents.is_empty(),
+            Tool::Skill => self.skills_of(agent).next().is_some(),
+            Tool::KbSearch | Tool::KbIndex => {
+                self.tools.kb.as_ref().is_some_and(|kb| kb.corpus_dir.is_some())
             }
+            Tool::Get => has_method(HttpMethod::Get),
+            Tool::Post => has_method(HttpMethod::Post),
+            Tool::Put => has_method(HttpMethod::Put),
+            Tool::Delete => has_method(HttpMethod::Delete),
+            Tool::WebSearch => self.tools.web_search.is_some(),
+            Tool::Wikipedia => self.tools.wikipedia.is_some(),
+            _ => tool.pack().is_none_or(|pack| {
+                agent.toolpacks.contains(&pack)
+                    || self.tools.toolpacks.contains(&Toolpack::Builtin(pack))
+            }),
         }
     }
-}
 
-impl Spec {
-    pub fn registers(&self, tool: Tool) -> bool {
-        self.tools.toolpacks.contains(&Toolpack::Builtin(tool.pack()))
-    }
-
-    /// Whether the tool is registered, on the agent's allow-list and not denied.
-    pub fn grants(&self, agent: &AgentSpec, tool: Tool) -> bool {
-        self.registers(tool)
-            && agent.tools.iter().any(|pattern| pattern.matches(tool))
-            && !self.permissions.denies(tool)
+    /// Whether the tool exists, is on the agent's allow-list, and is neither disabled nor denied.
+    pub fn grants(&self, agent: &AgentSpec, tool: impl Into<ToolName>) -> bool {
+        let tool = tool.into();
+        let names =
+            |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(&tool));
+        names(&agent.tools)
+            && !names(&agent.disabled_tools)
+            && self.offers(agent, &tool)
+            && !self.permissions.withholds(&tool)
     }
 
     pub fn tools_of<'a>(&'a self, agent: &'a AgentSpec) -> impl Iterator<Item = Tool> + 'a {

@@ -100,7 +100,8 @@ fn append(db: &Connection, entry: &Entry) -> Result<()> {
 fn save(db: &Connection, change: &Change<'_>) -> Result<i64> {
     match change {
         Change::Head(head) => run(db, "REPLACE INTO head VALUES (1, ?)", [Json(head)]),
-        Change::Agent(id, agent) => {
+        Change::Agent(id, None) => run(db, "DELETE FROM agents WHERE id = ?", [id.as_str()]),
+        Change::Agent(id, Some(agent)) => {
             run(db, "REPLACE INTO agents VALUES (?, ?)", params![id.as_str(), Json(agent)])
         }
         Change::Signal(id, Some((agent, signal))) => run(

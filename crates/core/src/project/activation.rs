@@ -31,12 +31,12 @@ impl Project {
         let mut signals = self.inboxes.take(id, Priority::P3, self.signals_at_once());
         self.withdraw_needless_nudges(id, &mut signals);
         self.timers.cancel(id, |_| true);
-        self.head.begun = true;
+        self.head.begun |= agent.role == Role::Member;
         agent.since = self.now;
         agent.hops = 0;
         let activation = Box::new(Activation {
             id: self.head.last_ids.activation.issue(),
-            models: self.candidates(id),
+            models: self.candidates(id, &agent.role),
             newest_signal: self.head.last_ids.signal,
             nudge: signals.iter().find_map(|signal| match signal.cause {
                 Cause::Nudge { nudge, .. } => Some(nudge),
@@ -101,6 +101,9 @@ impl Work<'_> {
 
     pub fn receive(&mut self, signals: &[Signal]) {
         self.count_hops(signals);
+        let compacts = |signal: &Signal| signal.cause == Cause::Compact;
+        self.activation.squeeze.is_due |= signals.iter().any(compacts);
+        self.activation.only_compacts = signals.iter().all(compacts);
         for signal in signals {
             let waker =
                 signal.cause.waker().filter(|waker| *waker != Address::Agent(self.id.clone()));
@@ -134,15 +137,26 @@ impl Work<'_> {
         self.advance();
     }
 
-    fn answers_with_text(&self) -> bool {
+    pub fn answers_with_text(&self) -> bool {
         let spec = &self.project.spec;
-        spec.member(self.id.as_str()).is_some_and(|member| spec.answers_with_text(member.entry))
+        self.id.is_instance()
+            || spec
+                .member(self.id.as_str())
+                .is_some_and(|member| spec.answers_with_text(member.entry))
     }
 
     fn answer(&mut self, reply: ContentId) {
         self.activation.useful = true;
         let from = self.party();
         let wakers = take(&mut self.agent.wakers);
+        match self.agent.role {
+            Role::Sub(_) => return self.report_to_parent(Outcome::Done(reply)),
+            Role::Chat { .. } => {
+                self.post(Address::User, Priority::P3, MessageKind::Answer, Body::Stored(reply));
+                return;
+            }
+            Role::Member => {}
+        }
         let mut routes: Vec<Address> =
             wakers.iter().map(|waker| self.project.answer_route(&from, &waker.address)).collect();
         routes.dedup();
@@ -155,7 +169,7 @@ impl Work<'_> {
     fn abort(&mut self) {
         self.project.decision.effects.push(Effect::Abort { agent: self.id.clone() });
         if let Phase::Thinking(flight) = self.activation.phase {
-            let usage = self.spend_estimate(flight.quote);
+            let usage = self.spend_estimate(flight, 0);
             self.emit(EventKind::ModelAbandoned { usage });
         }
         if matches!(
@@ -182,15 +196,27 @@ impl Work<'_> {
             reason,
             tally: self.activation.tally,
         });
-        if reason != Cancellation::Preempted {
+        self.report_to_parent(Outcome::Interrupted);
+        let is_broken_off = matches!(
+            reason,
+            Cancellation::Stopped | Cancellation::Submitted | Cancellation::Removed
+        );
+        if is_broken_off && self.agent.role == Role::Member {
             self.project.signal(&self.id, Priority::P2, Cause::Resume, 0);
         }
         self.end(AgentState::Quiet, None);
     }
 
-    fn complete(mut self, finish: Finish) {
+    pub fn complete(mut self, finish: Finish) {
+        self.activation.useful |= finish == Finish::Compacted;
         let Activation { id: activation, useful, tally, .. } = *self.activation;
         self.emit(EventKind::ActivationCompleted { activation, finish, useful, tally });
+        let why = match finish {
+            Finish::MaxIterations => "it reached its max_iterations",
+            Finish::MaxToolCalls => "it reached max_tool_calls",
+            _ => "it wrote no answer",
+        };
+        self.report_to_parent(Outcome::Unanswered(why.into()));
         if useful && !self.answers_with_text() {
             self.agent.wakers.clear();
         }
@@ -204,6 +230,7 @@ impl Work<'_> {
             error: error.clone(),
             tally: self.activation.tally,
         });
+        self.report_to_parent(Outcome::Unanswered(error.clone()));
         let priority = Priority::P2.max(self.project.most_urgent(&self.party()));
         let untold = self.agent.wakers.iter_mut().filter_map(|waker| {
             (!std::mem::replace(&mut waker.told_of_failure, true)).then(|| waker.address.clone())
@@ -218,6 +245,10 @@ impl Work<'_> {
     fn end(self, state: AgentState, nudge: Option<NudgeKind>) {
         let Self { project, id, agent, activation } = self;
         project.timers.cancel(&id, |_| true);
+        if matches!(agent.role, Role::Sub(_)) {
+            return project.remove_agent(&id);
+        }
+        let nudge = nudge.filter(|_| agent.role == Role::Member);
         project.put_agent(id.clone(), Agent { state, since: project.now, ..agent });
         // With a signal pending, the agent needs no nudge to wake.
         if let Some(kind) = nudge.filter(|_| project.inboxes.of(&id).next().is_none()) {

@@ -7,7 +7,7 @@
 use volery_spec::{AgentId, Limits};
 
 use super::activation::Work;
-use super::{Effect, Project};
+use super::{Effect, Errand, Project};
 use crate::*;
 
 /// A reply shorter than this is not worth asking for.
@@ -47,6 +47,16 @@ impl Quote {
     }
 }
 
+impl Flight {
+    /// Its usage, where the provider has reported none.
+    pub fn estimate(&self, output: u64) -> Usage {
+        Usage {
+            estimated: true,
+            ..self.quote.usage(self.quote.likely_input, output.min(self.cap.into()))
+        }
+    }
+}
+
 /// What is left under a limit, or `None` if it is 0, which is no limit.
 fn left(limit: u64, used: u64) -> Option<u64> {
     (limit != 0).then(|| limit.saturating_sub(used))
@@ -63,7 +73,7 @@ fn tighter(usd: (u32, Limit), tokens: (u32, Limit)) -> (u32, Limit) {
 impl Project {
     /// What one agent, or the whole project, has spent within the window that ends at `now`.
     pub fn spent(&self, agent: Option<&AgentId>, now: Timestamp) -> Amount {
-        self.spending.within(agent, now, self.spec.limits.window)
+        self.spending.within(agent.map(AgentId::base).as_ref(), now, self.spec.limits.window)
     }
 
     /// The highest cap that the project's limits allow, and the one that binds.
@@ -83,7 +93,13 @@ impl Project {
             .member(id.as_str())
             .map(|member| member.entry.limits.clone())
             .unwrap_or_default();
-        let used = self.spent(Some(id), self.now);
+        let reserved = self
+            .standings
+            .reserved_by
+            .get(&id.base())
+            .map(|(_, amount)| *amount)
+            .unwrap_or_default();
+        let used = self.spent(Some(id), self.now).plus(reserved);
         let (usd, tokens) = (usd_left(limits.usd, used.usd), left(limits.tokens, used.tokens));
         tighter(
             (quote.cap_for_usd(usd), Limit::AgentUsd),
@@ -98,10 +114,15 @@ impl Project {
             self.agents.get(&id).and_then(Agent::activation).map(|activation| &activation.phase);
         let Some(&Phase::Queued { quote, .. }) = phase else { return false };
         self.spending.expire(self.now, self.spec.limits.window);
-        let floor = FLOOR.min(quote.cap);
+        // A summary that was cut short would lose part of the conversation for good.
+        let floor = if quote.job == Job::Summary { quote.cap } else { FLOOR.min(quote.cap) };
         let ((own, own_limit), (shared, shared_limit)) =
             (self.agent_room(&id, &quote), self.project_room(&quote));
-        if own >= floor && shared < own && self.standings.in_flight > 0 {
+        let has_twin_in_flight =
+            self.standings.reserved_by.get(&id.base()).is_some_and(|(count, _)| *count > 0);
+        if own < quote.cap && has_twin_in_flight
+            || own >= floor && shared < own && self.standings.in_flight > 0
+        {
             return false;
         }
         let Some(mut work) = self.check_out(&id) else { return false };
@@ -125,11 +146,13 @@ impl Project {
     pub(super) fn release(&mut self, id: &AgentId, lifts: impl Fn(Limit) -> bool) {
         let phase =
             self.agents.get(id).and_then(Agent::activation).map(|activation| &activation.phase);
-        if matches!(phase, Some(Phase::Held(limit)) if lifts(*limit))
+        if let Some(&Phase::Held(limit)) = phase
+            && lifts(limit)
             && let Some(mut work) = self.check_out(id)
         {
             work.activation.phase = Phase::Ready;
             work.activation.guards = Guards::default();
+            work.activation.takes_all_mail = limit.is_guard();
             work.agent.hops = 0;
             work.check_in();
         }
@@ -141,6 +164,7 @@ impl Work<'_> {
         let request = self.agent.last_request.issue();
         self.activation.phase = Phase::Thinking(flight);
         self.emit(EventKind::ModelRequested {
+            request,
             model: self.activation.model().into(),
             job: flight.quote.job,
             cap: flight.cap,
@@ -156,17 +180,25 @@ impl Work<'_> {
     pub fn spend(&mut self, usage: Usage) {
         *self.agent.usage.entry(self.activation.model().into()).or_default() += usage;
         self.activation.tally.usage += usage;
+        let top = self.agent.ancestors().first().filter(|top| top.is_instance()).cloned();
+        for agent in top.into_iter().chain(self.id.is_instance().then(|| self.id.base())) {
+            self.project.errands.push_back(Errand::Book {
+                agent,
+                model: self.activation.model().into(),
+                usage,
+            });
+        }
         self.project.spending.book(
-            &self.id,
+            &self.id.base(),
             usage.into(),
             self.project.now,
             self.project.spec.limits.window,
         );
     }
 
-    /// Books the input of a request whose usage will never be reported.
-    pub fn spend_estimate(&mut self, quote: Quote) -> Usage {
-        let usage = Usage { estimated: true, ..quote.usage(quote.likely_input, 0) };
+    /// Books a request whose usage will never be reported.
+    pub fn spend_estimate(&mut self, flight: Flight, output: u64) -> Usage {
+        let usage = flight.estimate(output);
         self.spend(usage);
         usage
     }

@@ -14,15 +14,29 @@ impl Fingerprint {
 }
 
 impl Guards {
+    /// How often in a row the latest round, or the latest cycle of a few, has come.
+    fn repeats(&self) -> u32 {
+        (1..).zip(self.echoes).map(|(length, echoes)| echoes / length + 1).max().unwrap_or(1)
+    }
+
     pub(super) fn count_round(&mut self, round: Fingerprint) {
-        if std::mem::replace(&mut self.last_round, round) != round {
-            (self.repeats, self.warned_of_repeats) = (0, false);
+        for (echoes, earlier) in self.echoes.iter_mut().zip(self.last_rounds) {
+            *echoes = if earlier == round { echoes.saturating_add(1) } else { 0 };
         }
-        self.repeats = self.repeats.saturating_add(1);
+        self.last_rounds.rotate_right(1);
+        self.last_rounds[0] = round;
+        self.warned_of_repeats &= self.repeats() > 1;
+        self.rounds = self.rounds.saturating_add(1);
     }
 }
 
 impl Work<'_> {
+    pub fn max_iterations(&self) -> Option<u32> {
+        let spec = &self.project.spec;
+        let own = spec.member(self.id.as_str()).and_then(|member| member.entry.max_iterations);
+        own.or(spec.backend.runner.max_iterations).filter(|most| *most > 0)
+    }
+
     pub fn count_hops(&mut self, signals: &[Signal]) {
         let counted = signals.iter().filter(|signal| signal.id > self.project.head.forgiven);
         let deepest = counted.map(|signal| signal.hops).max().unwrap_or(0);
@@ -42,10 +56,20 @@ impl Work<'_> {
 
     /// Warns the model where that is due, or returns the limit that holds the activation.
     pub fn check_guards(&mut self) -> Option<Limit> {
+        // An agent that owes an answer is given the chance to make its last reply that.
+        if let Some(most) = self.max_iterations().filter(|_| self.answers_with_text()) {
+            let Guards { rounds, warned_of_last_step, .. } = self.activation.guards;
+            if rounds >= most {
+                return Some(Limit::MaxIterations);
+            } else if rounds > 0 && rounds + 1 == most && !warned_of_last_step {
+                self.activation.guards.warned_of_last_step = true;
+                self.emit(EventKind::Warned { warning: Warning::LastStep });
+            }
+        }
         let limits = &self.project.spec.limits;
         let (most_repeats, most_hops) = (limits.repeated_calls, limits.hops_without_progress);
-        let (Guards { repeats, warned_of_repeats, warned_of_hops, .. }, hops) =
-            (self.activation.guards, self.agent.hops);
+        let Guards { warned_of_repeats, warned_of_hops, .. } = self.activation.guards;
+        let (repeats, hops) = (self.activation.guards.repeats(), self.agent.hops);
         if most_repeats != 0 && repeats >= (most_repeats - 1).max(2) {
             if warned_of_repeats && repeats >= most_repeats.max(3) {
                 return Some(Limit::RepeatedCalls);

@@ -9,9 +9,12 @@ use crate::*;
 
 impl Project {
     pub(super) fn configure(&mut self, spec: &Arc<Spec>) {
-        self.spec = Arc::clone(spec);
-        self.head.resting.clear();
-        self.head.windows.clear();
+        let old = std::mem::replace(&mut self.spec, Arc::clone(spec));
+        self.withdraw_proposal();
+        self.head.declined = None;
+        if old.backend.runner.models != spec.backend.runner.models {
+            self.forget_models();
+        }
         self.emit(None, EventKind::Configured);
         for member in spec.members() {
             if !self.agents.contains_key(&member.id) {
@@ -26,9 +29,24 @@ impl Project {
             } else if let Some(work) = self.check_out(&id) {
                 work.cancel(Cancellation::Removed);
             } else {
+                self.dismiss(&id);
                 self.timers.cancel(&id, |_| true);
             }
             self.touched.insert(id);
+        }
+    }
+
+    /// What was learnt of a model may not hold for what its name now stands for.
+    fn forget_models(&mut self) {
+        self.head.resting.clear();
+        self.head.windows.clear();
+        self.head.guessed_windows.clear();
+        for id in self.active_agents().into_iter().filter(|_| !self.head.hosted).collect::<Vec<_>>()
+        {
+            if let Some(mut work) = self.check_out(&id) {
+                work.activation.models.clear();
+                work.adopt_models();
+            }
         }
     }
 
@@ -122,7 +140,7 @@ impl Project {
 
     pub(super) fn host_started(&mut self) {
         self.head.hosted = true;
-        self.head.windows.clear();
+        self.head.guessed_windows.clear();
         self.emit(None, EventKind::HostStarted);
         for id in self.active_agents() {
             if let Some(work) = self.check_out(&id) {
@@ -144,13 +162,14 @@ impl Project {
         }
     }
 
-    fn set_running(&mut self) {
+    pub(super) fn set_running(&mut self) {
         let is_first_start = self.head.status == Status::Initialized;
         self.set_status(Status::Running);
         if is_first_start {
             // The time between `init` and the start is not quiet that a monitor should report.
             for id in self.agent_ids() {
-                self.put_agent(id.clone(), Agent { since: self.now, ..Agent::default() });
+                let agent = self.agents.remove(&id).unwrap_or_default();
+                self.put_agent(id.clone(), Agent { since: self.now, ..agent });
                 self.watch(&id);
             }
         }
@@ -173,7 +192,7 @@ impl Project {
         }
     }
 
-    fn active_agents(&self) -> Vec<AgentId> {
+    pub(super) fn active_agents(&self) -> Vec<AgentId> {
         self.agents
             .iter()
             .filter(|(_, agent)| agent.activation().is_some())

@@ -21,14 +21,14 @@ impl Project {
     pub(super) fn recipient(&self, from: &Party, name: Option<&str>) -> Result<Address, Refusal> {
         let coordinator = &self.spec.communication.coordinator_agent;
         let name = name.unwrap_or(coordinator.as_str());
-        if self.is_restricted(from) && name != coordinator.as_str() {
+        if self.is_restricted(from) && AgentId::from(name).base() != *coordinator {
             return Err(Refusal::OnlyCoordinator(coordinator.clone()));
         }
         let user = (*from != Party::User).then_some(USER);
         if user == Some(name) {
             Ok(Address::User)
-        } else if let Some(member) = self.spec.member(name) {
-            Ok(Address::Agent(member.id))
+        } else if self.is_addressable(name) {
+            Ok(Address::Agent(name.into()))
         } else if let Some(channel) =
             self.spec.channels.iter().find(|channel| channel.as_str() == name)
         {
@@ -47,6 +47,13 @@ impl Project {
         }
     }
 
+    /// A sub-agent is not: it could be gone before it read the message.
+    pub(super) fn is_addressable(&self, name: &str) -> bool {
+        let is_chat =
+            || self.agents.get(name).is_some_and(|agent| matches!(agent.role, Role::Chat { .. }));
+        self.spec.member(name).is_some_and(|member| member.id.as_str() == name || is_chat())
+    }
+
     pub(super) fn most_urgent(&self, from: &Party) -> Priority {
         if self.is_restricted(from) {
             self.spec.communication.non_coordinator_max_priority
@@ -57,7 +64,8 @@ impl Project {
 
     /// Where an agent's automatic answer to `waker` may go.
     pub(super) fn answer_route(&self, from: &Party, waker: &Address) -> Address {
-        if self.is_restricted(from) {
+        let is_coordinator = matches!(waker, Address::Agent(id) if id.base() == self.spec.communication.coordinator_agent);
+        if self.is_restricted(from) && !is_coordinator {
             Address::Agent(self.spec.communication.coordinator_agent.clone())
         } else {
             waker.clone()
@@ -72,12 +80,10 @@ impl Project {
         // A word from the user is progress, which lifts a loop guard but not a budget.
         let readers = match &to {
             Address::Agent(id) => vec![id.clone()],
-            Address::User | Address::Channel(_) => self.agent_ids(),
+            Address::User | Address::Channel(_) => self.active_agents(),
         };
         for id in readers {
-            self.release(&id, |limit| {
-                matches!(limit, Limit::RepeatedCalls | Limit::HopsWithoutProgress)
-            });
+            self.release(&id, Limit::is_guard);
         }
         self.post(
             Party::User,

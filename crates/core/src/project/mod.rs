@@ -1,7 +1,9 @@
 //! The state machine. `apply` checks an input, changes the state, then lets the scheduler act.
 
 mod activation;
+mod approvals;
 mod budget;
+mod chats;
 mod guards;
 mod inboxes;
 mod lifecycle;
@@ -14,9 +16,10 @@ mod requests;
 mod round;
 mod scheduler;
 mod spending;
+mod subagents;
 mod timers;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::sync::Arc;
 
@@ -27,6 +30,7 @@ pub use self::outlook::Outlook;
 pub use self::refusal::Refusal;
 use self::scheduler::Standings;
 use self::spending::Spending;
+use self::subagents::Errand;
 use self::timers::Timers;
 use crate::*;
 
@@ -44,6 +48,8 @@ pub struct Project {
     standings: Standings,
     /// Agents whose standing may have changed during this input.
     touched: BTreeSet<AgentId>,
+    /// Changes to agents that may be checked out just now.
+    errands: VecDeque<Errand>,
     now: Timestamp,
     decision: Decision,
 
@@ -105,6 +111,16 @@ impl Project {
         self.now = now;
         match input {
             Input::Configure(spec) => self.configure(spec),
+            Input::ProposeConfig(proposal) => self.propose_config(*proposal),
+            Input::ConfigVerified => self.config_verified()?,
+            Input::ConfigRejected(errors) => {
+                self.emit(None, EventKind::ConfigRejected { errors: *errors })
+            }
+            Input::Notice(text) => self.emit(None, EventKind::Notice { text: text.clone() }),
+            Input::OpenChat(agent) => self.open_chat(agent.as_deref())?,
+            Input::Converse(draft) => self.converse(draft)?,
+            Input::Interrupt(agent) => self.interrupt(agent)?,
+            Input::Compact(agent) => self.compact(agent)?,
             Input::Run { message } => self.run(message.as_ref())?,
             Input::Start => self.start()?,
             Input::Stop => self.stop()?,
@@ -117,6 +133,7 @@ impl Project {
             Input::HostStopped => self.host_ended(EventKind::HostStopped, &Outcome::Interrupted),
             Input::HostLost => self.host_ended(EventKind::HostLost, &Outcome::Unknown),
             Input::Tick => self.fire_due_timers()?,
+            Input::Previewed { approval, diff } => self.preview(*approval, *diff)?,
             Input::Quoted { agent, quote } => self.awaiting_quote(agent)?.quoted(quote),
             Input::ModelReplied { agent, request, reply, usage } => {
                 let (work, flight) = self.awaiting_model(agent, *request)?;
@@ -129,10 +146,12 @@ impl Project {
                 let (work, flight) = self.awaiting_model(agent, *request)?;
                 work.request_failed(flight, error, *remedy, *billed);
             }
-            Input::ToolFinished { agent, call, output, fingerprint, failed } => {
+            Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config } => {
                 let outcome =
                     if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
-                self.awaiting_tool(agent, *call)?.tool_finished(*call, outcome, *fingerprint);
+                let work = self.awaiting_tool(agent, *call)?;
+                work.project.head.is_config_suspect |= touched_config;
+                work.tool_finished(*call, outcome, *fingerprint);
             }
         }
         self.schedule();
@@ -143,10 +162,7 @@ impl Project {
     pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
         let head =
             (self.saved_head.as_ref() != Some(&self.head)).then_some(Change::Head(&self.head));
-        let agents = self
-            .unsaved_agents
-            .iter()
-            .filter_map(|id| Some(Change::Agent(id, self.agents.get(id)?)));
+        let agents = self.unsaved_agents.iter().map(|id| Change::Agent(id, self.agents.get(id)));
         let approvals =
             self.unsaved_approvals.iter().map(|id| Change::Approval(*id, self.approvals.get(id)));
         head.into_iter()
@@ -175,10 +191,10 @@ impl Project {
         }
     }
 
-    /// An agent whose next request the driver must size up, with a `Quoted`. That has no effect on
+    /// The agents whose next requests the driver must size up, with a `Quoted`. That has no effect on
     /// the world, so it needs no commit first.
-    pub fn needs_quote(&self) -> Option<&AgentId> {
-        self.standings.quoting.first()
+    pub fn needs_quote(&self) -> impl Iterator<Item = &AgentId> {
+        self.standings.quoting.iter()
     }
 
     /// When the driver must send a `Tick`.
@@ -198,7 +214,7 @@ impl Project {
         self.agents.get(id)
     }
 
-    /// Every agent that the project has ever had, by id.
+    /// Every agent that the project has ever had, every chat, and the sub-agents at work, by id.
     pub fn agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
         self.agents.iter()
     }
@@ -234,6 +250,12 @@ impl Project {
         self.touched.insert(id.clone());
         self.unsaved_agents.insert(id.clone());
         self.agents.insert(id, agent);
+    }
+
+    fn remove_agent(&mut self, id: &AgentId) {
+        self.touched.insert(id.clone());
+        self.unsaved_agents.insert(id.clone());
+        self.agents.remove(id);
     }
 
     fn emit(&mut self, agent: Option<&AgentId>, kind: EventKind) {

@@ -74,6 +74,7 @@ impl Project {
         let settings = &self.spec.scheduler.all_quiet_nudge;
         let is_other_nudge = |timer: &Timer| matches!(timer.purpose, Purpose::Nudge(nudge) if nudge.kind != NudgeKind::AllQuiet);
         let wanted = settings.enabled
+            && self.head.begun
             && self.head.status == Status::Running
             && self.standings.all_quiet()
             && self.agents.contains_key(&settings.target_agent)

@@ -21,8 +21,14 @@ pub enum Refusal {
     NoAgents,
     #[error("approval {0} is not open; `volery approvals` lists the open ones")]
     NotOpen(ApprovalId),
-    #[error("approval {0} leaves the sandbox, so a person must answer it")]
+    #[error(
+        "approval {0} leaves the sandbox or changes the configuration, so a person must answer it"
+    )]
     NeedsPerson(ApprovalId),
+    #[error("approval {0} does not belong to a chat")]
+    NotInChat(ApprovalId),
+    #[error("`{0}` is at work")]
+    Busy(AgentId),
     /// A result or tick that nothing waits for any more.
     #[error("nothing waits for this input")]
     Stale,

@@ -21,9 +21,10 @@ const SMALLEST_WINDOW: u64 = 2_048;
 const MOST_CUT_OFFS: u32 = 3;
 
 impl Project {
-    pub(super) fn candidates(&self, id: &AgentId) -> Vec<Candidate> {
+    pub(super) fn candidates(&self, id: &AgentId, role: &Role) -> Vec<Candidate> {
+        let chosen = if let Role::Sub(lineage) = role { lineage.model.as_deref() } else { None };
         let written = self.spec.member(id.as_str()).map_or("", |member| &member.entry.model);
-        let names = self.spec.backend.runner.models.candidates(written);
+        let names = self.spec.backend.runner.models.candidates(chosen.unwrap_or(written));
         names.into_iter().map(|name| Candidate { name, ..Candidate::default() }).collect()
     }
 
@@ -62,7 +63,7 @@ impl Work<'_> {
     /// Takes up the models of a configuration that changed while no host ran, so that an edit can
     /// end a long wait.
     pub fn adopt_models(mut self) {
-        let fresh = self.project.candidates(&self.id);
+        let fresh = self.project.candidates(&self.id, &self.agent.role);
         let known = &self.activation.models;
         if fresh.len() != known.len()
             || fresh.iter().any(|new| known.iter().all(|old| old.name != new.name))
@@ -91,10 +92,15 @@ impl Work<'_> {
             self.activation.phase = Phase::Backoff;
             return self.project.set_timer(&self.id, due, Purpose::Retry);
         }
+        let least = if std::mem::take(&mut self.activation.takes_all_mail) {
+            Priority::P3
+        } else {
+            Priority::P1
+        };
         // The first request has just been given all the signals that fit.
         if std::mem::replace(&mut self.activation.has_asked, true) {
             let signals =
-                self.project.inboxes.take(&self.id, Priority::P1, self.project.signals_at_once());
+                self.project.inboxes.take(&self.id, least, self.project.signals_at_once());
             if !signals.is_empty() {
                 self.receive(&signals);
                 self.emit(EventKind::SignalsJoined { activation: self.activation.id, signals });
@@ -124,7 +130,13 @@ impl Work<'_> {
     }
 
     pub fn quoted(mut self, quote: &Result<Quote, String>) {
+        if let Some(quote) = quote.as_ref().ok().filter(|quote| quote.job != Job::Summary) {
+            self.agent.fill = Fill { tokens: quote.likely_input, window: quote.window };
+        }
         match quote {
+            Ok(quote) if self.activation.only_compacts && quote.job != Job::Summary => {
+                self.complete(Finish::Compacted)
+            }
             Ok(quote) => {
                 self.activation.phase = Phase::Queued { quote: *quote, since: self.project.now };
                 self.check_in();
@@ -139,10 +151,14 @@ impl Work<'_> {
         let counted =
             Context { model, bytes: flight.quote.bytes, input: usage.input, output: usage.output };
         self.agent.context = Some(counted).filter(|_| !usage.estimated);
+        self.agent.fill.tokens = self.agent.fill.tokens.max(usage.total());
         self.agent.replies += 1;
         self.activation.tally.replies += 1;
-        self.activation.squeeze =
-            Squeeze { window: self.activation.squeeze.window, ..Squeeze::default() };
+        let worked = std::mem::take(&mut self.activation.squeeze).window;
+        self.project
+            .head
+            .guessed_windows
+            .extend(worked.map(|window| (self.activation.model().into(), window)));
         self.emit(EventKind::ModelReplied { reply: reply.id, usage });
 
         let was_lowered = flight.cap < flight.quote.cap;
@@ -176,8 +192,14 @@ impl Work<'_> {
         }
     }
 
-    pub fn request_failed(mut self, flight: Flight, error: &str, remedy: Remedy, billed: bool) {
-        let usage = if billed { self.spend_estimate(flight.quote) } else { Usage::default() };
+    pub fn request_failed(
+        mut self,
+        flight: Flight,
+        error: &str,
+        remedy: Remedy,
+        billed: Option<u64>,
+    ) {
+        let usage = billed.map(|output| self.spend_estimate(flight, output)).unwrap_or_default();
         let Remedy::Compact { window: stated } = remedy else {
             return self.recover(error, remedy, usage);
         };
@@ -206,12 +228,18 @@ impl Work<'_> {
 
     fn recover(mut self, error: &str, remedy: Remedy, usage: Usage) {
         let (now, error) = (self.project.now, text::one_line(error, ERROR_CHARS));
+        let most_retries = self.project.spec.limits.max_retries;
         let Some(model) = self.activation.models.first_mut() else { return self.fail(error) };
         let failed = model.name.clone();
         match remedy {
             Remedy::Compact { .. } => {}
             Remedy::Amended if model.amendments < MOST_AMENDMENTS => model.amendments += 1,
             Remedy::None | Remedy::Amended => model.given_up = Some(error.clone()),
+            Remedy::Retry { .. } if most_retries != 0 && model.retries >= most_retries => {
+                model.given_up = Some(format!(
+                    "gave up after {most_retries} retries (limits.max_retries): {error}"
+                ));
+            }
             Remedy::Retry { after_ms, jitter } => {
                 model.not_before = now.plus(retry_delay_ms(model.retries, after_ms, jitter));
                 model.retries = model.retries.saturating_add(1);
@@ -235,7 +263,10 @@ impl Work<'_> {
         self.activation.phase = Phase::Ready;
         match &self.activation.models[..] {
             _ if !is_over => self.advance(),
-            [_] => self.fail(error),
+            [only] => {
+                let error = only.given_up.clone().unwrap_or(error);
+                self.fail(error);
+            }
             models => {
                 let each = models.iter().map(|model| {
                     let error = model.given_up.as_deref().unwrap_or_default();

@@ -1,21 +1,23 @@
 //! A round of tool calls, and the gate that each call passes: allow-list, cap, policy, approval.
 //!
-//! Calls run in the order given, except that neighbouring read-only calls run together, and a wait
+//! Calls run in the order given, except that neighbouring reads and sub-agents run together, and a wait
 //! or submission goes last: it is refused if another call went wrong, so that the model sees why.
 //! A call that only changes the project's state is carried out right here, so its effect and its
 //! result are one commit.
 
-use volery_spec::{AgentId, Priority, Tool, Workspace, text};
+use volery_spec::{AgentId, Priority, Ruling, Tool, ToolName, Workspace};
 
 use super::activation::Work;
-use super::{Effect, Project, Refusal};
+use super::{Effect, Errand, Project, Refusal};
 use crate::*;
-
-const REASON_BYTES: usize = 4_000;
 
 impl Call {
     fn is_read_only(&self) -> bool {
-        self.intent.tool().is_some_and(Tool::is_read_only)
+        matches!(&self.intent, Intent::Act(act) if act.tool.is_read_only())
+    }
+
+    fn shares_its_turn(&self) -> bool {
+        self.is_read_only() || matches!(self.intent, Intent::Delegate(_))
     }
 }
 
@@ -27,20 +29,39 @@ impl Round {
             .map(|(index, call)| (CallId { reply: self.reply, index }, call))
     }
 
-    fn running(&self) -> impl Iterator<Item = &Call> {
-        self.calls.iter().filter(|call| call.state == CallState::Running)
+    fn under_way(&self) -> impl Iterator<Item = &Call> {
+        self.calls
+            .iter()
+            .filter(|call| matches!(call.state, CallState::Running | CallState::Delegated(_)))
     }
 
-    /// The call whose turn it is, unless it must wait for those that are running.
+    /// The call whose turn it is, unless it must wait for those that are under way.
     fn next(&self) -> Option<(CallId, &Call)> {
-        let unstarted = |call: &Call| !matches!(call.state, CallState::Running | CallState::Closed);
-        let calls = self.numbered().filter(|(_, call)| unstarted(call));
-        let (id, call) = calls.min_by_key(|(_, call)| {
-            (call.intent.tool() == Some(Tool::Submit), call.intent.tool() == Some(Tool::Wait))
-        })?;
-        self.running()
-            .all(|other| other.is_read_only() && call.is_read_only())
-            .then_some((id, call))
+        let unstarted = |call: &Call| {
+            matches!(call.state, CallState::Queued | CallState::Asking(_) | CallState::Cleared)
+        };
+        let rank = |call: &Call| {
+            (
+                matches!(call.intent, Intent::Submit { .. }),
+                matches!(call.intent, Intent::Wait { .. }),
+            )
+        };
+        let (id, call) = self
+            .numbered()
+            .filter(|(_, call)| unstarted(call))
+            .min_by_key(|(_, call)| rank(call))?;
+        // A bad call among sub-agents is refused at once, and holds up none of those after it.
+        let is_harmless = call.shares_its_turn() || matches!(call.intent, Intent::Invalid { .. });
+        self.under_way().all(|other| other.shares_its_turn() && is_harmless).then_some((id, call))
+    }
+
+    /// Whether only a person or a sub-agent can move it.
+    fn is_blocked(&self) -> bool {
+        self.calls.iter().all(|call| call.state != CallState::Running)
+            && match self.next() {
+                Some((_, call)) => matches!(call.state, CallState::Asking(_)),
+                None => self.under_way().next().is_some(),
+            }
     }
 }
 
@@ -52,23 +73,22 @@ impl Activation {
         }
     }
 
-    /// Whether only a timer or a person can move it.
+    /// Whether only a timer, a person or a sub-agent can move it.
     pub fn is_blocked(&self) -> bool {
-        let only_asks = |round: &Round| {
-            round.running().next().is_none()
-                && round.calls.iter().any(|call| matches!(call.state, CallState::Asking(_)))
-        };
-        matches!(self.phase, Phase::Backoff | Phase::Held(_)) || self.round().is_some_and(only_asks)
+        matches!(self.phase, Phase::Backoff | Phase::Held(_))
+            || self.round().is_some_and(Round::is_blocked)
     }
 }
 
 impl Project {
+    /// A call of the agent's open round.
+    pub fn call(&self, id: &AgentId, call: CallId) -> Option<&Call> {
+        let round = self.agents.get(id)?.activation()?.round()?;
+        round.calls.get(call.index).filter(|_| round.reply == call.reply)
+    }
+
     pub(super) fn is_running(&self, id: &AgentId, call: CallId) -> bool {
-        let round = self.agents.get(id).and_then(Agent::activation).and_then(Activation::round);
-        let call = round
-            .filter(|round| round.reply == call.reply)
-            .and_then(|round| round.calls.get(call.index));
-        call.is_some_and(|call| call.state == CallState::Running)
+        self.call(id, call).is_some_and(|call| call.state == CallState::Running)
     }
 
     pub(super) fn awaiting_tool(
@@ -77,29 +97,6 @@ impl Project {
         call: CallId,
     ) -> Result<Work<'_>, Refusal> {
         if self.is_running(id, call) { self.check_out(id) } else { None }.ok_or(Refusal::Stale)
-    }
-
-    pub(super) fn answer(&mut self, id: ApprovalId, verdict: &Verdict) -> Result<(), Refusal> {
-        let Approval { agent, call, escape, .. } =
-            self.approvals.get(&id).cloned().ok_or(Refusal::NotOpen(id))?;
-        if *verdict == Verdict::AllowUnseen && escape.is_some() {
-            return Err(Refusal::NeedsPerson(id));
-        }
-        let mut work = self.check_out(&agent).ok_or(Refusal::NotOpen(id))?;
-        work.close_approval(
-            id,
-            EventKind::ApprovalAnswered { approval: id, verdict: verdict.clone() },
-        );
-        match verdict {
-            Verdict::Allow | Verdict::AllowUnseen => work.set_state(call, CallState::Cleared),
-            Verdict::Deny { reason } => {
-                let reason =
-                    reason.as_deref().map(|reason| text::head(reason, REASON_BYTES).into());
-                work.close(call, Outcome::Denied(reason));
-            }
-        }
-        work.advance();
-        Ok(())
     }
 }
 
@@ -119,88 +116,86 @@ impl Work<'_> {
                 }
                 CallState::Queued => self.gate(id, &intent),
                 CallState::Cleared => self.carry_out(id, intent),
-                CallState::Asking(_) | CallState::Running | CallState::Closed => return None,
+                _ => return None,
             }
         }
         let Round { finish, fingerprint, .. } =
-            *self.activation.round().filter(|round| round.running().next().is_none())?;
+            *self.activation.round().filter(|round| round.under_way().next().is_none())?;
         self.activation.guards.count_round(fingerprint);
         self.activation.phase = Phase::Ready;
-        let most = self.project.spec.backend.runner.max_iterations;
-        finish.or(most
-            .filter(|most| self.activation.tally.replies >= *most)
-            .map(|_| Finish::MaxIterations))
+        // An agent that owes the user or a peer an answer is held instead, by a guard.
+        let may_end = !self.answers_with_text() || matches!(self.agent.role, Role::Sub(_));
+        let is_spent = may_end
+            && self.max_iterations().is_some_and(|most| self.activation.guards.rounds >= most);
+        finish.or(is_spent.then_some(Finish::MaxIterations))
     }
 
     fn gate(&mut self, id: CallId, intent: &Intent) {
         self.activation.tally.tool_calls += 1;
-        let tool = match self
-            .permitted(intent)
-            .and_then(|tool| self.within_cap(id, tool))
-            .and_then(|tool| self.may_end(tool))
-        {
-            Ok(tool) => tool,
-            Err(reason) => return self.close(id, Outcome::Refused(reason)),
-        };
-        let (workspace, escape) = match intent {
-            Intent::Act(act) => (act.workspace, act.escape),
-            _ => (Workspace::Private, None),
-        };
-        if escape.is_none() && !self.project.spec.permissions.asks(tool, workspace) {
-            return self.set_state(id, CallState::Cleared);
+        let passed = self.permitted(intent).and_then(|(tool, asks)| {
+            self.within_cap(id, &tool)?;
+            self.may_end(&tool)?;
+            Ok(asks)
+        });
+        match passed {
+            Err(reason) => self.close(id, Outcome::Refused(reason)),
+            Ok(Some(kind)) if !self.is_granted(&kind) => {
+                let approval =
+                    self.project.ask(Subject::Call { agent: self.id.clone(), call: id, kind });
+                self.set_state(id, CallState::Asking(approval));
+            }
+            Ok(_) => self.set_state(id, CallState::Cleared),
         }
-        let project = &mut *self.project;
-        let approval_id = project.head.last_ids.approval.issue();
-        let approval = Approval {
-            id: approval_id,
-            agent: self.id.clone(),
-            call: id,
-            tool,
-            escape,
-            asked_at: project.now,
-        };
-        project.unsaved_approvals.insert(approval_id);
-        project.approvals.insert(approval_id, approval.clone());
-        self.emit(EventKind::ApprovalRequested(approval));
-        self.set_state(id, CallState::Asking(approval_id));
     }
 
-    fn permitted(&self, intent: &Intent) -> Result<Tool, String> {
-        let spec = &self.project.spec;
-        let granted = |tool: &Tool| {
-            spec.member(self.id.as_str()).is_some_and(|member| spec.grants(member.entry, *tool))
+    /// The call's tool, and what kind of call it is if it asks.
+    fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), String> {
+        let act = match (intent, intent.tool()) {
+            (Intent::Invalid { reason }, _) => return Err(reason.clone()),
+            (Intent::Act(act), _) => act,
+            (_, None) => return Err("the call names no tool".into()),
+            (_, Some(tool)) => &Act {
+                tool,
+                workspace: Workspace::Private,
+                escape: None,
+                touches: Default::default(),
+            },
         };
-        match (intent, intent.tool()) {
-            (Intent::Invalid { reason }, _) => Err(reason.clone()),
-            (_, Some(tool)) if spec.permissions.denies(tool) => {
-                Err(format!("{tool} is denied by this project's policy"))
+        let tool = act.tool.clone();
+        match self.project.spec.judge(act) {
+            Ruling::Deny(reason) => Err(reason),
+            _ if !self.agent.may_use(&self.id, &tool, &self.project.spec) => {
+                Err("you may not use this tool".into())
             }
-            (_, tool) => tool.filter(granted).ok_or_else(|| "you may not use this tool".into()),
+            Ruling::Ask { rule } => {
+                Ok((tool.clone(), Some(Grant { tool, escape: act.escape, rule })))
+            }
+            Ruling::Run => Ok((tool, None)),
         }
     }
 
     /// An agent does not go quiet on a result or an urgent word from the user that it has not seen.
-    fn may_end(&self, tool: Tool) -> Result<Tool, String> {
+    fn may_end(&self, tool: &ToolName) -> Result<(), String> {
         let from_user = |signal: &Signal| signal.cause.users_message().is_some();
-        match tool {
-            Tool::Wait | Tool::Submit if self.activation.round().is_some_and(|round| round.has_setback) => {
+        match tool.builtin() {
+            Some(Tool::Wait | Tool::Submit) if self.activation.round().is_some_and(|round| round.has_setback) => {
                 Err("not done, because another call of this reply did not succeed. Deal with that, then call again".into())
             }
-            Tool::Submit if self.project.inboxes.up_to(&self.id, Priority::P1).any(from_user) => {
+            Some(Tool::Submit) if self.project.inboxes.up_to(&self.id, Priority::P1).any(from_user) => {
                 Err("not submitted, because the user has just sent you a message. Read it, then submit again".into())
             }
-            _ => Ok(tool),
+            _ => Ok(()),
         }
     }
 
     /// Past `max_tool_calls`, the model gets one more reply, in which it may wait or submit.
-    fn within_cap(&mut self, id: CallId, tool: Tool) -> Result<Tool, String> {
+    fn within_cap(&mut self, id: CallId, tool: &ToolName) -> Result<(), String> {
         let calls = self.activation.tally.tool_calls;
         let cap = self.project.spec.backend.runner.max_tool_calls;
-        let Some(cap) =
-            cap.filter(|cap| calls > *cap && !matches!(tool, Tool::Wait | Tool::Submit))
-        else {
-            return Ok(tool);
+        let Some(cap) = cap.filter(|cap| {
+            calls > *cap && !matches!(tool.builtin(), Some(Tool::Wait | Tool::Submit))
+        }) else {
+            return Ok(());
         };
         let before_round = calls.saturating_sub(id.index as u32 + 1);
         if before_round > cap {
@@ -219,13 +214,19 @@ impl Work<'_> {
         let done = match intent {
             Intent::Act(act) => {
                 self.set_state(id, CallState::Running);
-                self.emit(EventKind::ToolCalled { call: id, tool: act.tool });
+                self.emit(EventKind::ToolCalled { call: id, tool: act.tool.clone() });
                 self.project.decision.effects.push(Effect::RunTool {
                     agent: self.id.clone(),
                     call: id,
                     act,
                 });
                 return;
+            }
+            Intent::Delegate(delegation) => {
+                return match self.delegate(id, delegation) {
+                    Ok(number) => self.set_state(id, CallState::Delegated(number)),
+                    Err(reason) => self.close(id, Outcome::Refused(reason)),
+                };
             }
             Intent::Send(draft) => self.send(&draft),
             Intent::Wait { notify } => self.wait(notify),
@@ -280,12 +281,20 @@ impl Work<'_> {
     /// Closes every open call, each with what is true of it.
     pub fn cancel_round(&mut self) {
         for (id, call) in self.calls() {
-            if let CallState::Asking(approval) = call.state {
-                self.close_approval(approval, EventKind::ApprovalWithdrawn { approval });
+            match (call.state, &call.intent) {
+                (CallState::Asking(approval), _) => {
+                    self.project.close_approval(approval, EventKind::ApprovalWithdrawn { approval })
+                }
+                (CallState::Delegated(number), Intent::Delegate(to)) => {
+                    self.project.errands.push_back(Errand::Dismiss(to.agent.instance(number)));
+                }
+                _ => {}
             }
             match call.state {
                 CallState::Closed => {}
-                CallState::Running => self.close(id, Outcome::Interrupted),
+                CallState::Running | CallState::Delegated(_) => {
+                    self.close(id, Outcome::Interrupted)
+                }
                 CallState::Queued | CallState::Asking(_) | CallState::Cleared => {
                     self.close(id, Outcome::NotStarted)
                 }
@@ -298,13 +307,7 @@ impl Work<'_> {
         round.numbered().map(|(id, call)| (id, call.clone())).collect()
     }
 
-    fn close_approval(&mut self, id: ApprovalId, how: EventKind) {
-        self.project.approvals.remove(&id);
-        self.project.unsaved_approvals.insert(id);
-        self.emit(how);
-    }
-
-    fn close(&mut self, id: CallId, outcome: Outcome) {
+    pub fn close(&mut self, id: CallId, outcome: Outcome) {
         self.close_with(id, outcome, None);
     }
 
@@ -314,6 +317,10 @@ impl Work<'_> {
             && let Some(call) = round.calls.get_mut(id.index)
         {
             call.state = CallState::Closed;
+            // Nobody saw how the files stood when it ended.
+            let is_unseen = matches!(outcome, Outcome::Interrupted | Outcome::Unknown);
+            self.project.head.is_config_suspect |=
+                is_unseen && call.may_touch_config(&self.id, &self.project.spec);
             let both = call.fingerprint.with(output.unwrap_or_default());
             // A sum, because reads finish in any order.
             round.fingerprint.0 = round.fingerprint.0.wrapping_add(both.0);
@@ -325,7 +332,7 @@ impl Work<'_> {
         self.emit(EventKind::ToolCompleted { call: id, outcome });
     }
 
-    fn set_state(&mut self, id: CallId, state: CallState) {
+    pub fn set_state(&mut self, id: CallId, state: CallState) {
         if let Phase::Round(round) = &mut self.activation.phase
             && let Some(call) = round.calls.get_mut(id.index)
         {

@@ -39,6 +39,8 @@ pub(super) struct Standings {
     pub awaiting_budget: BTreeSet<(Timestamp, AgentId)>,
     pub in_flight: usize,
     pub reserved: Amount,
+    /// By configured agent: how many of its instances have a request in flight, and what for.
+    pub reserved_by: BTreeMap<AgentId, (usize, Amount)>,
 }
 
 impl Standings {
@@ -69,12 +71,12 @@ impl Standings {
                         mark(&mut self.awaiting_budget, (since, id.clone()), is_in)
                     }
                     Step::InFlight(amount) => {
-                        self.in_flight = count(self.in_flight);
-                        self.reserved = if is_in {
-                            self.reserved.plus(amount)
-                        } else {
-                            self.reserved.minus(amount)
-                        };
+                        let change =
+                            |sum: Amount| if is_in { sum.plus(amount) } else { sum.minus(amount) };
+                        (self.in_flight, self.reserved) =
+                            (count(self.in_flight), change(self.reserved));
+                        let own = self.reserved_by.entry(id.base()).or_default();
+                        *own = (count(own.0), change(own.1));
                     }
                     Step::Other => {}
                 }
@@ -104,6 +106,7 @@ impl Project {
     /// Interrupts and seats agents until nothing more can start.
     pub(super) fn schedule(&mut self) {
         loop {
+            self.run_errands();
             while let Some(id) = self.touched.pop_first() {
                 if self.is_preempted(&id)
                     && let Some(work) = self.check_out(&id)
@@ -112,7 +115,7 @@ impl Project {
                 }
                 self.update_standing(&id);
             }
-            if self.admit_next_request() {
+            if !self.errands.is_empty() || self.admit_next_request() {
                 continue;
             }
             let slots = self.spec.limits.concurrent_activations as usize;
@@ -157,8 +160,11 @@ impl Project {
             }
             (AgentState::Running(_), _) => Some(Standing::Queued(None)),
             (_, Some(signal)) => Some(Standing::Queued(Some((signal.priority, signal.id)))),
-            (AgentState::Failed { .. }, None) => Some(Standing::Failed),
-            (AgentState::Quiet, None) => None,
+            // A chat's failure is for whoever chats, and does not fail a run.
+            (AgentState::Failed { .. }, None) if agent.role == Role::Member => {
+                Some(Standing::Failed)
+            }
+            (_, None) => None,
         });
         self.standings.set(id, standing);
     }

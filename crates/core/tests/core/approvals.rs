@@ -26,7 +26,7 @@ fn what_asks_follows_the_workspace_the_lists_and_the_sandbox() {
     for (permissions, tool, workspace, escape, asks) in cases {
         let mut team = Team::new(json!({"permissions": permissions}));
         team.wake("a");
-        let effects = team.reply("a", [Intent::Act(Act { tool, workspace, escape })]);
+        let effects = team.reply("a", [act_in(tool, workspace, escape)]);
         assert_eq!(
             (team.project.approvals().count(), effects.len()),
             (asks.into(), (!asks).into()),
@@ -75,14 +75,7 @@ fn an_approval_is_answered_once_and_holds_up_only_its_agent() {
 fn yes_cannot_allow_a_call_that_leaves_the_sandbox() {
     let mut team = Team::new(json!({}));
     team.wake("a");
-    team.reply(
-        "a",
-        [Intent::Act(Act {
-            tool: Tool::Shell,
-            workspace: Workspace::Private,
-            escape: Some(Escape::Network),
-        })],
-    );
+    team.reply("a", [act_in(Tool::Shell, Workspace::Private, Some(Escape::Network))]);
     assert_eq!(
         team.try_apply(answer(Verdict::AllowUnseen)),
         Err(Refusal::NeedsPerson(ApprovalId(1)))
@@ -97,4 +90,45 @@ fn a_p0_withdraws_an_open_approval() {
     team.tell("a", P0);
     assert_eq!(team.try_apply(answer(Verdict::Allow)), Err(Refusal::NotOpen(ApprovalId(1))));
     assert_eq!(team.outcomes("a"), [Outcome::NotStarted]);
+}
+
+#[test]
+fn the_configuration_is_suspect_while_a_command_runs_and_if_it_changed_or_nobody_looked() {
+    for (workspace, ending, is_suspect) in [
+        (Workspace::Project, Some(false), false),
+        (Workspace::Project, Some(true), true),
+        (Workspace::Project, None, true),
+        (Workspace::Private, None, false),
+    ] {
+        let mut team = Team::new(json!({"permissions": {"ask": []}}));
+        team.wake("a");
+        team.reply("a", [act_in(Tool::Shell, workspace, None)]);
+        assert_eq!(team.project.is_config_suspect(), workspace == Workspace::Project);
+        let call = CallId { reply: ContentId(1), index: 0 };
+        team.apply(ending.map_or(Input::HostLost, |touched_config| Input::ToolFinished {
+            agent: "a".into(),
+            call,
+            output: TEXT,
+            fingerprint: Fingerprint(0),
+            failed: false,
+            touched_config,
+        }));
+        assert_eq!(team.project.is_config_suspect(), is_suspect);
+    }
+}
+
+#[test]
+fn a_proposed_configuration_needs_a_person_and_only_matching_files_lift_the_suspicion() {
+    let mut team = Team::new(json!({}));
+    team.apply(Input::ProposeConfig(ContentId(7)));
+    assert_eq!(
+        team.try_apply(answer(Verdict::AllowUnseen)),
+        Err(Refusal::NeedsPerson(ApprovalId(1)))
+    );
+    team.apply(Input::ProposeConfig(ContentId(8)));
+    assert_eq!(team.try_apply(answer(Verdict::Allow)), Err(Refusal::NotOpen(ApprovalId(1))));
+    team.apply(Input::Answer { approval: ApprovalId(2), verdict: Verdict::Allow });
+    assert!(team.project.is_config_suspect());
+    team.apply(Input::ConfigVerified);
+    assert!(!team.project.is_config_suspect());
 }

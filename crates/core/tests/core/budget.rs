@@ -127,7 +127,15 @@ fn requests_that_are_lost_or_break_off_count_against_the_budget() {
         request,
         error: "cut".into(),
         remedy: RETRY,
-        billed: true,
+        billed: Some(500),
     });
-    assert_eq!(team.project.spent(None, team.now).usd, 0.5.into());
+    assert_eq!(team.project.spent(None, team.now).usd, 1.5.into());
+}
+
+#[test]
+fn the_cap_of_a_summary_is_never_lowered() {
+    let mut team = priced(json!({"limits": {"usd": 4.9}}));
+    team.quote.job = Job::Summary;
+    team.wake("a");
+    assert_eq!(team.limits_reached(), [Limit::Usd]);
 }

@@ -40,6 +40,7 @@ fn a_repeated_call_is_first_pointed_out_and_then_held() {
     );
     team.wake("a");
     assert!(team.is_thinking("a"), "a word from the user lifts a loop guard");
+    assert_eq!(team.received("a"), [[1], [2]], "and is heard at once");
 }
 
 #[test]
@@ -95,10 +96,38 @@ fn nudges_that_lead_nowhere_are_a_chain_too() {
     let mut team = Team::new(
         json!({"limits": {"hops_without_progress": 5}, "scheduler": {"all_quiet_nudge": {"enabled": true}}}),
     );
+    team.wake("pm");
+    team.reply("pm", [WAIT]);
     for _ in 0..5 {
         team.next_timer();
         team.reply("pm", [WAIT]);
     }
     team.next_timer();
     assert_eq!((team.project.outlook(), team.project.next_deadline()), (Outlook::Limited, None));
+}
+
+#[test]
+fn a_cycle_of_calls_is_a_repeat_too() {
+    let mut team = Team::new(json!({}));
+    team.is_stuck = true;
+    team.wake("a");
+    let cycle = [1, 2].into_iter().cycle().take(50);
+    let go = |calls: &usize| {
+        team.is_thinking("a") && team.reply("a", vec![send("user", P3); *calls]).len() < 2
+    };
+    assert_eq!(
+        (cycle.take_while(go).count(), team.limits_reached()),
+        (10, vec![Limit::RepeatedCalls])
+    );
+}
+
+#[test]
+fn an_agent_that_owes_an_answer_is_told_of_its_last_step_and_then_held() {
+    let mut team =
+        Team::new(json!({"agents": {"a": {"tools": ["file.read"], "max_iterations": 3}}}));
+    team.wake("a");
+    (0..2).for_each(|_| read(&mut team, "a"));
+    assert_eq!(team.warnings("a"), [Warning::LastStep]);
+    read(&mut team, "a");
+    assert_eq!(team.limits_reached(), [Limit::MaxIterations]);
 }

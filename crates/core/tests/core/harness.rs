@@ -54,7 +54,21 @@ pub fn send(to: &str, priority: Priority) -> Intent {
 }
 
 pub fn act(tool: Tool) -> Intent {
-    Intent::Act(Act { tool, workspace: Workspace::Private, escape: None })
+    act_in(tool, Workspace::Private, None)
+}
+
+pub fn act_in(tool: Tool, workspace: Workspace, escape: Option<Escape>) -> Intent {
+    Intent::Act(Act { tool: tool.into(), workspace, escape, touches: Default::default() })
+}
+
+pub fn task(agent: &str) -> Intent {
+    Intent::Delegate(Delegation {
+        tool: Tool::Task,
+        agent: agent.into(),
+        objective: TEXT,
+        model: None,
+        with_context: false,
+    })
 }
 
 pub const WAIT: Intent = Intent::Wait { notify: None };
@@ -100,7 +114,8 @@ impl Team {
         let decision = self.project.apply(self.now, &input)?;
         self.events.extend(decision.events);
         let mut effects = decision.effects;
-        if let Some(agent) = self.project.needs_quote().cloned() {
+        let next = self.project.needs_quote().next().cloned();
+        if let Some(agent) = next {
             effects.extend(self.apply(Input::Quoted { agent, quote: Ok(self.quote) }));
         }
         Ok(effects)
@@ -155,7 +170,7 @@ impl Team {
             request,
             error: "out\nof order".into(),
             remedy,
-            billed: false,
+            billed: None,
         });
     }
 
@@ -169,6 +184,7 @@ impl Team {
             output: TEXT,
             fingerprint: Fingerprint(0),
             failed: false,
+            touched_config: false,
         })
     }
 
@@ -186,7 +202,7 @@ impl Team {
     }
 
     pub fn flight(&self, id: &str) -> Option<Flight> {
-        self.project.flight(&id.into(), self.agent(id).last_request)
+        self.project.flight(&id.into(), self.project.agent(id)?.last_request)
     }
 
     pub fn is_thinking(&self, id: &str) -> bool {

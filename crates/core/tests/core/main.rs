@@ -2,6 +2,7 @@
 
 mod approvals;
 mod budget;
+mod chats;
 mod guards;
 mod harness;
 mod lifecycle;
@@ -10,3 +11,4 @@ mod nudges;
 mod requests;
 mod scheduling;
 mod simulation;
+mod subagents;

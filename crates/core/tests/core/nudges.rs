@@ -91,6 +91,9 @@ fn the_all_quiet_nudge_keeps_its_cooldown_and_a_failed_agent_blocks_it() {
     let mut team = Team::new(
         json!({"scheduler": {"all_quiet_nudge": {"enabled": true, "target_agent": "b"}}}),
     );
+    assert_eq!(team.project.next_deadline(), None, "a team that has not begun is not quiet");
+    team.wake("a");
+    team.reply("a", [WAIT]);
     assert_eq!(team.next_timer(), 0);
     team.now = team.now.plus(100_000);
     team.reply("b", [WAIT]);

@@ -89,14 +89,34 @@ fn pitfall_14_retry_after_binds_other_agents_and_later_activations() {
 }
 
 #[test]
-fn naming_another_model_ends_a_long_wait_at_the_restart() {
-    let mut team = Team::new(json!({"agents": {"a": {"model": "x"}}}));
+fn another_model_ends_a_long_wait_at_the_restart_also_under_the_same_name() {
+    let presets = json!({"runner": {"models": {"presets": {"x": {"model": "another"}}}}});
+    for (edit, models) in [
+        (json!({"agents": {"a": {"model": "y"}}}), "xy"),
+        (json!({"agents": {"a": {"model": "x"}}, "backend": presets}), "xx"),
+    ] {
+        let mut team = Team::new(json!({"agents": {"a": {"model": "x"}}}));
+        team.wake("a");
+        team.fail("a", Remedy::Retry { after_ms: 3_600_000, jitter: 0 });
+        team.apply(Input::HostStopped);
+        team.apply(Input::Configure(spec(edit)));
+        team.apply(Input::HostStarted);
+        assert_eq!((asked(&team, "a").as_str(), team.project.next_deadline()), (models, None));
+    }
+}
+
+#[test]
+fn max_retries_gives_a_model_up() {
+    let mut team = Team::new(json!({"limits": {"max_retries": 2}}));
     team.wake("a");
-    team.fail("a", Remedy::Retry { after_ms: 3_600_000, jitter: 0 });
-    team.apply(Input::HostStopped);
-    team.apply(Input::Configure(spec(json!({"agents": {"a": {"model": "y"}}}))));
-    team.apply(Input::HostStarted);
-    assert_eq!((asked(&team, "a").as_str(), team.project.next_deadline()), ("xy", None));
+    for _ in 0..2 {
+        team.fail("a", RETRY);
+        team.next_timer();
+    }
+    team.fail("a", RETRY);
+    assert!(
+        matches!(&team.agent("a").state, AgentState::Failed { error, .. } if error.contains("limits.max_retries"))
+    );
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::json;
 use volery_core::*;
 use volery_spec::{AgentId, Priority, Spec, Tool};
 
-use crate::harness::{QUOTE, RETRY, SUBMIT, TEXT, WAIT, act, draft, send, spec};
+use crate::harness::{QUOTE, RETRY, SUBMIT, TEXT, WAIT, act, draft, send, spec, task};
 
 const SEEDS: u64 = 24;
 const COMMITS: usize = 110;
@@ -22,10 +22,10 @@ fn config(variant: bool, usd: f64) -> Arc<Spec> {
         json!({"id": "r", "agent": "a", "initial_delay_ms": 5000, "repeat_delay_ms": 50_000});
     let monitor = json!({"enabled": true, "rules": [rule]});
     spec(json!({
-        "agents": {"mute": {"tools": ["file.*"]}, "a": {"model": "either"}},
+        "agents": {"mute": {"tools": ["file.*"]}, "a": {"model": "either", "subagents": ["b"]}, "pm": {"subagents": ["a", "b"]}},
         "backend": {"runner": {"models": {"presets": {"either": {"model_list": ["x", "y"]}}}}},
         "permissions": {"ask": if variant { ["execute", "messages.send"] } else { ["write_file", "read_file"] }},
-        "limits": {"concurrent_activations": SLOTS, "usd": usd, "window": "0", "hops_without_progress": 3},
+        "limits": {"concurrent_activations": SLOTS, "usd": usd, "window": "0", "hops_without_progress": 3, "max_depth": 2, "max_subagents": 5},
         "scheduler": {
             "max_signals_per_activation": 3,
             "failed_nudge": {"enabled": true},
@@ -60,7 +60,7 @@ impl Disk {
         for change in project.changes() {
             match change {
                 Change::Head(head) => self.head = head.clone(),
-                Change::Agent(id, agent) => put(&mut self.agents, id.clone(), Some(agent.clone())),
+                Change::Agent(id, agent) => put(&mut self.agents, id.clone(), agent.cloned()),
                 Change::Signal(id, row) => put(
                     &mut self.signals,
                     id,
@@ -102,6 +102,7 @@ struct Audit {
     open_calls: BTreeMap<CallId, AgentId>,
     asking: BTreeMap<ApprovalId, CallId>,
     side_effects: BTreeSet<CallId>,
+    children: BTreeMap<CallId, AgentId>,
     spent: Usage,
     messages_sent: u64,
     sends_confirmed: u64,
@@ -161,8 +162,18 @@ impl Audit {
             EventKind::MessageCreated(message) => {
                 self.messages_sent += u64::from(message.kind == MessageKind::Message)
             }
-            EventKind::ApprovalRequested(approval) => {
-                assert!(self.asking.insert(approval.id, approval.call).is_none())
+            EventKind::ApprovalRequested(Approval {
+                id,
+                subject: Subject::Call { call, .. },
+                ..
+            }) => {
+                assert!(self.asking.insert(*id, *call).is_none())
+            }
+            EventKind::SubagentStarted { call, child } => {
+                assert!(
+                    self.children.insert(*call, child.clone()).is_none(),
+                    "a call started two sub-agents"
+                );
             }
             EventKind::ApprovalAnswered { approval, .. }
             | EventKind::ApprovalWithdrawn { approval } => {
@@ -210,6 +221,19 @@ impl Audit {
     }
 
     fn matches(&self, disk: &Disk) {
+        for (call, child) in &self.children {
+            assert_eq!(
+                disk.agents.contains_key(child),
+                self.open_calls.contains_key(call),
+                "an orphan, or a parent left waiting"
+            );
+        }
+        let booked = disk
+            .agents
+            .iter()
+            .filter(|(id, _)| !id.is_instance())
+            .map(|(_, agent)| agent.total_usage());
+        assert_eq!(booked.sum::<Usage>(), self.spent, "the usage of an instance was lost");
         assert_eq!(
             disk.spend.values().map(|amount| amount.usd.0).sum::<u64>(),
             self.spent.usd.0,
@@ -293,7 +317,7 @@ impl Host {
     }
 
     fn intent(&mut self) -> Intent {
-        match self.world.rng.u8(..30) {
+        match self.world.rng.u8(..38) {
             0..8 => send(NAMES[self.world.rng.usize(..NAMES.len())], self.priority()),
             8..14 => act(Tool::Shell),
             14..19 => act(Tool::FileRead),
@@ -301,7 +325,8 @@ impl Host {
             23..26 => WAIT,
             26..28 => Intent::Wait { notify: Some(Notify { to: None, reason: None }) },
             28 => Intent::Invalid { reason: "bad".into() },
-            _ => SUBMIT,
+            29 => SUBMIT,
+            _ => task(["a", "b"][self.world.rng.usize(..2)]),
         }
     }
 
@@ -315,6 +340,7 @@ impl Host {
                     output: TEXT,
                     fingerprint: Fingerprint(self.world.rng.u32(..2)),
                     failed: false,
+                    touched_config: false,
                 };
             }
             Effect::Abort { .. } => unreachable!(),
@@ -329,7 +355,7 @@ impl Host {
                 request,
                 error: "down".into(),
                 remedy,
-                billed: true,
+                billed: Some(0),
             };
         }
         // Now and then a reply uses all that it may.
@@ -341,7 +367,7 @@ impl Host {
             return Input::Summarized { agent, request, digest: TEXT, usage };
         }
         let intents = match is_tame {
-            true if agent.as_str() == "mute" => vec![],
+            true if agent.as_str() == "mute" || agent.is_instance() => vec![],
             true => vec![WAIT],
             false => (0..rng.u8(..4)).map(|_| self.intent()).collect(),
         };
@@ -352,7 +378,7 @@ impl Host {
     }
 
     fn quote(&self) -> Option<Input> {
-        let agent = self.project.needs_quote()?.clone();
+        let agent = self.project.needs_quote().next()?.clone();
         let is_due = self.project.agent(agent.as_str())?.activation()?.squeeze.is_due;
         Some(Input::Quoted {
             agent,
@@ -393,6 +419,7 @@ impl Host {
                     self.world.now.max(self.project.next_deadline().unwrap_or_default());
                 Input::Tick
             }
+            (88, _) => Input::Interrupt(NAMES[rng.usize(..2)].into()),
             (84, _) => Input::Stop,
             (85, _) => Input::Pause,
             (86, _) => Input::Approve,
@@ -511,6 +538,7 @@ fn a_kill_at_any_commit_loses_nothing_and_repeats_nothing() {
         "RepeatedCalls",
         "Sent",
         "Submitted",
+        "Unanswered",
         "Unknown",
         "Usd",
         "Waiting",

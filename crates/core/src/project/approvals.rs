@@ -1,0 +1,185 @@
+//! What waits for a person: tool calls, and configurations that an agent may have written.
+
+use volery_spec::{AgentId, Spec, Workspace, text};
+
+use super::activation::Work;
+use super::{Project, Refusal};
+use crate::*;
+
+const REASON_BYTES: usize = 4_000;
+
+impl Call {
+    /// Whether it could write to the project's root.
+    pub fn may_touch_config(&self, agent: &AgentId, spec: &Spec) -> bool {
+        let Intent::Act(act) = &self.intent else { return false };
+        let own_mounts =
+            spec.member(agent.as_str()).into_iter().flat_map(|member| &member.entry.mounts);
+        !act.tool.is_read_only()
+            && (act.workspace == Workspace::Project
+                || act.escape == Some(Escape::Unsandboxed)
+                || act.tool.builtin().is_none()
+                || own_mounts.chain(&spec.backend.docker.mounts).any(|mount| !mount.readonly))
+    }
+}
+
+impl Project {
+    pub(super) fn ask(&mut self, subject: Subject) -> ApprovalId {
+        let approval = Approval {
+            id: self.head.last_ids.approval.issue(),
+            asked_at: self.now,
+            subject,
+            preview: None,
+        };
+        self.emit(approval.agent(), EventKind::ApprovalRequested(approval.clone()));
+        self.unsaved_approvals.insert(approval.id);
+        self.approvals.entry(approval.id).or_insert(approval).id
+    }
+
+    pub(super) fn preview(&mut self, id: ApprovalId, diff: ContentId) -> Result<(), Refusal> {
+        self.approvals.get_mut(&id).ok_or(Refusal::Stale)?.preview = Some(diff);
+        self.unsaved_approvals.insert(id);
+        Ok(())
+    }
+
+    pub(super) fn close_approval(&mut self, id: ApprovalId, how: EventKind) {
+        if let Some(approval) = self.approvals.remove(&id) {
+            self.unsaved_approvals.insert(id);
+            self.emit(approval.agent(), how);
+        }
+    }
+
+    pub(super) fn answer(&mut self, id: ApprovalId, verdict: &Verdict) -> Result<(), Refusal> {
+        let approval = self.approvals.get(&id).cloned().ok_or(Refusal::NotOpen(id))?;
+        match verdict {
+            Verdict::AllowUnseen if !approval.is_sandboxed() => {
+                return Err(Refusal::NeedsPerson(id));
+            }
+            Verdict::AllowForChat => {
+                let (chat, kind) = self.chat_of(&approval).ok_or(Refusal::NotInChat(id))?;
+                let alike = self
+                    .approvals
+                    .values()
+                    .filter(|open| self.chat_of(open) == Some((chat.clone(), kind.clone())));
+                let alike: Vec<Approval> = alike.cloned().collect();
+                self.grant(&chat, kind);
+                for open in alike {
+                    self.settle(open, verdict);
+                }
+            }
+            _ => self.settle(approval, verdict),
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, approval: Approval, verdict: &Verdict) {
+        self.close_approval(
+            approval.id,
+            EventKind::ApprovalAnswered { approval: approval.id, verdict: verdict.clone() },
+        );
+        match (approval.subject, verdict) {
+            (Subject::Config(proposal), Verdict::Deny { .. }) => {
+                self.head.declined = Some(proposal)
+            }
+            (Subject::Config(_), _) => {}
+            (Subject::Call { agent, call, .. }, _) => {
+                let Some(mut work) = self.check_out(&agent) else { return };
+                match verdict {
+                    Verdict::Deny { reason } => {
+                        work.close(
+                            call,
+                            Outcome::Denied(
+                                reason
+                                    .as_deref()
+                                    .map(|reason| text::head(reason, REASON_BYTES).into()),
+                            ),
+                        );
+                    }
+                    _ => work.set_state(call, CallState::Cleared),
+                }
+                work.advance();
+            }
+        }
+    }
+
+    /// The chat that a call's approval belongs to, and the kind of call.
+    pub fn chat_of(&self, approval: &Approval) -> Option<(AgentId, Grant)> {
+        let Subject::Call { agent, kind, .. } = &approval.subject else { return None };
+        let top = self.agents.get(agent)?.ancestors().first().unwrap_or(agent);
+        matches!(self.agents.get(top)?.role, Role::Chat { .. }).then(|| (top.clone(), kind.clone()))
+    }
+
+    fn grant(&mut self, chat: &AgentId, kind: Grant) {
+        if let Some(Agent { role: Role::Chat { grants }, .. }) = self.agents.get_mut(chat) {
+            grants.push(kind);
+            self.unsaved_agents.insert(chat.clone());
+        }
+    }
+
+    /// Whether a change to the configuration's files may be an agent's doing.
+    pub fn is_config_suspect(&self) -> bool {
+        self.head.is_config_suspect || self.may_be_writing_config()
+    }
+
+    fn may_be_writing_config(&self) -> bool {
+        self.agents.iter().any(|(id, agent)| {
+            let calls = agent
+                .activation()
+                .and_then(Activation::round)
+                .into_iter()
+                .flat_map(|round| &round.calls);
+            calls
+                .filter(|call| call.state == CallState::Running)
+                .any(|call| call.may_touch_config(id, &self.spec))
+        })
+    }
+
+    /// The configuration that waits for approval.
+    pub fn proposal(&self) -> Option<(ApprovalId, ContentId)> {
+        self.approvals.values().find_map(|approval| match approval.subject {
+            Subject::Config(proposal) => Some((approval.id, proposal)),
+            Subject::Call { .. } => None,
+        })
+    }
+
+    pub(super) fn propose_config(&mut self, proposal: ContentId) {
+        self.withdraw_proposal();
+        self.head.is_config_suspect = true;
+        self.ask(Subject::Config(proposal));
+    }
+
+    pub(super) fn withdraw_proposal(&mut self) {
+        if let Some((approval, _)) = self.proposal() {
+            self.close_approval(approval, EventKind::ApprovalWithdrawn { approval });
+        }
+    }
+
+    /// Only this lifts the suspicion. Allowing a proposal does not, as the files may have changed again.
+    pub(super) fn config_verified(&mut self) -> Result<(), Refusal> {
+        if !self.head.is_config_suspect {
+            return Err(Refusal::Stale);
+        }
+        self.withdraw_proposal();
+        (self.head.is_config_suspect, self.head.declined) = (false, None);
+        Ok(())
+    }
+}
+
+impl Approval {
+    pub fn agent(&self) -> Option<&AgentId> {
+        match &self.subject {
+            Subject::Call { agent, .. } => Some(agent),
+            Subject::Config(_) => None,
+        }
+    }
+}
+
+impl Work<'_> {
+    pub fn is_granted(&self, kind: &Grant) -> bool {
+        let top = self
+            .agent
+            .ancestors()
+            .first()
+            .map_or(Some(&self.agent), |top| self.project.agents.get(top));
+        top.is_some_and(|top| matches!(&top.role, Role::Chat { grants } if grants.contains(kind)))
+    }
+}

@@ -1,0 +1,169 @@
+//! Sub-agents: a call that a fresh instance of another agent answers.
+//!
+//! The parent's call stays open, and holds no slot, until the child ends. Both are ordinary open
+//! activations, so a crash resumes them. Cancelling the parent dismisses its whole tree.
+
+use volery_spec::{AgentId, Priority, Spec, Tool, ToolName};
+
+use super::Project;
+use super::activation::Work;
+use crate::*;
+
+/// A change to another agent, made once no agent is checked out.
+#[derive(Debug)]
+pub(super) enum Errand {
+    /// Only the first for a call counts.
+    Report {
+        parent: AgentId,
+        call: CallId,
+        outcome: Outcome,
+    },
+    Dismiss(AgentId),
+    Book {
+        agent: AgentId,
+        model: String,
+        usage: Usage,
+    },
+}
+
+impl Agent {
+    /// An agent's own tools do not bind its sub-agents; its `subagent_tools` do.
+    pub fn may_use(&self, id: &AgentId, tool: &ToolName, spec: &Spec) -> bool {
+        let suits_its_role = match (&self.role, tool.builtin()) {
+            (Role::Chat { .. }, Some(Tool::Submit))
+            | (Role::Sub(_), Some(Tool::Submit | Tool::Send | Tool::Wait)) => false,
+            (_, Some(Tool::Task)) => self.ancestors().len() < spec.limits.max_depth as usize,
+            _ => true,
+        };
+        let lets = |ancestor: &AgentId| {
+            let ceiling = spec
+                .member(ancestor.as_str())
+                .and_then(|member| member.entry.subagent_tools.as_ref());
+            ceiling.is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(tool)))
+        };
+        suits_its_role
+            && spec
+                .member(id.as_str())
+                .is_some_and(|member| spec.grants(member.entry, tool.clone()))
+            && self.ancestors().iter().all(lets)
+    }
+}
+
+impl Project {
+    pub(super) fn run_errands(&mut self) {
+        while let Some(errand) = self.errands.pop_front() {
+            match errand {
+                Errand::Dismiss(child) => self.dismiss(&child),
+                Errand::Report { parent, call, outcome } => {
+                    let is_delegated = self
+                        .call(&parent, call)
+                        .is_some_and(|call| matches!(call.state, CallState::Delegated(_)));
+                    if is_delegated && let Some(work) = self.check_out(&parent) {
+                        // The core cannot compare answers, so each counts as new.
+                        let fingerprint = Fingerprint(if let Outcome::Done(answer) = outcome {
+                            answer.0 as u32
+                        } else {
+                            0
+                        });
+                        work.tool_finished(call, outcome, fingerprint);
+                    }
+                }
+                Errand::Book { agent, model, usage } => {
+                    if let Some(row) = self.agents.get_mut(&agent) {
+                        *row.usage.entry(model).or_default() += usage;
+                        self.unsaved_agents.insert(agent);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Ends a sub-agent, whether or not it has begun.
+    pub(super) fn dismiss(&mut self, id: &AgentId) {
+        let Some(Role::Sub(lineage)) = self.agents.get(id).map(|agent| agent.role.clone()) else {
+            return;
+        };
+        if let Some(work) = self.check_out(id) {
+            return work.cancel(Cancellation::Dismissed);
+        }
+        for signal in self.inboxes.take(id, Priority::P3, usize::MAX) {
+            self.emit(Some(id), EventKind::SignalWithdrawn { signal: signal.id });
+        }
+        self.errands.extend(lineage.report(Outcome::NotStarted));
+        self.remove_agent(id);
+    }
+}
+
+impl Lineage {
+    fn report(&self, outcome: Outcome) -> Option<Errand> {
+        Some(Errand::Report { parent: self.ancestors.last()?.clone(), call: self.call, outcome })
+    }
+}
+
+impl Work<'_> {
+    /// Starts a sub-agent, and returns its number.
+    pub fn delegate(&mut self, call: CallId, to: Delegation) -> Result<u64, String> {
+        let spec = self.project.spec.clone();
+        let own = spec.member(self.id.as_str()).ok_or("you are no longer in the configuration")?;
+        let is_allowed = match to.tool {
+            Tool::Task => own.entry.subagents.contains(&to.agent),
+            _ => to.agent == own.id || spec.descends_from(&to.agent, own.entry),
+        };
+        if !is_allowed || spec.member(to.agent.as_str()).is_none() {
+            return Err(format!("`{}` is not one of your sub-agents", to.agent));
+        }
+        let ancestors: Vec<AgentId> =
+            self.agent.ancestors().iter().chain([&self.id]).cloned().collect();
+        if ancestors.len() > spec.limits.max_depth as usize {
+            return Err(format!(
+                "sub-agents may be only {} deep (limits.max_depth); do the work yourself",
+                spec.limits.max_depth
+            ));
+        }
+        self.count_subagent(spec.limits.max_subagents)?;
+
+        let child = self.project.new_instance(
+            &to.agent,
+            Role::Sub(Box::new(Lineage { ancestors, call, model: to.model })),
+        );
+        self.emit(EventKind::SubagentStarted { call, child: child.clone() });
+        let context = to
+            .with_context
+            .then(|| Inherited { agent: self.id.clone(), digest: self.agent.digest });
+        self.project.signal(
+            &child,
+            Priority::P1,
+            Cause::Objective { body: to.objective, context },
+            self.agent.hops,
+        );
+        Ok(self.project.head.last_ids.instance)
+    }
+
+    /// The count is kept at the top of the tree.
+    fn count_subagent(&mut self, most: u32) -> Result<(), String> {
+        let count = match self.agent.ancestors().first() {
+            None => &mut self.activation.subagents,
+            Some(top) => {
+                self.project.unsaved_agents.insert(top.clone());
+                match self.project.agents.get_mut(top).map(|top| &mut top.state) {
+                    Some(AgentState::Running(activation)) => &mut activation.subagents,
+                    _ => return Err("your parent has ended".into()),
+                }
+            }
+        };
+        if most != 0 && *count >= most {
+            return Err(format!(
+                "this turn has started its {most} sub-agents (limits.max_subagents); do the rest yourself"
+            ));
+        }
+        *count += 1;
+        Ok(())
+    }
+
+    /// Does nothing for an agent that has no parent.
+    pub fn report_to_parent(&mut self, outcome: Outcome) {
+        if let Role::Sub(lineage) = &self.agent.role {
+            self.project.errands.extend(lineage.report(outcome));
+        }
+    }
+}

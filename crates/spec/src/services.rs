@@ -1,0 +1,187 @@
+//! The settings of tools that reach a service: HTTP, search, the knowledge base and MCP servers.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Deferred, Span};
+
+const SECOND: u64 = 1000;
+
+/// The `request_*` tools.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpTool {
+    /// Each gives one tool.
+    pub methods: Vec<HttpMethod>,
+    /// Where a relative URL starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
+    /// Sent only to the host of `base_url` and to `header_hosts`.
+    pub headers: IndexMap<String, Deferred>,
+    /// More hosts that get `headers`, as `host`, `host:port` or `*.domain`.
+    pub header_hosts: Vec<String>,
+    pub timeout: Span,
+}
+
+impl Default for HttpTool {
+    fn default() -> Self {
+        Self {
+            methods: vec![HttpMethod::Get],
+            base_url: None,
+            headers: IndexMap::new(),
+            header_hosts: Vec::new(),
+            timeout: Span(30 * SECOND),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HttpMethod {
+    Get,
+    Post,
+    Put,
+    Delete,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebSearch {
+    pub provider: SearchProvider,
+    /// Required for SearXNG.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
+    #[schemars(range(min = 1, max = 50))]
+    pub max_results: u32,
+    /// Such as `cn-zh`. Unwritten: worldwide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    pub timeout: Span,
+}
+
+impl Default for WebSearch {
+    fn default() -> Self {
+        Self {
+            provider: SearchProvider::Duckduckgo,
+            base_url: None,
+            max_results: 10,
+            region: None,
+            timeout: Span(60 * SECOND),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SearchProvider {
+    Duckduckgo,
+    Searxng,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wikipedia {
+    #[schemars(range(min = 1, max = 20))]
+    pub top_k: u32,
+    pub language: String,
+    /// A MediaWiki `api.php`. Unwritten: Wikipedia's, for `language`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
+    pub timeout: Span,
+}
+
+impl Default for Wikipedia {
+    fn default() -> Self {
+        Self { top_k: 3, language: "zh".into(), base_url: None, timeout: Span(15 * SECOND) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct KnowledgeBase {
+    /// The folder of Markdown notes, inside the project. Unwritten: no knowledge base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corpus_dir: Option<PathBuf>,
+    /// The index's name.
+    pub index: String,
+    /// An embedding model, which makes the search hybrid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Put before each query that is embedded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query_instruction: Option<String>,
+    /// The most texts in one embedding request.
+    #[schemars(range(min = 1))]
+    pub batch_size: u32,
+    /// The most characters in one embedding request.
+    #[schemars(range(min = 1))]
+    pub max_batch_chars: u32,
+    /// How many hits a search gives.
+    #[schemars(range(min = 1, max = 100))]
+    pub top_k: u32,
+}
+
+impl Default for KnowledgeBase {
+    fn default() -> Self {
+        Self {
+            corpus_dir: None,
+            index: "default".into(),
+            model: None,
+            query_instruction: None,
+            batch_size: 10,
+            max_batch_chars: 1200,
+            top_k: 8,
+        }
+    }
+}
+
+/// An MCP server: a `command` to start, or a `url`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    /// Follows from `command` or `url`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transport: Option<McpTransport>,
+    /// Runs in the project's root, outside the sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: IndexMap<String, Deferred>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    pub headers: IndexMap<String, Deferred>,
+    /// For starting and connecting.
+    pub timeout: Span,
+    pub call_timeout: Span,
+    /// The server's tools that agents are shown, by its own names; a name may end in `*`.
+    pub tools: Vec<String>,
+    /// Those that run without approval.
+    pub allows: Vec<String>,
+}
+
+impl Default for McpServer {
+    fn default() -> Self {
+        Self {
+            transport: None,
+            command: None,
+            args: Vec::new(),
+            env: IndexMap::new(),
+            url: None,
+            headers: IndexMap::new(),
+            timeout: Span(30 * SECOND),
+            call_timeout: Span(60 * SECOND),
+            tools: vec!["*".into()],
+            allows: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum McpTransport {
+    Stdio,
+    Http,
+}

@@ -1,0 +1,63 @@
+//! Skills: instructions that an agent loads by name when it needs them.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, AgentSpec, Spec};
+
+/// Usually read from `skills/<name>/SKILL.md`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Skill {
+    /// When to use it. Shown to every agent that may.
+    pub description: String,
+    pub instructions: String,
+    /// Its bundled files, which those agents can read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
+    pub context: SkillContext,
+    /// Who runs a fork: one of the caller's sub-agents, at any depth. Unwritten: a copy of the caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentId>,
+    /// The model of a fork.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+/// `inline` gives the caller the instructions. A fork gives them to a sub-agent, with or without the
+/// caller's conversation.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SkillContext {
+    #[default]
+    Inline,
+    Fork,
+    ForkWithContext,
+}
+
+impl Spec {
+    pub fn skills_of<'a>(
+        &'a self,
+        agent: &'a AgentSpec,
+    ) -> impl Iterator<Item = (&'a String, &'a Skill)> {
+        self.skills
+            .iter()
+            .filter(|(name, _)| agent.skills.as_ref().is_none_or(|allowed| allowed.contains(name)))
+    }
+
+    /// Whether `child` is among the agent's sub-agents, or theirs.
+    pub fn descends_from(&self, child: &AgentId, agent: &AgentSpec) -> bool {
+        let (mut seen, mut unseen) = (Vec::new(), Vec::from_iter(&agent.subagents));
+        while let Some(id) = unseen.pop() {
+            if !seen.contains(&id) {
+                seen.push(id);
+                unseen.extend(
+                    self.member(id.as_str()).into_iter().flat_map(|member| &member.entry.subagents),
+                );
+            }
+        }
+        seen.contains(&child)
+    }
+}
