@@ -1,4 +1,4 @@
-//! Other roles of this same executable: a command's supervisor, and workers for risky parsing.
+//! Other roles of this same executable: supervisors, and workers for risky parsing.
 
 use std::io::{self, Read, Write};
 use std::process::Stdio;
@@ -8,10 +8,11 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{os, supervisor};
+use crate::{os, supervisor, tether};
 
 const FLAG: &str = "--internal-role";
 pub(crate) const SUPERVISOR: [&str; 2] = [FLAG, "supervisor"];
+pub(crate) const TETHER: [&str; 2] = [FLAG, "tether"];
 
 /// Starting an executable that ignores the flag would run its `main` again, perhaps without end.
 static ANSWERS_THE_FLAG: AtomicBool = AtomicBool::new(false);
@@ -23,6 +24,9 @@ static ANSWERS_THE_FLAG: AtomicBool = AtomicBool::new(false);
 pub fn run_helper_if_asked() {
     if is_asked_for(SUPERVISOR[1]) {
         supervisor::run();
+    }
+    if is_asked_for(TETHER[1]) {
+        tether::run();
     }
     ANSWERS_THE_FLAG.store(true, Ordering::Relaxed);
 }

@@ -11,6 +11,7 @@ mod layout;
 mod local;
 mod machine;
 mod supervisor;
+mod tether;
 mod toolchains;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -28,6 +29,7 @@ pub use command::{Command, Ending, Finished, RunError};
 pub use helper::{Worker, WorkerError, run_helper_if_asked};
 pub use layout::{Access, Layout, View, Visible};
 pub use os::{open_exact, open_folder_exact};
+pub use tether::{Program, Tethered};
 
 use local::Local;
 

@@ -28,11 +28,11 @@ use crate::{Ending, Finished, Layout, RunError, os};
 /// Lets a `tee` behind the command finish writing.
 const LINGER: Duration = Duration::from_millis(100);
 /// From TERM to KILL.
-const GRACE: Duration = Duration::from_secs(2);
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 /// KILL is repeated, since a process may fork while the tree is being listed.
-const KILL_INTERVAL: Duration = Duration::from_millis(5);
+pub(crate) const KILL_INTERVAL: Duration = Duration::from_millis(5);
 /// A process that is stuck in the kernel, or that `sudo` started, may never go.
-const KILL_PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const KILL_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Job {
@@ -80,7 +80,7 @@ fn serve() -> io::Result<()> {
 
 /// A service manager sends TERM to every process. The host's end then closes the lifeline.
 #[expect(unsafe_code)]
-fn outlive_polite_signals() {
+pub(crate) fn outlive_polite_signals() {
     // Unlike an ignored signal, a handled one is back to normal in the command.
     extern "C" fn do_nothing(_: libc::c_int) {}
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGIO] {
