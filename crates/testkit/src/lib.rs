@@ -9,5 +9,5 @@ mod server;
 
 pub use dialect::{Dialect, Signed};
 pub use exchange::{Exchange, call_event, finish_event, text_event};
-pub use parts::{have, program, shared};
+pub use parts::{have, mcp_server, program, python_with, shared};
 pub use server::{ModelServer, PATIENCE};

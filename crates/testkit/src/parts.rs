@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// Returns `present`. A missing part is named as skipped, or fails under `VOLERY_REQUIRE_PARTS=1`.
 pub fn have(part: &str, present: bool) -> bool {
@@ -31,4 +32,22 @@ pub fn program(name: &str) -> Option<PathBuf> {
 pub fn shared(path: &str) -> Option<PathBuf> {
     let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);
     have(&format!("../shared/{path}"), found.exists()).then_some(found)
+}
+
+/// The Python that `.ci/run` installs packages for, or `$VOLERY_TEST_PYTHON`, if it has these modules.
+pub fn python_with(modules: &[&str]) -> Option<PathBuf> {
+    let installed =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/bench-venv/bin/python");
+    let python = std::env::var_os("VOLERY_TEST_PYTHON").map_or(installed, PathBuf::from);
+    let probe =
+        "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))";
+    let probed = Command::new(&python).args(["-c", probe]).args(modules).output();
+    let found = probed.is_ok_and(|it| it.status.success());
+    have(&format!("Python with {}", modules.join(", ")), found).then_some(python)
+}
+
+/// The program and script of an MCP server that is built on the official Python SDK.
+pub fn mcp_server() -> Option<[String; 2]> {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/mcp_server.py");
+    Some([python_with(&["mcp"])?, script].map(|path| path.display().to_string()))
 }

@@ -1,31 +1,20 @@
 //! Our request bodies, checked against the types of the vendors' own Python SDKs.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
 use volery_testkit::Dialect::*;
-use volery_testkit::have;
+use volery_testkit::python_with;
 
 use crate::bench::*;
 use crate::history::mixed_history;
 use crate::settings::full_preset;
 
-/// The interpreter that `.ci/run` installs the SDKs for, unless another is named.
-fn python() -> Option<PathBuf> {
-    let installed =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/bench-venv/bin/python");
-    let python = std::env::var_os("VOLERY_TEST_PYTHON").map_or(installed, PathBuf::from);
-    let probe = "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, ['openai', 'anthropic', 'google.genai'])))";
-    let found =
-        Command::new(&python).args(["-c", probe]).output().is_ok_and(|it| it.status.success());
-    have("the vendors' Python SDKs", found).then_some(python)
-}
-
 #[test]
 fn request_bodies_fit_the_types_of_the_official_sdks() {
-    let Some(python) = python() else { return };
+    let Some(python) = python_with(&["openai", "anthropic", "google.genai"]) else { return };
     let mut cases = Vec::new();
     for (dialect, id) in [
         (Chat, "gpt-5.5"),

@@ -1,0 +1,160 @@
+//! The two ways to a server: a program on this machine, and streamable HTTP.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use rmcp::RoleClient;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use url::{Host, Url};
+use volery_sandbox::{Program, Tethered};
+
+use crate::Server;
+
+pub(crate) const MAX_MESSAGE: usize = 16 << 20;
+const LOG_TAIL: usize = 2000;
+/// How long a dying server's last words may take to arrive.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// All that a server gets of the host's environment, with `LC_*` and `XDG_*`.
+const INHERITED: [&str; 13] = [
+    "HOME",
+    "LANG",
+    "LANGUAGE",
+    "LOGNAME",
+    "NODE_EXTRA_CA_CERTS",
+    "PATH",
+    "SHELL",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TERM",
+    "TMPDIR",
+    "TZ",
+    "USER",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SetupError {
+    #[error("it has neither `command` nor `url`")]
+    Nowhere,
+    #[error("it could not be started: {0}")]
+    Start(#[from] io::Error),
+    #[error("its `url` must start with http:// or https://")]
+    Url,
+    #[error("its `{0}` header holds a character that HTTP forbids")]
+    Header(String),
+    #[error("there is no HTTP client: {0}")]
+    Client(#[from] reqwest::Error),
+}
+
+pub(crate) async fn stdio(
+    server: &Server,
+    program: &str,
+    log: &mut Log,
+) -> Result<AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>, SetupError> {
+    let is_inherited = |name: &str| {
+        INHERITED.contains(&name) || name.starts_with("LC_") || name.starts_with("XDG_")
+    };
+    let mut env: BTreeMap<String, String> = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+        .filter(|(name, _)| is_inherited(name))
+        .collect();
+    env.extend(server.env.iter().cloned());
+    let args = server.settings.args.clone();
+    let program = Program { name: program.into(), args, cwd: server.cwd.clone(), env };
+    let Tethered { stdin, stdout, tether } = program.start().await?;
+    *log = Log::of(tether);
+    Ok(AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE))
+}
+
+pub(crate) fn http(
+    server: &Server,
+    url: &str,
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, SetupError> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or(SetupError::Url)?;
+    let mut headers = HeaderMap::new();
+    for (name, value) in &server.headers {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let (name, mut value) = header.ok_or_else(|| SetupError::Header(name.clone()))?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    let mut client = reqwest::Client::builder()
+        .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers)
+        // A redirect could take the headers to another host.
+        .redirect(reqwest::redirect::Policy::none())
+        // A call written to a connection that the server has closed would have an unknown outcome.
+        .pool_max_idle_per_host(0);
+    let is_local = match url.host() {
+        Some(Host::Domain(name)) => name.rsplit('.').next() == Some("localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        None => false,
+    };
+    if is_local {
+        client = client.no_proxy();
+    }
+    if is_local && url.scheme() == "http" {
+        client = client.tls_certs_only([]);
+    }
+    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+        .max_sse_event_size(MAX_MESSAGE)
+        .max_json_response_size(MAX_MESSAGE);
+    // A broken stream is resumed a few times. After that the whole session is made anew.
+    let mut resuming = ExponentialBackoff::default();
+    (resuming.max_times, resuming.base_duration) = (Some(3), Duration::from_millis(200));
+    config.retry_config = Arc::new(resuming);
+    Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
+}
+
+/// The end of a program's stderr. It holds the tether, so dropping it ends the program.
+#[derive(Default)]
+pub(crate) struct Log(Option<(JoinHandle<()>, watch::Receiver<Vec<u8>>)>);
+
+impl Log {
+    fn of(mut tether: UnixStream) -> Self {
+        let (keep, tail) = watch::channel(Vec::new());
+        let draining = tokio::spawn(async move {
+            let mut buffer = vec![0; 16 << 10];
+            while let Ok(length @ 1..) = tether.read(&mut buffer).await {
+                keep.send_modify(|tail| {
+                    tail.extend(&buffer[..length]);
+                    tail.drain(..tail.len().saturating_sub(LOG_TAIL));
+                });
+            }
+        });
+        Self(Some((draining, tail)))
+    }
+
+    /// Adds what the program said last to `why`, and ends the program.
+    pub async fn explain(mut self, why: String) -> String {
+        let Some((draining, tail)) = &mut self.0 else { return why };
+        let _ = tokio::time::timeout(LAST_WORDS, draining).await;
+        let tail = tail.borrow().clone();
+        // Whole lines only: a secret that was cut in two could not be masked.
+        let is_cut = tail.len() == LOG_TAIL;
+        let tail = String::from_utf8_lossy(&tail);
+        let lines = tail.lines().skip(is_cut.into()).filter(|line| !line.trim().is_empty());
+        lines.fold(why, |text, line| text + "\n  " + line)
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let Some((draining, _)) = &self.0 {
+            draining.abort();
+        }
+    }
+}
