@@ -1,0 +1,158 @@
+//! The notes on disk. Their names are relative to the corpus, and no symlink in it is followed.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::OFlags;
+
+use crate::error::at;
+use crate::{Error, Filter, Library, Skipped};
+
+const MAX_NOTE: u64 = 8 << 20;
+
+/// Differs whenever a file's content may, and whenever a folder's entries do.
+pub(crate) type Stamp = [u8; 24];
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    // Unlike the modification time, the change time cannot be set back by a copy.
+    let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
+    let fields = [metadata.ino(), metadata.size(), changed.cast_unsigned()].map(u64::to_le_bytes);
+    std::array::from_fn(|place| fields.as_flattened()[place])
+}
+
+pub(crate) struct Corpus {
+    /// With no symlink in it.
+    real: PathBuf,
+    /// The same, relative to the root.
+    shown: PathBuf,
+    root: PathBuf,
+    admits: Filter,
+}
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub notes: BTreeMap<String, Stamp>,
+    pub folders: Vec<(String, Stamp)>,
+    pub skipped: Vec<Skipped>,
+}
+
+/// Some notes and folders, each as it was asked for and by its name. None means all.
+#[derive(Default)]
+pub(crate) struct Selection(pub Vec<(PathBuf, PathBuf)>);
+
+impl Selection {
+    pub fn is_all(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn holds(&self, note: &str) -> bool {
+        self.is_all() || self.0.iter().any(|(_, name)| Path::new(note).starts_with(name))
+    }
+}
+
+impl Corpus {
+    pub fn open(library: &Library) -> Result<Self, Error> {
+        let root = library.root.canonicalize().map_err(at(&library.root))?;
+        let written = library.settings.corpus_dir.clone().unwrap_or_default();
+        let real = root.join(&written).canonicalize().ok().filter(|real| real.is_dir());
+        let inside = real.and_then(|real| Some((real.strip_prefix(&root).ok()?.to_owned(), real)));
+        let (shown, real) = inside.ok_or(Error::NoCorpus(written))?;
+        Ok(Self { real, shown, root, admits: library.admits.clone() })
+    }
+
+    /// A note's path from the root.
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        self.shown.join(name)
+    }
+
+    pub fn not_a_note(&self, path: &Path) -> Error {
+        Error::NotANote { path: path.into(), corpus: self.path_of("") }
+    }
+
+    /// A path is absolute, or starts at the root or at the corpus. It need not exist any more.
+    pub fn select(&self, paths: &[PathBuf]) -> Result<Selection, Error> {
+        let name = |path: &PathBuf| {
+            let inside = [&self.root, &self.real].into_iter().find_map(|start| {
+                let whole = start.join(path);
+                let whole = whole.canonicalize().unwrap_or(whole);
+                Some(whole.strip_prefix(&self.real).ok()?.to_owned())
+            });
+            let inside =
+                inside.filter(|name| name.components().all(|it| it != Component::ParentDir));
+            inside.map(|name| (path.clone(), name)).ok_or_else(|| self.not_a_note(path))
+        };
+        paths.iter().map(name).collect::<Result<_, _>>().map(Selection)
+    }
+
+    pub fn list(&self) -> Listing {
+        let (mut listing, mut folders) = (Listing::default(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            if let Err(error) = self.list_folder(&folder, &mut listing, &mut folders) {
+                listing.skipped.push(self.skipped(&folder, &error));
+            }
+        }
+        listing
+    }
+
+    fn list_folder(
+        &self,
+        folder: &str,
+        listing: &mut Listing,
+        folders: &mut Vec<String>,
+    ) -> io::Result<()> {
+        let path = self.real.join(folder);
+        listing.folders.push((folder.into(), stamp(&path.symlink_metadata()?)));
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            let (leaf, kind) = (entry.file_name(), entry.file_type()?);
+            let name = format!("{folder}{}", leaf.to_string_lossy());
+            let is_markdown =
+                Path::new(&leaf).extension().is_some_and(|it| it.eq_ignore_ascii_case("md"));
+            if leaf.as_encoded_bytes().starts_with(b".") {
+                continue;
+            } else if kind.is_dir() {
+                folders.push(name + "/");
+            } else if is_markdown && (self.admits)(&self.path_of(&name)) {
+                match entry.metadata().and_then(|metadata| note_stamp(&metadata)) {
+                    Ok(stamp) => drop(listing.notes.insert(name, stamp)),
+                    Err(error) => listing.skipped.push(self.skipped(&name, &error)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn skipped(&self, name: &str, why: &io::Error) -> Skipped {
+        Skipped { file: self.path_of(name), reason: why.to_string() }
+    }
+
+    /// Whether the note or folder is as it was.
+    pub fn still_has(&self, name: &str, known: &Stamp) -> bool {
+        self.real.join(name).symlink_metadata().is_ok_and(|metadata| {
+            stamp(&metadata) == *known && (metadata.is_dir() || (self.admits)(&self.path_of(name)))
+        })
+    }
+
+    /// The stamp is from before the reading, so a write during it shows as a change.
+    pub fn read(&self, name: &str) -> io::Result<(Stamp, String)> {
+        // An agent may have put a symlink or a pipe here since the listing.
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK;
+        let file = File::from(volery_sandbox::open_exact(&self.real.join(name), flags)?);
+        let (stamp, mut bytes) = (note_stamp(&file.metadata()?)?, Vec::new());
+        file.take(MAX_NOTE).read_to_end(&mut bytes)?;
+        Ok((stamp, String::from_utf8_lossy(&bytes).into_owned()))
+    }
+}
+
+fn note_stamp(metadata: &Metadata) -> io::Result<Stamp> {
+    match metadata {
+        _ if !metadata.is_file() => Err(io::Error::other("it is a symlink or a special file")),
+        _ if metadata.len() > MAX_NOTE => {
+            Err(io::Error::other(format!("it is over {} MiB", MAX_NOTE >> 20)))
+        }
+        _ => Ok(stamp(metadata)),
+    }
+}

@@ -1,0 +1,220 @@
+//! A client for the OpenAI-compatible `/embeddings`.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode};
+use serde::Deserialize;
+use serde_json::json;
+use url::{Host, Url};
+
+use crate::blocking;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+const MAX_ANSWER: usize = 64 << 20;
+
+pub struct Embedder {
+    pub base_url: String,
+    pub key: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub model: String,
+    pub dimensions: Option<u32>,
+    pub timeout: Option<Duration>,
+    client: tokio::sync::OnceCell<(Client, Url)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EmbedError {
+    #[error("the embedding model cannot be used: {0}")]
+    Setup(String),
+    #[error("the embedding server did not answer: {0}")]
+    Unreached(String),
+    #[error("the embedding server answered {status}: {message}")]
+    Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
+    #[error("the embedding server's answer cannot be used: {0}")]
+    Malformed(&'static str),
+}
+
+/// A search has the text to fall back on, and someone waiting for it.
+#[derive(Clone, Copy)]
+pub(crate) enum Patience {
+    Brief,
+    Long,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Vec<Item>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Embedder {
+    pub fn new(base_url: String, model: String) -> Self {
+        let (key, dimensions, timeout) = (None, None, None);
+        Self {
+            base_url,
+            key,
+            headers: Vec::new(),
+            model,
+            dimensions,
+            timeout,
+            client: Default::default(),
+        }
+    }
+
+    /// Vectors are compared only within one space.
+    pub(crate) fn space(&self) -> String {
+        format!("{}/{}", self.model, self.dimensions.unwrap_or_default())
+    }
+
+    /// One vector of unit length for each text.
+    pub(crate) async fn embed(
+        &self,
+        texts: &[String],
+        patience: Patience,
+    ) -> Result<Vec<Vec<f32>>, EmbedError> {
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let (mut retries, longest_wait, timeout) = match patience {
+            Patience::Brief => (1, Duration::from_secs(2), timeout.min(Duration::from_secs(10))),
+            Patience::Long => (4, Duration::from_secs(120), timeout),
+        };
+        let mut delay = FIRST_DELAY;
+        loop {
+            let outcome = self.request(texts, timeout).await;
+            let wait = match &outcome {
+                Err(EmbedError::Unreached(_)) => delay,
+                Err(EmbedError::Refused { status, retry_after, .. })
+                    if status.is_server_error() || matches!(status.as_u16(), 408 | 429) =>
+                {
+                    delay.max(retry_after.unwrap_or_default())
+                }
+                _ => return outcome,
+            };
+            if retries == 0 || wait > longest_wait {
+                return outcome;
+            }
+            tokio::time::sleep(wait).await;
+            (retries, delay) = (retries - 1, delay * 3);
+        }
+    }
+
+    async fn request(
+        &self,
+        texts: &[String],
+        timeout: Duration,
+    ) -> Result<Vec<Vec<f32>>, EmbedError> {
+        let (client, url) = self.client.get_or_try_init(|| self.connect()).await?;
+        let mut body = json!({"model": self.model, "input": texts, "encoding_format": "float"});
+        if let Some(dimensions) = self.dimensions {
+            body["dimensions"] = dimensions.into();
+        }
+        let request = client.post(url.clone()).timeout(timeout).body(body.to_string());
+        let response = request.send().await.map_err(unreached)?;
+        let status = response.status();
+        let retry_after = response.headers().get(RETRY_AFTER);
+        let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
+        let bytes = read(response).await?;
+        if !status.is_success() {
+            let (message, retry_after) =
+                (self.message(&bytes), retry_after.map(Duration::from_secs));
+            return Err(EmbedError::Refused { status, message, retry_after });
+        }
+        let answer = serde_json::from_slice::<Answer>(&bytes);
+        let mut items =
+            answer.map_err(|_| EmbedError::Malformed("it is not a list of embeddings"))?.data;
+        items.sort_by_key(|item| item.index);
+        let length = items.first().map_or(0, |item| item.embedding.len());
+        if items.len() != texts.len() || items.iter().any(|item| item.embedding.len() != length) {
+            return Err(EmbedError::Malformed(
+                "it does not have one vector of one length for each text",
+            ));
+        }
+        items.into_iter().map(|item| unit(item.embedding)).collect()
+    }
+
+    /// A server may quote the key. It is masked before the cut, which could leave half of it.
+    fn message(&self, body: &[u8]) -> String {
+        let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        let text =
+            json["error"]["message"].as_str().map_or(String::from_utf8_lossy(body), Into::into);
+        let values = self.key.iter().chain(self.headers.iter().map(|(_, value)| value));
+        let secrets = values.flat_map(|value| value.split(' ')).filter(|part| part.len() >= 8);
+        let text = secrets.fold(text.into_owned(), |text, secret| text.replace(secret, "[secret]"));
+        volery_spec::text::one_line(&text, 300)
+    }
+
+    async fn connect(&self) -> Result<(Client, Url), EmbedError> {
+        let url =
+            Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url =
+            url.ok_or_else(|| setup("its base URL must start with http:// or https://"))?;
+        url.set_path(&format!("{}/embeddings", url.path().trim_end_matches('/')));
+        let own = [("content-type".into(), "application/json".into())].into_iter();
+        let key = self.key.iter().map(|key| ("authorization".into(), format!("Bearer {key}")));
+        let mut headers = HeaderMap::new();
+        for (name, value) in own.chain(key).chain(self.headers.iter().cloned()) {
+            let header = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
+            let invalid =
+                || setup(format!("the `{name}` header holds a character that HTTP forbids"));
+            match header.ok_or_else(invalid)? {
+                (name, value) if value.is_empty() => headers.remove(name),
+                (name, value) => headers.insert(name, value),
+            };
+        }
+        // A redirect could take the key to another host.
+        let mut client =
+            Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
+        let is_local = match url.host() {
+            Some(Host::Domain(name)) => name.rsplit('.').next() == Some("localhost"),
+            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+            Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+            None => false,
+        };
+        if is_local {
+            client = client.no_proxy();
+        }
+        if is_local && url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        // This reads the system's certificates.
+        let client = blocking(move || Ok(client.build())).await.map_err(setup)?;
+        Ok((client.map_err(setup)?, url))
+    }
+}
+
+fn setup(why: impl ToString) -> EmbedError {
+    EmbedError::Setup(why.to_string())
+}
+
+/// Only the innermost cause, since the URL may hold a token.
+fn unreached(error: reqwest::Error) -> EmbedError {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+    EmbedError::Unreached(causes.last().map(ToString::to_string).unwrap_or_default())
+}
+
+async fn read(mut response: Response) -> Result<Vec<u8>, EmbedError> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreached)? {
+        bytes.extend(chunk);
+        if bytes.len() > MAX_ANSWER {
+            return Err(EmbedError::Malformed("it is too large"));
+        }
+    }
+    Ok(bytes)
+}
+
+fn unit(vector: Vec<f32>) -> Result<Vec<f32>, EmbedError> {
+    let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt();
+    if vector.is_empty() || !length.is_finite() {
+        return Err(EmbedError::Malformed("a vector is empty or out of range"));
+    }
+    Ok(vector.into_iter().map(|value| value / length.max(f32::MIN_POSITIVE)).collect())
+}

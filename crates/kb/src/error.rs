@@ -1,0 +1,28 @@
+//! Why indexing or a search failed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::EmbedError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the query has no words to search for")]
+    EmptyQuery,
+    #[error("`corpus_dir` must be a folder inside the project, and {} is not", .0.display())]
+    NoCorpus(PathBuf),
+    #[error("{} is neither a `.md` note nor a folder of notes in {}", path.display(), corpus.display())]
+    NotANote { path: PathBuf, corpus: PathBuf },
+    #[error("the text is indexed, but {0}. Indexing again goes on from here")]
+    Embedding(#[from] EmbedError),
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("the index cannot be used: {0}. It is only a cache, so its file may be deleted")]
+    Index(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Interrupted(#[from] tokio::task::JoinError),
+}
+
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |source| Error::Io { path: path.into(), source }
+}

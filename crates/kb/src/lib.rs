@@ -1,0 +1,123 @@
+//! Searches a folder of Markdown notes by section: by words, and by meaning if there is a model.
+//!
+//! The index is a cache of the notes. Any process may be killed, or run beside another, at any
+//! point. No future here blocks its thread.
+
+mod corpus;
+mod embedder;
+mod error;
+mod passages;
+mod report;
+mod search;
+mod store;
+mod sync;
+mod terms;
+mod vectors;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use volery_spec::KnowledgeBase;
+
+pub use embedder::{EmbedError, Embedder};
+pub use error::Error;
+pub use report::{Found, Hit, Indexed, Shortfall, Skipped, Status};
+
+use corpus::{Corpus, Selection};
+use store::Store;
+
+/// Whether the note at this path, relative to the root, may be indexed.
+pub type Filter = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// Making one reads nothing.
+#[derive(Clone)]
+pub struct Library {
+    /// Paths are given and taken relative to this folder, which holds `corpus_dir`.
+    pub root: PathBuf,
+    pub settings: KnowledgeBase,
+    /// The index. Its folder is made when needed.
+    pub file: PathBuf,
+    pub admits: Filter,
+    pub observer: Observer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Progress {
+    Notes { done: usize, total: usize },
+    Embeddings { done: usize, total: usize },
+}
+
+/// How a search finds out that notes have changed. Neither way gives a hit that is out of date.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Check {
+    EveryNote,
+    /// Looks at every note only if a folder or a hit's note has changed, or nothing is found.
+    Quick,
+}
+
+impl Library {
+    /// Brings these notes and folders up to date, or all if none is named.
+    pub async fn index(
+        &self,
+        paths: &[PathBuf],
+        embedder: Option<&Embedder>,
+    ) -> Result<Indexed, Error> {
+        let (library, paths) = (self.clone(), paths.to_vec());
+        let (mut indexed, store, selection) = blocking(move || {
+            let (corpus, mut store) = library.open()?;
+            let selection = corpus.select(&paths)?;
+            Ok((
+                sync::update(&corpus, &mut store, &selection, &library.observer)?,
+                store,
+                selection,
+            ))
+        })
+        .await?;
+        if let Some(embedder) = embedder {
+            indexed.embedded = vectors::fill(self, store, selection, embedder).await?;
+        }
+        Ok(indexed)
+    }
+
+    /// Builds or updates the text index as needed. Embeds nothing but the query.
+    pub async fn search(
+        &self,
+        query: &str,
+        top_k: Option<u32>,
+        embedder: Option<&Embedder>,
+        check: Check,
+    ) -> Result<Found, Error> {
+        let words = terms::Query::parse(query).ok_or(Error::EmptyQuery)?;
+        let top_k = top_k.unwrap_or(self.settings.top_k).clamp(1, 100) as usize;
+        let probe = match embedder {
+            Some(embedder) => Some(vectors::probe(&self.settings, embedder, query).await),
+            None => None,
+        };
+        let library = self.clone();
+        blocking(move || search::run(&library, &words, probe, top_k, check)).await
+    }
+
+    /// Changes nothing in the index, and calls no model.
+    pub async fn status(&self, embedder: Option<&Embedder>) -> Result<Status, Error> {
+        let (library, space) = (self.clone(), embedder.map(Embedder::space));
+        blocking(move || {
+            let (corpus, store) = library.open()?;
+            let plan = sync::Plan::new(&corpus, &store, &Selection::default())?;
+            let (notes, passages) = store.counts()?;
+            let unembedded = space.map(|space| store.count_unembedded(&space)).transpose()?;
+            Ok(Status { notes, passages, outdated: plan.size(), unembedded })
+        })
+        .await
+    }
+
+    fn open(&self) -> Result<(Corpus, Store), Error> {
+        Ok((Corpus::open(self)?, Store::open(&self.file)?))
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await?
+}

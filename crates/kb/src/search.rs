@@ -1,0 +1,132 @@
+//! Ranks passages, and makes sure that each hit is what its note says now.
+
+use std::collections::{BTreeMap, HashSet};
+
+use volery_spec::text::one_line;
+
+use crate::corpus::{Corpus, Selection};
+use crate::passages::{Passage, pieces};
+use crate::store::{PassageId, Store, Stored};
+use crate::terms::Query;
+use crate::vectors::Probe;
+use crate::{Check, EmbedError, Error, Found, Hit, Library, Shortfall, sync};
+
+/// How much of each ranking goes into the fusion.
+const DEPTH: usize = 100;
+/// The usual constant of reciprocal rank fusion.
+const DAMPING: f32 = 60.0;
+/// A term in this many passages costs much to rank by and says little.
+const COMMON: usize = 5000;
+const SNIPPET: usize = 320;
+
+pub(crate) fn run(
+    library: &Library,
+    query: &Query,
+    probe: Option<Result<Probe, EmbedError>>,
+    top_k: usize,
+    check: Check,
+) -> Result<Found, Error> {
+    let (corpus, mut store) = library.open()?;
+    let (probe, mut shortfall) = match probe.transpose() {
+        Ok(probe) => (probe, None),
+        Err(error) => (None, Some(error.into())),
+    };
+    let is_current = |stored: &Stored| corpus.still_has(&stored.note, &stored.stamp);
+    let mut found = Vec::new();
+    if check == Check::Quick && has_same_folders(&corpus, &store)? {
+        found = best(&store, query, probe.as_ref(), top_k)?;
+    }
+    if found.is_empty() || !found.iter().all(is_current) {
+        sync::update(&corpus, &mut store, &Selection::default(), &library.observer)?;
+        found = best(&store, query, probe.as_ref(), top_k)?;
+        found.retain(is_current);
+    }
+    if let Some(Probe { space, vector }) = &probe {
+        store.require_dimensions(space, vector.len())?;
+        let missing = store.count_unembedded(space)?;
+        shortfall = (missing > 0).then_some(Shortfall::Unembedded(missing));
+    }
+    let hits = found.into_iter().map(|Stored { note, passage, .. }| {
+        let (line, snippet) = snippet(&passage, query);
+        Hit { file: corpus.path_of(&note), line, heading: passage.heading, snippet }
+    });
+    Ok(Found { hits: hits.collect(), shortfall })
+}
+
+fn has_same_folders(corpus: &Corpus, store: &Store) -> Result<bool, Error> {
+    let folders = store.folders()?;
+    Ok(!folders.is_empty() && folders.iter().all(|(name, stamp)| corpus.still_has(name, stamp)))
+}
+
+fn best(
+    store: &Store,
+    query: &Query,
+    probe: Option<&Probe>,
+    top_k: usize,
+) -> Result<Vec<Stored>, Error> {
+    let _snapshot = store.snapshot()?;
+    let mut ranked = by_words(store, &query.terms)?;
+    if ranked.is_empty() {
+        ranked = by_words(store, &query.characters)?;
+    }
+    if let Some(Probe { space, vector }) = probe {
+        let by_meaning = highest(store.similarities(space, vector)?);
+        // The two scores have no common scale, so only the places count.
+        let mut fused = BTreeMap::new();
+        for (place, id) in [ranked, by_meaning].into_iter().flat_map(|ids| (1u16..).zip(ids)) {
+            *fused.entry(id).or_default() += 1.0 / (DAMPING + f32::from(place));
+        }
+        ranked = highest(fused.into_iter().collect());
+    }
+    ranked.into_iter().take(top_k).map(|id| Ok(store.passage(id)?)).collect()
+}
+
+fn by_words(store: &Store, terms: &[String]) -> Result<Vec<PassageId>, Error> {
+    if terms.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut rare = Vec::new();
+    for term in terms {
+        if store.frequency(term, COMMON)? < COMMON {
+            rare.push(term.as_str());
+        }
+    }
+    // Common terms still count in the ranking, but do not make a passage a candidate by themselves.
+    let all: Vec<_> = terms.iter().map(String::as_str).collect();
+    if !rare.is_empty() && rare.len() < all.len() {
+        let common: Vec<_> = all.iter().copied().filter(|term| !rare.contains(term)).collect();
+        let ranked = store.matching(&format!("{} AND {}", any(&rare), any(&common)), DEPTH)?;
+        // A passage in both lists keeps its higher score.
+        let mut ranked = [ranked, store.matching(&any(&rare), DEPTH)?].concat();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut seen = HashSet::new();
+        ranked.retain(|(id, _)| seen.insert(*id));
+        if !ranked.is_empty() {
+            return Ok(highest(ranked));
+        }
+    }
+    Ok(highest(store.matching(&any(&all), DEPTH)?))
+}
+
+/// An FTS5 expression.
+fn any(terms: &[&str]) -> String {
+    format!("(\"{}\")", terms.join("\" OR \""))
+}
+
+fn highest(mut scored: Vec<(PassageId, f32)>) -> Vec<PassageId> {
+    scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+    scored.into_iter().take(DEPTH).map(|(id, _)| id).collect()
+}
+
+/// The passage from its best line on, and that line's number.
+fn snippet(passage: &Passage, query: &Query) -> (usize, String) {
+    let lines = (passage.line..).zip(passage.body.split_inclusive('\n'));
+    let parts =
+        lines.flat_map(|(number, line)| pieces(line, SNIPPET / 2).map(move |part| (number, part)));
+    let parts: Vec<_> = parts.collect();
+    // Of equals, the last is taken.
+    let places = (0..parts.len()).rev();
+    let start = places.max_by_key(|place| query.weight_in(parts[*place].1)).unwrap_or_default();
+    let text: String = parts.iter().skip(start).map(|(_, part)| *part).collect();
+    (parts.get(start).map_or(passage.line, |(number, _)| *number), one_line(&text, SNIPPET))
+}

@@ -1,0 +1,8 @@
+//! Real notes and a real index, and an embedding server that each test controls.
+
+#![allow(clippy::unwrap_used)]
+
+mod hybrid;
+mod indexing;
+mod shelf;
+mod text;

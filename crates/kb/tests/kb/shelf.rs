@@ -1,0 +1,55 @@
+//! A scratch project with notes in `notes/`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tempfile::TempDir;
+use volery_kb::{Check, Hit, Library};
+use volery_spec::KnowledgeBase;
+
+pub struct Shelf {
+    pub library: Library,
+    pub scratch: TempDir,
+}
+
+impl Shelf {
+    pub fn with(notes: &[(&str, &str)]) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let library = Library {
+            root: scratch.path().join("root"),
+            settings: KnowledgeBase { corpus_dir: Some("notes".into()), ..Default::default() },
+            file: scratch.path().join("kb/default.sqlite"),
+            admits: Arc::new(|_| true),
+            observer: Arc::new(|_| {}),
+        };
+        let shelf = Self { library, scratch };
+        fs::create_dir_all(shelf.path("")).unwrap();
+        notes.iter().for_each(|(name, text)| shelf.write(name, text));
+        shelf
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.library.root.join("notes").join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    pub async fn hits(&self, query: &str) -> Vec<Hit> {
+        self.library.search(query, None, None, Check::Quick).await.unwrap().hits
+    }
+
+    pub async fn find(&self, query: &str) -> String {
+        places(&self.hits(query).await)
+    }
+}
+
+/// Such as `a.md:3 b.md:1`.
+pub fn places(hits: &[Hit]) -> String {
+    let place =
+        |hit: &Hit| format!("{}:{}", hit.file.strip_prefix("notes").unwrap().display(), hit.line);
+    hits.iter().map(place).collect::<Vec<_>>().join(" ")
+}

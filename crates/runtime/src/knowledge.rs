@@ -1,0 +1,132 @@
+//! A project's knowledge base: where its index lives, what it may hold, and what a model is told.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use volery_kb::{Check, EmbedError, Embedder, Found, Indexed, Library, Observer, Status};
+use volery_spec::{KnowledgeBase, Place, Spec, Tool};
+
+use crate::ProjectDir;
+use crate::agent::providers::{Embedding, Resolver};
+
+pub struct Knowledge {
+    library: Library,
+    /// Kept only if there is an embedding model to look up in it.
+    spec: Option<Spec>,
+    embedder: OnceLock<Result<Embedder, String>>,
+}
+
+impl Knowledge {
+    /// Reads nothing. `None` if the project has no `corpus_dir`.
+    pub fn open(spec: &Spec, root: &Path, dir: &ProjectDir) -> Option<Self> {
+        let settings = spec.tools.kb.clone().filter(|kb| kb.corpus_dir.is_some())?;
+        let workspace = spec.project_root.as_deref().unwrap_or(root);
+        Some(Self {
+            spec: settings.model.is_some().then(|| spec.clone()),
+            embedder: OnceLock::new(),
+            library: Library {
+                root: workspace.into(),
+                file: dir.path().join("kb").join(format!("{}.sqlite", settings.index)),
+                settings,
+                admits: admission(spec, workspace, dir),
+                observer: Arc::new(|_| {}),
+            },
+        })
+    }
+
+    pub fn observed_by(mut self, observer: Observer) -> Self {
+        self.library.observer = observer;
+        self
+    }
+
+    pub fn settings(&self) -> &KnowledgeBase {
+        &self.library.settings
+    }
+
+    /// The folder that the paths of notes start from.
+    pub fn workspace(&self) -> &Path {
+        &self.library.root
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.library.file
+    }
+
+    /// With a model that cannot be used, the text is indexed before that is reported.
+    pub async fn index(&self, paths: &[PathBuf]) -> Result<Indexed, volery_kb::Error> {
+        let (embedder, fault) = self.embedder();
+        let indexed = self.library.index(paths, embedder).await?;
+        fault.map_or(Ok(indexed), |fault| Err(fault.into()))
+    }
+
+    pub async fn search(
+        &self,
+        query: &str,
+        top_k: Option<u32>,
+        check: Check,
+    ) -> Result<Found, volery_kb::Error> {
+        let (embedder, fault) = self.embedder();
+        let found = self.library.search(query, top_k, embedder, check).await?;
+        Ok(Found { shortfall: fault.map(Into::into).or(found.shortfall), ..found })
+    }
+
+    /// With why the model cannot be used, if it cannot.
+    pub async fn status(&self) -> Result<(Status, Option<EmbedError>), volery_kb::Error> {
+        let (embedder, fault) = self.embedder();
+        Ok((self.library.status(embedder).await?, fault))
+    }
+
+    pub(crate) async fn search_text(
+        &self,
+        query: String,
+        top_k: Option<u32>,
+    ) -> Result<String, String> {
+        // An agent may have edited a note a moment ago.
+        let found = self.search(&query, top_k, Check::EveryNote).await;
+        let Found { hits, shortfall } = found.map_err(|error| error.to_string())?;
+        let mut parts: Vec<_> = hits.iter().map(ToString::to_string).collect();
+        if parts.is_empty() {
+            parts.push("No note matches. Try other words, in the language of the notes.".into());
+        }
+        parts.extend(shortfall.map(|shortfall| format!("[Incomplete: {shortfall}.]")));
+        Ok(parts.join("\n\n"))
+    }
+
+    pub(crate) async fn index_text(&self, paths: Vec<String>) -> Result<String, String> {
+        // `/workspace` is the file tools' other name for the workspace.
+        let path = |path: &String| path.strip_prefix("/workspace/").unwrap_or(path).into();
+        let indexed = self.index(&paths.iter().map(path).collect::<Vec<_>>()).await;
+        indexed.map(|indexed| indexed.to_string()).map_err(|error| error.to_string())
+    }
+
+    fn embedder(&self) -> (Option<&Embedder>, Option<EmbedError>) {
+        let (Some(spec), Some(name)) = (&self.spec, &self.settings().model) else {
+            return (None, None);
+        };
+        let resolved = self.embedder.get_or_init(|| {
+            let Embedding { connection, model, dimensions, timeout } =
+                Resolver::default().embedding(spec, name)?;
+            let mut embedder = Embedder::new(connection.base_url, model);
+            (embedder.key, embedder.headers) = (connection.key, connection.headers);
+            (embedder.dimensions, embedder.timeout) = (dimensions, timeout);
+            Ok(embedder)
+        });
+        (resolved.as_ref().ok(), resolved.as_ref().err().cloned().map(EmbedError::Setup))
+    }
+}
+
+/// A hit shows a note's text, so what an agent may not read freely is not indexed.
+fn admission(spec: &Spec, workspace: &Path, dir: &ProjectDir) -> volery_kb::Filter {
+    let rules = &spec.permissions;
+    let denied =
+        [Tool::FileRead, Tool::KbSearch, Tool::KbIndex].map(|tool| rules.denied_paths(tool));
+    let closed = denied.into_iter().flatten().chain(rules.asking_paths(Tool::FileRead));
+    let closed: Vec<_> = closed.cloned().collect();
+    let (workspace, private) = (workspace.to_owned(), dir.home().private_folders());
+    Arc::new(move |note| {
+        let whole = workspace.join(note);
+        let place = || Place([&whole, note].map(|path| path.to_string_lossy().into()).into());
+        !private.iter().any(|folder| whole.starts_with(folder))
+            && !closed.iter().any(|glob| glob.covers(&place()))
+    })
+}

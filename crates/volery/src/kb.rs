@@ -1,0 +1,144 @@
+//! `volery kb`: the knowledge base, with no host and no agent.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use volery_kb::{Check, Error, Found, Observer, Progress, Shortfall, Status};
+use volery_runtime::Knowledge;
+
+use crate::exit::Failure;
+use crate::output::note;
+use crate::project::{Context, Runnable};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum KbVerb {
+    /// Bring the index up to date, and embed what is new
+    Index {
+        /// Only these notes or folders
+        files: Vec<PathBuf>,
+    },
+    /// Print the passages that fit best, with file and line
+    Search {
+        #[arg(required = true)]
+        query: Vec<String>,
+        /// How many hits [default: `top_k` of the settings]
+        #[arg(short = 'k', long, value_parser = clap::value_parser!(u32).range(1..=100))]
+        top_k: Option<u32>,
+    },
+    /// Say what the index holds, and what it lacks
+    Status,
+}
+
+#[derive(Serialize)]
+struct Overview<'a> {
+    corpus_dir: &'a Path,
+    index_file: &'a Path,
+    model: Option<&'a str>,
+    #[serde(flatten)]
+    status: Status,
+}
+
+pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
+    let Runnable { loaded, origin } = context.runnable(&context.source(None)?)?;
+    let absent = || {
+        Failure::usage(
+            "this project has no knowledge base. Set `corpus_dir` in `.volery/tools/kb.yaml`, or \
+             under `tools.kb` in the project file.",
+        )
+    };
+    // Before the project's name is bound to this folder.
+    loaded.spec.tools.kb.as_ref().and_then(|kb| kb.corpus_dir.as_ref()).ok_or_else(absent)?;
+    let dir = context.home()?.register(&loaded.spec.name, &origin)?;
+    let knowledge = Knowledge::open(&loaded.spec, &origin.root, &dir).ok_or_else(absent)?;
+    let knowledge = knowledge.observed_by(meter());
+    match verb {
+        KbVerb::Index { files } => {
+            let from_here = |file: PathBuf| {
+                Some(context.cwd.join(&file)).filter(|it| it.exists()).unwrap_or(file)
+            };
+            let files: Vec<_> = files.into_iter().map(from_here).collect();
+            let indexed = knowledge.index(&files).await.map_err(failure)?;
+            context.output.one(&indexed, ToString::to_string)?;
+        }
+        KbVerb::Search { query, top_k } => {
+            let found = knowledge.search(&query.join(" "), top_k, Check::Quick).await;
+            let Found { hits, shortfall } = found.map_err(failure)?;
+            context.output.list(&hits, ToString::to_string)?;
+            if hits.is_empty() {
+                note("No note matches.");
+            }
+            match shortfall {
+                Some(gap @ Shortfall::Unembedded(_)) => {
+                    note(format_args!("notice: {gap}. Run `volery kb index`."))
+                }
+                Some(gap) => note(format_args!("notice: {gap}")),
+                None => {}
+            }
+        }
+        KbVerb::Status => {
+            let (status, fault) = knowledge.status().await.map_err(failure)?;
+            let settings = knowledge.settings();
+            let overview = Overview {
+                corpus_dir: &knowledge
+                    .workspace()
+                    .join(settings.corpus_dir.clone().unwrap_or_default()),
+                index_file: knowledge.file(),
+                model: settings.model.as_deref(),
+                status,
+            };
+            context.output.one(&overview, describe)?;
+            fault.inspect(|fault| note(format_args!("notice: {fault}")));
+        }
+    }
+    Ok(())
+}
+
+fn describe(overview: &Overview<'_>) -> String {
+    let Status { notes, passages, outdated, unembedded } = overview.status;
+    let mut lines = vec![
+        format!("Corpus:  {}", overview.corpus_dir.display()),
+        format!("Index:   {}", overview.index_file.display()),
+        format!("Model:   {}", overview.model.unwrap_or("none; only the text is searched")),
+        format!("Indexed: {notes} notes, in {passages} passages"),
+    ];
+    if outdated > 0 {
+        lines.push(format!(
+            "Notes that are new, changed or gone: {outdated}. Run `volery kb index`."
+        ));
+    }
+    if let Some(count @ 1..) = unembedded {
+        lines.push(format!("Passages not yet embedded: {count}. Run `volery kb index`."));
+    }
+    lines.join("\n")
+}
+
+fn failure(error: Error) -> Failure {
+    match error {
+        Error::EmptyQuery | Error::NoCorpus(_) | Error::NotANote { .. } => {
+            Failure::usage(error.to_string())
+        }
+        _ => io::Error::other(error).into(),
+    }
+}
+
+/// Progress on stderr: one line that is redrawn on a terminal, else a line now and then.
+fn meter() -> Observer {
+    let is_terminal = io::stderr().is_terminal();
+    let interval = Duration::from_millis(if is_terminal { 100 } else { 2000 });
+    let last_shown = Mutex::new(Instant::now());
+    Arc::new(move |progress| {
+        let (verb, things, done, total) = match progress {
+            Progress::Notes { done, total } => ("Read", "notes", done, total),
+            Progress::Embeddings { done, total } => ("Embedded", "passages", done, total),
+        };
+        let Ok(mut last_shown) = last_shown.lock() else { return };
+        if done == total || last_shown.elapsed() >= interval {
+            *last_shown = Instant::now();
+            let end = if is_terminal && done < total { '\r' } else { '\n' };
+            let _ = write!(io::stderr(), "{verb} {done} of {total} {things}{end}");
+        }
+    })
+}
