@@ -20,7 +20,7 @@ pub fn conform(
     env: Env,
     report: &mut Report,
 ) -> Option<Setting> {
-    let field = Field { name, parent: "", key: None, in_script: false };
+    let field = Field { name, parent: "", key: None, in_script: false, in_server: false };
     Walk { env, report, keeper: Keeper::default() }.value(node, shape, field)
 }
 
@@ -37,6 +37,8 @@ struct Field<'a> {
     parent: &'a str,
     key: Option<Place>,
     in_script: bool,
+    /// Within an MCP server, whose variables are where its credentials go.
+    in_server: bool,
 }
 
 impl Walk<'_> {
@@ -98,14 +100,18 @@ impl Walk<'_> {
 
     fn map(&mut self, map: &Map, place: Place, shape: &Shape, field: Field) -> Setting {
         let mut entries = IndexMap::new();
+        let is_server = matches!(shape, Shape::Section(section) if section.name == "McpServer");
+        let field = Field { in_server: field.in_server || is_server, ..field };
         for (name, entry) in &map.entries {
             let inner = Field { name, parent: field.name, key: Some(entry.key), ..field };
             let setting = match (shape, shape.child(name)) {
                 (Shape::Section(section), _) if !section.fields.contains_key(&**name) => {
                     Some(Setting::new(entry.value.place, Body::Unbuilt))
                 }
-                // An id with nothing under it still declares an agent.
-                (Shape::Map(_), child @ Shape::Section(_)) if is_blank(&entry.value) => {
+                // An id with nothing under it still declares an agent, or a tier.
+                (Shape::Map(_), child @ (Shape::Section(_) | Shape::Map(_)))
+                    if is_blank(&entry.value) =>
+                {
                     Some(self.map(&Map::default(), entry.key, child, inner))
                 }
                 (_, child) => self.value(&entry.value, child, inner),
@@ -142,7 +148,9 @@ impl Walk<'_> {
         let holder = match shape {
             Shape::Secret if scalar.text.trim().is_empty() => return None,
             Shape::Secret => Some(Holder::Key),
-            Shape::Deferred if field.parent == "headers" => Some(Holder::Header(field.name)),
+            Shape::Deferred if field.parent == "headers" || field.in_server => {
+                Some(Holder::Header(field.name))
+            }
             Shape::Deferred => Some(Holder::Other(field.name)),
             _ => None,
         };

@@ -2,10 +2,29 @@
 
 use std::path::Path;
 
-use volery_spec::{AgentId, BackendKind, Preset, Spec, Toolpack};
+use volery_spec::{AgentId, BackendKind, Preset, Spec, SummarizeAt, Toolpack};
 
 use crate::settings::At;
 use crate::{Env, root};
+
+/// The tools of a Markdown agent that lists none. It has those that the project enables.
+pub const MARKDOWN_TOOLS: [&str; 13] = [
+    "file.*",
+    "ls",
+    "glob",
+    "grep",
+    "shell.exec",
+    "task",
+    "skill",
+    "write_todos",
+    "kb_*",
+    "request_*",
+    "duckduckgo_search",
+    "wikipedia_search",
+    "mcp.*",
+];
+
+pub const MARKDOWN_ITERATIONS: u32 = 20;
 
 pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
     for (key, agent) in &mut spec.agents {
@@ -15,6 +34,13 @@ pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
         if agent.model.is_empty() {
             agent.model = spec.backend.runner.model.clone().unwrap_or_default();
         }
+        let models = &spec.backend.runner.models;
+        let has_window = |name: &String| models.presets.get(name).is_none_or(Preset::has_window);
+        if matches!(agent.summarize_at, SummarizeAt::Percent(_))
+            && !models.candidates(&agent.model).iter().all(has_window)
+        {
+            agent.summarize_at = SummarizeAt::Overflow;
+        }
     }
     if spec.backend.image.is_some() && !top.path("backend.kind").is_written() {
         spec.backend.kind = BackendKind::DockerChat;
@@ -23,6 +49,9 @@ pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
         if preset.model_list.is_none() {
             preset.context_limit.get_or_insert(Preset::DEFAULT_CONTEXT_LIMIT);
         }
+    }
+    if let Some(kb) = &mut spec.tools.kb {
+        kb.corpus_dir.take_if(|folder| folder.as_os_str().is_empty());
     }
     fill_recipients(spec, top);
     resolve_paths(spec, root, env);
@@ -67,8 +96,10 @@ fn resolve_paths(spec: &mut Spec, root: &Path, env: Env) {
         Toolpack::Local(pack) => Some(&mut pack.path),
         Toolpack::Builtin(_) => None,
     });
+    let skills = spec.skills.values_mut().filter_map(|skill| skill.folder.as_mut());
+    let paths = sources.chain(packs).chain(skills).chain(&mut spec.project_root);
     // An empty path is left for the checks: it must not come to mean the whole project.
-    for path in sources.chain(packs).filter(|path| !path.as_os_str().is_empty()) {
+    for path in paths.filter(|path| !path.as_os_str().is_empty()) {
         *path = root::real(&root::resolve(root, path, env));
     }
 }

@@ -5,6 +5,7 @@
 //! | Read and parse, follow imports | `syntax` | A tree that knows where each value stands |
 //! | Respell keys, apply `extends` | `assemble` | One tree with only known keys |
 //! | Fill placeholders, check types | `conform` | Typed values, and secrets as references |
+//! | Add the config folders, which take the same three steps | `folder`, `merge` | One set of settings |
 //! | Deserialize, fill in what depends on other settings | `defaults` | A `Spec` |
 //! | Check names and combinations | `checks`, `unbuilt` | Diagnostics |
 //!
@@ -18,6 +19,7 @@ mod defaults;
 mod diagnostics;
 mod folder;
 mod load;
+mod merge;
 mod names;
 mod placeholders;
 mod redact;
@@ -32,6 +34,8 @@ mod syntax;
 mod unbuilt;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+pub use folder::server::state_home;
+pub use folder::watched;
 pub use load::{Loaded, Source, load};
 pub use names::valid_name;
 pub use render::render;

@@ -3,18 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
-use volery_spec::{Permissions, Spec};
+use volery_spec::Spec;
 
 use crate::assemble::{assemble, join};
 use crate::conform::conform;
 use crate::report::{Report, Subject, quote};
 use crate::root::{PROJECT_FILES, find_root, in_real_folder, real};
-use crate::settings::{At, Body, Setting};
+use crate::settings::At;
 use crate::shape::Shape;
 use crate::syntax::{Importer, Kind, Map, Node};
-use crate::{Diagnostics, Env, Severity, checks, defaults, folder, names, render, unbuilt};
-
-const PERMISSIONS: &str = "permissions";
+use crate::{Diagnostics, Env, Severity, checks, defaults, folder, merge, names, render, unbuilt};
 
 /// Where to look for a project.
 #[derive(Debug, Clone)]
@@ -72,11 +70,11 @@ fn read_project(
     env: Env,
     report: &mut Report,
 ) -> Option<Spec> {
-    let folders = folder::config_folders(root);
+    let folders = folder::config_folders(root, env);
     if files.is_empty() && folders.is_empty() {
         report
             .error(Subject::Project, format!("there is no configuration in {}", root.display()))
-            .help("name a project file, or create `volery.yaml`");
+            .help("run `volery init`, name a project file, or create `volery.yaml`");
         return None;
     }
     let mut document = read_project_files(files, &mut Importer::new(report, env));
@@ -86,21 +84,31 @@ fn read_project(
         let node = if node.is_null() { Node::map(node.place, Map::default()) } else { node };
         conform(&node, Shape::of_spec(), "the project", env, report)
     });
-    for file in folders.iter().filter_map(|folder| folder::permissions_file(folder)) {
-        add_permissions(&mut settings, &file, env, report);
-    }
-    folders.iter().for_each(|folder| folder::survey(folder, report));
+    let mut reader = folder::Reader::new(env, report);
+    folders.iter().for_each(|folder| reader.read(folder));
+    let folder::Reader { parts, caps, .. } = reader;
+    let rivals = merge::add(&mut settings, parts);
 
+    let top = At::top(settings.as_ref());
+    let resolve = |json| {
+        let mut spec: Spec = serde_json::from_value(json)?;
+        defaults::fill(&mut spec, top, root, env);
+        caps.iter().for_each(|cap| cap.tighten(&mut spec.limits));
+        serde_json::Result::Ok(spec)
+    };
     let base = || render::to_json(&Spec::default());
     let json = settings.as_ref().and_then(|settings| settings.to_json(base())).unwrap_or_else(base);
-    let mut spec: Spec = serde_json::from_value(json)
+    let mut spec = resolve(json.clone())
         .map_err(|error| report.error(Subject::Project, error.to_string()))
         .ok()?;
-    let top = At::top(settings.as_ref());
-    defaults::fill(&mut spec, top, root, env);
+    merge::report_clashes(&rivals, (&json, &spec), top, |json| resolve(json).ok(), report);
+    caps.iter().for_each(|cap| cap.report_if_idle(&spec.limits, report));
+    if !folders.is_empty() {
+        folder::server::move_workspace(&mut spec, root, env);
+    }
+    folder::skills::add(&mut spec, root, env, report);
     set_name(&mut spec, top, name, report, || names::default_name(project_id.as_deref(), root));
-    let has_profiles = folders.iter().any(|folder| folder.join("llm").is_dir());
-    checks::run(&spec, top, has_profiles, report);
+    checks::run(&spec, top, report);
     unbuilt::find(&spec, top, report);
     Some(spec)
 }
@@ -143,41 +151,6 @@ fn take_project_id(document: &mut Node, env: Env, report: &mut Report) -> Option
             .help("an id has only ASCII letters, digits, `.`, `_` and `-`");
     }
     Some(id)
-}
-
-/// Puts a policy file's lists under `permissions`. Lists that are already there must be the same.
-fn add_permissions(settings: &mut Option<Setting>, file: &Path, env: Env, report: &mut Report) {
-    let shape = Shape::of_spec().child(PERMISSIONS);
-    let mut importer = Importer::new(report, env);
-    let Some(node) = importer.top_level(file) else { return };
-    let node = assemble(&node, shape, &mut importer);
-    let Some(policy) = conform(&node, shape, PERMISSIONS, env, report) else { return };
-    unbuilt::find_keys("Permissions", At::top(Some(&policy)), report);
-    let top =
-        settings.get_or_insert_with(|| Setting::new(node.place, Body::Map(Default::default())));
-    let Body::Map(entries) = &mut top.body else { return };
-    let lists = |setting: &Setting| {
-        let lists =
-            serde_json::from_value::<Permissions>(setting.to_json(Default::default())?).ok();
-        lists.filter(|lists| *lists != Permissions::default())
-    };
-    match entries.get(PERMISSIONS) {
-        Some(written) if lists(written).is_some() => {
-            if lists(&policy).is_some_and(|policy| Some(policy) != lists(written)) {
-                let other = report.show_path(file);
-                report
-                    .error(
-                        At::top(Some(written)).key(),
-                        format!("these permissions differ from those in {other}"),
-                    )
-                    .help("keep them in one of the two files");
-            }
-        }
-        written => {
-            unbuilt::find_keys("Permissions", At::top(written), report);
-            entries.insert(PERMISSIONS.into(), policy);
-        }
-    }
 }
 
 fn set_name(

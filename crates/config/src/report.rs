@@ -218,6 +218,14 @@ impl Report {
         self.counts.contains_key(&Severity::Error)
     }
 
+    /// The first error that has a place.
+    pub fn first_error(&self) -> Option<(Place, &str)> {
+        self.problems.iter().find_map(|problem| match (problem.severity, &problem.subject) {
+            (Severity::Error, Subject::Place(place)) => Some((*place, problem.message.as_str())),
+            _ => None,
+        })
+    }
+
     pub fn finish(&self, severity: Severity) -> Diagnostics {
         let mut problems: Vec<_> =
             self.problems.iter().filter(|problem| problem.severity == severity).collect();

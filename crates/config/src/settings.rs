@@ -24,7 +24,7 @@ pub enum Body {
     Leaf(Value),
     List(Vec<Setting>),
     Map(IndexMap<String, Setting>),
-    /// The key of a feature that is not built. Its value is not looked at.
+    /// A key that `Spec` has no field for, such as that of an unbuilt feature. Its value is not looked at.
     Unbuilt,
     Broken,
 }
@@ -32,6 +32,54 @@ pub enum Body {
 impl Setting {
     pub fn new(place: Place, body: Body) -> Self {
         Self { key: None, place, body, variables: Vec::new(), incomplete: false }
+    }
+
+    /// Another value in the same place.
+    pub fn with_value(self, value: Value) -> Self {
+        Self { body: Body::Leaf(value), ..self }
+    }
+
+    fn entries(&mut self) -> Option<&mut IndexMap<String, Setting>> {
+        match &mut self.body {
+            Body::Map(entries) => Some(entries),
+            _ => None,
+        }
+    }
+
+    pub fn take(&mut self, key: &str) -> Option<Self> {
+        self.entries()?.shift_remove(key)
+    }
+
+    pub fn take_if_zero(&mut self, key: &str) -> Option<Self> {
+        let is_zero = At::top(Some(self)).get(key).value().is_some_and(|value| value == 0);
+        if is_zero { self.take(key) } else { None }
+    }
+
+    pub fn put(&mut self, key: &str, setting: Self) {
+        if let Some(entries) = self.entries() {
+            entries.insert(key.into(), setting);
+        }
+    }
+
+    /// Gives `key` this value unless it has one.
+    pub fn put_default(&mut self, key: &str, value: Value) {
+        let default = Self::new(self.place, Body::Leaf(value));
+        if let Some(entries) = self.entries() {
+            entries.entry(key.into()).or_insert(default);
+        }
+    }
+
+    pub fn rename(&mut self, key: &str, to: &str) {
+        if let Some(setting) = self.take(key) {
+            self.put(to, setting);
+        }
+    }
+
+    /// Lets `key: ""` count as unwritten.
+    pub fn drop_empty_text(&mut self) {
+        if let Some(entries) = self.entries() {
+            entries.retain(|_, entry| !matches!(&entry.body, Body::Leaf(value) if value == ""));
+        }
     }
 
     /// The sound values, laid over `base`.
@@ -120,6 +168,17 @@ impl<'a> At<'a> {
     /// Whether another error may hide part of what was meant to be here.
     pub fn is_doubtful(self) -> bool {
         self.doubtful
+    }
+
+    pub fn value(self) -> Option<&'a Value> {
+        match &self.here?.body {
+            Body::Leaf(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        self.value()?.as_str()
     }
 
     pub fn variables(self) -> &'a [String] {

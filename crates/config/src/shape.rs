@@ -10,13 +10,17 @@ use serde_json::Value;
 use volery_spec::{Span, Spec, SummarizeAt};
 
 /// Keys and choices that also go by a name that no rule of spelling yields.
-const OTHER_NAMES: [(&str, &str); 6] = [
+const OTHER_NAMES: [(&str, &str); 10] = [
     ("base_url", "baseURL"),
     ("base_url_env", "baseURLEnv"),
     ("model_list", "model-list"),
     ("max_signals_per_activation", "maxPromptMessages"),
     ("max_signals_per_activation", "max_prompt_messages"),
     ("nonpreemptive-signals", "nonpreemptive-mailbox"),
+    ("get", "GET"),
+    ("post", "POST"),
+    ("put", "PUT"),
+    ("delete", "DELETE"),
 ];
 
 pub fn other_names(name: &str) -> impl Iterator<Item = &'static str> {
@@ -31,7 +35,7 @@ pub fn spellings(key: &str) -> Vec<String> {
     all
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Shape {
     /// A map with fixed keys.
     Section(Section),
@@ -60,7 +64,7 @@ pub enum Shape {
     Any,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Section {
     /// The name of its Rust type.
     pub name: String,
@@ -71,6 +75,36 @@ pub struct Section {
 }
 
 impl Shape {
+    pub const SPAN: Self = Self::Parsed(normalised::<Span>);
+    pub const COUNT: Self = Self::Integer { min: 0, max: u32::MAX as u64 };
+
+    /// For a file whose keys are not those of any part of `Spec`.
+    pub fn section<'a>(
+        fields: impl IntoIterator<Item = (&'a str, Self)>,
+        required: &[&str],
+    ) -> Self {
+        let fields = fields.into_iter().map(|(key, shape)| (key.into(), shape)).collect();
+        Self::Section(Section::new(
+            "",
+            fields,
+            required.iter().map(|key| key.to_string()).collect(),
+        ))
+    }
+
+    pub fn with_alias(mut self, alias: &str, key: &str) -> Self {
+        if let Self::Section(section) = &mut self {
+            section.keys.insert(alias.into(), key.into());
+        }
+        self
+    }
+
+    pub fn with_field(mut self, key: &str, shape: Self) -> Self {
+        if let Self::Section(section) = &mut self {
+            section.fields.insert(key.into(), shape);
+        }
+        self.with_alias(key, key)
+    }
+
     pub fn of_spec() -> &'static Shape {
         static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
             let schema = schemars::schema_for!(Spec).to_value();
@@ -87,6 +121,11 @@ impl Shape {
             Self::Script(inner) => inner.child(key),
             _ => &Self::Any,
         }
+    }
+
+    /// Follows keys joined by dots.
+    pub fn path(&self, keys: &str) -> &Shape {
+        keys.split('.').fold(self, Self::child)
     }
 
     pub fn item(&self) -> &Shape {
@@ -132,7 +171,7 @@ fn compile(schema: &Value, name: &str, default: &Value, definitions: &Value) -> 
         return match name {
             "Secret" => Shape::Secret,
             "Deferred" => Shape::Deferred,
-            "Span" => Shape::Parsed(normalised::<Span>),
+            "Span" => Shape::SPAN,
             "SummarizeAt" => Shape::Parsed(normalised::<SummarizeAt>),
             _ => compile(&definitions[name], name, default, definitions),
         };

@@ -9,43 +9,13 @@ use crate::settings::At;
 const KEYS: &[(&str, &[&str])] = &[
     (
         "Spec",
-        &[
-            "mcp_servers",
-            "project",
-            "tui",
-            "submit",
-            "teams",
-            "adapters",
-            "multiplexer",
-            "strategies",
-            "hooks",
-        ],
+        &["project", "tui", "submit", "teams", "adapters", "multiplexer", "strategies", "hooks"],
     ),
-    (
-        "AgentSpec",
-        &[
-            "agent_kind",
-            "description",
-            "subagents",
-            "skills",
-            "disabled_tools",
-            "reasoning",
-            "max_iterations",
-            "temperature",
-            "max_tokens",
-        ],
-    ),
-    ("Permissions", &["allow"]),
+    ("AgentSpec", &["agent_kind"]),
 ];
 
 /// Keys of `project` other than `id`.
 pub const PROJECT_KEYS: &[&str] = &["name"];
-
-/// Folders in the config folder.
-pub const FOLDERS: &[&str] = &["agents", "llm", "tools", "skills", "server", "mcps"];
-
-/// Files in the config folder's `policy/`.
-pub const POLICY_FILES: &[&str] = &["limits.yaml"];
 
 pub const TOOLS: &[&str] = &[
     "plan.create",
@@ -57,20 +27,6 @@ pub const TOOLS: &[&str] = &[
     "schedule.recurring",
     "schedule.list",
     "schedule.cancel",
-    "ls",
-    "glob",
-    "grep",
-    "write_todos",
-    "task",
-    "skill",
-    "kb_index",
-    "kb_search",
-    "request_get",
-    "request_post",
-    "request_put",
-    "request_delete",
-    "duckduckgo_search",
-    "wikipedia_search",
 ];
 
 type IsUsed = fn(&Spec) -> bool;
@@ -89,7 +45,7 @@ pub fn keys_of(section: &str) -> &'static [&'static str] {
     KEYS.iter().find(|(name, _)| *name == section).map_or(&[], |(_, keys)| keys)
 }
 
-pub fn find_keys(section: &str, at: At, report: &mut Report) {
+fn find_keys(section: &str, at: At, report: &mut Report) {
     for key in keys_of(section).iter().filter(|key| at.get(key).is_written()) {
         report.unsupported(at.get(key).key(), &format!("`{key}`"));
     }
@@ -97,7 +53,6 @@ pub fn find_keys(section: &str, at: At, report: &mut Report) {
 
 pub fn find(spec: &Spec, top: At, report: &mut Report) {
     find_keys("Spec", top, report);
-    find_keys("Permissions", top.get("permissions"), report);
     for (path, _) in SETTINGS.iter().filter(|(_, is_used)| is_used(spec)) {
         report.unsupported(top.path(path).key(), &format!("`{path}`"));
     }
@@ -121,25 +76,9 @@ pub fn find(spec: &Spec, top: At, report: &mut Report) {
         for (pattern, at) in at.get("tools").zip(&agent.tools).filter(|(p, _)| names_tool(p)) {
             report.unsupported(at, &format!("the tool {}", at.show(pattern.as_str())));
         }
-        let own = at.get("model");
-        let model_at = if own.is_written() { own } else { top.path("backend.runner.model") };
-        if !at.get("agent_kind").is_written() {
-            find_in_model(spec, &agent.model, model_at, report);
-        }
     }
 }
 
 fn names_tool(pattern: &ToolPattern) -> bool {
     pattern.as_str() != "*" && TOOLS.iter().any(|name| pattern.matches_name(name))
-}
-
-/// A vendor that is neither built in nor declared can only come from `llm/` in the config folder.
-fn find_in_model(spec: &Spec, model: &str, at: At, report: &mut Report) {
-    let models = &spec.backend.runner.models;
-    for name in models.candidates(model) {
-        let provider = models.preset(&name).and_then(|preset| preset.provider.clone());
-        if provider.is_some_and(|provider| models.provider(&provider).is_none()) {
-            report.unsupported(at, &format!("the vendor profile for {}", at.show(&name)));
-        }
-    }
 }

@@ -71,7 +71,7 @@ const BEFORE_WINDOW: &[&str] = &[
 #[derive(Debug)]
 pub(crate) struct Complaint {
     pub message: String,
-    status: Option<u16>,
+    pub status: Option<u16>,
     /// The error's codes and text, in lower case.
     words: String,
     after: Option<Duration>,

@@ -29,6 +29,7 @@ pub struct Endpoint {
     pub(crate) base: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) options: Map<String, Value>,
+    pub(crate) hint_keys: Vec<String>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) chunk_timeout: Option<Duration>,
     /// Until it has, a failure to connect is taken for a wrong URL and not for an outage.
@@ -59,8 +60,11 @@ impl Endpoint {
             base,
             headers,
             options: provider.options.clone(),
-            timeout: provider.timeout_ms.and_then(limit),
-            chunk_timeout: provider.chunk_timeout_ms.map_or(Some(DEFAULT_CHUNK_TIMEOUT), limit),
+            hint_keys: provider.hint_keys.clone(),
+            timeout: provider.timeout_ms.and_then(Timeout::limit),
+            chunk_timeout: provider
+                .chunk_timeout_ms
+                .map_or(Some(DEFAULT_CHUNK_TIMEOUT), Timeout::limit),
             has_answered: AtomicBool::new(false),
             silences: AtomicU32::new(0),
         })
@@ -99,13 +103,6 @@ fn is_this_machine(url: &Url) -> bool {
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
         Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
         None => false,
-    }
-}
-
-fn limit(timeout: Timeout) -> Option<Duration> {
-    match timeout {
-        Timeout::Millis(millis) => Some(Duration::from_millis(millis)),
-        Timeout::Off(_) => None,
     }
 }
 

@@ -27,7 +27,7 @@ mod stream;
 use std::sync::Arc;
 
 use volery_core::{Rates, Reply, Usage};
-use volery_spec::{Preset, Script};
+use volery_spec::{Preset, Script, Tuning};
 
 pub use endpoint::{Connection, Endpoint};
 pub use failure::{Failure, Next};
@@ -77,22 +77,31 @@ impl Model {
     pub fn remote(
         endpoint: Arc<Endpoint>,
         preset: Preset,
+        tuning: &Tuning,
         headers: &[(String, String)],
     ) -> Result<Self, Failure> {
-        Ok(Self(Source::Remote(Arc::new(Remote::new(endpoint, preset, headers)?))))
+        Ok(Self(Source::Remote(Arc::new(Remote::new(endpoint, preset, tuning, headers)?))))
     }
 
     pub fn scripted(script: Script, preset: &Preset) -> Self {
         Self(Source::Scripted(Arc::new(Scripted { script, preset: preset.clone() })))
     }
 
-    /// The context window in tokens.
+    fn preset(&self) -> &Preset {
+        match &self.0 {
+            Source::Remote(model) => &model.preset,
+            Source::Scripted(model) => &model.preset,
+        }
+    }
+
+    /// The context window in tokens, or a guess at it.
     pub fn window(&self) -> u64 {
-        let known = match &self.0 {
-            Source::Remote(model) => model.preset.context_limit.or_else(|| model.tariff().window()),
-            Source::Scripted(model) => model.preset.context_limit,
+        let listed = || match &self.0 {
+            Source::Remote(model) => model.tariff().window(),
+            Source::Scripted(_) => None,
         };
-        known.unwrap_or(Preset::DEFAULT_CONTEXT_LIMIT)
+        let written = self.preset().context_limit.filter(|tokens| *tokens > 0);
+        written.or_else(listed).unwrap_or(Preset::DEFAULT_CONTEXT_LIMIT)
     }
 
     /// The output cap in the preset or in its options.

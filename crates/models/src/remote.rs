@@ -1,14 +1,16 @@
 //! A model behind an endpoint: encodes a request for it, and prices or judges what comes back.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use url::Url;
 use volery_core::Usage;
-use volery_spec::{Preset, Protocol};
+use volery_spec::{Preset, Protocol, Timeout, Tuning};
 
 use crate::adapter::{self, Order};
+use crate::complaint::Complaint;
 use crate::conversation::{Conversation, Rules};
 use crate::draft::{Draft, OnDelta};
 use crate::failure::Fault;
@@ -43,11 +45,12 @@ impl Remote {
     pub fn new(
         endpoint: Arc<Endpoint>,
         preset: Preset,
+        tuning: &Tuning,
         headers: &[(String, String)],
     ) -> Result<Self, Failure> {
         let mut url = endpoint.base.clone();
         adapter::of(endpoint.protocol).locate(&mut url, preset.api_id());
-        let settings = Settings::new(&endpoint, &preset);
+        let settings = Settings::new(&endpoint, &preset, tuning);
         Ok(Self {
             url,
             headers: endpoint::with_headers(endpoint.headers.clone(), headers)?,
@@ -58,6 +61,10 @@ impl Remote {
             preset,
             settings,
         })
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.preset.timeout_ms.map_or(self.endpoint.timeout, Timeout::limit)
     }
 
     pub fn tariff(&self) -> &Tariff {
@@ -123,7 +130,8 @@ impl Remote {
         reply.truncated |= self.endpoint.protocol == Protocol::Openai
             && metered.as_ref().is_some_and(|metered| metered.usage.output >= cap.into());
         reply.native = native::pack(&self.origin, cargo.prefix, slots);
-        let metered = metered.unwrap_or_else(|| {
+        // Some servers report zero in place of nothing, which would switch every budget off.
+        let metered = metered.filter(|metered| metered.usage.input > 0).unwrap_or_else(|| {
             let text_bytes = body.len().saturating_sub(cargo.image_bytes) as u64;
             let usage = Usage {
                 input: Usage::tokens_in(text_bytes) + IMAGE_TOKENS * cargo.images.len() as u64,
@@ -135,6 +143,15 @@ impl Remote {
             Metered { usage, ..Metered::default() }
         });
         Ok(Answer { reply, usage: self.tariff().bill(metered) })
+    }
+
+    fn explain(&self, complaint: &Complaint) -> String {
+        let keys = &self.endpoint.hint_keys;
+        if keys.is_empty() || complaint.status != Some(400) || complaint.next() != Next::Stop {
+            return complaint.message.clone();
+        }
+        let (message, keys) = (complaint.message.trim_end_matches('.'), keys.join("`, `"));
+        format!("{message}. Check these fields in its `extra` and reasoning tiers: `{keys}`")
     }
 
     fn judge(&self, fault: Fault, request: &Outgoing) -> Failure {
@@ -151,7 +168,7 @@ impl Remote {
                             format!("{}. {change}.", complaint.message.trim_end_matches('.')),
                             Next::Amend,
                         ),
-                        None => (complaint.message.clone(), complaint.next()),
+                        None => (self.explain(&complaint), complaint.next()),
                     };
                 Failure { message, next, billed: false }
             }

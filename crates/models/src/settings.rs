@@ -1,9 +1,10 @@
 //! The fields that every request to a model has: the preset's settings, under the provider's
 //! `options`, under the preset's `provider_options`. Objects merge, and a null removes.
+//! Then `extra` and the reasoning tier replace whole fields, and an agent's own settings come last.
 
 use heck::{ToLowerCamelCase, ToSnakeCase};
 use serde_json::{Value, json};
-use volery_spec::{OptionKind, Preset, Protocol};
+use volery_spec::{OptionKind, Preset, Protocol, Tuning};
 
 use crate::Endpoint;
 use crate::adapter::{self, Fields};
@@ -33,7 +34,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn new(endpoint: &Endpoint, preset: &Preset) -> Self {
+    pub fn new(endpoint: &Endpoint, preset: &Preset, tuning: &Tuning) -> Self {
         let (protocol, adapter) = (endpoint.protocol, adapter::of(endpoint.protocol));
         let mut this = Self { cap: preset.max_output_tokens, ..Self::default() };
         merge(&mut this.fields, adapter.settings(preset));
@@ -53,7 +54,41 @@ impl Settings {
                 OptionKind::OtherGroup => {}
             }
         }
+        let tier = tuning.reasoning.as_ref().or(preset.reasoning_default.as_ref());
+        let tier_fields = preset.reasoning.as_ref().zip(tier).and_then(|(all, tier)| all.get(tier));
+        for (key, value) in preset.extra.iter().chain(tier_fields.into_iter().flatten()) {
+            this.lay(json!({key: null}), protocol);
+            this.lay(json!({key: value}), protocol);
+        }
+        this.tune(preset, tuning, tier.filter(|_| preset.reasoning.is_none()), protocol);
         this
+    }
+
+    /// `effort` is the tier of a model that has no table of them.
+    fn tune(
+        &mut self,
+        preset: &Preset,
+        tuning: &Tuning,
+        effort: Option<&String>,
+        protocol: Protocol,
+    ) {
+        let effort =
+            effort.map(|effort| if effort == "off" { "none".into() } else { effort.clone() });
+        // The fields of two ways to think do not mix.
+        let cleared = match protocol {
+            _ if effort.is_none() => Value::Null,
+            Protocol::Anthropic => json!({"thinking": null, "output_config": {"effort": null}}),
+            Protocol::Google => json!({"generationConfig": {"thinkingConfig": null}}),
+            _ => Value::Null,
+        };
+        merge(&mut self.fields, cleared);
+        let plain = Preset { model: Some(preset.api_id().into()), ..Preset::default() };
+        let tuned =
+            Preset { temperature: tuning.temperature, reasoning_effort: effort, ..plain.clone() };
+        let adapter = adapter::of(protocol);
+        let own = changes(&adapter.settings(&plain), adapter.settings(&tuned));
+        merge(&mut self.fields, own.unwrap_or_default());
+        self.cap = tuning.max_tokens.or(self.cap);
     }
 
     fn lay(&mut self, layer: Value, protocol: Protocol) {
@@ -83,6 +118,18 @@ impl Settings {
                 self.has_new_cap_name = name == "max_completion_tokens";
             }
         }
+    }
+}
+
+/// The parts of `after` that `before` does not have.
+fn changes(before: &Value, after: Value) -> Option<Value> {
+    match after {
+        _ if after == *before => None,
+        Value::Object(fields) => {
+            let changed = |(key, value)| Some((changes(&before[&key], value)?, key));
+            Some(fields.into_iter().filter_map(changed).map(|(value, key)| (key, value)).collect())
+        }
+        _ => Some(after),
     }
 }
 

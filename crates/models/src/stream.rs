@@ -37,7 +37,7 @@ pub(crate) async fn exchange(
 ) -> Result<(), Fault> {
     let endpoint = &model.endpoint;
     let decoded = async { decode(endpoint, open(model, body).await?, draft).await };
-    match within(endpoint.timeout, "did not finish within timeout_ms", decoded).await.flatten() {
+    match within(model.timeout(), "did not finish within timeout_ms", decoded).await.flatten() {
         Err(Fault::Judged(Failure { message, next: Next::Retry { .. }, billed }))
             if !endpoint.has_answered.load(Ordering::Relaxed)
                 && endpoint.silences.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_SILENCES =>

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Deferred, Secret, Vendor};
+use crate::{AgentSpec, Deferred, Secret, Vendor};
 
 /// The model loop.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -118,6 +119,9 @@ pub struct Provider {
     /// Extra fields for each request body.
     #[serde(default)]
     pub options: Map<String, Value>,
+    /// Fields of the body to name when the server rejects a request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hint_keys: Vec<String>,
     /// For `type: script`: each agent's replies, in order. Usually `@import(FILE)`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<Script>,
@@ -135,6 +139,7 @@ impl Provider {
             timeout_ms: None,
             chunk_timeout_ms: None,
             options: Map::new(),
+            hint_keys: Vec::new(),
             script: None,
         }
     }
@@ -211,6 +216,15 @@ pub enum Timeout {
     Off(#[schemars(extend("const" = false))] bool),
 }
 
+impl Timeout {
+    pub fn limit(self) -> Option<Duration> {
+        match self {
+            Self::Millis(millis) => Some(Duration::from_millis(millis)),
+            Self::Off(_) => None,
+        }
+    }
+}
+
 /// One model with its settings, or a list of presets to fall back through.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -241,9 +255,8 @@ pub struct Preset {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_output_tokens: Option<u32>,
-    /// The model's context window in tokens. Defaults to 260000.
+    /// The model's context window in tokens. Defaults to 260000. 0: unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
     pub context_limit: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_choice: Option<ToolChoice>,
@@ -254,12 +267,35 @@ pub struct Preset {
     /// Unwritten: the field that it came in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_field: Option<ReasoningField>,
+    /// Only reasoning that came in this field is renamed to `reasoning_field`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_field_from: Option<String>,
+    /// The tiers that an agent's `reasoning` may name, each with its fields for the body.
+    /// Unwritten: the usual efforts, sent as `reasoning_effort` is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<IndexMap<String, Map<String, Value>>>,
+    /// The tier of agents that name none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_default: Option<String>,
+    /// Unwritten: `chat`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ModelKind>,
+    /// The length of an embedding. Unwritten: whatever the model gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub dimensions: Option<u32>,
+    /// Over the provider's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<Timeout>,
     /// Replaces the built-in price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Price>,
     /// Extra fields for each request body, over the provider's `options`.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub provider_options: Map<String, Value>,
+    /// Fields for each request body that replace those of the options whole, without merging.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub extra: Map<String, Value>,
     /// Extra request headers, over the provider's.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub headers: IndexMap<String, Deferred>,
@@ -267,10 +303,48 @@ pub struct Preset {
 
 impl Preset {
     pub const DEFAULT_CONTEXT_LIMIT: u64 = 260_000;
+    /// The tiers of a model that declares none.
+    pub const EFFORTS: [&str; 8] =
+        ["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
+
+    /// The names that `reasoning` may have with this model.
+    pub fn tiers(&self) -> Vec<&str> {
+        match &self.reasoning {
+            Some(table) => table.keys().map(String::as_str).collect(),
+            None => Self::EFFORTS.into(),
+        }
+    }
+
+    /// Whether a share of the window means anything.
+    pub fn has_window(&self) -> bool {
+        self.context_limit != Some(0)
+    }
 
     /// The id that the provider knows the model by.
     pub fn api_id(&self) -> &str {
         self.api_model.as_deref().or(self.model.as_deref()).unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelKind {
+    Chat,
+    Embedding,
+}
+
+/// An agent's own settings for its model, which beat all of the preset's.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tuning {
+    pub reasoning: Option<String>,
+    pub temperature: Option<f64>,
+    pub max_tokens: Option<u32>,
+}
+
+impl From<&AgentSpec> for Tuning {
+    fn from(agent: &AgentSpec) -> Self {
+        let AgentSpec { temperature, max_tokens, .. } = *agent;
+        Self { reasoning: agent.reasoning.clone(), temperature, max_tokens }
     }
 }
 

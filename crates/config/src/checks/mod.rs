@@ -4,9 +4,13 @@
 //! missing only if no other error could be hiding it.
 
 mod agents;
+mod delegation;
 mod messaging;
 mod models;
 mod mounts;
+mod permissions;
+mod services;
+mod tiers;
 mod tools;
 
 use volery_spec::{Spec, USER};
@@ -15,12 +19,14 @@ use crate::names::is_variable_name;
 use crate::report::{Report, Subject};
 use crate::settings::At;
 
-/// `has_profiles`: the config folder declares vendors of its own.
-pub fn run(spec: &Spec, top: At, has_profiles: bool, report: &mut Report) {
-    let mut checker = Checker { spec, top, has_profiles, report };
+pub fn run(spec: &Spec, top: At, report: &mut Report) {
+    let mut checker = Checker { spec, top, report };
     checker.agents();
     checker.models();
     checker.tools();
+    checker.permissions();
+    checker.delegation();
+    checker.services();
     checker.mounts();
     checker.messaging();
 }
@@ -28,7 +34,6 @@ pub fn run(spec: &Spec, top: At, has_profiles: bool, report: &mut Report) {
 struct Checker<'a> {
     spec: &'a Spec,
     top: At<'a>,
-    has_profiles: bool,
     report: &'a mut Report,
 }
 

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 use url::Url;
-use volery_spec::{Deferred, OptionKind, Preset, Protocol, Provider, Vendor};
+use volery_spec::{Deferred, ModelKind, OptionKind, Preset, Protocol, Provider, Vendor};
 
 use super::Checker;
+use crate::folder::profiles::LISTED;
 use crate::report::quote;
 use crate::settings::At;
 
@@ -22,11 +23,17 @@ impl Checker<'_> {
             }
         }
         for (name, preset) in &runner.models.presets {
-            self.preset(preset, at.path("models.presets").get(name));
+            let at = at.path("models.presets").get(name);
+            self.preset(preset, at);
+            if let Some(tier) = &preset.reasoning_default
+                && !at.get("reasoning").is_doubtful()
+            {
+                self.tier(tier, name, preset, at.get("reasoning_default"));
+            }
         }
         self.fallback_loops();
         if let Some(model) = &runner.model {
-            self.model_reference(model, at.get("model"));
+            self.chat_model(model, at.get("model"));
         }
         for (key, agent) in &self.spec.agents {
             let agent_at = self.top.get("agents").get(key.as_str());
@@ -35,7 +42,7 @@ impl Checker<'_> {
             if !agent_at.get("agent_kind").is_missing() && !agent_at.is_doubtful() {
                 continue;
             } else if own.is_written() {
-                self.model_reference(&agent.model, own);
+                self.chat_model(&agent.model, own);
             } else if own.is_missing() && at.get("model").is_missing() {
                 self.report
                     .error(
@@ -44,16 +51,24 @@ impl Checker<'_> {
                     )
                     .help("name a preset or `<vendor>/<model>` in its `model`, or in `backend.runner.model`");
             }
+            if !own.is_doubtful() {
+                self.agent_settings(key.as_str(), agent, agent_at);
+            }
         }
     }
 
-    fn model_reference(&mut self, name: &str, at: At) {
+    pub(super) fn model_reference(&mut self, name: &str, at: At) {
         let presets = self.top.path("backend.runner.models.presets");
         if !presets.get(name).is_missing() {
             return;
         }
         let advice = match name.split_once('/').filter(|(_, model)| !model.is_empty()) {
-            Some((vendor, _)) if self.has_profiles || self.may_be_provider(vendor) => return,
+            Some((vendor, _)) if self.takes_any_model(vendor) => return,
+            Some((vendor, _)) if self.may_be_provider(vendor) => {
+                let message = format!("the vendor's profile lists no model {}", at.show(name));
+                let is_own = |key: &&str| key.split('/').next() == Some(vendor);
+                return self.report.error(at, message).suggest(name, presets.keys().filter(is_own));
+            }
             _ => self.report.error(at, format!("unknown model preset {}", at.show(name))),
         };
         let providers = self.top.path("backend.runner.models.providers");
@@ -62,6 +77,9 @@ impl Checker<'_> {
             .and_then(|(vendor, _)| volery_spec::text::nearest(vendor, provider_names(providers)));
         match with_vendor {
             Some(vendor) => advice.help(format!("did you mean the vendor `{vendor}`?")),
+            None if name.contains('/') => {
+                advice.help("describe its vendor in `llm/<vendor>.yaml`, or under `providers`");
+            }
             None if presets.keys().next().is_none() => {
                 advice.help(
                     "write `<vendor>/<model>`, or declare it under `backend.runner.models.presets`",
@@ -69,6 +87,12 @@ impl Checker<'_> {
             }
             None => advice.suggest(name, presets.keys()),
         }
+    }
+
+    /// A profile that lists models has no others.
+    pub(super) fn takes_any_model(&self, provider: &str) -> bool {
+        let at = self.top.path("backend.runner.models.providers").get(provider);
+        self.may_be_provider(provider) && !at.get(LISTED).is_written()
     }
 
     fn may_be_provider(&self, name: &str) -> bool {
@@ -81,7 +105,7 @@ impl Checker<'_> {
         self.variable_name(provider.base_url_env.as_deref(), at, "base_url_env");
         self.headers(&provider.headers, at.get("headers"));
         if let Some(url) = &provider.base_url {
-            self.base_url(url, at.get("base_url"));
+            self.url(url, at, "base_url");
         }
         let has_no_url = at.get("base_url").is_missing() && at.get("base_url_env").is_missing();
         match provider.protocol {
@@ -112,21 +136,22 @@ impl Checker<'_> {
     }
 
     /// The URL is never repeated in a message, since it may hold a password.
-    fn base_url(&mut self, text: &str, at: At) {
+    pub(super) fn url(&mut self, text: &str, section: At, key: &str) {
+        let at = section.get(key);
         match Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
             None => self
                 .report
-                .error(at, "`base_url` must be an http or https URL")
+                .error(at, format!("`{key}` must be an http or https URL"))
                 .help("for example `http://127.0.0.1:8080/v1`"),
             Some(url) if !url.username().is_empty() || url.password().is_some() => self
                 .report
-                .error(at, "`base_url` must not hold a user name or password")
+                .error(at, format!("`{key}` must not hold a user name or password"))
                 .help("use `api_key`, or an `Authorization` entry in `headers`"),
             Some(_) => {}
         }
     }
 
-    fn headers(&mut self, headers: &IndexMap<String, Deferred>, at: At) {
+    pub(super) fn headers(&mut self, headers: &IndexMap<String, Deferred>, at: At) {
         let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
         for (name, value) in headers {
             if name.is_empty() || !name.chars().all(is_token) {
@@ -173,6 +198,20 @@ impl Checker<'_> {
         let provider = self.spec.backend.runner.models.provider(name).filter(|_| is_typed);
         let Some(protocol) = provider.map(|provider| provider.protocol) else { return };
         self.options(&preset.provider_options, name, protocol, at.get("provider_options"));
+        self.options(&preset.extra, name, protocol, at.get("extra"));
+        for (tier, fields) in preset.reasoning.iter().flatten() {
+            self.options(fields, name, protocol, at.get("reasoning").get(tier));
+        }
+        let is_embedding = preset.kind == Some(ModelKind::Embedding);
+        for (key, needed, is_met) in [
+            ("dimensions", "kind: embedding", is_embedding),
+            ("reasoning_field_from", "reasoning_field", preset.reasoning_field.is_some()),
+        ] {
+            if at.get(key).is_written() && !is_met {
+                self.report
+                    .notice(at.get(key).key(), format!("`{key}` has no effect without `{needed}`"));
+            }
+        }
         let idle: &[_] = match protocol {
             Protocol::Openai => &["top_k", "reasoning_field"],
             Protocol::Anthropic | Protocol::Google => &["reasoning_field"],

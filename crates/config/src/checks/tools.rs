@@ -1,8 +1,9 @@
-//! Allow-lists, permission rules and the hosts that web tools may reach.
+//! Allow-lists, and the hosts that web tools may reach.
 
-use volery_spec::{Tool, ToolPattern, Toolpack};
+use volery_spec::{AgentSpec, Tool, ToolPattern, Toolpack};
 
 use super::Checker;
+use crate::defaults::MARKDOWN_TOOLS;
 use crate::settings::At;
 use crate::unbuilt;
 
@@ -16,25 +17,14 @@ impl Checker<'_> {
     pub(super) fn tools(&mut self) {
         let (spec, top) = (self.spec, self.top);
         let packs = top.path("tools.toolpacks");
-        let mut has_foreign_tools = top.get("mcp_servers").is_written();
         for (pack, at) in packs.zip(&spec.tools.toolpacks) {
             let Toolpack::Local(pack) = pack else { continue };
-            has_foreign_tools = true;
             if pack.path.to_str().is_none_or(str::is_empty) {
                 self.report.error(at.get("path"), "a toolpack's `path` must be non-empty UTF-8");
             }
         }
-        let mut lists = vec![
-            (spec.permissions.ask.as_deref().unwrap_or_default(), top.path("permissions.ask")),
-            (&spec.permissions.deny, top.path("permissions.deny")),
-        ];
         for (key, agent) in &spec.agents {
-            let at = top.get("agents").get(key.as_str()).get("tools");
-            at.zip(&agent.tools).for_each(|(pattern, at)| self.registered(pattern, at));
-            lists.push((&agent.tools, at));
-        }
-        for (pattern, at) in lists.into_iter().flat_map(|(list, at)| at.zip(list)) {
-            self.tool_pattern(pattern, at, has_foreign_tools);
+            self.tool_lists(agent, top.get("agents").get(key.as_str()));
         }
         for (host, at) in top.path("tools.allow_hosts").zip(&spec.tools.allow_hosts) {
             if host.is_empty() || host.contains(|c: char| c.is_whitespace() || "/@*".contains(c)) {
@@ -45,41 +35,100 @@ impl Checker<'_> {
         }
     }
 
-    fn tool_pattern(&mut self, pattern: &ToolPattern, at: At, has_foreign_tools: bool) {
+    fn tool_lists(&mut self, agent: &AgentSpec, at: At) {
+        // The Markdown default means "whatever is enabled".
+        if !agent.tools.iter().map(ToolPattern::as_str).eq(MARKDOWN_TOOLS) {
+            for (pattern, at) in at.get("tools").zip(&agent.tools) {
+                self.offered(agent, pattern, at);
+            }
+        }
+        for (key, list) in [
+            ("tools", &agent.tools[..]),
+            ("disabled_tools", &agent.disabled_tools),
+            ("subagent_tools", agent.subagent_tools.as_deref().unwrap_or_default()),
+        ] {
+            at.get(key).zip(list).for_each(|(pattern, at)| self.tool_pattern(pattern, at));
+        }
+    }
+
+    pub(super) fn tool_pattern(&mut self, pattern: &ToolPattern, at: At) {
         let text = pattern.as_str();
-        let prefix = text.strip_suffix(".*");
-        if text != "*" && prefix.unwrap_or(text).contains('*') {
+        let prefix = text.strip_suffix('*');
+        let is_local = |pack: &Toolpack| matches!(pack, Toolpack::Local(_));
+        if prefix.unwrap_or(text).contains('*') {
             self.report
                 .error(at, format!("invalid tool pattern {}", at.show(text)))
-                .help("write a tool's name, `prefix.*` or `*`");
-        } else if has_foreign_tools || known_names().any(|name| pattern.matches_name(name)) {
-            // What a local toolpack or MCP server offers is known only once it runs.
+                .help("write a tool's name, or a start of names followed by `*`");
+        } else if let Some(rest) = text.strip_prefix("mcp.") {
+            self.mcp_pattern(rest, ".", at);
+        } else if let Some(rest) = text.strip_prefix("mcp__") {
+            self.mcp_pattern(rest, "__", at);
+        } else if self.spec.tools.toolpacks.iter().any(is_local) {
+            // What a local toolpack offers is known only once it runs.
         } else if prefix.is_some() {
-            let prefixes = known_names().filter_map(|name| Some(name.split_once('.')?.0));
-            let mut patterns: Vec<_> = prefixes.map(|prefix| format!("{prefix}.*")).collect();
-            patterns.dedup();
-            self.report
-                .error(at, format!("no tool matches {}", at.show(text)))
-                .suggest(text, patterns);
-        } else {
+            let names = Tool::ALL.into_iter().map(Tool::name).chain(unbuilt::TOOLS.iter().copied());
+            if !names.chain(["mcp."]).any(|name| pattern.matches_name(name)) {
+                let starts = known_names().filter_map(|name| Some(name.split_once('.')?.0));
+                let mut patterns: Vec<_> = starts.map(|start| format!("{start}.*")).collect();
+                patterns.dedup();
+                patterns.extend(["kb_*", "request_*", "mcp.*"].map(String::from));
+                self.report
+                    .error(at, format!("no tool matches {}", at.show(text)))
+                    .suggest(text, patterns);
+            }
+        } else if !known_names().any(|name| name == text) {
             self.report
                 .error(at, format!("unknown tool {}", at.show(text)))
                 .suggest(text, known_names());
         }
     }
 
-    fn registered(&mut self, pattern: &ToolPattern, at: At) {
-        let is_missing = |tool: &Tool| pattern.matches(*tool) && !self.spec.registers(*tool);
-        let Some(tool) = Tool::ALL.into_iter().find(is_missing).filter(|_| pattern.as_str() != "*")
-        else {
+    /// Only the server's name is known before it runs.
+    fn mcp_pattern(&mut self, rest: &str, separator: &str, at: At) {
+        let servers = self.top.get("mcp_servers");
+        let fits = |server: &str| {
+            let start = format!("{server}{separator}");
+            rest.strip_prefix(&start).is_some_and(|tool| !tool.is_empty())
+                || rest.strip_suffix('*').is_some_and(|prefix| start.starts_with(prefix))
+        };
+        if rest == "*" || servers.is_doubtful() || servers.keys().any(fits) {
+            return;
+        }
+        let server = rest.split(separator).next().unwrap_or(rest);
+        if servers.keys().any(|known| known == server) {
+            self.report
+                .error(at, "this names an MCP server, but none of its tools")
+                .help(format!("write `mcp.{server}.*` for all of them"));
+        } else {
+            let message = format!("unknown MCP server {}", at.show(server));
+            self.report.error(at, message).suggest(server, servers.keys());
+        }
+    }
+
+    /// Says what is missing if the pattern allows tools that the agent cannot have.
+    fn offered(&mut self, agent: &AgentSpec, pattern: &ToolPattern, at: At) {
+        let named = || Tool::ALL.into_iter().filter(|tool| pattern.matches(&(*tool).into()));
+        let is_offered = |tool: &Tool| self.spec.offers(agent, &(*tool).into());
+        let Some(tool) = named().next().filter(|_| !named().any(|tool| is_offered(&tool))) else {
             return;
         };
-        let pack = serde_json::json!(tool.pack());
-        self.report
-            .notice(
-                at,
-                format!("`{tool}` is allowed but not registered, so the agent will not have it"),
-            )
-            .help(format!("add `{}` to `tools.toolpacks`", pack.as_str().unwrap_or_default()));
+        let help = match tool {
+            _ if pattern.as_str() == "*" => return,
+            Tool::Task => "list the agents that it may delegate to in `subagents`".into(),
+            Tool::Skill => "it has no skill; add `skills/<name>/SKILL.md`".into(),
+            Tool::KbSearch | Tool::KbIndex => "set `corpus_dir` in `tools/kb.yaml`".into(),
+            Tool::WebSearch => "create `tools/web_search.yaml` in the config folder".into(),
+            Tool::Wikipedia => "create `tools/wikipedia.yaml` in the config folder".into(),
+            Tool::Get | Tool::Post | Tool::Put | Tool::Delete => {
+                "add its method to `methods` in `tools/http.yaml`".into()
+            }
+            _ => {
+                let pack = serde_json::json!(tool.pack());
+                format!("add `{}` to `tools.toolpacks`", pack.as_str().unwrap_or_default())
+            }
+        };
+        let message =
+            format!("`{tool}` is allowed but not registered, so the agent will not have it");
+        self.report.notice(at, message).help(help);
     }
 }

@@ -13,6 +13,7 @@ use crate::{Env, root};
 #[derive(Clone, Copy)]
 pub enum Holder<'a> {
     Key,
+    /// A header, or a variable of an MCP server, of this name.
     Header(&'a str),
     /// An environment variable or proxy setting of this name.
     Other(&'a str),

@@ -9,7 +9,7 @@ use super::parse::parse;
 use super::read::{ReadError, read_text};
 use super::tree::{Entry, Excess, Kind, MAX_NESTING, Map, Node, Scalar, Style};
 use crate::placeholders::fill_or_report;
-use crate::report::{Place, Report, quote};
+use crate::report::{FileId, Place, Report, quote};
 use crate::{Env, root};
 
 const MAX_IMPORT_DEPTH: usize = 32;
@@ -36,12 +36,16 @@ impl<'a> Importer<'a> {
 
     /// A file that nothing imports. It holds settings, whatever its extension.
     pub fn top_level(&mut self, path: &Path) -> Option<Node> {
-        let read = self.read(path, true, 0);
-        if let Err(error) = &read {
+        self.add_file(path).map(|file| self.data(file, 0))
+    }
+
+    /// Reads a file that nothing imports, without parsing it.
+    pub fn add_file(&mut self, path: &Path) -> Option<FileId> {
+        let text = read_text(path).map_err(|error| {
             let message = format!("cannot read {}: {error}", quote(&self.report.show_path(path)));
             self.report.error(path, message);
-        }
-        read.ok()
+        });
+        Some(self.report.add_file(path.into(), text.ok()?.into()))
     }
 
     fn read(&mut self, path: &Path, is_data: bool, depth: usize) -> Result<Node, ReadError> {
@@ -51,14 +55,19 @@ impl<'a> Importer<'a> {
             let style = Style::Imported(file);
             return Ok(Node::new(file.at(0..0), Kind::Scalar(Scalar { text, style })));
         }
+        Ok(self.data(file, depth))
+    }
+
+    /// The settings in a file, with its imports.
+    pub fn data(&mut self, file: FileId, depth: usize) -> Node {
         let parsed = parse(file, self.report);
-        self.open.push(root::real(path));
+        self.open.push(root::real(&self.report.file(file).path));
         let resolved = self.resolve(&parsed, depth);
         self.open.pop();
-        Ok(resolved.unwrap_or_else(|(place, excess)| {
+        resolved.unwrap_or_else(|(place, excess)| {
             self.report.error(place, excess.to_string());
             Node::broken(parsed.place)
-        }))
+        })
     }
 
     fn resolve(&mut self, node: &Node, depth: usize) -> Result<Node, (Place, Excess)> {

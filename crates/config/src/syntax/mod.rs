@@ -1,5 +1,6 @@
 //! Files to a tree in which every value knows its place. Nothing here knows Volery's keys.
 
+mod frontmatter;
 mod imports;
 mod markers;
 mod parse;
@@ -7,6 +8,7 @@ mod read;
 pub mod scalars;
 mod tree;
 
+pub use frontmatter::{Frontmatter, tidy};
 pub use imports::{Importer, import_target};
 pub use parse::parse;
 pub use read::{ReadError, read_text};

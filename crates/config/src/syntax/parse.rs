@@ -8,19 +8,25 @@ use indexmap::map::Entry as Slot;
 use serde::de::IgnoredAny;
 use volery_spec::text::head;
 
+use super::frontmatter::Frontmatter;
 use super::markers;
 use super::tree::{Entry, Excess, Kind, MAX_NESTING, MAX_VALUES, Map, Node, Scalar, Style};
 use crate::report::{FileId, Place, Report, quote};
 
-/// The file's one document, which is broken if the file cannot be parsed.
+/// The file's one document, which is broken if the file cannot be parsed. Of Markdown, that is
+/// the frontmatter.
 pub fn parse(file: FileId, report: &mut Report) -> Node {
-    let source = Rc::clone(&report.file(file).text);
-    let is_json =
-        report.file(file).path.extension().is_some_and(|e| e.eq_ignore_ascii_case("json"));
-    let shielded = markers::shield(&source);
+    let text = Rc::clone(&report.file(file).text);
+    let extension = report.file(file).path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_json = extension == "json";
+    let source = match (extension == "md").then(|| Frontmatter::of(&text)) {
+        Some(Frontmatter::Closed { yaml, .. }) => yaml,
+        _ => &text,
+    };
+    let shielded = markers::shield(source);
     let mut builder = Builder {
         events: Parser::new_from_str(&shielded),
-        source: &source,
+        source,
         shielded: &shielded,
         file,
         report,

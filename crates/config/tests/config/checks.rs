@@ -104,7 +104,7 @@ backend:
 #[test]
 fn tool_names_and_patterns_must_match_something() {
     let project = Project::with_models(
-        "agents: {pm: {tools: [read_file, messages_send, files.*, file*, '*']}}
+        "agents: {pm: {tools: [read_file, messages_send, files.*, fi*le, '*']}}
 tools: {toolpacks: [core, shel], allow_hosts: ['http://localhost']}
 permissions: {ask: [kb_index, plan.*], deny: [exec]}",
     );
@@ -113,7 +113,7 @@ permissions: {ask: [kb_index, plan.*], deny: [exec]}",
         [
             "1 unknown tool `messages_send` -> `messages.send`",
             "1 no tool matches `files.*` -> `file.*`",
-            "1 invalid tool pattern `file*`",
+            "1 invalid tool pattern `fi*le`",
             "2 unknown value `shel` for `toolpacks` -> `shell`",
             "2 invalid host `http://localhost`",
             "3 unknown tool `exec` -> `execute`",

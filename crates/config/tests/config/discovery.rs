@@ -95,7 +95,7 @@ fn a_name_is_one_safe_path_component() {
 fn permissions_come_from_the_policy_file() {
     let project = Project::empty().file(POLICY, "ask: [write_file]\ndeny: [execute]");
     let loaded = project.loaded();
-    assert!(loaded.spec.permissions.denies(Tool::Shell));
+    assert!(loaded.spec.permissions.withholds(&Tool::Shell.into()));
     assert_eq!(loaded.spec.permissions.ask, Some(vec!["write_file".into()]));
     assert_eq!(loaded.sources, [project.path(POLICY)]);
 

@@ -71,3 +71,32 @@ fn cuekits_own_files_load_with_their_keys_named() {
         }
     }
 }
+
+#[test]
+fn every_example_of_openherons_page_loads() {
+    let Some(page) = shared("spec/openheron-config-folder.txt") else { return };
+    let page = std::fs::read_to_string(page).unwrap();
+    let example = |start: &str, end: &str| {
+        let rest = page.split_at(page.find(&format!("\n\n{start}")).unwrap()).1;
+        rest.split_once(end).unwrap().0.trim().to_owned()
+    };
+    let main =
+        format!("---\nmodel: deepseek/deepseek-flash\n{}\n---\n", example("skills:", "Not "));
+    let project = Project::empty()
+        .file(".openheron/agents/task.md", example("---", "Available"))
+        .file(".openheron/agents/main.md", main)
+        .file(".openheron/llm/deepseek.yaml", example("type:", "★"))
+        .file(".openheron/policy/permissions.yaml", example("ask:", "There are"));
+    let skills =
+        ["refactor", "review", "other"].map(|it| format!(".openheron/skills/{it}/SKILL.md"));
+    let project =
+        skills.iter().fold(project, |it, file| it.file(file, "---\ndescription: d\n---\n"));
+    let loaded = project.var("DEEPSEEK_API_KEY", "dummy").loaded();
+    assert!(loaded.unbuilt.is_empty() && loaded.notices.is_empty(), "{}", loaded.notices);
+    let (spec, task) = (&loaded.spec, &loaded.spec.agents["task"]);
+    assert_eq!((task.max_iterations, task.prompt.lines().count()), (Some(50), 4));
+    let preset = &spec.backend.runner.models.presets[&task.model];
+    assert_eq!(preset.tiers(), ["off", "low", "high", "max"]);
+    assert_eq!(spec.permissions.ask.as_ref().map(Vec::len), Some(4));
+    assert_eq!(spec.skills_of(&spec.agents["main"]).count(), 2);
+}

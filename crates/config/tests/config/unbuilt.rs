@@ -26,7 +26,7 @@ tools: {toolpacks: [core, {path: pack}]}
 platforms: [{id: f, kind: feishu}]
 observability: {http: {port: 1}}
 limits: {usd: 5}
-permissions: {allow: [x]}
+permissions: {allow: [grep]}
 hooks: {on_task_start: {command: 'echo ${UNSET} x'}}",
     );
     assert_eq!(
@@ -34,7 +34,6 @@ hooks: {on_task_start: {command: 'echo ${UNSET} x'}}",
         [
             "2 `workspace: worktree`",
             "2 the tool `plan.*`",
-            "2 the tool `grep`",
             "3 `agent_kind`",
             "7 `backend.kind: docker-chat`",
             "8 `backend.docker.network`",
@@ -42,7 +41,6 @@ hooks: {on_task_start: {command: 'echo ${UNSET} x'}}",
             "13 a local toolpack in `tools.toolpacks`",
             "14 an enabled entry of `platforms`",
             "15 `observability.http.port`",
-            "17 `allow`",
             "18 `hooks`",
         ]
     );
@@ -66,20 +64,14 @@ permissions: {deny: [kb_index]}",
 fn the_rest_of_the_config_folder_is_named() {
     let project = Project::new("task: @import(.volery/prompts/task.md)")
         .file(".volery/prompts/task.md", "")
-        .file(".volery/agents/main.md", "")
+        .file(".cuekit/agents/reviewer.md", "---\nid: reviewer\n---\n")
         .file(".volery/skills/.gitkeep", "")
         .file(".volery/policy/limits.yaml", "")
         .file(".volery/policies/permissions.yaml", "")
         .file(".volery/state/db", "")
         .file(".cuekit/tasks/1", "");
     let loaded = project.loaded();
-    assert_eq!(
-        unbuilt(&loaded),
-        [
-            ".volery/agents `agents/` in the config folder",
-            ".volery/policy/limits.yaml `policy/limits.yaml`"
-        ]
-    );
+    assert_eq!(unbuilt(&loaded), [".cuekit/agents a cuekit profile in `agents/`"]);
     assert_eq!(
         brief(&loaded.notices),
         [".volery/policies `policies` in the config folder is not read -> `policy`"]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use volery_spec::ReasoningField;
+use volery_spec::{Preset, ReasoningField};
 
 use super::decode::is_prose;
 use super::{DETAILS, FIELD, SAME_TEXT};
@@ -151,12 +151,7 @@ fn assistant<'a>(said: &'a Said<'a>, order: &Order<'_>) -> Message<'a> {
             Piece::Call(index) => tool_calls[index].native.clone_from(fields),
             Piece::Thought(_) if quirks.takes_no_reasoning => {}
             Piece::Thought(text) => {
-                native.extend(reasoning(
-                    text,
-                    fields,
-                    said.truncated,
-                    order.preset.reasoning_field.as_ref(),
-                ));
+                native.extend(reasoning(text, fields, said.truncated, order.preset));
             }
             Piece::Text(_) | Piece::Opaque => native.extend(fields.clone()),
         }
@@ -174,16 +169,13 @@ fn assistant<'a>(said: &'a Said<'a>, order: &Order<'_>) -> Message<'a> {
     Message::Assistant { content: said.text, native, tool_calls }
 }
 
-fn reasoning(
-    text: &str,
-    stored: &Fields,
-    truncated: bool,
-    written: Option<&ReasoningField>,
-) -> Fields {
-    let name = match written {
+fn reasoning(text: &str, stored: &Fields, truncated: bool, preset: &Preset) -> Fields {
+    let came_in = stored.get(FIELD).and_then(Value::as_str);
+    let is_meant = preset.reasoning_field_from.as_deref().is_none_or(|from| came_in == Some(from));
+    let name = match preset.reasoning_field.as_ref().filter(|_| is_meant) {
         Some(ReasoningField::Off(_)) => return Fields::new(),
         Some(ReasoningField::Named(name)) => Some(name.as_str()),
-        None => stored.get(FIELD).and_then(Value::as_str),
+        None => came_in,
     };
     let mut fields = Fields::new();
     fields.extend(name.filter(|_| !text.is_empty()).map(|name| (name.into(), text.into())));

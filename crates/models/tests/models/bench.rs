@@ -7,6 +7,7 @@ use volery_core::{Image, Reply, ToolCall};
 use volery_models::{
     Answer, Connection, Endpoint, Failure, Model, Request, Round, ToolResult, ToolSchema, Turn,
 };
+use volery_spec::{AgentSpec, Tuning};
 use volery_testkit::{Dialect, Exchange, ModelServer, Signed};
 
 pub const PIXELS: &str = "cGl4ZWxz";
@@ -20,7 +21,7 @@ pub struct Bench {
     runtime: tokio::runtime::Runtime,
 }
 
-/// `provider` and `preset` are objects of settings. Sends nothing.
+/// `provider` and `preset` are objects of settings, and `preset.agent` an agent's. Sends nothing.
 pub fn model(
     name: &str,
     url: &str,
@@ -38,8 +39,10 @@ pub fn model(
         Connection { base_url: url.into(), key: Some("dummy".into()), headers: headers(&provider) };
     let endpoint = Endpoint::new(name, &serde_json::from_value(provider).unwrap(), &connection);
     let headers = headers(&preset);
-    Model::remote(Arc::new(endpoint.unwrap()), serde_json::from_value(preset).unwrap(), &headers)
-        .unwrap()
+    let agent = preset.as_object_mut().unwrap().shift_remove("agent").unwrap_or(json!({}));
+    let tuning = Tuning::from(&serde_json::from_value::<AgentSpec>(agent).unwrap());
+    let preset = serde_json::from_value(preset).unwrap();
+    Model::remote(Arc::new(endpoint.unwrap()), preset, &tuning, &headers).unwrap()
 }
 
 impl Bench {

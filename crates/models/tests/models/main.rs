@@ -10,3 +10,4 @@ mod history;
 mod prices;
 mod sdk;
 mod settings;
+mod tiers;

@@ -1,22 +1,33 @@
 //! Turns providers and presets into models, reading keys and URLs from the environment.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use volery_config::secrets;
 use volery_models::{Connection, Endpoint, Model};
-use volery_spec::{Deferred, Models, Provider, Spec, Vendor};
+use volery_spec::{AgentSpec, Deferred, Models, Preset, Provider, Spec, Timeout, Tuning, Vendor};
 
-pub(super) fn env(name: &str) -> Option<String> {
+pub(crate) fn env(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
 /// Resolves each setting once, and remembers every secret that it saw so that they can be masked.
-pub(super) struct Resolver {
+pub(crate) struct Resolver {
     endpoints: HashMap<String, Result<Arc<Endpoint>, String>>,
-    /// Agents share a model, and with it what has been learnt of its limits.
-    models: HashMap<String, Model>,
+    /// Agents with the same settings share a model, and what has been learnt of its limits.
+    models: HashMap<String, Vec<(Tuning, Model)>>,
     pub secrets: Vec<String>,
+}
+
+/// All that a request for embeddings needs.
+pub(crate) struct Embedding {
+    pub connection: Connection,
+    /// The id that the provider knows it by.
+    pub model: String,
+    pub dimensions: Option<u32>,
+    pub timeout: Option<Duration>,
 }
 
 impl Default for Resolver {
@@ -29,32 +40,49 @@ impl Default for Resolver {
 
 impl Resolver {
     /// `name` is a concrete preset or `<vendor>/<model>`. On an error, what the person must do.
-    pub fn model(&mut self, spec: &Spec, name: &str) -> Result<Model, String> {
-        if let Some(model) = self.models.get(name) {
+    pub fn model(&mut self, spec: &Spec, name: &str, agent: &AgentSpec) -> Result<Model, String> {
+        let tuning = Tuning::from(agent);
+        let mut known = self.models.get(name).into_iter().flatten();
+        if let Some((_, model)) = known.find(|(other, _)| *other == tuning) {
             return Ok(model.clone());
         }
-        let model = self.build(&spec.backend.runner.models, name)?;
-        self.models.insert(name.into(), model.clone());
+        let model = self.build(&spec.backend.runner.models, name, &tuning)?;
+        self.models.entry(name.into()).or_default().push((tuning, model.clone()));
         Ok(model)
     }
 
-    fn build(&mut self, models: &Models, preset_name: &str) -> Result<Model, String> {
-        let unknown = || format!("the model `{preset_name}` has no provider");
-        let preset = models.preset(preset_name).ok_or_else(unknown)?;
-        let name = preset.provider.as_ref().ok_or_else(unknown)?;
-        let provider = models.provider(name).ok_or_else(unknown)?;
+    pub fn embedding(&mut self, spec: &Spec, name: &str) -> Result<Embedding, String> {
+        let models = &spec.backend.runner.models;
+        let (preset, provider_name, provider) = look_up(models, name)?;
+        let mut connection =
+            self.connection(&provider_name, &provider, models.vendor(&provider_name))?;
+        connection.headers.extend(self.preset_headers(name, &preset)?);
+        Ok(Embedding {
+            connection,
+            model: preset.api_id().into(),
+            dimensions: preset.dimensions,
+            timeout: preset.timeout_ms.or(provider.timeout_ms).and_then(Timeout::limit),
+        })
+    }
+
+    fn build(&mut self, models: &Models, name: &str, tuning: &Tuning) -> Result<Model, String> {
+        let (mut preset, provider_name, provider) = look_up(models, name)?;
         if let Some(script) = &provider.script {
+            preset.max_output_tokens = tuning.max_tokens.or(preset.max_output_tokens);
             return Ok(Model::scripted(script.clone(), &preset));
         }
-        if !self.endpoints.contains_key(name) {
-            let endpoint = self.endpoint(name, &provider, models.vendor(name));
-            self.endpoints.insert(name.clone(), endpoint);
-        }
-        let endpoint = self.endpoints.get(name).cloned().ok_or_else(unknown)??;
-        let headers = self
-            .expand(&preset.headers)
-            .map_err(|error| format!("the headers of preset `{preset_name}`: {error}"))?;
-        Model::remote(endpoint, preset.into_owned(), &headers).map_err(|failure| failure.message)
+        let endpoint = self.endpoint(&provider_name, &provider, models.vendor(&provider_name))?;
+        let headers = self.preset_headers(name, &preset)?;
+        Model::remote(endpoint, preset, tuning, &headers).map_err(|failure| failure.message)
+    }
+
+    fn preset_headers(
+        &mut self,
+        name: &str,
+        preset: &Preset,
+    ) -> Result<Vec<(String, String)>, String> {
+        self.expand(&preset.headers)
+            .map_err(|error| format!("the headers of preset `{name}`: {error}"))
     }
 
     fn endpoint(
@@ -63,6 +91,24 @@ impl Resolver {
         provider: &Provider,
         vendor: Option<&Vendor>,
     ) -> Result<Arc<Endpoint>, String> {
+        if let Some(endpoint) = self.endpoints.get(name) {
+            return endpoint.clone();
+        }
+        let endpoint = self.connection(name, provider, vendor).and_then(|connection| {
+            Endpoint::new(name, provider, &connection)
+                .map(Arc::new)
+                .map_err(|failure| failure.message)
+        });
+        self.endpoints.insert(name.into(), endpoint.clone());
+        endpoint
+    }
+
+    fn connection(
+        &mut self,
+        name: &str,
+        provider: &Provider,
+        vendor: Option<&Vendor>,
+    ) -> Result<Connection, String> {
         let key = match (self.key(provider), vendor) {
             (Ok(None), Some(vendor)) => vendor_key(vendor),
             (written, _) => written,
@@ -81,8 +127,7 @@ impl Resolver {
         let headers = self
             .expand(&provider.headers)
             .map_err(|error| format!("the headers of provider `{name}`: {error}"))?;
-        let endpoint = Endpoint::new(name, provider, &Connection { base_url, key, headers });
-        endpoint.map(Arc::new).map_err(|failure| failure.message)
+        Ok(Connection { base_url, key, headers })
     }
 
     pub fn key(&mut self, provider: &Provider) -> Result<Option<String>, String> {
@@ -113,6 +158,18 @@ impl Resolver {
         }
         Ok(filled)
     }
+}
+
+/// The preset called `name`, with its provider's name and settings.
+fn look_up<'a>(
+    models: &'a Models,
+    name: &str,
+) -> Result<(Preset, String, Cow<'a, Provider>), String> {
+    let unknown = || format!("the model `{name}` has no provider");
+    let preset = models.preset(name).ok_or_else(unknown)?.into_owned();
+    let provider_name = preset.provider.clone().ok_or_else(unknown)?;
+    let provider = models.provider(&provider_name).ok_or_else(unknown)?;
+    Ok((preset, provider_name, provider))
 }
 
 fn vendor_key(vendor: &Vendor) -> Result<Option<String>, String> {

@@ -1,0 +1,149 @@
+//! Reads a config folder into parts of the project's settings. Nothing in it is ignored in silence.
+//!
+//! Each file is held to a shape of its own and then put in `Spec`'s terms, with every value keeping
+//! its place. So the checks need not know which kind of file a setting came from.
+
+mod agents;
+mod places;
+pub mod policy;
+pub mod profiles;
+pub mod server;
+mod services;
+pub mod skills;
+
+use std::path::{Path, PathBuf};
+
+pub use places::{config_folders, watched};
+
+use crate::Env;
+use crate::assemble::assemble;
+use crate::conform::conform;
+use crate::merge::Part;
+use crate::report::{Report, quote};
+use crate::settings::{Body, Setting};
+use crate::shape::Shape;
+use crate::syntax::{Importer, Map, Node};
+
+const SECTIONS: [&str; 7] = ["agents", "llm", "policy", "tools", "mcps", "server", "skills"];
+/// Written by the programs, not by people.
+const STATE: [&str; 2] = ["state", "tasks"];
+
+pub struct Reader<'a> {
+    env: Env<'a>,
+    report: &'a mut Report,
+    pub parts: Vec<Part>,
+    pub caps: Vec<policy::Cap>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(env: Env<'a>, report: &'a mut Report) -> Self {
+        Self { env, report, parts: Vec::new(), caps: Vec::new() }
+    }
+
+    /// All of it but the skills, which are looked up by a rule of their own.
+    pub fn read(&mut self, folder: &Path) {
+        if !folder.is_dir() {
+            let message = format!("`{}` does not name a folder", places::CONFIG_VARIABLE);
+            self.report.error(folder, message);
+            return;
+        }
+        self.server(folder);
+        self.policy(&folder.join("policy"));
+        self.profiles(&folder.join("llm"));
+        self.tools(&folder.join("tools"));
+        self.mcp_servers(&folder.join("mcps"));
+        self.agents(folder);
+        for (name, path) in self.unread(folder) {
+            let is_data =
+                || server::data_dir(folder, self.env).is_some_and(|to| to.starts_with(&path));
+            if !SECTIONS.contains(&name.as_str()) && !STATE.contains(&name.as_str()) && !is_data() {
+                let message = format!("{} in the config folder is not read", quote(&name));
+                self.report.notice(&*path, message).suggest(&name, SECTIONS);
+            }
+        }
+    }
+
+    fn add(&mut self, path: &[&str], setting: Setting) {
+        self.parts.push(Part { path: path.iter().map(|key| key.to_string()).collect(), setting });
+    }
+
+    /// A YAML file, held to `shape`. An empty one has every default.
+    fn yaml(&mut self, file: &Path, shape: &Shape, name: &str) -> Option<Setting> {
+        let node = Importer::new(self.report, self.env).top_level(file)?;
+        Some(self.conformed(node, shape, name))
+    }
+
+    fn conformed(&mut self, node: Node, shape: &Shape, name: &str) -> Setting {
+        let place = node.place;
+        let node = if node.is_null() { Node::map(place, Map::default()) } else { node };
+        let node = assemble(&node, shape, &mut Importer::new(self.report, self.env));
+        let setting = conform(&node, shape, name, self.env, self.report);
+        let mut setting = setting.unwrap_or_else(|| Setting::new(place, Body::Broken));
+        setting.drop_empty_text();
+        setting
+    }
+
+    /// The files with one of these extensions, by their stems. Anything else gets a notice.
+    fn files(&mut self, folder: &Path, extensions: &[&str]) -> Vec<(String, PathBuf)> {
+        let mut files = Vec::new();
+        for (name, path) in self.unread(folder) {
+            let is_known = |end: &str| extensions.iter().any(|it| it.eq_ignore_ascii_case(end));
+            match name.rsplit_once('.').filter(|(_, end)| is_known(end)) {
+                Some((stem, _)) => files.push((stem.into(), path)),
+                None => self
+                    .report
+                    .notice(&*path, format!("{} is not read", quote(&name)))
+                    .help(format!("only `*.{}` files are read here", extensions.join("` and `*."))),
+            }
+        }
+        files
+    }
+
+    /// The files that have one of these names. Any other is an error, unless it is imported.
+    fn named_files(&mut self, folder: &Path, kind: &str, names: &[&str]) -> Vec<(String, PathBuf)> {
+        let mut files = self.listed(folder);
+        for (name, path) in files.extract_if(.., |(name, _)| !names.contains(&name.as_str())) {
+            if !self.is_read(&path) {
+                let message = format!("unknown {kind} file {}", quote(&name));
+                self.report.error(&*path, message).suggest(&name, names);
+            }
+        }
+        files
+    }
+
+    fn unread(&mut self, folder: &Path) -> Vec<(String, PathBuf)> {
+        let mut entries = self.listed(folder);
+        entries.retain(|(_, path)| !self.is_read(path));
+        entries
+    }
+
+    /// Whether it is or holds a file that has been read, as an import may have been.
+    fn is_read(&self, path: &Path) -> bool {
+        self.report.paths().any(|read| read.starts_with(path))
+    }
+
+    fn listed(&mut self, folder: &Path) -> Vec<(String, PathBuf)> {
+        entries(folder).unwrap_or_else(|error| {
+            self.report.error(folder, format!("cannot list this folder: {error}"));
+            Vec::new()
+        })
+    }
+}
+
+/// By name, without hidden files and editors' backups. A folder that is not there has none.
+fn entries(folder: &Path) -> std::io::Result<Vec<(String, PathBuf)>> {
+    // A dangling link is there: what cannot be read must be reported.
+    if folder.symlink_metadata().is_err() {
+        return Ok(Vec::new());
+    }
+    let mut entries = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if !name.starts_with(['.', '#']) && !name.ends_with('~') {
+            entries.push((name, entry.path()));
+        }
+    }
+    entries.sort();
+    Ok(entries)
+}

@@ -1,0 +1,85 @@
+//! Where config folders and skills are looked for.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexSet;
+
+use super::{SECTIONS, entries};
+use crate::Env;
+use crate::root::{CONFIG_FOLDERS, PROJECT_FILES, real, resolve};
+
+pub const CONFIG_VARIABLE: &str = "OPENHERON_CONFIG_DIR";
+pub const SKILLS_VARIABLE: &str = "EINO_EXT_SKILLS_DIR";
+
+/// The path in a variable. A relative one starts at `folder`.
+pub fn path_in(variable: &str, folder: &Path, env: Env) -> Option<PathBuf> {
+    let written = env(variable).filter(|value| !value.trim().is_empty())?;
+    Some(real(&resolve(folder, written.as_ref(), env)))
+}
+
+fn candidates(root: &Path, env: Env) -> IndexSet<PathBuf> {
+    let place = |name: &str| match path_in(CONFIG_VARIABLE, root, env) {
+        Some(moved) if name == ".openheron" => moved,
+        _ => root.join(name),
+    };
+    CONFIG_FOLDERS.into_iter().map(place).collect()
+}
+
+/// One that a variable names counts even if it is missing, so that reading it says so.
+pub fn config_folders(root: &Path, env: Env) -> Vec<PathBuf> {
+    let named = path_in(CONFIG_VARIABLE, root, env);
+    let is_there = |folder: &PathBuf| folder.is_dir() || Some(folder) == named.as_ref();
+    let mut folders: Vec<_> = candidates(root, env).into_iter().filter(is_there).collect();
+    // One may be a link to another.
+    let mut seen = IndexSet::new();
+    folders.retain(|folder| seen.insert(real(folder)));
+    folders
+}
+
+/// Groups of folders, nearest first. Skills come from the first group in which one exists.
+fn skill_candidates(root: &Path, env: Env) -> Vec<Vec<PathBuf>> {
+    let own = candidates(root, env).iter().map(|folder| folder.join("skills")).collect();
+    let above = |folder: &Path| CONFIG_FOLDERS.map(|name| folder.join(name).join("skills")).into();
+    [own].into_iter().chain(root.ancestors().skip(1).map(above)).collect()
+}
+
+pub fn skill_folders(root: &Path, env: Env) -> Vec<PathBuf> {
+    if let Some(named) = path_in(SKILLS_VARIABLE, root, env) {
+        return vec![named];
+    }
+    let existing = |group: Vec<PathBuf>| group.into_iter().filter(|it| it.is_dir()).collect();
+    let mut groups = skill_candidates(root, env).into_iter().map(existing);
+    groups.find(|group: &Vec<PathBuf>| !group.is_empty()).unwrap_or_default()
+}
+
+/// Every file and folder, existing or not, whose change or creation can alter the next load. Of a
+/// folder, only its direct entries matter. `sources` are those of the last load, and the variables
+/// that move folders are this process's.
+pub fn watched(root: &Path, sources: &[PathBuf]) -> Vec<PathBuf> {
+    let env: Env = &|name| std::env::var(name).ok();
+    let mut paths: IndexSet<_> = PROJECT_FILES.iter().map(|name| root.join(name)).collect();
+    for folder in candidates(root, env) {
+        for section in SECTIONS.iter().filter(|section| **section != "skills") {
+            paths.insert(folder.join(section));
+            let files = entries(&folder.join(section)).unwrap_or_default();
+            paths.extend(files.into_iter().map(|(_, path)| path));
+        }
+    }
+    let in_use = skill_folders(root, env);
+    if env(SKILLS_VARIABLE).is_none() {
+        for group in skill_candidates(root, env) {
+            let is_last = group.iter().any(|folder| in_use.contains(folder));
+            paths.extend(group);
+            if is_last {
+                break;
+            }
+        }
+    }
+    for folder in in_use {
+        let skills = entries(&folder).unwrap_or_default();
+        paths.insert(folder);
+        paths.extend(skills.into_iter().map(|(_, skill)| skill.join(super::skills::FILE)));
+    }
+    paths.extend(sources.iter().cloned());
+    paths.into_iter().collect()
+}

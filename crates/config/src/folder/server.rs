@@ -1,0 +1,144 @@
+//! `server/config.yaml`, and the environment variables that override it.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde_json::json;
+use volery_spec::Spec;
+
+use super::Reader;
+use super::places::{config_folders, path_in};
+use super::policy::Limit;
+use crate::Env;
+use crate::report::{Report, Subject};
+use crate::root::{real, resolve};
+use crate::settings::{At, Setting};
+use crate::shape::Shape;
+
+const FILE: &str = "config.yaml";
+const DEFAULT_DATA_DIR: &str = "state";
+const DEFAULT_RETRIES: u32 = 5;
+
+/// The settings that only serving uses, each with its variable.
+const SERVING: [(&str, &str); 3] = [
+    ("listen_addr", "LISTEN_ADDR"),
+    ("frontend_mode", "FRONTEND_MODE"),
+    ("static_dir", "STATIC_DIR"),
+];
+
+static SERVER: LazyLock<Shape> = LazyLock::new(|| {
+    let keys = [
+        ("listen_addr", Shape::Parsed(listen_address)),
+        ("data_dir", Shape::Text),
+        ("frontend_mode", Shape::Choice(vec!["embed".into(), "dir".into()])),
+        ("static_dir", Shape::Text),
+        ("start_timeout", Shape::SPAN),
+        ("lease_ttl", Shape::SPAN),
+        ("watch", Shape::of_spec().child("watch").clone()),
+    ];
+    Shape::section(keys.into_iter().chain(Limit::ALL.map(Limit::field)), &[])
+});
+
+fn listen_address(text: &str) -> Result<String, &'static str> {
+    let is_valid = text.rsplit_once(':').is_some_and(|(host, port)| {
+        port.parse::<u16>().is_ok() && (host.is_empty() || url::Host::parse(host).is_ok())
+    });
+    is_valid.then(|| text.into()).ok_or("an address such as `127.0.0.1:8080` or `:8080`")
+}
+
+/// Where the project at `root` keeps its state, if its config folder or `DATA_DIR` says so.
+pub fn state_home(root: &Path, env: Env) -> Option<PathBuf> {
+    config_folders(root, env).iter().find_map(|folder| data_dir(folder, env))
+}
+
+pub(super) fn data_dir(config: &Path, env: Env) -> Option<PathBuf> {
+    let file = config.join("server").join(FILE);
+    let server = Reader::new(env, &mut Report::default()).yaml(&file, &SERVER, FILE);
+    let (folder, _) = written_data_dir(config, At::top(server.as_ref()), env)?;
+    (folder != real(config).join(DEFAULT_DATA_DIR)).then_some(folder)
+}
+
+fn written_data_dir(config: &Path, server: At, env: Env) -> Option<(PathBuf, Subject)> {
+    let at = server.get("data_dir");
+    let in_file = || Some((real(&resolve(config, at.text()?.as_ref(), env)), at.into()));
+    path_in("DATA_DIR", config, env).map(|folder| (folder, Subject::Project)).or_else(in_file)
+}
+
+/// Lets `PROJECT_ROOT` move the workspace of a project that has a config folder.
+pub fn move_workspace(spec: &mut Spec, root: &Path, env: Env) {
+    if spec.project_root.is_none() {
+        spec.project_root = path_in("PROJECT_ROOT", root, env);
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn server(&mut self, config: &Path) {
+        let mut server = None;
+        for (name, file) in self.unread(&config.join("server")) {
+            if name == FILE {
+                server = self.yaml(&file, &SERVER, FILE);
+            } else {
+                self.report.notice(&*file, "this file is not read").suggest(&name, [FILE]);
+            }
+        }
+        self.idle_settings(At::top(server.as_ref()));
+        self.state_notice(config, At::top(server.as_ref()));
+        if let Some(server) = server {
+            self.process_settings(server);
+        }
+    }
+
+    fn idle_settings(&mut self, server: At) {
+        for (key, variable) in SERVING {
+            let (subject, name) = match (self.env)(variable).filter(|value| !value.is_empty()) {
+                Some(_) => (Subject::Project, variable),
+                None if server.get(key).is_written() => (server.get(key).key(), key),
+                None => continue,
+            };
+            self.report
+                .notice(subject, format!("`{name}` has no effect here: only serving uses it"));
+        }
+        for (key, reason) in [
+            ("start_timeout", "a turn waits for as long as it must"),
+            ("lease_ttl", "work is recovered from the journal, and holds no lease"),
+        ] {
+            if server.get(key).is_written() {
+                self.report
+                    .notice(server.get(key).key(), format!("`{key}` has no effect: {reason}"));
+            }
+        }
+    }
+
+    fn state_notice(&mut self, config: &Path, server: At) {
+        let Some((folder, subject)) = written_data_dir(config, server, self.env) else { return };
+        let help = "not every sandbox can hide a part of the workspace from commands";
+        if folder == real(config).join(DEFAULT_DATA_DIR) {
+            let message =
+                "the data folder `state` is not used: state is kept outside the workspace";
+            self.report.notice(subject, message).help(help);
+        } else if config.parent().is_some_and(|root| folder.starts_with(root)) {
+            let message = "the data folder lies in the workspace, where agents may reach it";
+            self.report.notice(subject, message).help(help);
+        }
+    }
+
+    fn process_settings(&mut self, mut server: Setting) {
+        for limit in Limit::ALL {
+            let (section, key) = limit.keys();
+            let Some(mut section) = server.take(section) else { continue };
+            let value = match (section.take_if_zero(key), limit) {
+                (Some(zero), Limit::Retries) => Some(zero.with_value(json!(DEFAULT_RETRIES))),
+                _ => section.take(key),
+            };
+            if let Some(value) = value {
+                self.add(&["limits", key], value);
+            }
+        }
+        let Some(mut watch) = server.take("watch") else { return };
+        for key in ["enabled", "debounce"] {
+            if let Some(value) = watch.take(key) {
+                self.add(&["watch", key], value);
+            }
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! `skills/<name>/SKILL.md`. Skills are often other people's files, so what is wrong with one is a
+//! notice, which says what became of it, and never stops the project.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use volery_spec::text::head;
+use volery_spec::{ModelKind, Skill, SkillContext, Spec};
+
+use super::entries;
+use super::places::{SKILLS_VARIABLE, skill_folders};
+use crate::Env;
+use crate::report::{FileId, Place, Report, quote};
+use crate::root::real;
+use crate::syntax::{Frontmatter, Kind, parse, read_text, tidy};
+
+pub const FILE: &str = "SKILL.md";
+const MAX_SKILLS: usize = 1000;
+const MAX_FILE_BYTES: usize = 256 << 10;
+/// Every description is in every request.
+const MAX_DESCRIPTION_CHARS: usize = 1024;
+const CONTEXTS: [(&str, SkillContext); 3] = [
+    ("inline", SkillContext::Inline),
+    ("fork", SkillContext::Fork),
+    ("fork_with_context", SkillContext::ForkWithContext),
+];
+
+/// The keys that we read. Any other is some other program's.
+const KEYS: [&str; 5] = ["name", "description", "context", "agent", "model"];
+type Fields = IndexMap<String, (String, Place)>;
+
+/// Adds the skills to a `spec` that has its agents and models.
+pub fn add(spec: &mut Spec, root: &Path, env: Env, report: &mut Report) {
+    for folder in skill_folders(root, env) {
+        if !folder.exists() {
+            report.notice(
+                &*folder,
+                format!("`{SKILLS_VARIABLE}` names a folder that does not exist"),
+            );
+        }
+        let listed = entries(&folder).unwrap_or_else(|error| {
+            report.notice(&*folder, format!("cannot list the skills: {error}"));
+            Vec::new()
+        });
+        if listed.len() > MAX_SKILLS {
+            report.notice(&*folder, format!("only the first {MAX_SKILLS} skills here are read"));
+        }
+        for (name, path) in listed.into_iter().take(MAX_SKILLS) {
+            let Some(skill) = read(&name, &path, spec, report) else { continue };
+            if *spec.skills.entry(name.clone()).or_insert_with(|| skill.clone()) != skill {
+                report
+                    .error(
+                        &*path.join(FILE),
+                        format!("the skill {} is defined twice", quote(&name)),
+                    )
+                    .help("keep it in one config folder, or in the project file");
+            }
+        }
+    }
+}
+
+fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Report) -> Option<Skill> {
+    if folder.is_file() {
+        if !["README", "LICENSE"].iter().any(|usual| name.to_uppercase().starts_with(usual)) {
+            report.notice(folder, "this file is not a skill").help("a skill is `<name>/SKILL.md`");
+        }
+        return None;
+    }
+    let path = [FILE, "skill.md"].map(|file| folder.join(file)).into_iter().find(|it| it.exists());
+    let path = path.unwrap_or_else(|| folder.join(FILE));
+    let text: Rc<str> = match read_text(&path) {
+        Err(error) => Err(error.to_string()),
+        Ok(text) if text.len() > MAX_FILE_BYTES => Err("it is larger than 256 KiB".into()),
+        Ok(_) if real(folder).to_str().is_none() => Err("its path is not valid UTF-8".into()),
+        Ok(text) => Ok(text.into()),
+    }
+    .map_err(|why| report.notice(&*path, format!("the skill {} is left out: {why}", quote(name))))
+    .ok()?;
+    let file = report.add_file(path, Rc::clone(&text));
+    let start = file.at(0..text.find('\n').unwrap_or(0));
+    let (fields, body) = match Frontmatter::of(&text) {
+        Frontmatter::Closed { yaml, body } => (fields(yaml, file, report), body),
+        Frontmatter::Absent => (Fields::new(), tidy(&text)),
+        Frontmatter::Open => {
+            let message =
+                format!("the skill {} is left out: its frontmatter does not end", quote(name));
+            report.notice(start, message).help("put a line with only `---` before its text");
+            return None;
+        }
+    };
+    if let Some((_, place)) = fields.get("name").filter(|(written, _)| written != name) {
+        report.notice(*place, format!("this skill goes by its folder's name, {}", quote(name)));
+    }
+    let mut skill = Skill {
+        description: description(&fields, body, start, report),
+        instructions: body.into(),
+        folder: Some(real(folder)),
+        ..Skill::default()
+    };
+    set_fork(&mut skill, &fields, spec, report);
+    Some(skill)
+}
+
+fn description(fields: &Fields, body: &str, start: Place, report: &mut Report) -> String {
+    let (text, place) = match fields.get("description") {
+        Some((text, place)) => (text.as_str(), *place),
+        None => {
+            report
+                .notice(start, "this skill has no `description`, so its first line stands in")
+                .help("a model picks a skill by its description: say when to use it");
+            (body.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), start)
+        }
+    };
+    let Some((end, _)) = text.char_indices().nth(MAX_DESCRIPTION_CHARS) else { return text.into() };
+    report.notice(place, format!("this description is cut to {MAX_DESCRIPTION_CHARS} characters"));
+    head(text, end).into()
+}
+
+fn set_fork(skill: &mut Skill, fields: &Fields, spec: &Spec, report: &mut Report) {
+    if let Some((written, place)) = fields.get("context") {
+        match CONTEXTS.iter().find(|(name, _)| name == written) {
+            Some((_, context)) => skill.context = *context,
+            None => {
+                let message =
+                    format!("unknown `context` {}, so the skill runs inline", quote(written));
+                return report
+                    .notice(*place, message)
+                    .suggest(written, CONTEXTS.map(|(name, _)| name));
+            }
+        }
+    }
+    let models = &spec.backend.runner.models;
+    let can_chat = |name: &String| {
+        models.preset(name).is_some_and(|preset| {
+            preset.kind != Some(ModelKind::Embedding)
+                && preset.provider.as_ref().is_some_and(|it| models.provider(it).is_some())
+        })
+    };
+    for key in ["agent", "model"] {
+        let Some((value, place)) = fields.get(key) else { continue };
+        let unknown = format!("unknown {key} {}, so the skill uses its caller's", quote(value));
+        match key {
+            "model" if value == "inherit" => {}
+            _ if skill.context == SkillContext::Inline => report
+                .notice(*place, format!("`{key}` has no effect on a skill that runs inline"))
+                .help("add `context: fork`"),
+            "agent" if spec.member(value).is_some() => {
+                let agent = skill.agent.insert(value.as_str().into());
+                if !spec.agents.values().any(|caller| caller.subagents.contains(agent)) {
+                    report
+                        .notice(
+                            *place,
+                            format!(
+                                "no agent can run this skill: none delegates to {}",
+                                quote(value)
+                            ),
+                        )
+                        .help("add it to the `subagents` of those that should");
+                }
+            }
+            "agent" => report.notice(*place, unknown).suggest(value, spec.roster()),
+            _ if models.candidates(value).iter().all(can_chat) => skill.model = Some(value.clone()),
+            _ => report.notice(*place, unknown).help("write a preset's name or `<vendor>/<model>`"),
+        }
+    }
+}
+
+/// As YAML, or failing that line by line.
+fn fields(yaml: &str, file: FileId, report: &mut Report) -> Fields {
+    let mut trial = Report::default();
+    let path = report.file(file).path.clone();
+    let node = parse(trial.add_file(path, Rc::clone(&report.file(file).text)), &mut trial);
+    let mut fields = by_lines(yaml, file);
+    if let Some((place, problem)) = trial.first_error() {
+        report
+            .notice(
+                file.at(place.start..place.end),
+                format!("{problem}; read line by line instead"),
+            )
+            .help("put text that contains `: `, or starts with a sign, in quotes");
+    } else if let Kind::Map(map) = &node.kind {
+        for key in KEYS {
+            let Some(entry) = map.entries.get(key) else { continue };
+            // Text such as `[WIP]` reads as a list, and then its line stands.
+            let Some(scalar) = entry.value.as_scalar() else { continue };
+            let text = if entry.value.is_null() { "" } else { scalar.text.trim() };
+            let Place { start, end, .. } = entry.value.place;
+            fields.insert(key.into(), (text.into(), file.at(start..end)));
+        }
+    }
+    fields.retain(|_, (text, _)| !text.is_empty());
+    fields
+}
+
+/// A value is the rest of its key's line, with the lines up to the next key.
+fn by_lines(yaml: &str, file: FileId) -> Fields {
+    let (mut fields, mut open, mut offset) = (Fields::new(), None, 0);
+    let is_key = |key: &str| {
+        !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    };
+    for line in yaml.split_inclusive('\n') {
+        match line.split_once(':').filter(|(key, _)| is_key(key)) {
+            Some((key, rest)) => {
+                open = KEYS.contains(&key).then_some(key);
+                let rest = rest.trim();
+                let is_block = matches!(rest.trim_end_matches(['+', '-']), "|" | ">");
+                let value = (if is_block { "" } else { rest }).into();
+                let place = file.at(offset..offset + line.trim_end().len());
+                fields.extend(open.map(|key| (key.into(), (value, place))));
+            }
+            None if line.trim().is_empty() || line.starts_with('#') => {}
+            None => {
+                if let Some((text, _)) = open.and_then(|key| fields.get_mut(key)) {
+                    text.extend([" ", line.trim()]);
+                }
+            }
+        }
+        offset += line.len();
+    }
+    for (text, _) in fields.values_mut() {
+        let whole = text.trim();
+        let inside = |mark| whole.strip_prefix(mark)?.strip_suffix(mark);
+        *text = inside('"').or_else(|| inside('\'')).unwrap_or(whole).into();
+    }
+    fields
+}
