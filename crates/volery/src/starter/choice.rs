@@ -1,0 +1,114 @@
+//! Which server and models a starter uses: as the flags say, or else by the key that is set.
+
+use volery_config::{Env, valid_name};
+use volery_spec::{Protocol, Vendor};
+
+use super::StarterArgs;
+
+/// Each vendor's model for the assistant, and a cheaper one for its sub-agents. With several keys
+/// set, the first wins.
+const MODELS: [(&str, &str, &str); 5] = [
+    ("anthropic", "claude-sonnet-5-5", "claude-haiku-5-5"),
+    ("openai", "gpt-6.1-sol", "gpt-6.1-terra"),
+    ("google", "gemini-3.8-flash", "gemini-3.5-flash-lite"),
+    ("deepseek", "deepseek-v4-pro", "deepseek-flash"),
+    ("openrouter", "anthropic/claude-sonnet-5.5", "anthropic/claude-haiku-5.5"),
+];
+
+/// The name of a server that is given only by its URL.
+const UNNAMED: &str = "local";
+
+pub struct Choice {
+    pub provider: String,
+    pub model: String,
+    pub helper_model: String,
+    pub key_variable: Option<String>,
+    /// Only what a built-in vendor does not cover needs one.
+    pub profile: Option<Profile>,
+}
+
+pub struct Profile {
+    pub label: &'static str,
+    pub base_url: String,
+}
+
+impl Choice {
+    /// On an error, what the person must do.
+    pub fn make(args: &StarterArgs, env: Env) -> Result<Self, String> {
+        let provider = provider(args, env)?;
+        let vendor = Vendor::named(&provider);
+        if vendor.is_none() && args.base_url.is_none() {
+            let names: Vec<_> = Vendor::ALL.iter().map(|vendor| vendor.name).collect();
+            return Err(format!(
+                "`{provider}` is not built in. Give its --base-url, or use one of {}.",
+                names.join(", ")
+            ));
+        }
+        valid_name(&provider).map_err(|reason| format!("invalid --provider: {reason}."))?;
+        let (model, helper_model) = match (&args.model, MODELS.iter().find(|it| it.0 == provider)) {
+            (Some(model), _) => {
+                let id = model.strip_prefix(&format!("{provider}/")).unwrap_or(model);
+                (id, id)
+            }
+            (None, Some((_, model, cheaper))) => (*model, *cheaper),
+            (None, None) => return Err("name one of that server's models with --model.".into()),
+        };
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        // What was given may be the key itself, so it is not repeated.
+        if args.env.as_deref().is_some_and(|name| !is_name(name)) {
+            return Err("--env takes the name of a variable, such as MY_KEY, not its value.".into());
+        }
+        let usual = vendor.and_then(|vendor| {
+            let first = vendor.key_variables.first().copied().filter(|_| !vendor.is_local);
+            set_key(vendor, env).or(first)
+        });
+        let base_url = args.base_url.as_deref().or(args.env.as_ref().and(vendor).map(|it| it.url));
+        let label = match vendor.map(|vendor| vendor.protocol) {
+            Some(Protocol::Openai) if args.base_url.is_none() => "responses",
+            Some(protocol @ (Protocol::Anthropic | Protocol::Google)) => protocol.name(),
+            _ => "openai_compat",
+        };
+        Ok(Self {
+            model: model.into(),
+            helper_model: helper_model.into(),
+            key_variable: args.env.clone().or(usual.map(String::from)),
+            profile: base_url.map(|url| Profile { label, base_url: url.into() }),
+            provider,
+        })
+    }
+}
+
+pub fn is_set(variable: &str, env: Env) -> bool {
+    env(variable).is_some_and(|value| !value.trim().is_empty())
+}
+
+fn set_key(vendor: &Vendor, env: Env) -> Option<&'static str> {
+    vendor.key_variables.iter().copied().find(|variable| is_set(variable, env))
+}
+
+fn provider(args: &StarterArgs, env: Env) -> Result<String, String> {
+    let prefix = args.model.as_deref().and_then(|model| Some(model.split_once('/')?.0));
+    // A server's own ids may have a slash, and another vendor's name before it.
+    let in_model = prefix.filter(|_| args.base_url.is_none());
+    let unnamed = args.base_url.as_ref().map(|_| UNNAMED);
+    if let Some(name) = args.provider.as_deref().or(in_model).or(unnamed) {
+        return Ok(name.into());
+    } else if args.env.is_some() {
+        return Err("say whose key --env holds, with --provider or --base-url.".into());
+    }
+    let vendors = || MODELS.iter().filter_map(|(name, ..)| Vendor::named(name));
+    let found = vendors().find(|vendor| set_key(vendor, env).is_some());
+    found.map(|vendor| vendor.name.into()).ok_or_else(|| {
+        let variables: Vec<_> =
+            vendors().filter_map(|it| it.key_variables.first().copied()).collect();
+        format!(
+            "no provider's key is set. Set one of {}, or name a server:\n  \
+             volery init --provider ollama --model MODEL\n  \
+             volery init --base-url URL --model MODEL [--env KEY_VARIABLE]",
+            variables.join(", ")
+        )
+    })
+}

@@ -1,0 +1,3 @@
+# Enables wikipedia_search.
+language: en
+top_k: 3
