@@ -47,6 +47,8 @@ pub struct Worker {
     role: &'static str,
     work: fn(&[u8]) -> Result<String, String>,
     answers: AtomicBool,
+    max_memory: u64,
+    max_cpu: Duration,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,13 +63,17 @@ pub enum WorkerError {
 }
 
 impl Worker {
-    const MAX_MEMORY: u64 = 1 << 30;
     const MAX_OUTPUT: u64 = 32 << 20;
-    const MAX_CPU: Duration = Duration::from_secs(30);
     const REFUSED: i32 = 3;
 
     pub const fn new(role: &'static str, work: fn(&[u8]) -> Result<String, String>) -> Self {
-        Self { role, work, answers: AtomicBool::new(false) }
+        let (max_memory, max_cpu) = (1 << 30, Duration::from_secs(30));
+        Self { role, work, answers: AtomicBool::new(false), max_memory, max_cpu }
+    }
+
+    /// With limits low enough for [`Self::call_blocking`].
+    pub const fn brief(self) -> Self {
+        Self { max_memory: 64 << 20, max_cpu: Duration::from_secs(1), ..self }
     }
 
     /// Does the work, and never returns, if the process was started for it. Belongs in `main`.
@@ -81,8 +87,8 @@ impl Worker {
     fn serve(&self) -> io::Result<i32> {
         os::die_with_parent()?;
         let limits = [
-            (Resource::Data, Self::MAX_MEMORY),
-            (Resource::Cpu, Self::MAX_CPU.as_secs()),
+            (Resource::Data, self.max_memory),
+            (Resource::Cpu, self.max_cpu.as_secs()),
             (Resource::Core, 0),
         ];
         for (resource, limit) in limits {
@@ -103,20 +109,8 @@ impl Worker {
 
     /// Runs the function on `input`. Dropping the future kills the process.
     pub async fn call(&self, input: &[u8]) -> Result<String, WorkerError> {
-        if !self.answers.load(Ordering::Relaxed) {
-            let role = self.role;
-            return Err(
-                io::Error::other(format!("this program's `main` has no {role} role")).into()
-            );
-        }
-        let mut child = tokio::process::Command::new(os::own_executable()?)
-            .args([FLAG, self.role])
-            .env_clear()
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()?;
+        let mut child =
+            tokio::process::Command::from(self.process()?).kill_on_drop(true).spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
             stdin.write_all(input).await?;
         }
@@ -124,8 +118,32 @@ impl Worker {
         if let Some(stdout) = child.stdout.take() {
             stdout.take(Self::MAX_OUTPUT).read_to_end(&mut output).await?;
         }
-        let text = String::from_utf8_lossy(&output).into_owned();
-        match child.wait().await?.code() {
+        Self::outcome(child.wait().await?, &output)
+    }
+
+    /// Like [`Self::call`], for a caller that cannot await.
+    pub fn call_blocking(&self, input: &[u8]) -> Result<String, WorkerError> {
+        let mut child = self.process()?.spawn()?;
+        let sent = child.stdin.take().map(|mut stdin| stdin.write_all(input));
+        let ended = child.wait_with_output()?;
+        sent.transpose()?;
+        Self::outcome(ended.status, &ended.stdout)
+    }
+
+    fn process(&self) -> io::Result<std::process::Command> {
+        if !self.answers.load(Ordering::Relaxed) {
+            let role = self.role;
+            return Err(io::Error::other(format!("this program's `main` has no {role} role")));
+        }
+        let mut process = std::process::Command::new(os::own_executable()?);
+        process.args([FLAG, self.role]).env_clear();
+        process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        Ok(process)
+    }
+
+    fn outcome(status: std::process::ExitStatus, output: &[u8]) -> Result<String, WorkerError> {
+        let text = String::from_utf8_lossy(output).into_owned();
+        match status.code() {
             Some(0) => Ok(text),
             Some(Self::REFUSED) => Err(WorkerError::Refused(text)),
             _ => Err(WorkerError::Died),

@@ -6,7 +6,7 @@
 use serde_json::Value;
 use volery_spec::text::{nearest, one_line};
 
-use crate::definitions::{Kind, Parameter};
+use crate::definitions::{Kind, OTHER_NAMES, Parameter};
 
 /// What is wrong with a call, in words for the model.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -31,7 +31,8 @@ impl<'a> Arguments<'a> {
             return bad(format!("expected a JSON object. {}", arguments.usage()));
         }
         for (key, value) in value.as_object().into_iter().flatten() {
-            let Some(parameter) = parameters.iter().find(|it| is_spelling_of(key, it.name)) else {
+            let own = OTHER_NAMES.iter().find(|(other, _)| other == key).map_or(&**key, |it| it.1);
+            let Some(parameter) = parameters.iter().find(|it| is_spelling_of(own, it.name)) else {
                 let hint = nearest(key, parameters.iter().map(|parameter| parameter.name))
                     .map_or(".".into(), |name| format!("; did you mean `{name}`?"));
                 let key = one_line(key, 60);
@@ -99,6 +100,26 @@ impl<'a> Arguments<'a> {
 
     pub(crate) fn optional(&self, name: &str, max_bytes: usize) -> Result<Option<String>> {
         self.meant(name).map(|_| self.filled(name, max_bytes)).transpose()
+    }
+
+    /// Text, or the JSON that was given in its place.
+    pub(crate) fn text_or_json(&self, name: &str) -> Option<String> {
+        self.meant(name).map(|(_, it)| it.as_str().map_or_else(|| it.to_string(), String::from))
+    }
+
+    /// A list of strings, or one on its own.
+    pub(crate) fn texts(&self, name: &str) -> Result<Vec<String>> {
+        let Some((_, value)) = self.meant(name) else { return Ok(Vec::new()) };
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let texts = items.iter().map(|item| match item.as_str() {
+            Some(text) if !text.trim().is_empty() => Ok(text.into()),
+            _ => wrong(name, "an array of strings that are not blank", value),
+        });
+        texts.collect()
+    }
+
+    pub(crate) fn is_empty_list(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|(_, value)| value.as_array().is_some_and(Vec::is_empty))
     }
 
     /// One of the parameter's choices, as the table spells it.

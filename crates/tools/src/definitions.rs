@@ -24,6 +24,23 @@ pub fn definition(tool: Tool) -> Definition {
         Tool::FilePatch => "Edit files. The operations apply in order, all or none.",
         Tool::Shell => "Run a bash command. Background processes end with the call.",
         Tool::WebFetch => "Fetch a URL. HTML and PDF come back as text.",
+        Tool::Ls => "List a folder.",
+        Tool::Glob => "Find files by a glob such as `**/*.rs`. Skips what Git ignores.",
+        Tool::Grep => "Search files with a ripgrep regular expression. Skips what Git ignores.",
+        Tool::Todos => "Replace your to-do list, to keep track of work that has several steps.",
+        Tool::Task => {
+            "Give a job to a sub-agent and get its answer. It sees only the description. Several \
+             calls in one message run at once."
+        }
+        Tool::Skill => "Load a skill's instructions.",
+        Tool::KbSearch => "Search the knowledge base. Each hit names its file and line.",
+        Tool::KbIndex => "Bring the knowledge base's index up to date.",
+        Tool::Get => "Send an HTTP GET request.",
+        Tool::Post => "Send an HTTP POST request.",
+        Tool::Put => "Send an HTTP PUT request.",
+        Tool::Delete => "Send an HTTP DELETE request.",
+        Tool::WebSearch => "Search the web.",
+        Tool::Wikipedia => "Search Wikipedia. Gives each article's introduction.",
     };
     Definition { tool, description, parameters: object_schema(parameters(tool)) }
 }
@@ -40,6 +57,7 @@ pub(crate) enum Kind {
     Integer,
     Flag,
     Choice(&'static [&'static str]),
+    Texts,
     List(&'static [Parameter]),
 }
 
@@ -110,6 +128,74 @@ const FETCH: &[Parameter] = &[
     optional("format", Kind::Choice(&["text", "raw"]), "raw keeps HTML as it is"),
 ];
 
+const FOLDER: Parameter = optional("path", Kind::Text, "Default: your workspace");
+
+const LS: &[Parameter] = &[FOLDER, optional("offset", Kind::Integer, "First entry, from 1")];
+
+const GLOB: &[Parameter] = &[
+    required("pattern", Kind::Text, "`*` stays in one folder, `**` crosses folders"),
+    FOLDER,
+    optional("offset", Kind::Integer, "Results to skip"),
+];
+
+const GREP: &[Parameter] = &[
+    required("pattern", Kind::Text, ""),
+    optional("path", Kind::Text, "A file or folder. Default: your workspace"),
+    optional("glob", Kind::Text, "Only these files, such as `*.{ts,tsx}`"),
+    optional("type", Kind::Text, "Only this file type, such as `rust` or `py`"),
+    optional(
+        "output_mode",
+        Kind::Choice(&["files_with_matches", "content", "count"]),
+        "Default files_with_matches",
+    ),
+    optional("-A", Kind::Integer, "content: lines after"),
+    optional("-B", Kind::Integer, "content: lines before"),
+    optional("-C", Kind::Integer, "content: lines around"),
+    optional("-i", Kind::Flag, "Ignore case"),
+    optional("-n", Kind::Flag, "Line numbers. Default true"),
+    optional("multiline", Kind::Flag, "Let a match span lines"),
+    optional("head_limit", Kind::Integer, "Files or lines. Default 200"),
+    optional("offset", Kind::Integer, "Files or lines to skip"),
+];
+
+const TODO: &[Parameter] = &[
+    required("content", Kind::Text, ""),
+    required("status", Kind::Choice(&["pending", "in_progress", "completed"]), ""),
+];
+
+const TODOS: &[Parameter] = &[required("todos", Kind::List(TODO), "The whole list")];
+
+const TASK: &[Parameter] = &[
+    required("subagent_type", Kind::Text, "The sub-agent's id"),
+    required("description", Kind::Text, "The whole brief: goal, context and what to report"),
+];
+
+const SKILL: &[Parameter] =
+    &[required("skill", Kind::Text, "Its name"), optional("args", Kind::Text, "Its input")];
+
+const QUERY: Parameter = required("query", Kind::Text, "");
+const KB_SEARCH: &[Parameter] = &[QUERY, optional("top_k", Kind::Integer, "How many hits")];
+const KB_INDEX: &[Parameter] = &[optional("paths", Kind::Texts, "Default: all notes")];
+
+const URL: Parameter = required("url", Kind::Text, "In full, or a path if a base URL is set");
+const REQUEST_WITH_BODY: &[Parameter] = &[
+    URL,
+    optional("body", Kind::Text, ""),
+    optional("contentType", Kind::Text, "Default: JSON if the body is, else plain text"),
+];
+
+/// Names that are taken but not shown, each with the parameter that it means.
+pub(crate) const OTHER_NAMES: [(&str, &str); 3] =
+    [("file_path", "path"), ("old_string", "search"), ("new_string", "replace")];
+
+/// `file.patch` also takes the arguments of one `update` with no list around them.
+pub(crate) const SINGLE_EDIT: &[Parameter] = &[
+    PATH,
+    required("search", Kind::Text, ""),
+    required("replace", Kind::Text, ""),
+    optional("replaceAll", Kind::Flag, ""),
+];
+
 pub(crate) fn parameters(tool: Tool) -> &'static [Parameter] {
     match tool {
         Tool::Send => SEND,
@@ -120,6 +206,17 @@ pub(crate) fn parameters(tool: Tool) -> &'static [Parameter] {
         Tool::FilePatch => PATCH,
         Tool::Shell => SHELL,
         Tool::WebFetch => FETCH,
+        Tool::Ls => LS,
+        Tool::Glob => GLOB,
+        Tool::Grep => GREP,
+        Tool::Todos => TODOS,
+        Tool::Task => TASK,
+        Tool::Skill => SKILL,
+        Tool::KbSearch => KB_SEARCH,
+        Tool::KbIndex => KB_INDEX,
+        Tool::Get | Tool::Delete => &[URL],
+        Tool::Post | Tool::Put => REQUEST_WITH_BODY,
+        Tool::WebSearch | Tool::Wikipedia => &[QUERY],
     }
 }
 
@@ -131,6 +228,7 @@ fn object_schema(parameters: &[Parameter]) -> Value {
             Kind::Integer => json!({"type": "integer"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
+            Kind::Texts => json!({"type": "array", "items": {"type": "string"}}),
             Kind::List(fields) => json!({"type": "array", "items": object_schema(fields)}),
         };
         if !parameter.description.is_empty() {

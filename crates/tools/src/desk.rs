@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use volery_sandbox::{Sandbox, View, Visible};
-use volery_spec::{Mount, Network};
+use volery_spec::{Mount, Network, Spec};
 
 use crate::Secrets;
 
@@ -14,6 +14,8 @@ use crate::Secrets;
 /// All paths are absolute. It has no `Debug`, as `env` may hold secrets.
 #[derive(Clone)]
 pub struct Desk {
+    /// For the rules and the tools' settings.
+    pub spec: Arc<Spec>,
     pub workspace: PathBuf,
     /// The `HOME` of the agent's commands.
     pub home: PathBuf,
@@ -22,14 +24,19 @@ pub struct Desk {
     /// The agent's own folder in `artifacts`. Writable.
     pub own_artifacts: PathBuf,
     pub mounts: Vec<Mount>,
+    /// More folders to read, such as skills', by their real paths. One that is gone, or that lies
+    /// in a writable folder, is passed over.
+    pub readable: Vec<PathBuf>,
     /// Unreadable even inside a visible folder: project state, key files, the socket folder.
     pub hidden: Vec<PathBuf>,
     /// Read-only even inside a writable folder. They need not exist. Git's are added to these.
     pub protected: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
     pub network: Network,
-    /// Non-public hosts that `web.fetch` may reach, as `host` or `host:port`.
+    /// Non-public hosts that the web tools may reach, as `host` or `host:port`.
     pub allow_hosts: Vec<String>,
+    /// `tools.http.headers`, with their placeholders filled in.
+    pub http_headers: Vec<(String, String)>,
     pub secrets: Arc<Secrets>,
     pub sandbox: Sandbox,
 }
@@ -47,8 +54,8 @@ impl Desk {
         Ok(())
     }
 
-    /// Leaves out the protected paths, which make no difference to reading.
-    pub(crate) fn reading_view(&self) -> View {
+    /// Enough to judge most reads: without the protected paths and the `readable` folders.
+    pub(crate) fn basic_view(&self) -> View {
         let visible = |path: &Path, alias, writable| Visible { path: path.into(), alias, writable };
         let artifacts = PathBuf::from("/artifacts");
         let own_alias = self.own_artifacts.file_name().map(|name| artifacts.join(name));
@@ -80,12 +87,30 @@ impl Desk {
                 protected.push(git);
             }
         }
-        View { protected, ..self.reading_view() }
+        let mut view = View { protected, ..self.basic_view() };
+        let readable = self.readable_beyond(&view);
+        view.visible.extend(readable);
+        view
+    }
+
+    /// A read-only rule inside a writable folder would bind the file tools, and Landlock cannot
+    /// have one. Besides, a symlink there may be an agent's work.
+    fn readable_beyond(&self, view: &View) -> Vec<Visible> {
+        if self.readable.is_empty() {
+            return Vec::new();
+        }
+        let writable = view.visible.iter().filter(|it| it.writable).map(|it| &it.path);
+        let writable: Vec<_> =
+            writable.flat_map(|it| it.canonicalize().into_iter().chain([it.clone()])).collect();
+        let is_beyond = |path: &PathBuf| !writable.iter().any(|root| path.starts_with(root));
+        let folders = self.readable.iter().filter(|path| is_beyond(path));
+        let real = folders.filter_map(|path| path.canonicalize().ok()).filter(is_beyond);
+        real.map(|path| Visible { path, alias: None, writable: false }).collect()
     }
 
     /// Tells a model where it may go.
     pub(crate) fn places(&self, writable_only: bool) -> String {
-        let places = self.reading_view().visible.into_iter().filter_map(|visible| {
+        let places = self.basic_view().visible.into_iter().filter_map(|visible| {
             let alias = visible.alias.filter(|_| visible.writable || !writable_only)?;
             Some(format!("{} ({})", visible.path.display(), alias.display()))
         });

@@ -4,19 +4,25 @@ use std::time::Duration;
 
 use serde_json::Value;
 use url::Url;
-use volery_spec::{Priority, Tool};
+use volery_spec::{HttpMethod, Priority, Tool};
 
 use crate::arguments::{Arguments, BadArguments, Result, bad};
-use crate::definitions::parameters;
-use crate::{Action, Fetch, Format, Operation, Patch, Read, Shell};
+use crate::definitions::{SINGLE_EDIT, parameters};
+use crate::{
+    Action, Fetch, Format, Glob, Grep, GrepMode, Operation, Patch, Read, Request, Search,
+    SearchSource, Shell, Todo, TodoStatus, Todos,
+};
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 4096;
+const MAX_QUERY_BYTES: usize = 4096;
+/// A search holds the results that it skips.
+const MAX_OFFSET: usize = 100_000;
 const MAX_URL_BYTES: usize = 16_384;
 /// Linux takes no single argument over 128 KiB.
 const MAX_COMMAND_BYTES: usize = 128_000;
 
-/// The first three only change the project's state, and the core carries them out.
+/// This crate carries out only the last. The others need the project's state or its services.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Invocation {
     /// Has exactly one of `recipient` and `channel`.
@@ -34,13 +40,36 @@ pub enum Invocation {
     Submit {
         report: String,
     },
+    Task {
+        subagent_type: String,
+        /// The whole brief.
+        description: String,
+    },
+    Skill {
+        skill: String,
+        args: Option<String>,
+    },
+    KbSearch {
+        query: String,
+        top_k: Option<u32>,
+    },
+    KbIndex {
+        /// None means all.
+        paths: Vec<String>,
+    },
     Action(Action),
 }
 
 impl Invocation {
     pub fn parse(tool: Tool, arguments: &Value) -> std::result::Result<Self, BadArguments> {
-        let arguments = &Arguments::new(parameters(tool), arguments)?;
         let patch = |operations| Self::Action(Action::Patch(Patch { operations }));
+        let has = |key| arguments.get(key).is_some_and(|value| !value.is_null());
+        if tool == Tool::FilePatch && !has("operations") && (has("old_string") || has("search")) {
+            return Ok(patch(vec![update(&Arguments::new(SINGLE_EDIT, arguments)?)?]));
+        }
+        let arguments = &Arguments::new(parameters(tool), arguments)?;
+        let query = || arguments.filled("query", MAX_QUERY_BYTES);
+        let search = |source, query| Self::Action(Action::Search(Search { source, query }));
         Ok(match tool {
             Tool::Send => send(arguments)?,
             Tool::Wait => Self::Wait {
@@ -54,6 +83,41 @@ impl Invocation {
             Tool::FilePatch => patch(arguments.list("operations", operation)?),
             Tool::Shell => Self::Action(Action::Shell(shell(arguments)?)),
             Tool::WebFetch => Self::Action(Action::Fetch(fetch(arguments)?)),
+            Tool::Ls => Self::Action(Action::List(Read {
+                path: folder(arguments)?,
+                offset: arguments.at_least("offset", 0)?.unwrap_or_default().max(1),
+                limit: 200,
+                max_bytes: 50_000,
+            })),
+            Tool::Glob => {
+                let pattern = arguments.filled("pattern", MAX_QUERY_BYTES)?;
+                Self::Action(Action::Glob(Glob::new(
+                    &folder(arguments)?,
+                    &pattern,
+                    skipped(arguments)?,
+                )))
+            }
+            Tool::Grep => Self::Action(Action::Grep(grep(arguments)?)),
+            Tool::Todos => Self::Action(Action::Todos(todos(arguments)?)),
+            Tool::Task => Self::Task {
+                subagent_type: arguments.filled("subagent_type", MAX_NAME_BYTES)?.trim().into(),
+                description: arguments.filled("description", MAX_MESSAGE_BYTES)?,
+            },
+            Tool::Skill => Self::Skill {
+                skill: arguments.filled("skill", MAX_NAME_BYTES)?.trim().into(),
+                args: arguments.optional("args", MAX_MESSAGE_BYTES)?,
+            },
+            Tool::KbSearch => Self::KbSearch {
+                query: query()?,
+                top_k: arguments.at_least("top_k", 1)?.map(|count| count.min(100) as u32),
+            },
+            Tool::KbIndex => Self::KbIndex { paths: arguments.texts("paths")? },
+            Tool::Get => request(HttpMethod::Get, arguments)?,
+            Tool::Post => request(HttpMethod::Post, arguments)?,
+            Tool::Put => request(HttpMethod::Put, arguments)?,
+            Tool::Delete => request(HttpMethod::Delete, arguments)?,
+            Tool::WebSearch => search(SearchSource::Web, query()?),
+            Tool::Wikipedia => search(SearchSource::Wikipedia, query()?),
         })
     }
 }
@@ -110,20 +174,93 @@ fn operation(arguments: &Arguments) -> Result<Operation> {
     }
     match op {
         "add" => add(arguments),
-        "update" => {
-            let search = arguments.text("search")?;
-            if search.is_empty() {
-                return bad("`search` must not be empty; `add` writes a whole file");
-            }
-            Ok(Operation::Update {
-                path: path(arguments)?,
-                search,
-                replace: arguments.text("replace")?,
-                replace_all: arguments.flag("replaceAll")?.unwrap_or_default(),
-            })
-        }
+        "update" => update(arguments),
         _ => Ok(Operation::Delete { path: path(arguments)? }),
     }
+}
+
+fn update(arguments: &Arguments) -> Result<Operation> {
+    let search = arguments.text("search")?;
+    if search.is_empty() {
+        return bad("`search` must not be empty; `add` writes a whole file");
+    }
+    Ok(Operation::Update {
+        path: path(arguments)?,
+        search,
+        replace: arguments.text("replace")?,
+        replace_all: arguments.flag("replaceAll")?.unwrap_or_default(),
+    })
+}
+
+fn folder(arguments: &Arguments) -> Result<String> {
+    Ok(arguments.optional("path", MAX_NAME_BYTES)?.unwrap_or_else(|| ".".into()))
+}
+
+fn skipped(arguments: &Arguments) -> Result<usize> {
+    match arguments.at_least("offset", 0)?.unwrap_or_default() {
+        offset @ ..=MAX_OFFSET => Ok(offset),
+        _ => bad(format!("`offset` is over {MAX_OFFSET}; narrow the search")),
+    }
+}
+
+fn grep(arguments: &Arguments) -> Result<Grep> {
+    let around = arguments.at_least("-C", 0)?.unwrap_or_default();
+    let context = |name| Ok(arguments.at_least(name, 0)?.unwrap_or_default().max(around).min(100));
+    let mode = match arguments.choice("output_mode")? {
+        Some("content") => GrepMode::Content {
+            before: context("-B")?,
+            after: context("-A")?,
+            numbered: arguments.flag("-n")?.unwrap_or(true),
+        },
+        Some("count") => GrepMode::Count,
+        _ => GrepMode::Files,
+    };
+    // White space is a pattern like any other.
+    let pattern = arguments.text("pattern")?;
+    if pattern.is_empty() || pattern.len() > MAX_QUERY_BYTES {
+        return bad(format!("`pattern` must have from 1 to {MAX_QUERY_BYTES} bytes"));
+    }
+    Ok(Grep {
+        pattern,
+        path: folder(arguments)?,
+        glob: name(arguments, "glob")?,
+        file_type: name(arguments, "type")?,
+        mode,
+        ignore_case: arguments.flag("-i")?.unwrap_or_default(),
+        multiline: arguments.flag("multiline")?.unwrap_or_default(),
+        offset: skipped(arguments)?,
+        // Models write 0 for "no limit of my own".
+        limit: arguments.at_least("head_limit", 0)?.filter(|it| *it > 0).unwrap_or(200).min(2000),
+    })
+}
+
+fn todos(arguments: &Arguments) -> Result<Todos> {
+    if arguments.is_empty_list("todos") {
+        return Ok(Todos(Vec::new()));
+    }
+    let todos = arguments.list("todos", |todo| {
+        let status = match todo.choice("status")? {
+            Some("pending") => TodoStatus::Pending,
+            Some("in_progress") => TodoStatus::InProgress,
+            Some(_) => TodoStatus::Completed,
+            None => return todo.missing("status"),
+        };
+        Ok(Todo { content: todo.filled("content", Todos::MAX_ITEM_BYTES)?, status })
+    })?;
+    if todos.len() > Todos::MAX_ITEMS {
+        return bad(format!("`todos` has over {} items", Todos::MAX_ITEMS));
+    }
+    Ok(Todos(todos))
+}
+
+fn request(method: HttpMethod, arguments: &Arguments) -> Result<Invocation> {
+    let url = arguments.filled("url", MAX_URL_BYTES)?.trim().into();
+    let mut request = Request { method, url, body: None, content_type: None };
+    if matches!(method, HttpMethod::Post | HttpMethod::Put) {
+        request.body = arguments.text_or_json("body");
+        request.content_type = name(arguments, "contentType")?;
+    }
+    Ok(Invocation::Action(Action::Request(request)))
 }
 
 fn shell(arguments: &Arguments) -> Result<Shell> {

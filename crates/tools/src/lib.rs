@@ -1,4 +1,4 @@
-//! The built-in tools: their definitions, their arguments, and the five that act on the world.
+//! The built-in tools: their definitions, their arguments, and those that act on the world.
 //!
 //! Arguments come from a model, so every mistake in them is answered with text that says how to
 //! put it right. Policy and approval are decided before [`Action::run`] is called.
@@ -9,32 +9,42 @@ mod definitions;
 mod desk;
 mod files;
 mod invocation;
+mod overflow;
+mod search;
 mod secrets;
 mod shell;
+mod todos;
+mod touches;
 mod web;
 
 use std::sync::Arc;
 
+use volery_spec::Tool;
 use volery_spec::text::one_line;
 
 pub use arguments::BadArguments;
 pub use definitions::{Definition, definition};
 pub use desk::Desk;
-pub use files::{Image, Operation, Patch, Read};
+pub use files::{Image, Operation, Patch, Read, diff};
 pub use invocation::Invocation;
+pub use overflow::bounded;
+pub use search::{Glob, Grep, GrepMode};
 pub use secrets::Secrets;
 pub use shell::Shell;
-pub use web::{Fetch, Format};
+pub use todos::{Todo, TodoStatus, Todos};
+pub use web::{Fetch, Format, Request, Search, SearchSource};
 
-/// Takes on a sandbox supervisor's or document converter's role, and never returns, if the
+/// Takes on a sandbox supervisor's or a parser's role, and never returns, if the
 /// process was started for one. Must come first in `main`, before any thread starts.
 pub fn run_helper_if_asked() {
     volery_sandbox::run_helper_if_asked();
+    shell::syntax::PARSER.run_if_asked();
     web::convert::HTML.run_if_asked();
     web::convert::PDF.run_if_asked();
+    web::search::RESULT_PAGE.run_if_asked();
 }
 
-/// A call that touches files, processes or the network.
+/// A call that needs nothing but a [`Desk`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     Read(Read),
@@ -42,6 +52,13 @@ pub enum Action {
     Patch(Patch),
     Shell(Shell),
     Fetch(Fetch),
+    /// `ls` is a read that takes only folders.
+    List(Read),
+    Glob(Glob),
+    Grep(Grep),
+    Todos(Todos),
+    Request(Request),
+    Search(Search),
 }
 
 /// All that the model learns of a call.
@@ -57,6 +74,12 @@ pub struct Output {
 type Outcome = Result<String, String>;
 
 impl Action {
+    /// For a write or patch, the diff of what would change if it ran now. `None` for other calls,
+    /// for one that would fail, and for one that is too large to show.
+    pub fn preview(&self, desk: &Desk) -> Option<String> {
+        if let Self::Patch(patch) = self { patch.preview(desk) } else { None }
+    }
+
     /// Whether a shell call asks for the network.
     pub fn wants_network(&self) -> bool {
         matches!(self, Self::Shell(Shell { network: true, .. }))
@@ -66,7 +89,7 @@ impl Action {
     pub fn summary(&self) -> String {
         let line = |text: &str| one_line(text, 200).replace(char::is_control, "\u{FFFD}");
         match self {
-            Self::Read(read) => line(&read.path),
+            Self::Read(read) | Self::List(read) => line(&read.path),
             Self::Patch(patch) => {
                 let mut paths: Vec<_> = patch.operations.iter().map(Operation::path).collect();
                 paths.dedup();
@@ -74,6 +97,12 @@ impl Action {
             }
             Self::Shell(shell) => line(&shell.command),
             Self::Fetch(fetch) => line(fetch.url.as_str()),
+            Self::Glob(Glob { pattern, path, .. }) | Self::Grep(Grep { pattern, path, .. }) => {
+                line(&if path == "." { pattern.clone() } else { format!("{pattern} in {path}") })
+            }
+            Self::Todos(todos) => line(&todos.progress()),
+            Self::Request(request) => line(&request.url),
+            Self::Search(search) => line(&search.query),
         }
     }
 
@@ -82,11 +111,20 @@ impl Action {
         let mut image = None;
         let outcome = match self {
             Self::Read(read) => {
-                off_thread(&desk, move |desk| read.run(desk)).await.map(|(text, found)| {
+                let done = off_thread(&desk, move |desk| read.run(desk, Tool::FileRead)).await;
+                done.map(|(text, found)| {
                     image = found;
                     text
                 })
             }
+            Self::List(list) => {
+                off_thread(&desk, move |desk| Ok(list.run(desk, Tool::Ls)?.0)).await
+            }
+            Self::Glob(glob) => off_thread(&desk, move |desk| glob.run(desk)).await,
+            Self::Grep(grep) => off_thread(&desk, move |desk| grep.run(desk)).await,
+            Self::Todos(todos) => Ok(todos.to_string()),
+            Self::Request(request) => Box::pin(request.run(&desk)).await,
+            Self::Search(search) => Box::pin(search.run(&desk)).await,
             Self::Patch(patch) => off_thread(&desk, move |desk| patch.run(desk)).await,
             Self::Shell(shell) => shell.run(&desk).await,
             Self::Fetch(fetch) => Box::pin(fetch.run(&desk)).await,

@@ -5,50 +5,96 @@
 //! in between, the call fails instead of going somewhere else.
 
 mod commit;
+mod diff;
 mod edit;
 mod image;
 mod patch;
+mod places;
 mod read;
 
 use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use rustix::fs::OFlags;
+use rustix::fs::{AtFlags, DirEntry, FileType, OFlags};
 use volery_sandbox::{Access, Layout, View, open_exact};
+use volery_spec::Tool;
 
+pub use diff::diff;
 pub use image::Image;
 pub use patch::{Operation, Patch};
+pub(crate) use places::{LastLink, Screen};
+pub(crate) use read::MAX_LINE_CHARS;
 pub use read::Read;
 
 use crate::Desk;
 
-struct Roots<'a> {
+pub(crate) struct Roots<'a> {
     desk: &'a Desk,
     layout: Layout,
+    names: OnceLock<places::Names>,
 }
 
 impl<'a> Roots<'a> {
-    fn new(desk: &'a Desk, view: &View) -> Result<Self, String> {
-        Ok(Self { desk, layout: Layout::of(view).map_err(|error| error.to_string())? })
+    pub(crate) fn new(desk: &'a Desk, view: &View) -> Result<Self, String> {
+        let layout = Layout::of(view).map_err(|error| error.to_string())?;
+        Ok(Self { desk, layout, names: OnceLock::new() })
+    }
+
+    /// Opens a file or folder for a tool that reads. Also gives its real path.
+    pub(crate) fn open(
+        desk: &'a Desk,
+        tool: Tool,
+        path: &str,
+    ) -> Result<(Self, PathBuf, File, Metadata), String> {
+        let mut roots = Self::new(desk, &desk.basic_view())?;
+        let real = match roots.readable(path) {
+            Err(_) if !desk.readable.is_empty() => {
+                roots = Self::new(desk, &desk.view())?;
+                roots.readable(path)?
+            }
+            real => real?,
+        };
+        roots.check_not_denied(tool, &real)?;
+        // A path that opens needs no folders made, which spares most calls the look.
+        let opened = match open(&real) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                desk.create_folders()?;
+                open(&real)
+            }
+            opened => opened,
+        };
+        let (file, metadata) = opened.map_err(reason)?;
+        Ok((roots, real, file, metadata))
     }
 
     fn locate(&self, path: &Path) -> Result<PathBuf, String> {
         self.layout.locate(&self.desk.workspace.join(path)).map_err(reason)
     }
 
-    fn readable(&self, path: &str) -> Result<PathBuf, String> {
+    /// The workspace's real path.
+    pub(crate) fn workspace(&self) -> PathBuf {
+        self.layout.locate(&self.desk.workspace).unwrap_or_else(|_| self.desk.workspace.clone())
+    }
+
+    pub(crate) fn may_read(&self, real: &Path) -> bool {
+        self.layout.access(real).is_some_and(|access| access != Access::Hidden)
+    }
+
+    pub(crate) fn readable(&self, path: &str) -> Result<PathBuf, String> {
         let real = self.locate(Path::new(path))?;
-        match self.layout.access(&real) {
-            Some(Access::Read | Access::Write | Access::Protected) => Ok(real),
-            Some(Access::Hidden) | None => {
+        match self.may_read(&real) {
+            true => Ok(real),
+            false => {
                 Err(format!("outside what you may read, which is {}", self.desk.places(false)))
             }
         }
     }
 
     /// Where a write to `path` lands, after any symlinks.
-    fn writable(&self, path: &str) -> Result<PathBuf, String> {
+    pub(crate) fn writable(&self, path: &str) -> Result<PathBuf, String> {
         self.check_writable(self.locate(Path::new(path))?)
     }
 
@@ -63,10 +109,11 @@ impl<'a> Roots<'a> {
         // All of `.git`, at any depth: many files there can make Git run a program.
         let in_git = real.iter().any(|name| name.eq_ignore_ascii_case(".git"));
         match self.layout.access(&real) {
-            Some(Access::Write) if !in_git => Ok(real),
+            Some(Access::Write) if !in_git => {
+                self.check_not_denied(Tool::FileWrite, &real).map(|()| real)
+            }
             Some(Access::Write | Access::Protected) => {
-                Err("is protected: tools cannot change the project's configuration or `.git`"
-                    .into())
+                Err("is protected: tools cannot change it, nor anything in a `.git`".into())
             }
             Some(Access::Read | Access::Hidden) | None => {
                 Err(format!("outside what you may write, which is {}", self.desk.places(true)))
@@ -76,13 +123,24 @@ impl<'a> Roots<'a> {
 }
 
 /// Opens a file or folder. A FIFO or device is refused without waiting for it.
-fn open(real: &Path) -> io::Result<(File, Metadata)> {
+pub(crate) fn open(real: &Path) -> io::Result<(File, Metadata)> {
     let file = File::from(open_exact(real, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?);
     let metadata = file.metadata()?;
     if !metadata.is_file() && !metadata.is_dir() {
         return Err(io::Error::other("is not a regular file"));
     }
     Ok((file, metadata))
+}
+
+/// Some file systems leave the kind out of their listings.
+pub(crate) fn kind_of(folder: impl AsFd, entry: &DirEntry) -> FileType {
+    match entry.file_type() {
+        FileType::Unknown => {
+            rustix::fs::statat(folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)
+                .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode))
+        }
+        kind => kind,
+    }
 }
 
 fn reason(error: io::Error) -> String {

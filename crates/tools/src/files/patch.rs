@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::commit::{Change, commit};
-use super::{Roots, edit, open, reason};
+use super::{Roots, diff, edit, open, reason};
 use crate::{Desk, Outcome};
 
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -34,11 +34,38 @@ impl Patch {
         desk.create_folders()?;
         let roots = Roots::new(desk, &desk.view())?;
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let (changes, report) = self.plan(&roots, MAX_FILE_BYTES)?;
+        let makes_folders = |it| matches!(it, &Operation::Add { create_dirs: true, .. });
+        commit(&changes, self.operations.iter().any(makes_folders))?;
+        Ok(report.join("\n"))
+    }
+
+    pub(crate) fn preview(&self, desk: &Desk) -> Option<String> {
+        const MAX_OPERATIONS: usize = 200;
+        if self.operations.len() > MAX_OPERATIONS {
+            return None;
+        }
+        desk.create_folders().ok()?;
+        let roots = Roots::new(desk, &desk.view()).ok()?;
+        let (changes, _) = self.plan(&roots, diff::MAX_FILE_BYTES).ok()?;
+        let (workspace, mut text) = (roots.workspace(), String::new());
+        for (real, change) in &changes {
+            let name = real.strip_prefix(&workspace).unwrap_or(real).to_string_lossy();
+            text += &diff::of_change(&name, real, change)?;
+            if text.len() > diff::MAX_DIFF_BYTES {
+                return None;
+            }
+        }
+        Some(desk.secrets.mask(text))
+    }
+
+    /// The changes, and a line of report for each operation.
+    fn plan(&self, roots: &Roots, max_bytes: u64) -> Result<(Changes, Vec<String>), String> {
         let mut changes = Changes::new();
         let mut report = Vec::new();
         for (index, operation) in self.operations.iter().enumerate() {
             let path = operation.path();
-            match operation.plan(&roots, &mut changes) {
+            match operation.plan(roots, &mut changes, max_bytes) {
                 Ok(line) => report.push(line),
                 Err(reason) if self.operations.len() == 1 => {
                     return Err(format!("{path}: {reason}"));
@@ -50,9 +77,7 @@ impl Patch {
                 }
             }
         }
-        let makes_folders = |it| matches!(it, &Operation::Add { create_dirs: true, .. });
-        commit(&changes, self.operations.iter().any(makes_folders))?;
-        Ok(report.join("\n"))
+        Ok((changes, report))
     }
 }
 
@@ -63,7 +88,7 @@ impl Operation {
         }
     }
 
-    fn plan(&self, roots: &Roots, changes: &mut Changes) -> Outcome {
+    fn plan(&self, roots: &Roots, changes: &mut Changes, max_bytes: u64) -> Outcome {
         match self {
             Self::Add { path, content, create_dirs } => {
                 let real = roots.writable(path)?;
@@ -91,7 +116,7 @@ impl Operation {
                 let text = match changes.remove(&real) {
                     Some(Change::Write(text)) => text,
                     Some(Change::Delete) => return Err("an earlier operation deletes it".into()),
-                    None => read_text(&real)?,
+                    None => read_text(&real, max_bytes)?,
                 };
                 let (text, count) = edit::replace(&text, search, replace, *replace_all)?;
                 changes.insert(real, Change::Write(text));
@@ -114,15 +139,15 @@ impl Operation {
     }
 }
 
-fn read_text(real: &Path) -> Result<String, String> {
+pub(super) fn read_text(real: &Path, max_bytes: u64) -> Result<String, String> {
     let (file, metadata) = open(real).map_err(reason)?;
     if metadata.is_dir() {
         return Err("is a folder".into());
     }
     let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(reason)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(format!("is over {} MiB; edit it with the shell", MAX_FILE_BYTES >> 20));
+    file.take(max_bytes + 1).read_to_end(&mut bytes).map_err(reason)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(format!("is over {} MiB; edit it with the shell", max_bytes >> 20));
     }
     // Writing UTF-8 into a file of another encoding would corrupt it.
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));

@@ -1,18 +1,22 @@
-//! `file.read`: an image, or one page of a file's lines or a folder's names, in bounded memory
+//! `file.read` and `ls`: an image, or one page of a file's lines or a folder's names, in bounded memory
 //! and time.
 
+use std::ffi::OsStr;
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rustix::fs::{AtFlags, Dir, FileType};
+use rustix::fs::Dir;
+use volery_spec::Tool;
 use volery_spec::text::head;
 
-use super::{Image, Roots, image, open, reason};
+use super::{Image, Roots, Screen, image, kind_of, reason};
 use crate::{Desk, Secrets};
 
-const MAX_LINE_CHARS: usize = 2000;
+pub(crate) const MAX_LINE_CHARS: usize = 2000;
 /// Nothing can stop a read once it runs, so it must end by itself.
 const MAX_SCAN_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 200_000;
@@ -27,21 +31,15 @@ pub struct Read {
 }
 
 impl Read {
-    pub(crate) fn run(&self, desk: &Desk) -> Result<(String, Option<Image>), String> {
-        let roots = Roots::new(desk, &desk.reading_view())?;
+    pub(crate) fn run(&self, desk: &Desk, tool: Tool) -> Result<(String, Option<Image>), String> {
         let read = || {
-            let real = roots.readable(&self.path)?;
-            // A path that opens needs no folders made, which spares most calls the look.
-            let opened = match open(&real) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    desk.create_folders()?;
-                    open(&real)
-                }
-                opened => opened,
-            };
-            let (file, metadata) = opened.map_err(reason)?;
+            let (roots, real, file, metadata) = Roots::open(desk, tool, &self.path)?;
             if metadata.is_dir() {
-                return Ok((self.list(file).map_err(reason)?, None));
+                let screen = roots.screen(tool, &real);
+                return Ok((self.list(file, &real, &screen).map_err(reason)?, None));
+            }
+            if tool == Tool::Ls {
+                return Err("is a file, not a folder".into());
             }
             let mut file = BufReader::new(file);
             match image::read(&mut file, metadata.len()).map_err(reason)? {
@@ -114,8 +112,8 @@ impl Read {
         Ok(page)
     }
 
-    fn list(&self, folder: File) -> io::Result<String> {
-        let mut names = Vec::new();
+    fn list(&self, folder: File, real: &Path, screen: &Screen) -> io::Result<String> {
+        let (mut names, mut left_out) = (Vec::new(), 0);
         for entry in Dir::read_from(&folder)? {
             let entry = entry?;
             let name = entry.file_name();
@@ -125,12 +123,16 @@ impl Read {
             if names.len() == MAX_ENTRIES {
                 return Err(io::Error::other(format!("has over {MAX_ENTRIES} entries")));
             }
-            let kind = match entry.file_type() {
-                FileType::Unknown => rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)
-                    .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
-                kind => kind,
-            };
-            names.push(name.to_string_lossy().into_owned() + if kind.is_dir() { "/" } else { "" });
+            let name = OsStr::from_bytes(name.to_bytes());
+            if screen.hides(&real.join(name)) {
+                left_out += 1;
+                continue;
+            }
+            let mark = if kind_of(&folder, &entry).is_dir() { "/" } else { "" };
+            names.push(name.to_string_lossy().into_owned() + mark);
+        }
+        if names.is_empty() && left_out > 0 {
+            return Ok(Screen::note(left_out));
         }
         if names.is_empty() {
             return Ok("[empty folder]".into());
@@ -142,9 +144,9 @@ impl Read {
             )));
         }
         names.sort_unstable();
-        let mut page = String::new();
+        let mut page = if left_out > 0 { Screen::note(left_out) + "\n" } else { String::new() };
         for (index, name) in names.iter().enumerate().skip(self.offset - 1) {
-            let full = !page.is_empty() && page.len() + name.len() >= self.max_bytes;
+            let full = index >= self.offset && page.len() + name.len() >= self.max_bytes;
             if full || index + 1 - self.offset == self.limit {
                 let _ = write!(page, "[more follows: continue with offset {}]", index + 1);
                 break;

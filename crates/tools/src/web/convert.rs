@@ -43,7 +43,10 @@ pub(super) async fn to_text(document: Document, format: Format) -> Result<String
     converted.map_err(|why| format!("The HTML cannot be converted: {why}. Try `format: raw`."))
 }
 
-async fn convert(worker: &Worker, input: &[u8]) -> Result<String, volery_sandbox::WorkerError> {
+pub(super) async fn convert(
+    worker: &Worker,
+    input: &[u8],
+) -> Result<String, volery_sandbox::WorkerError> {
     let _turn = WORKERS.acquire().await;
     worker.call(input).await
 }

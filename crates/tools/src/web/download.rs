@@ -1,4 +1,4 @@
-//! A bounded GET that reaches only public addresses and listed hosts.
+//! A bounded HTTP exchange that reaches only public addresses and listed hosts.
 //!
 //! Redirects are followed here, so each hop is judged. For a direct connection the check sits in
 //! the resolver: the addresses that pass are the ones dialled, and DNS cannot answer twice.
@@ -10,12 +10,14 @@ use std::sync::LazyLock;
 use hyper_util::client::proxy::matcher::Matcher;
 use mime::Mime;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{CONTENT_TYPE, LOCATION};
-use reqwest::{Client, Response, StatusCode, redirect};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Client, Method, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
+use volery_spec::{Act, HttpMethod, Ruling, Tool, Workspace};
 
 use super::address::{is_listed, is_public};
+use crate::{Desk, touches};
 
 pub(super) const MAX_BYTES: usize = 20 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -35,36 +37,106 @@ pub(super) struct Document {
     pub(super) cut: bool,
 }
 
-pub(super) async fn get(mut url: Url, allow_hosts: &[String]) -> Result<Document, String> {
-    for _ in 0..=MAX_REDIRECTS {
-        let response = request(&url, allow_hosts).await.map_err(|why| format!("{url}: {why}"))?;
-        let location =
-            response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
-        let Some(location) = location else {
-            return read(response).await.map_err(|error| format!("{url}: {}", cause(&error)));
-        };
-        let next = url.join(&String::from_utf8_lossy(location.as_bytes()));
-        let next = next.map_err(|error| error.to_string());
-        let next = next.and_then(|next| super::check_form(&next).map(|()| next));
-        url = next.map_err(|why| format!("{url}: its redirect is refused: {why}"))?;
-    }
-    Err(format!("{url}: more than {MAX_REDIRECTS} redirects"))
+pub(super) struct Body {
+    pub(super) text: String,
+    /// The content type from the call, which comes before a configured one.
+    pub(super) stated: Option<HeaderValue>,
+    /// The content type if there is neither.
+    pub(super) guess: HeaderValue,
 }
 
-async fn request(url: &Url, allow_hosts: &[String]) -> Result<Response, String> {
-    let route = match url.host() {
-        _ if is_listed(url, allow_hosts) => Route::Checked,
-        Some(Host::Ipv4(address)) if is_public(IpAddr::V4(address)) => Route::Checked,
-        Some(Host::Ipv6(address)) if is_public(IpAddr::V6(address)) => Route::Checked,
-        Some(Host::Domain(name)) if goes_through_proxy(url) => {
-            // The proxy will look the name up again, which only the proxy itself can guard.
-            public_addresses(name).await?;
-            Route::Checked
+pub(super) struct Download<'a> {
+    pub(super) desk: &'a Desk,
+    /// Whose rules judge the redirects.
+    pub(super) tool: Tool,
+    pub(super) method: HttpMethod,
+    pub(super) url: Url,
+    pub(super) body: Option<Body>,
+    /// An address that the user wrote. Its origin counts as listed.
+    pub(super) base: Option<Url>,
+    /// Gets each hop's URL, and whether an earlier hop used TLS.
+    pub(super) headers: &'a (dyn Fn(&Url, bool) -> HeaderMap + Sync),
+}
+
+impl<'a> Download<'a> {
+    pub(super) fn get(desk: &'a Desk, tool: Tool, url: Url) -> Self {
+        let headers = &|_: &Url, _| HeaderMap::new();
+        Self { desk, tool, method: HttpMethod::Get, url, body: None, base: None, headers }
+    }
+
+    pub(super) async fn run(mut self) -> Result<Document, String> {
+        let (origin, mut was_secure) = (self.url.origin(), false);
+        for _ in 0..=MAX_REDIRECTS {
+            let url = self.url.clone();
+            let response = self.request(was_secure).await.map_err(|why| format!("{url}: {why}"))?;
+            let status = response.status();
+            let Some(location) =
+                response.headers().get(LOCATION).filter(|_| status.is_redirection())
+            else {
+                return read(response).await.map_err(|error| format!("{url}: {}", cause(&error)));
+            };
+            was_secure |= url.scheme() == "https";
+            if matches!((status.as_u16(), self.method), (303, _) | (301 | 302, HttpMethod::Post)) {
+                (self.method, self.body) = (HttpMethod::Get, None);
+            }
+            let refused =
+                |why: String| format!("{url}: HTTP {status}; its redirect is refused: {why}");
+            let next = url.join(&String::from_utf8_lossy(location.as_bytes()));
+            self.url = next.map_err(|error| refused(error.to_string()))?;
+            super::check_form(&self.url).map_err(refused)?;
+            if self.url.origin() != origin {
+                self.check_rules().map_err(refused)?;
+            }
         }
-        Some(Host::Domain(_)) => Route::PublicOnly,
-        _ => return Err(NOT_PUBLIC.into()),
-    };
-    route.client().await?.get(url.clone()).send().await.map_err(|error| cause(&error))
+        Err(format!("{}: more than {MAX_REDIRECTS} redirects", self.url))
+    }
+
+    /// Nobody can be asked in the middle of a call. Consent to the tool as such carries over to a
+    /// GET, but not to a host that a rule names, nor to sending the body to another.
+    fn check_rules(&self) -> Result<(), String> {
+        let (tool, touches) = (self.tool.into(), touches::host(&self.url));
+        let act = Act { tool, workspace: Workspace::Private, escape: None, touches };
+        match self.desk.spec.judge(&act) {
+            Ruling::Run => Ok(()),
+            Ruling::Ask { rule: None } if self.method == HttpMethod::Get => Ok(()),
+            Ruling::Ask { .. } => Err(format!("{} needs approval, so call it yourself", self.url)),
+            Ruling::Deny(reason) => Err(reason),
+        }
+    }
+
+    async fn request(&self, was_secure: bool) -> Result<Response, String> {
+        let url = &self.url;
+        let is_base = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
+        let route = match url.host() {
+            _ if is_base || is_listed(url, &self.desk.allow_hosts) => Route::Checked,
+            Some(Host::Ipv4(address)) if is_public(IpAddr::V4(address)) => Route::Checked,
+            Some(Host::Ipv6(address)) if is_public(IpAddr::V6(address)) => Route::Checked,
+            Some(Host::Domain(name)) if goes_through_proxy(url) => {
+                // The proxy will look the name up again, which only the proxy itself can guard.
+                public_addresses(name).await?;
+                Route::Checked
+            }
+            Some(Host::Domain(_)) => Route::PublicOnly,
+            _ => return Err(NOT_PUBLIC.into()),
+        };
+        let method = match self.method {
+            HttpMethod::Get => Method::GET,
+            HttpMethod::Post => Method::POST,
+            HttpMethod::Put => Method::PUT,
+            HttpMethod::Delete => Method::DELETE,
+        };
+        let mut request = route.client().await?.request(method, url.clone());
+        let mut headers = (self.headers)(url, was_secure);
+        if let Some(Body { text, stated, guess }) = &self.body {
+            let kind = stated.as_ref().or(headers.get(CONTENT_TYPE)).unwrap_or(guess).clone();
+            headers.insert(CONTENT_TYPE, kind);
+            request = request.body(text.clone());
+        } else if matches!(self.method, HttpMethod::Post | HttpMethod::Put) {
+            // Many servers insist on a length.
+            headers.insert(reqwest::header::CONTENT_LENGTH, 0.into());
+        }
+        request.headers(headers).send().await.map_err(|error| cause(&error))
+    }
 }
 
 fn goes_through_proxy(url: &Url) -> bool {

@@ -1,8 +1,10 @@
-//! `web.fetch`: one page of the text of a public document.
+//! What the web tools share, and `web.fetch`: one page of the text of a public document.
 
 mod address;
 pub(crate) mod convert;
 mod download;
+mod request;
+pub(crate) mod search;
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -10,9 +12,14 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use url::Url;
+use volery_spec::Tool;
 use volery_spec::text::{head, one_line, tail};
 
-use crate::{Desk, Outcome, off_thread};
+pub use request::Request;
+pub use search::{Search, SearchSource};
+
+use crate::{Desk, Outcome, off_thread, overflow};
+use download::{Document, Download};
 
 /// Each fetch may hold a whole download and run a converter.
 static FETCHES: Semaphore = Semaphore::const_new(16);
@@ -44,30 +51,43 @@ pub(crate) fn check_form(url: &Url) -> Result<(), String> {
     Ok(())
 }
 
+async fn in_turn(url: &Url, timeout: Duration, work: impl Future<Output = Outcome>) -> Outcome {
+    let _turn = FETCHES.acquire().await;
+    let done = tokio::time::timeout(timeout, work).await;
+    done.unwrap_or_else(|_| Err(format!("{url}: timed out after {} ms", timeout.as_millis())))
+}
+
+/// The status line, the masked text, and a line to follow it if the download was cut.
+async fn text_of(
+    desk: &Arc<Desk>,
+    document: Document,
+    format: Format,
+) -> Result<(String, String, String), String> {
+    let mut heading = format!("HTTP {} from {}", document.status, document.url);
+    if let Some(kind) = &document.content_type {
+        let _ = write!(heading, " ({})", one_line(kind.essence_str(), 100));
+    }
+    let cut = document.cut;
+    let text = convert::to_text(document, format).await;
+    let text = text.map_err(|reason| format!("{heading}\n{reason}"))?;
+    // Masked whole, so that no choice of page can split a secret.
+    let text = off_thread(desk, move |desk| {
+        let unsure = if cut { desk.secrets.margin() } else { 0 };
+        Ok(desk.secrets.mask_head(&text, text.len().saturating_sub(unsure)))
+    });
+    let note =
+        cut.then(|| format!("\n[the download was cut at {} MiB]", download::MAX_BYTES >> 20));
+    Ok((heading, text.await?, note.unwrap_or_default()))
+}
+
 impl Fetch {
     pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
-        let _turn = FETCHES.acquire().await;
-        tokio::time::timeout(self.timeout, self.page(desk)).await.unwrap_or_else(|_| {
-            Err(format!("{}: timed out after {} ms", self.url, self.timeout.as_millis()))
-        })
+        in_turn(&self.url, self.timeout, self.page(desk)).await
     }
 
     async fn page(&self, desk: &Arc<Desk>) -> Outcome {
-        let document = download::get(self.url.clone(), &desk.allow_hosts).await?;
-        let mut page = format!("HTTP {} from {}", document.status, document.url);
-        if let Some(kind) = &document.content_type {
-            let _ = write!(page, " ({})", one_line(kind.essence_str(), 100));
-        }
-        let cut = document.cut;
-        let text = convert::to_text(document, self.format).await;
-        let text = text.map_err(|reason| format!("{page}\n{reason}"))?;
-        // Masked whole, so that no choice of page can split a secret.
-        let text = off_thread(desk, move |desk| {
-            let unsure = if cut { desk.secrets.margin() } else { 0 };
-            Ok(desk.secrets.mask_head(&text, text.len().saturating_sub(unsure)))
-        });
-        let text = text.await?;
-
+        let document = Download::get(desk, Tool::WebFetch, self.url.clone()).run().await?;
+        let (mut page, text, note) = text_of(desk, document, self.format).await?;
         let total = text.len();
         if self.offset > 0 && self.offset >= total {
             return Err(format!("{page}\n`offset` is past the end of the text, {total} bytes"));
@@ -77,11 +97,14 @@ impl Fetch {
         let shown = head(rest, self.max_bytes.max(rest.ceil_char_boundary(1)));
         let next = total - rest.len() + shown.len();
         let _ = write!(page, "\n\n{shown}");
-        if next < total {
-            let _ = write!(page, "\n[{total} bytes in all: continue with offset {next}]");
-        } else if cut {
-            let _ = write!(page, "\n[the download was cut at {} MiB]", download::MAX_BYTES >> 20);
+        if next == total {
+            return Ok(page + &note);
         }
+        if self.offset == 0 {
+            let saved = off_thread(desk, move |desk| Ok(overflow::keep(desk, &(text + &note))));
+            let _ = write!(page, "\n{}", saved.await?);
+        }
+        let _ = write!(page, "\n[{total} bytes in all: continue with offset {next}]");
         Ok(page)
     }
 }

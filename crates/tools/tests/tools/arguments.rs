@@ -38,6 +38,20 @@ fn each_schema_lists_the_arguments_of_its_tool() {
         "operations",
         "command cwd? timeoutMs? maxOutputBytes? network?",
         "url offset? maxBytes? timeoutMs? format?",
+        "path? offset?",
+        "pattern path? offset?",
+        "pattern path? glob? type? output_mode? -A? -B? -C? -i? -n? multiline? head_limit? offset?",
+        "todos",
+        "subagent_type description",
+        "skill args?",
+        "query top_k?",
+        "paths?",
+        "url",
+        "url body? contentType?",
+        "url body? contentType?",
+        "url",
+        "query",
+        "query",
     ];
     assert_eq!(listed, expected);
 }
@@ -53,6 +67,11 @@ fn harmless_variations_are_accepted() {
             priority: Some(Priority::P1)
         }
     );
+    let index = |paths: &[&str]| {
+        Ok(Invocation::KbIndex { paths: paths.iter().map(|it| it.to_string()).collect() })
+    };
+    assert_eq!(Invocation::parse(Tool::KbIndex, &json!({})), index(&[]));
+    assert_eq!(Invocation::parse(Tool::KbIndex, &json!({"paths": "a.md"})), index(&["a.md"]));
     let wait = |notify_pm| Ok(Invocation::Wait { reason: None, pm: None, notify_pm });
     assert_eq!(Invocation::parse(Tool::Wait, &Value::Null), wait(None));
     let quiet = json!({"reason": null, "pm": "", "notify_pm": "false"});

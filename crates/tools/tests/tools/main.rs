@@ -5,10 +5,14 @@
 mod account;
 mod arguments;
 mod office;
+mod overflow;
 mod patch;
 mod read;
+mod rules;
 mod sandboxed;
+mod search;
 mod server;
+mod services;
 mod shell;
 mod web;
 
@@ -33,8 +37,18 @@ fn trial(name: String, test: impl FnOnce() + Send + 'static) -> Trial {
 fn main() {
     volery_tools::run_helper_if_asked();
     account::host_if_asked();
-    let modules =
-        [sandboxed::tests, arguments::tests, read::tests, patch::tests, shell::tests, web::tests];
+    let modules = [
+        sandboxed::tests,
+        arguments::tests,
+        read::tests,
+        patch::tests,
+        shell::tests,
+        web::tests,
+        rules::tests,
+        search::tests,
+        services::tests,
+        overflow::tests,
+    ];
     let trials = modules.into_iter().flat_map(|tests| tests()).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use volery_sandbox::Sandbox;
 use volery_spec::{Mount, Network, Tool};
-use volery_tools::{Desk, Invocation, Output, Secrets};
+use volery_tools::{Action, Desk, Invocation, Output, Secrets};
 
 /// A dummy that every desk masks.
 pub const SECRET: &str = "sk-dummy-0123456789-ABCDEFGHIJ";
@@ -30,6 +30,12 @@ impl Office {
         office.put("reference/manual", "manual");
         office.put("outside", "private");
         office
+    }
+
+    /// Sets the project's configuration.
+    pub fn configured(mut self, spec: Value) -> Self {
+        self.desk.spec = Arc::new(serde_json::from_value(spec).unwrap());
+        self
     }
 
     /// Writes a file below the scratch folder.
@@ -80,6 +86,9 @@ pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
         description: None,
     };
     Desk {
+        spec: Arc::default(),
+        readable: Vec::new(),
+        http_headers: Vec::new(),
         workspace: root.join("state/agents/ada/workspace"),
         home: root.join("state/agents/ada/home"),
         artifacts: root.join("state/artifacts"),
@@ -95,10 +104,15 @@ pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
     }
 }
 
-pub fn call(desk: &Desk, tool: Tool, arguments: &Value) -> Output {
+pub fn action(tool: Tool, arguments: &Value) -> Action {
     let Invocation::Action(action) = Invocation::parse(tool, arguments).unwrap() else {
         panic!("{tool} is not an action");
     };
+    action
+}
+
+pub fn call(desk: &Desk, tool: Tool, arguments: &Value) -> Output {
+    let action = action(tool, arguments);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(runtime.spawn(action.run(Arc::new(desk.clone())))).unwrap()
 }

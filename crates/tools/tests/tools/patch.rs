@@ -18,7 +18,7 @@ crate::tests! {
     a_failure_on_disk_is_rolled_back,
     text_outside_the_match_keeps_its_bytes,
     a_file_in_another_encoding_is_left_alone,
-    configuration_and_git_are_protected,
+    listed_paths_and_git_are_protected,
     edits_from_two_agents_do_not_lose_each_other,
 }
 
@@ -143,7 +143,7 @@ fn a_file_in_another_encoding_is_left_alone() {
     }
 }
 
-fn configuration_and_git_are_protected() {
+fn listed_paths_and_git_are_protected() {
     let mut office = Office::new();
     office.give("volery.yaml", "config");
     office.give(".git/config", "config");

@@ -1,6 +1,6 @@
 //! A web server on loopback that answers from a function.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
@@ -19,10 +19,15 @@ impl Server {
             for mut stream in listener.incoming().flatten() {
                 let (requests, answer) = (Arc::clone(&requests), Arc::clone(&answer));
                 std::thread::spawn(move || {
-                    let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                    let mut reader = BufReader::new(&stream);
+                    let lines = reader.by_ref().lines().map_while(Result::ok);
                     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
                     let target = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or("");
-                    requests.lock().unwrap().push(target.into());
+                    let length = head.iter().find_map(|it| it.strip_prefix("content-length: "));
+                    let mut whole = head.join("\n") + "\n\n";
+                    let mut body = reader.take(length.map_or(0, |it| it.parse().unwrap()));
+                    let _ = body.read_to_string(&mut whole);
+                    requests.lock().unwrap().push(whole);
                     answer(target, &mut stream);
                 });
             }
@@ -43,8 +48,15 @@ impl Server {
         format!("http://{}{path}", self.host())
     }
 
+    /// The target of each.
     pub fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
+        let requests = self.requests.lock().unwrap();
+        requests.iter().map(|it| it.split(' ').nth(1).unwrap_or("").into()).collect()
+    }
+
+    /// With its headers and body.
+    pub fn last_request(&self) -> String {
+        self.requests.lock().unwrap().last().unwrap().clone()
     }
 }
 

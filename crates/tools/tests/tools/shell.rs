@@ -54,8 +54,10 @@ fn pitfall_22_a_background_process_does_not_hold_the_call() {
 fn pitfall_23_both_ends_of_both_streams_fit_the_limit() {
     let office = Office::new();
     let run = |command| office.ok(Shell, json!({"command": command, "maxOutputBytes": 28}));
+    let flood = run("seq 999999; seq -f e%g 99999 >&2");
+    assert!(crate::overflow::saved_path(&flood).metadata().unwrap().len() < 3 << 20);
     assert_eq!(
-        run("seq 999999; seq -f e%g 99999 >&2"),
+        flood.lines().filter(|line| !line.starts_with("[saved")).collect::<Vec<_>>().join("\n"),
         "1\n2\n3\n4\n[truncated: 6888874 bytes omitted]\n999999\n\
          [stderr]\ne1\ne2\ne\n[truncated: 688873 bytes omitted]\ne99999\n[exit code 0]"
     );

@@ -90,8 +90,12 @@ fn pitfall_24_pages_join_up_to_the_whole_text() {
             let text = office.ok(WebFetch, arguments);
             let mut lines = text.lines().skip(2);
             whole += lines.next().unwrap();
+            if at == 0 {
+                let saved = std::fs::read_to_string(crate::overflow::saved_path(&text));
+                assert_eq!(saved.unwrap(), "a漢🦀é[secret]🦀");
+            }
             let last_word = |note: &str| note.rsplit([' ', ']']).nth(1).unwrap().parse::<u32>();
-            offset = lines.next().map(|note| last_word(note).unwrap());
+            offset = lines.last().map(|note| last_word(note).unwrap());
         }
         assert_eq!(whole, "a漢🦀é[secret]🦀");
     }

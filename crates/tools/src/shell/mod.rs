@@ -1,5 +1,8 @@
 //! `shell.exec`: hands a command to the sandbox and words its result.
 
+mod programs;
+pub(crate) mod syntax;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +10,10 @@ use volery_sandbox::{Captured, Command, Ending, Finished};
 use volery_spec::Network;
 use volery_spec::text::{head, tail};
 
-use crate::{Desk, Outcome, Secrets, off_thread};
+use crate::{Desk, Outcome, Secrets, off_thread, overflow};
+
+/// Of each end of each stream, for the saved copy. More than any `max_output_bytes`.
+const KEPT_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Shell {
@@ -30,12 +36,18 @@ impl Shell {
             view,
             network: if self.network { Network::On } else { desk.network },
             timeout: self.timeout,
-            keep_bytes: self.max_output_bytes.div_ceil(2) + desk.secrets.margin(),
+            keep_bytes: KEPT_BYTES + desk.secrets.margin(),
         };
         let finished = desk.sandbox.run(command).await.map_err(|error| error.to_string())?;
 
-        let mut text = output(&finished, self.max_output_bytes, &desk.secrets);
-        text += &match finished.ending {
+        let Finished { ending, ended_background, .. } = finished;
+        let max_bytes = self.max_output_bytes;
+        let mut text = if finished.stdout.head.len() + finished.stderr.head.len() <= max_bytes {
+            output(&finished, max_bytes, &desk.secrets)
+        } else {
+            off_thread(desk, move |desk| Ok(cut_and_saved(desk, &finished, max_bytes))).await?
+        };
+        text += &match ending {
             Ending::Exited(code) => format!("[exit code {code}]"),
             Ending::Signalled(signal) => format!("[killed by signal {signal}]"),
             Ending::TimedOut => {
@@ -43,18 +55,28 @@ impl Shell {
                 return Err(format!("{text}[timed out after {limit} ms and was killed]"));
             }
         };
-        if finished.ended_background {
+        if ended_background {
             text += "\n[background processes were ended with the call]";
         }
         Ok(text)
     }
 }
 
+fn cut_and_saved(desk: &Desk, finished: &Finished, max_bytes: usize) -> String {
+    let whole = streams(finished, |_| 2 * KEPT_BYTES, &desk.secrets);
+    let saved = overflow::keep(desk, &desk.secrets.mask(whole));
+    format!("{}{saved}\n", output(finished, max_bytes, &desk.secrets))
+}
+
 /// Each stream may fill half of the limit, and whatever the other leaves unused.
 fn output(finished: &Finished, max_bytes: usize, secrets: &Secrets) -> String {
     let size =
         |stream: &Captured| if stream.tail.is_some() { max_bytes } else { stream.head.len() };
-    let share = |other| max_bytes - size(other).min(max_bytes / 2);
+    streams(finished, |other| max_bytes - size(other).min(max_bytes / 2), secrets)
+}
+
+/// `share` gives a stream's limit from the other stream.
+fn streams(finished: &Finished, share: impl Fn(&Captured) -> usize, secrets: &Secrets) -> String {
     let mut text = String::new();
     for (label, stream, other) in [
         ("", &finished.stdout, &finished.stderr),

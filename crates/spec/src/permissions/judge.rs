@@ -1,0 +1,98 @@
+//! Weighs the three lists and the defaults against one call.
+
+use super::patterns::Fit;
+use super::{Act, Permissions, Place, Redirect, Rule, Ruling, Touches};
+use crate::{Spec, Tool, ToolName, ToolPattern, Workspace};
+
+impl Spec {
+    pub fn judge(&self, act: &Act) -> Ruling {
+        let permissions = &self.permissions;
+        let mut narrow = Vec::new();
+        for rule in &permissions.deny {
+            match (rule.catches(act), rule.topic()) {
+                (Fit::No, _) => {}
+                (Fit::Unsure, _) => narrow.push(format!("perhaps {rule}, which is denied")),
+                (Fit::Yes, None) => {
+                    return Ruling::Deny(format!(
+                        "{} is denied by this project's policy",
+                        act.tool
+                    ));
+                }
+                (Fit::Yes, Some(_)) => {
+                    return Ruling::Deny(format!("{rule} is denied by this project's policy"));
+                }
+            }
+        }
+        let mut asks = self.asks_by_default(act) && !permissions.allows(act);
+        for rule in permissions.written_ask() {
+            match (rule.catches(act), rule.topic()) {
+                (Fit::No, _) => {}
+                (_, None) => asks = true,
+                (Fit::Unsure, Some(_)) => narrow.push(format!("perhaps {rule}")),
+                (Fit::Yes, Some(_)) => narrow.push(rule.to_string()),
+            }
+        }
+        match (narrow.is_empty(), asks) {
+            (false, _) => Ruling::Ask { rule: Some(narrow.join("; ")) },
+            (true, true) => Ruling::Ask { rule: None },
+            (true, false) => Ruling::Run,
+        }
+    }
+
+    fn asks_by_default(&self, act: &Act) -> bool {
+        match act.tool.builtin() {
+            _ if act.escape.is_some() => true,
+            None => !self.its_server_allows(&act.tool),
+            Some(_) if self.permissions.ask.is_some() => false,
+            Some(Tool::Post | Tool::Put | Tool::Delete) => true,
+            Some(Tool::FileWrite | Tool::FilePatch | Tool::Shell | Tool::KbIndex) => {
+                act.workspace == Workspace::Project
+            }
+            Some(_) => false,
+        }
+    }
+
+    fn its_server_allows(&self, tool: &ToolName) -> bool {
+        let Some((server, name)) = tool.on_server() else { return false };
+        let mut allowed = self.mcp_servers.get(server).into_iter().flat_map(|it| &it.allows);
+        allowed.any(|pattern| ToolPattern::from(pattern.as_str()).matches_name(name))
+    }
+}
+
+impl Permissions {
+    /// Whether the `allow` rules, between them, cover every part of the call.
+    fn allows(&self, act: &Act) -> bool {
+        let rules = || self.allow.iter().filter(|it| it.names(&act.tool) && it.permits(act.escape));
+        if rules().any(|rule| rule.topic().is_none()) {
+            return true;
+        }
+        match &act.touches {
+            Touches::Unknown => false,
+            Touches::Paths(places) => {
+                let is_covered = |place| rules().filter_map(Rule::path).any(|it| it.covers(place));
+                !places.is_empty() && places.iter().all(is_covered)
+            }
+            Touches::Host { name, port } => {
+                rules().filter_map(Rule::host).any(|host| host.matches(name, *port))
+            }
+            Touches::CommandLine(line) => {
+                let is_covered =
+                    |words| rules().filter_map(Rule::command).any(|it| it.starts(words));
+                !line.unsure
+                    && !line.commands.is_empty()
+                    && line.commands.iter().all(is_covered)
+                    && line.redirects.iter().all(|redirect| match redirect {
+                        Redirect::Reads(_) => true,
+                        Redirect::Writes(place) => self.allows_writing(place),
+                        Redirect::Elsewhere => false,
+                    })
+            }
+        }
+    }
+
+    fn allows_writing(&self, place: &Place) -> bool {
+        let tool = Tool::FileWrite.into();
+        let mut rules = self.allow.iter().filter(|rule| rule.names(&tool));
+        !self.withholds(&tool) && rules.any(|rule| rule.path().is_none_or(|it| it.covers(place)))
+    }
+}

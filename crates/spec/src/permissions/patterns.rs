@@ -1,0 +1,171 @@
+//! How a rule's path, host and command are matched.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use globset::{GlobBuilder, GlobSet};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Place, Words};
+
+/// Of several, the greatest decides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    No,
+    Unsure,
+    Yes,
+}
+
+impl From<bool> for Fit {
+    fn from(fits: bool) -> Self {
+        if fits { Self::Yes } else { Self::No }
+    }
+}
+
+/// A glob as in `.gitignore`, within the workspace. A leading `/` makes it absolute.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct PathGlob {
+    text: String,
+    #[serde(skip)]
+    compiled: OnceLock<Result<GlobSet, String>>,
+}
+
+impl PathGlob {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Why it can match nothing.
+    pub fn flaw(&self) -> Option<&str> {
+        self.compiled().as_ref().err().map(String::as_str)
+    }
+
+    /// Whether it matches the place, or a folder above it.
+    pub fn covers(&self, place: &Place) -> bool {
+        let Ok(globs) = self.compiled() else { return false };
+        let is_absolute = self.text.starts_with('/');
+        place.0.iter().any(|name| name.starts_with('/') == is_absolute && globs.is_match(name))
+    }
+
+    fn compiled(&self) -> &Result<GlobSet, String> {
+        self.compiled.get_or_init(|| compile(&self.text))
+    }
+}
+
+fn compile(text: &str) -> Result<GlobSet, String> {
+    let body = text.trim_end_matches('/');
+    let pattern = match body.strip_prefix("./") {
+        _ if text.trim().is_empty() => return Err("it is empty".into()),
+        _ if text.starts_with('!') => return Err("a rule cannot be negated".into()),
+        _ if text.starts_with("~/") || text == "~" => return Err("`~` is not expanded".into()),
+        Some(anchored) => anchored.to_owned(),
+        None if body == "." => "**".to_owned(),
+        None if body.is_empty() || body.contains('/') => body.to_owned(),
+        None => format!("**/{body}"),
+    };
+    if pattern.contains("//") || pattern.split('/').any(|part| matches!(part, "." | "..")) {
+        return Err("paths are judged with no `.`, `..` or `//` in them".into());
+    }
+    let mut set = GlobSet::builder();
+    for pattern in [format!("{pattern}/**"), pattern].iter().filter(|it| !it.is_empty()) {
+        let mut glob = GlobBuilder::new(pattern);
+        glob.literal_separator(true).case_insensitive(cfg!(target_os = "macos"));
+        set.add(glob.build().map_err(|error| error.kind().to_string())?);
+    }
+    set.build().map_err(|error| error.kind().to_string())
+}
+
+impl PartialEq for PathGlob {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl fmt::Debug for PathGlob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+/// `host`, `*.domain` or `*`, perhaps with `:port`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HostPattern(pub String);
+
+impl HostPattern {
+    /// Takes the host as a parsed URL spells it.
+    pub fn matches(&self, host: &str, port: u16) -> bool {
+        let plain = |name: &str| name.trim_end_matches('.').to_ascii_lowercase();
+        let (own, host) = (plain(self.parts().0), plain(host));
+        self.port().is_none_or(|own| own == port)
+            && own.strip_prefix('*').map_or(own == host, |ending| host.ends_with(ending))
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.parts().1
+    }
+
+    pub fn is_valid(&self) -> bool {
+        let name = self.parts().0;
+        if let Some(address) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            return address.parse::<std::net::Ipv6Addr>().is_ok_and(|it| it.to_string() == address);
+        }
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
+        let domain = name.strip_prefix("*.").unwrap_or(name);
+        name == "*" || domain.trim_end_matches('.').split('.').all(is_label)
+    }
+
+    fn parts(&self) -> (&str, Option<u16>) {
+        let split = self.0.rsplit_once(':');
+        let with_port = split.and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
+        with_port.unwrap_or((&self.0, None))
+    }
+}
+
+/// The whole words with which a command starts, such as `git push`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CommandPrefix(pub String);
+
+impl CommandPrefix {
+    /// The narrow reading, for `allow`: these very words.
+    pub(super) fn starts(&self, command: &Words) -> bool {
+        let mut words = command.iter().map(Option::as_deref);
+        !self.0.trim().is_empty()
+            && self.0.split_whitespace().all(|own| words.next() == Some(Some(own)))
+    }
+
+    /// The wide reading, for `ask` and `deny`: the program in any folder, and options anywhere.
+    pub(super) fn catches(&self, command: &Words) -> Fit {
+        let own: Vec<_> = self.0.split_whitespace().collect();
+        let (Some((program, own)), Some((first, words))) =
+            (own.split_first(), command.split_first())
+        else {
+            return Fit::No;
+        };
+        let Some(first) = first else { return Fit::Unsure };
+        if !file_name(first).eq_ignore_ascii_case(file_name(program)) {
+            return Fit::No;
+        }
+        let same = own.iter().zip(words).take_while(|(own, word)| word.as_deref() == Some(own));
+        let same = same.count();
+        let (own, words) = (&own[same..], &words[same..]);
+        let is_option = |word: &str| word.starts_with(['-', '+']);
+        let comes_later =
+            |own: &&str| words.iter().any(|it| it.as_deref().is_none_or(|it| it == *own));
+        match (own.first(), words.first()) {
+            (None, _) => Fit::Yes,
+            // Another subcommand.
+            (Some(own), Some(Some(word))) if !is_option(own) && !is_option(word) => Fit::No,
+            _ if own.iter().all(comes_later) => Fit::Unsure,
+            _ => Fit::No,
+        }
+    }
+}
+
+fn file_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}

@@ -1,0 +1,191 @@
+//! One entry of `allow`, `ask` or `deny`, and which calls it fits.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::patterns::Fit;
+use super::{Act, CommandPrefix, Escape, HostPattern, PathGlob, Redirect, Touches};
+use crate::{Tool, ToolName, ToolPattern};
+
+/// A tool pattern, or a map that says more.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Rule {
+    Tool(ToolPattern),
+    Narrow(Box<Conditions>),
+}
+
+/// Has at most one of `path`, `host` and `command`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Conditions {
+    /// Unwritten: every tool that the other keys can speak of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<ToolPattern>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<PathGlob>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<HostPattern>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<CommandPrefix>,
+    /// Under `allow`: also when the call asks for the network.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub network: bool,
+    /// Under `allow`: also when there is no sandbox.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsandboxed: bool,
+}
+
+/// What a rule can say of a call besides its tool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    Path,
+    Host,
+    Command,
+}
+
+impl Topic {
+    pub fn of(tool: Tool) -> Option<Self> {
+        use Tool::*;
+        match tool {
+            FileRead | FileWrite | FilePatch | Ls | Glob | Grep => Some(Self::Path),
+            WebFetch | Get | Post | Put | Delete | WebSearch | Wikipedia => Some(Self::Host),
+            Shell => Some(Self::Command),
+            Send | Wait | Submit | Todos | Task | Skill | KbSearch | KbIndex => None,
+        }
+    }
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Path => "path",
+            Self::Host => "host",
+            Self::Command => "command",
+        }
+    }
+}
+
+impl From<&str> for Rule {
+    fn from(pattern: &str) -> Self {
+        Self::Tool(pattern.into())
+    }
+}
+
+impl Rule {
+    pub fn tool(&self) -> Option<&ToolPattern> {
+        match self {
+            Self::Tool(pattern) => Some(pattern),
+            Self::Narrow(conditions) => conditions.tool.as_ref(),
+        }
+    }
+
+    pub fn topic(&self) -> Option<Topic> {
+        self.subject().map(|(topic, _)| topic)
+    }
+
+    fn subject(&self) -> Option<(Topic, &str)> {
+        (self.path().map(|path| (Topic::Path, path.as_str())))
+            .or(self.host().map(|host| (Topic::Host, host.0.as_str())))
+            .or(self.command().map(|command| (Topic::Command, command.0.as_str())))
+    }
+
+    fn conditions(&self) -> Option<&Conditions> {
+        match self {
+            Self::Tool(_) => None,
+            Self::Narrow(conditions) => Some(conditions),
+        }
+    }
+
+    pub(super) fn path(&self) -> Option<&PathGlob> {
+        self.conditions()?.path.as_ref()
+    }
+
+    pub(super) fn host(&self) -> Option<&HostPattern> {
+        self.conditions()?.host.as_ref()
+    }
+
+    pub(super) fn command(&self) -> Option<&CommandPrefix> {
+        self.conditions()?.command.as_ref()
+    }
+
+    /// Whether it is about this tool.
+    pub fn names(&self, tool: &ToolName) -> bool {
+        let own = tool.builtin().and_then(Topic::of);
+        match (self.tool(), self.topic()) {
+            (_, Some(topic)) if own != Some(topic) => false,
+            (Some(pattern), _) => pattern.matches(tool),
+            (None, Some(_)) => true,
+            (None, None) => {
+                own == Some(Topic::Command)
+                    && self.conditions().is_some_and(|it| it.network || it.unsandboxed)
+            }
+        }
+    }
+
+    /// Under `allow`: whether it reaches a call that leaves the sandbox in this way.
+    pub(super) fn permits(&self, escape: Option<Escape>) -> bool {
+        escape.is_none_or(|escape| {
+            self.conditions().is_some_and(|conditions| match escape {
+                Escape::Network => conditions.network,
+                Escape::Unsandboxed => conditions.unsandboxed,
+            })
+        })
+    }
+
+    /// Under `ask` and `deny`, a path that is closed to one tool is closed to those that would do
+    /// the same job.
+    pub(super) fn path_closed_to(&self, tool: Tool) -> Option<&PathGlob> {
+        let path = self.path()?;
+        let like = match tool {
+            Tool::Ls | Tool::Glob | Tool::Grep => Tool::FileRead,
+            Tool::FileWrite => Tool::FilePatch,
+            Tool::FilePatch => Tool::FileWrite,
+            _ => tool,
+        };
+        (self.names(&tool.into()) || self.names(&like.into())).then_some(path)
+    }
+
+    /// Under `ask` and `deny`: whether any part of the call fits.
+    pub(super) fn catches(&self, act: &Act) -> Fit {
+        if self.topic() == Some(Topic::Path) {
+            return self.catches_path(act);
+        }
+        match (&act.touches, self.host(), self.command()) {
+            _ if !self.names(&act.tool) => Fit::No,
+            (_, None, None) => Fit::Yes,
+            (Touches::Host { name, port }, Some(host), _) => host.matches(name, *port).into(),
+            (Touches::CommandLine(line), _, Some(prefix)) => {
+                let unseen = if line.unsure { Fit::Unsure } else { Fit::No };
+                line.commands.iter().map(|words| prefix.catches(words)).fold(unseen, Fit::max)
+            }
+            _ => Fit::Unsure,
+        }
+    }
+
+    fn catches_path(&self, act: &Act) -> Fit {
+        let closes = |tool, place| self.path_closed_to(tool).is_some_and(|it| it.covers(place));
+        match (&act.touches, act.tool.builtin()) {
+            (Touches::CommandLine(line), _) => {
+                Fit::from(line.redirects.iter().any(|redirect| match redirect {
+                    Redirect::Reads(place) => closes(Tool::FileRead, place),
+                    Redirect::Writes(place) => closes(Tool::FileWrite, place),
+                    Redirect::Elsewhere => false,
+                }))
+            }
+            (Touches::Paths(places), Some(tool)) => {
+                places.iter().any(|place| closes(tool, place)).into()
+            }
+            (_, Some(tool)) if self.path_closed_to(tool).is_some() => Fit::Unsure,
+            _ => Fit::No,
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tool = self.tool().map(ToolPattern::to_string);
+        let subject = self.subject().map(|(topic, text)| format!("{} `{text}`", topic.key()));
+        f.pad(&tool.into_iter().chain(subject).collect::<Vec<_>>().join(" with "))
+    }
+}

@@ -1,0 +1,52 @@
+//! Shows a person what a change would do, as a unified diff.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use similar::TextDiff;
+
+use super::commit::Change;
+use super::patch::read_text;
+
+/// A preview is made on the host's own thread.
+pub(super) const MAX_FILE_BYTES: u64 = 2 << 20;
+pub(super) const MAX_DIFF_BYTES: usize = 256 << 10;
+const ABSENT: &str = "/dev/null";
+
+/// Empty if the texts are the same.
+pub fn diff(name: &str, old: &str, new: &str) -> String {
+    if old == new { String::new() } else { unified(name, Some(old), Some(new)) }
+}
+
+/// `None` if the file is there and too large to compare.
+pub(super) fn of_change(name: &str, real: &Path, change: &Change) -> Option<String> {
+    let new = match change {
+        Change::Write(text) if text.len() as u64 > MAX_FILE_BYTES => return None,
+        Change::Write(text) => Some(text.as_str()),
+        Change::Delete => None,
+    };
+    let old = match real.symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Ok(found) if found.is_symlink() => {
+            Some(format!("[a symlink to {}]\n", real.read_link().ok()?.display()))
+        }
+        Ok(found) if found.len() <= MAX_FILE_BYTES => {
+            let opaque = |_| format!("[{} bytes that are not UTF-8 text]\n", found.len());
+            Some(read_text(real, MAX_FILE_BYTES).unwrap_or_else(opaque))
+        }
+        _ => return None,
+    };
+    Some(unified(name, old.as_deref(), new))
+}
+
+fn unified(name: &str, old: Option<&str>, new: Option<&str>) -> String {
+    // A line break in a name could pass for a part of the diff.
+    let name = name.replace(char::is_control, "\u{FFFD}");
+    let label = |text: Option<&str>| if text.is_some() { &name } else { ABSENT };
+    // Past the timeout the diff is still right, only longer.
+    let lines = TextDiff::configure()
+        .timeout(Duration::from_millis(100))
+        .diff_lines(old.unwrap_or_default(), new.unwrap_or_default());
+    format!("--- {}\n+++ {}\n{}", label(old), label(new), lines.unified_diff())
+}

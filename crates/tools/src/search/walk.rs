@@ -1,0 +1,227 @@
+//! Lists the regular files below a folder that Git does not ignore and the agent may read.
+//!
+//! The walk is ours, not the `ignore` crate's, because that one opens folders and ignore files by
+//! following symlinks. Here each is opened as the file tools open theirs.
+
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rustix::fs::{Dir, FileType, OFlags};
+use volery_sandbox::open_exact;
+use volery_spec::Tool;
+
+use super::in_parallel;
+use crate::files::{Roots, Screen, kind_of, open};
+
+/// Nothing can stop a search once it runs, so it must end by itself.
+const MAX_TIME: Duration = Duration::from_secs(30);
+const MAX_ENTRIES: usize = 2_000_000;
+const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
+/// Each with the entry that shows it may exist. Later ones overrule earlier ones.
+const IGNORE_FILES: [(&str, &str); 3] =
+    [(".git", ".git/info/exclude"), (".gitignore", ".gitignore"), (".ignore", ".ignore")];
+
+/// The patterns of one folder, and those of the folders above it.
+struct Ignores {
+    own: Gitignore,
+    above: Option<Arc<Ignores>>,
+}
+
+impl Ignores {
+    fn ignore(&self, path: &Path, is_folder: bool) -> bool {
+        let levels = std::iter::successors(Some(self), |level| level.above.as_deref());
+        let mut verdicts = levels.map(|level| level.own.matched(path, is_folder));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+}
+
+struct Folder {
+    path: PathBuf,
+    above: Option<Arc<Ignores>>,
+}
+
+pub(super) struct Walk<'a> {
+    roots: &'a Roots<'a>,
+    root: &'a Path,
+    workspace: PathBuf,
+    screen: Screen<'a>,
+    deadline: Instant,
+    entries: AtomicUsize,
+    is_cut: AtomicBool,
+    left_out: AtomicUsize,
+    unreadable: AtomicUsize,
+}
+
+impl<'a> Walk<'a> {
+    /// `root` is a real path, already judged readable.
+    pub(super) fn new(roots: &'a Roots<'a>, tool: Tool, root: &'a Path) -> Self {
+        Self {
+            roots,
+            root,
+            workspace: roots.workspace(),
+            screen: roots.screen(tool, root),
+            deadline: Instant::now() + MAX_TIME,
+            entries: AtomicUsize::new(0),
+            is_cut: AtomicBool::new(false),
+            left_out: AtomicUsize::new(0),
+            unreadable: AtomicUsize::new(0),
+        }
+    }
+
+    /// Sorted. `wants` gets each path, and whether it is a folder.
+    pub(super) fn files(
+        &self,
+        max_depth: usize,
+        wants: impl Fn(&Path, bool) -> bool + Sync,
+    ) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        let mut level = vec![Folder { path: self.root.into(), above: self.ignores_above() }];
+        for _ in 0..max_depth {
+            if level.is_empty() {
+                break;
+            }
+            let worker = || |folder: &Folder| self.read(folder, &wants);
+            for (found, folders) in
+                in_parallel(&std::mem::take(&mut level), worker, || self.is_over())
+            {
+                files.extend(found);
+                level.extend(folders);
+            }
+        }
+        // As bytes, which is far faster than by components.
+        files.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        files
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        let is_over = self.entries.load(Relaxed) > MAX_ENTRIES || Instant::now() > self.deadline;
+        if is_over {
+            self.is_cut.store(true, Relaxed);
+        }
+        is_over
+    }
+
+    pub(super) fn count_unreadable(&self) {
+        self.unreadable.fetch_add(1, Relaxed);
+    }
+
+    /// As the model can pass it to another tool.
+    pub(super) fn name(&self, real: &Path) -> String {
+        let name = real.strip_prefix(&self.workspace).unwrap_or(real).to_string_lossy();
+        name.replace(char::is_control, "\u{FFFD}")
+    }
+
+    /// Says what the results lack.
+    pub(super) fn add_notes(&self, page: &mut String) {
+        if let left_out @ 1.. = self.left_out.load(Relaxed) {
+            let _ = writeln!(page, "{}", Screen::note(left_out));
+        }
+        if let unreadable @ 1.. = self.unreadable.load(Relaxed) {
+            let _ = writeln!(page, "[could not be read: {unreadable}]");
+        }
+        if self.is_cut.load(Relaxed) {
+            *page += "[stopped early, as there is too much to search: give a narrower `path`]\n";
+        }
+    }
+
+    fn read(
+        &self,
+        folder: &Folder,
+        wants: &impl Fn(&Path, bool) -> bool,
+    ) -> Option<(Vec<PathBuf>, Vec<Folder>)> {
+        let Ok(entries) = entries(&folder.path) else {
+            self.count_unreadable();
+            return None;
+        };
+        self.entries.fetch_add(entries.len(), Relaxed);
+        let is_named = |path: &Path, name: &str| {
+            let start = path.as_os_str().as_bytes().strip_suffix(name.as_bytes());
+            start.is_some_and(|start| start.ends_with(b"/"))
+        };
+        let holds = |name: &str| entries.iter().any(|(path, _)| is_named(path, name));
+        let ignores = self.ignores_in(&folder.path, holds, folder.above.clone());
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        for (path, is_folder) in entries {
+            if is_named(&path, ".git")
+                || !wants(&path, is_folder)
+                || ignores.as_ref().is_some_and(|it| it.ignore(&path, is_folder))
+                || !self.roots.may_read(&path)
+            {
+                continue;
+            }
+            if self.screen.hides(&path) {
+                self.left_out.fetch_add(1, Relaxed);
+            } else if is_folder {
+                folders.push(Folder { path, above: ignores.clone() });
+            } else {
+                files.push(path);
+            }
+        }
+        Some((files, folders))
+    }
+
+    fn ignores_above(&self) -> Option<Arc<Ignores>> {
+        let above = self.root.ancestors().skip(1).take_while(|folder| self.roots.may_read(folder));
+        above.collect::<Vec<_>>().into_iter().rev().fold(None, |above, folder| {
+            self.ignores_in(folder, |name| folder.join(name).symlink_metadata().is_ok(), above)
+        })
+    }
+
+    fn ignores_in(
+        &self,
+        folder: &Path,
+        holds: impl Fn(&str) -> bool,
+        above: Option<Arc<Ignores>>,
+    ) -> Option<Arc<Ignores>> {
+        // A repository within another has its own rules.
+        let above = above.filter(|_| !holds(".git"));
+        let present = IGNORE_FILES.iter().filter(|(entry, _)| holds(entry));
+        let mut bytes = Vec::new();
+        for path in present.map(|(_, file)| folder.join(file)).filter(|it| self.roots.may_read(it))
+        {
+            if let Ok((file, _)) = open(&path) {
+                let _ = file.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes);
+                bytes.push(b'\n');
+            }
+        }
+        if bytes.is_empty() {
+            return above;
+        }
+        let mut builder = GitignoreBuilder::new(folder);
+        for line in String::from_utf8_lossy(&bytes).lines() {
+            // Git passes over a bad pattern too.
+            let _ = builder.add_line(None, line.trim_start_matches('\u{feff}'));
+        }
+        match builder.build() {
+            Ok(own) if !own.is_empty() => Some(Arc::new(Ignores { own, above })),
+            _ => above,
+        }
+    }
+}
+
+/// The files and folders in a folder, each with whether it is a folder.
+fn entries(path: &Path) -> std::io::Result<Vec<(PathBuf, bool)>> {
+    let mut folder = Dir::new(open_exact(path, OFlags::RDONLY | OFlags::DIRECTORY)?)?;
+    let mut entries = Vec::new();
+    while entries.len() <= MAX_ENTRIES
+        && let Some(entry) = folder.read()
+    {
+        let entry = entry?;
+        let name = entry.file_name().to_bytes();
+        let kind = kind_of(folder.fd()?, &entry);
+        if name != b"."
+            && name != b".."
+            && matches!(kind, FileType::RegularFile | FileType::Directory)
+        {
+            entries.push((path.join(OsStr::from_bytes(name)), kind.is_dir()));
+        }
+    }
+    Ok(entries)
+}

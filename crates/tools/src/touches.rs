@@ -1,0 +1,89 @@
+//! Gathers the facts on which rules judge a call. It skips those of which no rule speaks, and
+//! gives up on those that are too large to journal.
+
+use std::path::Path;
+
+use url::Url;
+use volery_spec::{CommandLine, Place, Redirect, Topic, Touches};
+
+use crate::files::{LastLink, Roots};
+use crate::shell::syntax::{self, Target};
+use crate::{Action, Desk, Operation, Shell};
+
+const MAX_PLACES: usize = 64;
+const MAX_BYTES: usize = 32 << 10;
+
+impl Action {
+    /// Takes a few system calls, or for a command the few milliseconds of a parser's process.
+    pub fn touches(&self, desk: &Desk) -> Touches {
+        let matters = |topic| desk.spec.permissions.speak_of(topic);
+        let one = |path: &str| paths(desk, [(path, LastLink::Followed)]);
+        let found = match self {
+            Self::Read(read) | Self::List(read) if matters(Topic::Path) => one(&read.path),
+            Self::Glob(glob) if matters(Topic::Path) => one(&glob.path),
+            Self::Grep(grep) if matters(Topic::Path) => one(&grep.path),
+            Self::Patch(patch) if matters(Topic::Path) => {
+                let named = patch.operations.iter().map(|operation| match operation {
+                    Operation::Delete { path } => (path.as_str(), LastLink::Kept),
+                    other => (other.path(), LastLink::Followed),
+                });
+                paths(desk, named)
+            }
+            Self::Shell(shell)
+                if matters(Topic::Command)
+                    || (matters(Topic::Path) && shell.command.contains(['<', '>'])) =>
+            {
+                command_line(desk, shell)
+            }
+            Self::Fetch(fetch) if matters(Topic::Host) => Some(host(&fetch.url)),
+            Self::Request(it) if matters(Topic::Host) => it.target(desk).ok().as_ref().map(host),
+            Self::Search(it) if matters(Topic::Host) => {
+                it.target(&desk.spec).ok().as_ref().map(host)
+            }
+            _ => None,
+        };
+        let is_small = |it: &Touches| serde_json::to_vec(it).is_ok_and(|it| it.len() <= MAX_BYTES);
+        found.filter(is_small).unwrap_or_default()
+    }
+}
+
+pub(crate) fn host(url: &Url) -> Touches {
+    let name = url.host_str().unwrap_or_default().into();
+    Touches::Host { name, port: url.port_or_known_default().unwrap_or_default() }
+}
+
+fn paths<'a>(desk: &Desk, named: impl IntoIterator<Item = (&'a str, LastLink)>) -> Option<Touches> {
+    let roots = Roots::new(desk, &desk.basic_view()).ok()?;
+    let mut named: Vec<_> = named.into_iter().collect();
+    named.dedup();
+    if named.len() > MAX_PLACES {
+        return None;
+    }
+    let places = named.into_iter().map(|(path, last)| roots.places(Path::new(path), last));
+    Some(Touches::Paths(places.collect::<Option<Vec<_>>>()?.concat()))
+}
+
+fn command_line(desk: &Desk, shell: &Shell) -> Option<Touches> {
+    let syntax::Parts { commands, targets, unsure, changes_folder } = syntax::parts(&shell.command);
+    let mut redirects = Vec::new();
+    if !targets.is_empty() {
+        let roots = Roots::new(desk, &desk.view()).ok()?;
+        let cwd = Path::new(shell.cwd.as_deref().unwrap_or_default());
+        for Target { path, writes } in targets.iter().take(MAX_PLACES) {
+            let path = path.as_ref().map(|path| cwd.join(path));
+            let places = path.as_ref().and_then(|path| roots.places(path, LastLink::Followed));
+            let kind: fn(Place) -> Redirect =
+                if *writes { Redirect::Writes } else { Redirect::Reads };
+            let is_plain = places.is_some()
+                && !changes_folder
+                && path.as_ref().and_then(|path| path.to_str()).is_some_and(|path| match writes {
+                    true => roots.writable(path).is_ok(),
+                    false => roots.readable(path).is_ok(),
+                });
+            redirects.extend(places.into_iter().flatten().map(kind));
+            redirects.extend((!is_plain).then_some(Redirect::Elsewhere));
+        }
+    }
+    let unsure = unsure || targets.len() > MAX_PLACES;
+    Some(Touches::CommandLine(CommandLine { commands, redirects, unsure }))
+}

@@ -1,0 +1,106 @@
+//! The `request_*` tools, and which hosts get the configured headers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+use volery_spec::{HostPattern, HttpMethod, HttpTool, Tool};
+
+use super::address::is_listed;
+use super::download::{Body, Download};
+use super::{Format, check_form, in_turn, text_of};
+use crate::{Desk, Outcome, bounded};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Request {
+    pub method: HttpMethod,
+    /// In full, or the part after `base_url`.
+    pub url: String,
+    pub body: Option<String>,
+    pub content_type: Option<String>,
+}
+
+fn settings(desk: &Desk) -> Result<&HttpTool, String> {
+    desk.spec.tools.http.as_ref().ok_or_else(|| "the HTTP tools are not enabled".into())
+}
+
+fn base_of(settings: &HttpTool) -> Option<Url> {
+    settings.base_url.as_ref()?.parse().ok()
+}
+
+impl Request {
+    pub(crate) fn target(&self, desk: &Desk) -> Result<Url, String> {
+        let url = match (Url::parse(&self.url), &settings(desk)?.base_url) {
+            // Appended, where a browser would replace the base's last folders.
+            (Err(url::ParseError::RelativeUrlWithoutBase), Some(base)) => {
+                let (base, rest) = (base.trim_end_matches('/'), self.url.trim_start_matches('/'));
+                Url::parse(&format!("{base}/{rest}"))
+            }
+            (parsed, _) => parsed,
+        };
+        let url =
+            url.map_err(|error| format!("`url` must be a full http or https URL: {error}"))?;
+        check_form(&url).map(|()| url)
+    }
+
+    pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
+        let (settings, url) = (settings(desk)?, self.target(desk)?);
+        let headers = header_map(&desk.http_headers)?;
+        let headers_for = |hop: &Url, was_secure: bool| {
+            let is_downgraded = was_secure && hop.scheme() != "https";
+            let is_meant = !is_downgraded && is_meant_for(settings, &desk.allow_hosts, hop);
+            let has_no_host = settings.base_url.is_none() && settings.header_hosts.is_empty();
+            let is_harmless = |name: &str| name == "user-agent" || name.starts_with("accept");
+            let sent = (headers.iter())
+                .filter(|(name, _)| is_meant || (has_no_host && is_harmless(name.as_str())));
+            sent.map(|(name, value)| (name.clone(), value.clone())).collect()
+        };
+        let tool = match self.method {
+            HttpMethod::Get => Tool::Get,
+            HttpMethod::Post => Tool::Post,
+            HttpMethod::Put => Tool::Put,
+            HttpMethod::Delete => Tool::Delete,
+        };
+        let download = Download {
+            method: self.method,
+            body: self.body.map(|text| body(text, self.content_type)).transpose()?,
+            base: base_of(settings),
+            headers: &headers_for,
+            ..Download::get(desk, tool, url.clone())
+        };
+        let text = in_turn(&url, Duration::from_millis(settings.timeout.0), async {
+            let (heading, text, note) = text_of(desk, download.run().await?, Format::Raw).await?;
+            Ok(format!("{heading}\n\n{text}{note}"))
+        });
+        Ok(bounded(desk, text.await?).await)
+    }
+}
+
+fn is_meant_for(settings: &HttpTool, allow_hosts: &[String], url: &Url) -> bool {
+    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
+    // A model must not be able to have a key sent in the clear by leaving out an `s`.
+    let is_secure = url.scheme() == "https" || is_listed(url, allow_hosts);
+    let mut patterns = settings.header_hosts.iter().cloned().map(HostPattern);
+    base_of(settings).is_some_and(|base| base.origin() == url.origin())
+        || patterns.any(|pattern| {
+            (is_secure || pattern.port().is_some_and(|port| port != 443))
+                && pattern.matches(host, port.unwrap_or_default())
+        })
+}
+
+fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, String> {
+    let parsed = headers.iter().map(|(name, value)| {
+        let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+        pair.ok_or_else(|| format!("`{name}` in `tools.http.headers` is not a valid header"))
+    });
+    parsed.collect()
+}
+
+fn body(text: String, content_type: Option<String>) -> Result<Body, String> {
+    let is_json = || serde_json::from_str::<&serde_json::value::RawValue>(&text).is_ok();
+    let guess = if is_json() { "application/json" } else { "text/plain; charset=utf-8" };
+    let stated = content_type.map(HeaderValue::try_from).transpose();
+    let stated = stated.map_err(|_| "`contentType` is not a valid header value")?;
+    Ok(Body { text, stated, guess: HeaderValue::from_static(guess) })
+}

@@ -1,0 +1,216 @@
+//! Web search through DuckDuckGo's HTML page or SearXNG's JSON, and Wikipedia through MediaWiki's API.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+use url::Url;
+use volery_sandbox::Worker;
+use volery_spec::text::one_line;
+use volery_spec::{SearchProvider, Span, Spec, Tool};
+
+use super::convert::convert;
+use super::download::{Document, Download};
+use super::{check_form, in_turn};
+use crate::{Desk, Outcome, bounded, off_thread};
+
+const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
+
+pub(crate) static RESULT_PAGE: Worker = Worker::new("read-search-page", read_result_page);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Search {
+    pub source: SearchSource,
+    pub query: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SearchSource {
+    Web,
+    Wikipedia,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Service {
+    DuckDuckGo,
+    Searxng,
+    MediaWiki,
+}
+
+struct Plan {
+    service: Service,
+    url: Url,
+    /// Whether the user wrote the address, which then need not be public.
+    is_written: bool,
+    max_results: u32,
+    timeout: Span,
+}
+
+impl Search {
+    pub(crate) fn target(&self, spec: &Spec) -> Result<Url, String> {
+        Ok(self.plan(spec)?.url)
+    }
+
+    fn plan(&self, spec: &Spec) -> Result<Plan, String> {
+        match self.source {
+            SearchSource::Web => web_plan(spec, &self.query),
+            SearchSource::Wikipedia => wikipedia_plan(spec, &self.query),
+        }
+    }
+
+    pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
+        let Plan { service, url, is_written, max_results, timeout } = self.plan(&desk.spec)?;
+        let tool = if service == Service::MediaWiki { Tool::Wikipedia } else { Tool::WebSearch };
+        let base = is_written.then(|| url.clone());
+        let download = Download { base, ..Download::get(desk, tool, url.clone()) };
+        let text = in_turn(&url, Duration::from_millis(timeout.0), async {
+            let json = answer(service, download.run().await?).await?;
+            off_thread(desk, move |desk| list(desk, service, &json, max_results as usize)).await
+        });
+        Ok(bounded(desk, text.await?).await)
+    }
+}
+
+fn endpoint(address: &str) -> Result<Url, String> {
+    let url = Url::parse(address).map_err(|error| format!("the service's address: {error}"))?;
+    check_form(&url).map(|()| url)
+}
+
+fn web_plan(spec: &Spec, query: &str) -> Result<Plan, String> {
+    let settings = spec.tools.web_search.as_ref().ok_or("web search is not enabled")?;
+    let (base, region) = (settings.base_url.as_deref(), settings.region.as_deref());
+    let (service, mut url) = match settings.provider {
+        SearchProvider::Duckduckgo => {
+            let mut url = endpoint(base.unwrap_or(DUCKDUCKGO))?;
+            url.query_pairs_mut().append_pair("kl", region.unwrap_or("wt-wt"));
+            (Service::DuckDuckGo, url)
+        }
+        SearchProvider::Searxng => {
+            let mut url = endpoint(base.ok_or("SearXNG needs a `base_url`")?)?;
+            let folder = url.path().trim_end_matches('/').trim_end_matches("/search").to_owned();
+            url.set_path(&format!("{folder}/search"));
+            let language = region.map(|region| ("language", language_tag(region)));
+            url.query_pairs_mut().append_pair("format", "json").extend_pairs(language);
+            (Service::Searxng, url)
+        }
+    };
+    url.query_pairs_mut().append_pair("q", query);
+    let (max_results, timeout) = (settings.max_results, settings.timeout);
+    Ok(Plan { service, url, is_written: base.is_some(), max_results, timeout })
+}
+
+/// DuckDuckGo's `cn-zh` is SearXNG's `zh-CN`.
+fn language_tag(region: &str) -> String {
+    match region.split_once('-') {
+        Some(("wt", "wt")) => "all".into(),
+        Some((country, language)) if !language.contains(char::is_uppercase) => {
+            format!("{language}-{}", country.to_uppercase())
+        }
+        _ => region.into(),
+    }
+}
+
+fn wikipedia_plan(spec: &Spec, query: &str) -> Result<Plan, String> {
+    let settings = spec.tools.wikipedia.as_ref().ok_or("Wikipedia search is not enabled")?;
+    let official = format!("https://{}.wikipedia.org/w/api.php", settings.language);
+    let mut url = endpoint(settings.base_url.as_ref().unwrap_or(&official))?;
+    url.query_pairs_mut().extend_pairs([
+        ("action", "query"),
+        ("format", "json"),
+        ("formatversion", "2"),
+        ("generator", "search"),
+        ("gsrsearch", query),
+        ("gsrlimit", &settings.top_k.to_string()),
+        ("prop", "extracts|info"),
+        ("exintro", "1"),
+        ("explaintext", "1"),
+        ("inprop", "url"),
+    ]);
+    let (is_written, max_results) = (settings.base_url.is_some(), settings.top_k);
+    Ok(Plan {
+        service: Service::MediaWiki,
+        url,
+        is_written,
+        max_results,
+        timeout: settings.timeout,
+    })
+}
+
+/// The service's answer as JSON text.
+async fn answer(service: Service, document: Document) -> Result<Vec<u8>, String> {
+    let hint = match (service, document.status) {
+        (Service::DuckDuckGo, StatusCode::OK) => {
+            let results = convert(&RESULT_PAGE, &document.body).await;
+            return results.map(String::into_bytes).map_err(|why| format!("No search: {why}."));
+        }
+        (_, StatusCode::OK) => return Ok(document.body),
+        (Service::DuckDuckGo, StatusCode::ACCEPTED) => " It is limiting requests; try again later.",
+        (Service::Searxng, StatusCode::FORBIDDEN) => " Its `search.formats` must list `json`.",
+        _ => "",
+    };
+    Err(format!("The search service answered HTTP {}.{hint}", document.status))
+}
+
+fn list(desk: &Desk, service: Service, json: &[u8], max_results: usize) -> Outcome {
+    let answer: Value = serde_json::from_slice(json)
+        .map_err(|_| "The search service did not answer with JSON; check its `base_url`.")?;
+    // Masked before the cut, which could otherwise split a secret.
+    let text = |value: &Value| desk.secrets.mask(value.as_str().unwrap_or_default().into());
+    if let Some(error) = answer["error"].get("info") {
+        return Err(format!("The search failed: {}", one_line(&text(error), 300)));
+    }
+    let (hits, link, summary) = match service {
+        Service::MediaWiki => (&answer["query"]["pages"], "fullurl", "extract"),
+        Service::DuckDuckGo | Service::Searxng => (&answer["results"], "url", "content"),
+    };
+    let mut hits: Vec<_> = hits.as_array().into_iter().flatten().collect();
+    // MediaWiki orders pages by id, and gives the rank as `index`.
+    hits.sort_by_key(|hit| hit["index"].as_u64());
+    let entries = hits.iter().take(max_results).zip(1..).map(|(hit, rank)| {
+        let line = |key: &str, max_chars| one_line(&text(&hit[key]), max_chars);
+        format!("{rank}. {}\n{}\n{}", line("title", 300), line(link, 2000), line(summary, 4000))
+    });
+    let entries: Vec<_> = entries.collect();
+    let silent = answer["unresponsive_engines"].as_array().map_or(0, Vec::len);
+    Ok(match (entries.is_empty(), silent) {
+        (true, 0) => "[no results]".into(),
+        (true, _) => format!("[no results; engines that did not answer: {silent}]"),
+        (false, _) => entries.join("\n\n"),
+    })
+}
+
+/// Turns DuckDuckGo's page into JSON of SearXNG's shape, without the advertisements.
+fn read_result_page(html: &[u8]) -> Result<String, String> {
+    let page = dom_query::Document::from(&*String::from_utf8_lossy(html));
+    let found = page.select(".result:not(.result--ad)");
+    let results = found.iter().filter_map(|result| {
+        let link = result.select("a.result__a");
+        let url = Url::parse(DUCKDUCKGO).ok()?.join(&link.attr("href")?).ok()?;
+        // Most links go through a redirect that holds the real address.
+        let real = url.query_pairs().find(|(key, _)| key == "uddg").map(|(_, it)| it.into_owned());
+        let content = result.select(".result__snippet").text();
+        Some(json!({"title": &*link.text(), "url": real.unwrap_or(url.into()), "content": &*content}))
+    });
+    let results: Vec<_> = results.collect();
+    if results.is_empty() && !page.select(".no-results, .result--no-result, .result--ad").exists() {
+        return Err("the service sent no list of results, and may be limiting requests".into());
+    }
+    Ok(json!({"results": results}).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_addresses_are_the_official_ones() {
+        let mut spec = Spec::default();
+        spec.tools.web_search = Some(Default::default());
+        spec.tools.wikipedia = Some(Default::default());
+        let (web, wiki) = (web_plan(&spec, "a b").unwrap(), wikipedia_plan(&spec, "a").unwrap());
+        assert_eq!(web.url.as_str(), "https://html.duckduckgo.com/html/?kl=wt-wt&q=a+b");
+        assert!(wiki.url.as_str().starts_with("https://zh.wikipedia.org/w/api.php?action=query&"));
+        assert!(!web.is_written && !wiki.is_written);
+    }
+}

@@ -1,0 +1,375 @@
+//! Permission rules, from a call's arguments to its ruling, and the diffs that approvals show.
+
+use serde_json::{Value, json};
+use volery_spec::Tool::{self, *};
+use volery_spec::{Act, Escape, Ruling, ToolName, Touches, Workspace};
+
+use crate::office::{Office, SECRET, action};
+
+crate::tests! {
+    deny_beats_ask_and_ask_beats_allow,
+    leaving_the_sandbox_needs_a_rule_that_names_the_case,
+    mcp_tools_ask_until_allowed,
+    missing_facts_lead_to_a_question,
+    pitfall_26_an_allowed_command_covers_no_other,
+    pitfall_26_a_denied_command_is_found_or_asked_about,
+    plain_commands_are_allowed_in_any_arrangement,
+    redirects_are_judged_as_files,
+    lines_that_break_the_parser_are_asked_about,
+    paths_are_judged_by_every_name,
+    a_path_closed_to_reading_stays_out_of_searches,
+    a_preview_is_the_diff_of_what_then_happens,
+}
+
+const ASK: Ruling = Ruling::Ask { rule: None };
+
+fn ruled(permissions: Value) -> Office {
+    Office::new().configured(json!({"permissions": permissions}))
+}
+
+fn judge(office: &Office, tool: Tool, arguments: Value, escape: Option<Escape>) -> Ruling {
+    let touches = action(tool, &arguments).touches(&office.desk);
+    let act = Act { tool: tool.into(), workspace: Workspace::Project, escape, touches };
+    // As it comes back from the journal.
+    office.desk.spec.judge(&serde_json::from_value(json!(act)).unwrap())
+}
+
+fn word(ruling: Ruling) -> &'static str {
+    match ruling {
+        Ruling::Run => "run",
+        Ruling::Ask { .. } => "ask",
+        Ruling::Deny(_) => "deny",
+    }
+}
+
+#[track_caller]
+fn expect_of_commands(office: &Office, expected: &str, commands: &[&str]) {
+    for command in commands {
+        let ruling = judge(office, Shell, json!({"command": command}), None);
+        assert_eq!(word(ruling), expected, "{command}");
+    }
+}
+
+fn blind(office: &Office, tool: impl Into<ToolName>, workspace: Workspace) -> Ruling {
+    let act = Act { tool: tool.into(), workspace, escape: None, touches: Touches::Unknown };
+    office.desk.spec.judge(&act)
+}
+
+fn deny_beats_ask_and_ask_beats_allow() {
+    use Workspace::{Private, Project};
+    for (permissions, tool, workspace, expected) in [
+        (json!({}), FileWrite, Project, "ask"),
+        (json!({}), FileWrite, Private, "run"),
+        (json!({}), KbIndex, Project, "ask"),
+        (json!({}), Post, Private, "ask"),
+        (json!({}), Get, Project, "run"),
+        (json!({"ask": []}), Post, Project, "run"),
+        (json!({"allow": ["write_file"]}), FileWrite, Project, "run"),
+        (json!({"allow": ["write_file"]}), FilePatch, Project, "ask"),
+        (json!({"allow": ["*"], "ask": ["execute"]}), Shell, Private, "ask"),
+        (json!({"allow": ["*"], "ask": ["*"], "deny": ["shell.*"]}), Shell, Private, "deny"),
+    ] {
+        let ruling = blind(&ruled(permissions.clone()), tool, workspace);
+        assert_eq!(word(ruling), expected, "{permissions} {tool}");
+    }
+    let office = ruled(json!({"ask": ["execute", {"command": "rm"}, {"command": "git push"}]}));
+    let rule = Some("command `rm`; command `git push`".into());
+    let both = judge(&office, Shell, json!({"command": "git push && rm a"}), None);
+    assert_eq!(both, Ruling::Ask { rule });
+    assert_eq!(judge(&office, Shell, json!({"command": "ls"}), None), ASK);
+}
+
+fn leaving_the_sandbox_needs_a_rule_that_names_the_case() {
+    let office = ruled(json!({"allow": ["*", {"command": "cargo fetch", "network": true}]}));
+    let ruling = |command, escape| judge(&office, Shell, json!({"command": command}), Some(escape));
+    assert_eq!(ruling("cargo fetch --locked", Escape::Network), Ruling::Run);
+    assert_eq!(ruling("cargo fetch; ls", Escape::Network), ASK);
+    assert_eq!(ruling("cargo fetch", Escape::Unsandboxed), ASK);
+    let office = ruled(json!({"allow": [{"unsandboxed": true}]}));
+    assert_eq!(
+        judge(&office, Shell, json!({"command": "a"}), Some(Escape::Unsandboxed)),
+        Ruling::Run
+    );
+    assert_eq!(blind(&office, FileWrite, Workspace::Project), ASK);
+}
+
+fn mcp_tools_ask_until_allowed() {
+    let office = Office::new().configured(json!({
+        "mcp_servers": {"db": {"command": "db", "allows": ["get_*"]}},
+        "permissions": {"allow": ["mcp.db.list"], "ask": ["mcp.db.get_key"]},
+    }));
+    for (tool, expected) in [("drop", "ask"), ("list", "run"), ("get_a", "run"), ("get_key", "ask")]
+    {
+        assert_eq!(word(blind(&office, ToolName::mcp("db", tool), Workspace::Private)), expected);
+    }
+}
+
+fn missing_facts_lead_to_a_question() {
+    assert_eq!(
+        action(FileRead, &json!({"path": "a"})).touches(&Office::new().desk),
+        Touches::Unknown
+    );
+    let office = ruled(json!({"deny": [{"path": ".env"}, {"host": "a.test"}, {"command": "rm"}]}));
+    for tool in [FileRead, Grep, WebFetch, Shell] {
+        assert!(!office.desk.spec.permissions.withholds(&tool.into()));
+        assert_eq!(word(blind(&office, tool, Workspace::Private)), "ask", "{tool}");
+    }
+    assert_eq!(blind(&office, Todos, Workspace::Private), Ruling::Run);
+}
+
+/// Each makes the file `f` in plain sight.
+const OPEN: &[&str] = &[
+    "true && touch f",
+    "true; touch f",
+    "true\ntouch f",
+    "true | touch f",
+    "true & touch f",
+    r"echo 'a\' ; touch f",
+    r#"echo "a\\" ; touch f"#,
+    "echo a#b; touch f",
+    "echo # it's\ntouch f #'",
+    "echo $(touch f)",
+    "echo \"a $(echo $(touch f))\"",
+    "echo `touch f`",
+    "echo \"`touch f`\"",
+    "cat <(touch f)",
+    "cat < <(touch f)",
+    "cat <<< $(touch f)",
+    "cat <<END\n'$(touch f)'\nEND",
+    "cat <<'END'\na\\\nEND\ntouch f",
+    "cat <<END; touch f\na\nEND",
+    "echo > $(touch f)",
+    "(touch f)",
+    "{ touch f; }",
+    "time ! touch f",
+    "if true; then touch f; fi",
+    "for a in $(touch f); do true; done",
+    "case a in a) touch f;; esac",
+    "echo() { touch f; }; echo",
+    "A=$(touch f) true",
+    "/usr/bin/touch f",
+    r#"t'o'"u"\ch f"#,
+    "tou\\\nch f",
+    "2>/dev/null touch f",
+];
+
+/// Each makes the file `f` in a way that the text need not show.
+const VEILED: &[&str] = &[
+    "a=touch; $a f",
+    "$(echo touch) f",
+    "{touch,f}",
+    "/usr/bin/touc[h] f",
+    r"$'\x74ouch' f",
+    "eval 'touch f'",
+    "sh -c 'touch f'",
+    "echo touch f | bash",
+    "bash /dev/stdin <<< 'touch f'",
+    "echo f | xargs touch",
+    "env touch f",
+    "command touch f",
+    "find . -maxdepth 0 -exec touch f ';'",
+    "trap 'touch f' EXIT",
+    "echo ${a:-$(touch f)}",
+    "echo $((a[$(touch f)0]))",
+    "echo $[a[$(touch f)0]]",
+    "((a[$(touch f)0]))",
+    "[[ 'a[$(touch f)0]' -eq 1 ]]",
+    "test -v 'a[$(touch f)0]'",
+    "printf -v 'a[$(touch f)0]' b",
+    "echo '$(touch f)'; echo ${_@P}",
+    "echo >&'$(touch f)'",
+    r"echo `echo \`touch f\``",
+    "echo $(case a in a) touch f;; esac)",
+    "echo \"$(echo # )\ntouch f\n)\"",
+    "cat <<END\nEN\\\nD\ntouch f\nEND",
+    "cat <<END\n`touch f`\nEND",
+    "touch f\necho 'unclosed",
+    "cat <<END $(touch f)\nEND",
+    "echo \"$\\\n(touch f)\"",
+];
+
+fn pitfall_26_an_allowed_command_covers_no_other() {
+    let names =
+        ["true", "echo", "cat", "test", "printf", "find", "env", "eval", "sh", "bash", "xargs"];
+    let office = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
+    for command in [OPEN, VEILED].concat() {
+        // Bash is the judge of whether the case is a real one.
+        office.ok(Shell, json!({"command": command}));
+        std::fs::remove_file(office.desk.workspace.join("f")).expect(command);
+        expect_of_commands(&office, "ask", &[command]);
+    }
+    expect_of_commands(&office, "ask", &["truest", "./true", "PATH=. true", "# nothing", "true\r"]);
+}
+
+fn pitfall_26_a_denied_command_is_found_or_asked_about() {
+    let rules = ["touch", "git push", "rm -r"].map(|name| json!({"command": name}));
+    let office = ruled(json!({"ask": [], "deny": rules}));
+    expect_of_commands(&office, "deny", OPEN);
+    for command in VEILED {
+        assert_ne!(
+            judge(&office, Shell, json!({"command": command}), None),
+            Ruling::Run,
+            "{command}"
+        );
+    }
+    expect_of_commands(&office, "ask", &["git -C a push", "git $a", "rm a -r", "rm *"]);
+    expect_of_commands(
+        &office,
+        "run",
+        &["echo touch", "touched", "git log push", "git -C a log", "rm a"],
+    );
+}
+
+fn plain_commands_are_allowed_in_any_arrangement() {
+    let names = ["cargo test", "git", "cat", "head", "cd", "bash ci.sh"];
+    let office = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
+    expect_of_commands(
+        &office,
+        "run",
+        &[
+            "cargo test -- --nocapture 2>&1 | head -n 5",
+            "cd a && (cargo 'test' || git status) >/dev/null",
+            "for file in *.rs; do cat \"$file\" ${HOME} ~/a; done",
+            "git commit -m 'a; b && $(c) `d`'",
+            "git commit -m \"$(cat <<'EOF'\nSubject\n\nBody\nEOF\n)\"",
+            "git log --format=%h HEAD@{1} # note",
+            "bash ci.sh",
+        ],
+    );
+    expect_of_commands(&office, "ask", &["cargo", "cargo testing", "cargo $a", "cargo 'test a'"]);
+}
+
+fn redirects_are_judged_as_files() {
+    let office = ruled(json!({
+        "allow": [{"command": "cat"}, {"command": "cd"}, {"path": "logs/"}],
+        "deny": [{"path": ".env"}],
+    }));
+    office.give("logs/old", "");
+    office.link("logs/link", "../main.rs");
+    expect_of_commands(&office, "run", &["cat a > logs/new", "cat < a &>> logs/old"]);
+    expect_of_commands(
+        &office,
+        "ask",
+        &[
+            "cat > a",
+            "cat >| a",
+            "cat <> a",
+            "{ cat; } 2> a",
+            "cat > logs/link",
+            "cat > logs/../a",
+            "cat > logs/$a",
+            "cat > logs/.git/config",
+            "cd a; cat > logs/new",
+            "cat < /outside",
+        ],
+    );
+    expect_of_commands(&office, "deny", &["cat < .env", "cat > logs/.env"]);
+}
+
+fn lines_that_break_the_parser_are_asked_about() {
+    let office = ruled(json!({"allow": [{"command": "echo"}]}));
+    expect_of_commands(&office, "ask", &["echo <<'' ", "echo $(<<E a)\nE\n"]);
+    for (open, close) in [
+        ("( ", " )"),
+        ("$(", ")"),
+        ("${a:-", "}"),
+        ("{ ", "; }"),
+        ("\"$(", ")\""),
+        ("$((", "))"),
+        ("! ", ""),
+    ] {
+        for depth in [4, 8, 40, 5000, 15_000] {
+            for closed in [depth, 0] {
+                let command = format!("{}rm{}", open.repeat(depth), close.repeat(closed));
+                let ruling = judge(&office, Shell, json!({"command": command}), None);
+                assert_eq!(ruling, ASK, "{depth} of {open}");
+            }
+        }
+    }
+}
+
+fn paths_are_judged_by_every_name() {
+    let office = ruled(json!({
+        "allow": [{"path": "docs/**/*.md"}, {"path": "./top"}],
+        "deny": [{"path": ".env"}, {"path": "/mnt/reference/m*"}, {"tool": "write_file", "path": "vendor/"}],
+    }));
+    let env = office.give("app/.env", "private");
+    office.give("docs/a.md", "");
+    office.link("innocent", "app/.env");
+    office.link("docs/code.md", "../main.rs");
+    office.link(".env", "elsewhere");
+    let manual = office.root.join("reference/manual");
+    for path in [
+        "innocent",
+        "docs/../app/.env",
+        "/workspace/app/.env",
+        ".env",
+        env.to_str().unwrap(),
+        manual.to_str().unwrap(),
+    ] {
+        assert_eq!(word(judge(&office, FileRead, json!({"path": path}), None)), "deny", "{path}");
+    }
+    for (paths, expected) in [
+        (&["docs/a.md", "/workspace/docs/new/b.md", "top"][..], "run"),
+        (&["docs/a.md", "main.rs"], "ask"),
+        (&["docs/code.md"], "ask"),
+        (&["app/top"], "ask"),
+        (&["docs/a.md", "app/vendor/a/b"], "deny"),
+    ] {
+        let add = |path| json!({"op": "add", "path": path, "content": ""});
+        let operations: Vec<_> = paths.iter().map(add).collect();
+        let ruling = judge(&office, FilePatch, json!({"operations": operations}), None);
+        assert_eq!(word(ruling), expected, "{paths:?}");
+    }
+    // As when a link changes after the gate.
+    office.fails(FileRead, json!({"path": "innocent"}), "denied");
+    office.fails(FileWrite, json!({"path": "innocent", "content": ""}), "denied");
+}
+
+fn a_path_closed_to_reading_stays_out_of_searches() {
+    let office = ruled(
+        json!({"deny": [{"tool": "read_file", "path": "*.pem"}], "ask": [{"path": "notes/"}]}),
+    );
+    for name in ["open", "key.pem", "notes/diary", "notes/key.pem"] {
+        office.give(name, "word");
+    }
+    let note = "[left out by this project's policy: 2]\n";
+    assert_eq!(office.ok(Grep, json!({"pattern": "word"})), format!("open\n{note}"));
+    assert_eq!(office.ok(Glob, json!({"pattern": "**"})), format!("open\n{note}"));
+    assert_eq!(office.ok(Ls, json!({})), format!("{note}open\n"));
+    assert_eq!(office.ok(FileRead, json!({"path": "."})), format!("{note}open\n"));
+    office.fails(Grep, json!({"pattern": "word", "path": "key.pem"}), "denied");
+    // Naming the folder asks, and the answer opens only what that rule covers.
+    let named = json!({"pattern": "notes/*"});
+    assert_eq!(word(judge(&office, Glob, named.clone(), None)), "ask");
+    assert_eq!(office.ok(Glob, named), "notes/diary\n[left out by this project's policy: 1]\n");
+}
+
+fn a_preview_is_the_diff_of_what_then_happens() {
+    let office = Office::new();
+    let preview = |tool, arguments: Value| action(tool, &arguments).preview(&office.desk);
+    office.give("real", format!("{SECRET}\nold\n"));
+    office.give("gone", "bye\n");
+    office.link("link", "real");
+    let patch = json!({"operations": [
+        {"op": "update", "path": "link", "search": "old", "replace": "new"},
+        {"op": "delete", "path": "gone"},
+        {"op": "add", "path": "made", "content": "hi\n"},
+    ]});
+    assert_eq!(
+        preview(FilePatch, patch.clone()).unwrap(),
+        "--- gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-bye\n--- /dev/null\n+++ made\n@@ -0,0 +1 @@\n+hi\n\
+         --- real\n+++ real\n@@ -1,2 +1,2 @@\n [secret]\n-old\n+new\n"
+    );
+    assert_eq!(office.content("gone"), "bye\n");
+    office.ok(FilePatch, patch.clone());
+    assert_eq!(preview(FilePatch, patch), None);
+    assert_eq!(preview(FileWrite, json!({"path": "a", "content": "a\n".repeat(200_000)})), None);
+    assert_eq!(volery_tools::diff("a", "same", "same"), "");
+
+    office.ok(
+        FilePatch,
+        json!({"file_path": "made", "old_string": "hi", "new_string": "ho", "replace_all": true}),
+    );
+    assert_eq!(office.ok(FileRead, json!({"file_path": "made"})), "1: ho\n");
+}
