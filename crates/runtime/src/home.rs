@@ -40,6 +40,12 @@ pub struct Origin {
 pub(crate) struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 
 impl Home {
+    /// Where the projects of this root keep their state.
+    pub fn of(root: &Path) -> Result<Self, Error> {
+        volery_config::state_home(root, &|name| std::env::var(name).ok())
+            .map_or_else(Self::from_env, |moved| Ok(Self(moved)))
+    }
+
     pub fn from_env() -> Result<Self, Error> {
         let variable =
             |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -149,6 +155,11 @@ impl ProjectDir {
 
     pub fn origin(&self) -> Result<Origin, Error> {
         self.read_json(ORIGIN)
+    }
+
+    /// What the user has typed in chats.
+    pub fn typed_lines(&self) -> PathBuf {
+        self.path.join("chat-history.txt")
     }
 
     pub fn artifacts(&self) -> PathBuf {

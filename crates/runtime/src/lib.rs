@@ -8,15 +8,18 @@ mod client;
 mod error;
 mod home;
 mod host;
+mod knowledge;
 mod protocol;
 mod socket;
 mod view;
 
+pub use agent::wording::skill as skill_text;
 pub use client::{Client, Deltas};
 pub use error::Error;
 pub use home::{Home, Origin, ProjectDir};
 pub use host::rehearse;
-pub use protocol::{Command, Delta, DeltaKind, Letter, Pulse, Receipt};
+pub use knowledge::*;
+pub use protocol::{Command, Delta, DeltaKind, Letter, Made, Pulse, Receipt};
 pub use view::*;
 pub use volery_store::{Record, Window};
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_core::{ApprovalId, MessageId, Outlook, Refusal, Verdict};
+use volery_core::{ApprovalId, MessageId, Outlook, Refusal, RequestId, Verdict};
 use volery_spec::{AgentId, Priority, Spec};
 
 use crate::Error;
@@ -16,6 +16,7 @@ const MESSAGE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Command {
+    /// Pins it, or asks first if an agent may have written it.
     Configure(Arc<Spec>),
     Run(Option<Letter>),
     Start,
@@ -25,6 +26,10 @@ pub enum Command {
     RequestChanges(Letter),
     Send(Letter),
     Answer(ApprovalId, Verdict),
+    OpenChat(AgentId),
+    Converse(Letter),
+    Interrupt(AgentId),
+    Compact(AgentId),
 }
 
 /// A message from the user.
@@ -53,18 +58,26 @@ impl Command {
     pub(crate) fn letter(&self) -> Option<&Letter> {
         match self {
             Self::Run(letter) => letter.as_ref(),
-            Self::RequestChanges(letter) | Self::Send(letter) => Some(letter),
+            Self::RequestChanges(letter) | Self::Send(letter) | Self::Converse(letter) => {
+                Some(letter)
+            }
             _ => None,
         }
     }
 }
 
 /// Says that a command is on disk.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Receipt {
-    /// The message that the command sent.
-    pub message: Option<MessageId>,
+    pub made: Made,
     pub pulse: Pulse,
+}
+
+/// What a command made.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Made {
+    pub message: Option<MessageId>,
+    pub chat: Option<AgentId>,
 }
 
 pub(crate) type Response = Result<Receipt, Refusal>;
@@ -83,7 +96,10 @@ pub struct Pulse {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Delta {
     pub agent: AgentId,
+    pub request: RequestId,
     pub kind: DeltaKind,
+    /// For text: how many bytes of it came before, so that a listener can tell that it missed some.
+    pub offset: usize,
     pub text: String,
 }
 

@@ -241,7 +241,7 @@ async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Err
                     let _ = wire.send(&command).await;
                 }
                 Some(Mail::GoLive(reply)) => drop(reply.send(Ok(()))),
-                Some(Mail::Finished(_) | Mail::Close) | None => return Ok(()),
+                _ => return Ok(()),
             },
         }
     }

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use volery_spec::Priority;
 
-const AFTER_HELP: &str = "Start with `volery demo`, then `volery run team.yaml`.
+use crate::kb::KbVerb;
+use crate::starter::StarterArgs;
+
+const AFTER_HELP: &str = "Start with `volery demo`. Then `volery run team.yaml`, or in a repository, `volery init` and `volery chat`.
 
 Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 needs a person.";
 
 /// Runs teams of LLM agents declared in YAML: sandboxed, journalled, and safe to kill.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(name = "volery", version, after_help = AFTER_HELP)]
 pub struct Cli {
     /// The project [default: the one found from the working directory]
@@ -23,16 +26,21 @@ pub struct Cli {
     pub verb: Verb,
 }
 
-#[derive(Debug, Subcommand)]
+#[derive(Subcommand)]
 pub enum Verb {
     /// Start or resume a team, and print its report
     Run(RunArgs),
     /// Watch a small team fix a bug, with a scripted model and real tools
     Demo,
-    /// Register or update a project without starting it
+    /// Talk to an agent
+    Chat(ChatArgs),
+    /// Write a starter configuration; or with FILE, register or update a project without starting it
     Init {
         /// The project file
-        file: PathBuf,
+        #[arg(conflicts_with = "StarterArgs")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        starter: StarterArgs,
     },
     /// Validate a configuration
     Check {
@@ -59,6 +67,9 @@ pub enum Verb {
     },
     #[command(flatten)]
     Steer(SteerVerb),
+    /// Index and search the knowledge base
+    #[command(subcommand)]
+    Kb(KbVerb),
     /// List or answer tool calls that wait for approval
     Approvals {
         #[command(subcommand)]
@@ -82,6 +93,21 @@ pub struct RunArgs {
     /// Allow every sandboxed call that would ask
     #[arg(short, long)]
     pub yes: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ChatArgs {
+    /// Whom to talk to [default: the coordinator]
+    pub agent: Option<String>,
+    /// Go on with the latest chat
+    #[arg(short = 'c', long = "continue")]
+    pub resume: bool,
+    /// Allow every sandboxed call that would ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// The project file, if it is not volery.yaml
+    #[arg(long)]
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -153,7 +179,12 @@ pub enum ApprovalsVerb {
     /// List the open approvals, with their exact arguments
     List,
     /// Let the call run
-    Allow { id: u64 },
+    Allow {
+        id: u64,
+        /// Also such calls later in the same chat
+        #[arg(long)]
+        for_chat: bool,
+    },
     /// Refuse the call
     Deny {
         id: u64,

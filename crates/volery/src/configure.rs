@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
-use volery_runtime::{Client, Command, Home};
+use volery_runtime::{Client, Command, Home, View};
 
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::{Context, Runnable};
+use crate::start;
 
 pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
     let loaded = context.load(&context.source(file)?)?;
@@ -46,14 +47,22 @@ pub fn schema(context: &Context) -> Result<(), Failure> {
     Ok(context.output.document(&format!("{:#}", volery_config::schema()))?)
 }
 
-pub async fn init(context: &Context, file: PathBuf) -> Result<(), Failure> {
+pub async fn init(context: &Context, file: PathBuf) -> Result<Exit, Failure> {
     let Runnable { loaded, origin } = context.runnable(&context.source(Some(file))?)?;
-    let home = Home::from_env()?;
-    let verb = if home.find(&loaded.spec.name)?.is_some() { "Updated" } else { "Registered" };
-    let dir = home.register(&loaded.spec.name, &origin)?;
-    Client::once(&dir, Command::Configure(Arc::new(loaded.spec))).await?;
+    let spec = Arc::new(loaded.spec);
+    let verb =
+        if Home::of(&origin.root)?.find(&spec.name)?.is_some() { "Updated" } else { "Registered" };
+    let dir = start::register(&spec, &origin, false).await?;
+    let (mut client, flag) = (Client::open(&dir, false).await?, context.flag_for(&dir));
+    client.send(Command::Configure(spec)).await?;
+    let is_settled = start::settle_config(&mut client, &View::open(&dir)?, &flag).await?;
+    client.close().await?;
+    if !is_settled {
+        return Ok(Exit::NeedsPerson);
+    }
     let words = format!("{verb} {}. `volery run{}` runs it.", dir.name(), context.flag_for(&dir));
-    Ok(context
+    context
         .output
-        .one(&json!({"name": dir.name(), "state_folder": dir.path()}), |_| words.clone())?)
+        .one(&json!({"name": dir.name(), "state_folder": dir.path()}), |_| words.clone())?;
+    Ok(Exit::Done)
 }

@@ -34,6 +34,8 @@ pub enum Failure {
     Runtime(#[from] Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error("{0}")]
+    NeedsPerson(String),
 }
 
 impl Failure {
@@ -52,6 +54,7 @@ impl Failure {
                 note(diagnostics);
                 return Exit::Usage;
             }
+            Self::NeedsPerson(_) => Exit::NeedsPerson,
             Self::Runtime(Error::Usage(_)) => Exit::Usage,
             Self::Runtime(Error::Refused(refusal)) => match refusal {
                 Refusal::UnknownRecipient { .. } | Refusal::NothingToDo | Refusal::NoAgents => {

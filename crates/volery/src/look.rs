@@ -113,7 +113,7 @@ pub async fn history(context: &Context, agent: &str, args: ListArgs) -> Result<(
 }
 
 pub async fn status(context: &Context, args: StatusArgs) -> Result<(), Failure> {
-    let home = Home::from_env()?;
+    let home = context.home()?;
     let chosen = match args.name.as_ref().or(context.name.as_ref()) {
         _ if args.all => None,
         Some(name) => Some(home.named(name)?),

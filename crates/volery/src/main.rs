@@ -1,14 +1,20 @@
 //! The `volery` command. Results go to stdout, progress to stderr.
 
 mod args;
+mod chat;
 mod configure;
 mod demo;
 mod exit;
+mod kb;
+mod live;
 mod look;
 mod output;
 mod project;
+mod prompt;
 mod run;
 mod show;
+mod start;
+mod starter;
 mod steer;
 
 use std::process::ExitCode;
@@ -35,7 +41,10 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
     match cli.verb {
         Verb::Run(args) => return run::command(&context, args).await,
         Verb::Demo => return demo::command(&context).await,
-        Verb::Init { file } => configure::init(&context, file).await,
+        Verb::Chat(args) => return chat::command(&context, args).await,
+        Verb::Init { file: Some(file), .. } => return configure::init(&context, file).await,
+        Verb::Init { file: None, starter } => starter::command(&context, starter),
+        Verb::Kb(verb) => kb::command(&context, verb).await,
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),
         Verb::Config(ConfigVerb::Schema) => configure::schema(&context),

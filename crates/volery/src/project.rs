@@ -26,6 +26,11 @@ impl Context {
         Ok(Self { name, cwd: std::env::current_dir()?, output })
     }
 
+    /// Where the working directory's projects keep their state.
+    pub fn home(&self) -> Result<Home, Failure> {
+        Ok(Home::of(&volery_config::find_root(&self.cwd))?)
+    }
+
     pub fn load(&self, source: &Source) -> Result<Loaded, Failure> {
         Ok(volery_config::load(source, &|name| std::env::var(name).ok())?)
     }
@@ -35,7 +40,7 @@ impl Context {
         let here = Source { file, cwd: self.cwd.clone(), name: self.name.clone() };
         let known = match &self.name {
             _ if here.file.is_some() => None,
-            Some(name) => Home::from_env()?.find(name)?,
+            Some(name) => self.home()?.find(name)?,
             None if self.has_project_file() => None,
             None => self.nearby()?,
         };
@@ -70,7 +75,7 @@ impl Context {
     /// The registered project that the command is about.
     pub fn project(&self) -> Result<ProjectDir, Failure> {
         match &self.name {
-            Some(name) => Ok(Home::from_env()?.named(name)?),
+            Some(name) => Ok(self.home()?.named(name)?),
             None => self.nearby()?.ok_or_else(|| {
                 Failure::usage("no project has been run from this folder. Name one with --project; `volery status --all` lists them.")
             }),
@@ -79,7 +84,7 @@ impl Context {
 
     /// The working directory's project. Of several, the one that its own project file names.
     pub fn nearby(&self) -> Result<Option<ProjectDir>, Failure> {
-        let mut projects = Home::from_env()?.projects_at(&self.cwd);
+        let mut projects = self.home()?.projects_at(&self.cwd);
         if projects.len() <= 1 {
             return Ok(projects.pop());
         }

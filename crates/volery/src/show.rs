@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use console::{Alignment, measure_text_width, pad_str};
+use console::{Alignment, Style, measure_text_width, pad_str};
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::{Escape, EventKind, Message, Outlook, Status, Usage};
@@ -52,7 +52,7 @@ pub fn usage(usage: Usage) -> String {
 
 /// By agent and model, dearest first. Past `most` rows, the rest are summed by model.
 pub fn spend(status: &StatusView, most: usize) -> String {
-    let by_agent = status.agents.iter().flat_map(|agent| {
+    let by_agent = status.agents.iter().filter(|agent| !agent.id.is_instance()).flat_map(|agent| {
         agent.usage_by_model.iter().map(|(model, usage)| (agent.id.as_str(), model, *usage))
     });
     let mut rows: Vec<_> = by_agent.collect();
@@ -119,6 +119,18 @@ fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String;
         cells.join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn style(tone: Tone) -> Style {
+    let plain = Style::new().for_stderr();
+    match tone {
+        Tone::Detail | Tone::Aside => plain.dim(),
+        Tone::Action => plain.cyan(),
+        Tone::Speech => plain,
+        Tone::Good => plain.green(),
+        Tone::Warning => plain.yellow(),
+        Tone::Bad => plain.red(),
+    }
 }
 
 /// Who did it.
@@ -209,17 +221,25 @@ pub fn approval(approval: &ApprovalView) -> String {
         Some(Escape::Network) => ", WITH NETWORK ACCESS",
         Some(Escape::Unsandboxed) => ", UNSANDBOXED",
     };
-    format!(
-        "Approval {}: {} wants to call {}{risk}{}",
-        approval.id,
-        approval.agent,
-        approval.tool,
-        arguments(&approval.arguments)
-    )
+    let what = match approval.agent.as_ref().zip(approval.tool.as_ref()) {
+        Some((agent, tool)) => format!("{agent} wants to call {tool}{risk}"),
+        None => {
+            "the configuration changed during a tool call, so an agent may have written this".into()
+        }
+    };
+    let rule = approval.rule.as_ref().map(|rule| format!(" ({rule})")).unwrap_or_default();
+    let detail = approval
+        .diff
+        .as_ref()
+        .map_or_else(|| arguments(&approval.arguments), |diff| indent(diff, "    "));
+    format!("Approval {}: {what}{rule}{detail}", approval.id)
 }
 
 fn state(status: &StatusView) -> String {
     let detail = match status.outlook {
+        Outlook::NotStarted if status.agents.iter().any(|agent| agent.id.is_instance()) => {
+            "all quiet"
+        }
         Outlook::NotStarted if status.status == Status::Running => {
             "waiting for its first run or message"
         }

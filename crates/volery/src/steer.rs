@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use volery_core::{ApprovalId, Outlook, Verdict};
-use volery_runtime::{Client, Command, Letter, Receipt, View};
+use volery_runtime::{Client, Command, Letter, Made, Receipt, View};
 use volery_spec::Priority;
 
 use crate::args::{ApprovalsVerb, SteerVerb};
@@ -30,7 +30,10 @@ pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> 
 
 pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result<(), Failure> {
     let (id, verdict, done) = match verb.unwrap_or(ApprovalsVerb::List) {
-        ApprovalsVerb::Allow { id } => (id, Verdict::Allow, "Allowed."),
+        ApprovalsVerb::Allow { id, for_chat: false } => (id, Verdict::Allow, "Allowed."),
+        ApprovalsVerb::Allow { id, for_chat: true } => {
+            (id, Verdict::AllowForChat, "Allowed for this chat.")
+        }
         ApprovalsVerb::Deny { id, reason } => (id, Verdict::Deny { reason }, "Denied."),
         ApprovalsVerb::List => {
             let approvals = View::open(&context.project()?)?.approvals()?;
@@ -45,7 +48,7 @@ pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result
 
 async fn commit(context: &Context, command: Command, done: &str) -> Result<(), Failure> {
     let dir = context.project()?;
-    let Receipt { message, pulse } = Client::once(&dir, command).await?;
+    let Receipt { made: Made { message, .. }, pulse } = Client::once(&dir, command).await?;
     let flag = context.flag_for(&dir);
     let next = match pulse.outlook {
         Outlook::Reported if message.is_some() => {

@@ -5,12 +5,13 @@
 //! does not fit one request is left for another pass. Every pass removes at least one turn and its
 //! summary is bounded, so passes end.
 
-use volery_core::{Digest, MessageId, Squeeze};
+use volery_core::{Digest, Squeeze, Words};
 use volery_models::Turn;
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::{Reader, Result};
 
-use super::transcript::{Mark, Transcript, trim};
+use super::transcript::{Mark, Transcript, flatten, trim};
+use super::wording;
 
 const LEAST_ROOM: f64 = 500.0;
 const LONGEST_SUMMARY: f64 = 4_000.0;
@@ -76,9 +77,14 @@ impl Compaction {
             record.push_str(&format!("<{title}>\n{text}\n</{title}>\n\n"));
         };
         task.into_iter().for_each(|task| part("task", task.into(), 0.05));
-        if let Some(Turn::User(digest)) = transcript.digest.as_ref().and(transcript.turns().first())
-        {
-            part("earlier-notes", digest.clone(), 0.3);
+        if transcript.digest.is_some() {
+            let requests = earlier
+                .words
+                .iter()
+                .map(|kept| wording::words(*kept, journal))
+                .collect::<Result<Vec<_>>>()?;
+            part("earlier-requests", requests.join("\n\n"), 0.05);
+            part("earlier-notes", earlier.summary, 0.3);
         }
         let most = scale.bytes(scale.window * 0.7).saturating_sub(record.len());
         let (mut conversation, mut taken) = (String::new(), 0);
@@ -105,6 +111,7 @@ impl Compaction {
             turns: [Turn::User(record)],
             digest: Digest {
                 summary: String::new(),
+                is_excerpt: false,
                 words: fitting(words, scale.bytes(scale.window / 4.0), journal)?,
                 next_seq: marks.get(taken).map_or(transcript.last_seq + 1, |kept| kept.seq),
             },
@@ -121,6 +128,7 @@ impl Compaction {
 
     /// A summary that would not shrink the conversation is trimmed. With none, the record is.
     pub fn digest(self, summary: &str) -> Digest {
+        let is_excerpt = summary.trim().is_empty();
         let mut summary = match summary.trim() {
             "" => format!(
                 "(No summary was written. These are the start and the end of the record.)\n{}",
@@ -129,7 +137,7 @@ impl Compaction {
             written => written.into(),
         };
         trim(&mut summary, self.summary_bytes);
-        Digest { summary, ..self.digest }
+        Digest { summary, is_excerpt, ..self.digest }
     }
 }
 
@@ -142,14 +150,15 @@ impl Pressure {
         if !self.squeeze.is_due && likely <= written? {
             return None;
         }
-        // With a threshold below what no summary can remove, each step would ask for one in vain.
         let bytes = self.preamble_bytes + transcript.bytes;
-        let fixed =
-            (bytes - transcript.recent().1.iter().map(|mark| mark.bytes).sum::<u64>()) as f64 / 4.0;
-        if !self.squeeze.is_due && likely <= (fixed * 1.5).min(window * 0.9) {
+        let tokens_per_byte = (likely / bytes as f64).clamp(0.25, 1.0);
+        // With a threshold below what no summary can remove, each step would ask for one in vain.
+        let recent: u64 = transcript.recent().1.iter().map(|mark| mark.bytes).sum();
+        let fixed = (bytes - recent) as f64 * tokens_per_byte;
+        let headroom = if fixed < window { (window - fixed) * 0.6 } else { window * 0.1 };
+        if !self.squeeze.is_due && likely <= fixed + headroom.min(fixed / 2.0) {
             return None;
         }
-        let tokens_per_byte = (likely / bytes as f64).clamp(0.25, 1.0);
         let room = written.unwrap_or(window * 0.8) - self.preamble_bytes as f64 * tokens_per_byte;
         Some(Scale { tokens_per_byte, window, room: room.max(LEAST_ROOM) })
     }
@@ -173,29 +182,9 @@ fn cut(marks: &[Mark], scale: &Scale, pressure: &Pressure) -> usize {
     marks.len() - fitting.count().max(keeps_newest.into())
 }
 
-fn flatten(turn: &Turn) -> String {
-    match turn {
-        Turn::User(text) => format!("[received]\n{text}\n\n"),
-        Turn::Assistant(round) => {
-            let said = Some(&round.reply().text)
-                .filter(|text| !text.is_empty())
-                .map(|text| format!("[said]\n{text}\n\n"));
-            let calls = round.calls().map(|(call, result)| {
-                format!("[called {} {}]\n{}\n\n", call.name, call.arguments, result.text)
-            });
-            said.into_iter().chain(calls).collect()
-        }
-    }
-}
-
 /// The user's first and last messages, and as many of the latest between them as fit.
-fn fitting(mut words: Vec<MessageId>, mut room: usize, journal: &Reader) -> Result<Vec<MessageId>> {
-    let length = |id: &MessageId| {
-        journal
-            .message(*id)
-            .and_then(|message| journal.body(&message.body))
-            .map(|body| body.len() + 60)
-    };
+fn fitting(mut words: Vec<Words>, mut room: usize, journal: &Reader) -> Result<Vec<Words>> {
+    let length = |words: &Words| wording::words(*words, journal).map(|text| text.len());
     let lengths = words.iter().map(length).collect::<Result<Vec<usize>>>()?;
     let [first, between @ .., last] = &lengths[..] else { return Ok(words) };
     room = room.saturating_sub(first + last);

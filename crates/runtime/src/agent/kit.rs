@@ -1,40 +1,48 @@
-//! One configuration, made ready for this machine: its models, tools, sandbox and secrets.
+//! One configuration, made ready for this machine: its models, servers, sandbox and secrets.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
+use volery_mcp::{Hub, Server};
 use volery_models::Model;
 use volery_sandbox::{Isolation, Sandbox};
-use volery_spec::{AgentId, Member, Spec, Tool, Workspace};
+use volery_spec::{AgentId, AgentSpec, Member, Spec, Tool, Workspace};
 use volery_tools::{Desk, Secrets};
 
-use super::Toolbox;
 use super::providers::Resolver;
-use crate::{Error, ProjectDir};
+use crate::{Error, Knowledge, ProjectDir};
+
+/// A part that is missing holds what the person must do about it.
+type Part<T> = Result<T, String>;
+type Pairs = Vec<(String, String)>;
 
 pub(crate) struct Kit {
     pub spec: Arc<Spec>,
     pub secrets: Arc<Secrets>,
+    pub mcp: Arc<Hub>,
+    pub knowledge: Option<Knowledge>,
+    servers: Part<Vec<Server>>,
     dir: ProjectDir,
-    root: PathBuf,
+    /// What `workspace: project` means.
+    project: PathBuf,
     hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
-    sandbox: Result<Sandbox, String>,
-    models: HashMap<String, Result<Model, String>>,
+    sandbox: Part<Sandbox>,
+    http_headers: Part<Pairs>,
     /// By the key of the entry in `agents`, so counted agents share one.
     outfits: HashMap<AgentId, Outfit>,
 }
 
-/// A part that is missing holds what the person must do about it.
-pub(super) struct Outfit {
-    pub toolbox: Arc<Toolbox>,
-    env: Result<Vec<(String, String)>, String>,
+struct Outfit {
+    models: HashMap<String, Part<Model>>,
+    env: Part<Pairs>,
 }
 
 impl Kit {
-    pub fn new(spec: Arc<Spec>, dir: &ProjectDir) -> Result<Self, Error> {
+    /// Takes over the MCP servers of `previous` if they are the same.
+    pub fn new(spec: Arc<Spec>, dir: &ProjectDir, previous: Option<&Self>) -> Result<Self, Error> {
         let origin = dir.origin()?;
         let sandbox = match spec.anyone_holds(Tool::Shell) {
             true => {
@@ -42,27 +50,32 @@ impl Kit {
             }
             false => Ok(Sandbox::unconfined()),
         };
-        let is_confined =
-            sandbox.as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None);
 
         let mut resolver = Resolver::default();
-        let mut models = HashMap::new();
-        for name in spec
+        let outfits = spec
             .agents
-            .values()
-            .flat_map(|entry| spec.backend.runner.models.candidates(&entry.model))
-        {
-            models.entry(name).or_insert_with_key(|name| resolver.model(&spec, name));
-        }
-        let outfit = |(key, entry): (&AgentId, &volery_spec::AgentSpec)| {
-            let env =
-                resolver.expand(&entry.env).map_err(|error| format!("the env of `{key}`: {error}"));
-            (
-                key.clone(),
-                Outfit { env, toolbox: Arc::new(Toolbox::new(&spec, entry, is_confined)) },
-            )
+            .iter()
+            .map(|(key, entry)| (key.clone(), Outfit::new(&spec, key, entry, &mut resolver)))
+            .collect();
+        let http_headers = resolver.expand(spec.tools.http.iter().flat_map(|http| &http.headers));
+        let server = |(name, settings): (&String, &volery_spec::McpServer)| {
+            let mut expand = |pairs| {
+                resolver.expand(pairs).map_err(|error| format!("the MCP server `{name}`: {error}"))
+            };
+            let (env, headers) = (expand(&settings.env)?, expand(&settings.headers)?);
+            Ok(Server {
+                name: name.clone(),
+                settings: settings.clone(),
+                env,
+                headers,
+                cwd: origin.root.clone(),
+            })
         };
-        let outfits = spec.agents.iter().map(outfit).collect();
+        let servers: Part<Vec<Server>> = spec.mcp_servers.iter().map(server).collect();
+        let mcp = match previous.filter(|previous| previous.servers == servers) {
+            Some(previous) => previous.mcp.clone(),
+            None => Arc::new(Hub::start(servers.clone().unwrap_or_default())),
+        };
         // The key of a provider that nobody uses is not needed, but is masked all the same.
         for provider in spec.backend.runner.models.providers.values() {
             let _ = resolver.key(provider);
@@ -71,60 +84,85 @@ impl Kit {
         let mut hidden = volery_config::secrets::files(&spec);
         hidden.extend(dir.home().private_folders());
         hidden.push(crate::socket::runtime_folder());
-        let mut protected = origin.sources;
-        // Also those that do not exist: an agent could plant one to raise its rights at the next run.
-        protected
-            .extend(PROJECT_FILES.iter().chain(&CONFIG_FOLDERS).map(|name| origin.root.join(name)));
-        let secrets = Arc::new(Secrets::new(resolver.secrets));
+        // A change to the files in use becomes an approval. These would escape that: another project
+        // file starts another project, and `server/` can move the state that remembers the change.
+        let unused = PROJECT_FILES
+            .iter()
+            .map(|name| origin.root.join(name))
+            .filter(|file| !origin.sources.contains(file));
+        let protected = unused
+            .chain(CONFIG_FOLDERS.map(|folder| origin.root.join(folder).join("server")))
+            .collect();
         Ok(Self {
+            knowledge: Knowledge::open(&spec, &origin.root, dir),
+            project: spec.project_root.clone().unwrap_or(origin.root),
             spec,
-            secrets,
+            secrets: Arc::new(Secrets::new(resolver.secrets)),
+            mcp,
+            servers,
             dir: dir.clone(),
-            root: origin.root,
             hidden,
             protected,
             sandbox,
-            models,
+            http_headers: http_headers
+                .map_err(|error| format!("the headers of the HTTP tools: {error}")),
             outfits,
         })
     }
 
+    fn models(&self) -> impl Iterator<Item = (&String, &Part<Model>)> {
+        self.outfits.values().flat_map(|outfit| &outfit.models)
+    }
+
     /// Everything that is missing, a line each.
-    pub fn check(&self) -> Result<(), String> {
-        let outfits = self
-            .outfits
-            .values()
-            .map(|outfit| outfit.env.as_ref().err())
-            .chain(self.models.values().map(|model| model.as_ref().err()));
-        let mut faults: Vec<&str> =
-            outfits.chain([self.sandbox.as_ref().err()]).flatten().map(String::as_str).collect();
-        faults.sort_unstable();
-        faults.dedup();
+    pub fn check(&self) -> Part<()> {
+        let shared = [
+            self.sandbox.as_ref().err(),
+            self.servers.as_ref().err(),
+            self.http_headers.as_ref().err(),
+        ];
+        let envs = self.outfits.values().map(|outfit| outfit.env.as_ref().err());
+        let models = self.models().map(|(_, model)| model.as_ref().err());
+        let faults = distinct(models.chain(envs).chain(shared).flatten());
         if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
     }
 
-    pub(super) fn model(&self, name: &str) -> Result<&Model, String> {
-        let model = self
-            .models
-            .get(name)
-            .ok_or_else(|| format!("the model `{name}` is no longer in the configuration"))?;
-        model.as_ref().map_err(String::clone)
+    /// The models that `limits.usd` cannot bind.
+    pub fn unpriced(&self) -> Vec<&str> {
+        distinct(
+            self.models()
+                .filter(|(_, model)| model.as_ref().is_ok_and(|model| model.rates(0).is_none()))
+                .map(|(name, _)| name),
+        )
     }
 
-    pub(super) fn outfit(&self, member: &Member<'_>) -> Option<&Outfit> {
-        self.outfits.get(member.key)
+    pub(super) fn member(&self, id: &AgentId) -> Part<Member<'_>> {
+        self.spec.member(id.as_str()).ok_or_else(|| format!("`{id}` is not in the configuration"))
     }
 
-    pub(super) fn places(&self, member: &Member<'_>) -> Places {
+    pub(super) fn model(&self, member: &Member<'_>, name: &str) -> Part<&Model> {
+        let model = self.outfits.get(member.key).and_then(|outfit| outfit.models.get(name));
+        model
+            .ok_or_else(|| format!("the model `{name}` is no longer in the configuration"))?
+            .as_ref()
+            .map_err(String::clone)
+    }
+
+    pub(super) fn is_confined(&self) -> bool {
+        self.sandbox.as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
+    }
+
+    /// The instances of an agent share its folders.
+    pub(super) fn desk(&self, member: &Member<'_>) -> Part<Desk> {
         let folder = self.dir.agent_folder(&member.id);
-        Places {
+        Ok(Desk {
             workspace: match member.entry.workspace {
-                Workspace::Project => self.root.clone(),
+                Workspace::Project => self.project.clone(),
                 Workspace::Private | Workspace::Worktree => folder.join("workspace"),
             },
             home: folder.join("home"),
-            own_artifacts: self.dir.artifacts().join(member.id.as_str()),
             artifacts: self.dir.artifacts(),
+            own_artifacts: self.dir.artifacts().join(member.id.as_str()),
             mounts: self
                 .spec
                 .backend
@@ -134,33 +172,60 @@ impl Kit {
                 .chain(&member.entry.mounts)
                 .cloned()
                 .collect(),
-        }
-    }
-
-    pub(super) fn desk(&self, member: &Member<'_>, outfit: &Outfit) -> Result<Desk, String> {
-        let Places { workspace, home, artifacts, own_artifacts, mounts } = self.places(member);
-        Ok(Desk {
-            workspace,
-            home,
-            artifacts,
-            own_artifacts,
-            mounts,
+            readable: self.skill_folders(member),
             hidden: self.hidden.clone(),
             protected: self.protected.clone(),
-            env: outfit.env.clone()?,
+            env: self
+                .outfits
+                .get(member.key)
+                .map_or(Ok(Vec::new()), |outfit| outfit.env.clone())?,
             network: self.spec.backend.network,
             allow_hosts: self.spec.tools.allow_hosts.clone(),
+            http_headers: self.http_headers.clone()?,
             secrets: self.secrets.clone(),
             sandbox: self.sandbox.clone()?,
+            spec: self.spec.clone(),
         })
+    }
+
+    /// Of the skills that the agent may load, and those that it runs as another's fork.
+    fn skill_folders(&self, member: &Member<'_>) -> Vec<PathBuf> {
+        let forks =
+            self.spec.skills.values().filter(|skill| skill.agent.as_ref() == Some(&member.id));
+        let own = self
+            .spec
+            .skills_of(member.entry)
+            .map(|(_, skill)| skill)
+            .filter(|_| self.spec.grants(member.entry, Tool::Skill));
+        own.chain(forks).filter_map(|skill| skill.folder.clone()).collect()
     }
 }
 
-/// An agent's folders on the host.
-pub(super) struct Places {
-    pub workspace: PathBuf,
-    pub home: PathBuf,
-    pub artifacts: PathBuf,
-    pub own_artifacts: PathBuf,
-    pub mounts: Vec<volery_spec::Mount>,
+impl Outfit {
+    fn new(spec: &Spec, key: &AgentId, entry: &AgentSpec, resolver: &mut Resolver) -> Self {
+        // A skill's fork runs on the skill's model, with none of the agent's own tuning.
+        let plain = AgentSpec::default();
+        let forks = spec
+            .skills
+            .values()
+            .filter_map(|skill| skill.model.as_ref())
+            .map(|model| (model, &plain));
+        let mut models = HashMap::new();
+        for (written, tuning) in forks.chain([(&entry.model, entry)]) {
+            for name in spec.backend.runner.models.candidates(written) {
+                let model = resolver.model(spec, &name, tuning);
+                models.insert(name, model);
+            }
+        }
+        Self {
+            models,
+            env: resolver
+                .expand(&entry.env)
+                .map_err(|error| format!("the env of `{key}`: {error}")),
+        }
+    }
+}
+
+fn distinct<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+    texts.map(String::as_str).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }

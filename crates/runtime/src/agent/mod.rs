@@ -1,9 +1,10 @@
 //! The built-in engine's side of an activation: what its model is shown, and what its calls may touch.
 
+mod chore;
 mod compaction;
 mod kit;
 mod prompt;
-mod providers;
+pub(crate) mod providers;
 mod session;
 mod toolbox;
 mod transcript;

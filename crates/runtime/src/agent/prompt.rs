@@ -1,18 +1,36 @@
 //! An agent's system prompt. It depends on the configuration alone, so providers can cache it, and
 //! it speaks only of tools that the agent has.
 
-use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Workspace};
+use volery_core::Role;
+use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Workspace, text};
 
 use super::Toolbox;
-use super::kit::Places;
 
-pub(super) fn system(spec: &Spec, member: &Member<'_>, tools: &Toolbox, places: &Places) -> String {
+pub(super) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> String {
+    let spec = &*tools.kit.spec;
     let sections = [
-        ("Task", spec.task.clone().unwrap_or_default()),
+        // A sub-agent knows only what its parent tells it.
+        ("Task", spec.task.clone().filter(|_| !matches!(role, Role::Sub(_))).unwrap_or_default()),
         ("Your instructions", member.entry.prompt.clone()),
-        ("Team", team(spec)),
-        ("Communication", bullets(communication(spec, member, tools))),
-        ("Files", bullets(files(spec, member, tools, places))),
+        (
+            "Team",
+            tools
+                .name_of(Tool::Send)
+                .or(tools.name_of(Tool::Submit))
+                .map(|_| team(spec))
+                .unwrap_or_default(),
+        ),
+        ("Communication", bullets(communication(spec, member, role, tools))),
+        (
+            "Sub-agents",
+            tools.name_of(Tool::Task).map(|task| subagents(spec, member, task)).unwrap_or_default(),
+        ),
+        (
+            "Skills",
+            tools.name_of(Tool::Skill).map(|skill| skills(spec, member, skill)).unwrap_or_default(),
+        ),
+        ("Files", bullets(files(spec, member, tools))),
+        ("Unavailable", bullets(unavailable(member, tools))),
     ];
     let mut prompt = format!("You are {}, an agent in the project {}.", who(member), spec.name);
     for (title, text) in sections.iter().filter(|(_, text)| !text.trim().is_empty()) {
@@ -55,14 +73,60 @@ fn team(spec: &Spec) -> String {
     )
 }
 
-fn communication(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
+fn subagents(spec: &Spec, member: &Member<'_>, task: &str) -> String {
+    let children = member.entry.subagents.iter().filter_map(|id| spec.member(id.as_str()));
+    format!(
+        "{task} gives work to one of these, and returns its final answer. It sees nothing of your conversation, so brief it fully. \
+         Calls in the same reply run at the same time.\n{}",
+        bullets(
+            children
+                .map(|child| format!("`{}`: {}", child.id, child.entry.description.trim()))
+                .collect()
+        )
+    )
+}
+
+fn skills(spec: &Spec, member: &Member<'_>, skill: &str) -> String {
+    let listed = spec
+        .skills_of(member.entry)
+        .map(|(name, skill)| format!("`{name}`: {}", text::one_line(&skill.description, 1024)));
+    format!(
+        "When the work matches one of these, call {skill} with its name first, and follow what that returns.\n{}",
+        bullets(listed.collect())
+    )
+}
+
+/// MCP servers that are down, and so may have listed no tools. Why is left out: it would differ
+/// from one activation to the next.
+fn unavailable(member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
+    let is_meant = |server: &str| {
+        member
+            .entry
+            .tools
+            .iter()
+            .any(|pattern| pattern.matches(&volery_spec::ToolName::mcp(server, "")))
+    };
+    let down = tools.kit.mcp.faults().into_iter().filter(|(server, _)| is_meant(server));
+    down.map(|(server, _)| {
+        format!(
+            "The MCP server `{server}` is down, and is being restarted. If you need it, say so."
+        )
+    })
+    .collect()
+}
+
+fn communication(spec: &Spec, member: &Member<'_>, role: &Role, tools: &Toolbox) -> Vec<String> {
     let policy = &spec.communication;
     let mut lines = Vec::new();
-    if spec.answers_with_text(member.entry) {
-        lines.push("When you are done, write your answer. It goes to whoever asked.".into());
-    } else {
-        lines.push("Nobody reads your plain text. End each turn by telling someone something, through a tool.".into());
-    }
+    lines.push(
+        match role {
+            Role::Chat { .. } => "You are in a chat with the user, who reads your text as Markdown in a terminal.",
+            Role::Sub(_) => "Another agent gave you this work. Your final text is all that it will see, so put the whole result there.",
+            Role::Member if spec.answers_with_text(member.entry) => "When you are done, write your answer. It goes to whoever asked.",
+            Role::Member => "Nobody reads your plain text. End each turn by telling someone something, through a tool.",
+        }
+        .into(),
+    );
     if let Some(send) = tools.name_of(Tool::Send) {
         let channels: Vec<&str> = spec.channels.iter().map(|channel| channel.as_str()).collect();
         lines.push(match () {
@@ -98,10 +162,11 @@ fn communication(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<Strin
     lines
 }
 
-fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox, places: &Places) -> Vec<String> {
+fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
+    let places = &tools.desk;
     let shell = tools.name_of(Tool::Shell);
     if shell.is_none()
-        && [Tool::FileRead, Tool::FileWrite, Tool::FilePatch]
+        && [Tool::FileRead, Tool::FileWrite, Tool::FilePatch, Tool::Ls, Tool::Glob, Tool::Grep]
             .iter()
             .all(|tool| tools.name_of(*tool).is_none())
     {

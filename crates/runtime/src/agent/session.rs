@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use volery_core::*;
 use volery_models::{Call, Model, Request};
-use volery_spec::{AgentId, Member};
+use volery_spec::AgentId;
 use volery_store::Reader;
-use volery_tools::{Action, Desk, Secrets};
 
 use super::compaction::{Compaction, Pressure};
-use super::kit::Outfit;
 use super::transcript::{Frame, Transcript};
 use super::{Kit, Toolbox, prompt};
 use crate::Error;
 
 const DEFAULT_CAP: u64 = 16_384;
+/// Leaves a reasoning model room to think, whatever its replies are held to.
+const SUMMARY_CAP: u64 = 12_288;
 const MOST_DOUBLINGS: u32 = 3;
 const LEAST_CAP: u64 = 256;
 
@@ -22,13 +22,12 @@ const LEAST_CAP: u64 = 256;
 const PREAMBLE_FRAME: u64 = 600;
 
 pub(crate) struct Session {
-    kit: Arc<Kit>,
     id: AgentId,
+    pub toolbox: Arc<Toolbox>,
     system: String,
     transcript: Option<Transcript>,
     /// The summary that was last quoted, if the request was for one.
     compaction: Option<Compaction>,
-    desk: Option<Arc<Desk>>,
 }
 
 /// What the answer to a request is for.
@@ -38,28 +37,11 @@ pub(crate) enum Use {
 }
 
 impl Session {
-    pub fn open(kit: Arc<Kit>, id: &AgentId) -> Self {
-        let mut session = Self {
-            kit,
-            id: id.clone(),
-            system: String::new(),
-            transcript: None,
-            compaction: None,
-            desk: None,
-        };
-        if let Ok((member, outfit)) = equipment(&session.kit, id) {
-            session.system = prompt::system(
-                &session.kit.spec,
-                &member,
-                &outfit.toolbox,
-                &session.kit.places(&member),
-            );
-        }
-        session
-    }
-
-    pub fn secrets(&self) -> Arc<Secrets> {
-        self.kit.secrets.clone()
+    /// On an error, what the person must do.
+    pub fn open(kit: Arc<Kit>, id: &AgentId, agent: &Agent) -> Result<Self, String> {
+        let toolbox = Arc::new(Toolbox::new(kit, id, agent)?);
+        let system = prompt::system(&toolbox.kit.member(id)?, &agent.role, &toolbox);
+        Ok(Self { id: id.clone(), toolbox, system, transcript: None, compaction: None })
     }
 
     pub fn absorb(&mut self, seq: u64, event: &EventKind, journal: &Reader) -> Result<(), Error> {
@@ -77,13 +59,19 @@ impl Session {
         head: &Head,
         journal: &Reader,
     ) -> Result<Result<Quote, String>, Error> {
-        let found = equipment(&self.kit, &self.id)
-            .and_then(|parts| Ok((parts, self.kit.model(activation.model())?)));
-        let ((member, outfit), model) = match found {
+        let kit = &self.toolbox.kit;
+        let found = kit
+            .member(&self.id)
+            .and_then(|member| Ok((kit.model(&member, activation.model())?, member)));
+        let (model, member) = match found {
             Ok(found) => found,
             Err(missing) => return Ok(Err(missing)),
         };
-        let learnt = [activation.squeeze.window, head.windows.get(activation.model()).copied()];
+        let learnt = [
+            activation.squeeze.window,
+            head.windows.get(activation.model()).copied(),
+            head.guessed_windows.get(activation.model()).copied(),
+        ];
         let frame = Frame {
             digest: agent.digest,
             window: learnt.into_iter().flatten().fold(model.window(), u64::min),
@@ -93,7 +81,7 @@ impl Session {
             None => self.transcript.insert(Transcript::load(&self.id, frame, journal)?),
         };
 
-        let preamble_bytes = PREAMBLE_FRAME + self.system.len() as u64 + outfit.toolbox.bytes();
+        let preamble_bytes = PREAMBLE_FRAME + self.system.len() as u64 + self.toolbox.bytes();
         let bytes = preamble_bytes + transcript.bytes;
         let counted = agent
             .context
@@ -109,7 +97,7 @@ impl Session {
         };
         self.compaction = Compaction::plan(
             &self.id,
-            self.kit.spec.task.as_deref(),
+            kit.spec.task.as_deref().filter(|_| agent.ancestors().is_empty()),
             transcript,
             &pressure,
             journal,
@@ -134,7 +122,8 @@ impl Session {
         model: &str,
         output_cap: u32,
     ) -> Result<(Call, Use), String> {
-        let ((member, outfit), model) = (equipment(&self.kit, &self.id)?, self.kit.model(model)?);
+        let member = self.toolbox.kit.member(&self.id)?;
+        let model = self.toolbox.kit.model(&member, model)?;
         let speaker = [member.id.as_str(), member.key.as_str()];
         if let Some(plan) = self.compaction.take() {
             let request = Request {
@@ -150,33 +139,14 @@ impl Session {
         let turns = self.transcript.as_ref().ok_or("its request was never sized up")?.turns();
         let request = Request {
             system: &self.system,
-            tools: &outfit.toolbox.schemas,
+            tools: &self.toolbox.schemas,
             turns,
             output_cap,
             speaker,
             replies: agent.replies,
         };
-        Ok((model.prepare(&request), Use::Reply(outfit.toolbox.clone())))
+        Ok((model.prepare(&request), Use::Reply(self.toolbox.clone())))
     }
-
-    /// What to run for a call, and where. On an error, the text for the model.
-    pub fn job(&mut self, call: &ToolCall, cleared: Act) -> Result<(Action, Arc<Desk>), String> {
-        let (member, outfit) = equipment(&self.kit, &self.id)?;
-        let action = outfit.toolbox.action(call, cleared)?;
-        let desk = match &self.desk {
-            Some(desk) => desk.clone(),
-            None => Arc::new(self.kit.desk(&member, outfit)?),
-        };
-        Ok((action, self.desk.insert(desk).clone()))
-    }
-}
-
-fn equipment<'a>(kit: &'a Kit, id: &AgentId) -> Result<(Member<'a>, &'a Outfit), String> {
-    let found = kit
-        .spec
-        .member(id.as_str())
-        .and_then(|member| kit.outfit(&member).map(|outfit| (member, outfit)));
-    found.ok_or_else(|| format!("`{id}` is not in the configuration"))
 }
 
 /// A request's input.
@@ -204,8 +174,12 @@ impl Size {
     }
 
     fn quote(&self, job: Job, model: &Model, window: u64, doublings: u32) -> Quote {
-        let wanted =
-            model.written_cap().map_or(DEFAULT_CAP << doublings.min(MOST_DOUBLINGS), u64::from);
+        let wanted = match job {
+            Job::Summary => SUMMARY_CAP,
+            _ => {
+                model.written_cap().map_or(DEFAULT_CAP << doublings.min(MOST_DOUBLINGS), u64::from)
+            }
+        };
         // Many servers refuse a request whose input and cap together pass the window.
         let room = (window.saturating_sub(self.likely) / 8 * 7).max(LEAST_CAP);
         let most = model.ceiling().map_or(room, |ceiling| room.min(ceiling.into()));

@@ -1,47 +1,64 @@
 //! The tools that one agent is shown, and what its calls of them ask for.
 
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
 use serde_json::Value;
-use volery_core::{Act, ContentId, Draft, Escape, Intent, Notify, Reply, ToolCall};
+use serde_json::value::{RawValue, to_raw_value};
+use volery_core::*;
 use volery_models::{ToolSchema, wire_names};
-use volery_spec::{AgentSpec, Network, Priority, Spec, Tool, Workspace, text};
-use volery_tools::{Action, Invocation};
+use volery_spec::{
+    AgentId, AgentSpec, Network, Priority, Skill, SkillContext, Tool, ToolName, Touches, text,
+};
+use volery_tools::{Desk, Invocation};
+
+use super::chore::Chore;
+use super::{Kit, wording};
 
 const CUT_OFF: &str = "your reply was cut off inside this call's arguments, so it did not run. \
                        Make the call again with less in it, or split the work over several calls";
 
+static BUILT_IN: LazyLock<HashMap<Tool, (&str, Box<RawValue>)>> = LazyLock::new(|| {
+    let schema = |definition: volery_tools::Definition| {
+        (definition.description, to_raw_value(&definition.parameters).unwrap_or_default())
+    };
+    Tool::ALL.into_iter().map(|tool| (tool, schema(volery_tools::definition(tool)))).collect()
+});
+
 pub(crate) struct Toolbox {
-    tools: Vec<Tool>,
+    pub kit: Arc<Kit>,
+    pub desk: Arc<Desk>,
+    /// The configured agent.
+    id: AgentId,
+    tools: Vec<ToolName>,
     /// One for each of `tools`.
     pub schemas: Vec<ToolSchema>,
-    workspace: Workspace,
-    network: Network,
-    is_confined: bool,
 }
 
 /// Keeps a piece of text for the journal.
 type Keep<'a> = dyn FnMut(String) -> ContentId + 'a;
 
 impl Toolbox {
-    pub fn new(spec: &Spec, agent: &AgentSpec, is_confined: bool) -> Self {
-        let tools: Vec<Tool> = spec.tools_of(agent).collect();
-        let schema = |(tool, name): (&Tool, String)| {
-            let definition = volery_tools::definition(*tool);
-            let parameters =
-                serde_json::value::to_raw_value(&definition.parameters).unwrap_or_default();
-            ToolSchema { name, description: definition.description.into(), parameters }
+    pub fn new(kit: Arc<Kit>, id: &AgentId, agent: &Agent) -> Result<Self, String> {
+        let member = kit.member(id)?;
+        let may_use = |tool: &ToolName| agent.may_use(id, tool, &kit.spec);
+        let built_in =
+            Tool::ALL.into_iter().filter(|tool| may_use(&(*tool).into())).filter_map(|tool| {
+                BUILT_IN.get(&tool).map(|(description, parameters)| {
+                    (tool.into(), (*description).into(), parameters.clone())
+                })
+            });
+        let remote = kit.mcp.tools().into_iter().filter(|tool| may_use(&tool.name));
+        let remote = remote.map(|tool| {
+            (tool.name, tool.description, to_raw_value(&tool.parameters).unwrap_or_default())
+        });
+        let all: Vec<(ToolName, String, Box<RawValue>)> = built_in.chain(remote).collect();
+        let names = wire_names(all.iter().map(|(tool, ..)| tool.as_str()));
+        let schema = |((tool, description, parameters), name)| {
+            (tool, ToolSchema { name, description, parameters })
         };
-        let schemas = tools
-            .iter()
-            .zip(wire_names(tools.iter().map(|tool| tool.name())))
-            .map(schema)
-            .collect();
-        Self {
-            tools,
-            schemas,
-            workspace: agent.workspace,
-            network: spec.backend.network,
-            is_confined,
-        }
+        let (tools, schemas) = all.into_iter().zip(names).map(schema).unzip();
+        Ok(Self { desk: Arc::new(kit.desk(&member)?), id: member.id, kit, tools, schemas })
     }
 
     /// What the tools add to a request.
@@ -56,11 +73,15 @@ impl Toolbox {
 
     /// The name under which the model knows the tool, if it has it.
     pub fn name_of(&self, tool: Tool) -> Option<&str> {
-        self.named().find(|(own, _)| *own == tool).map(|(_, name)| name)
+        self.named().find(|(own, _)| own.builtin() == Some(tool)).map(|(_, name)| name)
     }
 
-    fn named(&self) -> impl Iterator<Item = (Tool, &str)> {
-        self.tools.iter().copied().zip(self.schemas.iter().map(|schema| schema.name.as_str()))
+    fn named(&self) -> impl Iterator<Item = (&ToolName, &str)> {
+        self.tools.iter().zip(self.schemas.iter().map(|schema| schema.name.as_str()))
+    }
+
+    fn entry(&self) -> Result<&AgentSpec, String> {
+        Ok(self.kit.member(&self.id)?.entry)
     }
 
     /// One intent for each call of the reply.
@@ -78,7 +99,10 @@ impl Toolbox {
 
     fn intent(&self, call: &ToolCall, keep: &mut Keep<'_>) -> Result<Intent, String> {
         let tool = self.resolve(&call.name)?;
-        Ok(match invocation(tool, call)? {
+        let Some(built_in) = tool.builtin() else {
+            return self.act(tool, &self.chore(tool, call)?).map(Intent::Act);
+        };
+        Ok(match invocation(built_in, call)? {
             Invocation::Send { body, recipient, channel, priority } => {
                 let channel = channel.map(|name| format!("#{}", name.trim_start_matches('#')));
                 Intent::Send(Draft {
@@ -93,41 +117,130 @@ impl Toolbox {
                     .then(|| Notify { to: pm.map(short), reason: reason.map(&mut *keep) }),
             },
             Invocation::Submit { report } => Intent::Submit { report: keep(report) },
-            Invocation::Action(action) => Intent::Act(self.act(tool, &action)),
+            Invocation::Task { subagent_type, description } => {
+                let agent = choose(
+                    "sub-agent",
+                    &subagent_type,
+                    self.entry()?.subagents.iter().map(|id| (id.as_str(), id)),
+                )?
+                .clone();
+                Intent::Delegate(Delegation {
+                    tool: built_in,
+                    agent,
+                    objective: keep(description),
+                    model: None,
+                    with_context: false,
+                })
+            }
+            Invocation::Skill { skill, args }
+                if self.skill(&skill)?.context != SkillContext::Inline =>
+            {
+                let found = self.skill(&skill)?;
+                Intent::Delegate(Delegation {
+                    tool: built_in,
+                    agent: found.agent.as_ref().unwrap_or(&self.id).clone(),
+                    objective: keep(wording::skill(&skill, found, args.as_deref())),
+                    model: found.model.clone(),
+                    with_context: found.context == SkillContext::ForkWithContext,
+                })
+            }
+            other => Intent::Act(self.act(tool, &self.chore_of(other)?)?),
         })
     }
 
-    /// Prompts name tools with dots, so a model may too.
-    fn resolve(&self, name: &str) -> Result<Tool, String> {
-        let found =
-            self.named().find(|(tool, wire)| *wire == name || Tool::named(name) == Some(*tool));
-        found.map(|(tool, _)| tool).ok_or_else(|| {
-            let names: Vec<&str> = self.named().map(|(_, name)| name).collect();
-            let valid = if names.is_empty() {
-                "You have no tools".into()
-            } else {
-                format!("Your tools: {}", names.join(", "))
-            };
-            format!("you have no tool `{}`. {valid}", text::one_line(name, 80))
-        })
-    }
-
-    fn act(&self, tool: Tool, action: &Action) -> Act {
-        let escape = match tool {
-            Tool::Shell if !self.is_confined => Some(Escape::Unsandboxed),
-            _ if action.wants_network() && self.network == Network::Off => Some(Escape::Network),
-            _ => None,
+    /// Prompts name tools with dots or by their other names, so a model may too.
+    fn resolve(&self, name: &str) -> Result<&ToolName, String> {
+        let by_other_name = || {
+            self.tools.iter().find(|tool| {
+                tool.as_str() == name || tool.builtin().and_then(Tool::alias) == Some(name)
+            })
         };
-        Act { tool, workspace: self.workspace, escape }
+        self.named()
+            .find(|(_, wire)| *wire == name)
+            .map(|(tool, _)| tool)
+            .or_else(by_other_name)
+            .ok_or_else(|| {
+                let names: Vec<&str> = self.named().map(|(_, name)| name).collect();
+                let valid = if names.is_empty() {
+                    "You have no tools".into()
+                } else {
+                    format!("Your tools: {}", names.join(", "))
+                };
+                format!("you have no tool `{}`. {valid}", text::one_line(name, 80))
+            })
     }
 
-    /// The action of a call that passed the gate as `cleared`, if it is still the same act.
-    pub fn action(&self, call: &ToolCall, cleared: Act) -> Result<Action, String> {
-        match invocation(cleared.tool, call)? {
-            Invocation::Action(action) if self.act(cleared.tool, &action) == cleared => Ok(action),
-            _ => Err("The workspace or sandbox changed after this call was made, so it did not run. Make it again.".into()),
+    fn skill(&self, name: &str) -> Result<&Skill, String> {
+        choose(
+            "skill",
+            name,
+            self.kit.spec.skills_of(self.entry()?).map(|(name, skill)| (name.as_str(), skill)),
+        )
+    }
+
+    pub fn chore(&self, tool: &ToolName, call: &ToolCall) -> Result<Chore, String> {
+        match (tool.builtin(), arguments(call)?) {
+            (Some(built_in), _) => self.chore_of(invocation(built_in, call)?),
+            (None, Value::Object(arguments)) => Ok(Chore::Remote { tool: tool.clone(), arguments }),
+            (None, _) => Err("the arguments must be a JSON object".into()),
         }
     }
+
+    fn chore_of(&self, invocation: Invocation) -> Result<Chore, String> {
+        Ok(match invocation {
+            Invocation::Action(action) => Chore::Action(action),
+            Invocation::Skill { skill, args } => {
+                Chore::Text(wording::skill(&skill, self.skill(&skill)?, args.as_deref()))
+            }
+            Invocation::KbSearch { query, top_k } => Chore::Search { query, top_k },
+            Invocation::KbIndex { paths } => Chore::Index { paths },
+            Invocation::Send { .. }
+            | Invocation::Wait { .. }
+            | Invocation::Submit { .. }
+            | Invocation::Task { .. } => {
+                return Err("the core carries out this call".into());
+            }
+        })
+    }
+
+    fn act(&self, tool: &ToolName, chore: &Chore) -> Result<Act, String> {
+        let action = if let Chore::Action(action) = chore { Some(action) } else { None };
+        let escape = match action {
+            _ if tool.builtin() == Some(Tool::Shell) && !self.kit.is_confined() => {
+                Some(Escape::Unsandboxed)
+            }
+            Some(action) if action.wants_network() && self.desk.network == Network::Off => {
+                Some(Escape::Network)
+            }
+            _ => None,
+        };
+        let touches = action.map_or_else(Touches::default, |action| action.touches(&self.desk));
+        Ok(Act { tool: tool.clone(), workspace: self.entry()?.workspace, escape, touches })
+    }
+
+    /// The work of a call that passed the gate as `cleared`, if it is still the same act.
+    pub fn cleared_chore(&self, call: &ToolCall, cleared: &Act) -> Result<Chore, String> {
+        let chore = self.chore(&cleared.tool, call)?;
+        match self.act(&cleared.tool, &chore)? == *cleared {
+            true => Ok(chore),
+            false => Err("What this call would touch has changed since it was made, so it did not run. Make it again.".into()),
+        }
+    }
+}
+
+fn choose<'a, T>(
+    what: &str,
+    name: &str,
+    choices: impl Iterator<Item = (&'a str, T)>,
+) -> Result<T, String> {
+    let mut valid = Vec::new();
+    for (own, choice) in choices {
+        if own == name {
+            return Ok(choice);
+        }
+        valid.push(own);
+    }
+    Err(format!("you have no {what} `{}`. Yours: {}", text::one_line(name, 80), valid.join(", ")))
 }
 
 /// No valid address is this long, and the core keeps addresses in its state.

@@ -3,7 +3,7 @@
 //!
 //! It starts at the agent's latest digest. No turn may take more than its share of the window.
 
-use volery_core::{Content, ContentId, Digest, EventKind, MessageId, Reply};
+use volery_core::*;
 use volery_models::{Round, ToolResult, Turn};
 use volery_spec::{AgentId, text};
 use volery_store::{Reader, Result, Window};
@@ -44,8 +44,8 @@ pub(super) struct Mark {
     pub seq: u64,
     pub bytes: u64,
     pub is_trimmed: bool,
-    /// The user's messages in it.
-    pub words: Vec<MessageId>,
+    /// What it holds of the user's messages, or a sub-agent's objective.
+    pub words: Vec<Words>,
 }
 
 /// A reply that does not have all its results yet, and so is not part of any request.
@@ -57,6 +57,10 @@ struct OpenRound {
 
 impl Transcript {
     pub fn load(agent: &AgentId, frame: Frame, journal: &Reader) -> Result<Self> {
+        Self::load_before(u64::MAX, agent, frame, journal)
+    }
+
+    fn load_before(end: u64, agent: &AgentId, frame: Frame, journal: &Reader) -> Result<Self> {
         let mut transcript = Self {
             frame,
             digest: None,
@@ -69,13 +73,13 @@ impl Transcript {
         if let Some(Content::Digest(digest)) =
             frame.digest.map(|id| journal.content(id)).transpose()?
         {
-            transcript.push_text(wording::digest(&digest, journal)?, Mark::default());
+            transcript.push_texts(wording::digest(&digest, journal)?, Mark::default());
             transcript.last_seq = digest.next_seq.saturating_sub(1);
             transcript.digest = Some(digest);
         }
-        for record in journal
-            .events(Some(agent), Window::After { cursor: transcript.last_seq, limit: u64::MAX })?
-        {
+        let records = journal
+            .events(Some(agent), Window::After { cursor: transcript.last_seq, limit: u64::MAX })?;
+        for record in records.iter().take_while(|record| record.seq < end) {
             transcript.absorb(record.seq, &record.kind, journal)?;
         }
         Ok(transcript)
@@ -86,15 +90,19 @@ impl Transcript {
         match event {
             EventKind::ActivationStarted { signals, .. }
             | EventKind::SignalsJoined { signals, .. } => {
-                let words =
-                    signals.iter().filter_map(|signal| signal.cause.users_message()).collect();
-                self.push_text(
+                if let [Signal { cause: Cause::Objective { context: Some(parent), .. }, .. }] =
+                    &signals[..]
+                {
+                    self.inherit(seq, parent, journal)?;
+                }
+                let words = signals.iter().filter_map(|signal| signal.cause.words()).collect();
+                self.push_texts(
                     wording::signals(signals, journal)?,
                     Mark { seq, words, ..Mark::default() },
                 );
             }
             EventKind::Warned { warning } => {
-                self.push_text(wording::warning(*warning), Mark { seq, ..Mark::default() })
+                self.push_texts(vec![wording::warning(*warning)], Mark { seq, ..Mark::default() })
             }
             EventKind::ModelReplied { reply, .. } => {
                 if let Content::Reply(reply) = journal.content(*reply)? {
@@ -117,30 +125,42 @@ impl Transcript {
         Ok(())
     }
 
+    /// As text, since the parent's calls are of tools that this agent may not have.
+    fn inherit(&mut self, seq: u64, parent: &Inherited, journal: &Reader) -> Result<()> {
+        let theirs = Self::load_before(
+            seq,
+            &parent.agent,
+            Frame { digest: parent.digest, ..self.frame },
+            journal,
+        )?;
+        let mut record: String = theirs.turns.iter().map(flatten).collect();
+        trim(&mut record, self.share(RESULT_SHARE));
+        let text = format!(
+            "This is the conversation of the agent that gave you your work:\n<conversation>\n{record}</conversation>"
+        );
+        self.push_texts(vec![text], Mark { seq, ..Mark::default() });
+        Ok(())
+    }
+
     fn share(&self, bytes_per_token: f64) -> usize {
         (self.frame.window as f64 * bytes_per_token) as usize
     }
 
-    fn push_text(&mut self, mut text: String, mark: Mark) {
-        let is_trimmed = trim(&mut text, self.share(MESSAGE_SHARE));
-        self.push(
-            Mark { bytes: text.len() as u64 + FRAME_BYTES, is_trimmed, ..mark },
-            Turn::User(text),
-        );
+    fn push_texts(&mut self, mut texts: Vec<String>, mark: Mark) {
+        let is_trimmed = share_out(texts.iter_mut(), self.share(MESSAGE_SHARE));
+        let text = texts.join("\n\n");
+        if !text.is_empty() {
+            self.push(
+                Mark { bytes: text.len() as u64 + FRAME_BYTES, is_trimmed, ..mark },
+                Turn::User(text),
+            );
+        }
     }
 
     fn push_round(&mut self, OpenRound { seq, reply, results }: OpenRound) {
         let mut results: Vec<ToolResult> = results.into_iter().flatten().collect();
-        // Short results first, so that what they leave of their shares goes to the long ones.
-        let mut by_length: Vec<&mut String> =
-            results.iter_mut().map(|result| &mut result.text).collect();
-        by_length.sort_by_key(|text| text.len());
-        let (mut left, mut is_trimmed, count) = (self.share(RESULT_SHARE), false, by_length.len());
-        for (done, text) in by_length.into_iter().enumerate() {
-            is_trimmed |= trim(text, left / (count - done));
-            left = left.saturating_sub(text.len());
-        }
-
+        let is_trimmed =
+            share_out(results.iter_mut().map(|result| &mut result.text), self.share(RESULT_SHARE));
         let native = reply.native.as_ref().map_or(0, |native| native.data.to_string().len());
         let weight = |result: &ToolResult| {
             result.text.len() as u64
@@ -173,6 +193,19 @@ impl Transcript {
     }
 }
 
+/// Trims texts to `room` in all, and returns whether it had to. Short ones stay whole, and leave the
+/// rest of their shares to the long ones.
+fn share_out<'a>(texts: impl Iterator<Item = &'a mut String>, mut room: usize) -> bool {
+    let mut by_length: Vec<&mut String> = texts.collect();
+    by_length.sort_by_key(|text| text.len());
+    let (count, mut is_trimmed) = (by_length.len(), false);
+    for (done, text) in by_length.into_iter().enumerate() {
+        is_trimmed |= trim(text, room / (count - done));
+        room = room.saturating_sub(text.len());
+    }
+    is_trimmed
+}
+
 /// Takes the middle out of a text that is longer than `most`, and returns whether it was.
 pub(super) fn trim(text: &mut String, most: usize) -> bool {
     // Any shorter, and the note would take more room than it saves.
@@ -186,4 +219,19 @@ pub(super) fn trim(text: &mut String, most: usize) -> bool {
         );
     }
     is_long
+}
+
+pub(super) fn flatten(turn: &Turn) -> String {
+    match turn {
+        Turn::User(text) => format!("[received]\n{text}\n\n"),
+        Turn::Assistant(round) => {
+            let said = Some(&round.reply().text)
+                .filter(|text| !text.is_empty())
+                .map(|text| format!("[said]\n{text}\n\n"));
+            let calls = round.calls().map(|(call, result)| {
+                format!("[called {} {}]\n{}\n\n", call.name, call.arguments, result.text)
+            });
+            said.into_iter().chain(calls).collect()
+        }
+    }
 }

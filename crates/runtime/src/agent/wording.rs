@@ -7,13 +7,19 @@ use volery_store::{Reader, Result};
 
 use crate::hex;
 
-pub(crate) fn signals(signals: &[Signal], journal: &Reader) -> Result<String> {
-    Ok(signals.iter().map(|one| signal(one, journal)).collect::<Result<Vec<_>>>()?.join("\n\n"))
+pub(crate) fn signals(signals: &[Signal], journal: &Reader) -> Result<Vec<String>> {
+    signals
+        .iter()
+        .filter(|one| one.cause != Cause::Compact)
+        .map(|one| signal(one, journal))
+        .collect()
 }
 
 fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
     let text = match &signal.cause {
         Cause::Message { id, .. } => return message(*id, journal),
+        Cause::Objective { body, .. } => return Ok(journal.content(*body)?.into_text()),
+        Cause::Compact => "",
         Cause::Task => "The project has started. Begin the task.",
         Cause::Resume => {
             "Your last turn was broken off before you had finished. Carry on from where you were."
@@ -41,16 +47,27 @@ fn message(id: MessageId, journal: &Reader) -> Result<String> {
     Ok(envelope(&message, &journal.body(&message.body)?))
 }
 
-pub(crate) fn digest(digest: &Digest, journal: &Reader) -> Result<String> {
-    let mut text =
-        String::from("The earlier part of this conversation has been summarised to make room.");
-    if !digest.words.is_empty() {
-        text += " These are the user's own messages from that part:";
+pub(super) fn words(words: Words, journal: &Reader) -> Result<String> {
+    match words {
+        Words::Message(id) => message(id, journal),
+        Words::Objective(body) => Ok(journal.content(body)?.into_text()),
     }
-    for id in &digest.words {
-        text += &format!("\n\n{}", message(*id, journal)?);
-    }
-    Ok(format!("{text}\n\n<summary>\n{}\n</summary>", digest.summary))
+}
+
+pub(crate) fn digest(digest: &Digest, journal: &Reader) -> Result<Vec<String>> {
+    let asked = if digest.words.is_empty() {
+        ""
+    } else {
+        " This is what you were asked in that part, word for word:"
+    };
+    let opening =
+        format!("The earlier part of this conversation has been summarised to make room.{asked}");
+    let kept = digest.words.iter().map(|kept| words(*kept, journal));
+    [Ok(opening)]
+        .into_iter()
+        .chain(kept)
+        .chain([Ok(format!("<summary>\n{}\n</summary>", digest.summary))])
+        .collect()
 }
 
 pub(crate) fn warning(warning: Warning) -> String {
@@ -59,6 +76,7 @@ pub(crate) fn warning(warning: Warning) -> String {
             "Your reply was cut off by the output limit, and went to nobody. Give it again, whole."
                 .into()
         }
+        Warning::LastStep => "Your next reply is the last that this turn allows. Answer with what you have, and say what is left to do.".into(),
         Warning::RepeatedCalls(times) => format!(
             "You have made the same call with the same result {times} times in a row. Do something else, or say what you are \
              stuck on. If you repeat it again, you will be paused."
@@ -68,6 +86,21 @@ pub(crate) fn warning(warning: Warning) -> String {
              that needs no action. If it goes on, you will be paused."
         ),
     }
+}
+
+/// A skill's instructions, as an agent is given them.
+pub fn skill(name: &str, skill: &volery_spec::Skill, args: Option<&str>) -> String {
+    let files = skill
+        .folder
+        .as_ref()
+        .map(|folder| format!(" The files that it names are in {}.", folder.display()));
+    let args = args.map(|args| format!("\n\nApply it to this: {args}"));
+    format!(
+        "Follow the skill `{name}`.{}\n\n{}{}",
+        files.unwrap_or_default(),
+        skill.instructions.trim(),
+        args.unwrap_or_default()
+    )
 }
 
 /// The tag is one that the body does not close, so a body cannot pose as another sender's message.
@@ -96,11 +129,13 @@ pub(crate) fn outcome(outcome: &Outcome, journal: &Reader) -> Result<ToolResult>
     let text = match outcome {
         Outcome::Done(output) | Outcome::Failed(output) => match journal.content(*output)? {
             Content::Image { text, image } => return Ok(ToolResult { text, image: Some(image), failed: false }),
+            Content::Reply(_) => journal.body(&Body::Stored(*output))?,
             content => content.into_text(),
         },
         Outcome::Sent(id) => format!("Sent as message {id}."),
         Outcome::Waiting => "You are waiting. The next signal will wake you.".into(),
         Outcome::Submitted => "The report is submitted for review.".into(),
+        Outcome::Unanswered(why) => format!("The sub-agent ended with no answer, and may have done part of the work: {why}"),
         Outcome::Refused(reason) => format!("Error: {reason}"),
         Outcome::Denied(None) => "Denied: the user did not allow this call, and it did not run.".into(),
         Outcome::Denied(Some(reason)) => format!("Denied: the user did not allow this call, and it did not run. They said: {reason}"),

@@ -2,24 +2,28 @@
 //! its result.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::FutureExt;
 use tokio::task::{AbortHandle, JoinSet};
 use volery_core::*;
-use volery_models::Failure;
+use volery_models::{Answer, Failure, Next};
 use volery_spec::AgentId;
 use volery_tools::Output;
 
 use super::finished::Finished;
 use super::ledger::Ledger;
+use super::reload::Reloader;
 use super::{Handle, Mail};
-use crate::agent::{Kit, Session};
+use crate::agent::{Kit, Session, Use};
 use crate::{Delta, DeltaKind, Error};
 
 pub(crate) struct Crew {
     host: Handle,
+    pub reloader: Reloader,
     /// For activations that start from now on.
     kit: Arc<Kit>,
     /// Only agents at work have one, so quiet agents hold no history in memory.
@@ -30,16 +34,45 @@ pub(crate) struct Crew {
 
 impl Crew {
     /// Fails if a key, a URL or the sandbox that the team needs is missing.
-    pub fn hire(ledger: &Ledger, host: Handle) -> Result<Self, Error> {
-        let kit = Kit::new(ledger.project().spec().clone(), ledger.dir())?;
+    pub fn hire(ledger: &mut Ledger, host: Handle) -> Result<Self, Error> {
+        let kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), None)?;
         kit.check().map_err(Error::NotReady)?;
-        Ok(Self {
+        let unpriced = kit.unpriced().join(", ");
+        if !unpriced.is_empty() && kit.spec.limits.usd > 0.0 && kit.spec.limits.tokens.is_none() {
+            ledger.decide(Input::Notice(format!(
+                "no price is known for {unpriced}, so limits.tokens binds in place of limits.usd"
+            )))?;
+        }
+        let crew = Self {
+            reloader: Reloader::new(ledger, host.mail.clone())?,
             host,
             kit: Arc::new(kit),
             sessions: HashMap::new(),
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
-        })
+        };
+        crew.await_servers();
+        Ok(crew)
+    }
+
+    /// An agent's tools are fixed when it wakes, so none wakes until the MCP servers have listed theirs.
+    fn await_servers(&self) {
+        if !self.kit.spec.mcp_servers.is_empty() {
+            let (hub, mail) = (self.kit.mcp.clone(), self.host.mail.clone());
+            tokio::spawn(async move {
+                hub.ready().await;
+                let _ = mail.send(Mail::ServersReady);
+            });
+        }
+    }
+
+    pub fn report_servers(&self, ledger: &mut Ledger) -> Result<(), Error> {
+        for (server, why) in self.kit.mcp.faults() {
+            ledger.decide(Input::Notice(
+                self.kit.secrets.mask(format!("the MCP server `{server}` is down: {why}")),
+            ))?;
+        }
+        Ok(())
     }
 
     /// Whether results of other agents may be about to arrive.
@@ -48,40 +81,78 @@ impl Crew {
     }
 
     /// Ends every request and command, and waits until they have let go.
-    pub async fn dismiss(mut self) {
+    pub async fn dismiss(&mut self) {
         self.tasks.shutdown().await;
     }
 
-    /// Sizes up the requests that the batch leads to, so that their reservations share its commit.
-    pub fn quote(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+    /// Sizes up the requests and previews the approvals that the batch leads to, so that those share
+    /// its commit.
+    pub fn prepare(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
         loop {
-            for (seq, event) in ledger.append()? {
-                self.absorb(seq, &event, ledger)?;
+            let news = ledger.take_news()?;
+            for (seq, event) in &news {
+                self.absorb(*seq, event, ledger)?;
             }
             let project = ledger.project();
-            let Some(id) = project.needs_quote().cloned() else { return Ok(()) };
-            let Some((agent, activation)) =
-                project.agent(id.as_str()).and_then(|agent| Some((agent, agent.activation()?)))
-            else {
-                return Ok(());
+            let is_ready = self.kit.mcp.is_ready();
+            let next = project
+                .needs_quote()
+                .find(|id| is_ready || self.sessions.contains_key(*id))
+                .cloned();
+            let Some(id) = next else {
+                if news.is_empty() {
+                    return Ok(());
+                }
+                continue;
             };
-            let quote =
-                self.session(&id).quote(agent, activation, project.head(), ledger.journal())?;
+            let quote = match (self.session(&id, project), project.agent(id.as_str())) {
+                (Ok(session), Some(agent)) if let Some(activation) = agent.activation() => {
+                    session.quote(agent, activation, project.head(), ledger.journal())?
+                }
+                (session, _) => Err(session.err().unwrap_or_default()),
+            };
             ledger.decide(Input::Quoted { agent: id, quote })?;
         }
     }
 
-    fn absorb(&mut self, seq: u64, event: &Event, ledger: &Ledger) -> Result<(), Error> {
-        match &event.agent {
-            None if event.kind == EventKind::Configured => {
-                self.kit = Arc::new(Kit::new(ledger.project().spec().clone(), ledger.dir())?)
+    fn absorb(&mut self, seq: u64, event: &Event, ledger: &mut Ledger) -> Result<(), Error> {
+        match (&event.agent, &event.kind) {
+            (None, EventKind::Configured)
+                if !Arc::ptr_eq(&self.kit.spec, ledger.project().spec()) =>
+            {
+                let kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), Some(&self.kit))?;
+                if !Arc::ptr_eq(&std::mem::replace(&mut self.kit, Arc::new(kit)).mcp, &self.kit.mcp)
+                {
+                    self.await_servers();
+                }
+                self.reloader.follow(ledger)?;
             }
-            None => {}
-            Some(agent) if event.kind.ends().is_some() => drop(self.sessions.remove(agent)),
-            Some(agent) => self
-                .sessions
-                .get_mut(agent)
-                .map_or(Ok(()), |session| session.absorb(seq, &event.kind, ledger.journal()))?,
+            (
+                _,
+                EventKind::ApprovalRequested(Approval {
+                    id,
+                    subject: Subject::Call { agent, call, kind },
+                    ..
+                }),
+            ) => {
+                let call = ledger.journal().call(*call)?;
+                let toolbox = self.session(agent, ledger.project()).map(|session| &session.toolbox);
+                if let Some(diff) = toolbox
+                    .ok()
+                    .and_then(|toolbox| toolbox.chore(&kind.tool, &call).ok()?.preview(toolbox))
+                {
+                    let diff = ledger.keep(Content::Text(diff));
+                    // Refused if a later input of the batch has closed the approval.
+                    let _ = ledger.decide(Input::Previewed { approval: *id, diff });
+                }
+            }
+            (Some(agent), kind) if kind.ends().is_some() => drop(self.sessions.remove(agent)),
+            (Some(agent), kind) => {
+                self.sessions
+                    .get_mut(agent)
+                    .map_or(Ok(()), |session| session.absorb(seq, kind, ledger.journal()))?;
+            }
+            (None, _) => {}
         }
         Ok(())
     }
@@ -95,9 +166,7 @@ impl Crew {
                 Effect::CallModel { agent, request } => {
                     self.call_model(agent, *request, ledger.project())
                 }
-                Effect::RunTool { agent, call, act } => {
-                    self.run_tool(agent, *call, *act, ledger)?
-                }
+                Effect::RunTool { agent, call, act } => self.run_tool(agent, *call, act, ledger)?,
                 Effect::Abort { agent } => {
                     self.in_flight
                         .values()
@@ -109,8 +178,15 @@ impl Crew {
         Ok(())
     }
 
-    fn session(&mut self, agent: &AgentId) -> &mut Session {
-        self.sessions.entry(agent.clone()).or_insert_with(|| Session::open(self.kit.clone(), agent))
+    fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut Session, String> {
+        Ok(match self.sessions.entry(id.clone()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(slot) => {
+                let agent =
+                    project.agent(id.as_str()).ok_or_else(|| format!("`{id}` has ended"))?;
+                slot.insert(Session::open(self.kit.clone(), id, agent)?)
+            }
+        })
     }
 
     fn call_model(&mut self, agent: &AgentId, request: RequestId, project: &Project) {
@@ -120,10 +196,18 @@ impl Crew {
             return;
         };
         let (deltas, speaker) = (self.host.deltas.clone(), agent.clone());
-        let session = self.session(agent);
-        let prepared =
-            session.prepare(state, state.activation().map_or("", Activation::model), flight.cap);
-        let secrets = session.secrets();
+        let secrets = self
+            .sessions
+            .get(agent)
+            .map_or(&self.kit, |session| &session.toolbox.kit)
+            .secrets
+            .clone();
+        let model = state.activation().map_or("", Activation::model);
+        let prepared = self
+            .session(agent, project)
+            .and_then(|session| session.prepare(state, model, flight.cap));
+        let (mut offset, streamed) = (0, Arc::new(AtomicU64::new(0)));
+        let meter = streamed.clone();
         let on_delta = move |delta: volery_models::Delta<'_>| {
             let (kind, text) = match delta {
                 volery_models::Delta::Text(text) => (DeltaKind::Text, text),
@@ -131,12 +215,30 @@ impl Crew {
                 volery_models::Delta::Arguments(text) => (DeltaKind::Arguments, text),
             };
             if deltas.receiver_count() > 0 && !text.is_empty() && flight.quote.job != Job::Summary {
-                let _ = deltas.send(Delta { agent: speaker.clone(), kind, text: text.into() });
+                let _ = deltas.send(Delta {
+                    agent: speaker.clone(),
+                    request,
+                    kind,
+                    offset,
+                    text: text.into(),
+                });
             }
+            meter.fetch_add(text.len() as u64, Ordering::Relaxed);
+            offset += if kind == DeltaKind::Text { text.len() } else { 0 };
         };
         let work = async move {
             let (call, purpose) = prepared.map_err(Failure::fatal)?;
-            Ok((call.send(on_delta).await?, purpose))
+            match (call.send(on_delta).await, purpose) {
+                // A model that declines to summarise would decline again, so an excerpt stands in.
+                (
+                    Err(Failure { next: Next::Stop, billed: true, .. }),
+                    purpose @ Use::Summary(_),
+                ) => Ok((
+                    Answer { reply: Reply::default(), usage: flight.estimate(flight.cap.into()) },
+                    purpose,
+                )),
+                (answer, purpose) => Ok((answer?, purpose)),
+            }
         };
         self.spawn(agent, work, move |agent, outcome| {
             match outcome.unwrap_or_else(|| {
@@ -146,7 +248,12 @@ impl Crew {
                 Err(failure) => {
                     // Providers quote the key that they reject.
                     let failure = Failure { message: secrets.mask(failure.message), ..failure };
-                    Finished::NoAnswer { agent, request, failure }
+                    Finished::NoAnswer {
+                        agent,
+                        request,
+                        failure,
+                        output_bytes: streamed.load(Ordering::Relaxed),
+                    }
                 }
             }
         });
@@ -156,21 +263,29 @@ impl Crew {
         &mut self,
         agent: &AgentId,
         call: CallId,
-        act: Act,
+        act: &Act,
         ledger: &Ledger,
     ) -> Result<(), Error> {
-        let job = self.session(agent).job(&ledger.journal().call(call)?, act);
+        let (project, arguments) = (ledger.project(), ledger.journal().call(call)?);
+        let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
+        let job =
+            toolbox.and_then(|toolbox| Ok((toolbox.cleared_chore(&arguments, act)?, toolbox)));
+        let may_touch_config = project
+            .call(agent, call)
+            .is_some_and(|call| call.may_touch_config(agent, project.spec()));
+        let seal = may_touch_config.then(|| self.reloader.seal.renewed());
         let failure = |text| Output { text, image: None, failed: true };
         let work = async move {
             match job {
-                Ok((action, desk)) => action.run(desk).await,
+                Ok((chore, toolbox)) => chore.run(toolbox).await,
                 Err(text) => failure(text),
             }
         };
         self.spawn(agent, work, move |agent, output| {
             let broke =
                 || failure("The tool broke down, and may have done part of its work.".into());
-            Finished::Tool { agent, call, output: output.unwrap_or_else(broke) }
+            let touched_config = seal.is_some_and(|seal| seal.is_broken());
+            Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
         });
         Ok(())
     }

@@ -11,8 +11,8 @@ use crate::agent::Use;
 
 pub(crate) enum Finished {
     Answered { agent: AgentId, request: RequestId, answer: Answer, purpose: Use },
-    NoAnswer { agent: AgentId, request: RequestId, failure: Failure },
-    Tool { agent: AgentId, call: CallId, output: Output },
+    NoAnswer { agent: AgentId, request: RequestId, failure: Failure, output_bytes: u64 },
+    Tool { agent: AgentId, call: CallId, output: Output, touched_config: bool },
 }
 
 impl Finished {
@@ -44,7 +44,12 @@ impl Finished {
                 digest: ledger.keep(Content::Digest(plan.digest(&reply.text))),
                 usage,
             },
-            Self::NoAnswer { agent, request, failure: Failure { message, next, billed } } => {
+            Self::NoAnswer {
+                agent,
+                request,
+                failure: Failure { message, next, billed },
+                output_bytes,
+            } => {
                 let remedy = match next {
                     Next::Retry { after } => Remedy::Retry {
                         after_ms: after.as_millis().try_into().unwrap_or(u64::MAX),
@@ -54,9 +59,15 @@ impl Finished {
                     Next::Amend => Remedy::Amended,
                     Next::Stop => Remedy::None,
                 };
-                Input::ModelFailed { agent, request, error: message, remedy, billed }
+                Input::ModelFailed {
+                    agent,
+                    request,
+                    error: message,
+                    remedy,
+                    billed: billed.then(|| Usage::tokens_in(output_bytes)),
+                }
             }
-            Self::Tool { agent, call, output: Output { text, image, failed } } => {
+            Self::Tool { agent, call, output: Output { text, image, failed }, touched_config } => {
                 let fingerprint =
                     fingerprint([&text, image.as_ref().map_or("", |image| &image.base64)]);
                 let output = ledger.keep(match image {
@@ -66,7 +77,7 @@ impl Finished {
                     },
                     None => Content::Text(text),
                 });
-                Input::ToolFinished { agent, call, output, fingerprint, failed }
+                Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config }
             }
         };
         // Refused if the activation was cancelled meanwhile, which has already closed the call.

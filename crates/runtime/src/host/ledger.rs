@@ -8,7 +8,7 @@ use volery_spec::Spec;
 use volery_store::{Entry, Reader, Writer};
 
 use crate::home::{Lock, ProjectDir};
-use crate::{Command, Error, Letter, Pulse};
+use crate::{Command, Error, Letter, Made, Pulse};
 
 const REPORT: &str = "final-report.md";
 const RESOLVED: &str = "resolved.yaml";
@@ -25,6 +25,7 @@ pub(crate) struct Ledger {
     entries: Vec<Entry>,
     /// To be started once the transaction is committed.
     effects: Vec<Effect>,
+    news: Vec<(u64, Event)>,
     is_uncommitted: bool,
     are_copies_stale: bool,
     /// Last, so that it is released after the journal has closed.
@@ -43,6 +44,7 @@ impl Ledger {
             contents: Vec::new(),
             entries: Vec::new(),
             effects: Vec::new(),
+            news: Vec::new(),
             is_uncommitted: false,
             are_copies_stale: false,
             _lock: lock,
@@ -93,11 +95,10 @@ impl Ledger {
         Ok(&self.entries.push_mut(Entry { at, input, contents, events }).events)
     }
 
-    /// Adds a command to the batch, and returns the message that it sent.
-    pub fn obey(&mut self, command: Command) -> Result<Option<MessageId>, Refusal> {
+    /// Adds a command to the batch.
+    pub fn obey(&mut self, command: Command) -> Result<Result<Made, Refusal>, Error> {
         let input = match command {
-            Command::Configure(spec) if spec == *self.project.spec() => return Ok(None),
-            Command::Configure(spec) => Input::Configure(spec),
+            Command::Configure(spec) => return self.reconfigure(spec).map(|_| Ok(Made::default())),
             Command::Run(letter) => Input::Run { message: letter.map(|letter| self.draft(letter)) },
             Command::Start => Input::Start,
             Command::Stop => Input::Stop,
@@ -106,21 +107,73 @@ impl Ledger {
             Command::RequestChanges(letter) => Input::RequestChanges(self.draft(letter)),
             Command::Send(letter) => Input::Send(self.draft(letter)),
             Command::Answer(approval, verdict) => Input::Answer { approval, verdict },
+            Command::OpenChat(agent) => Input::OpenChat(Some(agent.to_string())),
+            Command::Converse(letter) => Input::Converse(self.draft(letter)),
+            Command::Interrupt(agent) => Input::Interrupt(agent),
+            Command::Compact(agent) => Input::Compact(agent),
         };
-        Ok(self.decide(input)?.iter().find_map(|event| match &event.kind {
-            EventKind::MessageCreated(message) if message.from == Party::User => Some(message.id),
-            _ => None,
-        }))
+        let allowed = self.project.proposal().filter(|(approval, _)| {
+            input == Input::Answer { approval: *approval, verdict: Verdict::Allow }
+        });
+        let mut made = Made::default();
+        match self.decide(input) {
+            Err(refusal) => return Ok(Err(refusal)),
+            Ok(events) => {
+                for event in events {
+                    match &event.kind {
+                        EventKind::MessageCreated(message) if message.from == Party::User => {
+                            made.message = Some(message.id)
+                        }
+                        EventKind::ChatOpened => made.chat.clone_from(&event.agent),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        if let Some(spec) = self.proposed(allowed.map(|(_, proposal)| proposal))? {
+            self.decide(Input::Configure(spec))?;
+        }
+        Ok(Ok(made))
+    }
+
+    /// Takes what the files now give. Returns whether that is new, and was pinned.
+    pub fn reconfigure(&mut self, spec: Arc<Spec>) -> Result<bool, Error> {
+        if spec == *self.project.spec() {
+            // Refused unless there was a suspicion to lift.
+            let _ = self.decide(Input::ConfigVerified);
+            return Ok(false);
+        }
+        if !self.project.is_config_suspect() {
+            return Ok(self.decide(Input::Configure(spec)).is_ok());
+        }
+        let latest =
+            self.project.proposal().map(|(_, proposal)| proposal).or(self.project.head().declined);
+        if self.proposed(latest)?.as_ref() != Some(&spec) {
+            let [old, new] = [self.project.spec(), &spec].map(|spec| volery_config::render(spec));
+            let proposal = self
+                .keep(Content::Proposal { diff: volery_tools::diff(RESOLVED, &old, &new), spec });
+            self.decide(Input::ProposeConfig(proposal))?;
+        }
+        Ok(false)
+    }
+
+    fn proposed(&mut self, proposal: Option<ContentId>) -> Result<Option<Arc<Spec>>, Error> {
+        let Some(proposal) = proposal else { return Ok(None) };
+        self.append()?;
+        Ok(if let Content::Proposal { spec, .. } = self.journal.content(proposal)? {
+            Some(spec)
+        } else {
+            None
+        })
     }
 
     fn draft(&mut self, Letter { to, priority, text }: Letter) -> Draft {
         Draft { to, priority, body: self.keep(Content::Text(text)) }
     }
 
-    /// Puts the batch so far where `journal` reads it, and returns its events with their numbers.
-    /// After an error here or in `commit`, the core is ahead of the disk and must not be used again.
-    pub fn append(&mut self) -> Result<Vec<(u64, Event)>, Error> {
-        let mut numbered = Vec::new();
+    /// Puts the batch so far where `journal` reads it. After an error here or in `commit`, the core
+    /// is ahead of the disk and must not be used again.
+    fn append(&mut self) -> Result<(), Error> {
         for entry in take(&mut self.entries) {
             self.journal.append(&entry)?;
             self.is_uncommitted = true;
@@ -128,15 +181,21 @@ impl Ledger {
                 self.last_seq += 1;
                 self.are_copies_stale |=
                     matches!(event.kind, EventKind::Configured | EventKind::Submitted { .. });
-                numbered.push((self.last_seq, event));
+                self.news.push((self.last_seq, event));
             }
         }
-        Ok(numbered)
+        Ok(())
+    }
+
+    /// The batch's events since the last call, with their numbers. `journal` can read their text.
+    pub fn take_news(&mut self) -> Result<Vec<(u64, Event)>, Error> {
+        self.append()?;
+        Ok(take(&mut self.news))
     }
 
     /// Returns the effects that may now start.
     pub fn commit(&mut self) -> Result<Vec<Effect>, Error> {
-        self.append()?;
+        self.take_news()?;
         if take(&mut self.is_uncommitted) {
             self.journal.commit(self.project.changes())?;
             self.project.mark_saved();

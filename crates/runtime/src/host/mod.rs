@@ -7,6 +7,7 @@
 mod crew;
 mod finished;
 mod ledger;
+mod reload;
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -36,6 +37,8 @@ pub(crate) enum Mail {
     /// Start running agents and listening on the socket.
     GoLive(oneshot::Sender<Result<(), Error>>),
     Finished(Box<Finished>),
+    FilesChanged,
+    ServersReady,
     Close,
 }
 
@@ -94,22 +97,29 @@ pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
 
 impl Host {
     async fn serve(mut self) -> Result<(), Error> {
-        let outcome = self.work().await;
-        // Closing the port tells each connection to say goodbye. The lock is released last.
-        drop(self.port);
-        if let Some((crew, listener)) = self.live {
-            crew.dismiss().await;
-            listener.close(outcome.is_ok()).await;
+        let mut outcome = self.work().await;
+        let Self { mut ledger, port, live, .. } = self;
+        let Some((mut crew, listener)) = live else { return outcome };
+        crew.dismiss().await;
+        // Now that no command runs, a look at the files can clear those that were interrupted.
+        if outcome.is_ok() && ledger.project().head().is_config_suspect {
+            outcome = crew.reloader.reload(&mut ledger).and_then(|()| ledger.commit().map(drop));
+            port.pulse.send_replace(ledger.pulse());
         }
+        // Closing the port tells each connection to say goodbye. The lock is released last.
+        drop(port);
+        listener.close(outcome.is_ok()).await;
         outcome
     }
 
     async fn work(&mut self) -> Result<(), Error> {
         let mut mail = Vec::new();
         loop {
+            let reload = self.live.as_ref().and_then(|(crew, _)| crew.reloader.due);
+            let deadline = reload.into_iter().chain(self.ledger.project().next_deadline()).min();
             tokio::select! {
                 first = self.port.mail.recv() => mail.extend(first),
-                () = sleep_until(self.ledger.project().next_deadline()) => {}
+                () = sleep_until(deadline) => {}
             }
             if self.live.as_ref().is_some_and(|(crew, _)| crew.is_busy_elsewhere()) {
                 // Lets every task whose socket is ready run, so that its result shares this commit.
@@ -125,12 +135,40 @@ impl Host {
     fn step(&mut self, mail: impl Iterator<Item = Mail>) -> Result<ControlFlow<()>, Error> {
         let (mut answers, mut readiness, mut is_closing) = (Vec::new(), None, false);
         for item in mail {
-            match item {
-                Mail::Command(command, reply) => answers.push((self.ledger.obey(command), reply)),
-                Mail::GoLive(reply) => readiness = Some((self.go_live(), reply)),
-                Mail::Finished(finished) => finished.report(&mut self.ledger),
-                Mail::Close => is_closing = true,
+            let crew = self.live.as_mut().map(|(crew, _)| crew);
+            match (item, crew) {
+                (Mail::Command(command, reply), crew) => {
+                    // An edit applies to the message that follows it, however soon that is.
+                    if let Some(crew) =
+                        crew.filter(|crew| command.letter().is_some() && crew.reloader.is_stale())
+                    {
+                        crew.reloader.reload(&mut self.ledger)?;
+                    }
+                    answers.push((self.ledger.obey(command)?, reply));
+                }
+                (Mail::GoLive(reply), _) => readiness = Some((self.go_live(), reply)),
+                (Mail::Finished(finished), crew) => {
+                    let has_touched =
+                        matches!(*finished, Finished::Tool { touched_config: true, .. });
+                    finished.report(&mut self.ledger);
+                    crew.filter(|_| has_touched)
+                        .map(|crew| crew.reloader.reload(&mut self.ledger))
+                        .transpose()?;
+                }
+                (Mail::FilesChanged, Some(crew)) => {
+                    crew.reloader.due =
+                        Some(crate::now().plus(self.ledger.project().spec().watch.debounce.0));
+                }
+                (Mail::ServersReady, Some(crew)) => crew.report_servers(&mut self.ledger)?,
+                (Mail::FilesChanged | Mail::ServersReady, None) => {}
+                (Mail::Close, _) => is_closing = true,
             }
+        }
+        if let Some((crew, _)) = &mut self.live
+            && crew.reloader.due.take_if(|due| *due <= crate::now()).is_some()
+            && crew.reloader.is_stale()
+        {
+            crew.reloader.reload(&mut self.ledger)?;
         }
         if is_closing && self.live.is_some() {
             self.ledger.decide(Input::HostStopped)?;
@@ -139,14 +177,14 @@ impl Host {
         let _ = self.ledger.decide(Input::Tick);
 
         if let Some((crew, _)) = &mut self.live {
-            crew.quote(&mut self.ledger)?;
+            crew.prepare(&mut self.ledger)?;
         }
 
         let effects = self.ledger.commit()?;
         let pulse = self.ledger.pulse();
         self.port.pulse.send_if_modified(|last| std::mem::replace(last, pulse) != pulse);
         for (outcome, reply) in answers {
-            let _ = reply.send(outcome.map(|message| crate::Receipt { message, pulse }));
+            let _ = reply.send(outcome.map(|made| crate::Receipt { made, pulse }));
         }
         if let Some((outcome, reply)) = readiness {
             let _ = reply.send(outcome);
@@ -165,7 +203,7 @@ impl Host {
                 Resource::Nofile,
                 Rlimit { current: most.map(|most| most.min(65_536)), maximum: most },
             );
-            let crew = Crew::hire(&self.ledger, self.handle.clone())?;
+            let crew = Crew::hire(&mut self.ledger, self.handle.clone())?;
             self.live = Some((crew, Listener::open(self.ledger.dir(), self.handle.clone())?));
             self.ledger.decide(Input::HostStarted)?;
         }

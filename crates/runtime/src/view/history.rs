@@ -57,7 +57,9 @@ impl View {
     /// The agent of this name, if the project has or had it.
     pub fn agent_named(&self, name: &str) -> Result<AgentId, Error> {
         let project = self.project()?;
-        if project.agent(name).is_some() {
+        if project.agent(name).is_some()
+            || !self.journal.events(Some(&name.into()), Window::Last(1))?.is_empty()
+        {
             return Ok(name.into());
         }
         let guess = text::nearest(name, project.agents().map(|(id, _)| id.as_str()));
@@ -86,7 +88,9 @@ impl View {
         Ok(match &record.kind {
             EventKind::ActivationStarted { signals, .. }
             | EventKind::SignalsJoined { signals, .. } => {
-                vec![HistoryItem::User { text: wording::signals(signals, &self.journal)? }]
+                let text = Some(wording::signals(signals, &self.journal)?.join("\n\n"))
+                    .filter(|text| !text.is_empty());
+                text.map(|text| HistoryItem::User { text }).into_iter().collect()
             }
             EventKind::ModelReplied { reply: stored, .. } => {
                 let Content::Reply(reply) = self.journal.content(*stored)? else {
@@ -117,12 +121,13 @@ impl View {
             }
             EventKind::Compacted { digest, .. } => match self.journal.content(*digest)? {
                 Content::Digest(digest) => vec![HistoryItem::Summary {
-                    text: wording::digest(&digest, &self.journal)?,
+                    text: wording::digest(&digest, &self.journal)?.join("\n\n"),
                     next_seq: digest.next_seq,
                 }],
                 _ => Vec::new(),
             },
-            EventKind::LimitReached { .. }
+            EventKind::SubagentStarted { .. }
+            | EventKind::LimitReached { .. }
             | EventKind::ActivationFailed { .. }
             | EventKind::ActivationCancelled { .. } => {
                 vec![HistoryItem::Note { text: self.tell(record)?.summary }]

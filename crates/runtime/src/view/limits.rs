@@ -48,6 +48,7 @@ pub(super) fn key(limit: Limit) -> &'static str {
     match limit {
         Limit::Usd | Limit::AgentUsd => "limits.usd",
         Limit::Tokens | Limit::AgentTokens => "limits.tokens",
+        Limit::MaxIterations => "max_iterations",
         Limit::RepeatedCalls => "limits.repeated_calls",
         Limit::HopsWithoutProgress => "limits.hops_without_progress",
     }
@@ -57,7 +58,9 @@ fn explain(project: &Project, limit: Limit, agent: Option<&AgentId>) -> LimitVie
     let (spec, spent) = (project.spec(), project.spent(agent, crate::now()));
     let member = agent.and_then(|id| spec.member(id.as_str()));
     let own = member.as_ref().map(|member| member.entry.limits.clone()).unwrap_or_default();
-    let key = match member.filter(|_| matches!(limit, Limit::AgentUsd | Limit::AgentTokens)) {
+    let key = match member
+        .filter(|_| matches!(limit, Limit::AgentUsd | Limit::AgentTokens | Limit::MaxIterations))
+    {
         Some(member) => format!("agents.{}.{}", member.key, key(limit)),
         None => key(limit).into(),
     };
@@ -84,6 +87,9 @@ fn explain(project: &Project, limit: Limit, agent: Option<&AgentId>) -> LimitVie
             "{who} keeps making the same call with the same result: {key} ({}).",
             spec.limits.repeated_calls
         ),
+        (Limit::MaxIterations, _) => {
+            format!("{who} has taken all the steps that {key} allows in one turn.")
+        }
         (Limit::HopsWithoutProgress, _) => {
             format!(
                 "{who} is in a chain of messages that makes no progress: {key} ({}).",

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::*;
-use volery_spec::{AgentId, Channel, Priority, Tool};
+use volery_spec::{AgentId, Channel, Priority, ToolName};
 use volery_store::{ActivationRecord, Record, Window};
 
 use super::{Time, View};
@@ -59,13 +59,23 @@ pub struct ApprovalView {
     /// Text, so that a script can pass it straight back as an argument.
     #[serde(serialize_with = "as_text")]
     pub id: ApprovalId,
-    pub agent: AgentId,
-    pub tool: Tool,
+    /// `None`, like `tool`, for a change to the configuration.
+    pub agent: Option<AgentId>,
+    pub tool: Option<ToolName>,
     /// Exactly what will run.
     pub arguments: Value,
+    /// What it would change.
+    pub diff: Option<String>,
     /// How the call leaves the sandbox, if it does.
     pub escape: Option<Escape>,
+    /// The rule that asks, if it is narrower than the whole tool.
+    pub rule: Option<String>,
+    /// The chat that it can be allowed for.
+    pub chat: Option<AgentId>,
     pub asked_at: Time,
+    /// Whether `--yes` answers it.
+    #[serde(skip)]
+    pub is_sandboxed: bool,
 }
 
 fn as_text<S: serde::Serializer>(id: &ApprovalId, serializer: S) -> Result<S::Ok, S::Error> {
@@ -112,7 +122,8 @@ impl View {
             if asked.and(earlier).is_some() || (recent.len() as u64) < count {
                 recent.drain(..asked.min(earlier).map_or(0, |last_old| last_old + 1));
                 recent.retain(|message| {
-                    message.to == Address::User && message.kind != MessageKind::Failure
+                    let is_chat = matches!(&message.from, Party::Agent(id) if id.is_instance());
+                    message.to == Address::User && message.kind != MessageKind::Failure && !is_chat
                 });
                 return Ok(recent);
             }
@@ -189,10 +200,33 @@ impl View {
 
     /// The open approvals, oldest first.
     pub fn approvals(&self) -> Result<Vec<ApprovalView>, Error> {
-        let view = |Approval { id, agent, call, tool, escape, asked_at }| {
-            let arguments = arguments(&self.journal.call(call)?).unwrap_or_default();
-            Ok(ApprovalView { id, agent, tool, arguments, escape, asked_at: Time(asked_at) })
+        if self.journal.approvals()?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let project = self.project()?;
+        let view = |approval: &Approval| {
+            let (kind, arguments, diff) = match &approval.subject {
+                Subject::Call { call, kind, .. } => {
+                    (Some(kind), arguments(&self.journal.call(*call)?).ok(), approval.preview)
+                }
+                Subject::Config(proposal) => (None, None, Some(*proposal)),
+            };
+            Ok(ApprovalView {
+                id: approval.id,
+                agent: approval.agent().cloned(),
+                tool: kind.map(|kind| kind.tool.clone()),
+                arguments: arguments.unwrap_or_default(),
+                diff: diff
+                    .map(|diff| self.journal.content(diff))
+                    .transpose()?
+                    .map(Content::into_text),
+                escape: kind.and_then(|kind| kind.escape),
+                rule: kind.and_then(|kind| kind.rule.clone()),
+                chat: project.chat_of(approval).map(|(chat, _)| chat),
+                asked_at: Time(approval.asked_at),
+                is_sandboxed: approval.is_sandboxed(),
+            })
         };
-        self.journal.approvals()?.into_iter().map(view).collect()
+        project.approvals().map(view).collect()
     }
 }

@@ -8,7 +8,7 @@ mod status;
 mod story;
 
 use serde::{Serialize, Serializer};
-use volery_core::{Content, Project, Timestamp};
+use volery_core::{Content, ContentId, Project, Timestamp};
 use volery_store::{Reader, Record, Window};
 
 pub use self::history::*;
@@ -58,6 +58,11 @@ impl View {
 
     pub fn records(&self, window: Window) -> Result<Vec<Record>, Error> {
         Ok(self.journal.events(None, window)?)
+    }
+
+    /// A reply's text, a tool's output or a message.
+    pub fn text(&self, id: ContentId) -> Result<String, Error> {
+        Ok(self.journal.content(id)?.into_text())
     }
 
     /// The latest report.

@@ -36,6 +36,9 @@ pub struct AgentView {
     pub id: AgentId,
     pub display_name: String,
     pub role: String,
+    /// For a sub-agent.
+    pub parent: Option<AgentId>,
+    pub context: Fill,
     pub status: AgentStatus,
     pub since: Time,
     /// What it is doing, or waiting for.
@@ -60,16 +63,16 @@ impl View {
     pub fn status(&self, hosted: bool) -> Result<StatusView, Error> {
         let project = self.project()?;
         let spec = project.spec();
-        let removed = project
+        let others = project
             .agents()
             .map(|(id, _)| id.clone())
-            .filter(|id| spec.member(id.as_str()).is_none());
+            .filter(|id| spec.member(id.as_str()).is_none() || id.is_instance());
         let mut usage_by_model = BTreeMap::<String, Usage>::new();
         let mut agents = Vec::new();
-        for id in spec.members().map(|member| member.id).chain(removed) {
+        for id in spec.members().map(|member| member.id).chain(others) {
             let Some(agent) = project.agent(id.as_str()) else { continue };
             let member = spec.member(id.as_str());
-            for (model, usage) in &agent.usage {
+            for (model, usage) in agent.usage.iter().filter(|_| !id.is_instance()) {
                 *usage_by_model.entry(model.clone()).or_default() += *usage;
             }
             agents.push(AgentView {
@@ -77,7 +80,15 @@ impl View {
                     .as_ref()
                     .map_or(id.as_str(), |member| member.display_name())
                     .into(),
-                role: member.as_ref().map(|member| member.entry.role.clone()).unwrap_or_default(),
+                role: match (&agent.role, &member) {
+                    (Role::Member, member) => {
+                        member.as_ref().map(|member| member.entry.role.clone()).unwrap_or_default()
+                    }
+                    (Role::Chat { .. }, _) => "chat".into(),
+                    (Role::Sub(_), _) => "sub-agent".into(),
+                },
+                parent: agent.ancestors().last().cloned(),
+                context: agent.fill,
                 status: match agent.state {
                     _ if member.is_none() => AgentStatus::Removed,
                     AgentState::Quiet => AgentStatus::Quiet,
@@ -144,7 +155,7 @@ impl View {
                 (CallState::Asking(approval), Some(tool)) => {
                     return Ok(format!("waits for approval {approval}: {tool}"));
                 }
-                (CallState::Running, Some(tool)) if hosted => return self.call_line(id, tool),
+                (CallState::Running, Some(tool)) if hosted => return self.call_line(id, &tool),
                 _ => {}
             }
         }
@@ -156,6 +167,7 @@ impl View {
             (&Phase::Held(limit), _) | (_, Some(limit)) => {
                 format!("paused by {}", limits::key(limit))
             }
+            (Phase::Round(_), _) if activation.is_blocked() => "waits for its sub-agents".into(),
             _ if !hosted || project.head().paused => "goes on at the next run".into(),
             (Phase::Queued { .. }, _) => "waits for room in the budget".into(),
             _ => "waits for a free slot".into(),

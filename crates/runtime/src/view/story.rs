@@ -3,7 +3,7 @@
 use serde::Serialize;
 use volery_core::*;
 use volery_spec::text::one_line;
-use volery_spec::{AgentId, Tool};
+use volery_spec::{AgentId, ToolName};
 use volery_store::{Record, Window};
 use volery_tools::Invocation;
 
@@ -52,6 +52,15 @@ impl View {
         use EventKind::*;
         Ok(match event {
             Configured => (Tone::Detail, "configuration pinned".into()),
+            ConfigRejected { errors } => (Tone::Bad, format!("the edited configuration does not load, so the old one stays:\n{}", self.text(*errors)?)),
+            Notice { text } => (Tone::Warning, text.clone()),
+            ChatOpened => (Tone::Detail, "chat opened".into()),
+            SubagentStarted { call, child } => {
+                let arguments = arguments(&self.journal.call(*call)?).unwrap_or_default();
+                let brief = arguments["description"].as_str().or(arguments["skill"].as_str()).unwrap_or_default();
+                (Tone::Action, format!("starts {child}: {}", one_line(brief, LINE_CHARS)))
+            }
+            Warned { warning: Warning::LastStep } => (Tone::Aside, "is told that its next step is its last".into()),
             StatusChanged { status } => (Tone::Detail, format!("project {status}")),
             Paused => (Tone::Detail, "paused".into()),
             Resumed => (Tone::Detail, "resumed".into()),
@@ -99,7 +108,7 @@ impl View {
             }
             ActivationCompleted { finish, useful, .. } => {
                 let tone = match finish {
-                    Finish::Replied | Finish::Submitted if *useful => Tone::Detail,
+                    Finish::Replied | Finish::Submitted | Finish::Compacted if *useful => Tone::Detail,
                     Finish::Waiting => Tone::Aside,
                     _ => Tone::Warning,
                 };
@@ -122,7 +131,7 @@ impl View {
             LimitReached { limit } => {
                 (Tone::Bad, format!("paused by {}", super::limits::key(*limit)))
             }
-            ModelRequested { model, job, cap } => match job {
+            ModelRequested { model, job, cap, .. } => match job {
                 Job::Reply => (Tone::Detail, format!("asks {model} for up to {cap} tokens")),
                 Job::ReplyToTrimmed => (
                     Tone::Warning,
@@ -132,9 +141,12 @@ impl View {
                 ),
                 Job::Summary => (Tone::Detail, format!("asks {model} for a summary")),
             },
-            Compacted { .. } => {
-                (Tone::Aside, "the older part of its conversation is summarised".into())
-            }
+            Compacted { digest, .. } => match self.journal.content(*digest)? {
+                Content::Digest(Digest { is_excerpt: true, .. }) => {
+                    (Tone::Warning, "its model wrote no summary, so it keeps only an excerpt of the older conversation".into())
+                }
+                _ => (Tone::Aside, "the older part of its conversation is summarised".into()),
+            },
             ModelReplied { reply, usage } => match self.journal.content(*reply)? {
                 Content::Reply(Reply { truncated: true, .. }) => {
                     (Tone::Warning, "the model's output limit cut its reply short".into())
@@ -160,18 +172,15 @@ impl View {
                 Tone::Detail,
                 format!("request abandoned; about {} tokens count as spent", usage.input),
             ),
-            ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, *tool)?),
+            ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, tool)?),
             ToolCompleted { outcome, .. } => self.outcome_line(outcome)?,
-            ApprovalRequested(approval) => (
-                Tone::Warning,
-                format!(
-                    "needs approval {}: {}",
-                    approval.id,
-                    self.call_line(approval.call, approval.tool)?
-                ),
-            ),
+            ApprovalRequested(Approval { id, subject, .. }) => match subject {
+                Subject::Call { call, kind, .. } => (Tone::Warning, format!("needs approval {id}: {}", self.call_line(*call, &kind.tool)?)),
+                Subject::Config(_) => (Tone::Warning, format!("the configuration changed during a tool call, and needs approval {id}")),
+            },
             ApprovalAnswered { approval, verdict } => match verdict {
                 Verdict::Allow => (Tone::Aside, format!("approval {approval} allowed")),
+                Verdict::AllowForChat => (Tone::Aside, format!("approval {approval} allowed for this chat")),
                 Verdict::AllowUnseen => {
                     (Tone::Detail, format!("approval {approval} allowed by --yes"))
                 }
@@ -183,10 +192,15 @@ impl View {
         })
     }
 
-    pub(super) fn call_line(&self, call: CallId, tool: Tool) -> Result<String, Error> {
+    pub(super) fn call_line(&self, call: CallId, tool: &ToolName) -> Result<String, Error> {
         let arguments = arguments(&self.journal.call(call)?).unwrap_or_default();
-        let summary = match Invocation::parse(tool, &arguments) {
-            Ok(Invocation::Action(action)) => action.summary(),
+        let summary = match tool.builtin().and_then(|tool| Invocation::parse(tool, &arguments).ok())
+        {
+            Some(Invocation::Action(action)) => action.summary(),
+            Some(
+                Invocation::Skill { skill: subject, .. }
+                | Invocation::KbSearch { query: subject, .. },
+            ) => subject,
             _ => arguments.to_string(),
         };
         Ok(format!("{tool} {}", one_line(&summary, LINE_CHARS)))
@@ -210,7 +224,9 @@ impl View {
             | Outcome::Submitted
             | Outcome::Denied(_)
             | Outcome::NotStarted => (Tone::Detail, one_line(&text, LINE_CHARS)),
-            Outcome::Refused(_) => (Tone::Warning, one_line(&text, LINE_CHARS)),
+            Outcome::Refused(_) | Outcome::Unanswered(_) => {
+                (Tone::Warning, one_line(&text, LINE_CHARS))
+            }
             Outcome::Interrupted => (Tone::Warning, "its call was stopped part-way".into()),
             Outcome::Unknown => {
                 (Tone::Warning, "the outcome of its call is unknown; it is not run again".into())
@@ -233,6 +249,8 @@ impl View {
 
     fn cause(&self, signal: &Signal) -> Result<String, Error> {
         Ok(match &signal.cause {
+            Cause::Objective { .. } => "its objective".into(),
+            Cause::Compact => "a summary".into(),
             Cause::Task => "the task".into(),
             Cause::Resume => "its unfinished work".into(),
             Cause::Nudge { nudge, .. } => nudge_name(*nudge),
@@ -257,6 +275,7 @@ pub(super) fn finished(finish: Finish, useful: bool) -> String {
         Finish::Waiting => "waits for a signal",
         Finish::Submitted => "submitted the report",
         Finish::MaxIterations => "stops at max_iterations",
+        Finish::Compacted => "has nothing more to summarise",
         Finish::MaxToolCalls => "stops at max_tool_calls",
     };
     format!("{how}{}", if useful { "" } else { " with no effect" })
@@ -267,6 +286,8 @@ pub(super) fn cancelled(reason: Cancellation) -> &'static str {
         Cancellation::Preempted => "interrupted by a P0 signal",
         Cancellation::Stopped => "interrupted: the project was stopped",
         Cancellation::Submitted => "interrupted: the report was submitted",
+        Cancellation::Interrupted => "interrupted by the user",
+        Cancellation::Dismissed => "interrupted along with its parent",
         Cancellation::Removed => "interrupted: removed from the configuration",
     }
 }

@@ -10,7 +10,6 @@ use volery_spec::{AgentId, text};
 use crate::output::printable;
 use crate::show;
 
-const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const STREAM_BYTES: usize = 60;
 
 #[derive(Default)]
@@ -54,6 +53,7 @@ impl Board {
             EventKind::ModelRequested { job: Job::Summary, .. } => "summarising".into(),
             EventKind::ModelRequested { .. } => "thinking".into(),
             EventKind::ToolCalled { .. }
+            | EventKind::SubagentStarted { .. }
             | EventKind::ApprovalRequested(_)
             | EventKind::LimitReached { .. } => event.summary.clone(),
             EventKind::ModelFailed { .. } => "waits to retry".into(),
@@ -76,7 +76,7 @@ impl Board {
             return Vec::new();
         }
         let now = now();
-        let spinner = SPINNER[(now.0 / 100).rem_euclid(10) as usize];
+        let spinner = crate::live::spinner();
         let dim = Style::new().dim().for_stderr();
         let line = |(agent, row): (&AgentId, &Row)| {
             let name = Style::new().bold().for_stderr().apply_to(pad_str(

@@ -2,24 +2,23 @@
 
 mod board;
 mod progress;
-mod prompt;
-mod start;
 mod summary;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use volery_core::{ApprovalId, Outlook, Refusal, Verdict};
+use volery_core::{Outlook, Verdict};
 use volery_runtime::{Client, Command, Deltas, Error, Letter, Pulse, View};
 use volery_spec::Priority;
 
 use self::progress::Progress;
-use self::prompt::Prompt;
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::{Context, Runnable};
+use crate::prompt::{Prompt, send_answer};
+use crate::start;
 
 /// A busy team's events are shown in batches this far apart.
 const BATCH_TIME: Duration = Duration::from_millis(20);
@@ -40,14 +39,17 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let spec = Arc::new(loaded.spec);
     let letter = args.message.map(|text| Letter { to: args.to, priority: Priority::P2, text });
     let (dir, letter) = match args.new {
-        true => (start::afresh(&spec, &origin, letter.as_ref())?, letter),
-        false => start::resume(&spec, &origin, letter)?,
+        true => (start::afresh(&spec, &origin, letter.as_ref()).await?, letter),
+        false => start::resume(&spec, &origin, letter).await?,
     };
 
+    let mut client = Client::open(&dir, true).await?;
+    let (view, first_seq) = (View::open(&dir)?, client.first_seq());
+    client.send(Command::Configure(spec.clone())).await?;
+    if !start::settle_config(&mut client, &view, &context.flag_for(&dir)).await? {
+        return Ok(Exit::NeedsPerson);
+    }
     let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
-    let client = Client::open(&dir, true).await?;
-    let view = View::open(&dir)?;
-    let first_seq = client.first_seq();
     let mut watch = Watch {
         progress: Progress::new(&spec, first_seq, args.yes),
         prompt: Prompt::default(),
@@ -56,7 +58,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
         signals,
         yes: args.yes,
     };
-    let ending = watch.run(Command::Configure(spec), Command::Run(letter)).await;
+    let ending = watch.run(Command::Run(letter)).await;
 
     let Watch { client, view, mut progress, .. } = watch;
     let closed = client.close().await;
@@ -76,8 +78,7 @@ struct Watch {
 }
 
 impl Watch {
-    async fn run(&mut self, configure: Command, run: Command) -> Result<Ending, Failure> {
-        self.client.send(configure).await?;
+    async fn run(&mut self, run: Command) -> Result<Ending, Failure> {
         // Committed before the keys are looked at, so that running again picks up the same work.
         let outlook = self.client.send(run).await?.pulse.outlook;
         if matches!(outlook, Outlook::Reported | Outlook::Quiet) {
@@ -150,7 +151,7 @@ impl Watch {
             }
         };
         match answer {
-            Ok(Some((id, verdict))) => self.answer(id, verdict).await?,
+            Ok(Some((id, verdict))) => send_answer(&mut self.client, id, verdict).await?,
             Ok(None) => {}
             Err(ending) => {
                 if ending == Ending::Interrupted {
@@ -166,7 +167,7 @@ impl Watch {
     async fn review_approvals(&mut self) -> Result<bool, Failure> {
         let open = self.view.approvals()?;
         let (covered, rest): (Vec<_>, Vec<_>) =
-            open.iter().partition(|approval| self.yes && approval.escape.is_none());
+            open.iter().partition(|approval| self.yes && approval.is_sandboxed);
         self.prompt.keep_only(&rest);
         // While a question stands, nothing is printed over it; the journal keeps the news.
         if !self.prompt.is_open() {
@@ -177,16 +178,8 @@ impl Watch {
             }
         }
         for approval in &covered {
-            self.answer(approval.id, Verdict::AllowUnseen).await?;
+            send_answer(&mut self.client, approval.id, Verdict::AllowUnseen).await?;
         }
         Ok(!covered.is_empty())
-    }
-
-    async fn answer(&mut self, id: ApprovalId, verdict: Verdict) -> Result<(), Failure> {
-        match self.client.send(Command::Answer(id, verdict)).await {
-            // Someone else was quicker.
-            Ok(_) | Err(Error::Refused(Refusal::NotOpen(_))) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
     }
 }

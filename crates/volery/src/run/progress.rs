@@ -1,16 +1,16 @@
 //! Progress on stderr: a line for each thing that happens and, on a terminal, a live board below.
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal, Write};
 use std::time::Instant;
 
-use console::{Style, Term, truncate_str};
-use volery_core::{Address, EventKind, Message, MessageKind, Usage};
+use console::Style;
+use volery_core::{Address, EventKind, Message, MessageKind, Purpose, Usage};
 use volery_runtime::{Delta, Error, EventView, Tone, View, Window};
 use volery_spec::{Spec, Tool};
 
 use super::board::Board;
-use crate::output::printable;
+use crate::live::{self, Live};
+use crate::output::{note, printable};
 use crate::show;
 
 const PAGE: u64 = 1000;
@@ -22,32 +22,33 @@ pub struct Progress {
     /// What this run has spent.
     pub usage: Usage,
     pub has_worked: bool,
+    /// A configuration that is pinned from now on is news.
+    is_hosted: bool,
     name_width: usize,
     yes: bool,
     /// With a report to come, messages to the user will not be the result, so they are shown whole.
     expects_report: bool,
     errors_shown: HashSet<String>,
     board: Option<Board>,
-    board_height: usize,
+    live: Live,
 }
 
 impl Progress {
     pub fn new(spec: &Spec, cursor: u64, yes: bool) -> Self {
         let widest =
             spec.members().map(|member| console::measure_text_width(member.id.as_str())).max();
-        let is_live = io::stderr().is_terminal()
-            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         Self {
             cursor,
             started: Instant::now(),
             usage: Usage::default(),
             has_worked: false,
+            is_hosted: false,
             name_width: widest.unwrap_or(0).clamp(4, WIDEST_NAME),
             yes,
             expects_report: spec.anyone_holds(Tool::Submit),
             errors_shown: HashSet::new(),
-            board: is_live.then(Board::default),
-            board_height: 0,
+            board: live::is_available().then(Board::default),
+            live: Live::default(),
         }
     }
 
@@ -64,9 +65,20 @@ impl Progress {
         self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX)
     }
 
-    /// Puts the activations that were already open on the board.
+    /// Shows the activations and waits that were already open.
     pub fn begin(&mut self, view: &View) -> Result<(), Error> {
         self.has_worked = true;
+        let project = view.project()?;
+        let retries = project.agents().flat_map(|(id, _)| project.timers_of(id));
+        for timer in retries.filter(|timer| {
+            timer.purpose == Purpose::Retry && timer.due > volery_runtime::now().plus(5000)
+        }) {
+            note(format_args!(
+                "{} retries in {}.",
+                timer.agent,
+                volery_runtime::span(timer.due.since(volery_runtime::now()))
+            ));
+        }
         if let Some(board) = &mut self.board {
             board.seed(view.status(true)?.agents);
         }
@@ -96,24 +108,18 @@ impl Progress {
                 break;
             }
         }
-        let (height, width) = self.board.as_ref().map_or((0, 0), |_| Term::stderr().size());
         let footer =
-            format!("{} · {}", volery_runtime::span(self.elapsed_ms()), show::usage(self.usage));
-        let lines = self
+            || format!("{} · {}", volery_runtime::span(self.elapsed_ms()), show::usage(self.usage));
+        let foot = self
             .board
             .as_ref()
-            .map(|board| board.lines(usize::from(height) / 2, self.name_width, &footer));
-        let lines = lines.unwrap_or_default();
-        // A line that wrapped would throw off the count of lines to erase.
-        text.extend(lines.iter().map(|line| {
-            format!("{}\n", truncate_str(line, usize::from(width).saturating_sub(1), "…"))
-        }));
-        self.replace_board(&text, lines.len());
+            .map(|board| board.lines(live::room().0, self.name_width, &footer()));
+        self.live.draw(&text, &foot.unwrap_or_default());
         Ok(())
     }
 
     pub fn clear(&mut self) {
-        self.replace_board("", 0);
+        self.live.clear();
     }
 
     /// Prints the last events, and takes the board away.
@@ -122,29 +128,17 @@ impl Progress {
         self.catch_up(view)
     }
 
-    /// One write, so that the terminal does not flicker.
-    fn replace_board(&mut self, text: &str, height: usize) {
-        let erase = match std::mem::replace(&mut self.board_height, height) {
-            0 => String::new(),
-            old => format!("\r\x1b[{old}A\x1b[J"),
-        };
-        let _ = io::stderr().write_all((erase + text).as_bytes());
-    }
-
     fn line(&mut self, event: &EventView, view: &View) -> Result<Option<String>, Error> {
-        let style = match event.tone {
-            Tone::Detail => return Ok(None),
-            Tone::Aside => Style::new().dim(),
-            Tone::Action => Style::new().cyan(),
-            Tone::Speech => Style::new(),
-            Tone::Good => Style::new().green(),
-            Tone::Warning => Style::new().yellow(),
-            Tone::Bad => Style::new().red(),
-        };
+        let is_reload = event.kind == EventKind::Configured && self.is_hosted;
+        self.is_hosted |= event.kind == EventKind::HostStarted;
+        if event.tone == Tone::Detail && !is_reload {
+            return Ok(None);
+        }
         let words = match &event.kind {
-            EventKind::ApprovalRequested(approval) if self.yes && approval.escape.is_none() => {
+            EventKind::ApprovalRequested(approval) if self.yes && approval.is_sandboxed() => {
                 return Ok(None);
             }
+            EventKind::Configured => "the configuration has been reloaded".into(),
             // A dead server fails every agent alike.
             EventKind::ActivationFailed { error, .. }
                 if !self.errors_shown.insert(error.clone()) =>
@@ -180,7 +174,7 @@ impl Progress {
             "{}  {}  {}\n",
             Style::new().dim().for_stderr().apply_to(show::clock(event.at)),
             Style::new().bold().for_stderr().apply_to(name),
-            style.for_stderr().apply_to(printable(&words))
+            show::style(event.tone).apply_to(printable(&words))
         )))
     }
 }

@@ -45,6 +45,7 @@ fn changes_to_the_project_ask_by_default_and_yes_allows_them() {
     ]);
     run.exits(3);
     assert_eq!(project.column(&["approvals"], "tool"), ["file.write"]);
+    has(project.column(&["approvals"], "diff")[0].as_str().unwrap(), "\n+hi");
     assert!(!project.root().join("new.txt").exists());
 
     let run = project.spawn(&["run", "--yes"]);

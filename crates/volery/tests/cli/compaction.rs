@@ -260,3 +260,40 @@ fn a_kill_during_or_after_a_summary_changes_nothing() {
         }
     }
 }
+
+#[test]
+fn a_short_message_between_two_that_are_too_long_stays_whole() {
+    let project = Project::new(&team(16_000, ""));
+    project.exits(0, &["init", "volery.yaml"]);
+    for text in [&"log line\n".repeat(3500), WORDS, &"other line\n".repeat(3000)] {
+        project.exits(0, &["send", "solo", text]);
+    }
+    let _run = project.spawn(&["run"]);
+    let request = project.server.next();
+    has(request.last(), WORDS);
+    assert!(tokens(&request) < 16_000);
+}
+
+#[test]
+fn a_model_that_declines_to_summarise_does_not_stop_its_agent() {
+    let project = Project::new(&team(16_000, "summarize_at: 1500"));
+    project.write("birds.txt", &"a bird seen on the marsh\n".repeat(400));
+    let run = project.spawn(&["run"]);
+    let mut request = project.server.next();
+    while !is_summary(&request) {
+        let offset = request.messages().len();
+        answer(request, read("birds.txt", offset, 60));
+        request = project.server.next();
+    }
+    request.events([volery_testkit::finish_event("content_filter")]);
+    answer(project.server.next(), text_event("Done."));
+    has(&run.exits(0).stderr, "keeps only an excerpt");
+}
+
+#[test]
+fn a_long_message_that_no_summary_can_remove_is_not_summarised_at_every_step() {
+    let (project, reader) =
+        Reader::serve(260_000, 30, "Counting.".into(), &team(260_000, "summarize_at: 3000"));
+    project.exits(0, &["run", "-m", &format!("{WORDS} {}", "Mind the reeds. ".repeat(1200))]);
+    assert!(reader.lock().unwrap().summaries <= 3);
+}

@@ -132,3 +132,15 @@ fn an_agent_that_repeats_a_call_is_told_and_then_pauses() {
     project.server.next().say("I am stuck.");
     assert_eq!(run.exits(0).stdout, "I am stuck.\n");
 }
+
+#[test]
+fn usage_that_is_reported_as_zero_is_estimated() {
+    let project = Project::new(&format!("{SOLO}\n{PRICED}"));
+    let run = project.spawn(&["run"]);
+    project
+        .server
+        .next()
+        .events([text_event("Done."), finish(json!({"prompt_tokens": 0, "completion_tokens": 0}))]);
+    run.exits(0);
+    assert!(project.json(&["status"])[0]["usage"]["usd"].as_f64() > Some(0.0));
+}

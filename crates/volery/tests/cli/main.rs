@@ -4,16 +4,25 @@
 #![allow(clippy::unwrap_used)]
 
 mod approvals;
+mod chat;
 mod commands;
 mod compaction;
 mod crash;
+mod folder;
+mod format;
 mod harness;
 mod hosting;
+mod kb;
 mod limits;
+mod mcp;
 mod pitfalls;
 mod protocols;
 mod providers;
 mod real_model;
+mod reload;
+mod rules;
 mod sandbox;
+mod subagents;
 mod team;
 mod terminal;
+mod tmux;

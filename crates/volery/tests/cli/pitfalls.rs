@@ -215,11 +215,11 @@ fn pitfalls_23_and_24_a_flood_is_bounded_everywhere_and_cut_between_characters()
     project.server.next().call("shell_exec", json!({"command": flood, "maxOutputBytes": 1001}));
     let next = project.server.next();
     assert!(
-        next.last().starts_with("first\n漢🦀") && next.last().ends_with("漢🦀last\n[exit code 0]"),
+        next.last().starts_with("first\n漢🦀") && next.last().contains("漢🦀last\n[saved as"),
         "{}",
         next.last()
     );
-    assert!(next.last().len() < 1200);
+    assert!(next.last().len() < 1400);
     lacks(next.last(), "\u{fffd}");
     next.say(&"漢🦀".repeat(500));
     run.exits(0);

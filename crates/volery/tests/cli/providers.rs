@@ -153,7 +153,12 @@ fn a_cut_stream_is_never_an_answer() {
     project.server.next().begin([text_event("The answer is 4")]);
     project.server.next().say("The answer is 42.");
     assert_eq!(run.exits(0).stdout, "The answer is 42.\n");
-    assert_eq!(project.json(&["status"])[0]["usage"]["estimated"], true);
+    let usage = &project.json(&["status"])[0]["usage"];
+    assert_eq!(
+        [&usage["estimated"], &usage["output"]],
+        [&json!(true), &json!(14)],
+        "what had arrived is booked"
+    );
 }
 
 #[test]

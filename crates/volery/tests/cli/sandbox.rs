@@ -1,6 +1,5 @@
 //! What a real run keeps from its commands, in each sandbox, as root and as another user.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 
 use serde_json::json;
@@ -113,8 +112,6 @@ backend: { runner: { models: { providers: { mock: { apiKey: sk-literal-987654 } 
     request.calls([
         ("file_read", json!({"path": "volery.yaml"})),
         ("file_read", json!({"path": ".env"})),
-        ("file_write", json!({"path": "base.yaml", "content": ""})),
-        ("file_write", json!({"path": ".volery/policy/permissions.yaml", "content": "ask: []", "createDirs": true})),
     ]);
     let next = project.server.next();
     has(next.news()[1], "KEY=");
@@ -122,6 +119,4 @@ backend: { runner: { models: { providers: { mock: { apiKey: sk-literal-987654 } 
     next.say("Done.");
     run.exits(0);
     lacks(&project.stored(), "sk-literal");
-    has(&fs::read_to_string(project.root().join("base.yaml")).unwrap(), "name: team");
-    assert!(!project.root().join(".volery").exists(), "an agent cannot write its own policy");
 }

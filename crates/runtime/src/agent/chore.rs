@@ -1,0 +1,59 @@
+//! A tool call's work outside the project's state. Whatever does it, its output is masked and bounded.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use volery_spec::ToolName;
+use volery_tools::{Action, Image, Output, bounded};
+
+use super::Toolbox;
+
+pub(crate) enum Chore {
+    Action(Action),
+    Remote {
+        tool: ToolName,
+        arguments: Map<String, Value>,
+    },
+    Search {
+        query: String,
+        top_k: Option<u32>,
+    },
+    Index {
+        paths: Vec<String>,
+    },
+    /// A skill's instructions.
+    Text(String),
+}
+
+impl Chore {
+    pub async fn run(self, toolbox: Arc<Toolbox>) -> Output {
+        let Toolbox { kit, desk, .. } = &*toolbox;
+        let knowledge = || kit.knowledge.as_ref().ok_or("This project has no knowledge base.");
+        let mut image = None;
+        let outcome = match self {
+            Self::Action(action) => return action.run(desk.clone()).await,
+            Self::Text(text) => {
+                return Output { text: desk.secrets.mask(text), image, failed: false };
+            }
+            Self::Search { query, top_k } => {
+                async { knowledge()?.search_text(query, top_k).await }.await
+            }
+            Self::Index { paths } => async { knowledge()?.index_text(paths).await }.await,
+            Self::Remote { tool, arguments } => {
+                let called = kit.mcp.call(&tool, arguments).await;
+                image = called.image.map(|(media_type, base64)| Image { media_type, base64 });
+                if called.failed { Err(called.text) } else { Ok(called.text) }
+            }
+        };
+        Output {
+            failed: outcome.is_err(),
+            text: bounded(desk, outcome.unwrap_or_else(|text| text)).await,
+            image,
+        }
+    }
+
+    /// What it would change, for a person who is asked.
+    pub fn preview(&self, toolbox: &Toolbox) -> Option<String> {
+        if let Self::Action(action) = self { action.preview(&toolbox.desk) } else { None }
+    }
+}

@@ -1,0 +1,139 @@
+//! Hot reload: noticing that the configuration's files have changed, and loading them again.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::mpsc::UnboundedSender;
+use volery_config::{CONFIG_FOLDERS, Source};
+use volery_core::{Content, Input, Timestamp};
+
+use super::{Ledger, Mail};
+use crate::{Error, Origin};
+
+/// How the configuration's files and folders stand. No write leaves it as it was, since nobody can
+/// set a change time back.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Seal {
+    paths: Arc<[PathBuf]>,
+    stamps: Vec<Option<(u64, i64, i64, u64)>>,
+}
+
+impl Seal {
+    fn of(paths: Arc<[PathBuf]>) -> Self {
+        let stamp = |path: &PathBuf| {
+            path.metadata()
+                .ok()
+                .map(|file| (file.ino(), file.ctime(), file.ctime_nsec(), file.len()))
+        };
+        Self { stamps: paths.iter().map(stamp).collect(), paths }
+    }
+
+    /// The same paths, as they stand now.
+    pub fn renewed(&self) -> Self {
+        Self::of(self.paths.clone())
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.renewed() != *self
+    }
+}
+
+pub(crate) struct Reloader {
+    mail: UnboundedSender<Mail>,
+    /// As of the last load.
+    pub seal: Seal,
+    /// Only for a project with a config folder.
+    watcher: Option<RecommendedWatcher>,
+    /// When the files will have been still for long enough.
+    pub due: Option<Timestamp>,
+    /// Errors are reported once, however often the same files are loaded.
+    last_errors: Option<String>,
+}
+
+impl Reloader {
+    pub fn new(ledger: &mut Ledger, mail: UnboundedSender<Mail>) -> Result<Self, Error> {
+        let mut reloader =
+            Self { mail, seal: Seal::default(), watcher: None, due: None, last_errors: None };
+        reloader.follow(ledger)?;
+        Ok(reloader)
+    }
+
+    /// Takes up the files that the project is now made of.
+    pub fn follow(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+        let Origin { root, sources, .. } = ledger.dir().origin()?;
+        self.seal = Seal::of(volery_config::watched(&root, &sources).into());
+        let folders = CONFIG_FOLDERS.map(|name| root.join(name));
+        if !ledger.project().spec().watch.enabled || !folders.iter().any(|folder| folder.is_dir()) {
+            self.watcher = None;
+        } else if let Err(error) = self.watch() {
+            ledger.decide(Input::Notice(format!("cannot watch the config folder, so edits apply only with your next message: {error}")))?;
+        }
+        Ok(())
+    }
+
+    fn watch(&mut self) -> notify::Result<()> {
+        let mail = self.mail.clone();
+        let on_event = move |event: notify::Result<notify::Event>| {
+            // Loading the files reads them, which must not count.
+            if !event.is_ok_and(|event| event.kind.is_access()) {
+                let _ = mail.send(Mail::FilesChanged);
+            }
+        };
+        let watcher = match self.watcher.take() {
+            Some(watcher) => self.watcher.insert(watcher),
+            None => self.watcher.insert(notify::recommended_watcher(on_event)?),
+        };
+        // What does not exist yet, or is replaced by a rename, shows only in the folder above it.
+        let places = self.seal.paths.iter().flat_map(|path| path.ancestors().take(2));
+        let folders: BTreeSet<_> = places.filter(|path| path.is_dir()).collect();
+        folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))
+    }
+
+    /// Whether the config folder is followed, and has changed since the last load.
+    pub fn is_stale(&self) -> bool {
+        self.watcher.is_some() && self.seal.is_broken()
+    }
+
+    /// A broken edit keeps the old configuration.
+    pub fn reload(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+        self.due = None;
+        let origin = ledger.dir().origin()?;
+        let before = self.seal.renewed();
+        let source = Source {
+            file: origin.file.clone(),
+            cwd: origin.root.clone(),
+            name: Some(ledger.dir().name().into()),
+        };
+        let loaded = volery_config::load(&source, &|name| std::env::var(name).ok());
+        match loaded.and_then(|loaded| {
+            if loaded.unbuilt.is_empty() { Ok(loaded) } else { Err(loaded.unbuilt) }
+        }) {
+            Ok(loaded) => {
+                self.last_errors = None;
+                ledger
+                    .dir()
+                    .home()
+                    .register(ledger.dir().name(), &Origin { sources: loaded.sources, ..origin })?;
+                if ledger.reconfigure(Arc::new(loaded.spec))? && !loaded.notices.is_empty() {
+                    ledger.decide(Input::Notice(loaded.notices.to_string()))?;
+                }
+            }
+            Err(errors) => {
+                let errors = errors.to_string();
+                if self.last_errors.replace(errors.clone()).as_ref() != Some(&errors) {
+                    let errors = ledger.keep(Content::Text(errors));
+                    ledger.decide(Input::ConfigRejected(errors))?;
+                }
+            }
+        }
+        self.follow(ledger)?;
+        // An edit during the load may not be part of it.
+        if before.is_broken() {
+            self.seal = before;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,338 @@
+//! `volery chat`: a conversation with one agent, in the terminal.
+
+mod editor;
+mod markdown;
+mod screen;
+mod slash;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use volery_core::{Phase, Project, Refusal, Role, Verdict};
+use volery_runtime::{
+    ApprovalView, Client, Command, Deltas, Error, HistoryItem, Letter, Tone, View,
+};
+use volery_spec::{AgentId, Priority, Spec, text};
+
+use self::editor::Editor;
+use self::screen::Screen;
+use crate::args::ChatArgs;
+use crate::exit::{Exit, Failure};
+use crate::output::note;
+use crate::project::{Context, Runnable};
+use crate::prompt::{Prompt, send_answer};
+use crate::{show, start};
+
+const FRAME_TIME: Duration = Duration::from_millis(40);
+
+struct Chat<'a> {
+    context: &'a Context,
+    client: Client,
+    view: View,
+    screen: Screen,
+    agent: AgentId,
+    /// Made with the first message, so that a chat in which nothing was said leaves nothing behind.
+    id: Option<AgentId>,
+    yes: bool,
+}
+
+pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure> {
+    if context.output.json {
+        return Err(Failure::usage("a chat has no JSON form; `volery run -m TEXT --json` does"));
+    }
+    let Runnable { loaded, origin } = context.runnable(&context.source(args.file)?)?;
+    let spec = Arc::new(loaded.spec);
+    let agent = agent_named(&spec, args.agent.as_deref())?;
+    let dir = start::register(&spec, &origin, false).await?;
+    let mut client = Client::open(&dir, true).await?;
+    let view = View::open(&dir)?;
+    client.send(Command::Configure(spec)).await?;
+    if !start::settle_config(&mut client, &view, &context.flag_for(&dir)).await? {
+        return Ok(Exit::NeedsPerson);
+    }
+    let screen = Screen::new(context.output, view.last_seq()?);
+    let mut chat = Chat { context, client, view, screen, agent, id: None, yes: args.yes };
+    let outcome = chat
+        .converse(Editor::new(dir.typed_lines())?, args.resume.then_some(args.agent.is_some()))
+        .await;
+    chat.screen.settle();
+    let closed = chat.client.close().await;
+    let exit = outcome?;
+    closed?;
+    Ok(exit)
+}
+
+fn agent_named(spec: &Spec, name: Option<&str>) -> Result<AgentId, Failure> {
+    if spec.agents.is_empty() {
+        return Err(Failure::usage("the project has no agents; `volery init` writes a starter"));
+    }
+    let name = name.unwrap_or(spec.communication.coordinator_agent.as_str());
+    spec.member(name).map(|member| member.id).ok_or_else(|| {
+        let valid = spec.roster();
+        let nearest = text::nearest(name, valid.iter().map(String::as_str)).map(String::from);
+        Error::from(Refusal::UnknownRecipient { name: name.into(), nearest, valid }).into()
+    })
+}
+
+impl Chat<'_> {
+    /// `resume` is whether to go on with the latest chat, and if so, only of this agent.
+    async fn converse(
+        &mut self,
+        mut editor: Editor,
+        resume: Option<bool>,
+    ) -> Result<Exit, Failure> {
+        let project = self.view.project()?;
+        if let Some(only_this_agent) = resume {
+            self.resume(&project, only_this_agent)?;
+        }
+        self.client.go_live().await?;
+        self.greet(project.spec());
+        let mut ending = match &self.id {
+            Some(_) if self.is_at_work(&project) => self.take_turn(Command::Start).await,
+            _ => Ok(None),
+        };
+        loop {
+            match ending {
+                Ok(Some(exit)) => return Ok(exit),
+                Ok(None) => {}
+                Err(Failure::Runtime(error @ (Error::Usage(_) | Error::Refused(_)))) => {
+                    note(format_args!("error: {error}"))
+                }
+                Err(failure) => return Err(failure),
+            }
+            let Some(line) = self.read(&mut editor).await? else { return Ok(Exit::Done) };
+            ending = match slash::parse(&line) {
+                Some((name, rest)) => self.obey(name, rest).await,
+                None if line.trim().is_empty() => self.watch().await,
+                None => self.say(line).await,
+            };
+        }
+    }
+
+    fn resume(&mut self, project: &Project, only_this_agent: bool) -> Result<(), Failure> {
+        let chats = project.agents().filter(|(id, agent)| {
+            matches!(agent.role, Role::Chat { .. }) && project.spec().member(id.as_str()).is_some()
+        });
+        let latest = chats
+            .filter(|(id, _)| !only_this_agent || id.base() == self.agent)
+            .max_by_key(|(_, agent)| agent.since);
+        let Some((id, _)) = latest else {
+            note("There is no earlier chat, so this is a new one.");
+            return Ok(());
+        };
+        let subagents = project.agents().filter(|(_, agent)| agent.ancestors().first() == Some(id));
+        self.screen.show_chat(Some(id.clone()), subagents.map(|(id, _)| id.clone()));
+        (self.agent, self.id) = (id.base(), Some(id.clone()));
+        let said = self.view.history(id, 0)?.into_iter().rev().find_map(|entry| match entry.item {
+            HistoryItem::Assistant { text } => Some(text),
+            _ => None,
+        });
+        if let Some(said) = said.filter(|_| self.screen.is_live()) {
+            self.screen.aside(Tone::Aside, &format!("Going on with {id}, which last said:"));
+            self.screen.finish_text(&said)?;
+        }
+        Ok(())
+    }
+
+    fn greet(&mut self, spec: &Spec) {
+        let model = spec
+            .member(self.agent.as_str())
+            .map(|member| member.entry.model.clone())
+            .unwrap_or_default();
+        self.screen
+            .aside(Tone::Aside, &format!("{} on {model} · /help lists the commands", self.agent));
+    }
+
+    fn start_over(&mut self, agent: AgentId, spec: &Spec) {
+        (self.agent, self.id) = (agent, None);
+        self.screen.show_chat(None, []);
+        self.greet(spec);
+    }
+
+    /// Reads a line, and meanwhile prints what happens above it.
+    async fn read(&mut self, editor: &mut Editor) -> Result<Option<String>, Failure> {
+        self.screen.catch_up(&self.view)?;
+        self.screen.settle();
+        let mut reading = editor.start()?;
+        let lost = loop {
+            tokio::select! {
+                read = &mut reading => return Ok(editor.finish(read.map_err(std::io::Error::other)?)?),
+                changed = self.client.changed() => match changed.map_err(Failure::from).and_then(|()| self.screen.catch_up(&self.view)) {
+                    Ok(()) => editor.print_above(self.screen.take_lines()),
+                    Err(lost) => break lost,
+                },
+            }
+        };
+        // Only the editor can give the terminal back.
+        editor.print_above(format!("{lost}. Press Enter to leave.\n"));
+        let _ = reading.await;
+        Err(lost)
+    }
+
+    async fn say(&mut self, text: String) -> Result<Option<Exit>, Failure> {
+        if self.id.is_none() {
+            self.id = self.client.send(Command::OpenChat(self.agent.clone())).await?.made.chat;
+            self.screen.show_chat(self.id.clone(), []);
+        }
+        let to = self.id.as_ref().map(ToString::to_string);
+        self.take_turn(Command::Converse(Letter { to, priority: Priority::P1, text })).await
+    }
+
+    async fn take_turn(&mut self, command: Command) -> Result<Option<Exit>, Failure> {
+        let deltas = if self.screen.is_live() { self.client.deltas() } else { Deltas::default() };
+        self.follow_turn(Some(command), deltas).await?;
+        let ending = self.why_paused()?;
+        self.meter()?;
+        Ok(ending)
+    }
+
+    /// Deals with whatever came up while the user was typing.
+    async fn watch(&mut self) -> Result<Option<Exit>, Failure> {
+        self.follow_turn(None, Deltas::default()).await?;
+        Ok(None)
+    }
+
+    /// Returns when the chat's agent has gone quiet, or nothing that can be done here will move it.
+    async fn follow_turn(
+        &mut self,
+        command: Option<Command>,
+        mut deltas: Deltas,
+    ) -> Result<(), Failure> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        if let Some(command) = command {
+            self.client.send(command).await?;
+        }
+        self.screen.start_turn();
+        let (mut prompt, mut frames) = (Prompt::default(), tokio::time::interval(FRAME_TIME));
+        frames.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let mut has_news = true;
+        loop {
+            if std::mem::take(&mut has_news) && self.review(&mut prompt).await? {
+                return Ok(());
+            }
+            tokio::select! {
+                changed = self.client.changed() => has_news = changed.map(|()| true)?,
+                Some(delta) = deltas.next() => self.screen.stream(delta),
+                _ = frames.tick(), if self.screen.is_live() && !prompt.is_open() => self.screen.draw(),
+                answer = prompt.answer() => {
+                    if let Some((id, verdict)) = answer {
+                        send_answer(&mut self.client, id, verdict).await?;
+                    }
+                    has_news = true;
+                }
+                _ = interrupt.recv() => {
+                    if prompt.is_open() {
+                        note("");
+                    }
+                    return self.interrupt().await;
+                }
+            }
+        }
+    }
+
+    async fn interrupt(&mut self) -> Result<(), Failure> {
+        let Some(id) = self.id.clone() else { return Ok(()) };
+        match self.client.send(Command::Interrupt(id)).await {
+            Ok(_) | Err(Error::Refused(Refusal::Stale)) => self.screen.catch_up(&self.view),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Shows what is new and deals with approvals. Returns whether the turn is over.
+    async fn review(&mut self, prompt: &mut Prompt) -> Result<bool, Failure> {
+        let project = self.view.project()?;
+        let open = self.view.approvals()?;
+        let ours =
+            open.iter().filter(|approval| approval.chat.is_none() || approval.chat == self.id);
+        let (covered, rest): (Vec<&ApprovalView>, Vec<_>) =
+            ours.partition(|approval| self.yes && approval.is_sandboxed);
+        for approval in &covered {
+            send_answer(&mut self.client, approval.id, Verdict::AllowUnseen).await?;
+        }
+        prompt.keep_only(&rest);
+        if prompt.is_open() {
+            return Ok(false);
+        }
+        self.screen.catch_up(&self.view)?;
+        if let Some(approval) = rest.first().filter(|_| prompt.can_ask()) {
+            self.screen.settle();
+            prompt.ask(approval);
+            return Ok(false);
+        }
+        if !self.screen.is_live() {
+            self.screen.settle();
+        }
+        let waits_for_us = rest.iter().any(|approval| approval.chat.is_some());
+        Ok(covered.is_empty()
+            && (waits_for_us || !self.is_at_work(&project) || self.is_held(&project)))
+    }
+
+    fn is_at_work(&self, project: &Project) -> bool {
+        let is_active = |id: &AgentId| {
+            project.agent(id.as_str()).is_some_and(|agent| agent.activation().is_some())
+        };
+        self.id.as_ref().is_some_and(|id| is_active(id) || project.inbox(id).next().is_some())
+    }
+
+    fn is_held(&self, project: &Project) -> bool {
+        use volery_core::Outlook::{Paused, Reported, Stopped};
+        let mut tree = project.agents().filter(|(id, agent)| {
+            Some(agent.ancestors().first().unwrap_or(id)) == self.id.as_ref()
+        });
+        project.head().limit.is_some()
+            || matches!(project.outlook(), Paused | Reported | Stopped)
+            || tree.any(|(_, agent)| {
+                agent
+                    .activation()
+                    .is_some_and(|activation| matches!(activation.phase, Phase::Held(_)))
+            })
+    }
+
+    /// Says what holds an unfinished turn. With nobody to ask, that ends the chat.
+    fn why_paused(&mut self) -> Result<Option<Exit>, Failure> {
+        self.screen.settle();
+        if !self.is_at_work(&self.view.project()?) {
+            return Ok(None);
+        }
+        let status = self.view.status(true)?;
+        status.limits_reached.iter().for_each(|limit| note(&limit.message));
+        let waiting: Vec<_> =
+            status.approvals.iter().filter(|approval| approval.chat == self.id).collect();
+        if Prompt::default().can_ask() {
+            note(if waiting.is_empty() {
+                "Paused. Your next message goes on from here."
+            } else {
+                "Press Enter to be asked again."
+            });
+            return Ok(None);
+        }
+        waiting.iter().for_each(|approval| note(show::approval(approval)));
+        let flag = self.context.name.as_ref().map(|name| format!(" -p {name}")).unwrap_or_default();
+        note(format_args!(
+            "The chat needs a person. `volery chat{flag} --continue` goes on with it."
+        ));
+        Ok(Some(Exit::NeedsPerson))
+    }
+
+    fn meter(&mut self) -> Result<(), Failure> {
+        let project = self.view.project()?;
+        if let Some(chat) = self
+            .id
+            .as_ref()
+            .and_then(|id| project.agent(id.as_str()))
+            .filter(|chat| chat.fill.window > 0)
+        {
+            let (tokens, window) = (chat.fill.tokens, chat.fill.window);
+            let percent = tokens.saturating_mul(100) / window;
+            let meter = format!(
+                "context {} of {} ({percent}%) · {}",
+                show::count(tokens),
+                show::count(window),
+                show::usage(chat.total_usage())
+            );
+            self.screen.aside(if percent >= 80 { Tone::Warning } else { Tone::Aside }, &meter);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,254 @@
+//! What a chat shows: its agent's text as it arrives, a line for each thing done, and a live foot.
+//!
+//! The journal says what was said. Deltas only let it be shown sooner, and may be missed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, IsTerminal};
+
+use console::Style;
+use volery_core::{EventKind, Job, Outcome, RequestId, Timestamp};
+use volery_runtime::{Delta, DeltaKind, EventView, Tone, View, Window, now, span};
+use volery_spec::{AgentId, Tool, text};
+
+use super::markdown::Markdown;
+use crate::exit::Failure;
+use crate::live::{self, Live};
+use crate::output::{Output, printable};
+use crate::show;
+
+pub struct Screen {
+    output: Output,
+    is_live: bool,
+    live: Live,
+    cursor: u64,
+    chat: Option<AgentId>,
+    /// The chat and its sub-agents at work, and what each is doing.
+    doing: BTreeMap<AgentId, String>,
+    /// Calls whose output is worth showing.
+    todo_calls: BTreeSet<volery_core::CallId>,
+    since: Timestamp,
+    /// By request, since a delta may come before the event that announces its request.
+    streams: BTreeMap<RequestId, String>,
+    request: Option<RequestId>,
+    /// How much of that request's text is on the screen for good.
+    shown: String,
+    markdown: Markdown,
+    /// Whole lines that wait for the next draw.
+    lasting: String,
+}
+
+impl Screen {
+    pub fn new(output: Output, cursor: u64) -> Self {
+        Self {
+            output,
+            is_live: live::is_available() && io::stdout().is_terminal(),
+            live: Live::default(),
+            cursor,
+            chat: None,
+            doing: BTreeMap::new(),
+            todo_calls: BTreeSet::new(),
+            since: now(),
+            streams: BTreeMap::new(),
+            request: None,
+            shown: String::new(),
+            markdown: Markdown::default(),
+            lasting: String::new(),
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.is_live
+    }
+
+    /// Follows this chat, and those of its sub-agents that are already at work.
+    pub fn show_chat(
+        &mut self,
+        chat: Option<AgentId>,
+        subagents: impl IntoIterator<Item = AgentId>,
+    ) {
+        self.doing = subagents.into_iter().map(|id| (id, String::new())).collect();
+        (self.chat, self.request) = (chat, None);
+        self.streams.clear();
+    }
+
+    pub fn start_turn(&mut self) {
+        self.since = now();
+    }
+
+    pub fn stream(&mut self, delta: Delta) {
+        if Some(&delta.agent) == self.chat.as_ref() && delta.kind == DeltaKind::Text {
+            let stream = self.streams.entry(delta.request).or_default();
+            if stream.len() == delta.offset {
+                stream.push_str(&delta.text);
+            }
+        }
+    }
+
+    /// Takes in the events that are new.
+    pub fn catch_up(&mut self, view: &View) -> Result<(), Failure> {
+        for record in view.records(Window::After { cursor: self.cursor, limit: u64::MAX })? {
+            self.cursor = record.seq;
+            if record.agent.as_ref().is_none_or(|agent| {
+                Some(agent) == self.chat.as_ref() || self.doing.contains_key(agent)
+            }) {
+                self.follow(view.tell(record)?, view)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, event: EventView, view: &View) -> Result<(), Failure> {
+        let is_own = event.agent.is_some() && event.agent == self.chat;
+        if let Some(agent) = &event.agent {
+            let doing = match &event.kind {
+                EventKind::ModelRequested { job: Job::Summary, .. } => Some("summarising".into()),
+                EventKind::ModelRequested { .. } => Some("thinking".into()),
+                EventKind::ToolCalled { .. } | EventKind::ModelFailed { .. } => {
+                    Some(event.summary.clone())
+                }
+                EventKind::SubagentStarted { child, .. } => {
+                    self.doing.insert(child.clone(), "starting".into());
+                    Some("waiting for sub-agents".into())
+                }
+                _ => None,
+            };
+            self.doing.extend(doing.map(|doing| (agent.clone(), doing)));
+            if event.kind.ends().is_some() {
+                self.doing.remove(agent);
+            }
+        }
+        match &event.kind {
+            EventKind::ModelRequested { request, .. } if is_own => {
+                self.streams.retain(|other, _| other >= request);
+                self.request = Some(*request);
+            }
+            EventKind::ModelReplied { reply, .. } if is_own => {
+                self.finish_text(&view.text(*reply)?)?
+            }
+            EventKind::ModelFailed { .. } | EventKind::ModelAbandoned { .. } if is_own => {
+                self.break_off()
+            }
+            EventKind::ToolCalled { call, tool } if tool.builtin() == Some(Tool::Todos) => {
+                self.todo_calls.extend(is_own.then_some(*call));
+                return Ok(());
+            }
+            EventKind::ToolCompleted { call, outcome: Outcome::Done(list) }
+                if self.todo_calls.remove(call) =>
+            {
+                view.text(*list)?.lines().for_each(|line| self.aside(Tone::Aside, line));
+            }
+            EventKind::Configured => self.aside(Tone::Aside, "the configuration has been reloaded"),
+            _ => {}
+        }
+        let is_shown = match &event.kind {
+            EventKind::ModelReplied { .. } => event.tone == Tone::Warning,
+            EventKind::MessageCreated(message) => {
+                is_own && message.to != volery_core::Address::User
+            }
+            EventKind::ActivationStarted { .. } | EventKind::SignalsJoined { .. } => false,
+            EventKind::ApprovalRequested(_) | EventKind::ApprovalAnswered { .. } => false,
+            _ => event.tone != Tone::Detail,
+        };
+        if is_shown {
+            let who = event
+                .agent
+                .as_ref()
+                .filter(|_| !is_own)
+                .map(|agent| format!("  {agent}  "))
+                .unwrap_or_default();
+            self.aside(event.tone, &format!("{who}{}", event.summary));
+        }
+        Ok(())
+    }
+
+    /// A line that is not the agent's own speech.
+    pub fn aside(&mut self, tone: Tone, text: &str) {
+        self.lasting += &format!("  {}\n", show::style(tone).apply_to(printable(text)));
+    }
+
+    /// Shows what has not been shown of a whole reply.
+    pub fn finish_text(&mut self, whole: &str) -> Result<(), Failure> {
+        let shown = std::mem::take(&mut self.shown);
+        self.request = None;
+        if whole.trim().is_empty() {
+            return Ok(());
+        }
+        if self.is_live {
+            self.set_down(whole.strip_prefix(&shown).unwrap_or(whole).trim_end());
+            self.markdown = Markdown::default();
+            return Ok(());
+        }
+        self.live.draw(&std::mem::take(&mut self.lasting), &[]);
+        Ok(self.output.document(whole)?)
+    }
+
+    /// Leaves what had arrived of a reply that will not be finished.
+    fn break_off(&mut self) {
+        let arrived = self
+            .request
+            .take()
+            .and_then(|request| self.streams.remove(&request))
+            .unwrap_or_default();
+        let shown = std::mem::take(&mut self.shown);
+        self.set_down(arrived.strip_prefix(&shown).unwrap_or_default());
+        self.markdown = Markdown::default();
+    }
+
+    fn set_down(&mut self, lines: &str) {
+        let (_, width) = live::room();
+        for row in lines.lines().flat_map(|line| self.markdown.line(line, width)) {
+            self.lasting += &row;
+            self.lasting.push('\n');
+        }
+    }
+
+    /// Draws what is new, with the foot of a turn that is under way.
+    pub fn draw(&mut self) {
+        let mut foot = Vec::new();
+        if self.is_live {
+            let (height, width) = live::room();
+            let stream = self
+                .request
+                .and_then(|request| self.streams.get(&request))
+                .cloned()
+                .unwrap_or_default();
+            let fresh = stream.strip_prefix(&self.shown).unwrap_or_default();
+            let (whole, partial) = fresh.split_at(fresh.rfind('\n').map_or(0, |end| end + 1));
+            self.set_down(whole);
+            self.shown.push_str(whole);
+            if !partial.is_empty() {
+                foot = self.markdown.clone().line(partial, width);
+            }
+            let dim = Style::new().dim().for_stderr();
+            let subagents = self.doing.iter().filter(|(id, _)| Some(*id) != self.chat.as_ref());
+            foot.extend(subagents.map(|(id, doing)| {
+                dim.apply_to(format!("    {id}  {}", printable(&text::one_line(doing, width))))
+                    .to_string()
+            }));
+            let own = self
+                .chat
+                .as_ref()
+                .and_then(|chat| self.doing.get(chat))
+                .map_or("working".into(), |doing| text::one_line(doing, width / 2));
+            let status = format!(
+                "{} {} · {} · Ctrl-C interrupts",
+                live::spinner(),
+                printable(&own),
+                span(now().since(self.since).max(1000))
+            );
+            foot.push(dim.apply_to(status).to_string());
+            foot.drain(..foot.len().saturating_sub(height));
+        }
+        self.live.draw(&std::mem::take(&mut self.lasting), &foot);
+    }
+
+    /// Draws what is new, and takes the foot away.
+    pub fn settle(&mut self) {
+        self.live.draw(&std::mem::take(&mut self.lasting), &[]);
+    }
+
+    /// What is new, for printing above a line that is being typed.
+    pub fn take_lines(&mut self) -> String {
+        std::mem::take(&mut self.lasting)
+    }
+}

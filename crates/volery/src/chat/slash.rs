@@ -1,0 +1,101 @@
+//! The commands that a user types in a chat.
+
+use volery_runtime::{Command, skill_text};
+use volery_spec::{Spec, Tool, text};
+
+use super::Chat;
+use crate::exit::{Exit, Failure};
+use crate::output::note;
+
+const HELP: &str = "\
+/new                 Start a fresh chat
+/compact             Summarise the conversation now
+/agents [NAME]       List the agents, or start a chat with one
+/skill [NAME [TEXT]] List the skills, or use one
+/quit                Leave; so does Ctrl-D. `volery chat --continue` comes back
+Ctrl-C interrupts a turn. End a line with \\ to go on in the next.";
+
+const NAMES: [&str; 6] = ["new", "compact", "agents", "skill", "help", "quit"];
+
+/// The command's name and the rest, unless the line is a message such as `/etc/hosts is empty`.
+pub fn parse(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim().strip_prefix('/')?;
+    let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    name.chars().all(char::is_alphabetic).then(|| (name, rest.trim()))
+}
+
+impl Chat<'_> {
+    /// Returns the exit code if the chat is over.
+    pub(super) async fn obey(&mut self, name: &str, rest: &str) -> Result<Option<Exit>, Failure> {
+        let spec = self.view.project()?.spec().clone();
+        match (name, rest) {
+            ("quit" | "exit", _) => return Ok(Some(Exit::Done)),
+            ("help" | "", _) => note(HELP),
+            ("new", _) => self.start_over(self.agent.clone(), &spec),
+            ("agents", "") => note(self.agents(&spec)),
+            ("agents", name) => self.start_over(super::agent_named(&spec, Some(name))?, &spec),
+            ("compact", _) => match self.id.clone() {
+                Some(id) => return self.take_turn(Command::Compact(id)).await,
+                None => note("There is nothing to summarise yet."),
+            },
+            ("skill" | "skills", _) => {
+                if let Some(text) = self.skill(&spec, rest) {
+                    return self.say(text).await;
+                }
+            }
+            _ => {
+                let guess = text::nearest(name, NAMES)
+                    .map(|guess| format!(" Did you mean /{guess}?"))
+                    .unwrap_or_default();
+                note(format_args!("There is no command /{name}.{guess} /help lists them."));
+            }
+        }
+        Ok(None)
+    }
+
+    fn agents(&self, spec: &Spec) -> String {
+        let line = |(id, entry): (&volery_spec::AgentId, &volery_spec::AgentSpec)| {
+            let mark = if spec.member(self.agent.as_str()).is_some_and(|own| own.key == id) {
+                '*'
+            } else {
+                ' '
+            };
+            format!(
+                "{mark} {id:<14} {:<32} {}",
+                entry.model,
+                text::one_line(&entry.description, 80)
+            )
+            .trim_end()
+            .to_owned()
+        };
+        spec.agents.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The message that uses a skill. Where there is none to send, says why.
+    fn skill(&self, spec: &Spec, words: &str) -> Option<String> {
+        let entry = spec.member(self.agent.as_str())?.entry;
+        let skills: Vec<_> =
+            spec.skills_of(entry).filter(|_| spec.grants(entry, Tool::Skill)).collect();
+        let (name, args) = words
+            .split_once(char::is_whitespace)
+            .map_or((words, None), |(name, args)| (name, Some(args.trim())));
+        match skills.iter().find(|(own, _)| *own == name) {
+            Some((_, skill)) if skill.context == volery_spec::SkillContext::Inline => {
+                return Some(skill_text(name, skill, args));
+            }
+            Some(_) => {
+                return Some(format!("Call the skill `{name}`. {}", args.unwrap_or_default()));
+            }
+            None if skills.is_empty() => note(format_args!("{} has no skills.", self.agent)),
+            None => {
+                if !name.is_empty() {
+                    note(format_args!("{} has no skill `{name}`. It has:", self.agent));
+                }
+                skills.iter().for_each(|(name, skill)| {
+                    note(format_args!("  {name:<20} {}", text::one_line(&skill.description, 80)))
+                });
+            }
+        }
+        None
+    }
+}

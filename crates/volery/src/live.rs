@@ -1,0 +1,50 @@
+//! The foot of the terminal: lines that are redrawn, below lines that stay.
+
+use std::io::{self, IsTerminal, Write};
+
+use console::{Term, truncate_str};
+
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+
+pub fn is_available() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub fn spinner() -> char {
+    SPINNER[(volery_runtime::now().0 / 100).rem_euclid(10) as usize]
+}
+
+/// The most lines to redraw, and the most columns in one.
+pub fn room() -> (usize, usize) {
+    let (height, width) = Term::stderr().size();
+    (usize::from(height / 2).max(3), usize::from(width).saturating_sub(1).max(20))
+}
+
+#[derive(Default)]
+pub struct Live {
+    height: usize,
+}
+
+impl Live {
+    /// Adds `lasting`, which is whole lines, and replaces the foot. One write, so nothing flickers.
+    pub fn draw(&mut self, lasting: &str, foot: &[String]) {
+        let mut text = match std::mem::replace(&mut self.height, foot.len()) {
+            0 => lasting.to_owned(),
+            old => format!("\r\x1b[{old}A\x1b[J{lasting}"),
+        };
+        if !foot.is_empty() {
+            // A line that wrapped would throw off the count of lines to erase.
+            let (_, width) = room();
+            text.extend(
+                foot.iter().map(|line| {
+                    format!("{}\n", truncate_str(&line.replace('\t', " "), width, "…"))
+                }),
+            );
+        }
+        let _ = io::stderr().write_all(text.as_bytes());
+    }
+
+    pub fn clear(&mut self) {
+        self.draw("", &[]);
+    }
+}

@@ -1,0 +1,140 @@
+//! Asks the person at the terminal about one approval at a time.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+
+use console::Style;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
+use tokio::net::unix::pipe::Receiver;
+use volery_core::{ApprovalId, Refusal, Verdict};
+use volery_runtime::{ApprovalView, Client, Command, Error};
+
+use crate::output::{note, printable};
+use crate::show;
+
+#[derive(Default)]
+pub struct Prompt {
+    open: Option<Question>,
+    input_has_ended: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Question {
+    id: ApprovalId,
+    is_in_chat: bool,
+}
+
+impl Prompt {
+    pub fn can_ask(&self) -> bool {
+        // A job in the background is stopped if it touches its terminal's input.
+        let is_in_background =
+            tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp());
+        !self.input_has_ended
+            && !is_in_background
+            && io::stdin().is_terminal()
+            && io::stderr().is_terminal()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn ask(&mut self, approval: &ApprovalView) {
+        // What was typed before the question is no answer to it.
+        let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+        let mut text = String::from("\n");
+        for (number, line) in printable(&show::approval(approval)).lines().enumerate() {
+            let style = match line
+                .strip_prefix("    ")
+                .filter(|_| approval.diff.is_some())
+                .and_then(|line| line.chars().next())
+            {
+                _ if number == 0 => Style::new().yellow().bold(),
+                Some('+') => Style::new().green(),
+                Some('-') => Style::new().red(),
+                Some('@') => Style::new().dim(),
+                _ => Style::new(),
+            };
+            text += &format!("{}\n", style.for_stderr().apply_to(line));
+        }
+        let _ = io::stderr().write_all(text.as_bytes());
+        self.open.insert(Question { id: approval.id, is_in_chat: approval.chat.is_some() }).put();
+    }
+
+    /// Takes the question back if it is no longer among these.
+    pub fn keep_only(&mut self, approvals: &[&ApprovalView]) {
+        if self
+            .open
+            .take_if(|open| approvals.iter().all(|approval| approval.id != open.id))
+            .is_some()
+        {
+            note("(settled elsewhere)");
+        }
+    }
+
+    /// Waits for an answer to the open question. `None` if the input ends first.
+    pub async fn answer(&mut self) -> Option<(ApprovalId, Verdict)> {
+        let Some(question) = self.open else { return std::future::pending().await };
+        let verdict = loop {
+            let Ok(Some(line)) = read_line().await else { break None };
+            let (word, rest) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
+            let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
+            match word.to_lowercase().as_str() {
+                "y" | "yes" if reason.is_none() => break Some(Verdict::Allow),
+                "a" | "always" if reason.is_none() && question.is_in_chat => {
+                    break Some(Verdict::AllowForChat);
+                }
+                "n" | "no" => break Some(Verdict::Deny { reason }),
+                _ => question.put(),
+            }
+        };
+        self.open = None;
+        if verdict.is_none() {
+            self.input_has_ended = true;
+            note("(left open)");
+        }
+        Some((question.id, verdict?))
+    }
+}
+
+impl Question {
+    fn put(self) {
+        let always = if self.is_in_chat { ", a (such calls, for this chat)" } else { "" };
+        let _ = write!(io::stderr(), "Allow? y{always}, or n and an optional reason: ");
+    }
+}
+
+/// A terminal hands over a whole line at a time. Nothing is read until there is one, so the wait can
+/// be given up without taking input from whoever reads next.
+async fn read_line() -> io::Result<Option<String>> {
+    let terminal = Receiver::from_owned_fd_unchecked(io::stdin().as_fd().try_clone_to_owned()?)?;
+    let read = || {
+        // The terminal is shared with the shell, so it stays in blocking mode.
+        if poll(&mut [PollFd::new(&terminal, PollFlags::IN)], Some(&Timespec::default()))? == 0 {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let mut line = [0; 4096];
+        let length = rustix::io::read(&terminal, &mut line)?;
+        Ok((length > 0).then(|| String::from_utf8_lossy(&line[..length]).into_owned()))
+    };
+    loop {
+        terminal.readable().await?;
+        match terminal.try_io(read) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+pub async fn send_answer(
+    client: &mut Client,
+    id: ApprovalId,
+    verdict: Verdict,
+) -> Result<(), Error> {
+    match client.send(Command::Answer(id, verdict)).await {
+        // Someone else was quicker.
+        Ok(_) | Err(Error::Refused(Refusal::NotOpen(_))) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
