@@ -6,7 +6,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
-use url::{Host, Url};
+use url::Url;
 
 use crate::blocking;
 
@@ -171,12 +171,7 @@ impl Embedder {
         // A redirect could take the key to another host.
         let mut client =
             Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
-        let is_local = match url.host() {
-            Some(Host::Domain(name)) => name.rsplit('.').next() == Some("localhost"),
-            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-            Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-            None => false,
-        };
+        let is_local = volery_spec::is_this_machine(&url);
         if is_local {
             client = client.no_proxy();
         }

@@ -16,7 +16,7 @@ use tokio::net::UnixStream;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use url::{Host, Url};
+use url::Url;
 use volery_sandbox::{Program, Tethered};
 
 use crate::Server;
@@ -97,12 +97,7 @@ pub(crate) fn http(
         .redirect(reqwest::redirect::Policy::none())
         // A call written to a connection that the server has closed would have an unknown outcome.
         .pool_max_idle_per_host(0);
-    let is_local = match url.host() {
-        Some(Host::Domain(name)) => name.rsplit('.').next() == Some("localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        None => false,
-    };
+    let is_local = volery_spec::is_this_machine(&url);
     if is_local {
         client = client.no_proxy();
     }

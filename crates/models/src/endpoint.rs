@@ -6,8 +6,8 @@ use std::time::Duration;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
-use url::{Host, Url};
-use volery_spec::{Protocol, Provider, Timeout};
+use url::Url;
+use volery_spec::{Protocol, Provider, Timeout, is_this_machine};
 
 use crate::{Failure, adapter};
 
@@ -94,16 +94,6 @@ fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
         client = client.tls_certs_only([]);
     }
     client.build()
-}
-
-/// To a proxy, such an address would mean the proxy's own machine.
-fn is_this_machine(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        None => false,
-    }
 }
 
 /// A later header replaces an earlier one of the same name, and an empty one removes it.

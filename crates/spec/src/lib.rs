@@ -4,6 +4,7 @@
 //! against, the shape that `config render` prints, and the snapshot that a journal pins. So a field's
 //! doc comment is user-facing, and a new field needs a default for stored snapshots to keep opening.
 
+mod address;
 mod agents;
 mod backend;
 mod limits;
@@ -22,6 +23,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use address::*;
 pub use agents::*;
 pub use backend::*;
 pub use limits::*;

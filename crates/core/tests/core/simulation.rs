@@ -489,7 +489,7 @@ fn simulate(seed: u64) -> BTreeSet<String> {
     let mut opening = vec![
         Input::HostStarted,
         Input::Run { message: None },
-        Input::Configure(config(seed % 2 == 0, BUDGET)),
+        Input::Configure(config(seed.is_multiple_of(2), BUDGET)),
     ];
     for _ in 0..COMMITS {
         let input = opening.pop().or_else(|| host.quote()).unwrap_or_else(|| host.anything());
