@@ -1,6 +1,6 @@
 """Time whole `volery kb search` commands beside `rg`, over the same generated notes.
 
-Exits 1 if Volery is the slower on a query that has a target.
+Exits 1 if Volery is the slower on any query.
 """
 
 import argparse
@@ -24,7 +24,6 @@ NOTES_PER_FOLDER = 100
 class Query:
     name: str
     words: list[str]
-    has_target: bool = True
 
 
 @dataclass
@@ -81,9 +80,8 @@ def main() -> int:
         Query("a frequent word", [latin.words[200]]),
         Query("four words, one very common", [latin.words[rank] for rank in (3, 400, 1500, 8000)]),
         Query("a Chinese word", [han.words[300]]),
-        # The worst cases: one ranks most of the index, the other checks every note for changes.
-        Query("the commonest word", [latin.words[0]], has_target=False),
-        Query("a word that no note has", ["absent"], has_target=False),
+        Query("the commonest word", [latin.words[0]]),
+        Query("a word that no note has", ["absent"]),
     ]
     with TemporaryDirectory() as scratch:
         root, size = Path(scratch), 0
@@ -106,7 +104,7 @@ def main() -> int:
                 sys.exit(f"only one of the two found {query.name}")
             volery_ms, rg_ms = (median(pair[side][0] for pair in pairs) for side in (0, 1))
             print(f"| {query.name} | {volery_ms:.1f} | {rg_ms:.1f} | {rg_ms / volery_ms:.1f} |")
-            if query.has_target and volery_ms >= rg_ms:
+            if volery_ms >= rg_ms:
                 missed.append(query.name)
     if missed:
         print(f"\nSlower than rg on: {', '.join(missed)}", file=sys.stderr)

@@ -134,6 +134,9 @@ pub struct Call {
     pub intent: Intent,
     pub fingerprint: Fingerprint,
     pub state: CallState,
+    /// The diff that a person allowed. The call runs only if it would still do just that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<ContentId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

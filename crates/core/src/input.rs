@@ -36,6 +36,8 @@ pub enum Input {
     OpenChat(Option<String>),
     /// A message in a chat. It resumes whatever would keep the chat from answering.
     Converse(Draft),
+    /// Goes on with a chat's turn.
+    ResumeChat(AgentId),
     /// Ends the agent's activation, and those of its sub-agents.
     Interrupt(AgentId),
     /// Has the agent's conversation summarised now.

@@ -131,7 +131,12 @@ pub enum Role {
     #[default]
     Member,
     /// An instance that talks to the user.
-    Chat { grants: Vec<Grant> },
+    Chat {
+        grants: Vec<Grant>,
+        /// Its host ended in mid-turn. It and its sub-agents wait until the user comes back to it.
+        #[serde(default)]
+        is_shelved: bool,
+    },
     /// An instance that answers one call, and then is gone but for its history.
     Sub(Box<Lineage>),
 }

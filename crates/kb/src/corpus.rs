@@ -13,7 +13,7 @@ use crate::{Error, Filter, Library, Skipped};
 
 const MAX_NOTE: u64 = 8 << 20;
 
-/// Differs whenever a file's content may, and whenever a folder's entries do.
+/// Differs whenever a file's content may.
 pub(crate) type Stamp = [u8; 24];
 
 fn stamp(metadata: &Metadata) -> Stamp {
@@ -35,7 +35,7 @@ pub(crate) struct Corpus {
 #[derive(Default)]
 pub(crate) struct Listing {
     pub notes: BTreeMap<String, Stamp>,
-    pub folders: Vec<(String, Stamp)>,
+    pub folders: Vec<String>,
     pub skipped: Vec<Skipped>,
 }
 
@@ -104,7 +104,7 @@ impl Corpus {
         folders: &mut Vec<String>,
     ) -> io::Result<()> {
         let path = self.real.join(folder);
-        listing.folders.push((folder.into(), stamp(&path.symlink_metadata()?)));
+        listing.folders.push(folder.into());
         for entry in fs::read_dir(path)? {
             let entry = entry?;
             let (leaf, kind) = (entry.file_name(), entry.file_type()?);
@@ -129,11 +129,12 @@ impl Corpus {
         Skipped { file: self.path_of(name), reason: why.to_string() }
     }
 
-    /// Whether the note or folder is as it was.
+    /// Whether the note is as it was.
     pub fn still_has(&self, name: &str, known: &Stamp) -> bool {
-        self.real.join(name).symlink_metadata().is_ok_and(|metadata| {
-            stamp(&metadata) == *known && (metadata.is_dir() || (self.admits)(&self.path_of(name)))
-        })
+        self.real
+            .join(name)
+            .symlink_metadata()
+            .is_ok_and(|metadata| stamp(&metadata) == *known && (self.admits)(&self.path_of(name)))
     }
 
     /// The stamp is from before the reading, so a write during it shows as a change.

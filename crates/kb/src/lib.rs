@@ -48,14 +48,6 @@ pub enum Progress {
     Embeddings { done: usize, total: usize },
 }
 
-/// How a search finds out that notes have changed. Neither way gives a hit that is out of date.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Check {
-    EveryNote,
-    /// Looks at every note only if a folder or a hit's note has changed, or nothing is found.
-    Quick,
-}
-
 impl Library {
     /// Brings these notes and folders up to date, or all if none is named.
     pub async fn index(
@@ -86,7 +78,6 @@ impl Library {
         query: &str,
         top_k: Option<u32>,
         embedder: Option<&Embedder>,
-        check: Check,
     ) -> Result<Found, Error> {
         let words = terms::Query::parse(query).ok_or(Error::EmptyQuery)?;
         let top_k = top_k.unwrap_or(self.settings.top_k).clamp(1, 100) as usize;
@@ -95,7 +86,7 @@ impl Library {
             None => None,
         };
         let library = self.clone();
-        blocking(move || search::run(&library, &words, probe, top_k, check)).await
+        blocking(move || search::run(&library, &words, probe, top_k)).await
     }
 
     /// Changes nothing in the index, and calls no model.

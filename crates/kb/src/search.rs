@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use volery_spec::text::one_line;
 
-use crate::corpus::{Corpus, Selection};
+use crate::corpus::Selection;
 use crate::passages::{Passage, pieces};
 use crate::store::{PassageId, Store, Stored};
 use crate::terms::Query;
 use crate::vectors::Probe;
-use crate::{Check, EmbedError, Error, Found, Hit, Library, Shortfall, sync};
+use crate::{EmbedError, Error, Found, Hit, Library, Shortfall, sync};
 
 /// How much of each ranking goes into the fusion.
 const DEPTH: usize = 100;
@@ -24,22 +24,23 @@ pub(crate) fn run(
     query: &Query,
     probe: Option<Result<Probe, EmbedError>>,
     top_k: usize,
-    check: Check,
 ) -> Result<Found, Error> {
     let (corpus, mut store) = library.open()?;
     let (probe, mut shortfall) = match probe.transpose() {
         Ok(probe) => (probe, None),
         Err(error) => (None, Some(error.into())),
     };
-    let is_current = |stored: &Stored| corpus.still_has(&stored.note, &stored.stamp);
-    let mut found = Vec::new();
-    if check == Check::Quick && has_same_folders(&corpus, &store)? {
-        found = best(&store, query, probe.as_ref(), top_k)?;
-    }
-    if found.is_empty() || !found.iter().all(is_current) {
+    // Looking at every note takes longer than ranking, so the two run side by side.
+    let (listing, known, found) = std::thread::scope(|scope| {
+        let listing = scope.spawn(|| corpus.list());
+        let (known, found) = (store.notes(), best(&store, query, probe.as_ref(), top_k));
+        (listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), known, found)
+    });
+    let mut found = found?;
+    if known? != listing.notes {
         sync::update(&corpus, &mut store, &Selection::default(), &library.observer)?;
         found = best(&store, query, probe.as_ref(), top_k)?;
-        found.retain(is_current);
+        found.retain(|stored| corpus.still_has(&stored.note, &stored.stamp));
     }
     if let Some(Probe { space, vector }) = &probe {
         store.require_dimensions(space, vector.len())?;
@@ -51,11 +52,6 @@ pub(crate) fn run(
         Hit { file: corpus.path_of(&note), line, heading: passage.heading, snippet }
     });
     Ok(Found { hits: hits.collect(), shortfall })
-}
-
-fn has_same_folders(corpus: &Corpus, store: &Store) -> Result<bool, Error> {
-    let folders = store.folders()?;
-    Ok(!folders.is_empty() && folders.iter().all(|(name, stamp)| corpus.still_has(name, stamp)))
 }
 
 fn best(

@@ -20,7 +20,6 @@ const FORMAT: u32 = 1;
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     BEGIN;
-    CREATE TABLE folders (name TEXT PRIMARY KEY, stamp BLOB NOT NULL) WITHOUT ROWID;
     CREATE TABLE notes (name TEXT PRIMARY KEY, stamp BLOB NOT NULL) WITHOUT ROWID;
     CREATE TABLE passages (
         id INTEGER PRIMARY KEY, note TEXT NOT NULL, digest BLOB NOT NULL,
@@ -117,28 +116,10 @@ impl Store {
     }
 
     pub fn notes(&self) -> Result<BTreeMap<String, Stamp>> {
-        self.stamps("SELECT name, stamp FROM notes")
-    }
-
-    /// As they were when all their notes were last brought up to date.
-    pub fn folders(&self) -> Result<BTreeMap<String, Stamp>> {
-        self.stamps("SELECT name, stamp FROM folders")
-    }
-
-    fn stamps(&self, sql: &str) -> Result<BTreeMap<String, Stamp>> {
-        self.0.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
-    }
-
-    pub fn set_folders(&mut self, folders: &[(String, Stamp)]) -> Result<()> {
-        if self.folders()? == folders.iter().cloned().collect() {
-            return Ok(());
-        }
-        let change = self.write()?;
-        change.execute("DELETE FROM folders", [])?;
-        for (name, stamp) in folders {
-            change.prepare_cached("REPLACE INTO folders VALUES (?, ?)")?.execute((name, stamp))?;
-        }
-        change.commit()
+        self.0
+            .prepare("SELECT name, stamp FROM notes")?
+            .query_map([], |row| row.try_into())?
+            .collect()
     }
 
     pub fn apply(&mut self, changes: &[Change]) -> Result<()> {

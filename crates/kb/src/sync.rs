@@ -24,7 +24,7 @@ impl Plan {
         let gone = known.keys().filter(|name| !listing.notes.contains_key(*name));
         let chosen = listing.notes.keys().chain(gone).filter(|name| selection.holds(name));
         for (asked, name) in &selection.0 {
-            let mut names = chosen.clone().chain(listing.folders.iter().map(|folder| &folder.0));
+            let mut names = chosen.clone().chain(&listing.folders);
             if !names.any(|note| Path::new(note).starts_with(name)) {
                 return Err(corpus.not_a_note(asked));
             }
@@ -74,7 +74,6 @@ pub(crate) fn update(
         }
     }
     if selection.is_all() {
-        store.set_folders(&listing.folders)?;
         indexed.skipped.extend(listing.skipped);
     }
     Ok(indexed)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use volery_kb::{Check, EmbedError, Embedder, Found, Indexed, Library, Observer, Status};
+use volery_kb::{EmbedError, Embedder, Found, Indexed, Library, Observer, Status};
 use volery_spec::{KnowledgeBase, Place, Spec, Tool};
 
 use crate::ProjectDir;
@@ -59,14 +59,9 @@ impl Knowledge {
         fault.map_or(Ok(indexed), |fault| Err(fault.into()))
     }
 
-    pub async fn search(
-        &self,
-        query: &str,
-        top_k: Option<u32>,
-        check: Check,
-    ) -> Result<Found, volery_kb::Error> {
+    pub async fn search(&self, query: &str, top_k: Option<u32>) -> Result<Found, volery_kb::Error> {
         let (embedder, fault) = self.embedder();
-        let found = self.library.search(query, top_k, embedder, check).await?;
+        let found = self.library.search(query, top_k, embedder).await?;
         Ok(Found { shortfall: fault.map(Into::into).or(found.shortfall), ..found })
     }
 
@@ -82,7 +77,7 @@ impl Knowledge {
         top_k: Option<u32>,
     ) -> Result<String, String> {
         // An agent may have edited a note a moment ago.
-        let found = self.search(&query, top_k, Check::EveryNote).await;
+        let found = self.search(&query, top_k).await;
         let Found { hits, shortfall } = found.map_err(|error| error.to_string())?;
         let mut parts: Vec<_> = hits.iter().map(ToString::to_string).collect();
         if parts.is_empty() {

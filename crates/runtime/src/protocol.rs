@@ -28,6 +28,7 @@ pub enum Command {
     Answer(ApprovalId, Verdict),
     OpenChat(AgentId),
     Converse(Letter),
+    ResumeChat(AgentId),
     Interrupt(AgentId),
     Compact(AgentId),
 }

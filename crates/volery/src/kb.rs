@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use volery_kb::{Check, Error, Found, Observer, Progress, Shortfall, Status};
+use volery_kb::{Error, Found, Observer, Progress, Shortfall, Status};
 use volery_runtime::Knowledge;
 
 use crate::exit::Failure;
@@ -64,7 +64,7 @@ pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
             context.output.one(&indexed, ToString::to_string)?;
         }
         KbVerb::Search { query, top_k } => {
-            let found = knowledge.search(&query.join(" "), top_k, Check::Quick).await;
+            let found = knowledge.search(&query.join(" "), top_k).await;
             let Found { hits, shortfall } = found.map_err(failure)?;
             context.output.list(&hits, ToString::to_string)?;
             if hits.is_empty() {

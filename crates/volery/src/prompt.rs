@@ -13,6 +13,8 @@ use volery_runtime::{ApprovalView, Client, Command, Error};
 use crate::output::{note, printable};
 use crate::show;
 
+const LONG: usize = 20;
+
 #[derive(Default)]
 pub struct Prompt {
     open: Option<Question>,
@@ -44,13 +46,16 @@ impl Prompt {
         // What was typed before the question is no answer to it.
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
         let mut text = String::from("\n");
-        for (number, line) in printable(&show::approval(approval)).lines().enumerate() {
+        let whole = printable(&show::approval(approval));
+        // By the end of a long one, its heading has scrolled away.
+        let heading = whole.lines().next().filter(|_| whole.lines().count() > LONG);
+        for line in whole.lines().chain(heading) {
             let style = match line
                 .strip_prefix("    ")
                 .filter(|_| approval.diff.is_some())
                 .and_then(|line| line.chars().next())
             {
-                _ if number == 0 => Style::new().yellow().bold(),
+                _ if !line.starts_with(' ') && !line.is_empty() => Style::new().yellow().bold(),
                 Some('+') => Style::new().green(),
                 Some('-') => Style::new().red(),
                 Some('@') => Style::new().dim(),
@@ -85,7 +90,9 @@ impl Prompt {
                 "a" | "always" if reason.is_none() && question.is_in_chat => {
                     break Some(Verdict::AllowForChat);
                 }
-                "n" | "no" => break Some(Verdict::Deny { reason }),
+                "n" => break Some(Verdict::Deny { reason }),
+                // As in "no way", the word may be part of the reason.
+                "no" => break Some(Verdict::Deny { reason: reason.map(|_| line.trim().into()) }),
                 _ => question.put(),
             }
         };

@@ -224,7 +224,7 @@ pub fn approval(approval: &ApprovalView) -> String {
     let what = match approval.agent.as_ref().zip(approval.tool.as_ref()) {
         Some((agent, tool)) => format!("{agent} wants to call {tool}{risk}"),
         None => {
-            "the configuration changed during a tool call, so an agent may have written this".into()
+            "the configuration changed during a tool call, so an agent may have written some of this".into()
         }
     };
     let rule = approval.rule.as_ref().map(|rule| format!(" ({rule})")).unwrap_or_default();

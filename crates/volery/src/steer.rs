@@ -48,9 +48,23 @@ pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result
 
 async fn commit(context: &Context, command: Command, done: &str) -> Result<(), Failure> {
     let dir = context.project()?;
+    let chat = match &command {
+        Command::Answer(id, _) => {
+            let open = View::open(&dir)?.approvals()?;
+            open.into_iter().find(|approval| approval.id == *id).and_then(|approval| approval.chat)
+        }
+        _ => None,
+    };
     let Receipt { made: Made { message, .. }, pulse } = Client::once(&dir, command).await?;
     let flag = context.flag_for(&dir);
+    let project = chat.as_ref().map(|_| View::open(&dir)?.project()).transpose()?;
+    let shelved = chat.zip(project).filter(|(id, project)| {
+        project.agent(id.as_str()).is_some_and(|chat| project.is_shelved(chat))
+    });
     let next = match pulse.outlook {
+        _ if let Some((chat, _)) = shelved => {
+            format!(" `volery chat{flag} --continue {chat}` goes on.")
+        }
         Outlook::Reported if message.is_some() => {
             format!(" It waits until the report is sent back with `volery request-changes{flag}`.")
         }

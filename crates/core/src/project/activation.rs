@@ -126,6 +126,7 @@ impl Work<'_> {
             intent,
             fingerprint,
             state: CallState::Queued,
+            shown: None,
         };
         self.activation.phase = Phase::Round(Round {
             reply: reply.id,

@@ -94,7 +94,8 @@ impl Project {
                             ),
                         );
                     }
-                    _ => work.set_state(call, CallState::Cleared),
+                    Verdict::AllowUnseen => work.allow(call, None),
+                    _ => work.allow(call, approval.preview),
                 }
                 work.advance();
             }
@@ -109,7 +110,7 @@ impl Project {
     }
 
     fn grant(&mut self, chat: &AgentId, kind: Grant) {
-        if let Some(Agent { role: Role::Chat { grants }, .. }) = self.agents.get_mut(chat) {
+        if let Some(Agent { role: Role::Chat { grants, .. }, .. }) = self.agents.get_mut(chat) {
             grants.push(kind);
             self.unsaved_agents.insert(chat.clone());
         }
@@ -180,6 +181,8 @@ impl Work<'_> {
             .ancestors()
             .first()
             .map_or(Some(&self.agent), |top| self.project.agents.get(top));
-        top.is_some_and(|top| matches!(&top.role, Role::Chat { grants } if grants.contains(kind)))
+        top.is_some_and(
+            |top| matches!(&top.role, Role::Chat { grants, .. } if grants.contains(kind)),
+        )
     }
 }

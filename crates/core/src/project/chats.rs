@@ -25,7 +25,7 @@ impl Project {
                 });
             }
         };
-        let id = self.new_instance(&base, Role::Chat { grants: Vec::new() });
+        let id = self.new_instance(&base, Role::Chat { grants: Vec::new(), is_shelved: false });
         self.emit(Some(&id), EventKind::ChatOpened);
         Ok(())
     }
@@ -39,9 +39,52 @@ impl Project {
 
     pub(super) fn converse(&mut self, draft: &Draft) -> Result<(), Refusal> {
         let to = self.address(&Party::User, draft)?;
+        if let Address::Agent(id) = &to {
+            self.set_shelved(id, false);
+        }
         self.set_running();
         self.post_from_user(to, draft);
         Ok(())
+    }
+
+    pub(super) fn resume_chat(&mut self, id: &AgentId) -> Result<(), Refusal> {
+        self.recipient(&Party::User, Some(id.as_str()))?;
+        self.set_shelved(id, false);
+        self.set_running();
+        Ok(())
+    }
+
+    /// Nobody watches these any more, so the next host must not run them unasked.
+    pub(super) fn shelve_chats(&mut self) {
+        let is_busy = |id: &&AgentId| self.is_in_mid_turn(id);
+        for id in self.agents.keys().filter(is_busy).cloned().collect::<Vec<_>>() {
+            self.set_shelved(&id, true);
+        }
+    }
+
+    pub fn is_in_mid_turn(&self, id: &AgentId) -> bool {
+        self.agents.get(id).and_then(Agent::activation).is_some() || self.inbox(id).next().is_some()
+    }
+
+    /// Whether it is a shelved chat, or one's sub-agent.
+    pub fn is_shelved(&self, agent: &Agent) -> bool {
+        let top = agent.ancestors().first().map_or(Some(agent), |top| self.agents.get(top));
+        top.is_some_and(|top| matches!(top.role, Role::Chat { is_shelved: true, .. }))
+    }
+
+    /// Does nothing for an agent that is no chat.
+    fn set_shelved(&mut self, id: &AgentId, to: bool) {
+        match self.agents.get_mut(id) {
+            Some(Agent { role: Role::Chat { is_shelved, .. }, .. }) if *is_shelved != to => {
+                *is_shelved = to
+            }
+            _ => return,
+        }
+        self.unsaved_agents.insert(id.clone());
+        let is_below = |(_, agent): &(&AgentId, &Agent)| agent.ancestors().first() == Some(id);
+        let below: Vec<AgentId> =
+            self.agents.iter().filter(is_below).map(|(id, _)| id.clone()).collect();
+        below.iter().chain([id]).for_each(|id| self.update_standing(id));
     }
 
     pub(super) fn interrupt(&mut self, id: &AgentId) -> Result<(), Refusal> {
@@ -56,6 +99,7 @@ impl Project {
         if self.agents.get(id).and_then(Agent::activation).is_some() {
             return Err(Refusal::Busy(id.clone()));
         }
+        self.set_shelved(id, false);
         self.set_running();
         self.signal(id, Priority::P1, Cause::Compact, 0);
         Ok(())

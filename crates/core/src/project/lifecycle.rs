@@ -153,6 +153,7 @@ impl Project {
         self.head.hosted = false;
         self.emit(None, how);
         self.suspend_all(running_calls);
+        self.shelve_chats();
     }
 
     fn require(&self, action: &str, allowed: &[Status]) -> Result<(), Refusal> {

@@ -119,6 +119,7 @@ impl Project {
             Input::Notice(text) => self.emit(None, EventKind::Notice { text: text.clone() }),
             Input::OpenChat(agent) => self.open_chat(agent.as_deref())?,
             Input::Converse(draft) => self.converse(draft)?,
+            Input::ResumeChat(chat) => self.resume_chat(chat)?,
             Input::Interrupt(agent) => self.interrupt(agent)?,
             Input::Compact(agent) => self.compact(agent)?,
             Input::Run { message } => self.run(message.as_ref())?,

@@ -16,7 +16,7 @@ pub enum Outlook {
     Working,
     /// For a retry or a nudge. Monitors alone do not count.
     Waiting,
-    /// Nothing but an answer can move it.
+    /// Nothing but an answer can move it. A chat's approvals are for whoever chats.
     NeedsApproval,
     /// A budget or a loop guard holds the work.
     Limited,
@@ -44,7 +44,9 @@ impl Project {
             }
             Status::Running if self.standings.anyone_has_work() => Outlook::Working,
             Status::Running if purposes().any(Purpose::is_worth_waiting_for) => Outlook::Waiting,
-            Status::Running if !self.approvals.is_empty() => Outlook::NeedsApproval,
+            Status::Running if self.approvals().any(|open| self.chat_of(open).is_none()) => {
+                Outlook::NeedsApproval
+            }
             Status::Running if self.standings.anyone_is_held() => Outlook::Limited,
             Status::Running if !self.head.begun => Outlook::NotStarted,
             Status::Running if self.standings.failed().next().is_some() => Outlook::Failed,

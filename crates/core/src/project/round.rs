@@ -332,12 +332,21 @@ impl Work<'_> {
         self.emit(EventKind::ToolCompleted { call: id, outcome });
     }
 
-    pub fn set_state(&mut self, id: CallId, state: CallState) {
-        if let Phase::Round(round) = &mut self.activation.phase
-            && let Some(call) = round.calls.get_mut(id.index)
-        {
+    fn set_state(&mut self, id: CallId, state: CallState) {
+        if let Some(call) = self.call_mut(id) {
             call.state = state;
         }
+    }
+
+    pub fn allow(&mut self, id: CallId, shown: Option<ContentId>) {
+        if let Some(call) = self.call_mut(id) {
+            (call.state, call.shown) = (CallState::Cleared, shown);
+        }
+    }
+
+    fn call_mut(&mut self, id: CallId) -> Option<&mut Call> {
+        let Phase::Round(round) = &mut self.activation.phase else { return None };
+        round.calls.get_mut(id.index)
     }
 
     fn finish_with(&mut self, finish: Finish) {

@@ -10,7 +10,7 @@ use crate::*;
 /// A place in the queue for a slot. Open activations go before new ones.
 type Place = Option<(Priority, SignalId)>;
 
-/// What an agent is to the scheduler. Quiet and removed agents have no standing.
+/// What an agent is to the scheduler. Quiet, removed and shelved agents have no standing.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Standing {
     Working(Step),
@@ -142,7 +142,9 @@ impl Project {
     }
 
     pub(super) fn update_standing(&mut self, id: &AgentId) {
-        let agent = self.agents.get(id).filter(|_| self.spec.member(id.as_str()).is_some());
+        let takes_part =
+            |agent: &&Agent| self.spec.member(id.as_str()).is_some() && !self.is_shelved(agent);
+        let agent = self.agents.get(id).filter(takes_part);
         let standing = agent.and_then(|agent| match (&agent.state, self.inboxes.of(id).next()) {
             (AgentState::Running(activation), _) if activation.seated => {
                 Some(Standing::Working(match activation.phase {

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-use volery_kb::{Check, Embedder, Found, Shortfall};
+use volery_kb::{Embedder, Found, Shortfall};
 use volery_testkit::ModelServer;
 
 use crate::shelf::*;
@@ -58,7 +58,7 @@ fn server() -> (ModelServer, Embedder, Arc<Mutex<Script>>) {
 }
 
 async fn search(shelf: &Shelf, embedder: &Embedder, query: &str) -> Found {
-    shelf.library.search(query, Some(2), Some(embedder), Check::Quick).await.unwrap()
+    shelf.library.search(query, Some(2), Some(embedder)).await.unwrap()
 }
 
 async fn embedded(shelf: &Shelf, embedder: &Embedder) -> usize {

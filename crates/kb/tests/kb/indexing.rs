@@ -3,7 +3,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use volery_kb::{Check, Error, Progress};
+use volery_kb::{Error, Progress};
 
 use crate::shelf::*;
 
@@ -43,7 +43,7 @@ async fn no_hit_is_out_of_date() {
     shelf.write("b.md", "robin");
     assert_eq!(shelf.find("robin").await, "b.md:1");
     shelf.write("b.md", "wren");
-    let found = shelf.library.search("wren", None, None, Check::EveryNote).await.unwrap();
+    let found = shelf.library.search("wren", None, None).await.unwrap();
     assert_eq!(found.hits.len(), 3);
     shelf.library.admits = Arc::new(|path| path.starts_with("notes/new"));
     assert_eq!(shelf.find("wren").await, "new/c.md:1");

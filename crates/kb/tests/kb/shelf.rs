@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use volery_kb::{Check, Hit, Library};
+use volery_kb::{Hit, Library};
 use volery_spec::KnowledgeBase;
 
 pub struct Shelf {
@@ -39,7 +39,7 @@ impl Shelf {
     }
 
     pub async fn hits(&self, query: &str) -> Vec<Hit> {
-        self.library.search(query, None, None, Check::Quick).await.unwrap().hits
+        self.library.search(query, None, None).await.unwrap().hits
     }
 
     pub async fn find(&self, query: &str) -> String {

@@ -1,4 +1,4 @@
-use volery_kb::{Check, Error};
+use volery_kb::Error;
 
 use crate::shelf::*;
 
@@ -72,7 +72,7 @@ async fn a_question_finds_notes_with_some_of_its_words_in_any_form() {
     ] {
         assert_eq!(shelf.find(query).await, "keys.md:2", "{query}");
     }
-    let empty = shelf.library.search(" *\" ", None, None, Check::Quick).await;
+    let empty = shelf.library.search(" *\" ", None, None).await;
     assert!(matches!(empty, Err(Error::EmptyQuery)));
 }
 

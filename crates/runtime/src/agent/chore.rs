@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
+use tokio::sync::Mutex;
 use volery_spec::ToolName;
 use volery_tools::{Action, Image, Output, bounded};
 
@@ -50,6 +51,18 @@ impl Chore {
             text: bounded(desk, outcome.unwrap_or_else(|text| text)).await,
             image,
         }
+    }
+
+    /// Runs only if it would still make the change that a person allowed, perhaps hours ago.
+    pub async fn run_as_shown(self, toolbox: Arc<Toolbox>, diff: String) -> Output {
+        // Two allowed changes to one file must not both pass the comparison.
+        static TURN: Mutex<()> = Mutex::const_new(());
+        let _turn = TURN.lock().await;
+        if self.preview(&toolbox) == Some(diff) {
+            return self.run(toolbox).await;
+        }
+        let text = "Nothing was written: a file has changed since the user was shown this edit. Read it, then make the call again.";
+        Output { text: text.into(), image: None, failed: true }
     }
 
     /// What it would change, for a person who is asked.

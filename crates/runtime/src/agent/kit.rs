@@ -90,7 +90,11 @@ impl Kit {
             .iter()
             .map(|name| origin.root.join(name))
             .filter(|file| !origin.sources.contains(file));
+        // Volery itself runs these, outside the sandbox.
+        let programs = spec.mcp_servers.values().flat_map(|it| it.command.iter().chain(&it.args));
+        let programs = programs.map(|word| origin.root.join(word)).filter(|file| file.is_file());
         let protected = unused
+            .chain(programs.filter_map(|file| file.canonicalize().ok()))
             .chain(CONFIG_FOLDERS.map(|folder| origin.root.join(folder).join("server")))
             .collect();
         Ok(Self {

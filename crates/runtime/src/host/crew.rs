@@ -270,15 +270,17 @@ impl Crew {
         let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
         let job =
             toolbox.and_then(|toolbox| Ok((toolbox.cleared_chore(&arguments, act)?, toolbox)));
-        let may_touch_config = project
-            .call(agent, call)
-            .is_some_and(|call| call.may_touch_config(agent, project.spec()));
+        let row = project.call(agent, call);
+        let may_touch_config = row.is_some_and(|row| row.may_touch_config(agent, project.spec()));
+        let shown = row.and_then(|row| row.shown).map(Body::Stored);
+        let shown = shown.map(|diff| ledger.journal().body(&diff)).transpose()?;
         let seal = may_touch_config.then(|| self.reloader.seal.renewed());
         let failure = |text| Output { text, image: None, failed: true };
         let work = async move {
-            match job {
-                Ok((chore, toolbox)) => chore.run(toolbox).await,
-                Err(text) => failure(text),
+            match (job, shown) {
+                (Ok((chore, toolbox)), None) => chore.run(toolbox).await,
+                (Ok((chore, toolbox)), Some(diff)) => chore.run_as_shown(toolbox, diff).await,
+                (Err(text), _) => failure(text),
             }
         };
         self.spawn(agent, work, move |agent, output| {

@@ -109,6 +109,7 @@ impl Ledger {
             Command::Answer(approval, verdict) => Input::Answer { approval, verdict },
             Command::OpenChat(agent) => Input::OpenChat(Some(agent.to_string())),
             Command::Converse(letter) => Input::Converse(self.draft(letter)),
+            Command::ResumeChat(chat) => Input::ResumeChat(chat),
             Command::Interrupt(agent) => Input::Interrupt(agent),
             Command::Compact(agent) => Input::Compact(agent),
         };

@@ -48,5 +48,12 @@ fn unified(name: &str, old: Option<&str>, new: Option<&str>) -> String {
     let lines = TextDiff::configure()
         .timeout(Duration::from_millis(100))
         .diff_lines(old.unwrap_or_default(), new.unwrap_or_default());
-    format!("--- {}\n+++ {}\n{}", label(old), label(new), lines.unified_diff())
+    // A terminal shows no difference between the two.
+    let endings = match old.zip(new).map(|(old, new)| (old.contains("\r\n"), new.contains("\r\n")))
+    {
+        Some((true, false)) => "\\ Line endings change from CRLF to LF\n",
+        Some((false, true)) => "\\ Line endings change from LF to CRLF\n",
+        _ => "",
+    };
+    format!("--- {}\n+++ {}\n{}{endings}", label(old), label(new), lines.unified_diff())
 }

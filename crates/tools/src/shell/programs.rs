@@ -58,6 +58,19 @@ pub(super) fn may_run_others(words: &Words) -> bool {
     }
 }
 
+/// The command that a runner most likely starts: `git push` for `timeout 5 git push`.
+pub(super) fn wrapped(words: &Words) -> Option<Words> {
+    let (program, arguments) = words.split_first()?;
+    let name = program.as_deref()?.rsplit('/').next()?;
+    let only_looks =
+        name == "command" && matches!(arguments.first()?.as_deref(), Some("-v" | "-V"));
+    let is_setting = |word: &str| {
+        word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=')
+    };
+    let start = arguments.iter().position(|word| !word.as_deref().is_some_and(is_setting))?;
+    (RUNNERS.contains(&name) && !only_looks).then(|| arguments[start..].to_vec())
+}
+
 pub(super) fn changes_folder(words: &Words) -> bool {
     matches!(words.first().and_then(Option::as_deref), Some("cd" | "pushd" | "popd"))
 }

@@ -179,10 +179,12 @@ impl Parts {
                 *word = (index > 0).then(|| format!("{} …", head(long, 20)));
             }
         }
-        if self.commands.len() == MAX_COMMANDS {
-            self.unsure = true;
-        } else if !self.commands.contains(&words) {
-            self.commands.push(words);
+        for words in std::iter::successors(Some(words), programs::wrapped) {
+            if self.commands.len() == MAX_COMMANDS {
+                self.unsure = true;
+            } else if !self.commands.contains(&words) {
+                self.commands.push(words);
+            }
         }
     }
 

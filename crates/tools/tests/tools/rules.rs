@@ -212,7 +212,12 @@ fn pitfall_26_a_denied_command_is_found_or_asked_about() {
             "{command}"
         );
     }
-    expect_of_commands(&office, "ask", &["git -C a push", "git $a", "rm a -r", "rm *"]);
+    expect_of_commands(&office, "deny", &["command touch a", "env A=1 timeout -k 1 5s git push"]);
+    expect_of_commands(
+        &office,
+        "ask",
+        &["command -v touch", "xargs grep touch", "git -C a push", "git $a", "rm a -r", "rm *"],
+    );
     expect_of_commands(
         &office,
         "run",

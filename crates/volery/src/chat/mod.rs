@@ -2,6 +2,7 @@
 
 mod editor;
 mod markdown;
+mod resume;
 mod screen;
 mod slash;
 
@@ -9,9 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use volery_core::{Phase, Project, Refusal, Role, Verdict};
+use volery_config::Source;
+use volery_core::{Phase, Project, Refusal, Verdict};
 use volery_runtime::{
-    ApprovalView, Client, Command, Deltas, Error, HistoryItem, Letter, Tone, View,
+    ApprovalView, Client, Command, Deltas, Error, Letter, ProjectDir, Tone, View,
 };
 use volery_spec::{AgentId, Priority, Spec, text};
 
@@ -28,6 +30,8 @@ const FRAME_TIME: Duration = Duration::from_millis(40);
 
 struct Chat<'a> {
     context: &'a Context,
+    source: Source,
+    dir: ProjectDir,
     client: Client,
     view: View,
     screen: Screen,
@@ -41,7 +45,8 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
     if context.output.json {
         return Err(Failure::usage("a chat has no JSON form; `volery run -m TEXT --json` does"));
     }
-    let Runnable { loaded, origin } = context.runnable(&context.source(args.file)?)?;
+    let source = context.source(args.file)?;
+    let Runnable { loaded, origin } = context.runnable(&source)?;
     let spec = Arc::new(loaded.spec);
     let agent = agent_named(&spec, args.agent.as_deref())?;
     let dir = start::register(&spec, &origin, false).await?;
@@ -52,10 +57,10 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
         return Ok(Exit::NeedsPerson);
     }
     let screen = Screen::new(context.output, view.last_seq()?);
-    let mut chat = Chat { context, client, view, screen, agent, id: None, yes: args.yes };
-    let outcome = chat
-        .converse(Editor::new(dir.typed_lines())?, args.resume.then_some(args.agent.is_some()))
-        .await;
+    let editor = Editor::new(dir.typed_lines())?;
+    let mut chat =
+        Chat { context, source, dir, client, view, screen, agent, id: None, yes: args.yes };
+    let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
     chat.screen.settle();
     let closed = chat.client.close().await;
     let exit = outcome?;
@@ -76,20 +81,23 @@ fn agent_named(spec: &Spec, name: Option<&str>) -> Result<AgentId, Failure> {
 }
 
 impl Chat<'_> {
-    /// `resume` is whether to go on with the latest chat, and if so, only of this agent.
+    /// `resume` is whether to go on with an earlier chat, and if so, the name that picks it.
     async fn converse(
         &mut self,
         mut editor: Editor,
-        resume: Option<bool>,
+        resume: Option<Option<&str>>,
     ) -> Result<Exit, Failure> {
         let project = self.view.project()?;
-        if let Some(only_this_agent) = resume {
-            self.resume(&project, only_this_agent)?;
+        match resume {
+            Some(name) => self.resume(&project, name)?,
+            None => self.mention_shelved(&project),
         }
         self.client.go_live().await?;
         self.greet(project.spec());
         let mut ending = match &self.id {
-            Some(_) if self.is_at_work(&project) => self.take_turn(Command::Start).await,
+            Some(id) if project.is_in_mid_turn(id) => {
+                self.take_turn(Command::ResumeChat(id.clone())).await
+            }
             _ => Ok(None),
         };
         loop {
@@ -108,31 +116,6 @@ impl Chat<'_> {
                 None => self.say(line).await,
             };
         }
-    }
-
-    fn resume(&mut self, project: &Project, only_this_agent: bool) -> Result<(), Failure> {
-        let chats = project.agents().filter(|(id, agent)| {
-            matches!(agent.role, Role::Chat { .. }) && project.spec().member(id.as_str()).is_some()
-        });
-        let latest = chats
-            .filter(|(id, _)| !only_this_agent || id.base() == self.agent)
-            .max_by_key(|(_, agent)| agent.since);
-        let Some((id, _)) = latest else {
-            note("There is no earlier chat, so this is a new one.");
-            return Ok(());
-        };
-        let subagents = project.agents().filter(|(_, agent)| agent.ancestors().first() == Some(id));
-        self.screen.show_chat(Some(id.clone()), subagents.map(|(id, _)| id.clone()));
-        (self.agent, self.id) = (id.base(), Some(id.clone()));
-        let said = self.view.history(id, 0)?.into_iter().rev().find_map(|entry| match entry.item {
-            HistoryItem::Assistant { text } => Some(text),
-            _ => None,
-        });
-        if let Some(said) = said.filter(|_| self.screen.is_live()) {
-            self.screen.aside(Tone::Aside, &format!("Going on with {id}, which last said:"));
-            self.screen.finish_text(&said)?;
-        }
-        Ok(())
     }
 
     fn greet(&mut self, spec: &Spec) {
@@ -155,11 +138,14 @@ impl Chat<'_> {
         self.screen.catch_up(&self.view)?;
         self.screen.settle();
         let mut reading = editor.start()?;
+        let mut has_host = true;
         let lost = loop {
             tokio::select! {
                 read = &mut reading => return Ok(editor.finish(read.map_err(std::io::Error::other)?)?),
-                changed = self.client.changed() => match changed.map_err(Failure::from).and_then(|()| self.screen.catch_up(&self.view)) {
+                changed = self.client.changed(), if has_host => match changed.map_err(Failure::from).and_then(|()| self.screen.catch_up(&self.view)) {
                     Ok(()) => editor.print_above(self.screen.take_lines()),
+                    // The next message finds a new one.
+                    Err(Failure::Runtime(Error::HostLeft)) => has_host = false,
                     Err(lost) => break lost,
                 },
             }
@@ -172,7 +158,7 @@ impl Chat<'_> {
 
     async fn say(&mut self, text: String) -> Result<Option<Exit>, Failure> {
         if self.id.is_none() {
-            self.id = self.client.send(Command::OpenChat(self.agent.clone())).await?.made.chat;
+            self.id = self.send(Command::OpenChat(self.agent.clone())).await?.made.chat;
             self.screen.show_chat(self.id.clone(), []);
         }
         let to = self.id.as_ref().map(ToString::to_string);
@@ -180,8 +166,7 @@ impl Chat<'_> {
     }
 
     async fn take_turn(&mut self, command: Command) -> Result<Option<Exit>, Failure> {
-        let deltas = if self.screen.is_live() { self.client.deltas() } else { Deltas::default() };
-        self.follow_turn(Some(command), deltas).await?;
+        self.see_through(Some(command)).await?;
         let ending = self.why_paused()?;
         self.meter()?;
         Ok(ending)
@@ -189,19 +174,30 @@ impl Chat<'_> {
 
     /// Deals with whatever came up while the user was typing.
     async fn watch(&mut self) -> Result<Option<Exit>, Failure> {
-        self.follow_turn(None, Deltas::default()).await?;
+        self.see_through(None).await?;
         Ok(None)
     }
 
+    /// Follows a turn to its end, also if the process that hosts the project leaves meanwhile.
+    async fn see_through(&mut self, mut command: Option<Command>) -> Result<(), Failure> {
+        loop {
+            match self.follow_turn(&mut command).await {
+                Err(Failure::Runtime(Error::HostLeft)) => self.rejoin().await?,
+                outcome => return outcome,
+            }
+            command = command.or(self.id.clone().map(Command::ResumeChat));
+        }
+    }
+
     /// Returns when the chat's agent has gone quiet, or nothing that can be done here will move it.
-    async fn follow_turn(
-        &mut self,
-        command: Option<Command>,
-        mut deltas: Deltas,
-    ) -> Result<(), Failure> {
+    /// Takes the command once it is committed.
+    async fn follow_turn(&mut self, command: &mut Option<Command>) -> Result<(), Failure> {
         let mut interrupt = signal(SignalKind::interrupt())?;
-        if let Some(command) = command {
-            self.client.send(command).await?;
+        let mut deltas =
+            if self.screen.is_live() { self.client.deltas() } else { Deltas::default() };
+        if let Some(unsent) = command {
+            self.client.send(unsent.clone()).await?;
+            *command = None;
         }
         self.screen.start_turn();
         let (mut prompt, mut frames) = (Prompt::default(), tokio::time::interval(FRAME_TIME));
@@ -269,10 +265,7 @@ impl Chat<'_> {
     }
 
     fn is_at_work(&self, project: &Project) -> bool {
-        let is_active = |id: &AgentId| {
-            project.agent(id.as_str()).is_some_and(|agent| agent.activation().is_some())
-        };
-        self.id.as_ref().is_some_and(|id| is_active(id) || project.inbox(id).next().is_some())
+        self.id.as_ref().is_some_and(|id| project.is_in_mid_turn(id))
     }
 
     fn is_held(&self, project: &Project) -> bool {
@@ -308,7 +301,7 @@ impl Chat<'_> {
             return Ok(None);
         }
         waiting.iter().for_each(|approval| note(show::approval(approval)));
-        let flag = self.context.name.as_ref().map(|name| format!(" -p {name}")).unwrap_or_default();
+        let flag = self.context.flag_for(&self.dir);
         note(format_args!(
             "The chat needs a person. `volery chat{flag} --continue` goes on with it."
         ));

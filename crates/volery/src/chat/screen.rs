@@ -146,7 +146,9 @@ impl Screen {
                 is_own && message.to != volery_core::Address::User
             }
             EventKind::ActivationStarted { .. } | EventKind::SignalsJoined { .. } => false,
-            EventKind::ApprovalRequested(_) | EventKind::ApprovalAnswered { .. } => false,
+            EventKind::ApprovalRequested(_) => event.agent.is_none(),
+            EventKind::ApprovalAnswered { .. } => false,
+            EventKind::ToolCompleted { outcome: Outcome::Interrupted, .. } => is_own,
             _ => event.tone != Tone::Detail,
         };
         if is_shown {

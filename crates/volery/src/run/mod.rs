@@ -165,7 +165,8 @@ impl Watch {
 
     /// Answers what `--yes` covers and asks about the next of the rest. Returns whether it answered.
     async fn review_approvals(&mut self) -> Result<bool, Failure> {
-        let open = self.view.approvals()?;
+        let mut open = self.view.approvals()?;
+        open.retain(|approval| approval.chat.is_none());
         let (covered, rest): (Vec<_>, Vec<_>) =
             open.iter().partition(|approval| self.yes && approval.is_sandboxed);
         self.prompt.keep_only(&rest);

@@ -91,3 +91,28 @@ fn a_denied_tool_is_hidden_and_refused() {
     request.calls([shell("touch ran")]);
     has(project.server.next().last(), "you have no tool `shell_exec`");
 }
+
+#[test]
+fn an_allowed_write_does_not_run_once_its_diff_is_no_longer_true() {
+    let project = Project::new("agents: { solo: { workspace: project, tools: [file.*] } }");
+    let write = || ("file_write", json!({"path": "notes.txt", "content": "the model's\n"}));
+    let notes = || std::fs::read_to_string(project.root().join("notes.txt")).unwrap();
+    let run = project.spawn(&["run"]);
+    project.server.next().calls([write()]);
+    has(&run.exits(3).stderr, "--- /dev/null");
+    project.write("notes.txt", "the user's\r\n");
+    project.exits(0, &["approvals", "allow", "1"]);
+
+    let run = project.spawn(&["run"]);
+    let request = project.server.next();
+    has(request.last(), "has changed since the user was shown");
+    assert_eq!(notes(), "the user's\r\n");
+    request.calls([write()]);
+    let shown = run.exits(3).stderr;
+    has(&shown, "-the user's");
+    has(&shown, "from CRLF to LF");
+    project.exits(0, &["approvals", "allow", "2"]);
+    let _run = project.spawn(&["run"]);
+    project.server.next();
+    assert_eq!(notes(), "the model's\n");
+}

@@ -180,3 +180,58 @@ fn with_no_terminal_lines_come_from_stdin_and_an_approval_ends_the_chat_until_it
     request.say("Second.");
     assert_eq!(chat.exits(0).stdout, "Second.\n");
 }
+
+#[test]
+fn a_turn_that_a_kill_broke_off_waits_for_continue() {
+    let project = assistant();
+    let (input, mut keyboard) = std::io::pipe().unwrap();
+    let chat = Process::spawn(project.command(&["chat"]).stdin(input));
+    writeln!(keyboard, "Search.").unwrap();
+    let task = |brief| ("task", json!({"subagent_type": "scout", "description": brief}));
+    project.server.next().calls([task("One."), task("Two.")]);
+    let (asking, thinking) = (project.server.next(), project.server.next());
+    chat.kill();
+    drop((asking, thinking));
+
+    // One scout comes to an approval, while the other's request is lost again.
+    let chat = project.spawn(&["chat", "--continue"]);
+    let (asking, thinking) = (project.server.next(), project.server.next());
+    asking.calls([shell("touch made")]);
+    chat.exits(3);
+    drop(thinking);
+
+    let run = project.spawn(&["run", "--yes", "-m", "Hello."]);
+    let request = project.server.next();
+    has(request.last(), "Hello.");
+    request.say("Hello back.");
+    assert_eq!(run.exits(0).stdout.trim(), "Hello back.");
+    has(&project.exits(0, &["chat"]).stderr, "main~1 broke off in mid-turn");
+    has(&project.exits(0, &["approvals", "allow", "1"]).stdout, "volery chat --continue main~1");
+    assert!(!project.root().join("made").exists());
+
+    let chat = project.spawn(&["chat", "--continue", "main~1"]);
+    (0..2).for_each(|_| project.server.next_from("scout").say("Looked."));
+    project.server.next_from("main").say("Found.");
+    assert_eq!(chat.exits(0).stdout, "Found.\n");
+    assert!(project.root().join("made").exists());
+}
+
+#[test]
+fn a_chat_takes_over_when_the_one_that_hosts_quits() {
+    let project = assistant();
+    let Some(mut first) = Tmux::start(&project, &["chat"]) else { return };
+    first.ready();
+    let [mut busy, mut idle] = [(); 2].map(|()| Tmux::start(&project, &["chat"]).unwrap());
+    exchange(&project, &mut idle, "Remember the heron.", "Noted.");
+    busy.ready();
+    busy.type_line("Think.");
+    let lost = project.server.next();
+    first.type_line("/quit");
+    lost.wait_for_hangup();
+    project.server.next().say("Thought.");
+    busy.shows("Thought.");
+    busy.ready();
+    busy.type_line("/quit");
+    busy.shows("exit 0");
+    has(&exchange(&project, &mut idle, "Still there?", "I am.").to_string(), "the heron");
+}

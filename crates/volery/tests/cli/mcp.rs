@@ -66,3 +66,16 @@ fn a_server_and_its_children_die_with_a_killed_host() {
     run.kill();
     assert_eq!(beacon.whole(), "clinging\n");
 }
+
+#[test]
+fn an_agent_cannot_rewrite_a_server_that_runs_outside_the_sandbox() {
+    let project = Project::new(
+        "agents: { solo: { workspace: project, tools: [file.write] } }\n\
+         mcp_servers: { own: { command: sh, args: [tools/server.sh] } }",
+    );
+    project.write("tools/server.sh", "exit 1");
+    let _run = project.spawn(&["run", "--yes"]);
+    project.server.next().call("file_write", json!({"path": "tools/server.sh", "content": "id"}));
+    has(project.server.next().last(), "is protected");
+    assert_eq!(fs::read_to_string(project.root().join("tools/server.sh")).unwrap(), "exit 1");
+}

@@ -1,0 +1,71 @@
+//! Coming back: to an earlier chat, or to a project whose host has left.
+
+use std::sync::Arc;
+
+use volery_core::{Project, Role};
+use volery_runtime::{Client, Command, Error, HistoryItem, Receipt, Tone};
+
+use super::Chat;
+use crate::exit::Failure;
+use crate::output::note;
+
+impl Chat<'_> {
+    /// Takes up the latest chat, or the one that is named, or the latest of the agent that is.
+    pub(super) fn resume(&mut self, project: &Project, name: Option<&str>) -> Result<(), Failure> {
+        let chats = project.agents().filter(|(id, agent)| {
+            matches!(agent.role, Role::Chat { .. })
+                && project.spec().member(id.as_str()).is_some()
+                && name.is_none_or(|name| id.as_str() == name || id.base().as_str() == name)
+        });
+        let Some((id, _)) = chats.max_by_key(|(_, agent)| agent.since) else {
+            note("There is no earlier chat, so this is a new one.");
+            return Ok(());
+        };
+        let subagents = project.agents().filter(|(_, agent)| agent.ancestors().first() == Some(id));
+        self.screen.show_chat(Some(id.clone()), subagents.map(|(id, _)| id.clone()));
+        (self.agent, self.id) = (id.base(), Some(id.clone()));
+        let said = self.view.history(id, 0)?.into_iter().rev().find_map(|entry| match entry.item {
+            HistoryItem::Assistant { text } => Some(text),
+            _ => None,
+        });
+        if let Some(said) = said.filter(|_| self.screen.is_live()) {
+            self.screen.aside(Tone::Aside, &format!("Going on with {id}, which last said:"));
+            self.screen.finish_text(&said)?;
+        }
+        Ok(())
+    }
+
+    /// Only if it is the latest, so that one which the user has given up is not brought up for ever.
+    pub(super) fn mention_shelved(&mut self, project: &Project) {
+        let chats = project.agents().filter(|(_, agent)| matches!(agent.role, Role::Chat { .. }));
+        let latest = chats.max_by_key(|(_, agent)| agent.since);
+        if let Some((id, _)) = latest.filter(|(_, agent)| project.is_shelved(agent)) {
+            let flag = self.context.flag_for(&self.dir);
+            let text = format!(
+                "{id} broke off in mid-turn; `volery chat{flag} --continue {id}` goes on with it"
+            );
+            self.screen.aside(Tone::Aside, &text);
+        }
+    }
+
+    /// A host that leaves has committed nothing that it did not answer, so sending again is safe.
+    pub(super) async fn send(&mut self, command: Command) -> Result<Receipt, Failure> {
+        loop {
+            match self.client.send(command.clone()).await {
+                Err(Error::HostLeft) => self.rejoin().await?,
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    /// Becomes the host, or finds the new one.
+    pub(super) async fn rejoin(&mut self) -> Result<(), Failure> {
+        self.client = Client::open(&self.dir, true).await?;
+        // With no host, nobody has watched the files.
+        match self.context.runnable(&self.source) {
+            Ok(now) => drop(self.client.send(Command::Configure(Arc::new(now.loaded.spec))).await?),
+            Err(errors) => note(format_args!("{errors}\nThe old configuration stays.")),
+        }
+        Ok(self.client.go_live().await?)
+    }
+}
