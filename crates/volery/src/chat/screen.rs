@@ -177,7 +177,7 @@ impl Screen {
         }
         if self.is_live {
             self.set_down(whole.strip_prefix(&shown).unwrap_or(whole).trim_end());
-            self.markdown = Markdown::default();
+            self.end_text();
             return Ok(());
         }
         self.live.draw(&std::mem::take(&mut self.lasting), &[]);
@@ -193,7 +193,12 @@ impl Screen {
             .unwrap_or_default();
         let shown = std::mem::take(&mut self.shown);
         self.set_down(arrived.strip_prefix(&shown).unwrap_or_default());
-        self.markdown = Markdown::default();
+        self.end_text();
+    }
+
+    fn end_text(&mut self) {
+        let rows = std::mem::take(&mut self.markdown).end(live::room().1);
+        self.lasting.extend(rows.into_iter().map(|row| row + "\n"));
     }
 
     fn set_down(&mut self, lines: &str) {
@@ -218,9 +223,11 @@ impl Screen {
             let (whole, partial) = fresh.split_at(fresh.rfind('\n').map_or(0, |end| end + 1));
             self.set_down(whole);
             self.shown.push_str(whole);
+            let mut so_far = self.markdown.clone();
             if !partial.is_empty() {
-                foot = self.markdown.clone().line(partial, width);
+                foot = so_far.line(partial, width);
             }
+            foot.extend(so_far.end(width));
             let dim = Style::new().dim().for_stderr();
             let subagents = self.doing.iter().filter(|(id, _)| Some(*id) != self.chat.as_ref());
             foot.extend(subagents.map(|(id, doing)| {
