@@ -60,7 +60,7 @@ impl Library {
             let (corpus, mut store) = library.open()?;
             let selection = corpus.select(&paths)?;
             Ok((
-                sync::update(&corpus, &mut store, &selection, &library.observer)?,
+                sync::update(&corpus, corpus.list(), &mut store, &selection, &library.observer)?,
                 store,
                 selection,
             ))
@@ -94,7 +94,7 @@ impl Library {
         let (library, space) = (self.clone(), embedder.map(Embedder::space));
         blocking(move || {
             let (corpus, store) = library.open()?;
-            let plan = sync::Plan::new(&corpus, &store, &Selection::default())?;
+            let plan = sync::Plan::new(&corpus, corpus.list(), &store, &Selection::default())?;
             let (notes, passages) = store.counts()?;
             let unembedded = space.map(|space| store.count_unembedded(&space)).transpose()?;
             Ok(Status { notes, passages, outdated: plan.size(), unembedded })

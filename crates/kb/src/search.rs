@@ -38,7 +38,7 @@ pub(crate) fn run(
     });
     let mut found = found?;
     if known? != listing.notes {
-        sync::update(&corpus, &mut store, &Selection::default(), &library.observer)?;
+        sync::update(&corpus, listing, &mut store, &Selection::default(), &library.observer)?;
         found = best(&store, query, probe.as_ref(), top_k)?;
         found.retain(|stored| corpus.still_has(&stored.note, &stored.stamp));
     }

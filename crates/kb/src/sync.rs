@@ -19,8 +19,13 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(corpus: &Corpus, store: &Store, selection: &Selection) -> Result<Self, Error> {
-        let (known, listing) = (store.notes()?, corpus.list());
+    pub fn new(
+        corpus: &Corpus,
+        listing: Listing,
+        store: &Store,
+        selection: &Selection,
+    ) -> Result<Self, Error> {
+        let known = store.notes()?;
         let gone = known.keys().filter(|name| !listing.notes.contains_key(*name));
         let chosen = listing.notes.keys().chain(gone).filter(|name| selection.holds(name));
         for (asked, name) in &selection.0 {
@@ -42,11 +47,13 @@ impl Plan {
 
 pub(crate) fn update(
     corpus: &Corpus,
+    listing: Listing,
     store: &mut Store,
     selection: &Selection,
     observer: &Observer,
 ) -> Result<Indexed, Error> {
-    let Plan { listing, known, outdated, unchanged } = Plan::new(corpus, store, selection)?;
+    let Plan { listing, known, outdated, unchanged } =
+        Plan::new(corpus, listing, store, selection)?;
     let mut indexed = Indexed { unchanged, ..Indexed::default() };
     let (total, mut batch, mut bytes) = (outdated.len(), Vec::new(), 0);
     for (done, name) in (1..).zip(outdated) {

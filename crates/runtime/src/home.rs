@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
+use volery_config::Source;
 use volery_spec::{AgentId, text};
 
 use crate::error::{Error, at};
@@ -31,8 +32,15 @@ pub struct Origin {
     pub root: PathBuf,
     /// The project file, if one was named.
     pub file: Option<PathBuf>,
-    /// Every file that was read. Agents may not change them.
+    /// Every file that was read.
     pub sources: Vec<PathBuf>,
+}
+
+impl Origin {
+    /// How to load the project that is registered under `name` again.
+    pub fn source(&self, name: &str) -> Source {
+        Source { file: self.file.clone(), cwd: self.root.clone(), name: Some(name.into()) }
+    }
 }
 
 /// The right to write a project's journal. The kernel takes it back when the process dies.

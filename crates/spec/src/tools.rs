@@ -285,10 +285,6 @@ impl Spec {
             && !self.permissions.withholds(&tool)
     }
 
-    pub fn tools_of<'a>(&'a self, agent: &'a AgentSpec) -> impl Iterator<Item = Tool> + 'a {
-        Tool::ALL.into_iter().filter(move |tool| self.grants(agent, *tool))
-    }
-
     pub fn anyone_holds(&self, tool: Tool) -> bool {
         self.agents.values().any(|agent| self.grants(agent, tool))
     }

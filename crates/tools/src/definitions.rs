@@ -158,12 +158,12 @@ const GREP: &[Parameter] = &[
     optional("offset", Kind::Integer, "Files or lines to skip"),
 ];
 
-const TODO: &[Parameter] = &[
+const TODO_ITEM: &[Parameter] = &[
     required("content", Kind::Text, ""),
     required("status", Kind::Choice(&["pending", "in_progress", "completed"]), ""),
 ];
 
-const TODOS: &[Parameter] = &[required("todos", Kind::List(TODO), "The whole list")];
+const TODOS: &[Parameter] = &[required("todos", Kind::List(TODO_ITEM), "The whole list")];
 
 const TASK: &[Parameter] = &[
     required("subagent_type", Kind::Text, "The sub-agent's id"),

@@ -45,8 +45,7 @@ impl Context {
             None => self.nearby()?,
         };
         let Some(dir) = known else { return Ok(here) };
-        let Origin { root, file, .. } = dir.origin()?;
-        Ok(Source { file, cwd: root, name: Some(dir.name().into()) })
+        Ok(dir.origin()?.source(dir.name()))
     }
 
     fn has_project_file(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use volery_config::Source;
 use volery_core::Outlook;
 use volery_runtime::{Client, Command, Home, Letter, Origin, ProjectDir, View};
 use volery_spec::Spec;
@@ -25,7 +24,7 @@ pub async fn register(
             continue;
         };
         let project = View::open(&dir)?.project()?;
-        let source = Source { file: theirs.file, cwd: theirs.root, name: Some(dir.name().into()) };
+        let source = theirs.source(dir.name());
         let now = project
             .is_config_suspect()
             .then(|| volery_config::load(&source, &|name| std::env::var(name).ok()));

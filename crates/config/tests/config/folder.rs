@@ -26,7 +26,8 @@ fn a_markdown_agent_has_its_own_defaults_and_an_unsubstituted_body() {
     let main = &loaded.spec.agents["main"];
     assert_eq!(main.prompt, "  Say ${HOME}.\n\n---\nkey: [");
     assert_eq!((main.workspace, main.max_iterations), (Workspace::Project, Some(20)));
-    let tools: Vec<_> = loaded.spec.tools_of(main).map(Tool::name).collect();
+    let granted = Tool::ALL.into_iter().filter(|tool| loaded.spec.grants(main, *tool));
+    let tools: Vec<_> = granted.map(Tool::name).collect();
     assert_eq!(
         tools.join(" "),
         "file.read file.write file.patch shell.exec ls glob grep write_todos"

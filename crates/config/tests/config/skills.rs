@@ -16,7 +16,7 @@ fn load(text: impl AsRef<[u8]>) -> (Option<Skill>, Vec<String>) {
 }
 
 #[test]
-fn other_programs_keys_a_byte_order_mark_and_crlf_are_fine() {
+fn pitfall_29_other_programs_keys_a_byte_order_mark_and_crlf_are_fine() {
     let text = "\u{feff}---\nname: s\ndescription: >\n  Two\n  lines ${X}\nmetadata: {a: [1]}
 context: fork\nagent: w\nmodel: openai/m\n---\n\n# Do ${X}\n";
     let (skill, notices) = load(text.replace('\n', "\r\n"));
@@ -31,7 +31,7 @@ context: fork\nagent: w\nmodel: openai/m\n---\n\n# Do ${X}\n";
 }
 
 #[test]
-fn frontmatter_that_is_not_yaml_is_read_by_lines_and_reported() {
+fn pitfall_28_frontmatter_that_is_not_yaml_is_read_by_lines_and_reported() {
     let (skill, notices) =
         load("---\nname: s\ndescription: Use when: x\n  or y\ncontext: 'fork'\n---\nDo.");
     let skill = skill.unwrap();

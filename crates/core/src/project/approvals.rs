@@ -176,11 +176,7 @@ impl Approval {
 
 impl Work<'_> {
     pub fn is_granted(&self, kind: &Grant) -> bool {
-        let top = self
-            .agent
-            .ancestors()
-            .first()
-            .map_or(Some(&self.agent), |top| self.project.agents.get(top));
+        let top = self.project.top_of(&self.agent);
         top.is_some_and(
             |top| matches!(&top.role, Role::Chat { grants, .. } if grants.contains(kind)),
         )

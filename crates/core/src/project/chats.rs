@@ -68,7 +68,7 @@ impl Project {
 
     /// Whether it is a shelved chat, or one's sub-agent.
     pub fn is_shelved(&self, agent: &Agent) -> bool {
-        let top = agent.ancestors().first().map_or(Some(agent), |top| self.agents.get(top));
+        let top = self.top_of(agent);
         top.is_some_and(|top| matches!(top.role, Role::Chat { is_shelved: true, .. }))
     }
 
@@ -81,9 +81,7 @@ impl Project {
             _ => return,
         }
         self.unsaved_agents.insert(id.clone());
-        let is_below = |(_, agent): &(&AgentId, &Agent)| agent.ancestors().first() == Some(id);
-        let below: Vec<AgentId> =
-            self.agents.iter().filter(is_below).map(|(id, _)| id.clone()).collect();
+        let below: Vec<AgentId> = self.subagents_of(id).cloned().collect();
         below.iter().chain([id]).for_each(|id| self.update_standing(id));
     }
 

@@ -50,6 +50,18 @@ impl Agent {
 }
 
 impl Project {
+    /// The agent at the top of its tree, which is itself unless it is a sub-agent.
+    pub(super) fn top_of<'a>(&'a self, agent: &'a Agent) -> Option<&'a Agent> {
+        agent.ancestors().first().map_or(Some(agent), |top| self.agents.get(top))
+    }
+
+    /// The sub-agents at work below a chat or a configured agent, at any depth.
+    pub fn subagents_of<'a>(&'a self, top: &'a AgentId) -> impl Iterator<Item = &'a AgentId> {
+        let below =
+            self.agents.iter().filter(move |(_, agent)| agent.ancestors().first() == Some(top));
+        below.map(|(id, _)| id)
+    }
+
     pub(super) fn run_errands(&mut self) {
         while let Some(errand) = self.errands.pop_front() {
             match errand {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc::UnboundedSender;
-use volery_config::{CONFIG_FOLDERS, Source};
+use volery_config::CONFIG_FOLDERS;
 use volery_core::{Content, Input, Timestamp};
 
 use super::{Ledger, Mail};
@@ -102,11 +102,7 @@ impl Reloader {
         self.due = None;
         let origin = ledger.dir().origin()?;
         let before = self.seal.renewed();
-        let source = Source {
-            file: origin.file.clone(),
-            cwd: origin.root.clone(),
-            name: Some(ledger.dir().name().into()),
-        };
+        let source = origin.source(ledger.dir().name());
         let loaded = volery_config::load(&source, &|name| std::env::var(name).ok());
         match loaded.and_then(|loaded| {
             if loaded.unbuilt.is_empty() { Ok(loaded) } else { Err(loaded.unbuilt) }

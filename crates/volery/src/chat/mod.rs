@@ -270,16 +270,11 @@ impl Chat<'_> {
 
     fn is_held(&self, project: &Project) -> bool {
         use volery_core::Outlook::{Paused, Reported, Stopped};
-        let mut tree = project.agents().filter(|(id, agent)| {
-            Some(agent.ancestors().first().unwrap_or(id)) == self.id.as_ref()
-        });
+        let tree = self.id.iter().flat_map(|chat| project.subagents_of(chat).chain([chat]));
+        let mut activations = tree.filter_map(|id| project.agent(id.as_str())?.activation());
         project.head().limit.is_some()
             || matches!(project.outlook(), Paused | Reported | Stopped)
-            || tree.any(|(_, agent)| {
-                agent
-                    .activation()
-                    .is_some_and(|activation| matches!(activation.phase, Phase::Held(_)))
-            })
+            || activations.any(|activation| matches!(activation.phase, Phase::Held(_)))
     }
 
     /// Says what holds an unfinished turn. With nobody to ask, that ends the chat.

@@ -21,8 +21,8 @@ impl Chat<'_> {
             note("There is no earlier chat, so this is a new one.");
             return Ok(());
         };
-        let subagents = project.agents().filter(|(_, agent)| agent.ancestors().first() == Some(id));
-        self.screen.show_chat(Some(id.clone()), subagents.map(|(id, _)| id.clone()));
+
+        self.screen.show_chat(Some(id.clone()), project.subagents_of(id).cloned());
         (self.agent, self.id) = (id.base(), Some(id.clone()));
         let said = self.view.history(id, 0)?.into_iter().rev().find_map(|entry| match entry.item {
             HistoryItem::Assistant { text } => Some(text),
