@@ -45,8 +45,11 @@ pub(crate) struct Reloader {
     mail: UnboundedSender<Mail>,
     /// As of the last load.
     pub seal: Seal,
-    /// Only for a project with a config folder.
+    /// Whether edits apply while it runs, which needs a config folder.
+    is_hot: bool,
+    /// The system may refuse one.
     watcher: Option<RecommendedWatcher>,
+    has_reported_no_watcher: bool,
     /// When the files will have been still for long enough.
     pub due: Option<Timestamp>,
     /// Errors are reported once, however often the same files are loaded.
@@ -55,8 +58,15 @@ pub(crate) struct Reloader {
 
 impl Reloader {
     pub fn new(ledger: &mut Ledger, mail: UnboundedSender<Mail>) -> Result<Self, Error> {
-        let mut reloader =
-            Self { mail, seal: Seal::default(), watcher: None, due: None, last_errors: None };
+        let mut reloader = Self {
+            mail,
+            seal: Seal::default(),
+            is_hot: false,
+            watcher: None,
+            has_reported_no_watcher: false,
+            due: None,
+            last_errors: None,
+        };
         reloader.follow(ledger)?;
         Ok(reloader)
     }
@@ -64,11 +74,19 @@ impl Reloader {
     /// Takes up the files that the project is now made of.
     pub fn follow(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
         let Origin { root, sources, .. } = ledger.dir().origin()?;
-        self.seal = Seal::of(volery_config::watched(&root, &sources).into());
+        let paths = volery_config::watched(&root, &sources);
+        // Renewing the seal of the same files would hide an edit that has not been loaded.
+        if *self.seal.paths != paths {
+            self.seal = Seal::of(paths.into());
+        }
         let folders = CONFIG_FOLDERS.map(|name| root.join(name));
-        if !ledger.project().spec().watch.enabled || !folders.iter().any(|folder| folder.is_dir()) {
+        self.is_hot =
+            ledger.project().spec().watch.enabled && folders.iter().any(|folder| folder.is_dir());
+        if !self.is_hot {
             self.watcher = None;
-        } else if let Err(error) = self.watch() {
+        } else if let Err(error) = self.watch()
+            && !std::mem::replace(&mut self.has_reported_no_watcher, true)
+        {
             ledger.decide(Input::Notice(format!("cannot watch the config folder, so edits apply only with your next message: {error}")))?;
         }
         Ok(())
@@ -94,7 +112,7 @@ impl Reloader {
 
     /// Whether the config folder is followed, and has changed since the last load.
     pub fn is_stale(&self) -> bool {
-        self.watcher.is_some() && self.seal.is_broken()
+        self.is_hot && self.seal.is_broken()
     }
 
     /// A broken edit keeps the old configuration.
@@ -125,6 +143,7 @@ impl Reloader {
                 }
             }
         }
+        self.seal = before.clone();
         self.follow(ledger)?;
         // An edit during the load may not be part of it.
         if before.is_broken() {
