@@ -4,7 +4,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, AgentLimits, BuiltinPack, Deferred, Mount, Spec, SummarizeAt, ToolPattern};
+use crate::names::task_of;
+use crate::{
+    AdapterOptions, AgentId, AgentKind, AgentLimits, BuiltinPack, Deferred, Mount, Spec,
+    SummarizeAt, ToolPattern,
+};
 
 /// One agent, or `count` like agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,8 +28,17 @@ pub struct AgentSpec {
     pub names: Vec<String>,
     /// The agent's instructions.
     pub prompt: String,
-    /// A model preset. Defaults to `backend.runner.model`.
+    /// The coding CLI that does its work. Unwritten: Volery's own model loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_kind: Option<AgentKind>,
+    /// Options for that CLI.
+    #[serde(skip_serializing_if = "AdapterOptions::is_empty")]
+    pub adapter_options: AdapterOptions,
+    /// A model preset. Defaults to `backend.runner.model`. A coding CLI is given it unchecked.
     pub model: String,
+    /// Words to find it by in a list of profiles.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// The tools that the agent may use.
     pub tools: Vec<ToolPattern>,
     /// Tools that it may not use, although `tools` lists them.
@@ -100,6 +113,11 @@ impl Member<'_> {
 }
 
 impl AgentSpec {
+    /// The coding CLI that does its work, if any.
+    pub fn coder(&self) -> Option<&AgentKind> {
+        self.agent_kind.as_ref().filter(|kind| !kind.is_built_in())
+    }
+
     /// How many agents this entry makes.
     pub fn size(&self) -> usize {
         self.count.unwrap_or(1) as usize
@@ -125,7 +143,11 @@ impl Spec {
 
     /// The agent with this id, or that this id is an instance of. The roster is not expanded.
     pub fn member(&self, id: &str) -> Option<Member<'_>> {
-        let id = id.split(AgentId::INSTANCE).next()?;
+        let (is_task, id) = (task_of(id).is_some(), id.split(AgentId::INSTANCE).next()?);
+        if is_task {
+            let (key, entry) = self.role_or_plain(id);
+            return Some(Member { id: id.into(), key, entry, index: 0 });
+        }
         if let Some((key, entry)) = self.agents.get_key_value(id).filter(|(_, e)| e.size() == 1) {
             return Some(Member { id: key.clone(), key, entry, index: 0 });
         }

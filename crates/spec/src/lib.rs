@@ -7,14 +7,18 @@
 mod address;
 mod agents;
 mod backend;
+mod coders;
+mod hooks;
 mod limits;
 mod models;
 mod names;
 mod permissions;
 mod platforms;
+mod profiles;
 mod scheduler;
 mod services;
 mod skills;
+mod tasks;
 pub mod text;
 mod tools;
 mod vendors;
@@ -26,14 +30,18 @@ use serde::{Deserialize, Serialize};
 pub use address::*;
 pub use agents::*;
 pub use backend::*;
+pub use coders::*;
+pub use hooks::*;
 pub use limits::*;
 pub use models::*;
 pub use names::*;
 pub use permissions::*;
 pub use platforms::*;
+pub use profiles::*;
 pub use scheduler::*;
 pub use services::*;
 pub use skills::*;
+pub use tasks::*;
 pub use tools::*;
 pub use vendors::*;
 
@@ -77,6 +85,36 @@ pub struct Spec {
     pub platforms: Vec<Platform>,
     /// Defaults for the HTTP server.
     pub observability: Observability,
+    /// Labels for the project.
+    #[serde(skip_serializing_if = "is_default")]
+    pub project: ProjectLabels,
+    /// Roles for tasks, over the built-in ones. Read from the user's and the project's profile folders.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub profiles: IndexMap<AgentId, AgentSpec>,
+    /// Defaults for tasks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub submit: SubmitDefaults,
+    /// Defaults for teams of tasks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub teams: TeamDefaults,
+    /// Missions for teams, by name.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub strategies: IndexMap<String, Strategy>,
+    /// Coding CLIs, by `agent_kind`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub adapters: IndexMap<AgentKind, Adapter>,
+    /// Makes tasks run in terminal panes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub multiplexer: Option<Multiplexer>,
+    /// Git worktrees.
+    #[serde(skip_serializing_if = "is_default")]
+    pub worktree: WorktreeSettings,
+    /// Commands to run on events.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: Hooks,
+    /// The terminal dashboard.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tui: Tui,
 }
 
 impl Default for Spec {
@@ -98,6 +136,16 @@ impl Default for Spec {
             backend: Backend::default(),
             platforms: Vec::new(),
             observability: Observability::default(),
+            project: ProjectLabels::default(),
+            profiles: IndexMap::new(),
+            submit: SubmitDefaults::default(),
+            teams: TeamDefaults::default(),
+            strategies: IndexMap::new(),
+            adapters: IndexMap::new(),
+            multiplexer: None,
+            worktree: WorktreeSettings::default(),
+            hooks: Hooks::default(),
+            tui: Tui::default(),
         }
     }
 }

@@ -48,6 +48,21 @@ name! {
 }
 
 name! {
+    /// An engine: a coding CLI such as `claude-code`, a key of `adapters`, or `builtin`.
+    AgentKind
+}
+
+name! {
+    /// `t_` and twelve hex digits.
+    TaskId
+}
+
+name! {
+    /// `tm_` and twelve hex digits.
+    TeamId
+}
+
+name! {
     /// A channel's name, starting with `#`.
     Channel
 }
@@ -79,6 +94,16 @@ impl AgentId {
         self.0.contains(Self::INSTANCE)
     }
 
+    /// The instance of this role that does the task.
+    pub fn for_task(&self, task: &TaskId) -> Self {
+        format!("{self}{}{task}", Self::INSTANCE).as_str().into()
+    }
+
+    /// The task that this instance does.
+    pub fn task(&self) -> Option<&str> {
+        task_of(&self.0)
+    }
+
     /// The configured agent that this is, or is an instance of.
     #[must_use]
     pub fn base(&self) -> Self {
@@ -89,6 +114,10 @@ impl AgentId {
     pub(crate) fn coordinator() -> Self {
         "pm".into()
     }
+}
+
+pub(crate) fn task_of(agent: &str) -> Option<&str> {
+    agent.split_once(AgentId::INSTANCE).map(|(_, end)| end).filter(|end| end.starts_with("t_"))
 }
 
 /// How urgent a signal is. P0 interrupts, P1 joins at the next tool boundary, P2 and P3 wait.

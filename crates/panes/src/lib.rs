@@ -1,0 +1,1 @@
+//! Runs a program in a terminal pane that outlives the host.
