@@ -70,6 +70,8 @@ pub enum News {
     Spawned,
     /// All that resuming needs, such as the conversation's id and its totals so far. Opaque, and small.
     Bookmark(String),
+    /// The CLI no longer knows the bookmark. [`Ending::Crashed`] follows: start again without it.
+    Forgot,
     /// The CLI has taken this prompt into its conversation.
     Heard(u64),
     /// A whole message, not a fragment.

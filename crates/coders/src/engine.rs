@@ -1,0 +1,124 @@
+//! Which CLI an `agent_kind` means, and where its program is.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use volery_sandbox::Program;
+use volery_spec::{Adapter, AdapterProtocol, AgentKind, Vendor};
+
+use crate::Launch;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Engine {
+    Claude,
+    Codex,
+    Gemini,
+    OpenCode,
+    Antigravity,
+    Pi,
+    Acp,
+    Command,
+}
+
+impl Engine {
+    /// A written `protocol` wins over a known name.
+    pub(crate) fn of(kind: &AgentKind, adapter: &Adapter) -> Result<Self, String> {
+        match adapter.protocol {
+            Some(AdapterProtocol::Acp) => Ok(Self::Acp),
+            Some(AdapterProtocol::Command) => Ok(Self::Command),
+            None => Self::known(kind).ok_or_else(|| {
+                format!(
+                    "`{kind}` is no known CLI: set `adapters.{kind}.protocol` to `acp` or `command`"
+                )
+            }),
+        }
+    }
+
+    fn known(kind: &AgentKind) -> Option<Self> {
+        Some(match kind.as_str() {
+            "claude-code" => Self::Claude,
+            "codex" => Self::Codex,
+            "gemini" => Self::Gemini,
+            "opencode" => Self::OpenCode,
+            "antigravity" => Self::Antigravity,
+            "pi" => Self::Pi,
+            _ => return None,
+        })
+    }
+
+    /// Its program's name, and what to install to get it.
+    fn product(self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
+            Self::Claude => ("claude", "Claude Code (npm package `@anthropic-ai/claude-code`)"),
+            Self::Codex => ("codex", "Codex (npm package `@openai/codex`)"),
+            Self::Gemini => ("gemini", "Gemini CLI (npm package `@google/gemini-cli`)"),
+            Self::OpenCode => ("opencode", "OpenCode (npm package `opencode-ai`)"),
+            Self::Antigravity => ("agy", "Antigravity CLI 1.5 or later"),
+            Self::Pi => ("pi", "pi (npm package `@earendil-works/pi-coding-agent`)"),
+            Self::Acp | Self::Command => return None,
+        })
+    }
+}
+
+/// The CLI's program, or a message that says what to install.
+pub fn locate(
+    kind: &AgentKind,
+    adapter: &Adapter,
+    path: &OsStr,
+    root: &Path,
+) -> Result<PathBuf, String> {
+    let key = format!("`adapters.{kind}.command`");
+    let (name, advice) = match (&adapter.command, Engine::known(kind).and_then(Engine::product)) {
+        (Some(command), _) => (command.as_str(), format!("install it, or correct {key}")),
+        (None, Some((name, product))) => (name, format!("install {product}, or set {key}")),
+        (None, None) => return Err(format!("`{kind}` has no program: set {key}")),
+    };
+    if name.contains('/') {
+        let file = root.join(name);
+        return match is_program(&file) {
+            true => Ok(file),
+            false => Err(format!("`{}` is not an executable file: {advice}", file.display())),
+        };
+    }
+    // A relative entry would let a file in the workspace pose as the CLI.
+    let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
+    let found = folders.map(|folder| folder.join(name)).find(|file| is_program(file));
+    found.ok_or_else(|| format!("`{name}` is not on PATH: {advice}"))
+}
+
+fn is_program(file: &Path) -> bool {
+    file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
+
+/// The one vendor whose key the CLI may be given.
+pub fn own_vendor(kind: &AgentKind, model: Option<&str>) -> Option<&'static Vendor> {
+    Vendor::named(match Engine::known(kind)? {
+        Engine::Claude => "anthropic",
+        Engine::Codex => "openai",
+        Engine::Gemini | Engine::Antigravity => "google",
+        Engine::OpenCode | Engine::Pi => model?.split_once('/')?.0,
+        Engine::Acp | Engine::Command => return None,
+    })
+}
+
+impl Launch {
+    /// The CLI with the user's own arguments.
+    pub(crate) fn program(&self) -> Program {
+        let known = Engine::known(&self.kind).and_then(Engine::product).map(|(name, _)| name);
+        Program {
+            name: self.adapter.command.as_deref().or(known).unwrap_or(self.kind.as_str()).into(),
+            args: self.adapter.args.clone(),
+            cwd: self.cwd.clone(),
+            env: self.env.clone(),
+        }
+    }
+
+    /// For a CLI that has no other way to take instructions.
+    pub(crate) fn instructed(&self, prompt: &str) -> String {
+        match self.instructions.trim_end() {
+            "" => prompt.to_owned(),
+            instructions => format!("{instructions}\n\n{prompt}"),
+        }
+    }
+}
