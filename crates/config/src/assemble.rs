@@ -13,6 +13,7 @@ use crate::placeholders::is_absent;
 use crate::redact::is_credential_name;
 use crate::report::{Report, quote};
 use crate::shape::{Section, Shape};
+use crate::shorthand::Shorthand;
 use crate::syntax::{Entry, Importer, Kind, Map, Node, Style};
 
 pub const EXTENDS: &str = "extends";
@@ -58,7 +59,14 @@ fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
             },
             _ => Rc::clone(name),
         };
-        let entry = Entry { value: assemble(&entry.value, shape.child(&key), importer), ..*entry };
+        let long_form = match shape {
+            Shape::Section(section) => Shorthand::of(&section.name, &key)
+                .and_then(|short| short.expand(&entry.value, importer.env)),
+            _ => None,
+        };
+        let value =
+            assemble(long_form.as_ref().unwrap_or(&entry.value), shape.child(&key), importer);
+        let entry = Entry { value, ..*entry };
         match own.entries.entry(key) {
             Slot::Vacant(slot) => drop(slot.insert(entry)),
             Slot::Occupied(_) if entry.merged => {}
@@ -167,7 +175,7 @@ fn merge(base: &mut Map, over: &Map, shape: &Shape, env: Env) {
 fn is_unwritten(node: &Node, shape: &Shape, env: Env) -> bool {
     node.as_scalar().is_some_and(|scalar| match (scalar.style, shape) {
         (Style::Plain, _) if scalar.text.is_empty() => true,
-        (Style::Imported(_), _) | (_, Shape::Secret | Shape::Deferred) => false,
+        (Style::Imported(_), _) | (_, Shape::Secret | Shape::Deferred | Shape::Command) => false,
         _ => is_absent(&scalar.text, env),
     })
 }

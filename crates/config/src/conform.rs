@@ -37,7 +37,7 @@ struct Field<'a> {
     parent: &'a str,
     key: Option<Place>,
     in_script: bool,
-    /// Within an MCP server, whose variables are where its credentials go.
+    /// Within an MCP server or an adapter, whose variables are where its credentials go.
     in_server: bool,
 }
 
@@ -73,7 +73,7 @@ impl Walk<'_> {
             Shape::List(_) => {
                 advice.help("write a list as `[a, b]`, or as lines that start with `- `")
             }
-            Shape::Text if found == "a map" => {
+            Shape::Text | Shape::Command if found == "a map" => {
                 advice.help("put text that contains `: ` or starts with `{` in quotes");
             }
             _ => {}
@@ -100,14 +100,11 @@ impl Walk<'_> {
 
     fn map(&mut self, map: &Map, place: Place, shape: &Shape, field: Field) -> Setting {
         let mut entries = IndexMap::new();
-        let is_server = matches!(shape, Shape::Section(section) if section.name == "McpServer");
+        let is_server = matches!(shape, Shape::Section(section) if matches!(&*section.name, "McpServer" | "Adapter"));
         let field = Field { in_server: field.in_server || is_server, ..field };
         for (name, entry) in &map.entries {
             let inner = Field { name, parent: field.name, key: Some(entry.key), ..field };
             let setting = match (shape, shape.child(name)) {
-                (Shape::Section(section), _) if !section.fields.contains_key(&**name) => {
-                    Some(Setting::new(entry.value.place, Body::Unbuilt))
-                }
                 // An id with nothing under it still declares an agent, or a tier.
                 (Shape::Map(_), child @ (Shape::Section(_) | Shape::Map(_)))
                     if is_blank(&entry.value) =>
@@ -142,7 +139,9 @@ impl Walk<'_> {
         shape: &Shape,
         field: Field,
     ) -> Option<Setting> {
-        let is_verbatim = field.in_script || matches!(scalar.style, Style::Imported(_));
+        let is_verbatim = field.in_script
+            || matches!(shape, Shape::Command)
+            || matches!(scalar.style, Style::Imported(_));
         let named = placeholders(if is_verbatim { "" } else { &scalar.text });
         let variables: Vec<_> = named.map(|placeholder| placeholder.name.to_owned()).collect();
         let holder = match shape {
@@ -201,7 +200,9 @@ fn typed(text: &str, shape: &Shape, is_bare: bool) -> Option<Value> {
     let word = text.trim();
     match shape {
         Shape::Any if is_bare => Some(scalars::value(text)),
-        Shape::Any | Shape::Text | Shape::Secret | Shape::Deferred => Some(text.into()),
+        Shape::Any | Shape::Text | Shape::Command | Shape::Secret | Shape::Deferred => {
+            Some(text.into())
+        }
         Shape::Choice(choices) => {
             let names =
                 |choice: &&String| *choice == word || other_names(choice).any(|n| n == word);

@@ -7,36 +7,19 @@ use volery_spec::{AgentId, BackendKind, Preset, Spec, SummarizeAt, Toolpack};
 use crate::settings::At;
 use crate::{Env, root};
 
-/// The tools of a Markdown agent that lists none. It has those that the project enables.
-pub const MARKDOWN_TOOLS: [&str; 13] = [
-    "file.*",
-    "ls",
-    "glob",
-    "grep",
-    "shell.exec",
-    "task",
-    "skill",
-    "write_todos",
-    "kb_*",
-    "request_*",
-    "duckduckgo_search",
-    "wikipedia_search",
-    "mcp.*",
-];
-
-pub const MARKDOWN_ITERATIONS: u32 = 20;
-
 pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
-    for (key, agent) in &mut spec.agents {
+    // A profile's model stays unwritten, so that `submit.model` can fill it.
+    for agent in spec.agents.values_mut().filter(|it| it.model.is_empty() && it.coder().is_none()) {
+        agent.model = spec.backend.runner.model.clone().unwrap_or_default();
+    }
+    for (key, agent) in spec.agents.iter_mut().chain(&mut spec.profiles) {
         if agent.role.is_empty() {
             agent.role = key.to_string();
-        }
-        if agent.model.is_empty() {
-            agent.model = spec.backend.runner.model.clone().unwrap_or_default();
         }
         let models = &spec.backend.runner.models;
         let has_window = |name: &String| models.presets.get(name).is_none_or(Preset::has_window);
         if matches!(agent.summarize_at, SummarizeAt::Percent(_))
+            && agent.coder().is_none()
             && !models.candidates(&agent.model).iter().all(has_window)
         {
             agent.summarize_at = SummarizeAt::Overflow;
@@ -89,7 +72,13 @@ fn fill_recipients(spec: &mut Spec, top: At) {
 }
 
 fn resolve_paths(spec: &mut Spec, root: &Path, env: Env) {
-    let agent_mounts = spec.agents.values_mut().flat_map(|agent| &mut agent.mounts);
+    // A CLI starts in its task's folder. A link is kept, since a program may go by its name.
+    let programs = spec.adapters.values_mut().filter_map(|adapter| adapter.command.as_mut());
+    for program in programs.filter(|program| program.contains('/')) {
+        *program = root::resolve(root, program.as_ref(), env).to_string_lossy().into_owned();
+    }
+    let agents = spec.agents.values_mut().chain(spec.profiles.values_mut());
+    let agent_mounts = agents.flat_map(|agent| &mut agent.mounts);
     let sources =
         agent_mounts.chain(&mut spec.backend.docker.mounts).map(|mount| &mut mount.source);
     let packs = spec.tools.toolpacks.iter_mut().filter_map(|pack| match pack {

@@ -7,11 +7,14 @@ use volery_spec::Spec;
 
 use crate::assemble::{assemble, join};
 use crate::conform::conform;
+use crate::folder::roles::UserFile;
+use crate::left_out::LeftOut;
 use crate::report::{Report, Subject, quote};
 use crate::root::{PROJECT_FILES, find_root, in_real_folder, real};
-use crate::settings::At;
+use crate::settings::{At, Setting};
 use crate::shape::Shape;
-use crate::syntax::{Importer, Kind, Map, Node};
+use crate::shorthand::MULTIPLEXER_STRICT;
+use crate::syntax::{Importer, Map, Node};
 use crate::{Diagnostics, Env, Severity, checks, defaults, folder, merge, names, render, unbuilt};
 
 /// Where to look for a project.
@@ -36,10 +39,34 @@ pub struct Loaded {
     pub unbuilt: Diagnostics,
 }
 
+/// What stands at a root.
+struct Found {
+    root: PathBuf,
+    files: Vec<PathBuf>,
+    folders: Vec<PathBuf>,
+}
+
 /// The project, or all the errors in its files.
 pub fn load(source: &Source, env: Env) -> Result<Loaded, Diagnostics> {
+    let found = find(source, env);
+    if found.files.is_empty() && found.folders.is_empty() {
+        let mut report = Report::default();
+        let message = format!("there is no configuration in {}", found.root.display());
+        report
+            .error(Subject::Project, message)
+            .help("run `volery init`, name a project file, or create `volery.yaml`");
+        return Err(report.finish(Severity::Error));
+    }
+    load_found(found, source, env)
+}
+
+/// Like `load`, but a root with no configuration is a project with every default.
+pub fn load_or_default(source: &Source, env: Env) -> Result<Loaded, Diagnostics> {
+    load_found(find(source, env), source, env)
+}
+
+fn find(source: &Source, env: Env) -> Found {
     let cwd = real(&source.cwd);
-    let mut report = Report::new(&cwd);
     let (root, files) = match &source.file {
         Some(file) => {
             let file = in_real_folder(&cwd.join(file));
@@ -51,42 +78,51 @@ pub fn load(source: &Source, env: Env) -> Result<Loaded, Diagnostics> {
             (root.clone(), files.filter(|file| file.symlink_metadata().is_ok()).collect())
         }
     };
-    match read_project(&root, &files, source.name.as_deref(), env, &mut report) {
-        Some(spec) if !report.has_errors() => Ok(Loaded {
+    Found { folders: folder::config_folders(&root, env), root, files }
+}
+
+fn load_found(found: Found, source: &Source, env: Env) -> Result<Loaded, Diagnostics> {
+    let mut left_out = LeftOut::default();
+    loop {
+        let mut report = Report::new(&real(&source.cwd));
+        let read = read_project(&found, source.name.as_deref(), &left_out, env, &mut report);
+        let Some((spec, user_files)) = read else { return Err(report.finish(Severity::Error)) };
+        if left_out.add_broken(user_files, &spec, &report) {
+            continue;
+        } else if report.has_errors() {
+            return Err(report.finish(Severity::Error));
+        }
+        left_out.announce(&mut report);
+        let sources: IndexSet<_> = report.paths().chain(left_out.paths()).map(real).collect();
+        return Ok(Loaded {
             spec,
-            root,
-            sources: report.paths().map(real).collect::<IndexSet<_>>().into_iter().collect(),
+            root: found.root,
+            sources: sources.into_iter().collect(),
             notices: report.finish(Severity::Notice),
             unbuilt: report.finish(Severity::Unsupported),
-        }),
-        _ => Err(report.finish(Severity::Error)),
+        });
     }
 }
 
 fn read_project(
-    root: &Path,
-    files: &[PathBuf],
+    Found { root, files, folders }: &Found,
     name: Option<&str>,
+    left_out: &LeftOut,
     env: Env,
     report: &mut Report,
-) -> Option<Spec> {
-    let folders = folder::config_folders(root, env);
-    if files.is_empty() && folders.is_empty() {
-        report
-            .error(Subject::Project, format!("there is no configuration in {}", root.display()))
-            .help("run `volery init`, name a project file, or create `volery.yaml`");
-        return None;
-    }
-    let mut document = read_project_files(files, &mut Importer::new(report, env));
-    let project_id = document.as_mut().and_then(|node| take_project_id(node, env, report));
+) -> Option<(Spec, Vec<UserFile>)> {
+    let document = read_project_files(files, &mut Importer::new(report, env));
     let mut settings = document.and_then(|node| {
         // An empty file is a project with every default.
         let node = if node.is_null() { Node::map(node.place, Map::default()) } else { node };
         conform(&node, Shape::of_spec(), "the project", env, report)
     });
+    settings.iter_mut().for_each(|settings| move_multiplexer_strict(settings, report));
     let mut reader = folder::Reader::new(env, report);
     folders.iter().for_each(|folder| reader.read(folder));
-    let folder::Reader { parts, caps, .. } = reader;
+    let user_files = reader.roles(root, &left_out.paths().collect::<Vec<_>>());
+    let folder::Reader { mut parts, caps, layers, .. } = reader;
+    parts.extend(layers.merge(settings.as_mut()));
     let rivals = merge::add(&mut settings, parts);
 
     let top = At::top(settings.as_ref());
@@ -107,10 +143,10 @@ fn read_project(
         folder::server::move_workspace(&mut spec, root, env);
     }
     folder::skills::add(&mut spec, root, env, report);
-    set_name(&mut spec, top, name, report, || names::default_name(project_id.as_deref(), root));
+    set_name(&mut spec, top, name, root, report);
     checks::run(&spec, top, report);
     unbuilt::find(&spec, top, report);
-    Some(spec)
+    Some((spec, user_files))
 }
 
 fn read_project_files(files: &[PathBuf], importer: &mut Importer) -> Option<Node> {
@@ -126,43 +162,27 @@ fn read_project_files(files: &[PathBuf], importer: &mut Importer) -> Option<Node
     joined
 }
 
-/// Removes the `project` section, which only names the project, and returns its `id`.
-fn take_project_id(document: &mut Node, env: Env, report: &mut Report) -> Option<String> {
-    let Kind::Map(top) = &mut document.kind else { return None };
-    let section = std::rc::Rc::make_mut(top).entries.shift_remove("project")?;
-    let labels =
-        conform(&section.value, &Shape::Map(Box::new(Shape::Text)), "project", env, report)?;
-    let at = At::top(Some(&labels));
-    for key in at.keys().filter(|key| *key != "id") {
-        if unbuilt::PROJECT_KEYS.contains(&key) {
-            report.unsupported(at.get(key).key(), &format!("`project.{key}`"));
-        } else {
-            let known = [&"id"].into_iter().chain(unbuilt::PROJECT_KEYS);
-            report
-                .error(at.get(key).key(), format!("unknown key {}", quote(key)))
-                .suggest(key, known);
-        }
+fn move_multiplexer_strict(settings: &mut Setting, report: &mut Report) {
+    let Some(older) = settings.take(MULTIPLEXER_STRICT) else { return };
+    let at = At::top(Some(&older));
+    let Some(mut multiplexer) = settings.take("multiplexer") else {
+        report.notice(at.key(), "`multiplexer_strict` has no effect without `multiplexer`");
+        return;
+    };
+    match At::top(Some(&multiplexer)).get("strict").value() {
+        None => multiplexer.put("strict", older),
+        Some(strict) if at.value().is_some_and(|older| older != strict) => report
+            .error(at.key(), "`multiplexer_strict` differs from `multiplexer.strict`")
+            .help("it is an older spelling of the same setting; remove it"),
+        Some(_) => {}
     }
-    let id = labels.to_json(Default::default())?.get("id")?.as_str()?.to_owned();
-    if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
-        let at = at.get("id");
-        report
-            .error(at, format!("invalid project id {}", at.show(&id)))
-            .help("an id has only ASCII letters, digits, `.`, `_` and `-`");
-    }
-    Some(id)
+    settings.put("multiplexer", multiplexer);
 }
 
-fn set_name(
-    spec: &mut Spec,
-    top: At,
-    chosen: Option<&str>,
-    report: &mut Report,
-    default: impl FnOnce() -> String,
-) {
+fn set_name(spec: &mut Spec, top: At, chosen: Option<&str>, root: &Path, report: &mut Report) {
     let at = top.get("name");
     if !at.is_written() {
-        spec.name = default();
+        spec.name = names::default_name(spec.project.id.as_deref(), root);
     } else if let Err(reason) = names::valid_name(&spec.name) {
         report.error(at, format!("invalid project name {}", at.show(&spec.name))).help(reason);
     }

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use volery_spec::Spec;
 
 use crate::placeholders::escape;
@@ -21,7 +21,16 @@ const MAX_SIMPLE_KEY_BYTES: usize = 1000;
 pub fn render(spec: &Spec) -> String {
     let mut out = String::new();
     let top = Position { shape: Shape::of_spec(), indent: 0, in_script: false };
-    write_value(&mut out, &to_json(spec), top);
+    let mut json = to_json(spec);
+    let profiles = json.get_mut("profiles").and_then(Value::as_object_mut).into_iter().flatten();
+    for profile in profiles.filter_map(|(_, profile)| profile.as_object_mut()) {
+        // What a profile leaves out is inherited, so an emptied field has to be written.
+        for key in ["tags", "toolpacks", "disabled_tools", "subagents"] {
+            profile.entry(key).or_insert_with(|| json!([]));
+        }
+        profile.entry("adapter_options").or_insert_with(|| json!({}));
+    }
+    write_value(&mut out, &json, top);
     out
 }
 
@@ -70,6 +79,7 @@ fn write_value(out: &mut String, value: &Value, at: Position) {
         Value::String(text) => {
             let keeps_placeholders = match at.shape {
                 Shape::Secret | Shape::Deferred => Reference::parse(text).is_none(),
+                Shape::Command => true,
                 _ => at.in_script,
             };
             write_text(out, &if keeps_placeholders { text.clone() } else { escape(text) }, &margin);

@@ -124,6 +124,11 @@ impl Report {
         FileId(self.files.len() - 1)
     }
 
+    /// The id that the next file will get.
+    pub fn next_file(&self) -> FileId {
+        FileId(self.files.len())
+    }
+
     pub fn file(&self, id: FileId) -> &File {
         &self.files[id.0]
     }
@@ -223,6 +228,21 @@ impl Report {
         self.problems.iter().find_map(|problem| match (problem.severity, &problem.subject) {
             (Severity::Error, Subject::Place(place)) => Some((*place, problem.message.as_str())),
             _ => None,
+        })
+    }
+
+    /// The first problem that stops a run and lies in `path` or `files`, with its place.
+    pub fn obstacle_in(&self, path: &Path, files: &Range<FileId>) -> Option<String> {
+        let mut obstacles = self.problems.iter().filter(|it| it.severity != Severity::Notice);
+        obstacles.find_map(|Problem { subject, message, help, .. }| {
+            let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+            match subject {
+                Subject::Path(own) if own == path => Some(format!("{message}{help}")),
+                Subject::Place(place) if files.contains(&place.file) => {
+                    Some(format!("{}: {message}{help}", self.show_place(*place)))
+                }
+                _ => None,
+            }
         })
     }
 

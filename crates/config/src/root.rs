@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::Env;
+use crate::folder::is_config_folder;
 
 pub const PROJECT_FILES: [&str; 2] = ["volery.yaml", ".cuekit.yaml"];
 pub const CONFIG_FOLDERS: [&str; 3] = [".volery", ".openheron", ".cuekit"];
@@ -11,16 +12,19 @@ pub const CONFIG_FOLDERS: [&str; 3] = [".volery", ".openheron", ".cuekit"];
 /// file or `.volery/`; else the Git root; else the working directory.
 pub fn find_root(cwd: &Path) -> PathBuf {
     let cwd = real(cwd);
-    if CONFIG_FOLDERS.iter().any(|folder| cwd.join(folder).is_dir()) {
+    if CONFIG_FOLDERS.iter().any(|folder| is_config_folder(&cwd.join(folder))) {
         return cwd;
     }
     let is_project = |folder: &&Path| {
         PROJECT_FILES.iter().any(|file| folder.join(file).is_file())
             || folder.join(".volery").is_dir()
     };
-    // In a worktree or submodule, `.git` is a file.
-    let git_root = || cwd.ancestors().find(|folder| folder.join(".git").exists());
-    cwd.ancestors().find(is_project).or_else(git_root).unwrap_or(&cwd).into()
+    cwd.ancestors().find(is_project).or_else(|| git_root(&cwd)).unwrap_or(&cwd).into()
+}
+
+/// In a worktree or submodule, `.git` is a file.
+pub(crate) fn git_root(start: &Path) -> Option<&Path> {
+    start.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 /// The canonical path, or a tidied one for what does not exist.

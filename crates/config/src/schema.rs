@@ -5,7 +5,7 @@ use volery_spec::Spec;
 
 use crate::assemble::EXTENDS;
 use crate::shape::{other_names, spellings};
-use crate::unbuilt;
+use crate::shorthand::{MULTIPLEXER_STRICT, Shorthand};
 
 /// The schema of a project file.
 pub fn schema() -> Value {
@@ -34,13 +34,24 @@ fn widen_definition(name: &str, definition: &mut Value, own_path: &str) {
     } else if name == "Deferred" || name == "Secret" {
         definition["type"] = json!(["string", "number", "boolean"]);
     }
-    let Some(Value::Object(fields)) = definition.get_mut("properties").map(Value::take) else {
+    let Some(Value::Object(mut fields)) = definition.get_mut("properties").map(Value::take) else {
         return;
     };
-    let unbuilt = json!({ "description": "Not supported by this version of Volery." });
-    let later = unbuilt::keys_of(name).iter().map(|key| (key.to_string(), unbuilt.clone()));
+    if name == "Spec" {
+        let older = json!({ "description": "An older spelling of `multiplexer.strict`.", "type": "boolean" });
+        fields.insert(MULTIPLEXER_STRICT.into(), older);
+    }
     let mut properties = Map::new();
-    for (key, field) in fields.into_iter().map(|(k, field)| (k, widen(field))).chain(later) {
+    for (key, field) in fields {
+        let short = Shorthand::of(name, &key).map(|short| match short {
+            Shorthand::Item => field["items"].clone(),
+            Shorthand::Commas => json!({ "type": "string" }),
+            Shorthand::Field(_) => json!({ "$ref": "#/$defs/PaneBackend" }),
+        });
+        let mut field = widen(field);
+        if let Some(branches) = field["anyOf"].as_array_mut() {
+            branches.extend(short);
+        }
         properties.extend(spellings(&key).into_iter().map(|spelling| (spelling, field.clone())));
     }
     if let Some(branches) = properties.get_mut("script").and_then(|s| s["anyOf"].as_array_mut()) {

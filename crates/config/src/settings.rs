@@ -5,6 +5,7 @@
 
 use indexmap::IndexMap;
 use serde_json::Value;
+use volery_spec::AgentKind;
 
 use crate::report::{Place, Subject, quote};
 
@@ -24,8 +25,8 @@ pub enum Body {
     Leaf(Value),
     List(Vec<Setting>),
     Map(IndexMap<String, Setting>),
-    /// A key that `Spec` has no field for, such as that of an unbuilt feature. Its value is not looked at.
-    Unbuilt,
+    /// A key that `Spec` has no field for, left for the checks to see.
+    Mark,
     Broken,
 }
 
@@ -39,7 +40,7 @@ impl Setting {
         Self { body: Body::Leaf(value), ..self }
     }
 
-    fn entries(&mut self) -> Option<&mut IndexMap<String, Setting>> {
+    pub fn entries(&mut self) -> Option<&mut IndexMap<String, Setting>> {
         match &mut self.body {
             Body::Map(entries) => Some(entries),
             _ => None,
@@ -98,7 +99,7 @@ impl Setting {
                 }
                 Value::Object(object)
             }
-            Body::Unbuilt | Body::Broken => return None,
+            Body::Mark | Body::Broken => return None,
         })
     }
 }
@@ -168,6 +169,12 @@ impl<'a> At<'a> {
     /// Whether another error may hide part of what was meant to be here.
     pub fn is_doubtful(self) -> bool {
         self.doubtful
+    }
+
+    /// Whether the agent here is sure to run Volery's own model loop.
+    pub fn has_own_loop(self) -> bool {
+        let kind = self.get("agent_kind");
+        kind.is_missing() || kind.text() == Some(AgentKind::BUILT_IN)
     }
 
     pub fn value(self) -> Option<&'a Value> {

@@ -9,6 +9,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use volery_spec::{Span, Spec, SummarizeAt};
 
+use crate::shorthand::MULTIPLEXER_STRICT;
+
 /// Keys and choices that also go by a name that no rule of spelling yields.
 const OTHER_NAMES: [(&str, &str); 10] = [
     ("base_url", "baseURL"),
@@ -47,6 +49,8 @@ pub enum Shape {
     Either(Vec<Shape>),
     Choice(Vec<String>),
     Text,
+    /// Text for a shell, in which `${…}` is the shell's own.
+    Command,
     Secret,
     Deferred,
     /// Text with a syntax of its own. On an error, what it should have been.
@@ -70,7 +74,7 @@ pub struct Section {
     pub name: String,
     pub fields: IndexMap<String, Shape>,
     pub required: Vec<String>,
-    /// From each spelling to its key, for fields and for the keys of unbuilt features.
+    /// From each spelling to its key.
     pub keys: IndexMap<String, String>,
 }
 
@@ -102,13 +106,14 @@ impl Shape {
         if let Self::Section(section) = &mut self {
             section.fields.insert(key.into(), shape);
         }
-        self.with_alias(key, key)
+        spellings(key).iter().fold(self, |shape, spelling| shape.with_alias(spelling, key))
     }
 
     pub fn of_spec() -> &'static Shape {
         static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
             let schema = schemars::schema_for!(Spec).to_value();
             compile(&schema, "Spec", &Value::Null, &schema["$defs"])
+                .with_field(MULTIPLEXER_STRICT, Shape::Boolean)
         });
         &SHAPE
     }
@@ -150,7 +155,7 @@ impl Shape {
                 shapes.iter().map(Self::expected).collect::<Vec<_>>().join(" or ")
             }
             Self::Choice(choices) => format!("one of `{}`", choices.join("`, `")),
-            Self::Text | Self::Secret | Self::Deferred => "text".into(),
+            Self::Text | Self::Command | Self::Secret | Self::Deferred => "text".into(),
             Self::Integer { min, max: u64::MAX } => format!("a whole number from {min} up"),
             Self::Integer { min, max } => format!("a whole number from {min} to {max}"),
             Self::Number { min, max } if max.is_finite() => format!("a number from {min} to {max}"),
@@ -186,7 +191,9 @@ fn compile(schema: &Value, name: &str, default: &Value, definitions: &Value) -> 
     match schema["type"].as_str().or(schema["type"][0].as_str()) {
         Some("object") => match schema["properties"].as_object() {
             Some(properties) => {
-                let fields = properties.iter().map(|(key, field)| (key.clone(), nested(field)));
+                let fields = properties.iter().map(|(key, field)| {
+                    (key.clone(), shell_text(name, key).unwrap_or_else(|| nested(field)))
+                });
                 let mut required = schema["required"].as_array().map_or(Vec::new(), |r| strings(r));
                 required.retain(|key| default.get(key).is_none());
                 Shape::Section(Section::new(name, fields.collect(), required))
@@ -222,6 +229,16 @@ fn compile(schema: &Value, name: &str, default: &Value, definitions: &Value) -> 
     }
 }
 
+fn shell_text(section: &str, key: &str) -> Option<Shape> {
+    match (section, key) {
+        ("Hook", "command") => Some(Shape::Command),
+        ("Strategy", "checks") | ("WorktreeSettings", "setup") => {
+            Some(Shape::List(Box::new(Shape::Command)))
+        }
+        _ => None,
+    }
+}
+
 /// An enum with documented variants has a branch for each, and those are one choice.
 fn either(branches: impl Iterator<Item = Shape>) -> Shape {
     let mut shapes = Vec::new();
@@ -244,10 +261,9 @@ fn strings(values: &[Value]) -> Vec<String> {
 
 impl Section {
     fn new(name: &str, fields: IndexMap<String, Shape>, required: Vec<String>) -> Self {
-        let own =
-            fields.keys().map(String::as_str).chain(crate::unbuilt::keys_of(name).iter().copied());
         let keys =
-            own.flat_map(|key| spellings(key).into_iter().map(|s| (s, key.into()))).collect();
+            fields.keys().flat_map(|key| spellings(key).into_iter().map(|s| (s, key.clone())));
+        let keys = keys.collect();
         Self { name: name.into(), fields, required, keys }
     }
 }

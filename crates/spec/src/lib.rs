@@ -88,7 +88,7 @@ pub struct Spec {
     /// Labels for the project.
     #[serde(skip_serializing_if = "is_default")]
     pub project: ProjectLabels,
-    /// Roles for tasks, over the built-in ones. Read from the user's and the project's profile folders.
+    /// Roles for tasks, merged field by field over the built-in ones and the profile files.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub profiles: IndexMap<AgentId, AgentSpec>,
     /// Defaults for tasks.

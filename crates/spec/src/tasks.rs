@@ -75,6 +75,11 @@ pub enum Position {
     Observer,
 }
 
+impl Position {
+    pub const ALL: [Self; 5] =
+        [Self::Coordinator, Self::Worker, Self::Reviewer, Self::Finisher, Self::Observer];
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

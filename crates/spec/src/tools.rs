@@ -57,6 +57,9 @@ tools! {
 }
 
 impl Tool {
+    /// All that a coding CLI can hold. It brings its own for everything else.
+    pub const FOR_CODERS: [Self; 3] = [Self::Send, Self::Wait, Self::Submit];
+
     /// The tool's other name. A rule on either name binds both.
     pub fn alias(self) -> Option<&'static str> {
         match self {
@@ -248,6 +251,11 @@ pub struct LocalPack {
 impl Spec {
     /// Whether the tool exists for this agent, whatever its lists say.
     pub fn offers(&self, agent: &AgentSpec, tool: &ToolName) -> bool {
+        if agent.coder().is_some()
+            && !tool.builtin().is_some_and(|it| Tool::FOR_CODERS.contains(&it))
+        {
+            return false;
+        }
         let Some(tool) = tool.builtin() else {
             return tool
                 .on_server()

@@ -36,6 +36,8 @@ impl<'a> Checker<'a> {
                     )
                     .help(format!("set `count: {names}`, or remove names"));
             }
+        }
+        for (_, agent, at) in self.entries() {
             for (name, value) in &agent.env {
                 self.agent_variable(name, value, at.get("env").get(name), &keys);
             }
@@ -66,20 +68,23 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn agent_variable(&mut self, name: &str, value: &Deferred, at: At, keys: &ProviderKeys) {
+    pub(super) fn variable(&mut self, name: &str, value: &Deferred, at: At) {
         if !is_variable_name(name) {
             self.report
                 .error(at.key(), format!("invalid variable name {}", quote(name)))
                 .help("a name has only letters, digits and `_`, and does not start with a digit");
         }
+        if value.as_str().contains('\0') {
+            self.report.error(at, "a variable cannot hold a NUL character");
+        }
+    }
+
+    fn agent_variable(&mut self, name: &str, value: &Deferred, at: At, keys: &ProviderKeys) {
+        self.variable(name, value, at);
         let source = match at.variables().iter().find(|name| keys.variables.contains(name.as_str()))
         {
             Some(variable) => format!("`{variable}`"),
             None if keys.stored.contains(value.as_str()) => "a file".into(),
-            None if value.as_str().contains('\0') => {
-                self.report.error(at, "a variable cannot hold a NUL character");
-                return;
-            }
             None => return,
         };
         self.report
@@ -104,7 +109,8 @@ impl<'a> Checker<'a> {
         for (name, preset) in &models.presets {
             headers.push((&preset.headers, at.get("presets").get(name).get("headers")));
         }
-        let used = self.spec.agents.values().flat_map(|agent| models.candidates(&agent.model));
+        let own_loops = self.entries().map(|it| it.1).filter(|agent| agent.coder().is_none());
+        let used = own_loops.flat_map(|agent| models.candidates(&agent.model));
         let used = used.filter_map(|name| models.preset(&name)?.provider.clone());
         for vendor in
             used.chain(models.providers.keys().cloned()).filter_map(|name| models.vendor(&name))

@@ -13,8 +13,7 @@ type Depths<'a> = HashMap<&'a AgentId, Option<(u32, usize)>>;
 
 impl<'a> Checker<'a> {
     pub(super) fn delegation(&mut self) {
-        for (key, agent) in &self.spec.agents {
-            let at = self.top.get("agents").get(key.as_str());
+        for (_, agent, at) in self.entries() {
             for (child, at) in at.get("subagents").zip(&agent.subagents) {
                 if !self.may_be_agent(child.as_str()) || child.is_instance() {
                     self.unknown_agent(child.as_str(), at, &at.show(child.as_str()), &[]);

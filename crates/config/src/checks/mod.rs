@@ -4,16 +4,19 @@
 //! missing only if no other error could be hiding it.
 
 mod agents;
+mod coders;
+mod commands;
 mod delegation;
 mod messaging;
 mod models;
 mod mounts;
 mod permissions;
 mod services;
+mod tasks;
 mod tiers;
 mod tools;
 
-use volery_spec::{Spec, USER};
+use volery_spec::{AgentId, AgentSpec, Spec, USER};
 
 use crate::names::is_variable_name;
 use crate::report::{Report, Subject};
@@ -29,6 +32,20 @@ pub fn run(spec: &Spec, top: At, report: &mut Report) {
     checker.services();
     checker.mounts();
     checker.messaging();
+    checker.coders();
+    checker.tasks();
+    checker.commands();
+}
+
+type Entry<'a> = (&'a AgentId, &'a AgentSpec, At<'a>);
+
+/// Every agent and profile, with where it is written.
+pub fn entries<'a>(spec: &'a Spec, top: At<'a>) -> impl Iterator<Item = Entry<'a>> {
+    [("agents", &spec.agents), ("profiles", &spec.profiles)].into_iter().flat_map(
+        move |(key, all)| {
+            all.iter().map(move |(id, entry)| (id, entry, top.get(key).get(id.as_str())))
+        },
+    )
 }
 
 struct Checker<'a> {
@@ -37,7 +54,11 @@ struct Checker<'a> {
     report: &'a mut Report,
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        entries(self.spec, self.top)
+    }
+
     /// Whether `id` is an agent, or might be one but for another error.
     fn may_be_agent(&self, id: &str) -> bool {
         let agents = self.top.get("agents");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 use url::Url;
-use volery_spec::{Deferred, ModelKind, OptionKind, Preset, Protocol, Provider, Vendor};
+use volery_spec::{Deferred, ModelKind, NO_ROLE, OptionKind, Preset, Protocol, Provider, Vendor};
 
 use super::Checker;
 use crate::folder::profiles::LISTED;
@@ -39,7 +39,7 @@ impl Checker<'_> {
             let agent_at = self.top.get("agents").get(key.as_str());
             let own = agent_at.get("model");
             // A coding CLI needs no model, and knows names that we do not.
-            if !agent_at.get("agent_kind").is_missing() && !agent_at.is_doubtful() {
+            if agent.coder().is_some() || !agent_at.has_own_loop() && !agent_at.is_doubtful() {
                 continue;
             } else if own.is_written() {
                 self.chat_model(&agent.model, own);
@@ -127,7 +127,7 @@ impl Checker<'_> {
             self.report.error(at.get("script").key(), "`script` needs `type: script`");
         }
         for id in script.keys() {
-            if !self.spec.agents.contains_key(id.as_str()) && !self.may_be_agent(id) {
+            if id != NO_ROLE && self.spec.role(id).is_none() && !self.may_be_agent(id) {
                 let counted = self.spec.agents.iter().filter(|(_, entry)| entry.size() > 1);
                 let counted: Vec<_> = counted.map(|(key, _)| key.as_str()).take(100).collect();
                 self.unknown_agent(id, at.get("script").get(id).key(), &quote(id), &counted);

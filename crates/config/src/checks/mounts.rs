@@ -14,9 +14,8 @@ impl Checker<'_> {
     pub(super) fn mounts(&mut self) {
         let at = self.top.path("backend.docker.mounts");
         let shared = self.mount_list(&self.spec.backend.docker.mounts, at, &HashSet::new());
-        for (key, agent) in &self.spec.agents {
-            let at = self.top.get("agents").get(key.as_str()).get("mounts");
-            self.mount_list(&agent.mounts, at, &shared);
+        for (_, agent, at) in self.entries() {
+            self.mount_list(&agent.mounts, at.get("mounts"), &shared);
         }
     }
 

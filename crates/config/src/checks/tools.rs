@@ -1,9 +1,8 @@
 //! Allow-lists, and the hosts that web tools may reach.
 
-use volery_spec::{AgentSpec, Tool, ToolPattern, Toolpack};
+use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Tool, ToolPattern, Toolpack};
 
 use super::Checker;
-use crate::defaults::MARKDOWN_TOOLS;
 use crate::settings::At;
 use crate::unbuilt;
 
@@ -23,8 +22,8 @@ impl Checker<'_> {
                 self.report.error(at.get("path"), "a toolpack's `path` must be non-empty UTF-8");
             }
         }
-        for (key, agent) in &spec.agents {
-            self.tool_lists(agent, top.get("agents").get(key.as_str()));
+        for (_, agent, at) in self.entries() {
+            self.tool_lists(agent, at);
         }
         for (host, at) in top.path("tools.allow_hosts").zip(&spec.tools.allow_hosts) {
             if host.is_empty() || host.contains(|c: char| c.is_whitespace() || "/@*".contains(c)) {
@@ -39,7 +38,11 @@ impl Checker<'_> {
         // The Markdown default means "whatever is enabled".
         if !agent.tools.iter().map(ToolPattern::as_str).eq(MARKDOWN_TOOLS) {
             for (pattern, at) in at.get("tools").zip(&agent.tools) {
-                self.offered(agent, pattern, at);
+                // What else a coding CLI lists has a notice of its own.
+                let is_for_coders = |tool: Tool| pattern.matches(&tool.into());
+                if agent.coder().is_none() || Tool::FOR_CODERS.into_iter().any(is_for_coders) {
+                    self.offered(agent, pattern, at);
+                }
             }
         }
         for (key, list) in [

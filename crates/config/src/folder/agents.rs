@@ -2,33 +2,44 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use serde_json::json;
+use volery_spec::AgentSpec;
 
 use super::Reader;
-use crate::defaults::{MARKDOWN_ITERATIONS, MARKDOWN_TOOLS};
+use super::places::is_cuekits;
+use super::roles::{APPEND, ID, MODE};
 use crate::report::quote;
 use crate::settings::{At, Body, Setting};
 use crate::shape::Shape;
 use crate::syntax::{Frontmatter, Importer};
 
+static FRONTMATTER: LazyLock<Shape> = LazyLock::new(|| {
+    (Shape::of_spec().path("agents.*").clone())
+        .with_field(ID, Shape::Text)
+        .with_field(MODE, Shape::Choice(vec!["replace".into(), APPEND.into()]))
+});
+
 impl Reader<'_> {
+    /// cuekit's folder holds only profiles, which `roles` reads.
     pub(super) fn agents(&mut self, config: &Path) {
-        let folder = config.join("agents");
-        if config.ends_with(".cuekit") {
-            if !self.unread(&folder).is_empty() {
-                self.report.unsupported(&*folder, "a cuekit profile in `agents/`");
-            }
+        if is_cuekits(config) {
             return;
         }
-        for (id, file) in self.files(&folder, &["md"]) {
-            if let Some(agent) = self.agent(&id, &file) {
+        for (id, file) in self.files(&config.join("agents"), &["md"]) {
+            let Some(mut agent) = self.markdown(&id, &file) else { continue };
+            if At::top(Some(&agent)).keys().any(|key| key == ID || key == MODE) {
+                self.project_profile(&id, agent);
+            } else {
+                self.complete(&id, &mut agent);
                 self.add(&["agents", &id], agent);
             }
         }
     }
 
-    fn agent(&mut self, id: &str, path: &Path) -> Option<Setting> {
+    /// What the file says, with no defaults. A body is its `prompt`.
+    pub(super) fn markdown(&mut self, id: &str, path: &Path) -> Option<Setting> {
         let file = Importer::new(self.report, self.env).add_file(path)?;
         let text = Rc::clone(&self.report.file(file).text);
         let start = file.at(0..text.find('\n').unwrap_or(0));
@@ -40,11 +51,10 @@ impl Reader<'_> {
                 return None;
             }
             Frontmatter::Absent => {
-                self.report
-                    .error(start, format!("the agent {} has no frontmatter", quote(id)))
-                    .help(
-                        "start the file with three lines: `---`, `model: <vendor>/<model>`, `---`",
-                    );
+                self.report.error(start, format!("the agent {} has no frontmatter", quote(id))).help(
+                    "start the file with `---`, keys such as `model: <vendor>/<model>`, and `---`, \
+                     each on a line of its own",
+                );
                 return Some(broken);
             }
             Frontmatter::Open => {
@@ -55,31 +65,38 @@ impl Reader<'_> {
             }
         };
         let node = Importer::new(self.report, self.env).data(file, 0);
-        let mut agent = self.conformed(node, Shape::of_spec().path("agents.*"), "the frontmatter");
+        let mut agent = self.conformed(node, &FRONTMATTER, "the frontmatter");
         agent.key = Some(start);
-
-        let at = At::top(Some(&agent));
-        if at.get("prompt").is_written() && !body.is_empty() {
-            self.report
-                .error(at.get("prompt").key(), "this agent has both a `prompt` and a body")
-                .help("the text below the frontmatter is the prompt; remove one of the two");
-        }
-        if at.get("model").is_missing() && at.get("agent_kind").is_missing() {
-            self.report
-                .error(start, format!("the agent {} has no model", quote(id)))
-                .help("add `model: <vendor>/<model>`; a Markdown agent never inherits one");
-            agent.put("model", broken);
-        }
         agent.take_if_zero("max_iterations");
-        for (key, default) in [
-            ("prompt", json!(body)),
-            ("workspace", json!("project")),
-            ("toolpacks", json!(["core", "shell", "web"])),
-            ("tools", json!(MARKDOWN_TOOLS)),
-            ("max_iterations", json!(MARKDOWN_ITERATIONS)),
-        ] {
-            agent.put_default(key, default);
+
+        let prompt = At::top(Some(&agent)).get("prompt");
+        if prompt.is_written() && !body.is_empty() {
+            self.report
+                .error(prompt.key(), "this agent has both a `prompt` and a body")
+                .help("the text below the frontmatter is the prompt; remove one of the two");
+        } else if !body.is_empty() {
+            agent.put_default("prompt", json!(body));
         }
         Some(agent)
     }
+
+    fn complete(&mut self, id: &str, agent: &mut Setting) {
+        let at = At::top(Some(agent));
+        if at.get("model").is_missing() && at.has_own_loop() {
+            let start = agent.key.unwrap_or(agent.place);
+            self.report
+                .error(start, format!("the agent {} has no model", quote(id)))
+                .help("add `model: <vendor>/<model>`; a Markdown agent never inherits one");
+            agent.put("model", Setting::new(start, Body::Broken));
+        }
+        put_markdown_defaults(agent);
+    }
+}
+
+pub(super) fn put_markdown_defaults(agent: &mut Setting) {
+    let defaults = AgentSpec::profile("");
+    agent.put_default("workspace", json!(defaults.workspace));
+    agent.put_default("toolpacks", json!(defaults.toolpacks));
+    agent.put_default("tools", json!(defaults.tools));
+    agent.put_default("max_iterations", json!(defaults.max_iterations));
 }

@@ -7,13 +7,14 @@ mod agents;
 mod places;
 pub mod policy;
 pub mod profiles;
+pub mod roles;
 pub mod server;
 mod services;
 pub mod skills;
 
 use std::path::{Path, PathBuf};
 
-pub use places::{config_folders, watched};
+pub use places::{config_folders, is_config_folder, watched};
 
 use crate::Env;
 use crate::assemble::assemble;
@@ -25,22 +26,26 @@ use crate::shape::Shape;
 use crate::syntax::{Importer, Map, Node};
 
 const SECTIONS: [&str; 7] = ["agents", "llm", "policy", "tools", "mcps", "server", "skills"];
+
 /// Written by the programs, not by people.
-const STATE: [&str; 2] = ["state", "tasks"];
+fn is_state(name: &str) -> bool {
+    matches!(name, "state" | "tasks") || name.starts_with("state.db")
+}
 
 pub struct Reader<'a> {
     env: Env<'a>,
     report: &'a mut Report,
     pub parts: Vec<Part>,
     pub caps: Vec<policy::Cap>,
+    pub layers: roles::Layers,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(env: Env<'a>, report: &'a mut Report) -> Self {
-        Self { env, report, parts: Vec::new(), caps: Vec::new() }
+        Self { env, report, parts: Vec::new(), caps: Vec::new(), layers: roles::Layers::default() }
     }
 
-    /// All of it but the skills, which are looked up by a rule of their own.
+    /// All of it but the skills and cuekit's profiles, which are looked up by rules of their own.
     pub fn read(&mut self, folder: &Path) {
         if !folder.is_dir() {
             let message = format!("`{}` does not name a folder", places::CONFIG_VARIABLE);
@@ -56,7 +61,7 @@ impl<'a> Reader<'a> {
         for (name, path) in self.unread(folder) {
             let is_data =
                 || server::data_dir(folder, self.env).is_some_and(|to| to.starts_with(&path));
-            if !SECTIONS.contains(&name.as_str()) && !STATE.contains(&name.as_str()) && !is_data() {
+            if !SECTIONS.contains(&name.as_str()) && !is_state(&name) && !is_data() {
                 let message = format!("{} in the config folder is not read", quote(&name));
                 self.report.notice(&*path, message).suggest(&name, SECTIONS);
             }

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use super::{SECTIONS, entries};
+use super::{SECTIONS, entries, is_state};
 use crate::Env;
-use crate::root::{CONFIG_FOLDERS, PROJECT_FILES, real, resolve};
+use crate::root::{CONFIG_FOLDERS, PROJECT_FILES, git_root, real, resolve};
 
 pub const CONFIG_VARIABLE: &str = "OPENHERON_CONFIG_DIR";
 pub const SKILLS_VARIABLE: &str = "EINO_EXT_SKILLS_DIR";
+const CUEKIT: &str = ".cuekit";
 
 /// The path in a variable. A relative one starts at `folder`.
 pub fn path_in(variable: &str, folder: &Path, env: Env) -> Option<PathBuf> {
@@ -25,10 +26,38 @@ fn candidates(root: &Path, env: Env) -> IndexSet<PathBuf> {
     CONFIG_FOLDERS.into_iter().map(place).collect()
 }
 
+pub fn is_cuekits(folder: &Path) -> bool {
+    folder.ends_with(CUEKIT)
+}
+
+/// cuekit leaves a `.cuekit/` with its state wherever it has run, which configures nothing.
+pub fn is_config_folder(folder: &Path) -> bool {
+    let is_only_state = || entries(folder).is_ok_and(|all| all.iter().all(|it| is_state(&it.0)));
+    folder.is_dir() && !(is_cuekits(folder) && is_only_state())
+}
+
+/// The folders of the profiles that the user has in every project.
+pub fn user_profile_folders(env: Env) -> IndexSet<PathBuf> {
+    let absolute = |name| env(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = absolute("HOME");
+    let config = absolute("XDG_CONFIG_HOME").or_else(|| Some(home.as_ref()?.join(".config")));
+    let folders = [home.map(|home| home.join(CUEKIT)), config.map(|config| config.join("volery"))];
+    folders.into_iter().flatten().map(|folder| real(&folder.join("agents"))).collect()
+}
+
+/// The project's folders that hold only profiles. In the home folder, those are the user's.
+pub fn project_profile_folders(root: &Path, env: Env) -> Vec<PathBuf> {
+    let mut seen = user_profile_folders(env);
+    let others = candidates(root, env).into_iter().filter(|folder| !is_cuekits(folder));
+    seen.extend(others.map(|folder| real(&folder.join("agents"))));
+    let folders = [root].into_iter().chain(git_root(root)).map(|it| it.join(CUEKIT).join("agents"));
+    folders.filter(|folder| seen.insert(real(folder))).collect()
+}
+
 /// One that a variable names counts even if it is missing, so that reading it says so.
 pub fn config_folders(root: &Path, env: Env) -> Vec<PathBuf> {
     let named = path_in(CONFIG_VARIABLE, root, env);
-    let is_there = |folder: &PathBuf| folder.is_dir() || Some(folder) == named.as_ref();
+    let is_there = |folder: &PathBuf| is_config_folder(folder) || Some(folder) == named.as_ref();
     let mut folders: Vec<_> = candidates(root, env).into_iter().filter(is_there).collect();
     // One may be a link to another.
     let mut seen = IndexSet::new();
@@ -65,6 +94,8 @@ pub fn watched(root: &Path, sources: &[PathBuf]) -> Vec<PathBuf> {
             paths.extend(files.into_iter().map(|(_, path)| path));
         }
     }
+    paths.extend(project_profile_folders(root, env));
+    paths.extend(user_profile_folders(env));
     let in_use = skill_folders(root, env);
     if env(SKILLS_VARIABLE).is_none() {
         for group in skill_candidates(root, env) {

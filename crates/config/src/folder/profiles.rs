@@ -73,7 +73,7 @@ impl Reader<'_> {
         put_timeout(&mut profile);
         if let Some(Setting { body: Body::List(models), place, .. }) = profile.take("models") {
             if is_whole && !models.is_empty() {
-                profile.put(LISTED, Setting::new(place, Body::Unbuilt));
+                profile.put(LISTED, Setting::new(place, Body::Mark));
             }
             self.models(vendor, models);
         }

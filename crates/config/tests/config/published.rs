@@ -2,8 +2,7 @@
 
 use volery_testkit::shared;
 
-use crate::project::Project;
-use crate::unbuilt::unbuilt;
+use crate::project::{Project, brief};
 
 /// The page is plain text. An example follows a line that reads `yaml`, and ends where prose begins.
 fn examples(page: &str) -> Vec<String> {
@@ -61,14 +60,49 @@ fn every_example_of_suzumios_reference_loads() {
 }
 
 #[test]
-fn cuekits_own_files_load_with_their_keys_named() {
-    for name in [".cuekit.yaml", ".cuekit.example.yaml"] {
-        let Some(file) = shared(&format!("corpus/cuekit/{name}")) else { return };
-        let loaded = Project::empty().load_from(file.to_str(), "").unwrap();
-        assert!(loaded.spec.name.starts_with("cuekit-"));
-        for key in ["`project.name`", "`tui`", "`submit`", "`teams`", "`adapters`"] {
-            assert!(unbuilt(&loaded).iter().any(|line| line.ends_with(key)), "{name} {key}");
-        }
+fn cuekits_own_files_load_unchanged() {
+    let Some(corpus) = shared("corpus/cuekit") else { return };
+    let read = |name| std::fs::read(corpus.join(name)).unwrap();
+    let load = |name| {
+        let project = Project::empty()
+            .file(".cuekit.yaml", read(name))
+            .file(".cuekit/agents/a.md", read("profile-reviewer-override.md"))
+            .file(".cuekit/agents/b.md", read("profile-worker-builtin.md"));
+        let loaded = project.loaded();
+        assert!(loaded.unbuilt.is_empty() && loaded.spec.name.starts_with("cuekit-"));
+        assert_eq!(Project::new(&volery_config::render(&loaded.spec)).spec(), loaded.spec);
+        (loaded.spec, brief(&loaded.notices))
+    };
+
+    let (spec, notices) = load(".cuekit.yaml");
+    assert_eq!(spec.multiplexer.unwrap().backend.name(), "herdr");
+    assert_eq!((spec.strategies.len(), spec.hooks.on_task_fail[0].timeout), (6, 10));
+    assert_eq!(spec.profiles["worker"].tags, ["implementation", "coding"]);
+    assert!(spec.profiles["reviewer"].prompt.contains("\n\n---\n\nApply the team's"));
+    assert_eq!(notices.len(), 3, "{notices:?}");
+    for (notice, topic) in notices.iter().zip(["poll_interval_ms", "bypass", "single quotes"]) {
+        assert!(notice.contains(topic), "{notice}");
+    }
+
+    let (spec, notices) = load(".cuekit.example.yaml");
+    assert_eq!(spec.project.name.as_deref(), Some("Cuekit"));
+    assert_eq!(spec.strategies["docs-polish"].checks, ["git diff --check", "bun run check"]);
+    assert_eq!((spec.submit.timeout_ms, notices.len()), (Some(1_800_000), 1));
+}
+
+#[test]
+fn every_example_of_cuekits_page_loads() {
+    let Some(page) = shared("spec/cuekit-project-config.txt") else { return };
+    let page = std::fs::read_to_string(page).unwrap();
+    let is_yaml = |block: &&str| {
+        let mut lines = block.lines();
+        lines.next().is_some_and(|first| first.ends_with(':') && !first.contains(' '))
+            && lines.next().is_some_and(|second| second.starts_with("  "))
+    };
+    let examples: Vec<_> = page.split("\n\n").filter(is_yaml).collect();
+    assert_eq!(examples.len(), 12);
+    for example in examples {
+        assert!(Project::new(example).loaded().unbuilt.is_empty(), "{example}");
     }
 }
 

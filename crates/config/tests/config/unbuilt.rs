@@ -32,16 +32,13 @@ hooks: {on_task_start: {command: 'echo ${UNSET} x'}}",
     assert_eq!(
         unbuilt(&project.loaded()),
         [
-            "2 `workspace: worktree`",
             "2 the tool `plan.*`",
-            "3 `agent_kind`",
             "7 `backend.kind: docker-chat`",
             "8 `backend.docker.network`",
             "8 `backend.docker.proxy`",
             "13 a local toolpack in `tools.toolpacks`",
             "14 an enabled entry of `platforms`",
             "15 `observability.http.port`",
-            "18 `hooks`",
         ]
     );
 }
@@ -71,7 +68,7 @@ fn the_rest_of_the_config_folder_is_named() {
         .file(".volery/state/db", "")
         .file(".cuekit/tasks/1", "");
     let loaded = project.loaded();
-    assert_eq!(unbuilt(&loaded), [".cuekit/agents a cuekit profile in `agents/`"]);
+    assert_eq!(unbuilt(&loaded), [""; 0]);
     assert_eq!(
         brief(&loaded.notices),
         [".volery/policies `policies` in the config folder is not read -> `policy`"]

@@ -1,0 +1,47 @@
+//! The user's own profiles that a project does without.
+//!
+//! Every project reads them, and one may be broken, or name a tool or adapter that only another
+//! project has. That stops only a project whose configuration names the role. Any other is loaded
+//! again without the file.
+
+use std::path::Path;
+
+use volery_spec::{AgentId, Position, Spec};
+
+use crate::folder::roles::UserFile;
+use crate::report::{Report, quote};
+
+/// Each file, with the reason.
+#[derive(Default)]
+pub struct LeftOut(Vec<(UserFile, String)>);
+
+impl LeftOut {
+    /// Takes in the files that stand in the project's way, and says whether there were any.
+    pub fn add_broken(&mut self, read: Vec<UserFile>, spec: &Spec, report: &Report) -> bool {
+        let before = self.0.len();
+        let is_needed = |id: &str| {
+            !spec.agents.contains_key(id) && named_roles(spec).any(|role| role.as_str() == id)
+        };
+        for file in read.into_iter().filter(|file| !is_needed(&file.id)) {
+            self.0.extend(report.obstacle_in(&file.path, &file.files).map(|why| (file, why)));
+        }
+        self.0.len() > before
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|(file, _)| &*file.path)
+    }
+
+    pub fn announce(&self, report: &mut Report) {
+        for (file, why) in &self.0 {
+            let message = format!("your profile {} is left out of this project", quote(&file.id));
+            report.notice(&*file.path, message).help(why);
+        }
+    }
+}
+
+fn named_roles(spec: &Spec) -> impl Iterator<Item = &AgentId> {
+    let slots = spec.strategies.values().flat_map(|strategy| strategy.recommended_team.values());
+    let by_position = Position::ALL.into_iter().filter_map(|it| spec.teams.roles.of(it));
+    slots.filter_map(|slot| slot.role.as_ref()).chain(by_position).chain(&spec.submit.role)
+}
