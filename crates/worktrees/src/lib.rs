@@ -1,1 +1,115 @@
-//! Git worktrees for agents.
+//! Git worktrees for agents, by way of the `git` program. `docs/worktrees.md` is the user's view.
+//!
+//! An agent may have written anything in its worktree, so git is never left to find a repository
+//! from there: it gets the user's own, with the worktree as a mere folder of files. Every function
+//! can be called again after the process was killed in it.
+//!
+//! `main` must call `volery_sandbox::run_helper_if_asked`, which setup commands need.
+
+mod create;
+mod disk;
+mod error;
+mod git;
+mod history;
+mod merge;
+mod setup;
+mod stage;
+mod work;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use error::Error;
+
+use git::{Git, Settings};
+
+/// The user's checkout.
+#[derive(Debug, Clone)]
+pub struct Repo {
+    top: PathBuf,
+    common_dir: PathBuf,
+    /// Differs from `common_dir` if the checkout is itself a linked worktree.
+    own_dir: PathBuf,
+    settings: Arc<Settings>,
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    /// Absolute. A hidden file beside it records how it was made.
+    pub path: PathBuf,
+    pub branch: String,
+    /// The first commit exactly, with the others merged in. If empty, the checkout's `HEAD`.
+    pub from: Vec<String>,
+    /// Shell commands.
+    pub setup: Vec<String>,
+    /// The whole environment of `setup`.
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tree {
+    pub path: PathBuf,
+    pub branch: String,
+    /// The commit that it started from.
+    pub base: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes {
+    pub commit: String,
+    /// Against the base. A rename lists both names.
+    pub files: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Merged {
+    Already,
+    Into { commit: String },
+}
+
+impl Repo {
+    /// Opens the checkout that holds `folder`.
+    pub async fn open(folder: &Path) -> Result<Self, Error> {
+        git::check_version().await?;
+        let locate = async |what| {
+            let asked =
+                Git::discovering(folder).args(["rev-parse", "--path-format=absolute", what]);
+            match asked.bytes().await {
+                Ok(line) => Ok(git::path(line.strip_suffix(b"\n").unwrap_or(&line)).to_owned()),
+                Err(Error::Git { said, .. }) => {
+                    Err(Error::NotARepo { folder: folder.into(), said })
+                }
+                Err(other) => Err(other),
+            }
+        };
+        let top = locate("--show-toplevel").await?;
+        let common_dir = locate("--git-common-dir").await?;
+        let own_dir = locate("--git-dir").await?;
+        let settings = Arc::new(Settings::read(&top).await?);
+        Ok(Self { top, common_dir, own_dir, settings })
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// The folder that all the repository's worktrees share.
+    pub fn git_dir(&self) -> &Path {
+        &self.common_dir
+    }
+
+    /// Git in the user's checkout.
+    fn git<const N: usize>(&self, args: [&str; N]) -> Git {
+        Git::at(&self.own_dir, &self.top, &self.settings).args(args)
+    }
+}
+
+impl Tree {
+    fn reference(&self) -> String {
+        format!("refs/heads/{}", self.branch)
+    }
+}

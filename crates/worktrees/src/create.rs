@@ -1,0 +1,160 @@
+//! Making and removing a worktree.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::disk::{Receipt, delete, is_folder, off_thread};
+use crate::git::{Git, fields};
+use crate::{Error, Plan, Repo, Tree, setup};
+
+impl Repo {
+    /// Checks out the checkout's `HEAD`, runs the setup there, and only then moves to `plan.from`,
+    /// so that the setup runs no code of an agent's. A failure leaves nothing behind.
+    ///
+    /// A finished worktree is returned as it is, and a half-made one is made again. A branch that
+    /// has work on it is checked out, never reset.
+    pub async fn create(&self, plan: Plan) -> Result<Tree, Error> {
+        let earlier = Receipt::read(&plan.path).await?.map(|receipt| receipt.base);
+        let tree_from = |base| Tree { path: plan.path.clone(), branch: plan.branch.clone(), base };
+        let reference = tree_from(String::new()).reference();
+        let is_valid = self.git(["check-ref-format", &reference]).answer().await?.0;
+        if !is_valid || plan.branch.starts_with('-') {
+            return Err(Error::BadBranch(plan.branch));
+        }
+        let tip = self.find(&reference).await?;
+        if let Some(base) = earlier.clone().filter(|_| is_folder(&plan.path)) {
+            let tree = tree_from(base);
+            if tip.is_none() {
+                self.commit(&tree, "Keep the work of a deleted branch").await?;
+            }
+            return Ok(tree);
+        }
+
+        let head = self.head().await?;
+        let (base, start) = match (earlier, tip) {
+            (Some(base), Some(tip)) => (base, tip),
+            (_, tip) => {
+                let wanted = self.join_all(&plan.from).await?.unwrap_or_else(|| head.clone());
+                match tip {
+                    Some(tip) if !self.contains(&wanted, &tip).await? => {
+                        (self.git(["merge-base", &wanted, &tip]).line().await?, tip)
+                    }
+                    _ => (wanted.clone(), wanted),
+                }
+            }
+        };
+        let has_files = fs::read_dir(&plan.path).is_ok_and(|mut files| files.next().is_some());
+        if has_files && self.registration(&plan.path).await?.is_none() {
+            return Err(Error::Occupied(plan.path));
+        }
+        let tree = tree_from(base);
+        self.clear(&tree.path).await?;
+        let built = self.build(&plan, &tree, &head, &start).await;
+        if built.is_err() {
+            self.clear(&tree.path).await?;
+        }
+        built.map(|()| tree)
+    }
+
+    /// Removes the folder and the branch, whatever they hold.
+    pub async fn remove(&self, tree: &Tree) -> Result<(), Error> {
+        self.clear(&tree.path).await?;
+        let _lock = self.lock().await?;
+        self.check_unused(tree).await?;
+        delete(&self.branch_lock(tree)).await?;
+        self.git(["update-ref", "--no-deref", "-d", &tree.reference()]).run().await
+    }
+
+    async fn join_all(&self, revisions: &[String]) -> Result<Option<String>, Error> {
+        let mut joined: Option<String> = None;
+        for revision in revisions {
+            let commit = self.require(revision).await?;
+            joined = Some(match joined {
+                Some(ours) => self.join(&ours, &commit, &format!("Merge {revision}")).await?,
+                None => commit,
+            });
+        }
+        Ok(joined)
+    }
+
+    async fn build(&self, plan: &Plan, tree: &Tree, head: &str, start: &str) -> Result<(), Error> {
+        let registration = self.register(tree, head).await?;
+        let index = registration.join("index");
+        let inside = || self.git_in(&tree.path).index(&index);
+        inside().args(["read-tree", "--reset", "-u", head]).run().await?;
+        for command in &plan.setup {
+            setup::run(command, plan).await?;
+        }
+        let others = ["ls-files", "-z", "--others", "--directory", "--no-empty-directory"];
+        let from_setup = fields(&inside().args(others).bytes().await?).map(Vec::from).collect();
+        inside().args(["read-tree", "--reset", "-u", start]).run().await?;
+
+        let _lock = self.lock().await?;
+        self.git(["update-ref", "--no-deref", &head_of(&registration), start]).run().await?;
+        // Before the branch, which a later call would take for an agent's work.
+        Receipt { base: tree.base.clone(), from_setup }.write(&tree.path).await?;
+        self.move_branch(tree, Some(&registration), start).await
+    }
+
+    async fn register(&self, tree: &Tree, commit: &str) -> Result<PathBuf, Error> {
+        off_thread(&tree.path, |folder| fs::create_dir_all(folder)).await?;
+        let _lock = self.lock().await?;
+        self.check_unused(tree).await?;
+        let adding = Git::at(&self.own_dir, &self.top, &self.settings).dense();
+        let adding = adding.args(["worktree", "add", "-q", "--detach", "--no-checkout", "--"]);
+        adding.args([&tree.path]).args([commit]).run().await?;
+        self.registration(&tree.path).await?.ok_or_else(|| Error::Occupied(tree.path.clone()))
+    }
+
+    /// The receipt goes first, so that a half-removed folder is never taken for an agent's work.
+    async fn clear(&self, folder: &Path) -> Result<(), Error> {
+        delete(&Receipt::file(folder)).await?;
+        delete(folder).await?;
+        let _lock = self.lock().await?;
+        while let Some(registration) = self.registration(folder).await? {
+            delete(&registration).await?;
+        }
+        Ok(())
+    }
+
+    async fn check_unused(&self, tree: &Tree) -> Result<(), Error> {
+        let listing = self.git(["worktree", "list", "--porcelain", "-z"]).bytes().await?;
+        let line = format!("branch {}", tree.reference());
+        if fields(&listing).any(|field| field == line.as_bytes()) {
+            return Err(Error::BranchInUse(tree.branch.clone()));
+        }
+        Ok(())
+    }
+
+    /// Points the branch at `commit`, and the worktree at the branch. The caller holds the lock.
+    pub(crate) async fn move_branch(
+        &self,
+        tree: &Tree,
+        registration: Option<&Path>,
+        commit: &str,
+    ) -> Result<(), Error> {
+        delete(&self.branch_lock(tree)).await?;
+        self.git(["update-ref", "--no-deref", &tree.reference(), commit]).run().await?;
+        let Some(registration) = registration else { return Ok(()) };
+        delete(&registration.join("HEAD.lock")).await?;
+        delete(&registration.join("index.lock")).await?;
+        // The only use of the worktree's own Git folder. With hooks off, no setting there runs.
+        let inside = Git::at(registration, &self.top, &self.settings);
+        inside.args(["symbolic-ref", "HEAD", &tree.reference()]).run().await
+    }
+
+    /// What a git that was killed leaves behind.
+    fn branch_lock(&self, tree: &Tree) -> PathBuf {
+        self.common_dir.join(tree.reference() + ".lock")
+    }
+
+    /// Git on an agent's files. It reads no configuration but the checkout's.
+    pub(crate) fn git_in(&self, folder: &Path) -> Git {
+        Git::at(&self.own_dir, folder, &self.settings).dense()
+    }
+}
+
+/// The name of a worktree's `HEAD` from outside it.
+pub(crate) fn head_of(registration: &Path) -> String {
+    format!("worktrees/{}/HEAD", registration.file_name().unwrap_or_default().to_string_lossy())
+}

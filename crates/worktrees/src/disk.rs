@@ -1,0 +1,130 @@
+//! What is kept on disk about a worktree, and the file work that git does not do for us.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::error::at;
+use crate::git::{fields, joined, name, path};
+use crate::{Error, Repo};
+
+/// Exists once a worktree is whole. It lies beside the folder, where the agent does not write.
+pub(crate) struct Receipt {
+    pub base: String,
+    /// The files and folders that the setup commands made.
+    pub from_setup: Vec<Vec<u8>>,
+}
+
+impl Receipt {
+    pub fn file(folder: &Path) -> PathBuf {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        folder.with_file_name(format!(".{name}.made"))
+    }
+
+    pub async fn read(folder: &Path) -> Result<Option<Self>, Error> {
+        let bytes = off_thread(&Self::file(folder), |file| unless_missing(fs::read(file))).await?;
+        Ok(bytes.and_then(|bytes| {
+            let mut fields = fields(&bytes);
+            Some(Self { base: name(fields.next()?), from_setup: fields.map(Vec::from).collect() })
+        }))
+    }
+
+    pub async fn write(&self, folder: &Path) -> Result<(), Error> {
+        let rest = self.from_setup.iter().map(Vec::as_slice);
+        let bytes = joined([self.base.as_bytes()].into_iter().chain(rest));
+        off_thread(&Self::file(folder), move |file| {
+            let draft = file.with_extension("draft");
+            fs::write(&draft, bytes)?;
+            File::open(&draft)?.sync_all()?;
+            fs::rename(draft, file)
+        })
+        .await
+    }
+}
+
+impl Repo {
+    /// Held while worktrees are listed or branches move: git fails on a half-registered worktree.
+    pub(crate) async fn lock(&self) -> Result<File, Error> {
+        off_thread(&self.common_dir.join("volery.flock"), |path| {
+            let file = unless_missing(File::open(path))?.map_or_else(|| File::create_new(path), Ok);
+            let file = file.or_else(|_| File::open(path))?;
+            file.lock()?;
+            Ok(file)
+        })
+        .await
+    }
+
+    /// The folder in the repository that holds the `HEAD` and index of the worktree at `folder`.
+    pub(crate) async fn registration(&self, folder: &Path) -> Result<Option<PathBuf>, Error> {
+        let folder = folder.to_owned();
+        off_thread(&self.common_dir.join("worktrees"), move |all| {
+            let Some(wanted) = resolved(&folder) else { return Ok(None) };
+            let entries = unless_missing(fs::read_dir(all))?.into_iter().flatten().flatten();
+            let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+            Ok(folders.map(|entry| entry.path()).find(|entry| {
+                let link = entry.join("gitdir");
+                let target = link.is_file().then(|| fs::read(link).ok()).flatten();
+                let target = entry.join(path(target.unwrap_or_default().trim_ascii_end()));
+                target.parent().and_then(resolved).is_some_and(|it| it == wanted)
+            }))
+        })
+        .await
+    }
+}
+
+/// Without links above it. It and its parents may be gone.
+fn resolved(folder: &Path) -> Option<PathBuf> {
+    let parent = folder.parent()?;
+    Some(parent.canonicalize().ok().or_else(|| resolved(parent))?.join(folder.file_name()?))
+}
+
+pub(crate) async fn off_thread<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T, Error> {
+    let owned = path.to_owned();
+    let done = tokio::task::spawn_blocking(move || work(&owned)).await;
+    done.unwrap_or_else(|error| Err(error.into())).map_err(at(path))
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// A real folder, not a link to one.
+pub(crate) fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|it| it.is_dir())
+}
+
+/// Removes a file, link or folder, if it is there.
+pub(crate) async fn delete(path: &Path) -> Result<(), Error> {
+    off_thread(path, |path| {
+        if !is_folder(path) {
+            return unless_missing(fs::remove_file(path)).map(drop);
+        }
+        // Some tools, such as Go, leave read-only folders.
+        fs::remove_dir_all(path)
+            .or_else(|_| make_writable(path).and_then(|()| fs::remove_dir_all(path)))
+    })
+    .await
+}
+
+fn make_writable(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    let entries = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    entries.filter(|path| is_folder(path)).try_for_each(|path| make_writable(&path))
+}
+
+/// Whether anything in `path` was written after `time`.
+pub(crate) fn is_touched_since(path: &Path, time: SystemTime) -> bool {
+    let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
+    path.symlink_metadata().and_then(|it| it.modified()).is_ok_and(|written| written > time)
+        || is_folder(path) && entries.any(|entry| is_touched_since(&entry.path(), time))
+}

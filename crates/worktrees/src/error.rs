@@ -1,0 +1,57 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("worktrees need git 2.38 or later on `PATH` ({0}); install it")]
+    NoGit(String),
+    #[error(
+        "a worktree needs a Git checkout, and {} is not in one ({said}); run `git init` and commit",
+        folder.display()
+    )]
+    NotARepo { folder: PathBuf, said: String },
+    #[error("the repository has no commit to start from; make one")]
+    NoCommit,
+    #[error("the repository has no commit or branch `{0}`; was it cleaned up?")]
+    Missing(String),
+    #[error("`{0}` cannot be the name of a Git branch; choose another name")]
+    BadBranch(String),
+    #[error("the branch `{0}` is checked out elsewhere; switch that checkout to another branch")]
+    BranchInUse(String),
+    #[error("{} holds files that are not a worktree's; move them away", .0.display())]
+    Occupied(PathBuf),
+    #[error("the setup command `{command}` failed {ending}; mend `worktree.setup`\n{output}")]
+    Setup { command: String, ending: String, output: String },
+    #[error(
+        "the changes conflict in {}; nothing was changed. Merge the branches with `git merge` to \
+         resolve it",
+        listed(files)
+    )]
+    Conflict { files: Vec<String> },
+    #[error(
+        "merging would overwrite your uncommitted {}; nothing was changed. Commit or move that \
+         work first",
+        listed(files)
+    )]
+    Overlap { files: Vec<String> },
+    #[error("your checkout is on no branch, or amid a merge or rebase; finish that first")]
+    NotOnBranch,
+    #[error("`git {verb}` failed: {said}")]
+    Git { verb: String, said: String },
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+}
+
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
+    let path = path.to_owned();
+    move |source| Error::Io { path, source }
+}
+
+fn listed(files: &[String]) -> String {
+    const SHOWN: usize = 20;
+    let names: Vec<_> = files.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
+    match files.len().saturating_sub(SHOWN) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}

@@ -1,0 +1,149 @@
+//! What an agent has done in its worktree.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::create::head_of;
+use crate::disk::{Receipt, is_folder, is_touched_since, off_thread};
+use crate::git::{Git, fields, name, path};
+use crate::stage::{GITLINK, Stage, is_within};
+use crate::{Changes, Error, Repo, Tree};
+
+struct Work {
+    /// The worktree's `HEAD`, the branch and the base, without repeats. The first is the newest.
+    commits: Vec<String>,
+    /// The id of the tree of files as they stand.
+    content: String,
+    registration: Option<PathBuf>,
+}
+
+impl Repo {
+    /// Commits all that is neither ignored nor made by the setup, on top of the agent's own
+    /// commits, wherever it made them. Makes no empty commit.
+    pub async fn commit(&self, tree: &Tree, message: &str) -> Result<Changes, Error> {
+        let _lock = self.lock().await?;
+        let (work, stage) = self.survey(tree).await?;
+        let newest = self.git(["merge-base", "--independent"]).args(&work.commits).line().await?;
+        let parents = work.commits.iter().map(String::as_str).filter(|it| newest.contains(it));
+        let commit = self.record(&work.content, &parents.collect::<Vec<_>>(), message).await?;
+        self.move_branch(tree, work.registration.as_deref(), &commit).await?;
+        if let (Some(stage), Some(registration)) = (&stage, work.registration) {
+            let staged = stage.index();
+            off_thread(&registration.join("index"), |index| fs::rename(staged, index)).await?;
+        }
+        let files = fields(&self.changed(&tree.base, &commit).await?).map(name).collect();
+        Ok(Changes { commit, files })
+    }
+
+    /// The patch against the base, with uncommitted work.
+    pub async fn diff(&self, tree: &Tree) -> Result<Vec<u8>, Error> {
+        let (work, _) = self.survey(tree).await?;
+        let patch = ["diff-tree", "-p", "--binary", "-M", "--no-ext-diff", "--no-textconv"];
+        self.git(patch).args([&tree.base, &work.content]).bytes().await
+    }
+
+    /// Whether [`Self::remove`] would lose anything: uncommitted changes, commits of its own that
+    /// the checkout lacks, or work in a nested repository.
+    pub async fn has_unmerged_work(&self, tree: &Tree) -> Result<bool, Error> {
+        let work = match self.survey(tree).await {
+            Err(Error::Missing(_)) => return Ok(false),
+            other => other?.0,
+        };
+        let own = self.git(["rev-list", "-1"]).args(&work.commits).args(["--not", &tree.base]);
+        Ok(!own.args(self.find("HEAD").await?).args(["--"]).line().await?.is_empty()
+            || self.content_of(&work.commits[0]).await? != work.content
+            || self.has_nested_work(tree, &work.content).await?)
+    }
+
+    /// A commit of the checkout with its uncommitted and untracked files. Nothing refers to it.
+    pub async fn snapshot(&self) -> Result<String, Error> {
+        let head = self.head().await?;
+        let stage = Stage::new(|| self.git([]), &self.own_dir).await?;
+        let content = stage.take_all(&BTreeSet::new()).await?;
+        self.record(&content, &[&head], "Uncommitted work").await
+    }
+
+    async fn survey<'a>(
+        &'a self,
+        tree: &'a Tree,
+    ) -> Result<(Work, Option<Stage<impl Fn() -> Git + 'a>>), Error> {
+        let receipt = Receipt::read(&tree.path).await?;
+        let registration = self.registration(&tree.path).await?.filter(|_| receipt.is_some());
+        let receipt = receipt.filter(|_| is_folder(&tree.path));
+        let mut commits = Vec::new();
+        if let Some(registration) = &registration {
+            commits.extend(self.find(&head_of(registration)).await?);
+        }
+        commits.extend(self.find(&tree.reference()).await?.filter(|tip| !commits.contains(tip)));
+        if commits.is_empty() && receipt.is_none() {
+            return Err(Error::Missing(tree.branch.clone()));
+        }
+        if !commits.contains(&tree.base) {
+            commits.push(tree.base.clone());
+        }
+        let Some(receipt) = receipt else {
+            let content = self.content_of(&commits[0]).await?;
+            return Ok((Work { commits, content, registration }, None));
+        };
+
+        let git_dir = registration.as_deref().unwrap_or(&self.own_dir);
+        let stage = Stage::new(|| self.git_in(&tree.path), git_dir).await?;
+        stage.reset(&commits[0]).await?;
+        let from_setup = receipt.from_setup.iter().map(|file| path(file)).collect();
+        let mistakes = self.added_by_mistake(tree, &commits[0], &from_setup).await?;
+        stage.forget(mistakes.iter().map(Vec::as_slice).collect()).await?;
+        let content = stage.take_all(&from_setup).await?;
+        Ok((Work { commits, content, registration }, Some(stage)))
+    }
+
+    /// What an agent's own `git add -A` should not have taken: the setup's files, and pointers to
+    /// nested repositories that are not submodules.
+    async fn added_by_mistake(
+        &self,
+        tree: &Tree,
+        commit: &str,
+        from_setup: &BTreeSet<&Path>,
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        let added =
+            ["diff-tree", "-r", "-z", "--no-renames", "--diff-filter=A", &tree.base, commit];
+        let added = self.git(added).bytes().await?;
+        let added: Vec<_> = fields(&added).collect();
+        let mut mistakes = Vec::new();
+        for [modes, file] in added.as_chunks().0 {
+            let is_pointer = modes.split(|byte| *byte == b' ').nth(1) == Some(GITLINK);
+            if is_within(file, from_setup) || is_pointer && !self.is_submodule(commit, file).await {
+                mistakes.push(file.to_vec());
+            }
+        }
+        Ok(mistakes)
+    }
+
+    async fn is_submodule(&self, commit: &str, folder: &[u8]) -> bool {
+        let blob = format!("{commit}:.gitmodules");
+        let listing = self.git(["config", "-z", "--no-includes", "--list", "--blob", &blob]);
+        let wanted = [b".path\n", folder].concat();
+        listing.bytes().await.is_ok_and(|all| fields(&all).any(|entry| entry.ends_with(&wanted)))
+    }
+
+    /// Only the files of a nested repository are committed, not its history, and nothing of a
+    /// submodule. Git cannot safely be asked about either.
+    async fn has_nested_work(&self, tree: &Tree, content: &str) -> Result<bool, Error> {
+        let Ok(made) = Receipt::file(&tree.path).metadata().and_then(|it| it.modified()) else {
+            return Ok(false);
+        };
+        let folders = self.git(["ls-tree", "-r", "-d", "-z", content]).bytes().await?;
+        off_thread(&tree.path, move |top| {
+            Ok(fields(&folders).any(|entry| {
+                let name = entry.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default();
+                let folder = top.join(path(name));
+                if entry.starts_with(GITLINK) {
+                    is_touched_since(&folder, made)
+                } else {
+                    folder.join(".git").exists()
+                }
+            }))
+        })
+        .await
+    }
+}
