@@ -1,7 +1,7 @@
 //! Which server and models a starter uses: as the flags say, or else by the key that is set.
 
 use volery_config::{Env, valid_name};
-use volery_spec::{Protocol, Vendor};
+use volery_spec::{AgentKind, Protocol, Vendor};
 
 use super::StarterArgs;
 
@@ -33,9 +33,9 @@ pub struct Profile {
 }
 
 impl Choice {
-    /// On an error, what the person must do.
-    pub fn make(args: &StarterArgs, env: Env) -> Result<Self, String> {
-        let provider = provider(args, env)?;
+    /// `None` with no flag and no key. On an error, what the person must do.
+    pub fn make(args: &StarterArgs, env: Env) -> Result<Option<Self>, String> {
+        let Some(provider) = provider(args, env)? else { return Ok(None) };
         let vendor = Vendor::named(&provider);
         if vendor.is_none() && args.base_url.is_none() {
             let names: Vec<_> = Vendor::ALL.iter().map(|vendor| vendor.name).collect();
@@ -71,13 +71,13 @@ impl Choice {
             Some(protocol @ (Protocol::Anthropic | Protocol::Google)) => protocol.name(),
             _ => "openai_compat",
         };
-        Ok(Self {
+        Ok(Some(Self {
             model: model.into(),
             helper_model: helper_model.into(),
             key_variable: args.env.clone().or(usual.map(String::from)),
             profile: base_url.map(|url| Profile { label, base_url: url.into() }),
             provider,
-        })
+        }))
     }
 }
 
@@ -89,26 +89,36 @@ fn set_key(vendor: &Vendor, env: Env) -> Option<&'static str> {
     vendor.key_variables.iter().copied().find(|variable| is_set(variable, env))
 }
 
-fn provider(args: &StarterArgs, env: Env) -> Result<String, String> {
+fn provider(args: &StarterArgs, env: Env) -> Result<Option<String>, String> {
     let prefix = args.model.as_deref().and_then(|model| Some(model.split_once('/')?.0));
     // A server's own ids may have a slash, and another vendor's name before it.
     let in_model = prefix.filter(|_| args.base_url.is_none());
     let unnamed = args.base_url.as_ref().map(|_| UNNAMED);
     if let Some(name) = args.provider.as_deref().or(in_model).or(unnamed) {
-        return Ok(name.into());
+        return Ok(Some(name.into()));
     } else if args.env.is_some() {
         return Err("say whose key --env holds, with --provider or --base-url.".into());
     }
-    let vendors = || MODELS.iter().filter_map(|(name, ..)| Vendor::named(name));
-    let found = vendors().find(|vendor| set_key(vendor, env).is_some());
-    found.map(|vendor| vendor.name.into()).ok_or_else(|| {
-        let variables: Vec<_> =
-            vendors().filter_map(|it| it.key_variables.first().copied()).collect();
-        format!(
-            "no provider's key is set. Set one of {}, or name a server:\n  \
-             volery init --provider ollama --model MODEL\n  \
-             volery init --base-url URL --model MODEL [--env KEY_VARIABLE]",
-            variables.join(", ")
-        )
-    })
+    match vendors().find(|vendor| set_key(vendor, env).is_some()) {
+        None if args.model.is_some() => Err(no_key()),
+        found => Ok(found.map(|vendor| vendor.name.into())),
+    }
+}
+
+fn vendors() -> impl Iterator<Item = &'static Vendor> {
+    MODELS.iter().filter_map(|(name, ..)| Vendor::named(name))
+}
+
+fn no_key() -> String {
+    let variables: Vec<_> = vendors().filter_map(|it| it.key_variables.first().copied()).collect();
+    format!(
+        "no provider's key is set. Set one of {}, or name a server:\n  \
+         volery init --provider ollama --model MODEL\n  \
+         volery init --base-url URL --model MODEL [--env KEY_VARIABLE]",
+        variables.join(", ")
+    )
+}
+
+pub fn nothing_to_run() -> String {
+    format!("{}\nOr install a coding CLI: {}.", no_key(), AgentKind::KNOWN.join(", "))
 }

@@ -1,19 +1,21 @@
-//! `volery init` with no file: writes a config folder that works as it is.
+//! `volery init` with no file: writes a config folder and defaults for tasks, which work as they are.
 //!
 //! Nothing is written unless the whole project loads with it. A key's variable is named, and its
 //! value is only tested for being set.
 
 mod choice;
+mod ignore;
+mod plan;
+mod tasks;
 mod trial;
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::Serialize;
 use volery_config::{Env, Source};
+use volery_spec::Spec;
 
 use self::choice::{Choice, is_set};
+use self::plan::{Action, Planned};
 use crate::exit::Failure;
 use crate::output::note;
 use crate::project::Context;
@@ -54,57 +56,84 @@ pub struct StarterArgs {
     /// Replace files that exist
     #[arg(long)]
     force: bool,
+    /// Leave .gitignore as it is
+    #[arg(long)]
+    no_gitignore: bool,
+    /// Let coding CLIs act without asking. Only for a repository whose every contributor you trust
+    #[arg(long)]
+    unsafe_bypass: bool,
 }
 
-#[derive(Serialize)]
-struct Planned {
-    /// From the root.
-    path: PathBuf,
-    action: Action,
-    #[serde(skip)]
-    text: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Action {
-    Create,
-    Replace,
-    Keep,
-}
+const BYPASS_WARNING: &str = "warning: with `permissions: bypass`, a coding CLI runs any command as \
+    you, without asking, and text in this repository can steer it. That applies to tasks that you \
+    submit with --agent.";
 
 pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     let env: Env = &|name| std::env::var(name).ok();
-    let choice = Choice::make(&args, env).map_err(Failure::usage)?;
-    let plan = plan(context, &args, &choice);
-    let changes: Vec<_> = plan.iter().filter(|file| file.action != Action::Keep).collect();
-    trial::load(&context.cwd, &changes, env).inspect_err(|_| {
+    let root = &context.cwd.canonicalize()?;
+    let installed = tasks::installed(root, env);
+    let choice = match Choice::make(&args, env).map_err(Failure::usage)? {
+        None if installed.is_empty() => return Err(Failure::usage(choice::nothing_to_run())),
+        choice => choice,
+    };
+    let source = Source { file: None, cwd: root.clone(), name: None };
+    let existing = volery_config::load_or_default(&source, env).ok();
+    let existing = existing.as_ref().filter(|it| it.root == *root).map(|it| &it.spec);
+
+    let mut plan = folder_plan(root, &args, choice.as_ref(), existing);
+    let old_agents = existing.into_iter().flat_map(|spec| spec.agents.keys().map(|id| id.as_str()));
+    let new_agents = AGENTS.into_iter().filter(|_| choice.is_some()).map(|(id, _)| id);
+    let defaults = tasks::Defaults {
+        root,
+        existing,
+        installed: &installed,
+        model: choice.as_ref().map(|it| format!("{}/{}", it.provider, it.model)),
+        agents: old_agents.chain(new_agents).collect(),
+        bypass: args.unsafe_bypass,
+    };
+    let defaults = defaults.plan(args.force);
+    let has_new_defaults = defaults.is_change();
+    if args.unsafe_bypass && !has_new_defaults {
+        return Err(Failure::usage(format!(
+            "{} is kept, so --unsafe-bypass would do nothing. Set `adapters.KIND.permissions` in it yourself.",
+            defaults.path.display()
+        )));
+    }
+    plan.push(defaults);
+    let state = trial::load(root, &plan, env).inspect_err(|_| {
         note("Nothing was written, since the project would not load:\n");
     })?;
-    if !args.dry_run {
-        changes.iter().try_for_each(|file| file.write(&context.cwd))?;
+    if !args.no_gitignore {
+        plan.extend(ignore::plan(root, state.as_deref())?);
     }
-    context.output.list(&plan, |file| {
-        let verb = match (file.action, args.dry_run) {
-            (Action::Create, false) => "created",
-            (Action::Create, true) => "would create",
-            (Action::Replace, false) => "replaced",
-            (Action::Replace, true) => "would replace",
-            (Action::Keep, _) => "kept",
-        };
-        format!("{verb} {}", file.path.display())
-    })?;
-    if changes.len() < plan.len() {
+
+    if !args.dry_run {
+        plan.iter().filter(|file| file.is_change()).try_for_each(|file| file.write(root))?;
+    }
+    context.output.list(&plan, |file| file.describe(args.dry_run))?;
+    if plan.iter().any(|file| file.action == Action::Keep) {
         note("What was there is kept. --force replaces it.");
     }
-    if !args.dry_run {
-        note(next_step(&choice, &changes, env));
+    if args.unsafe_bypass {
+        note(BYPASS_WARNING);
+    }
+    if args.dry_run {
+        return Ok(());
+    }
+    if let Some(choice) = &choice {
+        note(chat_advice(choice, &plan, env));
+    }
+    if let Some(cli) = installed.first() {
+        if has_new_defaults {
+            note(format_args!("Tasks run on {cli}."));
+        }
+        note("Next: volery task submit \"Explain this repository\"");
     }
     Ok(())
 }
 
-fn next_step(choice: &Choice, changes: &[&Planned], env: Env) -> String {
-    if !changes.iter().any(|file| file.path.ends_with("agents/main.md")) {
+fn chat_advice(choice: &Choice, plan: &[Planned], env: Env) -> String {
+    if !plan.iter().any(|file| file.is_change() && file.path.ends_with("agents/main.md")) {
         return "Next: volery chat".into();
     }
     let uses = format!("The assistant uses {}/{}", choice.provider, choice.model);
@@ -117,17 +146,18 @@ fn next_step(choice: &Choice, changes: &[&Planned], env: Env) -> String {
     }
 }
 
-fn plan(context: &Context, args: &StarterArgs, choice: &Choice) -> Vec<Planned> {
-    let root = &context.cwd;
+fn folder_plan(
+    root: &Path,
+    args: &StarterArgs,
+    choice: Option<&Choice>,
+    existing: Option<&Spec>,
+) -> Vec<Planned> {
     let is_openheron = root.join(".openheron").is_dir() && !root.join(".volery").is_dir();
     let folder = Path::new(if is_openheron { ".openheron" } else { ".volery" });
-    let existing = context.load(&Source { file: None, cwd: root.clone(), name: None }).ok();
-    let existing = existing.filter(|loaded| root.canonicalize().is_ok_and(|it| it == loaded.root));
     let planned = |(name, text): (String, String)| {
         let path = folder.join(name);
         let action = match root.join(&path).symlink_metadata() {
-            Ok(_) if args.force => Action::Replace,
-            Ok(_) => Action::Keep,
+            Ok(_) => Action::over_existing(args.force),
             Err(_) => Action::Create,
         };
         Planned { path, action, text }
@@ -137,14 +167,14 @@ fn plan(context: &Context, args: &StarterArgs, choice: &Choice) -> Vec<Planned> 
         let id = file.path.file_stem().unwrap_or_default().to_string_lossy();
         file.action == Action::Create
             && file.path.starts_with(folder.join("agents"))
-            && existing.as_ref().is_some_and(|loaded| loaded.spec.agents.contains_key(&*id))
+            && existing.is_some_and(|spec| spec.agents.contains_key(&*id))
     };
-    let files = files(root, args, choice).into_iter().map(planned);
-    files.filter(|file| !is_defined_elsewhere(file)).collect()
+    let files = choice.into_iter().flat_map(model_files).chain(other_files(root, args));
+    files.map(planned).filter(|file| !is_defined_elsewhere(file)).collect()
 }
 
 /// Each with its path in the config folder.
-fn files(root: &Path, args: &StarterArgs, choice: &Choice) -> Vec<(String, String)> {
+fn model_files(choice: &Choice) -> Vec<(String, String)> {
     let Choice { provider, model, helper_model, .. } = choice;
     let mut files = Vec::from(AGENTS.map(|(id, text)| {
         let text = text
@@ -162,7 +192,12 @@ fn files(root: &Path, args: &StarterArgs, choice: &Choice) -> Vec<(String, Strin
             .replace("{base_url}", &scalar(&profile.base_url));
         files.push((format!("llm/{provider}.yaml"), text));
     }
-    files.push(("policy/permissions.yaml".into(), include_str!("files/permissions.yaml").into()));
+    files
+}
+
+fn other_files(root: &Path, args: &StarterArgs) -> Vec<(String, String)> {
+    let permissions = include_str!("files/permissions.yaml");
+    let mut files = vec![("policy/permissions.yaml".into(), permissions.into())];
     if args.tools {
         let corpus = ["docs", "doc", "notes"].into_iter().find(|name| root.join(name).is_dir());
         files.extend(TOOLS.map(|(name, text)| {
@@ -175,22 +210,10 @@ fn files(root: &Path, args: &StarterArgs, choice: &Choice) -> Vec<(String, Strin
 /// `text` as a YAML value.
 fn scalar(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "./-_:".contains(c));
-    if is_plain && !text.ends_with(':') { text.into() } else { serde_json::json!(text).to_string() }
-}
-
-impl Planned {
-    fn write(&self, root: &Path) -> io::Result<()> {
-        let path = root.join(&self.path);
-        let write = || {
-            fs::create_dir_all(path.parent().unwrap_or(root))?;
-            // A link is replaced, not written through.
-            if self.action == Action::Replace && path.symlink_metadata().is_ok() {
-                fs::remove_file(&path)?;
-            }
-            File::create_new(&path)?.write_all(self.text.as_bytes())
-        };
-        write().map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display()))
-        })
+    let is_null = text.eq_ignore_ascii_case("null");
+    if is_plain && !is_null && !text.ends_with(':') {
+        text.into()
+    } else {
+        serde_json::json!(text).to_string()
     }
 }

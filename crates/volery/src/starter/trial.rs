@@ -2,20 +2,36 @@
 
 use std::io;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use volery_config::{Env, Source};
+use volery_runtime::Home;
 
-use super::Planned;
+use super::plan::Planned;
 use crate::exit::Failure;
 
 /// The new files go in a scratch folder, in which links stand for all that is there already.
-pub(super) fn load(root: &Path, changes: &[&Planned], env: Env) -> Result<(), Failure> {
-    let scratch = tempfile::tempdir()?;
-    changes.iter().try_for_each(|file| file.write(scratch.path()))?;
-    link_the_rest(root, scratch.path())?;
-    volery_config::load(&Source { file: None, cwd: scratch.path().into(), name: None }, env)?;
-    Ok(())
+///
+/// Returns the state folder, from the root, if it will lie below it.
+pub(super) fn load(root: &Path, plan: &[Planned], env: Env) -> Result<Option<PathBuf>, Failure> {
+    let folder = tempfile::tempdir()?;
+    let above = folder.path().canonicalize()?;
+    let scratch = &above.join("root");
+    // A role that the project names may come from the Git root.
+    let git_root = root.ancestors().find(|folder| folder.join(".git").exists());
+    if let Some(git_root) = git_root.filter(|git_root| *git_root != root) {
+        for name in [".git", ".cuekit"] {
+            symlink(git_root.join(name), above.join(name))?;
+        }
+    }
+    std::fs::create_dir(scratch)?;
+    plan.iter().filter(|file| file.is_change()).try_for_each(|file| file.write(scratch))?;
+    link_the_rest(root, scratch)?;
+    volery_config::load(&Source { file: None, cwd: scratch.clone(), name: None }, env)?;
+    let Ok(home) = Home::of(scratch) else { return Ok(None) };
+    let state = home.path().canonicalize().unwrap_or_else(|_| home.path().into());
+    let inside = [scratch, root].into_iter().find_map(|top| state.strip_prefix(top).ok());
+    Ok(inside.filter(|rest| !rest.starts_with("..")).map(PathBuf::from))
 }
 
 fn link_the_rest(real: &Path, scratch: &Path) -> io::Result<()> {

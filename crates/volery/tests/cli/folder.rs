@@ -130,7 +130,8 @@ fn yaml_and_markdown_agents_work_together() {
 #[test]
 fn init_needs_a_key_or_a_server() {
     let project = bare();
-    has(&project.exits(2, &["init"]).stderr, "ANTHROPIC_API_KEY");
+    let no_cli = Process::spawn(project.command(&["init"]).env("PATH", ""));
+    has(&no_cli.exits(2).stderr, "ANTHROPIC_API_KEY");
     has(&project.exits(2, &["init", "--provider", "acme"]).stderr, "--base-url");
     has(
         &project.exits(2, &["init", "--base-url", "nonsense", "--model", "m"]).stderr,

@@ -22,6 +22,7 @@ mod real_model;
 mod reload;
 mod rules;
 mod sandbox;
+mod starter;
 mod subagents;
 mod team;
 mod terminal;

@@ -1,0 +1,146 @@
+//! The project file with the defaults for tasks, on an engine that this machine can run.
+
+use std::fs;
+use std::path::Path;
+
+use volery_config::{Env, PROJECT_FILES};
+use volery_spec::{Adapter, AgentKind, Spec, built_in_profiles};
+
+use super::plan::{Action, Planned};
+use super::scalar;
+
+/// The CLI that the built-in profiles name.
+const USUAL: &str = "claude-code";
+const KEYS: [&str; 5] = ["project", "submit", "teams", "adapters", "profiles"];
+const POSITIONS: [(&str, &str); 3] =
+    [("coordinator", "planner"), ("worker", "worker"), ("reviewer", "reviewer")];
+
+/// The coding CLIs on `PATH`. None is run.
+pub fn installed(root: &Path, env: Env) -> Vec<&'static str> {
+    let path = env("PATH").unwrap_or_default();
+    let is_there = |kind: &&str| {
+        volery_coders::locate(&(*kind).into(), &Adapter::default(), path.as_ref(), root).is_ok()
+    };
+    AgentKind::KNOWN.into_iter().filter(is_there).collect()
+}
+
+pub struct Defaults<'a> {
+    pub root: &'a Path,
+    /// The project as it is, if it loads.
+    pub existing: Option<&'a Spec>,
+    pub installed: &'a [&'static str],
+    /// For Volery's own loop, which does the tasks if no CLI is installed.
+    pub model: Option<String>,
+    /// The team members that there will be. Each hides the profile of its id.
+    pub agents: Vec<&'a str>,
+    pub bypass: bool,
+}
+
+impl Defaults<'_> {
+    pub fn plan(&self, force: bool) -> Planned {
+        let [ours, cuekits] = PROJECT_FILES;
+        let exists = |name| self.root.join(name).symlink_metadata().is_ok();
+        let (path, action) = if exists(cuekits) {
+            (cuekits, Action::over_existing(force))
+        } else if !exists(ours) {
+            (ours, Action::Create)
+        } else if holds_only_defaults(&self.root.join(ours)) {
+            (ours, Action::over_existing(force))
+        } else if self.existing.is_none_or(has_defaults) {
+            (ours, Action::Spare)
+        } else {
+            // Someone's team is not ours to edit, and the two project files are merged.
+            (cuekits, Action::Create)
+        };
+        Planned { path: path.into(), action, text: self.text(action) }
+    }
+
+    fn engine(&self) -> &str {
+        self.installed.first().unwrap_or(&AgentKind::BUILT_IN)
+    }
+
+    /// A member of that name would take the task away from the CLI.
+    fn suits(&self, role: &str) -> bool {
+        self.installed.is_empty() || !self.agents.contains(&role)
+    }
+
+    fn text(&self, action: Action) -> String {
+        let roles = POSITIONS.into_iter().filter(|(_, role)| self.suits(role));
+        let roles = roles.map(|(position, role)| format!("    {position}: {role}"));
+        let permissions = if self.bypass { "bypass" } else { "prompt" };
+        let kinds = if self.installed.is_empty() { &[USUAL] } else { self.installed };
+        let adapters =
+            kinds.iter().map(|kind| format!("  {kind}:\n    permissions: {permissions}"));
+        let id = match self.project_id() {
+            Some(id) => format!("id: {}", scalar(&id)),
+            None => "# id: my-project".into(),
+        };
+        let text = include_str!("files/tasks.yaml")
+            .replace("{id}", &id)
+            .replace("{roles}", &roles.collect::<Vec<_>>().join("\n"))
+            .replace("{adapters}", &adapters.collect::<Vec<_>>().join("\n"))
+            .replace("{submit}", &self.submit());
+        text + &self.profiles(action)
+    }
+
+    /// Only an id that leaves the project's name, and so its state folder, as it is.
+    fn project_id(&self) -> Option<String> {
+        if let Some(id) = self.existing.and_then(|spec| spec.project.id.clone()) {
+            return Some(id);
+        }
+        let folder = self.root.file_name()?.to_str().filter(|name| name.is_ascii())?;
+        let id = folder.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-");
+        Some(id.trim_matches(['.', '-']).to_owned()).filter(|id| !id.is_empty())
+    }
+
+    fn submit(&self) -> String {
+        let mut lines = Vec::new();
+        // A role from here would make every task ask, whatever `adapters` says.
+        if self.suits("worker") && !self.bypass {
+            lines.push("  role: worker".into());
+        }
+        lines.push(format!("  agent: {}", self.engine()));
+        let model = match self.installed {
+            [] => self.model.as_deref(),
+            [USUAL, ..] => Some("sonnet"),
+            _ => None,
+        };
+        lines.extend(model.map(|model| format!("  model: {}", scalar(model))));
+        lines.join("\n")
+    }
+
+    /// A role's CLI beats `submit.agent`, so each built-in role has to be moved.
+    fn profiles(&self, action: Action) -> String {
+        if self.engine() == USUAL {
+            return String::new();
+        }
+        let is_moved = |id: &str| {
+            let profile = self.existing.and_then(|spec| spec.profiles.get(id));
+            let kind = profile.and_then(|profile| profile.agent_kind.as_ref());
+            action == Action::Create && kind.is_some_and(|kind| kind.as_str() != USUAL)
+        };
+        let mut text =
+            format!("\n# Without these, the built-in roles run on {USUAL}.\nprofiles:\n");
+        for id in built_in_profiles().keys().map(|id| id.as_str()) {
+            if !self.agents.contains(&id) && !is_moved(id) {
+                text += &format!("  {id}: {{agent_kind: {}}}\n", self.engine());
+            }
+        }
+        text
+    }
+}
+
+fn holds_only_defaults(file: &Path) -> bool {
+    let is_ours = |line: &str| {
+        line.is_empty()
+            || line.starts_with([' ', '#'])
+            || line.split_once(':').is_some_and(|(key, _)| KEYS.contains(&key))
+    };
+    let text = fs::read_to_string(file);
+    text.is_ok_and(|text| text.trim_start_matches('\u{feff}').lines().all(is_ours))
+}
+
+fn has_defaults(spec: &Spec) -> bool {
+    let none = Spec::default();
+    spec.submit != none.submit || spec.teams != none.teams || !spec.adapters.is_empty()
+}
