@@ -10,6 +10,7 @@ use volery_spec::{AgentId, Position, Spec};
 
 use crate::folder::roles::UserFile;
 use crate::report::{Report, quote};
+use crate::{Diagnostics, Severity};
 
 /// Each file, with the reason.
 #[derive(Default)]
@@ -30,6 +31,14 @@ impl LeftOut {
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|(file, _)| &*file.path)
+    }
+
+    /// A role may be unknown, or lack a field, only because a file is left out.
+    pub fn beside(&self, mut errors: Diagnostics) -> Diagnostics {
+        let mut report = Report::default();
+        self.announce(&mut report);
+        errors.list.extend(report.finish(Severity::Notice).list);
+        errors
     }
 
     pub fn announce(&self, report: &mut Report) {

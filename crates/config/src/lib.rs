@@ -3,9 +3,10 @@
 //! | Step | Module | Result |
 //! |---|---|---|
 //! | Read and parse, follow imports | `syntax` | A tree that knows where each value stands |
-//! | Respell keys, apply `extends` | `assemble` | One tree with only known keys |
+//! | Respell keys, expand short forms, apply `extends` | `assemble` | One tree with only known keys |
 //! | Fill placeholders, check types | `conform` | Typed values, and secrets as references |
 //! | Add the config folders, which take the same three steps | `folder`, `merge` | One set of settings |
+//! | Merge the layers of each profile for tasks | `folder::roles`, `left_out` | One entry for each role |
 //! | Deserialize, fill in what depends on other settings | `defaults` | A `Spec` |
 //! | Check names and combinations | `checks`, `unbuilt` | Diagnostics |
 //!

@@ -90,7 +90,7 @@ fn load_found(found: Found, source: &Source, env: Env) -> Result<Loaded, Diagnos
         if left_out.add_broken(user_files, &spec, &report) {
             continue;
         } else if report.has_errors() {
-            return Err(report.finish(Severity::Error));
+            return Err(left_out.beside(report.finish(Severity::Error)));
         }
         left_out.announce(&mut report);
         let sources: IndexSet<_> = report.paths().chain(left_out.paths()).map(real).collect();

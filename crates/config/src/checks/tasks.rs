@@ -3,6 +3,7 @@
 use volery_spec::{AUTO_ROLE, AgentId, AgentKind, AgentSpec, ApprovalMode, Slot, is_reserved_role};
 
 use super::Checker;
+use crate::folder::roles::IN_PROJECT;
 use crate::names::valid_name;
 use crate::report::quote;
 use crate::settings::At;
@@ -60,7 +61,7 @@ impl Checker<'_> {
                 .error(at.key(), format!("the profile {} has no `description`", quote(id)))
                 .help("add one line that says what it is good for");
         }
-        if self.spec.agents.contains_key(id) {
+        if self.spec.agents.contains_key(id) && at.get(IN_PROJECT).is_written() {
             self.report
                 .notice(at.key(), format!("the agent {} hides this profile", quote(id)))
                 .help("a task with this role gets the agent; rename one of the two");

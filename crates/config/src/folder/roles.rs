@@ -21,6 +21,8 @@ use crate::settings::{At, Body, Setting};
 pub const ID: &str = "id";
 pub const MODE: &str = "instructions_mode";
 pub const APPEND: &str = "append";
+/// Stays on a profile that the project's own files touch, for the checks to see.
+pub const IN_PROJECT: &str = "in_project";
 
 type Layer = IndexMap<String, Setting>;
 
@@ -100,7 +102,11 @@ impl Layers {
         let written = settings.and_then(|top| top.entries()?.get_mut("profiles")?.entries());
         let written = written.map(std::mem::take).unwrap_or_default();
         let mut merged = Layer::new();
-        for (id, mut profile) in [self.user, self.project, written].into_iter().flatten() {
+        let own = self.project.into_iter().chain(written).map(|(id, mut profile)| {
+            profile.put(IN_PROJECT, Setting::new(profile.place, Body::Mark));
+            (id, profile)
+        });
+        for (id, mut profile) in self.user.into_iter().chain(own) {
             let lower = merged.swap_remove(&id).unwrap_or_else(|| built_in(&id, &profile));
             inherit(&mut profile, lower);
             merged.insert(id, profile);

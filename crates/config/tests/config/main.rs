@@ -4,10 +4,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod checks;
+mod coders;
 mod defaults;
 mod diagnostics;
 mod discovery;
 mod folder;
+mod hooks;
 mod imports;
 mod models;
 mod permissions;
@@ -16,9 +18,11 @@ mod profiles;
 mod project;
 mod published;
 mod render;
+mod roles;
 mod schema;
 mod secrets;
 mod skills;
 mod syntax;
+mod tasks;
 mod unbuilt;
 mod vendors;

@@ -95,6 +95,11 @@ impl Project {
     }
 
     #[track_caller]
+    pub fn notices(&self) -> Vec<String> {
+        brief(&self.loaded().notices)
+    }
+
+    #[track_caller]
     pub fn errors(&self) -> Vec<String> {
         brief(&self.diagnostics())
     }

@@ -36,7 +36,7 @@ backend:
 "##;
 
 #[track_caller]
-fn assert_survives(spec: &Spec, elsewhere: Project) -> Project {
+pub fn assert_survives(spec: &Spec, elsewhere: Project) -> Project {
     let text = render(spec);
     let elsewhere = elsewhere.file("volery.yaml", &text);
     let again = elsewhere.load_from(None, "").unwrap_or_else(|errors| panic!("{errors}\n{text}"));

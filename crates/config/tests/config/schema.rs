@@ -17,6 +17,11 @@ fn it_accepts_files_as_people_write_them() {
     let written = json!({
         "extends": ["@import(base.yaml)", {"task": "t"}],
         "project": {"id": "shop"},
+        "multiplexer": "zellij",
+        "multiplexer_strict": true,
+        "hooks": {"on_task_start": {"command": "a"}, "on_attention": [{"command": "b"}]},
+        "worktree": {"setup": "npm ci"},
+        "profiles": {"worker": {"tags": "a, b"}},
         "agents": {
             "extends": ["@import(team.yaml)"],
             "pm": "@import(pm.yaml)",
@@ -51,6 +56,8 @@ fn it_rejects_mistakes() {
         json!({"agents": {"w": {"count": 0}}}),
         json!({"agents": {"w": {"count": "two"}}}),
         json!({"backend": {"kind": "vm"}}),
+        json!({"multiplexer": "screen"}),
+        json!({"hooks": {"on_task_start": {"timeout": 1}}}),
         provider(json!({})),
         provider(json!({"type": "openai", "timeoutMs": true})),
     ] {
@@ -61,7 +68,7 @@ fn it_rejects_mistakes() {
 #[test]
 fn the_manual_names_every_key() {
     let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
-    let pages = ["configuration", "config-folder", "permissions", "knowledge-base", "mcp"];
+    let pages = ["configuration", "config-folder", "permissions", "knowledge-base", "mcp", "hooks"];
     let read = |page| std::fs::read_to_string(docs.join(format!("{page}.md"))).unwrap();
     let manual = pages.map(read).concat();
     let schema = schemars::schema_for!(volery_spec::Spec).to_value();
