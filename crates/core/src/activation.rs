@@ -31,6 +31,15 @@ pub struct Activation {
     pub cut_offs: u32,
     pub guards: Guards,
     pub tally: Tally,
+    /// Its worktree has been made or found.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_prepared: bool,
+    /// It is in a call that waits for other tasks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waits_for_tasks: bool,
+    /// If its engine is a coding CLI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coding: Option<Coding>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +108,10 @@ pub enum Phase {
     Backoff,
     Held(Limit),
     Round(Round),
+    /// The driver is making its worktree.
+    Preparing,
+    /// A coding CLI is at work.
+    Turn,
 }
 
 /// A request in flight. Its most input and its cap are reserved.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Channel, Priority, ToolName, USER};
+use volery_spec::{AgentId, Channel, Position, Priority, TaskId, TeamId, ToolName, USER};
 
 use crate::*;
 
@@ -97,6 +97,58 @@ pub enum EventKind {
     /// Its activation was cancelled.
     #[serde(rename = "approval.withdrawn")]
     ApprovalWithdrawn { approval: ApprovalId },
+
+    #[serde(rename = "coder.started")]
+    CoderStarted { engine: String, resumes: bool },
+    /// Its text, its reasoning or one call. A call's result is a `ToolCompleted`.
+    #[serde(rename = "coder.said")]
+    CoderSaid { reply: ContentId },
+    #[serde(rename = "coder.heard")]
+    CoderHeard { signals: Vec<SignalId> },
+    /// A rule, or an earlier answer, settled its permission request.
+    #[serde(rename = "coder.ruled")]
+    CoderRuled { call: CallId, denial: Option<String> },
+    #[serde(rename = "coder.spent")]
+    CoderSpent { model: String, usage: Usage },
+    #[serde(rename = "coder.crashed")]
+    CoderCrashed { error: String },
+    #[serde(rename = "worktree.created")]
+    WorktreeCreated { branch: String },
+    #[serde(rename = "worktree.merged")]
+    WorktreeMerged { into: String },
+
+    #[serde(rename = "task.submitted")]
+    TaskSubmitted { task: TaskId, team: Option<TeamId>, objective: ContentId },
+    /// Its process has been spawned, or its first request is about to be made.
+    #[serde(rename = "task.started")]
+    TaskStarted { task: TaskId, team: Option<TeamId> },
+    #[serde(rename = "task.reported")]
+    TaskReported { task: TaskId, team: Option<TeamId>, report: Report },
+    #[serde(rename = "task.steered")]
+    TaskSteered { task: TaskId, team: Option<TeamId>, message: MessageId, is_handoff: bool },
+    #[serde(rename = "task.not_heard")]
+    TaskNotHeard { task: TaskId, why: String },
+    /// With what its pane shows, or `None` once the dialog is gone.
+    #[serde(rename = "task.dialog")]
+    TaskDialog { task: TaskId, screen: Option<ContentId> },
+    #[serde(rename = "task.checked")]
+    TaskChecked { task: TaskId, team: Option<TeamId>, checks: Checks },
+    /// Also when it is blocked.
+    #[serde(rename = "task.ended")]
+    TaskEnded { task: TaskId, team: Option<TeamId>, status: TaskStatus, result: Option<Body> },
+    #[serde(rename = "task.forgotten")]
+    TaskForgotten { task: TaskId },
+    #[serde(rename = "team.created")]
+    TeamCreated { team: TeamId },
+    #[serde(rename = "team.started")]
+    TeamStarted { team: TeamId },
+    /// An entry on its blackboard.
+    #[serde(rename = "team.noted")]
+    TeamNoted { team: TeamId, task: Option<TaskId>, position: Option<Position>, report: Report },
+    #[serde(rename = "team.completed")]
+    TeamCompleted { team: TeamId },
+    #[serde(rename = "team.forgotten")]
+    TeamForgotten { team: TeamId },
 }
 
 impl EventKind {
@@ -106,8 +158,26 @@ impl EventKind {
             Self::ModelReplied { usage, .. }
             | Self::ModelFailed { usage, .. }
             | Self::Compacted { usage, .. }
+            | Self::CoderSpent { usage, .. }
             | Self::ModelAbandoned { usage } => *usage,
             _ => Usage::default(),
+        }
+    }
+
+    /// The team on whose timeline this event stands.
+    pub fn team(&self) -> Option<&TeamId> {
+        match self {
+            Self::TaskSubmitted { team, .. }
+            | Self::TaskStarted { team, .. }
+            | Self::TaskReported { team, .. }
+            | Self::TaskSteered { team, .. }
+            | Self::TaskChecked { team, .. }
+            | Self::TaskEnded { team, .. } => team.as_ref(),
+            Self::TeamCreated { team }
+            | Self::TeamStarted { team }
+            | Self::TeamNoted { team, .. }
+            | Self::TeamCompleted { team } => Some(team),
+            _ => None,
         }
     }
 
@@ -155,6 +225,8 @@ pub enum Finish {
     MaxIterations,
     MaxToolCalls,
     Compacted,
+    /// It has reported how its task ended.
+    Reported,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +244,8 @@ pub enum Cancellation {
     Interrupted,
     /// Its parent was cancelled.
     Dismissed,
+    /// Its task was cancelled or timed out, or it went on for too long after its report.
+    TaskEnded,
 }
 
 /// How a tool call ended.
@@ -225,6 +299,12 @@ pub enum MessageKind {
     /// The sender's activation failed.
     Failure,
     Monitor,
+    /// The sender's task has ended, or is blocked. The body is its result.
+    TaskEnded(TaskStatus),
+    /// The sender's task needs an answer.
+    HelpRequest,
+    /// Why the recipient's task is not complete.
+    SentBack,
 }
 
 /// A sender.

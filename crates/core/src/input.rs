@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Priority, Spec, Tool, ToolName};
+use volery_spec::{AgentId, Priority, Spec, TaskId, Tool, ToolName};
 
 use crate::*;
 
@@ -46,9 +46,21 @@ pub enum Input {
         approval: ApprovalId,
         verdict: Verdict,
     },
+    /// `by` is the task whose agent asks, or `None` for the user.
+    Task {
+        by: Option<TaskId>,
+        op: TaskOp,
+    },
+    /// A coding CLI calls a tool that sends, waits or submits.
+    CoderActs {
+        agent: AgentId,
+        intent: Intent,
+    },
 
     /// A process is ready to carry out effects. Until then the core asks for none.
     HostStarted,
+    /// The same, but configured agents stay as they are until a person starts them.
+    HostStartedForTasks,
     /// The host is leaving, and ends what is in flight.
     HostStopped,
     /// The last host died with no word on what was in flight.
@@ -96,6 +108,33 @@ pub enum Input {
         /// A configuration file changed while it ran.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         touched_config: bool,
+    },
+    Prepared {
+        agent: AgentId,
+        activation: ActivationId,
+        tree: Result<Worktree, String>,
+    },
+    Coder {
+        agent: AgentId,
+        request: RequestId,
+        news: CoderNews,
+    },
+    /// It counts also when its turn has been cancelled.
+    CoderSpent {
+        agent: AgentId,
+        model: String,
+        usage: Usage,
+    },
+    Bookmarked {
+        agent: AgentId,
+        bookmark: Bookmark,
+    },
+    /// A task's work has been committed and checked, as far as each applies.
+    Settled {
+        task: TaskId,
+        settlement: u32,
+        changes: Option<Result<Changes, String>>,
+        checks: Option<Checks>,
     },
 }
 

@@ -7,20 +7,24 @@
 //! Every serialisable type here is part of the journal's format.
 
 mod activation;
+mod coding;
 mod content;
 mod event;
 mod ids;
 mod input;
 mod project;
 mod state;
+mod task;
 mod usage;
 
 pub use activation::*;
+pub use coding::*;
 pub use content::*;
 pub use event::*;
 pub use ids::*;
 pub use input::*;
 pub use project::{Decision, Effect, Outlook, Project, Refusal};
 pub use state::*;
+pub use task::*;
 pub use usage::*;
 pub use volery_spec::{Act, Escape};

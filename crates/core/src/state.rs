@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Priority, Spec, ToolName};
+use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, ToolName};
 
 use crate::*;
 
@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub timers: Vec<Timer>,
     pub approvals: Vec<Approval>,
     pub spend: Vec<Spend>,
+    pub tasks: Vec<Task>,
+    pub teams: Vec<Team>,
 }
 
 /// A row to write, or with `None`, to delete.
@@ -30,6 +32,8 @@ pub enum Change<'a> {
     Timer(TimerId, Option<&'a Timer>),
     Approval(ApprovalId, Option<&'a Approval>),
     Spend(Timestamp, &'a AgentId, Option<Amount>),
+    Task(&'a TaskId, Option<&'a Task>),
+    Team(&'a TeamId, Option<&'a Team>),
 }
 
 /// What belongs to the project as a whole.
@@ -60,6 +64,12 @@ pub struct Head {
     pub windows: BTreeMap<String, u64>,
     /// By model: a window that was guessed after an overflow, and worked. Only this host trusts it.
     pub guessed_windows: BTreeMap<String, u64>,
+    /// The host was started for tasks, and nobody has asked it to run the configured agents.
+    pub only_tasks: bool,
+    /// By model: what tasks have used whose role is no configured agent.
+    pub task_usage: BTreeMap<String, Usage>,
+    /// Those of configured agents, which their instances share.
+    pub worktrees: BTreeMap<AgentId, Worktree>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -122,6 +132,11 @@ pub struct Agent {
     pub hops: u32,
     /// Its latest distinct calls with their results.
     pub seen: VecDeque<Fingerprint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bookmark: Option<Bookmark>,
+    /// Signals of a failed or cancelled activation that its coding CLI never took. The next has them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unheard: Vec<Signal>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -139,6 +154,8 @@ pub enum Role {
     },
     /// An instance that answers one call, and then is gone but for its history.
     Sub(Box<Lineage>),
+    /// An instance that does a task, and then is gone but for its history.
+    Task,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -176,7 +193,7 @@ impl Agent {
     pub fn ancestors(&self) -> &[AgentId] {
         match &self.role {
             Role::Sub(lineage) => &lineage.ancestors,
-            Role::Member | Role::Chat { .. } => &[],
+            Role::Member | Role::Chat { .. } | Role::Task => &[],
         }
     }
 
@@ -279,7 +296,7 @@ pub enum Cause {
     },
     /// The agent's work was broken off, and may go on.
     Resume,
-    /// A sub-agent's work.
+    /// A sub-agent's or a task's work.
     Objective { body: ContentId, context: Option<Inherited> },
     /// The user wants its conversation summarised. The model is not shown this.
     Compact,
@@ -298,6 +315,10 @@ impl Cause {
             Self::Objective { body, .. } => Some(Words::Objective(*body)),
             _ => self.users_message().map(Words::Message),
         }
+    }
+
+    pub fn message(&self) -> Option<MessageId> {
+        if let Self::Message { id, .. } = self { Some(*id) } else { None }
     }
 
     pub fn users_message(&self) -> Option<MessageId> {

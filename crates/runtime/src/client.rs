@@ -6,8 +6,12 @@ use tokio::sync::{broadcast, oneshot};
 use tokio::task::JoinHandle;
 use volery_core::Outlook;
 
-use crate::host::{self, Handle, Ledger, Mail};
-use crate::{Command, Delta, Error, Letter, ProjectDir, Pulse, Receipt, socket};
+use crate::host::{self, Handle, Ledger, Mail, Remit};
+use crate::socket::Interest;
+use crate::{
+    Badge, Command, Credential, Delta, Error, Letter, ProjectDir, Pulse, Receipt, background,
+    socket,
+};
 
 /// A process that holds the lock without listening is in the middle of one short command.
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
@@ -19,9 +23,35 @@ pub struct Client {
     task: Option<JoinHandle<Result<(), Error>>>,
     is_host: bool,
     first_seq: u64,
+    /// Set if this process runs the agents in the foreground. Tasks outlive it.
+    hands_over: bool,
+    dir: ProjectDir,
 }
 
 impl Client {
+    fn new(dir: &ProjectDir, handle: Handle, task: Option<JoinHandle<Result<(), Error>>>) -> Self {
+        let first_seq = handle.pulse.borrow().seq;
+        Self { handle, task, is_host: false, first_seq, hands_over: false, dir: dir.clone() }
+    }
+
+    /// An agent's way to the host that runs it in this process.
+    pub(crate) fn within(dir: &ProjectDir, host: &Handle, badge: Badge) -> Self {
+        Self::new(dir, Handle { badge: Some(badge), ..host.clone() }, None)
+    }
+
+    /// Reaches the project's host, or starts one in the background, and keeps it from leaving.
+    /// Pulses arrive.
+    pub async fn for_tasks(dir: &ProjectDir) -> Result<Self, Error> {
+        let started = Instant::now();
+        while started.elapsed() < LOCK_PATIENCE {
+            match Self::connect(dir, Interest { follow: true, holds: true }).await? {
+                Some(client) => return Ok(client),
+                None => background::start(dir).await?,
+            }
+        }
+        Err(Error::HostLost("each host that was started left again".into()))
+    }
+
     /// With `follow`, pulses and deltas arrive from a host in another process too.
     pub async fn open(dir: &ProjectDir, follow: bool) -> Result<Self, Error> {
         let started = Instant::now();
@@ -30,10 +60,13 @@ impl Client {
                 let mut ledger = Ledger::open(dir.clone(), lock)?;
                 let first_seq = ledger.pulse().seq;
                 ledger.recover()?;
+                let badge = Credential::for_project(dir)?.map(|own| own.badge);
                 let (handle, task) = host::spawn(ledger);
-                return Ok(Self { handle, task: Some(task), is_host: true, first_seq });
+                let mut client = Self::new(dir, Handle { badge, ..handle }, Some(task));
+                (client.is_host, client.first_seq) = (true, first_seq);
+                return Ok(client);
             }
-            if let Some(client) = Self::attach(dir, follow).await? {
+            if let Some(client) = Self::connect(dir, Interest { follow, holds: true }).await? {
                 return Ok(client);
             }
             if started.elapsed() > LOCK_PATIENCE {
@@ -47,11 +80,12 @@ impl Client {
 
     /// Reaches a host in another process, and never becomes one.
     pub async fn attach(dir: &ProjectDir, follow: bool) -> Result<Option<Self>, Error> {
-        let connection = socket::connect(dir, follow).await?;
-        Ok(connection.map(|(handle, task)| {
-            let first_seq = handle.pulse.borrow().seq;
-            Self { handle, task: Some(task), is_host: false, first_seq }
-        }))
+        Self::connect(dir, Interest { follow, holds: false }).await
+    }
+
+    async fn connect(dir: &ProjectDir, interest: Interest) -> Result<Option<Self>, Error> {
+        let connection = socket::connect(dir, interest).await?;
+        Ok(connection.map(|(handle, task)| Self::new(dir, handle, Some(task))))
     }
 
     /// Commits one command, and runs no agent unless a host is already doing so.
@@ -90,8 +124,18 @@ impl Client {
 
     /// Makes sure that agents run: in this process, unless another hosts the project.
     pub async fn go_live(&mut self) -> Result<(), Error> {
+        self.go_live_for(Remit::All).await?;
+        self.hands_over = self.is_host;
+        Ok(())
+    }
+
+    pub(crate) async fn go_live_for_tasks(&mut self) -> Result<(), Error> {
+        self.go_live_for(Remit::Tasks).await
+    }
+
+    async fn go_live_for(&mut self, remit: Remit) -> Result<(), Error> {
         let (reply, outcome) = oneshot::channel();
-        let _ = self.handle.mail.send(Mail::GoLive(reply));
+        let _ = self.handle.mail.send(Mail::GoLive(remit, reply));
         match outcome.await {
             Ok(outcome) => outcome,
             Err(_) => Err(self.why_gone().await),
@@ -121,12 +165,23 @@ impl Client {
         Deltas(Some(self.handle.deltas.subscribe()))
     }
 
-    /// Lets go of the project. If this is the host, work in flight ends and stays resumable.
+    /// Lets go of the project. If this is the host, work in flight ends and stays resumable, and
+    /// a background host takes over the tasks.
     pub async fn close(mut self) -> Result<(), Error> {
-        let _ = self.handle.mail.send(Mail::Close);
+        self.hang_up();
         match self.why_gone().await {
+            Error::HostLeft if self.hands_over && self.pulse().has_tasks => {
+                background::start(&self.dir).await
+            }
             Error::HostLeft => Ok(()),
             error => Err(error),
+        }
+    }
+
+    /// An agent within the host has nothing of its own to close.
+    fn hang_up(&self) {
+        if self.task.is_some() {
+            let _ = self.handle.mail.send(Mail::Close);
         }
     }
 
@@ -145,7 +200,7 @@ impl Client {
 /// A host that was not closed would keep its thread, and so the process, alive.
 impl Drop for Client {
     fn drop(&mut self) {
-        let _ = self.handle.mail.send(Mail::Close);
+        self.hang_up();
     }
 }
 

@@ -85,6 +85,11 @@ impl Home {
         })
     }
 
+    /// The project whose state folder this is.
+    pub(crate) fn project_in(folder: &Path) -> Option<ProjectDir> {
+        Self(folder.parent()?.parent()?.into()).find(folder.file_name()?.to_str()?).ok()?
+    }
+
     /// The project of this name, if it has been registered.
     pub fn find(&self, name: &str) -> Result<Option<ProjectDir>, Error> {
         Ok(Some(self.dir(name)?).filter(|dir| dir.journal().exists()))
@@ -184,6 +189,11 @@ impl ProjectDir {
 
     pub(crate) fn agent_folder(&self, agent: &AgentId) -> PathBuf {
         self.path.join("agents").join(agent.as_str())
+    }
+
+    /// Holds a task's pane, its CLI's files, and its home in the sandbox.
+    pub(crate) fn task_folder(&self, task: &str) -> PathBuf {
+        self.path.join("tasks").join(task)
     }
 
     /// Moves the project's whole state out of the way, and returns where to. Nothing is deleted.

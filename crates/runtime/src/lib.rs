@@ -4,22 +4,31 @@
 //! it only through a [`View`]. Both work the same whether the host is this process or another.
 
 mod agent;
+mod background;
+mod badge;
 mod client;
+mod coder;
 mod error;
+mod helper;
 mod home;
 mod host;
 mod knowledge;
 mod protocol;
 mod socket;
+mod tasks;
 mod view;
 
 pub use agent::wording::skill as skill_text;
+pub use badge::{Badge, Credential};
 pub use client::{Client, Deltas};
+pub use coder::locate;
 pub use error::Error;
+pub use helper::run_helper_if_asked;
 pub use home::{Home, Origin, ProjectDir};
 pub use host::rehearse;
 pub use knowledge::*;
 pub use protocol::{Command, Delta, DeltaKind, Letter, Made, Pulse, Receipt};
+pub use tasks::*;
 pub use view::*;
 pub use volery_store::{Record, Window};
 
@@ -30,4 +39,10 @@ pub fn now() -> volery_core::Timestamp {
 
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn random_hex<const BYTES: usize>() -> std::io::Result<String> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(hex(&bytes))
 }

@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_core::{ApprovalId, MessageId, Outlook, Refusal, RequestId, Verdict};
-use volery_spec::{AgentId, Priority, Spec};
+use volery_core::*;
+use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool};
 
-use crate::Error;
+use crate::{Error, TaskCommand};
 
 /// The longest message from a person.
 const MESSAGE_BYTES: usize = 1 << 20;
@@ -31,6 +31,12 @@ pub enum Command {
     ResumeChat(AgentId),
     Interrupt(AgentId),
     Compact(AgentId),
+    Task(TaskCommand),
+    /// A coding CLI that is a configured agent calls the tool that sends, waits or submits.
+    Call {
+        tool: Tool,
+        arguments: serde_json::Value,
+    },
 }
 
 /// A message from the user.
@@ -56,6 +62,15 @@ impl Letter {
 }
 
 impl Command {
+    /// Whether it sets the configured agents to work.
+    pub(crate) fn starts_agents(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Run(_) | Start | RequestChanges(_) | Converse(_) | ResumeChat(_) | Compact(_)
+        )
+    }
+
     pub(crate) fn letter(&self) -> Option<&Letter> {
         match self {
             Self::Run(letter) => letter.as_ref(),
@@ -79,6 +94,26 @@ pub struct Receipt {
 pub struct Made {
     pub message: Option<MessageId>,
     pub chat: Option<AgentId>,
+    pub task: Option<TaskId>,
+    pub team: Option<TeamId>,
+}
+
+impl Made {
+    pub(crate) fn of(events: &[Event]) -> Self {
+        let mut made = Self::default();
+        for event in events {
+            match &event.kind {
+                EventKind::MessageCreated(message) if message.kind == MessageKind::Message => {
+                    made.message.get_or_insert(message.id);
+                }
+                EventKind::ChatOpened => made.chat.clone_from(&event.agent),
+                EventKind::TaskSubmitted { task, .. } => made.task = Some(task.clone()),
+                EventKind::TeamCreated { team } => made.team = Some(team.clone()),
+                _ => {}
+            }
+        }
+        made
+    }
 }
 
 pub(crate) type Response = Result<Receipt, Refusal>;
@@ -91,6 +126,8 @@ pub struct Pulse {
     pub outlook: Outlook,
     /// A host is running the agents.
     pub hosted: bool,
+    /// Tasks would be held up if the host left.
+    pub has_tasks: bool,
 }
 
 /// A piece of a reply that is still arriving. It is not journalled, and a slow listener misses some.

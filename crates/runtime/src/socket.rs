@@ -21,9 +21,9 @@ use tokio_util::codec::{Framed, LinesCodec};
 use crate::error::at;
 use crate::host::{Handle, Mail, Port};
 use crate::protocol::Response;
-use crate::{Command, Delta, Deltas, Error, ProjectDir, Pulse, hex};
+use crate::{Badge, Command, Credential, Delta, Deltas, Error, ProjectDir, Pulse, hex};
 
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 const ADDRESS: &str = "host.json";
 const FRAME_BYTES: usize = 128 << 20;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
@@ -40,8 +40,33 @@ struct Address {
 struct Hello {
     protocol: u32,
     token: String,
+    #[serde(flatten)]
+    interest: Interest,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Interest {
     /// Whether to send pulses and deltas.
-    follow: bool,
+    pub follow: bool,
+    /// A background host stays for as long as this client does.
+    pub holds: bool,
+}
+
+/// Keeps a background host from leaving.
+struct Hold(Handle);
+
+impl Hold {
+    fn on(host: &Handle) -> Self {
+        let _ = host.mail.send(Mail::Held(true));
+        Self(host.clone())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let _ = self.0.mail.send(Mail::Held(false));
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,10 +135,8 @@ pub(crate) struct Listener {
 impl Listener {
     pub fn open(dir: &ProjectDir, host: Handle) -> Result<Self, Error> {
         let (listener, socket) = bind(dir)?;
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret)
-            .map_err(|error| at(&socket)(io::Error::other(error.to_string())))?;
-        let address = Address { socket: socket.clone(), token: hex(&secret) };
+        let token = crate::random_hex::<32>().map_err(at(&socket))?;
+        let (address, project) = (Address { socket: socket.clone(), token }, dir.clone());
         dir.write(
             ADDRESS,
             &serde_json::to_vec(&address).map_err(|error| at(&socket)(error.into()))?,
@@ -125,7 +148,7 @@ impl Listener {
             loop {
                 tokio::select! {
                     Ok((stream, _)) = listener.accept() => {
-                        connections.spawn(converse(Wire::new(stream), address.token.clone(), host.clone(), ended.clone()));
+                        connections.spawn(converse(Wire::new(stream), address.token.clone(), project.clone(), host.clone(), ended.clone()));
                     }
                     Some(_) = connections.join_next() => {}
                     _ = ended.changed() => break,
@@ -150,13 +173,17 @@ impl Listener {
 async fn converse(
     mut wire: Wire,
     token: String,
+    dir: ProjectDir,
     mut host: Handle,
     mut ended: watch::Receiver<Option<bool>>,
 ) -> io::Result<()> {
     let hello: Hello = tokio::time::timeout(HANDSHAKE_TIME, wire.receive()).await??;
     // Digests are compared, so that the time taken says nothing about the token.
     if Sha256::digest(&hello.token) != Sha256::digest(&token) {
-        return wire.send(&FromHost::Rejected("it refused the token".into())).await;
+        host.badge = Badge::of(&hello.token, &dir);
+        if host.badge.is_none() {
+            return wire.send(&FromHost::Rejected("it refused the token".into())).await;
+        }
     }
     if hello.protocol != PROTOCOL {
         let reason = format!(
@@ -165,7 +192,9 @@ async fn converse(
         );
         return wire.send(&FromHost::Rejected(reason)).await;
     }
-    let mut deltas = Deltas(hello.follow.then(|| host.deltas.subscribe()));
+    let Interest { follow, holds } = hello.interest;
+    let _hold = holds.then(|| Hold::on(&host));
+    let mut deltas = Deltas(follow.then(|| host.deltas.subscribe()));
     let mut frame = FromHost::Pulse(*host.pulse.borrow_and_update());
     loop {
         wire.send(&frame).await?;
@@ -174,7 +203,7 @@ async fn converse(
                 Some(response) => FromHost::Response(response),
                 None => break,
             },
-            Ok(()) = host.pulse.changed(), if hello.follow => FromHost::Pulse(*host.pulse.borrow_and_update()),
+            Ok(()) = host.pulse.changed(), if follow => FromHost::Pulse(*host.pulse.borrow_and_update()),
             Some(delta) = deltas.next() => FromHost::Delta(delta),
             _ = ended.changed() => break,
         };
@@ -191,13 +220,14 @@ async fn converse(
 /// Reaches the project's host, if one is listening. The task ends with the connection.
 pub(crate) async fn connect(
     dir: &ProjectDir,
-    follow: bool,
+    interest: Interest,
 ) -> Result<Option<(Handle, JoinHandle<Result<(), Error>>)>, Error> {
     let Ok(Address { socket, token }) = dir.read_json(ADDRESS) else { return Ok(None) };
     let Ok(stream) = UnixStream::connect(&socket).await else { return Ok(None) };
     let mut wire = Wire::new(stream);
+    let own = Credential::for_project(dir)?.map_or_else(|| token.clone(), |own| own.token);
     let handshake = async {
-        wire.send(&Hello { protocol: PROTOCOL, token: token.clone(), follow }).await?;
+        wire.send(&Hello { protocol: PROTOCOL, token: own, interest }).await?;
         wire.receive::<FromHost>().await
     };
     match tokio::time::timeout(HANDSHAKE_TIME, handshake).await {
@@ -235,12 +265,12 @@ async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Err
                 FromHost::Rejected(reason) => return Err(Error::HostLost(reason)),
             },
             mail = port.mail.recv(), if waiting.is_none() => match mail {
-                Some(Mail::Command(command, reply)) => {
+                Some(Mail::Command(command, _, reply)) => {
                     waiting = Some(reply);
                     // If this fails, the next read says why.
                     let _ = wire.send(&command).await;
                 }
-                Some(Mail::GoLive(reply)) => drop(reply.send(Ok(()))),
+                Some(Mail::GoLive(_, reply)) => drop(reply.send(Ok(()))),
                 _ => return Ok(()),
             },
         }

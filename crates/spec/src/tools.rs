@@ -123,13 +123,27 @@ impl fmt::Display for Tool {
 #[serde(untagged)]
 pub enum ToolName {
     Builtin(Tool),
-    /// `mcp.<server>.<tool>`.
+    /// `mcp.<server>.<tool>`, or one of the two other kinds below.
     Mcp(Arc<str>),
 }
 
 impl ToolName {
     pub fn mcp(server: &str, tool: &str) -> Self {
         Self::Mcp(format!("mcp.{server}.{tool}").into())
+    }
+
+    /// One of the tools of Volery's own MCP server, as a task on the built-in loop holds it.
+    pub fn for_tasks(name: &str) -> Self {
+        Self::Mcp(format!("volery.{name}").into())
+    }
+
+    pub fn is_for_tasks(&self) -> bool {
+        self.as_str().starts_with("volery.")
+    }
+
+    /// A coding CLI's tool that is like none of ours.
+    pub fn of_coder(name: &str) -> Self {
+        Self::Mcp(format!("cli.{name}").into())
     }
 
     pub fn as_str(&self) -> &str {

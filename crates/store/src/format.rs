@@ -12,8 +12,10 @@ use rusqlite_migration::{M, Migrations};
 
 use crate::{Error, Result};
 
-const MIGRATIONS: &[M<'static>] =
-    &[M::up(concat!("PRAGMA application_id = 0x566f6c79;", include_str!("migrations/1.sql")))];
+const MIGRATIONS: &[M<'static>] = &[
+    M::up(concat!("PRAGMA application_id = 0x566f6c79;", include_str!("migrations/1.sql"))),
+    M::up(include_str!("migrations/2.sql")),
+];
 
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use rusqlite::{Connection, Params, Row, params};
 use serde::de::DeserializeOwned;
 use volery_core::*;
-use volery_spec::AgentId;
+use volery_spec::{AgentId, TeamId};
 
 use crate::{Json, Result, format};
 
@@ -88,6 +88,8 @@ impl Reader {
                 signals: self.rows("SELECT agent, state FROM signals", [], owned)?,
                 timers: self.rows("SELECT state FROM timers", [], |row| json(row, 0))?,
                 approvals: self.approvals()?,
+                tasks: self.rows("SELECT state FROM tasks ORDER BY id", [], |row| json(row, 0))?,
+                teams: self.rows("SELECT state FROM teams ORDER BY id", [], |row| json(row, 0))?,
                 spend: self.rows("SELECT agent, state, until FROM spend", [], |row| {
                     let (agent, amount) = owned(row)?;
                     Ok(Spend { until: Timestamp(row.get(2)?), agent, amount })
@@ -103,6 +105,18 @@ impl Reader {
     /// The open approvals, oldest first.
     pub fn approvals(&self) -> Result<Vec<Approval>> {
         self.rows("SELECT state FROM approvals ORDER BY id", [], |row| json(row, 0))
+    }
+
+    pub fn task(&self, id: &str) -> Result<Option<Task>> {
+        Ok(self.rows("SELECT state FROM tasks WHERE id = ?", [id], |row| json(row, 0))?.pop())
+    }
+
+    /// A team's timeline.
+    pub fn team_events(&self, team: &TeamId, window: Window) -> Result<Vec<Record>> {
+        let select = format!(
+            "SELECT {RECORD} FROM team_events t JOIN events e ON e.seq = t.event WHERE t.team = ?3"
+        );
+        self.list(&select, "t.event", window, Some(team.as_str()), |row| record(row, 0))
     }
 
     pub fn last_seq(&self) -> Result<u64> {
@@ -155,7 +169,7 @@ impl Reader {
             &format!("SELECT {RECORD} FROM events e WHERE {filter}"),
             "e.seq",
             window,
-            agent,
+            agent.map(AgentId::as_str),
             |row| record(row, 0),
         )
     }
@@ -180,13 +194,13 @@ impl Reader {
         })
     }
 
-    /// `select` ends in a `WHERE` clause, in which `?3` is the agent.
+    /// `select` ends in a `WHERE` clause, in which `?3` is the owner.
     fn list<T>(
         &self,
         select: &str,
         key: &str,
         window: Window,
-        agent: Option<&AgentId>,
+        owner: Option<&str>,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
         let (cursor, limit, order) = match window {
@@ -195,7 +209,7 @@ impl Reader {
         };
         let sql = format!("{select} AND {key} > ?1 ORDER BY {key} {order} LIMIT ?2");
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-        let mut rows = self.rows(&sql, params![cursor, limit, agent.map(AgentId::as_str)], read)?;
+        let mut rows = self.rows(&sql, params![cursor, limit, owner], read)?;
         if matches!(window, Window::Last(_)) {
             rows.reverse();
         }

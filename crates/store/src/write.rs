@@ -80,6 +80,9 @@ fn append(db: &Connection, entry: &Entry) -> Result<()> {
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?)",
             params![input, at, agent, Json(kind)],
         )?;
+        if let Some(team) = kind.team() {
+            run(db, "INSERT INTO team_events VALUES (?, ?)", params![team.as_str(), seq])?;
+        }
         match (kind, kind.ends()) {
             (EventKind::Configured, _) => run(db, "INSERT INTO configs VALUES (?)", [input]),
             (EventKind::MessageCreated(message), _) => {
@@ -127,6 +130,14 @@ fn save(db: &Connection, change: &Change<'_>) -> Result<i64> {
             "DELETE FROM spend WHERE until = ? AND agent = ?",
             params![until.0, agent.as_str()],
         ),
+        Change::Task(id, Some(task)) => {
+            run(db, "REPLACE INTO tasks VALUES (?, ?)", params![id.as_str(), Json(task)])
+        }
+        Change::Task(id, None) => run(db, "DELETE FROM tasks WHERE id = ?", [id.as_str()]),
+        Change::Team(id, Some(team)) => {
+            run(db, "REPLACE INTO teams VALUES (?, ?)", params![id.as_str(), Json(team)])
+        }
+        Change::Team(id, None) => run(db, "DELETE FROM teams WHERE id = ?", [id.as_str()]),
         Change::Approval(id, None) => run(db, "DELETE FROM approvals WHERE id = ?", [id.0]),
     }
 }

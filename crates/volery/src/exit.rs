@@ -57,9 +57,14 @@ impl Failure {
             Self::NeedsPerson(_) => Exit::NeedsPerson,
             Self::Runtime(Error::Usage(_)) => Exit::Usage,
             Self::Runtime(Error::Refused(refusal)) => match refusal {
-                Refusal::UnknownRecipient { .. } | Refusal::NothingToDo | Refusal::NoAgents => {
-                    Exit::Usage
-                }
+                Refusal::UnknownRecipient { .. }
+                | Refusal::NothingToDo
+                | Refusal::NoAgents
+                | Refusal::UnknownTask(_)
+                | Refusal::UnknownTeam(_)
+                | Refusal::UnknownStrategy(_)
+                | Refusal::UnknownAdapter(_)
+                | Refusal::Invalid(_) => Exit::Usage,
                 _ => Exit::Failed,
             },
             Self::Runtime(_) | Self::Io(_) => Exit::Failed,

@@ -27,7 +27,7 @@ use crate::output::Output;
 use crate::project::Context;
 
 fn main() -> ExitCode {
-    volery_tools::run_helper_if_asked();
+    volery_runtime::run_helper_if_asked();
     let cli = Cli::parse();
     let output = Output { json: cli.json };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

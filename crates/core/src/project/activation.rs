@@ -4,7 +4,7 @@ use std::mem::take;
 
 use volery_spec::{AgentId, Priority};
 
-use super::{Effect, Project};
+use super::{Effect, Project, Side};
 use crate::*;
 
 /// A running agent, taken out of the project so that both can change at once.
@@ -34,9 +34,15 @@ impl Project {
         self.head.begun |= agent.role == Role::Member;
         agent.since = self.now;
         agent.hops = 0;
+        self.update_task(id, |progress| progress.status = TaskStatus::Running);
+        let coding = self.coding_for(id);
         let activation = Box::new(Activation {
             id: self.head.last_ids.activation.issue(),
-            models: self.candidates(id, &agent.role),
+            models: match &coding {
+                Some(coding) => vec![Candidate { name: coding.label(), ..Candidate::default() }],
+                None => self.candidates(id, &agent.role),
+            },
+            coding,
             newest_signal: self.head.last_ids.signal,
             nudge: signals.iter().find_map(|signal| match signal.cause {
                 Cause::Nudge { nudge, .. } => Some(nudge),
@@ -45,6 +51,7 @@ impl Project {
             ..Activation::default()
         });
         let mut work = Work { project: self, id: id.clone(), agent, activation };
+        work.take_up_unheard();
         work.receive(&signals);
         work.emit(EventKind::ActivationStarted { activation: work.activation.id, signals });
         Some(work)
@@ -58,6 +65,10 @@ impl Project {
 impl Work<'_> {
     pub fn emit(&mut self, kind: EventKind) {
         self.project.emit(Some(&self.id), kind);
+    }
+
+    pub fn side(&self) -> Side {
+        Side::of(&self.id, self.agent.ancestors())
     }
 
     pub fn party(&self) -> Party {
@@ -93,8 +104,15 @@ impl Work<'_> {
         if let Some(finish) = self.advance_round() {
             return self.complete(finish);
         }
-        if self.activation.phase == Phase::Ready {
-            self.prepare_request();
+        match self.activation.phase {
+            Phase::Turn => self.pass_on_answers(),
+            Phase::Ready if self.project.has_reported(&self.id) => {
+                return self.complete(Finish::Reported);
+            }
+            Phase::Ready if self.needs_worktree() => self.prepare_worktree(),
+            Phase::Ready if self.activation.coding.is_some() => return self.start_turn(),
+            Phase::Ready => self.prepare_request(),
+            _ => {}
         }
         self.check_in();
     }
@@ -104,7 +122,14 @@ impl Work<'_> {
         let compacts = |signal: &Signal| signal.cause == Cause::Compact;
         self.activation.squeeze.is_due |= signals.iter().any(compacts);
         self.activation.only_compacts = signals.iter().all(compacts);
-        for signal in signals {
+        match &mut self.activation.coding {
+            Some(coding) => coding.told.extend(
+                signals.iter().map(|signal| Told { signal: signal.clone(), is_heard: false }),
+            ),
+            None => self.project.note_heard(&self.id, signals.iter()),
+        }
+        // A task answers by its result alone.
+        for signal in signals.iter().filter(|_| self.agent.role != Role::Task) {
             let waker =
                 signal.cause.waker().filter(|waker| *waker != Address::Agent(self.id.clone()));
             if let Some(address) = waker {
@@ -146,12 +171,12 @@ impl Work<'_> {
                 .is_some_and(|member| spec.answers_with_text(member.entry))
     }
 
-    fn answer(&mut self, reply: ContentId) {
+    pub fn answer(&mut self, reply: ContentId) {
         self.activation.useful = true;
         let from = self.party();
         let wakers = take(&mut self.agent.wakers);
         match self.agent.role {
-            Role::Sub(_) => return self.report_to_parent(Outcome::Done(reply)),
+            Role::Sub(_) | Role::Task => return self.report_to_parent(Outcome::Done(reply)),
             Role::Chat { .. } => {
                 self.post(Address::User, Priority::P3, MessageKind::Answer, Body::Stored(reply));
                 return;
@@ -167,15 +192,21 @@ impl Work<'_> {
     }
 
     /// Ends what is in flight. A model request is sent again if the activation goes on.
-    fn abort(&mut self) {
+    pub fn abort(&mut self) {
         self.project.decision.effects.push(Effect::Abort { agent: self.id.clone() });
         if let Phase::Thinking(flight) = self.activation.phase {
             let usage = self.spend_estimate(flight, 0);
             self.emit(EventKind::ModelAbandoned { usage });
         }
+        self.activation.waits_for_tasks = false;
+        if self.activation.phase == Phase::Turn {
+            // Nobody saw how the files stood when it ended.
+            self.project.head.is_config_suspect = true;
+            self.cut_off_turn();
+        }
         if matches!(
             self.activation.phase,
-            Phase::Quoting | Phase::Queued { .. } | Phase::Thinking(_)
+            Phase::Quoting | Phase::Queued { .. } | Phase::Thinking(_) | Phase::Preparing
         ) {
             self.activation.phase = Phase::Ready;
         }
@@ -209,7 +240,7 @@ impl Work<'_> {
     }
 
     pub fn complete(mut self, finish: Finish) {
-        self.activation.useful |= finish == Finish::Compacted;
+        self.activation.useful |= matches!(finish, Finish::Compacted | Finish::Reported);
         let Activation { id: activation, useful, tally, .. } = *self.activation;
         self.emit(EventKind::ActivationCompleted { activation, finish, useful, tally });
         let why = match finish {
@@ -243,7 +274,10 @@ impl Work<'_> {
         self.end(AgentState::Failed { activation, error }, Some(NudgeKind::Failed));
     }
 
-    fn end(self, state: AgentState, nudge: Option<NudgeKind>) {
+    fn end(mut self, state: AgentState, nudge: Option<NudgeKind>) {
+        self.withdraw_questions();
+        self.keep_unheard();
+        self.commit_worktree();
         let Self { project, id, agent, activation } = self;
         project.timers.cancel(&id, |_| true);
         if matches!(agent.role, Role::Sub(_)) {

@@ -15,6 +15,7 @@ impl Call {
         let own_mounts =
             spec.member(agent.as_str()).into_iter().flat_map(|member| &member.entry.mounts);
         !act.tool.is_read_only()
+            && !act.tool.is_for_tasks()
             && (act.workspace == Workspace::Project
                 || act.escape == Some(Escape::Unsandboxed)
                 || act.tool.builtin().is_none()
@@ -82,20 +83,20 @@ impl Project {
             }
             (Subject::Config(_), _) => {}
             (Subject::Call { agent, call, .. }, _) => {
+                let denial = if let Verdict::Deny { reason } = verdict {
+                    self.update_task(&agent, |progress| progress.denied_calls += 1);
+                    Some(reason.as_deref().map(|reason| text::head(reason, REASON_BYTES).into()))
+                } else {
+                    None
+                };
                 let Some(mut work) = self.check_out(&agent) else { return };
-                match verdict {
-                    Verdict::Deny { reason } => {
-                        work.close(
-                            call,
-                            Outcome::Denied(
-                                reason
-                                    .as_deref()
-                                    .map(|reason| text::head(reason, REASON_BYTES).into()),
-                            ),
-                        );
+                match (denial, verdict) {
+                    (denial, _) if work.activation.coding.is_some() => {
+                        work.answer_question(call, denial)
                     }
-                    Verdict::AllowUnseen => work.allow(call, None),
-                    _ => work.allow(call, approval.preview),
+                    (Some(reason), _) => work.close(call, Outcome::Denied(reason)),
+                    (None, Verdict::AllowUnseen) => work.allow(call, None),
+                    (None, _) => work.allow(call, approval.preview),
                 }
                 work.advance();
             }
@@ -128,9 +129,9 @@ impl Project {
                 .and_then(Activation::round)
                 .into_iter()
                 .flat_map(|round| &round.calls);
-            calls
-                .filter(|call| call.state == CallState::Running)
-                .any(|call| call.may_touch_config(id, &self.spec))
+            let mut running = calls.filter(|call| call.state == CallState::Running);
+            agent.activation().is_some_and(|activation| activation.phase == Phase::Turn)
+                || running.any(|call| call.may_touch_config(id, &self.spec))
         })
     }
 

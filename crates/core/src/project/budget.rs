@@ -142,6 +142,45 @@ impl Project {
         true
     }
 
+    /// Counts an agent's usage everywhere but in its own row. `top` is the top of a sub-agent's tree.
+    pub(super) fn book(&mut self, id: &AgentId, top: Option<AgentId>, model: &str, usage: Usage) {
+        self.update_task(id, |progress| progress.usage += usage);
+        let top = top.filter(AgentId::is_instance);
+        for agent in top.into_iter().chain(id.is_instance().then(|| id.base())) {
+            self.errands.push_back(Errand::Book { agent, model: model.into(), usage });
+        }
+        self.spending.book(&id.base(), usage.into(), self.now, self.spec.limits.window);
+    }
+
+    /// Pauses the project if its budget is used up. A coding CLI reserves nothing, so this binds it.
+    pub(super) fn pause_if_spent(&mut self) {
+        let (used, limits) = (self.spent(None, self.now), &self.spec.limits);
+        let tokens = match limits.tokens {
+            Some(written) => left(written, used.tokens),
+            None => left(Limits::UNPRICED_TOKENS, used.unpriced),
+        };
+        let reached = match (usd_left(limits.usd, used.usd), tokens) {
+            (Some(Usd(0)), _) => Limit::Usd,
+            (_, Some(0)) => Limit::Tokens,
+            _ => return,
+        };
+        if self.head.limit.is_none() {
+            self.head.limit = Some(reached);
+            self.emit(None, EventKind::LimitReached { limit: reached });
+        }
+    }
+
+    /// The agent's own limit, if it is used up.
+    pub(super) fn own_limit_spent(&self, id: &AgentId) -> Option<Limit> {
+        let (limits, used) =
+            (&self.spec.member(id.as_str())?.entry.limits, self.spent(Some(id), self.now));
+        match (usd_left(limits.usd, used.usd), left(limits.tokens, used.tokens)) {
+            (Some(Usd(0)), _) => Some(Limit::AgentUsd),
+            (_, Some(0)) => Some(Limit::AgentTokens),
+            _ => None,
+        }
+    }
+
     /// Lets the agent go on, if it is held by a limit that `lifts` picks.
     pub(super) fn release(&mut self, id: &AgentId, lifts: impl Fn(Limit) -> bool) {
         let phase =
@@ -180,20 +219,8 @@ impl Work<'_> {
     pub fn spend(&mut self, usage: Usage) {
         *self.agent.usage.entry(self.activation.model().into()).or_default() += usage;
         self.activation.tally.usage += usage;
-        let top = self.agent.ancestors().first().filter(|top| top.is_instance()).cloned();
-        for agent in top.into_iter().chain(self.id.is_instance().then(|| self.id.base())) {
-            self.project.errands.push_back(Errand::Book {
-                agent,
-                model: self.activation.model().into(),
-                usage,
-            });
-        }
-        self.project.spending.book(
-            &self.id.base(),
-            usage.into(),
-            self.project.now,
-            self.project.spec.limits.window,
-        );
+        let top = self.agent.ancestors().first().cloned();
+        self.project.book(&self.id, top, self.activation.model(), usage);
     }
 
     /// Books a request whose usage will never be reported.

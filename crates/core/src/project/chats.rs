@@ -97,6 +97,9 @@ impl Project {
         if self.agents.get(id).and_then(Agent::activation).is_some() {
             return Err(Refusal::Busy(id.clone()));
         }
+        if self.coding_for(id).is_some() {
+            return Err(Refusal::Invalid("a coding CLI summarises its own conversation".into()));
+        }
         self.set_shelved(id, false);
         self.set_running();
         self.signal(id, Priority::P1, Cause::Compact, 0);

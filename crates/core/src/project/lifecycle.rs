@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use volery_spec::{AgentId, Priority, Spec};
 
-use super::{Outlook, Project, Refusal};
+use super::{Outlook, Project, Refusal, Side};
 use crate::*;
 
 impl Project {
@@ -44,7 +44,9 @@ impl Project {
         for id in self.active_agents().into_iter().filter(|_| !self.head.hosted).collect::<Vec<_>>()
         {
             if let Some(mut work) = self.check_out(&id) {
-                work.activation.models.clear();
+                if work.activation.coding.is_none() {
+                    work.activation.models.clear();
+                }
                 work.adopt_models();
             }
         }
@@ -92,7 +94,11 @@ impl Project {
     }
 
     pub(super) fn stop(&mut self) -> Result<(), Refusal> {
-        self.require("stop", &[Status::Running, Status::Stopped])?;
+        let had_tasks = self.cancel_tasks();
+        match self.require("stop", &[Status::Running, Status::Stopped]) {
+            Err(_) if had_tasks => return Ok(()),
+            required => required?,
+        }
         self.set_status(Status::Stopped);
         self.cancel_all(Cancellation::Stopped);
         Ok(())
@@ -102,7 +108,7 @@ impl Project {
         if self.head.status == Status::Running && !self.head.paused {
             self.head.paused = true;
             self.emit(None, EventKind::Paused);
-            self.suspend_all(&Outcome::Interrupted);
+            self.suspend(self.active_on(Side::Configured), &Outcome::Interrupted);
         }
     }
 
@@ -138,8 +144,9 @@ impl Project {
         Ok(())
     }
 
-    pub(super) fn host_started(&mut self) {
-        self.head.hosted = true;
+    pub(super) fn host_started(&mut self, only_tasks: bool) {
+        (self.head.hosted, self.head.only_tasks) = (true, only_tasks);
+        self.settle_again();
         self.head.guessed_windows.clear();
         self.emit(None, EventKind::HostStarted);
         for id in self.active_agents() {
@@ -152,7 +159,7 @@ impl Project {
     pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &Outcome) {
         self.head.hosted = false;
         self.emit(None, how);
-        self.suspend_all(running_calls);
+        self.suspend(self.active_agents(), running_calls);
         self.shelve_chats();
     }
 
@@ -166,6 +173,7 @@ impl Project {
     pub(super) fn set_running(&mut self) {
         let is_first_start = self.head.status == Status::Initialized;
         self.set_status(Status::Running);
+        self.head.only_tasks = false;
         if is_first_start {
             // The time between `init` and the start is not quiet that a monitor should report.
             for id in self.agent_ids() {
@@ -174,17 +182,23 @@ impl Project {
                 self.watch(&id);
             }
         }
-        let was_limited = self.head.limit.take().is_some() || self.standings.anyone_is_held();
-        if was_limited {
-            self.head.forgiven = self.head.last_ids.signal;
-            for id in self.active_agents() {
-                self.release(&id, |_| true);
-            }
-        }
+        let was_limited = self.lift_limits(self.active_agents());
         if std::mem::take(&mut self.head.paused) || was_limited {
             self.emit(None, EventKind::Resumed);
             self.touched.extend(self.active_agents());
         }
+    }
+
+    /// Lifts the project's limit and those of these agents. Returns whether there was any.
+    pub(super) fn lift_limits(&mut self, agents: Vec<AgentId>) -> bool {
+        let was_limited = self.head.limit.take().is_some() || self.standings.anyone_is_held();
+        if was_limited {
+            self.head.forgiven = self.head.last_ids.signal;
+            for id in agents {
+                self.release(&id, |_| true);
+            }
+        }
+        was_limited
     }
 
     fn set_status(&mut self, status: Status) {
@@ -201,16 +215,20 @@ impl Project {
             .collect()
     }
 
+    pub(super) fn active_on(&self, side: Side) -> Vec<AgentId> {
+        self.active_agents().into_iter().filter(|id| self.side_of(id) == side).collect()
+    }
+
     fn cancel_all(&mut self, reason: Cancellation) {
-        for id in self.active_agents() {
+        for id in self.active_on(Side::Configured) {
             if let Some(work) = self.check_out(&id) {
                 work.cancel(reason);
             }
         }
     }
 
-    fn suspend_all(&mut self, running_calls: &Outcome) {
-        for id in self.active_agents() {
+    fn suspend(&mut self, agents: Vec<AgentId>, running_calls: &Outcome) {
+        for id in agents {
             if let Some(work) = self.check_out(&id) {
                 work.suspend(running_calls);
             }

@@ -4,6 +4,7 @@ mod activation;
 mod approvals;
 mod budget;
 mod chats;
+mod coders;
 mod guards;
 mod inboxes;
 mod lifecycle;
@@ -11,26 +12,33 @@ mod mail;
 mod monitors;
 mod nudges;
 mod outlook;
+mod questions;
 mod refusal;
 mod requests;
 mod round;
 mod scheduler;
 mod spending;
 mod subagents;
+mod task_end;
+mod task_rows;
+mod tasks;
+mod teams;
 mod timers;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::sync::Arc;
 
-use volery_spec::{AgentId, Spec};
+use volery_spec::{AgentId, Spec, TaskId};
 
 use self::inboxes::Inboxes;
 pub use self::outlook::Outlook;
 pub use self::refusal::Refusal;
-use self::scheduler::Standings;
+use self::scheduler::{Side, Standings};
 use self::spending::Spending;
 use self::subagents::Errand;
+use self::task_rows::TaskRows;
 use self::timers::Timers;
 use crate::*;
 
@@ -43,6 +51,7 @@ pub struct Project {
     timers: Timers,
     approvals: BTreeMap<ApprovalId, Approval>,
     spending: Spending,
+    tasks: TaskRows,
 
     /// Derived from the rows above, so a restored project decides as the live one would.
     standings: Standings,
@@ -81,6 +90,42 @@ pub enum Effect {
     Abort {
         agent: AgentId,
     },
+    /// Starts the agent's coding CLI, or finds its pane again.
+    StartTurn {
+        agent: AgentId,
+        request: RequestId,
+    },
+    /// Passes on the signals that the CLI has not been given.
+    Steer {
+        agent: AgentId,
+        request: RequestId,
+    },
+    Reply {
+        agent: AgentId,
+        request: RequestId,
+        call: CallId,
+        denial: Option<String>,
+    },
+    /// Asks the CLI to end its turn, which it then reports.
+    Halt {
+        agent: AgentId,
+        request: RequestId,
+    },
+    ClosePane(serde_json::Value),
+    /// Makes or finds the agent's worktree.
+    Prepare {
+        agent: AgentId,
+        activation: ActivationId,
+    },
+    /// Commits a configured agent's worktree.
+    Commit {
+        agent: AgentId,
+    },
+    /// Commits a task's worktree, and runs the checks that `checks_due` gives.
+    Settle {
+        task: TaskId,
+        settlement: u32,
+    },
 }
 
 impl Project {
@@ -98,6 +143,7 @@ impl Project {
                 .map(|approval| (approval.id, approval))
                 .collect(),
             spending: Spending::restore(snapshot.spend),
+            tasks: TaskRows::restore(snapshot.tasks, snapshot.teams),
             ..Self::default()
         };
         for id in project.agent_ids() {
@@ -130,7 +176,19 @@ impl Project {
             Input::RequestChanges(draft) => self.request_changes(draft)?,
             Input::Send(draft) => self.send_from_user(draft)?,
             Input::Answer { approval, verdict } => self.answer(*approval, verdict)?,
-            Input::HostStarted => self.host_started(),
+            Input::Task { by, op } => self.task_op(by.as_ref(), op)?,
+            Input::CoderActs { agent, intent } => self.coder_acts(agent, intent)?,
+            Input::Coder { agent, request, news } => self.in_turn(agent, *request)?.hear(news),
+            Input::CoderSpent { agent, model, usage } => self.coder_spent(agent, model, *usage),
+            Input::Bookmarked { agent, bookmark } => self.bookmark(agent, bookmark)?,
+            Input::Prepared { agent, activation, tree } => {
+                self.preparing(agent, *activation)?.prepared(tree)
+            }
+            Input::Settled { task, settlement, changes, checks } => {
+                self.settled(task, *settlement, changes.as_ref(), *checks)?
+            }
+            Input::HostStarted => self.host_started(false),
+            Input::HostStartedForTasks => self.host_started(true),
             Input::HostStopped => self.host_ended(EventKind::HostStopped, &Outcome::Interrupted),
             Input::HostLost => self.host_ended(EventKind::HostLost, &Outcome::Unknown),
             Input::Tick => self.fire_due_timers()?,
@@ -172,6 +230,7 @@ impl Project {
             .chain(self.timers.changes())
             .chain(approvals)
             .chain(self.spending.changes())
+            .chain(self.tasks.changes())
     }
 
     pub fn mark_saved(&mut self) {
@@ -181,6 +240,7 @@ impl Project {
         self.inboxes.mark_saved();
         self.timers.mark_saved();
         self.spending.mark_saved();
+        self.tasks.mark_saved();
     }
 
     /// Whether the effect is still wanted. A later input of the same commit may have cancelled it.
@@ -188,7 +248,13 @@ impl Project {
         match effect {
             Effect::CallModel { agent, request } => self.flight(agent, *request).is_some(),
             Effect::RunTool { agent, call, .. } => self.is_running(agent, *call),
-            Effect::Abort { .. } => true,
+            Effect::StartTurn { agent, request }
+            | Effect::Steer { agent, request }
+            | Effect::Reply { agent, request, .. }
+            | Effect::Halt { agent, request } => self.is_in_turn(agent, *request),
+            Effect::Prepare { agent, activation } => self.is_preparing(agent, *activation),
+            Effect::Settle { task, settlement } => self.is_settling(task, *settlement),
+            Effect::Abort { .. } | Effect::ClosePane(_) | Effect::Commit { .. } => true,
         }
     }
 
@@ -200,7 +266,8 @@ impl Project {
 
     /// When the driver must send a `Tick`.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.timers.first().filter(|_| self.may_start()).map(|timer| timer.due)
+        let timeout = self.tasks.first_deadline().filter(|_| self.head.hosted).map(|(due, _)| due);
+        self.next_timer().map(|timer| timer.due).into_iter().chain(timeout).min()
     }
 
     pub fn spec(&self) -> &Arc<Spec> {
@@ -233,14 +300,19 @@ impl Project {
         self.approvals.values()
     }
 
-    /// Whether agents may take steps now.
-    fn is_live(&self) -> bool {
-        self.head.hosted && !self.head.paused && self.head.status == Status::Running
+    /// Whether these agents may take steps now. Tasks go on whatever the project's status.
+    fn is_live(&self, side: Side) -> bool {
+        let Head { hosted, paused, only_tasks, status, .. } = self.head;
+        hosted && (side == Side::Tasks || !paused && !only_tasks && status == Status::Running)
     }
 
     /// Whether new work may begin.
-    fn may_start(&self) -> bool {
-        self.is_live() && self.head.limit.is_none()
+    fn may_start(&self, side: Side) -> bool {
+        self.is_live(side) && self.head.limit.is_none()
+    }
+
+    fn side_of(&self, id: &AgentId) -> Side {
+        Side::of(id, self.agents.get(id).map_or(&[], Agent::ancestors))
     }
 
     fn agent_ids(&self) -> Vec<AgentId> {

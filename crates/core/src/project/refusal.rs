@@ -1,7 +1,7 @@
 //! Why the core turns an input or a message down.
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Priority};
+use volery_spec::{AgentId, Priority, TaskId, TeamId};
 
 use crate::{ApprovalId, Status};
 
@@ -29,6 +29,26 @@ pub enum Refusal {
     NotInChat(ApprovalId),
     #[error("`{0}` is at work")]
     Busy(AgentId),
+    #[error("there is no task `{0}`; `volery task list` shows them")]
+    UnknownTask(TaskId),
+    #[error("there is no team `{0}`; `volery team list` shows them")]
+    UnknownTeam(TeamId),
+    #[error("{0}")]
+    UnknownStrategy(String),
+    #[error("{0}")]
+    UnknownAdapter(String),
+    /// The request itself is wrong.
+    #[error("{0}")]
+    Invalid(String),
+    /// It does not fit the state of its task or team.
+    #[error("{0}")]
+    NotNow(String),
+    /// The asker may not do it.
+    #[error("{0}")]
+    Forbidden(String),
+    /// The machine lacks a program or a key.
+    #[error("{0}")]
+    NotReady(String),
     /// A result or tick that nothing waits for any more.
     #[error("nothing waits for this input")]
     Stale,

@@ -14,7 +14,7 @@ use crate::*;
 
 const FIRST_RETRY_MS: u64 = 1_000;
 const LONGEST_RETRY_MS: u64 = 300_000;
-const ERROR_CHARS: usize = 700;
+pub(super) const ERROR_CHARS: usize = 700;
 const MOST_OVERFLOWS: u32 = 4;
 const MOST_AMENDMENTS: u32 = 16;
 const SMALLEST_WINDOW: u64 = 2_048;
@@ -22,7 +22,10 @@ const MOST_CUT_OFFS: u32 = 3;
 
 impl Project {
     pub(super) fn candidates(&self, id: &AgentId, role: &Role) -> Vec<Candidate> {
-        let chosen = if let Role::Sub(lineage) = role { lineage.model.as_deref() } else { None };
+        let chosen = match role {
+            Role::Sub(lineage) => lineage.model.as_deref(),
+            _ => self.task_of(id).and_then(|task| task.order.model.as_deref()),
+        };
         let written = self.spec.member(id.as_str()).map_or("", |member| &member.entry.model);
         let names = self.spec.backend.runner.models.candidates(chosen.unwrap_or(written));
         names.into_iter().map(|name| Candidate { name, ..Candidate::default() }).collect()
@@ -63,6 +66,9 @@ impl Work<'_> {
     /// Takes up the models of a configuration that changed while no host ran, so that an edit can
     /// end a long wait.
     pub fn adopt_models(mut self) {
+        if self.activation.coding.is_some() {
+            return self.check_in();
+        }
         let fresh = self.project.candidates(&self.id, &self.agent.role);
         let known = &self.activation.models;
         if fresh.len() != known.len()
@@ -88,6 +94,7 @@ impl Work<'_> {
             self.activation.seated = false;
             return;
         }
+        self.project.start_clock(&self.id);
         if let Some(due) = self.choose_model().filter(|due| *due > self.project.now) {
             self.activation.phase = Phase::Backoff;
             return self.project.set_timer(&self.id, due, Purpose::Retry);

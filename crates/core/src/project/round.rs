@@ -8,7 +8,7 @@
 use volery_spec::{AgentId, Priority, Ruling, Tool, ToolName, Workspace};
 
 use super::activation::Work;
-use super::{Effect, Errand, Project, Refusal};
+use super::{Effect, Errand, Project, Refusal, Side};
 use crate::*;
 
 impl Call {
@@ -76,7 +76,9 @@ impl Activation {
     /// Whether only a timer, a person or a sub-agent can move it.
     pub fn is_blocked(&self) -> bool {
         matches!(self.phase, Phase::Backoff | Phase::Held(_))
+            || self.waits_for_tasks
             || self.round().is_some_and(Round::is_blocked)
+            || self.coding.as_ref().is_some_and(Coding::is_blocked)
     }
 }
 
@@ -103,6 +105,7 @@ impl Project {
 impl Work<'_> {
     pub fn tool_finished(mut self, call: CallId, outcome: Outcome, output: Fingerprint) {
         self.close_with(call, outcome, Some(output));
+        self.activation.waits_for_tasks = false;
         self.advance();
     }
 
@@ -111,7 +114,9 @@ impl Work<'_> {
         while let Some((id, call)) = self.activation.round()?.next() {
             let intent = call.intent.clone();
             match call.state {
-                _ if self.project.head.status != Status::Running => {
+                _ if self.project.head.status != Status::Running
+                    && self.side() == Side::Configured =>
+                {
                     self.close(id, Outcome::NotStarted)
                 }
                 CallState::Queued => self.gate(id, &intent),
@@ -149,7 +154,7 @@ impl Work<'_> {
     }
 
     /// The call's tool, and what kind of call it is if it asks.
-    fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), String> {
+    pub fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), String> {
         let act = match (intent, intent.tool()) {
             (Intent::Invalid { reason }, _) => return Err(reason.clone()),
             (Intent::Act(act), _) => act,
@@ -162,7 +167,8 @@ impl Work<'_> {
             },
         };
         let tool = act.tool.clone();
-        match self.project.spec.judge(act) {
+        let ruling = if tool.is_for_tasks() { Ruling::Run } else { self.project.spec.judge(act) };
+        match ruling {
             Ruling::Deny(reason) => Err(reason),
             _ if !self.agent.may_use(&self.id, &tool, &self.project.spec) => {
                 Err("you may not use this tool".into())
@@ -175,7 +181,7 @@ impl Work<'_> {
     }
 
     /// An agent does not go quiet on a result or an urgent word from the user that it has not seen.
-    fn may_end(&self, tool: &ToolName) -> Result<(), String> {
+    pub fn may_end(&self, tool: &ToolName) -> Result<(), String> {
         let from_user = |signal: &Signal| signal.cause.users_message().is_some();
         match tool.builtin() {
             Some(Tool::Wait | Tool::Submit) if self.activation.round().is_some_and(|round| round.has_setback) => {
@@ -241,7 +247,7 @@ impl Work<'_> {
         self.close(id, done.unwrap_or_else(|refusal| Outcome::Refused(refusal.to_string())));
     }
 
-    fn send(&mut self, draft: &Draft) -> Result<Outcome, Refusal> {
+    pub fn send(&mut self, draft: &Draft) -> Result<Outcome, Refusal> {
         let from = self.party();
         let to = self.project.address(&from, draft)?;
         Ok(Outcome::Sent(self.post(
@@ -252,7 +258,7 @@ impl Work<'_> {
         )))
     }
 
-    fn wait(&mut self, notify: Option<Notify>) -> Result<Outcome, Refusal> {
+    pub fn wait(&mut self, notify: Option<Notify>) -> Result<Outcome, Refusal> {
         if let Some(Notify { to, reason }) = notify {
             let from = self.party();
             let to = self.project.recipient(&from, to.as_deref())?;

@@ -10,11 +10,28 @@ use crate::*;
 /// A place in the queue for a slot. Open activations go before new ones.
 type Place = Option<(Priority, SignalId)>;
 
+/// Who an agent works for. The two share the slots and the budget, but start and stop apart.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Configured,
+    Tasks,
+}
+
+impl Side {
+    pub fn of(id: &AgentId, ancestors: &[AgentId]) -> Self {
+        if ancestors.first().unwrap_or(id).task().is_some() {
+            Self::Tasks
+        } else {
+            Self::Configured
+        }
+    }
+}
+
 /// What an agent is to the scheduler. Quiet, removed and shelved agents have no standing.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Standing {
     Working(Step),
-    Queued(Place),
+    Queued(Side, Place),
     /// Waits for an approval or a retry, and holds no slot.
     Blocked,
     Held,
@@ -33,7 +50,8 @@ enum Step {
 #[derive(Debug, Default)]
 pub(super) struct Standings {
     of: BTreeMap<AgentId, Standing>,
-    queue: BTreeSet<(Place, AgentId)>,
+    /// By side.
+    queues: [BTreeSet<(Place, AgentId)>; 2],
     pub working: usize,
     pub quoting: BTreeSet<AgentId>,
     pub awaiting_budget: BTreeSet<(Timestamp, AgentId)>,
@@ -62,7 +80,9 @@ impl Standings {
         }
         let count = |count: usize| if is_in { count + 1 } else { count - 1 };
         match standing {
-            Standing::Queued(place) => mark(&mut self.queue, (place, id.clone()), is_in),
+            Standing::Queued(side, place) => {
+                mark(&mut self.queues[side as usize], (place, id.clone()), is_in)
+            }
             Standing::Working(step) => {
                 self.working = count(self.working);
                 match step {
@@ -90,7 +110,7 @@ impl Standings {
     }
 
     pub fn anyone_has_work(&self) -> bool {
-        self.working > 0 || !self.queue.is_empty()
+        self.working > 0 || self.queues.iter().any(|queue| !queue.is_empty())
     }
 
     pub fn all_quiet(&self) -> bool {
@@ -113,16 +133,18 @@ impl Project {
                 {
                     work.cancel(Cancellation::Preempted);
                 }
+                self.steer_coder(&id);
                 self.update_standing(&id);
             }
             if !self.errands.is_empty() || self.admit_next_request() {
                 continue;
             }
             let slots = self.spec.limits.concurrent_activations as usize;
-            let has_room = self.may_start() && (slots == 0 || self.standings.working < slots);
-            let Some((_, id)) = self.standings.queue.first().filter(|_| has_room).cloned() else {
-                break;
-            };
+            let has_room = slots == 0 || self.standings.working < slots;
+            let sides = [Side::Configured, Side::Tasks].into_iter();
+            let open = sides.filter(|side| has_room && self.may_start(*side));
+            let first = open.filter_map(|side| self.standings.queues[side as usize].first()).min();
+            let Some((_, id)) = first.cloned() else { break };
             if let Some(work) = self.check_out(&id) {
                 work.take_seat();
             } else if let Some(work) = self.wake(&id) {
@@ -135,7 +157,7 @@ impl Project {
     fn is_preempted(&self, id: &AgentId) -> bool {
         let activation = self.agents.get(id).and_then(|agent| agent.activation());
         let newest = self.inboxes.up_to(id, Priority::P0).next_back();
-        self.is_live()
+        self.is_live(self.side_of(id))
             && activation
                 .zip(newest)
                 .is_some_and(|(activation, p0)| p0.id > activation.newest_signal)
@@ -144,7 +166,7 @@ impl Project {
     pub(super) fn update_standing(&mut self, id: &AgentId) {
         let takes_part =
             |agent: &&Agent| self.spec.member(id.as_str()).is_some() && !self.is_shelved(agent);
-        let agent = self.agents.get(id).filter(takes_part);
+        let (agent, side) = (self.agents.get(id).filter(takes_part), self.side_of(id));
         let standing = agent.and_then(|agent| match (&agent.state, self.inboxes.of(id).next()) {
             (AgentState::Running(activation), _) if activation.seated => {
                 Some(Standing::Working(match activation.phase {
@@ -160,8 +182,12 @@ impl Project {
             (AgentState::Running(activation), _) if activation.is_blocked() => {
                 Some(Standing::Blocked)
             }
-            (AgentState::Running(_), _) => Some(Standing::Queued(None)),
-            (_, Some(signal)) => Some(Standing::Queued(Some((signal.priority, signal.id)))),
+            (AgentState::Running(_), _) => Some(Standing::Queued(side, None)),
+            (_, Some(signal)) => {
+                let task = self.task_of(id);
+                let priority = task.map_or(Some(signal.priority), |task| self.urgency(task))?;
+                Some(Standing::Queued(side, Some((priority, signal.id))))
+            }
             // A chat's failure is for whoever chats, and does not fail a run.
             (AgentState::Failed { .. }, None) if agent.role == Role::Member => {
                 Some(Standing::Failed)

@@ -19,6 +19,11 @@ pub(super) enum Errand {
         outcome: Outcome,
     },
     Dismiss(AgentId),
+    /// An activation of a task has ended. Only the first for an activation is sent.
+    Parted {
+        agent: AgentId,
+        outcome: Outcome,
+    },
     Book {
         agent: AgentId,
         model: String,
@@ -31,7 +36,8 @@ impl Agent {
     pub fn may_use(&self, id: &AgentId, tool: &ToolName, spec: &Spec) -> bool {
         let suits_its_role = match (&self.role, tool.builtin()) {
             (Role::Chat { .. }, Some(Tool::Submit))
-            | (Role::Sub(_), Some(Tool::Submit | Tool::Send | Tool::Wait)) => false,
+            | (Role::Sub(_) | Role::Task, Some(Tool::Submit | Tool::Send | Tool::Wait)) => false,
+            (role, None) if tool.is_for_tasks() => return *role == Role::Task,
             (_, Some(Tool::Task)) => self.ancestors().len() < spec.limits.max_depth as usize,
             _ => true,
         };
@@ -66,6 +72,7 @@ impl Project {
         while let Some(errand) = self.errands.pop_front() {
             match errand {
                 Errand::Dismiss(child) => self.dismiss(&child),
+                Errand::Parted { agent, outcome } => self.task_parted(&agent, outcome),
                 Errand::Report { parent, call, outcome } => {
                     let is_delegated = self
                         .call(&parent, call)
@@ -81,9 +88,12 @@ impl Project {
                     }
                 }
                 Errand::Book { agent, model, usage } => {
+                    self.update_task(&agent, |progress| progress.usage += usage);
                     if let Some(row) = self.agents.get_mut(&agent) {
                         *row.usage.entry(model).or_default() += usage;
                         self.unsaved_agents.insert(agent);
+                    } else if !agent.is_instance() {
+                        *self.head.task_usage.entry(model).or_default() += usage;
                     }
                 }
             }
@@ -172,10 +182,17 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Does nothing for an agent that has no parent.
+    /// Tells the call or the task that this instance works for, if any.
     pub fn report_to_parent(&mut self, outcome: Outcome) {
-        if let Role::Sub(lineage) = &self.agent.role {
-            self.project.errands.extend(lineage.report(outcome));
+        let errands = &mut self.project.errands;
+        let is_told =
+            |errand: &Errand| matches!(errand, Errand::Parted { agent, .. } if *agent == self.id);
+        match &self.agent.role {
+            Role::Sub(lineage) => errands.extend(lineage.report(outcome)),
+            Role::Task if !errands.iter().any(is_told) => {
+                errands.push_back(Errand::Parted { agent: self.id.clone(), outcome })
+            }
+            _ => {}
         }
     }
 }

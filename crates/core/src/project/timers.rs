@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use volery_spec::AgentId;
 
-use super::{Project, Refusal};
+use super::{Project, Refusal, Side};
 use crate::{Change, EventKind, Nudge, NudgeKind, Purpose, Timer, TimerId, Timestamp};
 
 #[derive(Debug, Default)]
@@ -50,8 +50,8 @@ impl Timers {
         ids.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 
-    pub fn first(&self) -> Option<&Timer> {
-        self.by_due.first().and_then(|(_, id)| self.by_id.get(id))
+    fn soonest_first(&self) -> impl Iterator<Item = &Timer> {
+        self.by_due.iter().filter_map(|(_, id)| self.by_id.get(id))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Timer> {
@@ -80,12 +80,19 @@ impl Project {
         self.timers.insert(timer);
     }
 
+    /// The first timer of an agent that may work.
+    pub(super) fn next_timer(&self) -> Option<&Timer> {
+        let mut timers = self.timers.soonest_first().take_while(|_| self.may_start(Side::Tasks));
+        timers.find(|timer| self.may_start(self.side_of(&timer.agent)))
+    }
+
     pub(super) fn fire_due_timers(&mut self) -> Result<(), Refusal> {
         if self.next_deadline().is_none_or(|due| due > self.now) {
             return Err(Refusal::Stale);
         }
+        self.meet_deadlines();
         while let Some(id) =
-            self.timers.first().filter(|timer| timer.due <= self.now).map(|timer| timer.id)
+            self.next_timer().filter(|timer| timer.due <= self.now).map(|timer| timer.id)
         {
             let Some(Timer { agent, purpose, .. }) = self.timers.remove(id) else { break };
             match purpose {

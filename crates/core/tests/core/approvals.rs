@@ -24,7 +24,7 @@ fn what_asks_follows_the_workspace_the_lists_and_the_sandbox() {
         (json!({"ask": []}), Tool::Shell, Private, Some(Escape::Unsandboxed), true),
     ];
     for (permissions, tool, workspace, escape, asks) in cases {
-        let mut team = Team::new(json!({"permissions": permissions}));
+        let mut team = Rig::new(json!({"permissions": permissions}));
         team.wake("a");
         let effects = team.reply("a", [act_in(tool, workspace, escape)]);
         assert_eq!(
@@ -38,7 +38,7 @@ fn what_asks_follows_the_workspace_the_lists_and_the_sandbox() {
 #[test]
 fn deny_beats_ask_and_the_allow_list_is_checked_on_each_call() {
     let permissions = json!({"ask": ["*"], "deny": ["execute"]});
-    let mut team = Team::new(
+    let mut team = Rig::new(
         json!({"permissions": permissions, "agents": {"a": {"tools": ["shell.*", "web.fetch"]}}}),
     );
     team.wake("a");
@@ -50,7 +50,7 @@ fn deny_beats_ask_and_the_allow_list_is_checked_on_each_call() {
 
 #[test]
 fn a_call_that_was_denied_by_policy_while_it_waited_does_not_run() {
-    let mut team = Team::new(json!({"permissions": {"ask": ["execute"]}}));
+    let mut team = Rig::new(json!({"permissions": {"ask": ["execute"]}}));
     team.wake("a");
     team.reply("a", [act(Tool::Shell)]);
     team.apply(Input::Configure(spec(json!({"permissions": {"deny": ["execute"]}}))));
@@ -59,7 +59,7 @@ fn a_call_that_was_denied_by_policy_while_it_waited_does_not_run() {
 
 #[test]
 fn an_approval_is_answered_once_and_holds_up_only_its_agent() {
-    let mut team = Team::new(json!({"permissions": {"ask": ["messages.send"]}}));
+    let mut team = Rig::new(json!({"permissions": {"ask": ["messages.send"]}}));
     team.wake("a");
     team.wake("b");
     team.reply("a", [send("user", P3)]);
@@ -73,7 +73,7 @@ fn an_approval_is_answered_once_and_holds_up_only_its_agent() {
 
 #[test]
 fn yes_cannot_allow_a_call_that_leaves_the_sandbox() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.reply("a", [act_in(Tool::Shell, Workspace::Private, Some(Escape::Network))]);
     assert_eq!(
@@ -84,7 +84,7 @@ fn yes_cannot_allow_a_call_that_leaves_the_sandbox() {
 
 #[test]
 fn a_p0_withdraws_an_open_approval() {
-    let mut team = Team::new(json!({"permissions": {"ask": ["execute"]}}));
+    let mut team = Rig::new(json!({"permissions": {"ask": ["execute"]}}));
     team.wake("a");
     team.reply("a", [act(Tool::Shell)]);
     team.tell("a", P0);
@@ -100,7 +100,7 @@ fn the_configuration_is_suspect_while_a_command_runs_and_if_it_changed_or_nobody
         (Workspace::Project, None, true),
         (Workspace::Private, None, false),
     ] {
-        let mut team = Team::new(json!({"permissions": {"ask": []}}));
+        let mut team = Rig::new(json!({"permissions": {"ask": []}}));
         team.wake("a");
         team.reply("a", [act_in(Tool::Shell, workspace, None)]);
         assert_eq!(team.project.is_config_suspect(), workspace == Workspace::Project);
@@ -119,7 +119,7 @@ fn the_configuration_is_suspect_while_a_command_runs_and_if_it_changed_or_nobody
 
 #[test]
 fn a_proposed_configuration_needs_a_person_and_only_matching_files_lift_the_suspicion() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.apply(Input::ProposeConfig(ContentId(7)));
     assert_eq!(
         team.try_apply(answer(Verdict::AllowUnseen)),

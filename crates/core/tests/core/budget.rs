@@ -6,19 +6,19 @@ use volery_spec::Tool;
 use crate::harness::*;
 
 /// Each request reserves up to $5, and each reply costs $1.
-fn priced(changes: Value) -> Team {
-    let mut team = Team::new(changes);
+fn priced(changes: Value) -> Rig {
+    let mut team = Rig::new(changes);
     team.quote = QUOTE;
     team.usage = team.usage.priced(Some(1.0.into()));
     team
 }
 
-fn caps(team: &Team) -> [Option<u32>; 3] {
+fn caps(team: &Rig) -> [Option<u32>; 3] {
     ["pm", "a", "b"].map(|id| team.flight(id).map(|flight| flight.cap))
 }
 
 /// Replies until the agent is not asked again, and returns how often.
-fn talk(team: &mut Team, agent: &str, most: usize) -> usize {
+fn talk(team: &mut Rig, agent: &str, most: usize) -> usize {
     (0..most)
         .take_while(|_| {
             team.is_thinking(agent) && !team.reply(agent, [send("user", P3)]).is_empty()
@@ -89,7 +89,7 @@ fn the_default_token_limit_binds_only_unpriced_calls_and_a_written_one_binds_all
         (json!({"usd": 0, "tokens": 20_000_000}), true, 3),
         (json!({"usd": 0, "tokens": 0}), false, 10),
     ] {
-        let mut team = Team::new(json!({"limits": limits}));
+        let mut team = Rig::new(json!({"limits": limits}));
         team.quote = Quote { rates: QUOTE.rates.filter(|_| is_priced), ..QUOTE };
         team.usage =
             Usage { input: 5_000_000, ..Usage::default() }.priced(is_priced.then(Usd::default));

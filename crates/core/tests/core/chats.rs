@@ -5,14 +5,14 @@ use volery_spec::{Tool, Workspace};
 
 use crate::harness::*;
 
-fn chat(team: &mut Team, id: &str) {
+fn chat(team: &mut Rig, id: &str) {
     team.apply(Input::OpenChat(None));
     team.apply(Input::Converse(draft(id, P1)));
 }
 
 #[test]
 fn a_chat_answers_with_text_and_leaves_the_team_as_it_was() {
-    let mut team = Team::configured(json!({"scheduler": {"all_quiet_nudge": {"enabled": true}}}));
+    let mut team = Rig::configured(json!({"scheduler": {"all_quiet_nudge": {"enabled": true}}}));
     team.apply(Input::HostStarted);
     chat(&mut team, "pm~1");
     team.reply("pm~1", [SUBMIT]);
@@ -25,9 +25,9 @@ fn a_chat_answers_with_text_and_leaves_the_team_as_it_was() {
 
 #[test]
 fn allowing_for_a_chat_covers_such_calls_in_its_tree_and_nowhere_else() {
-    let mut team = Team::new(json!({"agents": {"pm": {"subagents": ["a"]}}}));
+    let mut team = Rig::new(json!({"agents": {"pm": {"subagents": ["a"]}}}));
     let call = |tool, escape| [act_in(tool, Workspace::Project, escape)];
-    let asking = |team: &Team| {
+    let asking = |team: &Rig| {
         team.project
             .approvals()
             .filter_map(Approval::agent)
@@ -59,7 +59,7 @@ fn allowing_for_a_chat_covers_such_calls_in_its_tree_and_nowhere_else() {
 
 #[test]
 fn a_summary_on_demand_asks_for_nothing_else() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     chat(&mut team, "pm~1");
     assert_eq!(team.try_apply(Input::Compact("pm~1".into())), Err(Refusal::Busy("pm~1".into())));
     team.reply("pm~1", []);

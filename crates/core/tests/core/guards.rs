@@ -5,13 +5,13 @@ use volery_spec::Tool;
 
 use crate::harness::*;
 
-fn read(team: &mut Team, agent: &str) {
+fn read(team: &mut Rig, agent: &str) {
     team.reply(agent, [act(Tool::FileRead)]);
     team.finish_call(agent, 0);
 }
 
 /// Passes a message round pm, a and b until someone is held. Returns the number of activations.
-fn ring(team: &mut Team, most: usize, mut work: impl FnMut(&mut Team, &str)) -> usize {
+fn ring(team: &mut Rig, most: usize, mut work: impl FnMut(&mut Rig, &str)) -> usize {
     let hops = [("pm", "a"), ("a", "b"), ("b", "pm")].into_iter().cycle().take(most);
     let mut pass = |(from, to)| {
         team.is_thinking(from) && {
@@ -25,7 +25,7 @@ fn ring(team: &mut Team, most: usize, mut work: impl FnMut(&mut Team, &str)) -> 
 
 #[test]
 fn a_repeated_call_is_first_pointed_out_and_then_held() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.is_stuck = true;
     team.wake("a");
     (0..4).for_each(|_| read(&mut team, "a"));
@@ -46,7 +46,7 @@ fn a_repeated_call_is_first_pointed_out_and_then_held() {
 #[test]
 fn another_call_in_between_or_a_limit_of_0_lets_repeats_pass() {
     for (limit, breaks_the_run) in [(5, true), (0, false)] {
-        let mut team = Team::new(json!({"limits": {"repeated_calls": limit}}));
+        let mut team = Rig::new(json!({"limits": {"repeated_calls": limit}}));
         team.wake("a");
         for step in 0..30 {
             team.is_stuck = !breaks_the_run || step % 5 != 4;
@@ -58,7 +58,7 @@ fn another_call_in_between_or_a_limit_of_0_lets_repeats_pass() {
 
 #[test]
 fn pitfall_16_a_ring_is_warned_then_held_and_goes_on_when_resumed() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("pm");
     assert_eq!(ring(&mut team, 500, |_, _| {}), 41);
     assert_eq!(team.limits_reached(), [Limit::HopsWithoutProgress]);
@@ -71,7 +71,7 @@ fn pitfall_16_a_ring_is_warned_then_held_and_goes_on_when_resumed() {
 #[test]
 fn new_work_is_progress_and_the_same_work_again_is_not() {
     for (is_stuck, activations) in [(false, 100), (true, 43)] {
-        let mut team = Team::new(json!({}));
+        let mut team = Rig::new(json!({}));
         team.is_stuck = is_stuck;
         team.wake("pm");
         assert_eq!(ring(&mut team, 100, read), activations);
@@ -80,7 +80,7 @@ fn new_work_is_progress_and_the_same_work_again_is_not() {
 
 #[test]
 fn fan_out_is_not_depth() {
-    let mut team = Team::new(
+    let mut team = Rig::new(
         json!({"limits": {"hops_without_progress": 2, "concurrent_activations": 0}, "agents": {"w": {"count": 50, "tools": ["*"]}}}),
     );
     team.wake("pm");
@@ -93,7 +93,7 @@ fn fan_out_is_not_depth() {
 
 #[test]
 fn nudges_that_lead_nowhere_are_a_chain_too() {
-    let mut team = Team::new(
+    let mut team = Rig::new(
         json!({"limits": {"hops_without_progress": 5}, "scheduler": {"all_quiet_nudge": {"enabled": true}}}),
     );
     team.wake("pm");
@@ -108,7 +108,7 @@ fn nudges_that_lead_nowhere_are_a_chain_too() {
 
 #[test]
 fn a_cycle_of_calls_is_a_repeat_too() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.is_stuck = true;
     team.wake("a");
     let cycle = [1, 2].into_iter().cycle().take(50);
@@ -124,7 +124,7 @@ fn a_cycle_of_calls_is_a_repeat_too() {
 #[test]
 fn an_agent_that_owes_an_answer_is_told_of_its_last_step_and_then_held() {
     let mut team =
-        Team::new(json!({"agents": {"a": {"tools": ["file.read"], "max_iterations": 3}}}));
+        Rig::new(json!({"agents": {"a": {"tools": ["file.read"], "max_iterations": 3}}}));
     team.wake("a");
     (0..2).for_each(|_| read(&mut team, "a"));
     assert_eq!(team.warnings("a"), [Warning::LastStep]);

@@ -74,7 +74,7 @@ pub fn task(agent: &str) -> Intent {
 pub const WAIT: Intent = Intent::Wait { notify: None };
 pub const SUBMIT: Intent = Intent::Submit { report: TEXT };
 
-pub struct Team {
+pub struct Rig {
     pub project: Project,
     pub now: Timestamp,
     pub events: Vec<Event>,
@@ -87,7 +87,7 @@ pub struct Team {
     last_reply: ContentId,
 }
 
-impl Team {
+impl Rig {
     pub fn configured(changes: Value) -> Self {
         let mut team = Self {
             project: Project::default(),

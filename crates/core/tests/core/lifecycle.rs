@@ -5,11 +5,11 @@ use volery_spec::Tool;
 
 use crate::harness::*;
 
-fn in_status(status: Status) -> Team {
+fn in_status(status: Status) -> Rig {
     if status == Status::Initialized {
-        return Team::configured(json!({}));
+        return Rig::configured(json!({}));
     }
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("pm");
     match status {
         Status::Stopped => team.apply(Input::Stop),
@@ -50,7 +50,7 @@ fn every_transition_is_checked() {
 #[test]
 fn only_the_first_run_without_a_message_wakes_the_coordinator_with_the_task() {
     for (message, expected) in [(None, 0), (Some(draft("pm", P2)), 1)] {
-        let mut team = Team::configured(json!({}));
+        let mut team = Rig::configured(json!({}));
         team.apply(Input::Run { message });
         team.apply(Input::Run { message: None });
         assert_eq!(team.received("pm"), Vec::<Vec<u64>>::new(), "nothing runs with no host");
@@ -58,14 +58,14 @@ fn only_the_first_run_without_a_message_wakes_the_coordinator_with_the_task() {
         assert_eq!(team.received("pm"), [[expected]]);
     }
     assert_eq!(
-        Team::configured(json!({"task": null})).try_apply(Input::Run { message: None }),
+        Rig::configured(json!({"task": null})).try_apply(Input::Run { message: None }),
         Err(Refusal::NothingToDo)
     );
 }
 
 #[test]
 fn stop_and_submit_end_live_work_which_goes_on_when_the_project_runs_again() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.reply("a", [act(Tool::Shell)]);
     assert_eq!(team.apply(Input::Stop), [Effect::Abort { agent: "a".into() }]);
@@ -80,7 +80,7 @@ fn stop_and_submit_end_live_work_which_goes_on_when_the_project_runs_again() {
 
 #[test]
 fn after_a_crash_requests_and_reads_run_again_and_nothing_else_does() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("#project");
     team.reply("pm", [send("user", P3)]);
     team.reply("a", [act(Tool::FileRead)]);
@@ -97,7 +97,7 @@ fn after_a_crash_requests_and_reads_run_again_and_nothing_else_does() {
 
 #[test]
 fn a_pause_outlasts_its_host() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.apply(Input::Pause);
     team.apply(Input::HostStopped);
@@ -108,7 +108,7 @@ fn a_pause_outlasts_its_host() {
 
 #[test]
 fn a_removed_agent_keeps_its_mail_until_it_comes_back() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.wake("a");
     team.apply(Input::Configure(spec(json!({"agents": {"a": null}}))));

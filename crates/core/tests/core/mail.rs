@@ -10,7 +10,7 @@ fn wait_and_tell(to: Option<&str>) -> Intent {
 
 #[test]
 fn a_channel_message_wakes_everyone_but_its_sender() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.reply("a", [send("#blocked", P2), WAIT]);
     assert_eq!(["pm", "a", "b"].map(|id| team.received(id)), [[[2]], [[1]], [[2]]]);
@@ -18,7 +18,7 @@ fn a_channel_message_wakes_everyone_but_its_sender() {
 
 #[test]
 fn an_unknown_recipient_is_refused_with_the_valid_ones() {
-    let mut team = Team::new(json!({"agents": {"b": {"display_name": "Ren"}, "w": {"count": 50}}}));
+    let mut team = Rig::new(json!({"agents": {"b": {"display_name": "Ren"}, "w": {"count": 50}}}));
     team.wake("a");
     team.reply("a", [send("Ren", P3), send("#projcet", P3), send("w-51", P3), send("w-050", P3)]);
     let outcomes = team.outcomes("a");
@@ -32,7 +32,7 @@ fn an_unknown_recipient_is_refused_with_the_valid_ones() {
 
 #[test]
 fn waiting_tells_the_coordinator_unless_it_is_the_one_who_waits() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.reply("a", [wait_and_tell(None)]);
     team.reply("pm", [wait_and_tell(None)]);
@@ -42,7 +42,7 @@ fn waiting_tells_the_coordinator_unless_it_is_the_one_who_waits() {
 #[test]
 fn the_communication_policy_binds_every_path_that_sends() {
     let policy = json!({"restrict_non_coordinator_to_coordinator": true, "non_coordinator_max_priority": "P3"});
-    let mut team = Team::new(json!({"communication": policy, "agents": {"b": {"tools": []}}}));
+    let mut team = Rig::new(json!({"communication": policy, "agents": {"b": {"tools": []}}}));
     team.wake("a");
     team.reply("a", [send("b", P3), send("user", P3), send("#project", P3), send("pm", P2)]);
     team.reply("a", [wait_and_tell(Some("b"))]);
@@ -63,7 +63,7 @@ fn the_communication_policy_binds_every_path_that_sends() {
 #[test]
 fn an_agent_with_no_tool_to_speak_answers_each_sender_and_an_answer_is_not_answered() {
     let mute = json!({"tools": ["coordination.wait_for_signal"]});
-    let mut team = Team::new(json!({"agents": {"a": mute}}));
+    let mut team = Rig::new(json!({"agents": {"a": mute}}));
     team.apply(Input::Pause);
     team.wake("a");
     team.wake("pm");
@@ -78,7 +78,7 @@ fn an_agent_with_no_tool_to_speak_answers_each_sender_and_an_answer_is_not_answe
 
 #[test]
 fn an_answer_reaches_the_asker_even_after_a_failure_in_between() {
-    let mut team = Team::new(json!({"agents": {"a": {"tools": []}}}));
+    let mut team = Rig::new(json!({"agents": {"a": {"tools": []}}}));
     team.wake("a");
     team.fail("a", Remedy::None);
     team.apply(Input::Run { message: None });
@@ -94,7 +94,7 @@ fn an_answer_reaches_the_asker_even_after_a_failure_in_between() {
 
 #[test]
 fn a_failure_goes_to_whoever_woke_the_agent_and_does_not_bounce() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("pm");
     team.reply("pm", [send("a", P3), WAIT]);
     team.reply("a", [send("pm", P3)]);

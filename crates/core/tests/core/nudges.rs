@@ -4,11 +4,11 @@ use volery_spec::Priority::*;
 
 use crate::harness::*;
 
-fn last_signal(team: &Team, agent: &str) -> Signal {
+fn last_signal(team: &Rig, agent: &str) -> Signal {
     team.deliveries(agent).pop().unwrap().pop().unwrap()
 }
 
-fn texts(team: &Team) -> Vec<String> {
+fn texts(team: &Rig) -> Vec<String> {
     let text =
         |message: Message| if let Body::Text(text) = message.body { Some(text) } else { None };
     team.messages()
@@ -20,7 +20,7 @@ fn texts(team: &Team) -> Vec<String> {
 
 #[test]
 fn no_effect_nudges_back_off_to_their_cap_and_three_are_worth_waiting_for() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     let rounds = [(); 6].map(|()| {
         team.reply("a", []);
@@ -35,7 +35,7 @@ fn no_effect_nudges_back_off_to_their_cap_and_three_are_worth_waiting_for() {
 
 #[test]
 fn running_a_stalled_team_again_gives_it_three_more_nudges() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     for _ in 0..3 {
         team.reply("a", []);
@@ -50,7 +50,7 @@ fn running_a_stalled_team_again_gives_it_three_more_nudges() {
 
 #[test]
 fn a_nudge_is_withdrawn_when_something_else_wakes_the_agent() {
-    let mut team = Team::new(json!({"limits": {"concurrent_activations": 1}}));
+    let mut team = Rig::new(json!({"limits": {"concurrent_activations": 1}}));
     team.wake("a");
     team.reply("a", []);
     team.wake("a");
@@ -67,13 +67,13 @@ fn a_nudge_is_withdrawn_when_something_else_wakes_the_agent() {
 
 #[test]
 fn failed_nudges_are_off_by_default_and_stop_at_max_consecutive() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.fail("a", Remedy::None);
     assert_eq!(team.project.next_deadline(), None);
 
     let mut team =
-        Team::new(json!({"scheduler": {"failed_nudge": {"enabled": true, "message": "Again."}}}));
+        Rig::new(json!({"scheduler": {"failed_nudge": {"enabled": true, "message": "Again."}}}));
     team.wake("a");
     let waits = [(); 3].map(|()| {
         team.fail("a", Remedy::None);
@@ -88,9 +88,8 @@ fn failed_nudges_are_off_by_default_and_stop_at_max_consecutive() {
 
 #[test]
 fn the_all_quiet_nudge_keeps_its_cooldown_and_a_failed_agent_blocks_it() {
-    let mut team = Team::new(
-        json!({"scheduler": {"all_quiet_nudge": {"enabled": true, "target_agent": "b"}}}),
-    );
+    let mut team =
+        Rig::new(json!({"scheduler": {"all_quiet_nudge": {"enabled": true, "target_agent": "b"}}}));
     assert_eq!(team.project.next_deadline(), None, "a team that has not begun is not quiet");
     team.wake("a");
     team.reply("a", [WAIT]);
@@ -114,7 +113,7 @@ fn the_quiet_monitor_fills_every_variable_and_repeats_while_the_quiet_lasts() {
     );
     let rules = json!([{"id": "watch", "agent": "a", "recipient": "user", "message": message}, {"id": "off", "agent": "a", "enabled": false}]);
     let mut team =
-        Team::new(json!({"scheduler": {"quiet_agent_monitor": {"enabled": true, "rules": rules}}}));
+        Rig::new(json!({"scheduler": {"quiet_agent_monitor": {"enabled": true, "rules": rules}}}));
     assert_ne!(team.project.outlook(), Outlook::Waiting, "a monitor alone is not waited for");
     assert_eq!([team.next_timer(), team.next_timer()], [1_800_000, 900_000]);
     assert_eq!(
@@ -133,9 +132,8 @@ fn the_failed_monitor_fills_every_variable_and_wakes_its_recipient() {
         "{SHARED} | {{{{failedMs}}}} {{{{failedMinutes}}}} {{{{failedSince}}}} {{{{activationId}}}} {{{{error}}}}"
     );
     let rules = json!([{"id": "r", "agent": "a", "sender": "ops", "priority": "P1", "initial_delay_ms": 90_000, "message": message}]);
-    let mut team = Team::new(
-        json!({"scheduler": {"failed_agent_monitor": {"enabled": true, "rules": rules}}}),
-    );
+    let mut team =
+        Rig::new(json!({"scheduler": {"failed_agent_monitor": {"enabled": true, "rules": rules}}}));
     team.wake("a");
     team.now = Timestamp(1000);
     team.fail("a", Remedy::None);
@@ -152,7 +150,7 @@ fn the_failed_monitor_fills_every_variable_and_wakes_its_recipient() {
 #[test]
 fn repeats_missed_during_downtime_become_one_and_time_before_the_start_does_not_count() {
     let rules = json!([{"id": "r", "agent": "a", "recipient": "user"}]);
-    let mut team = Team::configured(
+    let mut team = Rig::configured(
         json!({"scheduler": {"quiet_agent_monitor": {"enabled": true, "rules": rules}}}),
     );
     team.now = team.now.plus(86_400_000);

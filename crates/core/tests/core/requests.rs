@@ -8,18 +8,18 @@ use crate::harness::*;
 const OVERFLOW: Remedy = Remedy::Compact { window: None };
 
 /// `a` and `b` fall back through `x`, `y` and `z`.
-fn with_fallback() -> Team {
+fn with_fallback() -> Rig {
     let presets =
         json!({"all": {"model_list": ["x", "rest", "x"]}, "rest": {"model_list": ["y", "z"]}});
     let agent = json!({"model": "all"});
-    let mut team = Team::new(
+    let mut team = Rig::new(
         json!({"agents": {"a": agent, "b": agent}, "backend": {"runner": {"models": {"presets": presets}}}}),
     );
     team.wake("a");
     team
 }
 
-fn asked(team: &Team, agent: &str) -> String {
+fn asked(team: &Rig, agent: &str) -> String {
     team.of(agent)
         .filter_map(|kind| {
             if let EventKind::ModelRequested { model, .. } = kind {
@@ -81,7 +81,7 @@ fn pitfall_14_retry_after_binds_other_agents_and_later_activations() {
     team.wake("b");
     assert_eq!(asked(&team, "b"), "y");
 
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.fail("a", Remedy::Retry { after_ms: 3 * 3_600_000, jitter: 0 });
     assert!(matches!(team.apply(Input::Send(draft("a", P0)))[..], [Effect::Abort { .. }]));
@@ -95,7 +95,7 @@ fn another_model_ends_a_long_wait_at_the_restart_also_under_the_same_name() {
         (json!({"agents": {"a": {"model": "y"}}}), "xy"),
         (json!({"agents": {"a": {"model": "x"}}, "backend": presets}), "xx"),
     ] {
-        let mut team = Team::new(json!({"agents": {"a": {"model": "x"}}}));
+        let mut team = Rig::new(json!({"agents": {"a": {"model": "x"}}}));
         team.wake("a");
         team.fail("a", Remedy::Retry { after_ms: 3_600_000, jitter: 0 });
         team.apply(Input::HostStopped);
@@ -107,7 +107,7 @@ fn another_model_ends_a_long_wait_at_the_restart_also_under_the_same_name() {
 
 #[test]
 fn max_retries_gives_a_model_up() {
-    let mut team = Team::new(json!({"limits": {"max_retries": 2}}));
+    let mut team = Rig::new(json!({"limits": {"max_retries": 2}}));
     team.wake("a");
     for _ in 0..2 {
         team.fail("a", RETRY);
@@ -146,7 +146,7 @@ fn overflows_narrow_the_window_a_bounded_number_of_times_and_then_fall_back() {
 #[test]
 fn a_reply_that_was_cut_off_is_asked_for_again_only_if_the_cap_can_grow() {
     for (can_grow, warnings) in [(true, 3), (false, 0)] {
-        let mut team = Team::new(json!({"agents": {"a": {"tools": []}}}));
+        let mut team = Rig::new(json!({"agents": {"a": {"tools": []}}}));
         team.quote.can_grow = can_grow;
         team.wake("a");
         for _ in 0..=warnings {

@@ -7,7 +7,7 @@ use crate::harness::*;
 
 #[test]
 fn an_activation_starts_with_all_due_signals_by_priority_then_age_up_to_the_cap() {
-    let mut team = Team::configured(json!({"scheduler": {"max_signals_per_activation": 4}}));
+    let mut team = Rig::configured(json!({"scheduler": {"max_signals_per_activation": 4}}));
     for priority in [P3, P2, P3, P0, P1, P2] {
         team.tell("a", priority);
     }
@@ -19,7 +19,7 @@ fn an_activation_starts_with_all_due_signals_by_priority_then_age_up_to_the_cap(
 
 #[test]
 fn p0_interrupts_and_each_open_call_gets_its_true_outcome() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.reply("a", [act(Tool::FileWrite), act(Tool::Shell), act(Tool::Shell)]);
     team.finish_call("a", 0);
@@ -34,7 +34,7 @@ fn p0_interrupts_and_each_open_call_gets_its_true_outcome() {
 
 #[test]
 fn a_reply_that_a_p0_overtook_is_refused() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     let request = team.agent("a").last_request;
     team.tell("a", P0);
@@ -45,7 +45,7 @@ fn a_reply_that_a_p0_overtook_is_refused() {
 
 #[test]
 fn p0_signals_that_did_not_fit_do_not_interrupt_the_activation_that_left_them() {
-    let mut team = Team::configured(json!({"scheduler": {"max_signals_per_activation": 1}}));
+    let mut team = Rig::configured(json!({"scheduler": {"max_signals_per_activation": 1}}));
     team.tell("a", P0);
     team.tell("a", P0);
     team.apply(Input::Start);
@@ -55,7 +55,7 @@ fn p0_signals_that_did_not_fit_do_not_interrupt_the_activation_that_left_them() 
 
 #[test]
 fn p1_joins_at_the_next_tool_boundary_while_p2_waits() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.reply("a", [act(Tool::Shell)]);
     team.tell("a", P2);
@@ -70,7 +70,7 @@ fn p1_joins_at_the_next_tool_boundary_while_p2_waits() {
 
 #[test]
 fn a_p1_that_arrives_before_an_ending_call_wakes_the_agent_again() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     team.tell("a", P1);
     team.reply("a", [WAIT]);
@@ -79,7 +79,7 @@ fn a_p1_that_arrives_before_an_ending_call_wakes_the_agent_again() {
 
 #[test]
 fn reads_run_together_and_everything_else_in_order() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     let started = team.reply(
         "a",
@@ -95,7 +95,7 @@ fn reads_run_together_and_everything_else_in_order() {
 
 #[test]
 fn a_submission_waits_for_the_other_calls_of_its_reply() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("pm");
     team.reply("pm", [SUBMIT, act(Tool::FileWrite), SUBMIT]);
     assert_eq!(team.project.head().status, Status::Running);
@@ -105,7 +105,7 @@ fn a_submission_waits_for_the_other_calls_of_its_reply() {
 
 #[test]
 fn an_activation_that_waits_for_a_person_or_a_timer_holds_no_slot() {
-    let mut team = Team::new(
+    let mut team = Rig::new(
         json!({"limits": {"concurrent_activations": 1}, "permissions": {"ask": ["shell.exec"]}}),
     );
     team.wake("#project");
@@ -119,7 +119,7 @@ fn an_activation_that_waits_for_a_person_or_a_timer_holds_no_slot() {
 
 #[test]
 fn retries_back_off_and_never_come_before_the_provider_said() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("a");
     let waits = [0, 0, 3 * 3_600_000, 0].map(|after_ms| {
         team.fail("a", Remedy::Retry { after_ms, jitter: 0 });
@@ -132,7 +132,7 @@ fn retries_back_off_and_never_come_before_the_provider_said() {
 
 #[test]
 fn max_iterations_ends_the_activation_after_a_whole_round() {
-    let mut team = Team::new(json!({"backend": {"runner": {"max_iterations": 2}}}));
+    let mut team = Rig::new(json!({"backend": {"runner": {"max_iterations": 2}}}));
     team.wake("a");
     team.reply("a", [send("user", P3)]);
     team.reply("a", [send("user", P3)]);
@@ -145,7 +145,7 @@ fn max_iterations_ends_the_activation_after_a_whole_round() {
 
 #[test]
 fn calls_past_max_tool_calls_are_refused_and_a_model_that_keeps_calling_is_stopped() {
-    let mut team = Team::new(json!({"backend": {"runner": {"max_tool_calls": 1}}}));
+    let mut team = Rig::new(json!({"backend": {"runner": {"max_tool_calls": 1}}}));
     team.wake("a");
     team.reply("a", [send("user", P3), send("user", P3)]);
     assert!(refused(&team.outcomes("a")[1]).contains("max_tool_calls"));
@@ -158,7 +158,7 @@ fn calls_past_max_tool_calls_are_refused_and_a_model_that_keeps_calling_is_stopp
 #[test]
 fn an_agent_does_not_go_quiet_on_a_setback_that_it_has_not_seen() {
     for ending in [WAIT, SUBMIT] {
-        let mut team = Team::new(json!({}));
+        let mut team = Rig::new(json!({}));
         team.wake("pm");
         team.reply("pm", [ending, send("nobody", P3)]);
         assert!(
@@ -170,7 +170,7 @@ fn an_agent_does_not_go_quiet_on_a_setback_that_it_has_not_seen() {
 
 #[test]
 fn a_report_waits_until_the_users_urgent_message_has_been_read() {
-    let mut team = Team::new(json!({}));
+    let mut team = Rig::new(json!({}));
     team.wake("pm");
     team.tell("pm", P1);
     team.reply("pm", [SUBMIT]);

@@ -6,15 +6,15 @@ use volery_spec::Tool;
 use crate::harness::*;
 
 /// `pm` may delegate to `a`, and `a` to `b`. `pm` is awake.
-fn tree(limits: Value, pm: Value) -> Team {
+fn tree(limits: Value, pm: Value) -> Rig {
     let mut agents = json!({"pm": pm, "a": {"subagents": ["b"]}});
     agents["pm"]["subagents"] = json!(["a"]);
-    let mut team = Team::new(json!({"limits": limits, "agents": agents}));
+    let mut team = Rig::new(json!({"limits": limits, "agents": agents}));
     team.wake("pm");
     team
 }
 
-fn instances(team: &Team) -> Vec<&str> {
+fn instances(team: &Rig) -> Vec<&str> {
     team.project
         .agents()
         .map(|(id, _)| id)
@@ -82,7 +82,7 @@ fn pitfall_17_cancelling_a_parent_cancels_its_tree() {
 
 #[test]
 fn pitfall_17_the_instances_of_an_agent_share_its_budget() {
-    let mut team = Team::new(
+    let mut team = Rig::new(
         json!({"limits": {"usd": 0}, "agents": {"pm": {"subagents": ["a"]}, "a": {"limits": {"usd": 7}}}}),
     );
     (team.quote, team.usage) = (QUOTE, team.usage.priced(Some(5.0.into())));
@@ -124,7 +124,7 @@ fn a_sub_agent_can_neither_send_nor_submit_nor_be_sent_to() {
 #[test]
 fn a_sub_agent_that_runs_out_of_steps_tells_its_parent() {
     let mut team =
-        Team::new(json!({"agents": {"pm": {"subagents": ["a"]}, "a": {"max_iterations": 1}}}));
+        Rig::new(json!({"agents": {"pm": {"subagents": ["a"]}, "a": {"max_iterations": 1}}}));
     team.wake("pm");
     team.reply("pm", [task("a")]);
     team.reply("a~1", [act(Tool::FileRead)]);

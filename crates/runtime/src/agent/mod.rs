@@ -12,4 +12,4 @@ pub(crate) mod wording;
 
 pub(crate) use kit::Kit;
 pub(crate) use session::{Session, Use};
-pub(crate) use toolbox::{Toolbox, arguments};
+pub(crate) use toolbox::{Toolbox, arguments, coordination};

@@ -9,8 +9,14 @@ use super::Toolbox;
 pub(super) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> String {
     let spec = &*tools.kit.spec;
     let sections = [
-        // A sub-agent knows only what its parent tells it.
-        ("Task", spec.task.clone().filter(|_| !matches!(role, Role::Sub(_))).unwrap_or_default()),
+        // A sub-agent or a task knows only what it is told.
+        (
+            "Task",
+            spec.task
+                .clone()
+                .filter(|_| !matches!(role, Role::Sub(_) | Role::Task))
+                .unwrap_or_default(),
+        ),
         ("Your instructions", member.entry.prompt.clone()),
         (
             "Team",
@@ -122,6 +128,7 @@ fn communication(spec: &Spec, member: &Member<'_>, role: &Role, tools: &Toolbox)
         match role {
             Role::Chat { .. } => "You are in a chat with the user, who reads your text as Markdown in a terminal.",
             Role::Sub(_) => "Another agent gave you this work. Your final text is all that it will see, so put the whole result there.",
+            Role::Task => "Someone gave you a task, and is not watching. Its first message says how to report.",
             Role::Member if spec.answers_with_text(member.entry) => "When you are done, write your answer. It goes to whoever asked.",
             Role::Member => "Nobody reads your plain text. End each turn by telling someone something, through a tool.",
         }

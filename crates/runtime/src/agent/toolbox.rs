@@ -102,21 +102,11 @@ impl Toolbox {
         let Some(built_in) = tool.builtin() else {
             return self.act(tool, &self.chore(tool, call)?).map(Intent::Act);
         };
-        Ok(match invocation(built_in, call)? {
-            Invocation::Send { body, recipient, channel, priority } => {
-                let channel = channel.map(|name| format!("#{}", name.trim_start_matches('#')));
-                Intent::Send(Draft {
-                    to: recipient.or(channel).map(short),
-                    priority: priority.unwrap_or(Priority::P3),
-                    body: keep(body),
-                })
-            }
-            Invocation::Wait { reason, pm, notify_pm } => Intent::Wait {
-                notify: notify_pm
-                    .unwrap_or(true)
-                    .then(|| Notify { to: pm.map(short), reason: reason.map(&mut *keep) }),
-            },
-            Invocation::Submit { report } => Intent::Submit { report: keep(report) },
+        let invocation = match coordination(invocation(built_in, call)?, keep) {
+            Ok(intent) => return Ok(intent),
+            Err(other) => *other,
+        };
+        Ok(match invocation {
             Invocation::Task { subagent_type, description } => {
                 let agent = choose(
                     "sub-agent",
@@ -226,6 +216,30 @@ impl Toolbox {
             false => Err("What this call would touch has changed since it was made, so it did not run. Make it again.".into()),
         }
     }
+}
+
+/// The intent of a call that sends, waits or submits. Any other is given back.
+pub(crate) fn coordination(
+    invocation: Invocation,
+    keep: &mut Keep<'_>,
+) -> Result<Intent, Box<Invocation>> {
+    Ok(match invocation {
+        Invocation::Send { body, recipient, channel, priority } => {
+            let channel = channel.map(|name| format!("#{}", name.trim_start_matches('#')));
+            Intent::Send(Draft {
+                to: recipient.or(channel).map(short),
+                priority: priority.unwrap_or(Priority::P3),
+                body: keep(body),
+            })
+        }
+        Invocation::Wait { reason, pm, notify_pm } => Intent::Wait {
+            notify: notify_pm
+                .unwrap_or(true)
+                .then(|| Notify { to: pm.map(short), reason: reason.map(&mut *keep) }),
+        },
+        Invocation::Submit { report } => Intent::Submit { report: keep(report) },
+        other => return Err(Box::new(other)),
+    })
 }
 
 fn choose<'a, T>(

@@ -114,10 +114,16 @@ fn envelope(message: &Message, body: &str) -> String {
         Address::User | Address::Agent(_) => String::new(),
     };
     let kind = match message.kind {
-        MessageKind::Message | MessageKind::Answer | MessageKind::Monitor => "",
-        MessageKind::Waiting => " status=\"waiting for a signal\"",
-        MessageKind::Failure => " status=\"failed\"",
+        MessageKind::Message | MessageKind::Answer | MessageKind::Monitor => None,
+        MessageKind::Waiting => Some("waiting for a signal".into()),
+        MessageKind::Failure => Some("failed".into()),
+        MessageKind::TaskEnded(status) => Some(format!("its task is {status}")),
+        MessageKind::HelpRequest => Some("needs an answer, through steer_task".into()),
+        MessageKind::SentBack => {
+            Some("your task is not complete; deal with this, then report again".into())
+        }
     };
+    let kind = kind.map(|status: String| format!(" status={status:?}")).unwrap_or_default();
     let from = message.from.to_string();
     format!(
         "<{tag} from={from:?}{channel} priority=\"{}\"{kind}>\n{body}\n</{tag}>",

@@ -17,7 +17,7 @@ use volery_tools::Output;
 use super::finished::Finished;
 use super::ledger::Ledger;
 use super::reload::Reloader;
-use super::{Handle, Mail};
+use super::{Handle, Mail, Remit};
 use crate::agent::{Kit, Session, Use};
 use crate::{Delta, DeltaKind, Error};
 
@@ -33,11 +33,17 @@ pub(crate) struct Crew {
 }
 
 impl Crew {
-    /// Fails if a key, a URL or the sandbox that the team needs is missing.
-    pub fn hire(ledger: &mut Ledger, host: Handle) -> Result<Self, Error> {
+    /// Fails if a key, a URL or the sandbox that the team needs is missing. What a task needs is
+    /// checked when it is submitted.
+    pub fn hire(ledger: &mut Ledger, host: Handle, remit: Remit) -> Result<Self, Error> {
         let kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), None)?;
-        kit.check().map_err(Error::NotReady)?;
-        let unpriced = kit.unpriced().join(", ");
+        ledger.secrets = kit.secrets.clone();
+        let unpriced = match remit {
+            Remit::All => {
+                kit.check().map(|()| kit.unpriced().join(", ")).map_err(Error::NotReady)?
+            }
+            Remit::Tasks => String::new(),
+        };
         if !unpriced.is_empty() && kit.spec.limits.usd > 0.0 && kit.spec.limits.tokens.is_none() {
             ledger.decide(Input::Notice(format!(
                 "no price is known for {unpriced}, so limits.tokens binds in place of limits.usd"
@@ -53,6 +59,11 @@ impl Crew {
         };
         crew.await_servers();
         Ok(crew)
+    }
+
+    /// What the configured agents lack.
+    pub fn check(&self) -> Result<(), String> {
+        self.kit.check()
     }
 
     /// An agent's tools are fixed when it wakes, so none wakes until the MCP servers have listed theirs.
@@ -167,6 +178,14 @@ impl Crew {
                     self.call_model(agent, *request, ledger.project())
                 }
                 Effect::RunTool { agent, call, act } => self.run_tool(agent, *call, act, ledger)?,
+                Effect::StartTurn { .. }
+                | Effect::Steer { .. }
+                | Effect::Reply { .. }
+                | Effect::Halt { .. }
+                | Effect::ClosePane(_)
+                | Effect::Prepare { .. }
+                | Effect::Commit { .. }
+                | Effect::Settle { .. } => {}
                 Effect::Abort { agent } => {
                     self.in_flight
                         .values()

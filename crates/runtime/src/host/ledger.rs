@@ -6,9 +6,11 @@ use std::sync::Arc;
 use volery_core::*;
 use volery_spec::Spec;
 use volery_store::{Entry, Reader, Writer};
+use volery_tools::{Invocation, Secrets};
 
+use crate::agent::coordination;
 use crate::home::{Lock, ProjectDir};
-use crate::{Command, Error, Letter, Made, Pulse};
+use crate::{Badge, Command, Error, Letter, Made, Pulse, tasks};
 
 const REPORT: &str = "final-report.md";
 const RESOLVED: &str = "resolved.yaml";
@@ -28,6 +30,8 @@ pub(crate) struct Ledger {
     news: Vec<(u64, Event)>,
     is_uncommitted: bool,
     are_copies_stale: bool,
+    /// Masked in what agents report. Known once the host is live.
+    pub secrets: Arc<Secrets>,
     /// Last, so that it is released after the journal has closed.
     _lock: Lock,
 }
@@ -47,6 +51,7 @@ impl Ledger {
             news: Vec::new(),
             is_uncommitted: false,
             are_copies_stale: false,
+            secrets: Arc::new(Secrets::new([])),
             _lock: lock,
         })
     }
@@ -79,12 +84,25 @@ impl Ledger {
             seq: self.last_seq,
             outlook: self.project.outlook(),
             hosted: self.project.head().hosted,
+            has_tasks: self.project.has_tasks_under_way(),
         }
     }
 
     /// Holds text for the next input, with which it is committed or dropped.
     pub fn keep(&mut self, content: Content) -> ContentId {
         self.contents.push_mut((self.last_content.issue(), content)).0
+    }
+
+    pub fn masked(&self, text: String) -> String {
+        self.secrets.mask(text)
+    }
+
+    /// Text of an earlier input, which may be of this batch.
+    pub fn text(&self, id: ContentId) -> Result<String, Refusal> {
+        let mut batch = self.entries.iter().flat_map(|entry| &entry.contents);
+        let found = batch.find(|(own, _)| *own == id).map(|(_, content)| Ok(content.clone()));
+        let content = found.unwrap_or_else(|| self.journal.content(id));
+        content.map(Content::into_text).map_err(|error| Refusal::NotReady(error.to_string()))
     }
 
     /// Adds an input to the batch, and returns its events.
@@ -96,8 +114,47 @@ impl Ledger {
     }
 
     /// Adds a command to the batch.
-    pub fn obey(&mut self, command: Command) -> Result<Result<Made, Refusal>, Error> {
+    pub fn obey(
+        &mut self,
+        command: Command,
+        by: Option<&Badge>,
+    ) -> Result<Result<Made, Refusal>, Error> {
+        let outcome = match by {
+            Some(badge) => {
+                badge.check(&self.project).and_then(|()| self.obey_agent(command, badge))
+            }
+            None => self.obey_user(command)?,
+        };
+        // The text of a command that was refused before it became an input.
+        self.contents.clear();
+        Ok(outcome)
+    }
+
+    fn obey_agent(&mut self, command: Command, badge: &Badge) -> Result<Made, Refusal> {
+        match (command, badge.task()) {
+            (Command::Task(command), Some(task)) => tasks::obey(self, Some(task), command),
+            (Command::Call { tool, arguments }, None) => {
+                let invocation = Invocation::parse(tool, &arguments)
+                    .map_err(|bad| Refusal::Invalid(bad.to_string()))?;
+                let intent = coordination(invocation, &mut |text| {
+                    self.keep(Content::Text(self.masked(text)))
+                });
+                let intent =
+                    intent.map_err(|_| Refusal::Forbidden(format!("you have no tool `{tool}`")))?;
+                self.decide(Input::CoderActs { agent: badge.agent.clone(), intent }).map(Made::of)
+            }
+            _ => Err(Refusal::Forbidden(
+                "an agent's token does not allow that; only the user can do it".into(),
+            )),
+        }
+    }
+
+    fn obey_user(&mut self, command: Command) -> Result<Result<Made, Refusal>, Error> {
         let input = match command {
+            Command::Task(command) => return Ok(tasks::obey(self, None, command)),
+            Command::Call { .. } => {
+                return Ok(Err(Refusal::Forbidden("only an agent can call its tools".into())));
+            }
             Command::Configure(spec) => return self.reconfigure(spec).map(|_| Ok(Made::default())),
             Command::Run(letter) => Input::Run { message: letter.map(|letter| self.draft(letter)) },
             Command::Start => Input::Start,
@@ -116,21 +173,10 @@ impl Ledger {
         let allowed = self.project.proposal().filter(|(approval, _)| {
             input == Input::Answer { approval: *approval, verdict: Verdict::Allow }
         });
-        let mut made = Made::default();
-        match self.decide(input) {
+        let made = match self.decide(input) {
             Err(refusal) => return Ok(Err(refusal)),
-            Ok(events) => {
-                for event in events {
-                    match &event.kind {
-                        EventKind::MessageCreated(message) if message.from == Party::User => {
-                            made.message = Some(message.id)
-                        }
-                        EventKind::ChatOpened => made.chat.clone_from(&event.agent),
-                        _ => {}
-                    }
-                }
-            }
-        }
+            Ok(events) => Made::of(events),
+        };
         if let Some(spec) = self.proposed(allowed.map(|(_, proposal)| proposal))? {
             self.decide(Input::Configure(spec))?;
         }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
-use volery_core::{Input, Timestamp};
+use volery_core::{Input, Refusal, Timestamp};
 
 use self::crew::Crew;
 use self::finished::Finished;
@@ -24,7 +24,7 @@ pub use self::ledger::rehearse;
 use crate::error::at;
 use crate::protocol::Response;
 use crate::socket::Listener;
-use crate::{Command, Delta, Error, Pulse};
+use crate::{Badge, Command, Delta, Error, Pulse};
 
 const BATCH: usize = 512;
 const DELTA_BACKLOG: usize = 1024;
@@ -32,10 +32,24 @@ const DELTA_BACKLOG: usize = 1024;
 /// Timers follow the wall clock, which runs on while a laptop sleeps and the monotonic one does not.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
+/// A background host with nothing to do stays this long, since commands come in bursts.
+const LINGER_MS: u64 = 1_500;
+
+/// What a host is there for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Remit {
+    All,
+    /// It leaves by itself once it has no work.
+    Tasks,
+}
+
 pub(crate) enum Mail {
-    Command(Command, oneshot::Sender<Response>),
+    /// With the badge of the agent that sent it.
+    Command(Command, Option<Badge>, oneshot::Sender<Response>),
     /// Start running agents and listening on the socket.
-    GoLive(oneshot::Sender<Result<(), Error>>),
+    GoLive(Remit, oneshot::Sender<Result<(), Error>>),
+    /// A client that needs the host has come or gone.
+    Held(bool),
     Finished(Box<Finished>),
     FilesChanged,
     ServersReady,
@@ -49,6 +63,8 @@ pub(crate) struct Handle {
     /// Closes when the host ends.
     pub pulse: watch::Receiver<Pulse>,
     pub deltas: broadcast::Sender<Delta>,
+    /// Set if an agent sends the commands.
+    pub badge: Option<Badge>,
 }
 
 /// The far end of a [`Handle`].
@@ -62,7 +78,7 @@ impl Handle {
         let (mail, mailbox) = mpsc::unbounded_channel();
         let (heart, pulse) = watch::channel(pulse);
         (
-            Self { mail, pulse, deltas: broadcast::Sender::new(DELTA_BACKLOG) },
+            Self { mail, pulse, deltas: broadcast::Sender::new(DELTA_BACKLOG), badge: None },
             Port { mail: mailbox, pulse: heart },
         )
     }
@@ -70,7 +86,7 @@ impl Handle {
     /// `None` if the host ended without answering.
     pub async fn ask(&self, command: Command) -> Option<Response> {
         let (reply, response) = oneshot::channel();
-        self.mail.send(Mail::Command(command, reply)).ok()?;
+        self.mail.send(Mail::Command(command, self.badge.clone(), reply)).ok()?;
         response.await.ok()
     }
 }
@@ -80,13 +96,24 @@ struct Host {
     handle: Handle,
     port: Port,
     live: Option<(Crew, Listener)>,
+    remit: Remit,
+    holders: usize,
+    leaves_at: Option<Timestamp>,
 }
 
 /// Starts a host that takes commands but runs no agent until it is told to go live. It has a thread
 /// of its own, so that a front end which blocks on its terminal holds up no agent.
 pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
     let (handle, port) = Handle::new(ledger.pulse());
-    let host = Host { ledger, handle: handle.clone(), port, live: None };
+    let host = Host {
+        ledger,
+        handle: handle.clone(),
+        port,
+        live: None,
+        remit: Remit::All,
+        holders: 0,
+        leaves_at: None,
+    };
     let serve = move || {
         // One thread: agents mostly wait, and hops between threads would cost more than their work.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -116,7 +143,10 @@ impl Host {
         let mut mail = Vec::new();
         loop {
             let reload = self.live.as_ref().and_then(|(crew, _)| crew.reloader.due);
-            let deadline = reload.into_iter().chain(self.ledger.project().next_deadline()).min();
+            let deadline = [reload, self.leaves_at, self.ledger.project().next_deadline()]
+                .into_iter()
+                .flatten()
+                .min();
             tokio::select! {
                 first = self.port.mail.recv() => mail.extend(first),
                 () = sleep_until(deadline) => {}
@@ -137,16 +167,29 @@ impl Host {
         for item in mail {
             let crew = self.live.as_mut().map(|(crew, _)| crew);
             match (item, crew) {
-                (Mail::Command(command, reply), crew) => {
+                (Mail::Command(command, None, reply), Some(crew))
+                    if command.starts_agents()
+                        && self.ledger.project().head().only_tasks
+                        && let Err(missing) = crew.check() =>
+                {
+                    let why = format!(
+                        "{missing}\nA background host is running this project's tasks, with the environment that it was started in."
+                    );
+                    answers.push((Err(Refusal::NotReady(why)), reply));
+                }
+                (Mail::Command(command, by, reply), crew) => {
+                    self.leaves_at = None;
                     // An edit applies to the message that follows it, however soon that is.
                     if let Some(crew) =
                         crew.filter(|crew| command.letter().is_some() && crew.reloader.is_stale())
                     {
                         crew.reloader.reload(&mut self.ledger)?;
                     }
-                    answers.push((self.ledger.obey(command)?, reply));
+                    answers.push((self.ledger.obey(command, by.as_ref())?, reply));
                 }
-                (Mail::GoLive(reply), _) => readiness = Some((self.go_live(), reply)),
+                (Mail::GoLive(remit, reply), _) => readiness = Some((self.go_live(remit), reply)),
+                (Mail::Held(true), _) => self.holders += 1,
+                (Mail::Held(false), _) => self.holders -= 1,
                 (Mail::Finished(finished), crew) => {
                     let has_touched =
                         matches!(*finished, Finished::Tool { touched_config: true, .. });
@@ -170,6 +213,7 @@ impl Host {
         {
             crew.reloader.reload(&mut self.ledger)?;
         }
+        is_closing |= self.is_idle() && self.leaves_at.is_some_and(|due| due <= crate::now());
         if is_closing && self.live.is_some() {
             self.ledger.decide(Input::HostStopped)?;
         }
@@ -192,10 +236,16 @@ impl Host {
         if let Some((crew, _)) = &mut self.live {
             crew.carry_out(&effects, &self.ledger)?;
         }
+        self.leaves_at =
+            self.is_idle().then(|| self.leaves_at.unwrap_or(crate::now().plus(LINGER_MS)));
         Ok(if is_closing { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
-    fn go_live(&mut self) -> Result<(), Error> {
+    fn is_idle(&self) -> bool {
+        self.remit == Remit::Tasks && self.holders == 0 && !self.ledger.project().needs_host()
+    }
+
+    fn go_live(&mut self, remit: Remit) -> Result<(), Error> {
         if self.live.is_none() {
             // Each streaming agent holds a socket. Where the limit cannot be raised, the old one stays.
             let most = getrlimit(Resource::Nofile).maximum;
@@ -203,9 +253,13 @@ impl Host {
                 Resource::Nofile,
                 Rlimit { current: most.map(|most| most.min(65_536)), maximum: most },
             );
-            let crew = Crew::hire(&mut self.ledger, self.handle.clone())?;
+            let crew = Crew::hire(&mut self.ledger, self.handle.clone(), remit)?;
             self.live = Some((crew, Listener::open(self.ledger.dir(), self.handle.clone())?));
-            self.ledger.decide(Input::HostStarted)?;
+            self.remit = remit;
+            self.ledger.decide(match remit {
+                Remit::All => Input::HostStarted,
+                Remit::Tasks => Input::HostStartedForTasks,
+            })?;
         }
         Ok(())
     }

@@ -92,7 +92,8 @@ impl View {
                     .filter(|text| !text.is_empty());
                 text.map(|text| HistoryItem::User { text }).into_iter().collect()
             }
-            EventKind::ModelReplied { reply: stored, .. } => {
+            EventKind::ModelReplied { reply: stored, .. }
+            | EventKind::CoderSaid { reply: stored } => {
                 let Content::Reply(reply) = self.journal.content(*stored)? else {
                     return Ok(Vec::new());
                 };
@@ -127,6 +128,9 @@ impl View {
                 _ => Vec::new(),
             },
             EventKind::SubagentStarted { .. }
+            | EventKind::CoderCrashed { .. }
+            | EventKind::TaskChecked { .. }
+            | EventKind::TaskEnded { .. }
             | EventKind::LimitReached { .. }
             | EventKind::ActivationFailed { .. }
             | EventKind::ActivationCancelled { .. } => {

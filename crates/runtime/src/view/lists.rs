@@ -145,7 +145,9 @@ impl View {
         Ok(last.body == letter.text
             && last.to.to_string() == to
             && (since.len() as u64) < RECENT * RECENT
-            && since.iter().all(|record| !matches!(record.kind, EventKind::ModelReplied { .. })))
+            && since.iter().all(|record| {
+                !matches!(record.kind, EventKind::ModelReplied { .. } | EventKind::CoderSaid { .. })
+            }))
     }
 
     pub fn activations(&self, window: Window) -> Result<Vec<ActivationView>, Error> {

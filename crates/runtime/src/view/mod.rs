@@ -6,6 +6,7 @@ mod limits;
 mod lists;
 mod status;
 mod story;
+mod task_story;
 
 use serde::{Serialize, Serializer};
 use volery_core::{Content, ContentId, Project, Timestamp};

@@ -67,7 +67,7 @@ impl View {
             .agents()
             .map(|(id, _)| id.clone())
             .filter(|id| spec.member(id.as_str()).is_none() || id.is_instance());
-        let mut usage_by_model = BTreeMap::<String, Usage>::new();
+        let mut usage_by_model = project.head().task_usage.clone();
         let mut agents = Vec::new();
         for id in spec.members().map(|member| member.id).chain(others) {
             let Some(agent) = project.agent(id.as_str()) else { continue };
@@ -86,6 +86,7 @@ impl View {
                     }
                     (Role::Chat { .. }, _) => "chat".into(),
                     (Role::Sub(_), _) => "sub-agent".into(),
+                    (Role::Task, _) => "task".into(),
                 },
                 parent: agent.ancestors().last().cloned(),
                 context: agent.fill,
@@ -125,7 +126,7 @@ impl View {
         })
     }
 
-    fn detail(
+    pub(super) fn detail(
         &self,
         project: &Project,
         id: &AgentId,
@@ -135,7 +136,7 @@ impl View {
         let timer =
             project.timers_of(id).find(|timer| !matches!(timer.purpose, Purpose::Monitor { .. }));
         let wait = timer
-            .filter(|_| project.head().status == Status::Running)
+            .filter(|_| project.head().status == Status::Running || id.task().is_some())
             .map(|timer| span(timer.due.since(crate::now())));
         let activation = match (&agent.state, wait) {
             (AgentState::Running(activation), Some(wait)) => {
@@ -159,7 +160,13 @@ impl View {
                 _ => {}
             }
         }
+        if let Some(open) = project.approvals().find(|open| open.agent() == Some(id)) {
+            return Ok(format!("waits for approval {}", open.id));
+        }
         Ok(match (&activation.phase, project.head().limit) {
+            _ if hosted && activation.waits_for_tasks => "waits for other tasks".into(),
+            (Phase::Turn, _) if hosted => format!("works in {}", activation.model()),
+            (Phase::Preparing, _) if hosted => "sets up its worktree".into(),
             (Phase::Thinking(flight), _) if hosted && flight.quote.job == Job::Summary => {
                 "summarising".into()
             }

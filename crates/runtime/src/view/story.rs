@@ -11,7 +11,7 @@ use super::{Time, View};
 use crate::Error;
 use crate::agent::{arguments, wording};
 
-const LINE_CHARS: usize = 160;
+pub(super) const LINE_CHARS: usize = 160;
 
 #[derive(Debug, Serialize)]
 pub struct EventView {
@@ -72,7 +72,7 @@ impl View {
             }
             MessageCreated(message) => {
                 let (tone, verb) = match message.kind {
-                    MessageKind::Failure => (Tone::Detail, "tells"),
+                    MessageKind::Failure | MessageKind::TaskEnded(_) | MessageKind::HelpRequest | MessageKind::SentBack => (Tone::Detail, "tells"),
                     MessageKind::Waiting => (Tone::Speech, "waits, and tells"),
                     MessageKind::Message | MessageKind::Answer | MessageKind::Monitor => {
                         (Tone::Speech, "to")
@@ -108,7 +108,7 @@ impl View {
             }
             ActivationCompleted { finish, useful, .. } => {
                 let tone = match finish {
-                    Finish::Replied | Finish::Submitted | Finish::Compacted if *useful => Tone::Detail,
+                    Finish::Replied | Finish::Submitted | Finish::Compacted | Finish::Reported if *useful => Tone::Detail,
                     Finish::Waiting => Tone::Aside,
                     _ => Tone::Warning,
                 };
@@ -189,6 +189,7 @@ impl View {
             ApprovalWithdrawn { approval } => {
                 (Tone::Aside, format!("approval {approval} withdrawn"))
             }
+            delegated => self.task_words(delegated)?,
         })
     }
 
@@ -274,6 +275,7 @@ pub(super) fn finished(finish: Finish, useful: bool) -> String {
         Finish::Replied => "ends its turn",
         Finish::Waiting => "waits for a signal",
         Finish::Submitted => "submitted the report",
+        Finish::Reported => "has reported",
         Finish::MaxIterations => "stops at max_iterations",
         Finish::Compacted => "has nothing more to summarise",
         Finish::MaxToolCalls => "stops at max_tool_calls",
@@ -288,6 +290,7 @@ pub(super) fn cancelled(reason: Cancellation) -> &'static str {
         Cancellation::Submitted => "interrupted: the report was submitted",
         Cancellation::Interrupted => "interrupted by the user",
         Cancellation::Dismissed => "interrupted along with its parent",
+        Cancellation::TaskEnded => "interrupted: its task has ended",
         Cancellation::Removed => "interrupted: removed from the configuration",
     }
 }

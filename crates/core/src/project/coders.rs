@@ -1,0 +1,279 @@
+//! An activation whose engine is a coding CLI. It is one turn, or more if a turn is cut off or ends
+//! with a signal unheard. `questions` has its permission requests.
+
+use volery_spec::{AdapterProtocol, AgentId, Priority, Tool, text};
+
+use super::activation::Work;
+use super::requests::ERROR_CHARS;
+use super::{Effect, Project, Refusal};
+use crate::*;
+
+const MOST_CRASHES: u32 = 3;
+
+impl Project {
+    pub(super) fn coding_for(&self, id: &AgentId) -> Option<Coding> {
+        if let Some(Task { order, .. }) = self.task_of(id) {
+            let coding =
+                || Coding::new(order.kind.clone(), order.model.clone(), order.pane.is_some());
+            return (!order.kind.is_built_in()).then(coding);
+        }
+        let entry = self.spec.member(id.as_str())?.entry;
+        let model = Some(entry.model.clone()).filter(|model| !model.is_empty());
+        Some(Coding::new(entry.coder()?.clone(), model, false))
+    }
+
+    pub fn is_in_turn(&self, id: &AgentId, request: RequestId) -> bool {
+        let agent = self.agents.get(id).filter(|agent| agent.last_request == request);
+        agent.and_then(Agent::activation).is_some_and(|activation| activation.phase == Phase::Turn)
+    }
+
+    pub(super) fn in_turn(
+        &mut self,
+        id: &AgentId,
+        request: RequestId,
+    ) -> Result<Work<'_>, Refusal> {
+        if self.is_in_turn(id, request) { self.check_out(id) } else { None }.ok_or(Refusal::Stale)
+    }
+
+    /// The agent's turn, if it is in one.
+    fn turn_of(&self, id: &AgentId) -> Option<(RequestId, &Coding)> {
+        let agent = self.agents.get(id)?;
+        let activation = agent.activation().filter(|activation| activation.phase == Phase::Turn)?;
+        Some((agent.last_request, activation.coding.as_ref()?))
+    }
+
+    /// Hands urgent signals to a turn. A pane has no end of turn to wait for, so it gets all.
+    pub(super) fn steer_coder(&mut self, id: &AgentId) {
+        let Some((request, coding)) = self.turn_of(id).filter(|_| !self.has_reported(id)) else {
+            return;
+        };
+        let least = if coding.in_pane { Priority::P3 } else { Priority::P1 };
+        let signals = self.inboxes.take(id, least, usize::MAX);
+        if !signals.is_empty()
+            && let Some(mut work) = self.check_out(id)
+        {
+            work.join(signals);
+            work.project.decision.effects.push(Effect::Steer { agent: id.clone(), request });
+            work.check_in();
+        }
+    }
+
+    pub(super) fn bookmark(&mut self, id: &AgentId, bookmark: &Bookmark) -> Result<(), Refusal> {
+        self.agents.get_mut(id).ok_or(Refusal::Stale)?.bookmark = Some(bookmark.clone());
+        self.unsaved_agents.insert(id.clone());
+        Ok(())
+    }
+
+    /// Past a limit, turns are asked to end. One that has its answer by then still gives it.
+    pub(super) fn coder_spent(&mut self, id: &AgentId, model: &str, usage: Usage) {
+        let top = self.agents.get(id).and_then(|agent| agent.ancestors().first().cloned());
+        if let Some(agent) = self.agents.get_mut(id) {
+            *agent.usage.entry(model.into()).or_default() += usage;
+            if let AgentState::Running(activation) = &mut agent.state {
+                activation.tally.usage += usage;
+            }
+            self.unsaved_agents.insert(id.clone());
+        }
+        self.book(id, top, model, usage);
+        self.emit(Some(id), EventKind::CoderSpent { model: model.into(), usage });
+        self.pause_if_spent();
+        let halted = match self.head.limit {
+            Some(_) => self.active_agents(),
+            None => self.own_limit_spent(id).map(|_| id.clone()).into_iter().collect(),
+        };
+        for agent in halted {
+            if let Some((request, _)) = self.turn_of(&agent).filter(|(_, coding)| !coding.in_pane) {
+                self.decision.effects.push(Effect::Halt { agent, request });
+            }
+        }
+    }
+
+    pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
+        let (request, _) = self.turn_of(id).ok_or(Refusal::NotNow("your turn is over".into()))?;
+        let mut work = self.in_turn(id, request)?;
+        let done = work.permitted(intent).map_err(Refusal::Forbidden).and_then(|_| match intent {
+            Intent::Send(draft) => work.send(draft),
+            Intent::Wait { notify } => work.wait(notify.clone()),
+            _ => work.may_submit().map(|()| Outcome::Submitted),
+        });
+        work.activation.useful |= done.is_ok();
+        match (&done, intent, &mut work.activation.coding) {
+            (Ok(_), Intent::Submit { report }, _) => {
+                work.project.submit(id, *report);
+                work.abort();
+                work.complete(Finish::Submitted);
+            }
+            (Ok(_), Intent::Wait { .. }, Some(coding)) => {
+                coding.has_waited = true;
+                work.check_in();
+            }
+            _ => work.check_in(),
+        }
+        done.map(drop)
+    }
+}
+
+impl Work<'_> {
+    fn may_submit(&self) -> Result<(), Refusal> {
+        let mut unheard = self.activation.coding.iter().flat_map(Coding::unheard);
+        if unheard.any(|signal| signal.cause.users_message().is_some()) {
+            return Err(Refusal::NotNow("not submitted, because the user has just sent you a message. If it does not arrive with this, end your turn. Read it, then submit again".into()));
+        }
+        self.may_end(&Tool::Submit.into()).map_err(Refusal::NotNow)
+    }
+
+    fn join(&mut self, signals: Vec<Signal>) {
+        self.receive(&signals);
+        self.emit(EventKind::SignalsJoined { activation: self.activation.id, signals });
+    }
+
+    pub fn start_turn(mut self) {
+        let Some(coding) = &self.activation.coding else { return self.check_in() };
+        let (kind, in_pane, is_cut_off) = (coding.kind.clone(), coding.in_pane, coding.is_cut_off);
+        let is_command =
+            self.project.spec.adapter(&kind).protocol == Some(AdapterProtocol::Command);
+        if is_cut_off && is_command && !in_pane {
+            return self.fail(format!(
+                "`{kind}` was cut off, and may have done all, part or none of its work. It cannot be resumed, and was not run again"
+            ));
+        }
+        if coding.is_blocked() {
+            return self.check_in();
+        }
+        self.project.pause_if_spent();
+        if self.project.head.limit.is_some() {
+            self.activation.seated = false;
+            return self.check_in();
+        }
+        if std::mem::take(&mut self.activation.takes_all_mail) {
+            let signals = self.project.inboxes.take(&self.id, Priority::P3, usize::MAX);
+            self.join(signals);
+        }
+        if let Some(limit) = self.project.own_limit_spent(&self.id).or_else(|| self.check_guards())
+        {
+            self.hold(limit);
+            return self.check_in();
+        }
+        self.agent.bookmark.take_if(|bookmark| bookmark.kind != kind);
+        let resumes = self.agent.bookmark.is_some();
+        if is_cut_off && !resumes && !in_pane {
+            self.mark(|_| true, false);
+        }
+        let request = self.agent.last_request.issue();
+        self.activation.phase = Phase::Turn;
+        self.emit(EventKind::CoderStarted { engine: self.activation.model().into(), resumes });
+        self.project.decision.effects.push(Effect::StartTurn { agent: self.id.clone(), request });
+        self.check_in();
+    }
+
+    /// Returns the signals that it changed.
+    fn mark(&mut self, is_meant: impl Fn(&Signal) -> bool, is_heard: bool) -> Vec<Signal> {
+        let all = self.activation.coding.iter_mut().flat_map(|coding| &mut coding.told);
+        let changed = all.filter(|told| told.is_heard != is_heard && is_meant(&told.signal));
+        changed
+            .map(|told| {
+                told.is_heard = is_heard;
+                told.signal.clone()
+            })
+            .collect()
+    }
+
+    pub fn hear(mut self, news: &CoderNews) {
+        match news {
+            CoderNews::Spawned => self.project.start_clock(&self.id),
+            CoderNews::Heard(ids) => {
+                let signals = self.mark(|signal| ids.contains(&signal.id), true);
+                self.project.note_heard(&self.id, signals.iter());
+                self.emit(EventKind::CoderHeard { signals: ids.clone() });
+            }
+            CoderNews::NotHeard { signals, why } => {
+                let lost = self.mark(|signal| signals.contains(&signal.id), true);
+                self.project.note_heard(&self.id, lost.iter());
+                let messages = lost.iter().filter_map(|signal| signal.cause.message());
+                self.project
+                    .update_task(&self.id, |progress| progress.undelivered.extend(messages));
+                if let Some(task) = self.id.task().map(Into::into) {
+                    self.emit(EventKind::TaskNotHeard { task, why: why.clone() });
+                }
+            }
+            CoderNews::Forgot => self.agent.bookmark = None,
+            CoderNews::Said(reply) => self.emit(EventKind::CoderSaid { reply: *reply }),
+            CoderNews::Returned { call, output, failed, progress } => {
+                self.activation.tally.tool_calls += 1;
+                progress.iter().for_each(|fingerprint| self.note_result(*fingerprint));
+                let outcome =
+                    if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
+                self.emit(EventKind::ToolCompleted { call: *call, outcome });
+            }
+            CoderNews::Asks { call, act, fingerprint } => self.question(*call, act, *fingerprint),
+            CoderNews::Dialog(screen) => {
+                self.project.update_task(&self.id, |progress| match screen {
+                    Some(screen) => progress.need = Some(Need::Dialog(*screen)),
+                    None => drop(progress.need.take_if(|need| matches!(need, Need::Dialog(_)))),
+                });
+                if let Some(task) = self.id.task().map(Into::into) {
+                    self.emit(EventKind::TaskDialog { task, screen: *screen });
+                }
+            }
+            CoderNews::Ended { how, touched_config } => {
+                self.project.head.is_config_suspect |= touched_config;
+                return self.turn_ended(how);
+            }
+        }
+        self.check_in();
+    }
+
+    fn turn_ended(mut self, how: &TurnEnd) {
+        self.activation.waits_for_tasks = false;
+        let Some(coding) = &mut self.activation.coding else { return self.check_in() };
+        coding.crashes += u32::from(matches!(how, TurnEnd::Crashed(_)));
+        let goes_on = coding.unheard().next().is_some();
+        let finish = if coding.has_waited { Finish::Waiting } else { Finish::Replied };
+        match how {
+            TurnEnd::Answered(_) if goes_on => {
+                coding.is_cut_off = false;
+                self.withdraw_questions();
+                self.activation.phase = Phase::Ready;
+            }
+            TurnEnd::Answered(words) => {
+                if let Some(words) = words.filter(|_| self.answers_with_text()) {
+                    self.answer(words);
+                }
+                return self.complete(finish);
+            }
+            TurnEnd::Crashed(error) if coding.crashes <= MOST_CRASHES => {
+                self.emit(EventKind::CoderCrashed { error: text::one_line(error, ERROR_CHARS) });
+                self.cut_off_turn();
+            }
+            TurnEnd::Failed(error) | TurnEnd::Crashed(error) => {
+                return self.fail(text::one_line(error, ERROR_CHARS));
+            }
+            TurnEnd::Interrupted => self.cut_off_turn(),
+        }
+        self.advance();
+    }
+
+    /// Its process is gone, and the next turn resumes the conversation.
+    pub fn cut_off_turn(&mut self) {
+        self.activation.phase = Phase::Ready;
+        if let Some(coding) = &mut self.activation.coding {
+            coding.is_cut_off = true;
+            coding.questions.iter_mut().for_each(|question| question.is_orphan = true);
+        }
+    }
+
+    /// The CLI keeps the history, so what it never took would be lost with the activation.
+    pub fn keep_unheard(&mut self) {
+        let unheard = self.activation.coding.iter().flat_map(Coding::unheard);
+        let worth_keeping =
+            unheard.filter(|signal| !matches!(signal.cause, Cause::Nudge { .. } | Cause::Resume));
+        self.agent.unheard.extend(worth_keeping.cloned());
+    }
+
+    pub fn take_up_unheard(&mut self) {
+        let kept = std::mem::take(&mut self.agent.unheard).into_iter();
+        if let Some(coding) = &mut self.activation.coding {
+            coding.told.extend(kept.map(|signal| Told { signal, is_heard: false }));
+        }
+    }
+}

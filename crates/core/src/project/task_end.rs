@@ -1,0 +1,295 @@
+//! How a task ends: by a report, by its last words, by an error, or from outside.
+//!
+//! An end is first a claim. Where there is a worktree to commit or there are checks to run, the
+//! claim waits for its activation to end, and then for the driver to settle it.
+
+use volery_spec::{AgentId, Priority, TaskId};
+
+use super::tasks::require;
+use super::{Effect, Project, Refusal};
+use crate::*;
+
+/// How long a turn may go on after its report. It reports its spend as it ends.
+const GRACE_MS: u64 = 60_000;
+/// Past this many completions that were turned down, the task needs a person.
+const MOST_SEND_BACKS: u32 = 5;
+
+impl Project {
+    pub(super) fn report(&mut self, task: &Task, report: &Report) -> Result<(), Refusal> {
+        require(task, "reported on", !task.progress.status.is_final())?;
+        let status = match report.kind {
+            ReportKind::Completed => Some(TaskStatus::Completed),
+            ReportKind::Failed => Some(TaskStatus::Failed),
+            ReportKind::Blocked => Some(TaskStatus::Blocked),
+            ReportKind::HelpRequested | ReportKind::Other(_) => None,
+        };
+        if status.is_some() && task.progress.claim.is_some() {
+            return Err(Refusal::NotNow("it has been reported already; end your turn".into()));
+        }
+        if status.is_some() && !task.progress.unheard.is_empty() {
+            return Err(Refusal::NotNow(
+                "not reported, because a message is on its way to the task. If it does not arrive \
+                 with this, end your turn. Act on it, then report again"
+                    .into(),
+            ));
+        }
+        if status == Some(TaskStatus::Completed) {
+            self.may_complete(task).map_err(Refusal::NotNow)?;
+        }
+        let (id, team, message) = (task.id.clone(), task.order.team.clone(), report.message);
+        self.emit(
+            Some(&task.agent),
+            EventKind::TaskReported { task: id, team, report: report.clone() },
+        );
+        if let Some(status) = status {
+            self.claim(task, status, Body::Stored(message), true);
+        } else if report.kind == ReportKind::HelpRequested && task.progress.status.is_live() {
+            self.update_task(&task.agent, |progress| progress.need = Some(Need::Help(message)));
+            self.tell_overseer(task, MessageKind::HelpRequest, Body::Stored(message));
+        }
+        Ok(())
+    }
+
+    /// Whether the agent does a task that has nothing more for it to do.
+    pub(super) fn has_reported(&self, agent: &AgentId) -> bool {
+        let progress = self.task_of(agent).map(|task| &task.progress);
+        progress.is_some_and(|progress| progress.claim.is_some() || !progress.status.is_live())
+    }
+
+    fn claim(&mut self, task: &Task, status: TaskStatus, summary: Body, is_reported: bool) {
+        // A pane never says that its turn is over.
+        if task.order.pane.is_some()
+            && let Some(mut work) = self.check_out(&task.agent)
+        {
+            work.abort();
+            work.complete(Finish::Reported);
+        }
+        let is_active = self.agents.get(&task.agent).and_then(Agent::activation).is_some();
+        let grace = is_active.then(|| self.now.plus(GRACE_MS));
+        self.update_task(&task.agent, |progress| {
+            (progress.claim, progress.summary) = (Some(status), Some(summary));
+            (progress.is_reported, progress.deadline, progress.need) = (is_reported, grace, None);
+        });
+        if task.progress.tree.is_none() && self.checks_due(&task.id).is_empty() {
+            self.finish(&task.id, status);
+        } else if !is_active {
+            self.settle_task(&task.agent);
+        }
+    }
+
+    /// An activation of the task is over.
+    pub(super) fn task_parted(&mut self, agent: &AgentId, outcome: Outcome) {
+        let Some(task) = self.task_of(agent).cloned() else { return };
+        let progress = &task.progress;
+        if self.has_reported(agent) {
+            self.update_task(agent, |progress| progress.deadline = None);
+            if progress.claim.is_some() && !progress.is_settling {
+                self.settle_task(agent);
+            }
+            return self.retire(agent);
+        }
+        let has_failed = self
+            .agents
+            .get(agent)
+            .is_some_and(|row| matches!(row.state, AgentState::Failed { .. }));
+        let goes_on = self.inbox(agent).next().is_some()
+            || progress.need.is_some()
+            || self.at_work_under(&task).next().is_some();
+        match outcome {
+            Outcome::Unanswered(error) if has_failed => {
+                self.claim(&task, TaskStatus::Failed, Body::Text(error), false)
+            }
+            _ if goes_on => {}
+            Outcome::Done(words) => match self.may_complete(&task) {
+                Ok(()) => self.claim(&task, TaskStatus::Completed, Body::Stored(words), false),
+                Err(why) => self.send_back(&task, Body::Text(why)),
+            },
+            _ => {
+                let why = "It ended its turn with no report and no result.".into();
+                self.claim(&task, TaskStatus::Failed, Body::Text(why), false);
+            }
+        }
+    }
+
+    fn send_back(&mut self, task: &Task, why: Body) {
+        self.update_task(&task.agent, |progress| {
+            (progress.claim, progress.summary, progress.is_reported) = (None, None, false);
+            progress.send_backs += 1;
+        });
+        if task.progress.send_backs < MOST_SEND_BACKS {
+            let (from, to) = (Party::Monitor("volery".into()), Address::Agent(task.agent.clone()));
+            self.post(from, to, Priority::P1, MessageKind::SentBack, why, 0);
+        } else {
+            self.update_task(&task.agent, |progress| progress.summary = Some(why));
+            self.finish(&task.id, TaskStatus::Blocked);
+        }
+    }
+
+    fn settle_task(&mut self, agent: &AgentId) {
+        self.update_task(agent, |progress| {
+            progress.settlements += 1;
+            progress.is_settling = true;
+        });
+        let task = self.task_of(agent).filter(|_| self.head.hosted);
+        let effect = task.map(|task| Effect::Settle {
+            task: task.id.clone(),
+            settlement: task.progress.settlements,
+        });
+        self.decision.effects.extend(effect);
+    }
+
+    /// Takes up what the last host left unsettled.
+    pub(super) fn settle_again(&mut self) {
+        let unsettled = self.tasks.open().filter(|task| task.progress.is_settling);
+        for agent in unsettled.map(|task| task.agent.clone()).collect::<Vec<_>>() {
+            self.settle_task(&agent);
+        }
+    }
+
+    pub(super) fn is_settling(&self, id: &TaskId, settlement: u32) -> bool {
+        let progress = self.task(id.as_str()).map(|task| &task.progress);
+        progress.is_some_and(|progress| progress.is_settling && progress.settlements == settlement)
+    }
+
+    pub(super) fn settled(
+        &mut self,
+        id: &TaskId,
+        settlement: u32,
+        changes: Option<&Result<Changes, String>>,
+        checks: Option<Checks>,
+    ) -> Result<(), Refusal> {
+        let task = self.task(id.as_str()).filter(|_| self.is_settling(id, settlement));
+        let task = task.cloned().ok_or(Refusal::Stale)?;
+        self.update_task(&task.agent, |progress| {
+            progress.is_settling = false;
+            progress.checks = checks.or(progress.checks);
+            if let (Some(tree), Some(Ok(changes))) = (&mut progress.tree, changes) {
+                tree.changes = Some(changes.clone());
+            }
+        });
+        self.touch_open_tasks();
+        if let Some(checks) = checks {
+            let team = task.order.team.clone();
+            self.emit(Some(&task.agent), EventKind::TaskChecked { task: id.clone(), team, checks });
+        }
+        let failed = checks.filter(|checks| !checks.passed && !self.may_skip_checks(&task));
+        match (task.progress.claim, changes, failed) {
+            (claim, Some(Err(error)), _) => {
+                let text =
+                    format!("The work of {id} is in its worktree, but was not committed: {error}");
+                self.emit(Some(&task.agent), EventKind::Notice { text: text.clone() });
+                if claim == Some(TaskStatus::Completed) {
+                    self.update_task(&task.agent, |progress| {
+                        progress.summary = Some(Body::Text(text))
+                    });
+                    self.finish(id, TaskStatus::Blocked);
+                } else if let Some(status) = claim {
+                    self.finish(id, status);
+                }
+            }
+            (Some(_), _, Some(checks)) => self.send_back(&task, Body::Stored(checks.output)),
+            (Some(status), ..) => self.finish(id, status),
+            (None, ..) => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, id: &TaskId, status: TaskStatus) {
+        let Some(task) = self.task(id.as_str()).cloned() else { return };
+        let now = self.now;
+        self.update_task(&task.agent, |progress| {
+            (progress.status, progress.ended_at) = (status, Some(now));
+            (progress.claim, progress.need) = (None, None);
+            if status.is_final() {
+                progress.undelivered.append(&mut progress.unheard);
+            }
+        });
+        let (team, result) = (task.order.team.clone(), task.progress.summary.clone());
+        let ended = EventKind::TaskEnded { task: id.clone(), team, status, result: result.clone() };
+        self.emit(Some(&task.agent), ended);
+        let is_done_with = !task.progress.is_reported
+            || task.order.options.cleanup_on_terminal_report == Some(true);
+        if status.is_final() && is_done_with {
+            self.decision.effects.extend(task.order.pane.clone().map(Effect::ClosePane));
+        }
+        self.retire(&task.agent);
+        let body = result.unwrap_or(Body::Text(String::new()));
+        self.tell_overseer(&task, MessageKind::TaskEnded(status), body);
+        task.order.team.iter().for_each(|team| self.complete_team_if_done(team));
+        self.touch_open_tasks();
+    }
+
+    /// Some may have waited for another's commit.
+    fn touch_open_tasks(&mut self) {
+        let waiting = self
+            .tasks
+            .open()
+            .filter(|task| !task.order.from.is_empty() || task.progress.settlements > 0);
+        self.touched.extend(waiting.map(|task| task.agent.clone()));
+    }
+
+    /// Removes the instance of a task that has ended for good, once it is quiet.
+    fn retire(&mut self, agent: &AgentId) {
+        let is_final = self.task_of(agent).is_some_and(|task| task.progress.status.is_final());
+        if is_final && self.agents.get(agent).is_some_and(|row| row.activation().is_none()) {
+            for signal in self.inboxes.take(agent, Priority::P3, usize::MAX) {
+                self.emit(Some(agent), EventKind::SignalWithdrawn { signal: signal.id });
+            }
+            self.remove_agent(agent);
+        }
+    }
+
+    /// Ends it at once. Its worktree is committed afterwards.
+    fn end_task(&mut self, task: &Task, status: TaskStatus, why: String) {
+        match self.check_out(&task.agent) {
+            Some(work) => work.cancel(Cancellation::TaskEnded),
+            None => self.decision.effects.push(Effect::Abort { agent: task.agent.clone() }),
+        }
+        self.update_task(&task.agent, |progress| {
+            (progress.summary, progress.is_reported) = (Some(Body::Text(why)), false);
+            (progress.deadline, progress.is_settling) = (None, false);
+        });
+        self.finish(&task.id, status);
+        if task.progress.tree.is_some() {
+            self.settle_task(&task.agent);
+        }
+    }
+
+    /// With every task below it, which nobody would wait for any more.
+    pub(super) fn cancel_task(&mut self, task: &Task) {
+        let is_below = |other: &&Task| {
+            other.parent.as_ref() == Some(&task.id) && !other.progress.status.is_final()
+        };
+        let below: Vec<Task> = self.tasks().filter(is_below).cloned().collect();
+        self.end_task(task, TaskStatus::Cancelled, "It was cancelled.".into());
+        below.iter().for_each(|other| self.cancel_task(other));
+    }
+
+    /// Returns whether any was live.
+    pub(super) fn cancel_tasks(&mut self) -> bool {
+        let live = self.tasks.open().filter(|task| task.progress.status.is_live());
+        let live: Vec<Task> = live.cloned().collect();
+        for task in &live {
+            self.end_task(task, TaskStatus::Cancelled, "The project was stopped.".into());
+        }
+        !live.is_empty()
+    }
+
+    pub(super) fn meet_deadlines(&mut self) {
+        while let Some((_, task)) = self.tasks.first_deadline().filter(|(due, _)| *due <= self.now)
+        {
+            let task = task.clone();
+            self.update_task(&task.agent, |progress| progress.deadline = None);
+            if !self.has_reported(&task.agent) {
+                let timeout = volery_spec::Span(task.order.timeout_ms.unwrap_or_default());
+                self.end_task(
+                    &task,
+                    TaskStatus::TimedOut,
+                    format!("It timed out after {timeout}."),
+                );
+            } else if let Some(work) = self.check_out(&task.agent) {
+                work.cancel(Cancellation::TaskEnded);
+            }
+        }
+    }
+}

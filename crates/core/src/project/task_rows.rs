@@ -1,0 +1,118 @@
+//! The rows of tasks and teams, with the indexes that keep a step's cost apart from their number.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use volery_spec::{AgentId, TaskId, TeamId};
+
+use super::Project;
+use crate::{Change, Progress, Task, Team, Timestamp};
+
+#[derive(Debug, Default)]
+pub(super) struct TaskRows {
+    tasks: BTreeMap<TaskId, Task>,
+    teams: BTreeMap<TeamId, Team>,
+    /// Those that are live or being settled, oldest first.
+    open: BTreeSet<(u64, TaskId)>,
+    deadlines: BTreeSet<(Timestamp, TaskId)>,
+    unsaved_tasks: BTreeSet<TaskId>,
+    unsaved_teams: BTreeSet<TeamId>,
+}
+
+impl TaskRows {
+    pub fn restore(tasks: Vec<Task>, teams: Vec<Team>) -> Self {
+        let mut rows = Self::default();
+        tasks.into_iter().for_each(|task| rows.put(task));
+        teams.into_iter().for_each(|team| rows.put_team(team));
+        rows.mark_saved();
+        rows
+    }
+
+    pub fn put(&mut self, task: Task) {
+        let id = task.id.clone();
+        if task.progress.status.is_live() || task.progress.is_settling {
+            self.open.insert((task.number, id.clone()));
+        }
+        self.deadlines.extend(task.progress.deadline.map(|due| (due, id.clone())));
+        self.unsaved_tasks.insert(id.clone());
+        self.tasks.insert(id, task);
+    }
+
+    pub fn remove(&mut self, id: &str) -> Option<Task> {
+        let task = self.tasks.remove(id)?;
+        self.open.remove(&(task.number, task.id.clone()));
+        if let Some(due) = task.progress.deadline {
+            self.deadlines.remove(&(due, task.id.clone()));
+        }
+        self.unsaved_tasks.insert(task.id.clone());
+        Some(task)
+    }
+
+    pub fn put_team(&mut self, team: Team) {
+        self.unsaved_teams.insert(team.id.clone());
+        self.teams.insert(team.id.clone(), team);
+    }
+
+    pub fn remove_team(&mut self, id: &TeamId) -> Option<Team> {
+        self.unsaved_teams.insert(id.clone());
+        self.teams.remove(id)
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = &Task> {
+        self.open.iter().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    pub fn first_deadline(&self) -> Option<(Timestamp, &Task)> {
+        self.deadlines.first().and_then(|(due, id)| Some((*due, self.tasks.get(id)?)))
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        let tasks = self.unsaved_tasks.iter().map(|id| Change::Task(id, self.tasks.get(id)));
+        tasks.chain(self.unsaved_teams.iter().map(|id| Change::Team(id, self.teams.get(id))))
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.unsaved_tasks.clear();
+        self.unsaved_teams.clear();
+    }
+}
+
+impl Project {
+    pub fn task(&self, id: &str) -> Option<&Task> {
+        self.tasks.tasks.get(id)
+    }
+
+    /// The task that this instance does.
+    pub fn task_of(&self, agent: &AgentId) -> Option<&Task> {
+        self.task(agent.task()?)
+    }
+
+    /// By id.
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.tasks.values()
+    }
+
+    pub fn team(&self, id: &str) -> Option<&Team> {
+        self.tasks.teams.get(id)
+    }
+
+    /// By id.
+    pub fn teams(&self) -> impl Iterator<Item = &Team> {
+        self.tasks.teams.values()
+    }
+
+    /// Oldest first.
+    pub fn members_of(&self, team: &TeamId) -> Vec<&Task> {
+        let mut members: Vec<&Task> =
+            self.tasks().filter(|task| task.order.team.as_ref() == Some(team)).collect();
+        members.sort_by_key(|task| task.number);
+        members
+    }
+
+    /// Does nothing for an agent that does no task.
+    pub(super) fn update_task(&mut self, agent: &AgentId, change: impl FnOnce(&mut Progress)) {
+        if let Some(mut task) = agent.task().and_then(|id| self.tasks.remove(id)) {
+            change(&mut task.progress);
+            self.tasks.put(task);
+        }
+    }
+}

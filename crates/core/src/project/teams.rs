@@ -1,0 +1,202 @@
+//! Teams: who may join and write on the blackboard, and what a coordinator's completion must meet.
+
+use volery_spec::{Position, Priority, TaskId, TeamId};
+
+use super::{Project, Refusal};
+use crate::*;
+
+impl Task {
+    fn holds(&self, position: Position) -> bool {
+        self.order.position == Some(position)
+    }
+}
+
+impl Project {
+    pub fn known_team(&self, id: &TeamId) -> Result<&Team, Refusal> {
+        self.team(id.as_str()).ok_or_else(|| Refusal::UnknownTeam(id.clone()))
+    }
+
+    /// An agent reaches its own team, and those that it created.
+    fn reachable_team(&self, by: Option<&Task>, id: &TeamId) -> Result<&Team, Refusal> {
+        let team = self.known_team(id)?;
+        let is_own = |asker: &Task| {
+            asker.order.team.as_ref() == Some(id) || team.parent.as_ref() == Some(&asker.id)
+        };
+        match by.is_none_or(is_own) {
+            true => Ok(team),
+            false => Err(Refusal::Forbidden(format!("{id} is not your team"))),
+        }
+    }
+
+    pub(super) fn create_team(
+        &mut self,
+        by: Option<&Task>,
+        id: &TeamId,
+        charter: &Charter,
+    ) -> Result<(), Refusal> {
+        by.map(|asker| self.may_delegate(asker)).transpose()?;
+        self.head.last_ids.instance += 1;
+        self.tasks.put_team(Team {
+            id: id.clone(),
+            number: self.head.last_ids.instance,
+            parent: by.map(|asker| asker.id.clone()),
+            charter: charter.clone(),
+            created_at: self.now,
+            started_at: None,
+            completed_at: None,
+        });
+        self.emit(None, EventKind::TeamCreated { team: id.clone() });
+        Ok(())
+    }
+
+    pub(super) fn may_join(
+        &self,
+        by: Option<&Task>,
+        id: &TeamId,
+        position: Option<Position>,
+    ) -> Result<(), Refusal> {
+        self.reachable_team(by, id)?;
+        match self.coordinator_of(id).filter(|task| !task.progress.status.is_final()) {
+            Some(other) if position == Some(Position::Coordinator) => {
+                Err(Refusal::NotNow(format!("{id} has a coordinator already: {}", other.id)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The latest.
+    pub fn coordinator_of(&self, team: &TeamId) -> Option<&Task> {
+        self.members_of(team).into_iter().rfind(|task| task.holds(Position::Coordinator))
+    }
+
+    /// An agent's entry is signed with its own task, whatever it says.
+    pub(super) fn note(
+        &mut self,
+        by: Option<&Task>,
+        team: &TeamId,
+        (task, position): (Option<&TaskId>, Option<Position>),
+        report: &Report,
+    ) -> Result<(), Refusal> {
+        self.reachable_team(by, team)?;
+        let author = by.map(Ok).or_else(|| task.map(|id| self.known_task(id))).transpose()?;
+        let position = author.map_or(position, |author| author.order.position);
+        let (agent, task) = author.map(|author| (author.agent.clone(), author.id.clone())).unzip();
+        self.emit(
+            agent.as_ref(),
+            EventKind::TeamNoted { team: team.clone(), task, position, report: report.clone() },
+        );
+        Ok(())
+    }
+
+    pub(super) fn forget_team(&mut self, by: Option<&Task>, id: &TeamId) -> Result<(), Refusal> {
+        self.reachable_team(by, id)?;
+        if !self.members_of(id).is_empty() {
+            return Err(Refusal::NotNow(format!("{id} still has tasks; clean those up first")));
+        }
+        self.tasks.remove_team(id);
+        self.emit(None, EventKind::TeamForgotten { team: id.clone() });
+        Ok(())
+    }
+
+    fn update_team(&mut self, id: &TeamId, change: impl FnOnce(&mut Team)) {
+        if let Some(mut team) = self.tasks.remove_team(id) {
+            change(&mut team);
+            self.tasks.put_team(team);
+        }
+    }
+
+    pub(super) fn start_team(&mut self, id: &TeamId) {
+        if self.team(id.as_str()).is_some_and(|team| team.started_at.is_none()) {
+            let now = self.now;
+            self.update_team(id, |team| team.started_at = Some(now));
+            self.emit(None, EventKind::TeamStarted { team: id.clone() });
+        }
+    }
+
+    /// A strategy's team is complete when its coordinator is; any other, when all its tasks have ended.
+    pub(super) fn complete_team_if_done(&mut self, id: &TeamId) {
+        let Some(team) = self.team(id.as_str()).filter(|team| team.completed_at.is_none()) else {
+            return;
+        };
+        let is_done = match team.charter.strategy {
+            Some(_) => self
+                .coordinator_of(id)
+                .is_some_and(|task| task.progress.status == TaskStatus::Completed),
+            None => self.members_of(id).iter().all(|task| task.progress.status.is_final()),
+        };
+        if is_done {
+            let now = self.now;
+            self.update_team(id, |team| team.completed_at = Some(now));
+            self.emit(None, EventKind::TeamCompleted { team: id.clone() });
+        }
+    }
+
+    /// The team that the task coordinates.
+    fn charter_led_by(&self, task: &Task) -> Option<&Charter> {
+        let team = task.order.team.as_ref().filter(|_| task.holds(Position::Coordinator))?;
+        Some(&self.team(team.as_str())?.charter)
+    }
+
+    /// The checks that stand between the task's claim and its end.
+    pub fn checks_due(&self, id: &TaskId) -> &[String] {
+        let task = self
+            .task(id.as_str())
+            .filter(|task| task.progress.claim == Some(TaskStatus::Completed));
+        task.and_then(|task| self.charter_led_by(task)).map_or(&[], |charter| &charter.checks)
+    }
+
+    pub(super) fn may_skip_checks(&self, task: &Task) -> bool {
+        self.charter_led_by(task).is_some_and(|charter| charter.may_skip_checks)
+    }
+
+    /// The live tasks whose end it will be told of.
+    pub(super) fn at_work_under<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let live = self
+            .tasks
+            .open()
+            .filter(|other| task.order.may_delegate && other.progress.status.is_live());
+        live.filter(|other| self.overseer(other).is_some_and(|overseer| overseer.id == task.id))
+    }
+
+    /// On an error, what the agent must do first.
+    pub(super) fn may_complete(&self, task: &Task) -> Result<(), String> {
+        let live: Vec<&str> = self.at_work_under(task).map(|other| other.id.as_str()).collect();
+        if !live.is_empty() {
+            return Err(format!(
+                "not complete, because {} of yours has not ended. Wait or cancel, then report again",
+                live.join(", ")
+            ));
+        }
+        let needs_review =
+            self.charter_led_by(task).is_some_and(|charter| charter.requires_reviewer);
+        let Some(team) = task.order.team.as_ref().filter(|_| needs_review) else { return Ok(()) };
+        let members = self.members_of(team);
+        let completed =
+            || members.iter().filter(|task| task.progress.status == TaskStatus::Completed);
+        let last = |is_it: fn(&Task) -> bool| {
+            completed().filter(|task| is_it(task)).filter_map(|task| task.progress.ended_at).max()
+        };
+        let work =
+            last(|task| task.order.position.is_none_or(|position| position == Position::Worker));
+        match last(|task| task.holds(Position::Reviewer)) {
+            Some(review) if Some(review) >= work => Ok(()),
+            _ => Err("not complete, because this strategy requires a review (require_reviewer). Submit a task \
+                      with position `reviewer`, let it complete after the last worker, then report again"
+                .into()),
+        }
+    }
+
+    /// The task that submitted it, or else its team's coordinator, while that can still act.
+    fn overseer(&self, task: &Task) -> Option<&Task> {
+        let can_act = |other: &&Task| other.id != task.id && !other.progress.status.is_final();
+        let parent = task.parent.as_ref().and_then(|id| self.task(id.as_str())).filter(can_act);
+        parent.or_else(|| self.coordinator_of(task.order.team.as_ref()?).filter(can_act))
+    }
+
+    pub(super) fn tell_overseer(&mut self, task: &Task, kind: MessageKind, body: Body) {
+        if let Some(to) = self.overseer(task).map(|overseer| Address::Agent(overseer.agent.clone()))
+        {
+            self.post(Party::Agent(task.agent.clone()), to, Priority::P2, kind, body, 0);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! An agent's token. It covers one task or one activation, and can never answer an approval.
+
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+use volery_core::{ActivationId, Project, Refusal};
+use volery_spec::{AgentId, TaskId};
+
+use crate::error::at;
+use crate::{Error, Home, ProjectDir, hex};
+
+pub(crate) const TOKEN_VARIABLE: &str = "VOLERY_AGENT_TOKEN";
+const KEY: &str = "agent-key.json";
+
+/// Who holds a token.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Badge {
+    pub agent: AgentId,
+    /// `None` for a task, whose pane outlasts its activations.
+    activation: Option<ActivationId>,
+}
+
+/// The token that Volery gave the coding CLI under which this process runs.
+#[derive(Debug, Clone)]
+pub struct Credential {
+    pub dir: ProjectDir,
+    pub badge: Badge,
+    pub(crate) token: String,
+}
+
+impl Badge {
+    pub(crate) fn new(agent: &AgentId, activation: ActivationId) -> Self {
+        Self { agent: agent.clone(), activation: agent.task().is_none().then_some(activation) }
+    }
+
+    pub fn task(&self) -> Option<TaskId> {
+        self.agent.task().map(Into::into)
+    }
+
+    /// Signed with a key in the state folder, so that a later host accepts it too.
+    pub(crate) fn token(&self, dir: &ProjectDir) -> Result<String, Error> {
+        if !dir.path().join(KEY).exists() {
+            let key = crate::random_hex::<32>().map_err(at(dir.path()))?;
+            dir.write(KEY, format!("{key:?}").as_bytes())?;
+        }
+        self.signed(dir)
+    }
+
+    fn signed(&self, dir: &ProjectDir) -> Result<String, Error> {
+        let claim = format!("{}:{}", self.agent, self.activation.unwrap_or_default());
+        let key: String = dir.read_json(KEY)?;
+        Ok(format!(
+            "{claim}:{}",
+            hex(&Sha256::new().chain_update(&claim).chain_update(key).finalize())
+        ))
+    }
+
+    /// `None` unless this project signed it.
+    pub(crate) fn of(token: &str, dir: &ProjectDir) -> Option<Self> {
+        let mut parts = token.split(':');
+        let badge = Self::new(&parts.next()?.into(), ActivationId(parts.next()?.parse().ok()?));
+        // Digests are compared, so that the time taken says nothing about the token.
+        (Sha256::digest(badge.signed(dir).ok()?) == Sha256::digest(token)).then_some(badge)
+    }
+
+    pub(crate) fn check(&self, project: &Project) -> Result<(), Refusal> {
+        let open = project.agent(self.agent.as_str()).and_then(|agent| agent.activation());
+        match self.activation.is_none_or(|own| open.is_some_and(|open| open.id == own)) {
+            true => Ok(()),
+            false => {
+                Err(Refusal::Forbidden("the activation that this token was for has ended".into()))
+            }
+        }
+    }
+}
+
+impl Credential {
+    /// `None` outside a coding CLI that Volery started.
+    pub fn from_env() -> Result<Option<Self>, Error> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let Some(token) = variable(TOKEN_VARIABLE) else { return Ok(None) };
+        let dir =
+            variable(Self::FOLDER_VARIABLE).and_then(|path| Home::project_in(&PathBuf::from(path)));
+        let found = dir.and_then(|dir| Some(Self { badge: Badge::of(&token, &dir)?, dir, token }));
+        found
+            .map(Some)
+            .ok_or_else(|| Error::Usage(format!("{TOKEN_VARIABLE} is not a token of any project")))
+    }
+
+    pub(crate) const FOLDER_VARIABLE: &str = "VOLERY_STATE";
+
+    /// This process's, if it is for that project.
+    pub(crate) fn for_project(dir: &ProjectDir) -> Result<Option<Self>, Error> {
+        let is_same =
+            |own: &Self| own.dir.path().canonicalize().ok() == dir.path().canonicalize().ok();
+        Ok(Self::from_env()?.filter(is_same))
+    }
+}

@@ -1,0 +1,362 @@
+//! Fills in a request: from its role, its team and the configuration, in that order.
+
+use std::path::{Path, PathBuf};
+
+use volery_core::*;
+use volery_spec::*;
+
+use super::{TaskRequest, TaskTimeout};
+use crate::host::Ledger;
+use crate::{ProjectDir, coder};
+
+const MODEL_BYTES: usize = 200;
+
+/// Where, and for whom, a request is made.
+pub(super) struct Setting<'a> {
+    project: &'a Project,
+    spec: &'a Spec,
+    dir: &'a ProjectDir,
+    root: PathBuf,
+    asker: Option<&'a Task>,
+    team: Option<&'a (TeamId, Charter)>,
+}
+
+struct Casting<'a> {
+    role: Option<(&'a AgentId, &'a AgentSpec)>,
+    reason: Option<String>,
+    kind: AgentKind,
+    model: Option<String>,
+    /// The configuration chose the role or the engine, and not the request.
+    is_derived: bool,
+}
+
+pub(super) fn resolve(
+    setting: &Setting<'_>,
+    id: &TaskId,
+    request: &TaskRequest,
+    objective: ContentId,
+) -> Result<Order, Refusal> {
+    let (spec, position) = (setting.spec, request.position);
+    if position.is_some() && setting.team.is_none() {
+        return Err(Refusal::Invalid("a position needs a team".into()));
+    }
+    if request.timeout == TaskTimeout::Millis(0) {
+        return Err(Refusal::Invalid("the timeout must be above 0, or null for none".into()));
+    }
+    let slot = setting.slot(request);
+    let casting = setting.cast(request, &slot)?;
+    let own = casting.role.map(|(_, entry)| entry.adapter_options.clone()).unwrap_or_default();
+    let options = request.adapter_options.or(&slot.adapter_options).or(&own);
+    let bypass = setting.bypass(request, &casting, &own)?;
+    if !bypass && options.approval_mode.is_some_and(ApprovalMode::skips_questions) {
+        return Err(Refusal::Invalid(
+            "that `approval_mode` skips permission requests, so it needs bypass as well".into(),
+        ));
+    }
+    let leads = position == Some(Position::Coordinator);
+    let (from, cwd) = (setting.sources(request), setting.folder(request.cwd.as_deref())?);
+    let by_default = casting.role.is_some_and(|(_, entry)| entry.workspace == Workspace::Worktree)
+        || !leads && setting.team.is_some_and(|(_, charter)| charter.worktrees)
+        // Or it would change the checkout that its submitter is kept out of.
+        || setting.asker.is_some_and(|asker| asker.order.worktree);
+    let worktree = !from.is_empty() || request.worktree.unwrap_or(by_default);
+    if worktree && !cwd.ancestors().any(|folder| folder.join(".git").exists()) {
+        return Err(Refusal::Invalid(format!(
+            "a worktree needs a Git repository, and {} is in none",
+            cwd.display()
+        )));
+    }
+    let role = casting.role.map(|(id, _)| id.clone());
+    Ok(Order {
+        objective,
+        brief: objective,
+        may_delegate: leads
+            || role.as_ref().is_some_and(|role| ["coordinator", "parent"].contains(&role.as_str())),
+        role,
+        role_reason: casting.reason,
+        pane: setting.pane(id, &casting.kind, options.mode)?,
+        kind: casting.kind,
+        model: casting.model,
+        options,
+        bypass,
+        cwd,
+        worktree,
+        from,
+        team: setting.team.map(|(id, _)| id.clone()),
+        position,
+        priority: request.priority.unwrap_or(spec.submit.priority),
+        timeout_ms: match request.timeout {
+            TaskTimeout::Millis(millis) => Some(millis),
+            TaskTimeout::Never => None,
+            // A strategy's coordinator must outlast its members.
+            TaskTimeout::Configured => {
+                spec.submit.timeout_ms.filter(|_| !(leads && setting.strategy().is_some()))
+            }
+        },
+        metadata: None,
+    })
+}
+
+impl<'a> Setting<'a> {
+    pub fn of(
+        ledger: &'a Ledger,
+        by: Option<&TaskId>,
+        team: Option<&'a (TeamId, Charter)>,
+    ) -> Result<Self, Refusal> {
+        let (project, dir) = (ledger.project(), ledger.dir());
+        let root = dir.origin().map_err(|error| Refusal::NotReady(error.to_string()))?.root;
+        let asker = by.map(|id| project.known_task(id)).transpose()?;
+        Ok(Self { project, spec: project.spec(), dir, root, asker, team })
+    }
+
+    /// The real path of a folder in the checkout.
+    pub fn folder(&self, written: Option<&Path>) -> Result<PathBuf, Refusal> {
+        let top = self.spec.project_root.as_ref().unwrap_or(&self.root);
+        let inherited =
+            self.team.map(|(_, charter)| &charter.cwd).or(self.asker.map(|asker| &asker.order.cwd));
+        let own_tree = self.asker.and_then(|asker| asker.progress.tree.as_ref());
+        let Some(written) =
+            written.filter(|path| own_tree.is_none_or(|tree| !path.starts_with(&tree.path)))
+        else {
+            return Ok(inherited.unwrap_or(top).clone());
+        };
+        match top.join(written).canonicalize() {
+            Ok(real) if real.is_dir() && real.starts_with(top) => Ok(real),
+            Ok(real) if real == self.root => Ok(top.clone()),
+            _ => Err(Refusal::Invalid(format!(
+                "{} is not a folder within {}",
+                written.display(),
+                top.display()
+            ))),
+        }
+    }
+
+    fn strategy(&self) -> Option<&'a Strategy> {
+        self.spec.strategies.get(self.team?.1.strategy.as_ref()?)
+    }
+
+    /// What the team's strategy recommends for the position, unless the request casts it otherwise.
+    fn slot(&self, request: &TaskRequest) -> Slot {
+        let mut slots = self.strategy().into_iter().flat_map(|strategy| &strategy.recommended_team);
+        let found = match request.position {
+            Some(Position::Coordinator) => slots.find(|(name, _)| *name == "coordinator"),
+            Some(position) => slots.find(|(name, slot)| {
+                slot.position.map_or(**name == position.to_string(), |own| own == position)
+                    && request.role.as_ref().is_none_or(|role| slot.role.as_ref() == Some(role))
+            }),
+            None => None,
+        };
+        found.map(|(_, slot)| slot.clone()).unwrap_or_default()
+    }
+
+    fn cast(&self, request: &TaskRequest, slot: &Slot) -> Result<Casting<'a>, Refusal> {
+        let (spec, defaults) = (self.spec, &self.spec.submit);
+        let by_position = request.position.and_then(|position| spec.teams.roles.of(position));
+        let configured = [
+            (slot.role.as_ref(), "the strategy"),
+            (by_position, "teams.roles"),
+            (defaults.role.as_ref(), "submit.role"),
+        ];
+        let configured = configured.into_iter().find_map(|(role, source)| Some((role?, source)));
+        let (name, reason) = match (&request.role, configured) {
+            (Some(role), _) => (Some(role.as_str()), None),
+            (None, found) => {
+                found.map(|(role, source)| (role.as_str(), format!("from {source}"))).unzip()
+            }
+        };
+        let is_role_derived = reason.is_some();
+        let (name, reason) = match name {
+            Some(AUTO_ROLE) => {
+                let (role, words) = choose_role(&format!(
+                    "{}\n{}",
+                    request.objective,
+                    request.context.as_deref().unwrap_or_default()
+                ));
+                (
+                    Some(role),
+                    Some(words.map_or("no word suggests another".into(), |words| {
+                        format!("the words `{words}`")
+                    })),
+                )
+            }
+            _ => (name, reason),
+        };
+        let known = |name| {
+            let roles = || spec.roles().into_keys().map(AgentId::as_str);
+            spec.role(name).ok_or_else(|| Refusal::Invalid(unknown("role", name, roles())))
+        };
+        let role = name.map(known).transpose()?;
+        // A configured agent with no `agent_kind` runs on the built-in loop.
+        let roles_kind = role.and_then(|(id, entry)| {
+            entry
+                .agent_kind
+                .clone()
+                .or(spec.agents.contains_key(id).then(|| AgentKind::BUILT_IN.into()))
+        });
+        let chosen = [&request.agent_kind, &slot.agent, &roles_kind, &defaults.agent];
+        let (place, kind) = match chosen
+            .into_iter()
+            .enumerate()
+            .find_map(|(place, kind)| Some((place, kind.clone()?)))
+        {
+            Some(found) => found,
+            None => (0, self.first_installed()?),
+        };
+        if !spec.agent_kinds().any(|known| known == kind.as_str()) {
+            return Err(Refusal::UnknownAdapter(unknown(
+                "agent kind",
+                kind.as_str(),
+                spec.agent_kinds(),
+            )));
+        }
+        // A model's name means something only to the engine that it was written for.
+        let suits = |theirs: &Option<AgentKind>| {
+            theirs.as_ref().map_or(request.agent_kind.is_none(), |theirs| *theirs == kind)
+        };
+        let models = [
+            request.model.as_ref(),
+            slot.model.as_ref().filter(|_| suits(&slot.agent)),
+            role.map(|(_, entry)| &entry.model).filter(|_| suits(&roles_kind)),
+            defaults.model.as_ref().filter(|_| suits(&defaults.agent)),
+            spec.backend.runner.model.as_ref().filter(|_| kind.is_built_in()),
+        ];
+        let model = models.into_iter().flatten().find(|model| !model.is_empty()).cloned();
+        self.check_engine(&kind, model.as_deref(), role.map(|(_, entry)| entry))?;
+        Ok(Casting {
+            role,
+            reason,
+            kind,
+            model,
+            is_derived: is_role_derived || place == 1 || place == 3,
+        })
+    }
+
+    fn first_installed(&self) -> Result<AgentKind, Refusal> {
+        let mut kinds = AgentKind::KNOWN.into_iter().map(AgentKind::from);
+        kinds.find(|kind| coder::locate(self.spec, kind, &self.root).is_ok()).ok_or_else(|| {
+            Refusal::NotReady(format!(
+                "no coding CLI is installed ({}). Install one, or use `--agent builtin --model <vendor>/<model>`",
+                AgentKind::KNOWN.join(", ")
+            ))
+        })
+    }
+
+    fn check_engine(
+        &self,
+        kind: &AgentKind,
+        model: Option<&str>,
+        role: Option<&AgentSpec>,
+    ) -> Result<(), Refusal> {
+        if model.is_some_and(|model| {
+            model.len() > MODEL_BYTES || model.starts_with('-') || model.contains(char::is_control)
+        }) {
+            return Err(Refusal::Invalid("that is not the name of a model".into()));
+        }
+        match (kind.is_built_in(), model) {
+            (false, _) => {
+                coder::locate(self.spec, kind, &self.root).map(drop).map_err(Refusal::NotReady)
+            }
+            (true, None) => Err(Refusal::Invalid(
+                "the built-in loop needs a model: a preset, or <vendor>/<model>".into(),
+            )),
+            (true, Some(model)) => {
+                let mut resolver = crate::agent::providers::Resolver::default();
+                let tuning = role.cloned().unwrap_or_default();
+                let names = self.spec.backend.runner.models.candidates(model);
+                let checked = names
+                    .iter()
+                    .try_for_each(|name| resolver.model(self.spec, name, &tuning).map(drop));
+                checked.map_err(Refusal::NotReady)
+            }
+        }
+    }
+
+    /// Only an explicit setting lifts the prompts, and a model cannot be the one to give it.
+    fn bypass(
+        &self,
+        request: &TaskRequest,
+        casting: &Casting<'_>,
+        own: &AdapterOptions,
+    ) -> Result<bool, Refusal> {
+        let kind = &casting.kind;
+        let roles_own = own
+            .dangerously_skip_permissions
+            .filter(|_| casting.role.is_some_and(|(_, entry)| entry.coder() == Some(kind)));
+        let is_configured =
+            roles_own.unwrap_or(self.spec.adapter(kind).permissions == PermissionMode::Bypass);
+        match request.adapter_options.dangerously_skip_permissions {
+            Some(true) if kind.is_built_in() => Err(Refusal::Invalid(
+                "the built-in loop has no bypass; allow its calls in `permissions`".into(),
+            )),
+            Some(true) if !is_configured && !(request.by_person && self.asker.is_none()) => {
+                Err(Refusal::Forbidden(format!(
+                    "only a person can bypass permissions, or `adapters.{kind}.permissions: bypass`; submit it without"
+                )))
+            }
+            Some(explicit) => Ok(explicit),
+            None => Ok(is_configured && !casting.is_derived && !kind.is_built_in()),
+        }
+    }
+
+    /// Reviewers and finishers start from the work that their team has done, or is doing.
+    fn sources(&self, request: &TaskRequest) -> Vec<TaskId> {
+        let follows = matches!(request.position, Some(Position::Reviewer | Position::Finisher));
+        match self
+            .team
+            .filter(|_| follows && request.from.is_empty() && request.worktree != Some(false))
+        {
+            None => request.from.clone(),
+            Some((team, _)) => {
+                let counts = |task: &&Task| {
+                    task.progress.status.is_live() || task.progress.status == TaskStatus::Completed
+                };
+                let members = self.project.members_of(team).into_iter().filter(counts);
+                let is_work = |task: &&Task| match task.order.position {
+                    Some(Position::Coordinator | Position::Observer) => false,
+                    // Reviewers run side by side, and a finisher comes after them.
+                    Some(Position::Reviewer) => request.position == Some(Position::Finisher),
+                    _ => true,
+                };
+                members
+                    .filter(|task| task.order.worktree)
+                    .filter(is_work)
+                    .map(|task| task.id.clone())
+                    .collect()
+            }
+        }
+    }
+
+    fn pane(
+        &self,
+        id: &TaskId,
+        kind: &AgentKind,
+        mode: Option<LaunchMode>,
+    ) -> Result<Option<serde_json::Value>, Refusal> {
+        let has_screen =
+            !kind.is_built_in() && self.spec.adapter(kind).protocol != Some(AdapterProtocol::Acp);
+        match mode {
+            Some(LaunchMode::Interactive) if !has_screen => {
+                Err(Refusal::Invalid(format!("`{kind}` cannot run in a pane")))
+            }
+            Some(LaunchMode::Headless | LaunchMode::Batch) => Ok(None),
+            None if !has_screen || self.spec.multiplexer.is_none() => Ok(None),
+            _ => coder::plan_pane(self.spec, self.dir, id).map(Some).map_err(Refusal::NotReady),
+        }
+    }
+}
+
+pub(super) fn unknown<'a>(what: &str, name: &str, valid: impl Iterator<Item = &'a str>) -> String {
+    let valid: Vec<&str> = valid.collect();
+    let guess =
+        text::nearest(name, valid.iter().copied()).map(|guess| format!(" Did you mean `{guess}`?"));
+    let list = if valid.is_empty() {
+        "The configuration has none".into()
+    } else {
+        format!("There are: {}", valid.join(", "))
+    };
+    format!(
+        "there is no {what} `{}`.{} {list}",
+        text::one_line(name, 80),
+        guess.unwrap_or_default()
+    )
+}
