@@ -28,7 +28,7 @@ pub fn run_helper_if_asked() {
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map(|runtime| runtime.block_on(work).map_err(io::Error::other)).flatten();
+    let outcome = runtime.and_then(|runtime| runtime.block_on(work).map_err(io::Error::other));
     if let Err(error) = &outcome {
         let _ = writeln!(io::stderr(), "{} {error}", crate::now());
     }

@@ -45,7 +45,7 @@ pub(crate) enum Remit {
 
 pub(crate) enum Mail {
     /// With the badge of the agent that sent it.
-    Command(Command, Option<Badge>, oneshot::Sender<Response>),
+    Command(Box<Command>, Option<Badge>, oneshot::Sender<Response>),
     /// Start running agents and listening on the socket.
     GoLive(Remit, oneshot::Sender<Result<(), Error>>),
     /// A client that needs the host has come or gone.
@@ -86,7 +86,7 @@ impl Handle {
     /// `None` if the host ended without answering.
     pub async fn ask(&self, command: Command) -> Option<Response> {
         let (reply, response) = oneshot::channel();
-        self.mail.send(Mail::Command(command, self.badge.clone(), reply)).ok()?;
+        self.mail.send(Mail::Command(Box::new(command), self.badge.clone(), reply)).ok()?;
         response.await.ok()
     }
 }
@@ -185,7 +185,7 @@ impl Host {
                     {
                         crew.reloader.reload(&mut self.ledger)?;
                     }
-                    answers.push((self.ledger.obey(command, by.as_ref())?, reply));
+                    answers.push((self.ledger.obey(*command, by.as_ref())?, reply));
                 }
                 (Mail::GoLive(remit, reply), _) => readiness = Some((self.go_live(remit), reply)),
                 (Mail::Held(true), _) => self.holders += 1,
