@@ -262,14 +262,19 @@ pub struct LocalPack {
     pub id: Option<String>,
 }
 
+impl AgentSpec {
+    fn can_hold(&self, tool: &ToolName) -> bool {
+        self.coder().is_none() || tool.builtin().is_some_and(|it| Tool::FOR_CODERS.contains(&it))
+    }
+}
+
 impl Spec {
     /// Whether the tool exists for this agent, whatever its lists say.
     pub fn offers(&self, agent: &AgentSpec, tool: &ToolName) -> bool {
-        if agent.coder().is_some()
-            && !tool.builtin().is_some_and(|it| Tool::FOR_CODERS.contains(&it))
-        {
-            return false;
-        }
+        agent.can_hold(tool) && self.offers_to_own_loop(agent, tool)
+    }
+
+    fn offers_to_own_loop(&self, agent: &AgentSpec, tool: &ToolName) -> bool {
         let Some(tool) = tool.builtin() else {
             return tool
                 .on_server()
@@ -299,11 +304,17 @@ impl Spec {
     /// Whether the tool exists, is on the agent's allow-list, and is neither disabled nor denied.
     pub fn grants(&self, agent: &AgentSpec, tool: impl Into<ToolName>) -> bool {
         let tool = tool.into();
+        agent.can_hold(&tool) && self.grants_to_own_loop(agent, tool)
+    }
+
+    /// `grants`, for a task that runs on Volery's own loop although its role may name a coding CLI.
+    pub fn grants_to_own_loop(&self, agent: &AgentSpec, tool: impl Into<ToolName>) -> bool {
+        let tool = tool.into();
         let names =
             |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(&tool));
         names(&agent.tools)
             && !names(&agent.disabled_tools)
-            && self.offers(agent, &tool)
+            && self.offers_to_own_loop(agent, &tool)
             && !self.permissions.withholds(&tool)
     }
 

@@ -69,6 +69,8 @@ fn a_new_profile_is_a_markdown_agent_with_no_model() {
         AgentSpec { description: "d".into(), prompt: "Do.".into(), ..AgentSpec::profile("own") }
     );
     assert!(spec.grants(own, Tool::Shell));
+    let (_, on_a_cli) = spec.role("worker").unwrap();
+    assert!(!spec.grants(on_a_cli, Tool::Shell) && spec.grants_to_own_loop(on_a_cli, Tool::Shell));
 }
 
 #[test]
@@ -79,6 +81,7 @@ fn the_git_roots_profiles_reach_a_project_below_it() {
         .file("app/.cuekit.yaml", "submit: {role: own}");
     let loaded = project.load_from(None, "app").unwrap();
     assert_eq!(loaded.sources.last(), Some(&project.path(".cuekit/agents/own.md")));
+    assert!(volery_config::watched(&loaded.root, &[]).contains(&project.path(".cuekit/agents")));
 }
 
 #[test]

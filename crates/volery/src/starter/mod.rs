@@ -65,8 +65,8 @@ pub struct StarterArgs {
 }
 
 const BYPASS_WARNING: &str = "warning: with `permissions: bypass`, a coding CLI runs any command as \
-    you, without asking, and text in this repository can steer it. That applies to tasks that you \
-    submit with --agent.";
+    you, without asking, and text in this repository can steer it. That applies to team members on \
+    that CLI, and to tasks that you submit with --agent.";
 
 pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     let env: Env = &|name| std::env::var(name).ok();
