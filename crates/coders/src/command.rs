@@ -56,7 +56,7 @@ pub(crate) async fn run(
         news(News::Said(result.clone()));
     }
     if process.exit() != Exit::Clean {
-        return process.loss(launch.kind.as_str());
+        return process.explain(launch.kind.as_str(), process.loss());
     }
     // It chose not to read all of its prompt, and would do the same again.
     unheard.map(News::Heard).into_iter().for_each(news);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use volery_spec::{Adapter, AdapterOptions, AgentKind};
 
@@ -136,7 +137,7 @@ pub enum Deed {
     Other,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tokens {
     /// Includes `cached_input` and `cache_write`.
     pub input: u64,

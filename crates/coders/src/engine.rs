@@ -1,6 +1,7 @@
 //! Which CLI an `agent_kind` means, and where its program is.
 
 use std::ffi::OsStr;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -112,6 +113,24 @@ impl Launch {
             cwd: self.cwd.clone(),
             env: self.env.clone(),
         }
+    }
+
+    pub(crate) fn model_flag(&self) -> Option<String> {
+        self.model.as_ref().map(|model| format!("--model={model}"))
+    }
+
+    /// Writes a file in `scratch` that only its owner can read, and returns its path.
+    pub(crate) fn write(&self, name: &str, text: &str) -> Result<String, String> {
+        let path = self.scratch.join(name);
+        let write = || -> io::Result<()> {
+            std::fs::create_dir_all(path.parent().unwrap_or(&self.scratch))?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.scratch)?;
+            file.write_all(text.as_bytes())?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        write().map_err(|error| format!("cannot write `{}`: {error}", path.display()))?;
+        Ok(path.display().to_string())
     }
 
     /// For a CLI that has no other way to take instructions.

@@ -3,18 +3,35 @@
 //! It knows nothing of tasks or policy: questions go up as [`News`], and answers come down as
 //! [`Order`]s. `docs/coding-clis.md` is the manual.
 
+mod acp;
+mod claude;
+mod codex;
 mod command;
 mod contract;
 mod engine;
+mod opencode;
+mod pane;
+mod pi;
 mod process;
+mod turn;
+mod wire;
+
+use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use volery_sandbox::Program;
 
 pub use contract::*;
 pub use engine::{locate, own_vendor};
+pub use pane::interactive;
 
 use engine::Engine;
+
+/// The name under which a CLI knows [`Server`].
+const SERVER: &str = "volery";
+/// The server's `wait` tool blocks for long.
+const TOOL_TIMEOUT: Duration = Duration::from_secs(600);
+const NOBODY_ANSWERS: &str = "Nobody can answer here. Decide for yourself, or ask for help with \
+                              the report tool of the `volery` MCP server.";
 
 /// Runs one turn in one process. Dropping the future kills the process tree.
 ///
@@ -25,21 +42,18 @@ pub async fn run(
     orders: UnboundedReceiver<Order>,
     mut news: impl FnMut(News) + Send,
 ) -> Ending {
-    match Engine::of(&launch.kind, &launch.adapter) {
-        Ok(Engine::Command) => command::run(&launch, first, orders, &mut news).await,
-        Ok(_) => Ending::Failed(format!("this version cannot drive `{}`", launch.kind)),
-        Err(why) => Ending::Failed(why),
-    }
-}
-
-/// The command line for a terminal pane.
-pub fn interactive(launch: &Launch, prompt: &str) -> Result<Program, String> {
-    match Engine::of(&launch.kind, &launch.adapter)? {
-        Engine::Command => {
-            let mut program = launch.program();
-            program.args.push(launch.instructed(prompt));
-            Ok(program)
+    let prepared = match Engine::of(&launch.kind, &launch.adapter) {
+        Ok(Engine::Command) => return command::run(&launch, first, orders, &mut news).await,
+        Ok(Engine::Claude) => claude::headless(&launch, first),
+        Ok(Engine::Codex) => Ok(codex::headless(&launch, first)),
+        Ok(Engine::Pi) => pi::headless(&launch, first),
+        Ok(engine @ (Engine::Gemini | Engine::OpenCode | Engine::Antigravity | Engine::Acp)) => {
+            acp::headless(engine, &launch, first)
         }
-        _ => Err(format!("`{}` has no pane", launch.kind)),
+        Err(why) => Err(why),
+    };
+    match prepared {
+        Ok(headless) => turn::run(launch.kind.as_str(), headless, orders, &mut news).await,
+        Err(why) => Ending::Failed(why),
     }
 }

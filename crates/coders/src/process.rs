@@ -12,10 +12,12 @@ use volery_spec::text;
 
 use crate::Ending;
 
-pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_LINE_BYTES: usize = 64 << 20;
 const STDERR_BYTES: usize = 2000;
 /// Longer than the supervisor tries to kill.
 const KILL_PATIENCE: Duration = Duration::from_secs(15);
+const SIGNED_OUT: [&str; 7] =
+    ["api key", "api_key", "authenticat", "logged in", "login", "sign in", "unauthorized"];
 
 pub(crate) enum Output {
     /// With its line break, unless it is the last.
@@ -139,13 +141,27 @@ impl Process {
     }
 
     /// The ending of a turn whose process went without a result.
-    pub(crate) fn loss(&self, name: &str) -> Ending {
-        let words = self.last_words();
+    pub(crate) fn loss(&self) -> Ending {
         match self.exit() {
-            Exit::Killed => Ending::Crashed(format!("{name} was killed in mid-turn: {words}")),
-            Exit::Clean | Exit::Failed => {
-                Ending::Failed(format!("{name} ended without a result: {words}"))
+            Exit::Killed => Ending::Crashed("it was killed in mid-turn".into()),
+            Exit::Clean | Exit::Failed => Ending::Failed("it ended without a result".into()),
+        }
+    }
+
+    /// Adds to a bad ending the CLI's name, its standard error, and advice on signing in.
+    pub(crate) fn explain(&self, name: &str, ending: Ending) -> Ending {
+        let told = |why: String| format!("{name}: {why}\n{}", self.last_words()).trim_end().into();
+        match ending {
+            Ending::Crashed(why) => Ending::Crashed(told(why)),
+            Ending::Failed(why) => {
+                let mut why: String = told(why);
+                let lower = why.to_lowercase();
+                if SIGNED_OUT.iter().any(|sign| lower.contains(sign)) {
+                    why += "\nRun the CLI by hand and sign in, or set its vendor's API key.";
+                }
+                Ending::Failed(why)
             }
+            Ending::Answered(_) | Ending::Interrupted => ending,
         }
     }
 }

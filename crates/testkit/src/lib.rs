@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+pub mod coders;
 mod dialect;
 mod exchange;
 mod parts;

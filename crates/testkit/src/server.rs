@@ -80,6 +80,13 @@ impl ModelServer {
 
     #[track_caller]
     fn take(&self, who: &str, wanted: impl Fn(&Exchange) -> bool) -> Exchange {
+        let exchange = self.wait_for(who, wanted);
+        exchange.check();
+        exchange
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(&self, who: &str, wanted: impl Fn(&Exchange) -> bool) -> Exchange {
         let requests = self.queue.requests.lock().unwrap();
         let (mut requests, _) = self
             .queue
@@ -87,11 +94,9 @@ impl ModelServer {
             .wait_timeout_while(requests, PATIENCE, |all| !all.iter().any(&wanted))
             .unwrap();
         let place = requests.iter().position(wanted);
-        let exchange = place
+        place
             .and_then(|place| requests.remove(place))
-            .unwrap_or_else(|| panic!("no request came from {who}"));
-        exchange.check();
-        exchange
+            .unwrap_or_else(|| panic!("no request came from {who}"))
     }
 }
 

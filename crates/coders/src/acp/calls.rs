@@ -1,0 +1,113 @@
+//! An ACP tool call, which arrives in parts, and what it would do.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use crate::engine::Engine;
+use crate::turn::Turn;
+use crate::wire::{Lenient, exact_paths};
+use crate::{Call, Deed, News};
+
+#[derive(Clone, Default)]
+pub(super) struct ToolCall {
+    fields: Value,
+    is_told: bool,
+}
+
+impl ToolCall {
+    /// A part replaces what it names, but for the input: OpenCode's request has only some of that.
+    pub(super) fn update(&mut self, part: &Value) {
+        for (key, value) in part.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()) {
+            match (&mut self.fields[key], value) {
+                (Value::Object(known), Value::Object(more)) => known.extend(more.clone()),
+                (known, _) => *known = value.clone(),
+            }
+        }
+    }
+
+    pub(super) fn lacks_input(&self) -> bool {
+        self.fields["rawInput"] == json!({}) && self.fields["status"] == "pending"
+    }
+
+    pub(super) fn tell_once(&mut self, turn: &mut Turn) {
+        if !std::mem::replace(&mut self.is_told, true) {
+            turn.tell(News::Called {
+                id: self.fields["toolCallId"].text().into(),
+                call: self.call(),
+            });
+        }
+    }
+
+    pub(super) fn call(&self) -> Call {
+        let fields = &self.fields;
+        let name = match (self.remote(), fields["kind"].text()) {
+            (Some((server, tool)), _) => format!("mcp__{server}__{tool}"),
+            (None, "" | "other") => volery_spec::text::one_line(fields["title"].text(), 80),
+            (None, kind) => kind.into(),
+        };
+        let mut arguments = Map::new();
+        for (key, shown) in [
+            ("title", "title"),
+            ("rawInput", "input"),
+            ("locations", "locations"),
+            ("content", "content"),
+        ] {
+            if ![Value::Null, json!([]), json!({})].contains(&fields[key]) {
+                arguments.insert(shown.into(), fields[key].clone());
+            }
+        }
+        Call { name, arguments: arguments.into() }
+    }
+
+    /// The MCP server and tool. A title proves nothing, since the model can choose it.
+    pub(super) fn remote(&self) -> Option<(String, String)> {
+        let mcp = &self.fields["_meta"]["gemini-cli"]["mcp"];
+        mcp["server_name"].string().zip(mcp["tool_name"].string())
+    }
+
+    pub(super) fn deed(&self, engine: Engine, cwd: &Path) -> Deed {
+        if let Some((server, tool)) = self.remote() {
+            return Deed::Remote { server, tool };
+        }
+        let (fields, input) = (&self.fields, &self.fields["rawInput"]);
+        let paths = || {
+            let holders = [&fields["locations"], &fields["content"], &input["files"]];
+            let holders = holders.into_iter().flat_map(Value::list).chain([input]);
+            let keys = ["path", "filePath", "filepath", "file_path", "movePath"];
+            let named = holders.flat_map(|holder| keys.map(|key| &holder[key]));
+            exact_paths(cwd, named.filter(|path| !path.is_null()))
+        };
+        match fields["kind"].text() {
+            "execute" if engine == Engine::Gemini => {
+                let is_shell = fields["toolCallId"].text().starts_with("run_shell_command");
+                let is_whole = |title: &String| is_shell && !title.ends_with('…');
+                let note = fields["content"][0]["content"]["text"].text();
+                let is_here =
+                    note.starts_with(&format!("[current working directory {}]", cwd.display()));
+                Deed::Run {
+                    command: fields["title"].string().filter(is_whole),
+                    cwd: is_here.then(|| cwd.into()),
+                }
+            }
+            "execute" => {
+                let folder = input.get("workdir").unwrap_or(&input["cwd"]);
+                let command = input["command"].string().filter(|_| input["args"].is_null());
+                Deed::Run { command, cwd: exact_paths(cwd, [folder]).pop() }
+            }
+            // These may touch more than they list.
+            "move" => Deed::Edit { paths: Vec::new() },
+            "edit" if input["patchText"].is_string() && !input["files"].is_array() => {
+                Deed::Edit { paths: Vec::new() }
+            }
+            "edit" | "delete" => Deed::Edit { paths: paths() },
+            // OpenCode asks apart from this for a folder outside its own.
+            "search" if engine == Engine::OpenCode && input["path"].is_null() => {
+                Deed::Read { paths: vec![cwd.into()] }
+            }
+            "read" | "search" => Deed::Read { paths: paths() },
+            "fetch" => Deed::Fetch { url: input["url"].string() },
+            _ => Deed::Other,
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Claude Code, through `stream-json`. The bookmark is the session's id.
+
+mod meter;
+mod rights;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use volery_sandbox::Program;
+
+use crate::turn::{Driver, HANDSHAKE, Headless, Turn};
+use crate::wire::{Lenient, plain};
+use crate::{Answer, Call, Launch, NOBODY_ANSWERS, News, Prompt, SERVER, Server, TOOL_TIMEOUT};
+use meter::Meter;
+
+/// What a pane and a headless turn share.
+pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
+    let Server { command, args, env } = &launch.server;
+    // Without `alwaysLoad`, its tools hide behind a search.
+    let server = json!({
+        "command": command.to_string_lossy(), "args": args, "env": env,
+        "alwaysLoad": true, "timeout": TOOL_TIMEOUT.as_millis(),
+    });
+    let servers = json!({"mcpServers": {SERVER: server}}).to_string();
+    let mut program = launch.program();
+    program.args.extend([
+        "--mcp-config".into(),
+        launch.write("mcp.json", &servers)?,
+        "--allowedTools".into(),
+        format!("mcp__{SERVER}"),
+        "--append-system-prompt-file".into(),
+        launch.write("instructions.md", &launch.instructions)?,
+        match launch.bypass {
+            true => "--dangerously-skip-permissions".into(),
+            false => "--permission-mode=manual".into(),
+        },
+    ]);
+    program.args.extend(launch.model_flag());
+    Ok(program)
+}
+
+pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, String> {
+    let mut program = program(launch)?;
+    let flags = [
+        "--print",
+        "--verbose",
+        "--input-format=stream-json",
+        "--output-format=stream-json",
+        "--permission-prompt-tool=stdio",
+        "--replay-user-messages",
+        // Only the stream has each call's count of output.
+        "--include-partial-messages",
+        // Else a resumed conversation keeps its old instructions.
+        "--system-prompt-snapshot=off",
+    ];
+    program.args.extend(flags.map(String::from));
+    program.args.extend(launch.bookmark.as_ref().map(|session| format!("--resume={session}")));
+    // Background work would die with the turn, and a prompt must be on disk once it is heard.
+    for name in ["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "CLAUDE_CODE_EAGER_FLUSH"] {
+        program.env.entry(name.into()).or_insert_with(|| "1".into());
+    }
+    let driver = Claude {
+        cwd: launch.cwd.clone(),
+        session: launch.bookmark.clone(),
+        first: Some(first),
+        ..Claude::default()
+    };
+    Ok(Headless { program, driver: Box::new(driver) })
+}
+
+#[derive(Default)]
+struct Claude {
+    cwd: PathBuf,
+    session: Option<String>,
+    first: Option<Prompt>,
+    /// Prompts by the UUID that they were sent with.
+    unheard: HashMap<String, u64>,
+    meter: Meter,
+    /// A result that a queued prompt has kept from ending the turn.
+    result: String,
+    is_interrupted: bool,
+}
+
+impl Driver for Claude {
+    fn start(&mut self, turn: &mut Turn) {
+        match self.session {
+            // Its totals go on from what it last saved, which a kill leaves behind what it reported.
+            Some(_) => {
+                request("usage", json!({"subtype": "get_usage", "skip_behaviors": true}), turn)
+            }
+            None => self.send_first(turn),
+        }
+    }
+
+    fn receive(&mut self, line: &Value, turn: &mut Turn) {
+        match (line["type"].text(), line["subtype"].text()) {
+            ("system", "init") => {
+                turn.begin();
+                turn.alarm = None;
+                let is_down = |it: &Value| it["name"] == SERVER && it["status"] == "failed";
+                if line["mcp_servers"].list().iter().any(is_down) {
+                    turn.tell(News::Notice("it could not start Volery's MCP server".into()));
+                }
+            }
+            ("system", "api_retry") => {
+                let why = format!("it retries a model call: {}", line["error"].text());
+                turn.words(News::Notice, &why);
+            }
+            ("control_response", _) if line["response"]["request_id"] == "usage" => {
+                self.meter.resume(&line["response"]["response"]["session"]);
+                self.send_first(turn);
+            }
+            ("control_request", _) => self.requested(line, turn),
+            ("stream_event", _) => self.meter.event(line, turn),
+            ("assistant", _) => self.assistant(line, turn),
+            ("user", _) => self.user(line, turn),
+            ("result", _) => self.result(line, turn),
+            _ => {}
+        }
+    }
+
+    fn steer(&mut self, prompt: Prompt, turn: &mut Turn) {
+        let uuid = uuid::Uuid::new_v4().to_string();
+        let message = json!({"role": "user", "content": plain(&prompt.text)});
+        turn.send(json!({"type": "user", "uuid": uuid, "message": message}));
+        self.unheard.insert(uuid, prompt.id);
+    }
+
+    fn interrupt(&mut self, turn: &mut Turn) {
+        self.is_interrupted = true;
+        request("interrupt", json!({"subtype": "interrupt", "cancel_queued": true}), turn);
+    }
+
+    fn answer(&mut self, line: Value, answer: Answer, turn: &mut Turn) {
+        let verdict = match answer {
+            Answer::Allow => json!({"behavior": "allow", "updatedInput": line["request"]["input"]}),
+            Answer::Deny(why) => json!({"behavior": "deny", "message": why}),
+        };
+        respond(&line, verdict, turn);
+    }
+
+    fn wake(&mut self, turn: &mut Turn) {
+        turn.answered(&self.result);
+    }
+}
+
+impl Claude {
+    fn send_first(&mut self, turn: &mut Turn) {
+        if let Some(first) = self.first.take() {
+            self.steer(first, turn);
+        }
+    }
+
+    fn requested(&mut self, line: &Value, turn: &mut Turn) {
+        let request = &line["request"];
+        match (request["subtype"].text(), request["tool_name"].text()) {
+            ("can_use_tool", "AskUserQuestion") => {
+                self.answer(line.clone(), Answer::Deny(NOBODY_ANSWERS.into()), turn);
+            }
+            ("can_use_tool", _) if request["mcp_server"]["name"] == SERVER => {
+                self.answer(line.clone(), Answer::Allow, turn);
+            }
+            ("can_use_tool", name) => {
+                let call = Call { name: name.into(), arguments: request["input"].clone() };
+                turn.ask(line.clone(), call, rights::deed(request, &self.cwd));
+            }
+            ("elicitation", _) => respond(line, json!({"action": "decline"}), turn),
+            _ => {
+                let id = &line["request_id"];
+                let error = json!({"subtype": "error", "request_id": id, "error": NOBODY_ANSWERS});
+                turn.send(json!({"type": "control_response", "response": error}));
+            }
+        }
+    }
+
+    fn assistant(&mut self, line: &Value, turn: &mut Turn) {
+        self.meter.message(line, turn);
+        // A sub-agent's words come back as its call's output, and an error as the result.
+        let is_own = line["parent_tool_use_id"].is_null() && line["error"].is_null();
+        for block in line["message"]["content"].list() {
+            match block["type"].text() {
+                "text" if is_own => turn.words(News::Said, block["text"].text()),
+                "thinking" if is_own => turn.words(News::Thought, block["thinking"].text()),
+                "tool_use" => turn.tell(News::Called {
+                    id: block["id"].text().into(),
+                    call: Call {
+                        name: block["name"].text().into(),
+                        arguments: block["input"].clone(),
+                    },
+                }),
+                _ => {}
+            }
+        }
+    }
+
+    fn user(&mut self, line: &Value, turn: &mut Turn) {
+        if let Some(prompt) = self.unheard.remove(line["uuid"].text()) {
+            let session = line["session_id"].string();
+            if let Some(session) = session.filter(|it| Some(it) != self.session.as_ref()) {
+                turn.tell(News::Bookmark(session.clone()));
+                self.session = Some(session);
+            }
+            turn.tell(News::Heard(prompt));
+        }
+        for block in line["message"]["content"].list() {
+            if block["type"] == "tool_result" {
+                let failed = block["is_error"] == true;
+                turn.returned(block["tool_use_id"].text(), &block["content"].prose(), failed);
+            }
+        }
+    }
+
+    fn result(&mut self, line: &Value, turn: &mut Turn) {
+        self.meter.result(line, turn);
+        let errors = line["errors"].prose();
+        if line["startup_failure_reason"] == "resume_target_not_found"
+            || errors.starts_with("No conversation found")
+        {
+            turn.forgot(&errors);
+        } else if line["is_error"] == true || line["subtype"] != "success" {
+            let reasons = [line["result"].text(), &errors, line["subtype"].text()];
+            turn.fail(reasons.into_iter().find(|it| !it.is_empty()).unwrap_or_default());
+        } else if self.unheard.is_empty() || self.is_interrupted {
+            turn.answered(line["result"].text());
+        } else {
+            // It starts on the queued prompt at once, so ending now would leave that half done.
+            self.result = line["result"].text().into();
+            turn.alarm = Some(Instant::now() + HANDSHAKE);
+        }
+    }
+}
+
+fn request(id: &str, request: Value, turn: &mut Turn) {
+    turn.send(json!({"type": "control_request", "request_id": id, "request": request}));
+}
+
+fn respond(line: &Value, body: Value, turn: &mut Turn) {
+    let response =
+        json!({"subtype": "success", "request_id": line["request_id"], "response": body});
+    turn.send(json!({"type": "control_response", "response": response}));
+}

@@ -1,0 +1,266 @@
+//! Codex, through `codex app-server`. The bookmark is the thread's id and its token totals.
+
+mod items;
+mod rights;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::turn::{Driver, Headless, Turn};
+use crate::wire::Lenient;
+use crate::{Answer, Ending, Launch, News, Prompt, SERVER, TOOL_TIMEOUT, Tokens};
+
+/// The settings of Volery's MCP server, but for its environment.
+pub(crate) fn server(launch: &Launch) -> Value {
+    json!({
+        "command": launch.server.command.to_string_lossy(), "args": launch.server.args,
+        "required": true, "default_tools_approval_mode": "approve",
+        "startup_timeout_sec": 45, "tool_timeout_sec": TOOL_TIMEOUT.as_secs(),
+    })
+}
+
+pub(crate) fn headless(launch: &Launch, first: Prompt) -> Headless {
+    let mut program = launch.program();
+    program.args.push("app-server".into());
+    let mut server = server(launch);
+    server["env"] = json!(launch.server.env);
+    let (policy, sandbox) = match launch.bypass {
+        true => ("never", "danger-full-access"),
+        false => ("untrusted", "workspace-write"),
+    };
+    // With a `cwd`, Codex would mark the project as trusted in the user's own configuration.
+    let settings = json!({
+        "approvalPolicy": policy, "approvalsReviewer": "user", "sandbox": sandbox,
+        "model": launch.model, "developerInstructions": launch.instructions,
+        "config": {format!("mcp_servers.{SERVER}"): server},
+    });
+    let bookmark = launch.bookmark.as_ref().map(|it| serde_json::from_str(it).unwrap_or_default());
+    let driver = Codex {
+        cwd: launch.cwd.clone(),
+        settings,
+        is_resumed: bookmark.is_some(),
+        place: bookmark.unwrap_or_default(),
+        first: Some(first),
+        ..Codex::default()
+    };
+    Headless { program, driver: Box::new(driver) }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Place {
+    thread: String,
+    counted: Tokens,
+}
+
+/// A request of ours that awaits its reply.
+enum Awaited {
+    Greeting,
+    Thread,
+    Turn,
+    /// The reason for a denial, which has to arrive before this request is declined.
+    Reason(Value),
+    Nothing,
+}
+
+#[derive(Default)]
+struct Codex {
+    cwd: PathBuf,
+    settings: Value,
+    is_resumed: bool,
+    place: Place,
+    turn_id: String,
+    model: Option<String>,
+    first: Option<Prompt>,
+    awaited: HashMap<u64, Awaited>,
+    requests: u64,
+    /// Prompts by the client id that they were sent with.
+    unheard: HashMap<String, u64>,
+    /// The edits of open file changes, which their approval requests lack.
+    changes: HashMap<String, Value>,
+    /// Sub-agents' totals and models, by thread.
+    counted: HashMap<String, Tokens>,
+    models: HashMap<String, String>,
+    said: String,
+}
+
+impl Driver for Codex {
+    fn start(&mut self, turn: &mut Turn) {
+        let client = json!({"clientInfo": {"name": SERVER, "version": env!("CARGO_PKG_VERSION")}});
+        self.request(Awaited::Greeting, "initialize", client, turn);
+    }
+
+    fn receive(&mut self, message: &Value, turn: &mut Turn) {
+        match (message["method"].as_str(), message.get("id")) {
+            (Some(_), Some(_)) => rights::consider(message, &self.changes, &self.cwd, turn),
+            (Some(method), None) => self.notified(method, &message["params"], turn),
+            (None, Some(id)) => {
+                if let Some(awaited) = self.awaited.remove(&id.count()) {
+                    self.replied(awaited, message, turn);
+                }
+            }
+            (None, None) => {}
+        }
+    }
+
+    fn steer(&mut self, prompt: Prompt, turn: &mut Turn) {
+        let mut params = self.prompt(prompt);
+        params["expectedTurnId"] = json!(self.turn_id);
+        self.request(Awaited::Nothing, "turn/steer", params, turn);
+    }
+
+    fn interrupt(&mut self, turn: &mut Turn) {
+        let params = json!({"threadId": self.place.thread, "turnId": self.turn_id});
+        self.request(Awaited::Nothing, "turn/interrupt", params, turn);
+    }
+
+    fn answer(&mut self, request: Value, answer: Answer, turn: &mut Turn) {
+        match answer {
+            Answer::Allow => turn.send(rights::verdict(&request, true)),
+            // A verdict has no room for a reason.
+            Answer::Deny(why) => {
+                let asked = &request["params"];
+                let input = [json!({"type": "text", "text": format!("That was denied: {why}")})];
+                let params = json!({"threadId": asked["threadId"], "expectedTurnId": asked["turnId"], "input": input});
+                self.request(Awaited::Reason(request), "turn/steer", params, turn);
+            }
+        }
+    }
+}
+
+impl Codex {
+    fn request(&mut self, awaited: Awaited, method: &str, params: Value, turn: &mut Turn) {
+        self.requests += 1;
+        self.awaited.insert(self.requests, awaited);
+        turn.send(json!({"id": self.requests, "method": method, "params": params}));
+    }
+
+    fn prompt(&mut self, prompt: Prompt) -> Value {
+        let id = uuid::Uuid::new_v4().to_string();
+        self.unheard.insert(id.clone(), prompt.id);
+        let input = [json!({"type": "text", "text": prompt.text})];
+        json!({"threadId": self.place.thread, "clientUserMessageId": id, "input": input})
+    }
+
+    fn replied(&mut self, awaited: Awaited, reply: &Value, turn: &mut Turn) {
+        let is_unknown = |why: &str| {
+            [
+                "no rollout found",
+                "invalid thread id",
+                "invalid session id",
+                "is empty",
+                "is archived",
+            ]
+            .iter()
+            .any(|sign| why.contains(sign))
+        };
+        let result = &reply["result"];
+        match (awaited, reply["error"]["message"].as_str()) {
+            (Awaited::Nothing, _) => {}
+            (Awaited::Reason(request), _) => turn.send(rights::verdict(&request, false)),
+            (Awaited::Thread, Some(why)) if self.is_resumed && is_unknown(why) => turn.forgot(why),
+            (_, Some(why)) => turn.fail(why),
+            (Awaited::Greeting, None) => {
+                turn.send(json!({"method": "initialized"}));
+                let mut params = self.settings.take();
+                if self.is_resumed {
+                    params["threadId"] = json!(self.place.thread);
+                    params["excludeTurns"] = json!(true);
+                }
+                let method = if self.is_resumed { "thread/resume" } else { "thread/start" };
+                self.request(Awaited::Thread, method, params, turn);
+            }
+            (Awaited::Thread, None) => {
+                self.place.thread = result["thread"]["id"].text().into();
+                self.model = result["model"].string();
+                if let Some(first) = self.first.take() {
+                    let params = self.prompt(first);
+                    self.request(Awaited::Turn, "turn/start", params, turn);
+                }
+            }
+            (Awaited::Turn, None) => {}
+        }
+    }
+
+    fn notified(&mut self, method: &str, params: &Value, turn: &mut Turn) {
+        let is_own = params["threadId"] == self.place.thread;
+        let item = &params["item"];
+        match (method, item["type"].text()) {
+            // Only now can it be steered.
+            ("turn/started", _) if is_own => {
+                self.turn_id = params["turn"]["id"].text().into();
+                turn.begin();
+            }
+            ("thread/started", _) => {
+                let thread = &params["thread"];
+                self.models.extend(thread["id"].string().zip(thread["model"].string()));
+            }
+            ("thread/tokenUsage/updated", _) => self.count(params, is_own, turn),
+            ("item/completed", "userMessage") => {
+                if let Some(prompt) = self.unheard.remove(item["clientId"].text()) {
+                    self.bookmark(turn);
+                    turn.tell(News::Heard(prompt));
+                }
+            }
+            ("item/completed", "agentMessage") if is_own => {
+                self.said = item["text"].text().into();
+                turn.words(News::Said, &self.said);
+            }
+            ("item/completed", "reasoning") if is_own => {
+                turn.words(News::Thought, &item["summary"].prose());
+            }
+            ("item/started", kind) => {
+                if kind == "fileChange" {
+                    self.changes.insert(item["id"].text().into(), item["changes"].clone());
+                }
+                self.models.extend(item["agentThreadId"].string().zip(item["model"].string()));
+                items::started(item, turn);
+            }
+            ("item/completed", _) => {
+                self.changes.remove(item["id"].text());
+                items::completed(item, turn);
+            }
+            ("error", _) if params["willRetry"] == true => {
+                let why = format!("it retries a model call: {}", params["error"]["message"].text());
+                turn.words(News::Notice, &why);
+            }
+            ("turn/completed", _) if is_own => match params["turn"]["status"].text() {
+                "completed" => turn.answered(&self.said),
+                "interrupted" => turn.end(Ending::Interrupted),
+                _ => turn
+                    .fail(params["turn"]["error"]["message"].as_str().unwrap_or("its turn failed")),
+            },
+            _ => {}
+        }
+    }
+
+    /// A resumed thread first repeats its totals, which hold news only if a kill hid some.
+    fn count(&mut self, params: &Value, is_own: bool, turn: &mut Turn) {
+        let [total, last] = ["total", "last"].map(|key| {
+            let usage = &params["tokenUsage"][key];
+            Tokens {
+                input: usage["inputTokens"].count(),
+                cached_input: usage["cachedInputTokens"].count(),
+                cache_write: usage["cacheWriteInputTokens"].count(),
+                output: usage["outputTokens"].count(),
+            }
+        });
+        let thread = params["threadId"].text();
+        let counted = match is_own {
+            true => &mut self.place.counted,
+            // A sub-agent may start with its parent's totals.
+            false => self.counted.entry(thread.into()).or_insert(total.beyond(last)),
+        };
+        let more = total.beyond(std::mem::replace(counted, total));
+        turn.used(self.models.get(thread).or(self.model.as_ref()).cloned(), more);
+        if is_own {
+            self.bookmark(turn);
+        }
+    }
+
+    fn bookmark(&self, turn: &mut Turn) {
+        turn.tell(News::Bookmark(json!(self.place).to_string()));
+    }
+}

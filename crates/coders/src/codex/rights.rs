@@ -1,0 +1,115 @@
+//! Codex's requests: what each would do, and how it is answered.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use super::items::{PATCH, SHELL};
+use crate::turn::Turn;
+use crate::wire::{Lenient, exact_paths};
+use crate::{Call, Deed, NOBODY_ANSWERS, SERVER};
+
+const ELICITATION: &str = "mcpServer/elicitation/request";
+const PERMISSIONS: &str = "item/permissions/requestApproval";
+/// Each of these on a command means that it would leave Codex's sandbox.
+const WIDER: [&str; 3] = ["reason", "networkApprovalContext", "additionalPermissions"];
+
+pub(super) fn consider(
+    request: &Value,
+    changes: &HashMap<String, Value>,
+    cwd: &Path,
+    turn: &mut Turn,
+) {
+    let params = &request["params"];
+    let (name, arguments, deed) = match request["method"].text() {
+        "item/commandExecution/requestApproval" => {
+            let mut shown = pick(params, &[&["command", "cwd"][..], &WIDER].concat());
+            let command = script(params["command"].text());
+            if let Some(command) = &command {
+                shown["command"] = json!(command);
+            }
+            let is_command = params["kind"].as_str().is_none_or(|kind| kind == "command");
+            if !is_command {
+                shown["kind"] = params["kind"].clone();
+            }
+            let deed = match is_command && WIDER.iter().all(|key| params[key].is_null()) {
+                true => Deed::Run { command, cwd: exact_paths(cwd, [&params["cwd"]]).pop() },
+                false => Deed::Other,
+            };
+            (SHELL.into(), shown, deed)
+        }
+        "item/fileChange/requestApproval" => {
+            let changes = changes.get(params["itemId"].text()).unwrap_or(&Value::Null);
+            let mut shown = pick(params, &["reason", "grantRoot"]);
+            shown["changes"] = changes.clone();
+            let paths = changes.list().iter().flat_map(|change| {
+                let moved = Some(&change["kind"]["move_path"]).filter(|path| !path.is_null());
+                moved.into_iter().chain([&change["path"]])
+            });
+            let deed = match params["grantRoot"].is_null() {
+                true => Deed::Edit { paths: exact_paths(cwd, paths) },
+                false => Deed::Other,
+            };
+            (PATCH.into(), shown, deed)
+        }
+        PERMISSIONS => {
+            let shown = pick(params, &["permissions", "cwd", "reason"]);
+            ("request_permissions".into(), shown, Deed::Other)
+        }
+        ELICITATION if params["_meta"]["codex_approval_kind"] == "mcp_tool_call" => {
+            let (server, meta) = (params["serverName"].text(), &params["_meta"]);
+            if server == SERVER {
+                return turn.send(verdict(request, true));
+            }
+            let remote = |tool| Deed::Remote { server: server.into(), tool };
+            let deed = meta["tool_name"].string().map_or(Deed::Other, remote);
+            (
+                format!("mcp__{server}__{}", meta["tool_name"].text()),
+                meta["tool_params"].clone(),
+                deed,
+            )
+        }
+        ELICITATION => return turn.send(verdict(request, false)),
+        "item/tool/requestUserInput" => {
+            let advice =
+                |it: &Value| (it["id"].text().into(), json!({"answers": [NOBODY_ANSWERS]}));
+            let answers: Map<_, _> = params["questions"].list().iter().map(advice).collect();
+            return turn.send(json!({"id": request["id"], "result": {"answers": answers}}));
+        }
+        _ => {
+            let error = json!({"code": -32601, "message": NOBODY_ANSWERS});
+            return turn.send(json!({"id": request["id"], "error": error}));
+        }
+    };
+    turn.ask(request.clone(), Call { name, arguments }, deed);
+}
+
+pub(super) fn verdict(request: &Value, is_allowed: bool) -> Value {
+    let result = match (request["method"].text(), is_allowed) {
+        (ELICITATION, true) => json!({"action": "accept", "content": {}}),
+        (ELICITATION, false) => json!({"action": "decline"}),
+        (PERMISSIONS, true) => {
+            json!({"permissions": request["params"]["permissions"], "scope": "turn"})
+        }
+        (PERMISSIONS, false) => json!({"permissions": {}, "scope": "turn"}),
+        (_, true) => json!({"decision": "accept"}),
+        (_, false) => json!({"decision": "decline"}),
+    };
+    json!({"id": request["id"], "result": result})
+}
+
+fn pick(params: &Value, keys: &[&str]) -> Value {
+    let given = keys.iter().filter(|key| !params[key].is_null());
+    Value::Object(given.map(|key| ((*key).into(), params[key].clone())).collect())
+}
+
+/// The script in `SHELL -lc SCRIPT`. The model chooses the shell, so only the system's own count.
+pub(super) fn script(line: &str) -> Option<String> {
+    let [shell, flag, script] = <[String; 3]>::try_from(shlex::split(line)?).ok()?;
+    let (folder, name) = shell.rsplit_once('/')?;
+    let folders =
+        ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+    let is_shell = folders.contains(&folder) && ["bash", "zsh", "sh"].contains(&name);
+    (is_shell && ["-lc", "-c"].contains(&flag.as_str())).then_some(script)
+}

@@ -1,0 +1,222 @@
+//! One turn of a CLI that speaks JSON lines. A [`Driver`] knows the protocol and does no I/O.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep_until};
+use volery_sandbox::Program;
+use volery_spec::text;
+
+use crate::process::{Output, Process};
+use crate::{Answer, Call, Deed, Ending, News, Order, Prompt, Tokens};
+
+pub(crate) const HANDSHAKE: Duration = Duration::from_secs(60);
+pub(crate) const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_OUTPUT_BYTES: usize = 64 << 10;
+const MAX_ERROR_BYTES: usize = 4000;
+const INTERRUPT_PATIENCE: Duration = Duration::from_secs(3);
+/// For saving its conversation, before it is sent TERM.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Headless {
+    pub(crate) program: Program,
+    pub(crate) driver: Box<dyn Driver>,
+}
+
+pub(crate) trait Driver: Send {
+    fn start(&mut self, turn: &mut Turn);
+    fn receive(&mut self, message: &Value, turn: &mut Turn);
+    /// Only after [`Turn::begin`].
+    fn steer(&mut self, prompt: Prompt, turn: &mut Turn);
+    /// Only after [`Turn::begin`].
+    fn interrupt(&mut self, turn: &mut Turn);
+    /// `request` is what was given to [`Turn::ask`].
+    fn answer(&mut self, request: Value, answer: Answer, turn: &mut Turn);
+    /// [`Turn::alarm`] has come.
+    fn wake(&mut self, _turn: &mut Turn) {}
+    /// The process went without a result.
+    fn lost(&mut self, _stderr: &str, _turn: &mut Turn) {}
+}
+
+/// What a driver wants done.
+#[derive(Default)]
+pub(crate) struct Turn {
+    pub(crate) alarm: Option<Instant>,
+    outgoing: Vec<Value>,
+    news: Vec<News>,
+    questions: HashMap<u64, Value>,
+    asked: u64,
+    has_begun: bool,
+    ending: Option<Ending>,
+}
+
+impl Turn {
+    pub(crate) fn send(&mut self, message: Value) {
+        self.outgoing.push(message);
+    }
+
+    pub(crate) fn tell(&mut self, news: News) {
+        self.news.push(news);
+    }
+
+    /// The handshake is over, and the first prompt is under way.
+    pub(crate) fn begin(&mut self) {
+        self.has_begun = true;
+    }
+
+    pub(crate) fn words(&mut self, kind: fn(String) -> News, words: &str) {
+        if !words.trim().is_empty() {
+            self.tell(kind(cut(words, MAX_MESSAGE_BYTES)));
+        }
+    }
+
+    pub(crate) fn returned(&mut self, id: &str, output: &str, failed: bool) {
+        self.tell(News::Returned { id: id.into(), output: cut(output, MAX_OUTPUT_BYTES), failed });
+    }
+
+    pub(crate) fn used(&mut self, model: Option<String>, tokens: Tokens) {
+        if tokens != Tokens::default() {
+            self.tell(News::Used { model, tokens });
+        }
+    }
+
+    pub(crate) fn ask(&mut self, request: Value, call: Call, deed: Deed) {
+        self.asked += 1;
+        self.questions.insert(self.asked, request);
+        self.tell(News::Asks { question: self.asked, call, deed });
+    }
+
+    /// Takes the requests that have no answer yet.
+    pub(crate) fn withdraw_questions(&mut self) -> Vec<Value> {
+        self.questions.drain().map(|(_, request)| request).collect()
+    }
+
+    pub(crate) fn end(&mut self, ending: Ending) {
+        self.ending.get_or_insert(ending);
+    }
+
+    pub(crate) fn answered(&mut self, text: &str) {
+        self.end(Ending::Answered(cut(text, MAX_MESSAGE_BYTES)));
+    }
+
+    pub(crate) fn fail(&mut self, why: &str) {
+        self.end(Ending::Failed(cut(why, MAX_ERROR_BYTES)));
+    }
+
+    pub(crate) fn forgot(&mut self, why: &str) {
+        let why = format!("its conversation cannot be resumed: {}", text::one_line(why, 300));
+        self.tell(News::Notice(why.clone()));
+        self.tell(News::Forgot);
+        self.end(Ending::Crashed(why));
+    }
+}
+
+fn cut(whole: &str, max_bytes: usize) -> String {
+    if whole.len() <= max_bytes {
+        return whole.to_owned();
+    }
+    let (head, tail) = (text::head(whole, max_bytes / 2), text::tail(whole, max_bytes / 2));
+    format!("{head}\n[{} bytes left out]\n{tail}", whole.len() - head.len() - tail.len())
+}
+
+pub(crate) async fn run(
+    name: &str,
+    Headless { program, mut driver }: Headless,
+    mut orders: UnboundedReceiver<Order>,
+    news: &mut (dyn FnMut(News) + Send),
+) -> Ending {
+    let mut process = match Process::start(&program).await {
+        Ok(process) => process,
+        Err(why) => return Ending::Failed(why),
+    };
+    news(News::Spawned);
+    let (mut turn, mut steers) = (Turn::default(), Vec::new());
+    let (begin_by, mut stop_by) = (Instant::now() + HANDSHAKE, None);
+    driver.start(&mut turn);
+    let ending = loop {
+        if turn.has_begun && turn.ending.is_none() && stop_by.is_none() {
+            steers.drain(..).for_each(|prompt| driver.steer(prompt, &mut turn));
+        }
+        turn.news.drain(..).for_each(&mut *news);
+        turn.outgoing.drain(..).for_each(|message| process.write(&format!("{message}\n")));
+        if let Some(ending) = turn.ending.take() {
+            break ending;
+        }
+        tokio::select! {
+            output = process.next() => match output {
+                Output::Line(line) => {
+                    if let Some(message) = parse(&line) {
+                        driver.receive(&message, &mut turn);
+                    }
+                }
+                Output::Written => {}
+                Output::Flood => turn.fail("it wrote a line of over 64 MiB"),
+                Output::Gone => {
+                    driver.lost(&process.last_words(), &mut turn);
+                    turn.end(process.loss());
+                }
+            },
+            order = orders.recv(), if stop_by.is_none() => match order {
+                Some(Order::Steer(prompt)) => steers.push(prompt),
+                Some(Order::Answer { question, answer }) => {
+                    if let Some(request) = turn.questions.remove(&question) {
+                        driver.answer(request, answer, &mut turn);
+                    }
+                }
+                Some(Order::Interrupt) | None if turn.has_begun => {
+                    stop_by = Some(Instant::now() + INTERRUPT_PATIENCE);
+                    driver.interrupt(&mut turn);
+                }
+                Some(Order::Interrupt) | None => turn.end(Ending::Interrupted),
+            },
+            () = at(stop_by) => turn.end(Ending::Interrupted),
+            () = at(turn.alarm) => {
+                turn.alarm = None;
+                driver.wake(&mut turn);
+            }
+            () = sleep_until(begin_by), if !turn.has_begun => {
+                turn.fail("it did not start within 60 s; run it by hand to see what it waits for");
+            }
+        }
+    };
+    process.end(if let Ending::Answered(_) = ending { EXIT_GRACE } else { Duration::ZERO }).await;
+    match ending {
+        Ending::Failed(_) | Ending::Crashed(_) if stop_by.is_some() => Ending::Interrupted,
+        Ending::Interrupted if stop_by.is_none() && turn.has_begun => {
+            process.explain(name, Ending::Failed("it cancelled its own turn".into()))
+        }
+        ending => process.explain(name, ending),
+    }
+}
+
+async fn at(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn parse(line: &[u8]) -> Option<Value> {
+    let line = String::from_utf8_lossy(line);
+    let line = line.trim_start_matches('\u{feff}');
+    serde_json::from_str(line).or_else(|_| serde_json::from_str(&mend(line))).ok()
+}
+
+/// Replaces each escaped half of a surrogate pair, which JavaScript writes when it has cut a string
+/// inside a character. Dropping such a line could lose a request, and so hang the turn.
+fn mend(line: &str) -> String {
+    let (mut mended, mut rest) = (String::new(), line);
+    while let Some((before, after)) = rest.split_once('\\') {
+        let unit =
+            after.strip_prefix('u').and_then(|it| u16::from_str_radix(it.get(..4)?, 16).ok());
+        let (escape, length) = match unit {
+            Some(0xD800..=0xDFFF) => ("ufffd", 5),
+            _ => (text::head(after, 1), text::head(after, 1).len()),
+        };
+        mended.extend([before, "\\", escape]);
+        rest = after.split_at(length).1;
+    }
+    mended + rest
+}

@@ -1,0 +1,355 @@
+//! The real Claude Code and Codex.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use rustix::process::{Pid, Signal};
+use serde_json::json;
+use volery_coders::{Answer, Deed, Ending, News, Order};
+use volery_testkit::ModelServer;
+use volery_testkit::coders::{self, Cli};
+
+use crate::all;
+use crate::scene::{RULES, Scene, TOKEN};
+
+fn set_up(cli: Cli) -> Option<(Scene, ModelServer)> {
+    let (mut scene, model) = (Scene::new(cli.kind()), coders::server());
+    scene.launch.env = coders::set_up(&scene.home, &model)?;
+    // The smallest MCP server that both accept, for tests that call none of its tools.
+    let hello = r#"{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"none","version":"1"}}"#;
+    let reply = |result| format!(r#"s/.*"id":([0-9]+).*/{{"jsonrpc":"2.0","id":\1,"result":{result}}}/"#);
+    let script = format!(r#"/"id"/!d; /"initialize"/{}; t; {}"#, reply(hello), reply(r#"{"tools":[]}"#));
+    scene.launch.server.command = "sed".into();
+    scene.launch.server.args = vec!["-uE".into(), script];
+    assert!(
+        Command::new("git").args(["init", "-q"]).arg(&scene.launch.cwd).status().unwrap().success()
+    );
+    Some((scene, model))
+}
+
+fn use_real_server(scene: &mut Scene) -> Option<[String; 2]> {
+    let [python, script] = volery_testkit::mcp_server()?;
+    scene.launch.server.command = python.clone().into();
+    scene.launch.server.args = vec![script.clone()];
+    Some([python, script])
+}
+
+pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
+    let (mut scene, model) = set_up(cli)?;
+    let settings = || {
+        [".codex/config.toml", ".claude/settings.json"]
+            .map(|it| fs::read(scene.home.join(it)).unwrap())
+    };
+    let before = settings();
+    scene.launch.model = Some("claude-sonnet-4-5".into());
+    let mut turn = scene.start("/clear the nest");
+    let request = model.next_of(cli);
+    assert!(request.text().contains(RULES) && request.news().contains("/clear the nest"));
+    assert_eq!(request.0.body["model"], "claude-sonnet-4-5");
+
+    let script = "echo \"it's\" | tee out.txt";
+    request.shell(script);
+    let (call, deed) = turn.answer(Answer::Allow);
+    assert_eq!(call.arguments["command"], script);
+    assert!(matches!(&deed, Deed::Run { command: Some(it), .. } if it == script), "{deed:?}");
+
+    model.next_of(cli).shell("touch denied.txt");
+    turn.answer(Answer::Deny("not on a Sunday".into()));
+    let request = model.next_of(cli);
+    assert!(request.news().contains("not on a Sunday"), "{}", request.news());
+
+    request.write(&scene.file("egg.txt"), "speckled\n");
+    let (call, deed) = turn.answer(Answer::Allow);
+    assert_eq!(deed, Deed::Edit { paths: vec![scene.file("egg.txt")] });
+    assert!(call.arguments.to_string().contains("speckled"));
+
+    model.next_of(cli).say("Done.");
+    let first = turn.finish().answered("Done.");
+    assert_eq!(fs::read_to_string(scene.file("out.txt")).unwrap(), "it's\n");
+    assert_eq!(fs::read_to_string(scene.file("egg.txt")).unwrap(), "speckled\n");
+    assert!(!scene.file("denied.txt").exists() && !scene.file(".claude").exists());
+    assert_eq!(settings(), before);
+    assert_eq!((first.heard(), first.tokens()), (vec![1], (400, 40)));
+    assert_eq!(all!(first, News::Said(it) => it), ["Done."]);
+    assert_eq!(
+        all!(first, News::Called { id, .. } => id),
+        all!(first, News::Returned { id, .. } => id)
+    );
+    assert_eq!(all!(first, News::Returned { failed, .. } => failed), [false, true, false]);
+    assert_eq!(all!(first, News::Returned { output, .. } => output)[0].trim(), "it's");
+    assert!(
+        all!(first, News::Used { model, .. } => model).iter().all(|it| *it == scene.launch.model)
+    );
+
+    scene.launch.bookmark = first.bookmark();
+    let mut turn = scene.start("Once more.");
+    let request = model.next_of(cli);
+    assert!(request.text().contains("/clear the nest") && request.text().contains(RULES));
+    request.shell("touch again.txt");
+    turn.answer(Answer::Allow);
+    model.next_of(cli).say("Again.");
+    let second = turn.finish().answered("Again.");
+    assert!(scene.file("again.txt").exists());
+    assert_eq!(second.tokens(), (200, 20));
+    assert_eq!(second.cost().map(|it| 2 * it), first.cost());
+    assert_eq!(first.cost().is_some(), cli == Cli::Claude);
+    assert_eq!(settings(), before);
+    Some(())
+}
+
+pub fn steers_join_the_turn_also_at_its_very_end(cli: Cli) -> Option<()> {
+    let (scene, model) = set_up(cli)?;
+    let mut turn = scene.start("Build.");
+    model.next_of(cli).shell("touch built.txt");
+    let (question, ..) = turn.question();
+    turn.steer(2, "Use twigs.");
+    turn.steer(3, "And moss.");
+    turn.order(Order::Answer { question, answer: Answer::Allow });
+    let mut request = model.next_of(cli);
+    while !request.text().contains("And moss.") {
+        request.say("Built.");
+        request = model.next_of(cli);
+    }
+    assert!(request.text().contains("Use twigs.") && scene.file("built.txt").exists());
+
+    // These race with the end of the turn.
+    turn.steer(4, "And mud.");
+    turn.steer(5, "And wool.");
+    request.say("Built.");
+    let answering = std::sync::Arc::new(model);
+    let finished = std::thread::scope(|scope| {
+        let finishing = scope.spawn(|| turn.finish());
+        let mut told = String::new();
+        while !finishing.is_finished() {
+            if answering.unanswered() > 0 {
+                let request = answering.next_of(cli);
+                told = request.text();
+                request.say("Lined.");
+            }
+            std::thread::park_timeout(std::time::Duration::from_millis(10));
+        }
+        (finishing.join().unwrap(), told)
+    });
+    let (finished, told) = finished;
+    let mut heard = finished.heard();
+    heard.sort_unstable();
+    assert_eq!(heard[..3], [1, 2, 3]);
+    assert_eq!(
+        [4, 5].map(|id| heard.contains(&id)),
+        ["And mud.", "And wool."].map(|it| told.contains(it))
+    );
+    finished.answered(if told.is_empty() { "Built." } else { "Lined." });
+    Some(())
+}
+
+pub fn an_interrupt_ends_the_command_and_keeps_the_conversation(cli: Cli) -> Option<()> {
+    let (mut scene, model) = set_up(cli)?;
+    let mut turn = scene.start("Brood.");
+    model.next_of(cli).shell(scene.hanging_command());
+    turn.answer(Answer::Allow);
+    let await_end = scene.await_hanging();
+    turn.order(Order::Interrupt);
+    let first = turn.finish();
+    assert_eq!(first.ending, Ending::Interrupted);
+    await_end();
+
+    scene.launch.bookmark = first.bookmark();
+    let turn = scene.start("Fly.");
+    let request = model.next_of(cli);
+    assert!(request.text().contains("Brood."));
+    request.say("Flown.");
+    let second = turn.finish().answered("Flown.");
+    assert_eq!(first.tokens().0 + second.tokens().0, 200, "{first:#?} {second:#?}");
+    Some(())
+}
+
+pub fn a_kill_in_the_first_call_resumes(cli: Cli) -> Option<()> {
+    let (mut scene, model) = set_up(cli)?;
+    let program = cli.program()?.display().to_string();
+    scene.launch.adapter.command = Some("sh".into());
+    scene.launch.adapter.args =
+        vec!["-c".into(), r#"echo $$ > ~/pid; exec "$0" "$@""#.into(), program];
+    let mut turn = scene.start("Brood.");
+    model.next_of(cli).shell(scene.hanging_command());
+    turn.answer(Answer::Allow);
+    let await_end = scene.await_hanging();
+    let pid = fs::read_to_string(scene.home.join("pid")).unwrap().trim().parse().unwrap();
+    rustix::process::kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+    let first = turn.finish();
+    assert!(matches!(first.ending, Ending::Crashed(_)), "{first:?}");
+    await_end();
+
+    scene.launch.bookmark = first.bookmark();
+    let turn = scene.start("Go on.");
+    let request = model.next_of(cli);
+    assert!(request.text().contains("Brood.") && request.news().contains("Go on."));
+    request.say("Hatched.");
+    let second = turn.finish().answered("Hatched.");
+    // Codex counts a model call only once its tools have returned.
+    let counted = if cli == Cli::Claude { (100, 10) } else { (0, 0) };
+    assert_eq!((first.tokens(), second.tokens()), (counted, (100, 10)));
+    Some(())
+}
+
+pub fn an_unknown_bookmark_is_forgotten(cli: Cli) -> Option<()> {
+    let (mut scene, model) = set_up(cli)?;
+    let turn = scene.start("Hello.");
+    model.next_of(cli).say("Hello.");
+    scene.launch.bookmark = turn.finish().bookmark();
+    let saved = if cli == Cli::Claude { ".claude/projects" } else { ".codex/sessions" };
+    fs::remove_dir_all(scene.home.join(saved)).unwrap();
+    let lost = scene.start("Again.").finish();
+    assert!(
+        matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&News::Forgot),
+        "{lost:?}"
+    );
+    assert_eq!((lost.heard(), model.unanswered()), (vec![], 0));
+    Some(())
+}
+
+pub fn only_our_own_tools_need_no_approval(cli: Cli) -> Option<()> {
+    let (mut scene, model) = set_up(cli)?;
+    let [python, script] = use_real_server(&mut scene)?;
+    let own =
+        json!({"mcpServers": {"birds": {"command": python, "args": [script], "alwaysLoad": true}}});
+    scene.launch.adapter.args = match cli {
+        Cli::Claude => vec!["--mcp-config".into(), own.to_string()],
+        Cli::Codex => {
+            vec![
+                "-c".into(),
+                format!(
+                    "mcp_servers.birds={{command={python:?},args=[{script:?}],required=true,startup_timeout_sec=45}}"
+                ),
+            ]
+        }
+    };
+    let mut turn = scene.start("Count.");
+    model.next_of(cli).volery("environment", json!({}));
+    let request = model.next_of(cli);
+    assert!(request.news().contains(TOKEN), "{}", request.news());
+    request.mcp("birds", "add", json!({"a": 40, "b": 2}));
+    let (call, deed) = turn.answer(Answer::Allow);
+    assert_eq!(deed, Deed::Remote { server: "birds".into(), tool: "add".into() });
+    assert_eq!(call.arguments, json!({"a": 40, "b": 2}));
+    model.next_of(cli).say("Counted.");
+    let finished = turn.finish().answered("Counted.");
+    assert!(all!(finished, News::Returned { output, .. } => output)[1].contains("42"));
+    for file in fs::read_dir(&scene.launch.scratch).unwrap() {
+        assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+    Some(())
+}
+
+pub fn a_refused_key_fails_with_advice(cli: Cli) -> Option<()> {
+    let (mut scene, _) = set_up(cli)?;
+    let refusal = r#"{"error": {"type": "authentication_error", "message": "Invalid API key"}}"#;
+    let model = ModelServer::with(|exchange| {
+        exchange.status(401, "content-type: application/json\r\n", refusal);
+        None
+    });
+    scene.launch.env = coders::set_up(&scene.home, &model)?;
+    match cli {
+        Cli::Claude => drop(scene.launch.env.insert("CLAUDE_CODE_MAX_RETRIES".into(), "0".into())),
+        Cli::Codex => {
+            scene.launch.adapter.args =
+                vec!["-c".into(), "model_providers.mock.stream_max_retries=0".into()]
+        }
+    }
+    let finished = scene.start("Hello.").finish();
+    assert!(finished.failure().contains("sign in"), "{finished:?}");
+    Some(())
+}
+
+pub fn bypass_never_asks(cli: Cli) -> Option<()> {
+    let (mut scene, model) = set_up(cli)?;
+    scene.launch.bypass = true;
+    let turn = scene.start("Go.");
+    if cli == Cli::Claude && rustix::process::geteuid().is_root() {
+        assert!(turn.finish().failure().contains("cannot be used with root"));
+        return Some(());
+    }
+    model.next_of(cli).shell("touch ~/free.txt");
+    model.next_of(cli).say("Gone.");
+    assert_eq!(turn.finish().answered("Gone.").questions(), 0);
+    assert!(scene.home.join("free.txt").exists());
+    Some(())
+}
+
+pub fn a_pane_gets_the_prompt_the_instructions_and_our_tools(cli: Cli) -> Option<()> {
+    struct Tmux(Command);
+    impl Drop for Tmux {
+        fn drop(&mut self) {
+            drop(self.0.arg("kill-server").status());
+        }
+    }
+    let (mut scene, model) = set_up(cli)?;
+    use_real_server(&mut scene)?;
+    coders::trust(&scene.home, &scene.launch.cwd);
+    let pane = volery_coders::interactive(&scene.launch, "--help me $(nest)").unwrap();
+    let program = volery_testkit::program("tmux")?;
+    let tmux = || {
+        let mut tmux = Command::new(&program);
+        tmux.env_clear()
+            .envs(&pane.env)
+            .current_dir(&pane.cwd)
+            .arg("-S")
+            .arg(scene.home.join("tmux"));
+        tmux
+    };
+    let _server = Tmux(tmux());
+    assert!(
+        tmux().args(["new-session", "-d", &pane.name]).args(&pane.args).status().unwrap().success()
+    );
+    let request = model.next_about(cli, RULES);
+    assert!(request.news().contains("--help me $(nest)"));
+    request.volery("environment", json!({}));
+    assert!(model.next_about(cli, RULES).news().contains(TOKEN));
+    Some(())
+}
+
+pub fn claude_counts_sub_agents_and_has_its_questions_declined() -> Option<()> {
+    let cli = Cli::Claude;
+    let (scene, model) = set_up(cli)?;
+    let mut turn = scene.start("Delegate.");
+    let options = ["Oak", "Elm"].map(|label| json!({"label": label, "description": "A tree"}));
+    let question =
+        json!({"question": "Where?", "header": "Tree", "options": options, "multiSelect": false});
+    model.next_of(cli).call("AskUserQuestion", json!({"questions": [question]}));
+    let request = model.next_of(cli);
+    assert!(request.news().contains("report tool"), "{}", request.news());
+    request.call("Agent", json!({"description": "Scout", "prompt": "Find a tree.", "subagent_type": "general-purpose"}));
+    model.next_of(cli).shell("touch found.txt");
+    turn.answer(Answer::Allow);
+    model.next_of(cli).say("An oak.");
+    model.next_of(cli).say("Found.");
+    let finished = turn.finish().answered("Found.");
+    assert_eq!((finished.tokens(), finished.questions()), ((500, 50), 1));
+    assert_eq!(all!(finished, News::Said(it) => it), ["Found."]);
+    Some(())
+}
+
+pub fn codex_hides_no_shell_and_no_moved_file() -> Option<()> {
+    let cli = Cli::Codex;
+    let (scene, model) = set_up(cli)?;
+    fs::copy("/bin/sh", scene.file("bash")).unwrap();
+    fs::write(scene.file("a.txt"), "a\n").unwrap();
+    let mut turn = scene.start("Go.");
+    model.next_of(cli).call("exec_command", json!({"cmd": "touch x", "shell": scene.file("bash")}));
+    let (call, deed) = turn.answer(Answer::Deny("No.".into()));
+    // Codex may swap in the system's shell. Then, and only then, the script stands alone.
+    let command = (call.arguments["command"] == "touch x").then(|| "touch x".into());
+    assert_eq!(deed, Deed::Run { command, cwd: Some(scene.launch.cwd.clone()) });
+
+    let away = scene.home.join("b.txt");
+    let patch = format!("*** Update File: a.txt\n*** Move to: {}\n@@\n-a\n+b", away.display());
+    model
+        .next_of(cli)
+        .shell(&format!("apply_patch <<'E'\n*** Begin Patch\n{patch}\n*** End Patch\nE"));
+    let (_, deed) = turn.answer(Answer::Deny("No.".into()));
+    assert_eq!(deed, Deed::Edit { paths: vec![away.clone(), scene.file("a.txt")] });
+    model.next_of(cli).say("Stopped.");
+    turn.finish().answered("Stopped.");
+    assert!(!away.exists());
+    Some(())
+}
