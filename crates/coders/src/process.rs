@@ -122,7 +122,13 @@ impl Process {
 
     /// The end of its standard error, and then how it ended.
     pub(crate) fn last_words(&self) -> String {
-        text::tail(String::from_utf8_lossy(&self.stderr).trim(), STDERR_BYTES).to_owned()
+        let stderr = String::from_utf8_lossy(&self.stderr);
+        let mut pieces = stderr.split("\x1b[");
+        let mut plain = pieces.next().unwrap_or_default().to_owned();
+        // Colour codes end in a letter.
+        let is_code = |c: char| c.is_ascii_digit() || c == ';';
+        plain.extend(pieces.flat_map(|piece| piece.trim_start_matches(is_code).chars().skip(1)));
+        text::tail(plain.trim(), STDERR_BYTES).to_owned()
     }
 
     /// Once it is gone. The supervisor writes the last line, so the CLI cannot forge it.

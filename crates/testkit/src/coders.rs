@@ -219,7 +219,11 @@ impl Request {
         }
         let group = tools.iter().find(|it| it["name"] == space);
         let group = group.and_then(|it| it["tools"].as_array());
-        assert!(group.is_some_and(|it| has(it, tool)), "the model was not offered {whole}");
+        assert!(
+            group.is_some_and(|it| has(it, tool)),
+            "{whole} is not among {:?}",
+            Vec::from_iter(tools.iter().map(|it| it["name"].to_string()))
+        );
         let mut item = function_call(tool, &arguments);
         item["namespace"] = json!(space);
         self.answer(item);

@@ -38,6 +38,8 @@ pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
         },
     ]);
     program.args.extend(launch.model_flag());
+    // On a busy machine it would start on the prompt without the server's tools.
+    program.env.entry("MCP_CONNECT_TIMEOUT_MS".into()).or_insert_with(|| "30000".into());
     Ok(program)
 }
 

@@ -31,6 +31,9 @@ macro_rules! trials {
 
 fn main() {
     volery_sandbox::run_helper_if_asked();
+    if std::env::args().nth(1).as_deref() == Some(real::EMPTY_SERVER) {
+        return real::serve_no_tools();
+    }
     let trials = trials! {
         real::a_turn_asks_acts_counts_and_resumes: [Claude, Codex],
         real::steers_join_the_turn_also_at_its_very_end: [Claude, Codex],

@@ -1,11 +1,12 @@
 //! The real Claude Code and Codex.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal};
-use serde_json::json;
+use serde_json::{Value, json};
 use volery_coders::{Answer, Deed, Ending, News, Order};
 use volery_testkit::ModelServer;
 use volery_testkit::coders::{self, Cli};
@@ -13,15 +14,31 @@ use volery_testkit::coders::{self, Cli};
 use crate::all;
 use crate::scene::{RULES, Scene, TOKEN};
 
+pub const EMPTY_SERVER: &str = "--empty-server";
+
+/// An MCP server that starts quickly, for tests that call none of its tools.
+pub fn serve_no_tools() {
+    for line in std::io::stdin().lines().map_while(Result::ok) {
+        let request: Value = serde_json::from_str(&line).unwrap();
+        let mut reply = json!({"jsonrpc": "2.0", "id": request["id"]});
+        match request["method"].as_str().unwrap() {
+            _ if request["id"].is_null() => continue,
+            "initialize" => {
+                let about = json!({"name": "empty", "version": "1"});
+                reply["result"] = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": about});
+            }
+            "tools/list" => reply["result"] = json!({"tools": []}),
+            _ => reply["error"] = json!({"code": -32601, "message": "unknown"}),
+        }
+        writeln!(std::io::stdout(), "{reply}").unwrap();
+    }
+}
+
 fn set_up(cli: Cli) -> Option<(Scene, ModelServer)> {
     let (mut scene, model) = (Scene::new(cli.kind()), coders::server());
     scene.launch.env = coders::set_up(&scene.home, &model)?;
-    // The smallest MCP server that both accept, for tests that call none of its tools.
-    let hello = r#"{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"none","version":"1"}}"#;
-    let reply = |result| format!(r#"s/.*"id":([0-9]+).*/{{"jsonrpc":"2.0","id":\1,"result":{result}}}/"#);
-    let script = format!(r#"/"id"/!d; /"initialize"/{}; t; {}"#, reply(hello), reply(r#"{"tools":[]}"#));
-    scene.launch.server.command = "sed".into();
-    scene.launch.server.args = vec!["-uE".into(), script];
+    scene.launch.server.command = std::env::current_exe().unwrap();
+    scene.launch.server.args = vec![EMPTY_SERVER.into()];
     assert!(
         Command::new("git").args(["init", "-q"]).arg(&scene.launch.cwd).status().unwrap().success()
     );
@@ -117,13 +134,12 @@ pub fn steers_join_the_turn_also_at_its_very_end(cli: Cli) -> Option<()> {
     turn.steer(4, "And mud.");
     turn.steer(5, "And wool.");
     request.say("Built.");
-    let answering = std::sync::Arc::new(model);
-    let finished = std::thread::scope(|scope| {
+    let (finished, told) = std::thread::scope(|scope| {
         let finishing = scope.spawn(|| turn.finish());
         let mut told = String::new();
         while !finishing.is_finished() {
-            if answering.unanswered() > 0 {
-                let request = answering.next_of(cli);
+            if model.unanswered() > 0 {
+                let request = model.next_of(cli);
                 told = request.text();
                 request.say("Lined.");
             }
@@ -131,7 +147,6 @@ pub fn steers_join_the_turn_also_at_its_very_end(cli: Cli) -> Option<()> {
         }
         (finishing.join().unwrap(), told)
     });
-    let (finished, told) = finished;
     let mut heard = finished.heard();
     heard.sort_unstable();
     assert_eq!(heard[..3], [1, 2, 3]);
