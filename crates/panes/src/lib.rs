@@ -1,1 +1,100 @@
-//! Runs a program in a terminal pane that outlives the host.
+//! Runs a program in a terminal pane that outlives the host. `docs/panes.md` is the user's view.
+//!
+//! The multiplexer runs this same executable, as the pane's *keeper*, so `main` must begin with
+//! [`run_helper_if_asked`]. The keeper gets the program over a socket, runs it on a terminal of its
+//! own, and does all the recording, reading and typing. A back end only opens, ends and attaches.
+
+mod backend;
+mod dialog;
+mod folder;
+mod keeper;
+mod pane;
+mod roles;
+mod screen;
+mod watch;
+mod wire;
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use volery_spec::{Multiplexer, PaneBackend};
+
+pub use folder::runtime_folder;
+pub use pane::Pane;
+pub use roles::run_helper_if_asked;
+pub use watch::Watch;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Choice {
+    pub backend: PaneBackend,
+    pub program: PathBuf,
+    /// The wanted back end is missing, and this is tmux.
+    pub fell_back: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    NotStarted,
+    Running,
+    /// `None` if the pane was closed or lost. A signal counts as 128 plus its number.
+    Exited(Option<i32>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sight {
+    /// The program waits for a person, at this text.
+    Dialog(String),
+    NoDialog,
+    Exited(Option<i32>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum NotHeard {
+    #[error("the pane is at a dialog; attach and answer it first")]
+    AtDialog,
+    #[error("the pane did not take the text: {0}")]
+    NoProof(String),
+    #[error("the pane's program is not running")]
+    Gone,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("`{}` is not on `PATH`; install it, or change `multiplexer.backend`", .0.name())]
+    Missing(PaneBackend),
+    #[error("{} could not open a pane: {said}", backend.name())]
+    Backend { backend: PaneBackend, said: String },
+    #[error("cannot run `{program}` in a pane: {reason}")]
+    Program { program: String, reason: String },
+    #[error("the pane's program has already ended")]
+    Ended,
+    #[error("the pane does not answer: {0}")]
+    Unreachable(io::Error),
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
+    let path = path.to_owned();
+    move |source| Error::Io { path, source }
+}
+
+/// Finds the wanted back end on `path`, or else tmux unless `strict`.
+pub fn choose(wanted: Multiplexer, path: &OsStr) -> Result<Choice, Error> {
+    let choice = |backend: PaneBackend| {
+        // A relative entry would find a program in whatever project is open.
+        let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
+        let program = folders.map(|it| it.join(backend.name())).find(|it| is_executable(it))?;
+        Some(Choice { backend, program, fell_back: backend != wanted.backend })
+    };
+    choice(wanted.backend)
+        .or_else(|| choice(PaneBackend::Tmux).filter(|_| !wanted.strict))
+        .ok_or(Error::Missing(wanted.backend))
+}
+
+fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}

@@ -1,0 +1,187 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::process::{Signal, kill_process};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+use volery_sandbox::Program;
+use volery_spec::PaneBackend;
+
+use crate::backend::Session;
+use crate::folder::{Folder, check_private, make_private};
+use crate::wire::{Request, Wire};
+use crate::{Choice, Error, NotHeard, State, Watch, at, is_executable, roles};
+
+const START_TIME: Duration = Duration::from_secs(30);
+/// Longer than the keeper tries to say something.
+const ANSWER_TIME: Duration = Duration::from_secs(120);
+/// Longer than the tether takes to end a process tree.
+const CLOSE_TIME: Duration = Duration::from_secs(20);
+const GLANCE: Duration = Duration::from_millis(10);
+/// Linux's limit.
+const ARGUMENT_BYTES: usize = (128 << 10) - 1;
+
+/// All that any process needs to find a pane again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pane {
+    session: Session,
+    folder: Folder,
+}
+
+impl Pane {
+    /// Names a pane without touching anything. `folder` is absolute, private, and for one run only.
+    pub fn plan(choice: &Choice, name: &str, folder: &Path) -> Self {
+        Self { session: Session::plan(choice, name, folder), folder: Folder(folder.into()) }
+    }
+
+    pub fn backend(&self) -> PaneBackend {
+        self.session.backend
+    }
+
+    /// The program's output, with its escape sequences.
+    pub fn transcript(&self) -> PathBuf {
+        self.folder.transcript()
+    }
+
+    pub async fn state(&self) -> State {
+        self.folder.state()
+    }
+
+    /// Runs the program with its `env` and `TERM`. Does nothing if it is running already.
+    pub async fn start(&self, program: &Program) -> Result<(), Error> {
+        match self.folder.state() {
+            State::NotStarted => {}
+            State::Running => return Ok(()),
+            State::Exited(_) => return Err(Error::Ended),
+        }
+        let refused = |reason| Error::Program { program: program.name.clone(), reason };
+        check(program).map_err(refused)?;
+        let sockets = &self.session.sockets;
+        let shared = sockets.parent().unwrap_or(sockets);
+        make_private(shared).and_then(|()| check_private(shared)).map_err(at(shared))?;
+        if sockets.exists() {
+            // An earlier start was broken off.
+            self.session.end().await;
+        }
+        make_private(sockets).map_err(at(sockets))?;
+        let started = match self.hand_over(program).await {
+            Ok(answer) => answer.map_err(refused),
+            Err(error) => Err(Error::Backend { backend: self.backend(), said: error.to_string() }),
+        };
+        if started.is_err() {
+            self.session.end().await;
+        }
+        started
+    }
+
+    async fn hand_over(&self, program: &Program) -> io::Result<Result<(), String>> {
+        let mut keeper = roles::command(roles::KEEPER)?;
+        keeper.push(self.socket());
+        self.session.open(&keeper).await?;
+        let handing = async {
+            let mut wire = loop {
+                match self.connect().await {
+                    Ok(wire) => break wire,
+                    Err(_) => sleep(GLANCE).await,
+                }
+            };
+            wire.send(&Request::Start { program, folder: self.folder.0.clone() }).await?;
+            wire.receive().await
+        };
+        timeout(START_TIME, handing)
+            .await
+            .map_err(|_| io::Error::other("it ran nothing in 30 s"))?
+    }
+
+    pub fn watch(&self) -> Watch {
+        Watch::new(self.clone())
+    }
+
+    /// Pastes the text and presses Enter. `Ok` only if the program was seen to take it.
+    pub async fn say(&self, text: &str) -> Result<(), NotHeard> {
+        match self.ask(Request::Say(text.into())).await {
+            Ok(answer) => answer,
+            Err(error) if self.folder.state() == State::Running => {
+                Err(NotHeard::NoProof(Error::Unreachable(error).to_string()))
+            }
+            Err(_) => Err(NotHeard::Gone),
+        }
+    }
+
+    /// The last lines as plain text, also after the program has ended.
+    pub async fn screen(&self, lines: usize) -> Result<String, Error> {
+        if let Ok(text) = self.ask(Request::Screen(lines)).await {
+            return Ok(text);
+        }
+        if self.folder.state() == State::NotStarted {
+            return Ok(String::new());
+        }
+        let folder = self.folder.clone();
+        let read = tokio::task::spawn_blocking(move || folder.last_screen(lines)).await;
+        read.unwrap_or_else(|error| Err(error.into())).map_err(at(&self.transcript()))
+    }
+
+    /// Ends every process of the program, and the multiplexer's server. The folder stays.
+    pub async fn close(&self) -> Result<(), Error> {
+        // If the keeper has to be killed, its tether still ends the program.
+        for signal in [Signal::TERM, Signal::KILL] {
+            let Some(keeper) = self.folder.keeper() else { break };
+            let _ = kill_process(keeper, signal);
+            let ending = async {
+                while self.folder.keeper().is_some() {
+                    sleep(GLANCE).await;
+                }
+            };
+            let _ = timeout(CLOSE_TIME, ending).await;
+        }
+        self.session.end().await;
+        match self.folder.keeper() {
+            Some(_) => Err(Error::Unreachable(io::ErrorKind::TimedOut.into())),
+            None => Ok(()),
+        }
+    }
+
+    /// A program and its arguments, to run in the user's terminal.
+    pub fn attach_command(&self) -> Vec<String> {
+        self.session.attach_command()
+    }
+
+    fn socket(&self) -> String {
+        self.session.file("keeper")
+    }
+
+    async fn connect(&self) -> io::Result<Wire> {
+        check_private(&self.session.sockets)?;
+        Wire::connect(self.socket().as_ref()).await
+    }
+
+    pub(crate) async fn request(&self, request: Request) -> io::Result<Wire> {
+        let mut wire = self.connect().await?;
+        wire.send(&request).await?;
+        Ok(wire)
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, request: Request) -> io::Result<T> {
+        timeout(ANSWER_TIME, async { self.request(request).await?.receive().await }).await?
+    }
+}
+
+/// What would otherwise show only as an exit code.
+fn check(program: &Program) -> Result<(), String> {
+    let path = program.env.get("PATH").map_or("/usr/bin:/bin", String::as_str);
+    let folders = if program.name.contains('/') { "." } else { path };
+    let mut places = std::env::split_paths(folders).map(|folder| program.cwd.join(folder));
+    if !program.cwd.is_dir() {
+        Err(format!("there is no folder {}", program.cwd.display()))
+    } else if !places.any(|folder| is_executable(&folder.join(&program.name))) {
+        Err("it is not installed, or not on `PATH`".into())
+    } else if program.args.iter().any(|arg| arg.len() > ARGUMENT_BYTES) {
+        Err("its prompt or another argument is 128 KiB or more; put the text in a file".into())
+    } else if program.args.iter().chain(program.env.values()).any(|text| text.contains('\0')) {
+        Err("an argument or variable holds a NUL character; remove it".into())
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! The keeper's socket: one request a connection, in JSON lines.
+//!
+//! A keeper may be older than the host that speaks to it, so requests are only ever added.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request<P = volery_sandbox::Program> {
+    /// Comes first, once. Answered by a `Result<(), String>`.
+    Start { program: P, folder: PathBuf },
+    /// Answered by a `Sight` now and at every change.
+    Watch,
+    /// Answered by a `Result<(), NotHeard>`.
+    Say(String),
+    /// Answered by a `String` of that many lines.
+    Screen(usize),
+}
+
+pub(crate) struct Wire(Lines<BufReader<UnixStream>>);
+
+impl Wire {
+    pub fn new(stream: UnixStream) -> Self {
+        Self(BufReader::new(stream).lines())
+    }
+
+    pub async fn connect(socket: &Path) -> io::Result<Self> {
+        Ok(Self::new(UnixStream::connect(socket).await?))
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let line = serde_json::to_string(message)? + "\n";
+        self.0.get_mut().write_all(line.as_bytes()).await
+    }
+
+    /// Cancel-safe.
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let line = self.0.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(serde_json::from_str(&line)?)
+    }
+}
