@@ -28,7 +28,7 @@ pub(crate) struct Session {
     name: String,
     /// For people.
     label: String,
-    /// Holds the sockets, and is gone with the pane.
+    /// Holds the sockets, until the pane is closed.
     pub sockets: PathBuf,
     env: BTreeMap<String, String>,
 }

@@ -124,6 +124,7 @@ impl Pane {
     }
 
     /// Ends every process of the program, and the multiplexer's server. The folder stays.
+    /// Is due also after the program has ended by itself.
     pub async fn close(&self) -> Result<(), Error> {
         // If the keeper has to be killed, its tether still ends the program.
         for signal in [Signal::TERM, Signal::KILL] {

@@ -52,8 +52,7 @@ struct Keeper {
 pub(crate) fn run(socket: &Path) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let kept = runtime.block_on(keep(socket));
-    // The multiplexer's server ends with its only pane.
-    let _ = socket.parent().map(fs::remove_dir_all);
+    let _ = fs::remove_file(socket);
     kept
 }
 

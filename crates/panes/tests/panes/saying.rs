@@ -1,0 +1,107 @@
+use volery_panes::{NotHeard, Sight};
+
+use crate::composer;
+use crate::scene::Scene;
+
+crate::tests![
+    any_text_arrives_once_and_as_text in ALL,
+    pitfall_25_a_swallowed_enter_is_never_success in TMUX,
+    pitfall_25_an_enter_that_breaks_the_line_is_never_success in TMUX,
+    pitfall_25_a_raced_enter_is_repeated_without_the_text in TMUX,
+    a_dialog_is_left_to_a_person in ALL,
+    a_persons_draft_is_not_added_to in TMUX,
+    a_program_that_reads_lines_is_heard_only_if_it_reads in TMUX,
+];
+
+async fn start(scene: &Scene, enters: &str) {
+    let own = std::env::current_exe().unwrap();
+    scene
+        .pane
+        .start(&scene.program(own.to_str().unwrap(), &[composer::FLAG, enters]))
+        .await
+        .unwrap();
+}
+
+fn heard(scene: &Scene) -> Vec<String> {
+    scene.read("heard").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+async fn any_text_arrives_once_and_as_text(scene: Scene) {
+    assert_eq!(scene.pane.say("early").await, Err(NotHeard::Gone));
+    start(&scene, "s").await;
+    let long = "一二三 and a long line;\n".repeat(3000) + "end";
+    let like_a_dialog = "Which?\n❯ 1. Yes\n  2. No\npress enter";
+    let texts = [
+        ("-l $(touch x);", "-l $(touch x);"),
+        ("a\x1b[201~\r\nb\x03\u{9b}\rc", "a\u{fffd}[201~\nb\u{fffd}\u{fffd}\nc"),
+        (" !rm -rf @src", "Message: !rm -rf @src "),
+        (like_a_dialog, like_a_dialog),
+        (&long, &long),
+    ];
+    for (text, _) in texts {
+        scene.pane.say(text).await.unwrap();
+    }
+    for refused in [" \n", &"x".repeat(300_000)] {
+        assert!(matches!(scene.pane.say(refused).await, Err(NotHeard::NoProof(_))));
+    }
+    assert_eq!(heard(&scene), texts.map(|(_, arrived)| arrived));
+    scene.pane.close().await.unwrap();
+    assert_eq!(scene.pane.say("late").await, Err(NotHeard::Gone));
+}
+
+async fn fails_and_leaves_nothing(scene: Scene, enters: &str) {
+    start(&scene, enters).await;
+    assert_eq!(
+        scene.pane.say("one\ntwo").await,
+        Err(NotHeard::NoProof("Enter had no effect".into()))
+    );
+    scene.pane.say("three").await.unwrap();
+    assert_eq!(heard(&scene), ["three"]);
+}
+
+async fn pitfall_25_a_swallowed_enter_is_never_success(scene: Scene) {
+    fails_and_leaves_nothing(scene, "iiis").await;
+}
+
+async fn pitfall_25_an_enter_that_breaks_the_line_is_never_success(scene: Scene) {
+    fails_and_leaves_nothing(scene, "llls").await;
+}
+
+async fn pitfall_25_a_raced_enter_is_repeated_without_the_text(scene: Scene) {
+    start(&scene, "isls").await;
+    let (one, two) = tokio::join!(scene.pane.say("same"), scene.pane.say("same"));
+    assert_eq!((one, two), (Ok(()), Ok(())));
+    assert_eq!(heard(&scene), ["same", "same\n"]);
+}
+
+async fn a_dialog_is_left_to_a_person(scene: Scene) {
+    start(&scene, "ds").await;
+    let mut watch = scene.pane.watch();
+    assert_eq!(watch.next().await, Sight::NoDialog);
+    let person = scene.attach();
+    person.sees("0 turns").await;
+    person.presses("Enter");
+    assert_eq!(watch.next().await, Sight::Dialog("Allow it?\n❯ 1. Yes\n2. No".into()));
+    assert_eq!(scene.pane.say("1").await, Err(NotHeard::AtDialog));
+    person.presses("2");
+    assert_eq!(watch.next().await, Sight::NoDialog);
+    scene.pane.say("go on").await.unwrap();
+    assert_eq!(heard(&scene), ["key 2", "go on"]);
+}
+
+async fn a_persons_draft_is_not_added_to(scene: Scene) {
+    start(&scene, "s").await;
+    let person = scene.attach();
+    person.sees("0 turns").await;
+    person.presses("mine");
+    scene.shows("mine").await;
+    assert!(matches!(scene.pane.say("ours").await, Err(NotHeard::NoProof(_))));
+    assert_eq!(scene.pane.screen(1).await.unwrap(), "┃ mine");
+}
+
+async fn a_program_that_reads_lines_is_heard_only_if_it_reads(scene: Scene) {
+    scene.start_sh("echo ready; read -r line; echo \"got $line.\"; sleep 600").await;
+    scene.pane.say("one\ntwo").await.unwrap();
+    scene.shows("got one two.").await;
+    assert!(matches!(scene.pane.say("three").await, Err(NotHeard::NoProof(_))));
+}
