@@ -31,6 +31,15 @@ impl Receipt {
         }))
     }
 
+    /// Held while the worktree is committed.
+    pub async fn lock(folder: &Path) -> Result<Option<File>, Error> {
+        let locked = |file: File| file.lock().map(|()| file);
+        off_thread(&Self::file(folder), move |path| {
+            unless_missing(File::open(path).and_then(locked))
+        })
+        .await
+    }
+
     pub async fn write(&self, folder: &Path) -> Result<(), Error> {
         let rest = self.from_setup.iter().map(Vec::as_slice);
         let bytes = joined([self.base.as_bytes()].into_iter().chain(rest));
@@ -48,8 +57,8 @@ impl Repo {
     /// Held while worktrees are listed or branches move: git fails on a half-registered worktree.
     pub(crate) async fn lock(&self) -> Result<File, Error> {
         off_thread(&self.common_dir.join("volery.flock"), |path| {
-            let file = unless_missing(File::open(path))?.map_or_else(|| File::create_new(path), Ok);
-            let file = file.or_else(|_| File::open(path))?;
+            // In a shared repository it may be another user's.
+            let file = File::open(path).or_else(|_| File::create(path))?;
             file.lock()?;
             Ok(file)
         })

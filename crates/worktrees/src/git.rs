@@ -3,13 +3,18 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::pin::pin;
 use std::process::{Output, Stdio};
+use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::Error;
 
+/// A named pipe in place of `.gitignore` would hold git for ever.
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 const ALWAYS: [&str; 9] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -77,7 +82,7 @@ impl Git {
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_REPLACE_OBJECTS", "1");
         command.arg("--no-pager").arg("-C").arg(folder);
         command.args(ALWAYS.iter().flat_map(|setting| ["-c", setting]));
-        // Git always runs to its end, whatever becomes of us, so that it leaves no lock behind.
+        // Git runs to its end, whatever becomes of us, so that it leaves no lock behind.
         command.process_group(0);
         Self { command, verb: None, input: Vec::new() }
     }
@@ -124,7 +129,13 @@ impl Git {
                 let _ = stdin.write_all(&self.input).await;
             }
         };
-        let ((), output) = tokio::join!(feed, child.wait_with_output());
+        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let mut running = pin!(async { tokio::join!(feed, child.wait_with_output()).1 });
+        let Ok(output) = tokio::time::timeout(TIME_LIMIT, &mut running).await else {
+            let _ = group.map(|group| kill_process_group(group, Signal::TERM));
+            let said = "it was stopped after 10 minutes".into();
+            return Err(Error::Git { verb: self.verb.unwrap_or_default(), said });
+        };
         let Output { status, stdout, stderr } = output.map_err(no_git)?;
         match status.code() {
             Some(0) => Ok((true, stdout)),

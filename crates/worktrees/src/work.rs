@@ -22,12 +22,14 @@ impl Repo {
     /// Commits all that is neither ignored nor made by the setup, on top of the agent's own
     /// commits, wherever it made them. Makes no empty commit.
     pub async fn commit(&self, tree: &Tree, message: &str) -> Result<Changes, Error> {
-        let _lock = self.lock().await?;
+        let _only_committer = Receipt::lock(&tree.path).await?;
         let (work, stage) = self.survey(tree).await?;
         let newest = self.git(["merge-base", "--independent"]).args(&work.commits).line().await?;
         let parents = work.commits.iter().map(String::as_str).filter(|it| newest.contains(it));
         let commit = self.record(&work.content, &parents.collect::<Vec<_>>(), message).await?;
+        let lock = self.lock().await?;
         self.move_branch(tree, work.registration.as_deref(), &commit).await?;
+        drop(lock);
         if let (Some(stage), Some(registration)) = (&stage, work.registration) {
             let staged = stage.index();
             off_thread(&registration.join("index"), |index| fs::rename(staged, index)).await?;

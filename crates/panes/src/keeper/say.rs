@@ -119,7 +119,10 @@ async fn submit(terminal: &Terminal, text: &str, prompt: &str) -> Result<(), Not
             None => is_emptied(view, prompt, &typed).then_some(Seen::Input(())),
         });
         match outcome.await {
-            Some(Seen::Dialog) if !was_idle => return Err(no_proof("a dialog opened over it")),
+            // A quick turn can reach a dialog before the empty line is seen.
+            Some(Seen::Dialog) if !(was_idle && is_quoted(&terminal.view(), text)) => {
+                return Err(no_proof("a dialog opened over it"));
+            }
             Some(_) => return Ok(()),
             None => {}
         }
@@ -173,6 +176,10 @@ fn shows(view: &View, text: &str, rows_above: usize) -> bool {
     let (wanted, found) = (letters(text), letters(&shown));
     let is_note = shown.trim_end().ends_with(']') && shown.to_lowercase().contains("[paste");
     is_note || found.ends_with(volery_spec::text::tail(&wanted, 8))
+}
+
+fn is_quoted(view: &View, text: &str) -> bool {
+    letters(&view.rows.concat()).contains(volery_spec::text::tail(&letters(text), 40))
 }
 
 /// An input line that took Enter for a line break has the typed row right above an empty one.

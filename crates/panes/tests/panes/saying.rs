@@ -8,6 +8,7 @@ crate::tests![
     pitfall_25_a_swallowed_enter_is_never_success in TMUX,
     pitfall_25_an_enter_that_breaks_the_line_is_never_success in TMUX,
     pitfall_25_a_raced_enter_is_repeated_without_the_text in TMUX,
+    pitfall_25_text_under_a_dialog_is_not_sent_twice in TMUX,
     a_dialog_is_left_to_a_person in ALL,
     a_persons_draft_is_not_added_to in TMUX,
     a_program_that_reads_lines_is_heard_only_if_it_reads in TMUX,
@@ -72,6 +73,17 @@ async fn pitfall_25_a_raced_enter_is_repeated_without_the_text(scene: Scene) {
     let (one, two) = tokio::join!(scene.pane.say("same"), scene.pane.say("same"));
     assert_eq!((one, two), (Ok(()), Ok(())));
     assert_eq!(heard(&scene), ["same", "same\n"]);
+}
+
+async fn pitfall_25_text_under_a_dialog_is_not_sent_twice(scene: Scene) {
+    start(&scene, "ds").await;
+    assert!(matches!(scene.pane.say("only once").await, Err(NotHeard::NoProof(_))));
+    let person = scene.attach();
+    person.sees("Allow it?").await;
+    person.presses("1");
+    scene.shows("only once").await;
+    scene.pane.say("only once").await.unwrap();
+    assert_eq!(heard(&scene), ["key 1", "only once"]);
 }
 
 async fn a_dialog_is_left_to_a_person(scene: Scene) {

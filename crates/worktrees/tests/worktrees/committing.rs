@@ -20,7 +20,9 @@ lines'; printf 'caf\351\r\n' >':!x'"#;
     let patch = scene.repo.diff(&tree).await.unwrap();
     assert_eq!(sh(&tree.path, "git status -s"), status);
 
-    let changes = scene.repo.commit(&tree, "-m $(x)").await.unwrap();
+    let commit = async || scene.repo.commit(&tree, "-m $(x)").await.unwrap();
+    let (changes, at_once) = tokio::join!(commit(), commit());
+    assert_eq!(changes, at_once);
     let names = ["-rf", ":!x", "a", "b", "b/c", "renamed", "src", "src/lib", "two\nlines", "ü \"*"];
     assert_eq!(changes.files, names);
     assert_eq!(sh(&tree.path, "git status -s; git log --format=%s"), "-m $(x)\nfirst");
