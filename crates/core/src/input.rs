@@ -135,6 +135,7 @@ pub enum Input {
         settlement: u32,
         changes: Option<Result<Changes, String>>,
         checks: Option<Checks>,
+        touched_config: bool,
     },
 }
 

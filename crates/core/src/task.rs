@@ -142,6 +142,9 @@ pub struct Checks {
 #[serde(default)]
 pub struct Worktree {
     pub path: PathBuf,
+    /// The top of the user's checkout, and the folder where Git keeps its history.
+    pub checkout: PathBuf,
+    pub git_dir: PathBuf,
     pub branch: String,
     /// The commit that it started from.
     pub base: String,

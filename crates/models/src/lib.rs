@@ -158,3 +158,8 @@ impl Call {
         }
     }
 }
+
+/// The usage with its list price, for a call that something else made to the model of this name.
+pub fn at_list_price(model: &str, usage: Usage) -> Usage {
+    prices::Tariff::of_model(model).bill(prices::Metered { usage, ..Default::default() })
+}

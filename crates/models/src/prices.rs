@@ -99,6 +99,30 @@ impl Tariff {
                 queries.extend([ask(name), ask(bare)]);
             }
         }
+        let tier =
+            fields.get("service_tier").or(fields.get("serviceTier")).and_then(|it| it.as_str());
+        let asks_for_long_writes = fields.get("cache_control").is_some_and(|it| it["ttl"] == "1h");
+        Self::listed(&queries, tier.map(str::to_lowercase), asks_for_long_writes)
+    }
+
+    /// By the model's name alone.
+    pub fn of_model(name: &str) -> Self {
+        let (nothing, bare) = (genai_prices::Usage::new(), name.rsplit('/').next().unwrap_or(name));
+        match FAMILIES.iter().any(|family| name.to_lowercase().contains(family)) {
+            true => Self::listed(
+                &[name, bare].map(|name| PriceRequest::new(name, &nothing)),
+                None,
+                false,
+            ),
+            false => Self::Unknown,
+        }
+    }
+
+    fn listed(
+        queries: &[PriceRequest<'_>],
+        tier: Option<String>,
+        asks_for_long_writes: bool,
+    ) -> Self {
         let found = queries
             .iter()
             .find_map(|query| Some((query.model, genai_prices::calculate(query).ok()?)));
@@ -109,12 +133,8 @@ impl Tariff {
             provider: found.provider_id,
             model: model.into(),
             window: entry.and_then(|entry| entry.context_window()),
-            tier: fields
-                .get("service_tier")
-                .or(fields.get("serviceTier"))
-                .and_then(|it| it.as_str())
-                .map(str::to_lowercase),
-            asks_for_long_writes: fields.get("cache_control").is_some_and(|it| it["ttl"] == "1h"),
+            tier,
+            asks_for_long_writes,
         })
     }
 

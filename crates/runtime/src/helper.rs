@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{Error, background};
+use crate::background;
+use crate::host::hooks;
 
 const FLAG: &str = "--internal-role";
 
@@ -14,6 +15,7 @@ const FLAG: &str = "--internal-role";
 /// first in `main`.
 pub fn run_helper_if_asked() {
     volery_tools::run_helper_if_asked();
+    volery_panes::run_helper_if_asked();
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let [flag, role, rest @ ..] = &args[..] else { return };
     if flag != FLAG {
@@ -23,12 +25,18 @@ pub fn run_helper_if_asked() {
     let _ = rustix::process::setsid();
     let work = async {
         match (role.to_str(), rest) {
-            (Some(background::ROLE), [folder]) => background::serve(Path::new(folder)).await,
-            _ => Err(Error::Usage("there is no such role".into())),
+            (Some(background::ROLE), [folder]) => {
+                background::serve(Path::new(folder)).await.map_err(io::Error::other)
+            }
+            (Some(hooks::ROLE), [seconds, script]) => {
+                let seconds = seconds.to_string_lossy().parse().map_err(io::Error::other)?;
+                hooks::supervise(seconds, &script.to_string_lossy()).await
+            }
+            _ => Err(io::Error::other("there is no such role")),
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.and_then(|runtime| runtime.block_on(work).map_err(io::Error::other));
+    let outcome = runtime.and_then(|runtime| runtime.block_on(work));
     if let Err(error) = &outcome {
         let _ = writeln!(io::stderr(), "{} {error}", crate::now());
     }

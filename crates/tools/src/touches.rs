@@ -1,14 +1,14 @@
 //! Gathers the facts on which rules judge a call. It skips those of which no rule speaks, and
 //! gives up on those that are too large to journal.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use url::Url;
 use volery_spec::{CommandLine, Place, Redirect, Topic, Touches};
 
 use crate::files::{LastLink, Roots};
 use crate::shell::syntax::{self, Target};
-use crate::{Action, Desk, Operation, Shell};
+use crate::{Action, Desk, Operation};
 
 const MAX_PLACES: usize = 64;
 const MAX_BYTES: usize = 32 << 10;
@@ -33,7 +33,11 @@ impl Action {
                 if matters(Topic::Command)
                     || (matters(Topic::Path) && shell.command.contains(['<', '>'])) =>
             {
-                command_line(desk, shell)
+                command_line(
+                    desk,
+                    &shell.command,
+                    Path::new(shell.cwd.as_deref().unwrap_or_default()),
+                )
             }
             Self::Fetch(fetch) if matters(Topic::Host) => Some(host(&fetch.url)),
             Self::Request(it) if matters(Topic::Host) => it.target(desk).ok().as_ref().map(host),
@@ -42,9 +46,34 @@ impl Action {
             }
             _ => None,
         };
-        let is_small = |it: &Touches| serde_json::to_vec(it).is_ok_and(|it| it.len() <= MAX_BYTES);
-        found.filter(is_small).unwrap_or_default()
+        if_small(found)
     }
+}
+
+/// The same facts, for the calls of a coding CLI.
+impl Desk {
+    pub fn touched_by_command(&self, command: &str, cwd: Option<&Path>) -> Touches {
+        let rules = &self.spec.permissions;
+        let matters = rules.speak_of(Topic::Command) || rules.speak_of(Topic::Path);
+        if_small(
+            matters.then(|| command_line(self, command, cwd.unwrap_or(Path::new("")))).flatten(),
+        )
+    }
+
+    pub fn touched_by_paths(&self, named: &[PathBuf]) -> Touches {
+        let named: Option<Vec<_>> =
+            named.iter().map(|path| Some((path.to_str()?, LastLink::Followed))).collect();
+        if_small(named.filter(|named| !named.is_empty()).and_then(|named| paths(self, named)))
+    }
+
+    pub fn touched_by_url(url: &str) -> Touches {
+        if_small(url.parse().ok().as_ref().map(host))
+    }
+}
+
+fn if_small(found: Option<Touches>) -> Touches {
+    let is_small = |it: &Touches| serde_json::to_vec(it).is_ok_and(|it| it.len() <= MAX_BYTES);
+    found.filter(is_small).unwrap_or_default()
 }
 
 pub(crate) fn host(url: &Url) -> Touches {
@@ -63,12 +92,11 @@ fn paths<'a>(desk: &Desk, named: impl IntoIterator<Item = (&'a str, LastLink)>) 
     Some(Touches::Paths(places.collect::<Option<Vec<_>>>()?.concat()))
 }
 
-fn command_line(desk: &Desk, shell: &Shell) -> Option<Touches> {
-    let syntax::Parts { commands, targets, unsure, changes_folder } = syntax::parts(&shell.command);
+fn command_line(desk: &Desk, command: &str, cwd: &Path) -> Option<Touches> {
+    let syntax::Parts { commands, targets, unsure, changes_folder } = syntax::parts(command);
     let mut redirects = Vec::new();
     if !targets.is_empty() {
         let roots = Roots::new(desk, &desk.view()).ok()?;
-        let cwd = Path::new(shell.cwd.as_deref().unwrap_or_default());
         for Target { path, writes } in targets.iter().take(MAX_PLACES) {
             let path = path.as_ref().map(|path| cwd.join(path));
             let places = path.as_ref().and_then(|path| roots.places(path, LastLink::Followed));

@@ -123,16 +123,19 @@ impl Project {
     }
 
     fn may_be_writing_config(&self) -> bool {
-        self.agents.iter().any(|(id, agent)| {
-            let calls = agent
-                .activation()
-                .and_then(Activation::round)
-                .into_iter()
-                .flat_map(|round| &round.calls);
-            let mut running = calls.filter(|call| call.state == CallState::Running);
-            agent.activation().is_some_and(|activation| activation.phase == Phase::Turn)
-                || running.any(|call| call.may_touch_config(id, &self.spec))
-        })
+        let is_checked =
+            |task: &Task| task.progress.is_settling && !self.checks_due(&task.id).is_empty();
+        self.tasks.open().any(is_checked)
+            || self.agents.iter().any(|(id, agent)| {
+                let calls = agent
+                    .activation()
+                    .and_then(Activation::round)
+                    .into_iter()
+                    .flat_map(|round| &round.calls);
+                let mut running = calls.filter(|call| call.state == CallState::Running);
+                agent.activation().is_some_and(|activation| activation.phase == Phase::Turn)
+                    || running.any(|call| call.may_touch_config(id, &self.spec))
+            })
     }
 
     /// The configuration that waits for approval.

@@ -184,8 +184,9 @@ impl Project {
             Input::Prepared { agent, activation, tree } => {
                 self.preparing(agent, *activation)?.prepared(tree)
             }
-            Input::Settled { task, settlement, changes, checks } => {
-                self.settled(task, *settlement, changes.as_ref(), *checks)?
+            Input::Settled { task, settlement, changes, checks, touched_config } => {
+                self.settled(task, *settlement, changes.as_ref(), *checks)?;
+                self.head.is_config_suspect |= touched_config;
             }
             Input::HostStarted => self.host_started(false),
             Input::HostStartedForTasks => self.host_started(true),

@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_mcp::{Hub, Server};
 use volery_models::Model;
 use volery_sandbox::{Isolation, Sandbox};
-use volery_spec::{AgentId, AgentSpec, Member, Spec, Tool, Workspace};
+use volery_spec::{AgentId, AgentSpec, Member, Spec, Tool};
 use volery_tools::{Desk, Secrets};
 
+use super::Site;
 use super::providers::Resolver;
 use crate::{Error, Knowledge, ProjectDir};
 
@@ -24,15 +25,19 @@ pub(crate) struct Kit {
     pub mcp: Arc<Hub>,
     pub knowledge: Option<Knowledge>,
     servers: Part<Vec<Server>>,
-    dir: ProjectDir,
+    pub dir: ProjectDir,
+    pub root: PathBuf,
     /// What `workspace: project` means.
-    project: PathBuf,
+    pub project: PathBuf,
     hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
-    sandbox: Part<Sandbox>,
+    /// Chosen when it is first needed, since that runs a command.
+    sandbox: OnceLock<Part<Sandbox>>,
     http_headers: Part<Pairs>,
     /// By the key of the entry in `agents`, so counted agents share one.
     outfits: HashMap<AgentId, Outfit>,
+    /// A task may name any model.
+    resolver: Mutex<Resolver>,
 }
 
 struct Outfit {
@@ -44,13 +49,6 @@ impl Kit {
     /// Takes over the MCP servers of `previous` if they are the same.
     pub fn new(spec: Arc<Spec>, dir: &ProjectDir, previous: Option<&Self>) -> Result<Self, Error> {
         let origin = dir.origin()?;
-        let sandbox = match spec.anyone_holds(Tool::Shell) {
-            true => {
-                volery_sandbox::choose(&spec.backend).map_err(|unavailable| unavailable.to_string())
-            }
-            false => Ok(Sandbox::unconfined()),
-        };
-
         let mut resolver = Resolver::default();
         let outfits = spec
             .agents
@@ -81,6 +79,14 @@ impl Kit {
             let _ = resolver.key(provider);
         }
 
+        // These are filled in at each launch, and masked from the start.
+        let envs = spec
+            .profiles
+            .values()
+            .map(|it| &it.env)
+            .chain(spec.adapters.values().map(|it| &it.env));
+        envs.for_each(|env| drop(resolver.expand(env)));
+
         let mut hidden = volery_config::secrets::files(&spec);
         hidden.extend(dir.home().private_folders());
         hidden.push(crate::socket::runtime_folder());
@@ -92,22 +98,32 @@ impl Kit {
             .filter(|file| !origin.sources.contains(file));
         // Volery itself runs these, outside the sandbox.
         let programs = spec.mcp_servers.values().flat_map(|it| it.command.iter().chain(&it.args));
-        let programs = programs.map(|word| origin.root.join(word)).filter(|file| file.is_file());
+        let programs =
+            programs.chain(spec.adapters.values().flat_map(|it| it.command.iter().chain(&it.args)));
+        let hooks = volery_spec::HookEvent::ALL.iter().flat_map(|event| spec.hooks.on(*event));
+        let hooks = hooks.flat_map(|hook| hook.command.split_whitespace().take(2));
+        let programs = programs
+            .map(String::as_str)
+            .chain(hooks)
+            .map(|word| origin.root.join(word))
+            .filter(|file| file.is_file());
         let protected = unused
             .chain(programs.filter_map(|file| file.canonicalize().ok()))
             .chain(CONFIG_FOLDERS.map(|folder| origin.root.join(folder).join("server")))
             .collect();
         Ok(Self {
             knowledge: Knowledge::open(&spec, &origin.root, dir),
-            project: spec.project_root.clone().unwrap_or(origin.root),
+            project: spec.project_root.as_ref().unwrap_or(&origin.root).clone(),
+            root: origin.root,
             spec,
-            secrets: Arc::new(Secrets::new(resolver.secrets)),
+            secrets: Arc::new(Secrets::new(resolver.secrets.clone())),
+            resolver: Mutex::new(resolver),
             mcp,
             servers,
             dir: dir.clone(),
             hidden,
             protected,
-            sandbox,
+            sandbox: OnceLock::new(),
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
             outfits,
@@ -120,14 +136,17 @@ impl Kit {
 
     /// Everything that is missing, a line each.
     pub fn check(&self) -> Part<()> {
+        let coders = self.spec.agents.values().filter_map(AgentSpec::coder);
+        let coders: Vec<String> =
+            coders.filter_map(|kind| crate::locate(&self.spec, kind, &self.root).err()).collect();
         let shared = [
-            self.sandbox.as_ref().err(),
+            self.spec.anyone_holds(Tool::Shell).then(|| self.sandbox().as_ref().err()).flatten(),
             self.servers.as_ref().err(),
             self.http_headers.as_ref().err(),
         ];
         let envs = self.outfits.values().map(|outfit| outfit.env.as_ref().err());
         let models = self.models().map(|(_, model)| model.as_ref().err());
-        let faults = distinct(models.chain(envs).chain(shared).flatten());
+        let faults = distinct(models.chain(envs).chain(shared).flatten().chain(&coders));
         if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
     }
 
@@ -140,31 +159,37 @@ impl Kit {
         )
     }
 
-    pub(super) fn member(&self, id: &AgentId) -> Part<Member<'_>> {
+    pub fn member(&self, id: &AgentId) -> Part<Member<'_>> {
         self.spec.member(id.as_str()).ok_or_else(|| format!("`{id}` is not in the configuration"))
     }
 
-    pub(super) fn model(&self, member: &Member<'_>, name: &str) -> Part<&Model> {
-        let model = self.outfits.get(member.key).and_then(|outfit| outfit.models.get(name));
-        model
-            .ok_or_else(|| format!("the model `{name}` is no longer in the configuration"))?
-            .as_ref()
-            .map_err(String::clone)
+    pub(super) fn model(&self, id: &AgentId, name: &str) -> Part<Model> {
+        let member = self.member(id)?;
+        match self.outfits.get(member.key).and_then(|outfit| outfit.models.get(name)) {
+            Some(model) => model.clone(),
+            None if id.task().is_some() => self.resolver().model(&self.spec, name, member.entry),
+            None => Err(format!("the model `{name}` is no longer in the configuration")),
+        }
     }
 
-    pub(super) fn is_confined(&self) -> bool {
-        self.sandbox.as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
+    pub fn resolver(&self) -> std::sync::MutexGuard<'_, Resolver> {
+        self.resolver.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The instances of an agent share its folders.
-    pub(super) fn desk(&self, member: &Member<'_>) -> Part<Desk> {
-        let folder = self.dir.agent_folder(&member.id);
+    pub fn sandbox(&self) -> &Part<Sandbox> {
+        let choose = || volery_sandbox::choose(&self.spec.backend).map_err(|why| why.to_string());
+        self.sandbox.get_or_init(choose)
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
+    }
+
+    /// Only a desk `for_commands` has the sandbox.
+    pub fn desk(&self, member: &Member<'_>, site: &Site, for_commands: bool) -> Part<Desk> {
         Ok(Desk {
-            workspace: match member.entry.workspace {
-                Workspace::Project => self.project.clone(),
-                Workspace::Private | Workspace::Worktree => folder.join("workspace"),
-            },
-            home: folder.join("home"),
+            workspace: site.workspace.clone(),
+            home: site.folder.join("home"),
             artifacts: self.dir.artifacts(),
             own_artifacts: self.dir.artifacts().join(member.id.as_str()),
             mounts: self
@@ -176,18 +201,18 @@ impl Kit {
                 .chain(&member.entry.mounts)
                 .cloned()
                 .collect(),
-            readable: self.skill_folders(member),
+            readable: [self.skill_folders(member), site.readable.clone()].concat(),
             hidden: self.hidden.clone(),
             protected: self.protected.clone(),
-            env: self
-                .outfits
-                .get(member.key)
-                .map_or(Ok(Vec::new()), |outfit| outfit.env.clone())?,
+            env: match self.outfits.get(member.key) {
+                Some(outfit) => outfit.env.clone(),
+                None => self.resolver().expand(&member.entry.env),
+            }?,
             network: self.spec.backend.network,
             allow_hosts: self.spec.tools.allow_hosts.clone(),
             http_headers: self.http_headers.clone()?,
             secrets: self.secrets.clone(),
-            sandbox: self.sandbox.clone()?,
+            sandbox: if for_commands { self.sandbox().clone()? } else { Sandbox::unconfined() },
             spec: self.spec.clone(),
         })
     }
@@ -215,7 +240,9 @@ impl Outfit {
             .filter_map(|skill| skill.model.as_ref())
             .map(|model| (model, &plain));
         let mut models = HashMap::new();
-        for (written, tuning) in forks.chain([(&entry.model, entry)]) {
+        for (written, tuning) in
+            forks.chain([(&entry.model, entry)]).filter(|_| entry.coder().is_none())
+        {
             for name in spec.backend.runner.models.candidates(written) {
                 let model = resolver.model(spec, &name, tuning);
                 models.insert(name, model);

@@ -3,13 +3,15 @@
 mod chore;
 mod compaction;
 mod kit;
-mod prompt;
+pub(crate) mod prompt;
 pub(crate) mod providers;
 mod session;
+mod site;
 mod toolbox;
 mod transcript;
 pub(crate) mod wording;
 
 pub(crate) use kit::Kit;
 pub(crate) use session::{Session, Use};
+pub(crate) use site::Site;
 pub(crate) use toolbox::{Toolbox, arguments, coordination};

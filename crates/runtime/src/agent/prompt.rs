@@ -6,7 +6,7 @@ use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Workspace, te
 
 use super::Toolbox;
 
-pub(super) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> String {
+pub(crate) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> String {
     let spec = &*tools.kit.spec;
     let sections = [
         // A sub-agent or a task knows only what it is told.
@@ -179,9 +179,10 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     {
         return Vec::new();
     }
-    let whose = match member.entry.workspace {
+    let whose = match tools.workspace {
         Workspace::Project => "the user's own project folder",
-        Workspace::Private | Workspace::Worktree => "private to you",
+        Workspace::Private => "private to you",
+        Workspace::Worktree => "a Git worktree of your own, which Volery commits for you",
     };
     let mut lines = vec![
         format!(

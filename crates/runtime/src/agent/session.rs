@@ -38,8 +38,9 @@ pub(crate) enum Use {
 
 impl Session {
     /// On an error, what the person must do.
-    pub fn open(kit: Arc<Kit>, id: &AgentId, agent: &Agent) -> Result<Self, String> {
-        let toolbox = Arc::new(Toolbox::new(kit, id, agent)?);
+    pub fn open(kit: Arc<Kit>, id: &AgentId, project: &Project) -> Result<Self, String> {
+        let agent = project.agent(id.as_str()).ok_or_else(|| format!("`{id}` has ended"))?;
+        let toolbox = Arc::new(Toolbox::new(kit, id, agent, project)?);
         let system = prompt::system(&toolbox.kit.member(id)?, &agent.role, &toolbox);
         Ok(Self { id: id.clone(), toolbox, system, transcript: None, compaction: None })
     }
@@ -62,7 +63,7 @@ impl Session {
         let kit = &self.toolbox.kit;
         let found = kit
             .member(&self.id)
-            .and_then(|member| Ok((kit.model(&member, activation.model())?, member)));
+            .and_then(|member| Ok((kit.model(&self.id, activation.model())?, member)));
         let (model, member) = match found {
             Ok(found) => found,
             Err(missing) => return Ok(Err(missing)),
@@ -97,7 +98,7 @@ impl Session {
         };
         self.compaction = Compaction::plan(
             &self.id,
-            kit.spec.task.as_deref().filter(|_| agent.ancestors().is_empty()),
+            kit.spec.task.as_deref().filter(|_| !matches!(agent.role, Role::Sub(_) | Role::Task)),
             transcript,
             &pressure,
             journal,
@@ -112,7 +113,7 @@ impl Session {
             }
             None => (Job::Reply, size),
         };
-        Ok(Ok(size.quote(job, model, frame.window, agent.cap_doublings)))
+        Ok(Ok(size.quote(job, &model, frame.window, agent.cap_doublings)))
     }
 
     /// The request that was last quoted.
@@ -123,7 +124,7 @@ impl Session {
         output_cap: u32,
     ) -> Result<(Call, Use), String> {
         let member = self.toolbox.kit.member(&self.id)?;
-        let model = self.toolbox.kit.model(&member, model)?;
+        let model = self.toolbox.kit.model(&self.id, model)?;
         let speaker = [member.id.as_str(), member.key.as_str()];
         if let Some(plan) = self.compaction.take() {
             let request = Request {

@@ -13,7 +13,7 @@ use volery_spec::{
 use volery_tools::{Desk, Invocation};
 
 use super::chore::Chore;
-use super::{Kit, wording};
+use super::{Kit, Site, wording};
 
 const CUT_OFF: &str = "your reply was cut off inside this call's arguments, so it did not run. \
                        Make the call again with less in it, or split the work over several calls";
@@ -28,8 +28,9 @@ static BUILT_IN: LazyLock<HashMap<Tool, (&str, Box<RawValue>)>> = LazyLock::new(
 pub(crate) struct Toolbox {
     pub kit: Arc<Kit>,
     pub desk: Arc<Desk>,
-    /// The configured agent.
+    /// The instance.
     id: AgentId,
+    pub workspace: volery_spec::Workspace,
     tools: Vec<ToolName>,
     /// One for each of `tools`.
     pub schemas: Vec<ToolSchema>,
@@ -39,8 +40,13 @@ pub(crate) struct Toolbox {
 type Keep<'a> = dyn FnMut(String) -> ContentId + 'a;
 
 impl Toolbox {
-    pub fn new(kit: Arc<Kit>, id: &AgentId, agent: &Agent) -> Result<Self, String> {
-        let member = kit.member(id)?;
+    pub fn new(
+        kit: Arc<Kit>,
+        id: &AgentId,
+        agent: &Agent,
+        project: &Project,
+    ) -> Result<Self, String> {
+        let (member, site) = (kit.member(id)?, Site::of(&kit, project, id)?);
         let may_use = |tool: &ToolName| agent.may_use(id, tool, &kit.spec);
         let built_in =
             Tool::ALL.into_iter().filter(|tool| may_use(&(*tool).into())).filter_map(|tool| {
@@ -58,7 +64,8 @@ impl Toolbox {
             (tool, ToolSchema { name, description, parameters })
         };
         let (tools, schemas) = all.into_iter().zip(names).map(schema).unzip();
-        Ok(Self { desk: Arc::new(kit.desk(&member)?), id: member.id, kit, tools, schemas })
+        let desk = Arc::new(kit.desk(&member, &site, may_use(&Tool::Shell.into()))?);
+        Ok(Self { desk, id: id.clone(), workspace: site.kind, kit, tools, schemas })
     }
 
     /// What the tools add to a request.
@@ -128,7 +135,7 @@ impl Toolbox {
                 let found = self.skill(&skill)?;
                 Intent::Delegate(Delegation {
                     tool: built_in,
-                    agent: found.agent.as_ref().unwrap_or(&self.id).clone(),
+                    agent: found.agent.clone().unwrap_or(self.id.base()),
                     objective: keep(wording::skill(&skill, found, args.as_deref())),
                     model: found.model.clone(),
                     with_context: found.context == SkillContext::ForkWithContext,
@@ -205,7 +212,7 @@ impl Toolbox {
             _ => None,
         };
         let touches = action.map_or_else(Touches::default, |action| action.touches(&self.desk));
-        Ok(Act { tool: tool.clone(), workspace: self.entry()?.workspace, escape, touches })
+        Ok(Act { tool: tool.clone(), workspace: self.workspace, escape, touches })
     }
 
     /// The work of a call that passed the gate as `cleared`, if it is still the same act.

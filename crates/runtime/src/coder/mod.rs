@@ -1,17 +1,23 @@
-//! The coding CLIs' side of an activation.
+//! The coding CLIs' side of an activation: what one is started with, and what its news means.
+
+mod deeds;
+mod launch;
+mod pane;
+mod turns;
 
 use std::path::{Path, PathBuf};
 
-use volery_spec::{AgentKind, Spec, TaskId};
+use volery_spec::{AgentKind, Spec};
 
-use crate::ProjectDir;
+pub(crate) use self::pane::plan_pane;
+pub(crate) use self::turns::{Tiding, Turns};
 
 /// The program of a coding CLI, or what to install.
 pub fn locate(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, String> {
-    let _ = (spec, root);
-    Ok(kind.as_str().into())
-}
-
-pub(crate) fn plan_pane(_: &Spec, _: &ProjectDir, _: &TaskId) -> Result<serde_json::Value, String> {
-    Err("panes are not wired up".into())
+    volery_coders::locate(
+        kind,
+        &spec.adapter(kind),
+        &std::env::var_os("PATH").unwrap_or_default(),
+        root,
+    )
 }

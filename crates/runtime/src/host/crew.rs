@@ -11,15 +11,23 @@ use futures_util::FutureExt;
 use tokio::task::{AbortHandle, JoinSet};
 use volery_core::*;
 use volery_models::{Answer, Failure, Next};
-use volery_spec::AgentId;
+use volery_spec::{AgentId, TaskId};
 use volery_tools::Output;
 
 use super::finished::Finished;
+use super::groundwork::{self, Blueprint, Settlement};
 use super::ledger::Ledger;
 use super::reload::Reloader;
 use super::{Handle, Mail, Remit};
 use crate::agent::{Kit, Session, Use};
+use crate::coder::Turns;
 use crate::{Delta, DeltaKind, Error};
+
+const BROKE: &str = "Volery itself failed";
+
+/// Held by an agent's CLI and by work on its worktree, so that each waits for the one before to let
+/// go. It carries the latest bookmark.
+pub(crate) type Seat = Arc<tokio::sync::Mutex<Option<String>>>;
 
 pub(crate) struct Crew {
     host: Handle,
@@ -30,6 +38,10 @@ pub(crate) struct Crew {
     sessions: HashMap<AgentId, Session>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
+    pub turns: Turns,
+    seats: HashMap<AgentId, Seat>,
+    /// Commits of worktrees, which are let finish.
+    commits: JoinSet<()>,
 }
 
 impl Crew {
@@ -51,6 +63,9 @@ impl Crew {
         }
         let crew = Self {
             reloader: Reloader::new(ledger, host.mail.clone())?,
+            turns: Turns::new(host.mail.clone()),
+            seats: HashMap::new(),
+            commits: JoinSet::new(),
             host,
             kit: Arc::new(kit),
             sessions: HashMap::new(),
@@ -94,6 +109,8 @@ impl Crew {
     /// Ends every request and command, and waits until they have let go.
     pub async fn dismiss(&mut self) {
         self.tasks.shutdown().await;
+        self.turns.dismiss().await;
+        while self.commits.join_next().await.is_some() {}
     }
 
     /// Sizes up the requests and previews the approvals that the batch leads to, so that those share
@@ -136,6 +153,7 @@ impl Crew {
                 {
                     self.await_servers();
                 }
+                ledger.secrets = self.kit.secrets.clone();
                 self.reloader.follow(ledger)?;
             }
             (
@@ -145,7 +163,7 @@ impl Crew {
                     subject: Subject::Call { agent, call, kind },
                     ..
                 }),
-            ) => {
+            ) if ledger.project().call(agent, *call).is_some() => {
                 let call = ledger.journal().call(*call)?;
                 let toolbox = self.session(agent, ledger.project()).map(|session| &session.toolbox);
                 if let Some(diff) = toolbox
@@ -178,15 +196,23 @@ impl Crew {
                     self.call_model(agent, *request, ledger.project())
                 }
                 Effect::RunTool { agent, call, act } => self.run_tool(agent, *call, act, ledger)?,
-                Effect::StartTurn { .. }
-                | Effect::Steer { .. }
-                | Effect::Reply { .. }
-                | Effect::Halt { .. }
-                | Effect::ClosePane(_)
-                | Effect::Prepare { .. }
-                | Effect::Commit { .. }
-                | Effect::Settle { .. } => {}
+                Effect::StartTurn { agent, .. } => {
+                    let (seal, seat) = (self.reloader.seal.renewed(), self.seat(agent));
+                    self.turns.start(&self.kit, ledger, agent, seal, seat)?;
+                }
+                Effect::Steer { agent, request } => self.turns.steer(ledger, agent, *request)?,
+                Effect::Reply { agent, request, call, denial } => {
+                    self.turns.reply(agent, *request, *call, denial.clone())
+                }
+                Effect::Halt { agent, .. } => self.turns.interrupt(agent),
+                Effect::Prepare { agent, activation } => {
+                    self.make_worktree(agent, *activation, ledger.project())
+                }
+                Effect::Commit { agent } => self.commit_worktree(agent, ledger.project()),
+                Effect::Settle { task, settlement } => self.settle(task, *settlement, ledger)?,
+                Effect::ClosePane(_) => {}
                 Effect::Abort { agent } => {
+                    self.turns.interrupt(agent);
                     self.in_flight
                         .values()
                         .filter(|(owner, _)| owner == agent)
@@ -200,11 +226,7 @@ impl Crew {
     fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut Session, String> {
         Ok(match self.sessions.entry(id.clone()) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(slot) => {
-                let agent =
-                    project.agent(id.as_str()).ok_or_else(|| format!("`{id}` has ended"))?;
-                slot.insert(Session::open(self.kit.clone(), id, agent)?)
-            }
+            Entry::Vacant(slot) => slot.insert(Session::open(self.kit.clone(), id, project)?),
         })
     }
 
@@ -307,6 +329,58 @@ impl Crew {
                 || failure("The tool broke down, and may have done part of its work.".into());
             let touched_config = seal.is_some_and(|seal| seal.is_broken());
             Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
+        });
+        Ok(())
+    }
+
+    fn seat(&mut self, agent: &AgentId) -> Seat {
+        self.seats.retain(|_, seat| Arc::strong_count(seat) > 1);
+        self.seats.entry(agent.clone()).or_default().clone()
+    }
+
+    fn make_worktree(&mut self, agent: &AgentId, activation: ActivationId, project: &Project) {
+        let blueprint = Blueprint::for_agent(&self.kit, project, agent);
+        let work = async move { blueprint?.make().await.map_err(|error| error.to_string()) };
+        self.spawn(agent, work, move |agent, tree| {
+            let tree = tree.unwrap_or_else(|| Err(BROKE.into()));
+            Finished::Prepared {
+                agent,
+                activation,
+                tree: tree.map_err(|why| format!("its worktree could not be made: {why}")),
+            }
+        });
+    }
+
+    fn commit_worktree(&mut self, agent: &AgentId, project: &Project) {
+        while self.commits.try_join_next().is_some() {}
+        let Some(tree) = project.worktree_of(agent).cloned() else { return };
+        let (seat, mail, agent) = (self.seat(agent), self.host.mail.clone(), agent.clone());
+        self.commits.spawn(async move {
+            let _seat = seat.lock().await;
+            if let Err(error) = groundwork::commit(&tree, &format!("Work of {agent}")).await {
+                let text = format!(
+                    "The work of {agent} is in its worktree, but was not committed: {error}"
+                );
+                let _ = mail.send(Mail::Finished(Box::new(Finished::Mishap(text))));
+            }
+        });
+    }
+
+    fn settle(&mut self, id: &TaskId, settlement: u32, ledger: &Ledger) -> Result<(), Error> {
+        let task = ledger.project().known_task(id)?;
+        let objective = ledger.journal().content(task.order.objective)?;
+        let job = Settlement::new(self.kit.clone(), ledger.project(), task, objective.text());
+        let seal =
+            (!ledger.project().checks_due(id).is_empty()).then(|| self.reloader.seal.renewed());
+        let (seat, id) = (self.seat(&task.agent), id.clone());
+        let work = async move {
+            let _seat = seat.lock().await;
+            job.run().await
+        };
+        self.spawn(&task.agent, work, move |_, outcome| {
+            let (changes, checks) = outcome.unwrap_or((Some(Err(BROKE.into())), None));
+            let touched_config = seal.is_some_and(|seal| seal.is_broken());
+            Finished::Settled { task: id, settlement, changes, checks, touched_config }
         });
         Ok(())
     }

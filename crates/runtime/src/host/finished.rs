@@ -3,19 +3,55 @@
 use sha2::{Digest as _, Sha256};
 use volery_core::*;
 use volery_models::{Answer, Failure, Next};
-use volery_spec::AgentId;
+use volery_spec::{AgentId, TaskId};
 use volery_tools::Output;
 
 use super::Ledger;
 use crate::agent::Use;
 
 pub(crate) enum Finished {
-    Answered { agent: AgentId, request: RequestId, answer: Answer, purpose: Use },
-    NoAnswer { agent: AgentId, request: RequestId, failure: Failure, output_bytes: u64 },
-    Tool { agent: AgentId, call: CallId, output: Output, touched_config: bool },
+    Answered {
+        agent: AgentId,
+        request: RequestId,
+        answer: Answer,
+        purpose: Use,
+    },
+    NoAnswer {
+        agent: AgentId,
+        request: RequestId,
+        failure: Failure,
+        output_bytes: u64,
+    },
+    Tool {
+        agent: AgentId,
+        call: CallId,
+        output: Output,
+        touched_config: bool,
+    },
+    Prepared {
+        agent: AgentId,
+        activation: ActivationId,
+        tree: Result<Worktree, String>,
+    },
+    Settled {
+        task: TaskId,
+        settlement: u32,
+        changes: Option<Result<volery_worktrees::Changes, String>>,
+        checks: Option<super::groundwork::Verdict>,
+        touched_config: bool,
+    },
+    /// Work that nothing waits for has gone wrong.
+    Mishap(String),
 }
 
 impl Finished {
+    pub fn has_touched_config(&self) -> bool {
+        matches!(
+            self,
+            Self::Tool { touched_config: true, .. } | Self::Settled { touched_config: true, .. }
+        )
+    }
+
     pub fn report(self, ledger: &mut Ledger) {
         let input = match self {
             Self::Answered {
@@ -79,13 +115,30 @@ impl Finished {
                 });
                 Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config }
             }
+            Self::Prepared { agent, activation, tree } => Input::Prepared {
+                agent,
+                activation,
+                tree: tree.map_err(|error| ledger.masked(error)),
+            },
+            Self::Settled { task, settlement, changes, checks, touched_config } => {
+                let mut keep = |text| ledger.keep(Content::Text(ledger.masked(text)));
+                let changes = changes.map(|changes| {
+                    changes.map(|volery_worktrees::Changes { commit, files }| Changes {
+                        commit,
+                        files: keep(files.iter().map(|file| format!("{file}\0")).collect()),
+                    })
+                });
+                let checks = checks.map(|(passed, output)| Checks { passed, output: keep(output) });
+                Input::Settled { task, settlement, changes, checks, touched_config }
+            }
+            Self::Mishap(text) => Input::Notice(text),
         };
         // Refused if the activation was cancelled meanwhile, which has already closed the call.
         let _ = ledger.decide(input);
     }
 }
 
-fn fingerprint([first, second]: [&str; 2]) -> Fingerprint {
+pub(crate) fn fingerprint([first, second]: [&str; 2]) -> Fingerprint {
     let hash = Sha256::new().chain_update(first).chain_update([0]).chain_update(second).finalize();
     Fingerprint(u32::from_le_bytes([hash[0], hash[1], hash[2], hash[3]]))
 }

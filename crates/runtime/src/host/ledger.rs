@@ -28,6 +28,8 @@ pub(crate) struct Ledger {
     /// To be started once the transaction is committed.
     effects: Vec<Effect>,
     news: Vec<(u64, Event)>,
+    /// The events of the open transaction, if there are hooks to tell.
+    for_hooks: Vec<Event>,
     is_uncommitted: bool,
     are_copies_stale: bool,
     /// Masked in what agents report. Known once the host is live.
@@ -49,6 +51,7 @@ impl Ledger {
             entries: Vec::new(),
             effects: Vec::new(),
             news: Vec::new(),
+            for_hooks: Vec::new(),
             is_uncommitted: false,
             are_copies_stale: false,
             secrets: Arc::new(Secrets::new([])),
@@ -228,6 +231,9 @@ impl Ledger {
                 self.last_seq += 1;
                 self.are_copies_stale |=
                     matches!(event.kind, EventKind::Configured | EventKind::Submitted { .. });
+                if self.project.spec().hooks != Default::default() {
+                    self.for_hooks.push(event.clone());
+                }
                 self.news.push((self.last_seq, event));
             }
         }
@@ -238,6 +244,11 @@ impl Ledger {
     pub fn take_news(&mut self) -> Result<Vec<(u64, Event)>, Error> {
         self.append()?;
         Ok(take(&mut self.news))
+    }
+
+    /// The events of the last commit.
+    pub fn take_events_for_hooks(&mut self) -> Vec<Event> {
+        take(&mut self.for_hooks)
     }
 
     /// Returns the effects that may now start.

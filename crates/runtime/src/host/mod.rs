@@ -6,6 +6,8 @@
 
 mod crew;
 mod finished;
+mod groundwork;
+pub(crate) mod hooks;
 mod ledger;
 mod reload;
 
@@ -14,13 +16,20 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
-use tokio::task::JoinHandle;
-use volery_core::{Input, Refusal, Timestamp};
+use tokio::task::{JoinHandle, JoinSet};
+use volery_core::{Effect, Input, Refusal, RequestId, Timestamp};
+use volery_spec::AgentId;
 
 use self::crew::Crew;
+pub(crate) use self::crew::Seat;
 use self::finished::Finished;
+pub(crate) use self::finished::fingerprint;
+pub use self::groundwork::git_tree;
+use self::hooks::Hooks;
 pub(crate) use self::ledger::Ledger;
 pub use self::ledger::rehearse;
+pub(crate) use self::reload::Seal;
+use crate::coder::Tiding;
 use crate::error::at;
 use crate::protocol::Response;
 use crate::socket::Listener;
@@ -51,6 +60,7 @@ pub(crate) enum Mail {
     /// A client that needs the host has come or gone.
     Held(bool),
     Finished(Box<Finished>),
+    Coder(Box<(AgentId, RequestId, Tiding)>),
     FilesChanged,
     ServersReady,
     Close,
@@ -99,6 +109,9 @@ struct Host {
     remit: Remit,
     holders: usize,
     leaves_at: Option<Timestamp>,
+    hooks: Hooks,
+    /// Panes that are being closed. A command closes them also when no agent runs.
+    closing: JoinSet<()>,
 }
 
 /// Starts a host that takes commands but runs no agent until it is told to go live. It has a thread
@@ -113,6 +126,8 @@ pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
         remit: Remit::All,
         holders: 0,
         leaves_at: None,
+        hooks: Hooks::default(),
+        closing: JoinSet::new(),
     };
     let serve = move || {
         // One thread: agents mostly wait, and hops between threads would cost more than their work.
@@ -125,7 +140,8 @@ pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
 impl Host {
     async fn serve(mut self) -> Result<(), Error> {
         let mut outcome = self.work().await;
-        let Self { mut ledger, port, live, .. } = self;
+        let Self { mut ledger, port, live, closing, .. } = self;
+        closing.join_all().await;
         let Some((mut crew, listener)) = live else { return outcome };
         crew.dismiss().await;
         // Now that no command runs, a look at the files can clear those that were interrupted.
@@ -143,10 +159,11 @@ impl Host {
         let mut mail = Vec::new();
         loop {
             let reload = self.live.as_ref().and_then(|(crew, _)| crew.reloader.due);
-            let deadline = [reload, self.leaves_at, self.ledger.project().next_deadline()]
-                .into_iter()
-                .flatten()
-                .min();
+            let deadline =
+                [reload, self.leaves_at, self.hooks.due(), self.ledger.project().next_deadline()]
+                    .into_iter()
+                    .flatten()
+                    .min();
             tokio::select! {
                 first = self.port.mail.recv() => mail.extend(first),
                 () = sleep_until(deadline) => {}
@@ -191,19 +208,25 @@ impl Host {
                 (Mail::Held(true), _) => self.holders += 1,
                 (Mail::Held(false), _) => self.holders -= 1,
                 (Mail::Finished(finished), crew) => {
-                    let has_touched =
-                        matches!(*finished, Finished::Tool { touched_config: true, .. });
+                    let has_touched = finished.has_touched_config();
                     finished.report(&mut self.ledger);
                     crew.filter(|_| has_touched)
                         .map(|crew| crew.reloader.reload(&mut self.ledger))
                         .transpose()?;
+                }
+                (Mail::Coder(news), Some(crew)) => {
+                    let (agent, request, tiding) = *news;
+                    let is_over = crew.turns.hear(&mut self.ledger, agent, request, tiding);
+                    if is_over && self.ledger.project().head().is_config_suspect {
+                        crew.reloader.reload(&mut self.ledger)?;
+                    }
                 }
                 (Mail::FilesChanged, Some(crew)) => {
                     crew.reloader.due =
                         Some(crate::now().plus(self.ledger.project().spec().watch.debounce.0));
                 }
                 (Mail::ServersReady, Some(crew)) => crew.report_servers(&mut self.ledger)?,
-                (Mail::FilesChanged | Mail::ServersReady, None) => {}
+                (Mail::FilesChanged | Mail::ServersReady | Mail::Coder(_), None) => {}
                 (Mail::Close, _) => is_closing = true,
             }
         }
@@ -236,13 +259,37 @@ impl Host {
         if let Some((crew, _)) = &mut self.live {
             crew.carry_out(&effects, &self.ledger)?;
         }
+        self.close_panes(&effects);
+        let events = self.ledger.take_events_for_hooks();
+        self.hooks.fire(&self.ledger, &events, is_closing);
         self.leaves_at =
             self.is_idle().then(|| self.leaves_at.unwrap_or(crate::now().plus(LINGER_MS)));
         Ok(if is_closing { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
+    fn close_panes(&mut self, effects: &[Effect]) {
+        while self.closing.try_join_next().is_some() {}
+        for effect in effects {
+            if let Effect::ClosePane(pane) = effect
+                && let Ok(pane) = serde_json::from_value::<volery_panes::Pane>(pane.clone())
+            {
+                let mail = self.handle.mail.clone();
+                self.closing.spawn(async move {
+                    if let Err(error) = pane.close().await {
+                        let _ = mail.send(Mail::Finished(Box::new(Finished::Mishap(format!(
+                            "a pane was not closed: {error}"
+                        )))));
+                    }
+                });
+            }
+        }
+    }
+
     fn is_idle(&self) -> bool {
-        self.remit == Remit::Tasks && self.holders == 0 && !self.ledger.project().needs_host()
+        self.remit == Remit::Tasks
+            && self.holders == 0
+            && self.live.as_ref().is_some_and(|(crew, _)| crew.turns.is_empty())
+            && !self.ledger.project().needs_host()
     }
 
     fn go_live(&mut self, remit: Remit) -> Result<(), Error> {

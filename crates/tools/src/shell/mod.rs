@@ -15,6 +15,8 @@ use crate::{Desk, Outcome, Secrets, off_thread, overflow};
 /// Of each end of each stream, for the saved copy. More than any `max_output_bytes`.
 const KEPT_BYTES: usize = 1 << 20;
 
+const ENDED_BACKGROUND: &str = "\n[background processes were ended with the call]";
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Shell {
     pub command: String,
@@ -26,6 +28,12 @@ pub struct Shell {
 }
 
 impl Shell {
+    /// Whether the command with this output exited with 0. It cannot print the last line itself.
+    pub fn passed(output: &crate::Output) -> bool {
+        let text = output.text.strip_suffix(ENDED_BACKGROUND).unwrap_or(&output.text);
+        !output.failed && text.ends_with("[exit code 0]")
+    }
+
     pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
         let view = off_thread(desk, |desk| desk.create_folders().map(|()| desk.view())).await?;
         let command = Command {
@@ -56,7 +64,7 @@ impl Shell {
             }
         };
         if ended_background {
-            text += "\n[background processes were ended with the call]";
+            text += ENDED_BACKGROUND;
         }
         Ok(text)
     }

@@ -1,0 +1,74 @@
+//! Where an agent works.
+
+use std::path::{Path, PathBuf};
+
+use volery_core::{Project, Worktree};
+use volery_spec::{AgentId, Spec, Workspace};
+
+use super::Kit;
+
+pub(crate) struct Site {
+    pub kind: Workspace,
+    pub workspace: PathBuf,
+    /// Holds the `HOME` of its commands, and the files of its CLI.
+    pub folder: PathBuf,
+    /// What a worktree needs from outside itself.
+    pub readable: Vec<PathBuf>,
+}
+
+impl Site {
+    /// A task's sub-agents have the task's folder as their `project`.
+    pub fn of(kit: &Kit, project: &Project, id: &AgentId) -> Result<Self, String> {
+        let member = kit.member(id)?;
+        let top = project.agent(id.as_str()).and_then(|agent| agent.ancestors().first());
+        let kind = member.entry.workspace;
+        let owner =
+            top.filter(|top| kind == Workspace::Project && top.task().is_some()).unwrap_or(id);
+        let (folder, cwd) = match project.task_of(owner) {
+            Some(task) => (kit.dir.task_folder(task.id.as_str()), &task.order.cwd),
+            None => (kit.dir.agent_folder(&member.id), &kit.project),
+        };
+        let is_task = owner.task().is_some();
+        Ok(match project.worktree_of(owner).filter(|_| is_task || kind == Workspace::Worktree) {
+            Some(tree) => Self::in_worktree(&kit.spec, tree, cwd, folder),
+            None if is_task || kind == Workspace::Project => Self::in_checkout(cwd, folder),
+            None => {
+                Self { kind, workspace: folder.join("workspace"), folder, readable: Vec::new() }
+            }
+        })
+    }
+
+    pub fn in_checkout(cwd: &Path, folder: PathBuf) -> Self {
+        Self { kind: Workspace::Project, workspace: cwd.into(), folder, readable: Vec::new() }
+    }
+
+    /// `cwd` is the same place in the checkout.
+    pub fn in_worktree(spec: &Spec, tree: &Worktree, cwd: &Path, folder: PathBuf) -> Self {
+        let within = cwd.strip_prefix(&tree.checkout).unwrap_or(Path::new(""));
+        // A commit may have made the folder a symlink, which must not move the workspace.
+        let is_real = |path: &PathBuf| {
+            let top = tree.path.canonicalize();
+            path.canonicalize().is_ok_and(|real| top.is_ok_and(|top| real == top.join(within)))
+        };
+        let inner = Some(tree.path.iter().chain(within).collect()).filter(is_real);
+        let workspace = inner.unwrap_or(tree.path.clone());
+        let mut readable = vec![tree.path.clone(), tree.git_dir.clone()];
+        for (copy, original) in [(&tree.path, tree.checkout.as_path()), (&workspace, cwd)] {
+            readable.extend(linked_by_setup(spec, copy, original));
+        }
+        Self { kind: Workspace::Worktree, workspace, folder, readable }
+    }
+}
+
+/// Such as a `.venv` that is a link to the checkout's. Only a name that the setup mentions counts,
+/// or an agent could open any folder by linking to it.
+fn linked_by_setup(spec: &Spec, copy: &Path, original: &Path) -> Vec<PathBuf> {
+    let is_break = |c: char| c.is_whitespace() || "/\"';&|".contains(c);
+    let names = spec.worktree.setup.iter().flat_map(|command| command.split(is_break));
+    let names = names.filter(|name| !matches!(*name, "" | "." | ".."));
+    let is_linked = |name: &&str| {
+        let [ours, theirs] = [copy, original].map(|folder| folder.join(name).canonicalize().ok());
+        theirs.is_some() && ours == theirs
+    };
+    names.filter(is_linked).map(|name| original.join(name)).collect()
+}

@@ -1,0 +1,96 @@
+//! Puts a coding CLI's request in the terms of the project's rules.
+
+use std::path::{Component, Path, PathBuf};
+
+use volery_coders::Deed;
+use volery_spec::{Act, Escape, Tool, ToolName, Touches, Workspace};
+use volery_tools::Desk;
+
+/// The CLIs read their own permissions and hooks from these, so an edit there raises an agent's rights.
+const SETTINGS: [&str; 11] = [
+    ".agents",
+    ".claude",
+    ".codex",
+    ".gemini",
+    ".git",
+    ".mcp.json",
+    ".opencode",
+    ".pi",
+    ".agent",
+    "opencode.json",
+    "opencode.jsonc",
+];
+
+/// `name` is the CLI's own for the tool.
+pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) -> Act {
+    let (tool, touches): (ToolName, _) = match deed {
+        Deed::Run { command, cwd } => {
+            let touches =
+                command.as_ref().map(|command| desk.touched_by_command(command, cwd.as_deref()));
+            (Tool::Shell.into(), touches.unwrap_or_default())
+        }
+        Deed::Edit { paths } => {
+            let is_new = name.eq_ignore_ascii_case("write")
+                || paths.iter().any(|path| !desk.workspace.join(path).exists());
+            (
+                if is_new { Tool::FileWrite } else { Tool::FilePatch }.into(),
+                desk.touched_by_paths(paths),
+            )
+        }
+        Deed::Read { paths } => (Tool::FileRead.into(), desk.touched_by_paths(paths)),
+        Deed::Fetch { url } => {
+            (Tool::WebFetch.into(), url.as_deref().map(Desk::touched_by_url).unwrap_or_default())
+        }
+        Deed::Remote { server, tool } => (ToolName::mcp(server, tool), Touches::Unknown),
+        Deed::Other => (ToolName::of_coder(volery_spec::text::head(name, 80)), Touches::Unknown),
+    };
+    let is_free = matches!(deed, Deed::Edit { paths } if workspace != Workspace::Project
+        && !paths.is_empty()
+        && paths.iter().all(|path| is_own_file(path, &desk.workspace)));
+    Act { tool, workspace, escape: (!is_free).then_some(Escape::Unsandboxed), touches }
+}
+
+fn is_own_file(path: &Path, workspace: &Path) -> bool {
+    let is_plain = |part: Component<'_>| matches!(part, Component::Normal(name) if !SETTINGS.iter().any(|own| name.eq_ignore_ascii_case(own)));
+    let within = real(&workspace.join(path)).zip(workspace.canonicalize().ok());
+    within.is_some_and(|(real, top)| {
+        real.strip_prefix(top).is_ok_and(|rest| rest.components().all(is_plain))
+    })
+}
+
+/// Where a write to the path would land. `None` for a link that leads nowhere yet.
+fn real(path: &Path) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|start| start.symlink_metadata().is_ok())?;
+    Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_files_within_the_workspace_are_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let workspace = folder.path().join("tree");
+        std::fs::create_dir(&workspace).unwrap();
+        for (link, target) in [("out", ".."), ("dangling", "../new"), ("rules", ".claude")] {
+            std::os::unix::fs::symlink(target, workspace.join(link)).unwrap();
+        }
+        std::fs::create_dir(workspace.join(".claude")).unwrap();
+        for own in ["a.txt", "new/folder/a.txt", "out/tree/a.txt"] {
+            assert!(is_own_file(Path::new(own), &workspace), "{own}");
+        }
+        for other in [
+            "../a",
+            "new/../../a",
+            "/etc/a",
+            "out/a",
+            "dangling",
+            ".git",
+            "rules/settings.json",
+            "x/.codex/config.toml",
+        ] {
+            assert!(!is_own_file(Path::new(other), &workspace), "{other}");
+        }
+    }
+}

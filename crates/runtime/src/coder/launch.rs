@@ -1,0 +1,133 @@
+//! All that a coding CLI is started with.
+
+use std::collections::BTreeMap;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::sync::Arc;
+
+use volery_coders::{Launch, Server};
+use volery_core::*;
+use volery_spec::{Adapter, AgentId, PermissionMode};
+use volery_store::Reader;
+use volery_tools::Desk;
+
+use crate::agent::{Kit, Site, Toolbox, prompt, wording};
+use crate::badge::TOKEN_VARIABLE;
+use crate::{Badge, Credential, Error, environment};
+
+const RESUMED: &str = "Your last turn was broken off. A command that was running then may have done all, part \
+                       or none of its work, so check before you repeat it. Carry on from where you were.";
+
+/// An agent whose CLI is to start.
+pub(super) struct Starter<'a> {
+    pub kit: &'a Arc<Kit>,
+    pub project: &'a Project,
+    pub id: &'a AgentId,
+    pub agent: &'a Agent,
+    pub activation: &'a Activation,
+    pub coding: &'a Coding,
+}
+
+impl Starter<'_> {
+    /// With where it works, for judging its requests. On an error, what the person must do.
+    pub fn launch(&self) -> Result<(Launch, Site, Desk), String> {
+        let Self { kit, project, id, coding, .. } = *self;
+        let (member, site) = (kit.member(id)?, Site::of(kit, project, id)?);
+        let desk = kit.desk(&member, &site, false)?;
+        let scratch = site.folder.join("cli").join(id.as_str());
+        let private = (site.kind == volery_spec::Workspace::Private).then_some(&site.workspace);
+        for folder in private.into_iter().chain([&scratch]) {
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            made.map_err(|error| format!("{}: {error}", folder.display()))?;
+        }
+        let adapter = kit.spec.adapter(&coding.kind);
+        let (options, bypass, instructions) = match project.task_of(id) {
+            Some(task) => {
+                (task.order.options.clone(), task.order.bypass, member.entry.prompt.clone())
+            }
+            None => {
+                let options = member.entry.adapter_options.clone();
+                let bypass = options
+                    .dangerously_skip_permissions
+                    .unwrap_or(adapter.permissions == PermissionMode::Bypass);
+                let toolbox = Toolbox::new(kit.clone(), id, self.agent, project)?;
+                let mut system = prompt::system(&member, &self.agent.role, &toolbox);
+                if !toolbox.schemas.is_empty() {
+                    system
+                        .push_str("\n\nThe tools named here are those of the MCP server `volery`.");
+                }
+                (options, bypass, system)
+            }
+        };
+        let server = self.server().map_err(|error| error.to_string())?;
+        let mut env = environment::without_keys(
+            &kit.spec,
+            volery_coders::own_vendor(&coding.kind, coding.model.as_deref()),
+        );
+        let written = kit
+            .resolver()
+            .expand(&adapter.env)
+            .map_err(|error| format!("the env of `{}`: {error}", coding.kind))?;
+        env.extend(written.into_iter().chain(desk.env.clone()).chain(server.env.clone()));
+        let program = super::locate(&kit.spec, &coding.kind, &kit.root)?;
+        let launch = Launch {
+            kind: coding.kind.clone(),
+            adapter: Adapter { command: Some(program.to_string_lossy().into()), ..adapter },
+            options,
+            bypass,
+            model: coding.model.clone(),
+            cwd: site.workspace.clone(),
+            env,
+            instructions,
+            server,
+            scratch,
+            bookmark: self.agent.bookmark.as_ref().map(|bookmark| bookmark.data.clone()),
+        };
+        Ok((launch, site, desk))
+    }
+
+    fn server(&self) -> Result<Server, Error> {
+        let dir = &self.kit.dir;
+        let mut env = BTreeMap::from([
+            (TOKEN_VARIABLE.into(), Badge::new(self.id, self.activation.id).token(dir)?),
+            (Credential::FOLDER_VARIABLE.into(), dir.path().to_string_lossy().into()),
+        ]);
+        for name in ["VOLERY_TASK_ID", "CUEKIT_TASK_ID"] {
+            env.extend(self.id.task().map(|task| (name.into(), task.into())));
+        }
+        let command = crate::helper::executable().map_err(crate::error::at(dir.path()))?;
+        Ok(Server { command, args: vec!["mcp".into()], env })
+    }
+
+    /// The signals that it has not heard, with what it must know of an earlier turn.
+    pub fn first_prompt(&self, journal: &Reader) -> Result<String, Error> {
+        let signals: Vec<Signal> = self.coding.unheard().cloned().collect();
+        let mut parts = wording::signals(&signals, journal)?;
+        if self.coding.in_pane {
+            return Ok(parts.join("\n\n"));
+        }
+        let is_briefed = self.agent.bookmark.is_some() || has_objective(&signals);
+        if let Some(task) = self.project.task_of(self.id).filter(|_| !is_briefed) {
+            parts.insert(0, journal.content(task.order.brief)?.into_text());
+        }
+        if self.coding.is_cut_off {
+            parts.push(RESUMED.into());
+        }
+        for question in &self.coding.questions {
+            let ToolCall { name, arguments, .. } = journal.call(question.call)?;
+            let answer = match &question.state {
+                QuestionState::Denied(denial) => denial,
+                _ => "It has not run. The user has allowed it, so make exactly that call again.",
+            };
+            parts.push(format!("You had asked to call {name} with {arguments}. {answer}"));
+        }
+        if self.activation.guards.warned_of_hops {
+            parts.push(wording::warning(Warning::Hops(self.agent.hops)));
+        }
+        Ok(parts.join("\n\n"))
+    }
+}
+
+pub(super) fn has_objective(signals: &[Signal]) -> bool {
+    signals.iter().any(|signal| matches!(signal.cause, Cause::Objective { .. }))
+}

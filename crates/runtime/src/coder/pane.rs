@@ -1,0 +1,127 @@
+//! A turn in a terminal pane. It lasts until the pane's program exits or the core lets go of it.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::path::Path;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use volery_coders::{Ending, Launch, News, Order, Prompt};
+use volery_panes::{NotHeard, Pane, Sight, State};
+use volery_spec::{Spec, TaskId, text};
+
+use super::Tiding;
+use crate::ProjectDir;
+
+/// Linux takes at most 128 KiB in one argument.
+const ARGUMENT_BYTES: usize = 64 << 10;
+const LONG_PROMPTS: &str = ".volery-tasks";
+
+pub(crate) fn plan_pane(
+    spec: &Spec,
+    dir: &ProjectDir,
+    task: &TaskId,
+) -> Result<serde_json::Value, String> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let choice = volery_panes::choose(spec.multiplexer.unwrap_or_default(), &path)
+        .map_err(|error| error.to_string())?;
+    let pane = Pane::plan(&choice, task.as_str(), &dir.task_folder(task.as_str()));
+    serde_json::to_value(pane).map_err(|error| error.to_string())
+}
+
+pub(super) struct PaneTurn {
+    pub pane: Pane,
+    pub launch: Launch,
+    pub first: Prompt,
+    /// The first prompt holds the brief, which a pane that runs was started with.
+    pub is_brief: bool,
+}
+
+impl PaneTurn {
+    pub async fn run(self, mut orders: UnboundedReceiver<Order>, tell: impl Fn(Tiding)) -> Ending {
+        let Self { pane, launch, first, is_brief } = self;
+        let is_new = matches!(pane.state().await, State::NotStarted);
+        if is_new && let Err(error) = start(&pane, &launch, &first.text).await {
+            return Ending::Failed(error);
+        }
+        tell(Tiding::News(News::Spawned));
+        let mut unsaid = VecDeque::new();
+        match is_new || is_brief || first.text.is_empty() {
+            true => tell(Tiding::News(News::Heard(first.id))),
+            false => unsaid.push_back(first),
+        }
+        // An earlier host may have seen a dialog that is gone by now.
+        if !is_new {
+            tell(Tiding::Dialog(None));
+        }
+        let (mut watch, mut is_at_dialog) = (pane.watch(), false);
+        loop {
+            if orders.is_closed() {
+                return Ending::Interrupted;
+            }
+            while !is_at_dialog && let Some(prompt) = unsaid.pop_front() {
+                let said = match fitted(&launch.cwd, &prompt.text) {
+                    Ok(text) => pane.say(&text).await,
+                    Err(error) => Err(NotHeard::NoProof(error)),
+                };
+                match said {
+                    Ok(()) => tell(Tiding::News(News::Heard(prompt.id))),
+                    Err(NotHeard::NoProof(why)) => tell(Tiding::NotHeard(prompt.id, why)),
+                    Err(NotHeard::Gone) => break,
+                    Err(NotHeard::AtDialog) => {
+                        unsaid.push_front(prompt);
+                        break;
+                    }
+                }
+            }
+            tokio::select! {
+                order = orders.recv() => if let Some(Order::Steer(prompt)) = order {
+                    unsaid.push_back(prompt);
+                },
+                sight = watch.next() => {
+                    let screen = match sight {
+                        Sight::Dialog(screen) => Some(screen),
+                        Sight::NoDialog => None,
+                        Sight::Exited(code) => return Ending::Failed(exited(&pane, code).await),
+                    };
+                    if std::mem::replace(&mut is_at_dialog, screen.is_some()) || is_at_dialog {
+                        tell(Tiding::Dialog(screen));
+                    }
+                }
+            }
+        }
+    }
+}
+
+async fn start(pane: &Pane, launch: &Launch, prompt: &str) -> Result<(), String> {
+    let program = volery_coders::interactive(launch, &fitted(&launch.cwd, prompt)?)?;
+    pane.start(&program).await.map_err(|error| error.to_string())
+}
+
+async fn exited(pane: &Pane, code: Option<i32>) -> String {
+    let how = code.map_or("was closed".into(), |code| format!("exited with code {code}"));
+    let screen = pane.screen(10).await.unwrap_or_default();
+    format!("its pane {how} with no report. {}", text::tail(screen.trim(), 500))
+}
+
+/// The text, or where it is. The file is in the CLI's own folder, so that it can read it unasked.
+fn fitted(cwd: &Path, prompt: &str) -> Result<String, String> {
+    if prompt.len() <= ARGUMENT_BYTES {
+        return Ok(prompt.into());
+    }
+    let folder = cwd.join(LONG_PROMPTS);
+    let write = || {
+        std::fs::create_dir_all(&folder)?;
+        if let Ok(mut ignore) = std::fs::File::create_new(folder.join(".gitignore")) {
+            ignore.write_all(b"*\n")?;
+        }
+        let mut file =
+            tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile_in(&folder)?;
+        file.write_all(prompt.as_bytes())?;
+        Ok::<_, std::io::Error>(file.keep()?.1)
+    };
+    let path = write().map_err(|error| format!("{}: {error}", folder.display()))?;
+    Ok(format!(
+        "Your instructions are too long to show here. Read all of {}, and follow it.",
+        path.display()
+    ))
+}

@@ -1,0 +1,354 @@
+//! The turns that are under way: passes the core's effects down to them, and their news up as inputs.
+
+use std::collections::{BTreeSet, HashMap};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::task::JoinSet;
+use volery_coders::{Answer, Ending, News, Order, Prompt, Tokens};
+use volery_core::*;
+use volery_spec::{AgentId, AgentKind, Workspace, text};
+use volery_tools::Desk;
+
+use super::deeds;
+use super::launch::{Starter, has_objective};
+use super::pane::PaneTurn;
+use crate::Error;
+use crate::agent::{Kit, wording};
+use crate::host::{Ledger, Mail, Seal, Seat, fingerprint};
+
+/// Of each end of a tool's output. The CLI keeps the whole.
+const KEPT_BYTES: usize = 32 << 10;
+
+pub(crate) enum Tiding {
+    News(News),
+    NotHeard(u64, String),
+    Dialog(Option<String>),
+    Ended(Ending),
+}
+
+pub(crate) struct Turns {
+    mail: UnboundedSender<Mail>,
+    /// A turn stays until it has ended, also after the core has let go of it.
+    open: HashMap<(AgentId, RequestId), Turn>,
+    tasks: JoinSet<()>,
+}
+
+struct Turn {
+    /// Dropping it interrupts.
+    orders: Option<UnboundedSender<Order>>,
+    kind: AgentKind,
+    model: Option<String>,
+    label: String,
+    place: Option<(Workspace, Desk)>,
+    seal: Seal,
+    _seat: Seat,
+    /// The signals of each prompt, by its id.
+    prompts: Vec<Vec<SignalId>>,
+    is_first_heard: bool,
+    questions: HashMap<CallId, u64>,
+    /// By the CLI's id. Volery's own tools have no fingerprint, since they are no progress.
+    calls: HashMap<String, (CallId, Option<Fingerprint>)>,
+    booked: Usd,
+}
+
+impl Turns {
+    pub fn new(mail: UnboundedSender<Mail>) -> Self {
+        Self { mail, open: HashMap::new(), tasks: JoinSet::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub async fn dismiss(&mut self) {
+        self.tasks.shutdown().await;
+    }
+
+    pub fn start(
+        &mut self,
+        kit: &Arc<Kit>,
+        ledger: &Ledger,
+        id: &AgentId,
+        seal: Seal,
+        seat: Seat,
+    ) -> Result<(), Error> {
+        while self.tasks.try_join_next().is_some() {}
+        let project = ledger.project();
+        let Some(agent) = project.agent(id.as_str()) else { return Ok(()) };
+        let Some((activation, coding)) =
+            agent.activation().and_then(|it| Some((it, it.coding.as_ref()?)))
+        else {
+            return Ok(());
+        };
+        let starter = Starter { kit, project, id, agent, activation, coding };
+        let first = Prompt { id: 0, text: starter.first_prompt(ledger.journal())? };
+        let signals: Vec<Signal> = coding.unheard().cloned().collect();
+        let (launch, place) = match starter.launch() {
+            Ok((launch, site, desk)) => (Ok(launch), Some((site.kind, desk))),
+            Err(error) => (Err(error), None),
+        };
+        let pane = project.task_of(id).and_then(|task| task.order.pane.clone());
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let key = (id.clone(), agent.last_request);
+        let (mail, from, is_brief, own_seat) =
+            (self.mail.clone(), key.clone(), has_objective(&signals), seat.clone());
+        let tell =
+            move |tiding| drop(mail.send(Mail::Coder(Box::new((from.0.clone(), from.1, tiding)))));
+        self.tasks.spawn(async move {
+            let work = async {
+                let mut latest = own_seat.lock().await;
+                let mut launch = launch?;
+                if inbox.is_closed() {
+                    return Ok(Ending::Interrupted);
+                }
+                if let Some(pane) = pane {
+                    let pane = serde_json::from_value(pane).map_err(|error| error.to_string())?;
+                    return Ok(PaneTurn { pane, launch, first, is_brief }.run(inbox, &tell).await);
+                }
+                // The turn before may have left a newer one while this waited for it to end.
+                launch.bookmark =
+                    latest.take().filter(|_| launch.bookmark.is_some()).or(launch.bookmark);
+                let on_news = |news: News| {
+                    if let News::Bookmark(data) = &news {
+                        *latest = Some(data.clone());
+                    }
+                    tell(Tiding::News(news));
+                };
+                Ok(volery_coders::run(launch, first, inbox, on_news).await)
+            };
+            let ending = AssertUnwindSafe(work).catch_unwind().await;
+            let ending =
+                ending.unwrap_or_else(|_| Err("Volery itself failed while reading the CLI".into()));
+            tell(Tiding::Ended(ending.unwrap_or_else(Ending::Failed)));
+        });
+        let turn = Turn {
+            orders: Some(orders),
+            kind: coding.kind.clone(),
+            model: coding.model.clone(),
+            label: coding.label(),
+            place,
+            seal,
+            _seat: seat,
+            prompts: vec![signals.iter().map(|signal| signal.id).collect()],
+            is_first_heard: false,
+            questions: HashMap::new(),
+            calls: HashMap::new(),
+            booked: Usd::default(),
+        };
+        self.open.insert(key, turn);
+        Ok(())
+    }
+
+    pub fn steer(
+        &mut self,
+        ledger: &Ledger,
+        id: &AgentId,
+        request: RequestId,
+    ) -> Result<(), Error> {
+        let Some(turn) = self.open.get_mut(&(id.clone(), request)) else { return Ok(()) };
+        let activation = ledger.project().agent(id.as_str()).and_then(Agent::activation);
+        let unheard =
+            activation.and_then(|it| it.coding.as_ref()).into_iter().flat_map(Coding::unheard);
+        let sent: BTreeSet<&SignalId> = turn.prompts.iter().flatten().collect();
+        let signals: Vec<Signal> =
+            unheard.filter(|signal| !sent.contains(&signal.id)).cloned().collect();
+        if !signals.is_empty() {
+            let text = wording::signals(&signals, ledger.journal())?.join("\n\n");
+            turn.order(Order::Steer(Prompt { id: turn.prompts.len() as u64, text }));
+            turn.prompts.push(signals.iter().map(|signal| signal.id).collect());
+        }
+        Ok(())
+    }
+
+    pub fn reply(
+        &mut self,
+        id: &AgentId,
+        request: RequestId,
+        call: CallId,
+        denial: Option<String>,
+    ) {
+        if let Some(turn) = self.open.get_mut(&(id.clone(), request))
+            && let Some(question) = turn.questions.remove(&call)
+        {
+            turn.order(Order::Answer {
+                question,
+                answer: denial.map_or(Answer::Allow, Answer::Deny),
+            });
+        }
+    }
+
+    pub fn interrupt(&mut self, id: &AgentId) {
+        self.open
+            .iter_mut()
+            .filter(|((owner, _), _)| owner == id)
+            .for_each(|(_, turn)| turn.orders = None);
+    }
+
+    /// Returns whether the turn is over. News of a turn that the core has let go of is refused, but
+    /// for its spend and its bookmark.
+    pub fn hear(
+        &mut self,
+        ledger: &mut Ledger,
+        agent: AgentId,
+        request: RequestId,
+        tiding: Tiding,
+    ) -> bool {
+        let key = (agent.clone(), request);
+        let Some(turn) = self.open.get_mut(&key) else { return false };
+        let is_over = matches!(tiding, Tiding::Ended(_));
+        // A CLI that answers has plainly heard what it was asked.
+        if matches!(tiding, Tiding::Ended(Ending::Answered(_))) && !turn.is_first_heard {
+            let news = CoderNews::Heard(turn.signals_of(0));
+            let _ = ledger.decide(Input::Coder { agent: agent.clone(), request, news });
+        }
+        let input = match tiding {
+            Tiding::News(News::Notice(text)) => {
+                Some(Input::Notice(ledger.masked(format!("{agent}: {text}"))))
+            }
+            Tiding::News(News::Bookmark(data)) => Some(Input::Bookmarked {
+                agent,
+                bookmark: Bookmark { kind: turn.kind.clone(), data },
+            }),
+            Tiding::News(News::Used { model, tokens }) => turn.used(agent, model, tokens),
+            Tiding::News(News::Cost(dollars)) => turn.cost(agent, dollars.into()),
+            other => turn.news(ledger, other).map(|news| Input::Coder { agent, request, news }),
+        };
+        let _ = input.map(|input| ledger.decide(input).is_ok());
+        if is_over {
+            self.open.remove(&key);
+        }
+        is_over
+    }
+}
+
+impl Turn {
+    fn order(&self, order: Order) {
+        let _ = self.orders.as_ref().map(|orders| orders.send(order));
+    }
+
+    fn signals_of(&mut self, prompt: u64) -> Vec<SignalId> {
+        self.is_first_heard |= prompt == 0;
+        self.prompts.get(prompt as usize).cloned().unwrap_or_default()
+    }
+
+    /// Priced at once by the list, since most CLIs tell their cost late or never.
+    fn used(&mut self, agent: AgentId, model: Option<String>, tokens: Tokens) -> Option<Input> {
+        let Tokens { input, cached_input, cache_write, output } = tokens;
+        let usage = Usage { input, cached_input, cache_write, output, ..Usage::default() };
+        let usage = volery_models::at_list_price(
+            model.as_ref().or(self.model.as_ref()).map_or("", String::as_str),
+            usage,
+        );
+        self.booked.0 = self.booked.0.saturating_add(usage.usd.0);
+        (usage.total() > 0).then(|| Input::CoderSpent { agent, model: self.label.clone(), usage })
+    }
+
+    /// Books what the CLI's own count has above the list's.
+    fn cost(&mut self, agent: AgentId, so_far: Usd) -> Option<Input> {
+        const ROUNDING: u64 = 1_000;
+        let more = so_far.0.checked_sub(self.booked.0).filter(|more| *more > ROUNDING)?;
+        self.booked = so_far;
+        Some(Input::CoderSpent {
+            agent,
+            model: self.label.clone(),
+            usage: Usage { usd: Usd(more), ..Usage::default() },
+        })
+    }
+
+    fn news(&mut self, ledger: &mut Ledger, tiding: Tiding) -> Option<CoderNews> {
+        let say = |ledger: &mut Ledger, reply| ledger.keep(Content::Reply(reply));
+        Some(match tiding {
+            Tiding::News(News::Spawned) => CoderNews::Spawned,
+            Tiding::News(News::Forgot) => CoderNews::Forgot,
+            Tiding::News(News::Heard(prompt)) => CoderNews::Heard(self.signals_of(prompt)),
+            Tiding::News(News::Said(text)) => CoderNews::Said(say(
+                ledger,
+                Reply { text: ledger.masked(text), ..Reply::default() },
+            )),
+            Tiding::News(News::Thought(text)) => CoderNews::Said(say(
+                ledger,
+                Reply { reasoning: ledger.masked(text), ..Reply::default() },
+            )),
+            Tiding::News(News::Called { id, call }) => {
+                let (stored, print) = keep_call(ledger, &id, &call);
+                self.calls.insert(id, (stored, (!call.name.contains("volery")).then_some(print)));
+                CoderNews::Said(stored.reply)
+            }
+            Tiding::News(News::Returned { id, output, failed }) => {
+                let (call, print) = self.calls.remove(&id)?;
+                let output = ends(ledger.masked(output));
+                let progress = print.map(|print| fingerprint([&print.0.to_string(), &output]));
+                CoderNews::Returned {
+                    call,
+                    output: ledger.keep(Content::Text(output)),
+                    failed,
+                    progress,
+                }
+            }
+            Tiding::News(News::Asks { question, call, deed }) => {
+                let (workspace, desk) = self.place.as_ref()?;
+                let (stored, fingerprint) = keep_call(ledger, "", &call);
+                self.questions.insert(stored, question);
+                CoderNews::Asks {
+                    call: stored,
+                    act: deeds::act(&call.name, &deed, *workspace, desk),
+                    fingerprint,
+                }
+            }
+            Tiding::News(
+                News::Notice(_) | News::Bookmark(_) | News::Used { .. } | News::Cost(_),
+            ) => return None,
+            Tiding::NotHeard(prompt, why) => {
+                CoderNews::NotHeard { signals: self.signals_of(prompt), why }
+            }
+            Tiding::Dialog(screen) => CoderNews::Dialog(
+                screen.map(|screen| ledger.keep(Content::Text(ledger.masked(screen)))),
+            ),
+            Tiding::Ended(ending) => CoderNews::Ended {
+                touched_config: self.seal.is_broken(),
+                how: match ending {
+                    Ending::Answered(text) if text.trim().is_empty() => TurnEnd::Answered(None),
+                    Ending::Answered(text) => {
+                        TurnEnd::Answered(Some(ledger.keep(Content::Text(ledger.masked(text)))))
+                    }
+                    Ending::Failed(error) => TurnEnd::Failed(ledger.masked(error)),
+                    Ending::Crashed(error) => TurnEnd::Crashed(ledger.masked(error)),
+                    Ending::Interrupted if self.orders.is_some() => {
+                        TurnEnd::Crashed("its turn was interrupted from outside".into())
+                    }
+                    Ending::Interrupted => TurnEnd::Interrupted,
+                },
+            },
+        })
+    }
+}
+
+fn keep_call(ledger: &mut Ledger, id: &str, call: &volery_coders::Call) -> (CallId, Fingerprint) {
+    let arguments = call.arguments.to_string();
+    let print = fingerprint([&call.name, &arguments]);
+    let call =
+        ToolCall { id: id.into(), name: call.name.clone(), arguments: ledger.masked(arguments) };
+    (
+        CallId {
+            reply: ledger.keep(Content::Reply(Reply { calls: vec![call], ..Reply::default() })),
+            index: 0,
+        },
+        print,
+    )
+}
+
+fn ends(output: String) -> String {
+    match output.len().checked_sub(2 * KEPT_BYTES) {
+        Some(more @ 1..) => {
+            format!(
+                "{}\n[{more} bytes are left out]\n{}",
+                text::head(&output, KEPT_BYTES),
+                text::tail(&output, KEPT_BYTES)
+            )
+        }
+        _ => output,
+    }
+}

@@ -1,0 +1,53 @@
+//! The environment of what the host runs outside the sandbox: coding CLIs, hooks and setup commands.
+
+use std::collections::BTreeMap;
+
+use volery_spec::{Spec, Vendor};
+
+use crate::agent::providers::Resolver;
+
+/// More ways to sign in, which only the vendors' own CLIs read.
+const CLI_KEYS: [(&str, &str); 3] = [
+    ("anthropic", "ANTHROPIC_AUTH_TOKEN"),
+    ("anthropic", "CLAUDE_CODE_OAUTH_TOKEN"),
+    ("openai", "CODEX_API_KEY"),
+];
+
+/// Left by a coding CLI or a task that this host was started from.
+const INHERITED: [&str; 7] = [
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CUEKIT_TASK_ID",
+    "VOLERY_TASK_ID",
+    crate::badge::TOKEN_VARIABLE,
+    "OLDPWD",
+    "PWD",
+];
+
+/// The host's own, without any provider's key but those of `own`. This program is on its `PATH`.
+pub(crate) fn without_keys(spec: &Spec, own: Option<&Vendor>) -> BTreeMap<String, String> {
+    let mut resolver = Resolver::default();
+    for provider in spec.backend.runner.models.providers.values() {
+        let _ = resolver.key(provider);
+    }
+    let of_vendors =
+        Vendor::ALL.iter().flat_map(|it| it.key_variables.iter().map(|key| (it.name, *key)));
+    let known: Vec<(&str, &str)> = of_vendors.chain(CLI_KEYS).collect();
+    let may_pass =
+        |(name, value): &(String, String)| match known.iter().find(|(_, key)| key == name) {
+            Some((vendor, _)) => own.is_some_and(|own| own.name == *vendor),
+            None => {
+                !INHERITED.contains(&name.as_str())
+                    && !resolver.secrets.iter().any(|key| key == value.trim())
+            }
+        };
+    let texts = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut env: BTreeMap<String, String> = texts.filter(may_pass).collect();
+    if let Some(folder) =
+        crate::helper::executable().ok().as_deref().and_then(|file| file.parent()?.to_str())
+    {
+        env.entry("PATH".into()).and_modify(|path| *path = format!("{path}:{folder}"));
+    }
+    env
+}

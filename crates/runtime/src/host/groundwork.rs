@@ -1,0 +1,202 @@
+//! The work around an activation: making and committing worktrees, and running a team's checks.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use volery_core::{Project, Task, TaskStatus, Worktree};
+use volery_spec::{AgentId, BackendKind, Position, text};
+use volery_tools::{Action, Shell};
+use volery_worktrees::{Changes, Plan, Repo, Tree};
+
+use crate::agent::{Kit, Site};
+use crate::environment;
+
+const CHECK_TIME: Duration = Duration::from_secs(30 * 60);
+const CHECK_OUTPUT_BYTES: usize = 16 << 10;
+
+/// What git is to know of a worktree.
+pub fn git_tree(tree: &Worktree) -> Tree {
+    Tree { path: tree.path.clone(), branch: tree.branch.clone(), base: tree.base.clone() }
+}
+
+/// A worktree that is yet to be made or found.
+pub(super) struct Blueprint {
+    cwd: PathBuf,
+    plan: Plan,
+}
+
+impl Blueprint {
+    pub fn for_agent(kit: &Kit, project: &Project, id: &AgentId) -> Result<Self, String> {
+        let Some(task) = project.task_of(id) else {
+            // Two projects may share a repository, and a branch's name cannot hold every id.
+            let branch = format!("{}/{}", kit.dir.name(), id.base()).replace('.', "_");
+            return Ok(Self::new(kit, &kit.project, id.base().as_str(), &branch, Vec::new()));
+        };
+        let mut from = Vec::new();
+        for source in &task.order.from {
+            let found = project.task(source.as_str());
+            match found.and_then(commit_of) {
+                Some(commit)
+                    if task.order.position.is_none()
+                        || found.is_some_and(is_completed)
+                        || task.order.from.len() == 1 =>
+                {
+                    from.push(commit)
+                }
+                _ if task.order.from.len() == 1 => {
+                    return Err(format!("{source} left no commit to start from"));
+                }
+                _ => {}
+            }
+        }
+        if from.is_empty() && !task.order.from.is_empty() {
+            return Err("none of the tasks that it starts from has completed".into());
+        }
+        Ok(Self::new(kit, &task.order.cwd, task.id.as_str(), task.id.as_str(), from))
+    }
+
+    fn new(kit: &Kit, cwd: &Path, name: &str, branch: &str, from: Vec<String>) -> Self {
+        let mut env: BTreeMap<_, _> = environment::without_keys(&kit.spec, None);
+        env.insert("VOLERY_ROOT".into(), kit.project.to_string_lossy().into());
+        let (path, setup) =
+            (kit.dir.path().join("worktrees").join(name), kit.spec.worktree.setup.clone());
+        Self {
+            cwd: cwd.into(),
+            plan: Plan { path, branch: format!("volery/{branch}"), from, setup, env },
+        }
+    }
+
+    pub async fn make(self) -> Result<Worktree, volery_worktrees::Error> {
+        let repo = Repo::open(&self.cwd).await?;
+        let Tree { path, branch, base } = repo.create(self.plan).await?;
+        Ok(Worktree {
+            path,
+            checkout: repo.top().into(),
+            git_dir: repo.git_dir().into(),
+            branch,
+            base,
+            ..Worktree::default()
+        })
+    }
+}
+
+fn is_completed(task: &Task) -> bool {
+    task.progress.status == TaskStatus::Completed
+}
+
+fn commit_of(task: &Task) -> Option<String> {
+    Some(task.progress.tree.as_ref()?.changes.as_ref()?.commit.clone())
+}
+
+pub(super) async fn commit(tree: &Worktree, message: &str) -> Result<Changes, String> {
+    let commit = async { Repo::open(&tree.checkout).await?.commit(&git_tree(tree), message).await };
+    commit.await.map_err(|error| error.to_string())
+}
+
+/// All that settling a task needs, taken from the project at one moment.
+pub(super) struct Settlement {
+    kit: Arc<Kit>,
+    task: Task,
+    message: String,
+    checks: Vec<String>,
+    /// The work of its team that is not in the checkout.
+    commits: Vec<String>,
+}
+
+/// Whether all passed, and their output.
+pub(crate) type Verdict = (bool, String);
+
+impl Settlement {
+    pub fn new(kit: Arc<Kit>, project: &Project, task: &Task, objective: &str) -> Self {
+        let members = task.order.team.iter().flat_map(|team| project.members_of(team));
+        let is_apart = |member: &&Task| {
+            let tree = member.progress.tree.as_ref().filter(|tree| tree.merged_into.is_none());
+            is_completed(member)
+                && member.order.position != Some(Position::Observer)
+                && tree.is_some_and(|tree| commit_of(member).as_ref() != Some(&tree.base))
+        };
+        Self {
+            kit,
+            task: task.clone(),
+            message: format!("{}\n\nTask {}", text::one_line(objective, 72), task.id),
+            checks: project.checks_due(&task.id).to_vec(),
+            commits: members.filter(is_apart).filter_map(commit_of).collect(),
+        }
+    }
+
+    pub async fn run(mut self) -> (Option<Result<Changes, String>>, Option<Verdict>) {
+        let changes = match &self.task.progress.tree {
+            Some(tree) => Some(commit(tree, &self.message).await),
+            None => None,
+        };
+        if self.checks.is_empty() || matches!(changes, Some(Err(_))) {
+            return (changes, None);
+        }
+        self.commits.extend(changes.iter().flatten().map(|changes| changes.commit.clone()));
+        let verdict = self
+            .check()
+            .await
+            .unwrap_or_else(|why| (false, format!("The checks could not run: {why}")));
+        (changes, Some(verdict))
+    }
+
+    /// In the checkout; or, if work is in worktrees, in a copy of it with all that merged in.
+    async fn check(&self) -> Result<Verdict, String> {
+        let Self { kit, task, .. } = self;
+        if !kit.is_confined() && kit.spec.backend.kind != BackendKind::Host {
+            return Err(
+                "there is no working sandbox. Install bubblewrap, or set `backend.kind: host`"
+                    .into(),
+            );
+        }
+        let (cwd, folder) = (&task.order.cwd, kit.dir.task_folder(task.id.as_str()));
+        if self.commits.is_empty() {
+            return self.check_at(&Site::in_checkout(cwd, folder)).await;
+        }
+        let words = |error: volery_worktrees::Error| error.to_string();
+        let (repo, name) = (Repo::open(cwd).await.map_err(words)?, format!("{}-checks", task.id));
+        let from = [repo.snapshot().await.map_err(words)?]
+            .into_iter()
+            .chain(self.commits.clone())
+            .collect();
+        let copy = Blueprint::new(kit, cwd, &name, &name, from);
+        // One that a killed host left holds older work.
+        let stale = Tree {
+            path: copy.plan.path.clone(),
+            branch: copy.plan.branch.clone(),
+            base: String::new(),
+        };
+        repo.remove(&stale).await.map_err(words)?;
+        let tree = copy.make().await.map_err(words)?;
+        let verdict = async {
+            repo.uncommit(&git_tree(&tree)).await.map_err(words)?;
+            self.check_at(&Site::in_worktree(&kit.spec, &tree, cwd, folder)).await
+        };
+        let verdict = verdict.await;
+        repo.remove(&stale).await.map_err(words)?;
+        verdict
+    }
+
+    async fn check_at(&self, site: &Site) -> Result<Verdict, String> {
+        let desk = Arc::new(self.kit.desk(&self.kit.member(&self.task.agent)?, site, true)?);
+        let (mut failures, mut passes) = (String::new(), String::new());
+        for command in &self.checks {
+            let shell = Shell {
+                command: command.clone(),
+                cwd: None,
+                timeout: CHECK_TIME,
+                max_output_bytes: CHECK_OUTPUT_BYTES,
+                network: false,
+            };
+            match Action::Shell(shell).run(desk.clone()).await {
+                output if Shell::passed(&output) => {
+                    passes.push_str(&format!("Passed: {command}\n"))
+                }
+                output => failures.push_str(&format!("Failed: {command}\n{}\n", output.text)),
+            }
+        }
+        Ok((failures.is_empty(), failures + &passes))
+    }
+}

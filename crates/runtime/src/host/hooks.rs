@@ -1,0 +1,219 @@
+//! Hooks. Each runs under a process of its own, so that no host waits for one or cuts it short.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use volery_core::*;
+use volery_spec::{HookEvent, TaskId, TeamId};
+
+use super::Ledger;
+use crate::{Error, environment, helper};
+
+pub(crate) const ROLE: &str = "hook";
+const LOG: &str = "hooks.log";
+const TEXT_CHARS: usize = 500;
+/// `--yes` answers within this, and then nobody was needed.
+const APPROVAL_GRACE_MS: u64 = 1_000;
+const KILL_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Hooks {
+    /// Approvals that are yet to be announced, oldest first.
+    waiting: Vec<(Timestamp, ApprovalId)>,
+    outlook: Option<Outlook>,
+}
+
+/// What a hook is run for.
+#[derive(Default)]
+struct Occasion<'a> {
+    task: Option<&'a str>,
+    team: Option<&'a TeamId>,
+    /// For `on_attention`.
+    reason: &'a str,
+    summary: Option<Body>,
+}
+
+impl Hooks {
+    pub fn due(&self) -> Option<Timestamp> {
+        self.waiting.first().map(|(due, _)| *due)
+    }
+
+    /// `events` are committed.
+    pub fn fire(&mut self, ledger: &Ledger, events: &[Event], is_closing: bool) {
+        let project = ledger.project();
+        if project.spec().hooks == Default::default() {
+            return self.waiting.clear();
+        }
+        for event in events {
+            self.fire_for(ledger, event);
+        }
+        let now = crate::now();
+        for (_, id) in self.waiting.extract_if(.., |(due, _)| is_closing || *due <= now) {
+            // Whoever chats is looking at it already.
+            if let Some(open) =
+                project.approvals().find(|open| open.id == id && project.chat_of(open).is_none())
+            {
+                let summary = Some(Body::Text(format!("Approval {id} waits for an answer.")));
+                let task = open.agent().and_then(|agent| agent.task());
+                run(
+                    ledger,
+                    HookEvent::Attention,
+                    &Occasion { task, reason: "approval", summary, team: None },
+                );
+            }
+        }
+        let outlook = project.outlook();
+        let is_news = self.outlook.replace(outlook).is_some_and(|last| last != outlook);
+        let reason = match outlook {
+            Outlook::Stalled if is_news && !project.head().only_tasks => "stalled",
+            Outlook::Failed if is_news && !project.head().only_tasks => "failed",
+            _ => return,
+        };
+        run(ledger, HookEvent::Attention, &Occasion { reason, ..Occasion::default() });
+    }
+
+    fn fire_for(&mut self, ledger: &Ledger, Event { agent, kind }: &Event) {
+        let task = agent.as_ref().and_then(|agent| agent.task());
+        let (event, reason, summary) = match kind {
+            EventKind::TaskStarted { .. } => (Some(HookEvent::TaskStart), "", None),
+            EventKind::TaskEnded { status, result, .. } => match status {
+                TaskStatus::Blocked => (Some(HookEvent::TaskBlock), "blocked", result.clone()),
+                TaskStatus::Completed => (Some(HookEvent::TaskComplete), "", result.clone()),
+                TaskStatus::Cancelled => (Some(HookEvent::TaskCancel), "", result.clone()),
+                TaskStatus::TimedOut => (Some(HookEvent::TaskTimeout), "", result.clone()),
+                _ => (Some(HookEvent::TaskFail), "", result.clone()),
+            },
+            EventKind::TeamStarted { .. } => (Some(HookEvent::TeamStart), "", None),
+            EventKind::TeamCompleted { .. } => (Some(HookEvent::TeamComplete), "", None),
+            EventKind::TaskReported {
+                report: Report { kind: ReportKind::HelpRequested, message, .. },
+                ..
+            } => (None, "help", Some(Body::Stored(*message))),
+            EventKind::TaskDialog { screen: Some(screen), .. } => {
+                (None, "dialog", Some(Body::Stored(*screen)))
+            }
+            EventKind::LimitReached { .. } => (None, "limit", None),
+            EventKind::Submitted { report } => (None, "report", Some(Body::Stored(*report))),
+            EventKind::ApprovalRequested(approval) => {
+                return self.waiting.push((approval.asked_at.plus(APPROVAL_GRACE_MS), approval.id));
+            }
+            _ => return,
+        };
+        let occasion = Occasion { task, team: kind.team(), reason, summary };
+        for event in event.into_iter().chain((!reason.is_empty()).then_some(HookEvent::Attention)) {
+            run(ledger, event, &occasion);
+        }
+    }
+}
+
+/// A hook that cannot start is logged, and changes nothing.
+fn run(ledger: &Ledger, event: HookEvent, occasion: &Occasion<'_>) {
+    let (spec, dir) = (ledger.project().spec(), ledger.dir());
+    for hook in spec.hooks.on(event) {
+        let Ok(mut log) = File::options().create(true).append(true).open(dir.path().join(LOG))
+        else {
+            return;
+        };
+        let start = || {
+            let mut command = tokio::process::Command::from(helper::command(ROLE)?);
+            command.args([hook.timeout.to_string(), hook.command.clone()]);
+            command.env_clear().envs(environment::without_keys(spec, None));
+            for (name, value) in variables(ledger, event, occasion).map_err(io::Error::other)? {
+                let value: String = value.chars().filter(|c| *c != '\0').take(TEXT_CHARS).collect();
+                command.env(format!("CUEKIT_{name}"), &value).env(format!("VOLERY_{name}"), value);
+            }
+            command.current_dir(dir.origin().map_err(io::Error::other)?.root);
+            command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()
+        };
+        match start() {
+            Ok(mut child) => drop(tokio::spawn(async move { child.wait().await })),
+            Err(error) => drop(writeln!(log, "{} {}: {error}", crate::now(), event.name())),
+        }
+    }
+}
+
+fn variables(
+    ledger: &Ledger,
+    event: HookEvent,
+    occasion: &Occasion<'_>,
+) -> Result<[(&'static str, String); 15], Error> {
+    let (project, journal) = (ledger.project(), ledger.journal());
+    let task = occasion.task.and_then(|id| project.task(id));
+    let team = occasion.team.or(task.and_then(|task| task.order.team.as_ref()));
+    let team = team.and_then(|id| project.team(id.as_str()));
+    let order = task.map(|task| &task.order);
+    let objective =
+        order.map(|order| order.objective).or(team.and_then(|team| team.charter.objective));
+    let text = |body: Option<&Body>| body.map_or(Ok(String::new()), |body| journal.body(body));
+    let (status, start, end) = match (task, team) {
+        // A quick task may have ended within the commit that started it.
+        (Some(_), _) if event == HookEvent::TaskStart => {
+            (Some(TaskStatus::Running.to_string()), None, None)
+        }
+        (Some(Task { progress, .. }), _) => {
+            (Some(progress.status.to_string()), progress.started_at, progress.ended_at)
+        }
+        (None, Some(team)) if event == HookEvent::TeamComplete => {
+            (Some(team_status(project, team)), team.started_at, team.completed_at)
+        }
+        (None, team) => (team.map(|_| TaskStatus::Running.to_string()), None, None),
+    };
+    fn shown(value: Option<impl ToString>) -> String {
+        value.map(|value| value.to_string()).unwrap_or_default()
+    }
+    Ok([
+        ("EVENT", event.name().into()),
+        ("TASK_ID", shown(occasion.task.map(TaskId::from))),
+        ("STATUS", shown(status)),
+        ("AGENT_KIND", shown(order.map(|order| &order.kind))),
+        ("AGENT_MODEL", shown(order.and_then(|order| order.model.as_ref()))),
+        ("OBJECTIVE", text(objective.map(Body::Stored).as_ref())?),
+        ("TEAM_ID", shown(team.map(|team| &team.id))),
+        ("POSITION", shown(order.and_then(|order| order.position))),
+        ("STRATEGY", shown(team.and_then(|team| team.charter.strategy.as_ref()))),
+        ("SESSION_ID", ledger.dir().name().into()),
+        ("PROJECT_ID", shown(project.spec().project.id.as_ref())),
+        ("DURATION_MS", shown(start.zip(end).map(|(start, end)| end.since(start)))),
+        ("PROJECT", ledger.dir().name().into()),
+        ("SUMMARY", text(occasion.summary.as_ref())?),
+        ("REASON", if event == HookEvent::Attention { occasion.reason } else { "" }.into()),
+    ])
+}
+
+fn team_status(project: &Project, team: &Team) -> String {
+    let mut statuses: Vec<_> =
+        project.members_of(&team.id).iter().map(|task| task.progress.status).collect();
+    statuses.dedup();
+    match statuses[..] {
+        _ if team.charter.strategy.is_some() => TaskStatus::Completed.to_string(),
+        [common] => common.to_string(),
+        _ => "mixed".into(),
+    }
+}
+
+/// The process that runs one hook, and ends it when its time is up.
+pub(crate) async fn supervise(seconds: u64, script: &str) -> io::Result<()> {
+    let mut child = tokio::process::Command::new("/bin/sh")
+        .args(["-c", script])
+        .stdin(Stdio::null())
+        .process_group(0)
+        .spawn()?;
+    let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+    let fault = match tokio::time::timeout(Duration::from_secs(seconds), child.wait()).await {
+        Ok(status) => match status? {
+            status if status.success() => return Ok(()),
+            status => status.to_string(),
+        },
+        Err(_) => {
+            // The shell is not reaped in between, so the group's number cannot pass to another.
+            let _ = group.map(|group| kill_process_group(group, Signal::TERM));
+            tokio::time::sleep(KILL_GRACE).await;
+            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
+            format!("timed out after {seconds}s")
+        }
+    };
+    Err(io::Error::other(format!("{}: {fault}", std::env::var("VOLERY_EVENT").unwrap_or_default())))
+}
