@@ -14,8 +14,8 @@ const FLAG: &str = "--internal-role";
 /// Takes on the role that the process was started for, if any, and then never returns. Must come
 /// first in `main`.
 pub fn run_helper_if_asked() {
-    volery_tools::run_helper_if_asked();
     volery_panes::run_helper_if_asked();
+    volery_tools::run_helper_if_asked();
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let [flag, role, rest @ ..] = &args[..] else { return };
     if flag != FLAG {

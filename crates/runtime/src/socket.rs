@@ -18,6 +18,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::codec::{Framed, LinesCodec};
 
+use volery_panes::runtime_folder;
+
 use crate::error::at;
 use crate::host::{Handle, Mail, Port};
 use crate::protocol::Response;
@@ -94,16 +96,6 @@ impl Wire {
         let line =
             self.0.next().await.ok_or_else(|| io::Error::other("it closed the connection"))?;
         Ok(serde_json::from_str(&line.map_err(io::Error::other)?)?)
-    }
-}
-
-/// The folder of this user's sockets.
-pub(crate) fn runtime_folder() -> PathBuf {
-    let usable =
-        |folder: &PathBuf| folder.is_absolute() && folder.is_dir() && folder.as_os_str().len() < 64;
-    match std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(usable) {
-        Some(folder) => folder.join("volery"),
-        None => format!("/tmp/volery-{}", rustix::process::geteuid().as_raw()).into(),
     }
 }
 

@@ -56,6 +56,21 @@ impl Repo {
         built.map(|()| tree)
     }
 
+    /// Moves a scratch worktree's branch back to the checkout's `HEAD` and keeps its files, so that
+    /// `git diff` there shows the work.
+    pub async fn uncommit(&self, tree: &Tree) -> Result<(), Error> {
+        let missing = || Error::Missing(tree.branch.clone());
+        let (head, registration) =
+            (self.head().await?, self.registration(&tree.path).await?.ok_or_else(missing)?);
+        self.git_in(&tree.path)
+            .index(&registration.join("index"))
+            .args(["read-tree", &head])
+            .run()
+            .await?;
+        let _lock = self.lock().await?;
+        self.move_branch(tree, Some(&registration), &head).await
+    }
+
     /// Removes the folder and the branch, whatever they hold.
     pub async fn remove(&self, tree: &Tree) -> Result<(), Error> {
         self.clear(&tree.path).await?;

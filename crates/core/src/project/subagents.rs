@@ -48,9 +48,10 @@ impl Agent {
             ceiling.is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(tool)))
         };
         suits_its_role
-            && spec
-                .member(id.as_str())
-                .is_some_and(|member| spec.grants(member.entry, tool.clone()))
+            && spec.member(id.as_str()).is_some_and(|member| match self.role {
+                Role::Task => spec.grants_to_own_loop(member.entry, tool.clone()),
+                _ => spec.grants(member.entry, tool.clone()),
+            })
             && self.ancestors().iter().all(lets)
     }
 }

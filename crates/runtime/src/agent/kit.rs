@@ -89,7 +89,7 @@ impl Kit {
 
         let mut hidden = volery_config::secrets::files(&spec);
         hidden.extend(dir.home().private_folders());
-        hidden.push(crate::socket::runtime_folder());
+        hidden.push(volery_panes::runtime_folder());
         // A change to the files in use becomes an approval. These would escape that: another project
         // file starts another project, and `server/` can move the state that remembers the change.
         let unused = PROJECT_FILES
@@ -225,7 +225,7 @@ impl Kit {
             .spec
             .skills_of(member.entry)
             .map(|(_, skill)| skill)
-            .filter(|_| self.spec.grants(member.entry, Tool::Skill));
+            .filter(|_| self.spec.grants_to_own_loop(member.entry, Tool::Skill));
         own.chain(forks).filter_map(|skill| skill.folder.clone()).collect()
     }
 }

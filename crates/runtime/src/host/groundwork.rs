@@ -34,23 +34,16 @@ impl Blueprint {
             let branch = format!("{}/{}", kit.dir.name(), id.base()).replace('.', "_");
             return Ok(Self::new(kit, &kit.project, id.base().as_str(), &branch, Vec::new()));
         };
-        let mut from = Vec::new();
-        for source in &task.order.from {
-            let found = project.task(source.as_str());
-            match found.and_then(commit_of) {
-                Some(commit)
-                    if task.order.position.is_none()
-                        || found.is_some_and(is_completed)
-                        || task.order.from.len() == 1 =>
-                {
-                    from.push(commit)
-                }
-                _ if task.order.from.len() == 1 => {
-                    return Err(format!("{source} left no commit to start from"));
-                }
-                _ => {}
-            }
-        }
+        // Work that failed or was cancelled is nothing to review or finish.
+        let follows = matches!(task.order.position, Some(Position::Reviewer | Position::Finisher));
+        let sources = task.order.from.iter().filter_map(|source| project.task(source.as_str()));
+        let commit = |source: &Task| {
+            commit_of(source).ok_or_else(|| format!("{} left no commit to start from", source.id))
+        };
+        let from: Vec<String> = sources
+            .filter(|source| !follows || is_completed(source))
+            .map(commit)
+            .collect::<Result<_, _>>()?;
         if from.is_empty() && !task.order.from.is_empty() {
             return Err("none of the tasks that it starts from has completed".into());
         }

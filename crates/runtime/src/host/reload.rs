@@ -121,7 +121,7 @@ impl Reloader {
         let origin = ledger.dir().origin()?;
         let before = self.seal.renewed();
         let source = origin.source(ledger.dir().name());
-        let loaded = volery_config::load(&source, &|name| std::env::var(name).ok());
+        let loaded = volery_config::load_or_default(&source, &|name| std::env::var(name).ok());
         match loaded.and_then(|loaded| {
             if loaded.unbuilt.is_empty() { Ok(loaded) } else { Err(loaded.unbuilt) }
         }) {

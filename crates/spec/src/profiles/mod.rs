@@ -84,7 +84,6 @@ impl AgentSpec {
             workspace: Workspace::Project,
             toolpacks: vec![BuiltinPack::Core, BuiltinPack::Shell, BuiltinPack::Web],
             tools: MARKDOWN_TOOLS.map(Into::into).into(),
-            max_iterations: Some(MARKDOWN_ITERATIONS),
             ..Self::default()
         }
     }
