@@ -42,6 +42,7 @@ pub async fn run(
     orders: UnboundedReceiver<Order>,
     mut news: impl FnMut(News) + Send,
 ) -> Ending {
+    let first_id = first.id;
     let prepared = match Engine::of(&launch.kind, &launch.adapter) {
         Ok(Engine::Command) => return command::run(&launch, first, orders, &mut news).await,
         Ok(Engine::Claude) => claude::headless(&launch, first),
@@ -53,7 +54,9 @@ pub async fn run(
         Err(why) => Err(why),
     };
     match prepared {
-        Ok(headless) => turn::run(launch.kind.as_str(), headless, orders, &mut news).await,
+        Ok(headless) => {
+            turn::run(launch.kind.as_str(), headless, first_id, orders, &mut news).await
+        }
         Err(why) => Ending::Failed(why),
     }
 }

@@ -49,6 +49,7 @@ pub(crate) struct Turn {
     questions: HashMap<u64, Value>,
     asked: u64,
     has_begun: bool,
+    has_heard: bool,
     ending: Option<Ending>,
 }
 
@@ -58,6 +59,7 @@ impl Turn {
     }
 
     pub(crate) fn tell(&mut self, news: News) {
+        self.has_heard |= matches!(news, News::Heard(_));
         self.news.push(news);
     }
 
@@ -124,6 +126,7 @@ fn cut(whole: &str, max_bytes: usize) -> String {
 pub(crate) async fn run(
     name: &str,
     Headless { program, mut driver }: Headless,
+    first_id: u64,
     mut orders: UnboundedReceiver<Order>,
     news: &mut (dyn FnMut(News) + Send),
 ) -> Ending {
@@ -181,6 +184,10 @@ pub(crate) async fn run(
             }
         }
     };
+    // A CLI whose extension rewrites prompts acknowledges the first only by answering it.
+    if !turn.has_heard && matches!(ending, Ending::Answered(_)) {
+        news(News::Heard(first_id));
+    }
     process.end(if let Ending::Answered(_) = ending { EXIT_GRACE } else { Duration::ZERO }).await;
     match ending {
         Ending::Failed(_) | Ending::Crashed(_) if stop_by.is_some() => Ending::Interrupted,

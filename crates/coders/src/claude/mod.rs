@@ -146,6 +146,12 @@ impl Driver for Claude {
     fn wake(&mut self, turn: &mut Turn) {
         turn.answered(&self.result);
     }
+
+    fn lost(&mut self, _stderr: &str, turn: &mut Turn) {
+        if turn.alarm.is_some() {
+            self.wake(turn);
+        }
+    }
 }
 
 impl Claude {
@@ -224,6 +230,9 @@ impl Claude {
         } else if line["is_error"] == true || line["subtype"] != "success" {
             let reasons = [line["result"].text(), &errors, line["subtype"].text()];
             turn.fail(reasons.into_iter().find(|it| !it.is_empty()).unwrap_or_default());
+        } else if line["num_turns"] == 0 && !line["result"].text().is_empty() {
+            // No model said this: a hook has blocked the prompt.
+            turn.fail(line["result"].text());
         } else if self.unheard.is_empty() || self.is_interrupted {
             turn.answered(line["result"].text());
         } else {

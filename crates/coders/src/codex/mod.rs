@@ -84,6 +84,9 @@ struct Codex {
     counted: HashMap<String, Tokens>,
     models: HashMap<String, String>,
     said: String,
+    /// A steer is in the conversation, and the model has not been called since.
+    owes_answer: bool,
+    steers: Vec<u64>,
 }
 
 impl Driver for Codex {
@@ -106,6 +109,7 @@ impl Driver for Codex {
     }
 
     fn steer(&mut self, prompt: Prompt, turn: &mut Turn) {
+        self.steers.push(prompt.id);
         let mut params = self.prompt(prompt);
         params["expectedTurnId"] = json!(self.turn_id);
         self.request(Awaited::Nothing, "turn/steer", params, turn);
@@ -200,11 +204,13 @@ impl Codex {
             ("thread/tokenUsage/updated", _) => self.count(params, is_own, turn),
             ("item/completed", "userMessage") => {
                 if let Some(prompt) = self.unheard.remove(item["clientId"].text()) {
+                    self.owes_answer = self.steers.contains(&prompt);
                     self.bookmark(turn);
                     turn.tell(News::Heard(prompt));
                 }
             }
             ("item/completed", "agentMessage") if is_own => {
+                self.owes_answer = false;
                 self.said = item["text"].text().into();
                 turn.words(News::Said, &self.said);
             }
@@ -227,6 +233,11 @@ impl Codex {
                 turn.words(News::Notice, &why);
             }
             ("turn/completed", _) if is_own => match params["turn"]["status"].text() {
+                "completed" if std::mem::take(&mut self.owes_answer) => {
+                    let input = [json!({"type": "text", "text": "Go on from the message above."})];
+                    let params = json!({"threadId": self.place.thread, "input": input});
+                    self.request(Awaited::Turn, "turn/start", params, turn);
+                }
                 "completed" => turn.answered(&self.said),
                 "interrupted" => turn.end(Ending::Interrupted),
                 _ => turn
@@ -256,6 +267,7 @@ impl Codex {
         let more = total.beyond(std::mem::replace(counted, total));
         turn.used(self.models.get(thread).or(self.model.as_ref()).cloned(), more);
         if is_own {
+            self.owes_answer = false;
             self.bookmark(turn);
         }
     }

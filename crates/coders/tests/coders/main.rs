@@ -3,7 +3,11 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod launches;
+mod player;
+mod quirks;
 mod real;
+mod replays;
 mod scene;
 
 use libtest_mimic::{Arguments, Trial};
@@ -31,8 +35,10 @@ macro_rules! trials {
 
 fn main() {
     volery_sandbox::run_helper_if_asked();
-    if std::env::args().nth(1).as_deref() == Some(real::EMPTY_SERVER) {
-        return real::serve_no_tools();
+    match std::env::args().nth(1).as_deref() {
+        Some(real::EMPTY_SERVER) => return real::serve_no_tools(),
+        Some(player::PLAY) => return player::play(),
+        _ => {}
     }
     let trials = trials! {
         real::a_turn_asks_acts_counts_and_resumes: [Claude, Codex],
@@ -44,8 +50,29 @@ fn main() {
         real::a_refused_key_fails_with_advice: [Claude, Codex],
         real::bypass_never_asks: [Claude, Codex],
         real::a_pane_gets_the_prompt_the_instructions_and_our_tools: [Claude, Codex],
-        real::claude_counts_sub_agents_and_has_its_questions_declined,
-        real::codex_hides_no_shell_and_no_moved_file,
+        quirks::claude_counts_sub_agents_and_has_its_questions_declined,
+        quirks::claude_fails_when_a_hook_blocks_its_prompt,
+        quirks::codex_hides_no_shell_and_no_moved_file,
+        quirks::codex_counts_sub_agents,
+        replays::a_call_is_allowed_and_the_conversation_resumes: ["gemini", "opencode", "pi"],
+        replays::a_call_is_denied: ["gemini", "opencode", "pi"],
+        replays::an_interrupt_is_honoured: ["gemini", "opencode", "pi"],
+        replays::a_steer_joins_the_turn: ["opencode", "pi"],
+        replays::an_unknown_bookmark_is_forgotten: ["gemini", "opencode"],
+        replays::gemini_is_never_sent_a_second_prompt,
+        replays::only_the_protocol_can_name_our_server,
+        replays::opencode_shows_the_arguments_of_a_remote_call,
+        replays::codex_answers_a_steer_that_it_took_as_its_turn_ended,
+        replays::an_edit_names_every_path,
+        replays::other_acp_agents_get_instructions_and_a_model: ["antigravity", "custom"],
+        launches::a_command_reads_its_prompt_and_prints_its_result,
+        launches::no_process_outlives_its_turn: ["dropped", "closed", "deaf"],
+        launches::an_exit_without_a_result_is_no_answer: ["claude-code", "codex", "gemini", "pi"],
+        launches::odd_output_is_skipped_and_bounded,
+        launches::pi_forgets_a_lost_session,
+        launches::only_bypass_lifts_permissions_in_a_pane,
+        launches::opencode_keeps_the_users_denials,
+        launches::programs_and_vendors_are_found,
     };
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit();
 }

@@ -1,4 +1,4 @@
-//! The real Claude Code and Codex.
+//! What the real Claude Code and Codex must both do.
 
 use std::fs;
 use std::io::Write;
@@ -34,7 +34,7 @@ pub fn serve_no_tools() {
     }
 }
 
-fn set_up(cli: Cli) -> Option<(Scene, ModelServer)> {
+pub fn set_up(cli: Cli) -> Option<(Scene, ModelServer)> {
     let (mut scene, model) = (Scene::new(cli.kind()), coders::server());
     scene.launch.env = coders::set_up(&scene.home, &model)?;
     scene.launch.server.command = std::env::current_exe().unwrap();
@@ -316,55 +316,9 @@ pub fn a_pane_gets_the_prompt_the_instructions_and_our_tools(cli: Cli) -> Option
     assert!(
         tmux().args(["new-session", "-d", &pane.name]).args(&pane.args).status().unwrap().success()
     );
-    let request = model.next_about(cli, RULES);
-    assert!(request.news().contains("--help me $(nest)"));
+    let request = model.next_with_tools(cli);
+    assert!(request.text().contains("--help me $(nest)") && request.text().contains(RULES));
     request.volery("environment", json!({}));
-    assert!(model.next_about(cli, RULES).news().contains(TOKEN));
-    Some(())
-}
-
-pub fn claude_counts_sub_agents_and_has_its_questions_declined() -> Option<()> {
-    let cli = Cli::Claude;
-    let (scene, model) = set_up(cli)?;
-    let mut turn = scene.start("Delegate.");
-    let options = ["Oak", "Elm"].map(|label| json!({"label": label, "description": "A tree"}));
-    let question =
-        json!({"question": "Where?", "header": "Tree", "options": options, "multiSelect": false});
-    model.next_of(cli).call("AskUserQuestion", json!({"questions": [question]}));
-    let request = model.next_of(cli);
-    assert!(request.news().contains("report tool"), "{}", request.news());
-    request.call("Agent", json!({"description": "Scout", "prompt": "Find a tree.", "subagent_type": "general-purpose"}));
-    model.next_of(cli).shell("touch found.txt");
-    turn.answer(Answer::Allow);
-    model.next_of(cli).say("An oak.");
-    model.next_of(cli).say("Found.");
-    let finished = turn.finish().answered("Found.");
-    assert_eq!((finished.tokens(), finished.questions()), ((500, 50), 1));
-    assert_eq!(all!(finished, News::Said(it) => it), ["Found."]);
-    Some(())
-}
-
-pub fn codex_hides_no_shell_and_no_moved_file() -> Option<()> {
-    let cli = Cli::Codex;
-    let (scene, model) = set_up(cli)?;
-    fs::copy("/bin/sh", scene.file("bash")).unwrap();
-    fs::write(scene.file("a.txt"), "a\n").unwrap();
-    let mut turn = scene.start("Go.");
-    model.next_of(cli).call("exec_command", json!({"cmd": "touch x", "shell": scene.file("bash")}));
-    let (call, deed) = turn.answer(Answer::Deny("No.".into()));
-    // Codex may swap in the system's shell. Then, and only then, the script stands alone.
-    let command = (call.arguments["command"] == "touch x").then(|| "touch x".into());
-    assert_eq!(deed, Deed::Run { command, cwd: Some(scene.launch.cwd.clone()) });
-
-    let away = scene.home.join("b.txt");
-    let patch = format!("*** Update File: a.txt\n*** Move to: {}\n@@\n-a\n+b", away.display());
-    model
-        .next_of(cli)
-        .shell(&format!("apply_patch <<'E'\n*** Begin Patch\n{patch}\n*** End Patch\nE"));
-    let (_, deed) = turn.answer(Answer::Deny("No.".into()));
-    assert_eq!(deed, Deed::Edit { paths: vec![away.clone(), scene.file("a.txt")] });
-    model.next_of(cli).say("Stopped.");
-    turn.finish().answered("Stopped.");
-    assert!(!away.exists());
+    assert!(model.next_of(cli).news().contains(TOKEN));
     Some(())
 }
