@@ -69,7 +69,7 @@ pub fn play() {
             if let Some(id) = recorded.pointer_mut("/params/item/clientId") {
                 *id = client_id.clone();
             }
-            writeln!(stdout(), "{recorded}").unwrap();
+            writeln!(stdout().lock(), "{recorded}").unwrap();
         }
     }
     while next().is_some() {}

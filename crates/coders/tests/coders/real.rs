@@ -30,7 +30,7 @@ pub fn serve_no_tools() {
             "tools/list" => reply["result"] = json!({"tools": []}),
             _ => reply["error"] = json!({"code": -32601, "message": "unknown"}),
         }
-        writeln!(std::io::stdout(), "{reply}").unwrap();
+        writeln!(std::io::stdout().lock(), "{reply}").unwrap();
     }
 }
 
