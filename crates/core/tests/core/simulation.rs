@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::json;
 use volery_core::*;
-use volery_spec::{AgentId, Priority, Spec, Tool};
+use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool};
 
 use crate::harness::{QUOTE, RETRY, SUBMIT, TEXT, WAIT, act, draft, send, spec, task};
 
@@ -46,6 +46,8 @@ struct Disk {
     timers: BTreeMap<TimerId, Timer>,
     approvals: BTreeMap<ApprovalId, Approval>,
     spend: BTreeMap<(Timestamp, AgentId), Amount>,
+    tasks: BTreeMap<TaskId, Task>,
+    teams: BTreeMap<TeamId, Team>,
 }
 
 impl Disk {
@@ -71,13 +73,16 @@ impl Disk {
                     put(&mut self.spend, (until, agent.clone()), row)
                 }
                 Change::Approval(id, row) => put(&mut self.approvals, id, row.cloned()),
+                Change::Task(id, row) => put(&mut self.tasks, id.clone(), row.cloned()),
+                Change::Team(id, row) => put(&mut self.teams, id.clone(), row.cloned()),
             }
         }
         project.mark_saved();
     }
 
     fn open(&self) -> Project {
-        let Self { spec, head, agents, signals, timers, approvals, spend } = self.clone();
+        let Self { spec, head, agents, signals, timers, approvals, spend, tasks, teams } =
+            self.clone();
         Project::restore(Snapshot {
             spec,
             head,
@@ -89,6 +94,8 @@ impl Disk {
                 .into_iter()
                 .map(|((until, agent), amount)| Spend { until, agent, amount })
                 .collect(),
+            tasks: tasks.into_values().collect(),
+            teams: teams.into_values().collect(),
         })
     }
 }
@@ -289,6 +296,7 @@ impl Host {
             Effect::CallModel { agent, .. }
             | Effect::RunTool { agent, .. }
             | Effect::Abort { agent } => agent.clone(),
+            _ => unreachable!(),
         };
         for effect in effects.iter().filter(|effect| self.project.wants(effect)) {
             self.world.audit.start(effect);
@@ -343,7 +351,7 @@ impl Host {
                     touched_config: false,
                 };
             }
-            Effect::Abort { .. } => unreachable!(),
+            _ => unreachable!(),
         };
         let flight =
             self.project.flight(&agent, request).unwrap_or(Flight { quote: QUOTE, cap: 1 });
