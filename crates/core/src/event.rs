@@ -110,6 +110,9 @@ pub enum EventKind {
     CoderRuled { call: CallId, denial: Option<String> },
     #[serde(rename = "coder.spent")]
     CoderSpent { model: String, usage: Usage },
+    /// A limit ended its turn. The next one resumes the conversation.
+    #[serde(rename = "coder.halted")]
+    CoderHalted,
     #[serde(rename = "coder.crashed")]
     CoderCrashed { error: String },
     #[serde(rename = "worktree.created")]

@@ -40,8 +40,8 @@ impl Checker<'_> {
         } else if escapes && !allows {
             let message = "`network` and `unsandboxed` belong under `allow`";
             (message.into(), "such calls ask unless an `allow` rule names the case")
-        } else if escapes && !rule.names(&Tool::Shell.into()) {
-            ("only commands can leave the sandbox".into(), "write `tool: execute` or a `command`")
+        } else if *network && !rule.names(&Tool::Shell.into()) {
+            ("only commands can ask for the network".into(), "write `tool: execute` or a `command`")
         } else if let Some(topic) = rule.topic() {
             let Some(tool) = tool else { return };
             let is_known = is_builtin(&|it| tool.matches(&it.into()));

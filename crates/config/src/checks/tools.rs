@@ -66,8 +66,8 @@ impl Checker<'_> {
             self.mcp_pattern(rest, ".", at);
         } else if let Some(rest) = text.strip_prefix("mcp__") {
             self.mcp_pattern(rest, "__", at);
-        } else if self.spec.tools.toolpacks.iter().any(is_local) {
-            // What a local toolpack offers is known only once it runs.
+        } else if text.starts_with("cli.") || self.spec.tools.toolpacks.iter().any(is_local) {
+            // What a coding CLI or a local toolpack offers is known only once it runs.
         } else if prefix.is_some() {
             let names = Tool::ALL.into_iter().map(Tool::name).chain(unbuilt::TOOLS.iter().copied());
             if !names.chain(["mcp."]).any(|name| pattern.matches_name(name)) {

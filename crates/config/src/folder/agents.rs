@@ -90,6 +90,8 @@ impl Reader<'_> {
             agent.put("model", Setting::new(start, Body::Broken));
         }
         put_markdown_defaults(agent);
+        // Not for profiles: a task runs unattended, within its timeout and the budget.
+        agent.put_default("max_iterations", json!(volery_spec::MARKDOWN_ITERATIONS));
     }
 }
 
@@ -98,5 +100,4 @@ pub(super) fn put_markdown_defaults(agent: &mut Setting) {
     agent.put_default("workspace", json!(defaults.workspace));
     agent.put_default("toolpacks", json!(defaults.toolpacks));
     agent.put_default("tools", json!(defaults.tools));
-    agent.put_default("max_iterations", json!(defaults.max_iterations));
 }

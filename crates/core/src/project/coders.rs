@@ -248,7 +248,10 @@ impl Work<'_> {
             TurnEnd::Failed(error) | TurnEnd::Crashed(error) => {
                 return self.fail(text::one_line(error, ERROR_CHARS));
             }
-            TurnEnd::Interrupted => self.cut_off_turn(),
+            TurnEnd::Interrupted => {
+                self.emit(EventKind::CoderHalted);
+                self.cut_off_turn();
+            }
         }
         self.advance();
     }

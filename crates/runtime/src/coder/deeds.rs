@@ -23,6 +23,7 @@ const SETTINGS: [&str; 11] = [
 
 /// `name` is the CLI's own for the tool.
 pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) -> Act {
+    let other = |name: &str| ToolName::of_coder(volery_spec::text::head(name, 160));
     let (tool, touches): (ToolName, _) = match deed {
         Deed::Run { command, cwd } => {
             let touches =
@@ -41,8 +42,8 @@ pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) ->
         Deed::Fetch { url } => {
             (Tool::WebFetch.into(), url.as_deref().map(Desk::touched_by_url).unwrap_or_default())
         }
-        Deed::Remote { server, tool } => (ToolName::mcp(server, tool), Touches::Unknown),
-        Deed::Other => (ToolName::of_coder(volery_spec::text::head(name, 80)), Touches::Unknown),
+        Deed::Remote { server, tool } => (other(&format!("{server}.{tool}")), Touches::Unknown),
+        Deed::Other => (other(name), Touches::Unknown),
     };
     let is_free = matches!(deed, Deed::Edit { paths } if workspace != Workspace::Project
         && !paths.is_empty()

@@ -38,6 +38,7 @@ impl View {
                     usage.input, usage.output, usage.usd
                 ),
             ),
+            CoderHalted => (Tone::Warning, "its turn is cut off".into()),
             CoderCrashed { error } => (Tone::Warning, format!("its CLI is started again: {error}")),
             WorktreeCreated { branch } => (Tone::Aside, format!("works on the branch {branch}")),
             WorktreeMerged { into } => (Tone::Good, format!("its work is merged as {into}")),
