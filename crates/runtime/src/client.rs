@@ -122,6 +122,12 @@ impl Client {
         }
     }
 
+    /// Sends without waiting for the answer, as a destructor must.
+    pub(crate) fn post(&self, command: Command) {
+        let (badge, unread) = (self.handle.badge.clone(), oneshot::channel().0);
+        let _ = self.handle.mail.send(Mail::Command(Box::new(command), badge, unread));
+    }
+
     /// Makes sure that agents run: in this process, unless another hosts the project.
     pub async fn go_live(&mut self) -> Result<(), Error> {
         self.go_live_for(Remit::All).await?;

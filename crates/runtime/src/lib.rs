@@ -8,6 +8,7 @@ mod background;
 mod badge;
 mod client;
 mod coder;
+pub mod delegation;
 mod environment;
 mod error;
 mod helper;

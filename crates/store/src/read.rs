@@ -1,11 +1,12 @@
 //! Queries. Each goes by an index, so its cost does not grow with the journal.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use rusqlite::{Connection, Params, Row, params};
 use serde::de::DeserializeOwned;
 use volery_core::*;
-use volery_spec::{AgentId, TeamId};
+use volery_spec::{AgentId, Spec, TaskId, TeamId};
 
 use crate::{Json, Result, format};
 
@@ -76,26 +77,43 @@ impl Reader {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let config = "SELECT input FROM inputs WHERE seq = (SELECT max(input) FROM configs)";
         self.at_once(|| {
             Ok(Snapshot {
-                spec: match self.rows(config, [], |row| json(row, 0))?.pop() {
-                    Some(Input::Configure(spec)) => spec,
-                    _ => Default::default(),
-                },
+                spec: self.spec()?,
                 head: self.head()?,
                 agents: self.rows("SELECT id, state FROM agents", [], owned)?,
                 signals: self.rows("SELECT agent, state FROM signals", [], owned)?,
                 timers: self.rows("SELECT state FROM timers", [], |row| json(row, 0))?,
                 approvals: self.approvals()?,
-                tasks: self.rows("SELECT state FROM tasks ORDER BY id", [], |row| json(row, 0))?,
-                teams: self.rows("SELECT state FROM teams ORDER BY id", [], |row| json(row, 0))?,
+                tasks: self.tasks()?,
+                teams: self.teams()?,
                 spend: self.rows("SELECT agent, state, until FROM spend", [], |row| {
                     let (agent, amount) = owned(row)?;
                     Ok(Spend { until: Timestamp(row.get(2)?), agent, amount })
                 })?,
             })
         })
+    }
+
+    /// The configuration that is pinned.
+    pub fn spec(&self) -> Result<Arc<Spec>> {
+        let sql = "SELECT input FROM inputs WHERE seq = (SELECT max(input) FROM configs)";
+        Ok(match self.rows(sql, [], |row| json(row, 0))?.pop() {
+            Some(Input::Configure(spec)) => spec,
+            _ => Default::default(),
+        })
+    }
+
+    pub fn agent(&self, id: &AgentId) -> Result<Option<Agent>> {
+        let sql = "SELECT state FROM agents WHERE id = ?";
+        Ok(self.rows(sql, [id.as_str()], |row| json(row, 0))?.pop())
+    }
+
+    /// The agents that a limit holds.
+    pub fn held_agents(&self) -> Result<Vec<(AgentId, Agent)>> {
+        let sql =
+            "SELECT id, state FROM agents WHERE state ->> '$.state.running.phase.held' NOTNULL";
+        self.rows(sql, [], owned)
     }
 
     pub fn head(&self) -> Result<Head> {
@@ -109,6 +127,46 @@ impl Reader {
 
     pub fn task(&self, id: &str) -> Result<Option<Task>> {
         Ok(self.rows("SELECT state FROM tasks WHERE id = ?", [id], |row| json(row, 0))?.pop())
+    }
+
+    pub fn tasks(&self) -> Result<Vec<Task>> {
+        self.rows("SELECT state FROM tasks ORDER BY id", [], |row| json(row, 0))
+    }
+
+    /// Oldest first.
+    pub fn members_of(&self, team: &TeamId) -> Result<Vec<Task>> {
+        let sql = "SELECT state FROM tasks WHERE state ->> '$.order.team' = ? ORDER BY state ->> '$.number'";
+        self.rows(sql, [team.as_str()], |row| json(row, 0))
+    }
+
+    /// The tasks that this one's agent submitted.
+    pub fn children_of(&self, task: &TaskId) -> Result<Vec<Task>> {
+        let sql = "SELECT state FROM tasks WHERE state ->> '$.parent' = ?";
+        self.rows(sql, [task.as_str()], |row| json(row, 0))
+    }
+
+    /// Two at most, which tells whether the start of an id is enough.
+    pub fn tasks_starting(&self, start: &str) -> Result<Vec<Task>> {
+        let sql = "SELECT state FROM tasks WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2";
+        self.rows(sql, [start], |row| json(row, 0))
+    }
+
+    pub fn teams(&self) -> Result<Vec<Team>> {
+        self.rows("SELECT state FROM teams ORDER BY id", [], |row| json(row, 0))
+    }
+
+    /// As `tasks_starting`.
+    pub fn teams_starting(&self, start: &str) -> Result<Vec<Team>> {
+        let sql = "SELECT state FROM teams WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2";
+        self.rows(sql, [start], |row| json(row, 0))
+    }
+
+    /// An instance's events that are about its task, and not about its steps.
+    pub fn task_events(&self, agent: &AgentId, window: Window) -> Result<Vec<Record>> {
+        let select = format!(
+            "SELECT {RECORD} FROM events e WHERE e.agent = ?3 AND e.event ->> '$.type' GLOB 'task.*'"
+        );
+        self.list(&select, "e.seq", window, Some(agent.as_str()), |row| record(row, 0))
     }
 
     /// A team's timeline.

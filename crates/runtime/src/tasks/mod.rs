@@ -7,4 +7,5 @@ mod request;
 
 pub use brief::strategy_prompt;
 pub(crate) use obey::obey;
+pub(crate) use order::unknown;
 pub use request::*;

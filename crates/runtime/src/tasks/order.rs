@@ -345,7 +345,7 @@ impl<'a> Setting<'a> {
     }
 }
 
-pub(super) fn unknown<'a>(what: &str, name: &str, valid: impl Iterator<Item = &'a str>) -> String {
+pub(crate) fn unknown<'a>(what: &str, name: &str, valid: impl Iterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.collect();
     let guess =
         text::nearest(name, valid.iter().copied()).map(|guess| format!(" Did you mean `{guess}`?"));

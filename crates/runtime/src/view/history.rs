@@ -62,6 +62,9 @@ impl View {
         {
             return Ok(name.into());
         }
+        if name.starts_with("t_") {
+            return Ok(self.task_named(name)?.agent);
+        }
         let guess = text::nearest(name, project.agents().map(|(id, _)| id.as_str()));
         let guess = guess.map(|guess| format!(" Did you mean `{guess}`?")).unwrap_or_default();
         Err(Error::Usage(format!(

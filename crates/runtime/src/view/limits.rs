@@ -54,7 +54,7 @@ pub(super) fn key(limit: Limit) -> &'static str {
     }
 }
 
-fn explain(project: &Project, limit: Limit, agent: Option<&AgentId>) -> LimitView {
+pub(super) fn explain(project: &Project, limit: Limit, agent: Option<&AgentId>) -> LimitView {
     let (spec, spent) = (project.spec(), project.spent(agent, crate::now()));
     let member = agent.and_then(|id| spec.member(id.as_str()));
     let own = member.as_ref().map(|member| member.entry.limits.clone()).unwrap_or_default();

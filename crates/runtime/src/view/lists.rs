@@ -62,6 +62,8 @@ pub struct ApprovalView {
     /// `None`, like `tool`, for a change to the configuration.
     pub agent: Option<AgentId>,
     pub tool: Option<ToolName>,
+    /// A coding CLI's own name for the tool.
+    pub cli_tool: Option<String>,
     /// Exactly what will run.
     pub arguments: Value,
     /// What it would change.
@@ -207,17 +209,21 @@ impl View {
         }
         let project = self.project()?;
         let view = |approval: &Approval| {
-            let (kind, arguments, diff) = match &approval.subject {
+            let (kind, call, diff) = match &approval.subject {
                 Subject::Call { call, kind, .. } => {
-                    (Some(kind), arguments(&self.journal.call(*call)?).ok(), approval.preview)
+                    (Some(kind), Some(self.journal.call(*call)?), approval.preview)
                 }
                 Subject::Config(proposal) => (None, None, Some(*proposal)),
             };
+            let activation =
+                approval.agent().and_then(|id| project.agent(id.as_str())?.activation());
+            let is_coder = activation.is_some_and(|open| open.coding.is_some());
             Ok(ApprovalView {
                 id: approval.id,
                 agent: approval.agent().cloned(),
                 tool: kind.map(|kind| kind.tool.clone()),
-                arguments: arguments.unwrap_or_default(),
+                arguments: call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),
+                cli_tool: call.filter(|_| is_coder).map(|call| call.name),
                 diff: diff
                     .map(|diff| self.journal.content(diff))
                     .transpose()?

@@ -1,27 +1,40 @@
 //! A project as front ends show it, read straight from the journal. The serialised form of these
 //! types is the `--json` output.
 
+mod catalog;
 mod history;
 mod limits;
 mod lists;
+mod needs;
 mod status;
 mod story;
 mod task_story;
+mod tasks;
+mod teams;
+mod timeline;
+
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use volery_core::{Content, ContentId, Project, Timestamp};
+use volery_spec::Spec;
 use volery_store::{Reader, Record, Window};
 
+pub use self::catalog::*;
 pub use self::history::*;
 pub use self::limits::*;
 pub use self::lists::*;
+pub use self::needs::*;
 pub use self::status::*;
 pub use self::story::*;
+pub use self::tasks::*;
+pub use self::teams::*;
+pub use self::timeline::*;
 use crate::host::Ledger;
 use crate::{Error, ProjectDir};
 
 pub struct View {
-    journal: Reader,
+    pub(crate) journal: Reader,
     dir: ProjectDir,
 }
 
@@ -51,6 +64,16 @@ impl View {
     /// The state as of the last commit.
     pub fn project(&self) -> Result<Project, Error> {
         Ok(Project::restore(self.journal.snapshot()?))
+    }
+
+    /// The configuration that is pinned.
+    pub fn spec(&self) -> Result<Arc<Spec>, Error> {
+        Ok(self.journal.spec()?)
+    }
+
+    /// Runs several reads on one state of the journal.
+    pub(crate) fn at_once<T>(&self, read: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        self.journal.at_once(|| Ok(read()))?
     }
 
     pub fn last_seq(&self) -> Result<u64, Error> {

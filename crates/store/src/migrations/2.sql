@@ -1,4 +1,6 @@
 CREATE TABLE tasks (id TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
+CREATE INDEX tasks_by_team ON tasks (state ->> '$.order.team');
+CREATE INDEX tasks_by_parent ON tasks (state ->> '$.parent');
 CREATE TABLE teams (id TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
 
 -- A way into the record: each team's timeline.

@@ -1,0 +1,112 @@
+//! The work in a task's or a configured agent's worktree.
+
+use serde::Serialize;
+use volery_core::{Project, Task, Worktree};
+use volery_spec::{AgentId, text};
+use volery_worktrees::{Merged, Repo, Tree};
+
+use super::*;
+
+const SUBJECT_CHARS: usize = 72;
+
+#[derive(Debug, Serialize)]
+pub struct Merge {
+    pub branch: String,
+    /// `None` if the checkout had all of it already.
+    pub merged_into: Option<String>,
+}
+
+/// A worktree, and whose it is.
+pub(super) struct Branch {
+    pub owner: AgentId,
+    pub tree: Tree,
+    checkout: PathBuf,
+    /// Its owner may still write to it.
+    pub is_in_use: bool,
+    subject: String,
+}
+
+impl Branch {
+    pub fn of_task(task: &Task) -> Option<Self> {
+        let Task { id, progress, .. } = task;
+        Some(Self {
+            owner: task.agent.clone(),
+            tree: tree(progress.tree.as_ref()?),
+            checkout: task.order.cwd.clone(),
+            is_in_use: progress.status.is_live() || progress.is_settling,
+            subject: format!("Task {id}"),
+        })
+    }
+
+    pub fn of_agent(project: &Project, name: &str, checkout: PathBuf) -> Option<Self> {
+        let (owner, known) = project.head().worktrees.get_key_value(name)?;
+        let is_in_use = project.agents().any(|(id, agent)| {
+            id.task().is_none() && id.base() == *owner && agent.activation().is_some()
+        });
+        let subject = format!("The work of {owner}");
+        Some(Self { owner: owner.clone(), tree: tree(known), checkout, is_in_use, subject })
+    }
+
+    pub async fn repo(&self) -> Result<Repo, Error> {
+        // The task's folder may have been removed from the checkout since.
+        let folder = self.checkout.ancestors().find(|it| it.is_dir()).unwrap_or(&self.checkout);
+        Repo::open(folder).await.map_err(refused)
+    }
+}
+
+fn tree(Worktree { path, branch, base, .. }: &Worktree) -> Tree {
+    Tree { path: path.clone(), branch: branch.clone(), base: base.clone() }
+}
+
+pub(super) fn refused(error: volery_worktrees::Error) -> Error {
+    not_now(error.to_string())
+}
+
+impl Service {
+    fn branch(&self, written: &str) -> Result<Branch, Error> {
+        let view = self.view()?;
+        let project = view.project()?;
+        if let Some(branch) = Branch::of_agent(&project, written, self.top()?) {
+            return Ok(branch);
+        }
+        if project.spec().member(written).is_some() {
+            return Err(not_now(format!("`{written}` has no worktree")));
+        }
+        let task = view.task_named(written)?;
+        let branch = Branch::of_task(&task).ok_or_else(|| match task.order.worktree {
+            true => not_now(format!("{} has not made its worktree", task.id)),
+            false => not_now(format!(
+                "{} has no worktree: it works in the checkout itself, so use `git diff`",
+                task.id
+            )),
+        })?;
+        let subject = text::one_line(&view.text(task.order.objective)?, SUBJECT_CHARS);
+        Ok(Branch { subject: format!("{subject}\n\n{}", branch.subject), ..branch })
+    }
+
+    /// The patch against its base, with what is not yet committed.
+    pub async fn diff(&self, written: &str) -> Result<Vec<u8>, Error> {
+        let branch = self.branch(written)?;
+        branch.repo().await?.diff(&branch.tree).await.map_err(refused)
+    }
+
+    pub async fn merge(&self, written: &str) -> Result<Merge, Error> {
+        if self.is_agent() {
+            return Err(forbidden("only the user may merge"));
+        }
+        let branch = self.branch(written)?;
+        if branch.is_in_use {
+            return Err(not_now(format!("{written} is still at work; wait for it, or cancel it")));
+        }
+        let merged = branch.repo().await?.merge(&branch.tree, &branch.subject).await;
+        let merged_into = match merged.map_err(refused)? {
+            Merged::Already => None,
+            Merged::Into { commit } => {
+                let merged = TaskCommand::Merged { owner: branch.owner, into: commit.clone() };
+                Client::once(&self.dir, Command::Task(merged)).await?;
+                Some(commit)
+            }
+        };
+        Ok(Merge { branch: branch.tree.branch, merged_into })
+    }
+}

@@ -1,0 +1,172 @@
+//! Everything that can be asked of tasks and teams, written once for the command line, the MCP
+//! server and tasks on the built-in loop. The host decides who may do what.
+
+mod args;
+mod branches;
+mod call;
+mod cleanup;
+mod list;
+mod look;
+mod problem;
+mod steer;
+mod submit;
+mod tools;
+mod wait;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use volery_core::Refusal;
+use volery_spec::{TaskId, TeamId};
+
+pub use self::args::*;
+pub use self::branches::Merge;
+pub use self::call::*;
+pub use self::cleanup::*;
+pub use self::look::*;
+pub use self::problem::Problem;
+pub use self::steer::*;
+pub use self::submit::*;
+pub use self::tools::*;
+pub use self::wait::*;
+use crate::host::Handle;
+use crate::{Badge, Client, Command, Error, ProjectDir, Receipt, TaskCommand, View};
+
+/// Who asks.
+#[derive(Debug, Clone)]
+pub enum Caller {
+    Person,
+    /// The user's own agent, over MCP. It has the user's rights, but for those that lift a safeguard.
+    Assistant,
+    /// One that Volery runs.
+    Agent(Badge),
+}
+
+/// One caller's way to one project. It holds nothing open between calls.
+pub struct Service {
+    dir: ProjectDir,
+    caller: Caller,
+    /// The caller's working directory.
+    here: Option<PathBuf>,
+    /// Set if this runs within the host.
+    host: Option<Handle>,
+}
+
+/// A connection that outlives a host's orderly end.
+struct Line<'a> {
+    service: &'a Service,
+    client: Client,
+}
+
+impl Service {
+    pub fn new(dir: ProjectDir, caller: Caller, here: PathBuf) -> Self {
+        Self { dir, caller, here: Some(here), host: None }
+    }
+
+    pub fn dir(&self) -> &ProjectDir {
+        &self.dir
+    }
+
+    pub fn view(&self) -> Result<View, Error> {
+        View::open(&self.dir)
+    }
+
+    fn is_person(&self) -> bool {
+        matches!(self.caller, Caller::Person)
+    }
+
+    fn is_agent(&self) -> bool {
+        matches!(self.caller, Caller::Agent(_))
+    }
+
+    fn own_task(&self) -> Option<TaskId> {
+        if let Caller::Agent(badge) = &self.caller { badge.task() } else { None }
+    }
+
+    /// The task that is named, or else the caller's own.
+    pub fn task_id(&self, written: Option<&str>) -> Result<TaskId, Error> {
+        match written {
+            Some(written) => Ok(self.view()?.task_named(written)?.id),
+            None => self.own_task().ok_or_else(|| invalid("name the task (`task_id`)")),
+        }
+    }
+
+    /// The team that is named, or else the caller's own.
+    pub fn team_id(&self, written: Option<&str>) -> Result<TeamId, Error> {
+        let view = self.view()?;
+        match (written, self.own_task()) {
+            (Some(written), _) => Some(view.team_named(written)?.id),
+            (None, Some(own)) => view.task_named(own.as_str())?.order.team,
+            (None, None) => None,
+        }
+        .ok_or_else(|| invalid("name the team (`team_id`)"))
+    }
+
+    async fn client(&self) -> Result<Client, Error> {
+        match (&self.host, &self.caller) {
+            (Some(host), Caller::Agent(badge)) => {
+                Ok(Client::within(&self.dir, host, badge.clone()))
+            }
+            _ => Client::for_tasks(&self.dir).await,
+        }
+    }
+
+    async fn line(&self) -> Result<Line<'_>, Error> {
+        Ok(Line { service: self, client: self.client().await? })
+    }
+
+    async fn send(&self, command: TaskCommand) -> Result<Receipt, Error> {
+        self.line().await?.send(command).await
+    }
+
+    /// Starts a host if there is none, and lets tasks that a limit holds try again.
+    pub async fn resume(&self) -> Result<(), Error> {
+        self.send(TaskCommand::Resume).await.map(drop)
+    }
+}
+
+impl Line<'_> {
+    async fn send(&mut self, command: TaskCommand) -> Result<Receipt, Error> {
+        self.ask(Command::Task(command)).await
+    }
+
+    async fn ask(&mut self, command: Command) -> Result<Receipt, Error> {
+        loop {
+            match self.client.send(command.clone()).await {
+                Err(Error::HostLeft) if self.service.host.is_none() => {
+                    self.client = self.service.client().await?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Waits until the journal shows something, or for `patience`. Returns the view that it used.
+    async fn until(
+        &mut self,
+        patience: Duration,
+        is_so: impl Fn(&View) -> Result<bool, Error>,
+    ) -> Result<View, Error> {
+        let (view, deadline) = (self.service.view()?, tokio::time::Instant::now() + patience);
+        while !is_so(&view)? {
+            match tokio::time::timeout_at(deadline, self.client.changed()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(Error::HostLeft)) | Err(_) => break,
+                Ok(Err(error)) => return Err(error),
+            }
+        }
+        Ok(view)
+    }
+}
+
+fn invalid(why: impl Into<String>) -> Error {
+    Refusal::Invalid(why.into()).into()
+}
+
+fn not_now(why: impl Into<String>) -> Error {
+    Refusal::NotNow(why.into()).into()
+}
+
+fn forbidden(why: impl Into<String>) -> Error {
+    Refusal::Forbidden(why.into()).into()
+}

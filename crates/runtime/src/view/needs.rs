@@ -1,0 +1,113 @@
+//! Why a task cannot go on by itself, and the command that answers it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use volery_core::*;
+use volery_spec::{AgentId, TaskId};
+
+use super::task_story::call_words;
+use super::{View, limits};
+use crate::Error;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct NeedView {
+    pub task_id: TaskId,
+    pub kind: NeedKind,
+    /// Its question, the call, what its pane shows, or the limit.
+    pub message: String,
+    pub command: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NeedKind {
+    Help,
+    Blocked,
+    Approval,
+    Dialog,
+    Limit,
+}
+
+impl NeedKind {
+    /// Whether a message answers it, so that an agent can.
+    pub fn is_for_steering(self) -> bool {
+        matches!(self, Self::Help | Self::Blocked)
+    }
+}
+
+/// What holds tasks up and is kept outside their rows. It is read once for any number of tasks.
+pub(crate) struct Holdups {
+    /// By the instance at the top of the tree that asks: its oldest.
+    approvals: BTreeMap<AgentId, (ApprovalId, CallId)>,
+    /// Likewise, in words.
+    limits: BTreeMap<AgentId, String>,
+    project_limit: Option<String>,
+}
+
+impl View {
+    pub(crate) fn holdups(&self) -> Result<Holdups, Error> {
+        let top = |id: &AgentId, agent: &Agent| agent.ancestors().first().unwrap_or(id).clone();
+        let mut approvals = BTreeMap::new();
+        for Approval { id, subject, .. } in self.journal.approvals()? {
+            if let Subject::Call { agent, call, .. } = subject
+                && let Some(row) = self.journal.agent(&agent)?
+            {
+                approvals.entry(top(&agent, &row)).or_insert((id, call));
+            }
+        }
+        let (held, limit) = (self.journal.held_agents()?, self.journal.head()?.limit);
+        if held.is_empty() && limit.is_none() {
+            return Ok(Holdups { approvals, limits: BTreeMap::new(), project_limit: None });
+        }
+        let project = self.project()?;
+        let words = |limit, agent| limits::explain(&project, limit, agent).message;
+        let limits = held.iter().filter_map(|(id, agent)| match agent.activation()?.phase {
+            Phase::Held(limit) => Some((top(id, agent), words(limit, Some(id)))),
+            _ => None,
+        });
+        let project_limit = limit.map(|limit| words(limit, None));
+        Ok(Holdups { approvals, limits: limits.collect(), project_limit })
+    }
+
+    pub(crate) fn need(&self, task: &Task, holdups: &Holdups) -> Result<Option<NeedView>, Error> {
+        let (id, progress, project) = (&task.id, &task.progress, self.dir.name());
+        let steer = || format!("volery task steer {id} MESSAGE");
+        // No limit stops a pane that has started.
+        let is_metered = task.order.pane.is_none() || progress.status == TaskStatus::Queued;
+        let limit = (holdups.limits.get(&task.agent))
+            .or(holdups.project_limit.as_ref().filter(|_| is_metered));
+        let (kind, message, command) = match progress.need {
+            _ if progress.status == TaskStatus::Blocked => {
+                (NeedKind::Blocked, self.summary(task)?.unwrap_or_default(), steer())
+            }
+            _ if !progress.status.is_live() || progress.claim.is_some() => return Ok(None),
+            _ if let Some((approval, call)) = holdups.approvals.get(&task.agent) => (
+                NeedKind::Approval,
+                call_words(&self.journal.call(*call)?),
+                format!("volery approvals -p {project} allow {approval}"),
+            ),
+            Some(Need::Dialog(screen)) => {
+                (NeedKind::Dialog, self.text(screen)?, format!("volery task attach {id}"))
+            }
+            Some(Need::Help(question)) => (NeedKind::Help, self.text(question)?, steer()),
+            None if let Some(limit) = limit => {
+                (NeedKind::Limit, limit.clone(), format!("volery task resume -p {project}"))
+            }
+            None => return Ok(None),
+        };
+        Ok(Some(NeedView { task_id: id.clone(), kind, message, command }))
+    }
+}
+
+impl NeedView {
+    /// What a model is to do about it.
+    pub(crate) fn advice(&self) -> String {
+        let Self { task_id, command, .. } = self;
+        match self.kind {
+            NeedKind::Help => format!("{task_id} asks for help. Answer it with steer_task."),
+            NeedKind::Blocked => format!("{task_id} is blocked. Steer it or cancel it."),
+            _ => format!("{task_id} needs the user, who can answer with `{command}`."),
+        }
+    }
+}
