@@ -7,6 +7,7 @@ use volery_spec::Priority;
 
 use crate::kb::KbVerb;
 use crate::starter::StarterArgs;
+use crate::tasks::{StrategyVerb, TaskVerb, TeamVerb};
 
 const AFTER_HELP: &str = "Start with `volery demo`. Then `volery run team.yaml`, or in a repository, `volery init` and `volery chat`.
 
@@ -34,6 +35,20 @@ pub enum Verb {
     Demo,
     /// Talk to an agent
     Chat(ChatArgs),
+    /// Hand work to a coding CLI, and follow it
+    #[command(subcommand)]
+    Task(TaskVerb),
+    /// Work with groups of tasks
+    #[command(subcommand)]
+    Team(TeamVerb),
+    /// Show the strategies that start teams
+    #[command(subcommand)]
+    Strategy(StrategyVerb),
+    /// Serve tasks and teams to your own agent, over MCP on stdio
+    Mcp {
+        #[command(subcommand)]
+        verb: Option<McpVerb>,
+    },
     /// Write a starter configuration; or with FILE, register or update a project without starting it
     Init {
         /// The project file
@@ -60,7 +75,7 @@ pub enum Verb {
     Events(ListArgs),
     /// Show an agent's conversation
     History {
-        /// The agent's id
+        /// The agent's id, or a task's
         agent: String,
         #[command(flatten)]
         list: ListArgs,
@@ -121,6 +136,12 @@ pub enum ConfigVerb {
     Schema,
 }
 
+#[derive(Debug, Subcommand)]
+pub enum McpVerb {
+    /// Print what an MCP client needs in order to start the server
+    Config,
+}
+
 #[derive(Debug, Args)]
 pub struct StatusArgs {
     /// The project, as with --project
@@ -159,7 +180,7 @@ pub enum SteerVerb {
     },
     /// Let a new or stopped project's agents work
     Start,
-    /// Interrupt all work, until the project is started or run again
+    /// Cancel the live tasks, and interrupt all other work until the project is started or run again
     Stop,
     /// Accept the submitted report, which completes the project
     Approve,

@@ -117,7 +117,7 @@ pub async fn status(context: &Context, args: StatusArgs) -> Result<(), Failure> 
     let chosen = match args.name.as_ref().or(context.name.as_ref()) {
         _ if args.all => None,
         Some(name) => Some(home.named(name)?),
-        None if args.follow => Some(context.project()?),
+        None if args.follow || context.credential()?.is_some() => Some(context.project()?),
         None => context.nearby().unwrap_or(None),
     };
     let Some(dir) = chosen else { return all_projects(context, &home).await };
@@ -153,6 +153,6 @@ async fn all_projects(context: &Context, home: &Home) -> Result<(), Failure> {
 }
 
 /// A host that refuses this client is still a host.
-async fn is_hosted(dir: &ProjectDir) -> bool {
+pub async fn is_hosted(dir: &ProjectDir) -> bool {
     !matches!(Client::attach(dir, false).await, Ok(None))
 }

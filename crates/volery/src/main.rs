@@ -8,6 +8,7 @@ mod exit;
 mod kb;
 mod live;
 mod look;
+mod mcp;
 mod output;
 mod project;
 mod prompt;
@@ -16,12 +17,13 @@ mod show;
 mod start;
 mod starter;
 mod steer;
+mod tasks;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::{Cli, ConfigVerb, Verb};
+use crate::args::{Cli, ConfigVerb, McpVerb, Verb};
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
 use crate::project::Context;
@@ -44,6 +46,11 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Chat(args) => return chat::command(&context, args).await,
         Verb::Init { file: Some(file), .. } => return configure::init(&context, file).await,
         Verb::Init { file: None, starter } => starter::command(&context, starter),
+        Verb::Task(verb) => return tasks::task(&context, verb).await,
+        Verb::Team(verb) => return tasks::team(&context, verb).await,
+        Verb::Strategy(verb) => tasks::strategy(&context, verb),
+        Verb::Mcp { verb: None } => mcp::serve(context).await,
+        Verb::Mcp { verb: Some(McpVerb::Config) } => mcp::config(&context),
         Verb::Kb(verb) => kb::command(&context, verb).await,
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),

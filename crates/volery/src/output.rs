@@ -30,6 +30,23 @@ impl Output {
         stdout.flush()
     }
 
+    /// JSON Lines, or all the rows in the words that `show` gives. With no rows, `none` goes to stderr.
+    pub fn table<T: Serialize>(
+        self,
+        rows: &[T],
+        show: impl Fn(&[T]) -> String,
+        none: &str,
+    ) -> io::Result<()> {
+        match rows {
+            _ if self.json => self.list(rows, |_| String::new()),
+            [] => {
+                note(none);
+                Ok(())
+            }
+            _ => self.one(&rows, |rows| show(rows)),
+        }
+    }
+
     /// A report or a rendered file, byte for byte unless a terminal would act on the bytes.
     pub fn document(self, text: &str) -> io::Result<()> {
         let mut stdout = io::stdout().lock();

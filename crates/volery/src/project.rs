@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use volery_config::{Loaded, Source};
-use volery_runtime::{Home, Origin, ProjectDir};
+use volery_runtime::{Credential, Home, Origin, ProjectDir};
 
 use crate::exit::Failure;
 use crate::output::{Output, note};
 
+#[derive(Clone)]
 pub struct Context {
     /// From `--project`.
     pub name: Option<String>,
@@ -19,6 +20,19 @@ pub struct Context {
 pub struct Runnable {
     pub loaded: Loaded,
     pub origin: Origin,
+}
+
+impl Runnable {
+    /// Refuses a configuration with a setting that would otherwise be ignored.
+    pub fn new(loaded: Loaded, source: &Source) -> Result<Self, Failure> {
+        if !loaded.unbuilt.is_empty() {
+            return Err(loaded.unbuilt.into());
+        }
+        let file = source.file.as_ref().and_then(|file| file.file_name());
+        let file = file.map(|name| loaded.root.join(name));
+        let origin = Origin { root: loaded.root.clone(), file, sources: loaded.sources.clone() };
+        Ok(Self { loaded, origin })
+    }
 }
 
 impl Context {
@@ -53,27 +67,30 @@ impl Context {
         volery_config::PROJECT_FILES.iter().any(|name| root.join(name).exists())
     }
 
-    /// Refuses a configuration with a setting that would otherwise be ignored.
+    /// Its notices go to stderr.
     pub fn runnable(&self, source: &Source) -> Result<Runnable, Failure> {
-        let loaded = self.load(source)?;
-        if !loaded.unbuilt.is_empty() {
-            return Err(loaded.unbuilt.into());
+        let runnable = Runnable::new(self.load(source)?, source)?;
+        if !runnable.loaded.notices.is_empty() {
+            note(&runnable.loaded.notices);
         }
-        if !loaded.notices.is_empty() {
-            note(&loaded.notices);
+        Ok(runnable)
+    }
+
+    /// Within a coding CLI that Volery started: its token, which is for one project.
+    pub fn credential(&self) -> Result<Option<Credential>, Failure> {
+        match (Credential::from_env()?, &self.name) {
+            (Some(own), Some(name)) if own.dir.name() != name => Err(Failure::usage(format!(
+                "you are an agent of the project `{}`, and cannot reach another",
+                own.dir.name()
+            ))),
+            (own, _) => Ok(own),
         }
-        let file = source
-            .file
-            .as_ref()
-            .and_then(|file| file.file_name())
-            .map(|name| loaded.root.join(name));
-        let origin = Origin { root: loaded.root.clone(), file, sources: loaded.sources.clone() };
-        Ok(Runnable { loaded, origin })
     }
 
     /// The registered project that the command is about.
     pub fn project(&self) -> Result<ProjectDir, Failure> {
         match &self.name {
+            _ if let Some(own) = self.credential()? => Ok(own.dir),
             Some(name) => Ok(self.home()?.named(name)?),
             None => self.nearby()?.ok_or_else(|| {
                 Failure::usage("no project has been run from this folder. Name one with --project; `volery status --all` lists them.")

@@ -96,16 +96,19 @@ fn budget(BudgetView { window, spent, usd, tokens }: &BudgetView) -> String {
 }
 
 /// An enum's name, as `--json` spells it.
-fn name(value: &impl Serialize) -> String {
+pub fn name(value: &impl Serialize) -> String {
     let value = serde_json::to_value(value).unwrap_or_default();
     value.get("type").unwrap_or(&value).as_str().unwrap_or_default().into()
 }
 
-fn indent(text: &str, margin: &str) -> String {
+pub fn indent(text: &str, margin: &str) -> String {
     text.lines().map(|line| format!("\n{margin}{line}")).collect()
 }
 
-fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let rows: Vec<[String; N]> = [heading.map(String::from)].into_iter().chain(rows).collect();
     let width =
         |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
@@ -222,7 +225,10 @@ pub fn approval(approval: &ApprovalView) -> String {
         Some(Escape::Unsandboxed) => ", UNSANDBOXED",
     };
     let what = match approval.agent.as_ref().zip(approval.tool.as_ref()) {
-        Some((agent, tool)) => format!("{agent} wants to call {tool}{risk}"),
+        Some((agent, tool)) => match &approval.cli_tool {
+            Some(own) => format!("{agent} wants to call its CLI's {own} ({tool}){risk}"),
+            None => format!("{agent} wants to call {tool}{risk}"),
+        },
         None => {
             "the configuration changed during a tool call, so an agent may have written some of this".into()
         }

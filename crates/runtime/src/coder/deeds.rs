@@ -45,7 +45,9 @@ pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) ->
         Deed::Remote { server, tool } => (other(&format!("{server}.{tool}")), Touches::Unknown),
         Deed::Other => (other(name), Touches::Unknown),
     };
-    let are_own = |paths: &[PathBuf]| !paths.is_empty() && paths.iter().all(|path| is_own_file(path, &desk.workspace));
+    let are_own = |paths: &[PathBuf]| {
+        !paths.is_empty() && paths.iter().all(|path| is_own_file(path, &desk.workspace))
+    };
     // These reach no further than our own file tools would, so they are judged like those.
     let is_free = match deed {
         Deed::Read { paths } => are_own(paths),

@@ -75,7 +75,7 @@ impl Service {
         matches!(self.caller, Caller::Person)
     }
 
-    fn is_agent(&self) -> bool {
+    pub fn is_agent(&self) -> bool {
         matches!(self.caller, Caller::Agent(_))
     }
 

@@ -109,6 +109,10 @@ impl Waiter<'_> {
         &self.concerned
     }
 
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|due| due <= Instant::now())
+    }
+
     /// The outcome, if there is a reason to return.
     pub fn look(&mut self) -> Result<Option<Waited>, Error> {
         let mut concerned = std::mem::take(&mut self.concerned);
@@ -168,7 +172,7 @@ impl Waiter<'_> {
             rows.iter().all(is_over) || args.mode == WaitMode::Any && rows.iter().any(is_over);
         let has_failed = rows.iter().any(|task| TaskState::from(task.progress.status).is_failure());
         let has_news = done || !attention.is_empty() || args.stop_on_failed && has_failed;
-        if !has_news && self.deadline.is_none_or(|due| Instant::now() < due) {
+        if !has_news && !self.is_overdue() {
             return Ok(None);
         }
         let shown = |task: &Task| {

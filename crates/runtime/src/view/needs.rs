@@ -17,6 +17,8 @@ pub struct NeedView {
     /// Its question, the call, what its pane shows, or the limit.
     pub message: String,
     pub command: String,
+    #[serde(skip)]
+    pub approval_id: Option<ApprovalId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -96,7 +98,8 @@ impl View {
             }
             None => return Ok(None),
         };
-        Ok(Some(NeedView { task_id: id.clone(), kind, message, command }))
+        let approval_id = holdups.approvals.get(&task.agent).map(|(approval, _)| *approval);
+        Ok(Some(NeedView { task_id: id.clone(), kind, message, command, approval_id }))
     }
 }
 

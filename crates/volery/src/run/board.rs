@@ -56,6 +56,8 @@ impl Board {
             | EventKind::SubagentStarted { .. }
             | EventKind::ApprovalRequested(_)
             | EventKind::LimitReached { .. } => event.summary.clone(),
+            EventKind::CoderStarted { ref engine, .. } => format!("works in {engine}"),
+            EventKind::CoderSaid { .. } => event.summary.clone(),
             EventKind::ModelFailed { .. } => "waits to retry".into(),
             _ => return,
         };
@@ -95,10 +97,7 @@ impl Board {
         };
         let mut lines = vec![String::new()];
         lines.extend(self.0.iter().take(height.saturating_sub(2).max(1)).map(line));
-        lines.push(
-            dim.apply_to(format!("{} at work · {footer} · Ctrl-C pauses", self.0.len()))
-                .to_string(),
-        );
+        lines.push(dim.apply_to(format!("{} at work · {footer}", self.0.len())).to_string());
         lines
     }
 }

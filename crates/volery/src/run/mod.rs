@@ -12,7 +12,7 @@ use volery_core::{Outlook, Verdict};
 use volery_runtime::{Client, Command, Deltas, Error, Letter, Pulse, View};
 use volery_spec::Priority;
 
-use self::progress::Progress;
+pub use self::progress::Progress;
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};
 use crate::output::note;

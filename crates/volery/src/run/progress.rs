@@ -1,12 +1,12 @@
 //! Progress on stderr: a line for each thing that happens and, on a terminal, a live board below.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Instant;
 
 use console::Style;
 use volery_core::{Address, EventKind, Message, MessageKind, Purpose, Usage};
 use volery_runtime::{Delta, Error, EventView, Tone, View, Window};
-use volery_spec::{Spec, Tool};
+use volery_spec::{AgentId, Spec, TaskId, Tool};
 
 use super::board::Board;
 use crate::live::{self, Live};
@@ -15,6 +15,8 @@ use crate::show;
 
 const PAGE: u64 = 1000;
 const WIDEST_NAME: usize = 24;
+/// Fits `reviewer~t_0123456789ab`.
+const TASK_NAME: usize = 23;
 
 pub struct Progress {
     cursor: u64,
@@ -29,6 +31,8 @@ pub struct Progress {
     /// With a report to come, messages to the user will not be the result, so they are shown whole.
     expects_report: bool,
     errors_shown: HashSet<String>,
+    /// If set, only these tasks are shown.
+    tasks: Option<BTreeSet<TaskId>>,
     board: Option<Board>,
     live: Live,
 }
@@ -47,9 +51,19 @@ impl Progress {
             yes,
             expects_report: spec.anyone_holds(Tool::Submit),
             errors_shown: HashSet::new(),
+            tasks: None,
             board: live::is_available().then(Board::default),
             live: Live::default(),
         }
+    }
+
+    pub fn show_only(&mut self, tasks: &BTreeSet<TaskId>) {
+        (self.tasks, self.name_width) = (Some(tasks.clone()), TASK_NAME);
+    }
+
+    fn shows(&self, agent: Option<&AgentId>) -> bool {
+        let task = agent.and_then(AgentId::task);
+        self.tasks.as_ref().is_none_or(|tasks| task.is_some_and(|task| tasks.contains(task)))
     }
 
     pub fn is_live(&self) -> bool {
@@ -69,7 +83,8 @@ impl Progress {
     pub fn begin(&mut self, view: &View) -> Result<(), Error> {
         self.has_worked = true;
         let project = view.project()?;
-        let retries = project.agents().flat_map(|(id, _)| project.timers_of(id));
+        let shown = project.agents().filter(|(id, _)| self.shows(Some(id)));
+        let retries = shown.flat_map(|(id, _)| project.timers_of(id));
         for timer in retries.filter(|timer| {
             timer.purpose == Purpose::Retry && timer.due > volery_runtime::now().plus(5000)
         }) {
@@ -79,8 +94,10 @@ impl Progress {
                 volery_runtime::span(timer.due.since(volery_runtime::now()))
             ));
         }
-        if let Some(board) = &mut self.board {
-            board.seed(view.status(true)?.agents);
+        if self.is_live() {
+            let mut agents = view.status(true)?.agents;
+            agents.retain(|agent| self.shows(Some(&agent.id)));
+            self.board.get_or_insert_default().seed(agents);
         }
         Ok(())
     }
@@ -98,6 +115,9 @@ impl Progress {
             let events = view.events(Window::After { cursor: self.cursor, limit: PAGE })?;
             for event in &events {
                 self.cursor = event.seq;
+                if !self.shows(event.agent.as_ref()) {
+                    continue;
+                }
                 self.usage += event.kind.usage();
                 if let Some(board) = &mut self.board {
                     board.follow(event);
@@ -108,8 +128,11 @@ impl Progress {
                 break;
             }
         }
-        let footer =
-            || format!("{} · {}", volery_runtime::span(self.elapsed_ms()), show::usage(self.usage));
+        let footer = || {
+            let (took, usage) = (volery_runtime::span(self.elapsed_ms()), show::usage(self.usage));
+            let effect = if self.tasks.is_some() { "stops waiting" } else { "pauses" };
+            format!("{took} · {usage} · Ctrl-C {effect}")
+        };
         let foot = self
             .board
             .as_ref()

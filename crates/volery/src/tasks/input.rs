@@ -1,0 +1,63 @@
+//! Values on the command line, and text from stdin.
+
+use std::io::{self, Read};
+
+use serde::de::DeserializeOwned;
+use volery_runtime::{TaskInput, TaskTimeout};
+use volery_spec::Span;
+
+use crate::exit::Failure;
+
+const STDIN_BYTES: u64 = 1 << 20;
+
+/// `-` reads stdin.
+pub fn text(written: String) -> Result<String, Failure> {
+    if written != "-" {
+        return Ok(written);
+    }
+    let mut bytes = Vec::new();
+    if io::stdin().take(STDIN_BYTES + 1).read_to_end(&mut bytes)? as u64 > STDIN_BYTES {
+        return Err(Failure::usage("stdin holds more than 1 MiB; put it in a file, and name that"));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| Failure::usage("stdin is not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// A name, or an enum's variant as JSON spells it.
+pub fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(text.into())
+}
+
+pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_str(text)
+}
+
+pub fn span(text: &str) -> Result<TaskTimeout, String> {
+    match text {
+        "none" => Ok(TaskTimeout::Never),
+        _ => text
+            .parse()
+            .map(|Span(millis)| TaskTimeout::Millis(millis))
+            .map_err(|what| format!("give `none`, or {what}")),
+    }
+}
+
+pub fn millis(text: &str) -> Result<TaskTimeout, &'static str> {
+    match text {
+        "null" => Ok(TaskTimeout::Never),
+        _ => text.parse().map(TaskTimeout::Millis).map_err(|_| "give a whole number, or `null`"),
+    }
+}
+
+/// `KIND=REF`, or a URL or a path by itself.
+pub fn reference(text: &str) -> Result<TaskInput, &'static str> {
+    let (kind, r#ref) = match text.split_once('=') {
+        _ if text.trim().is_empty() => return Err("give a path, a URL or KIND=REF"),
+        Some((kind, rest)) if kind.chars().all(|c| c.is_ascii_lowercase() || c == '_') => {
+            (kind, rest)
+        }
+        _ if text.contains("://") => ("url", text),
+        _ => ("file", text),
+    };
+    Ok(TaskInput { kind: kind.into(), r#ref: r#ref.into() })
+}

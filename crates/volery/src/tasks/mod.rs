@@ -1,0 +1,18 @@
+//! `volery task`, `team` and `strategy`: arguments in, words out. `delegation` does the work.
+
+mod args;
+mod catalog;
+mod input;
+mod place;
+mod show;
+mod task;
+mod team;
+mod team_args;
+mod watch;
+
+pub use self::args::TaskVerb;
+pub use self::catalog::{StrategyVerb, strategy};
+pub use self::place::Place;
+pub use self::task::task;
+pub use self::team::team;
+pub use self::team_args::TeamVerb;

@@ -1,0 +1,162 @@
+//! Which project a request about tasks is for, and making that ready for work.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use volery_core::Refusal;
+use volery_runtime::delegation::{Caller, Clues, Service};
+use volery_runtime::{Client, Command, Credential, Error, ProjectDir, View};
+use volery_spec::Spec;
+
+use crate::exit::Failure;
+use crate::output::note;
+use crate::project::{Context, Runnable};
+use crate::start;
+
+/// The hex digits in a whole id.
+const ID_DIGITS: usize = 12;
+
+pub struct Place {
+    /// Stands in the project, wherever the caller does.
+    context: Context,
+    here: PathBuf,
+    caller: Caller,
+    own: Option<Credential>,
+}
+
+impl Place {
+    /// By the caller's token, `--project`, an id, a session, a folder, or else the working directory.
+    pub fn find(caller_at: &Context, caller: Caller, clues: &Clues<'_>) -> Result<Self, Failure> {
+        let (mut context, own) = (caller_at.clone(), caller_at.credential()?);
+        if own.is_none() && context.name.is_none() {
+            match (owner(&context, &clues.ids)?, clues.session, clues.cwd) {
+                (Some(name), ..) => context.name = Some(name),
+                (None, Some(name), _) => {
+                    context.name = Some(context.home()?.named(name)?.name().into())
+                }
+                (None, None, Some(folder)) => context.cwd = real_folder(&context.cwd.join(folder))?,
+                (None, None, None) => {}
+            }
+        }
+        let caller = own.as_ref().map_or(caller, |own| Caller::Agent(own.badge.clone()));
+        let place = Self { context, here: caller_at.cwd.clone(), caller, own };
+        match clues.ids.first() {
+            Some(&id) if !place.is_registered()? => {
+                Err(Error::from(match id.starts_with("tm_") {
+                    true => Refusal::UnknownTeam(id.into()),
+                    false => Refusal::UnknownTask(id.into()),
+                }))?
+            }
+            _ => Ok(place),
+        }
+    }
+
+    pub fn of<'a>(
+        context: &Context,
+        ids: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Self, Failure> {
+        Self::at(context, ids, None)
+    }
+
+    /// For a command, whose caller is a person unless it has a token.
+    pub fn at<'a>(
+        context: &Context,
+        ids: impl IntoIterator<Item = &'a String>,
+        cwd: Option<&Path>,
+    ) -> Result<Self, Failure> {
+        let ids = ids.into_iter().map(String::as_str).collect();
+        Self::find(context, Caller::Person, &Clues { ids, cwd, session: None })
+    }
+
+    /// A project that was named counts, so that a slip in its name is reported.
+    pub fn is_registered(&self) -> Result<bool, Failure> {
+        Ok(self.own.is_some() || self.context.name.is_some() || self.context.nearby()?.is_some())
+    }
+
+    /// Under the configuration that is pinned.
+    pub fn service(&self) -> Result<Service, Failure> {
+        Ok(self.serving(self.context.project()?))
+    }
+
+    fn serving(&self, dir: ProjectDir) -> Service {
+        Service::new(dir, self.caller.clone(), self.here.clone())
+    }
+
+    /// What a new task would be given, and the root. Nothing is registered.
+    pub fn config(&self) -> Result<(Arc<Spec>, PathBuf), Failure> {
+        if let Some(own) = &self.own {
+            return Ok((View::open(&own.dir)?.spec()?, own.dir.origin()?.root));
+        }
+        let loaded = self.load()?.loaded;
+        Ok((Arc::new(loaded.spec), loaded.root))
+    }
+
+    fn load(&self) -> Result<Runnable, Failure> {
+        let source = self.context.source(None)?;
+        let loaded = volery_config::load_or_default(&source, &|name| std::env::var(name).ok())?;
+        Runnable::new(loaded, &source)
+    }
+
+    /// Registers the project and pins its files, unless an agent asks. With a warning, if they wait
+    /// for approval.
+    pub async fn configured(&self) -> Result<(Service, Option<String>), Failure> {
+        if self.own.is_some() {
+            return Ok((self.service()?, None));
+        }
+        let Runnable { loaded, origin } = self.load()?;
+        let spec = Arc::new(loaded.spec);
+        let dir = start::register(&spec, &origin, false).await?;
+        let is_pinned = |dir: &ProjectDir| View::open(dir)?.spec().map(|pinned| pinned == spec);
+        // Said once, and not with each task.
+        if !loaded.notices.is_empty() && !is_pinned(&dir).unwrap_or(false) {
+            note(&loaded.notices);
+        }
+        Client::once(&dir, Command::Configure(spec.clone())).await?;
+        let warning = (!is_pinned(&dir)?).then(|| {
+            format!(
+                "The configuration changed while an agent was at work, so the one from before applies until you allow the change: `volery approvals -p {}`.",
+                dir.name()
+            )
+        });
+        Ok((self.serving(dir), warning))
+    }
+
+    /// As `configured`, with the warning on stderr.
+    pub async fn ready(&self) -> Result<Service, Failure> {
+        let (service, warning) = self.configured().await?;
+        warning.into_iter().for_each(note);
+        Ok(service)
+    }
+}
+
+fn real_folder(path: &Path) -> Result<PathBuf, Failure> {
+    let real = path.canonicalize().ok().filter(|real| real.is_dir());
+    real.ok_or_else(|| Failure::usage(format!("{} is not a folder", path.display())))
+}
+
+/// The project that has these ids. Only a whole id is looked for beyond the nearest project.
+fn owner(context: &Context, ids: &[&str]) -> Result<Option<String>, Failure> {
+    let open = |dir: ProjectDir| Some((View::open(&dir).ok()?, dir));
+    let near = ids.first().and_then(|_| open(context.nearby().ok()??));
+    let mut owners = BTreeSet::new();
+    for id in ids {
+        let has = |(view, _): &(View, ProjectDir)| match id.starts_with("tm_") {
+            true => view.team_named(id).is_ok(),
+            false => view.task_named(id).is_ok(),
+        };
+        if let Some((_, dir)) = near.as_ref().filter(|near| has(near)) {
+            owners.insert(dir.name().to_owned());
+        } else if id.split_once('_').is_some_and(|(_, digits)| digits.len() == ID_DIGITS) {
+            let found = context.home()?.projects().into_iter().filter_map(open).find(has);
+            owners.extend(found.map(|(_, dir)| dir.name().to_owned()));
+        }
+    }
+    match owners.len() {
+        0 | 1 => Ok(owners.pop_first()),
+        _ => Err(Failure::usage(format!(
+            "those ids belong to several projects ({}); ask about each project's by themselves",
+            Vec::from_iter(owners).join(", ")
+        ))),
+    }
+}

@@ -1,0 +1,258 @@
+//! Tasks and teams in words, for people.
+
+use std::fmt::Display;
+
+use volery_runtime::delegation::*;
+use volery_runtime::*;
+use volery_spec::text::{head, one_line};
+use volery_spec::{PermissionMode, Span};
+
+use crate::show::{clock, cost, indent, name, table, usage};
+
+const CELL_CHARS: usize = 50;
+const LINE_CHARS: usize = 120;
+const FILES_SHOWN: usize = 20;
+/// Under the values of `fields`.
+const MARGIN: &str = "           ";
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+pub fn commit(id: &str) -> &str {
+    head(id, 12)
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn fields<const N: usize>(heading: String, fields: [(&str, Option<String>); N]) -> String {
+    let line = |(label, value): (&str, Option<String>)| {
+        Some(format!("\n{label:<0$}{1}", MARGIN.len(), indent(&value?, MARGIN).trim_start()))
+    };
+    heading + &fields.into_iter().filter_map(line).collect::<String>()
+}
+
+fn took(task: &TaskView) -> Option<String> {
+    task.started_at.map(|start| span(task.ended_at.map_or_else(now, |end| end.0).since(start.0)))
+}
+
+/// Who does it.
+pub fn engine(task: &TaskView) -> String {
+    let model = task.model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
+    let role = task.role.as_ref().map(|role| format!(" as {role}")).unwrap_or_default();
+    let pane = task.backend.map(|backend| format!(", in a {} pane", backend.name()));
+    let bypass = if task.permissions == PermissionMode::Bypass { ", with BYPASS" } else { "" };
+    format!("{}{model}{role}{}{bypass}", task.agent_kind, pane.unwrap_or_default())
+}
+
+pub fn need(NeedView { task_id, kind, message, command, .. }: &NeedView) -> String {
+    let (what, how) = match kind {
+        NeedKind::Help => ("asks", "Answer with"),
+        NeedKind::Blocked => ("is blocked", "Cancel it, or go on with"),
+        NeedKind::Approval => {
+            ("waits for approval", "`volery approvals` shows it whole. Deny it, or")
+        }
+        NeedKind::Dialog => ("sits at a dialog", "Answer it with"),
+        NeedKind::Limit => ("is held by a limit", "Raise it if you want to, then run"),
+    };
+    format!("{task_id} {what}:{}\n{how} `{command}`.", indent(message, "    "))
+}
+
+fn files(files: &[String]) -> String {
+    let more =
+        files.len().checked_sub(FILES_SHOWN + 1).map(|more| format!("and {} more", more + 1));
+    let shown = files.iter().take(FILES_SHOWN).map(|file| one_line(file, LINE_CHARS));
+    if files.is_empty() { "none".into() } else { shown.chain(more).collect::<Vec<_>>().join("\n") }
+}
+
+pub fn task(task: &TaskView) -> String {
+    let place = task.position.map(|position| format!(", as {position}")).unwrap_or_default();
+    let limit = task.timeout_ms.map(|millis| format!(", of at most {}", Span(millis)));
+    let idle =
+        task.attention_hint.and(task.idle_ms).map(|idle| format!("; silent for {}", span(idle)));
+    let branch = task.worktree.as_ref().map(|tree| match &tree.merged_into {
+        Some(into) => format!("{}, merged as {}", tree.branch, commit(into)),
+        None => tree.branch.clone(),
+    });
+    let changes = task.worktree.as_ref().and_then(|tree| tree.commit.as_ref());
+    let checks =
+        task.checks.as_ref().map(|it| if it.passed { "passed".into() } else { it.output.clone() });
+    let folder = task.worktree.as_ref().map_or(&task.cwd, |tree| &tree.path);
+    let summary = task.summary.clone().filter(|_| task.needs.is_none());
+    let lost = task.undelivered.iter().map(|text| one_line(text, LINE_CHARS)).collect::<Vec<_>>();
+    let about = fields(
+        format!("{}: {}", task.task_id, task.status),
+        [
+            ("objective", Some(one_line(&task.objective, LINE_CHARS))),
+            ("engine", Some(engine(task))),
+            (
+                "role",
+                task.role
+                    .as_ref()
+                    .zip(task.role_selection_reason.as_ref())
+                    .map(|(role, why)| format!("{role}: {why}")),
+            ),
+            (
+                "mode",
+                Some(format!("{}, permissions: {}", name(&task.mode), name(&task.permissions))),
+            ),
+            ("team", task.team_id.as_ref().map(|team| format!("{team}{place}"))),
+            ("folder", Some(folder.display().to_string())),
+            ("waits for", task.waits_for.clone()),
+            (
+                "time",
+                took(task)
+                    .map(|took| took + &limit.unwrap_or_default() + &idle.unwrap_or_default()),
+            ),
+            ("usage", (task.usage.total() > 0).then(|| usage(task.usage))),
+            (
+                "denied",
+                (task.denied_calls > 0).then(|| format!("{} of its calls", task.denied_calls)),
+            ),
+            ("branch", branch),
+            ("changed", changes.and(task.files_changed.as_deref()).map(files)),
+            ("checks", checks),
+            ("not heard", (!lost.is_empty()).then(|| lost.join("\n"))),
+            (if task.reported { "report" } else { "no report" }, summary),
+        ],
+    );
+    paragraphs([about].into_iter().chain(task.needs.iter().map(need)))
+}
+
+/// How it ended, or where it stands.
+pub fn outcome(task: &TaskView) -> String {
+    let id = &task.task_id;
+    let mut text = format!("{id}: {}", task.status);
+    text.extend(took(task).map(|took| format!(", {took}")));
+    text.extend((task.usage.total() > 0).then(|| format!(", {}", usage(task.usage))));
+    text.extend(
+        (task.denied_calls > 0).then(|| format!("; {} of its calls denied", task.denied_calls)),
+    );
+    if task.status == TaskState::Completed && !task.reported {
+        text += "; these are its last words, not a report";
+    }
+    let is_unmerged = task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_none());
+    if let Some(changed @ [_, ..]) = task.files_changed.as_deref().filter(|_| is_unmerged) {
+        let changed = indent(&files(changed), "    ");
+        text += &format!(
+            "\nIt changed:{changed}\n`volery task diff {id}` shows that, and `volery task merge {id}` takes it in."
+        );
+    }
+    text
+}
+
+pub fn outcome_with_summary(task: &TaskView) -> String {
+    outcome(task) + &indent(task.summary.as_deref().unwrap_or_default(), "    ")
+}
+
+pub fn tasks(tasks: &[TaskView]) -> String {
+    let row = |task: &TaskView| {
+        [
+            task.task_id.to_string(),
+            task.status.to_string(),
+            task.agent_kind.to_string(),
+            or_dash(
+                task.position
+                    .map(|it| it.to_string())
+                    .or(task.role.as_ref().map(ToString::to_string)),
+            ),
+            or_dash(took(task)),
+            or_dash((task.usage.total() > 0).then(|| cost(task.usage))),
+            one_line(&task.objective, CELL_CHARS),
+        ]
+    };
+    table(["TASK", "STATUS", "ENGINE", "AS", "TIME", "COST", "OBJECTIVE"], tasks.iter().map(row))
+}
+
+pub fn timeline(happenings: &[Happening]) -> String {
+    let row = |it: &Happening| {
+        let kind = if it.source == Source::Report {
+            format!("reports {}", it.kind)
+        } else {
+            it.kind.clone()
+        };
+        [clock(it.at), or_dash(it.task_id.as_ref()), kind, one_line(&it.message, LINE_CHARS)]
+    };
+    table(["TIME", "TASK", "EVENT", ""], happenings.iter().map(row))
+}
+
+pub fn task_snapshot(snapshot: &TaskSnapshot) -> String {
+    paragraphs([
+        task(&snapshot.task),
+        timeline(&snapshot.latest_events),
+        snapshot.transcript_tail.clone(),
+    ])
+}
+
+pub fn teams(teams: &[TeamView]) -> String {
+    let row = |team: &TeamView| {
+        let title = one_line(&team.title, CELL_CHARS);
+        [team.team_id.to_string(), team.status.to_string(), team.run_summary.clone(), title]
+    };
+    table(["TEAM", "STATUS", "TASKS", "TITLE"], teams.iter().map(row))
+}
+
+pub fn team(team: &TeamView, members: &[TaskView]) -> String {
+    let checks = members.iter().rev().find_map(|task| task.checks.as_ref());
+    let about = fields(
+        format!("{}: {}", team.team_id, team.status),
+        [
+            ("title", Some(team.title.clone())),
+            ("strategy", team.strategy.clone()),
+            (
+                "checks",
+                checks.map(|it| if it.passed { "passed".into() } else { it.output.clone() }),
+            ),
+            ("usage", (team.usage.total() > 0).then(|| usage(team.usage))),
+        ],
+    );
+    let needs = members.iter().filter_map(|task| task.needs.as_ref()).map(need);
+    paragraphs(
+        [about].into_iter().chain((!members.is_empty()).then(|| tasks(members))).chain(needs),
+    )
+}
+
+pub fn team_snapshot(snapshot: &TeamSnapshot) -> String {
+    let entry = |it: &Happening| {
+        let author = it.task_id.as_ref().map_or("user", |task| task.as_str());
+        format!("{}  {author}  {}{}", clock(it.at), it.kind, indent(&it.message, "    "))
+    };
+    let entries: Vec<_> = snapshot.blackboard_events.iter().map(entry).collect();
+    let blackboard = (!entries.is_empty()).then(|| format!("Blackboard\n{}", entries.join("\n")));
+    let warnings =
+        snapshot.observability.warnings.iter().map(|it| format!("{}: {}", it.code, it.message));
+    let first = [team(&snapshot.team, &snapshot.members), timeline(&snapshot.recent_events)];
+    paragraphs(first.into_iter().chain(blackboard).chain(warnings))
+}
+
+pub fn steered(Steered { task_id, delivery, .. }: &Steered) -> String {
+    match delivery {
+        Delivery::Heard => format!("{task_id} has heard it."),
+        Delivery::Queued => format!("Queued. {task_id} gets it with its next step."),
+    }
+}
+
+pub fn team_steered(result: &TeamSteered) -> String {
+    let skipped =
+        result.skipped.iter().map(|it| format!("Skipped {}, which is {}.", it.task_id, it.status));
+    let failed = result
+        .failed
+        .iter()
+        .filter_map(|it| Some(format!("Failed: {}", it.error.as_ref()?.message)));
+    let lines: Vec<_> = result.steered.iter().map(steered).chain(skipped).chain(failed).collect();
+    if lines.is_empty() { "The team has no such member.".into() } else { lines.join("\n") }
+}
+
+pub fn swept(swept: &Swept) -> String {
+    let verb = if swept.dry_run { "Would remove" } else { "Removed" };
+    let ids = swept
+        .removed
+        .iter()
+        .map(String::as_str)
+        .chain(swept.teams_removed.iter().map(|id| id.as_str()));
+    let kept = swept.kept.iter().map(|kept| format!("Kept {}: {}", kept.id, kept.error.message));
+    let lines: Vec<_> = ids.map(|id| format!("{verb} {id}.")).chain(kept).collect();
+    if lines.is_empty() { "There is nothing to remove.".into() } else { lines.join("\n") }
+}

@@ -1,0 +1,224 @@
+//! `volery task`.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::process::CommandExt;
+
+use serde_json::json;
+use volery_runtime::delegation::*;
+use volery_runtime::{Client, Error, TaskView};
+
+use super::args::{ReportFlags, SubmitFlags, TaskVerb};
+use super::{Place, catalog, input, show, watch};
+use crate::exit::{Exit, Failure};
+use crate::look;
+use crate::output::{Output, note};
+use crate::project::Context;
+
+pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
+    let output = context.output;
+    let serving = |id: Option<&String>| Place::of(context, id)?.service();
+    match verb {
+        TaskVerb::Submit { task, team } => return submit(context, *task, team).await,
+        TaskVerb::List { status, agent, team, limit } => {
+            let place = Place::of(context, &team)?;
+            let args = ListArgs { status, agent_kind: agent, team_id: team, ..ListArgs::default() };
+            let rows =
+                if place.is_registered()? { place.service()?.tasks(&args)? } else { Vec::new() };
+            let skipped = rows.len().saturating_sub(limit.unwrap_or(usize::MAX));
+            let tasks: Vec<_> = rows.into_iter().skip(skipped).map(|(_, task)| task).collect();
+            output.table(&tasks, show::tasks, "There are no such tasks.")?;
+        }
+        TaskVerb::Status { task } => {
+            let service = serving(task.as_ref())?;
+            let task = service.view()?.task(service.task_id(task.as_deref())?.as_str())?;
+            output.one(&task, show::task)?;
+            if task.status.is_live()
+                && task.needs.is_none()
+                && !look::is_hosted(service.dir()).await
+            {
+                note(format_args!(
+                    "No process hosts it. `volery task wait {}` starts one.",
+                    task.task_id
+                ));
+            }
+        }
+        TaskVerb::Snapshot { task, events, lines } => {
+            let service = serving(task.as_ref())?;
+            let args =
+                TaskSnapshotArgs { task_id: task, event_limit: events, transcript_lines: lines };
+            output.one(&service.task_snapshot(args).await?, show::task_snapshot)?;
+        }
+        TaskVerb::Events { task } => {
+            let service = serving(task.as_ref())?;
+            let events = service.events(&ListArgs { task_id: task, ..ListArgs::default() })?;
+            output.table(&events, show::timeline, "")?;
+        }
+        TaskVerb::Result { task } => return result(output, &serving(Some(&task))?, &task),
+        TaskVerb::Wait { tasks, wait } => {
+            let service = Place::of(context, &tasks)?.service()?;
+            return watch::wait(output, &service, WaitArgs { task_ids: tasks, ..wait.into() })
+                .await;
+        }
+        TaskVerb::Steer { task, message, handoff } => {
+            let service = serving(Some(&task))?;
+            let args = SteerTaskArgs {
+                task_id: task,
+                message: Some(input::text(message)?),
+                event_type: handoff.then_some(SteerEvent::Handoff),
+                ..SteerTaskArgs::default()
+            };
+            output.one(&service.steer_task(args).await?, show::steered)?;
+        }
+        TaskVerb::Cancel { tasks } => {
+            let service = Place::of(context, &tasks)?.service()?;
+            known(&service, &tasks)?;
+            return cancelled(output, &service.cancel(&tasks).await?);
+        }
+        TaskVerb::Attach { task } => attach(output, &serving(Some(&task))?, &task).await?,
+        TaskVerb::Report { task, report: ReportFlags { kind, message, payload } } => {
+            let (service, message) =
+                (serving(task.as_ref())?, message.map(input::text).transpose()?);
+            let args =
+                ReportArgs { r#type: kind, message, payload, task_id: task, child_token: None };
+            let words = |it: &Reported| {
+                ["Reported."].into_iter().chain(it.next).collect::<Vec<_>>().join(" ")
+            };
+            output.one(&service.report(args).await?, words)?;
+        }
+        TaskVerb::Diff { task } => patch(output, &serving(Some(&task))?.diff(&task).await?)?,
+        TaskVerb::Merge { task } => {
+            output.one(&serving(Some(&task))?.merge(&task).await?, |merge| {
+                match &merge.merged_into {
+                    Some(commit) => format!("Merged {} as {}.", merge.branch, show::commit(commit)),
+                    None => format!("The checkout has all of {} already.", merge.branch),
+                }
+            })?;
+        }
+        TaskVerb::Cleanup { tasks, status, sweep } if tasks.is_empty() => {
+            let ended = Sweep::Ended { team: None, statuses: status };
+            output.one(&serving(None)?.sweep(ended, sweep.into()).await?, show::swept)?;
+        }
+        TaskVerb::Cleanup { tasks, sweep, .. } | TaskVerb::Delete { tasks, sweep } => {
+            let service = Place::of(context, &tasks)?.service()?;
+            let swept = service.sweep(Sweep::Named(tasks), sweep.into()).await?;
+            output.one(&swept, show::swept)?;
+            return Ok(refusals(swept.kept.iter().map(|kept| &kept.error)));
+        }
+        TaskVerb::Resume => {
+            // So that a limit which has been raised applies.
+            Place::of(context, None)?.ready().await?.resume().await?;
+            output.one(&json!({"ok": true}), |_| "Resumed.".into())?;
+        }
+        TaskVerb::Roles => catalog::roles(context)?,
+        TaskVerb::Engines => catalog::engines(context)?,
+    }
+    Ok(Exit::Done)
+}
+
+pub(super) async fn submit(
+    context: &Context,
+    flags: SubmitFlags,
+    team: Option<String>,
+) -> Result<Exit, Failure> {
+    let place = Place::at(context, team.iter().chain(&flags.from), flags.cwd.as_deref())?;
+    let (output, waits, args) = (context.output, flags.wait, flags.into_args(team)?);
+    let service = place.ready().await?;
+    let submitted = service.submit(args).await?;
+    let (id, engine) = (submitted.task.task_id.to_string(), show::engine(&submitted.task));
+    if !waits {
+        output.one(&submitted, |_| id.clone())?;
+        if !output.json {
+            note(format_args!("Given to {engine}. `volery task wait {id}` prints the result."));
+        }
+        return Ok(Exit::Done);
+    }
+    note(format_args!("{id} is given to {engine}."));
+    match watch::watch(&service, WaitArgs { task_ids: vec![id.clone()], ..WaitArgs::default() })
+        .await?
+    {
+        Some(waited) => {
+            let others = waited.attention.iter().filter(|need| need.task_id.as_str() != id);
+            others.map(show::need).for_each(note);
+            result(output, &service, &id)
+        }
+        None => Ok(Exit::Interrupted),
+    }
+}
+
+fn result(output: Output, service: &Service, written: &str) -> Result<Exit, Failure> {
+    let task = service.view()?.task(written)?;
+    match output.json {
+        true if task.status.is_live() => output.one(&task, |_| String::new())?,
+        true => output.one(&service.task_result(Some(written))?, |_| String::new())?,
+        false => conclude(output, &task)?,
+    }
+    task.needs.iter().map(show::need).for_each(note);
+    Ok(watch::exit_of(task.status))
+}
+
+/// The summary on stdout, and the rest on stderr.
+pub(super) fn conclude(output: Output, task: &TaskView) -> io::Result<()> {
+    note(show::outcome(task));
+    let summary = task.summary.as_ref().filter(|_| !task.status.is_live() && task.needs.is_none());
+    summary.map_or(Ok(()), |summary| output.document(summary))
+}
+
+/// A slip in one id changes nothing.
+fn known(service: &Service, ids: &[String]) -> Result<(), Error> {
+    ids.iter().try_for_each(|id| service.task_id(Some(id)).map(drop))
+}
+
+pub(super) fn cancelled(output: Output, results: &[Handled]) -> Result<Exit, Failure> {
+    output.list(results, |it| match &it.error {
+        None => format!("Cancelled {}.", it.task_id),
+        Some(error) => format!("Not cancelled: {}", error.message),
+    })?;
+    Ok(refusals(results.iter().filter_map(|it| it.error.as_ref())))
+}
+
+/// The exit code of a command that did what it could.
+pub(super) fn refusals<'a>(mut problems: impl Iterator<Item = &'a Problem>) -> Exit {
+    match problems.next().map(|problem| problem.code) {
+        None => Exit::Done,
+        Some("task_not_found" | "invalid_input") => Exit::Usage,
+        Some(_) => Exit::Failed,
+    }
+}
+
+/// Byte for byte, so that `git apply` takes it, unless a terminal would act on the bytes.
+fn patch(output: Output, bytes: &[u8]) -> io::Result<()> {
+    match String::from_utf8_lossy(bytes) {
+        text if output.json => output.one(&json!({"diff": text}), |_| String::new()),
+        text if io::stdout().is_terminal() && !text.is_empty() => output.document(&text),
+        _ => io::stdout().write_all(bytes),
+    }
+}
+
+async fn attach(output: Output, service: &Service, written: &str) -> Result<(), Failure> {
+    let view = service.view()?;
+    let task = view.task_named(written)?;
+    if let Some([program, args @ ..]) = view.task(written)?.attach_command.as_deref() {
+        if output.json {
+            let command: Vec<_> = [program].into_iter().chain(args).collect();
+            return Ok(output.one(&json!({"attach_command": command}), |_| String::new())?);
+        }
+        if task.progress.started_at.is_none() {
+            let why = format!("{} has not started, so it has no pane yet", task.id);
+            return Err(Error::NotReady(why).into());
+        }
+        let error = std::process::Command::new(program).args(args).exec();
+        return Err(Error::NotReady(format!("cannot run {program}: {error}")).into());
+    }
+    let (mut host, mut cursor) = (Client::attach(service.dir(), true).await?, 0);
+    loop {
+        let is_live = view.task_named(task.id.as_str())?.progress.status.is_live();
+        let entries = view.history(&task.agent, cursor)?;
+        cursor = entries.last().map_or(cursor, |entry| entry.seq);
+        output.list(&entries, crate::show::history)?;
+        let Some(client) = host.as_mut().filter(|_| is_live) else { return Ok(()) };
+        match client.changed().await {
+            Err(Error::HostLeft) => host = None,
+            changed => changed?,
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Waiting for tasks. At a terminal, their progress is shown and their approvals are asked.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use volery_runtime::delegation::{Service, WaitArgs, WaitMode, Waited, Waiter};
+use volery_runtime::{Client, NeedKind, TaskState, TaskView, TeamState, View};
+
+use super::{show, task, team};
+use crate::exit::{Exit, Failure};
+use crate::output::{Output, note};
+use crate::prompt::{Prompt, send_answer};
+use crate::run::Progress;
+
+const FRAME_TIME: Duration = Duration::from_millis(100);
+
+/// `task wait` and `team wait`.
+pub async fn wait(output: Output, service: &Service, args: WaitArgs) -> Result<Exit, Failure> {
+    let mode = args.mode;
+    let Some(waited) = watch(service, args).await? else { return Ok(Exit::Interrupted) };
+    match (&waited.team, &waited.tasks[..]) {
+        _ if output.json => output.one(&waited, |_| String::new())?,
+        (Some(team), _) => drop(team::result(output, service, team.team_id.as_str())?),
+        (None, [only]) => task::conclude(output, only)?,
+        (None, tasks) => output.list(tasks, show::outcome_with_summary)?,
+    }
+    // A team's own are shown with it.
+    let is_shown = |id| {
+        waited.team.is_some() && !output.json && waited.tasks.iter().any(|it| it.task_id == id)
+    };
+    waited
+        .attention
+        .iter()
+        .filter(|need| !is_shown(need.task_id.clone()))
+        .map(show::need)
+        .for_each(note);
+    if waited.timed_out {
+        note("The wait's time ran out. The work goes on.");
+    }
+    let any = |is_so: fn(TaskState) -> bool| waited.tasks.iter().any(|task| is_so(task.status));
+    Ok(match &waited.team {
+        _ if mode == WaitMode::Any && any(|status| status == TaskState::Completed) => Exit::Done,
+        _ if waited.timed_out || !waited.attention.is_empty() => Exit::NeedsPerson,
+        Some(team) if team.status == TeamState::Like(TaskState::Completed) => Exit::Done,
+        _ if any(TaskState::is_failure) => Exit::Failed,
+        // For a member, the team is still running.
+        Some(team) if team.status != TeamState::Like(TaskState::Running) => {
+            exit_of_team(team.status, &waited.tasks)
+        }
+        _ if any(|status| status == TaskState::Blocked) => Exit::NeedsPerson,
+        _ => Exit::Done,
+    })
+}
+
+pub fn exit_of(status: TaskState) -> Exit {
+    match status {
+        TaskState::Completed => Exit::Done,
+        _ if status.is_failure() => Exit::Failed,
+        _ => Exit::NeedsPerson,
+    }
+}
+
+pub fn exit_of_team(status: TeamState, tasks: &[TaskView]) -> Exit {
+    match status {
+        TeamState::Like(status) => exit_of(status),
+        _ if tasks.iter().any(|task| task.needs.is_some()) => Exit::NeedsPerson,
+        TeamState::Mixed | TeamState::Empty => Exit::Failed,
+    }
+}
+
+/// `None` if it was interrupted.
+pub async fn watch(service: &Service, args: WaitArgs) -> Result<Option<Waited>, Failure> {
+    if !io::stderr().is_terminal() || service.is_agent() {
+        return Ok(Some(service.wait(args).await?));
+    }
+    let (view, mut waiter) = (service.view()?, service.waiter(args)?);
+    let mut progress = Progress::new(&*view.spec()?, view.last_seq()?, false);
+    waiter.look()?;
+    progress.show_only(waiter.concerned());
+    progress.begin(&view)?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut prompt = Prompt::default();
+    let outcome = tokio::select! {
+        waited = attend(service, &mut waiter, &view, &mut progress, &mut prompt) => Some(waited),
+        _ = interrupt.recv() => None,
+    };
+    if prompt.is_open() {
+        note("");
+    }
+    progress.finish(&view)?;
+    if outcome.is_none() {
+        note("No longer waiting. The work goes on; `volery task cancel` ends it.");
+    }
+    outcome.transpose()
+}
+
+async fn attend(
+    service: &Service,
+    waiter: &mut Waiter<'_>,
+    view: &View,
+    progress: &mut Progress,
+    prompt: &mut Prompt,
+) -> Result<Waited, Failure> {
+    loop {
+        let waited = waiter.look()?;
+        progress.show_only(waiter.concerned());
+        let needs: Vec<_> = waited.iter().flat_map(|waited| &waited.attention).collect();
+        let mut approvals = view.approvals()?;
+        approvals.retain(|open| needs.iter().any(|need| need.approval_id == Some(open.id)));
+        let only_asks =
+            !needs.is_empty() && needs.iter().all(|need| need.kind == NeedKind::Approval);
+        let goes_on = only_asks && prompt.can_ask() && !waiter.is_overdue();
+        if let Some(waited) = waited.filter(|waited| waited.done || !goes_on) {
+            return Ok(waited);
+        }
+        prompt.keep_only(&approvals.iter().collect::<Vec<_>>());
+        // While a question stands, nothing is printed over it.
+        if !prompt.is_open() {
+            progress.catch_up(view)?;
+            if let Some(approval) = approvals.first() {
+                progress.clear();
+                prompt.ask(approval);
+            }
+        }
+        let mut news = std::pin::pin!(waiter.news());
+        loop {
+            let is_animated = progress.is_animated() && !prompt.is_open();
+            tokio::select! {
+                news = &mut news => break news?,
+                () = tokio::time::sleep(FRAME_TIME), if is_animated => progress.catch_up(view)?,
+                answer = prompt.answer() => {
+                    if let Some((id, verdict)) = answer {
+                        send_answer(&mut Client::for_tasks(service.dir()).await?, id, verdict).await?;
+                    }
+                    break;
+                }
+            }
+        }
+    }
+}
