@@ -138,7 +138,12 @@ impl ToolName {
     }
 
     pub fn is_for_tasks(&self) -> bool {
-        self.as_str().starts_with("volery.")
+        self.task_tool().is_some()
+    }
+
+    /// Its name on that server.
+    pub fn task_tool(&self) -> Option<&str> {
+        self.as_str().strip_prefix("volery.")
     }
 
     /// A coding CLI's tool that is like none of ours.

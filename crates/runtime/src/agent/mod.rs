@@ -11,6 +11,7 @@ mod toolbox;
 mod transcript;
 pub(crate) mod wording;
 
+pub(crate) use chore::Chore;
 pub(crate) use kit::Kit;
 pub(crate) use session::{Session, Use};
 pub(crate) use site::Site;

@@ -14,6 +14,7 @@ use volery_tools::{Desk, Invocation};
 
 use super::chore::Chore;
 use super::{Kit, Site, wording};
+use crate::delegation;
 
 const CUT_OFF: &str = "your reply was cut off inside this call's arguments, so it did not run. \
                        Make the call again with less in it, or split the work over several calls";
@@ -58,8 +59,18 @@ impl Toolbox {
         let remote = remote.map(|tool| {
             (tool.name, tool.description, to_raw_value(&tool.parameters).unwrap_or_default())
         });
-        let all: Vec<(ToolName, String, Box<RawValue>)> = built_in.chain(remote).collect();
-        let names = wire_names(all.iter().map(|(tool, ..)| tool.as_str()));
+        let for_tasks =
+            project.task_of(id).into_iter().flat_map(delegation::tools_for).map(|tool| {
+                (
+                    ToolName::for_tasks(tool.name),
+                    tool.description.into(),
+                    to_raw_value(&tool.parameters).unwrap_or_default(),
+                )
+            });
+        let all: Vec<(ToolName, String, Box<RawValue>)> =
+            built_in.chain(remote).chain(for_tasks).collect();
+        let names =
+            wire_names(all.iter().map(|(tool, ..)| tool.task_tool().unwrap_or(tool.as_str())));
         let schema = |((tool, description, parameters), name)| {
             (tool, ToolSchema { name, description, parameters })
         };

@@ -19,9 +19,9 @@ use super::groundwork::{self, Blueprint, Settlement};
 use super::ledger::Ledger;
 use super::reload::Reloader;
 use super::{Handle, Mail, Remit};
-use crate::agent::{Kit, Session, Use};
+use crate::agent::{Chore, Kit, Session, Use};
 use crate::coder::Turns;
-use crate::{Delta, DeltaKind, Error};
+use crate::{Badge, Delta, DeltaKind, Error, delegation};
 
 const BROKE: &str = "Volery itself failed";
 
@@ -317,8 +317,27 @@ impl Crew {
         let shown = shown.map(|diff| ledger.journal().body(&diff)).transpose()?;
         let seal = may_touch_config.then(|| self.reloader.seal.renewed());
         let failure = |text| Output { text, image: None, failed: true };
+        let (host, badge) = (self.host.clone(), Badge::new(agent, ActivationId::default()));
         let work = async move {
             match (job, shown) {
+                (Ok((Chore::Remote { tool, arguments }, toolbox)), _)
+                    if let Some(name) = tool.task_tool() =>
+                {
+                    let call = delegation::call_within(
+                        toolbox.kit.dir.clone(),
+                        host,
+                        badge,
+                        name.into(),
+                        arguments.into(),
+                    );
+                    let answer = Box::pin(call).await;
+                    let (failed, text) = (answer.is_err(), answer.unwrap_or_else(|text| text));
+                    Output {
+                        text: volery_tools::bounded(&toolbox.desk, text).await,
+                        image: None,
+                        failed,
+                    }
+                }
                 (Ok((chore, toolbox)), None) => chore.run(toolbox).await,
                 (Ok((chore, toolbox)), Some(diff)) => chore.run_as_shown(toolbox, diff).await,
                 (Err(text), _) => failure(text),
