@@ -65,6 +65,8 @@ pub struct Progress {
     /// The summary is a report, and not its last words or an error.
     pub is_reported: bool,
     pub need: Option<Need>,
+    /// Its unanswered request for help, which is its need again once a dialog is gone.
+    pub question: Option<ContentId>,
     /// How it will end, once its work is committed and checked.
     pub claim: Option<TaskStatus>,
     /// Counts the times that its work was sent to be committed and checked.
@@ -75,12 +77,21 @@ pub struct Progress {
     /// The latest run of its team's checks.
     pub checks: Option<Checks>,
     pub denied_calls: u32,
+    /// The tasks submitted below one of the user's, at all levels.
+    pub delegated: u32,
     /// Steering that its agent has not acknowledged yet.
     pub unheard: Vec<MessageId>,
     /// Steering that it never will.
     pub undelivered: Vec<MessageId>,
     pub usage: Usage,
     pub tree: Option<Worktree>,
+}
+
+impl Progress {
+    /// Whether its work may still change without anyone's word.
+    pub(crate) fn is_open(&self) -> bool {
+        self.status.is_live() || self.is_settling
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

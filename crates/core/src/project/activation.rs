@@ -91,6 +91,12 @@ impl Work<'_> {
         self.project.put_agent(self.id, self.agent);
     }
 
+    /// For a refused input, which must leave no row to save.
+    pub fn put_back_unchanged(mut self) {
+        self.agent.state = AgentState::Running(self.activation);
+        self.project.agents.insert(self.id, self.agent);
+    }
+
     pub fn take_seat(mut self) {
         self.activation.seated = true;
         self.advance();

@@ -123,9 +123,7 @@ impl Project {
     }
 
     fn may_be_writing_config(&self) -> bool {
-        let is_checked =
-            |task: &Task| task.progress.is_settling && !self.checks_due(&task.id).is_empty();
-        self.tasks.open().any(is_checked)
+        self.tasks.open().any(|task| self.is_being_checked(task))
             || self.agents.iter().any(|(id, agent)| {
                 let calls = agent
                     .activation()

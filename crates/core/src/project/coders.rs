@@ -1,7 +1,7 @@
 //! An activation whose engine is a coding CLI. It is one turn, or more if a turn is cut off or ends
 //! with a signal unheard. `questions` has its permission requests.
 
-use volery_spec::{AdapterProtocol, AgentId, Priority, Tool, text};
+use volery_spec::{AdapterProtocol, AgentId, Priority, text};
 
 use super::activation::Work;
 use super::requests::ERROR_CHARS;
@@ -36,10 +36,14 @@ impl Project {
     }
 
     /// The agent's turn, if it is in one.
-    fn turn_of(&self, id: &AgentId) -> Option<(RequestId, &Coding)> {
+    pub(super) fn turn_of(&self, id: &AgentId) -> Option<(RequestId, &Coding)> {
         let agent = self.agents.get(id)?;
         let activation = agent.activation().filter(|activation| activation.phase == Phase::Turn)?;
         Some((agent.last_request, activation.coding.as_ref()?))
+    }
+
+    fn can_resume(&self, coding: &Coding) -> bool {
+        coding.in_pane || self.spec.adapter(&coding.kind).protocol != Some(AdapterProtocol::Command)
     }
 
     /// Hands urgent signals to a turn. A pane has no end of turn to wait for, so it gets all.
@@ -82,46 +86,15 @@ impl Project {
             None => self.own_limit_spent(id).map(|_| id.clone()).into_iter().collect(),
         };
         for agent in halted {
-            if let Some((request, _)) = self.turn_of(&agent).filter(|(_, coding)| !coding.in_pane) {
+            let can_halt = |coding: &Coding| !coding.in_pane && self.can_resume(coding);
+            if let Some((request, _)) = self.turn_of(&agent).filter(|(_, it)| can_halt(it)) {
                 self.decision.effects.push(Effect::Halt { agent, request });
             }
         }
     }
-
-    pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
-        let (request, _) = self.turn_of(id).ok_or(Refusal::NotNow("your turn is over".into()))?;
-        let mut work = self.in_turn(id, request)?;
-        let done = work.permitted(intent).map_err(Refusal::Forbidden).and_then(|_| match intent {
-            Intent::Send(draft) => work.send(draft),
-            Intent::Wait { notify } => work.wait(notify.clone()),
-            _ => work.may_submit().map(|()| Outcome::Submitted),
-        });
-        work.activation.useful |= done.is_ok();
-        match (&done, intent, &mut work.activation.coding) {
-            (Ok(_), Intent::Submit { report }, _) => {
-                work.project.submit(id, *report);
-                work.abort();
-                work.complete(Finish::Submitted);
-            }
-            (Ok(_), Intent::Wait { .. }, Some(coding)) => {
-                coding.has_waited = true;
-                work.check_in();
-            }
-            _ => work.check_in(),
-        }
-        done.map(drop)
-    }
 }
 
 impl Work<'_> {
-    fn may_submit(&self) -> Result<(), Refusal> {
-        let mut unheard = self.activation.coding.iter().flat_map(Coding::unheard);
-        if unheard.any(|signal| signal.cause.users_message().is_some()) {
-            return Err(Refusal::NotNow("not submitted, because the user has just sent you a message. If it does not arrive with this, end your turn. Read it, then submit again".into()));
-        }
-        self.may_end(&Tool::Submit.into()).map_err(Refusal::NotNow)
-    }
-
     fn join(&mut self, signals: Vec<Signal>) {
         self.receive(&signals);
         self.emit(EventKind::SignalsJoined { activation: self.activation.id, signals });
@@ -130,9 +103,7 @@ impl Work<'_> {
     pub fn start_turn(mut self) {
         let Some(coding) = &self.activation.coding else { return self.check_in() };
         let (kind, in_pane, is_cut_off) = (coding.kind.clone(), coding.in_pane, coding.is_cut_off);
-        let is_command =
-            self.project.spec.adapter(&kind).protocol == Some(AdapterProtocol::Command);
-        if is_cut_off && is_command && !in_pane {
+        if is_cut_off && !self.project.can_resume(coding) {
             return self.fail(format!(
                 "`{kind}` was cut off, and may have done all, part or none of its work. It cannot be resumed, and was not run again"
             ));
@@ -147,7 +118,9 @@ impl Work<'_> {
         }
         if std::mem::take(&mut self.activation.takes_all_mail) {
             let signals = self.project.inboxes.take(&self.id, Priority::P3, usize::MAX);
-            self.join(signals);
+            if !signals.is_empty() {
+                self.join(signals);
+            }
         }
         if let Some(limit) = self.project.own_limit_spent(&self.id).or_else(|| self.check_guards())
         {
@@ -188,10 +161,10 @@ impl Work<'_> {
             }
             CoderNews::NotHeard { signals, why } => {
                 let lost = self.mark(|signal| signals.contains(&signal.id), true);
-                self.project.note_heard(&self.id, lost.iter());
-                let messages = lost.iter().filter_map(|signal| signal.cause.message());
-                self.project
-                    .update_task(&self.id, |progress| progress.undelivered.extend(messages));
+                let is_lost = |id: &mut _| lost.iter().any(|it| it.cause.message() == Some(*id));
+                self.project.update_task(&self.id, |progress| {
+                    progress.undelivered.extend(progress.unheard.extract_if(.., is_lost));
+                });
                 if let Some(task) = self.id.task().map(Into::into) {
                     self.emit(EventKind::TaskNotHeard { task, why: why.clone() });
                 }
@@ -207,9 +180,8 @@ impl Work<'_> {
             }
             CoderNews::Asks { call, act, fingerprint } => self.question(*call, act, *fingerprint),
             CoderNews::Dialog(screen) => {
-                self.project.update_task(&self.id, |progress| match screen {
-                    Some(screen) => progress.need = Some(Need::Dialog(*screen)),
-                    None => drop(progress.need.take_if(|need| matches!(need, Need::Dialog(_)))),
+                self.project.update_task(&self.id, |progress| {
+                    progress.need = screen.map(Need::Dialog).or(progress.question.map(Need::Help));
                 });
                 if let Some(task) = self.id.task().map(Into::into) {
                     self.emit(EventKind::TaskDialog { task, screen: *screen });
@@ -230,8 +202,9 @@ impl Work<'_> {
         let goes_on = coding.unheard().next().is_some();
         let finish = if coding.has_waited { Finish::Waiting } else { Finish::Replied };
         match how {
-            TurnEnd::Answered(_) if goes_on => {
+            TurnEnd::Answered(words) if goes_on => {
                 coding.is_cut_off = false;
+                words.iter().for_each(|words| self.answer_those_heard(*words));
                 self.withdraw_questions();
                 self.activation.phase = Phase::Ready;
             }
@@ -254,6 +227,24 @@ impl Work<'_> {
             }
         }
         self.advance();
+    }
+
+    /// The next turn's words will be about what it has not heard yet. A task has one result only.
+    fn answer_those_heard(&mut self, words: ContentId) {
+        if !self.answers_with_text() || matches!(self.agent.role, Role::Task | Role::Sub(_)) {
+            return;
+        }
+        let has_sent = |waker: &Waker, is_heard: bool| {
+            let mut all = self.activation.coding.iter().flat_map(|coding| &coding.told);
+            all.any(|told| {
+                told.is_heard == is_heard
+                    && told.signal.cause.waker().as_ref() == Some(&waker.address)
+            })
+        };
+        let later = self.agent.wakers.iter().filter(|it| has_sent(it, false)).cloned().collect();
+        self.agent.wakers.retain(|it| has_sent(it, true) || !has_sent(it, false));
+        self.answer(words);
+        self.agent.wakers = later;
     }
 
     /// Its process is gone, and the next turn resumes the conversation.

@@ -159,6 +159,7 @@ impl Project {
     pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &Outcome) {
         self.head.hosted = false;
         self.emit(None, how);
+        self.head.is_config_suspect |= self.tasks.open().any(|task| self.is_being_checked(task));
         self.suspend(self.active_agents(), running_calls);
         self.shelve_chats();
     }

@@ -12,7 +12,10 @@ impl Work<'_> {
             _ if self.project.has_reported(&self.id) => {
                 Some("Denied: your task has ended. End your turn.".into())
             }
-            Ruling::Deny(reason) => Some(format!("Denied: {reason}.")),
+            Ruling::Deny(reason) => {
+                self.project.update_task(&self.id, |progress| progress.denied_calls += 1);
+                Some(format!("Denied: {reason}."))
+            }
             Ruling::Run => None,
             Ruling::Ask { rule } => {
                 let kind = Grant { tool: act.tool.clone(), escape: act.escape, rule };
@@ -24,9 +27,6 @@ impl Work<'_> {
                 }
             }
         };
-        if denial.is_some() && !self.project.has_reported(&self.id) {
-            self.project.update_task(&self.id, |progress| progress.denied_calls += 1);
-        }
         self.emit(EventKind::CoderRuled { call, denial: denial.clone() });
         self.reply(call, denial);
     }

@@ -168,6 +168,11 @@ impl Project {
             |agent: &&Agent| self.spec.member(id.as_str()).is_some() && !self.is_shelved(agent);
         let (agent, side) = (self.agents.get(id).filter(takes_part), self.side_of(id));
         let standing = agent.and_then(|agent| match (&agent.state, self.inboxes.of(id).next()) {
+            (AgentState::Running(activation), _)
+                if activation.phase == Phase::Turn && self.is_pane_that_waits(id) =>
+            {
+                Some(Standing::Blocked)
+            }
             (AgentState::Running(activation), _) if activation.seated => {
                 Some(Standing::Working(match activation.phase {
                     Phase::Quoting => Step::Quoting,

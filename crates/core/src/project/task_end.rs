@@ -15,7 +15,12 @@ const GRACE_MS: u64 = 60_000;
 const MOST_SEND_BACKS: u32 = 5;
 
 impl Project {
-    pub(super) fn report(&mut self, task: &Task, report: &Report) -> Result<(), Refusal> {
+    pub(super) fn report(
+        &mut self,
+        task: &Task,
+        report: &Report,
+        is_own: bool,
+    ) -> Result<(), Refusal> {
         require(task, "reported on", !task.progress.status.is_final())?;
         let status = match report.kind {
             ReportKind::Completed => Some(TaskStatus::Completed),
@@ -26,7 +31,7 @@ impl Project {
         if status.is_some() && task.progress.claim.is_some() {
             return Err(Refusal::NotNow("it has been reported already; end your turn".into()));
         }
-        if status.is_some() && !task.progress.unheard.is_empty() {
+        if status.is_some() && is_own && !task.progress.unheard.is_empty() {
             return Err(Refusal::NotNow(
                 "not reported, because a message is on its way to the task. If it does not arrive \
                  with this, end your turn. Act on it, then report again"
@@ -43,8 +48,10 @@ impl Project {
         );
         if let Some(status) = status {
             self.claim(task, status, Body::Stored(message), true);
-        } else if report.kind == ReportKind::HelpRequested && task.progress.status.is_live() {
-            self.update_task(&task.agent, |progress| progress.need = Some(Need::Help(message)));
+        } else if report.kind == ReportKind::HelpRequested && !self.has_reported(&task.agent) {
+            self.update_task(&task.agent, |progress| {
+                (progress.need, progress.question) = (Some(Need::Help(message)), Some(message));
+            });
             self.tell_overseer(task, MessageKind::HelpRequest, Body::Stored(message));
         }
         Ok(())
@@ -68,7 +75,12 @@ impl Project {
         let grace = is_active.then(|| self.now.plus(GRACE_MS));
         self.update_task(&task.agent, |progress| {
             (progress.claim, progress.summary) = (Some(status), Some(summary));
-            (progress.is_reported, progress.deadline, progress.need) = (is_reported, grace, None);
+            (progress.is_reported, progress.deadline) = (is_reported, grace);
+            (progress.need, progress.question) = (None, None);
+            // Or it could not be sent back.
+            if progress.status == TaskStatus::Blocked {
+                (progress.status, progress.ended_at) = (TaskStatus::Running, None);
+            }
         });
         if task.progress.tree.is_none() && self.checks_due(&task.id).is_empty() {
             self.finish(&task.id, status);
@@ -120,7 +132,9 @@ impl Project {
             let (from, to) = (Party::Monitor("volery".into()), Address::Agent(task.agent.clone()));
             self.post(from, to, Priority::P1, MessageKind::SentBack, why, 0);
         } else {
-            self.update_task(&task.agent, |progress| progress.summary = Some(why));
+            self.update_task(&task.agent, |progress| {
+                (progress.summary, progress.deadline) = (Some(why), None)
+            });
             self.finish(&task.id, TaskStatus::Blocked);
         }
     }
@@ -164,10 +178,10 @@ impl Project {
             progress.is_settling = false;
             progress.checks = checks.or(progress.checks);
             if let (Some(tree), Some(Ok(changes))) = (&mut progress.tree, changes) {
-                tree.changes = Some(changes.clone());
+                let old = tree.changes.replace(changes.clone());
+                tree.merged_into.take_if(|_| old.is_none_or(|old| old.commit != changes.commit));
             }
         });
-        self.touch_open_tasks();
         if let Some(checks) = checks {
             let team = task.order.team.clone();
             self.emit(Some(&task.agent), EventKind::TaskChecked { task: id.clone(), team, checks });
@@ -180,7 +194,7 @@ impl Project {
                 self.emit(Some(&task.agent), EventKind::Notice { text: text.clone() });
                 if claim == Some(TaskStatus::Completed) {
                     self.update_task(&task.agent, |progress| {
-                        progress.summary = Some(Body::Text(text))
+                        (progress.summary, progress.is_reported) = (Some(Body::Text(text)), false);
                     });
                     self.finish(id, TaskStatus::Blocked);
                 } else if let Some(status) = claim {
@@ -199,7 +213,7 @@ impl Project {
         let now = self.now;
         self.update_task(&task.agent, |progress| {
             (progress.status, progress.ended_at) = (status, Some(now));
-            (progress.claim, progress.need) = (None, None);
+            (progress.claim, progress.need, progress.question) = (None, None, None);
             if status.is_final() {
                 progress.undelivered.append(&mut progress.unheard);
             }
@@ -216,20 +230,10 @@ impl Project {
         let body = result.unwrap_or(Body::Text(String::new()));
         self.tell_overseer(&task, MessageKind::TaskEnded(status), body);
         task.order.team.iter().for_each(|team| self.complete_team_if_done(team));
-        self.touch_open_tasks();
-    }
-
-    /// Some may have waited for another's commit.
-    fn touch_open_tasks(&mut self) {
-        let waiting = self
-            .tasks
-            .open()
-            .filter(|task| !task.order.from.is_empty() || task.progress.settlements > 0);
-        self.touched.extend(waiting.map(|task| task.agent.clone()));
     }
 
     /// Removes the instance of a task that has ended for good, once it is quiet.
-    fn retire(&mut self, agent: &AgentId) {
+    pub(super) fn retire(&mut self, agent: &AgentId) {
         let is_final = self.task_of(agent).is_some_and(|task| task.progress.status.is_final());
         if is_final && self.agents.get(agent).is_some_and(|row| row.activation().is_none()) {
             for signal in self.inboxes.take(agent, Priority::P3, usize::MAX) {
@@ -240,7 +244,9 @@ impl Project {
     }
 
     /// Ends it at once. Its worktree is committed afterwards.
-    fn end_task(&mut self, task: &Task, status: TaskStatus, why: String) {
+    pub(super) fn end_task(&mut self, task: &Task, status: TaskStatus, why: String) {
+        // Nobody will see how the files stood when its checks ended.
+        self.head.is_config_suspect |= self.is_being_checked(task);
         match self.check_out(&task.agent) {
             Some(work) => work.cancel(Cancellation::TaskEnded),
             None => self.decision.effects.push(Effect::Abort { agent: task.agent.clone() }),
@@ -257,12 +263,10 @@ impl Project {
 
     /// With every task below it, which nobody would wait for any more.
     pub(super) fn cancel_task(&mut self, task: &Task) {
-        let is_below = |other: &&Task| {
-            other.parent.as_ref() == Some(&task.id) && !other.progress.status.is_final()
-        };
-        let below: Vec<Task> = self.tasks().filter(is_below).cloned().collect();
-        self.end_task(task, TaskStatus::Cancelled, "It was cancelled.".into());
-        below.iter().for_each(|other| self.cancel_task(other));
+        let below: Vec<Task> = self.unfinished_below(task).into_iter().cloned().collect();
+        for task in [task].into_iter().chain(&below) {
+            self.end_task(task, TaskStatus::Cancelled, "It was cancelled.".into());
+        }
     }
 
     /// Returns whether any was live.
@@ -273,23 +277,5 @@ impl Project {
             self.end_task(task, TaskStatus::Cancelled, "The project was stopped.".into());
         }
         !live.is_empty()
-    }
-
-    pub(super) fn meet_deadlines(&mut self) {
-        while let Some((_, task)) = self.tasks.first_deadline().filter(|(due, _)| *due <= self.now)
-        {
-            let task = task.clone();
-            self.update_task(&task.agent, |progress| progress.deadline = None);
-            if !self.has_reported(&task.agent) {
-                let timeout = volery_spec::Span(task.order.timeout_ms.unwrap_or_default());
-                self.end_task(
-                    &task,
-                    TaskStatus::TimedOut,
-                    format!("It timed out after {timeout}."),
-                );
-            } else if let Some(work) = self.check_out(&task.agent) {
-                work.cancel(Cancellation::TaskEnded);
-            }
-        }
     }
 }

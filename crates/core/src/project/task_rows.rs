@@ -7,6 +7,9 @@ use volery_spec::{AgentId, TaskId, TeamId};
 use super::Project;
 use crate::{Change, Progress, Task, Team, Timestamp};
 
+/// The tasks of each key, by their numbers.
+type Groups<K> = BTreeMap<(K, u64), TaskId>;
+
 #[derive(Debug, Default)]
 pub(super) struct TaskRows {
     tasks: BTreeMap<TaskId, Task>,
@@ -14,6 +17,8 @@ pub(super) struct TaskRows {
     /// Those that are live or being settled, oldest first.
     open: BTreeSet<(u64, TaskId)>,
     deadlines: BTreeSet<(Timestamp, TaskId)>,
+    members: Groups<TeamId>,
+    children: Groups<TaskId>,
     unsaved_tasks: BTreeSet<TaskId>,
     unsaved_teams: BTreeSet<TeamId>,
 }
@@ -29,10 +34,12 @@ impl TaskRows {
 
     pub fn put(&mut self, task: Task) {
         let id = task.id.clone();
-        if task.progress.status.is_live() || task.progress.is_settling {
+        if task.progress.is_open() {
             self.open.insert((task.number, id.clone()));
         }
         self.deadlines.extend(task.progress.deadline.map(|due| (due, id.clone())));
+        self.members.extend(task.order.team.clone().map(|team| ((team, task.number), id.clone())));
+        self.children.extend(task.parent.clone().map(|parent| ((parent, task.number), id.clone())));
         self.unsaved_tasks.insert(id.clone());
         self.tasks.insert(id, task);
     }
@@ -42,6 +49,12 @@ impl TaskRows {
         self.open.remove(&(task.number, task.id.clone()));
         if let Some(due) = task.progress.deadline {
             self.deadlines.remove(&(due, task.id.clone()));
+        }
+        if let Some(team) = task.order.team.clone() {
+            self.members.remove(&(team, task.number));
+        }
+        if let Some(parent) = task.parent.clone() {
+            self.children.remove(&(parent, task.number));
         }
         self.unsaved_tasks.insert(task.id.clone());
         Some(task)
@@ -59,6 +72,15 @@ impl TaskRows {
 
     pub fn open(&self) -> impl Iterator<Item = &Task> {
         self.open.iter().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    fn group<K: Ord + Clone>(&self, groups: &Groups<K>, key: &K) -> Vec<&Task> {
+        let ids = groups.range((key.clone(), 0)..=(key.clone(), u64::MAX));
+        ids.filter_map(|(_, id)| self.tasks.get(id)).collect()
+    }
+
+    pub fn children_of(&self, parent: &TaskId) -> Vec<&Task> {
+        self.group(&self.children, parent)
     }
 
     pub fn first_deadline(&self) -> Option<(Timestamp, &Task)> {
@@ -102,17 +124,19 @@ impl Project {
 
     /// Oldest first.
     pub fn members_of(&self, team: &TeamId) -> Vec<&Task> {
-        let mut members: Vec<&Task> =
-            self.tasks().filter(|task| task.order.team.as_ref() == Some(team)).collect();
-        members.sort_by_key(|task| task.number);
-        members
+        self.tasks.group(&self.tasks.members, team)
     }
 
     /// Does nothing for an agent that does no task.
     pub(super) fn update_task(&mut self, agent: &AgentId, change: impl FnOnce(&mut Progress)) {
-        if let Some(mut task) = agent.task().and_then(|id| self.tasks.remove(id)) {
-            change(&mut task.progress);
-            self.tasks.put(task);
+        let Some(mut task) = agent.task().and_then(|id| self.tasks.remove(id)) else { return };
+        let was_open = task.progress.is_open();
+        change(&mut task.progress);
+        if task.order.worktree && task.progress.is_open() != was_open {
+            let followers = self.tasks.open().filter(|other| other.order.from.contains(&task.id));
+            self.touched.extend(followers.map(|other| other.agent.clone()));
         }
+        self.touched.insert(agent.clone());
+        self.tasks.put(task);
     }
 }

@@ -1,12 +1,9 @@
 //! What people and agents ask of tasks, and who may. `task_end` has how a task ends.
 
-use volery_spec::{AgentId, NO_ROLE, Position, Priority, TaskId, TaskPriority};
+use volery_spec::{AgentId, NO_ROLE, Priority, TaskId, TaskPriority};
 
 use super::{Effect, Project, Refusal, Side};
 use crate::*;
-
-/// How many levels of tasks agents may submit below one of the user's.
-const MOST_LEVELS: usize = 3;
 
 impl Project {
     pub(super) fn task_op(&mut self, by: Option<&TaskId>, op: &TaskOp) -> Result<(), Refusal> {
@@ -30,8 +27,10 @@ impl Project {
             TaskOp::Report { task, .. } if by.is_some_and(|asker| asker.id != *task) => {
                 Err(Refusal::Forbidden("you may report only on your own task".into()))
             }
-            TaskOp::Report { task, report } => self.report(&self.known_task(task)?.clone(), report),
-            TaskOp::Forget(task) => self.forget_task(&self.controlled(by, task)?),
+            TaskOp::Report { task, report } => {
+                self.report(&self.known_task(task)?.clone(), report, by.is_some())
+            }
+            TaskOp::Forget(task) => self.forget_task(by, &self.controlled(by, task)?),
             TaskOp::CreateTeam { id, charter } => self.create_team(by, id, charter),
             TaskOp::Note { team, task, position, report } => {
                 self.note(by, team, (task.as_ref(), *position), report)
@@ -40,8 +39,11 @@ impl Project {
             TaskOp::Waiting(waits) => {
                 let mut work =
                     by.and_then(|asker| self.check_out(&asker.agent)).ok_or(Refusal::Stale)?;
+                // Only the end of a call or a turn is sure to clear it.
+                let mut calls = work.activation.round().into_iter().flat_map(|round| &round.calls);
+                let is_in_call = calls.any(|call| call.state == CallState::Running);
                 work.activation.waits_for_tasks =
-                    *waits && matches!(work.activation.phase, Phase::Turn | Phase::Round(_));
+                    *waits && (is_in_call || work.activation.phase == Phase::Turn);
                 work.check_in();
                 Ok(())
             }
@@ -62,44 +64,6 @@ impl Project {
         self.task(id.as_str()).ok_or_else(|| Refusal::UnknownTask(id.clone()))
     }
 
-    /// The task that submitted it, and so on upwards.
-    fn lineage<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        let parent = |task: &&'a Task| self.task(task.parent.as_ref()?.as_str());
-        std::iter::successors(Some(task), parent).skip(1)
-    }
-
-    /// An agent is over the tasks below its own, and a coordinator over the rest of its team.
-    pub fn is_over(&self, asker: &Task, task: &Task) -> bool {
-        let leads = asker.order.position == Some(Position::Coordinator)
-            && asker.order.team == task.order.team
-            && task.order.position != Some(Position::Coordinator);
-        leads || self.lineage(task).any(|above| above.id == asker.id)
-    }
-
-    fn controlled(&self, by: Option<&Task>, id: &TaskId) -> Result<Task, Refusal> {
-        match (by, self.known_task(id)?) {
-            (Some(asker), task) if !self.is_over(asker, task) => Err(Refusal::Forbidden(format!(
-                "{id} is neither a task that you submitted nor one that you coordinate"
-            ))),
-            (_, task) => Ok(task.clone()),
-        }
-    }
-
-    pub(super) fn may_delegate(&self, asker: &Task) -> Result<(), Refusal> {
-        let most = self.spec.limits.max_subagents as usize;
-        let top = self.lineage(asker).last().unwrap_or(asker);
-        let below = || self.tasks().filter(|task| self.lineage(task).any(|it| it.id == top.id));
-        Err(Refusal::Forbidden(if !asker.order.may_delegate {
-            "only a coordinator may start tasks; do the work yourself, or ask for help".into()
-        } else if self.lineage(asker).count() >= MOST_LEVELS {
-            format!("tasks may be only {MOST_LEVELS} deep; do the work yourself")
-        } else if most != 0 && below().count() >= most {
-            format!("{most} tasks have been started for this work (limits.max_subagents)")
-        } else {
-            return Ok(());
-        }))
-    }
-
     fn submit_task(
         &mut self,
         by: Option<&Task>,
@@ -110,29 +74,33 @@ impl Project {
         if let Some(team) = &order.team {
             self.may_join(by, team, order.position)?;
         }
-        for source in &order.from {
-            let task = self.known_task(source)?;
-            if !task.order.worktree {
-                return Err(Refusal::Invalid(format!("{source} has no worktree to start from")));
-            }
-            if by.is_some_and(|asker| asker.id == task.id || self.is_over(task, asker)) {
-                return Err(Refusal::Invalid(format!("{source} cannot end before this task does")));
-            }
-        }
         if self.task(id.as_str()).is_some() {
             return Err(Refusal::Invalid(format!("{id} exists already")));
         }
-        self.head.last_ids.instance += 1;
         let agent = order.role.clone().unwrap_or(NO_ROLE.into()).for_task(id);
-        self.tasks.put(Task {
+        let new = Task {
             id: id.clone(),
-            number: self.head.last_ids.instance,
+            number: self.head.last_ids.instance + 1,
             agent: agent.clone(),
             parent: by.map(|asker| asker.id.clone()),
             order: order.clone(),
             created_at: self.now,
             progress: Progress::default(),
-        });
+        };
+        for source in &order.from {
+            let task = self.known_task(source)?;
+            if !task.order.worktree {
+                return Err(Refusal::Invalid(format!("{source} has no worktree to start from")));
+            }
+            if self.would_wait_for(task, &new) {
+                return Err(Refusal::Invalid(format!("{source} cannot end before this task does")));
+            }
+        }
+        self.head.last_ids.instance = new.number;
+        self.tasks.put(new);
+        if let Some(top) = by.map(|asker| self.top_task(asker).agent.clone()) {
+            self.update_task(&top, |progress| progress.delegated += 1);
+        }
         self.put_agent(
             agent.clone(),
             Agent { role: Role::Task, since: self.now, ..Agent::default() },
@@ -159,28 +127,15 @@ impl Project {
     /// The tasks whose commits a queued task still waits for.
     pub fn awaited_by<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         let sources = task.order.from.iter().filter_map(|id| self.task(id.as_str()));
-        sources.filter(|source| {
-            task.progress.status == TaskStatus::Queued
-                && (source.progress.status.is_live() || source.progress.is_settling)
-        })
+        let is_to_start = task.progress.status.is_live() && task.progress.tree.is_none();
+        sources.filter(move |source| is_to_start && source.progress.is_open())
     }
 
-    /// The task's engine has begun, or begun again after it was blocked.
-    pub(super) fn start_clock(&mut self, agent: &AgentId) {
-        let is_off =
-            |task: &&Task| task.progress.deadline.is_none() && task.order.timeout_ms.is_some();
-        let task =
-            self.task_of(agent).filter(|task| task.progress.started_at.is_none() || is_off(task));
-        let Some(Task { id: task, order, progress, .. }) = task.cloned() else { return };
-        let now = self.now;
-        self.update_task(agent, |progress| {
-            progress.started_at.get_or_insert(now);
-            progress.deadline = order.timeout_ms.map(|timeout| now.plus(timeout));
-        });
-        if progress.started_at.is_none() {
-            order.team.iter().for_each(|team| self.start_team(team));
-            self.emit(Some(agent), EventKind::TaskStarted { task, team: order.team });
-        }
+    /// A pane never ends its turn, so it would keep its slot from the very tasks that it waits for.
+    pub(super) fn is_pane_that_waits(&self, agent: &AgentId) -> bool {
+        self.task_of(agent).is_some_and(|Task { order, progress, .. }| {
+            order.pane.is_some() && (order.may_delegate || progress.need.is_some())
+        })
     }
 
     fn steer_task(
@@ -202,17 +157,18 @@ impl Project {
             self.release(&task.agent, Limit::is_guard);
         }
         let to = Address::Agent(task.agent.clone());
+        let hops = by.map_or(0, |asker| self.hops_of(asker));
         let message =
-            self.post(from, to, Priority::P1, MessageKind::Message, Body::Stored(body), 0);
+            self.post(from, to, Priority::P1, MessageKind::Message, Body::Stored(body), hops);
         let restarted = task.order.timeout_ms.map(|timeout| self.now.plus(timeout));
         self.update_task(&task.agent, |progress| {
             if progress.status == TaskStatus::Blocked {
                 // A turn that is still winding down is past the point that starts the clock.
                 progress.deadline = progress.deadline.and(restarted);
-                (progress.status, progress.ended_at, progress.summary) =
-                    (TaskStatus::Running, None, None);
-                progress.send_backs = 0;
+                (progress.status, progress.ended_at) = (TaskStatus::Running, None);
+                (progress.summary, progress.is_reported, progress.send_backs) = (None, false, 0);
             }
+            progress.question = None;
             progress.need.take_if(|need| matches!(need, Need::Help(_)));
             progress.unheard.push(message);
         });
@@ -235,8 +191,16 @@ impl Project {
         }
     }
 
-    fn forget_task(&mut self, task: &Task) -> Result<(), Refusal> {
+    fn forget_task(&mut self, by: Option<&Task>, task: &Task) -> Result<(), Refusal> {
         require(task, "removed", task.progress.status.is_final() && !task.progress.is_settling)?;
+        // An agent could otherwise hide work from the checks, the review and the limit on depth.
+        if by.is_some() && (self.awaits_judgement(task) || !self.unfinished_below(task).is_empty())
+        {
+            return Err(Refusal::NotNow(format!(
+                "{} is part of work that is not complete; leave it for the user to clean up",
+                task.id
+            )));
+        }
         let is_needed =
             |other: &&Task| other.progress.tree.is_none() && other.order.from.contains(&task.id);
         if let Some(other) = self.tasks.open().find(is_needed) {
@@ -245,7 +209,7 @@ impl Project {
         if let Some(work) = self.check_out(&task.agent) {
             work.cancel(Cancellation::TaskEnded);
         }
-        self.remove_agent(&task.agent);
+        self.retire(&task.agent);
         self.tasks.remove(task.id.as_str());
         self.decision.effects.extend(task.order.pane.clone().map(Effect::ClosePane));
         self.emit(Some(&task.agent), EventKind::TaskForgotten { task: task.id.clone() });

@@ -1,12 +1,12 @@
 //! Teams: who may join and write on the blackboard, and what a coordinator's completion must meet.
 
-use volery_spec::{Position, Priority, TaskId, TeamId};
+use volery_spec::{Position, TaskId, TeamId};
 
 use super::{Project, Refusal};
 use crate::*;
 
 impl Task {
-    fn holds(&self, position: Position) -> bool {
+    pub(super) fn holds(&self, position: Position) -> bool {
         self.order.position == Some(position)
     }
 }
@@ -56,9 +56,14 @@ impl Project {
         position: Option<Position>,
     ) -> Result<(), Refusal> {
         self.reachable_team(by, id)?;
+        let is_member = by.is_some_and(|asker| asker.order.team.as_ref() == Some(id));
         match self.coordinator_of(id).filter(|task| !task.progress.status.is_final()) {
             Some(other) if position == Some(Position::Coordinator) => {
                 Err(Refusal::NotNow(format!("{id} has a coordinator already: {}", other.id)))
+            }
+            // Each would be over the other, and wait for it.
+            None if is_member && position == Some(Position::Coordinator) => {
+                Err(Refusal::Forbidden("you may not give your own team a coordinator".into()))
             }
             _ => Ok(()),
         }
@@ -145,17 +150,20 @@ impl Project {
         task.and_then(|task| self.charter_led_by(task)).map_or(&[], |charter| &charter.checks)
     }
 
-    pub(super) fn may_skip_checks(&self, task: &Task) -> bool {
-        self.charter_led_by(task).is_some_and(|charter| charter.may_skip_checks)
+    pub(super) fn is_being_checked(&self, task: &Task) -> bool {
+        task.progress.is_settling && !self.checks_due(&task.id).is_empty()
     }
 
-    /// The live tasks whose end it will be told of.
-    pub(super) fn at_work_under<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        let live = self
-            .tasks
-            .open()
-            .filter(|other| task.order.may_delegate && other.progress.status.is_live());
-        live.filter(|other| self.overseer(other).is_some_and(|overseer| overseer.id == task.id))
+    /// Whether its team's checks or review are still to cover its work.
+    pub(super) fn awaits_judgement(&self, task: &Task) -> bool {
+        let team = task.order.team.as_ref().and_then(|id| self.team(id.as_str()));
+        team.is_some_and(|Team { charter, completed_at, .. }| {
+            completed_at.is_none() && (charter.requires_reviewer || !charter.checks.is_empty())
+        })
+    }
+
+    pub(super) fn may_skip_checks(&self, task: &Task) -> bool {
+        self.charter_led_by(task).is_some_and(|charter| charter.may_skip_checks)
     }
 
     /// On an error, what the agent must do first.
@@ -183,20 +191,6 @@ impl Project {
             _ => Err("not complete, because this strategy requires a review (require_reviewer). Submit a task \
                       with position `reviewer`, let it complete after the last worker, then report again"
                 .into()),
-        }
-    }
-
-    /// The task that submitted it, or else its team's coordinator, while that can still act.
-    fn overseer(&self, task: &Task) -> Option<&Task> {
-        let can_act = |other: &&Task| other.id != task.id && !other.progress.status.is_final();
-        let parent = task.parent.as_ref().and_then(|id| self.task(id.as_str())).filter(can_act);
-        parent.or_else(|| self.coordinator_of(task.order.team.as_ref()?).filter(can_act))
-    }
-
-    pub(super) fn tell_overseer(&mut self, task: &Task, kind: MessageKind, body: Body) {
-        if let Some(to) = self.overseer(task).map(|overseer| Address::Agent(overseer.agent.clone()))
-        {
-            self.post(Party::Agent(task.agent.clone()), to, Priority::P2, kind, body, 0);
         }
     }
 }

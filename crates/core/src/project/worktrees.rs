@@ -9,8 +9,8 @@ use crate::*;
 impl Project {
     /// The worktree of a task's instance, or the one that a configured agent shares with its instances.
     pub fn worktree_of(&self, agent: &AgentId) -> Option<&Worktree> {
-        match self.task_of(agent) {
-            Some(task) => task.progress.tree.as_ref(),
+        match agent.task() {
+            Some(task) => self.task(task)?.progress.tree.as_ref(),
             None => self.head.worktrees.get(&agent.base()),
         }
     }
@@ -78,6 +78,10 @@ impl Work<'_> {
     /// A task's is committed when it is settled.
     pub fn commit_worktree(&mut self) {
         if self.activation.is_prepared && self.agent.role != Role::Task {
+            // What this activation added is not in the checkout.
+            if let Some(tree) = self.project.head.worktrees.get_mut(&self.id.base()) {
+                tree.merged_into = None;
+            }
             self.project.decision.effects.push(Effect::Commit { agent: self.id.base() });
         }
     }

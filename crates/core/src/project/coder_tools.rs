@@ -1,0 +1,48 @@
+//! The calls with which a coding CLI sends, waits and submits. They never ask for approval.
+
+use volery_spec::{AgentId, Tool};
+
+use super::activation::Work;
+use super::{Project, Refusal};
+use crate::*;
+
+impl Project {
+    pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
+        let (request, _) = self.turn_of(id).ok_or(Refusal::NotNow("your turn is over".into()))?;
+        let mut work = self.in_turn(id, request)?;
+        let done = work.permitted(intent).map_err(Refusal::Forbidden).and_then(|_| match intent {
+            Intent::Send(draft) => work.send(draft).map(drop),
+            Intent::Wait { notify } => work.wait(notify.clone()).map(drop),
+            Intent::Submit { .. } => work.may_submit(),
+            _ => Err(Refusal::Invalid("a coding CLI has no such tool".into())),
+        });
+        if done.is_err() {
+            work.put_back_unchanged();
+            return done;
+        }
+        work.activation.useful = true;
+        match (intent, &mut work.activation.coding) {
+            (Intent::Submit { report }, _) => {
+                work.project.submit(id, *report);
+                work.abort();
+                work.complete(Finish::Submitted);
+            }
+            (Intent::Wait { .. }, Some(coding)) => {
+                coding.has_waited = true;
+                work.check_in();
+            }
+            _ => work.check_in(),
+        }
+        Ok(())
+    }
+}
+
+impl Work<'_> {
+    fn may_submit(&self) -> Result<(), Refusal> {
+        let mut unheard = self.activation.coding.iter().flat_map(Coding::unheard);
+        if unheard.any(|signal| signal.cause.users_message().is_some()) {
+            return Err(Refusal::NotNow("not submitted, because the user has just sent you a message. If it does not arrive with this, end your turn. Read it, then submit again".into()));
+        }
+        self.may_end(&Tool::Submit.into()).map_err(Refusal::NotNow)
+    }
+}

@@ -1,0 +1,112 @@
+//! Which task is over which: who may submit and control tasks, and who is told of them.
+
+use std::collections::BTreeSet;
+
+use volery_spec::{Position, Priority, TaskId};
+
+use super::{Project, Refusal};
+use crate::*;
+
+/// How many levels of tasks agents may submit below one of the user's.
+const MOST_LEVELS: usize = 3;
+
+impl Project {
+    /// The task that submitted it, and so on upwards.
+    fn lineage<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let parent = |task: &&'a Task| self.task(task.parent.as_ref()?.as_str());
+        std::iter::successors(Some(task), parent).skip(1)
+    }
+
+    /// The user's task that it stems from, which may be itself.
+    pub(super) fn top_task<'a>(&'a self, task: &'a Task) -> &'a Task {
+        self.lineage(task).last().unwrap_or(task)
+    }
+
+    /// Those below it, at any depth, that have not ended for good. A parent comes before its children.
+    pub(super) fn unfinished_below(&self, task: &Task) -> Vec<&Task> {
+        let mut below = Vec::new();
+        for child in self.tasks.children_of(&task.id) {
+            below.extend((!child.progress.status.is_final()).then_some(child));
+            below.extend(self.unfinished_below(child));
+        }
+        below
+    }
+
+    /// An agent is over the tasks below its own, and a coordinator over the rest of its team.
+    pub fn is_over(&self, asker: &Task, task: &Task) -> bool {
+        let leads = asker.holds(Position::Coordinator)
+            && asker.order.team == task.order.team
+            && !task.holds(Position::Coordinator);
+        leads || self.lineage(task).any(|above| above.id == asker.id)
+    }
+
+    pub(super) fn controlled(&self, by: Option<&Task>, id: &TaskId) -> Result<Task, Refusal> {
+        match (by, self.known_task(id)?) {
+            (Some(asker), task) if !self.is_over(asker, task) => Err(Refusal::Forbidden(format!(
+                "{id} is neither a task that you submitted nor one that you coordinate"
+            ))),
+            (_, task) => Ok(task.clone()),
+        }
+    }
+
+    pub(super) fn may_delegate(&self, asker: &Task) -> Result<(), Refusal> {
+        let most = self.spec.limits.max_subagents;
+        Err(Refusal::Forbidden(if !asker.order.may_delegate {
+            "only a coordinator may start tasks; do the work yourself, or ask for help".into()
+        } else if asker.progress.claim.is_some() {
+            "you have reported already; end your turn".into()
+        } else if self.lineage(asker).count() >= MOST_LEVELS {
+            format!("tasks may be only {MOST_LEVELS} deep; do the work yourself")
+        } else if most != 0 && self.top_task(asker).progress.delegated >= most {
+            format!("{most} tasks have been started for this work (limits.max_subagents)")
+        } else {
+            return Ok(());
+        }))
+    }
+
+    /// Whether `source` cannot end before a task that is yet to be submitted, however indirectly.
+    pub(super) fn would_wait_for(&self, source: &Task, new: &Task) -> bool {
+        let (mut seen, mut next) = (BTreeSet::new(), vec![source]);
+        while let Some(task) = next.pop() {
+            if task.progress.status.is_final() || !seen.insert(&task.id) {
+                continue;
+            }
+            if self.is_over(task, new) {
+                return true;
+            }
+            next.extend(self.awaited_by(task));
+            next.extend(self.tasks.open().filter(|other| self.is_over(task, other)));
+        }
+        false
+    }
+
+    /// The live tasks whose end it will be told of.
+    pub(super) fn at_work_under<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let open = self.tasks.open().take_while(|_| task.order.may_delegate);
+        open.filter(|other| other.progress.status.is_live() && self.is_over(task, other))
+            .filter(|other| self.overseer(other).is_some_and(|overseer| overseer.id == task.id))
+    }
+
+    /// The task that submitted it, or else its team's coordinator, while that can still act.
+    fn overseer(&self, task: &Task) -> Option<&Task> {
+        let can_act = |other: &&Task| other.id != task.id && !other.progress.status.is_final();
+        let parent = task.parent.as_ref().and_then(|id| self.task(id.as_str())).filter(can_act);
+        parent.or_else(|| self.coordinator_of(task.order.team.as_ref()?).filter(can_act))
+    }
+
+    pub(super) fn tell_overseer(&mut self, task: &Task, kind: MessageKind, body: Body) {
+        let Some(to) = self.overseer(task).map(|overseer| overseer.agent.clone()) else { return };
+        // An end is progress. Questions and answers can go round for ever.
+        let hops = if matches!(kind, MessageKind::TaskEnded(status) if status.is_final()) {
+            0
+        } else {
+            self.hops_of(task)
+        };
+        let from = Party::Agent(task.agent.clone());
+        self.post(from, Address::Agent(to), Priority::P2, kind, body, hops);
+    }
+
+    pub(super) fn hops_of(&self, task: &Task) -> u32 {
+        self.agents.get(&task.agent).map_or(0, |agent| agent.hops)
+    }
+}

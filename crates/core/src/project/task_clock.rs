@@ -1,0 +1,47 @@
+//! A task's deadline: its timeout, and after its report, the end of its turn's grace.
+
+use volery_spec::AgentId;
+
+use super::Project;
+use crate::*;
+
+impl Project {
+    /// The task's engine has begun, or begun again after it was blocked.
+    pub(super) fn start_clock(&mut self, agent: &AgentId) {
+        if self.has_reported(agent) {
+            return;
+        }
+        let is_off =
+            |task: &&Task| task.progress.deadline.is_none() && task.order.timeout_ms.is_some();
+        let task =
+            self.task_of(agent).filter(|task| task.progress.started_at.is_none() || is_off(task));
+        let Some(Task { id: task, order, progress, .. }) = task.cloned() else { return };
+        let now = self.now;
+        self.update_task(agent, |progress| {
+            progress.started_at.get_or_insert(now);
+            progress.deadline = order.timeout_ms.map(|timeout| now.plus(timeout));
+        });
+        if progress.started_at.is_none() {
+            order.team.iter().for_each(|team| self.start_team(team));
+            self.emit(Some(agent), EventKind::TaskStarted { task, team: order.team });
+        }
+    }
+
+    pub(super) fn meet_deadlines(&mut self) {
+        while let Some((_, task)) = self.tasks.first_deadline().filter(|(due, _)| *due <= self.now)
+        {
+            let task = task.clone();
+            self.update_task(&task.agent, |progress| progress.deadline = None);
+            if !self.has_reported(&task.agent) {
+                let timeout = volery_spec::Span(task.order.timeout_ms.unwrap_or_default());
+                self.end_task(
+                    &task,
+                    TaskStatus::TimedOut,
+                    format!("It timed out after {timeout}."),
+                );
+            } else if let Some(work) = self.check_out(&task.agent) {
+                work.cancel(Cancellation::TaskEnded);
+            }
+        }
+    }
+}
