@@ -3,6 +3,7 @@
 mod approvals;
 mod budget;
 mod chats;
+mod coders;
 mod guards;
 mod harness;
 mod lifecycle;
@@ -12,3 +13,7 @@ mod requests;
 mod scheduling;
 mod simulation;
 mod subagents;
+mod task_harness;
+mod tasks;
+mod teams;
+mod worktrees;
