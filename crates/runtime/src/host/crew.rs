@@ -320,7 +320,7 @@ impl Crew {
         let (host, badge) = (self.host.clone(), Badge::new(agent, ActivationId::default()));
         let work = async move {
             match (job, shown) {
-                (Ok((Chore::Remote { tool, arguments }, toolbox)), _)
+                (Ok((Chore::Remote { ref tool, ref arguments }, ref toolbox)), _)
                     if let Some(name) = tool.task_tool() =>
                 {
                     let call = delegation::call_within(
@@ -328,7 +328,7 @@ impl Crew {
                         host,
                         badge,
                         name.into(),
-                        arguments.into(),
+                        arguments.clone().into(),
                     );
                     let answer = Box::pin(call).await;
                     let (failed, text) = (answer.is_err(), answer.unwrap_or_else(|text| text));
