@@ -128,6 +128,8 @@ pub struct Pulse {
     pub hosted: bool,
     /// Tasks would be held up if the host left.
     pub has_tasks: bool,
+    /// The host has no terminal, and nobody who would pause it.
+    pub is_background: bool,
 }
 
 /// A piece of a reply that is still arriving. It is not journalled, and a slow listener misses some.

@@ -55,7 +55,9 @@ pub fn spend(status: &StatusView, most: usize) -> String {
     let by_agent = status.agents.iter().filter(|agent| !agent.id.is_instance()).flat_map(|agent| {
         agent.usage_by_model.iter().map(|(model, usage)| (agent.id.as_str(), model, *usage))
     });
-    let mut rows: Vec<_> = by_agent.collect();
+    let of_tasks =
+        status.task_usage_by_model.iter().map(|(model, usage)| ("(tasks)", model, *usage));
+    let mut rows: Vec<_> = by_agent.chain(of_tasks).collect();
     rows.sort_by_key(|(_, _, usage)| std::cmp::Reverse((usage.usd, usage.total())));
     let mut others = BTreeMap::<&String, Usage>::new();
     for (_, model, usage) in rows.split_off(most.min(rows.len())) {
@@ -242,7 +244,13 @@ pub fn approval(approval: &ApprovalView) -> String {
 }
 
 fn state(status: &StatusView) -> String {
+    let has_tasks = status.task_counts.keys().any(|state| state.is_live());
     let detail = match status.outlook {
+        Outlook::NotStarted if has_tasks && !status.hosted => "but no process hosts its tasks",
+        Outlook::NotStarted if has_tasks => "with tasks under way",
+        Outlook::NotStarted if status.status == Status::Initialized => {
+            return status.status.to_string();
+        }
         Outlook::NotStarted if status.agents.iter().any(|agent| agent.id.is_instance()) => {
             "all quiet"
         }
@@ -271,14 +279,25 @@ pub fn status(status: &StatusView, flag: &str) -> String {
         [id.to_string(), role.clone(), name(status), pending_signals.to_string(), detail.clone()]
     };
     let mut text = format!(
-        "{}: {}\nroot    {}\nstate   {}\nbudget  {}\n\n{}",
+        "{}: {}\nroot    {}\nstate   {}\nbudget  {}",
         status.name,
         state(status),
         status.root.display(),
         status.state_folder.display(),
         budget(&status.budget),
-        table(["AGENT", "ROLE", "STATUS", "INBOX", ""], status.agents.iter().map(row))
     );
+    if !status.task_counts.is_empty() {
+        let counts = status.task_counts.iter().map(|(state, count)| format!("{count} {state}"));
+        let counts = counts.collect::<Vec<_>>().join(", ");
+        text += &format!("\ntasks   {counts}; `volery task list{flag}` shows them");
+    }
+    // A queue of tasks may be long, and has been counted.
+    let is_shown =
+        |agent: &&AgentView| agent.id.task().is_none() || agent.status != AgentStatus::Quiet;
+    if status.agents.iter().any(|agent| is_shown(&agent)) {
+        let rows = status.agents.iter().filter(is_shown).map(row);
+        text += &format!("\n\n{}", table(["AGENT", "ROLE", "STATUS", "INBOX", ""], rows));
+    }
     if status.usage.total() > 0 {
         text += &format!("\n\n{}", spend(status, usize::MAX));
     }

@@ -18,7 +18,7 @@ pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> 
             (Command::Send(Letter { to: Some(to), priority, text }), done)
         }
         SteerVerb::Start => (Command::Start, "Started.".into()),
-        SteerVerb::Stop => (Command::Stop, "Stopped.".into()),
+        SteerVerb::Stop => return stop(context).await,
         SteerVerb::Approve => (Command::Approve, "Approved. The project is completed.".into()),
         SteerVerb::RequestChanges { text, to } => (
             Command::RequestChanges(Letter { to, priority: Priority::P2, text }),
@@ -26,6 +26,22 @@ pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> 
         ),
     };
     commit(context, command, &done).await
+}
+
+async fn stop(context: &Context) -> Result<(), Failure> {
+    let dir = context.project()?;
+    let project = View::open(&dir)?.project()?;
+    let live: Vec<_> = project.tasks().filter(|task| task.progress.status.is_live()).collect();
+    // Only a host closes a pane and commits a worktree.
+    let needs_host =
+        live.iter().any(|task| task.order.pane.is_some() || task.progress.tree.is_some());
+    let _host = if needs_host { Some(Client::for_tasks(&dir).await?) } else { None };
+    let done = match live.len() {
+        0 => "Stopped.".into(),
+        1 => "Stopped, and cancelled 1 task.".into(),
+        count => format!("Stopped, and cancelled {count} tasks."),
+    };
+    commit(context, Command::Stop, &done).await
 }
 
 pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result<(), Failure> {
@@ -55,6 +71,7 @@ async fn commit(context: &Context, command: Command, done: &str) -> Result<(), F
         }
         _ => None,
     };
+    let is_stop = matches!(command, Command::Stop);
     let Receipt { made: Made { message, .. }, pulse } = Client::once(&dir, command).await?;
     let flag = context.flag_for(&dir);
     let project = chat.as_ref().map(|_| View::open(&dir)?.project()).transpose()?;
@@ -70,7 +87,8 @@ async fn commit(context: &Context, command: Command, done: &str) -> Result<(), F
         }
         Outlook::Reported => String::new(),
         Outlook::Stopped => format!(" `volery run{flag}` resumes the project."),
-        _ if pulse.hosted => String::new(),
+        _ if pulse.hosted || is_stop => String::new(),
+        Outlook::NotStarted if pulse.has_tasks => format!(" `volery task resume{flag}` goes on."),
         _ => format!(" No agent works until `volery run{flag}`."),
     };
     let receipt = json!({"project": dir.name(), "message_id": message, "outlook": pulse.outlook, "hosted": pulse.hosted});

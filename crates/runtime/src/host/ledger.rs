@@ -34,6 +34,7 @@ pub(crate) struct Ledger {
     are_copies_stale: bool,
     /// Masked in what agents report. Known once the host is live.
     pub secrets: Arc<Secrets>,
+    pub is_background: bool,
     /// Last, so that it is released after the journal has closed.
     _lock: Lock,
 }
@@ -55,6 +56,7 @@ impl Ledger {
             is_uncommitted: false,
             are_copies_stale: false,
             secrets: Arc::new(Secrets::new([])),
+            is_background: false,
             _lock: lock,
         })
     }
@@ -88,6 +90,7 @@ impl Ledger {
             outlook: self.project.outlook(),
             hosted: self.project.head().hosted,
             has_tasks: self.project.has_tasks_under_way(),
+            is_background: self.is_background,
         }
     }
 

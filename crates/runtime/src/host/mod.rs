@@ -303,6 +303,7 @@ impl Host {
             let crew = Crew::hire(&mut self.ledger, self.handle.clone(), remit)?;
             self.live = Some((crew, Listener::open(self.ledger.dir(), self.handle.clone())?));
             self.remit = remit;
+            self.ledger.is_background = remit == Remit::Tasks;
             self.ledger.decide(match remit {
                 Remit::All => Input::HostStarted,
                 Remit::Tasks => Input::HostStartedForTasks,

@@ -8,7 +8,7 @@ use volery_core::*;
 use volery_spec::AgentId;
 
 use super::story::span;
-use super::{ApprovalView, BudgetView, LimitView, Time, View, limits};
+use super::{ApprovalView, BudgetView, LimitView, TaskState, Time, View, limits};
 use crate::Error;
 
 #[derive(Debug, Serialize)]
@@ -22,6 +22,9 @@ pub struct StatusView {
     pub state_folder: PathBuf,
     pub usage: Usage,
     pub usage_by_model: BTreeMap<String, Usage>,
+    /// The part of it that no configured agent's includes.
+    pub task_usage_by_model: BTreeMap<String, Usage>,
+    pub task_counts: BTreeMap<TaskState, usize>,
     pub budget: BudgetView,
     pub limits_reached: Vec<LimitView>,
     /// The user's messages that no agent has been given yet.
@@ -108,6 +111,12 @@ impl View {
             .agents()
             .flat_map(|(id, _)| project.inbox(id))
             .filter_map(|signal| signal.cause.users_message());
+        let (holdups, mut task_counts) = (self.holdups()?, BTreeMap::new());
+        for task in project.tasks() {
+            *task_counts
+                .entry(TaskState::of(task, self.need(task, &holdups)?.as_ref()))
+                .or_default() += 1;
+        }
         Ok(StatusView {
             name: self.dir.name().into(),
             status: project.head().status,
@@ -117,6 +126,8 @@ impl View {
             state_folder: self.dir.path().into(),
             usage: usage_by_model.values().copied().sum(),
             usage_by_model,
+            task_usage_by_model: project.head().task_usage.clone(),
+            task_counts,
             budget: limits::budget(&project),
             limits_reached: limits::reached(&project),
             unread_messages: unread.collect::<BTreeSet<_>>().len(),

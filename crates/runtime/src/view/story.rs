@@ -194,7 +194,8 @@ impl View {
     }
 
     pub(super) fn call_line(&self, call: CallId, tool: &ToolName) -> Result<String, Error> {
-        let arguments = arguments(&self.journal.call(call)?).unwrap_or_default();
+        let call = self.journal.call(call)?;
+        let arguments = arguments(&call).unwrap_or_default();
         let summary = match tool.builtin().and_then(|tool| Invocation::parse(tool, &arguments).ok())
         {
             Some(Invocation::Action(action)) => action.summary(),
@@ -202,6 +203,8 @@ impl View {
                 Invocation::Skill { skill: subject, .. }
                 | Invocation::KbSearch { query: subject, .. },
             ) => subject,
+            // Only a coding CLI's call gets this far with arguments that are not the tool's.
+            None if tool.builtin().is_some() => return Ok(super::task_story::call_words(&call)),
             _ => arguments.to_string(),
         };
         Ok(format!("{tool} {}", one_line(&summary, LINE_CHARS)))

@@ -35,6 +35,13 @@ pub enum TaskState {
 }
 
 impl TaskState {
+    pub(super) fn of(task: &Task, need: Option<&NeedView>) -> Self {
+        match task.progress.status {
+            status if status.is_live() && need.is_some() => Self::InputRequired,
+            status => status.into(),
+        }
+    }
+
     pub fn is_live(self) -> bool {
         matches!(self, Self::Queued | Self::Running | Self::InputRequired)
     }
@@ -202,10 +209,7 @@ impl View {
     pub(crate) fn task_view(&self, task: &Task, holdups: &Holdups) -> Result<TaskView, Error> {
         let Task { order, progress, .. } = task;
         let (needs, pane) = (self.need(task, holdups)?, pane_of(task));
-        let status = match needs {
-            Some(_) if progress.status.is_live() => TaskState::InputRequired,
-            _ => progress.status.into(),
-        };
+        let status = TaskState::of(task, needs.as_ref());
         let idle_ms = match status {
             TaskState::Running if pane.is_none() => {
                 let last = self.journal.events(Some(&task.agent), Window::Last(1))?.pop();

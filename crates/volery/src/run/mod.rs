@@ -29,7 +29,7 @@ const FRAME_TIME: Duration = Duration::from_millis(100);
 enum Ending {
     Settled(Outlook),
     Interrupted,
-    /// Ctrl-C, while another process hosts the project.
+    /// Ctrl-C, while another process in the foreground hosts the project.
     Detached,
     Terminated,
 }
@@ -87,13 +87,15 @@ impl Watch {
         let mut deltas =
             if self.progress.is_live() { self.client.deltas() } else { Deltas::default() };
         self.client.go_live().await?;
-        if !self.client.is_host() {
+        if self.client.pulse().is_background {
+            note("The background host of this project's tasks runs its agents too.");
+        } else if !self.client.is_host() {
             note("Another process hosts this project; watching it.");
         }
         self.progress.begin(&self.view)?;
         loop {
             match self.turn(&mut deltas).await {
-                Ok(Some(ending)) => return Ok(ending),
+                Ok(Some(ending)) => return self.leave(ending).await,
                 Ok(None) => {}
                 // The other process had the same reasons to end.
                 Err(Failure::Runtime(Error::HostLeft)) => {
@@ -103,6 +105,15 @@ impl Watch {
                 Err(failure) => return Err(failure),
             }
         }
+    }
+
+    /// A background host outlasts this process, and would go on nudging and spending unseen.
+    async fn leave(&mut self, ending: Ending) -> Result<Ending, Failure> {
+        let would_go_on = matches!(ending, Ending::Terminated | Ending::Settled(Outlook::Stalled));
+        if ending == Ending::Interrupted || would_go_on && self.client.pulse().is_background {
+            self.client.send(Command::Pause).await?;
+        }
+        Ok(ending)
     }
 
     fn ending(&self, pulse: Pulse) -> Option<Ending> {
@@ -126,8 +137,11 @@ impl Watch {
             return Ok(Some(ending));
         }
         let is_animated = self.progress.is_animated() && !self.prompt.is_open();
-        let on_interrupt =
-            if self.client.is_host() { Ending::Interrupted } else { Ending::Detached };
+        let on_interrupt = if self.client.is_host() || seen.is_background {
+            Ending::Interrupted
+        } else {
+            Ending::Detached
+        };
         let frame = tokio::time::sleep(FRAME_TIME);
         let news = async {
             let changed = self.client.changed().await;
@@ -153,12 +167,7 @@ impl Watch {
         match answer {
             Ok(Some((id, verdict))) => send_answer(&mut self.client, id, verdict).await?,
             Ok(None) => {}
-            Err(ending) => {
-                if ending == Ending::Interrupted {
-                    self.client.send(Command::Pause).await?;
-                }
-                return Ok(Some(ending));
-            }
+            Err(ending) => return Ok(Some(ending)),
         }
         Ok(None)
     }

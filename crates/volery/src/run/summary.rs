@@ -110,6 +110,11 @@ pub(super) fn conclude(
         ));
     }
     note(advice);
+    if status.task_counts.keys().any(|state| state.is_live()) {
+        note(format_args!(
+            "Its tasks go on in the background; `volery task list{flag}` shows them."
+        ));
+    }
     if context.output.json {
         let result = json!({
             "project": status.name,

@@ -2,12 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use volery_testkit::{ModelServer, PATIENCE};
@@ -164,6 +167,57 @@ impl Project {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         rustix::fs::mkfifoat(rustix::fs::CWD, &path, 0o666.into()).unwrap();
         Text::from(move || File::open(path).unwrap())
+    }
+}
+
+impl Project {
+    /// The background host of each project that has one, by the project's name.
+    pub fn background_hosts(&self) -> Vec<(String, Host)> {
+        let host = |folder: &Path| {
+            let address: Value =
+                serde_json::from_slice(&fs::read(folder.join("host.json")).ok()?).ok()?;
+            let socket = UnixStream::connect(address["socket"].as_str()?).ok()?;
+            let pid = rustix::net::sockopt::socket_peercred(&socket).ok()?.pid;
+            let arguments =
+                fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_pid())).ok()?;
+            let handle = pidfd_open(pid, PidfdFlags::empty()).ok()?;
+            arguments.contains(folder.to_str()?).then_some(Host(handle))
+        };
+        let folders =
+            fs::read_dir(self.scratch.path().join("state/projects")).into_iter().flatten();
+        let named =
+            |it: fs::DirEntry| Some((it.file_name().into_string().ok()?, host(&it.path())?));
+        folders.flatten().filter_map(named).collect()
+    }
+}
+
+/// A background host would outlive the test, with its CLIs and panes.
+impl Drop for Project {
+    fn drop(&mut self) {
+        for (name, host) in self.background_hosts() {
+            for args in [&["stop"][..], &["task", "cleanup", "--force"]] {
+                let _ = self.command(args).args(["-p", &name]).output();
+            }
+            host.end(Signal::TERM);
+        }
+    }
+}
+
+pub struct Host(OwnedFd);
+
+impl Host {
+    /// Returns once it is gone.
+    pub fn end(self, signal: Signal) {
+        let _ = pidfd_send_signal(&self.0, signal);
+        if !self.leaves() {
+            let _ = pidfd_send_signal(&self.0, Signal::KILL);
+        }
+    }
+
+    /// Waits for its process to end.
+    pub fn leaves(&self) -> bool {
+        let patience = PATIENCE.try_into().unwrap();
+        poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&patience)) == Ok(1)
     }
 }
 

@@ -1,0 +1,110 @@
+//! `task diff`, `merge` and `cleanup` on real Git worktrees.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::delegating::*;
+use crate::harness::*;
+
+fn git(project: &Project, args: &[&str]) -> String {
+    let identity = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com"];
+    Process::spawn(&mut project.command_of("git".into(), &[&identity, args].concat()))
+        .exits(0)
+        .stdout
+}
+
+fn repository(yaml: &str) -> Option<Project> {
+    volery_testkit::program("git")?;
+    let project = with_engine(&format!("{SH}\n{yaml}"));
+    project.write("birds.txt", "crow\n");
+    for args in [&["init", "-q"][..], &["add", "-A"], &["commit", "-qm", "Start"]] {
+        git(&project, args);
+    }
+    Some(project)
+}
+
+#[test]
+fn work_is_shown_merged_and_only_then_cleaned_up() {
+    let Some(project) = repository("") else { return };
+    let mut gate = Gate::new(&project, "gate");
+    let work = format!("echo wren > birds.txt; echo 1 > 'a nest'; {}; echo Done", gate.wait);
+    let id = give(&project, &work, &["--worktree"]);
+    let follower = give(&project, "cat birds.txt", &["--from", &id]);
+    gate.reached();
+    has(status(&project, &follower)["waits_for"].as_str().unwrap(), &id);
+    has(&project.exits(0, &["task", "diff", &id]).stdout, "-crow\n+wren\n");
+    has(&project.exits(1, &["task", "merge", &id]).stderr, "still at work");
+    gate.open();
+    assert_eq!(project.exits(0, &["task", "wait", &follower]).stdout, "wren\n");
+    let result = one(&project, &["task", "result", &id]);
+    assert_eq!(result["files_changed"], json!(["a nest", "birds.txt"]));
+    assert_eq!(read(&project, "birds.txt"), "crow\n");
+
+    let swept = one(&project, &["task", "cleanup"]);
+    assert_eq!([&swept["removed"], &swept["kept"][0]["id"]], [&json!([follower]), &json!(id)]);
+    let folder = Path::new(result["worktree"]["path"].as_str().unwrap());
+    std::fs::write(folder.join("late.txt"), "jay\n").unwrap();
+    let merged = one(&project, &["task", "merge", &id]);
+    assert_eq!([read(&project, "birds.txt"), read(&project, "late.txt")], ["wren\n", "jay\n"]);
+    assert_eq!(status(&project, &id)["worktree"]["merged_into"], merged["merged_into"]);
+    has(&project.exits(0, &["task", "merge", &id]).stdout, "already");
+
+    project.exits(0, &["task", "cleanup", &id]);
+    assert!(!folder.exists());
+    lacks(&git(&project, &["branch"]), "volery/");
+}
+
+#[test]
+fn a_conflict_changes_nothing_and_only_force_drops_the_work() {
+    let Some(project) = repository("") else { return };
+    let id = finish(&project, "echo wren > birds.txt; echo Done", &["--worktree"]);
+    project.write("birds.txt", "jay\n");
+    git(&project, &["commit", "-qam", "Mine"]);
+    has(&project.exits(1, &["task", "merge", &id]).stderr, "conflict in \"birds.txt\"");
+    assert_eq!([read(&project, "birds.txt"), git(&project, &["status", "--short"])], ["jay\n", ""]);
+
+    has(&project.exits(1, &["task", "delete", &id]).stdout, "unmerged work");
+    has(&project.exits(0, &["task", "delete", &id, "--force", "--dry-run"]).stdout, "Would remove");
+    has(&git(&project, &["branch"]), &id);
+    project.exits(0, &["task", "delete", &id, "--force"]);
+    lacks(&git(&project, &["branch"]), &id);
+
+    let plain = finish(&project, "echo Done", &[]);
+    has(&project.exits(1, &["task", "diff", &plain]).stderr, "no worktree");
+}
+
+#[test]
+fn a_cancelled_tasks_work_can_be_merged_at_once() {
+    let Some(project) = repository("") else { return };
+    let mut gate = Gate::new(&project, "gate");
+    let id = give(&project, &format!("echo wren > birds.txt; {}", gate.wait), &["--worktree"]);
+    gate.reached();
+    project.exits(0, &["task", "cancel", &id]);
+    project.exits(0, &["task", "merge", &id]);
+    assert_eq!(read(&project, "birds.txt"), "wren\n");
+}
+
+#[test]
+fn a_configured_agents_worktree_goes_by_its_name() {
+    let Some(project) = repository("agents: { solo: { workspace: worktree, tools: [file.*] } }")
+    else {
+        return;
+    };
+    let write = |name: &str| {
+        let run = project.spawn(&["run", "-m", name]);
+        project.server.next().call("file_write", json!({"path": name, "content": "wren\n"}));
+        project.server.next().say("Written.");
+        run.exits(0);
+    };
+    write("a.txt");
+    has(&project.exits(0, &["task", "diff", "solo"]).stdout, "+wren");
+    project.exits(1, &["task", "cleanup", "solo"]);
+    project.exits(0, &["task", "merge", "solo"]);
+    project.exits(0, &["task", "cleanup", "solo"]);
+    lacks(&git(&project, &["branch"]), "volery/");
+
+    write("b.txt");
+    project.exits(0, &["task", "merge", "solo"]);
+    assert_eq!(read(&project, "a.txt") + &read(&project, "b.txt"), "wren\nwren\n");
+}
