@@ -45,17 +45,17 @@ class Server:
         request = {"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}
         print(json.dumps(request), file=self.input, flush=True)
 
-    def receive(self) -> Any:
-        return json.loads(self.output.readline())["result"]
+    def receive(self) -> dict[str, Any]:
+        return dict(json.loads(self.output.readline())["result"])
 
-    def start(self, tool: str, **arguments: Any) -> None:
+    def start(self, tool: str, **arguments: object) -> None:
         self.send("tools/call", {"name": tool, "arguments": arguments})
 
-    def finish(self) -> Any:
+    def finish(self) -> dict[str, Any]:
         result = self.receive()
         if result.get("isError"):
             sys.exit(result["content"][0]["text"])
-        return json.loads(result["content"][0]["text"])
+        return dict(json.loads(result["content"][0]["text"]))
 
 
 @contextmanager

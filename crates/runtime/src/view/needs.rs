@@ -72,13 +72,19 @@ impl View {
         Ok(Holdups { approvals, limits: limits.collect(), project_limit })
     }
 
+    /// A limit does not hold a CLI until its turn has ended, which may be with its result.
+    fn is_in_turn(&self, task: &Task) -> Result<bool, Error> {
+        let agent = self.journal.agent(&task.agent)?;
+        Ok(agent.as_ref().and_then(Agent::activation).is_some_and(|open| open.phase == Phase::Turn))
+    }
+
     pub(crate) fn need(&self, task: &Task, holdups: &Holdups) -> Result<Option<NeedView>, Error> {
         let (id, progress, project) = (&task.id, &task.progress, self.dir.name());
         let steer = || format!("volery task steer {id} MESSAGE");
-        // No limit stops a pane that has started.
-        let is_metered = task.order.pane.is_none() || progress.status == TaskStatus::Queued;
-        let limit = (holdups.limits.get(&task.agent))
-            .or(holdups.project_limit.as_ref().filter(|_| is_metered));
+        let limit = match &holdups.project_limit {
+            Some(limit) if !self.is_in_turn(task)? => Some(limit),
+            _ => holdups.limits.get(&task.agent),
+        };
         let (kind, message, command) = match progress.need {
             _ if progress.status == TaskStatus::Blocked => {
                 (NeedKind::Blocked, self.summary(task)?.unwrap_or_default(), steer())

@@ -275,7 +275,8 @@ impl View {
     /// The tasks whose commits a queued task still waits for.
     pub(crate) fn awaited_by(&self, task: &Task) -> Result<Vec<Task>, Error> {
         let mut sources = Vec::new();
-        for id in task.order.from.iter().filter(|_| task.progress.status == TaskStatus::Queued) {
+        let is_to_start = task.progress.status.is_live() && task.progress.tree.is_none();
+        for id in task.order.from.iter().filter(|_| is_to_start) {
             sources.extend(self.journal.task(id.as_str())?);
         }
         sources.retain(|source| source.progress.status.is_live() || source.progress.is_settling);
@@ -287,7 +288,7 @@ impl View {
         let ids: Vec<&str> = sources.iter().map(|source| source.id.as_str()).collect();
         Ok(Some(match progress.status {
             _ if progress.is_settling => "its work to be committed and checked".into(),
-            TaskStatus::Queued if !ids.is_empty() => format!("the work of {}", ids.join(", ")),
+            _ if !ids.is_empty() => format!("the work of {}", ids.join(", ")),
             TaskStatus::Queued => "a free slot (limits.concurrent_activations)".into(),
             TaskStatus::Running if progress.claim.is_some() => "the end of its turn".into(),
             _ => return Ok(None),

@@ -15,13 +15,13 @@ async def main() -> None:
     server = StdioServerParameters(command=VOLERY, args=["mcp"], env=dict(os.environ))
     async with stdio_client(server) as streams, ClientSession(*streams) as session:
 
-        async def call(tool: str, **arguments: Any) -> Any:
+        async def call(tool: str, **arguments: object) -> dict[str, Any]:
             result: Any = await session.call_tool(tool, arguments)
             answer = json.loads(result.content[0].text)
             assert bool(result.is_error) == ("error" in answer), answer
             return answer
 
-        async def refusal(tool: str, **arguments: Any) -> Any:
+        async def refusal(tool: str, **arguments: object) -> str:
             return (await call(tool, **arguments))["error"]["code"]
 
         assert "submit_task" in str((await session.initialize()).instructions)

@@ -291,7 +291,7 @@ fn bad_requests_exit_2_and_make_nothing() {
     project.exits(2, &["task", "list", "--status", "done"]);
     assert!(project.json(&["task", "list"]).is_empty());
 
-    [(); 2].map(|()| finish(&project, "echo Hello", &[]));
+    finish(&project, "echo Hello", &[]);
     project.exits(2, &["task", "cancel", "t_"]);
     let told = project.exits(0, &["task", "submit", "--verbose 漢字", "--agent=sh", "--wait"]);
     has(&told.stdout, "--verbose 漢字");
