@@ -87,7 +87,9 @@ arguments! {
         #[serde(default)]
         pub worktree: bool,
         pub coordinator: Option<CoordinatorArgs>,
+        /// As coordinator.role.
         pub coordinator_role: Option<AgentId>,
+        /// As coordinator.agent_kind.
         pub coordinator_agent_kind: Option<AgentKind>,
         pub coordinator_model: Option<String>,
         #[serde(default, deserialize_with = "timeout")]
@@ -183,7 +185,9 @@ arguments! {
     #[derive(Default)]
     pub struct ListArgs {
         pub kind: ListKind,
+        /// Of tasks or teams.
         pub status: Option<String>,
+        /// Of tasks.
         pub agent_kind: Option<AgentKind>,
         pub session_id: Option<String>,
         pub team_id: Option<String>,

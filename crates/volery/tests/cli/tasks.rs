@@ -5,6 +5,7 @@ use std::io::Write;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use volery_testkit::ModelServer;
 
 use crate::delegating::*;
 use crate::harness::*;
@@ -231,7 +232,11 @@ fn at_a_terminal_a_wait_shows_progress_and_asks() {
 
 #[test]
 fn a_task_that_a_limit_holds_says_so_and_resumes_under_a_higher_one() {
-    let project = Project::new("limits: { tokens: 10 }");
+    let repeats = ModelServer::with(|request| {
+        request.call("ls", json!({}));
+        None
+    });
+    let project = Project::served_by(repeats, "limits: { tokens: 10 }");
     let held = ending(
         &project,
         3,
@@ -242,9 +247,10 @@ fn a_task_that_a_limit_holds_says_so_and_resumes_under_a_higher_one() {
     project.configure("limits: { tokens: 0, repeated_calls: 2 }");
     project.exits(0, &["task", "resume"]);
 
-    let wait = project.spawn(&["task", "wait", held["task_id"].as_str().unwrap()]);
-    (0..2).for_each(|_| project.server.next().call("ls", json!({})));
-    has(&wait.exits(3).stderr, "limits.repeated_calls");
+    has(
+        &project.exits(3, &["task", "wait", held["task_id"].as_str().unwrap()]).stderr,
+        "limits.repeated_calls",
+    );
 }
 
 #[test]
