@@ -132,9 +132,10 @@ impl Project {
     }
 
     /// A pane never ends its turn, so it would keep its slot from the very tasks that it waits for.
+    /// One at a dialog keeps it, or the whole queue would start and stop at the same dialog.
     pub(super) fn is_pane_that_waits(&self, agent: &AgentId) -> bool {
         self.task_of(agent).is_some_and(|Task { order, progress, .. }| {
-            order.pane.is_some() && (order.may_delegate || progress.need.is_some())
+            order.pane.is_some() && (order.may_delegate || progress.question.is_some())
         })
     }
 

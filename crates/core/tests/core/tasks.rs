@@ -157,6 +157,9 @@ fn a_task_that_asks_for_help_waits_with_no_slot() {
 fn a_dialog_that_comes_and_goes_leaves_a_request_for_help_standing() {
     let mut rig = Rig::with_slots(1);
     rig.launch("t_1", pane());
+    rig.user(submit("t_2", pane()));
+    rig.news("t_1", CoderNews::Dialog(Some(TEXT)));
+    assert_eq!(rig.status("t_2"), Queued, "a pane at a dialog keeps its slot");
     rig.report("t_1", "help_requested");
     rig.news("t_1", CoderNews::Dialog(Some(TEXT)));
     assert_eq!(rig.progress("t_1").need, Some(Need::Dialog(TEXT)));

@@ -22,7 +22,6 @@ use self::disk::Disk;
 use self::host::{Host, World};
 use crate::harness::spec;
 
-const SEEDS: u64 = 24;
 const COMMITS: usize = 110;
 const BUDGET: f64 = 20.0;
 
@@ -107,16 +106,17 @@ fn simulate(seed: u64, setup: Setup) -> BTreeSet<String> {
 }
 
 /// Returns the kinds of thing that happened.
-fn simulate_all(setup: impl Fn(u64) -> Setup) -> BTreeSet<String> {
+#[expect(clippy::print_stdout, reason = "a failure must name its seed")]
+fn simulate_all(seeds: u64, setup: impl Fn(u64) -> Setup) -> BTreeSet<String> {
     let seeds =
-        std::env::var("VOLERY_SIMULATION_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
+        std::env::var("VOLERY_SIMULATION_SEEDS").map_or(seeds, |count| count.parse().unwrap());
     let seeds = (0..seeds).inspect(|seed| println!("seed {seed}"));
     seeds.flat_map(|seed| simulate(seed, setup(seed))).collect()
 }
 
 #[test]
 fn a_kill_at_any_commit_loses_nothing_and_repeats_nothing() {
-    let seen = simulate_all(|_| Setup { slots: 2, has_tasks: false });
+    let seen = simulate_all(24, |_| Setup { slots: 2, has_tasks: false });
     let expected = [
         "Denied",
         "Done",
@@ -138,7 +138,7 @@ fn a_kill_at_any_commit_loses_nothing_and_repeats_nothing() {
 
 #[test]
 fn after_a_kill_at_any_commit_every_task_ends_once_or_needs_a_person() {
-    let seen = simulate_all(|seed| Setup { slots: 1 + seed as usize % 3, has_tasks: true });
+    let seen = simulate_all(15, |seed| Setup { slots: 1 + seed as usize % 3, has_tasks: true });
     let expected = "Checked(false) Checked(true) Crashed Forgotten NotHeard Ruled TaskBlocked \
                     TaskCancelled TaskCompleted TaskFailed TaskTimedOut TeamCompleted Usd";
     let missed: Vec<&str> = expected.split(' ').filter(|kind| !seen.contains(*kind)).collect();

@@ -74,8 +74,8 @@ impl Host {
     pub fn note_resting_panes(&mut self) {
         for ((agent, _), turn) in self.turns.iter_mut().filter(|(_, turn)| turn.in_pane) {
             let task = self.project.task_of(agent);
-            turn.has_rested |=
-                task.is_some_and(|task| task.order.may_delegate || task.progress.need.is_some());
+            turn.has_rested |= task
+                .is_some_and(|task| task.order.may_delegate || task.progress.question.is_some());
         }
     }
 
