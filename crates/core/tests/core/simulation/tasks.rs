@@ -45,7 +45,10 @@ impl Host {
                 let teams: Vec<&Team> = self.project.teams().collect();
                 let team = rng.choice(teams).filter(|_| rng.u8(..4) > 0).map(|it| it.id.clone());
                 let positions = [Position::Coordinator, Position::Worker, Position::Reviewer];
-                let position = rng.choice(positions).filter(|_| team.is_some());
+                let position = team.as_ref().map(|team| match self.project.coordinator_of(team) {
+                    None => Position::Coordinator,
+                    Some(_) => positions[rng.usize(..3)],
+                });
                 let sources = tasks.iter().filter(|task| task.order.worktree && rng.u8(..4) == 0);
                 let from: Vec<TaskId> = sources.map(|task| task.id.clone()).collect();
                 let engine = [built_in(), cli(), cli(), pane()][rng.usize(..4)].clone();
@@ -80,7 +83,7 @@ impl Host {
                 let changes = tree.map(|_| outcome.map(|()| commit));
                 let are_due = !self.project.checks_due(&task).is_empty();
                 let checks = (are_due && !matches!(changes, Some(Err(_))))
-                    .then(|| Checks { passed: is_tame || rng.bool(), output: TEXT });
+                    .then(|| Checks { passed: is_tame || rng.u8(..3) == 0, output: TEXT });
                 Input::Settled { task, settlement, changes, checks, touched_config: false }
             }
             _ => unreachable!("it has no result"),
