@@ -243,13 +243,20 @@ impl Line<'_> {
     }
 
     async fn until_taken(&mut self, sent: &[Sent]) -> Result<View, Error> {
-        let is_due = |view: &View, (task, message): &Sent| {
-            view.task_named(task.as_str()).is_ok_and(|Task { progress, .. }| {
-                progress.status == TaskStatus::Running && progress.unheard.contains(message)
-            })
-        };
-        self.until(PATIENCE, |view| Ok(!sent.iter().any(|sent| is_due(view, sent)))).await
+        self.until(PATIENCE, |view| {
+            Ok(!sent.iter().any(|sent| is_due(view, sent).unwrap_or(false)))
+        })
+        .await
     }
+}
+
+/// Whether the message may be heard any moment. A task with no slot will take longer, but for a pane.
+fn is_due(view: &View, (id, message): &Sent) -> Result<bool, Error> {
+    let task = view.task_named(id.as_str())?;
+    let agent = view.journal.agent(&task.agent)?;
+    let activation = agent.as_ref().and_then(|agent| agent.activation());
+    Ok(task.progress.unheard.contains(message)
+        && activation.is_some_and(|open| open.seated || task.order.pane.is_some()))
 }
 
 fn delivery(view: &View, (id, message): &Sent) -> Result<Steered, Error> {

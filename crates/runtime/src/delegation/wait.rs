@@ -171,7 +171,11 @@ impl Waiter<'_> {
         let done =
             rows.iter().all(is_over) || args.mode == WaitMode::Any && rows.iter().any(is_over);
         let has_failed = rows.iter().any(|task| TaskState::from(task.progress.status).is_failure());
-        let has_news = done || !attention.is_empty() || args.stop_on_failed && has_failed;
+        let own = self.service.own_task().map(|id| view.task_named(id.as_str())).transpose()?;
+        // An agent is given its messages only between calls.
+        let has_mail = own.is_some_and(|own| !own.progress.unheard.is_empty());
+        let has_news =
+            done || has_mail || !attention.is_empty() || args.stop_on_failed && has_failed;
         if !has_news && !self.is_overdue() {
             return Ok(None);
         }
@@ -185,6 +189,10 @@ impl Waiter<'_> {
             done,
             timed_out: !has_news,
             next_action_hint: match attention.first() {
+                _ if has_mail => {
+                    "A message for you is on its way. If it does not come with this, end your turn."
+                        .into()
+                }
                 Some(need) => need.advice(),
                 None if has_news && has_failed => {
                     "A task did not complete. Its summary says why.".into()

@@ -1,4 +1,4 @@
-//! What the tests of tasks share. Their engine, `sh`, runs the first line of its objective.
+//! What the tests of tasks share. Their engine, `sh`, runs a script from its objective.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -13,7 +13,8 @@ use crate::harness::*;
 const ENGINE: &str = r#"#!/bin/sh
 prompt=$(cat)
 script=$(printf '%s\n' "$prompt" | grep -m 1 '^: ')
-if [ -n "$script" ]; then eval "$script"; else printf 'told: %s\n' "$prompt"; fi
+mark=$XDG_RUNTIME_DIR/ran.$(printf %s "$VOLERY_AGENT_TOKEN" | cksum | tr -d ' ')
+if [ -n "$script" ] && mkdir "$mark" 2>/dev/null; then eval "$script"; else printf 'told: %s\n' "$prompt"; fi
 "#;
 
 pub const SH: &str = "adapters: { sh: { protocol: command, command: ./engine } }";

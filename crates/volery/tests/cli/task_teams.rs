@@ -124,3 +124,27 @@ fn a_coordinator_waits_without_its_slot_and_answers_its_own_members() {
     // The worker's question was the coordinator's to answer, so the person's wait went on.
     assert_eq!(team.exits(0).stdout, "Three.\n");
 }
+
+#[test]
+fn a_message_ends_a_coordinators_wait() {
+    let project = with_engine(SH);
+    let mut gate = Gate::new(&project, "gate");
+    let team = create(&project);
+    give(&project, &gate.wait, &["--team", &team]);
+    gate.reached();
+    let lead = [
+        "team",
+        "submit",
+        &team,
+        "Lead.",
+        "--agent=builtin",
+        "--model=main",
+        "--position=coordinator",
+    ];
+    let leader = one(&project, &lead);
+    let mut status = project.spawn(&["status", "--follow"]);
+    project.server.next().call("wait", json!({"kind": "team", "timeout_ms": null}));
+    status.stdout.wait_for("wait");
+    project.exits(0, &["task", "steer", leader["task_id"].as_str().unwrap(), "Give up."]);
+    has(&project.server.next().news().concat(), "Give up.");
+}
