@@ -122,9 +122,8 @@ pub fn task(task: &TaskView) -> String {
 }
 
 /// How it ended, or where it stands.
-pub fn outcome(task: &TaskView) -> String {
-    let id = &task.task_id;
-    let mut text = format!("{id}: {}", task.status);
+fn standing(task: &TaskView) -> String {
+    let mut text = format!("{}: {}", task.task_id, task.status);
     text.extend(took(task).map(|took| format!(", {took}")));
     text.extend((task.usage.total() > 0).then(|| format!(", {}", usage(task.usage))));
     text.extend(
@@ -133,18 +132,27 @@ pub fn outcome(task: &TaskView) -> String {
     if task.status == TaskState::Completed && !task.reported {
         text += "; these are its last words, not a report";
     }
-    let is_unmerged = task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_none());
-    if let Some(changed @ [_, ..]) = task.files_changed.as_deref().filter(|_| is_unmerged) {
-        let changed = indent(&files(changed), "    ");
-        text += &format!(
-            "\nIt changed:{changed}\n`volery task diff {id}` shows that, and `volery task merge {id}` takes it in."
-        );
-    }
     text
 }
 
+/// Starts with a line break, unless it is empty.
+fn unmerged(task: &TaskView) -> String {
+    let is_unmerged = task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_none());
+    let Some(changed @ [_, ..]) = task.files_changed.as_deref().filter(|_| is_unmerged) else {
+        return String::new();
+    };
+    let (id, changed) = (&task.task_id, indent(&files(changed), "    "));
+    format!(
+        "\nIt changed:{changed}\n`volery task diff {id}` shows that, and `volery task merge {id}` takes it in."
+    )
+}
+
+pub fn outcome(task: &TaskView) -> String {
+    standing(task) + &unmerged(task)
+}
+
 pub fn outcome_with_summary(task: &TaskView) -> String {
-    outcome(task) + &indent(task.summary.as_deref().unwrap_or_default(), "    ")
+    standing(task) + &indent(task.summary.as_deref().unwrap_or_default(), "    ") + &unmerged(task)
 }
 
 pub fn tasks(tasks: &[TaskView]) -> String {

@@ -28,6 +28,7 @@ mod starter;
 mod subagents;
 mod task_branches;
 mod task_defaults;
+mod task_hosts;
 mod task_teams;
 mod tasks;
 mod team;

@@ -254,23 +254,6 @@ fn a_task_that_a_limit_holds_says_so_and_resumes_under_a_higher_one() {
 }
 
 #[test]
-fn ctrl_c_pauses_a_run_that_a_background_host_serves_and_leaves_its_tasks() {
-    let project = with_engine(&format!("{SH}\n{SOLO}"));
-    let mut gate = Gate::new(&project, "gate");
-    let id = give(&project, &format!("{}; echo Done", gate.wait), &[]);
-    gate.reached();
-    let mut run = project.spawn(&["run"]);
-    let request = project.server.next();
-    run.stderr.wait_for("background host");
-    run.signal(Signal::INT);
-    has(&run.exits(130).stderr, "Its tasks go on");
-    request.wait_for_hangup();
-    assert_eq!(one(&project, &["status"])["outlook"], "paused");
-    gate.open();
-    project.exits(0, &["task", "wait", &id]);
-}
-
-#[test]
 fn bad_requests_exit_2_and_make_nothing() {
     let project = with_engine(SH);
     project.exits(2, &["task", "status", "t_0123456789ab"]);
