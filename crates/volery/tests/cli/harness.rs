@@ -194,10 +194,14 @@ impl Project {
 /// A background host would outlive the test, with its CLIs and panes.
 impl Drop for Project {
     fn drop(&mut self) {
-        for (name, host) in self.background_hosts() {
+        let folders =
+            fs::read_dir(self.scratch.path().join("state/projects")).into_iter().flatten();
+        for folder in folders.flatten().filter(|folder| folder.path().join("tasks").exists()) {
             for args in [&["stop"][..], &["task", "cleanup", "--force"]] {
-                let _ = self.command(args).args(["-p", &name]).output();
+                let _ = self.command(args).arg("-p").arg(folder.file_name()).output();
             }
+        }
+        for (_, host) in self.background_hosts() {
             host.end(Signal::TERM);
         }
     }
