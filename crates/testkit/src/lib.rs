@@ -10,5 +10,5 @@ mod server;
 
 pub use dialect::{Dialect, Signed};
 pub use exchange::{Exchange, call_event, finish_event, text_event};
-pub use parts::{have, mcp_server, program, python_with, shared};
+pub use parts::{have, mcp_server, program, python_with, shared, zellij};
 pub use server::{ModelServer, PATIENCE};

@@ -28,6 +28,16 @@ pub fn program(name: &str) -> Option<PathBuf> {
     found
 }
 
+/// On `PATH`, or where `.ci/run` installs it.
+pub fn zellij() -> Option<PathBuf> {
+    let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/zellij/bin");
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain([installed]);
+    let found = folders.map(|folder| folder.join("zellij")).find(|file| file.is_file());
+    have("zellij", found.is_some());
+    found
+}
+
 /// A file or folder of the public test data, which stands beside the checkout in `../shared`.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);

@@ -79,8 +79,23 @@ impl Meter {
             missing = missing.beyond(more);
             self.add(&model, more, turn);
         }
-        let cost = line["total_cost_usd"].as_f64().unwrap_or_default() - self.earlier_cost;
-        if cost > 0.0 {
+        self.cost(line["total_cost_usd"].as_f64(), turn);
+    }
+
+    /// `report` starts like `Estimated cost: $0.0123`.
+    pub(super) fn cost_so_far(&self, report: &str, turn: &mut Turn) {
+        let amount = report.split_once('$').and_then(|(_, rest)| rest.split_whitespace().next());
+        // It is rounded, and the exact total that follows cannot take anything back.
+        let floor = |amount: &str| {
+            let places = amount.split_once('.')?.1.len().try_into().ok()?;
+            Some(amount.parse::<f64>().ok()? - 0.5 / 10_f64.powi(places))
+        };
+        self.cost(amount.and_then(floor), turn);
+    }
+
+    fn cost(&self, total: Option<f64>, turn: &mut Turn) {
+        let cost = total.unwrap_or_default() - self.earlier_cost;
+        if cost > 0.0 && !self.is_adrift {
             turn.tell(News::Cost(cost));
         }
     }

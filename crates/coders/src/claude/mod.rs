@@ -115,6 +115,16 @@ impl Driver for Claude {
                 self.send_first(turn);
             }
             ("control_request", _) => self.requested(line, turn),
+            ("control_response", _)
+                if line["response"]["request_id"].text().starts_with("cost") =>
+            {
+                self.meter.cost_so_far(line["response"]["response"]["text"].text(), turn);
+            }
+            // Else its cost is known only at the end of the turn, for a model too new to have a list price.
+            ("stream_event", _) if line["event"]["type"] == "message_stop" => {
+                let id = format!("cost-{}", uuid::Uuid::new_v4());
+                request(&id, json!({"subtype": "get_session_cost"}), turn);
+            }
             ("stream_event", _) => self.meter.event(line, turn),
             ("assistant", _) => self.assistant(line, turn),
             ("user", _) => self.user(line, turn),

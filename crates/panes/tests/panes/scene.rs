@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use volery_panes::{Choice, Pane, Sight};
 use volery_sandbox::Program;
 use volery_spec::PaneBackend;
-use volery_testkit::{PATIENCE, have, program};
+use volery_testkit::{PATIENCE, have, program, zellij};
 
 /// A planned pane, which is closed when the test ends.
 pub struct Scene {
@@ -90,16 +90,6 @@ impl Scene {
         person.tmux(&args);
         person
     }
-}
-
-/// On `PATH`, or where `.ci/run` installs it.
-fn zellij() -> Option<PathBuf> {
-    let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/zellij/bin");
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).chain([installed]);
-    let found = folders.map(|folder| folder.join("zellij")).find(|file| file.is_file());
-    have("zellij", found.is_some());
-    found
 }
 
 fn tmux_word(word: &str) -> String {

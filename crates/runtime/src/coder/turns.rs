@@ -52,6 +52,7 @@ struct Turn {
     /// By the CLI's id. Volery's own tools have no fingerprint, since they are no progress.
     calls: HashMap<String, (CallId, Option<Fingerprint>)>,
     booked: Usd,
+    tells_cost: bool,
 }
 
 impl Turns {
@@ -137,6 +138,7 @@ impl Turns {
             questions: HashMap::new(),
             calls: HashMap::new(),
             booked: Usd::default(),
+            tells_cost: false,
         };
         self.open.insert(key, turn);
         Ok(())
@@ -242,6 +244,9 @@ impl Turn {
             model.as_ref().or(self.model.as_ref()).map_or("", String::as_str),
             usage,
         );
+        // Their price is in the cost that the CLI reports.
+        let usage =
+            if self.tells_cost && usage.unpriced > 0 { usage.priced(Some(Usd(0))) } else { usage };
         self.booked.0 = self.booked.0.saturating_add(usage.usd.0);
         (usage.total() > 0).then(|| Input::CoderSpent { agent, model: self.label.clone(), usage })
     }
@@ -249,6 +254,7 @@ impl Turn {
     /// Books what the CLI's own count has above the list's.
     fn cost(&mut self, agent: AgentId, so_far: Usd) -> Option<Input> {
         const ROUNDING: u64 = 1_000;
+        self.tells_cost |= so_far.0 > 0;
         let more = so_far.0.checked_sub(self.booked.0).filter(|more| *more > ROUNDING)?;
         self.booked = so_far;
         Some(Input::CoderSpent {

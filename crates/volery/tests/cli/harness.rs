@@ -120,7 +120,7 @@ impl Project {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        command.env_clear().envs(self.env.clone()).env("PATH", std::env::var_os("PATH").unwrap());
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).envs(self.env.clone());
         command
             .env("HOME", self.scratch.path().join("home"))
             .env("VOLERY_HOME", self.scratch.path().join("state"));
@@ -284,6 +284,20 @@ impl Text {
         );
     }
 
+    /// Waits until each has appeared, anywhere and in any order.
+    #[track_caller]
+    pub fn wait_for_all(&mut self, parts: &[String]) {
+        for part in parts {
+            self.seen = 0;
+            self.wait_for(part);
+        }
+    }
+
+    /// All that earlier waits have read.
+    pub fn so_far(&self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+
     /// Waits for the end of the stream, and returns all of it.
     #[track_caller]
     pub fn whole(&mut self) -> String {
@@ -315,7 +329,16 @@ impl Process {
     }
 
     /// Runs with a terminal as stdin and stderr. Returns the keyboard; `stderr` is the screen.
-    pub fn on_terminal(mut command: Command) -> (Self, File) {
+    pub fn on_terminal(command: Command) -> (Self, File) {
+        Self::with_terminal(command, false)
+    }
+
+    /// The same, with stdout on it too.
+    pub fn wholly_on_terminal(command: Command) -> (Self, File) {
+        Self::with_terminal(command, true)
+    }
+
+    fn with_terminal(mut command: Command, has_stdout: bool) -> (Self, File) {
         use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
         let master =
             openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
@@ -324,6 +347,9 @@ impl Process {
         let no_control = rustix::fs::OFlags::NOCTTY.bits().cast_signed();
         let terminal =
             File::options().read(true).write(true).custom_flags(no_control).open(path).unwrap();
+        if has_stdout {
+            command.stdout(terminal.try_clone().unwrap());
+        }
         let mut process = Self::spawn(
             command.env("TERM", "xterm").stdin(terminal.try_clone().unwrap()).stderr(terminal),
         );

@@ -5,6 +5,9 @@
 
 mod approvals;
 mod chat;
+mod checks;
+mod coders;
+mod coding;
 mod commands;
 mod compaction;
 mod crash;
@@ -12,11 +15,13 @@ mod delegating;
 mod folder;
 mod format;
 mod harness;
+mod hooks;
 mod hosting;
 mod kb;
 mod limits;
 mod mcp;
 mod mcp_server;
+mod panes;
 mod pitfalls;
 mod protocols;
 mod providers;
