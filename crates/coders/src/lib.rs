@@ -54,9 +54,7 @@ pub async fn run(
         Err(why) => Err(why),
     };
     match prepared {
-        Ok(headless) => {
-            turn::run(launch.kind.as_str(), headless, first_id, orders, &mut news).await
-        }
+        Ok(headless) => turn::run(&launch, headless, first_id, orders, &mut news).await,
         Err(why) => Ending::Failed(why),
     }
 }

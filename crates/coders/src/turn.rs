@@ -124,13 +124,14 @@ fn cut(whole: &str, max_bytes: usize) -> String {
 }
 
 pub(crate) async fn run(
-    name: &str,
+    launch: &crate::Launch,
     Headless { program, mut driver }: Headless,
     first_id: u64,
     mut orders: UnboundedReceiver<Order>,
     news: &mut (dyn FnMut(News) + Send),
 ) -> Ending {
-    let mut process = match Process::start(&program).await {
+    let name = launch.kind.as_str();
+    let mut process = match Process::start(&program, &launch.scratch).await {
         Ok(process) => process,
         Err(why) => return Ending::Failed(why),
     };

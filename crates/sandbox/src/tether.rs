@@ -5,11 +5,12 @@
 //! the program exits, it ends every process that the program started.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
@@ -47,6 +48,16 @@ pub struct Tethered {
 
 impl Program {
     pub async fn start(&self) -> io::Result<Tethered> {
+        self.start_with(None).await
+    }
+
+    /// It begins only once every process of the last program with this lock file is gone. One whose
+    /// host was killed takes a moment to go.
+    pub async fn start_alone(&self, lock: &Path) -> io::Result<Tethered> {
+        self.start_with(Some(lock)).await
+    }
+
+    async fn start_with(&self, lock: Option<&Path>) -> io::Result<Tethered> {
         let (near, far) = UnixStream::pair()?;
         let mut child = tokio::process::Command::new(helper::own_executable()?)
             .args(helper::TETHER)
@@ -62,7 +73,7 @@ impl Program {
         tokio::spawn(async move { child.wait().await });
         near.set_nonblocking(true)?;
         let mut tether = tokio::net::UnixStream::from_std(near)?;
-        tether.write_all((serde_json::to_string(self)? + "\n").as_bytes()).await?;
+        tether.write_all((serde_json::to_string(&(self, lock))? + "\n").as_bytes()).await?;
         Ok(Tethered { stdin, stdout, tether })
     }
 
@@ -101,7 +112,10 @@ fn serve() -> io::Result<String> {
     let (mut to_host, mut from_host) = (socket.try_clone()?, BufReader::new(socket));
     let mut line = String::new();
     from_host.read_line(&mut line)?;
-    let mut child = serde_json::from_str::<Program>(&line)?.spawn()?;
+    let (program, lock): (Program, Option<PathBuf>) = serde_json::from_str(&line)?;
+    let lock = lock.map(File::create).transpose()?;
+    lock.iter().try_for_each(File::lock)?;
+    let mut child = program.spawn()?;
     let leader = Pid::from_child(&child);
     let mut stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
 

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use volery_panes::{Choice, Pane, Sight};
 use volery_sandbox::Program;
 use volery_spec::PaneBackend;
-use volery_testkit::{PATIENCE, have, program, zellij};
+use volery_testkit::{PATIENCE, program, zellij};
 
 /// A planned pane, which is closed when the test ends.
 pub struct Scene {

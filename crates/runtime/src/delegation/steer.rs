@@ -13,6 +13,7 @@ use crate::error::at;
 use crate::view::{blackboard, latest};
 use crate::{ReportRequest, TaskState, Window};
 
+const PROOF_TIME: Duration = Duration::from_secs(5);
 /// How long to wait for an agent to take a message, or for a cancelled task's commit.
 const PATIENCE: Duration = Duration::from_secs(10);
 const FILE_BYTES: u64 = 1 << 20;
@@ -168,8 +169,14 @@ impl Service {
         let is_last = !matches!(args.r#type.as_str().into(), volery_core::ReportKind::Other(_));
         let report =
             ReportRequest { kind: args.r#type, message, payload: args.payload.map(Value::Object) };
-        self.send(TaskCommand::Report { task: task.clone(), report }).await?;
-        let view = self.view()?;
+        let mut line = self.line().await?;
+        // A pane can act on a message before the proof that it took it is in.
+        let is_clear = |view: &View| {
+            let row = view.task_named(task.as_str())?;
+            Ok(!is_last || row.order.pane.is_none() || row.progress.unheard.is_empty())
+        };
+        let view = line.until(PROOF_TIME, is_clear).await?;
+        line.send(TaskCommand::Report { task: task.clone(), report }).await?;
         let events =
             view.journal.task_events(&view.task_named(task.as_str())?.agent, Window::Last(8))?;
         let own =

@@ -47,6 +47,10 @@ impl Project {
         self.spawn(&["events", "--follow"]).stdout.wait_for(text);
     }
 
+    pub fn kill_host(&self) {
+        self.background_hosts().remove(0).1.end(rustix::process::Signal::KILL);
+    }
+
     pub fn file(&self, path: &str) -> Option<String> {
         fs::read_to_string(self.root().join(path)).ok()
     }
@@ -58,17 +62,5 @@ impl Project {
         self.env.push((variable, path.display().to_string()));
         let pipe = File::options().read(true).write(true).open(path).unwrap();
         Text::from(|| pipe)
-    }
-}
-
-impl Project {
-    pub fn kill_host(&self) {
-        let address: Value =
-            serde_json::from_slice(&fs::read(self.state("host.json")).unwrap()).unwrap();
-        let mut socket =
-            std::os::unix::net::UnixStream::connect(address["socket"].as_str().unwrap()).unwrap();
-        let pid = rustix::net::sockopt::socket_peercred(&socket).unwrap().pid;
-        rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
-        let _ = std::io::Read::read(&mut socket, &mut [0]);
     }
 }

@@ -194,6 +194,11 @@ impl Project {
 /// A background host would outlive the test, with its CLIs and panes.
 impl Drop for Project {
     fn drop(&mut self) {
+        if std::thread::panicking()
+            && let Ok(events) = self.command(&["events", "-n", "40"]).output()
+        {
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), &events.stdout);
+        }
         let folders =
             fs::read_dir(self.scratch.path().join("state/projects")).into_iter().flatten();
         for folder in folders.flatten().filter(|folder| folder.path().join("tasks").exists()) {
