@@ -191,6 +191,11 @@ impl ProjectDir {
         self.path.join("agents").join(agent.as_str())
     }
 
+    /// The folder and the branch of a worktree.
+    pub(crate) fn worktree(&self, name: &str, branch: &str) -> (PathBuf, String) {
+        (self.path.join("worktrees").join(name), format!("volery/{branch}"))
+    }
+
     /// Holds a task's pane, its CLI's files, and its home in the sandbox.
     pub(crate) fn task_folder(&self, task: &str) -> PathBuf {
         self.path.join("tasks").join(task)

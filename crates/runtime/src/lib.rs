@@ -27,7 +27,7 @@ pub use coder::locate;
 pub use error::Error;
 pub use helper::run_helper_if_asked;
 pub use home::{Home, Origin, ProjectDir};
-pub use host::{git_tree, rehearse};
+pub use host::rehearse;
 pub use knowledge::*;
 pub use protocol::{Command, Delta, DeltaKind, Letter, Made, Pulse, Receipt};
 pub use tasks::*;

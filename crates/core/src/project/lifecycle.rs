@@ -192,7 +192,10 @@ impl Project {
 
     /// Lifts the project's limit and those of these agents. Returns whether there was any.
     pub(super) fn lift_limits(&mut self, agents: Vec<AgentId>) -> bool {
-        let was_limited = self.head.limit.take().is_some() || self.standings.anyone_is_held();
+        let was_limited = self.head.limit.take().is_some()
+            || [Side::Configured, Side::Tasks]
+                .into_iter()
+                .any(|side| self.standings.anyone_is_held(side));
         if was_limited {
             self.head.forgiven = self.head.last_ids.signal;
             for id in agents {

@@ -1,10 +1,10 @@
-//! Whether the project will get anywhere if it is left alone.
+//! Whether the configured agents will get anywhere if they are left alone. Tasks have their own status.
 
 use serde::{Deserialize, Serialize};
 use volery_spec::Tool;
 
-use super::Project;
-use crate::{Nudge, NudgeKind, Purpose, Status};
+use super::{Project, Side};
+use crate::{Approval, Nudge, NudgeKind, Purpose, Status};
 
 /// After this many no-effect nudges in a row, another is not worth waiting for.
 const HOPEFUL_NUDGES: u32 = 3;
@@ -33,21 +33,25 @@ pub enum Outlook {
 
 impl Project {
     pub fn outlook(&self) -> Outlook {
-        let purposes = || self.timers.all().map(|timer| &timer.purpose);
+        let is_ours = |agent| self.side_of(agent) == Side::Configured;
+        let purposes =
+            || self.timers.all().filter(|timer| is_ours(&timer.agent)).map(|timer| &timer.purpose);
+        let holds_us_up = |open: &Approval| {
+            self.chat_of(open).is_none()
+                && open.agent().is_none_or(|agent| self.side_of(agent) == Side::Configured)
+        };
         match self.head.status {
             Status::Initialized => Outlook::NotStarted,
             Status::Submitted | Status::Completed => Outlook::Reported,
             Status::Stopped => Outlook::Stopped,
             Status::Running if self.head.paused => Outlook::Paused,
-            Status::Running if self.head.limit.is_some() && self.standings.working == 0 => {
+            Status::Running if self.head.limit.is_some() && self.standings.at_work == 0 => {
                 Outlook::Limited
             }
             Status::Running if self.standings.anyone_has_work() => Outlook::Working,
             Status::Running if purposes().any(Purpose::is_worth_waiting_for) => Outlook::Waiting,
-            Status::Running if self.approvals().any(|open| self.chat_of(open).is_none()) => {
-                Outlook::NeedsApproval
-            }
-            Status::Running if self.standings.anyone_is_held() => Outlook::Limited,
+            Status::Running if self.approvals().any(holds_us_up) => Outlook::NeedsApproval,
+            Status::Running if self.standings.anyone_is_held(Side::Configured) => Outlook::Limited,
             Status::Running if !self.head.begun => Outlook::NotStarted,
             Status::Running if self.standings.failed().next().is_some() => Outlook::Failed,
             Status::Running if purposes().any(Purpose::is_hopeless) => Outlook::Stalled,

@@ -31,7 +31,7 @@ impl Side {
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Standing {
     Working(Step),
-    Queued(Side, Place),
+    Queued(Place),
     /// Waits for an approval or a retry, and holds no slot.
     Blocked,
     Held,
@@ -49,10 +49,13 @@ enum Step {
 
 #[derive(Debug, Default)]
 pub(super) struct Standings {
-    of: BTreeMap<AgentId, Standing>,
+    of: BTreeMap<AgentId, (Side, Standing)>,
+    /// Of configured agents, whose outlook tasks do not change: how many have a standing, and a slot.
+    awake: usize,
+    pub at_work: usize,
     /// By side.
     queues: [BTreeSet<(Place, AgentId)>; 2],
-    pub working: usize,
+    working: usize,
     pub quoting: BTreeSet<AgentId>,
     pub awaiting_budget: BTreeSet<(Timestamp, AgentId)>,
     pub in_flight: usize,
@@ -62,7 +65,7 @@ pub(super) struct Standings {
 }
 
 impl Standings {
-    fn set(&mut self, id: &AgentId, standing: Option<Standing>) {
+    fn set(&mut self, id: &AgentId, standing: Option<(Side, Standing)>) {
         let old = match standing {
             Some(standing) => self.of.insert(id.clone(), standing),
             None => self.of.remove(id),
@@ -74,13 +77,19 @@ impl Standings {
         }
     }
 
-    fn index(&mut self, id: &AgentId, standing: Standing, is_in: bool) {
+    fn index(&mut self, id: &AgentId, (side, standing): (Side, Standing), is_in: bool) {
         fn mark<T: Ord>(set: &mut BTreeSet<T>, item: T, is_in: bool) {
             let _ = if is_in { set.insert(item) } else { set.remove(&item) };
         }
         let count = |count: usize| if is_in { count + 1 } else { count - 1 };
+        if side == Side::Configured {
+            self.awake = count(self.awake);
+            if matches!(standing, Standing::Working(_)) {
+                self.at_work = count(self.at_work);
+            }
+        }
         match standing {
-            Standing::Queued(side, place) => {
+            Standing::Queued(place) => {
                 mark(&mut self.queues[side as usize], (place, id.clone()), is_in)
             }
             Standing::Working(step) => {
@@ -105,20 +114,20 @@ impl Standings {
         }
     }
 
-    pub fn anyone_is_held(&self) -> bool {
-        self.of.values().any(|standing| *standing == Standing::Held)
+    pub fn anyone_is_held(&self, side: Side) -> bool {
+        self.of.values().any(|standing| *standing == (side, Standing::Held))
     }
 
     pub fn anyone_has_work(&self) -> bool {
-        self.working > 0 || self.queues.iter().any(|queue| !queue.is_empty())
+        self.at_work > 0 || !self.queues[Side::Configured as usize].is_empty()
     }
 
     pub fn all_quiet(&self) -> bool {
-        self.of.is_empty()
+        self.awake == 0
     }
 
     pub fn failed(&self) -> impl Iterator<Item = &AgentId> {
-        self.of.iter().filter(|(_, standing)| **standing == Standing::Failed).map(|(id, _)| id)
+        self.of.iter().filter(|(_, (_, standing))| *standing == Standing::Failed).map(|(id, _)| id)
     }
 }
 
@@ -187,11 +196,11 @@ impl Project {
             (AgentState::Running(activation), _) if activation.is_blocked() => {
                 Some(Standing::Blocked)
             }
-            (AgentState::Running(_), _) => Some(Standing::Queued(side, None)),
+            (AgentState::Running(_), _) => Some(Standing::Queued(None)),
             (_, Some(signal)) => {
                 let task = self.task_of(id);
                 let priority = task.map_or(Some(signal.priority), |task| self.urgency(task))?;
-                Some(Standing::Queued(side, Some((priority, signal.id))))
+                Some(Standing::Queued(Some((priority, signal.id))))
             }
             // A chat's failure is for whoever chats, and does not fail a run.
             (AgentState::Failed { .. }, None) if agent.role == Role::Member => {
@@ -199,6 +208,6 @@ impl Project {
             }
             (_, None) => None,
         });
-        self.standings.set(id, standing);
+        self.standings.set(id, standing.map(|standing| (side, standing)));
     }
 }

@@ -3,6 +3,7 @@
 mod deeds;
 mod launch;
 mod pane;
+mod turn;
 mod turns;
 
 use std::path::{Path, PathBuf};

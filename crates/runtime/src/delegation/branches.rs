@@ -1,11 +1,12 @@
 //! The work in a task's or a configured agent's worktree.
 
 use serde::Serialize;
-use volery_core::{Project, Task, Worktree};
+use volery_core::{Project, Task};
 use volery_spec::{AgentId, text};
 use volery_worktrees::{Merged, Repo, Tree};
 
 use super::*;
+use crate::host::git_tree;
 
 const SUBJECT_CHARS: usize = 72;
 
@@ -31,10 +32,22 @@ impl Branch {
         let Task { id, progress, .. } = task;
         Some(Self {
             owner: task.agent.clone(),
-            tree: tree(progress.tree.as_ref()?),
+            tree: git_tree(progress.tree.as_ref()?),
             checkout: task.order.cwd.clone(),
             is_in_use: progress.status.is_live() || progress.is_settling,
             subject: format!("Task {id}"),
+        })
+    }
+
+    /// What a task may have left that ended while its worktree was being made. It never worked there.
+    pub fn half_made(task: &Task, dir: &ProjectDir) -> Option<Self> {
+        let (path, branch) = dir.worktree(task.id.as_str(), task.id.as_str());
+        (task.progress.tree.is_none() && path.exists()).then(|| Self {
+            owner: task.agent.clone(),
+            tree: Tree { path, branch, base: String::new() },
+            checkout: task.order.cwd.clone(),
+            is_in_use: false,
+            subject: String::new(),
         })
     }
 
@@ -44,7 +57,7 @@ impl Branch {
             id.task().is_none() && id.base() == *owner && agent.activation().is_some()
         });
         let subject = format!("The work of {owner}");
-        Some(Self { owner: owner.clone(), tree: tree(known), checkout, is_in_use, subject })
+        Some(Self { owner: owner.clone(), tree: git_tree(known), checkout, is_in_use, subject })
     }
 
     pub async fn repo(&self) -> Result<Repo, Error> {
@@ -52,10 +65,6 @@ impl Branch {
         let folder = self.checkout.ancestors().find(|it| it.is_dir()).unwrap_or(&self.checkout);
         Repo::open(folder).await.map_err(refused)
     }
-}
-
-fn tree(Worktree { path, branch, base, .. }: &Worktree) -> Tree {
-    Tree { path: path.clone(), branch: branch.clone(), base: base.clone() }
 }
 
 pub(super) fn refused(error: volery_worktrees::Error) -> Error {

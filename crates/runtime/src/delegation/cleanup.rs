@@ -115,7 +115,7 @@ impl Service {
                 None => line.insert(self.line().await?),
             };
             line.send(TaskCommand::Forget(task.id.clone())).await?;
-            if let Some(branch) = &branch {
+            if let Some(branch) = &branch.or(Branch::half_made(&task, &self.dir)) {
                 remove(branch).await.map_err(|error| {
                     not_now(format!(
                         "the task is gone, but not its branch {}: {error}",

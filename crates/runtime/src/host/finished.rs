@@ -37,7 +37,7 @@ pub(crate) enum Finished {
         task: TaskId,
         settlement: u32,
         changes: Option<Result<volery_worktrees::Changes, String>>,
-        checks: Option<super::groundwork::Verdict>,
+        checks: Option<super::crew::CheckVerdict>,
         touched_config: bool,
     },
     /// Work that nothing waits for has gone wrong.

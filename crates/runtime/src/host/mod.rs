@@ -6,7 +6,6 @@
 
 mod crew;
 mod finished;
-mod groundwork;
 pub(crate) mod hooks;
 mod ledger;
 mod reload;
@@ -21,10 +20,9 @@ use volery_core::{Effect, Input, Refusal, RequestId, Timestamp};
 use volery_spec::AgentId;
 
 use self::crew::Crew;
-pub(crate) use self::crew::Seat;
+pub(crate) use self::crew::{Seat, git_tree};
 use self::finished::Finished;
 pub(crate) use self::finished::fingerprint;
-pub use self::groundwork::git_tree;
 use self::hooks::Hooks;
 pub(crate) use self::ledger::Ledger;
 pub use self::ledger::rehearse;

@@ -1,6 +1,7 @@
 //! From a request for a task to the order that the core is given.
 
 mod brief;
+mod casting;
 mod obey;
 mod order;
 mod request;

@@ -1,29 +1,25 @@
-//! Carries out committed effects: model requests and tool calls, each as a task that mails back
-//! its result.
+//! Carries out committed effects, each as a task that mails back its result.
+
+mod calls;
+mod groundwork;
+mod worktrees;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::FutureExt;
 use tokio::task::{AbortHandle, JoinSet};
 use volery_core::*;
-use volery_models::{Answer, Failure, Next};
-use volery_spec::{AgentId, TaskId};
-use volery_tools::Output;
+use volery_spec::AgentId;
 
-use super::finished::Finished;
-use super::groundwork::{self, Blueprint, Settlement};
-use super::ledger::Ledger;
+pub(crate) use self::groundwork::{CheckVerdict, git_tree};
 use super::reload::Reloader;
-use super::{Handle, Mail, Remit};
-use crate::agent::{Chore, Kit, Session, Use};
+use super::{Finished, Handle, Ledger, Mail, Remit};
+use crate::Error;
+use crate::agent::{Kit, Session};
 use crate::coder::Turns;
-use crate::{Badge, Delta, DeltaKind, Error, delegation};
-
-const BROKE: &str = "Volery itself failed";
 
 /// Held by an agent's CLI and by work on its worktree, so that each waits for the one before to let
 /// go. It carries the latest bookmark.
@@ -230,178 +226,9 @@ impl Crew {
         })
     }
 
-    fn call_model(&mut self, agent: &AgentId, request: RequestId, project: &Project) {
-        let Some((state, flight)) =
-            project.agent(agent.as_str()).zip(project.flight(agent, request))
-        else {
-            return;
-        };
-        let (deltas, speaker) = (self.host.deltas.clone(), agent.clone());
-        let secrets = self
-            .sessions
-            .get(agent)
-            .map_or(&self.kit, |session| &session.toolbox.kit)
-            .secrets
-            .clone();
-        let model = state.activation().map_or("", Activation::model);
-        let prepared = self
-            .session(agent, project)
-            .and_then(|session| session.prepare(state, model, flight.cap));
-        let (mut offset, streamed) = (0, Arc::new(AtomicU64::new(0)));
-        let meter = streamed.clone();
-        let on_delta = move |delta: volery_models::Delta<'_>| {
-            let (kind, text) = match delta {
-                volery_models::Delta::Text(text) => (DeltaKind::Text, text),
-                volery_models::Delta::Reasoning(text) => (DeltaKind::Reasoning, text),
-                volery_models::Delta::Arguments(text) => (DeltaKind::Arguments, text),
-            };
-            if deltas.receiver_count() > 0 && !text.is_empty() && flight.quote.job != Job::Summary {
-                let _ = deltas.send(Delta {
-                    agent: speaker.clone(),
-                    request,
-                    kind,
-                    offset,
-                    text: text.into(),
-                });
-            }
-            meter.fetch_add(text.len() as u64, Ordering::Relaxed);
-            offset += if kind == DeltaKind::Text { text.len() } else { 0 };
-        };
-        let work = async move {
-            let (call, purpose) = prepared.map_err(Failure::fatal)?;
-            match (call.send(on_delta).await, purpose) {
-                // A model that declines to summarise would decline again, so an excerpt stands in.
-                (
-                    Err(Failure { next: Next::Stop, billed: true, .. }),
-                    purpose @ Use::Summary(_),
-                ) => Ok((
-                    Answer { reply: Reply::default(), usage: flight.estimate(flight.cap.into()) },
-                    purpose,
-                )),
-                (answer, purpose) => Ok((answer?, purpose)),
-            }
-        };
-        self.spawn(agent, work, move |agent, outcome| {
-            match outcome.unwrap_or_else(|| {
-                Err(Failure::fatal("Volery itself failed while reading the reply"))
-            }) {
-                Ok((answer, purpose)) => Finished::Answered { agent, request, answer, purpose },
-                Err(failure) => {
-                    // Providers quote the key that they reject.
-                    let failure = Failure { message: secrets.mask(failure.message), ..failure };
-                    Finished::NoAnswer {
-                        agent,
-                        request,
-                        failure,
-                        output_bytes: streamed.load(Ordering::Relaxed),
-                    }
-                }
-            }
-        });
-    }
-
-    fn run_tool(
-        &mut self,
-        agent: &AgentId,
-        call: CallId,
-        act: &Act,
-        ledger: &Ledger,
-    ) -> Result<(), Error> {
-        let (project, arguments) = (ledger.project(), ledger.journal().call(call)?);
-        let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
-        let job =
-            toolbox.and_then(|toolbox| Ok((toolbox.cleared_chore(&arguments, act)?, toolbox)));
-        let row = project.call(agent, call);
-        let may_touch_config = row.is_some_and(|row| row.may_touch_config(agent, project.spec()));
-        let shown = row.and_then(|row| row.shown).map(Body::Stored);
-        let shown = shown.map(|diff| ledger.journal().body(&diff)).transpose()?;
-        let seal = may_touch_config.then(|| self.reloader.seal.renewed());
-        let failure = |text| Output { text, image: None, failed: true };
-        let (host, badge) = (self.host.clone(), Badge::new(agent, ActivationId::default()));
-        let work = async move {
-            match (job, shown) {
-                (Ok((Chore::Remote { ref tool, ref arguments }, ref toolbox)), _)
-                    if let Some(name) = tool.task_tool() =>
-                {
-                    let call = delegation::call_within(
-                        toolbox.kit.dir.clone(),
-                        host,
-                        badge,
-                        name.into(),
-                        arguments.clone().into(),
-                    );
-                    let answer = Box::pin(call).await;
-                    let (failed, text) = (answer.is_err(), answer.unwrap_or_else(|text| text));
-                    Output {
-                        text: volery_tools::bounded(&toolbox.desk, text).await,
-                        image: None,
-                        failed,
-                    }
-                }
-                (Ok((chore, toolbox)), None) => chore.run(toolbox).await,
-                (Ok((chore, toolbox)), Some(diff)) => chore.run_as_shown(toolbox, diff).await,
-                (Err(text), _) => failure(text),
-            }
-        };
-        self.spawn(agent, work, move |agent, output| {
-            let broke =
-                || failure("The tool broke down, and may have done part of its work.".into());
-            let touched_config = seal.is_some_and(|seal| seal.is_broken());
-            Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
-        });
-        Ok(())
-    }
-
     fn seat(&mut self, agent: &AgentId) -> Seat {
         self.seats.retain(|_, seat| Arc::strong_count(seat) > 1);
         self.seats.entry(agent.clone()).or_default().clone()
-    }
-
-    fn make_worktree(&mut self, agent: &AgentId, activation: ActivationId, project: &Project) {
-        let blueprint = Blueprint::for_agent(&self.kit, project, agent);
-        let work = async move { blueprint?.make().await.map_err(|error| error.to_string()) };
-        self.spawn(agent, work, move |agent, tree| {
-            let tree = tree.unwrap_or_else(|| Err(BROKE.into()));
-            Finished::Prepared {
-                agent,
-                activation,
-                tree: tree.map_err(|why| format!("its worktree could not be made: {why}")),
-            }
-        });
-    }
-
-    fn commit_worktree(&mut self, agent: &AgentId, project: &Project) {
-        while self.commits.try_join_next().is_some() {}
-        let Some(tree) = project.worktree_of(agent).cloned() else { return };
-        let (seat, mail, agent) = (self.seat(agent), self.host.mail.clone(), agent.clone());
-        self.commits.spawn(async move {
-            let _seat = seat.lock().await;
-            if let Err(error) = groundwork::commit(&tree, &format!("Work of {agent}")).await {
-                let text = format!(
-                    "The work of {agent} is in its worktree, but was not committed: {error}"
-                );
-                let _ = mail.send(Mail::Finished(Box::new(Finished::Mishap(text))));
-            }
-        });
-    }
-
-    fn settle(&mut self, id: &TaskId, settlement: u32, ledger: &Ledger) -> Result<(), Error> {
-        let task = ledger.project().known_task(id)?;
-        let objective = ledger.journal().content(task.order.objective)?;
-        let job = Settlement::new(self.kit.clone(), ledger.project(), task, objective.text());
-        let seal =
-            (!ledger.project().checks_due(id).is_empty()).then(|| self.reloader.seal.renewed());
-        let (seat, id) = (self.seat(&task.agent), id.clone());
-        let work = async move {
-            let _seat = seat.lock().await;
-            job.run().await
-        };
-        self.spawn(&task.agent, work, move |_, outcome| {
-            let (changes, checks) = outcome.unwrap_or((Some(Err(BROKE.into())), None));
-            let touched_config = seal.is_some_and(|seal| seal.is_broken());
-            Finished::Settled { task: id, settlement, changes, checks, touched_config }
-        });
-        Ok(())
     }
 
     /// `finish` gets `None` if the work panicked, so that the agent is never left waiting.

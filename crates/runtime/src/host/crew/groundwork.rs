@@ -17,7 +17,7 @@ const CHECK_TIME: Duration = Duration::from_secs(30 * 60);
 const CHECK_OUTPUT_BYTES: usize = 16 << 10;
 
 /// What git is to know of a worktree.
-pub fn git_tree(tree: &Worktree) -> Tree {
+pub(crate) fn git_tree(tree: &Worktree) -> Tree {
     Tree { path: tree.path.clone(), branch: tree.branch.clone(), base: tree.base.clone() }
 }
 
@@ -53,12 +53,9 @@ impl Blueprint {
     fn new(kit: &Kit, cwd: &Path, name: &str, branch: &str, from: Vec<String>) -> Self {
         let mut env: BTreeMap<_, _> = environment::without_keys(&kit.spec, None);
         env.insert("VOLERY_ROOT".into(), kit.project.to_string_lossy().into());
-        let (path, setup) =
-            (kit.dir.path().join("worktrees").join(name), kit.spec.worktree.setup.clone());
-        Self {
-            cwd: cwd.into(),
-            plan: Plan { path, branch: format!("volery/{branch}"), from, setup, env },
-        }
+        let ((path, branch), setup) =
+            (kit.dir.worktree(name, branch), kit.spec.worktree.setup.clone());
+        Self { cwd: cwd.into(), plan: Plan { path, branch, from, setup, env } }
     }
 
     pub async fn make(self) -> Result<Worktree, volery_worktrees::Error> {
@@ -99,7 +96,7 @@ pub(super) struct Settlement {
 }
 
 /// Whether all passed, and their output.
-pub(crate) type Verdict = (bool, String);
+pub(crate) type CheckVerdict = (bool, String);
 
 impl Settlement {
     pub fn new(kit: Arc<Kit>, project: &Project, task: &Task, objective: &str) -> Self {
@@ -119,7 +116,7 @@ impl Settlement {
         }
     }
 
-    pub async fn run(mut self) -> (Option<Result<Changes, String>>, Option<Verdict>) {
+    pub async fn run(mut self) -> (Option<Result<Changes, String>>, Option<CheckVerdict>) {
         let changes = match &self.task.progress.tree {
             Some(tree) => Some(commit(tree, &self.message).await),
             None => None,
@@ -136,7 +133,7 @@ impl Settlement {
     }
 
     /// In the checkout; or, if work is in worktrees, in a copy of it with all that merged in.
-    async fn check(&self) -> Result<Verdict, String> {
+    async fn check(&self) -> Result<CheckVerdict, String> {
         let Self { kit, task, .. } = self;
         if !kit.is_confined() && kit.spec.backend.kind != BackendKind::Host {
             return Err(
@@ -172,7 +169,7 @@ impl Settlement {
         verdict
     }
 
-    async fn check_at(&self, site: &Site) -> Result<Verdict, String> {
+    async fn check_at(&self, site: &Site) -> Result<CheckVerdict, String> {
         let desk = Arc::new(self.kit.desk(&self.kit.member(&self.task.agent)?, site, true)?);
         let (mut failures, mut passes) = (String::new(), String::new());
         for command in &self.checks {

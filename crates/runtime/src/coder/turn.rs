@@ -1,0 +1,167 @@
+//! What is remembered of one turn, in order to put its news in the core's terms.
+
+use std::collections::HashMap;
+
+use tokio::sync::mpsc::UnboundedSender;
+use volery_coders::{Ending, News, Order, Tokens};
+use volery_core::*;
+use volery_spec::{AgentId, AgentKind, Workspace, text};
+use volery_tools::Desk;
+
+use super::{Tiding, deeds};
+use crate::host::{Ledger, Seal, Seat, fingerprint};
+
+/// Of each end of a tool's output. The CLI keeps the whole.
+const KEPT_BYTES: usize = 32 << 10;
+
+pub(super) struct Turn {
+    /// Dropping it interrupts.
+    pub orders: Option<UnboundedSender<Order>>,
+    pub kind: AgentKind,
+    pub model: Option<String>,
+    pub label: String,
+    pub place: Option<(Workspace, Desk)>,
+    pub seal: Seal,
+    pub _seat: Seat,
+    /// The signals of each prompt, by its id.
+    pub prompts: Vec<Vec<SignalId>>,
+    pub is_first_heard: bool,
+    pub questions: HashMap<CallId, u64>,
+    /// By the CLI's id. Volery's own tools have no fingerprint, since they are no progress.
+    pub calls: HashMap<String, (CallId, Option<Fingerprint>)>,
+    pub booked: Usd,
+    pub tells_cost: bool,
+}
+
+impl Turn {
+    pub fn order(&self, order: Order) {
+        let _ = self.orders.as_ref().map(|orders| orders.send(order));
+    }
+
+    pub fn signals_of(&mut self, prompt: u64) -> Vec<SignalId> {
+        self.is_first_heard |= prompt == 0;
+        self.prompts.get(prompt as usize).cloned().unwrap_or_default()
+    }
+
+    /// Priced at once by the list, since most CLIs tell their cost late or never.
+    pub fn used(&mut self, agent: AgentId, model: Option<String>, tokens: Tokens) -> Option<Input> {
+        let Tokens { input, cached_input, cache_write, output } = tokens;
+        let usage = Usage { input, cached_input, cache_write, output, ..Usage::default() };
+        let usage = volery_models::at_list_price(
+            model.as_ref().or(self.model.as_ref()).map_or("", String::as_str),
+            usage,
+        );
+        // Their price is in the cost that the CLI reports.
+        let usage =
+            if self.tells_cost && usage.unpriced > 0 { usage.priced(Some(Usd(0))) } else { usage };
+        self.booked.0 = self.booked.0.saturating_add(usage.usd.0);
+        (usage.total() > 0).then(|| Input::CoderSpent { agent, model: self.label.clone(), usage })
+    }
+
+    /// Books what the CLI's own count has above the list's.
+    pub fn cost(&mut self, agent: AgentId, so_far: Usd) -> Option<Input> {
+        const ROUNDING: u64 = 1_000;
+        self.tells_cost |= so_far.0 > 0;
+        let more = so_far.0.checked_sub(self.booked.0).filter(|more| *more > ROUNDING)?;
+        self.booked = so_far;
+        Some(Input::CoderSpent {
+            agent,
+            model: self.label.clone(),
+            usage: Usage { usd: Usd(more), ..Usage::default() },
+        })
+    }
+
+    pub fn news(&mut self, ledger: &mut Ledger, tiding: Tiding) -> Option<CoderNews> {
+        let say = |ledger: &mut Ledger, reply| ledger.keep(Content::Reply(reply));
+        Some(match tiding {
+            Tiding::News(News::Spawned) => CoderNews::Spawned,
+            Tiding::News(News::Forgot) => CoderNews::Forgot,
+            Tiding::News(News::Heard(prompt)) => CoderNews::Heard(self.signals_of(prompt)),
+            Tiding::News(News::Said(text)) => CoderNews::Said(say(
+                ledger,
+                Reply { text: ledger.masked(text), ..Reply::default() },
+            )),
+            Tiding::News(News::Thought(text)) => CoderNews::Said(say(
+                ledger,
+                Reply { reasoning: ledger.masked(text), ..Reply::default() },
+            )),
+            Tiding::News(News::Called { id, call }) => {
+                let (stored, print) = keep_call(ledger, &id, &call);
+                self.calls.insert(id, (stored, (!call.name.contains("volery")).then_some(print)));
+                CoderNews::Said(stored.reply)
+            }
+            Tiding::News(News::Returned { id, output, failed }) => {
+                let (call, print) = self.calls.remove(&id)?;
+                let output = ends(ledger.masked(output));
+                let progress = print.map(|print| fingerprint([&print.0.to_string(), &output]));
+                CoderNews::Returned {
+                    call,
+                    output: ledger.keep(Content::Text(output)),
+                    failed,
+                    progress,
+                }
+            }
+            Tiding::News(News::Asks { question, call, deed }) => {
+                let (workspace, desk) = self.place.as_ref()?;
+                let (stored, fingerprint) = keep_call(ledger, "", &call);
+                self.questions.insert(stored, question);
+                CoderNews::Asks {
+                    call: stored,
+                    act: deeds::act(&call.name, &deed, *workspace, desk),
+                    fingerprint,
+                }
+            }
+            Tiding::News(
+                News::Notice(_) | News::Bookmark(_) | News::Used { .. } | News::Cost(_),
+            ) => return None,
+            Tiding::NotHeard(prompt, why) => {
+                CoderNews::NotHeard { signals: self.signals_of(prompt), why }
+            }
+            Tiding::Dialog(screen) => CoderNews::Dialog(
+                screen.map(|screen| ledger.keep(Content::Text(ledger.masked(screen)))),
+            ),
+            Tiding::Ended(ending) => CoderNews::Ended {
+                touched_config: self.seal.is_broken(),
+                how: match ending {
+                    Ending::Answered(text) if text.trim().is_empty() => TurnEnd::Answered(None),
+                    Ending::Answered(text) => {
+                        TurnEnd::Answered(Some(ledger.keep(Content::Text(ledger.masked(text)))))
+                    }
+                    Ending::Failed(error) => TurnEnd::Failed(ledger.masked(error)),
+                    Ending::Crashed(error) => TurnEnd::Crashed(ledger.masked(error)),
+                    Ending::Interrupted if self.orders.is_some() => {
+                        TurnEnd::Crashed("its turn was interrupted from outside".into())
+                    }
+                    Ending::Interrupted => TurnEnd::Interrupted,
+                },
+            },
+        })
+    }
+}
+
+fn keep_call(ledger: &mut Ledger, id: &str, call: &volery_coders::Call) -> (CallId, Fingerprint) {
+    let arguments = call.arguments.to_string();
+    let print = fingerprint([&call.name, &arguments]);
+    let call =
+        ToolCall { id: id.into(), name: call.name.clone(), arguments: ledger.masked(arguments) };
+    (
+        CallId {
+            reply: ledger.keep(Content::Reply(Reply { calls: vec![call], ..Reply::default() })),
+            index: 0,
+        },
+        print,
+    )
+}
+
+fn ends(output: String) -> String {
+    match output.len().checked_sub(2 * KEPT_BYTES) {
+        Some(more @ 1..) => {
+            format!(
+                "{}\n[{more} bytes are left out]\n{}",
+                text::head(&output, KEPT_BYTES),
+                text::tail(&output, KEPT_BYTES)
+            )
+        }
+        _ => output,
+    }
+}

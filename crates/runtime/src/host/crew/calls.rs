@@ -1,0 +1,138 @@
+//! The built-in loop's model requests and tool calls.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use volery_core::*;
+use volery_models::{Answer, Failure, Next};
+use volery_spec::AgentId;
+use volery_tools::Output;
+
+use super::Crew;
+use crate::agent::{Chore, Use};
+use crate::host::{Finished, Ledger};
+use crate::{Badge, Delta, DeltaKind, Error, delegation};
+
+impl Crew {
+    pub(super) fn call_model(&mut self, agent: &AgentId, request: RequestId, project: &Project) {
+        let Some((state, flight)) =
+            project.agent(agent.as_str()).zip(project.flight(agent, request))
+        else {
+            return;
+        };
+        let (deltas, speaker) = (self.host.deltas.clone(), agent.clone());
+        let secrets = self
+            .sessions
+            .get(agent)
+            .map_or(&self.kit, |session| &session.toolbox.kit)
+            .secrets
+            .clone();
+        let model = state.activation().map_or("", Activation::model);
+        let prepared = self
+            .session(agent, project)
+            .and_then(|session| session.prepare(state, model, flight.cap));
+        let (mut offset, streamed) = (0, Arc::new(AtomicU64::new(0)));
+        let meter = streamed.clone();
+        let on_delta = move |delta: volery_models::Delta<'_>| {
+            let (kind, text) = match delta {
+                volery_models::Delta::Text(text) => (DeltaKind::Text, text),
+                volery_models::Delta::Reasoning(text) => (DeltaKind::Reasoning, text),
+                volery_models::Delta::Arguments(text) => (DeltaKind::Arguments, text),
+            };
+            if deltas.receiver_count() > 0 && !text.is_empty() && flight.quote.job != Job::Summary {
+                let _ = deltas.send(Delta {
+                    agent: speaker.clone(),
+                    request,
+                    kind,
+                    offset,
+                    text: text.into(),
+                });
+            }
+            meter.fetch_add(text.len() as u64, Ordering::Relaxed);
+            offset += if kind == DeltaKind::Text { text.len() } else { 0 };
+        };
+        let work = async move {
+            let (call, purpose) = prepared.map_err(Failure::fatal)?;
+            match (call.send(on_delta).await, purpose) {
+                // A model that declines to summarise would decline again, so an excerpt stands in.
+                (
+                    Err(Failure { next: Next::Stop, billed: true, .. }),
+                    purpose @ Use::Summary(_),
+                ) => Ok((
+                    Answer { reply: Reply::default(), usage: flight.estimate(flight.cap.into()) },
+                    purpose,
+                )),
+                (answer, purpose) => Ok((answer?, purpose)),
+            }
+        };
+        self.spawn(agent, work, move |agent, outcome| {
+            match outcome.unwrap_or_else(|| {
+                Err(Failure::fatal("Volery itself failed while reading the reply"))
+            }) {
+                Ok((answer, purpose)) => Finished::Answered { agent, request, answer, purpose },
+                Err(failure) => {
+                    // Providers quote the key that they reject.
+                    let failure = Failure { message: secrets.mask(failure.message), ..failure };
+                    Finished::NoAnswer {
+                        agent,
+                        request,
+                        failure,
+                        output_bytes: streamed.load(Ordering::Relaxed),
+                    }
+                }
+            }
+        });
+    }
+
+    pub(super) fn run_tool(
+        &mut self,
+        agent: &AgentId,
+        call: CallId,
+        act: &Act,
+        ledger: &Ledger,
+    ) -> Result<(), Error> {
+        let (project, arguments) = (ledger.project(), ledger.journal().call(call)?);
+        let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
+        let job =
+            toolbox.and_then(|toolbox| Ok((toolbox.cleared_chore(&arguments, act)?, toolbox)));
+        let row = project.call(agent, call);
+        let may_touch_config = row.is_some_and(|row| row.may_touch_config(agent, project.spec()));
+        let shown = row.and_then(|row| row.shown).map(Body::Stored);
+        let shown = shown.map(|diff| ledger.journal().body(&diff)).transpose()?;
+        let seal = may_touch_config.then(|| self.reloader.seal.renewed());
+        let failure = |text| Output { text, image: None, failed: true };
+        let (host, badge) = (self.host.clone(), Badge::new(agent, ActivationId::default()));
+        let work = async move {
+            match (job, shown) {
+                (Ok((Chore::Remote { ref tool, ref arguments }, ref toolbox)), _)
+                    if let Some(name) = tool.task_tool() =>
+                {
+                    let call = delegation::call_within(
+                        toolbox.kit.dir.clone(),
+                        host,
+                        badge,
+                        name.into(),
+                        arguments.clone().into(),
+                    );
+                    let answer = Box::pin(call).await;
+                    let (failed, text) = (answer.is_err(), answer.unwrap_or_else(|text| text));
+                    Output {
+                        text: volery_tools::bounded(&toolbox.desk, text).await,
+                        image: None,
+                        failed,
+                    }
+                }
+                (Ok((chore, toolbox)), None) => chore.run(toolbox).await,
+                (Ok((chore, toolbox)), Some(diff)) => chore.run_as_shown(toolbox, diff).await,
+                (Err(text), _) => failure(text),
+            }
+        };
+        self.spawn(agent, work, move |agent, output| {
+            let broke =
+                || failure("The tool broke down, and may have done part of its work.".into());
+            let touched_config = seal.is_some_and(|seal| seal.is_broken());
+            Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
+        });
+        Ok(())
+    }
+}
