@@ -16,6 +16,8 @@ pub struct Launch {
     /// Nothing in these lifts permissions; only `bypass` does.
     pub options: AdapterOptions,
     pub bypass: bool,
+    /// `cwd` is its own worktree, where a pane need not ask before an edit.
+    pub edits_freely: bool,
     pub model: Option<String>,
     pub cwd: PathBuf,
     /// The whole environment.

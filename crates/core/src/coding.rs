@@ -82,6 +82,8 @@ pub enum CoderNews {
     },
     /// What its pane shows, or `None` once the dialog is gone.
     Dialog(Option<ContentId>),
+    /// Its pane sits idle and shows this, or with `None`, has come to life again.
+    Still(Option<ContentId>),
     Ended {
         how: TurnEnd,
         touched_config: bool,

@@ -48,6 +48,8 @@ pub enum Sight {
     /// The program waits for a person, at this text.
     Dialog(String),
     NoDialog,
+    /// No dialog, and nothing has been drawn for a minute. `NoDialog` follows when something is.
+    Still,
     Exited(Option<i32>),
 }
 

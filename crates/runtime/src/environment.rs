@@ -28,7 +28,10 @@ const INHERITED: [&str; 7] = [
 pub(crate) fn without_keys(spec: &Spec, own: Option<&Vendor>) -> BTreeMap<String, String> {
     let mut resolver = Resolver::default();
     for provider in spec.backend.runner.models.providers.values() {
-        let _ = resolver.key(provider);
+        let _ = (resolver.key(provider), resolver.expand(&provider.headers));
+    }
+    for preset in spec.backend.runner.models.presets.values() {
+        let _ = resolver.expand(&preset.headers);
     }
     let of_vendors =
         Vendor::ALL.iter().flat_map(|it| it.key_variables.iter().map(|key| (it.name, *key)));

@@ -131,6 +131,22 @@ impl Home {
 
     /// Makes the project's folder and binds its name to the root, or checks that it is so bound.
     pub fn register(&self, name: &str, origin: &Origin) -> Result<ProjectDir, Error> {
+        let is_agents_work = |other: &ProjectDir| {
+            other
+                .path
+                .join("worktrees")
+                .canonicalize()
+                .is_ok_and(|trees| origin.root.starts_with(trees))
+        };
+        if let Some(owner) =
+            origin.root.ancestors().filter_map(Self::project_in).find(is_agents_work)
+        {
+            return Err(Error::Usage(format!(
+                "{} is a worktree of the project `{}`, and an agent may have written its configuration. Start a task from it with `--from TASK`, in that project.",
+                origin.root.display(),
+                owner.name
+            )));
+        }
         let dir = self.dir(name)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&dir.path).map_err(at(&dir.path))?;
         let file = dir.path.join(ORIGIN);
@@ -203,7 +219,15 @@ impl ProjectDir {
 
     /// Moves the project's whole state out of the way, and returns where to. Nothing is deleted.
     pub fn archive(&self) -> Result<Option<PathBuf>, Error> {
-        let _lock = self.try_lock()?.ok_or_else(|| {
+        // A host says goodbye a moment before it lets go of the lock.
+        let mut lock = self.try_lock()?;
+        for _ in 0..100 {
+            if lock.is_none() {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+                lock = self.try_lock()?;
+            }
+        }
+        let _lock = lock.ok_or_else(|| {
             Error::Usage(format!(
                 "`{0}` is running. End it first, with `volery stop -p {0}`.",
                 self.name

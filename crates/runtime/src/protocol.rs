@@ -128,6 +128,8 @@ pub struct Pulse {
     pub hosted: bool,
     /// Tasks would be held up if the host left.
     pub has_tasks: bool,
+    /// Some would fail, since their engine cannot be resumed.
+    pub has_fragile_tasks: bool,
     /// The host has no terminal, and nobody who would pause it.
     pub is_background: bool,
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -113,7 +114,8 @@ fn serve() -> io::Result<String> {
     let mut line = String::new();
     from_host.read_line(&mut line)?;
     let (program, lock): (Program, Option<PathBuf>) = serde_json::from_str(&line)?;
-    let lock = lock.map(File::create).transpose()?;
+    let open = |path| File::options().create(true).append(true).mode(0o600).open(path);
+    let lock = lock.map(open).transpose()?;
     lock.iter().try_for_each(File::lock)?;
     let mut child = program.spawn()?;
     let leader = Pid::from_child(&child);

@@ -6,6 +6,7 @@ mod configure;
 mod demo;
 mod exit;
 mod kb;
+mod leave;
 mod live;
 mod look;
 mod mcp;

@@ -1,8 +1,10 @@
 //! Before any agent works: which state it goes on from, and whether that is what was meant.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use volery_core::Outlook;
+use volery_core::{Outlook, Task};
+use volery_runtime::delegation::{Caller, Service, Sweep, SweepOptions};
 use volery_runtime::{Client, Command, Home, Letter, Origin, ProjectDir, View};
 use volery_spec::Spec;
 
@@ -10,6 +12,8 @@ use crate::exit::Failure;
 use crate::output::note;
 use crate::prompt::{Prompt, send_answer};
 use crate::show;
+
+const HOST_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Registers the project. Changed files wait for approval in the project that was running when they
 /// changed, so a new name or a fresh start is no way round that.
@@ -75,10 +79,44 @@ pub async fn afresh(
     letter: Option<&Letter>,
 ) -> Result<ProjectDir, Failure> {
     volery_runtime::rehearse(spec, letter)?;
-    if let Some(archive) = register(spec, origin, true).await?.archive()? {
+    let dir = register(spec, origin, true).await?;
+    clear_tasks(&dir).await?;
+    if let Some(archive) = dir.archive()? {
         note(format_args!("The earlier run is kept in {}.", archive.display()));
     }
     register(spec, origin, false).await
+}
+
+/// Worktrees and panes cannot follow the state into the archive, and a new run must not inherit a branch.
+async fn clear_tasks(dir: &ProjectDir) -> Result<(), Failure> {
+    let Some(dir) = Home::of(&dir.origin()?.root)?.find(dir.name())? else { return Ok(()) };
+    let project = View::open(&dir)?.project()?;
+    let is_tied = |task: &&Task| {
+        task.order.worktree || task.order.pane.is_some() || !task.progress.status.is_final()
+    };
+    let names = project.tasks().filter(is_tied).map(|task| task.id.to_string());
+    let names: Vec<String> =
+        names.chain(project.head().worktrees.keys().map(ToString::to_string)).collect();
+    let service = Service::new(dir.clone(), Caller::Person, dir.origin()?.root);
+    for dry_run in [true, false] {
+        let swept = service
+            .sweep(Sweep::Named(names.clone()), SweepOptions { dry_run, force: false })
+            .await?;
+        if let Some(kept) = swept.kept.first() {
+            return Err(Failure::usage(format!(
+                "cannot start afresh because of {}: {}",
+                kept.id, kept.error.message
+            )));
+        }
+    }
+    if let Some(mut host) =
+        Client::attach(&dir, true).await?.filter(|_| !project.has_tasks_under_way())
+    {
+        // A background host with nothing to do is about to leave.
+        let leaves = async { while host.pulse().is_background && host.changed().await.is_ok() {} };
+        let _ = tokio::time::timeout(HOST_PATIENCE, leaves).await;
+    }
+    Ok(())
 }
 
 /// Returns the message too, unless it is already waiting.

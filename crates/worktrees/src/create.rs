@@ -34,7 +34,7 @@ impl Repo {
         let (base, start) = match (earlier, tip) {
             (Some(base), Some(tip)) => (base, tip),
             (_, tip) => {
-                let wanted = self.join_all(&plan.from).await?.unwrap_or_else(|| head.clone());
+                let wanted = self.join_all(&plan).await?.unwrap_or_else(|| head.clone());
                 match tip {
                     Some(tip) if !self.contains(&wanted, &tip).await? => {
                         (self.git(["merge-base", &wanted, &tip]).line().await?, tip)
@@ -80,12 +80,23 @@ impl Repo {
         self.git(["update-ref", "--no-deref", "-d", &tree.reference()]).run().await
     }
 
-    async fn join_all(&self, revisions: &[String]) -> Result<Option<String>, Error> {
+    async fn join_all(&self, plan: &Plan) -> Result<Option<String>, Error> {
+        let mut commits = Vec::new();
+        for revision in &plan.from {
+            commits.push(self.require(revision).await?);
+        }
+        // Two that conflict may both be part of a third, which has resolved that.
+        if commits.len() > 1 {
+            let newest = self.git(["merge-base", "--independent"]).args(&commits).line().await?;
+            commits.retain(|commit| newest.contains(commit));
+        }
         let mut joined: Option<String> = None;
-        for revision in revisions {
-            let commit = self.require(revision).await?;
+        for commit in commits {
             joined = Some(match joined {
-                Some(ours) => self.join(&ours, &commit, &format!("Merge {revision}")).await?,
+                Some(ours) => {
+                    self.join(&ours, &commit, &format!("Merge {commit}"), plan.keeps_conflicts)
+                        .await?
+                }
                 None => commit,
             });
         }

@@ -10,6 +10,8 @@ pub enum Error {
         folder.display()
     )]
     NotARepo { folder: PathBuf, said: String },
+    #[error("the checkout {} has moved or is gone; the work is on its `volery/` branches", .0.display())]
+    Gone(PathBuf),
     #[error("the repository has no commit to start from; make one")]
     NoCommit,
     #[error("the repository has no commit or branch `{0}`; was it cleaned up?")]
@@ -22,11 +24,7 @@ pub enum Error {
     Occupied(PathBuf),
     #[error("the setup command `{command}` failed {ending}; mend `worktree.setup`\n{output}")]
     Setup { command: String, ending: String, output: String },
-    #[error(
-        "the changes conflict in {}; nothing was changed. Merge the branches with `git merge` to \
-         resolve it",
-        listed(files)
-    )]
+    #[error("the changes conflict in {}; nothing was changed", listed(files))]
     Conflict { files: Vec<String> },
     #[error(
         "merging would overwrite your uncommitted {}; nothing was changed. Commit or move that \

@@ -48,6 +48,7 @@ impl Repo {
         ours: &str,
         theirs: &str,
         message: &str,
+        keeps_conflicts: bool,
     ) -> Result<String, Error> {
         if self.contains(ours, theirs).await? {
             return Ok(ours.into());
@@ -60,7 +61,9 @@ impl Repo {
         let (is_clean, output) = merging.args([ours, theirs]).answer().await?;
         let mut output = fields(&output).map(name);
         match output.next() {
-            Some(content) if is_clean => self.record(&content, &[ours, theirs], message).await,
+            Some(content) if is_clean || keeps_conflicts => {
+                self.record(&content, &[ours, theirs], message).await
+            }
             _ => Err(Error::Conflict { files: output.collect() }),
         }
     }

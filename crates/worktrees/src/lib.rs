@@ -43,6 +43,8 @@ pub struct Plan {
     pub branch: String,
     /// The first commit exactly, with the others merged in. If empty, the checkout's `HEAD`.
     pub from: Vec<String>,
+    /// Conflicts among `from` are left in the files with Git's markers, and are no error.
+    pub keeps_conflicts: bool,
     /// Shell commands.
     pub setup: Vec<String>,
     /// The whole environment of `setup`.
@@ -91,6 +93,14 @@ impl Repo {
         let own_dir = locate("--git-dir").await?;
         let settings = Arc::new(Settings::read(&top).await?);
         Ok(Self { top, common_dir, own_dir, settings })
+    }
+
+    /// Opens the checkout whose top this was. If it has moved, a repository above it must not stand in.
+    pub async fn reopen(top: &Path) -> Result<Self, Error> {
+        match top.join(".git").exists() {
+            true => Self::open(top).await,
+            false => Err(Error::Gone(top.into())),
+        }
     }
 
     pub fn top(&self) -> &Path {

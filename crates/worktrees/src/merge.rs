@@ -17,7 +17,7 @@ impl Repo {
         let theirs = self.commit(tree, message).await?.commit;
         let _lock = self.lock().await?;
         let head = self.head().await?;
-        let commit = self.join(&head, &theirs, message).await?;
+        let commit = self.join(&head, &theirs, message, false).await?;
         if commit == head {
             return Ok(Merged::Already);
         }

@@ -41,7 +41,7 @@ impl<G: Fn() -> Git> Stage<G> {
         self.scratch.path().join("index")
     }
 
-    fn git<const N: usize>(&self, args: [&str; N]) -> Git {
+    pub fn git<const N: usize>(&self, args: [&str; N]) -> Git {
         (self.git)().index(&self.index()).args(args)
     }
 

@@ -38,11 +38,41 @@ impl Repo {
         Ok(Changes { commit, files })
     }
 
-    /// The patch against the base, with uncommitted work.
+    /// All that a merge would take in: also uncommitted work, and the unmerged work that it started from.
     pub async fn diff(&self, tree: &Tree) -> Result<Vec<u8>, Error> {
         let (work, _) = self.survey(tree).await?;
         let patch = ["diff-tree", "-p", "--binary", "-M", "--no-ext-diff", "--no-textconv"];
-        self.git(patch).args([&tree.base, &work.content]).bytes().await
+        self.git(patch).args([&self.fork_point(tree).await?, &work.content]).bytes().await
+    }
+
+    /// The newest commit of the user's own that the worktree started from.
+    async fn fork_point(&self, tree: &Tree) -> Result<String, Error> {
+        let shared = self.git(["merge-base", "HEAD", &tree.base]).line().await;
+        Ok(shared.unwrap_or_else(|_| tree.base.clone()))
+    }
+
+    /// The paths that are not as the user committed them, and that the setup did not make. An ignored
+    /// folder stands for all that is in it.
+    pub async fn foreign_paths(&self, tree: &Tree) -> Result<Vec<PathBuf>, Error> {
+        let from_setup =
+            Receipt::read(&tree.path).await?.map(|it| it.from_setup).unwrap_or_default();
+        let registration = self.registration(&tree.path).await?;
+        let stage = Stage::new(
+            || self.git_in(&tree.path),
+            registration.as_deref().unwrap_or(&self.own_dir),
+        )
+        .await?;
+        stage.reset(&self.fork_point(tree).await?).await?;
+        let mut found = BTreeSet::new();
+        for which in [&["--modified"][..], &["--ignored", "--directory"]] {
+            let listing =
+                stage.git(["ls-files", "-z", "--others", "--exclude-standard"]).args(which);
+            found.extend(fields(&listing.bytes().await?).map(|file| path(file).to_owned()));
+        }
+        Ok(found
+            .into_iter()
+            .filter(|file| !from_setup.iter().any(|made| file.starts_with(path(made))))
+            .collect())
     }
 
     /// Whether [`Self::remove`] would lose anything: uncommitted changes, commits of its own that

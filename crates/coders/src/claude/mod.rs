@@ -34,6 +34,7 @@ pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
         launch.write("instructions.md", &launch.instructions)?,
         match launch.bypass {
             true => "--dangerously-skip-permissions".into(),
+            false if launch.edits_freely => "--permission-mode=acceptEdits".into(),
             false => "--permission-mode=manual".into(),
         },
     ]);

@@ -31,6 +31,7 @@ impl Scene {
         });
         let env = [("PATH", "/usr/bin:/bin"), ("HOME", home.to_str().unwrap())];
         let launch = Launch {
+            edits_freely: false,
             kind: serde_json::from_value(kind.into()).unwrap(),
             adapter: Default::default(),
             options: Default::default(),

@@ -123,7 +123,16 @@ impl Project {
     }
 
     fn may_be_writing_config(&self) -> bool {
+        // A pane stays open after its report, until its task is cleaned up.
+        let lingers = |Task { order, progress, .. }: &Task| {
+            let is_kept =
+                progress.is_reported && order.options.cleanup_on_terminal_report != Some(true);
+            order.pane.is_some()
+                && !order.worktree
+                && (is_kept || progress.status == TaskStatus::Blocked)
+        };
         self.tasks.open().any(|task| self.is_being_checked(task))
+            || self.tasks().any(lingers)
             || self.agents.iter().any(|(id, agent)| {
                 let calls = agent
                     .activation()
@@ -134,6 +143,11 @@ impl Project {
                 agent.activation().is_some_and(|activation| activation.phase == Phase::Turn)
                     || running.any(|call| call.may_touch_config(id, &self.spec))
             })
+    }
+
+    /// Whether the files differ from the pinned configuration. They may be the stricter of the two.
+    pub fn is_config_disputed(&self) -> bool {
+        self.proposal().is_some() || self.head.declined.is_some()
     }
 
     /// The configuration that waits for approval.

@@ -42,6 +42,12 @@ impl Project {
         Some((agent.last_request, activation.coding.as_ref()?))
     }
 
+    /// Whether the end of this host would fail a task.
+    pub fn has_fragile_tasks(&self) -> bool {
+        let mut turns = self.tasks.open().filter_map(|task| self.turn_of(&task.agent));
+        turns.any(|(_, coding)| !self.can_resume(coding))
+    }
+
     fn can_resume(&self, coding: &Coding) -> bool {
         coding.in_pane || self.spec.adapter(&coding.kind).protocol != Some(AdapterProtocol::Command)
     }
@@ -179,6 +185,7 @@ impl Work<'_> {
                 self.emit(EventKind::ToolCompleted { call: *call, outcome });
             }
             CoderNews::Asks { call, act, fingerprint } => self.question(*call, act, *fingerprint),
+            CoderNews::Still(screen) => self.project.pane_is_still(&self.id, *screen),
             CoderNews::Dialog(screen) => {
                 self.project.update_task(&self.id, |progress| {
                     progress.need = screen.map(Need::Dialog).or(progress.question.map(Need::Help));

@@ -57,6 +57,23 @@ impl Project {
         Ok(())
     }
 
+    /// A pane cannot end its turn, so one that has stopped with nothing to wait for asks for help.
+    pub(super) fn pane_is_still(&mut self, agent: &AgentId, screen: Option<ContentId>) {
+        let Some(task) = self.task_of(agent).cloned() else { return };
+        match screen {
+            Some(_)
+                if task.progress.need.is_some() || self.at_work_under(&task).next().is_some() => {}
+            Some(message) => {
+                let report = Report { kind: ReportKind::HelpRequested, message, payload: None };
+                let _ = self.report(&task, &report, true);
+            }
+            None => self.update_task(agent, |progress| {
+                progress.question = None;
+                progress.need.take_if(|need| matches!(need, Need::Help(_)));
+            }),
+        }
+    }
+
     /// Whether the agent does a task that has nothing more for it to do.
     pub(super) fn has_reported(&self, agent: &AgentId) -> bool {
         let progress = self.task_of(agent).map(|task| &task.progress);
@@ -224,12 +241,18 @@ impl Project {
         let is_done_with = !task.progress.is_reported
             || task.order.options.cleanup_on_terminal_report == Some(true);
         if status.is_final() && is_done_with {
-            self.decision.effects.extend(task.order.pane.clone().map(Effect::ClosePane));
+            self.close_pane(&task.order);
         }
         self.retire(&task.agent);
         let body = result.unwrap_or(Body::Text(String::new()));
         self.tell_overseer(&task, MessageKind::TaskEnded(status), body);
         task.order.team.iter().for_each(|team| self.complete_team_if_done(team));
+    }
+
+    /// Nobody saw what it did to the configuration since its report.
+    pub(super) fn close_pane(&mut self, order: &Order) {
+        self.head.is_config_suspect |= order.pane.is_some() && !order.worktree;
+        self.decision.effects.extend(order.pane.clone().map(Effect::ClosePane));
     }
 
     /// Removes the instance of a task that has ended for good, once it is quiet.

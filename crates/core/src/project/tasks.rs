@@ -2,7 +2,7 @@
 
 use volery_spec::{AgentId, NO_ROLE, Priority, TaskId, TaskPriority};
 
-use super::{Effect, Project, Refusal, Side};
+use super::{Project, Refusal, Side};
 use crate::*;
 
 impl Project {
@@ -212,7 +212,7 @@ impl Project {
         }
         self.retire(&task.agent);
         self.tasks.remove(task.id.as_str());
-        self.decision.effects.extend(task.order.pane.clone().map(Effect::ClosePane));
+        self.close_pane(&task.order);
         self.emit(Some(&task.agent), EventKind::TaskForgotten { task: task.id.clone() });
         Ok(())
     }

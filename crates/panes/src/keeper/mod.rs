@@ -30,6 +30,8 @@ use terminal::Terminal;
 const START_TIME: Duration = Duration::from_secs(60);
 /// How long a dialog must stand, or be gone, to count.
 const SETTLING: Duration = Duration::from_millis(250);
+/// A CLI at work keeps a spinner going.
+const STILLNESS: Duration = Duration::from_secs(60);
 /// For the last output and the last answers.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -186,7 +188,12 @@ async fn notice_dialogs(shared: Arc<Shared>) {
     let (mut told, mut last) = (None, None);
     loop {
         if last == told {
-            shared.drawn.notified().await;
+            let is_clear = *shared.sight.borrow() == Sight::NoDialog;
+            if tokio::time::timeout(STILLNESS, shared.drawn.notified()).await.is_err() {
+                is_clear.then(|| shared.sight.send_replace(Sight::Still));
+                shared.drawn.notified().await;
+                is_clear.then(|| shared.sight.send_replace(Sight::NoDialog));
+            }
         }
         sleep(SETTLING).await;
         // What is being typed may look like anything.

@@ -101,19 +101,21 @@ impl Kit {
         let programs =
             programs.chain(spec.adapters.values().flat_map(|it| it.command.iter().chain(&it.args)));
         let hooks = volery_spec::HookEvent::ALL.iter().flat_map(|event| spec.hooks.on(*event));
-        let hooks = hooks.flat_map(|hook| hook.command.split_whitespace().take(2));
+        let hooks = hooks.flat_map(|hook| shlex::Shlex::new(&hook.command));
         let programs = programs
-            .map(String::as_str)
+            .cloned()
             .chain(hooks)
             .map(|word| origin.root.join(word))
             .filter(|file| file.is_file());
+        let project = spec.project_root.as_ref().unwrap_or(&origin.root).clone();
         let protected = unused
+            .chain(crate::coder::CLI_SETTINGS.map(|name| project.join(name)))
             .chain(programs.filter_map(|file| file.canonicalize().ok()))
             .chain(CONFIG_FOLDERS.map(|folder| origin.root.join(folder).join("server")))
             .collect();
         Ok(Self {
             knowledge: Knowledge::open(&spec, &origin.root, dir),
-            project: spec.project_root.as_ref().unwrap_or(&origin.root).clone(),
+            project,
             root: origin.root,
             spec,
             secrets: Arc::new(Secrets::new(resolver.secrets.clone())),

@@ -14,6 +14,7 @@ pub(crate) struct Site {
     pub folder: PathBuf,
     /// What a worktree needs from outside itself.
     pub readable: Vec<PathBuf>,
+    pub tree: Option<Worktree>,
 }
 
 impl Site {
@@ -32,14 +33,24 @@ impl Site {
         Ok(match project.worktree_of(owner).filter(|_| is_task || kind == Workspace::Worktree) {
             Some(tree) => Self::in_worktree(&kit.spec, tree, cwd, folder),
             None if is_task || kind == Workspace::Project => Self::in_checkout(cwd, folder),
-            None => {
-                Self { kind, workspace: folder.join("workspace"), folder, readable: Vec::new() }
-            }
+            None => Self {
+                kind,
+                workspace: folder.join("workspace"),
+                folder,
+                readable: Vec::new(),
+                tree: None,
+            },
         })
     }
 
     pub fn in_checkout(cwd: &Path, folder: PathBuf) -> Self {
-        Self { kind: Workspace::Project, workspace: cwd.into(), folder, readable: Vec::new() }
+        Self {
+            kind: Workspace::Project,
+            workspace: cwd.into(),
+            folder,
+            readable: Vec::new(),
+            tree: None,
+        }
     }
 
     /// `cwd` is the same place in the checkout.
@@ -56,7 +67,7 @@ impl Site {
         for (copy, original) in [(&tree.path, tree.checkout.as_path()), (&workspace, cwd)] {
             readable.extend(linked_by_setup(spec, copy, original));
         }
-        Self { kind: Workspace::Worktree, workspace, folder, readable }
+        Self { kind: Workspace::Worktree, workspace, folder, readable, tree: Some(tree.clone()) }
     }
 }
 

@@ -6,20 +6,7 @@ use volery_coders::Deed;
 use volery_spec::{Act, Escape, Tool, ToolName, Touches, Workspace};
 use volery_tools::Desk;
 
-/// The CLIs read their own permissions and hooks from these, so an edit there raises an agent's rights.
-const SETTINGS: [&str; 11] = [
-    ".agents",
-    ".claude",
-    ".codex",
-    ".gemini",
-    ".git",
-    ".mcp.json",
-    ".opencode",
-    ".pi",
-    ".agent",
-    "opencode.json",
-    "opencode.jsonc",
-];
+use super::settings::is_setting;
 
 /// `name` is the CLI's own for the tool.
 pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) -> Act {
@@ -58,11 +45,13 @@ pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) ->
 }
 
 fn is_own_file(path: &Path, workspace: &Path) -> bool {
-    let is_plain = |part: Component<'_>| matches!(part, Component::Normal(name) if !SETTINGS.iter().any(|own| name.eq_ignore_ascii_case(own)));
+    let is_plain = |rest: &Path| {
+        let is_name =
+            |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+        rest.components().all(is_name) && !is_setting(rest)
+    };
     let within = real(&workspace.join(path)).zip(workspace.canonicalize().ok());
-    within.is_some_and(|(real, top)| {
-        real.strip_prefix(top).is_ok_and(|rest| rest.components().all(is_plain))
-    })
+    within.is_some_and(|(real, top)| real.strip_prefix(top).is_ok_and(is_plain))
 }
 
 /// Where a write to the path would land. `None` for a link that leads nowhere yet.

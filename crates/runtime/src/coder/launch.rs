@@ -49,7 +49,8 @@ impl Starter<'_> {
                 let options = member.entry.adapter_options.clone();
                 let bypass = options
                     .dangerously_skip_permissions
-                    .unwrap_or(adapter.permissions == PermissionMode::Bypass);
+                    .unwrap_or(adapter.permissions == PermissionMode::Bypass)
+                    && !project.is_config_disputed();
                 let toolbox = Toolbox::new(kit.clone(), id, self.agent, project)?;
                 let mut system = prompt::system(&member, &self.agent.role, &toolbox);
                 if !toolbox.schemas.is_empty() {
@@ -75,6 +76,7 @@ impl Starter<'_> {
             adapter: Adapter { command: Some(program.to_string_lossy().into()), ..adapter },
             options,
             bypass,
+            edits_freely: coding.in_pane && site.tree.is_some(),
             model: coding.model.clone(),
             cwd: site.workspace.clone(),
             env,
@@ -115,6 +117,9 @@ impl Starter<'_> {
         }
         for question in &self.coding.questions {
             let ToolCall { name, arguments, .. } = journal.call(question.call)?;
+            if name == super::settings::CALL {
+                continue;
+            }
             let answer = match &question.state {
                 QuestionState::Denied(denial) => denial,
                 _ => "It has not run. The user has allowed it, so make exactly that call again.",

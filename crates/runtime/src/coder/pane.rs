@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use volery_coders::{Ending, Launch, News, Order, Prompt};
-use volery_panes::{NotHeard, Pane, Sight, State};
+use volery_panes::{NotHeard, Pane, Sight};
 use volery_spec::{Spec, TaskId, text};
 
 use super::Tiding;
@@ -34,12 +34,12 @@ pub(super) struct PaneTurn {
     pub first: Prompt,
     /// The first prompt holds the brief, which a pane that runs was started with.
     pub is_brief: bool,
+    pub is_new: bool,
 }
 
 impl PaneTurn {
     pub async fn run(self, mut orders: UnboundedReceiver<Order>, tell: impl Fn(Tiding)) -> Ending {
-        let Self { pane, launch, first, is_brief } = self;
-        let is_new = matches!(pane.state().await, State::NotStarted);
+        let Self { pane, launch, first, is_brief, is_new } = self;
         if is_new && let Err(error) = start(&pane, &launch, &first.text).await {
             return Ending::Failed(error);
         }
@@ -53,7 +53,7 @@ impl PaneTurn {
         if !is_new {
             tell(Tiding::Dialog(None));
         }
-        let (mut watch, mut is_at_dialog) = (pane.watch(), false);
+        let (mut watch, mut is_at_dialog, mut is_still) = (pane.watch(), false, false);
         loop {
             if orders.is_closed() {
                 return Ending::Interrupted;
@@ -80,7 +80,19 @@ impl PaneTurn {
                 sight = watch.next() => {
                     let screen = match sight {
                         Sight::Dialog(screen) => Some(screen),
+                        Sight::NoDialog if std::mem::take(&mut is_still) => {
+                            tell(Tiding::Still(None));
+                            None
+                        }
                         Sight::NoDialog => None,
+                        // A plain command may well work in silence.
+                        Sight::Still if launch.adapter.protocol.is_some() => continue,
+                        Sight::Still => {
+                            is_still = true;
+                            let screen = last_words(&pane, 30).await;
+                            tell(Tiding::Still(Some(format!("Its pane has been still for a minute, with no report. It shows:\n{screen}"))));
+                            continue;
+                        }
                         Sight::Exited(code) => return Ending::Failed(exited(&pane, code).await),
                     };
                     if std::mem::replace(&mut is_at_dialog, screen.is_some()) || is_at_dialog {
@@ -99,8 +111,17 @@ async fn start(pane: &Pane, launch: &Launch, prompt: &str) -> Result<(), String>
 
 async fn exited(pane: &Pane, code: Option<i32>) -> String {
     let how = code.map_or("was closed".into(), |code| format!("exited with code {code}"));
-    let screen = pane.screen(10).await.unwrap_or_default();
-    format!("its pane {how} with no report. {}", text::tail(screen.trim(), 500))
+    format!("its pane {how} with no report. {}", text::tail(&last_words(pane, 10).await, 500))
+}
+
+/// Without the lines that only draw frames.
+async fn last_words(pane: &Pane, lines: usize) -> String {
+    let screen = pane.screen(lines).await.unwrap_or_default();
+    screen
+        .lines()
+        .filter(|line| line.contains(char::is_alphanumeric))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The text, or where it is. The file is in the CLI's own folder, so that it can read it unasked.

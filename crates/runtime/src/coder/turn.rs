@@ -11,6 +11,9 @@ use volery_tools::Desk;
 use super::{Tiding, deeds};
 use crate::host::{Ledger, Seal, Seat, fingerprint};
 
+/// Past this many, they count as having no price.
+const UNDECIDED_TOKENS: u64 = 500_000;
+
 /// Of each end of a tool's output. The CLI keeps the whole.
 const KEPT_BYTES: usize = 32 << 10;
 
@@ -31,6 +34,8 @@ pub(super) struct Turn {
     pub calls: HashMap<String, (CallId, Option<Fingerprint>)>,
     pub booked: Usd,
     pub tells_cost: bool,
+    /// Tokens with no list price, whose cost the CLI may yet tell.
+    pub undecided: u64,
 }
 
 impl Turn {
@@ -51,11 +56,24 @@ impl Turn {
             model.as_ref().or(self.model.as_ref()).map_or("", String::as_str),
             usage,
         );
-        // Their price is in the cost that the CLI reports.
-        let usage =
-            if self.tells_cost && usage.unpriced > 0 { usage.priced(Some(Usd(0))) } else { usage };
+        self.undecided += if self.tells_cost { 0 } else { usage.unpriced };
+        let is_due = self.undecided >= UNDECIDED_TOKENS;
+        let usage = Usage {
+            unpriced: if is_due { std::mem::take(&mut self.undecided) } else { 0 },
+            ..usage
+        };
         self.booked.0 = self.booked.0.saturating_add(usage.usd.0);
         (usage.total() > 0).then(|| Input::CoderSpent { agent, model: self.label.clone(), usage })
+    }
+
+    /// The tokens whose cost was never told.
+    pub fn unpriced(&self, agent: AgentId) -> Option<Input> {
+        let usage = Usage { unpriced: self.undecided, ..Usage::default() };
+        (!self.tells_cost && usage.unpriced > 0).then(|| Input::CoderSpent {
+            agent,
+            model: self.label.clone(),
+            usage,
+        })
     }
 
     /// Books what the CLI's own count has above the list's.
@@ -117,6 +135,9 @@ impl Turn {
             Tiding::NotHeard(prompt, why) => {
                 CoderNews::NotHeard { signals: self.signals_of(prompt), why }
             }
+            Tiding::Still(screen) => CoderNews::Still(
+                screen.map(|screen| ledger.keep(Content::Text(ledger.masked(screen)))),
+            ),
             Tiding::Dialog(screen) => CoderNews::Dialog(
                 screen.map(|screen| ledger.keep(Content::Text(ledger.masked(screen)))),
             ),

@@ -9,10 +9,12 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
 use volery_coders::{Answer, Ending, News, Order, Prompt};
 use volery_core::*;
-use volery_spec::AgentId;
+use volery_panes::{Pane, State};
+use volery_spec::{AdapterProtocol, AgentId};
 
 use super::launch::{Starter, has_objective};
 use super::pane::PaneTurn;
+use super::settings;
 use super::turn::Turn;
 use crate::Error;
 use crate::agent::{Kit, wording};
@@ -22,6 +24,7 @@ pub(crate) enum Tiding {
     News(News),
     NotHeard(u64, String),
     Dialog(Option<String>),
+    Still(Option<String>),
     Ended(Ending),
 }
 
@@ -65,11 +68,12 @@ impl Turns {
         let first = Prompt { id: 0, text: starter.first_prompt(ledger.journal())? };
         let signals: Vec<Signal> = coding.unheard().cloned().collect();
         let (launch, place) = match starter.launch() {
-            Ok((launch, site, desk)) => (Ok(launch), Some((site.kind, desk))),
+            Ok((launch, site, desk)) => (Ok((launch, site.tree)), Some((site.kind, desk))),
             Err(error) => (Err(error), None),
         };
         let pane = project.task_of(id).and_then(|task| task.order.pane.clone());
-        let (orders, inbox) = mpsc::unbounded_channel();
+        let (orders, mut inbox) = mpsc::unbounded_channel();
+        let own_orders = orders.downgrade();
         let key = (id.clone(), agent.last_request);
         let (mail, from, is_brief, own_seat) =
             (self.mail.clone(), key.clone(), has_objective(&signals), seat.clone());
@@ -78,13 +82,31 @@ impl Turns {
         self.tasks.spawn(async move {
             let work = async {
                 let mut latest = own_seat.lock().await;
-                let mut launch = launch?;
+                let (mut launch, tree) = launch?;
+                let pane: Option<Pane> = pane
+                    .map(serde_json::from_value)
+                    .transpose()
+                    .map_err(|error| error.to_string())?;
+                let is_new = match &pane {
+                    Some(pane) => matches!(pane.state().await, State::NotStarted),
+                    None => true,
+                };
+                if let Some(tree) = tree.filter(|_| {
+                    is_new
+                        && !launch.bypass
+                        && launch.adapter.protocol != Some(AdapterProtocol::Command)
+                }) && let Err(ending) =
+                    settings::clear(&tree, &launch.kind, (&own_orders, &mut inbox), &tell).await
+                {
+                    return Ok(ending);
+                }
                 if inbox.is_closed() {
                     return Ok(Ending::Interrupted);
                 }
                 if let Some(pane) = pane {
-                    let pane = serde_json::from_value(pane).map_err(|error| error.to_string())?;
-                    return Ok(PaneTurn { pane, launch, first, is_brief }.run(inbox, &tell).await);
+                    return Ok(PaneTurn { pane, launch, first, is_brief, is_new }
+                        .run(inbox, &tell)
+                        .await);
                 }
                 // The turn before may have left a newer one while this waited for it to end.
                 launch.bookmark =
@@ -116,6 +138,7 @@ impl Turns {
             calls: HashMap::new(),
             booked: Usd::default(),
             tells_cost: false,
+            undecided: 0,
         };
         self.open.insert(key, turn);
         Ok(())
@@ -182,6 +205,9 @@ impl Turns {
         if matches!(tiding, Tiding::Ended(Ending::Answered(_))) && !turn.is_first_heard {
             let news = CoderNews::Heard(turn.signals_of(0));
             let _ = ledger.decide(Input::Coder { agent: agent.clone(), request, news });
+        }
+        if let Some(spent) = turn.unpriced(agent.clone()).filter(|_| is_over) {
+            let _ = ledger.decide(spent);
         }
         let input = match tiding {
             Tiding::News(News::Notice(text)) => {

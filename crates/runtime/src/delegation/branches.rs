@@ -33,37 +33,50 @@ impl Branch {
         Some(Self {
             owner: task.agent.clone(),
             tree: git_tree(progress.tree.as_ref()?),
-            checkout: task.order.cwd.clone(),
+            checkout: progress.tree.as_ref()?.checkout.clone(),
             is_in_use: progress.status.is_live() || progress.is_settling,
             subject: format!("Task {id}"),
         })
     }
 
-    /// What a task may have left that ended while its worktree was being made. It never worked there.
-    pub fn half_made(task: &Task, dir: &ProjectDir) -> Option<Self> {
-        let (path, branch) = dir.worktree(task.id.as_str(), task.id.as_str());
-        (task.progress.tree.is_none() && path.exists()).then(|| Self {
+    /// What a task left by ending while its worktree was being made, or its checks ran. Neither holds work.
+    pub fn leftovers(task: &Task, dir: &ProjectDir) -> Vec<Self> {
+        let mut folders = task.order.cwd.ancestors().take_while(|folder| folder.is_dir());
+        let Some(checkout) = folders.find(|folder| folder.join(".git").exists()) else {
+            return Vec::new();
+        };
+        let half_made = task.progress.tree.is_none().then(|| task.id.to_string());
+        let places = half_made
+            .into_iter()
+            .chain([format!("{}-checks", task.id)])
+            .map(|name| dir.worktree(&name, &name));
+        let branch = |(path, branch)| Self {
             owner: task.agent.clone(),
             tree: Tree { path, branch, base: String::new() },
-            checkout: task.order.cwd.clone(),
+            checkout: checkout.into(),
             is_in_use: false,
             subject: String::new(),
-        })
+        };
+        places.filter(|(path, _)| path.exists()).map(branch).collect()
     }
 
-    pub fn of_agent(project: &Project, name: &str, checkout: PathBuf) -> Option<Self> {
+    pub fn of_agent(project: &Project, name: &str) -> Option<Self> {
         let (owner, known) = project.head().worktrees.get_key_value(name)?;
         let is_in_use = project.agents().any(|(id, agent)| {
             id.task().is_none() && id.base() == *owner && agent.activation().is_some()
         });
         let subject = format!("The work of {owner}");
-        Some(Self { owner: owner.clone(), tree: git_tree(known), checkout, is_in_use, subject })
+        Some(Self {
+            owner: owner.clone(),
+            tree: git_tree(known),
+            checkout: known.checkout.clone(),
+            is_in_use,
+            subject,
+        })
     }
 
     pub async fn repo(&self) -> Result<Repo, Error> {
-        // The task's folder may have been removed from the checkout since.
-        let folder = self.checkout.ancestors().find(|it| it.is_dir()).unwrap_or(&self.checkout);
-        Repo::open(folder).await.map_err(refused)
+        Repo::reopen(&self.checkout).await.map_err(refused)
     }
 }
 
@@ -75,7 +88,7 @@ impl Service {
     fn branch(&self, written: &str) -> Result<Branch, Error> {
         let view = self.view()?;
         let project = view.project()?;
-        if let Some(branch) = Branch::of_agent(&project, written, self.top()?) {
+        if let Some(branch) = Branch::of_agent(&project, written) {
             return Ok(branch);
         }
         if project.spec().member(written).is_some() {
@@ -84,6 +97,10 @@ impl Service {
         let task = view.task_named(written)?;
         let branch = Branch::of_task(&task).ok_or_else(|| match task.order.worktree {
             true => not_now(format!("{} has not made its worktree", task.id)),
+            false if task.order.may_delegate => not_now(format!(
+                "{} has no worktree. Those of its members are in `volery task list`",
+                task.id
+            )),
             false => not_now(format!(
                 "{} has no worktree: it works in the checkout itself, so use `git diff`",
                 task.id
@@ -108,7 +125,13 @@ impl Service {
             return Err(not_now(format!("{written} is still at work; wait for it, or cancel it")));
         }
         let merged = branch.repo().await?.merge(&branch.tree, &branch.subject).await;
-        let merged_into = match merged.map_err(refused)? {
+        let merged = merged.map_err(|error| match error {
+            volery_worktrees::Error::Conflict { .. } => {
+                not_now(format!("{error}. Resolve it with `git merge {}`", branch.tree.branch))
+            }
+            other => refused(other),
+        });
+        let merged_into = match merged? {
             Merged::Already => None,
             Merged::Into { commit } => {
                 let merged = TaskCommand::Merged { owner: branch.owner, into: commit.clone() };

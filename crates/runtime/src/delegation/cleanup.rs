@@ -64,7 +64,7 @@ impl Service {
         let mut swept = Swept { dry_run: options.dry_run, ..Swept::default() };
         let mut line = None;
         for name in names {
-            let removal = match Branch::of_agent(&project, &name, self.top()?) {
+            let removal = match Branch::of_agent(&project, &name) {
                 Some(branch) => self.remove_agents(branch, options).await.map(|()| name.clone()),
                 None => self.remove_task(&name, options, &mut line).await.map(|id| id.to_string()),
             };
@@ -115,7 +115,7 @@ impl Service {
                 None => line.insert(self.line().await?),
             };
             line.send(TaskCommand::Forget(task.id.clone())).await?;
-            if let Some(branch) = &branch.or(Branch::half_made(&task, &self.dir)) {
+            for branch in branch.iter().chain(&Branch::leftovers(&task, &self.dir)) {
                 remove(branch).await.map_err(|error| {
                     not_now(format!(
                         "the task is gone, but not its branch {}: {error}",

@@ -90,6 +90,7 @@ impl Ledger {
             outlook: self.project.outlook(),
             hosted: self.project.head().hosted,
             has_tasks: self.project.has_tasks_under_way(),
+            has_fragile_tasks: self.project.has_fragile_tasks(),
             is_background: self.is_background,
         }
     }

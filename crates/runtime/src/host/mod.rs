@@ -59,6 +59,7 @@ pub(crate) enum Mail {
     Held(bool),
     Finished(Box<Finished>),
     Coder(Box<(AgentId, RequestId, Tiding)>),
+    PaneClosed,
     FilesChanged,
     ServersReady,
     Close,
@@ -219,6 +220,12 @@ impl Host {
                         crew.reloader.reload(&mut self.ledger)?;
                     }
                 }
+                (Mail::PaneClosed, Some(crew))
+                    if self.ledger.project().head().is_config_suspect =>
+                {
+                    crew.reloader.reload(&mut self.ledger)?
+                }
+                (Mail::PaneClosed, _) => {}
                 (Mail::FilesChanged, Some(crew)) => {
                     crew.reloader.due =
                         Some(crate::now().plus(self.ledger.project().spec().watch.debounce.0));
@@ -273,11 +280,12 @@ impl Host {
             {
                 let mail = self.handle.mail.clone();
                 self.closing.spawn(async move {
-                    if let Err(error) = pane.close().await {
-                        let _ = mail.send(Mail::Finished(Box::new(Finished::Mishap(format!(
+                    let _ = mail.send(match pane.close().await {
+                        Ok(()) => Mail::PaneClosed,
+                        Err(error) => Mail::Finished(Box::new(Finished::Mishap(format!(
                             "a pane was not closed: {error}"
-                        )))));
-                    }
+                        )))),
+                    });
                 });
             }
         }

@@ -5,7 +5,8 @@ use volery_spec::{AdapterProtocol, Autonomy, Position, Slot, Strategy, TaskId};
 
 use super::TaskRequest;
 
-/// `mission` stands in place of the objective. `aim` is the team's objective.
+/// `mission` stands in place of the objective. `aim` is the team's objective, and `apart` whether its
+/// members get worktrees.
 pub(super) fn write(
     project: &Project,
     id: &TaskId,
@@ -13,6 +14,7 @@ pub(super) fn write(
     order: &Order,
     mission: Option<&str>,
     aim: Option<&str>,
+    apart: bool,
 ) -> String {
     let inputs = request.inputs.iter().map(|input| format!("{}: {}", input.kind, input.r#ref));
     let has_tools = project.spec().adapter(&order.kind).protocol != Some(AdapterProtocol::Command);
@@ -23,6 +25,7 @@ pub(super) fn write(
         ("Inputs", bullets(inputs)),
         ("Expected output", request.expected_output.clone().unwrap_or_default()),
         ("Worktree", worktree(order)),
+        ("Branches", if apart && order.may_delegate { BRANCHES.into() } else { String::new() }),
         ("Reporting", reporting(id, order, has_tools)),
     ];
     with_sections(mission.unwrap_or(&request.objective).into(), sections)
@@ -50,6 +53,10 @@ pub fn strategy_prompt(name: &str, strategy: &Strategy, objective: &str) -> Stri
     ];
     with_sections(format!("You coordinate a team under the strategy `{name}`."), sections)
 }
+
+const BRANCHES: &str = "Each member works on a branch of its own, so you do not see its changes in your folder. A worker \
+    starts from the work of the workers that have completed, and a reviewer or finisher waits for them all. Give workers \
+    that run together different files. Do not merge anything: the user does.";
 
 const LEADING: [&str; 6] = [
     "Start members with `submit_team_tasks`. Give each a position and an objective that stands alone. One with only a position gets the recommended role, agent and model.",
@@ -134,9 +141,12 @@ fn worktree(order: &Order) -> String {
     let sources: Vec<&str> = order.from.iter().map(TaskId::as_str).collect();
     let start = (!sources.is_empty())
         .then(|| format!(" Its latest commits are the work of {}.", sources.join(", ")));
+    let has_merges = sources.len() > 1 && order.position == Some(Position::Worker);
+    let markers = has_merges.then_some(" Where theirs conflicted, the files hold Git's conflict markers: look for those, and resolve them.");
     format!(
-        "Your folder is a Git worktree with a branch of its own. Volery commits it when you are done.{}",
-        start.unwrap_or_default()
+        "Your folder is a Git worktree with a branch of its own. Volery commits it when you are done.{}{}",
+        start.unwrap_or_default(),
+        markers.unwrap_or_default()
     )
 }
 

@@ -152,8 +152,9 @@ impl<'a> Setting<'a> {
         let roles_own = own
             .dangerously_skip_permissions
             .filter(|_| casting.role.is_some_and(|(_, entry)| entry.coder() == Some(kind)));
-        let is_configured =
-            roles_own.unwrap_or(self.spec.adapter(kind).permissions == PermissionMode::Bypass);
+        let is_configured = roles_own
+            .unwrap_or(self.spec.adapter(kind).permissions == PermissionMode::Bypass)
+            && !self.project.is_config_disputed();
         match request.adapter_options.dangerously_skip_permissions {
             Some(true) if kind.is_built_in() => Err(Refusal::Invalid(
                 "the built-in loop has no bypass; allow its calls in `permissions`".into(),

@@ -110,13 +110,21 @@ fn submission(
     let aim =
         team.as_ref().and_then(|(_, charter)| charter.objective).filter(|_| mission.is_none());
     let aim = aim.map(|aim| ledger.text(aim)).transpose()?;
-    let brief = brief::write(ledger.project(), &id, request, &order, mission, aim.as_deref());
+    let brief = brief::write(
+        ledger.project(),
+        &id,
+        request,
+        &order,
+        mission,
+        aim.as_deref(),
+        team.as_ref().is_some_and(|(_, charter)| charter.worktrees),
+    );
     if brief.len() > 2 * TEXT_BYTES {
         return Err(Refusal::Invalid(
             "the whole prompt holds at most 2 MiB; put longer text in a file".into(),
         ));
     }
-    order.brief = ledger.keep(Content::Text(brief));
+    order.brief = ledger.keep(Content::Text(ledger.masked(brief)));
     Ok(TaskOp::Submit { id, order: Box::new(order) })
 }
 
@@ -127,7 +135,7 @@ fn charter(
 ) -> Result<Charter, Refusal> {
     Ok(Charter {
         title: text::one_line(
-            checked("title", request.title.as_deref().unwrap_or_default())?,
+            &ledger.masked(checked("title", request.title.as_deref().unwrap_or_default())?.into()),
             TITLE_CHARS,
         ),
         cwd: Setting::of(ledger, by, None)?.folder(request.cwd.as_deref())?,

@@ -11,7 +11,7 @@ use crate::{ProjectDir, coder};
 
 /// Where, and for whom, a request is made.
 pub(super) struct Setting<'a> {
-    project: &'a Project,
+    pub project: &'a Project,
     pub spec: &'a Spec,
     dir: &'a ProjectDir,
     pub root: PathBuf,
@@ -42,6 +42,23 @@ pub(super) fn resolve(
             "that `approval_mode` skips permission requests, so it needs bypass as well".into(),
         ));
     }
+    let pane = setting.pane(id, &casting.kind, options.mode)?;
+    // A pane is not metered, so an agent could spend without limit through one.
+    if pane.is_some() && setting.asker.is_some() {
+        if spec.multiplexer.is_none() && slot.adapter_options.or(&own).mode != options.mode {
+            return Err(Refusal::Forbidden(
+                "only the user or the configuration may choose a pane".into(),
+            ));
+        }
+        let outlasts = |most| !matches!(request.timeout, TaskTimeout::Millis(own) if own <= most);
+        if request.timeout != TaskTimeout::Configured
+            && spec.submit.timeout_ms.is_some_and(outlasts)
+        {
+            return Err(Refusal::Forbidden(
+                "a pane's timeout cannot be longer than `submit.timeout_ms`".into(),
+            ));
+        }
+    }
     let leads = position == Some(Position::Coordinator);
     let (from, cwd) = (setting.sources(request), setting.folder(request.cwd.as_deref())?);
     let by_default = casting.role.is_some_and(|(_, entry)| entry.workspace == Workspace::Worktree)
@@ -63,7 +80,7 @@ pub(super) fn resolve(
             || role.as_ref().is_some_and(|role| ["coordinator", "parent"].contains(&role.as_str())),
         role,
         role_reason: casting.reason,
-        pane: setting.pane(id, &casting.kind, options.mode)?,
+        pane,
         kind: casting.kind,
         model: casting.model,
         options,
@@ -138,32 +155,35 @@ impl<'a> Setting<'a> {
         found.map(|(_, slot)| slot.clone()).unwrap_or_default()
     }
 
-    /// Reviewers and finishers start from the work that their team has done, or is doing.
+    /// A team's workers build on the work that is complete. Its reviewers and finishers also wait for
+    /// the work that is under way.
     fn sources(&self, request: &TaskRequest) -> Vec<TaskId> {
-        let follows = matches!(request.position, Some(Position::Reviewer | Position::Finisher));
-        match self
-            .team
-            .filter(|_| follows && request.from.is_empty() && request.worktree != Some(false))
-        {
-            None => request.from.clone(),
-            Some((team, _)) => {
-                let counts = |task: &&Task| {
-                    task.progress.status.is_live() || task.progress.status == TaskStatus::Completed
-                };
-                let members = self.project.members_of(team).into_iter().filter(counts);
-                let is_work = |task: &&Task| match task.order.position {
-                    Some(Position::Coordinator | Position::Observer) => false,
-                    // Reviewers run side by side, and a finisher comes after them.
-                    Some(Position::Reviewer) => request.position == Some(Position::Finisher),
-                    _ => true,
-                };
-                members
-                    .filter(|task| task.order.worktree)
-                    .filter(is_work)
-                    .map(|task| task.id.clone())
-                    .collect()
-            }
-        }
+        let is_open = request.from.is_empty() && request.worktree != Some(false);
+        let Some(((team, _), position)) = self.team.filter(|_| is_open).zip(request.position)
+        else {
+            return request.from.clone();
+        };
+        let is_source = |task: &&Task| {
+            let (status, theirs) =
+                (task.progress.status, task.order.position.unwrap_or(Position::Worker));
+            let is_coming = status.is_live() || status == TaskStatus::Completed;
+            task.order.worktree
+                && match (position, theirs) {
+                    (Position::Worker, Position::Worker) => status == TaskStatus::Completed,
+                    (Position::Reviewer, Position::Worker | Position::Finisher) => is_coming,
+                    (
+                        Position::Finisher,
+                        Position::Worker | Position::Reviewer | Position::Finisher,
+                    ) => is_coming,
+                    _ => false,
+                }
+        };
+        self.project
+            .members_of(team)
+            .into_iter()
+            .filter(is_source)
+            .map(|task| task.id.clone())
+            .collect()
     }
 
     fn pane(

@@ -74,6 +74,9 @@ pub struct ApprovalView {
     pub rule: Option<String>,
     /// The chat that it can be allowed for.
     pub chat: Option<AgentId>,
+    /// The task that asks, itself or through a sub-agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<volery_spec::TaskId>,
     pub asked_at: Time,
     /// Whether `--yes` answers it.
     #[serde(skip)]
@@ -231,6 +234,10 @@ impl View {
                 escape: kind.and_then(|kind| kind.escape),
                 rule: kind.and_then(|kind| kind.rule.clone()),
                 chat: project.chat_of(approval).map(|(chat, _)| chat),
+                task_id: approval.agent().and_then(|id| {
+                    let top = project.agent(id.as_str())?.ancestors().first().unwrap_or(id);
+                    top.task().map(Into::into)
+                }),
                 asked_at: Time(approval.asked_at),
                 is_sandboxed: approval.is_sandboxed(),
             })

@@ -89,6 +89,9 @@ pub struct TaskView {
     pub position: Option<Position>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_task_id: Option<TaskId>,
+    /// The tasks whose work it starts from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<TaskId>,
     pub agent_kind: AgentKind,
     pub model: Option<String>,
     pub role: Option<AgentId>,
@@ -236,6 +239,7 @@ impl View {
             team_id: order.team.clone(),
             position: order.position,
             parent_task_id: task.parent.clone(),
+            from: order.from.clone(),
             agent_kind: order.kind.clone(),
             model: order.model.clone(),
             role: order.role.clone(),

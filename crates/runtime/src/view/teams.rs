@@ -130,9 +130,13 @@ impl View {
                 positions.entry(position).or_default().push(task.id);
             }
         }
+        let leader = tasks
+            .iter()
+            .rfind(|task| task.position == Some(Position::Coordinator))
+            .map(|task| task.status);
         let counts = task_counts.iter().map(|(status, count)| format!("{count} {status}"));
         Ok(TeamView {
-            status: state(&team, &task_counts.keys().copied().collect::<Vec<_>>()),
+            status: state(&team, &task_counts.keys().copied().collect::<Vec<_>>(), leader),
             run_summary: counts.collect::<Vec<_>>().join(", "),
             team_id: team.id,
             title: team.charter.title,
@@ -228,11 +232,12 @@ impl View {
 }
 
 /// `states` are those that its tasks are in, without repeats.
-fn state(team: &Team, states: &[TaskState]) -> TeamState {
+fn state(team: &Team, states: &[TaskState], leader: Option<TaskState>) -> TeamState {
     let has_strategy = team.charter.strategy.is_some();
     match states {
         _ if states.iter().any(|state| state.is_live()) => TeamState::Like(TaskState::Running),
         _ if has_strategy && team.completed_at.is_some() => TeamState::Like(TaskState::Completed),
+        _ if let Some(leader) = leader.filter(|_| has_strategy) => TeamState::Like(leader),
         [] => TeamState::Empty,
         [TaskState::Completed] if has_strategy => TeamState::Mixed,
         [common] => TeamState::Like(*common),

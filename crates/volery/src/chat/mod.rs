@@ -62,7 +62,7 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
         Chat { context, source, dir, client, view, screen, agent, id: None, yes: args.yes };
     let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
     chat.screen.settle();
-    let closed = chat.client.close().await;
+    let closed = crate::leave::close(chat.client, matches!(outcome, Ok(Exit::Done))).await;
     let exit = outcome?;
     closed?;
     Ok(exit)

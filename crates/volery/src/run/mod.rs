@@ -61,7 +61,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let ending = watch.run(Command::Run(letter)).await;
 
     let Watch { client, view, mut progress, .. } = watch;
-    let closed = client.close().await;
+    let closed = crate::leave::close(client, matches!(ending, Ok(Ending::Settled(_)))).await;
     progress.finish(&view)?;
     let ending = ending?;
     closed?;
@@ -175,7 +175,7 @@ impl Watch {
     /// Answers what `--yes` covers and asks about the next of the rest. Returns whether it answered.
     async fn review_approvals(&mut self) -> Result<bool, Failure> {
         let mut open = self.view.approvals()?;
-        open.retain(|approval| approval.chat.is_none());
+        open.retain(|approval| approval.chat.is_none() && approval.task_id.is_none());
         let (covered, rest): (Vec<_>, Vec<_>) =
             open.iter().partition(|approval| self.yes && approval.is_sandboxed);
         self.prompt.keep_only(&rest);

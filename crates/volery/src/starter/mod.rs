@@ -23,7 +23,7 @@ use crate::project::Context;
 const AGENTS: [(&str, &str); 3] = [
     ("main", include_str!("files/main.md")),
     ("explorer", include_str!("files/explorer.md")),
-    ("worker", include_str!("files/worker.md")),
+    ("implementer", include_str!("files/implementer.md")),
 ];
 
 const TOOLS: [(&str, &str); 4] = [

@@ -227,7 +227,7 @@ impl SubmitFlags {
     pub fn into_args(self, team_id: Option<String>) -> Result<SubmitArgs, Failure> {
         let engine = CoordinatorArgs::from(self.engine);
         Ok(SubmitArgs {
-            objective: input::text(self.objective)?,
+            objective: input::objective(self.objective)?,
             agent_kind: engine.agent_kind,
             model: engine.model,
             role: engine.role,

@@ -61,3 +61,17 @@ pub fn reference(text: &str) -> Result<TaskInput, &'static str> {
     };
     Ok(TaskInput { kind: kind.into(), r#ref: r#ref.into() })
 }
+
+/// An objective may start with a dash, but a mistyped option must not start a paid task.
+pub fn objective(written: String) -> Result<String, Failure> {
+    let word = written.strip_prefix("--").map(|rest| rest.split('=').next().unwrap_or(rest));
+    let is_option = word
+        .is_some_and(|word| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)));
+    if is_option && std::env::args_os().all(|argument| argument != "--") {
+        let option = word.unwrap_or_default();
+        return Err(Failure::usage(format!(
+            "there is no option `--{option}`. If that starts the objective, put `--` before it"
+        )));
+    }
+    text(written)
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use volery_core::Refusal;
 use volery_runtime::delegation::{Caller, Clues, Service};
-use volery_runtime::{Client, Command, Credential, Error, ProjectDir, View};
+use volery_runtime::{Client, Command, Credential, Error, Home, ProjectDir, View};
 use volery_spec::Spec;
 
 use crate::exit::Failure;
@@ -106,6 +106,20 @@ impl Place {
         }
         let Runnable { loaded, origin } = self.load()?;
         let spec = Arc::new(loaded.spec);
+        // A model that could choose any folder's hooks and adapters could write its own.
+        let is_adopted = matches!(self.caller, Caller::Assistant)
+            && origin.root != volery_config::find_root(&self.here)
+            && origin.sources.iter().any(|file| file.starts_with(&origin.root))
+            && Home::of(&origin.root)?
+                .find(&spec.name)?
+                .is_none_or(|dir| dir.origin().ok().is_none_or(|known| known.root != origin.root));
+        if is_adopted {
+            let root = origin.root.display();
+            let why = format!(
+                "{root} has a configuration that the user has not used yet. They take it up by running `volery task resume` there"
+            );
+            return Err(Error::from(Refusal::Forbidden(why)).into());
+        }
         let dir = start::register(&spec, &origin, false).await?;
         let is_pinned = |dir: &ProjectDir| View::open(dir)?.spec().map(|pinned| pinned == spec);
         // Said once, and not with each task.
@@ -113,12 +127,14 @@ impl Place {
             note(&loaded.notices);
         }
         Client::once(&dir, Command::Configure(spec.clone())).await?;
-        let warning = (!is_pinned(&dir)?).then(|| {
-            format!(
-                "The configuration changed while an agent was at work, so the one from before applies until you allow the change: `volery approvals -p {}`.",
+        let warning = match is_pinned(&dir)? {
+            true => missing_multiplexer(&spec),
+            false if View::open(&dir)?.project()?.proposal().is_some() => Some(format!(
+                "The configuration changed while an agent was at work, so the one from before applies, without any bypass, until you allow the change: `volery approvals -p {}`.",
                 dir.name()
-            )
-        });
+            )),
+            false => Some("The files hold a change that you denied, so the configuration from before applies, without any bypass. Undo the change, or edit them to be asked again.".into()),
+        };
         Ok((self.serving(dir), warning))
     }
 
@@ -128,6 +144,14 @@ impl Place {
         warning.into_iter().for_each(note);
         Ok(service)
     }
+}
+
+fn missing_multiplexer(spec: &Spec) -> Option<String> {
+    let wanted = spec.multiplexer?;
+    let choice = volery_panes::choose(wanted, &std::env::var_os("PATH")?).ok()?;
+    choice
+        .fell_back
+        .then(|| format!("{} is not installed, so panes open in tmux.", wanted.backend.name()))
 }
 
 fn real_folder(path: &Path) -> Result<PathBuf, Failure> {

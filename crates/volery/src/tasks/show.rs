@@ -142,8 +142,15 @@ fn unmerged(task: &TaskView) -> String {
         return String::new();
     };
     let (id, changed) = (&task.task_id, indent(&files(changed), "    "));
+    let inherited = match &task.from[..] {
+        [] => String::new(),
+        from => format!(
+            "\nIts branch also holds the work of {}.",
+            from.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
+        ),
+    };
     format!(
-        "\nIt changed:{changed}\n`volery task diff {id}` shows that, and `volery task merge {id}` takes it in."
+        "\nIt changed:{changed}{inherited}\n`volery task diff {id}` shows that, and `volery task merge {id}` takes it in."
     )
 }
 
@@ -217,8 +224,15 @@ pub fn team(team: &TeamView, members: &[TaskView]) -> String {
         ],
     );
     let needs = members.iter().filter_map(|task| task.needs.as_ref()).map(need);
+    let work =
+        members.iter().map(|task| (task, unmerged(task))).filter(|(_, text)| !text.is_empty());
+    let work = work.map(|(task, text)| format!("{}: {}{text}", task.task_id, task.status));
     paragraphs(
-        [about].into_iter().chain((!members.is_empty()).then(|| tasks(members))).chain(needs),
+        [about]
+            .into_iter()
+            .chain((!members.is_empty()).then(|| tasks(members)))
+            .chain(work)
+            .chain(needs),
     )
 }
 
@@ -243,8 +257,11 @@ pub fn steered(Steered { task_id, delivery, .. }: &Steered) -> String {
 }
 
 pub fn team_steered(result: &TeamSteered) -> String {
-    let skipped =
-        result.skipped.iter().map(|it| format!("Skipped {}, which is {}.", it.task_id, it.status));
+    let skipped = result.skipped.iter().map(|it| {
+        let way =
+            if it.status == TaskState::Blocked { " Name it with --task to steer it." } else { "" };
+        format!("Skipped {}, which is {}.{way}", it.task_id, it.status)
+    });
     let failed = result
         .failed
         .iter()

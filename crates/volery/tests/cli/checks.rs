@@ -72,20 +72,18 @@ fn a_team_is_complete_only_after_its_review_and_its_checks() {
 
     request.calls([completed("Wrong.")]);
     let request = project.server.next();
-    for part in ["Failed: diff .venv/expected birds.txt", "> rook", "trailing whitespace"] {
+    for part in [
+        "Failed: diff .venv/expected birds.txt",
+        "> rook",
+        "trailing whitespace",
+        "Checked with the work of t_",
+    ] {
         has(request.last(), part);
     }
     assert_eq!(project.column(&["team", "list"], "status"), ["running"]);
-    let first = project
-        .json(&["task", "list"])
-        .into_iter()
-        .find(|task| task["position"] == "worker")
-        .unwrap();
-    let again = json!({"objective": "echo wren > birds.txt; echo Fixed.", "position": "worker", "from": [first["task_id"]]});
-    request.call("submit_task", again);
-    project.server.next().say("I wait.");
     let request =
-        delegate(&project, project.server.next(), "reviewer", "echo I see $(cat birds.txt)");
+        delegate(&project, request, "worker", "sed -i 's/rook /wren/' birds.txt; echo Fixed.");
+    let request = delegate(&project, request, "reviewer", "echo I see $(cat birds.txt)");
     has(request.last(), "I see wren");
     request.calls([completed("It is a wren.")]);
 
@@ -129,4 +127,19 @@ fn an_agent_with_a_worktree_works_unasked_and_is_committed() {
     assert_eq!(shown.unwrap().stdout, b"wren\n");
     project.exits(0, &["task", "merge", "solo"]);
     assert_eq!(project.file("birds.txt").as_deref(), Some("wren\n"));
+}
+
+#[test]
+fn checks_run_at_the_root_and_an_agent_cannot_choose_a_pane() {
+    let project = project("", "['test -f birds.txt']");
+    let team = project.spawn(&["team", "start", "fix", "Do nothing.", "--cwd", ".venv", "--wait"]);
+    let pane = json!({"objective": "Go.", "position": "worker", "adapter_options": {"mode": "interactive"}});
+    project.server.next().call("submit_task", pane);
+    let request = project.server.next();
+    has(
+        request.last(),
+        if volery_testkit::program("tmux").is_some() { "may choose a pane" } else { "tmux" },
+    );
+    request.say("Nothing to do.");
+    team.exits(0);
 }

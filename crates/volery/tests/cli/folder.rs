@@ -156,7 +156,7 @@ fn init_goes_by_the_key_and_its_models_have_prices() {
         lacks(&(ended.stdout + &ended.stderr), KEY);
         assert_eq!(project.exits(0, &["check"]).stderr, "");
         let spec = &project.json(&["config", "render"])[0];
-        for agent in ["main", "worker"] {
+        for agent in ["main", "implementer"] {
             let (provider, id) =
                 spec["agents"][agent]["model"].as_str().unwrap().split_once('/').unwrap();
             assert_eq!(provider, vendor);
@@ -212,7 +212,7 @@ fn init_keeps_what_is_there_unless_forced() {
     project.exits(0, &[&init[..], &["--force"]].concat());
     has(&read(&project, main), "model: anthropic/m\n");
 
-    let team = Project::new("agents: { worker: }");
-    lacks(&team.exits(0, &init).stdout, "worker");
+    let team = Project::new("agents: { implementer: }");
+    lacks(&team.exits(0, &init).stdout, "implementer");
     team.exits(0, &["check"]);
 }

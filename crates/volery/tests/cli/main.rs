@@ -35,6 +35,7 @@ mod task_branches;
 mod task_defaults;
 mod task_hosts;
 mod task_teams;
+mod task_trust;
 mod tasks;
 mod team;
 mod terminal;

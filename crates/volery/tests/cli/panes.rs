@@ -90,7 +90,10 @@ fn a_missing_back_end_falls_back_to_tmux_unless_it_is_strict() {
     let Some((project, mut heard)) = project("{ backend: herdr, strict: true }") else { return };
     has(&project.exits(1, &["task", "submit", "Go.", "--agent", "echo"]).stderr, "herdr");
     choose(&project, "herdr");
-    has(&project.exits(0, &["task", "submit", "Go.", "--agent", "echo"]).stderr, "tmux");
+    has(
+        &project.exits(0, &["task", "submit", "Go.", "--agent", "echo"]).stderr,
+        "herdr is not installed, so panes open in tmux",
+    );
     heard.wait_for("started");
 }
 
@@ -135,4 +138,15 @@ fn pitfall_25_a_steer_of_a_pane_succeeds_only_once_it_was_taken() {
     let task = project.hand_over("Listen.", &["--agent", "deaf"]);
     project.spawn(&["task", "steer", &task, "Hello?"]).stdout.whole();
     project.await_event("did not take a message");
+}
+
+#[test]
+fn what_a_pane_does_to_the_configuration_after_its_report_waits_for_a_person() {
+    let Some((project, mut heard)) = project("tmux") else { return };
+    let task = project.hand_over("Wait.", &["--agent", "echo"]);
+    let script = r#"run:volery task report --type completed -m Done.; echo 'limits: { usd: 0 }' >> volery.yaml; echo edited > "$HEARD":end"#;
+    project.exits(0, &["task", "steer", &task, script]);
+    heard.wait_for("\nedited");
+    project.exits(0, &["task", "cleanup"]);
+    has(&project.exits(0, &["task", "resume"]).stderr, "until you allow the change");
 }

@@ -79,8 +79,7 @@ fn every_role_runs_on_what_is_installed() {
         for (id, role) in spec.roles().iter().filter(|(id, _)| !spec.agents.contains_key(**id)) {
             assert_eq!((&role.agent_kind, &*role.model), (&Some(kind.into()), ""), "{id}");
         }
-        // The starter's own `worker` has a model of its own, so a CLI's tasks must not get it.
-        assert_eq!(spec.submit.role.is_none(), kind == "antigravity");
+        assert_eq!(spec.submit.role, Some("worker".into()));
     }
 }
 

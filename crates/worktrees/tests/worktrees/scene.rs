@@ -53,6 +53,7 @@ impl Scene {
 
 pub fn plan(root: &Path, name: &str) -> Plan {
     Plan {
+        keeps_conflicts: false,
         path: root.join("state/trees").join(name),
         branch: format!("volery/{name}"),
         from: Vec::new(),

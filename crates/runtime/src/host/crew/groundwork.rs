@@ -47,7 +47,10 @@ impl Blueprint {
         if from.is_empty() && !task.order.from.is_empty() {
             return Err("none of the tasks that it starts from has completed".into());
         }
-        Ok(Self::new(kit, &task.order.cwd, task.id.as_str(), task.id.as_str(), from))
+        let mut blueprint =
+            Self::new(kit, &task.order.cwd, task.id.as_str(), task.id.as_str(), from);
+        blueprint.plan.keeps_conflicts = task.order.position == Some(Position::Worker);
+        Ok(blueprint)
     }
 
     fn new(kit: &Kit, cwd: &Path, name: &str, branch: &str, from: Vec<String>) -> Self {
@@ -55,12 +58,24 @@ impl Blueprint {
         env.insert("VOLERY_ROOT".into(), kit.project.to_string_lossy().into());
         let ((path, branch), setup) =
             (kit.dir.worktree(name, branch), kit.spec.worktree.setup.clone());
-        Self { cwd: cwd.into(), plan: Plan { path, branch, from, setup, env } }
+        Self {
+            cwd: cwd.into(),
+            plan: Plan { path, branch, from, keeps_conflicts: false, setup, env },
+        }
     }
 
-    pub async fn make(self) -> Result<Worktree, volery_worktrees::Error> {
-        let repo = Repo::open(&self.cwd).await?;
-        let Tree { path, branch, base } = repo.create(self.plan).await?;
+    pub async fn make(self) -> Result<Worktree, String> {
+        let words = |error| match error {
+            volery_worktrees::Error::Conflict { .. } => format!(
+                "{error}. In a team, a new worker gets the work so far with Git's conflict markers, and can resolve it"
+            ),
+            other => other.to_string(),
+        };
+        if !self.cwd.is_dir() {
+            return Err(format!("{} has moved or is gone", self.cwd.display()));
+        }
+        let repo = Repo::open(&self.cwd).await.map_err(words)?;
+        let Tree { path, branch, base } = repo.create(self.plan).await.map_err(words)?;
         Ok(Worktree {
             path,
             checkout: repo.top().into(),
@@ -81,7 +96,8 @@ fn commit_of(task: &Task) -> Option<String> {
 }
 
 pub(super) async fn commit(tree: &Worktree, message: &str) -> Result<Changes, String> {
-    let commit = async { Repo::open(&tree.checkout).await?.commit(&git_tree(tree), message).await };
+    let commit =
+        async { Repo::reopen(&tree.checkout).await?.commit(&git_tree(tree), message).await };
     commit.await.map_err(|error| error.to_string())
 }
 
@@ -93,6 +109,8 @@ pub(super) struct Settlement {
     checks: Vec<String>,
     /// The work of its team that is not in the checkout.
     commits: Vec<String>,
+    /// Whose work that is, and whose it is not.
+    scope: String,
 }
 
 /// Whether all passed, and their output.
@@ -100,19 +118,32 @@ pub(crate) type CheckVerdict = (bool, String);
 
 impl Settlement {
     pub fn new(kit: Arc<Kit>, project: &Project, task: &Task, objective: &str) -> Self {
-        let members = task.order.team.iter().flat_map(|team| project.members_of(team));
-        let is_apart = |member: &&Task| {
-            let tree = member.progress.tree.as_ref().filter(|tree| tree.merged_into.is_none());
-            is_completed(member)
-                && member.order.position != Some(Position::Observer)
-                && tree.is_some_and(|tree| commit_of(member).as_ref() != Some(&tree.base))
+        let checks = project.checks_due(&task.id).to_vec();
+        let is_apart = |other: &&Task| {
+            let tree = other.progress.tree.as_ref().filter(|tree| tree.merged_into.is_none());
+            project.is_over(task, other)
+                && tree.zip(commit_of(other)).is_some_and(|(tree, commit)| commit != tree.base)
+        };
+        let mut apart: Vec<&Task> =
+            project.tasks().take_while(|_| !checks.is_empty()).filter(is_apart).collect();
+        apart.sort_by_key(|other| other.number);
+        let (taken, left): (Vec<&Task>, Vec<&Task>) =
+            apart.into_iter().partition(|other| is_completed(other));
+        let list = |what: &str, tasks: &[&Task]| match tasks {
+            [] => String::new(),
+            _ => format!(
+                "{what} {}.\n",
+                tasks.iter().map(|it| it.id.as_str()).collect::<Vec<_>>().join(", ")
+            ),
         };
         Self {
             kit,
             task: task.clone(),
             message: format!("{}\n\nTask {}", text::one_line(objective, 72), task.id),
-            checks: project.checks_due(&task.id).to_vec(),
-            commits: members.filter(is_apart).filter_map(commit_of).collect(),
+            checks,
+            scope: list("Checked with the work of", &taken)
+                + &list("Left out, since it did not complete: the work of", &left),
+            commits: taken.into_iter().filter_map(commit_of).collect(),
         }
     }
 
@@ -125,10 +156,9 @@ impl Settlement {
             return (changes, None);
         }
         self.commits.extend(changes.iter().flatten().map(|changes| changes.commit.clone()));
-        let verdict = self
-            .check()
-            .await
-            .unwrap_or_else(|why| (false, format!("The checks could not run: {why}")));
+        let verdict = self.check().await.unwrap_or_else(|why| {
+            (false, format!("The checks could not run: {why}.\n{}", self.scope))
+        });
         (changes, Some(verdict))
     }
 
@@ -141,17 +171,18 @@ impl Settlement {
                     .into(),
             );
         }
-        let (cwd, folder) = (&task.order.cwd, kit.dir.task_folder(task.id.as_str()));
+        let (cwd, folder) = (&kit.project, kit.dir.task_folder(task.id.as_str()));
         if self.commits.is_empty() {
             return self.check_at(&Site::in_checkout(cwd, folder)).await;
         }
         let words = |error: volery_worktrees::Error| error.to_string();
-        let (repo, name) = (Repo::open(cwd).await.map_err(words)?, format!("{}-checks", task.id));
+        let (repo, name) =
+            (Repo::open(&task.order.cwd).await.map_err(words)?, format!("{}-checks", task.id));
         let from = [repo.snapshot().await.map_err(words)?]
             .into_iter()
             .chain(self.commits.clone())
             .collect();
-        let copy = Blueprint::new(kit, cwd, &name, &name, from);
+        let copy = Blueprint::new(kit, &task.order.cwd, &name, &name, from);
         // One that a killed host left holds older work.
         let stale = Tree {
             path: copy.plan.path.clone(),
@@ -159,7 +190,7 @@ impl Settlement {
             base: String::new(),
         };
         repo.remove(&stale).await.map_err(words)?;
-        let tree = copy.make().await.map_err(words)?;
+        let tree = copy.make().await?;
         let verdict = async {
             repo.uncommit(&git_tree(&tree)).await.map_err(words)?;
             self.check_at(&Site::in_worktree(&kit.spec, &tree, cwd, folder)).await
@@ -187,6 +218,6 @@ impl Settlement {
                 output => failures.push_str(&format!("Failed: {command}\n{}\n", output.text)),
             }
         }
-        Ok((failures.is_empty(), failures + &passes))
+        Ok((failures.is_empty(), failures + &passes + &self.scope))
     }
 }

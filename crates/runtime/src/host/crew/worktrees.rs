@@ -18,7 +18,7 @@ impl Crew {
         project: &Project,
     ) {
         let blueprint = Blueprint::for_agent(&self.kit, project, agent);
-        let work = async move { blueprint?.make().await.map_err(|error| error.to_string()) };
+        let work = async move { blueprint?.make().await };
         self.spawn(agent, work, move |agent, tree| {
             let tree = tree.unwrap_or_else(|| Err(BROKE.into()));
             Finished::Prepared {
