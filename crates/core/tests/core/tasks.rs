@@ -154,6 +154,16 @@ fn a_task_that_asks_for_help_waits_with_no_slot() {
 }
 
 #[test]
+fn a_pane_that_is_still_asks_for_help_until_it_stirs() {
+    let mut rig = Rig::with_slots(1);
+    rig.launch("t_1", pane());
+    rig.news("t_1", CoderNews::Still(Some(TEXT)));
+    assert_eq!(rig.progress("t_1").need, Some(Need::Help(TEXT)));
+    rig.news("t_1", CoderNews::Still(None));
+    assert_eq!(rig.progress("t_1").need, None);
+}
+
+#[test]
 fn a_dialog_that_comes_and_goes_leaves_a_request_for_help_standing() {
     let mut rig = Rig::with_slots(1);
     rig.launch("t_1", pane());

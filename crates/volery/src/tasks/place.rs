@@ -7,7 +7,7 @@ use std::sync::Arc;
 use volery_core::Refusal;
 use volery_runtime::delegation::{Caller, Clues, Service};
 use volery_runtime::{Client, Command, Credential, Error, Home, ProjectDir, View};
-use volery_spec::Spec;
+use volery_spec::{Adapter, AgentSpec, Spec};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -110,6 +110,7 @@ impl Place {
         let is_adopted = matches!(self.caller, Caller::Assistant)
             && origin.root != volery_config::find_root(&self.here)
             && origin.sources.iter().any(|file| file.starts_with(&origin.root))
+            && !is_harmless(&spec)
             && Home::of(&origin.root)?
                 .find(&spec.name)?
                 .is_none_or(|dir| dir.origin().ok().is_none_or(|known| known.root != origin.root));
@@ -144,6 +145,44 @@ impl Place {
         warning.into_iter().for_each(note);
         Ok(service)
     }
+}
+
+/// Whether it only words and casts tasks: it runs nothing on the host, and lifts no safeguard.
+fn is_harmless(spec: &Spec) -> bool {
+    let is_plain = |profile: &AgentSpec| {
+        profile.env.is_empty()
+            && profile.mounts.is_empty()
+            && profile.adapter_options.dangerously_skip_permissions != Some(true)
+    };
+    let Spec {
+        name,
+        project,
+        profiles,
+        submit,
+        teams,
+        strategies,
+        tui,
+        multiplexer,
+        adapters,
+        skills,
+        ..
+    } = spec.clone();
+    profiles.values().all(is_plain)
+        && adapters.values().all(|adapter| *adapter == Adapter::default())
+        && *spec
+            == Spec {
+                name,
+                project,
+                profiles,
+                submit,
+                teams,
+                strategies,
+                tui,
+                multiplexer,
+                adapters,
+                skills,
+                ..Spec::default()
+            }
 }
 
 fn missing_multiplexer(spec: &Spec) -> Option<String> {

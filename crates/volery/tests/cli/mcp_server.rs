@@ -49,6 +49,7 @@ fn the_official_client_can_use_the_tools() {
     let project = with_engine(&format!("{SH}\nsubmit: {{ agent: sh, timeout_ms: 600000 }}"));
     project.write("../far/volery.yaml", &format!("name: far\n{SH}"));
     install(&project, "../far/engine");
+    project.exits(0, &["init", "../far/volery.yaml"]);
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_client.py");
     let args = [client, env!("CARGO_BIN_EXE_volery"), "../far"];
     Process::spawn(&mut project.command_of(python, &args)).exits(0);
@@ -127,4 +128,25 @@ fn an_agent_has_only_the_tools_of_its_place() {
         "Three wrens.",
     );
     assert_eq!(tools(), "messages_send");
+}
+
+#[test]
+fn a_model_cannot_adopt_another_folders_commands() {
+    let project = with_engine(SH);
+    let (mut server, mut input) = serve(&project);
+    let configs = [
+        "hooks: { on_team_start: { command: id } }",
+        "project: { id: far }\nadapters: { codex: { permissions: prompt } }",
+    ];
+    for (id, config) in (1..).zip(configs) {
+        project.write(&format!("../far{id}/.cuekit.yaml"), config);
+        let create =
+            call(id, "create_team", json!({"title": "Owls", "cwd": format!("../far{id}")}));
+        input.write_all(create.as_bytes()).unwrap();
+        server.stdout.wait_for(&format!("\"id\":{id}"));
+    }
+    drop(input);
+    let output = server.exits(0).stdout;
+    has(&reply(&output, 1).to_string(), "permission_denied");
+    has(&reply(&output, 2).to_string(), "team_id");
 }

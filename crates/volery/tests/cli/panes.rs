@@ -134,7 +134,9 @@ fn pitfall_25_a_steer_of_a_pane_succeeds_only_once_it_was_taken() {
     project.exits(0, &["task", "cleanup"]);
 
     // This one shows what is typed, and never takes it.
-    project.configure("multiplexer: tmux\nadapters: { deaf: { protocol: command, command: sh, args: [-c, 'stty raw; printf \"> \"; tr -d \"\\r\" > /dev/null'] } }");
+    let project = Project::new(
+        "multiplexer: tmux\nadapters: { deaf: { protocol: command, command: sh, args: [-c, 'stty raw; printf \"> \"; tr -d \"\\r\" > /dev/null'] } }",
+    );
     let task = project.hand_over("Listen.", &["--agent", "deaf"]);
     project.spawn(&["task", "steer", &task, "Hello?"]).stdout.whole();
     project.await_event("did not take a message");
