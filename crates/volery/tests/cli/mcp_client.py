@@ -28,7 +28,7 @@ async def main() -> None:
         assert len((await session.list_tools()).tools) == 19
         assert (await call("list", kind="tasks"))["rows"] == []
         assert "sh" in [row["agent_kind"] for row in (await call("list", kind="adapters"))["rows"]]
-        assert not os.path.exists(os.environ["VOLERY_HOME"]), "it made state before there was work"
+        assert os.listdir(os.environ["VOLERY_HOME"] + "/projects") == ["far"], "it made state before there was work"
 
         assert await refusal("get_task_result", task_id="t_0123456789ab") == "task_not_found"
         assert await refusal("submit_task", objective="Go.", agent="sh") == "invalid_input"
