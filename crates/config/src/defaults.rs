@@ -5,7 +5,7 @@ use std::path::Path;
 use volery_spec::{AgentId, BackendKind, Preset, Spec, SummarizeAt, Toolpack};
 
 use crate::settings::At;
-use crate::{Env, root};
+use crate::{Env, root, shipped_packs};
 
 pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
     // A profile's model stays unwritten, so that `submit.model` can fill it.
@@ -37,6 +37,7 @@ pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
         kb.corpus_dir.take_if(|folder| folder.as_os_str().is_empty());
     }
     fill_recipients(spec, top);
+    shipped_packs::select(spec, root, env);
     resolve_paths(spec, root, env);
 }
 

@@ -32,6 +32,7 @@ mod schema;
 pub mod secrets;
 mod settings;
 mod shape;
+mod shipped_packs;
 mod shorthand;
 mod syntax;
 mod unbuilt;

@@ -255,6 +255,8 @@ pub enum BuiltinPack {
     Core,
     Shell,
     Web,
+    Plan,
+    Scheduler,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

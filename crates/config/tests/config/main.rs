@@ -21,6 +21,7 @@ mod render;
 mod roles;
 mod schema;
 mod secrets;
+mod shipped_packs;
 mod skills;
 mod syntax;
 mod tasks;
