@@ -10,6 +10,7 @@ mod helper;
 mod layout;
 mod local;
 mod machine;
+mod pipes;
 mod supervisor;
 mod tether;
 mod toolchains;
@@ -29,6 +30,7 @@ pub use command::{Command, Ending, Finished, RunError};
 pub use helper::{Worker, WorkerError, run_helper_if_asked};
 pub use layout::{Access, Layout, View, Visible};
 pub use os::{open_exact, open_folder_exact};
+pub use pipes::Pipes;
 pub use tether::{Program, Tethered};
 
 use local::Local;
@@ -110,7 +112,12 @@ impl Sandbox {
 
     /// Runs the command to its end. Dropping the future kills every process that it started.
     pub async fn run(&self, command: Command) -> Result<Finished, RunError> {
-        self.0.run(command).await
+        self.0.run(command, None).await
+    }
+
+    /// Like [`Self::run`], with `pipes` as the command's standard input and output.
+    pub async fn run_piped(&self, command: Command, pipes: Pipes) -> Result<Finished, RunError> {
+        self.0.run(command, Some(pipes)).await
     }
 }
 
@@ -120,5 +127,5 @@ trait Backend: fmt::Debug + Send + Sync {
     fn isolation(&self) -> Isolation;
 
     /// Must not block the calling thread, and must leave no process behind when dropped.
-    fn run(&self, command: Command) -> Running;
+    fn run(&self, command: Command, pipes: Option<Pipes>) -> Running;
 }

@@ -19,7 +19,7 @@ use volery_spec::text::one_line;
 use crate::machine::{MACHINE, system_program};
 use crate::supervisor::{Confinement, Job};
 use crate::{
-    Access, Backend, Command, Ending, Finished, Isolation, Layout, RunError, Running, View,
+    Access, Backend, Command, Ending, Finished, Isolation, Layout, Pipes, RunError, Running, View,
     Visible, helper, os,
 };
 
@@ -42,11 +42,11 @@ impl Backend for Local {
         }
     }
 
-    fn run(&self, command: Command) -> Running {
+    fn run(&self, command: Command, pipes: Option<Pipes>) -> Running {
         let local = self.clone();
         Box::pin(async move {
             let patience = command.timeout.saturating_add(PATIENCE);
-            let starting = tokio::task::spawn_blocking(move || local.start(&command));
+            let starting = tokio::task::spawn_blocking(move || local.start(&command, pipes));
             let started = starting.await.map_err(RunError::not_started)?;
             let started = started.map_err(RunError::not_started)?;
             let silent = |_| Err(RunError::Lost("its supervisor does not answer".into()));
@@ -96,7 +96,7 @@ impl Local {
             keep_bytes: 500,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        match runtime.block_on(self.run(command)) {
+        match runtime.block_on(self.run(command, None)) {
             Ok(Finished { ending: Ending::Exited(0), .. }) => Ok(()),
             Ok(Finished { ending, stderr, .. }) => {
                 Err(io::Error::other(format!("{ending:?} {}", one_line(&stderr.head, 300))))
@@ -107,7 +107,7 @@ impl Local {
         }
     }
 
-    fn start(&self, command: &Command) -> io::Result<Started> {
+    fn start(&self, command: &Command, pipes: Option<Pipes>) -> io::Result<Started> {
         let mut layout = Layout::of(&command.view)?;
         if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
             let path = missing.path.display();
@@ -156,6 +156,7 @@ impl Local {
         job.push(b'\n');
 
         let (lifeline, far_end) = UnixStream::pair()?;
+        Pipes::send(pipes.as_ref(), &lifeline)?;
         lifeline.set_nonblocking(true)?;
         let supervisor = tokio::process::Command::from(process)
             .args(helper::SUPERVISOR)

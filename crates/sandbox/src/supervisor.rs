@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
 use crate::capture::Capture;
-use crate::{Ending, Finished, Layout, RunError, os};
+use crate::{Ending, Finished, Layout, Pipes, RunError, os};
 
 /// Lets a `tee` behind the command finish writing.
 const LINGER: Duration = Duration::from_millis(100);
@@ -70,9 +70,10 @@ fn serve() -> io::Result<()> {
     os::become_supervisor()?;
     outlive_polite_signals();
     let lifeline = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let pipes = Pipes::receive(&lifeline)?;
     let mut line = Vec::new();
     BufReader::new(&lifeline).read_until(b'\n', &mut line)?;
-    let outcome = supervise(&serde_json::from_slice(&line)?, &lifeline);
+    let outcome = supervise(&serde_json::from_slice(&line)?, pipes, &lifeline);
     let mut answer = serde_json::to_vec(&outcome)?;
     answer.push(b'\n');
     (&lifeline).write_all(&answer)
@@ -89,13 +90,13 @@ pub(crate) fn outlive_polite_signals() {
     }
 }
 
-fn supervise(job: &Job, lifeline: &UnixStream) -> Result<Finished, RunError> {
+fn supervise(job: &Job, pipes: Option<Pipes>, lifeline: &UnixStream) -> Result<Finished, RunError> {
     let temp = tempfile::Builder::new()
         .prefix("volery-")
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir_in(&job.temp_parent)
         .map_err(RunError::not_started)?;
-    let child = spawn(job, temp.path()).map_err(RunError::not_started)?;
+    let child = spawn(job, pipes, temp.path()).map_err(RunError::not_started)?;
     let leader = Pid::from_child(&child);
     watch(job, child, lifeline).map_err(|error| {
         os::signal_tree(leader, Signal::KILL);
@@ -103,12 +104,15 @@ fn supervise(job: &Job, lifeline: &UnixStream) -> Result<Finished, RunError> {
     })
 }
 
-fn spawn(job: &Job, temp: &Path) -> io::Result<Child> {
+fn spawn(job: &Job, pipes: Option<Pipes>, temp: &Path) -> io::Result<Child> {
     let temp = temp.canonicalize()?;
     let mut command = Command::new(&job.shell);
     command.arg0(job.shell.file_name().unwrap_or_default()).arg("-c").arg("--").arg(&job.script);
     command.current_dir(&job.cwd).env_clear().env("TMPDIR", &temp).envs(&job.env);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if let Some(Pipes { stdin, stdout }) = pipes {
+        command.stdin(stdin).stdout(stdout);
+    }
     if let (Some(path), false) = (job.env.get("PATH"), job.wrappers.is_empty()) {
         let folder = temp.join(".bin");
         fs::create_dir(&folder)?;

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use volery_sandbox::{Command, Ending};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+use volery_sandbox::{Command, Ending, Pipes};
 
 use crate::scene::{ALL, CONFINED, HOLD, Scene, block_on};
 
@@ -14,11 +15,32 @@ crate::tests! {
     pitfall_22_the_call_returns_when_its_command_exits in ALL,
     pitfall_22_a_timeout_sends_term_then_kills_the_tree in ALL,
     pitfall_23_endless_output_is_bounded_while_it_is_read in ALL,
+    the_host_talks_with_a_piped_command_while_it_runs in ALL,
     dropping_the_call_kills_the_tree in ALL,
     the_tree_dies_with_a_host_that_is_killed in ALL,
     commands_run_after_the_executable_is_replaced in ALL,
     the_temporary_folder_is_private_and_removed in ALL,
     a_command_cannot_kill_or_stop_its_supervisor in CONFINED,
+}
+
+fn the_host_talks_with_a_piped_command_while_it_runs(scene: &Scene) {
+    let command = scene.command(r#"echo ready; read -r word; echo "$word!"; wc -c; echo err >&2"#);
+    let finished = block_on(async {
+        let (pipes, mut input, output) = Pipes::open().unwrap();
+        let talk = async move {
+            let mut lines = tokio::io::BufReader::new(output).lines();
+            assert_eq!(lines.next_line().await.unwrap().unwrap(), "ready");
+            input.write_all(b"hello\n").await.unwrap();
+            assert_eq!(lines.next_line().await.unwrap().unwrap(), "hello!");
+            input.write_all(&[0; 300_000]).await.unwrap();
+            drop(input);
+            assert_eq!(lines.next_line().await.unwrap().unwrap().trim(), "300000");
+            assert_eq!(lines.next_line().await.unwrap(), None);
+        };
+        tokio::join!(scene.sandbox.run_piped(command, pipes), talk).0.unwrap()
+    });
+    assert_eq!(finished.ending, Ending::Exited(0));
+    assert_eq!((&*finished.stdout.head, &*finished.stderr.head), ("", "err\n"));
 }
 
 fn an_exit_code_and_a_signal_are_told_apart(scene: &Scene) {
