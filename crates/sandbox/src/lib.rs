@@ -6,6 +6,7 @@
 
 mod capture;
 mod command;
+mod docker;
 mod helper;
 mod layout;
 mod local;
@@ -27,6 +28,7 @@ use volery_spec::{BackendKind, LocalSandbox};
 
 pub use capture::Captured;
 pub use command::{Command, Ending, Finished, RunError};
+pub use docker::{DockerStatus, docker_status};
 pub use helper::{Worker, WorkerError, run_helper_if_asked};
 pub use layout::{Access, Layout, View, Visible};
 pub use os::{open_exact, open_folder_exact};

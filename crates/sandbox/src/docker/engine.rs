@@ -1,0 +1,114 @@
+//! Finds the engine, and learns what it can do.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bollard::errors::Error;
+use bollard::{API_DEFAULT_VERSION, Docker};
+use volery_spec::text::one_line;
+
+const GREETING_TIME: Duration = Duration::from_secs(20);
+const REQUEST_SECONDS: u64 = 120;
+
+pub(super) struct Engine {
+    pub api: Docker,
+    /// Such as `Docker 28.2.2 at unix:///var/run/docker.sock`.
+    pub name: String,
+    pub is_podman: bool,
+    pub info: bollard::models::SystemInfo,
+}
+
+impl Engine {
+    /// On an error, what the person must do.
+    pub async fn connect() -> Result<Self, String> {
+        let address = address()?;
+        let greeting = tokio::time::timeout(GREETING_TIME, Self::greet(&address)).await;
+        greeting.unwrap_or(Err(Error::RequestTimeoutError)).map_err(|error| {
+            let why = said(&error);
+            let remedy = match why.contains("Permission denied") {
+                true => "Join the group that owns the socket, or use a rootless engine",
+                false => "Start it, correct DOCKER_HOST, or set `backend.kind: local`",
+            };
+            format!("the Docker engine at {address} does not answer ({why}). {remedy}")
+        })
+    }
+
+    async fn greet(address: &str) -> Result<Self, Error> {
+        let connect = match address.starts_with("unix://") {
+            true => Docker::connect_with_unix,
+            false => Docker::connect_with_http,
+        };
+        // The first request names no version, since an old engine refuses a newer one.
+        let unversioned = Docker::connect_with_host(address)?;
+        let version = unversioned.version().await?;
+        let spoken = version.api_version.as_deref().and_then(|text| {
+            let (major, minor) = text.split_once('.')?;
+            let (major_version, minor_version) = (major.parse().ok()?, minor.parse().ok()?);
+            Some(bollard::ClientVersion { major_version, minor_version })
+        });
+        let spoken = spoken.filter(|spoken| spoken < API_DEFAULT_VERSION);
+        let api = connect(address, REQUEST_SECONDS, &spoken.unwrap_or(*API_DEFAULT_VERSION))?;
+        let is_podman = version.components.iter().flatten().any(|it| it.name.contains("Podman"));
+        let product = if is_podman { "Podman" } else { "Docker" };
+        let name = format!("{product} {} at {address}", version.version.unwrap_or_default());
+        Ok(Self { info: api.info().await?, api, name, is_podman })
+    }
+
+    /// Whether one of its security options has this name.
+    pub fn uses(&self, option: &str) -> bool {
+        let mut options = self.info.security_options.iter().flatten();
+        options.any(|it| it.strip_prefix("name=") == Some(option))
+    }
+}
+
+/// `DOCKER_HOST`, else Docker's current context, else the first usual socket that exists.
+fn address() -> Result<String, String> {
+    let chosen = bollard::context::resolve_host("")
+        .map_err(|error| format!("{error}. Choose another with `docker context use`"))?;
+    let is_plain_tcp = chosen.starts_with("tcp://")
+        && std::env::var_os("DOCKER_TLS_VERIFY").is_none_or(|value| value.is_empty());
+    if chosen.starts_with("unix://") || is_plain_tcp {
+        return Ok(chosen);
+    }
+    if !chosen.is_empty() {
+        return Err("Volery does not reach a Docker engine over SSH or TLS, since containers \
+                    mount this machine's folders. Set DOCKER_HOST to a `unix://` socket"
+            .into());
+    }
+    let own = std::env::var_os("XDG_RUNTIME_DIR").map_or_else(
+        || PathBuf::from(format!("/run/user/{}", rustix::process::getuid().as_raw())),
+        PathBuf::from,
+    );
+    let sockets = [
+        Path::new("/var/run/docker.sock").into(),
+        own.join("docker.sock"),
+        own.join("podman/podman.sock"),
+        Path::new("/run/podman/podman.sock").into(),
+    ];
+    let is_open = |it: &&PathBuf| rustix::fs::access(*it, rustix::fs::Access::WRITE_OK).is_ok();
+    let found = sockets.iter().find(is_open).or(sockets.iter().find(|it| it.exists()));
+    found.map(|socket| format!("unix://{}", socket.display())).ok_or_else(|| {
+        "there is no Docker or Podman socket. Start Docker, or Podman's socket with `systemctl \
+         --user start podman.socket`; set DOCKER_HOST; or set `backend.kind: local`"
+            .into()
+    })
+}
+
+/// The engine's own words, or the deepest cause.
+pub(super) fn said(error: &Error) -> String {
+    let text = match error {
+        Error::DockerResponseServerError { message, .. } => message.clone(),
+        Error::DockerStreamError { error } => error.clone(),
+        Error::SocketNotFoundError(_) => "there is no such socket".into(),
+        other => {
+            let first: &dyn std::error::Error = other;
+            let causes = std::iter::successors(Some(first), |error| error.source());
+            causes.last().unwrap_or(first).to_string()
+        }
+    };
+    one_line(&text, 600)
+}
+
+pub(super) fn is_not_found(error: &Error) -> bool {
+    matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
+}
