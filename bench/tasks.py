@@ -21,6 +21,7 @@ from typing import Any
 
 TARGET = Path(__file__).resolve().parent.parent / "target"
 MOST_LATENCY_MS = 20
+IDLE_S = 0.2
 MOST_IDLE_MIB = 15
 PATIENCE_S = 30
 # The child must find the parent already waiting, and nothing says when it is.
@@ -92,9 +93,15 @@ def one_report(server: Server, cue: socket.socket) -> float:
         return float(arrived - struct.unpack("d", child.recv(8))[0]) * 1000
 
 
-def resident_mib(pid: int) -> float:
+def memory_mib(pid: int, field: str = "VmRSS") -> float:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS:")) / 1024
+    return next(int(line.split()[1]) for line in lines if line.startswith(field + ":")) / 1024
+
+
+def idle_memory(pid: int) -> tuple[float, str]:
+    time.sleep(IDLE_S)
+    resident, private, peak = (memory_mib(pid, field) for field in ("VmRSS", "RssAnon", "VmHWM"))
+    return resident, f"{resident:.1f} MiB ({private:.1f} private; peak {peak:.1f})"
 
 
 def host_pid(state: Path) -> int:
@@ -127,10 +134,10 @@ def main() -> int:
         cue.listen()
         cue.settimeout(PATIENCE_S)
         with serve(volery, root, {"PATH": os.environ["PATH"], "HOME": scratch, "VOLERY_HOME": str(state)}) as server:
-            idle = resident_mib(server.pid)
+            idle, fresh = idle_memory(server.pid)
             latencies = [one_report(server, cue) for _ in range(args.runs)]
             host = host_pid(state)
-            used, hosting = resident_mib(server.pid), resident_mib(host)
+            (_, used), (_, hosting) = idle_memory(server.pid), idle_memory(host)
         # The host leaves by itself, and needs its folder until then.
         select.select([os.pidfd_open(host)], [], [], PATIENCE_S)
 
@@ -138,9 +145,9 @@ def main() -> int:
     print(f"{os.cpu_count()} cores; {args.runs} tasks\n\n| Measure | Volery | Target |\n|---|---|---|")
     print(f"| A report reaches `wait`, median | {typical:.1f} ms | under {MOST_LATENCY_MS} ms |")
     print(f"| The same, 95th percentile | {slow:.1f} ms | |")
-    print(f"| `volery mcp`, idle after listing its tools | {idle:.1f} MiB | under {MOST_IDLE_MIB} MiB |")
-    print(f"| `volery mcp`, idle after the tasks | {used:.1f} MiB | |")
-    print(f"| The background host, after the tasks | {hosting:.1f} MiB | |")
+    print(f"| `volery mcp`, idle after listing its tools | {fresh} | under {MOST_IDLE_MIB} MiB |")
+    print(f"| `volery mcp`, idle after the tasks | {used} | |")
+    print(f"| The background host, after the tasks | {hosting} | |")
     print(f"| The tool list | {server.tool_list_bytes / 1000:.1f} KB | under 15 KB |")
     return 0 if typical < MOST_LATENCY_MS and idle < MOST_IDLE_MIB else 1
 

@@ -177,6 +177,12 @@ impl Reader {
         self.list(&select, "t.event", window, Some(team.as_str()), |row| record(row, 0))
     }
 
+    /// The first fault in the file's pages or indexes.
+    pub fn damage(&self) -> Result<Option<String>> {
+        let verdict: String = self.one("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+        Ok(Some(volery_spec::text::one_line(&verdict, 200)).filter(|verdict| verdict != "ok"))
+    }
+
     pub fn last_seq(&self) -> Result<u64> {
         self.one("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get(0))
     }

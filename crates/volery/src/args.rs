@@ -62,6 +62,11 @@ pub enum Verb {
         /// The project file [default: volery.yaml]
         file: Option<PathBuf>,
     },
+    /// Check this machine and the project's state, with a remedy for each fault
+    Doctor {
+        /// The project file [default: volery.yaml]
+        file: Option<PathBuf>,
+    },
     /// Print a resolved configuration, or the schema
     #[command(subcommand)]
     Config(ConfigVerb),

@@ -4,6 +4,7 @@ mod args;
 mod chat;
 mod configure;
 mod demo;
+mod doctor;
 mod exit;
 mod kb;
 mod leave;
@@ -43,6 +44,7 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
     let context = Context::new(cli.project, output)?;
     match cli.verb {
         Verb::Run(args) => return run::command(&context, args).await,
+        Verb::Doctor { file } => return doctor::command(&context, file).await,
         Verb::Demo => return demo::command(&context).await,
         Verb::Chat(args) => return chat::command(&context, args).await,
         Verb::Init { file: Some(file), .. } => return configure::init(&context, file).await,

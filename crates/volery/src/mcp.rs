@@ -1,9 +1,13 @@
 //! `volery mcp`: tasks and teams for an MCP client, on stdio. It holds nothing open between calls.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use rmcp::model::*;
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use volery_runtime::Error;
 use volery_runtime::delegation::{Call, Caller, Offer, Problem, ToolDefinition};
 
@@ -16,10 +20,27 @@ const INSTRUCTIONS: &str = "Volery hands work to other coding agents. Call submi
     which returns on a result or a question; steer_task answers. Give a task that edits files \
     `worktree: true`, and the user can merge its branch. Only the user can answer an approval.";
 
-struct Server(Context);
+/// With no request for this long, it is idle.
+const QUIET: Duration = Duration::from_millis(20);
+
+struct Server {
+    context: Context,
+    has_worked: Arc<Notify>,
+}
+
+/// An editor keeps one of these for each window, all day.
+async fn shrink_when_idle(has_worked: Arc<Notify>) {
+    loop {
+        while tokio::time::timeout(QUIET, has_worked.notified()).await.is_ok() {}
+        volery_sandbox::release_idle_memory();
+        has_worked.notified().await;
+    }
+}
 
 pub async fn serve(context: Context) -> Result<(), Failure> {
-    match Server(context).serve(rmcp::transport::stdio()).await {
+    let has_worked = Arc::new(Notify::new());
+    tokio::spawn(shrink_when_idle(has_worked.clone()));
+    match (Server { context, has_worked }).serve(rmcp::transport::stdio()).await {
         Ok(running) => Ok(running.waiting().await.map(drop).map_err(std::io::Error::other)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Failure::usage(format!("this is an MCP server, and {error}"))),
@@ -42,7 +63,7 @@ pub fn config(context: &Context) -> Result<(), Failure> {
 
 impl Server {
     fn offer(&self) -> Result<Offer, Failure> {
-        Ok(match self.0.credential()? {
+        Ok(match self.context.credential()? {
             Some(own) => Offer::to_agent(&own.dir, &own.badge)?,
             None => Offer::all(),
         })
@@ -50,7 +71,7 @@ impl Server {
 
     async fn answer(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
         let call = self.offer()?.call(name, arguments)?;
-        let place = Place::find(&self.0, Caller::Assistant, &call.clues())?;
+        let place = Place::find(&self.context, Caller::Assistant, &call.clues())?;
         if let Call::List(list) = &call
             && (list.is_about_config() || !place.is_registered()?)
         {
@@ -71,10 +92,11 @@ impl Server {
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
+        self.has_worked.notify_one();
         let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("volery", env!("CARGO_PKG_VERSION")));
         // An agent that Volery runs is told in its prompt.
-        match self.0.credential() {
+        match self.context.credential() {
             Ok(None) => info.with_instructions(INSTRUCTIONS),
             _ => info,
         }
@@ -87,6 +109,7 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let offer =
             self.offer().map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        self.has_worked.notify_one();
         let tool = |ToolDefinition { name, description, parameters }| {
             Tool::new(name, description, object(parameters))
         };
@@ -100,6 +123,7 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let answer = context.ct.run_until_cancelled(self.answer(&request.name, arguments)).await;
+        self.has_worked.notify_one();
         Ok(match answer.ok_or_else(|| ErrorData::internal_error("the call was cancelled", None))? {
             Ok(value) => CallToolResult::success(vec![ContentBlock::text(value.to_string())]),
             Err(failure) => {

@@ -1,0 +1,161 @@
+//! The configuration, the sandboxes, the keys and the journals.
+
+use std::path::Path;
+
+use volery_config::Loaded;
+use volery_runtime::{Client, Health, Home, ProjectDir};
+use volery_spec::{Backend, BackendKind, LocalSandbox, Spec, Vendor};
+
+use super::{Finding, State};
+use crate::exit::Failure;
+use crate::project::Context;
+
+/// A commit that finds the disk full ends the host.
+const LEAST_FREE_MIB: u64 = 200;
+
+pub(super) fn configuration(loaded: &Loaded) -> Finding {
+    let found = |detail: String| Finding::ok("project", "configuration", detail);
+    match &loaded.sources[..] {
+        _ if !loaded.unbuilt.is_empty() => {
+            found("has settings that this version cannot run".into())
+                .but(State::Fault, "`volery check` names them")
+        }
+        [] => found("none; tasks need none, and `volery init` writes one".into()),
+        _ => found(format!("{} in {}", loaded.spec.name, loaded.root.display())),
+    }
+}
+
+pub(super) fn sandboxes(spec: &Spec) -> Vec<Finding> {
+    let (kind, chosen) = (spec.backend.kind, spec.backend.sandbox);
+    let tried = [("bubblewrap", LocalSandbox::Bubblewrap), ("Landlock", LocalSandbox::Landlock)]
+        .map(|(name, sandbox)| {
+            (
+                name,
+                sandbox,
+                volery_sandbox::choose(&Backend { sandbox, ..Backend::default() }).err(),
+            )
+        });
+    let none_works = tried.iter().all(|(.., fault)| fault.is_some());
+    let mut findings = Vec::new();
+    for (name, sandbox, fault) in tried {
+        let is_needed = kind == BackendKind::Local && (chosen == sandbox || none_works);
+        findings.push(match fault {
+            None => Finding::ok("sandbox", name, "works"),
+            Some(why) => {
+                Finding::ok("sandbox", name, "not usable").lacking(is_needed, why.to_string())
+            }
+        });
+    }
+    if kind == BackendKind::Host {
+        let finding =
+            Finding::ok("sandbox", "backend.kind", "`host` runs commands with no sandbox");
+        findings.push(
+            finding.but(State::Warning, "remove it, unless this machine is itself disposable"),
+        );
+    }
+    findings
+}
+
+pub(super) async fn docker(spec: &Spec) -> Finding {
+    let is_needed = spec.backend.kind == BackendKind::DockerChat;
+    match volery_sandbox::docker_status(&spec.backend).await {
+        Err(why) => Finding::ok("sandbox", "Docker", "not usable").lacking(is_needed, why),
+        Ok(status) if !is_needed => Finding::ok("sandbox", "Docker", status.engine),
+        Ok(status) if status.has_image => {
+            Finding::ok("sandbox", "Docker", format!("{}, with {}", status.engine, status.image))
+        }
+        Ok(status) => {
+            Finding::ok("sandbox", "Docker", format!("{}, without {}", status.engine, status.image))
+                .but(State::Warning, "the first command pulls or builds it, which needs a network")
+        }
+    }
+}
+
+/// Only whether a key is there: trying one would cost money.
+pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
+    let is_set = |name: &&&str| std::env::var(name).is_ok_and(|value| !value.trim().is_empty());
+    let set: Vec<&str> = Vendor::ALL
+        .iter()
+        .flat_map(|vendor| vendor.key_variables)
+        .filter(is_set)
+        .copied()
+        .collect();
+    let vendors = match set.is_empty() {
+        true => Finding::ok("keys", "vendors", "none is set").lacking(
+            false,
+            "a coding CLI needs none; for a model, set one such as ANTHROPIC_API_KEY",
+        ),
+        false => Finding::ok("keys", "vendors", set.join(", ")),
+    };
+    let model = |(model, fault): (String, Option<String>)| match fault {
+        None => Finding::ok("keys", &model, "has its key and URL"),
+        Some(why) => Finding::ok("keys", &model, why)
+            .but(State::Fault, "export it in the shell that starts Volery"),
+    };
+    [vendors].into_iter().chain(volery_runtime::model_faults(spec).into_iter().map(model)).collect()
+}
+
+/// This folder's projects; or if it has none, all.
+pub(super) async fn journals(context: &Context, root: &Path) -> Result<Vec<Finding>, Failure> {
+    let home = Home::of(root)?;
+    let projects = match (&context.name, home.projects_at(root)) {
+        (Some(name), _) => vec![home.named(name)?],
+        (None, near) if near.is_empty() => home.projects(),
+        (None, near) => near,
+    };
+    let mut findings = vec![state_folder(home.path())];
+    for dir in projects {
+        findings.push(journal(&dir).await);
+    }
+    Ok(findings)
+}
+
+fn state_folder(path: &Path) -> Finding {
+    let found =
+        |detail: &str| Finding::ok("state", "folder", format!("{}, {detail}", path.display()));
+    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+    if !existing.is_dir() || rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).is_err() {
+        return found("cannot be written")
+            .but(State::Fault, "set VOLERY_HOME to a folder of yours on a local disk");
+    }
+    match rustix::fs::statvfs(existing)
+        .map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20)
+    {
+        Ok(free) if free < LEAST_FREE_MIB => found(&format!("{free} MiB free"))
+            .but(State::Warning, "free some space, or set VOLERY_HOME"),
+        Ok(free) => found(&format!("{:.1} GiB free", free as f64 / 1024.0)),
+        Err(error) => found(&error.to_string())
+            .but(State::Fault, "set VOLERY_HOME to a folder on a local disk"),
+    }
+}
+
+async fn journal(dir: &ProjectDir) -> Finding {
+    let (name, found) = (dir.name(), |detail: &str| Finding::ok("journal", dir.name(), detail));
+    let (events, was_hosted, has_tasks) = match dir.health() {
+        Health::Sound { events, was_hosted, has_tasks } => (events, was_hosted, has_tasks),
+        Health::Older => {
+            return found("has an older format, and is migrated when it is next opened");
+        }
+        Health::Newer(why) => {
+            return found(&why).but(State::Fault, "use the newer Volery that wrote it");
+        }
+        Health::Damaged(why) => {
+            let remedy = format!(
+                "restore {} from a backup, or move it away to start afresh",
+                dir.path().display()
+            );
+            return found(&format!("is damaged: {why}")).but(State::Fault, remedy);
+        }
+    };
+    let sound = format!("sound, {events} events");
+    match Client::attach(dir, false).await {
+        Ok(Some(_)) => found(&format!("{sound}; its host is running")),
+        Ok(None) if has_tasks => found(&format!("{sound}; its tasks have no host"))
+            .but(State::Warning, format!("`volery task resume -p {name}` takes them up")),
+        Ok(None) if was_hosted => found(&format!("{sound}; its last host was killed"))
+            .but(State::Warning, format!("`volery run -p {name}` goes on from there")),
+        Ok(None) => found(&sound),
+        Err(error) => found(&error.to_string())
+            .but(State::Fault, "end that process; nothing that it acknowledged is lost"),
+    }
+}
