@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use volery_spec::{AgentKind, AgentSpec, PaneBackend, Spec, Workspace, text};
+use volery_spec::{AgentKind, AgentSpec, PaneBackend, Spec, Toolpack, Workspace, text};
 
 use super::{Finding, State};
 
@@ -29,9 +29,10 @@ pub(super) async fn all(spec: &Spec, root: &Path) -> Vec<Finding> {
         tool("multiplexer", backend.name(), flag, least, pane == Some(backend), "panes")
     };
     let has_worktrees = spec.roles().values().any(|agent| agent.workspace == Workspace::Worktree);
+    let has_packs = spec.tools.toolpacks.iter().any(|pack| matches!(pack, Toolpack::Local(_)));
     let mut wanted = vec![
         tool("program", "git", "--version", [2, 38], has_worktrees, "worktrees"),
-        tool("program", "node", "--version", [18, 0], spec.needs_node(), "toolpacks"),
+        tool("program", "node", "--version", [18, 0], has_packs, "toolpacks"),
         in_panes(PaneBackend::Tmux, "-V", [3, 0]),
         in_panes(PaneBackend::Zellij, "--version", [0, 43]),
         in_panes(PaneBackend::Herdr, "--version", [0, 5]),
