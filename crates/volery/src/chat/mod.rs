@@ -121,7 +121,9 @@ impl Chat<'_> {
     fn greet(&mut self, spec: &Spec) {
         let model = spec
             .member(self.agent.as_str())
-            .map(|member| member.entry.model.clone())
+            .map(|member| {
+                member.entry.coder().map_or(member.entry.model.clone(), ToString::to_string)
+            })
             .unwrap_or_default();
         self.screen
             .aside(Tone::Aside, &format!("{} on {model} · /help lists the commands", self.agent));

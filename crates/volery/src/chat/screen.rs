@@ -102,7 +102,12 @@ impl Screen {
         if let Some(agent) = &event.agent {
             let doing = match &event.kind {
                 EventKind::ModelRequested { job: Job::Summary, .. } => Some("summarising".into()),
-                EventKind::ModelRequested { .. } => Some("thinking".into()),
+                EventKind::CoderSaid { .. } if event.tone == Tone::Action => {
+                    Some(event.summary.clone())
+                }
+                EventKind::ModelRequested { .. }
+                | EventKind::CoderStarted { .. }
+                | EventKind::CoderSaid { .. } => Some("thinking".into()),
                 EventKind::ToolCalled { .. } | EventKind::ModelFailed { .. } => {
                     Some(event.summary.clone())
                 }
@@ -122,7 +127,7 @@ impl Screen {
                 self.streams.retain(|other, _| other >= request);
                 self.request = Some(*request);
             }
-            EventKind::ModelReplied { reply, .. } if is_own => {
+            EventKind::ModelReplied { reply, .. } | EventKind::CoderSaid { reply } if is_own => {
                 self.finish_text(&view.text(*reply)?)?
             }
             EventKind::ModelFailed { .. } | EventKind::ModelAbandoned { .. } if is_own => {
@@ -142,6 +147,7 @@ impl Screen {
         }
         let is_shown = match &event.kind {
             EventKind::ModelReplied { .. } => event.tone == Tone::Warning,
+            EventKind::CoderSaid { .. } => event.tone == Tone::Action,
             EventKind::MessageCreated(message) => {
                 is_own && message.to != volery_core::Address::User
             }

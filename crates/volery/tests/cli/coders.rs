@@ -1,5 +1,7 @@
 //! The real Claude Code and Codex as tasks and as members of a team.
 
+use std::io::Write;
+
 use serde_json::json;
 use volery_testkit::coders::Cli::{self, Claude, Codex};
 
@@ -245,4 +247,20 @@ strategies:
     request.volery("report_task_event", report("completed", "Four in all."));
     project.server.next_of(Claude).say("Bye.");
     has(&team.exits(0).stdout, "Four in all.");
+}
+
+#[test]
+fn a_chat_with_a_cli_shows_its_whole_answer() {
+    let Some(project) = Project::with_clis("") else { return };
+    project.write(".volery/agents/main.md", "---\nagent_kind: claude-code\n---\nHelp the user.");
+    let (input, mut keyboard) = std::io::pipe().unwrap();
+    let chat = Process::spawn(project.command(&["chat"]).stdin(input));
+    writeln!(keyboard, "Which birds?").unwrap();
+    drop(keyboard);
+    let answer = "- the wren\n".repeat(40);
+    project.server.next_about(Claude, "Which birds?").say(&answer);
+    let chat = chat.exits(0);
+    assert_eq!(chat.stdout.trim_end(), answer.trim_end());
+    has(&chat.stderr, "main on claude-code");
+    lacks(&chat.stderr, "wren");
 }
