@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use volery_spec::{AgentId, BackendKind, Preset, Spec, SummarizeAt, Toolpack};
+use volery_spec::{AgentId, BackendKind, Network, Preset, Spec, SummarizeAt, Toolpack};
 
 use crate::settings::At;
 use crate::{Env, root, shipped_packs};
@@ -27,6 +27,12 @@ pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
     }
     if spec.backend.image.is_some() && !top.path("backend.kind").is_written() {
         spec.backend.kind = BackendKind::DockerChat;
+    }
+    if spec.backend.kind == BackendKind::DockerChat
+        && !top.path("backend.network").is_written()
+        && spec.backend.docker.network.as_deref() != Some("none")
+    {
+        spec.backend.network = Network::On;
     }
     for preset in spec.backend.runner.models.presets.values_mut() {
         if preset.model_list.is_none() {

@@ -1,6 +1,6 @@
 //! The settings that are valid but whose features are not built. Building one deletes its row.
 
-use volery_spec::{Backend, BackendKind, Http, Spec, ToolPattern, Toolpack};
+use volery_spec::{Http, Spec, ToolPattern, Toolpack};
 
 use crate::checks::entries;
 use crate::report::Report;
@@ -22,10 +22,6 @@ type IsUsed = fn(&Spec) -> bool;
 
 /// Settings outside lists and maps, each with the test for whether it asks for its feature.
 const SETTINGS: &[(&str, IsUsed)] = &[
-    ("backend.image", |s| s.backend.image.is_some()),
-    ("backend.controller_url", |s| s.backend.controller_url.is_some()),
-    ("backend.docker.network", |s| s.backend.docker.network.is_some()),
-    ("backend.docker.proxy", |s| s.backend.docker.proxy != Backend::default().docker.proxy),
     ("observability.http.host", |s| s.observability.http.host != Http::default().host),
     ("observability.http.port", |s| s.observability.http.port != Http::default().port),
 ];
@@ -33,9 +29,6 @@ const SETTINGS: &[(&str, IsUsed)] = &[
 pub fn find(spec: &Spec, top: At, report: &mut Report) {
     for (path, _) in SETTINGS.iter().filter(|(_, is_used)| is_used(spec)) {
         report.unsupported(top.path(path).key(), &format!("`{path}`"));
-    }
-    if spec.backend.kind == BackendKind::DockerChat && top.path("backend.kind").is_written() {
-        report.unsupported(top.path("backend.kind"), "`backend.kind: docker-chat`");
     }
     for (pack, at) in top.path("tools.toolpacks").zip(&spec.tools.toolpacks) {
         if matches!(pack, Toolpack::Local(_)) {

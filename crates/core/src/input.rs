@@ -109,6 +109,12 @@ pub enum Input {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         touched_config: bool,
     },
+    /// The call did not run, and none like it can until a person acts. The activation fails.
+    ToolUnavailable {
+        agent: AgentId,
+        call: CallId,
+        error: String,
+    },
     Prepared {
         agent: AgentId,
         activation: ActivationId,

@@ -48,6 +48,9 @@ pub enum RunError {
     /// Nothing ran, and the text says what to change.
     #[error("the command was not run: {0}")]
     NotStarted(String),
+    /// Nothing ran, and nothing will until a person does what the text says.
+    #[error("the command was not run: {0}")]
+    Unavailable(String),
     /// The command may have run, in whole or in part.
     #[error("the sandbox failed, and the command's outcome is unknown: {0}")]
     Lost(String),

@@ -12,6 +12,7 @@ mod layout;
 mod local;
 mod machine;
 mod memory;
+mod mounts;
 mod pipes;
 mod supervisor;
 mod tether;
@@ -29,7 +30,7 @@ use volery_spec::{BackendKind, LocalSandbox};
 
 pub use capture::Captured;
 pub use command::{Command, Ending, Finished, RunError};
-pub use docker::{DockerStatus, docker_status};
+pub use docker::{DockerStatus, Tenant, docker_status, remove_containers, remove_orphans};
 pub use helper::{Worker, WorkerError, run_helper_if_asked};
 pub use layout::{Access, Layout, View, Visible};
 pub use memory::release_idle_memory;
@@ -37,6 +38,7 @@ pub use os::{open_exact, open_folder_exact};
 pub use pipes::Pipes;
 pub use tether::{Program, Tethered};
 
+use docker::Containers;
 use local::Local;
 
 /// What stands between a command and the machine.
@@ -45,6 +47,7 @@ use local::Local;
 pub enum Isolation {
     Bubblewrap,
     Landlock,
+    Docker,
     None,
 }
 
@@ -53,6 +56,7 @@ impl fmt::Display for Isolation {
         f.pad(match self {
             Self::Bubblewrap => "bubblewrap",
             Self::Landlock => "Landlock",
+            Self::Docker => "Docker",
             Self::None => "no sandbox",
         })
     }
@@ -71,18 +75,23 @@ pub enum Unavailable {
          install `bubblewrap` and set `backend.sandbox` to `auto`"
     )]
     Landlock(String),
-    #[error("this version has no Docker back end; remove `backend.image` and use `kind: local`")]
-    Docker,
 }
 
 /// Picks the back end, proving that it works by running a command in it.
 ///
-/// Blocks for that long, about ten milliseconds.
+/// Blocks for that long, about ten milliseconds. Docker is not tried until a command needs it.
 pub fn choose(backend: &volery_spec::Backend) -> Result<Sandbox, Unavailable> {
+    choose_for(backend, Tenant::default())
+}
+
+/// Like [`choose`], for a project's host.
+pub fn choose_for(backend: &volery_spec::Backend, tenant: Tenant) -> Result<Sandbox, Unavailable> {
     let bubblewrap = || Local::bubblewrap().map_err(Unavailable::Bubblewrap);
     let landlock = || Local::landlock(os::landlock_abi()).map_err(Unavailable::Landlock);
     let local = match (backend.kind, backend.sandbox) {
-        (BackendKind::DockerChat, _) => return Err(Unavailable::Docker),
+        (BackendKind::DockerChat, _) => {
+            return Ok(Sandbox(Arc::new(Containers::new(backend, tenant))));
+        }
         (BackendKind::Host, _) => Local::Unconfined,
         (BackendKind::Local, LocalSandbox::Bubblewrap) => bubblewrap()?,
         (BackendKind::Local, LocalSandbox::Landlock) => landlock()?,
@@ -114,6 +123,21 @@ impl Sandbox {
         self.0.isolation()
     }
 
+    /// The same back end with a container of its own, which lasts until its last clone is dropped.
+    pub fn separate(&self) -> Self {
+        Self(self.0.separate().unwrap_or_else(|| self.0.clone()))
+    }
+
+    /// Removes a container that is between commands. The next command starts another.
+    pub fn release(&self) {
+        self.0.release();
+    }
+
+    /// The text of the last [`RunError::Unavailable`], however its caller has worded that.
+    pub fn take_fault(&self) -> Option<String> {
+        self.0.take_fault()
+    }
+
     /// Runs the command to its end. Dropping the future kills every process that it started.
     pub async fn run(&self, command: Command) -> Result<Finished, RunError> {
         self.0.run(command, None).await
@@ -132,4 +156,15 @@ trait Backend: fmt::Debug + Send + Sync {
 
     /// Must not block the calling thread, and must leave no process behind when dropped.
     fn run(&self, command: Command, pipes: Option<Pipes>) -> Running;
+
+    /// `None` if it keeps nothing between commands.
+    fn separate(&self) -> Option<Arc<dyn Backend>> {
+        None
+    }
+
+    fn release(&self) {}
+
+    fn take_fault(&self) -> Option<String> {
+        None
+    }
 }

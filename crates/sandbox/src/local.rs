@@ -101,9 +101,11 @@ impl Local {
             Ok(Finished { ending, stderr, .. }) => {
                 Err(io::Error::other(format!("{ending:?} {}", one_line(&stderr.head, 300))))
             }
-            Err(RunError::NotStarted(reason) | RunError::Lost(reason)) => {
-                Err(io::Error::other(reason))
-            }
+            Err(
+                RunError::NotStarted(reason)
+                | RunError::Unavailable(reason)
+                | RunError::Lost(reason),
+            ) => Err(io::Error::other(reason)),
         }
     }
 

@@ -15,12 +15,12 @@ pub struct Backend {
     pub kind: BackendKind,
     /// Which sandbox `local` uses.
     pub sandbox: LocalSandbox,
-    /// Whether sandboxed commands have a network.
+    /// Whether sandboxed commands have a network. In containers, the default is `on`.
     pub network: Network,
-    /// The Docker image.
+    /// The Docker image. By default, one that Volery builds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Where containers reach the HTTP API.
+    /// Accepted, and without effect: containers do not call Volery.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_url: Option<String>,
     pub docker: Docker,
@@ -64,6 +64,29 @@ pub struct Docker {
     /// Host files or folders that every agent sees, with any back end.
     pub mounts: Vec<Mount>,
     pub proxy: Proxy,
+    /// A container's memory in MiB: 4096 by default, 0 for no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_mb: Option<u32>,
+    /// How many cores' time a container may use: 4 by default, 0 for no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<f64>,
+    /// A container's processes and threads: 2048 by default, 0 for no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pids: Option<u32>,
+}
+
+impl Docker {
+    pub fn memory_mb(&self) -> u32 {
+        self.memory_mb.unwrap_or(4096)
+    }
+
+    pub fn cpus(&self) -> f64 {
+        self.cpus.unwrap_or(4.0)
+    }
+
+    pub fn pids(&self) -> u32 {
+        self.pids.unwrap_or(2048)
+    }
 }
 
 /// A host file or folder that an agent sees.

@@ -4,11 +4,13 @@
 
 pub mod coders;
 mod dialect;
+mod docker;
 mod exchange;
 mod parts;
 mod server;
 
 pub use dialect::{Dialect, Signed};
+pub use docker::{Image, docker};
 pub use exchange::{Exchange, call_event, finish_event, text_event};
 pub use parts::{have, mcp_server, program, python_with, shared, zellij};
 pub use server::{ModelServer, PATIENCE};

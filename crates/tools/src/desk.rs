@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use volery_sandbox::{Sandbox, View, Visible};
-use volery_spec::{Mount, Network, Spec};
+use volery_spec::{BackendKind, Mount, Network, Spec};
 
 use crate::Secrets;
 
@@ -108,11 +108,34 @@ impl Desk {
         real.map(|path| Visible { path, alias: None, writable: false }).collect()
     }
 
+    pub fn is_in_container(&self) -> bool {
+        self.spec.backend.kind == BackendKind::DockerChat
+    }
+
+    /// How a model is told of a folder. In a container, the alias works everywhere.
+    pub fn name(&self, path: &Path, alias: &Path) -> String {
+        match self.is_in_container() {
+            true => alias.display().to_string(),
+            false => format!("{} ({})", path.display(), alias.display()),
+        }
+    }
+
+    /// Where commands start. A workspace below the top of its worktree keeps its host path in a
+    /// container too, since Git must find the folders above it.
+    pub fn start(&self) -> &Path {
+        let is_nested =
+            |outer: &PathBuf| self.workspace.parent().is_some_and(|it| it.starts_with(outer));
+        match self.is_in_container() && !self.readable.iter().any(is_nested) {
+            true => Path::new("/workspace"),
+            false => &self.workspace,
+        }
+    }
+
     /// Tells a model where it may go.
     pub(crate) fn places(&self, writable_only: bool) -> String {
         let places = self.basic_view().visible.into_iter().filter_map(|visible| {
             let alias = visible.alias.filter(|_| visible.writable || !writable_only)?;
-            Some(format!("{} ({})", visible.path.display(), alias.display()))
+            Some(self.name(&visible.path, &alias))
         });
         places.collect::<Vec<_>>().join(", ")
     }

@@ -4,6 +4,7 @@
 //! missing only if no other error could be hiding it.
 
 mod agents;
+mod backend;
 mod coders;
 mod commands;
 mod delegation;
@@ -30,6 +31,7 @@ pub fn run(spec: &Spec, top: At, report: &mut Report) {
     checker.permissions();
     checker.delegation();
     checker.services();
+    checker.backend();
     checker.mounts();
     checker.messaging();
     checker.coders();

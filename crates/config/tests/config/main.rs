@@ -3,6 +3,7 @@
 // Clippy's exemption for tests does not reach their helper functions.
 #![allow(clippy::unwrap_used)]
 
+mod backend;
 mod checks;
 mod coders;
 mod defaults;

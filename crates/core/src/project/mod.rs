@@ -209,6 +209,9 @@ impl Project {
                 let (work, flight) = self.awaiting_model(agent, *request)?;
                 work.request_failed(flight, error, *remedy, *billed);
             }
+            Input::ToolUnavailable { agent, call, error } => {
+                self.awaiting_tool(agent, *call)?.tool_unavailable(*call, error.clone());
+            }
             Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config } => {
                 let outcome =
                     if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };

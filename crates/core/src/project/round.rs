@@ -109,6 +109,13 @@ impl Work<'_> {
         self.advance();
     }
 
+    pub fn tool_unavailable(mut self, call: CallId, error: String) {
+        self.close(call, Outcome::Refused(error.clone()));
+        self.abort();
+        self.cancel_round();
+        self.fail(error);
+    }
+
     /// Starts every call that may start. Once all are closed, returns the reason to end, if any.
     pub fn advance_round(&mut self) -> Option<Finish> {
         while let Some((id, call)) = self.activation.round()?.next() {

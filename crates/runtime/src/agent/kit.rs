@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_mcp::{Hub, Server};
 use volery_models::Model;
-use volery_sandbox::{Isolation, Sandbox};
+use volery_sandbox::{Isolation, Sandbox, Tenant};
 use volery_spec::{AgentId, AgentSpec, Member, Spec, Tool};
 use volery_tools::{Desk, Secrets};
 
@@ -33,6 +33,7 @@ pub(crate) struct Kit {
     protected: Vec<PathBuf>,
     /// Chosen when it is first needed, since that runs a command.
     sandbox: OnceLock<Part<Sandbox>>,
+    pub tenant: Part<Tenant>,
     http_headers: Part<Pairs>,
     /// By the key of the entry in `agents`, so counted agents share one.
     outfits: HashMap<AgentId, Outfit>,
@@ -74,6 +75,11 @@ impl Kit {
             Some(previous) => previous.mcp.clone(),
             None => Arc::new(Hub::start(servers.clone().unwrap_or_default())),
         };
+        let tenant = resolver.proxy(&spec.backend).map(|proxy| Tenant {
+            project: dir.path().to_string_lossy().into_owned(),
+            proxy,
+            listener: None,
+        });
         // The key of a provider that nobody uses is not needed, but is masked all the same.
         for provider in spec.backend.runner.models.providers.values() {
             let _ = resolver.key(provider);
@@ -126,6 +132,7 @@ impl Kit {
             hidden,
             protected,
             sandbox: OnceLock::new(),
+            tenant,
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
             outfits,
@@ -179,15 +186,15 @@ impl Kit {
     }
 
     pub fn sandbox(&self) -> &Part<Sandbox> {
-        let choose = || volery_sandbox::choose(&self.spec.backend).map_err(|why| why.to_string());
-        self.sandbox.get_or_init(choose)
+        let choose = |tenant| volery_sandbox::choose_for(&self.spec.backend, tenant);
+        self.sandbox.get_or_init(|| choose(self.tenant.clone()?).map_err(|why| why.to_string()))
     }
 
     pub fn is_confined(&self) -> bool {
         self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
     }
 
-    /// Only a desk `for_commands` has the sandbox.
+    /// Only a desk `for_commands` has the sandbox. Each such desk has its own container.
     pub fn desk(&self, member: &Member<'_>, site: &Site, for_commands: bool) -> Part<Desk> {
         Ok(Desk {
             workspace: site.workspace.clone(),
@@ -214,7 +221,11 @@ impl Kit {
             allow_hosts: self.spec.tools.allow_hosts.clone(),
             http_headers: self.http_headers.clone()?,
             secrets: self.secrets.clone(),
-            sandbox: if for_commands { self.sandbox().clone()? } else { Sandbox::unconfined() },
+            sandbox: if for_commands {
+                self.sandbox().clone()?.separate()
+            } else {
+                Sandbox::unconfined()
+            },
             spec: self.spec.clone(),
         })
     }

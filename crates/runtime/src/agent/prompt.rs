@@ -1,6 +1,8 @@
 //! An agent's system prompt. It depends on the configuration alone, so providers can cache it, and
 //! it speaks only of tools that the agent has.
 
+use std::path::Path;
+
 use volery_core::Role;
 use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Workspace, text};
 
@@ -186,13 +188,12 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     };
     let mut lines = vec![
         format!(
-            "Your workspace is {} (/workspace), {whose}. Name a file in it by its relative path, such as `README.md`.",
-            places.workspace.display()
+            "Your workspace is {}, {whose}. Name a file in it by its relative path, such as `README.md`.",
+            places.name(&places.workspace, Path::new("/workspace"))
         ),
         format!(
-            "To share a file, write it in {} (/artifacts/{}). You can read every agent's folder beside it. Writing a file wakes nobody.",
-            places.own_artifacts.display(),
-            member.id
+            "To share a file, write it in {}. You can read every agent's folder beside it. Writing a file wakes nobody.",
+            places.name(&places.own_artifacts, &Path::new("/artifacts").join(member.id.as_str()))
         ),
     ];
     for mount in &places.mounts {
@@ -200,13 +201,15 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
         let description =
             mount.description.as_ref().map(|text| format!(" {}", text.trim())).unwrap_or_default();
         lines.push(format!(
-            "{} ({}) is {access}.{description}",
-            mount.source.display(),
-            mount.target.display()
+            "{} is {access}.{description}",
+            places.name(&mount.source, &mount.target)
         ));
     }
     if let Some(shell) = shell {
-        lines.push(format!("The short paths in brackets are for the file tools. In {shell}, use relative or full paths."));
+        lines.push(match places.is_in_container() {
+            true => format!("{shell} runs in a container that is replaced often. Only these folders and $HOME are kept, so install what you need there."),
+            false => format!("The short paths in brackets are for the file tools. In {shell}, use relative or full paths."),
+        });
         if spec.backend.network == Network::Off {
             lines.push("Commands have no network. One that needs it sets `network: true`, which the user must approve.".into());
         }

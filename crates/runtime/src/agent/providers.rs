@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use volery_config::secrets;
 use volery_models::{Connection, Endpoint, Model};
-use volery_spec::{AgentSpec, Deferred, Models, Preset, Provider, Spec, Timeout, Tuning, Vendor};
+use volery_spec::{
+    AgentSpec, Backend, BackendKind, Deferred, Models, Preset, Provider, Proxy, Spec, Timeout,
+    Tuning, Vendor,
+};
 
 pub(crate) fn env(name: &str) -> Option<String> {
     std::env::var(name).ok()
@@ -140,6 +143,26 @@ impl Resolver {
         };
         self.secrets.push(key.clone());
         Ok(Some(key))
+    }
+
+    /// The proxy variables that are written for containers.
+    pub fn proxy(&mut self, backend: &Backend) -> Result<Vec<(String, String)>, String> {
+        let Proxy { http, https, all, no_proxy, .. } = &backend.docker.proxy;
+        let names = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"].map(String::from);
+        let written = names.iter().zip([http, https, all, no_proxy]);
+        let written = written.filter(|_| backend.kind == BackendKind::DockerChat);
+        let known = self.secrets.len();
+        let filled = self.expand(written.filter_map(|(name, text)| Some((name, text.as_ref()?))));
+        let filled = filled.map_err(|error| format!("`backend.docker.proxy`: {error}"))?;
+        // Masking all of `${NO_PROXY}` would blank out `localhost`, and a rewritten URL would not
+        // match its placeholder's value.
+        self.secrets.truncate(known);
+        for (_, url) in &filled {
+            let account = url.rsplit_once('@').map(|(start, _)| start);
+            let account = account.map(|it| it.split_once("://").map_or(it, |(_, rest)| rest));
+            self.secrets.extend(account.map(|it| it.split_once(':').map_or(it, |it| it.1).into()));
+        }
+        Ok(filled)
     }
 
     /// Fills in placeholders. An entry that is only an unset one is left out.

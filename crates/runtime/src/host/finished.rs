@@ -28,6 +28,11 @@ pub(crate) enum Finished {
         output: Output,
         touched_config: bool,
     },
+    ToolUnavailable {
+        agent: AgentId,
+        call: CallId,
+        error: String,
+    },
     Prepared {
         agent: AgentId,
         activation: ActivationId,
@@ -42,6 +47,8 @@ pub(crate) enum Finished {
     },
     /// Work that nothing waits for has gone wrong.
     Mishap(String),
+    /// How long work is going.
+    Progress(String),
 }
 
 impl Finished {
@@ -115,6 +122,9 @@ impl Finished {
                 });
                 Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config }
             }
+            Self::ToolUnavailable { agent, call, error } => {
+                Input::ToolUnavailable { agent, call, error: ledger.masked(error) }
+            }
             Self::Prepared { agent, activation, tree } => Input::Prepared {
                 agent,
                 activation,
@@ -132,6 +142,7 @@ impl Finished {
                 Input::Settled { task, settlement, changes, checks, touched_config }
             }
             Self::Mishap(text) => Input::Notice(text),
+            Self::Progress(text) => Input::Notice(ledger.masked(text)),
         };
         // Refused if the activation was cancelled meanwhile, which has already closed the call.
         let _ = ledger.decide(input);

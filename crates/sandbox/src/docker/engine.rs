@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bollard::Docker;
 use bollard::errors::Error;
-use bollard::{API_DEFAULT_VERSION, Docker};
 use volery_spec::text::one_line;
 
 const GREETING_TIME: Duration = Duration::from_secs(20);
-const REQUEST_SECONDS: u64 = 120;
 
 pub(super) struct Engine {
     pub api: Docker,
@@ -34,20 +33,8 @@ impl Engine {
     }
 
     async fn greet(address: &str) -> Result<Self, Error> {
-        let connect = match address.starts_with("unix://") {
-            true => Docker::connect_with_unix,
-            false => Docker::connect_with_http,
-        };
-        // The first request names no version, since an old engine refuses a newer one.
-        let unversioned = Docker::connect_with_host(address)?;
-        let version = unversioned.version().await?;
-        let spoken = version.api_version.as_deref().and_then(|text| {
-            let (major, minor) = text.split_once('.')?;
-            let (major_version, minor_version) = (major.parse().ok()?, minor.parse().ok()?);
-            Some(bollard::ClientVersion { major_version, minor_version })
-        });
-        let spoken = spoken.filter(|spoken| spoken < API_DEFAULT_VERSION);
-        let api = connect(address, REQUEST_SECONDS, &spoken.unwrap_or(*API_DEFAULT_VERSION))?;
+        let api = Docker::connect_with_host(address)?.negotiate_version().await?;
+        let version = api.version().await?;
         let is_podman = version.components.iter().flatten().any(|it| it.name.contains("Podman"));
         let product = if is_podman { "Podman" } else { "Docker" };
         let name = format!("{product} {} at {address}", version.version.unwrap_or_default());

@@ -1,12 +1,23 @@
 //! Which image a configuration means, and getting it.
 
-use sha2::{Digest, Sha256};
+use std::collections::HashMap;
+use std::pin::pin;
+use std::time::{Duration, Instant};
 
+use bollard::errors::Error;
+use bollard::query_parameters::{BuildImageOptions, CreateImageOptions, InspectImageOptions};
+use futures_util::{Stream, StreamExt};
+use sha2::{Digest, Sha256};
+use volery_spec::text::one_line;
+
+use super::Settings;
 use super::engine::{Engine, is_not_found, said};
 
 const DOCKERFILE: &str = include_str!("Dockerfile");
 /// What Suzumio's files name. No registry has it.
 const SUZUMIO_IMAGE: &str = "suzumio-runner:dev";
+const REPORT_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
 
 pub(super) struct Image {
     pub name: String,
@@ -22,13 +33,38 @@ impl Image {
         }
     }
 
+    /// Pulls or builds it.
+    pub async fn fetch(&self, engine: &Engine, settings: &Settings) -> Result<(), String> {
+        let name = &self.name;
+        if *name == default_name() {
+            settings.tell(format!("building the default image {name}, which takes a few minutes"));
+            build(engine, name, settings).await.map_err(|why| {
+                format!(
+                    "the default image could not be built: {why}. The build needs a network; \
+                     or name an image of your own in `backend.image`"
+                )
+            })?;
+        } else {
+            settings.tell(format!("pulling the image {name}"));
+            pull(engine, name, settings).await.map_err(|why| {
+                format!(
+                    "the image `{name}` is not here, and could not be pulled: {why}. Correct \
+                     `backend.image`, build the image, or sign in and run `docker pull {name}`"
+                )
+            })?;
+        }
+        settings.tell(format!("the image {name} is ready"));
+        Ok(())
+    }
+
     async fn named(engine: &Engine, name: String) -> Result<Self, String> {
-        let options = None::<bollard::query_parameters::InspectImageOptions>;
+        let options = None::<InspectImageOptions>;
         match engine.api.inspect_image(&name, options).await {
             Ok(_) => Ok(Self { name, is_present: true }),
             Err(error) if is_not_found(&error) => Ok(Self { name, is_present: false }),
             Err(error) => Err(format!(
-                "the image `{name}` cannot be looked up ({}). Check `backend.image`",
+                "the image `{name}` cannot be looked up ({}). Check `backend.image`, and that \
+                 the engine is running",
                 said(&error)
             )),
         }
@@ -39,4 +75,81 @@ impl Image {
 fn default_name() -> String {
     let hash = Sha256::digest(DOCKERFILE);
     format!("volery-runner:{:08x}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]))
+}
+
+async fn pull(engine: &Engine, name: &str, settings: &Settings) -> Result<(), String> {
+    // With no tag, the engine would pull them all.
+    let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
+    let options = CreateImageOptions {
+        from_image: Some(name.into()),
+        tag: (!has_tag).then(|| "latest".into()),
+        ..Default::default()
+    };
+    let mut news = pin!(engine.api.create_image(Some(options), None, None));
+    let mut layers = HashMap::new();
+    let mut reported = None::<Instant>;
+    while let Some(item) = next(&mut news).await? {
+        let (Some(layer), Some(detail)) = (item.id, item.progress_detail) else { continue };
+        match (item.status.as_deref(), detail.current.zip(detail.total)) {
+            (Some("Downloading"), Some(bytes)) => drop(layers.insert(layer, bytes)),
+            (Some("Download complete"), _) => {
+                layers.entry(layer).and_modify(|(done, total)| *done = *total);
+            }
+            _ => continue,
+        }
+        if !layers.is_empty() && reported.is_none_or(|at| at.elapsed() >= REPORT_INTERVAL) {
+            reported = Some(Instant::now());
+            let (done, total) =
+                layers.values().fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+            let [done, total] = [done, total].map(|bytes| bytes as f64 / 1e6);
+            settings.tell(format!("pulling the image {name}: {done:.1} of {total:.1} MB"));
+        }
+    }
+    Ok(())
+}
+
+async fn build(engine: &Engine, name: &str, settings: &Settings) -> Result<(), String> {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(DOCKERFILE.len() as u64);
+    header.set_mode(0o644);
+    let mut context = tar::Builder::new(Vec::new());
+    let context = (context.append_data(&mut header, "Dockerfile", DOCKERFILE.as_bytes()))
+        .and_then(|()| context.into_inner())
+        .map_err(|error| error.to_string())?;
+    let route = settings.route(engine);
+    let options = BuildImageOptions {
+        t: Some(name.into()),
+        rm: true,
+        forcerm: true,
+        // The engine keeps proxy arguments out of the image.
+        buildargs: Some(route.variables.into_iter().collect()),
+        networkmode: route.mode,
+        extrahosts: route.extra_host,
+        ..Default::default()
+    };
+    let context = Some(bollard::body_full(context.into()));
+    let mut news = pin!(engine.api.build_image(options, None, context));
+    let (mut last_words, mut reported) = (String::new(), Instant::now());
+    loop {
+        let line = match next(&mut news).await {
+            Ok(Some(item)) => one_line(&item.stream.or(item.status).unwrap_or_default(), 200),
+            Ok(None) => return Ok(()),
+            Err(why) => return Err(format!("{why} (after: {last_words})")),
+        };
+        if line.is_empty() || line.starts_with("Removing intermediate") {
+            continue;
+        }
+        if reported.elapsed() >= 3 * REPORT_INTERVAL {
+            reported = Instant::now();
+            settings.tell(format!("building {name}: {line}"));
+        }
+        last_words = line;
+    }
+}
+
+async fn next<T>(
+    news: &mut (impl Stream<Item = Result<T, Error>> + Unpin),
+) -> Result<Option<T>, String> {
+    let item = tokio::time::timeout(LONGEST_SILENCE, news.next()).await;
+    item.map_err(|_| "nothing came for 10 minutes")?.transpose().map_err(|error| said(&error))
 }

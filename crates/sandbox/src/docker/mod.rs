@@ -1,14 +1,223 @@
-//! The Docker back end.
+//! The Docker back end. `docs/docker.md` says what a command sees.
+//!
+//! A container runs one command at a time, so every process in it belongs to that command. It is
+//! kept for the next one that needs the same mounts and network. All talk with the engine happens on
+//! a thread of its own, which lets a container be removed from any `Drop`.
 
-#![allow(dead_code)]
-
+mod call;
+mod container;
 mod engine;
 mod image;
+mod plan;
+mod route;
 
+use std::fmt;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+use tokio::task::JoinSet;
+use volery_spec::Network;
+
+use self::container::{Container, Whose};
 use self::engine::Engine;
 use self::image::Image;
+use self::plan::Plan;
+use crate::{Backend, Command, Finished, Isolation, Pipes, RunError, Running};
+
+/// The project that containers are made for.
+#[derive(Clone, Default)]
+pub struct Tenant {
+    /// Labels them. No other project on the machine may have the same.
+    pub project: String,
+    /// `backend.docker.proxy` with its placeholders filled in, by lower-case variable.
+    pub proxy: Vec<(String, String)>,
+    /// Hears how a pull or build is going.
+    pub listener: Option<Arc<dyn Fn(String) + Send + Sync>>,
+}
+
+/// What all of a configuration's containers share.
+struct Settings {
+    image: Option<String>,
+    docker: volery_spec::Docker,
+    tenant: Tenant,
+    engine: OnceCell<Arc<Engine>>,
+    /// Held while the image is fetched, so that a team fetches it once.
+    fetching: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Containers {
+    settings: Arc<Settings>,
+    idle: Arc<Mutex<Vec<Container>>>,
+    fault: Arc<Mutex<Option<String>>>,
+}
+
+impl fmt::Debug for Containers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Docker")
+    }
+}
+
+impl Backend for Containers {
+    fn isolation(&self) -> Isolation {
+        Isolation::Docker
+    }
+
+    fn run(&self, command: Command, pipes: Option<Pipes>) -> Running {
+        let (work, fault) = (self.clone().serve(command, pipes), self.fault.clone());
+        Box::pin(async move {
+            let outcome = aside(work).await?;
+            if let Err(RunError::Unavailable(why)) = &outcome {
+                *locked(&fault) = Some(why.clone());
+            }
+            outcome
+        })
+    }
+
+    fn separate(&self) -> Option<Arc<dyn Backend>> {
+        Some(Arc::new(Self::with(self.settings.clone())))
+    }
+
+    fn release(&self) {
+        locked(&self.idle).clear();
+    }
+
+    fn take_fault(&self) -> Option<String> {
+        locked(&self.fault).take()
+    }
+}
+
+impl Containers {
+    pub(crate) fn new(backend: &volery_spec::Backend, tenant: Tenant) -> Self {
+        let settings = Settings {
+            image: backend.image.clone(),
+            docker: backend.docker.clone(),
+            tenant,
+            engine: OnceCell::new(),
+            fetching: Default::default(),
+        };
+        Self::with(Arc::new(settings))
+    }
+
+    fn with(settings: Arc<Settings>) -> Self {
+        Self { settings, idle: Arc::default(), fault: Arc::default() }
+    }
+
+    async fn serve(self, command: Command, pipes: Option<Pipes>) -> Result<Finished, RunError> {
+        const ATTEMPTS: usize = 5;
+        call::check(&command)?;
+        let command = Arc::new(command);
+        for _ in 0..ATTEMPTS {
+            let planned = command.clone();
+            let (plan, cwd) = blocking(move || Plan::of(&planned)).await??;
+            let Some(container) = self.container(plan, command.network).await? else { continue };
+            let (finished, container) =
+                call::run(container, &self.settings, &command, &cwd, pipes).await?;
+            locked(&self.idle).extend(container);
+            return Ok(finished);
+        }
+        Err(RunError::not_started("its folders kept changing while they were mounted. Try again"))
+    }
+
+    /// `None` if what it mounted may not be what was planned.
+    async fn container(&self, plan: Plan, network: Network) -> Result<Option<Container>, RunError> {
+        // Any other that is on this network is out of date.
+        let kept: Vec<_> = locked(&self.idle).extract_if(.., |it| it.network == network).collect();
+        let kept = kept.into_iter().find(|it| it.plan == plan);
+        if let Some(mut container) = kept
+            && container.census().await.is_ok()
+        {
+            return Ok(Some(container));
+        }
+        let (engine, image) = self.settings.prepare().await.map_err(RunError::Unavailable)?;
+        let stamps = |plan: Plan| blocking(move || plan.stamps());
+        let before = stamps(plan.clone()).await?;
+        // A task of its own, so that a cancelled call cannot leave a container half made.
+        let start = Container::start(engine, self.settings.clone(), image, (plan.clone(), network));
+        let started = tokio::spawn(start).await.map_err(RunError::not_started)?;
+        let container = started.map_err(RunError::Unavailable)?;
+        Ok((before.is_some() && before == stamps(plan).await?).then_some(container))
+    }
+}
+
+impl Settings {
+    /// The engine, and the name of an image that it has.
+    async fn prepare(&self) -> Result<(Arc<Engine>, String), String> {
+        let connect = async || {
+            let engine = Engine::connect().await?;
+            if engine.info.memory_limit == Some(false) || engine.info.pids_limit == Some(false) {
+                self.tell(format!("{} cannot apply every limit of `backend.docker`", engine.name));
+            }
+            Ok::<_, String>(Arc::new(engine))
+        };
+        let engine = self.engine.get_or_try_init(connect).await?;
+        let _turn = self.fetching.lock().await;
+        let image = Image::find(engine, self.image.as_deref()).await?;
+        if !image.is_present {
+            image.fetch(engine, self).await?;
+        }
+        Ok((engine.clone(), image.name))
+    }
+
+    fn tell(&self, news: String) {
+        if let Some(listener) = &self.tenant.listener {
+            listener(news);
+        }
+    }
+}
+
+/// Removes the containers that earlier hosts of this project left.
+pub async fn remove_orphans(project: String) {
+    sweep(project, Whose::EarlierHosts).await;
+}
+
+/// Removes all of this project's containers, for a host that is leaving.
+pub async fn remove_containers(project: String) {
+    sweep(project, Whose::AnyHost).await;
+}
+
+async fn sweep(project: String, whose: Whose) {
+    // With no engine there is nothing to remove, and the first call says what is wrong.
+    let _ = aside(async move {
+        if let Ok(engine) = Engine::connect().await {
+            container::remove_all(&engine, &project, whose).await;
+        }
+    })
+    .await;
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn runtime() -> Result<&'static Handle, RunError> {
+    static RUNTIME: LazyLock<std::io::Result<Handle>> = LazyLock::new(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        let thread = std::thread::Builder::new().name("docker".into());
+        thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(handle)
+    });
+    RUNTIME.as_ref().map_err(RunError::not_started)
+}
+
+/// Runs `work` on the engine's thread, and drops it when dropped.
+async fn aside<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, RunError> {
+    let mut tasks = JoinSet::new();
+    tasks.spawn_on(work, runtime()?);
+    let outcome = tasks.join_next().await.and_then(Result::ok);
+    outcome.ok_or_else(|| RunError::Lost("Volery itself failed".into()))
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, RunError> {
+    tokio::task::spawn_blocking(work).await.map_err(RunError::not_started)
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DockerStatus {

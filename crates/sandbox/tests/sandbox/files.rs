@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use volery_sandbox::RunError;
 
-use crate::scene::{ALL, BUBBLEWRAP, CONFINED, LANDLOCK, Scene, visible};
+use crate::scene::{ALL, CONFINED, LANDLOCK, MOUNTING, Scene, visible};
 
 crate::tests! {
     files_outside_keep_their_content_mode_and_times in CONFINED,
@@ -13,9 +13,9 @@ crate::tests! {
     a_hidden_path_in_a_readable_folder_stays_hidden in CONFINED,
     a_mount_behind_a_link_of_the_agent_is_refused in ALL,
     an_inherited_descriptor_is_closed in ALL,
-    hidden_and_protected_paths_hold_in_a_writable_folder in BUBBLEWRAP,
-    a_protected_link_brings_nothing_into_view in BUBBLEWRAP,
-    aliases_keep_their_own_access in BUBBLEWRAP,
+    hidden_and_protected_paths_hold_in_a_writable_folder in MOUNTING,
+    a_protected_link_brings_nothing_into_view in MOUNTING,
+    aliases_keep_their_own_access in MOUNTING,
     a_hole_in_a_writable_folder_is_refused_by_name in LANDLOCK,
 }
 

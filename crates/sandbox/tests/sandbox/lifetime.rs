@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 use volery_sandbox::{Command, Ending, Pipes};
 
-use crate::scene::{ALL, CONFINED, HOLD, Scene, block_on};
+use crate::scene::{ALL, HOLD, LOCALLY_CONFINED, Scene, block_on};
 
 crate::tests! {
     an_exit_code_and_a_signal_are_told_apart in ALL,
@@ -20,7 +20,7 @@ crate::tests! {
     the_tree_dies_with_a_host_that_is_killed in ALL,
     commands_run_after_the_executable_is_replaced in ALL,
     the_temporary_folder_is_private_and_removed in ALL,
-    a_command_cannot_kill_or_stop_its_supervisor in CONFINED,
+    a_command_cannot_kill_or_stop_its_supervisor in LOCALLY_CONFINED,
 }
 
 fn the_host_talks_with_a_piped_command_while_it_runs(scene: &Scene) {

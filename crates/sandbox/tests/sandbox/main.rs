@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
+mod containers;
 mod files;
 mod lifetime;
 mod reach;
@@ -27,7 +28,8 @@ fn main() {
     scene::host_if_asked();
 
     let mut trials = Vec::new();
-    for &(name, test, kinds) in [files::TESTS, lifetime::TESTS, reach::TESTS].into_iter().flatten()
+    for &(name, test, kinds) in
+        [containers::TESTS, files::TESTS, lifetime::TESTS, reach::TESTS].into_iter().flatten()
     {
         for &kind in kinds {
             let name = format!("{name}::{kind:?}");
@@ -39,5 +41,7 @@ fn main() {
             }));
         }
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
+    *scene::IMAGES.lock().unwrap_or_else(std::sync::PoisonError::into_inner) = [None, None];
+    conclusion.exit();
 }

@@ -9,18 +9,18 @@ use volery_sandbox::{Command, Isolation, choose};
 use volery_spec::{Backend, BackendKind, Network};
 use volery_testkit::have;
 
-use crate::scene::{ALL, BUBBLEWRAP, CONFINED, Kind, Scene};
+use crate::scene::{ALL, BUBBLEWRAP, CONFINED, Kind, LOCALLY_CONFINED, ON_HOST_NETWORK, Scene};
 
 crate::tests! {
     the_back_end_follows_the_configuration in BUBBLEWRAP,
     only_harmless_variables_of_the_host_pass in ALL,
     agent_variables_reach_only_the_command in ALL,
     a_command_has_no_privileges_and_no_terminal in CONFINED,
-    the_network_is_reached_only_when_on in CONFINED,
+    the_network_is_reached_only_when_on in ON_HOST_NETWORK,
     unix_sockets_of_the_host_are_out_of_reach in CONFINED,
     other_processes_are_out_of_reach in CONFINED,
     a_command_can_work_with_its_own_processes in ALL,
-    kernel_interfaces_that_pass_a_sandbox_are_shut in CONFINED,
+    kernel_interfaces_that_pass_a_sandbox_are_shut in LOCALLY_CONFINED,
 }
 
 fn have_python() -> bool {
@@ -35,7 +35,7 @@ fn the_back_end_follows_the_configuration(scene: &Scene) {
     let chosen = |kind| choose(&Backend { kind, ..Backend::default() }).map(|it| it.isolation());
     assert_eq!(chosen(BackendKind::Local).unwrap(), Isolation::Bubblewrap);
     assert_eq!(chosen(BackendKind::Host).unwrap(), Isolation::None);
-    assert!(chosen(BackendKind::DockerChat).unwrap_err().to_string().contains("kind: local"));
+    assert_eq!(chosen(BackendKind::DockerChat).unwrap(), Isolation::Docker);
 
     std::os::unix::fs::symlink("/bin/false", scene.workspace.join("bwrap")).unwrap();
     let mut host = scene.host(&std::env::current_exe().unwrap(), "echo $PPID");

@@ -3,12 +3,13 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tempfile::TempDir;
 use volery_sandbox::{Command, Ending, Finished, RunError, Sandbox, View, Visible, choose};
-use volery_spec::{Backend, LocalSandbox, Network};
-use volery_testkit::have;
+use volery_spec::{Backend, BackendKind, Docker, LocalSandbox, Network};
+use volery_testkit::{Image, have};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -17,21 +18,55 @@ pub enum Kind {
     /// As on Linux 6.1, where seccomp and the broker do more of the work.
     OldLandlock,
     Unconfined,
+    /// With Debian's programs, on the engine's default network.
+    Docker,
+    DockerOnHostNetwork,
+    Busybox,
 }
 
-pub const ALL: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Unconfined];
-pub const CONFINED: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock];
+pub const ALL: &[Kind] =
+    &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Unconfined, Kind::Docker];
+pub const CONFINED: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Docker];
+pub const LOCALLY_CONFINED: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock];
+pub const ON_HOST_NETWORK: &[Kind] =
+    &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::DockerOnHostNetwork];
+pub const MOUNTING: &[Kind] = &[Kind::Bubblewrap, Kind::Docker];
+pub const DOCKER: &[Kind] = &[Kind::Docker];
 pub const LANDLOCK: &[Kind] = &[Kind::Landlock, Kind::OldLandlock];
 pub const BUBBLEWRAP: &[Kind] = &[Kind::Bubblewrap];
 
+/// Each is made when a test first needs it, and `main` removes them.
+pub static IMAGES: Mutex<[Option<Arc<Image>>; 2]> = Mutex::new([None, None]);
+
+pub fn in_docker(image: &str) -> Backend {
+    Backend { kind: BackendKind::DockerChat, image: Some(image.into()), ..Backend::default() }
+}
+
 impl Kind {
-    fn sandbox(self) -> Option<Sandbox> {
+    /// `None` if it needs one that cannot be made.
+    fn image(self) -> Option<Option<Arc<Image>>> {
+        let (slot, make): (_, fn() -> _) = match self {
+            Self::Docker | Self::DockerOnHostNetwork => (0, Image::debian),
+            Self::Busybox => (1, Image::busybox),
+            _ => return Some(None),
+        };
+        let image = &mut IMAGES.lock().unwrap_or_else(PoisonError::into_inner)[slot];
+        *image = image.take().or_else(|| make().map(Arc::new));
+        image.clone().map(Some)
+    }
+
+    fn sandbox(self, image: &str) -> Option<Sandbox> {
         let named = |sandbox| choose(&Backend { sandbox, ..Backend::default() });
         let chosen = match self {
             Self::Bubblewrap => named(LocalSandbox::Bubblewrap),
             Self::Landlock => named(LocalSandbox::Landlock),
             Self::OldLandlock => Sandbox::landlock_up_to(2),
             Self::Unconfined => Ok(Sandbox::unconfined()),
+            Self::Docker | Self::Busybox => choose(&in_docker(image)),
+            Self::DockerOnHostNetwork => {
+                let docker = Docker { network: Some("host".into()), ..Docker::default() };
+                choose(&Backend { docker, ..in_docker(image) })
+            }
         };
         if let Err(error) = &chosen {
             have(&format!("a sandbox ({error})"), false);
@@ -43,6 +78,7 @@ impl Kind {
 pub struct Scene {
     pub kind: Kind,
     pub sandbox: Sandbox,
+    pub image: Option<Arc<Image>>,
     pub root: PathBuf,
     pub workspace: PathBuf,
     _folder: TempDir,
@@ -54,7 +90,9 @@ impl Scene {
         let root = folder.path().canonicalize().unwrap();
         let workspace = root.join("work");
         fs::create_dir(&workspace).unwrap();
-        Some(Self { kind, sandbox: kind.sandbox()?, root, workspace, _folder: folder })
+        let image = kind.image()?;
+        let sandbox = kind.sandbox(image.as_ref().map_or("", |image| &image.0))?;
+        Some(Self { kind, sandbox, image, root, workspace, _folder: folder })
     }
 
     /// Writes a file below the scratch folder.
@@ -99,6 +137,7 @@ impl Scene {
     pub fn host(&self, executable: &Path, script: &str) -> std::process::Command {
         let mut host = std::process::Command::new(executable);
         host.arg("--host").arg(format!("{:?}", self.kind)).arg(&self.workspace).arg(script);
+        host.arg(self.image.as_ref().map_or("", |image| &image.0));
         host
     }
 
@@ -165,9 +204,10 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 /// The other end of [`Scene::host`]. It says `ready`, then waits for its input to end.
 pub fn host_if_asked() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [flag, kind, workspace, script] = &arguments[..] else { return };
+    let [flag, kind, workspace, script, image] = &arguments[..] else { return };
     if flag == "--host" {
-        let sandbox = ALL.iter().find(|it| format!("{it:?}") == *kind).unwrap().sandbox().unwrap();
+        let sandbox =
+            ALL.iter().find(|it| format!("{it:?}") == *kind).unwrap().sandbox(image).unwrap();
         println!("ready");
         std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
         print!(

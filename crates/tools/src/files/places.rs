@@ -41,6 +41,14 @@ impl Roots<'_> {
         self.names.get_or_init(|| Names::of(self))
     }
 
+    /// The path by which commands know a real one: in a container, its alias.
+    pub(crate) fn shown(&self, real: &Path) -> PathBuf {
+        let names = self.desk.is_in_container().then(|| &self.names().0).into_iter().flatten();
+        let around = names.filter_map(|(root, name)| Some((name, real.strip_prefix(root).ok()?)));
+        let nearest = around.min_by_key(|(_, rest)| rest.as_os_str().len());
+        nearest.map_or_else(|| real.into(), |(name, rest)| name.iter().chain(rest).collect())
+    }
+
     /// Where the path leads, and the symlinks on the way, since a rule may name either.
     pub(crate) fn places(&self, path: &Path, last: LastLink) -> Option<Vec<Place>> {
         const MAX_PARTS: usize = 256;

@@ -114,8 +114,9 @@ impl<'a> Walk<'a> {
 
     /// As the model can pass it to another tool.
     pub(super) fn name(&self, real: &Path) -> String {
-        let name = real.strip_prefix(&self.workspace).unwrap_or(real).to_string_lossy();
-        name.replace(char::is_control, "\u{FFFD}")
+        let name =
+            real.strip_prefix(&self.workspace).map_or_else(|_| self.roots.shown(real), Into::into);
+        name.to_string_lossy().replace(char::is_control, "\u{FFFD}")
     }
 
     /// Says what the results lack.

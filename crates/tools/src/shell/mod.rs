@@ -38,7 +38,7 @@ impl Shell {
         let view = off_thread(desk, |desk| desk.create_folders().map(|()| desk.view())).await?;
         let command = Command {
             script: self.command,
-            cwd: desk.workspace.join(self.cwd.unwrap_or_default()),
+            cwd: desk.start().join(self.cwd.unwrap_or_default()),
             home: desk.home.clone(),
             env: desk.env.clone(),
             view,

@@ -12,6 +12,7 @@ mod commands;
 mod compaction;
 mod crash;
 mod delegating;
+mod docker;
 mod doctor;
 mod folder;
 mod format;

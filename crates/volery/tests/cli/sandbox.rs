@@ -10,7 +10,12 @@ use crate::harness::*;
 const OTHER_USER: u32 = 47_113;
 
 /// Runs the binary as this user and, under root, as another too.
-fn spawn_as(project: &Project, as_root: bool, args: &[&str]) -> Option<Process> {
+pub fn spawn_as(
+    project: &Project,
+    as_root: bool,
+    group: Option<u32>,
+    args: &[&str],
+) -> Option<Process> {
     let is_root = rustix::process::geteuid().is_root();
     if as_root || !is_root {
         return have("root", is_root == as_root).then(|| project.spawn(args));
@@ -25,7 +30,9 @@ fn spawn_as(project: &Project, as_root: bool, args: &[&str]) -> Option<Process> 
         .args([&binary, project.scratch.path()])
         .arg(OTHER_USER.to_string());
     assert!(prepare.status().unwrap().success());
-    Some(Process::spawn(project.command_of(binary, args).uid(OTHER_USER).gid(OTHER_USER)))
+    Some(Process::spawn(
+        project.command_of(binary, args).uid(OTHER_USER).gid(group.unwrap_or(OTHER_USER)),
+    ))
 }
 
 /// Each probe prints `REACHED` if it got through.
@@ -35,7 +42,7 @@ fn probe(backend: &str, as_root: bool) -> Option<Vec<bool>> {
 backend: {backend}"
     ));
     project.write("data/note", "mounted");
-    let mut run = spawn_as(&project, as_root, &["run", "-m", "Go.", "--to", "#project"])?;
+    let mut run = spawn_as(&project, as_root, None, &["run", "-m", "Go.", "--to", "#project"])?;
     project
         .server
         .next_from("other")

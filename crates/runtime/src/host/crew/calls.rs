@@ -93,6 +93,7 @@ impl Crew {
     ) -> Result<(), Error> {
         let (project, arguments) = (ledger.project(), ledger.journal().call(call)?);
         let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
+        let sandbox = toolbox.as_ref().ok().map(|toolbox| toolbox.desk.sandbox.clone());
         let job =
             toolbox.and_then(|toolbox| Ok((toolbox.cleared_chore(&arguments, act)?, toolbox)));
         let row = project.call(agent, call);
@@ -128,6 +129,9 @@ impl Crew {
             }
         };
         self.spawn(agent, work, move |agent, output| {
+            if let Some(error) = sandbox.and_then(|sandbox| sandbox.take_fault()) {
+                return Finished::ToolUnavailable { agent, call, error };
+            }
             let broke =
                 || failure("The tool broke down, and may have done part of its work.".into());
             let touched_config = seal.is_some_and(|seal| seal.is_broken());

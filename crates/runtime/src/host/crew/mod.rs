@@ -1,6 +1,7 @@
 //! Carries out committed effects, each as a task that mails back its result.
 
 mod calls;
+mod containers;
 mod groundwork;
 mod worktrees;
 
@@ -14,6 +15,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use volery_core::*;
 use volery_spec::AgentId;
 
+use self::containers::Janitor;
 pub(crate) use self::groundwork::{CheckVerdict, git_tree};
 use super::reload::Reloader;
 use super::{Finished, Handle, Ledger, Mail, Remit};
@@ -38,13 +40,16 @@ pub(crate) struct Crew {
     seats: HashMap<AgentId, Seat>,
     /// Commits of worktrees, which are let finish.
     commits: JoinSet<()>,
+    janitor: Janitor,
 }
 
 impl Crew {
     /// Fails if a key, a URL or the sandbox that the team needs is missing. What a task needs is
     /// checked when it is submitted.
     pub fn hire(ledger: &mut Ledger, host: Handle, remit: Remit) -> Result<Self, Error> {
-        let kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), None)?;
+        let mut kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), None)?;
+        let mut janitor = Janitor::new(&host);
+        janitor.serve(&mut kit);
         ledger.secrets = kit.secrets.clone();
         let unpriced = match remit {
             Remit::All => {
@@ -62,6 +67,7 @@ impl Crew {
             turns: Turns::new(host.mail.clone()),
             seats: HashMap::new(),
             commits: JoinSet::new(),
+            janitor,
             host,
             kit: Arc::new(kit),
             sessions: HashMap::new(),
@@ -106,6 +112,8 @@ impl Crew {
     pub async fn dismiss(&mut self) {
         self.tasks.shutdown().await;
         self.turns.dismiss().await;
+        self.sessions.clear();
+        self.janitor.close().await;
         while self.commits.join_next().await.is_some() {}
     }
 
@@ -144,7 +152,9 @@ impl Crew {
             (None, EventKind::Configured)
                 if !Arc::ptr_eq(&self.kit.spec, ledger.project().spec()) =>
             {
-                let kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), Some(&self.kit))?;
+                let mut kit =
+                    Kit::new(ledger.project().spec().clone(), ledger.dir(), Some(&self.kit))?;
+                self.janitor.serve(&mut kit);
                 if !Arc::ptr_eq(&std::mem::replace(&mut self.kit, Arc::new(kit)).mcp, &self.kit.mcp)
                 {
                     self.await_servers();
@@ -208,6 +218,9 @@ impl Crew {
                 Effect::Settle { task, settlement } => self.settle(task, *settlement, ledger)?,
                 Effect::ClosePane(_) => {}
                 Effect::Abort { agent } => {
+                    if let Some(session) = self.sessions.get(agent) {
+                        session.toolbox.desk.sandbox.release();
+                    }
                     self.turns.interrupt(agent);
                     self.in_flight
                         .values()

@@ -1,0 +1,33 @@
+//! The settings for containers.
+
+use volery_spec::Network;
+
+use crate::project::{Project, brief};
+
+#[test]
+fn a_container_has_a_network_unless_told_otherwise() {
+    let network =
+        |rest| Project::new(&format!("backend: {{image: a, {rest}}}")).spec().backend.network;
+    assert_eq!(network("docker: {network: host}"), Network::On);
+    for rest in ["network: off", "docker: {network: none}", "kind: local"] {
+        assert_eq!(network(rest), Network::Off, "{rest}");
+    }
+}
+
+#[test]
+fn a_setting_without_effect_gives_a_notice() {
+    let yaml = "backend: {kind: local, image: a, controllerUrl: 'http://a', docker: {cpus: 1}}";
+    let notices = brief(&Project::new(yaml).loaded().notices).join("\n");
+    for key in ["image", "controller_url", "docker.cpus"] {
+        assert!(notices.contains(&format!("`{key}` has no effect")), "{notices}");
+    }
+}
+
+#[test]
+fn what_no_container_could_run_with_is_an_error() {
+    let yaml = "backend: {image: '', network: on, docker: {network: none, memory_mb: 4, cpus: -1, pids: 2}}";
+    let errors = Project::new(yaml).errors().join("\n");
+    for key in ["image", "docker.network", "docker.memory_mb", "docker.cpus", "docker.pids"] {
+        assert!(errors.contains(&format!("`{key}`")), "{errors}");
+    }
+}

@@ -1,0 +1,48 @@
+//! A host's duties to the Docker engine, as it comes and as it goes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinHandle;
+use volery_spec::BackendKind;
+
+use crate::agent::Kit;
+use crate::host::{Finished, Handle, Mail};
+
+/// Containers also end by themselves once the host has gone.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct Janitor {
+    mail: UnboundedSender<Mail>,
+    /// The project's label and the removal of its orphans, once a configuration has used Docker.
+    duty: Option<(String, JoinHandle<()>)>,
+}
+
+impl Janitor {
+    pub fn new(host: &Handle) -> Self {
+        Self { mail: host.mail.clone(), duty: None }
+    }
+
+    pub fn serve(&mut self, kit: &mut Kit) {
+        if kit.spec.backend.kind != BackendKind::DockerChat {
+            return;
+        }
+        let (Ok(tenant), mail) = (&mut kit.tenant, self.mail.clone()) else { return };
+        tenant.listener = Some(Arc::new(move |news| {
+            let _ = mail.send(Mail::Finished(Box::new(Finished::Progress(news))));
+        }));
+        let project = &tenant.project;
+        self.duty.get_or_insert_with(|| {
+            (project.clone(), tokio::spawn(volery_sandbox::remove_orphans(project.clone())))
+        });
+    }
+
+    pub async fn close(&mut self) {
+        if let Some((project, orphans)) = self.duty.take() {
+            orphans.abort();
+            let _ =
+                tokio::time::timeout(PATIENCE, volery_sandbox::remove_containers(project)).await;
+        }
+    }
+}

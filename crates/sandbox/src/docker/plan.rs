@@ -1,0 +1,132 @@
+//! What a container must mount for a command. Everything here blocks on the file system.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+
+use crate::machine::SYSTEM_FOLDERS;
+use crate::mounts::{Mount, Mounts, add_aliases, real_mounts};
+use crate::{Access, Command, Layout, RunError};
+
+/// A container serves every command with an equal plan.
+#[derive(Clone, PartialEq)]
+pub(super) struct Plan {
+    pub binds: Vec<Bind>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Bind {
+    pub target: String,
+    pub source: String,
+    pub access: Access,
+    pub is_folder: bool,
+    /// A file that is replaced, as Git replaces its config, is no longer covered by its mount.
+    identity: (u64, u64),
+    /// Whether some command could put a symlink in its place.
+    is_movable: bool,
+}
+
+impl Plan {
+    /// Also returns the command's folder, as the container names it.
+    pub fn of(command: &Command) -> Result<(Self, PathBuf), RunError> {
+        let layout = Layout::of(&command.view).map_err(RunError::not_started)?;
+        if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
+            return Err(RunError::Unavailable(format!(
+                "the mount source {} does not exist. Create it, or take it out of `mounts`",
+                missing.path.display()
+            )));
+        }
+        let real = real_mounts(&layout);
+        let mut mounts = host_paths(&real, &layout);
+        add_aliases(&mut mounts, &real, &layout);
+        check_targets(command, &mounts)?;
+
+        let cwd = layout.locate(&command.cwd).map_err(RunError::not_started)?;
+        if matches!(layout.access(&cwd), None | Some(Access::Hidden)) || !cwd.is_dir() {
+            let cwd = command.cwd.display();
+            return Err(RunError::NotStarted(format!(
+                "`cwd` {cwd} is not a folder that you can see"
+            )));
+        }
+        let names = mounts.iter().filter_map(|(target, mount)| {
+            Some(target.iter().chain(cwd.strip_prefix(&mount.source).ok()?).collect::<PathBuf>())
+        });
+        // The name that it was asked for by, if the container has that one.
+        let rank = |name: &PathBuf| {
+            (
+                name.iter().zip(&command.cwd).take_while(|(ours, asked)| ours == asked).count(),
+                *name == cwd,
+            )
+        };
+        let cwd = names.max_by_key(rank).unwrap_or(cwd);
+
+        let binds = mounts.iter().map(|(target, mount)| Bind::new(target, mount, &layout));
+        Ok((Self { binds: binds.collect::<Result<_, _>>().map_err(RunError::not_started)? }, cwd))
+    }
+
+    /// The engine opens each source by its name. One that is the same file before and after, and
+    /// whose change time has stood still, was not swapped for a symlink in between.
+    pub fn stamps(&self) -> Option<Vec<(i64, i64)>> {
+        let stamp = |bind: &Bind| {
+            let opened = crate::open_exact(bind.source.as_ref(), OFlags::RDONLY | OFlags::NONBLOCK);
+            let found = std::fs::File::from(opened.ok()?).metadata().ok()?;
+            ((found.dev(), found.ino()) == bind.identity)
+                .then(|| (found.ctime(), found.ctime_nsec()))
+        };
+        self.binds.iter().filter(|bind| bind.is_movable).map(stamp).collect()
+    }
+}
+
+impl Bind {
+    fn new(target: &Path, Mount { source, access }: &Mount, layout: &Layout) -> io::Result<Self> {
+        let text = |path: &Path| {
+            let not_text = || io::Error::other(format!("{} is not valid UTF-8", path.display()));
+            path.to_str().map(str::to_owned).ok_or_else(not_text)
+        };
+        let found = source.symlink_metadata()?;
+        Ok(Self {
+            target: text(target)?,
+            source: text(source)?,
+            access: *access,
+            is_folder: found.is_dir(),
+            identity: (found.dev(), found.ino()),
+            is_movable: *access != Access::Hidden && layout.lies_in_writable(source),
+        })
+    }
+}
+
+/// A folder is also mounted at its host path, so that Git worktrees and absolute symlinks work.
+/// But one that has an alias makes way for the image's own folders, and for other aliases.
+fn host_paths(real: &Mounts, layout: &Layout) -> Mounts {
+    let system = SYSTEM_FOLDERS.iter().chain(&["/proc", "/sys", "/dev"]).map(Path::new);
+    let taken = system.chain(layout.aliases.iter().map(|alias| &*alias.name));
+    let makes_way = |path: &Path| {
+        layout.aliases.iter().any(|alias| alias.real == path)
+            && (Path::new("/tmp").starts_with(path) || taken.clone().any(|it| path.starts_with(it)))
+    };
+    // A hidden or protected path goes with the folder that it lies in.
+    let given = layout.rules.iter().filter(|rule| rule.access <= Access::Write);
+    let kept: Vec<_> = given.map(|rule| &rule.path).filter(|path| !makes_way(path)).collect();
+    let mut mounts = real.clone();
+    mounts.retain(|path, _| kept.iter().any(|folder| path.starts_with(folder)));
+    mounts
+}
+
+/// The engine would make a missing mount point as root, in a folder of the user's.
+fn check_targets(command: &Command, mounts: &Mounts) -> Result<(), RunError> {
+    for target in command.view.visible.iter().filter_map(|visible| visible.alias.as_ref()) {
+        let on_host = target.ancestors().find_map(|folder| {
+            Some(mounts.get(folder)?.source.join(target.strip_prefix(folder).ok()?))
+        });
+        if let Some(place) = on_host.filter(|it| !mounts.contains_key(target) && !it.exists()) {
+            return Err(RunError::Unavailable(format!(
+                "the mount target {} lies in another mount. Create {}, or choose another target",
+                target.display(),
+                place.display()
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! How a container with a network reaches the world.
+
+use url::{Host, Url};
+
+use super::Settings;
+use super::engine::Engine;
+
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
+pub(super) struct Route {
+    /// `None` is the engine's default.
+    pub mode: Option<String>,
+    pub extra_host: Option<String>,
+    pub variables: Vec<(String, String)>,
+}
+
+impl Settings {
+    pub(super) fn route(&self, engine: &Engine) -> Route {
+        // `none` means `backend.network: off`, and a person has let this call past that.
+        let mode = self.docker.network.clone().filter(|mode| mode != "none");
+        let is_apart = mode.as_ref().is_none_or(|it| it != "host" && !it.starts_with("container:"));
+        // Podman defines its name by itself.
+        let host =
+            if engine.is_podman { "host.containers.internal" } else { "host.docker.internal" };
+        let proxy = &self.docker.proxy;
+        let inherited = |name: &str| std::env::var(name).ok().filter(|_| proxy.inherit_env);
+        let rewrite_to = Some(host).filter(|_| is_apart && proxy.rewrite_localhost);
+        Route {
+            extra_host: (is_apart && !engine.is_podman).then(|| format!("{host}:host-gateway")),
+            variables: proxy_variables(&self.tenant.proxy, inherited, rewrite_to),
+            mode,
+        }
+    }
+}
+
+/// Each in both cases, since programs disagree about which to read.
+fn proxy_variables(
+    written: &[(String, String)],
+    inherited: impl Fn(&str) -> Option<String>,
+    rewrite_to: Option<&str>,
+) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
+    for name in PROXY_VARIABLES {
+        let names = [name.to_owned(), name.to_uppercase()];
+        let written = written.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone());
+        // As in the local sandbox, a password reaches a command only if the configuration says so.
+        let is_fit = |value: &String| !value.is_empty() && !value.contains('@');
+        let value = written.or_else(|| names.iter().filter_map(|it| inherited(it)).find(is_fit));
+        let Some(value) = value else { continue };
+        let host = rewrite_to.filter(|_| name != "no_proxy");
+        let value = host.and_then(|host| rewritten(&value, host)).unwrap_or(value);
+        variables.extend(names.map(|name| (name, value.clone())));
+    }
+    variables
+}
+
+/// `None` unless the proxy is on loopback. Only its host changes, and it need have no scheme.
+fn rewritten(proxy: &str, host: &str) -> Option<String> {
+    let scheme_end = proxy.find("://").map_or(0, |at| at + 3);
+    let (start, rest) = proxy.split_at(proxy.rfind('@').map_or(scheme_end, |at| at + 1));
+    let host_end = rest.find(']').map(|at| at + 1).or(rest.find([':', '/']));
+    let (old, end) = rest.split_at(host_end.unwrap_or(rest.len()));
+    let is_loopback = match Url::parse(&format!("http://{old}")).ok()?.host()? {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback() || address.is_unspecified(),
+        Host::Ipv6(address) => address.is_loopback(),
+    };
+    is_loopback.then(|| format!("{start}{host}{end}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_loopback_host_is_rewritten() {
+        for (proxy, expected) in [
+            ("http://127.0.0.1:7890", Some("http://host:7890")),
+            ("socks5h://me:p@ss@LocalHost:1080/", Some("socks5h://me:p@ss@host:1080/")),
+            ("http://[::1]:80", Some("http://host:80")),
+            ("localhost:3128", Some("host:3128")),
+            ("http://localhost.example:1", None),
+            ("http://localhost:x@proxy.test", None),
+            ("", None),
+        ] {
+            assert_eq!(rewritten(proxy, "host").as_deref(), expected, "{proxy}");
+        }
+    }
+}
