@@ -84,7 +84,7 @@ backend:
     ]);
 
     let third = project.server.next();
-    assert_eq!(third.news(), ["/tmp/kept\n[exit code 0]", "/artifacts/solo/copy"]);
+    assert_eq!(third.news(), ["/tmp/kept\n[exit code 0]", "/artifacts/solo/copy\n"]);
     third.say("Done.");
     run.exits(0);
     assert_eq!(image.containers(), [""; 0]);
