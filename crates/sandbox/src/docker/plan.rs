@@ -4,8 +4,6 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
-
 use crate::machine::SYSTEM_FOLDERS;
 use crate::mounts::{Mount, Mounts, add_aliases, real_mounts};
 use crate::{Access, Command, Layout, RunError};
@@ -70,8 +68,7 @@ impl Plan {
     /// whose change time has stood still, was not swapped for a symlink in between.
     pub fn stamps(&self) -> Option<Vec<(i64, i64)>> {
         let stamp = |bind: &Bind| {
-            let opened = crate::open_exact(bind.source.as_ref(), OFlags::RDONLY | OFlags::NONBLOCK);
-            let found = std::fs::File::from(opened.ok()?).metadata().ok()?;
+            let found = std::fs::symlink_metadata(&bind.source).ok()?;
             ((found.dev(), found.ino()) == bind.identity)
                 .then(|| (found.ctime(), found.ctime_nsec()))
         };

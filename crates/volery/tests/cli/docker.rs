@@ -186,20 +186,53 @@ fn with_the_network_off_a_call_asks_for_one() {
 }
 
 #[test]
-fn git_works_in_a_worktree() {
+fn git_works_in_a_worktree_from_its_top_and_from_below() {
     let Some(image) = Image::debian() else { return };
-    let project = Project::new(&format!(
+    let yaml = format!(
         "agents: {{ solo: {{ tools: [shell.exec], workspace: worktree }} }}\nbackend: {{ image: '{}' }}",
         image.0
+    );
+    for (folder, status) in [("", "?? new"), ("below", "?? below/new")] {
+        let project = Project::new(&yaml);
+        for name in ["volery.yaml", "base.yaml"] {
+            let text = fs::read_to_string(project.root().join(name)).unwrap();
+            project.write(&format!("below/{name}"), &text);
+        }
+        project.commit_all();
+        let mut run = project.command(&["run", "-m", "Go."]);
+        let _run = Process::spawn(run.current_dir(project.root().join(folder)));
+        let script = ": > new; git status --porcelain; git log -1 --format=found
+            echo 2>&- >> $(git rev-parse --show-toplevel)/.git";
+        project.server.next().calls([shell(script)]);
+        assert_eq!(project.server.next().last(), format!("{status}\nfound\n[exit code 1]"));
+    }
+}
+
+#[test]
+fn a_task_and_its_teams_checks_run_in_containers() {
+    let Some(image) = Image::busybox_and("echo inside > where") else { return };
+    let project = Project::new(&format!(
+        "backend: {{ image: '{}' }}
+worktree: {{ setup: ['ln -s \"$VOLERY_ROOT/.venv\" .venv'] }}
+permissions: {{ allow: [shell.exec] }}
+strategies:
+  fix:
+    intent: Fix it.
+    recommended_team: {{ coordinator: {{ agent: builtin, model: main }} }}
+    checks: ['cat /where; cmp .venv/expected birds.txt']",
+        image.0
     ));
-    let commit =
-        "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm Start";
-    let mut setup = std::process::Command::new("sh");
-    assert!(setup.args(["-c", commit]).current_dir(project.root()).status().unwrap().success());
-    let _run = go(&project);
-    let script = "pwd; : > new; git status --short; git log --format=%s; echo 2>&- >> .git";
-    project.server.next().calls([shell(script)]);
-    assert_eq!(project.server.next().last(), "/workspace\n?? new\nStart\n[exit code 1]");
+    project.write(".gitignore", ".venv/\n");
+    project.write(".venv/expected", "inside\n");
+    project.commit_all();
+    let team = project.spawn(&["team", "start", "fix", "Name the bird.", "--worktree", "--wait"]);
+    let done = || ("report_task_event", json!({"type": "completed", "message": "Done."}));
+    project.server.next().calls([done()]);
+    let sent_back = project.server.next();
+    has(sent_back.last(), "inside\n");
+    sent_back.calls([shell("cp /where birds.txt"), done()]);
+    team.exits(0);
+    image.wait_until_unused();
 }
 
 /// What the person is told when the first call fails its activation.
