@@ -201,7 +201,7 @@ fn git_works_in_a_worktree_from_its_top_and_from_below() {
         project.commit_all();
         let mut run = project.command(&["run", "-m", "Go."]);
         let _run = Process::spawn(run.current_dir(project.root().join(folder)));
-        let script = ": > new; git status --porcelain; git log -1 --format=found
+        let script = ": > new; git status --porcelain; git log -1 --format=tformat:found
             echo 2>&- >> $(git rev-parse --show-toplevel)/.git";
         project.server.next().calls([shell(script)]);
         assert_eq!(project.server.next().last(), format!("{status}\nfound\n[exit code 1]"));
