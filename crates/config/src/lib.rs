@@ -35,6 +35,7 @@ mod shape;
 mod shipped_packs;
 mod shorthand;
 mod syntax;
+pub mod toolpacks;
 mod unbuilt;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};

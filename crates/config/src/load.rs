@@ -32,7 +32,7 @@ pub struct Loaded {
     pub spec: Spec,
     /// Canonical.
     pub root: PathBuf,
-    /// Every file that was read, canonical.
+    /// Every file that was read, and every toolpack's folders, canonical.
     pub sources: Vec<PathBuf>,
     pub notices: Diagnostics,
     /// Valid settings whose feature is not built. A project that has any must not be run.
@@ -143,6 +143,7 @@ fn read_project(
         folder::server::move_workspace(&mut spec, root, env);
     }
     folder::skills::add(&mut spec, root, env, report);
+    crate::toolpacks::add(&mut spec, top, report);
     set_name(&mut spec, top, name, root, report);
     checks::run(&spec, top, report);
     unbuilt::find(&spec, top, report);

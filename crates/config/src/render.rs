@@ -13,6 +13,7 @@ use crate::redact::printable;
 use crate::secrets::Reference;
 use crate::shape::Shape;
 use crate::syntax::{import_target, scalars};
+use crate::toolpacks;
 
 /// YAML finds the `:` of a key only within 1024 characters, unless `?` announces the key.
 const MAX_SIMPLE_KEY_BYTES: usize = 1000;
@@ -30,8 +31,9 @@ pub fn render(spec: &Spec) -> String {
         }
         profile.entry("adapter_options").or_insert_with(|| json!({}));
     }
+    toolpacks::strip_manifests(&mut json);
     write_value(&mut out, &json, top);
-    out
+    out + &toolpacks::comments(spec)
 }
 
 pub(crate) fn to_json(spec: &Spec) -> Value {

@@ -107,6 +107,8 @@ pub fn quote(text: &str) -> String {
 pub struct Report {
     cwd: PathBuf,
     files: Vec<File>,
+    /// Paths that the project depends on, though no problem can have a place in them.
+    other_sources: Vec<PathBuf>,
     secrets: Vec<Place>,
     problems: Vec<Problem>,
     /// An import or alias that is used twice repeats its problems.
@@ -140,7 +142,11 @@ impl Report {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|file| file.path.as_path())
+        self.files.iter().map(|file| file.path.as_path()).chain(self.other_sources.iter().map(PathBuf::as_path))
+    }
+
+    pub fn add_sources(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.other_sources.extend(paths);
     }
 
     pub fn show_path(&self, path: &Path) -> String {

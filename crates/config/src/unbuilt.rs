@@ -1,6 +1,6 @@
 //! The settings that are valid but whose features are not built. Building one deletes its row.
 
-use volery_spec::{Http, Spec, ToolPattern, Toolpack};
+use volery_spec::{Http, Spec, ToolPattern};
 
 use crate::checks::entries;
 use crate::report::Report;
@@ -29,11 +29,6 @@ const SETTINGS: &[(&str, IsUsed)] = &[
 pub fn find(spec: &Spec, top: At, report: &mut Report) {
     for (path, _) in SETTINGS.iter().filter(|(_, is_used)| is_used(spec)) {
         report.unsupported(top.path(path).key(), &format!("`{path}`"));
-    }
-    for (pack, at) in top.path("tools.toolpacks").zip(&spec.tools.toolpacks) {
-        if matches!(pack, Toolpack::Local(_)) {
-            report.unsupported(at, "a local toolpack in `tools.toolpacks`");
-        }
     }
     for (_, at) in top.get("platforms").zip(&spec.platforms).filter(|(p, _)| p.enabled) {
         report.unsupported(at, "an enabled entry of `platforms`");

@@ -50,6 +50,8 @@ pub enum EventKind {
     /// A nudge that was no longer needed, or the objective of a sub-agent that was dismissed.
     #[serde(rename = "signal.withdrawn")]
     SignalWithdrawn { signal: SignalId },
+    #[serde(rename = "toolpack.signalled")]
+    PackSignalled { signal: PackSignal, to: Option<Address> },
     #[serde(rename = "timer.set")]
     TimerSet(Timer),
 

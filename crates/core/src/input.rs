@@ -56,6 +56,8 @@ pub enum Input {
         agent: AgentId,
         intent: Intent,
     },
+    /// A custom toolpack sends a message or a signal.
+    PackActs(Box<PackAct>),
 
     /// A process is ready to carry out effects. Until then the core asks for none.
     HostStarted,

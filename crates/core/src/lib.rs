@@ -15,6 +15,7 @@ mod input;
 mod project;
 mod state;
 mod task;
+mod toolpack;
 mod usage;
 
 pub use activation::*;
@@ -26,5 +27,6 @@ pub use input::*;
 pub use project::{Decision, Effect, Outlook, Project, Refusal};
 pub use state::*;
 pub use task::*;
+pub use toolpack::*;
 pub use usage::*;
 pub use volery_spec::{Act, Escape};

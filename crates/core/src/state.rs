@@ -300,6 +300,7 @@ pub enum Cause {
     Objective { body: ContentId, context: Option<Inherited> },
     /// The user wants its conversation summarised. The model is not shown this.
     Compact,
+    Pack(Box<PackSignal>),
 }
 
 /// An agent's conversation as it stood when it made a call.
@@ -334,6 +335,7 @@ impl Cause {
             Self::Task => Some(Address::User),
             Self::Message { waker, .. } => waker.clone(),
             Self::Nudge { .. } | Self::Resume | Self::Objective { .. } | Self::Compact => None,
+            Self::Pack(_) => None,
         }
     }
 }
@@ -368,6 +370,8 @@ pub enum Purpose {
     Retry,
     Nudge(Nudge),
     Monitor { rule: String, attempt: u32 },
+    /// A toolpack's signal with a `notBefore`. Unlike the others, it outlasts any change of state.
+    Signal { signal: Box<PackSignal>, priority: Priority, hops: u32 },
 }
 
 /// Something that waits for a person.

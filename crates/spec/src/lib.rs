@@ -20,6 +20,7 @@ mod services;
 mod skills;
 mod tasks;
 pub mod text;
+mod toolpacks;
 mod tools;
 mod vendors;
 
@@ -42,6 +43,7 @@ pub use scheduler::*;
 pub use services::*;
 pub use skills::*;
 pub use tasks::*;
+pub use toolpacks::*;
 pub use tools::*;
 pub use vendors::*;
 

@@ -1,14 +1,13 @@
 //! Which tools exist, and who may use them.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentSpec, HttpMethod, HttpTool, KnowledgeBase, Spec, ToolPattern, WebSearch, Wikipedia,
+    AgentSpec, HttpMethod, HttpTool, KnowledgeBase, LocalPack, Spec, ToolPattern, WebSearch, Wikipedia,
 };
 
 macro_rules! tools {
@@ -123,7 +122,7 @@ impl fmt::Display for Tool {
 #[serde(untagged)]
 pub enum ToolName {
     Builtin(Tool),
-    /// `mcp.<server>.<tool>`, or one of the two other kinds below.
+    /// `mcp.<server>.<tool>`, a custom toolpack's own name for its tool, or one of the two other kinds below.
     Mcp(Arc<str>),
 }
 
@@ -259,16 +258,6 @@ pub enum BuiltinPack {
     Scheduler,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct LocalPack {
-    /// The pack's folder, relative to the top-level project file.
-    pub path: PathBuf,
-    /// The pack's id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-}
-
 impl AgentSpec {
     fn can_hold(&self, tool: &ToolName) -> bool {
         self.coder().is_none() || tool.builtin().is_some_and(|it| Tool::FOR_CODERS.contains(&it))
@@ -283,9 +272,10 @@ impl Spec {
 
     fn offers_to_own_loop(&self, agent: &AgentSpec, tool: &ToolName) -> bool {
         let Some(tool) = tool.builtin() else {
-            return tool
-                .on_server()
-                .is_some_and(|(server, _)| self.mcp_servers.contains_key(server));
+            return match tool.on_server() {
+                Some((server, _)) => self.mcp_servers.contains_key(server),
+                None => self.pack_of(tool).is_some(),
+            };
         };
         let has_method =
             |method| self.tools.http.as_ref().is_some_and(|http| http.methods.contains(&method));

@@ -15,13 +15,6 @@ fn known_names() -> impl Iterator<Item = &'static str> {
 impl Checker<'_> {
     pub(super) fn tools(&mut self) {
         let (spec, top) = (self.spec, self.top);
-        let packs = top.path("tools.toolpacks");
-        for (pack, at) in packs.zip(&spec.tools.toolpacks) {
-            let Toolpack::Local(pack) = pack else { continue };
-            if pack.path.to_str().is_none_or(str::is_empty) {
-                self.report.error(at.get("path"), "a toolpack's `path` must be non-empty UTF-8");
-            }
-        }
         for (_, agent, at) in self.entries() {
             self.tool_lists(agent, at);
         }
@@ -57,7 +50,9 @@ impl Checker<'_> {
     pub(super) fn tool_pattern(&mut self, pattern: &ToolPattern, at: At) {
         let text = pattern.as_str();
         let prefix = text.strip_suffix('*');
-        let is_local = |pack: &Toolpack| matches!(pack, Toolpack::Local(_));
+        let is_unread = |pack: &Toolpack| matches!(pack, Toolpack::Local(it) if it.manifest.is_none());
+        let spec = self.spec;
+        let custom = || spec.pack_tools().map(|tool| tool.name.as_str());
         if prefix.unwrap_or(text).contains('*') {
             self.report
                 .error(at, format!("invalid tool pattern {}", at.show(text)))
@@ -66,12 +61,14 @@ impl Checker<'_> {
             self.mcp_pattern(rest, ".", at);
         } else if let Some(rest) = text.strip_prefix("mcp__") {
             self.mcp_pattern(rest, "__", at);
-        } else if text.starts_with("cli.") || self.spec.tools.toolpacks.iter().any(is_local) {
-            // What a coding CLI or a local toolpack offers is known only once it runs.
+        } else if text.starts_with("cli.") || self.spec.tools.toolpacks.iter().any(is_unread) {
+            // What a coding CLI offers is known only once it runs, and a broken pack has its error.
+        } else if custom().any(|name| pattern.matches_name(name)) {
         } else if prefix.is_some() {
             let names = Tool::ALL.into_iter().map(Tool::name).chain(unbuilt::TOOLS.iter().copied());
             if !names.chain(["mcp."]).any(|name| pattern.matches_name(name)) {
-                let starts = known_names().filter_map(|name| Some(name.split_once('.')?.0));
+                let names = known_names().map(|name| name as &str).chain(custom());
+                let starts = names.filter_map(|name| Some(name.split_once('.')?.0));
                 let mut patterns: Vec<_> = starts.map(|start| format!("{start}.*")).collect();
                 patterns.dedup();
                 patterns.extend(["kb_*", "request_*", "mcp.*"].map(String::from));
@@ -82,7 +79,7 @@ impl Checker<'_> {
         } else if !known_names().any(|name| name == text) {
             self.report
                 .error(at, format!("unknown tool {}", at.show(text)))
-                .suggest(text, known_names());
+                .suggest(text, custom().chain(known_names().map(|name| name as &str)));
         }
     }
 

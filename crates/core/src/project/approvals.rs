@@ -18,7 +18,7 @@ impl Call {
             && !act.tool.is_for_tasks()
             && (act.workspace == Workspace::Project
                 || act.escape == Some(Escape::Unsandboxed)
-                || act.tool.builtin().is_none()
+                || act.tool.builtin().is_none() && spec.pack_of(&act.tool).is_none()
                 || own_mounts.chain(&spec.backend.docker.mounts).any(|mount| !mount.readonly))
     }
 }

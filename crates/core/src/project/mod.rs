@@ -27,6 +27,7 @@ mod task_rows;
 mod tasks;
 mod teams;
 mod timers;
+mod toolpacks;
 mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -181,6 +182,7 @@ impl Project {
             Input::Answer { approval, verdict } => self.answer(*approval, verdict)?,
             Input::Task { by, op } => self.task_op(by.as_ref(), op)?,
             Input::CoderActs { agent, intent } => self.coder_acts(agent, intent)?,
+            Input::PackActs(act) => self.pack_acts(act)?,
             Input::Coder { agent, request, news } => self.in_turn(agent, *request)?.hear(news),
             Input::CoderSpent { agent, model, usage } => self.coder_spent(agent, model, *usage),
             Input::Bookmarked { agent, bookmark } => self.bookmark(agent, bookmark)?,

@@ -42,7 +42,7 @@ impl Project {
             Purpose::Monitor { rule, attempt } => {
                 *attempt == 1 || rules.iter().all(|kept| kept.id != *rule)
             }
-            Purpose::Retry | Purpose::Nudge(_) => false,
+            Purpose::Retry | Purpose::Nudge(_) | Purpose::Signal { .. } => false,
         });
         for rule in rules {
             let is_this_rule = |timer: &Timer| matches!(&timer.purpose, Purpose::Monitor { rule: id, .. } if *id == rule.id);

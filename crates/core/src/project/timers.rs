@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use volery_spec::AgentId;
 
 use super::{Project, Refusal, Side};
-use crate::{Change, EventKind, Nudge, NudgeKind, Purpose, Timer, TimerId, Timestamp};
+use crate::{Cause, Change, EventKind, Nudge, NudgeKind, Purpose, Timer, TimerId, Timestamp};
 
 #[derive(Debug, Default)]
 pub(super) struct Timers {
@@ -45,6 +45,7 @@ impl Timers {
 
     /// Removes the agent's timers that `unwanted` picks, and returns them.
     pub fn cancel(&mut self, agent: &AgentId, unwanted: impl Fn(&Purpose) -> bool) -> Vec<Timer> {
+        let unwanted = |it: &Purpose| !matches!(it, Purpose::Signal { .. }) && unwanted(it);
         let ids: Vec<TimerId> =
             self.of(agent).filter(|timer| unwanted(&timer.purpose)).map(|timer| timer.id).collect();
         ids.into_iter().filter_map(|id| self.remove(id)).collect()
@@ -99,6 +100,7 @@ impl Project {
                 Purpose::Retry => self.end_backoff(&agent),
                 Purpose::Nudge(nudge) => self.nudge(&agent, nudge),
                 Purpose::Monitor { rule, attempt } => self.fire_monitor(&agent, &rule, attempt),
+                Purpose::Signal { signal, priority, hops } => self.signal(&agent, priority, Cause::Pack(signal), hops),
             }
         }
         Ok(())

@@ -42,6 +42,9 @@ impl Spec {
     fn asks_by_default(&self, act: &Act) -> bool {
         match act.tool.builtin() {
             _ if act.escape.is_some() => true,
+            None if self.pack_of(&act.tool).is_some() => {
+                self.permissions.ask.is_none() && act.workspace == Workspace::Project
+            }
             None => !self.its_server_allows(&act.tool),
             Some(_) if self.permissions.ask.is_some() => false,
             Some(Tool::Post | Tool::Put | Tool::Delete) => true,

@@ -1,0 +1,115 @@
+//! The messages and signals of custom toolpacks.
+
+use volery_spec::{AgentId, Priority, USER};
+
+use super::{Project, Refusal, Side};
+use crate::*;
+
+/// With this many signals waiting for it, an agent takes no more from a pack.
+const MOST_WAITING: usize = 1_000;
+
+impl Project {
+    /// Scheduler hooks run only while the configured agents may.
+    pub fn runs_pack_hooks(&self) -> bool {
+        self.may_start(Side::Configured)
+    }
+
+    /// The agent's signals that are not due yet.
+    pub fn delayed_signals(&self, id: &AgentId) -> impl Iterator<Item = &Timer> {
+        self.timers.of(id).filter(|timer| matches!(timer.purpose, Purpose::Signal { .. }))
+    }
+
+    pub(super) fn pack_acts(&mut self, act: &PackAct) -> Result<(), Refusal> {
+        let caller = match &act.occasion {
+            PackOccasion::Call { agent, call } if self.is_running(agent, *call) => Some(agent),
+            PackOccasion::Call { .. } => return Err(Refusal::NotNow("the call is over".into())),
+            PackOccasion::Entry | PackOccasion::Hook => None,
+        };
+        let bound = caller.map_or(Party::Monitor(act.pack.clone()), |id| Party::Agent(id.clone()));
+        let most_urgent = self.most_urgent(&bound);
+        let priority = act.priority.unwrap_or(Priority::P2.max(most_urgent));
+        let to = match (act.to.as_deref(), caller) {
+            (None, _) => None,
+            (Some(name), Some(own)) if name == own.as_str() && self.is_addressable(name) => {
+                Some(Address::Agent(own.clone()))
+            }
+            (name, _) => Some(self.recipient(&bound, name)?),
+        };
+        let readers = match &to {
+            Some(Address::Agent(id)) => vec![id.clone()],
+            Some(Address::Channel(_)) => {
+                self.spec.members().map(|it| it.id).filter(|id| Some(id) != caller).collect()
+            }
+            Some(Address::User) | None => Vec::new(),
+        };
+        if to.is_some() && priority < most_urgent {
+            return Err(Refusal::TooUrgent(most_urgent));
+        }
+        self.has_room(&readers)?;
+
+        let hops = self.hops_of(&act.occasion, &readers);
+        let is_useful = match (&act.deed, to) {
+            (PackDeed::Message { .. }, None) => {
+                return Err(Refusal::Invalid("a message needs a recipient or a channel".into()));
+            }
+            (PackDeed::Message { sender }, Some(to)) => {
+                let from = self.pack_sender(&act.pack, sender.as_deref(), caller);
+                self.post(from, to, priority, MessageKind::Message, Body::Stored(act.text), hops);
+                true
+            }
+            (PackDeed::Signal { kind, not_before, is_useful }, to) => {
+                let (pack, kind, source) = (act.pack.clone(), kind.clone(), caller.cloned());
+                let signal = Box::new(PackSignal { pack, kind, source, payload: act.text });
+                self.emit(caller, EventKind::PackSignalled { signal: *signal.clone(), to });
+                for (reader, signal) in readers.iter().zip(std::iter::repeat(signal)) {
+                    match not_before.filter(|due| *due > self.now) {
+                        Some(due) => self.set_timer(reader, due, Purpose::Signal { signal, priority, hops }),
+                        None => self.signal(reader, priority, Cause::Pack(signal), hops),
+                    }
+                }
+                *is_useful
+            }
+        };
+        if let Some(mut work) = caller.and_then(|id| self.check_out(id)) {
+            work.activation.useful |= is_useful;
+            work.check_in();
+        }
+        Ok(())
+    }
+
+    fn has_room(&self, readers: &[AgentId]) -> Result<(), Refusal> {
+        let waiting = |id| self.inbox(id).count() + self.delayed_signals(id).count();
+        match readers.iter().find(|id| waiting(id) >= MOST_WAITING) {
+            Some(id) => Err(Refusal::NotNow(format!("{MOST_WAITING} signals wait for `{id}` already"))),
+            None => Ok(()),
+        }
+    }
+
+    /// A hook is no progress, or one that wakes a stuck agent again and again would never be stopped.
+    fn hops_of(&self, occasion: &PackOccasion, readers: &[AgentId]) -> u32 {
+        let hops = |id| self.agents.get(id).map_or(0, |agent: &Agent| agent.hops);
+        match occasion {
+            PackOccasion::Call { agent, .. } => hops(agent),
+            PackOccasion::Hook => readers.iter().map(hops).min().unwrap_or(0),
+            PackOccasion::Entry => 0,
+        }
+    }
+
+    /// A pack speaks as the agent that called it, or under its own name. No agent's id has a colon.
+    fn pack_sender(&self, pack: &str, wanted: Option<&str>, caller: Option<&AgentId>) -> Party {
+        let is_wanted = |id: &&AgentId| wanted.is_none_or(|name| name == id.as_str());
+        if let Some(id) = caller.filter(is_wanted).filter(|id| self.is_addressable(id.as_str())) {
+            return Party::Agent(id.clone());
+        }
+        let is_plain = |name: &&str| {
+            name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        };
+        let is_free = |name: &&str| {
+            *name != pack && !name.eq_ignore_ascii_case(USER) && self.spec.member(name).is_none()
+        };
+        Party::Monitor(match wanted.filter(is_plain).filter(is_free) {
+            Some(label) => format!("toolpack:{pack}/{label}"),
+            None => format!("toolpack:{pack}"),
+        })
+    }
+}

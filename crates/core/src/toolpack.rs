@@ -1,0 +1,46 @@
+//! What a custom toolpack may do to its project.
+
+use serde::{Deserialize, Serialize};
+use volery_spec::{AgentId, Priority};
+
+use crate::{CallId, ContentId, Timestamp};
+
+/// `Text` is the text itself on its way to the host, and its id in an input.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PackAct<Text = ContentId> {
+    pub pack: String,
+    pub occasion: PackOccasion,
+    /// An agent or a `#channel`. A message may also go to `user`, and a signal to nobody.
+    pub to: Option<String>,
+    pub priority: Option<Priority>,
+    /// A message's body, or a signal's payload as JSON.
+    pub text: Text,
+    pub deed: PackDeed,
+}
+
+/// Why the pack is running.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PackOccasion {
+    /// It acts for the agent, and so has no more rights.
+    Call { agent: AgentId, call: CallId },
+    Entry,
+    Hook,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PackDeed {
+    Message { sender: Option<String> },
+    Signal { kind: String, not_before: Option<Timestamp>, is_useful: bool },
+}
+
+/// A signal of a pack's own kind.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PackSignal {
+    pub pack: String,
+    pub kind: String,
+    /// The agent whose call made it.
+    pub source: Option<AgentId>,
+    pub payload: ContentId,
+}

@@ -1,0 +1,196 @@
+//! Answers what a pack's process asks of its project. The process is not trusted: whom it acts for
+//! is fixed here, and what it changes passes the core like any other command.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use volery_core::*;
+use volery_spec::{AgentId, Priority};
+use volery_tools::Secrets;
+
+use super::controller::Role;
+use super::{Pack, requests};
+use crate::host::Handle;
+use crate::{Client, Command, Error, Made, View};
+
+/// Messages and signals, for one call with its support.
+const MAX_DEEDS: u32 = 100;
+
+#[derive(Clone)]
+pub(super) struct Bridge {
+    pub(super) pack: Arc<Pack>,
+    pub(super) secrets: Arc<Secrets>,
+    pub(super) role: Role,
+    pub(super) caller: Option<Caller>,
+    /// `None` outside the host.
+    host: Option<Handle>,
+    deeds: Arc<AtomicU32>,
+}
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub agent: AgentId,
+    pub activation: ActivationId,
+    pub call: CallId,
+}
+
+#[derive(Deserialize)]
+struct Support {
+    tool: String,
+    #[serde(default)]
+    input: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Pending {
+    agent: Option<AgentId>,
+    include_not_ready: bool,
+}
+
+type Answer = Result<Value, String>;
+
+impl Bridge {
+    pub(super) fn new(pack: Arc<Pack>, secrets: Arc<Secrets>, role: Role, host: Option<Handle>) -> Self {
+        Self { pack, secrets, role, caller: None, host, deeds: Arc::default() }
+    }
+
+    /// Boxed, since support is a process that asks in its turn.
+    pub(super) fn answer<'a>(&'a self, op: &'a str, args: Value) -> Pin<Box<dyn Future<Output = Answer> + Send + 'a>> {
+        Box::pin(async move {
+            let answer = match (op, self.role) {
+                ("recordSignal", _) => self.record_signal(args).await,
+                ("callSupport", Role::Runner) => return self.call_support(args).await,
+                (_, Role::Runner) => Err("only the controller module can do that".into()),
+                ("sendMessage", _) => self.send_message(args).await,
+                ("config", _) => Ok(volery_config::toolpacks::public_config(&self.pack.spec)),
+                ("projectStats", _) => self.read(|view| Ok(json!(view.journal.counts()?))).await,
+                ("listAgents", _) => self.read(|view| Ok(agents(&view.project()?))).await,
+                ("agent", _) if let Some(Caller { agent: id, .. }) = self.caller.clone() => {
+                    self.read(move |view| Ok(agent(&view.project()?, &id))).await
+                }
+                ("hasPendingSignals", _) => {
+                    let asked = requests::parse(args)?;
+                    self.read(move |view| Ok(has_pending(&view.project()?, &asked).into())).await
+                }
+                _ => Err("there is no such request".into()),
+            };
+            answer.map_err(|why| format!("{op}: {why}"))
+        })
+    }
+
+    async fn read(&self, read: impl FnOnce(&View) -> Result<Value, Error> + Send + 'static) -> Answer {
+        let dir = self.pack.dir.clone();
+        let done = tokio::task::spawn_blocking(move || read(&View::open(&dir)?)).await;
+        done.map_err(|panic| panic.to_string())?.map_err(|error| error.to_string())
+    }
+
+    async fn call_support(&self, args: Value) -> Answer {
+        let Support { tool, input } = requests::parse(args)?;
+        let (pack, spec) = (&self.pack.manifest, self.pack.spec.clone());
+        let name = pack.tool(&tool).map(|tool| tool.tool_name());
+        let (Some(name), Some(Caller { agent: id, call, .. })) = (name, self.caller.clone()) else {
+            return Err(format!("callSupport: `{}` has no tool `{tool}`", pack.id));
+        };
+        // Another tool's support is reached only if a call of that tool would run without asking.
+        let is_allowed = self.read(move |view| {
+            let project = view.project()?;
+            let Some(Call { intent: Intent::Act(act), .. }) = project.call(&id, call) else {
+                return Ok(false.into());
+            };
+            let other = Act { tool: name.clone(), ..act.clone() };
+            let passes = act.tool == name || spec.judge(&other) == volery_spec::Ruling::Run;
+            let holds = project.agent(id.as_str()).is_some_and(|it| it.may_use(&id, &name, &spec));
+            Ok((passes && holds).into())
+        });
+        if is_allowed.await? != true {
+            return Err(format!("callSupport: this agent may not use `{tool}` without approval"));
+        }
+        Self { role: Role::Support, ..self.clone() }.run_controller(&tool, input).await
+    }
+
+    async fn record_signal(&self, args: Value) -> Answer {
+        let act = requests::signal(self.pack.manifest.id.clone(), self.occasion(), args)?;
+        self.act(act).await.map(|_| Value::Null)
+    }
+
+    async fn send_message(&self, mut args: Value) -> Answer {
+        let act = requests::message(self.pack.manifest.id.clone(), self.occasion(), args.clone())?;
+        let priority = act.priority.unwrap_or(Priority::P2);
+        let id = self.act(act).await?.message.unwrap_or_default();
+        let more = [
+            ("id", id.to_string()),
+            ("project", self.pack.spec.name.clone()),
+            ("priority", priority.to_string()),
+            ("createdAt", crate::now().to_string()),
+        ];
+        if let Some(record) = args.as_object_mut() {
+            record.extend(more.map(|(key, text)| (key.into(), text.into())));
+        }
+        Ok(args)
+    }
+
+    fn occasion(&self) -> PackOccasion {
+        match (self.caller.clone(), self.role) {
+            (Some(Caller { agent, call, .. }), _) => PackOccasion::Call { agent, call },
+            (None, Role::Entry) => PackOccasion::Entry,
+            (None, _) => PackOccasion::Hook,
+        }
+    }
+
+    async fn act(&self, mut act: PackAct<String>) -> Result<Made, String> {
+        if self.deeds.fetch_add(1, Ordering::Relaxed) >= MAX_DEEDS {
+            return Err(format!("one call makes at most {MAX_DEEDS} messages and signals"));
+        }
+        act.text = self.secrets.mask(act.text);
+        let command = Command::Toolpack(act);
+        let receipt = match &self.host {
+            Some(host) => host.ask(command).await.map_or(Err(Error::HostLeft), |it| Ok(it?)),
+            None => Client::once(&self.pack.dir, command).await,
+        };
+        receipt.map(|receipt| receipt.made).map_err(|error| error.to_string())
+    }
+}
+
+fn agents(project: &Project) -> Value {
+    let mut ids: Vec<_> = project.spec().members().map(|member| member.id).collect();
+    ids.sort();
+    ids.iter().map(|id| agent(project, id)).collect()
+}
+
+fn agent(project: &Project, id: &AgentId) -> Value {
+    let (Some(member), Some(agent)) = (project.spec().member(id.as_str()), project.agent(id.as_str())) else {
+        return Value::Null;
+    };
+    let status = match agent.state {
+        AgentState::Quiet => "quiet",
+        AgentState::Running(_) => "running",
+        AgentState::Failed { .. } => "failed",
+    };
+    json!({
+        "id": id,
+        "project": project.spec().name,
+        "displayName": member.display_name(),
+        "role": member.entry.role,
+        "status": status,
+        "model": member.entry.model,
+        "tools": member.entry.tools,
+        "activeActivationId": agent.activation().map(|it| it.id.to_string()),
+        "modelAlive": agent.activation().is_some(),
+        "updatedAt": agent.since.to_string(),
+    })
+}
+
+fn has_pending(project: &Project, asked: &Pending) -> bool {
+    let has = |id: &AgentId| {
+        project.inbox(id).next().is_some()
+            || asked.include_not_ready && project.timers_of(id).any(|it| it.purpose.is_worth_waiting_for())
+    };
+    match &asked.agent {
+        Some(id) => has(id),
+        None => project.spec().members().any(|member| has(&member.id)),
+    }
+}

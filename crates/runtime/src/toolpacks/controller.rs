@@ -1,0 +1,85 @@
+//! Runs a pack's controller module, which sees the system, its own code and its own state.
+
+use std::fs::{self, File};
+use std::io;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use volery_sandbox::{Command, View, Visible};
+
+use super::process::Process;
+use super::{Bridge, shelf};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// A pack's calls take turns, so that they do not overwrite each other's state. But one that hangs
+/// holds up the next no longer than this.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
+
+/// Which of its module's exports a process calls.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Role {
+    Runner,
+    Support,
+    Entry,
+    Hook,
+}
+
+impl Bridge {
+    pub(super) async fn run_controller(&self, name: &str, input: Value) -> Result<Value, String> {
+        let pack = &*self.pack;
+        let Some(module) = &pack.manifest.controller else {
+            return Ok(json!({"output": format!("{} has no controller module.", pack.manifest.id)}));
+        };
+        let state = pack.dir.path().join("toolpack-state").join(&pack.manifest.id);
+        let mut hidden = volery_config::secrets::files(&pack.spec);
+        hidden.extend(pack.dir.home().private_folders());
+        let visible = vec![
+            Visible { path: pack.code.clone()?, alias: Some(pack.alias()), writable: false },
+            Visible { path: state.clone(), alias: None, writable: true },
+        ];
+        let command = Command {
+            script: String::new(),
+            cwd: state.clone(),
+            home: state.clone(),
+            env: pack.env.clone()?,
+            view: View { visible, hidden, protected: Vec::new() },
+            network: pack.settings.network,
+            timeout: pack.timeout_or(TIMEOUT),
+            keep_bytes: 0,
+        };
+
+        // A file, because an entry runs in the process that asks for it.
+        let lock = shelf::shelf(&pack.dir).join(format!("{}.lock", pack.manifest.id));
+        let waiting = tokio::task::spawn_blocking(move || {
+            fs::create_dir_all(state)?;
+            File::create(lock).and_then(|file| file.lock().map(|()| file))
+        });
+        let turn = waiting.await.unwrap_or_else(|panic| Err(io::Error::other(panic)));
+        let turn = turn.map_err(|error| format!("cannot use the pack's state folder: {error}"))?;
+
+        let (sandbox, job) = (pack.sandbox().as_ref()?, self.job(module, name, input));
+        let process = Process { pack, sandbox, secrets: &self.secrets, command };
+        let mut running = Box::pin(process.node(&job, self));
+        if let Ok(outcome) = tokio::time::timeout(LONGEST_TURN, &mut running).await {
+            return outcome;
+        }
+        drop(turn);
+        running.await
+    }
+
+    /// The glue's first line.
+    pub(super) fn job(&self, module: &str, name: &str, input: Value) -> Value {
+        json!({
+            "role": self.role,
+            "module": module,
+            "name": name,
+            "input": input,
+            "project": self.pack.spec.name,
+            "toolpackId": self.pack.manifest.id,
+            "agentId": self.caller.as_ref().map(|caller| &caller.agent),
+            "activationId": self.caller.as_ref().map(|caller| caller.activation.to_string()),
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! One process of a pack: node with the glue, or an executable. Its time, memory and output are bounded.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use volery_sandbox::{Captured, Command, Ending, Finished, Pipes, Sandbox};
+use volery_spec::Span;
+use volery_tools::Secrets;
+
+use super::shelf::GLUE_FILE;
+use super::{Bridge, Pack};
+
+const MAX_OUTPUT_BYTES: usize = 8 << 20;
+const TOO_MUCH: &str = "its output is larger than 8 MiB, so it was stopped";
+const MAX_MEMORY_KIB: u64 = 2 << 20;
+/// Of each end of what a failed process printed.
+const SHOWN_BYTES: usize = 1_000;
+const NO_NODE: &str = "node was not found in the sandbox. Install Node.js 18 or later, from the \
+                       system's packages or with nvm, fnm or mise; under Docker, use an image that has it";
+
+/// A command, and all that is needed to word its failure.
+pub(super) struct Process<'a> {
+    pub pack: &'a Pack,
+    pub sandbox: &'a Sandbox,
+    pub secrets: &'a Secrets,
+    /// Its script is not written yet.
+    pub command: Command,
+}
+
+#[derive(Deserialize)]
+struct Frame {
+    op: String,
+    #[serde(default)]
+    args: Value,
+}
+
+impl Process<'_> {
+    /// What the module's handler returned.
+    pub async fn node(self, job: &Value, bridge: &Bridge) -> Result<Value, String> {
+        let script = format!(
+            "command -v node >/dev/null || {{ echo {} >&2; exit 127; }}\n\
+             exec node --max-old-space-size=1024 \"$VOLERY_TOOLPACK_DIR\"/{GLUE_FILE} 3>&1 4<&0 >&2 </dev/null",
+            quoted(NO_NODE)
+        );
+        let talk = async |mut input: Sender, output: Receiver| {
+            let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_OUTPUT_BYTES));
+            let mut outcome = None;
+            // If a write fails, the process is gone, and how it ended says why.
+            let _ = input.write_all(format!("{job}\n").as_bytes()).await;
+            while let Some(line) = lines.next().await {
+                let Frame { op, args } = serde_json::from_str(&line.map_err(|_| TOO_MUCH)?)
+                    .map_err(|error| format!("what it sent cannot be read: {error}"))?;
+                match op.as_str() {
+                    "return" => outcome = Some(Ok(args)),
+                    "throw" => outcome = Some(Err(args.as_str().unwrap_or_default().to_owned())),
+                    _ => {
+                        let answer = serde_json::json!(bridge.answer(&op, args).await);
+                        let _ = input.write_all(format!("{answer}\n").as_bytes()).await;
+                    }
+                }
+            }
+            Ok(outcome)
+        };
+        let (secrets, timeout) = (self.secrets, self.command.timeout);
+        let (finished, outcome) = self.run(&script, talk).await?;
+        outcome.unwrap_or_else(|| Err(failure(&finished, timeout, secrets)))
+    }
+
+    /// Its standard output, if it exits with 0.
+    pub async fn executable(self, words: &[String], json: &Value) -> Result<String, String> {
+        let word = |word: &String| match word.strip_prefix("./") {
+            Some(file) => format!("\"$VOLERY_TOOLPACK_DIR\"/{}", quoted(file)),
+            None => quoted(word),
+        };
+        let script = format!("exec {}", words.iter().map(word).collect::<Vec<_>>().join(" "));
+        let talk = async |mut input: Sender, output: Receiver| {
+            // It need not read its input.
+            let write = async move { Ok(drop(input.write_all(format!("{json}\n").as_bytes()).await)) };
+            let read = async {
+                let mut bytes = Vec::new();
+                match output.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut bytes).await {
+                    Ok(..=MAX_OUTPUT_BYTES) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+                    Ok(_) => Err(TOO_MUCH.to_owned()),
+                    Err(error) => Err(error.to_string()),
+                }
+            };
+            tokio::try_join!(write, read).map(|((), text)| text)
+        };
+        let (secrets, timeout) = (self.secrets, self.command.timeout);
+        match self.run(&script, talk).await? {
+            (Finished { ending: Ending::Exited(0), .. }, text) => Ok(text),
+            (finished, text) if text.trim().is_empty() => Err(failure(&finished, timeout, secrets)),
+            (finished, text) => Err(format!("{}\n[stdout]\n{text}", failure(&finished, timeout, secrets))),
+        }
+    }
+
+    /// An error from `talk` ends the process.
+    async fn run<T, Talk: Future<Output = Result<T, String>>>(
+        self,
+        script: &str,
+        talk: impl FnOnce(Sender, Receiver) -> Talk,
+    ) -> Result<(Finished, T), String> {
+        let Self { pack, sandbox, secrets, command } = self;
+        // Landlock has no aliases, and a container may have nothing else.
+        let [real, alias] = [pack.code.clone()?, pack.alias()].map(|it| quoted(&it.to_string_lossy()));
+        let script = format!(
+            "export VOLERY_TOOLPACK_DIR={real}; [ -d {real} ] || VOLERY_TOOLPACK_DIR={alias}\n\
+             ulimit -c 0; ulimit -S -d {MAX_MEMORY_KIB} 2>/dev/null\n{script}"
+        );
+        let command = Command { script, keep_bytes: SHOWN_BYTES + secrets.margin(), ..command };
+        let (pipes, input, output) = Pipes::open().map_err(|error| error.to_string())?;
+        let running = async { sandbox.run_piped(command, pipes).await.map_err(|it| it.to_string()) };
+        tokio::try_join!(running, talk(input, output))
+    }
+}
+
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Why a process gave no result.
+fn failure(finished: &Finished, timeout: Duration, secrets: &Secrets) -> String {
+    let why = match finished.ending {
+        Ending::TimedOut => format!("it timed out after {}, and was killed", Span(timeout.as_millis() as u64)),
+        Ending::Signalled(signal) => format!("it was killed by signal {signal}; it may have run out of memory"),
+        Ending::Exited(code) => format!("it ended with exit code {code} and no result"),
+    };
+    let printed = match &finished.stderr {
+        Captured { head, tail: None, .. } => secrets.mask(head.clone()),
+        Captured { head, tail: Some(tail), .. } => {
+            let (head, tail) = (secrets.mask_head(head, SHOWN_BYTES), secrets.mask_tail(tail, SHOWN_BYTES));
+            format!("{head}\n[…]\n{tail}")
+        }
+    };
+    match printed.trim() {
+        "" => why,
+        printed => format!("{why}. It printed:\n{printed}"),
+    }
+}

@@ -1,0 +1,90 @@
+//! The arguments of `sendMessage` and `recordSignal`, checked and turned into what the core takes.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use volery_core::{PackAct, PackDeed, PackOccasion, Timestamp};
+use volery_spec::{Priority, USER};
+
+const MAX_TEXT_BYTES: usize = 64 << 10;
+const MAX_KIND_BYTES: usize = 100;
+
+#[derive(Deserialize)]
+struct Message {
+    sender: Option<String>,
+    recipient: Option<String>,
+    channel: Option<String>,
+    priority: Option<Priority>,
+    body: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Signal {
+    kind: String,
+    target_agent: Option<String>,
+    target_channel: Option<String>,
+    priority: Option<Priority>,
+    payload: Option<Value>,
+    useful_effect: Option<bool>,
+    not_before: Option<Value>,
+    status: Option<Status>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Pending,
+    Closed,
+}
+
+pub(super) fn parse<T: DeserializeOwned>(args: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(args).map_err(|error| error.to_string())
+}
+
+pub(super) fn message(pack: String, occasion: PackOccasion, args: Value) -> Result<PackAct<String>, String> {
+    let Message { sender, recipient, channel, priority, body } = parse(args)?;
+    if body.trim().is_empty() {
+        return Err("`body` is empty".into());
+    }
+    let (to, text) = (address(recipient, channel)?, within_limit(body)?);
+    Ok(PackAct { pack, occasion, to, priority, text, deed: PackDeed::Message { sender } })
+}
+
+pub(super) fn signal(pack: String, occasion: PackOccasion, args: Value) -> Result<PackAct<String>, String> {
+    let Signal { kind, target_agent, target_channel, priority, payload, useful_effect, not_before, status } =
+        parse(args)?;
+    if kind.trim().is_empty() || kind.len() > MAX_KIND_BYTES {
+        return Err(format!("`kind` must have from 1 to {MAX_KIND_BYTES} bytes"));
+    }
+    let to = address(target_agent, target_channel)?.filter(|to| to != USER);
+    if to.is_some() && status == Some(Status::Closed) {
+        return Err("a signal with a target cannot be closed".into());
+    }
+    let is_useful = useful_effect.unwrap_or(to.is_some());
+    let deed = PackDeed::Signal { kind, not_before: not_before.map(time).transpose()?, is_useful };
+    let text = within_limit(payload.unwrap_or(json!({})).to_string())?;
+    Ok(PackAct { pack, occasion, to, priority, text, deed })
+}
+
+/// A form sends an empty field as empty text.
+fn address(agent: Option<String>, channel: Option<String>) -> Result<Option<String>, String> {
+    match [agent, channel].map(|name| name.filter(|name| !name.is_empty())) {
+        [Some(_), Some(_)] => Err("name an agent or a channel, not both".into()),
+        [agent, channel] => Ok(agent.or(channel.map(|it| format!("#{}", it.trim_start_matches('#'))))),
+    }
+}
+
+fn within_limit(text: String) -> Result<String, String> {
+    let refusal = "a body or payload holds at most 64 KiB; put more in a file, and name that";
+    if text.len() > MAX_TEXT_BYTES { Err(refusal.into()) } else { Ok(text) }
+}
+
+fn time(value: Value) -> Result<Timestamp, String> {
+    let parsed = match &value {
+        Value::String(text) => text.parse().ok(),
+        other => other.as_f64().and_then(|ms| jiff::Timestamp::from_millisecond(ms as i64).ok()),
+    };
+    let refusal = "`notBefore` is a Date, an ISO time with its zone, or milliseconds since 1970";
+    Ok(Timestamp(parsed.ok_or(refusal)?.as_millisecond()))
+}

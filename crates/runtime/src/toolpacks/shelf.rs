@@ -1,0 +1,68 @@
+//! Copies of packs in the project's state folder, where no agent can write.
+//!
+//! A copy is made only of files that have the pinned digests. So what runs is what was pinned,
+//! whatever has become of the pack's own folder since.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use sha2::{Digest, Sha256};
+use volery_config::toolpacks::{Part, survey};
+use volery_spec::Manifest;
+
+use super::Pack;
+use crate::{ProjectDir, hex};
+
+pub(super) const GLUE_FILE: &str = ".volery-glue.mjs";
+const GLUE: &str = include_str!("glue.mjs");
+
+pub(super) fn shelf(dir: &ProjectDir) -> PathBuf {
+    dir.path().join("toolpacks")
+}
+
+/// Makes the copy unless it is there.
+pub(super) fn copy(dir: &ProjectDir, source: &Path, manifest: &Manifest) -> Result<PathBuf, String> {
+    let hash = Sha256::new().chain_update(GLUE).chain_update(format!("{:?}", manifest.digests));
+    let shelf = shelf(dir);
+    let target = shelf.join(format!("{}-{}", manifest.id, hex(&hash.finalize()[..12])));
+    if target.is_dir() {
+        return Ok(target);
+    }
+    let failed = |error: io::Error| format!("cannot copy it to {}: {error}", shelf.display());
+    fs::create_dir_all(&shelf).map_err(failed)?;
+    let draft = tempfile::tempdir_in(&shelf).map_err(failed)?;
+    for (path, part) in survey(source)?.parts {
+        let new = draft.path().join(&path);
+        match part {
+            Part::Folder => fs::create_dir(new),
+            Part::Link(target) => std::os::unix::fs::symlink(target, new),
+            Part::File => fs::copy(source.join(path), new).map(drop),
+        }
+        .map_err(failed)?;
+    }
+    if survey(draft.path())?.digests != manifest.digests {
+        return Err("its files have changed since the configuration was pinned. `volery run` or \
+                    `volery init FILE` takes up the change"
+            .into());
+    }
+    fs::File::create_new(draft.path().join(GLUE_FILE))
+        .and_then(|mut file| io::Write::write_all(&mut file, GLUE.as_bytes()))
+        .map_err(failed)?;
+    match fs::rename(draft.path(), &target) {
+        // Another process may have been quicker.
+        Err(error) if !target.is_dir() => Err(failed(error)),
+        _ => Ok(target),
+    }
+}
+
+/// For a host that is starting, when no call uses an older copy.
+pub(crate) fn discard_unused(dir: &ProjectDir, packs: &[Arc<Pack>]) {
+    for entry in fs::read_dir(shelf(dir)).into_iter().flatten().flatten() {
+        let path = entry.path();
+        let is_copy = path.join(GLUE_FILE).exists();
+        if is_copy && packs.iter().all(|pack| pack.code.as_ref() != Ok(&path)) {
+            let _ = fs::remove_dir_all(path);
+        }
+    }
+}

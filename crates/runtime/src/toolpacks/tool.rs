@@ -1,0 +1,69 @@
+//! A model's call of a pack's tool, in the agent's own sandbox.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use volery_core::{ActivationId, CallId};
+use volery_spec::{AgentId, PackTool, ToolHandler};
+use volery_tools::{Desk, Output, bounded};
+
+use super::bridge::Caller;
+use super::controller::Role;
+use super::process::Process;
+use super::{Bridge, Pack, PackResult};
+use crate::host::Handle;
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+pub(crate) fn check_arguments(tool: &PackTool, arguments: &Value) -> Result<(), String> {
+    volery_config::toolpacks::check_input(&tool.input_schema, arguments)
+        .map_err(|faults| format!("the arguments do not fit the tool's schema, so it did not run: {faults}"))
+}
+
+impl Pack {
+    /// The call has passed the gate.
+    pub async fn run_tool(
+        self: Arc<Self>,
+        (tool, arguments): (PackTool, Value),
+        (agent, activation, call): (AgentId, ActivationId, CallId),
+        desk: &Arc<Desk>,
+        host: Handle,
+    ) -> Output {
+        let variables = [
+            ("SUZUMIO_PROJECT", self.spec.name.clone()),
+            ("SUZUMIO_AGENT", agent.to_string()),
+            ("SUZUMIO_ACTIVATION", activation.to_string()),
+        ];
+        let mut bridge = Bridge::new(self.clone(), desk.secrets.clone(), Role::Runner, Some(host));
+        bridge.caller = Some(Caller { agent, activation, call });
+        let run = async {
+            let mut command = desk.command(self.timeout_or(TIMEOUT)).await?;
+            command.env.extend(variables.map(|(name, value)| (name.into(), value)));
+            let process = Process { pack: &self, sandbox: &desk.sandbox, secrets: &desk.secrets, command };
+            match &tool.handler {
+                ToolHandler::Module(module) => {
+                    let job = bridge.job(module, &tool.name, arguments);
+                    process.node(&job, &bridge).await
+                }
+                ToolHandler::Command(words) => {
+                    let text = process.executable(words, &arguments).await?;
+                    let result = serde_json::from_str(&text).ok();
+                    Ok(result.filter(|it: &Value| it["output"].is_string()).unwrap_or(text.into()))
+                }
+            }
+        };
+        let outcome = run.await.map(PackResult::from);
+        let failed = outcome.is_err();
+        let text = outcome.map_or_else(|why| format!("{} failed: {why}", tool.name), for_model);
+        Output { text: bounded(desk, text).await, failed, image: None }
+    }
+}
+
+fn for_model(PackResult { output, metadata, .. }: PackResult) -> String {
+    match metadata.filter(|it| it.as_object().is_some_and(|keys| !keys.is_empty())) {
+        Some(metadata) => format!("{output}\n[metadata: {metadata}]"),
+        None if output.trim().is_empty() => "[no output]".into(),
+        None => output,
+    }
+}
