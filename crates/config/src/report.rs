@@ -142,7 +142,10 @@ impl Report {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|file| file.path.as_path()).chain(self.other_sources.iter().map(PathBuf::as_path))
+        self.files
+            .iter()
+            .map(|file| file.path.as_path())
+            .chain(self.other_sources.iter().map(PathBuf::as_path))
     }
 
     pub fn add_sources(&mut self, paths: impl IntoIterator<Item = PathBuf>) {

@@ -297,7 +297,10 @@ pub enum Cause {
     /// The agent's work was broken off, and may go on.
     Resume,
     /// A sub-agent's or a task's work.
-    Objective { body: ContentId, context: Option<Inherited> },
+    Objective {
+        body: ContentId,
+        context: Option<Inherited>,
+    },
     /// The user wants its conversation summarised. The model is not shown this.
     Compact,
     Pack(Box<PackSignal>),
@@ -369,9 +372,16 @@ pub struct Timer {
 pub enum Purpose {
     Retry,
     Nudge(Nudge),
-    Monitor { rule: String, attempt: u32 },
+    Monitor {
+        rule: String,
+        attempt: u32,
+    },
     /// A toolpack's signal with a `notBefore`. Unlike the others, it outlasts any change of state.
-    Signal { signal: Box<PackSignal>, priority: Priority, hops: u32 },
+    Signal {
+        signal: Box<PackSignal>,
+        priority: Priority,
+        hops: u32,
+    },
 }
 
 /// Something that waits for a person.

@@ -23,7 +23,10 @@ pub struct PackAct<Text = ContentId> {
 #[serde(rename_all = "snake_case")]
 pub enum PackOccasion {
     /// It acts for the agent, and so has no more rights.
-    Call { agent: AgentId, call: CallId },
+    Call {
+        agent: AgentId,
+        call: CallId,
+    },
     Entry,
     Hook,
 }

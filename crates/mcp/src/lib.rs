@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 use volery_spec::{McpServer, ToolName};
 
 use keeper::Keeper;
+pub use schema::portable;
 
 /// A server's settings, with the placeholders of `env` and `headers` filled in.
 #[derive(Clone, PartialEq)]

@@ -8,7 +8,7 @@ type Object = Map<String, Value>;
 /// Bounds the work on references that go round in a circle.
 const MAX_MERGES: usize = 64;
 
-pub(crate) fn portable(schema: Object) -> Value {
+pub fn portable(schema: Map<String, Value>) -> Value {
     let original = Value::Object(schema);
     let mut root =
         Root { original: &original, properties: Object::new(), required: Vec::new(), merges: 0 };

@@ -16,6 +16,9 @@ pub enum Error {
     /// The machine lacks a key, a URL or a sandbox. Running again picks up the same work.
     #[error("{0}")]
     NotReady(String),
+    /// A toolpack's own code failed, and may have done part of its work.
+    #[error("{0}")]
+    Toolpack(String),
     /// The host left without taking the command, so it is safe to send again.
     #[error("the process that hosted the project has ended")]
     HostLeft,

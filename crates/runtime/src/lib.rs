@@ -19,6 +19,7 @@ mod knowledge;
 mod protocol;
 mod socket;
 mod tasks;
+mod toolpacks;
 mod view;
 
 pub use agent::wording::skill as skill_text;
@@ -33,6 +34,7 @@ pub use host::rehearse;
 pub use knowledge::*;
 pub use protocol::{Command, Delta, DeltaKind, Letter, Made, Pulse, Receipt};
 pub use tasks::*;
+pub use toolpacks::{PackResult, PackView, call_entry, list_packs};
 pub use view::*;
 pub use volery_store::{Record, Window};
 

@@ -32,6 +32,7 @@ pub enum Command {
     Interrupt(AgentId),
     Compact(AgentId),
     Task(TaskCommand),
+    Toolpack(PackAct<String>),
     /// A coding CLI that is a configured agent calls the tool that sends, waits or submits.
     Call {
         tool: Tool,

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentSpec, HttpMethod, HttpTool, KnowledgeBase, LocalPack, Spec, ToolPattern, WebSearch, Wikipedia,
+    AgentSpec, HttpMethod, HttpTool, KnowledgeBase, LocalPack, Spec, ToolPattern, WebSearch,
+    Wikipedia,
 };
 
 macro_rules! tools {

@@ -1,6 +1,7 @@
 //! A project's journal: one SQLite file with every input, event and piece of text, and the state
 //! that they led to. [`Writer`] belongs to the host; any process may hold a [`Reader`].
 
+mod counts;
 mod format;
 mod read;
 mod write;

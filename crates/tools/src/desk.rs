@@ -3,8 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use volery_sandbox::{Sandbox, View, Visible};
+use volery_sandbox::{Command, Sandbox, View, Visible};
 use volery_spec::{BackendKind, Mount, Network, Spec};
 
 use crate::Secrets;
@@ -42,6 +43,22 @@ pub struct Desk {
 }
 
 impl Desk {
+    /// A command in the workspace with the agent's rights. It has no script yet, and keeps no output.
+    pub async fn command(self: &Arc<Self>, timeout: Duration) -> Result<Command, String> {
+        let view =
+            crate::off_thread(self, |desk| desk.create_folders().map(|()| desk.view())).await?;
+        Ok(Command {
+            script: String::new(),
+            cwd: self.start().into(),
+            home: self.home.clone(),
+            env: self.env.clone(),
+            view,
+            network: self.network,
+            timeout,
+            keep_bytes: 0,
+        })
+    }
+
     pub(crate) fn create_folders(&self) -> Result<(), String> {
         for folder in [&self.workspace, &self.home, &self.own_artifacts] {
             // Looking first is one system call where creating is two.

@@ -45,15 +45,15 @@ impl Secrets {
     }
 
     /// Enough for any secret to be seen whole, and for a character that was cut in two.
-    pub(crate) fn margin(&self) -> usize {
+    pub fn margin(&self) -> usize {
         self.values.iter().map(String::len).max().unwrap_or_default() + 4
     }
 
-    pub(crate) fn mask_head(&self, text: &str, max_bytes: usize) -> String {
+    pub fn mask_head(&self, text: &str, max_bytes: usize) -> String {
         self.mask_part(text, 0..head(text, max_bytes).len())
     }
 
-    pub(crate) fn mask_tail(&self, text: &str, max_bytes: usize) -> String {
+    pub fn mask_tail(&self, text: &str, max_bytes: usize) -> String {
         self.mask_part(text, text.len() - tail(text, max_bytes).len()..text.len())
     }
 

@@ -90,6 +90,9 @@ pub enum Verb {
     /// Index and search the knowledge base
     #[command(subcommand)]
     Kb(KbVerb),
+    /// List custom toolpacks, and run their entries
+    #[command(subcommand)]
+    Toolpack(crate::toolpack::ToolpackVerb),
     /// List or answer tool calls that wait for approval
     Approvals {
         #[command(subcommand)]

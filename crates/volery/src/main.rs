@@ -20,6 +20,7 @@ mod start;
 mod starter;
 mod steer;
 mod tasks;
+mod toolpack;
 
 use std::process::ExitCode;
 
@@ -54,6 +55,7 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Strategy(verb) => tasks::strategy(&context, verb),
         Verb::Mcp { verb: None } => mcp::serve(context).await,
         Verb::Mcp { verb: Some(McpVerb::Config) } => mcp::config(&context),
+        Verb::Toolpack(verb) => toolpack::command(&context, verb).await,
         Verb::Kb(verb) => kb::command(&context, verb).await,
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),

@@ -35,7 +35,8 @@ pub async fn command(context: &Context, verb: ToolpackVerb) -> Result<(), Failur
                 true => list_packs(&*pinned(context, &context.project()?)?),
                 false => list_packs(&context.load(&context.source(None)?)?.spec),
             };
-            let show = |packs: &[PackView]| packs.iter().map(describe).collect::<Vec<_>>().join("\n");
+            let show =
+                |packs: &[PackView]| packs.iter().map(describe).collect::<Vec<_>>().join("\n");
             context.output.table(&packs, show, "This project has no custom toolpack.")?;
         }
         ToolpackVerb::Call { .. } if !is_registered && context.credential()?.is_none() => {
@@ -61,7 +62,9 @@ fn pinned(context: &Context, dir: &ProjectDir) -> Result<std::sync::Arc<Spec>, F
     let spec = View::open(dir)?.spec()?;
     let now = context.load(&dir.origin()?.source(dir.name()));
     if now.is_ok_and(|now| now.spec.tools.toolpacks != spec.tools.toolpacks) {
-        note("The toolpacks have been edited. That applies after `volery init FILE` or `volery run`.");
+        note(
+            "The toolpacks have been edited. That applies after `volery init FILE` or `volery run`.",
+        );
     }
     Ok(spec)
 }
@@ -70,7 +73,8 @@ fn describe(pack: &PackView) -> String {
     let entry = |entry: &UiEntry| {
         let fields = entry.input_schema["properties"].as_object().into_iter().flatten();
         let fields: Vec<_> = fields.map(|(name, _)| name.as_str()).collect();
-        let takes = if fields.is_empty() { String::new() } else { format!(" ({})", fields.join(", ")) };
+        let takes =
+            if fields.is_empty() { String::new() } else { format!(" ({})", fields.join(", ")) };
         format!("\n  {:<6}  {}{takes}: {}", show::name(&entry.kind), entry.id, entry.title)
     };
     let tools = pack.tools.iter().map(|tool| format!("\n  tool    {tool}"));

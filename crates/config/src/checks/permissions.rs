@@ -45,7 +45,7 @@ impl Checker<'_> {
         } else if let Some(topic) = rule.topic() {
             let Some(tool) = tool else { return };
             let is_known = is_builtin(&|it| tool.matches(&it.into()))
- || self.spec.pack_tools().any(|it| tool.matches_name(&it.name));
+                || self.spec.pack_tools().any(|it| tool.matches_name(&it.name));
             let is_reported = !is_known && !tool.as_str().starts_with("mcp");
             if is_reported || is_builtin(&|it| rule.names(&it.into())) {
                 return;

@@ -50,7 +50,8 @@ impl Checker<'_> {
     pub(super) fn tool_pattern(&mut self, pattern: &ToolPattern, at: At) {
         let text = pattern.as_str();
         let prefix = text.strip_suffix('*');
-        let is_unread = |pack: &Toolpack| matches!(pack, Toolpack::Local(it) if it.manifest.is_none());
+        let is_unread =
+            |pack: &Toolpack| matches!(pack, Toolpack::Local(it) if it.manifest.is_none());
         let spec = self.spec;
         let custom = || spec.pack_tools().map(|tool| tool.name.as_str());
         if prefix.unwrap_or(text).contains('*') {

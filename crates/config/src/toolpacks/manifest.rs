@@ -84,7 +84,10 @@ impl<'a> Reader<'a> {
         let code = controller.as_ref().and_then(|it| read_text(&self.folder.join(it)).ok());
         let may_have_hook = code.is_some_and(|it| HOOK_SIGNS.iter().any(|sign| it.contains(sign)));
         if tools.is_empty() && entries.is_empty() && !may_have_hook {
-            self.error("", "this pack has no `tools`, no `webui` entry and no scheduler hook");
+            self.error::<()>(
+                "",
+                "this pack has no `tools`, no `webui` entry and no scheduler hook",
+            );
         }
         let tools: Vec<_> = tools.iter().map(|at| self.tool(at)).collect();
         self.taken.retain(|(what, _), _| *what != "entry");
@@ -98,7 +101,8 @@ impl<'a> Reader<'a> {
         self.object(at, &["name", "description", "inputSchema", "command"])?;
         let name = self.name(&format!("{at}/name"), "tool");
         if let Some(name) = &name
-            && (Tool::named(name).is_some() || RESERVED_STARTS.iter().any(|it| name.starts_with(it)))
+            && (Tool::named(name).is_some()
+                || RESERVED_STARTS.iter().any(|it| name.starts_with(it)))
         {
             let place = self.place(&format!("{at}/name"));
             self.report
@@ -159,7 +163,8 @@ impl<'a> Reader<'a> {
             let is_program = resolved.is_empty();
             let is_relative = word.starts_with("./")
                 || is_program && word.contains(['/', ' ']) && !word.starts_with('/');
-            let cannot_run = || self.folder.join(word).metadata().is_ok_and(|it| !files::is_executable(&it));
+            let cannot_run =
+                || self.folder.join(word).metadata().is_ok_and(|it| !files::is_executable(&it));
             resolved.push(match self.has_file(word) {
                 true if is_program && cannot_run() => {
                     let advice = "is not executable; `chmod +x` it, or put its interpreter first";
@@ -208,7 +213,9 @@ impl<'a> Reader<'a> {
             self.report
                 .error(place, format!("invalid {what} name {}", quote(&name)))
                 .help("use up to 64 letters, digits, `_`, `-` and `.`, with no `.` first");
-        } else if let Some(first) = self.taken.insert((what, name.clone()), self.report.show_place(place)) {
+        } else if let Some(first) =
+            self.taken.insert((what, name.clone()), self.report.show_place(place))
+        {
             self.report
                 .error(place, format!("the {what} {} is defined twice", quote(&name)))
                 .help(format!("it is also at {first}"));

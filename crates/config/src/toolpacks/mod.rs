@@ -25,9 +25,6 @@ pub(crate) fn add(spec: &mut Spec, top: At, report: &mut Report) {
     for (pack, at) in top.path("tools.toolpacks").zip(&mut spec.tools.toolpacks) {
         let Toolpack::Local(pack) = pack else { continue };
         check_settings(pack, at, report);
-        if matches!(pack.id.as_deref(), Some("plan" | "scheduler")) {
-            continue;
-        }
         if pack.path.to_str().is_none_or(str::is_empty) {
             report.error(at.get("path"), "a toolpack's `path` must be non-empty UTF-8");
         } else {
@@ -42,7 +39,8 @@ fn check_settings(pack: &LocalPack, at: At, report: &mut Report) {
         report.error(at.get("timeout"), "a toolpack's `timeout` must be from 1ms to 24h");
     }
     for name in pack.env.keys().filter(|name| !is_variable_name(name)) {
-        report.error(at.get("env").get(name).key(), format!("invalid variable name {}", quote(name)));
+        report
+            .error(at.get("env").get(name).key(), format!("invalid variable name {}", quote(name)));
     }
 }
 

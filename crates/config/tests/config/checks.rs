@@ -119,9 +119,6 @@ permissions: {ask: [kb_index, plan.*], deny: [exec]}",
             "3 unknown tool `exec` -> `execute`",
         ]
     );
-    let local =
-        Project::with_models("agents: {pm: {tools: [my.tool]}}\ntools: {toolpacks: [{path: p}]}");
-    assert_eq!(local.spec().agents["pm"].tools, ["my.tool".into()]);
 }
 
 #[test]

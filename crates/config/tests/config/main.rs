@@ -26,5 +26,6 @@ mod shipped_packs;
 mod skills;
 mod syntax;
 mod tasks;
+mod toolpacks;
 mod unbuilt;
 mod vendors;

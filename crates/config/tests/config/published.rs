@@ -40,6 +40,8 @@ fn every_example_of_suzumios_reference_loads() {
         let project = Project::new("extends: [@import(context.yaml), @import(example.yaml)]")
             .file("context.yaml", CONTEXT)
             .file("example.yaml", example)
+            .file("toolpacks/review/suzumio.toolpack.json", r#"{"id": "review-tools"}"#)
+            .file("toolpacks/review/controller.mjs", "export function schedulerTick() {}")
             .file("agents/pm.yaml", "role: imported");
         let texts = ["prompts/pm.md", "prompts/worker.md", "tasks/main.md", "tasks/theorem.md"];
         let project = texts.iter().fold(project, |project, name| project.file(name, name));

@@ -16,7 +16,7 @@ agents:
     extends: [*lead]
     count: "${N:-2}"
     mounts: [{source: ./ref, target: /mnt/ref, description: Notes}]
-tools: {toolpacks: [core, {path: pack, id: p}]}
+tools: {toolpacks: [core]}
 permissions: {ask: []}
 platforms: [{id: f, kind: feishu, appSecret: hush}]
 scheduler:
@@ -60,7 +60,6 @@ fn the_text_is_readable() {
         "task: |\n  Keep $${HOME} and me.\nagents:\n  lead:\n    role: lead\n    display_name: 雪\n",
         "    count: 2\n",
         &format!("    mounts:\n      - source: {root}/ref\n        target: /mnt/ref\n"),
-        &format!("    - core\n    - path: {root}/pack\n"),
         "  coordinator_agent: lead\n",
         "- text: \"${X}\"\n",
     ] {

@@ -19,6 +19,10 @@ fn suzumios_entries_select_the_built_in_packs() {
 #[test]
 fn a_folder_of_that_name_with_another_id_is_its_own_pack() {
     let project = Project::new("tools: {toolpacks: [{path: plan}]}")
-        .file("plan/suzumio.toolpack.json", r#"{"id": "floor-plans"}"#);
+        .file(
+            "plan/suzumio.toolpack.json",
+            r#"{"id": "floor-plans", "webui": [{"id": "a", "title": "A"}]}"#,
+        )
+        .file("plan/controller.mjs", "");
     assert!(matches!(project.loaded().spec.tools.toolpacks[..], [Toolpack::Local(_)]));
 }

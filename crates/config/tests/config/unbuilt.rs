@@ -22,7 +22,7 @@ backend:
     models:
       providers: {vendor: {type: anthropic}}
       presets: {list: {model-list: [main]}, claude: {provider: vendor, model: m}}
-tools: {toolpacks: [core, {path: pack}]}
+tools: {toolpacks: [core]}
 platforms: [{id: f, kind: feishu}]
 observability: {http: {port: 1}}
 limits: {usd: 5}
@@ -33,7 +33,6 @@ hooks: {on_task_start: {command: 'echo ${UNSET} x'}}",
         unbuilt(&project.loaded()),
         [
             "2 the tool `plan.*`",
-            "13 a local toolpack in `tools.toolpacks`",
             "14 an enabled entry of `platforms`",
             "15 `observability.http.port`",
         ]

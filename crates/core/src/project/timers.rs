@@ -100,7 +100,9 @@ impl Project {
                 Purpose::Retry => self.end_backoff(&agent),
                 Purpose::Nudge(nudge) => self.nudge(&agent, nudge),
                 Purpose::Monitor { rule, attempt } => self.fire_monitor(&agent, &rule, attempt),
-                Purpose::Signal { signal, priority, hops } => self.signal(&agent, priority, Cause::Pack(signal), hops),
+                Purpose::Signal { signal, priority, hops } => {
+                    self.signal(&agent, priority, Cause::Pack(signal), hops)
+                }
             }
         }
         Ok(())

@@ -47,7 +47,7 @@ impl Project {
         }
         self.has_room(&readers)?;
 
-        let hops = self.hops_of(&act.occasion, &readers);
+        let hops = self.pack_hops(&act.occasion, &readers);
         let is_useful = match (&act.deed, to) {
             (PackDeed::Message { .. }, None) => {
                 return Err(Refusal::Invalid("a message needs a recipient or a channel".into()));
@@ -63,7 +63,9 @@ impl Project {
                 self.emit(caller, EventKind::PackSignalled { signal: *signal.clone(), to });
                 for (reader, signal) in readers.iter().zip(std::iter::repeat(signal)) {
                     match not_before.filter(|due| *due > self.now) {
-                        Some(due) => self.set_timer(reader, due, Purpose::Signal { signal, priority, hops }),
+                        Some(due) => {
+                            self.set_timer(reader, due, Purpose::Signal { signal, priority, hops })
+                        }
                         None => self.signal(reader, priority, Cause::Pack(signal), hops),
                     }
                 }
@@ -80,13 +82,15 @@ impl Project {
     fn has_room(&self, readers: &[AgentId]) -> Result<(), Refusal> {
         let waiting = |id| self.inbox(id).count() + self.delayed_signals(id).count();
         match readers.iter().find(|id| waiting(id) >= MOST_WAITING) {
-            Some(id) => Err(Refusal::NotNow(format!("{MOST_WAITING} signals wait for `{id}` already"))),
+            Some(id) => {
+                Err(Refusal::NotNow(format!("{MOST_WAITING} signals wait for `{id}` already")))
+            }
             None => Ok(()),
         }
     }
 
     /// A hook is no progress, or one that wakes a stuck agent again and again would never be stopped.
-    fn hops_of(&self, occasion: &PackOccasion, readers: &[AgentId]) -> u32 {
+    fn pack_hops(&self, occasion: &PackOccasion, readers: &[AgentId]) -> u32 {
         let hops = |id| self.agents.get(id).map_or(0, |agent: &Agent| agent.hops);
         match occasion {
             PackOccasion::Call { agent, .. } => hops(agent),

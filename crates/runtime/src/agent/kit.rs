@@ -8,11 +8,12 @@ use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_mcp::{Hub, Server};
 use volery_models::Model;
 use volery_sandbox::{Isolation, Sandbox, Tenant};
-use volery_spec::{AgentId, AgentSpec, Member, Spec, Tool};
+use volery_spec::{AgentId, AgentSpec, Member, PackTool, Spec, Tool, ToolName};
 use volery_tools::{Desk, Secrets};
 
 use super::Site;
 use super::providers::Resolver;
+use crate::toolpacks::Pack;
 use crate::{Error, Knowledge, ProjectDir};
 
 /// A part that is missing holds what the person must do about it.
@@ -24,6 +25,7 @@ pub(crate) struct Kit {
     pub secrets: Arc<Secrets>,
     pub mcp: Arc<Hub>,
     pub knowledge: Option<Knowledge>,
+    pub packs: Vec<Arc<Pack>>,
     servers: Part<Vec<Server>>,
     pub dir: ProjectDir,
     pub root: PathBuf,
@@ -93,6 +95,8 @@ impl Kit {
             .chain(spec.adapters.values().map(|it| &it.env));
         envs.for_each(|env| drop(resolver.expand(env)));
 
+        let packs = Pack::all(&spec, dir, &mut resolver);
+
         let mut hidden = volery_config::secrets::files(&spec);
         hidden.extend(dir.home().private_folders());
         hidden.push(volery_panes::runtime_folder());
@@ -117,6 +121,11 @@ impl Kit {
         let protected = unused
             .chain(crate::coder::CLI_SETTINGS.map(|name| project.join(name)))
             .chain(programs.filter_map(|file| file.canonicalize().ok()))
+            .chain(
+                spec.custom_packs()
+                    .map(|(pack, _)| pack.path.clone())
+                    .filter(|pack| !project.starts_with(pack)),
+            )
             .chain(CONFIG_FOLDERS.map(|folder| origin.root.join(folder).join("server")))
             .collect();
         Ok(Self {
@@ -127,6 +136,7 @@ impl Kit {
             secrets: Arc::new(Secrets::new(resolver.secrets.clone())),
             resolver: Mutex::new(resolver),
             mcp,
+            packs,
             servers,
             dir: dir.clone(),
             hidden,
@@ -148,14 +158,18 @@ impl Kit {
         let coders = self.spec.agents.values().filter_map(AgentSpec::coder);
         let coders: Vec<String> =
             coders.filter_map(|kind| crate::locate(&self.spec, kind, &self.root).err()).collect();
+        let packs: Vec<String> = self.packs.iter().filter_map(|pack| pack.fault()).collect();
         let shared = [
-            self.spec.anyone_holds(Tool::Shell).then(|| self.sandbox().as_ref().err()).flatten(),
+            (self.spec.anyone_holds(Tool::Shell) || !self.packs.is_empty())
+                .then(|| self.sandbox().as_ref().err())
+                .flatten(),
             self.servers.as_ref().err(),
             self.http_headers.as_ref().err(),
         ];
         let envs = self.outfits.values().map(|outfit| outfit.env.as_ref().err());
         let models = self.models().map(|(_, model)| model.as_ref().err());
-        let faults = distinct(models.chain(envs).chain(shared).flatten().chain(&coders));
+        let faults =
+            distinct(models.chain(envs).chain(shared).flatten().chain(&coders).chain(&packs));
         if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
     }
 
@@ -190,12 +204,18 @@ impl Kit {
         self.sandbox.get_or_init(|| choose(self.tenant.clone()?).map_err(|why| why.to_string()))
     }
 
+    pub fn pack_tool(&self, tool: &ToolName) -> Option<(&Arc<Pack>, &PackTool)> {
+        self.packs.iter().find_map(|pack| Some((pack, pack.manifest.tool(tool.as_str())?)))
+    }
+
     pub fn is_confined(&self) -> bool {
         self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
     }
 
     /// Only a desk `for_commands` has the sandbox. Each such desk has its own container.
     pub fn desk(&self, member: &Member<'_>, site: &Site, for_commands: bool) -> Part<Desk> {
+        let packs =
+            self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
         Ok(Desk {
             workspace: site.workspace.clone(),
             home: site.folder.join("home"),
@@ -209,6 +229,7 @@ impl Kit {
                 .iter()
                 .chain(&member.entry.mounts)
                 .cloned()
+                .chain(packs.filter_map(|pack| pack.mount()))
                 .collect(),
             readable: [self.skill_folders(member), site.readable.clone()].concat(),
             hidden: self.hidden.clone(),

@@ -14,7 +14,7 @@ use volery_tools::{Desk, Invocation};
 
 use super::chore::Chore;
 use super::{Kit, Site, wording};
-use crate::delegation;
+use crate::{delegation, toolpacks};
 
 const CUT_OFF: &str = "your reply was cut off inside this call's arguments, so it did not run. \
                        Make the call again with less in it, or split the work over several calls";
@@ -59,6 +59,13 @@ impl Toolbox {
         let remote = remote.map(|tool| {
             (tool.name, tool.description, to_raw_value(&tool.parameters).unwrap_or_default())
         });
+        let custom = kit.spec.pack_tools().filter(|tool| may_use(&tool.tool_name())).map(|tool| {
+            let schema =
+                volery_mcp::portable(tool.input_schema.as_object().cloned().unwrap_or_default());
+            (tool.tool_name(), tool.description.clone(), to_raw_value(&schema).unwrap_or_default())
+        });
+        let custom: Vec<_> = custom.collect();
+        let runs_commands = may_use(&Tool::Shell.into()) || !custom.is_empty();
         let for_tasks =
             project.task_of(id).into_iter().flat_map(delegation::tools_for).map(|tool| {
                 (
@@ -68,14 +75,14 @@ impl Toolbox {
                 )
             });
         let all: Vec<(ToolName, String, Box<RawValue>)> =
-            built_in.chain(remote).chain(for_tasks).collect();
+            built_in.chain(custom).chain(remote).chain(for_tasks).collect();
         let names =
             wire_names(all.iter().map(|(tool, ..)| tool.task_tool().unwrap_or(tool.as_str())));
         let schema = |((tool, description, parameters), name)| {
             (tool, ToolSchema { name, description, parameters })
         };
         let (tools, schemas) = all.into_iter().zip(names).map(schema).unzip();
-        let desk = Arc::new(kit.desk(&member, &site, may_use(&Tool::Shell.into()))?);
+        let desk = Arc::new(kit.desk(&member, &site, runs_commands)?);
         Ok(Self { desk, id: id.clone(), workspace: site.kind, kit, tools, schemas })
     }
 
@@ -189,7 +196,12 @@ impl Toolbox {
     pub fn chore(&self, tool: &ToolName, call: &ToolCall) -> Result<Chore, String> {
         match (tool.builtin(), arguments(call)?) {
             (Some(built_in), _) => self.chore_of(invocation(built_in, call)?),
-            (None, Value::Object(arguments)) => Ok(Chore::Remote { tool: tool.clone(), arguments }),
+            (None, Value::Object(arguments)) => {
+                if let Some((_, tool)) = self.kit.pack_tool(tool) {
+                    toolpacks::check_arguments(tool, &arguments.clone().into())?;
+                }
+                Ok(Chore::Remote { tool: tool.clone(), arguments })
+            }
             (None, _) => Err("the arguments must be a JSON object".into()),
         }
     }
@@ -216,6 +228,9 @@ impl Toolbox {
         let escape = match action {
             _ if tool.builtin() == Some(Tool::Shell) && !self.kit.is_confined() => {
                 Some(Escape::Unsandboxed)
+            }
+            _ if let Some((pack, _)) = self.kit.pack_tool(tool) => {
+                (!self.kit.is_confined() || !pack.is_confined()).then_some(Escape::Unsandboxed)
             }
             Some(action) if action.wants_network() && self.desk.network == Network::Off => {
                 Some(Escape::Network)

@@ -19,6 +19,7 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
     let text = match &signal.cause {
         Cause::Message { id, .. } => return message(*id, journal),
         Cause::Objective { body, .. } => return Ok(journal.content(*body)?.into_text()),
+        Cause::Pack(own) => return pack_signal(own, signal.priority, journal),
         Cause::Compact => "",
         Cause::Task => "The project has started. Begin the task.",
         Cause::Resume => {
@@ -40,6 +41,21 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         },
     };
     Ok(text.into())
+}
+
+/// With `<` escaped, nothing in the JSON can close the tag.
+fn pack_signal(
+    signal: &PackSignal,
+    priority: volery_spec::Priority,
+    journal: &Reader,
+) -> Result<String> {
+    let PackSignal { pack, kind, source, payload } = signal;
+    let payload = journal.content(*payload)?.into_text();
+    let payload = serde_json::from_str(&payload).unwrap_or(serde_json::Value::String(payload));
+    let json =
+        serde_json::json!({"kind": kind, "payload": payload}).to_string().replace('<', "\\u003c");
+    let from = source.as_ref().map(|id| format!(" from={:?}", id.as_str())).unwrap_or_default();
+    Ok(format!("<signal toolpack={pack:?}{from} priority=\"{priority}\">\n{json}\n</signal>"))
 }
 
 fn message(id: MessageId, journal: &Reader) -> Result<String> {

@@ -34,7 +34,9 @@ impl From<Error> for Problem {
             Error::Refused(
                 Refusal::Forbidden(_) | Refusal::OnlyCoordinator(_) | Refusal::TooUrgent(_),
             ) => "permission_denied",
-            Error::NotReady(_) | Error::Refused(Refusal::NotReady(_)) => "submit_failed",
+            Error::NotReady(_) | Error::Toolpack(_) | Error::Refused(Refusal::NotReady(_)) => {
+                "submit_failed"
+            }
             Error::Refused(_) => "invalid_state",
             Error::HostLeft | Error::HostLost(_) | Error::Journal(_) | Error::File { .. } => {
                 "transport_error"

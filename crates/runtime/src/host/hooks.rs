@@ -65,7 +65,7 @@ impl Hooks {
                 );
             }
         }
-        let outlook = project.outlook();
+        let outlook = ledger.pulse().outlook;
         let is_news = self.outlook.replace(outlook).is_some_and(|last| last != outlook);
         let reason = match outlook {
             Outlook::Stalled if is_news && !project.head().only_tasks => "stalled",

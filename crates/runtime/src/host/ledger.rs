@@ -35,6 +35,8 @@ pub(crate) struct Ledger {
     /// Masked in what agents report. Known once the host is live.
     pub secrets: Arc<Secrets>,
     pub is_background: bool,
+    /// A scheduler hook has yet to see the latest events, and may find more work.
+    pub awaits_pack_hooks: bool,
     /// Last, so that it is released after the journal has closed.
     _lock: Lock,
 }
@@ -57,6 +59,7 @@ impl Ledger {
             are_copies_stale: false,
             secrets: Arc::new(Secrets::new([])),
             is_background: false,
+            awaits_pack_hooks: true,
             _lock: lock,
         })
     }
@@ -85,9 +88,18 @@ impl Ledger {
     }
 
     pub fn pulse(&self) -> Pulse {
+        let has_hooks = || self.project.spec().custom_packs().any(|(_, it)| it.may_have_hook);
+        let outlook = match self.project.outlook() {
+            Outlook::Quiet | Outlook::Stalled | Outlook::Failed
+                if self.awaits_pack_hooks && has_hooks() =>
+            {
+                Outlook::Waiting
+            }
+            outlook => outlook,
+        };
         Pulse {
             seq: self.last_seq,
-            outlook: self.project.outlook(),
+            outlook,
             hosted: self.project.head().hosted,
             has_tasks: self.project.has_tasks_under_way(),
             has_fragile_tasks: self.project.has_fragile_tasks(),
@@ -164,6 +176,10 @@ impl Ledger {
             }
             Command::Configure(spec) => return self.reconfigure(spec).map(|_| Ok(Made::default())),
             Command::Run(letter) => Input::Run { message: letter.map(|letter| self.draft(letter)) },
+            Command::Toolpack(PackAct { pack, occasion, to, priority, text, deed }) => {
+                let text = self.keep(Content::Text(text));
+                Input::PackActs(Box::new(PackAct { pack, occasion, to, priority, text, deed }))
+            }
             Command::Start => Input::Start,
             Command::Stop => Input::Stop,
             Command::Pause => Input::Pause,

@@ -62,6 +62,7 @@ pub(crate) enum Mail {
     PaneClosed,
     FilesChanged,
     ServersReady,
+    Ticked(crate::toolpacks::Tick),
     Close,
 }
 
@@ -158,11 +159,17 @@ impl Host {
         let mut mail = Vec::new();
         loop {
             let reload = self.live.as_ref().and_then(|(crew, _)| crew.reloader.due);
-            let deadline =
-                [reload, self.leaves_at, self.hooks.due(), self.ledger.project().next_deadline()]
-                    .into_iter()
-                    .flatten()
-                    .min();
+            let tick = self.live.as_ref().and_then(|(crew, _)| crew.ticker.due(&self.ledger));
+            let deadline = [
+                reload,
+                tick,
+                self.leaves_at,
+                self.hooks.due(),
+                self.ledger.project().next_deadline(),
+            ]
+            .into_iter()
+            .flatten()
+            .min();
             tokio::select! {
                 first = self.port.mail.recv() => mail.extend(first),
                 () = sleep_until(deadline) => {}
@@ -231,7 +238,11 @@ impl Host {
                         Some(crate::now().plus(self.ledger.project().spec().watch.debounce.0));
                 }
                 (Mail::ServersReady, Some(crew)) => crew.report_servers(&mut self.ledger)?,
-                (Mail::FilesChanged | Mail::ServersReady | Mail::Coder(_), None) => {}
+                (Mail::Ticked(tick), Some(crew)) => crew.ticker.ended(tick, &mut self.ledger),
+                (
+                    Mail::FilesChanged | Mail::ServersReady | Mail::Ticked(_) | Mail::Coder(_),
+                    None,
+                ) => {}
                 (Mail::Close, _) => is_closing = true,
             }
         }
@@ -250,6 +261,7 @@ impl Host {
 
         if let Some((crew, _)) = &mut self.live {
             crew.prepare(&mut self.ledger)?;
+            self.ledger.awaits_pack_hooks = crew.ticker.is_behind(&self.ledger);
         }
 
         let effects = self.ledger.commit()?;
@@ -296,6 +308,7 @@ impl Host {
             && self.holders == 0
             && self.live.as_ref().is_some_and(|(crew, _)| crew.turns.is_empty())
             && !self.ledger.project().needs_host()
+            && !self.ledger.awaits_pack_hooks
     }
 
     fn go_live(&mut self, remit: Remit) -> Result<(), Error> {

@@ -31,7 +31,7 @@ pub(super) struct Bridge {
 }
 
 #[derive(Clone)]
-pub(super) struct Caller {
+pub(crate) struct Caller {
     pub agent: AgentId,
     pub activation: ActivationId,
     pub call: CallId,
@@ -54,12 +54,21 @@ struct Pending {
 type Answer = Result<Value, String>;
 
 impl Bridge {
-    pub(super) fn new(pack: Arc<Pack>, secrets: Arc<Secrets>, role: Role, host: Option<Handle>) -> Self {
+    pub(super) fn new(
+        pack: Arc<Pack>,
+        secrets: Arc<Secrets>,
+        role: Role,
+        host: Option<Handle>,
+    ) -> Self {
         Self { pack, secrets, role, caller: None, host, deeds: Arc::default() }
     }
 
     /// Boxed, since support is a process that asks in its turn.
-    pub(super) fn answer<'a>(&'a self, op: &'a str, args: Value) -> Pin<Box<dyn Future<Output = Answer> + Send + 'a>> {
+    pub(super) fn answer<'a>(
+        &'a self,
+        op: &'a str,
+        args: Value,
+    ) -> Pin<Box<dyn Future<Output = Answer> + Send + 'a>> {
         Box::pin(async move {
             let answer = match (op, self.role) {
                 ("recordSignal", _) => self.record_signal(args).await,
@@ -82,7 +91,10 @@ impl Bridge {
         })
     }
 
-    async fn read(&self, read: impl FnOnce(&View) -> Result<Value, Error> + Send + 'static) -> Answer {
+    async fn read(
+        &self,
+        read: impl FnOnce(&View) -> Result<Value, Error> + Send + 'static,
+    ) -> Answer {
         let dir = self.pack.dir.clone();
         let done = tokio::task::spawn_blocking(move || read(&View::open(&dir)?)).await;
         done.map_err(|panic| panic.to_string())?.map_err(|error| error.to_string())
@@ -162,7 +174,9 @@ fn agents(project: &Project) -> Value {
 }
 
 fn agent(project: &Project, id: &AgentId) -> Value {
-    let (Some(member), Some(agent)) = (project.spec().member(id.as_str()), project.agent(id.as_str())) else {
+    let (Some(member), Some(agent)) =
+        (project.spec().member(id.as_str()), project.agent(id.as_str()))
+    else {
         return Value::Null;
     };
     let status = match agent.state {
@@ -187,7 +201,8 @@ fn agent(project: &Project, id: &AgentId) -> Value {
 fn has_pending(project: &Project, asked: &Pending) -> bool {
     let has = |id: &AgentId| {
         project.inbox(id).next().is_some()
-            || asked.include_not_ready && project.timers_of(id).any(|it| it.purpose.is_worth_waiting_for())
+            || asked.include_not_ready
+                && project.timers_of(id).any(|it| it.purpose.is_worth_waiting_for())
     };
     match &asked.agent {
         Some(id) => has(id),

@@ -30,7 +30,9 @@ impl Bridge {
     pub(super) async fn run_controller(&self, name: &str, input: Value) -> Result<Value, String> {
         let pack = &*self.pack;
         let Some(module) = &pack.manifest.controller else {
-            return Ok(json!({"output": format!("{} has no controller module.", pack.manifest.id)}));
+            return Ok(
+                json!({"output": format!("{} has no controller module.", pack.manifest.id)}),
+            );
         };
         let state = pack.dir.path().join("toolpack-state").join(&pack.manifest.id);
         let mut hidden = volery_config::secrets::files(&pack.spec);

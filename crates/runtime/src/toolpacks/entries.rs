@@ -33,7 +33,12 @@ pub fn list_packs(spec: &Spec) -> Vec<PackView> {
 }
 
 /// Runs an entry of the pinned configuration.
-pub async fn call_entry(dir: &ProjectDir, pack: &str, entry: &str, input: Value) -> Result<PackResult, Error> {
+pub async fn call_entry(
+    dir: &ProjectDir,
+    pack: &str,
+    entry: &str,
+    input: Value,
+) -> Result<PackResult, Error> {
     if Credential::for_project(dir)?.is_some() {
         return Err(Refusal::Forbidden("only the user can call a toolpack's entries".into()).into());
     }
@@ -45,7 +50,9 @@ pub async fn call_entry(dir: &ProjectDir, pack: &str, entry: &str, input: Value)
         true => volery_config::toolpacks::check_input(&entry.input_schema, &input),
         false => Err("it must be a JSON object".into()),
     };
-    fits.map_err(|faults| Error::Usage(format!("the input does not fit `{}`: {faults}", entry.id)))?;
+    fits.map_err(|faults| {
+        Error::Usage(format!("the input does not fit `{}`: {faults}", entry.id))
+    })?;
 
     let secrets = Arc::new(Secrets::new(resolver.secrets));
     let bridge = Bridge::new(pack.clone(), secrets.clone(), Role::Entry, None);
@@ -55,7 +62,12 @@ pub async fn call_entry(dir: &ProjectDir, pack: &str, entry: &str, input: Value)
     }
 }
 
-fn find<'a, T>(what: &str, id: &str, all: &'a [T], id_of: impl Fn(&T) -> &str) -> Result<&'a T, Error> {
+fn find<'a, T>(
+    what: &str,
+    id: &str,
+    all: &'a [T],
+    id_of: impl Fn(&T) -> &str,
+) -> Result<&'a T, Error> {
     all.iter().find(|it| id_of(it) == id).ok_or_else(|| {
         let ids = all.iter().map(&id_of).collect::<Vec<_>>().join(", ");
         let ids = if ids.is_empty() { "none" } else { &ids };
@@ -67,7 +79,9 @@ fn masked(value: Value, secrets: &Secrets) -> Value {
     match value {
         Value::String(text) => secrets.mask(text).into(),
         Value::Array(items) => items.into_iter().map(|item| masked(item, secrets)).collect(),
-        Value::Object(keys) => keys.into_iter().map(|(key, it)| (key, masked(it, secrets))).collect(),
+        Value::Object(keys) => {
+            keys.into_iter().map(|(key, it)| (key, masked(it, secrets))).collect()
+        }
         other => other,
     }
 }

@@ -23,6 +23,7 @@ use volery_sandbox::{Isolation, Sandbox};
 use volery_spec::{Backend, BackendKind, LocalPack, Manifest, Mount, Spec, ToolHandler};
 
 use self::bridge::Bridge;
+pub(crate) use self::bridge::Caller;
 pub use self::entries::{PackView, call_entry, list_packs};
 pub(crate) use self::shelf::discard_unused;
 pub(crate) use self::ticker::{Tick, Ticker};
@@ -76,13 +77,16 @@ impl Pack {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let has_node = || std::env::split_paths(&path).any(|folder| folder.join("node").is_file());
         let no_node = (needs_node && !has_node()).then(|| {
-            format!("the toolpack `{id}` needs node. Install Node.js 18 or later, and put it on PATH")
+            format!(
+                "the toolpack `{id}` needs node. Install Node.js 18 or later, and put it on PATH"
+            )
         });
         self.code.as_ref().err().or(self.env.as_ref().err()).cloned().or(no_node)
     }
 
     pub fn mount(&self) -> Option<Mount> {
-        let (source, description) = (self.code.clone().ok()?, Some("It is a toolpack's code.".into()));
+        let (source, description) =
+            (self.code.clone().ok()?, Some("It is a toolpack's code.".into()));
         Some(Mount { source, target: self.alias(), readonly: true, description })
     }
 

@@ -48,7 +48,8 @@ impl Process<'_> {
             quoted(NO_NODE)
         );
         let talk = async |mut input: Sender, output: Receiver| {
-            let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_OUTPUT_BYTES));
+            let mut lines =
+                FramedRead::new(output, LinesCodec::new_with_max_length(MAX_OUTPUT_BYTES));
             let mut outcome = None;
             // If a write fails, the process is gone, and how it ended says why.
             let _ = input.write_all(format!("{job}\n").as_bytes()).await;
@@ -80,7 +81,8 @@ impl Process<'_> {
         let script = format!("exec {}", words.iter().map(word).collect::<Vec<_>>().join(" "));
         let talk = async |mut input: Sender, output: Receiver| {
             // It need not read its input.
-            let write = async move { Ok(drop(input.write_all(format!("{json}\n").as_bytes()).await)) };
+            let write =
+                async move { Ok(drop(input.write_all(format!("{json}\n").as_bytes()).await)) };
             let read = async {
                 let mut bytes = Vec::new();
                 match output.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut bytes).await {
@@ -95,7 +97,9 @@ impl Process<'_> {
         match self.run(&script, talk).await? {
             (Finished { ending: Ending::Exited(0), .. }, text) => Ok(text),
             (finished, text) if text.trim().is_empty() => Err(failure(&finished, timeout, secrets)),
-            (finished, text) => Err(format!("{}\n[stdout]\n{text}", failure(&finished, timeout, secrets))),
+            (finished, text) => {
+                Err(format!("{}\n[stdout]\n{text}", failure(&finished, timeout, secrets)))
+            }
         }
     }
 
@@ -107,14 +111,16 @@ impl Process<'_> {
     ) -> Result<(Finished, T), String> {
         let Self { pack, sandbox, secrets, command } = self;
         // Landlock has no aliases, and a container may have nothing else.
-        let [real, alias] = [pack.code.clone()?, pack.alias()].map(|it| quoted(&it.to_string_lossy()));
+        let [real, alias] =
+            [pack.code.clone()?, pack.alias()].map(|it| quoted(&it.to_string_lossy()));
         let script = format!(
             "export VOLERY_TOOLPACK_DIR={real}; [ -d {real} ] || VOLERY_TOOLPACK_DIR={alias}\n\
              ulimit -c 0; ulimit -S -d {MAX_MEMORY_KIB} 2>/dev/null\n{script}"
         );
         let command = Command { script, keep_bytes: SHOWN_BYTES + secrets.margin(), ..command };
         let (pipes, input, output) = Pipes::open().map_err(|error| error.to_string())?;
-        let running = async { sandbox.run_piped(command, pipes).await.map_err(|it| it.to_string()) };
+        let running =
+            async { sandbox.run_piped(command, pipes).await.map_err(|it| it.to_string()) };
         tokio::try_join!(running, talk(input, output))
     }
 }
@@ -126,14 +132,19 @@ fn quoted(word: &str) -> String {
 /// Why a process gave no result.
 fn failure(finished: &Finished, timeout: Duration, secrets: &Secrets) -> String {
     let why = match finished.ending {
-        Ending::TimedOut => format!("it timed out after {}, and was killed", Span(timeout.as_millis() as u64)),
-        Ending::Signalled(signal) => format!("it was killed by signal {signal}; it may have run out of memory"),
+        Ending::TimedOut => {
+            format!("it timed out after {}, and was killed", Span(timeout.as_millis() as u64))
+        }
+        Ending::Signalled(signal) => {
+            format!("it was killed by signal {signal}; it may have run out of memory")
+        }
         Ending::Exited(code) => format!("it ended with exit code {code} and no result"),
     };
     let printed = match &finished.stderr {
         Captured { head, tail: None, .. } => secrets.mask(head.clone()),
         Captured { head, tail: Some(tail), .. } => {
-            let (head, tail) = (secrets.mask_head(head, SHOWN_BYTES), secrets.mask_tail(tail, SHOWN_BYTES));
+            let (head, tail) =
+                (secrets.mask_head(head, SHOWN_BYTES), secrets.mask_tail(tail, SHOWN_BYTES));
             format!("{head}\n[…]\n{tail}")
         }
     };

@@ -42,7 +42,11 @@ pub(super) fn parse<T: DeserializeOwned>(args: Value) -> Result<T, String> {
     serde_path_to_error::deserialize(args).map_err(|error| error.to_string())
 }
 
-pub(super) fn message(pack: String, occasion: PackOccasion, args: Value) -> Result<PackAct<String>, String> {
+pub(super) fn message(
+    pack: String,
+    occasion: PackOccasion,
+    args: Value,
+) -> Result<PackAct<String>, String> {
     let Message { sender, recipient, channel, priority, body } = parse(args)?;
     if body.trim().is_empty() {
         return Err("`body` is empty".into());
@@ -51,9 +55,21 @@ pub(super) fn message(pack: String, occasion: PackOccasion, args: Value) -> Resu
     Ok(PackAct { pack, occasion, to, priority, text, deed: PackDeed::Message { sender } })
 }
 
-pub(super) fn signal(pack: String, occasion: PackOccasion, args: Value) -> Result<PackAct<String>, String> {
-    let Signal { kind, target_agent, target_channel, priority, payload, useful_effect, not_before, status } =
-        parse(args)?;
+pub(super) fn signal(
+    pack: String,
+    occasion: PackOccasion,
+    args: Value,
+) -> Result<PackAct<String>, String> {
+    let Signal {
+        kind,
+        target_agent,
+        target_channel,
+        priority,
+        payload,
+        useful_effect,
+        not_before,
+        status,
+    } = parse(args)?;
     if kind.trim().is_empty() || kind.len() > MAX_KIND_BYTES {
         return Err(format!("`kind` must have from 1 to {MAX_KIND_BYTES} bytes"));
     }
@@ -71,7 +87,9 @@ pub(super) fn signal(pack: String, occasion: PackOccasion, args: Value) -> Resul
 fn address(agent: Option<String>, channel: Option<String>) -> Result<Option<String>, String> {
     match [agent, channel].map(|name| name.filter(|name| !name.is_empty())) {
         [Some(_), Some(_)] => Err("name an agent or a channel, not both".into()),
-        [agent, channel] => Ok(agent.or(channel.map(|it| format!("#{}", it.trim_start_matches('#'))))),
+        [agent, channel] => {
+            Ok(agent.or(channel.map(|it| format!("#{}", it.trim_start_matches('#')))))
+        }
     }
 }
 

@@ -22,7 +22,11 @@ pub(super) fn shelf(dir: &ProjectDir) -> PathBuf {
 }
 
 /// Makes the copy unless it is there.
-pub(super) fn copy(dir: &ProjectDir, source: &Path, manifest: &Manifest) -> Result<PathBuf, String> {
+pub(super) fn copy(
+    dir: &ProjectDir,
+    source: &Path,
+    manifest: &Manifest,
+) -> Result<PathBuf, String> {
     let hash = Sha256::new().chain_update(GLUE).chain_update(format!("{:?}", manifest.digests));
     let shelf = shelf(dir);
     let target = shelf.join(format!("{}-{}", manifest.id, hex(&hash.finalize()[..12])));

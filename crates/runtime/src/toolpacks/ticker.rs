@@ -56,7 +56,9 @@ impl Ticker {
     pub fn follow(&mut self, packs: &[Arc<Pack>]) {
         let old = std::mem::take(&mut self.hooks);
         let hook = |pack: &Arc<Pack>| Hook {
-            is_running: old.iter().any(|it| it.is_running && it.pack.manifest.id == pack.manifest.id),
+            is_running: old
+                .iter()
+                .any(|it| it.is_running && it.pack.manifest.id == pack.manifest.id),
             pack: pack.clone(),
             has_news: true,
             last_end: Timestamp::default(),
@@ -83,7 +85,10 @@ impl Ticker {
     /// Whether a hook that works has yet to answer the latest news.
     pub fn is_behind(&self, ledger: &Ledger) -> bool {
         ledger.project().runs_pack_hooks()
-            && self.hooks.iter().any(|hook| hook.failures == 0 && (hook.has_news || hook.is_running))
+            && self
+                .hooks
+                .iter()
+                .any(|hook| hook.failures == 0 && (hook.has_news || hook.is_running))
     }
 
     /// To be called after a commit, since hooks read the journal.
@@ -94,7 +99,8 @@ impl Ticker {
         };
         for hook in self.hooks.iter_mut().filter(is_due) {
             (hook.is_running, hook.has_news) = (true, false);
-            let bridge = Bridge::new(hook.pack.clone(), secrets.clone(), Role::Hook, Some(host.clone()));
+            let bridge =
+                Bridge::new(hook.pack.clone(), secrets.clone(), Role::Hook, Some(host.clone()));
             let mail = host.mail.clone();
             self.running.spawn(async move {
                 let ran = bridge.run_controller("", Value::Null).await;
@@ -106,7 +112,9 @@ impl Ticker {
 
     pub fn ended(&mut self, Tick { pack, outcome }: Tick, ledger: &mut Ledger) {
         self.hooks.retain(|hook| hook.pack.manifest.id != pack || outcome != Ok(false));
-        let Some(hook) = self.hooks.iter_mut().find(|hook| hook.pack.manifest.id == pack) else { return };
+        let Some(hook) = self.hooks.iter_mut().find(|hook| hook.pack.manifest.id == pack) else {
+            return;
+        };
         (hook.is_running, hook.last_end) = (false, crate::now());
         hook.failures = if outcome.is_ok() { 0 } else { hook.failures.saturating_add(1) };
         let Err(why) = outcome else { return };

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use volery_core::{ActivationId, CallId};
-use volery_spec::{AgentId, PackTool, ToolHandler};
+use volery_spec::{PackTool, ToolHandler};
 use volery_tools::{Desk, Output, bounded};
 
 use super::bridge::Caller;
@@ -17,30 +16,33 @@ use crate::host::Handle;
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(crate) fn check_arguments(tool: &PackTool, arguments: &Value) -> Result<(), String> {
-    volery_config::toolpacks::check_input(&tool.input_schema, arguments)
-        .map_err(|faults| format!("the arguments do not fit the tool's schema, so it did not run: {faults}"))
+    volery_config::toolpacks::check_input(&tool.input_schema, arguments).map_err(|faults| {
+        format!("the arguments do not fit the tool's schema, so it did not run: {faults}")
+    })
 }
 
 impl Pack {
     /// The call has passed the gate.
     pub async fn run_tool(
-        self: Arc<Self>,
-        (tool, arguments): (PackTool, Value),
-        (agent, activation, call): (AgentId, ActivationId, CallId),
+        self: &Arc<Self>,
+        tool: &PackTool,
+        arguments: Value,
+        caller: Caller,
         desk: &Arc<Desk>,
         host: Handle,
     ) -> Output {
         let variables = [
             ("SUZUMIO_PROJECT", self.spec.name.clone()),
-            ("SUZUMIO_AGENT", agent.to_string()),
-            ("SUZUMIO_ACTIVATION", activation.to_string()),
+            ("SUZUMIO_AGENT", caller.agent.to_string()),
+            ("SUZUMIO_ACTIVATION", caller.activation.to_string()),
         ];
         let mut bridge = Bridge::new(self.clone(), desk.secrets.clone(), Role::Runner, Some(host));
-        bridge.caller = Some(Caller { agent, activation, call });
+        bridge.caller = Some(caller);
         let run = async {
             let mut command = desk.command(self.timeout_or(TIMEOUT)).await?;
             command.env.extend(variables.map(|(name, value)| (name.into(), value)));
-            let process = Process { pack: &self, sandbox: &desk.sandbox, secrets: &desk.secrets, command };
+            let process =
+                Process { pack: self, sandbox: &desk.sandbox, secrets: &desk.secrets, command };
             match &tool.handler {
                 ToolHandler::Module(module) => {
                     let job = bridge.job(module, &tool.name, arguments);

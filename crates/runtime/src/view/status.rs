@@ -144,8 +144,9 @@ impl View {
         agent: &Agent,
         hosted: bool,
     ) -> Result<String, Error> {
-        let timer =
-            project.timers_of(id).find(|timer| !matches!(timer.purpose, Purpose::Monitor { .. }));
+        let timer = project.timers_of(id).find(|timer| {
+            !matches!(timer.purpose, Purpose::Monitor { .. } | Purpose::Signal { .. })
+        });
         let wait = timer
             .filter(|_| project.head().status == Status::Running || id.task().is_some())
             .map(|timer| span(timer.due.since(crate::now())));
@@ -158,6 +159,11 @@ impl View {
                 return Ok(format!("nudge in {wait}; {error}"));
             }
             (AgentState::Failed { error, .. }, None) => return Ok(error.clone()),
+            (AgentState::Quiet, None)
+                if let Some(due) = project.delayed_signals(id).map(|it| it.due).min() =>
+            {
+                return Ok(format!("signal in {}", span(due.since(crate::now()))));
+            }
             (AgentState::Quiet, wait) => {
                 return Ok(wait.map(|wait| format!("nudge in {wait}")).unwrap_or_default());
             }

@@ -90,12 +90,17 @@ impl View {
             SignalCreated(signal) => {
                 (Tone::Detail, format!("{} signal: {}", signal.priority, self.cause(signal)?))
             }
+            PackSignalled { signal: PackSignal { pack, kind, .. }, to } => match to {
+                Some(to) => (Tone::Aside, format!("{pack} signals {to}: {kind}")),
+                None => (Tone::Detail, format!("{pack} records {kind}")),
+            },
             SignalWithdrawn { signal } => (Tone::Detail, format!("signal {signal} withdrawn")),
             TimerSet(Timer { due, purpose, .. }) => match (purpose, span(due.since(at))) {
                 (Purpose::Retry, wait) => (Tone::Detail, format!("retry in {wait}")),
                 (Purpose::Monitor { rule, .. }, wait) => {
                     (Tone::Detail, format!("monitor {rule} in {wait}"))
                 }
+                (Purpose::Signal { signal, .. }, wait) => (Tone::Aside, format!("{} in {wait}", signal.kind)),
                 (Purpose::Nudge(nudge), wait) => {
                     (Tone::Aside, format!("{} in {wait}", nudge_name(*nudge)))
                 }
@@ -254,6 +259,7 @@ impl View {
     fn cause(&self, signal: &Signal) -> Result<String, Error> {
         Ok(match &signal.cause {
             Cause::Objective { .. } => "its objective".into(),
+            Cause::Pack(signal) => signal.kind.clone(),
             Cause::Compact => "a summary".into(),
             Cause::Task => "the task".into(),
             Cause::Resume => "its unfinished work".into(),

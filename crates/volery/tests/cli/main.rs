@@ -42,3 +42,5 @@ mod tasks;
 mod team;
 mod terminal;
 mod tmux;
+mod toolpack_hooks;
+mod toolpacks;

@@ -11,6 +11,7 @@ use volery_tools::Output;
 use super::Crew;
 use crate::agent::{Chore, Use};
 use crate::host::{Finished, Ledger};
+use crate::toolpacks::Caller;
 use crate::{Badge, Delta, DeltaKind, Error, delegation};
 
 impl Crew {
@@ -103,8 +104,26 @@ impl Crew {
         let seal = may_touch_config.then(|| self.reloader.seal.renewed());
         let failure = |text| Output { text, image: None, failed: true };
         let (host, badge) = (self.host.clone(), Badge::new(agent, ActivationId::default()));
+        let activation = project.agent(agent.as_str()).and_then(Agent::activation);
+        let caller = Caller {
+            agent: agent.clone(),
+            activation: activation.map(|it| it.id).unwrap_or_default(),
+            call,
+        };
         let work = async move {
             match (job, shown) {
+                (Ok((Chore::Remote { ref tool, ref arguments }, ref toolbox)), _)
+                    if let Some((pack, tool)) = toolbox.kit.pack_tool(tool) =>
+                {
+                    Box::pin(pack.run_tool(
+                        tool,
+                        arguments.clone().into(),
+                        caller,
+                        &toolbox.desk,
+                        host,
+                    ))
+                    .await
+                }
                 (Ok((Chore::Remote { ref tool, ref arguments }, ref toolbox)), _)
                     if let Some(name) = tool.task_tool() =>
                 {

@@ -22,6 +22,7 @@ use super::{Finished, Handle, Ledger, Mail, Remit};
 use crate::Error;
 use crate::agent::{Kit, Session};
 use crate::coder::Turns;
+use crate::toolpacks::{self, Ticker};
 
 /// Held by an agent's CLI and by work on its worktree, so that each waits for the one before to let
 /// go. It carries the latest bookmark.
@@ -37,6 +38,7 @@ pub(crate) struct Crew {
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
     pub turns: Turns,
+    pub ticker: Ticker,
     seats: HashMap<AgentId, Seat>,
     /// Commits of worktrees, which are let finish.
     commits: JoinSet<()>,
@@ -62,7 +64,11 @@ impl Crew {
                 "no price is known for {unpriced}, so limits.tokens binds in place of limits.usd"
             )))?;
         }
+        toolpacks::discard_unused(ledger.dir(), &kit.packs);
+        let mut ticker = Ticker::default();
+        ticker.follow(&kit.packs);
         let crew = Self {
+            ticker,
             reloader: Reloader::new(ledger, host.mail.clone())?,
             turns: Turns::new(host.mail.clone()),
             seats: HashMap::new(),
@@ -111,6 +117,7 @@ impl Crew {
     /// Ends every request and command, and waits until they have let go.
     pub async fn dismiss(&mut self) {
         self.tasks.shutdown().await;
+        self.ticker.stop().await;
         self.turns.dismiss().await;
         self.sessions.clear();
         self.janitor.close().await;
@@ -148,6 +155,7 @@ impl Crew {
     }
 
     fn absorb(&mut self, seq: u64, event: &Event, ledger: &mut Ledger) -> Result<(), Error> {
+        self.ticker.notice(&event.kind);
         match (&event.agent, &event.kind) {
             (None, EventKind::Configured)
                 if !Arc::ptr_eq(&self.kit.spec, ledger.project().spec()) =>
@@ -160,6 +168,7 @@ impl Crew {
                     self.await_servers();
                 }
                 ledger.secrets = self.kit.secrets.clone();
+                self.ticker.follow(&self.kit.packs);
                 self.reloader.follow(ledger)?;
             }
             (
@@ -196,6 +205,7 @@ impl Crew {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
+        self.ticker.start_due(ledger, &self.kit.secrets, &self.host);
         for effect in effects.iter().filter(|effect| ledger.project().wants(effect)) {
             match effect {
                 Effect::CallModel { agent, request } => {
