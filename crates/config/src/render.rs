@@ -68,7 +68,7 @@ fn write_value(out: &mut String, value: &Value, at: Position) {
                     key => *out += &format!("{key}:"),
                 }
                 *out += &if has_entries(value) { format!("\n{margin}  ") } else { " ".into() };
-                write_value(out, value, at.inside(at.shape.child(key)));
+                write_value(out, value, at.inside(at.shape.for_map().child(key)));
             }
         }
         Value::Array(items) if !items.is_empty() => {

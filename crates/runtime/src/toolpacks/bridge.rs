@@ -107,14 +107,14 @@ impl Bridge {
         let (Some(name), Some(Caller { agent: id, call, .. })) = (name, self.caller.clone()) else {
             return Err(format!("callSupport: `{}` has no tool `{tool}`", pack.id));
         };
-        // Another tool's support is reached only if a call of that tool would run without asking.
+        // Another tool's support is reached only if the rules ask no more of that tool than of this.
         let is_allowed = self.read(move |view| {
             let project = view.project()?;
             let Some(Call { intent: Intent::Act(act), .. }) = project.call(&id, call) else {
                 return Ok(false.into());
             };
             let other = Act { tool: name.clone(), ..act.clone() };
-            let passes = act.tool == name || spec.judge(&other) == volery_spec::Ruling::Run;
+            let passes = [volery_spec::Ruling::Run, spec.judge(act)].contains(&spec.judge(&other));
             let holds = project.agent(id.as_str()).is_some_and(|it| it.may_use(&id, &name, &spec));
             Ok((passes && holds).into())
         });

@@ -30,9 +30,11 @@ pub(super) fn copy(
     let hash = Sha256::new().chain_update(GLUE).chain_update(format!("{:?}", manifest.digests));
     let shelf = shelf(dir);
     let target = shelf.join(format!("{}-{}", manifest.id, hex(&hash.finalize()[..12])));
-    if target.is_dir() {
+    if is_whole(&target, manifest) {
         return Ok(target);
     }
+    // A power cut may have left it with empty files.
+    let _ = fs::remove_dir_all(&target);
     let failed = |error: io::Error| format!("cannot copy it to {}: {error}", shelf.display());
     fs::create_dir_all(&shelf).map_err(failed)?;
     let draft = tempfile::tempdir_in(&shelf).map_err(failed)?;
@@ -58,6 +60,14 @@ pub(super) fn copy(
         Err(error) if !target.is_dir() => Err(failed(error)),
         _ => Ok(target),
     }
+}
+
+fn is_whole(copy: &Path, manifest: &Manifest) -> bool {
+    fs::read_to_string(copy.join(GLUE_FILE)).is_ok_and(|glue| glue == GLUE)
+        && survey(copy).is_ok_and(|mut found| {
+            found.digests.remove(GLUE_FILE);
+            found.digests == manifest.digests
+        })
 }
 
 /// For a host that is starting, when no call uses an older copy.

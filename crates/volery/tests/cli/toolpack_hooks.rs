@@ -50,7 +50,7 @@ limits: { concurrent_activations: 1 }";
     pm.calls([submit("Done.")]);
     run.exits(0);
     assert_eq!(
-        project.column(&["messages"], "from")[1..5],
+        project.column(&["messages"], "sender")[1..5],
         ["toolpack:p", "toolpack:p", "worker", "toolpack:p/clock"]
     );
 }

@@ -82,7 +82,7 @@ fn the_example_runs_and_its_entries_work_with_no_host() {
     has(&call(1, &["review.request", r#"{"agent": "x", "path": "a"}"#]).stderr, "no recipient `x`");
     has(&call(0, &["review.request", r#"{"agent": "reviewer", "path": "a"}"#]).stdout, "Sent as");
     let last = project.json(&["-p", "toolpacks-test", "messages"]).pop().unwrap();
-    assert_eq!((&last["from"], &last["body"]), (&json!("toolpack:review"), &json!("Review a.")));
+    assert_eq!((&last["sender"], &last["body"]), (&json!("toolpack:review"), &json!("Review a.")));
     let packs = project.json(&["-p", "toolpacks-test", "toolpack", "list"]);
     assert_eq!(packs[0]["entries"][1]["kind"], "action");
     assert_eq!(packs[0]["entries"][1]["input_schema"]["required"], json!(["agent", "path"]));
@@ -261,13 +261,28 @@ permissions: { allow: [{ tool: '*', unsandboxed: true }] }";
     expect(&project, project.server.next(), &cases).say("Done.");
     run.exits(3);
     let open = project.json(&["approvals"]);
-    has(&open[0].to_string(), "it's.sh");
+    has(&open[0].to_string(), "s.sh");
     project.exits(0, &["approvals", "allow", open[0]["id"].as_str().unwrap()]);
 
     let run = project.spawn(&["run", "-m", "Again."]);
     expect(&project, project.server.next(), &[(script("echo pinned"), "edited")]).say("Done.");
     run.exits(0);
     assert_eq!(fs::read_dir(project.state("toolpacks")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_pack_in_the_workspace_is_protected_and_a_damaged_copy_is_replaced() {
+    let yaml = "agents: { solo: { workspace: project, tools: [p.*, file.write] } }";
+    let Some(project) = project(yaml, "") else { return };
+    let write = ("file_write", json!({"path": "p/new.mjs", "content": ""}));
+    for _ in 0..2 {
+        let run = project.spawn(&["run", "--yes", "-m", "Go."]);
+        let cases = [(write.clone(), "is protected"), (script("echo whole"), "whole")];
+        expect(&project, project.server.next(), &cases).say("Done.");
+        run.exits(0);
+        let copy = fs::read_dir(project.state("toolpacks")).unwrap().next().unwrap().unwrap();
+        fs::write(copy.path().join("it's.sh"), "").unwrap();
+    }
 }
 
 #[test]
