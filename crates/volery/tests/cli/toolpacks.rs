@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use volery_testkit::{Exchange, have, program};
+use volery_testkit::{Exchange, Image, have, program};
 
 use crate::harness::*;
 
@@ -20,7 +20,7 @@ pub const SOLO: &str = "agents: { solo: { tools: [p.*, shell.exec] } }";
 
 /// With the pack `p`, whose entry in the project file has `settings`.
 pub fn project(yaml: &str, settings: &str) -> Option<Project> {
-    have("node", program("node").is_some()).then_some(())?;
+    program("node")?;
     let project = Project::new(&format!(
         "{yaml}\ntools: {{ toolpacks: [core, shell, {{ path: p, {settings} }}] }}"
     ));
@@ -157,6 +157,44 @@ fn each_side_gets_its_context_and_sees_no_more_than_it_should() {
         ];
         expect(&project, first, &cases).say("Done.");
         run.exits(0);
+    }
+}
+
+#[test]
+fn under_docker_tools_run_in_the_container_and_support_on_this_machine() {
+    let Some(node) = program("node") else { return };
+    // Debian's node loads a few of its own modules from `/usr/share`.
+    let add_node = format!(
+        "cp -L {node:?} bin/node
+        ldd bin/node | grep -o '[[:space:]]/[^ ]*' | xargs cp -L --parents -t .
+        for name in acorn acorn-walk cjs-module-lexer minimatch undici; do
+            [ ! -e /usr/share/nodejs/$name ] || cp -rL --parents /usr/share/nodejs/$name .
+        done"
+    );
+    let with_node = [
+        (
+            runner(
+                "return `${c.workspace} ${fs.existsSync('/bin/busybox')} ${fs.readdirSync('/toolpacks/p').length}`",
+            ),
+            "/workspace true 5",
+        ),
+        (support("return `${c.agent.id} ${fs.existsSync('/workspace')}`"), "solo false"),
+        (runner("return 'x'.repeat(9 << 20)"), "larger than 8 MiB"),
+        (
+            runner("console.log('noise'); fs.writeFileSync('/tmp/shared', 'one container')"),
+            "[no output]",
+        ),
+        (shell("cat /tmp/shared"), "one container"),
+    ];
+    let without = [(runner(""), "use an image that has it"), (script("pwd"), "/workspace")];
+    for (fill, cases) in [(&*add_node, &with_node[..]), ("", &without)] {
+        let Some(image) = Image::busybox_and(fill) else { return };
+        let yaml = format!("{SOLO}\nbackend: {{ image: '{}' }}", image.0);
+        let Some(project) = project(&yaml, "") else { return };
+        let run = project.spawn(&["run"]);
+        expect(&project, project.server.next(), cases).say("Done.");
+        run.exits(0);
+        image.wait_until_unused();
     }
 }
 
