@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use volery_spec::{BuiltinPack, LocalPack, Spec, Toolpack};
+use volery_spec::{AgentSpec, BuiltinPack, LocalPack, Spec, Tool, ToolPattern, Toolpack};
 
 use crate::{Env, root};
 
@@ -16,6 +16,19 @@ pub fn select(spec: &mut Spec, root: &Path, env: Env) {
             Some("scheduler") => BuiltinPack::Scheduler,
             _ => continue,
         });
+    }
+    spec.agents.values_mut().for_each(register_named);
+}
+
+/// An agent with the Markdown default needs no entry for a tool that it asks for by name.
+fn register_named(agent: &mut AgentSpec) {
+    if agent.toolpacks != AgentSpec::profile("").toolpacks {
+        return;
+    }
+    for tool in Tool::ALL.into_iter().filter(|tool| tool.is_for_agenda()) {
+        let names = |it: &ToolPattern| it.as_str() != "*" && it.matches(&tool.into());
+        let pack = tool.pack().filter(|pack| !agent.toolpacks.contains(pack));
+        agent.toolpacks.extend(pack.filter(|_| agent.tools.iter().any(names)));
     }
 }
 

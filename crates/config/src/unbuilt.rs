@@ -1,22 +1,9 @@
 //! The settings that are valid but whose features are not built. Building one deletes its row.
 
-use volery_spec::{Http, Spec, ToolPattern};
+use volery_spec::{Http, Spec};
 
-use crate::checks::entries;
 use crate::report::Report;
 use crate::settings::At;
-
-pub const TOOLS: &[&str] = &[
-    "plan.create",
-    "plan.status",
-    "plan.update",
-    "plan.set_item_status",
-    "plan.close",
-    "schedule.once",
-    "schedule.recurring",
-    "schedule.list",
-    "schedule.cancel",
-];
 
 type IsUsed = fn(&Spec) -> bool;
 
@@ -33,13 +20,4 @@ pub fn find(spec: &Spec, top: At, report: &mut Report) {
     for (_, at) in top.get("platforms").zip(&spec.platforms).filter(|(p, _)| p.enabled) {
         report.unsupported(at, "an enabled entry of `platforms`");
     }
-    for (_, agent, at) in entries(spec, top) {
-        for (pattern, at) in at.get("tools").zip(&agent.tools).filter(|(p, _)| names_tool(p)) {
-            report.unsupported(at, &format!("the tool {}", at.show(pattern.as_str())));
-        }
-    }
-}
-
-fn names_tool(pattern: &ToolPattern) -> bool {
-    pattern.as_str() != "*" && TOOLS.iter().any(|name| pattern.matches_name(name))
 }

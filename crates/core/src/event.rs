@@ -54,6 +54,10 @@ pub enum EventKind {
     PackSignalled { signal: PackSignal, to: Option<Address> },
     #[serde(rename = "timer.set")]
     TimerSet(Timer),
+    #[serde(rename = "plan.changed")]
+    PlanChanged { plan: PlanHeadline, change: PlanChange },
+    #[serde(rename = "schedule.changed")]
+    ScheduleChanged { schedule: Box<Schedule>, change: ScheduleChange },
 
     #[serde(rename = "activation.started")]
     ActivationStarted { activation: ActivationId, signals: Vec<Signal> },
@@ -262,6 +266,7 @@ pub enum Outcome {
     Sent(MessageId),
     Waiting,
     Submitted,
+    Agenda(Box<AgendaAnswer>),
     /// Bad arguments, or against the rules. Nothing ran.
     Refused(String),
     /// A sub-agent ended with no answer, for this reason.
@@ -278,7 +283,10 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn is_success(&self) -> bool {
-        matches!(self, Self::Done(_) | Self::Sent(_) | Self::Waiting | Self::Submitted)
+        matches!(
+            self,
+            Self::Done(_) | Self::Sent(_) | Self::Waiting | Self::Submitted | Self::Agenda(_)
+        )
     }
 }
 
@@ -304,6 +312,7 @@ pub enum MessageKind {
     /// The sender's activation failed.
     Failure,
     Monitor,
+    Scheduled,
     /// The sender's task has ended, or is blocked. The body is its result.
     TaskEnded(TaskStatus),
     /// The sender's task needs an answer.
@@ -319,6 +328,7 @@ pub enum Party {
     User,
     Agent(AgentId),
     Monitor(String),
+    Schedule(Box<ScheduleSender>),
 }
 
 /// A recipient.
@@ -336,6 +346,7 @@ impl fmt::Display for Party {
             Self::User => f.pad(USER),
             Self::Agent(id) => id.fmt(f),
             Self::Monitor(name) => name.fmt(f),
+            Self::Schedule(sender) => sender.name.fmt(f),
         }
     }
 }

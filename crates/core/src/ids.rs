@@ -25,7 +25,17 @@ macro_rules! counted_id {
     )*};
 }
 
-counted_id!(ActivationId, ApprovalId, ContentId, MessageId, RequestId, SignalId, TimerId);
+counted_id!(
+    ActivationId,
+    ApprovalId,
+    ContentId,
+    MessageId,
+    PlanId,
+    RequestId,
+    ScheduleId,
+    SignalId,
+    TimerId
+);
 
 /// A tool call: the reply that made it, and its place there. A provider's own ids are not trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

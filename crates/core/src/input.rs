@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Priority, Spec, TaskId, Tool, ToolName};
+use volery_spec::{AgendaOp, AgentId, Priority, Spec, TaskId, Tool, ToolName};
 
 use crate::*;
 
@@ -51,7 +51,9 @@ pub enum Input {
         by: Option<TaskId>,
         op: TaskOp,
     },
-    /// A coding CLI calls a tool that sends, waits or submits.
+    /// The user changes a plan or a schedule.
+    Agenda(Box<AgendaOp<ContentId>>),
+    /// A coding CLI calls a tool that only changes the project's state.
     CoderActs {
         agent: AgentId,
         intent: Intent,
@@ -241,6 +243,7 @@ pub enum Intent {
         report: ContentId,
     },
     Delegate(Delegation),
+    Agenda(Box<AgendaOp<ContentId>>),
     /// Work outside the project's state, which the driver does.
     Act(Act),
 }
@@ -253,6 +256,7 @@ impl Intent {
             Self::Wait { .. } => Tool::Wait.into(),
             Self::Submit { .. } => Tool::Submit.into(),
             Self::Delegate(delegation) => delegation.tool.into(),
+            Self::Agenda(op) => op.tool().into(),
             Self::Act(act) => act.tool.clone(),
         })
     }

@@ -7,6 +7,8 @@
 //! Every serialisable type here is part of the journal's format.
 
 mod activation;
+mod agenda;
+mod calendar;
 mod coding;
 mod content;
 mod event;
@@ -19,6 +21,7 @@ mod toolpack;
 mod usage;
 
 pub use activation::*;
+pub use agenda::*;
 pub use coding::*;
 pub use content::*;
 pub use event::*;

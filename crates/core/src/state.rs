@@ -21,6 +21,8 @@ pub struct Snapshot {
     pub spend: Vec<Spend>,
     pub tasks: Vec<Task>,
     pub teams: Vec<Team>,
+    pub plans: Vec<Plan>,
+    pub schedules: Vec<Schedule>,
 }
 
 /// A row to write, or with `None`, to delete.
@@ -34,6 +36,8 @@ pub enum Change<'a> {
     Spend(Timestamp, &'a AgentId, Option<Amount>),
     Task(&'a TaskId, Option<&'a Task>),
     Team(&'a TeamId, Option<&'a Team>),
+    Plan(PlanId, Option<&'a Plan>),
+    Schedule(ScheduleId, Option<&'a Schedule>),
 }
 
 /// What belongs to the project as a whole.
@@ -70,6 +74,8 @@ pub struct Head {
     pub task_usage: BTreeMap<String, Usage>,
     /// Those of configured agents, which their instances share.
     pub worktrees: BTreeMap<AgentId, Worktree>,
+    /// Until when the firings of agents' schedules have used up their allowance.
+    pub schedule_pace: Timestamp,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -79,6 +85,8 @@ pub struct LastIds {
     pub approval: ApprovalId,
     pub instance: u64,
     pub message: MessageId,
+    pub plan: PlanId,
+    pub schedule: ScheduleId,
     pub signal: SignalId,
     pub timer: TimerId,
 }
@@ -294,6 +302,17 @@ pub enum Cause {
         /// The configured text, which replaces the built-in one.
         text: Option<String>,
     },
+    /// A nudge, with the plan as it stands.
+    Plan {
+        nudge: Nudge,
+        plan: Box<Plan>,
+    },
+    /// A schedule's message. It is not a word from the user, whoever made the schedule.
+    Scheduled {
+        message: MessageId,
+        schedule: ScheduleId,
+        waker: Address,
+    },
     /// The agent's work was broken off, and may go on.
     Resume,
     /// A sub-agent's or a task's work.
@@ -322,7 +341,17 @@ impl Cause {
     }
 
     pub fn message(&self) -> Option<MessageId> {
-        if let Self::Message { id, .. } = self { Some(*id) } else { None }
+        match self {
+            Self::Message { id, .. } | Self::Scheduled { message: id, .. } => Some(*id),
+            _ => None,
+        }
+    }
+
+    pub fn nudge(&self) -> Option<Nudge> {
+        match self {
+            Self::Nudge { nudge, .. } | Self::Plan { nudge, .. } => Some(*nudge),
+            _ => None,
+        }
     }
 
     pub fn users_message(&self) -> Option<MessageId> {
@@ -337,8 +366,13 @@ impl Cause {
         match self {
             Self::Task => Some(Address::User),
             Self::Message { waker, .. } => waker.clone(),
-            Self::Nudge { .. } | Self::Resume | Self::Objective { .. } | Self::Compact => None,
-            Self::Pack(_) => None,
+            Self::Scheduled { waker, .. } => Some(waker.clone()),
+            Self::Nudge { .. }
+            | Self::Plan { .. }
+            | Self::Resume
+            | Self::Objective { .. }
+            | Self::Compact
+            | Self::Pack(_) => None,
         }
     }
 }
@@ -356,6 +390,8 @@ pub enum NudgeKind {
     NoEffect,
     Failed,
     AllQuiet,
+    /// Its attempts count the nudges since the plan last moved.
+    Plan,
 }
 
 /// Lasts until it fires or its agent's state changes.

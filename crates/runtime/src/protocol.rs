@@ -33,7 +33,8 @@ pub enum Command {
     Compact(AgentId),
     Task(TaskCommand),
     Toolpack(PackAct<String>),
-    /// A coding CLI that is a configured agent calls the tool that sends, waits or submits.
+    /// A coding CLI that is a configured agent calls a tool that only changes the project's state.
+    /// The user can call the plan and schedule tools.
     Call {
         tool: Tool,
         arguments: serde_json::Value,
@@ -97,6 +98,8 @@ pub struct Made {
     pub chat: Option<AgentId>,
     pub task: Option<TaskId>,
     pub team: Option<TeamId>,
+    /// The result of a plan or schedule call.
+    pub answer: Option<Box<AgendaAnswer>>,
 }
 
 impl Made {

@@ -5,6 +5,7 @@
 //! doc comment is user-facing, and a new field needs a default for stored snapshots to keep opening.
 
 mod address;
+mod agenda;
 mod agents;
 mod backend;
 mod coders;
@@ -29,6 +30,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use address::*;
+pub use agenda::*;
 pub use agents::*;
 pub use backend::*;
 pub use coders::*;

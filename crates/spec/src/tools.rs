@@ -54,11 +54,38 @@ tools! {
     Delete = "request_delete",
     WebSearch = "duckduckgo_search",
     Wikipedia = "wikipedia_search",
+    PlanCreate = "plan.create",
+    PlanStatus = "plan.status",
+    PlanUpdate = "plan.update",
+    PlanItem = "plan.set_item_status",
+    PlanClose = "plan.close",
+    ScheduleOnce = "schedule.once",
+    ScheduleRecurring = "schedule.recurring",
+    ScheduleList = "schedule.list",
+    ScheduleCancel = "schedule.cancel",
 }
 
 impl Tool {
     /// All that a coding CLI can hold. It brings its own for everything else.
-    pub const FOR_CODERS: [Self; 3] = [Self::Send, Self::Wait, Self::Submit];
+    pub const FOR_CODERS: [Self; 12] = [
+        Self::Send,
+        Self::Wait,
+        Self::Submit,
+        Self::PlanCreate,
+        Self::PlanStatus,
+        Self::PlanUpdate,
+        Self::PlanItem,
+        Self::PlanClose,
+        Self::ScheduleOnce,
+        Self::ScheduleRecurring,
+        Self::ScheduleList,
+        Self::ScheduleCancel,
+    ];
+
+    /// Whether it is about plans or schedules.
+    pub fn is_for_agenda(self) -> bool {
+        matches!(self.pack(), Some(BuiltinPack::Plan | BuiltinPack::Scheduler))
+    }
 
     /// The tool's other name. A rule on either name binds both.
     pub fn alias(self) -> Option<&'static str> {
@@ -88,6 +115,15 @@ impl Tool {
             | Self::FilePatch => Some(BuiltinPack::Core),
             Self::Shell => Some(BuiltinPack::Shell),
             Self::WebFetch => Some(BuiltinPack::Web),
+            Self::PlanCreate
+            | Self::PlanStatus
+            | Self::PlanUpdate
+            | Self::PlanItem
+            | Self::PlanClose => Some(BuiltinPack::Plan),
+            Self::ScheduleOnce
+            | Self::ScheduleRecurring
+            | Self::ScheduleList
+            | Self::ScheduleCancel => Some(BuiltinPack::Scheduler),
             _ => None,
         }
     }

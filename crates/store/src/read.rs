@@ -87,6 +87,8 @@ impl Reader {
                 approvals: self.approvals()?,
                 tasks: self.tasks()?,
                 teams: self.teams()?,
+                plans: self.rows("SELECT state FROM plans", [], |row| json(row, 0))?,
+                schedules: self.rows("SELECT state FROM schedules", [], |row| json(row, 0))?,
                 spend: self.rows("SELECT agent, state, until FROM spend", [], |row| {
                     let (agent, amount) = owned(row)?;
                     Ok(Spend { until: Timestamp(row.get(2)?), agent, amount })

@@ -138,6 +138,14 @@ fn save(db: &Connection, change: &Change<'_>) -> Result<i64> {
             run(db, "REPLACE INTO teams VALUES (?, ?)", params![id.as_str(), Json(team)])
         }
         Change::Team(id, None) => run(db, "DELETE FROM teams WHERE id = ?", [id.as_str()]),
+        Change::Plan(id, Some(plan)) => {
+            run(db, "REPLACE INTO plans VALUES (?, ?)", params![id.0, Json(plan)])
+        }
+        Change::Plan(id, None) => run(db, "DELETE FROM plans WHERE id = ?", [id.0]),
+        Change::Schedule(id, Some(schedule)) => {
+            run(db, "REPLACE INTO schedules VALUES (?, ?)", params![id.0, Json(schedule)])
+        }
+        Change::Schedule(id, None) => run(db, "DELETE FROM schedules WHERE id = ?", [id.0]),
         Change::Approval(id, None) => run(db, "DELETE FROM approvals WHERE id = ?", [id.0]),
     }
 }

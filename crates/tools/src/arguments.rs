@@ -152,6 +152,15 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    /// A number that may have a fraction.
+    pub(crate) fn amount(&self, name: &str) -> Result<Option<f64>> {
+        let Some((_, value)) = self.meant(name) else { return Ok(None) };
+        match value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()) {
+            Some(number) if number >= 0.0 => Ok(Some(number)),
+            _ => wrong(name, "a number from 0 up", value),
+        }
+    }
+
     pub(crate) fn limit(&self, name: &str, default: usize, cap: usize) -> Result<usize> {
         Ok(self.at_least(name, 1)?.unwrap_or(default).min(cap))
     }

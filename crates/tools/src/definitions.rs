@@ -5,6 +5,8 @@
 use serde_json::{Map, Value, json};
 use volery_spec::Tool;
 
+use crate::agenda;
+
 /// A tool as a model is shown it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
@@ -41,6 +43,17 @@ pub fn definition(tool: Tool) -> Definition {
         Tool::Delete => "Send an HTTP DELETE request.",
         Tool::WebSearch => "Search the web.",
         Tool::Wikipedia => "Search Wikipedia. Gives each article's introduction.",
+        Tool::PlanCreate => "Start the project's plan. Its owner is nudged while items are open.",
+        Tool::PlanStatus => "Show the project's plan.",
+        Tool::PlanUpdate => "Add or replace the plan's items, or change its settings.",
+        Tool::PlanItem => "Set the status of one item of the plan.",
+        Tool::PlanClose => "Archive the plan.",
+        Tool::ScheduleOnce => "Send a message later. It can be to yourself.",
+        Tool::ScheduleRecurring => {
+            "Send a message again and again. Give one of: an interval, whose parts add up; `time`; `cron`."
+        }
+        Tool::ScheduleList => "List the schedules, and tell the time.",
+        Tool::ScheduleCancel => "End a schedule.",
     };
     Definition { tool, description, parameters: object_schema(parameters(tool)) }
 }
@@ -61,11 +74,19 @@ pub(crate) enum Kind {
     List(&'static [Parameter]),
 }
 
-const fn required(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
+pub(crate) const fn required(
+    name: &'static str,
+    kind: Kind,
+    description: &'static str,
+) -> Parameter {
     Parameter { name, kind, required: true, description }
 }
 
-const fn optional(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
+pub(crate) const fn optional(
+    name: &'static str,
+    kind: Kind,
+    description: &'static str,
+) -> Parameter {
     Parameter { name, kind, required: false, description }
 }
 
@@ -217,6 +238,15 @@ pub(crate) fn parameters(tool: Tool) -> &'static [Parameter] {
         Tool::Get | Tool::Delete => &[URL],
         Tool::Post | Tool::Put => REQUEST_WITH_BODY,
         Tool::WebSearch | Tool::Wikipedia => &[QUERY],
+        Tool::PlanCreate => agenda::CREATE,
+        Tool::PlanStatus => agenda::STATUS,
+        Tool::PlanUpdate => agenda::UPDATE,
+        Tool::PlanItem => agenda::ITEM,
+        Tool::PlanClose => agenda::CLOSE,
+        Tool::ScheduleOnce => agenda::ONCE,
+        Tool::ScheduleRecurring => agenda::RECURRING,
+        Tool::ScheduleList => agenda::LIST,
+        Tool::ScheduleCancel => agenda::CANCEL,
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use url::Url;
-use volery_spec::{HttpMethod, Priority, Tool};
+use volery_spec::{AgendaOp, HttpMethod, Priority, Tool};
 
 use crate::arguments::{Arguments, BadArguments, Result, bad};
 use crate::definitions::{SINGLE_EDIT, parameters};
@@ -57,6 +57,7 @@ pub enum Invocation {
         /// None means all.
         paths: Vec<String>,
     },
+    Agenda(Box<AgendaOp<String>>),
     Action(Action),
 }
 
@@ -118,6 +119,15 @@ impl Invocation {
             Tool::Delete => request(HttpMethod::Delete, arguments)?,
             Tool::WebSearch => search(SearchSource::Web, query()?),
             Tool::Wikipedia => search(SearchSource::Wikipedia, query()?),
+            Tool::PlanCreate
+            | Tool::PlanStatus
+            | Tool::PlanUpdate
+            | Tool::PlanItem
+            | Tool::PlanClose
+            | Tool::ScheduleOnce
+            | Tool::ScheduleRecurring
+            | Tool::ScheduleList
+            | Tool::ScheduleCancel => Self::Agenda(crate::agenda::parse(tool, arguments)?.into()),
         })
     }
 }

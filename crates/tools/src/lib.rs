@@ -4,6 +4,7 @@
 //! put it right. Policy and approval are decided before [`Action::run`] is called.
 //! `docs/tools.md` is the manual.
 
+mod agenda;
 mod arguments;
 mod definitions;
 mod desk;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use volery_spec::Priority;
 
+use crate::agenda::{PlanVerb, ScheduleVerb};
 use crate::kb::KbVerb;
 use crate::starter::StarterArgs;
 use crate::tasks::{StrategyVerb, TaskVerb, TeamVerb};
@@ -87,6 +88,16 @@ pub enum Verb {
     },
     #[command(flatten)]
     Steer(SteerVerb),
+    /// Show or change the plan that keeps an agent at work
+    Plan {
+        #[command(subcommand)]
+        verb: Option<PlanVerb>,
+    },
+    /// List, add or cancel scheduled messages
+    Schedule {
+        #[command(subcommand)]
+        verb: Option<ScheduleVerb>,
+    },
     /// Index and search the knowledge base
     #[command(subcommand)]
     Kb(KbVerb),

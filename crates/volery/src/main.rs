@@ -1,5 +1,6 @@
 //! The `volery` command. Results go to stdout, progress to stderr.
 
+mod agenda;
 mod args;
 mod chat;
 mod configure;
@@ -56,6 +57,8 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Mcp { verb: None } => mcp::serve(context).await,
         Verb::Mcp { verb: Some(McpVerb::Config) } => mcp::config(&context),
         Verb::Toolpack(verb) => toolpack::command(&context, verb).await,
+        Verb::Plan { verb } => agenda::plan(&context, verb).await,
+        Verb::Schedule { verb } => agenda::schedule(&context, verb).await,
         Verb::Kb(verb) => kb::command(&context, verb).await,
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),

@@ -262,7 +262,7 @@ fn state(status: &StatusView) -> String {
         }
         Outlook::Working | Outlook::Waiting if !status.hosted => "but no process hosts it",
         Outlook::Working => "at work",
-        Outlook::Waiting => "waiting for a retry or nudge",
+        Outlook::Waiting => "waiting for a retry, nudge or schedule",
         Outlook::NeedsApproval => "waiting for approval",
         Outlook::Failed => "an agent has failed",
         Outlook::Stalled => "gone quiet without finishing",
@@ -291,6 +291,7 @@ pub fn status(status: &StatusView, flag: &str) -> String {
         let counts = counts.collect::<Vec<_>>().join(", ");
         text += &format!("\ntasks   {counts}; `volery task list{flag}` shows them");
     }
+    text += &crate::agenda::status_lines(status, flag);
     // A queue of tasks may be long, and has been counted.
     let is_shown =
         |agent: &&AgentView| agent.id.task().is_none() || agent.status != AgentStatus::Quiet;

@@ -127,7 +127,7 @@ impl Checker<'_> {
             let message = format!("{} has no effect on a coding CLI", at.show(pattern.as_str()));
             self.report.notice(at, message).help(
                 "it brings its own tools, and of Volery's holds only `messages.send`, \
-                 `coordination.wait_for_signal` and `completion.submit`",
+                 `coordination.wait_for_signal`, `completion.submit`, `plan.*` and `schedule.*`",
             );
         }
         let tuning = [

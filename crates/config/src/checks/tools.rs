@@ -4,12 +4,11 @@ use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Tool, ToolPattern, Toolpack};
 
 use super::Checker;
 use crate::settings::At;
-use crate::unbuilt;
 
 fn known_names() -> impl Iterator<Item = &'static str> {
     let names = Tool::ALL.into_iter().map(Tool::name);
     let aliases = Tool::ALL.into_iter().filter_map(Tool::alias);
-    names.chain(aliases).chain(unbuilt::TOOLS.iter().copied())
+    names.chain(aliases)
 }
 
 impl Checker<'_> {
@@ -66,7 +65,7 @@ impl Checker<'_> {
             // What a coding CLI offers is known only once it runs, and a broken pack has its error.
         } else if custom().any(|name| pattern.matches_name(name)) {
         } else if prefix.is_some() {
-            let names = Tool::ALL.into_iter().map(Tool::name).chain(unbuilt::TOOLS.iter().copied());
+            let names = Tool::ALL.into_iter().map(Tool::name);
             if !names.chain(["mcp."]).any(|name| pattern.matches_name(name)) {
                 let names = known_names().map(|name| name as &str).chain(custom());
                 let starts = names.filter_map(|name| Some(name.split_once('.')?.0));

@@ -1,4 +1,4 @@
-use volery_spec::{BuiltinPack, Toolpack};
+use volery_spec::{BuiltinPack, Tool, Toolpack};
 
 use crate::project::Project;
 
@@ -25,4 +25,15 @@ fn a_folder_of_that_name_with_another_id_is_its_own_pack() {
         )
         .file("plan/controller.mjs", "");
     assert!(matches!(project.loaded().spec.tools.toolpacks[..], [Toolpack::Local(_)]));
+}
+
+#[test]
+fn a_markdown_agent_needs_no_entry_for_a_tool_that_it_names() {
+    let agent = |tools: &str| format!("---\nmodel: deepseek/flash\ntools: [{tools}]\n---\nWork.");
+    let project = Project::new("name: birds")
+        .file(".volery/agents/main.md", agent("plan.*"))
+        .file(".volery/agents/other.md", agent("'*'"));
+    let spec = project.loaded().spec;
+    let plans = |id: &str| spec.grants(&spec.agents[id], Tool::PlanCreate);
+    assert_eq!((plans("main"), plans("other")), (true, false));
 }

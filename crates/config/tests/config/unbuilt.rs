@@ -31,11 +31,7 @@ hooks: {on_task_start: {command: 'echo ${UNSET} x'}}",
     );
     assert_eq!(
         unbuilt(&project.loaded()),
-        [
-            "2 the tool `plan.*`",
-            "14 an enabled entry of `platforms`",
-            "15 `observability.http.port`",
-        ]
+        ["14 an enabled entry of `platforms`", "15 `observability.http.port`",]
     );
 }
 

@@ -44,10 +44,7 @@ impl Project {
             },
             coding,
             newest_signal: self.head.last_ids.signal,
-            nudge: signals.iter().find_map(|signal| match signal.cause {
-                Cause::Nudge { nudge, .. } => Some(nudge),
-                _ => None,
-            }),
+            nudge: signals.iter().find_map(|signal| signal.cause.nudge()),
             ..Activation::default()
         });
         let mut work = Work { project: self, id: id.clone(), agent, activation };
@@ -125,6 +122,7 @@ impl Work<'_> {
 
     pub fn receive(&mut self, signals: &[Signal]) {
         self.count_hops(signals);
+        self.project.count_plan_nudges(&self.id, signals);
         let compacts = |signal: &Signal| signal.cause == Cause::Compact;
         self.activation.squeeze.is_due |= signals.iter().any(compacts);
         self.activation.only_compacts = signals.iter().all(compacts);

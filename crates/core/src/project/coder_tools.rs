@@ -1,4 +1,5 @@
-//! The calls with which a coding CLI sends, waits and submits. They never ask for approval.
+//! The calls with which a coding CLI sends, waits, submits, plans and schedules.
+//! They never ask for approval.
 
 use volery_spec::{AgentId, Tool};
 
@@ -10,7 +11,11 @@ impl Project {
     pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
         let (request, _) = self.turn_of(id).ok_or(Refusal::NotNow("your turn is over".into()))?;
         let mut work = self.in_turn(id, request)?;
-        let done = work.permitted(intent).map_err(Refusal::Forbidden).and_then(|_| match intent {
+        let done = work.permitted(intent).map_err(Refusal::Forbidden).and_then(|(tool, asks)| match intent {
+            Intent::Agenda(_) if asks.is_some() => Err(Refusal::Forbidden(format!(
+                "`{tool}` needs approval in this project, and a coding CLI's call of it cannot wait for that"
+            ))),
+            Intent::Agenda(op) => work.agenda_op(op).map(|it| work.project.decision.answer = Some(it)),
             Intent::Send(draft) => work.send(draft).map(drop),
             Intent::Wait { notify } => work.wait(notify.clone()).map(drop),
             Intent::Submit { .. } => work.may_submit(),
@@ -20,7 +25,7 @@ impl Project {
             work.put_back_unchanged();
             return done;
         }
-        work.activation.useful = true;
+        work.activation.useful |= !matches!(intent, Intent::Agenda(_));
         match (intent, &mut work.activation.coding) {
             (Intent::Submit { report }, _) => {
                 work.project.submit(id, *report);

@@ -266,8 +266,9 @@ impl Work<'_> {
     /// The CLI keeps the history, so what it never took would be lost with the activation.
     pub fn keep_unheard(&mut self) {
         let unheard = self.activation.coding.iter().flat_map(Coding::unheard);
-        let worth_keeping =
-            unheard.filter(|signal| !matches!(signal.cause, Cause::Nudge { .. } | Cause::Resume));
+        let worth_keeping = unheard.filter(|signal| {
+            !matches!(signal.cause, Cause::Nudge { .. } | Cause::Plan { .. } | Cause::Resume)
+        });
         self.agent.unheard.extend(worth_keeping.cloned());
     }
 

@@ -40,9 +40,14 @@ impl Work<'_> {
     pub fn count_hops(&mut self, signals: &[Signal]) {
         let counted = signals.iter().filter(|signal| signal.id > self.project.head.forgiven);
         let deepest = counted.map(|signal| signal.hops).max().unwrap_or(0);
-        let is_from_user = signals.iter().any(|signal| signal.cause.waker() == Some(Address::User));
-        self.agent.hops =
-            if is_from_user { 0 } else { self.agent.hops.max(deepest.saturating_add(1)) };
+        let is_progress = |Signal { cause, .. }: &Signal| {
+            cause.waker() == Some(Address::User) || matches!(cause, Cause::Scheduled { .. })
+        };
+        self.agent.hops = if signals.iter().any(is_progress) {
+            0
+        } else {
+            self.agent.hops.max(deepest.saturating_add(1))
+        };
     }
 
     /// A call with arguments or a result that are new to the agent is progress.
@@ -51,6 +56,7 @@ impl Work<'_> {
             self.agent.hops = 0;
             self.agent.seen.truncate(REMEMBERED - 1);
             self.agent.seen.push_front(call);
+            self.project.note_headway(&self.id);
         }
     }
 

@@ -16,6 +16,8 @@ impl Project {
             self.forget_models();
         }
         self.emit(None, EventKind::Configured);
+        self.withdraw_plan_nudge();
+        self.review_schedules();
         for member in spec.members() {
             if !self.agents.contains_key(&member.id) {
                 self.put_agent(member.id, Agent { since: self.now, ..Agent::default() });
@@ -64,7 +66,11 @@ impl Project {
             if self.outlook() == Outlook::Reported {
                 return Ok(());
             }
-            if is_new && self.spec.task.is_none() && self.standings.all_quiet() {
+            if is_new
+                && self.spec.task.is_none()
+                && self.standings.all_quiet()
+                && !self.has_agenda()
+            {
                 return Err(Refusal::NothingToDo);
             }
         }

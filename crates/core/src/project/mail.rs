@@ -109,9 +109,12 @@ impl Project {
         let (sender, waker) = match &from {
             Party::User => (None, Some(Address::User)),
             Party::Agent(agent) => (Some(agent.clone()), Some(Address::Agent(agent.clone()))),
-            Party::Monitor(_) => (None, None),
+            Party::Monitor(_) | Party::Schedule(_) => (None, None),
         };
-        let cause = Cause::Message { id, waker: waker.filter(|_| kind == MessageKind::Message) };
+        let cause = match &from {
+            Party::Schedule(sender) => sender.cause(id, &to),
+            _ => Cause::Message { id, waker: waker.filter(|_| kind == MessageKind::Message) },
+        };
         let message = Message { id, from, to: to.clone(), priority, kind, body };
         self.emit(sender.as_ref(), EventKind::MessageCreated(message));
         match to {

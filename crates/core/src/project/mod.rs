@@ -1,6 +1,7 @@
 //! The state machine. `apply` checks an input, changes the state, then lets the scheduler act.
 
 mod activation;
+mod agenda;
 mod approvals;
 mod budget;
 mod chats;
@@ -14,11 +15,14 @@ mod monitors;
 mod nudges;
 mod outlook;
 mod oversight;
+mod plan_nudges;
+mod plans;
 mod questions;
 mod refusal;
 mod requests;
 mod round;
 mod scheduler;
+mod schedules;
 mod spending;
 mod subagents;
 mod task_clock;
@@ -36,6 +40,7 @@ use std::sync::Arc;
 
 use volery_spec::{AgentId, Spec, TaskId};
 
+use self::agenda::Agenda;
 use self::inboxes::Inboxes;
 pub use self::outlook::Outlook;
 pub use self::refusal::Refusal;
@@ -56,6 +61,7 @@ pub struct Project {
     approvals: BTreeMap<ApprovalId, Approval>,
     spending: Spending,
     tasks: TaskRows,
+    agenda: Agenda,
 
     /// Derived from the rows above, so a restored project decides as the live one would.
     standings: Standings,
@@ -76,6 +82,8 @@ pub struct Project {
 pub struct Decision {
     pub events: Vec<Event>,
     pub effects: Vec<Effect>,
+    /// For a plan or schedule call of the user or a coding CLI.
+    pub answer: Option<Box<AgendaAnswer>>,
 }
 
 /// Work for the driver, to be started only after the commit.
@@ -148,6 +156,7 @@ impl Project {
                 .collect(),
             spending: Spending::restore(snapshot.spend),
             tasks: TaskRows::restore(snapshot.tasks, snapshot.teams),
+            agenda: Agenda::restore(snapshot.plans, snapshot.schedules),
             ..Self::default()
         };
         for id in project.agent_ids() {
@@ -181,6 +190,9 @@ impl Project {
             Input::Send(draft) => self.send_from_user(draft)?,
             Input::Answer { approval, verdict } => self.answer(*approval, verdict)?,
             Input::Task { by, op } => self.task_op(by.as_ref(), op)?,
+            Input::Agenda(op) => {
+                self.decision.answer = Some(self.agenda_op(&Party::User, op)?.into())
+            }
             Input::CoderActs { agent, intent } => self.coder_acts(agent, intent)?,
             Input::PackActs(act) => self.pack_acts(act)?,
             Input::Coder { agent, request, news } => self.in_turn(agent, *request)?.hear(news),
@@ -240,6 +252,7 @@ impl Project {
             .chain(approvals)
             .chain(self.spending.changes())
             .chain(self.tasks.changes())
+            .chain(self.agenda.changes())
     }
 
     pub fn mark_saved(&mut self) {
@@ -250,6 +263,7 @@ impl Project {
         self.timers.mark_saved();
         self.spending.mark_saved();
         self.tasks.mark_saved();
+        self.agenda.mark_saved();
     }
 
     /// Whether the effect is still wanted. A later input of the same commit may have cancelled it.
@@ -276,7 +290,8 @@ impl Project {
     /// When the driver must send a `Tick`.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let timeout = self.tasks.first_deadline().filter(|_| self.head.hosted).map(|(due, _)| due);
-        self.next_timer().map(|timer| timer.due).into_iter().chain(timeout).min()
+        let firing = self.next_firing().map(|(due, _)| due);
+        self.next_timer().map(|timer| timer.due).into_iter().chain(timeout).chain(firing).min()
     }
 
     pub fn spec(&self) -> &Arc<Spec> {

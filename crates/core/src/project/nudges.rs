@@ -12,7 +12,7 @@ fn backoff(scheduler: &Scheduler, kind: NudgeKind) -> Option<&BackoffNudge> {
     match kind {
         NudgeKind::NoEffect => Some(&scheduler.no_effect_nudge),
         NudgeKind::Failed => Some(&scheduler.failed_nudge),
-        NudgeKind::AllQuiet => None,
+        NudgeKind::AllQuiet | NudgeKind::Plan => None,
     }
 }
 
@@ -32,7 +32,11 @@ fn delay_ms(scheduler: &Scheduler, nudge: Nudge) -> Option<u64> {
 impl Project {
     /// Sets the timer for a nudge of `kind`, after an activation that `last` started.
     pub(super) fn plan_nudge(&mut self, agent: &AgentId, kind: NudgeKind, last: Option<Nudge>) {
-        let before = last.filter(|last| last.kind == kind).map_or(0, |last| last.attempt);
+        // Or the two kinds would take turns, and each would start its count again.
+        let goes_on = |last: &Nudge| {
+            last.kind == kind || (last.kind, kind) == (NudgeKind::Plan, NudgeKind::NoEffect)
+        };
+        let before = last.filter(goes_on).map_or(0, |last| last.attempt);
         let nudge = Nudge { kind, attempt: before.saturating_add(1) };
         if let Some(delay) = delay_ms(&self.spec.scheduler, nudge) {
             self.set_timer(agent, self.now.plus(delay), Purpose::Nudge(nudge));
@@ -40,6 +44,9 @@ impl Project {
     }
 
     pub(super) fn nudge(&mut self, agent: &AgentId, nudge: Nudge) {
+        if nudge.kind == NudgeKind::Plan {
+            return self.nudge_plan_owner(nudge);
+        }
         let scheduler = &self.spec.scheduler;
         let (priority, text) = match backoff(scheduler, nudge.kind) {
             Some(settings) => (settings.priority, settings.message.clone()),
@@ -54,7 +61,7 @@ impl Project {
 
     /// Withdraws the agent's due nudges if it has a real reason to wake.
     pub(super) fn withdraw_needless_nudges(&mut self, agent: &AgentId, first: &mut Vec<Signal>) {
-        let is_nudge = |signal: &Signal| matches!(signal.cause, Cause::Nudge { .. });
+        let is_nudge = |signal: &Signal| signal.cause.nudge().is_some();
         if first.iter().all(is_nudge) {
             return;
         }
@@ -63,7 +70,7 @@ impl Project {
         }
     }
 
-    /// Drops nudge timers that a new configuration rules out. The all-quiet one is set anew.
+    /// Drops nudge timers that a new configuration rules out. The all-quiet and plan ones are set anew.
     pub(super) fn withdraw_disabled_nudges(&mut self, agent: &AgentId) {
         let scheduler = &self.spec.scheduler;
         self.timers.cancel(agent, |purpose| matches!(purpose, Purpose::Nudge(nudge) if delay_ms(scheduler, *nudge).is_none()));
@@ -102,7 +109,9 @@ impl Project {
         }
         for timer in hopeless {
             self.timers.remove(timer.id);
-            self.nudge(&timer.agent, Nudge { kind: NudgeKind::NoEffect, attempt: 1 });
+            if let Purpose::Nudge(nudge) = timer.purpose {
+                self.nudge(&timer.agent, Nudge { attempt: 1, ..nudge });
+            }
         }
     }
 }

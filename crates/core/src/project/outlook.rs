@@ -6,15 +6,15 @@ use volery_spec::Tool;
 use super::{Project, Side};
 use crate::{Approval, Nudge, NudgeKind, Purpose, Status};
 
-/// After this many no-effect nudges in a row, another is not worth waiting for.
-const HOPEFUL_NUDGES: u32 = 3;
+/// After this many no-effect or plan nudges in a row, another is not worth waiting for.
+pub(super) const HOPEFUL_NUDGES: u32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outlook {
     NotStarted,
     Working,
-    /// For a retry or a nudge. Monitors alone do not count.
+    /// For a retry, a nudge or a schedule. Monitors alone do not count.
     Waiting,
     /// Nothing but an answer can move it. A chat's approvals are for whoever chats.
     NeedsApproval,
@@ -50,6 +50,7 @@ impl Project {
             }
             Status::Running if self.standings.anyone_has_work() => Outlook::Working,
             Status::Running if purposes().any(Purpose::is_worth_waiting_for) => Outlook::Waiting,
+            Status::Running if self.awaits_schedule() => Outlook::Waiting,
             Status::Running if self.approvals().any(holds_us_up) => Outlook::NeedsApproval,
             Status::Running if self.standings.anyone_is_held(Side::Configured) => Outlook::Limited,
             Status::Running if !self.head.begun => Outlook::NotStarted,
@@ -63,7 +64,7 @@ impl Project {
 
 impl Purpose {
     pub(super) fn is_hopeless(&self) -> bool {
-        matches!(self, Self::Nudge(Nudge { kind: NudgeKind::NoEffect, attempt }) if *attempt > HOPEFUL_NUDGES)
+        matches!(self, Self::Nudge(Nudge { kind: NudgeKind::NoEffect | NudgeKind::Plan, attempt }) if *attempt > HOPEFUL_NUDGES)
     }
 
     pub fn is_worth_waiting_for(&self) -> bool {

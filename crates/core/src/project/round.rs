@@ -241,6 +241,14 @@ impl Work<'_> {
                     Err(reason) => self.close(id, Outcome::Refused(reason)),
                 };
             }
+            // Nobody hears of it yet, so it is no useful effect.
+            Intent::Agenda(op) => {
+                let outcome = match self.agenda_op(&op) {
+                    Ok(answer) => Outcome::Agenda(answer),
+                    Err(refusal) => Outcome::Refused(refusal.to_string()),
+                };
+                return self.close(id, outcome);
+            }
             Intent::Send(draft) => self.send(&draft),
             Intent::Wait { notify } => self.wait(notify),
             Intent::Submit { report } => {

@@ -160,6 +160,7 @@ impl Project {
                 work.take_seat();
             }
         }
+        self.watch_plan();
         self.watch_for_all_quiet();
     }
 

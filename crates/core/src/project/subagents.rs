@@ -37,6 +37,7 @@ impl Agent {
         let suits_its_role = match (&self.role, tool.builtin()) {
             (Role::Chat { .. }, Some(Tool::Submit))
             | (Role::Sub(_) | Role::Task, Some(Tool::Submit | Tool::Send | Tool::Wait)) => false,
+            (Role::Sub(_) | Role::Task, Some(tool)) if tool.is_for_agenda() => false,
             (role, None) if tool.is_for_tasks() => return *role == Role::Task,
             (_, Some(Tool::Task)) => self.ancestors().len() < spec.limits.max_depth as usize,
             _ => true,

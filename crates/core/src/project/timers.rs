@@ -92,6 +92,7 @@ impl Project {
             return Err(Refusal::Stale);
         }
         self.meet_deadlines();
+        self.fire_due_schedules();
         while let Some(id) =
             self.next_timer().filter(|timer| timer.due <= self.now).map(|timer| timer.id)
         {

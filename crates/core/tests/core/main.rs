@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used)]
 
+mod agenda_harness;
 mod approvals;
 mod budget;
 mod chats;
@@ -9,7 +10,9 @@ mod harness;
 mod lifecycle;
 mod mail;
 mod nudges;
+mod plans;
 mod requests;
+mod schedules;
 mod scheduling;
 mod simulation;
 mod subagents;

@@ -1,5 +1,6 @@
 //! The built-in engine's side of an activation: what its model is shown, and what its calls may touch.
 
+pub(crate) mod agenda;
 mod chore;
 mod compaction;
 mod kit;

@@ -217,6 +217,7 @@ impl Toolbox {
             Invocation::Send { .. }
             | Invocation::Wait { .. }
             | Invocation::Submit { .. }
+            | Invocation::Agenda(_)
             | Invocation::Task { .. } => {
                 return Err("the core carries out this call".into());
             }
@@ -251,7 +252,7 @@ impl Toolbox {
     }
 }
 
-/// The intent of a call that sends, waits or submits. Any other is given back.
+/// The intent of a call that only changes the project's state. Any other is given back.
 pub(crate) fn coordination(
     invocation: Invocation,
     keep: &mut Keep<'_>,
@@ -271,6 +272,7 @@ pub(crate) fn coordination(
                 .then(|| Notify { to: pm.map(short), reason: reason.map(&mut *keep) }),
         },
         Invocation::Submit { report } => Intent::Submit { report: keep(report) },
+        Invocation::Agenda(op) => Intent::Agenda(op.map_text(keep).into()),
         other => return Err(Box::new(other)),
     })
 }

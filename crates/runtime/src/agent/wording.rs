@@ -5,6 +5,7 @@ use volery_core::*;
 use volery_models::ToolResult;
 use volery_store::{Reader, Result};
 
+use super::agenda;
 use crate::hex;
 
 pub(crate) fn signals(signals: &[Signal], journal: &Reader) -> Result<Vec<String>> {
@@ -17,7 +18,10 @@ pub(crate) fn signals(signals: &[Signal], journal: &Reader) -> Result<Vec<String
 
 fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
     let text = match &signal.cause {
-        Cause::Message { id, .. } => return message(*id, journal),
+        Cause::Message { id, .. } | Cause::Scheduled { message: id, .. } => {
+            return message(*id, journal);
+        }
+        Cause::Plan { plan, .. } => return agenda::nudge(plan, journal),
         Cause::Objective { body, .. } => return Ok(journal.content(*body)?.into_text()),
         Cause::Pack(own) => return pack_signal(own, signal.priority, journal),
         Cause::Compact => "",
@@ -34,6 +38,7 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
             NudgeKind::Failed => {
                 "Your last turn failed with an error before you had finished. Carry on from where you were."
             }
+            NudgeKind::Plan => "Your plan has open items.",
             NudgeKind::AllQuiet => {
                 "The whole team is quiet, and nobody has work waiting. \
                  Hand out what is left to do, or finish the project if it is done."
@@ -120,17 +125,24 @@ pub fn skill(name: &str, skill: &volery_spec::Skill, args: Option<&str>) -> Stri
 }
 
 /// The tag is one that the body does not close, so a body cannot pose as another sender's message.
-fn envelope(message: &Message, body: &str) -> String {
-    let tag = match body.contains("</message") {
-        true => format!("message-{}", hex(&Sha256::digest(body)[..8])),
-        false => "message".into(),
+pub(super) fn enclose(name: &str, attributes: &str, body: &str) -> String {
+    let tag = match body.contains(&format!("</{name}")) {
+        true => format!("{name}-{}", hex(&Sha256::digest(body)[..8])),
+        false => name.into(),
     };
+    format!("<{tag}{attributes}>\n{body}\n</{tag}>")
+}
+
+fn envelope(message: &Message, body: &str) -> String {
     let channel = match &message.to {
         Address::Channel(channel) => format!(" channel={:?}", channel.as_str()),
         Address::User | Address::Agent(_) => String::new(),
     };
     let kind = match message.kind {
-        MessageKind::Message | MessageKind::Answer | MessageKind::Monitor => None,
+        MessageKind::Message
+        | MessageKind::Answer
+        | MessageKind::Monitor
+        | MessageKind::Scheduled => None,
         MessageKind::Waiting => Some("waiting for a signal".into()),
         MessageKind::Failure => Some("failed".into()),
         MessageKind::TaskEnded(status) => Some(format!("its task is {status}")),
@@ -141,9 +153,17 @@ fn envelope(message: &Message, body: &str) -> String {
     };
     let kind = kind.map(|status: String| format!(" status={status:?}")).unwrap_or_default();
     let from = message.from.to_string();
-    format!(
-        "<{tag} from={from:?}{channel} priority=\"{}\"{kind}>\n{body}\n</{tag}>",
-        message.priority
+    let origin = match &message.from {
+        Party::Schedule(it) => {
+            format!(" schedule=\"{}\" set_by=\"{}\"", it.schedule, it.created_by)
+        }
+        _ => String::new(),
+    };
+    let priority = message.priority;
+    enclose(
+        "message",
+        &format!(" from={from:?}{origin}{channel} priority=\"{priority}\"{kind}"),
+        body,
     )
 }
 
@@ -154,6 +174,7 @@ pub(crate) fn outcome(outcome: &Outcome, journal: &Reader) -> Result<ToolResult>
             Content::Reply(_) => journal.body(&Body::Stored(*output))?,
             content => content.into_text(),
         },
+        Outcome::Agenda(answer) => agenda::answer(answer, journal)?,
         Outcome::Sent(id) => format!("Sent as message {id}."),
         Outcome::Waiting => "You are waiting. The next signal will wake you.".into(),
         Outcome::Submitted => "The report is submitted for review.".into(),

@@ -115,6 +115,10 @@ impl Service {
             Call::Own(tool, arguments) => {
                 let made = self.line().await?.ask(Command::Call { tool, arguments }).await?.made;
                 Ok(match tool {
+                    _ if let Some(answer) = &made.answer => {
+                        let text = crate::agent::agenda::answer(answer, &self.view()?.journal)?;
+                        json!({"ok": true, "result": text})
+                    }
                     Tool::Send => json!({"ok": true, "message_id": made.message}),
                     Tool::Wait => {
                         json!({"ok": true, "next": "End your turn now. A message will wake you."})

@@ -17,10 +17,19 @@ pub struct ToolDefinition {
     pub parameters: Value,
 }
 
-const FOR_CODERS: [(&str, Tool); 3] = [
+const FOR_CODERS: [(&str, Tool); 12] = [
     ("messages_send", Tool::Send),
     ("coordination_wait_for_signal", Tool::Wait),
     ("completion_submit", Tool::Submit),
+    ("plan_create", Tool::PlanCreate),
+    ("plan_status", Tool::PlanStatus),
+    ("plan_update", Tool::PlanUpdate),
+    ("plan_set_item_status", Tool::PlanItem),
+    ("plan_close", Tool::PlanClose),
+    ("schedule_once", Tool::ScheduleOnce),
+    ("schedule_recurring", Tool::ScheduleRecurring),
+    ("schedule_list", Tool::ScheduleList),
+    ("schedule_cancel", Tool::ScheduleCancel),
 ];
 
 macro_rules! tools {

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use volery_core::*;
-use volery_spec::Spec;
+use volery_spec::{AgentId, Spec, Tool};
 use volery_store::{Entry, Reader, Writer};
 use volery_tools::{Invocation, Secrets};
 
@@ -126,10 +126,17 @@ impl Ledger {
 
     /// Adds an input to the batch, and returns its events.
     pub fn decide(&mut self, input: Input) -> Result<&[Event], Refusal> {
+        self.decide_and_answer(input).map(|(events, _)| events)
+    }
+
+    fn decide_and_answer(
+        &mut self,
+        input: Input,
+    ) -> Result<(&[Event], Option<Box<AgendaAnswer>>), Refusal> {
         let (at, contents) = (crate::now(), take(&mut self.contents));
-        let Decision { events, effects } = self.project.apply(at, &input)?;
+        let Decision { events, effects, answer } = self.project.apply(at, &input)?;
         self.effects.extend(effects);
-        Ok(&self.entries.push_mut(Entry { at, input, contents, events }).events)
+        Ok((&self.entries.push_mut(Entry { at, input, contents, events }).events, answer))
     }
 
     /// Adds a command to the batch.
@@ -153,14 +160,7 @@ impl Ledger {
         match (command, badge.task()) {
             (Command::Task(command), Some(task)) => tasks::obey(self, Some(task), command),
             (Command::Call { tool, arguments }, None) => {
-                let invocation = Invocation::parse(tool, &arguments)
-                    .map_err(|bad| Refusal::Invalid(bad.to_string()))?;
-                let intent = coordination(invocation, &mut |text| {
-                    self.keep(Content::Text(self.masked(text)))
-                });
-                let intent =
-                    intent.map_err(|_| Refusal::Forbidden(format!("you have no tool `{tool}`")))?;
-                self.decide(Input::CoderActs { agent: badge.agent.clone(), intent }).map(Made::of)
+                self.call(Some(&badge.agent), tool, &arguments)
             }
             _ => Err(Refusal::Forbidden(
                 "an agent's token does not allow that; only the user can do it".into(),
@@ -168,12 +168,29 @@ impl Ledger {
         }
     }
 
+    /// `by` is a coding CLI, or `None` for the user.
+    fn call(
+        &mut self,
+        by: Option<&AgentId>,
+        tool: Tool,
+        arguments: &serde_json::Value,
+    ) -> Result<Made, Refusal> {
+        let invocation =
+            Invocation::parse(tool, arguments).map_err(|bad| Refusal::Invalid(bad.to_string()))?;
+        let intent =
+            coordination(invocation, &mut |text| self.keep(Content::Text(self.masked(text))));
+        let input = match (by, intent) {
+            (Some(agent), Ok(intent)) => Input::CoderActs { agent: agent.clone(), intent },
+            (None, Ok(Intent::Agenda(op))) => Input::Agenda(op),
+            _ => return Err(Refusal::Forbidden(format!("you have no tool `{tool}`"))),
+        };
+        self.decide_and_answer(input).map(|(events, answer)| Made { answer, ..Made::of(events) })
+    }
+
     fn obey_user(&mut self, command: Command) -> Result<Result<Made, Refusal>, Error> {
         let input = match command {
             Command::Task(command) => return Ok(tasks::obey(self, None, command)),
-            Command::Call { .. } => {
-                return Ok(Err(Refusal::Forbidden("only an agent can call its tools".into())));
-            }
+            Command::Call { tool, arguments } => return Ok(self.call(None, tool, &arguments)),
             Command::Configure(spec) => return self.reconfigure(spec).map(|_| Ok(Made::default())),
             Command::Run(letter) => Input::Run { message: letter.map(|letter| self.draft(letter)) },
             Command::Toolpack(PackAct { pack, occasion, to, priority, text, deed }) => {

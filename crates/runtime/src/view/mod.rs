@@ -1,6 +1,7 @@
 //! A project as front ends show it, read straight from the journal. The serialised form of these
 //! types is the `--json` output.
 
+mod agenda;
 mod catalog;
 mod history;
 mod limits;
@@ -20,6 +21,7 @@ use volery_core::{Content, ContentId, Project, Timestamp};
 use volery_spec::Spec;
 use volery_store::{Reader, Record, Window};
 
+pub use self::agenda::*;
 pub use self::catalog::*;
 pub use self::history::*;
 pub use self::limits::*;

@@ -8,7 +8,9 @@ use volery_core::*;
 use volery_spec::AgentId;
 
 use super::story::span;
-use super::{ApprovalView, BudgetView, LimitView, TaskState, Time, View, limits};
+use super::{
+    ApprovalView, BudgetView, LimitView, PlanView, ScheduleView, TaskState, Time, View, limits,
+};
 use crate::Error;
 
 #[derive(Debug, Serialize)]
@@ -25,6 +27,9 @@ pub struct StatusView {
     /// The part of it that no configured agent's includes.
     pub task_usage_by_model: BTreeMap<String, Usage>,
     pub task_counts: BTreeMap<TaskState, usize>,
+    pub plan: Option<PlanView>,
+    /// The active ones.
+    pub schedules: Vec<ScheduleView>,
     pub budget: BudgetView,
     pub limits_reached: Vec<LimitView>,
     /// The user's messages that no agent has been given yet.
@@ -128,6 +133,8 @@ impl View {
             usage_by_model,
             task_usage_by_model: project.head().task_usage.clone(),
             task_counts,
+            plan: self.plans(&project, false)?.pop(),
+            schedules: self.schedules(&project, false)?,
             budget: limits::budget(&project),
             limits_reached: limits::reached(&project),
             unread_messages: unread.collect::<BTreeSet<_>>().len(),
@@ -144,9 +151,12 @@ impl View {
         agent: &Agent,
         hosted: bool,
     ) -> Result<String, Error> {
-        let timer = project.timers_of(id).find(|timer| {
-            !matches!(timer.purpose, Purpose::Monitor { .. } | Purpose::Signal { .. })
-        });
+        let timer = project
+            .timers_of(id)
+            .filter(|timer| {
+                !matches!(timer.purpose, Purpose::Monitor { .. } | Purpose::Signal { .. })
+            })
+            .min_by_key(|timer| timer.due);
         let wait = timer
             .filter(|_| project.head().status == Status::Running || id.task().is_some())
             .map(|timer| span(timer.due.since(crate::now())));

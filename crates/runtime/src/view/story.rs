@@ -74,7 +74,7 @@ impl View {
                 let (tone, verb) = match message.kind {
                     MessageKind::Failure | MessageKind::TaskEnded(_) | MessageKind::HelpRequest | MessageKind::SentBack => (Tone::Detail, "tells"),
                     MessageKind::Waiting => (Tone::Speech, "waits, and tells"),
-                    MessageKind::Message | MessageKind::Answer | MessageKind::Monitor => {
+                    MessageKind::Message | MessageKind::Answer | MessageKind::Monitor | MessageKind::Scheduled => {
                         (Tone::Speech, "to")
                     }
                 };
@@ -94,6 +94,8 @@ impl View {
                 Some(to) => (Tone::Aside, format!("{pack} signals {to}: {kind}")),
                 None => (Tone::Detail, format!("{pack} records {kind}")),
             },
+            PlanChanged { plan, change } => self.plan_words(plan, change)?,
+            ScheduleChanged { schedule, change } => self.schedule_words(at, schedule, *change)?,
             SignalWithdrawn { signal } => (Tone::Detail, format!("signal {signal} withdrawn")),
             TimerSet(Timer { due, purpose, .. }) => match (purpose, span(due.since(at))) {
                 (Purpose::Retry, wait) => (Tone::Detail, format!("retry in {wait}")),
@@ -229,6 +231,7 @@ impl View {
             Outcome::Failed(_) => (Tone::Bad, ending()),
             Outcome::Done(_) => (Tone::Detail, format!("{} bytes of output", text.len())),
             Outcome::Sent(_)
+            | Outcome::Agenda(_)
             | Outcome::Waiting
             | Outcome::Submitted
             | Outcome::Denied(_)
@@ -263,7 +266,8 @@ impl View {
             Cause::Compact => "a summary".into(),
             Cause::Task => "the task".into(),
             Cause::Resume => "its unfinished work".into(),
-            Cause::Nudge { nudge, .. } => nudge_name(*nudge),
+            Cause::Nudge { nudge, .. } | Cause::Plan { nudge, .. } => nudge_name(*nudge),
+            Cause::Scheduled { schedule, .. } => format!("schedule {schedule}"),
             Cause::Message { id, .. } => {
                 format!("message {id} from {}", self.journal.message(*id)?.from)
             }
@@ -275,6 +279,7 @@ fn nudge_name(Nudge { kind, attempt }: Nudge) -> String {
     match kind {
         NudgeKind::NoEffect => format!("no-effect nudge {attempt}"),
         NudgeKind::Failed => format!("failed nudge {attempt}"),
+        NudgeKind::Plan => "a plan nudge".into(),
         NudgeKind::AllQuiet => "the all-quiet nudge".into(),
     }
 }
@@ -310,6 +315,7 @@ pub fn span(millis: u64) -> String {
         _ if millis < 1000 => format!("{millis}ms"),
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
-        seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+        seconds @ ..172_800 => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds % 86_400 / 3600),
     }
 }

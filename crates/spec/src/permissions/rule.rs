@@ -53,7 +53,9 @@ impl Topic {
             FileRead | FileWrite | FilePatch | Ls | Glob | Grep => Some(Self::Path),
             WebFetch | Get | Post | Put | Delete | WebSearch | Wikipedia => Some(Self::Host),
             Shell => Some(Self::Command),
-            Send | Wait | Submit | Todos | Task | Skill | KbSearch | KbIndex => None,
+            Send | Wait | Submit | Todos | Task | Skill | KbSearch | KbIndex | PlanCreate
+            | PlanStatus | PlanUpdate | PlanItem | PlanClose | ScheduleOnce | ScheduleRecurring
+            | ScheduleList | ScheduleCancel => None,
         }
     }
 

@@ -52,6 +52,15 @@ fn each_schema_lists_the_arguments_of_its_tool() {
         "url",
         "query",
         "query",
+        "title itemsText targetAgent? instructions? nudgeCooldownMs? maxNudges? replaceActive?",
+        "includeArchived?",
+        "title? itemsText? itemMode? targetAgent? instructions? nudgeCooldownMs? maxNudges?",
+        "status itemId? itemIndex? text? note?",
+        "status? reason?",
+        "body at? afterMs? afterSeconds? afterMinutes? afterHours? afterDays? timezone? recipient? channel? sender? priority? waitForQuiet?",
+        "body everyMs? everyMinutes? everyHours? everyDays? weekday? time? cron? startAt? timezone? recipient? channel? sender? priority? waitForQuiet?",
+        "includeInactive?",
+        "id",
     ];
     assert_eq!(listed, expected);
 }

@@ -94,6 +94,12 @@ impl Progress {
                 volery_runtime::span(timer.due.since(volery_runtime::now()))
             ));
         }
+        let schedules = view.schedules(&project, false)?;
+        let firings = schedules.iter().filter_map(|it| Some((it.next_at?.0, it.id)));
+        if let Some((due, id)) = firings.min().filter(|_| self.tasks.is_none()) {
+            let wait = volery_runtime::span(due.since(volery_runtime::now()));
+            note(format_args!("Schedule {id} is due in {wait}."));
+        }
         if self.is_live() {
             let mut agents = view.status(true)?.agents;
             agents.retain(|agent| self.shows(Some(&agent.id)));

@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod agenda;
 mod approvals;
 mod chat;
 mod checks;

@@ -17,6 +17,8 @@ pub struct Disk {
     pub spend: BTreeMap<(Timestamp, AgentId), Amount>,
     pub tasks: BTreeMap<TaskId, Task>,
     pub teams: BTreeMap<TeamId, Team>,
+    pub plans: BTreeMap<PlanId, Plan>,
+    pub schedules: BTreeMap<ScheduleId, Schedule>,
 }
 
 impl Disk {
@@ -44,14 +46,27 @@ impl Disk {
                 Change::Approval(id, row) => put(&mut self.approvals, id, row.cloned()),
                 Change::Task(id, row) => put(&mut self.tasks, id.clone(), row.cloned()),
                 Change::Team(id, row) => put(&mut self.teams, id.clone(), row.cloned()),
+                Change::Plan(id, row) => put(&mut self.plans, id, row.cloned()),
+                Change::Schedule(id, row) => put(&mut self.schedules, id, row.cloned()),
             }
         }
         project.mark_saved();
     }
 
     pub fn open(&self) -> Project {
-        let Self { spec, head, agents, signals, timers, approvals, spend, tasks, teams } =
-            self.clone();
+        let Self {
+            spec,
+            head,
+            agents,
+            signals,
+            timers,
+            approvals,
+            spend,
+            tasks,
+            teams,
+            plans,
+            schedules,
+        } = self.clone();
         Project::restore(Snapshot {
             spec,
             head,
@@ -65,6 +80,8 @@ impl Disk {
                 .collect(),
             tasks: tasks.into_values().collect(),
             teams: teams.into_values().collect(),
+            plans: plans.into_values().collect(),
+            schedules: schedules.into_values().collect(),
         })
     }
 }

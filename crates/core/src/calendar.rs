@@ -1,0 +1,115 @@
+//! When a schedule is due. The zone database is the one in the binary, so the machine has no say.
+
+use std::sync::LazyLock;
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::civil::DateTime;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+use volery_spec::{Cadence, Start, text};
+
+use crate::Timestamp;
+
+const SHORTEST_INTERVAL_MS: u64 = 1000;
+const FURTHEST_MS: u64 = 10 * 366 * 86_400_000;
+/// A time that has only just passed was meant as "now".
+const GRACE_MS: u64 = 60_000;
+
+static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+
+pub fn zone(name: &str) -> Result<TimeZone, String> {
+    let known = ZONES.get(name).ok().filter(|zone| !zone.is_unknown());
+    known.ok_or_else(|| {
+        let names: Vec<String> = ZONES.available().map(|name| name.as_str().into()).collect();
+        let nearest = text::nearest(name, names.iter().map(String::as_str));
+        format!(
+            "there is no time zone `{}`; write an IANA name, such as `{}`",
+            text::one_line(name, 60),
+            nearest.unwrap_or("Europe/Berlin")
+        )
+    })
+}
+
+fn cron(expression: &str) -> Result<Cron, String> {
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .sloppy_ranges(true);
+    // What falls in a skipped hour fires once at its end, and a repeated hour counts once.
+    parser.fixed_time_rule(FixedTimeRule::All).build().parse(expression).map_err(|error| {
+        format!(
+            "`cron` takes five fields (minute, hour, day, month, weekday), as in `30 9 * * mon-fri`: {}",
+            text::one_line(&error.to_string(), 160)
+        )
+    })
+}
+
+fn next_match(cron: &Cron, zone: TimeZone, after: Timestamp) -> Option<Timestamp> {
+    let after = jiff::Timestamp::from_second(after.0.div_euclid(1000)).ok()?;
+    let next = cron.find_next_occurrence(&after.to_zoned_datetime(zone), false).ok()?;
+    Some(Timestamp(next.timestamp().as_millisecond()))
+}
+
+/// Counted from `due` and not from `now`, so that lateness does not add up.
+fn next_step(due: Timestamp, interval: u64, now: Timestamp) -> Timestamp {
+    due.plus((now.since(due) / interval + 1).saturating_mul(interval))
+}
+
+fn instant(written: &str, zone: &TimeZone) -> Result<Timestamp, String> {
+    let local = || zone.to_timestamp(written.parse::<DateTime>()?);
+    let time = written.parse::<jiff::Timestamp>().or_else(|_| local());
+    time.map(|time| Timestamp(time.as_millisecond())).map_err(|_| {
+        format!(
+            "`{}` is not a time; write one like `2030-01-31T09:00:00Z`, or `2030-01-31T09:00` with `timezone`",
+            text::one_line(written, 60)
+        )
+    })
+}
+
+pub fn first_due(
+    cadence: &Cadence,
+    start: Option<&Start>,
+    zone: TimeZone,
+    now: Timestamp,
+) -> Result<Timestamp, String> {
+    let start = match start {
+        Some(Start::At(written)) => Some(instant(written, &zone)?),
+        Some(Start::AfterMs(delay)) => Some(now.plus(*delay)),
+        None => None,
+    };
+    let due = match (cadence, start) {
+        (Cadence::Once, Some(start)) if now.since(start) > GRACE_MS => {
+            return Err(format!("{start} is in the past; it is now {now}"));
+        }
+        (Cadence::Once, start) => start.unwrap_or(now),
+        (Cadence::EveryMs(..SHORTEST_INTERVAL_MS), _) => {
+            return Err("the shortest interval is one second".into());
+        }
+        (Cadence::EveryMs(_), Some(start)) if now.since(start) <= GRACE_MS => start,
+        (Cadence::EveryMs(interval), start) => next_step(start.unwrap_or(now), *interval, now),
+        (Cadence::Cron(expression), start) => {
+            let after = start.map_or(now, |start| Timestamp(start.0 - 1).max(now));
+            next_match(&cron(expression)?, zone, after)
+                .ok_or("that `cron` expression never matches a date")?
+        }
+    };
+    let interval = if let Cadence::EveryMs(interval) = cadence { *interval } else { 0 };
+    match due.since(now).max(interval) {
+        ..=FURTHEST_MS => Ok(due),
+        _ => Err("a schedule can look ten years ahead at most".into()),
+    }
+}
+
+/// The first run after `now`, so that all that were missed make one.
+pub fn next_due(
+    cadence: &Cadence,
+    timezone: &str,
+    due: Timestamp,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    match cadence {
+        Cadence::Once => None,
+        Cadence::EveryMs(interval) => Some(next_step(due, *interval, now)),
+        Cadence::Cron(expression) => next_match(&cron(expression).ok()?, zone(timezone).ok()?, now),
+    }
+}

@@ -1,0 +1,137 @@
+//! The rows of plans and schedules, and the way in for the calls that change them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use volery_spec::{AgendaOp, AgentId};
+
+use super::activation::Work;
+use super::{Project, Refusal};
+use crate::*;
+
+#[derive(Debug, Default)]
+pub(super) struct Agenda {
+    pub plans: Rows<PlanId, Plan>,
+    pub schedules: Rows<ScheduleId, Schedule>,
+}
+
+#[derive(Debug)]
+pub(super) struct Rows<K, V> {
+    rows: BTreeMap<K, V>,
+    unsaved: BTreeSet<K>,
+}
+
+impl<K, V> Default for Rows<K, V> {
+    fn default() -> Self {
+        Self { rows: BTreeMap::new(), unsaved: BTreeSet::new() }
+    }
+}
+
+impl<K: Ord + Copy, V> Rows<K, V> {
+    pub fn get(&self, id: K) -> Option<&V> {
+        self.rows.get(&id)
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = &V> {
+        self.rows.values()
+    }
+
+    pub fn put(&mut self, id: K, row: V) {
+        self.unsaved.insert(id);
+        self.rows.insert(id, row);
+    }
+
+    /// Deletes all but the newest `kept` of the rows that have ended.
+    pub fn prune(&mut self, kept: usize, has_ended: impl Fn(&V) -> bool) {
+        let ended = self.rows.iter().rev().filter(|(_, row)| has_ended(row));
+        for id in ended.skip(kept).map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.unsaved.insert(id);
+            self.rows.remove(&id);
+        }
+    }
+
+    fn changes(&self) -> impl Iterator<Item = (K, Option<&V>)> {
+        self.unsaved.iter().map(|id| (*id, self.rows.get(id)))
+    }
+}
+
+impl Agenda {
+    pub fn restore(plans: Vec<Plan>, schedules: Vec<Schedule>) -> Self {
+        let mut agenda = Self::default();
+        agenda.plans.rows.extend(plans.into_iter().map(|row| (row.id, row)));
+        agenda.schedules.rows.extend(schedules.into_iter().map(|row| (row.id, row)));
+        agenda
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        let plans = self.plans.changes().map(|(id, row)| Change::Plan(id, row));
+        plans.chain(self.schedules.changes().map(|(id, row)| Change::Schedule(id, row)))
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.plans.unsaved.clear();
+        self.schedules.unsaved.clear();
+    }
+}
+
+impl Party {
+    pub(super) fn agent(&self) -> Option<&AgentId> {
+        if let Self::Agent(id) = self { Some(id) } else { None }
+    }
+}
+
+impl Project {
+    /// A refused call has changed nothing.
+    pub(super) fn agenda_op(
+        &mut self,
+        by: &Party,
+        op: &AgendaOp<ContentId>,
+    ) -> Result<AgendaAnswer, Refusal> {
+        match op {
+            AgendaOp::CreatePlan { title, edit, replaces_active } => {
+                self.create_plan(by, *title, edit, *replaces_active)
+            }
+            AgendaOp::ShowPlan { with_archived } => Ok(self.show_plan(*with_archived)),
+            AgendaOp::UpdatePlan { title, edit, replaces_items } => {
+                self.update_plan(by, *title, edit, *replaces_items)
+            }
+            AgendaOp::SetItem { number, status, text, note } => {
+                self.set_item(by, *number, *status, *text, *note)
+            }
+            AgendaOp::ClosePlan { abandons, reason } => {
+                self.close_plan(by, Closing { is_abandoned: *abandons, reason: *reason })
+            }
+            AgendaOp::Schedule(order) => self.add_schedule(by, order),
+            AgendaOp::ListSchedules { with_inactive } => Ok(self.list_schedules(*with_inactive)),
+            AgendaOp::CancelSchedule(id) => self.cancel_schedule(by, ScheduleId(*id)),
+        }
+    }
+
+    /// Whether a plan or a schedule could give the team work.
+    pub(super) fn has_agenda(&self) -> bool {
+        self.plan_to_push().is_some() || self.live_schedules().next().is_some()
+    }
+
+    /// Takes back the agent's undelivered signals that `is_stale` picks.
+    pub(super) fn withdraw_signals(&mut self, agent: &AgentId, is_stale: impl Fn(&Cause) -> bool) {
+        let stale = self.inboxes.of(agent).filter(|signal| is_stale(&signal.cause));
+        for signal in stale.cloned().collect::<Vec<_>>() {
+            self.inboxes.remove(agent, &signal);
+            self.emit(Some(agent), EventKind::SignalWithdrawn { signal: signal.id });
+            self.touched.insert(agent.clone());
+        }
+    }
+}
+
+impl Work<'_> {
+    /// Settling an item is progress to the hop guard.
+    pub fn agenda_op(&mut self, op: &AgendaOp<ContentId>) -> Result<Box<AgendaAnswer>, Refusal> {
+        let open = |project: &Project| project.plan().map_or(0, |plan| plan.headline().open);
+        let before = open(self.project);
+        let answer = self.project.agenda_op(&self.party(), op)?;
+        if open(self.project) < before {
+            self.agent.hops = 0;
+        }
+        Ok(answer.into())
+    }
+}

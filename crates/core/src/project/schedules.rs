@@ -1,0 +1,270 @@
+//! Messages that are sent later, or again and again, with the rights of whoever asked for them.
+
+use std::sync::Arc;
+
+use volery_spec::{AgentId, Cadence, ScheduleOrder, Tool, USER, text};
+
+use super::{Project, Refusal, Side};
+use crate::{calendar, *};
+
+const DEFAULT_SENDER: &str = "scheduler";
+const LONGEST_SENDER: usize = 40;
+/// Active at once: of one agent with its chats, and of all agents together or of the user.
+const MOST_OF_ONE_AGENT: usize = 20;
+const MOST: usize = 100;
+const ENDED_KEPT: usize = 50;
+/// A firing resets the hop guard, so an agent could loop through its schedules at full speed.
+/// After a burst, those of agents therefore share one firing in this time.
+const PACE_MS: u64 = 10_000;
+const BURST: u64 = 100;
+
+impl Project {
+    /// Oldest first, with the latest that have ended.
+    pub fn schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.agenda.schedules.all()
+    }
+
+    fn active_schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.schedules().filter(|schedule| schedule.status == ScheduleStatus::Active)
+    }
+
+    pub(super) fn live_schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.active_schedules().filter(|schedule| schedule.suspended.is_none())
+    }
+
+    pub(super) fn list_schedules(&self, with_inactive: bool) -> AgendaAnswer {
+        let shown = |it: &&Schedule| with_inactive || it.status == ScheduleStatus::Active;
+        let schedules = self.schedules().filter(shown).cloned().collect();
+        AgendaAnswer::Schedules { now: self.now, schedules }
+    }
+
+    pub(super) fn add_schedule(
+        &mut self,
+        by: &Party,
+        order: &ScheduleOrder<ContentId>,
+    ) -> Result<AgendaAnswer, Refusal> {
+        let draft = Draft { to: order.to.clone(), priority: order.priority, body: order.body };
+        let to = self.scheduled_address(by, &draft)?;
+        let sender = self.sender_name(by, order.sender.as_deref())?;
+        self.has_room_for_schedule(by)?;
+        let timezone = order.timezone.as_deref().unwrap_or("UTC");
+        let zone = calendar::zone(timezone).map_err(Refusal::Invalid)?;
+        let timezone = zone.iana_name().unwrap_or(timezone).into();
+        let due = calendar::first_due(&order.cadence, order.start.as_ref(), zone, self.now)
+            .map_err(Refusal::Invalid)?;
+        let schedule = Schedule {
+            id: self.head.last_ids.schedule.issue(),
+            body: order.body,
+            to,
+            sender,
+            created_by: by.clone(),
+            priority: order.priority,
+            waits_for_quiet: order.waits_for_quiet,
+            cadence: order.cadence.clone(),
+            timezone,
+            status: ScheduleStatus::Active,
+            due,
+            suspended: None,
+            firings: 0,
+            last_fired: None,
+        };
+        Ok(self.save_schedule(by.agent(), schedule, ScheduleChange::Created))
+    }
+
+    pub(super) fn cancel_schedule(
+        &mut self,
+        by: &Party,
+        id: ScheduleId,
+    ) -> Result<AgendaAnswer, Refusal> {
+        let unknown = || Refusal::Invalid(format!("there is no schedule {id}; list them first"));
+        let schedule = self.agenda.schedules.get(id).ok_or_else(unknown)?.clone();
+        let creator = schedule.created_by.agent().map(AgentId::base);
+        let policy = &self.spec.communication;
+        if by.agent().is_some_and(|it| policy.restricts(it) && Some(it.base()) != creator) {
+            return Err(Refusal::Forbidden(
+                "the communication policy lets you cancel only your own schedules".into(),
+            ));
+        }
+        if schedule.status != ScheduleStatus::Active {
+            return Ok(AgendaAnswer::Schedules { now: self.now, schedules: vec![schedule] });
+        }
+        self.withdraw_unread(&schedule);
+        let schedule = Schedule { status: ScheduleStatus::Cancelled, suspended: None, ..schedule };
+        Ok(self.save_schedule(by.agent(), schedule, ScheduleChange::Cancelled))
+    }
+
+    /// The communication policy, but for a reminder to oneself, which tells nobody anything.
+    fn scheduled_address(&self, by: &Party, draft: &Draft) -> Result<Address, Refusal> {
+        match by.agent().filter(|id| draft.to.as_deref() == Some(id.as_str())) {
+            Some(_) if draft.priority < self.most_urgent(by) => {
+                Err(Refusal::TooUrgent(self.most_urgent(by)))
+            }
+            Some(id) => Ok(Address::Agent(id.clone())),
+            None => self.address(by, draft),
+        }
+    }
+
+    fn sender_name(&self, by: &Party, name: Option<&str>) -> Result<String, Refusal> {
+        let Some(name) = name.filter(|name| *name != DEFAULT_SENDER) else {
+            return Ok(DEFAULT_SENDER.into());
+        };
+        // Letters of other scripts can look just like a name that is taken.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let is_taken = || {
+            let names = |it: &str| it.eq_ignore_ascii_case(name);
+            names(USER)
+                || self.spec.members().any(|it| names(it.id.as_str()) || names(it.display_name()))
+        };
+        match name {
+            _ if name == by.to_string() => Ok(name.into()),
+            _ if name.len() > LONGEST_SENDER || !name.chars().all(is_plain) => {
+                Err(Refusal::Invalid(format!(
+                    "`sender` is a label of at most {LONGEST_SENDER} ASCII letters, digits, `.`, `_` and `-`"
+                )))
+            }
+            _ if is_taken() => Err(Refusal::Forbidden(format!(
+                "a schedule cannot send as `{name}`; leave `sender` out, or give a label that is nobody's name"
+            ))),
+            _ => Ok(name.into()),
+        }
+    }
+
+    fn has_room_for_schedule(&self, by: &Party) -> Result<(), Refusal> {
+        let own = by.agent().map(AgentId::base);
+        let creators =
+            || self.active_schedules().map(|it| it.created_by.agent().map(AgentId::base));
+        let full = match own {
+            Some(_) if creators().filter(|it| *it == own).count() >= MOST_OF_ONE_AGENT => {
+                format!("you have {MOST_OF_ONE_AGENT}")
+            }
+            _ if creators().filter(|it| it.is_some() == own.is_some()).count() >= MOST => {
+                format!("there are {MOST}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::NotNow(format!(
+            "{full} active schedules, which is the limit; cancel one first"
+        )))
+    }
+
+    /// Rights follow from the configuration alone, so checking at each new one covers every firing.
+    pub(super) fn review_schedules(&mut self) {
+        for schedule in self.active_schedules().cloned().collect::<Vec<_>>() {
+            let suspended = self.obstacle(&schedule);
+            let change = match &suspended {
+                same if *same == schedule.suspended => continue,
+                Some(_) => ScheduleChange::Suspended,
+                None => ScheduleChange::Resumed,
+            };
+            self.save_schedule(None, Schedule { suspended, ..schedule }, change);
+        }
+    }
+
+    fn obstacle(&self, schedule: &Schedule) -> Option<String> {
+        let Schedule { created_by: by, to, priority, body, .. } = schedule;
+        let is_once = schedule.cadence == Cadence::Once;
+        let tool = if is_once { Tool::ScheduleOnce } else { Tool::ScheduleRecurring };
+        let holds = |id: &AgentId| {
+            self.spec.member(id.as_str()).is_some_and(|it| self.spec.grants(it.entry, tool))
+        };
+        if by.agent().is_some_and(|id| !holds(id)) {
+            return Some(format!("`{by}` no longer holds `{tool}`"));
+        }
+        let draft = Draft { to: Some(to.to_string()), priority: *priority, body: *body };
+        match self.scheduled_address(by, &draft) {
+            Err(Refusal::UnknownRecipient { .. }) => {
+                Some(format!("`{to}` is no longer in the configuration"))
+            }
+            Err(_) => Some(format!("the communication policy no longer lets `{by}` send it")),
+            Ok(_) => self.sender_name(by, Some(&schedule.sender)).err().map(|_| {
+                format!("its sender, `{}`, is now an agent", text::one_line(&schedule.sender, 60))
+            }),
+        }
+    }
+
+    fn has_busy_recipient(&self, schedule: &Schedule) -> bool {
+        let Address::Agent(id) = &schedule.to else { return false };
+        self.agents.get(id).and_then(Agent::activation).is_some()
+    }
+
+    /// With nobody at work, a busy recipient waits for a person, and no schedule will help it.
+    pub(super) fn awaits_schedule(&self) -> bool {
+        self.live_schedules().any(|schedule| !self.has_busy_recipient(schedule))
+    }
+
+    /// The schedule that fires next, and when.
+    pub(super) fn next_firing(&self) -> Option<(Timestamp, ScheduleId)> {
+        let allowed = Timestamp(self.head.schedule_pace.0 - ((BURST - 1) * PACE_MS).cast_signed());
+        let is_held = |it: &Schedule| it.waits_for_quiet && self.has_busy_recipient(it);
+        let ready = self.live_schedules().filter(|it| !is_held(it));
+        let turn = |it: &Schedule| match it.created_by {
+            Party::User => (it.due, it.due, it.id),
+            _ => (it.due.max(allowed), it.due, it.id),
+        };
+        let first = ready.take_while(|_| self.may_start(Side::Configured)).map(turn).min();
+        first.map(|(time, _, id)| (time, id))
+    }
+
+    pub(super) fn fire_due_schedules(&mut self) {
+        while let Some((_, id)) = self.next_firing().filter(|(time, _)| *time <= self.now)
+            && let Some(schedule) = self.agenda.schedules.get(id)
+        {
+            self.fire(schedule.clone());
+        }
+    }
+
+    fn fire(&mut self, mut schedule: Schedule) {
+        if schedule.created_by != Party::User {
+            self.head.schedule_pace = self.head.schedule_pace.max(self.now).plus(PACE_MS);
+        }
+        self.withdraw_unread(&schedule);
+        let from = Party::Schedule(Box::new(ScheduleSender {
+            name: schedule.sender.clone(),
+            schedule: schedule.id,
+            created_by: schedule.created_by.clone(),
+        }));
+        let (to, body) = (schedule.to.clone(), Body::Stored(schedule.body));
+        self.post(from, to, schedule.priority, MessageKind::Scheduled, body, 0);
+        match calendar::next_due(&schedule.cadence, &schedule.timezone, schedule.due, self.now) {
+            Some(due) => schedule.due = due,
+            None => schedule.status = ScheduleStatus::Done,
+        }
+        (schedule.firings, schedule.last_fired) = (schedule.firings + 1, Some(self.now));
+        self.save_schedule(None, schedule, ScheduleChange::Fired);
+    }
+
+    /// So an inbox never holds more than one message of a schedule.
+    fn withdraw_unread(&mut self, of: &Schedule) {
+        let is_its = |cause: &Cause| matches!(cause, Cause::Scheduled { schedule, .. } if *schedule == of.id);
+        match &of.to {
+            Address::User => {}
+            Address::Agent(id) => self.withdraw_signals(id, is_its),
+            Address::Channel(_) => {
+                for member in Arc::clone(&self.spec).members() {
+                    self.withdraw_signals(&member.id, is_its);
+                }
+            }
+        }
+    }
+
+    fn save_schedule(
+        &mut self,
+        by: Option<&AgentId>,
+        schedule: Schedule,
+        change: ScheduleChange,
+    ) -> AgendaAnswer {
+        self.emit(by, EventKind::ScheduleChanged { schedule: Box::new(schedule.clone()), change });
+        self.agenda.schedules.put(schedule.id, schedule.clone());
+        self.agenda.schedules.prune(ENDED_KEPT, |it| it.status != ScheduleStatus::Active);
+        AgendaAnswer::Schedules { now: self.now, schedules: vec![schedule] }
+    }
+}
+
+impl ScheduleSender {
+    /// An answer goes to whoever made the schedule, and the answer to a reminder to the user.
+    pub(super) fn cause(&self, message: MessageId, to: &Address) -> Cause {
+        let creator = self.created_by.agent().filter(|id| !id.is_instance());
+        let waker = creator.cloned().map(Address::Agent).filter(|creator| creator != to);
+        Cause::Scheduled { message, schedule: self.schedule, waker: waker.unwrap_or(Address::User) }
+    }
+}

@@ -1,0 +1,291 @@
+//! `volery plan` and `volery schedule`. Each change is a call of the tool that an agent would use.
+
+use clap::{ArgGroup, Args, Subcommand};
+use serde_json::{Value, json};
+use volery_core::{AgendaAnswer, Outlook};
+use volery_runtime::{Client, Command, PlanView, Receipt, ScheduleView, StatusView, View};
+use volery_spec::text::one_line;
+use volery_spec::{Priority, Tool};
+
+use crate::exit::Failure;
+use crate::output::note;
+use crate::project::Context;
+use crate::show::{self, clock, indent};
+
+const LINE_CHARS: usize = 60;
+
+#[derive(Debug, Subcommand)]
+pub enum PlanVerb {
+    /// Show the open plan
+    Show {
+        /// Also the archived ones
+        #[arg(long)]
+        all: bool,
+    },
+    /// Start a plan, whose owner is nudged while items are open
+    Create {
+        title: String,
+        /// The items. Each line of an argument is one
+        #[arg(required = true)]
+        items: Vec<String>,
+        #[command(flatten)]
+        settings: PlanSettings,
+        /// Abandon an unfinished plan
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Add items to the open plan, or change its settings
+    #[command(visible_alias = "add", arg_required_else_help = true)]
+    Update {
+        /// The items to add
+        items: Vec<String>,
+        /// A new title
+        #[arg(long)]
+        title: Option<String>,
+        #[command(flatten)]
+        settings: PlanSettings,
+        /// Put these items in place of all others
+        #[arg(long, requires = "items")]
+        replace: bool,
+    },
+    /// Set an item's status
+    Mark {
+        /// Its id or number
+        item: String,
+        #[arg(value_parser = ["done", "wont_do", "tbd"], default_value = "done")]
+        status: String,
+        /// A remark that stays with the item
+        #[arg(long)]
+        note: Option<String>,
+    },
+    /// Archive the open plan
+    Close {
+        /// Although items are open
+        #[arg(long)]
+        abandon: bool,
+        /// Why
+        #[arg(long)]
+        reason: Option<String>,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct PlanSettings {
+    /// Who is nudged [default: the coordinator]
+    #[arg(long, value_name = "AGENT")]
+    to: Option<String>,
+    /// Repeated in each nudge
+    #[arg(long, value_name = "TEXT")]
+    instructions: Option<String>,
+    /// The least time between nudges [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = millis)]
+    cooldown: Option<u64>,
+    /// The most nudges [default: 0, for no limit]
+    #[arg(long, value_name = "N")]
+    max_nudges: Option<u64>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ScheduleVerb {
+    /// List the active schedules
+    List {
+        /// Also the latest that have ended
+        #[arg(long)]
+        all: bool,
+    },
+    /// Send a message later, or again and again
+    Add(Box<AddArgs>),
+    /// End a schedule
+    Cancel { id: u64 },
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("when").required(true))]
+pub struct AddArgs {
+    /// The message
+    text: String,
+    /// Once, at a time such as 2030-01-31T09:00
+    #[arg(long, group = "when", value_name = "TIME")]
+    at: Option<String>,
+    /// Once, after a time such as 90m
+    #[arg(long, group = "when", value_name = "DURATION", value_parser = millis)]
+    after: Option<u64>,
+    /// At an interval such as 2h
+    #[arg(long, group = "when", value_name = "DURATION", value_parser = millis)]
+    every: Option<u64>,
+    /// By five fields, such as '30 9 * * mon-fri'
+    #[arg(long, group = "when", value_name = "EXPRESSION")]
+    cron: Option<String>,
+    /// When --every or --cron begins
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["at", "after"])]
+    start_at: Option<String>,
+    /// An IANA name [default: this machine's]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Where the message goes [default: the coordinator]
+    #[arg(long, value_name = "AGENT|#CHANNEL")]
+    to: Option<String>,
+    /// P0 interrupts, P1 joins at the next tool call, P2 and P3 wait
+    #[arg(long, default_value = "P3")]
+    priority: Priority,
+    /// Hold it while the recipient is at work
+    #[arg(long)]
+    wait_for_quiet: bool,
+}
+
+fn millis(text: &str) -> Result<u64, String> {
+    let days = jiff::SpanRelativeTo::days_are_24_hours();
+    let length = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days));
+    let millis = length.ok().and_then(|length| length.as_millis().try_into().ok());
+    millis.ok_or_else(|| "write a length of time such as 30s, 90m, 1h30m or 7d".into())
+}
+
+impl PlanSettings {
+    fn with(self, title: Option<String>, items: &[String], (key, value): (&str, Value)) -> Value {
+        json!({
+            "title": title,
+            "itemsText": items.join("\n"),
+            "targetAgent": self.to,
+            "instructions": self.instructions,
+            "nudgeCooldownMs": self.cooldown,
+            "maxNudges": self.max_nudges,
+            key: value,
+        })
+    }
+}
+
+pub async fn plan(context: &Context, verb: Option<PlanVerb>) -> Result<(), Failure> {
+    let (tool, arguments) = match verb.unwrap_or(PlanVerb::Show { all: false }) {
+        PlanVerb::Show { all } => return show_plans(context, all, usize::MAX),
+        PlanVerb::Create { title, items, settings, replace } => (
+            Tool::PlanCreate,
+            settings.with(Some(title), &items, ("replaceActive", replace.into())),
+        ),
+        PlanVerb::Update { items, title, settings, replace } => {
+            let mode = if replace { "replace" } else { "append" };
+            (Tool::PlanUpdate, settings.with(title, &items, ("itemMode", mode.into())))
+        }
+        PlanVerb::Mark { item, status, note } => {
+            (Tool::PlanItem, json!({"itemId": item, "status": status, "note": note}))
+        }
+        PlanVerb::Close { abandon, reason } => {
+            let status = if abandon { "abandoned" } else { "done" };
+            (Tool::PlanClose, json!({"status": status, "reason": reason}))
+        }
+    };
+    let receipt = Client::once(&context.project()?, Command::Call { tool, arguments }).await?;
+    show_plans(context, true, 1)?;
+    if tool == Tool::PlanCreate { say_if_idle(context, &receipt) } else { Ok(()) }
+}
+
+fn show_plans(context: &Context, with_archived: bool, most: usize) -> Result<(), Failure> {
+    let view = View::open(&context.project()?)?;
+    let mut plans = view.plans(&view.project()?, with_archived)?;
+    plans.truncate(most);
+    let show = |plans: &[PlanView]| plans.iter().map(whole_plan).collect::<Vec<_>>().join("\n\n");
+    Ok(context.output.table(&plans, show, "There is no open plan.")?)
+}
+
+pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(), Failure> {
+    let dir = context.project()?;
+    let (tool, arguments) = match verb.unwrap_or(ScheduleVerb::List { all: false }) {
+        ScheduleVerb::List { all } => {
+            let view = View::open(&dir)?;
+            let rows = view.schedules(&view.project()?, all)?;
+            return Ok(context.output.table(&rows, schedule_table, "There are no schedules.")?);
+        }
+        ScheduleVerb::Cancel { id } => (Tool::ScheduleCancel, json!({"id": id})),
+        ScheduleVerb::Add(args) => addition(*args),
+    };
+    let receipt = Client::once(&dir, Command::Call { tool, arguments }).await?;
+    if let Some(AgendaAnswer::Schedules { schedules, .. }) = receipt.made.answer.as_deref() {
+        let view = View::open(&dir)?;
+        let rows: Vec<_> =
+            schedules.iter().map(|it| view.schedule(it)).collect::<Result<_, _>>()?;
+        context.output.table(&rows, schedule_table, "")?;
+    }
+    if tool == Tool::ScheduleCancel { Ok(()) } else { say_if_idle(context, &receipt) }
+}
+
+fn addition(args: AddArgs) -> (Tool, Value) {
+    let own_zone = || jiff::tz::TimeZone::system().iana_name().map(String::from);
+    let mut arguments = json!({
+        "body": args.text,
+        "recipient": args.to,
+        "priority": args.priority,
+        "waitForQuiet": args.wait_for_quiet,
+        "timezone": args.timezone.or_else(own_zone),
+    });
+    if args.at.is_some() || args.after.is_some() {
+        (arguments["at"], arguments["afterMs"]) = (args.at.into(), args.after.into());
+        return (Tool::ScheduleOnce, arguments);
+    }
+    (arguments["everyMs"], arguments["cron"]) = (args.every.into(), args.cron.into());
+    arguments["startAt"] = args.start_at.into();
+    (Tool::ScheduleRecurring, arguments)
+}
+
+fn say_if_idle(context: &Context, Receipt { pulse, .. }: &Receipt) -> Result<(), Failure> {
+    let flag = context.flag_for(&context.project()?);
+    match pulse.outlook {
+        Outlook::Reported => note(format_args!(
+            "The report is in, so this waits until `volery run{flag} -m TEXT` reopens the project."
+        )),
+        Outlook::Working | Outlook::Waiting if pulse.hosted && !pulse.is_background => {}
+        _ => note(format_args!("This takes effect while `volery run{flag}` runs the project.")),
+    }
+    Ok(())
+}
+
+fn headline(plan: &PlanView) -> String {
+    let PlanView { title, status, open_items, items, target_agent, .. } = plan;
+    let (title, status, total) = (one_line(title, LINE_CHARS), show::name(status), items.len());
+    format!("{title} ({status}, {open_items} of {total} open, owner {target_agent})")
+}
+
+fn whole_plan(plan: &PlanView) -> String {
+    let archived = if plan.is_archived { ", archived" } else { "" };
+    let mut text = format!("Plan {}{archived}: {}", plan.id, headline(plan));
+    for item in &plan.items {
+        let note = item.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+        text += &format!("\n  {:<8} {:<8} {}{note}", item.id, item.status, item.text);
+    }
+    for (label, words) in [("Instructions", &plan.instructions), ("Reason", &plan.reason)] {
+        text.extend(words.as_ref().map(|words| format!("\n{label}:{}", indent(words, "  "))));
+    }
+    let most = (plan.max_nudges > 0).then(|| format!(" of {}", plan.max_nudges));
+    let next = plan.next_nudge_at.map(|at| format!(", next at {}", clock(at)));
+    format!(
+        "{text}\nNudges: {}{}{}",
+        plan.nudges,
+        most.unwrap_or_default(),
+        next.unwrap_or_default()
+    )
+}
+
+fn schedule_table(schedules: &[ScheduleView]) -> String {
+    let row = |it: &ScheduleView| {
+        let next = match (&it.suspended, it.next_at) {
+            (Some(why), _) => format!("suspended: {why}"),
+            (None, next) => next.map_or_else(|| show::name(&it.status), clock),
+        };
+        let (id, sent, body) = (it.id, it.firings, one_line(&it.body, LINE_CHARS));
+        let (when, to, by) = (it.when.clone(), it.to.clone(), it.created_by.clone());
+        [id.to_string(), when, next, sent.to_string(), to, by, body]
+    };
+    show::table(
+        ["ID", "WHEN", "NEXT", "SENT", "TO", "SET BY", "MESSAGE"],
+        schedules.iter().map(row),
+    )
+}
+
+/// The lines of `volery status`.
+pub fn status_lines(status: &StatusView, flag: &str) -> String {
+    let plan = status.plan.iter().map(|plan| format!("\nplan    {}", headline(plan)));
+    let soonest = status.schedules.iter().filter_map(|it| it.next_at).min_by_key(|at| at.0);
+    let next = soonest.map_or("none can fire".into(), |at| format!("next at {}", clock(at)));
+    let count = status.schedules.len();
+    let noun = if count == 1 { "schedule" } else { "schedules" };
+    let schedules = format!("\ntimed   {count} {noun}, {next}; `volery schedule{flag}` lists them");
+    plan.chain((count > 0).then_some(schedules)).collect()
+}
