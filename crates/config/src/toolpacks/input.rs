@@ -24,8 +24,8 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         compiler.set_default_draft(draft);
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        let added = compiler.add_resource(ADDRESS, schema.clone());
-        match added.and_then(|()| compiler.compile(ADDRESS, &mut schemas)) {
+        compiler.add_resource(ADDRESS, schema.clone()).map_err(|error| error.to_string())?;
+        match compiler.compile(ADDRESS, &mut schemas) {
             Ok(index) => Ok((schemas, index)),
             Err(CompileError::ValidationError { src, .. }) => Err(faults(&src)),
             Err(CompileError::LoadUrlError { .. } | CompileError::UnsupportedUrlScheme { .. }) => {

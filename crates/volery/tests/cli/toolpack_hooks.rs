@@ -117,6 +117,33 @@ export const createSchedulerToolpack = async (c) => ({ tick() {
 }
 
 #[test]
+fn a_hook_that_keeps_waking_an_agent_to_no_purpose_is_paused() {
+    let yaml = format!("{SOLO}\nlimits: {{ hops_without_progress: 2 }}");
+    let Some(project) = project(&yaml, "") else { return };
+    let hook = "export const schedulerTick = (c) =>
+  c.agents[0].modelAlive || c.hasPendingSignals() ? [] : [{ kind: 'again', targetAgent: 'solo' }];";
+    project.write("p/controller.mjs", hook);
+    let run = project.spawn(&["run"]);
+    project.server.next().say("Done.");
+    project.server.next().say("Still done.");
+    has(&run.exits(3).stderr, "hops_without_progress");
+}
+
+#[test]
+fn a_sub_agent_calls_a_pack_but_is_not_the_sender_of_its_messages() {
+    let yaml = "agents: { solo: { tools: [task], subagents: [aide] }, aide: { tools: [p.*] } }";
+    let Some(project) = project(yaml, "") else { return };
+    let run = project.spawn(&["run"]);
+    let task = serde_json::json!({"subagent_type": "aide", "description": "Look."});
+    project.server.next().call("task", task);
+    let send = support("c.store.sendMessage({recipient: 'user', body: 'b'}); return c.agent.id");
+    expect(&project, project.server.next(), &[(send, "aide~1")]).say("Looked.");
+    project.server.next().say("Done.");
+    run.exits(0);
+    assert_eq!(project.column(&["messages"], "sender")[0], "toolpack:p");
+}
+
+#[test]
 fn a_broken_hook_is_reported_once_with_its_line_and_holds_nothing_up() {
     let Some(project) = project(SOLO, "") else { return };
     project.write("p/controller.mjs", "\nexport function schedulerTick( {");
