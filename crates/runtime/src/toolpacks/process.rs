@@ -81,8 +81,10 @@ impl Process<'_> {
         let script = format!("exec {}", words.iter().map(word).collect::<Vec<_>>().join(" "));
         let talk = async |mut input: Sender, output: Receiver| {
             // It need not read its input.
-            let write =
-                async move { Ok(drop(input.write_all(format!("{json}\n").as_bytes()).await)) };
+            let write = async move {
+                let _ = input.write_all(format!("{json}\n").as_bytes()).await;
+                Ok(())
+            };
             let read = async {
                 let mut bytes = Vec::new();
                 match output.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut bytes).await {
