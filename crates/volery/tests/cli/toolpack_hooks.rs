@@ -124,8 +124,9 @@ fn a_hook_that_keeps_waking_an_agent_to_no_purpose_is_paused() {
   c.agents[0].modelAlive || c.hasPendingSignals() ? [] : [{ kind: 'again', targetAgent: 'solo' }];";
     project.write("p/controller.mjs", hook);
     let run = project.spawn(&["run"]);
-    project.server.next().say("Done.");
-    project.server.next().say("Still done.");
+    for _ in 0..3 {
+        project.server.next().say("Done.");
+    }
     has(&run.exits(3).stderr, "hops_without_progress");
 }
 
