@@ -10,25 +10,7 @@ use crate::wire::{Lenient, exact_paths, plain};
 use crate::{Answer, Call, Deed, Ending, Launch, News, Prompt, SERVER, TOOL_TIMEOUT, Tokens};
 
 /// pi has no flag for an MCP server, and never asks by itself.
-const EXTENSION: &str = r#"
-type Call = { toolName: string; input: unknown };
-type Context = { ui: { confirm(title: string, message: string): Promise<boolean> } };
-type Verdict = { block: boolean; reason: string } | undefined;
-type Pi = {
-  registerMcpServer(name: string, server: object): void;
-  on(event: "tool_call", hook: (call: Call, context: Context) => Promise<Verdict>): void;
-};
-
-export default function (pi: Pi): void {
-  pi.registerMcpServer("volery", server);
-  if (!asks) return;
-  pi.on("tool_call", async (call: Call, context: Context): Promise<Verdict> => {
-    if (call.toolName.startsWith("mcp__volery__")) return undefined;
-    const allowed = await context.ui.confirm(`Volery: ${call.toolName}`, JSON.stringify(call.input));
-    return allowed ? undefined : { block: true, reason: "This call was denied." };
-  });
-}
-"#;
+const EXTENSION: &str = include_str!("pi.ts");
 
 /// What a pane and a headless turn share.
 pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
@@ -43,8 +25,9 @@ pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
         "exposure": "direct", "timeout": TOOL_TIMEOUT.as_secs(),
     });
     let asks = !launch.bypass;
-    let source =
-        format!("const server: object = {server};\nconst asks: boolean = {asks};\n{EXTENSION}");
+    let source = format!(
+        "{EXTENSION}\nconst asks: boolean = {asks};\nexport default (pi: Pi): void => extend(pi, {server}, asks);\n"
+    );
     let mut program = launch.program();
     program.args.extend([
         "-e".into(),

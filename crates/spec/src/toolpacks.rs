@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentSpec, Deferred, Network, Span, Spec, ToolName, Toolpack, is_default};
+use crate::{
+    AgentSpec, BackendKind, Deferred, Network, Span, Spec, ToolName, Toolpack, is_default,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -83,6 +85,13 @@ pub enum UiKind {
 }
 
 impl Manifest {
+    /// Whether node must be on this machine, and not only in an image.
+    pub fn needs_local_node(&self, backend: BackendKind) -> bool {
+        let has_module =
+            self.tools.iter().any(|tool| matches!(tool.handler, ToolHandler::Module(_)));
+        self.may_have_hook || has_module && backend != BackendKind::DockerChat
+    }
+
     pub fn tool(&self, name: &str) -> Option<&PackTool> {
         self.tools.iter().find(|tool| tool.name == name)
     }

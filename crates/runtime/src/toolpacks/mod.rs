@@ -20,7 +20,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 use volery_sandbox::{Isolation, Sandbox};
-use volery_spec::{Backend, BackendKind, LocalPack, Manifest, Mount, Spec, ToolHandler};
+use volery_spec::{Backend, BackendKind, LocalPack, Manifest, Mount, Spec};
 
 use self::bridge::Bridge;
 pub(crate) use self::bridge::Caller;
@@ -70,10 +70,8 @@ impl Pack {
 
     /// What this machine lacks for it.
     pub fn fault(&self) -> Option<String> {
-        let Manifest { id, tools, may_have_hook, .. } = &self.manifest;
-        let has_module = tools.iter().any(|tool| matches!(tool.handler, ToolHandler::Module(_)));
-        let needs_node =
-            *may_have_hook || has_module && self.spec.backend.kind != BackendKind::DockerChat;
+        let (id, needs_node) =
+            (&self.manifest.id, self.manifest.needs_local_node(self.spec.backend.kind));
         let path = std::env::var_os("PATH").unwrap_or_default();
         let has_node = || std::env::split_paths(&path).any(|folder| folder.join("node").is_file());
         let no_node = (needs_node && !has_node()).then(|| {

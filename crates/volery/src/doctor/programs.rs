@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use volery_spec::{AgentKind, AgentSpec, PaneBackend, Spec, Toolpack, Workspace, text};
+use volery_spec::{AgentKind, AgentSpec, PaneBackend, Spec, Workspace, text};
 
 use super::{Finding, State};
 
@@ -29,7 +29,7 @@ pub(super) async fn all(spec: &Spec, root: &Path) -> Vec<Finding> {
         tool("multiplexer", backend.name(), flag, least, pane == Some(backend), "panes")
     };
     let has_worktrees = spec.roles().values().any(|agent| agent.workspace == Workspace::Worktree);
-    let has_packs = spec.tools.toolpacks.iter().any(|pack| matches!(pack, Toolpack::Local(_)));
+    let has_packs = spec.custom_packs().any(|(_, pack)| pack.needs_local_node(spec.backend.kind));
     let mut wanted = vec![
         tool("program", "git", "--version", [2, 38], has_worktrees, "worktrees"),
         tool("program", "node", "--version", [18, 0], has_packs, "toolpacks"),

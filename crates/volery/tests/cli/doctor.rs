@@ -105,3 +105,20 @@ fn a_journal_is_sound_left_by_a_kill_too_new_or_damaged() {
     file.write_all_at(&[0xff; 64], 2 * 4096).unwrap();
     has(&examine(&project, 1), "team: fault: is damaged");
 }
+
+#[test]
+fn node_is_needed_only_by_a_pack_with_modules() {
+    let project = bare(&format!(
+        "{SOLO}\nbackend: {{ kind: host }}\ntools: {{ toolpacks: [{{ path: birds }}] }}"
+    ));
+    let manifest = |more: &str| {
+        format!(
+            r#"{{"id": "birds", "tools": [{{"name": "birds.count", "description": "Counts."{more}}}]}}"#
+        )
+    };
+    project.write("birds/volery.toolpack.json", &manifest(r#", "command": "wc""#));
+    has(&examine(&project, 0), "node: absent");
+    project.write("birds/volery.toolpack.json", &manifest(""));
+    project.write("birds/runner.mjs", "export default () => ({});");
+    has(&examine(&project, 1), "node: fault: not found: install node");
+}
