@@ -32,6 +32,8 @@ pub struct PlanItem {
     pub text: ContentId,
     pub status: ItemStatus,
     pub note: Option<ContentId>,
+    /// It has been done or dropped at some time, so doing that again is no progress.
+    pub was_settled: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -68,6 +70,10 @@ pub enum PlanChange {
 }
 
 impl Plan {
+    pub(crate) fn ever_settled(&self) -> usize {
+        self.items.iter().filter(|item| item.was_settled).count()
+    }
+
     pub fn headline(&self) -> PlanHeadline {
         let open = self.items.iter().filter(|item| item.status == ItemStatus::Tbd).count();
         let status = match self.closing {
@@ -88,6 +94,7 @@ pub struct Schedule {
     pub sender: String,
     /// Whose rights it sends with.
     pub created_by: Party,
+    pub created_at: Timestamp,
     pub priority: Priority,
     pub waits_for_quiet: bool,
     pub cadence: Cadence,

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::civil::DateTime;
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use volery_spec::{Cadence, Start, text};
 
@@ -21,7 +22,11 @@ pub fn zone(name: &str) -> Result<TimeZone, String> {
     let known = ZONES.get(name).ok().filter(|zone| !zone.is_unknown());
     known.ok_or_else(|| {
         let names: Vec<String> = ZONES.available().map(|name| name.as_str().into()).collect();
-        let nearest = text::nearest(name, names.iter().map(String::as_str));
+        let names = || names.iter().map(String::as_str);
+        let is_its_city = |zone: &&str| {
+            zone.rsplit_once('/').is_some_and(|(_, city)| city.eq_ignore_ascii_case(name))
+        };
+        let nearest = names().find(is_its_city).or_else(|| text::nearest(name, names()));
         format!(
             "there is no time zone `{}`; write an IANA name, such as `{}`",
             text::one_line(name, 60),
@@ -31,6 +36,16 @@ pub fn zone(name: &str) -> Result<TimeZone, String> {
 }
 
 fn cron(expression: &str) -> Result<Cron, String> {
+    // The parser takes `*/90` minutes for every hour.
+    for (field, span) in expression.split_whitespace().zip([60, 24, 31, 12, 7]) {
+        let mut steps =
+            field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok());
+        if let Some(step) = steps.find(|step| *step > span) {
+            return Err(format!(
+                "a `cron` step of {step} does not fit its field; use an interval instead"
+            ));
+        }
+    }
     let parser = CronParser::builder()
         .seconds(Seconds::Disallowed)
         .year(Year::Disallowed)
@@ -57,7 +72,12 @@ fn next_step(due: Timestamp, interval: u64, now: Timestamp) -> Timestamp {
 
 fn instant(written: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     let local = || zone.to_timestamp(written.parse::<DateTime>()?);
-    let time = written.parse::<jiff::Timestamp>().or_else(|_| local());
+    let time = match written.contains('[') {
+        true => DateTimeParser::new()
+            .parse_zoned_datetime_with(&ZONES, written)
+            .map(|time| time.timestamp()),
+        false => written.parse::<jiff::Timestamp>().or_else(|_| local()),
+    };
     time.map(|time| Timestamp(time.as_millisecond())).map_err(|_| {
         format!(
             "`{}` is not a time; write one like `2030-01-31T09:00:00Z`, or `2030-01-31T09:00` with `timezone`",

@@ -175,7 +175,25 @@ pub async fn plan(context: &Context, verb: Option<PlanVerb>) -> Result<(), Failu
     };
     let receipt = Client::once(&context.project()?, Command::Call { tool, arguments }).await?;
     show_plans(context, true, 1)?;
+    if matches!(tool, Tool::PlanCreate | Tool::PlanUpdate) {
+        say_if_owner_cannot_mark(context)?;
+    }
     if tool == Tool::PlanCreate { say_if_idle(context, &receipt) } else { Ok(()) }
+}
+
+fn say_if_owner_cannot_mark(context: &Context) -> Result<(), Failure> {
+    let project = View::open(&context.project()?)?.project()?;
+    let spec = project.spec();
+    if let Some(owner) = project.plan().and_then(|plan| spec.member(plan.owner.as_str()))
+        && !spec.grants(owner.entry, Tool::PlanItem)
+    {
+        note(format_args!(
+            "{} lacks `{}`, so someone else must mark the items.",
+            owner.id,
+            Tool::PlanItem
+        ));
+    }
+    Ok(())
 }
 
 fn show_plans(context: &Context, with_archived: bool, most: usize) -> Result<(), Failure> {
@@ -195,7 +213,7 @@ pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(
             return Ok(context.output.table(&rows, schedule_table, "There are no schedules.")?);
         }
         ScheduleVerb::Cancel { id } => (Tool::ScheduleCancel, json!({"id": id})),
-        ScheduleVerb::Add(args) => addition(*args),
+        ScheduleVerb::Add(args) => addition(*args)?,
     };
     let receipt = Client::once(&dir, Command::Call { tool, arguments }).await?;
     if let Some(AgendaAnswer::Schedules { schedules, .. }) = receipt.made.answer.as_deref() {
@@ -207,22 +225,30 @@ pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(
     if tool == Tool::ScheduleCancel { Ok(()) } else { say_if_idle(context, &receipt) }
 }
 
-fn addition(args: AddArgs) -> (Tool, Value) {
-    let own_zone = || jiff::tz::TimeZone::system().iana_name().map(String::from);
+fn addition(args: AddArgs) -> Result<(Tool, Value), Failure> {
+    let timezone =
+        args.timezone.or_else(|| jiff::tz::TimeZone::system().iana_name().map(String::from));
+    let is_utc = || jiff::Zoned::now().offset().is_zero();
+    if timezone.is_none()
+        && !is_utc()
+        && (args.at.is_some() || args.cron.is_some() || args.start_at.is_some())
+    {
+        return Err(Failure::usage("this machine's time zone has no IANA name; pass --timezone"));
+    }
     let mut arguments = json!({
         "body": args.text,
         "recipient": args.to,
         "priority": args.priority,
         "waitForQuiet": args.wait_for_quiet,
-        "timezone": args.timezone.or_else(own_zone),
+        "timezone": timezone,
     });
     if args.at.is_some() || args.after.is_some() {
         (arguments["at"], arguments["afterMs"]) = (args.at.into(), args.after.into());
-        return (Tool::ScheduleOnce, arguments);
+        return Ok((Tool::ScheduleOnce, arguments));
     }
     (arguments["everyMs"], arguments["cron"]) = (args.every.into(), args.cron.into());
     arguments["startAt"] = args.start_at.into();
-    (Tool::ScheduleRecurring, arguments)
+    Ok((Tool::ScheduleRecurring, arguments))
 }
 
 fn say_if_idle(context: &Context, Receipt { pulse, .. }: &Receipt) -> Result<(), Failure> {
@@ -235,6 +261,17 @@ fn say_if_idle(context: &Context, Receipt { pulse, .. }: &Receipt) -> Result<(),
         _ => note(format_args!("This takes effect while `volery run{flag}` runs the project.")),
     }
     Ok(())
+}
+
+/// Why an unfinished plan no longer keeps a run going.
+pub fn stalled_plan(plan: &PlanView, flag: &str) -> String {
+    let why = match plan.max_nudges > 0 && plan.nudges >= plan.max_nudges {
+        true => {
+            format!("has had all its nudges; `volery plan{flag} update --max-nudges N` allows more")
+        }
+        false => "is not moving".into(),
+    };
+    format!("The plan {} {why}.\n", headline(plan))
 }
 
 fn headline(plan: &PlanView) -> String {
@@ -274,7 +311,7 @@ fn schedule_table(schedules: &[ScheduleView]) -> String {
         [id.to_string(), when, next, sent.to_string(), to, by, body]
     };
     show::table(
-        ["ID", "WHEN", "NEXT", "SENT", "TO", "SET BY", "MESSAGE"],
+        ["ID", "WHEN", "NEXT (LOCAL TIME)", "SENT", "TO", "SET BY", "MESSAGE"],
         schedules.iter().map(row),
     )
 }

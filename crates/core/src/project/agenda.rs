@@ -8,6 +8,11 @@ use super::activation::Work;
 use super::{Project, Refusal};
 use crate::*;
 
+/// An agent could loop through its plans and schedules at full speed. After a burst, plan nudges and
+/// the firings of agents' schedules therefore share one turn in this time.
+const PACE_MS: u64 = 10_000;
+const BURST: u64 = 100;
+
 #[derive(Debug, Default)]
 pub(super) struct Agenda {
     pub plans: Rows<PlanId, Plan>,
@@ -102,9 +107,19 @@ impl Project {
                 self.close_plan(by, Closing { is_abandoned: *abandons, reason: *reason })
             }
             AgendaOp::Schedule(order) => self.add_schedule(by, order),
-            AgendaOp::ListSchedules { with_inactive } => Ok(self.list_schedules(*with_inactive)),
+            AgendaOp::ListSchedules { with_inactive } => {
+                Ok(self.list_schedules(by, *with_inactive))
+            }
             AgendaOp::CancelSchedule(id) => self.cancel_schedule(by, ScheduleId(*id)),
         }
+    }
+
+    pub(super) fn next_paced_turn(&self) -> Timestamp {
+        Timestamp(self.head.schedule_pace.0 - ((BURST - 1) * PACE_MS).cast_signed())
+    }
+
+    pub(super) fn take_paced_turn(&mut self) {
+        self.head.schedule_pace = self.head.schedule_pace.max(self.now).plus(PACE_MS);
     }
 
     /// Whether a plan or a schedule could give the team work.
@@ -124,12 +139,12 @@ impl Project {
 }
 
 impl Work<'_> {
-    /// Settling an item is progress to the hop guard.
+    /// Settling an item for the first time is progress to the hop guard.
     pub fn agenda_op(&mut self, op: &AgendaOp<ContentId>) -> Result<Box<AgendaAnswer>, Refusal> {
-        let open = |project: &Project| project.plan().map_or(0, |plan| plan.headline().open);
-        let before = open(self.project);
+        let settled = |project: &Project| project.plan().map_or(0, Plan::ever_settled);
+        let before = settled(self.project);
         let answer = self.project.agenda_op(&self.party(), op)?;
-        if open(self.project) < before {
+        if settled(self.project) > before {
             self.agent.hops = 0;
         }
         Ok(answer.into())

@@ -40,8 +40,9 @@ impl Work<'_> {
     pub fn count_hops(&mut self, signals: &[Signal]) {
         let counted = signals.iter().filter(|signal| signal.id > self.project.head.forgiven);
         let deepest = counted.map(|signal| signal.hops).max().unwrap_or(0);
-        let is_progress = |Signal { cause, .. }: &Signal| {
-            cause.waker() == Some(Address::User) || matches!(cause, Cause::Scheduled { .. })
+        let is_progress = |signal: &Signal| match &signal.cause {
+            Cause::Scheduled { .. } => signal.hops == 0,
+            cause => cause.waker() == Some(Address::User),
         };
         self.agent.hops = if signals.iter().any(is_progress) {
             0

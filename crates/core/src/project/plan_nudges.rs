@@ -56,7 +56,7 @@ impl Project {
             let cooled = plan.last_nudge.map_or(self.now, |last| last.plus(plan.pause_ms()));
             let attempt = plan.idle_nudges.saturating_add(1);
             let purpose = Purpose::Nudge(Nudge { kind: NudgeKind::Plan, attempt });
-            self.set_timer(&owner, cooled.max(self.now), purpose);
+            self.set_timer(&owner, cooled.max(self.next_paced_turn()).max(self.now), purpose);
         }
     }
 
@@ -79,6 +79,7 @@ impl Project {
             match signal.cause {
                 Cause::Message { waker: Some(_), .. } => self.note_headway(agent),
                 Cause::Plan { nudge, .. } if let Some(mut plan) = self.plan().cloned() => {
+                    self.take_paced_turn();
                     plan.nudges += 1;
                     (plan.idle_nudges, plan.last_nudge) = (nudge.attempt, Some(self.now));
                     self.agenda.plans.put(plan.id, plan);

@@ -57,6 +57,7 @@ impl Project {
                 )));
             } else if open > 0 {
                 self.may_reach(by, &old.owner)?;
+                self.may_undo(by, &old)?;
             }
             let closing = Some(Closing { is_abandoned: open > 0, reason: None });
             self.save_plan(by, Plan { closing, ..old }, PlanChange::Closed);
@@ -74,6 +75,9 @@ impl Project {
         replaces_items: bool,
     ) -> Answered {
         let mut plan = self.plan_to_change(by)?;
+        if replaces_items || edit.owner.as_ref().is_some_and(|owner| owner != plan.owner.as_str()) {
+            self.may_undo(by, &plan)?;
+        }
         plan.title = title.unwrap_or(plan.title);
         if replaces_items {
             plan.items.clear();
@@ -98,13 +102,20 @@ impl Project {
                 "there is no item_{number}; the plan has item_1 to item_{total}"
             )));
         };
-        let item = PlanItem { text: text.unwrap_or(slot.text), status, note: note.or(slot.note) };
+        let was_settled = slot.was_settled || status != ItemStatus::Tbd;
+        let item = PlanItem {
+            text: text.unwrap_or(slot.text),
+            status,
+            note: note.or(slot.note),
+            was_settled,
+        };
         *slot = item;
         Ok(self.save_plan(by, plan, PlanChange::Item { number, item }))
     }
 
     pub(super) fn close_plan(&mut self, by: &Party, closing: Closing) -> Answered {
         let plan = self.plan_to_change(by)?;
+        self.may_undo(by, &plan)?;
         let PlanHeadline { open, total, .. } = plan.headline();
         if open > 0 && !closing.is_abandoned {
             return Err(Refusal::NotNow(format!(
@@ -134,7 +145,12 @@ impl Project {
         if let Some(owner) = &edit.owner {
             plan.owner = self.plan_owner(by, Some(owner))?;
         }
-        let item = |text: &ContentId| PlanItem { text: *text, status: ItemStatus::Tbd, note: None };
+        let item = |text: &ContentId| PlanItem {
+            text: *text,
+            status: ItemStatus::Tbd,
+            note: None,
+            was_settled: false,
+        };
         plan.items.extend(edit.items.iter().map(item));
         plan.instructions = edit.instructions.or(plan.instructions);
         plan.cooldown_ms = edit.cooldown_ms.unwrap_or(plan.cooldown_ms);
@@ -167,10 +183,18 @@ impl Project {
         Ok(())
     }
 
+    fn may_undo(&self, by: &Party, plan: &Plan) -> Result<(), Refusal> {
+        let is_stranger = |id: &AgentId| id.base() != plan.owner && *by != plan.created_by;
+        if by.agent().is_some_and(|id| self.spec.communication.restricts(id) && is_stranger(id)) {
+            return Err(Refusal::Forbidden(
+                "the communication policy lets you close, replace or reassign only a plan that you own or made".into(),
+            ));
+        }
+        Ok(())
+    }
+
     fn save_plan(&mut self, by: &Party, mut plan: Plan, change: PlanChange) -> AgendaAnswer {
-        let course = |plan: &Plan| {
-            (plan.owner.clone(), plan.items.iter().map(|item| item.status).collect::<Vec<_>>())
-        };
+        let course = |plan: &Plan| (plan.owner.clone(), plan.items.len(), plan.ever_settled());
         if *by == Party::User || self.plan().map(course) != Some(course(&plan)) {
             plan.idle_nudges = 0;
         }

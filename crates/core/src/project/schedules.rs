@@ -1,7 +1,5 @@
 //! Messages that are sent later, or again and again, with the rights of whoever asked for them.
 
-use std::sync::Arc;
-
 use volery_spec::{AgentId, Cadence, ScheduleOrder, Tool, USER, text};
 
 use super::{Project, Refusal, Side};
@@ -13,10 +11,9 @@ const LONGEST_SENDER: usize = 40;
 const MOST_OF_ONE_AGENT: usize = 20;
 const MOST: usize = 100;
 const ENDED_KEPT: usize = 50;
-/// A firing resets the hop guard, so an agent could loop through its schedules at full speed.
-/// After a burst, those of agents therefore share one firing in this time.
-const PACE_MS: u64 = 10_000;
-const BURST: u64 = 100;
+/// An agent's schedule that waits less than this is a loop as far as the hop guard can tell.
+const HASTY_MS: u64 = 60_000;
+const RESERVED_SENDERS: [&str; 3] = [USER, "system", "volery"];
 
 impl Project {
     /// Oldest first, with the latest that have ended.
@@ -32,8 +29,16 @@ impl Project {
         self.active_schedules().filter(|schedule| schedule.suspended.is_none())
     }
 
-    pub(super) fn list_schedules(&self, with_inactive: bool) -> AgendaAnswer {
-        let shown = |it: &&Schedule| with_inactive || it.status == ScheduleStatus::Active;
+    pub(super) fn list_schedules(&self, by: &Party, with_inactive: bool) -> AgendaAnswer {
+        let restricted = by.agent().filter(|id| self.spec.communication.restricts(id));
+        let concerns = |it: &Schedule, id: &AgentId| {
+            it.created_by.agent().map(AgentId::base) == Some(id.base())
+                || self.readers(it).contains(id)
+        };
+        let shown = |it: &&Schedule| {
+            (with_inactive || it.status == ScheduleStatus::Active)
+                && restricted.is_none_or(|id| concerns(it, id))
+        };
         let schedules = self.schedules().filter(shown).cloned().collect();
         AgendaAnswer::Schedules { now: self.now, schedules }
     }
@@ -58,6 +63,7 @@ impl Project {
             to,
             sender,
             created_by: by.clone(),
+            created_at: self.now,
             priority: order.priority,
             waits_for_quiet: order.waits_for_quiet,
             cadence: order.cadence.clone(),
@@ -85,10 +91,15 @@ impl Project {
                 "the communication policy lets you cancel only your own schedules".into(),
             ));
         }
+        if schedule.created_by == Party::User && *by != Party::User {
+            return Err(Refusal::Forbidden(format!(
+                "the user made this schedule, and can end it with `volery schedule cancel {id}`"
+            )));
+        }
+        self.withdraw_unread(&schedule);
         if schedule.status != ScheduleStatus::Active {
             return Ok(AgendaAnswer::Schedules { now: self.now, schedules: vec![schedule] });
         }
-        self.withdraw_unread(&schedule);
         let schedule = Schedule { status: ScheduleStatus::Cancelled, suspended: None, ..schedule };
         Ok(self.save_schedule(by.agent(), schedule, ScheduleChange::Cancelled))
     }
@@ -112,7 +123,7 @@ impl Project {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
         let is_taken = || {
             let names = |it: &str| it.eq_ignore_ascii_case(name);
-            names(USER)
+            RESERVED_SENDERS.into_iter().any(names)
                 || self.spec.members().any(|it| names(it.id.as_str()) || names(it.display_name()))
         };
         match name {
@@ -182,6 +193,14 @@ impl Project {
         }
     }
 
+    fn readers(&self, schedule: &Schedule) -> Vec<AgentId> {
+        match &schedule.to {
+            Address::User => Vec::new(),
+            Address::Agent(id) => vec![id.clone()],
+            Address::Channel(_) => self.spec.members().map(|member| member.id).collect(),
+        }
+    }
+
     fn has_busy_recipient(&self, schedule: &Schedule) -> bool {
         let Address::Agent(id) = &schedule.to else { return false };
         self.agents.get(id).and_then(Agent::activation).is_some()
@@ -189,12 +208,14 @@ impl Project {
 
     /// With nobody at work, a busy recipient waits for a person, and no schedule will help it.
     pub(super) fn awaits_schedule(&self) -> bool {
-        self.live_schedules().any(|schedule| !self.has_busy_recipient(schedule))
+        let is_free = |id: &AgentId| self.agents.get(id).and_then(Agent::activation).is_none();
+        self.live_schedules()
+            .any(|it| it.to == Address::User || self.readers(it).iter().any(is_free))
     }
 
     /// The schedule that fires next, and when.
     pub(super) fn next_firing(&self) -> Option<(Timestamp, ScheduleId)> {
-        let allowed = Timestamp(self.head.schedule_pace.0 - ((BURST - 1) * PACE_MS).cast_signed());
+        let allowed = self.next_paced_turn();
         let is_held = |it: &Schedule| it.waits_for_quiet && self.has_busy_recipient(it);
         let ready = self.live_schedules().filter(|it| !is_held(it));
         let turn = |it: &Schedule| match it.created_by {
@@ -215,7 +236,7 @@ impl Project {
 
     fn fire(&mut self, mut schedule: Schedule) {
         if schedule.created_by != Party::User {
-            self.head.schedule_pace = self.head.schedule_pace.max(self.now).plus(PACE_MS);
+            self.take_paced_turn();
         }
         self.withdraw_unread(&schedule);
         let from = Party::Schedule(Box::new(ScheduleSender {
@@ -224,7 +245,14 @@ impl Project {
             created_by: schedule.created_by.clone(),
         }));
         let (to, body) = (schedule.to.clone(), Body::Stored(schedule.body));
-        self.post(from, to, schedule.priority, MessageKind::Scheduled, body, 0);
+        self.post(
+            from,
+            to,
+            schedule.priority,
+            MessageKind::Scheduled,
+            body,
+            self.firing_hops(&schedule),
+        );
         match calendar::next_due(&schedule.cadence, &schedule.timezone, schedule.due, self.now) {
             Some(due) => schedule.due = due,
             None => schedule.status = ScheduleStatus::Done,
@@ -233,17 +261,25 @@ impl Project {
         self.save_schedule(None, schedule, ScheduleChange::Fired);
     }
 
+    /// 0 makes a firing progress. A hasty one deepens its readers' chain instead.
+    fn firing_hops(&self, schedule: &Schedule) -> u32 {
+        let wait = match schedule.cadence {
+            Cadence::Once => schedule.due.since(schedule.created_at),
+            Cadence::EveryMs(interval) => interval,
+            Cadence::Cron(_) => HASTY_MS,
+        };
+        if schedule.created_by == Party::User || wait >= HASTY_MS {
+            return 0;
+        }
+        let hops = |id: &AgentId| self.agents.get(id).map_or(0, |agent| agent.hops);
+        self.readers(schedule).iter().map(hops).fold(1, u32::max)
+    }
+
     /// So an inbox never holds more than one message of a schedule.
     fn withdraw_unread(&mut self, of: &Schedule) {
         let is_its = |cause: &Cause| matches!(cause, Cause::Scheduled { schedule, .. } if *schedule == of.id);
-        match &of.to {
-            Address::User => {}
-            Address::Agent(id) => self.withdraw_signals(id, is_its),
-            Address::Channel(_) => {
-                for member in Arc::clone(&self.spec).members() {
-                    self.withdraw_signals(&member.id, is_its);
-                }
-            }
+        for id in self.readers(of) {
+            self.withdraw_signals(&id, is_its);
         }
     }
 

@@ -158,3 +158,43 @@ fn a_sub_agent_holds_none_of_the_tools() {
         assert_eq!(rig.as_agent("a~1", op).unwrap_err(), "you may not use this tool");
     }
 }
+
+#[test]
+fn flipping_an_item_is_no_movement() {
+    let mut rig = planned(PlanEdit { cooldown_ms: Some(0), ..edit("a", 1) });
+    for _ in 0..10 {
+        if rig.project.outlook() == Outlook::Waiting {
+            rig.next_timer();
+            rig.reply("a", [call(mark(1, Done)), call(mark(1, Tbd)), WAIT]);
+        }
+    }
+    assert_eq!((rig.project.outlook(), rig.project.plan().unwrap().nudges), (Outlook::Stalled, 4));
+}
+
+#[test]
+fn an_endless_row_of_new_plans_is_paced() {
+    let mut rig = planned(edit("a", 1));
+    let waits = Vec::from_iter((0..110).map(|_| {
+        let wait = rig.next_timer();
+        rig.reply("a", [call(mark(1, Done)), call(create(edit("a", 1))), WAIT]);
+        wait
+    }));
+    assert_eq!((waits[99], waits[109]), (0, 10_000));
+}
+
+#[test]
+fn a_restricted_agent_can_work_on_the_coordinators_plan_but_not_undo_it() {
+    let policy = json!({"communication": {"restrict_non_coordinator_to_coordinator": true}});
+    let mut rig = Rig::new(with_packs(policy));
+    rig.wake("a");
+    rig.as_user(create(edit("pm", 2))).unwrap();
+    for op in [
+        Op::UpdatePlan { title: None, edit: edit("a", 0), replaces_items: false },
+        Op::UpdatePlan { title: None, edit: edit("pm", 1), replaces_items: true },
+        Op::CreatePlan { title: TEXT, edit: edit("a", 1), replaces_active: true },
+        Op::ClosePlan { abandons: true, reason: None },
+    ] {
+        assert!(rig.as_agent("a", op).unwrap_err().contains("own or made"));
+    }
+    rig.as_agent("a", mark(1, Done)).unwrap();
+}

@@ -47,6 +47,11 @@ fn a_start_is_read_in_the_zone_and_anchors_the_interval() {
     let now = "2027-01-10T00:00Z";
     first_firings(now, from("2027-01-11 09:00", after("a", 0)), ["2027-01-11T00:00Z"]);
     first_firings(now, from("2027-01-11T09:00Z", after("a", 0)), ["2027-01-11T09:00Z"]);
+    first_firings(
+        now,
+        from("2027-01-11T09:00[Europe/Berlin]", after("a", 0)),
+        ["2027-01-11T08:00Z"],
+    );
     first_firings(now, from("2020-01-01T12:00", every("a", DAY)), ["2027-01-10T03:00Z"]);
     first_firings(now, from("2027-02-01", cron("a", "0 0 * * *", "")), ["2027-02-01T00:00+09"]);
 }
@@ -66,6 +71,8 @@ fn bad_orders_are_refused_with_the_reason() {
         (cron("a", "* * * * * *", "UTC"), "five fields"),
         (cron("a", "*/0 漢 * * *", "UTC"), "five fields"),
         (cron("a", "0 0 30 2 *", "UTC"), "never"),
+        (cron("a", "*/90 * * * *", "UTC"), "use an interval"),
+        (cron("a", "0 9 * * *", "tokyo"), "`Asia/Tokyo`"),
         (cron("a", "0 9 * * *", "Europe/Berlim"), "`Europe/Berlin`"),
     ] {
         let error = rig.as_user(Op::Schedule(order)).unwrap_err();
@@ -134,6 +141,7 @@ fn the_policy_binds_the_creator() {
         (ScheduleOrder { priority: P0, ..after("a", 1) }, "no priority"),
         (named("User"), "cannot send as"),
         (named("b"), "cannot send as"),
+        (named("system"), "cannot send as"),
         (named("us\u{435}r"), "is a label"),
         (named("pm~1"), "is a label"),
     ] {
@@ -143,6 +151,10 @@ fn the_policy_binds_the_creator() {
     assert!(rig.as_agent("a", Op::CancelSchedule(1)).unwrap_err().contains("your own"));
     rig.as_agent("a", Op::Schedule(named("nightly"))).unwrap();
     rig.as_agent("a", Op::Schedule(after("a", 1))).unwrap();
+    rig.reply("a", [call(Op::ListSchedules { with_inactive: true })]);
+    let Some(Outcome::Agenda(answer)) = rig.outcomes("a").pop() else { panic!("no list") };
+    let AgendaAnswer::Schedules { schedules, .. } = *answer else { panic!("no list") };
+    assert_eq!(Vec::from_iter(schedules.iter().map(|it| it.id.0)), [2, 3]);
     rig.next_timer();
     assert_eq!(rig.routes()[1..], ["nightly>pm P3", "scheduler>a P3"]);
 }
@@ -195,5 +207,53 @@ fn a_schedule_does_not_hide_that_its_recipient_needs_a_person() {
     rig.schedule(every("a", HOUR));
     rig.next_timer();
     rig.reply("a", [call(Op::CancelSchedule(1))]);
+    assert_eq!(rig.project.outlook(), Outlook::NeedsApproval);
+}
+
+#[test]
+fn an_agents_hasty_schedule_meets_the_hop_guard_and_a_slow_one_does_not() {
+    let limits = || with_packs(json!({"limits": {"hops_without_progress": 6}}));
+    for (order, is_held) in
+        [(every("a", 1000), true), (after("a", 1000), true), (every("a", MINUTE), false)]
+    {
+        let mut rig = Rig::new(limits());
+        rig.wake("a");
+        for round in 0..10 {
+            if rig.is_thinking("a") {
+                let sets = round == 0 || order.cadence == Cadence::Once;
+                rig.reply(
+                    "a",
+                    Vec::from_iter(
+                        sets.then(|| call(Op::Schedule(order.clone()))).into_iter().chain([WAIT]),
+                    ),
+                );
+                rig.next_timer();
+            }
+        }
+        assert_eq!(rig.project.outlook() == Outlook::Limited, is_held, "{order:?}");
+    }
+}
+
+#[test]
+fn cancelling_withdraws_a_reminder_that_has_just_fired_but_not_the_users_schedule() {
+    let mut rig = rig();
+    rig.schedule(every("b", DAY));
+    rig.wake("a");
+    assert!(rig.as_agent("a", Op::CancelSchedule(1)).unwrap_err().contains("the user made"));
+    rig.as_agent("a", Op::Schedule(after("a", 1))).unwrap();
+    rig.next_timer();
+    assert_eq!(rig.project.inbox(&"a".into()).count(), 1);
+    rig.as_agent("a", Op::CancelSchedule(2)).unwrap();
+    assert_eq!(rig.project.inbox(&"a".into()).count(), 0);
+}
+
+#[test]
+fn a_channel_whose_members_all_need_a_person_is_not_waited_for() {
+    let mut rig = Rig::new(with_packs(json!({"permissions": {"ask": ["schedule.*"]}})));
+    rig.schedule(every("#project", HOUR));
+    rig.next_timer();
+    for agent in ["pm", "a", "b"] {
+        rig.reply(agent, [call(Op::CancelSchedule(1))]);
+    }
     assert_eq!(rig.project.outlook(), Outlook::NeedsApproval);
 }

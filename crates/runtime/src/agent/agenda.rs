@@ -47,7 +47,7 @@ pub(super) fn nudge(plan: &Plan, journal: &Reader) -> Result<String> {
     lines.extend(details(plan, |item| item.status == ItemStatus::Tbd, journal)?);
     // It names no author, since any agent that holds the tools may have edited it.
     Ok(format!(
-        "Your plan has open items. Carry on with the next, and mark each as done or wont_do when it is.\n{}",
+        "Your plan has open items. Carry on with the next, and mark each as done or wont_do when it is, or tell someone who can.\n{}",
         enclose("plan", "", &lines.join("\n"))
     ))
 }

@@ -74,7 +74,13 @@ pub(super) fn conclude(
         Ending::Settled(Outlook::Stalled) => (
             Exit::NeedsPerson,
             format!(
-                "The team went quiet without finishing. `volery run{flag} -m TEXT` tells it how to go on."
+                "{}The team went quiet without finishing. `volery run{flag} -m TEXT` tells it how to go on.",
+                status
+                    .plan
+                    .as_ref()
+                    .filter(|plan| plan.open_items > 0)
+                    .map(|plan| crate::agenda::stalled_plan(plan, &flag))
+                    .unwrap_or_default()
             ),
         ),
         Ending::Settled(Outlook::Stopped) => {
