@@ -31,6 +31,13 @@ impl Secrets {
             let forms = value.lines().chain([&*value]).map(str::trim);
             all.extend(forms.filter(|form| form.len() >= MASK.len()).map(String::from));
         }
+        // Tools often put a value into JSON before it gets here.
+        let quoted = Vec::from_iter(
+            all.iter().map(|form| serde_json::Value::from(form.as_str()).to_string()),
+        );
+        all.extend(
+            quoted.iter().filter_map(|it| Some(it.strip_prefix('"')?.strip_suffix('"')?.into())),
+        );
         all.sort();
         all.dedup();
         Self { values: all }

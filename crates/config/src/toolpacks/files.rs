@@ -13,6 +13,11 @@ const MAX_BYTES: u64 = 128 << 20;
 /// These change by themselves, and no pack needs them.
 const PASSED_OVER: [&str; 3] = [".git", "__pycache__", ".DS_Store"];
 
+/// Agents can read a pack's copy, so files that usually hold secrets stay out of it.
+fn is_private(name: &str) -> bool {
+    [".env", ".npmrc", ".netrc"].contains(&name) || name.starts_with(".env.")
+}
+
 #[derive(Debug, Default)]
 pub struct Survey {
     /// By relative path, each folder before its contents.
@@ -58,7 +63,9 @@ pub fn survey(folder: &Path) -> Result<Survey, String> {
 fn children(root: &Path, folder: &Path) -> io::Result<Vec<PathBuf>> {
     let names = fs::read_dir(root.join(folder))?.take(2 * MAX_PARTS).map(|it| Ok(it?.file_name()));
     let mut names = names.collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| PASSED_OVER.iter().all(|passed| name != passed));
+    names.retain(|name| {
+        !name.to_str().is_some_and(|name| PASSED_OVER.contains(&name) || is_private(name))
+    });
     names.sort();
     Ok(names.iter().map(|name| folder.join(name)).collect())
 }

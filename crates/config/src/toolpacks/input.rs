@@ -1,7 +1,7 @@
 //! Holds a call's arguments to an `inputSchema`. A schema can refer to nothing outside itself.
 
 use boon::{CompileError, Compiler, Draft, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
-use serde_json::Value;
+use serde_json::{Value, json};
 use volery_spec::text::one_line;
 
 const ADDRESS: &str = "file:///inputSchema";
@@ -9,13 +9,16 @@ const MAX_FAULTS: usize = 8;
 
 /// The error names each argument that does not fit, and why.
 pub fn check_input(schema: &Value, input: &Value) -> Result<(), String> {
-    let (schemas, index) = compile(schema).or_else(|_| compile(&without_patterns(schema)))?;
+    let (schemas, index) =
+        compile(schema).or_else(|_| compile(&without_foreign_patterns(schema)))?;
     schemas.validate(input, index).map_err(|error| faults(&error))
 }
 
 /// Whether all of it will be checked, or why none of it can be.
 pub(super) fn is_fully_usable(schema: &Value) -> Result<bool, String> {
-    compile(schema).map(|_| true).or_else(|_| compile(&without_patterns(schema)).map(|_| false))
+    compile(schema)
+        .map(|_| true)
+        .or_else(|_| compile(&without_foreign_patterns(schema)).map(|_| false))
 }
 
 /// Schemas seldom say which draft they follow.
@@ -37,14 +40,18 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
     under(Draft::V2020_12).or_else(|error| under(Draft::V7).map_err(|_| error))
 }
 
-/// JavaScript's patterns may look ahead or refer back, which ours cannot.
-fn without_patterns(schema: &Value) -> Value {
+/// Drops the patterns that only JavaScript can run, such as those that look ahead.
+fn without_foreign_patterns(schema: &Value) -> Value {
     match schema {
         Value::Object(keys) => (keys.iter())
-            .filter(|(key, value)| *key != "pattern" || !value.is_string())
-            .map(|(key, value)| (key.clone(), without_patterns(value)))
+            .filter(|(key, value)| {
+                *key != "pattern"
+                    || !value.is_string()
+                    || compile(&json!({"pattern": value})).is_ok()
+            })
+            .map(|(key, value)| (key.clone(), without_foreign_patterns(value)))
             .collect(),
-        Value::Array(items) => items.iter().map(without_patterns).collect(),
+        Value::Array(items) => items.iter().map(without_foreign_patterns).collect(),
         other => other.clone(),
     }
 }

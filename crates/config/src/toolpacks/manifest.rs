@@ -34,6 +34,9 @@ pub fn read(pack: &LocalPack, at: At, taken: &mut Taken, report: &mut Report) ->
         .ok()?;
     report.add_sources(survey.parts.iter().map(|(part, _)| folder.join(part)));
     report.add_sources([folder.clone()]);
+    if folder.join(".env").exists() {
+        report.notice(path_at, "the pack's `.env` is left out, since agents can read a pack; pass its values with this entry's `env`");
+    }
     let text: Rc<str> = match read_text(&path) {
         Ok(text) if text.len() > MAX_BYTES => Err("it is larger than 1 MiB".into()),
         read => read.map(Rc::from).map_err(|error| error.to_string()),
@@ -170,6 +173,11 @@ impl<'a> Reader<'a> {
                     let advice = "is not executable; `chmod +x` it, or put its interpreter first";
                     return self.error(at, &format!("{} {advice}", quote(word)));
                 }
+                true if is_program && has_crlf_shebang(&self.folder.join(word)) => {
+                    let advice =
+                        "has Windows line endings, so its `#!` line cannot work; save it with LF";
+                    return self.error(at, &format!("{} {advice}", quote(word)));
+                }
                 true => format!("./{}", word.trim_start_matches("./")),
                 false if is_relative => {
                     let advice = "is not a file in the pack; write arguments as items of a list";
@@ -195,7 +203,7 @@ impl<'a> Reader<'a> {
             Err(why) => self.report.error(place, format!("invalid `inputSchema`: {why}")),
             Ok(false) => self.report.notice(
                 place,
-                "a `pattern` here looks around or refers back, so this schema's are not checked",
+                "a `pattern` here is not checked: it looks around, refers back, or has a `-` after a class, as in `[\\w-.]`",
             ),
             Ok(true) => return schema.clone(),
         };
@@ -285,4 +293,10 @@ impl<'a> Reader<'a> {
 
 fn key_of(pointer: &str) -> &str {
     pointer.rsplit('/').next().unwrap_or_default()
+}
+
+fn has_crlf_shebang(program: &Path) -> bool {
+    let bytes = std::fs::read(program).unwrap_or_default();
+    let first = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    first.starts_with(b"#!") && first.ends_with(b"\r")
 }

@@ -119,6 +119,8 @@ fn schemas_of_older_drafts_and_javascripts_patterns_are_taken() {
     let schema =
         json!({"properties": {"pair": pair, "pattern": {"type": "string", "pattern": "^(?!x)"}}});
     assert_eq!(check_input(&schema, &json!({"pair": ["a"], "pattern": "y"})), Ok(()));
+    let mixed = json!({"properties": {"a": {"pattern": "^(?!x)"}, "b": {"pattern": "^x"}}});
+    assert!(check_input(&mixed, &json!({"b": "y"})).unwrap_err().starts_with("`b`"));
     assert_eq!(
         check_input(&schema, &json!({"pair": [1], "pattern": 2})).unwrap_err(),
         "`pair/0`: want string, but got number; `pattern`: want string, but got number"

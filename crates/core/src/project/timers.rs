@@ -102,6 +102,8 @@ impl Project {
                 Purpose::Nudge(nudge) => self.nudge(&agent, nudge),
                 Purpose::Monitor { rule, attempt } => self.fire_monitor(&agent, &rule, attempt),
                 Purpose::Signal { signal, priority, hops } => {
+                    // Many may have been set at one depth, and each must deepen the chain.
+                    let hops = hops.max(self.agents.get(&agent).map_or(0, |agent| agent.hops));
                     self.signal(&agent, priority, Cause::Pack(signal), hops)
                 }
             }

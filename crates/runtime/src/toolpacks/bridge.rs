@@ -158,6 +158,11 @@ impl Bridge {
             return Err(format!("one call makes at most {MAX_DEEDS} messages and signals"));
         }
         act.text = self.secrets.mask(act.text);
+        if let PackDeed::Signal { kind: label, .. } | PackDeed::Message { sender: Some(label) } =
+            &mut act.deed
+        {
+            *label = self.secrets.mask(std::mem::take(label));
+        }
         let command = Command::Toolpack(act);
         let receipt = match &self.host {
             Some(host) => host.ask(command).await.map_or(Err(Error::HostLeft), |it| Ok(it?)),

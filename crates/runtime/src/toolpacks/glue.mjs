@@ -6,6 +6,7 @@ import { Buffer } from "node:buffer";
 import { readSync, writeSync } from "node:fs";
 import process from "node:process";
 import { setTimeout } from "node:timers";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { URL } from "node:url";
 import { inspect } from "node:util";
 
@@ -95,6 +96,23 @@ function recordSignal(signal) {
 }
 
 /**
+ * One that is refused does not cost the others.
+ * @param {Members[]} signals
+ * @returns {void}
+ */
+function recordEach(signals) {
+  const refusals = new Set();
+  for (const signal of signals) {
+    try {
+      recordSignal(signal);
+    } catch (error) {
+      refusals.add(describe(error));
+    }
+  }
+  if (refusals.size > 0) throw new Error([...refusals].join("; "));
+}
+
+/**
  * @param {Job} job
  * @returns {Members}
  */
@@ -137,7 +155,7 @@ const ROLES = {
   async runner(module, job) {
     const { project, agentId, activationId, toolpackId } = job;
     /** @type {(op: string, args: unknown) => Promise<unknown>} */
-    const later = (op, args) => Promise.resolve().then(() => ask(op, args));
+    const later = (op, args) => new Promise((resolve) => resolve(ask(op, args)));
     const made = await factory(module, "createRunnerToolpack")({
       project,
       agentId,
@@ -147,7 +165,10 @@ const ROLES = {
       callSupport: (/** @type {string} */ tool, /** @type {unknown} */ input) => later("callSupport", { tool, input }),
       recordSignal: (/** @type {Members} */ signal) => later("recordSignal", signal),
     });
-    return handle(made?.tools ?? made, job);
+    const result = await handle(made?.tools ?? made, job);
+    // A refusal that nobody awaited is reported now, and fails the call.
+    await nextTurn();
+    return result;
   },
 
   async support(module, job) {
@@ -158,7 +179,13 @@ const ROLES = {
 
   async entry(module, job) {
     const made = await module.createWebuiToolpack?.(controllerContext(job)) ?? module.webui ?? module.default;
-    return typeof made === "function" ? made(job.name, job.input) : handle(made?.webui ?? made?.tools ?? made, job);
+    if (typeof made !== "function") return handle(made?.webui ?? made?.tools ?? made, job);
+    const result = await made(job.name, job.input);
+    const members = Object.values(result?.tools ?? result ?? {});
+    if (members.some((member) => typeof member === "function")) {
+      throw new Error("the default export is a factory; export createWebuiToolpack for entries");
+    }
+    return result;
   },
 
   /** Says whether there is a hook. */
@@ -175,7 +202,7 @@ const ROLES = {
     const tick = typeof made === "function" ? made : made?.schedulerTick ?? made?.tick;
     if (typeof tick !== "function") return false;
     const result = await tick.call(made, context);
-    for (const signal of Array.isArray(result) ? result : result?.signals ?? []) recordSignal(signal);
+    recordEach([result?.signals ?? (Array.isArray(result) || result?.kind ? result : [])].flat());
     return true;
   },
 };
@@ -190,11 +217,16 @@ function describe(error) {
   const folder = new URL(".", import.meta.url).href;
   const frames = (error.stack ?? "").split("\n").filter((line) => !line.includes(import.meta.url));
   const place = frames.map((line) => line.split(folder)[1]?.match(/^\S+?:\d+/)?.[0]).find(Boolean);
-  return place ? `${error} (${place})` : `${error}`;
+  const cause = error.cause instanceof Error ? `: ${error.cause.message}` : "";
+  const text = `${error.name === "Error" ? error.message : error}${cause}`;
+  return place ? `${text} (${place})` : text;
 }
 
 /** @type {Job} */
 const job = receive();
+/** @returns {void} */
+const giveUp = () => send("throw", "it waits for a promise that nothing can settle");
+process.once("beforeExit", giveUp);
 try {
   const path = job.module.split("/").map(encodeURIComponent).join("/");
   const module = await import(new URL(path, import.meta.url).href).catch((error) => {
@@ -206,4 +238,5 @@ try {
 } catch (error) {
   send("throw", describe(error));
 }
+process.off("beforeExit", giveUp);
 setTimeout(() => process.exit(0), LINGER_MS).unref();

@@ -121,7 +121,9 @@ impl From<Value> for PackResult {
             Value::Null => String::new(),
             other => other.to_string(),
         };
-        let mut take = |key| value.get_mut(key).map(Value::take);
+        let is_known = |key: &String| ["output", "title", "metadata"].contains(&key.as_str());
+        let is_result = value.as_object().is_some_and(|keys| keys.keys().all(is_known));
+        let mut take = |key| value.get_mut(key).filter(|_| is_result).map(Value::take);
         match take("output") {
             Some(output) => Self {
                 output: text(output),

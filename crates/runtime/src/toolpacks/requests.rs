@@ -22,11 +22,15 @@ struct Message {
 #[serde(rename_all = "camelCase")]
 struct Signal {
     kind: String,
+    #[serde(alias = "target_agent")]
     target_agent: Option<String>,
+    #[serde(alias = "target_channel")]
     target_channel: Option<String>,
     priority: Option<Priority>,
     payload: Option<Value>,
+    #[serde(alias = "useful_effect")]
     useful_effect: Option<bool>,
+    #[serde(alias = "not_before")]
     not_before: Option<Value>,
     status: Option<Status>,
 }

@@ -63,7 +63,8 @@ impl Pack {
 }
 
 fn for_model(PackResult { output, metadata, .. }: PackResult) -> String {
-    match metadata.filter(|it| it.as_object().is_some_and(|keys| !keys.is_empty())) {
+    match metadata.filter(|it| !it.is_null() && it.as_object().is_none_or(|keys| !keys.is_empty()))
+    {
         Some(metadata) => format!("{output}\n[metadata: {metadata}]"),
         None if output.trim().is_empty() => "[no output]".into(),
         None => output,

@@ -156,3 +156,18 @@ fn a_broken_hook_is_reported_once_with_its_line_and_holds_nothing_up() {
     assert_eq!(stderr.matches("the scheduler hook").count(), 1, "{stderr}");
     has(&stderr, "controller.mjs:2");
 }
+
+#[test]
+fn a_hooks_refused_signal_does_not_cost_the_next() {
+    let Some(project) = project(SOLO, "") else { return };
+    let hook = "
+export const schedulerTick = (c) => c.agents[0].modelAlive || c.store.projectStats().activationCount !== 1 ? [] :
+  [{ kind: 'lost', targetAgent: 'gone' }, { kind: 'kept', targetAgent: 'solo' }];";
+    project.write("p/controller.mjs", hook);
+    let run = project.spawn(&["run"]);
+    project.server.next().say("Done.");
+    let woken = project.server.next();
+    has(woken.last(), r#""kind":"kept""#);
+    woken.say("Seen.");
+    has(&run.exits(0).stderr, "no recipient `gone`");
+}

@@ -99,7 +99,8 @@ fn each_side_gets_its_context_and_sees_no_more_than_it_should() {
             continue;
         }
         project.env.push(key);
-        project.env.push(("BIRD_TOKEN", "tok-dummy-9876543210".into()));
+        project.env.push(("BIRD_TOKEN", r#"tok-"dummy\-9876543210"#.into()));
+        project.write("p/.env", "PASSWORD=wren");
         let run = project.spawn(&["run"]);
         let first = project.server.next();
         assert_eq!(first.tool_names(), ["shell_exec", "p_run", "p_sh"]);
@@ -136,6 +137,14 @@ fn each_side_gets_its_context_and_sees_no_more_than_it_should() {
                     "return `${process.env.MODEL_KEY} ${process.env.TOKEN} ${c.agent.id} ${c.agent.status}`",
                 ),
                 "undefined [secret] solo running",
+            ),
+            (
+                support("return {output: 'o', metadata: {t: process.env.TOKEN}}"),
+                r#"{"t":"[secret]"}"#,
+            ),
+            (
+                runner("return `${fs.existsSync(process.env.VOLERY_TOOLPACK_DIR + '/.env')}`"),
+                "false",
             ),
             (support("fs.writeFileSync(c.store.paths.root + '/kept', 'wren')"), "[no output]"),
             (support("return fs.readFileSync(c.store.paths.root + '/kept', 'utf8')"), "wren"),
@@ -207,7 +216,14 @@ fn a_pack_that_throws_hangs_or_floods_harms_only_its_own_call() {
             runner("throw new RangeError('too far')"),
             "p.run failed: RangeError: too far (runner.mjs:4)",
         ),
-        (runner("await new Promise(() => {})"), "and no result"),
+        (runner("await new Promise(() => {})"), "a promise that nothing can settle"),
+        (
+            runner("c.recordSignal({kind: 'k', target_agent: 'nobody'}); return 'sent'"),
+            "no recipient `nobody`",
+        ),
+        (runner("return {output: 'dist', errors: ['it broke']}"), "it broke"),
+        (runner("return {output: 'dist', metadata: [1]}"), "[metadata: [1]]"),
+        (runner("throw new Error('outer', {cause: new Error('inner')})"), "failed: outer: inner"),
         (
             runner("console.error('last words'); process.exit(3)"),
             "exit code 3 and no result. It printed:\nlast words",
