@@ -228,7 +228,7 @@ pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(
 fn addition(args: AddArgs) -> Result<(Tool, Value), Failure> {
     let timezone =
         args.timezone.or_else(|| jiff::tz::TimeZone::system().iana_name().map(String::from));
-    let is_utc = || jiff::Zoned::now().offset().is_zero();
+    let is_utc = || jiff::tz::TimeZone::system().to_offset(jiff::Timestamp::now()).is_zero();
     if timezone.is_none()
         && !is_utc()
         && (args.at.is_some() || args.cron.is_some() || args.start_at.is_some())
