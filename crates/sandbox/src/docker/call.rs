@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use volery_spec::Network;
 
 use super::Settings;
-use super::container::{Container, Frames, random_name, shell};
+use super::container::{Container, Frames, PATIENCE, random_name, shell};
 use super::engine::said;
 use crate::capture::Capture;
 use crate::supervisor::GRACE;
@@ -61,8 +61,9 @@ pub(super) async fn run(
     });
     let (stdin, stdout) = ends.transpose().map_err(RunError::not_started)?.unzip();
     // Nothing runs until the job is sent.
-    let (frames, input) =
-        exec(&mut container, include_str!("call.sh"), &mark).await.map_err(RunError::NotStarted)?;
+    let user = container.user();
+    let started = exec(&mut container, &user, include_str!("call.sh"), &[&mark]).await;
+    let (frames, input) = started.map_err(RunError::NotStarted)?;
 
     let mut output = Output::new(command.keep_bytes, stdout);
     let timed_out = {
@@ -74,7 +75,8 @@ pub(super) async fn run(
         });
         let timed_out = timeout(command.timeout, &mut talk).await.is_err();
         if timed_out {
-            let _terminating = timeout(GRACE, exec(&mut container, "kill -TERM -1", "")).await;
+            let _terminating =
+                timeout(GRACE, exec(&mut container, &user, "kill -TERM -1", &[])).await;
             let _ = timeout(GRACE, talk).await;
         }
         timed_out
@@ -116,15 +118,34 @@ pub(super) async fn run(
     Ok((finished, container))
 }
 
+/// For a new container, before any command has run in it. Most commands work without an account,
+/// so a failure is let pass.
+pub(super) async fn add_account(container: &mut Container, home: &Path) {
+    let (user, home) = (container.user(), home.to_string_lossy());
+    let id = user.split(':').next().unwrap_or_default();
+    let is_mounted =
+        container.plan.binds.iter().any(|bind| Path::new("/etc/passwd").starts_with(&bind.target));
+    if id == "0" || is_mounted || home.contains([':', '\n']) {
+        return;
+    }
+    let line = format!("volery:x:{user}::{home}:/bin/sh");
+    let script = include_str!("account.sh");
+    if let Ok((frames, _input)) = exec(container, "0:0", script, &[id, &line]).await {
+        let _ = timeout(PATIENCE, frames.count()).await;
+    }
+}
+
 async fn exec(
     container: &mut Container,
+    user: &str,
     script: &str,
-    argument: &str,
+    arguments: &[&str],
 ) -> Result<(Frames, Input), String> {
     let api = &container.engine.api;
+    let arguments = ["sh"].iter().chain(arguments).map(|word| word.to_string());
     let config = ExecConfig {
-        cmd: Some([shell(script), vec!["sh".into(), argument.into()]].concat()),
-        user: Some(container.user()),
+        cmd: Some(shell(script).into_iter().chain(arguments).collect()),
+        user: Some(user.into()),
         attach_stdin: Some(true),
         attach_stdout: Some(true),
         attach_stderr: Some(true),

@@ -38,4 +38,4 @@ alone() {
   done
 }
 alone 10 || { background=1; kill -TERM -1; alone 200; } || { kill -KILL -1; alone 500; }
-[ "$temp" = /tmp ] || rm -rf "$temp"
+[ "$temp" = /tmp ] || rm -rf "$temp" || { chmod -R u+rwx "$temp"; rm -rf "$temp"; }

@@ -23,7 +23,7 @@ const PROJECT_LABEL: &str = "volery.project";
 const HOST_LABEL: &str = "volery.host";
 /// Tells this process's containers from those of an earlier host.
 static THIS_HOST: LazyLock<String> = LazyLock::new(random_name);
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) type Frames = Pin<Box<dyn Stream<Item = Result<LogOutput, Error>> + Send>>;
 
@@ -102,7 +102,13 @@ impl Container {
         let mut tmpfs: HashMap<_, _> =
             masks.iter().map(|it| (it.target.clone(), mask.to_owned())).collect();
         if binds.iter().all(|bind| bind.target != "/tmp") {
-            tmpfs.insert("/tmp".into(), "exec,mode=1777".into());
+            // Killing a process frees none of it, so a /tmp that took all memory would stall the
+            // container, and its keeper too.
+            let size = match u64::from(settings.docker.memory_mb()) {
+                0 => String::new(),
+                memory_mb => format!(",size={}m", memory_mb * 3 / 4),
+            };
+            tmpfs.insert("/tmp".into(), format!("exec,mode=1777{size}"));
         }
         let host_config = HostConfig {
             auto_remove: Some(true),

@@ -18,7 +18,6 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
-use volery_spec::Network;
 
 use self::container::{Container, Whose};
 use self::engine::Engine;
@@ -112,7 +111,7 @@ impl Containers {
         for _ in 0..ATTEMPTS {
             let planned = command.clone();
             let (plan, cwd) = blocking(move || Plan::of(&planned)).await??;
-            let Some(container) = self.container(plan, command.network).await? else { continue };
+            let Some(container) = self.container(plan, &command).await? else { continue };
             let (finished, container) =
                 call::run(container, &self.settings, &command, &cwd, pipes).await?;
             locked(&self.idle).extend(container);
@@ -122,7 +121,12 @@ impl Containers {
     }
 
     /// `None` if what it mounted may not be what was planned.
-    async fn container(&self, plan: Plan, network: Network) -> Result<Option<Container>, RunError> {
+    async fn container(
+        &self,
+        plan: Plan,
+        command: &Command,
+    ) -> Result<Option<Container>, RunError> {
+        let network = command.network;
         // Any other that is on this network is out of date.
         let kept: Vec<_> = locked(&self.idle).extract_if(.., |it| it.network == network).collect();
         let kept = kept.into_iter().find(|it| it.plan == plan);
@@ -137,8 +141,12 @@ impl Containers {
         // A task of its own, so that a cancelled call cannot leave a container half made.
         let start = Container::start(engine, self.settings.clone(), image, (plan.clone(), network));
         let started = tokio::spawn(start).await.map_err(RunError::not_started)?;
-        let container = started.map_err(RunError::Unavailable)?;
-        Ok((before.is_some() && before == stamps(plan).await?).then_some(container))
+        let mut container = started.map_err(RunError::Unavailable)?;
+        if before.is_none() || before != stamps(plan).await? {
+            return Ok(None);
+        }
+        call::add_account(&mut container, &command.home).await;
+        Ok(Some(container))
     }
 }
 

@@ -92,21 +92,41 @@ backend:
 }
 
 #[test]
-fn files_belong_to_the_user_who_runs_the_host() {
-    let Some(image) = Image::busybox() else { return };
+fn the_user_who_runs_the_host_has_an_account_and_owns_the_files() {
+    let accounts = "mkdir etc; printf root:x:0:0::/root:/bin/sh > etc/passwd";
+    let Some(image) = Image::busybox_and(accounts) else { return };
     let socket = fs::metadata("/var/run/docker.sock").map(|socket| socket.gid());
     if !have("the engine's usual socket", socket.is_ok()) {
         return;
     }
     let project = solo(&image.0);
     let Some(run) = spawn_as(&project, false, socket.ok(), &["run", "-m", "Go."]) else { return };
-    project.server.next().calls([shell(": > made && : > ~/too")]);
+    project
+        .server
+        .next()
+        .calls([shell(": > made && : > ~/too && [ ~volery = ~ ] && [ ~root = /root ] && whoami")]);
     let result = project.server.next();
-    assert_eq!(result.last(), "[exit code 0]");
+    assert_eq!(result.last(), "volery\n[exit code 0]");
     result.say("Done.");
     run.exits(0);
     let owner = |name| project.workspace("solo").join(name).metadata().unwrap().uid();
     assert!(owner("made") == owner(".") && owner("made") != 0);
+}
+
+#[test]
+fn a_full_temporary_folder_fails_the_write_and_is_removed_even_if_read_only() {
+    let Some(image) = Image::busybox() else { return };
+    let backend = format!("backend: {{ image: '{}', docker: {{ memory_mb: 128 }} }}", image.0);
+    let project = Project::new(&format!("{SOLO}\n{backend}"));
+    let run = go(&project);
+    project.server.next().calls([shell("cd $TMPDIR; cat /dev/zero > big; chmod 500 .")]);
+    let full = project.server.next();
+    has(full.last(), "No space left");
+    full.calls([shell("find /tmp -name big")]);
+    let after = project.server.next();
+    assert_eq!(after.last(), "[exit code 0]");
+    after.say("Done.");
+    run.exits(0);
 }
 
 #[test]
