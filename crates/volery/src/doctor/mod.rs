@@ -71,6 +71,7 @@ pub async fn command(context: &Context, file: Option<PathBuf>) -> Result<Exit, F
         };
     let (docker, programs) = tokio::join!(project::docker(&spec), programs::all(&spec, &root));
     let mut findings = vec![config];
+    findings.extend(project::missing_mounts(&spec));
     findings.extend(project::sandboxes(&spec).into_iter().chain([docker]).chain(programs));
     findings.extend(project::keys(&spec));
     findings.extend(project::journals(context, &root).await?);

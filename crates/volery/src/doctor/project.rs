@@ -1,5 +1,6 @@
 //! The configuration, the sandboxes, the keys and the journals.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use volery_config::Loaded;
@@ -23,6 +24,20 @@ pub(super) fn configuration(loaded: &Loaded) -> Finding {
         [] => found("none; tasks need none, and `volery init` writes one".into()),
         _ => found(format!("{} in {}", loaded.spec.name, loaded.root.display())),
     }
+}
+
+/// A container does not start without one.
+pub(super) fn missing_mounts(spec: &Spec) -> Vec<Finding> {
+    let own = spec.roles().into_values().flat_map(|agent| &agent.mounts);
+    let sources: BTreeSet<_> =
+        spec.backend.docker.mounts.iter().chain(own).map(|mount| &mount.source).collect();
+    let state =
+        if spec.backend.kind == BackendKind::DockerChat { State::Fault } else { State::Warning };
+    let missing = sources.into_iter().filter(|source| !source.exists()).map(|source| {
+        Finding::ok("project", "mount", format!("{} does not exist", source.display()))
+            .but(state, "create it, or take it out of `mounts`")
+    });
+    missing.collect()
 }
 
 pub(super) fn sandboxes(spec: &Spec) -> Vec<Finding> {

@@ -68,6 +68,19 @@ fn only_what_the_project_needs_is_a_fault() {
 }
 
 #[test]
+fn a_missing_mount_source_is_a_fault_where_containers_need_it() {
+    let agents = "agents: { solo: { mounts: [{ source: data, target: /mnt/data }] } }";
+    let project = bare(&format!("{agents}\nbackend: {{ kind: host }}"));
+    has(&examine(&project, 0), "mount: warning");
+    project.configure(&format!("{agents}\nbackend: {{ kind: docker-chat }}"));
+    let report = examine(&project, 1);
+    has(&report, "mount: fault");
+    has(&report, "data does not exist: create it");
+    project.write("data/note", "wrens");
+    lacks(&examine(&project, 1), "mount:");
+}
+
+#[test]
 fn it_runs_real_programs_and_none_that_the_configuration_names() {
     let Some(tmux) = volery_testkit::program("tmux") else { return };
     let project = bare("backend: { kind: host }\nadapters: { codex: { command: bin/own } }");
