@@ -2,10 +2,9 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use volery_sandbox::Program;
+use volery_sandbox::{Program, find_program, is_program};
 use volery_spec::{Adapter, AdapterProtocol, AgentKind, Vendor};
 
 use crate::Launch;
@@ -82,14 +81,7 @@ pub fn locate(
             false => Err(format!("`{}` is not an executable file: {advice}", file.display())),
         };
     }
-    // A relative entry would let a file in the workspace pose as the CLI.
-    let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
-    let found = folders.map(|folder| folder.join(name)).find(|file| is_program(file));
-    found.ok_or_else(|| format!("`{name}` is not on PATH: {advice}"))
-}
-
-fn is_program(file: &Path) -> bool {
-    file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+    find_program(name, path).ok_or_else(|| format!("`{name}` is not on PATH: {advice}"))
 }
 
 /// The one vendor whose key the CLI may be given.

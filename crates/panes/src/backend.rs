@@ -149,7 +149,7 @@ impl Session {
         let pane = reply["result"]["root_pane"]["pane_id"].as_str();
         let pane = pane.ok_or_else(|| io::Error::other(format!("no pane id in {reply}")))?;
         // herdr only types into a shell.
-        let words = command.iter().map(|word| format!(" '{}'", word.replace('\'', r"'\''")));
+        let words = command.iter().map(|word| format!(" {}", text::shell_word(word)));
         let line = format!("exec{}", words.collect::<String>());
         self.run(&["--session", &self.name, "pane", "run", pane, &line]).await.map(drop)
     }

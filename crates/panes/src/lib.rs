@@ -16,7 +16,6 @@ mod wire;
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -87,16 +86,10 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
 /// Finds the wanted back end on `path`, or else tmux unless `strict`.
 pub fn choose(wanted: Multiplexer, path: &OsStr) -> Result<Choice, Error> {
     let choice = |backend: PaneBackend| {
-        // A relative entry would find a program in whatever project is open.
-        let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
-        let program = folders.map(|it| it.join(backend.name())).find(|it| is_executable(it))?;
+        let program = volery_sandbox::find_program(backend.name(), path)?;
         Some(Choice { backend, program, fell_back: backend != wanted.backend })
     };
     choice(wanted.backend)
         .or_else(|| choice(PaneBackend::Tmux).filter(|_| !wanted.strict))
         .ok_or(Error::Missing(wanted.backend))
-}
-
-fn is_executable(file: &Path) -> bool {
-    file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
 }

@@ -6,13 +6,13 @@ use rustix::process::{Signal, kill_process};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
-use volery_sandbox::Program;
+use volery_sandbox::{Program, is_program};
 use volery_spec::PaneBackend;
 
 use crate::backend::Session;
 use crate::folder::{Folder, check_private, make_private};
 use crate::wire::{Request, Wire};
-use crate::{Choice, Error, NotHeard, State, Watch, at, is_executable, roles};
+use crate::{Choice, Error, NotHeard, State, Watch, at, roles};
 
 const START_TIME: Duration = Duration::from_secs(30);
 /// Longer than the keeper tries to say something.
@@ -176,7 +176,7 @@ fn check(program: &Program) -> Result<(), String> {
     let mut places = std::env::split_paths(folders).map(|folder| program.cwd.join(folder));
     if !program.cwd.is_dir() {
         Err(format!("there is no folder {}", program.cwd.display()))
-    } else if !places.any(|folder| is_executable(&folder.join(&program.name))) {
+    } else if !places.any(|folder| is_program(&folder.join(&program.name))) {
         Err("it is not installed, or not on `PATH`".into())
     } else if program.args.iter().any(|arg| arg.len() > ARGUMENT_BYTES) {
         Err("its prompt or another argument is 128 KiB or more; put the text in a file".into())

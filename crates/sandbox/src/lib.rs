@@ -14,6 +14,7 @@ mod machine;
 mod memory;
 mod mounts;
 mod pipes;
+mod programs;
 mod supervisor;
 mod tether;
 mod toolchains;
@@ -36,6 +37,7 @@ pub use layout::{Access, Layout, View, Visible};
 pub use memory::release_idle_memory;
 pub use os::{open_exact, open_folder_exact};
 pub use pipes::Pipes;
+pub use programs::{find_program, is_program};
 pub use tether::{Program, Tethered};
 
 use docker::Containers;

@@ -1,4 +1,4 @@
-//! Cutting and comparing text. These are the only places where a string is cut at a byte count.
+//! Cutting, quoting and comparing text. These are the only places where a string is cut at a byte count.
 
 /// The longest start of `text` that fits in `max_bytes` and ends between characters.
 pub fn head(text: &str, max_bytes: usize) -> &str {
@@ -20,6 +20,11 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
         line.push('…');
     }
     line
+}
+
+/// `word` as one literal word of a POSIX shell.
+pub fn shell_word(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// The candidate that `wrong` is most likely a slip for.

@@ -1,6 +1,9 @@
 //! Loop guards: an agent that repeats itself, and a chain of messages that gets nowhere.
 //! Each first tells the model, and holds the activation only if that did not help.
 
+use volery_spec::AgentId;
+
+use super::Project;
 use super::activation::Work;
 use crate::*;
 
@@ -27,6 +30,12 @@ impl Guards {
         self.last_rounds[0] = round;
         self.warned_of_repeats &= self.repeats() > 1;
         self.rounds = self.rounds.saturating_add(1);
+    }
+}
+
+impl Project {
+    pub(super) fn agent_hops(&self, id: &AgentId) -> u32 {
+        self.agents.get(id).map_or(0, |agent| agent.hops)
     }
 }
 

@@ -55,7 +55,7 @@ impl Project {
                 (scheduler.all_quiet_nudge.priority, scheduler.all_quiet_nudge.message.clone())
             }
         };
-        let hops = self.agents.get(agent).map_or(0, |agent| agent.hops);
+        let hops = self.agent_hops(agent);
         self.signal(agent, priority, Cause::Nudge { nudge, text }, hops);
     }
 

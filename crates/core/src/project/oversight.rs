@@ -107,6 +107,6 @@ impl Project {
     }
 
     pub(super) fn hops_of(&self, task: &Task) -> u32 {
-        self.agents.get(&task.agent).map_or(0, |agent| agent.hops)
+        self.agent_hops(&task.agent)
     }
 }

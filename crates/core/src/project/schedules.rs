@@ -271,7 +271,7 @@ impl Project {
         if schedule.created_by == Party::User || wait >= HASTY_MS {
             return 0;
         }
-        let hops = |id: &AgentId| self.agents.get(id).map_or(0, |agent| agent.hops);
+        let hops = |id: &AgentId| self.agent_hops(id);
         self.readers(schedule).iter().map(hops).fold(1, u32::max)
     }
 

@@ -103,7 +103,7 @@ impl Project {
                 Purpose::Monitor { rule, attempt } => self.fire_monitor(&agent, &rule, attempt),
                 Purpose::Signal { signal, priority, hops } => {
                     // Many may have been set at one depth, and each must deepen the chain.
-                    let hops = hops.max(self.agents.get(&agent).map_or(0, |agent| agent.hops));
+                    let hops = hops.max(self.agent_hops(&agent));
                     self.signal(&agent, priority, Cause::Pack(signal), hops)
                 }
             }

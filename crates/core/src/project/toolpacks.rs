@@ -91,7 +91,7 @@ impl Project {
 
     /// A hook is no progress, or one that wakes a stuck agent again and again would never be stopped.
     fn pack_hops(&self, occasion: &PackOccasion, readers: &[AgentId]) -> u32 {
-        let hops = |id| self.agents.get(id).map_or(0, |agent: &Agent| agent.hops);
+        let hops = |id| self.agent_hops(id);
         match occasion {
             PackOccasion::Call { agent, .. } => hops(agent),
             PackOccasion::Hook => readers.iter().map(hops).min().unwrap_or(0),

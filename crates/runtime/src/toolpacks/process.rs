@@ -10,6 +10,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use volery_sandbox::{Captured, Command, Ending, Finished, Pipes, Sandbox};
 use volery_spec::Span;
+use volery_spec::text::shell_word;
 use volery_tools::Secrets;
 
 use super::shelf::GLUE_FILE;
@@ -45,7 +46,7 @@ impl Process<'_> {
         let script = format!(
             "command -v node >/dev/null || {{ echo {} >&2; exit 127; }}\n\
              exec node --max-old-space-size=1024 \"$VOLERY_TOOLPACK_DIR\"/{GLUE_FILE} 3>&1 4<&0 >&2 </dev/null",
-            quoted(NO_NODE)
+            shell_word(NO_NODE)
         );
         let talk = async |mut input: Sender, output: Receiver| {
             let mut lines =
@@ -75,8 +76,8 @@ impl Process<'_> {
     /// Its standard output, if it exits with 0.
     pub async fn executable(self, words: &[String], json: &Value) -> Result<String, String> {
         let word = |word: &String| match word.strip_prefix("./") {
-            Some(file) => format!("\"$VOLERY_TOOLPACK_DIR\"/{}", quoted(file)),
-            None => quoted(word),
+            Some(file) => format!("\"$VOLERY_TOOLPACK_DIR\"/{}", shell_word(file)),
+            None => shell_word(word),
         };
         let script = format!("exec {}", words.iter().map(word).collect::<Vec<_>>().join(" "));
         let talk = async |mut input: Sender, output: Receiver| {
@@ -114,7 +115,7 @@ impl Process<'_> {
         let Self { pack, sandbox, secrets, command } = self;
         // Landlock has no aliases, and a container may have nothing else.
         let [real, alias] =
-            [pack.code.clone()?, pack.alias()].map(|it| quoted(&it.to_string_lossy()));
+            [pack.code.clone()?, pack.alias()].map(|it| shell_word(&it.to_string_lossy()));
         let script = format!(
             "export VOLERY_TOOLPACK_DIR={real}; [ -d {real} ] || VOLERY_TOOLPACK_DIR={alias}\n\
              ulimit -c 0; ulimit -S -d {MAX_MEMORY_KIB} 2>/dev/null\n{script}"
@@ -125,10 +126,6 @@ impl Process<'_> {
             async { sandbox.run_piped(command, pipes).await.map_err(|it| it.to_string()) };
         tokio::try_join!(running, talk(input, output))
     }
-}
-
-fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// Why a process gave no result.
