@@ -150,7 +150,7 @@ def main() -> int:
     ]:
         print(f"| {backend} | {ours:.1f} ms | {peer} | {theirs:.1f} ms | {ours / theirs:.2f} |")
     print(f"\nAn activation's first call in Docker, which starts its container: {first:.0f} ms")
-    return int(max(local / same_ms, docker / exec_ms) > MOST_RATIO)
+    return int(max(local / least_ms, docker / exec_ms) > MOST_RATIO)
 
 
 if __name__ == "__main__":
