@@ -149,6 +149,9 @@ pub struct Agent {
     /// That of its latest activation.
     #[serde(skip_serializing_if = "Route::is_local")]
     pub route: Route,
+    /// Its activations that have failed since the last that completed.
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub failures: u64,
     /// Its latest distinct calls with their results.
     pub seen: VecDeque<Fingerprint>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -54,7 +54,7 @@ pub struct Usage {
     pub estimated: bool,
 }
 
-fn is_zero(count: &u64) -> bool {
+pub(crate) fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 

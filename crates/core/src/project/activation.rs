@@ -279,6 +279,7 @@ impl Work<'_> {
     }
 
     pub fn complete(mut self, finish: Finish) {
+        self.agent.failures = 0;
         self.activation.useful |= matches!(finish, Finish::Compacted | Finish::Reported);
         let Activation { id: activation, useful, tally, .. } = *self.activation;
         self.emit(EventKind::ActivationCompleted { activation, finish, useful, tally });
@@ -298,6 +299,7 @@ impl Work<'_> {
     }
 
     pub fn fail(mut self, error: String) {
+        self.agent.failures += 1;
         let activation = self.activation.id;
         self.emit(EventKind::ActivationFailed {
             activation,

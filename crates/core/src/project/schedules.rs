@@ -14,6 +14,8 @@ const MOST: usize = 100;
 const ENDED_KEPT: usize = 50;
 /// An agent's schedule that waits less than this is a loop as far as the hop guard can tell.
 const HASTY_MS: u64 = 60_000;
+/// After this many of a recipient's failures in a row, the next firing is not worth waiting for.
+const HOPELESS_FAILURES: u64 = 3;
 const RESERVED_SENDERS: [&str; 3] = [USER, "system", "volery"];
 
 impl Project {
@@ -215,9 +217,14 @@ impl Project {
         self.agents.get(id).and_then(Agent::activation).is_some()
     }
 
-    /// With nobody at work, a busy recipient waits for a person, and no schedule will help it.
+    /// With nobody at work, a busy recipient waits for a person, and no schedule will help it. Nor will
+    /// one help a recipient that keeps failing.
     pub(super) fn awaits_schedule(&self) -> bool {
-        let is_free = |id: &AgentId| self.agents.get(id).and_then(Agent::activation).is_none();
+        let is_stuck = |agent: &Agent| match agent.state {
+            AgentState::Failed { .. } => agent.failures >= HOPELESS_FAILURES,
+            _ => agent.activation().is_some(),
+        };
+        let is_free = |id: &AgentId| !self.agents.get(id).is_some_and(is_stuck);
         self.live_schedules()
             .any(|it| it.to == Address::User || self.readers(it).iter().any(is_free))
     }

@@ -208,6 +208,36 @@ fn a_persons_schedule_needs_no_toolpack_and_keeps_run_going_until_it_is_cancelle
 }
 
 #[test]
+fn run_gives_up_on_a_schedule_after_three_failures_in_a_row() {
+    let mut project = Project::new(SOLO);
+    let mut told = project.listen("TOLD");
+    let hook = r#"hooks: { on_attention: { command: 'echo "$VOLERY_REASON" > "$TOLD"' } }"#;
+    project.configure(&format!("{SOLO}\n{hook}"));
+    project.exits(0, &["init", "volery.yaml"]);
+    project.exits(0, &["schedule", "add", "Any birds?", "--every", "1d"]);
+    let fire = || project.exits(0, &["schedule", "add", "And now?", "--after", "1ms"]);
+    let refuse = || project.server.next().status(401, "", "{}");
+
+    let run = project.spawn(&["run"]);
+    refuse();
+    fire();
+    refuse();
+    fire();
+    project.server.next().say("A heron.");
+    for _ in 0..3 {
+        fire();
+        refuse();
+    }
+    has(&run.exits(1).stderr, "Failed: solo");
+    told.wait_for("failed");
+
+    let mut run = project.spawn(&["run"]);
+    project.server.next().say("Two herons.");
+    run.stderr.wait_for("Two herons.");
+    assert_eq!(project.json(&["status"])[0]["outlook"], "waiting");
+}
+
+#[test]
 fn a_coding_cli_holds_the_tools_too() {
     let cli = Cli::Claude;
     let team = "
