@@ -52,3 +52,8 @@ pub use syntax::plain_text;
 
 /// Looks up an environment variable.
 pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The [`Env`] of this process.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}

@@ -90,7 +90,7 @@ impl Badge {
 impl Credential {
     /// `None` outside a coding CLI that Volery started.
     pub fn from_env() -> Result<Option<Self>, Error> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let variable = |name| volery_config::variable(name).filter(|value| !value.is_empty());
         let Some(token) = variable(TOKEN_VARIABLE) else { return Ok(None) };
         let dir =
             variable(Self::FOLDER_VARIABLE).and_then(|path| Home::project_in(&PathBuf::from(path)));

@@ -50,7 +50,7 @@ pub(crate) struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 impl Home {
     /// Where the projects of this root keep their state.
     pub fn of(root: &Path) -> Result<Self, Error> {
-        volery_config::state_home(root, &|name| std::env::var(name).ok())
+        volery_config::state_home(root, &volery_config::variable)
             .map_or_else(Self::from_env, |moved| Ok(Self(moved)))
     }
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use volery_config::{Loaded, Source};
 use volery_core::{Outlook, Project, Task};
 use volery_spec::Spec;
@@ -52,7 +54,7 @@ pub async fn register(
         let source = theirs.source(dir.name());
         let now = project
             .is_config_suspect()
-            .then(|| volery_config::load(&source, &|name| std::env::var(name).ok()));
+            .then(|| volery_config::load(&source, &volery_config::variable));
         if let Some(Ok(changed)) =
             now.filter(|now| now.as_ref().is_ok_and(|now| now.spec != **project.spec()))
         {
@@ -67,9 +69,11 @@ pub async fn register(
 }
 
 /// An earlier run's state.
+#[derive(Serialize, JsonSchema)]
 pub struct Archive {
+    /// Where it is kept.
     pub path: PathBuf,
-    /// What waited to go out to a chat platform, and now never will.
+    /// How many messages waited to go out to a chat platform, and now never will.
     pub unsent: u32,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_config::{Diagnostic, Source};
+use volery_config::{Diagnostic, Source, variable};
 use volery_runtime::launch::{self, Runnable};
 use volery_runtime::{Client, Command, Home, ProjectDir, View};
 
@@ -19,10 +19,6 @@ pub(crate) struct Adoption {
     /// Set if they wait for this approval, because an agent may have changed them.
     pub approval: Option<String>,
     pub notices: Vec<Diagnostic>,
-}
-
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok()
 }
 
 pub(crate) fn source(dir: &ProjectDir) -> Result<Source, Problem> {

@@ -28,7 +28,7 @@ impl Context {
     }
 
     pub fn load(&self, source: &Source) -> Result<Loaded, Failure> {
-        Ok(volery_config::load(source, &|name| std::env::var(name).ok())?)
+        Ok(volery_config::load(source, &volery_config::variable)?)
     }
 
     /// The given file; else this folder's own project file; else where a registered project came from.

@@ -90,7 +90,7 @@ pub fn skill_folders(root: &Path, env: Env, draft: Option<&Draft>) -> Vec<PathBu
 /// folder, only its direct entries matter. `sources` are those of the last load, and the variables
 /// that move folders are this process's.
 pub fn watched(root: &Path, sources: &[PathBuf]) -> Vec<PathBuf> {
-    let env: Env = &|name| std::env::var(name).ok();
+    let env: Env = &crate::variable;
     let mut paths: IndexSet<_> = PROJECT_FILES.iter().map(|name| root.join(name)).collect();
     for folder in candidates(root, env) {
         for section in SECTIONS.iter().filter(|section| **section != "skills") {

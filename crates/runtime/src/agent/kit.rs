@@ -120,7 +120,7 @@ impl Kit {
             .filter(|file| file.is_file());
         let project = spec.project_root.as_ref().unwrap_or(&origin.root).clone();
         // Its scripts run in the user's browser, with the user's token.
-        let serving = volery_config::serving(&origin.root, &|name| std::env::var(name).ok());
+        let serving = volery_config::serving(&origin.root, &volery_config::variable);
         let protected = unused
             .chain(crate::coder::CLI_SETTINGS.map(|name| project.join(name)))
             .chain(programs.filter_map(|file| file.canonicalize().ok()))

@@ -12,14 +12,12 @@ use volery_spec::{
     Timeout, Tuning, Vendor,
 };
 
-pub(crate) fn env(name: &str) -> Option<String> {
-    std::env::var(name).ok()
-}
-
 /// On an error, what the person must do.
 pub(crate) fn app_secret(platform: &Platform) -> Result<String, String> {
     match &platform.app_secret {
-        Some(secret) => secrets::reveal(secret, &env).map_err(|error| error.to_string()),
+        Some(secret) => {
+            secrets::reveal(secret, &volery_config::variable).map_err(|error| error.to_string())
+        }
         None => required(&platform.app_secret_env),
     }
 }
@@ -143,9 +141,8 @@ impl Resolver {
 
     pub fn key(&mut self, provider: &Provider) -> Result<Option<String>, String> {
         let key = match (&provider.api_key, &provider.api_key_env) {
-            (Some(secret), _) => {
-                secrets::reveal(secret, &env).map_err(|error| error.to_string())?
-            }
+            (Some(secret), _) => secrets::reveal(secret, &volery_config::variable)
+                .map_err(|error| error.to_string())?,
             (None, Some(variable)) => required(variable)?,
             (None, None) => return Ok(None),
         };
@@ -185,8 +182,8 @@ impl Resolver {
     ) -> Result<Vec<(String, String)>, String> {
         let mut filled = Vec::new();
         for (name, text) in entries {
-            if let Some(expanded) =
-                secrets::expand(text, &env).map_err(|error| error.to_string())?
+            if let Some(expanded) = secrets::expand(text, &volery_config::variable)
+                .map_err(|error| error.to_string())?
             {
                 self.secrets.extend(expanded.secrets);
                 filled.push((name.clone(), expanded.value));
@@ -223,7 +220,8 @@ fn first_set(variables: &[&str]) -> Option<String> {
 }
 
 fn required(variable: &str) -> Result<String, String> {
-    let value =
-        env(variable).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    let value = volery_config::variable(variable)
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty());
     value.ok_or_else(|| format!("the environment variable {variable} is not set"))
 }

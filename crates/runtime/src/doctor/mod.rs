@@ -52,7 +52,7 @@ impl Finding {
 /// `only` picks one journal from those of the source's folder.
 pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Finding>, Error> {
     let (spec, root, config) =
-        match volery_config::load_or_default(source, &|name| std::env::var(name).ok()) {
+        match volery_config::load_or_default(source, &volery_config::variable) {
             Ok(loaded) => {
                 let finding = project::configuration(&loaded);
                 (loaded.spec, loaded.root, finding)

@@ -121,7 +121,7 @@ impl Reloader {
         let origin = ledger.dir().origin()?;
         let before = self.seal.renewed();
         let source = origin.source(ledger.dir().name());
-        let loaded = volery_config::load_or_default(&source, &|name| std::env::var(name).ok());
+        let loaded = volery_config::load_or_default(&source, &volery_config::variable);
         match loaded {
             Ok(loaded) => {
                 self.last_errors = None;

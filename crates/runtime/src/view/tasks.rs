@@ -186,7 +186,12 @@ impl View {
     }
 
     pub fn task(&self, written: &str) -> Result<TaskView, Error> {
-        self.at_once(|| self.task_view(&self.task_named(written)?, &self.holdups()?))
+        self.at_once(|| self.task_of_row(&self.task_named(written)?))
+    }
+
+    /// For a caller that has read the row already.
+    pub fn task_of_row(&self, row: &Task) -> Result<TaskView, Error> {
+        self.task_view(row, &self.holdups()?)
     }
 
     /// Oldest first, each with its number.

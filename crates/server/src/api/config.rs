@@ -94,7 +94,7 @@ async fn resolved(at: In) -> Answer<Resolved> {
 async fn check(at: In) -> Answer<Checked> {
     let dir = at.project.dir().clone();
     at.read(move |view| {
-        Ok(match volery_config::load_or_default(&setup::source(&dir)?, &setup::variable) {
+        Ok(match volery_config::load_or_default(&setup::source(&dir)?, &volery_config::variable) {
             Ok(loaded) => Checked {
                 valid: true,
                 applied: loaded.spec == *view.spec()?,

@@ -106,7 +106,7 @@ async fn register(State(hub): State<Arc<Hub>>, Body(body): Body<Registration>) -
             true => Source { file: None, cwd: path, name },
             false => Source { cwd: path.parent().unwrap_or(&path).into(), file: Some(path), name },
         };
-        let files = Runnable::new(volery_config::load(&source, &setup::variable)?, &source);
+        let files = Runnable::new(volery_config::load(&source, &volery_config::variable)?, &source);
         let own = Home::of(&files.origin.root)?;
         if own.path() != home.path() {
             let why = format!(

@@ -7,7 +7,7 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{MessageId, Outlook};
-use volery_runtime::launch::{self, Stopping};
+use volery_runtime::launch::{self, Archive, Stopping};
 use volery_runtime::{Client, Command, Letter, ProjectDir, Receipt, View};
 use volery_spec::{AgentId, Priority, USER};
 
@@ -56,6 +56,14 @@ impl From<Receipt> for Committed {
             repeated: made.is_repeat,
         }
     }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Started {
+    #[serde(flatten)]
+    committed: Committed,
+    /// Set if this request archived an earlier run.
+    archive: Option<Archive>,
 }
 
 impl In {
@@ -142,7 +150,7 @@ pub(super) async fn found(
     }
 }
 
-async fn run(mut at: In, key: Key, Body(run): Body<Run>) -> Answer<Committed> {
+async fn run(mut at: In, key: Key, Body(run): Body<Run>) -> Answer<Started> {
     let Run { body, recipient, new } = run;
     if body.is_none() && recipient.is_some() {
         return Err(Problem::invalid("a `recipient` needs a `body`"));
@@ -152,31 +160,34 @@ async fn run(mut at: In, key: Key, Body(run): Body<Run>) -> Answer<Committed> {
     let prepared = at.apart(async move |dir| {
         // A request that comes again must not archive the run that it began.
         if given_key.map(|key| View::open(&dir)?.knows_key(&key)).transpose()? == Some(true) {
-            return Ok(false);
+            return Ok(None);
         }
-        prepare(&dir, first.as_ref(), new).await.map(|()| new)
+        prepare(&dir, first.as_ref(), new).await
     });
-    if let Json(true) = prepared.await? {
+    let Json(archive) = prepared.await?;
+    if archive.is_some() {
         at.project = found(&at.hub, at.project.name(), Some(&at.project)).await?;
     }
-    at.commit(key, Command::Run(letter)).await
+    let Json(committed) = at.commit(key, Command::Run(letter)).await?;
+    Ok(Json(Started { committed, archive }))
 }
 
 async fn prepare(
     dir: &ProjectDir,
     letter: Option<&Letter>,
     is_afresh: bool,
-) -> Result<(), Problem> {
+) -> Result<Option<Archive>, Problem> {
     let files = setup::load(&setup::source(dir)?)?;
     let (spec, origin) = (&files.loaded.spec, &files.origin);
-    if is_afresh {
-        launch::afresh(dir.home(), &Arc::new(spec.clone()), origin, letter).await?;
+    let archive = if is_afresh {
+        launch::afresh(dir.home(), &Arc::new(spec.clone()), origin, letter).await?.1
     } else {
         let project = View::open(dir)?.project()?;
         launch::check_same_task((&project, &dir.origin()?), (spec, origin), letter.is_some())?;
-    }
+        None
+    };
     match setup::adopt(dir.home(), files).await?.approval {
-        None => Ok(()),
+        None => Ok(archive),
         Some(approval) => Err(Problem::new(
             Code::NeedsApproval,
             format!(

@@ -28,13 +28,13 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
+use volery_config::variable;
 use volery_core::BridgeNews;
 use volery_platforms::{Credentials, Platform};
 use volery_runtime::{Client, Command, Error, Made};
 use volery_spec as spec;
 
 use self::health::{Health, Part};
-use crate::setup::variable;
 use crate::{Hub, Project};
 
 /// A project's end of one entry of `platforms`.

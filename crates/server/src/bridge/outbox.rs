@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
+use volery_config::variable;
 use volery_core::{self as core, BridgeNews, Fate};
 use volery_platforms::{Fault, Platform, Target};
 use volery_runtime::{Waiting, hex};
 
 use super::health::Part;
 use super::{Bridge, wording};
-use crate::setup::variable;
 
 /// The wait between retries doubles this often.
 const DOUBLINGS: u32 = 5;

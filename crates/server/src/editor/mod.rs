@@ -51,7 +51,7 @@ pub fn files(dir: &ProjectDir) -> Result<Vec<ConfigFile>, Problem> {
     for (folder, section) in
         CONFIG_FOLDERS.iter().flat_map(|it| SECTIONS.map(|section| (it, section)))
     {
-        let real = volery_config::config_folder(&origin.root, folder, &setup::variable);
+        let real = volery_config::config_folder(&origin.root, folder, &volery_config::variable);
         for entry in real.join(section).read_dir().into_iter().flatten().flatten() {
             let tail = if section == "skills" { "/SKILL.md" } else { "" };
             paths.insert(format!("{folder}/{section}/{}{tail}", entry.file_name().display()));
@@ -93,5 +93,5 @@ fn revision(stored: &str) -> String {
 /// Loads the whole project with this text in the file's place.
 fn try_out(dir: &ProjectDir, place: &Place, text: Option<&str>) -> Result<Trial, Problem> {
     let draft = Draft { path: place.whole(), text: text.map(String::from) };
-    Ok(volery_config::load_draft(&setup::source(dir)?, &draft, &setup::variable))
+    Ok(volery_config::load_draft(&setup::source(dir)?, &draft, &volery_config::variable))
 }

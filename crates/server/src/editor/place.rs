@@ -9,7 +9,7 @@ use volery_spec::text::one_line;
 
 use super::ConfigFile;
 use crate::folder::{Folder, steps};
-use crate::{Code, Problem, setup};
+use crate::{Code, Problem};
 
 pub(super) const PROJECT: &str = "project";
 pub(super) const FILE_BYTES: usize = 1 << 20;
@@ -56,7 +56,7 @@ impl Place {
         };
         let mut top = origin.root.clone();
         if let Some(first) = steps.first()
-            && let real = volery_config::config_folder(&top, first, &setup::variable)
+            && let real = volery_config::config_folder(&top, first, &volery_config::variable)
             && real != top.join(first)
         {
             top = real;

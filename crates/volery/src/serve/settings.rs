@@ -26,7 +26,7 @@ impl Settings {
         };
         let origin = registered.as_ref().and_then(|dir| dir.origin().ok());
         let root = origin.map_or_else(|| volery_config::find_root(&context.cwd), |it| it.root);
-        let env = |name: &str| std::env::var(name).ok();
+        let env = volery_config::variable;
         let serving = volery_config::serving(&root, &env)?;
 
         let pinned = registered.and_then(|dir| View::open(&dir).ok()?.project().ok());

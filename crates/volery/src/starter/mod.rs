@@ -69,7 +69,7 @@ const BYPASS_WARNING: &str = "warning: with `permissions: bypass`, a coding CLI 
     that CLI, and to tasks that you submit with --agent.";
 
 pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
-    let env: Env = &|name| std::env::var(name).ok();
+    let env: Env = &volery_config::variable;
     let root = &context.cwd.canonicalize()?;
     let installed = tasks::installed(root, env);
     let choice = match Choice::make(&args, env).map_err(Failure::usage)? {

@@ -94,7 +94,7 @@ impl Place {
 
     fn load(&self) -> Result<Runnable, Failure> {
         let source = self.context.source(None)?;
-        let loaded = volery_config::load_or_default(&source, &|name| std::env::var(name).ok())?;
+        let loaded = volery_config::load_or_default(&source, &volery_config::variable)?;
         Ok(Runnable::new(loaded, &source))
     }
 

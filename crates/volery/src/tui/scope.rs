@@ -69,7 +69,7 @@ fn configured(context: &Context) -> Result<TuiScope, Failure> {
         let mut words = texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
         words.any(|word| matches!(word, "tui" | "scope"))
     };
-    match volery_config::load_or_default(&source, &|name| std::env::var(name).ok()) {
+    match volery_config::load_or_default(&source, &volery_config::variable) {
         Ok(loaded) => Ok(loaded.spec.tui.scope),
         Err(mistakes) if mistakes.iter().any(is_ours) => Err(mistakes.into()),
         Err(mistakes) => {

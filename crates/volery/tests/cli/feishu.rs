@@ -259,6 +259,22 @@ fn a_new_run_counts_what_was_not_sent_and_drops_an_earlier_post() {
 }
 
 #[test]
+fn a_new_run_by_the_api_counts_what_was_not_sent() {
+    let scene = Scene::echoing("");
+    let (feishu, served) = (&scene.feishu, scene.serve());
+    feishu.set(|setup| setup.mishaps.push_back(Mishap::RateLimited(3600)));
+    feishu.say("oc_a", "ou_ann", "Old");
+    feishu.until("a try", |seen| seen.send_attempts == 1);
+    let api = crate::api_client::Api::of(served);
+    let archive = &api.post("/run", serde_json::json!({"new": true}))["archive"];
+    assert_eq!(archive["unsent"], 1);
+    assert!(
+        std::path::Path::new(archive["path"].as_str().unwrap()).join("journal.sqlite").exists()
+    );
+    assert!(api.post("/run", serde_json::json!({}))["archive"].is_null());
+}
+
+#[test]
 fn a_chat_that_is_taken_off_the_list_gets_nothing_that_was_queued() {
     let mut scene = Scene::echoing("");
     scene.project.env.push(("VOLERY_LOG", "volery::platform=debug".into()));

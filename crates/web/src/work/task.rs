@@ -21,7 +21,8 @@ pub(crate) async fn page(
     Query(detail): Query<Detail>,
 ) -> Page {
     let page = project.page(Tab::Tasks, move |scene| {
-        let (row, task) = (scene.view.task_named(&id)?, scene.view.task(&id)?);
+        let row = scene.view.task_named(&id)?;
+        let task = scene.view.task_of_row(&row)?;
         let happenings = scene.view.task_timeline(&row, paging.window(ROWS as u64))?;
         let older = happenings.first().filter(|_| happenings.len() == ROWS).map(|it| it.event_id);
         let (api, extent) = (format!("{}/tasks/{}", scene.api, task.task_id), detail.extent());

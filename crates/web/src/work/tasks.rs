@@ -26,7 +26,7 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
         let older = ended.get(ROWS).map(|next| next.number + 1);
         ended.truncate(ROWS);
         let views = |rows: &[&Task]| -> Result<Vec<TaskView>, _> {
-            rows.iter().map(|task| scene.view.task(task.id.as_str())).collect()
+            rows.iter().map(|task| scene.view.task_of_row(task)).collect()
         };
         let (needy, busy): (Vec<_>, Vec<_>) =
             views(&open)?.into_iter().partition(|task| task.needs.is_some());
