@@ -57,8 +57,8 @@ agents:
     # private, project, or worktree for a Git branch of its own.
     workspace: worktree
     prompt: Make the changes that you are asked for, and test them.
-    # A CLI brings its own file and shell tools, and can hold these three of Volery's. With neither
-    # `messages.send` nor `completion.submit`, its final text is its answer.
+    # A CLI brings its own file and shell tools, and can hold these, `plan.*` and `schedule.*`. With
+    # neither `messages.send` nor `completion.submit`, its final text is its answer.
     tools: [messages.send, coordination.wait_for_signal, completion.submit]
 
 # Coding CLIs, by `agent_kind`. The six known ones work without an entry.

@@ -1,6 +1,6 @@
 # The same team with a scripted model: a test that needs no key and costs nothing.
 #
-#   volery run examples/research/test.yaml --new
+#   volery run test.yaml --new
 extends: @import(team.yaml)
 name: research-test
 

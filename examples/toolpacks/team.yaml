@@ -2,9 +2,12 @@
 # `words` has an executable tool. They need node and python3.
 #
 #   volery run examples/toolpacks/team.yaml
-extends: @import(../models.yaml)
 name: toolpacks
 task: Have the reviewer draft a note on herons, with a TODO for each gap, and review it. Report the findings.
+
+backend:
+  runner:
+    model: ${MODEL:-anthropic/claude-sonnet-5-5}
 
 tools:
   toolpacks:

@@ -10,76 +10,80 @@ use crate::{
     SummarizeAt, ToolPattern,
 };
 
-/// One agent, or `count` like agents.
+/// One agent, or `count` like agents. In Markdown, some defaults differ: see
+/// docs/config-folder.md#agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSpec {
-    /// What the agent is there for. Defaults to its key.
+    /// What the agent is there for. Unwritten: its key.
     pub role: String,
-    /// A name for people to read. Defaults to the agent's id.
+    /// A name for people to read. Unwritten: its id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub display_name: Option<String>,
-    /// From 2 up, makes the agents `<key>-1` to `<key>-<count>`.
+    /// From 2 up, makes the agents `<key>-1` to `<key>-<count>`. Unwritten: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100_000))]
     pub count: Option<u32>,
-    /// Display names of counted agents, in order.
+    /// Display names of counted agents, in order; no more than `count`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
     /// The agent's instructions.
     pub prompt: String,
-    /// The coding CLI that does its work. Unwritten: Volery's own model loop.
+    /// The coding CLI that does its work. See docs/coding-clis.md. Unwritten: `builtin`, Volery's own
+    /// loop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_kind: Option<AgentKind>,
     /// Options for that CLI.
     #[serde(skip_serializing_if = "AdapterOptions::is_empty")]
     pub adapter_options: AdapterOptions,
-    /// A model preset. Defaults to `backend.runner.model`. A coding CLI is given it unchecked.
+    /// A preset, or `<vendor>/<model>`. For a coding CLI it is optional, unchecked and never inherited.
+    /// Unwritten: `backend.runner.model`, which must then be written.
     pub model: String,
-    /// Words to find it by in a list of profiles.
+    /// Words to find it by in a list of roles. Also as text, with commas between them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// The tools that the agent may use.
+    /// The tools that the agent may use. See docs/tools.md.
     pub tools: Vec<ToolPattern>,
     /// Tools that it may not use, although `tools` lists them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub disabled_tools: Vec<ToolPattern>,
-    /// Packs that are registered for this agent alone. A Markdown agent has all three.
+    /// Packs that are registered for this agent alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub toolpacks: Vec<BuiltinPack>,
     /// What it is good for. Shown to agents that may delegate to it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// The agents that it may hand work to, with the `task` tool.
+    /// The agents that it may hand work to, with the `task` tool. See docs/sub-agents.md.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subagents: Vec<AgentId>,
     /// Of their own tools, its sub-agents at every level keep only these. Unwritten: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subagent_tools: Option<Vec<ToolPattern>>,
-    /// The skills that it may use. Unwritten: all.
+    /// The skills that it may use. An unknown name gives a notice. Unwritten: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skills: Option<Vec<String>>,
-    /// The most model replies in one activation, over `backend.runner.max_iterations`.
+    /// The most model replies in one activation. Unwritten: `backend.runner.max_iterations`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_iterations: Option<u32>,
-    /// A reasoning tier that its model declares.
+    /// A reasoning tier of its model. See docs/models.md#reasoning-tiers. Unwritten: its model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
-    /// Over its model's.
+    /// Beats every setting and option of its model. Unwritten: its model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub temperature: Option<f64>,
-    /// The most tokens in one reply, over its model's.
+    /// The most tokens in one reply. Beats every setting and option of its model. Unwritten: its
+    /// model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_tokens: Option<u32>,
-    /// Where the agent's files are.
+    /// Where the agent's files are: a folder of its own, `project_root`, or a Git branch of its own.
     pub workspace: Workspace,
     /// Host files or folders that only this agent sees.
     pub mounts: Vec<Mount>,
     /// Environment variables for the agent's commands.
     pub env: IndexMap<String, Deferred>,
-    /// When its conversation is summarised: a percentage of the window, a number of tokens, or 0.
+    /// When its conversation is summarised. See docs/compaction.md.
     pub summarize_at: SummarizeAt,
     /// What it may spend. Each counted agent has this much.
     pub limits: AgentLimits,

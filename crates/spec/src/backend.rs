@@ -12,19 +12,23 @@ use crate::{Deferred, Runner};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Backend {
-    /// Where commands run. Setting `image` chooses `docker-chat`.
+    /// Where commands run: a sandbox on this machine, a container, or with `host` no sandbox. See
+    /// docs/sandbox.md. Unwritten: `local`; with an `image`, `docker-chat`.
     pub kind: BackendKind,
-    /// Which sandbox `local` uses.
+    /// Which sandbox `local` uses. `auto` is bubblewrap where it works, else Landlock.
     pub sandbox: LocalSandbox,
-    /// Whether sandboxed commands have a network. In containers, the default is `on`.
+    /// Whether sandboxed commands have a network. Unwritten: `off`; in containers, `on`.
     pub network: Network,
-    /// The Docker image. By default, one that Volery builds.
+    /// Any Docker image with `sh` on its `PATH`. Unwritten: one that Volery builds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Where scripts in a container call the API, while `volery serve` runs.
+    /// Where scripts in a container call the API, while `volery serve` runs. See
+    /// docs/serve.md#scripts-in-containers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_url: Option<String>,
+    /// Mounts, and the containers' settings. See docs/docker.md.
     pub docker: Docker,
+    /// The model loop, and its models.
     pub runner: Runner,
 }
 
@@ -68,19 +72,21 @@ pub enum Network {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Docker {
-    /// The containers' network mode.
+    /// A network mode or name, such as `bridge`, `host` or `my-net`, which must exist. `none` is the
+    /// same as `backend.network: off`. Unwritten: the engine's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
-    /// Host files or folders that every agent sees, with any back end.
+    /// Host files or folders that every agent sees, with any `backend.kind`.
     pub mounts: Vec<Mount>,
+    /// The proxy that containers use. See docs/docker.md#proxies.
     pub proxy: Proxy,
-    /// A container's memory in MiB: 4096 by default, 0 for no limit.
+    /// A container's memory in MiB, with `/tmp` counted and no swap. 0 is no limit. Unwritten: 4096.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<u32>,
-    /// How many cores' time a container may use: 4 by default, 0 for no limit.
+    /// How many cores' time a container may use, at most the engine's. 0 is no limit. Unwritten: 4.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpus: Option<f64>,
-    /// A container's processes and threads: 2048 by default, 0 for no limit.
+    /// A container's processes and threads. 0 is no limit. Unwritten: 2048.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pids: Option<u32>,
 }
@@ -103,10 +109,13 @@ impl Docker {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
-    /// The host path, relative to the top-level project file.
+    /// The host path, from the top-level project file or `~/`. One that is missing, or holds your home
+    /// folder, gives a notice.
     pub source: PathBuf,
-    /// The absolute path that the agent uses, such as `/mnt/reference`.
+    /// The path that the agent uses, such as `/mnt/reference`. Absolute and unique, without `..`; not
+    /// `/`, nor in `/workspace`, `/artifacts`, `/activation`, `/proc` or `/dev`.
     pub target: PathBuf,
+    /// Whether the agent can only read it.
     #[serde(default = "yes")]
     pub readonly: bool,
     /// Shown to the agent in its prompt.
@@ -118,20 +127,26 @@ pub(crate) fn yes() -> bool {
     true
 }
 
-/// The proxy that containers use.
+/// Each address sets its variable in both cases. One that is only an unset `${VAR}` counts as
+/// unwritten.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Proxy {
-    /// Passes on the host's proxy variables.
+    /// For an address that is unwritten, passes the host's variable, unless that holds a password.
     pub inherit_env: bool,
-    /// Points a loopback proxy at the host.
+    /// Points a loopback proxy at `host.docker.internal`, or Podman's `host.containers.internal`. Not
+    /// with `docker.network: host`.
     pub rewrite_localhost: bool,
+    /// Sets `http_proxy`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<Deferred>,
+    /// Sets `https_proxy`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub https: Option<Deferred>,
+    /// Sets `all_proxy`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub all: Option<Deferred>,
+    /// Sets `no_proxy`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub no_proxy: Option<Deferred>,
 }

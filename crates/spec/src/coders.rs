@@ -23,12 +23,15 @@ impl AgentKind {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Adapter {
-    /// Whether it asks before it acts.
+    /// With `prompt` it asks before it acts, and with `bypass` never. See
+    /// docs/coding-clis.md#permissions.
     pub permissions: PermissionMode,
-    /// How Volery talks to a CLI that it does not know.
+    /// The Agent Client Protocol, or a prompt on stdin and the result on stdout. Required for a kind of
+    /// your own, and an error on a known one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<AdapterProtocol>,
-    /// The program, as a path or a name on `PATH`.
+    /// A name on `PATH`, or a path from the root. Required for a kind of your own. Unwritten: the known
+    /// CLI's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     /// Arguments that go before Volery's own.
@@ -60,10 +63,11 @@ pub enum AdapterProtocol {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdapterOptions {
-    /// Unwritten: `interactive` for a task if the configuration has `multiplexer`, else `headless`.
+    /// How a task runs. `batch` means `headless`, and `interactive` is a terminal pane. Unwritten:
+    /// `interactive` with `multiplexer`, else `headless`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<LaunchMode>,
-    /// Lets it act without asking. No other option does.
+    /// Lets it act without asking. No other option does. Unwritten: as `adapters` says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dangerously_skip_permissions: Option<bool>,
     /// For gemini. `auto_edit` and `yolo` need bypass as well.
@@ -125,8 +129,10 @@ impl ApprovalMode {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Multiplexer {
+    /// The program that holds the panes.
     pub backend: PaneBackend,
-    /// Fails a task if the back end is missing, instead of falling back to tmux.
+    /// Fails a task if the back end is missing, instead of falling back to tmux. Also written
+    /// `multiplexer_strict`, at the top level.
     pub strict: bool,
 }
 

@@ -39,26 +39,33 @@ macro_rules! hooks {
 }
 
 hooks! {
-    /// A task's process has been started.
+    /// A task's process has been started, not when the task is queued.
     TaskStart = on_task_start,
+    /// A task has completed.
     TaskComplete = on_task_complete,
+    /// A task has failed.
     TaskFail = on_task_fail,
+    /// A task has been cancelled.
     TaskCancel = on_task_cancel,
+    /// A task has run out of time.
     TaskTimeout = on_task_timeout,
+    /// A task has reported that it cannot go on.
     TaskBlock = on_task_block,
     /// A team's first task has been started.
     TeamStart = on_team_start,
+    /// All of a team's tasks have ended; under a strategy, its coordinator has completed.
     TeamComplete = on_team_complete,
-    /// The project needs a person.
+    /// The project needs a person. This works in any project, with or without tasks.
     Attention = on_attention,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {
-    /// Run by `/bin/sh -c`. Values reach it only as environment variables.
+    /// Run by `/bin/sh -c` in the project's root. Volery substitutes nothing in it, so `${VAR}` is the
+    /// shell's.
     pub command: String,
-    /// In seconds. Then it is ended.
+    /// Seconds until it gets SIGTERM. SIGKILL follows 2 s later.
     #[serde(default = "default_timeout")]
     #[schemars(range(min = 1, max = 86_400))]
     pub timeout: u32,

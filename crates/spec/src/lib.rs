@@ -3,6 +3,9 @@
 //! These types are three things at once: the source of the JSON Schema that files are checked
 //! against, the shape that `config render` prints, and the snapshot that a journal pins. So a field's
 //! doc comment is user-facing, and a new field needs a default for stored snapshots to keep opening.
+//!
+//! `docs/reference.md` is generated from them too. A comment that ends in `Unwritten: …` states the
+//! default there, and a word such as `docs/teams.md` becomes a link.
 
 mod address;
 mod agenda;
@@ -53,70 +56,77 @@ pub use vendors::*;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
-    /// The project's id, and the name of its state folder.
+    /// The project's id, and the name of its state folder. Letters of any script, digits, `.`, `_` and
+    /// `-`; at most 128 bytes; no leading `.` or `-`. Unwritten: `project.id` or the root's name, plus
+    /// a hash of the root.
     pub name: String,
     /// What the team is to do. Part of every agent's system prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
-    /// The agents, by id.
+    /// The agents, by id. An id follows the rule for `name`, and is not `user`. Also read from
+    /// `agents/<id>.md`.
     pub agents: IndexMap<AgentId, AgentSpec>,
-    /// The folder that `workspace: project` means. Unwritten: `$PROJECT_ROOT`, else the root.
+    /// The folder that `workspace: project` means. Unwritten: `$PROJECT_ROOT` with a config folder,
+    /// else the root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project_root: Option<std::path::PathBuf>,
-    /// Skills, by name. Also read from `skills/`.
+    /// Skills, by name. Also read from `skills/`. See docs/config-folder.md#skills.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub skills: IndexMap<String, Skill>,
-    /// MCP servers, by name. Also read from `mcps/<name>.yaml`.
+    /// MCP servers, by name. Also read from `mcps/<name>.yaml`. See docs/mcp.md.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub mcp_servers: IndexMap<String, McpServer>,
     /// Reloading when the config folder changes.
     pub watch: Watch,
     /// Which tools exist in this project. Each agent still lists the ones it may use.
     pub tools: ToolSettings,
-    /// Tools that need approval or are forbidden. Also read from `policy/permissions.yaml`.
+    /// Which calls run, ask or are refused. Also read from `policy/permissions.yaml`; if both are
+    /// written, they must be the same. See docs/permissions.md.
     pub permissions: Permissions,
-    /// The channels that messages may be sent to.
+    /// The channels that messages may be sent to. Quote them, or YAML reads a comment.
     pub channels: Vec<Channel>,
-    /// Signal delivery, nudges and monitors.
+    /// Signal delivery, nudges and monitors. See docs/teams.md#nudges.
     pub scheduler: Scheduler,
-    /// Who may message whom.
+    /// Who may message whom. See docs/teams.md#messages.
     pub communication: Communication,
-    /// Limits for the whole project.
+    /// Budgets and loop guards. See docs/limits.md.
     pub limits: Limits,
     /// The sandbox and the models.
     pub backend: Backend,
-    /// Bridges to chat platforms.
+    /// The bridges to chat platforms that `volery serve` runs. See docs/feishu.md.
     pub platforms: Vec<Platform>,
-    /// Defaults for the HTTP server.
+    /// Defaults for `volery serve`. See docs/serve.md#settings.
     pub observability: Observability,
     /// Labels for the project.
     #[serde(skip_serializing_if = "is_default")]
     pub project: ProjectLabels,
-    /// Roles for tasks, merged field by field over the built-in ones and the profile files.
+    /// Roles for tasks by id, merged field by field over the built-in ones and the profile files. See
+    /// docs/profiles.md.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub profiles: IndexMap<AgentId, AgentSpec>,
-    /// Defaults for tasks.
+    /// Defaults for tasks. See docs/tasks.md#defaults.
     #[serde(skip_serializing_if = "is_default")]
     pub submit: SubmitDefaults,
-    /// Defaults for teams of tasks.
+    /// Defaults for teams of tasks. See docs/tasks.md#teams.
     #[serde(skip_serializing_if = "is_default")]
     pub teams: TeamDefaults,
-    /// Missions for teams, by name.
+    /// Missions for teams, by name. See docs/tasks.md#strategies.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub strategies: IndexMap<String, Strategy>,
-    /// Coding CLIs, by `agent_kind`.
+    /// Coding CLIs, by `agent_kind`. None is called `builtin`. See docs/coding-clis.md#adapters.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub adapters: IndexMap<AgentKind, Adapter>,
-    /// Makes tasks run in terminal panes.
+    /// Writing this makes tasks run in terminal panes. `multiplexer: NAME` is short for its `backend`.
+    /// See docs/panes.md. Unwritten: tasks run headless.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub multiplexer: Option<Multiplexer>,
-    /// Git worktrees.
+    /// Git worktrees. See docs/worktrees.md.
     #[serde(skip_serializing_if = "is_default")]
     pub worktree: WorktreeSettings,
-    /// Commands to run on events.
+    /// Commands to run on events. See docs/hooks.md.
     #[serde(skip_serializing_if = "is_default")]
     pub hooks: Hooks,
-    /// The terminal dashboard.
+    /// The terminal dashboard. See docs/tui.md.
     #[serde(skip_serializing_if = "is_default")]
     pub tui: Tui,
 }
@@ -157,6 +167,7 @@ impl Default for Spec {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Watch {
+    /// Whether edits are reloaded while the project runs.
     pub enabled: bool,
     /// How long the files must be still.
     pub debounce: Span,

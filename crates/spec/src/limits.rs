@@ -14,7 +14,8 @@ pub struct Limits {
     /// US dollars per window.
     #[schemars(range(min = 0))]
     pub usd: f64,
-    /// Tokens per window. Unwritten: 20,000,000, counting only calls that have no price.
+    /// Tokens per window. A written value binds all calls. Unwritten: 20,000,000, for calls with no
+    /// price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
     /// The rolling window over which spend is counted. 0 counts all of it.
@@ -30,7 +31,7 @@ pub struct Limits {
     pub max_depth: u32,
     /// How many sub-agents, at all levels, one activation may start.
     pub max_subagents: u32,
-    /// How often in a row a model is retried.
+    /// How often in a row a model is retried after a passing failure.
     pub max_retries: u32,
 }
 
@@ -156,7 +157,7 @@ impl fmt::Display for SummarizeAt {
 
 /// Stores a type as the text that people write for it.
 macro_rules! as_text {
-    ($($name:ident),*) => {$(
+    ($($name:ident: $description:literal),*) => {$(
         impl Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -175,10 +176,13 @@ macro_rules! as_text {
             }
 
             fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!({"type": ["string", "integer"]})
+                json_schema!({"description": $description, "type": ["string", "integer"]})
             }
         }
     )*};
 }
 
-as_text!(Span, SummarizeAt);
+as_text!(
+    Span: "A length of time with its unit, such as `200ms`, `90s`, `1h30m` or `7d`; or 0.",
+    SummarizeAt: "A share of the model's window, such as `80%`; a number of tokens; or 0 or `off`."
+);

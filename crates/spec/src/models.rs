@@ -15,18 +15,20 @@ use crate::{AgentSpec, Deferred, Secret, Vendor};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Runner {
+    /// There is only this one.
     pub mode: RunnerMode,
     /// The model of agents that name none: a preset, or `<vendor>/<model>`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// The most model replies in one activation.
+    /// The most model replies in one activation. Unwritten: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_iterations: Option<u32>,
-    /// The most tool calls in one activation.
+    /// The most tool calls in one activation. Unwritten: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_tool_calls: Option<u32>,
+    /// Providers and presets. Also read from `llm/<vendor>.yaml`. See docs/models.md.
     pub models: Models,
 }
 
@@ -93,15 +95,17 @@ impl Models {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
+    /// The wire protocol. `script` answers from a file instead. See docs/models.md#protocols.
     #[serde(rename = "type")]
     pub protocol: Protocol,
     /// The API key. Beats `api_key_env`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_key: Option<Secret>,
-    /// The environment variable that holds the API key.
+    /// The environment variable that holds the API key. Unwritten: the vendor's, if no URL is written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_key_env: Option<String>,
-    /// The server's URL, without the protocol's own path. Beats `base_url_env`.
+    /// The server's http or https URL, without credentials or the protocol's own path. Beats
+    /// `base_url_env`. `openai-compatible` needs one of the two. Unwritten: the vendor's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
     /// The environment variable that holds the server's URL.
@@ -116,13 +120,14 @@ pub struct Provider {
     /// The longest silence from the server, or `false` for no limit. Unwritten: 10 minutes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunk_timeout_ms: Option<Timeout>,
-    /// Extra fields for each request body.
+    /// Extra fields for each request body. See docs/models.md#options-and-headers.
     #[serde(default)]
     pub options: Map<String, Value>,
-    /// Fields of the body to name when the server rejects a request.
+    /// Fields of the body to name in the message when the server answers 400.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hint_keys: Vec<String>,
-    /// For `type: script`: each agent's replies, in order. Usually `@import(FILE)`.
+    /// Only and always with `type: script`: replies in order, by an agent's id or counted key. A map,
+    /// an import or a path. See docs/models.md#script.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<Script>,
 }
@@ -229,65 +234,74 @@ impl Timeout {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
-    /// A key of `providers`, or a built-in vendor.
+    /// A key of `providers`, or a built-in vendor. Required without `model_list`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,
-    /// The model's id.
+    /// The model's id. Required without `model_list`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// The id sent to the provider, where it differs from `model`.
+    /// The id that is sent to the provider. Unwritten: `model`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_model: Option<String>,
-    /// Presets or `<vendor>/<model>` names to try in order. Excludes every other field.
+    /// Presets or `<vendor>/<model>` names to try in order. Excludes every other key. See
+    /// docs/models.md#fallback.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_list: Option<Vec<String>>,
+    /// How hard the model thinks, such as `low` or `high`. See docs/models.md#protocols.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_effort: Option<String>,
+    /// Passed to the provider.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub temperature: Option<f64>,
+    /// Passed to the provider.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1))]
     pub top_p: Option<f64>,
+    /// Passed to the provider.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_k: Option<u32>,
-    /// The most tokens in one reply.
+    /// The most tokens in one reply. See docs/limits.md#spend. Unwritten: 16,384, doubled after a
+    /// cut-off.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_output_tokens: Option<u32>,
-    /// The model's context window in tokens. Defaults to 260000. 0: unknown.
+    /// The model's context window in tokens. 0 is unknown, and then a `summarize_at` in percent becomes
+    /// 0. Unwritten: 260,000.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_limit: Option<u64>,
+    /// Whether the model may, must or must not call a tool. Unwritten: the provider's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_choice: Option<ToolChoice>,
-    /// Whether the model takes images. Unwritten: it does until its provider says otherwise.
+    /// Whether the model is sent images. See docs/models.md#images. Unwritten: until its provider
+    /// refuses one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub images: Option<bool>,
     /// For `openai-compatible`: the field in which reasoning is sent back, or `false` for none.
     /// Unwritten: the field that it came in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_field: Option<ReasoningField>,
-    /// Only reasoning that came in this field is renamed to `reasoning_field`.
+    /// Only reasoning that came in this field is renamed to `reasoning_field`. Unwritten: any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_field_from: Option<String>,
-    /// The tiers that an agent's `reasoning` may name, each with its fields for the body.
-    /// Unwritten: the usual efforts, sent as `reasoning_effort` is.
+    /// The tiers that an agent's `reasoning` may name, each with its fields for the body. See
+    /// docs/models.md#reasoning-tiers. Unwritten: the usual efforts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<IndexMap<String, Map<String, Value>>>,
     /// The tier of agents that name none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_default: Option<String>,
-    /// Unwritten: `chat`.
+    /// An `embedding` model is for the knowledge base. Unwritten: `chat`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<ModelKind>,
-    /// The length of an embedding. Unwritten: whatever the model gives.
+    /// The length of an embedding. Unwritten: the model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub dimensions: Option<u32>,
-    /// Over the provider's.
+    /// The longest that a whole request may take, or `false` for no limit. Unwritten: the provider's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<Timeout>,
-    /// Replaces the built-in price.
+    /// What the model costs. See docs/models.md#prices. Unwritten: built in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Price>,
     /// Extra fields for each request body, over the provider's `options`.
@@ -360,15 +374,17 @@ pub enum ReasoningField {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// What is sent to the model.
     #[schemars(range(min = 0))]
     pub input: f64,
+    /// What the model writes.
     #[schemars(range(min = 0))]
     pub output: f64,
     /// Input that is read from the provider's cache. Unwritten: as `input`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub cached_input: Option<f64>,
-    /// Input that is written to it. Unwritten: as `input`.
+    /// Input that is written to that cache. Unwritten: as `input`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub cache_write: Option<f64>,
@@ -389,13 +405,14 @@ pub type Script = IndexMap<String, Vec<ScriptedReply>>;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ScriptedReply {
-    /// Text that must be in what the agent received since its last reply, or the activation fails.
+    /// Text that must be in the messages and results since the agent's last reply, or the activation
+    /// fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect: Option<String>,
     /// What the model says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
-    /// The tools that the model calls.
+    /// The tools that the model calls. With none, the activation ends.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ScriptedCall>,
     /// How long the reply takes.
@@ -409,7 +426,9 @@ pub struct ScriptedReply {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ScriptedUsage {
+    /// Tokens read.
     pub input: u64,
+    /// Tokens written. They are kept within the output cap.
     pub output: u64,
 }
 

@@ -48,7 +48,8 @@ name! {
 }
 
 name! {
-    /// An engine: a coding CLI such as `claude-code`, a key of `adapters`, or `builtin`.
+    /// An engine: `claude-code`, `codex`, `gemini`, `opencode`, `antigravity`, `pi`, a key of `adapters`,
+    /// or `builtin`.
     AgentKind
 }
 
@@ -68,7 +69,7 @@ name! {
 }
 
 name! {
-    /// A tool's name, a start of names followed by `*`, or `*`.
+    /// A tool's name; a start of names followed by `*`, as in `file.*` or `mcp.github.*`; or `*`.
     ToolPattern
 }
 

@@ -10,22 +10,33 @@ use crate::{AgentId, Priority, Secret, Spec, USER};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Platform {
+    /// Its name in events and logs.
     pub id: String,
+    /// Which platform it is. Lark is `feishu` too, with another `domain`.
     pub kind: PlatformKind,
+    /// While it is off, nothing is received or queued.
     #[serde(default = "yes")]
     pub enabled: bool,
+    /// `feishu`, `lark` or a base URL.
     #[serde(default)]
     pub domain: Domain,
+    /// The app's id. Beats `app_id_env`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_id: Option<String>,
+    /// The environment variable that holds the app's id.
     #[serde(default = "app_id_env")]
     pub app_id_env: String,
+    /// The app's secret. Beats `app_secret_env`. It is never stored, is masked in tool output, and is
+    /// kept from coding CLIs and hooks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_secret: Option<Secret>,
+    /// The environment variable that holds the app's secret.
     #[serde(default = "app_secret_env")]
     pub app_secret_env: String,
+    /// Posts that enter the project.
     #[serde(default)]
     pub inbound: Inbound,
+    /// Messages that go out to the chat.
     #[serde(default)]
     pub outbound: Outbound,
 }
@@ -70,24 +81,35 @@ pub enum PlatformKind {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inbound {
+    /// Whether to listen.
     pub enabled: bool,
-    /// Defaults to the coordinator.
+    /// Who gets the posts. Unwritten: the coordinator.
     pub recipient: AgentId,
+    /// How urgent they are.
     pub priority: Priority,
+    /// Whom they are from. A name that is no agent's is another name for `user`, to which agents can
+    /// write.
     pub sender: String,
-    /// Appends the platform's ids to each message.
+    /// Appends the ids of the message, chat, sender and thread to each.
     pub include_metadata: bool,
+    /// The kinds of chat that are listened to. `p2p` is private messages.
     pub allowed_chat_types: Vec<ChatType>,
-    /// The chats that are listened to. Without it, all are.
+    /// The ids of the chats that are listened to. An empty list admits none. A chat that is taken off
+    /// gets nothing more, not even what was queued. Unwritten: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_chats: Option<Vec<String>>,
-    /// The people who are listened to. Without it all are, but nobody can answer an approval or a report.
+    /// The open, user or union ids of the people who are listened to. An empty list admits none. Only
+    /// listed people can answer approvals and reports. Unwritten: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_senders: Option<Vec<String>>,
+    /// `all` also takes posts that do not mention the bot.
     pub group_message_mode: GroupMessageMode,
+    /// How a mention of the bot is known. Unwritten: from `bot_open_id_env`, else looked up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bot_open_id: Option<String>,
+    /// The environment variable that holds the bot's open id.
     pub bot_open_id_env: String,
+    /// The reaction to a post that was taken in. It is best effort, and delays nothing.
     pub reaction_ack: ReactionAck,
 }
 
@@ -141,7 +163,9 @@ pub enum GroupMessageMode {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReactionAck {
+    /// Whether to react.
     pub enabled: bool,
+    /// The platform's name for the emoji.
     pub emoji_type: String,
 }
 
@@ -155,16 +179,23 @@ impl Default for ReactionAck {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Outbound {
+    /// Whether to send anything.
     pub enabled: bool,
-    /// Messages to this recipient go out.
+    /// Messages to this recipient go out. It may be an agent, which still gets them, or the name in
+    /// `inbound.sender`.
     pub recipient: String,
+    /// Replies to the post. With `false`, posts in its chat.
     pub reply_to_last_inbound: bool,
+    /// The fallback, for a message that belongs to no chat. See docs/feishu.md#where-a-message-goes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_receive_id: Option<String>,
+    /// The environment variable that holds the fallback.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_receive_id_env: Option<String>,
+    /// What kind of id the fallback is.
     pub default_receive_id_type: ReceiveIdType,
-    /// The wait before the first retry. Nothing polls.
+    /// The wait before a retry. It doubles five times, and is at least what a 429 asks for. Nothing
+    /// polls.
     #[schemars(range(min = 1))]
     pub poll_interval_ms: u64,
 }
@@ -215,15 +246,21 @@ pub enum ReceiveIdType {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Observability {
+    /// The listener.
     pub http: Http,
+    /// The web pages.
     pub webui: WebUi,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
+    /// With `false`, the server hosts the projects and opens no port, unless `--host` or `--port` is
+    /// given. `backend.controller_url` still applies.
     pub enabled: bool,
+    /// The address to listen on.
     pub host: String,
+    /// The port to listen on.
     pub port: u16,
 }
 
@@ -236,6 +273,7 @@ impl Default for Http {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WebUi {
+    /// With `false`, the server answers only the API.
     pub enabled: bool,
 }
 

@@ -9,6 +9,7 @@ use crate::{AgentId, Priority};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scheduler {
+    /// There is only this one. `nonpreemptive-mailbox` is another name for it.
     pub kind: SchedulerKind,
     /// The most signals that one activation starts with.
     #[schemars(range(min = 1))]
@@ -19,7 +20,7 @@ pub struct Scheduler {
     pub failed_nudge: BackoffNudge,
     /// Wakes one agent when the whole team is quiet.
     pub all_quiet_nudge: AllQuietNudge,
-    /// Sends a message when an agent stays quiet.
+    /// Sends a message when an agent stays quiet. See docs/teams.md#monitors.
     pub quiet_agent_monitor: Monitor,
     /// Sends a message when an agent stays failed.
     pub failed_agent_monitor: Monitor,
@@ -67,7 +68,9 @@ pub enum SchedulerKind {
 #[serde(deny_unknown_fields)]
 #[schemars(description = "A nudge that comes later each time.")]
 pub struct BackoffNudge {
+    /// Whether it is sent.
     pub enabled: bool,
+    /// How urgent it is.
     pub priority: Priority,
     /// The most nudges in a row. 0 means no limit.
     pub max_consecutive: u32,
@@ -78,7 +81,7 @@ pub struct BackoffNudge {
     pub backoff_factor: f64,
     /// The longest delay.
     pub max_delay_ms: u64,
-    /// Replaces the built-in text.
+    /// What the agent is told. Unwritten: built in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -86,13 +89,15 @@ pub struct BackoffNudge {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AllQuietNudge {
+    /// Whether it is sent.
     pub enabled: bool,
-    /// Who is woken. Defaults to the coordinator.
+    /// Who is woken. Unwritten: the coordinator.
     pub target_agent: AgentId,
+    /// How urgent it is.
     pub priority: Priority,
     /// The least time between two of these nudges.
     pub cooldown_ms: u64,
-    /// Replaces the built-in text.
+    /// What the agent is told. Unwritten: built in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -112,7 +117,9 @@ impl Default for AllQuietNudge {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Monitor {
+    /// Whether its rules apply.
     pub enabled: bool,
+    /// Each watches one agent.
     pub rules: Vec<MonitorRule>,
 }
 
@@ -121,22 +128,25 @@ pub struct Monitor {
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("required" = ["agent"]))]
 pub struct MonitorRule {
-    /// Defaults to `<index>:<agent>:<sender>-><recipient>`.
+    /// The rule's name. Unwritten: `<index from 0>:<agent>:<sender>-><recipient>`.
     pub id: String,
+    /// Whether the rule applies.
     pub enabled: bool,
     /// The agent to watch.
     pub agent: AgentId,
-    /// `user` or an agent. Defaults to the coordinator.
+    /// `user` or an agent. Unwritten: the coordinator.
     pub recipient: AgentId,
-    /// The name that the message comes from.
+    /// The name that the message comes from. It may not be `user`.
     pub sender: String,
+    /// How urgent the message is.
     pub priority: Priority,
     /// How long the state lasts before the first message.
     pub initial_delay_ms: u64,
     /// The time between messages while the state lasts.
     #[schemars(range(min = 1))]
     pub repeat_delay_ms: u64,
-    /// Replaces the built-in text. `{{name}}` stands for a template variable.
+    /// Its text, in which `{{name}}` stands for a variable. An unknown one gives a notice and stays as
+    /// written. Unwritten: built in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -161,7 +171,8 @@ impl Default for MonitorRule {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Communication {
-    /// Defaults to `pm` if it exists, else `main`, else the first agent.
+    /// The coordinator, who gets the task and every message that names no recipient. Unwritten: `pm` if
+    /// it exists, else `main`, else the first agent.
     pub coordinator_agent: AgentId,
     /// Lets the other agents message only the coordinator.
     pub restrict_non_coordinator_to_coordinator: bool,

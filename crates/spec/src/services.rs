@@ -14,15 +14,17 @@ const SECOND: u64 = 1000;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HttpTool {
-    /// Each gives one tool.
+    /// Each gives one `request_*` tool.
     pub methods: Vec<HttpMethod>,
     /// Where a relative URL starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
-    /// Sent only to the host of `base_url` and to `header_hosts`.
+    /// Sent only to the origin of `base_url` and to `header_hosts`. With neither, only `User-Agent` and
+    /// `Accept*` are sent.
     pub headers: IndexMap<String, Deferred>,
     /// More hosts that get `headers`, as `host`, `host:port` or `*.domain`.
     pub header_hosts: Vec<String>,
+    /// For one request.
     pub timeout: Span,
 }
 
@@ -50,15 +52,18 @@ pub enum HttpMethod {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WebSearch {
+    /// The search engine. SearXNG's `search.formats` must list `json`.
     pub provider: SearchProvider,
-    /// Required for SearXNG.
+    /// Required for SearXNG. Unwritten: DuckDuckGo's HTML page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
+    /// How many results a search gives.
     #[schemars(range(min = 1, max = 50))]
     pub max_results: u32,
-    /// Such as `cn-zh`. Unwritten: worldwide.
+    /// Such as `cn-zh`, which SearXNG gets as `zh-CN`. Unwritten: worldwide.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
+    /// For one search.
     pub timeout: Span,
 }
 
@@ -84,12 +89,15 @@ pub enum SearchProvider {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wikipedia {
+    /// How many articles a search gives.
     #[schemars(range(min = 1, max = 20))]
     pub top_k: u32,
+    /// Which Wikipedia, such as `en`.
     pub language: String,
-    /// A MediaWiki `api.php`. Unwritten: Wikipedia's, for `language`.
+    /// The `api.php` of a MediaWiki with TextExtracts. Unwritten: Wikipedia's, for `language`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
+    /// For one search.
     pub timeout: Span,
 }
 
@@ -102,12 +110,14 @@ impl Default for Wikipedia {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct KnowledgeBase {
-    /// The folder of Markdown notes, inside the project. Unwritten: no knowledge base.
+    /// The folder of Markdown notes: a path from the project's root, without `..`. Unwritten: no
+    /// knowledge base.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub corpus_dir: Option<PathBuf>,
     /// The index's name.
     pub index: String,
-    /// An embedding model, which makes the search hybrid.
+    /// An embedding model, which makes the search hybrid: a preset with `kind: embedding`, or a
+    /// `<vendor>/<model>` with `embed` in its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// Put before each query that is embedded.
@@ -116,7 +126,7 @@ pub struct KnowledgeBase {
     /// The most texts in one embedding request.
     #[schemars(range(min = 1))]
     pub batch_size: u32,
-    /// The most characters in one embedding request.
+    /// The most characters in one embedding request. A longer text is cut.
     #[schemars(range(min = 1))]
     pub max_batch_chars: u32,
     /// How many hits a search gives.
@@ -142,19 +152,24 @@ impl Default for KnowledgeBase {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpServer {
-    /// Follows from `command` or `url`.
+    /// How it is reached. Unwritten: follows from `command` or `url`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transport: Option<McpTransport>,
-    /// Runs in the project's root, outside the sandbox.
+    /// A program to start. It runs in the project's root, outside the sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// The program's arguments.
     pub args: Vec<String>,
+    /// Environment variables for the program.
     pub env: IndexMap<String, Deferred>,
+    /// A streamable HTTP endpoint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// Sent to `url` alone.
     pub headers: IndexMap<String, Deferred>,
-    /// For starting and connecting.
+    /// For starting, connecting and listing tools.
     pub timeout: Span,
+    /// For one call, which is then cancelled.
     pub call_timeout: Span,
     /// The server's tools that agents are shown, by its own names; a name may end in `*`.
     pub tools: Vec<String>,

@@ -12,7 +12,8 @@ use crate::{AdapterOptions, AgentId, AgentKind};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectLabels {
-    /// With no `name`, the project is called this plus a hash of its root.
+    /// With no `name`, the project is called this plus a hash of its root. ASCII letters, digits, `.`,
+    /// `_` and `-`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     /// A name for people to read.
@@ -23,6 +24,7 @@ pub struct ProjectLabels {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tui {
+    /// Whether it shows this project, or every project in the repository. See docs/tui.md#scope.
     pub scope: TuiScope,
 }
 
@@ -41,14 +43,17 @@ pub struct SubmitDefaults {
     /// A profile, an agent, or `auto`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<AgentId>,
+    /// The engine. Unwritten: the first coding CLI that is installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentKind>,
-    /// Applies only to tasks of `agent`, if that is written.
+    /// Applies only to tasks of `agent`, if that is written. It is checked only for `builtin`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// How long a task may take. Unwritten: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub timeout_ms: Option<u64>,
+    /// Which queued task starts first.
     pub priority: TaskPriority,
 }
 
@@ -97,21 +102,28 @@ impl fmt::Display for Position {
 pub struct TeamDefaults {
     /// The role of a team's task that has a position and names no role.
     pub roles: Roles,
+    /// Waiting for a team.
     pub wait: WaitDefaults,
+    /// Whether a team is kept once a cleanup has removed all its tasks.
     pub cleanup: TeamCleanup,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Roles {
+    /// For the task that leads the team.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coordinator: Option<AgentId>,
+    /// For those that do the work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worker: Option<AgentId>,
+    /// For those that review it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reviewer: Option<AgentId>,
+    /// For those that hand it in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finisher: Option<AgentId>,
+    /// For those that only watch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observer: Option<AgentId>,
 }
@@ -132,10 +144,10 @@ impl Roles {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WaitDefaults {
-    /// How long a wait for a team lasts.
+    /// How long a wait for a team lasts. Unwritten: as any other wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
-    /// Has no effect: a wait returns on the event.
+    /// Has no effect, and gives a notice: a wait returns on the event.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub poll_interval_ms: Option<u64>,
@@ -150,25 +162,29 @@ pub enum TeamCleanup {
     DeleteEmptyTeam,
 }
 
-/// A mission for a team. Its coordinator is told all this.
+/// A mission for a team. Every role and engine that it names must exist.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Strategy {
     /// For lists. The coordinator is not shown it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// What the team is for, in the coordinator's prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent: Option<String>,
-    /// The slot named `coordinator` is started. The coordinator starts the others.
+    /// Slots, by name. The one named `coordinator` is started, and starts the others.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub recommended_team: IndexMap<String, Slot>,
+    /// What the team must not do, in the coordinator's prompt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub guardrails: Vec<String>,
+    /// How to tell that it is done, in the coordinator's prompt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub success_criteria: Vec<String>,
-    /// Commands that must pass, in the sandbox, before the team is complete.
+    /// A command or a list. They must pass, in the sandbox, before the team is complete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<String>,
+    /// How freely the coordinator may act.
     #[serde(skip_serializing_if = "is_default")]
     pub autonomy: Autonomy,
 }
@@ -176,17 +192,22 @@ pub struct Strategy {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Slot {
+    /// Its place in the team.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
+    /// A profile or an agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<AgentId>,
+    /// The engine. Beats the role's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentKind>,
+    /// The engine's model. Beats the role's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// What it is to do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub objective: Option<String>,
-    /// A slot cannot bypass permissions.
+    /// Options for its CLI. A slot cannot bypass permissions.
     #[serde(skip_serializing_if = "AdapterOptions::is_empty")]
     pub adapter_options: AdapterOptions,
 }
@@ -194,8 +215,11 @@ pub struct Slot {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Autonomy {
+    /// Tells the coordinator whether it may start more workers than the slots. Unwritten: it is not
+    /// told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_additional_workers: Option<bool>,
+    /// Tells the coordinator whether reviewers may work side by side. Unwritten: it is not told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_parallel_reviewers: Option<bool>,
     /// The team is not complete until a reviewer has finished after its last worker.
@@ -209,7 +233,8 @@ pub struct Autonomy {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSettings {
-    /// Commands that prepare a new worktree's ignored files. They run on the host, at your `HEAD`.
+    /// A command or a list. They prepare a new worktree's ignored files, and run on the host, at your
+    /// `HEAD`. See docs/worktrees.md#setup.
     pub setup: Vec<String>,
 }
 

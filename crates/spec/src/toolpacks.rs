@@ -12,21 +12,22 @@ use crate::{
     AgentSpec, BackendKind, Deferred, Network, Span, Spec, ToolName, Toolpack, is_default,
 };
 
+/// A custom toolpack. See docs/toolpacks.md.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LocalPack {
     /// The pack's folder, relative to the top-level project file.
     pub path: PathBuf,
-    /// The pack's id, which its manifest must have too.
+    /// If written, the manifest's must equal it. `plan` and `scheduler` select the built-in packs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// How long a call may take. Unwritten: 10 minutes for a tool, and 1 minute for the controller.
+    /// How long a call may take, up to `24h`. Unwritten: `10m` for a tool, `1m` for the controller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
-    /// Whether the controller module has a network.
+    /// Whether the controller module has a network. Unwritten: `off`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: Network,
-    /// Variables for the controller module.
+    /// Variables for the controller module. The values of placeholders are masked in its output.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub env: IndexMap<String, Deferred>,
     /// Pinned with the rest, but never written in a project file.

@@ -246,20 +246,23 @@ impl ToolPattern {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolSettings {
-    /// The registered toolpacks.
+    /// The registered toolpacks: built-in ones by name, and your own by folder. Allowing a tool that is
+    /// not registered gives a notice.
     pub toolpacks: Vec<Toolpack>,
     /// Loopback or private hosts that web tools may reach, as `host` or `host:port`.
     pub allow_hosts: Vec<String>,
-    /// Enables the `request_*` tools. Also read from `tools/http.yaml`.
+    /// Enables the `request_*` tools, even as `{}`. Also read from `tools/http.yaml`. Unwritten: off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpTool>,
-    /// Enables `duckduckgo_search`. Also read from `tools/web_search.yaml`.
+    /// Enables `duckduckgo_search`, even as `{}`. Also read from `tools/web_search.yaml`. Unwritten:
+    /// off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub web_search: Option<WebSearch>,
-    /// Enables `wikipedia_search`. Also read from `tools/wikipedia.yaml`.
+    /// Enables `wikipedia_search`, even as `{}`. Also read from `tools/wikipedia.yaml`. Unwritten: off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wikipedia: Option<Wikipedia>,
-    /// With a `corpus_dir`, enables `kb_search` and `kb_index`. Also read from `tools/kb.yaml`.
+    /// With a `corpus_dir`, enables `kb_search` and `kb_index`. Also read from `tools/kb.yaml`. See
+    /// docs/knowledge-base.md. Unwritten: off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kb: Option<KnowledgeBase>,
 }

@@ -11,6 +11,8 @@ mod kb;
 mod leave;
 mod live;
 mod look;
+#[cfg(test)]
+mod manual;
 mod mcp;
 mod output;
 mod project;

@@ -18,6 +18,7 @@ mod placeholders;
 mod profiles;
 mod project;
 mod published;
+mod reference;
 mod render;
 mod roles;
 mod schema;

@@ -64,21 +64,3 @@ fn it_rejects_mistakes() {
         assert!(validate(&file).is_err(), "{file}");
     }
 }
-
-#[test]
-fn the_manual_names_every_key() {
-    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
-    let pages = ["configuration", "config-folder", "permissions", "knowledge-base", "mcp", "hooks"];
-    let read = |page| std::fs::read_to_string(docs.join(format!("{page}.md"))).unwrap();
-    let manual = pages.map(read).concat();
-    let schema = schemars::schema_for!(volery_spec::Spec).to_value();
-    let sections = schema["$defs"].as_object().unwrap().values().chain([&schema]);
-    let keys =
-        sections.filter_map(|section| section["properties"].as_object()).flat_map(|p| p.keys());
-    let is_named = |key: &&String| {
-        ["`{}`", "`{}: ", ".{}`", "`{}.", ".{}."]
-            .iter()
-            .any(|form| manual.contains(&form.replace("{}", key)))
-    };
-    assert_eq!(keys.filter(|key| !is_named(key)).collect::<Vec<_>>(), [""; 0]);
-}

@@ -24,8 +24,8 @@ pub struct Permissions {
     /// These run where they would otherwise ask by default.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<Rule>,
-    /// These need approval. Unwritten: writes, commands and indexing in a `project` workspace, and
-    /// HTTP requests other than GET.
+    /// These need approval. Any list, even `[]`, replaces the default. Unwritten: writes, commands and
+    /// indexing in a `project` workspace, and HTTP requests other than GET.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ask: Option<Vec<Rule>>,
     /// No agent may make these calls.

@@ -17,23 +17,29 @@ pub enum Rule {
     Narrow(Box<Conditions>),
 }
 
-/// Has at most one of `path`, `host` and `command`.
+/// A rule that says more than a tool's name. It has at most one of `path`, `host` and `command`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Conditions {
-    /// Unwritten: every tool that the other keys can speak of.
+    /// The tools that it is about. Unwritten: every tool that the other keys can speak of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<ToolPattern>,
+    /// A glob, for `file.read`, `file.write`, `file.patch`, `ls`, `glob` and `grep`. See
+    /// docs/permissions.md#paths.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<PathGlob>,
+    /// For `web.fetch`, `request_*` and the two web searches. See docs/permissions.md#hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<HostPattern>,
+    /// For `shell.exec`. See docs/permissions.md#commands.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandPrefix>,
-    /// Under `allow`: also when the call asks for the network.
+    /// Under `allow`: also when the call asks for the network. With no other key, it covers every
+    /// command.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub network: bool,
-    /// Under `allow`: also when there is no sandbox.
+    /// Under `allow`: also when there is no sandbox, as for a coding CLI's requests. With no other key,
+    /// it covers every command.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsandboxed: bool,
 }

@@ -1,7 +1,6 @@
 //! Configuration commands, finding a project, and reading one.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::json;
 
@@ -41,22 +40,6 @@ fn a_rendered_configuration_renders_the_same_and_the_schema_is_json() {
     let schema: serde_json::Value =
         serde_json::from_str(&project.exits(0, &["config", "schema"]).stdout).unwrap();
     assert!(schema.to_string().contains("max_signals_per_activation"));
-}
-
-#[test]
-fn the_examples_are_valid_and_the_scripted_one_runs() {
-    let project = Project::new("");
-    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples");
-    for example in fs::read_dir(&examples).unwrap().flatten().filter(|entry| entry.path().is_dir())
-    {
-        let ended =
-            project.exits(0, &["check", example.path().join("team.yaml").to_str().unwrap()]);
-        assert_eq!(ended.stderr, "");
-    }
-    has(
-        &project.exits(0, &["run", examples.join("research/test.yaml").to_str().unwrap()]).stdout,
-        "# Report",
-    );
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod crash;
 mod delegating;
 mod docker;
 mod doctor;
+mod examples;
 mod feishu;
 mod feishu_answers;
 mod feishu_faults;
