@@ -142,8 +142,10 @@ impl Client {
             let closed = client.close().await;
             match outcome {
                 Err(Error::HostLeft) => {}
-                // A host elsewhere that dies after answering has still committed the command.
-                Ok(receipt) if matches!(closed, Err(Error::HostLost(_))) => return Ok(receipt),
+                // A host that dies after answering has still committed the command.
+                Ok(receipt) if matches!(closed, Err(Error::HostLost(_) | Error::DiskFull(_))) => {
+                    return Ok(receipt);
+                }
                 outcome => return closed.and(outcome),
             }
         }

@@ -28,12 +28,30 @@ pub enum Error {
     #[error("lost the process that hosts the project: {0}")]
     HostLost(String),
     #[error("cannot use the journal: {0}")]
-    Journal(#[from] volery_store::Error),
+    Journal(#[source] volery_store::Error),
+    /// With the folder that could not be written to.
+    #[error(
+        "the disk that holds {} is full. Free some space there, and run the command again; nothing that was acknowledged is lost.",
+        .0.display()
+    )]
+    DiskFull(PathBuf),
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
 }
 
+impl From<volery_store::Error> for Error {
+    fn from(error: volery_store::Error) -> Self {
+        match error {
+            volery_store::Error::DiskFull(folder) => Self::DiskFull(folder),
+            other => Self::Journal(other),
+        }
+    }
+}
+
 /// Adds the path to an I/O error.
-pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::File { path: path.into(), source }
+pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |source| match crate::disk::is_full(&source) {
+        true => Error::DiskFull(path.ancestors().find(|it| it.is_dir()).unwrap_or(path).into()),
+        false => Error::File { path: path.into(), source },
+    }
 }

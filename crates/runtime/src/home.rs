@@ -15,7 +15,7 @@ use crate::error::{Error, at};
 
 /// The folder that holds every project's state.
 #[derive(Debug, Clone)]
-pub struct Home(PathBuf);
+pub struct Home(pub(crate) PathBuf);
 
 /// One project's state folder.
 #[derive(Debug, Clone)]
@@ -76,12 +76,19 @@ impl Home {
         [self.projects_folder(), self.0.join("archive")]
     }
 
+    /// Makes the folder for earlier runs and backups.
+    pub(crate) fn make_archive(&self) -> Result<PathBuf, Error> {
+        let [_, archive] = self.private_folders();
+        DirBuilder::new().recursive(true).mode(0o700).create(&archive).map_err(at(&archive))?;
+        Ok(archive)
+    }
+
     /// Holds one folder for each project. No project's name starts with a dot.
     pub fn projects_folder(&self) -> PathBuf {
         self.0.join("projects")
     }
 
-    fn dir(&self, name: &str) -> Result<ProjectDir, Error> {
+    pub(crate) fn dir(&self, name: &str) -> Result<ProjectDir, Error> {
         volery_config::valid_name(name).map_err(Error::Usage)?;
         Ok(ProjectDir {
             home: self.clone(),
@@ -176,7 +183,7 @@ impl Home {
     }
 }
 
-const ORIGIN: &str = "origin.json";
+pub(crate) const ORIGIN: &str = "origin.json";
 
 impl ProjectDir {
     pub fn name(&self) -> &str {
@@ -217,6 +224,11 @@ impl ProjectDir {
         (self.path.join("worktrees").join(name), format!("volery/{branch}"))
     }
 
+    /// Two projects may share a repository, and a branch's name cannot hold every id.
+    pub(crate) fn own_branch(&self, owner: &str) -> String {
+        format!("{}/{owner}", self.name).replace('.', "_")
+    }
+
     /// Holds a task's pane, its CLI's files, and its home in the sandbox.
     pub(crate) fn task_folder(&self, task: &str) -> PathBuf {
         self.path.join("tasks").join(task)
@@ -224,6 +236,21 @@ impl ProjectDir {
 
     /// Moves the project's whole state out of the way, and returns where to. Nothing is deleted.
     pub fn archive(&self) -> Result<Option<PathBuf>, Error> {
+        let _lock = self.lock_at_rest()?;
+        if !self.journal().exists() {
+            return Ok(None);
+        }
+        let target = self.home.make_archive()?.join(self.name_with_time());
+        fs::rename(&self.path, &target).map_err(at(&self.path))?;
+        Ok(Some(target))
+    }
+
+    pub(crate) fn name_with_time(&self) -> String {
+        format!("{}-{}", self.name, jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"))
+    }
+
+    /// Refused while the project has a host.
+    pub(crate) fn lock_at_rest(&self) -> Result<Lock, Error> {
         // A host says goodbye a moment before it lets go of the lock.
         let mut lock = self.try_lock()?;
         for _ in 0..100 {
@@ -232,24 +259,14 @@ impl ProjectDir {
                 lock = self.try_lock()?;
             }
         }
-        let _lock = lock.ok_or_else(|| {
-            Error::Usage(format!(
-                "`{0}` is running. End it first, with `volery stop -p {0}`.",
-                self.name
-            ))
-        })?;
-        if !self.journal().exists() {
-            return Ok(None);
-        }
-        let [_, archive] = self.home.private_folders();
-        DirBuilder::new().recursive(true).mode(0o700).create(&archive).map_err(at(&archive))?;
-        let target = archive.join(format!(
-            "{}-{}",
-            self.name,
-            jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")
-        ));
-        fs::rename(&self.path, &target).map_err(at(&self.path))?;
-        Ok(Some(target))
+        lock.ok_or_else(|| self.is_running())
+    }
+
+    pub(crate) fn is_running(&self) -> Error {
+        Error::Usage(format!(
+            "`{0}` is running. End it first, with `volery stop -p {0}`.",
+            self.name
+        ))
     }
 
     pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {

@@ -1,6 +1,6 @@
 //! Before agents work, and when they are stopped: the steps that every front end takes alike.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,33 +39,52 @@ pub async fn register(
     origin: &Origin,
     is_afresh: bool,
 ) -> Result<ProjectDir, Error> {
-    for dir in home.projects().into_iter().filter(|dir| is_afresh || dir.name() != spec.name) {
-        let Some(theirs) = dir.origin().ok().filter(|theirs| theirs.root == origin.root) else {
+    check_root(home, &origin.root, (!is_afresh).then_some(&spec.name)).await?;
+    home.register(&spec.name, origin)
+}
+
+/// Refuses if a change to the files waits for approval in any project of this root but the one named.
+pub(crate) async fn check_root(
+    home: &Home,
+    root: &Path,
+    but: Option<&String>,
+) -> Result<(), Error> {
+    for dir in home.projects().into_iter().filter(|dir| but.is_none_or(|name| dir.name() != name)) {
+        let Some(theirs) = dir.origin().ok().filter(|theirs| theirs.root == root) else {
             continue;
         };
         let project = View::open(&dir).and_then(|view| view.project()).map_err(|error| {
             Error::NotReady(format!(
-                "the project `{}` has the same root, and cannot be checked for a change that waits for approval: {error}\n\
-                 Restore its journal, or move {} out of the state folder.",
+                "the project `{0}` has the same root, and cannot be checked for a change that waits for approval: {error}\n\
+                 Restore its journal, move {1} out of the state folder, or delete it with `volery remove {0}`.",
                 dir.name(),
                 dir.path().display()
             ))
         })?;
-        let source = theirs.source(dir.name());
-        let now = project
-            .is_config_suspect()
-            .then(|| volery_config::load(&source, &volery_config::variable));
-        if let Some(Ok(changed)) =
-            now.filter(|now| now.as_ref().is_ok_and(|now| now.spec != **project.spec()))
-        {
-            Client::once(&dir, Command::Configure(Arc::new(changed.spec))).await?;
-            return Err(Error::NeedsPerson(format!(
-                "the configuration changed during a tool call of `{0}`. Allow that with `volery approvals -p {0}`, or undo it.",
-                dir.name()
-            )));
-        }
+        check_files(&dir, &project, &theirs).await?;
     }
-    home.register(&spec.name, origin)
+    Ok(())
+}
+
+/// Refuses if an agent may have changed the project's files, and puts that change up for approval.
+pub(crate) async fn check_files(
+    dir: &ProjectDir,
+    project: &Project,
+    origin: &Origin,
+) -> Result<(), Error> {
+    let source = origin.source(dir.name());
+    let now =
+        project.is_config_suspect().then(|| volery_config::load(&source, &volery_config::variable));
+    if let Some(Ok(changed)) =
+        now.filter(|now| now.as_ref().is_ok_and(|now| now.spec != **project.spec()))
+    {
+        Client::once(dir, Command::Configure(Arc::new(changed.spec))).await?;
+        return Err(Error::NeedsPerson(format!(
+            "the configuration changed during a tool call of `{0}`. Allow that with `volery approvals -p {0}`, or undo it.",
+            dir.name()
+        )));
+    }
+    Ok(())
 }
 
 /// An earlier run's state.
@@ -118,10 +137,14 @@ async fn clear_tasks(dir: &ProjectDir) -> Result<(), Error> {
             )));
         }
     }
+    outwait_idle_host(&dir, &project).await
+}
+
+/// A background host with nothing to do is about to leave.
+pub(crate) async fn outwait_idle_host(dir: &ProjectDir, project: &Project) -> Result<(), Error> {
     if let Some(mut host) =
-        Client::attach(&dir, true).await?.filter(|_| !project.has_tasks_under_way())
+        Client::attach(dir, true).await?.filter(|_| !project.has_tasks_under_way())
     {
-        // A background host with nothing to do is about to leave.
         let leaves = async { while host.pulse().is_for_tasks() && host.changed().await.is_ok() {} };
         let _ = tokio::time::timeout(HOST_PATIENCE, leaves).await;
     }

@@ -79,6 +79,15 @@ enum FromHost {
     Response(Response),
     /// The host is ending in good order. A command that it has not answered was not applied.
     Goodbye,
+    /// It is ending, since it could not write to this folder.
+    DiskFull(PathBuf),
+}
+
+#[derive(Clone)]
+enum Ending {
+    InGoodOrder,
+    DiskFull(PathBuf),
+    Failed,
 }
 
 struct Wire(Framed<UnixStream, LinesCodec>);
@@ -119,8 +128,8 @@ fn bind(dir: &ProjectDir) -> Result<(UnixListener, PathBuf), Error> {
 
 pub(crate) struct Listener {
     files: [PathBuf; 2],
-    /// Set when the host has ended: to whether it did so in good order.
-    ending: watch::Sender<Option<bool>>,
+    /// Set when the host has ended.
+    ending: watch::Sender<Option<Ending>>,
     accepting: JoinHandle<()>,
 }
 
@@ -152,11 +161,15 @@ impl Listener {
         Ok(Self { files: [dir.path().join(ADDRESS), socket], ending, accepting })
     }
 
-    pub async fn close(self, in_good_order: bool) {
+    pub async fn close(self, outcome: &Result<(), Error>) {
         for file in &self.files {
             let _ = fs::remove_file(file);
         }
-        self.ending.send_replace(Some(in_good_order));
+        self.ending.send_replace(Some(match outcome {
+            Ok(()) => Ending::InGoodOrder,
+            Err(Error::DiskFull(folder)) => Ending::DiskFull(folder.clone()),
+            Err(_) => Ending::Failed,
+        }));
         let _ = self.accepting.await;
     }
 }
@@ -167,7 +180,7 @@ async fn converse(
     token: String,
     dir: ProjectDir,
     mut host: Handle,
-    mut ended: watch::Receiver<Option<bool>>,
+    mut ended: watch::Receiver<Option<Ending>>,
 ) -> io::Result<()> {
     let hello: Hello = tokio::time::timeout(HANDSHAKE_TIME, wire.receive()).await??;
     if !crate::is_same_token(&hello.token, &token) {
@@ -199,13 +212,16 @@ async fn converse(
             _ = ended.changed() => break,
         };
     }
-    if ended.wait_for(Option::is_some).await.is_ok_and(|in_good_order| *in_good_order == Some(true))
-    {
-        let last = *host.pulse.borrow();
-        wire.send(&FromHost::Pulse(last)).await?;
-        wire.send(&FromHost::Goodbye).await?;
+    let ending = ended.wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
+    match ending {
+        Some(Ending::InGoodOrder) => {
+            let last = *host.pulse.borrow();
+            wire.send(&FromHost::Pulse(last)).await?;
+            wire.send(&FromHost::Goodbye).await
+        }
+        Some(Ending::DiskFull(folder)) => wire.send(&FromHost::DiskFull(folder)).await,
+        Some(Ending::Failed) | None => Ok(()),
     }
-    Ok(())
 }
 
 /// Reaches the project's host, if one is listening. The task ends with the connection.
@@ -255,6 +271,7 @@ async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Err
                     waiting.take().map(|reply| reply.send(response));
                 }
                 FromHost::Goodbye => return Ok(()),
+                FromHost::DiskFull(folder) => return Err(Error::DiskFull(folder)),
                 FromHost::Rejected(reason) => return Err(Error::HostLost(reason)),
             },
             mail = port.mail.recv(), if waiting.is_none() => match mail {

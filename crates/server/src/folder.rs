@@ -40,6 +40,7 @@ fn refusal(name: &str, errno: Errno) -> Problem {
             Problem::new(Code::PermissionDenied, format!("`{name}`: {errno}"))
                 .remedy("Check its owner and mode.")
         }
+        Errno::NOSPC | Errno::DQUOT => Problem::new(Code::DiskFull, format!("`{name}`: {errno}")),
         _ => Problem::new(Code::Internal, format!("`{name}`: {errno}")),
     }
 }

@@ -1,17 +1,19 @@
 //! Keeps one project hosted: here if nobody else does it, and otherwise followed.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tokio::sync::Notify;
 use volery_core::Outlook;
 use volery_runtime::{Client, Command, Error, Pulse};
 
-use crate::{Bridging, Hosting, Hub, Presence, Project, Scheduling, bridge};
+use crate::{Bridging, Hosting, Hub, Presence, Project, Scheduling, bridge, room};
 
 /// For the file events that the server's own look at a journal has caused.
 const ECHO_TIME: Duration = Duration::from_millis(200);
+/// A host that lasted this long before the disk filled did not fail for the same lack as the last.
+const RECOVERY_TIME: Duration = Duration::from_secs(600);
 
 struct Keeper {
     project: Arc<Project>,
@@ -26,6 +28,8 @@ struct Keeper {
 struct Failure {
     reason: String,
     seq: Option<u64>,
+    /// Room on the disk earns another try too.
+    lacks_room: bool,
 }
 
 /// Returns once the hub has closed or the project is gone, and it has been let go.
@@ -43,12 +47,13 @@ pub(crate) async fn keep(project: Arc<Project>, hub: Arc<Hub>) {
 impl Keeper {
     async fn keep_hosted(&self) {
         let (dir, mut failure) = (self.project.dir(), None::<Failure>);
-        let mut is_unreadable = false;
+        let (mut is_unreadable, mut full_disks, mut has_room_again) = (false, 0, false);
         loop {
+            let (started, may_retry) = (Instant::now(), std::mem::take(&mut has_room_again));
             let reach = async {
                 // A try takes the lock, which is news too. So after a failure only a commit earns another.
                 let is_in_vain = match &failure {
-                    Some(failure) => failure.seq == self.last_seq().await.ok(),
+                    Some(failure) => !may_retry && failure.seq == self.last_seq().await.ok(),
                     None => false,
                 };
                 match self.hub.scheduling() == Scheduling::On && !is_in_vain {
@@ -61,6 +66,10 @@ impl Keeper {
                 () = self.let_go() => return,
                 reached = reach => reached,
             };
+            if may_retry && matches!(reached, Ok(Some(_))) {
+                self.tell("the disk has room, so it runs again");
+                failure = None;
+            }
             let error = match reached {
                 Ok(Some(client)) => match self.follow(client).await {
                     Ok(()) => {
@@ -75,11 +84,17 @@ impl Keeper {
             let read = self.last_seq().await;
             let seq = read.as_ref().ok().copied();
             if let Some(error) = error.filter(|_| self.project.is_still_there()) {
-                let reason = error.to_string();
+                let reason = match &error {
+                    Error::DiskFull(folder) => room::advice(folder),
+                    other => other.to_string(),
+                };
                 if failure.as_ref().is_none_or(|earlier| earlier.reason != reason) {
                     self.tell(&format!("not running: {reason}"));
                 }
-                failure = Some(Failure { reason, seq });
+                let lacks_room = matches!(error, Error::DiskFull(_));
+                let is_in_a_row = lacks_room && started.elapsed() < RECOVERY_TIME;
+                full_disks = if is_in_a_row { full_disks + 1 } else { 1 };
+                failure = Some(Failure { reason, seq, lacks_room });
             }
             let reason = failure.as_ref().map(|failure| failure.reason.clone()).or(read.err());
             self.publish(seq.unwrap_or_default(), Hosting::Nobody { reason });
@@ -97,8 +112,10 @@ impl Keeper {
                 }
                 self.project.news().await;
             };
+            let lacks_room = failure.as_ref().is_some_and(|failure| failure.lacks_room);
             tokio::select! {
                 () = news => {}
+                () = room::wait_for(dir.path(), full_disks), if lacks_room => has_room_again = true,
                 () = self.let_go() => return,
             }
         }

@@ -14,6 +14,7 @@ mod keeper;
 mod problem;
 mod project;
 mod request_log;
+mod room;
 mod scripts;
 mod setup;
 mod static_dir;

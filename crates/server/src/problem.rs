@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use volery_config::Diagnostics;
 use volery_core::Refusal;
-use volery_runtime::{Error, delegation};
+use volery_runtime::{Error, delegation, disk};
 use volery_spec::text::one_line;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -37,6 +37,7 @@ pub enum Code {
     ToolpackFailed,
     Unavailable,
     Internal,
+    DiskFull,
 }
 
 impl Code {
@@ -57,6 +58,7 @@ impl Code {
             Self::ToolpackFailed => StatusCode::BAD_GATEWAY,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
         }
     }
 
@@ -80,6 +82,7 @@ impl Code {
             Self::ToolpackFailed => "Fix the toolpack. It may have done part of its work.",
             Self::Unavailable => "Send it again, with the same Idempotency-Key.",
             Self::Internal => "Run `volery doctor` on the project.",
+            Self::DiskFull => "Free some space on the server's machine, and send it again.",
         }
     }
 }
@@ -133,6 +136,7 @@ impl From<Error> for Problem {
             Error::Toolpack(_) => Code::ToolpackFailed,
             Error::HostLeft | Error::HostLost(_) => Code::Unavailable,
             Error::Journal(_) | Error::File { .. } => Code::Internal,
+            Error::DiskFull(_) => Code::DiskFull,
         };
         Self::new(code, error.to_string())
     }
@@ -160,7 +164,8 @@ impl From<delegation::Problem> for Problem {
 
 impl From<std::io::Error> for Problem {
     fn from(error: std::io::Error) -> Self {
-        Self::new(Code::Internal, error.to_string())
+        let code = if disk::is_full(&error) { Code::DiskFull } else { Code::Internal };
+        Self::new(code, error.to_string())
     }
 }
 

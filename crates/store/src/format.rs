@@ -7,10 +7,11 @@ use std::cmp::Ordering;
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
-use crate::{Error, Result};
+use crate::{Error, Result, space};
 
 const MIGRATIONS: &[M<'static>] = &[
     M::up(concat!("PRAGMA application_id = 0x566f6c79;", include_str!("migrations/1.sql"))),
@@ -24,21 +25,48 @@ pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 const APPLICATION_ID: u32 = 0x566f_6c79;
 
 pub(crate) fn open_for_writing(path: &Path) -> Result<Connection> {
-    let mut db = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
-    // Before any pragma, so that a journal that is refused stays untouched.
-    let is_current = is_current(&db)?;
-    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-    if !is_current {
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
-    }
-    Ok(db)
+    let open = || {
+        // Before any pragma, so that a journal that is refused stays untouched.
+        let (mut db, is_current) = accept(connect(path, OpenFlags::SQLITE_OPEN_CREATE)?, path)?;
+        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+        if !is_current {
+            Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
+        }
+        Ok(db)
+    };
+    open().map_err(|error: Error| error.or_disk_full(path))
+}
+
+pub(crate) fn open_for_reading(path: &Path) -> Result<Connection> {
+    let (db, is_current) = open_existing(path)?;
+    db.execute_batch("PRAGMA query_only = ON")?;
+    if is_current { Ok(db) } else { Err(Error::TooOld) }
 }
 
 /// Not opened read-only, because the last connection to close must fold the write-ahead log in.
-pub(crate) fn open_for_reading(path: &Path) -> Result<Connection> {
-    let db = connect(path, OpenFlags::empty())?;
-    db.execute_batch("PRAGMA query_only = ON")?;
-    if is_current(&db)? { Ok(db) } else { Err(Error::TooOld) }
+/// Also returns whether its format is the current one.
+pub(crate) fn open_existing(path: &Path) -> Result<(Connection, bool)> {
+    let open = |name: &Path, flags| accept(connect(name, flags)?, path);
+    match open(path, OpenFlags::empty()).map_err(|error| error.or_disk_full(path)) {
+        Err(full @ Error::DiskFull(_)) => {
+            let opened = open(&space::without_index_file(path), OpenFlags::SQLITE_OPEN_URI);
+            opened.map_err(|error| if matches!(error, Error::Sqlite(_)) { full } else { error })
+        }
+        opened => opened,
+    }
+}
+
+/// Closing a journal that is refused must not fold its log in. An empty log is this connection's own.
+fn accept(db: Connection, path: &Path) -> Result<(Connection, bool)> {
+    let refusal = match is_current(&db) {
+        Ok(is_current) => return Ok((db, is_current)),
+        Err(refusal) => refusal,
+    };
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    let has_log = std::fs::metadata(log).is_ok_and(|log| log.len() > 0);
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+    Err(refusal)
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
@@ -52,9 +80,9 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
 }
 
 fn is_current(db: &Connection) -> Result<bool> {
-    let query =
-        "SELECT user_version, application_id FROM pragma_user_version, pragma_application_id";
-    let (version, application): (u32, u32) = db.query_row(query, [], |row| row.try_into())?;
+    // Unlike a query, these need no schema, which a newer SQLite may have written.
+    let number = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    let (version, application) = (number("user_version")?, number("application_id")?);
     if version != 0 && application != APPLICATION_ID {
         return Err(Error::Foreign);
     }

@@ -1,15 +1,18 @@
 //! A project's journal: one SQLite file with every input, event and piece of text, and the state
 //! that they led to. [`Writer`] belongs to the host; any process may hold a [`Reader`].
 
+mod copy;
 mod counts;
 mod format;
 mod read;
+mod space;
 mod totals;
 mod write;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use copy::copy;
 pub use format::FORMAT_VERSION;
 pub use read::{ActivationRecord, Reader, Record, Window};
 pub use write::{Entry, Writer};
@@ -25,6 +28,9 @@ pub enum Error {
     TooOld,
     #[error("it is not a Volery journal")]
     Foreign,
+    /// Nothing of the transaction is kept, and all before it is.
+    #[error("the disk that holds {} is full", .0.display())]
+    DiskFull(std::path::PathBuf),
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]

@@ -61,7 +61,9 @@ impl Writer {
         if db.is_autocommit() {
             run(db, "BEGIN IMMEDIATE", [])?;
         }
-        write(db).inspect_err(|_| drop(db.execute_batch("ROLLBACK")))
+        write(db)
+            .map_err(|error| error.or_disk_full(Path::new(db.path().unwrap_or_default())))
+            .inspect_err(|_| drop(db.execute_batch("ROLLBACK")))
     }
 }
 

@@ -108,6 +108,10 @@ pub enum Verb {
     /// List custom toolpacks, and run their entries
     #[command(subcommand)]
     Toolpack(crate::toolpack::ToolpackVerb),
+    #[command(flatten)]
+    Upkeep(crate::upkeep::UpkeepVerb),
+    #[command(flatten)]
+    Help(crate::help::HelpVerb),
     /// List or answer tool calls that wait for approval
     Approvals {
         #[command(subcommand)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use volery_runtime::{ActivationStatus, Client, Error, Home, ProjectDir, View, Window};
+use volery_runtime::{ActivationStatus, Client, Error, Home, ProjectDir, View, Window, disk};
 
 use crate::args::{ListArgs, StatusArgs};
 use crate::exit::Failure;
@@ -13,6 +13,7 @@ use crate::show;
 
 /// Rows read at a time, so that a long journal is never held in memory.
 const PAGE: u64 = 1000;
+const NEARLY_FULL: u64 = 4 << 20;
 
 /// Calls `print` once, then after each commit for as long as a host runs.
 async fn follow(
@@ -122,6 +123,11 @@ pub async fn status(context: &Context, args: StatusArgs) -> Result<(), Failure> 
     };
     let Some(dir) = chosen else { return all_projects(context, &home).await };
     let (view, hosted, flag) = (View::open(&dir)?, is_hosted(&dir).await, context.flag_for(&dir));
+    // A background host that the disk stopped could not even write its log.
+    if disk::free_bytes(dir.path()).is_ok_and(|free| free < NEARLY_FULL) {
+        let folder = dir.path().display();
+        note(format_args!("warning: the disk that holds {folder} is full, or nearly so."));
+    }
     let mut last = String::new();
     follow(&dir, args.follow, || {
         let status = view.status(hosted && view.project()?.head().hosted)?;

@@ -7,6 +7,7 @@ mod configure;
 mod demo;
 mod doctor;
 mod exit;
+mod help;
 mod kb;
 mod leave;
 mod live;
@@ -26,6 +27,7 @@ mod steer;
 mod tasks;
 mod toolpack;
 mod tui;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -67,6 +69,8 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Plan { verb } => agenda::plan(&context, verb).await,
         Verb::Schedule { verb } => agenda::schedule(&context, verb).await,
         Verb::Kb(verb) => kb::command(&context, verb).await,
+        Verb::Upkeep(verb) => return upkeep::command(&context, verb).await,
+        Verb::Help(verb) => help::command(verb),
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),
         Verb::Config(ConfigVerb::Schema) => configure::schema(&context),

@@ -113,6 +113,14 @@ impl Question {
     }
 }
 
+/// Anything but a yes is a no.
+pub async fn confirm(question: &str) -> bool {
+    let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let line = read_line().await.ok().flatten().unwrap_or_default();
+    matches!(line.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
 /// A terminal hands over a whole line at a time. Nothing is read until there is one, so the wait can
 /// be given up without taking input from whoever reads next.
 async fn read_line() -> io::Result<Option<String>> {

@@ -4,10 +4,10 @@ use axum::extract::{Path, Query};
 use maud::{Markup, html};
 use serde::Deserialize;
 use volery_runtime::ProjectDir;
+use volery_runtime::disk::size;
 use volery_server::Problem;
 use volery_server::artifacts::{self, Artifact, ArtifactKind, Excerpt};
 
-use crate::excerpt::size;
 use crate::frame::{InProject, Page, Scene, Tab};
 use crate::icons::{self, icon};
 use crate::markdown::markdown;

@@ -1,6 +1,7 @@
 //! Bounds what one piece of text puts on a page.
 
 use maud::{Markup, html};
+use volery_runtime::disk::size;
 use volery_spec::text::head;
 
 /// Of one text among many.
@@ -31,13 +32,5 @@ impl Extent<'_> {
                 }
             }
         }
-    }
-}
-
-pub fn size(bytes: u64) -> String {
-    match bytes {
-        ..1024 => format!("{bytes} B"),
-        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
-        _ => format!("{:.1} MiB", bytes as f64 / 1024.0 / 1024.0),
     }
 }

@@ -122,7 +122,7 @@ impl Repo {
         self.move_branch(tree, Some(&registration), start).await
     }
 
-    async fn register(&self, tree: &Tree, commit: &str) -> Result<PathBuf, Error> {
+    pub(crate) async fn register(&self, tree: &Tree, commit: &str) -> Result<PathBuf, Error> {
         off_thread(&tree.path, |folder| fs::create_dir_all(folder)).await?;
         let _lock = self.lock().await?;
         self.check_unused(tree).await?;

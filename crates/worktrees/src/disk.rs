@@ -113,7 +113,7 @@ pub(crate) fn is_folder(path: &Path) -> bool {
 }
 
 /// Removes a file, link or folder, if it is there.
-pub(crate) async fn delete(path: &Path) -> Result<(), Error> {
+pub async fn delete(path: &Path) -> Result<(), Error> {
     off_thread(path, |path| {
         if !is_folder(path) {
             return unless_missing(fs::remove_file(path)).map(drop);

@@ -6,6 +6,7 @@
 //!
 //! `main` must call `volery_sandbox::run_helper_if_asked`, which setup commands need.
 
+mod adopt;
 mod create;
 mod disk;
 mod error;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use disk::delete;
 pub use error::Error;
 
 use git::{Git, Settings};

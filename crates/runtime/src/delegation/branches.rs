@@ -19,7 +19,7 @@ pub struct Merge {
 }
 
 /// A worktree, and whose it is.
-pub(super) struct Branch {
+pub(crate) struct Branch {
     pub owner: AgentId,
     pub tree: Tree,
     checkout: PathBuf,

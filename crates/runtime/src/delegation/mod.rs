@@ -21,6 +21,7 @@ use volery_core::Refusal;
 use volery_spec::{TaskId, TeamId};
 
 pub use self::args::*;
+pub(crate) use self::branches::Branch;
 pub use self::branches::Merge;
 pub use self::call::*;
 pub use self::cleanup::*;

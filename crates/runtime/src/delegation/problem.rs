@@ -39,9 +39,11 @@ impl From<Error> for Problem {
                 "submit_failed"
             }
             Error::Refused(_) | Error::NeedsPerson(_) => "invalid_state",
-            Error::HostLeft | Error::HostLost(_) | Error::Journal(_) | Error::File { .. } => {
-                "transport_error"
-            }
+            Error::HostLeft
+            | Error::HostLost(_)
+            | Error::Journal(_)
+            | Error::DiskFull(_)
+            | Error::File { .. } => "transport_error",
         };
         let retryable = matches!(error, Error::HostLeft | Error::HostLost(_));
         Self { code, message: error.to_string(), retryable }

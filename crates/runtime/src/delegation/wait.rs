@@ -139,7 +139,8 @@ impl Waiter<'_> {
         let Err(lost) = changed else { return Ok(()) };
         self.losses = if since.elapsed() < SOON { self.losses + 1 } else { 1 };
         self.client = None;
-        if self.service.host.is_some() || self.losses > MOST_LOSSES { Err(lost) } else { Ok(()) }
+        let is_in_vain = self.losses > MOST_LOSSES || matches!(lost, Error::DiskFull(_));
+        if self.service.host.is_some() || is_in_vain { Err(lost) } else { Ok(()) }
     }
 
     fn rows(&self) -> Result<Vec<Task>, Error> {

@@ -159,9 +159,7 @@ fn state_folder(path: &Path) -> Finding {
         return found("cannot be written")
             .but(State::Fault, "set VOLERY_HOME to a folder of yours on a local disk");
     }
-    match rustix::fs::statvfs(existing)
-        .map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20)
-    {
+    match crate::disk::free_bytes(existing).map(|free| free >> 20) {
         Ok(free) if free < LEAST_FREE_MIB => found(&format!("{free} MiB free"))
             .but(State::Warning, "free some space, or set VOLERY_HOME"),
         Ok(free) => found(&format!("{:.1} GiB free", free as f64 / 1024.0)),
@@ -182,7 +180,7 @@ async fn journal(dir: &ProjectDir) -> Finding {
         }
         Health::Damaged(why) => {
             let remedy = format!(
-                "restore {} from a backup, or move it away to start afresh",
+                "move {} away or `volery remove` it; then `volery restore` a backup, or start afresh",
                 dir.path().display()
             );
             return found(&format!("is damaged: {why}")).but(State::Fault, remedy);

@@ -10,12 +10,10 @@ use volery_store::{Entry, Reader, Writer};
 use volery_tools::{Invocation, Secrets};
 
 use super::Remit;
+use super::copies::{self, RESOLVED};
 use crate::agent::coordination;
 use crate::home::{Lock, ProjectDir};
 use crate::{Badge, Command, Error, Letter, Made, Pulse, hex, tasks};
-
-const REPORT: &str = "final-report.md";
-const RESOLVED: &str = "resolved.yaml";
 
 pub(crate) struct Ledger {
     project: Project,
@@ -73,6 +71,8 @@ impl Ledger {
 
     /// Settles what a dead host left in flight.
     pub fn recover(&mut self) -> Result<(), Error> {
+        self.are_copies_stale =
+            self.last_seq > 0 && copies::is_any_missing(&self.dir, &self.project);
         if self.project.head().hosted {
             self.decide(Input::HostLost)?;
             // The host may have died between a commit and its copies.
@@ -348,11 +348,8 @@ impl Ledger {
             self.journal.commit(self.project.changes())?;
             self.project.mark_saved();
         }
-        if take(&mut self.are_copies_stale) {
-            self.dir.write(RESOLVED, volery_config::render(self.project.spec()).as_bytes())?;
-            if let Some(report) = self.project.head().report {
-                self.dir.write(REPORT, self.journal.content(report)?.text().as_bytes())?;
-            }
+        if self.are_copies_stale {
+            self.are_copies_stale = !copies::refresh(&self.dir, &self.project, &self.journal)?;
         }
         Ok(take(&mut self.effects))
     }

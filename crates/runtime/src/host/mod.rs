@@ -4,6 +4,7 @@
 //! The commit blocks the thread on purpose. Whatever arrives meanwhile makes the next batch, so the
 //! slower the disk, the more each commit carries.
 
+mod copies;
 mod crew;
 mod finished;
 pub(crate) mod hooks;
@@ -165,7 +166,7 @@ impl Host {
         }
         // Closing the port tells each connection to say goodbye. The lock is released last.
         drop(port);
-        listener.close(outcome.is_ok()).await;
+        listener.close(&outcome).await;
         outcome
     }
 

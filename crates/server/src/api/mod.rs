@@ -15,6 +15,7 @@ mod steering;
 mod stream;
 mod tasks;
 mod teams;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ use crate::{Code, Hub, Problem};
 pub(crate) fn routes() -> Router<Arc<Hub>> {
     let parts = [
         projects::routes,
+        upkeep::routes,
         steering::routes,
         record::routes,
         approvals::routes,

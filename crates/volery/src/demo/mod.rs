@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use volery_runtime::Home;
+use volery_runtime::{Home, at};
 
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};
@@ -19,9 +19,9 @@ const FILES: [(&str, &str); 4] = [
 
 pub async fn command(context: &Context) -> Result<Exit, Failure> {
     let folder = Home::from_env()?.path().join("demo");
-    fs::create_dir_all(&folder)?;
+    fs::create_dir_all(&folder).map_err(at(&folder))?;
     for (name, text) in FILES {
-        fs::write(folder.join(name), text)?;
+        fs::write(folder.join(name), text).map_err(at(&folder))?;
     }
     note(format_args!(
         "The model in this demo is scripted: its replies come from a file, and no provider is called.\n\

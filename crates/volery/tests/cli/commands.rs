@@ -111,19 +111,6 @@ fn the_lists_show_what_happened() {
 }
 
 #[test]
-fn a_journal_from_a_newer_version_is_refused_untouched() {
-    let project = Project::new(SOLO);
-    project.exits(0, &["init", "volery.yaml"]);
-    let journal = project.state("journal.sqlite");
-    rusqlite::Connection::open(&journal).unwrap().pragma_update(None, "user_version", 99).unwrap();
-    let before = fs::read(&journal).unwrap();
-    for command in ["run", "status", "start"] {
-        has(&project.exits(1, &[command]).stderr, "format version 99");
-    }
-    assert_eq!(fs::read(&journal).unwrap(), before);
-}
-
-#[test]
 fn another_tasks_report_is_never_passed_off_as_this_ones() {
     let project = Project::new(PAIR);
     let run = project.spawn(&["run"]);

@@ -201,7 +201,7 @@ fn killed_at_random_moments_no_line_appears_twice_and_no_message_is_lost() {
 }
 
 /// The journalled inputs alone give the journalled events and the stored state.
-fn assert_replays(project: &Project) {
+pub fn assert_replays(project: &Project) {
     let journal = Reader::open(&project.state("journal.sqlite")).unwrap();
     let mut core = volery_core::Project::default();
     let inputs = journal.inputs(Window::ALL).unwrap();

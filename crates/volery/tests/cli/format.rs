@@ -1,22 +1,32 @@
-//! A journal that an earlier release wrote still opens, whole, and its work goes on.
+//! A journal that an earlier release wrote still opens, whole, and its work goes on. One from a
+//! later release is left alone.
 
 use std::fs;
+use std::path::Path;
 
+use rusqlite::config::DbConfig;
 use serde_json::json;
 use volery_core::{Address, Amount, EventKind};
-use volery_store::{Reader, Record, Window};
+use volery_store::{FORMAT_VERSION, Reader, Record, Window};
 
+use crate::api_client::Api;
 use crate::harness::*;
 
 /// Opens the journal, and checks that the migrations kept it whole and indexed it as its events say.
-fn migrated(yaml: &str, sql: &str) -> Project {
+fn migrated(format: u32) -> Project {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cli/format-{format}"));
+    let [yaml, sql] = ["volery.yaml", "journal.sql"].map(|name| {
+        fs::read_to_string(folder.join(name))
+            .unwrap_or_else(|_| panic!("format {format} has no fixture"))
+    });
+    has(&sql, &format!("PRAGMA user_version = {format};"));
     let project = Project::new("");
-    project.write("volery.yaml", yaml);
+    project.write("volery.yaml", &yaml);
     project.exits(0, &["init", "volery.yaml"]);
     let path = project.state("journal.sqlite");
     fs::remove_file(&path).unwrap();
     let db = rusqlite::Connection::open(&path).unwrap();
-    db.execute_batch(sql).unwrap();
+    db.execute_batch(&sql).unwrap();
     let count = |table: &str| -> u32 {
         db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
     };
@@ -45,9 +55,78 @@ fn recipient(record: &Record) -> Option<&Address> {
 }
 
 #[test]
+fn every_format_has_a_fixture_that_opens() {
+    for format in 1..=FORMAT_VERSION {
+        assert_eq!(migrated(format).column(&["approvals"], "id"), ["1"]);
+    }
+}
+
+#[test]
+fn a_journal_of_format_3_is_read_whole_and_resumed() {
+    let project = migrated(3);
+    assert_eq!(Reader::open(&project.state("journal.sqlite")).unwrap().outbox_size().unwrap(), 2);
+    assert_eq!(project.column(&["team", "list"], "title"), ["Waders"]);
+    let api = Api::of(project.serve_with(&["--port", "0", "--no-scheduler", "--no-platforms"]));
+    let again =
+        api.keyed("/messages", "7f3a", &json!({"recipient": "counter", "body": "Take care."}), 200);
+    assert_eq!([&again["repeated"], &again["message_id"]], [&json!(true), &json!(3)]);
+    drop(api);
+
+    has(&project.exits(0, &["schedule", "cancel", "1"]).stdout, "cancelled");
+    has(&project.exits(0, &["plan", "close", "--abandon"]).stdout, "Census");
+    project.exits(0, &["approvals", "allow", "1"]);
+    assert_eq!(project.exits(0, &["run"]).stdout.trim(), "Seven herons.");
+}
+
+#[test]
+fn a_journal_from_a_newer_version_is_refused_untouched_and_so_is_its_log() {
+    for has_log in [true, false] {
+        let project = Project::new(SOLO);
+        project.exits(0, &["init", "volery.yaml"]);
+        let db = rusqlite::Connection::open(project.state("journal.sqlite")).unwrap();
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log).unwrap();
+        db.execute_batch(
+            "PRAGMA user_version = 99; CREATE TABLE later (a); PRAGMA writable_schema = ON;
+             UPDATE sqlite_schema SET sql = sql || ' OF A LATER SQLITE' WHERE name = 'later'",
+        )
+        .unwrap();
+        drop(db);
+        let bytes =
+            || ["journal.sqlite", "journal.sqlite-wal"].map(|it| fs::read(project.state(it)).ok());
+        let before = bytes();
+        assert_eq!(before[1].is_some(), has_log);
+        for command in [
+            "run",
+            "run --new",
+            "chat",
+            "init volery.yaml",
+            "status",
+            "events",
+            "send solo Hello",
+            "stop",
+            "approvals",
+            "task list",
+            "task submit Count --agent builtin",
+            "plan",
+            "backup",
+        ] {
+            let refusal = project.exits(1, &command.split(' ').collect::<Vec<_>>());
+            has(&refusal.stderr, "format version 99");
+            assert!(bytes() == before, "`{command}` touched it");
+        }
+        has(&project.exits(1, &["doctor"]).stdout, "format version 99");
+        let mut served = project.serve_with(&["--port", "0"]);
+        served.process.stderr.wait_for("format version 99");
+        has(&served.page("/api/projects"), "format version 99");
+        served.process.signal(rustix::process::Signal::TERM);
+        served.process.exits(0);
+        assert!(bytes() == before);
+    }
+}
+
+#[test]
 fn a_journal_of_format_2_is_read_whole_and_resumed() {
-    let project =
-        migrated(include_str!("format-2/volery.yaml"), include_str!("format-2/journal.sql"));
+    let project = migrated(2);
     assert_eq!(
         project.column(&["messages"], "recipient"),
         [json!("user"), json!(null), json!("counter")]
@@ -59,8 +138,7 @@ fn a_journal_of_format_2_is_read_whole_and_resumed() {
 
 #[test]
 fn a_journal_of_format_1_is_read_whole_and_resumed() {
-    let project =
-        migrated(include_str!("format-1/volery.yaml"), include_str!("format-1/journal.sql"));
+    let project = migrated(1);
     assert_eq!(project.json(&["status"])[0]["usage"]["usd"], json!(0.0011));
     has(&project.exits(0, &["messages"]).stdout, "Count the 鷺.");
     has(&project.exits(0, &["history", "guide~1"]).stdout, "Herons wade.");

@@ -15,7 +15,7 @@ while read -r line; do
 done
 "#;
 
-fn project(backend: &str) -> Option<(Project, Text)> {
+pub fn project(backend: &str) -> Option<(Project, Text)> {
     let folder = program("tmux").and(zellij())?.parent()?.display().to_string();
     let mut project = Project::new("");
     project.write("echo.sh", ECHO);

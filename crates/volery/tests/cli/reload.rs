@@ -74,6 +74,7 @@ fn a_change_by_an_agent_waits_for_approval_and_there_is_no_way_round_it() {
         &["run", "volery.yaml", "-p", "other"],
         &["init", "volery.yaml"],
         &["chat"],
+        &["remove", "--yes", "--force"],
     ] {
         has(&project.exits(3, args).stderr, "changed during a tool call");
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::delegating::*;
 use crate::harness::*;
 
-fn git(project: &Project, args: &[&str]) -> String {
+pub fn git(project: &Project, args: &[&str]) -> String {
     let identity = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com"];
     Process::spawn(&mut project.command_of("git".into(), &[&identity, args].concat()))
         .exits(0)

@@ -30,8 +30,7 @@ pub(super) struct Blueprint {
 impl Blueprint {
     pub fn for_agent(kit: &Kit, project: &Project, id: &AgentId) -> Result<Self, String> {
         let Some(task) = project.task_of(id) else {
-            // Two projects may share a repository, and a branch's name cannot hold every id.
-            let branch = format!("{}/{}", kit.dir.name(), id.base()).replace('.', "_");
+            let branch = kit.dir.own_branch(id.base().as_str());
             return Ok(Self::new(kit, &kit.project, id.base().as_str(), &branch, Vec::new()));
         };
         // Work that failed or was cancelled is nothing to review or finish.

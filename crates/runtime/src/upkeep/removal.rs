@@ -1,0 +1,248 @@
+//! Deletes a project's state, with the panes, containers and branches that belong to it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use volery_core::{Project, Refusal, Task};
+use volery_panes::{Pane, State};
+use volery_spec::{BackendKind, Spec};
+
+use crate::coder::plan_pane;
+use crate::delegation::Branch;
+use crate::{Client, Error, Home, ProjectDir, Reservation, View, launch};
+
+/// A project that is to go. Its journal may be damaged, too new, or gone already.
+pub struct Removal {
+    dir: ProjectDir,
+    /// Whether unmerged work goes too.
+    force: bool,
+}
+
+/// What goes.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Inventory {
+    pub project: String,
+    pub folder: PathBuf,
+    pub bytes: u64,
+    /// The folder of its configuration, which stays.
+    pub root: Option<PathBuf>,
+    pub worktrees: Vec<WorktreeEntry>,
+    pub open_panes: usize,
+    pub unfinished_tasks: usize,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct WorktreeEntry {
+    pub name: String,
+    /// `null` if the journal or the repository cannot be read.
+    pub branch: Option<String>,
+    /// Also if that cannot be told.
+    pub has_unmerged_work: bool,
+}
+
+impl Removal {
+    /// Also finds what a removal that was broken off has left.
+    pub fn of(home: &Home, name: &str, force: bool) -> Result<Self, Error> {
+        let dir = Some(home.dir(name)?).filter(|dir| dir.path().is_dir());
+        Ok(Self { dir: dir.map_or_else(|| home.named(name), Ok)?, force })
+    }
+
+    /// Deletes nothing, and refuses as [`Self::carry_out`] would.
+    pub async fn survey(&self) -> Result<Inventory, Error> {
+        let (dir, project) = (&self.dir, self.project());
+        self.check_holds_no_root()?;
+        if let Ok(project) = &project {
+            launch::outwait_idle_host(dir, project).await?;
+        }
+        if let Some(mut host) = Client::attach(dir, false).await?
+            && (!host.pulse().is_served || project.as_ref().is_ok_and(Project::needs_host))
+        {
+            return Err(dir.is_running());
+        }
+        if let (Ok(project), Ok(origin)) = (&project, dir.origin()) {
+            launch::check_files(dir, project, &origin).await?;
+        }
+        self.inventory(&project).await
+    }
+
+    pub async fn carry_out(self) -> Result<Inventory, Error> {
+        let dir = &self.dir;
+        self.survey().await?;
+        let _reservation = Reservation::take(dir).await?;
+        let _lock = dir.lock_at_rest()?;
+        let project = self.project();
+        let mut inventory = self.inventory(&project).await?;
+        for (_, pane) in self.panes(project.as_ref().ok()) {
+            let closed = pane.close().await;
+            closed.map_err(|error| Error::NotReady(format!("a pane was not closed: {error}")))?;
+        }
+        if let Ok(project) = &project {
+            if project.spec().backend.kind == BackendKind::DockerChat {
+                volery_sandbox::remove_containers(dir.path().to_string_lossy().into()).await;
+            }
+            let leftovers = project.tasks().flat_map(|task| Branch::leftovers(task, dir));
+            for branch in branches(project, dir).into_iter().chain(leftovers) {
+                if let Ok(repo) = branch.repo().await
+                    && let Err(error) = repo.remove(&branch.tree).await
+                {
+                    inventory.warnings.push(format!("{} stays: {error}", branch.tree.branch));
+                }
+            }
+        }
+        // Without its journal it is no project, and its lock keeps a new one out until the end.
+        let rest = entries(dir.path()).filter(|path| !path.ends_with("lock"));
+        for path in [dir.journal()].into_iter().chain(rest).chain([dir.path().into()]) {
+            volery_worktrees::delete(&path).await.map_err(|error| {
+                let name = dir.name();
+                Error::NotReady(format!(
+                    "cannot delete {error}. Mend that; `volery remove {name}` goes on."
+                ))
+            })?;
+        }
+        Ok(inventory)
+    }
+
+    fn project(&self) -> Result<Project, Error> {
+        View::open(&self.dir)?.project()
+    }
+
+    fn check_holds_no_root(&self) -> Result<(), Error> {
+        let folder = self.dir.path().canonicalize().map_err(crate::at(self.dir.path()))?;
+        let is_inside =
+            |other: &ProjectDir| other.origin().is_ok_and(|it| it.root.starts_with(&folder));
+        match self.dir.home().projects().into_iter().find(is_inside) {
+            None => Ok(()),
+            Some(other) => Err(Error::Usage(format!(
+                "the root of the project `{}` is inside {}. Move it out, or remove that project first.",
+                other.name(),
+                folder.display()
+            ))),
+        }
+    }
+
+    async fn inventory(&self, project: &Result<Project, Error>) -> Result<Inventory, Error> {
+        let (dir, known) = (&self.dir, project.as_ref().ok());
+        let mut open_panes = 0;
+        for (is_at_work, pane) in self.panes(known) {
+            match pane.state().await {
+                State::Running if is_at_work => return Err(dir.is_running()),
+                State::Running => open_panes += 1,
+                _ => {}
+            }
+        }
+        let worktrees = self.worktrees(known).await;
+        let at_risk: Vec<_> =
+            worktrees.iter().filter(|it| it.has_unmerged_work).map(|it| it.name.as_str()).collect();
+        if !at_risk.is_empty() && !self.force {
+            return Err(Error::Refused(Refusal::NotNow(format!(
+                "worktrees in {} may hold unmerged work: {}. `volery task merge` takes it in, and --force drops it",
+                dir.path().join("worktrees").display(),
+                at_risk.join(", ")
+            ))));
+        }
+        let mut warnings = Vec::new();
+        if let Some(error) = project.as_ref().err().filter(|_| dir.journal().exists()) {
+            warnings.push(format!(
+                "{error}. So check the configuration's files for an agent's changes"
+            ));
+        }
+        if worktrees.iter().any(|tree| tree.branch.is_none()) {
+            warnings.push(
+                "its `volery/` branches stay; run `git worktree prune` in the checkout".into(),
+            );
+        }
+        let tasks = known.into_iter().flat_map(Project::tasks);
+        Ok(Inventory {
+            project: dir.name().into(),
+            folder: dir.path().into(),
+            bytes: bytes_in(dir.path()),
+            root: dir.origin().ok().map(|origin| origin.root),
+            worktrees,
+            open_panes,
+            unfinished_tasks: tasks.filter(|task| !task.progress.status.is_final()).count(),
+            warnings,
+        })
+    }
+
+    async fn worktrees(&self, project: Option<&Project>) -> Vec<WorktreeEntry> {
+        let unknown = |path: &Path| WorktreeEntry {
+            name: name_of(path),
+            branch: None,
+            has_unmerged_work: true,
+        };
+        let Some(project) = project else {
+            let folders = entries(&self.dir.path().join("worktrees")).filter(|path| path.is_dir());
+            return folders.map(|path| unknown(&path)).collect();
+        };
+        let mut worktrees = Vec::new();
+        for branch in branches(project, &self.dir) {
+            let tree = &branch.tree;
+            match branch.repo().await {
+                Ok(repo) => worktrees.push(WorktreeEntry {
+                    name: name_of(&tree.path),
+                    branch: Some(tree.branch.clone()),
+                    has_unmerged_work: repo.has_unmerged_work(tree).await.unwrap_or(true),
+                }),
+                Err(_) => worktrees.extend(tree.path.exists().then(|| unknown(&tree.path))),
+            }
+        }
+        worktrees
+    }
+
+    /// Each with whether its task is live. Without a journal, a pane is found by its folder.
+    fn panes(&self, project: Option<&Project>) -> Vec<(bool, Pane)> {
+        let planned: Vec<_> = match project {
+            Some(project) => {
+                let pane =
+                    |task: &Task| Some((task.progress.status.is_live(), task.order.pane.clone()?));
+                project.tasks().filter_map(pane).collect()
+            }
+            None => entries(&self.dir.path().join("tasks"))
+                .filter(|folder| folder.join("keeper.pid").exists())
+                .filter_map(|folder| {
+                    plan_pane(&Spec::default(), &self.dir, &name_of(&folder).as_str().into()).ok()
+                })
+                .map(|pane| (false, pane))
+                .collect(),
+        };
+        let read = |(is_live, pane)| Some((is_live, serde_json::from_value::<Pane>(pane).ok()?));
+        let is_own = |(_, pane): &(bool, Pane)| is_in(&pane.transcript(), &self.dir);
+        planned.into_iter().filter_map(read).filter(is_own).collect()
+    }
+}
+
+/// The worktrees in the project's own folder. A journal that was copied by hand names another's.
+pub(super) fn branches(project: &Project, dir: &ProjectDir) -> Vec<Branch> {
+    let agents = project.head().worktrees.keys();
+    let all = agents
+        .filter_map(|agent| Branch::of_agent(project, agent.as_str()))
+        .chain(project.tasks().filter_map(Branch::of_task));
+    all.filter(|branch| is_in(&branch.tree.path, dir)).collect()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// The state folder may have been reached by another path when this one was recorded.
+fn is_in(path: &Path, dir: &ProjectDir) -> bool {
+    let own = dir.path().canonicalize().ok();
+    path.ancestors()
+        .any(|folder| folder == dir.path() || own.is_some() && folder.canonicalize().ok() == own)
+}
+
+/// No symlink is followed.
+fn bytes_in(folder: &Path) -> u64 {
+    let size = |path: PathBuf| match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => bytes_in(&path),
+        found => found.map_or(0, |file| file.len()),
+    };
+    entries(folder).map(size).sum()
+}

@@ -1,0 +1,199 @@
+//! Makes a project of a backup. It is put together out of sight, and appears in one step, at rest.
+//!
+//! The original may have gone on after the backup, so nothing goes on here until a person says so.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use flate2::read::GzDecoder;
+use schemars::JsonSchema;
+use serde::Serialize;
+use volery_core::Project;
+use volery_spec::{Spec, TaskId};
+use volery_store::Writer;
+
+use super::backup::{LABEL, Label};
+use super::relocation::Relocation;
+use super::removal::branches;
+use crate::error::at;
+use crate::home::ORIGIN;
+use crate::host::Ledger;
+use crate::launch::{self, Runnable};
+use crate::{Command, Error, Health, Home, Origin, ProjectDir, Reservation, TaskCommand};
+
+const LABEL_BYTES: u64 = 16 << 20;
+
+/// A backup, and where it is to go.
+pub struct Restoration {
+    file: PathBuf,
+    label: Label,
+    dir: ProjectDir,
+    origin: Origin,
+    /// Set if the pinned one has another name, or paths in another root.
+    spec: Option<Arc<Spec>>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Restored {
+    pub project: String,
+    pub root: PathBuf,
+    /// When the backup was made.
+    pub as_of: String,
+    pub cancelled_tasks: Vec<TaskId>,
+    pub warnings: Vec<String>,
+}
+
+impl Restoration {
+    /// In another `root`, the name is by default the one that the configuration there gives.
+    pub fn plan(file: &Path, name: Option<String>, root: Option<&Path>) -> Result<Self, Error> {
+        let label = read_label(File::open(file).map_err(|error| no_backup(file, error))?);
+        let label = label.map_err(|error| no_backup(file, error))?;
+        let root = root.unwrap_or(&label.origin.root);
+        let root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
+            Error::Usage(format!(
+                "there is no folder {}. Name the one that holds the project's configuration with --root.",
+                root.display()
+            ))
+        })?;
+        let (mut origin, mut spec) = (label.origin.clone(), None);
+        if root != origin.root || name.as_ref().is_some_and(|name| *name != label.project) {
+            let file = origin.file.and_then(|file| Some(root.join(file.file_name()?)));
+            let source = volery_config::Source { file, cwd: root, name };
+            let loaded = volery_config::load_or_default(&source, &volery_config::variable);
+            let loaded = loaded.map_err(|errors| {
+                Error::Usage(format!(
+                    "a new name or root needs a configuration that loads:\n{errors}"
+                ))
+            })?;
+            let files = Runnable::new(loaded, &source);
+            (origin, spec) = (files.origin, Some(Arc::new(files.loaded.spec)));
+        }
+        let name = spec.as_ref().map_or(&label.project, |spec| &spec.name);
+        let dir = Home::of(&origin.root)?.dir(name)?;
+        if dir.path().symlink_metadata().is_ok() {
+            return Err(Error::Usage(format!(
+                "there is a project `{name}` already. Delete it with `volery remove {name}`, or pass --project NAME to keep both."
+            )));
+        }
+        Ok(Self { file: file.into(), label, dir, origin, spec })
+    }
+
+    pub fn home(&self) -> &Home {
+        self.dir.home()
+    }
+
+    pub async fn carry_out(self) -> Result<Restored, Error> {
+        if self.spec.is_some() {
+            launch::check_root(self.home(), &self.origin.root, None).await?;
+        }
+        let archive = self.home().make_archive()?;
+        let stage = tempfile::Builder::new().prefix("volery-partial-").tempdir_in(&archive);
+        let stage = Home(stage.map_err(at(&archive))?.keep());
+        let restored = self.build_in(&stage).await;
+        let _ = volery_worktrees::delete(stage.path()).await;
+        restored.map_err(|error| match error {
+            Error::DiskFull(_) => Error::DiskFull(archive),
+            other => other,
+        })
+    }
+
+    async fn build_in(&self, stage: &Home) -> Result<Restored, Error> {
+        let draft = self.unpack(stage)?;
+        let (project, cancelled_tasks) = self.bring_to_rest(&draft)?;
+        // No server hosts it before its worktrees are in order.
+        let _reservation = Reservation::try_take(&draft)?;
+        let projects = self.home().projects_folder();
+        DirBuilder::new().recursive(true).mode(0o700).create(&projects).map_err(at(&projects))?;
+        fs::rename(draft.path(), self.dir.path())
+            .and_then(|()| File::open(&projects)?.sync_all())
+            .map_err(at(self.dir.path()))?;
+
+        let mut warnings = Vec::new();
+        for branch in branches(&project, &self.dir) {
+            let adopt = async {
+                let adopted =
+                    branch.repo().await?.adopt(&branch.tree, "Restore from a backup").await;
+                adopted.map_err(|error| Error::NotReady(error.to_string()))
+            };
+            if let Err(error) = adopt.await {
+                let path = branch.tree.path.display();
+                warnings.push(format!("{path} has its files, but is no Git worktree: {error}"));
+            }
+        }
+        if project.proposal().is_some() {
+            warnings.push("the configuration, as loaded anew, waits for approval".into());
+        }
+        Ok(Restored {
+            project: self.dir.name().into(),
+            root: self.origin.root.clone(),
+            as_of: format!("{:.0}", self.label.made_at),
+            cancelled_tasks,
+            warnings,
+        })
+    }
+
+    fn unpack(&self, stage: &Home) -> Result<ProjectDir, Error> {
+        let draft = stage.dir(&self.label.project)?;
+        let unpack = || {
+            fs::set_permissions(stage.path(), fs::Permissions::from_mode(0o700))?;
+            let mut archive = tar::Archive::new(GzDecoder::new(File::open(&self.file)?));
+            archive.unpack(stage.projects_folder())?;
+            // The checksum comes after the last entry.
+            io::copy(&mut archive.into_inner(), &mut io::sink())?;
+            if !draft.path().symlink_metadata()?.is_dir()
+                || !draft.journal().symlink_metadata()?.is_file()
+            {
+                return Err(io::Error::other("it holds no journal"));
+            }
+            fs::set_permissions(draft.path(), fs::Permissions::from_mode(0o700))?;
+            fs::remove_file(draft.path().join(LABEL))?;
+            File::open(draft.journal())?.sync_all()?;
+            Ok(serde_json::to_vec(&self.origin)?)
+        };
+        let origin = unpack().map_err(|error| match crate::disk::is_full(&error) {
+            true => at(stage.path())(error),
+            false => no_backup(&self.file, error),
+        })?;
+        draft.write(ORIGIN, &origin)?;
+        match draft.health() {
+            Health::Damaged(why) => Err(no_backup(&self.file, io::Error::other(why))),
+            _ => Ok(draft),
+        }
+    }
+
+    /// Also returns the tasks that were cancelled. The effects are dropped: nothing runs here yet.
+    fn bring_to_rest(&self, draft: &ProjectDir) -> Result<(Project, Vec<TaskId>), Error> {
+        let moved = Some(&self.dir).filter(|dir| dir.path() != self.label.folder);
+        Relocation::new(moved, (&self.label.origin.root, &self.origin.root))
+            .apply(&mut Writer::open(&draft.journal())?)?;
+        let mut ledger = Ledger::open(draft.clone(), draft.lock_at_rest()?)?;
+        ledger.recover()?;
+        let live = ledger.project().tasks().filter(|task| task.progress.status.is_live());
+        let live: Vec<TaskId> = live.map(|task| task.id.clone()).collect();
+        let cancellations = live.iter().map(|id| Command::Task(TaskCommand::Cancel(id.clone())));
+        let commands = cancellations.chain([Command::Pause]);
+        for command in commands.chain(self.spec.clone().map(Command::Configure)) {
+            // Refused for a task that has ended with the one above it.
+            let _ = ledger.obey(command, None)?;
+        }
+        ledger.commit()?;
+        Ok((Project::restore(ledger.journal().snapshot()?), live))
+    }
+}
+
+fn read_label(file: File) -> io::Result<Label> {
+    let mut archive = tar::Archive::new(GzDecoder::new(file));
+    match archive.entries()?.next().transpose()? {
+        Some(first) if first.path()?.ends_with(LABEL) => {
+            Ok(serde_json::from_reader(first.take(LABEL_BYTES))?)
+        }
+        _ => Err(io::Error::other(format!("it does not start with {LABEL}"))),
+    }
+}
+
+fn no_backup(file: &Path, why: io::Error) -> Error {
+    Error::Usage(format!("{} is not a whole backup from `volery backup`: {why}", file.display()))
+}

@@ -1,0 +1,92 @@
+//! Backing up, restoring and removing a project.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use volery_runtime::upkeep::{Backup, Inventory, Removal, Restoration, Restored, back_up};
+
+use super::Routes;
+use super::extract::{Answer, Body, In};
+use crate::threads::apart;
+use crate::{Code, Hub, Problem};
+
+pub(super) fn routes(routes: Routes) -> Routes {
+    routes
+        .tag("Projects")
+        .post("/backup", backup, "Write the project's state to one file")
+        .post("/api/restore", restore, "Make a project of a backup")
+        .delete("", remove, "Delete the project's state")
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Target {
+    /// The absolute path of a new file, or of a folder, on the server's machine. By default the archive.
+    path: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Restore {
+    /// The absolute path of a backup on the server's machine.
+    path: PathBuf,
+    /// In place of the one that it had.
+    name: Option<String>,
+    /// Where its configuration is now, if that has moved.
+    root: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Remove {
+    /// Only says what would go.
+    #[serde(default)]
+    dry_run: bool,
+    /// Unmerged work goes too.
+    #[serde(default)]
+    force: bool,
+}
+
+fn check_absolute<'a>(mut paths: impl Iterator<Item = &'a PathBuf>) -> Result<(), Problem> {
+    match paths.all(|path| path.is_absolute()) {
+        true => Ok(()),
+        false => Err(Problem::invalid("a path must be absolute")),
+    }
+}
+
+async fn backup(at: In, Body(Target { path }): Body<Target>) -> Answer<Backup> {
+    check_absolute(path.iter())?;
+    at.on_disk(move |dir| Ok(back_up(dir, path.as_deref())?)).await
+}
+
+async fn restore(State(hub): State<Arc<Hub>>, Body(body): Body<Restore>) -> Answer<Restored> {
+    let (Restore { path, name, root }, home) = (body, hub.home().clone());
+    check_absolute(root.iter().chain([&path]))?;
+    let restored = apart(async move || {
+        let plan = Restoration::plan(&path, name, root.as_deref())?;
+        if plan.home().path() != home.path() {
+            let why = format!("its state belongs in {}", plan.home().path().display());
+            return Err(Problem::new(Code::InvalidState, why).remedy("Use `volery restore`."));
+        }
+        Ok(plan.carry_out().await?)
+    });
+    let restored = restored.await?;
+    super::steering::found(&hub, &restored.project, None).await?;
+    Ok(Json(restored))
+}
+
+async fn remove(at: In, Body(Remove { dry_run, force }): Body<Remove>) -> Answer<Inventory> {
+    let inventory = at.apart(async move |dir| {
+        let removal = Removal::of(dir.home(), dir.name(), force)?;
+        Ok(if dry_run { removal.survey().await } else { removal.carry_out().await }?)
+    });
+    let inventory = inventory.await?;
+    if !dry_run {
+        at.project.retired().await;
+    }
+    Ok(inventory)
+}

@@ -1,0 +1,28 @@
+//! Waiting for room on a disk that was full. No event tells of that, so this is the one place that polls.
+
+use std::path::Path;
+use std::time::Duration;
+
+use volery_runtime::disk;
+
+/// With less, a model's reply could be paid for again and again, and never be kept.
+const ENOUGH: u64 = 16 << 20;
+const GLANCE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+pub(crate) fn advice(folder: &Path) -> String {
+    format!(
+        "the disk that holds {} is full. Free some space there; with {} free, the work goes on by itself.",
+        folder.display(),
+        disk::size(ENOUGH)
+    )
+}
+
+/// `failures` are those in a row: under a quota the disk has room, and a try fails all the same.
+pub(crate) async fn wait_for(folder: &Path, failures: u32) {
+    let pause = GLANCE.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
+    tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
+    while disk::free_bytes(folder).is_ok_and(|free| free < ENOUGH) {
+        tokio::time::sleep(GLANCE).await;
+    }
+}

@@ -1,0 +1,13 @@
+//! A copy of a journal that is in use.
+
+use std::path::Path;
+
+use crate::{Error, Result, format};
+
+/// Writes the journal as of one commit to a new file, and holds up no writer. An older format is
+/// copied as it is.
+pub fn copy(journal: &Path, to: &Path) -> Result<()> {
+    let (db, _) = format::open_existing(journal)?;
+    let copied = db.execute("VACUUM INTO CAST(? AS TEXT)", [to.as_os_str().as_encoded_bytes()]);
+    copied.map(drop).map_err(|error| Error::from(error).or_disk_full(to))
+}

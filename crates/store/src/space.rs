@@ -1,0 +1,46 @@
+//! Telling a full disk from other faults, and reading a journal on one.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use rusqlite::ErrorCode;
+
+use crate::Error;
+
+/// More than the index of a write-ahead log, which opening a journal has to make.
+const PROBE: [u8; 64 << 10] = [0; _];
+
+impl Error {
+    /// SQLite names only some of the ways in which a disk is full. A quota, a lack of inodes and a
+    /// failed sync come as other errors, so then a small write is tried beside the file.
+    pub(crate) fn or_disk_full(self, file: &Path) -> Self {
+        let code = match &self {
+            Self::Sqlite(err)
+            | Self::Migration(rusqlite_migration::Error::RusqliteError { err, .. }) => {
+                err.sqlite_error_code()
+            }
+            _ => None,
+        };
+        let folder = file.parent().unwrap_or(file);
+        match code {
+            Some(ErrorCode::DiskFull) => Self::DiskFull(folder.into()),
+            Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) if is_full(folder) => {
+                Self::DiskFull(folder.into())
+            }
+            _ => self,
+        }
+    }
+}
+
+fn is_full(folder: &Path) -> bool {
+    let probe = tempfile::tempfile_in(folder)
+        .and_then(|mut file| file.write_all(&PROBE).and_then(|()| file.sync_data()));
+    probe.is_err_and(|it| matches!(it.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+}
+
+/// The name under which SQLite keeps the log's index in memory, for as long as no writer has one.
+pub(crate) fn without_index_file(journal: &Path) -> PathBuf {
+    let bytes = journal.as_os_str().as_encoded_bytes();
+    let escaped: String = bytes.iter().map(|byte| format!("%{byte:02x}")).collect();
+    format!("file:{escaped}?readonly_shm=1").into()
+}
