@@ -124,7 +124,7 @@ impl Restoration {
             }
         }
         if project.proposal().is_some() {
-            warnings.push("the configuration, as loaded anew, waits for approval".into());
+            warnings.push("a change to the configuration waits for approval".into());
         }
         Ok(Restored {
             project: self.dir.name().into(),
@@ -174,10 +174,17 @@ impl Restoration {
         let live = ledger.project().tasks().filter(|task| task.progress.status.is_live());
         let live: Vec<TaskId> = live.map(|task| task.id.clone()).collect();
         let cancellations = live.iter().map(|id| Command::Task(TaskCommand::Cancel(id.clone())));
-        let commands = cancellations.chain([Command::Pause]);
-        for command in commands.chain(self.spec.clone().map(Command::Configure)) {
+        for command in cancellations.chain([Command::Pause]) {
             // Refused for a task that has ended with the one above it.
             let _ = ledger.obey(command, None)?;
+        }
+        if let Some(spec) = &self.spec {
+            // Files that differ only by the new name clear any agent of having changed them.
+            let pinned = ledger.project().spec().clone();
+            if (Spec { name: pinned.name.clone(), ..Spec::clone(spec) }) == *pinned {
+                ledger.reconfigure(pinned)?;
+            }
+            ledger.reconfigure(spec.clone())?;
         }
         ledger.commit()?;
         Ok((Project::restore(ledger.journal().snapshot()?), live))

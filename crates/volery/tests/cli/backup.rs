@@ -139,11 +139,7 @@ fn a_copy_beside_the_original_has_worktrees_of_its_own_and_its_live_tasks_are_ca
     project.exits(0, &["backup", FILE]);
     let restored = one(&project, &["restore", FILE, "-p", "copy"]);
     assert_eq!(restored["cancelled_tasks"], json!([id]));
-    // Nobody saw what the CLI that was at work did to the files.
-    assert_eq!(
-        restored["warnings"],
-        json!(["the configuration, as loaded anew, waits for approval"])
-    );
+    assert_eq!(restored["warnings"], json!([]));
     assert_eq!(git(&project, &["show", &format!("volery/copy/{id}:birds.txt")]), "wren\n");
     project.exits(0, &["remove", "copy", "--yes", "--force"]);
 

@@ -68,8 +68,10 @@ fn may_glob(project: &Project) -> bool {
 #[test]
 fn a_change_by_an_agent_waits_for_approval_and_there_is_no_way_round_it() {
     let project = tampered(shell(&format!("echo 'deny: []' > {POLICY}")));
+    project.exits(0, &["backup", "../saved.tar.gz"]);
     for args in [
-        &["run", "--yes"][..],
+        &["restore", "../saved.tar.gz", "-p", "other"][..],
+        &["run", "--yes"],
         &["run", "--new"],
         &["run", "volery.yaml", "-p", "other"],
         &["init", "volery.yaml"],
