@@ -8,7 +8,7 @@ use rusqlite::ErrorCode;
 use crate::Error;
 
 /// More than the index of a write-ahead log, which opening a journal has to make.
-const PROBE: [u8; 64 << 10] = [0; _];
+const PROBE_BYTES: usize = 64 << 10;
 
 impl Error {
     /// SQLite names only some of the ways in which a disk is full. A quota, a lack of inodes and a
@@ -34,7 +34,7 @@ impl Error {
 
 fn is_full(folder: &Path) -> bool {
     let probe = tempfile::tempfile_in(folder)
-        .and_then(|mut file| file.write_all(&PROBE).and_then(|()| file.sync_data()));
+        .and_then(|mut file| file.write_all(&vec![0; PROBE_BYTES]).and_then(|()| file.sync_data()));
     probe.is_err_and(|it| matches!(it.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
 }
 

@@ -49,8 +49,8 @@ pub struct Restored {
 impl Restoration {
     /// In another `root`, the name is by default the one that the configuration there gives.
     pub fn plan(file: &Path, name: Option<String>, root: Option<&Path>) -> Result<Self, Error> {
-        let label = read_label(File::open(file).map_err(|error| no_backup(file, error))?);
-        let label = label.map_err(|error| no_backup(file, error))?;
+        let opened = File::open(file).map_err(|error| Error::Usage(at(file)(error).to_string()))?;
+        let label = read_label(opened).map_err(|error| no_backup(file, error))?;
         let root = root.unwrap_or(&label.origin.root);
         let root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
             Error::Usage(format!(

@@ -64,12 +64,11 @@ fn it_holds_the_files_but_no_token_follows_no_link_and_repeats_no_command() {
     let mut beacon = project.beacon("solo");
     request.calls([shell("echo once >> log; chmod 750 log; exec > beacon; echo begun; sleep 600")]);
     beacon.wait_for("begun");
-    let (workspace, long) = (project.workspace("solo"), "鷺 ".repeat(60));
+    let (workspace, long) =
+        (project.workspace("solo"), format!("artifacts/solo/{}", "鷺 ".repeat(60)));
     project.write("secret/key", "outside");
     symlink(project.root().join("secret"), workspace.join("link")).unwrap();
-    for path in
-        [&format!("artifacts/solo/{long}")[..], "toolpack-state/p/n", "tasks/t/cli/mcp.json"]
-    {
+    for path in [long.as_str(), "toolpack-state/p/n", "tasks/t/cli/mcp.json"] {
         fs::create_dir_all(project.state(path).parent().unwrap()).unwrap();
         fs::write(project.state(path), "wren").unwrap();
     }
@@ -88,7 +87,7 @@ fn it_holds_the_files_but_no_token_follows_no_link_and_repeats_no_command() {
     project.exits(0, &["restore", FILE]);
     assert_eq!([mode(&project.state("")), mode(&workspace.join("log"))], [0o700, 0o750]);
     assert_eq!(workspace.join("link").read_link().unwrap(), project.root().join("secret"));
-    for path in [&format!("artifacts/solo/{long}")[..], "toolpack-state/p/n"] {
+    for path in [long.as_str(), "toolpack-state/p/n"] {
         assert_eq!(fs::read_to_string(project.state(path)).unwrap(), "wren");
     }
     let _run = project.spawn(&["run"]);
@@ -167,6 +166,27 @@ fn on_another_machine_a_clone_takes_in_the_work_of_a_worktree() {
     new.exits(0, &["task", "merge", &id]);
     assert_eq!(read(&new, "birds.txt"), "wren\n");
     assert_eq!(one(&new, &["task", "cleanup"])["removed"], json!([id]));
+}
+
+#[test]
+fn an_agent_of_a_copy_goes_on_in_its_own_worktree() {
+    let Some(project) =
+        repository("agents: { solo: { workspace: worktree, tools: [shell.exec] } }")
+    else {
+        return;
+    };
+    let append = |name: &str, bird: &str| {
+        let run = project.spawn(&["run", "-p", name, "-m", bird]);
+        project.server.next().calls([shell(&format!("echo {bird} >> birds.txt"))]);
+        project.server.next().say("Done.");
+        run.exits(0);
+    };
+    append("team", "wren");
+    project.exits(0, &["backup", FILE]);
+    project.exits(0, &["restore", FILE, "-p", "copy"]);
+    append("copy", "jay");
+    let birds = |name| git(&project, &["show", &format!("volery/{name}/solo:birds.txt")]);
+    assert_eq!([birds("team"), birds("copy")], ["crow\nwren\n", "crow\nwren\njay\n"]);
 }
 
 #[test]
