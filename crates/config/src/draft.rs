@@ -82,8 +82,7 @@ impl Draft {
             }
             start += line.len();
         }
-        known.extend(credentials::find(text));
-        merged(known)
+        credential_spans(text, known)
     }
 }
 
@@ -97,7 +96,14 @@ pub fn lines_hold_secret(lines: &str) -> bool {
     holds_credential(lines) || lines.lines().any(|line| in_line(line, &mut false).is_some())
 }
 
-fn is_secret_name(name: &str) -> bool {
+/// The bytes of what `holds_credential` finds, and of `known`, in order and apart.
+pub fn credential_spans(text: &str, mut known: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    known.extend(credentials::find(text));
+    merged(known)
+}
+
+/// Whether a value under this name is a secret, wherever it stands.
+pub fn is_secret_name(name: &str) -> bool {
     let name: String = name.to_lowercase().matches(char::is_alphanumeric).collect();
     SECRET_NAMES.iter().any(|end| name.ends_with(end))
 }

@@ -40,7 +40,9 @@ mod syntax;
 pub mod toolpacks;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
-pub use draft::{Draft, HIDDEN, Trial, holds_credential, lines_hold_secret};
+pub use draft::{
+    Draft, HIDDEN, Trial, credential_spans, holds_credential, is_secret_name, lines_hold_secret,
+};
 pub use folder::server::{Serving, serving, state_home};
 pub use folder::{SECTIONS, config_folder, watched};
 pub use load::{Loaded, Source, load, load_draft, load_or_default};

@@ -29,6 +29,18 @@ pub struct Source {
     pub name: Option<String>,
 }
 
+impl Source {
+    /// `path` is absolute, and names a project file or a root.
+    pub fn at(path: PathBuf) -> Self {
+        match path.is_dir() {
+            true => Self { file: None, cwd: path, name: None },
+            false => {
+                Self { cwd: path.parent().unwrap_or(&path).into(), file: Some(path), name: None }
+            }
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Loaded {
     pub spec: Spec,

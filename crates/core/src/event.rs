@@ -8,7 +8,7 @@ use volery_spec::{AgentId, Channel, Position, Priority, TaskId, TeamId, ToolName
 
 use crate::*;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// The agent that it happened to.
     pub agent: Option<AgentId>,
@@ -37,6 +37,9 @@ pub enum EventKind {
     Resumed,
     #[serde(rename = "project.submitted")]
     Submitted { report: ContentId },
+    /// Up to `event`, the record is that of `parent`.
+    #[serde(rename = "project.forked")]
+    Forked { parent: String, event: u64 },
     #[serde(rename = "host.started")]
     HostStarted,
     #[serde(rename = "host.stopped")]

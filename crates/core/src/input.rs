@@ -66,6 +66,10 @@ pub enum Input {
     /// A custom toolpack sends a message or a signal.
     PackActs(Box<PackAct>),
     Bridge(Box<BridgeNews<ContentId>>),
+    /// The inputs before this one were another project's.
+    Forked(Box<Fork>),
+    /// The project was restored from a backup, in another place.
+    Relocated(Box<Places>),
 
     /// A process is ready to carry out effects. Until then the core asks for none.
     HostStarted,

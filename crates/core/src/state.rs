@@ -84,6 +84,12 @@ pub struct Head {
     /// By the id in `platforms`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub platforms: BTreeMap<String, PlatformState>,
+    /// It is a fork that nobody has set to work yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_dormant: bool,
+    /// It is a fork, and leaves the chat platforms to its original.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_off_platforms: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -156,6 +162,9 @@ pub struct Agent {
     pub seen: VecDeque<Fingerprint>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bookmark: Option<Bookmark>,
+    /// Its coding CLI's conversation stayed with the project that this was forked from.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_recap: bool,
     /// Signals of a failed or cancelled activation that its coding CLI never took. The next has them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unheard: Vec<Signal>,

@@ -142,6 +142,14 @@ impl Model {
 }
 
 impl Call {
+    /// The JSON that it would send. A scripted model is sent none.
+    pub fn body(&self) -> &[u8] {
+        match &self.0 {
+            Prepared::Remote { request, .. } => &request.body,
+            Prepared::Scripted { .. } => &[],
+        }
+    }
+
     /// Dropping the future ends the request.
     pub async fn send(self, mut on_delta: impl FnMut(Delta<'_>) + Send) -> Result<Answer, Failure> {
         match self.0 {

@@ -37,7 +37,7 @@ pub(crate) struct Remote {
 
 #[derive(Debug)]
 pub(crate) struct Outgoing {
-    body: Bytes,
+    pub body: Bytes,
     sent: Sent,
 }
 

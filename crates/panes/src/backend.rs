@@ -24,7 +24,7 @@ const PASSED_ON: [&str; 6] = ["HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "PAT
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Session {
     pub backend: PaneBackend,
-    program: PathBuf,
+    pub program: PathBuf,
     name: String,
     /// For people.
     label: String,

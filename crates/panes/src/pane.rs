@@ -36,6 +36,12 @@ impl Pane {
         Self { session: Session::plan(choice, name, folder), folder: Folder(folder.into()) }
     }
 
+    /// Names another pane of the same back end, as `plan` does.
+    pub fn twin(&self, name: &str, folder: &Path) -> Self {
+        let program = self.session.program.clone();
+        Self::plan(&Choice { backend: self.backend(), program, fell_back: false }, name, folder)
+    }
+
     pub fn backend(&self) -> PaneBackend {
         self.session.backend
     }

@@ -34,12 +34,19 @@ pub struct Origin {
     pub file: Option<PathBuf>,
     /// Every file that was read.
     pub sources: Vec<PathBuf>,
+    /// The project that it was forked from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork_of: Option<String>,
 }
 
 impl Origin {
     /// How to load the project that is registered under `name` again.
     pub fn source(&self, name: &str) -> Source {
         Source { file: self.file.clone(), cwd: self.root.clone(), name: Some(name.into()) }
+    }
+
+    fn json(&self, file: &Path) -> Result<Vec<u8>, Error> {
+        serde_json::to_vec(self).map_err(io::Error::other).map_err(at(file))
     }
 }
 
@@ -162,9 +169,8 @@ impl Home {
         let dir = self.dir(name)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&dir.path).map_err(at(&dir.path))?;
         let file = dir.path.join(ORIGIN);
-        let json = serde_json::to_vec(origin).map_err(io::Error::other).map_err(at(&file))?;
         if !file.exists() {
-            match dir.stage(&json)?.persist_noclobber(&file) {
+            match dir.stage(&origin.json(&file)?)?.persist_noclobber(&file) {
                 Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => {
                     return Err(at(&file)(lost.error));
                 }
@@ -178,7 +184,7 @@ impl Home {
                 known.root.display()
             )));
         }
-        dir.write(ORIGIN, &json)?;
+        dir.set_origin(&Origin { fork_of: known.fork_of, ..origin.clone() })?;
         Ok(dir)
     }
 }
@@ -196,6 +202,19 @@ impl ProjectDir {
 
     pub fn origin(&self) -> Result<Origin, Error> {
         self.read_json(ORIGIN)
+    }
+
+    pub(crate) fn set_origin(&self, origin: &Origin) -> Result<(), Error> {
+        self.write(ORIGIN, &origin.json(&self.path)?)
+    }
+
+    pub fn is_fork(&self) -> bool {
+        self.origin().is_ok_and(|origin| origin.fork_of.is_some())
+    }
+
+    /// A folder that is in no home: where a fork is put together, or one that is only named.
+    pub(crate) fn loose(name: &str, path: PathBuf) -> Self {
+        Self { home: Home(path.clone()), name: name.into(), path }
     }
 
     /// What the user has typed in chats.
@@ -219,14 +238,17 @@ impl ProjectDir {
         self.path.join("agents").join(agent.as_str())
     }
 
-    /// The folder and the branch of a worktree.
-    pub(crate) fn worktree(&self, name: &str, branch: &str) -> (PathBuf, String) {
-        (self.path.join("worktrees").join(name), format!("volery/{branch}"))
+    /// The folder and the branch of a configured agent's worktree.
+    pub(crate) fn agent_worktree(&self, name: &str) -> (PathBuf, String) {
+        // Two projects may share a repository, and a branch's name cannot hold every id.
+        let branch = format!("volery/{}/{name}", self.name).replace('.', "_");
+        (self.path.join("worktrees").join(name), branch)
     }
 
-    /// Two projects may share a repository, and a branch's name cannot hold every id.
-    pub(crate) fn own_branch(&self, owner: &str) -> String {
-        format!("{}/{owner}", self.name).replace('.', "_")
+    /// The same for a task. Its id is enough, but for a fork, whose original has the same ids.
+    pub(crate) fn task_worktree(&self, name: &str) -> (PathBuf, String) {
+        let (path, qualified) = self.agent_worktree(name);
+        (path, if self.is_fork() { qualified } else { format!("volery/{name}") })
     }
 
     /// Holds a task's pane, its CLI's files, and its home in the sandbox.

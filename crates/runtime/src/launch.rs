@@ -26,7 +26,8 @@ impl Runnable {
     pub fn new(loaded: Loaded, source: &Source) -> Self {
         let file = source.file.as_ref().and_then(|file| file.file_name());
         let file = file.map(|name| loaded.root.join(name));
-        let origin = Origin { root: loaded.root.clone(), file, sources: loaded.sources.clone() };
+        let (root, sources) = (loaded.root.clone(), loaded.sources.clone());
+        let origin = Origin { root, file, sources, fork_of: None };
         Self { loaded, origin }
     }
 }
@@ -73,8 +74,9 @@ pub(crate) async fn check_files(
     origin: &Origin,
 ) -> Result<(), Error> {
     let source = origin.source(dir.name());
-    let now =
-        project.is_config_suspect().then(|| volery_config::load(&source, &volery_config::variable));
+    // A fork that has never run has changed no file, whatever doubt it has inherited.
+    let is_suspect = project.is_config_suspect() && !project.head().is_dormant;
+    let now = is_suspect.then(|| volery_config::load(&source, &volery_config::variable));
     if let Some(Ok(changed)) =
         now.filter(|now| now.as_ref().is_ok_and(|now| now.spec != **project.spec()))
     {
@@ -158,10 +160,9 @@ pub fn check_same_task(
     has_message: bool,
 ) -> Result<(), Error> {
     let is_reported = project.outlook() == Outlook::Reported && !has_message;
-    if project.head().begun
-        && project.spec().task != spec.task
-        && (is_reported || known.sources.first() != origin.sources.first())
-    {
+    // A fork is there to go on from another file.
+    let is_other_file = known.fork_of.is_none() && known.sources.first() != origin.sources.first();
+    if project.head().begun && project.spec().task != spec.task && (is_reported || is_other_file) {
         return Err(Error::Usage(format!(
             "the project `{}` holds the work of another task. Pass --new to archive that, or --project NAME to keep both.",
             spec.name

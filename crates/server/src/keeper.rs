@@ -56,7 +56,10 @@ impl Keeper {
                     Some(failure) => !may_retry && failure.seq == self.last_seq().await.ok(),
                     None => false,
                 };
-                match self.hub.scheduling() == Scheduling::On && !is_in_vain {
+                // To host a fork would start its MCP servers, and have it take up edits unasked.
+                let is_dormant = self.project.read(|view| Ok(view.head()?.is_dormant));
+                let may_host = self.hub.scheduling() == Scheduling::On && !is_in_vain;
+                match may_host && !(dir.is_fork() && is_dormant.await.unwrap_or(false)) {
                     true => Client::for_server(dir).await,
                     false => Client::attach(dir, true).await,
                 }

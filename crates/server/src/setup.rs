@@ -1,5 +1,6 @@
 //! Taking up a project's files, as `volery init FILE` does. It reads files, so run it `apart`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -23,6 +24,15 @@ pub(crate) struct Adoption {
 
 pub(crate) fn source(dir: &ProjectDir) -> Result<Source, Problem> {
     Ok(dir.origin()?.source(dir.name()))
+}
+
+/// `path` is a project file or a root, which a client has sent in this field.
+pub(crate) fn source_at(field: &str, path: PathBuf) -> Result<Source, Problem> {
+    if !path.is_absolute() || !path.exists() {
+        let why = format!("`{field}` must be absolute, and exist on the server's machine");
+        return Err(Problem::invalid(why));
+    }
+    Ok(Source::at(path))
 }
 
 pub(crate) fn load(source: &Source) -> Result<Runnable, Problem> {

@@ -3,6 +3,7 @@
 
 mod copy;
 mod counts;
+mod entries;
 mod format;
 mod read;
 mod space;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use copy::copy;
+pub use entries::{Entries, Recorded};
 pub use format::FORMAT_VERSION;
 pub use read::{ActivationRecord, Reader, Record, Window};
 pub use write::{Entry, Writer};

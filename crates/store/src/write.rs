@@ -10,7 +10,7 @@ use volery_core::{Change, Content, ContentId, Event, EventKind, Input, Timestamp
 use crate::{Json, Reader, Result, format, totals};
 
 /// An input that the core accepted, with the text that it refers to and the events that it gave.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Entry {
     pub at: Timestamp,
     pub input: Input,

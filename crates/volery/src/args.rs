@@ -90,6 +90,12 @@ pub enum Verb {
         #[command(flatten)]
         list: ListArgs,
     },
+    /// Write a run to one portable file, without secrets
+    Export(crate::replay::ExportArgs),
+    /// Run a record through the core again, offline, and compare each decision
+    Replay(crate::replay::ReplayArgs),
+    /// Make a new project from an event of this one
+    Fork(crate::fork::ForkArgs),
     #[command(flatten)]
     Steer(SteerVerb),
     /// Show or change the plan that keeps an agent at work

@@ -7,6 +7,7 @@ mod configure;
 mod demo;
 mod doctor;
 mod exit;
+mod fork;
 mod help;
 mod kb;
 mod leave;
@@ -18,6 +19,7 @@ mod mcp;
 mod output;
 mod project;
 mod prompt;
+mod replay;
 mod run;
 mod serve;
 mod show;
@@ -79,6 +81,9 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Activations(list) => look::activations(&context, list).await,
         Verb::Events(list) => look::events(&context, list).await,
         Verb::History { agent, list } => look::history(&context, &agent, list).await,
+        Verb::Export(args) => replay::export(&context, args),
+        Verb::Replay(args) => return replay::command(&context, args),
+        Verb::Fork(args) => fork::command(&context, args).await,
         Verb::Steer(verb) => steer::command(&context, verb).await,
         Verb::Approvals { verb } => steer::approvals(&context, verb).await,
     }?;

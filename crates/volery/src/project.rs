@@ -83,6 +83,10 @@ impl Context {
     /// The working directory's project. Of several, the one that its own project file names.
     pub fn nearby(&self) -> Result<Option<ProjectDir>, Failure> {
         let mut projects = self.home()?.projects_at(&self.cwd);
+        // A fork is meant only where it is named.
+        if projects.len() > 1 && !projects.iter().all(ProjectDir::is_fork) {
+            projects.retain(|dir| !dir.is_fork());
+        }
         if projects.len() <= 1 {
             return Ok(projects.pop());
         }

@@ -20,6 +20,8 @@ pub enum Error {
     BadBranch(String),
     #[error("the branch `{0}` is checked out elsewhere; switch that checkout to another branch")]
     BranchInUse(String),
+    #[error("the branch `{0}` exists, and holds other work; delete it, or choose another name")]
+    BranchTaken(String),
     #[error("{} holds files that are not a worktree's; move them away", .0.display())]
     Occupied(PathBuf),
     #[error("the setup command `{command}` failed {ending}; mend `worktree.setup`\n{output}")]

@@ -24,9 +24,7 @@ impl Repo {
     pub async fn commit(&self, tree: &Tree, message: &str) -> Result<Changes, Error> {
         let _only_committer = Receipt::lock(&tree.path).await?;
         let (work, stage) = self.survey(tree).await?;
-        let newest = self.git(["merge-base", "--independent"]).args(&work.commits).line().await?;
-        let parents = work.commits.iter().map(String::as_str).filter(|it| newest.contains(it));
-        let commit = self.record(&work.content, &parents.collect::<Vec<_>>(), message).await?;
+        let commit = self.record_work(&work, message).await?;
         let lock = self.lock().await?;
         self.move_branch(tree, work.registration.as_deref(), &commit).await?;
         drop(lock);
@@ -36,6 +34,27 @@ impl Repo {
         }
         let files = fields(&self.changed(&tree.base, &commit).await?).map(name).collect();
         Ok(Changes { commit, files })
+    }
+
+    async fn record_work(&self, work: &Work, message: &str) -> Result<String, Error> {
+        let newest = self.git(["merge-base", "--independent"]).args(&work.commits).line().await?;
+        let parents = work.commits.iter().map(String::as_str).filter(|it| newest.contains(it));
+        self.record(&work.content, &parents.collect::<Vec<_>>(), message).await
+    }
+
+    /// What `commit` would make, with the worktree and its branch left as they are.
+    pub async fn capture(&self, tree: &Tree, message: &str) -> Result<String, Error> {
+        self.record_work(&self.survey(tree).await?.0, message).await
+    }
+
+    /// Makes the branch, but not the folder. One that exists must hold the same files already.
+    pub async fn start_branch(&self, tree: &Tree, commit: &str) -> Result<(), Error> {
+        let (commit, _lock) = (self.require(commit).await?, self.lock().await?);
+        match self.find(&tree.reference()).await? {
+            None => self.move_branch(tree, None, &commit).await,
+            Some(tip) if self.content_of(&tip).await? == self.content_of(&commit).await? => Ok(()),
+            Some(_) => Err(Error::BranchTaken(tree.branch.clone())),
+        }
     }
 
     /// All that a merge would take in: also uncommitted work, and the unmerged work that it started from.

@@ -71,7 +71,8 @@ impl Project {
     }
 
     pub(super) fn bookmark(&mut self, id: &AgentId, bookmark: &Bookmark) -> Result<(), Refusal> {
-        self.agents.get_mut(id).ok_or(Refusal::Stale)?.bookmark = Some(bookmark.clone());
+        let agent = self.agents.get_mut(id).ok_or(Refusal::Stale)?;
+        (agent.bookmark, agent.needs_recap) = (Some(bookmark.clone()), false);
         self.unsaved_agents.insert(id.clone());
         Ok(())
     }
@@ -161,7 +162,11 @@ impl Work<'_> {
 
     pub fn hear(mut self, news: &CoderNews) {
         match news {
-            CoderNews::Spawned => self.project.start_clock(&self.id),
+            CoderNews::Spawned => {
+                // A pane keeps its conversation without a bookmark.
+                self.agent.needs_recap &= self.activation.coding.iter().all(|it| !it.in_pane);
+                self.project.start_clock(&self.id)
+            }
             CoderNews::Heard(ids) => {
                 let signals = self.mark(|signal| ids.contains(&signal.id), true);
                 self.project.note_heard(&self.id, signals.iter());

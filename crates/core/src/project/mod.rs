@@ -7,6 +7,7 @@ mod budget;
 mod chats;
 mod coder_tools;
 mod coders;
+mod forks;
 mod guards;
 mod handovers;
 mod inboxes;
@@ -202,6 +203,8 @@ impl Project {
             Input::ScriptActs { agent, intent } => self.script_acts(agent, intent)?,
             Input::PackActs(act) => self.pack_acts(act)?,
             Input::Bridge(news) => self.bridge_news(news)?,
+            Input::Forked(fork) => self.forked(fork),
+            Input::Relocated(places) => self.relocate(places),
             Input::Coder { agent, request, news } => self.in_turn(agent, *request)?.hear(news),
             Input::CoderSpent { agent, model, usage } => self.coder_spent(agent, model, *usage),
             Input::Bookmarked { agent, bookmark } => self.bookmark(agent, bookmark)?,
@@ -241,6 +244,7 @@ impl Project {
                 work.tool_finished(*call, outcome, *fingerprint);
             }
         }
+        self.rouse(input);
         self.schedule();
         self.fill_outboxes();
         Ok(take(&mut self.decision))
@@ -338,7 +342,7 @@ impl Project {
         match side {
             Side::Configured => hosted && !only_tasks && !paused && status == Status::Running,
             Side::Chats => hosted && !only_tasks,
-            Side::Tasks => hosted,
+            Side::Tasks => hosted && !self.head.is_dormant,
         }
     }
 

@@ -191,7 +191,7 @@ impl Project {
         };
         let latest = self.head.platforms.get(&id).and_then(|state| state.last_inbound.as_ref());
         let (post, may_fall_back) = match route {
-            _ if !outbound.enabled => return,
+            _ if !outbound.enabled || self.head.is_off_platforms => return,
             Some(Route::Private) => return,
             Some(Route::Platform(post)) if post.platform == id => (Some(&**post), false),
             // An entry that only sends mirrors the others. Two that listen keep their talk apart.

@@ -178,7 +178,8 @@ impl Project {
 
     /// Takes up what the last host left unsettled.
     pub(super) fn settle_again(&mut self) {
-        let unsettled = self.tasks.open().filter(|task| task.progress.is_settling);
+        let unsettled =
+            self.tasks.open().filter(|task| task.progress.is_settling && !self.head.is_dormant);
         for agent in unsettled.map(|task| task.agent.clone()).collect::<Vec<_>>() {
             self.settle_task(&agent);
         }

@@ -229,6 +229,9 @@ impl Project {
 
     /// A task that only waits for an answer, with no timeout, is not.
     pub fn has_tasks_under_way(&self) -> bool {
+        if self.head.is_dormant {
+            return false;
+        }
         self.tasks.first_deadline().is_some()
             || self
                 .tasks

@@ -103,7 +103,7 @@ impl Project {
         Ok(())
     }
 
-    fn update_team(&mut self, id: &TeamId, change: impl FnOnce(&mut Team)) {
+    pub(super) fn update_team(&mut self, id: &TeamId, change: impl FnOnce(&mut Team)) {
         if let Some(mut team) = self.tasks.remove_team(id) {
             change(&mut team);
             self.tasks.put_team(team);

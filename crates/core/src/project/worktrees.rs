@@ -15,7 +15,7 @@ impl Project {
         }
     }
 
-    fn put_worktree(&mut self, agent: &AgentId, tree: Worktree) {
+    pub(super) fn put_worktree(&mut self, agent: &AgentId, tree: Worktree) {
         match agent.task() {
             Some(_) => self.update_task(agent, |progress| progress.tree = Some(tree)),
             None => drop(self.head.worktrees.insert(agent.base(), tree)),

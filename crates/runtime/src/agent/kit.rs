@@ -153,6 +153,34 @@ impl Kit {
         })
     }
 
+    /// For building requests that are never sent. It starts nothing, writes nothing and needs no key.
+    pub fn offline(spec: &Spec, dir: &ProjectDir, root: PathBuf) -> Self {
+        let (mut spec, mut resolver) = (spec.clone(), Resolver::offline());
+        // Its token would be signed with a key on disk.
+        spec.backend.controller_url = None;
+        let outfit = |(key, entry): (&AgentId, _)| {
+            (key.clone(), Outfit::new(&spec, key, entry, &mut resolver))
+        };
+        Self {
+            outfits: spec.agents.iter().map(outfit).collect(),
+            project: spec.project_root.clone().unwrap_or(root.clone()),
+            root,
+            spec: Arc::new(spec),
+            secrets: Arc::default(),
+            mcp: Arc::new(Hub::start(Vec::new())),
+            knowledge: None,
+            packs: Vec::new(),
+            servers: Ok(Vec::new()),
+            dir: dir.clone(),
+            hidden: Vec::new(),
+            protected: Vec::new(),
+            sandbox: Ok(Sandbox::unconfined()).into(),
+            tenant: Err("nothing runs offline".into()),
+            http_headers: Ok(Vec::new()),
+            resolver: Mutex::new(resolver),
+        }
+    }
+
     fn models(&self) -> impl Iterator<Item = (&String, &Part<Model>)> {
         self.outfits.values().flat_map(|outfit| &outfit.models)
     }

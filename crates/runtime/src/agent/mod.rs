@@ -17,3 +17,4 @@ pub(crate) use kit::Kit;
 pub(crate) use session::{Session, Use};
 pub(crate) use site::Site;
 pub(crate) use toolbox::{Toolbox, arguments, coordination};
+pub(crate) use transcript::trim;

@@ -28,6 +28,8 @@ pub(crate) struct Resolver {
     /// Agents with the same settings share a model, and what has been learnt of its limits.
     models: HashMap<String, Vec<(Tuning, Model)>>,
     pub secrets: Vec<String>,
+    /// Its models only encode requests, so they need no key and no server.
+    is_offline: bool,
 }
 
 /// All that a request for embeddings needs.
@@ -43,11 +45,15 @@ impl Default for Resolver {
     fn default() -> Self {
         let variables = Vendor::ALL.iter().flat_map(|vendor| vendor.key_variables);
         let secrets = variables.filter_map(|variable| required(variable).ok()).collect();
-        Self { endpoints: HashMap::new(), models: HashMap::new(), secrets }
+        Self { endpoints: HashMap::new(), models: HashMap::new(), secrets, is_offline: false }
     }
 }
 
 impl Resolver {
+    pub fn offline() -> Self {
+        Self { is_offline: true, ..Self::default() }
+    }
+
     /// `name` is a concrete preset or `<vendor>/<model>`. On an error, what the person must do.
     pub fn model(&mut self, spec: &Spec, name: &str, agent: &AgentSpec) -> Result<Model, String> {
         let tuning = Tuning::from(agent);
@@ -76,7 +82,7 @@ impl Resolver {
 
     fn build(&mut self, models: &Models, name: &str, tuning: &Tuning) -> Result<Model, String> {
         let (mut preset, provider_name, provider) = look_up(models, name)?;
-        if let Some(script) = &provider.script {
+        if let Some(script) = provider.script.as_ref().filter(|_| !self.is_offline) {
             preset.max_output_tokens = tuning.max_tokens.or(preset.max_output_tokens);
             return Ok(Model::scripted(script.clone(), &preset));
         }
@@ -118,6 +124,14 @@ impl Resolver {
         provider: &Provider,
         vendor: Option<&Vendor>,
     ) -> Result<Connection, String> {
+        if self.is_offline {
+            // Some fields of a request depend on its host. Without TLS, no certificates are read.
+            let url = provider.base_url.clone().or(vendor.map(|vendor| vendor.base_url(None)));
+            let address = url.as_ref().and_then(|url| url.split_once("://")?.1.split('/').next());
+            let host = address.and_then(|it| it.rsplit('@').next()).filter(|it| !it.contains('['));
+            let base_url = format!("http://{}", host.unwrap_or("localhost"));
+            return Ok(Connection { base_url, key: None, headers: Vec::new() });
+        }
         let key = match (self.key(provider), vendor) {
             (Ok(None), Some(vendor)) => vendor_key(vendor),
             (written, _) => written,
@@ -181,7 +195,7 @@ impl Resolver {
         entries: impl IntoIterator<Item = (&'a String, &'a Deferred)>,
     ) -> Result<Vec<(String, String)>, String> {
         let mut filled = Vec::new();
-        for (name, text) in entries {
+        for (name, text) in entries.into_iter().filter(|_| !self.is_offline) {
             if let Some(expanded) = secrets::expand(text, &volery_config::variable)
                 .map_err(|error| error.to_string())?
             {

@@ -207,7 +207,7 @@ fn share_out<'a>(texts: impl Iterator<Item = &'a mut String>, mut room: usize) -
 }
 
 /// Takes the middle out of a text that is longer than `most`, and returns whether it was.
-pub(super) fn trim(text: &mut String, most: usize) -> bool {
+pub(crate) fn trim(text: &mut String, most: usize) -> bool {
     // Any shorter, and the note would take more room than it saves.
     let most = most.max(400);
     let is_long = text.len() > most;

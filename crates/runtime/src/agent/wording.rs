@@ -155,7 +155,7 @@ pub fn skill_request(name: &str, wanted: &volery_spec::Skill, args: Option<&str>
 }
 
 /// The tag is one that the body does not close, so a body cannot pose as another sender's message.
-pub(super) fn enclose(name: &str, attributes: &str, body: &str) -> String {
+pub(crate) fn enclose(name: &str, attributes: &str, body: &str) -> String {
     let tag = match body.contains(&format!("</{name}")) {
         true => format!("{name}-{}", hex(&Sha256::digest(body)[..8])),
         false => name.into(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use volery_coders::{Launch, Server};
 use volery_core::*;
-use volery_spec::{Adapter, AgentId, PermissionMode};
+use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
 use volery_store::Reader;
 use volery_tools::Desk;
 
@@ -19,13 +19,23 @@ const RESUMED: &str = "Your last turn was broken off. A command that was running
                        or none of its work, so check before you repeat it. Carry on from where you were.";
 
 /// An agent whose CLI is to start.
-pub(super) struct Starter<'a> {
+pub(crate) struct Starter<'a> {
     pub kit: &'a Arc<Kit>,
     pub project: &'a Project,
     pub id: &'a AgentId,
     pub agent: &'a Agent,
     pub activation: &'a Activation,
     pub coding: &'a Coding,
+}
+
+/// What the configuration has a CLI told.
+#[derive(serde::Serialize)]
+pub(crate) struct Briefing {
+    options: AdapterOptions,
+    bypass: bool,
+    instructions: String,
+    /// Those of a configured agent. A task's follow from its order.
+    tools: Vec<String>,
 }
 
 impl Starter<'_> {
@@ -41,25 +51,7 @@ impl Starter<'_> {
             made.map_err(|error| format!("{}: {error}", folder.display()))?;
         }
         let adapter = kit.spec.adapter(&coding.kind);
-        let (options, bypass, instructions) = match project.task_of(id) {
-            Some(task) => {
-                (task.order.options.clone(), task.order.bypass, member.entry.prompt.clone())
-            }
-            None => {
-                let options = member.entry.adapter_options.clone();
-                let bypass = options
-                    .dangerously_skip_permissions
-                    .unwrap_or(adapter.permissions == PermissionMode::Bypass)
-                    && !project.is_config_disputed();
-                let toolbox = Toolbox::new(kit.clone(), id, self.agent, project)?;
-                let mut system = prompt::system(&member, &self.agent.role, &toolbox);
-                if !toolbox.schemas.is_empty() {
-                    system
-                        .push_str("\n\nThe tools named here are those of the MCP server `volery`.");
-                }
-                (options, bypass, system)
-            }
-        };
+        let Briefing { options, bypass, instructions, .. } = self.briefing()?;
         let server = self.server().map_err(|error| error.to_string())?;
         let mut env = environment::without_keys(
             &kit.spec,
@@ -88,6 +80,27 @@ impl Starter<'_> {
         Ok((launch, site, desk))
     }
 
+    pub fn briefing(&self) -> Result<Briefing, String> {
+        let Self { kit, project, id, coding, .. } = *self;
+        let member = kit.member(id)?;
+        if let Some(Task { order, .. }) = project.task_of(id) {
+            let (options, instructions) = (order.options.clone(), member.entry.prompt.clone());
+            return Ok(Briefing { options, bypass: order.bypass, instructions, tools: Vec::new() });
+        }
+        let options = member.entry.adapter_options.clone();
+        let bypass = options
+            .dangerously_skip_permissions
+            .unwrap_or(kit.spec.adapter(&coding.kind).permissions == PermissionMode::Bypass)
+            && !project.is_config_disputed();
+        let toolbox = Toolbox::new(kit.clone(), id, self.agent, project)?;
+        let mut instructions = prompt::system(&member, &self.agent.role, &toolbox);
+        if !toolbox.schemas.is_empty() {
+            instructions.push_str("\n\nThe tools named here are those of the MCP server `volery`.");
+        }
+        let tools = toolbox.schemas.into_iter().map(|schema| schema.name).collect();
+        Ok(Briefing { options, bypass, instructions, tools })
+    }
+
     fn server(&self) -> Result<Server, Error> {
         let dir = &self.kit.dir;
         let mut env = BTreeMap::from([
@@ -105,6 +118,9 @@ impl Starter<'_> {
     pub fn first_prompt(&self, journal: &Reader) -> Result<String, Error> {
         let signals: Vec<Signal> = self.coding.unheard().cloned().collect();
         let mut parts = wording::signals(&signals, journal)?;
+        if self.agent.needs_recap {
+            parts.insert(0, super::recap::of(self.id, journal)?);
+        }
         if self.coding.in_pane {
             return Ok(parts.join("\n\n"));
         }

@@ -3,6 +3,7 @@
 mod deeds;
 mod launch;
 mod pane;
+mod recap;
 mod settings;
 mod turn;
 mod turns;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use volery_spec::{AgentKind, Spec};
 
+pub(crate) use self::launch::Starter;
 pub(crate) use self::pane::plan_pane;
 pub(crate) use self::settings::PROTECTED as CLI_SETTINGS;
 pub(crate) use self::turns::{Tiding, Turns};

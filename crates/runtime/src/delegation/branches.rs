@@ -50,7 +50,7 @@ impl Branch {
         let places = half_made
             .into_iter()
             .chain([format!("{}-checks", task.id)])
-            .map(|name| dir.worktree(&name, &name));
+            .map(|name| dir.task_worktree(&name));
         let branch = |(path, branch)| Self {
             owner: task.agent.clone(),
             tree: Tree { path, branch, base: String::new() },

@@ -6,7 +6,7 @@ use volery_store::Reader;
 use crate::{Error, ProjectDir};
 
 const REPORT: &str = "final-report.md";
-pub(super) const RESOLVED: &str = "resolved.yaml";
+pub(crate) const RESOLVED: &str = "resolved.yaml";
 
 pub(super) fn is_any_missing(dir: &ProjectDir, project: &Project) -> bool {
     let lacks = |name| !dir.path().join(name).exists();
@@ -15,7 +15,7 @@ pub(super) fn is_any_missing(dir: &ProjectDir, project: &Project) -> bool {
 
 /// Returns whether all are up to date. One that a full disk has no room for is removed, since the
 /// commit has succeeded and an outdated copy would mislead.
-pub(super) fn refresh(
+pub(crate) fn refresh(
     dir: &ProjectDir,
     project: &Project,
     journal: &Reader,

@@ -4,7 +4,7 @@
 //! The commit blocks the thread on purpose. Whatever arrives meanwhile makes the next batch, so the
 //! slower the disk, the more each commit carries.
 
-mod copies;
+pub(crate) mod copies;
 mod crew;
 mod finished;
 pub(crate) mod hooks;
@@ -22,7 +22,7 @@ use volery_spec::AgentId;
 use volery_telemetry::Traces;
 
 use self::crew::Crew;
-pub(crate) use self::crew::{Seat, git_tree};
+pub(crate) use self::crew::{Seat, git_tree, worktree_plan};
 use self::finished::Finished;
 pub(crate) use self::finished::fingerprint;
 use self::hooks::Hooks;

@@ -1,18 +1,15 @@
-//! Writes a folder to a tar archive while agents change it. Each entry is opened from its parent and
-//! no symlink is followed, so a link that appears meanwhile leads nowhere either.
+//! Writes a folder to a tar archive while agents change it.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, readlinkat, statat};
 use rustix::io::Errno;
 use tar::{Builder, EntryType, Header};
 
-/// Each level holds a descriptor, and a path must still fit the system's limit where it is unpacked.
-const MOST_LEVELS: usize = 200;
+use crate::walk::{Entry, MOST_LEVELS, names, open};
+
+/// A path must still fit the system's limit where it is unpacked.
 const PATH_BYTES: usize = 3000;
 
 pub(super) struct Packer<W: Write> {
@@ -20,14 +17,6 @@ pub(super) struct Packer<W: Write> {
     /// The one folder at the top of the archive.
     top: PathBuf,
     left_out: Vec<String>,
-}
-
-enum Entry {
-    File(File),
-    Folder(File),
-    Link(PathBuf),
-    /// A socket, pipe or device.
-    Other,
 }
 
 impl<W: Write> Packer<W> {
@@ -78,38 +67,6 @@ impl<W: Write> Packer<W> {
             }
         }
         Ok(())
-    }
-}
-
-fn names(folder: &File) -> io::Result<Vec<PathBuf>> {
-    let mut names = Vec::new();
-    for entry in Dir::new(folder.try_clone()?)? {
-        match entry?.file_name().to_bytes() {
-            b"." | b".." => {}
-            name => names.push(OsStr::from_bytes(name).into()),
-        }
-    }
-    names.sort();
-    Ok(names)
-}
-
-fn open(folder: &File, name: &Path) -> Result<Entry, Errno> {
-    match FileType::from_raw_mode(statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode) {
-        FileType::Symlink => {
-            let target = readlinkat(folder, name, Vec::new())?;
-            Ok(Entry::Link(OsStr::from_bytes(target.as_bytes()).into()))
-        }
-        FileType::RegularFile | FileType::Directory => {
-            // It may have become a named pipe, whose opening would block.
-            let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            let opened = openat(folder, name, flags, Mode::empty())?;
-            Ok(match FileType::from_raw_mode(rustix::fs::fstat(&opened)?.st_mode) {
-                FileType::RegularFile => Entry::File(opened.into()),
-                FileType::Directory => Entry::Folder(opened.into()),
-                _ => Entry::Other,
-            })
-        }
-        _ => Ok(Entry::Other),
     }
 }
 

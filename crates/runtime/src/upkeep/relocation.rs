@@ -5,11 +5,10 @@
 
 use std::path::{Path, PathBuf};
 
-use volery_core::{Change, Snapshot, Worktree};
-use volery_store::Writer;
+use volery_core::{Places, Project, Worktree};
 
+use crate::ProjectDir;
 use crate::coder::plan_pane;
-use crate::{Error, ProjectDir};
 
 pub(super) struct Relocation<'a> {
     /// Set if the state folder is another.
@@ -28,34 +27,43 @@ impl<'a> Relocation<'a> {
         Self { dir, roots }
     }
 
-    pub fn apply(&self, journal: &mut Writer) -> Result<(), Error> {
-        let Snapshot { spec, mut head, mut tasks, mut teams, .. } = journal.snapshot()?;
-        head.worktrees.values_mut().for_each(|tree| self.move_tree(tree));
-        teams.iter_mut().for_each(|team| self.move_path(&mut team.charter.cwd));
-        for task in &mut tasks {
-            self.move_path(&mut task.order.cwd);
-            task.progress.tree.iter_mut().for_each(|tree| self.move_tree(tree));
+    /// Only what has moved.
+    pub fn places(&self, project: &Project) -> Places {
+        let mut places = Places::default();
+        let of_tasks =
+            project.tasks().filter_map(|it| Some((&it.agent, it.progress.tree.as_ref()?)));
+        for (owner, tree) in project.head().worktrees.iter().chain(of_tasks) {
+            let moved = Some(self.tree(tree)).filter(|moved| moved != tree);
+            places.worktrees.extend(moved.map(|tree| (owner.clone(), tree)));
+        }
+        for team in project.teams() {
+            places
+                .team_folders
+                .extend(self.path(&team.charter.cwd).map(|it| (team.id.clone(), it)));
+        }
+        for task in project.tasks() {
+            places.task_folders.extend(self.path(&task.order.cwd).map(|it| (task.id.clone(), it)));
             if let Some(dir) = self.dir.filter(|_| task.order.pane.is_some()) {
-                task.order.pane = plan_pane(&spec, dir, &task.id).ok();
+                places.panes.insert(task.id.clone(), plan_pane(project.spec(), dir, &task.id).ok());
             }
         }
-        let tasks = tasks.iter().map(|task| Change::Task(&task.id, Some(task)));
-        let teams = teams.iter().map(|team| Change::Team(&team.id, Some(team)));
-        Ok(journal.commit(tasks.chain(teams).chain([Change::Head(&head)]))?)
+        places
     }
 
-    fn move_path(&self, path: &mut PathBuf) {
-        if let Ok(rest) = path.strip_prefix(self.roots.0) {
-            *path = self.roots.1.iter().chain(rest).collect();
-        }
+    /// `None` if it stays.
+    fn path(&self, path: &Path) -> Option<PathBuf> {
+        let rest = path.strip_prefix(self.roots.0).ok()?;
+        Some(self.roots.1.iter().chain(rest).collect()).filter(|moved| moved != path)
     }
 
-    fn move_tree(&self, tree: &mut Worktree) {
-        self.move_path(&mut tree.checkout);
-        self.move_path(&mut tree.git_dir);
+    fn tree(&self, tree: &Worktree) -> Worktree {
+        let mut tree = tree.clone();
+        tree.checkout = self.path(&tree.checkout).unwrap_or(tree.checkout);
+        tree.git_dir = self.path(&tree.git_dir).unwrap_or(tree.git_dir);
         if let Some(dir) = self.dir {
             let name = tree.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            (tree.path, tree.branch) = dir.worktree(&name, &dir.own_branch(&name));
+            (tree.path, tree.branch) = dir.agent_worktree(&name);
         }
+        tree
     }
 }

@@ -11,9 +11,8 @@ use std::sync::Arc;
 use flate2::read::GzDecoder;
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::Project;
+use volery_core::{Input, Places, Project};
 use volery_spec::{Spec, TaskId};
-use volery_store::Writer;
 
 use super::backup::{LABEL, Label};
 use super::relocation::Relocation;
@@ -69,7 +68,8 @@ impl Restoration {
                 ))
             })?;
             let files = Runnable::new(loaded, &source);
-            (origin, spec) = (files.origin, Some(Arc::new(files.loaded.spec)));
+            origin = Origin { fork_of: origin.fork_of, ..files.origin };
+            spec = Some(Arc::new(files.loaded.spec));
         }
         let name = spec.as_ref().map_or(&label.project, |spec| &spec.name);
         let dir = Home::of(&origin.root)?.dir(name)?;
@@ -167,9 +167,12 @@ impl Restoration {
     /// Also returns the tasks that were cancelled. The effects are dropped: nothing runs here yet.
     fn bring_to_rest(&self, draft: &ProjectDir) -> Result<(Project, Vec<TaskId>), Error> {
         let moved = Some(&self.dir).filter(|dir| dir.path() != self.label.folder);
-        Relocation::new(moved, (&self.label.origin.root, &self.origin.root))
-            .apply(&mut Writer::open(&draft.journal())?)?;
         let mut ledger = Ledger::open(draft.clone(), draft.lock_at_rest()?)?;
+        let places = Relocation::new(moved, (&self.label.origin.root, &self.origin.root))
+            .places(ledger.project());
+        if places != Places::default() {
+            ledger.decide(Input::Relocated(places.into()))?;
+        }
         ledger.recover()?;
         let live = ledger.project().tasks().filter(|task| task.progress.status.is_live());
         let live: Vec<TaskId> = live.map(|task| task.id.clone()).collect();

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
-use volery_core::{Content, ContentId, Message, Project, Timestamp};
+use volery_core::{Content, ContentId, Head, Message, Project, Timestamp};
 use volery_spec::Spec;
 use volery_store::{Reader, Record, Window};
 
@@ -91,6 +91,10 @@ impl View {
     /// The configuration that is pinned.
     pub fn spec(&self) -> Result<Arc<Spec>, Error> {
         Ok(self.journal.spec()?)
+    }
+
+    pub fn head(&self) -> Result<Head, Error> {
+        Ok(self.journal.head()?)
     }
 
     /// Runs several reads on one state of the journal.

@@ -79,6 +79,7 @@ impl View {
             Resumed => (Tone::Detail, "resumed".into()),
             Submitted { .. } => (Tone::Good, "submits the report".into()),
             HostStarted => (Tone::Detail, "host started".into()),
+            Forked { parent, event } => (Tone::Aside, format!("forked from {parent} at its event {event}")),
             HostStopped => (Tone::Detail, "host stopped".into()),
             HostLost => {
                 (Tone::Warning, "the last run was killed; picking up from the journal".into())

@@ -296,6 +296,9 @@ impl View {
         let (progress, sources) = (&task.progress, self.awaited_by(task)?);
         let ids: Vec<&str> = sources.iter().map(|source| source.id.as_str()).collect();
         Ok(Some(match progress.status {
+            status if status.is_live() && self.journal.head()?.is_dormant => {
+                "`volery task resume`, since this is a fork that has not been run".into()
+            }
             _ if progress.is_settling => "its work to be committed and checked".into(),
             _ if !ids.is_empty() => format!("the work of {}", ids.join(", ")),
             TaskStatus::Queued => "a free slot (limits.concurrent_activations)".into(),

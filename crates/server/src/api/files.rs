@@ -52,11 +52,11 @@ struct Browse {
 }
 
 /// A file that a browser saves and never runs, unless it is a plain picture.
-struct Download {
-    file: File,
-    name: String,
-    bytes: u64,
-    picture: Option<&'static str>,
+pub(super) struct Download {
+    pub file: File,
+    pub name: String,
+    pub bytes: u64,
+    pub picture: Option<&'static str>,
 }
 
 async fn upload(

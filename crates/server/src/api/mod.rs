@@ -11,6 +11,7 @@ mod openapi;
 mod paging;
 mod projects;
 mod record;
+mod replay;
 mod steering;
 mod stream;
 mod tasks;
@@ -32,6 +33,7 @@ pub(crate) fn routes() -> Router<Arc<Hub>> {
         upkeep::routes,
         steering::routes,
         record::routes,
+        replay::routes,
         approvals::routes,
         chats::routes,
         files::routes,

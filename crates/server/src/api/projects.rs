@@ -97,15 +97,7 @@ async fn register(State(hub): State<Arc<Hub>>, Body(body): Body<Registration>) -
     let home = hub.home().clone();
     let adoption = apart(async move || {
         let Registration { path, name } = body;
-        if !path.is_absolute() || !path.exists() {
-            return Err(Problem::invalid(
-                "`path` must be absolute, and exist on the server's machine",
-            ));
-        }
-        let source = match path.is_dir() {
-            true => Source { file: None, cwd: path, name },
-            false => Source { cwd: path.parent().unwrap_or(&path).into(), file: Some(path), name },
-        };
+        let source = Source { name, ..setup::source_at("path", path)? };
         let files = Runnable::new(volery_config::load(&source, &volery_config::variable)?, &source);
         let own = Home::of(&files.origin.root)?;
         if own.path() != home.path() {

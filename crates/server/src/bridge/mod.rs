@@ -51,7 +51,11 @@ pub(crate) async fn keep(project: &Arc<Project>, hub: &Arc<Hub>, reconfigured: &
     let (mut turn, mut running, mut bridges) = (None, Vec::new(), JoinSet::new());
     loop {
         reconfigured.notified().await;
-        let read = project.read(|view| Ok(view.spec()?.enabled_platforms().cloned().collect()));
+        let read = project.read(|view| {
+            let (spec, head) = (view.spec()?, view.head()?);
+            let is_bridged = !head.is_dormant && !head.is_off_platforms;
+            Ok(spec.enabled_platforms().filter(|_| is_bridged).cloned().collect())
+        });
         let Some(wanted) = read.await.ok().filter(|wanted: &Vec<_>| *wanted != running) else {
             continue;
         };

@@ -211,7 +211,10 @@ fn owner(context: &Context, ids: &[&str]) -> Result<Option<String>, Failure> {
         if let Some((_, dir)) = near.as_ref().filter(|near| has(near)) {
             owners.insert(dir.name().to_owned());
         } else if id.split_once('_').is_some_and(|(_, digits)| digits.len() == ID_DIGITS) {
-            let found = context.home()?.projects().into_iter().filter_map(open).find(has);
+            // A fork has the ids of its original.
+            let mut projects = context.home()?.projects();
+            projects.sort_by_cached_key(ProjectDir::is_fork);
+            let found = projects.into_iter().filter_map(open).find(has);
             owners.extend(found.map(|(_, dir)| dir.name().to_owned()));
         }
     }

@@ -47,6 +47,10 @@ fn migrated(format: u32) -> Project {
             assert_eq!(journal.messages_to(to, Window::ALL).unwrap(), theirs);
         }
     }
+    // Signals had no routes then, so only what came before the first can be decided again.
+    has(&project.exits(1, &["fork", "copy"]).stderr, "+route: ");
+    project.exits(0, &["fork", "copy", "--at", "2"]);
+    assert_eq!(project.json(&["replay", "-p", "copy"])[0]["same"], true);
     project
 }
 

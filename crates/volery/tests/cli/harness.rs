@@ -209,6 +209,25 @@ impl Drop for Project {
         for (_, host) in self.background_hosts() {
             host.end(Signal::TERM);
         }
+        if !std::thread::panicking() {
+            self.assert_replays();
+        }
+    }
+}
+
+impl Project {
+    /// So every test's run is a test of replay too. A journal that a test has broken gives no result.
+    fn assert_replays(&self) {
+        let folders =
+            fs::read_dir(self.scratch.path().join("state/projects")).into_iter().flatten();
+        for folder in folders.flatten().filter(|it| it.path().join("journal.sqlite").exists()) {
+            let mut replay = self.command(&["replay", "-p"]);
+            let ended = replay.arg(folder.file_name()).current_dir(&self.scratch).output().unwrap();
+            let [said, failure] =
+                [&ended.stdout, &ended.stderr].map(|it| String::from_utf8_lossy(it));
+            assert!(ended.status.success() || said.is_empty(), "{said}");
+            lacks(&failure, "panicked");
+        }
     }
 }
 

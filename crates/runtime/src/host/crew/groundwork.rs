@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_core::{Project, Task, TaskStatus, Worktree};
-use volery_spec::{AgentId, BackendKind, Position, text};
+use volery_spec::{AgentId, BackendKind, Position, Spec, text};
 use volery_tools::{Action, Shell};
 use volery_worktrees::{Changes, Plan, Repo, Tree};
 
@@ -21,6 +21,18 @@ pub(crate) fn git_tree(tree: &Worktree) -> Tree {
     Tree { path: tree.path.clone(), branch: tree.branch.clone(), base: tree.base.clone() }
 }
 
+/// `project` is the folder that `workspace: project` means.
+pub(crate) fn worktree_plan(
+    spec: &Spec,
+    project: &Path,
+    (path, branch): (PathBuf, String),
+    from: Vec<String>,
+) -> Plan {
+    let mut env: BTreeMap<_, _> = environment::without_keys(spec, None);
+    env.insert("VOLERY_ROOT".into(), project.to_string_lossy().into());
+    Plan { path, branch, from, keeps_conflicts: false, setup: spec.worktree.setup.clone(), env }
+}
+
 /// A worktree that is yet to be made or found.
 pub(super) struct Blueprint {
     cwd: PathBuf,
@@ -30,8 +42,8 @@ pub(super) struct Blueprint {
 impl Blueprint {
     pub fn for_agent(kit: &Kit, project: &Project, id: &AgentId) -> Result<Self, String> {
         let Some(task) = project.task_of(id) else {
-            let branch = kit.dir.own_branch(id.base().as_str());
-            return Ok(Self::new(kit, &kit.project, id.base().as_str(), &branch, Vec::new()));
+            let place = kit.dir.agent_worktree(id.base().as_str());
+            return Ok(Self::new(kit, &kit.project, place, Vec::new()));
         };
         // Work that failed or was cancelled is nothing to review or finish.
         let follows = matches!(task.order.position, Some(Position::Reviewer | Position::Finisher));
@@ -47,20 +59,13 @@ impl Blueprint {
             return Err("none of the tasks that it starts from has completed".into());
         }
         let mut blueprint =
-            Self::new(kit, &task.order.cwd, task.id.as_str(), task.id.as_str(), from);
+            Self::new(kit, &task.order.cwd, kit.dir.task_worktree(task.id.as_str()), from);
         blueprint.plan.keeps_conflicts = task.order.position == Some(Position::Worker);
         Ok(blueprint)
     }
 
-    fn new(kit: &Kit, cwd: &Path, name: &str, branch: &str, from: Vec<String>) -> Self {
-        let mut env: BTreeMap<_, _> = environment::without_keys(&kit.spec, None);
-        env.insert("VOLERY_ROOT".into(), kit.project.to_string_lossy().into());
-        let ((path, branch), setup) =
-            (kit.dir.worktree(name, branch), kit.spec.worktree.setup.clone());
-        Self {
-            cwd: cwd.into(),
-            plan: Plan { path, branch, from, keeps_conflicts: false, setup, env },
-        }
+    fn new(kit: &Kit, cwd: &Path, place: (PathBuf, String), from: Vec<String>) -> Self {
+        Self { cwd: cwd.into(), plan: worktree_plan(&kit.spec, &kit.project, place, from) }
     }
 
     pub async fn make(self) -> Result<Worktree, String> {
@@ -181,7 +186,7 @@ impl Settlement {
             .into_iter()
             .chain(self.commits.clone())
             .collect();
-        let copy = Blueprint::new(kit, &task.order.cwd, &name, &name, from);
+        let copy = Blueprint::new(kit, &task.order.cwd, kit.dir.task_worktree(&name), from);
         // One that a killed host left holds older work.
         let stale = Tree {
             path: copy.plan.path.clone(),

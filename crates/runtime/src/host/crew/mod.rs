@@ -16,7 +16,7 @@ use volery_core::*;
 use volery_spec::AgentId;
 
 use self::containers::Janitor;
-pub(crate) use self::groundwork::{CheckVerdict, git_tree};
+pub(crate) use self::groundwork::{CheckVerdict, git_tree, worktree_plan};
 use super::reload::Reloader;
 use super::{Finished, Handle, Ledger, Mail, Remit};
 use crate::Error;

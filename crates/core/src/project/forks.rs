@@ -1,0 +1,76 @@
+//! Copies of a run. A fork begins as after a crash, and does nothing until a person sets it to work.
+
+use super::Project;
+use crate::*;
+
+impl Project {
+    pub(super) fn forked(&mut self, fork: &Fork) {
+        let event = EventKind::Forked { parent: fork.parent.clone(), event: fork.at };
+        self.host_ended(event, &Outcome::Unknown);
+        self.pause();
+        (self.head.is_dormant, self.head.is_off_platforms) = (true, !fork.keeps_platforms);
+        self.head.is_config_suspect = fork.is_config_suspect || self.proposal().is_some();
+        self.head.declined.take_if(|_| !fork.is_config_suspect);
+        self.head.platforms.values_mut().for_each(|platform| platform.fault = None);
+
+        // To resume a conversation would add to the original's.
+        for id in self.agent_ids() {
+            let had_pane = self.task_of(&id).is_some_and(|task| {
+                task.order.pane.is_some() && task.progress.started_at.is_some()
+            });
+            if let Some(agent) = self.agents.get_mut(&id)
+                && (agent.bookmark.take().is_some() || had_pane)
+            {
+                agent.needs_recap = true;
+                self.unsaved_agents.insert(id);
+            }
+        }
+
+        self.relocate(&fork.places);
+        for agent in self.tasks().map(|task| task.agent.clone()).collect::<Vec<_>>() {
+            self.update_task(&agent, |progress| {
+                if matches!(progress.need, Some(Need::Dialog(_))) {
+                    progress.need = progress.question.map(Need::Help);
+                }
+                // Its clock starts again with its engine, however much later that is.
+                progress.deadline = None;
+            });
+        }
+    }
+
+    pub(super) fn relocate(&mut self, places: &Places) {
+        for (owner, tree) in &places.worktrees {
+            self.put_worktree(owner, tree.clone());
+        }
+        for id in places.panes.keys().chain(places.task_folders.keys()) {
+            let Some(mut task) = self.tasks.remove(id.as_str()) else { continue };
+            places.panes.get(id).iter().for_each(|pane| task.order.pane.clone_from(pane));
+            places.task_folders.get(id).iter().for_each(|cwd| task.order.cwd.clone_from(cwd));
+            self.touched.insert(task.agent.clone());
+            self.tasks.put(task);
+        }
+        for (id, cwd) in &places.team_folders {
+            self.update_team(id, |team| team.charter.cwd.clone_from(cwd));
+        }
+    }
+
+    /// Ends a fork's wait, if a person has asked for work with this input.
+    pub(super) fn rouse(&mut self, input: &Input) {
+        let asks_for_work = matches!(
+            input,
+            Input::Run { .. }
+                | Input::Start
+                | Input::RequestChanges(_)
+                | Input::Converse(_)
+                | Input::ResumeChat(_)
+                | Input::Compact(_)
+                | Input::Task {
+                    by: None,
+                    op: TaskOp::Submit { .. } | TaskOp::Steer { .. } | TaskOp::Resume
+                }
+        );
+        if asks_for_work && std::mem::take(&mut self.head.is_dormant) && self.head.hosted {
+            self.settle_again();
+        }
+    }
+}

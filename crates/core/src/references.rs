@@ -1,0 +1,110 @@
+//! Which stored text came with an input.
+
+use crate::*;
+
+impl Input {
+    /// The newest text that it refers to. Ids count up, so a journal cut after this input needs no
+    /// later one.
+    pub fn last_content(&self) -> Option<ContentId> {
+        match self {
+            Self::ProposeConfig(id)
+            | Self::ConfigRejected(id)
+            | Self::Previewed { diff: id, .. }
+            | Self::ModelReplied { reply: Outline { id, .. }, .. }
+            | Self::Summarized { digest: id, .. }
+            | Self::ToolFinished { output: id, .. } => Some(*id),
+            Self::Run { message } => message.as_ref().map(|draft| draft.body),
+            Self::RequestChanges(draft) | Self::Send(draft) | Self::Converse(draft) => {
+                Some(draft.body)
+            }
+            Self::Task { op, .. } => of_task_op(op),
+            Self::Agenda(op) => of_agenda_op(op),
+            Self::CoderActs { intent, .. } | Self::ScriptActs { intent, .. } => of_intent(intent),
+            Self::PackActs(act) => Some(act.text),
+            Self::Bridge(news) => match **news {
+                BridgeNews::Heard { text, .. } => Some(text),
+                BridgeNews::Reacted { .. } | BridgeNews::Carried { .. } => None,
+                BridgeNews::Fault { .. } => None,
+            },
+            Self::Coder { news, .. } => of_news(news),
+            Self::Settled { changes, checks, .. } => {
+                let files = changes.iter().flatten().map(|changes| changes.files);
+                files.chain(checks.map(|checks| checks.output)).max()
+            }
+            Self::Configure(_)
+            | Self::ConfigVerified
+            | Self::Notice(_)
+            | Self::Start
+            | Self::Stop
+            | Self::Pause
+            | Self::Approve
+            | Self::OpenChat(_)
+            | Self::ResumeChat(_)
+            | Self::Interrupt(_)
+            | Self::Compact(_)
+            | Self::Answer { .. }
+            | Self::Forked(_)
+            | Self::Relocated(_)
+            | Self::HostStarted
+            | Self::HostStartedForTasks
+            | Self::HostStopped
+            | Self::HostLost
+            | Self::Tick
+            | Self::Quoted { .. }
+            | Self::ModelFailed { .. }
+            | Self::ToolUnavailable { .. }
+            | Self::Prepared { .. }
+            | Self::CoderSpent { .. }
+            | Self::Bookmarked { .. } => None,
+        }
+    }
+}
+
+fn of_task_op(op: &TaskOp) -> Option<ContentId> {
+    match op {
+        TaskOp::Submit { order, .. } => Some(order.objective.max(order.brief)).max(order.metadata),
+        TaskOp::Steer { body, .. } => Some(*body),
+        TaskOp::Report { report, .. } | TaskOp::Note { report, .. } => {
+            Some(report.message).max(report.payload)
+        }
+        TaskOp::CreateTeam { charter, .. } => charter.objective.max(charter.metadata),
+        TaskOp::Cancel(_)
+        | TaskOp::Forget(_)
+        | TaskOp::ForgetTeam(_)
+        | TaskOp::Merged { .. }
+        | TaskOp::Waiting(_)
+        | TaskOp::Resume => None,
+    }
+}
+
+fn of_agenda_op(op: &volery_spec::AgendaOp<ContentId>) -> Option<ContentId> {
+    let mut last = None;
+    op.clone().map_text(&mut |id| last = last.max(Some(id)));
+    last
+}
+
+fn of_intent(intent: &Intent) -> Option<ContentId> {
+    match intent {
+        Intent::Send(draft) => Some(draft.body),
+        Intent::Wait { notify } => notify.as_ref()?.reason,
+        Intent::Submit { report } => Some(*report),
+        Intent::Delegate(delegation) => Some(delegation.objective),
+        Intent::Agenda(op) => of_agenda_op(op),
+        Intent::Invalid { .. } | Intent::Act(_) => None,
+    }
+}
+
+fn of_news(news: &CoderNews) -> Option<ContentId> {
+    match news {
+        CoderNews::Said(reply) => Some(*reply),
+        CoderNews::Returned { call, output, .. } => Some(call.reply.max(*output)),
+        CoderNews::Asks { call, .. } => Some(call.reply),
+        CoderNews::Dialog(screen) | CoderNews::Still(screen) => *screen,
+        CoderNews::Ended { how: TurnEnd::Answered(words), .. } => *words,
+        CoderNews::Ended { .. }
+        | CoderNews::Spawned
+        | CoderNews::Heard(_)
+        | CoderNews::NotHeard { .. }
+        | CoderNews::Forgot => None,
+    }
+}

@@ -1,0 +1,43 @@
+//! In a fork, a coding CLI starts a new conversation, and is told the old one from the journal.
+
+use volery_core::{Content, EventKind};
+use volery_spec::AgentId;
+use volery_store::{Reader, Result, Window};
+
+use crate::agent::{trim, wording};
+
+const MOST_BYTES: usize = 200 << 10;
+const RESULT_BYTES: usize = 4 << 10;
+
+pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<String> {
+    let mut parts = Vec::new();
+    for record in journal.events(Some(agent), Window::ALL)? {
+        match &record.kind {
+            EventKind::ActivationStarted { signals, .. }
+            | EventKind::SignalsJoined { signals, .. } => {
+                let texts = wording::signals(signals, journal)?;
+                parts.extend(texts.iter().map(|text| format!("[received]\n{text}")));
+            }
+            EventKind::CoderSaid { reply } => {
+                let Content::Reply(reply) = journal.content(*reply)? else { continue };
+                parts.extend((!reply.text.is_empty()).then(|| format!("[said]\n{}", reply.text)));
+                let calls = reply.calls.iter();
+                parts
+                    .extend(calls.map(|call| format!("[called {} {}]", call.name, call.arguments)));
+            }
+            EventKind::ToolCompleted { outcome, .. } => {
+                let mut text = wording::outcome(outcome, journal)?.text;
+                trim(&mut text, RESULT_BYTES);
+                parts.push(format!("[result]\n{text}"));
+            }
+            _ => {}
+        }
+    }
+    let mut record = parts.join("\n\n");
+    trim(&mut record, MOST_BYTES);
+    Ok(format!(
+        "You carry on from an earlier conversation, of which this is the record. Your files may be \
+         further on than it shows, so check before you repeat anything.\n{}",
+        wording::enclose("conversation", "", &record)
+    ))
+}

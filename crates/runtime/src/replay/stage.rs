@@ -1,0 +1,210 @@
+//! A host with no world. It has a core, a journal in memory and the agents' sessions, so it builds
+//! each request with the code that a real host uses, and sends none.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry as Slot;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use volery_core::*;
+use volery_spec::{AgentId, Tool};
+use volery_store::{Entry, Reader, Writer};
+
+use super::tape::Source;
+use crate::agent::{Chore, Kit, Session};
+use crate::coder::Starter;
+use crate::{Error, ProjectDir};
+
+/// Stands for the state folder in prompts.
+const STATE: &str = "/state";
+
+pub(super) struct Stage {
+    pub project: Project,
+    journal: Writer,
+    last_seq: u64,
+    dir: ProjectDir,
+    root: PathBuf,
+    kit: Arc<Kit>,
+    sessions: HashMap<AgentId, Session>,
+    quotes: HashMap<AgentId, Quote>,
+    /// The size here of each agent's last answered request. The recorded size has other paths in
+    /// it, and the tools of MCP servers.
+    counted: HashMap<AgentId, u64>,
+}
+
+impl Stage {
+    pub fn new(source: &Source) -> Result<Self, Error> {
+        let (project, dir) = (Project::default(), ProjectDir::loose(&source.project, STATE.into()));
+        Ok(Self {
+            kit: Kit::offline(project.spec(), &dir, source.root.clone()).into(),
+            project,
+            journal: Writer::open(Path::new(":memory:"))?,
+            last_seq: 0,
+            dir,
+            root: source.root.clone(),
+            sessions: HashMap::new(),
+            quotes: HashMap::new(),
+            counted: HashMap::new(),
+        })
+    }
+
+    pub fn journal(&self) -> &Reader {
+        &self.journal
+    }
+
+    /// Sizes up the agent's next request. On an error, why it could not be made.
+    pub fn quote(&mut self, id: &AgentId) -> Result<Result<Quote, String>, Error> {
+        let Some(mut agent) = self.project.agent(id.as_str()).cloned() else {
+            return Ok(Err(format!("`{id}` is not in the configuration")));
+        };
+        if let Some((context, bytes)) = agent.context.as_mut().zip(self.counted.get(id)) {
+            context.bytes = *bytes;
+        }
+        let session = open(&mut self.sessions, &self.kit, &self.project, id);
+        let quote = match (session, agent.activation()) {
+            (Ok(session), Some(activation)) => {
+                session.quote(&agent, activation, self.project.head(), &self.journal)?
+            }
+            (session, _) => Err(session.err().unwrap_or_default()),
+        };
+        self.quotes.extend(quote.iter().map(|quote| (id.clone(), *quote)));
+        Ok(quote)
+    }
+
+    /// Decides on the entry's input, and gives the events that it leads to here.
+    pub fn play(&mut self, mut entry: Entry) -> Result<Result<Vec<Event>, Refusal>, Error> {
+        self.load_skills(&mut entry)?;
+        entry.events = match self.project.apply(entry.at, &entry.input) {
+            Ok(decision) => decision.events,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        self.project.mark_saved();
+        self.journal.append(&entry)?;
+        for Event { agent, kind } in &entry.events {
+            self.last_seq += 1;
+            match (agent, kind) {
+                (None, EventKind::Configured) => {
+                    self.kit =
+                        Kit::offline(self.project.spec(), &self.dir, self.root.clone()).into();
+                }
+                (None, EventKind::HostStarted) => self.sessions.clear(),
+                (None, _) => {}
+                (Some(agent), kind) if kind.ends().is_some() => drop(self.sessions.remove(agent)),
+                (Some(agent), kind) => {
+                    if let (EventKind::ModelReplied { .. }, Some(quote)) =
+                        (kind, self.quotes.get(agent))
+                    {
+                        self.counted.insert(agent.clone(), quote.bytes);
+                    }
+                    if let Some(session) = self.sessions.get_mut(agent) {
+                        session.absorb(self.last_seq, kind, &self.journal)?;
+                    }
+                }
+            }
+        }
+        Ok(Ok(entry.events))
+    }
+
+    /// A skill's text is recorded as a result or an objective, but comes from the configuration.
+    fn load_skills(&mut self, Entry { input, contents, .. }: &mut Entry) -> Result<(), Error> {
+        let is_skill = |intent: &Intent| intent.tool() == Some(Tool::Skill.into());
+        let mut toolbox = |id| {
+            let session = open(&mut self.sessions, &self.kit, &self.project, id);
+            session.ok().map(|session| session.toolbox.clone())
+        };
+        match input {
+            Input::ToolFinished { agent, call, output, failed: false, .. }
+                if self.project.call(agent, *call).is_some_and(|call| is_skill(&call.intent)) =>
+            {
+                let (tool, call) = (Tool::Skill.into(), self.journal.call(*call)?);
+                if let Some(Ok(Chore::Text(text))) = toolbox(agent).map(|it| it.chore(&tool, &call))
+                {
+                    replace_text(contents, *output, text);
+                }
+            }
+            Input::ModelReplied { agent, reply, .. }
+                if reply.calls.iter().any(|it| is_skill(&it.0)) =>
+            {
+                let said = contents.iter().find(|(id, _)| *id == reply.id).cloned();
+                let (Some((_, Content::Reply(said))), Some(toolbox)) = (said, toolbox(agent))
+                else {
+                    return Ok(());
+                };
+                let calls = reply.calls.iter_mut().zip(said.calls);
+                for ((intent, _), call) in calls.filter(|((intent, _), _)| is_skill(intent)) {
+                    let objective = match intent {
+                        Intent::Delegate(delegation) => delegation.objective,
+                        _ => reply.id,
+                    };
+                    let alone = Reply { calls: vec![call], ..Reply::default() };
+                    let mut keep = |text| {
+                        replace_text(contents, objective, text);
+                        objective
+                    };
+                    if let Some(fresh) = toolbox.intents(&alone, &mut keep).pop() {
+                        *intent = fresh;
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// What the agent's model or coding CLI is sent, now that the core has asked for that.
+    pub fn request(&mut self, id: &AgentId) -> Result<Value, Error> {
+        let agent = self.project.agent(id.as_str());
+        let Some((agent, activation)) = agent.and_then(|it| Some((it, it.activation()?))) else {
+            return Ok(Value::Null);
+        };
+        if let Some(coding) = &activation.coding {
+            let (kit, project) = (&self.kit, &self.project);
+            let starter = Starter { kit, project, id, agent, activation, coding };
+            return Ok(json!({
+                "engine": coding.label(),
+                "args": kit.spec.adapter(&coding.kind).args,
+                "launch": starter.briefing().map_or_else(|why| json!(why), |it| json!(it)),
+                "prompt": starter.first_prompt(&self.journal)?,
+            }));
+        }
+        let (Phase::Thinking(flight), Some(quote)) = (&activation.phase, self.quotes.get(id))
+        else {
+            return Ok(Value::Null);
+        };
+        let lowered = Some(flight.cap).filter(|cap| *cap < flight.quote.cap);
+        let (model, cap) = (activation.model(), quote.cap.min(lowered.unwrap_or(u32::MAX)));
+        let session = open(&mut self.sessions, &self.kit, &self.project, id);
+        Ok(match session.and_then(|session| session.prepare(agent, model, cap)) {
+            Ok((call, _)) => {
+                let mut body: Value = serde_json::from_slice(call.body()).unwrap_or_default();
+                // Google has it in the URL.
+                let preset = self.kit.spec.backend.runner.models.preset(model);
+                if let Some(body) = body.as_object_mut() {
+                    body.entry("model")
+                        .or_insert_with(|| json!(preset.as_ref().map(|it| it.api_id())));
+                }
+                body
+            }
+            Err(why) => json!({"error": why}),
+        })
+    }
+}
+
+fn open<'a>(
+    sessions: &'a mut HashMap<AgentId, Session>,
+    kit: &Arc<Kit>,
+    project: &Project,
+    id: &AgentId,
+) -> Result<&'a mut Session, String> {
+    Ok(match sessions.entry(id.clone()) {
+        Slot::Occupied(open) => open.into_mut(),
+        Slot::Vacant(slot) => slot.insert(Session::open(kit.clone(), id, project)?),
+    })
+}
+
+pub(super) fn replace_text(contents: &mut [(ContentId, Content)], id: ContentId, text: String) {
+    if let Some((_, Content::Text(old))) = contents.iter_mut().find(|(own, _)| *own == id) {
+        *old = text;
+    }
+}

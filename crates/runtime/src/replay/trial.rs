@@ -1,0 +1,124 @@
+//! Plays a record on two stages, as it was configured and with a change, until they part.
+
+use volery_core::*;
+use volery_spec::{AgentSpec, Position, Spec};
+use volery_store::{Entry, Recorded};
+
+use super::Difference;
+use super::change::Change;
+use super::stage::{Stage, replace_text};
+use super::tape::Tape;
+use crate::{Error, strategy_prompt};
+
+/// Returns how many requests were compared, and the first difference.
+pub(super) fn run(
+    tape: &mut impl Tape,
+    change: &Change,
+) -> Result<(u64, Option<Difference>), Error> {
+    let (mut old, mut new) = (Stage::new(tape.source())?, Stage::new(tape.source())?);
+    let (mut seq, mut requests) = (0, 0);
+    while let Some(Recorded { entry, .. }) = tape.next()? {
+        let changed = under_change(entry.clone(), change, &mut old, &mut new)?;
+        let (_, decided) = (old.play(entry.clone())?, new.play(changed)?);
+        let Ok(events) = &decided else {
+            return Ok((requests, Difference::of_decisions(seq, &entry, &decided)));
+        };
+        for place in 0..entry.events.len().max(events.len()) {
+            seq += 1;
+            let (was, is) = (entry.events.get(place), events.get(place));
+            let difference = match was.and_then(asker) {
+                // The name of a preset is in the event, and is no part of the request.
+                Some(agent) if is.and_then(asker) == Some(agent) => {
+                    requests += 1;
+                    let (was, is) = (old.request(agent)?, new.request(agent)?);
+                    (was != is).then(|| Difference::of_requests(seq, agent, &was, &is))
+                }
+                _ => Difference::of_events(seq, &entry.input, was, is),
+            };
+            if difference.is_some() {
+                return Ok((requests, difference));
+            }
+        }
+    }
+    Ok((requests, None))
+}
+
+/// The agent whose model or coding CLI this event calls.
+fn asker(event: &Event) -> Option<&volery_spec::AgentId> {
+    let asks =
+        matches!(event.kind, EventKind::ModelRequested { .. } | EventKind::CoderStarted { .. });
+    event.agent.as_ref().filter(|_| asks)
+}
+
+/// The entry as a host would have made it under the changed configuration.
+fn under_change(
+    mut entry: Entry,
+    change: &Change,
+    old: &mut Stage,
+    new: &mut Stage,
+) -> Result<Entry, Error> {
+    match &mut entry.input {
+        Input::Configure(spec) => *spec = change.applied_to(spec)?,
+        Input::Quoted { agent, quote } if quote.is_ok() => {
+            match (old.quote(agent)?, new.quote(agent)?, &mut *quote) {
+                (Ok(was), Ok(is), Ok(recorded)) if was.rates != is.rates => {
+                    recorded.rates = is.rates
+                }
+                (Ok(_), Err(why), _) => *quote = Err(why),
+                _ => {}
+            }
+        }
+        Input::Task { op: TaskOp::Submit { order, .. }, .. } => {
+            recast(order, old.project.spec(), new.project.spec());
+            if let Some(brief) = rebriefed(order, &entry.contents, old, new)? {
+                replace_text(&mut entry.contents, order.brief, brief);
+            }
+        }
+        _ => {}
+    }
+    Ok(entry)
+}
+
+/// A task's request is not recorded, only its order. What that has in common with the configuration
+/// is taken to have come from there.
+fn recast(order: &mut Order, old: &Spec, new: &Spec) {
+    let [was, is] = [old, new].map(|spec| {
+        let role = order.role.as_ref().and_then(|role| spec.role(role.as_str()));
+        let AgentSpec { agent_kind, model, adapter_options, .. } =
+            role.map(|(_, entry)| entry.clone()).unwrap_or_default();
+        let of_runner = spec.backend.runner.model.clone().filter(|_| order.kind.is_built_in());
+        let model = Some(model).filter(|it| !it.is_empty()).or(spec.submit.model.clone());
+        (agent_kind.or(spec.submit.agent.clone()), model.or(of_runner), adapter_options)
+    });
+    if let Some(kind) = is.0.filter(|_| was.0.as_ref() == Some(&order.kind)) {
+        order.kind = kind;
+    }
+    if was.1 == order.model {
+        order.model = is.1;
+    }
+    if was.2 == order.options {
+        order.options = is.2;
+    }
+}
+
+/// The first prompt of a strategy's coordinator, with the strategy as it has become.
+fn rebriefed(
+    order: &Order,
+    contents: &[(ContentId, Content)],
+    old: &Stage,
+    new: &Stage,
+) -> Result<Option<String>, Error> {
+    let team = order.team.as_ref().filter(|_| order.position == Some(Position::Coordinator));
+    let team = team.and_then(|team| old.project.team(team.as_str()));
+    let Some(name) = team.and_then(|team| team.charter.strategy.as_ref()) else { return Ok(None) };
+    let text = |id| match contents.iter().find(|(own, _)| *own == id) {
+        Some((_, content)) => Ok(content.text().to_owned()),
+        None => old.journal().content(id).map(Content::into_text),
+    };
+    let (objective, brief) = (text(order.objective)?, text(order.brief)?);
+    let [was, is] = [old, new].map(|stage| {
+        let strategy = stage.project.spec().strategies.get(name)?;
+        Some(strategy_prompt(name, strategy, &objective))
+    });
+    Ok(was.zip(is).map(|(was, is)| brief.replacen(&was, &is, 1)))
+}

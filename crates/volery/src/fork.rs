@@ -1,0 +1,90 @@
+//! `volery fork`.
+
+use clap::Args;
+use volery_runtime::fork::{ForkRequest, Forked, fork};
+use volery_spec::text::one_line;
+
+use crate::exit::Failure;
+use crate::project::Context;
+
+const LIST_CHARS: usize = 400;
+
+#[derive(Debug, Args)]
+pub struct ForkArgs {
+    /// The new project's name
+    name: String,
+    /// The event's number, as `volery events` lists it [default: the last]
+    #[arg(long, value_name = "EVENT")]
+    at: Option<u64>,
+    /// Let the fork listen and answer on the chat platforms too, once it runs
+    #[arg(long)]
+    platforms: bool,
+}
+
+pub async fn command(context: &Context, args: ForkArgs) -> Result<(), Failure> {
+    // A fork has a budget of its own.
+    if context.credential()?.is_some() {
+        return Err(Failure::usage("an agent cannot fork its project; only the user can"));
+    }
+    let request = ForkRequest { name: args.name, at: args.at, platforms: args.platforms };
+    let forked = fork(&context.project()?, &request).await?;
+    Ok(context.output.one(&forked, |forked| words(forked, request.at))?)
+}
+
+fn words(forked: &Forked, wanted: Option<u64>) -> String {
+    let Forked { name, parent, at, files_copied, .. } = forked;
+    let rounded = wanted.filter(|wanted| wanted != at);
+    let rounded =
+        rounded.map(|event| format!(", which ends the decision that event {event} is part of"));
+    let mut lines = vec![
+        format!("Forked {parent} as {name} at event {at}{}.", rounded.unwrap_or_default()),
+        format!(
+            "Private workspaces and artifacts are copied as they are now, not as they were then (files: {files_copied})."
+        ),
+    ];
+    let mut list = |what: &str, items: Vec<String>| {
+        let line = format!("{what}: {}", one_line(&items.join(", "), LIST_CHARS));
+        lines.extend((!items.is_empty()).then_some(line));
+    };
+    let skipped = forked.files_skipped.iter().map(|path| path.display().to_string());
+    list("Not copied, being special or unreadable", skipped.collect());
+    list("Worktrees are copied too, to branches of its own", forked.branches.clone());
+    list(
+        "These coding CLIs start new conversations, and are told the old ones",
+        forked.recapped_agents.iter().map(ToString::to_string).collect(),
+    );
+    lines.extend(forked.shared_folder.iter().map(|folder| {
+        format!(
+            "The project workspace is shared with {parent}, and not copied: {}",
+            folder.display()
+        )
+    }));
+    if forked.leaves_platforms {
+        lines.push(format!(
+            "It leaves the chat platforms to {parent}. A fork with --platforms does not."
+        ));
+    }
+
+    lines.push("\nIt does nothing until you run it:".into());
+    let mut step = |command: String, what: &str| {
+        lines.push(format!("  volery {command:<0$}  # {what}", name.chars().count() + 26));
+    };
+    if forked.has_team && forked.has_report {
+        step(format!("run -p {name} -m TEXT"), "its report is in, so it needs a message");
+        step(format!("run -p {name} other.yaml -m TEXT"), "with other models or prompts too");
+    } else if forked.has_team {
+        step(format!("run -p {name}"), "go on, with the project's files as they are now");
+        step(
+            format!("run -p {name} other.yaml"),
+            "with another model or prompt, from a file beside those",
+        );
+        step(format!("run -p {name} -m TEXT"), "with another message");
+    }
+    if forked.has_chats {
+        step(format!("chat -p {name} --continue"), "go on with its latest chat");
+    }
+    if forked.open_tasks > 0 || !forked.has_team {
+        step(format!("task resume -p {name}"), "go on with its tasks");
+    }
+    lines.join("\n")
+}

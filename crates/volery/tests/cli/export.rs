@@ -1,0 +1,93 @@
+//! `volery export`: one file, whole, and without secrets.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::delegating::read;
+use crate::harness::*;
+use crate::replay::{elsewhere, recorded};
+
+#[test]
+fn an_export_is_private_and_replaces_no_file_unasked() {
+    let project = recorded();
+    let mode = fs::metadata(project.root().join("run.jsonl")).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
+    project.write("team.volery.jsonl", "mine");
+    has(&project.exits(2, &["export"]).stderr, "--force");
+    assert_eq!(read(&project, "team.volery.jsonl"), "mine");
+    project.exits(0, &["export", "--force"]);
+    assert_eq!(read(&project, "team.volery.jsonl"), read(&project, "run.jsonl"));
+    assert_eq!(project.exits(0, &["export", "-"]).stdout, read(&project, "run.jsonl"));
+    has(&project.exits(1, &["export", "no/such/folder"]).stderr, "no/such/folder");
+}
+
+#[test]
+fn a_live_project_is_exported_and_replayed_as_of_its_last_commit() {
+    let project = Project::new(SOLO);
+    let run = project.spawn(&["run"]);
+    let request = project.server.next();
+    let events = project.json(&["events"]).len();
+    assert_eq!(project.json(&["export", "run.jsonl"])[0]["events"], events);
+    for args in [&["replay"][..], &["replay", "run.jsonl"]] {
+        assert_eq!(project.json(args)[0]["events"], events);
+    }
+    request.say("Seven.");
+    run.exits(0);
+}
+
+#[test]
+fn planted_secrets_are_gone_and_the_export_still_replays() {
+    let config = |literal: &str| {
+        format!(
+            "task: Count the birds. The key is {KEY}.
+agents:
+  solo:
+    workspace: project
+    prompt: Use postgres://ann:Wr3nPassw0rd@db/birds and https://example.org/?api_key=Qu3ryS3cret
+    tools: [shell.exec, file.write]
+    env: {{ DATABASE: {literal}, PIN: '4711', ROLE: reviewer }}
+  reviewer: {{}}
+backend: {{ runner: {{ models: {{ providers: {{ mock: {{ headers: {{ X-Tenant: T3nantHeader }} }} }} }} }} }}"
+        )
+    };
+    let mut project = Project::new(&config("L1teralValue"));
+    project.env.push(("OTHER_TOKEN", "0therT0kenValue".into()));
+    let pasted = format!("{KEY}, 0therT0kenValue and ghp_0123456789abcdefgh");
+    let run = project.spawn(&["run", "--yes", "-m", &pasted]);
+    project.server.next().calls([shell("echo $DATABASE\nghp_abcdefgh0123456789 L1teralValue")]);
+    let edit = format!("extends: @import(base.yaml)\n{}\n", config("Pr0posedValue"));
+    let request = project.server.next();
+    has(request.last(), "L1teralValue");
+    request.call("file_write", json!({"path": "volery.yaml", "content": edit}));
+    // The core cuts an error short, here in the middle of a secret.
+    let error = format!("{} {}", "x".repeat(400), "0therT0kenValue ".repeat(40));
+    project.server.next().status(400, "", &json!({"error": {"message": error}}).to_string());
+    run.exits(3);
+    has(&project.exits(0, &["approvals"]).stdout, "Pr0posedValue");
+
+    assert_eq!(project.json(&["export", "run.jsonl"])[0]["differs_at"], json!(null));
+    let file = read(&project, "run.jsonl");
+    let secrets = [
+        KEY,
+        "Wr3nPass",
+        "Qu3ryS3",
+        "L1teral",
+        "Pr0posed",
+        "T3nant",
+        "PIN\":\"4711",
+        "0ther",
+        "ghp_",
+    ];
+    secrets.iter().for_each(|secret| lacks(&file, secret));
+    has(&file, "The key is [secret].");
+
+    project.configure(&config("L1teralValue"));
+    let same = elsewhere(&project, 0, &["replay", "run.jsonl", "--config"]);
+    has(&same.stdout, "The configuration is as it was recorded.");
+    has(&same.stdout, "agents.solo.env.DATABASE");
+    project.configure(&config("L1teralValue").replace("The key is", "Your key is"));
+    let changed = elsewhere(&project, 1, &["replay", "run.jsonl", "--config"]);
+    has(&changed.stdout, "Your key is [secret].");
+}
