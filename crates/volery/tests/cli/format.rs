@@ -47,10 +47,6 @@ fn migrated(format: u32) -> Project {
             assert_eq!(journal.messages_to(to, Window::ALL).unwrap(), theirs);
         }
     }
-    // Signals had no routes then, so only what came before the first can be decided again.
-    has(&project.exits(1, &["fork", "copy"]).stderr, "+route: ");
-    project.exits(0, &["fork", "copy", "--at", "2"]);
-    assert_eq!(project.json(&["replay", "-p", "copy"])[0]["same"], true);
     project
 }
 
@@ -62,6 +58,21 @@ fn recipient(record: &Record) -> Option<&Address> {
 fn every_format_has_a_fixture_that_opens() {
     for format in 1..=FORMAT_VERSION {
         assert_eq!(migrated(format).column(&["approvals"], "id"), ["1"]);
+    }
+}
+
+#[test]
+fn an_old_journal_is_forked_as_far_as_it_is_decided_the_same() {
+    for format in 1..=FORMAT_VERSION {
+        let project = migrated(format);
+        if format < 3 {
+            // Signals had no routes then.
+            has(&project.exits(1, &["fork", "copy"]).stderr, "+route: ");
+            project.exits(0, &["fork", "copy", "--at", "2"]);
+        } else {
+            project.exits(0, &["fork", "copy"]);
+        }
+        assert_eq!(project.json(&["replay", "-p", "copy"])[0]["same"], true);
     }
 }
 

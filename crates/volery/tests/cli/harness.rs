@@ -216,7 +216,7 @@ impl Drop for Project {
 }
 
 impl Project {
-    /// So every test's run is a test of replay too. A journal that a test has broken gives no result.
+    /// So every test's run is a test of replay too. A journal that is broken or older promises nothing.
     fn assert_replays(&self) {
         let folders =
             fs::read_dir(self.scratch.path().join("state/projects")).into_iter().flatten();
@@ -225,7 +225,8 @@ impl Project {
             let ended = replay.arg(folder.file_name()).current_dir(&self.scratch).output().unwrap();
             let [said, failure] =
                 [&ended.stdout, &ended.stderr].map(|it| String::from_utf8_lossy(it));
-            assert!(ended.status.success() || said.is_empty(), "{said}");
+            let is_promised = said.contains("recorded by this version");
+            assert!(ended.status.success() || !is_promised, "{said}");
             lacks(&failure, "panicked");
         }
     }
