@@ -94,7 +94,7 @@ pub fn command(context: &Context, args: ReplayArgs) -> Result<Exit, Failure> {
         Some(None) if args.file.is_some() => Some(Source::at(context.cwd.clone())),
         Some(None) => Some(context.source(None)?),
     };
-    let config = source.map(|source| context.load(&source)).transpose()?;
+    let config = source.as_ref().map(replay::load_config).transpose()?;
     let replayed = match &args.file {
         Some(path) => {
             let unreadable = |error| Failure::usage(format!("{}: {error}", path.display()));
@@ -144,7 +144,7 @@ fn words(replayed: &Replayed) -> String {
             ),
         });
         if !hidden.is_empty() {
-            lines.push(format!("Secrets are not compared, in: {}", list(hidden)));
+            lines.push(format!("Secrets and unset URLs are not compared, in: {}", list(hidden)));
         }
     }
     lines.join("\n")

@@ -20,7 +20,7 @@ use volery_store::Writer;
 
 use self::branches::Branches;
 use self::copy::Copier;
-use self::record::{Copy, Move};
+use self::record::{Copied, Move};
 use crate::error::at;
 use crate::host::copies;
 use crate::leftovers::Leftovers;
@@ -111,7 +111,7 @@ async fn make(
     let (view, moved) = (View::open(parent)?, Move::between(parent, dir)?);
     let unfinished = |dir: &ProjectDir| Writer::open(&dir.path().join(UNFINISHED_JOURNAL));
     let (mut copy, is_config_suspect) = view.at_once(|| {
-        let copy = Copy::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
+        let copy = Copied::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
         Ok((copy, view.project()?.is_config_suspect()))
     })?;
     let origin = Origin { fork_of: Some(parent.name().into()), ..parent.origin()? };

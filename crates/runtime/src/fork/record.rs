@@ -71,14 +71,14 @@ impl Move {
     }
 }
 
-pub(super) struct Copy {
+pub(super) struct Copied {
     /// The original as it stood at `last_seq`.
     pub original: Replayer,
     pub project: Project,
     pub last_seq: u64,
 }
 
-impl Copy {
+impl Copied {
     /// Copies up to the end of the decision that has this event in it.
     pub fn of(
         from: &Reader,

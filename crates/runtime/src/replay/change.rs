@@ -5,12 +5,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use volery_config::Loaded;
+use volery_config::{Diagnostics, Loaded, variable};
 use volery_spec::Spec;
 
 use super::scrub::{MASK, Scrubber};
 use super::tape::{Source, user_home};
 use crate::Error;
+
+const UNSET_URL: &str = "http://unset.invalid";
+
+/// Loads a configuration to try. Nothing is sent anywhere, so a variable for a URL need not be set.
+pub fn load_config(source: &volery_config::Source) -> Result<Loaded, Diagnostics> {
+    let lenient =
+        |name: &str| variable(name).or_else(|| name.contains("URL").then(|| UNSET_URL.into()));
+    volery_config::load(source, &lenient)
+}
 
 pub(super) struct Change {
     last: Value,
@@ -62,6 +71,8 @@ fn reconcile(
 ) {
     match (last, given) {
         (Value::Object(last), Value::Object(given)) => {
+            // The variable was not set for the run either.
+            given.retain(|key, value| last.contains_key(key) || value.as_str() != Some(UNSET_URL));
             for (key, given) in given.iter_mut().filter(|(key, _)| last.contains_key(*key)) {
                 reconcile(&below(path, key), &last[key], given, places, hidden);
             }
@@ -71,14 +82,20 @@ fn reconcile(
                 reconcile(&below(path, index), last, given, places, hidden);
             }
         }
-        (Value::String(last), Value::String(given)) => {
-            if last == given || is_same_place(last, given, places) || fits_mask(last, given) {
-                hidden.extend(last.contains(MASK).then(|| path.to_owned()));
-                given.clone_from(last);
-            }
+        (Value::String(last), Value::String(given)) if means_the_same(last, given, places) => {
+            let is_unknown = last.contains(MASK) || given.contains(UNSET_URL);
+            hidden.extend(is_unknown.then(|| path.to_owned()));
+            given.clone_from(last);
         }
         _ => {}
     }
+}
+
+fn means_the_same(last: &str, given: &str, places: &Places) -> bool {
+    last == given
+        || is_same_place(last, given, places)
+        || fits_mask(last, given)
+        || given.contains(UNSET_URL) && fits_mask(&given.replace(UNSET_URL, MASK), last)
 }
 
 fn is_same_place(last: &str, given: &str, places: &Places) -> bool {

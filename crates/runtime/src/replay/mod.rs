@@ -22,6 +22,7 @@ use serde::Serialize;
 use volery_config::Loaded;
 
 use self::change::Change;
+pub use self::change::load_config;
 pub use self::difference::{Difference, DifferenceKind};
 pub(crate) use self::export::are_alike;
 pub use self::export::{Exported, export, file_name};
@@ -55,7 +56,7 @@ pub struct Replayed {
 pub struct Tried {
     /// The keys that differ from the configuration that was last pinned.
     pub changed: Vec<String>,
-    /// The keys whose values the export hides, wholly or in part.
+    /// The keys that were not wholly compared, for a secret that is hidden or a URL that is not set.
     pub hidden: Vec<String>,
     /// How many requests were built both ways. With no changed key, none needs to be.
     pub requests_compared: u64,

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use volery_config::{credential_spans, is_secret_name};
 use volery_core::{Content, Input};
+use volery_spec::text::head;
 use volery_spec::{Deferred, Spec, Toolpack};
 use volery_store::{Entry, Reader, Window};
 use volery_tools::Secrets;
@@ -20,6 +21,8 @@ use crate::host::copies::RESOLVED;
 /// As `Secrets` writes it.
 pub(super) const MASK: &str = "[secret]";
 const INPUTS_AT_ONCE: u64 = 1000;
+/// Bounds the work on text that is nothing but marks.
+const LONGEST_VALUE: usize = 16 << 10;
 
 pub(super) struct Scrubber {
     /// For conversation, which the core never sees.
@@ -202,7 +205,7 @@ fn hidden(secrets: &Secrets, key: &str, text: &str) -> Option<String> {
 /// What its surroundings mark as a credential: a URL's account, and the value in `token=VALUE`.
 fn marked_spans(text: &str) -> Vec<Range<usize>> {
     let run = |start: usize, ends: &str| {
-        let rest = text.get(start..).unwrap_or_default();
+        let rest = head(text.get(start..).unwrap_or_default(), LONGEST_VALUE);
         rest.split(|c: char| c.is_whitespace() || ends.contains(c)).next().unwrap_or_default()
     };
     let accounts = text.match_indices("://").filter_map(|(at, mark)| {

@@ -35,7 +35,7 @@ struct Trial {
 impl Trial {
     fn load(self) -> Result<Option<Loaded>, Problem> {
         let Some(path) = self.config else { return Ok(None) };
-        Ok(Some(volery_config::load(&setup::source_at("config", path)?, &volery_config::variable)?))
+        Ok(Some(replay::load_config(&setup::source_at("config", path)?)?))
     }
 }
 

@@ -49,6 +49,7 @@ agents:
     tools: [shell.exec, file.write]
     env: {{ DATABASE: {literal}, PIN: '4711', ROLE: reviewer }}
   reviewer: {{}}
+adapters: {{ own: {{ protocol: command, command: sh, args: [--api-key, Fl4gValue0] }} }}
 backend: {{ runner: {{ models: {{ providers: {{ mock: {{ headers: {{ X-Tenant: T3nantHeader }} }} }} }} }} }}"
         )
     };
@@ -56,7 +57,10 @@ backend: {{ runner: {{ models: {{ providers: {{ mock: {{ headers: {{ X-Tenant: T
     project.env.push(("OTHER_TOKEN", "0therT0kenValue".into()));
     let pasted = format!("{KEY}, 0therT0kenValue and ghp_0123456789abcdefgh");
     let run = project.spawn(&["run", "--yes", "-m", &pasted]);
-    project.server.next().calls([shell("echo $DATABASE\nghp_abcdefgh0123456789 L1teralValue")]);
+    project.server.next().calls([
+        ("log_in", json!({"password": "4rgument"})),
+        shell("echo $DATABASE\nghp_abcdefgh0123456789 L1teralValue"),
+    ]);
     let edit = format!("extends: @import(base.yaml)\n{}\n", config("Pr0posedValue"));
     let request = project.server.next();
     has(request.last(), "L1teralValue");
@@ -76,6 +80,8 @@ backend: {{ runner: {{ models: {{ providers: {{ mock: {{ headers: {{ X-Tenant: T
         "L1teral",
         "Pr0posed",
         "T3nant",
+        "Fl4g",
+        "4rgument",
         "PIN\":\"4711",
         "0ther",
         "ghp_",

@@ -102,6 +102,23 @@ fn the_change_is_tried_on_each_configuration_that_the_run_pinned() {
 }
 
 #[test]
+fn a_checkout_needs_neither_the_key_nor_the_url_of_the_run() {
+    let provider = "{ base_url: '${MODEL_URL}', api_key: '@file:../key' }";
+    let project = Project::new(&format!(
+        "{SOLO}\nbackend: {{ runner: {{ models: {{ providers: {{ mock: {provider} }} }} }} }}"
+    ));
+    project.write("../key", "file-key-0123456789");
+    let run = project.spawn(&["run"]);
+    project.server.next().say("Done.");
+    run.exits(0);
+    project.exits(0, &["export", "run.jsonl"]);
+    let config = tried(&project, 0, "")["config"].take();
+    assert_eq!(config["changed"], json!([]));
+    assert_eq!(config["hidden"], json!(["backend.runner.models.providers.mock.base_url"]));
+    adds(&project, "task: Ring the birds.", "Ring the birds.");
+}
+
+#[test]
 fn a_skill_and_a_summary_alter_the_request_that_follows_them() {
     let project = Project::new(
         "agents: { solo: { tools: [skill] } }
