@@ -8,29 +8,26 @@ strategies:
       reviewer: { position: reviewer, role: reviewer, agent: codex }
     guardrails:
       - Never weaken or skip a test.
+      - Read with ls, cat, head and grep. Any other command waits for a person.
       - If the reviewer asks for changes, give them to a new worker, and have that reviewed too.
     success_criteria:
       - A new test fails without the fix, and passes with it.
     checks:
       # Put your own test command here. Volery runs it in the sandbox, with no network.
-      - &tests python3 -m pytest
+      - python3 -m pytest
     autonomy:
       require_reviewer: true
 
 permissions:
-  # The CLIs run these without asking, with your rights. The tests are code that they wrote, and
-  # the others can read any file of yours: delete a rule to be asked each time.
+  # The CLIs run these without asking, outside the sandbox. They can read any file of yours, but
+  # have no option that writes or runs anything. `git`, `sed` and `rg` do, so they are not here.
   allow:
-    - { command: *tests, unsandboxed: true }
-    # Codex reads by running commands.
-    - { command: git status, unsandboxed: true }
-    - { command: git diff, unsandboxed: true }
-    - { command: git log, unsandboxed: true }
-    - { command: git show, unsandboxed: true }
     - { command: ls, unsandboxed: true }
     - { command: cat, unsandboxed: true }
-    - { command: rg, unsandboxed: true }
-    - { command: sed -n, unsandboxed: true }
+    - { command: head, unsandboxed: true }
+    - { command: grep, unsandboxed: true }
+    # The CLIs write the tests, so this would let them run anything with your rights:
+    # - { command: python3 -m pytest, unsandboxed: true }
   deny:
     - { command: git push }
 

@@ -143,9 +143,9 @@ fn the_assistant_uses_its_skills_within_its_policy() {
 
     let critic = project.server.next();
     has(critic.system(), "You review a change");
-    has(critic.last(), "git diff HEAD");
+    has(critic.last(), "git diff-index -p HEAD --");
     assert!(!critic.tool_names().contains(&"file_write"));
-    critic.calls([shell("git status --short && git diff HEAD")]);
+    critic.calls([shell("git status --short && git diff-index -p HEAD --")]);
     let critic = project.server.next();
     has(critic.last(), "+heron");
     critic.say("Ready to commit.");
@@ -154,7 +154,7 @@ fn the_assistant_uses_its_skills_within_its_policy() {
     has(main.last(), "Ready to commit.");
     main.calls([
         ("skill", json!({"skill": "release-notes"})),
-        shell("git log --oneline --decorate -n 200"),
+        shell("git log --oneline --decorate -n 200 -- && git show --end-of-options HEAD"),
         ("file_read", json!({"path": ".volery/skills/release-notes/template.md"})),
         ("file_read", json!({"path": ".env"})),
         shell("git push"),
@@ -174,6 +174,32 @@ fn the_assistant_uses_its_skills_within_its_policy() {
     project.server.next_from("main").say("Both are written.");
     assert_eq!(run.exits(0).stdout, "Both are written.\n");
     assert_eq!(project.file("birds.txt").unwrap(), "Herons.\n");
+}
+
+#[test]
+fn the_assistant_cannot_write_or_read_a_secret_through_git_unasked() {
+    let project = example("assistant", &["check"]);
+    project.write("main.c", "wren\n");
+    project.commit_all();
+    project.write(".env", "PASSWORD=hunter2");
+    let run = project.spawn(&["run", "-m", "Look around."]);
+    let allowed = [
+        "git log --oneline --decorate -n 200 --",
+        "git show --end-of-options",
+        "git diff-index -p HEAD --",
+        "git status",
+    ];
+    let tries = allowed.map(|it| format!("{it} --output=main.c; {it} --no-index /dev/null .env"));
+    project.server.next().calls([shell(&tries.join("; "))]);
+    let main = project.server.next();
+    lacks(main.last(), "hunter2");
+    main.calls([shell("git log --output=main.c")]);
+    has(&run.exits(3).stderr, "git log --output");
+    project.exits(0, &["approvals", "deny", "1"]);
+    let run = project.spawn(&["run"]);
+    project.server.next().calls([shell("git diff --no-index /dev/null .env")]);
+    has(&run.exits(3).stderr, "--no-index");
+    assert_eq!(project.file("main.c").unwrap(), "wren\n");
 }
 
 #[test]
@@ -211,7 +237,15 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     let [name, worker] = ["session_id", "task_id"].map(|key| worker[key].as_str().unwrap());
     let tree = project.scratch.path().join(format!("state/projects/{name}/worktrees/{worker}"));
     request.write(&tree.join("test_stats.py"), TEST);
+    let id = project.column(&["task", "list"], "team_id").remove(0);
+    let answer = |team: Process, verdict, approval, command| {
+        team.exits(3);
+        has(&project.json(&["approvals"])[0]["arguments"].to_string(), command);
+        project.exits(0, &["approvals", verdict, approval]);
+        project.spawn(&["team", "wait", id.as_str().unwrap()])
+    };
     fixer().shell("python3 -m pytest");
+    let team = answer(team, "allow", "1", "pytest");
     let request = fixer();
     has(&request.news(), "ZeroDivisionError");
     request.call("Read", json!({"file_path": tree.join("stats.py")}));
@@ -225,7 +259,9 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     has(&request.news(), "reviewer");
     request.volery("submit_team_tasks", hand_out("Review the fix.", "reviewer"));
     lead().volery("wait", json!({"kind": "team", "timeout_ms": null}));
-    project.server.next_about(Codex, "Review the fix.").shell("cat stats.py");
+    project.server.next_about(Codex, "Review the fix.").shell("sed -n -i 1p stats.py");
+    let team = answer(team, "deny", "2", "sed -n -i");
+    project.server.next_of(Codex).shell("cat stats.py");
     let request = project.server.next_of(Codex);
     has(&request.news(), "if xs else 0");
     request.say("Approved.");

@@ -1,11 +1,12 @@
 # Reading and searching run freely. Any other write or command asks you first.
 allow:
+  # A rule is a prefix, and Git has options that write or read any file. So these end the options.
+  - { command: git diff-index -p HEAD -- }
+  - { command: git log --oneline --decorate -n 200 -- }
+  - { command: git show --end-of-options }
   - { command: git status }
-  - { command: git diff }
-  - { command: git log }
-  - { command: git show }
   - { path: ./CHANGELOG.md }
-  # Add your test command:
+  # Your test command, which runs whatever the tests hold:
   # - { command: cargo test }
 
 deny:

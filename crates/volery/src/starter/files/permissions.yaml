@@ -1,10 +1,11 @@
 # Reading and searching run freely. Writes, commands and MCP tools ask you first.
 # An `ask` list would replace that default, and `ask` beats `allow`.
 
-# Calls that run without asking.
+# Calls that run without asking. A command may go on with any options, and those of `git diff`
+# and `git log` can write files. After `--` there are none.
 allow:
   # - {tool: shell.exec, command: git status}
-  # - {tool: shell.exec, command: git diff}
+  # - {tool: shell.exec, command: git log --oneline --}
   # - {tool: file.*, path: docs/**}
 
 # Calls that no agent may make.
