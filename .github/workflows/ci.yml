@@ -26,6 +26,8 @@ jobs:
           rustup default 1.95
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Use the runner's Chrome as Chromium
+        run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - name: Run every check
         # Some tests need root. Those that need data from outside the repository are skipped.
         run: |
