@@ -12,7 +12,7 @@ use crate::State;
 use crate::screen::{DEFAULT_SIZE, Screen};
 
 /// Locked for as long as the keeper lives.
-const KEEPER: &str = "keeper.pid";
+pub const KEEPER: &str = "keeper.pid";
 /// Empty if there is no code.
 const EXIT: &str = "exit-code";
 const LAST_SCREEN: &str = "screen.txt";

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use volery_spec::{Multiplexer, PaneBackend};
 
-pub use folder::runtime_folder;
+pub use folder::{KEEPER, runtime_folder};
 pub use pane::Pane;
 pub use roles::run_helper_if_asked;
 pub use watch::Watch;

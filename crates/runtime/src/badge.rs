@@ -10,7 +10,7 @@ use crate::error::at;
 use crate::{Error, Home, ProjectDir, hex};
 
 pub(crate) const TOKEN_VARIABLE: &str = "VOLERY_AGENT_TOKEN";
-const KEY: &str = "agent-key.json";
+pub(crate) const KEY: &str = "agent-key.json";
 
 /// Who holds a token.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,15 +1,23 @@
 //! Room on a disk.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::Path;
 
-pub fn is_full(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
-}
+pub use volery_store::is_disk_full as is_full;
 
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
     let disk = rustix::fs::statvfs(path)?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// Waits until all that was written to the disk that holds `path` is on it. One call, where a
+/// sync of each file would take minutes for a large tree.
+pub(crate) fn sync(path: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(std::fs::File::open(path)?)?;
+    #[cfg(not(target_os = "linux"))]
+    path.metadata().map(|_| rustix::fs::sync())?;
+    Ok(())
 }
 
 /// For people.

@@ -31,7 +31,7 @@ pub enum Error {
     Journal(#[source] volery_store::Error),
     /// With the folder that could not be written to.
     #[error(
-        "the disk that holds {} is full. Free some space there, and run the command again; nothing that was acknowledged is lost.",
+        "the disk that holds {} is full. Free some space there; nothing that was acknowledged is lost.",
         .0.display()
     )]
     DiskFull(PathBuf),

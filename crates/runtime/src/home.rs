@@ -190,6 +190,8 @@ impl Home {
 }
 
 pub(crate) const ORIGIN: &str = "origin.json";
+pub(crate) const JOURNAL: &str = "journal.sqlite";
+pub(crate) const LOCK: &str = "lock";
 
 impl ProjectDir {
     pub fn name(&self) -> &str {
@@ -231,7 +233,7 @@ impl ProjectDir {
     }
 
     pub fn journal(&self) -> PathBuf {
-        self.path.join("journal.sqlite")
+        self.path.join(JOURNAL)
     }
 
     pub(crate) fn agent_folder(&self, agent: &AgentId) -> PathBuf {
@@ -292,7 +294,7 @@ impl ProjectDir {
     }
 
     pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {
-        let path = self.path.join("lock");
+        let path = self.path.join(LOCK);
         let file = File::options().create(true).append(true).open(&path).map_err(at(&path))?;
         match file.try_lock() {
             Ok(()) => {

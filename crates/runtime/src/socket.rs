@@ -26,7 +26,7 @@ use crate::protocol::Response;
 use crate::{Badge, Command, Credential, Delta, Deltas, Error, ProjectDir, Pulse, hex};
 
 const PROTOCOL: u32 = 2;
-const ADDRESS: &str = "host.json";
+pub(crate) const ADDRESS: &str = "host.json";
 const FRAME_BYTES: usize = 128 << 20;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 const GOODBYE_TIME: Duration = Duration::from_secs(2);

@@ -39,16 +39,23 @@ pub(crate) fn open(folder: &File, name: &Path) -> Result<Entry, Errno> {
             let target = readlinkat(folder, name, Vec::new())?;
             Ok(Entry::Link(OsStr::from_bytes(target.as_bytes()).into()))
         }
-        FileType::RegularFile | FileType::Directory => {
-            // It may have become a named pipe, whose opening would block.
-            let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            let opened = openat(folder, name, flags, Mode::empty())?;
-            Ok(match FileType::from_raw_mode(rustix::fs::fstat(&opened)?.st_mode) {
-                FileType::RegularFile => Entry::File(opened.into()),
-                FileType::Directory => Entry::Folder(opened.into()),
-                _ => Entry::Other,
-            })
-        }
+        FileType::RegularFile | FileType::Directory => open_with(folder, name, OFlags::NOFOLLOW),
         _ => Ok(Entry::Other),
     }
+}
+
+/// Opens what a link leads to. Only for one that no agent could have made.
+pub(crate) fn follow(folder: &File, name: &Path) -> Result<Entry, Errno> {
+    open_with(folder, name, OFlags::empty())
+}
+
+fn open_with(folder: &File, name: &Path, flags: OFlags) -> Result<Entry, Errno> {
+    // It may have become a named pipe, whose opening would block.
+    let flags = flags | OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let opened = openat(folder, name, flags, Mode::empty())?;
+    Ok(match FileType::from_raw_mode(rustix::fs::fstat(&opened)?.st_mode) {
+        FileType::RegularFile => Entry::File(opened.into()),
+        FileType::Directory => Entry::Folder(opened.into()),
+        _ => Entry::Other,
+    })
 }

@@ -17,6 +17,7 @@ pub use copy::copy;
 pub use entries::{Entries, Recorded};
 pub use format::FORMAT_VERSION;
 pub use read::{ActivationRecord, Reader, Record, Window};
+pub use space::is_disk_full;
 pub use write::{Entry, Writer};
 
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! Telling a full disk from other faults, and reading a journal on one.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
@@ -35,7 +35,11 @@ impl Error {
 fn is_full(folder: &Path) -> bool {
     let probe = tempfile::tempfile_in(folder)
         .and_then(|mut file| file.write_all(&vec![0; PROBE_BYTES]).and_then(|()| file.sync_data()));
-    probe.is_err_and(|it| matches!(it.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+    probe.is_err_and(|error| is_disk_full(&error))
+}
+
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }
 
 /// The name under which SQLite keeps the log's index in memory, for as long as no writer has one.

@@ -270,7 +270,9 @@ fn say_if_idle(context: &Context, Receipt { pulse, .. }: &Receipt) -> Result<(),
             "The report is in, so this waits until `volery run{flag} -m TEXT` reopens the project."
         )),
         Outlook::Working | Outlook::Waiting if pulse.hosted && !pulse.is_for_tasks() => {}
-        _ => note(format_args!("This takes effect while `volery run{flag}` runs the project.")),
+        _ => note(format_args!(
+            "This takes effect while `volery run{flag}` or `volery serve` runs the project."
+        )),
     }
     Ok(())
 }

@@ -32,6 +32,9 @@ pub enum Failure {
     Config(#[from] Diagnostics),
     #[error(transparent)]
     Runtime(#[from] Error),
+    /// The project has taken the request, so running the same command would make it twice.
+    #[error("{cause} Then go on with `{command}`, which repeats no request.")]
+    CutShort { cause: Error, command: String },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -39,6 +42,14 @@ pub enum Failure {
 impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
         Error::Usage(message.into()).into()
+    }
+
+    /// For a failure after the request was journalled.
+    pub fn goes_on_with(self, command: String) -> Self {
+        match self {
+            Self::Runtime(cause @ Error::DiskFull(_)) => Self::CutShort { cause, command },
+            other => other,
+        }
     }
 
     pub fn report(self, output: Output) -> Exit {
@@ -65,9 +76,11 @@ impl Failure {
                 | Refusal::Invalid(_) => Exit::Usage,
                 _ => Exit::Failed,
             },
-            Self::Runtime(_) | Self::Io(_) => Exit::Failed,
+            Self::Runtime(_) | Self::CutShort { .. } | Self::Io(_) => Exit::Failed,
         };
-        note(format_args!("error: {self}"));
+        let is_full = matches!(self, Self::Runtime(Error::DiskFull(_)));
+        let advice = if is_full { " Then run the command again." } else { "" };
+        note(format_args!("error: {self}{advice}"));
         exit
     }
 }

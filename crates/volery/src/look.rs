@@ -6,7 +6,7 @@ use serde::Serialize;
 use volery_runtime::{ActivationStatus, Client, Error, Home, ProjectDir, View, Window, disk};
 
 use crate::args::{ListArgs, StatusArgs};
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
 use crate::show;
@@ -110,10 +110,14 @@ pub async fn history(context: &Context, agent: &str, args: ListArgs) -> Result<(
         let skipped = limit.take().map_or(0, |limit| (entries.len() as u64).saturating_sub(limit));
         Ok(context.output.list(entries.iter().skip(skipped as usize), show::history)?)
     })
-    .await
+    .await?;
+    if cursor == 0 && !context.output.json {
+        note(format_args!("`{agent}` has not worked yet, so it has no conversation."));
+    }
+    Ok(())
 }
 
-pub async fn status(context: &Context, args: StatusArgs) -> Result<(), Failure> {
+pub async fn status(context: &Context, args: StatusArgs) -> Result<Exit, Failure> {
     let home = context.home()?;
     let chosen = match args.name.as_ref().or(context.name.as_ref()) {
         _ if args.all => None,
@@ -138,24 +142,30 @@ pub async fn status(context: &Context, args: StatusArgs) -> Result<(), Failure> 
         }
         Ok(())
     })
-    .await
+    .await?;
+    Ok(Exit::Done)
 }
 
-async fn all_projects(context: &Context, home: &Home) -> Result<(), Failure> {
-    let mut statuses = Vec::new();
+/// Fails if any cannot be read, after showing the others.
+async fn all_projects(context: &Context, home: &Home) -> Result<Exit, Failure> {
+    let (mut statuses, mut exit) = (Vec::new(), Exit::Done);
     for dir in home.projects() {
         let hosted = is_hosted(&dir).await;
         match View::open(&dir).and_then(|view| view.status(hosted)) {
             Ok(status) => statuses.push(status),
-            Err(error) => note(format_args!("{}: {error}", dir.name())),
+            Err(error) => {
+                note(format_args!("error: {}: {error}", dir.name()));
+                exit = Exit::Failed;
+            }
         }
     }
     match context.output.json {
         true => context.output.list(&statuses, |_| String::new())?,
+        false if statuses.is_empty() && exit == Exit::Failed => {}
         false if statuses.is_empty() => note("There are no projects yet. Try `volery demo`."),
         false => context.output.one(&statuses, |statuses| show::projects(statuses))?,
     }
-    Ok(())
+    Ok(exit)
 }
 
 /// A host that refuses this client is still a host.

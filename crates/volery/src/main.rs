@@ -76,7 +76,7 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),
         Verb::Config(ConfigVerb::Schema) => configure::schema(&context),
-        Verb::Status(args) => look::status(&context, args).await,
+        Verb::Status(args) => return look::status(&context, args).await,
         Verb::Messages(list) => look::messages(&context, list).await,
         Verb::Activations(list) => look::activations(&context, list).await,
         Verb::Events(list) => look::events(&context, list).await,

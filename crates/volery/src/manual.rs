@@ -152,6 +152,11 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
             };
             match target.filter(has_anchor) {
                 None => faults.push(format!("{}: {link} leads nowhere", page.path.display())),
+                Some(_)
+                    if ["crates/", "packaging/", "bench/"].iter().any(|it| file.contains(it)) =>
+                {
+                    faults.push(format!("{}: {link} is not in the packages", page.path.display()));
+                }
                 Some(target) if page.path.ends_with("README.md") => listed.push(target),
                 Some(_) => {}
             }

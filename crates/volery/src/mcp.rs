@@ -136,7 +136,7 @@ impl ServerHandler for Server {
 
 fn problem(failure: Failure) -> Problem {
     Problem::from(match failure {
-        Failure::Runtime(error) => error,
+        Failure::Runtime(error) | Failure::CutShort { cause: error, .. } => error,
         Failure::Config(errors) => {
             Error::Usage(format!("the configuration does not load:\n{errors}"))
         }

@@ -24,7 +24,7 @@ pub enum UpkeepVerb {
         /// What `volery backup` wrote
         file: PathBuf,
         /// Where the project's configuration is now [default: where it was]
-        #[arg(long, value_name = "FOLDER")]
+        #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
         root: Option<PathBuf>,
     },
     /// Delete a project's state, after asking

@@ -16,6 +16,11 @@ pub enum Error {
     NoCommit,
     #[error("the repository has no commit or branch `{0}`; was it cleaned up?")]
     Missing(String),
+    #[error(
+        "the repository lacks the commit {0} that the worktree started from; fetch that commit, \
+         and restore the backup again"
+    )]
+    NoBase(String),
     #[error("`{0}` cannot be the name of a Git branch; choose another name")]
     BadBranch(String),
     #[error("the branch `{0}` is checked out elsewhere; switch that checkout to another branch")]

@@ -1,7 +1,7 @@
 //! Commits and trees. Nothing here touches a folder or an index.
 
 use crate::git::{fields, name};
-use crate::{Error, Repo};
+use crate::{Error, Repo, Tree};
 
 impl Repo {
     pub(crate) async fn find(&self, revision: &str) -> Result<Option<String>, Error> {
@@ -11,6 +11,10 @@ impl Repo {
 
     pub(crate) async fn require(&self, revision: &str) -> Result<String, Error> {
         self.find(revision).await?.ok_or_else(|| Error::Missing(revision.into()))
+    }
+
+    pub(crate) async fn require_base(&self, tree: &Tree) -> Result<(), Error> {
+        self.find(&tree.base).await?.map(drop).ok_or_else(|| Error::NoBase(tree.base.clone()))
     }
 
     pub(crate) async fn head(&self) -> Result<String, Error> {

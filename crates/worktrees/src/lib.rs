@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
 

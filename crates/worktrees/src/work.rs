@@ -10,11 +10,11 @@ use crate::git::{Git, fields, name, path};
 use crate::stage::{GITLINK, Stage, is_within};
 use crate::{Changes, Error, Repo, Tree};
 
-struct Work {
+pub(crate) struct Work {
     /// The worktree's `HEAD`, the branch and the base, without repeats. The first is the newest.
     commits: Vec<String>,
     /// The id of the tree of files as they stand.
-    content: String,
+    pub content: String,
     registration: Option<PathBuf>,
 }
 
@@ -115,7 +115,7 @@ impl Repo {
         self.record(&content, &[&head], "Uncommitted work").await
     }
 
-    async fn survey<'a>(
+    pub(crate) async fn survey<'a>(
         &'a self,
         tree: &'a Tree,
     ) -> Result<(Work, Option<Stage<impl Fn() -> Git + 'a>>), Error> {
@@ -129,6 +129,9 @@ impl Repo {
         commits.extend(self.find(&tree.reference()).await?.filter(|tip| !commits.contains(tip)));
         if commits.is_empty() && receipt.is_none() {
             return Err(Error::Missing(tree.branch.clone()));
+        }
+        if registration.is_none() {
+            self.require_base(tree).await?;
         }
         if !commits.contains(&tree.base) {
             commits.push(tree.base.clone());

@@ -191,7 +191,7 @@ async fn journal(dir: &ProjectDir) -> Finding {
         Ok(Some(_)) => found(&format!("{sound}; its host is running")),
         Ok(None) if has_tasks => found(&format!("{sound}; its tasks have no host"))
             .but(State::Warning, format!("`volery task resume -p {name}` takes them up")),
-        Ok(None) if was_hosted => found(&format!("{sound}; its last host was killed"))
+        Ok(None) if was_hosted => found(&format!("{sound}; its last host was cut short"))
             .but(State::Warning, format!("`volery run -p {name}` goes on from there")),
         Ok(None) => found(&sound),
         Err(error) => found(&error.to_string())

@@ -13,13 +13,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::links::moved_parts;
 use super::packing::Packer;
 use crate::error::at;
-use crate::{Error, Origin, ProjectDir};
+use crate::home::{JOURNAL, LOCK};
+use crate::{Error, Origin, ProjectDir, badge, socket};
 
 /// The archive's first entry.
 pub(super) const LABEL: &str = "backup.json";
-pub(super) const JOURNAL: &str = "journal.sqlite";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Label {
@@ -36,7 +37,7 @@ pub struct Backup {
     pub project: String,
     pub path: PathBuf,
     pub bytes: u64,
-    /// Files that could not be read, each with the reason.
+    /// Files that could not be read, and links that were not followed, each with the reason.
     pub left_out: Vec<String>,
 }
 
@@ -95,7 +96,10 @@ fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
         return refuse("there is no such folder");
     };
     let holds_it = |state: &Path| state.canonicalize().is_ok_and(|it| folder.starts_with(it));
-    if holds_it(dir.path()) || holds_it(&dir.home().projects_folder()) {
+    if moved_parts(dir.path()).any(|(link, _)| holds_it(&link))
+        || holds_it(dir.path())
+        || holds_it(&dir.home().projects_folder())
+    {
         return refuse("that is inside the projects' own state");
     }
     if path.symlink_metadata().is_ok() {
@@ -108,9 +112,9 @@ fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
 fn is_kept(path: &Path) -> bool {
     let steps: Vec<_> = path.iter().map(|step| step.to_str().unwrap_or_default()).collect();
     match steps[..] {
-        ["lock" | "host.json" | "agent-key.json" | "kb" | LABEL] => false,
+        [LOCK | socket::ADDRESS | badge::KEY | "kb" | LABEL] => false,
         [name] => !name.starts_with(JOURNAL) && !name.starts_with(".tmp"),
-        ["agents" | "tasks", _, "cli" | "keeper.pid"] => false,
+        ["agents" | "tasks", _, "cli" | volery_panes::KEEPER] => false,
         _ => true,
     }
 }

@@ -1,6 +1,7 @@
 //! Backing up, restoring and removing a project's whole state. All of it blocks on files.
 
 mod backup;
+mod links;
 mod packing;
 mod relocation;
 mod removal;

@@ -1,4 +1,4 @@
-//! Writes a folder to a tar archive while agents change it.
+//! Writes a state folder to a tar archive while agents change it.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use tar::{Builder, EntryType, Header};
 
-use crate::walk::{Entry, MOST_LEVELS, names, open};
+use super::links::is_structural;
+use crate::walk::{Entry, MOST_LEVELS, follow, names, open};
 
 /// A path must still fit the system's limit where it is unpacked.
 const PATH_BYTES: usize = 3000;
@@ -55,14 +56,26 @@ impl<W: Write> Packer<W> {
                 continue;
             }
             let fits = path.iter().count() <= MOST_LEVELS && path.as_os_str().len() <= PATH_BYTES;
-            match if fits { open(&folder, &name) } else { Err(Errno::NAMETOOLONG) } {
+            let entry = match if fits { open(&folder, &name) } else { Err(Errno::NAMETOOLONG) } {
+                Err(Errno::NOENT) => continue,
+                Ok(Entry::Link(_)) if path == name => follow(&folder, &name),
+                other => other,
+            };
+            match entry {
                 Ok(Entry::File(file)) => self.add_file(&path, file)?,
                 Ok(Entry::Folder(inner)) => self.descend(&path, inner, is_kept)?,
+                Ok(Entry::Link(target)) if is_structural(&path) => {
+                    self.left_out.push(format!(
+                        "{}: a link to {}",
+                        path.display(),
+                        target.display()
+                    ));
+                }
                 Ok(Entry::Link(target)) => {
                     let mut header = new_header(EntryType::Symlink);
                     self.tar.append_link(&mut header, self.top.join(path), target)?;
                 }
-                Ok(Entry::Other) | Err(Errno::NOENT) => {}
+                Ok(Entry::Other) => {}
                 Err(errno) => self.left_out.push(format!("{}: {errno}", path.display())),
             }
         }

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{Project, Refusal, Task};
-use volery_panes::{Pane, State};
+use volery_panes::{KEEPER, Pane, State};
 use volery_spec::{BackendKind, Spec};
 
+use super::links::{lies_in, moved_parts};
 use crate::coder::plan_pane;
 use crate::delegation::Branch;
+use crate::home::LOCK;
 use crate::{Client, Error, Home, ProjectDir, Reservation, View, launch};
 
 /// A project that is to go. Its journal may be damaged, too new, or gone already.
@@ -24,6 +26,7 @@ pub struct Removal {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Inventory {
     pub project: String,
+    /// Without links.
     pub folder: PathBuf,
     pub bytes: u64,
     /// The folder of its configuration, which stays.
@@ -52,6 +55,11 @@ impl Removal {
 
     /// Deletes nothing, and refuses as [`Self::carry_out`] would.
     pub async fn survey(&self) -> Result<Inventory, Error> {
+        self.check_may_go().await?;
+        self.inventory(&self.project()).await
+    }
+
+    async fn check_may_go(&self) -> Result<(), Error> {
         let (dir, project) = (&self.dir, self.project());
         self.check_holds_no_root()?;
         if let Ok(project) = &project {
@@ -65,12 +73,12 @@ impl Removal {
         if let (Ok(project), Ok(origin)) = (&project, dir.origin()) {
             launch::check_files(dir, project, &origin).await?;
         }
-        self.inventory(&project).await
+        Ok(())
     }
 
     pub async fn carry_out(self) -> Result<Inventory, Error> {
         let dir = &self.dir;
-        self.survey().await?;
+        self.check_may_go().await?;
         let _reservation = Reservation::take(dir).await?;
         let _lock = dir.lock_at_rest()?;
         let project = self.project();
@@ -84,6 +92,7 @@ impl Removal {
                 volery_sandbox::remove_containers(dir.path().to_string_lossy().into()).await;
             }
             let leftovers = project.tasks().flat_map(|task| Branch::leftovers(task, dir));
+            let leftovers = leftovers.filter(|branch| lies_in(&branch.tree.path, dir.path()));
             for branch in branches(project, dir).into_iter().chain(leftovers) {
                 if let Ok(repo) = branch.repo().await
                     && let Err(error) = repo.remove(&branch.tree).await
@@ -92,8 +101,9 @@ impl Removal {
                 }
             }
         }
+        let is_linked = dir.path().is_symlink();
         // Without its journal it is no project, and its lock keeps a new one out until the end.
-        let rest = entries(dir.path()).filter(|path| !path.ends_with("lock"));
+        let rest = entries(dir.path()).filter(|path| !path.ends_with(LOCK));
         for path in [dir.journal()].into_iter().chain(rest).chain([dir.path().into()]) {
             volery_worktrees::delete(&path).await.map_err(|error| {
                 let name = dir.name();
@@ -102,6 +112,10 @@ impl Removal {
                 ))
             })?;
         }
+        // Where the folder was a link, only the link has gone. Its target may be a mount point.
+        if is_linked && let Err(error) = volery_worktrees::delete(&inventory.folder).await {
+            inventory.warnings.push(format!("an empty folder stays: {error}"));
+        }
         Ok(inventory)
     }
 
@@ -109,8 +123,12 @@ impl Removal {
         View::open(&self.dir)?.project()
     }
 
+    fn real_folder(&self) -> Result<PathBuf, Error> {
+        self.dir.path().canonicalize().map_err(crate::at(self.dir.path()))
+    }
+
     fn check_holds_no_root(&self) -> Result<(), Error> {
-        let folder = self.dir.path().canonicalize().map_err(crate::at(self.dir.path()))?;
+        let folder = self.real_folder()?;
         let is_inside =
             |other: &ProjectDir| other.origin().is_ok_and(|it| it.root.starts_with(&folder));
         match self.dir.home().projects().into_iter().find(is_inside) {
@@ -133,17 +151,21 @@ impl Removal {
                 _ => {}
             }
         }
-        let worktrees = self.worktrees(known).await;
-        let at_risk: Vec<_> =
-            worktrees.iter().filter(|it| it.has_unmerged_work).map(|it| it.name.as_str()).collect();
-        if !at_risk.is_empty() && !self.force {
-            return Err(Error::Refused(Refusal::NotNow(format!(
-                "worktrees in {} may hold unmerged work: {}. `volery task merge` takes it in, and --force drops it",
-                dir.path().join("worktrees").display(),
-                at_risk.join(", ")
-            ))));
+        let (worktrees, obstacles): (Vec<_>, Vec<_>) =
+            self.worktrees(known).await.into_iter().unzip();
+        if !self.force {
+            self.check_all_merged(&worktrees, &obstacles)?;
         }
-        let mut warnings = Vec::new();
+        let (folder, mut warnings) = (self.real_folder()?, Vec::new());
+        if dir.path().is_symlink() {
+            let (link, target) = (dir.path().display(), folder.display());
+            warnings.push(format!("{link} is a link. Both it and {target} go"));
+        }
+        for (link, target) in moved_parts(dir.path()) {
+            let branches = if link.ends_with("worktrees") { ", with its branches" } else { "" };
+            let (link, target) = (link.display(), target.display());
+            warnings.push(format!("{link} is a link. Only that goes; {target} stays{branches}"));
+        }
         if let Some(error) = project.as_ref().err().filter(|_| dir.journal().exists()) {
             warnings.push(format!(
                 "{error}. So check the configuration's files for an agent's changes"
@@ -157,7 +179,7 @@ impl Removal {
         let tasks = known.into_iter().flat_map(Project::tasks);
         Ok(Inventory {
             project: dir.name().into(),
-            folder: dir.path().into(),
+            folder,
             bytes: bytes_in(dir.path()),
             root: dir.origin().ok().map(|origin| origin.root),
             worktrees,
@@ -167,26 +189,64 @@ impl Removal {
         })
     }
 
-    async fn worktrees(&self, project: Option<&Project>) -> Vec<WorktreeEntry> {
-        let unknown = |path: &Path| WorktreeEntry {
-            name: name_of(path),
-            branch: None,
-            has_unmerged_work: true,
+    fn check_all_merged(
+        &self,
+        worktrees: &[WorktreeEntry],
+        obstacles: &[Option<String>],
+    ) -> Result<(), Error> {
+        let (mut at_risk, mut advice) = (Vec::new(), "");
+        for (tree, obstacle) in worktrees.iter().zip(obstacles).filter(|it| it.0.has_unmerged_work)
+        {
+            match obstacle {
+                Some(why) => at_risk.push(format!("{} ({why})", tree.name)),
+                None => {
+                    at_risk.push(tree.name.clone());
+                    advice = "`volery task merge` takes it in, and ";
+                }
+            }
+        }
+        if at_risk.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Refused(Refusal::NotNow(format!(
+            "worktrees in {} may hold unmerged work: {}. {advice}--force drops it",
+            self.dir.path().join("worktrees").display(),
+            at_risk.join(", ")
+        ))))
+    }
+
+    /// Each with what would keep it from being merged.
+    async fn worktrees(&self, project: Option<&Project>) -> Vec<(WorktreeEntry, Option<String>)> {
+        let unknown = |path: &Path, why: String| {
+            let entry =
+                WorktreeEntry { name: name_of(path), branch: None, has_unmerged_work: true };
+            (entry, Some(why))
         };
         let Some(project) = project else {
-            let folders = entries(&self.dir.path().join("worktrees")).filter(|path| path.is_dir());
-            return folders.map(|path| unknown(&path)).collect();
+            let own = self.dir.path();
+            let folders =
+                entries(&own.join("worktrees")).filter(|it| it.is_dir() && lies_in(it, own));
+            return folders
+                .map(|path| unknown(&path, "the journal cannot be read".into()))
+                .collect();
         };
         let mut worktrees = Vec::new();
         for branch in branches(project, &self.dir) {
             let tree = &branch.tree;
             match branch.repo().await {
-                Ok(repo) => worktrees.push(WorktreeEntry {
-                    name: name_of(&tree.path),
-                    branch: Some(tree.branch.clone()),
-                    has_unmerged_work: repo.has_unmerged_work(tree).await.unwrap_or(true),
-                }),
-                Err(_) => worktrees.extend(tree.path.exists().then(|| unknown(&tree.path))),
+                Ok(repo) => {
+                    let found = repo.has_unmerged_work(tree).await;
+                    let entry = WorktreeEntry {
+                        name: name_of(&tree.path),
+                        branch: Some(tree.branch.clone()),
+                        has_unmerged_work: !matches!(found, Ok(false)),
+                    };
+                    worktrees.push((entry, found.err().map(|error| error.to_string())));
+                }
+                Err(why) if tree.path.exists() => {
+                    worktrees.push(unknown(&tree.path, why.to_string()))
+                }
+                Err(_) => {}
             }
         }
         worktrees
@@ -201,7 +261,7 @@ impl Removal {
                 project.tasks().filter_map(pane).collect()
             }
             None => entries(&self.dir.path().join("tasks"))
-                .filter(|folder| folder.join("keeper.pid").exists())
+                .filter(|folder| folder.join(KEEPER).exists())
                 .filter_map(|folder| {
                     plan_pane(&Spec::default(), &self.dir, &name_of(&folder).as_str().into()).ok()
                 })
@@ -209,18 +269,19 @@ impl Removal {
                 .collect(),
         };
         let read = |(is_live, pane)| Some((is_live, serde_json::from_value::<Pane>(pane).ok()?));
-        let is_own = |(_, pane): &(bool, Pane)| is_in(&pane.transcript(), &self.dir);
+        let is_own = |(_, pane): &(bool, Pane)| is_reached_by(&pane.transcript(), &self.dir);
         planned.into_iter().filter_map(read).filter(is_own).collect()
     }
 }
 
-/// The worktrees in the project's own folder. A journal that was copied by hand names another's.
+/// The worktrees in the project's own folder. A journal that was copied by hand names another's,
+/// and one behind a link may be another's too.
 pub(super) fn branches(project: &Project, dir: &ProjectDir) -> Vec<Branch> {
     let agents = project.head().worktrees.keys();
     let all = agents
         .filter_map(|agent| Branch::of_agent(project, agent.as_str()))
         .chain(project.tasks().filter_map(Branch::of_task));
-    all.filter(|branch| is_in(&branch.tree.path, dir)).collect()
+    all.filter(|branch| lies_in(&branch.tree.path, dir.path())).collect()
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -232,7 +293,7 @@ fn name_of(path: &Path) -> String {
 }
 
 /// The state folder may have been reached by another path when this one was recorded.
-fn is_in(path: &Path, dir: &ProjectDir) -> bool {
+fn is_reached_by(path: &Path, dir: &ProjectDir) -> bool {
     let own = dir.path().canonicalize().ok();
     path.ancestors()
         .any(|folder| folder == dir.path() || own.is_some() && folder.canonicalize().ok() == own)

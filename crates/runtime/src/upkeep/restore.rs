@@ -13,17 +13,21 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{Input, Places, Project};
 use volery_spec::{Spec, TaskId};
+use volery_worktrees::Ahead;
 
 use super::backup::{LABEL, Label};
+use super::links::find_structural;
 use super::relocation::Relocation;
 use super::removal::branches;
+use crate::delegation::Branch;
 use crate::error::at;
 use crate::home::ORIGIN;
 use crate::host::Ledger;
 use crate::launch::{self, Runnable};
-use crate::{Command, Error, Health, Home, Origin, ProjectDir, Reservation, TaskCommand};
+use crate::{Command, Error, Health, Home, Origin, ProjectDir, Reservation, TaskCommand, disk};
 
 const LABEL_BYTES: u64 = 16 << 20;
+const COMMIT_MESSAGE: &str = "Restore from a backup";
 
 /// A backup, and where it is to go.
 pub struct Restoration {
@@ -107,22 +111,19 @@ impl Restoration {
         let _reservation = Reservation::try_take(&draft)?;
         let projects = self.home().projects_folder();
         DirBuilder::new().recursive(true).mode(0o700).create(&projects).map_err(at(&projects))?;
-        fs::rename(draft.path(), self.dir.path())
+        disk::sync(draft.path())
+            .and_then(|()| fs::rename(draft.path(), self.dir.path()))
             .and_then(|()| File::open(&projects)?.sync_all())
             .map_err(at(self.dir.path()))?;
 
         let mut warnings = Vec::new();
         for branch in branches(&project, &self.dir) {
-            let adopt = async {
-                let adopted =
-                    branch.repo().await?.adopt(&branch.tree, "Restore from a backup").await;
-                adopted.map_err(|error| Error::NotReady(error.to_string()))
-            };
-            if let Err(error) = adopt.await {
+            if let Err(error) = adopt(&branch, &mut warnings).await {
                 let path = branch.tree.path.display();
                 warnings.push(format!("{path} has its files, but is no Git worktree: {error}"));
             }
         }
+        disk::sync(self.dir.path()).map_err(at(self.dir.path()))?;
         if project.proposal().is_some() {
             warnings.push("a change to the configuration waits for approval".into());
         }
@@ -149,11 +150,13 @@ impl Restoration {
                 return Err(io::Error::other("it holds no journal"));
             }
             fs::set_permissions(draft.path(), fs::Permissions::from_mode(0o700))?;
+            if let Some(link) = find_structural(draft.path(), Path::new(""))? {
+                return Err(io::Error::other(format!("its {} is a link", link.display())));
+            }
             fs::remove_file(draft.path().join(LABEL))?;
-            File::open(draft.journal())?.sync_all()?;
             Ok(serde_json::to_vec(&self.origin)?)
         };
-        let origin = unpack().map_err(|error| match crate::disk::is_full(&error) {
+        let origin = unpack().map_err(|error| match disk::is_full(&error) {
             true => at(stage.path())(error),
             false => no_backup(&self.file, error),
         })?;
@@ -194,6 +197,22 @@ impl Restoration {
     }
 }
 
+async fn adopt(branch: &Branch, warnings: &mut Vec<String>) -> Result<(), Error> {
+    let (repo, tree) = (branch.repo().await?, &branch.tree);
+    let failed = |error: volery_worktrees::Error| Error::NotReady(error.to_string());
+    if let Some(Ahead { set_aside }) = repo.catch_up(tree, COMMIT_MESSAGE).await.map_err(failed)? {
+        let files = match set_aside {
+            Some(other) => format!("on the new branch {other}"),
+            None => "in its history".into(),
+        };
+        warnings.push(format!(
+            "the branch {} differs from the backup, and stays as it is. Its worktree has the branch's files; the backup's are {files}",
+            tree.branch
+        ));
+    }
+    repo.adopt(tree, COMMIT_MESSAGE).await.map_err(failed)
+}
+
 fn read_label(file: File) -> io::Result<Label> {
     let mut archive = tar::Archive::new(GzDecoder::new(file));
     match archive.entries()?.next().transpose()? {
@@ -204,6 +223,15 @@ fn read_label(file: File) -> io::Result<Label> {
     }
 }
 
-fn no_backup(file: &Path, why: io::Error) -> Error {
+fn no_backup(file: &Path, error: io::Error) -> Error {
+    // The layers above the cause name only the scratch file that was being written.
+    let mut cause: &dyn std::error::Error = &error;
+    while let Some(inner) = cause.source() {
+        cause = inner;
+    }
+    let why = match error.kind() {
+        io::ErrorKind::UnexpectedEof => "it ends too early".into(),
+        _ => cause.to_string(),
+    };
     Error::Usage(format!("{} is not a whole backup from `volery backup`: {why}", file.display()))
 }

@@ -82,7 +82,7 @@ impl View {
             Forked { parent, event } => (Tone::Aside, format!("forked from {parent} at its event {event}")),
             HostStopped => (Tone::Detail, "host stopped".into()),
             HostLost => {
-                (Tone::Warning, "the last run was killed; picking up from the journal".into())
+                (Tone::Warning, "the last run was cut short, as by a kill or a full disk; picking up from the journal".into())
             }
             MessageCreated(message) => {
                 let (tone, verb) = match message.kind {

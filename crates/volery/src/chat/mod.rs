@@ -63,9 +63,10 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
     let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
     chat.screen.settle();
     let closed = crate::leave::close(chat.client, matches!(outcome, Ok(Exit::Done))).await;
-    let exit = outcome?;
-    closed?;
-    Ok(exit)
+    outcome.and_then(|exit| Ok(closed.map(|()| exit)?)).map_err(|failure| match chat.id {
+        Some(_) => failure.goes_on_with(format!("volery chat --continue -p {}", chat.dir.name())),
+        None => failure,
+    })
 }
 
 fn agent_named(spec: &Spec, name: Option<&str>) -> Result<AgentId, Failure> {

@@ -13,6 +13,21 @@ use crate::args::Cli;
 use crate::exit::Failure;
 
 const CLOSING_SECTIONS: &str = include_str!("sections.roff");
+const DESCRIPTION: &str = "Volery runs teams of agents that are declared in YAML and Markdown. Their tools run in a sandbox, \
+spend is reserved before each model call, and a journal lets the work go on after a crash.";
+const BASH_FILES: &str = r#"
+# Options only after a dash. With nothing else to offer, bash completes file names.
+_volery_or_files() {
+    _volery "$@"
+    [[ $2 == -* ]] && return 0
+    local word words=("${COMPREPLY[@]}")
+    COMPREPLY=()
+    for word in "${words[@]}"; do
+        [[ $word == -* ]] || COMPREPLY+=("$word")
+    done
+}
+complete -F _volery_or_files -o bashdefault -o default volery
+"#;
 
 #[derive(Debug, Subcommand)]
 pub enum HelpVerb {
@@ -37,6 +52,9 @@ pub fn command(verb: HelpVerb) -> Result<(), Failure> {
     match verb {
         HelpVerb::Completions { shell } => {
             clap_complete::generate(shell, &mut volery, "volery", &mut text);
+            if shell == Shell::Bash {
+                text.extend(BASH_FILES.bytes());
+            }
         }
         HelpVerb::Man { folder: None } => text = page(&volery)?,
         HelpVerb::Man { folder: Some(folder) } => {
@@ -55,12 +73,34 @@ fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
 
 fn page(command: &Command) -> io::Result<Vec<u8>> {
     let is_top = command.get_name() == "volery";
-    // The closing sections say all that the top's help ends with.
-    let command = if is_top { command.clone().after_help(None::<&str>) } else { command.clone() };
+    let mut command = command.clone();
+    if is_top {
+        // The closing sections say all that the top's help ends with.
+        command = command.after_help(None::<&str>).long_about(DESCRIPTION);
+    }
+    // The generator's own synopsis shows every option as a flag.
+    let usage = command.render_usage().to_string().replacen("Usage: ", "", 1);
     let source = concat!("Volery ", env!("CARGO_PKG_VERSION"));
-    let mut page = Vec::new();
     // An empty date would shift the fields after it.
-    Man::new(command).date("\\&").source(source).manual("Volery Manual").render(&mut page)?;
+    let man = Man::new(command.clone().override_usage(usage))
+        .date("\\&")
+        .source(source)
+        .manual("Volery Manual");
+    let mut page = Vec::new();
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    // Without one, the description would be the name's line again.
+    if command.get_long_about().is_some() {
+        man.render_description_section(&mut page)?;
+    }
+    man.render_options_section(&mut page)?;
+    if command.has_subcommands() {
+        man.render_subcommands_section(&mut page)?;
+    }
+    if command.get_after_help().or(command.get_after_long_help()).is_some() {
+        man.render_extra_section(&mut page)?;
+    }
     page.extend(if is_top { CLOSING_SECTIONS } else { ".SH SEE ALSO\n.BR volery (1)\n" }.bytes());
     Ok(page)
 }

@@ -62,14 +62,18 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
         view,
         signals,
         yes: args.yes,
+        is_journalled: false,
     };
     let ending = watch.run(&dir, Command::Run(letter)).await;
 
-    let Watch { client, view, mut progress, .. } = watch;
+    let Watch { client, view, mut progress, is_journalled, .. } = watch;
     let closed = crate::leave::close(client, matches!(ending, Ok(Ending::Settled(_)))).await;
     progress.finish(&view)?;
-    let ending = ending?;
-    closed?;
+    let ending = ending.and_then(|ending| Ok(closed.map(|()| ending)?));
+    let ending = ending.map_err(|failure| match is_journalled {
+        true => failure.goes_on_with(format!("volery run -p {}", dir.name())),
+        false => failure,
+    })?;
     summary::conclude(context, &dir, &view, ending, &progress, first_seq)
 }
 
@@ -80,12 +84,15 @@ struct Watch {
     prompt: Prompt,
     signals: [Signal; 2],
     yes: bool,
+    /// Whether the project has taken the run, with its message.
+    is_journalled: bool,
 }
 
 impl Watch {
     async fn run(&mut self, dir: &ProjectDir, run: Command) -> Result<Ending, Failure> {
         // Committed before the keys are looked at, so that running again picks up the same work.
         let outlook = start::send_or_host(&mut self.client, dir, run).await?.pulse.outlook;
+        self.is_journalled = true;
         if matches!(outlook, Outlook::Reported | Outlook::Quiet) {
             return Ok(Ending::Settled(outlook));
         }

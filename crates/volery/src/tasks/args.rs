@@ -147,7 +147,7 @@ pub struct SubmitFlags {
     #[arg(long, value_name = "JSON", value_parser = json::<Object>)]
     metadata: Option<Object>,
     /// The folder to work in [default: the working directory, or the team's]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
     pub cwd: Option<PathBuf>,
     /// Wait for it, and print its result
     #[arg(long)]

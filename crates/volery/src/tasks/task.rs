@@ -134,7 +134,8 @@ pub(super) async fn submit(
     }
     note(format_args!("{id} is given to {engine}."));
     match watch::watch(&service, WaitArgs { task_ids: vec![id.clone()], ..WaitArgs::default() })
-        .await?
+        .await
+        .map_err(|failure| failure.goes_on_with(format!("volery task wait {id}")))?
     {
         Some(waited) => {
             let others = waited.attention.iter().filter(|need| need.task_id.as_str() != id);

@@ -144,7 +144,8 @@ async fn start(
     }
     note(format_args!("{leader} leads {id}, on {agent_kind}."));
     let args = WaitArgs { timeout_ms: TaskTimeout::Never, ..WaitArgs::default() };
-    match watch::watch(service, whole(id.as_str(), args)).await? {
+    let waited = watch::watch(service, whole(id.as_str(), args)).await;
+    match waited.map_err(|failure| failure.goes_on_with(format!("volery team wait {id}")))? {
         Some(_) => result(output, service, id.as_str()),
         None => Ok(Exit::Interrupted),
     }

@@ -112,6 +112,6 @@ pub struct GroundFlags {
     #[arg(long)]
     pub worktree: bool,
     /// The folder to work in [default: the working directory]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
     pub cwd: Option<PathBuf>,
 }

@@ -192,7 +192,7 @@ fn a_persons_schedule_needs_no_toolpack_and_keeps_run_going_until_it_is_cancelle
     has(&refused.stderr, "five fields");
     let added = project.exits(0, &[&add[..], &["--every", "1d12h"]].concat());
     has(&added.stdout, "every 36h");
-    has(&added.stderr, "while `volery run` runs");
+    has(&added.stderr, "while `volery run` or `volery serve` runs");
     has(&project.exits(0, &["status"]).stdout, "1 schedule, next at");
 
     let mut run = project.spawn(&["run"]);

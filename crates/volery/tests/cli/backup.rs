@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reqwest::Method;
+use rustix::process::Signal;
 use serde_json::json;
 use volery_testkit::ModelServer;
 
@@ -116,9 +117,17 @@ fn nothing_is_overwritten_and_a_broken_backup_leaves_no_project() {
     project.exits(0, &["remove", "--yes"]);
     let mut wrong_sum = whole.clone();
     wrong_sum[whole.len() - 6] ^= 1;
-    for broken in [&whole[..whole.len() / 2], &wrong_sum, b"name: team", b""] {
+    for (broken, why) in [
+        (&whole[..whole.len() / 2], "ends too early"),
+        (&wrong_sum, "checksum"),
+        (b"name: team", ""),
+        (b"", ""),
+    ] {
         fs::write(project.root().join("broken"), broken).unwrap();
-        has(&project.exits(2, &["restore", "broken"]).stderr, "not a whole backup");
+        let said = project.exits(2, &["restore", "broken"]).stderr;
+        has(&said, "not a whole backup");
+        has(&said, why);
+        lacks(&said, "volery-partial");
     }
     for folder in ["projects", "archive"] {
         assert_eq!(
@@ -166,6 +175,107 @@ fn on_another_machine_a_clone_takes_in_the_work_of_a_worktree() {
     new.exits(0, &["task", "merge", &id]);
     assert_eq!(read(&new, "birds.txt"), "wren\n");
     assert_eq!(one(&new, &["task", "cleanup"])["removed"], json!([id]));
+}
+
+#[test]
+fn an_archive_with_a_link_where_volery_would_follow_it_is_refused() {
+    let project = Project::new(SOLO);
+    project.exits(0, &["init", "volery.yaml"]);
+    project.exits(0, &["backup", FILE]);
+    project.exits(0, &["remove", "--yes"]);
+    let plant = r#"rm -rf team && tar -xf "$1" && mkdir -p "team/$2" && rmdir "team/$2" &&
+        ln -s "$PWD" "team/$2" && tar --hard-dereference -czf linked team/backup.json team"#;
+    for link in ["worktrees", "lock", "worktrees/t_1", "artifacts/solo", "agents/solo/workspace"] {
+        let mut command = project.command_of("sh".into(), &["-c", plant, "sh", FILE, link]);
+        Process::spawn(&mut command).exits(0);
+        has(&project.exits(2, &["restore", "linked"]).stderr, &format!("its {link} is a link"));
+        assert!(!project.state("").exists());
+    }
+}
+
+#[test]
+fn a_part_that_was_moved_by_a_link_is_backed_up_and_never_removed() {
+    let Some(project) = repository("") else { return };
+    let id = finish(&project, "echo wren > birds.txt; echo Done", &["--worktree"]);
+    let far = project.scratch.path().join("far");
+    fs::rename(project.state("worktrees"), &far).unwrap();
+    symlink(&far, project.state("worktrees")).unwrap();
+    symlink("/no/such/disk", project.state("toolpack-state")).unwrap();
+    symlink(project.root(), far.join("stray")).unwrap();
+    has(&project.exits(2, &["backup", "../far"]).stderr, "inside");
+    let said = project.exits(0, &["backup", FILE]).stderr;
+    has(&said, "left out toolpack-state");
+    has(&said, "left out worktrees/stray: a link");
+
+    assert_eq!(one(&project, &["restore", FILE, "-p", "copy"])["warnings"], json!([]));
+    assert_eq!(git(&project, &["show", &format!("volery/copy/{id}:birds.txt")]), "wren\n");
+    project.exits(0, &["remove", "copy", "--yes", "--force"]);
+    let said = project.exits(0, &["remove", "--yes", "--force"]).stderr;
+    has(&said, &format!("{} stays, with its branches", far.display()));
+    assert_eq!(fs::read_to_string(far.join(&id).join("birds.txt")).unwrap(), "wren\n");
+    assert_eq!(git(&project, &["show", &format!("volery/{id}:birds.txt")]), "wren\n");
+}
+
+#[test]
+fn commits_that_were_made_after_the_backup_are_kept() {
+    for (is_pruned, has_draft) in [(true, false), (false, false), (true, true)] {
+        let Some(project) = repository("") else { return };
+        let id = finish(&project, "echo wren > birds.txt; echo Done", &["--worktree"]);
+        let (tree, branch) = (project.state(&format!("worktrees/{id}")), format!("volery/{id}"));
+        let inside =
+            |args: &[&str]| git(&project, &[&["-C", tree.to_str().unwrap()], args].concat());
+        if has_draft {
+            fs::write(tree.join("draft.txt"), "rook\n").unwrap();
+        }
+        project.exits(0, &["backup", FILE]);
+        fs::write(tree.join("later.txt"), "jay\n").unwrap();
+        inside(&["add", "later.txt"]);
+        inside(&["commit", "-qm", "Later"]);
+        let tip = git(&project, &["rev-parse", &branch]);
+        project.background_hosts().into_iter().for_each(|(_, host)| host.end(Signal::TERM));
+        fs::remove_dir_all(project.state("")).unwrap();
+        if is_pruned {
+            git(&project, &["worktree", "prune"]);
+        }
+
+        let said = project.exits(0, &["restore", FILE]).stderr;
+        has(&said, &format!("{branch} differs from the backup, and stays as it is"));
+        assert_eq!(git(&project, &["rev-parse", &branch]), tip);
+        assert_eq!(inside(&["status", "-s"]), "");
+        let aside = git(&project, &["branch", "--list", "*-backup-*"]);
+        assert_eq!(aside.is_empty(), !has_draft);
+        if has_draft {
+            has(&said, aside.trim());
+            assert_eq!(git(&project, &["show", &format!("{}:draft.txt", aside.trim())]), "rook\n");
+        }
+        project.exits(0, &["task", "merge", &id]);
+        assert_eq!([read(&project, "birds.txt"), read(&project, "later.txt")], ["wren\n", "jay\n"]);
+    }
+}
+
+#[test]
+fn a_clone_that_lacks_the_first_commit_is_told_to_fetch_it() {
+    let Some(old) = repository("") else { return };
+    let new = Project::new("");
+    fs::remove_dir_all(new.root()).unwrap();
+    git(&old, &["clone", "-q", "--no-local", ".", new.root().to_str().unwrap()]);
+    git(&old, &["commit", "-qm", "Unpushed", "--allow-empty"]);
+    let id = finish(&old, "echo wren > birds.txt; echo Done", &["--worktree"]);
+    let file = old.exits(0, &["backup"]).stdout;
+    let restore = ["restore", file.trim(), "--root", "."];
+    let advice = "fetch that commit, and restore the backup again";
+    has(&new.exits(0, &restore).stderr, advice);
+    for args in [&["task", "diff", &id][..], &["task", "delete", &id], &["remove", "--yes"]] {
+        let Ended { stdout, stderr } = new.exits(1, args);
+        let said = stdout + &stderr;
+        has(&said, advice);
+        lacks(&said, "task merge");
+    }
+
+    git(&new, &["pull", "-q"]);
+    new.exits(0, &["remove", "--yes", "--force"]);
+    assert_eq!(one(&new, &restore)["warnings"], json!([]));
+    has(&new.exits(0, &["task", "diff", &id]).stdout, "+wren");
 }
 
 #[test]

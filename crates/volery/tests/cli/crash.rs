@@ -23,7 +23,7 @@ fn a_request_in_flight_is_sent_again_and_its_input_counts_as_an_estimate() {
     let again = project.server.next();
     assert_eq!(again.body, lost.body);
     again.say("Done.");
-    has(&run.exits(0).stderr, "the last run was killed");
+    has(&run.exits(0).stderr, "the last run was cut short");
     let usage = &project.json(&["status"])[0]["usage"];
     assert!(usage["estimated"] == true && usage["input"].as_u64() > Some(400), "{usage}");
     assert_eq!(project.column(&["activations"], "status"), ["completed"]);
@@ -88,7 +88,7 @@ fn a_timer_stays_open_under_the_same_id() {
     run.kill();
 
     let mut run = project.spawn(&["run"]);
-    run.stderr.wait_for("the last run was killed");
+    run.stderr.wait_for("the last run was cut short");
     let status = project.json(&["status"]).remove(0);
     assert_eq!((&status["outlook"], &status["hosted"]), (&json!("waiting"), &json!(true)));
     has(status["agents"][0]["detail"].as_str().unwrap(), "retries main in ");

@@ -69,8 +69,11 @@ fn a_run_and_its_clients_say_so_and_what_was_acknowledged_is_there_afterwards() 
     let mut follower = project.spawn(&["messages", "--follow"]);
     follower.stdout.wait_for("Kept.");
     disk.fill();
-    for process in [project.spawn(&["send", "solo", "Refused."]), run, follower] {
-        disk.is_blamed_in(&process.exits(1).stderr);
+    let (send, again) = (project.spawn(&["send", "solo", "Refused."]), "run the command again");
+    for (process, advice) in [(send, again), (run, "`volery run -p team`"), (follower, again)] {
+        let said = process.exits(1).stderr;
+        disk.is_blamed_in(&said);
+        has(&said, advice);
     }
     disk.fill();
     assert_eq!(project.column(&["messages"], "body"), ["Kept."]);
@@ -130,7 +133,9 @@ fn a_chat_says_so_and_goes_on_later() {
     let request = project.server.next();
     disk.fill();
     request.say("Lost.");
-    disk.is_blamed_in(&chat.exits(1).stderr);
+    let said = chat.exits(1).stderr;
+    disk.is_blamed_in(&said);
+    has(&said, "`volery chat --continue");
 
     disk.free();
     let chat = fed(&project, &["chat", "--continue"], Vec::new());
@@ -150,7 +155,10 @@ fn a_background_host_tells_whoever_waits_and_the_task_goes_on_later() {
     let (_, host) = project.background_hosts().remove(0);
     disk.fill();
     request.say("Lost.");
-    disk.is_blamed_in(&wait.exits(1).stderr);
+    let said = wait.exits(1).stderr;
+    disk.is_blamed_in(&said);
+    has(&said, "go on with `volery task wait t");
+    lacks(&said, "again");
     assert!(host.leaves());
 
     disk.free();

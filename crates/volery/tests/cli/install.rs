@@ -23,9 +23,12 @@ fn run(project: &Project, program: &str, args: &[&str]) -> Ended {
 fn bash_zsh_and_fish_take_their_completions() {
     let Some(_) = program("zsh").and(program("fish")) else { return };
     let project = Project::new("");
-    let bash = "source <(volery completions bash); COMP_WORDS=(volery task su); COMP_CWORD=2
-        _volery volery su task; echo ${COMPREPLY[*]}";
-    assert_eq!(run(&project, "bash", &["-c", bash]).stdout, "submit\n");
+    let bash = r#"source <(volery completions bash); read -ra spec < <(complete -p volery)
+        try() { COMP_WORDS=(volery "$@"); COMP_CWORD=$#
+            "${spec[-2]}" volery "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}"; }
+        try task su; try run --n; try run ''; try restore --root ''"#;
+    // Where nothing is offered, bash itself completes files, or folders.
+    assert_eq!(run(&project, "bash", &["-c", bash]).stdout, "submit\n--new\n\n\n");
     let fish = "volery completions fish | source; complete -C 'volery remove --fo'";
     has(&run(&project, "fish", &["-c", fish]).stdout, "--force\t");
     let zsh =
@@ -55,7 +58,10 @@ fn man_shows_every_command_with_exit_codes_environment_and_files() {
         has(&top, &format!("volery-{name}(1)"));
         assert!(project.root().join(format!("man/man1/volery-{name}.1")).exists());
     }
-    has(&page("volery-task-submit"), "--worktree");
+    let submit = page("volery-task-submit");
+    has(&submit, "volery task submit [OPTIONS]");
+    has(&submit, "--cwd <FOLDER>");
+    lacks(&submit, "DESCRIPTION");
 }
 
 #[test]

@@ -79,11 +79,26 @@ fn a_damaged_or_newer_project_goes_too_but_its_worktrees_only_by_force() {
         // SQLite's `user_version`, or its signature.
         bytes[if is_newer { 63 } else { 0 }] = 99;
         fs::write(project.state("journal.sqlite"), bytes).unwrap();
+        lacks(&project.exits(1, &["status", "--all"]).stderr, "no projects");
         fs::create_dir_all(project.state("worktrees/t_1")).unwrap();
         has(&project.exits(1, &["remove", "--yes"]).stderr, "t_1");
         has(&project.exits(0, &["remove", "--yes", "--force"]).stderr, "git worktree prune");
         assert!(!project.state("").exists());
     }
+}
+
+#[test]
+fn a_state_folder_that_is_a_link_goes_with_its_target_which_is_named() {
+    let project = Project::new(SOLO);
+    project.exits(0, &["init", "volery.yaml"]);
+    has(&project.exits(0, &["history", "solo"]).stderr, "has not worked yet");
+    let link = project.scratch.path().join("state/projects/team");
+    let far = project.scratch.path().join("far");
+    fs::rename(&link, &far).unwrap();
+    symlink(&far, &link).unwrap();
+    has(&project.exits(3, &["remove"]).stderr, &format!("in {}", far.display()));
+    has(&project.exits(0, &["remove", "--yes"]).stderr, &format!("{} go", far.display()));
+    assert!(!far.exists() && !link.is_symlink());
 }
 
 #[test]
