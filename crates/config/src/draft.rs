@@ -9,13 +9,10 @@ use volery_spec::text::head;
 use crate::report::Report;
 use crate::secrets::{Holder, Reference, spells_secret};
 use crate::syntax::{Frontmatter, Kind, Node, import_target, parse};
-use crate::{Diagnostics, Loaded, credentials};
+use crate::{Diagnostics, Loaded, credentials, is_secret_under};
 
 /// Stands for a secret that a file spells out.
 pub const HIDDEN: &str = "<hidden secret>";
-
-/// Ends of the names whose value is a secret wherever it stands, also where no setting reads it.
-const SECRET_NAMES: [&str; 5] = ["apikey", "secret", "password", "token", "authorization"];
 
 /// Stands in for a file, which need not exist.
 #[derive(Debug, Clone)]
@@ -102,18 +99,13 @@ pub fn credential_spans(text: &str, mut known: Vec<Range<usize>>) -> Vec<Range<u
     merged(known)
 }
 
-/// Whether a value under this name is a secret, wherever it stands.
-pub fn is_secret_name(name: &str) -> bool {
-    let name: String = name.to_lowercase().matches(char::is_alphanumeric).collect();
-    SECRET_NAMES.iter().any(|end| name.ends_with(end))
-}
-
 fn is_secret(key: &str, text: &str) -> bool {
-    let holder = Holder::Header(if is_secret_name(key) { "secret" } else { "" });
+    let is_marked = is_secret_under(key, text);
+    let holder = Holder::Header(if is_marked { "secret" } else { "" });
     let is_harmless = matches!(text, "true" | "false")
         || Reference::parse(text).is_some()
         || import_target(text).is_some()
-        || !is_secret_name(key) && text.contains(char::is_whitespace);
+        || !is_marked && text.contains(char::is_whitespace);
     !is_harmless && spells_secret(text, holder)
 }
 
@@ -169,7 +161,7 @@ fn in_line(line: &str, is_awaited: &mut bool) -> Option<usize> {
         let name = before.trim_end().rsplit([' ', '{', ',']).next().unwrap_or_default();
         if value.starts_with("//") && spells_secret(line.split_at(colon).1, Holder::Other("")) {
             return Some(start_of(value));
-        } else if is_secret_name(name) {
+        } else if is_secret_under(name, value.trim()) {
             *is_awaited = value.trim_matches([' ', '|', '>', '-']).is_empty();
             if !*is_awaited && is_literal(value) {
                 return Some(start_of(value));

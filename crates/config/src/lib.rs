@@ -31,6 +31,7 @@ mod render;
 mod report;
 mod root;
 mod schema;
+mod secret_names;
 pub mod secrets;
 mod settings;
 mod shape;
@@ -40,9 +41,7 @@ mod syntax;
 pub mod toolpacks;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
-pub use draft::{
-    Draft, HIDDEN, Trial, credential_spans, holds_credential, is_secret_name, lines_hold_secret,
-};
+pub use draft::{Draft, HIDDEN, Trial, credential_spans, holds_credential, lines_hold_secret};
 pub use folder::server::{Serving, serving, state_home};
 pub use folder::{SECTIONS, config_folder, watched};
 pub use load::{Loaded, Source, load, load_draft, load_or_default};
@@ -50,6 +49,7 @@ pub use names::valid_name;
 pub use render::{json_without_secrets, render, render_without_secrets};
 pub use root::{CONFIG_FOLDERS, PROJECT_FILES, find_root};
 pub use schema::schema;
+pub use secret_names::{SecretName, is_opaque, is_secret_under};
 pub use syntax::plain_text;
 
 /// Looks up an environment variable.

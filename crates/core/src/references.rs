@@ -3,6 +3,20 @@
 use crate::*;
 
 impl Input {
+    /// The texts that it refers to and that a model may be shown.
+    pub fn contents(&self) -> Vec<ContentId> {
+        let earlier = match self {
+            Self::ModelReplied { reply, .. } => {
+                reply.calls.iter().filter_map(|(intent, _)| of_intent(intent)).collect()
+            }
+            Self::Task { op: TaskOp::Submit { order, .. }, .. } => {
+                vec![order.objective, order.brief]
+            }
+            _ => Vec::new(),
+        };
+        earlier.into_iter().chain(self.last_content()).collect()
+    }
+
     /// The newest text that it refers to. Ids count up, so a journal cut after this input needs no
     /// later one.
     pub fn last_content(&self) -> Option<ContentId> {

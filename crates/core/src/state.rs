@@ -26,6 +26,36 @@ pub struct Snapshot {
     pub schedules: Vec<Schedule>,
 }
 
+impl Snapshot {
+    /// What would write it from nothing.
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        let Self {
+            spec: _,
+            head,
+            agents,
+            signals,
+            timers,
+            approvals,
+            spend,
+            tasks,
+            teams,
+            plans,
+            schedules,
+        } = self;
+        [Change::Head(head)]
+            .into_iter()
+            .chain(agents.iter().map(|(id, row)| Change::Agent(id, Some(row))))
+            .chain(signals.iter().map(|(to, row)| Change::Signal(row.id, Some((to, row)))))
+            .chain(timers.iter().map(|row| Change::Timer(row.id, Some(row))))
+            .chain(approvals.iter().map(|row| Change::Approval(row.id, Some(row))))
+            .chain(spend.iter().map(|row| Change::Spend(row.until, &row.agent, Some(row.amount))))
+            .chain(tasks.iter().map(|row| Change::Task(&row.id, Some(row))))
+            .chain(teams.iter().map(|row| Change::Team(&row.id, Some(row))))
+            .chain(plans.iter().map(|row| Change::Plan(row.id, Some(row))))
+            .chain(schedules.iter().map(|row| Change::Schedule(row.id, Some(row))))
+    }
+}
+
 /// A row to write, or with `None`, to delete.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change<'a> {

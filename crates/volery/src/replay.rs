@@ -1,13 +1,14 @@
 //! `volery export` and `volery replay`.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
 use tempfile::NamedTempFile;
-use volery_config::Source;
+use volery_config::{Loaded, Source};
 use volery_runtime::Error;
 use volery_runtime::replay::{self, Exported, Replayed, Tried};
 use volery_spec::text::{one_line, shell_word};
@@ -29,7 +30,7 @@ pub struct ExportArgs {
 
 #[derive(Debug, Args)]
 pub struct ReplayArgs {
-    /// What `volery export` wrote [default: the project's own journal]
+    /// What `volery export` wrote, or `-` for stdin [default: the project's own journal]
     file: Option<PathBuf>,
     /// Show the first request that this project file or folder alters [default: the project's files]
     #[arg(long, value_name = "CONFIG")]
@@ -89,6 +90,12 @@ fn warn(exported: &Exported) {
 pub fn command(context: &Context, args: ReplayArgs) -> Result<Exit, Failure> {
     let source = match args.config {
         None => None,
+        Some(Some(path)) if replay::is_export(&path) => {
+            let path = shell_word(&path.to_string_lossy());
+            return Err(Failure::usage(format!(
+                "{path} is an export, not a configuration. Name it first: `volery replay {path} --config`"
+            )));
+        }
         Some(Some(path)) => Some(Source::at(context.cwd.join(path))),
         // An export has no project, and needs no state folder.
         Some(None) if args.file.is_some() => Some(Source::at(context.cwd.clone())),
@@ -96,10 +103,7 @@ pub fn command(context: &Context, args: ReplayArgs) -> Result<Exit, Failure> {
     };
     let config = source.as_ref().map(replay::load_config).transpose()?;
     let replayed = match &args.file {
-        Some(path) => {
-            let unreadable = |error| Failure::usage(format!("{}: {error}", path.display()));
-            replay::file(path, File::open(path).map_err(unreadable)?, config.as_ref())?
-        }
+        Some(path) => replay_file(path, config.as_ref())?,
         None => replay::project(&context.project()?, config.as_ref())?,
     };
     let printed = context.output.one(&replayed, words);
@@ -108,6 +112,41 @@ pub fn command(context: &Context, args: ReplayArgs) -> Result<Exit, Failure> {
         return Ok(Exit::Failed);
     }
     Ok(printed.map(|()| Exit::Done)?)
+}
+
+fn replay_file(path: &Path, config: Option<&Loaded>) -> Result<Replayed, Failure> {
+    let (name, file) = match path == Path::new("-") {
+        true => (Path::new("stdin"), io::stdin().as_fd().try_clone_to_owned().map(File::from)),
+        false => (path, File::open(path)),
+    };
+    let file = file.map_err(|error| Failure::usage(format!("{}: {error}", name.display())))?;
+    // Only a configuration has it read a second time.
+    if config.is_none() || file.metadata()?.is_file() {
+        return Ok(replay::file(name, file, config)?);
+    }
+    Ok(replay::file(name, Spool { pipe: Some(file), copy: tempfile::tempfile()? }, config)?)
+}
+
+/// Keeps what is read from a pipe. After a seek, that is all there is.
+struct Spool {
+    pipe: Option<File>,
+    copy: File,
+}
+
+impl Read for Spool {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(pipe) = &mut self.pipe else { return self.copy.read(buffer) };
+        let count = pipe.read(buffer)?;
+        self.copy.write_all(&buffer[..count])?;
+        Ok(count)
+    }
+}
+
+impl Seek for Spool {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.pipe = None;
+        self.copy.seek(to)
+    }
 }
 
 fn words(replayed: &Replayed) -> String {
@@ -135,7 +174,8 @@ fn words(replayed: &Replayed) -> String {
     if let Some(Tried { changed, hidden, requests_compared }) = &replayed.config {
         let list = |keys: &[String]| one_line(&keys.join(", "), LIST_CHARS);
         lines.push(match difference {
-            _ if changed.is_empty() => "The configuration is as it was recorded.".into(),
+            _ if changed.is_empty() && hidden.is_empty() => "The configuration is as it was recorded.".into(),
+            _ if changed.is_empty() => "No setting differs, as far as it can be compared.".into(),
             Some(_) => format!("Changed: {}", list(changed)),
             None => format!(
                 "Changed, with no effect on the {requests_compared} requests of this run: {}\n\

@@ -75,6 +75,11 @@ pub fn expand(text: &Deferred, env: Env) -> Result<Option<Expanded>, SecretError
     }
 }
 
+/// What each `${VAR:-default}` of the text stands for while its variable is not set.
+pub fn defaults(text: &Deferred) -> impl Iterator<Item = &str> {
+    placeholders(text.as_str()).filter_map(|placeholder| placeholder.default)
+}
+
 /// The files that hold the project's secrets, canonical where they exist.
 pub fn files(spec: &Spec) -> Vec<PathBuf> {
     fn collect(value: &Value, shape: &Shape, files: &mut IndexSet<PathBuf>) {

@@ -8,7 +8,7 @@ use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_mcp::{Hub, Server};
 use volery_models::Model;
 use volery_sandbox::{Isolation, Sandbox, Tenant};
-use volery_spec::{AgentId, AgentSpec, Member, PackTool, Spec, Tool, ToolName};
+use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
 use volery_tools::{Desk, Secrets};
 
 use super::Site;
@@ -41,6 +41,7 @@ pub(crate) struct Kit {
     outfits: HashMap<AgentId, Outfit>,
     /// A task may name any model.
     resolver: Mutex<Resolver>,
+    is_offline: bool,
 }
 
 struct Outfit {
@@ -150,6 +151,7 @@ impl Kit {
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
             outfits,
+            is_offline: false,
         })
     }
 
@@ -178,6 +180,7 @@ impl Kit {
             tenant: Err("nothing runs offline".into()),
             http_headers: Ok(Vec::new()),
             resolver: Mutex::new(resolver),
+            is_offline: true,
         }
     }
 
@@ -240,7 +243,11 @@ impl Kit {
         self.packs.iter().find_map(|pack| Some((pack, pack.manifest.tool(tool.as_str())?)))
     }
 
+    /// Offline, the machine is taken to have the sandbox that the configuration asks for.
     pub fn is_confined(&self) -> bool {
+        if self.is_offline {
+            return self.spec.backend.kind != BackendKind::Host;
+        }
         self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
     }
 

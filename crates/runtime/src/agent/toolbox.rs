@@ -130,7 +130,7 @@ impl Toolbox {
     fn intent(&self, call: &ToolCall, keep: &mut Keep<'_>) -> Result<Intent, String> {
         let tool = self.resolve(&call.name)?;
         let Some(built_in) = tool.builtin() else {
-            return self.act(tool, &self.chore(tool, call)?).map(Intent::Act);
+            return self.act_of(tool, call).map(Intent::Act);
         };
         let invocation = match coordination(invocation(built_in, call)?, keep) {
             Ok(intent) => return Ok(intent),
@@ -229,14 +229,21 @@ impl Toolbox {
         })
     }
 
+    /// The facts on which the rules judge the call.
+    pub fn act_of(&self, tool: &ToolName, call: &ToolCall) -> Result<Act, String> {
+        self.act(tool, &self.chore(tool, call)?)
+    }
+
     fn act(&self, tool: &ToolName, chore: &Chore) -> Result<Act, String> {
         let action = if let Chore::Action(action) = chore { Some(action) } else { None };
         let escape = match action {
             _ if tool.builtin() == Some(Tool::Shell) && !self.kit.is_confined() => {
                 Some(Escape::Unsandboxed)
             }
-            _ if let Some((pack, _)) = self.kit.pack_tool(tool) => {
-                (!self.kit.is_confined() || !pack.is_confined()).then_some(Escape::Unsandboxed)
+            _ if self.kit.spec.pack_of(tool).is_some() => {
+                let is_loose =
+                    self.kit.pack_tool(tool).is_some_and(|(pack, _)| !pack.is_confined());
+                (!self.kit.is_confined() || is_loose).then_some(Escape::Unsandboxed)
             }
             Some(action) if action.wants_network() && self.desk.network == Network::Off => {
                 Some(Escape::Network)

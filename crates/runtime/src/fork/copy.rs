@@ -1,16 +1,19 @@
 //! Copies agents' files while those agents may be at work.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{SeekFrom, seek};
 use rustix::io::Errno;
 
 use super::record::Move;
 use crate::Error;
 use crate::error::at;
 use crate::walk::{self, Entry, MOST_LEVELS};
+
+const LONGEST_POINTER: u64 = 1 << 20;
 
 pub(super) struct Copier<'a> {
     moved: &'a Move,
@@ -65,7 +68,7 @@ impl<'a> Copier<'a> {
                 self.copied += 1;
             }
             Entry::File(file) => {
-                copy_file(&file, to).map_err(at(to))?;
+                self.copy_file(&file, from, to).map_err(at(to))?;
                 self.copied += 1;
             }
             Entry::Folder(folder) => {
@@ -78,13 +81,50 @@ impl<'a> Copier<'a> {
         }
         Ok(())
     }
+
+    fn copy_file(&self, file: &File, from: &Path, to: &Path) -> io::Result<()> {
+        // One that is being written to could grow for ever.
+        let (copy, length) = (File::create_new(to)?, file.metadata()?.len());
+        copy_data(file, &copy, length)?;
+        if length <= LONGEST_POINTER && is_git_pointer(from) {
+            let text = String::from_utf8(fs::read(to)?).ok();
+            if let Some(moved) = text.and_then(|text| self.moved.text(&text)) {
+                fs::write(to, moved)?;
+            }
+        }
+        keep_marks(file, &copy)
+    }
 }
 
-fn copy_file(file: &File, to: &Path) -> io::Result<()> {
-    let mut copy = File::create_new(to)?;
-    // One that is being written to could grow for ever.
-    io::copy(&mut file.take(file.metadata()?.len()), &mut copy)?;
-    keep_marks(file, &copy)
+/// By these Git finds another repository or worktree, so it would commit or push to the original's.
+fn is_git_pointer(file: &Path) -> bool {
+    match file.file_name().and_then(|name| name.to_str()) {
+        Some(".git") => true,
+        Some("alternates") => file.ends_with("objects/info/alternates"),
+        Some("gitdir" | "commondir" | "config" | "config.worktree") => {
+            file.with_file_name("HEAD").exists()
+        }
+        _ => false,
+    }
+}
+
+/// Holes stay holes.
+fn copy_data(mut file: &File, mut copy: &File, length: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < length {
+        let stretch = seek(file, SeekFrom::Data(done))
+            .and_then(|start| Ok((start, seek(file, SeekFrom::Hole(start))?)));
+        let (start, end) = match stretch {
+            Ok(stretch) => stretch,
+            Err(Errno::NXIO) => break,
+            Err(error) => return Err(error.into()),
+        };
+        file.seek(io::SeekFrom::Start(start))?;
+        copy.seek(io::SeekFrom::Start(start))?;
+        io::copy(&mut file.take(end.min(length).saturating_sub(start)), &mut copy)?;
+        done = end;
+    }
+    copy.set_len(length)
 }
 
 /// Its mode, and the time by which build tools go.

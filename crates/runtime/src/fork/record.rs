@@ -19,7 +19,7 @@ const INPUTS_TO_A_COMMIT: usize = 4096;
 /// From the original's state folder to the fork's.
 pub(super) struct Move {
     name: String,
-    /// As it is written, and with its links followed. Each ends in a slash.
+    /// As it is written, and with its links followed.
     folders: Vec<(String, String)>,
 }
 
@@ -28,18 +28,21 @@ impl Move {
         let written = parent.home().projects_folder();
         let real = written.canonicalize().map_err(at(&written))?;
         let pair = |projects: std::path::PathBuf| {
-            let folder = |dir: &ProjectDir| format!("{}/", projects.join(dir.name()).display());
+            let folder = |dir: &ProjectDir| projects.join(dir.name()).display().to_string();
             (folder(parent), folder(fork))
         };
-        Ok(Self { name: fork.name().into(), folders: [written, real].map(pair).into() })
+        let mut folders = Vec::from([written, real].map(pair));
+        folders.dedup();
+        Ok(Self { name: fork.name().into(), folders })
     }
 
     /// `None` if the text names nothing in the original's folder.
     pub fn text(&self, text: &str) -> Option<String> {
         let named = self.folders.iter().filter(|(from, _)| text.contains(from));
-        named.fold(None, |moved: Option<String>, (from, to)| {
-            Some(moved.as_deref().unwrap_or(text).replace(from, to))
-        })
+        let moved = named.fold(None, |moved: Option<String>, (from, to)| {
+            Some(with_folder_replaced(moved.as_deref().unwrap_or(text), from, to))
+        });
+        moved.filter(|moved| moved != text)
     }
 
     fn spec(&self, spec: &Spec) -> Arc<Spec> {
@@ -69,6 +72,19 @@ impl Move {
         let contents = entry.contents.into_iter().map(content).collect::<Result<_, Error>>()?;
         Ok(Entry { input, contents, ..entry })
     }
+}
+
+/// Not where the name goes on, as `k1` does in `k10` and `k1.old`. A full stop alone ends a sentence.
+fn with_folder_replaced(text: &str, from: &str, to: &str) -> String {
+    let mut parts = text.split(from);
+    let mut replaced = parts.next().unwrap_or_default().to_owned();
+    for rest in parts {
+        let goes_on = rest
+            .trim_start_matches('.')
+            .starts_with(|c: char| c.is_alphanumeric() || "_-".contains(c));
+        replaced.extend([if goes_on { from } else { to }, rest]);
+    }
+    replaced
 }
 
 pub(super) struct Copied {

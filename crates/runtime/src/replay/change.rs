@@ -1,15 +1,19 @@
-//! How a given configuration differs from the one that a run last pinned. A run may have pinned
-//! several, so it is this difference that is tried, on each of them.
+//! How a given configuration differs from the last under which a run made a request. A run may have
+//! pinned several, so it is this difference that is tried, on each of them.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use volery_config::{Diagnostics, Loaded, variable};
-use volery_spec::Spec;
+use volery_core::{EventKind, Input};
+use volery_spec::{AgentId, Spec};
+use volery_store::Entry;
 
 use super::scrub::{MASK, Scrubber};
 use super::tape::{Source, user_home};
+use super::trial::asker;
 use crate::Error;
 
 const UNSET_URL: &str = "http://unset.invalid";
@@ -19,6 +23,47 @@ pub fn load_config(source: &volery_config::Source) -> Result<Loaded, Diagnostics
     let lenient =
         |name: &str| variable(name).or_else(|| name.contains("URL").then(|| UNSET_URL.into()));
     volery_config::load(source, &lenient)
+}
+
+/// Follows a record to the last configuration under which a request was made. One that was only
+/// pinned proves nothing.
+#[derive(Default)]
+pub(super) struct Baseline {
+    pinned: Pinned,
+    /// An activation keeps the one that it began with.
+    in_use: HashMap<AgentId, Pinned>,
+    last_used: Option<Pinned>,
+}
+
+#[derive(Default, Clone)]
+struct Pinned {
+    number: u64,
+    spec: Arc<Spec>,
+}
+
+impl Baseline {
+    pub fn follow(&mut self, entry: &Entry) {
+        if let Input::Configure(spec) = &entry.input {
+            self.pinned = Pinned { number: self.pinned.number + 1, spec: spec.clone() };
+        }
+        for event in &entry.events {
+            if let Some(agent) = asker(event) {
+                let used = self.in_use.entry(agent.clone()).or_insert_with(|| self.pinned.clone());
+                if self.last_used.as_ref().is_none_or(|last| last.number < used.number) {
+                    self.last_used = Some(used.clone());
+                }
+            }
+            match (&event.agent, &event.kind) {
+                (None, EventKind::HostStarted) => self.in_use.clear(),
+                (Some(agent), kind) if kind.ends().is_some() => drop(self.in_use.remove(agent)),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.last_used.as_ref().unwrap_or(&self.pinned).spec
+    }
 }
 
 pub(super) struct Change {

@@ -11,6 +11,9 @@ use volery_store::Entry;
 
 use super::replayer::Rows;
 
+/// Shown as the type of an event, where an input is refused and so has none.
+const REFUSAL: &str = "refusal";
+
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Difference {
     pub kind: DifferenceKind,
@@ -51,7 +54,7 @@ impl Difference {
                 Self::of_events(before + place as u64 + 1, input, old.get(place), new.get(place))
             }),
             Err(refusal) => {
-                let refused = json!({"type": "refusal", "reason": refusal.to_string()});
+                let refused = json!({"type": REFUSAL, "reason": refusal.to_string()});
                 let agent = old.first().and_then(|event| event.agent.clone());
                 Some(Self::decision(before + 1, agent, input, &shown(old.first()), &refused))
             }
@@ -69,18 +72,24 @@ impl Difference {
     }
 
     fn decision(event: u64, agent: Option<AgentId>, on: &Input, old: &Value, new: &Value) -> Self {
-        let whose = agent.as_ref().map(|agent| format!(", for `{agent}`")).unwrap_or_default();
+        let whose = agent.as_ref().map(|agent| format!(" for `{agent}`")).unwrap_or_default();
         let input = match json!(on) {
             Value::Object(tagged) => tagged.keys().cloned().collect(),
             name => name.as_str().unwrap_or_default().to_owned(),
         };
-        let [was, is] = [old, new].map(|event| event["type"].as_str().unwrap_or("nothing"));
-        let how = match was == is {
-            true => format!("another {was}"),
-            false => format!("{is} in place of {was}"),
+        let how = match (old["type"].as_str(), new["type"].as_str()) {
+            (_, Some(REFUSAL)) => "refuses that input".into(),
+            _ if new["outcome"]["refused"].is_string() && old["outcome"]["refused"].is_null() => {
+                "refuses a call".into()
+            }
+            (was, None) => format!("lacks `{}`", was.unwrap_or_default()),
+            (None, Some(is)) => format!("adds `{is}`"),
+            (Some(was), Some(is)) if was == is => format!("gives a different `{is}`"),
+            (Some(was), Some(is)) => format!("gives `{is}` where the record has `{was}`"),
         };
-        let summary =
-            format!("The decision at event {event}{whose} differs: on `{input}`, it is {how}.");
+        let summary = format!(
+            "The decision at event {event}{whose} differs: on `{input}`, the replay {how}."
+        );
         Self { kind: DifferenceKind::Decision, event, agent, summary, diff: diff(old, new) }
     }
 

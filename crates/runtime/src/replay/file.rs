@@ -3,6 +3,8 @@
 //! The end has a checksum of the lines without the white space around them, so a change of line
 //! ends does no harm, and any other does. A change to what a line means raises `FORMAT`.
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -48,6 +50,14 @@ struct Step {
     events: Vec<Event>,
 }
 
+/// Whether a file starts as an export does. One that cannot be read twice is not looked at.
+pub fn is_export(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
+        && String::from_utf8_lossy(&start).contains(r#"{"volery_export":"#)
+}
+
 pub(super) struct FileWriter<W> {
     out: W,
     checksum: Sha256,
@@ -83,6 +93,7 @@ pub(super) struct FileTape<R> {
     lines: Lines<R>,
     header: Header,
     state: Rows,
+    contents: HashSet<ContentId>,
 }
 
 struct Lines<R> {
@@ -133,7 +144,7 @@ impl<R: BufRead> Lines<R> {
 impl<R: BufRead> FileTape<R> {
     pub fn open(name: &Path, reader: R) -> Result<Self, Error> {
         let mut lines = Lines { name: name.into(), reader, number: 0, checksum: Sha256::new() };
-        Ok(Self { header: lines.header()?, lines, state: Rows::new() })
+        Ok(Self { header: lines.header()?, lines, state: Rows::new(), contents: HashSet::new() })
     }
 
     fn line(&mut self) -> Result<Line, Error> {
@@ -141,10 +152,14 @@ impl<R: BufRead> FileTape<R> {
         let line = self.lines.next()?.ok_or_else(|| self.lines.fault(cut_short.into()))?;
         serde_json::from_slice(&line).map_err(|error| {
             let (number, version) = (self.lines.number, one_line(&self.header.version, 40));
-            let why = one_line(&error.to_string(), 200);
+            // The parser has seen one line, which it calls the first.
+            let (why, column) = (error.to_string(), error.column());
+            let why = one_line(why.trim_end_matches(&format!(" at line 1 column {column}")), 200);
             self.lines.fault(match error.is_eof() {
                 true => format!("it is cut short, in line {number}"),
-                false if version == VERSION => format!("line {number} is damaged: {why}"),
+                false if version == VERSION => {
+                    format!("line {number} is damaged at column {column}: {why}")
+                }
                 false => format!("line {number} is damaged, or needs Volery {version}: {why}"),
             })
         })
@@ -160,6 +175,13 @@ impl<R: BufRead + Seek> Tape for FileTape<R> {
         match self.line()? {
             Line::Step(step) => {
                 let Step { version, at, input, contents, events } = *step;
+                self.contents.extend(contents.iter().map(|(id, _)| *id));
+                if input.contents().iter().any(|id| !self.contents.contains(id)) {
+                    let number = self.lines.number;
+                    return Err(self.lines.fault(format!(
+                        "line {number} is damaged: a text that it refers to is missing"
+                    )));
+                }
                 return Ok(Some(Recorded {
                     version,
                     entry: Entry { at, input, contents, events },

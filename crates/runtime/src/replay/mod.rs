@@ -2,10 +2,12 @@
 //!
 //! Nothing here carries out an effect: all that the world answered is among the recorded inputs.
 
+mod acts;
 mod change;
 mod difference;
 mod export;
 mod file;
+mod marks;
 mod replayer;
 mod rewrite;
 mod scrub;
@@ -21,11 +23,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_config::Loaded;
 
-use self::change::Change;
 pub use self::change::load_config;
+use self::change::{Baseline, Change};
 pub use self::difference::{Difference, DifferenceKind};
 pub(crate) use self::export::are_alike;
 pub use self::export::{Exported, export, file_name};
+pub use self::file::is_export;
 pub(crate) use self::replayer::Replayer;
 pub(crate) use self::rewrite::{Edit, rewritten};
 use self::tape::{JournalTape, Tape};
@@ -54,7 +57,7 @@ pub struct Replayed {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Tried {
-    /// The keys that differ from the configuration that was last pinned.
+    /// The keys that differ from the last configuration under which a request was made.
     pub changed: Vec<String>,
     /// The keys that were not wholly compared, for a secret that is hidden or a URL that is not set.
     pub hidden: Vec<String>,
@@ -80,10 +83,12 @@ pub fn file(
 fn replay(tape: &mut impl Tape, config: Option<&Loaded>) -> Result<Replayed, Error> {
     let (mut replayer, mut recorded_by) = (Replayer::default(), BTreeSet::new());
     let (mut inputs, mut events, mut difference) = (0, 0, None);
+    let mut baseline = Baseline::default();
     let mut read_all = || {
         while let Some(recorded) = tape.next()? {
             (inputs, events) = (inputs + 1, events + recorded.entry.events.len() as u64);
             recorded_by.insert(recorded.version);
+            baseline.follow(&recorded.entry);
             if difference.is_none() {
                 difference = replayer.confirm(&recorded.entry).err();
             }
@@ -103,7 +108,7 @@ fn replay(tape: &mut impl Tape, config: Option<&Loaded>) -> Result<Replayed, Err
 
     let mut tried = None;
     if let Some(config) = config.filter(|_| difference.is_none()) {
-        let change = Change::between(replayer.project().spec(), tape.source(), config)?;
+        let change = Change::between(baseline.spec(), tape.source(), config)?;
         let mut requests_compared = 0;
         if !change.keys.is_empty() {
             tape.rewind()?;

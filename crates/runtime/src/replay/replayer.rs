@@ -55,19 +55,8 @@ impl Replayer {
 }
 
 pub(super) fn rows_of(state: &Snapshot) -> Rows {
-    let changes = [Change::Head(&state.head)]
-        .into_iter()
-        .chain(state.agents.iter().map(|(id, row)| Change::Agent(id, Some(row))))
-        .chain(state.signals.iter().map(|(to, row)| Change::Signal(row.id, Some((to, row)))))
-        .chain(state.timers.iter().map(|row| Change::Timer(row.id, Some(row))))
-        .chain(state.approvals.iter().map(|row| Change::Approval(row.id, Some(row))))
-        .chain(state.spend.iter().map(|row| Change::Spend(row.until, &row.agent, Some(row.amount))))
-        .chain(state.tasks.iter().map(|row| Change::Task(&row.id, Some(row))))
-        .chain(state.teams.iter().map(|row| Change::Team(&row.id, Some(row))))
-        .chain(state.plans.iter().map(|row| Change::Plan(row.id, Some(row))))
-        .chain(state.schedules.iter().map(|row| Change::Schedule(row.id, Some(row))));
     let mut rows = Rows::new();
-    changes.for_each(|change| save(&mut rows, &change));
+    state.changes().for_each(|change| save(&mut rows, &change));
     rows
 }
 

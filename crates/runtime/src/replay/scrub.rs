@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use volery_config::{credential_spans, is_secret_name};
+use volery_config::{credential_spans, is_secret_under, secrets};
 use volery_core::{Content, Input};
-use volery_spec::text::head;
 use volery_spec::{Deferred, Spec, Toolpack};
 use volery_store::{Entry, Reader, Window};
 use volery_tools::Secrets;
 
+use super::marks::{is_opaque_part, marked_spans, url_spans};
 use super::rewrite::{rewrite, rewritten};
 use crate::Error;
 use crate::agent::providers::Resolver;
@@ -21,8 +21,6 @@ use crate::host::copies::RESOLVED;
 /// As `Secrets` writes it.
 pub(super) const MASK: &str = "[secret]";
 const INPUTS_AT_ONCE: u64 = 1000;
-/// Bounds the work on text that is nothing but marks.
-const LONGEST_VALUE: usize = 16 << 10;
 
 pub(super) struct Scrubber {
     /// For conversation, which the core never sees.
@@ -58,7 +56,8 @@ impl Scrubber {
             }
         }
         let variables = std::env::vars_os().filter_map(|(name, value)| {
-            is_credential(name.to_str()?).then_some(value.into_string().ok()?)
+            let value = value.into_string().ok()?;
+            is_secret_under(name.to_str()?, &value).then_some(value)
         });
         Ok(Self::new(values.into_iter().chain(resolver.secrets).chain(variables).collect()))
     }
@@ -84,6 +83,9 @@ impl Scrubber {
         let mut spec = spec.clone();
         for (_, value) in variables(&mut spec).filter(|(_, value)| !is_reference(value.as_str())) {
             *value = MASK.into();
+        }
+        for url in addresses(&mut spec) {
+            *url = without(url.clone(), url_spans(url));
         }
         self.data(spec)
     }
@@ -141,36 +143,69 @@ fn variables(spec: &mut Spec) -> impl Iterator<Item = (&String, &mut Deferred)> 
         .flatten()
 }
 
+/// Every setting that may be a server's URL. Its `${VARIABLES}` were filled in when it was loaded.
+fn addresses(spec: &mut Spec) -> impl Iterator<Item = &mut String> {
+    let providers = spec.backend.runner.models.providers.values_mut();
+    (spec.mcp_servers.values_mut().flat_map(|it| it.url.iter_mut().chain(&mut it.args)))
+        .chain(spec.adapters.values_mut().flat_map(|it| &mut it.args))
+        .chain(providers.flat_map(|it| &mut it.base_url))
+        .chain(spec.tools.http.iter_mut().flat_map(|it| &mut it.base_url))
+        .filter(|text| text.contains("://"))
+}
+
 /// The values in a configuration that are to be hidden wherever else they turn up.
 fn literals(spec: &Spec) -> Vec<String> {
-    let (mut rest, mut values) = (spec.clone(), Vec::new());
+    let mut rest = spec.clone();
     let written: Vec<(String, Deferred)> = variables(&mut rest)
         .map(|(name, value)| (name.clone(), std::mem::replace(value, MASK.into())))
         .collect();
+    let urls: Vec<String> = addresses(&mut rest).map(std::mem::take).collect();
     let rest = json!(rest).to_string();
-    for (name, value) in &written {
-        let value = value.as_str();
-        // Such as a path, or the name of a model.
-        let is_public = !is_credential(name) && (value.starts_with('/') || rest.contains(value));
-        if !is_public && !is_reference(value) {
-            let token = value.split_once(' ').filter(|_| is_credential(name));
-            values.extend([value].into_iter().chain(token.map(|it| it.1)).map(String::from));
+    // Such as a path, or the name of a model.
+    let is_public = |value: &str| value.starts_with('/') || rest.contains(value);
+
+    let mut values = Vec::new();
+    for (name, text) in &written {
+        for value in secrets::defaults(text).chain([text.as_str()]).filter(|it| !is_reference(it)) {
+            let is_marked = is_secret_under(name, value);
+            let token = value.split_once(' ').filter(|_| is_marked).map(|(_, token)| token);
+            values
+                .extend((is_marked || !is_public(value)).then_some(value).into_iter().chain(token));
         }
+    }
+    for url in &urls {
+        let parts = url_spans(url).into_iter().filter_map(|span| url.get(span));
+        values.extend(parts.filter(|part| is_opaque_part(part) && !is_public(part)));
     }
     let servers = spec.mcp_servers.values().map(|server| &server.args);
     for args in servers.chain(spec.adapters.values().map(|adapter| &adapter.args)) {
-        let flags = args.iter().map(|flag| flag.starts_with('-') && is_credential(flag));
-        values.extend(flags.zip(args.iter().skip(1)).filter(|it| it.0).map(|it| it.1.clone()));
+        let pairs = args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-'));
+        values.extend(pairs.filter_map(|(flag, value)| match flag.as_str() {
+            "-H" | "--header" => value.split_once(':').map(|(_, value)| value.trim()),
+            _ => is_secret_under(flag, value).then_some(value.as_str()),
+        }));
     }
-    let whole = json!(spec).to_string();
-    let marked = credential_spans(&whole, marked_spans(&whole)).into_iter();
-    values.extend(marked.filter_map(|span| whole.get(span)?.rsplit(':').next()).map(String::from));
+    values.retain(|value| !is_reference(value));
+    let mut values: Vec<String> = values.into_iter().map(String::from).collect();
+    add_marked("", &json!(spec), &mut values);
     values
 }
 
-fn is_credential(name: &str) -> bool {
-    let last_word = name.rsplit(['_', '-']).next().unwrap_or_default().to_lowercase();
-    is_secret_name(name) || ["key", "pass", "auth", "cookie", "sig"].contains(&&*last_word)
+/// Adds what its key, its form or the text around it marks as a secret.
+fn add_marked(key: &str, setting: &Value, values: &mut Vec<String>) {
+    match setting {
+        Value::String(text) if is_reference(text) => {}
+        Value::String(text) if is_secret_under(key, text) => values.push(text.clone()),
+        Value::String(text) => {
+            let spans = credential_spans(text, marked_spans(text)).into_iter();
+            // Of an account, the password.
+            values
+                .extend(spans.filter_map(|it| text.get(it)?.rsplit(':').next()).map(String::from));
+        }
+        Value::Array(items) => items.iter().for_each(|item| add_marked("", item, values)),
+        Value::Object(map) => map.iter().for_each(|(key, item)| add_marked(key, item, values)),
+        _ => {}
+    }
 }
 
 /// Whether it only says where a value is, perhaps after a scheme such as `Bearer`.
@@ -187,38 +222,31 @@ fn hidden(secrets: &Secrets, key: &str, text: &str) -> Option<String> {
     if key == "base64" {
         return None;
     }
-    if is_secret_name(key) && !is_reference(text) {
+    if is_secret_under(key, text) && !is_reference(text) {
         return Some(MASK.into());
     }
     // A call's arguments and a bookmark are JSON in a string, with names and escapes of their own.
     let inner = matches!(key, "arguments" | "data").then(|| serde_json::from_str::<Value>(text));
-    let inner = inner.and_then(Result::ok).and_then(|mut json| {
-        rewrite("", &mut json, &|key, text| hidden(secrets, key, text)).then(|| json.to_string())
-    });
-    let mut masked = secrets.mask(inner.unwrap_or_else(|| text.into()));
-    for span in credential_spans(&masked, marked_spans(&masked)).into_iter().rev() {
-        masked.replace_range(span, MASK);
-    }
+    let masked = match inner.and_then(Result::ok) {
+        Some(mut json) => {
+            let has_changed = rewrite("", &mut json, &|key, text| hidden(secrets, key, text));
+            without(
+                secrets.mask(if has_changed { json.to_string() } else { text.into() }),
+                Vec::new(),
+            )
+        }
+        None => {
+            let masked = secrets.mask(text.into());
+            let marked = marked_spans(&masked);
+            without(masked, marked)
+        }
+    };
     (masked != text).then_some(masked)
 }
 
-/// What its surroundings mark as a credential: a URL's account, and the value in `token=VALUE`.
-fn marked_spans(text: &str) -> Vec<Range<usize>> {
-    let run = |start: usize, ends: &str| {
-        let rest = head(text.get(start..).unwrap_or_default(), LONGEST_VALUE);
-        rest.split(|c: char| c.is_whitespace() || ends.contains(c)).next().unwrap_or_default()
-    };
-    let accounts = text.match_indices("://").filter_map(|(at, mark)| {
-        let start = at + mark.len();
-        let (account, _) = run(start, "/\"'\\").rsplit_once('@')?;
-        // `git@` is no secret, and a token may stand where a user's name does.
-        (account.contains(':') || account.len() >= 16).then_some(start..start + account.len())
-    });
-    let values = text.match_indices('=').filter_map(|(at, _)| {
-        let mut words = text.get(..at)?.rsplit(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
-        let value = words.next().is_some_and(is_credential).then(|| run(at + 1, "&;,\"'\\"))?;
-        (value.len() >= MASK.len() && !value.starts_with('$'))
-            .then_some(at + 1..at + 1 + value.len())
-    });
-    accounts.chain(values).collect()
+fn without(mut text: String, spans: Vec<Range<usize>>) -> String {
+    for span in credential_spans(&text, spans).into_iter().rev() {
+        text.replace_range(span, MASK);
+    }
+    text
 }

@@ -12,11 +12,11 @@ use volery_spec::{AgentId, Tool};
 use volery_store::{Entry, Reader, Writer};
 
 use super::tape::Source;
-use crate::agent::{Chore, Kit, Session};
+use crate::agent::{Chore, Kit, Session, Toolbox};
 use crate::coder::Starter;
 use crate::{Error, ProjectDir};
 
-/// Stands for the state folder in prompts.
+/// Stands for the state folder of an export that names none.
 const STATE: &str = "/state";
 
 pub(super) struct Stage {
@@ -28,14 +28,15 @@ pub(super) struct Stage {
     kit: Arc<Kit>,
     sessions: HashMap<AgentId, Session>,
     quotes: HashMap<AgentId, Quote>,
-    /// The size here of each agent's last answered request. The recorded size has other paths in
-    /// it, and the tools of MCP servers.
+    /// The size here of each agent's last answered request. The recorded size has the tools of
+    /// MCP servers in it.
     counted: HashMap<AgentId, u64>,
 }
 
 impl Stage {
     pub fn new(source: &Source) -> Result<Self, Error> {
-        let (project, dir) = (Project::default(), ProjectDir::loose(&source.project, STATE.into()));
+        let state = source.state.clone().unwrap_or_else(|| STATE.into());
+        let (project, dir) = (Project::default(), ProjectDir::loose(&source.project, state));
         Ok(Self {
             kit: Kit::offline(project.spec(), &dir, source.root.clone()).into(),
             project,
@@ -51,6 +52,11 @@ impl Stage {
 
     pub fn journal(&self) -> &Reader {
         &self.journal
+    }
+
+    pub fn toolbox(&mut self, id: &AgentId) -> Option<Arc<Toolbox>> {
+        let session = open(&mut self.sessions, &self.kit, &self.project, id);
+        session.ok().map(|session| session.toolbox.clone())
     }
 
     /// Sizes up the agent's next request. On an error, why it could not be made.
@@ -109,16 +115,13 @@ impl Stage {
     /// A skill's text is recorded as a result or an objective, but comes from the configuration.
     fn load_skills(&mut self, Entry { input, contents, .. }: &mut Entry) -> Result<(), Error> {
         let is_skill = |intent: &Intent| intent.tool() == Some(Tool::Skill.into());
-        let mut toolbox = |id| {
-            let session = open(&mut self.sessions, &self.kit, &self.project, id);
-            session.ok().map(|session| session.toolbox.clone())
-        };
         match input {
             Input::ToolFinished { agent, call, output, failed: false, .. }
                 if self.project.call(agent, *call).is_some_and(|call| is_skill(&call.intent)) =>
             {
                 let (tool, call) = (Tool::Skill.into(), self.journal.call(*call)?);
-                if let Some(Ok(Chore::Text(text))) = toolbox(agent).map(|it| it.chore(&tool, &call))
+                if let Some(Ok(Chore::Text(text))) =
+                    self.toolbox(agent).map(|it| it.chore(&tool, &call))
                 {
                     replace_text(contents, *output, text);
                 }
@@ -127,7 +130,7 @@ impl Stage {
                 if reply.calls.iter().any(|it| is_skill(&it.0)) =>
             {
                 let said = contents.iter().find(|(id, _)| *id == reply.id).cloned();
-                let (Some((_, Content::Reply(said))), Some(toolbox)) = (said, toolbox(agent))
+                let (Some((_, Content::Reply(said))), Some(toolbox)) = (said, self.toolbox(agent))
                 else {
                     return Ok(());
                 };

@@ -13,6 +13,8 @@ use crate::{Error, ProjectDir};
 pub(super) struct Source {
     pub project: String,
     pub root: PathBuf,
+    /// The project's state folder, by which calls name files of private workspaces.
+    pub state: Option<PathBuf>,
     /// The user's home folder.
     pub home: Option<PathBuf>,
     pub is_scrubbed: bool,
@@ -39,7 +41,13 @@ pub(super) struct JournalTape<'a> {
 impl<'a> JournalTape<'a> {
     pub fn new(dir: &ProjectDir, journal: &'a Reader) -> Result<Self, Error> {
         let (project, root) = (dir.name().into(), dir.origin()?.root);
-        let source = Source { project, root, home: user_home(), is_scrubbed: false };
+        let source = Source {
+            project,
+            root,
+            state: Some(dir.path().into()),
+            home: user_home(),
+            is_scrubbed: false,
+        };
         Ok(Self { source, journal, entries: journal.entries() })
     }
 }

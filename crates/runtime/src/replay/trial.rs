@@ -4,10 +4,10 @@ use volery_core::*;
 use volery_spec::{AgentSpec, Position, Spec};
 use volery_store::{Entry, Recorded};
 
-use super::Difference;
 use super::change::Change;
 use super::stage::{Stage, replace_text};
 use super::tape::Tape;
+use super::{Difference, acts};
 use crate::{Error, strategy_prompt};
 
 /// Returns how many requests were compared, and the first difference.
@@ -44,7 +44,7 @@ pub(super) fn run(
 }
 
 /// The agent whose model or coding CLI this event calls.
-fn asker(event: &Event) -> Option<&volery_spec::AgentId> {
+pub(super) fn asker(event: &Event) -> Option<&volery_spec::AgentId> {
     let asks =
         matches!(event.kind, EventKind::ModelRequested { .. } | EventKind::CoderStarted { .. });
     event.agent.as_ref().filter(|_| asks)
@@ -74,7 +74,7 @@ fn under_change(
                 replace_text(&mut entry.contents, order.brief, brief);
             }
         }
-        _ => {}
+        _ => acts::restate(&mut entry, old, new),
     }
     Ok(entry)
 }

@@ -91,9 +91,68 @@ backend: {{ runner: {{ models: {{ providers: {{ mock: {{ headers: {{ X-Tenant: T
 
     project.configure(&config("L1teralValue"));
     let same = elsewhere(&project, 0, &["replay", "run.jsonl", "--config"]);
-    has(&same.stdout, "The configuration is as it was recorded.");
+    has(&same.stdout, "No setting differs, as far as it can be compared.");
     has(&same.stdout, "agents.solo.env.DATABASE");
     project.configure(&config("L1teralValue").replace("The key is", "Your key is"));
     let changed = elsewhere(&project, 1, &["replay", "run.jsonl", "--config"]);
     has(&changed.stdout, "Your key is [secret].");
+}
+
+#[test]
+fn secrets_that_tools_print_or_that_settings_hold_are_gone_and_identifiers_stay() {
+    let config = |column: &str| {
+        format!(
+            "agents:
+  solo:
+    prompt: Query with sort_key={column} and report.
+    tools: [shell.exec]
+    env: {{ DEF: '${{NOPE:-DefaultLeak}}' }}
+mcp_servers:
+  near: {{ command: 'false', args: [--header, 'X-Api-Key: ArgLeak123', -H, 'X-Tenant: TenantLeak'] }}
+backend:
+  runner:
+    models:
+      providers:
+        spare:
+          type: openai-compatible
+          base_url: 'http://localhost/gateway/${{PART_URL}}/v1'
+          options: {{ extra: {{ auth: AuthLeak123456, key: BareLeak123456 }} }}"
+        )
+    };
+    let mut project = Project::new(&config("created_at"));
+    project.env.push(("PART_URL", "PathLeak123456".into()));
+    let served = format!("{}/mcp/McpLeak1234567/sse?team=QueryLeak", project.server.url());
+    let printed = r#"{"api_key": "JsonLeak1", "password": "JsonLeak2"}
+password: YamlLeak1
+Authorization: Bearer BearerLeak1
+export DB_PASSWORD="QuotedLeak1"
+API_KEY = SpacedLeak1
+BareLeak123456 PathLeak123456
+password = read_password()"#;
+    fs::create_dir_all(project.workspace("solo")).unwrap();
+    fs::write(project.workspace("solo").join("out"), printed).unwrap();
+    let run = project.spawn(&["run"]);
+    project.server.next().calls([shell("cat out; echo $DEF")]);
+    let request = project.server.next();
+    has(request.last(), "DefaultLeak");
+    request.say("Done.");
+    run.exits(0);
+    project.configure(
+        &config("created_at").replace("  near:", &format!("  far: {{ url: '{served}' }}\n  near:")),
+    );
+    project.exits(0, &["run"]);
+
+    project.exits(0, &["export", "run.jsonl"]);
+    let file = read(&project, "run.jsonl");
+    lacks(&file, "Leak");
+    for kept in ["/mcp/[secret]/sse?team=[secret]", "Bearer [secret]", "= read_password()"] {
+        has(&file, kept);
+    }
+    project.configure(&config("created_at"));
+    elsewhere(&project, 0, &["replay", "run.jsonl", "--config"]);
+    project.configure(&config("updated_at"));
+    has(
+        &elsewhere(&project, 1, &["replay", "run.jsonl", "--config"]).stdout,
+        "sort_key=updated_at",
+    );
 }

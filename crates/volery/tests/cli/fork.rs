@@ -1,7 +1,7 @@
 //! `volery fork`: what the new project has, and how it goes on.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -146,6 +146,35 @@ fn files_are_copied_as_they_are_and_links_stay_links() {
     assert_eq!(fs::read_to_string(copy(&project, "artifacts/worker/map.txt")).unwrap(), "north");
     assert_eq!(fs::read_link(own.join("outside")).unwrap(), project.root());
     assert_eq!(fs::read_link(own.join("inside")).unwrap(), own.join("count"));
+}
+
+#[test]
+fn holes_stay_holes() {
+    let project = recorded();
+    let sparse = fs::File::create(project.workspace("worker").join("disk")).unwrap();
+    sparse.set_len(8 << 20).unwrap();
+    for place in [1 << 20, 5 << 20] {
+        sparse.write_all_at(b"wren", place).unwrap();
+    }
+    project.exits(0, &["fork", "copy"]);
+    let own = copy(&project, "agents/worker/workspace/disk");
+    assert!(fs::read(&own).unwrap() == fs::read(project.workspace("worker").join("disk")).unwrap());
+    assert!(fs::metadata(own).unwrap().blocks() <= 2 * sparse.metadata().unwrap().blocks());
+}
+
+#[test]
+fn the_state_folder_is_moved_in_the_history_but_not_one_with_a_longer_name() {
+    let project = Project::new(SOLO);
+    let projects = project.state("").parent().unwrap().display().to_string();
+    let told = |name: &str| {
+        format!("{projects}/team0, {projects}/team.old, {projects}/{name} and {projects}/{name}.")
+    };
+    let run = project.spawn(&["run", "-m", &told("team")]);
+    project.server.next().say("Done.");
+    run.exits(0);
+    project.exits(0, &["fork", "copy"]);
+    let _run = project.spawn(&["run", "-p", "copy", "-m", "Again."]);
+    has(&project.server.next().body.to_string(), &told("copy"));
 }
 
 #[test]

@@ -84,6 +84,31 @@ fn a_fork_that_is_killed_while_it_makes_a_worktree_is_no_project_and_can_be_made
 }
 
 #[test]
+fn worktrees_and_clones_that_an_agent_made_lead_to_the_forks_repository() {
+    let Some(_) = program("git") else { return };
+    let project = crate::replay::recorded();
+    let sh = |folder: &Path, script: &str| {
+        let script = format!(
+            "commit() {{ git -c user.name=a -c user.email=a@b commit -q --allow-empty -m $1; }}; {script}"
+        );
+        let mut shell = project.command_of("sh".into(), &["-ec", &script]);
+        Process::spawn(shell.current_dir(folder)).exits(0).stdout
+    };
+    let (theirs, ours) = (project.workspace("worker"), copy(&project, "agents/worker/workspace"));
+    sh(
+        &theirs,
+        "git init -q r; cd r; commit start; git worktree add -q ../wt; git clone -qs . ../twin",
+    );
+    project.exits(0, &["fork", "copy"]);
+
+    sh(&ours, "cd wt; commit wren; cd ../twin; commit egret; git push -q origin HEAD:egret");
+    let log = "git -C r log --all --format=%s";
+    assert_eq!(sh(&theirs, log), "start\n");
+    ["wren", "egret"].iter().for_each(|subject| has(&sh(&ours, log), subject));
+    lacks(&sh(&ours, "git -C r worktree list; git -C twin count-objects -v"), "projects/team");
+}
+
+#[test]
 fn a_task_in_a_pane_gets_a_pane_of_its_own() {
     let Some(_) = program("tmux") else { return };
     let mut project = Project::new(

@@ -71,6 +71,7 @@ fn a_file_that_is_damaged_cut_short_or_newer_never_passes() {
         (first(lines.len() - 1), "cut short"),
         (first(6) + "\n{\"step\":{\"vers", "cut short, in line 7"),
         (whole.replacen("{\"step\"", "<<<<<<< HEAD", 1), "line 2 is damaged"),
+        (whole.replacen("\"contents\"", "\"lost\"", 1), "a text that it refers to is missing"),
         (whole.replace("Seven herons.", "Eight herons."), "checksum"),
         (whole.repeat(2), "changed after its export"),
         (whole.replace("\"volery_export\":1", "\"volery_export\":2"), "upgrade Volery"),
@@ -78,9 +79,24 @@ fn a_file_that_is_damaged_cut_short_or_newer_never_passes() {
         project.write("bad.jsonl", &text);
         let ended = project.exits(1, &["replay", "bad.jsonl"]);
         has(&ended.stderr, complaint);
+        lacks(&ended.stderr, "at line 1");
         assert_eq!(ended.stdout, "");
     }
     has(&project.exits(2, &["replay", "absent.jsonl"]).stderr, "absent.jsonl");
+}
+
+#[test]
+fn an_export_is_read_from_a_pipe_and_is_not_taken_for_a_configuration() {
+    let project = recorded();
+    project.write("other.yaml", "extends: @import(volery.yaml)\ntask: Ring the birds.");
+    let piped = |code, script: &str| {
+        let args = ["-c", script, env!("CARGO_BIN_EXE_volery")];
+        Process::spawn(&mut project.command_of("bash".into(), &args)).exits(code).stdout
+    };
+    has(&piped(0, "$0 export - | $0 replay -"), "each decision is the same");
+    has(&piped(1, "$0 replay <($0 export -) --config other.yaml"), "Ring the birds.");
+    let mistaken = project.exits(2, &["replay", "--config", "run.jsonl"]);
+    has(&mistaken.stderr, "`volery replay 'run.jsonl' --config`");
 }
 
 #[test]
@@ -95,7 +111,8 @@ fn a_tampered_record_gives_the_first_difference() {
     );
     project.write("run.jsonl", &urgent.replace(env!("CARGO_PKG_VERSION"), "0.0.9"));
     let shown = project.exits(1, &["replay", "run.jsonl"]).stdout;
-    has(&shown, &format!("The decision at event {seq}, for `pm` differs"));
+    has(&shown, &format!("The decision at event {seq} for `pm` differs"));
+    has(&shown, "on `model_replied`, the replay gives a different `message.created`.");
     has(&shown, "-priority: \"P3\"\n+priority: \"P0\"");
     has(&shown, "recorded by Volery 0.0.9");
     has(&shown, "checksum");
@@ -115,7 +132,7 @@ fn a_tampered_record_gives_the_first_difference() {
     assert_eq!(ending(&project, 1, &["replay"])["difference"]["event"], seq);
     has(&project.exits(0, &["export", "--force"]).stderr, &format!("differs at event {seq}"));
     assert_eq!(ending(&project, 1, &["replay", "team.volery.jsonl"])["difference"]["event"], seq);
-    has(&project.exits(1, &["fork", "late"]).stderr, &format!("at event {seq}, for `pm`"));
+    has(&project.exits(1, &["fork", "late"]).stderr, &format!("at event {seq} for `pm`"));
     project.exits(0, &["fork", "early", "--at", "2"]);
     swap("events", "event", "\"P1\"", "\"P3\"");
 }

@@ -1,6 +1,7 @@
 //! `volery replay --config`: what a changed prompt or setting would have altered.
 
 use serde_json::{Value, json};
+use volery_testkit::coders::Cli;
 
 use crate::delegating::*;
 use crate::harness::*;
@@ -164,4 +165,62 @@ strategies: {{ census: {{ intent: Miss no bird. }} }}"
     assert_eq!(profile["agent"], format!("counter~{task}"));
     adds(&project, "profiles: { counter: { model: large } }", "sh/large");
     adds(&project, "strategies: { census: { intent: Be quick. } }", "Be quick.");
+}
+
+#[test]
+fn a_first_rule_about_paths_or_commands_is_judged_on_the_recorded_arguments() {
+    let project = Project::new(SOLO);
+    let run = project.spawn(&["run"]);
+    let path = project.workspace("solo").join("nest.txt");
+    project.server.next().call("file_write", json!({"path": path, "content": "wren"}));
+    project.server.next().calls([shell("cat nest.txt | wc -c > size")]);
+    project.server.next().say("Done.");
+    run.exits(0);
+    project.exits(0, &["export", "run.jsonl"]);
+
+    let deny = |rule: &str| format!("permissions: {{ deny: [{{ {rule} }}] }}");
+    for rule in ["path: .env", "command: git push"] {
+        assert_eq!(tried(&project, 0, &deny(rule))["config"]["requests_compared"], 3);
+    }
+    for rule in ["path: nest.txt", "path: size", "command: wc"] {
+        let found = adds(&project, &deny(rule), "is denied by this project's policy");
+        has(found["summary"].as_str().unwrap(), "the replay refuses a call");
+    }
+}
+
+#[test]
+fn a_first_rule_is_judged_on_a_coding_clis_requests_too() {
+    let rules = "permissions: { allow: [{ tool: shell.exec, unsandboxed: true }] }";
+    let Some(project) = Project::with_clis(rules) else { return };
+    let task = project.hand_over("Tidy up.", &["--agent", Cli::Claude.kind()]);
+    project.server.next_of(Cli::Claude).shell("touch kept.txt");
+    project.server.next_of(Cli::Claude).say("Done.");
+    project.outcome(0, &task);
+    project.exits(0, &["export", "run.jsonl"]);
+    tried(&project, 0, "permissions: { deny: [{ command: git push }] }");
+    adds(&project, "permissions: { deny: [{ command: touch }] }", "Denied");
+}
+
+#[test]
+fn leaving_the_sandbox_or_closing_the_network_is_a_difference() {
+    let project = Project::new(&format!("{SOLO}\nbackend: {{ network: on }}"));
+    let run = project.spawn(&["run"]);
+    project.server.next().call("shell_exec", json!({"command": "true", "network": true}));
+    project.server.next().say("Done.");
+    run.exits(0);
+    project.exits(0, &["export", "run.jsonl"]);
+    adds(&project, "backend: { kind: host }", "escape: \"unsandboxed\"");
+    adds(&project, "backend: { network: off }", "Commands have no network.");
+}
+
+#[test]
+fn an_edit_that_is_pinned_but_that_no_request_used_is_still_a_change() {
+    let project = recorded();
+    project.configure(&PAIR.replace("worker: {", "worker: { prompt: Count twice.,"));
+    project.exits(0, &["run"]);
+    let pinned = project.column(&["events"], "type");
+    assert_eq!(pinned.iter().filter(|kind| *kind == "project.configured").count(), 2);
+    has(&project.exits(1, &["replay", "--config"]).stdout, "Count twice.");
+    project.configure(PAIR);
+    has(&project.exits(0, &["replay", "--config"]).stdout, "as it was recorded");
 }

@@ -1,0 +1,71 @@
+//! The names that mark a value as a secret wherever it stands, also where no setting reads it.
+
+const SURE_ENDS: [&str; 10] = [
+    "apikey",
+    "secretkey",
+    "accesskey",
+    "privatekey",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "token",
+    "authorization",
+];
+const AMBIGUOUS_WORDS: [&str; 4] = ["key", "auth", "cookie", "sig"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum SecretName {
+    /// Such as `DB_PASSWORD`.
+    Sure,
+    /// `STRIPE_KEY`, but just as well `sort_key`. The value tells which.
+    Ambiguous,
+}
+
+impl SecretName {
+    pub fn of(name: &str) -> Option<Self> {
+        let joined: String = name.to_lowercase().matches(char::is_alphanumeric).collect();
+        let last_word = words(name).last()?.to_lowercase();
+        if last_word == "pass" || SURE_ENDS.iter().any(|end| joined.ends_with(end)) {
+            return Some(Self::Sure);
+        }
+        AMBIGUOUS_WORDS.contains(&&*last_word).then_some(Self::Ambiguous)
+    }
+
+    pub fn marks(self, value: &str) -> bool {
+        self == Self::Sure || is_opaque(value)
+    }
+}
+
+pub fn is_secret_under(name: &str, value: &str) -> bool {
+    SecretName::of(name).is_some_and(|name| name.marks(value))
+}
+
+/// Whether it looks generated, unlike `created_at`, `userId` or `page-2`.
+pub fn is_opaque(value: &str) -> bool {
+    const SHORTEST: usize = 8;
+    const MOST_DIGITS: usize = 4;
+    const LONGEST_WORD: usize = 15;
+    let is_word = |word: &str| {
+        let letters = word.trim_end_matches(char::is_numeric);
+        letters.chars().count() <= LONGEST_WORD && letters.chars().all(char::is_alphabetic)
+    };
+    let humps = value.split(|c: char| !c.is_alphanumeric()).map(|it| words(it).skip(1).count());
+    value.len() >= SHORTEST
+        && (value.matches(char::is_numeric).count() > MOST_DIGITS
+            || !words(value).all(is_word)
+            || humps.sum::<usize>() * 4 > value.len())
+}
+
+/// Of `snake_case`, `kebab-case` and `camelCase`.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let mut pairs = rest.chars().zip(rest.char_indices().skip(1));
+            let hump = pairs.find(|(before, (_, c))| before.is_lowercase() && c.is_uppercase());
+            let (word, later) = rest.split_at(hump.map_or(rest.len(), |(_, (at, _))| at));
+            rest = later;
+            (!word.is_empty()).then_some(word)
+        })
+    })
+}

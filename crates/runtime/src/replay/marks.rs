@@ -1,0 +1,177 @@
+//! Finds the credentials that the text around them marks as such.
+
+use std::ops::Range;
+
+use volery_config::{SecretName, is_opaque};
+use volery_spec::text::{head, tail};
+
+use super::scrub::MASK;
+
+/// These bound the work on text that is nothing but marks.
+const LONGEST_VALUE: usize = 16 << 10;
+const LONGEST_NAME: usize = 64;
+const SHORTEST_OPAQUE_PART: usize = 12;
+/// The first is how a quote looks in JSON that is printed.
+const QUOTES: [&str; 3] = ["\\\"", "\"", "'"];
+const SCHEMES: [&str; 5] = ["bearer", "basic", "token", "bot", "apikey"];
+
+/// A URL's account, and the value in `token=VALUE`, `"token": "VALUE"` and the like.
+pub(super) fn marked_spans(text: &str) -> Vec<Range<usize>> {
+    let accounts = text.match_indices("://").filter_map(|(at, mark)| {
+        let (account, _) = run(text.get(at + mark.len()..)?, "/\"'\\").rsplit_once('@')?;
+        // `git@` is no secret, and a token may stand where a user's name does.
+        (account.contains(':') || account.len() >= 16).then_some(account)
+    });
+    let values = text.match_indices(['=', ':']).filter_map(|(at, _)| {
+        let (before, after) = text.split_at(at);
+        assigned(before, after)
+    });
+    accounts.chain(values).map(|part| span_in(text, part)).collect()
+}
+
+/// What can hold a secret in a server's URL: the opaque parts of its path, and its query's values.
+pub(super) fn url_spans(text: &str) -> Vec<Range<usize>> {
+    let url = text.split_once("://").map_or("", |(_, rest)| run(rest, ""));
+    let (place, query) = url.split_once(['?', '#']).unwrap_or((url, ""));
+    let parts = place.split('/').skip(1).filter(|part| is_opaque_part(part));
+    let values = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
+    parts.chain(values).filter(|it| !it.is_empty()).map(|it| span_in(text, it)).collect()
+}
+
+pub(super) fn is_opaque_part(part: &str) -> bool {
+    part.len() >= SHORTEST_OPAQUE_PART && is_opaque(part)
+}
+
+/// `after` starts with the `=` or `:`.
+fn assigned<'a>(before: &str, after: &'a str) -> Option<&'a str> {
+    let named = tail(before, LONGEST_NAME).trim_end_matches([' ', '\t', '"', '\'', '\\', ']']);
+    let name = named.rsplit(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).next()?;
+    let kind = SecretName::of(name)?;
+    let rest = [":=", "=>", "=", ":"].iter().find_map(|mark| after.strip_prefix(mark))?;
+    let is_spaced = rest.starts_with([' ', '\t']);
+    let rest = head(rest, LONGEST_VALUE).trim_start_matches([' ', '\t']);
+    let value = match QUOTES.iter().find_map(|quote| Some((quote, rest.strip_prefix(quote)?))) {
+        // Such a quote ends a text, as in `input("Password: ")`.
+        Some((_, inner)) if inner.starts_with([' ', ')', ',', ';', '}', ']']) => return None,
+        Some((quote, inner)) => quoted(without_scheme(inner), quote),
+        None if rest.starts_with(['=', ':', '[', '(']) || is_code(name, rest, is_spaced) => {
+            return None;
+        }
+        None => run(without_scheme(rest), "&;,\"'`\\").trim_end_matches([')', ']', '}']),
+    };
+    let is_placeholder = value.starts_with(['$', '{', '<']) || value.starts_with("@file:");
+    (value.len() >= MASK.len() && !is_placeholder && kind.marks(value)).then_some(value)
+}
+
+/// Up to the closing quote, or the end of the line.
+fn quoted<'a>(inner: &'a str, quote: &str) -> &'a str {
+    let line = inner.lines().next().unwrap_or_default();
+    let mut starts = line.match_indices(quote).map(|(at, _)| head(line, at));
+    starts.find(|start| !start.ends_with('\\')).unwrap_or(line)
+}
+
+fn without_scheme(value: &str) -> &str {
+    let is_scheme = |word: &str| SCHEMES.iter().any(|it| it.eq_ignore_ascii_case(word));
+    value.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(_, token)| token)
+}
+
+/// Whether what has no quotes starts with a call, a field, a type, a variable or a sentence.
+fn is_code(name: &str, rest: &str, is_spaced: bool) -> bool {
+    let is_in_path = |c: char| c.is_alphabetic() || "_.:".contains(c);
+    let (path, next) = rest.split_at(rest.find(|c| !is_in_path(c)).unwrap_or(rest.len()));
+    if path.is_empty() || is_opaque(path) || without_scheme(rest) != rest {
+        return false;
+    }
+    let is_whole =
+        next.is_empty() || next.starts_with(|c: char| c.is_whitespace() || ",;)".contains(c));
+    let is_listed = next.starts_with([',', ')']) || is_spaced && next.starts_with(';');
+    let goes_on = is_spaced
+        && next
+            .strip_prefix(' ')
+            .is_some_and(|it| it.starts_with(|c: char| c.is_alphabetic() || "={|".contains(c)));
+    next.starts_with(['(', '[', '<'])
+        || is_whole && (path.contains(['.', ':']) || path.eq_ignore_ascii_case(name))
+        || is_listed && path.contains(|c: char| c == '_' || c.is_uppercase())
+        || goes_on
+}
+
+fn run<'a>(text: &'a str, ends: &str) -> &'a str {
+    let mut runs = head(text, LONGEST_VALUE).split(|c: char| c.is_whitespace() || ends.contains(c));
+    runs.next().unwrap_or_default()
+}
+
+/// `part` is a slice of `text`.
+fn span_in(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(text: &str, find: fn(&str) -> Vec<Range<usize>>) -> Vec<&str> {
+        find(text).into_iter().filter_map(|span| text.get(span)).collect()
+    }
+
+    #[test]
+    fn the_usual_forms_mark_a_value() {
+        for form in [
+            "DB_PASSWORD=@ ./run",
+            "export DB_PASSWORD=\"@\"",
+            "API_KEY='@'",
+            "API_KEY = @\r\n",
+            "token := \"@\"",
+            "'secret' => '@',",
+            "env['DB_PASS'] = '@'",
+            r#"{"api_key": "@", "user": "annabelle"}"#,
+            r#"{"body":"{\"password\":\"@\"}"}"#,
+            "é password: @ # mine",
+            "{password: @}",
+            "Server=db;Password=@;Port=1",
+            "Authorization: Bearer @",
+            "curl -H 'Authorization: Basic @' x",
+            r#"{"Authorization": "Bearer @"}"#,
+        ] {
+            for value in ["Wr3n-0123456789=", "lowercase"] {
+                assert_eq!(found(&form.replace('@', value), marked_spans), [value], "{form}");
+            }
+        }
+        assert_eq!(
+            found(r#"password: "my \"own\" words" x"#, marked_spans),
+            [r#"my \"own\" words"#]
+        );
+        for value in ["Zq9XaB3dE5fG", "aBcDeFgHiJkL", "qwrtzpsdfghjklxcvb"] {
+            assert_eq!(found(&format!("stripeKey={value}"), marked_spans), [value]);
+        }
+    }
+
+    #[test]
+    fn code_and_identifiers_stay_readable() {
+        for text in [
+            "sort_key=created_at primary_key='customerId' cache_key: user:profile_v2",
+            "monkey=Zq9XaB3dE5fG max_tokens=100000000",
+            "password = get_password(user)",
+            "api_key = os.environ[\"API_KEY\"]",
+            "self.password = password",
+            "token = request.access_token",
+            "log_in(password=db_password, token=next_token)",
+            "token: Option<String>, secret: SecretString,",
+            "let token = next_token;",
+            "if token == expected_token || Token::Identifier",
+            "input(\"Password: \") + \"and so forth\"",
+            "bad token: unexpected end of input",
+            "Authorization: Bearer ${SERVICE_TOKEN}",
+            "token=[secret] password:\n  description",
+        ] {
+            assert_eq!(found(text, marked_spans), [""; 0], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_url_keeps_its_host_and_the_words_of_its_path() {
+        let url =
+            "https://a1b2c3d4e5f6.example.org/v1beta1/chat-completions/Zq9XaB3dE5fG/sse?k=one&two";
+        assert_eq!(found(url, url_spans), ["Zq9XaB3dE5fG", "one", "two"]);
+    }
+}
