@@ -8,6 +8,7 @@ use crate::conversation::Conversation;
 use crate::draft::Draft;
 use crate::failure::Fault;
 use crate::lessons::Lessons;
+use crate::memo::List;
 use crate::{anthropic, chat, gemini, responses};
 
 pub(crate) type Fields = Map<String, Value>;
@@ -26,7 +27,7 @@ pub(crate) trait Adapter: Sync {
     /// The body's fields for one setting of the AI SDK.
     fn translate(&self, key: &str, value: &Value) -> Value;
 
-    fn encode(&self, order: Order<'_>) -> Vec<u8>;
+    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8>;
 
     fn decoder(&self) -> Box<dyn Decoder>;
 }
@@ -103,11 +104,6 @@ pub(crate) fn with(mut object: Value, fields: Option<&Fields>) -> Value {
         object.extend(fields.clone());
     }
     object
-}
-
-pub(crate) fn to_bytes(body: &impl serde::Serialize) -> Vec<u8> {
-    // Writing strings and JSON values to memory cannot fail.
-    serde_json::to_vec(body).unwrap_or_default()
 }
 
 /// An effort as a number of tokens, for models from before effort levels.

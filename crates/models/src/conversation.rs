@@ -3,6 +3,7 @@
 //! request starts with the one before.
 
 use std::borrow::Cow;
+use std::mem::take;
 
 use crc32fast::Hasher;
 use serde_json::Value;
@@ -30,12 +31,44 @@ pub(crate) struct Rules {
 pub(crate) struct Conversation<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSchema],
+    /// From where the walk stood.
     pub entries: Vec<Entry<'a>>,
+    /// How many of them no later request will show differently. One of the rest may bear a cache
+    /// mark, or be a prompt to go on that a message replaces.
+    pub settled: usize,
+    pub so_far: SoFar,
+}
+
+/// How far into its turns a conversation is settled.
+#[derive(Debug, Default)]
+pub(crate) struct Walk {
+    turns: usize,
+    ids: CallIds,
+    so_far: SoFar,
+}
+
+/// What the entries up to some point add up to.
+#[derive(Debug, Default, Clone)]
+pub(crate) struct SoFar {
     pub cargo: Cargo,
+    /// The first of the replies since the user last spoke has no reasoning to show.
+    pub run_lacks_reasoning: bool,
+    last: Last,
+    prefix: Prefix,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+enum Last {
+    #[default]
+    Nothing,
+    User,
+    Text,
+    Results,
+    ResultsWithImage,
 }
 
 /// What a conversation carries that a provider may reject, by mark.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub(crate) struct Cargo {
     pub images: Vec<u32>,
     pub image_bytes: usize,
@@ -45,7 +78,11 @@ pub(crate) struct Cargo {
 }
 
 pub(crate) enum Entry<'a> {
-    User(&'a str),
+    /// `follows_result` is false after a result with an image.
+    User {
+        text: &'a str,
+        follows_result: bool,
+    },
     Model(Said<'a>),
 }
 
@@ -70,71 +107,128 @@ pub(crate) struct Answered<'a> {
     pub image: Option<&'a Image>,
 }
 
-impl<'a> Conversation<'a> {
-    pub fn new(request: &Request<'a>, origin: &str, rules: Rules, lessons: &Lessons) -> Self {
-        let (system, tools) = (request.system, request.tools);
-        let mut this = Self { system, tools, entries: Vec::new(), cargo: Cargo::default() };
-        let mut ids = CallIds::new(rules.ids);
-        let mut prefix = Prefix(rules.binds_reasoning.then(Hasher::new));
-        prefix.add([system]);
-        for tool in tools {
-            prefix.add([&tool.name, &tool.description, tool.parameters.get()]);
+/// The checksum of the system prompt and the tools, where reasoning is bound to that.
+pub(crate) fn opening(request: &Request<'_>, rules: Rules) -> Option<u32> {
+    Prefix::of(request, rules).sum()
+}
+
+/// Servers reject a turn that holds nothing, or only reasoning that was cut off.
+fn is_shown(turn: &Turn) -> bool {
+    match turn {
+        Turn::User(text) => !text.trim().is_empty(),
+        Turn::Assistant(round) => {
+            !round.reply().calls.is_empty() || !round.reply().text.trim().is_empty()
         }
-        for turn in request.turns {
-            match turn {
-                Turn::User(text) if text.trim().is_empty() => {}
-                Turn::User(text) => {
-                    prefix.add([text.as_str()]);
-                    this.entries.push(Entry::User(text));
-                }
-                // Servers reject a turn that holds nothing, or only reasoning that was cut off.
-                Turn::Assistant(round)
-                    if round.reply().calls.is_empty() && round.reply().text.trim().is_empty() => {}
-                Turn::Assistant(round) => {
-                    this.give_the_floor(rules);
-                    let reply = round.reply();
-                    let own = native::unpack(reply, origin).filter(|own| {
-                        own.prefix == prefix.sum() && !lessons.rejected.contains(&own.mark)
-                    });
-                    this.cargo.reasoning.extend(own.as_ref().map(|own| own.mark));
-                    let said = Said {
-                        text: &reply.text,
-                        calls: this.answered(round, &mut ids, rules, lessons),
-                        truncated: reply.truncated,
-                        native: own.map(|own| own.parts).unwrap_or_default(),
-                    };
-                    prefix.add([said.text, if said.native.is_empty() { "" } else { "reasoned" }]);
-                    for call in &said.calls {
-                        prefix.add([&call.id, &call.name, call.arguments, &call.result]);
-                        prefix.add(call.image.map(|image| image.media_type.as_str()));
-                    }
-                    this.entries.push(Entry::Model(said));
-                }
+    }
+}
+
+impl<'a> Conversation<'a> {
+    /// Goes on from `walk`, and moves that past what is now settled.
+    pub fn new(
+        request: &Request<'a>,
+        origin: &str,
+        rules: Rules,
+        lessons: &Lessons,
+        walk: &mut Walk,
+    ) -> Self {
+        if walk.turns == 0 {
+            walk.so_far.prefix = Prefix::of(request, rules);
+        }
+        let turns = &request.turns[walk.turns..];
+        let is_reply = |turn: &Turn| matches!(turn, Turn::Assistant(_)) && is_shown(turn);
+        let latest_reply = turns.iter().rposition(is_reply).unwrap_or(0);
+        let (settled, open) =
+            turns.split_at(turns[..latest_reply].iter().rposition(is_shown).unwrap_or(0));
+
+        let (system, tools, so_far) = (request.system, request.tools, take(&mut walk.so_far));
+        let mut this = Self { system, tools, entries: Vec::new(), settled: 0, so_far };
+        this.extend(settled, origin, &mut walk.ids, rules, lessons);
+        this.settled = this.entries.len();
+        walk.turns += settled.len();
+        walk.so_far = this.so_far.clone();
+
+        this.extend(open, origin, &mut walk.ids, rules, lessons);
+        this.give_the_floor(rules);
+        this.so_far.cargo.prefix = this.so_far.prefix.sum();
+        for entry in &this.entries[this.settled..] {
+            if let Entry::Model(said) = entry {
+                said.calls.iter().for_each(|call| walk.ids.release(&call.id));
             }
         }
-        this.give_the_floor(rules);
-        this.cargo.prefix = prefix.sum();
         this
     }
 
-    fn give_the_floor(&mut self, rules: Rules) {
-        let is_due = match self.entries.last() {
-            Some(Entry::User(_)) => true,
-            Some(Entry::Model(said)) => !said.calls.is_empty(),
-            None => false,
+    /// The entry before the model's latest.
+    pub fn end_of_last_request(&self) -> Option<usize> {
+        self.entries.iter().rposition(|entry| matches!(entry, Entry::Model(_)))?.checked_sub(1)
+    }
+
+    fn extend(
+        &mut self,
+        turns: &'a [Turn],
+        origin: &str,
+        ids: &mut CallIds,
+        rules: Rules,
+        lessons: &Lessons,
+    ) {
+        for turn in turns.iter().filter(|turn| is_shown(turn)) {
+            let round = match turn {
+                Turn::User(text) => {
+                    self.so_far.prefix.add([text.as_str()]);
+                    self.push_user(text);
+                    continue;
+                }
+                Turn::Assistant(round) => round,
+            };
+            self.give_the_floor(rules);
+            let reply = round.reply();
+            let own = native::unpack(reply, origin).filter(|own| {
+                own.prefix == self.so_far.prefix.sum() && !lessons.rejected.contains(&own.mark)
+            });
+            self.so_far.cargo.reasoning.extend(own.as_ref().map(|own| own.mark));
+            let calls = self.answered(round, ids, rules, lessons);
+            let native = own.map(|own| own.parts).unwrap_or_default();
+            self.push_model(Said { text: &reply.text, calls, truncated: reply.truncated, native });
+        }
+    }
+
+    fn push_user(&mut self, text: &'a str) {
+        self.entries.push(Entry::User { text, follows_result: self.so_far.last == Last::Results });
+        (self.so_far.last, self.so_far.run_lacks_reasoning) = (Last::User, false);
+    }
+
+    fn push_model(&mut self, said: Said<'a>) {
+        let SoFar { prefix, last, run_lacks_reasoning, .. } = &mut self.so_far;
+        prefix.add([said.text, if said.native.is_empty() { "" } else { "reasoned" }]);
+        for call in &said.calls {
+            prefix.add([&call.id, &call.name, call.arguments, &call.result]);
+            prefix.add(call.image.map(|image| image.media_type.as_str()));
+        }
+        if matches!(last, Last::Nothing | Last::User) {
+            *run_lacks_reasoning = said.native.is_empty();
+        }
+        *last = match &said.calls[..] {
+            [] => Last::Text,
+            calls if calls.iter().any(|call| call.image.is_some()) => Last::ResultsWithImage,
+            _ => Last::Results,
         };
-        if rules.alternates && !is_due {
-            self.entries.push(Entry::User(GO_ON));
+        self.entries.push(Entry::Model(said));
+    }
+
+    fn give_the_floor(&mut self, rules: Rules) {
+        if rules.alternates && matches!(self.so_far.last, Last::Nothing | Last::Text) {
+            self.push_user(GO_ON);
         }
     }
 
     fn answered(
         &mut self,
         round: &'a Round,
-        ids: &mut CallIds<'a>,
+        ids: &mut CallIds,
         rules: Rules,
         lessons: &Lessons,
     ) -> Vec<Answered<'a>> {
+        let cargo = &mut self.so_far.cargo;
         let calls = round.calls().map(|(call, result)| {
             let marked = result.image.as_ref().map(|image| (image, mark(image)));
             let shown = marked.filter(|(image, mark)| {
@@ -142,10 +236,10 @@ impl<'a> Conversation<'a> {
                     && !lessons.rejected.contains(mark)
                     && (rules.takes_gif || image.media_type != "image/gif")
             });
-            self.cargo.images.extend(shown.map(|(_, mark)| mark));
-            self.cargo.image_bytes += shown.map_or(0, |(image, _)| image.base64.len());
+            cargo.images.extend(shown.map(|(_, mark)| mark));
+            cargo.image_bytes += shown.map_or(0, |(image, _)| image.base64.len());
             Answered {
-                id: ids.next(&call.id),
+                id: ids.next(&call.id, rules.ids),
                 is_anonymous: call.id.is_empty(),
                 name: legal_name(&call.name),
                 arguments: &call.arguments,
@@ -193,9 +287,19 @@ fn mark(image: &Image) -> u32 {
 }
 
 /// A running checksum, kept only where it is needed.
+#[derive(Debug, Default, Clone)]
 struct Prefix(Option<Hasher>);
 
 impl Prefix {
+    fn of(request: &Request<'_>, rules: Rules) -> Self {
+        let mut prefix = Self(rules.binds_reasoning.then(Hasher::new));
+        prefix.add([request.system]);
+        for tool in request.tools {
+            prefix.add([&tool.name, &tool.description, tool.parameters.get()]);
+        }
+        prefix
+    }
+
     fn add<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) {
         let Some(hasher) = &mut self.0 else { return };
         for text in texts {

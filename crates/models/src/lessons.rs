@@ -73,7 +73,7 @@ pub(crate) struct Lessons {
 }
 
 /// The ways in which a server departs from its protocol's usual form.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub(crate) struct Quirks {
     pub takes_no_images: bool,
     /// Responses: it cannot return encrypted reasoning.

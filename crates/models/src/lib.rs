@@ -14,6 +14,7 @@ mod endpoint;
 mod failure;
 mod gemini;
 mod lessons;
+mod memo;
 mod names;
 mod native;
 mod prices;
@@ -31,6 +32,7 @@ use volery_spec::{Preset, Script, Tuning};
 
 pub use endpoint::{Connection, Endpoint};
 pub use failure::{Failure, Next};
+pub use memo::Memo;
 pub use names::wire_names;
 pub use request::{Request, Round, ToolResult, ToolSchema, Turn};
 
@@ -129,9 +131,14 @@ impl Model {
     }
 
     pub fn prepare(&self, request: &Request<'_>) -> Call {
+        self.prepare_next(request, &mut Memo::default())
+    }
+
+    /// The same, for a request whose turns start with those that `memo` was last used for.
+    pub fn prepare_next(&self, request: &Request<'_>, memo: &mut Memo) -> Call {
         Call(match &self.0 {
             Source::Remote(model) => {
-                Prepared::Remote { request: model.encode(request), model: model.clone() }
+                Prepared::Remote { request: model.encode(request, memo), model: model.clone() }
             }
             Source::Scripted(model) => {
                 let (answer, delay_ms) = model.answer(request);

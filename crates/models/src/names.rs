@@ -42,9 +42,9 @@ pub fn wire_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
 
 /// Gives the calls of one request distinct legal ids. An id depends only on the calls before it,
 /// so it stays the same as the conversation grows.
-pub(crate) struct CallIds<'a> {
-    form: IdForm,
-    taken: HashSet<Cow<'a, str>>,
+#[derive(Debug, Default)]
+pub(crate) struct CallIds {
+    taken: HashSet<String>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -54,13 +54,13 @@ pub(crate) enum IdForm {
     Nine,
 }
 
-impl<'a> CallIds<'a> {
-    pub fn new(form: IdForm) -> Self {
-        Self { form, taken: HashSet::new() }
+impl CallIds {
+    pub fn release(&mut self, id: &str) {
+        self.taken.remove(id);
     }
 
-    pub fn next(&mut self, given: &'a str) -> Cow<'a, str> {
-        let is_legal = match self.form {
+    pub fn next<'a>(&mut self, given: &'a str, form: IdForm) -> Cow<'a, str> {
+        let is_legal = match form {
             IdForm::UpTo(most) => fits(given, most),
             IdForm::Nine => given.len() == 9 && given.chars().all(|c| c.is_ascii_alphanumeric()),
         };
@@ -70,9 +70,9 @@ impl<'a> CallIds<'a> {
         let mut number = self.taken.len();
         loop {
             number += 1;
-            let id = Cow::from(format!("call{number:05}"));
+            let id = format!("call{number:05}");
             if self.taken.insert(id.clone()) {
-                return id;
+                return id.into();
             }
         }
     }

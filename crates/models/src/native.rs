@@ -12,7 +12,7 @@
 use serde_json::{Value, json};
 use volery_core::{Native, Reply};
 
-use crate::adapter::{Fields, items, to_bytes};
+use crate::adapter::{Fields, items};
 
 /// A part of a reply that is arriving.
 #[derive(Debug)]
@@ -69,7 +69,7 @@ pub(crate) fn pack(origin: &str, prefix: Option<u32>, slots: Vec<Slot>) -> Optio
         part
     };
     let parts: Value = slots.into_iter().map(part).collect();
-    let mut data = json!({"mark": crc32fast::hash(&to_bytes(&parts)), "parts": parts});
+    let mut data = json!({"mark": crc32fast::hash(&serde_json::to_vec(&parts).unwrap_or_default()), "parts": parts});
     if let Some(prefix) = prefix {
         data["prefix"] = prefix.into();
     }

@@ -11,10 +11,11 @@ use volery_spec::{Preset, Protocol, Timeout, Tuning};
 
 use crate::adapter::{self, Order};
 use crate::complaint::Complaint;
-use crate::conversation::{Conversation, Rules};
+use crate::conversation::{Conversation, Rules, opening};
 use crate::draft::{Draft, OnDelta};
 use crate::failure::Fault;
 use crate::lessons::{Lessons, Sent};
+use crate::memo::{Basis, Memo};
 use crate::names::IdForm;
 use crate::prices::{Metered, Tariff};
 use crate::settings::Settings;
@@ -81,7 +82,7 @@ impl Remote {
         format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
     }
 
-    pub fn encode(&self, request: &Request<'_>) -> Outgoing {
+    pub fn encode(self: &Arc<Self>, request: &Request<'_>, memo: &mut Memo) -> Outgoing {
         let (protocol, lessons) = (self.endpoint.protocol, self.lessons());
         let rules = Rules {
             ids: match protocol {
@@ -93,7 +94,6 @@ impl Remote {
             binds_reasoning: anthropic::binds_reasoning(self.preset.api_id()),
             takes_gif: protocol != Protocol::Google,
         };
-        let conversation = Conversation::new(request, &self.origin, rules, &lessons);
         let cap = request.output_cap.min(lessons.ceiling.unwrap_or(u32::MAX));
         let mut fields = self.settings.fields.clone();
         if request.tools.is_empty() {
@@ -101,15 +101,22 @@ impl Remote {
                 !matches!(key.as_str(), "tool_choice" | "parallel_tool_calls" | "toolConfig")
             });
         }
-        let order = Order {
-            conversation: &conversation,
-            preset: &self.preset,
-            lessons: &lessons,
-            fields,
-            cap,
+        let encode = |Memo { walk, list, .. }: &mut Memo| {
+            let (preset, lessons, fields) = (&self.preset, &*lessons, fields.clone());
+            let conversation = Conversation::new(request, &self.origin, rules, lessons, walk);
+            let order = Order { conversation: &conversation, preset, lessons, fields, cap };
+            (adapter::of(protocol).encode(order, list), conversation.so_far.cargo)
         };
-        let body = adapter::of(protocol).encode(order).into();
-        Outgoing { body, sent: Sent { cap, quirks: lessons.quirks, cargo: conversation.cargo } }
+        memo.rest_on(Basis {
+            model: Arc::downgrade(self),
+            quirks: lessons.quirks,
+            rejected: lessons.rejected.len(),
+            opening: opening(request, rules),
+        });
+        let encoded = encode(memo);
+        debug_assert!(encoded == encode(&mut Memo::default()), "the memo changed a request");
+        let (body, cargo) = encoded;
+        Outgoing { body: body.into(), sent: Sent { cap, quirks: lessons.quirks, cargo } }
     }
 
     pub async fn send(

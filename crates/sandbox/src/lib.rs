@@ -38,7 +38,7 @@ pub use docker::{
 };
 pub use helper::{Worker, WorkerError, run_helper_if_asked};
 pub use layout::{Access, Layout, View, Visible};
-pub use memory::release_idle_memory;
+pub use memory::{release_free_heap, release_idle_memory};
 pub use os::{open_exact, open_folder_exact};
 pub use pipes::Pipes;
 pub use programs::{find_program, is_program};

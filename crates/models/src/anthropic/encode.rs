@@ -2,15 +2,21 @@
 
 use serde_json::{Value, json};
 
-use crate::adapter::{Fields, Order, to_bytes, with};
+use crate::adapter::{Fields, Order, with};
 use crate::conversation::{Answered, Entry, Said};
+use crate::memo::List;
 use crate::native::{Part, Piece};
 
 const LEAST_BUDGET: u64 = 1024;
+const KEY: &str = "messages";
 
-pub(super) fn encode(Order { conversation, preset, mut fields, cap, .. }: Order<'_>) -> Vec<u8> {
+pub(super) fn encode(
+    Order { conversation, preset, mut fields, cap, .. }: Order<'_>,
+    list: &mut List,
+) -> Vec<u8> {
     let marker = fields.shift_remove("cache_control");
-    fit_thinking(&mut fields, cap, &conversation.entries);
+    fields.shift_remove(KEY);
+    fit_thinking(&mut fields, cap, conversation.so_far.run_lacks_reasoning);
     if let Some(Value::Object(choice)) = fields.get_mut("tool_choice") {
         choice.entry("type").or_insert("auto".into());
     }
@@ -25,59 +31,52 @@ pub(super) fn encode(Order { conversation, preset, mut fields, cap, .. }: Order<
         body["tools"] = tools.collect();
     }
 
-    // The server joins messages of one role. Joining them here would change one already sent.
-    let mut messages = Vec::new();
-    let mut previous_end = None;
-    for entry in &conversation.entries {
-        match entry {
-            Entry::User(text) => messages.push(("user", vec![text_block(text)])),
-            Entry::Model(said) => {
-                previous_end = messages.len().checked_sub(1);
-                messages.push((
-                    "assistant",
-                    said.parts().iter().filter_map(|part| block(part, said)).collect(),
-                ));
-                if !said.calls.is_empty() {
-                    messages.push(("user", said.calls.iter().map(result).collect()));
-                }
-            }
-        }
-    }
-    let mut system =
-        (!conversation.system.trim().is_empty()).then(|| text_block(conversation.system));
-    if let Some(marker) = marker {
-        // The server looks only 20 blocks back from a breakpoint, and one round can add more. So
-        // the end of the last request is marked as well as the end of this one.
-        let ends = [previous_end, messages.len().checked_sub(1)];
-        let marked =
-            messages.iter_mut().enumerate().filter(|(place, _)| ends.contains(&Some(*place)));
-        for block in marked.filter_map(|(_, (_, blocks))| blocks.last_mut()).chain(&mut system) {
+    let marked = |block: Option<&mut Value>| {
+        if let Some((block, marker)) = block.zip(marker.as_ref()) {
             block["cache_control"] = marker.clone();
         }
-    }
-    if let Some(system) = system {
+    };
+    if !conversation.system.trim().is_empty() {
+        let mut system = text_block(conversation.system);
+        marked(Some(&mut system));
         body["system"] = vec![system].into();
     }
-    let message = |(role, blocks): (&str, Vec<Value>)| {
-        Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
-    };
-    body["messages"] = messages.into_iter().map(message).collect();
-    to_bytes(&body)
+    // The server looks only 20 blocks back from a breakpoint, and one round can add more. So the end
+    // of the last request is marked as well as the end of this one.
+    let ends = [conversation.end_of_last_request(), conversation.entries.len().checked_sub(1)];
+    list.body(&body, (KEY, None), conversation, |index, entry| {
+        let mut messages = messages(entry);
+        let last = messages.last_mut().filter(|_| ends.contains(&Some(index)));
+        marked(last.and_then(|(_, blocks)| blocks.last_mut()));
+        let message = |(role, blocks): (&str, Vec<Value>)| {
+            Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
+        };
+        messages.into_iter().map(message).collect()
+    })
+}
+
+/// The server joins messages of one role. Joining them here would change one already sent.
+fn messages(entry: &Entry<'_>) -> Vec<(&'static str, Vec<Value>)> {
+    match entry {
+        Entry::User { text, .. } => vec![("user", vec![text_block(text)])],
+        Entry::Model(said) => {
+            let blocks = said.parts().iter().filter_map(|part| block(part, said)).collect();
+            let results = said.calls.iter().map(result);
+            let results = (results.len() > 0).then(|| ("user", results.collect()));
+            [("assistant", blocks)].into_iter().chain(results).collect()
+        }
+    }
 }
 
 /// A thinking budget must be below the cap, and cannot start in the middle of a run of tool calls.
-fn fit_thinking(fields: &mut Fields, cap: u32, entries: &[Entry<'_>]) {
+fn fit_thinking(fields: &mut Fields, cap: u32, run_lacks_reasoning: bool) {
     let Some(budget) = fields.get_mut("thinking").and_then(|it| it.get_mut("budget_tokens")) else {
         return;
     };
     let cap = u64::from(cap);
     let fitted = budget.as_u64().filter(|budget| *budget < cap).unwrap_or(cap / 4 * 3);
     *budget = fitted.into();
-    let run = entries.iter().rev().map_while(|entry| match entry {
-        Entry::Model(said) => Some(said),
-        Entry::User(_) => None,
-    });
-    if fitted < LEAST_BUDGET || run.last().is_some_and(|first| first.native.is_empty()) {
+    if fitted < LEAST_BUDGET || run_lacks_reasoning {
         fields.shift_remove("thinking");
     }
 }

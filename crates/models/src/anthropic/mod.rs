@@ -8,6 +8,7 @@ use url::Url;
 use volery_spec::{Preset, ToolChoice};
 
 use crate::adapter::{Adapter, Decoder, Order, append, ends_in_version, thinking_budget};
+use crate::memo::List;
 use crate::settings::snake_case;
 
 pub(crate) struct Anthropic;
@@ -60,8 +61,8 @@ impl Adapter for Anthropic {
         }
     }
 
-    fn encode(&self, order: Order<'_>) -> Vec<u8> {
-        encode::encode(order)
+    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
+        encode::encode(order, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -7,20 +7,21 @@ use volery_spec::{Preset, ReasoningField};
 
 use super::decode::is_prose;
 use super::{DETAILS, FIELD, SAME_TEXT};
-use crate::adapter::{Fields, Order, to_bytes};
+use crate::adapter::{Fields, Order};
 use crate::conversation::{Entry, Said, data_url};
 use crate::gemini::STAND_IN_SIGNATURE;
+use crate::memo::List;
 use crate::native::Piece;
 
+/// All but the messages.
 #[derive(Serialize)]
-struct Body<'a> {
+struct Head<'a> {
     #[serde(flatten)]
     fields: Fields,
     model: &'a str,
     stream: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Function<Declaration<'a>>>,
-    messages: Vec<Message<'a>>,
 }
 
 #[derive(Serialize)]
@@ -77,7 +78,7 @@ struct Invocation<'a> {
     arguments: &'a str,
 }
 
-pub(super) fn encode(mut order: Order<'_>) -> Vec<u8> {
+pub(super) fn encode(mut order: Order<'_>, list: &mut List) -> Vec<u8> {
     let declarations = order.conversation.tools.iter().map(|tool| Function {
         function: Declaration {
             name: &tool.name,
@@ -89,51 +90,39 @@ pub(super) fn encode(mut order: Order<'_>) -> Vec<u8> {
     let cap_name =
         if order.lessons.quirks.has_new_cap_name { "max_completion_tokens" } else { "max_tokens" };
     fields.insert(cap_name.into(), order.cap.into());
-    to_bytes(&Body {
-        fields,
-        model: order.preset.api_id(),
-        stream: true,
-        tools: declarations.collect(),
-        messages: messages(&order),
+    let (conversation, tools) = (order.conversation, declarations.collect());
+    let head = Head { fields, model: order.preset.api_id(), stream: true, tools };
+    let system = Message::System { content: conversation.system };
+    list.body(&head, ("messages", Some(system)), conversation, |_, entry| match entry {
+        Entry::User { text, follows_result } => {
+            let bridge = bridge(&order).filter(|_| *follows_result);
+            bridge.into_iter().chain([Message::User { content: text }]).collect()
+        }
+        Entry::Model(said) => round(said, &order),
     })
 }
 
-fn messages<'a>(order: &Order<'a>) -> Vec<Message<'a>> {
-    let mut messages = vec![Message::System { content: order.conversation.system }];
-    let push_user = |messages: &mut Vec<_>, message| {
-        if order.lessons.quirks.is_strict && matches!(messages.last(), Some(Message::Tool { .. })) {
-            messages.push(Message::Assistant {
-                content: "Noted.",
-                native: Fields::new(),
-                tool_calls: Vec::new(),
-            });
-        }
-        messages.push(message);
-    };
-    for entry in &order.conversation.entries {
-        let said = match entry {
-            Entry::User(content) => {
-                push_user(&mut messages, Message::User { content });
-                continue;
-            }
-            Entry::Model(said) => said,
-        };
-        messages.push(assistant(said, order));
-        let calls = said.calls.iter();
-        messages.extend(
-            calls
-                .clone()
-                .map(|call| Message::Tool { tool_call_id: &call.id, content: &call.result }),
-        );
-        // A tool's message can hold only text.
-        let images = calls.filter_map(|call| {
-            let image = json!({"type": "image_url", "image_url": {"url": data_url(call.image?)}});
-            Some([json!({"type": "text", "text": call.caption()}), image])
-        });
-        let content: Vec<_> = images.flatten().collect();
-        if !content.is_empty() {
-            push_user(&mut messages, Message::Images { content });
-        }
+/// What a strict server wants between a result and a message of the user's.
+fn bridge<'a>(order: &Order<'_>) -> Option<Message<'a>> {
+    let (native, tool_calls) = Default::default();
+    let noted = Message::Assistant { content: "Noted.", native, tool_calls };
+    order.lessons.quirks.is_strict.then_some(noted)
+}
+
+fn round<'a>(said: &'a Said<'a>, order: &Order<'_>) -> Vec<Message<'a>> {
+    let mut messages = vec![assistant(said, order)];
+    let calls = said.calls.iter();
+    messages.extend(
+        calls.clone().map(|call| Message::Tool { tool_call_id: &call.id, content: &call.result }),
+    );
+    // A tool's message can hold only text.
+    let images = calls.filter_map(|call| {
+        let image = json!({"type": "image_url", "image_url": {"url": data_url(call.image?)}});
+        Some([json!({"type": "text", "text": call.caption()}), image])
+    });
+    let content: Vec<_> = images.flatten().collect();
+    if !content.is_empty() {
+        messages.extend(bridge(order).into_iter().chain([Message::Images { content }]));
     }
     messages
 }

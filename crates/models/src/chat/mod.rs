@@ -8,6 +8,7 @@ use url::Url;
 use volery_spec::Preset;
 
 use crate::adapter::{Adapter, Decoder, Order, append};
+use crate::memo::List;
 use crate::settings::snake_case;
 
 /// Stored with a reply's reasoning: the name of the field that it came in.
@@ -41,8 +42,8 @@ impl Adapter for Chat {
         }
     }
 
-    fn encode(&self, order: Order<'_>) -> Vec<u8> {
-        encode::encode(order)
+    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
+        encode::encode(order, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

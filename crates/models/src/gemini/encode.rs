@@ -5,13 +5,20 @@ use volery_core::Image;
 
 use super::{STAND_IN_SIGNATURE, is_before_3};
 use crate::ToolSchema;
-use crate::adapter::{Order, to_bytes, with};
+use crate::adapter::{Order, with};
 use crate::conversation::{Answered, Entry, Said};
+use crate::memo::List;
 use crate::native::{Part, Piece};
 use crate::settings::merge;
 
-pub(super) fn encode(Order { conversation, preset, mut fields, cap, .. }: Order<'_>) -> Vec<u8> {
+const KEY: &str = "contents";
+
+pub(super) fn encode(
+    Order { conversation, preset, mut fields, cap, .. }: Order<'_>,
+    list: &mut List,
+) -> Vec<u8> {
     merge(&mut fields, json!({"generationConfig": {"maxOutputTokens": cap}}));
+    fields.shift_remove(KEY);
     let mut body = Value::Object(fields);
     if !conversation.system.is_empty() {
         body["systemInstruction"] = json!({"parts": [{"text": conversation.system}]});
@@ -21,29 +28,30 @@ pub(super) fn encode(Order { conversation, preset, mut fields, cap, .. }: Order<
         body["tools"] = json!([{"functionDeclarations": declarations}]);
     }
     let nests_images = !is_before_3(preset.api_id());
+    list.body(&body, (KEY, None), conversation, |_, entry| contents(entry, nests_images))
+}
+
+fn contents(entry: &Entry<'_>, nests_images: bool) -> Vec<Value> {
     let mut contents = Vec::new();
     let mut add = |role: &str, parts: Vec<Value>| {
         if !parts.is_empty() {
             contents.push(Value::from_iter([("role", Value::from(role)), ("parts", parts.into())]));
         }
     };
-    for entry in &conversation.entries {
-        match entry {
-            Entry::User(text) => add("user", vec![json!({"text": text})]),
-            Entry::Model(said) => {
-                add("model", model_parts(said));
-                add("user", said.calls.iter().map(|call| response(call, nests_images)).collect());
-                let apart = said.calls.iter().filter(|_| !nests_images);
-                let apart = apart.filter_map(|call| {
-                    let image = inline(call.image?);
-                    Some([json!({"text": call.caption()}), image])
-                });
-                add("user", apart.flatten().collect());
-            }
+    match entry {
+        Entry::User { text, .. } => add("user", vec![json!({"text": text})]),
+        Entry::Model(said) => {
+            add("model", model_parts(said));
+            add("user", said.calls.iter().map(|call| response(call, nests_images)).collect());
+            let apart = said.calls.iter().filter(|_| !nests_images);
+            let apart = apart.filter_map(|call| {
+                let image = inline(call.image?);
+                Some([json!({"text": call.caption()}), image])
+            });
+            add("user", apart.flatten().collect());
         }
     }
-    body["contents"] = contents.into();
-    to_bytes(&body)
+    contents
 }
 
 /// `parameters` takes only a subset of JSON Schema. This field takes all but `$schema`.

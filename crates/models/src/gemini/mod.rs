@@ -8,6 +8,7 @@ use url::Url;
 use volery_spec::{Preset, ToolChoice};
 
 use crate::adapter::{Adapter, Decoder, Order, append, ends_in_version, thinking_budget};
+use crate::memo::List;
 
 /// Google's documented value for the signature of a call that Gemini did not make.
 pub(crate) const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -69,8 +70,8 @@ impl Adapter for Gemini {
         }
     }
 
-    fn encode(&self, order: Order<'_>) -> Vec<u8> {
-        encode::encode(order)
+    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
+        encode::encode(order, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

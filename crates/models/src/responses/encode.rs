@@ -3,16 +3,21 @@
 use serde_json::{Value, json};
 
 use super::ENCRYPTED_REASONING;
-use crate::adapter::{Order, to_bytes, with};
+use crate::adapter::{Order, with};
 use crate::conversation::{Answered, Entry, Said, data_url};
+use crate::memo::List;
 use crate::native::{Part, Piece};
+
+const KEY: &str = "input";
 
 pub(super) fn encode(
     Order { conversation, preset, lessons, mut fields, cap }: Order<'_>,
+    list: &mut List,
 ) -> Vec<u8> {
     if let Some(Value::Array(include)) = fields.get_mut("include") {
         include.retain(|what| !lessons.quirks.lacks_encryption || what != ENCRYPTED_REASONING);
     }
+    fields.shift_remove(KEY);
     let mut body = Value::Object(fields);
     body["model"] = preset.api_id().into();
     body["stream"] = true.into();
@@ -31,20 +36,14 @@ pub(super) fn encode(
     if tools.len() > 0 {
         body["tools"] = tools.collect();
     }
-    let mut input = Vec::new();
-    for entry in &conversation.entries {
-        match entry {
-            Entry::User(text) => {
-                input.push(json!({"type": "message", "role": "user", "content": text}))
-            }
-            Entry::Model(said) => {
-                input.extend(output(said));
-                input.extend(said.calls.iter().map(result));
-            }
+    list.body(&body, (KEY, None), conversation, |_, entry| match entry {
+        Entry::User { text, .. } => {
+            vec![json!({"type": "message", "role": "user", "content": text})]
         }
-    }
-    body["input"] = input.into();
-    to_bytes(&body)
+        Entry::Model(said) => {
+            output(said).into_iter().chain(said.calls.iter().map(result)).collect()
+        }
+    })
 }
 
 fn output(said: &Said<'_>) -> Vec<Value> {

@@ -9,6 +9,7 @@ use url::Url;
 use volery_spec::Preset;
 
 use crate::adapter::{Adapter, Decoder, Order, append};
+use crate::memo::List;
 use crate::settings::snake_case;
 
 const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
@@ -42,8 +43,8 @@ impl Adapter for Responses {
         }
     }
 
-    fn encode(&self, order: Order<'_>) -> Vec<u8> {
-        encode::encode(order)
+    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
+        encode::encode(order, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

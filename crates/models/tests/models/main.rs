@@ -7,6 +7,7 @@ mod conformance;
 mod failures;
 mod healing;
 mod history;
+mod memo;
 mod prices;
 mod sdk;
 mod settings;

@@ -6,6 +6,7 @@ mod compaction;
 mod kit;
 pub(crate) mod prompt;
 pub(crate) mod providers;
+mod recent;
 mod session;
 mod site;
 mod toolbox;
@@ -14,6 +15,7 @@ pub(crate) mod wording;
 
 pub(crate) use chore::Chore;
 pub(crate) use kit::Kit;
+pub(crate) use recent::Recent;
 pub(crate) use session::{Session, Use};
 pub(crate) use site::Site;
 pub(crate) use toolbox::{Toolbox, arguments, coordination};

@@ -9,7 +9,7 @@ use volery_store::Reader;
 
 use super::compaction::{Compaction, Pressure};
 use super::transcript::{Frame, Transcript};
-use super::{Kit, Toolbox, prompt};
+use super::{Kit, Recent, Toolbox, prompt};
 use crate::Error;
 
 const DEFAULT_CAP: u64 = 16_384;
@@ -43,6 +43,20 @@ impl Session {
         let toolbox = Arc::new(Toolbox::new(kit, id, agent, project)?);
         let system = prompt::system(&toolbox.kit.member(id)?, &agent.role, &toolbox);
         Ok(Self { id: id.clone(), toolbox, system, transcript: None, compaction: None })
+    }
+
+    /// Goes on from the conversation that its last activation left, if that is still at hand.
+    pub fn recall(&mut self, recent: &mut Recent, journal: &Reader) -> Result<(), Error> {
+        if let Some(earlier) = recent.take(&self.id) {
+            self.transcript = Some(earlier.caught_up(u64::MAX, &self.id, journal)?);
+        }
+        Ok(())
+    }
+
+    pub fn close(self, recent: &mut Recent) {
+        if let Some(transcript) = self.transcript {
+            recent.keep(self.id, transcript);
+        }
     }
 
     pub fn absorb(&mut self, seq: u64, event: &EventKind, journal: &Reader) -> Result<(), Error> {
@@ -137,7 +151,8 @@ impl Session {
             };
             return Ok((model.prepare(&request), Use::Summary(Box::new(plan))));
         }
-        let turns = self.transcript.as_ref().ok_or("its request was never sized up")?.turns();
+        let transcript = self.transcript.as_mut().ok_or("its request was never sized up")?;
+        let (turns, memo) = transcript.for_request();
         let request = Request {
             system: &self.system,
             tools: &self.toolbox.schemas,
@@ -146,7 +161,7 @@ impl Session {
             speaker,
             replies: agent.replies,
         };
-        Ok((model.prepare(&request), Use::Reply(self.toolbox.clone())))
+        Ok((model.prepare_next(&request, memo), Use::Reply(self.toolbox.clone())))
     }
 }
 

@@ -4,7 +4,7 @@
 //! It starts at the agent's latest digest. No turn may take more than its share of the window.
 
 use volery_core::*;
-use volery_models::{Round, ToolResult, Turn};
+use volery_models::{Memo, Round, ToolResult, Turn};
 use volery_spec::{AgentId, text};
 use volery_store::{Reader, Result, Window};
 
@@ -19,6 +19,9 @@ const MESSAGE_SHARE: f64 = 2.8;
 const FRAME_BYTES: u64 = 40;
 const IMAGE_BYTES: u64 = 6_400;
 
+/// What a turn takes in memory beside its text, roughly.
+const TURN_OVERHEAD: u64 = 512;
+
 /// What a transcript was loaded for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Frame {
@@ -31,10 +34,12 @@ pub(super) struct Transcript {
     pub digest: Option<Digest>,
     /// The first is the digest's, if there is one.
     turns: Vec<Turn>,
+    memo: Memo,
     /// One for each turn.
     marks: Vec<Mark>,
     pub bytes: u64,
     pub last_seq: u64,
+    image_bytes: u64,
     open: Option<OpenRound>,
 }
 
@@ -65,9 +70,11 @@ impl Transcript {
             frame,
             digest: None,
             turns: Vec::new(),
+            memo: Memo::default(),
             marks: Vec::new(),
             bytes: 0,
             last_seq: 0,
+            image_bytes: 0,
             open: None,
         };
         if let Some(Content::Digest(digest)) =
@@ -77,12 +84,24 @@ impl Transcript {
             transcript.last_seq = digest.next_seq.saturating_sub(1);
             transcript.digest = Some(digest);
         }
-        let records = journal
-            .events(Some(agent), Window::After { cursor: transcript.last_seq, limit: u64::MAX })?;
-        for record in records.iter().take_while(|record| record.seq < end) {
-            transcript.absorb(record.seq, &record.kind, journal)?;
+        transcript.caught_up(end, agent, journal)
+    }
+
+    /// With the agent's later events, up to `end`.
+    pub fn caught_up(mut self, end: u64, agent: &AgentId, journal: &Reader) -> Result<Self> {
+        let later = Window::After { cursor: self.last_seq, limit: u64::MAX };
+        for record in journal.events(Some(agent), later)?.iter().take_while(|it| it.seq < end) {
+            self.absorb(record.seq, &record.kind, journal)?;
         }
-        Ok(transcript)
+        Ok(self)
+    }
+
+    /// About how much memory it takes.
+    pub fn footprint(&self) -> u64 {
+        self.bytes
+            + self.image_bytes
+            + self.memo.bytes()
+            + TURN_OVERHEAD * (self.turns.len() as u64 + 1)
     }
 
     pub fn absorb(&mut self, seq: u64, event: &EventKind, journal: &Reader) -> Result<()> {
@@ -171,6 +190,8 @@ impl Transcript {
             + reply.reasoning.len().max(native) as u64
             + FRAME_BYTES
             + results.iter().map(weight).sum::<u64>();
+        let images = results.iter().filter_map(|result| result.image.as_ref());
+        self.image_bytes += images.map(|image| image.base64.len() as u64).sum::<u64>();
         if let Some(round) = Round::new(reply, results) {
             self.push(Mark { seq, bytes, is_trimmed, words: Vec::new() }, Turn::Assistant(round));
         }
@@ -182,8 +203,8 @@ impl Transcript {
         self.turns.push(turn);
     }
 
-    pub fn turns(&self) -> &[Turn] {
-        &self.turns
+    pub fn for_request(&mut self) -> (&[Turn], &mut Memo) {
+        (&self.turns, &mut self.memo)
     }
 
     /// The turns after the digest.

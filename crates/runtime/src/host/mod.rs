@@ -178,6 +178,7 @@ impl Host {
             let deadline = [
                 reload,
                 tick,
+                self.live.as_ref().and_then(|(crew, _)| crew.rests_at),
                 self.leaves_at,
                 self.hooks.due(),
                 self.ledger.project().next_deadline(),
@@ -309,6 +310,7 @@ impl Host {
         }
         if let Some((crew, _)) = &mut self.live {
             crew.carry_out(&effects, &self.ledger)?;
+            crew.rest_if_due();
         }
         self.close_panes(&effects);
         let events = self.ledger.take_events_for_hooks();

@@ -20,7 +20,7 @@ pub(crate) use self::groundwork::{CheckVerdict, git_tree, worktree_plan};
 use super::reload::Reloader;
 use super::{Finished, Handle, Ledger, Mail, Remit};
 use crate::Error;
-use crate::agent::{Kit, Session};
+use crate::agent::{Kit, Recent, Session};
 use crate::coder::Turns;
 use crate::toolpacks::{self, Ticker};
 
@@ -28,13 +28,18 @@ use crate::toolpacks::{self, Ticker};
 /// go. It carries the latest bookmark.
 pub(crate) type Seat = Arc<tokio::sync::Mutex<Option<String>>>;
 
+/// Once no activation has ended for this long, the memory of those that did is given back.
+const REST_MS: u64 = 2_000;
+
 pub(crate) struct Crew {
     host: Handle,
     pub reloader: Reloader,
     /// For activations that start from now on.
     kit: Arc<Kit>,
-    /// Only agents at work have one, so quiet agents hold no history in memory.
+    /// Only agents at work have one.
     sessions: HashMap<AgentId, Session>,
+    recent: Recent,
+    pub rests_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
     pub turns: Turns,
@@ -77,6 +82,8 @@ impl Crew {
             host,
             kit: Arc::new(kit),
             sessions: HashMap::new(),
+            recent: Recent::default(),
+            rests_at: None,
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
         };
@@ -114,6 +121,15 @@ impl Crew {
         self.sessions.len() > 1
     }
 
+    pub fn rest_if_due(&mut self) {
+        if self.rests_at.take_if(|due| *due <= crate::now()).is_some() {
+            self.recent = Recent::default();
+            self.sessions.shrink_to_fit();
+            self.in_flight.shrink_to_fit();
+            volery_sandbox::release_free_heap();
+        }
+    }
+
     /// Ends every request and command, and waits until they have let go.
     pub async fn dismiss(&mut self) {
         self.tasks.shutdown().await;
@@ -144,8 +160,10 @@ impl Crew {
                 }
                 continue;
             };
-            let quote = match (self.session(&id, project), project.agent(id.as_str())) {
+            let session = open(&mut self.sessions, &self.kit, &id, project);
+            let quote = match (session, project.agent(id.as_str())) {
                 (Ok(session), Some(agent)) if let Some(activation) = agent.activation() => {
+                    session.recall(&mut self.recent, ledger.journal())?;
                     session.quote(agent, activation, project.head(), ledger.journal())?
                 }
                 (session, _) => Err(session.err().unwrap_or_default()),
@@ -190,7 +208,12 @@ impl Crew {
                     let _ = ledger.decide(Input::Previewed { approval: *id, diff });
                 }
             }
-            (Some(agent), kind) if kind.ends().is_some() => drop(self.sessions.remove(agent)),
+            (Some(agent), kind) if kind.ends().is_some() => {
+                if let Some(session) = self.sessions.remove(agent) {
+                    session.close(&mut self.recent);
+                    self.rests_at = Some(crate::now().plus(REST_MS));
+                }
+            }
             (Some(agent), kind) => {
                 self.sessions
                     .get_mut(agent)
@@ -243,10 +266,7 @@ impl Crew {
     }
 
     fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut Session, String> {
-        Ok(match self.sessions.entry(id.clone()) {
-            Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(slot) => slot.insert(Session::open(self.kit.clone(), id, project)?),
-        })
+        open(&mut self.sessions, &self.kit, id, project)
     }
 
     fn seat(&mut self, agent: &AgentId) -> Seat {
@@ -268,4 +288,16 @@ impl Crew {
         });
         self.in_flight.insert(task.id(), (agent.clone(), task));
     }
+}
+
+fn open<'a>(
+    sessions: &'a mut HashMap<AgentId, Session>,
+    kit: &Arc<Kit>,
+    id: &AgentId,
+    project: &Project,
+) -> Result<&'a mut Session, String> {
+    Ok(match sessions.entry(id.clone()) {
+        Entry::Occupied(open) => open.into_mut(),
+        Entry::Vacant(slot) => slot.insert(Session::open(kit.clone(), id, project)?),
+    })
 }

@@ -1,0 +1,68 @@
+//! A request that goes on from a memo is the one that would be encoded afresh.
+
+use serde_json::json;
+use volery_core::Reply;
+use volery_models::{Memo, Request, Turn};
+use volery_testkit::{Dialect, Signed};
+
+use crate::bench::*;
+
+fn grow(bench: &mut Bench, turns: &mut Vec<Turn>, random: &mut fastrand::Rng) {
+    let said = |text: &str| round(Reply { text: text.into(), ..Reply::default() });
+    match random.u8(..12) {
+        0 => turns.push(user(" ")),
+        1 => turns.push(said("")),
+        2 | 3 => turns.push(user("And now?")),
+        4 => turns.push(said("A heron.")),
+        5 => turns.push(pictured("image/png", PIXELS)),
+        6 => {
+            let calls = vec![call(["", "a", "call00002"][random.usize(..3)], "look", "{}")];
+            turns.push(round(Reply { calls, ..Reply::default() }));
+        }
+        7 => bench.system = ["Watch birds.", "Count birds."][random.usize(..2)],
+        8 => {
+            let lessons = [
+                "Invalid signature",
+                "Cannot decode the image",
+                "Unexpected role 'user' after role 'tool'",
+            ];
+            bench.rejected(turns, 400, lessons[random.usize(..3)]);
+        }
+        9 => {
+            let reply = Signed { signature: "s", text: "Seen.", ..Signed::default() };
+            let (_, answer) = bench.ask(turns, |it| it.reply(&reply));
+            turns.push(round(answer.unwrap().reply));
+        }
+        _ => drop(bench.step(turns, &format!("s{}", turns.len()))),
+    }
+}
+
+#[test]
+fn whatever_is_added_or_learnt_between_requests() {
+    let thinking = json!({"model": "claude-3-7-sonnet", "reasoning_effort": "low"});
+    let presets = Dialect::ALL.map(|dialect| (dialect, json!({"model": "claude-opus-9"})));
+    for (dialect, preset) in presets.into_iter().chain([(Dialect::Anthropic, thinking)]) {
+        for seed in 0..4 {
+            let mut bench = Bench::with(dialect, json!({}), preset.clone());
+            let other = Bench::new(dialect).model;
+            let (mut turns, mut memo) = (hello(), Memo::default());
+            let mut random = fastrand::Rng::with_seed(seed);
+            for _ in 0..25 {
+                (0..random.u8(..3)).for_each(|_| grow(&mut bench, &mut turns, &mut random));
+                let model = if random.u8(..10) == 0 { &other } else { &bench.model };
+                let request = Request {
+                    system: bench.system,
+                    tools: &bench.tools,
+                    turns: &turns,
+                    speaker: ["ada", "ada"],
+                    replies: 0,
+                    output_cap: bench.cap,
+                };
+                let [next, afresh] =
+                    [model.prepare_next(&request, &mut memo), model.prepare(&request)]
+                        .map(|call| String::from_utf8(call.body().into()).unwrap());
+                assert_eq!(next, afresh, "seed {seed}");
+            }
+        }
+    }
+}
