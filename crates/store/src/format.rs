@@ -28,6 +28,10 @@ pub(crate) fn open_for_writing(path: &Path) -> Result<Connection> {
     let open = || {
         // Before any pragma, so that a journal that is refused stays untouched.
         let (mut db, is_current) = accept(connect(path, OpenFlags::SQLITE_OPEN_CREATE)?, path)?;
+        if db.query_row("PRAGMA page_count", [], |row| row.get::<_, u64>(0))? == 0 {
+            // There is nothing to roll back to, and a file for that would take three syncs.
+            db.execute_batch("PRAGMA journal_mode = MEMORY")?;
+        }
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
         if !is_current {
             Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
@@ -76,6 +80,8 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     )?;
     db.busy_timeout(Duration::from_secs(30))?;
     db.set_prepared_statement_cache_capacity(64);
+    // Or a query is planned again for each value that is bound to its `LIMIT`.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(db)
 }
 
