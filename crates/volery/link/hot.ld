@@ -1,0 +1,3425 @@
+/* Written by bench/order.py. */
+SECTIONS { .text.hot : {
+*(
+ .text.accessPayload*
+ .text.addModuleArgument*
+ .text.agginfo*
+ .text.allocate*
+ .text.analyzeAgg*
+ .text.app*
+ .text.autoIncBegin*
+ .text.aws_lc_0_48_0_CRYPTO_STATIC_MUTEX_*
+ .text.aws_lc_0_48_0_CRYPTO_library_init*
+ .text.aws_lc_0_48_0_FIPS_mode*
+ .text.aws_lc_0_48_0_OPENSSL_cpuid_setup*
+ .text.balance*
+ .text.bindText*
+ .text.btree*
+ .text.callFinaliser*
+ .text.cellSizePtr*
+ .text.checkProgress*
+ .text.checkRef*
+ .text.checkTreePage*
+ .text.cl*
+ .text.codeAllEqualityTerms*
+ .text.codeApplyAffinity.isra.0*
+ .text.codeCompare.part.0.isra.0*
+ .text.codeE*
+ .text.codeInteger*
+ .text.column*
+ .text.computeCellSize*
+ .text.computeIndexAffStr*
+ .text.computeLimitRegisters*
+ .text.constInsert*
+ .text.copyNodeContent.part.0*
+ .text.create*
+ .text.databaseIsUnmoved*
+ .text.db*
+ .text.decodeFlags*
+ .text.defragmentPage*
+ .text.deleteTable*
+ .text.disableTerm*
+ .text.dropCell.part.0*
+ .text.enlargeAndAppend*
+ .text.estimateIndexWidth*
+ .text.exprAnalyze*
+ .text.exprDup*
+ .text.exprIdxCover*
+ .text.exprList*
+ .text.exprMightBeIndexed*
+ .text.exprNode*
+ .text.exprRefToSrcList*
+ .text.exprSelectUsage*
+ .text.fillInUnixFile*
+ .text.fin*
+ .text.fixSelectCb*
+ .text.flattenSubquery*
+ .text.free*
+ .text.fts3FindElementByHash.isra.0*
+ .text.fts3Rehash*
+ .text.fts3Str*
+ .text.fts5Create*
+ .text.fts5ModuleDestroy*
+ .text.fts5NewTokenizerModule*
+ .text.getAndInitPage*
+ .text.getCellInfo*
+ .text.getPage*
+ .text.getSafetyLevel*
+ .text.getToken*
+ .text.growOp*
+ .text.hashDestroy*
+ .text.heightOfSelect*
+ .text.insert*
+ .text.integrityCheckResultRow*
+ .text.isAlterableTable*
+ .text.isDupColumn*
+ .text.isSelfJoinView*
+ .text.jsonBlob*
+ .text.jsonC*
+ .text.jsonExtractFunc*
+ .text.jsonLookupStep*
+ .text.jsonParse*
+ .text.jsonTranslateTextToBlob*
+ .text.jsonbPayloadSize*
+ .text.keywordCode.constprop.0*
+ .text.lengthFunc*
+ .text.likeFunc*
+ .text.memjrnl*
+ .text.min*
+ .text.moveTo*
+ .text.newDatabase*
+ .text.nolockClose*
+ .text.openD*
+ .text.page*
+ .text.patternCompare*
+ .text.pcache*
+ .text.posix*
+ .text.powerOfTen*
+ .text.pr*
+ .text.pthreadMutex*
+ .text.pushDownWhereTerms.isra.0*
+ .text.putVarint64*
+ .text.querySharedCacheTableLock*
+ .text.readDbPage*
+ .text.rebuildPage*
+ .text.recomputeColumns*
+ .text.release*
+ .text.renameReloadSchema.part.0*
+ .text.res*
+ .text.robust_*
+ .text.save*
+ .text.se*
+ .text.sqlite3AddC*
+ .text.sqlite3AddPrimaryKey*
+ .text.sqlite3AffinityType*
+ .text.sqlite3AllocateIndexObject*
+ .text.sqlite3AlterBeginAddColumn*
+ .text.sqlite3AlterFinishAddColumn*
+ .text.sqlite3AnalysisLoad*
+ .text.sqlite3AtoF*
+ .text.sqlite3AutoincrementEnd*
+ .text.sqlite3BeginWriteOperation*
+ .text.sqlite3Bi*
+ .text.sqlite3Btree*
+ .text.sqlite3Ch*
+ .text.sqlite3Close*
+ .text.sqlite3CodeSubselect*
+ .text.sqlite3Col*
+ .text.sqlite3CompleteInsertion*
+ .text.sqlite3CreateFunc*
+ .text.sqlite3CreateIndex*
+ .text.sqlite3Db*
+ .text.sqlite3De*
+ .text.sqlite3EndTable*
+ .text.sqlite3Expr*
+ .text.sqlite3FindCollSeq.part.0*
+ .text.sqlite3FindDbName*
+ .text.sqlite3FindFunction*
+ .text.sqlite3FindIndex*
+ .text.sqlite3FindTable*
+ .text.sqlite3FinishCoding*
+ .text.sqlite3FkCheck*
+ .text.sqlite3Fp10Convert2.part.0*
+ .text.sqlite3FreeIndex*
+ .text.sqlite3Fts3Hash*
+ .text.sqlite3Fts3Init*
+ .text.sqlite3Fts5Init*
+ .text.sqlite3Ge*
+ .text.sqlite3Ha*
+ .text.sqlite3In*
+ .text.sqlite3IsR*
+ .text.sqlite3KeyInfo*
+ .text.sqlite3L*
+ .text.sqlite3MPrintf*
+ .text.sqlite3Malloc*
+ .text.sqlite3Mem*
+ .text.sqlite3MutexInit*
+ .text.sqlite3N*
+ .text.sqlite3OpenTable*
+ .text.sqlite3P*
+ .text.sqlite3Rea*
+ .text.sqlite3RefillIndex*
+ .text.sqlite3Res*
+ .text.sqlite3RollbackAll*
+ .text.sqlite3RowidConstraint*
+ .text.sqlite3RtreeInit*
+ .text.sqlite3RunParser*
+ .text.sqlite3S*
+ .text.sqlite3T*
+ .text.sqlite3Update.constprop.0*
+ .text.sqlite3V*
+ .text.sqlite3W*
+ .text.sqlite3_aggregate_context*
+ .text.sqlite3_bind_*
+ .text.sqlite3_busy_*
+ .text.sqlite3_c*
+ .text.sqlite3_db_config*
+ .text.sqlite3_declare_vtab*
+ .text.sqlite3_errcode*
+ .text.sqlite3_exec*
+ .text.sqlite3_f*
+ .text.sqlite3_get_au*
+ .text.sqlite3_initialize*
+ .text.sqlite3_keyword_check*
+ .text.sqlite3_last_insert_rowid*
+ .text.sqlite3_libversion_number*
+ .text.sqlite3_m*
+ .text.sqlite3_o*
+ .text.sqlite3_prepare_v*
+ .text.sqlite3_r*
+ .text.sqlite3_set_*
+ .text.sqlite3_snprintf*
+ .text.sqlite3_step*
+ .text.sqlite3_str*
+ .text.sqlite3_threadsafe*
+ .text.sqlite3_u*
+ .text.sqlite3_value_*
+ .text.sqlite3_vfs_*
+ .text.sqlite3_vmprintf*
+ .text.sqlite3_wal_*
+ .text.strAccumFinishRealloc*
+ .text.sub*
+ .text.syncJournal.part.0*
+ .text.termCanDriveIndex*
+ .text.tokenExpr*
+ .text.translateColumnToCopy.isra.0*
+ .text.unix*
+ .text.unlikely.*
+ .text.updateAccumulator*
+ .text.updateRangeAffinityStr*
+ .text.valueToText*
+ .text.vdbeChangeP4Full*
+ .text.vdbeCloseStatement*
+ .text.vdbeCompareMemString*
+ .text.vdbeFreeOpArray*
+ .text.vdbeMem*
+ .text.vdbeRecordCompare*
+ .text.vdbeSorterJoinThread*
+ .text.vdbeUnbind*
+ .text.verifyDbFile*
+ .text.vfsUnlink*
+ .text.viewGetColumnNames*
+ .text.vtabCallConstructor*
+ .text.w*
+ .text.yy_reduce.constprop.0*
+ .text.zeroPage*
+)
+*.addr2line.*(
+ .text.unlikely._RINvNvMs2_NtCs*5alloc7raw_vecINtB*11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB*5alloc6GlobalECs*9addr2line*
+)
+*.adobe_cmap_parser.*(
+ .text._RNvXsr_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Debug3fmt*
+)
+*.aide.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+)
+*.alloc.*(
+ .text._RNvMNtCs*5alloc6stringNtB*6String15from_utf8_lossy*
+ .text._RNvMs3_NtCs*5alloc3stre12to_lowercase*
+ .text._RNvMs_NtNtCs*5alloc3ffi5c_strNtB*7CString19__from_vec_unchecked*
+ .text._RNvN*
+ .text._RNvXs*
+ .text.unlikely._R*
+)
+*.annotate_snippets.*(
+ .text._RNvXs*
+ .text._ZN5alloc5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$6repeat17h*
+)
+*.atomic_waker.*(
+ .text._ZN12atomic_waker11AtomicWaker8register17h*
+)
+*.aws_lc_rs.*(
+ .text._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN9aws_lc_rs13try_fips_mode17h*
+)
+*.axum.*(
+ .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
+)
+*.axum_core.*(
+ .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
+)
+*.bit_vec.*(
+ .text.*
+)
+*.bollard.*(
+ .text._RNvXs*
+ .text._ZN10serde_json3ser*
+ .text._ZN4core3ptr173drop_in_place$LT$tokio..util..sharded_list..ShardGuard$LT$tokio..runtime..task..Task$LT$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$$GT$17h*
+ .text._ZN5tokio4util1*
+ .text._ZN5tokio7runtime4task3raw8schedule17h*
+ .text._ZN5tokio7runtime4task4list19OwnedTasks$LT$S$GT$10bind_inner17h*
+)
+*.bollard_stubs.*(
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.boon.*(
+ .text._RNvNtCs*5alloc3fmt6format*
+ .text._RNvXs*
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3ptr103drop_in_place$LT$$u5b$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$u5d$$GT$17h*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$11starts_with17h*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN4core6option19Option$LT$$RF$T$GT$6cloned17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+ .text._ZN67_$LT$$u5b$T$u5d$$u20$as$u20$core..slice..CloneFromSpec$LT$T$GT$$GT$15spec_clone_from17h*
+ .text._ZN68_$LT$indexmap..Bucket$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN73_$LT$indexmap..inner..Core$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$*
+ .text._ZN75_$LT$$u5b$T$u5d$$u20$as$u20$alloc..slice..SpecCloneIntoVec$LT$T$C$A$GT$$GT$10clone_into17h*
+ .text._ZN76_$LT$hashbrown..raw..RawTable$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h*
+ .text._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec17h*
+)
+*.brush_parser.*(
+ .text._RNvXs*
+)
+*.bytes.*(
+ .text.*
+)
+*.clap_builder.*(
+ .text._RNv*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN121_$LT$clap_builder..builder..command..Command$u20$as$u20$core..ops..index..Index$LT$$RF$clap_builder..util..id..Id$GT$$GT$5index17h*
+ .text._ZN126_$LT$clap_builder..builder..value_parser..BoolValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$*
+ .text._ZN128_$LT$clap_builder..builder..value_parser..StringValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$*
+ .text._ZN129_$LT$clap_builder..builder..value_parser..PathBufValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$*
+ .text._ZN12clap_builder4util5graph19ChildGraph$LT$T$GT$6insert17h*
+ .text._ZN12clap_builder4util8flat_map*
+ .text._ZN12clap_builder4util9any_value8AnyValue3new17h*
+ .text._ZN12clap_builder6output5usage5Usage23get_required_usage_from17h*
+ .text._ZN12clap_builder6parser11arg_matcher10ArgMatcher*
+ .text._ZN12clap_builder6parser5error12MatchesError6unwrap17h*
+ .text._ZN12clap_builder6parser6parser6Parser12add_defaults17h*
+ .text._ZN12clap_builder6parser6parser6Parser15p*
+ .text._ZN12clap_builder6parser6parser6Parser15resolve_pending17h*
+ .text._ZN12clap_builder6parser6parser6Parser16*
+ .text._ZN12clap_builder6parser6parser6Parser19possible_subcommand17h*
+ .text._ZN12clap_builder6parser6parser6Parser5react17h*
+ .text._ZN12clap_builder6parser7matches11*
+ .text._ZN12clap_builder6parser9validator*
+ .text._ZN12clap_builder7builder3arg3Arg11value_names17h*
+ .text._ZN12clap_builder7builder3arg3Arg19get_possible_values17h*
+ .text._ZN12clap_builder7builder3ext10Extensions3get17h*
+ .text._ZN12clap_builder7builder6os_str5OsStr12to_os_string17h*
+ .text._ZN12clap_builder7builder7command7Command1*
+ .text._ZN12clap_builder7builder7command7Command21_propagate_subcommand17h*
+ .text._ZN12clap_builder7builder7command7Command24try_get_matches_from_mut17h*
+ .text._ZN12clap_builder7builder7command7Command3*
+ .text._ZN12clap_builder7builder7command7Command4find17h*
+ .text._ZN12clap_builder7builder7command7Command5about17h*
+ .text._ZN12clap_builder7builder7command7Command9_do_parse17h*
+ .text._ZN12clap_builder7mkeymap7MKeyMap*
+ .text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
+ .text._ZN3*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
+ .text._ZN4core3ptr*
+ .text._ZN4core5error5Error5cause17h*
+ .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
+ .text._ZN5alloc3str17join_generic_copy17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN70_$LT$*
+ .text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$*
+ .text._ZN79_$LT$std..ffi..os_str..OsString$u20$as$u20$core..convert..From$LT$$RF$T$GT$$GT$4from17h*
+ .text._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
+)
+*.clap_complete.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+)
+*.clap_lex.*(
+ .text._ZN*
+)
+*.clap_mangen.*(
+ .text._RNvXs*
+)
+*.compiler_builtins.*(
+ .text.round*
+ .text.trunc*
+)
+*.console.*(
+ .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN4core3ptr4*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN65_$LT$console..term..Term$u20$as$u20$std..os..fd..raw..AsRawFd$GT$9as_raw_fd17h*
+ .text._ZN7console4term4Term10with_inner17h*
+ .text._ZN7console5utils12pad_str_with17h*
+ .text._ZN7console5utils18measure_text_width17h*
+ .text._ZN7console5utils22default_colors_enabled17h*
+ .text._ZN7console9unix_term19is_a_color_terminal17h*
+ .text.unlikely._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
+)
+*.cookie.*(
+ .text._RNvXsq_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt7Display3fmt*
+)
+*.core.*(
+ .text._RINvNtNtCs*4core3fmt5float29float_to_decimal_common_exactdEB**
+ .text._RNvMNtNtCs*4core3net6parserNtB*6Parser14read_ipv4_addr*
+ .text._RNvMs2_NtNtCs*4core3fmt8buildersNtB*10DebugTuple*
+ .text._RNvMs3_NtNtCs*4core3ffi5c_strNtB*4CStr19from_bytes_with_nul*
+ .text._RNvMsa_NtCs*4core3fmtNtB*9Formatter1*
+ .text._RNvMsa_NtCs*4core3fmtNtB*9Formatter21write_formatted_parts*
+ .text._RNvMsa_NtCs*4core3fmtNtB*9Formatter3pad*
+ .text._RNvMsf_NtNtNtCs*4core3fmt3num3impy4__fmt*
+ .text._RNvMsu_NtNtCs*4core3str7patternNtB*11StrSearcher3new*
+ .text._RNvNtCs*4core3fmt5write*
+ .text._RNvNtNtCs*4core3*
+ .text._RNvNtNtCs*4core5slice6memchr*
+ .text._RNvNtNtNtCs*4core3num7dec2flt5parse12parse_number*
+ .text._RNvNtNtNtCs*4core7unicode12unicode_data11conversions8to_*
+ .text._RNvNtNtNtNtCs*4core3num7flt2dec8strategy5grisu16format_exact_opt*
+ .text._RNvNvMsa_NtCs*4core3fmtNtB*9Formatter12pad_integral12write_prefix*
+ .text._RNvNvNtNtNtNtCs*4core3num7flt2dec8strategy5grisu16format_exact_opt14possibly_round*
+ .text._RNvXNtNtNtCs*4core3fmt3num3imphNtB*7Display3fmt*
+ .text._RNvXs2_NtNtCs*4core3*
+ .text._RNvXs3_Nt*
+ .text._RNvXs6_NtNtCs*4core3net7ip_addrNtB*8Ipv4AddrNtNtB*3fmt7Display3fmt*
+ .text._RNvXs7_NtNtCs*4core3fmt5floatdNtB*7Display3fmt*
+ .text._RNvXs8_NtNtNtCs*4core3fmt3num3impmNtB*7Display3fmt*
+ .text._RNvXsd_NtNtNtCs*4core3fmt3num3impyNtB*7Display3fmt*
+ .text._RNvXse_NtNtCs*4core3fmt3numhNtB*8LowerHex3fmt*
+ .text._RNvXsh_NtCs*4core3fmteNtB*5Debug3fmt*
+ .text._RNvXsk_NtCs*4core3fmtcNtB*7Display3fmt*
+)
+*.core_detect.*(
+ .text._RNvNtNtNtCs*4core9core_arch3x865xsave7__xgetbv*
+)
+*.croner.*(
+ .text._RNv*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN5alloc3str17join_generic_copy17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+)
+*.dom_query.*(
+ .text._RNvNtCs*5alloc5boxed14box_new_uninit*
+)
+*.encoding_rs.*(
+ .text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
+ .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$1*
+ .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$*
+)
+*.encoding_rs_io.*(
+ .text._ZN14encoding_rs_io4util11PossibleBom8*
+)
+*.fancy_regex.*(
+ .text._RNvNtCs*5alloc*
+ .text._RNvXs*
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
+)
+*.fastrand.*(
+ .text._*
+)
+*.fluent_uri.*(
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10grow_exact17h*
+)
+*.foldhash.*(
+ .text.*
+)
+*.genai_prices.*(
+ .text._RNvNtCs*5alloc*
+ .text._RNvXs*
+ .text._ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..string..String$GT$11deserialize17h*
+ .text._ZN10serde_json2de10from_trait17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$3end17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN116_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN175_$LT$serde_json..value..de..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$..deserialize..ValueVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_map17h*
+ .text._ZN4core3ops8function6FnOnce9call_once17h*
+ .text._ZN4core3ptr1*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$$u5b$serde_json..value..Value$u5d$$GT$17h*
+ .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$serde_json..value..Value$GT$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$$u5b$$LP$alloc..string..String$C$alloc..string..String$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr93drop_in_place$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
+ .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+ .text._ZN5alloc11collections5btree8navigate*
+ .text._ZN5alloc3str17join_generic_copy17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17try_reserve_exact17h*
+ .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10grow_exact17h*
+ .text._ZN8*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+ .text._ZN9hashbrown3raw13RawTableInner1*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.getrandom.*(
+ .text.unlikely._ZN9getrandom8backends27linux_android_with_fallback4init17h*
+)
+*.gimli.*(
+ .text._RNvMs2_NtCs*5alloc7raw_vecNtB*11RawVecInner10deallocateCs*5gimli*
+ .text._RNvMs4_NtCs*5alloc7raw_vecNtB*11RawVecInner14grow_amortizedCs*5gimli*
+ .text.unlikely._RNvMs4_NtCs*5alloc7raw_vecNtB*11RawVecInner11finish_growCs*5gimli*
+)
+*.globset.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+)
+*.granit_parser.*(
+ .text._ZN112_$LT$granit_parser..scanner..QueuedToken$u20$as$u20$core..convert..From$LT$granit_parser..scanner..Token$GT$$GT$4from17h*
+ .text._ZN13granit_parser5input3str8StrInput22plain_scalar_chunk_len17h*
+ .text._ZN13granit_parser6parser15Parser$LT$T$GT$12with_options17h*
+ .text._ZN13granit_parser6parser5Event3tag17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$12with_options17h*
+ .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+ .text._ZN69_$LT$smallvec..SmallVec$LT$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN83_$LT$granit_parser..input..str..StrInput$u20$as$u20$granit_parser..input..Input$GT$21skip_ws_to_eol_blanks17h*
+ .text._ZN83_$LT$granit_parser..input..str..StrInput$u20$as$u20$granit_parser..input..Input$GT$23skip_plain_scalar_chunk17h*
+ .text._ZN9*
+)
+*.grep_regex.*(
+ .text._RNvXs*
+)
+*.h2.*(
+ .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
+ .text._ZN4core3ptr1*
+ .text._ZN4http6header3map1*
+ .text._ZN4http7request7Builder8and_then17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
+ .text._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
+ .text._ZN78_$LT$http..header..map..IntoIter$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN9*
+)
+*.heck.*(
+ .text.*
+)
+*.htmd.*(
+ .text._RNv*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8truncate17h*
+)
+*.http.*(
+ .text.*
+)
+*.httparse.*(
+ .text._ZN8httparse1*
+ .text._ZN8httparse25parse_headers_iter_uninit17h*
+ .text._ZN8httparse4simd4avx227match_header_value_vectored17h*
+ .text._ZN8httparse8Response36parse_with_config_and_uninit_headers17h*
+)
+*.httpdate.*(
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
+)
+*.hyper.*(
+ .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
+ .text._ZN111_$LT$http..header..map..ValueIter$LT$T$GT$$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h*
+ .text._ZN135_$LT$core..result..Result$LT$T$C$std..sync..poison..PoisonError$LT$T$GT$$GT$$u20$as$u20$hyper..common..lock..LockResultExt$LT$T$GT$$GT$17panic_if_poisoned17h*
+ .text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
+ .text._ZN4core3ptr46drop_in_place$LT$hyper..body..chan..Shared$GT$17h*
+ .text._ZN4core3ptr8*
+ .text._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h*
+ .text._ZN4http10extensions10Extensions3get17h*
+ .text._ZN4http6header3map15hash_elem_using17h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$10try_entry217h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$10try_insert17h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$11try_reserve17h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$20try_insert_phase_two17h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$5*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$6*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$7reserve17h*
+ .text._ZN4http6header3map20VacantEntry$LT$T$GT$*
+ .text._ZN4http6header4name10HeaderName6as_str17h*
+ .text._ZN4http6header5value11HeaderValue17from_maybe_shared17h*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5bytes5bytes11static_drop17h*
+ .text._ZN5hyper4body*
+ .text._ZN5hyper5proto2h12io12ReadStrategy6record17h*
+ .text._ZN5hyper5proto2h14role*
+ .text._ZN5hyper7headers*
+ .text._ZN67_$LT$hyper..body..*
+ .text._ZN69_$LT$hyper..body..chan..Receiver$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN70_$LT$hyper..proto..h1..role..FastWrite$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN79_$LT$alloc..boxed..Box$LT$$u5b$T$u5d$$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN85_$LT$hyper..proto..h1..dispatch..SenderDropGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN85_$LT$hyper..proto..h1..role..Client$u20$as$u20$hyper..proto..h1..Http1Transaction$GT$*
+)
+*.hyper_rustls.*(
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.hyper_util.*(
+ .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN10hyper_util6client6legacy*
+ .text._ZN127_$LT$hyper_util..client..legacy..connect..ExtraEnvelope$LT$T$GT$$u20$as$u20$hyper_util..client..legacy..connect..ExtraInner$GT$3set17h*
+ .text._ZN4core3ptr*
+ .text._ZN4core4iter6traits8iterator8Iterator9partition17h*
+ .text._ZN4http*
+ .text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5tokio3net3tcp6socket9TcpSocket7connect28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN5tokio4time7timeout7timeout17h*
+ .text._ZN77_$LT$hyper_util..rt..tokio..TokioTimer$u20$as$u20$hyper..rt..timer..Timer$GT$*
+ .text._ZN82_$LT$hyper_util..rt..tokio..TokioSleep$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN84_$LT$hyper_util..client..legacy..timer..Timer$u20$as$u20$hyper..rt..timer..Timer$GT$*
+ .text._ZN87_$LT$tokio..time..timeout..Timeout$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+)
+*.idna.*(
+ .text._ZN4idna24domain_to_ascii_from_cow17h*
+ .text._ZN4idna5uts465Uts4617*
+ .text._ZN4idna5uts465Uts467process17h*
+)
+*.ignore.*(
+ .text._RNvXs*
+)
+*.indenter.*(
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+)
+*.itoa.*(
+ .text._ZN38_$LT$u*
+)
+*.jiff.*(
+ .text._ZN112_$LT$jiff..fmt..strtime..BrokenDownTime$u20$as$u20$core..convert..From$LT$$RF$jiff..zoned..ZonedDateTime$GT$$GT$4from17h*
+ .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h*
+ .text._ZN4core3ptr67drop_in_place$LT$core..option..Option$LT$jiff..error..Error$GT$$GT$17h*
+ .text._ZN4core3ptr87drop_in_place$LT$alloc..vec..Vec$LT$jiff..tz..db..zoneinfo..inner..ZoneInfoName$GT$$GT$17h*
+ .text._ZN4core3str*
+ .text._ZN4core5slice4sort6s*
+ .text._ZN4jiff2tz2db16TimeZoneDatabase3*
+ .text._ZN4jiff2tz2db16TimeZoneDatabase8from_env17h*
+ .text._ZN4jiff2tz2db17special_time_zone17h*
+ .text._ZN4jiff2tz2db8zoneinfo5inner*
+ .text._ZN4jiff2tz6system3*
+ .text._ZN4jiff2tz8timezone8TimeZone4tzif17h*
+ .text._ZN4jiff3fmt7strtime14BrokenDownTime18format_with_config17h*
+ .text._ZN4jiff3fmt7strtime7printer9Formatter6format*
+ .text._ZN4jiff3fmt7strtime7printer9Formatter8bump_fmt17h*
+ .text._ZN4jiff3fmt8friendly6parser10SpanParser10parse_span3imp17h*
+ .text._ZN4jiff4span14SpanRelativeTo11to_relative17h*
+ .text._ZN4jiff4span4Span21to_invariant_duration17h*
+ .text._ZN4jiff4util2fs23last_modified_from_file17h*
+ .text._ZN4jiff9timestamp9Timestamp3now17h*
+ .text._ZN5alloc*
+ .text._ZN66_$LT$jiff..fmt..strtime..Display$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN68_$LT$jiff..fmt..StdFmtWrite$LT$W$GT$$u20$as$u20$jiff..fmt..Write$GT$9write_str17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN94_$LT$std..sync..poison..rwlock..RwLockWriteGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text.unlikely._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
+)
+*.jiff_core.*(
+ .text._ZN4core3ptr51drop_in_place$LT$jiff_core..tz..posix..TimeZone$GT$17h*
+ .text._ZN5alloc*
+ .text._ZN82_$LT$jiff_core..tz..offset..Offset$u20$as$u20$core..ops..arith..Add$LT$i32$GT$$GT$3add17h*
+ .text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$18to_local_time_type17h*
+ .text._ZN9jiff_core2tz4tzif5query47_$LT$impl$u20$jiff_core..tz..tzif..TimeZone$GT$9to_offset17h*
+ .text._ZN9jiff_core2tz4tzif6parser*
+ .text._ZN9jiff_core2tz5posix6Parser*
+ .text._ZN9jiff_core2tz5posix8TimeZone12dst_info_utc17h*
+ .text._ZN9jiff_core2tz5posix8TimeZone15next_transition17h*
+ .text._ZN9jiff_core2tz5posix8TimeZone9to_offset17h*
+ .text._ZN9jiff_core9timestamp9Timestamp11to_datetime17h*
+)
+*.jsonc_parser.*(
+ .text._RNv*
+)
+*.lopdf.*(
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN87_$LT$I$u20$as$u20$core..iter..traits..iterator..Iterator..advance_by..SpecAdvanceBy$GT$15spec_advance_by17h*
+)
+*.mio.*(
+ .text._ZN3mio*
+)
+*.nom.*(
+ .text._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h*
+)
+*.notify.*(
+ .text._RNvXs*
+)
+*.opentelemetry.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+ .text._ZN4core3ptr84drop_in_place$LT$$u5b$$LP$alloc..string..String$C$alloc..string..String$RP$$u5d$$GT$17h*
+ .text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
+)
+*.opentelemetry_http.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+)
+*.opentelemetry_otlp.*(
+ .text._RNvXs*
+)
+*.opentelemetry_proto.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+)
+*.pdf_extract.*(
+ .text._RNvXs*
+)
+*.percent_encoding.*(
+ .text._ZN*
+)
+*.pulldown_cmark.*(
+ .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN45_$LT$$RF$T$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16shrink_unchecked17h*
+ .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
+)
+*.regex.*(
+ .text._RNvXs*
+)
+*.regex_automata.*(
+ .text._RNvXs*
+)
+*.regex_syntax.*(
+ .text._RNv*
+ .text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+)
+*.reqwest.*(
+ .text._RNvNtCs*5alloc5boxed14box_new_uninit*
+ .text._RNvXs*
+ .text._ZN100_$LT$hyper*
+ .text._ZN101_$LT$hyper_util..service..oneshot..Oneshot$LT$S$C$Req$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN102_$LT$futures_util..future..future..map..Map$LT$Fut$C$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN104_$LT$hyper_util..client..legacy..pool..Checkout$LT$T$C$K$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN108_$LT$tower..retry..future..ResponseFuture$LT$P$C$S$C$Request$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN109_$LT$*
+ .text._ZN10hyper_util6client6legacy*
+ .text._ZN10tower_http15follow_redirect10clone_body17h*
+ .text._ZN113_$LT$hyper_rustls..connector..HttpsConnector$LT$T$GT$$u20$as$u20$tower_service..Service$LT$http..uri..Uri$GT$$GT$4call*
+ .text._ZN115_$LT$*
+ .text._ZN118_$LT$hyper_util..client..legacy..client..PoolClient$LT$B$GT$$u20$as$u20$hyper_util..client..legacy..pool..Poolable$GT$7reserve17h*
+ .text._ZN121_$LT$hyper..client..conn..http1..upgrades..UpgradeableConnection$LT$I$C$B$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN123_$LT$futures_util..fns..MapOkFn$LT$F$GT$$u20$as$u20$futures_util..fns..FnOnce1$LT$core..result..Result$LT$T$C$E$GT$$GT$$GT$9call_once17h*
+ .text._ZN130_$LT$hyper_util..client..legacy..connect..http..HttpConnector$LT$R$GT$$u20$as$u20$tower_service..Service$LT$http..uri..Uri$GT$$GT$4call*
+ .text._ZN14*
+ .text._ZN153_$LT$reqwest..async_impl..client..HyperService$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$reqwest..async_impl..body..Body$GT$$GT$$GT$4call*
+ .text._ZN15futures_channel7oneshot*
+ .text._ZN165_$LT$reqwest..redirect..TowerRedirectPolicy$u20$as$u20$tower_http..follow_redirect..policy..Policy$LT$reqwest..async_impl..body..Body$C$reqwest..error..Error$GT$$GT$10on_request17h*
+ .text._ZN178_$LT$futures_util..future..try_future..try_flatten..TryFlatten$LT$Fut$C$$LT$Fut$u20$as$u20$futures_core..future..TryFuture$GT$..Ok$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN200_$LT$reqwest..retry..Policy$u20$as$u20$tower..retry..policy..Policy$LT$http..request..Request$LT$reqwest..async_impl..body..Body$GT$$C$http..response..Response$LT$B$GT$$C$reqwest..error..Error$GT$$GT$*
+ .text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
+ .text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
+ .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+ .text._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$6as_any17h*
+ .text._ZN4core3ops8function*
+ .text._ZN4core3ptr*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN4http10extensions10Extensions*
+ .text._ZN4http6header3map14Entry$LT$T$GT$1*
+ .text._ZN4http6header3map15hash_elem_using17h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$10try_entry217h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$20try_insert_phase_two17h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$5entry17h*
+ .text._ZN4http6header3map20VacantEntry$LT$T$GT$12insert_entry17h*
+ .text._ZN4http7request7Builder8and_then17h*
+ .text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN57_$LT$T$u20$as$u20$futures_util..fns..FnOnce1$LT$A$GT$$GT$9call_once17h*
+ .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9d*
+ .text._ZN5alloc4sync17Weak$LT$T$C$A$GT$7upgrade17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5bytes3buf8buf_impl3Buf13has_remaining17h*
+ .text._ZN5bytes5bytes11static_drop17h*
+ .text._ZN5hyper5proto2h1*
+ .text._ZN5hyper5proto43MessageHead$LT$http..status..StatusCode$GT$13into_response17h*
+ .text._ZN5hyper6client*
+ .text._ZN5tokio*
+ .text._ZN62_$LT$http..uri..scheme..Scheme$u20$as$u20$core..hash..Hash$GT$4hash17h*
+ .text._ZN62_$LT$reqwest..redirect..Policy$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+ .text._ZN66_$LT$reqwest..redirect..PolicyKind$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN67_$LT$reqwest..async_impl..body..Body$u20$as$u20$http_body..Body$GT$10poll_frame17h*
+ .text._ZN68_$LT$http..uri..authority..Authority$u20$as$u20$core..hash..Hash$GT$4hash17h*
+ .text._ZN69_$LT$http..uri..port..Port$LT$T$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN6rustls6*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN72_$LT$*
+ .text._ZN73_$LT$reqwest..connect..ConnectorService$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN76_$LT$http..header..map..HeaderMap$LT$T$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN78_$LT$tokio..sync..oneshot..Inner$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN79_$LT$hyper_util..rt..tokio..TokioIo$LT$T$GT$$u20$as$u20$hyper..rt..io..Read$GT$9poll_read17h*
+ .text._ZN7reqwest10async_impl*
+ .text._ZN7reqwest3tls12rustls_store17h*
+ .text._ZN7reqwest5retry*
+ .text._ZN7reqwest7connect12with_timeout28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7reqwest7connect16ConnectorBuilder14new_rustls_tls17h*
+ .text._ZN7reqwest7connect16ConnectorService24connect_with_maybe_proxy28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7reqwest7connect7verbose7Wrapper4wrap17h*
+ .text._ZN81_$LT$tokio..sync..oneshot..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN82_$LT$tokio..sync..mpsc..chan..*
+ .text._ZN84_$LT$tokio..sync..mpsc..chan..Chan$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN85_$LT$reqwest..async_impl..client..Pending$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN87_$LT$*
+ .text._ZN88_$LT$hyper*
+ .text._ZN88_$LT$tokio..sync..oneshot..Receiver$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN90_$LT$tower..retry..Retry$LT$P$C$S$GT$$u20$as$u20$tower_service..Service$LT$Request$GT$$GT$4call17h*
+ .text._ZN91_$LT$hyper..proto..h1..encode..EncodedBuf$LT$B$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
+ .text._ZN92_$LT$reqwest..*
+ .text._ZN93_$LT$h*
+ .text._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN94_$LT$hyper_util..client..legacy..client..Client$LT$C$C$B$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN95_$LT$hyper_util..client..legacy..pool..Pooled$LT$T$C$K$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN97_$LT$futures_util..future..future..Map$LT$Fut$C$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN97_$LT$hyper_util..*
+ .text._ZN98_$LT$futures_util..future..*
+ .text._ZN98_$LT$reqwest..connect..sealed..Conn$u20$as$u20$hyper_util..client..legacy..connect..Connection$GT$9connected17h*
+ .text._ZN99_$LT$*
+ .text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6remove17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut17h*
+ .text._ZN9hashbrown3raw*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.rmcp.*(
+ .text._RNvNtCs*5alloc3fmt6format*
+ .text._RNvXsr_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Debug3fmt*
+ .text._ZN10serde_core3ser10Serializer11collect_seq17h*
+ .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+ .text._ZN10serde_json3ser*
+ .text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5bytes5bytes11static_drop17h*
+ .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+)
+*.roff.*(
+ .text._RNvXsq_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt7Display3fmt*
+)
+*.rusqlite.*(
+ .text._RNvXs*
+ .text._ZN109_$LT$hashlink..linked_hash_map..drop_value_nodes..Remainder$LT$K$C$V$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
+ .text._ZN4core*
+ .text._ZN5alloc*
+ .text._ZN66_$LT$alloc..sync..Arc$LT$T$C$A$GT$$u20$as$u20$core..hash..Hash$GT$4hash17h*
+ .text._ZN8rusqlite*
+ .text._ZN9*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.rusqlite_migration.*(
+ .text._RNvXs*
+ .text._ZN18rusqlite_migration1*
+ .text._ZN4core3ptr*
+ .text._ZN54_$LT$i32$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
+ .text._ZN8rusqlite*
+)
+*.rustc_demangle.*(
+ .text._RNvXs1i_NtCs*4core3fmtReNtB*7Display3fmtCs*14rustc_demangle*
+)
+*.rustix.*(
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17extend_from_slice17h*
+)
+*.rustls.*(
+ .text._RNv*
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN4core3ops8function6FnOnce9call_once17h*
+ .text._ZN4core3ptr55drop_in_place$LT$rustls..compress..CompressionCache$GT$17h*
+ .text._ZN4core3ptr69drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr72drop_in_place$LT$$u5b$rustls_pki_types..server_name..ServerName$u5d$$GT$17h*
+ .text._ZN4core3ptr75drop_in_place$LT$rustls..client..handy..cache..ClientSessionMemoryCache$GT$17h*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN6rustls4msgs5enums92_$LT$impl$u20$core..convert..From$LT$rustls..msgs..enums..NamedGroup$GT$$u20$for$u20$u16$GT$4from17h*
+ .text._ZN6rustls5tls1316Tls13CipherSuite4fips17h*
+ .text._ZN6rustls6client11client_conn10Resumption18in_memory_sessions17h*
+ .text._ZN6rustls6client11client_conn12ClientConfig21builder_with_provider17h*
+ .text._ZN6rustls6client5handy5cache24ClientSessionMemoryCache3new17h*
+ .text._ZN6rustls6client7builder140_$LT$impl$u20$rustls..builder..ConfigBuilder$LT$rustls..client..client_conn..ClientConfig$C$rustls..client..builder..WantsClientCert$GT$$GT$*
+ .text._ZN6rustls6crypto14CryptoProvider4fips17h*
+ .text._ZN6rustls6crypto9aws_lc_rs16default_provider17h*
+ .text._ZN6rustls6suites20SupportedCipherSuite4fips17h*
+ .text._ZN6rustls7builder55ConfigBuilder$LT$S$C$rustls..builder..WantsVersions$GT$22with_protocol_versions17h*
+ .text._ZN6rustls8compress16CompressionCache3new17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN74_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..convert..From$LT$T$GT$$GT$4from17h*
+ .text._ZN91_$LT$rustls..crypto..aws_lc_rs..kx..KxGroup$u20$as$u20$rustls..crypto..SupportedKxGroup$GT$4name17h*
+ .text._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN98_$LT$rustls..crypto..aws_lc_rs..pq..hybrid..Hybrid$u20$as$u20$rustls..crypto..SupportedKxGroup$GT$4name17h*
+ .text._ZN9hashbrown3raw13RawTableInner1*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$16with_capacity_in17h*
+)
+*.rustls_native_certs.*(
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN5alloc5boxed22Box$LT$$u5b$T$u5d$$GT$16new_uninit_slice17h*
+ .text._ZN82_$LT$std..io..buffered..bufreader..BufReader$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h*
+ .text._ZN85_$LT$std..io..buffered..bufreader..BufReader$LT$R$GT$$u20$as$u20$std..io..BufRead$GT$8fill_buf17h*
+ .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
+)
+*.rustls_pki_types.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write9write_str*
+)
+*.rustls_platform_verifier.*(
+ .text._ZN74_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..convert..From$LT$T$GT$$GT$4from17h*
+)
+*.rustyline.*(
+ .text._RNvXs*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
+)
+*.schemars.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+ .text._ZN1*
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN4core*
+ .text._ZN5alloc11collections5btree*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17try_reserve_exact17h*
+ .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$1*
+ .text._ZN6*
+ .text._ZN7*
+ .text._ZN86_$LT$*
+ .text._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec17h*
+ .text._ZN8indexmap*
+ .text._ZN8schemars17json_schema_impls*
+ .text._ZN8schemars6schema6Schema*
+ .text._ZN8schemars8_private10allow_null17h*
+ .text._ZN8schemars8_private22insert_object_property17h*
+ .text._ZN8schemars8_private28contains_immediate_subschema17h*
+ .text._ZN8schemars8encoding15encode_ref_name14needs_encoding17h*
+ .text._ZN8schemars8generate15SchemaGenerator*
+ .text._ZN9*
+)
+*.serde_core.*(
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+)
+*.serde_json.*(
+ .text._ZN10serde_json3*
+ .text._ZN10serde_json4read*
+ .text._ZN10serde_json5value*
+ .text._ZN4core3ptr1*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN5*
+ .text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
+ .text._ZN70_$LT$*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN73_$LT$alloc..string..String$u20$as$u20$serde_json..value..index..Index$GT$10index_into17h*
+ .text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_*
+ .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$3end17h*
+ .text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h*
+ .text._ZN8indexmap*
+ .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN92_$LT$serde_json..value..de..VariantDeserializer$u20$as$u20$serde_core..de..VariantAccess$GT$12unit_variant17h*
+ .text.unlikely._ZN10serde_json4read9SliceRead19skip_to_escape_slow17h*
+ .text.unlikely._ZN5alloc7raw_vec*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.sha2.*(
+ .text._RNvNtNtNtCs*4core9core_arch3x865xsave7__xgetbv*
+ .text._ZN4sha26sha25611compress25617h*
+ .text.unlikely._ZN4sha26sha25611shani_cpuid8init_get10init_inner17h*
+)
+*.shlex.*(
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.signal_hook_registry.*(
+ .text._ZN*
+)
+*.socket2.*(
+ .text._ZN7socket2*
+)
+*.sse_stream.*(
+ .text._*
+)
+*.std.*(
+ .text._RINvMs_NtNtNtCs*5alloc11collections5btree6removeINtNtB*4node6HandleINtB*7NodeRefNtNtB*6marker3MutjNtNtNtNtNtNtCs*3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB*4LeafENtB*2KVE14remove_leaf_kvNCNvMs7_NtNtB*3map5entryINtB*13OccupiedEntryjB*E9remove_kv0NtNtB*5alloc6GlobalEB**
+ .text._RINvNtCs*3std2io19default_read_to_end*
+ .text._RINvNtCs*4core3ptr13drop_in_placeNtNtNtCs*3std2io5error5ErrorEB**
+ .text._RINvNtCs*4core3ptr13drop_in_placeSINtNtCs*5alloc5boxed3BoxDINtNtNtB*3ops8function6FnOnceuEp6OutputuNtNtB*6marker4SendEL_EECs*3std*
+ .text._RINvNtNtNtNtCs*3std3sys12thread_local6native5eager7destroyINtNtCs*4core4cell4CellNtNtNtB*6thread9spawnhook10SpawnHooksEEB**
+ .text._RINvNvNtCs*3std2io19default_read_to_end16small_probe_readNtNtB*2fs4FileEB**
+ .text._RINvNvNtCs*3std2io19default_read_to_end16small_probe_readRNtNtB*2fs4FileEB**
+ .text._RNCINvMs0_NtNtCs*3std4sync4onceNtB*4Once*
+ .text._RNCNvNtNtNtCs*3std3sys3env4unix6getenv0B**
+ .text._RNvCs*7___rustc1*
+ .text._RNvMNtCs*3std4timeNtB*7Instant7elapsed*
+ .text._RNvMNtNtCs*3std3net3tcpNtB*9TcpStream1*
+ .text._RNvMNtNtNtNtCs*3std2os4unix3net4addrNtB*10SocketAddr11as_pathname*
+ .text._RNvMNtNtNtNtCs*3std3sys3pal4unix4timeNtB*8Timespec*
+ .text._RNvMNtNtNtNtCs*3std3sys4sync7condvar5futexNtB*7Condvar*
+ .text._RNvMs0_NtNtCs*3std3ffi6os_strNtB*8OsString17into_boxed_os_str*
+ .text._RNvMs0_NtNtNtCs*3std3sys6thread4unixNtB*6Thread*
+ .text._RNvMs16_NtCs*3std4pathNtB*4Path*
+ .text._RNvMs2_NtCs*3std2fsNtB*4File*
+ .text._RNvMs3_NtNtNtNtCs*3std3sys3net10connection6socketNtB*9TcpStream*
+ .text._RNvMs5_NtCs*3std4timeNtB*10SystemTime7elapsed*
+ .text._RNvMs8_NtCs*3std4pathNtB*10Components*
+ .text._RNvMsC_NtCs*3std2fsNtB*8DirEntry9file_*
+ .text._RNvMsF_NtCs*3std2fsNtB*10DirBuilder7__create*
+ .text._RNvMs_NtNtCs*3std6thread*
+ .text._RNvMs_NtNtNtCs*3std2*
+ .text._RNvMsa_NtNtCs*3std2io5stdioNtB*6Stdout4lock*
+ .text._RNvMsi_NtNtNtCs*3std3sys2fs4unixNtB*4File6open_c*
+ .text._RNvMsl_Nt*
+ .text._RNvMsn_NtCs*5alloc4syncINtB*3ArcNtNtNt*
+ .text._RNvMsr_NtCs*3std4pathNtB*7PathBuf5__push*
+ .text._RNvNtCs*3std2*
+ .text._RNvNtCs*3std3env11current_dir*
+ .text._RNvNtCs*3std3env4__var*
+ .text._RNvNtCs*3std3env7__var_os*
+ .text._RNvNtCs*3std3env7args_os*
+ .text._RNvNtNtCs*3std3sys2fs1*
+ .text._RNvNtNtCs*3std3sys2fs8*
+ .text._RNvNtNtCs*3std3sys2fs9read_link*
+ .text._RNvNtNtCs*3std6thread9spawnhook15run_spawn_hooks*
+ .text._RNvNtNtNtCs*3std3sys*
+ .text._RNvNtNtNtNtCs*3std2os4unix3net4addr11sockaddr_un*
+ .text._RNvNtNtNtNtCs*3std3sys12thread_local*
+ .text._RNvNtNtNtNtCs*3std3sys2io5error4unix17decode_error_kind*
+ .text._RNvNtNtNtNtNtCs*3std3sys3pal4unix14stack_overflow11thread_info16set_current_info*
+ .text._RNvNtNtNtNtNtCs*3std3sys3pal4unix14stack_overflow3imp12*
+ .text._RNvNvMs0_NtNtNtCs*3std3sys6thread4unixNtB*6Thread3new12thread_start*
+ .text._RNvNvNtCs*3std2fs4read5inner*
+ .text._RNvNvNtNtNtNtCs*3std3sys*
+ .text._RNvXNtNt*
+ .text._RNvXs0_NtNtCs*3std2io5stdioNtB*9StderrRawNtB*5Write9write_all*
+ .text._RNvXs1Y_NtCs*3std4pathNtB*9ComponentNtNtCs*4core3cmp9PartialEq2eq*
+ .text._RNvXs1_NtNtCs*3std3net3tcpRNtB*9TcpStreamNtNtB*2io4Read4read*
+ .text._RNvXs1b_NtCs*3std4pathNtB*7DisplayNtNtCs*4core3fmt7Display3fmt*
+ .text._RNvXs8_NtCs*3std2fsRNtB*4FileNtNtB*2io5Write5write*
+ .text._RNvXsB_NtCs*3std2fsNtB*7ReadDirNtNtNtNtCs*4core4iter6traits8iterator8Iterator4next*
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+ .text._RNvXs_NtCs*3std4timeNtB*7InstantINtNtNtCs*4core3ops5arith3AddNtNtB*4time8DurationE3add*
+ .text._RNvXs_NtNtCs*3std2io5stdioNtB*9StdoutRawNtB*5Write9write_all*
+ .text._RNvXsa_NtCs*3std2fsNtB*4FileNtNtB*2io4Read*
+ .text._RNvXsb_Nt*
+ .text._RNvXsc_NtNtNtCs*3std3sys2fs4unixNtB*9DirStreamNtNtNtCs*4core3ops4drop4Drop4drop*
+ .text._RNvXsi_NtCs*3std4pathNtB*10ComponentsNtNtNtNtCs*4core4iter6traits8iterator8Iterator4next*
+ .text._RNvXsi_NtNtCs*3std2io5stdioNtB*10StdoutLockNtB*5Write5flush*
+ .text._RNvXsi_NtNtCs*3std2io5stdioNtB*10StdoutLockNtB*5Write9write_all*
+ .text._RNvXsj_NtCs*3std4pathNtB*10ComponentsNtNtNtNtCs*4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
+ .text._RNvXsp_NtNtCs*3std2io5stdioRNtB*6StderrNtB*5Write9write_all*
+ .text._RNvXsq_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt7Display3fmt*
+ .text._RNvXsr_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Debug3fmt*
+ .text._RNvXst_NtNtCs*4core3str7patternReNtB*7Pattern15is_contained_in*
+ .text.unlikely._RINvMNtNtCs*3std4sync9once_lockINtB*8OnceLockINtNtB*14reentrant_lock13ReentrantLockINtNtCs*4core4cell7RefCellINtNtNtNtB*2io8buffered10linewriter10LineWriterNtNtB*5stdio9StdoutRawEEEE10initializeNCINvB*11get_or_initNCNvB*6stdout0E0zEB**
+ .text.unlikely._RINvNvMs2_NtCs*5alloc7raw_vecINtB*11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB*5alloc6GlobalECs*3std*
+ .text.unlikely._RNvMNtNtNtNtCs*3std3sys4sync5mutex5futexNtB*5Mutex14lock_contended*
+ .text.unlikely._RNvMs0_NtNtNtNtCs*3std3sys4sync4once5futexNtB*4Once4call*
+ .text.unlikely._RNvMs3_NtCs*5alloc7raw_vecINtB*6RawVecINtNtB*3vec3VechEE8grow_oneCs*3std*
+ .text.unlikely._RNvMs4_NtCs*5alloc7raw_vecNtB*11RawVecInner11finish_growCs*3std*
+ .text.unlikely._RNvNtNtCs*3std6thread7current12init_current*
+)
+*.std_detect.*(
+ .text.*
+)
+*.strsim.*(
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
+)
+*.tar.*(
+ .text._RNvXs1Y_NtCs*3std4pathNtB*9ComponentNtNtCs*4core3cmp9PartialEq2eq*
+ .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
+ .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+)
+*.tempfile.*(
+ .text._ZN111_$LT$core..result..Result$LT$T$C$std..io..error..Error$GT$$u20$as$u20$tempfile..error..IoResultExt$LT$T$GT$$GT$13with_err_path17h*
+ .text._ZN3std*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN8tempfile4file*
+ .text._ZN8tempfile4util7tmpname17h*
+ .text._ZN9getrandom8backends8use_file5utils14sys_fill_exact17h*
+)
+*.textwrap.*(
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.tokio.*(
+ .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
+ .text._ZN109_$LT$tokio..util..linked_list..DrainFilter$LT$L$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN20signal_hook_registry8register17h*
+ .text._ZN3*
+ .text._ZN4core*
+ .text._ZN5alloc*
+ .text._ZN5tokio2io12poll_evented20PollEvented$LT$E$GT$3new17h*
+ .text._ZN5tokio2io8interest8Interest6to_mio17h*
+ .text._ZN5tokio3net3tcp6stream9TcpStream*
+ .text._ZN5tokio3net4unix8listener12UnixListener9bind_addr17h*
+ .text._ZN5tokio4sync*
+ .text._ZN5tokio4time5sleep5*
+ .text._ZN5tokio4time7timeout10poll_delay17h*
+ .text._ZN5tokio4util*
+ .text._ZN5tokio6signal*
+ .text._ZN5tokio7process3imp17GlobalOrphanQueue12reap_orphans17h*
+ .text._ZN5tokio7runtime2io*
+ .text._ZN5tokio7runtime4park*
+ .text._ZN5tokio7runtime4task20UnownedTask$LT$S$GT$3run17h*
+ .text._ZN5tokio7runtime4task5*
+ .text._ZN5tokio7runtime4task7harness12catch_unwind17h*
+ .text._ZN5tokio7runtime4task7harness14set_join_waker17h*
+ .text._ZN5tokio7runtime4task7harness15can_read_output17h*
+ .text._ZN5tokio7runtime4task7harness52_$LT$impl$u20$tokio..runtime..task..raw..RawTask$GT$14drop_reference17h*
+ .text._ZN5tokio7runtime4task7harness9wake_join17h*
+ .text._ZN5tokio7runtime4time*
+ .text._ZN5tokio7runtime5Timer4init17h*
+ .text._ZN5tokio7runtime6*
+ .text._ZN5tokio7runtime7*
+ .text._ZN5tokio7runtime8blocking4pool12BlockingPool8shutdown17h*
+ .text._ZN5tokio7runtime8blocking4pool21ThreadManagementState14begin_shutdown17h*
+ .text._ZN5tokio7runtime8blocking4pool7Spawner10spawn_task*
+ .text._ZN5tokio7runtime9scheduler*
+ .text._ZN7*
+ .text._ZN8*
+ .text._ZN92_$LT$tokio..runtime..io..scheduled_io..Readiness$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN94_$LT$*
+ .text._ZN96_$LT$tokio..runtime..scheduler..current_thread..DriverGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN97_$LT$tokio..signal..reusable_box..ReusableBoxFuture$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN9hashbrown3*
+ .text.unlikely._ZN3std*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.tower_http.*(
+ .text._RNvXs*
+)
+*.tungstenite.*(
+ .text._RNvXs*
+ .text._ZN5bytes5bytes11static_drop17h*
+)
+*.type1_encoding_parser.*(
+ .text._RNvXsr_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Debug3fmt*
+)
+*.url.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN123_$LT$url..host..HostInternal$u20$as$u20$core..convert..From$LT$url..host..Host$LT$alloc..borrow..Cow$LT$str$GT$$GT$$GT$$GT$4from17h*
+ .text._ZN3url1*
+ .text._ZN3url3Url12set_fragment17h*
+ .text._ZN3url3Url15take_after_path17h*
+ .text._ZN3url3Url17path_segments_mut17h*
+ .text._ZN3url3Url18restore_after_path17h*
+ .text._ZN3url3Url38strip_trailing_spaces_from_opaque_path17h*
+ .text._ZN3url3Url4host17h*
+ .text._ZN3url3Url8*
+ .text._ZN3url4host16parse_ipv4number17h*
+ .text._ZN3url4host41Host$LT$alloc..borrow..Cow$LT$str$GT$$GT$9parse_cow17h*
+ .text._ZN3url6parser12default_port17h*
+ .text._ZN3url6parser6Parser10parse_path1*
+ .text._ZN3url6parser6Parser16parse_path_start17h*
+ .text._ZN3url6parser6Parser18after_double_slash17h*
+ .text._ZN3url6parser6Parser2*
+ .text._ZN3url7slicing*
+ .text._ZN4core3str*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN63_$LT$url..host..Host$LT$S$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN7*
+ .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+)
+*.volery.*(
+ .text._RNvNtCs*5alloc*
+ .text._RNvXs*
+ .text._ZN106_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..Extend$LT$alloc..string..String$GT$$GT$6extend17h*
+ .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN11volery_core5event9EventKind5usage17h*
+ .text._ZN12clap_builder6derive6Parser5parse17h*
+ .text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches10remove_one17h*
+ .text._ZN12clap_builder6parser7matches11arg_matches20unwrap_downcast_into17h*
+ .text._ZN12clap_builder7builder*
+ .text._ZN14volery_runtime6client6Client4open28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6client6Client4send28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6client6Client5close28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6client6Client7changed28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6client6Client7go_live28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6client6Client8why_gone28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6client6Deltas4next28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6launch10check_root28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6launch8register28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN158_$LT$clap_builder..builder..value_parser.._infer_ValueParser_for$LT$Parse$GT$$u20$as$u20$clap_builder..builder..value_parser..impl_prelude.._impls_FromStr$GT$12value_parser17h*
+ .text._ZN3std2rt10lang_start28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
+ .text._ZN4core3ops8function2Fn4call17h*
+ .text._ZN4core3ops8function6FnOnce9call_once17h*
+ .text._ZN4core3ptr100drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedSender$LT$volery_runtime..host..Mail$GT$$GT$17h*
+ .text._ZN4core3ptr103drop_in_place$LT$volery..run..Watch..turn..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr107drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$volery_core..project..subagents..Errand$GT$$GT$17h*
+ .text._ZN4core3ptr113drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$volery..dispatch..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr123drop_in_place$LT$volery_core..project..agenda..Rows$LT$volery_core..ids..ScheduleId$C$volery_core..agenda..Schedule$GT$$GT$17h*
+ .text._ZN4core3ptr126drop_in_place$LT$tokio..sync..*
+ .text._ZN4core3ptr127drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr129drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$tokio..sync..mpsc..error..SendError$LT$volery_runtime..host..Mail$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr161drop_in_place$LT$tokio..sync..oneshot..Receiver$LT$core..result..Result$LT$volery_runtime..protocol..Receipt$C$volery_core..project..refusal..Refusal$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr168drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr221drop_in_place$LT$$u5b$alloc..collections..btree..set..BTreeSet$LT$$LP$core..option..Option$LT$$LP$volery_spec..names..Priority$C$volery_core..ids..SignalId$RP$$GT$$C$volery_spec..names..AgentId$RP$$GT$$u3b$$u20$3$u5d$$GT$17h*
+ .text._ZN4core3ptr27*
+ .text._ZN4core3ptr41drop_in_place$LT$rusqlite..Connection$GT$17h*
+ .text._ZN4core3ptr43drop_in_place$LT$volery_worktrees..Tree$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$volery..project..Context$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..Head$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$tokio..time..sleep..Sleep$GT$17h*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_runtime..view..View$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$jiff..fmt..strtime..Display$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_config..load..Source$GT$17h*
+ .text._ZN4core3ptr491drop_in_place$LT$$LP$$RF$mut$u20$core..pin..Pin$LT$$RF$mut$u20$volery..run..Watch..turn..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$$RF$mut$u20$core..pin..Pin$LT$$RF$mut$u20$tokio..time..sleep..Sleep$GT$$C$volery_runtime..client..Deltas..next..$u7b$$u7b$closure$u7d$$u7d$$C$volery..prompt..Prompt..answer..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..signal..unix..Signal..recv..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..signal..unix..Signal..recv..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$jiff..tz..timezone..TimeZone$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_core..platform..Route$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_runtime..*
+ .text._ZN4core3ptr50drop_in_place$LT$tokio..sync..notify..Notified$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_core..project..Project$GT$17h*
+ .text._ZN4core3ptr51drop_in_place$LT$*
+ .text._ZN4core3ptr52drop_in_place$LT$rusqlite..cache..StatementCache$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$volery..run..progress..Progress$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$tokio..runtime..*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_runtime..protocol..Command$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$tokio..runtime..scheduler..Context$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$volery_core..project..*
+ .text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
+ .text._ZN4core3ptr59drop_in_place$LT$volery_core..project..inboxes..Inboxes$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$tokio..runtime..scheduler..defer..Defer$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$volery_config..diagnostics..Diagnostics$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$volery_core..project..spending..Spending$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$volery_runtime..view..status..StatusView$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$volery_core..project..task_rows..TaskRows$GT$17h*
+ .text._ZN4core3ptr63drop_in_place$LT$volery_core..project..scheduler..Standings$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$tokio..runtime..blocking..*
+ .text._ZN4core3ptr66drop_in_place$LT$volery..dispatch..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr69drop_in_place$LT$$u5b$tokio..signal..unix..Signal$u3b$$u20$2$u5d$$GT$17h*
+ .text._ZN4core3ptr69drop_in_place$LT$alloc..vec..Vec$LT$volery_core..event..Event$GT$$GT$17h*
+ .text._ZN4core3ptr70drop_in_place$LT$*
+ .text._ZN4core3ptr71drop_in_place$LT$volery..start..resume..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$volery_core..project..Effect$GT$$GT$17h*
+ .text._ZN4core3ptr72drop_in_place$LT$tokio..runtime..context..runtime..EnterRuntimeGuard$GT$17h*
+ .text._ZN4core3ptr73drop_in_place$LT$*
+ .text._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$volery..run..board..Board$GT$$GT$17h*
+ .text._ZN4core3ptr74drop_in_place$LT$volery..run..Watch..turn..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..arg..Arg$GT$$GT$17h*
+ .text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..home..ProjectDir$GT$$GT$17h*
+ .text._ZN4core3ptr77drop_in_place$LT$volery..start..send_or_host..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr78drop_in_place$LT$clap_builder..builder..value_parser..PossibleValuesParser$GT$17h*
+ .text._ZN4core3ptr78drop_in_place$LT$volery..start..settle_config..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr82drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..view..story..EventView$GT$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$*
+ .text._ZN4core3ptr83drop_in_place$LT$volery_runtime..host..Handle..ask..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..view..lists..MessageView$GT$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$volery_runtime..launch..check_root..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr85drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..view..lists..ApprovalView$GT$$GT$17h*
+ .text._ZN4core3ptr86drop_in_place$LT$*
+ .text._ZN4core3ptr87drop_in_place$LT$volery_runtime..client..Client..close..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr88drop_in_place$LT$tokio..sync..watch..Receiver$LT$volery_runtime..protocol..Pulse$GT$$GT$17h*
+ .text._ZN4core3ptr90drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..view..platforms..PlatformFault$GT$$GT$17h*
+ .text._ZN4core3ptr90drop_in_place$LT$tokio..sync..broadcast..Sender$LT$volery_runtime..protocol..Delta$GT$$GT$17h*
+ .text._ZN4core3ptr91drop_in_place$LT$core..cell..RefCell$LT$rusqlite..inner_connection..InnerConnection$GT$$GT$17h*
+ .text._ZN4core3ptr93drop_in_place$LT$volery_runtime..client..Client..go_live_for..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr96drop_in_place$LT$$LP$alloc..sync..Arc$LT$str$GT$$C$rusqlite..raw_statement..RawStatement$RP$$GT$17h*
+ .text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..possible_value..PossibleValue$GT$$GT$17h*
+ .text._ZN4core3ptr97drop_in_place$LT$core..option..Option$LT$clap_builder..builder..value_parser..ValueParser$GT$$GT$17h*
+ .text._ZN4core3ptr98drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$$GT$17h*
+ .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$3map17h*
+ .text._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
+ .text._ZN4jiff*
+ .text._ZN58_$LT$volery_spec..Spec$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN65_$LT$volery_core..input..Intent$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN66_$LT$volery_core..event..Party$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN66_$LT$volery_spec..hooks..Hooks$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN69_$LT$volery..args..ListArgs$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+ .text._ZN6volery3run*
+ .text._ZN6volery4live*
+ .text._ZN6volery4main17h*
+ .text._ZN6volery4show4cost17h*
+ .text._ZN6volery4show5*
+ .text._ZN6volery5leave5close28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN6volery5start*
+ .text._ZN6volery6output4note17h*
+ .text._ZN6volery6output6Output8document17h*
+ .text._ZN6volery6prompt6Prompt6answer28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN6volery6prompt6Prompt9keep_only17h*
+ .text._ZN6volery7project7Context*
+ .text._ZN6volery8dispatch28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN70_$LT$volery_core..event..EventKind$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN71_$LT$volery..args..Verb$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
+ .text._ZN72_$LT$volery_runtime..protocol..Command$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN74_$LT$volery..args..Cli$u20$as$u20$clap_builder..derive..CommandFactory$GT$7command17h*
+ .text._ZN75_$LT$volery..agenda..PlanSettings$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+ .text._ZN76_$LT$console..utils..StyledObject$LT$D$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN77_$LT$volery..tasks..args..WaitFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+ .text._ZN78_$LT$volery..tasks..args..SweepFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+ .text._ZN79_$LT$volery..tasks..args..*
+ .text._ZN80_$LT$volery..tasks..args..TimeoutFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+ .text._ZN82_$LT$volery..tasks..args..TaskVerb$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
+ .text._ZN84_$LT$volery..tasks..team_args..GroundFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+ .text._ZN87_$LT$volery..tasks..team_args..TeamVerb$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
+ .text.main*
+)
+*.volery_coders.*(
+ .text._RNvNtCs*5alloc*
+ .text._RNvXs*
+ .text._ZN10serde_json5value10partial_eq90_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$2eq17h*
+ .text._ZN113_$LT$core..ops..try_trait..Wrapped$LT$T$C$A$C$F$GT$$u20$as$u20$core..ops..function..FnMut$LT$$LP$A$C$$RP$$GT$$GT$8call_mut17h*
+ .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+ .text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN8tempfile4*
+)
+*.volery_config.*(
+ .text._RNvNtCs*5alloc*
+ .text._RNvXs*
+ .text._ZN101_$LT$indexmap..set..IndexSet$LT$T$C$S$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$T$GT$$GT$6extend17h*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$*
+ .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$*
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$*
+ .text._ZN104_$LT$core..iter..sources..from_fn..FromFn$LT$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN106_$LT$core..iter..adapters..*
+ .text._ZN109_$LT$serde..private..de..content..ContentRefDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_enum17h*
+ .text._ZN109_$LT$serde..private..de..content..ContentRefDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$22deserialize_identifier17h*
+ .text._ZN10serde_core2de*
+ .text._ZN10serde_json3map5Entry14or_insert_with17h*
+ .text._ZN10serde_json5value10partial_eq90_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$2eq17h*
+ .text._ZN10serde_json5value2de11visit_array17h*
+ .text._ZN10serde_json5value2de135_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$15deserialize_any17h*
+ .text._ZN10serde_json5value2de83_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$serde_json..value..Value$GT$1*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN113_$LT$core..ops..try_trait..Wrapped$LT$T$C$A$C$F$GT$$u20$as$u20$core..ops..function..FnMut$LT$$LP$A$C$$RP$$GT$$GT$8call_mut17h*
+ .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN117_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
+ .text._ZN118_$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$u20$as$u20$core..array..iter..iter_inner..PartialDrop$GT$12partial_drop17h*
+ .text._ZN11volery_spec1_74_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_spec..Spec$GT$9serialize17h*
+ .text._ZN11volery_spec5names1_86_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..names..Priority$GT$11deserialize17h*
+ .text._ZN11volery_spec5tools1_86_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..tools..Toolpack$GT$11deserialize17h*
+ .text._ZN11volery_spec6agents1_88_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..agents..Workspace$GT$11deserialize17h*
+ .text._ZN11volery_spec6models1_87_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..models..Protocol$GT$11deserialize17h*
+ .text._ZN11volery_spec6models1_89_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..models..RunnerMode$GT$11deserialize17h*
+ .text._ZN11volery_spec7backend1_*
+ .text._ZN11volery_spec9scheduler1_95_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..scheduler..SchedulerKind$GT$11deserialize17h*
+ .text._ZN12*
+ .text._ZN13granit_parser11char_traits18find_non_printable17h*
+ .text._ZN13granit_parser5input5Input12next_char_is17h*
+ .text._ZN13granit_parser6parser15Parser$LT$T$GT$1*
+ .text._ZN13granit_parser6parser15Parser$LT$T$GT$21flow_mapping_key_node17h*
+ .text._ZN13granit_parser6parser15Parser$LT$T$GT$25parser_process_directives17h*
+ .text._ZN13granit_parser6parser15Parser$LT$T$GT$39flow_mapping_value_node_with_empty_span17h*
+ .text._ZN13granit_parser6parser15Parser$LT$T$GT$5parse17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$11fetch_value17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$11roll_indent17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$12insert_token17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$13unroll_indent17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$14skip_ws_to_eol17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$15save_simple_key17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17fetch_flow_scalar17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17fetch_more_tokens17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17next_queued_token17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17remove_simple_key17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17scan_plain_scalar17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17stale_simple_keys17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$18*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$19decrease_flow_level17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$19increase_flow_level17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$19roll_one_col_indent17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$20end_implicit_mapping17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$21fetch_next_token_impl17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$24unroll_non_block_indents17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$25*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$27fetch_flow_collection_start17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$29validate_flow_key_indentation17h*
+ .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$40consume_flow_scalar_non_whitespace_chars17h*
+ .text._ZN13volery_config12placeholders*
+ .text._ZN13volery_config4load10load_found17h*
+ .text._ZN13volery_config4load12read_project*
+ .text._ZN13volery_config4load4*
+ .text._ZN13volery_config4root*
+ .text._ZN13volery_config5names10valid_name17h*
+ .text._ZN13volery_config5shape*
+ .text._ZN13volery_config6checks10delegation48_$LT$impl$u20$volery_config..checks..Checker$GT$5child17h*
+ .text._ZN13volery_config6checks3run17h*
+ .text._ZN13volery_config6checks5tasks48_$LT$impl$u20$volery_config..checks..Checker$GT$1*
+ .text._ZN13volery_config6checks5tiers48_$LT$impl$u20$volery_config..checks..Checker$GT$1*
+ .text._ZN13volery_config6checks5tools48_$LT$impl$u20$volery_config..checks..Checker$GT$12tool_pattern17h*
+ .text._ZN13volery_config6checks6mo*
+ .text._ZN13volery_config6checks7Checker13variable_name17h*
+ .text._ZN13volery_config6checks7Checker9reference17h*
+ .text._ZN13volery_config6checks9messaging48_$LT$impl$u20$volery_config..checks..Checker$GT$7monitor17h*
+ .text._ZN13volery_config6folder6Reader3new17h*
+ .text._ZN13volery_config6folder6Reader5files17h*
+ .text._ZN13volery_config6folder6Reader6*
+ .text._ZN13volery_config6folder6places*
+ .text._ZN13volery_config6folder6server10state_home17h*
+ .text._ZN13volery_config6folder6server7serving*
+ .text._ZN13volery_config6folder6skills3add17h*
+ .text._ZN13volery_config6folder7entries17h*
+ .text._ZN13volery_config6redact*
+ .text._ZN13volery_config6render*
+ .text._ZN13volery_config6report5quote17h*
+ .text._ZN13volery_config6report6Report3new17h*
+ .text._ZN13volery_config6report6Report4read17h*
+ .text._ZN13volery_config6report6Report6finish17h*
+ .text._ZN13volery_config6report6Report8*
+ .text._ZN13volery_config6syntax4*
+ .text._ZN13volery_config6syntax5parse*
+ .text._ZN13volery_config6syntax7imports13import_target17h*
+ .text._ZN13volery_config6syntax7imports8Importer4data17h*
+ .text._ZN13volery_config6syntax7imports8Importer7resolve17h*
+ .text._ZN13volery_config6syntax7imports8Importer8add_file17h*
+ .text._ZN13volery_config6syntax7imports8Importer9top_level17h*
+ .text._ZN13volery_config6syntax7scalars*
+ .text._ZN13volery_config7conform*
+ .text._ZN13volery_config7secrets5files*
+ .text._ZN13volery_config8*
+ .text._ZN13volery_config9shorthand9Shorthand2of17h*
+ .text._ZN13volery_config9toolpacks15strip_manifests17h*
+ .text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
+ .text._ZN16*
+ .text._ZN176_$LT$volery_spec..names.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..names..Priority$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN178_$LT$volery_spec..models.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..models..Protocol$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN179_$LT$volery_spec..*
+ .text._ZN180_$LT$volery_spec..models.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..models..RunnerMode$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN181_$LT$volery_spec..*
+ .text._ZN182_$LT$serde_core..de..impls..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$..deserialize..VecVisitor$LT$T$GT$$u20$as$u20$serde_core..de..Visitor$GT$9visit_seq17h*
+ .text._ZN182_$LT$volery_spec..backend.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..backend..Proxy$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN183_$LT$volery_spec..*
+ .text._ZN184_$LT$volery_spec..*
+ .text._ZN185_$LT$volery_spec..*
+ .text._ZN186_$LT$volery_spec..platforms.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..platforms..WebUi$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN188_$LT$volery_spec..backend.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..backend..BackendKind$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN188_$LT$volery_spec..scheduler.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..scheduler..Monitor$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN189_$LT$volery_spec..backend.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..backend..LocalSandbox$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN189_$LT$volery_spec..scheduler.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..scheduler..SchedulerKind$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN190_$LT$volery_spec..scheduler.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..scheduler..Scheduler$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN193_$LT$volery_spec..scheduler.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..scheduler..BackoffNudge$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN194_$LT$volery_spec..*
+ .text._ZN196_$LT$volery_spec..permissions.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..permissions..Permissions$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN3std*
+ .text._ZN44_$LT$T$u20$as$u20$alloc..borrow..ToOwned$GT$8to_owned17h*
+ .text._ZN4core3*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN4core4iter6traits8iterator8Iterator3nth17h*
+ .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
+ .text._ZN4core4iter8adapters11try_process17h*
+ .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
+ .text._ZN4core6*
+ .text._ZN50_$LT$T$u20$as$u20$core..convert..Into$LT$U$GT$$GT$4into17h*
+ .text._ZN52_$LT$std..path..Path$u20$as$u20$core..hash..Hash$GT$4hash17h*
+ .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
+ .text._ZN56_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..Read$GT$*
+ .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+ .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$*
+ .text._ZN5alloc2rc*
+ .text._ZN5alloc3*
+ .text._ZN5alloc4sync1*
+ .text._ZN5alloc7raw_vec*
+ .text._ZN66_$LT$volery_spec..hooks..Hooks$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN68_$LT$volery_spec..backend..Proxy$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN70_$LT$alloc..*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN72_$LT$volery_config..*
+ .text._ZN73_$LT$volery_spec..agents..AgentSpec$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN73_$LT$volery_spec..limits..Span$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
+ .text._ZN75_$LT$serde_json..number..Number$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+ .text._ZN83_$LT$granit_parser..input..str..StrInput$u20$as$u20$granit_parser..input..Input$GT$*
+ .text._ZN84_$LT$serde_json..value..de..*
+ .text._ZN86_$LT$*
+ .text._ZN87_$LT$I$u20$as$u20$core..iter..traits..iterator..Iterator..advance_by..SpecAdvanceBy$GT$15spec_advance_by17h*
+ .text._ZN89_$LT$*
+ .text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$*
+ .text._ZN8indexmap5inner*
+ .text._ZN8schemars8generate15SchemaGenerator20*
+ .text._ZN9*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.volery_core.*(
+ .text._RNv*
+ .text._ZN10*
+ .text._ZN110_$LT$alloc..collections..btree..map..Values$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN11volery_core5state5Agent11total_usage17h*
+ .text._ZN11volery_core7content7Content9into_text17h*
+ .text._ZN11volery_core7project10*
+ .text._ZN11volery_core7project11plan_nudges47_$LT$impl$u20$volery_core..project..Project$GT$1*
+ .text._ZN11volery_core7project4mail47_$LT$impl$u20$volery_core..project..Project$GT$*
+ .text._ZN11volery_core7project5chats47_$LT$impl$u20$volery_core..project..Project$GT$12shelve_chats17h*
+ .text._ZN11volery_core7project5chats47_$LT$impl$u20$volery_core..project..Project$GT$14is_in_mid_turn17h*
+ .text._ZN11volery_core7project5plans47_$LT$impl$u20$volery_core..project..Project$GT$4plan17h*
+ .text._ZN11volery_core7project5round*
+ .text._ZN11volery_core7project5tasks47_$LT$impl$u20$volery_core..project..Project$GT$10note_heard17h*
+ .text._ZN11volery_core7project5tasks47_$LT$impl$u20$volery_core..project..Project$GT$19has_tasks_under_way17h*
+ .text._ZN11volery_core7project6budget47_$LT$impl$u20$volery_core..project..Project$GT$4book17h*
+ .text._ZN11volery_core7project6budget47_$LT$impl$u20$volery_core..project..Project$GT$7release17h*
+ .text._ZN11volery_core7project6budget56_$LT$impl$u20$volery_core..project..activation..Work$GT$5spend17h*
+ .text._ZN11volery_core7project6coders47_$LT$impl$u20$volery_core..project..Project$GT$1*
+ .text._ZN11volery_core7project6guards56_$LT$impl$u20$volery_core..project..activation..Work$GT$1*
+ .text._ZN11volery_core7project6timers47_$LT$impl$u20$volery_core..project..Project$GT$10next_timer17h*
+ .text._ZN11volery_core7project6timers6Timers2of17h*
+ .text._ZN11volery_core7project6timers6Timers7restore17h*
+ .text._ZN11volery_core7project7Project*
+ .text._ZN11volery_core7project7inboxes7Inboxes*
+ .text._ZN11volery_core7project7outlook47_$LT$impl$u20$volery_core..project..Project$GT$7outlook17h*
+ .text._ZN11volery_core7project8monitors47_$LT$impl$u20$volery_core..project..Project$GT$5watch17h*
+ .text._ZN11volery_core7project8requests47_$LT$impl$u20$volery_core..project..Project$GT$*
+ .text._ZN11volery_core7project8requests56_$LT$impl$u20$volery_core..project..activation..Work$GT$12choose_model17h*
+ .text._ZN11volery_core7project8requests56_$LT$impl$u20$volery_core..project..activation..Work$GT$6quoted17h*
+ .text._ZN11volery_core7project8requests56_$LT$impl$u20$volery_core..project..activation..Work$GT$7replied17h*
+ .text._ZN11volery_core7project8spending8Spending*
+ .text._ZN11volery_core7project8task_end47_$LT$impl$u20$volery_core..project..Project$GT$12settle_again17h*
+ .text._ZN11volery_core7project9approvals47_$LT$impl$u20$volery_core..activation..Call$GT$16may_touch_config17h*
+ .text._ZN11volery_core7project9approvals47_$LT$impl$u20$volery_core..project..Project$GT$17is_config_suspect17h*
+ .text._ZN11volery_core7project9approvals47_$LT$impl$u20$volery_core..project..Project$GT$8proposal17h*
+ .text._ZN11volery_core7project9handovers56_$LT$impl$u20$volery_core..project..activation..Work$GT$13note_answered17h*
+ .text._ZN11volery_core7project9lifecycle47_$LT$impl$u20$volery_core..project..Project$GT$1*
+ .text._ZN11volery_core7project9lifecycle47_$LT$impl$u20$volery_core..project..Project$GT$7suspend17h*
+ .text._ZN11volery_core7project9lifecycle47_$LT$impl$u20$volery_core..project..Project$GT$9configure17h*
+ .text._ZN11volery_core7project9questions56_$LT$impl$u20$volery_core..project..activation..Work$GT$18withdraw_questions17h*
+ .text._ZN11volery_core7project9scheduler*
+ .text._ZN11volery_core7project9schedules47_$LT$impl$u20$volery_core..project..Project$GT$11next_firing17h*
+ .text._ZN11volery_core7project9subagents43_$LT$impl$u20$volery_core..state..Agent$GT$7may_use17h*
+ .text._ZN11volery_core7project9subagents56_$LT$impl$u20$volery_core..project..activation..Work$GT$16report_to_parent17h*
+ .text._ZN11volery_core7project9task_rows47_$LT$impl$u20$volery_core..project..Project$GT$7task_of17h*
+ .text._ZN11volery_core7project9task_rows8TaskRows10mark_saved17h*
+ .text._ZN11volery_core7project9task_rows8TaskRows7restore17h*
+ .text._ZN11volery_core7project9worktrees47_$LT$impl$u20$volery_core..project..Project$GT$11worktree_of17h*
+ .text._ZN11volery_core8platform5Route4join17h*
+ .text._ZN11volery_spec5tools35_$LT$impl$u20$volery_spec..Spec$GT$18grants_to_own_loop17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3ptr1*
+ .text._ZN4core3ptr250drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$volery_spec..names..AgentId$C$volery_core..state..Agent$C$alloc..vec..into_iter..IntoIter$LT$$LP$volery_spec..names..AgentId$C$volery_core..state..Agent$RP$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..Head$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$volery_*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_core..*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..Outcome$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_spec..models..Models$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_spec..tools..Toolpack$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_spec..backend..Backend$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$volery_spec..scheduler..Monitor$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$volery_spec..t*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_spec..scheduler..Scheduler$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$volery_spec..tasks..SubmitDefaults$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$*
+ .text._ZN4core3ptr57drop_in_place$LT$volery_core..project..*
+ .text._ZN4core3ptr59drop_in_place$LT$volery_core..project..*
+ .text._ZN4core3ptr61drop_in_place$LT$volery_core..project..spending..Spending$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$volery_core..project..task_rows..TaskRows$GT$17h*
+ .text._ZN4core3ptr63drop_in_place$LT$volery_spec..permissions..touches..Touches$GT$17h*
+ .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..names..TaskId$GT$$GT$17h*
+ .text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..backend..Mount$GT$$GT$17h*
+ .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$volery_core..activation..Call$GT$$GT$17h*
+ .text._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$volery_core..content..ToolCall$GT$$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$*
+ .text._ZN4core3ptr8*
+ .text._ZN4core3ptr94drop_in_place$LT$$u5b$$LP$volery_spec..names..AgentId$C$volery_core..state..Agent$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr95drop_in_place$LT$*
+ .text._ZN4core4iter6traits8iterator8Iterator*
+ .text._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left17h*
+ .text._ZN4jiff4span4Span21to_invariant_duration17h*
+ .text._ZN5alloc11collections5btree3map*
+ .text._ZN5alloc11collections5btree6*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN63_$LT$volery_core..state..Head$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN64_$LT$volery_core..event..Party$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN64_$LT$volery_core..state..Cause$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN65_$LT$*
+ .text._ZN66_$LT$volery_core..event..*
+ .text._ZN66_$LT$volery_core..state..Cause$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN68_$LT$volery_core..state..LastIds$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN71_$LT$volery_core..activation..Phase$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN98_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text.unlikely._ZN5alloc*
+)
+*.volery_kb.*(
+ .text._RNvXsr_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Debug3fmt*
+ .text._RNvXsv_NtNtCs*4core3str7patternNtB*11StrSearcherNtB*8Searcher10next_match*
+ .text._ZN54_$LT$*
+ .text._ZN8rusqlite10Connection18prepare_with_flags17h*
+ .text._ZN8rusqlite3row4Rows4next17h*
+ .text._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h*
+)
+*.volery_mcp.*(
+ .text._RNvNtCs*5alloc5boxed14box_new_uninit*
+ .text._RNvXs*
+ .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN4core3ptr208drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$volery_mcp..keeper..Keeper$GT$$C$alloc..vec..Vec$LT$volery_mcp..RemoteTool$GT$$C$volery_mcp..keeper..Keeper..tools$GT$$GT$17h*
+ .text._ZN4core3ptr217drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..map..Map$LT$core..slice..iter..Iter$LT$volery_mcp..keeper..Keeper$GT$$C$volery_mcp..Hub..faults..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr232drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$tokio..util..idle_notified_set..ListsInner$LT$tokio..runtime..task..join..JoinHandle$LT$rmcp..service..serve_inner..$u7b$$u7b$closure$u7d$$u7d$..SendTaskResult$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$$u5b$volery_mcp..Server$u5d$$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$$u5b$volery_mcp..RemoteTool$u5d$$GT$17h*
+ .text._ZN5alloc3vec16in_place_collect18from_iter_in_place17h*
+ .text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
+ .text._ZN5tokio4util17idle_notified_set24IdleNotifiedSet$LT$T$GT$8for_each*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.volery_models.*(
+ .text._RNvXst_NtNtCs*4core3str7patternReNtB*7Pattern15is_contained_in*
+ .text._RNvXsv_NtNtCs*4core3str7patternNtB*11StrSearcherNtB*8Searcher10next_match*
+ .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
+ .text._ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+ .text._ZN10serde_json*
+ .text._ZN117_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
+ .text._ZN123_$LT$*
+ .text._ZN13volery_models12conversation*
+ .text._ZN13volery_models4memo4push17h*
+ .text._ZN13volery_models5*
+ .text._ZN13volery_models6native4pack17h*
+ .text._ZN13volery_models6prices6Tariff*
+ .text._ZN13volery_models6remote6Remote3new17h*
+ .text._ZN13volery_models6remote6Remote6encode17h*
+ .text._ZN13volery_models7adapter7Adapter7headers17h*
+ .text._ZN13volery_models7request5Round3new17h*
+ .text._ZN13volery_models8endpoint*
+ .text._ZN13volery_models8settings5merge17h*
+ .text._ZN13volery_models8settings7changes17h*
+ .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr12*
+ .text._ZN4core3ptr155drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..option..IntoIter$LT$alloc..vec..Vec$LT$volery_models..chat..decode..Choice$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr252drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..filter_map..FilterMap$LT$core..slice..iter..Iter$LT$volery_models..conversation..Answered$GT$$C$volery_models..chat..encode..round..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$serde_json..map..IntoIter$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_spec..models..Preset$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$http..header..map..HeaderMap$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_models..conversation..Walk$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$volery_models..chat..decode..Events$GT$17h*
+ .text._ZN4core3ptr66drop_in_place$LT$$u5b$volery_models..chat..decode..Choice$u5d$$GT$17h*
+ .text._ZN4core3ptr67drop_in_place$LT$$u5b$volery_models..chat..encode..Message$u5d$$GT$17h*
+ .text._ZN4core3ptr77drop_in_place$LT$alloc..vec..Vec$LT$volery_models..chat..encode..Call$GT$$GT$17h*
+ .text._ZN4core3ptr81drop_in_place$LT$alloc..vec..Vec$LT$volery_models..conversation..Answered$GT$$GT$17h*
+ .text._ZN4core3ptr98drop_in_place$LT$indexmap..inner..Core$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
+ .text._ZN4core3str*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN4http6header3map15hash_elem_using17h*
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$11try_insert217h*
+ .text._ZN5alloc*
+ .text._ZN6*
+ .text._ZN7*
+ .text._ZN80_$LT$serde_json..de..*
+ .text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
+ .text._ZN87_$LT$serde_core..de..ignored_any..IgnoredAny$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
+ .text._ZN87_$LT$volery_models..chat..decode..Events$u20$as$u20$volery_models..adapter..Decoder$GT$*
+ .text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+ .text.unlikely._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
+ .text.unlikely._ZN5alloc7raw_vec*
+)
+*.volery_panes.*(
+ .text._RNvXs*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN12volery_panes5roles19run_helper_if_asked17h*
+ .text._ZN12volery_panes6folder14runtime_folder17h*
+ .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$17h*
+ .text._ZN4core4iter6traits8iterator8Iterator3nth17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
+)
+*.volery_platforms.*(
+ .text._RNv*
+)
+*.volery_runtime.*(
+ .text._RNvNtCs*5alloc*
+ .text._RNvXs*
+ .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN101_$LT$futures_util..stream..stream..map..Map$LT$St$C$F$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN102_$LT$tokio..runtime..blocking..task..BlockingTask$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+ .text._ZN104_$LT$core..iter..adapters..copied..Copied$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN105_$LT$tokio..task..coop..unconstrained..Unconstrained$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$*
+ .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$*
+ .text._ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN10serde_core2de5impls87_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$11deserialize17h*
+ .text._ZN10serde_core3ser10Serializer11collect_seq17h*
+ .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+ .text._ZN10serde_json2de10from_trait17h*
+ .text._ZN10serde_json3raw12to_raw_value17h*
+ .text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN112_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$alloc..string..String$GT$$GT$9from_iter17h*
+ .text._ZN113_$LT$core..ops..try_trait..Wrapped$LT$T$C$A$C$F$GT$$u20$as$u20$core..ops..function..FnMut$LT$$LP$A$C$$RP$$GT$$GT$8call_mut17h*
+ .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN115_$LT$*
+ .text._ZN118_$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$u20$as$u20$core..array..iter..iter_inner..PartialDrop$GT$12partial_drop17h*
+ .text._ZN120_$LT$alloc..collections..btree..set..BTreeSet$LT$T$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$T$GT$$GT$9from_iter17h*
+ .text._ZN121_$LT$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
+ .text._ZN123_$LT$*
+ .text._ZN12volery_store5write*
+ .text._ZN12volery_tools6Action3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN12volery_tools7secrets7Secrets3new17h*
+ .text._ZN136_$LT$std..collections..hash..map..HashMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter17h*
+ .text._ZN137_$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$K$C$V$C$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN13volery_models*
+ .text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
+ .text._ZN14volery_runtime10random_hex17h*
+ .text._ZN14volery_runtime4home*
+ .text._ZN14volery_runtime4host4Host*
+ .text._ZN14volery_runtime4host4crew10containers7Janitor5serve17h*
+ .text._ZN14volery_runtime4host4crew4*
+ .text._ZN14volery_runtime4host4crew5calls50_$LT$impl$u20$volery_runtime..host..crew..Crew$GT$10call_model28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime4host5hooks5Hooks4fire17h*
+ .text._ZN14volery_runtime4host6Handle3new17h*
+ .text._ZN14volery_runtime4host6copies7refresh*
+ .text._ZN14volery_runtime4host6ledger6Ledger1*
+ .text._ZN14volery_runtime4host6ledger6Ledger4keep17h*
+ .text._ZN14volery_runtime4host6ledger6Ledger4o*
+ .text._ZN14volery_runtime4host6ledger6Ledger5*
+ .text._ZN14volery_runtime4host6ledger6Ledger6*
+ .text._ZN14volery_runtime4host6ledger6Ledger7recover17h*
+ .text._ZN14volery_runtime4host6ledger6Ledger8proposed17h*
+ .text._ZN14volery_runtime4host6reload4Seal2of17h*
+ .text._ZN14volery_runtime4host6reload8Reloader6follow17h*
+ .text._ZN14volery_runtime4host8finished*
+ .text._ZN14volery_runtime4view4View4open17h*
+ .text._ZN14volery_runtime4view4View7project17h*
+ .text._ZN14volery_runtime4view4View7records17h*
+ .text._ZN14volery_runtime4view4View8last_seq17h*
+ .text._ZN14volery_runtime4view5lists44_$LT$impl$u20$volery_runtime..view..View$GT$13re*
+ .text._ZN14volery_runtime4view5lists44_$LT$impl$u20$volery_runtime..view..View$GT$8messages17h*
+ .text._ZN14volery_runtime4view5lists44_$LT$impl$u20$volery_runtime..view..View$GT$9approvals17h*
+ .text._ZN14volery_runtime4view5needs44_$LT$impl$u20$volery_runtime..view..View$GT$7holdups17h*
+ .text._ZN14volery_runtime4view5story4*
+ .text._ZN14volery_runtime4view5story8finished17h*
+ .text._ZN14volery_runtime4view6agenda44_$LT$impl$u20$volery_runtime..view..View$GT$5plans17h*
+ .text._ZN14volery_runtime4view6agenda44_$LT$impl$u20$volery_runtime..view..View$GT$9schedules17h*
+ .text._ZN14volery_runtime4view6limits6budget17h*
+ .text._ZN14volery_runtime4view6limits7reached17h*
+ .text._ZN14volery_runtime4view6status44_$LT$impl$u20$volery_runtime..view..View$GT$6status17h*
+ .text._ZN14volery_runtime4view6status7is_held17h*
+ .text._ZN14volery_runtime5agent10transcript*
+ .text._ZN14volery_runtime5agent3kit*
+ .text._ZN14volery_runtime5agent4site4Site11in_checkout17h*
+ .text._ZN14volery_runtime5agent4site4Site2of17h*
+ .text._ZN14volery_runtime5agent5chore5Chore3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime5agent6prompt*
+ .text._ZN14volery_runtime5agent6recent6Recent4take17h*
+ .text._ZN14volery_runtime5agent7session7Session*
+ .text._ZN14volery_runtime5agent7toolbox*
+ .text._ZN14volery_runtime5agent7wording7*
+ .text._ZN14volery_runtime5agent9providers*
+ .text._ZN14volery_runtime5badge10Credential*
+ .text._ZN14volery_runtime5badge5Badge3new17h*
+ .text._ZN14volery_runtime5coder5turns5Turns3new17h*
+ .text._ZN14volery_runtime6client6Client3new17h*
+ .text._ZN14volery_runtime6client6Client4host17h*
+ .text._ZN14volery_runtime6client6Client5pulse17h*
+ .text._ZN14volery_runtime6client6Client7hang_up17h*
+ .text._ZN14volery_runtime6helper19run_helper_if_asked17h*
+ .text._ZN14volery_runtime6launch8Runnable3new17h*
+ .text._ZN14volery_runtime6socket1_88_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_runtime..socket..Address$GT$9serialize17h*
+ .text._ZN14volery_runtime6socket8Listener4open17h*
+ .text._ZN14volery_runtime8protocol4Made2of17h*
+ .text._ZN14volery_runtime8protocol6Letter5check17h*
+ .text._ZN14volery_runtime8protocol7Command6letter17h*
+ .text._ZN14volery_runtime9knowledge9Knowledge4open17h*
+ .text._ZN14volery_runtime9toolpacks6ticker6Ticker*
+ .text._ZN182_$LT$serde_core..de..impls..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$..deserialize..VecVisitor$LT$T$GT$$u20$as$u20$serde_core..de..Visitor$GT$9visit_seq17h*
+ .text._ZN183_$LT$volery_runtime..home.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..home..Origin$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN3std4sync*
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3ops8function2Fn4call17h*
+ .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
+ .text._ZN4core3ops8function6FnOnce9call_once17h*
+ .text._ZN4core3ptr102drop_in_place$LT$*
+ .text._ZN4core3ptr103drop_in_place$LT$core..result..Result$LT$volery_sandbox..docker..Tenant$C$alloc..string..String$GT$$GT$17h*
+ .text._ZN4core3ptr104drop_in_place$LT$$LP$volery_spec..names..AgentId$C$volery_runtime..agent..transcript..Transcript$RP$$GT$17h*
+ .text._ZN4core3ptr104drop_in_place$LT$alloc..vec..Vec$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr104drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..names..Deferred$GT$$GT$17h*
+ .text._ZN4core3ptr104drop_in_place$LT$volery_runtime..host..crew..containers..Janitor..close..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr107drop_in_place$LT$alloc..*
+ .text._ZN4core3ptr107drop_in_place$LT$core..iter..adapters..fuse..Fuse$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..Bucket$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr110drop_in_place$LT$*
+ .text._ZN4core3ptr111drop_in_place$LT$alloc..vec..Vec$LT$$LP$volery_core..ids..ContentId$C$volery_core..content..Content$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr113drop_in_place$LT$tokio..sync..watch..Sender$LT$core..option..Option$LT$volery_runtime..socket..Ending$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr114drop_in_place$LT$*
+ .text._ZN4core3ptr115drop_in_place$LT$tokio..sync..watch..Receiver$LT$core..option..Option$LT$volery_runtime..socket..Ending$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr119drop_in_place$LT$tokio..task..join_set..JoinSet$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr123drop_in_place$LT$tokio..sync..oneshot..Inner$LT$core..result..Result$LT$$LP$$RP$$C$volery_runtime..error..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr123drop_in_place$LT$volery_core..project..agenda..Rows$LT$volery_core..ids..ScheduleId$C$volery_core..agenda..Schedule$GT$$GT$17h*
+ .text._ZN4core3ptr124drop_in_place$LT$*
+ .text._ZN4core3ptr1259drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter_map..FilterMap$LT$core..iter..adapters..filter..Filter$LT$core..array..iter..IntoIter$LT$volery_spec..tools..Tool$C$31_usize$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$$LP$volery_spec..tools..ToolName$C$alloc..string..String$C$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$RP$$GT$$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..filter..Filter$LT$alloc..vec..into_iter..IntoIter$LT$volery_mcp..RemoteTool$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..IntoIter$LT$$RF$volery_core..task..Task$GT$$C$alloc..vec..Vec$LT$volery_runtime..delegation..tools..ToolDefinition$GT$$C$volery_runtime..delegation..tools..tools_for$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr126drop_in_place$LT$tokio..sync..*
+ .text._ZN4core3ptr129drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery_runtime..socket..Listener..open..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr130drop_in_place$LT$*
+ .text._ZN4core3ptr134drop_in_place$LT$std..sync..once_lock..OnceLock$LT$core..result..Result$LT$volery_sandbox..Sandbox$C$alloc..string..String$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr135drop_in_place$LT$core..option..Option$LT$$LP$alloc..string..String$C$tokio..runtime..task..join..JoinHandle$LT$$LP$$RP$$GT$$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr136drop_in_place$LT$*
+ .text._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr144drop_in_place$LT$$u5b$$LP$volery_spec..tools..ToolName$C$alloc..string..String$C$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr144drop_in_place$LT$volery_runtime..host..crew..calls..$LT$impl$u20$volery_runtime..host..crew..Crew$GT$..run_tool..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr146drop_in_place$LT$volery_runtime..host..crew..calls..$LT$impl$u20$volery_runtime..host..crew..Crew$GT$..call_model..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr149drop_in_place$LT$core..result..Result$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$C$alloc..string..String$GT$$GT$17h*
+ .text._ZN4core3ptr158drop_in_place$LT$tokio..*
+ .text._ZN4core3ptr159drop_in_place$LT$*
+ .text._ZN4core3ptr161drop_in_place$LT$alloc..boxed..Box$LT$$u5b$tokio..loom..std..mutex..Mutex$LT$tokio..sync..broadcast..Slot$LT$volery_runtime..protocol..Delta$GT$$GT$$u5d$$GT$$GT$17h*
+ .text._ZN4core3ptr168drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$alloc..vec..into_iter..IntoIter$LT$core..option..Option$LT$volery_models..request..ToolResult$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr170drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_runtime..host..spawn..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr182drop_in_place$LT$tokio..util..idle_notified_set..IdleNotifiedSet$LT$tokio..runtime..task..join..JoinHandle$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr194drop_in_place$LT$http_body_util..combinators..box_body..BoxBody$LT$bytes..bytes..Bytes$C$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr195drop_in_place$LT$tokio..time..timeout..Timeout$LT$tokio..task..join_set..JoinSet$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$..join_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr204drop_in_place$LT$tokio..runtime..task..core..Cell$LT$volery_runtime..socket..Listener..open..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr208drop_in_place$LT$volery_models..Call..send$LT$volery_runtime..host..crew..calls..$LT$impl$u20$volery_runtime..host..crew..Crew$GT$..call_model..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr217drop_in_place$LT$volery_models..stream..within$LT$core..result..Result$LT$reqwest..async_impl..response..Response$C$reqwest..error..Error$GT$$C$reqwest..async_impl..client..Pending$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr22*
+ .text._ZN4core3ptr247drop_in_place$LT$volery_models..stream..within$LT$core..result..Result$LT$$LP$$RP$$C$volery_models..failure..Fault$GT$$C$volery_models..stream..exchange..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr2538drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..map..Map$LT$core..slice..iter..Iter$LT$$RF$str$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..array..iter..IntoIter$LT$std..path..PathBuf$C$9_usize$GT$$GT$$C$core..iter..adapters..filter_map..FilterMap$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..cloned..Cloned$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..flatten..FlatMap$LT$indexmap..map..iter..Values$LT$alloc..string..String$C$volery_spec..services..McpServer$GT$$C$core..iter..adapters..chain..Chain$LT$core..option..Iter$LT$alloc..string..String$GT$$C$core..slice..iter..Iter$LT$alloc..string..String$GT$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..iter..adapters..flatten..FlatMap$LT$indexmap..map..iter..Values$LT$volery_spec..names..AgentKind$C$volery_spec..coders..Adapter$GT$$C$core..iter..adapters..chain..Chain$LT$core..option..Iter$LT$alloc..string..String$GT$$C$core..slice..iter..Iter$LT$alloc..string..String$GT$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$$C$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$volery_spec..hooks..HookEvent$GT$$C$$RF$$u5b$volery_spec..hooks..Hook$u5d$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$shlex..Shlex$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$core..iter..adapters..filter..Filter$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..filter_map..FilterMap$LT$core..slice..iter..Iter$LT$volery_spec..tools..Toolpack$GT$$C$volery_spec..toolpacks..$LT$impl$u20$volery_spec..Spec$GT$..custom_packs..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..kit..Kit..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$core..array..iter..IntoIter$LT$std..path..PathBuf$C$3_usize$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr26*
+ .text._ZN4core3ptr27*
+ .text._ZN4core3ptr290drop_in_place$LT$futures_util..stream..try_stream..try_unfold..TryUnfold$LT$$LP$reqwest..async_impl..response..Response$C$usize$RP$$C$volery_models..stream..chunks..$u7b$$u7b$closure$u7d$$u7d$$C$volery_models..stream..chunks..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr311drop_in_place$LT$core..option..Option$LT$core..iter..adapters..chain..Chain$LT$core..option..IntoIter$LT$core..result..Result$LT$alloc..string..String$C$volery_store..Error$GT$$GT$$C$core..array..iter..IntoIter$LT$core..result..Result$LT$alloc..string..String$C$volery_store..Error$GT$$C$1_usize$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr35drop_in_place$LT$http..uri..Uri$GT$17h*
+ .text._ZN4core3ptr36*
+ .text._ZN4core3ptr371drop_in_place$LT$tower..retry..future..State$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$core..result..Result$LT$http..response..Response$LT$hyper..body..incoming..Incoming$GT$$C$reqwest..error..Error$GT$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$C$core..future..ready..Ready$LT$$LP$$RP$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr382drop_in_place$LT$$LP$tokio..net..unix..listener..UnixListener..accept..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..task..join_set..JoinSet$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$..join_next..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..sync..watch..Receiver$LT$core..option..Option$LT$volery_runtime..socket..Ending$GT$$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
+ .text._ZN4core3ptr383drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_tools..off_thread$LT$$LP$alloc..string..String$C$core..option..Option$LT$volery_tools..files..image..Image$GT$$RP$$C$volery_tools..Action..run..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h*
+ .text._ZN4core3ptr41*
+ .text._ZN4core3ptr42drop_in_place$LT$http..response..Parts$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
+ .text._ZN4core3ptr437drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_tools..off_thread$LT$$LP$alloc..string..String$C$core..option..Option$LT$volery_tools..files..image..Image$GT$$RP$$C$volery_tools..Action..run..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
+ .text._ZN4core3ptr43drop_in_place$LT$volery_worktrees..Tree$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..*
+ .text._ZN4core3ptr46drop_in_place$LT$*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_core..*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_runtime..host..Port$GT$17h*
+ .text._ZN4core3ptr48*
+ .text._ZN4core3ptr49*
+ .text._ZN4core3ptr50drop_in_place$LT$tokio..sync..notify..Notified$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_core..*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_spec..permissions..Act$GT$17h*
+ .text._ZN4core3ptr51*
+ .text._ZN4core3ptr523drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery_runtime..host..crew..Crew..spawn$LT$core..result..Result$LT$$LP$volery_models..Answer$C$volery_runtime..agent..session..Use$RP$$C$volery_models..failure..Failure$GT$$C$volery_runtime..host..crew..calls..$LT$impl$u20$volery_runtime..host..crew..Crew$GT$..call_model..$u7b$$u7b$closure$u7d$$u7d$$C$volery_runtime..host..crew..calls..$LT$impl$u20$volery_runtime..host..crew..Crew$GT$..call_model..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$alloc..vec..Vec$LT$url..Url$GT$$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$r*
+ .text._ZN4core3ptr52drop_in_place$LT$sse_stream..stream..ParserState$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$volery_runtime..agent..kit..Kit$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_runtime..agent..site..Site$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$tokio..runtime..scheduler..Context$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$volery_*
+ .text._ZN4core3ptr56drop_in_place$LT$*
+ .text._ZN4core3ptr57drop_in_place$LT$*
+ .text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$volery_runtime..agent..recent..Recent$GT$17h*
+ .text._ZN4core3ptr59*
+ .text._ZN4core3ptr60drop_in_place$LT$reqwest..async_impl..response..Response$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$tokio..runtime..scheduler..defer..Defer$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$volery_runtime..agent..toolbox..Toolbox$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$volery_runtime..view..status..AgentView$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$*
+ .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$*
+ .text._ZN4core3ptr62drop_in_place$LT$reqwest..async_impl..client..HyperService$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$volery_core..project..task_rows..TaskRows$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$volery_runtime..toolpacks..ticker..Ticker$GT$17h*
+ .text._ZN4core3ptr63drop_in_place$LT$$u5b$volery_runtime..home..ProjectDir$u5d$$GT$17h*
+ .text._ZN4core3ptr63drop_in_place$LT$volery_core..project..scheduler..Standings$GT$17h*
+ .text._ZN4core3ptr63drop_in_place$LT$volery_runtime..agent..providers..Resolver$GT$17h*
+ .text._ZN4core3ptr63drop_in_place$LT$volery_spec..permissions..touches..Touches$GT$17h*
+ .text._ZN4core3ptr64drop_in_place$LT$reqwest..async_impl..client..ResponseFuture$GT$17h*
+ .text._ZN4core3ptr64drop_in_place$LT$tokio..runtime..io..scheduled_io..Readiness$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$tokio..runtime..blocking..pool..BlockingPool$GT$17h*
+ .text._ZN4core3ptr66drop_in_place$LT$volery_runtime..agent..transcript..Transcript$GT$17h*
+ .text._ZN4core3ptr67drop_in_place$LT$tokio..*
+ .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..hooks..Hook$GT$$GT$17h*
+ .text._ZN4core3ptr68drop_in_place$LT$volery_runtime..host..crew..containers..Janitor$GT$17h*
+ .text._ZN4core3ptr69*
+ .text._ZN4core3ptr7*
+ .text._ZN4core3ptr80drop_in_place$LT$core..option..Option$LT$notify..inotify..INotifyWatcher$GT$$GT$17h*
+ .text._ZN4core3ptr81drop_in_place$LT$volery_models..stream..exchange..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr82drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..view..agenda..PlanView$GT$$GT$17h*
+ .text._ZN4core3ptr82drop_in_place$LT$volery_runtime..host..Host..work..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$$u5b$alloc..vec..Vec$LT$std..path..PathBuf$GT$$u3b$$u20$2$u5d$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$$LP$u64$C$volery_core..event..Event$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..toolpacks..ticker..Hook$GT$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$volery_runtime..host..Host..*
+ .text._ZN4core3ptr85drop_in_place$LT$volery_models..remote..Remote..send..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr86drop_in_place$LT$tokio..sync..watch..Sender$LT$volery_runtime..protocol..Pulse$GT$$GT$17h*
+ .text._ZN4core3ptr88drop_in_place$LT$std..sync..once_lock..OnceLock$LT$volery_models..prices..Tariff$GT$$GT$17h*
+ .text._ZN4core3ptr88drop_in_place$LT$tokio..sync..watch..Receiver$LT$volery_runtime..protocol..Pulse$GT$$GT$17h*
+ .text._ZN4core3ptr88drop_in_place$LT$volery_runtime..socket..Listener..open..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr89drop_in_place$LT$core..result..Result$LT$std..fs..ReadDir$C$std..io..error..Error$GT$$GT$17h*
+ .text._ZN4core3ptr89drop_in_place$LT$volery_runtime..socket..Listener..close..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr903drop_in_place$LT$core..option..Option$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter_map..FilterMap$LT$core..iter..adapters..filter..Filter$LT$core..array..iter..IntoIter$LT$volery_spec..tools..Tool$C$31_usize$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$$LP$volery_spec..tools..ToolName$C$alloc..string..String$C$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$RP$$GT$$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..filter..Filter$LT$alloc..vec..into_iter..IntoIter$LT$volery_mcp..RemoteTool$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_runtime..agent..toolbox..Toolbox..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr90drop_in_place$LT$tokio..sync..broadcast..Sender$LT$volery_runtime..protocol..Delta$GT$$GT$17h*
+ .text._ZN4core3ptr90drop_in_place$LT$volery_runtime..agent..chore..Chore..run..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr91drop_in_place$LT$core..cell..RefCell$LT$rusqlite..inner_connection..InnerConnection$GT$$GT$17h*
+ .text._ZN4core3ptr92drop_in_place$LT$$u5b$$LP$std..path..PathBuf$C$volery_runtime..home..ProjectDir$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr93drop_in_place$LT$$LP$volery_spec..names..AgentId$C$volery_runtime..agent..kit..Outfit$RP$$GT$17h*
+ .text._ZN4core3ptr93drop_in_place$LT$core..*
+ .text._ZN4core3ptr94drop_in_place$LT$core..result..Result$LT$alloc..string..String$C$std..io..error..Error$GT$$GT$17h*
+ .text._ZN4core3ptr94drop_in_place$LT$tokio..time..timeout..Timeout$LT$reqwest..async_impl..client..Pending$GT$$GT$17h*
+ .text._ZN4core3ptr96drop_in_place$LT$$LP$alloc..sync..Arc$LT$str$GT$$C$rusqlite..raw_statement..RawStatement$RP$$GT$17h*
+ .text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr98drop_in_place$LT$$u5b$$LP$volery_core..ids..ContentId$C$volery_core..content..Content$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr99drop_in_place$LT$$LP$volery_spec..names..AgentId$C$tokio..runtime..task..abort..AbortHandle$RP$$GT$17h*
+ .text._ZN4core3ptr99drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$volery_runtime..toolpacks..Pack$GT$$GT$$GT$17h*
+ .text._ZN4core3str4iter22SplitInternal$LT$P$GT$19next_back_inclusive17h*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN4core4iter6traits8iterator8Iterator5unzip17h*
+ .text._ZN4core4iter8adapters11try_process17h*
+ .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
+ .text._ZN58_$LT$volery_spec..Spec$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN5alloc11collections5btree3fix178_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$29fix_right_border_of_plentiful17h*
+ .text._ZN5alloc11collections5btree3map*
+ .text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
+ .text._ZN5alloc11collections5btree4node125NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$16choose_parent_kv17h*
+ .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$*
+ .text._ZN5alloc11collections5btree6*
+ .text._ZN5alloc11collections5btree8navigate*
+ .text._ZN5alloc3vec*
+ .text._ZN5alloc4sync1*
+ .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5tokio3net4unix8listener12UnixListener4bind17h*
+ .text._ZN5tokio4*
+ .text._ZN5tokio7runtime16AutoBox$LT$T$GT$12box_borrowed17h*
+ .text._ZN5tokio7runtime4task3raw*
+ .text._ZN5tokio7runtime4task4*
+ .text._ZN5tokio7runtime4task7harness11poll_future17h*
+ .text._ZN5tokio7runtime4task7harness12catch_unwind17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$1*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$21drop_join_handle_slow17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$4poll17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$7dealloc17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$8complete17h*
+ .text._ZN5tokio7runtime7*
+ .text._ZN5tokio7runtime8blocking4pool*
+ .text._ZN5tokio7runtime9scheduler14current_thread*
+ .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
+ .text._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
+ .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN66_$LT$volery_core..event..Party$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN66_$LT$volery_core..state..Cause$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN66_$LT$volery_spec..hooks..Hooks$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN67_$LT$volery_runtime..home..Origin$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN70_$LT$volery_core..event..EventKind$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN70_$LT$volery_spec..models..Preset$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN72_$LT$core..pin..Pin$LT$P$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN72_$LT$volery_runtime..protocol..Command$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN73_$LT$volery_spec..agents..AgentSpec$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN76_$LT$http..header..map..HeaderMap$LT$T$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN78_$LT$tokio..sync..oneshot..Inner$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN79_$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN7reqwest10async_impl*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$1*
+ .text._ZN81_$LT$tokio..*
+ .text._ZN82_$LT$tokio..sync..mpsc..chan..*
+ .text._ZN84_$LT$tokio..sync..mpsc..chan..Chan$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN85_$LT$volery_runtime..agent..providers..Resolver$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN86_$LT$tokio..sync..broadcast..WaitersList$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN87_$LT$*
+ .text._ZN88_$LT$tokio..sync..oneshot..Receiver$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN8rusqlite3row4Rows4next17h*
+ .text._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h*
+ .text._ZN8tempfile4file*
+ .text._ZN92_$LT$ExtendT$u20$as$u20$core..iter..traits..collect..default_extend..SpecExtend$LT$I$GT$$GT$6extend17h*
+ .text._ZN94_$LT$$LP$ExA$C$ExB$RP$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$A$C$B$RP$$GT$$GT$14extend_reserve17h*
+ .text._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN94_$LT$std..sync..poison..rwlock..RwLockWriteGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone1*
+ .text._ZN96_$LT$http_body_util..stream..BodyDataStream$LT$B$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN96_$LT$tokio..runtime..task..join..JoinHandle$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_seq17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
+ .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN99_$LT$alloc..collections..btree..map..*
+ .text._ZN9h*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.volery_sandbox.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._RNvNtCs*5alloc3fmt6format*
+ .text._RNvXs*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$*
+ .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN10serde_core3ser10Serializer11collect_seq17h*
+ .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+ .text._ZN10serde_core3ser5impls72_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$std..path..Path$GT$9serialize17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
+ .text._ZN10serde_json5value8to_value17h*
+ .text._ZN111_$LT$core..result..Result$LT$T$C$std..io..error..Error$GT$$u20$as$u20$tempfile..error..IoResultExt$LT$T$GT$$GT$13with_err_path17h*
+ .text._ZN14volery_sandbox2os10open_exact17h*
+ .text._ZN14volery_sandbox6helper19run_helper_if_asked17h*
+ .text._ZN14volery_sandbox6helper6Worker12run_if_asked17h*
+ .text._ZN14volery_sandbox6layout4Rule6covers17h*
+ .text._ZN14volery_sandbox6layout6Layout*
+ .text._ZN14volery_sandbox7Backend10take_fault17h*
+ .text._ZN14volery_sandbox7Sandbox10unconfined17h*
+ .text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
+ .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
+ .text._ZN4core3ptr169drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$tokio..util..idle_notified_set..ListsInner$LT$tokio..runtime..task..join..JoinHandle$LT$$LP$$RP$$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_sandbox..local..Local$GT$17h*
+ .text._ZN4core3ptr51drop_in_place$LT$volery_sandbox..layout..Layout$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$volery_sandbox..layout..Visible$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$$u5b$$LP$alloc..string..String$C$alloc..string..String$RP$$u5d$$GT$17h*
+ .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
+ .text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5bytes5bytes11static_drop17h*
+ .text._ZN5tokio4task8join_set16JoinSet$LT$T$GT$*
+ .text._ZN5tokio4util1*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+ .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed1*
+ .text._ZN81_$LT$serde_core..de..impls..PathBufVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN86_$LT$*
+ .text._ZN89_$LT$std..path..PathBuf$u20$as$u20$core..iter..traits..collect..FromIterator$LT$P$GT$$GT$9from_iter17h*
+ .text._ZN96_$LT$tokio..runtime..task..join..JoinHandle$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
+)
+*.volery_server.*(
+ .text._RNvNtCs*5alloc3fmt6format*
+ .text._RNvXs*
+ .text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN5bytes5bytes11static_drop17h*
+ .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN65_$LT$volery_core..input..Intent$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN66_$LT$volery_spec..hooks..Hooks$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN70_$LT$volery_spec..models..Preset$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN72_$LT$volery_runtime..protocol..Command$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN73_$LT$volery_spec..agents..AgentSpec$u20$as$u20$core..default..Default$GT$7default17h*
+)
+*.volery_spec.*(
+ .text._RNvXs*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$*
+ .text._ZN109_$LT$volery_spec..models..Tuning$u20$as$u20$core..convert..From$LT$$RF$volery_spec..agents..AgentSpec$GT$$GT$4from17h*
+ .text._ZN10serde_core3ser10Serializer11collect_*
+ .text._ZN10serde_json5value8to_value17h*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN11volery_spec11permissions1*
+ .text._ZN11volery_spec11permissions4rule1_*
+ .text._ZN11volery_spec11permissions5judge35_$LT$impl$u20$volery_spec..Spec$GT$5judge17h*
+ .text._ZN11volery_spec11permissions8patterns1_*
+ .text._ZN11volery_spec1_*
+ .text._ZN11volery_spec4text*
+ .text._ZN11volery_spec5*
+ .text._ZN11volery_spec6agents*
+ .text._ZN11volery_spec6coders1_*
+ .text._ZN11volery_spec6limits1_*
+ .text._ZN11volery_spec6models1_7*
+ .text._ZN11volery_spec6models1_8*
+ .text._ZN11volery_spec6models6Models*
+ .text._ZN11volery_spec6skills1_*
+ .text._ZN11volery_spec7address15is_this_machine17h*
+ .text._ZN11volery_spec7backend1_*
+ .text._ZN11volery_spec7vendors6Vendor5named17h*
+ .text._ZN11volery_spec8profiles48_$LT$impl$u20$volery_spec..agents..AgentSpec$GT$7profile17h*
+ .text._ZN11volery_spec8services1_*
+ .text._ZN11volery_spec9platforms*
+ .text._ZN11volery_spec9scheduler1*
+ .text._ZN11volery_spec9toolpacks1_84_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..toolpacks..LocalPack$GT$11*
+ .text._ZN4*
+ .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+ .text._ZN6*
+ .text._ZN7*
+ .text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$11collect_str17h*
+ .text._ZN86_$LT$serde_json..value..ser..Serialize*
+ .text._ZN89_$LT$*
+ .text._ZN8indexmap*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$9schema_id17h*
+ .text._ZN8schemars17json_schema_impls4maps104_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls4maps104_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$GT$9schema_id17h*
+ .text._ZN8schemars17json_schema_impls7wrapper77_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..boxed..Box$LT$T$GT$$GT$11schema_name17h*
+ .text._ZN8schemars17json_schema_impls9sequences75_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls9sequences75_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9schema_id17h*
+ .text._ZN8schemars8*
+ .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN94_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$core..convert..From$LT$$u5b$T$u3b$$u20$N$u5d$$GT$$GT$4from17h*
+ .text._ZN95_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$char$GT$$GT$9from_iter17h*
+ .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.volery_store.*(
+ .text._RNvXs*
+ .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$*
+ .text._ZN101_$LT$$RF$$u5b$$RF$dyn$u20$rusqlite..types..to_sql..ToSql$u5d$$u20$as$u20$rusqlite..params..Params$GT$9__bind_in17h*
+ .text._ZN106_$LT$*
+ .text._ZN10serde_core2de5impls*
+ .text._ZN10serde_core2de9MapAccess1*
+ .text._ZN10serde_core3ser*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$*
+ .text._ZN10serde_json3ser27format_escaped_str_contents17h*
+ .text._ZN11volery_core3ids1_85_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..ids..Timestamp$GT$11deserialize17h*
+ .text._ZN11volery_core5event1_8*
+ .text._ZN11volery_core5input1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..input..*
+ .text._ZN11volery_core5input1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..input..Intent$GT$9serialize17h*
+ .text._ZN11volery_core5state1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..state..Agent$GT$9serialize17h*
+ .text._ZN11volery_core5state1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..state..Signal$GT$9serialize17h*
+ .text._ZN11volery_core5state1_84_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..state..Signal$GT$11deserialize17h*
+ .text._ZN11volery_core5usage1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..usage..Usage$GT$9serialize17h*
+ .text._ZN11volery_core7content1_84_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..content..Body$GT$11deserialize17h*
+ .text._ZN11volery_spec*
+ .text._ZN123_$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h*
+ .text._ZN12volery_store4read6Reader15last_content_id17h*
+ .text._ZN12volery_store4read6Reader16snapshot_to_show17h*
+ .text._ZN12volery_store4read6Reader4*
+ .text._ZN12volery_store4read6Reader5spend17h*
+ .text._ZN12volery_store4read6Reader5t*
+ .text._ZN12volery_store4read6Reader6events17h*
+ .text._ZN12volery_store4read6Reader7*
+ .text._ZN12volery_store4read6Reader8*
+ .text._ZN12volery_store4read6Reader9*
+ .text._ZN12volery_store4read6record17h*
+ .text._ZN12volery_store5write*
+ .text._ZN12volery_store6format*
+ .text._ZN12volery_store6totals3row17h*
+ .text._ZN158_$LT$volery_spec.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..Spec$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_map17h*
+ .text._ZN171_$LT$$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$..collect_str..Adapter$LT$W$C$F$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN173_$LT$volery_core..*
+ .text._ZN177_$LT$volery_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..state..Role$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN177_$LT$volery_spec..tools.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..tools..Tool$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN178_$LT$volery_core..event.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..event..Party$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN178_$LT$volery_core..input.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..input..Input$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN178_$LT$volery_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..state..AgentState$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN178_$LT$volery_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..state..Cause$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN178_$LT$volery_core..usage.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..usage..Usage$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN179_$LT$volery_core..content.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..content..Content$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN179_$LT$volery_core..event.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..event..Finish$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN179_$LT$volery_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..state..Signal$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN179_$LT$volery_core..state.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..state..Status$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN180_$LT$volery_core..event.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..event..Message$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN180_$LT$volery_core..event.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..event..Outcome$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN183_$LT$volery_spec..models.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..models..Protocol$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN184_$LT$volery_core..content.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..content..Content$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN184_$LT$volery_core..event.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..event..MessageKind$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN184_$LT$volery_spec..tools.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..tools..BuiltinPack$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN188_$LT$volery_core..activation.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..activation..Phase$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3ptr103drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..models..Preset$GT$$GT$17h*
+ .text._ZN4core3ptr104drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..names..Deferred$GT$$GT$17h*
+ .text._ZN4core3ptr105drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..models..Provider$GT$$GT$17h*
+ .text._ZN4core3ptr112drop_in_place$LT$indexmap..map..IndexMap$LT$volery_spec..names..AgentId$C$volery_spec..agents..AgentSpec$GT$$GT$17h*
+ .text._ZN4core3ptr126drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$volery_spec..names..AgentId$C$volery_core..task..Worktree$GT$$GT$17h*
+ .text._ZN4core3ptr145drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$serde_core..private..content..Content$C$serde_core..private..content..Content$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr40drop_in_place$LT$rusqlite..row..Rows$GT$17h*
+ .text._ZN4core3ptr43drop_in_place$LT$rusqlite..error..Error$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..Role$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_spec..backend..Proxy$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_spec..backend..Backend$GT$17h*
+ .text._ZN4core3ptr51drop_in_place$LT$rusqlite*
+ .text._ZN4core3ptr53drop_in_place$LT$rusqlite..cache..CachedStatement$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$volery_spec..tools..ToolSettings$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_spec..scheduler..Scheduler$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$volery_spec..tasks..SubmitDefaults$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$*
+ .text._ZN4core3ptr69drop_in_place$LT$alloc..vec..Vec$LT$volery_core..state..Spend$GT$$GT$17h*
+ .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..names..TaskId$GT$$GT$17h*
+ .text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..backend..Mount$GT$$GT$17h*
+ .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..tools..Toolpack$GT$$GT$17h*
+ .text._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$volery_core..content..ToolCall$GT$$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..platforms..Platform$GT$$GT$17h*
+ .text._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..scheduler..MonitorRule$GT$$GT$17h*
+ .text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..permissions..rule..Rule$GT$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$rusqlite..transaction..Transaction$GT$$GT$17h*
+ .text._ZN4core3ptr97drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$serde_core..private..content..Content$GT$$GT$17h*
+ .text._ZN4core4*
+ .text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$7reverse7revswap17h*
+ .text._ZN54_$LT$*
+ .text._ZN56_$LT$$RF$T$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
+ .text._ZN59_$LT$$RF$mut$u20$A$u20$as$u20$serde_core..de..MapAccess$GT$10next_value17h*
+ .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+ .text._ZN5serde7private2de7content24MapDeserializer$LT$E$GT$3end17h*
+ .text._ZN7*
+ .text._ZN80_$LT$*
+ .text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
+ .text._ZN87_$LT$serde..private..de..content..ContentVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_seq17h*
+ .text._ZN88_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeMap$GT$1*
+ .text._ZN8rusqlite*
+ .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$*
+ .text._ZN94_$LT$serde..private..ser..TaggedSerializer$LT$S$GT$$u20$as$u20$serde_core..ser..Serializer$GT$16serialize_struct17h*
+ .text._ZN98_$LT$*
+ .text._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h*
+ .text.unlikely._ZN5alloc7raw_vec*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.volery_telemetry.*(
+ .text._RNv*
+ .text._ZN16volery_telemetry4logs5start17h*
+ .text._ZN16volery_telemetry4logs6events6record17h*
+ .text._ZN16volery_telemetry4logs8variable17h*
+ .text._ZN16volery_telemetry4span12outcome_name17h*
+ .text._ZN16volery_telemetry8follower6Traces5after17h*
+ .text._ZN16volery_telemetry8settings8settings17h*
+ .text._ZN16volery_telemetry8settings9Variables3get17h*
+ .text._ZN16volery_telemetry8settings9Variables4otlp17h*
+ .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3ops8function6FnOnce9call_once17h*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..Address$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_core..platform..Post$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_core..platform..Route$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_core..event..EventKind$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$$u5b$volery_store..read..Record$u5d$$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
+ .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$volery_core..state..Signal$GT$$GT$17h*
+ .text._ZN66_$LT$volery_core..event..Party$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.volery_tools.*(
+ .text._RNvNtCs*5alloc*
+ .text._RNvXss_NtNtCs*4core3str4iterNtB*5LinesNtNtNtNtB*4iter6traits8iterator8Iterator4next*
+ .text._RNvXsv_NtNtCs*4core3str7patternNtB*11StrSearcherNtB*8Searcher10next_match*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN104_$LT$core..iter..adapters..copied..Copied$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN10serde_core3ser10Serializer11collect_seq17h*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN12volery_tools10invocation10Invocation5parse17h*
+ .text._ZN12volery_tools10invocation4name17h*
+ .text._ZN12volery_tools10invocation4read17h*
+ .text._ZN12volery_tools10invocation4send17h*
+ .text._ZN12volery_tools11definitions1*
+ .text._ZN12volery_tools19run_helper_if_asked17h*
+ .text._ZN12volery_tools4desk4Desk10basic_view17h*
+ .text._ZN12volery_tools4desk4Desk4name17h*
+ .text._ZN12volery_tools5files4open17h*
+ .text._ZN12volery_tools5files4read4Read3run17h*
+ .text._ZN12volery_tools5files5Roots*
+ .text._ZN12volery_tools5files6places44_$LT$impl$u20$volery_tools..files..Roots$GT$16check_not_denied17h*
+ .text._ZN12volery_tools6Action7summary17h*
+ .text._ZN12volery_tools7secrets7Secrets4mask17h*
+ .text._ZN12volery_tools7touches38_$LT$impl$u20$volery_tools..Action$GT$7touches17h*
+ .text._ZN12volery_tools7touches8if_small17h*
+ .text._ZN12volery_tools9arguments9Arguments3new17h*
+ .text._ZN12volery_tools9arguments9Arguments4text17h*
+ .text._ZN12volery_tools9arguments9Arguments5meant17h*
+ .text._ZN12volery_tools9arguments9Arguments6*
+ .text._ZN12volery_tools9arguments9Arguments8*
+ .text._ZN14encoding_rs_io24DecodeReaderBytesBuilder*
+ .text._ZN14encoding_rs_io30DecodeReaderBytes$LT$R$C$B$GT$6detect17h*
+ .text._ZN14encoding_rs_io4util*
+ .text._ZN3std2io10read_until17h*
+ .text._ZN3std2io16default_read_buf17h*
+ .text._ZN3std2io8buffered9bufreader18BufReader$LT$R$GT$13with_capacity17h*
+ .text._ZN4core3ptr10*
+ .text._ZN4core3ptr112drop_in_place$LT$indexmap..map..IndexMap$LT$volery_spec..names..Agent*
+ .text._ZN4core3ptr218drop_in_place$LT$std..io..buffered..bufreader..BufReader$LT$std..io..Take$LT$encoding_rs_io..DecodeReaderBytes$LT$std..io..buffered..bufreader..BufReader$LT$std..fs..File$GT$$C$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr4*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_spec..backend..Backend$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$volery_spec..scheduler..Monitor$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$volery_spec..t*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr55drop_in_place$LT$volery_spec..tasks..SubmitDefaults$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
+ .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..hooks..Hook$GT$$GT$17h*
+ .text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..*
+ .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$volery_sandbox..layout..Alias$GT$$GT$17h*
+ .text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$volery_sandbox..layout..Visible$GT$$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..platforms..Platform$GT$$GT$17h*
+ .text._ZN4core3ptr8*
+ .text._ZN4core3ptr93drop_in_place$LT$std..sync..once_lock..OnceLock$LT$volery_tools..files..places..Names$GT$$GT$17h*
+ .text._ZN4core3ptr97drop_in_place$LT$*
+ .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
+ .text._ZN56_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..Read$GT$8read_buf17h*
+ .text._ZN59_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..BufRead$GT$8fill_buf17h*
+ .text._ZN5alloc3str21_$LT$impl$u20$str$GT$7replace17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5bytes5bytes11static_drop17h*
+ .text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN74_$LT$encoding_rs_io..util..BomPeeker$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h*
+ .text._ZN80_$LT$encoding_rs_io..DecodeReaderBytes$LT$R$C$B$GT$$u20$as$u20$std..io..Read$GT$4read17h*
+ .text._ZN85_$LT$std..io..buffered..bufreader..BufReader$LT$R$GT$$u20$as$u20$std..io..BufRead$GT$8fill_buf17h*
+)
+*.volery_web.*(
+ .text._RNv*
+ .text._ZN10serde_json5value10partial_eq90_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$2eq17h*
+)
+*.want.*(
+ .text._ZN*
+)
+*.writeable.*(
+ .text.*
+)
+*.zmij.*(
+ .text._ZN45_$LT$f64$u20$as$u20$zmij..private..Sealed$GT$20write_to_zmij_buffer17h*
+ .text._ZN4zmij10to_decimal17h*
+)
+*(
+ .text.impliesNotNullRow*
+ .text.sqlite3JoinType*
+)
+*.aide.*(
+ .text._ZN1*
+ .text._ZN3std*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4aide4*
+ .text._ZN4aide7openapi10media_type1_93_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$aide..openapi..media_type..MediaType$GT$9serialize17h*
+ .text._ZN4aide7openapi12request_body1_97_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$aide..openapi..request_body..RequestBody$GT$9serialize17h*
+ .text._ZN4aide7openapi5paths1_87_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$aide..openapi..paths..PathItem$GT$9serialize17h*
+ .text._ZN4aide7openapi9*
+ .text._ZN4aide8generate10GenContext1*
+ .text._ZN4aide8generate10GenContext3new17h*
+ .text._ZN4aide9*
+ .text._ZN4axum7routing1*
+ .text._ZN4core*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN67_$LT$$u5b$T$u5d$$u20$as$u20$core..slice..CloneFromSpec$LT$T$GT$$GT$15spec_clone_from17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN68_$LT$indexmap..Bucket$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN7*
+ .text._ZN82_$LT$aide..openapi..schema..SchemaObject$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h*
+ .text._ZN85_$LT$aide..openapi..*
+ .text._ZN86_$LT$*
+ .text._ZN8indexmap*
+ .text._ZN9*
+ .text.unlikely._ZN*
+)
+*.alloc.*(
+ .text._RNvMNtCs*5alloc6stringNtB*6String17try_reserve_exact*
+)
+*.axum.*(
+ .text.*
+)
+*.axum_core.*(
+ .text._ZN*
+)
+*.base64.*(
+ .text._ZN45_$LT$$RF$T$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
+)
+*.bollard.*(
+ .text._ZN10serde_core2de5impls87_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$11deserialize17h*
+ .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
+ .text._ZN4http6header5value11HeaderValue16try_from_generic17h*
+ .text._ZN80_$LT$serde_core..de..impls..StringVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
+)
+*.clap_builder.*(
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+)
+*.cookie.*(
+ .text._ZN53_$LT$cookie..Cookie$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN66_$LT$cookie..same_site..SameSite$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN6cookie18truncate_attribute17h*
+ .text._ZN6cookie6Cookie*
+ .text._ZN6cookie9CookieStr6to_str17h*
+)
+*.core.*(
+ .text._RINvNtNtCs*4core3fmt5float32float_to_decimal_common_shortestdEB**
+ .text._RNvMs2_NtNtCs*4core3num6bignumNtB*8Big32x408mul_pow2*
+ .text._RNvNtNtNtNtCs*4core3num7flt2dec8strategy5grisu19format_shortest_opt*
+ .text._RNvNtNtNtNtCs*4core3num7flt2dec8strategy6dragon12format_exact*
+ .text._RNvNtNtNtNtCs*4core3num7flt2dec8strategy6dragon9mul_pow10*
+ .text._RNvXs0_NtNtCs*4core3net6parserNtNtB*7ip_addr6IpAddrNtNtNtB*3str6traits7FromStr8from_str*
+ .text._RNvXs1i_NtCs*4core3fmtRNtNtNtB*3net7ip_addr8Ipv4AddrNtB*7Display3fmtB**
+ .text._RNvXs4_NtNtCs*4core3net11socket_addrNtB*10SocketAddrNtNtB*3fmt7Display3fmt*
+ .text._RNvXs6_NtNtCs*4core3net11socket_addrNtB*12SocketAddrV4NtNtB*3fmt7Display3fmt*
+ .text._RNvXs8_NtNtCs*4core3fmt3numjNtB*8UpperHex3fmt*
+ .text._RNvXs9_NtNtNtCs*4core3fmt3num3implNtB*7Display3fmt*
+ .text._RNvXse_NtNtNtCs*4core3fmt3num3impxNtB*7Display3fmt*
+)
+*.crossterm.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+)
+*.form_urlencoded.*(
+ .text._ZN*
+)
+*.futures_util.*(
+ .text._ZN12futures_util6stream6select6select11round_robin17h*
+)
+*.genai_prices.*(
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN5alloc11collections5btree3map*
+ .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$*
+ .text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$1*
+ .text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN67_$LT$$u5b$T$u5d$$u20$as$u20$core..slice..CloneFromSpec$LT$T$GT$$GT$15spec_clone_from17h*
+ .text._ZN68_$LT$indexmap..Bucket$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN7*
+ .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN9hashbrown5table22HashTable$LT$T$C$A$GT$4find17h*
+)
+*.h2.*(
+ .text._ZN4http6header5value11HeaderValue16try_from_generic17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$1*
+)
+*.httparse.*(
+ .text._ZN8httparse*
+)
+*.httpdate.*(
+ .text._ZN63_$LT$httpdate..date..HttpDate$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN93_$LT$httpdate..date..HttpDate$u20$as$u20$core..convert..From$LT$std..time..SystemTime$GT$$GT$4from17h*
+)
+*.hyper.*(
+ .text._ZN3std*
+ .text._ZN4core3ops8function6FnOnce9call_once17h*
+ .text._ZN4core3ptr1*
+ .text._ZN4core3ptr310drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$std..collections..hash..map..HashMap$LT$core..any..TypeId$C$alloc..boxed..Box$LT$dyn$u20$http..extensions..AnyClone$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$core..hash..BuildHasherDefault$LT$http..extensions..IdHasher$GT$$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$hyper..proto..h1..conn..Reading$GT$17h*
+ .text._ZN4core3ptr69drop_in_place$LT$core..option..Option$LT$http..method..Method$GT$$GT$17h*
+ .text._ZN4http3uri3Uri17from_maybe_shared17h*
+ .text._ZN5hyper5error5Error3new17h*
+ .text._ZN5hyper5proto2h1*
+ .text._ZN5hyper6common4*
+ .text._ZN68_$LT$hyper..common..date..CachedDate$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN72_$LT$hyper..proto..h1..encode..ChunkSize$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN75_$LT$http..header..map..Drain$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN85_$LT$hyper..proto..h1..role..Server$u20$as$u20$hyper..proto..h1..Http1Transaction$GT$*
+ .text._ZN9*
+ .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
+)
+*.hyper_util.*(
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.ignore.*(
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+)
+*.inotify.*(
+ .text._ZN*
+)
+*.jiff.*(
+ .text._ZN4jiff2tz6offset6Offset11to_datetime17h*
+ .text._ZN4jiff3fmt8temporal7printer15DateTimePrinter1*
+)
+*.matchit.*(
+ .text._ZN*
+)
+*.maud.*(
+ .text._ZN*
+)
+*.memchr.*(
+ .text._ZN6memchr4arch6x86_644avx26memchr3One8find_raw17h*
+ .text._ZN6memchr4arch6x86_644avx26memchr3Two13find_raw_avx217h*
+ .text._ZN6memchr4arch6x86_644avx26memchr3Two8find_raw17h*
+ .text._ZN6memchr4arch6x86_646memchr10memchr_raw*
+ .text._ZN6memchr4arch6x86_646memchr11memchr2_raw*
+)
+*.notify.*(
+ .text._RNvMs*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN3mio4poll8Registry8register17h*
+ .text._ZN3std3sys*
+ .text._ZN3std4sync4mpmc1*
+ .text._ZN3std4sync4mpmc4list1*
+ .text._ZN3std4sync4mpmc7c*
+ .text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
+ .text._ZN3std6thread*
+ .text._ZN4core*
+ .text._ZN52_$LT$*
+ .text._ZN5alloc11collections5btree3map*
+ .text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
+ .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$*
+ .text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
+ .text._ZN5alloc11collections5btree8navigate263_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$$GT$1*
+ .text._ZN5alloc11collections5btree8navigate39LazyLeafRange$LT$BorrowType$C$K$C$V$GT$10init_front17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6remove17h*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN67_$LT$*
+ .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN6notify5paths13reported_path17h*
+ .text._ZN6notify7inotify14INotifyWatcher18from_event_handler17h*
+ .text._ZN6notify7inotify18add_watch_by_event17h*
+ .text._ZN6notify7inotify19queue_watch_removal17h*
+ .text._ZN6notify7inotify21read_available_events17h*
+ .text._ZN6notify7inotify9EventLoop14handle_inotify17h*
+ .text._ZN6notify7inotify9EventLoop16add_single_watch17h*
+ .text._ZN6notify7inotify9EventLoop9add_watch17h*
+ .text._ZN7*
+ .text._ZN8*
+ .text._ZN99_$LT$alloc..collections..btree..map..*
+ .text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+ .text._ZN9hashbrown3raw13RawTableInner1*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5clear17h*
+ .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.notify_types.*(
+ .text._ZN*
+)
+*.opentelemetry_otlp.*(
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
+ .text._ZN80_$LT$serde_core..de..impls..StringVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
+)
+*.opentelemetry_sdk.*(
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+)
+*.pty_process.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+)
+*.reqwest.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._ZN4http6header3map14Entry$LT$T$GT$9or_insert17h*
+)
+*.rmcp.*(
+ .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
+ .text._ZN10serde_json5value8to_value17h*
+ .text._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h*
+ .text._ZN5tokio4sync5watch15Sender$LT$T$GT$16send_if_modified17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN80_$LT$serde_core..de..impls..StringVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+ .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
+ .text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$9schema_id17h*
+ .text._ZN8schemars17json_schema_impls9sequences75_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$*
+ .text._ZN8schemars8_private3*
+ .text._ZN8schemars8generate15SchemaGenerator13subschema_for17h*
+ .text._ZN8schemars8generate15SchemaGenerator20json_schema_internal17h*
+ .text._ZN94_$LT$std..sync..poison..rwlock..RwLockWriteGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
+)
+*.rustix.*(
+ .text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
+)
+*.rustls.*(
+ .text._ZN4core5slice5index5range17h*
+)
+*.rustls_native_certs.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+)
+*.schemars.*(
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$*
+ .text._ZN8schemars8*
+ .text._ZN8schemars9transform30transform_immediate_subschemas17h*
+)
+*.serde.*(
+ .text._ZN5*
+)
+*.serde_json.*(
+ .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
+ .text._ZN106_$LT$serde_json..value..ser..SerializeStructVariant$u20$as$u20$serde_core..ser..SerializeStructVariant$GT$3end17h*
+ .text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$24serialize_struct_variant17h*
+)
+*.std.*(
+ .text._RNvMNtNtCs*3std3net3tcpNtB*9TcpStream8shutdown*
+ .text._RNvMNvMs_NtNtNtCs*3std2io8buffered9bufwriterINtB*9BufWriterpE9flush_bufNtB*8BufGuard9remaining*
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4*
+ .text._RNvNtCs*3std4path18compare_components*
+ .text._RNvNvNtCs*3std2fs14read_to_string5inner*
+ .text._RNvXs2_NtNtCs*3std3net3tcpRNtB*9TcpStreamNtNtB*2io5Write5write*
+ .text._RNvXs_NvMs_NtNtNtCs*3std2io8buffered9bufwriterINtB*9BufWriterpE9flush_bufNtB*8BufGuardNtNtNtCs*4core3ops4drop4Drop4drop*
+ .text._RNvXsi_NtNtCs*3std2io5stdioNtB*10StdoutLockNtB*5Write5write*
+ .text.unlikely._RNvMNtNtNtCs*3std4sync4mpmc7contextNtB*7Context3new*
+)
+*.tokio.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN20signal_hook_registry8register28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN5tokio3net*
+)
+*.tokio_util.*(
+ .text._ZN10tokio_util5codec11lines_codec4utf817h*
+ .text._ZN8*
+ .text._ZN98_$LT$tokio_util..codec..lines_codec..LinesCodec$u20$as$u20$tokio_util..codec..decoder..Decoder$GT$*
+)
+*.tower_http.*(
+ .text._ZN4http6header*
+)
+*.tungstenite.*(
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN79_$LT$alloc..boxed..Box$LT$$u5b$T$u5d$$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+)
+*.volery.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._ZN10serde_json3ser9to_string17h*
+ .text._ZN12clap_builder4util9any_value8AnyValue3new17h*
+ .text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches11remove_many17h*
+ .text._ZN140_$LT$clap_builder..builder..value_parser..RangedI64ValueParser$LT$T$GT$$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
+ .text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
+ .text._ZN3std2io5Write9write_fmt17h*
+ .text._ZN3std2io8buffered9bufwriter18BufWriter$LT$W$GT$*
+ .text._ZN4core3ptr102drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..skills..Skill$GT$$GT$17h*
+ .text._ZN4core3ptr103drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..models..Preset$GT$$GT$17h*
+ .text._ZN4core3ptr104drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..tasks..Strategy$GT$$GT$17h*
+ .text._ZN4core3ptr105drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..models..Provider$GT$$GT$17h*
+ .text._ZN4core3ptr108drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$volery_spec..services..McpServer$GT$$GT$17h*
+ .text._ZN4core3ptr111drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery_server..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr112drop_in_place$LT$*
+ .text._ZN4core3ptr121drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery..serve..on_first_signal..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr127drop_in_place$LT$tokio..time..timeout..Timeout$LT$volery_server..project..Project..settled..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr130drop_in_place$LT$tokio..util..idle_notified_set..IdleNotifiedSet$LT$tokio..runtime..task..join..JoinHandle$LT$$LP$$RP$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr131drop_in_place$LT$volery_server..hub..Hub..open$LT$core..mem..drop$LT$alloc..string..String$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr147drop_in_place$LT$tokio..sync..mpsc..chan..Rx$LT$core..option..Option$LT$alloc..string..String$GT$$C$tokio..sync..mpsc..unbounded..Semaphore$GT$$GT$17h*
+ .text._ZN4core3ptr155drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$$LP$tokio..runtime..task..abort..AbortHandle$C$volery_server..connections..Standing$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr160drop_in_place$LT$volery_server..hub..Hub..open$LT$core..mem..drop$LT$alloc..string..String$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr186drop_in_place$LT$tokio..runtime..task..core..Cell$LT$volery_server..serve..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr196drop_in_place$LT$tokio..runtime..task..core..Cell$LT$volery..serve..on_first_signal..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr201drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery_server..hub..Hub..open$LT$core..mem..drop$LT$alloc..string..String$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr338drop_in_place$LT$volery_server..hub..Hub..open..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..__tokio_select_util..Out$LT$core..option..Option$LT$core..option..Option$LT$alloc..string..String$GT$$GT$$C$core..option..Option$LT$core..result..Result$LT$$LP$$RP$$C$tokio..runtime..task..error..JoinError$GT$$GT$$C$$LP$$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr368drop_in_place$LT$volery_server..connections..accept..$u7b$$u7b$closure$u7d$$u7d$..__tokio_select_util..Out$LT$core..result..Result$LT$$LP$tokio..net..tcp..stream..TcpStream$C$core..net..socket_addr..SocketAddr$RP$$C$std..io..error..Error$GT$$C$core..option..Option$LT$core..result..Result$LT$$LP$$RP$$C$tokio..runtime..task..error..JoinError$GT$$GT$$C$$LP$$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr38drop_in_place$LT$volery_spec..Spec$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr47drop_in_place$LT$std..io..stdio..StdoutLock$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_config..load..Loaded$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_s*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_spec..backend..Docker$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_spec..backend..Backend$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$notify..inotify..INotifyWatcher$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$volery_spec..scheduler..Monitor$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$volery_spec..tools..ToolSettings$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr55drop_in_place$LT$volery_spec..tasks..SubmitDefaults$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$tokio..runtime..task..core..Trailer$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr59drop_in_place$LT$tokio..net..tcp..listener..TcpListener$GT$17h*
+ .text._ZN4core3ptr64drop_in_place$LT$tokio..runtime..io..scheduled_io..Readiness$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$tokio..sync..watch..Receiver$LT$$LP$$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr67drop_in_place$LT$tokio..*
+ .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..hooks..Hook$GT$$GT$17h*
+ .text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..*
+ .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..tools..Toolpack$GT$$GT$17h*
+ .text._ZN4core3ptr72drop_in_place$LT$volery..serve..command..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr74drop_in_place$LT$tokio..sync..oneshot..Inner$LT$volery..exit..Exit$GT$$GT$17h*
+ .text._ZN4core3ptr75drop_in_place$LT$tokio..sync..oneshot..Sender$LT$volery..exit..Exit$GT$$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..platforms..Platform$GT$$GT$17h*
+ .text._ZN4core3ptr77drop_in_place$LT$tokio..sync..oneshot..Receiver$LT$volery..exit..Exit$GT$$GT$17h*
+ .text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..permissions..rule..Rule$GT$$GT$17h*
+ .text._ZN4core3ptr80drop_in_place$LT$core..option..Option$LT$volery_spec..services..HttpTool$GT$$GT$17h*
+ .text._ZN4core3ptr80drop_in_place$LT$volery..serve..on_first_signal..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr81drop_in_place$LT$core..option..Option$LT$volery_spec..services..W*
+ .text._ZN4core3ptr81drop_in_place$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$volery_server..connections..accept..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr89drop_in_place$LT$tokio..sync..watch..Receiver$LT$volery_server..project..Presence$GT$$GT$17h*
+ .text._ZN4core3ptr90drop_in_place$LT$volery_server..project..Project..settled..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr94drop_in_place$LT$std..io..buffered..bufwriter..BufWriter$LT$std..io..stdio..StdoutLock$GT$$GT$17h*
+ .text._ZN4core3ptr96drop_in_place$LT$tokio..net..tcp..listener..TcpListener..accept..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
+ .text._ZN4core4iter6traits8iterator8Iterator7collect17h*
+ .text._ZN4core5error5Error6source17h*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5tokio4sync4mpsc9unbounded*
+ .text._ZN5tokio4sync7oneshot14Inner$LT$T$GT$8complete17h*
+ .text._ZN5tokio4time7timeout10timeout_at17h*
+ .text._ZN5tokio7runtime4task*
+ .text._ZN6volery5serve*
+ .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h*
+ .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$7type_id17h*
+ .text._ZN78_$LT$tokio..sync..watch..Sender$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN82_$LT$tokio..sync..mpsc..chan..Rx$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop28_$u7b$$u7b$closure$u7d$$u7d$18Guard$LT$T$C$S$GT$5drain17h*
+ .text._ZN87_$LT$tokio..time..timeout..Timeout$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+)
+*.volery_coders.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$18deserialize_number17h*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+)
+*.volery_config.*(
+ .text._ZN112_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$alloc..string..String$GT$$GT$9from_iter17h*
+ .text._ZN13volery_config11diagnostics1_8*
+ .text._ZN13volery_config4load15load_or_default17h*
+ .text._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h*
+ .text._ZN8schemars*
+)
+*.volery_core.*(
+ .text._ZN11volery_core10activation1_81_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_core..activation..Tally$GT$11json_schema17h*
+ .text._ZN11volery_core3ids1_7*
+ .text._ZN11volery_core4task1_80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_core..task..TaskStatus$GT$11*
+ .text._ZN11volery_core5*
+ .text._ZN11volery_core6agenda1_8*
+ .text._ZN11volery_core7project7outlook1_89_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_core..project..outlook..Outlook$GT$11json_schema17h*
+ .text._ZN11volery_core7project9lifecycle47_$LT$impl$u20$volery_core..project..Project$GT$7send_as17h*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN4jiff3fmt5Write10as_mut_vec17h*
+ .text._ZN5alloc11collections5btree3set21BTreeSet$LT$T$C$A$GT$6*
+ .text._ZN66_$LT$volery_core..ids..Timestamp$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN68_$LT$jiff..fmt..StdFmtWrite$LT$W$GT$$u20$as$u20$jiff..fmt..Write$GT$9write_str17h*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
+ .text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h*
+ .text._ZN8schemars8*
+)
+*.volery_kb.*(
+ .text._ZN10serde_json3map59Map$LT$alloc..string..String$C$serde_json..value..Value$GT$3get17h*
+ .text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr9*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN5alloc11collections5btree3set21BTreeSet$LT$T$C$A$GT$6*
+ .text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
+ .text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
+ .text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h*
+ .text._ZN8schemars8*
+ .text._ZN91_$LT$schemars..schema..ser..OrderedKeywordWrapper$u20$as$u20$serde_core..ser..Serialize$GT$9serialize*
+ .text._ZN9volery_kb6report1_7*
+ .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
+)
+*.volery_mcp.*(
+ .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$18visit_borrowed_str17h*
+)
+*.volery_panes.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+)
+*.volery_runtime.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._ZN105_$LT$serde..private..ser..FlatMapSerializeStruct$LT$M$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
+ .text._ZN106_$LT$serde*
+ .text._ZN107_$LT$tokio_util..codec..*
+ .text._ZN108_$LT$tokio_util..codec..framed_impl..FramedImpl$LT$T$C$U$C$R$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN10serde_core2de5impls91_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..result..Result$LT$T$C$E$GT$$GT$11deserialize17h*
+ .text._ZN10serde_core3ser*
+ .text._ZN10serde_json2de21Deserializer$LT$R$GT$18deserialize_number17h*
+ .text._ZN10serde_json3map5Entry14or_insert_with17h*
+ .text._ZN10serde_json5value8to_value17h*
+ .text._ZN10tokio_util*
+ .text._ZN116_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN11volery_core10activation1_87_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..activation..Tally$GT$9serialize17h*
+ .text._ZN11volery_core3ids1_*
+ .text._ZN11volery_core5event1_82_$LT$impl$u20$s*
+ .text._ZN11volery_core5event1_84_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..event..Address$GT$9serialize17h*
+ .text._ZN11volery_core5event1_84_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..event..Outcome$GT$9serialize17h*
+ .text._ZN11volery_core5event1_88_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..event..MessageKind$GT$9serialize17h*
+ .text._ZN11volery_core5state1_7*
+ .text._ZN11volery_core5state1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..state..Cause$GT$9serialize17h*
+ .text._ZN11volery_core5state1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..state..S*
+ .text._ZN11volery_core5usage1_*
+ .text._ZN11volery_core6agenda1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_core..agenda..PlanStatus$GT$11schema_name17h*
+ .text._ZN11volery_core6agenda1_86_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_core..agenda..ScheduleStatus$GT$11schema_name17h*
+ .text._ZN11volery_core7content1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..content..Body$GT$9serialize17h*
+ .text._ZN11volery_core7project7outlook1_*
+ .text._ZN11volery_spec11permissions1_83_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..permissions..Escape$GT$11schema_name17h*
+ .text._ZN11volery_spec5names1_*
+ .text._ZN11volery_spec5tools1_79_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..tools..ToolName$GT$11schema_name17h*
+ .text._ZN11volery_spec5tools1_81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_spec..tools..Tool$GT$9serialize17h*
+ .text._ZN11volery_spec5tools1_85_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_spec..tools..ToolName$GT$9serialize17h*
+ .text._ZN11volery_spec6agenda1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..agenda..ItemStatus$GT$11schema_name17h*
+ .text._ZN11volery_spec9toolpacks1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..toolpacks..UiEntry$GT$11schema_name17h*
+ .text._ZN12volery_store4read6Reader7at_once17h*
+ .text._ZN14volery_runtime10delegation4args1_100_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..args..CoordinatorArgs$GT$11json_schema17h*
+ .text._ZN14volery_runtime10delegation4args1_93_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..args..Wait*
+ .text._ZN14volery_runtime10delegation4args1_94_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..args..GroupKind$GT$11json_schema17h*
+ .text._ZN14volery_runtime10delegation4args1_95_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..args..SubmitArgs$GT$11json_schema17h*
+ .text._ZN14volery_runtime10delegation4args1_98_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..args..StartTeamArgs$GT$11json_schema17h*
+ .text._ZN14volery_runtime10delegation4args1_99_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..args..CreateTeamArgs$GT$11json_schema17h*
+ .text._ZN14volery_runtime10delegation4look1_9*
+ .text._ZN14volery_runtime10delegation4wait1_9*
+ .text._ZN14volery_runtime10delegation5steer1_9*
+ .text._ZN14volery_runtime10delegation6submit1_9*
+ .text._ZN14volery_runtime10delegation7cleanup1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..cleanup..Kept$GT$11*
+ .text._ZN14volery_runtime10delegation7cleanup1_93_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..cleanup..Swept$GT$11json_schema17h*
+ .text._ZN14volery_runtime10delegation7problem1_95_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..problem..Problem$GT$11*
+ .text._ZN14volery_runtime10delegation8branches1_94_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..branches..Merge$GT$11json_schema17h*
+ .text._ZN14volery_runtime11reservation11Reservation8try_take17h*
+ .text._ZN14volery_runtime13is_same_token17h*
+ .text._ZN14volery_runtime4fork1_*
+ .text._ZN14volery_runtime4host6Handle3ask28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime4view4View4head17h*
+ .text._ZN14volery_runtime4view4View4spec17h*
+ .text._ZN14volery_runtime4view4View7at_once17h*
+ .text._ZN14volery_runtime4view5calls1_*
+ .text._ZN14volery_runtime4view5lists1_9*
+ .text._ZN14volery_runtime4view5lists44_$LT$impl$u20$volery_runtime..view..View$GT$11activations17h*
+ .text._ZN14volery_runtime4view5needs1_88_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..needs..Need*
+ .text._ZN14volery_runtime4view5story1_89_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..story..EventView$GT$11json_schema17h*
+ .text._ZN14volery_runtime4view5tasks1_8*
+ .text._ZN14volery_runtime4view5tasks1_90_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..tasks..ChecksView$GT$11*
+ .text._ZN14volery_runtime4view5tasks1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..tasks..WorktreeView$GT$11*
+ .text._ZN14volery_runtime4view5teams1_8*
+ .text._ZN14volery_runtime4view5teams1_90_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..teams..TeamResult$GT$11json_schema17h*
+ .text._ZN14volery_runtime4view5teams1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..teams..TeamSnapshot$GT$11json_schema17h*
+ .text._ZN14volery_runtime4view6agenda1_*
+ .text._ZN14volery_runtime4view6limits1_9*
+ .text._ZN14volery_runtime4view6status1_9*
+ .text._ZN14volery_runtime4view6trends44_$LT$impl$u20$volery_runtime..view..View$GT$9exchanges17h*
+ .text._ZN14volery_runtime4view7catalog1_9*
+ .text._ZN14volery_runtime4view7history1_9*
+ .text._ZN14volery_runtime4view8timeline1_89_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..timeline..Source$GT$11*
+ .text._ZN14volery_runtime4view8timeline1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..timeline..Happening$GT$11*
+ .text._ZN14volery_runtime4view9platforms1_97_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..platforms..PlatformFault$GT$11*
+ .text._ZN14volery_runtime5error2at28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime5tasks7request1_100_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_runtime..tasks..request..TaskTimeout$GT$9serialize17h*
+ .text._ZN14volery_runtime5tasks7request1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..tasks..request..TaskInput$GT$11json_schema17h*
+ .text._ZN14volery_runtime6doctor1_8*
+ .text._ZN14volery_runtime6launch1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..launch..Archive$GT$11json_schema17h*
+ .text._ZN14volery_runtime6replay10difference1_*
+ .text._ZN14volery_runtime6replay1_8*
+ .text._ZN14volery_runtime6socket*
+ .text._ZN14volery_runtime6upkeep6backup1_89_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..upkeep..backup..Backup$GT$11json_schema17h*
+ .text._ZN14volery_runtime6upkeep7removal1_9*
+ .text._ZN14volery_runtime6upkeep7restore1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..upkeep..restore..Restored$GT$11json_schema17h*
+ .text._ZN14volery_runtime8protocol*
+ .text._ZN14volery_runtime9knowledge1_88_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..knowledge..KbOverview$GT$11json_schema17h*
+ .text._ZN14volery_runtime9toolpacks1_88_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..toolpacks..PackResult$GT$11json_schema17h*
+ .text._ZN14volery_runtime9toolpacks7entries1_95_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..toolpacks..entries..PackView$GT$11json_schema17h*
+ .text._ZN176_$LT$volery_spec..names.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..names..Priority$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN184_$LT$volery_runtime..socket.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..socket..FromHost$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN186_$LT$volery_runtime..socket.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..socket..Hello$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$18visit_borrowed_str17h*
+ .text._ZN187_$LT$volery_runtime..protocol.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..protocol..Command$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN188_$LT$volery_runtime..socket.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..socket..Address$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN189_$LT$volery_runtime..*
+ .text._ZN190_$LT$volery_runtime..protocol.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..protocol..Pulse$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN191_$LT$volery_runtime..protocol.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..protocol..Letter$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN192_$LT$volery_runtime..protocol.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_runtime..protocol..*
+ .text._ZN197_$LT$volery_core..project..outlook.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..project..outlook..Outlook$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN198_$LT$serde_core..de..impls..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..result..Result$LT$T$C$E$GT$$GT$..deserialize..ResultVisitor$LT$T$C$E$GT$$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+ .text._ZN202_$LT$volery_core..project..outlook.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_core..project..outlook..Outlook$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN3std2io17default_write_fmt17h*
+ .text._ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$core..option..Option$LT$volery_spec..names..Secret$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$$LP$volery_spec..names..AgentId$C$volery_core..state..Signal$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$dyn$u20$schemars..generate..GenTransform$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr120drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery_runtime..socket..relay..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr123drop_in_place$LT$core..result..Result$LT$volery_runtime..protocol..Receipt$C$volery_core..project..refusal..Refusal$GT$$GT$17h*
+ .text._ZN4core3ptr123drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery_runtime..socket..converse..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr150drop_in_place$LT$core..result..Result$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$C$tokio..runtime..task..error..JoinError$GT$$GT$17h*
+ .text._ZN4core3ptr153drop_in_place$LT$core..result..Result$LT$$LP$mio..net..uds..stream..UnixStream$C$std..os..unix..net..addr..SocketAddr$RP$$C$std..io..error..Error$GT$$GT$17h*
+ .text._ZN4core3ptr157drop_in_place$LT$alloc..vec..Vec$LT$core..option..Option$LT$$LP$serde_core..private..content..Content$C$serde_core..private..content..Content$RP$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr161drop_in_place$LT$tokio..sync..oneshot..Receiver$LT$core..result..Result$LT$volery_runtime..protocol..Receipt$C$volery_core..project..refusal..Refusal$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr195drop_in_place$LT$tokio..runtime..task..core..Cell$LT$volery_runtime..socket..relay..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr198drop_in_place$LT$tokio..runtime..task..core..Cell$LT$volery_runtime..socket..converse..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr447drop_in_place$LT$$LP$volery_runtime..socket..Wire..receive$LT$volery_runtime..protocol..Command$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..sync..watch..Receiver$LT$volery_runtime..protocol..Pulse$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$C$volery_runtime..client..Deltas..next..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..sync..watch..Receiver$LT$core..option..Option$LT$volery_runtime..socket..Ending$GT$$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_runtime..host..Mail$GT$17h*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_store..read..Record$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$volery_runtime..protocol..Delta$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$$u5b$volery_core..task..T*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_runtime..protocol..Command$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$schemars..generate..SchemaSettings$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h*
+ .text._ZN4core3ptr64drop_in_place$LT$volery_runtime..view..lists..ActivationView$GT$17h*
+ .text._ZN4core3ptr67drop_in_place$LT$*
+ .text._ZN4core3ptr82drop_in_place$LT$$u5b$$LP$u64$C$volery_runtime..view..tasks..TaskView$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr82drop_in_place$LT$volery_runtime..socket..converse..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$rusqlite..transaction..Transaction$GT$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$volery_runtime..host..Handle..ask..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$$LP$volery_spec..names..AgentId$C$volery_core..state..Agent$RP$$GT$17h*
+ .text._ZN4core3ptr93drop_in_place$LT$tokio..sync..broadcast..RecvGuard$LT$volery_runtime..protocol..Delta$GT$$GT$17h*
+ .text._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN67_$LT$volery_runtime..view..Time$u20$as$u20$schemars..JsonSchema$GT$11*
+ .text._ZN70_$LT$volery_runtime..socket..Hold$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN79_$LT$tokio..sync..broadcast..Recv$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$*
+ .text._ZN83_$LT$tokio..sync..broadcast..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN84_$LT$tokio..sync..broadcast..RecvGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN85_$LT$serde_json..de..VariantAccess$LT$R$GT$$u20$as$u20$serde_core..de..EnumAccess$GT$12variant_seed17h*
+ .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
+ .text._ZN86_$LT$serde_json..value..ser..SerializeVec$u20$as$u20$serde_core..ser..SerializeSeq$GT$17serialize_element17h*
+ .text._ZN86_$LT$tokio..sync..broadcast..Recv$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$9schema_id17h*
+ .text._ZN8schemars17json_schema_impls4maps104_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls4maps104_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$GT$9schema_id17h*
+ .text._ZN8schemars17json_schema_impls9sequences100_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..collections..btree..set..BTreeSet$LT$T$GT$$GT$*
+ .text._ZN8schemars17json_schema_impls9sequences75_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls9sequences75_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9schema_id17h*
+ .text._ZN8schemars8*
+ .text._ZN91_$LT$serde..private..de..FlatStructAccess$LT$E$GT$$u20$as$u20$serde_core..de..MapAccess$GT$1*
+ .text._ZN96_$LT$futures_util..sink..*
+ .text._ZN97_$LT$serde..private..de..FlatMapDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_*
+)
+*.volery_sandbox.*(
+ .text._RNvMs0_NtNtNtCs*3std4sync4mpmc5wakerNtB*9SyncWaker8register*
+ .text._ZN109_$LT$alloc..collections..vec_deque..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN10serde_json2de12ParserNumber5visit17h*
+ .text._ZN251_$LT$$LT$serde_core..de..impls..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..result..Result$LT$T$C$E$GT$$GT$..deserialize..Field$u20$as$u20$serde_core..de..Deserialize$GT$..deserialize..FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN4core3ptr84drop_in_place$LT$hyper..proto..h1..encode..EncodedBuf$LT$bytes..bytes..Bytes$GT$$GT$17h*
+ .text._ZN4core3ptr94drop_in_place$LT$$u5b$hyper..proto..h1..encode..EncodedBuf$LT$bytes..bytes..Bytes$GT$$u5d$$GT$17h*
+ .text._ZN4http10extensions10Extensions6remove17h*
+ .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4iter17h*
+ .text._ZN5alloc3str17join_generic_copy17h*
+ .text._ZN5bytes3buf8buf_impl3Buf13has_remaining17h*
+ .text._ZN5hyper5proto2h12io17WriteBuf$LT$B$GT$*
+ .text._ZN5hyper5proto2h16encode7Encoder14encode_and_end17h*
+ .text._ZN5hyper5proto2h16encode7Encoder6encode17h*
+ .text._ZN83_$LT$bytes..buf..chain..Chain$LT$T$C$U$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$5chunk17h*
+ .text._ZN83_$LT$bytes..buf..chain..Chain$LT$T$C$U$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
+ .text._ZN91_$LT$hyper..proto..h1..encode..EncodedBuf$LT$B$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
+ .text._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.volery_server.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$1*
+ .text._ZN100_$LT$hyper..server..conn..http1..Connection$LT$I$C$S$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN101_$LT$futures_util..stream..stream..map..Map$LT$St$C$F$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN101_$LT$hyper_util..service..oneshot..Oneshot$LT$S$C$Req$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN102_$LT$T$u20$as$u20$axum_core..extract..FromRequest$LT$S$C$axum_core..extract..private..ViaParts$GT$$GT$12from_request*
+ .text._ZN102_$LT$axum..response..sse..Sse$LT$S$GT$$u20$as$u20$axum_core..response..into_response..IntoResponse$GT$13into_response17h*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4*
+ .text._ZN102_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$axum_core..response..into_response..IntoResponse$GT$13into_response17h*
+ .text._ZN102_$LT$futures_util..future..future..map..Map$LT$Fut$C$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN102_$LT$tokio..runtime..blocking..task..BlockingTask$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN103_$LT$volery_server..api..extract..Body$LT$T$GT$$u20$as$u20$axum_core..extract..FromRequest$LT$S$GT$$GT$12from_request28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4*
+ .text._ZN104_$LT$futures_util..stream..unfold..Unfold$LT$T$C$F$C$Fut$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN108_$LT$*
+ .text._ZN10serde_core2de5value28MapDeserializer$LT$I$C$E$GT$9next_pair17h*
+ .text._ZN10serde_core3ser1*
+ .text._ZN10serde_json3*
+ .text._ZN10serde_json5value8to_value17h*
+ .text._ZN111_$LT$*
+ .text._ZN113_$LT$futures_util..stream..stream..scan..Scan$LT$St$C$S$C$Fut$C$F$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN114_$LT$$u5b$$LP$K$C$V$RP$$u3b$$u20$N$u5d$$u20$as$u20$axum_core..response..into_response_parts..IntoResponseParts$GT$19into_response_parts17h*
+ .text._ZN116_$LT$futures_util..stream..stream..take_until..TakeUntil$LT$St$C$Fut$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN117_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
+ .text._ZN118_$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$u20$as$u20$core..array..iter..iter_inner..PartialDrop$GT$12partial_drop17h*
+ .text._ZN11volery_core3ids1_81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..ids..PlanId$GT$9serialize17h*
+ .text._ZN11volery_core5event1_84_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..event..Message$GT$9serialize17h*
+ .text._ZN11volery_core5event1_86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..event..EventKind$GT$9serialize17h*
+ .text._ZN11volery_core5state1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..state..Signal$GT$9serialize17h*
+ .text._ZN11volery_core7project7outlook1_95_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..project..outlook..Outlook$GT$9serialize17h*
+ .text._ZN120_$LT$*
+ .text._ZN121_$LT$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
+ .text._ZN123_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter17h*
+ .text._ZN129_$LT$axum..boxed..MakeErasedHandler$LT$H$C$S$GT$$u20$as$u20$axum..boxed..ErasedIntoRoute$LT$S$C$core..convert..Infallible$GT$$GT$*
+ .text._ZN12futures_util6stream6stream9StreamExt15poll_next_unpin17h*
+ .text._ZN12volery_store4read6Reader7at_once17h*
+ .text._ZN134_$LT$hyper..proto..h1..dispatch..Server$LT$S$C$hyper..body..incoming..Incoming$GT$$u20$as$u20$hyper..proto..h1..dispatch..Dispatch$GT$8*
+ .text._ZN136_$LT$std..collections..hash..map..HashMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter17h*
+ .text._ZN137_$LT$axum..handler..service..HandlerService$LT$H$C$T$C$S$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$B$GT$$GT$$GT$4call17h*
+ .text._ZN13volery_config11diagnostics1_89_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_config..diagnostics..Diagnostic$GT$11schema_name17h*
+ .text._ZN13volery_server3api5chats1_8*
+ .text._ZN13volery_server3api5chats6routes17h*
+ .text._ZN13volery_server3api5files*
+ .text._ZN13volery_server3api5t*
+ .text._ZN13volery_server3api6config1_8*
+ .text._ZN13volery_server3api6config6routes17h*
+ .text._ZN13volery_server3api6paging1_85_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_server..api..paging..Cursor$GT$11json_schema17h*
+ .text._ZN13volery_server3api6paging1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_server..api..paging..*
+ .text._ZN13volery_server3api6paging1_98_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_server..api..paging..Page$LT$T$GT$$GT$9serialize17h*
+ .text._ZN13volery_server3api6paging6Cursor*
+ .text._ZN13volery_server3api6r*
+ .text._ZN13volery_server3api6stream*
+ .text._ZN13volery_server3api6upkeep1_8*
+ .text._ZN13volery_server3api6upkeep6routes17h*
+ .text._ZN13volery_server3api7entries1_8*
+ .text._ZN13volery_server3api7entries6routes17h*
+ .text._ZN13volery_server3api7extract1*
+ .text._ZN13volery_server3api7extract7bounded28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN13volery_server3api7openapi*
+ .text._ZN13volery_server3api8projects1_*
+ .text._ZN13volery_server3api8projects6routes17h*
+ .text._ZN13volery_server3api8steering1_*
+ .text._ZN13volery_server3api8steering49_$LT$impl$u20$volery_server..api..extract..In$GT$6commit28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN13volery_server3api8steering6routes17h*
+ .text._ZN13volery_server3api8steering7Message12into_command17h*
+ .text._ZN13volery_server3api9*
+ .text._ZN13volery_server3hub*
+ .text._ZN13volery_server4auth*
+ .text._ZN13volery_server5setup1_81_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_server..setup..Adoption$GT$11*
+ .text._ZN13volery_server6editor1_8*
+ .text._ZN13volery_server6editor6change1_8*
+ .text._ZN13volery_server6keeper6Keeper6let_go28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN13volery_server6keeper6Keeper7publish17h*
+ .text._ZN13volery_server7problem1_79_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_server..problem..Code$GT$11*
+ .text._ZN13volery_server7problem1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_server..problem..Problem$GT$11*
+ .text._ZN13volery_server7problem4Code6remedy17h*
+ .text._ZN13volery_server7problem7Problem3new17h*
+ .text._ZN13volery_server7problem7Problem6remedy17h*
+ .text._ZN13volery_server7project*
+ .text._ZN13volery_server7scripts12agents_token17h*
+ .text._ZN13volery_server7scripts6routes17h*
+ .text._ZN13volery_server7uploads1_81_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_server..uploads..Upload$GT$11*
+ .text._ZN13volery_server9artifacts1_8*
+ .text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
+ .text._ZN143_$LT$*
+ .text._ZN148_$LT$hyper..service..util..ServiceFn$LT$F$C$ReqBody$GT$$u20$as$u20$hyper..service..service..Service$LT$http..request..Request$LT$ReqBody$GT$$GT$$GT$4call17h*
+ .text._ZN14http_body_util11combinators8box_body26UnsyncBoxBody$LT$D$C$E$GT$3new17h*
+ .text._ZN14volery_runtime10delegation4look1_9*
+ .text._ZN14volery_runtime10delegation4wait1_91_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..wait..Waited$GT$11schema_name17h*
+ .text._ZN14volery_runtime10delegation5steer1_94_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..steer..Reported$GT$11schema_name17h*
+ .text._ZN14volery_runtime10delegation5steer1_97_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..steer..TeamSteered$GT$11schema_name17h*
+ .text._ZN14volery_runtime10delegation6submit1_9*
+ .text._ZN14volery_runtime10delegation7cleanup1_93_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..cleanup..Swept$GT$11schema_name17h*
+ .text._ZN14volery_runtime10delegation8branches1_94_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..delegation..branches..Merge$GT$11schema_name17h*
+ .text._ZN14volery_runtime4fork1_79_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..fork..Forked$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view4View7at_once17h*
+ .text._ZN14volery_runtime4view5calls1_88_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..calls..CallView$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view5calls1_90_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..calls..ToolStatus$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view5lists1_91_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..lists..MessageView$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view5lists1_94_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..lists..ActivationView$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view5story1_*
+ .text._ZN14volery_runtime4view5teams1_88_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..teams..TeamView$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view5teams1_90_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..teams..TeamResult$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view5teams1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..teams..TeamSnapshot$GT$11schema_name17h*
+ .text._ZN14volery_runtime4view7catalog1_9*
+ .text._ZN14volery_runtime4view7history1_94_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..view..history..HistoryEntry$GT$11schema_name17h*
+ .text._ZN14volery_runtime6client6Client*
+ .text._ZN14volery_runtime6doctor1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..doctor..Finding$GT$11schema_name17h*
+ .text._ZN14volery_runtime6launch1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..launch..Archive$GT$11schema_name17h*
+ .text._ZN14volery_runtime6replay1_83_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..replay..Replayed$GT$11schema_name17h*
+ .text._ZN14volery_runtime6socket7connect28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime6upkeep6backup1_89_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..upkeep..backup..Backup$GT$11schema_name17h*
+ .text._ZN14volery_runtime6upkeep7removal1_93_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..upkeep..removal..Inventory$GT$11schema_name17h*
+ .text._ZN14volery_runtime6upkeep7restore1_92_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..upkeep..restore..Restored$GT$11schema_name17h*
+ .text._ZN14volery_runtime9toolpacks1_88_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..toolpacks..PackResult$GT$11schema_name17h*
+ .text._ZN14volery_runtime9toolpacks7entries1_95_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_runtime..toolpacks..entries..PackView$GT$11schema_name17h*
+ .text._ZN153_$LT$aide..axum..routing..ApiMethodRouter$LT$S$C$E$GT$$u20$as$u20$core..convert..From$LT$axum..routing..method_routing..MethodRouter$LT$S$C$E$GT$$GT$$GT$4from17h*
+ .text._ZN164_$LT$futures_util..stream..stream..flatten..Flatten$LT$St$C$$LT$St$u20$as$u20$futures_core..stream..Stream$GT$..Item$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
+ .text._ZN168_$LT$axum..middleware..from_fn..FromFn$LT$F$C$S$C$I$C$$LP$T1$C$$RP$$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$axum_core..body..Body$GT$$GT$$GT$4call*
+ .text._ZN170_$LT$axum..middleware..from_fn..FromFn$LT$F$C$S$C$I$C$$LP$T1$C$T2$RP$$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$axum_core..body..Body$GT$$GT$$GT$4call*
+ .text._ZN171_$LT$$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$..collect_str..Adapter$LT$W$C$F$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN191_$LT$serde_core..de..impls..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..num..nonzero..NonZero$LT$u64$GT$$GT$..deserialize..NonZeroVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_u6417h*
+ .text._ZN193_$LT$volery_server..api..stream.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_server..api..stream..From$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN195_$LT$volery_server..api..paging.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_server..api..paging..Cursor$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN19serde_path_to_error2de11deserialize17h*
+ .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$10visit_some17h*
+ .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$9visit_map17h*
+ .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$9visit_u6417h*
+ .text._ZN200_$LT$volery_server..api..steering.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_server..api..steering..Message$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+ .text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN42_$LT$F$u20$as$u20$notify..EventHandler$GT$12handle_event17h*
+ .text._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$6as_any17h*
+ .text._ZN4a*
+ .text._ZN4core3ops8function*
+ .text._ZN4core3ptr100drop_in_place$LT$*
+ .text._ZN4core3ptr1011drop_in_place$LT$tower..util..map_future..MapFuture$LT$axum..util..MapIntoResponse$LT$axum..handler..service..HandlerService$LT$volery_server..api..stream..events$C$$LP$axum_core..extract..private..ViaParts$C$volery_server..api..extract..In$C$volery_server..api..extract..Query$LT$volery_server..api..stream..From$GT$$C$http..header..map..HeaderMap$RP$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$$C$tower..util..boxed_clone_sync..BoxCloneSyncService$LT$http..request..Request$LT$axum_core..body..Body$GT$$C$http..response..Response$LT$axum_core..body..Body$GT$$C$core..convert..Infallible$GT$..new$LT$axum..util..MapIntoResponse$LT$axum..handler..service..HandlerService$LT$volery_server..api..stream..events$C$$LP$axum_core..extract..private..ViaParts$C$volery_server..api..extract..In$C$volery_server..api..extract..Query$LT$volery_server..api..stream..From$GT$$C$http..header..map..HeaderMap$RP$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr1017drop_in_place$LT$tower..util..map_future..MapFuture$LT$axum..util..MapIntoResponse$LT$tower..util..map_err..MapErr$LT$axum..middleware..from_fn..FromFn$LT$volery_server..request_log..record$C$$LP$$RP$$C$axum..routing..route..Route$C$$LP$http..request..Request$LT$axum_core..body..Body$GT$$C$$RP$$GT$$C$$LT$core..convert..Infallible$u20$as$u20$core..convert..Into$LT$core..convert..Infallible$GT$$GT$..into$GT$$GT$$C$tower..util..boxed_clone_sync..BoxCloneSyncService$LT$http..request..Request$LT$axum_core..body..Body$GT$$C$http..response..Response$LT$axum_core..body..Body$GT$$C$core..convert..Infallible$GT$..new$LT$axum..util..MapIntoResponse$LT$tower..util..map_err..MapErr$LT$axum..middleware..from_fn..FromFn$LT$volery_server..request_log..record$C$$LP$$RP$$C$axum..routing..route..Route$C$$LP$http..request..Request$LT$axum_core..body..Body$GT$$C$$RP$$GT$$C$$LT$core..convert..Infallible$u20$as$u20$core..convert..Into$LT$core..convert..Infallible$GT$$GT$..into$GT$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr103drop_in_place$LT$tokio..sync..watch..Receiver$LT$$LP$$RP$$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr106drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..paths..PathItem$GT$$GT$17h*
+ .text._ZN4core3ptr108drop_in_place$LT$$LP$tokio..runtime..task..abort..AbortHandle$C$volery_server..connections..Standing$RP$$GT$17h*
+ .text._ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$*
+ .text._ZN4core3ptr109drop_in_place$LT$core..option..Option$LT$aide..openapi..external_documentation..ExternalDocumentation$GT$$GT$17h*
+ .text._ZN4core3ptr111drop_in_place$LT$*
+ .text._ZN4core3ptr112drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..media_type..MediaType$GT$$GT$17h*
+ .text._ZN4core3ptr113drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..ExtraValue$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr1147drop_in_place$LT$tower..util..map_future..MapFuture$LT$axum..util..MapIntoResponse$LT$tower..util..map_err..MapErr$LT$axum..middleware..from_fn..FromFn$LT$volery_server..scripts..divert$C$axum..routing..Router$C$axum..routing..route..Route$C$$LP$axum..extract..state..State$LT$axum..routing..Router$GT$$C$http..request..Request$LT$axum_core..body..Body$GT$$RP$$GT$$C$$LT$core..convert..Infallible$u20$as$u20$core..convert..Into$LT$core..convert..Infallible$GT$$GT$..into$GT$$GT$$C$tower..util..boxed_clone_sync..BoxCloneSyncService$LT$http..request..Request$LT$axum_core..body..Body$GT$$C$http..response..Response$LT$axum_core..body..Body$GT$$C$core..convert..Infallible$GT$..new$LT$axum..util..MapIntoResponse$LT$tower..util..map_err..MapErr$LT$axum..middleware..from_fn..FromFn$LT$volery_server..scripts..divert$C$axum..routing..Router$C$axum..routing..route..Route$C$$LP$axum..extract..state..State$LT$axum..routing..Router$GT$$C$http..request..Request$LT$axum_core..body..Body$GT$$RP$$GT$$C$$LT$core..convert..Infallible$u20$as$u20$core..convert..Into$LT$core..convert..Infallible$GT$$GT$..into$GT$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr117drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$core..option..Option$LT$axum_core..body..Body$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr118drop_in_place$LT$$u5b$$LP$tokio..runtime..task..abort..AbortHandle$C$volery_server..connections..Standing$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr118drop_in_place$LT$tokio..runtime..task..core..Stage$LT$volery_server..keeper..keep..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr119drop_in_place$LT$*
+ .text._ZN4core3ptr121drop_in_place$LT$core..option..Option$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$tokio..time..sleep..Sleep$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr121drop_in_place$LT$volery_server..keeper..Keeper..keep_hosted..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr123drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$hyper..proto..Dispatched$C$hyper..error..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr123drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedSender$LT$core..option..Option$LT$alloc..string..String$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr124drop_in_place$LT$alloc..vec..Vec$LT$aide..openapi..reference..ReferenceOr$LT$aide..openapi..parameter..Parameter$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr1251drop_in_place$LT$tower..util..map_future..MapFuture$LT$axum..util..MapIntoResponse$LT$tower..util..map_err..MapErr$LT$axum..middleware..from_fn..FromFn$LT$volery_server..auth..admit$C$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$C$axum..routing..route..Route$C$$LP$axum..extract..state..State$LT$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$GT$$C$http..request..Request$LT$axum_core..body..Body$GT$$RP$$GT$$C$$LT$core..convert..Infallible$u20$as$u20$core..convert..Into$LT$core..convert..Infallible$GT$$GT$..into$GT$$GT$$C$tower..util..boxed_clone_sync..BoxCloneSyncService$LT$http..request..Request$LT$axum_core..body..Body$GT$$C$http..response..Response$LT$axum_core..body..Body$GT$$C$core..convert..Infallible$GT$..new$LT$axum..util..MapIntoResponse$LT$tower..util..map_err..MapErr$LT$axum..middleware..from_fn..FromFn$LT$volery_server..auth..admit$C$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$C$axum..routing..route..Route$C$$LP$axum..extract..state..State$LT$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$GT$$C$http..request..Request$LT$axum_core..body..Body$GT$$RP$$GT$$C$$LT$core..convert..Infallible$u20$as$u20$core..convert..Into$LT$core..convert..Infallible$GT$$GT$..into$GT$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr125drop_in_place$LT$tokio..net..unix..stream..UnixStream..connect$LT$$RF$std..path..PathBuf$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr126drop_in_place$LT$tokio..sync..oneshot..Receiver$LT$core..result..Result$LT$$LP$$RP$$C$volery_runtime..error..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr128drop_in_place$LT$*
+ .text._ZN4core3ptr129drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$tokio..sync..mpsc..error..SendError$LT$volery_runtime..host..Mail$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr130drop_in_place$LT$tokio..util..idle_notified_set..IdleNotifiedSet$LT$tokio..runtime..task..join..JoinHandle$LT$$LP$$RP$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr134drop_in_place$LT$core..option..Option$LT$aide..openapi..reference..ReferenceOr$LT$aide..openapi..request_body..RequestBody$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr136drop_in_place$LT$volery_server..api..steering..$LT$impl$u20$volery_server..api..extract..In$GT$..commit..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr138drop_in_place$LT$core..result..Result$LT$alloc..sync..Arc$LT$volery_server..project..Project$GT$$C$volery_server..problem..Problem$GT$$GT$17h*
+ .text._ZN4core3ptr140drop_in_place$LT$core..result..Result$LT$core..option..Option$LT$volery_runtime..home..ProjectDir$GT$$C$volery_runtime..error..Error$GT$$GT$17h*
+ .text._ZN4core3ptr142drop_in_place$LT$$u5b$$LP$core..option..Option$LT$aide..openapi..status_code..StatusCode$GT$$C$aide..openapi..responses..Response$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr143drop_in_place$LT$alloc..vec..Vec$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr146drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..reference..ReferenceOr$LT$aide..openapi..link..Link$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr147drop_in_place$LT$tokio..time..timeout..Timeout$LT$volery_runtime..socket..connect..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr149drop_in_place$LT$axum..routing..method_routing..MethodEndpoint$LT$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$C$core..convert..Infallible$GT$$GT$17h*
+ .text._ZN4core3ptr150drop_in_place$LT$core..result..Result$LT$$LP$mio..net..tcp..stream..TcpStream$C$core..net..socket_addr..SocketAddr$RP$$C$std..io..error..Error$GT$$GT$17h*
+ .text._ZN4core3ptr150drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..reference..ReferenceOr$LT$aide..openapi..header..Header$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr151drop_in_place$LT$hyper_util..service..oneshot..Oneshot$LT$axum..routing..Router$C$http..request..Request$LT$hyper..body..incoming..Incoming$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr151drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..reference..ReferenceOr$LT$aide..openapi..paths..PathItem$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr152drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..reference..ReferenceOr$LT$aide..openapi..example..Example$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr1545drop_in_place$LT$futures_util..stream..stream..scan..Scan$LT$futures_util..stream..select..Select$LT$futures_util..stream..stream..chain..Chain$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..Flatten$LT$futures_util..stream..unfold..Unfold$LT$$LP$alloc..sync..Arc$LT$volery_server..project..Project$GT$$C$u64$RP$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..Option$LT$axum..response..sse..Event$GT$..Some$GT$$C$futures_util..stream..iter..Iter$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$axum..response..sse..Event$GT$$C$1_usize$GT$$GT$$GT$$C$futures_util..stream..stream..map..Map$LT$futures_util..stream..unfold..Unfold$LT$core..option..Option$LT$tokio..sync..broadcast..Receiver$LT$volery_runtime..protocol..Delta$GT$$GT$$C$volery_server..api..stream..deltas..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..api..stream..deltas..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..Option$LT$axum..response..sse..Event$GT$..Some$GT$$GT$$C$$LP$$RP$$C$core..future..ready..Ready$LT$core..option..Option$LT$axum..response..sse..Event$GT$$GT$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr154drop_in_place$LT$$LP$volery_server..keeper..Keeper..let_go..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..bridge..keep..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
+ .text._ZN4core3ptr154drop_in_place$LT$volery_server..connections..converse$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr155drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..reference..ReferenceOr$LT$aide..openapi..responses..Response$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr156drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string..String$C$aide..openapi..reference..ReferenceOr$LT$aide..openapi..parameter..Parameter$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr161drop_in_place$LT$*
+ .text._ZN4core3ptr162drop_in_place$LT$http_body_util..combinators..map_err..MapErr$LT$hyper..body..incoming..Incoming$C$axum_core..error..Error..new$LT$hyper..error..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr167*
+ .text._ZN4core3ptr172drop_in_place$LT$indexmap..map..IndexMap$LT$aide..openapi..status_code..StatusCode$C$aide..openapi..reference..ReferenceOr$LT$aide..openapi..responses..Response$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr174drop_in_place$LT$serde_path_to_error..de..MapAccess$LT$serde_core..de..value..MapDeserializer$LT$serde_urlencoded..de..PartIterator$C$serde_core..de..value..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr181drop_in_place$LT$axum..boxed..MakeErasedHandler$LT$volery_server..api..openapi..Routes..finish..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr182drop_in_place$LT$tokio..sync..watch..Sender$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..sync..Arc$LT$volery_server..project..Project$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr187drop_in_place$LT$hyper..proto..h1..conn..Conn$LT$hyper_util..rt..tokio..TokioIo$LT$volery_server..connections..Impatient$GT$$C$bytes..bytes..Bytes$C$hyper..proto..h1..role..Server$GT$$GT$17h*
+ .text._ZN4core3ptr19*
+ .text._ZN4core3ptr206drop_in_place$LT$$LT$volery_server..api..extract..RawBody$u20$as$u20$axum_core..extract..FromRequest$LT$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$..from_request..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr2129drop_in_place$LT$http_body_util..combinators..map_err..MapErr$LT$axum..response..sse..SseBody$LT$axum..response..sse..KeepAliveStream$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..take_until..TakeUntil$LT$futures_util..stream..stream..take_until..TakeUntil$LT$futures_util..stream..stream..scan..Scan$LT$futures_util..stream..select..Select$LT$futures_util..stream..stream..chain..Chain$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..Flatten$LT$futures_util..stream..unfold..Unfold$LT$$LP$alloc..sync..Arc$LT$volery_server..project..Project$GT$$C$u64$RP$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..Option$LT$axum..response..sse..Event$GT$..Some$GT$$C$futures_util..stream..iter..Iter$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$axum..response..sse..Event$GT$$C$1_usize$GT$$GT$$GT$$C$futures_util..stream..stream..map..Map$LT$futures_util..stream..unfold..Unfold$LT$core..option..Option$LT$tokio..sync..broadcast..Receiver$LT$volery_runtime..protocol..Delta$GT$$GT$$C$volery_server..api..stream..deltas..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..api..stream..deltas..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..Option$LT$axum..response..sse..Event$GT$..Some$GT$$GT$$C$$LP$$RP$$C$core..future..ready..Ready$LT$core..option..Option$LT$axum..response..sse..Event$GT$$GT$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_server..project..Project..retired..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..result..Result$LT$axum..response..sse..Event$C$core..convert..Infallible$GT$..Ok$GT$$GT$$GT$$C$axum_core..error..Error..new$LT$core..convert..Infallible$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr214drop_in_place$LT$to*
+ .text._ZN4core3ptr221drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$allocator_api2..stable..alloc..global..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr226drop_in_place$LT$volery_server..project..Project..read$LT$volery_runtime..toolpacks..PackResult$C$volery_server..api..entries..call..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr234drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..watch..Receiver$LT$bool$GT$..wait_for_inner$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr246drop_in_place$LT$axum..util..MapIntoResponse$LT$axum..handler..service..HandlerService$LT$volery_server..api..openapi..Routes..finish..$u7b$$u7b$closure$u7d$$u7d$$C$$LP$$LP$$RP$$C$$RP$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr251drop_in_place$LT$*
+ .text._ZN4core3ptr253drop_in_place$LT$$LP$volery_server..keeper..Keeper..keep_hosted..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..keeper..Keeper..keep_controller..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..keeper..Keeper..keep_bridged..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
+ .text._ZN4core3ptr256drop_in_place$LT$hyper..service..util..ServiceFn$LT$volery_server..connections..converse$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$hyper..body..incoming..Incoming$GT$$GT$17h*
+ .text._ZN4core3ptr26*
+ .text._ZN4core3ptr270drop_in_place$LT$tokio..runtime..task..core..Cell$LT$volery_server..connections..converse$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr280drop_in_place$LT$$LP$volery_runtime..client..Client..changed..$u7b$$u7b$closure$u7d$$u7d$$C$volery_runtime..client..Deltas..next..$u7b$$u7b$closure$u7d$$u7d$$C$$RF$mut$u20$core..pin..Pin$LT$$RF$mut$u20$volery_server..keeper..Keeper..let_go..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
+ .text._ZN4core3ptr295drop_in_place$LT$axum..util..MapIntoResponseFuture$LT$axum..handler..future..IntoServiceFuture$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$http..response..Response$LT$axum_core..body..Body$GT$$u2b$core..marker..Send$GT$$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr305drop_in_place$LT$$LT$volery_server..api..record..events$u20$as$u20$axum..handler..Handler$LT$$LP$axum_core..extract..private..ViaParts$C$volery_server..api..extract..In$C$volery_server..api..paging..Paged$RP$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr31*
+ .text._ZN4core3ptr332drop_in_place$LT$hyper..proto..h1..dispatch..Server$LT$hyper..service..util..ServiceFn$LT$volery_server..connections..converse$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$hyper..body..incoming..Incoming$GT$$C$hyper..body..incoming..Incoming$GT$$GT$17h*
+ .text._ZN4core3ptr338drop_in_place$LT$$LT$axum..middleware..from_fn..FromFn$LT$volery_server..request_log..record$C$$LP$$RP$$C$axum..routing..route..Route$C$$LP$http..request..Request$LT$axum_core..body..Body$GT$$C$$RP$$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$axum_core..body..Body$GT$$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr35drop_in_place$LT$*
+ .text._ZN4core3ptr360drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_server..project..Project..read$LT$*
+ .text._ZN4core3ptr369drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_server..project..Project..read$LT$u64$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
+ .text._ZN4core3ptr377drop_in_place$LT$*
+ .text._ZN4core3ptr380drop_in_place$LT$hyper..server..conn..http1..Connection$LT$hyper_util..rt..tokio..TokioIo$LT$volery_server..connections..Impatient$GT$$C$hyper..service..util..ServiceFn$LT$volery_server..connections..converse$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$hyper..body..incoming..Incoming$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr387drop_in_place$LT$$LT$volery_server..api..steering..*
+ .text._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h*
+ .text._ZN4core3ptr390drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_server..project..Project..read$LT$volery_server..api..paging..Page$LT$volery_runtime..view..story..EventView$GT$$C$volery_server..api..record..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr403drop_in_place$LT$$LT$axum..middleware..from_fn..FromFn$LT$volery_server..scripts..divert$C$axum..routing..Router$C$axum..routing..route..Route$C$$LP$axum..extract..state..State$LT$axum..routing..Router$GT$$C$http..request..Request$LT$axum_core..body..Body$GT$$RP$$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$axum_core..body..Body$GT$$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr40drop_in_place$LT$hyper..error..Error$GT$17h*
+ .text._ZN4core3ptr413drop_in_place$LT$tower..util..map_future..MapFuture$LT$axum..util..MapIntoResponse$LT$axum..routing..Router$GT$$C$tower..util..boxed_clone_sync..BoxCloneSyncService$LT$http..request..Request$LT$axum_core..body..Body$GT$$C$http..response..Response$LT$axum_core..body..Body$GT$$C$core..convert..Infallible$GT$..new$LT$axum..util..MapIntoResponse$LT$axum..routing..Router$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr414drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_server..project..Project..read$LT$*
+ .text._ZN4core3ptr41drop_in_place$LT$*
+ .text._ZN4core3ptr42drop_in_place$LT$axum_core..body..Body$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
+ .text._ZN4core3ptr431drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_server..project..Project..read$LT$alloc..vec..Vec$LT$volery_runtime..view..story..EventView$GT$$C$volery_server..api..stream..next_batch..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
+ .text._ZN4core3ptr43drop_in_place$LT$volery_worktrees..Tree$GT$17h*
+ .text._ZN4core3ptr444drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$volery_server..project..Project..read$LT$volery_server..api..paging..Page$LT$volery_runtime..view..story..EventView$GT$$C$volery_server..api..record..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
+ .text._ZN4core3ptr455drop_in_place$LT$$LT$axum..middleware..from_fn..FromFn$LT$volery_server..auth..admit$C$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$C$axum..routing..route..Route$C$$LP$axum..extract..state..State$LT$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$GT$$C$http..request..Request$LT$axum_core..body..Body$GT$$RP$$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$axum_core..body..Body$GT$$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..Head$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$aide..openapi..info..Info$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$h*
+ .text._ZN4core3ptr46drop_in_place$LT$tokio..time..sleep..Sleep$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$volery_core..event..Party$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$volery_core..state..Cause$GT$17h*
+ .text._ZN4core3ptr47drop_in_place$LT$*
+ .text._ZN4core3ptr48drop_in_place$LT$axum..response..sse..Buffer$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..*
+ .text._ZN4core3ptr49drop_in_place$LT$*
+ .text._ZN4core3ptr50drop_in_place$LT$hyper..proto..h1..conn..State$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$tokio..sync..notify..Notified$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_core..event..EventKind$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_server..keeper..Keeper$GT$17h*
+ .text._ZN4core3ptr51drop_in_place$LT$volery_runtime..client..Client$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$*
+ .text._ZN4core3ptr53drop_in_place$LT$volery_runtime..*
+ .text._ZN4core3ptr54drop_in_place$LT$hyper..proto..h1..encode..Encoder$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$volery_runtime..protocol..Command$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$*
+ .text._ZN4core3ptr56drop_in_place$LT$aide..openapi..operation..Operation$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$schemars..generate..SchemaGenerator$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$tokio..runtime..task..core..Trailer$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$notify_types..event..EventAttributes$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$volery_server..connections..Standing$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$tokio..sync..batch_semaphore..Acquire$GT$17h*
+ .text._ZN4core3ptr59drop_in_place$LT$tokio..sync..watch..Sender$LT$bool$GT$$GT$17h*
+ .text._ZN4core3ptr59drop_in_place$LT$volery_runtime..view..story..EventView$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$axum..routing..Fallback$LT$$LP$$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$axum..extract..original_uri..OriginalUri$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$tokio..sync..watch..Receiver$LT$bool$GT$$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
+ .text._ZN4core3ptr63drop_in_place$LT$tokio..sync..watch..Sender$LT$$LP$$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr648drop_in_place$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..Flatten$LT$futures_util..stream..unfold..Unfold$LT$$LP$alloc..sync..Arc$LT$volery_server..project..Project$GT$$C$u64$RP$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..Option$LT$axum..response..sse..Event$GT$..Some$GT$$GT$17h*
+ .text._ZN4core3ptr64drop_in_place$LT$hyper..proto..h1..dispatch..SenderDropGuard$GT$17h*
+ .text._ZN4core3ptr64drop_in_place$LT$tokio..runtime..io..scheduled_io..Readiness$GT$17h*
+ .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
+ .text._ZN4core3ptr67drop_in_place$LT$alloc..vec..Vec$LT$aide..openapi..tag..Tag$GT$$GT$17h*
+ .text._ZN4core3ptr67drop_in_place$LT$tokio..*
+ .text._ZN4core3ptr69drop_in_place$LT$$u5b$volery_runtime..view..story..EventView$u5d$$GT$17h*
+ .text._ZN4core3ptr70drop_in_place$LT$*
+ .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$*
+ .text._ZN4core3ptr751drop_in_place$LT$tower..util..map_future..MapFuture$LT$axum..util..MapIntoResponse$LT$axum..handler..service..HandlerService$LT$volery_server..api..openapi..Routes..finish..$u7b$$u7b$closure$u7d$$u7d$$C$$LP$$LP$$RP$$C$$RP$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$$C$tower..util..boxed_clone_sync..BoxCloneSyncService$LT$http..request..Request$LT$axum_core..body..Body$GT$$C$http..response..Response$LT$axum_core..body..Body$GT$$C$core..convert..Infallible$GT$..new$LT$axum..util..MapIntoResponse$LT$axum..handler..service..HandlerService$LT$volery_server..api..openapi..Routes..finish..$u7b$$u7b$closure$u7d$$u7d$$C$$LP$$LP$$RP$$C$$RP$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..platforms..Platform$GT$$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$core..option..Option$LT$aide..openapi..paths..Paths$GT$$GT$17h*
+ .text._ZN4core3ptr76drop_in_place$LT$volery_server..auth..admit..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr77drop_in_place$LT$volery_server..*
+ .text._ZN4core3ptr80drop_in_place$LT$core..option..Option$LT$aide..openapi..*
+ .text._ZN4core3ptr80drop_in_place$LT$volery_server..scripts..divert..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr81drop_in_place$LT$volery_runtime..socket..connect..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr81drop_in_place$LT$volery_server..hub..Hub..closed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr82drop_in_place$LT$alloc..vec..Vec$LT$volery_runtime..view..story..EventView$GT$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$$u5b$$LP$u64$C$volery_runtime..view..story..EventView$RP$$u5d$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$rusqlite..transaction..Transaction$GT$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$volery_runtime..host..Handle..ask..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr83drop_in_place$LT$volery_server..hub..watch_folders..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr840drop_in_place$LT$futures_util..stream..stream..chain..Chain$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..map..Map$LT$futures_util..stream..stream..Flatten$LT$futures_util..stream..unfold..Unfold$LT$$LP$alloc..sync..Arc$LT$volery_server..project..Project$GT$$C$u64$RP$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$volery_server..api..stream..events..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..Option$LT$axum..response..sse..Event$GT$..Some$GT$$C$futures_util..stream..iter..Iter$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$axum..response..sse..Event$GT$$C$1_usize$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$aide..openapi..responses..Responses$GT$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$volery_server..api..record..events..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr84drop_in_place$LT$volery_server..api..st*
+ .text._ZN4core3ptr84drop_in_place$LT$volery_server..request_log..record..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr85drop_in_place$LT$volery_server..api..steering..pause..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr86*
+ .text._ZN4core3ptr87drop_in_place$LT$*
+ .text._ZN4core3ptr88drop_in_place$LT$tokio..sync..watch..Receiver$LT$volery_runtime..protocol..Pulse$GT$$GT$17h*
+ .text._ZN4core3ptr88drop_in_place$LT$volery_server..api..stream..next_batch..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr89drop_in_place$LT$tokio..sync..watch..Receiver$LT$volery_server..project..Presence$GT$$GT$17h*
+ .text._ZN4core3ptr90drop_in_place$LT$tokio..sync..broadcast..Sender$LT$volery_runtime..protocol..Delta$GT$$GT$17h*
+ .text._ZN4core3ptr91drop_in_place$LT$core..cell..RefCell$LT$rusqlite..inner_connection..InnerConnection$GT$$GT$17h*
+ .text._ZN4core3ptr92drop_in_place$LT$*
+ .text._ZN4core3ptr93drop_in_place$LT$core..result..Result$LT$std..fs..File$C$tempfile..file..PersistError$GT$$GT$17h*
+ .text._ZN4core3ptr93drop_in_place$LT$volery_runtime..client..Client..go_live_for..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr96drop_in_place$LT$$LP$alloc..sync..Arc$LT$str$GT$$C$rusqlite..raw_statement..RawStatement$RP$$GT$17h*
+ .text._ZN4core3ptr96drop_in_place$LT$hyper_util..rt..tokio..TokioIo$LT$volery_server..connections..Impatient$GT$$GT$17h*
+ .text._ZN4core3ptr96drop_in_place$LT$volery_server..keeper..Keeper..keep_controller..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr97drop_in_place$LT$indexmap..map..IndexMap$LT$$RF$str$C$aide..openapi..operation..Operation$GT$$GT$17h*
+ .text._ZN4core3ptr99drop_in_place$LT$axum..routing..Endpoint$LT$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$17h*
+ .text._ZN4core3str*
+ .text._ZN4core6result6Result2Ok17h*
+ .text._ZN4http10extensions10Extensions*
+ .text._ZN56_$LT$T$u20$as$u20$futures_util..fns..FnMut1$LT$A$GT$$GT$8call_mut17h*
+ .text._ZN5alloc11collections5btree3map*
+ .text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
+ .text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
+ .text._ZN5alloc11collections5btree8navigate*
+ .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$*
+ .text._ZN5alloc3*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5hyper5proto2h12io21Buffered$LT$T$C$B$GT$*
+ .text._ZN5hyper5proto2h14*
+ .text._ZN5hyper5proto2h16decode7Decoder6decode17h*
+ .text._ZN5hyper5proto2h18dispatch*
+ .text._ZN5hyper6server4conn5http17Builder*
+ .text._ZN5tokio4sync4mpsc4list11*
+ .text._ZN5tokio4sync4mpsc5block14Block$LT$T$GT$3new17h*
+ .text._ZN5tokio4sync4mpsc9unbounded24UnboundedSender$LT$T$GT$4send17h*
+ .text._ZN5tokio4sync5watch*
+ .text._ZN5tokio4task5spawn11spawn_inner17h*
+ .text._ZN5tokio7runtime4task3raw*
+ .text._ZN5tokio7runtime4task4*
+ .text._ZN5tokio7runtime4task7harness11poll_future17h*
+ .text._ZN5tokio7runtime4task7harness12catch_unwind17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$1*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$21drop_join_handle_slow17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$4poll17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$7dealloc17h*
+ .text._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$8complete17h*
+ .text._ZN5tokio7runtime7context7current12with_current17h*
+ .text._ZN5tokio7runtime8blocking4pool*
+ .text._ZN5tokio7runtime9scheduler14current_thread6Handle5spawn17h*
+ .text._ZN5tower4util16boxed_clone_sync36BoxCloneSyncService$LT$T$C$U$C$E$GT$3new17h*
+ .text._ZN65_$LT$$LP$T1$C$$RP$$u20$as$u20$aide..operation..OperationInput$GT$24inferred_early_responses17h*
+ .text._ZN67_$LT$*
+ .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN71_$LT$axum..routing..Endpoint$LT$S$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN72_$LT$$LP$T1$C$T2$C$T3$RP$$u20$as$u20$aide..operation..OperationInput$GT$24inferred_early_responses17h*
+ .text._ZN73_$LT$axum..response..sse..SseBody$LT$S$GT$$u20$as$u20$http_body..Body$GT$10poll_frame17h*
+ .text._ZN74_$LT$T$u20$as$u20$tower..util..boxed_clone_sync..CloneService$LT$R$GT$$GT$9clone_box17h*
+ .text._ZN75_$LT$F$u20$as$u20$axum..handler..Handler$LT$$LP$M$C$T1$C$T2$RP$$C$S$GT$$GT$4call*
+ .text._ZN75_$LT$serde_urlencoded..de..Part$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_*
+ .text._ZN77_$LT$*
+ .text._ZN78_$LT$aide..openapi..operation..Operation$u20$as$u20$core..default..Default$GT$7default17h*
+ .text._ZN79_$LT$*
+ .text._ZN80_$LT$F$u20$as$u20$axum..handler..Handler$LT$$LP$M$C$T1$C$T2$C$T3$RP$$C$S$GT$$GT$4call*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$1*
+ .text._ZN81_$LT$tokio..task..coop..Coop$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN82_$LT$hashbrown..raw..RawIntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN82_$LT$tokio..sync..mpsc..chan..Tx$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN83_$LT$$LP$T1$C$R$RP$$u20$as$u20$axum_core..response..into_response..IntoResponse$GT$13into_response17h*
+ .text._ZN84_$LT$tokio..sync..mpsc..chan..Chan$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN84_$LT$volery_server..api..extract..Key$u20$as$u20$aide..operation..OperationInput$GT$15operation_input17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
+ .text._ZN87_$LT$core..future..poll_fn..PollFn$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN88_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeMap$GT$3end17h*
+ .text._ZN88_$LT$serde_path_to_error..de..CaptureKey$LT$X$GT$$u20$as$u20$serde_core..de..Visitor$GT$18visit_borrowed_str17h*
+ .text._ZN88_$LT$volery_server..api..extract..RawBody$u20$as$u20$aide..operation..OperationInput$GT$15operation_input17h*
+ .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$1*
+ .text._ZN8indexmap*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls4core80_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$core..option..Option$LT$T$GT$$GT$9schema_id17h*
+ .text._ZN8schemars17json_schema_impls5tuple71_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$$LP$T0$C$T1$C$T2$RP$$GT$*
+ .text._ZN8schemars17json_schema_impls9sequences75_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$11json_schema17h*
+ .text._ZN8schemars17json_schema_impls9sequences75_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9schema_id17h*
+ .text._ZN8schemars8*
+ .text._ZN90_$LT$alloc..boxed..Box$LT$F$C$A$GT$$u20$as$u20$core..ops..function..FnOnce$LT$Args$GT$$GT$9call_once17h*
+ .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN91_$LT$axum..*
+ .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h*
+ .text._ZN92_$LT$volery_server..connections..Impatient$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
+ .text._ZN93_$LT$h*
+ .text._ZN93_$LT$serde_path_to_error..de..CaptureKey$LT$X$GT$$u20$as$u20$serde_core..de..Deserializer$GT$22deserialize_identifier17h*
+ .text._ZN94_$LT$a*
+ .text._ZN94_$LT$std..sync..poison..rwlock..RwLockWriteGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN94_$LT$volery_server..api..extract..Body$LT$T$GT$$u20$as$u20$aide..operation..OperationInput$GT$15operation_input17h*
+ .text._ZN95_$LT$axum..routing..method_routing..MethodRouter$LT$S$C$E$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN95_$LT$serde_path_to_error..de..Deserializer$LT$D$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_u6417h*
+ .text._ZN95_$LT$serde_path_to_error..de..Deserializer$LT$D$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_*
+ .text._ZN95_$LT$volery_server..api..extract..Query$LT$T$GT$$u20$as$u20$aide..operation..OperationInput$GT$15operation_input17h*
+ .text._ZN96_$LT$tokio..runtime..task..join..JoinHandle$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN97_$LT$axum..boxed..Map$LT$S$C$E$C$E2$GT$$u20$as$u20$axum..boxed..ErasedIntoRoute$LT$S$C$E2$GT$$GT$10into_route17h*
+ .text._ZN97_$LT$serde_*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
+ .text._ZN98_$LT$volery_server..api..extract..Key$u20$as$u20$axum_core..extract..FromRequestParts$LT$S$GT$$GT$18from_request_parts28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN99_$LT$alloc..collections..btree..map..*
+ .text._ZN99_$LT$tower..util..map_future..MapFuture$LT$S$C$F$GT$$u20$as$u20$tower_service..Service$LT$R$GT$$GT$*
+ .text._ZN9axum_core4body*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+ .text._ZN9hashbrown3raw1*
+ .text._ZN9hashbrown5table22HashTable$LT$T$C$A$GT$4find17h*
+ .text._ZN9volery_kb6report1_7*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+)
+*.volery_spec.*(
+ .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+ .text._ZN11volery_spec6agenda1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..agenda..ItemStatus$GT$11json_schema17h*
+ .text._ZN11volery_spec7backend7Backend10controller17h*
+ .text._ZN11volery_spec9toolpacks1_81_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..toolpacks..UiKind$GT$11*
+ .text._ZN11volery_spec9toolpacks1_82_$LT$impl$u20$schemars..JsonSchema$u20$for$u20$volery_spec..toolpacks..UiEntry$GT$11json_schema17h*
+)
+*.volery_store.*(
+ .text._ZN12volery_store4read6Reader11activations17h*
+ .text._ZN12volery_store6totals44_$LT$impl$u20$volery_store..read..Reader$GT$*
+)
+*.volery_telemetry.*(
+ .text._ZN11volery_core5event1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..event..Finish$GT$9serialize17h*
+ .text._ZN11volery_core5input1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..input..Job$GT$9serialize17h*
+ .text._ZN4core3ptr46drop_in_place$LT$volery_core..event..Party$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..*
+)
+*.volery_tools.*(
+ .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8dedup_by17h*
+ .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+ .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h*
+)
+*.volery_web.*(
+ .text._ZN102_$LT$T$u20$as$u20$axum_core..extract..FromRequest$LT$S$C$axum_core..extract..private..ViaParts$GT$$GT$12from_request17h*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN102_$LT$core..result..Result$LT$T$C$E$GT$$u20$as$u20$axum_core..response..into_response..IntoResponse$GT$13into_response17h*
+ .text._ZN102_$LT$tokio..runtime..blocking..task..BlockingTask$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+ .text._ZN104_$LT$core..iter..adapters..copied..Copied$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN10volery_web5frame*
+ .text._ZN10volery_web5icons4icon17h*
+ .text._ZN10volery_web5needs5stuck17h*
+ .text._ZN10volery_web5needs6others17h*
+ .text._ZN10volery_web6budget*
+ .text._ZN10volery_web6routes17h*
+ .text._ZN10volery_web7heading*
+ .text._ZN10volery_web7widgets*
+ .text._ZN10volery_web8overview*
+ .text._ZN11*
+ .text._ZN12*
+ .text._ZN137_$LT$axum..handler..service..HandlerService$LT$H$C$T$C$S$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$B$GT$$GT$$GT$4call17h*
+ .text._ZN140_$LT$volery_web..frame..InProject$u20$as$u20$axum_core..extract..FromRequestParts$LT$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$18from_request_parts28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN14volery_runtime4view4View7at_once17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4axum5boxed51BoxedIntoRoute$LT$S$C$core..convert..Infallible$GT$12from_handler17h*
+ .text._ZN4axum7routing1*
+ .text._ZN4core3ops8function*
+ .text._ZN4core3ptr10*
+ .text._ZN4core3ptr123drop_in_place$LT$volery_core..project..agenda..Rows$LT$volery_core..ids..ScheduleId$C$volery_core..agenda..Schedule$GT$$GT$17h*
+ .text._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr221drop_in_place$LT$$u5b$alloc..collections..btree..set..BTreeSet$LT$$LP$core..option..Option$LT$$LP$volery_spec..names..Priority$C$volery_core..ids..SignalId$RP$$GT$$C$volery_spec..names..AgentId$RP$$GT$$u3b$$u20$3$u5d$$GT$17h*
+ .text._ZN4core3ptr236drop_in_place$LT$core..iter..adapters..chain..Chain$LT$alloc..vec..into_iter..IntoIter$LT$volery_store..read..Record$GT$$C$core..iter..adapters..take..Take$LT$alloc..vec..into_iter..IntoIter$LT$volery_store..read..Record$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr256drop_in_place$LT$$LT$volery_web..agents..list$u20$as$u20$axum..handler..Handler$LT$$LP$axum_core..extract..private..ViaParts$C$volery_web..frame..InProject$RP$$C$alloc..sync..Arc$LT$volery_server..hub..Hub$GT$$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr295drop_in_place$LT$axum..util..MapIntoResponseFuture$LT$axum..handler..future..IntoServiceFuture$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$http..response..Response$LT$axum_core..body..Body$GT$$u2b$core..marker..Send$GT$$GT$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr311drop_in_place$LT$volery_web..frame..look$LT$maud..PreEscaped$LT$alloc..string..String$GT$$C$volery_web..frame..InProject..page$LT$volery_web..agents..list..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr35drop_in_place$LT$http..uri..Uri$GT$17h*
+ .text._ZN4core3ptr372drop_in_place$LT$core..iter..adapters..zip..Zip$LT$alloc..vec..into_iter..IntoIter$LT$volery_core..ids..Timestamp$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$core..array..iter..IntoIter$LT$u64$C$1_usize$GT$$C$alloc..vec..into_iter..IntoIter$LT$u64$GT$$GT$$C$volery_web..overview..lanes..Scale..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr386drop_in_place$LT$volery_server..project..Project..read$LT$volery_web..projects..Entry$C$volery_web..frame..look$LT$volery_web..projects..Entry$C$fn$LP$$RF$volery_web..frame..Scene$RP$$u20$.$GT$$u20$core..result..Result$LT$volery_web..projects..Entry$C$volery_server..problem..Problem$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr41drop_in_place$LT$http..request..Parts$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$axum_core..body..Body$GT$17h*
+ .text._ZN4core3ptr43drop_in_place$LT$volery_worktrees..Tree$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..Head$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_*
+ .text._ZN4core3ptr48drop_in_place$LT$*
+ .text._ZN4core3ptr49drop_in_place$LT$http..*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_core..platform..Route$GT$17h*
+ .text._ZN4core3ptr5*
+ .text._ZN4core3ptr6*
+ .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$volery_*
+ .text._ZN4core3ptr72drop_in_place$LT$alloc..vec..Vec$LT$volery_core..project..Effect$GT$$GT$17h*
+ .text._ZN4core3ptr74drop_in_place$LT$volery_web..agents..list..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+ .text._ZN4core3ptr8*
+ .text._ZN4core3ptr9*
+ .text._ZN4core4iter6traits8iterator8Iterator9partition17h*
+ .text._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left17h*
+ .text._ZN4core6result6Result2Ok17h*
+ .text._ZN58_$LT$maud..PreEscaped$LT$T$GT$$u20$as$u20$maud..Render$GT$9render_to17h*
+ .text._ZN5alloc11collections5btree3map*
+ .text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
+ .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$*
+ .text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$*
+ .text._ZN5alloc11collections5btree8navigate*
+ .text._ZN5alloc3vec*
+ .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5to*
+ .text._ZN70_$LT$F$u20$as$u20$axum..handler..Handler$LT$$LP$M$C$T1$RP$$C$S$GT$$GT$4call*
+ .text._ZN73_$LT$usize$u20$as$u20$core..iter..traits..accum..Sum$LT$$RF$usize$GT$$GT$3sum17h*
+ .text._ZN74_$LT$T$u20$as$u20$tower..util..boxed_clone_sync..CloneService$LT$R$GT$$GT$9clone_box17h*
+ .text._ZN82_$LT$core..char..ToUppercase$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN89_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..Extend$LT$char$GT$$GT$6extend17h*
+ .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN95_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$char$GT$$GT$9from_iter17h*
+ .text._ZN96_$LT$tokio..runtime..task..join..JoinHandle$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+ .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN99_$LT$*
+)
+*.walkdir.*(
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+)
+} } INSERT BEFORE .text;
