@@ -1,32 +1,22 @@
-"""Measure Volery beside its peers on the same scripted model server, and print the ratios.
-
-Exits 1 if Volery misses its CPU target against the OpenAI Agents SDK.
-"""
+"""Measure Volery beside its peers and on its own, and print the ratios. Exits 1 if it misses a target."""
 
 import argparse
-import json
-import subprocess
 import sys
-import time
-from contextlib import closing
 from dataclasses import dataclass, fields
-from http.client import HTTPConnection
 from itertools import product
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
-from typing import Any
-from urllib.parse import urlsplit
 
-from peers import DATABASE, INSTRUCTIONS, NOTE, PEERS, PROMPT
+import scale
+from peers import DATABASE, PEERS, PROMPT
+from rig import HERE, TEAM, VOLERY, Target, model_server, require, scratch, timed, write_team
 
-HERE = Path(__file__).resolve().parent
-TARGET = HERE.parent / "target"
-VOLERY = "volery"
+OURS = "volery"
 BASELINE = "openai-agents"
-SCENARIOS = ["1x200", "100x10"]  # Agents x steps.
-LEAST_CPU_RATIO = 20
-LIMIT_S = 300
+# By agents x steps: the most that Volery may use, as a share of the baseline's.
+TARGETS = {
+    "1x200": {"first_request_s": 1 / 30, "cpu_s": 1 / 25, "peak_mib": 1 / 4, "disk_mib": 2},
+    "100x10": {"first_request_s": 1 / 30, "cpu_s": 1 / 25},
+}
 
 
 @dataclass
@@ -38,98 +28,59 @@ class Sample:
     disk_mib: float
 
 
-def take_stats(url: str) -> dict[str, Any]:
-    with closing(HTTPConnection(urlsplit(url).netloc, timeout=10)) as connection:
-        connection.request("GET", "/stats")
-        return dict(json.load(connection.getresponse()))
-
-
-def prepare_volery(directory: Path, url: str, agents: int, steps: int) -> list[str]:
-    """Write the same job as the peers get, and return the command that runs it."""
-    provider = {"type": "openai-compatible", "base_url": f"{url}/v1"}
-    models = {"providers": {"bench": provider}, "presets": {"loop": {"provider": "bench", "model": f"loop-{steps}"}}}
-    team = {
-        "name": "bench",
-        "limits": {"concurrent_activations": 0, "usd": 0, "tokens": 0, "repeated_calls": 0},
-        "backend": {"runner": {"model": "loop", "models": models}},
-        "agents": {"reader": {"count": agents, "prompt": INSTRUCTIONS, "workspace": "project", "tools": ["file.read"]}},
-    }
-    root = directory / "root"
-    root.mkdir()
-    (root / "note.txt").write_bytes(NOTE)
-    (root / "team.yaml").write_text(json.dumps(team))
-    return [str(TARGET / "release/volery"), "run", "root/team.yaml", "-m", PROMPT, "--to", "#project"]
-
-
 def measure(url: str, runtime: str, scenario: str) -> Sample:
     agents, steps = map(int, scenario.split("x"))
-    # Beside the build, because /tmp may be in memory, where a sync costs nothing.
-    with TemporaryDirectory(dir=TARGET) as name:
-        directory = Path(name)
-        if runtime == VOLERY:
-            command = prepare_volery(directory, url, agents, steps)
+    with scratch() as directory:
+        if runtime == OURS:
+            write_team(directory, url, f"loop-{steps}", agents)
+            run = timed([VOLERY, "run", TEAM, "-m", PROMPT, "--to", "#project"], directory, url)
+            require(run.output.count("done") == agents, run)
         else:
-            command = [sys.executable, str(HERE / "peers.py"), runtime, f"--url={url}"]
-            command += [f"--steps={steps}", f"--agents={agents}"]
-        # Bash gives CPU time to the millisecond; GNU time gives a peak that excludes this process.
-        timed = ["bash", "-c", 'TIMEFORMAT="%U %S"; { time /usr/bin/time -o peak -f %M "$@" 2> log; } 2> cpu', "-"]
-        take_stats(url)
-        started = time.time()
-        ended = subprocess.run(
-            timed + command, cwd=directory, env={"VOLERY_HOME": name}, stdout=subprocess.PIPE, timeout=LIMIT_S
-        )
-        wall_s = time.time() - started
-        if ended.returncode or (runtime == VOLERY and ended.stdout.count(b"done") != agents):
-            raise SystemExit(f"{runtime} failed:\n{(directory / 'log').read_text()[-2000:]}")
-        stats = take_stats(url)
-        if (stats["requests"], stats["gaps"]) != (agents * (steps + 1), agents * steps):
-            raise SystemExit(f"{runtime} did not do the whole job: {stats}")
+            job = [f"--url={url}", f"--steps={steps}", f"--agents={agents}"]
+            run = timed([sys.executable, str(HERE / "peers.py"), runtime, *job], directory, url)
+        require((run.stats["requests"], run.stats["gaps"]) == (agents * (steps + 1), agents * steps), run)
         stored = [*directory.glob(f"{DATABASE}*"), *directory.glob("projects/**/*")]
-        return Sample(
-            cpu_s=sum(map(float, (directory / "cpu").read_text().split())),
-            wall_s=wall_s,
-            first_request_s=stats["first_request_unix_s"] - started,
-            peak_mib=int((directory / "peak").read_text()) / 1024,
-            disk_mib=sum(file.stat().st_size for file in stored if file.is_file()) / 2**20,
-        )
+        disk_mib = sum(file.stat().st_size for file in stored if file.is_file()) / 2**20
+        return Sample(run.cpu_s, run.wall_s, run.first_request_s, run.peak_mib, disk_mib)
 
 
-def report(scenario: str, samples: dict[str, list[Sample]]) -> bool:
-    """Print one scenario's medians. Return whether Volery met its target."""
+def report(scenario: str, samples: dict[str, list[Sample]]) -> list[Target]:
+    """Print one scenario's medians, each with its ratio to Volery's."""
     names = [field.name for field in fields(Sample)]
     medians = {
         runtime: {name: median(getattr(sample, name) for sample in runs) for name in names}
         for runtime, runs in samples.items()
     }
-    ratios = {name: medians[BASELINE][name] / medians[VOLERY][name] for name in names}
-    print(f"\n{scenario:<24}", *(f"{name:>16}" for name in names))
-    for label, row in [*medians.items(), (f"{BASELINE} / {VOLERY}", ratios)]:
-        print(f"{label:<24}", *(f"{value:>16.3f}" for value in row.values()))
-    return bool(ratios["cpu_s"] >= LEAST_CPU_RATIO)
+    ours = medians[OURS]
+    print(f"\n{scenario:<16}", *(f"{name:>19}" for name in names))
+    for runtime, row in medians.items():
+        print(f"{runtime:<16}", *(f"{row[name]:>10.3f} {row[name] / ours[name]:>7.2f}x" for name in names))
+    return [
+        Target(f"{scenario} {name}, beside {BASELINE}", ours[name] / medians[BASELINE][name], most)
+        for name, most in TARGETS.get(scenario, {}).items()
+    ]
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=[], help=f"beside {BASELINE}")
-    parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help=f"beside {BASELINE}; default: all")
+    parser.add_argument("--scenarios", nargs="*", default=TARGETS, metavar="AGENTSxSTEPS")
+    parser.add_argument("--alone", nargs="*", choices=scale.TRIALS, default=scale.TRIALS, help="default: all")
     args = parser.parse_args()
 
-    runtimes = dict.fromkeys([VOLERY, BASELINE, *args.peers])
+    runtimes = dict.fromkeys([OURS, BASELINE, *args.peers])
     samples: dict[str, dict[str, list[Sample]]] = {name: {key: [] for key in runtimes} for name in args.scenarios}
-    with subprocess.Popen([sys.executable, HERE / "model_server.py"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout
-            url = server.stdout.readline().strip()
-            # Runs are outermost, so that a noisy minute is shared among the runtimes.
-            for _, scenario, runtime in product(range(args.runs), args.scenarios, runtimes):
-                samples[scenario][runtime].append(measure(url, runtime, scenario))
-        finally:
-            server.terminate()
-    missed = [scenario for scenario, runs in samples.items() if not report(scenario, runs) and scenario in SCENARIOS]
-    if missed:
-        raise SystemExit(f"\nMore than 1/{LEAST_CPU_RATIO} of the baseline's CPU at: {', '.join(missed)}")
+    with model_server() as url:
+        # Runs are outermost, so that a noisy minute is shared among the runtimes.
+        for _, scenario, runtime in product(range(args.runs), args.scenarios, runtimes):
+            samples[scenario][runtime].append(measure(url, runtime, scenario))
+        targets = [target for scenario, runs in samples.items() for target in report(scenario, runs)]
+        print()
+        targets += [target for trial in args.alone for target in scale.TRIALS[trial](url, args.runs)]
+    print()
+    return 0 if all([target.report() for target in targets]) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

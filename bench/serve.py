@@ -11,21 +11,20 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from http.client import HTTPConnection, HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
-from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 from urllib.parse import urlsplit
 
 import journal
 from model_server import event_response
+from rig import VOLERY, scratch
 
-TARGET = Path(__file__).resolve().parent.parent / "target"
 MOST_LATENCY_MS = 20
 MOST_RATIO = 2
 SMALL = 1000
@@ -52,8 +51,17 @@ class Model(BaseHTTPRequestHandler):
         self.wfile.write(reply.replace(b"\r\n", b"\r\nconnection: close\r\n", 1))
 
 
+@contextmanager
+def model() -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
 class Server:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, pid: int, url: str, token: str) -> None:
+        self.pid = pid
         self.address, self.headers = urlsplit(url).netloc, {"authorization": f"Bearer {token}"}
         self.stream = self.open("GET", f"{API}/stream?after={self.last_seq()}")
 
@@ -84,6 +92,20 @@ class Server:
         return (time.perf_counter() - began) * 1000
 
 
+@contextmanager
+def served(volery: list[str], cwd: Path, env: dict[str, str]) -> Iterator[Server]:
+    command = [*volery, "serve", "--json", "--port", "0"]
+    with subprocess.Popen(command, cwd=cwd, env=env, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout
+            ready = json.loads(process.stdout.readline())
+            server = Server(process.pid, ready["url"], ready["token"])
+            with closing(server.stream):
+                yield server
+        finally:
+            process.terminate()
+
+
 class Project:
     """One configuration, whose state may be in several homes."""
 
@@ -105,18 +127,8 @@ class Project:
         command = [str(self.volery), "init", "volery.yaml"]
         subprocess.run(command, cwd=self.root, env=self.env(home), check=True, stdout=subprocess.DEVNULL)
 
-    @contextmanager
-    def served(self, home: Path) -> Iterator[Server]:
-        command = [str(self.volery), "serve", "--json", "--port", "0"]
-        with subprocess.Popen(command, cwd=self.root, env=self.env(home), stdout=subprocess.PIPE) as process:
-            try:
-                assert process.stdout
-                ready = json.loads(process.stdout.readline())
-                server = Server(ready["url"], ready["token"])
-                with closing(server.stream):
-                    yield server
-            finally:
-                process.terminate()
+    def served(self, home: Path) -> AbstractContextManager[Server]:
+        return served([str(self.volery)], self.root, self.env(home))
 
 
 def work(project: Project, home: Path) -> tuple[list[str], dict[str, int]]:
@@ -160,16 +172,14 @@ def latency_ms(server: Server) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--volery", type=Path, default=TARGET / "release/volery")
+    parser.add_argument("--volery", type=Path, default=VOLERY)
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--runs", type=int, default=31)
     args = parser.parse_args()
 
-    # Beside the build, because /tmp may be in memory, where a sync costs nothing.
-    with TemporaryDirectory(dir=TARGET) as scratch, ThreadingHTTPServer(("127.0.0.1", 0), Model) as model:
-        Thread(target=model.serve_forever, daemon=True).start()
-        root, *homes = (Path(scratch) / name for name in ("root", "small", "large"))
-        project = Project(args.volery.resolve(), root, f"http://127.0.0.1:{model.server_port}/v1")
+    with scratch() as directory, model() as url:
+        root, *homes = (directory / name for name in ("root", "small", "large"))
+        project = Project(args.volery.resolve(), root, url)
         pages, start = work(project, homes[0])
         shutil.copytree(homes[0], homes[1])
         journal.grow(homes[1] / JOURNAL, start, args.events)
