@@ -68,6 +68,10 @@ pub(crate) fn bubblewrap(
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
     // Root may write the kernel's settings even with no capabilities.
     command.args(["--ro-bind", "/proc/sys", "/proc/sys"]);
+    if rustix::process::geteuid().is_root() {
+        // It also owns files such as `meminfo`, whose modes are the whole machine's.
+        command.args(["--remount-ro", "/proc"]);
+    }
     if Path::new("/proc/sys/fs/mqueue").exists() {
         // Only this shows the supervisor a message queue that a command has left.
         command.args(["--mqueue", "/dev/mqueue"]);

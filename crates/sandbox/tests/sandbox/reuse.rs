@@ -22,6 +22,7 @@ crate::tests! {
     a_piped_call_keeps_its_pipes_when_the_idle_sandbox_declines in BUBBLEWRAP,
     the_devices_of_the_host_work_but_cannot_be_changed in BUBBLEWRAP,
     the_settings_of_the_kernel_are_read_only in MOUNTING,
+    the_files_of_the_kernel_keep_their_modes in BUBBLEWRAP,
 }
 
 /// Succeeds in a sandbox that has run a command before. Process 1 is the supervisor.
@@ -220,4 +221,9 @@ fn the_devices_of_the_host_work_but_cannot_be_changed(scene: &Scene) {
 fn the_settings_of_the_kernel_are_read_only(scene: &Scene) {
     let script = "cat /proc/sys/kernel/ostype; find /proc/sys/kernel -type f -writable";
     assert_eq!(scene.output(scene.command(script)), "Linux\n");
+}
+
+fn the_files_of_the_kernel_keep_their_modes(scene: &Scene) {
+    let same_mode = "chmod --reference=/proc/meminfo /proc/meminfo || echo refused";
+    assert_eq!(scene.output(scene.command(same_mode)), "refused\n");
 }
