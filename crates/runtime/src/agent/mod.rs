@@ -8,6 +8,7 @@ pub(crate) mod prompt;
 pub(crate) mod providers;
 mod recent;
 mod session;
+mod sessions;
 mod site;
 mod toolbox;
 mod transcript;
@@ -15,8 +16,8 @@ pub(crate) mod wording;
 
 pub(crate) use chore::Chore;
 pub(crate) use kit::Kit;
-pub(crate) use recent::Recent;
 pub(crate) use session::{Session, Use};
+pub(crate) use sessions::Sessions;
 pub(crate) use site::Site;
 pub(crate) use toolbox::{Toolbox, arguments, coordination};
 pub(crate) use transcript::trim;

@@ -12,7 +12,7 @@ const MOST_BYTES: u64 = 32 << 20;
 const MOST_AGENTS: usize = 512;
 
 #[derive(Default)]
-pub(crate) struct Recent {
+pub(super) struct Recent {
     /// By last event, so the first has been quiet longest.
     transcripts: BTreeMap<u64, (AgentId, Transcript)>,
     places: HashMap<AgentId, u64>,
@@ -20,7 +20,7 @@ pub(crate) struct Recent {
 }
 
 impl Recent {
-    pub(super) fn keep(&mut self, agent: AgentId, transcript: Transcript) {
+    pub fn keep(&mut self, agent: AgentId, transcript: Transcript) {
         self.take(&agent);
         self.bytes += transcript.footprint();
         self.places.insert(agent.clone(), transcript.last_seq);
@@ -32,7 +32,7 @@ impl Recent {
         }
     }
 
-    pub(super) fn take(&mut self, agent: &AgentId) -> Option<Transcript> {
+    pub fn take(&mut self, agent: &AgentId) -> Option<Transcript> {
         let (_, transcript) = self.transcripts.remove(&self.places.remove(agent)?)?;
         self.bytes -= transcript.footprint();
         Some(transcript)

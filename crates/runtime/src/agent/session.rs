@@ -9,7 +9,7 @@ use volery_store::Reader;
 
 use super::compaction::{Compaction, Pressure};
 use super::transcript::{Frame, Transcript};
-use super::{Kit, Recent, Toolbox, prompt};
+use super::{Kit, Toolbox, prompt};
 use crate::Error;
 
 const DEFAULT_CAP: u64 = 16_384;
@@ -26,6 +26,8 @@ pub(crate) struct Session {
     pub toolbox: Arc<Toolbox>,
     system: String,
     transcript: Option<Transcript>,
+    /// As its last activation left it, until that is brought up to date.
+    earlier: Option<Transcript>,
     /// The summary that was last quoted, if the request was for one.
     compaction: Option<Compaction>,
 }
@@ -38,28 +40,28 @@ pub(crate) enum Use {
 
 impl Session {
     /// On an error, what the person must do.
-    pub fn open(kit: Arc<Kit>, id: &AgentId, project: &Project) -> Result<Self, String> {
+    pub(super) fn open(
+        kit: Arc<Kit>,
+        id: &AgentId,
+        project: &Project,
+        earlier: Option<Transcript>,
+    ) -> Result<Self, String> {
         let agent = project.agent(id.as_str()).ok_or_else(|| format!("`{id}` has ended"))?;
         let toolbox = Arc::new(Toolbox::new(kit, id, agent, project)?);
         let system = prompt::system(&toolbox.kit.member(id)?, &agent.role, &toolbox);
-        Ok(Self { id: id.clone(), toolbox, system, transcript: None, compaction: None })
+        Ok(Self { id: id.clone(), toolbox, system, transcript: None, earlier, compaction: None })
     }
 
-    /// Goes on from the conversation that its last activation left, if that is still at hand.
-    pub fn recall(&mut self, recent: &mut Recent, journal: &Reader) -> Result<(), Error> {
-        if let Some(earlier) = recent.take(&self.id) {
-            self.transcript = Some(earlier.caught_up(u64::MAX, &self.id, journal)?);
-        }
-        Ok(())
+    pub(super) fn into_transcript(self) -> Option<Transcript> {
+        self.transcript.or(self.earlier)
     }
 
-    pub fn close(self, recent: &mut Recent) {
-        if let Some(transcript) = self.transcript {
-            recent.keep(self.id, transcript);
-        }
-    }
-
-    pub fn absorb(&mut self, seq: u64, event: &EventKind, journal: &Reader) -> Result<(), Error> {
+    pub(super) fn absorb(
+        &mut self,
+        seq: u64,
+        event: &EventKind,
+        journal: &Reader,
+    ) -> Result<(), Error> {
         Ok(self
             .transcript
             .as_mut()
@@ -91,10 +93,13 @@ impl Session {
             digest: agent.digest,
             window: learnt.into_iter().flatten().fold(model.window(), u64::min),
         };
-        let transcript = match self.transcript.take().filter(|loaded| loaded.frame == frame) {
-            Some(loaded) => self.transcript.insert(loaded),
-            None => self.transcript.insert(Transcript::load(&self.id, frame, journal)?),
-        };
+        let fits = |loaded: &Transcript| loaded.frame == frame;
+        let held = (self.transcript.take().filter(fits), self.earlier.take().filter(fits));
+        let transcript = self.transcript.insert(match held {
+            (Some(loaded), _) => loaded,
+            (None, Some(earlier)) => earlier.caught_up(u64::MAX, &self.id, journal)?,
+            (None, None) => Transcript::load(&self.id, frame, journal)?,
+        });
 
         let preamble_bytes = PREAMBLE_FRAME + self.system.len() as u64 + self.toolbox.bytes();
         let bytes = preamble_bytes + transcript.bytes;

@@ -180,11 +180,7 @@ fn works_in_checkout(project: &Project) -> bool {
 }
 
 fn publish(dir: &ProjectDir) -> std::io::Result<()> {
-    // One flush for all that was copied, where one for each file would take minutes.
-    #[cfg(target_os = "linux")]
-    rustix::fs::syncfs(File::open(dir.path())?)?;
-    #[cfg(not(target_os = "linux"))]
-    rustix::fs::sync();
+    crate::disk::sync(dir.path())?;
     fs::rename(dir.path().join(UNFINISHED_JOURNAL), dir.journal())?;
     dir.path().ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
 }

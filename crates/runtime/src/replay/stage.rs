@@ -2,7 +2,6 @@
 //! each request with the code that a real host uses, and sends none.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry as Slot;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use volery_spec::{AgentId, Tool};
 use volery_store::{Entry, Reader, Writer};
 
 use super::tape::Source;
-use crate::agent::{Chore, Kit, Session, Toolbox};
+use crate::agent::{Chore, Kit, Sessions, Toolbox};
 use crate::coder::Starter;
 use crate::{Error, ProjectDir};
 
@@ -26,7 +25,7 @@ pub(super) struct Stage {
     dir: ProjectDir,
     root: PathBuf,
     kit: Arc<Kit>,
-    sessions: HashMap<AgentId, Session>,
+    sessions: Sessions,
     quotes: HashMap<AgentId, Quote>,
     /// The size here of each agent's last answered request. The recorded size has the tools of
     /// MCP servers in it.
@@ -44,7 +43,7 @@ impl Stage {
             last_seq: 0,
             dir,
             root: source.root.clone(),
-            sessions: HashMap::new(),
+            sessions: Sessions::default(),
             quotes: HashMap::new(),
             counted: HashMap::new(),
         })
@@ -55,7 +54,7 @@ impl Stage {
     }
 
     pub fn toolbox(&mut self, id: &AgentId) -> Option<Arc<Toolbox>> {
-        let session = open(&mut self.sessions, &self.kit, &self.project, id);
+        let session = self.sessions.of(id, &self.kit, &self.project);
         session.ok().map(|session| session.toolbox.clone())
     }
 
@@ -67,7 +66,7 @@ impl Stage {
         if let Some((context, bytes)) = agent.context.as_mut().zip(self.counted.get(id)) {
             context.bytes = *bytes;
         }
-        let session = open(&mut self.sessions, &self.kit, &self.project, id);
+        let session = self.sessions.of(id, &self.kit, &self.project);
         let quote = match (session, agent.activation()) {
             (Ok(session), Some(activation)) => {
                 session.quote(&agent, activation, self.project.head(), &self.journal)?
@@ -94,18 +93,15 @@ impl Stage {
                     self.kit =
                         Kit::offline(self.project.spec(), &self.dir, self.root.clone()).into();
                 }
-                (None, EventKind::HostStarted) => self.sessions.clear(),
+                (None, EventKind::HostStarted) => self.sessions = Sessions::default(),
                 (None, _) => {}
-                (Some(agent), kind) if kind.ends().is_some() => drop(self.sessions.remove(agent)),
                 (Some(agent), kind) => {
                     if let (EventKind::ModelReplied { .. }, Some(quote)) =
                         (kind, self.quotes.get(agent))
                     {
                         self.counted.insert(agent.clone(), quote.bytes);
                     }
-                    if let Some(session) = self.sessions.get_mut(agent) {
-                        session.absorb(self.last_seq, kind, &self.journal)?;
-                    }
+                    self.sessions.absorb(agent, (self.last_seq, kind), &self.journal)?;
                 }
             }
         }
@@ -177,7 +173,7 @@ impl Stage {
         };
         let lowered = Some(flight.cap).filter(|cap| *cap < flight.quote.cap);
         let (model, cap) = (activation.model(), quote.cap.min(lowered.unwrap_or(u32::MAX)));
-        let session = open(&mut self.sessions, &self.kit, &self.project, id);
+        let session = self.sessions.of(id, &self.kit, &self.project);
         Ok(match session.and_then(|session| session.prepare(agent, model, cap)) {
             Ok((call, _)) => {
                 let mut body: Value = serde_json::from_slice(call.body()).unwrap_or_default();
@@ -192,18 +188,6 @@ impl Stage {
             Err(why) => json!({"error": why}),
         })
     }
-}
-
-fn open<'a>(
-    sessions: &'a mut HashMap<AgentId, Session>,
-    kit: &Arc<Kit>,
-    project: &Project,
-    id: &AgentId,
-) -> Result<&'a mut Session, String> {
-    Ok(match sessions.entry(id.clone()) {
-        Slot::Occupied(open) => open.into_mut(),
-        Slot::Vacant(slot) => slot.insert(Session::open(kit.clone(), id, project)?),
-    })
 }
 
 pub(super) fn replace_text(contents: &mut [(ContentId, Content)], id: ContentId, text: String) {

@@ -63,7 +63,7 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
     let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
     chat.screen.settle();
     let closed = crate::leave::close(chat.client, matches!(outcome, Ok(Exit::Done))).await;
-    outcome.and_then(|exit| Ok(closed.map(|()| exit)?)).map_err(|failure| match chat.id {
+    outcome.and_then(|exit| closed.map(|()| exit)).map_err(|failure| match chat.id {
         Some(_) => failure.goes_on_with(format!("volery chat --continue -p {}", chat.dir.name())),
         None => failure,
     })

@@ -69,7 +69,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let Watch { client, view, mut progress, is_journalled, .. } = watch;
     let closed = crate::leave::close(client, matches!(ending, Ok(Ending::Settled(_)))).await;
     progress.finish(&view)?;
-    let ending = ending.and_then(|ending| Ok(closed.map(|()| ending)?));
+    let ending = ending.and_then(|ending| closed.map(|()| ending));
     let ending = ending.map_err(|failure| match is_journalled {
         true => failure.goes_on_with(format!("volery run -p {}", dir.name())),
         false => failure,

@@ -6,7 +6,6 @@ mod groundwork;
 mod worktrees;
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -20,7 +19,7 @@ pub(crate) use self::groundwork::{CheckVerdict, git_tree, worktree_plan};
 use super::reload::Reloader;
 use super::{Finished, Handle, Ledger, Mail, Remit};
 use crate::Error;
-use crate::agent::{Kit, Recent, Session};
+use crate::agent::{Kit, Session, Sessions};
 use crate::coder::Turns;
 use crate::toolpacks::{self, Ticker};
 
@@ -36,9 +35,7 @@ pub(crate) struct Crew {
     pub reloader: Reloader,
     /// For activations that start from now on.
     kit: Arc<Kit>,
-    /// Only agents at work have one.
-    sessions: HashMap<AgentId, Session>,
-    recent: Recent,
+    sessions: Sessions,
     pub rests_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
@@ -81,8 +78,7 @@ impl Crew {
             janitor,
             host,
             kit: Arc::new(kit),
-            sessions: HashMap::new(),
-            recent: Recent::default(),
+            sessions: Sessions::default(),
             rests_at: None,
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
@@ -118,13 +114,12 @@ impl Crew {
 
     /// Whether results of other agents may be about to arrive.
     pub fn is_busy_elsewhere(&self) -> bool {
-        self.sessions.len() > 1
+        self.sessions.count() > 1
     }
 
     pub fn rest_if_due(&mut self) {
         if self.rests_at.take_if(|due| *due <= crate::now()).is_some() {
-            self.recent = Recent::default();
-            self.sessions.shrink_to_fit();
+            self.sessions.forget_closed();
             self.in_flight.shrink_to_fit();
             volery_sandbox::release_free_heap();
         }
@@ -135,7 +130,7 @@ impl Crew {
         self.tasks.shutdown().await;
         self.ticker.stop().await;
         self.turns.dismiss().await;
-        self.sessions.clear();
+        self.sessions = Sessions::default();
         self.janitor.close().await;
         while self.commits.join_next().await.is_some() {}
     }
@@ -152,7 +147,7 @@ impl Crew {
             let is_ready = self.kit.mcp.is_ready();
             let next = project
                 .needs_quote()
-                .find(|id| is_ready || self.sessions.contains_key(*id))
+                .find(|id| is_ready || self.sessions.get(id).is_some())
                 .cloned();
             let Some(id) = next else {
                 if news.is_empty() {
@@ -160,10 +155,8 @@ impl Crew {
                 }
                 continue;
             };
-            let session = open(&mut self.sessions, &self.kit, &id, project);
-            let quote = match (session, project.agent(id.as_str())) {
+            let quote = match (self.session(&id, project), project.agent(id.as_str())) {
                 (Ok(session), Some(agent)) if let Some(activation) = agent.activation() => {
-                    session.recall(&mut self.recent, ledger.journal())?;
                     session.quote(agent, activation, project.head(), ledger.journal())?
                 }
                 (session, _) => Err(session.err().unwrap_or_default()),
@@ -208,16 +201,11 @@ impl Crew {
                     let _ = ledger.decide(Input::Previewed { approval: *id, diff });
                 }
             }
-            (Some(agent), kind) if kind.ends().is_some() => {
-                if let Some(session) = self.sessions.remove(agent) {
-                    session.close(&mut self.recent);
+            (Some(agent), kind) => {
+                self.sessions.absorb(agent, (seq, kind), ledger.journal())?;
+                if kind.ends().is_some() {
                     self.rests_at = Some(crate::now().plus(REST_MS));
                 }
-            }
-            (Some(agent), kind) => {
-                self.sessions
-                    .get_mut(agent)
-                    .map_or(Ok(()), |session| session.absorb(seq, kind, ledger.journal()))?;
             }
             (None, _) => {}
         }
@@ -266,7 +254,7 @@ impl Crew {
     }
 
     fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut Session, String> {
-        open(&mut self.sessions, &self.kit, id, project)
+        self.sessions.of(id, &self.kit, project)
     }
 
     fn seat(&mut self, agent: &AgentId) -> Seat {
@@ -288,16 +276,4 @@ impl Crew {
         });
         self.in_flight.insert(task.id(), (agent.clone(), task));
     }
-}
-
-fn open<'a>(
-    sessions: &'a mut HashMap<AgentId, Session>,
-    kit: &Arc<Kit>,
-    id: &AgentId,
-    project: &Project,
-) -> Result<&'a mut Session, String> {
-    Ok(match sessions.entry(id.clone()) {
-        Entry::Occupied(open) => open.into_mut(),
-        Entry::Vacant(slot) => slot.insert(Session::open(kit.clone(), id, project)?),
-    })
 }
