@@ -38,7 +38,7 @@ def measure(url: str, runtime: str, scenario: str) -> Sample:
         else:
             job = [f"--url={url}", f"--steps={steps}", f"--agents={agents}"]
             run = timed([sys.executable, str(HERE / "peers.py"), runtime, *job], directory, url)
-        require((run.stats["requests"], run.stats["gaps"]) == (agents * (steps + 1), agents * steps), run)
+        require((run.stats["requests"], run.stats["whole_reads"]) == (agents * (steps + 1), agents * steps), run)
         stored = [*directory.glob(f"{DATABASE}*"), *directory.glob("projects/**/*")]
         disk_mib = sum(file.stat().st_size for file in stored if file.is_file()) / 2**20
         return Sample(run.cpu_s, run.wall_s, run.first_request_s, run.peak_mib, disk_mib)

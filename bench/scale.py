@@ -14,7 +14,7 @@ import journal
 import serve
 from model_server import DRIPS, DROP
 from peers import PROMPT
-from rig import TEAM, VOLERY, Run, Target, require, scratch, timed, write_team
+from rig import TEAM, VOLERY, Run, Target, require, scratch, take_stats, timed, write_team
 
 WAKE_ALL = [VOLERY, "run", TEAM, "-m", PROMPT, "--to", "#project"]
 DEFAULT_SLOTS = 32
@@ -51,6 +51,7 @@ def quiet(url: str, _runs: int, agents: int = 10_000) -> list[Target]:
         write_team(directory, url, "loop-1", agents, slots=DEFAULT_SLOTS)
         env = {"VOLERY_HOME": str(directory)}
         subprocess.run([VOLERY, "init", TEAM], cwd=directory, env=env, check=True, capture_output=True)
+        take_stats(url)
         with serve.served([VOLERY], directory, env) as server:
             server.post("start")
             server.post("messages", recipient="#project", body=PROMPT)
@@ -62,6 +63,8 @@ def quiet(url: str, _runs: int, agents: int = 10_000) -> list[Target]:
             before = cpu_ms(server.pid)
             time.sleep(IDLE_S)
             used_ms, mib = cpu_ms(server.pid) - before, resident_mib(server.pid)
+    if (stats := take_stats(url))["whole_reads"] != agents:
+        raise SystemExit(f"The whole job was not done: {stats}")
     print(f"{agents:,} quiet agents: {mib:.0f} MiB, {used_ms:.2f} ms of CPU in {IDLE_S} s")
     return [Target(f"MiB for {agents:,} quiet agents", mib, 60), Target("Their CPU, in ms", abs(used_ms), 0)]
 
@@ -94,7 +97,7 @@ def agents_cpu_s(steps: int, url: str, agents: int) -> float:
     with scratch() as directory:
         write_team(directory, url, f"loop-{steps}", agents)
         run = timed(WAKE_ALL, directory, url)
-    require(run.output.count("done") == agents and run.stats["requests"] == agents * (steps + 1), run)
+    require(run.output.count("done") == agents and run.stats["whole_reads"] == agents * steps, run)
     return run.cpu_s
 
 

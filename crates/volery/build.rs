@@ -8,10 +8,12 @@ const PACKING_GLIBC: [u32; 2] = [2, 36];
 
 fn main() {
     println!("cargo::rerun-if-changed=link/hot.ld");
+    println!("cargo::rerun-if-env-changed=MOLD_PATH");
     let is = |name, value| var(name).is_ok_and(|it| it == value);
     // Another linker may know neither flag, and another machine's glibc is not ours to ask.
-    let has_own_linker = var("RUSTC_LINKER").is_ok()
-        || var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"));
+    let has_own_linker = ["RUSTC_LINKER", "MOLD_PATH"].into_iter().any(|name| var(name).is_ok())
+        || var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"))
+        || !has_known_linker();
     let is_native = ["HOST", "TARGET"].into_iter().all(|name| is(name, "x86_64-unknown-linux-gnu"));
     if !is("PROFILE", "release") || !is_native || has_own_linker {
         return;
@@ -22,9 +24,18 @@ fn main() {
     }
 }
 
+/// Rust links with its own lld, or where a distribution leaves that out, with the system's `ld`.
+fn has_known_linker() -> bool {
+    let version = output("ld", "--version").unwrap_or_default();
+    version.starts_with("GNU ld ") || version.contains("LLD ")
+}
+
 fn glibc() -> Option<[u32; 2]> {
-    let output = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?;
-    let text = String::from_utf8(output.stdout).ok()?;
+    let text = output("getconf", "GNU_LIBC_VERSION")?;
     let mut numbers = text.trim().strip_prefix("glibc ")?.split('.').map(str::parse);
     Some([numbers.next()?.ok()?, numbers.next()?.ok()?])
+}
+
+fn output(program: &str, argument: &str) -> Option<String> {
+    String::from_utf8(Command::new(program).arg(argument).output().ok()?.stdout).ok()
 }

@@ -243,7 +243,10 @@ SECTIONS { .text.hot : {
 )
 *.annotate_snippets.*(
  .text._RNvXs*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
  .text._ZN5alloc5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$6repeat17h*
+ .text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.atomic_waker.*(
  .text._ZN12atomic_waker11AtomicWaker8register17h*
@@ -258,19 +261,13 @@ SECTIONS { .text.hot : {
 *.axum_core.*(
  .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
 )
-*.bit_vec.*(
- .text.*
-)
 *.bollard.*(
  .text._RNvXs*
+ .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
  .text._ZN10serde_json3ser*
- .text._ZN4core3ptr173drop_in_place$LT$tokio..util..sharded_list..ShardGuard$LT$tokio..runtime..task..Task$LT$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$$GT$17h*
- .text._ZN5tokio4util1*
- .text._ZN5tokio7runtime4task3raw8schedule17h*
- .text._ZN5tokio7runtime4task4list19OwnedTasks$LT$S$GT$10bind_inner17h*
+ .text._ZN3std2fs8read_dir17h*
 )
 *.bollard_stubs.*(
- .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.boon.*(
@@ -279,7 +276,6 @@ SECTIONS { .text.hot : {
  .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text._ZN4core3ptr103drop_in_place$LT$$u5b$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$u5d$$GT$17h*
- .text._ZN4core3str21_$LT$impl$u20$str$GT$11starts_with17h*
  .text._ZN4core4hash11BuildHasher8hash_one17h*
  .text._ZN4core6option19Option$LT$$RF$T$GT$6cloned17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
@@ -293,9 +289,16 @@ SECTIONS { .text.hot : {
 )
 *.brush_parser.*(
  .text._RNvXs*
+ .text._ZN5alloc3str17join_generic_copy17h*
+ .text._ZN5alloc5boxed22Box$LT$$u5b$T$u5d$$GT$16new_uninit_slice17h*
+ .text._ZN9getrandom8backends8use_file5utils14sys_fill_exact17h*
 )
 *.bytes.*(
  .text.*
+)
+*.cff_parser.*(
+ .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
 )
 *.clap_builder.*(
  .text._RNv*
@@ -335,13 +338,12 @@ SECTIONS { .text.hot : {
  .text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
  .text._ZN3*
  .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
- .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
- .text._ZN4core3ptr*
- .text._ZN4core5error5Error5cause17h*
+ .text._ZN4core*
  .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
  .text._ZN5alloc3str17join_generic_copy17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$*
  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
+ .text._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h*
  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
  .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN70_$LT$*
@@ -414,12 +416,10 @@ SECTIONS { .text.hot : {
 )
 *.croner.*(
  .text._RNv*
- .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
- .text._ZN5alloc3str17join_generic_copy17h*
- .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 )
 *.dom_query.*(
  .text._RNvNtCs*5alloc5boxed14box_new_uninit*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
 )
 *.encoding_rs.*(
  .text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
@@ -442,10 +442,15 @@ SECTIONS { .text.hot : {
  .text._*
 )
 *.fluent_uri.*(
- .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10grow_exact17h*
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12strip_*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$1*
 )
 *.foldhash.*(
  .text.*
+)
+*.form_urlencoded.*(
+ .text._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h*
 )
 *.genai_prices.*(
  .text._RNvNtCs*5alloc*
@@ -463,19 +468,15 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
  .text._ZN4core3ptr55drop_in_place$LT$$u5b$serde_json..value..Value$u5d$$GT$17h*
  .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$serde_json..value..Value$GT$$GT$17h*
- .text._ZN4core3ptr84drop_in_place$LT$$u5b$$LP$alloc..string..String$C$alloc..string..String$RP$$u5d$$GT$17h*
  .text._ZN4core3ptr93drop_in_place$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
  .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
  .text._ZN5alloc11collections5btree8navigate*
- .text._ZN5alloc3str17join_generic_copy17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17try_reserve_exact17h*
- .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
  .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10grow_exact17h*
  .text._ZN8*
  .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
- .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
- .text._ZN9hashbrown3raw13RawTableInner1*
+ .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
  .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.getrandom.*(
@@ -513,14 +514,15 @@ SECTIONS { .text.hot : {
  .text._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
  .text._ZN78_$LT$http..header..map..IntoIter$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN9*
+ .text._ZN95_$LT$http..header..map..IntoIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN96_$LT$http..header..map..ValueIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN99_$LT$http..header..map..HeaderMap$LT$T$GT$$u20$as$u20$core..iter..traits..collect..IntoIterator$GT$9into_iter17h*
 )
 *.heck.*(
  .text.*
 )
 *.htmd.*(
  .text._RNv*
- .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8truncate17h*
 )
 *.http.*(
@@ -590,6 +592,9 @@ SECTIONS { .text.hot : {
  .text._ZN84_$LT$hyper_util..client..legacy..timer..Timer$u20$as$u20$hyper..rt..timer..Timer$GT$*
  .text._ZN87_$LT$tokio..time..timeout..Timeout$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
 )
+*.icu_provider.*(
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+)
 *.idna.*(
  .text._ZN4idna24domain_to_ascii_from_cow17h*
  .text._ZN4idna5uts465Uts4617*
@@ -629,7 +634,6 @@ SECTIONS { .text.hot : {
  .text._ZN5alloc*
  .text._ZN66_$LT$jiff..fmt..strtime..Display$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text._ZN68_$LT$jiff..fmt..StdFmtWrite$LT$W$GT$$u20$as$u20$jiff..fmt..Write$GT$9write_str17h*
- .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN94_$LT$std..sync..poison..rwlock..RwLockWriteGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text.unlikely._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
@@ -652,21 +656,33 @@ SECTIONS { .text.hot : {
 )
 *.lopdf.*(
  .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
+ .text._ZN5alloc3str17join_generic_copy17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN87_$LT$I$u20$as$u20$core..iter..traits..iterator..Iterator..advance_by..SpecAdvanceBy$GT$15spec_advance_by17h*
+ .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
 )
 *.mio.*(
  .text._ZN3mio*
 )
-*.nom.*(
- .text._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h*
-)
 *.notify.*(
  .text._RNvXs*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+)
+*.openssl_probe.*(
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.opentelemetry.*(
  .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
  .text._ZN4core3ptr84drop_in_place$LT$$u5b$$LP$alloc..string..String$C$alloc..string..String$RP$$u5d$$GT$17h*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
  .text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN9hashbrown3*
+ .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.opentelemetry_http.*(
  .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
@@ -680,27 +696,26 @@ SECTIONS { .text.hot : {
 *.pdf_extract.*(
  .text._RNvXs*
 )
+*.peg_runtime.*(
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
+)
 *.percent_encoding.*(
  .text._ZN*
 )
 *.pulldown_cmark.*(
  .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
- .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
- .text._ZN45_$LT$$RF$T$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
- .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
- .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16shrink_unchecked17h*
- .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
 )
 *.regex.*(
  .text._RNvXs*
 )
 *.regex_automata.*(
  .text._RNvXs*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
 )
 *.regex_syntax.*(
  .text._RNv*
- .text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
- .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.reqwest.*(
  .text._RNvNtCs*5alloc5boxed14box_new_uninit*
@@ -834,9 +849,6 @@ SECTIONS { .text.hot : {
 *.rustc_demangle.*(
  .text._RNvXs1i_NtCs*4core3fmtReNtB*7Display3fmtCs*14rustc_demangle*
 )
-*.rustix.*(
- .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17extend_from_slice17h*
-)
 *.rustls.*(
  .text._RNv*
  .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
@@ -845,7 +857,6 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr69drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$17h*
  .text._ZN4core3ptr72drop_in_place$LT$$u5b$rustls_pki_types..server_name..ServerName$u5d$$GT$17h*
  .text._ZN4core3ptr75drop_in_place$LT$rustls..client..handy..cache..ClientSessionMemoryCache$GT$17h*
- .text._ZN4core4hash11BuildHasher8hash_one17h*
  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
  .text._ZN6rustls4msgs5enums92_$LT$impl$u20$core..convert..From$LT$rustls..msgs..enums..NamedGroup$GT$$u20$for$u20$u16$GT$4from17h*
  .text._ZN6rustls5tls1316Tls13CipherSuite4fips17h*
@@ -859,7 +870,6 @@ SECTIONS { .text.hot : {
  .text._ZN6rustls7builder55ConfigBuilder$LT$S$C$rustls..builder..WantsVersions$GT$22with_protocol_versions17h*
  .text._ZN6rustls8compress16CompressionCache3new17h*
  .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
  .text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN74_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..convert..From$LT$T$GT$$GT$4from17h*
  .text._ZN91_$LT$rustls..crypto..aws_lc_rs..kx..KxGroup$u20$as$u20$rustls..crypto..SupportedKxGroup$GT$4name17h*
@@ -869,21 +879,20 @@ SECTIONS { .text.hot : {
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$16with_capacity_in17h*
 )
 *.rustls_native_certs.*(
- .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
  .text._ZN5alloc5boxed22Box$LT$$u5b$T$u5d$$GT$16new_uninit_slice17h*
  .text._ZN82_$LT$std..io..buffered..bufreader..BufReader$LT$R$GT$$u20$as$u20$std..io..Read$GT$4read17h*
  .text._ZN85_$LT$std..io..buffered..bufreader..BufReader$LT$R$GT$$u20$as$u20$std..io..BufRead$GT$8fill_buf17h*
- .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
 )
 *.rustls_pki_types.*(
  .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write9write_str*
+ .text._ZN4*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$17extend_from_slice17h*
 )
 *.rustls_platform_verifier.*(
  .text._ZN74_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..convert..From$LT$T$GT$$GT$4from17h*
 )
 *.rustyline.*(
  .text._RNvXs*
- .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
 )
 *.schemars.*(
  .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
@@ -908,9 +917,6 @@ SECTIONS { .text.hot : {
  .text._ZN8schemars8encoding15encode_ref_name14needs_encoding17h*
  .text._ZN8schemars8generate15SchemaGenerator*
  .text._ZN9*
-)
-*.serde_core.*(
- .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
 )
 *.serde_json.*(
  .text._ZN10serde_json3*
@@ -938,9 +944,6 @@ SECTIONS { .text.hot : {
  .text._RNvNtNtNtCs*4core9core_arch3x865xsave7__xgetbv*
  .text._ZN4sha26sha25611compress25617h*
  .text.unlikely._ZN4sha26sha25611shani_cpuid8init_get10init_inner17h*
-)
-*.shlex.*(
- .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.signal_hook_registry.*(
  .text._ZN*
@@ -1034,24 +1037,13 @@ SECTIONS { .text.hot : {
  .text.*
 )
 *.strsim.*(
- .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
  .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
-)
-*.tar.*(
- .text._RNvXs1Y_NtCs*3std4pathNtB*9ComponentNtNtCs*4core3cmp9PartialEq2eq*
- .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
- .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
 )
 *.tempfile.*(
  .text._ZN111_$LT$core..result..Result$LT$T$C$std..io..error..Error$GT$$u20$as$u20$tempfile..error..IoResultExt$LT$T$GT$$GT$13with_err_path17h*
  .text._ZN3std*
- .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN8tempfile4file*
  .text._ZN8tempfile4util7tmpname17h*
- .text._ZN9getrandom8backends8use_file5utils14sys_fill_exact17h*
-)
-*.textwrap.*(
- .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.tokio.*(
  .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
@@ -1107,6 +1099,11 @@ SECTIONS { .text.hot : {
 )
 *.type1_encoding_parser.*(
  .text._RNvXsr_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Debug3fmt*
+ .text._ZN4core4hash11BuildHasher8hash_one17h*
+ .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+)
+*.unicode_segmentation.*(
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
 )
 *.url.*(
  .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
@@ -1134,6 +1131,9 @@ SECTIONS { .text.hot : {
  .text._ZN63_$LT$url..host..Host$LT$S$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text._ZN7*
  .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+)
+*.uuid.*(
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write*
 )
 *.volery.*(
  .text._RNvNtCs*5alloc*
@@ -1194,11 +1194,8 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr54drop_in_place$LT$volery_runtime..protocol..Command$GT$17h*
  .text._ZN4core3ptr55drop_in_place$LT$tokio..runtime..scheduler..Context$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$volery_core..project..*
- .text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
  .text._ZN4core3ptr59drop_in_place$LT$volery_core..project..inboxes..Inboxes$GT$17h*
- .text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
- .text._ZN4core3ptr60drop_in_place$LT$tokio..runtime..scheduler..defer..Defer$GT$17h*
- .text._ZN4core3ptr60drop_in_place$LT$volery_config..diagnostics..Diagnostics$GT$17h*
+ .text._ZN4core3ptr60drop_in_place$LT$*
  .text._ZN4core3ptr61drop_in_place$LT$volery_core..project..spending..Spending$GT$17h*
  .text._ZN4core3ptr61drop_in_place$LT$volery_runtime..view..status..StatusView$GT$17h*
  .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
@@ -1415,12 +1412,12 @@ SECTIONS { .text.hot : {
  .text._ZN193_$LT$volery_spec..scheduler.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..scheduler..BackoffNudge$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
  .text._ZN194_$LT$volery_spec..*
  .text._ZN196_$LT$volery_spec..permissions.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$volery_spec..permissions..Permissions$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
- .text._ZN3std*
+ .text._ZN3std2io19default_read_to_end1*
+ .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN44_$LT$T$u20$as$u20$alloc..borrow..ToOwned$GT$8to_owned17h*
  .text._ZN4core3*
  .text._ZN4core4hash11BuildHasher8hash_one17h*
- .text._ZN4core4iter6traits8iterator8Iterator3nth17h*
- .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
+ .text._ZN4core4iter6traits8iterator8Iterator*
  .text._ZN4core4iter8adapters11try_process17h*
  .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
  .text._ZN4core6*
@@ -1511,9 +1508,10 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr46drop_in_place$LT$volery_*
  .text._ZN4core3ptr47drop_in_place$LT$volery_core..*
  .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..Outcome$GT$17h*
- .text._ZN4core3ptr48drop_in_place$LT$volery_spec..models..Models$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_spec..models..*
  .text._ZN4core3ptr49drop_in_place$LT$volery_spec..tools..Toolpack$GT$17h*
- .text._ZN4core3ptr50drop_in_place$LT$volery_spec..backend..Backend$GT$17h*
+ .text._ZN4core3ptr50drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr51drop_in_place$LT$volery_spec..agents..AgentSpec$GT$17h*
  .text._ZN4core3ptr52drop_in_place$LT$volery_spec..scheduler..Monitor$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$volery_spec..t*
  .text._ZN4core3ptr54drop_in_place$LT$volery_spec..scheduler..Scheduler$GT$17h*
@@ -1532,6 +1530,7 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr8*
  .text._ZN4core3ptr94drop_in_place$LT$$u5b$$LP$volery_spec..names..AgentId$C$volery_core..state..Agent$RP$$u5d$$GT$17h*
  .text._ZN4core3ptr95drop_in_place$LT$*
+ .text._ZN4core3ptr98drop_in_place$LT$indexmap..inner..Core$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
  .text._ZN4core4iter6traits8iterator8Iterator*
  .text._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left17h*
  .text._ZN4jiff4span4Span21to_invariant_duration17h*
@@ -1672,7 +1671,8 @@ SECTIONS { .text.hot : {
  .text._ZN118_$LT$$u5b$core..mem..maybe_uninit..MaybeUninit$LT$T$GT$$u5d$$u20$as$u20$core..array..iter..iter_inner..PartialDrop$GT$12partial_drop17h*
  .text._ZN120_$LT$alloc..collections..btree..set..BTreeSet$LT$T$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$T$GT$$GT$9from_iter17h*
  .text._ZN121_$LT$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
- .text._ZN123_$LT$*
+ .text._ZN123_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h*
+ .text._ZN123_$LT$futures_util..stream..try_stream..try_unfold..TryUnfold$LT$T$C$F$C$Fut$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
  .text._ZN12volery_store5write*
  .text._ZN12volery_tools6Action3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN12volery_tools7secrets7Secrets3new17h*
@@ -1684,7 +1684,7 @@ SECTIONS { .text.hot : {
  .text._ZN14volery_runtime4home*
  .text._ZN14volery_runtime4host4Host*
  .text._ZN14volery_runtime4host4crew10containers7Janitor5serve17h*
- .text._ZN14volery_runtime4host4crew4*
+ .text._ZN14volery_runtime4host4crew4Crew*
  .text._ZN14volery_runtime4host4crew5calls50_$LT$impl$u20$volery_runtime..host..crew..Crew$GT$10call_model28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN14volery_runtime4host5hooks5Hooks4fire17h*
  .text._ZN14volery_runtime4host6Handle3new17h*
@@ -1716,7 +1716,11 @@ SECTIONS { .text.hot : {
  .text._ZN14volery_runtime4view6status44_$LT$impl$u20$volery_runtime..view..View$GT$6status17h*
  .text._ZN14volery_runtime4view6status7is_held17h*
  .text._ZN14volery_runtime5agent10transcript*
- .text._ZN14volery_runtime5agent3kit*
+ .text._ZN14volery_runtime5agent3kit3Kit3new17h*
+ .text._ZN14volery_runtime5agent3kit3Kit4desk17h*
+ .text._ZN14volery_runtime5agent3kit3Kit5*
+ .text._ZN14volery_runtime5agent3kit3Kit6member17h*
+ .text._ZN14volery_runtime5agent3kit6Outfit3new17h*
  .text._ZN14volery_runtime5agent4site4Site11in_checkout17h*
  .text._ZN14volery_runtime5agent4site4Site2of17h*
  .text._ZN14volery_runtime5agent5chore5Chore3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1725,6 +1729,7 @@ SECTIONS { .text.hot : {
  .text._ZN14volery_runtime5agent7session7Session*
  .text._ZN14volery_runtime5agent7toolbox*
  .text._ZN14volery_runtime5agent7wording7*
+ .text._ZN14volery_runtime5agent8sessions8Sessions*
  .text._ZN14volery_runtime5agent9providers*
  .text._ZN14volery_runtime5badge10Credential*
  .text._ZN14volery_runtime5badge5Badge3new17h*
@@ -1775,9 +1780,8 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr130drop_in_place$LT$*
  .text._ZN4core3ptr134drop_in_place$LT$std..sync..once_lock..OnceLock$LT$core..result..Result$LT$volery_sandbox..Sandbox$C$alloc..string..String$GT$$GT$$GT$17h*
  .text._ZN4core3ptr135drop_in_place$LT$core..option..Option$LT$$LP$alloc..string..String$C$tokio..runtime..task..join..JoinHandle$LT$$LP$$RP$$GT$$RP$$GT$$GT$17h*
- .text._ZN4core3ptr136drop_in_place$LT$*
+ .text._ZN4core3ptr136drop_in_place$LT$core..option..Option$LT$volery_models..stream..chunks..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text._ZN4core3ptr137drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$http..header..map..Cold$LT$http..header..value..HeaderValue$GT$$GT$$GT$$GT$17h*
- .text._ZN4core3ptr144drop_in_place$LT$$u5b$$LP$volery_spec..tools..ToolName$C$alloc..string..String$C$alloc..boxed..Box$LT$serde_json..raw..RawValue$GT$$RP$$u5d$$GT$17h*
  .text._ZN4core3ptr144drop_in_place$LT$volery_runtime..host..crew..calls..$LT$impl$u20$volery_runtime..host..crew..Crew$GT$..run_tool..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
  .text._ZN4core3ptr146drop_in_place$LT$volery_runtime..host..crew..calls..$LT$impl$u20$volery_runtime..host..crew..Crew$GT$..call_model..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
  .text._ZN4core3ptr149drop_in_place$LT$core..result..Result$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$C$alloc..string..String$GT$$GT$17h*
@@ -1841,10 +1845,7 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr60drop_in_place$LT$volery_runtime..agent..toolbox..Toolbox$GT$17h*
  .text._ZN4core3ptr60drop_in_place$LT$volery_runtime..view..status..AgentView$GT$17h*
  .text._ZN4core3ptr61drop_in_place$LT$*
- .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$*
- .text._ZN4core3ptr62drop_in_place$LT$reqwest..async_impl..client..HyperService$GT$17h*
- .text._ZN4core3ptr62drop_in_place$LT$volery_core..project..task_rows..TaskRows$GT$17h*
- .text._ZN4core3ptr62drop_in_place$LT$volery_runtime..toolpacks..ticker..Ticker$GT$17h*
+ .text._ZN4core3ptr62drop_in_place$LT$*
  .text._ZN4core3ptr63drop_in_place$LT$$u5b$volery_runtime..home..ProjectDir$u5d$$GT$17h*
  .text._ZN4core3ptr63drop_in_place$LT$volery_core..project..scheduler..Standings$GT$17h*
  .text._ZN4core3ptr63drop_in_place$LT$volery_runtime..agent..providers..Resolver$GT$17h*
@@ -1857,7 +1858,8 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr67drop_in_place$LT$tokio..*
  .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..hooks..Hook$GT$$GT$17h*
  .text._ZN4core3ptr68drop_in_place$LT$volery_runtime..host..crew..containers..Janitor$GT$17h*
- .text._ZN4core3ptr69*
+ .text._ZN4core3ptr695drop_in_place$LT$core..iter..adapters..GenericShunt$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..filter..Filter$LT$core..slice..iter..Iter$LT$volery_core..state..Signal$GT$$C$volery_runtime..agent..wording..signals..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..iter..adapters..chain..Chain$LT$core..option..IntoIter$LT$core..result..Result$LT$alloc..string..String$C$volery_store..Error$GT$$GT$$C$core..array..iter..IntoIter$LT$core..result..Result$LT$alloc..string..String$C$volery_store..Error$GT$$C$1_usize$GT$$GT$$C$volery_runtime..agent..wording..signals..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..result..Result$LT$core..convert..Infallible$C$volery_store..Error$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr69drop_in_place$LT$alloc..vec..Vec$LT$volery_core..event..Event$GT$$GT$17h*
  .text._ZN4core3ptr7*
  .text._ZN4core3ptr80drop_in_place$LT$core..option..Option$LT$notify..inotify..INotifyWatcher$GT$$GT$17h*
  .text._ZN4core3ptr81drop_in_place$LT$volery_models..stream..exchange..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1901,7 +1903,9 @@ SECTIONS { .text.hot : {
  .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$*
  .text._ZN5alloc11collections5btree6*
  .text._ZN5alloc11collections5btree8navigate*
- .text._ZN5alloc3vec*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
+ .text._ZN5alloc3vec16in_place_collect18from_iter_in_place17h*
+ .text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
  .text._ZN5alloc4sync1*
  .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
@@ -1941,6 +1945,7 @@ SECTIONS { .text.hot : {
  .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$1*
  .text._ZN81_$LT$tokio..*
  .text._ZN82_$LT$tokio..sync..mpsc..chan..*
+ .text._ZN83_$LT$volery_spec..permissions..touches..Touches$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
  .text._ZN84_$LT$tokio..sync..mpsc..chan..Chan$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN85_$LT$volery_runtime..agent..providers..Resolver$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -1961,7 +1966,14 @@ SECTIONS { .text.hot : {
  .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
  .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN99_$LT$alloc..collections..btree..map..*
- .text._ZN9h*
+ .text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$*
+ .text._ZN9hashbrown3raw13RawTableInner1*
+ .text._ZN9hashbrown3raw21RawIterRange$LT$T$GT$9next_impl17h*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$12remove_entry17h*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$6remove17h*
+ .text._ZN9http_body5frame14Frame$LT$T$GT$4data17h*
  .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 )
 *.volery_sandbox.*(
@@ -1986,6 +1998,7 @@ SECTIONS { .text.hot : {
  .text._ZN14volery_sandbox6layout6Layout*
  .text._ZN14volery_sandbox7Backend10take_fault17h*
  .text._ZN14volery_sandbox7Sandbox10unconfined17h*
+ .text._ZN3std4path4Path4join17h*
  .text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
  .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
  .text._ZN4core3ptr169drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$tokio..util..idle_notified_set..ListsInner$LT$tokio..runtime..task..join..JoinHandle$LT$$LP$$RP$$GT$$GT$$GT$$GT$17h*
@@ -1996,7 +2009,7 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
  .text._ZN4core3ptr84drop_in_place$LT$$u5b$$LP$alloc..string..String$C$alloc..string..String$RP$$u5d$$GT$17h*
  .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
- .text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN53_$LT$*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
@@ -2015,7 +2028,9 @@ SECTIONS { .text.hot : {
 )
 *.volery_server.*(
  .text._RNvNtCs*5alloc3fmt6format*
- .text._RNvXs*
+ .text._RNvXs2_NtNtCs*3std4hash6randomNtB*13DefaultHasherNtNtCs*4core4hash6Hasher5write*
+ .text._RNvXst_NtNtCs*4core3str7patternReNtB*7Pattern15is_contained_in*
+ .text._RNvXsv_NtNtCs*4core3str7patternNtB*11StrSearcherNtB*8Searcher10next_match*
  .text._ZN53_$LT$http..uri..Uri$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN5bytes5bytes11static_drop17h*
  .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
@@ -2198,8 +2213,7 @@ SECTIONS { .text.hot : {
  .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text._ZN4core3ops8function6FnOnce9call_once17h*
  .text._ZN4core3ptr47drop_in_place$LT$volery_*
- .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..Address$GT$17h*
- .text._ZN4core3ptr48drop_in_place$LT$volery_core..platform..Post$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$volery_core..*
  .text._ZN4core3ptr49drop_in_place$LT$volery_core..platform..Route$GT$17h*
  .text._ZN4core3ptr50drop_in_place$LT$volery_core..event..EventKind$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$$u5b$volery_store..read..Record$u5d$$GT$17h*
@@ -2245,24 +2259,16 @@ SECTIONS { .text.hot : {
  .text._ZN3std2io10read_until17h*
  .text._ZN3std2io16default_read_buf17h*
  .text._ZN3std2io8buffered9bufreader18BufReader$LT$R$GT$13with_capacity17h*
- .text._ZN4core3ptr10*
- .text._ZN4core3ptr112drop_in_place$LT$indexmap..map..IndexMap$LT$volery_spec..names..Agent*
  .text._ZN4core3ptr218drop_in_place$LT$std..io..buffered..bufreader..BufReader$LT$std..io..Take$LT$encoding_rs_io..DecodeReaderBytes$LT$std..io..buffered..bufreader..BufReader$LT$std..fs..File$GT$$C$alloc..vec..Vec$LT$u8$GT$$GT$$GT$$GT$$GT$17h*
- .text._ZN4core3ptr4*
- .text._ZN4core3ptr50drop_in_place$LT$volery_spec..backend..Backend$GT$17h*
- .text._ZN4core3ptr52drop_in_place$LT$volery_spec..scheduler..Monitor$GT$17h*
- .text._ZN4core3ptr53drop_in_place$LT$volery_spec..t*
- .text._ZN4core3ptr54drop_in_place$LT$volery_spec..*
- .text._ZN4core3ptr55drop_in_place$LT$volery_spec..tasks..SubmitDefaults$GT$17h*
- .text._ZN4core3ptr58drop_in_place$LT$volery_spec..*
+ .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
+ .text._ZN4core3ptr47drop_in_place$LT$volery_tools..files..Roots$GT$17h*
+ .text._ZN4core3ptr49drop_in_place$LT$volery_sandbox..layout..View$GT$17h*
  .text._ZN4core3ptr62drop_in_place$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$17h*
  .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
- .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..hooks..Hook$GT$$GT$17h*
- .text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..*
+ .text._ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..backend..Mount$GT$$GT$17h*
  .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$volery_sandbox..layout..Alias$GT$$GT$17h*
  .text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$volery_sandbox..layout..Visible$GT$$GT$17h*
- .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$volery_spec..platforms..Platform$GT$$GT$17h*
- .text._ZN4core3ptr8*
+ .text._ZN4core3ptr81drop_in_place$LT$std..io..buffered..bufreader..BufReader$LT$std..fs..File$GT$$GT$17h*
  .text._ZN4core3ptr93drop_in_place$LT$std..sync..once_lock..OnceLock$LT$volery_tools..files..places..Names$GT$$GT$17h*
  .text._ZN4core3ptr97drop_in_place$LT$*
  .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
@@ -2282,11 +2288,18 @@ SECTIONS { .text.hot : {
  .text._RNv*
  .text._ZN10serde_json5value10partial_eq90_$LT$impl$u20$core..cmp..PartialEq$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$2eq17h*
 )
+*.walkdir.*(
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+)
 *.want.*(
  .text._ZN*
 )
-*.writeable.*(
- .text.*
+*.weezl.*(
+ .text._ZN5alloc*
+)
+*.zerotrie.*(
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 )
 *.zmij.*(
  .text._ZN45_$LT$f64$u20$as$u20$zmij..private..Sealed$GT$20write_to_zmij_buffer17h*
@@ -2321,11 +2334,15 @@ SECTIONS { .text.hot : {
  .text._ZN85_$LT$aide..openapi..*
  .text._ZN86_$LT$*
  .text._ZN8indexmap*
+ .text._ZN8schemars8_private30MaybeSerializeWrapper$LT$T$GT$14maybe_to_value17h*
  .text._ZN9*
  .text.unlikely._ZN*
 )
 *.alloc.*(
  .text._RNvMNtCs*5alloc6stringNtB*6String17try_reserve_exact*
+)
+*.annotate_snippets.*(
+ .text._ZN4core5slice5index5range17h*
 )
 *.axum.*(
  .text.*
@@ -2338,15 +2355,18 @@ SECTIONS { .text.hot : {
 )
 *.bollard.*(
  .text._ZN10serde_core2de5impls87_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$11deserialize17h*
- .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
  .text._ZN10serde_json2de21Deserializer$LT$R$GT$11parse_ident17h*
  .text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
  .text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
  .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
- .text._ZN4http6header5value11HeaderValue16try_from_generic17h*
  .text._ZN80_$LT$serde_core..de..impls..StringVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
  .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
  .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
+)
+*.brush_parser.*(
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12strip_suffix17h*
+ .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+ .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.clap_builder.*(
  .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
@@ -2375,6 +2395,9 @@ SECTIONS { .text.hot : {
 *.crossterm.*(
  .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
 )
+*.fancy_regex.*(
+ .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
+)
 *.form_urlencoded.*(
  .text._ZN*
 )
@@ -2387,20 +2410,22 @@ SECTIONS { .text.hot : {
  .text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
  .text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
  .text._ZN4core4hash11BuildHasher8hash_one17h*
- .text._ZN5alloc11collections5btree3map*
- .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$*
- .text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8dedup_by17h*
  .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$1*
  .text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN67_$LT$$u5b$T$u5d$$u20$as$u20$core..slice..CloneFromSpec$LT$T$GT$$GT$15spec_clone_from17h*
  .text._ZN68_$LT$indexmap..Bucket$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN7*
- .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN9hashbrown5table22HashTable$LT$T$C$A$GT$4find17h*
 )
 *.h2.*(
  .text._ZN4http6header5value11HeaderValue16try_from_generic17h*
  .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$1*
+ .text._ZN9hashbrown3raw13RawTableInner*
+)
+*.htmd.*(
+ .text._ZN3std2io5error5Error5other17h*
+ .text._ZN4core3ptr238drop_in_place$LT$alloc..boxed..convert..$LT$impl$u20$core..convert..From$LT$alloc..string..String$GT$$u20$for$u20$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$..from..StringError$GT$17h*
 )
 *.httparse.*(
  .text._ZN8httparse*
@@ -2430,15 +2455,17 @@ SECTIONS { .text.hot : {
 *.hyper_util.*(
  .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
-*.ignore.*(
- .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
-)
 *.inotify.*(
  .text._ZN*
 )
 *.jiff.*(
  .text._ZN4jiff2tz6offset6Offset11to_datetime17h*
  .text._ZN4jiff3fmt8temporal7printer15DateTimePrinter1*
+)
+*.lopdf.*(
+ .text._ZN3std2io5Write9write_all17h*
+ .text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h*
 )
 *.matchit.*(
  .text._ZN*
@@ -2477,7 +2504,7 @@ SECTIONS { .text.hot : {
  .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
  .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_*
  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
- .text._ZN67_$LT$*
+ .text._ZN67_$LT$notify..inotify..INotifyWatcher$u20$as$u20$notify..Watcher$GT$10watch_with17h*
  .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN6notify5paths13reported_path17h*
  .text._ZN6notify7inotify14INotifyWatcher18from_event_handler17h*
@@ -2502,6 +2529,9 @@ SECTIONS { .text.hot : {
 *.notify_types.*(
  .text._ZN*
 )
+*.opentelemetry.*(
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
+)
 *.opentelemetry_otlp.*(
  .text._ZN10serde_json2de21Deserializer$LT$R$GT$18parse_object_colon17h*
  .text._ZN80_$LT$serde_core..de..impls..StringVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
@@ -2511,12 +2541,19 @@ SECTIONS { .text.hot : {
 *.opentelemetry_sdk.*(
  .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 )
+*.peg_runtime.*(
+ .text._ZN5alloc11collections5btree3map*
+ .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$*
+ .text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
+)
 *.pty_process.*(
  .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
 )
 *.reqwest.*(
  .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
  .text._ZN4http6header3map14Entry$LT$T$GT$9or_insert17h*
+ .text._ZN83_$LT$bytes..buf..chain..Chain$LT$T$C$U$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$5chunk17h*
+ .text._ZN83_$LT$bytes..buf..chain..Chain$LT$T$C$U$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
 )
 *.rmcp.*(
  .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h*
@@ -2528,7 +2565,6 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h*
  .text._ZN5tokio4sync5watch15Sender$LT$T$GT$16send_if_modified17h*
  .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN80_$LT$serde_core..de..impls..StringVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
  .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
  .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
  .text._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
@@ -2541,12 +2577,6 @@ SECTIONS { .text.hot : {
  .text._ZN94_$LT$std..sync..poison..rwlock..RwLockWriteGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
 )
-*.rustix.*(
- .text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
-)
-*.rustls.*(
- .text._ZN4core5slice5index5range17h*
-)
 *.rustls_native_certs.*(
  .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
 )
@@ -2557,6 +2587,7 @@ SECTIONS { .text.hot : {
 )
 *.serde.*(
  .text._ZN5*
+ .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 )
 *.serde_json.*(
  .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
@@ -2585,10 +2616,10 @@ SECTIONS { .text.hot : {
  .text._ZN8*
  .text._ZN98_$LT$tokio_util..codec..lines_codec..LinesCodec$u20$as$u20$tokio_util..codec..decoder..Decoder$GT$*
 )
-*.tower_http.*(
- .text._ZN4http6header*
-)
 *.tungstenite.*(
+ .text._ZN4http6header3map18HeaderMap$LT$T$GT$4get217h*
+ .text._ZN4http6header4name7HdrName10from_bytes17h*
+ .text._ZN4http6header5value11HeaderValue16try_from_generic17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
  .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN79_$LT$alloc..boxed..Box$LT$$u5b$T$u5d$$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -2726,9 +2757,6 @@ SECTIONS { .text.hot : {
 *.volery_mcp.*(
  .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$18visit_borrowed_str17h*
 )
-*.volery_panes.*(
- .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
-)
 *.volery_runtime.*(
  .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
  .text._ZN105_$LT$serde..private..ser..FlatMapSerializeStruct$LT$M$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
@@ -2855,6 +2883,7 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h*
  .text._ZN4core3ptr64drop_in_place$LT$volery_runtime..view..lists..ActivationView$GT$17h*
  .text._ZN4core3ptr67drop_in_place$LT$*
+ .text._ZN4core3ptr69drop_in_place$LT$alloc..vec..Vec$LT$volery_core..*
  .text._ZN4core3ptr82drop_in_place$LT$$u5b$$LP$u64$C$volery_runtime..view..tasks..TaskView$RP$$u5d$$GT$17h*
  .text._ZN4core3ptr82drop_in_place$LT$volery_runtime..socket..converse..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
  .text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$rusqlite..transaction..Transaction$GT$$GT$17h*
@@ -2889,25 +2918,14 @@ SECTIONS { .text.hot : {
 )
 *.volery_sandbox.*(
  .text._RNvMs0_NtNtNtCs*3std4sync4mpmc5wakerNtB*9SyncWaker8register*
- .text._ZN109_$LT$alloc..collections..vec_deque..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN10serde_json2de12ParserNumber5visit17h*
  .text._ZN251_$LT$$LT$serde_core..de..impls..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$core..result..Result$LT$T$C$E$GT$$GT$..deserialize..Field$u20$as$u20$serde_core..de..Deserialize$GT$..deserialize..FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
- .text._ZN4core3ptr84drop_in_place$LT$hyper..proto..h1..encode..EncodedBuf$LT$bytes..bytes..Bytes$GT$$GT$17h*
- .text._ZN4core3ptr94drop_in_place$LT$$u5b$hyper..proto..h1..encode..EncodedBuf$LT$bytes..bytes..Bytes$GT$$u5d$$GT$17h*
- .text._ZN4http10extensions10Extensions6remove17h*
- .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4iter17h*
  .text._ZN5alloc3str17join_generic_copy17h*
- .text._ZN5bytes3buf8buf_impl3Buf13has_remaining17h*
- .text._ZN5hyper5proto2h12io17WriteBuf$LT$B$GT$*
- .text._ZN5hyper5proto2h16encode7Encoder14encode_and_end17h*
- .text._ZN5hyper5proto2h16encode7Encoder6encode17h*
- .text._ZN83_$LT$bytes..buf..chain..Chain$LT$T$C$U$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$5chunk17h*
- .text._ZN83_$LT$bytes..buf..chain..Chain$LT$T$C$U$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
- .text._ZN91_$LT$hyper..proto..h1..encode..EncodedBuf$LT$B$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
- .text._ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 )
 *.volery_server.*(
  .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
+ .text._RNvXsZ_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt5Write9write_str*
+ .text._RNvXsq_NtCs*5alloc6stringNtB*6StringNtNtCs*4core3fmt7Display3fmt*
  .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$1*
  .text._ZN100_$LT$hyper..server..conn..http1..Connection$LT$I$C$S$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
  .text._ZN101_$LT$futures_util..stream..stream..map..Map$LT$St$C$F$GT$$u20$as$u20$futures_core..stream..Stream$GT$9poll_next17h*
@@ -3139,11 +3157,7 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr455drop_in_place$LT$$LT$axum..middleware..from_fn..FromFn$LT$volery_server..auth..admit$C$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$C$axum..routing..route..Route$C$$LP$axum..extract..state..State$LT$alloc..sync..Arc$LT$volery_server..auth..Door$GT$$GT$$C$http..request..Request$LT$axum_core..body..Body$GT$$RP$$GT$$u20$as$u20$tower_service..Service$LT$http..request..Request$LT$axum_core..body..Body$GT$$GT$$GT$..call..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
  .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
  .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..Head$GT$17h*
- .text._ZN4core3ptr46drop_in_place$LT$aide..openapi..info..Info$GT$17h*
- .text._ZN4core3ptr46drop_in_place$LT$h*
- .text._ZN4core3ptr46drop_in_place$LT$tokio..time..sleep..Sleep$GT$17h*
- .text._ZN4core3ptr46drop_in_place$LT$volery_core..event..Party$GT$17h*
- .text._ZN4core3ptr46drop_in_place$LT$volery_core..state..Cause$GT$17h*
+ .text._ZN4core3ptr46drop_in_place$LT$*
  .text._ZN4core3ptr47drop_in_place$LT$*
  .text._ZN4core3ptr48drop_in_place$LT$axum..response..sse..Buffer$GT$17h*
  .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..*
@@ -3163,7 +3177,6 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr56drop_in_place$LT$tokio..runtime..task..core..Trailer$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$notify_types..event..EventAttributes$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$volery_server..connections..Standing$GT$17h*
- .text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
  .text._ZN4core3ptr58drop_in_place$LT$tokio..sync..batch_semaphore..Acquire$GT$17h*
  .text._ZN4core3ptr59drop_in_place$LT$tokio..sync..watch..Sender$LT$bool$GT$$GT$17h*
  .text._ZN4core3ptr59drop_in_place$LT$volery_runtime..view..story..EventView$GT$17h*
@@ -3324,18 +3337,16 @@ SECTIONS { .text.hot : {
 )
 *.volery_store.*(
  .text._ZN12volery_store4read6Reader11activations17h*
+ .text._ZN12volery_store5space12is_disk_full17h*
  .text._ZN12volery_store6totals44_$LT$impl$u20$volery_store..read..Reader$GT$*
 )
 *.volery_telemetry.*(
  .text._ZN11volery_core5event1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..event..Finish$GT$9serialize17h*
  .text._ZN11volery_core5input1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$volery_core..input..Job$GT$9serialize17h*
  .text._ZN4core3ptr46drop_in_place$LT$volery_core..event..Party$GT$17h*
- .text._ZN4core3ptr48drop_in_place$LT$volery_core..event..*
 )
 *.volery_tools.*(
  .text._RNvMs5_NtNtCs*3std2io5errorNtB*5Error4kind*
- .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
- .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8dedup_by17h*
  .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
  .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$16deserialize_bool17h*
 )
@@ -3380,7 +3391,6 @@ SECTIONS { .text.hot : {
  .text._ZN4core3ptr386drop_in_place$LT$volery_server..project..Project..read$LT$volery_web..projects..Entry$C$volery_web..frame..look$LT$volery_web..projects..Entry$C$fn$LP$$RF$volery_web..frame..Scene$RP$$u20$.$GT$$u20$core..result..Result$LT$volery_web..projects..Entry$C$volery_server..problem..Problem$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
  .text._ZN4core3ptr41drop_in_place$LT$http..request..Parts$GT$17h*
  .text._ZN4core3ptr42drop_in_place$LT$axum_core..body..Body$GT$17h*
- .text._ZN4core3ptr43drop_in_place$LT$volery_worktrees..Tree$GT$17h*
  .text._ZN4core3ptr45drop_in_place$LT$volery_core..state..Head$GT$17h*
  .text._ZN4core3ptr46drop_in_place$LT$*
  .text._ZN4core3ptr47drop_in_place$LT$volery_*
@@ -3419,7 +3429,7 @@ SECTIONS { .text.hot : {
  .text._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN99_$LT$*
 )
-*.walkdir.*(
- .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+*.zerotrie.*(
+ .text._ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
 )
 } } INSERT BEFORE .text;
