@@ -190,6 +190,8 @@ impl Home {
 }
 
 pub(crate) const ORIGIN: &str = "origin.json";
+/// What a restored copy has in its branches' names, in place of the project's.
+pub(crate) const BRANCH_SPACE: &str = "branch-space.json";
 pub(crate) const JOURNAL: &str = "journal.sqlite";
 pub(crate) const LOCK: &str = "lock";
 
@@ -242,15 +244,22 @@ impl ProjectDir {
 
     /// The folder and the branch of a configured agent's worktree.
     pub(crate) fn agent_worktree(&self, name: &str) -> (PathBuf, String) {
-        // Two projects may share a repository, and a branch's name cannot hold every id.
-        let branch = format!("volery/{}/{name}", self.name).replace('.', "_");
+        // Two projects may share a repository.
+        let space: Option<String> = self.read_json(BRANCH_SPACE).ok();
+        self.worktree_in(space.as_ref().unwrap_or(&self.name), name)
+    }
+
+    pub(crate) fn worktree_in(&self, space: &str, name: &str) -> (PathBuf, String) {
+        // A branch's name cannot hold every id.
+        let branch = format!("volery/{space}/{name}").replace('.', "_");
         (self.path.join("worktrees").join(name), branch)
     }
 
-    /// The same for a task. Its id is enough, but for a fork, whose original has the same ids.
+    /// The same for a task. Its id is enough, but for a copy, whose original has the same ids.
     pub(crate) fn task_worktree(&self, name: &str) -> (PathBuf, String) {
         let (path, qualified) = self.agent_worktree(name);
-        (path, if self.is_fork() { qualified } else { format!("volery/{name}") })
+        let is_copy = self.is_fork() || self.path.join(BRANCH_SPACE).exists();
+        (path, if is_copy { qualified } else { format!("volery/{name}") })
     }
 
     /// Holds a task's pane, its CLI's files, and its home in the sandbox.

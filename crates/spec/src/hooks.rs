@@ -34,6 +34,10 @@ macro_rules! hooks {
                     $(HookEvent::$event => &self.$key,)*
                 }
             }
+
+            pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Hook> {
+                [$(&mut self.$key),*].into_iter().flatten()
+            }
         }
     };
 }

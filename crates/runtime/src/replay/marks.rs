@@ -15,7 +15,7 @@ const SHORTEST_OPAQUE_PART: usize = 12;
 const QUOTES: [&str; 3] = ["\\\"", "\"", "'"];
 const SCHEMES: [&str; 5] = ["bearer", "basic", "token", "bot", "apikey"];
 
-/// A URL's account, and the value in `token=VALUE`, `"token": "VALUE"` and the like.
+/// A URL's account, and the value in `token=VALUE`, `"token": "VALUE"`, `--token VALUE` and the like.
 pub(super) fn marked_spans(text: &str) -> Vec<Range<usize>> {
     let accounts = text.match_indices("://").filter_map(|(at, mark)| {
         let (account, _) = run(text.get(at + mark.len()..)?, "/\"'\\").rsplit_once('@')?;
@@ -26,16 +26,19 @@ pub(super) fn marked_spans(text: &str) -> Vec<Range<usize>> {
         let (before, after) = text.split_at(at);
         assigned(before, after)
     });
-    accounts.chain(values).map(|part| span_in(text, part)).collect()
+    let flags = text.match_indices(" --").filter_map(|(at, _)| flagged(text.get(at + 1..)?));
+    accounts.chain(values).chain(flags).map(|part| span_in(text, part)).collect()
 }
 
 /// What can hold a secret in a server's URL: the opaque parts of its path, and its query's values.
 pub(super) fn url_spans(text: &str) -> Vec<Range<usize>> {
-    let url = text.split_once("://").map_or("", |(_, rest)| run(rest, ""));
-    let (place, query) = url.split_once(['?', '#']).unwrap_or((url, ""));
-    let parts = place.split('/').skip(1).filter(|part| is_opaque_part(part));
-    let values = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
-    parts.chain(values).filter(|it| !it.is_empty()).map(|it| span_in(text, it)).collect()
+    let secrets = |url| {
+        let (place, query) = str::split_once(url, ['?', '#']).unwrap_or((url, ""));
+        let parts = place.split('/').skip(1).filter(|part| is_opaque_part(part));
+        parts.chain(query.split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1)))
+    };
+    let urls = text.split("://").skip(1).map(|rest| run(rest, "\"'"));
+    urls.flat_map(secrets).filter(|it| !it.is_empty()).map(|it| span_in(text, it)).collect()
 }
 
 pub(super) fn is_opaque_part(part: &str) -> bool {
@@ -59,8 +62,24 @@ fn assigned<'a>(before: &str, after: &'a str) -> Option<&'a str> {
         }
         None => run(without_scheme(rest), "&;,\"'`\\").trim_end_matches([')', ']', '}']),
     };
+    is_worth_hiding(kind, value).then_some(value)
+}
+
+/// `text` starts with a long flag.
+fn flagged(text: &str) -> Option<&str> {
+    let (name, rest) = head(text, LONGEST_VALUE).split_once(' ')?;
+    let kind =
+        SecretName::of(name).filter(|_| name.len() <= LONGEST_NAME && !name.contains('='))?;
+    let value = match QUOTES.iter().find_map(|quote| Some((quote, rest.strip_prefix(quote)?))) {
+        Some((quote, inner)) => quoted(inner, quote),
+        None => run(rest, "&;\"'`\\"),
+    };
+    is_worth_hiding(kind, value).then_some(value).filter(|value| !value.starts_with('-'))
+}
+
+fn is_worth_hiding(kind: SecretName, value: &str) -> bool {
     let is_placeholder = value.starts_with(['$', '{', '<']) || value.starts_with("@file:");
-    (value.len() >= MASK.len() && !is_placeholder && kind.marks(value)).then_some(value)
+    value.len() >= MASK.len() && !is_placeholder && kind.marks(value)
 }
 
 /// Up to the closing quote, or the end of the line.
@@ -120,6 +139,8 @@ mod tests {
             "DB_PASSWORD=@ ./run",
             "export DB_PASSWORD=\"@\"",
             "API_KEY='@'",
+            "mysql --password @ birds",
+            "login --user ann --api-key '@'",
             "API_KEY = @\r\n",
             "token := \"@\"",
             "'secret' => '@',",
@@ -158,6 +179,7 @@ mod tests {
             "log_in(password=db_password, token=next_token)",
             "token: Option<String>, secret: SecretString,",
             "let token = next_token;",
+            "login --token --no-verify --sort-key created_at --password $PASSWORD",
             "if token == expected_token || Token::Identifier",
             "input(\"Password: \") + \"and so forth\"",
             "bad token: unexpected end of input",

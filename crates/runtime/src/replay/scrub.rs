@@ -21,6 +21,8 @@ use crate::host::copies::RESOLVED;
 /// As `Secrets` writes it.
 pub(super) const MASK: &str = "[secret]";
 const INPUTS_AT_ONCE: u64 = 1000;
+/// The parts of a schedule that the core has parsed, and must parse again.
+const TIMES: [&str; 3] = ["timezone", "cron", "at"];
 
 pub(super) struct Scrubber {
     /// For conversation, which the core never sees.
@@ -76,7 +78,9 @@ impl Scrubber {
     }
 
     pub fn data<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T, Error> {
-        rewritten(value, &|key, text| hidden(&self.in_data, key, text))
+        rewritten(value, &|key, text| {
+            hidden(&self.in_data, key, text).filter(|_| !TIMES.contains(&key))
+        })
     }
 
     pub fn spec(&self, spec: &Spec) -> Result<Spec, Error> {
@@ -143,13 +147,14 @@ fn variables(spec: &mut Spec) -> impl Iterator<Item = (&String, &mut Deferred)> 
         .flatten()
 }
 
-/// Every setting that may be a server's URL. Its `${VARIABLES}` were filled in when it was loaded.
+/// Every setting that may hold a server's URL. Its `${VARIABLES}` were filled in when it was loaded.
 fn addresses(spec: &mut Spec) -> impl Iterator<Item = &mut String> {
     let providers = spec.backend.runner.models.providers.values_mut();
     (spec.mcp_servers.values_mut().flat_map(|it| it.url.iter_mut().chain(&mut it.args)))
         .chain(spec.adapters.values_mut().flat_map(|it| &mut it.args))
         .chain(providers.flat_map(|it| &mut it.base_url))
         .chain(spec.tools.http.iter_mut().flat_map(|it| &mut it.base_url))
+        .chain(spec.hooks.all_mut().map(|it| &mut it.command))
         .filter(|text| text.contains("://"))
 }
 

@@ -11,14 +11,14 @@ use crate::ProjectDir;
 use crate::coder::plan_pane;
 
 pub(super) struct Relocation<'a> {
-    /// Set if the state folder is another.
-    dir: Option<&'a ProjectDir>,
+    /// Set if the state folder is another, with the space for its branches.
+    dir: Option<(&'a ProjectDir, &'a str)>,
     /// The old root and the new, less the end that they share: a checkout may start above its root.
     roots: (&'a Path, &'a Path),
 }
 
 impl<'a> Relocation<'a> {
-    pub fn new(dir: Option<&'a ProjectDir>, mut roots: (&'a Path, &'a Path)) -> Self {
+    pub fn new(dir: Option<(&'a ProjectDir, &'a str)>, mut roots: (&'a Path, &'a Path)) -> Self {
         while roots.0.file_name() == roots.1.file_name()
             && let Some(parents) = roots.0.parent().zip(roots.1.parent())
         {
@@ -43,7 +43,7 @@ impl<'a> Relocation<'a> {
         }
         for task in project.tasks() {
             places.task_folders.extend(self.path(&task.order.cwd).map(|it| (task.id.clone(), it)));
-            if let Some(dir) = self.dir.filter(|_| task.order.pane.is_some()) {
+            if let Some((dir, _)) = self.dir.filter(|_| task.order.pane.is_some()) {
                 places.panes.insert(task.id.clone(), plan_pane(project.spec(), dir, &task.id).ok());
             }
         }
@@ -60,9 +60,9 @@ impl<'a> Relocation<'a> {
         let mut tree = tree.clone();
         tree.checkout = self.path(&tree.checkout).unwrap_or(tree.checkout);
         tree.git_dir = self.path(&tree.git_dir).unwrap_or(tree.git_dir);
-        if let Some(dir) = self.dir {
+        if let Some((dir, space)) = self.dir {
             let name = tree.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            (tree.path, tree.branch) = dir.agent_worktree(&name);
+            (tree.path, tree.branch) = dir.worktree_in(space, &name);
         }
         tree
     }

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use flate2::read::GzDecoder;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest as _, Sha256};
 use volery_core::{Input, Places, Project};
 use volery_spec::{Spec, TaskId};
 use volery_worktrees::Ahead;
@@ -21,10 +23,12 @@ use super::relocation::Relocation;
 use super::removal::branches;
 use crate::delegation::Branch;
 use crate::error::at;
-use crate::home::ORIGIN;
+use crate::home::{BRANCH_SPACE, ORIGIN};
 use crate::host::Ledger;
 use crate::launch::{self, Runnable};
-use crate::{Command, Error, Health, Home, Origin, ProjectDir, Reservation, TaskCommand, disk};
+use crate::{
+    Command, Error, Health, Home, Origin, ProjectDir, Reservation, TaskCommand, disk, hex,
+};
 
 const LABEL_BYTES: u64 = 16 << 20;
 const COMMIT_MESSAGE: &str = "Restore from a backup";
@@ -167,9 +171,22 @@ impl Restoration {
         }
     }
 
+    /// Set if the state folder is another. The original may still work on the old branches, and under
+    /// another home it has the same name.
+    fn branch_space(&self) -> Option<String> {
+        let (name, folder) = (self.dir.name(), self.dir.path());
+        let mark = hex(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..3]);
+        let space = if name == self.label.project { format!("{name}-{mark}") } else { name.into() };
+        (folder != self.label.folder).then_some(space)
+    }
+
     /// Also returns the tasks that were cancelled. The effects are dropped: nothing runs here yet.
     fn bring_to_rest(&self, draft: &ProjectDir) -> Result<(Project, Vec<TaskId>), Error> {
-        let moved = Some(&self.dir).filter(|dir| dir.path() != self.label.folder);
+        let space = self.branch_space();
+        let moved = space.as_deref().map(|space| (&self.dir, space));
+        if let Some(space) = &space {
+            draft.write(BRANCH_SPACE, json!(space).to_string().as_bytes())?;
+        }
         let mut ledger = Ledger::open(draft.clone(), draft.lock_at_rest()?)?;
         let places = Relocation::new(moved, (&self.label.origin.root, &self.origin.root))
             .places(ledger.project());

@@ -171,7 +171,11 @@ fn on_another_machine_a_clone_takes_in_the_work_of_a_worktree() {
     has(&new.exits(2, &["restore", &file]).stderr, "--root");
     assert_eq!(one(&new, &["restore", &file, "--root", "."])["warnings"], json!([]));
     let folder = new.state(&format!("worktrees/{id}")).display().to_string();
-    assert_eq!(git(&new, &["-C", &folder, "status", "-sb"]), format!("## volery/team/{id}\n"));
+    let status = git(&new, &["-C", &folder, "status", "-sb"]);
+    assert!(
+        status.starts_with("## volery/team-") && status.ends_with(&format!("/{id}\n")),
+        "{status}"
+    );
     new.exits(0, &["task", "merge", &id]);
     assert_eq!(read(&new, "birds.txt"), "wren\n");
     assert_eq!(one(&new, &["task", "cleanup"])["removed"], json!([id]));
@@ -280,23 +284,33 @@ fn a_clone_that_lacks_the_first_commit_is_told_to_fetch_it() {
 
 #[test]
 fn an_agent_of_a_copy_goes_on_in_its_own_worktree() {
-    let Some(project) =
+    let Some(mut project) =
         repository("agents: { solo: { workspace: worktree, tools: [shell.exec] } }")
     else {
         return;
     };
-    let append = |name: &str, bird: &str| {
+    let append = |project: &Project, name: &str, bird: &str| {
         let run = project.spawn(&["run", "-p", name, "-m", bird]);
         project.server.next().calls([shell(&format!("echo {bird} >> birds.txt"))]);
         project.server.next().say("Done.");
         run.exits(0);
     };
-    append("team", "wren");
+    append(&project, "team", "wren");
     project.exits(0, &["backup", FILE]);
     project.exits(0, &["restore", FILE, "-p", "copy"]);
-    append("copy", "jay");
-    let birds = |name| git(&project, &["show", &format!("volery/{name}/solo:birds.txt")]);
-    assert_eq!([birds("team"), birds("copy")], ["crow\nwren\n", "crow\nwren\njay\n"]);
+    append(&project, "copy", "jay");
+    let elsewhere = project.scratch.path().join("elsewhere").display().to_string();
+    project.env.push(("VOLERY_HOME", elsewhere));
+    assert_eq!(one(&project, &["restore", FILE])["warnings"], json!([]));
+    append(&project, "team", "owl");
+
+    let branches = git(&project, &["branch", "--list", "--format=%(refname)", "volery/*"]);
+    let birds = branches.lines().map(|it| git(&project, &["show", &format!("{it}:birds.txt")]));
+    // By name: the copy's, the one under another home, and the original's.
+    assert_eq!(
+        birds.collect::<Vec<_>>(),
+        ["crow\nwren\njay\n", "crow\nwren\nowl\n", "crow\nwren\n"]
+    );
 }
 
 #[test]

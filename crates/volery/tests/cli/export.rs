@@ -156,3 +156,23 @@ password = read_password()"#;
         "sort_key=updated_at",
     );
 }
+
+#[test]
+fn a_webhook_is_hidden_and_a_zone_that_is_also_a_variable_stays() {
+    let day = (jiff::Timestamp::now() + std::time::Duration::from_secs(9 * 86_400))
+        .strftime("%F")
+        .to_string();
+    let project = Project::new(
+        &"agents: { solo: { env: { TZ: Europe/Berlin, FROM: DAY } } }
+tools: { toolpacks: [core, scheduler] }
+hooks: { on_task_fail: { command: \"echo 'http://localhost/a' http://localhost/T1/H00kLeak12345678\" } }".replace("DAY", &day),
+    );
+    project.exits(0, &["init", "volery.yaml"]);
+    for when in [["--cron", "30 9 * * *"], ["--at", &format!("{day}T09:00")]] {
+        let add = ["schedule", "add", "Count.", "--timezone", "Europe/Berlin"];
+        project.exits(0, &[&add[..], &when].concat());
+    }
+    project.exits(0, &["export", "run.jsonl"]);
+    lacks(&read(&project, "run.jsonl"), "Leak");
+    elsewhere(&project, 0, &["replay", "run.jsonl", "--config"]);
+}

@@ -120,11 +120,11 @@ impl Project {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).envs(self.env.clone());
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command
             .env("HOME", self.scratch.path().join("home"))
             .env("VOLERY_HOME", self.scratch.path().join("state"));
-        command.env("XDG_RUNTIME_DIR", self.scratch.path());
+        command.env("XDG_RUNTIME_DIR", self.scratch.path()).envs(self.env.clone());
         command
     }
 
