@@ -52,8 +52,13 @@ impl Crew {
             meter.fetch_add(text.len() as u64, Ordering::Relaxed);
             offset += if kind == DeltaKind::Text { text.len() } else { 0 };
         };
+        let turnstile = self.is_busy_elsewhere().then(|| self.turnstile.clone());
         let work = async move {
             let (call, purpose) = prepared.map_err(Failure::fatal)?;
+            if let Some(turnstile) = turnstile {
+                let _place = turnstile.acquire().await;
+                tokio::task::yield_now().await;
+            }
             match (call.send(on_delta).await, purpose) {
                 // A model that declines to summarise would decline again, so an excerpt stands in.
                 (

@@ -10,6 +10,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 use volery_core::*;
 use volery_spec::AgentId;
@@ -30,6 +31,8 @@ pub(crate) type Seat = Arc<tokio::sync::Mutex<Option<String>>>;
 /// Once no activation has ended for this long, the memory of those that did is given back.
 const REST_MS: u64 = 2_000;
 
+const STARTS_AT_ONCE: usize = 8;
+
 pub(crate) struct Crew {
     host: Handle,
     pub reloader: Reloader,
@@ -39,6 +42,9 @@ pub(crate) struct Crew {
     pub rests_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
+    /// Lets a few requests start between two looks at the sockets. Or in a large team, none would be
+    /// written until all had connected.
+    turnstile: Arc<Semaphore>,
     pub turns: Turns,
     pub ticker: Ticker,
     seats: HashMap<AgentId, Seat>,
@@ -82,6 +88,7 @@ impl Crew {
             rests_at: None,
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
+            turnstile: Semaphore::new(STARTS_AT_ONCE).into(),
         };
         crew.await_servers();
         Ok(crew)
