@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any
 
-TARGET = Path(__file__).resolve().parent.parent / "target"
+import rig
+
 MOST_RATIO = 1.5
 LIMIT_S = 600
 MOST_LINES = 2000
@@ -65,13 +65,13 @@ def time_tool(volery: Path, tree: Path, query: Query, lines: list[str]) -> float
         "backend": {"runner": {"model": "scripted", "models": models}},
         "agents": {"searcher": {"tools": ["grep"], "mounts": [{"source": str(tree), "target": "/mnt/tree"}]}},
     }
-    with TemporaryDirectory(dir=TARGET) as name:
-        root = Path(name) / "root"
+    with rig.scratch() as scratch:
+        root = scratch / "root"
         root.mkdir()
         (root / "volery.yaml").write_text(json.dumps(team))
 
         def output(*words: str) -> str:
-            home = {"VOLERY_HOME": name}
+            home = {"VOLERY_HOME": str(scratch)}
             ended = subprocess.run(
                 [volery, *words], cwd=root, env=home, capture_output=True, text=True, timeout=LIMIT_S
             )
@@ -89,7 +89,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tree", nargs="?", type=Path, default=Path.home() / ".cargo/registry/src")
     parser.add_argument("--runs", type=int, default=7)
-    parser.add_argument("--volery", type=Path, default=TARGET / "release/volery")
+    parser.add_argument("--volery", type=Path, default=rig.VOLERY)
     options = parser.parse_args()
     tree, volery = options.tree.resolve(), options.volery.resolve()
 

@@ -15,7 +15,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-RELEASE = Path(__file__).resolve().parent.parent / "target/release/volery"
+import rig
+
 PROJECT = "name: bench\ntools: { kb: { corpus_dir: notes } }\n"
 NOTES_PER_FOLDER = 100
 
@@ -68,7 +69,7 @@ def timed(command: list[str], root: Path) -> tuple[float, bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--volery", type=Path, default=RELEASE)
+    parser.add_argument("--volery", type=Path, default=rig.VOLERY)
     parser.add_argument("--notes", type=int, default=10_000)
     parser.add_argument("--runs", type=int, default=21)
     args = parser.parse_args()

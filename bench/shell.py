@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
-TARGET = Path(__file__).resolve().parent.parent / "target"
+import rig
+
 MOST_RATIO = 1.5
 LIMIT_S = 300
 SYSTEM = ["/usr", "/bin", "/lib", "/lib64"]
@@ -119,15 +119,14 @@ def running_container(scratch: Path) -> Iterator[tuple[str, str]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--volery", type=Path, default=TARGET / "release/volery")
+    parser.add_argument("--volery", type=Path, default=rig.VOLERY)
     parser.add_argument("--command", default="true")
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     volery, command = args.volery.resolve(), args.command
 
-    # Beside the build, because /tmp may be in memory, where a sync costs nothing.
-    with TemporaryDirectory(dir=TARGET) as name, running_container(Path(name)) as (image, container):
-        scratch, bash = Path(name), ["--", "/bin/bash", "-c", command]
+    with rig.scratch() as scratch, running_container(scratch) as (image, container):
+        bash = ["--", "/bin/bash", "-c", command]
         same, least = bwrap_with_volerys_mounts(volery, scratch) + bash, least_bwrap(scratch) + bash
         rounds = [
             (

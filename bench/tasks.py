@@ -16,10 +16,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median, quantiles
-from tempfile import TemporaryDirectory
 from typing import Any
 
-TARGET = Path(__file__).resolve().parent.parent / "target"
+import rig
+
 MOST_LATENCY_MS = 20
 IDLE_S = 0.2
 MOST_IDLE_MIB = 15
@@ -112,7 +112,7 @@ def host_pid(state: Path) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--volery", type=Path, default=TARGET / "release/volery")
+    parser.add_argument("--volery", type=Path, default=rig.VOLERY)
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -121,9 +121,8 @@ def main() -> int:
         be_child(volery, Path.cwd())
         return 0
 
-    # Beside the build, because /tmp may be in memory, where a sync costs nothing.
-    with TemporaryDirectory(dir=TARGET) as scratch, socket.socket(socket.AF_UNIX) as cue:
-        root, state = Path(scratch) / "root", Path(scratch) / "state"
+    with rig.scratch() as scratch, socket.socket(socket.AF_UNIX) as cue:
+        root, state = scratch / "root", scratch / "state"
         root.mkdir()
         arguments = [str(Path(__file__).resolve()), "--child", "--volery", volery]
         child = {"protocol": "command", "command": sys.executable, "args": arguments}
@@ -133,7 +132,9 @@ def main() -> int:
         cue.bind("cue")
         cue.listen()
         cue.settimeout(PATIENCE_S)
-        with serve(volery, root, {"PATH": os.environ["PATH"], "HOME": scratch, "VOLERY_HOME": str(state)}) as server:
+        with serve(
+            volery, root, {"PATH": os.environ["PATH"], "HOME": str(scratch), "VOLERY_HOME": str(state)}
+        ) as server:
             idle, fresh = idle_memory(server.pid)
             latencies = [one_report(server, cue) for _ in range(args.runs)]
             host = host_pid(state)
