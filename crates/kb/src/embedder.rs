@@ -190,9 +190,7 @@ fn setup(why: impl ToString) -> EmbedError {
 
 /// Only the innermost cause, since the URL may hold a token.
 fn unreached(error: reqwest::Error) -> EmbedError {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-    EmbedError::Unreached(causes.last().map(ToString::to_string).unwrap_or_default())
+    EmbedError::Unreached(volery_spec::text::root_cause(&error.without_url()))
 }
 
 async fn read(mut response: Response) -> Result<Vec<u8>, EmbedError> {

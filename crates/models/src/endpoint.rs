@@ -7,6 +7,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 use url::Url;
+use volery_spec::text::root_cause;
 use volery_spec::{Protocol, Provider, Timeout, is_this_machine};
 
 use crate::{Failure, adapter};
@@ -115,9 +116,4 @@ pub(crate) fn with_headers(
         }
     }
     Ok(headers)
-}
-
-/// The innermost error, which is the one that says what happened.
-pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -11,10 +11,10 @@ use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseStream;
 use volery_spec::Protocol;
+use volery_spec::text::root_cause;
 
 use crate::complaint::Complaint;
 use crate::draft::{Draft, Stage};
-use crate::endpoint::root_cause;
 use crate::failure::Fault;
 use crate::remote::Remote;
 use crate::{Endpoint, Failure, Next, adapter};

@@ -1,8 +1,8 @@
 //! Where projects keep their state, and which project a folder means.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 use volery_config::Source;
 use volery_spec::{AgentId, text};
 
+use crate::disk::make_private;
 use crate::error::{Error, at};
 
 /// The folder that holds every project's state.
@@ -86,7 +87,7 @@ impl Home {
     /// Makes the folder for earlier runs and backups.
     pub(crate) fn make_archive(&self) -> Result<PathBuf, Error> {
         let [_, archive] = self.private_folders();
-        DirBuilder::new().recursive(true).mode(0o700).create(&archive).map_err(at(&archive))?;
+        make_private(&archive).map_err(at(&archive))?;
         Ok(archive)
     }
 
@@ -167,7 +168,7 @@ impl Home {
             )));
         }
         let dir = self.dir(name)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&dir.path).map_err(at(&dir.path))?;
+        make_private(&dir.path).map_err(at(&dir.path))?;
         let file = dir.path.join(ORIGIN);
         if !file.exists() {
             match dir.stage(&origin.json(&file)?)?.persist_noclobber(&file) {
@@ -189,7 +190,7 @@ impl Home {
     }
 }
 
-pub(crate) const ORIGIN: &str = "origin.json";
+const ORIGIN: &str = "origin.json";
 /// What a restored copy has in its branches' names, in place of the project's.
 pub(crate) const BRANCH_SPACE: &str = "branch-space.json";
 pub(crate) const JOURNAL: &str = "journal.sqlite";

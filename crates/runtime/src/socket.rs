@@ -3,9 +3,9 @@
 //! The socket lives in a runtime folder under a short hashed name, because socket paths are limited
 //! to about 100 bytes. Its path and token are in the project's state folder, which tools cannot read.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ use tokio_util::codec::{Framed, LinesCodec};
 
 use volery_panes::runtime_folder;
 
+use crate::disk::make_private;
 use crate::error::at;
 use crate::host::{Handle, Mail, Port};
 use crate::protocol::Response;
@@ -110,7 +111,7 @@ impl Wire {
 
 fn bind(dir: &ProjectDir) -> Result<(UnixListener, PathBuf), Error> {
     let folder = runtime_folder();
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
+    make_private(&folder).map_err(at(&folder))?;
     let made = fs::symlink_metadata(&folder).map_err(at(&folder))?;
     if !made.is_dir()
         || made.uid() != rustix::process::geteuid().as_raw()

@@ -6,7 +6,6 @@
 
 use std::io::{self, Write};
 use std::net::IpAddr;
-use std::os::unix::fs::DirBuilderExt;
 use std::sync::Arc;
 
 use axum::extract::{Query, Request, State};
@@ -17,6 +16,7 @@ use axum::response::{IntoResponse, Response};
 use cookie::{Cookie, SameSite};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use volery_runtime::disk::make_private;
 use volery_runtime::{Home, hex, is_same_token, random_hex};
 
 use crate::connections::Standing;
@@ -55,7 +55,7 @@ impl Door {
         let folder = home.projects_folder();
         let path = folder.join(TOKEN_FILE);
         if !path.exists() {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            make_private(&folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&folder)?;
             writeln!(file, "{}", random_hex::<32>()?)?;
             file.as_file().sync_data()?;

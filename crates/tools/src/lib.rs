@@ -30,7 +30,7 @@ pub use files::{Image, Operation, Patch, Read, diff};
 pub use invocation::Invocation;
 pub use overflow::bounded;
 pub use search::{Glob, Grep, GrepMode};
-pub use secrets::Secrets;
+pub use secrets::{MASK, Secrets};
 pub use shell::Shell;
 pub use todos::{Todo, TodoStatus, Todos};
 pub use web::{Fetch, Format, Request, Search, SearchSource};

@@ -9,7 +9,7 @@ use std::ops::Range;
 use volery_spec::text::{head, tail};
 
 /// No longer than the shortest secret, so masking never takes text over a limit.
-const MASK: &str = "[secret]";
+pub const MASK: &str = "[secret]";
 
 #[derive(Clone, Default)]
 pub struct Secrets {

@@ -1,6 +1,5 @@
 //! Requests to the REST API, and the tenant token that they carry.
 
-use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::CONTENT_TYPE;
@@ -10,6 +9,7 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 use url::Url;
 use volery_spec::is_this_machine;
+use volery_spec::text::root_cause;
 
 use super::refusal::{self, Answer};
 use super::retry;
@@ -151,9 +151,4 @@ pub(super) fn unreachable(url: &Url, error: reqwest::Error) -> Fault {
     let hint = if error.is_connect() { "; check the network and `domain`" } else { "" };
     let (host, cause) = (url.host_str().unwrap_or_default(), root_cause(&error.without_url()));
     retry(format!("no answer from {host}: {cause}{hint}"))
-}
-
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.last().unwrap_or(error).to_string()
 }

@@ -14,6 +14,7 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 use url::Url;
+use volery_spec::text::root_cause;
 
 use super::api::{self, Api, TIMEOUT};
 use super::frame::{self, Frame, Joined, Pieces};
@@ -223,7 +224,7 @@ async fn upgrade(url: &Url) -> Result<Socket, Fault> {
 }
 
 fn lost(error: tungstenite::Error) -> Fault {
-    retry(format!("the connection was lost: {}", api::root_cause(&error)))
+    retry(format!("the connection was lost: {}", root_cause(&error)))
 }
 
 #[cfg(test)]

@@ -1,8 +1,6 @@
 //! All that a coding CLI is started with.
 
 use std::collections::BTreeMap;
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::sync::Arc;
 
 use volery_coders::{Launch, Server};
@@ -13,6 +11,7 @@ use volery_tools::Desk;
 
 use crate::agent::{Kit, Site, Toolbox, prompt, wording};
 use crate::badge::TOKEN_VARIABLE;
+use crate::disk::make_private;
 use crate::{Badge, Credential, Error, environment};
 
 const RESUMED: &str = "Your last turn was broken off. A command that was running then may have done all, part \
@@ -47,7 +46,7 @@ impl Starter<'_> {
         let scratch = site.folder.join("cli").join(id.as_str());
         let private = (site.kind == volery_spec::Workspace::Private).then_some(&site.workspace);
         for folder in private.into_iter().chain([&scratch]) {
-            let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            let made = make_private(folder);
             made.map_err(|error| format!("{}: {error}", folder.display()))?;
         }
         let adapter = kit.spec.adapter(&coding.kind);

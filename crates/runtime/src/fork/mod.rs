@@ -7,9 +7,8 @@ mod branches;
 mod copy;
 mod record;
 
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +20,7 @@ use volery_store::Writer;
 use self::branches::Branches;
 use self::copy::Copier;
 use self::record::{Copied, Move};
+use crate::disk::make_private;
 use crate::error::at;
 use crate::host::copies;
 use crate::leftovers::Leftovers;
@@ -72,7 +72,7 @@ pub struct Forked {
 pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, Error> {
     let dir = parent.home().dir(&request.name)?;
     let workshop = parent.home().projects_folder().join(WORKSHOP);
-    make_private(&workshop)?;
+    make_private(&workshop).map_err(at(&workshop))?;
     // One fork at a time, so whatever is unfinished is what a killed one left.
     let turn = File::open(&workshop).and_then(|folder| folder.lock().map(|()| folder));
     let _turn = turn.map_err(at(&workshop))?;
@@ -105,7 +105,7 @@ async fn make(
     draft: &ProjectDir,
     dir: &ProjectDir,
 ) -> Result<Forked, Error> {
-    make_private(draft.path())?;
+    make_private(draft.path()).map_err(at(draft.path()))?;
     // A server looks at the project when this is let go.
     let _lock = draft.try_lock()?;
     let (view, moved) = (View::open(parent)?, Move::between(parent, dir)?);
@@ -183,8 +183,4 @@ fn publish(dir: &ProjectDir) -> std::io::Result<()> {
     crate::disk::sync(dir.path())?;
     fs::rename(dir.path().join(UNFINISHED_JOURNAL), dir.journal())?;
     dir.path().ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
-}
-
-fn make_private(folder: &Path) -> Result<(), Error> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))
 }

@@ -10,8 +10,9 @@ use volery_config::{Diagnostics, Loaded, variable};
 use volery_core::{EventKind, Input};
 use volery_spec::{AgentId, Spec};
 use volery_store::Entry;
+use volery_tools::MASK;
 
-use super::scrub::{MASK, Scrubber};
+use super::scrub::Scrubber;
 use super::tape::{Source, user_home};
 use super::trial::asker;
 use crate::Error;

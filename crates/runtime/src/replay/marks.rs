@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use volery_config::{SecretName, is_opaque};
 use volery_spec::text::{head, tail};
-
-use super::scrub::MASK;
+use volery_tools::MASK;
 
 /// These bound the work on text that is nothing but marks.
 const LONGEST_VALUE: usize = 16 << 10;
@@ -53,7 +52,7 @@ fn assigned<'a>(before: &str, after: &'a str) -> Option<&'a str> {
     let rest = [":=", "=>", "=", ":"].iter().find_map(|mark| after.strip_prefix(mark))?;
     let is_spaced = rest.starts_with([' ', '\t']);
     let rest = head(rest, LONGEST_VALUE).trim_start_matches([' ', '\t']);
-    let value = match QUOTES.iter().find_map(|quote| Some((quote, rest.strip_prefix(quote)?))) {
+    let value = match opened(rest) {
         // Such a quote ends a text, as in `input("Password: ")`.
         Some((_, inner)) if inner.starts_with([' ', ')', ',', ';', '}', ']']) => return None,
         Some((quote, inner)) => quoted(without_scheme(inner), quote),
@@ -70,7 +69,7 @@ fn flagged(text: &str) -> Option<&str> {
     let (name, rest) = head(text, LONGEST_VALUE).split_once(' ')?;
     let kind =
         SecretName::of(name).filter(|_| name.len() <= LONGEST_NAME && !name.contains('='))?;
-    let value = match QUOTES.iter().find_map(|quote| Some((quote, rest.strip_prefix(quote)?))) {
+    let value = match opened(rest) {
         Some((quote, inner)) => quoted(inner, quote),
         None => run(rest, "&;\"'`\\"),
     };
@@ -80,6 +79,11 @@ fn flagged(text: &str) -> Option<&str> {
 fn is_worth_hiding(kind: SecretName, value: &str) -> bool {
     let is_placeholder = value.starts_with(['$', '{', '<']) || value.starts_with("@file:");
     value.len() >= MASK.len() && !is_placeholder && kind.marks(value)
+}
+
+/// The quote that the text starts with, and what follows it.
+fn opened(text: &str) -> Option<(&'static str, &str)> {
+    QUOTES.into_iter().find_map(|quote| Some((quote, text.strip_prefix(quote)?)))
 }
 
 /// Up to the closing quote, or the end of the line.

@@ -10,7 +10,7 @@ use volery_config::{credential_spans, is_secret_under, secrets};
 use volery_core::{Content, Input};
 use volery_spec::{Deferred, Spec, Toolpack};
 use volery_store::{Entry, Reader, Window};
-use volery_tools::Secrets;
+use volery_tools::{MASK, Secrets};
 
 use super::marks::{is_opaque_part, marked_spans, url_spans};
 use super::rewrite::{rewrite, rewritten};
@@ -18,8 +18,6 @@ use crate::Error;
 use crate::agent::providers::Resolver;
 use crate::host::copies::RESOLVED;
 
-/// As `Secrets` writes it.
-pub(super) const MASK: &str = "[secret]";
 const INPUTS_AT_ONCE: u64 = 1000;
 /// The parts of a schedule that the core has parsed, and must parse again.
 const TIMES: [&str; 3] = ["timezone", "cron", "at"];

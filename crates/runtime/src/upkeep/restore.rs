@@ -2,9 +2,9 @@
 //!
 //! The original may have gone on after the backup, so nothing goes on here until a person says so.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 use volery_core::{Input, Places, Project};
+use volery_spec::text::root_cause;
 use volery_spec::{Spec, TaskId};
 use volery_worktrees::Ahead;
 
@@ -23,7 +24,7 @@ use super::relocation::Relocation;
 use super::removal::branches;
 use crate::delegation::Branch;
 use crate::error::at;
-use crate::home::{BRANCH_SPACE, ORIGIN};
+use crate::home::BRANCH_SPACE;
 use crate::host::Ledger;
 use crate::launch::{self, Runnable};
 use crate::{
@@ -114,7 +115,7 @@ impl Restoration {
         // No server hosts it before its worktrees are in order.
         let _reservation = Reservation::try_take(&draft)?;
         let projects = self.home().projects_folder();
-        DirBuilder::new().recursive(true).mode(0o700).create(&projects).map_err(at(&projects))?;
+        disk::make_private(&projects).map_err(at(&projects))?;
         disk::sync(draft.path())
             .and_then(|()| fs::rename(draft.path(), self.dir.path()))
             .and_then(|()| File::open(&projects)?.sync_all())
@@ -157,14 +158,13 @@ impl Restoration {
             if let Some(link) = find_structural(draft.path(), Path::new(""))? {
                 return Err(io::Error::other(format!("its {} is a link", link.display())));
             }
-            fs::remove_file(draft.path().join(LABEL))?;
-            Ok(serde_json::to_vec(&self.origin)?)
+            fs::remove_file(draft.path().join(LABEL))
         };
-        let origin = unpack().map_err(|error| match disk::is_full(&error) {
+        unpack().map_err(|error| match disk::is_full(&error) {
             true => at(stage.path())(error),
             false => no_backup(&self.file, error),
         })?;
-        draft.write(ORIGIN, &origin)?;
+        draft.set_origin(&self.origin)?;
         match draft.health() {
             Health::Damaged(why) => Err(no_backup(&self.file, io::Error::other(why))),
             _ => Ok(draft),
@@ -242,13 +242,9 @@ fn read_label(file: File) -> io::Result<Label> {
 
 fn no_backup(file: &Path, error: io::Error) -> Error {
     // The layers above the cause name only the scratch file that was being written.
-    let mut cause: &dyn std::error::Error = &error;
-    while let Some(inner) = cause.source() {
-        cause = inner;
-    }
     let why = match error.kind() {
         io::ErrorKind::UnexpectedEof => "it ends too early".into(),
-        _ => cause.to_string(),
+        _ => root_cause(&error),
     };
     Error::Usage(format!("{} is not a whole backup from `volery backup`: {why}", file.display()))
 }

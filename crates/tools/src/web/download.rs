@@ -3,7 +3,6 @@
 //! Redirects are followed here, so each hop is judged. For a direct connection the check sits in
 //! the resolver: the addresses that pass are the ones dialled, and DNS cannot answer twice.
 
-use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
 
@@ -14,6 +13,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Client, Method, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
+use volery_spec::text::root_cause;
 use volery_spec::{Act, HttpMethod, Ruling, Tool, Workspace};
 
 use super::address::{is_listed, is_public};
@@ -73,7 +73,9 @@ impl<'a> Download<'a> {
             let Some(location) =
                 response.headers().get(LOCATION).filter(|_| status.is_redirection())
             else {
-                return read(response).await.map_err(|error| format!("{url}: {}", cause(&error)));
+                return read(response)
+                    .await
+                    .map_err(|error| format!("{url}: {}", root_cause(&error)));
             };
             was_secure |= url.scheme() == "https";
             if matches!((status.as_u16(), self.method), (303, _) | (301 | 302, HttpMethod::Post)) {
@@ -135,7 +137,7 @@ impl<'a> Download<'a> {
             // Many servers insist on a length.
             headers.insert(reqwest::header::CONTENT_LENGTH, 0.into());
         }
-        request.headers(headers).send().await.map_err(|error| cause(&error))
+        request.headers(headers).send().await.map_err(|error| root_cause(&error))
     }
 }
 
@@ -157,12 +159,6 @@ async fn read(mut response: Response) -> reqwest::Result<Document> {
     Ok(Document { url: response.url().clone(), status: response.status(), content_type, body, cut })
 }
 
-/// The outer errors only say that a request failed.
-fn cause(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.last().unwrap_or(error).to_string()
-}
-
 #[derive(Clone, Copy)]
 enum Route {
     /// The host has passed already. The proxy variables apply.
@@ -177,7 +173,7 @@ impl Route {
         // Building one reads the system's certificates from disk.
         let build = || async move {
             let built = tokio::task::spawn_blocking(move || self.build()).await;
-            built.map_err(|error| error.to_string())?.map_err(|error| cause(&error))
+            built.map_err(|error| error.to_string())?.map_err(|error| root_cause(&error))
         };
         CLIENTS[self as usize].get_or_try_init(build).await
     }

@@ -1,7 +1,6 @@
 //! Follows the projects in scope without hosting them, and reads again only what has changed.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
+use volery_runtime::disk::make_private;
 use volery_runtime::{Delta, View};
 use volery_server::{Bridging, Hub, Presence, Project, Scheduling};
 
@@ -61,7 +61,7 @@ impl Feed {
     pub async fn open(context: &Context, scope: Scope) -> Result<Self, Failure> {
         let home = context.home()?;
         // The first project can only be seen to come if its folder is there to be watched.
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(home.projects_folder())?;
+        make_private(&home.projects_folder())?;
         let (hub, keepers) = Hub::open(home, Scheduling::Off, Bridging::Off, None, drop).await?;
         Ok(Self {
             context: context.clone(),
