@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use volery_runtime::Error;
+use volery_runtime::delegation::ignored_files;
 use volery_runtime::disk::size;
 use volery_runtime::upkeep::{Inventory, Removal, Restoration, Restored, back_up};
 
@@ -35,7 +36,7 @@ pub enum UpkeepVerb {
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
-        /// Also delete worktrees and branches that hold unmerged work
+        /// Also delete worktrees and branches that hold unmerged work or ignored files
         #[arg(long)]
         force: bool,
     },
@@ -111,10 +112,13 @@ fn show_inventory(it: &Inventory) -> String {
             it.folder.display()
         ),
     ];
+    lines.extend(it.workspaces.iter().map(|folder| format!("  the files in {}", folder.display())));
     for tree in &it.worktrees {
         let branch = tree.branch.as_ref().map(|branch| format!(" and the branch {branch}"));
         let work = if tree.has_unmerged_work { ", with unmerged work" } else { "" };
         lines.push(format!("  the worktree {}{}{work}", tree.name, branch.unwrap_or_default()));
+        let ignored = &tree.ignored_files;
+        lines.extend((!ignored.is_empty()).then(|| format!("    with {}", ignored_files(ignored))));
     }
     for (count, what) in [(it.unfinished_tasks, "unfinished tasks"), (it.open_panes, "open panes")]
     {

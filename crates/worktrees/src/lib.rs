@@ -12,6 +12,7 @@ mod disk;
 mod error;
 mod git;
 mod history;
+mod ignored;
 mod merge;
 mod setup;
 mod stage;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
+pub use ignored::is_cache;
 
 use git::{Git, Settings};
 

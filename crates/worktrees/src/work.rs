@@ -64,6 +64,22 @@ impl Repo {
         self.git(patch).args([&self.fork_point(tree).await?, &work.content]).bytes().await
     }
 
+    /// The user's files that a merge of `commit` would delete, and those that it would change.
+    pub async fn deleted_and_changed(
+        &self,
+        tree: &Tree,
+        commit: &str,
+    ) -> Result<[Vec<String>; 2], Error> {
+        let listing = ["diff-tree", "-r", "-z", "--name-status", "--no-renames", "--diff-filter=a"];
+        let listing =
+            self.git(listing).args([&self.fork_point(tree).await?, commit]).bytes().await?;
+        let [mut deleted, mut changed] = [Vec::new(), Vec::new()];
+        for [status, file] in fields(&listing).collect::<Vec<_>>().as_chunks().0 {
+            if *status == b"D" { &mut deleted } else { &mut changed }.push(name(file));
+        }
+        Ok([deleted, changed])
+    }
+
     /// The newest commit of the user's own that the worktree started from.
     async fn fork_point(&self, tree: &Tree) -> Result<String, Error> {
         let shared = self.git(["merge-base", "HEAD", &tree.base]).line().await;
@@ -94,8 +110,8 @@ impl Repo {
             .collect())
     }
 
-    /// Whether [`Self::remove`] would lose anything: uncommitted changes, commits of its own that
-    /// the checkout lacks, or work in a nested repository.
+    /// Whether it has uncommitted changes, commits of its own that the checkout lacks, or work in a
+    /// nested repository. [`Self::ignored_work`] has the rest of what [`Self::remove`] would lose.
     pub async fn has_unmerged_work(&self, tree: &Tree) -> Result<bool, Error> {
         let work = match self.survey(tree).await {
             Err(Error::Missing(_)) => return Ok(false),

@@ -21,7 +21,7 @@ pub enum Sweep {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SweepOptions {
     pub dry_run: bool,
-    /// Unmerged work goes too.
+    /// Unmerged work and ignored files go too.
     pub force: bool,
 }
 
@@ -142,15 +142,34 @@ impl Service {
 }
 
 async fn may_remove(branch: &Branch, options: SweepOptions) -> Result<(), Error> {
-    if !options.force
-        && branch.repo().await?.has_unmerged_work(&branch.tree).await.map_err(refused)?
-    {
-        let name = branch.owner.task().unwrap_or(branch.owner.as_str());
-        return Err(not_now(format!(
-            "it has unmerged work: `volery task merge {name}` takes it in, and `volery task delete {name} --force` drops it"
-        )));
+    if options.force {
+        return Ok(());
     }
-    Ok(())
+    let (repo, tree) = (branch.repo().await?, &branch.tree);
+    let name = branch.owner.task().unwrap_or(branch.owner.as_str());
+    let mut reasons = Vec::new();
+    if repo.has_unmerged_work(tree).await.map_err(refused)? {
+        reasons.push(format!("unmerged work, which `volery task merge {name}` takes in"));
+    }
+    let ignored = repo.ignored_work(tree).await.map_err(refused)?;
+    if !ignored.is_empty() {
+        reasons.push(format!("{} in {}", ignored_files(&ignored), tree.path.display()));
+    }
+    if reasons.is_empty() {
+        return Ok(());
+    }
+    Err(not_now(format!(
+        "it has {}. `volery task delete {name} --force` drops that",
+        reasons.join(", and ")
+    )))
+}
+
+/// Words for what `Repo::ignored_work` has found.
+pub fn ignored_files(files: &[PathBuf]) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = files.iter().take(SHOWN).map(|file| format!("{file:?}")).collect();
+    let more = if files.len() > SHOWN { " and more" } else { "" };
+    format!("ignored files that no merge takes ({}{more})", names.join(", "))
 }
 
 async fn remove(branch: &Branch) -> Result<(), Error> {

@@ -11,14 +11,14 @@ use volery_spec::{BackendKind, Spec};
 
 use super::links::{lies_in, moved_parts};
 use crate::coder::plan_pane;
-use crate::delegation::Branch;
+use crate::delegation::{Branch, ignored_files};
 use crate::home::LOCK;
 use crate::{Client, Error, Home, ProjectDir, Reservation, View, launch};
 
 /// A project that is to go. Its journal may be damaged, too new, or gone already.
 pub struct Removal {
     dir: ProjectDir,
-    /// Whether unmerged work goes too.
+    /// Whether the work in worktrees goes too.
     force: bool,
 }
 
@@ -32,6 +32,8 @@ pub struct Inventory {
     /// The folder of its configuration, which stays.
     pub root: Option<PathBuf>,
     pub worktrees: Vec<WorktreeEntry>,
+    /// The private workspaces and folders of artifacts that hold files, within `folder`.
+    pub workspaces: Vec<PathBuf>,
     pub open_panes: usize,
     pub unfinished_tasks: usize,
     pub warnings: Vec<String>,
@@ -44,6 +46,8 @@ pub struct WorktreeEntry {
     pub branch: Option<String>,
     /// Also if that cannot be told.
     pub has_unmerged_work: bool,
+    /// The first few that are neither caches nor the setup's.
+    pub ignored_files: Vec<PathBuf>,
 }
 
 impl Removal {
@@ -183,6 +187,7 @@ impl Removal {
             bytes: bytes_in(dir.path()),
             root: dir.origin().ok().map(|origin| origin.root),
             worktrees,
+            workspaces: workspaces(dir.path()),
             open_panes,
             unfinished_tasks: tasks.filter(|task| !task.progress.status.is_final()).count(),
             warnings,
@@ -195,14 +200,15 @@ impl Removal {
         obstacles: &[Option<String>],
     ) -> Result<(), Error> {
         let (mut at_risk, mut advice) = (Vec::new(), "");
-        for (tree, obstacle) in worktrees.iter().zip(obstacles).filter(|it| it.0.has_unmerged_work)
-        {
-            match obstacle {
+        for (tree, obstacle) in worktrees.iter().zip(obstacles) {
+            let ignored = &tree.ignored_files;
+            match obstacle.clone().or((!ignored.is_empty()).then(|| ignored_files(ignored))) {
                 Some(why) => at_risk.push(format!("{} ({why})", tree.name)),
-                None => {
+                None if tree.has_unmerged_work => {
                     at_risk.push(tree.name.clone());
                     advice = "`volery task merge` takes it in, and ";
                 }
+                None => {}
             }
         }
         if at_risk.is_empty() {
@@ -218,8 +224,12 @@ impl Removal {
     /// Each with what would keep it from being merged.
     async fn worktrees(&self, project: Option<&Project>) -> Vec<(WorktreeEntry, Option<String>)> {
         let unknown = |path: &Path, why: String| {
-            let entry =
-                WorktreeEntry { name: name_of(path), branch: None, has_unmerged_work: true };
+            let entry = WorktreeEntry {
+                name: name_of(path),
+                branch: None,
+                has_unmerged_work: true,
+                ignored_files: Vec::new(),
+            };
             (entry, Some(why))
         };
         let Some(project) = project else {
@@ -235,13 +245,15 @@ impl Removal {
             let tree = &branch.tree;
             match branch.repo().await {
                 Ok(repo) => {
-                    let found = repo.has_unmerged_work(tree).await;
-                    let entry = WorktreeEntry {
-                        name: name_of(&tree.path),
-                        branch: Some(tree.branch.clone()),
-                        has_unmerged_work: !matches!(found, Ok(false)),
+                    let found = async {
+                        Ok((repo.has_unmerged_work(tree).await?, repo.ignored_work(tree).await?))
                     };
-                    worktrees.push((entry, found.err().map(|error| error.to_string())));
+                    let found: Result<_, volery_worktrees::Error> = found.await;
+                    let obstacle = found.as_ref().err().map(ToString::to_string);
+                    let (has_unmerged_work, ignored_files) = found.unwrap_or((true, Vec::new()));
+                    let (name, branch) = (name_of(&tree.path), Some(tree.branch.clone()));
+                    let entry = WorktreeEntry { name, branch, has_unmerged_work, ignored_files };
+                    worktrees.push((entry, obstacle));
                 }
                 Err(why) if tree.path.exists() => {
                     worktrees.push(unknown(&tree.path, why.to_string()))
@@ -282,6 +294,16 @@ pub(super) fn branches(project: &Project, dir: &ProjectDir) -> Vec<Branch> {
         .filter_map(|agent| Branch::of_agent(project, agent.as_str()))
         .chain(project.tasks().filter_map(Branch::of_task));
     all.filter(|branch| lies_in(&branch.tree.path, dir.path())).collect()
+}
+
+fn workspaces(state: &Path) -> Vec<PathBuf> {
+    let private = entries(&state.join("agents")).map(|agent| agent.join("workspace"));
+    let all = private.chain(entries(&state.join("artifacts")));
+    let filled = all.filter(|folder| entries(folder).next().is_some());
+    let mut found: Vec<PathBuf> =
+        filled.filter_map(|folder| Some(folder.strip_prefix(state).ok()?.into())).collect();
+    found.sort();
+    found
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

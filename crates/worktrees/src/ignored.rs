@@ -1,0 +1,102 @@
+//! Work that no commit holds: files that Git ignores, and later files in the setup's folders.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::disk::{Receipt, off_thread};
+use crate::git::{fields, path};
+use crate::{Error, Repo, Tree};
+
+/// Enough to show what is at stake.
+const MOST_NAMED: usize = 20;
+
+/// Tools make these again by themselves. Not `build`, `dist` or `out`, which may be the product.
+const CACHE_NAMES: [&str; 24] = [
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    ".nox",
+    ".venv",
+    ".coverage",
+    "node_modules",
+    ".eslintcache",
+    ".nyc_output",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".turbo",
+    ".parcel-cache",
+    ".gradle",
+    ".dart_tool",
+    ".zig-cache",
+    ".ccache",
+    ".cache",
+    ".DS_Store",
+    ".volery-tasks",
+];
+const CACHE_EXTENSIONS: [&str; 6] = ["pyc", "pyo", "egg-info", "o", "class", "tsbuildinfo"];
+/// A folder with one of these is a cache, such as Cargo's `target`, or a Python environment.
+const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// Whether the file or folder is a well-known cache, or holds installed dependencies.
+pub fn is_cache(path: &Path, is_folder: bool) -> bool {
+    path.file_name().is_some_and(|name| CACHE_NAMES.iter().any(|known| name == *known))
+        || path.extension().is_some_and(|end| CACHE_EXTENSIONS.iter().any(|known| end == *known))
+        || is_folder && CACHE_MARKS.iter().any(|mark| path.join(mark).is_file())
+}
+
+impl Repo {
+    /// The first few files that [`Self::remove`] would lose even after a merge. Caches, and the
+    /// setup's files as it left them, are not among them.
+    pub async fn ignored_work(&self, tree: &Tree) -> Result<Vec<PathBuf>, Error> {
+        let Some(receipt) = Receipt::read(&tree.path).await? else { return Ok(Vec::new()) };
+        let content = match self.survey(tree).await {
+            Ok((work, Some(_))) => work.content,
+            Ok((_, None)) | Err(Error::Missing(_)) => return Ok(Vec::new()),
+            Err(error) => return Err(error),
+        };
+        let committed = self.git(["ls-tree", "-r", "-z", "--name-only", &content]).bytes().await?;
+        off_thread(&tree.path, move |top| {
+            let committed: BTreeSet<_> =
+                fields(&committed).map(path).chain([Path::new(".git")]).collect();
+            let made_at = Receipt::file(top).metadata()?.modified()?;
+            let is_from_setup = |file: &Path, found: &fs::Metadata| {
+                receipt.from_setup.iter().any(|made| file.starts_with(path(made)))
+                    && found.modified().is_ok_and(|written| written <= made_at)
+            };
+            let (mut folders, mut work) = (vec![PathBuf::new()], Vec::new());
+            while let Some(folder) = folders.pop() {
+                for entry in entries(&top.join(&folder))? {
+                    let (file, found) = (folder.join(entry.file_name()), entry.metadata()?);
+                    // A submodule is listed as one path, and `has_unmerged_work` looks into it.
+                    if committed.contains(&*file) || is_cache(&entry.path(), found.is_dir()) {
+                        continue;
+                    }
+                    if found.is_dir() {
+                        folders.push(file);
+                    } else if (found.is_file() || found.is_symlink())
+                        && !is_from_setup(&file, &found)
+                    {
+                        work.push(file);
+                    }
+                    if work.len() == MOST_NAMED {
+                        return Ok(work);
+                    }
+                }
+            }
+            Ok(work)
+        })
+        .await
+    }
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    Ok(entries)
+}
