@@ -18,6 +18,8 @@ use crate::{
 pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const LOCK_RETRY: Duration = Duration::from_millis(10);
 const SLOWEST_RETRY: Duration = Duration::from_millis(500);
+/// How many hosts may be lost over one command.
+const MOST_LOSSES: u32 = 3;
 
 pub struct Client {
     handle: Handle,
@@ -27,13 +29,26 @@ pub struct Client {
     first_seq: u64,
     /// Set if this process runs the agents in the foreground. Tasks outlive it.
     hands_over: bool,
+    way: Way,
     dir: ProjectDir,
+}
+
+/// How a client finds the next host.
+#[derive(Clone, Copy)]
+enum Way {
+    Open {
+        follow: bool,
+    },
+    ForTasks,
+    /// It is the host, is within it, or only looks on.
+    None,
 }
 
 impl Client {
     fn new(dir: &ProjectDir, handle: Handle, task: Option<JoinHandle<Result<(), Error>>>) -> Self {
         let first_seq = handle.pulse.borrow().seq;
-        Self { handle, task, is_host: false, first_seq, hands_over: false, dir: dir.clone() }
+        let (way, dir) = (Way::None, dir.clone());
+        Self { handle, task, is_host: false, first_seq, hands_over: false, way, dir }
     }
 
     /// An agent's way to the host that runs it in this process.
@@ -47,7 +62,10 @@ impl Client {
         let started = Instant::now();
         while started.elapsed() < LOCK_PATIENCE {
             match Self::connect(dir, Interest { follow: true, holds: true }).await? {
-                Some(client) => return Ok(client),
+                Some(mut client) => {
+                    client.way = Way::ForTasks;
+                    return Ok(client);
+                }
                 None => background::start(dir).await?,
             }
         }
@@ -61,7 +79,8 @@ impl Client {
             if let Some(lock) = dir.try_lock()? {
                 return Self::host(dir, lock);
             }
-            if let Some(client) = Self::connect(dir, Interest { follow, holds: true }).await? {
+            if let Some(mut client) = Self::connect(dir, Interest { follow, holds: true }).await? {
+                client.way = Way::Open { follow };
                 return Ok(client);
             }
             if started.elapsed() > LOCK_PATIENCE {
@@ -138,7 +157,7 @@ impl Client {
     pub async fn once(dir: &ProjectDir, command: Command) -> Result<Receipt, Error> {
         loop {
             let mut client = Self::open(dir, false).await?;
-            let outcome = client.send(command.clone()).await;
+            let outcome = client.deliver(command.clone()).await;
             let closed = client.close().await;
             match outcome {
                 Err(Error::HostLeft) => {}
@@ -167,6 +186,41 @@ impl Client {
         match self.handle.ask(command).await {
             Some(response) => Ok(response?),
             None => Err(self.why_gone().await),
+        }
+    }
+
+    /// As [`Self::send`], also if the host dies before it answers. The command may have been
+    /// committed then, so it goes under a key, and again to the next host. That may be this process,
+    /// which then has yet to go live.
+    pub async fn deliver(&mut self, command: Command) -> Result<Receipt, Error> {
+        let command = match (self.way, command) {
+            (Way::None, command) => return self.send(command).await,
+            (_, command @ (Command::Once { .. } | Command::Configure(_))) => command,
+            (_, command) => {
+                command.once(Some(crate::random_hex::<16>().map_err(crate::at(self.dir.path()))?))
+            }
+        };
+        let mut losses = 0;
+        loop {
+            match self.send(command.clone()).await {
+                // It was never taken, and the caller knows how to go on.
+                Err(Error::HostLeft) if losses == 0 => return Err(Error::HostLeft),
+                Err(Error::HostLeft | Error::HostLost(_)) => losses += 1,
+                outcome => return outcome,
+            }
+            let unsure = |why: &dyn std::fmt::Display| {
+                Error::HostLost(format!(
+                    "{why}. The command may have taken effect, so look before you repeat it"
+                ))
+            };
+            *self = match self.way {
+                Way::Open { follow } if losses <= MOST_LOSSES => {
+                    Self::open(&self.dir, follow).await
+                }
+                Way::ForTasks if losses <= MOST_LOSSES => Self::for_tasks(&self.dir).await,
+                _ => return Err(unsure(&"no host lived to answer")),
+            }
+            .map_err(|error| unsure(&error))?;
         }
     }
 

@@ -56,13 +56,13 @@ pub async fn send_or_host(
     dir: &ProjectDir,
     command: Command,
 ) -> Result<Receipt, Error> {
-    match client.send(command.clone()).await {
+    match client.deliver(command.clone()).await {
         Err(lack @ Error::Refused(Refusal::NotReady(_))) if client.pulse().is_served => {
             // The first connection would keep the server there.
             *client = Client::attach(dir, true).await?.ok_or(Error::HostLeft)?;
             let Ok(_reservation) = Reservation::take(dir).await else { return Err(lack) };
             *client = Client::open(dir, true).await?;
-            client.send(command).await
+            client.deliver(command).await
         }
         outcome => outcome,
     }

@@ -155,7 +155,7 @@ impl Line<'_> {
 
     async fn ask(&mut self, command: Command) -> Result<Receipt, Error> {
         loop {
-            match self.client.send(command.clone()).await {
+            match self.client.deliver(command.clone()).await {
                 Err(Error::HostLeft) if self.service.host.is_none() => {
                     self.client = self.service.client().await?;
                 }

@@ -51,7 +51,7 @@ impl Chat<'_> {
     /// A host that leaves has committed nothing that it did not answer, so sending again is safe.
     pub(super) async fn send(&mut self, command: Command) -> Result<Receipt, Failure> {
         loop {
-            match self.client.send(command.clone()).await {
+            match self.client.deliver(command.clone()).await {
                 Err(Error::HostLeft) => self.rejoin().await?,
                 outcome => return Ok(outcome?),
             }
