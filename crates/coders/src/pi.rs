@@ -109,6 +109,7 @@ impl Driver for Pi {
                         self.last["errorMessage"].as_str().unwrap_or("its model did not answer"),
                     );
                 }
+                "length" => turn.fail("its model's output limit cut the answer off"),
                 _ => turn.answered(&self.last["content"].prose()),
             },
             _ => {}

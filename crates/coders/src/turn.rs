@@ -100,6 +100,10 @@ impl Turn {
     }
 
     pub(crate) fn answered(&mut self, text: &str) {
+        // A CLI may end its turn as usual, with its provider's error in place of the answer.
+        if text.trim_start_matches(['[', ' ', '\n']).starts_with("API Error:") {
+            return self.fail(text);
+        }
         self.end(Ending::Answered(cut(text, MAX_MESSAGE_BYTES)));
     }
 

@@ -244,6 +244,8 @@ impl Claude {
         } else if line["num_turns"] == 0 && !line["result"].text().is_empty() {
             // No model said this: a hook has blocked the prompt.
             turn.fail(line["result"].text());
+        } else if let reason @ ("max_tokens" | "refusal") = line["stop_reason"].text() {
+            turn.fail(&format!("it stopped early ({reason})"));
         } else if self.unheard.is_empty() || self.is_interrupted {
             turn.answered(line["result"].text());
         } else {
