@@ -31,6 +31,12 @@ pub enum Error {
     Occupied(PathBuf),
     #[error("the setup command `{command}` failed {ending}; mend `worktree.setup`\n{output}")]
     Setup { command: String, ending: String, output: String },
+    #[error(
+        "`worktree.setup` links {0} to a Python environment outside the worktree, so tests could \
+         run your checkout's code instead of the worktree's. Make one there: \
+         `python3 -m venv {0} && {0}/bin/pip install -e .`"
+    )]
+    LinkedVenv(String),
     #[error("the changes conflict in {}; nothing was changed", listed(files))]
     Conflict { files: Vec<String> },
     #[error(

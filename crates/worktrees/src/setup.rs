@@ -1,5 +1,6 @@
 //! The commands of `worktree.setup`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -29,10 +30,22 @@ pub(crate) async fn run(command: &str, plan: &Plan) -> Result<(), Error> {
         Err(_) => "(it was stopped after 10 minutes)".into(),
     };
     if ending == SUCCESS {
-        return Ok(());
+        return borrowed_environment(&plan.path).map_or(Ok(()), |it| Err(Error::LinkedVenv(it)));
     }
     let output = String::from_utf8_lossy(&output).trim_end().to_owned();
     Err(Error::Setup { command: command.into(), ending, output })
+}
+
+/// A link to a Python environment elsewhere. With an editable install it imports the code of the
+/// checkout that it was made in, so the tests would pass whatever the worktree holds.
+fn borrowed_environment(top: &Path) -> Option<String> {
+    let top = top.canonicalize().ok()?;
+    let mut entries = std::fs::read_dir(&top).ok()?.flatten().map(|entry| entry.path());
+    let link = entries.find(|path| {
+        path.join("pyvenv.cfg").is_file()
+            && path.canonicalize().is_ok_and(|real| !real.starts_with(&top))
+    })?;
+    Some(link.file_name()?.to_string_lossy().into())
 }
 
 async fn keep_tail(mut source: impl AsyncRead + Unpin, tail: &mut Vec<u8>) {

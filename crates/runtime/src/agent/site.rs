@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use volery_core::{Project, Worktree};
-use volery_spec::{AgentId, Spec, Workspace};
+use volery_spec::{AgentId, Workspace};
 
 use super::Kit;
 
@@ -31,7 +31,7 @@ impl Site {
         };
         let is_task = owner.task().is_some();
         Ok(match project.worktree_of(owner).filter(|_| is_task || kind == Workspace::Worktree) {
-            Some(tree) => Self::in_worktree(&kit.spec, tree, cwd, folder),
+            Some(tree) => Self::in_worktree(tree, cwd, folder),
             None if is_task || kind == Workspace::Project => Self::in_checkout(cwd, folder),
             None => Self {
                 kind,
@@ -54,7 +54,7 @@ impl Site {
     }
 
     /// `cwd` is the same place in the checkout.
-    pub fn in_worktree(spec: &Spec, tree: &Worktree, cwd: &Path, folder: PathBuf) -> Self {
+    pub fn in_worktree(tree: &Worktree, cwd: &Path, folder: PathBuf) -> Self {
         let within = cwd.strip_prefix(&tree.checkout).unwrap_or(Path::new(""));
         // A commit may have made the folder a symlink, which must not move the workspace.
         let is_real = |path: &PathBuf| {
@@ -63,23 +63,7 @@ impl Site {
         };
         let inner = Some(tree.path.iter().chain(within).collect()).filter(is_real);
         let workspace = inner.unwrap_or(tree.path.clone());
-        let mut readable = vec![tree.path.clone(), tree.git_dir.clone()];
-        for (copy, original) in [(&tree.path, tree.checkout.as_path()), (&workspace, cwd)] {
-            readable.extend(linked_by_setup(spec, copy, original));
-        }
+        let readable = vec![tree.path.clone(), tree.git_dir.clone()];
         Self { kind: Workspace::Worktree, workspace, folder, readable, tree: Some(tree.clone()) }
     }
-}
-
-/// Such as a `.venv` that is a link to the checkout's. Only a name that the setup mentions counts,
-/// or an agent could open any folder by linking to it.
-fn linked_by_setup(spec: &Spec, copy: &Path, original: &Path) -> Vec<PathBuf> {
-    let is_break = |c: char| c.is_whitespace() || "/\"';&|".contains(c);
-    let names = spec.worktree.setup.iter().flat_map(|command| command.split(is_break));
-    let names = names.filter(|name| !matches!(*name, "" | "." | ".."));
-    let is_linked = |name: &&str| {
-        let [ours, theirs] = [copy, original].map(|folder| folder.join(name).canonicalize().ok());
-        theirs.is_some() && ours == theirs
-    };
-    names.filter(is_linked).map(|name| original.join(name)).collect()
 }

@@ -9,7 +9,7 @@ fn project(autonomy: &str, checks: &str) -> Project {
     let project = Project::new(&format!(
         r#"
 adapters: {{ sh: {{ protocol: command, command: sh, args: [-c, 'eval "$(head -n 1)"'] }} }}
-worktree: {{ setup: ['ln -s "$VOLERY_ROOT/.venv" .venv'] }}
+worktree: {{ setup: ['cp -R "$VOLERY_ROOT/.venv" .venv'] }}
 strategies:
   fix:
     description: Not for the model.

@@ -233,7 +233,7 @@ fn a_task_and_its_teams_checks_run_in_containers() {
     let Some(image) = Image::busybox_and("echo inside > where") else { return };
     let project = Project::new(&format!(
         "backend: {{ image: '{}' }}
-worktree: {{ setup: ['ln -s \"$VOLERY_ROOT/.venv\" .venv'] }}
+worktree: {{ setup: ['cp -R \"$VOLERY_ROOT/.venv\" .venv'] }}
 permissions: {{ allow: [shell.exec] }}
 strategies:
   fix:

@@ -197,7 +197,7 @@ impl Settlement {
         let tree = copy.make().await?;
         let verdict = async {
             repo.uncommit(&git_tree(&tree)).await.map_err(words)?;
-            self.check_at(&Site::in_worktree(&kit.spec, &tree, cwd, folder)).await
+            self.check_at(&Site::in_worktree(&tree, cwd, folder)).await
         };
         let verdict = verdict.await;
         repo.remove(&stale).await.map_err(words)?;
