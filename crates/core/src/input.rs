@@ -228,9 +228,9 @@ pub struct Draft {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Allow,
-    /// Also the later calls like it, in the same chat and its sub-agents.
+    /// Also the later calls within its scopes, in the same chat and its sub-agents.
     AllowForChat,
-    /// Allowed by `--yes`, with nobody looking. Refused for a call that leaves the sandbox.
+    /// Allowed by `--yes`, with nobody looking. Refused unless the approval is routine.
     AllowUnseen,
     Deny {
         reason: Option<String>,

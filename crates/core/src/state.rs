@@ -238,6 +238,11 @@ pub struct Grant {
     pub escape: Option<Escape>,
     /// The rule that asks, if it is narrower than the whole tool.
     pub rule: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub might_be_denied: bool,
+    /// What allowing it for its chat covers. Empty outside a chat.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<volery_spec::Scope>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -506,7 +511,8 @@ pub enum Subject {
 
 impl Approval {
     /// Whether `--yes` answers it.
-    pub fn is_sandboxed(&self) -> bool {
-        matches!(self.subject, Subject::Call { kind: Grant { escape: None, .. }, .. })
+    pub fn is_routine(&self) -> bool {
+        let Subject::Call { kind, .. } = &self.subject else { return false };
+        kind.escape.is_none() && !kind.might_be_denied
     }
 }

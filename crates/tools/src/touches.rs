@@ -11,12 +11,26 @@ use crate::shell::syntax::{self, Target};
 use crate::{Action, Desk, Operation};
 
 const MAX_PLACES: usize = 64;
+const MAX_TEXT_BYTES: usize = 4 << 10;
 const MAX_BYTES: usize = 32 << 10;
 
 impl Action {
     /// Takes a few system calls, or for a command the few milliseconds of a parser's process.
     pub fn touches(&self, desk: &Desk) -> Touches {
-        let matters = |topic| desk.spec.permissions.speak_of(topic);
+        self.facts(desk, |topic| desk.spec.permissions.speak_of(topic))
+    }
+
+    /// Also what no rule speaks of, since a person may allow such calls for the whole chat.
+    pub fn touches_in_chat(&self, desk: &Desk) -> Touches {
+        match self {
+            Self::Shell(shell) => {
+                desk.touched_by_command(&shell.command, shell.cwd.as_deref().map(Path::new))
+            }
+            _ => self.facts(desk, |_| true),
+        }
+    }
+
+    fn facts(&self, desk: &Desk, matters: impl Fn(Topic) -> bool) -> Touches {
         let one = |path: &str| paths(desk, [(path, LastLink::Followed)]);
         let found = match self {
             Self::Read(read) | Self::List(read) if matters(Topic::Path) => one(&read.path),
@@ -33,11 +47,8 @@ impl Action {
                 if matters(Topic::Command)
                     || (matters(Topic::Path) && shell.command.contains(['<', '>'])) =>
             {
-                command_line(
-                    desk,
-                    &shell.command,
-                    Path::new(shell.cwd.as_deref().unwrap_or_default()),
-                )
+                let cwd = Path::new(shell.cwd.as_deref().unwrap_or_default());
+                command_line(desk, &shell.command, cwd).map(Touches::CommandLine)
             }
             Self::Fetch(fetch) if matters(Topic::Host) => Some(host(&fetch.url)),
             Self::Request(it) if matters(Topic::Host) => it.target(desk).ok().as_ref().map(host),
@@ -53,11 +64,11 @@ impl Action {
 /// The same facts, for the calls of a coding CLI.
 impl Desk {
     pub fn touched_by_command(&self, command: &str, cwd: Option<&Path>) -> Touches {
-        let rules = &self.spec.permissions;
-        let matters = rules.speak_of(Topic::Command) || rules.speak_of(Topic::Path);
-        if_small(
-            matters.then(|| command_line(self, command, cwd.unwrap_or(Path::new("")))).flatten(),
-        )
+        let line = command_line(self, command, cwd.unwrap_or(Path::new("")));
+        // The same words do something else in another folder.
+        let text = cwd.map_or(command.into(), |cwd| format!("cd {}\n{command}", cwd.display()));
+        let text = Some(text).filter(|text| text.len() <= MAX_TEXT_BYTES);
+        if_small(line.map(|line| Touches::CommandLine(CommandLine { text, ..line })))
     }
 
     pub fn touched_by_paths(&self, named: &[PathBuf]) -> Touches {
@@ -92,8 +103,9 @@ fn paths<'a>(desk: &Desk, named: impl IntoIterator<Item = (&'a str, LastLink)>) 
     Some(Touches::Paths(places.collect::<Option<Vec<_>>>()?.concat()))
 }
 
-fn command_line(desk: &Desk, command: &str, cwd: &Path) -> Option<Touches> {
-    let syntax::Parts { commands, targets, unsure, changes_folder } = syntax::parts(command);
+fn command_line(desk: &Desk, command: &str, cwd: &Path) -> Option<CommandLine> {
+    let syntax::Parts { commands, targets, unsure, indirect, mentioned, changes_folder } =
+        syntax::parts(command);
     let mut redirects = Vec::new();
     if !targets.is_empty() {
         let roots = Roots::new(desk, &desk.view()).ok()?;
@@ -113,5 +125,5 @@ fn command_line(desk: &Desk, command: &str, cwd: &Path) -> Option<Touches> {
         }
     }
     let unsure = unsure || targets.len() > MAX_PLACES;
-    Some(Touches::CommandLine(CommandLine { commands, redirects, unsure }))
+    Some(CommandLine { commands, redirects, unsure, indirect, mentioned, text: None })
 }

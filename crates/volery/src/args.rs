@@ -235,7 +235,7 @@ pub enum ApprovalsVerb {
     /// Let the call run
     Allow {
         id: u64,
-        /// Also such calls later in the same chat
+        /// Also later calls in the same chat with this command prefix, path or host
         #[arg(long)]
         for_chat: bool,
     },

@@ -65,7 +65,9 @@ impl Prompt {
             text += &format!("{}\n", style.for_stderr().apply_to(line));
         }
         let _ = io::stderr().write_all(text.as_bytes());
-        self.open.insert(Question { id: approval.id, is_in_chat: approval.chat.is_some() }).put();
+        self.open
+            .insert(Question { id: approval.id, is_in_chat: approval.chat_scope.is_some() })
+            .put();
     }
 
     /// Takes the question back if it is no longer among these.
@@ -108,7 +110,7 @@ impl Prompt {
 
 impl Question {
     fn put(self) {
-        let always = if self.is_in_chat { ", a (such calls, for this chat)" } else { "" };
+        let always = if self.is_in_chat { ", a (for this chat)" } else { "" };
         let _ = write!(io::stderr(), "Allow? y{always}, or n and an optional reason: ");
     }
 }

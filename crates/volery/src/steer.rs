@@ -54,11 +54,13 @@ pub async fn stop(context: &Context) -> Result<Committed, Failure> {
 
 pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result<(), Failure> {
     let (id, verdict, done) = match verb.unwrap_or(ApprovalsVerb::List) {
-        ApprovalsVerb::Allow { id, for_chat: false } => (id, Verdict::Allow, "Allowed."),
+        ApprovalsVerb::Allow { id, for_chat: false } => (id, Verdict::Allow, "Allowed.".into()),
         ApprovalsVerb::Allow { id, for_chat: true } => {
-            (id, Verdict::AllowForChat, "Allowed for this chat.")
+            let open = View::open(&context.project()?)?.approvals()?;
+            let done = open.iter().find(|it| it.id == ApprovalId(id)).map(allowed_for_chat);
+            (id, Verdict::AllowForChat, done.unwrap_or_default())
         }
-        ApprovalsVerb::Deny { id, reason } => (id, Verdict::Deny { reason }, "Denied."),
+        ApprovalsVerb::Deny { id, reason } => (id, Verdict::Deny { reason }, "Denied.".into()),
         ApprovalsVerb::List => {
             let approvals = View::open(&context.project()?)?.approvals()?;
             if approvals.is_empty() && !context.output.json {
@@ -67,7 +69,14 @@ pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result
             return Ok(context.output.list(&approvals, show::approval)?);
         }
     };
-    commit(context, Command::Answer(ApprovalId(id), verdict), done).await?.print(context)
+    commit(context, Command::Answer(ApprovalId(id), verdict), &done).await?.print(context)
+}
+
+pub fn allowed_for_chat(approval: &volery_runtime::ApprovalView) -> String {
+    match &approval.chat_scope {
+        Some(scope) => format!("Allowed for this chat: {scope}."),
+        None => "Allowed once. The call is too large to recognise again.".into(),
+    }
 }
 
 pub async fn commit(context: &Context, command: Command, done: &str) -> Result<Committed, Failure> {

@@ -98,9 +98,10 @@ pub fn card(scene: &Scene, approval: &ApprovalView) -> Markup {
                 }
             } @else if has_arguments { (arguments(&approval.arguments)) }
             @if let Some(rule) = &approval.rule { p.muted { "The rule that asks: " code { (plain(rule)) } } }
+            @if let Some(scope) = &approval.chat_scope { p.muted { "Allowing it for this chat covers " (plain(scope)) "." } }
             .row {
                 form.inline data-api=(url("allow")) { button.primary { "Allow" } }
-                @if approval.chat.is_some() {
+                @if approval.chat_scope.is_some() {
                     form.inline data-api=(url("allow")) {
                         button name="for_chat" value="true" data-type="json" { "Allow for this chat" }
                     }

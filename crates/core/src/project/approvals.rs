@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, Spec, Workspace, text};
+use volery_spec::{AgentId, Scope, Spec, Tool, Workspace, text};
 
 use super::activation::Work;
 use super::{Project, Refusal};
@@ -52,18 +52,18 @@ impl Project {
     pub(super) fn answer(&mut self, id: ApprovalId, verdict: &Verdict) -> Result<(), Refusal> {
         let approval = self.approvals.get(&id).cloned().ok_or(Refusal::NotOpen(id))?;
         match verdict {
-            Verdict::AllowUnseen if !approval.is_sandboxed() => {
+            Verdict::AllowUnseen if !approval.is_routine() => {
                 return Err(Refusal::NeedsPerson(id));
             }
             Verdict::AllowForChat => {
                 let (chat, kind) = self.chat_of(&approval).ok_or(Refusal::NotInChat(id))?;
-                let alike = self
-                    .approvals
-                    .values()
-                    .filter(|open| self.chat_of(open) == Some((chat.clone(), kind.clone())));
-                let alike: Vec<Approval> = alike.cloned().collect();
                 self.grant(&chat, kind);
-                for open in alike {
+                let is_covered = |open: &&Approval| {
+                    let is_granted = |(own, kind)| own == chat && self.is_granted(&chat, &kind);
+                    open.id == id || self.chat_of(open).is_some_and(is_granted)
+                };
+                let covered: Vec<_> = self.approvals.values().filter(is_covered).cloned().collect();
+                for open in covered {
                     self.settle(open, verdict);
                 }
             }
@@ -106,8 +106,17 @@ impl Project {
     /// The chat that a call's approval belongs to, and the kind of call.
     pub fn chat_of(&self, approval: &Approval) -> Option<(AgentId, Grant)> {
         let Subject::Call { agent, kind, .. } = &approval.subject else { return None };
+        Some((self.chat_above(agent)?.clone(), kind.clone()))
+    }
+
+    /// The chat that the agent is, or is a sub-agent of.
+    pub fn chat_above<'a>(&'a self, agent: &'a AgentId) -> Option<&'a AgentId> {
         let top = self.agents.get(agent)?.ancestors().first().unwrap_or(agent);
-        matches!(self.agents.get(top)?.role, Role::Chat { .. }).then(|| (top.clone(), kind.clone()))
+        matches!(self.agents.get(top)?.role, Role::Chat { .. }).then_some(top)
+    }
+
+    fn is_granted(&self, chat: &AgentId, kind: &Grant) -> bool {
+        self.agents.get(chat).is_some_and(|chat| kind.is_granted_by(chat))
     }
 
     fn grant(&mut self, chat: &AgentId, kind: Grant) {
@@ -190,11 +199,32 @@ impl Approval {
     }
 }
 
+impl Grant {
+    /// Consent counts only for calls that ask for the same reasons and leave the sandbox in the same way.
+    fn is_granted_by(&self, chat: &Agent) -> bool {
+        let Role::Chat { grants, .. } = &chat.role else { return false };
+        let writes =
+            |it: &Self| matches!(it.tool.builtin(), Some(Tool::FileWrite | Tool::FilePatch));
+        let is_alike = |grant: &&Self| {
+            (grant.tool == self.tool || writes(grant) && writes(self))
+                && (grant.escape, &grant.rule) == (self.escape, &self.rule)
+        };
+        let has =
+            |scope: &Scope| grants.iter().filter(is_alike).any(|it| it.scopes.contains(scope));
+        !self.scopes.is_empty() && self.scopes.iter().all(has)
+    }
+}
+
 impl Work<'_> {
-    pub fn is_granted(&self, kind: &Grant) -> bool {
+    /// The kind of a call that asks.
+    pub fn kind_of(&self, act: &Act, rule: Option<String>, might_be_denied: bool) -> Grant {
         let top = self.project.top_of(&self.agent);
-        top.is_some_and(
-            |top| matches!(&top.role, Role::Chat { grants, .. } if grants.contains(kind)),
-        )
+        let is_in_chat = top.is_some_and(|top| matches!(top.role, Role::Chat { .. }));
+        let scopes = if is_in_chat { act.scopes(might_be_denied) } else { Vec::new() };
+        Grant { tool: act.tool.clone(), escape: act.escape, rule, might_be_denied, scopes }
+    }
+
+    pub fn is_granted(&self, kind: &Grant) -> bool {
+        self.project.top_of(&self.agent).is_some_and(|top| kind.is_granted_by(top))
     }
 }

@@ -17,8 +17,8 @@ impl Work<'_> {
                 Some(format!("Denied: {reason}."))
             }
             Ruling::Run => None,
-            Ruling::Ask { rule } => {
-                let kind = Grant { tool: act.tool.clone(), escape: act.escape, rule };
+            Ruling::Ask { rule, might_be_denied } => {
+                let kind = self.kind_of(act, rule, might_be_denied);
                 match self.take_earlier_answer(fingerprint) {
                     Some(QuestionState::Denied(denial)) => Some(denial),
                     Some(_) => None,

@@ -22,7 +22,7 @@ pub enum Refusal {
     #[error("approval {0} is not open; `volery approvals` lists the open ones")]
     NotOpen(ApprovalId),
     #[error(
-        "approval {0} leaves the sandbox or changes the configuration, so a person must answer it"
+        "approval {0} leaves the sandbox, might be denied or changes the configuration, so a person must answer it"
     )]
     NeedsPerson(ApprovalId),
     #[error("approval {0} does not belong to a chat")]

@@ -180,8 +180,8 @@ impl Work<'_> {
             _ if !self.agent.may_use(&self.id, &tool, &self.project.spec) => {
                 Err("you may not use this tool".into())
             }
-            Ruling::Ask { rule } => {
-                Ok((tool.clone(), Some(Grant { tool, escape: act.escape, rule })))
+            Ruling::Ask { rule, might_be_denied } => {
+                Ok((tool, Some(self.kind_of(act, rule, might_be_denied))))
             }
             Ruling::Run => Ok((tool, None)),
         }

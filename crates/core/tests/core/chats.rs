@@ -1,7 +1,7 @@
 use serde_json::json;
 use volery_core::*;
 use volery_spec::Priority::*;
-use volery_spec::{Tool, Workspace};
+use volery_spec::{CommandLine, Tool, Touches, Workspace};
 
 use crate::harness::*;
 
@@ -26,7 +26,12 @@ fn a_chat_answers_with_text_and_leaves_the_team_as_it_was() {
 #[test]
 fn allowing_for_a_chat_covers_such_calls_in_its_tree_and_nowhere_else() {
     let mut team = Rig::new(json!({"agents": {"pm": {"subagents": ["a"]}}}));
-    let call = |tool, escape| [act_in(tool, Workspace::Project, escape)];
+    let running = |program: &str, tool: Tool, escape| {
+        let line = CommandLine { commands: vec![vec![Some(program.into())]], ..Default::default() };
+        let touches = Touches::CommandLine(line);
+        [Intent::Act(Act { tool: tool.into(), workspace: Workspace::Project, escape, touches })]
+    };
+    let call = |tool, escape| running("ls", tool, escape);
     let asking = |team: &Rig| {
         team.project
             .approvals()
@@ -55,6 +60,11 @@ fn allowing_for_a_chat_covers_such_calls_in_its_tree_and_nowhere_else() {
         team.reply(id, call(tool, escape));
     }
     assert_eq!(asking(&team), ["pm~2", "b", "a~3", "a~4"]);
+
+    team.apply(for_chat(3));
+    team.finish_call("pm~2", 0);
+    team.reply("pm~2", running("pwd", Tool::Shell, None));
+    assert_eq!(asking(&team), ["b", "a~3", "a~4", "pm~2"]);
 }
 
 #[test]

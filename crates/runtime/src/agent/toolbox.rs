@@ -31,6 +31,7 @@ pub(crate) struct Toolbox {
     pub desk: Arc<Desk>,
     /// The instance.
     id: AgentId,
+    is_in_chat: bool,
     pub workspace: volery_spec::Workspace,
     tools: Vec<ToolName>,
     /// One for each of `tools`.
@@ -88,7 +89,8 @@ impl Toolbox {
             desk.env.extend(variables.map_err(|error| error.to_string())?);
         }
         let desk = Arc::new(desk);
-        Ok(Self { desk, id: id.clone(), workspace: site.kind, kit, tools, schemas })
+        let is_in_chat = project.chat_above(id).is_some();
+        Ok(Self { desk, id: id.clone(), is_in_chat, workspace: site.kind, kit, tools, schemas })
     }
 
     /// What the tools add to a request.
@@ -250,7 +252,11 @@ impl Toolbox {
             }
             _ => None,
         };
-        let touches = action.map_or_else(Touches::default, |action| action.touches(&self.desk));
+        let touches = match action {
+            Some(action) if self.is_in_chat => action.touches_in_chat(&self.desk),
+            Some(action) => action.touches(&self.desk),
+            None => Touches::Unknown,
+        };
         Ok(Act { tool: tool.clone(), workspace: self.workspace, escape, touches })
     }
 

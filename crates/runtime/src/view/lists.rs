@@ -76,13 +76,15 @@ pub struct ApprovalView {
     pub rule: Option<String>,
     /// The chat that it can be allowed for.
     pub chat: Option<AgentId>,
+    /// What allowing it for that chat covers, in words. `None` if that would cover no later call.
+    pub chat_scope: Option<String>,
     /// The task that asks, itself or through a sub-agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<volery_spec::TaskId>,
     pub asked_at: Time,
     /// Whether `--yes` answers it.
     #[serde(skip)]
-    pub is_sandboxed: bool,
+    pub is_routine: bool,
 }
 
 impl ApprovalView {
@@ -267,12 +269,15 @@ impl View {
                 escape: kind.and_then(|kind| kind.escape),
                 rule: kind.and_then(|kind| kind.rule.clone()),
                 chat: project.chat_of(approval).map(|(chat, _)| chat),
+                chat_scope: kind.filter(|kind| !kind.scopes.is_empty()).map(|kind| {
+                    kind.scopes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+                }),
                 task_id: approval.agent().and_then(|id| {
                     let top = project.agent(id.as_str())?.ancestors().first().unwrap_or(id);
                     top.task().map(Into::into)
                 }),
                 asked_at: Time(approval.asked_at),
-                is_sandboxed: approval.is_sandboxed(),
+                is_routine: approval.is_routine(),
             })
         };
         project.approvals().map(view).collect()

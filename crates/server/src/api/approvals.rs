@@ -42,7 +42,7 @@ struct ProjectApproval {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Allow {
-    /// Also such calls later in the same chat.
+    /// Also later calls in the same chat, as far as the approval's `chat_scope` says.
     #[serde(default)]
     for_chat: bool,
 }

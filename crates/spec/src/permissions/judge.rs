@@ -23,6 +23,7 @@ impl Spec {
                 }
             }
         }
+        let might_be_denied = !narrow.is_empty();
         let mut asks = self.asks_by_default(act) && !permissions.allows(act);
         for rule in permissions.written_ask() {
             match (rule.catches(act), rule.topic()) {
@@ -33,8 +34,8 @@ impl Spec {
             }
         }
         match (narrow.is_empty(), asks) {
-            (false, _) => Ruling::Ask { rule: Some(narrow.join("; ")) },
-            (true, true) => Ruling::Ask { rule: None },
+            (false, _) => Ruling::Ask { rule: Some(narrow.join("; ")), might_be_denied },
+            (true, true) => Ruling::Ask { rule: None, might_be_denied },
             (true, false) => Ruling::Run,
         }
     }
@@ -43,10 +44,10 @@ impl Spec {
         match act.tool.builtin() {
             _ if act.escape.is_some() => true,
             None if self.pack_of(&act.tool).is_some() => {
-                self.permissions.ask.is_none() && act.workspace == Workspace::Project
+                !self.permissions.replace_the_default() && act.workspace == Workspace::Project
             }
             None => !self.its_server_allows(&act.tool),
-            Some(_) if self.permissions.ask.is_some() => false,
+            Some(_) if self.permissions.replace_the_default() => false,
             Some(Tool::Post | Tool::Put | Tool::Delete) => true,
             Some(Tool::FileWrite | Tool::FilePatch | Tool::Shell | Tool::KbIndex) => {
                 act.workspace == Workspace::Project
@@ -81,8 +82,7 @@ impl Permissions {
             Touches::CommandLine(line) => {
                 let is_covered =
                     |words| rules().filter_map(Rule::command).any(|it| it.starts(words));
-                !line.unsure
-                    && !line.commands.is_empty()
+                line.is_plain()
                     && line.commands.iter().all(is_covered)
                     && line.redirects.iter().all(|redirect| match redirect {
                         Redirect::Reads(_) => true,

@@ -6,6 +6,7 @@
 mod judge;
 mod patterns;
 mod rule;
+mod scope;
 mod touches;
 
 use schemars::JsonSchema;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use patterns::{CommandPrefix, HostPattern, PathGlob};
 pub use rule::{Conditions, Rule, Topic};
+pub use scope::{Scope, is_stream};
 pub use touches::{CommandLine, Place, Redirect, Touches, Words};
 
 use crate::{Tool, ToolName, Workspace};
@@ -24,8 +26,9 @@ pub struct Permissions {
     /// These run where they would otherwise ask by default.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<Rule>,
-    /// These need approval. Any list, even `[]`, replaces the default. Unwritten: writes, commands and
-    /// indexing in a `project` workspace, and HTTP requests other than GET.
+    /// These need approval. By default: writes, commands and indexing in a `project` workspace, and HTTP
+    /// requests other than GET. A list of `path`, `host` and `command` rules adds to that. One that
+    /// names a whole tool, or is `[]`, replaces it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ask: Option<Vec<Rule>>,
     /// No agent may make these calls.
@@ -58,6 +61,8 @@ pub enum Ruling {
     /// call does not stretch to a call that meets another rule as well.
     Ask {
         rule: Option<String>,
+        /// It may be a call that a `deny` rule forbids, so only a person can tell.
+        might_be_denied: bool,
     },
     /// With the reason, for the model.
     Deny(String),
@@ -83,6 +88,13 @@ impl Permissions {
     /// The paths that the tool may touch only with approval.
     pub fn asking_paths(&self, tool: Tool) -> impl Iterator<Item = &PathGlob> {
         self.written_ask().iter().filter_map(move |rule| rule.path_closed_to(tool))
+    }
+
+    /// Whether the `ask` list takes the place of the calls that ask by default.
+    pub fn replace_the_default(&self) -> bool {
+        let adds =
+            |rules: &Vec<Rule>| !rules.is_empty() && rules.iter().all(|it| it.topic().is_some());
+        self.ask.as_ref().is_some_and(|rules| !adds(rules))
     }
 
     fn written_ask(&self) -> &[Rule] {

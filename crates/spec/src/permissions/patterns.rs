@@ -166,6 +166,6 @@ impl CommandPrefix {
     }
 }
 
-fn file_name(program: &str) -> &str {
+pub(super) fn file_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }

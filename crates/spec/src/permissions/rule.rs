@@ -164,7 +164,8 @@ impl Rule {
             (_, None, None) => Fit::Yes,
             (Touches::Host { name, port }, Some(host), _) => host.matches(name, *port).into(),
             (Touches::CommandLine(line), _, Some(prefix)) => {
-                let unseen = if line.unsure { Fit::Unsure } else { Fit::No };
+                let is_mentioned = line.mentioned.iter().any(|it| prefix.catches(it) != Fit::No);
+                let unseen = if line.unsure || is_mentioned { Fit::Unsure } else { Fit::No };
                 line.commands.iter().map(|words| prefix.catches(words)).fold(unseen, Fit::max)
             }
             _ => Fit::Unsure,

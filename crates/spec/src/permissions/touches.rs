@@ -34,9 +34,25 @@ pub struct CommandLine {
     pub commands: Vec<Words>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub redirects: Vec<Redirect>,
-    /// It may run commands that are not listed, or change what the listed ones mean.
+    /// It may run commands that are not listed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unsure: bool,
+    /// It may change what the listed commands mean, as `PATH=. ls` does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub indirect: bool,
+    /// Text that an indirect line might run as commands, such as the value in `PAGER='git push'`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mentioned: Vec<Words>,
+    /// The line itself, where a person may allow it for a chat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+impl CommandLine {
+    /// Whether its commands tell all that it does.
+    pub(super) fn is_plain(&self) -> bool {
+        !self.unsure && !self.indirect && !self.commands.is_empty()
+    }
 }
 
 /// A program and its arguments, unquoted. `None` stands for any number of unknown words.

@@ -2,6 +2,8 @@
 
 mod programs;
 pub(crate) mod syntax;
+mod words;
+mod wrappers;
 
 use std::sync::Arc;
 use std::time::Duration;

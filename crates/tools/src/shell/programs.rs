@@ -2,23 +2,19 @@
 //!
 //! Any program can start another. These are the ones whose usual job it is.
 
-use volery_spec::Words;
+use volery_spec::{Words, is_stream};
 
-const RUNNERS: &[&str] = &[
-    "builtin", "busybox", "chroot", "chrt", "command", "coproc", "doas", "env", "eval", "exec",
-    "fc", "flock", "ionice", "ltrace", "nice", "nohup", "nsenter", "parallel", "runuser", "script",
-    "select", "setsid", "source", ".", "stdbuf", "strace", "su", "sudo", "taskset", "time",
-    "timeout", "trap", "unshare", "watch", "xargs",
+use super::wrappers;
+
+/// What they run cannot be told from their arguments.
+const OPAQUE: &[&str] = &[
+    "alias", "bind", "compgen", "complete", "coproc", "csh", "enable", "fc", "fish", "nsenter",
+    "parallel", "runuser", "script", "select", "su", "tcsh", "unshare",
 ];
 
-/// They set variables, aliases or options, and most evaluate array subscripts, which can run commands.
+/// They set variables or options, and most evaluate array subscripts, which can run commands.
 const SETTERS: &[&str] = &[
-    "alias",
-    "bind",
-    "compgen",
-    "complete",
     "declare",
-    "enable",
     "export",
     "getopts",
     "hash",
@@ -33,42 +29,119 @@ const SETTERS: &[&str] = &[
     "unset",
 ];
 
-const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "sh", "tcsh", "zsh"];
+const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "sh", "zsh"];
 
-pub(super) fn may_run_others(words: &Words) -> bool {
-    let Some((Some(program), arguments)) = words.split_first() else { return true };
-    let name = program.rsplit('/').next().unwrap_or(program);
+/// What a command does besides being a program like any other.
+pub(super) enum Effect {
+    None,
+    /// It changes what later commands mean.
+    Sets,
+    Runs(Vec<Words>),
+    /// It has a shell run this text.
+    Interprets(String),
+    Unknown,
+}
+
+fn name(words: &[Option<String>]) -> Option<&str> {
+    words.first()?.as_deref()?.rsplit('/').next()
+}
+
+pub(super) fn effect(words: &[Option<String>]) -> Effect {
+    let (Some(name), Some(arguments)) = (name(words), words.get(1..)) else {
+        return Effect::Unknown;
+    };
     let may_have =
         |fits: fn(&str) -> bool| arguments.iter().any(|it| it.as_deref().is_none_or(fits));
-    let first = arguments.first().map(Option::as_deref);
+    let sets_if = |sets| if sets { Effect::Sets } else { Effect::None };
+    let operands = match arguments {
+        [Some(dashes), rest @ ..] if dashes == "--" => rest,
+        all => all,
+    };
+    let first = operands.first().map(Option::as_deref);
     match name {
-        "find" => may_have(|word| word.starts_with("-exec") || word.starts_with("-ok")),
-        "test" | "[" => may_have(|word| word == "-v"),
-        "printf" => first.is_some_and(|word| word.is_none_or(|word| word.starts_with("-v"))),
-        "wait" | "jobs" => may_have(|word| word.starts_with('-')),
-        "set" => may_have(|word| {
+        "find" if may_have(starts_action) => Effect::Runs(find_actions(arguments)),
+        "test" | "[" => sets_if(may_have(|word| word == "-v")),
+        "printf" => sets_if(first.is_some_and(|it| it.is_none_or(|it| it.starts_with("-v")))),
+        "wait" => sets_if(may_have(|word| word.starts_with('-'))),
+        "jobs" if may_have(|word| word.contains('x')) => Effect::Unknown,
+        "hash" if may_have(|word| word.starts_with('-') && word != "-r") => Effect::Unknown,
+        "mapfile" | "readarray" if may_have(|it| it.starts_with('-') && it.contains('C')) => {
+            Effect::Unknown
+        }
+        "set" => sets_if(may_have(|word| {
             let flags = word.strip_prefix(['-', '+']);
             word != "pipefail" && !flags.is_some_and(|it| it.chars().all(|c| "euxo".contains(c)))
-        }),
-        // A shell that runs a file is a program like any other.
-        _ if SHELLS.contains(&name) => !first.flatten().is_some_and(|file| {
-            !file.starts_with(['-', '+']) && !file.contains("dev/") && !file.contains("proc/")
-        }),
-        _ => RUNNERS.contains(&name) || SETTERS.contains(&name),
+        })),
+        // Rules see into no script, however it is started.
+        "source" | "." if first.flatten().is_some_and(|file| !is_stream(file)) => Effect::Sets,
+        "source" | "." => Effect::Unknown,
+        "eval" => interpreted(operands),
+        "trap" => interpreted(operands.get(..1).unwrap_or_default()),
+        _ if SHELLS.contains(&name) => shell(arguments),
+        _ if OPAQUE.contains(&name) => Effect::Unknown,
+        _ if SETTERS.contains(&name) => Effect::Sets,
+        _ => wrappers::effect(name, arguments),
     }
 }
 
-/// The command that a runner most likely starts: `git push` for `timeout 5 git push`.
-pub(super) fn wrapped(words: &Words) -> Option<Words> {
-    let (program, arguments) = words.split_first()?;
-    let name = program.as_deref()?.rsplit('/').next()?;
-    let only_looks =
-        name == "command" && matches!(arguments.first()?.as_deref(), Some("-v" | "-V"));
-    let is_setting = |word: &str| {
-        word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=')
-    };
-    let start = arguments.iter().position(|word| !word.as_deref().is_some_and(is_setting))?;
-    (RUNNERS.contains(&name) && !only_looks).then(|| arguments[start..].to_vec())
+pub(super) fn interpreted(words: &[Option<String>]) -> Effect {
+    let known: Option<Vec<_>> = words.iter().map(Option::as_deref).collect();
+    known.map_or(Effect::Unknown, |words| Effect::Interprets(words.join(" ")))
+}
+
+fn shell(arguments: &[Option<String>]) -> Effect {
+    let (mut words, mut has_text) = (arguments.iter().map(Option::as_deref), false);
+    while let Some(Some(word)) = words.next() {
+        match word {
+            "--version" | "--help" => return Effect::None,
+            "--" | "--login" | "--noprofile" | "--norc" | "--posix" => {}
+            _ if word.starts_with(['-', '+']) => {
+                // With these it reads its commands from its input.
+                if word == "-" || word.starts_with("--") || word.contains(['s', 'i']) {
+                    break;
+                }
+                has_text |= word.contains('c');
+                word.matches(['o', 'O']).for_each(|_| _ = words.next());
+            }
+            _ if has_text => return Effect::Interprets(word.into()),
+            _ if is_stream(word) => break,
+            // A shell that runs a file is a program like any other.
+            _ if arguments.first().and_then(Option::as_deref) == Some(word) => return Effect::None,
+            _ => return Effect::Sets,
+        }
+    }
+    Effect::Unknown
+}
+
+fn starts_action(word: &str) -> bool {
+    matches!(word, "-exec" | "-execdir" | "-ok" | "-okdir")
+}
+
+fn find_actions(arguments: &[Option<String>]) -> Vec<Words> {
+    let mut words = arguments.iter();
+    let mut actions = Vec::new();
+    while words.any(|word| word.as_deref().is_some_and(starts_action)) {
+        let mut action = Words::new();
+        for word in words.by_ref() {
+            match word.as_deref() {
+                Some(";") => break,
+                Some("+") if action.last() == Some(&None) => break,
+                _ => action.push(word.clone().filter(|word| !word.contains("{}"))),
+            }
+        }
+        actions.push(action);
+    }
+    actions
+}
+
+/// Whether a word after these names a script for a shell.
+pub(super) fn takes_script(words: &[Option<String>]) -> bool {
+    name(words).is_some_and(|name| matches!(name, "source" | ".") || SHELLS.contains(&name))
+}
+
+/// Whether a word like `NAME=value` after these sets a variable.
+pub(super) fn takes_assignments(words: &[Option<String>]) -> bool {
+    name(words).is_some_and(|name| SETTERS.contains(&name) || wrappers::is_wrapper(name))
 }
 
 pub(super) fn changes_folder(words: &Words) -> bool {

@@ -1,28 +1,28 @@
 //! Lists what bash would run and open for a command line, without running anything.
 //!
-//! Only constructs that are understood in full leave the result sure. Whatever else is met is
-//! still searched for commands, so that a denied one is refused and not merely asked about.
+//! A line that sets things or runs its arguments is indirect: its commands are listed, but may not
+//! mean what they say. One that may run a command which is not listed is unsure.
 
 use brush_parser::ast::{
     AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
     IoFileRedirectKind as Kind, IoFileRedirectTarget, IoRedirect, RedirectList, SimpleCommand,
 };
-use brush_parser::word::{self, Parameter, ParameterExpr, WordPiece, WordPieceWithSource};
 use brush_parser::{ParserOptions, Token, parse_tokens, uncached_tokenize_str};
 use serde::{Deserialize, Serialize};
 use volery_sandbox::Worker;
 use volery_spec::Words;
-use volery_spec::text::head;
+use volery_spec::text::tail;
 
-use super::programs;
+use super::programs::{self, Effect};
+use super::words::named_file;
 
 const MAX_BYTES: usize = 32 << 10;
 const MAX_COMMANDS: usize = 64;
+const MAX_MENTIONS: usize = 256;
 const MAX_WORDS: usize = 48;
 const MAX_WORD_BYTES: usize = 200;
 /// The grammar backtracks, so its time can grow exponentially with these.
-const MAX_GROUPS: usize = 8;
-const MAX_EXPANSIONS_IN_WORD: usize = 4;
+pub(super) const MAX_GROUPS: usize = 8;
 
 /// Some malformed lines make the parser panic, overflow its stack or allocate without end.
 pub(crate) static PARSER: Worker = Worker::new("read-command-line", parts_as_json).brief();
@@ -32,6 +32,8 @@ pub(crate) struct Parts {
     pub(crate) commands: Vec<Words>,
     pub(crate) targets: Vec<Target>,
     pub(crate) unsure: bool,
+    pub(crate) indirect: bool,
+    pub(crate) mentioned: Vec<Words>,
     /// Whether relative targets may lie elsewhere than they seem to.
     pub(crate) changes_folder: bool,
 }
@@ -51,9 +53,15 @@ pub(crate) fn parts(line: &str) -> Parts {
 }
 
 fn parts_as_json(line: &[u8]) -> Result<String, String> {
-    let line = String::from_utf8_lossy(line);
-    let mut parts = Parts { unsure: may_be_misread(&line), ..Parts::default() };
-    parts.program(&line);
+    let mut parts = Parts::default();
+    parts.script(&String::from_utf8_lossy(line));
+    // In a plain line, nothing runs quoted text.
+    if !parts.indirect {
+        parts.mentioned.clear();
+    }
+    parts.unsure |= parts.mentioned.len() > MAX_MENTIONS;
+    parts.mentioned.truncate(MAX_MENTIONS);
+    parts.mentioned.iter_mut().for_each(shorten);
     serde_json::to_string(&parts).map_err(|error| error.to_string())
 }
 
@@ -73,7 +81,7 @@ fn may_be_misread(text: &str) -> bool {
 }
 
 /// As `bash -c` starts.
-fn options() -> ParserOptions {
+pub(super) fn options() -> ParserOptions {
     ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() }
 }
 
@@ -81,14 +89,25 @@ fn opens_group(token: &Token) -> bool {
     matches!(token.to_str(), "(" | "{" | "[[" | "if" | "case" | "do" | "coproc")
 }
 
-fn is_tractable(word: &str) -> bool {
-    let expansions: usize = ["$(", "${", "$["].iter().map(|it| word.matches(it).count()).sum();
-    let brackets = word.matches(['(', '[']).count();
-    expansions == 0 || (expansions <= MAX_EXPANSIONS_IN_WORD && brackets <= MAX_GROUPS)
+/// Keeps the journal small.
+fn shorten(words: &mut Words) {
+    if words.len() > MAX_WORDS {
+        words.truncate(MAX_WORDS);
+        words.push(None);
+    }
+    for word in words.iter_mut().flatten().filter(|word| word.len() > MAX_WORD_BYTES) {
+        // With a space in it, it equals no word of a rule. A program keeps its file's name.
+        *word = format!("… {}", tail(word, 40));
+    }
 }
 
 impl Parts {
-    fn program(&mut self, text: &str) {
+    fn script(&mut self, text: &str) {
+        self.unsure |= may_be_misread(text);
+        self.program(text);
+    }
+
+    pub(super) fn program(&mut self, text: &str) {
         let options = options();
         let tokens = (text.len() <= MAX_BYTES)
             .then(|| uncached_tokenize_str(text, &options.tokenizer_options()).ok())
@@ -114,11 +133,16 @@ impl Parts {
             Command::Simple(simple) => self.simple(simple),
             Command::Compound(compound, redirects) => self.compound(compound, redirects.as_ref()),
             Command::Function(function) => {
-                self.unsure = true;
+                self.indirect = true;
                 self.compound(&function.body.0, function.body.1.as_ref());
             }
             // It evaluates arithmetic, which can run commands.
-            Command::ExtendedTest(..) => self.unsure = true,
+            Command::ExtendedTest(test, redirects) => {
+                let text = test.to_string();
+                self.unsure |= text.contains("<(") || text.contains(">(");
+                self.evaluated(&text);
+                redirects.iter().flat_map(|list| &list.0).for_each(|it| self.redirect(it));
+            }
         }
     }
 
@@ -129,7 +153,7 @@ impl Parts {
             CompoundCommand::ForClause(clause) => {
                 // The variables that steer programs, such as `PATH`, are in upper case.
                 let name = &clause.variable_name;
-                self.unsure |= name.contains(char::is_uppercase) || name.ends_with("_proxy");
+                self.indirect |= name.contains(char::is_uppercase) || name.ends_with("_proxy");
                 clause.values.iter().flatten().for_each(|value| drop(self.word(&value.value)));
                 self.list(&clause.body.list);
             }
@@ -145,57 +169,79 @@ impl Parts {
                 self.list(&clause.1.list);
             }
             CompoundCommand::CaseClause(clause) => {
-                self.unsure = true;
+                self.indirect = true;
+                let patterns = clause.cases.iter().flat_map(|case| &case.patterns);
+                patterns.chain([&clause.value]).for_each(|word| drop(self.word(&word.value)));
                 clause.cases.iter().flat_map(|case| &case.cmd).for_each(|list| self.list(list));
             }
-            CompoundCommand::Arithmetic(_)
-            | CompoundCommand::ArithmeticForClause(_)
-            | CompoundCommand::Coprocess(_) => self.unsure = true,
+            CompoundCommand::Arithmetic(command) => self.evaluated(&command.expr.value),
+            CompoundCommand::ArithmeticForClause(clause) => {
+                self.indirect = true;
+                let parts = [&clause.initializer, &clause.condition, &clause.updater];
+                parts.into_iter().flatten().for_each(|part| self.evaluated(&part.value));
+                self.list(&clause.body.list);
+            }
+            CompoundCommand::Coprocess(_) => self.unsure = true,
         }
         redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect));
     }
 
     fn simple(&mut self, simple: &SimpleCommand) {
         for item in simple.prefix.iter().flat_map(|prefix| &prefix.0) {
-            // What is not a redirect here is an assignment.
-            self.unsure |= self.item(item).is_some();
+            match item {
+                Item::Word(word) | Item::AssignmentWord(_, word) => {
+                    _ = self.assignment(&word.value)
+                }
+                other => _ = self.item(other, &[]),
+            }
         }
-        let mut words: Words = simple.word_or_name.iter().map(|it| self.word(&it.value)).collect();
+        let program = simple.word_or_name.iter();
+        let mut words: Words =
+            program.map(|it| self.word(&it.value).or_else(|| named_file(&it.value))).collect();
         for item in simple.suffix.iter().flat_map(|suffix| &suffix.0) {
-            words.extend(self.item(item));
+            words.extend(self.item(item, &words));
         }
+        self.run(words);
+    }
+
+    /// Lists the command, and those that it starts.
+    fn run(&mut self, mut words: Words) {
         if words.is_empty() {
             return;
+        } else if self.commands.len() >= MAX_COMMANDS {
+            self.unsure = true;
+            return;
         }
-        self.unsure |= programs::may_run_others(&words);
+        let effect = programs::effect(&words);
         self.changes_folder |= programs::changes_folder(&words);
-        if words.len() > MAX_WORDS {
-            words.truncate(MAX_WORDS);
-            words.push(None);
+        shorten(&mut words);
+        if !self.commands.contains(&words) {
+            self.commands.push(words);
         }
-        for (index, word) in words.iter_mut().enumerate() {
-            if let Some(long) = word.as_ref().filter(|word| word.len() > MAX_WORD_BYTES) {
-                // With a space in it, it equals no word of a rule.
-                *word = (index > 0).then(|| format!("{} …", head(long, 20)));
-            }
-        }
-        for words in std::iter::successors(Some(words), programs::wrapped) {
-            if self.commands.len() == MAX_COMMANDS {
-                self.unsure = true;
-            } else if !self.commands.contains(&words) {
-                self.commands.push(words);
-            }
+        self.indirect |= !matches!(effect, Effect::None);
+        match effect {
+            Effect::None | Effect::Sets => {}
+            Effect::Runs(commands) => commands.into_iter().for_each(|words| self.run(words)),
+            Effect::Interprets(text) => self.script(&text),
+            Effect::Unknown => self.unsure = true,
         }
     }
 
-    /// The word that the item adds to its command, if it adds one.
-    fn item(&mut self, item: &Item) -> Option<Option<String>> {
+    /// The word that the item adds to the words `before` it, if it adds one.
+    fn item(&mut self, item: &Item, before: &[Option<String>]) -> Option<Option<String>> {
         match item {
             Item::IoRedirect(redirect) => {
                 self.redirect(redirect);
                 None
             }
-            Item::Word(word) | Item::AssignmentWord(_, word) => Some(self.word(&word.value)),
+            Item::AssignmentWord(_, word) if programs::takes_assignments(before) => {
+                let name = self.assignment(&word.value);
+                Some(self.word(&word.value).or(Some(format!("{name}=…"))))
+            }
+            Item::Word(word) | Item::AssignmentWord(_, word) => {
+                let is_file = programs::takes_script(before) || programs::takes_assignments(before);
+                Some(self.word(&word.value).or_else(|| named_file(&word.value).filter(|_| is_file)))
+            }
             Item::ProcessSubstitution(_, subshell) => {
                 self.list(&subshell.list);
                 Some(None)
@@ -230,86 +276,13 @@ impl Parts {
                 self.unsure |= !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
                 if document.requires_expansion {
                     self.unsure |= text.contains("\\\n");
-                    let pieces = is_tractable(text).then(|| word::parse_heredoc(text, &options()));
-                    match pieces {
-                        Some(Ok(pieces)) => drop(self.pieces(&pieces, true)),
-                        _ => self.unsure = true,
-                    }
+                    self.expanded(text);
                 }
                 return;
             }
         };
         if !matches!(path.as_deref(), Some("/dev/null" | "/dev/stdout" | "/dev/stderr")) {
             self.targets.push(Target { path, writes });
-        }
-    }
-
-    /// The word without its quotes, if nothing in it expands.
-    fn word(&mut self, text: &str) -> Option<String> {
-        // `{name}>file` assigns to a variable.
-        self.unsure |= text.len() > 2
-            && text.starts_with('{')
-            && text.ends_with('}')
-            && !text.contains([',', '.']);
-        match is_tractable(text).then(|| word::parse(text, &options())) {
-            Some(Ok(pieces)) => self.pieces(&pieces, false),
-            _ => {
-                self.unsure = true;
-                None
-            }
-        }
-    }
-
-    fn pieces(&mut self, pieces: &[WordPieceWithSource], quoted: bool) -> Option<String> {
-        // Every piece is visited, also after one that is unknown.
-        let texts: Vec<_> = pieces.iter().map(|it| self.piece(&it.piece, quoted)).collect();
-        texts.into_iter().collect()
-    }
-
-    fn piece(&mut self, piece: &WordPiece, quoted: bool) -> Option<String> {
-        match piece {
-            WordPiece::Text(text) => {
-                // An expansion that the parser took for text.
-                self.unsure |= ["`", "$(", "${", "$["].iter().any(|it| text.contains(it));
-                let expands =
-                    text.contains(['*', '?', '[', '{', '$']) && text != "[" && text != "{}";
-                (quoted || !expands).then(|| text.clone())
-            }
-            WordPiece::SingleQuotedText(text) => Some(text.clone()),
-            WordPiece::DoubleQuotedSequence(pieces) => self.pieces(pieces, true),
-            WordPiece::EscapeSequence(escape) => match escape.strip_prefix('\\') {
-                Some("\n") => Some(String::new()),
-                other => other.map(String::from),
-            },
-            WordPiece::TildeExpansion(_)
-            | WordPiece::ParameterExpansion(ParameterExpr::Parameter {
-                parameter: Parameter::Named(_) | Parameter::Positional(_) | Parameter::Special(_),
-                indirect: false,
-            }) => None,
-            WordPiece::CommandSubstitution(inner) => {
-                // With these inside, parsers disagree on which `)` is the last.
-                self.unsure |= inner.contains('#') || inner.starts_with('(');
-                self.program(inner);
-                None
-            }
-            WordPiece::BackquotedCommandSubstitution(inner) => {
-                // Bash strips a layer of backslashes first.
-                self.unsure |= inner.contains(['\\', '`', '#']);
-                self.program(inner);
-                None
-            }
-            WordPiece::AnsiCQuotedText(text) => {
-                // `sh` has no such quotes, and would end this one at an escaped `'`.
-                self.unsure |= text.contains('\'');
-                None
-            }
-            // These can assign, or evaluate a value as code.
-            WordPiece::ParameterExpansion(_)
-            | WordPiece::ArithmeticExpression(_)
-            | WordPiece::GettextDoubleQuotedSequence(_) => {
-                self.unsure = true;
-                None
-            }
         }
     }
 }

@@ -100,7 +100,7 @@ impl<'a> Download<'a> {
         let act = Act { tool, workspace: Workspace::Private, escape: None, touches };
         match self.desk.spec.judge(&act) {
             Ruling::Run => Ok(()),
-            Ruling::Ask { rule: None } if self.method == HttpMethod::Get => Ok(()),
+            Ruling::Ask { rule: None, .. } if self.method == HttpMethod::Get => Ok(()),
             Ruling::Ask { .. } => Err(format!("{} needs approval, so call it yourself", self.url)),
             Ruling::Deny(reason) => Err(reason),
         }

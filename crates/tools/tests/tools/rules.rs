@@ -13,6 +13,9 @@ crate::tests! {
     missing_facts_lead_to_a_question,
     pitfall_26_an_allowed_command_covers_no_other,
     pitfall_26_a_denied_command_is_found_or_asked_about,
+    a_denied_command_holds_up_no_unrelated_line,
+    a_line_that_sets_or_wraps_is_allowed_by_no_command_rule,
+    consent_for_a_chat_covers_a_prefix_a_path_or_a_host,
     plain_commands_are_allowed_in_any_arrangement,
     redirects_are_judged_as_files,
     lines_that_break_the_parser_are_asked_about,
@@ -21,7 +24,7 @@ crate::tests! {
     a_preview_is_the_diff_of_what_then_happens,
 }
 
-const ASK: Ruling = Ruling::Ask { rule: None };
+const ASK: Ruling = Ruling::Ask { rule: None, might_be_denied: false };
 
 fn ruled(permissions: Value) -> Office {
     Office::new().configured(json!({"permissions": permissions}))
@@ -64,6 +67,9 @@ fn deny_beats_ask_and_ask_beats_allow() {
         (json!({}), Post, Private, "ask"),
         (json!({}), Get, Project, "run"),
         (json!({"ask": []}), Post, Project, "run"),
+        (json!({"ask": [{"host": "a.test"}]}), Shell, Project, "ask"),
+        (json!({"ask": [{"host": "a.test"}], "allow": ["execute"]}), Shell, Project, "run"),
+        (json!({"ask": [{"host": "a.test"}, "write_file"]}), Shell, Project, "run"),
         (json!({"allow": ["write_file"]}), FileWrite, Project, "run"),
         (json!({"allow": ["write_file"]}), FilePatch, Project, "ask"),
         (json!({"allow": ["*"], "ask": ["execute"]}), Shell, Private, "ask"),
@@ -75,7 +81,7 @@ fn deny_beats_ask_and_ask_beats_allow() {
     let office = ruled(json!({"ask": ["execute", {"command": "rm"}, {"command": "git push"}]}));
     let rule = Some("command `rm`; command `git push`".into());
     let both = judge(&office, Shell, json!({"command": "git push && rm a"}), None);
-    assert_eq!(both, Ruling::Ask { rule });
+    assert_eq!(both, Ruling::Ask { rule, might_be_denied: false });
     assert_eq!(judge(&office, Shell, json!({"command": "ls"}), None), ASK);
 }
 
@@ -184,6 +190,18 @@ const VEILED: &[&str] = &[
     "cat <<END\nEN\\\nD\ntouch f\nEND",
     "cat <<END\n`touch f`\nEND",
     "touch f\necho 'unclosed",
+    "export A='a[$(touch f)0]'; echo $((A))",
+    "BASH_ENV='$(touch f)' bash -c true",
+    "read 'a[$(touch f)0]' <<< 1",
+    "source <(echo touch f)",
+    "echo touch f | source /dev/stdin",
+    "echo touch f | xargs env",
+    "echo touch | xargs -I% sh -c '% f'",
+    "env -S 'touch f'",
+    "hash -p /usr/bin/touch a; a f",
+    "[[ -n $(touch f) ]]",
+    "case $(touch f) in a) ;; esac",
+    "for ((a = 0; a < 1; a++)); do touch f; done",
     "cat <<END $(touch f)\nEND",
     "echo \"$\\\n(touch f)\"",
 ];
@@ -206,23 +224,130 @@ fn pitfall_26_a_denied_command_is_found_or_asked_about() {
     let office = ruled(json!({"ask": [], "deny": rules}));
     expect_of_commands(&office, "deny", OPEN);
     for command in VEILED {
-        assert_ne!(
-            judge(&office, Shell, json!({"command": command}), None),
-            Ruling::Run,
-            "{command}"
-        );
+        let ruling = judge(&office, Shell, json!({"command": command}), None);
+        let is_held = matches!(ruling, Ruling::Deny(_) | Ruling::Ask { might_be_denied: true, .. });
+        assert!(is_held, "{command}");
     }
     expect_of_commands(&office, "deny", &["command touch a", "env A=1 timeout -k 1 5s git push"]);
-    expect_of_commands(
-        &office,
-        "ask",
-        &["command -v touch", "xargs grep touch", "git -C a push", "git $a", "rm a -r", "rm *"],
-    );
+    expect_of_commands(&office, "ask", &["git -C a push", "git $a", "rm a -r", "rm *"]);
     expect_of_commands(
         &office,
         "run",
-        &["echo touch", "touched", "git log push", "git -C a log", "rm a"],
+        &[
+            "echo touch",
+            "touched",
+            "git log push",
+            "git -C a log",
+            "rm a",
+            "xargs grep touch",
+            "command -v touch",
+        ],
     );
+}
+
+fn a_denied_command_holds_up_no_unrelated_line() {
+    let office = ruled(json!({"ask": [], "deny": [{"command": "git push"}]}));
+    let unrelated = [
+        "PYTHONPATH=src python3 -V",
+        "A=1; B=$(git rev-parse HEAD); echo $A $B",
+        "source .venv/bin/activate && pytest -q",
+        ". \"$HOME/.cargo/env\"; ~/.cargo/bin/cargo test",
+        "export PATH=$PATH:bin GIT=git; unset A; make",
+        "timeout 5 git status",
+        "timeout -k 1 --signal=KILL $limit cargo test",
+        "git ls-files -z | xargs -0 -n1 -P $(nproc) wc -l",
+        "ls | xargs -I{} cp {} old/{}.bak",
+        "env -u A PYTHONPATH=$PWD nice -n 5 python3 x.py",
+        "env | sort",
+        "bash -euo pipefail -c 'git status; make'",
+        "bash -x ci.sh",
+        "eval 'git status'",
+        "find $dir -name '*.rs' -exec grep -l push {} +",
+        "trap 'rm -f a' EXIT",
+        "while read -r line; do echo \"${line%.rs} $((n + 1))\"; done < a",
+        "[[ -f a ]] && case $a in b) ls;; esac",
+        "f() { ls; }; f",
+        "A=1 git commit -m 'Mend `parse`'",
+    ];
+    expect_of_commands(&office, "run", &unrelated);
+    let denied = [
+        "A=1 git push",
+        "timeout 5 git push",
+        "timeout -s KILL 5 ~/bin/git push",
+        "xargs git push",
+        "xargs -n 1 -I {} git push {}",
+        "sh -c 'git push'",
+        "bash -lc \"cd a && env A=1 sh -c 'git push'\"",
+        "eval git push",
+        "sudo -u root git push",
+        "flock a -c 'git push'",
+        "find . -exec true ';' -exec git push ';'",
+        "echo \"${a:-$(git push)}\"",
+    ];
+    expect_of_commands(&office, "deny", &denied);
+    for command in [
+        "git $verb",
+        "eval \"$x\"",
+        "sh -c \"$x\"",
+        "$program push",
+        "$folder/git status",
+        "xargs git",
+        "timeout --unheard-of 5 ls",
+        "PAGER='git push' git log",
+        "f() { git \"$@\"; }; f push",
+    ] {
+        let ruling = judge(&office, Shell, json!({"command": command}), None);
+        assert!(matches!(ruling, Ruling::Ask { might_be_denied: true, .. }), "{command}");
+    }
+}
+
+fn a_line_that_sets_or_wraps_is_allowed_by_no_command_rule() {
+    let names = ["cat", "ls", "export", "source", "env"];
+    let office = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
+    let lines =
+        ["PATH=. cat", "LD_PRELOAD=x ls", "export PATH=.; ls", "source a; ls", "env A=1 ls"];
+    expect_of_commands(&office, "ask", &lines);
+}
+
+fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
+    let office = Office::new();
+    let scopes = |tool: Tool, arguments: Value| {
+        let touches = action(tool, &arguments).touches_in_chat(&office.desk);
+        let act = Act { tool: tool.into(), workspace: Workspace::Project, escape: None, touches };
+        act.scopes(false).iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    };
+    for (command, expected) in [
+        ("ls -la src", "`ls ...`"),
+        ("git status --short", "`git status ...`"),
+        ("cd a && cargo test -q 2>&1 | tail", "`cd ...`, `cargo test ...`, `tail ...`"),
+        ("python3 x.py --fast", "`python3 x.py ...`"),
+        ("python3 -m pytest -q", "`python3 -m pytest ...`"),
+        ("uv run python x.py", "`uv run python x.py ...`"),
+    ] {
+        assert_eq!(scopes(Shell, json!({"command": command})), expected);
+    }
+    for command in [
+        "sh -c ls",
+        "python3 -c 'print(1)'",
+        "python3 <<E\nprint(1)\nE",
+        "python3 /dev/stdin",
+        "uv run python -c 1",
+        "npx node -e 1",
+        "git",
+        "git -C a status",
+        "git $verb",
+        "git reset a",
+        "git stash list",
+        "rm a",
+        "ls > a",
+        "PATH=. ls",
+        "timeout 5 ls",
+    ] {
+        assert_eq!(scopes(Shell, json!({"command": command})), "this exact command", "{command}");
+    }
+    assert_eq!(scopes(Shell, json!({"command": format!("rm {}", "a".repeat(5000))})), "");
+    assert_eq!(scopes(FileWrite, json!({"path": "./a/b", "content": ""})), "the path `a/b`");
+    assert_eq!(scopes(WebFetch, json!({"url": "https://a.test/b"})), "the host `a.test`");
 }
 
 fn plain_commands_are_allowed_in_any_arrangement() {

@@ -249,7 +249,7 @@ impl Chat<'_> {
         let ours =
             open.iter().filter(|approval| approval.chat.is_none() || approval.chat == self.id);
         let (covered, rest): (Vec<&ApprovalView>, Vec<_>) =
-            ours.partition(|approval| self.yes && approval.is_sandboxed);
+            ours.partition(|approval| self.yes && approval.is_routine);
         for approval in &covered {
             send_answer(&mut self.client, approval.id, Verdict::AllowUnseen).await?;
         }

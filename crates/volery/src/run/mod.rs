@@ -197,7 +197,7 @@ impl Watch {
         let mut open = self.view.approvals()?;
         open.retain(|approval| approval.chat.is_none() && approval.task_id.is_none());
         let (covered, rest): (Vec<_>, Vec<_>) =
-            open.iter().partition(|approval| self.yes && approval.is_sandboxed);
+            open.iter().partition(|approval| self.yes && approval.is_routine);
         self.prompt.keep_only(&rest);
         // While a question stands, nothing is printed over it; the journal keeps the news.
         if !self.prompt.is_open() {

@@ -165,7 +165,7 @@ impl Progress {
             return Ok(None);
         }
         let words = match &event.kind {
-            EventKind::ApprovalRequested(approval) if self.yes && approval.is_sandboxed() => {
+            EventKind::ApprovalRequested(approval) if self.yes && approval.is_routine() => {
                 return Ok(None);
             }
             EventKind::Configured => "the configuration has been reloaded".into(),

@@ -51,8 +51,9 @@ pub async fn act(context: &Context, order: Order) -> Result<String, Failure> {
         Deed::Answer(id, asked_at, answer) => {
             let open = service.view()?.approvals()?;
             let open = open.iter().find(|it| it.id == id && it.asked_at.0 == asked_at);
+            let open = open.ok_or_else(gone)?;
             // A task goes on at once, as it does when it is steered.
-            let _host = match open.ok_or_else(gone)?.task_id {
+            let _host = match open.task_id {
                 Some(_) => Some(Client::for_tasks(service.dir()).await?),
                 None => None,
             };
@@ -60,7 +61,7 @@ pub async fn act(context: &Context, order: Order) -> Result<String, Failure> {
             let (verdict, done) = match answer {
                 Answer::Allow => (Verdict::Allow, format!("Allowed #{id}.")),
                 Answer::AllowForChat => {
-                    (Verdict::AllowForChat, format!("Allowed #{id}, and such calls in its chat."))
+                    (Verdict::AllowForChat, crate::steer::allowed_for_chat(open))
                 }
                 Answer::Deny => (Verdict::Deny { reason }, format!("Denied #{id}.")),
             };

@@ -123,6 +123,8 @@ pub fn call(approval: &ApprovalView) -> Vec<Passage> {
         passages.push(exact(arguments.strip_prefix('\n').unwrap_or("(none)"), PLAIN));
     }
     passages
+        .extend(show::approval_notes(approval).map(|it| Passage::new(format!("\n{it}"), PLAIN)));
+    passages
 }
 
 fn agent_overview(view: &View, is_hosted: bool, id: &AgentId) -> Result<String, Error> {

@@ -216,7 +216,7 @@ impl Reader<'_> {
             offer('Y', "allow for the chat", Step::Endorse(answer(Answer::AllowForChat)));
         let offers = [
             Some(offer('y', "allow", Step::Endorse(answer(Answer::Allow)))),
-            approval.chat.is_some().then_some(for_chat),
+            approval.chat_scope.is_some().then_some(for_chat),
             Some(offer('n', "deny", deny)),
         ];
         let subject = ["command", "path", "file_path", "url"].map(|key| arguments[key].as_str());

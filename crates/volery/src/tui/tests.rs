@@ -190,9 +190,10 @@ fn asked(arguments: serde_json::Value, diff: Option<&str>) -> Vec<Passage> {
         escape: Some(Escape::Unsandboxed),
         rule: None,
         chat: None,
+        chat_scope: None,
         task_id: None,
         asked_at: Time(START),
-        is_sandboxed: false,
+        is_routine: false,
     })
 }
 

@@ -53,3 +53,37 @@ fn a_rule_added_while_a_call_waits_binds_it() {
     run.exits(0);
     assert!(!project.root().join("new.txt").exists());
 }
+
+#[test]
+fn yes_leaves_what_might_be_denied_to_a_person() {
+    let project = ruled("deny: [{ command: git push }]");
+    let run = project.spawn(&["run", "--yes"]);
+    project.server.next().calls([shell("export A=ran; timeout 5 printenv A")]);
+    let next = project.server.next();
+    assert_eq!(next.last(), "ran\n[exit code 0]");
+    next.calls([shell("verb=push; git $verb")]);
+    has(&run.exits(3).stderr, "perhaps command `git push`, which is denied");
+}
+
+#[test]
+fn consent_for_a_chat_stops_at_another_subcommand_or_path() {
+    let project = ruled("allow: []");
+    let write = |path| ("file_write", json!({"path": path, "content": "hi"}));
+    let (input, mut keyboard) = std::io::pipe().unwrap();
+    let mut chat = Process::spawn(project.command(&["chat"]).stdin(input));
+    std::io::Write::write_all(&mut keyboard, b"Go.\n").unwrap();
+    project.server.next().calls([shell("git status")]);
+    for (id, scope, covered, other) in [
+        ("1", "`git status ...`", shell("git status -s"), shell("git status; git reset --hard")),
+        ("2", "this exact command", shell("git status; git reset --hard"), write("a")),
+        ("3", "the path `a`", write("./a"), write("b")),
+    ] {
+        has(&chat.exits(3).stderr, &format!("for this chat covers {scope}"));
+        has(&project.exits(0, &["approvals", "allow", id, "--for-chat"]).stdout, scope);
+        chat = project.spawn(&["chat", "--continue"]);
+        project.server.next().calls([covered]);
+        project.server.next().calls([other]);
+    }
+    chat.exits(3);
+    assert_eq!(project.column(&["approvals"], "chat_scope"), ["the path `b`"]);
+}

@@ -1,5 +1,5 @@
 # Reading and searching run freely. Writes, commands and MCP tools ask you first.
-# An `ask` list would replace that default, and `ask` beats `allow`.
+# `ask` rules for a path, host or command add to that, and `ask` beats `allow`.
 
 # Calls that run without asking. A command may go on with any options, and those of `git diff`
 # and `git log` can write files. After `--` there are none.
