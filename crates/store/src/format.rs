@@ -4,6 +4,8 @@
 //! or defaulted field, adds a migration.
 
 use std::cmp::Ordering;
+use std::fs::{self, File};
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
-use crate::{Error, Result, space};
+use crate::{Error, Result, copy, space};
 
 const MIGRATIONS: &[M<'static>] = &[
     M::up(concat!("PRAGMA application_id = 0x566f6c79;", include_str!("migrations/1.sql"))),
@@ -34,11 +36,43 @@ pub(crate) fn open_for_writing(path: &Path) -> Result<Connection> {
         }
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
         if !is_current {
+            keep_copy(&db, path)?;
             Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
         }
         Ok(db)
     };
     open().map_err(|error: Error| error.or_disk_full(path))
+}
+
+/// A migration cannot be undone, and an earlier release cannot read its result. So the journal is
+/// first copied to `<name>.format-<version>`, and is not migrated if that fails.
+fn keep_copy(db: &Connection, path: &Path) -> Result<()> {
+    let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))?;
+    if version == 0 {
+        return Ok(());
+    }
+    let kept = path.with_added_extension(format!("format-{version}"));
+    let partial = kept.with_added_extension("partial");
+    let failed = |source: io::Error| match source.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            Error::DiskFull(path.parent().unwrap_or(path).into())
+        }
+        _ => Error::NotCopied { path: kept.clone(), source },
+    };
+    let create = || {
+        let file = File::create(&partial)?;
+        file.set_permissions(fs::metadata(path)?.permissions()).map(|()| file)
+    };
+    let finish = |file: File| {
+        file.sync_all()?;
+        fs::rename(&partial, &kept)?;
+        File::open(kept.parent().unwrap_or(&kept))?.sync_all()
+    };
+    let copied = create().map_err(failed).and_then(|file| {
+        copy::vacuum_into(db, &partial)?;
+        finish(file).map_err(failed)
+    });
+    copied.inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 pub(crate) fn open_for_reading(path: &Path) -> Result<Connection> {
@@ -68,7 +102,7 @@ fn accept(db: Connection, path: &Path) -> Result<(Connection, bool)> {
     };
     let mut log = path.as_os_str().to_owned();
     log.push("-wal");
-    let has_log = std::fs::metadata(log).is_ok_and(|log| log.len() > 0);
+    let has_log = fs::metadata(log).is_ok_and(|log| log.len() > 0);
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
     Err(refusal)
 }

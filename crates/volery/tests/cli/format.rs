@@ -14,7 +14,11 @@ use crate::harness::*;
 
 /// Opens the journal, and checks that the migrations kept it whole and indexed it as its events say.
 fn migrated(format: u32) -> Project {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cli/format-{format}"));
+    opened(&format!("format-{format}"), format)
+}
+
+fn opened(fixture: &str, format: u32) -> Project {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli").join(fixture);
     let [yaml, sql] = ["volery.yaml", "journal.sql"].map(|name| {
         fs::read_to_string(folder.join(name))
             .unwrap_or_else(|_| panic!("format {format} has no fixture"))
@@ -91,6 +95,59 @@ fn a_journal_of_format_3_is_read_whole_and_resumed() {
     has(&project.exits(0, &["plan", "close", "--abandon"]).stdout, "Census");
     project.exits(0, &["approvals", "allow", "1"]);
     assert_eq!(project.exits(0, &["run"]).stdout.trim(), "Seven herons.");
+}
+
+#[test]
+fn a_journal_of_the_last_release_is_read_whole_and_resumed() {
+    let project = opened("format-3-released", 3);
+    assert_eq!(project.column(&["task", "list"], "status"), ["completed"; 2]);
+    assert_eq!(project.column(&["task", "list"], "summary"), ["Herons wade.", "It holds up."]);
+    let team = &project.json(&["team", "list"])[0];
+    assert_eq!([&team["title"], &team["status"]], ["Waders", "completed"]);
+    let history = project.exits(0, &["history", "pm"]).stdout;
+    has(&history, "Count the herons.");
+    has(&history, "Any owls?");
+
+    project.exits(0, &["approvals", "allow", "2"]);
+    assert_eq!(project.exits(0, &["run"]).stdout.lines().last(), Some("Seven herons."));
+    let queued = project.json(&["events"]).into_iter().filter(|it| it["type"] == "platform.queued");
+    let chats: Vec<_> = queued.skip(2).map(|parcel| parcel["lane"].clone()).collect();
+    assert_eq!(chats, ["oc_b", "oc_a"], "each answer goes to the chat that asked");
+
+    // The chat's grant still holds, or this would wait for a person.
+    project.exits(0, &["send", "guide~1", "Look again."]);
+    has(&project.exits(0, &["chat", "--continue"]).stdout, "I have looked.");
+}
+
+#[test]
+fn a_journal_is_copied_before_it_is_migrated() {
+    for format in 1..=FORMAT_VERSION {
+        let project = migrated(format);
+        let path = project.state(&format!("journal.sqlite.format-{format}"));
+        assert_eq!(path.exists(), format < FORMAT_VERSION);
+        if format < FORMAT_VERSION {
+            let copy = rusqlite::Connection::open(path).unwrap();
+            let number = |sql| copy.query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap();
+            assert_eq!(number("PRAGMA user_version"), format);
+            assert_eq!(
+                number("SELECT count(*) FROM events") as usize,
+                project.json(&["events"]).len()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_journal_that_cannot_be_copied_is_not_migrated() {
+    let project = migrated(1);
+    let [journal, copy] = ["journal.sqlite", "journal.sqlite.format-1"].map(|it| project.state(it));
+    fs::rename(&copy, &journal).unwrap();
+    fs::create_dir_all(copy.join("in-the-way")).unwrap();
+    has(&project.exits(1, &["status"]).stderr, "journal.sqlite.format-1");
+    assert!(matches!(Reader::open(&journal), Err(volery_store::Error::TooOld)));
+    fs::remove_dir_all(&copy).unwrap();
+    project.exits(0, &["status"]);
+    assert!(copy.is_file());
 }
 
 #[test]
