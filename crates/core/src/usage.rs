@@ -13,6 +13,12 @@ use serde::{Deserialize, Serialize};
 #[serde(from = "f64", into = "f64")]
 pub struct Usd(pub u64);
 
+impl Usd {
+    fn is_zero(&self) -> bool {
+        self.0 == 0
+    }
+}
+
 impl From<f64> for Usd {
     fn from(dollars: f64) -> Self {
         Self((dollars * 1e9).round() as u64)
@@ -77,6 +83,20 @@ impl Usage {
             ..self
         }
     }
+
+    /// What it has more than `booked`.
+    #[must_use]
+    pub fn beyond(self, booked: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(booked.input),
+            cached_input: self.cached_input.saturating_sub(booked.cached_input),
+            cache_write: self.cache_write.saturating_sub(booked.cache_write),
+            output: self.output.saturating_sub(booked.output),
+            usd: Usd(self.usd.0.saturating_sub(booked.usd.0)),
+            unpriced: self.unpriced.saturating_sub(booked.unpriced),
+            estimated: self.estimated,
+        }
+    }
 }
 
 impl AddAssign for Usage {
@@ -99,18 +119,50 @@ impl std::iter::Sum for Usage {
     }
 }
 
-/// The most that a call's tokens can cost, per million.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// The most that a call can cost: for a million tokens, and for the request itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rates {
     pub input: Usd,
     pub output: Usd,
+    #[serde(default, skip_serializing_if = "Usd::is_zero")]
+    pub fee: Usd,
 }
 
 impl Rates {
     /// Rounded up.
     pub fn cost(self, input: u64, output: u64) -> Usd {
-        let exact = u128::from(self.input.0) * u128::from(input)
-            + u128::from(self.output.0) * u128::from(output);
-        Usd(exact.div_ceil(1_000_000).try_into().unwrap_or(u64::MAX))
+        let exact = (u128::from(self.input.0) * u128::from(input))
+            .saturating_add(u128::from(self.output.0) * u128::from(output));
+        let tokens: u64 = exact.div_ceil(1_000_000).try_into().unwrap_or(u64::MAX);
+        Usd(tokens.saturating_add(self.fee.0))
+    }
+
+    /// The higher of each.
+    #[must_use]
+    pub fn or_higher(self, other: Self) -> Self {
+        Self {
+            input: self.input.max(other.input),
+            output: self.output.max(other.output),
+            fee: self.fee.max(other.fee),
+        }
+    }
+
+    /// Rates that would have covered this call, if these did not.
+    ///
+    /// One total does not tell dearer tokens from a fee, such as that for a web search. A moderate
+    /// excess is put down to the tokens, and the rest to a fee. Or one fee on a short call would make
+    /// a long call look unaffordable.
+    pub fn raised_to_cover(self, call: Usage) -> Option<Self> {
+        const ROUNDING: u64 = 1_000;
+        const MOST_FACTOR: f64 = 4.0;
+        call.usd.0.checked_sub(self.cost(call.input, call.output).0).filter(|it| *it > ROUNDING)?;
+        let of_tokens = |rates| Self { fee: Usd(0), ..rates }.cost(call.input, call.output).0;
+        let factor = ((call.usd.0 - self.fee.0) as f64 / of_tokens(self) as f64).min(MOST_FACTOR);
+        let [input, output] = [self.input, self.output].map(|it| (f64::from(it) * factor).into());
+        let raised = Self { input, output, ..self };
+        Some(Self {
+            fee: Usd(call.usd.0.saturating_sub(of_tokens(raised))).max(self.fee),
+            ..raised
+        })
     }
 }

@@ -6,7 +6,7 @@ use crate::adapter::Fields;
 use crate::failure::Fault;
 use crate::native::{Kind, Slot};
 use crate::prices::Metered;
-use crate::{Delta, Next};
+use crate::{Delta, Meter, Next};
 
 const MOST_CALLS: usize = 256;
 
@@ -27,19 +27,19 @@ pub(crate) enum Stage {
 pub(crate) struct Draft<'a> {
     pub reply: Reply,
     pub slots: Vec<Slot>,
-    pub metered: Option<Metered>,
     pub stage: Stage,
     /// The model has produced something, even if it is hidden.
     pub has_output: bool,
+    meter: &'a Meter,
     on_delta: &'a mut OnDelta<'a>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(on_delta: &'a mut OnDelta<'a>) -> Self {
+    pub fn new(meter: &'a Meter, on_delta: &'a mut OnDelta<'a>) -> Self {
         Self {
             reply: Reply::default(),
             slots: Vec::new(),
-            metered: None,
+            meter,
             stage: Stage::Silent,
             has_output: false,
             on_delta,
@@ -52,11 +52,19 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Takes the provider's latest count, which holds even if the reply then fails.
+    pub fn count(&mut self, metered: Option<Metered>) {
+        if metered.is_some() {
+            self.meter.reading().counted = metered;
+        }
+    }
+
     /// Shows a piece to whoever is watching, and keeps nothing.
     pub fn show(&mut self, delta: Delta<'_>) {
         let (Delta::Text(piece) | Delta::Reasoning(piece) | Delta::Arguments(piece)) = delta;
         if !piece.is_empty() {
             self.has_output = true;
+            self.meter.reading().bytes += piece.len() as u64;
             (self.on_delta)(delta);
         }
     }

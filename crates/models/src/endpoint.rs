@@ -10,7 +10,7 @@ use url::Url;
 use volery_spec::text::root_cause;
 use volery_spec::{Protocol, Provider, Timeout, is_this_machine};
 
-use crate::{Failure, adapter};
+use crate::{Failure, Seller, adapter};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(600);
@@ -28,6 +28,7 @@ pub struct Endpoint {
     pub(crate) client: reqwest::Client,
     pub(crate) protocol: Protocol,
     pub(crate) base: Url,
+    pub(crate) seller: Seller,
     pub(crate) headers: HeaderMap,
     pub(crate) options: Map<String, Value>,
     pub(crate) hint_keys: Vec<String>,
@@ -58,6 +59,7 @@ impl Endpoint {
             name: name.into(),
             client: client(&base).map_err(|error| fault(&root_cause(&error)))?,
             protocol: provider.protocol,
+            seller: Seller::new(name, provider, base.clone()),
             base,
             headers,
             options: provider.options.clone(),

@@ -15,6 +15,7 @@ mod failure;
 mod gemini;
 mod lessons;
 mod memo;
+mod meter;
 mod names;
 mod native;
 mod prices;
@@ -33,7 +34,9 @@ use volery_spec::{Preset, Script, Tuning};
 pub use endpoint::{Connection, Endpoint};
 pub use failure::{Failure, Next};
 pub use memo::Memo;
+pub use meter::Meter;
 pub use names::wire_names;
+pub use prices::{NoPrice, Seller, Tariff};
 pub use request::{Request, Round, ToolResult, ToolSchema, Turn};
 
 use crate::remote::{Outgoing, Remote};
@@ -51,7 +54,10 @@ enum Source {
 
 /// A request that is ready to go, and borrows nothing.
 #[derive(Debug)]
-pub struct Call(Prepared);
+pub struct Call {
+    prepared: Prepared,
+    meter: Meter,
+}
 
 #[derive(Debug)]
 enum Prepared {
@@ -86,7 +92,7 @@ impl Model {
     }
 
     pub fn scripted(script: Script, preset: &Preset) -> Self {
-        Self(Source::Scripted(Arc::new(Scripted { script, preset: preset.clone() })))
+        Self(Source::Scripted(Arc::new(Scripted::new(script, preset))))
     }
 
     fn preset(&self) -> &Preset {
@@ -98,10 +104,7 @@ impl Model {
 
     /// The context window in tokens, or a guess at it.
     pub fn window(&self) -> u64 {
-        let listed = || match &self.0 {
-            Source::Remote(model) => model.tariff().window(),
-            Source::Scripted(_) => None,
-        };
+        let listed = || self.tariff().window();
         let written = self.preset().context_limit.filter(|tokens| *tokens > 0);
         written.or_else(listed).unwrap_or(Preset::DEFAULT_CONTEXT_LIMIT)
     }
@@ -122,12 +125,17 @@ impl Model {
         }
     }
 
+    /// The first call may decode the price catalogue.
+    pub fn tariff(&self) -> &Tariff {
+        match &self.0 {
+            Source::Remote(model) => model.tariff(),
+            Source::Scripted(model) => &model.tariff,
+        }
+    }
+
     /// The dearest rates that a call of at most this input can meet now. `None` if it has no price.
     pub fn rates(&self, input_tokens: u64) -> Option<Rates> {
-        match &self.0 {
-            Source::Remote(model) => model.tariff().rates(input_tokens),
-            Source::Scripted(model) => model.tariff().rates(input_tokens),
-        }
+        self.tariff().rates(input_tokens)
     }
 
     pub fn prepare(&self, request: &Request<'_>) -> Call {
@@ -136,7 +144,7 @@ impl Model {
 
     /// The same, for a request whose turns start with those that `memo` was last used for.
     pub fn prepare_next(&self, request: &Request<'_>, memo: &mut Memo) -> Call {
-        Call(match &self.0 {
+        let prepared = match &self.0 {
             Source::Remote(model) => {
                 Prepared::Remote { request: model.encode(request, memo), model: model.clone() }
             }
@@ -144,23 +152,30 @@ impl Model {
                 let (answer, delay_ms) = model.answer(request);
                 Prepared::Scripted { answer, delay_ms }
             }
-        })
+        };
+        Call { prepared, meter: Meter::new(self.clone()) }
     }
 }
 
 impl Call {
     /// The JSON that it would send. A scripted model is sent none.
     pub fn body(&self) -> &[u8] {
-        match &self.0 {
+        match &self.prepared {
             Prepared::Remote { request, .. } => &request.body,
             Prepared::Scripted { .. } => &[],
         }
     }
 
+    pub fn meter(&self) -> Meter {
+        self.meter.clone()
+    }
+
     /// Dropping the future ends the request.
     pub async fn send(self, mut on_delta: impl FnMut(Delta<'_>) + Send) -> Result<Answer, Failure> {
-        match self.0 {
-            Prepared::Remote { model, request } => model.send(request, &mut on_delta).await,
+        match self.prepared {
+            Prepared::Remote { model, request } => {
+                model.send(request, &self.meter, &mut on_delta).await
+            }
             Prepared::Scripted { answer, delay_ms } => {
                 if let Ok(answer) = &answer {
                     on_delta(Delta::Text(&answer.reply.text));
@@ -172,9 +187,4 @@ impl Call {
             }
         }
     }
-}
-
-/// The usage with its list price, for a call that something else made to the model of this name.
-pub fn at_list_price(model: &str, usage: Usage) -> Usage {
-    prices::Tariff::of_model(model).bill(prices::Metered { usage, ..Default::default() })
 }

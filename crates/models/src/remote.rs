@@ -19,7 +19,9 @@ use crate::memo::{Basis, Memo};
 use crate::names::IdForm;
 use crate::prices::{Metered, Tariff};
 use crate::settings::Settings;
-use crate::{Answer, Delta, Endpoint, Failure, Next, Request, anthropic, endpoint, native, stream};
+use crate::{
+    Answer, Delta, Endpoint, Failure, Meter, Next, Request, anthropic, endpoint, native, stream,
+};
 
 /// A guess at an image's tokens, which have little to do with its bytes.
 const IMAGE_TOKENS: u64 = 1600;
@@ -69,8 +71,9 @@ impl Remote {
     }
 
     pub fn tariff(&self) -> &Tariff {
-        self.tariff
-            .get_or_init(|| Tariff::find(&self.endpoint, &self.preset, &self.settings.fields))
+        self.tariff.get_or_init(|| {
+            Tariff::find(&self.endpoint.seller, &self.preset, &self.settings.fields)
+        })
     }
 
     pub fn lessons(&self) -> MutexGuard<'_, Lessons> {
@@ -101,6 +104,10 @@ impl Remote {
                 !matches!(key.as_str(), "tool_choice" | "parallel_tool_calls" | "toolConfig")
             });
         }
+        if request.is_for_summary() {
+            // A cache write costs extra, and this prompt is never sent again.
+            fields.shift_remove("cache_control");
+        }
         let encode = |Memo { walk, list, .. }: &mut Memo| {
             let (preset, lessons, fields) = (&self.preset, &*lessons, fields.clone());
             let conversation = Conversation::new(request, &self.origin, rules, lessons, walk);
@@ -122,21 +129,26 @@ impl Remote {
     pub async fn send(
         &self,
         request: Outgoing,
+        meter: &Meter,
         on_delta: &mut OnDelta<'_>,
     ) -> Result<Answer, Failure> {
         let mut on_delta = |delta: Delta<'_>| on_delta(delta);
-        let mut draft = Draft::new(&mut on_delta);
+        let mut draft = Draft::new(meter, &mut on_delta);
         if let Err(fault) = stream::exchange(self, request.body.clone(), &mut draft).await {
             let failure = self.judge(fault, &request);
             let message = format!("provider `{}` {}", self.endpoint.name, failure.message);
-            return Err(Failure { message, billed: failure.billed || draft.has_output, ..failure });
+            let is_charged = meter.reading().counted.as_ref().is_some_and(Metered::shows_work);
+            let billed = failure.billed || draft.has_output || is_charged;
+            return Err(Failure { message, billed, ..failure });
         }
-        let Draft { mut reply, slots, metered, .. } = draft;
+        let Draft { mut reply, slots, .. } = draft;
+        let metered = meter.reading().counted.clone();
         let Outgoing { body, sent: Sent { cap, cargo, .. } } = request;
         // llama.cpp calls a response complete even when the cap ended it.
         reply.truncated |= self.endpoint.protocol == Protocol::Openai
             && metered.as_ref().is_some_and(|metered| metered.usage.output >= cap.into());
         reply.native = native::pack(&self.origin, cargo.prefix, slots);
+        let stated = metered.as_ref().and_then(|metered| metered.stated);
         // Some servers report zero in place of nothing, which would switch every budget off.
         let metered = metered.filter(|metered| metered.usage.input > 0).unwrap_or_else(|| {
             let text_bytes = body.len().saturating_sub(cargo.image_bytes) as u64;
@@ -147,7 +159,7 @@ impl Remote {
                 estimated: true,
                 ..Usage::default()
             };
-            Metered { usage, ..Metered::default() }
+            Metered { stated, ..usage.into() }
         });
         Ok(Answer { reply, usage: self.tariff().bill(metered) })
     }

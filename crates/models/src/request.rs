@@ -18,6 +18,12 @@ pub struct Request<'a> {
     pub output_cap: u32,
 }
 
+impl Request<'_> {
+    pub(crate) fn is_for_summary(&self) -> bool {
+        self.replies == u64::MAX
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct ToolSchema {
     /// As given by `wire_names`.

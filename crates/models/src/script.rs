@@ -5,7 +5,7 @@ use volery_core::{Reply, ToolCall, Usage};
 use volery_spec::{Preset, Script, ScriptedReply, ScriptedUsage, text};
 
 use crate::names::legal_name;
-use crate::prices::{Metered, Tariff};
+use crate::prices::Tariff;
 use crate::{Answer, Failure, Request, Turn};
 
 const SUMMARY: &str = "The work so far followed the script.";
@@ -14,11 +14,13 @@ const SUMMARY: &str = "The work so far followed the script.";
 pub(crate) struct Scripted {
     pub script: Script,
     pub preset: Preset,
+    pub tariff: Tariff,
 }
 
 impl Scripted {
-    pub fn tariff(&self) -> Tariff {
-        Tariff::Written(self.preset.price.unwrap_or_default())
+    pub fn new(script: Script, preset: &Preset) -> Self {
+        let tariff = Tariff::written(preset.price.unwrap_or_default());
+        Self { script, preset: preset.clone(), tariff }
     }
 
     /// The answer, and how long it takes.
@@ -50,7 +52,7 @@ impl Scripted {
         let ScriptedUsage { input, output } = step.usage.unwrap_or_default();
         let usage =
             Usage { input, output: output.min(request.output_cap.into()), ..Usage::default() };
-        let usage = self.tariff().bill(Metered { usage, ..Metered::default() });
+        let usage = self.tariff.bill(usage.into());
         (Ok(Answer { reply: reply(step, number), usage }), step.delay_ms.unwrap_or(0))
     }
 }

@@ -38,7 +38,9 @@ impl Settings {
         let (protocol, adapter) = (endpoint.protocol, adapter::of(endpoint.protocol));
         let mut this = Self { cap: preset.max_output_tokens, ..Self::default() };
         merge(&mut this.fields, adapter.settings(preset));
-        if endpoint.host() == "openrouter.ai" && preset.api_id().starts_with("anthropic/") {
+        // A name with a `~` is an alias, such as that of the latest Sonnet.
+        let is_claude = preset.api_id().trim_start_matches('~').starts_with("anthropic/");
+        if endpoint.seller.is_openrouter() && is_claude {
             // Claude caches only when asked, also behind this router.
             merge(&mut this.fields, json!({"cache_control": {"type": "ephemeral"}}));
         }

@@ -40,7 +40,11 @@ pub const QUOTE: Quote = Quote {
     window: 100_000,
     cap: 2000,
     can_grow: false,
-    rates: Some(Rates { input: Usd(1_000_000_000_000), output: Usd(2_000_000_000_000) }),
+    rates: Some(Rates {
+        input: Usd(1_000_000_000_000),
+        output: Usd(2_000_000_000_000),
+        fee: Usd(0),
+    }),
 };
 
 pub const RETRY: Remedy = Remedy::Retry { after_ms: 0, jitter: 0 };

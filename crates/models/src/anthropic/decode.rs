@@ -9,7 +9,7 @@ use crate::adapter::{Decoder, Fields, count, parse, pick, text};
 use crate::draft::{Draft, Stage};
 use crate::failure::Fault;
 use crate::native::Kind;
-use crate::prices::Metered;
+use crate::prices::{Metered, stated_cost};
 use crate::{Delta, Next};
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Decoder for Events {
     fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
         let event: Value = parse(data)?;
         match text(&event["type"]) {
-            "message_start" => self.usage = pick(&event["message"]["usage"], |_| true),
+            "message_start" => self.count(&event["message"]["usage"], draft),
             "content_block_start" => {
                 draft.has_output = true;
                 let start = &event["content_block"];
@@ -47,7 +47,7 @@ impl Decoder for Events {
                     .add(&event["delta"], draft);
             }
             "message_delta" => {
-                self.usage.extend(pick(&event["usage"], |_| true));
+                self.count(&event["usage"], draft);
                 stop(&event["delta"], draft)?;
             }
             "message_stop" if draft.stage != Stage::Silent => draft.reach(Stage::Closed),
@@ -78,8 +78,14 @@ impl Decoder for Events {
                 _ => draft.open(Kind::Opaque, pick(&start, |_| true)),
             }
         }
-        draft.metered = metered(&std::mem::take(&mut self.usage).into());
         Ok(())
+    }
+}
+
+impl Events {
+    fn count(&mut self, usage: &Value, draft: &mut Draft<'_>) {
+        self.usage.extend(pick(usage, |_| true));
+        draft.count(metered(&self.usage.clone().into()));
     }
 }
 
@@ -135,5 +141,6 @@ fn metered(wire: &Value) -> Option<Metered> {
         usage,
         long_writes: count(&wire["cache_creation"]["ephemeral_1h_input_tokens"]),
         tier: None,
+        stated: stated_cost(wire),
     })
 }

@@ -10,7 +10,7 @@ use crate::adapter::{Decoder, Fields, count, items, parse, pick, text};
 use crate::draft::{Draft, Stage};
 use crate::failure::Fault;
 use crate::native::Kind;
-use crate::prices::Metered;
+use crate::prices::{Metered, stated_cost};
 
 /// A message has no order among its text, reasoning and calls, so its parts are laid out at the end.
 #[derive(Default)]
@@ -72,11 +72,16 @@ impl Decoder for Events {
             return Ok(());
         }
         let chunk: Chunk = parse(data)?;
+        let counted = chunk.usage.as_ref().and_then(|wire| {
+            Some(Metered {
+                tier: chunk.service_tier,
+                stated: stated_cost(wire),
+                ..usage(wire)?.into()
+            })
+        });
+        draft.count(counted);
         if let Some(error) = chunk.error {
             return Err(Fault::reported(&error));
-        }
-        if let Some(usage) = chunk.usage.as_ref().and_then(usage) {
-            draft.metered = Some(Metered { usage, long_writes: 0, tier: chunk.service_tier });
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         draft.reach(Stage::Begun);
@@ -228,7 +233,9 @@ fn extra(content: Option<Value>) -> Fields {
 }
 
 fn usage(wire: &Value) -> Option<Usage> {
-    let (input, details) = (wire["prompt_tokens"].as_u64()?, &wire["prompt_tokens_details"]);
+    let (input, details) = (&wire["prompt_tokens"], &wire["prompt_tokens_details"]);
+    // A cost may come with no count.
+    let input = input.as_u64().or(stated_cost(wire).map(|_| 0))?;
     Some(Usage {
         input,
         cached_input: count(&details["cached_tokens"]).max(count(&wire["prompt_cache_hit_tokens"])),

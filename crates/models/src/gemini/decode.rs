@@ -21,7 +21,7 @@ impl Decoder for Events {
         }
         if let Some(usage) = usage(&event["usageMetadata"]) {
             let tier = event["usageMetadata"]["serviceTier"].as_str().map(str::to_lowercase);
-            draft.metered = Some(Metered { usage, long_writes: 0, tier });
+            draft.count(Some(Metered { tier, ..usage.into() }));
         }
         let feedback = &event["promptFeedback"];
         if let Some(reason) = feedback["blockReason"].as_str() {

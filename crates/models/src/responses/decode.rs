@@ -8,7 +8,7 @@ use crate::adapter::{Decoder, count, items, parse, pick, text};
 use crate::draft::{Draft, Stage};
 use crate::failure::Fault;
 use crate::native::Kind;
-use crate::prices::Metered;
+use crate::prices::{Metered, stated_cost};
 
 #[derive(Default)]
 pub(super) struct Events {
@@ -41,6 +41,7 @@ impl Decoder for Events {
 
 impl Events {
     fn close(&self, response: &Value, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        draft.count(metered(response));
         if response["status"] == "failed" || response["error"].is_object() {
             return Err(Fault::reported(&response["error"]));
         }
@@ -58,20 +59,21 @@ impl Events {
         for item in output {
             add(item, has_reasoning, draft)?;
         }
-        let (wire, tier) = (&response["usage"], response["service_tier"].as_str());
-        draft.metered = wire["input_tokens"].as_u64().map(|input| {
-            let usage = Usage {
-                input,
-                cached_input: count(&wire["input_tokens_details"]["cached_tokens"]),
-                cache_write: count(&wire["input_tokens_details"]["cache_write_tokens"]),
-                output: count(&wire["output_tokens"]),
-                ..Usage::default()
-            };
-            Metered { usage, long_writes: 0, tier: tier.map(String::from) }
-        });
         draft.reach(Stage::Closed);
         Ok(())
     }
+}
+
+fn metered(response: &Value) -> Option<Metered> {
+    let (wire, tier) = (&response["usage"], response["service_tier"].as_str());
+    let usage = Usage {
+        input: wire["input_tokens"].as_u64()?,
+        cached_input: count(&wire["input_tokens_details"]["cached_tokens"]),
+        cache_write: count(&wire["input_tokens_details"]["cache_write_tokens"]),
+        output: count(&wire["output_tokens"]),
+        ..Usage::default()
+    };
+    Some(Metered { tier: tier.map(String::from), stated: stated_cost(wire), ..usage.into() })
 }
 
 fn add(item: &Value, keeps_id: bool, draft: &mut Draft<'_>) -> Result<(), Fault> {

@@ -30,6 +30,9 @@ pub fn model(
     mut preset: Value,
 ) -> Model {
     provider["type"] = dialect.name().into();
+    if volery_spec::Vendor::named(name).is_none() {
+        provider["base_url"] = url.into();
+    }
     preset.as_object_mut().unwrap().entry("model").or_insert("wren".into());
     let headers = |settings: &Value| -> Vec<_> {
         let entries = settings["headers"].as_object().into_iter().flatten();

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 use volery_core::{Rates, Usage, Usd};
-use volery_models::{Model, Request};
+use volery_models::{Model, NoPrice, Request};
 use volery_spec::Vendor;
 use volery_testkit::Dialect::*;
 
 use crate::bench::*;
 
 fn rates(input: f64, output: f64) -> Option<Rates> {
-    Some(Rates { input: input.into(), output: output.into() })
+    Some(Rates { input: input.into(), output: output.into(), fee: Usd(0) })
 }
 
 /// Only looked at, and never called.
@@ -25,7 +25,12 @@ fn a_model_is_found_by_url_vendor_or_name() {
         ("openrouter", gateway, "openai/gpt-5.5", rates(5.0, 30.0)),
         ("any", gateway, "gpt-5.5", rates(5.0, 30.0)),
         ("any", gateway, "team/openai/gpt-5.5", rates(5.0, 30.0)),
-        ("any", gateway, "wren", None),
+        ("any", gateway, "anthropic.claude-sonnet-4-5-20250929-v1:0", rates(4.125, 16.5)),
+        ("any", gateway, "claude-opus-5-6", rates(5.0, 20.0)),
+        ("openrouter", gateway, "anthropic/claude-opus-5.6", rates(5.0, 20.0)),
+        ("openai", gateway, "gpt-6.2-sol", rates(2.5, 10.0)),
+        ("openai", gateway, "text-embedding-3-small", rates(0.02, 0.0)),
+        ("openrouter", gateway, "acme/wren:free", rates(0.0, 0.0)),
         ("ollama", gateway, "gpt-5.5", None),
     ] {
         assert_eq!(listed(name, url, json!({"model": id})).rates(1000), expected, "{name} {id}");
@@ -34,6 +39,7 @@ fn a_model_is_found_by_url_vendor_or_name() {
     assert_eq!(window(json!({"model": "claude-sonnet-4-5"})), 200_000);
     assert_eq!(window(json!({"model": "claude-sonnet-4-5", "context_limit": 9000})), 9000);
     assert_eq!(window(json!({"model": "wren"})), 260_000);
+    assert_eq!(window(json!({"model": "claude-opus-5-6"})), 1_000_000);
 }
 
 #[test]
@@ -44,6 +50,10 @@ fn rates_are_the_dearest_that_a_call_can_meet() {
         ("claude-sonnet-4-5", json!({"cache_control": {"ttl": "1h"}}), 0, rates(6.0, 15.0)),
         ("gpt-5.5", json!({"service_tier": "priority"}), 1000, rates(12.5, 75.0)),
         ("gpt-5.5", json!({"service_tier": "flex"}), 1000, rates(5.0, 30.0)),
+        ("claude-opus-5-6", json!({"speed": "fast"}), 1000, rates(10.0, 40.0)),
+        // The catalogue has no price for these modes.
+        ("claude-sonnet-4-5", json!({"speed": "fast"}), 1000, rates(22.5, 90.0)),
+        ("gpt-5.5", json!({"service_tier": "warp"}), 1000, rates(30.0, 180.0)),
     ] {
         let model = listed(
             "any",
@@ -127,4 +137,103 @@ fn a_script_is_free_unless_it_says_otherwise_and_summarises_without_using_a_repl
     );
     assert_eq!(model.rates(1), rates(2.0, 10.0));
     assert_eq!(Model::scripted(Default::default(), &Default::default()).rates(1), rates(0.0, 0.0));
+}
+
+#[test]
+fn a_model_with_no_price_is_charged_as_its_vendors_dearest_unless_it_runs_on_this_machine() {
+    let (here, far) = ("http://127.0.0.1:9/v1", "https://gateway.invalid/v1");
+    for (name, url, dialect, id, expected) in [
+        ("anthropic", here, Anthropic, "wren", "anthropic 75"),
+        ("openrouter", here, Chat, "acme/wren", "openrouter 600"),
+        ("openrouter", here, Chat, "anthropic/claude-wren-9", "anthropic 75"),
+        ("any", far, Gemini, "wren", "google 75"),
+        ("any", here, Chat, "gemini-9-wren", "google 75"),
+        ("any", far, Chat, "eu.anthropic.claude-wren-9-v1:0", "anthropic 75"),
+        ("any", far, Chat, "deepseek-v9", "deepseek 3.96"),
+        ("any", "https://birds.openai.azure.com/openai/v1", Chat, "prod-eu", "azure 600"),
+        ("any", "https://api.mistral.ai/v1", Chat, "wren", "mistral 8.1"),
+        ("any", far, Chat, "wren", "unknown 75"),
+        ("any", here, Chat, "wren", "local"),
+        ("any", here, Anthropic, "wren", "local"),
+        ("any", here, Chat, "deepseek-wren-7b.gguf", "local"),
+        ("ollama", far, Chat, "claude-wren-9", "local"),
+    ] {
+        let model = model(name, url, dialect, json!({}), json!({"model": id}));
+        let found = match model.tariff().no_price() {
+            Some(NoPrice::Vendor(vendor, price)) => {
+                format!("{vendor} {}", Usd::from(price.output).0 as f64 / 1e9)
+            }
+            Some(NoPrice::UnknownServer(price)) => format!("unknown {}", price.output),
+            Some(NoPrice::Local) => "local".into(),
+            None => "priced".into(),
+        };
+        assert_eq!(found, expected, "{name} {url} {id}");
+        assert_eq!(model.rates(1000).is_none(), expected == "local");
+    }
+}
+
+#[test]
+fn a_cost_that_the_provider_states_wins() {
+    let chat = |mut usage: Value| {
+        (usage["prompt_tokens"], usage["completion_tokens"]) = (1000.into(), 100.into());
+        json!([{"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": usage}])
+    };
+    let counts = json!({"input_tokens": 1000, "output_tokens": 100, "cost": 0.5});
+    let byok =
+        json!({"cost": 0.1, "is_byok": true, "cost_details": {"upstream_inference_cost": 2}});
+    for (dialect, events, dollars) in [
+        (Chat, chat(json!({"cost": 5})), 5.0),
+        (Chat, chat(json!({"cost": 0.0001})), 0.0001),
+        (Chat, chat(byok), 2.1),
+        (Chat, chat(json!({"cost": {"total_cost": 0.25}})), 0.25),
+        (Chat, chat(json!({"cost_in_usd_ticks": 3e9})), 0.3),
+        (Chat, json!([{"choices": [{"finish_reason": "stop"}], "usage": {"cost": 3}}]), 3.0),
+        (Responses, json!([{"type": "response.completed", "response": {"usage": counts}}]), 0.5),
+        (
+            Anthropic,
+            json!([{"type": "message_start", "message": {"usage": counts}}, {"type": "message_stop"}]),
+            0.5,
+        ),
+        // These are no costs, so the written price holds.
+        (Chat, chat(json!({"cost": 0})), 0.002),
+        (Chat, chat(json!({"cost": -1})), 0.002),
+        (Chat, chat(json!({"cost": "free"})), 0.002),
+    ] {
+        let bench = Bench::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
+        let usage = bench.streamed(&hello(), events.clone()).unwrap().usage;
+        assert_eq!(usage.usd, Usd::from(dollars), "{events}");
+    }
+}
+
+#[test]
+fn a_model_that_searches_the_web_has_a_fee_for_each_request() {
+    let preset = json!({"model": "gpt-5.5", "provider_options": {"web_search_options": {}}});
+    let bench = Bench::with(Chat, json!({}), preset);
+    assert_eq!(bench.model.rates(1000).unwrap().fee, Usd::from(0.025));
+    // 100 × 5 + 10 × 30 millionths for the tokens.
+    assert_eq!(bench.ask(&hello(), |it| it.say("Found.")).1.unwrap().usage.usd, Usd::from(0.0258));
+}
+
+#[test]
+fn a_step_in_the_price_is_found() {
+    let step = |id| listed("any", "http://gateway.invalid", json!({"model": id})).tariff().step();
+    let steps = ["claude-haiku-5-5", "gpt-6.2-sol", "claude-opus-5-6", "wren"].map(step);
+    assert_eq!(steps, [Some(100_000), Some(272_000), None, None]);
+}
+
+#[test]
+fn claude_caches_behind_an_alias_and_never_for_a_summary() {
+    for (name, dialect, id) in [
+        ("anthropic", Anthropic, "claude-sonnet-4-5"),
+        ("openrouter", Chat, "~anthropic/claude-sonnet-latest"),
+    ] {
+        let model = model(name, "http://127.0.0.1:9", dialect, json!({}), json!({"model": id}));
+        let is_marked = |replies| {
+            let (turns, speaker) = (&hello(), ["ada"; 2]);
+            let request =
+                Request { system: "Watch.", tools: &[], turns, speaker, replies, output_cap: 99 };
+            String::from_utf8_lossy(model.prepare(&request).body()).contains("cache_control")
+        };
+        assert_eq!([is_marked(0), is_marked(u64::MAX)], [true, false], "{id}");
+    }
 }

@@ -1,18 +1,24 @@
 //! What is remembered of one turn, in order to put its news in the core's terms.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
 use volery_coders::{Ending, News, Order, Tokens};
 use volery_core::*;
-use volery_spec::{AgentId, AgentKind, Workspace, text};
+use volery_models::Tariff;
+use volery_spec::{AgentId, AgentKind, Spec, Vendor, Workspace, text};
 use volery_tools::Desk;
 
 use super::{Tiding, deeds};
 use crate::host::{Ledger, Seal, Seat, fingerprint};
 
-/// Past this many, they count as having no price.
+/// The CLIs that tell what their calls have cost.
+const TELL_COST: [&str; 3] = ["claude-code", "opencode", "pi"];
+
+/// Past either of these, a guessed price no longer waits for the CLI's own figure.
 const UNDECIDED_TOKENS: u64 = 500_000;
+const UNDECIDED_USD: Usd = Usd(1_000_000_000);
 
 /// Of each end of a tool's output. The CLI keeps the whole.
 const KEPT_BYTES: usize = 32 << 10;
@@ -20,6 +26,7 @@ const KEPT_BYTES: usize = 32 << 10;
 pub(super) struct Turn {
     /// Dropping it interrupts.
     pub orders: Option<UnboundedSender<Order>>,
+    pub spec: Arc<Spec>,
     pub kind: AgentKind,
     pub model: Option<String>,
     pub label: String,
@@ -34,8 +41,8 @@ pub(super) struct Turn {
     pub calls: HashMap<String, (CallId, Option<Fingerprint>)>,
     pub booked: Usd,
     pub tells_cost: bool,
-    /// Tokens with no list price, whose cost the CLI may yet tell.
-    pub undecided: u64,
+    /// What tokens with no list price would count as. The CLI may yet tell their cost.
+    pub undecided: Amount,
 }
 
 impl Turn {
@@ -48,32 +55,49 @@ impl Turn {
         self.prompts.get(prompt as usize).cloned().unwrap_or_default()
     }
 
-    /// Priced at once by the list, since most CLIs tell their cost late or never.
-    pub fn used(&mut self, agent: AgentId, model: Option<String>, tokens: Tokens) -> Option<Input> {
-        let Tokens { input, cached_input, cache_write, output } = tokens;
-        let usage = Usage { input, cached_input, cache_write, output, ..Usage::default() };
-        let usage = volery_models::at_list_price(
-            model.as_ref().or(self.model.as_ref()).map_or("", String::as_str),
-            usage,
-        );
-        self.undecided += if self.tells_cost { 0 } else { usage.unpriced };
-        let is_due = self.undecided >= UNDECIDED_TOKENS;
-        let usage = Usage {
-            unpriced: if is_due { std::mem::take(&mut self.undecided) } else { 0 },
-            ..usage
+    /// A preset for a model of this name may give its price.
+    pub fn tariff(&self, model: &str) -> Tariff {
+        let presets = self.spec.backend.runner.models.presets.values();
+        let written = presets.filter(|preset| preset.api_id() == model).find_map(|it| it.price);
+        let vendor = match self.kind.as_str() {
+            "claude-code" => Vendor::named("anthropic"),
+            "codex" => Vendor::named("openai"),
+            "gemini" => Vendor::named("google"),
+            _ => None,
         };
+        written.map_or_else(|| Tariff::of_model(model, vendor), Tariff::written)
+    }
+
+    pub fn may_tell_cost(&self) -> bool {
+        self.tells_cost || TELL_COST.contains(&self.kind.as_str())
+    }
+
+    /// Priced at once, since most CLIs tell their cost late or never. What is booked cannot be
+    /// taken back, so a guess waits a little for a CLI that may tell.
+    pub fn used(&mut self, agent: AgentId, tariff: &Tariff, tokens: Tokens) -> Option<Input> {
+        let Tokens { input, cached_input, cache_write, output } = tokens;
+        let counted = Usage { input, cached_input, cache_write, output, ..Usage::default() };
+        let mut usage = tariff.price(counted, &serde_json::Value::Null);
+        if tariff.no_price().is_some() && self.may_tell_cost() {
+            self.undecided = self.undecided.plus(usage.into());
+            let is_due =
+                self.undecided.unpriced >= UNDECIDED_TOKENS || self.undecided.usd >= UNDECIDED_USD;
+            usage = counted;
+            usage += if is_due { self.take_undecided() } else { Usage::default() };
+        }
         self.booked.0 = self.booked.0.saturating_add(usage.usd.0);
         (usage.total() > 0).then(|| Input::CoderSpent { agent, model: self.label.clone(), usage })
     }
 
-    /// The tokens whose cost was never told.
-    pub fn unpriced(&self, agent: AgentId) -> Option<Input> {
-        let usage = Usage { unpriced: self.undecided, ..Usage::default() };
-        (!self.tells_cost && usage.unpriced > 0).then(|| Input::CoderSpent {
-            agent,
-            model: self.label.clone(),
-            usage,
-        })
+    fn take_undecided(&mut self) -> Usage {
+        let Amount { usd, unpriced, .. } = std::mem::take(&mut self.undecided);
+        if self.tells_cost { Usage::default() } else { Usage { usd, unpriced, ..Usage::default() } }
+    }
+
+    /// Books the guess for the tokens whose cost was never told.
+    pub fn untold(&mut self, agent: AgentId) -> Option<Input> {
+        let (usage, model) = (self.take_undecided(), self.label.clone());
+        (usage != Usage::default()).then_some(Input::CoderSpent { agent, model, usage })
     }
 
     /// Books what the CLI's own count has above the list's.

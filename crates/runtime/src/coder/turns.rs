@@ -126,6 +126,7 @@ impl Turns {
         });
         let turn = Turn {
             orders: Some(orders),
+            spec: kit.spec.clone(),
             kind: coding.kind.clone(),
             model: coding.model.clone(),
             label: coding.label(),
@@ -138,7 +139,7 @@ impl Turns {
             calls: HashMap::new(),
             booked: Usd::default(),
             tells_cost: false,
-            undecided: 0,
+            undecided: Amount::default(),
         };
         self.open.insert(key, turn);
         Ok(())
@@ -206,7 +207,7 @@ impl Turns {
             let news = CoderNews::Heard(turn.signals_of(0));
             let _ = ledger.decide(Input::Coder { agent: agent.clone(), request, news });
         }
-        if let Some(spent) = turn.unpriced(agent.clone()).filter(|_| is_over) {
+        if is_over && let Some(spent) = turn.untold(agent.clone()) {
             let _ = ledger.decide(spent);
         }
         let input = match tiding {
@@ -217,7 +218,11 @@ impl Turns {
                 agent,
                 bookmark: Bookmark { kind: turn.kind.clone(), data },
             }),
-            Tiding::News(News::Used { model, tokens }) => turn.used(agent, model, tokens),
+            Tiding::News(News::Used { model, tokens }) => {
+                let model = model.or(turn.model.clone()).unwrap_or(turn.label.clone());
+                let tariff = turn.tariff(&model);
+                turn.used(agent, &tariff, tokens)
+            }
             Tiding::News(News::Cost(dollars)) => turn.cost(agent, dollars.into()),
             other => turn.news(ledger, other).map(|news| Input::Coder { agent, request, news }),
         };
