@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use volery_secrets::{credential_spans, holds_credential, is_secret_under};
 use volery_spec::text::head;
 
 use crate::report::Report;
-use crate::secrets::{Holder, Reference, spells_secret};
+use crate::secrets::{Holder, Reference, has_literal_password, spells_secret};
 use crate::syntax::{Frontmatter, Kind, Node, import_target, parse};
-use crate::{Diagnostics, Loaded, credentials, is_secret_under};
+use crate::{Diagnostics, Loaded};
 
 /// Stands for a secret that a file spells out.
 pub const HIDDEN: &str = "<hidden secret>";
@@ -83,30 +84,23 @@ impl Draft {
     }
 }
 
-/// Whether text of any kind holds a private key, or a token with a well-known prefix.
-pub fn holds_credential(text: &str) -> bool {
-    !credentials::find(text).is_empty()
-}
-
 /// Whether lines of a configuration, as in a diff, seem to spell out a secret.
 pub fn lines_hold_secret(lines: &str) -> bool {
     holds_credential(lines) || lines.lines().any(|line| in_line(line, &mut false).is_some())
 }
 
-/// The bytes of what `holds_credential` finds, and of `known`, in order and apart.
-pub fn credential_spans(text: &str, mut known: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    known.extend(credentials::find(text));
-    merged(known)
-}
-
 fn is_secret(key: &str, text: &str) -> bool {
     let is_marked = is_secret_under(key, text);
-    let holder = Holder::Header(if is_marked { "secret" } else { "" });
     let is_harmless = matches!(text, "true" | "false")
         || Reference::parse(text).is_some()
         || import_target(text).is_some()
         || !is_marked && text.contains(char::is_whitespace);
-    !is_harmless && spells_secret(text, holder)
+    !is_harmless
+        && if is_marked {
+            spells_secret(text, Holder::Header("secret"))
+        } else {
+            has_literal_password(text)
+        }
 }
 
 /// Hides in a resolved configuration what would be hidden in its files.
@@ -114,7 +108,7 @@ pub(crate) fn hide_secrets(key: &str, value: &mut Value) {
     match value {
         Value::String(text) if is_secret(key, text) => *text = HIDDEN.into(),
         Value::String(text) => {
-            for bytes in merged(credentials::find(text)).into_iter().rev() {
+            for bytes in credential_spans(text, Vec::new()).into_iter().rev() {
                 text.replace_range(bytes, HIDDEN);
             }
         }
@@ -159,7 +153,7 @@ fn in_line(line: &str, is_awaited: &mut bool) -> Option<usize> {
     for (colon, _) in line.match_indices(':') {
         let (before, value) = (head(line, colon), line.split_at(colon + 1).1);
         let name = before.trim_end().rsplit([' ', '{', ',']).next().unwrap_or_default();
-        if value.starts_with("//") && spells_secret(line.split_at(colon).1, Holder::Other("")) {
+        if value.starts_with("//") && has_literal_password(line.split_at(colon).1) {
             return Some(start_of(value));
         } else if is_secret_under(name, value.trim()) {
             *is_awaited = value.trim_matches([' ', '|', '>', '-']).is_empty();
@@ -169,17 +163,4 @@ fn in_line(line: &str, is_awaited: &mut bool) -> Option<usize> {
         }
     }
     None
-}
-
-fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    ranges.retain(|range| !range.is_empty());
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|later, earlier| {
-        let overlaps = later.start <= earlier.end;
-        if overlaps {
-            earlier.end = earlier.end.max(later.end);
-        }
-        overlaps
-    });
-    ranges
 }

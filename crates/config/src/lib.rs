@@ -16,7 +16,6 @@
 mod assemble;
 mod checks;
 mod conform;
-mod credentials;
 mod defaults;
 mod diagnostics;
 mod draft;
@@ -31,7 +30,6 @@ mod render;
 mod report;
 mod root;
 mod schema;
-mod secret_names;
 pub mod secrets;
 mod settings;
 mod shape;
@@ -41,7 +39,7 @@ mod syntax;
 pub mod toolpacks;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
-pub use draft::{Draft, HIDDEN, Trial, credential_spans, holds_credential, lines_hold_secret};
+pub use draft::{Draft, HIDDEN, Trial, lines_hold_secret};
 pub use folder::server::{Serving, serving, state_home};
 pub use folder::{SECTIONS, config_folder, watched};
 pub use load::{Loaded, Source, load, load_draft, load_or_default};
@@ -49,7 +47,6 @@ pub use names::valid_name;
 pub use render::{json_without_secrets, render, render_without_secrets};
 pub use root::{CONFIG_FOLDERS, PROJECT_FILES, find_root};
 pub use schema::schema;
-pub use secret_names::{SecretName, is_opaque, is_secret_under};
 pub use syntax::plain_text;
 
 /// Looks up an environment variable.

@@ -114,10 +114,14 @@ fn load_found(found: Found, source: &Source, draft: Option<&Draft>, env: Env) ->
     loop {
         let mut report = Report::new(&real(&source.cwd)).with_draft(draft);
         let read = read_project(&found, source.name.as_deref(), &left_out, env, &mut report);
-        let secrets = report.drafted_secrets();
-        let Some((spec, user_files)) = read else {
+        let mut secrets = report.drafted_secrets();
+        let Some((mut spec, user_files)) = read else {
             return Trial { outcome: Err(report.finish(Severity::Error)), secrets };
         };
+        let drafted = draft.and_then(|draft| draft.text.as_deref()).unwrap_or_default();
+        for secret in crate::secrets::redact(&mut spec, &report.texts()) {
+            secrets.extend(drafted.match_indices(&secret).map(|(at, it)| at..at + it.len()));
+        }
         if left_out.add_broken(user_files, &spec, &report) {
             continue;
         } else if report.has_errors() {

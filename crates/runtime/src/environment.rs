@@ -44,7 +44,7 @@ pub(crate) fn without_keys(spec: &Spec, own: Option<&Vendor>) -> BTreeMap<String
             None => {
                 !INHERITED.contains(&name.as_str())
                     && !volery_telemetry::is_credential(name)
-                    && !resolver.secrets.iter().any(|key| key == value.trim())
+                    && !resolver.secrets.iter().any(|key| key.value == value.trim())
             }
         };
     let texts = std::env::vars_os()

@@ -107,8 +107,10 @@ impl Knowledge {
             return (None, None);
         };
         let resolved = self.embedder.get_or_init(|| {
+            let mut resolver = Resolver::default();
+            let spec = resolver.restored(spec)?;
             let Embedding { connection, model, dimensions, timeout } =
-                Resolver::default().embedding(spec, name)?;
+                resolver.embedding(&spec, name)?;
             let mut embedder = Embedder::new(connection.base_url, model);
             (embedder.key, embedder.headers) = (connection.key, connection.headers);
             (embedder.dimensions, embedder.timeout) = (dimensions, timeout);

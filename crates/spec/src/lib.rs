@@ -20,6 +20,7 @@ mod permissions;
 mod platforms;
 mod profiles;
 mod scheduler;
+pub mod secret_files;
 mod services;
 mod skills;
 mod tasks;
@@ -129,6 +130,10 @@ pub struct Spec {
     /// The terminal dashboard. See docs/tui.md.
     #[serde(skip_serializing_if = "is_default")]
     pub tui: Tui,
+    /// Filled in on loading: the files that hold the secrets which other settings show as
+    /// `redacted-…`. See docs/secrets.md#in-the-configuration.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secret_sources: Vec<std::path::PathBuf>,
 }
 
 impl Default for Spec {
@@ -160,6 +165,7 @@ impl Default for Spec {
             worktree: WorktreeSettings::default(),
             hooks: Hooks::default(),
             tui: Tui::default(),
+            secret_sources: Vec::new(),
         }
     }
 }

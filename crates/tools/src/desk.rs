@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_sandbox::{Command, Sandbox, View, Visible};
-use volery_spec::{BackendKind, Mount, Network, Spec};
+use volery_spec::{BackendKind, Mount, Network, Spec, Workspace};
 
-use crate::Secrets;
+use crate::{Reads, Secrets};
 
 /// Building one does no I/O; its folders are made when a tool first needs them.
 ///
@@ -18,6 +18,10 @@ pub struct Desk {
     /// For the rules and the tools' settings.
     pub spec: Arc<Spec>,
     pub workspace: PathBuf,
+    pub kind: Workspace,
+    /// The user's checkout, which may or may not be the workspace.
+    pub project: PathBuf,
+    pub reads: Arc<Reads>,
     /// The `HOME` of the agent's commands.
     pub home: PathBuf,
     /// The parent of every agent's artifact folder. Readable.
@@ -123,6 +127,15 @@ impl Desk {
         let folders = self.readable.iter().filter(|path| is_beyond(path));
         let real = folders.filter_map(|path| path.canonicalize().ok()).filter(is_beyond);
         real.map(|path| Visible { path, alias: None, writable: false }).collect()
+    }
+
+    /// `path` as the agent's shell would expand its start.
+    pub(crate) fn expanded(&self, path: &Path) -> PathBuf {
+        let mut parts = path.iter();
+        match parts.next().and_then(|start| start.to_str()) {
+            Some("~" | "$HOME" | "${HOME}") => self.home.iter().chain(parts).collect(),
+            _ => path.into(),
+        }
     }
 
     pub fn is_in_container(&self) -> bool {

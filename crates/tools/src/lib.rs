@@ -10,9 +10,9 @@ mod definitions;
 mod desk;
 mod files;
 mod invocation;
+mod masking;
 mod overflow;
 mod search;
-mod secrets;
 mod shell;
 mod todos;
 mod touches;
@@ -20,19 +20,20 @@ mod web;
 
 use std::sync::Arc;
 
+use volery_sandbox::Isolation;
 use volery_spec::Tool;
 use volery_spec::text::one_line;
 
 pub use arguments::BadArguments;
 pub use definitions::{Definition, definition};
 pub use desk::Desk;
-pub use files::{Image, Operation, Patch, Read, diff};
+pub use files::{Image, Operation, Patch, Read, Reads, diff};
 pub use invocation::Invocation;
 pub use overflow::bounded;
 pub use search::{Glob, Grep, GrepMode};
-pub use secrets::{MASK, Secrets};
 pub use shell::Shell;
 pub use todos::{Todo, TodoStatus, Todos};
+pub use volery_secrets::{MASK, Secrets};
 pub use web::{Fetch, Format, Request, Search, SearchSource};
 
 /// Takes on a sandbox supervisor's or a parser's role, and never returns, if the
@@ -81,6 +82,11 @@ impl Action {
         if let Self::Patch(patch) = self { patch.preview(desk) } else { None }
     }
 
+    /// Why it would be refused if it ran now, as far as that is quick to tell.
+    pub fn objection(&self, desk: &Desk) -> Option<String> {
+        if let Self::Patch(patch) = self { patch.objection(desk) } else { None }
+    }
+
     /// Whether a shell call asks for the network.
     pub fn wants_network(&self) -> bool {
         matches!(self, Self::Shell(Shell { network: true, .. }))
@@ -127,11 +133,15 @@ impl Action {
             Self::Request(request) => Box::pin(request.run(&desk)).await,
             Self::Search(search) => Box::pin(search.run(&desk)).await,
             Self::Patch(patch) => off_thread(&desk, move |desk| patch.run(desk)).await,
-            Self::Shell(shell) => shell.run(&desk).await,
+            Self::Shell(shell) => {
+                let outcome = shell.run(&desk).await;
+                desk.learn_secrets(desk.sandbox.isolation() != Isolation::None).await;
+                outcome
+            }
             Self::Fetch(fetch) => Box::pin(fetch.run(&desk)).await,
         };
         let failed = outcome.is_err();
-        Output { text: desk.secrets.mask(outcome.unwrap_or_else(|text| text)), failed, image }
+        Output { text: desk.masked(outcome.unwrap_or_else(|text| text)), failed, image }
     }
 }
 
@@ -141,6 +151,10 @@ async fn off_thread<T: Send + 'static>(
     work: impl FnOnce(&Desk) -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     let desk = Arc::clone(desk);
-    let done = tokio::task::spawn_blocking(move || work(&desk)).await;
+    let done = tokio::task::spawn_blocking(move || {
+        desk.learn_secrets_once();
+        work(&desk)
+    });
+    let done = done.await;
     done.map_err(|error| format!("the tool failed: {error}"))?
 }

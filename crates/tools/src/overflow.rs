@@ -23,14 +23,15 @@ const MAX_FILES: usize = 100;
 
 /// `text` with its secrets masked. If that is too long: its start, its end, and where all of it is.
 pub async fn bounded(desk: &Arc<Desk>, text: String) -> String {
+    desk.learn_secrets(false).await;
     if text.len() <= MAX_SHOWN_BYTES {
-        return desk.secrets.mask(text);
+        return desk.masked(text);
     }
     off_thread(desk, |desk| Ok(cut_and_saved(desk, text))).await.unwrap_or_else(|why| why)
 }
 
 fn cut_and_saved(desk: &Desk, text: String) -> String {
-    let text = desk.secrets.mask(text);
+    let text = desk.masked(text);
     if text.len() <= MAX_SHOWN_BYTES {
         return text;
     }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use volery_secrets::secrets_in;
+
 use super::{Reference, pointer};
 use crate::placeholders::{Piece, escape, fill_or_report, pieces, placeholders};
 use crate::redact::is_credential_name;
@@ -93,12 +95,15 @@ pub fn spells_secret(text: &str, holder: Holder) -> bool {
                 && (has_default() || has_literal(token.map_or(text, |(_, token)| token)))
         }
         Holder::Other(name) if is_credential_name(name) && has_default() => true,
-        Holder::Header(_) | Holder::Other(_) => has_literal_password(text),
+        Holder::Header(name) | Holder::Other(name) => {
+            has_literal_password(text)
+                || placeholders(text).next().is_none() && !secrets_in(name, text).is_empty()
+        }
     }
 }
 
 /// As in `http://user:password@proxy`.
-fn has_literal_password(text: &str) -> bool {
+pub fn has_literal_password(text: &str) -> bool {
     let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next());
     let user_info = authority.and_then(|authority| authority.rsplit_once('@'));
     let password = user_info.and_then(|(user_info, _)| user_info.split_once(':'));

@@ -5,7 +5,9 @@
 //! | Text with `${VAR}` | That text, filled from the environment |
 //! | `@file:/path` | The file's content |
 //! | `@literal:/path#/key/key` | The value under these keys in that YAML or JSON file |
+//! | Text with `redacted-…` | That text, with the secret that has this fingerprint (`inline`) |
 
+mod inline;
 mod keeper;
 mod pointer;
 
@@ -13,9 +15,12 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use serde_json::Value;
+use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{Deferred, Secret, Spec};
 
-pub(crate) use keeper::{Holder, Keeper, spells_secret};
+pub(crate) use inline::redact;
+pub use inline::restore;
+pub(crate) use keeper::{Holder, Keeper, has_literal_password, spells_secret};
 
 use crate::Env;
 use crate::placeholders::{Placeholder, fill, placeholders};
@@ -38,14 +43,16 @@ pub enum SecretError {
     Empty { file: PathBuf },
     #[error("{} no longer holds a secret at {place}", file.display())]
     Moved { file: PathBuf, place: String },
+    #[error("the secret in `{setting}` is no longer in the project's files or in the environment")]
+    Gone { setting: String },
 }
 
 /// Text with its placeholders filled in. It has no `Debug`, so that it cannot slip into a log.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Expanded {
     pub value: String,
-    /// The parts of `value` to mask in output. None is empty.
-    pub secrets: Vec<String>,
+    /// The parts of `value` to mask in output.
+    pub secrets: Vec<SecretValue>,
 }
 
 /// The secret's value, trimmed.
@@ -63,16 +70,18 @@ pub fn reveal(secret: &Secret, env: Env) -> Result<String, SecretError> {
     }
 }
 
-/// `text` with its placeholders filled in, or `None` if it is one placeholder and that is unset.
-pub fn expand(text: &Deferred, env: Env) -> Result<Option<Expanded>, SecretError> {
+/// The value of the variable or header `name`, or `None` if it is one placeholder and that is unset.
+pub fn expand(name: &str, text: &Deferred, env: Env) -> Result<Option<Expanded>, SecretError> {
     let text = text.as_str();
-    match Reference::parse(text) {
-        Some(reference) => reference.read(env).map(Some),
+    let mut expanded = match Reference::parse(text) {
+        Some(reference) => reference.read(env)?,
         None if Placeholder::whole(text).is_some_and(|whole| whole.value(env).is_none()) => {
-            Ok(None)
+            return Ok(None);
         }
-        None => substitute(text, env).map(Some),
-    }
+        None => substitute(text, env)?,
+    };
+    expanded.secrets.extend(secrets_in(name, &expanded.value));
+    Ok(Some(expanded))
 }
 
 /// What each `${VAR:-default}` of the text stands for while its variable is not set.
@@ -80,7 +89,16 @@ pub fn defaults(text: &Deferred) -> impl Iterator<Item = &str> {
     placeholders(text.as_str()).filter_map(|placeholder| placeholder.default)
 }
 
-/// The files that hold the project's secrets, canonical where they exist.
+/// The files that spell out a secret for an agent's own `env`. That agent has the secret anyway, so
+/// they need not be hidden. But a change to one would apply with no approval.
+pub fn env_files(spec: &Spec) -> Vec<PathBuf> {
+    let values = spec.agents.values().chain(spec.profiles.values()).flat_map(|it| it.env.values());
+    let literals =
+        values.filter_map(|it| Reference::parse(it.as_str())).filter(|it| it.pointer.is_some());
+    literals.map(|it| crate::root::real(it.file)).collect()
+}
+
+/// The other files that hold the project's secrets, canonical where they exist.
 pub fn files(spec: &Spec) -> Vec<PathBuf> {
     fn collect(value: &Value, shape: &Shape, files: &mut IndexSet<PathBuf>) {
         match (value, shape) {
@@ -97,7 +115,14 @@ pub fn files(spec: &Spec) -> Vec<PathBuf> {
         }
     }
     let mut files = IndexSet::new();
-    collect(&crate::render::to_json(spec), Shape::of_spec(), &mut files);
+    let mut json = crate::render::to_json(spec);
+    for key in ["agents", "profiles"] {
+        let entries = json.get_mut(key).and_then(Value::as_object_mut).into_iter().flatten();
+        for env in entries.filter_map(|(_, entry)| entry.get_mut("env")?.as_object_mut()) {
+            env.retain(|_, value| !value.as_str().is_some_and(|it| it.starts_with(LITERAL_PREFIX)));
+        }
+    }
+    collect(&json, Shape::of_spec(), &mut files);
     files.into_iter().collect()
 }
 
@@ -105,8 +130,8 @@ fn substitute(text: &str, env: Env) -> Result<Expanded, SecretError> {
     let value = fill(text, env).map_err(|unset| SecretError::Unset {
         variable: unset.first().map(|placeholder| placeholder.name).unwrap_or_default().into(),
     })?;
-    let values = placeholders(text).filter_map(|placeholder| env(placeholder.name));
-    Ok(Expanded { value, secrets: values.filter(|value| !value.is_empty()).collect() })
+    let found = placeholders(text).filter_map(|it| Some(secrets_in(it.name, &it.value(env)?)));
+    Ok(Expanded { value, secrets: found.flatten().collect() })
 }
 
 /// A secret that lies in a file.
@@ -136,8 +161,9 @@ impl<'a> Reference<'a> {
         let file = || self.file.to_owned();
         let text = read_text(self.file)
             .map_err(|reason| SecretError::Unreadable { file: file(), reason })?;
-        let Expanded { value, mut secrets } = match self.pointer {
-            None => Expanded { value: text, secrets: Vec::new() },
+        let Expanded { value, secrets } = match self.pointer {
+            // Whatever a key file holds is a secret.
+            None => Expanded { secrets: secrets_in("secret", &text), value: text },
             Some(place) => {
                 let mut report = Report::default();
                 let document = parse(report.add_file(file(), text.into()), &mut report);
@@ -153,11 +179,6 @@ impl<'a> Reference<'a> {
         if value.is_empty() {
             return Err(SecretError::Empty { file: file() });
         }
-        secrets.push(value.clone());
-        // The token of `Bearer TOKEN` may be echoed on its own.
-        let token = value.split_once(' ').map(|(_, token)| token);
-        secrets
-            .extend(token.filter(|token| !token.contains(char::is_whitespace)).map(String::from));
         Ok(Expanded { value, secrets })
     }
 }

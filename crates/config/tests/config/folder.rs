@@ -218,9 +218,11 @@ fn credentials_stay_references_in_every_kind_of_file() {
     let spec = project.spec();
     assert!(!render(&spec).contains("hush"));
     assert_eq!(json!(spec.mcp_servers["gh"].env["MODE"]), "fast");
-    let value = secrets::expand(&spec.agents["main"].env["DB"], &project.env()).unwrap().unwrap();
+    let value =
+        secrets::expand("DB", &spec.agents["main"].env["DB"], &project.env()).unwrap().unwrap();
     assert_eq!(value.value, "postgres://u:hush-1@db");
-    let files = [MAIN, ".volery/mcps/gh.yaml", ".volery/tools/http.yaml"];
+    let files = [".volery/mcps/gh.yaml", ".volery/tools/http.yaml"];
+    assert_eq!(secrets::env_files(&spec), [project.path(MAIN)]);
     assert_eq!(secrets::files(&spec), files.map(|file| project.path(file)));
 }
 

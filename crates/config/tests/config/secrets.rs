@@ -1,7 +1,7 @@
 //! Secrets stay references, resolve at use, and appear in no message.
 
 use volery_config::render;
-use volery_config::secrets::{expand, files, reveal};
+use volery_config::secrets::{expand, files, restore, reveal};
 
 use crate::project::Project;
 
@@ -86,15 +86,17 @@ fn headers_expand_at_use_with_the_parts_to_mask() {
     assert_not_stored(&project);
     let headers = project.provider().headers;
     let expanded = |name: &str| {
-        let expanded = expand(&headers[name], &project.env()).map_err(|error| error.to_string())?;
-        Ok::<_, String>(expanded.map(|e| format!("{} {:?}", e.value, e.secrets)))
+        let expanded =
+            expand(name, &headers[name], &project.env()).map_err(|error| error.to_string())?;
+        Ok::<_, String>(expanded.map(|e| {
+            let secrets =
+                std::collections::BTreeSet::from_iter(e.secrets.into_iter().map(|it| it.value));
+            format!("{} {:?}", e.value, Vec::from_iter(secrets))
+        }))
     };
     assert_eq!(headers["Authorization"].as_str(), "Bearer ${TOKEN}");
     assert_eq!(expanded("Authorization").unwrap().unwrap(), r#"Bearer s3cr3t ["s3cr3t"]"#);
-    assert_eq!(
-        expanded("X-Api-Key").unwrap().unwrap(),
-        r#"Basic s3cr3t ["Basic s3cr3t", "s3cr3t"]"#
-    );
+    assert_eq!(expanded("X-Api-Key").unwrap().unwrap(), r#"Basic s3cr3t ["s3cr3t"]"#);
     assert_eq!(expanded("X-Title").unwrap().unwrap(), "${My} app []");
     assert_eq!(expanded("X-Optional"), Ok(None));
     assert!(expanded("X-Broken").unwrap_err().contains("UNSET"));
@@ -103,7 +105,7 @@ fn headers_expand_at_use_with_the_parts_to_mask() {
 #[test]
 fn other_holders_of_secrets_store_none() {
     let project = Project::with_models(
-        "agents: {pm: {env: {A: ${TOKEN}, GH_TOKEN: ${UNSET:-s3cr3t}}}}
+        "agents: {pm: {env: {A: ${TOKEN}, GH_TOKEN: ${UNSET:-s3cr3t}, DB_PASSWORD: s3cr3t, B: ghp_s3cr3t000}}}
 backend: {docker: {proxy: {https: 'http://me:s3cr3t@proxy:3128', http: ${TOKEN}}}}
 platforms: [{id: f, kind: feishu, appSecret: s3cr3t}]",
     )
@@ -111,6 +113,39 @@ platforms: [{id: f, kind: feishu, appSecret: s3cr3t}]",
     assert_not_stored(&project);
     let secret = project.spec().platforms[0].app_secret.clone().unwrap();
     assert_eq!(reveal(&secret, &project.env()).unwrap(), "s3cr3t");
+}
+
+#[test]
+fn a_secret_within_an_argument_a_url_or_a_command_is_stored_as_a_fingerprint() {
+    let yaml = "mcp_servers:
+  a: {command: db, args: [--token, s3cr3t-1, '--api-key=s3cr3t-02', 'postgres://ann:s3cr3t@db/birds']}
+  b: {url: 'https://example.org/s3cr3t4Zq9XaB3dE5fG/mcp?version=2024-02-15-preview'}
+hooks: {on_attention: {command: 'curl -H \"Authorization: Bearer s3cr3t-05\" https://example.org'}}
+worktree: {setup: 'NPM_TOKEN=s3cr3t-06 make'}";
+    let project = Project::with_models(yaml);
+    assert_not_stored(&project);
+    let mut spec = project.spec();
+    let shown = render(&spec);
+    for kept in ["postgres://ann:redacted-6-", "/mcp?version=2024-02-15-preview", "curl -H"] {
+        assert!(shown.contains(kept), "{shown}");
+    }
+    assert_eq!(restore(&mut spec.clone()).unwrap().len(), 6);
+    let stored = spec.clone();
+    restore(&mut spec).unwrap();
+    assert_eq!(spec.worktree.setup, ["NPM_TOKEN=s3cr3t-06 make"]);
+    assert_eq!(spec.mcp_servers["a"].args[1], "s3cr3t-1");
+
+    let project = project.file("volery.yaml", yaml.replace("s3cr3t-06", "s3cr3t-07"));
+    assert_ne!(project.spec().worktree, stored.worktree);
+    let error = restore(&mut stored.clone()).err().unwrap().to_string();
+    assert!(error.contains("NPM_TOKEN=redacted-9-"), "{error}");
+}
+
+#[test]
+fn what_a_shell_would_act_on_is_never_redacted() {
+    let command = "notify --token 'abcdefgh$(sh)'";
+    let project = Project::with_models(&format!("worktree: {{setup: \"{command}\"}}"));
+    assert_eq!(project.spec().worktree.setup, [command]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use volery_mcp::{Hub, Server};
 use volery_models::Model;
 use volery_sandbox::{Isolation, Sandbox, Tenant};
 use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
-use volery_tools::{Desk, Secrets};
+use volery_tools::{Desk, Reads, Secrets};
 
 use super::Site;
 use super::providers::Resolver;
@@ -21,7 +21,11 @@ type Part<T> = Result<T, String>;
 type Pairs = Vec<(String, String)>;
 
 pub(crate) struct Kit {
+    /// As the journal has it.
+    pub pinned: Arc<Spec>,
+    /// With the secrets of its URLs and commands, unless `restoring` says why not.
     pub spec: Arc<Spec>,
+    restoring: Part<()>,
     pub secrets: Arc<Secrets>,
     pub mcp: Arc<Hub>,
     pub knowledge: Option<Knowledge>,
@@ -51,9 +55,17 @@ struct Outfit {
 
 impl Kit {
     /// Takes over the MCP servers of `previous` if they are the same.
-    pub fn new(spec: Arc<Spec>, dir: &ProjectDir, previous: Option<&Self>) -> Result<Self, Error> {
+    pub fn new(
+        pinned: Arc<Spec>,
+        dir: &ProjectDir,
+        previous: Option<&Self>,
+    ) -> Result<Self, Error> {
         let origin = dir.origin()?;
         let mut resolver = Resolver::default();
+        let (spec, restoring) = match resolver.restored(&pinned) {
+            Ok(spec) if spec != *pinned => (Arc::new(spec), Ok(())),
+            same => (pinned.clone(), same.map(drop)),
+        };
         resolver.note_app_secrets(&spec);
         let outfits = spec
             .agents
@@ -124,6 +136,7 @@ impl Kit {
         let serving = volery_config::serving(&origin.root, &volery_config::variable);
         let protected = unused
             .chain(crate::coder::CLI_SETTINGS.map(|name| project.join(name)))
+            .chain(volery_config::secrets::env_files(&spec))
             .chain(programs.filter_map(|file| file.canonicalize().ok()))
             .chain(
                 spec.custom_packs()
@@ -133,12 +146,17 @@ impl Kit {
             .chain(CONFIG_FOLDERS.map(|folder| origin.root.join(folder).join("server")))
             .chain(serving.ok().and_then(|serving| serving.static_dir))
             .collect();
+        // A key that has been replaced may still work, and the secret files are the same.
+        let secrets = previous.map(|previous| previous.secrets.clone()).unwrap_or_default();
+        secrets.add(resolver.secrets.clone());
         Ok(Self {
+            pinned,
+            restoring,
             knowledge: Knowledge::open(&spec, &origin.root, dir),
             project,
             root: origin.root,
             spec,
-            secrets: Arc::new(Secrets::new(resolver.secrets.clone())),
+            secrets,
             resolver: Mutex::new(resolver),
             mcp,
             packs,
@@ -164,6 +182,8 @@ impl Kit {
             (key.clone(), Outfit::new(&spec, key, entry, &mut resolver))
         };
         Self {
+            pinned: Arc::new(spec.clone()),
+            restoring: Ok(()),
             outfits: spec.agents.iter().map(outfit).collect(),
             project: spec.project_root.clone().unwrap_or(root.clone()),
             root,
@@ -198,6 +218,7 @@ impl Kit {
             (self.spec.anyone_holds(Tool::Shell) || !self.packs.is_empty())
                 .then(|| self.sandbox().as_ref().err())
                 .flatten(),
+            self.restoring.as_ref().err(),
             self.servers.as_ref().err(),
             self.http_headers.as_ref().err(),
         ];
@@ -257,6 +278,9 @@ impl Kit {
             self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
         Ok(Desk {
             workspace: site.workspace.clone(),
+            kind: site.kind,
+            project: self.project.clone(),
+            reads: Arc::new(Reads::at(site.folder.join("reads").join(member.id.as_str()))),
             home: site.folder.join("home"),
             artifacts: self.dir.artifacts(),
             own_artifacts: self.dir.artifacts().join(member.id.as_str()),

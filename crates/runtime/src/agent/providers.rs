@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use volery_config::secrets;
 use volery_models::{Connection, Endpoint, Model};
+use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
     AgentSpec, Backend, BackendKind, Deferred, Models, Platform, Preset, Provider, Proxy, Spec,
     Timeout, Tuning, Vendor,
@@ -27,7 +28,7 @@ pub(crate) struct Resolver {
     endpoints: HashMap<String, Result<Arc<Endpoint>, String>>,
     /// Agents with the same settings share a model, and what has been learnt of its limits.
     models: HashMap<String, Vec<(Tuning, Model)>>,
-    pub secrets: Vec<String>,
+    pub secrets: Vec<SecretValue>,
     /// Its models only encode requests, so they need no key and no server.
     is_offline: bool,
 }
@@ -44,7 +45,8 @@ pub(crate) struct Embedding {
 impl Default for Resolver {
     fn default() -> Self {
         let variables = Vendor::ALL.iter().flat_map(|vendor| vendor.key_variables);
-        let secrets = variables.filter_map(|variable| required(variable).ok()).collect();
+        let secrets =
+            variables.filter_map(|variable| required(variable).ok()).map(Into::into).collect();
         Self { endpoints: HashMap::new(), models: HashMap::new(), secrets, is_offline: false }
     }
 }
@@ -160,13 +162,21 @@ impl Resolver {
             (None, Some(variable)) => required(variable)?,
             (None, None) => return Ok(None),
         };
-        self.secrets.push(key.clone());
+        self.secrets.push(key.clone().into());
         Ok(Some(key))
+    }
+
+    /// The configuration with its secrets in place of their fingerprints. It must never be stored.
+    pub fn restored(&mut self, spec: &Spec) -> Result<Spec, String> {
+        let mut spec = spec.clone();
+        self.secrets.extend(secrets::restore(&mut spec).map_err(|error| error.to_string())?);
+        Ok(spec)
     }
 
     /// Only a bridge uses these, but no agent may see them.
     pub fn note_app_secrets(&mut self, spec: &Spec) {
-        self.secrets.extend(spec.platforms.iter().filter_map(|it| app_secret(it).ok()));
+        self.secrets
+            .extend(spec.platforms.iter().filter_map(|it| Some(app_secret(it).ok()?.into())));
     }
 
     /// The proxy variables that are written for containers.
@@ -175,16 +185,11 @@ impl Resolver {
         let names = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"].map(String::from);
         let written = names.iter().zip([http, https, all, no_proxy]);
         let written = written.filter(|_| backend.kind == BackendKind::DockerChat);
-        let known = self.secrets.len();
         let filled = self.expand(written.filter_map(|(name, text)| Some((name, text.as_ref()?))));
         let filled = filled.map_err(|error| format!("`backend.docker.proxy`: {error}"))?;
-        // Masking all of `${NO_PROXY}` would blank out `localhost`, and a rewritten URL would not
-        // match its placeholder's value.
-        self.secrets.truncate(known);
-        for (_, url) in &filled {
-            let account = url.rsplit_once('@').map(|(start, _)| start);
-            let account = account.map(|it| it.split_once("://").map_or(it, |(_, rest)| rest));
-            self.secrets.extend(account.map(|it| it.split_once(':').map_or(it, |it| it.1).into()));
+        // A proxy may be written with no scheme.
+        for (name, address) in filled.iter().filter(|(_, address)| !address.contains("://")) {
+            self.secrets.extend(secrets_in(name, &format!("http://{address}")));
         }
         Ok(filled)
     }
@@ -196,7 +201,7 @@ impl Resolver {
     ) -> Result<Vec<(String, String)>, String> {
         let mut filled = Vec::new();
         for (name, text) in entries.into_iter().filter(|_| !self.is_offline) {
-            if let Some(expanded) = secrets::expand(text, &volery_config::variable)
+            if let Some(expanded) = secrets::expand(name, text, &volery_config::variable)
                 .map_err(|error| error.to_string())?
             {
                 self.secrets.extend(expanded.secrets);

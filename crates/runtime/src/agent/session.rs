@@ -157,6 +157,7 @@ impl Session {
             return Ok((model.prepare(&request), Use::Summary(Box::new(plan))));
         }
         let transcript = self.transcript.as_mut().ok_or("its request was never sized up")?;
+        self.toolbox.desk.reads.mark_sent();
         let (turns, memo) = transcript.for_request();
         let request = Request {
             system: &self.system,

@@ -7,6 +7,7 @@ use volery_core::{Task, Worktree};
 use volery_spec::{AgentId, Spec};
 use volery_worktrees::{Error as GitError, Repo, Tree};
 
+use crate::agent::providers::Resolver;
 use crate::host::{git_tree, worktree_plan};
 use crate::replay::Replayer;
 use crate::{Error, ProjectDir};
@@ -72,7 +73,8 @@ impl Branches {
             self.made.push((repo.clone(), branch.ours.clone()));
             if !branch.is_finished {
                 let Tree { path, branch, base } = branch.ours.clone();
-                let plan = worktree_plan(spec, project, (path, branch), vec![base]);
+                let spec = Resolver::default().restored(spec).map_err(Error::NotReady)?;
+                let plan = worktree_plan(&spec, project, (path, branch), vec![base]);
                 repo.create(plan).await.map_err(failed)?;
             }
         }

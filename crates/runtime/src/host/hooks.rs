@@ -10,6 +10,7 @@ use volery_core::*;
 use volery_spec::{HookEvent, TaskId, TeamId};
 
 use super::Ledger;
+use crate::agent::providers::Resolver;
 use crate::{Error, environment, helper};
 
 pub(crate) const ROLE: &str = "hook";
@@ -112,13 +113,15 @@ impl Hooks {
 /// A hook that cannot start is logged, and changes nothing.
 fn run(ledger: &Ledger, event: HookEvent, occasion: &Occasion<'_>) {
     let (spec, dir) = (ledger.project().spec(), ledger.dir());
-    for hook in spec.hooks.on(event) {
+    for (index, hook) in spec.hooks.on(event).iter().enumerate() {
         let Ok(mut log) = File::options().create(true).append(true).open(dir.path().join(LOG))
         else {
             return;
         };
         let start = || {
             let mut command = tokio::process::Command::from(helper::command(ROLE)?);
+            let restored = Resolver::default().restored(spec).map_err(io::Error::other)?;
+            let hook = restored.hooks.on(event).get(index).unwrap_or(hook);
             command.args([hook.timeout.to_string(), hook.command.clone()]);
             command.env_clear().envs(environment::without_keys(spec, None));
             for (name, value) in variables(ledger, event, occasion).map_err(io::Error::other)? {

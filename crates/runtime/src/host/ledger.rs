@@ -61,7 +61,7 @@ impl Ledger {
             for_hooks: Vec::new(),
             is_uncommitted: false,
             are_copies_stale: false,
-            secrets: Arc::new(Secrets::new([])),
+            secrets: Arc::default(),
             remit: Remit::All,
             pins: 0,
             awaits_pack_hooks: true,

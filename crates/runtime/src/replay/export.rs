@@ -45,7 +45,8 @@ fn write(
     name: &Path,
     out: impl Write,
 ) -> Result<Exported, Error> {
-    let (mut tape, scrubber) = (JournalTape::new(dir, journal)?, Scrubber::of_run(journal)?);
+    let mut tape = JournalTape::new(dir, journal)?;
+    let scrubber = Scrubber::of_run(journal, &tape.source().root)?;
     let source = scrubber.data(Source { is_scrubbed: true, ..tape.source().clone() })?;
     let mut file = FileWriter::new(out, source).map_err(at(name))?;
     let (mut original, mut scrubbed) = (Replayer::default(), Replayer::default());

@@ -7,7 +7,6 @@ mod change;
 mod difference;
 mod export;
 mod file;
-mod marks;
 mod replayer;
 mod rewrite;
 mod scrub;

@@ -1,18 +1,21 @@
 //! Finds and hides the secrets in a record: by their place, by their value, and by their form.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use volery_config::{credential_spans, is_secret_under, secrets};
+use volery_config::secrets;
 use volery_core::{Content, Input};
+use volery_secrets::{
+    MASK, SecretValue, Secrets, credential_spans, is_generated, is_secret_under, marked_spans,
+    url_spans,
+};
 use volery_spec::{Deferred, Spec, Toolpack};
 use volery_store::{Entry, Reader, Window};
-use volery_tools::{MASK, Secrets};
 
-use super::marks::{is_opaque_part, marked_spans, url_spans};
 use super::rewrite::{rewrite, rewritten};
 use crate::Error;
 use crate::agent::providers::Resolver;
@@ -30,8 +33,9 @@ pub(super) struct Scrubber {
 }
 
 impl Scrubber {
-    /// Knows the secrets of every configuration of the run, and those of this environment.
-    pub fn of_run(journal: &Reader) -> Result<Self, Error> {
+    /// Knows the secrets of every configuration of the run, of this environment, and of the secret
+    /// files in the project's root.
+    pub fn of_run(journal: &Reader, root: &Path) -> Result<Self, Error> {
         let (mut resolver, mut values) = (Resolver::default(), Vec::new());
         for page in 0.. {
             let window = Window::After { cursor: page * INPUTS_AT_ONCE, limit: INPUTS_AT_ONCE };
@@ -59,16 +63,20 @@ impl Scrubber {
             let value = value.into_string().ok()?;
             is_secret_under(name.to_str()?, &value).then_some(value)
         });
-        Ok(Self::new(values.into_iter().chain(resolver.secrets).chain(variables).collect()))
+        let values = values.into_iter().chain(variables).map(Into::into);
+        let scrubber = Self::new(values.chain(resolver.secrets).collect());
+        scrubber.in_text.scan(root);
+        scrubber.in_data.scan(root);
+        Ok(scrubber)
     }
 
     /// Knows only what the configuration itself spells out.
     pub fn of_spec(spec: &Spec) -> Self {
-        Self::new(literals(spec))
+        Self::new(literals(spec).into_iter().map(Into::into).collect())
     }
 
-    fn new(values: Vec<String>) -> Self {
-        let is_word = |value: &String| {
+    fn new(values: Vec<SecretValue>) -> Self {
+        let is_word = |SecretValue { value, .. }: &SecretValue| {
             value.len() < 20 && value.chars().all(|c| c.is_ascii_lowercase() || "._-".contains(c))
         };
         let in_data = Secrets::new(values.iter().filter(|value| !is_word(value)).cloned());
@@ -82,7 +90,7 @@ impl Scrubber {
     }
 
     pub fn spec(&self, spec: &Spec) -> Result<Spec, Error> {
-        let mut spec = spec.clone();
+        let mut spec = Spec { secret_sources: Vec::new(), ..spec.clone() };
         for (_, value) in variables(&mut spec).filter(|(_, value)| !is_reference(value.as_str())) {
             *value = MASK.into();
         }
@@ -119,6 +127,7 @@ impl Scrubber {
 /// Has the resolver look up all that the configuration refers to. What is missing cannot be known.
 fn resolve(resolver: &mut Resolver, spec: &Spec) {
     resolver.note_app_secrets(spec);
+    let _ = resolver.restored(spec);
     let _ = resolver.proxy(&spec.backend);
     for provider in spec.backend.runner.models.providers.values() {
         let _ = resolver.key(provider);
@@ -178,7 +187,7 @@ fn literals(spec: &Spec) -> Vec<String> {
     }
     for url in &urls {
         let parts = url_spans(url).into_iter().filter_map(|span| url.get(span));
-        values.extend(parts.filter(|part| is_opaque_part(part) && !is_public(part)));
+        values.extend(parts.filter(|part| is_generated(part) && !is_public(part)));
     }
     let servers = spec.mcp_servers.values().map(|server| &server.args);
     for args in servers.chain(spec.adapters.values().map(|adapter| &adapter.args)) {

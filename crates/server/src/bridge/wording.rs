@@ -23,7 +23,7 @@ pub(super) fn texts(cargo: Unpacked, project: &str, settings: &Platform) -> Opti
             let (detail, heading) = (detail(&approval), printable(&approval.heading()));
             let elsewhere = format!("with `volery approvals {flag}` or on the web pages");
             let holds_secret = match approval.agent {
-                Some(_) => volery_config::holds_credential(&detail),
+                Some(_) => volery_secrets::holds_credential(&detail),
                 None => volery_config::lines_hold_secret(&detail),
             };
             if holds_secret {

@@ -1,31 +1,38 @@
 //! Puts a set of changes on disk: all of them, or none.
 //!
-//! Whatever can fail for lack of space or rights happens first, in spare files beside the
-//! targets. Then each change is one rename, and so is its undoing. A reader, or a crash, never
-//! finds a file half written.
+//! Whatever can fail for lack of space or rights happens first, in spare files that have no name
+//! yet. Then each change is one rename, so a reader, or a crash, never finds a file half written.
+//! Only where a rename would part a file from its other names or its owner is it written in place.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
-use volery_sandbox::open_folder_exact;
+use rustix::fs::{
+    Access, AtFlags, CWD, Mode, OFlags, accessat, linkat, mkdirat, openat, renameat, unlinkat,
+};
+use volery_sandbox::{open_exact, open_folder_exact};
 
+use super::form::Text;
 use super::{open, reason};
 
 pub(super) enum Change {
-    Write(String),
+    Write(Text),
     Delete,
 }
 
-/// Takes real paths, already judged writable.
-pub(super) fn commit(changes: &BTreeMap<PathBuf, Change>, create_dirs: bool) -> Result<(), String> {
+/// Takes real paths, already judged writable. The files in `linked` change under all their names.
+pub(super) fn commit(
+    changes: &BTreeMap<PathBuf, Change>,
+    linked: &[&Path],
+    create_dirs: bool,
+) -> Result<(), String> {
     let mut folders = Folders { may_make: create_dirs, made: Vec::new() };
-    let outcome = stage_and_apply(changes, &mut folders);
+    let outcome = stage_and_apply(changes, linked, &mut folders);
     if outcome.is_err() {
         for (parent, name) in folders.made.iter().rev() {
             let _ = unlinkat(parent, *name, AtFlags::REMOVEDIR);
@@ -36,19 +43,21 @@ pub(super) fn commit(changes: &BTreeMap<PathBuf, Change>, create_dirs: bool) -> 
 
 fn stage_and_apply<'a>(
     changes: &'a BTreeMap<PathBuf, Change>,
+    linked: &[&Path],
     folders: &mut Folders<'a>,
 ) -> Result<(), String> {
     let unchanged =
         |path: &Path, error| format!("Nothing was changed. {}: {}", path.display(), reason(error));
     let mut steps = Vec::new();
-    for (index, (path, change)) in changes.iter().enumerate() {
-        let may_be_undone = index + 1 < changes.len();
-        let step = Step::stage(path, change, may_be_undone, folders);
+    for (path, change) in changes {
+        let step = Step::stage(path, change, linked.contains(&path.as_path()), folders);
         steps.push(step.map_err(|error| unchanged(path, error))?);
     }
     for (index, step) in steps.iter().enumerate() {
         let Err(error) = step.apply() else { continue };
-        let stuck = steps[..index].iter().rev().filter(|step| step.undo().is_err());
+        // A write in place can fail halfway.
+        let begun = index + usize::from(matches!(step.how, How::InPlace { .. }));
+        let stuck = steps[..begun].iter().rev().filter(|step| step.undo().is_err());
         let stuck: Vec<_> = stuck.map(|step| step.path.to_string_lossy()).collect();
         return Err(if stuck.is_empty() {
             unchanged(step.path, error)
@@ -60,55 +69,122 @@ fn stage_and_apply<'a>(
     Ok(())
 }
 
-/// One change. Dropping it removes its spare files.
+/// One change. Dropping it removes what has its spare name.
 struct Step<'a> {
     path: &'a Path,
     folder: OwnedFd,
     name: &'a OsStr,
-    /// The spare file with the new content. A deletion has none.
-    new: Option<String>,
-    /// The spare file with the old content, if there was any and it may be needed.
-    old: Option<String>,
+    spare_name: String,
+    how: How,
+}
+
+enum How {
+    /// An open file can still be read once it has been replaced.
+    Replace {
+        new: Spare,
+        old: Option<(File, Metadata)>,
+    },
+    InPlace {
+        file: File,
+        new: Vec<u8>,
+        old: Vec<u8>,
+    },
+    /// Moves it to the spare name.
+    Delete,
+}
+
+enum Spare {
+    Unnamed(File),
+    /// Not every file system has unnamed files.
+    Named,
 }
 
 impl<'a> Step<'a> {
     fn stage(
         path: &'a Path,
         change: &Change,
-        may_be_undone: bool,
+        is_linked: bool,
         folders: &mut Folders<'a>,
     ) -> io::Result<Self> {
         let (folder, name) = split(path)?;
-        let folder = folders.open(folder)?;
-        let mut step = Self { path, folder, name, new: None, old: None };
-        let Change::Write(text) = change else {
-            step.old = Some(spare_name());
-            return Ok(step);
-        };
-        let existing = match open(path) {
+        let spare_name = format!(".volery-{:016x}.tmp", fastrand::u64(..));
+        let mut step =
+            Self { path, folder: folders.open(folder)?, name, spare_name, how: How::Delete };
+        let Change::Write(text) = change else { return Ok(step) };
+        let old = match open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             opened => Some(opened?),
         };
-        let like = existing.as_ref().map(|(_, metadata)| metadata);
-        write_spare(&step.folder, step.new.insert(spare_name()), text.as_bytes(), like)?;
-        if let Some((file, _)) = existing.as_ref().filter(|_| may_be_undone) {
-            write_spare(&step.folder, step.old.insert(spare_name()), file, like)?;
-        }
+        step.how = match old {
+            Some((_, like)) if is_linked || like.nlink() == 1 && !step.can_replace(&like) => {
+                let (mut file, mut old) =
+                    (File::from(open_exact(path, OFlags::RDWR | OFlags::NONBLOCK)?), Vec::new());
+                if file.metadata()?.ino() != like.ino() {
+                    return Err(io::Error::other("it was replaced meanwhile"));
+                }
+                file.read_to_end(&mut old)?;
+                How::InPlace { file, new: text.bytes().into(), old }
+            }
+            old => {
+                How::Replace { new: step.spare(&*text.bytes(), old.as_ref().map(|it| &it.1))?, old }
+            }
+        };
         Ok(step)
     }
 
+    /// Whether a new file can be made in its folder, with the same owner.
+    fn can_replace(&self, file: &Metadata) -> bool {
+        let user = rustix::process::geteuid();
+        (user.is_root() || user.as_raw() == file.uid())
+            && accessat(&self.folder, ".", Access::WRITE_OK, AtFlags::empty()).is_ok()
+    }
+
     fn apply(&self) -> io::Result<()> {
-        match (&self.new, &self.old) {
-            (Some(new), _) => self.rename(new.as_ref(), self.name),
-            (None, old) => old.iter().try_for_each(|old| self.rename(self.name, old.as_ref())),
+        match &self.how {
+            How::Replace { new, .. } => self.put(new),
+            How::InPlace { file, new, .. } => overwrite(file, new),
+            How::Delete => self.rename(self.name, self.spare_name.as_ref()),
         }
     }
 
     fn undo(&self) -> io::Result<()> {
-        match &self.old {
-            Some(old) => self.rename(old.as_ref(), self.name),
-            None => Ok(unlinkat(&self.folder, self.name, AtFlags::empty())?),
+        match &self.how {
+            How::Replace { old: Some((file, like)), .. } => {
+                self.put(&self.spare(file, Some(like))?)
+            }
+            How::Replace { old: None, .. } => {
+                Ok(unlinkat(&self.folder, self.name, AtFlags::empty())?)
+            }
+            How::InPlace { file, old, .. } => overwrite(file, old),
+            How::Delete => self.rename(self.spare_name.as_ref(), self.name),
         }
+    }
+
+    fn spare(&self, mut content: impl Read, like: Option<&Metadata>) -> io::Result<Spare> {
+        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+        let mode = Mode::from_raw_mode(if like.is_some() { 0o600 } else { 0o666 });
+        let unnamed =
+            UNNAMED.and_then(|unnamed| openat(&self.folder, ".", flags | unnamed, mode).ok());
+        let is_named = unnamed.is_none();
+        let named =
+            || openat(&self.folder, &self.spare_name, flags | OFlags::CREATE | OFlags::EXCL, mode);
+        let mut file = File::from(unnamed.map_or_else(named, Ok)?);
+        io::copy(&mut content, &mut file)?;
+        if let Some(like) = like {
+            // Only root can give a file away, and only root needs to.
+            let _ = std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid()));
+            // Without the setuid bits, which new content must not inherit.
+            file.set_permissions(PermissionsExt::from_mode(like.mode() & 0o777))?;
+        }
+        Ok(if is_named { Spare::Named } else { Spare::Unnamed(file) })
+    }
+
+    fn put(&self, spare: &Spare) -> io::Result<()> {
+        if let Spare::Unnamed(file) = spare {
+            let own = format!("/proc/self/fd/{}", file.as_raw_fd());
+            linkat(CWD, own, &self.folder, &self.spare_name, AtFlags::SYMLINK_FOLLOW)?;
+        }
+        self.rename(self.spare_name.as_ref(), self.name)
     }
 
     fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
@@ -118,10 +194,18 @@ impl<'a> Step<'a> {
 
 impl Drop for Step<'_> {
     fn drop(&mut self) {
-        for spare in self.new.iter().chain(&self.old) {
-            let _ = unlinkat(&self.folder, spare, AtFlags::empty());
-        }
+        let _ = unlinkat(&self.folder, &self.spare_name, AtFlags::empty());
     }
+}
+
+#[cfg(target_os = "linux")]
+const UNNAMED: Option<OFlags> = Some(OFlags::TMPFILE);
+#[cfg(not(target_os = "linux"))]
+const UNNAMED: Option<OFlags> = None;
+
+fn overwrite(file: &File, content: &[u8]) -> io::Result<()> {
+    file.write_all_at(content, 0)?;
+    file.set_len(content.len() as u64)
 }
 
 fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
@@ -147,27 +231,4 @@ impl<'a> Folders<'a> {
             opened => opened,
         }
     }
-}
-
-fn spare_name() -> String {
-    format!(".volery-{:016x}.tmp", fastrand::u64(..))
-}
-
-fn write_spare(
-    folder: &OwnedFd,
-    name: &str,
-    mut content: impl Read,
-    like: Option<&Metadata>,
-) -> io::Result<()> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mode = Mode::from_raw_mode(if like.is_some() { 0o600 } else { 0o666 });
-    let mut file = File::from(openat(folder, name, flags, mode)?);
-    io::copy(&mut content, &mut file)?;
-    if let Some(like) = like {
-        // Only root can give a file away, and only root needs to.
-        let _ = std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid()));
-        // Without the setuid bits, which new content must not inherit.
-        file.set_permissions(PermissionsExt::from_mode(like.mode() & 0o777))?;
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::commit::Change;
-use super::patch::read_text;
+use super::form::Text;
 
 /// A preview is made on the host's own thread.
 pub(super) const MAX_FILE_BYTES: u64 = 2 << 20;
@@ -22,8 +22,8 @@ pub fn diff(name: &str, old: &str, new: &str) -> String {
 /// `None` if the file is there and too large to compare.
 pub(super) fn of_change(name: &str, real: &Path, change: &Change) -> Option<String> {
     let new = match change {
-        Change::Write(text) if text.len() as u64 > MAX_FILE_BYTES => return None,
-        Change::Write(text) => Some(text.as_str()),
+        Change::Write(text) if text.body.len() as u64 > MAX_FILE_BYTES => return None,
+        Change::Write(text) => Some(text.body.as_str()),
         Change::Delete => None,
     };
     let old = match real.symlink_metadata() {
@@ -33,7 +33,7 @@ pub(super) fn of_change(name: &str, real: &Path, change: &Change) -> Option<Stri
         }
         Ok(found) if found.len() <= MAX_FILE_BYTES => {
             let opaque = |_| format!("[{} bytes that are not UTF-8 text]\n", found.len());
-            Some(read_text(real, MAX_FILE_BYTES).unwrap_or_else(opaque))
+            Some(Text::read(real, MAX_FILE_BYTES).map_or_else(opaque, |text| text.body))
         }
         _ => return None,
     };

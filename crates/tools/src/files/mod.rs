@@ -7,10 +7,12 @@
 mod commit;
 mod diff;
 mod edit;
+mod form;
 mod image;
 mod patch;
 mod places;
 mod read;
+mod reads;
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -28,11 +30,12 @@ pub use patch::{Operation, Patch};
 pub(crate) use places::{LastLink, Screen};
 pub(crate) use read::MAX_LINE_CHARS;
 pub use read::Read;
+pub use reads::Reads;
 
 use crate::Desk;
 
 pub(crate) struct Roots<'a> {
-    desk: &'a Desk,
+    pub(crate) desk: &'a Desk,
     layout: Layout,
     names: OnceLock<places::Names>,
 }
@@ -71,7 +74,7 @@ impl<'a> Roots<'a> {
     }
 
     fn locate(&self, path: &Path) -> Result<PathBuf, String> {
-        self.layout.locate(&self.desk.workspace.join(path)).map_err(reason)
+        self.layout.locate(&self.desk.workspace.join(self.desk.expanded(path))).map_err(reason)
     }
 
     /// The workspace's real path.

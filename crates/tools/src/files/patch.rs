@@ -1,13 +1,17 @@
 //! `file.patch` and `file.write`: works out every change in memory before any file is touched.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::commit::{Change, commit};
-use super::{Roots, diff, edit, open, reason};
-use crate::{Desk, Outcome};
+use super::form::{NotText, Text, has_stand_in};
+use super::reads::Seen;
+use super::{Roots, diff, edit, reason};
+use crate::{Desk, Outcome, search};
 
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -26,17 +30,41 @@ pub enum Operation {
     Delete { path: String },
 }
 
-/// By real path.
-type Changes = BTreeMap<PathBuf, Change>;
+struct Plan<'a> {
+    roots: &'a Roots<'a>,
+    max_bytes: u64,
+    /// By real path.
+    changes: BTreeMap<PathBuf, Change>,
+    /// A line for each operation.
+    report: Vec<String>,
+}
 
 impl Patch {
     pub(crate) fn run(&self, desk: &Desk) -> Outcome {
         desk.create_folders()?;
         let roots = Roots::new(desk, &desk.view())?;
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let (changes, report) = self.plan(&roots, MAX_FILE_BYTES)?;
+        let Plan { changes, mut report, .. } = self.plan(&roots, MAX_FILE_BYTES)?;
+
+        let (mut linked, mut seen) = (Vec::new(), Vec::new());
+        for (real, _) in changes.iter().filter(|(_, change)| matches!(change, Change::Write(_))) {
+            let file = real.metadata().ok();
+            seen.extend(desk.belongs_to_user(real).then(|| {
+                let old = file.as_ref().filter(|file| file.len() > 0);
+                (real, old.map_or(Seen::Whole, |old| desk.reads.seen(real, old)))
+            }));
+            match file.filter(|file| file.nlink() > 1) {
+                Some(file) if has_only_writable_names(&roots, &file) => linked.push(real.as_path()),
+                Some(_) => report.push(format!(
+                    "[{} had hard links that you may not change. They keep the old content]",
+                    roots.shown(real).display()
+                )),
+                None => {}
+            }
+        }
         let makes_folders = |it| matches!(it, &Operation::Add { create_dirs: true, .. });
-        commit(&changes, self.operations.iter().any(makes_folders))?;
+        commit(&changes, &linked, self.operations.iter().any(makes_folders))?;
+        seen.into_iter().for_each(|(real, seen)| desk.reads.note_written(real, seen));
         Ok(report.join("\n"))
     }
 
@@ -47,37 +75,56 @@ impl Patch {
         }
         desk.create_folders().ok()?;
         let roots = Roots::new(desk, &desk.view()).ok()?;
-        let (changes, _) = self.plan(&roots, diff::MAX_FILE_BYTES).ok()?;
+        let plan = self.plan(&roots, diff::MAX_FILE_BYTES).ok()?;
         let (workspace, mut text) = (roots.workspace(), String::new());
-        for (real, change) in &changes {
+        for (real, change) in &plan.changes {
             let name = real.strip_prefix(&workspace).unwrap_or(real).to_string_lossy();
             text += &diff::of_change(&name, real, change)?;
             if text.len() > diff::MAX_DIFF_BYTES {
                 return None;
             }
         }
-        Some(desk.secrets.mask(text))
+        // Anyone who can write a secret file can make text a secret, which must not hide what the
+        // model wrote from the person who approves it.
+        desk.secrets.learn_keys(&text);
+        let is_own = |line: &str| {
+            let added = line.strip_prefix('+').map(str::trim);
+            added.is_some_and(|added| self.operations.iter().any(|it| it.text().contains(added)))
+        };
+        let shown = |line: &str| match desk.secrets.mask(line.into()) {
+            masked if masked == line || is_own(line) => line.to_owned(),
+            masked => masked,
+        };
+        Some(text.split_inclusive('\n').map(shown).collect())
     }
 
-    /// The changes, and a line of report for each operation.
-    fn plan(&self, roots: &Roots, max_bytes: u64) -> Result<(Changes, Vec<String>), String> {
-        let mut changes = Changes::new();
-        let mut report = Vec::new();
+    /// Why it would replace something unseen if it ran now. Nobody need be asked about such a call.
+    pub(crate) fn objection(&self, desk: &Desk) -> Option<String> {
+        let [Operation::Add { path, .. }, ..] = &self.operations[..] else { return None };
+        desk.has_users_files().then_some(())?;
+        let real = Roots::new(desk, &desk.basic_view()).ok()?.writable(path).ok()?;
+        seen(desk, &real).objection().map(|why| format!("{path}: {why}"))
+    }
+
+    fn plan<'a>(&self, roots: &'a Roots<'a>, max_bytes: u64) -> Result<Plan<'a>, String> {
+        let mut plan = Plan { roots, max_bytes, changes: BTreeMap::new(), report: Vec::new() };
         for (index, operation) in self.operations.iter().enumerate() {
             let path = operation.path();
-            match operation.plan(roots, &mut changes, max_bytes) {
-                Ok(line) => report.push(line),
-                Err(reason) if self.operations.len() == 1 => {
-                    return Err(format!("{path}: {reason}"));
+            let done = match operation {
+                Operation::Add { content, create_dirs, .. } => {
+                    plan.add(path, content, *create_dirs)
                 }
-                Err(reason) => {
-                    return Err(format!(
-                        "Nothing was changed. operations[{index}], {path}: {reason}"
-                    ));
+                Operation::Update { search, replace, replace_all, .. } => {
+                    plan.update(path, search, replace, *replace_all)
                 }
-            }
+                Operation::Delete { .. } => plan.delete(path),
+            };
+            plan.report.push(done.map_err(|reason| match self.operations.len() {
+                1 => format!("{path}: {reason}"),
+                _ => format!("Nothing was changed. operations[{index}], {path}: {reason}"),
+            })?);
         }
-        Ok((changes, report))
+        Ok(plan)
     }
 }
 
@@ -88,68 +135,110 @@ impl Operation {
         }
     }
 
-    fn plan(&self, roots: &Roots, changes: &mut Changes, max_bytes: u64) -> Outcome {
+    /// What it puts into the file.
+    fn text(&self) -> &str {
         match self {
-            Self::Add { path, content, create_dirs } => {
-                let real = roots.writable(path)?;
-                match real.symlink_metadata() {
-                    _ if path.ends_with('/') => return Err("names a folder, not a file".into()),
-                    Ok(found) if found.is_dir() => return Err("is a folder".into()),
-                    Ok(found) if !found.is_file() => return Err("is not a regular file".into()),
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                        return Err(reason(error));
-                    }
-                    _ => {}
-                }
-                for missing in real.ancestors().skip(1).take_while(|folder| !folder.exists()) {
-                    if !create_dirs && !changes.keys().any(|other| other.starts_with(missing)) {
-                        return Err("its folder does not exist; set `createDirs` to true".into());
-                    }
-                    // A mount whose source is gone must not have folders made above it.
-                    roots.check_writable(missing.into())?;
-                }
-                changes.insert(real, Change::Write(content.clone()));
-                Ok(format!("Wrote {path} ({} bytes)", content.len()))
-            }
-            Self::Update { path, search, replace, replace_all } => {
-                let real = roots.writable(path)?;
-                let text = match changes.remove(&real) {
-                    Some(Change::Write(text)) => text,
-                    Some(Change::Delete) => return Err("an earlier operation deletes it".into()),
-                    None => read_text(&real, max_bytes)?,
-                };
-                let (text, count) = edit::replace(&text, search, replace, *replace_all)?;
-                changes.insert(real, Change::Write(text));
-                Ok(format!("Updated {path} ({count} replaced)"))
-            }
-            Self::Delete { path } => {
-                let real = roots.removable(path)?;
-                match (changes.remove(&real), real.symlink_metadata()) {
-                    (Some(Change::Delete), _) => {
-                        return Err("an earlier operation deletes it".into());
-                    }
-                    (_, Ok(found)) if found.is_dir() => return Err("is a folder".into()),
-                    (_, Ok(_)) => drop(changes.insert(real, Change::Delete)),
-                    (Some(Change::Write(_)), Err(_)) => {}
-                    (None, Err(error)) => return Err(reason(error)),
-                }
-                Ok(format!("Deleted {path}"))
-            }
+            Self::Add { content: text, .. } | Self::Update { replace: text, .. } => text,
+            Self::Delete { .. } => "",
         }
     }
 }
 
-pub(super) fn read_text(real: &Path, max_bytes: u64) -> Result<String, String> {
-    let (file, metadata) = open(real).map_err(reason)?;
-    if metadata.is_dir() {
-        return Err("is a folder".into());
+impl Plan<'_> {
+    fn add(&mut self, path: &str, content: &str, create_dirs: bool) -> Outcome {
+        let (real, desk) = (self.writable(path)?, self.roots.desk);
+        match real.symlink_metadata() {
+            _ if path.ends_with('/') => return Err("names a folder, not a file".into()),
+            Ok(found) if found.is_dir() => return Err("is a folder".into()),
+            Ok(found) if !found.is_file() => return Err("is not a regular file".into()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(reason(error)),
+            _ => {}
+        }
+        for missing in real.ancestors().skip(1).take_while(|folder| !folder.exists()) {
+            if !create_dirs && !self.changes.keys().any(|other| other.starts_with(missing)) {
+                return Err("its folder does not exist; set `createDirs` to true".into());
+            }
+            // A mount whose source is gone must not have folders made above it.
+            self.roots.check_writable(missing.into())?;
+        }
+        seen(desk, &real).objection().map_or(Ok(()), Err)?;
+        let old = match self.changes.remove(&real) {
+            Some(Change::Write(text)) => text,
+            Some(Change::Delete) => Text::of(""),
+            None => match Text::read(&real, self.max_bytes) {
+                Err(NotText::Missing | NotText::Binary | NotText::TooLarge(_)) => Text::of(""),
+                found => found?,
+            },
+        };
+        let new = old.replaced_by(content, desk)?;
+        let kept = match new.body.contains("\r\n") && !content.contains("\r\n") {
+            true => ", with the file's own CRLF line ends",
+            false => "",
+        };
+        let line = format!("Wrote {path} ({} bytes{kept})", new.bytes().len());
+        self.changes.insert(real, Change::Write(new));
+        Ok(line)
     }
-    let mut bytes = Vec::new();
-    file.take(max_bytes + 1).read_to_end(&mut bytes).map_err(reason)?;
-    if bytes.len() as u64 > max_bytes {
-        return Err(format!("is over {} MiB; edit it with the shell", max_bytes >> 20));
+
+    /// It needs no earlier read, since it changes only the text that it names.
+    fn update(&mut self, path: &str, search: &str, replace: &str, all: bool) -> Outcome {
+        let (real, desk) = (self.writable(path)?, self.roots.desk);
+        let old = match self.changes.remove(&real) {
+            Some(Change::Write(text)) => text,
+            Some(Change::Delete) => return Err("an earlier operation deletes it".into()),
+            None => Text::read(&real, self.max_bytes)?,
+        };
+        let (new, count) = if has_stand_in(search) || has_stand_in(replace) {
+            let (shown, count) = edit::replace(&old.as_shown(desk), search, replace, all)?;
+            (old.replaced_by(&shown, desk)?, count)
+        } else {
+            let (body, count) = edit::replace(&old.body, search, replace, all)?;
+            (Text { body, ..old }, count)
+        };
+        self.changes.insert(real, Change::Write(new));
+        Ok(format!("Updated {path} ({count} replaced)"))
     }
-    // Writing UTF-8 into a file of another encoding would corrupt it.
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    text.ok_or_else(|| "is not UTF-8 text; convert or edit it with the shell".into())
+
+    fn delete(&mut self, path: &str) -> Outcome {
+        let real = self.roots.removable(path)?;
+        self.roots.desk.learn_if_secret(&real);
+        if let outdated @ Seen::Outdated = seen(self.roots.desk, &real) {
+            outdated.objection().map_or(Ok(()), Err)?;
+        }
+        match (self.changes.remove(&real), real.symlink_metadata()) {
+            (Some(Change::Delete), _) => return Err("an earlier operation deletes it".into()),
+            (_, Ok(found)) if found.is_dir() => return Err("is a folder".into()),
+            (_, Ok(_)) => drop(self.changes.insert(real, Change::Delete)),
+            (Some(Change::Write(_)), Err(_)) => {}
+            (None, Err(error)) => return Err(reason(error)),
+        }
+        Ok(format!("Deleted {path}"))
+    }
+
+    /// A rename could replace a read-only file, which a shell's `>` cannot.
+    fn writable(&self, path: &str) -> Result<PathBuf, String> {
+        let real = self.roots.writable(path)?;
+        let is_read_only = real.metadata().is_ok_and(|file| {
+            file.permissions().readonly()
+                || rustix::fs::access(&real, rustix::fs::Access::WRITE_OK).is_err()
+        });
+        if is_read_only {
+            return Err("is read-only. If it is meant to change, make it writable first".into());
+        }
+        self.roots.desk.learn_if_secret(&real);
+        Ok(real)
+    }
+}
+
+/// A file that is not the user's, or that holds nothing, counts as seen.
+fn seen(desk: &Desk, real: &Path) -> Seen {
+    let file = desk.belongs_to_user(real).then(|| real.symlink_metadata().ok()).flatten();
+    let file = file.filter(|file| file.is_file() && file.len() > 0);
+    file.map_or(Seen::Whole, |file| desk.reads.seen(real, &file))
+}
+
+/// A package manager links its store into many projects, and a command can link a protected file.
+fn has_only_writable_names(roots: &Roots, file: &Metadata) -> bool {
+    let names = search::names_of(roots, file).into_iter();
+    names.filter(|name| roots.check_writable(name.clone()).is_ok()).count() as u64 == file.nlink()
 }

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -13,10 +14,12 @@ use rustix::fs::Dir;
 use volery_spec::Tool;
 use volery_spec::text::head;
 
+use super::reads::END;
 use super::{Image, Roots, Screen, image, kind_of, reason};
 use crate::{Desk, Secrets};
 
 pub(crate) const MAX_LINE_CHARS: usize = 2000;
+pub(super) const CUT_MARK: &str = " [line cut]";
 /// Nothing can stop a read once it runs, so it must end by itself.
 const MAX_SCAN_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 200_000;
@@ -42,17 +45,31 @@ impl Read {
                 return Err("is a file, not a folder".into());
             }
             let mut file = BufReader::new(file);
-            match image::read(&mut file, metadata.len()).map_err(reason)? {
-                Some((text, image)) => Ok((text, Some(image))),
-                None => {
-                    Ok((self.lines(file, metadata.len(), &desk.secrets).map_err(reason)?, None))
-                }
+            desk.learn_if_secret(&real);
+            let (text, image, lines) =
+                match image::read(&mut file, metadata.len()).map_err(reason)? {
+                    Some((text, image)) => (text, Some(image), 1..END),
+                    None => {
+                        let (text, lines) =
+                            self.lines(file, metadata.len(), &desk.secrets).map_err(reason)?;
+                        (text, None, lines)
+                    }
+                };
+            if desk.belongs_to_user(&real) {
+                desk.reads.note_read(&real, &metadata, lines);
             }
+            Ok((text, image))
         };
         read().map_err(|reason: String| format!("{}: {reason}", self.path))
     }
 
-    fn lines(&self, file: BufReader<File>, size: u64, secrets: &Secrets) -> io::Result<String> {
+    /// The page, and which lines are on it.
+    fn lines(
+        &self,
+        file: BufReader<File>,
+        size: u64,
+        secrets: &Secrets,
+    ) -> io::Result<(String, Range<usize>)> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         let decoded = decoder.utf8_passthru(true).strip_bom(true).build(file);
         let mut reader = BufReader::new(decoded.take(MAX_SCAN_BYTES));
@@ -82,17 +99,16 @@ impl Read {
             }
             let line = String::from_utf8_lossy(&bytes);
             let line = line.lines().next().unwrap_or_default();
-            let fits = line.char_indices().nth(MAX_LINE_CHARS).map_or(line.len(), |(at, _)| at);
+            let fits = within_width(line).len();
             // The first line is always shown, so that paging moves on.
             if !page.is_empty() && page.len() + fits + "1234567: \n".len() > self.max_bytes {
                 break true;
             }
-            let shown = head(line, fits.min(self.max_bytes));
-            lossy |= str::from_utf8(&bytes).is_err() && shown.contains('\u{FFFD}');
-            let _ = if shown.len() == line.len() {
-                writeln!(page, "{next}: {line}")
-            } else {
-                writeln!(page, "{next}: {} [line cut]", secrets.mask_head(line, shown.len()))
+            lossy |= str::from_utf8(&bytes).is_err() && head(line, fits).contains('\u{FFFD}');
+            // The page as a whole is masked later, which is enough for a line that is not cut.
+            let _ = match fits.min(self.max_bytes) == line.len() {
+                true => writeln!(page, "{next}: {line}"),
+                false => writeln!(page, "{next}: {}", shown_line(line, self.max_bytes, secrets)),
             };
             next += 1;
         };
@@ -109,7 +125,8 @@ impl Read {
         } else if page.is_empty() {
             return Err(io::Error::other(format!("`offset` is past the last line, {skipped}")));
         }
-        Ok(page)
+        let is_last = !more && reader.get_ref().limit() > 0;
+        Ok((page, self.offset..if is_last { END } else { next }))
     }
 
     fn list(&self, folder: File, real: &Path, screen: &Screen) -> io::Result<String> {
@@ -154,5 +171,18 @@ impl Read {
             let _ = writeln!(page, "{name}");
         }
         Ok(page)
+    }
+}
+
+/// A line, without its end, as a model sees it.
+pub(super) fn shown_line(line: &str, max_bytes: usize, secrets: &Secrets) -> String {
+    let shown = head(within_width(line), max_bytes);
+    secrets.mask_head(line, shown.len()) + if shown.len() < line.len() { CUT_MARK } else { "" }
+}
+
+fn within_width(line: &str) -> &str {
+    match line.len() > MAX_LINE_CHARS {
+        true => line.char_indices().nth(MAX_LINE_CHARS).map_or(line, |(at, _)| head(line, at)),
+        false => line,
     }
 }

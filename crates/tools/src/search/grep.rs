@@ -51,7 +51,10 @@ impl Grep {
         let walk = Walk::new(&roots, Tool::Grep, &root);
         let files = match metadata.is_dir() {
             true => walk.files(usize::MAX, self.filter(&root)?),
-            false => vec![root.clone()],
+            false => {
+                desk.learn_if_secret(&root);
+                vec![root.clone()]
+            }
         };
 
         // One more than is shown tells whether more follows.
@@ -59,7 +62,7 @@ impl Grep {
         let found = AtomicUsize::new(0);
         let worker = || {
             let (mut searcher, matcher) = (self.searcher(), matcher.clone());
-            let (walk, found) = (&walk, &found);
+            let (walk, found, root) = (&walk, &found, &root);
             move |path: &PathBuf| {
                 let mut hits = Hits {
                     mode: self.mode,
@@ -76,7 +79,9 @@ impl Grep {
                 if searched.is_err() {
                     walk.count_unreadable();
                 }
-                let lines = hits.into_lines()?;
+                // A private key may have any name. Only a file with a hit is worth the look.
+                let lines =
+                    hits.into_lines().filter(|_| path == root || !desk.is_users_secret(path))?;
                 found.fetch_add(lines.len(), Relaxed);
                 Some(lines)
             }

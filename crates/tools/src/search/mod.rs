@@ -7,17 +7,31 @@ mod grep;
 mod walk;
 
 use std::fmt::Write;
+use std::fs::Metadata;
 use std::num::NonZero;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use glob::Glob;
 pub use grep::{Grep, GrepMode};
 
+use crate::files::Roots;
+
 const MAX_PAGE_BYTES: usize = 40_000;
 
 static THREADS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get).min(12));
+
+/// The file's hard links among all that a search of the workspace would look at.
+pub(crate) fn names_of(roots: &Roots, file: &Metadata) -> Vec<PathBuf> {
+    let is_same = |other: Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+    walk::Walk::new(roots, volery_spec::Tool::Glob, &roots.workspace())
+        .files(usize::MAX, |path, is_folder| {
+            is_folder || path.symlink_metadata().is_ok_and(is_same)
+        })
+}
 
 /// Maps the items on several threads, each with a worker of its own, and keeps their order.
 ///

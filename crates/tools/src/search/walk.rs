@@ -16,6 +16,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::{Dir, FileType, OFlags};
 use volery_sandbox::open_exact;
 use volery_spec::Tool;
+use volery_spec::secret_files::secrecy;
 
 use super::in_parallel;
 use crate::files::{Roots, Screen, kind_of, open};
@@ -56,6 +57,7 @@ pub(super) struct Walk<'a> {
     entries: AtomicUsize,
     is_cut: AtomicBool,
     left_out: AtomicUsize,
+    secret_files: AtomicUsize,
     unreadable: AtomicUsize,
 }
 
@@ -71,6 +73,7 @@ impl<'a> Walk<'a> {
             entries: AtomicUsize::new(0),
             is_cut: AtomicBool::new(false),
             left_out: AtomicUsize::new(0),
+            secret_files: AtomicUsize::new(0),
             unreadable: AtomicUsize::new(0),
         }
     }
@@ -124,6 +127,9 @@ impl<'a> Walk<'a> {
         if let left_out @ 1.. = self.left_out.load(Relaxed) {
             let _ = writeln!(page, "{}", Screen::note(left_out));
         }
+        if let secret_files @ 1.. = self.secret_files.load(Relaxed) {
+            let _ = writeln!(page, "[secret files, such as .env, left out: {secret_files}]");
+        }
         if let unreadable @ 1.. = self.unreadable.load(Relaxed) {
             let _ = writeln!(page, "[could not be read: {unreadable}]");
         }
@@ -161,6 +167,10 @@ impl<'a> Walk<'a> {
                 self.left_out.fetch_add(1, Relaxed);
             } else if is_folder {
                 folders.push(Folder { path, above: ignores.clone() });
+            } else if path.file_name().and_then(OsStr::to_str).and_then(secrecy).is_some()
+                && self.roots.desk.is_users_secret(&path)
+            {
+                self.secret_files.fetch_add(1, Relaxed);
             } else {
                 files.push(path);
             }

@@ -14,6 +14,7 @@ mod search;
 mod server;
 mod services;
 mod shell;
+mod users_files;
 mod web;
 
 use libtest_mimic::{Arguments, Trial};
@@ -48,6 +49,7 @@ fn main() {
         search::tests,
         services::tests,
         overflow::tests,
+        users_files::tests,
     ];
     let trials = modules.into_iter().flat_map(|tests| tests()).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -32,6 +32,13 @@ impl Office {
         office
     }
 
+    /// Makes the workspace the user's checkout.
+    pub fn in_checkout(mut self) -> Self {
+        self.desk.kind = volery_spec::Workspace::Project;
+        self.desk.workspace.clone_from(&self.desk.project);
+        self
+    }
+
     /// Sets the project's configuration.
     pub fn configured(mut self, spec: Value) -> Self {
         self.desk.spec = Arc::new(serde_json::from_value(spec).unwrap());
@@ -90,6 +97,9 @@ pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
         readable: Vec::new(),
         http_headers: Vec::new(),
         workspace: root.join("state/agents/ada/workspace"),
+        kind: volery_spec::Workspace::Private,
+        project: root.join("project"),
+        reads: Arc::new(volery_tools::Reads::at(root.join("state/agents/ada/reads"))),
         home: root.join("state/agents/ada/home"),
         artifacts: root.join("state/artifacts"),
         own_artifacts: root.join("state/artifacts/ada"),
@@ -99,7 +109,7 @@ pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
         env: Vec::new(),
         network: Network::Off,
         allow_hosts: Vec::new(),
-        secrets: Arc::new(Secrets::new([SECRET.into()])),
+        secrets: Arc::new(Secrets::new([SECRET.to_owned()])),
         sandbox,
     }
 }
@@ -114,5 +124,7 @@ pub fn action(tool: Tool, arguments: &Value) -> Action {
 pub fn call(desk: &Desk, tool: Tool, arguments: &Value) -> Output {
     let action = action(tool, arguments);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(runtime.spawn(action.run(Arc::new(desk.clone())))).unwrap()
+    let output = runtime.block_on(runtime.spawn(action.run(Arc::new(desk.clone())))).unwrap();
+    desk.reads.mark_sent();
+    output
 }

@@ -176,7 +176,7 @@ impl Crew {
         self.ticker.notice(&event.kind);
         match (&event.agent, &event.kind) {
             (None, EventKind::Configured)
-                if !Arc::ptr_eq(&self.kit.spec, ledger.project().spec()) =>
+                if !Arc::ptr_eq(&self.kit.pinned, ledger.project().spec()) =>
             {
                 let mut kit =
                     Kit::new(ledger.project().spec().clone(), ledger.dir(), Some(&self.kit))?;

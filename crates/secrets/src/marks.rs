@@ -2,20 +2,37 @@
 
 use std::ops::Range;
 
-use volery_config::{SecretName, is_opaque};
 use volery_spec::text::{head, tail};
-use volery_tools::MASK;
+
+use crate::names::SecretName;
+use crate::{MASK, credential_spans, is_generated, is_opaque, is_secret_under};
 
 /// These bound the work on text that is nothing but marks.
 const LONGEST_VALUE: usize = 16 << 10;
 const LONGEST_NAME: usize = 64;
-const SHORTEST_OPAQUE_PART: usize = 12;
 /// The first is how a quote looks in JSON that is printed.
 const QUOTES: [&str; 3] = ["\\\"", "\"", "'"];
 const SCHEMES: [&str; 5] = ["bearer", "basic", "token", "bot", "apikey"];
 
+/// The secrets in a command line, an argument or a URL, in order and apart. Unlike `marked_spans`
+/// and `url_spans`, it leaves out a user's name and a query's ordinary values.
+pub fn secret_spans(text: &str) -> Vec<Range<usize>> {
+    let part = |span: &Range<usize>| text.get(span.clone()).unwrap_or_default();
+    let marked = marked_spans(text).into_iter().map(|span| {
+        let is_account = text.get(span.end..).is_some_and(|rest| rest.starts_with('@'));
+        let password = part(&span).split_once(':').filter(|_| is_account);
+        password.map_or(span, |(_, password)| span_in(text, password))
+    });
+    let in_urls = url_spans(text).into_iter().filter(|span| {
+        let name =
+            head(text, span.start).strip_suffix('=').and_then(|it| it.rsplit(['?', '&']).next());
+        is_generated(part(span)) || name.is_some_and(|name| is_secret_under(name, part(span)))
+    });
+    credential_spans(text, marked.chain(in_urls).collect())
+}
+
 /// A URL's account, and the value in `token=VALUE`, `"token": "VALUE"`, `--token VALUE` and the like.
-pub(super) fn marked_spans(text: &str) -> Vec<Range<usize>> {
+pub fn marked_spans(text: &str) -> Vec<Range<usize>> {
     let accounts = text.match_indices("://").filter_map(|(at, mark)| {
         let (account, _) = run(text.get(at + mark.len()..)?, "/\"'\\").rsplit_once('@')?;
         // `git@` is no secret, and a token may stand where a user's name does.
@@ -26,22 +43,38 @@ pub(super) fn marked_spans(text: &str) -> Vec<Range<usize>> {
         assigned(before, after)
     });
     let flags = text.match_indices(" --").filter_map(|(at, _)| flagged(text.get(at + 1..)?));
-    accounts.chain(values).chain(flags).map(|part| span_in(text, part)).collect()
+    let logins = [" -u ", " --user "].into_iter().flat_map(|flag| text.split(flag).skip(1));
+    let elements = text.match_indices("</").filter_map(|(at, _)| enclosed(text.split_at(at)));
+    (accounts.chain(values).chain(flags).chain(logins.filter_map(password)).chain(elements))
+        .map(|part| span_in(text, part))
+        .collect()
 }
 
 /// What can hold a secret in a server's URL: the opaque parts of its path, and its query's values.
-pub(super) fn url_spans(text: &str) -> Vec<Range<usize>> {
+pub fn url_spans(text: &str) -> Vec<Range<usize>> {
     let secrets = |url| {
         let (place, query) = str::split_once(url, ['?', '#']).unwrap_or((url, ""));
-        let parts = place.split('/').skip(1).filter(|part| is_opaque_part(part));
+        let parts = place.split('/').skip(1).filter(|part| is_generated(part));
         parts.chain(query.split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1)))
     };
     let urls = text.split("://").skip(1).map(|rest| run(rest, "\"'"));
     urls.flat_map(secrets).filter(|it| !it.is_empty()).map(|it| span_in(text, it)).collect()
 }
 
-pub(super) fn is_opaque_part(part: &str) -> bool {
-    part.len() >= SHORTEST_OPAQUE_PART && is_opaque(part)
+/// `login` starts with `NAME:PASSWORD`, as `curl -u` takes it. `docker run -u 1000:1000` has none.
+fn password(login: &str) -> Option<&str> {
+    let login = opened(login).map_or_else(|| run(login, "&;\"'`"), |(quote, it)| quoted(it, quote));
+    let (name, value) = login.split_once(':')?;
+    (name != value && !value.starts_with('/') && is_worth_hiding(SecretName::Sure, value))
+        .then_some(value)
+}
+
+/// The content of `<password>…</password>`. `after` starts with the closing tag.
+fn enclosed<'a>((before, after): (&'a str, &str)) -> Option<&'a str> {
+    let (name, _) = head(after, LONGEST_NAME).strip_prefix("</")?.split_once('>')?;
+    let kind = SecretName::of(name)?;
+    let (_, value) = tail(before, LONGEST_VALUE).rsplit_once('>')?;
+    is_worth_hiding(kind, value.trim()).then_some(value.trim())
 }
 
 /// `after` starts with the `=` or `:`.
@@ -82,18 +115,18 @@ fn is_worth_hiding(kind: SecretName, value: &str) -> bool {
 }
 
 /// The quote that the text starts with, and what follows it.
-fn opened(text: &str) -> Option<(&'static str, &str)> {
+pub(crate) fn opened(text: &str) -> Option<(&'static str, &str)> {
     QUOTES.into_iter().find_map(|quote| Some((quote, text.strip_prefix(quote)?)))
 }
 
 /// Up to the closing quote, or the end of the line.
-fn quoted<'a>(inner: &'a str, quote: &str) -> &'a str {
+pub(crate) fn quoted<'a>(inner: &'a str, quote: &str) -> &'a str {
     let line = inner.lines().next().unwrap_or_default();
     let mut starts = line.match_indices(quote).map(|(at, _)| head(line, at));
     starts.find(|start| !start.ends_with('\\')).unwrap_or(line)
 }
 
-fn without_scheme(value: &str) -> &str {
+pub(crate) fn without_scheme(value: &str) -> &str {
     let is_scheme = |word: &str| SCHEMES.iter().any(|it| it.eq_ignore_ascii_case(word));
     value.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(_, token)| token)
 }
@@ -153,6 +186,8 @@ mod tests {
             r#"{"body":"{\"password\":\"@\"}"}"#,
             "é password: @ # mine",
             "{password: @}",
+            "curl -u ann:@ https://example.org",
+            "<server><password>@</password></server>",
             "Server=db;Password=@;Port=1",
             "Authorization: Bearer @",
             "curl -H 'Authorization: Basic @' x",
@@ -168,6 +203,7 @@ mod tests {
         );
         for value in ["Zq9XaB3dE5fG", "aBcDeFgHiJkL", "qwrtzpsdfghjklxcvb"] {
             assert_eq!(found(&format!("stripeKey={value}"), marked_spans), [value]);
+            assert_eq!(found(&format!("SECRET_KEY_BASE={value}"), marked_spans), [value]);
         }
     }
 
@@ -184,6 +220,7 @@ mod tests {
             "token: Option<String>, secret: SecretString,",
             "let token = next_token;",
             "login --token --no-verify --sort-key created_at --password $PASSWORD",
+            "docker run -u postgres:postgres -u 1000:1000 db; diff -u a:/etc/passwd b",
             "if token == expected_token || Token::Identifier",
             "input(\"Password: \") + \"and so forth\"",
             "bad token: unexpected end of input",

@@ -22,8 +22,43 @@ const PREFIXES: [(&str, usize); 16] = [
     ("xapp-", 16),
 ];
 
+/// Whether text of any kind holds a private key, or a token with a well-known prefix.
+pub fn holds_credential(text: &str) -> bool {
+    !find(text).is_empty()
+}
+
+/// The bytes of what `holds_credential` finds, and of `known`, in order and apart.
+pub fn credential_spans(text: &str, mut known: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    known.extend(find(text));
+    merged(known)
+}
+
+/// The same bytes, in order and apart.
+pub(crate) fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|later, earlier| {
+        let overlaps = later.start <= earlier.end;
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
+        overlaps
+    });
+    ranges
+}
+
+/// The lines of base64 in each private key, however the text around them is quoted or numbered.
+pub(crate) fn key_lines(text: &str) -> impl Iterator<Item = &str> {
+    const SHORTEST: usize = 16;
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    let keys = private_keys(text).filter_map(|span| text.get(span));
+    let runs =
+        keys.flat_map(|key| key.split("\\n")).flat_map(move |it| it.split(move |c| !is_base64(c)));
+    runs.filter(|run| run.len() >= SHORTEST && crate::is_opaque(run))
+}
+
 /// Their bytes, in no order.
-pub(crate) fn find(text: &str) -> Vec<Range<usize>> {
+fn find(text: &str) -> Vec<Range<usize>> {
     let mut found: Vec<_> = private_keys(text).collect();
     let mut start = 0;
     for word in

@@ -12,10 +12,29 @@ const SURE_ENDS: [&str; 10] = [
     "token",
     "authorization",
 ];
-const AMBIGUOUS_WORDS: [&str; 4] = ["key", "auth", "cookie", "sig"];
+/// Anywhere in a name, as in `SECRET_KEY_BASE` or `API_KEY_2`.
+const AMBIGUOUS_WORDS: [&str; 12] = [
+    "key",
+    "auth",
+    "cookie",
+    "sig",
+    "secret",
+    "password",
+    "token",
+    "credential",
+    "credentials",
+    "pat",
+    "pwd",
+    "salt",
+];
+/// A name that ends in one of these says something about a secret, or has nothing to do with one.
+const ORDINARY_ENDS: [&str; 20] = [
+    "path", "file", "dir", "folder", "home", "root", "env", "name", "host", "url", "uri", "id",
+    "sha", "commit", "rev", "digest", "version", "count", "ttl", "timeout",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum SecretName {
+pub(crate) enum SecretName {
     /// Such as `DB_PASSWORD`.
     Sure,
     /// `STRIPE_KEY`, but just as well `sort_key`. The value tells which.
@@ -29,7 +48,9 @@ impl SecretName {
         if last_word == "pass" || SURE_ENDS.iter().any(|end| joined.ends_with(end)) {
             return Some(Self::Sure);
         }
-        AMBIGUOUS_WORDS.contains(&&*last_word).then_some(Self::Ambiguous)
+        let is_ambiguous =
+            |word: &str| AMBIGUOUS_WORDS.iter().any(|it| it.eq_ignore_ascii_case(word));
+        (words(name).any(is_ambiguous) && !is_ordinary(name)).then_some(Self::Ambiguous)
     }
 
     pub fn marks(self, value: &str) -> bool {
@@ -41,7 +62,21 @@ pub fn is_secret_under(name: &str, value: &str) -> bool {
     SecretName::of(name).is_some_and(|name| name.marks(value))
 }
 
-/// Whether it looks generated, unlike `created_at`, `userId` or `page-2`.
+pub(crate) fn is_ordinary(name: &str) -> bool {
+    let last = words(name).last().unwrap_or_default();
+    ORDINARY_ENDS.iter().any(|end| end.eq_ignore_ascii_case(last))
+}
+
+/// Whether it looks like a key even with no name to say so, unlike `2024-02-15-preview`.
+pub fn is_generated(value: &str) -> bool {
+    const SHORTEST_RUN: usize = 12;
+    let is_random = |run: &str| {
+        run.len() >= SHORTEST_RUN && is_opaque(run) && !run.chars().all(char::is_numeric)
+    };
+    value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
+}
+
+/// Whether it is more than words, unlike `created_at`, `userId` or `page-2`.
 pub fn is_opaque(value: &str) -> bool {
     const SHORTEST: usize = 8;
     const MOST_DIGITS: usize = 4;

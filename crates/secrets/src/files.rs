@@ -1,0 +1,193 @@
+//! Knows a secret file, and finds the secrets in one.
+//!
+//! These files come in a dozen syntaxes, often with small mistakes. So this reads any line that has
+//! a name and a value, and parses nothing but JSON.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+use serde_json::Value;
+use volery_spec::secret_files::{Secrecy, secrecy};
+use volery_spec::text::head;
+
+use crate::forms::key_lines;
+use crate::marks::{opened, quoted};
+use crate::{SecretValue, Secrets, secrets_in};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+/// Holds the first line of a private key.
+const OPENING_BYTES: u64 = 64;
+
+/// Whether it is one by its name, or starts as a private key does.
+pub fn is_secret_file(path: &Path) -> bool {
+    match secrecy(&name_of(path)) {
+        Some(Secrecy::Secret) => path.is_file(),
+        Some(Secrecy::Perhaps) => !secrets_of(path).is_empty(),
+        None => read(path, OPENING_BYTES).is_some_and(|start| {
+            let opening = start.lines().next().unwrap_or_default();
+            opening.starts_with("-----BEGIN ") && opening.contains("PRIVATE KEY")
+        }),
+    }
+}
+
+impl Secrets {
+    /// Masks the file's secrets from now on.
+    pub fn learn_file(&self, path: &Path) {
+        self.learn(secrets_of(path));
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().map(OsStr::to_string_lossy).unwrap_or_default().into_owned()
+}
+
+/// Does not wait for a pipe, which some password managers put in place of `.env`.
+fn read(path: &Path, max_bytes: u64) -> Option<String> {
+    path.is_file().then_some(())?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let (file, mut bytes) =
+        (File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?), Vec::new());
+    file.take(max_bytes).read_to_end(&mut bytes).ok()?;
+    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+fn secrets_of(path: &Path) -> Vec<SecretValue> {
+    read(path, MAX_FILE_BYTES).map(|text| in_text(&name_of(path), &text)).unwrap_or_default()
+}
+
+fn in_text(file_name: &str, text: &str) -> Vec<SecretValue> {
+    let mut found: Vec<SecretValue> = key_lines(text).map(|line| line.to_owned().into()).collect();
+    if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
+        in_json("", &json, &mut found);
+        return found;
+    }
+    // The lines of a private key have been found, and those of a certificate are public.
+    let mut is_in_block = false;
+    for line in text.lines() {
+        is_in_block = (is_in_block || line.contains("-----BEGIN ")) && !line.contains("-----END ");
+        if !is_in_block {
+            // A key that is commented out may still work.
+            in_line(file_name, line.trim().trim_start_matches(['#', ';', ' ']), &mut found);
+        }
+    }
+    found
+}
+
+fn in_json(name: &str, value: &Value, found: &mut Vec<SecretValue>) {
+    match value {
+        Value::String(text) => found.extend(secrets_in(name, text)),
+        Value::Array(items) => items.iter().for_each(|item| in_json(name, item, found)),
+        Value::Object(map) => map.iter().for_each(|(name, item)| in_json(name, item, found)),
+        _ => {}
+    }
+}
+
+fn in_line(file_name: &str, line: &str, found: &mut Vec<SecretValue>) {
+    let Some((name, rest)) = assignment(file_name, line) else {
+        return found.extend(secrets_in("", line));
+    };
+    let (value, is_double_quoted) = match opened(rest) {
+        Some((quote, inner)) => (quoted(inner, quote), quote == "\""),
+        None => (rest.split(" #").next().unwrap_or_default().trim_end(), false),
+    };
+    if value.starts_with("${") || value.starts_with("$(") || value.starts_with("{{") {
+        return;
+    }
+    let label = head(line, value.as_ptr().addr() - line.as_ptr().addr());
+    // A program that prints the value has undone its escapes.
+    let unescaped =
+        is_double_quoted.then(|| serde_json::from_str::<String>(&format!("\"{value}\"")));
+    for form in [value].into_iter().chain(unescaped.and_then(Result::ok).as_deref()) {
+        for mut secret in secrets_in(name, form) {
+            secret.labels.extend((secret.value == value).then(|| label.to_owned()));
+            found.push(secret);
+        }
+    }
+}
+
+/// A line's name, and the text from the start of its value.
+fn assignment<'a>(file_name: &str, line: &'a str) -> Option<(&'a str, &'a str)> {
+    const PASSWORD: &str = "password";
+    match file_name {
+        ".pgpass" => Some((PASSWORD, line.splitn(5, ':').nth(4)?)),
+        ".htpasswd" => Some((PASSWORD, line.split_once(':')?.1)),
+        ".netrc" | "_netrc" => {
+            let mut words = line.split_whitespace().skip_while(|word| *word != PASSWORD);
+            Some((PASSWORD, words.nth(1)?))
+        }
+        _ => {
+            let [equals, colon] = ["=", ": "].map(|mark| line.split_once(mark));
+            let (before, rest) = equals.into_iter().chain(colon).min_by_key(|it| it.0.len())?;
+            let name = before
+                .trim_end_matches([' ', '\t', '"', '\''])
+                .rsplit([' ', '"', '\'', ':'])
+                .next()?;
+            // Base64 ends in `=`, and a URL may have one in its query.
+            let is_value = !rest.trim_matches('=').is_empty() && !before.contains("://");
+            is_value.then_some((name, rest.trim_start()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MASK;
+
+    /// `@` stands for each secret.
+    #[track_caller]
+    fn assert_masked(name: &str, text: &str) {
+        for secret in ["Zk8q2LmP0v7XwQ4rT6yU1i", "heron"] {
+            let real = text.replace('@', secret).replace("AT", "@");
+            let masked = Secrets::new(in_text(name, &real)).mask(real);
+            assert_eq!(masked, text.replace('@', MASK).replace("AT", "@"));
+        }
+    }
+
+    #[test]
+    fn secrets_are_found_in_each_syntax_and_the_rest_stays() {
+        for line in [
+            "DB_PASSWORD=@",
+            "export API_TOKEN=\"@\" # for staging",
+            "SMTP_PASS = '@'",
+            "# OLD_PASSWORD=@",
+            "DB=postgres://ann:@ATlocalhost/birds",
+        ] {
+            assert_masked(".env", &format!("MODE=development\r\n\r\n{line}\r\nBIRD=herons\r\n"));
+        }
+        assert_masked(".npmrc", "//registry.example.org/:_authToken=@\nsave-exact=true");
+        assert_masked("credentials", "[default]\naws_secret_access_key = @\nregion = eu-west-1");
+        assert_masked(".netrc", "machine example.org login ann password @");
+        assert_masked(".pgpass", "localhost:5432:*:ann:@");
+        assert_masked(".git-credentials", "https://ann:@ATexample.org");
+        assert_masked("secrets.yaml", "db:\n  password: @\n  user: ann");
+        assert_masked("credentials.json", r#"{"web": {"client_secret": "@", "name": "birds"}}"#);
+    }
+
+    #[test]
+    fn a_file_is_known_by_its_name_or_its_content() {
+        let folder = tempfile::tempdir().unwrap();
+        let block = |kind| {
+            format!("-----BEGIN {kind}-----\nMIIEvQIBADANBgkqhkiG9w0BAQEF\n-----END {kind}-----\n")
+        };
+        for (name, text, is_secret) in [
+            (".env", "MODE=development".into(), true),
+            (".env.production.local", String::new(), true),
+            ("prod.env", String::new(), true),
+            (".env.example", "API_TOKEN=Zk8q2LmP0v7Xw".into(), false),
+            ("env.d.ts", String::new(), false),
+            ("deploy.pem", block("PRIVATE KEY"), true),
+            ("chain.pem", block("CERTIFICATE"), false),
+            ("deploy", block("OPENSSH PRIVATE KEY"), true),
+            ("id_rsa.pub", "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAABAQ".into(), false),
+            ("production.key", "3f9a1c77d2e4b8a05c6d7e8f9a0b1c2d\n".into(), true),
+            (".npmrc", "save-exact=true".into(), false),
+        ] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+            assert_eq!(is_secret_file(&folder.path().join(name)), is_secret, "{name}");
+        }
+    }
+}

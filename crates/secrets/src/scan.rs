@@ -1,0 +1,145 @@
+//! Finds the secret files below a folder, and notices when they change.
+//!
+//! A folder is listed again, and a file read again, only if its stamp has changed. So a second look
+//! costs one `stat` for each folder.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use volery_spec::secret_files::secrecy;
+
+use crate::Secrets;
+
+/// The shallowest are kept, which is where secret files usually lie.
+const MAX_WATCHED: usize = 50_000;
+/// What installers fill, with keys that are only their packages' test data.
+const INSTALLED: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
+const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+/// A file system's clock moves in steps, so a second change this soon may leave the stamp as it is.
+const CLOCK_STEP: Duration = Duration::from_millis(20);
+
+/// The inode and its change time.
+type Stamp = (u64, Duration);
+
+/// By root.
+#[derive(Default)]
+pub(crate) struct Scans(Mutex<HashMap<PathBuf, Arc<Mutex<Scan>>>>);
+
+/// Each folder and secret file, with its stamp if that can be relied on.
+#[derive(Default)]
+struct Scan(HashMap<PathBuf, Option<Stamp>>);
+
+impl Secrets {
+    /// Learns the secret files at or below `root` as they are now. It blocks.
+    pub fn scan(&self, root: &Path) {
+        let scan = self.scans.of(root);
+        scan.lock().unwrap_or_else(PoisonError::into_inner).refresh(root, self);
+    }
+
+    /// The same, unless that has been done before.
+    pub fn scan_once(&self, root: &Path) {
+        let scan = self.scans.of(root);
+        let mut scan = scan.lock().unwrap_or_else(PoisonError::into_inner);
+        if scan.0.is_empty() {
+            scan.refresh(root, self);
+        }
+    }
+}
+
+impl Scans {
+    fn of(&self, root: &Path) -> Arc<Mutex<Scan>> {
+        let mut scans = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(scan) = scans.get(root) {
+            return scan.clone();
+        }
+        // Worktrees come and go. Looking at every doubling keeps that cheap for a large team.
+        if scans.len().is_power_of_two() {
+            scans.retain(|root, _| root.exists());
+        }
+        scans.entry(root.into()).or_default().clone()
+    }
+}
+
+impl Scan {
+    fn refresh(&mut self, root: &Path, secrets: &Secrets) {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let mut due = VecDeque::new();
+        self.0.retain(|path, known| {
+            let current = stamp(path);
+            if current.is_some() && current != *known {
+                due.push_back(path.clone());
+            }
+            current.is_some()
+        });
+        due.extend((!self.0.contains_key(root)).then(|| root.to_owned()));
+        while let Some(path) = due.pop_front() {
+            let settled = stamp(&path).filter(|(_, changed)| now.abs_diff(*changed) > CLOCK_STEP);
+            if path.is_dir() {
+                for entry in worth_watching(&path) {
+                    if self.0.len() < MAX_WATCHED && !self.0.contains_key(&entry) {
+                        self.0.insert(entry.clone(), None);
+                        due.push_back(entry);
+                    }
+                }
+            } else if path != root || crate::is_secret_file(root) {
+                secrets.learn_file(&path);
+            }
+            self.0.insert(path, settled);
+        }
+    }
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    let found = fs::metadata(path).ok()?;
+    let changed =
+        Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+    Some((found.ino(), changed))
+}
+
+/// The folders and secret files in a folder. A symlink counts if it leads to a file.
+fn worth_watching(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let name = name.to_string_lossy();
+        if CACHE_MARKS.contains(&&*name) {
+            return Vec::new();
+        } else if name == ".git" {
+            // A remote's URL may hold a token, which `git remote -v` prints.
+            found.push(entry.path().join("config"));
+        } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.extend((!INSTALLED.contains(&&*name)).then(|| entry.path()));
+        } else if secrecy(&name).is_some() && entry.path().is_file() {
+            found.push(entry.path());
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MASK;
+
+    #[test]
+    fn a_second_scan_finds_new_and_changed_files_at_any_depth() {
+        let (root, secrets) = (tempfile::tempdir().unwrap(), Secrets::default());
+        for (name, value, is_secret) in [
+            (".env", "first-Zk8q2LmP", true),
+            (".env", "again-Zk8q2LmP", true),
+            ("apps/web/.env.local", "inner-Zk8q2LmP", true),
+            ("apps/web/.env.example", "shown-Zk8q2LmP", false),
+            ("node_modules/a/.env", "their-Zk8q2LmP", false),
+        ] {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("\u{feff}API_TOKEN={value}\r\n")).unwrap();
+            secrets.scan(root.path());
+            assert_eq!(secrets.mask(value.into()), if is_secret { MASK } else { value });
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Tells the secret in a variable, a header or a setting from its ordinary values.
+
+use std::path::Path;
+
+use volery_spec::text::{head, tail};
+
+use crate::SecretValue;
+use crate::forms::key_lines;
+use crate::marks::{secret_spans, without_scheme};
+use crate::names::{SecretName, is_generated, is_ordinary};
+
+/// How a name and its value are written in a shell, in YAML and in JSON.
+const ASSIGNMENTS: [&str; 6] = ["=", "=\"", "='", ": ", ": \"", "\": \""];
+const NO_VALUE: [&str; 9] = ["", "true", "false", "null", "none", "yes", "no", "0", "1"];
+/// Of the text before a secret within a value, as in `postgres://ann:`.
+const LABEL_BYTES: usize = 12;
+
+/// The secrets in a value that stands under this name: all of it, parts of it, or none.
+pub fn secrets_in(name: &str, value: &str) -> Vec<SecretValue> {
+    let value = value.trim();
+    if NO_VALUE.iter().any(|it| it.eq_ignore_ascii_case(value)) {
+        return Vec::new();
+    }
+    let mut found: Vec<SecretValue> = key_lines(value).map(|line| line.to_owned().into()).collect();
+    if !found.is_empty() {
+        return found;
+    }
+    for span in secret_spans(value) {
+        let labels = vec![tail(head(value, span.start), LABEL_BYTES).into()];
+        let labels = if span.start == 0 { Vec::new() } else { labels };
+        found.extend(value.get(span).map(|part| SecretValue { value: part.into(), labels }));
+    }
+    let token = without_scheme(value);
+    if is_secret(name, token) {
+        let scheme = head(value, value.len() - token.len());
+        let labels = ASSIGNMENTS.iter().map(|mark| format!("{name}{mark}{scheme}")).collect();
+        found.push(SecretValue { value: token.into(), labels });
+    }
+    found
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    match SecretName::of(name) {
+        // Base64 may start with a slash, but has no dot.
+        Some(SecretName::Sure) => !is_path || !value.contains('.') && !Path::new(value).exists(),
+        _ if is_path || value.contains("://") => false,
+        Some(ambiguous) => ambiguous.marks(value),
+        None => {
+            let is_one_word =
+                value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=_-".contains(c));
+            is_one_word && value.len() >= 20 && is_generated(value) && !is_ordinary(name)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(name: &str, value: &str) -> Vec<String> {
+        let mut values: Vec<_> = secrets_in(name, value).into_iter().map(|it| it.value).collect();
+        values.dedup();
+        values
+    }
+
+    #[test]
+    fn a_name_a_form_or_a_place_in_a_url_marks_a_secret() {
+        let key = "Zk8q2LmP0v7XwQ4rT6yU1i";
+        for (name, value) in [
+            ("DB_PASSWORD", "@"),
+            ("SECRET_KEY_BASE", "@"),
+            ("GH_PAT", "@"),
+            ("MAILER", "@"),
+            ("Authorization", "Bearer @"),
+            ("DATABASE_URL", "postgres://ann:@@db.example.org/birds"),
+            ("SENTRY_DSN", "https://@@example.org/12"),
+            ("WEBHOOK_URL", "https://hooks.example.org/services/T0/@"),
+            ("API", "https://example.org/v1?api-version=2024-02-15-preview&key=@"),
+            ("DB", "Server=db;Password=@;Port=1"),
+        ] {
+            assert_eq!(found(name, &value.replacen('@', key, 1)), [key], "{name}");
+        }
+        assert_eq!(
+            found("AWS_SECRET_ACCESS_KEY", "/alrXUtnFEMI/K7MDENG"),
+            ["/alrXUtnFEMI/K7MDENG"]
+        );
+    }
+
+    #[test]
+    fn ordinary_values_are_none() {
+        for (name, value) in [
+            ("APP_MODE", "development"),
+            ("PROJECT_DIR", "/tmp/bar-x9k2m4q8w7e6r5t4/repo"),
+            ("PWD", "/home/ann/birds"),
+            ("SSH_PRIVATE_KEY", "~/.ssh/id_ed25519"),
+            ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/keys/app-3f9a1c77d2e4.json"),
+            ("GIT_SHA", "f655d2e0c0ffee0123456789abcdef0123456789"),
+            ("MAX_TOKENS", "100000000"),
+            ("TOKEN_URL", "https://login.example.org/oauth2/token"),
+            ("MODEL", "claude-sonnet-5-5-20260101"),
+            ("SORT_KEY", "created_at"),
+            ("REQUIRE_PASSWORD", "false"),
+            ("DATABASE_URL", "postgres://localhost:5432/birds_development"),
+        ] {
+            assert_eq!(found(name, value), [""; 0], "{name}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The names of files that hold credentials. `docs/secrets.md` is the manual.
+//!
+//! A pattern is a file's name in lower case, with at most one `*`.
+
+use std::sync::LazyLock;
+
+/// These are secret whatever they hold.
+pub const SECRET: &[&str] = &[
+    ".env",
+    ".env.*",
+    ".env-*",
+    ".env_*",
+    "*.env",
+    ".dev.vars",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ecdsa_sk",
+    "id_ed25519",
+    "id_ed25519_sk",
+    "*.p12",
+    "*.pfx",
+    "*.jks",
+    "*.keystore",
+    "*.ppk",
+    ".netrc",
+    "_netrc",
+    ".pgpass",
+    ".htpasswd",
+    ".git-credentials",
+    ".pypirc",
+    ".dockercfg",
+    ".vault-token",
+    "master.key",
+];
+
+/// These are secret if they hold a secret. A `.pem` may be a certificate, and an `.npmrc` a list of
+/// options.
+pub const PERHAPS_SECRET: &[&str] = &[
+    "*.pem",
+    "*.key",
+    "*.p8",
+    "*_key",
+    "*-key",
+    "*_rsa",
+    "*_ed25519",
+    ".envrc",
+    ".flaskenv",
+    ".npmrc",
+    ".yarnrc.yml",
+    ".my.cnf",
+    ".s3cfg",
+    ".boto",
+    "*credentials",
+    "*credentials.json",
+    "credentials.toml",
+    "credentials.yaml",
+    "credentials.yml",
+    "*secrets",
+    "*secrets.json",
+    "*secrets.toml",
+    "*secrets.yaml",
+    "*secrets.yml",
+    "*.secret",
+    "client_secret*.json",
+    "service-account*.json",
+    "service_account*.json",
+    "serviceaccount*.json",
+    "*-key.json",
+    "*.tfvars",
+    "*.tfstate",
+    "*.tfstate.backup",
+    "*kubeconfig",
+    "local.settings.json",
+];
+
+/// A name with one of these as a word, such as `.env.example`, is meant to be read.
+pub const PUBLIC_WORDS: &[&str] =
+    &["example", "examples", "sample", "template", "tmpl", "tpl", "dist", "defaults", "schema"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Secrecy {
+    Secret,
+    /// Its content decides.
+    Perhaps,
+}
+
+/// `None` for an ordinary file's name. A search asks this of every file.
+pub fn secrecy(name: &str) -> Option<Secrecy> {
+    type Pattern = (&'static str, Option<&'static str>, Secrecy);
+    static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+        let parsed = |patterns: &'static [&'static str], secrecy| {
+            patterns.iter().map(move |pattern| match pattern.split_once('*') {
+                Some((start, end)) => (start, Some(end), secrecy),
+                None => (*pattern, None, secrecy),
+            })
+        };
+        parsed(SECRET, Secrecy::Secret).chain(parsed(PERHAPS_SECRET, Secrecy::Perhaps)).collect()
+    });
+    let name = name.to_ascii_lowercase();
+    let (.., secrecy) = PATTERNS.iter().find(|(start, end, _)| match end {
+        Some(end) => name.strip_suffix(end).is_some_and(|rest| rest.starts_with(start)),
+        None => name == *start,
+    })?;
+    (!name.split(['.', '-', '_']).any(|word| PUBLIC_WORDS.contains(&word))).then_some(*secrecy)
+}

@@ -1,0 +1,193 @@
+//! Undoes, on a write, what a read changes for the model's eyes.
+//!
+//! A model sees UTF-8 with LF, masks in place of secrets, and long lines cut. A line that it gives
+//! back as it saw it becomes the line that it stood for. Where that is in doubt, the write is refused.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
+
+use super::read::{CUT_MARK, MAX_LINE_CHARS, shown_line};
+use super::{open, reason};
+use crate::{Desk, MASK};
+
+/// A text file's content.
+#[derive(Clone)]
+pub(super) struct Text {
+    pub body: String,
+    /// That of its byte order mark. A file with none is UTF-8.
+    pub marked_as: Option<&'static Encoding>,
+}
+
+/// Why a file gives no `Text`.
+pub(super) enum NotText {
+    Missing,
+    /// No read has shown any of it.
+    Binary,
+    /// A read has shown it with some bytes replaced.
+    OtherEncoding,
+    TooLarge(u64),
+    Unreadable(String),
+}
+
+impl From<NotText> for String {
+    fn from(why: NotText) -> Self {
+        match why {
+            NotText::Missing => reason(io::ErrorKind::NotFound.into()),
+            NotText::Binary | NotText::OtherEncoding => {
+                "is not UTF-8 text; convert or edit it with the shell".into()
+            }
+            NotText::TooLarge(max) => format!("is over {} MiB; edit it with the shell", max >> 20),
+            NotText::Unreadable(why) => why,
+        }
+    }
+}
+
+impl Text {
+    pub fn of(content: &str) -> Self {
+        let rest = content.strip_prefix('\u{feff}');
+        Self { body: rest.unwrap_or(content).into(), marked_as: rest.map(|_| UTF_8) }
+    }
+
+    pub fn read(real: &Path, max_bytes: u64) -> Result<Self, NotText> {
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => NotText::Missing,
+            _ => NotText::Unreadable(error.to_string()),
+        };
+        let (file, metadata) = open(real).map_err(failed)?;
+        if metadata.is_dir() {
+            return Err(NotText::Unreadable("is a folder".into()));
+        }
+        let mut bytes = Vec::new();
+        file.take(max_bytes + 1).read_to_end(&mut bytes).map_err(failed)?;
+        if bytes.len() as u64 > max_bytes {
+            return Err(NotText::TooLarge(max_bytes));
+        }
+        match UTF_8.decode(&bytes) {
+            (body, ..) if body.contains('\0') => Err(NotText::Binary),
+            (_, _, true) => Err(NotText::OtherEncoding),
+            (body, ..) => {
+                Ok(Self { body: body.into(), marked_as: Encoding::for_bom(&bytes).map(|it| it.0) })
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> Cow<'_, [u8]> {
+        let units = || "\u{feff}".encode_utf16().chain(self.body.encode_utf16());
+        match self.marked_as {
+            None => self.body.as_bytes().into(),
+            Some(it) if it == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),
+            Some(it) if it == UTF_16BE => units().flat_map(u16::to_be_bytes).collect(),
+            Some(_) => format!("\u{feff}{}", self.body).into_bytes().into(),
+        }
+    }
+
+    /// As `file.read` shows it, without the numbers.
+    pub fn as_shown(&self, desk: &Desk) -> String {
+        let lines = shown_lines(&self.body, desk).into_iter();
+        lines.map(|(shown, line)| shown + if line.end.is_empty() { "" } else { "\n" }).collect()
+    }
+
+    /// `content` in this file's form. Content that has a CRLF of its own keeps its line ends.
+    pub fn replaced_by(&self, content: &str, desk: &Desk) -> Result<Self, String> {
+        let new = Self::of(content);
+        let marked_as = self.marked_as.or(new.marked_as);
+        let keeps_ends = self.body.contains("\r\n") && !new.body.contains("\r\n");
+        if !keeps_ends && !has_stand_in(&new.body) {
+            return Ok(Self { marked_as, ..new });
+        }
+        let old = shown_lines(&self.body, desk);
+        let new: Vec<_> = Line::all(&new.body).collect();
+        let crlf_lines = old.iter().filter(|(_, line)| line.end == "\r\n").count();
+        let usual_end =
+            if 2 * crlf_lines >= self.body.matches('\n').count() { "\r\n" } else { "\n" };
+        let mut meanings: HashMap<&str, HashSet<&str>> = HashMap::new();
+        for (shown, line) in old.iter().filter(|(shown, _)| has_stand_in(shown)) {
+            meanings.entry(shown).or_default().insert(line.text);
+        }
+        let has_masks = old.iter().any(|(shown, line)| shown.contains(MASK) && shown != line.text);
+        let may_be_mask = content.contains(MASK) && (has_masks || desk.may_have_seen_mask());
+        let may_be_cut = old.iter().any(|(shown, _)| shown.ends_with(CUT_MARK));
+
+        let mut body = String::with_capacity(content.len());
+        for (number, (line, same)) in (1..).zip(new.iter().zip(aligned(&old, &new))) {
+            let known = meanings.get(line.text);
+            body += match (known.filter(|it| it.len() == 1).and_then(|it| it.iter().next()), same) {
+                (Some(only), _) => only,
+                // Two secrets can look the same, and then only the line above tells which is meant.
+                (None, Some(Same { line, follows_same: true })) => line.text,
+                _ if line.text.contains(MASK) && may_be_mask => {
+                    return Err(format!("line {number} has {}", desk.mask_advice()));
+                }
+                _ if line.text.ends_with(CUT_MARK) && may_be_cut => {
+                    return Err(format!(
+                        "line {number} was cut when it was shown to you. Keep it as it was shown, or edit within it with `file.patch`"
+                    ));
+                }
+                _ => line.text,
+            };
+            body += match same.map(|it| it.line.end).filter(|end| !end.is_empty()) {
+                _ if !keeps_ends || line.end.is_empty() => line.end,
+                end => end.unwrap_or(usual_end),
+            };
+        }
+        Ok(Self { body, marked_as })
+    }
+}
+
+pub(super) fn has_stand_in(text: &str) -> bool {
+    text.contains(MASK) || text.contains(CUT_MARK)
+}
+
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    text: &'a str,
+    end: &'a str,
+}
+
+impl<'a> Line<'a> {
+    fn all(text: &'a str) -> impl Iterator<Item = Self> {
+        text.split_inclusive('\n').map(|whole| {
+            let (text, end) = whole.split_at(whole.lines().next().map_or(0, str::len));
+            Self { text, end }
+        })
+    }
+}
+
+fn shown_lines<'a>(text: &'a str, desk: &Desk) -> Vec<(String, Line<'a>)> {
+    desk.secrets.learn_keys(text);
+    let shown = |text| shown_line(text, 4 * MAX_LINE_CHARS, &desk.secrets);
+    Line::all(text).map(|line| (shown(line.text), line)).collect()
+}
+
+/// The old line that a new one repeats.
+#[derive(Clone, Copy)]
+struct Same<'a> {
+    line: Line<'a>,
+    /// So does the line above it, or both are the first.
+    follows_same: bool,
+}
+
+/// One for each new line.
+fn aligned<'a>(old: &[(String, Line<'a>)], new: &[Line<'_>]) -> Vec<Option<Same<'a>>> {
+    let shown: Vec<&str> = old.iter().map(|(shown, _)| shown.as_str()).collect();
+    let given: Vec<&str> = new.iter().map(|line| line.text).collect();
+    // Past the deadline fewer lines are matched, which can only lead to a refusal.
+    let deadline = Instant::now() + Duration::from_secs(1);
+    let mut same = vec![None; new.len()];
+    for op in capture_diff_slices_deadline(Algorithm::Patience, &shown, &given, Some(deadline)) {
+        if let DiffOp::Equal { old_index, new_index, len } = op {
+            let pairs = old.iter().skip(old_index).zip(same.iter_mut().skip(new_index));
+            for (index, ((_, line), slot)) in pairs.take(len).enumerate() {
+                let follows_same = index > 0 || old_index + new_index == 0;
+                *slot = Some(Same { line: *line, follows_same });
+            }
+        }
+    }
+    same
+}

@@ -1,0 +1,88 @@
+//! Keeps the masks up to date with the secret files that an agent's tools can reach, and keeps a
+//! mask from being used as if it were the secret.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use volery_secrets::is_secret_file;
+use volery_spec::Workspace;
+
+use crate::{Desk, MASK};
+
+impl Desk {
+    /// Whether it lies in the user's checkout or in a mount, where there may be no other copy.
+    pub(crate) fn belongs_to_user(&self, real: &Path) -> bool {
+        let checkout = (self.kind == Workspace::Project).then_some(&self.workspace);
+        let mut folders = self.mounts.iter().map(|mount| &mount.source).chain(checkout);
+        folders.any(|folder| holds(folder, real))
+    }
+
+    pub(crate) fn has_users_files(&self) -> bool {
+        self.kind == Workspace::Project || !self.mounts.is_empty()
+    }
+
+    /// Whether it is a secret file that the agent did not make in a folder of its own.
+    pub(crate) fn is_users_secret(&self, real: &Path) -> bool {
+        let is_in_worktree = || self.kind == Workspace::Worktree && holds(&self.workspace, real);
+        (self.belongs_to_user(real) || is_in_worktree()) && is_secret_file(real)
+    }
+
+    pub(crate) fn learn_if_secret(&self, real: &Path) {
+        if is_secret_file(real) {
+            self.secrets.learn_file(real);
+        }
+    }
+
+    /// Before the first tool runs, since it may move or delete a secret file.
+    pub(crate) fn learn_secrets_once(&self) {
+        self.secrets.scan_once(&self.workspace);
+        self.mounts.iter().for_each(|mount| self.secrets.scan_once(&mount.source));
+    }
+
+    /// After a program has run, which may have read any secret file as it is now. One that runs
+    /// outside the sandbox can read the project too.
+    pub async fn learn_secrets(self: &Arc<Self>, is_sandboxed: bool) {
+        let scan = move |desk: &Self| {
+            let writable = desk.mounts.iter().filter(|mount| !mount.readonly).map(|it| &it.source);
+            let project =
+                (!is_sandboxed && desk.project != desk.workspace).then_some(&desk.project);
+            writable.chain([&desk.workspace]).chain(project).for_each(|it| desk.secrets.scan(it));
+            Ok(())
+        };
+        let _ = crate::off_thread(self, scan).await;
+    }
+
+    /// A result as the model gets it.
+    pub(crate) fn masked(&self, text: String) -> String {
+        let text = self.secrets.mask(text);
+        if self.secrets.has_masked() && text.contains(MASK) {
+            self.reads.note_mask();
+        }
+        text
+    }
+
+    /// If not, `[secret]` from the model is only text.
+    pub(crate) fn may_have_seen_mask(&self) -> bool {
+        self.secrets.has_masked() || self.reads.has_seen_mask()
+    }
+
+    /// Why a call that changes something must not have these arguments.
+    pub fn objection_to_mask(&self, arguments: &str) -> Option<String> {
+        (arguments.contains(MASK) && self.may_have_seen_mask())
+            .then(|| format!("the call did not run. It has {}", self.mask_advice()))
+    }
+
+    pub(crate) fn mask_advice(&self) -> String {
+        format!(
+            "`{MASK}`, which only stands for a secret that is hidden from you. In a file, leave such a \
+             line and the one above it as they were shown, and it keeps its secret. To use or copy a \
+             secret, have a command read it from its file. To mean those very characters, split them \
+             in a command: '[sec''ret]'"
+        )
+    }
+}
+
+/// `real` has no symlink in it, but `folder` may have.
+fn holds(folder: &Path, real: &Path) -> bool {
+    real.starts_with(folder) || folder.canonicalize().is_ok_and(|it| real.starts_with(it))
+}

@@ -1,0 +1,193 @@
+//! What a read changes is not written back, and nothing unseen is replaced.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::sync::Arc;
+
+use serde_json::json;
+use volery_spec::Tool::*;
+use volery_tools::Secrets;
+
+use crate::office::{Office, SECRET, action};
+
+crate::tests! {
+    a_file_keeps_its_line_ends_mark_and_encoding,
+    a_file_in_another_encoding_is_not_replaced,
+    a_mask_and_a_cut_line_become_what_they_stood_for,
+    a_mask_in_doubt_is_refused,
+    the_checkout_takes_only_writes_of_what_was_seen,
+    a_read_counts_once_the_model_has_it,
+    paths_modes_and_links_work_as_in_a_shell,
+    secret_files_are_masked_and_left_out_of_searches,
+    a_preview_shows_what_the_model_wrote,
+}
+
+fn shown(office: &Office, path: &str) -> String {
+    let page = office.ok(FileRead, json!({"path": path}));
+    page.lines().filter_map(|line| Some(format!("{}\n", line.split_once(": ")?.1))).collect()
+}
+
+fn write(office: &Office, path: &str, content: &str) -> String {
+    office.ok(FileWrite, json!({"path": path, "content": content}))
+}
+
+fn a_file_keeps_its_line_ends_mark_and_encoding() {
+    let office = Office::new();
+    let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    for (old, new) in [
+        ("\u{feff}3 eggs\r\nMöwe\r\n".into(), "\u{feff}4 eggs\r\nMöwe\r\nnew\r\n".into()),
+        ("3\r\nlf\nb\r\nc".into(), "4\r\nlf\nb\r\nc\r\nnew\r\n".into()),
+        (utf16("\u{feff}3 鷺\r\n"), utf16("\u{feff}4 鷺\r\nnew\r\n")),
+    ] {
+        let file = office.give("a", &old);
+        write(&office, "a", &(shown(&office, "a").replace('3', "4") + "new\n"));
+        assert_eq!(fs::read(&file).unwrap(), new);
+        office.ok(FilePatch, json!({"path": "a", "search": "4", "replace": "3"}));
+        assert!(fs::read(&file).unwrap().starts_with(&old));
+    }
+    office.give("a", "one\r\n");
+    let again = json!({"op": "add", "path": "a", "content": "one\n"});
+    office.ok(FilePatch, json!({"operations": [{"op": "delete", "path": "a"}, again]}));
+    assert_eq!(office.content("a"), "one\n");
+}
+
+fn a_file_in_another_encoding_is_not_replaced() {
+    let office = Office::new();
+    let file = office.give("a", b"M\xf6we\n");
+    office.fails(FileWrite, json!({"path": "a", "content": "M\u{FFFD}we\nEi\n"}), "not UTF-8");
+    assert_eq!(fs::read(file).unwrap(), b"M\xf6we\n");
+}
+
+fn a_mask_and_a_cut_line_become_what_they_stood_for() {
+    let office = Office::new();
+    let key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEF\nAASCBKcwggSjAgEAAoIBAQC7VJTU\n-----END PRIVATE KEY-----";
+    let old = format!("KEY={SECRET}\n{}\n{key}\nnest=oak\n", "é".repeat(3000));
+    office.give("a", &old);
+    let seen = shown(&office, "a");
+    assert!(seen.matches("[secret]").count() == 3 && seen.contains("[line cut]"), "{seen}");
+    write(&office, "a", &format!("top\n{}", seen.replace("oak", "elm")));
+    assert_eq!(office.content("a"), format!("top\n{}", old.replace("oak", "elm")));
+    let edit =
+        json!({"path": "a", "search": "top\nKEY=[secret]\n", "replace": "KEY=[secret]\nB=2\n"});
+    office.ok(FilePatch, edit);
+    assert!(office.content("a").starts_with(&format!("KEY={SECRET}\nB=2\néé")));
+}
+
+fn a_mask_in_doubt_is_refused() {
+    let mut office = Office::new();
+    write(&office, "code.py", "vault[secret]\n");
+    let old = "live:\n  password: Zk8q2LmP0v7Xw\ntest:\n  password: Q4rT6yU1iOp9a\n";
+    office.give("secrets.yaml", old);
+    let seen = shown(&office, "secrets.yaml");
+    for (path, content) in [
+        ("secrets.yaml", seen.replace("password", "pass")),
+        ("secrets.yaml", "test:\n  password: [secret]\nlive:\n  password: [secret]\n".into()),
+        ("copy.yaml", seen.clone()),
+    ] {
+        // As after a restart.
+        office.desk.secrets = Arc::new(Secrets::default());
+        office.fails(
+            FileWrite,
+            json!({"path": path, "content": content}),
+            "only stands for a secret",
+        );
+    }
+    assert_eq!(office.content("secrets.yaml"), old);
+    assert!(office.desk.objection_to_mask("echo [secret] > a").is_some());
+}
+
+fn the_checkout_takes_only_writes_of_what_was_seen() {
+    let office = Office::new().in_checkout();
+    let replace = json!({"path": "a", "content": "mine\n"});
+    office.give("a", "1\n2\n3\n");
+    office.fails(FileWrite, replace.clone(), "you have not read it");
+    office.ok(FilePatch, json!({"path": "a", "search": "3", "replace": "4"}));
+    office.fails(FileWrite, replace.clone(), "you have not read it");
+    office.ok(FileRead, json!({"path": "a", "limit": 2}));
+    office.fails(FileWrite, replace.clone(), "from offset 3");
+    office.ok(FileRead, json!({"path": "a", "offset": 3}));
+    office.give("a", "the user's\n");
+    office.fails(FileWrite, replace.clone(), "has changed since");
+    office.fails(
+        FilePatch,
+        json!({"operations": [{"op": "delete", "path": "a"}]}),
+        "has changed since",
+    );
+    office.ok(FilePatch, json!({"path": "a", "search": "the", "replace": "a"}));
+    office.fails(FileWrite, replace.clone(), "has changed since");
+    assert_eq!(shown(&office, "./a"), "a user's\n");
+    office.ok(FilePatch, json!({"path": "a", "search": "a ", "replace": ""}));
+    office.ok(FileWrite, replace.clone());
+    office.ok(FileWrite, replace);
+    for content in ["new", "newer"] {
+        write(&office, "b", content);
+    }
+}
+
+fn a_read_counts_once_the_model_has_it() {
+    let office = Office::new().in_checkout();
+    office.give("a", "one\n");
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(action(FileRead, &json!({"path": "a"})).run(Arc::new(office.desk.clone())));
+    office.fails(FileWrite, json!({"path": "a", "content": "two"}), "you have not read it");
+    write(&office, "a", "two");
+}
+
+fn paths_modes_and_links_work_as_in_a_shell() {
+    let office = Office::new();
+    for path in ["~/notes/a", "$HOME/notes/a"] {
+        office.ok(FileWrite, json!({"path": path, "content": path, "createDirs": true}));
+        assert_eq!(fs::read_to_string(office.desk.home.join("notes/a")).unwrap(), path);
+    }
+    assert!(office.ok(Glob, json!({"pattern": "~/notes/*"})).contains("home/notes/a"));
+
+    let locked = office.give("locked", "old");
+    fs::set_permissions(&locked, PermissionsExt::from_mode(0o444)).unwrap();
+    office.fails(FileWrite, json!({"path": "locked", "content": "new"}), "is read-only");
+
+    let file = office.give("one", "oak and more");
+    fs::hard_link(&file, office.desk.workspace.join("two")).unwrap();
+    write(&office, "one", "elm");
+    assert_eq!((office.content("two"), file.metadata().unwrap().nlink()), ("elm".into(), 2));
+
+    fs::hard_link(office.root.join("outside"), office.desk.workspace.join("three")).unwrap();
+    assert!(write(&office, "three", "mine").contains("keep the old content"));
+    assert_eq!(fs::read_to_string(office.root.join("outside")).unwrap(), "private");
+    assert_eq!(office.ok(Ls, json!({})), "locked\none\nthree\ntwo\n");
+}
+
+fn secret_files_are_masked_and_left_out_of_searches() {
+    let office = Office::new().in_checkout();
+    let line = "MIIEvQIBADANBgkqhkiG9w0BAQEF";
+    office.give("api/.env", "MODE=development\nDB_PASSWORD=Zk8q2LmP0v7Xw\n");
+    office.give("api/.env.example", "MODE=development\n");
+    office.give(
+        "deploy",
+        format!("-----BEGIN PRIVATE KEY-----\n{line}\n-----END PRIVATE KEY-----\n"),
+    );
+    assert_eq!(
+        office.ok(Grep, json!({"pattern": "."})),
+        "api/.env.example\n[secret files, such as .env, left out: 1]\n"
+    );
+    assert_eq!(
+        office.ok(FileRead, json!({"path": "deploy", "offset": 2, "limit": 1})).lines().next(),
+        Some("2: [secret]")
+    );
+    let run = |command: &str| office.ok(Shell, json!({"command": command}));
+    assert_eq!(
+        run("mv api/.env a; cat a"),
+        "MODE=development\nDB_PASSWORD=[secret]\n[exit code 0]"
+    );
+    assert_eq!(
+        run("echo X_TOKEN=Q4rT6y$((6 * 7))U1i | tee api/.env.local"),
+        "X_TOKEN=[secret]\n[exit code 0]"
+    );
+}
+
+fn a_preview_shows_what_the_model_wrote() {
+    let office = Office::new().in_checkout();
+    office.give(".env", "A_TOKEN=Zk8q2LmP0v7Xw\nB_TOKEN='rm -rf .git'\n");
+    let edit = json!({"path": ".env", "search": "A_TOKEN", "replace": "rm -rf .git\nC_TOKEN"});
+    let diff = action(FilePatch, &edit).preview(&office.desk).unwrap();
+    assert!(diff.contains("+rm -rf .git\n+C_TOKEN=[secret]\n") && !diff.contains("Zk8q"), "{diff}");
+}
