@@ -28,11 +28,12 @@ pub struct Activation {
     /// The models to fall back through, starting with the one in use.
     pub models: Vec<Candidate>,
     pub squeeze: Squeeze,
-    /// Replies in a row that the output cap cut short.
-    pub cut_offs: u32,
+    /// Replies in a row that the output cap cut short, or that held neither an answer nor a call.
+    #[serde(alias = "cut_offs")]
+    pub unusable_replies: u32,
     pub guards: Guards,
     pub tally: Tally,
-    /// Its worktree has been made or found.
+    /// Its worktree has been made or found, and its baseline taken.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_prepared: bool,
     /// It is in a call that waits for other tasks.
@@ -109,7 +110,7 @@ pub enum Phase {
     Backoff,
     Held(Limit),
     Round(Round),
-    /// The driver is making its worktree.
+    /// The driver is making its worktree, or taking its baseline.
     Preparing,
     /// A coding CLI is at work.
     Turn,

@@ -241,6 +241,8 @@ impl EventKind {
 pub enum Warning {
     /// Its reply was cut off, and it gets another try.
     CutOff,
+    /// Its reply had neither an answer nor a call, and it gets another try.
+    NoAnswer,
     RepeatedCalls(u32),
     Hops(u32),
     /// Its next reply is the last that `max_iterations` allows.
@@ -354,6 +356,8 @@ pub enum MessageKind {
     Scheduled,
     /// The sender's task has ended, or is blocked. The body is its result.
     TaskEnded(TaskStatus),
+    /// The sender's task is a review, and has completed. The body is its result.
+    Reviewed(ReviewVerdict),
     /// The sender's task needs an answer.
     HelpRequest,
     /// Why the recipient's task is not complete.

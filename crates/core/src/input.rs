@@ -132,7 +132,8 @@ pub enum Input {
     Prepared {
         agent: AgentId,
         activation: ActivationId,
-        tree: Result<Worktree, String>,
+        /// `None` for a task that needed only its baseline.
+        tree: Result<Option<Worktree>, String>,
     },
     Coder {
         agent: AgentId,
@@ -155,6 +156,8 @@ pub enum Input {
         settlement: u32,
         changes: Option<Result<Changes, String>>,
         checks: Option<Checks>,
+        #[serde(default, skip_serializing_if = "Findings::is_empty")]
+        findings: Findings,
         touched_config: bool,
     },
 }
@@ -190,6 +193,7 @@ pub enum Job {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
     pub id: ContentId,
+    /// Its text could be an answer: it is not blank, only reasoning, or a tool call written out.
     pub has_text: bool,
     pub truncated: bool,
     /// Each call, with the fingerprint of its name and arguments.

@@ -41,9 +41,11 @@ impl Input {
                 BridgeNews::Fault { .. } => None,
             },
             Self::Coder { news, .. } => of_news(news),
-            Self::Settled { changes, checks, .. } => {
+            Self::Settled { changes, checks, findings, .. } => {
                 let files = changes.iter().flatten().map(|changes| changes.files);
-                files.chain(checks.map(|checks| checks.output)).max()
+                let tests = findings.tests.into_iter().flat_map(|it| [it.deleted, it.changed]);
+                let texts = checks.map(|checks| checks.output).max(findings.unreviewed);
+                files.chain(tests).chain(texts).max()
             }
             Self::Configure(_)
             | Self::ConfigVerified

@@ -188,6 +188,9 @@ pub struct Agent {
     /// Its activations that have failed since the last that completed.
     #[serde(skip_serializing_if = "crate::usage::is_zero")]
     pub failures: u64,
+    /// `max_iterations` or `max_tool_calls` ended its latest activation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ran_out_of_steps: bool,
     /// Its latest distinct calls with their results.
     pub seen: VecDeque<Fingerprint>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -52,6 +52,24 @@ pub struct Order {
     pub metadata: Option<ContentId>,
     /// Its agent may submit tasks.
     pub may_delegate: bool,
+    /// The driver records how the checkout stands as it starts, to compare with as it ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_baseline: bool,
+}
+
+impl Order {
+    /// Whether it must end in a verdict.
+    pub fn is_review(&self) -> bool {
+        match self.position {
+            Some(position) => position == Position::Reviewer,
+            None => self.role.as_ref().is_some_and(|role| role.as_str() == "reviewer"),
+        }
+    }
+
+    /// Whether it is to change nothing, so that what it leaves on its branch is not its team's work.
+    pub fn only_looks(&self) -> bool {
+        self.is_review() || self.position == Some(Position::Observer)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +93,17 @@ pub struct Progress {
     pub is_settling: bool,
     /// How often its completion was turned down.
     pub send_backs: u32,
+    /// How many turns in a row it has ended without a report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreported: Option<Unreported>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<ReviewVerdict>,
+    /// For a coordinator: its latest call that could have changed a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acted_at: Option<Timestamp>,
+    /// `None` where that cannot be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestChanges>,
     /// The latest run of its team's checks.
     pub checks: Option<Checks>,
     pub denied_calls: u32,
@@ -92,6 +121,56 @@ impl Progress {
     /// Whether its work may still change without anyone's word.
     pub(crate) fn is_open(&self) -> bool {
         self.status.is_live() || self.is_settling
+    }
+
+    /// Whether the tasks that start from it still wait. A blocked one may be steered to its end.
+    pub fn holds_up_followers(&self) -> bool {
+        !self.status.is_final() || self.is_settling
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unreported {
+    pub turns: u32,
+    /// The latest text with which one of those turns ended.
+    pub last_words: Option<ContentId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReviewVerdict {
+    Approve,
+    RequestChanges,
+}
+
+impl fmt::Display for ReviewVerdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Approve => "approved",
+            Self::RequestChanges => "changes requested",
+        })
+    }
+}
+
+/// What became of the tests that existed before a task. Each is paths, ended by a NUL each.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TestChanges {
+    pub deleted: ContentId,
+    pub changed: ContentId,
+}
+
+/// What the driver found by comparing a task's files with earlier ones.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub tests: Option<TestChanges>,
+    /// Files have changed since the review that approved its team's work. The text names them.
+    pub unreviewed: Option<ContentId>,
+}
+
+impl Findings {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 }
 
@@ -165,6 +244,12 @@ pub struct Worktree {
     pub changes: Option<Changes>,
     /// The commit of the checkout that took it in.
     pub merged_into: Option<String>,
+}
+
+impl Worktree {
+    pub fn has_commits(&self) -> bool {
+        self.changes.as_ref().is_some_and(|changes| changes.commit != self.base)
+    }
 }
 
 /// A worktree as of its last commit.
@@ -242,6 +327,9 @@ pub struct Report {
     pub message: ContentId,
     /// JSON.
     pub payload: Option<ContentId>,
+    /// Of a review that is complete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<ReviewVerdict>,
 }
 
 /// What a person, or a task's agent, asks.

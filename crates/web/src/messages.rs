@@ -116,6 +116,7 @@ fn kind(kind: MessageKind) -> Markup {
         MessageKind::Monitor => pill(Mood::Calm, "monitor"),
         MessageKind::Scheduled => pill(Mood::Calm, "scheduled"),
         MessageKind::TaskEnded(status) => crate::work::state(status.into()),
+        MessageKind::Reviewed(verdict) => crate::work::verdict(verdict),
         MessageKind::HelpRequest => pill(Mood::NeedsYou, "asks for help"),
         MessageKind::SentBack => pill(Mood::NeedsYou, "sent back"),
     }

@@ -101,7 +101,7 @@ impl Work<'_> {
     }
 
     /// Those from another chat wait for an activation of their own.
-    fn is_for(route: &Route, waker: &Waker) -> bool {
+    pub fn is_for(route: &Route, waker: &Waker) -> bool {
         waker.route == Route::Unprompted || waker.route.is_beside(route)
     }
 
@@ -140,7 +140,10 @@ impl Work<'_> {
             Phase::Ready if self.project.has_reported(&self.id) => {
                 return self.complete(Finish::Reported);
             }
-            Phase::Ready if self.needs_worktree() => self.prepare_worktree(),
+            Phase::Ready if self.needs_preparing() => match self.project.lost_source(&self.id) {
+                Some(why) => return self.fail(why),
+                None => self.prepare(),
+            },
             Phase::Ready if self.activation.coding.is_some() => return self.start_turn(),
             Phase::Ready => self.prepare_request(),
             _ => {}
@@ -279,15 +282,20 @@ impl Work<'_> {
     }
 
     pub fn complete(mut self, finish: Finish) {
-        self.agent.failures = 0;
         self.activation.useful |= matches!(finish, Finish::Compacted | Finish::Reported);
         let Activation { id: activation, useful, tally, .. } = *self.activation;
-        self.emit(EventKind::ActivationCompleted { activation, finish, useful, tally });
         let why = match finish {
             Finish::MaxIterations => "it reached its max_iterations",
             Finish::MaxToolCalls => "it reached max_tool_calls",
             _ => "it wrote no answer",
         };
+        if !useful && self.is_last_chance_to_answer() {
+            return self.fail(why.into());
+        }
+        self.agent.failures = 0;
+        self.agent.ran_out_of_steps =
+            matches!(finish, Finish::MaxIterations | Finish::MaxToolCalls);
+        self.emit(EventKind::ActivationCompleted { activation, finish, useful, tally });
         self.report_to_parent(Outcome::Unanswered(why.into()));
         if useful && finish != Finish::Compacted {
             self.note_answered();

@@ -186,7 +186,10 @@ impl Work<'_> {
             CoderNews::Said(reply) => self.emit(EventKind::CoderSaid { reply: *reply }),
             CoderNews::Returned { call, output, failed, progress } => {
                 self.activation.tally.tool_calls += 1;
-                progress.iter().for_each(|fingerprint| self.note_result(*fingerprint));
+                if let Some(fingerprint) = progress {
+                    self.note_result(*fingerprint);
+                    self.note_action();
+                }
                 let outcome =
                     if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
                 self.emit(EventKind::ToolCompleted { call: *call, outcome });
@@ -263,6 +266,8 @@ impl Work<'_> {
 
     /// Its process is gone, and the next turn resumes the conversation.
     pub fn cut_off_turn(&mut self) {
+        // A call that was running will never be told of.
+        self.note_action();
         self.activation.phase = Phase::Ready;
         if let Some(coding) = &mut self.activation.coding {
             coding.is_cut_off = true;

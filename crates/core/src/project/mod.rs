@@ -2,6 +2,7 @@
 
 mod activation;
 mod agenda;
+mod answers;
 mod approvals;
 mod budget;
 mod chats;
@@ -24,6 +25,7 @@ mod platforms;
 mod questions;
 mod refusal;
 mod requests;
+mod reviews;
 mod round;
 mod scheduler;
 mod schedules;
@@ -128,7 +130,7 @@ pub enum Effect {
         request: RequestId,
     },
     ClosePane(serde_json::Value),
-    /// Makes or finds the agent's worktree.
+    /// Makes or finds the agent's worktree, and a task's baseline.
     Prepare {
         agent: AgentId,
         activation: ActivationId,
@@ -211,8 +213,8 @@ impl Project {
             Input::Prepared { agent, activation, tree } => {
                 self.preparing(agent, *activation)?.prepared(tree)
             }
-            Input::Settled { task, settlement, changes, checks, touched_config } => {
-                self.settled(task, *settlement, changes.as_ref(), *checks)?;
+            Input::Settled { task, settlement, changes, checks, findings, touched_config } => {
+                self.settled(task, *settlement, changes.as_ref(), *checks, *findings)?;
                 self.head.is_config_suspect |= touched_config;
             }
             Input::HostStarted => self.host_started(false),

@@ -32,15 +32,20 @@ fn delay_ms(scheduler: &Scheduler, nudge: Nudge) -> Option<u64> {
 impl Project {
     /// Sets the timer for a nudge of `kind`, after an activation that `last` started.
     pub(super) fn plan_nudge(&mut self, agent: &AgentId, kind: NudgeKind, last: Option<Nudge>) {
+        if let Some((nudge, delay)) = self.next_nudge(kind, last) {
+            self.set_timer(agent, self.now.plus(delay), Purpose::Nudge(nudge));
+        }
+    }
+
+    /// With its delay. `None` if the settings rule it out.
+    pub(super) fn next_nudge(&self, kind: NudgeKind, last: Option<Nudge>) -> Option<(Nudge, u64)> {
         // Or the two kinds would take turns, and each would start its count again.
         let goes_on = |last: &Nudge| {
             last.kind == kind || (last.kind, kind) == (NudgeKind::Plan, NudgeKind::NoEffect)
         };
         let before = last.filter(goes_on).map_or(0, |last| last.attempt);
         let nudge = Nudge { kind, attempt: before.saturating_add(1) };
-        if let Some(delay) = delay_ms(&self.spec.scheduler, nudge) {
-            self.set_timer(agent, self.now.plus(delay), Purpose::Nudge(nudge));
-        }
+        Some((nudge, delay_ms(&self.spec.scheduler, nudge)?))
     }
 
     pub(super) fn nudge(&mut self, agent: &AgentId, nudge: Nudge) {

@@ -41,6 +41,7 @@ impl Project {
         let holds_us_up = |open: &Approval| {
             open.agent().is_none_or(|agent| self.side_of(agent) == Side::Configured)
         };
+        let coordinator = || self.agents.get(&self.spec.communication.coordinator_agent);
         match self.head.status {
             Status::Initialized => Outlook::NotStarted,
             Status::Submitted | Status::Completed => Outlook::Reported,
@@ -60,6 +61,9 @@ impl Project {
             Status::Running if self.standings.failed().next().is_some() => Outlook::Failed,
             Status::Running if purposes().any(Purpose::is_hopeless) => Outlook::Stalled,
             Status::Running if self.spec.anyone_holds(Tool::Submit) => Outlook::Stalled,
+            Status::Running if coordinator().is_some_and(|it| it.ran_out_of_steps) => {
+                Outlook::Stalled
+            }
             Status::Running => Outlook::Quiet,
         }
     }

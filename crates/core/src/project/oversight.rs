@@ -97,12 +97,12 @@ impl Project {
 
     pub(super) fn tell_overseer(&mut self, task: &Task, kind: MessageKind, body: Body) {
         let Some(to) = self.overseer(task).map(|overseer| overseer.agent.clone()) else { return };
-        // An end is progress. Questions and answers can go round for ever.
-        let hops = if matches!(kind, MessageKind::TaskEnded(status) if status.is_final()) {
-            0
-        } else {
-            self.agent_hops(&task.agent)
+        let task_has_ended = match kind {
+            MessageKind::TaskEnded(status) => status.is_final(),
+            other => matches!(other, MessageKind::Reviewed(_)),
         };
+        // An end is progress. Questions and answers can go round for ever.
+        let hops = if task_has_ended { 0 } else { self.agent_hops(&task.agent) };
         let from = Party::Agent(task.agent.clone());
         self.post(
             from,

@@ -18,7 +18,6 @@ pub(super) const ERROR_CHARS: usize = 700;
 const MOST_OVERFLOWS: u32 = 4;
 const MOST_AMENDMENTS: u32 = 16;
 const SMALLEST_WINDOW: u64 = 2_048;
-const MOST_CUT_OFFS: u32 = 3;
 
 impl Project {
     pub(super) fn candidates(&self, id: &AgentId, role: &Role) -> Vec<Candidate> {
@@ -168,17 +167,9 @@ impl Work<'_> {
         self.emit(EventKind::ModelReplied { reply: reply.id, usage });
 
         let was_lowered = flight.cap < flight.quote.cap;
-        self.activation.cut_offs = if reply.truncated { self.activation.cut_offs + 1 } else { 0 };
         self.agent.cap_doublings +=
             u32::from(reply.truncated && flight.quote.can_grow && !was_lowered);
-        let may_get_more =
-            (flight.quote.can_grow || was_lowered) && self.activation.cut_offs <= MOST_CUT_OFFS;
-        // Half an answer is not passed off as the whole. A call that was cut off says so itself.
-        if reply.truncated && reply.calls.is_empty() && may_get_more {
-            self.emit(EventKind::Warned { warning: Warning::CutOff });
-            return self.advance();
-        }
-        self.act_on(reply);
+        self.take_reply(reply, flight.quote.can_grow || was_lowered);
     }
 
     pub fn summarized(mut self, digest: ContentId, usage: Usage) {

@@ -228,6 +228,9 @@ impl Work<'_> {
         }
         let done = match intent {
             Intent::Act(act) => {
+                if !act.tool.is_read_only() && !act.tool.is_for_tasks() {
+                    self.note_action();
+                }
                 self.set_state(id, CallState::Running);
                 self.emit(EventKind::ToolCalled { call: id, tool: act.tool.clone() });
                 self.project.decision.effects.push(Effect::RunTool {

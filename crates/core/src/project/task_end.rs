@@ -1,9 +1,9 @@
-//! How a task ends: by a report, by its last words, by an error, or from outside.
+//! How a task ends: by a report, by the want of one, by an error, or from outside.
 //!
-//! An end is first a claim. Where there is a worktree to commit or there are checks to run, the
+//! An end is first a claim. Where there are files to commit or compare, or checks to run, the
 //! claim waits for its activation to end, and then for the driver to settle it.
 
-use volery_spec::{AgentId, Priority, TaskId};
+use volery_spec::{AgentId, TaskId};
 
 use super::tasks::require;
 use super::{Effect, Project, Refusal};
@@ -38,15 +38,29 @@ impl Project {
                     .into(),
             ));
         }
+        let ends_review = status == Some(TaskStatus::Completed) && task.order.is_review();
+        if ends_review && report.verdict.is_none() {
+            return Err(Refusal::Invalid(
+                "not reported, because a review ends in a verdict. Report again with `verdict` \
+                 (`--verdict` on the command line) set to `approve` or `request_changes`"
+                    .into(),
+            ));
+        }
         if status == Some(TaskStatus::Completed) {
             self.may_complete(task).map_err(Refusal::NotNow)?;
         }
+        let verdict = report.verdict.filter(|_| ends_review);
         let (id, team, message) = (task.id.clone(), task.order.team.clone(), report.message);
         self.emit(
             Some(&task.agent),
-            EventKind::TaskReported { task: id, team, report: report.clone() },
+            EventKind::TaskReported {
+                task: id,
+                team,
+                report: Report { verdict, ..report.clone() },
+            },
         );
         if let Some(status) = status {
+            self.update_task(&task.agent, |progress| progress.verdict = verdict);
             self.claim(task, status, Body::Stored(message), true);
         } else if report.kind == ReportKind::HelpRequested && !self.has_reported(&task.agent) {
             self.update_task(&task.agent, |progress| {
@@ -64,7 +78,8 @@ impl Project {
             Some(_)
                 if task.progress.need.is_some() || self.at_work_under(&task).next().is_some() => {}
             Some(message) => {
-                let report = Report { kind: ReportKind::HelpRequested, message, payload: None };
+                let kind = ReportKind::HelpRequested;
+                let report = Report { kind, message, payload: None, verdict: None };
                 let _ = self.report(&task, &report, true);
             }
             None => self.update_task(agent, |progress| {
@@ -80,7 +95,13 @@ impl Project {
         progress.is_some_and(|progress| progress.claim.is_some() || !progress.status.is_live())
     }
 
-    fn claim(&mut self, task: &Task, status: TaskStatus, summary: Body, is_reported: bool) {
+    pub(super) fn claim(
+        &mut self,
+        task: &Task,
+        status: TaskStatus,
+        summary: Body,
+        is_reported: bool,
+    ) {
         // A pane never says that its turn is over.
         if task.order.pane.is_some()
             && let Some(mut work) = self.check_out(&task.agent)
@@ -93,13 +114,15 @@ impl Project {
         self.update_task(&task.agent, |progress| {
             (progress.claim, progress.summary) = (Some(status), Some(summary));
             (progress.is_reported, progress.deadline) = (is_reported, grace);
-            (progress.need, progress.question) = (None, None);
+            (progress.need, progress.question, progress.unreported) = (None, None, None);
             // Or it could not be sent back.
             if progress.status == TaskStatus::Blocked {
                 (progress.status, progress.ended_at) = (TaskStatus::Running, None);
             }
         });
-        if task.progress.tree.is_none() && self.checks_due(&task.id).is_empty() {
+        let has_files = task.progress.tree.is_some()
+            || task.order.has_baseline && task.progress.started_at.is_some();
+        if !has_files && self.checks_due(&task.id).is_empty() {
             self.finish(&task.id, status);
         } else if !is_active {
             self.settle_task(&task.agent);
@@ -123,12 +146,15 @@ impl Project {
             .is_some_and(|row| matches!(row.state, AgentState::Failed { .. }));
         let goes_on = self.inbox(agent).next().is_some()
             || progress.need.is_some()
-            || self.at_work_under(&task).next().is_some();
+            || self.at_work_under(&task).any(|other| !self.is_behind_a_block(other));
+        let can_be_reminded = !self.runs_a_command(&task);
         match outcome {
             Outcome::Unanswered(error) if has_failed => {
                 self.claim(&task, TaskStatus::Failed, Body::Text(error), false)
             }
-            _ if goes_on => {}
+            _ if goes_on => self.update_task(agent, |progress| progress.unreported = None),
+            Outcome::Done(words) if can_be_reminded => self.remind(&task, Some(words)),
+            Outcome::Unanswered(_) if can_be_reminded => self.remind(&task, None),
             Outcome::Done(words) => match self.may_complete(&task) {
                 Ok(()) => self.claim(&task, TaskStatus::Completed, Body::Stored(words), false),
                 Err(why) => self.send_back(&task, Body::Text(why)),
@@ -146,15 +172,7 @@ impl Project {
             progress.send_backs += 1;
         });
         if task.progress.send_backs < MOST_SEND_BACKS {
-            let (from, to) = (Party::Monitor("volery".into()), Address::Agent(task.agent.clone()));
-            self.post(
-                from,
-                to,
-                Priority::P1,
-                MessageKind::SentBack,
-                why,
-                self.trail_of(&task.agent).route.into(),
-            );
+            self.tell_task(task, MessageKind::SentBack, why);
         } else {
             self.update_task(&task.agent, |progress| {
                 (progress.summary, progress.deadline) = (Some(why), None)
@@ -196,12 +214,13 @@ impl Project {
         settlement: u32,
         changes: Option<&Result<Changes, String>>,
         checks: Option<Checks>,
+        findings: Findings,
     ) -> Result<(), Refusal> {
         let task = self.task(id.as_str()).filter(|_| self.is_settling(id, settlement));
         let task = task.cloned().ok_or(Refusal::Stale)?;
         self.update_task(&task.agent, |progress| {
             progress.is_settling = false;
-            progress.checks = checks.or(progress.checks);
+            (progress.checks, progress.tests) = (checks.or(progress.checks), findings.tests);
             if let (Some(tree), Some(Ok(changes))) = (&mut progress.tree, changes) {
                 let old = tree.changes.replace(changes.clone());
                 tree.merged_into.take_if(|_| old.is_none_or(|old| old.commit != changes.commit));
@@ -212,7 +231,7 @@ impl Project {
             self.emit(Some(&task.agent), EventKind::TaskChecked { task: id.clone(), team, checks });
         }
         let failed = checks.filter(|checks| !checks.passed && !self.may_skip_checks(&task));
-        match (task.progress.claim, changes, failed) {
+        match (task.progress.claim, changes, findings.unreviewed.or(failed.map(|it| it.output))) {
             (claim, Some(Err(error)), _) => {
                 let text =
                     format!("The work of {id} is in its worktree, but was not committed: {error}");
@@ -226,7 +245,7 @@ impl Project {
                     self.finish(id, status);
                 }
             }
-            (Some(_), _, Some(checks)) => self.send_back(&task, Body::Stored(checks.output)),
+            (Some(_), _, Some(why)) => self.send_back(&task, Body::Stored(why)),
             (Some(status), ..) => self.finish(id, status),
             (None, ..) => {}
         }
@@ -236,7 +255,9 @@ impl Project {
     fn finish(&mut self, id: &TaskId, status: TaskStatus) {
         let Some(task) = self.task(id.as_str()).cloned() else { return };
         let now = self.now;
+        let verdict = task.progress.verdict.filter(|_| status == TaskStatus::Completed);
         self.update_task(&task.agent, |progress| {
+            progress.verdict = verdict;
             (progress.status, progress.ended_at) = (status, Some(now));
             (progress.claim, progress.need, progress.question) = (None, None, None);
             if status.is_final() {
@@ -253,7 +274,8 @@ impl Project {
         }
         self.retire(&task.agent);
         let body = result.unwrap_or(Body::Text(String::new()));
-        self.tell_overseer(&task, MessageKind::TaskEnded(status), body);
+        let kind = verdict.map_or(MessageKind::TaskEnded(status), MessageKind::Reviewed);
+        self.tell_overseer(&task, kind, body);
         task.order.team.iter().for_each(|team| self.complete_team_if_done(team));
     }
 

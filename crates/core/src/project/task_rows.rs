@@ -130,9 +130,9 @@ impl Project {
     /// Does nothing for an agent that does no task.
     pub(super) fn update_task(&mut self, agent: &AgentId, change: impl FnOnce(&mut Progress)) {
         let Some(mut task) = agent.task().and_then(|id| self.tasks.remove(id)) else { return };
-        let was_open = task.progress.is_open();
+        let held_up = task.progress.holds_up_followers();
         change(&mut task.progress);
-        if task.order.worktree && task.progress.is_open() != was_open {
+        if task.order.worktree && task.progress.holds_up_followers() != held_up {
             let followers = self.tasks.open().filter(|other| other.order.from.contains(&task.id));
             self.touched.extend(followers.map(|other| other.agent.clone()));
         }

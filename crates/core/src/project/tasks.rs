@@ -92,6 +92,13 @@ impl Project {
             if !task.order.worktree {
                 return Err(Refusal::Invalid(format!("{source} has no worktree to start from")));
             }
+            let status = task.progress.status;
+            if status.is_final() && status != TaskStatus::Completed {
+                return Err(Refusal::NotNow(format!(
+                    "{source} is {status}, and a task starts only from completed work. To build on \
+                     it anyway, the user can take it in with `volery task merge {source}`"
+                )));
+            }
             if self.would_wait_for(task, &new) {
                 return Err(Refusal::Invalid(format!("{source} cannot end before this task does")));
             }
@@ -130,7 +137,13 @@ impl Project {
     pub fn awaited_by<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         let sources = task.order.from.iter().filter_map(|id| self.task(id.as_str()));
         let is_to_start = task.progress.status.is_live() && task.progress.tree.is_none();
-        sources.filter(move |source| is_to_start && source.progress.is_open())
+        sources.filter(move |source| is_to_start && source.progress.holds_up_followers())
+    }
+
+    /// Whether it is queued behind a blocked task, and so will not start unless someone acts.
+    pub(super) fn is_behind_a_block(&self, task: &Task) -> bool {
+        self.awaited_by(task)
+            .any(|source| !source.progress.is_open() || self.is_behind_a_block(source))
     }
 
     /// A pane never ends its turn, so it would keep its slot from the very tasks that it waits for.
@@ -171,7 +184,7 @@ impl Project {
                 (progress.status, progress.ended_at) = (TaskStatus::Running, None);
                 (progress.summary, progress.is_reported, progress.send_backs) = (None, false, 0);
             }
-            progress.question = None;
+            (progress.question, progress.unreported) = (None, None);
             progress.need.take_if(|need| matches!(need, Need::Help(_)));
             progress.unheard.push(message);
         });
@@ -233,10 +246,10 @@ impl Project {
             return false;
         }
         self.tasks.first_deadline().is_some()
-            || self
-                .tasks
-                .open()
-                .any(|task| task.progress.is_settling || self.is_in_mid_turn(&task.agent))
+            || self.tasks.open().any(|task| {
+                task.progress.is_settling
+                    || self.is_in_mid_turn(&task.agent) && !self.is_behind_a_block(task)
+            })
     }
 }
 

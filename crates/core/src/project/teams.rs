@@ -137,7 +137,7 @@ impl Project {
     }
 
     /// The team that the task coordinates.
-    fn charter_led_by(&self, task: &Task) -> Option<&Charter> {
+    pub fn charter_led_by(&self, task: &Task) -> Option<&Charter> {
         let team = task.order.team.as_ref().filter(|_| task.holds(Position::Coordinator))?;
         Some(&self.team(team.as_str())?.charter)
     }
@@ -175,22 +175,6 @@ impl Project {
                 live.join(", ")
             ));
         }
-        let needs_review =
-            self.charter_led_by(task).is_some_and(|charter| charter.requires_reviewer);
-        let Some(team) = task.order.team.as_ref().filter(|_| needs_review) else { return Ok(()) };
-        let members = self.members_of(team);
-        let completed =
-            || members.iter().filter(|task| task.progress.status == TaskStatus::Completed);
-        let last = |is_it: fn(&Task) -> bool| {
-            completed().filter(|task| is_it(task)).filter_map(|task| task.progress.ended_at).max()
-        };
-        let work =
-            last(|task| task.order.position.is_none_or(|position| position == Position::Worker));
-        match last(|task| task.holds(Position::Reviewer)) {
-            Some(review) if Some(review) >= work => Ok(()),
-            _ => Err("not complete, because this strategy requires a review (require_reviewer). Submit a task \
-                      with position `reviewer`, let it complete after the last worker, then report again"
-                .into()),
-        }
+        self.approving_review(task).map(drop)
     }
 }

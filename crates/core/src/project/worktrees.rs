@@ -1,6 +1,6 @@
 //! When an agent's worktree is made and committed. The driver does both.
 
-use volery_spec::{AgentId, Workspace};
+use volery_spec::{AgentId, Position, Workspace};
 
 use super::activation::Work;
 use super::{Effect, Project, Refusal};
@@ -29,6 +29,18 @@ impl Project {
         Ok(())
     }
 
+    /// Why a task cannot start from the tasks that it has waited for. A reviewer or a finisher
+    /// takes those that did complete.
+    pub(super) fn lost_source(&self, agent: &AgentId) -> Option<String> {
+        let order = &self.task_of(agent)?.order;
+        let sources = order.from.iter().filter_map(|id| self.task(id.as_str()));
+        let (completed, lost): (Vec<_>, Vec<_>) =
+            sources.partition(|source| source.progress.status == TaskStatus::Completed);
+        let takes_any = matches!(order.position, Some(Position::Reviewer | Position::Finisher));
+        let lost = lost.first().filter(|_| !takes_any || completed.is_empty())?;
+        Some(format!("it was to start from {}, which is {}", lost.id, lost.progress.status))
+    }
+
     pub(super) fn is_preparing(&self, agent: &AgentId, id: ActivationId) -> bool {
         let activation = self.agents.get(agent).and_then(Agent::activation);
         activation.is_some_and(|open| open.id == id && open.phase == Phase::Preparing)
@@ -45,10 +57,13 @@ impl Project {
 }
 
 impl Work<'_> {
-    pub fn needs_worktree(&self) -> bool {
+    pub fn needs_preparing(&self) -> bool {
         let member = || self.project.spec.member(self.id.as_str());
         match self.project.task_of(&self.id) {
-            Some(task) => task.order.worktree && task.progress.tree.is_none(),
+            Some(Task { order, progress, .. }) if order.worktree => progress.tree.is_none(),
+            Some(Task { order, progress, .. }) => {
+                order.has_baseline && progress.started_at.is_none() && !self.activation.is_prepared
+            }
             None => {
                 !self.activation.is_prepared
                     && member().is_some_and(|member| member.entry.workspace == Workspace::Worktree)
@@ -56,18 +71,20 @@ impl Work<'_> {
         }
     }
 
-    pub fn prepare_worktree(&mut self) {
+    pub fn prepare(&mut self) {
         self.activation.phase = Phase::Preparing;
         let effect = Effect::Prepare { agent: self.id.clone(), activation: self.activation.id };
         self.project.decision.effects.push(effect);
     }
 
-    pub fn prepared(mut self, tree: &Result<Worktree, String>) {
+    pub fn prepared(mut self, tree: &Result<Option<Worktree>, String>) {
         let tree = match tree {
             Ok(tree) => tree,
             Err(error) => return self.fail(error.clone()),
         };
-        if self.project.worktree_of(&self.id).is_none_or(|known| known.base != tree.base) {
+        if let Some(tree) = tree
+            && self.project.worktree_of(&self.id).is_none_or(|known| known.base != tree.base)
+        {
             self.project.put_worktree(&self.id, tree.clone());
             self.emit(EventKind::WorktreeCreated { branch: tree.branch.clone() });
         }

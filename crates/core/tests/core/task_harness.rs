@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use volery_core::*;
-use volery_spec::{AgentId, AgentKind, Position, TaskPriority, Tool, Workspace};
+use volery_spec::{AgentId, AgentKind, Position, TaskId, TaskPriority, Tool, Workspace};
 
 use crate::harness::{Rig, TEXT};
 
@@ -30,6 +30,7 @@ pub fn cli() -> Order {
         timeout_ms: None,
         metadata: None,
         may_delegate: false,
+        has_baseline: false,
     }
 }
 
@@ -60,8 +61,24 @@ pub fn steer(task: &str) -> TaskOp {
 }
 
 pub fn report(task: &str, kind: &str) -> TaskOp {
-    let report = Report { kind: kind.into(), message: REPORT, payload: None };
+    let report = Report { kind: kind.into(), message: REPORT, payload: None, verdict: None };
     TaskOp::Report { task: task.into(), report }
+}
+
+pub fn review(task: &str, verdict: ReviewVerdict) -> TaskOp {
+    let (kind, verdict) = (ReportKind::Completed, Some(verdict));
+    let report = Report { kind, message: REPORT, payload: None, verdict };
+    TaskOp::Report { task: task.into(), report }
+}
+
+pub fn settled(
+    task: TaskId,
+    settlement: u32,
+    changes: Option<Result<Changes, String>>,
+    checks: Option<Checks>,
+) -> Input {
+    let findings = Findings::default();
+    Input::Settled { task, settlement, changes, checks, findings, touched_config: false }
 }
 
 pub fn bookmark() -> Bookmark {
@@ -153,7 +170,7 @@ impl Rig {
     pub fn begin(&mut self, id: &str) {
         let (agent, activation) = (self.id(id), self.activation(id).unwrap());
         if activation.phase == Phase::Preparing {
-            let (activation, tree) = (activation.id, Ok(Worktree::default()));
+            let (activation, tree) = (activation.id, Ok(Some(Worktree::default())));
             self.apply(Input::Prepared { agent: agent.clone(), activation, tree });
         }
         self.news(id, CoderNews::Spawned);
@@ -176,6 +193,13 @@ impl Rig {
         self.end_turn(id, TurnEnd::Answered(Some(WORDS)))
     }
 
+    /// Reports completion, and ends the turn.
+    #[track_caller]
+    pub fn complete(&mut self, task: &str) -> Vec<Effect> {
+        self.report(task, "completed");
+        self.answer(task)
+    }
+
     /// Commits the task's worktree, if it has one, and runs the checks that are due.
     #[track_caller]
     pub fn settle(&mut self, task: &str, passed: bool) -> Vec<Effect> {
@@ -184,7 +208,7 @@ impl Rig {
         let task = task.into();
         let checks =
             self.project.checks_due(&task).first().map(|_| Checks { passed, output: CHECKS });
-        self.apply(Input::Settled { task, settlement, changes, checks, touched_config: false })
+        self.apply(settled(task, settlement, changes, checks))
     }
 
     /// Kills the host, and starts another.

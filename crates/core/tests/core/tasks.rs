@@ -23,7 +23,7 @@ fn the_queue_goes_by_priority_then_age() {
     for id in ["t_1", "t_4", "t_5", "t_3", "t_2"] {
         assert_eq!(rig.project.tasks().filter(|task| task.progress.status == Running).count(), 1);
         rig.begin(id);
-        rig.answer(id);
+        rig.complete(id);
     }
     assert_eq!(rig.received("task~t_2"), [[0, 1]], "the objective comes first");
     assert!(!rig.project.has_tasks_under_way());
@@ -48,7 +48,7 @@ fn a_timeout_counts_from_the_spawn_and_lasts_through_a_crash() {
 }
 
 #[test]
-fn a_report_beats_last_words_and_no_result_is_a_failure() {
+fn a_report_beats_last_words_and_a_task_that_ignores_two_reminders_is_blocked() {
     let mut rig = Rig::with_slots(0);
     for id in ["t_1", "t_2", "t_3", "t_4"] {
         rig.launch(id, cli());
@@ -58,6 +58,10 @@ fn a_report_beats_last_words_and_no_result_is_a_failure() {
     rig.report("t_2", "progress");
     rig.answer("t_2");
     rig.end_turn("t_3", TurnEnd::Answered(None));
+    for id in ["t_2", "t_3", "t_2", "t_3"] {
+        rig.begin(id);
+        rig.end_turn(id, TurnEnd::Answered(None));
+    }
     rig.end_turn("t_4", TurnEnd::Failed("no\nkey".into()));
     let ends = rig.project.tasks().map(|Task { progress, .. }| {
         (progress.status, progress.summary.clone().unwrap(), progress.is_reported)
@@ -66,12 +70,12 @@ fn a_report_beats_last_words_and_no_result_is_a_failure() {
         ends.collect::<Vec<_>>(),
         [
             (Failed, Body::Stored(REPORT), true),
-            (Completed, Body::Stored(WORDS), false),
-            (Failed, Body::Text("It ended its turn with no report and no result.".into()), false),
+            (Blocked, Body::Stored(WORDS), false),
+            (Blocked, Body::Text("It ended its turns with no report and no text.".into()), false),
             (Failed, Body::Text("no key".into()), false),
         ]
     );
-    assert!(rig.project.agents().all(|(id, _)| !id.is_instance()));
+    assert_eq!(rig.project.agents().filter(|(id, _)| id.is_instance()).count(), 2);
 }
 
 #[test]
@@ -217,7 +221,7 @@ fn a_host_for_tasks_leaves_configured_agents_alone() {
     rig.apply(Input::HostLost);
     assert_eq!(rig.apply(Input::HostStartedForTasks), []);
     rig.launch("t_1", cli());
-    assert_eq!(rig.answer("t_1"), []);
+    assert_eq!(rig.complete("t_1"), []);
     assert_eq!((rig.project.next_deadline(), rig.project.needs_host()), (None, false));
     rig.apply(Input::Start);
     assert!(rig.is_thinking("a") && rig.project.next_deadline().is_some());

@@ -1,4 +1,5 @@
 use serde_json::json;
+use volery_core::ReviewVerdict::*;
 use volery_core::TaskStatus::*;
 use volery_core::*;
 use volery_spec::Position::*;
@@ -44,7 +45,7 @@ fn with_one_slot_a_coordinator_makes_way_however_it_waits() {
         assert!(rig.refuses_op(Some("t_0"), report("t_0", "completed")).contains("t_1"));
         wait(&mut rig);
         rig.begin("t_1");
-        rig.answer("t_1");
+        rig.complete("t_1");
         assert_eq!(rig.mail("t_0"), [MessageKind::TaskEnded(Completed)]);
         rig.report("t_0", "completed");
         assert!(is_complete(&rig));
@@ -61,8 +62,8 @@ fn failed_checks_go_back_with_their_output_until_they_pass() {
     let sent = rig.messages().pop().unwrap();
     assert_eq!((sent.kind, sent.body), (MessageKind::SentBack, Body::Stored(CHECKS)));
     rig.begin("t_0");
-    rig.answer("t_0");
-    assert!(!is_complete(&rig), "last words are checked too");
+    rig.complete("t_0");
+    assert!(!is_complete(&rig));
     rig.settle("t_0", true);
     assert_eq!((rig.status("t_0"), is_complete(&rig)), (Completed, true));
 }
@@ -73,7 +74,7 @@ fn checks_that_keep_failing_need_a_person_unless_they_may_be_skipped() {
         let mut rig = team(Charter { may_skip_checks, ..checked() });
         while rig.is_in_turn("t_0") {
             rig.hear("t_0");
-            rig.answer("t_0");
+            rig.complete("t_0");
             rig.settle("t_0", false);
         }
         assert_eq!(rig.count(|kind| matches!(kind, EventKind::TaskChecked { .. })), runs);
@@ -95,38 +96,89 @@ fn a_completion_after_a_block_is_sent_back_like_any_other() {
 #[test]
 fn checks_that_are_cut_off_leave_the_configuration_suspect() {
     let mut rig = team(checked());
-    rig.answer("t_0");
+    rig.complete("t_0");
     rig.user(TaskOp::Cancel("t_0".into()));
     assert!(rig.project.is_config_suspect());
 }
 
+fn reviewed() -> Rig {
+    team(Charter { requires_reviewer: true, ..Charter::default() })
+}
+
+/// The coordinator submits a member, which begins a moment later.
+fn start(rig: &mut Rig, id: &str, order: Order) {
+    rig.now = rig.now.plus(1);
+    rig.by("t_0", submit(id, order));
+    rig.begin(id);
+    rig.now = rig.now.plus(1);
+}
+
+fn refusal(rig: &mut Rig) -> String {
+    rig.refuses_op(Some("t_0"), report("t_0", "completed"))
+}
+
 #[test]
-fn a_review_must_follow_the_last_worker() {
-    let mut rig = team(Charter { requires_reviewer: true, ..Charter::default() });
-    for (id, position) in [("t_1", Worker), ("t_2", Reviewer), ("t_3", Worker), ("t_4", Reviewer)] {
-        rig.now = rig.now.plus(1);
-        if position == Reviewer {
-            let refusal = rig.refuses_op(Some("t_0"), report("t_0", "completed"));
-            assert!(refusal.contains("require_reviewer"));
-        }
-        rig.by("t_0", submit(id, member(position, cli())));
-        rig.begin(id);
-        rig.answer(id);
-        assert!(rig.refuses_op(Some("t_0"), TaskOp::Forget(id.into())).contains("not complete"));
-    }
+fn an_approving_review_must_begin_after_the_last_worker() {
+    let mut rig = reviewed();
+    start(&mut rig, "t_1", member(Worker, cli()));
+    start(&mut rig, "t_2", member(Reviewer, cli()));
+    rig.complete("t_1");
+    assert!(rig.refuses_op(Some("t_2"), report("t_2", "completed")).contains("verdict"));
+    rig.by("t_2", review("t_2", Approve));
+    assert!(refusal(&mut rig).contains("t_2 did not start from the work of t_1"));
+    assert!(rig.refuses_op(Some("t_0"), TaskOp::Forget("t_1".into())).contains("not complete"));
+    start(&mut rig, "t_3", member(Reviewer, cli()));
+    rig.by("t_3", review("t_3", Approve));
     rig.report("t_0", "completed");
     assert!(is_complete(&rig));
 }
 
 #[test]
-fn last_words_with_no_review_are_sent_back_and_then_need_a_person() {
-    let charter = Charter { requires_reviewer: true, ..Charter::default() };
-    let mut rig = led(Rig::with_slots(1), charter, Order { timeout_ms: Some(5000), ..cli() });
+fn an_approval_does_not_outvote_a_reviewer_who_looked_at_the_same_time() {
+    let mut rig = reviewed();
+    start(&mut rig, "t_1", member(Reviewer, cli()));
+    start(&mut rig, "t_2", member(Reviewer, cli()));
+    rig.by("t_1", review("t_1", RequestChanges));
+    rig.by("t_2", review("t_2", Approve));
+    assert_eq!(rig.mail("t_0"), [RequestChanges, Approve].map(MessageKind::Reviewed));
+    assert!(refusal(&mut rig).contains("t_1 requested changes"));
+}
+
+#[test]
+fn a_reviewer_vouches_only_for_the_work_that_its_folder_held() {
+    for (worker, reviewer, why) in [
+        (in_tree(&[], cli()), cli(), "did not start from"),
+        (in_tree(&[], cli()), in_tree(&[], cli()), "did not start from"),
+        (cli(), in_tree(&[], cli()), "lacks the work in the checkout"),
+    ] {
+        let mut rig = reviewed();
+        for (id, order) in [("t_1", member(Worker, worker)), ("t_2", member(Reviewer, reviewer))] {
+            start(&mut rig, id, order);
+            rig.by(id, review(id, Approve));
+            rig.answer(id);
+            if rig.progress(id).is_settling {
+                rig.settle(id, true);
+            }
+        }
+        assert_eq!(rig.progress("t_1").verdict, None, "a worker does not approve itself");
+        assert!(refusal(&mut rig).contains(why), "{why}");
+    }
+}
+
+#[test]
+fn a_coordinator_that_never_reports_needs_a_person_also_if_a_member_is_stuck_in_the_queue() {
+    let mut rig =
+        led(Rig::with_slots(0), Charter::default(), Order { timeout_ms: Some(5000), ..cli() });
+    start(&mut rig, "t_1", member(Worker, in_tree(&[], cli())));
+    rig.by("t_0", submit("t_2", member(Reviewer, in_tree(&["t_1"], cli()))));
+    rig.report("t_1", "blocked");
+    rig.answer("t_1");
+    rig.settle("t_1", true);
     while rig.is_in_turn("t_0") {
         rig.hear("t_0");
         rig.answer("t_0");
     }
-    assert_eq!((rig.status("t_0"), rig.mail("t_0")), (Blocked, vec![MessageKind::SentBack; 5]));
+    assert_eq!(["t_0", "t_2"].map(|id| rig.status(id)), [Blocked, Queued]);
     assert!(!rig.project.needs_host());
 }
 
@@ -137,7 +189,7 @@ fn a_team_with_no_strategy_is_complete_when_all_its_tasks_have_ended() {
     rig.launch("t_1", member(Worker, cli()));
     rig.launch("t_2", member(Worker, cli()));
     rig.report("t_1", "blocked");
-    rig.answer("t_2");
+    rig.complete("t_2");
     assert!(!is_complete(&rig));
     rig.user(TaskOp::Cancel("t_1".into()));
     assert!(is_complete(&rig));
@@ -152,7 +204,7 @@ fn an_agent_reaches_only_its_own_task_its_team_and_those_below_it() {
     rig.launch("t_2", delegating());
     rig.launch("t_3", member(Worker, delegating()));
     let note = || {
-        let report = Report { kind: "finding".into(), message: TEXT, payload: None };
+        let report = Report { kind: "finding".into(), message: TEXT, payload: None, verdict: None };
         TaskOp::Note { team: "tm_1".into(), task: Some("t_0".into()), position: None, report }
     };
     for (asker, op, why) in [

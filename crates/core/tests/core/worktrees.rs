@@ -21,17 +21,21 @@ fn a_task_ends_and_its_followers_start_only_once_its_work_is_committed() {
 }
 
 #[test]
-fn a_follower_waits_again_when_its_blocked_source_is_steered() {
-    let mut rig = Rig::with_slots(2);
-    rig.launch("t_1", in_tree(&[], pane()));
-    rig.launch("t_2", cli());
-    rig.report("t_1", "blocked");
-    rig.launch("t_3", cli());
-    rig.user(submit("t_4", in_tree(&["t_1"], cli())));
-    rig.settle("t_1", true);
-    rig.user(steer("t_1"));
-    rig.answer("t_2");
-    assert_eq!((rig.is_in_turn("t_1"), rig.status("t_4")), (true, Queued));
+fn a_follower_waits_for_a_blocked_source_and_fails_if_that_does_not_complete() {
+    for (end, follower) in [("completed", Running), ("failed", Failed)] {
+        let mut rig = Rig::with_slots(0);
+        rig.launch("t_1", in_tree(&[], pane()));
+        rig.user(submit("t_2", in_tree(&["t_1"], cli())));
+        rig.report("t_1", "blocked");
+        rig.settle("t_1", true);
+        assert_eq!((rig.status("t_2"), rig.project.has_tasks_under_way()), (Queued, false));
+        rig.user(steer("t_1"));
+        rig.begin("t_1");
+        rig.report("t_1", end);
+        let effects = rig.settle("t_1", true);
+        let is_prepared = effects.iter().any(|effect| matches!(effect, Effect::Prepare { .. }));
+        assert_eq!((rig.status("t_2"), is_prepared), (follower, follower == Running));
+    }
 }
 
 #[test]
@@ -52,7 +56,7 @@ fn work_that_could_not_be_committed_is_not_complete() {
     rig.launch("t_1", in_tree(&[], pane()));
     rig.report("t_1", "completed");
     let (task, changes) = ("t_1".into(), Some(Err("disk full".into())));
-    rig.apply(Input::Settled { task, settlement: 1, changes, checks: None, touched_config: false });
+    rig.apply(settled(task, 1, changes, None));
     assert_eq!((rig.status("t_1"), rig.progress("t_1").is_reported), (Blocked, false));
 }
 

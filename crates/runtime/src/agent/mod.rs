@@ -1,6 +1,7 @@
 //! The built-in engine's side of an activation: what its model is shown, and what its calls may touch.
 
 pub(crate) mod agenda;
+pub(crate) mod answer;
 mod chore;
 mod compaction;
 mod kit;

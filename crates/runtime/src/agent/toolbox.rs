@@ -170,6 +170,10 @@ impl Toolbox {
         })
     }
 
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.resolve(name).is_ok()
+    }
+
     /// Prompts name tools with dots or by their other names, so a model may too.
     fn resolve(&self, name: &str) -> Result<&ToolName, String> {
         let by_other_name = || {

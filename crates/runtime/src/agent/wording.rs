@@ -54,7 +54,7 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         Cause::Nudge { text: Some(text), .. } => text,
         Cause::Nudge { nudge, text: None } => match nudge.kind {
             NudgeKind::NoEffect => {
-                "Your last turn ended with no effect: nobody heard from you. \
+                "Your last turn ended with no effect: nobody heard from you, and a call that is written as text does not run. \
                  Carry on with the work, then report it or wait, as your instructions say."
             }
             NudgeKind::Failed => {
@@ -116,9 +116,10 @@ pub(crate) fn digest(digest: &Digest, journal: &Reader) -> Result<Vec<String>> {
 pub(crate) fn warning(warning: Warning) -> String {
     match warning {
         Warning::CutOff => {
-            "Your reply was cut off by the output limit, and went to nobody. Give it again, whole."
+            "Your reply was cut off by the output limit, and went to nobody. Give it again, whole, and no longer than it must be."
                 .into()
         }
+        Warning::NoAnswer => "Your reply held no answer and no tool call. Nobody sees your reasoning, and a call that is written as text does not run. Go on, or write your answer.".into(),
         Warning::LastStep => "Your next reply is the last that this turn allows. Answer with what you have, and say what is left to do.".into(),
         Warning::RepeatedCalls(times) => format!(
             "You have made the same call with the same result {times} times in a row. Do something else, or say what you are \
@@ -176,6 +177,7 @@ fn envelope(message: &Message, body: &str) -> String {
         MessageKind::Waiting => Some("waiting for a signal".into()),
         MessageKind::Failure => Some("failed".into()),
         MessageKind::TaskEnded(status) => Some(format!("its task is {status}")),
+        MessageKind::Reviewed(verdict) => Some(format!("its task is completed: {verdict}")),
         MessageKind::HelpRequest => Some("needs an answer, through steer_task".into()),
         MessageKind::SentBack => {
             Some("your task is not complete; deal with this, then report again".into())

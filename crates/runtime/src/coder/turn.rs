@@ -11,6 +11,7 @@ use volery_spec::{AgentId, AgentKind, Spec, Vendor, Workspace, text};
 use volery_tools::Desk;
 
 use super::{Tiding, deeds};
+use crate::agent::answer::is_answer;
 use crate::host::{Ledger, Seal, Seat, fingerprint};
 
 /// The CLIs that tell what their calls have cost.
@@ -168,7 +169,9 @@ impl Turn {
             Tiding::Ended(ending) => CoderNews::Ended {
                 touched_config: self.seal.is_broken(),
                 how: match ending {
-                    Ending::Answered(text) if text.trim().is_empty() => TurnEnd::Answered(None),
+                    Ending::Answered(text) if !is_answer(&text, is_cli_tool) => {
+                        TurnEnd::Answered(None)
+                    }
                     Ending::Answered(text) => {
                         TurnEnd::Answered(Some(ledger.keep(Content::Text(ledger.masked(text)))))
                     }
@@ -182,6 +185,13 @@ impl Turn {
             },
         })
     }
+}
+
+/// A CLI does not list its tools, so these are the usual ones, and any MCP server's.
+fn is_cli_tool(name: &str) -> bool {
+    const USUAL: [&str; 8] =
+        ["bash", "shell", "exec_command", "read", "write", "edit", "apply_patch", "grep"];
+    USUAL.iter().any(|usual| name.eq_ignore_ascii_case(usual)) || name.starts_with("mcp__")
 }
 
 fn keep_call(ledger: &mut Ledger, id: &str, call: &volery_coders::Call) -> (CallId, Fingerprint) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskPriority};
 
-use crate::{TaskInput, TaskState, TaskTimeout};
+use crate::{ReviewVerdict, TaskInput, TaskState, TaskTimeout};
 
 pub type Object = Map<String, Value>;
 
@@ -214,6 +214,8 @@ arguments! {
         pub r#type: String,
         /// With completed: your whole result.
         pub message: Option<String>,
+        /// A review needs it with completed.
+        pub verdict: Option<ReviewVerdict>,
         /// May hold files.read and files.written, as lists of paths.
         pub payload: Option<Object>,
         pub task_id: Option<String>,

@@ -168,8 +168,8 @@ impl Service {
             None => format!("({})", args.r#type),
         };
         let is_last = !matches!(args.r#type.as_str().into(), volery_core::ReportKind::Other(_));
-        let report =
-            ReportRequest { kind: args.r#type, message, payload: args.payload.map(Value::Object) };
+        let (payload, verdict) = (args.payload.map(Value::Object), args.verdict);
+        let report = ReportRequest { kind: args.r#type, message, payload, verdict };
         let mut line = self.line().await?;
         // A pane can act on a message before the proof that it took it is in.
         let is_clear = |view: &View| {
@@ -195,7 +195,8 @@ impl Service {
         let team = self.team_id(args.team_id.as_deref())?;
         let task = args.task_id.map(|id| self.task_id(Some(&id))).transpose()?;
         let payload = args.payload.map(Value::Object);
-        let report = ReportRequest { kind: args.event_type, message: args.message, payload };
+        let report =
+            ReportRequest { kind: args.event_type, message: args.message, payload, verdict: None };
         let command =
             TaskCommand::Note { team: team.clone(), task, position: args.position, report };
         let seq = self.send(command).await?.pulse.seq;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::Instant;
-use volery_core::{Task, TaskStatus};
+use volery_core::{ReviewVerdict, Task, TaskStatus};
 use volery_spec::Position;
 
 use super::*;
@@ -199,6 +199,9 @@ impl Waiter<'_> {
                 None if has_news && has_failed => {
                     "A task did not complete. Its summary says why.".into()
                 }
+                None if rows.iter().any(asks_for_changes) => {
+                    "A reviewer has requested changes. Its summary says which.".into()
+                }
                 None if done => "Read the results.".into(),
                 None => "The tasks run on. Wait again.".into(),
             },
@@ -213,7 +216,7 @@ impl Waiter<'_> {
         }))
     }
 
-    /// The rows first, then the live tasks that they submitted or are to start from.
+    /// The rows first, then the unfinished tasks that they submitted or are to start from.
     fn with_those_behind(&self, rows: &[Task]) -> Result<Vec<Task>, Error> {
         let (mut all, mut next) = (rows.to_vec(), 0);
         while let Some(task) = all.get(next) {
@@ -222,7 +225,7 @@ impl Waiter<'_> {
                 behind.extend(self.view.journal.children_of(&task.id)?);
             }
             behind.retain(|it| {
-                it.progress.status.is_live() && all.iter().all(|known| known.id != it.id)
+                !it.progress.status.is_final() && all.iter().all(|known| known.id != it.id)
             });
             all.append(&mut behind);
             next += 1;
@@ -259,6 +262,10 @@ impl Waiter<'_> {
         events.sort_by_key(|event| event.event_id);
         Ok(events)
     }
+}
+
+fn asks_for_changes(task: &Task) -> bool {
+    task.progress.verdict == Some(ReviewVerdict::RequestChanges)
 }
 
 /// An agent takes a slot again, also when its call is cancelled.

@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use super::record::Move;
 use crate::Error;
 use crate::error::at;
+use crate::host::BASELINE;
 use crate::walk::{self, Entry, MOST_LEVELS};
 
 const LONGEST_POINTER: u64 = 1 << 20;
@@ -28,13 +29,13 @@ impl<'a> Copier<'a> {
 
     /// The rest of a state folder is caches, or belongs to the original's host, panes and CLIs.
     pub fn copy_state(&mut self, from: &Path, to: &Path) -> Result<(), Error> {
-        let mut parts = vec![(PathBuf::new(), ["artifacts", "toolpack-state"])];
+        let mut parts = vec![(PathBuf::new(), &["artifacts", "toolpack-state"][..])];
         for group in ["agents", "tasks"] {
             let owners = fs::read_dir(from.join(group)).into_iter().flatten().flatten();
             let owners = owners.filter(|owner| owner.file_type().is_ok_and(|it| it.is_dir()));
-            parts.extend(
-                owners.map(|it| (Path::new(group).join(it.file_name()), ["workspace", "home"])),
-            );
+            parts.extend(owners.map(|it| {
+                (Path::new(group).join(it.file_name()), &["workspace", "home", BASELINE][..])
+            }));
         }
         for (part, names) in parts {
             let (from, to) = (from.join(&part), to.join(&part));

@@ -8,6 +8,7 @@ use volery_tools::Output;
 
 use super::Ledger;
 use crate::agent::Use;
+use crate::agent::answer::is_answer;
 
 pub(crate) enum Finished {
     Answered {
@@ -36,13 +37,12 @@ pub(crate) enum Finished {
     Prepared {
         agent: AgentId,
         activation: ActivationId,
-        tree: Result<Worktree, String>,
+        tree: Result<Option<Worktree>, String>,
     },
     Settled {
         task: TaskId,
         settlement: u32,
-        changes: Option<Result<volery_worktrees::Changes, String>>,
-        checks: Option<super::crew::CheckVerdict>,
+        outcome: super::crew::Settled,
         touched_config: bool,
     },
     /// Work that nothing waits for has gone wrong.
@@ -71,7 +71,8 @@ impl Finished {
                 let prints =
                     reply.calls.iter().map(|call| fingerprint([&call.name, &call.arguments]));
                 let calls = intents.into_iter().zip(prints).collect();
-                let (has_text, truncated) = (!reply.text.trim().is_empty(), reply.truncated);
+                let has_text = is_answer(&reply.text, |name| toolbox.has_tool(name));
+                let truncated = reply.truncated;
                 let reply =
                     Outline { id: ledger.keep(Content::Reply(reply)), has_text, truncated, calls };
                 Input::ModelReplied { agent, request, reply, usage }
@@ -130,16 +131,21 @@ impl Finished {
                 activation,
                 tree: tree.map_err(|error| ledger.masked(error)),
             },
-            Self::Settled { task, settlement, changes, checks, touched_config } => {
+            Self::Settled { task, settlement, outcome, touched_config } => {
                 let mut keep = |text| ledger.keep(Content::Text(ledger.masked(text)));
-                let changes = changes.map(|changes| {
-                    changes.map(|volery_worktrees::Changes { commit, files }| Changes {
-                        commit,
-                        files: keep(files.iter().map(|file| format!("{file}\0")).collect()),
-                    })
+                let listed =
+                    |files: Vec<String>| files.iter().map(|file| format!("{file}\0")).collect();
+                let changes = outcome.changes.map(|changes| {
+                    changes.map(|it| Changes { commit: it.commit, files: keep(listed(it.files)) })
                 });
-                let checks = checks.map(|(passed, output)| Checks { passed, output: keep(output) });
-                Input::Settled { task, settlement, changes, checks, touched_config }
+                let checks =
+                    outcome.checks.map(|it| Checks { passed: it.passed, output: keep(it.output) });
+                let tests = outcome.tests.map(|it| TestChanges {
+                    deleted: keep(listed(it.deleted)),
+                    changed: keep(listed(it.changed)),
+                });
+                let findings = Findings { tests, unreviewed: outcome.unreviewed.map(keep) };
+                Input::Settled { task, settlement, changes, checks, findings, touched_config }
             }
             Self::Mishap(text) => Input::Notice(text),
             Self::Progress(text) => Input::Notice(ledger.masked(text)),

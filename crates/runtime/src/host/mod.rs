@@ -22,7 +22,7 @@ use volery_spec::AgentId;
 use volery_telemetry::Traces;
 
 use self::crew::Crew;
-pub(crate) use self::crew::{Seat, git_tree, worktree_plan};
+pub(crate) use self::crew::{BASELINE, Seat, git_tree, worktree_plan};
 use self::finished::Finished;
 pub(crate) use self::finished::fingerprint;
 use self::hooks::Hooks;

@@ -38,7 +38,7 @@ pub fn strategy_prompt(name: &str, strategy: &Strategy, objective: &str) -> Stri
     let checks = match bullets(&strategy.checks) {
         list if list.is_empty() => list,
         list => format!(
-            "Volery runs these when you report completion, and sends a failure back to you.\n{list}"
+            "Volery runs these when you report completion, and sends a failure back to you. It runs the scripts that they name as the user wrote them, so a change to those has no effect.\n{list}"
         ),
     };
     let sections = [
@@ -94,7 +94,7 @@ fn autonomy(flags: &Autonomy) -> impl Iterator<Item = &'static str> {
         ),
         (
             flags.require_reviewer,
-            "A reviewer must complete after the last worker, or your completion is refused.",
+            "Your completion is refused until a reviewer gives the verdict `approve` on the latest work. After any further change, yours too, have it reviewed again.",
             "A review is optional.",
         ),
         (
@@ -152,19 +152,31 @@ fn worktree(order: &Order) -> String {
 
 fn reporting(id: &TaskId, order: &Order, has_tools: bool) -> String {
     let how = match (has_tools, order.pane.is_some()) {
+        (false, false) if order.is_review() => {
+            return format!(
+                "Your task is {id}, a review. It counts only with a verdict, so end it with \
+                 `volery task report --type completed --verdict VERDICT --message TEXT`, where \
+                 VERDICT is `approve` or `request_changes`."
+            );
+        }
         (false, false) => return format!("Your task is {id}. What you print is its result."),
         (false, true) => "run `volery task report --type TYPE --message TEXT`",
         (true, _) => "call the `report_task_event` tool of Volery",
     };
-    let unwatched = if order.pane.is_some() {
-        " Nobody reads your plain text, and only a report ends the task."
-    } else {
-        ""
+    let verdict = match (order.is_review(), has_tools) {
+        (false, _) => "",
+        (true, true) => {
+            " A review ends in a verdict: set `verdict` to `approve` or `request_changes`."
+        }
+        (true, false) => {
+            " A review ends in a verdict: add `--verdict approve` or `--verdict request_changes`."
+        }
     };
     format!(
-        "Your task is {id}. When it is over, {how} with the type `completed` and your whole result as the message. \
+        "Your task is {id}. When it is over, {how} with the type `completed` and your whole result as the message.{verdict} \
          If you could not do it, as when a call that it needs was denied, use `failed` or `blocked`, and say why. \
-         To ask a question, use `help_requested` and end your turn; the answer comes as a message.{unwatched}"
+         To ask a question, use `help_requested` and end your turn; the answer comes as a message. \
+         Only a report ends the task; plain text does not."
     )
 }
 

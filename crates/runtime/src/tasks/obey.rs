@@ -158,6 +158,7 @@ fn kept_report(ledger: &mut Ledger, request: &ReportRequest) -> Result<Report, R
         kind: kind.into(),
         message: keep(ledger, "message", &request.message)?,
         payload: keep_json(ledger, "payload", request.payload.as_ref())?,
+        verdict: request.verdict,
     })
 }
 

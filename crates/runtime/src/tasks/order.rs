@@ -66,14 +66,16 @@ pub(super) fn resolve(
         // Or it would change the checkout that its submitter is kept out of.
         || setting.asker.is_some_and(|asker| asker.order.worktree);
     let worktree = !from.is_empty() || request.worktree.unwrap_or(by_default);
-    if worktree && !cwd.ancestors().any(|folder| folder.join(".git").exists()) {
+    let is_in_git = cwd.ancestors().any(|folder| folder.join(".git").exists());
+    if worktree && !is_in_git {
         return Err(Refusal::Invalid(format!(
             "a worktree needs a Git repository, and {} is in none",
             cwd.display()
         )));
     }
     let role = casting.role.map(|(id, _)| id.clone());
-    Ok(Order {
+    let mut order = Order {
+        has_baseline: false,
         objective,
         brief: objective,
         may_delegate: leads
@@ -100,7 +102,15 @@ pub(super) fn resolve(
             }
         },
         metadata: None,
-    })
+    };
+    let is_judged = setting.team.is_some_and(|(_, charter)| {
+        let has_checks = !charter.checks.is_empty();
+        // In a worktree, Git tells which tests have changed.
+        let has_use = leads || !worktree || charter.requires_reviewer && order.is_review();
+        (has_checks || charter.requires_reviewer) && has_use
+    });
+    order.has_baseline = is_judged || is_in_git && !worktree;
+    Ok(order)
 }
 
 impl<'a> Setting<'a> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use volery_core::ReviewVerdict;
 use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPriority, TeamId};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -107,4 +108,5 @@ pub struct ReportRequest {
     pub kind: String,
     pub message: String,
     pub payload: Option<Value>,
+    pub verdict: Option<ReviewVerdict>,
 }

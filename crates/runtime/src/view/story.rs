@@ -86,7 +86,7 @@ impl View {
             }
             MessageCreated(message) => {
                 let (tone, verb) = match message.kind {
-                    MessageKind::Failure | MessageKind::TaskEnded(_) | MessageKind::HelpRequest | MessageKind::SentBack => (Tone::Detail, "tells"),
+                    MessageKind::Failure | MessageKind::TaskEnded(_) | MessageKind::Reviewed(_) | MessageKind::HelpRequest | MessageKind::SentBack => (Tone::Detail, "tells"),
                     MessageKind::Waiting => (Tone::Speech, "waits, and tells"),
                     MessageKind::Message | MessageKind::Answer | MessageKind::Monitor | MessageKind::Scheduled => {
                         (Tone::Speech, "to")
@@ -141,7 +141,10 @@ impl View {
             }
             ActivationCancelled { reason, .. } => (Tone::Warning, cancelled(*reason).into()),
             Warned { warning: Warning::CutOff } => {
-                (Tone::Aside, "is asked for the whole reply, with a higher cap".into())
+                (Tone::Aside, "is asked for the whole reply".into())
+            }
+            Warned { warning: Warning::NoAnswer } => {
+                (Tone::Warning, "gave no answer, and is asked again".into())
             }
             Warned { warning: Warning::RepeatedCalls(times) } => {
                 (Tone::Warning, format!("is warned: the same call and result {times} times"))

@@ -47,6 +47,11 @@ impl View {
                 (Tone::Speech, format!("is given: {}", line(*objective)?))
             }
             TaskStarted { .. } => (Tone::Aside, "starts its task".into()),
+            TaskReported { report: Report { verdict: Some(verdict), message, .. }, .. } => {
+                let is_good = *verdict == ReviewVerdict::Approve;
+                let tone = if is_good { Tone::Good } else { Tone::Warning };
+                (tone, format!("reports its verdict, {verdict}: {}", line(*message)?))
+            }
             TaskReported { report, .. } => {
                 let tone = match report.kind {
                     ReportKind::HelpRequested => Tone::Warning,

@@ -1,11 +1,13 @@
 //! A task as front ends show it. Only the rows concerned are read.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use volery_core::ReviewVerdict;
 use volery_core::*;
 use volery_panes::Pane;
 use volery_spec::*;
@@ -79,6 +81,9 @@ pub struct TaskView {
     pub summary: Option<String>,
     /// The summary is the agent's report, and not its last words or an error.
     pub reported: bool,
+    /// Of a review that has completed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<ReviewVerdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<NeedView>,
     /// What a live task waits for that will come by itself.
@@ -113,6 +118,8 @@ pub struct TaskView {
     pub denied_calls: u32,
     /// `None` without a worktree, where its changes cannot be told from others'.
     pub files_changed: Option<Vec<String>>,
+    /// `None` until it has ended, and where that cannot be told.
+    pub tests: Option<TestsView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<WorktreeView>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -144,6 +151,22 @@ pub struct WorktreeView {
 pub struct ChecksView {
     pub passed: bool,
     pub output: String,
+}
+
+/// What became of the tests that existed before.
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+pub struct TestsView {
+    pub deleted: BTreeSet<String>,
+    /// With the scripts of the team's checks.
+    pub changed: BTreeSet<String>,
+}
+
+impl TestsView {
+    /// Each path, after what became of it.
+    pub fn lines(&self) -> Vec<String> {
+        let deleted = self.deleted.iter().map(|path| format!("deleted {path}"));
+        deleted.chain(self.changed.iter().map(|path| format!("changed {path}"))).collect()
+    }
 }
 
 impl TaskView {
@@ -214,6 +237,10 @@ impl View {
         Ok(id.map(|id| self.text(id)).transpose()?.map(parse))
     }
 
+    fn paths<T: FromIterator<String>>(&self, id: ContentId) -> Result<T, Error> {
+        Ok(self.text(id)?.split_terminator('\0').map(String::from).collect())
+    }
+
     pub(crate) fn task_view(&self, task: &Task, holdups: &Holdups) -> Result<TaskView, Error> {
         let Task { order, progress, .. } = task;
         let (needs, pane) = (self.need(task, holdups)?, pane_of(task));
@@ -226,8 +253,13 @@ impl View {
             _ => None,
         };
         let changes = progress.tree.as_ref().and_then(|tree| tree.changes.as_ref());
-        let files =
-            changes.map(|changes| self.text(changes.files)).transpose()?.unwrap_or_default();
+        let files = changes.map(|changes| self.paths(changes.files)).transpose()?;
+        let tests = progress.tests.map(|TestChanges { deleted, changed }| {
+            Ok::<_, Error>(TestsView {
+                deleted: self.paths(deleted)?,
+                changed: self.paths(changed)?,
+            })
+        });
         let checks = progress.checks.map(|Checks { passed, output }| {
             self.text(output).map(|output| ChecksView { passed, output })
         });
@@ -238,6 +270,7 @@ impl View {
             objective: self.text(order.objective)?,
             summary: self.summary(task)?,
             reported: progress.is_reported,
+            verdict: progress.verdict.filter(|_| status == TaskState::Completed),
             waits_for: if needs.is_none() { self.waits_for(task)? } else { None },
             needs,
             session_id: self.dir.name().into(),
@@ -261,9 +294,8 @@ impl View {
             attention_hint: (idle_ms > Some(IDLE_MS)).then_some("no_recent_activity"),
             usage: progress.usage,
             denied_calls: progress.denied_calls,
-            files_changed: order
-                .worktree
-                .then(|| files.split_terminator('\0').map(Into::into).collect()),
+            files_changed: order.worktree.then(|| files.unwrap_or_default()),
+            tests: tests.transpose()?,
             worktree: progress.tree.clone().map(|tree| WorktreeView {
                 path: tree.path,
                 branch: tree.branch,
@@ -288,7 +320,7 @@ impl View {
         for id in task.order.from.iter().filter(|_| is_to_start) {
             sources.extend(self.journal.task(id.as_str())?);
         }
-        sources.retain(|source| source.progress.status.is_live() || source.progress.is_settling);
+        sources.retain(|source| source.progress.holds_up_followers());
         Ok(sources)
     }
 

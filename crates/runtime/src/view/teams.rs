@@ -51,6 +51,11 @@ pub struct TeamView {
     pub positions: BTreeMap<Position, Vec<TaskId>>,
     pub usage: Usage,
     pub run_summary: String,
+    /// That of the review which completed last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<ReviewVerdict>,
+    /// Of the work in the checkout, and the branches of the tasks that completed.
+    pub tests: TestsView,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -136,7 +141,18 @@ impl View {
             .rfind(|task| task.position == Some(Position::Coordinator))
             .map(|task| task.status);
         let counts = task_counts.iter().map(|(status, count)| format!("{count} {status}"));
+        let reviews = tasks.iter().filter(|task| task.verdict.is_some());
+        let verdict = reviews.max_by_key(|it| it.ended_at.map(|at| at.0)).and_then(|it| it.verdict);
+        let counts_as_work =
+            |it: &&TaskView| it.worktree.is_none() || it.status == TaskState::Completed;
+        let mut tests = TestsView::default();
+        for own in tasks.iter().filter(counts_as_work).filter_map(|task| task.tests.clone()) {
+            tests.deleted.extend(own.deleted);
+            tests.changed.extend(own.changed);
+        }
         Ok(TeamView {
+            verdict,
+            tests,
             status: state(&team, &task_counts.keys().copied().collect::<Vec<_>>(), leader),
             run_summary: counts.collect::<Vec<_>>().join(", "),
             team_id: team.id,

@@ -29,6 +29,9 @@ pub struct Happening {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<Value>,
+    /// Of a review's report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<ReviewVerdict>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
@@ -44,6 +47,11 @@ pub enum Source {
 }
 
 impl Happening {
+    /// Its type, with a review's verdict.
+    pub fn label(&self) -> String {
+        self.verdict.map_or(self.kind.clone(), |verdict| format!("{}, {verdict}", self.kind))
+    }
+
     pub fn is_handoff(&self) -> bool {
         self.kind == "handoff"
     }
@@ -70,11 +78,12 @@ impl View {
         let task_id = record.agent.as_ref().and_then(|agent| agent.task()).map(TaskId::from);
         let task = tasks.iter().find(|task| Some(&task.id) == task_id.as_ref());
         let (mut position, mut payload) = (task.and_then(|task| task.order.position), None);
+        let mut verdict = None;
         let line = |id: ContentId| self.text(id).map(|text| one_line(&text, LINE_CHARS));
         let own = |kind: &str, message: String| (Source::Volery, kind.to_owned(), message);
         let (source, kind, message) = match record.kind {
             TaskReported { report, .. } => {
-                payload = report.payload;
+                (payload, verdict) = (report.payload, report.verdict);
                 (Source::Report, report.kind.as_str().into(), self.text(report.message)?)
             }
             TeamNoted { report, position: signed, .. } => {
@@ -103,7 +112,7 @@ impl View {
             other => own("other", self.task_words(&other)?.1),
         };
         let (event_id, at, payload) = (record.seq, Time(record.at), self.json(payload)?);
-        Ok(Happening { event_id, at, source, kind, task_id, position, message, payload })
+        Ok(Happening { event_id, at, source, kind, task_id, position, message, payload, verdict })
     }
 }
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep_until};
 use volery_runtime::delegation::*;
-use volery_runtime::{EngineView, Happening, RoleView, TaskState, TaskTimeout, TaskView};
+use volery_runtime::{
+    EngineView, Happening, ReviewVerdict, RoleView, TaskState, TaskTimeout, TaskView,
+};
 use volery_spec::AgentKind;
 
 use super::Routes;
@@ -85,12 +87,14 @@ pub(super) struct Report {
     pub r#type: String,
     pub message: Option<String>,
     pub payload: Option<Object>,
+    /// A review needs it with completed.
+    pub verdict: Option<ReviewVerdict>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Removal {
-    /// Unmerged work goes too.
+    /// Unmerged work and ignored files go too.
     #[serde(default)]
     force: bool,
 }
@@ -103,7 +107,7 @@ pub(super) struct Cleanup {
     statuses: Vec<TaskState>,
     #[serde(default)]
     dry_run: bool,
-    /// Unmerged work goes too.
+    /// Unmerged work and ignored files go too.
     #[serde(default)]
     force: bool,
 }
@@ -233,8 +237,9 @@ async fn steer(
 }
 
 async fn report(at: In, Id(id): Id, Key(key): Key, Body(report): Body<Report>) -> Answer<Reported> {
-    let Report { r#type, message, payload } = report;
-    let args = ReportArgs { r#type, message, payload, task_id: Some(id), child_token: None };
+    let Report { r#type, message, payload, verdict } = report;
+    let args =
+        ReportArgs { r#type, message, verdict, payload, task_id: Some(id), child_token: None };
     at.delegate(async |service| Ok(service.with_key(key).report(args).await?)).await
 }
 

@@ -30,13 +30,19 @@ pub struct Shell {
 }
 
 impl Shell {
-    /// Whether the command with this output exited with 0. It cannot print the last line itself.
-    pub fn passed(output: &crate::Output) -> bool {
-        let text = output.text.strip_suffix(ENDED_BACKGROUND).unwrap_or(&output.text);
-        !output.failed && text.ends_with("[exit code 0]")
+    /// Succeeds if it exits with 0, whatever it prints. The error is its output, with secrets masked.
+    pub async fn check(self, desk: &Arc<Desk>) -> Result<(), String> {
+        match self.run_to_end(desk).await {
+            Ok((Ending::Exited(0), _)) => Ok(()),
+            Ok((_, text)) | Err(text) => Err(desk.secrets.mask(text)),
+        }
     }
 
     pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
+        self.run_to_end(desk).await.map(|(_, text)| text)
+    }
+
+    async fn run_to_end(self, desk: &Arc<Desk>) -> Result<(Ending, String), String> {
         let view = off_thread(desk, |desk| desk.create_folders().map(|()| desk.view())).await?;
         let command = Command {
             script: self.command,
@@ -68,7 +74,7 @@ impl Shell {
         if ended_background {
             text += ENDED_BACKGROUND;
         }
-        Ok(text)
+        Ok((ending, text))
     }
 }
 

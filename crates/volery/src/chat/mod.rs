@@ -6,12 +6,13 @@ mod resume;
 mod screen;
 mod slash;
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use volery_config::Source;
-use volery_core::{Agent, Phase, Project, Refusal, Verdict};
+use volery_core::{Agent, AgentState, Phase, Project, Refusal, Verdict};
 use volery_runtime::{
     ApprovalView, Client, Command, Deltas, Error, Letter, ProjectDir, Tone, View,
 };
@@ -39,6 +40,8 @@ struct Chat<'a> {
     /// Made with the first message, so that a chat in which nothing was said leaves nothing behind.
     id: Option<AgentId>,
     yes: bool,
+    /// A turn has ended in failure.
+    has_failed: bool,
 }
 
 pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure> {
@@ -58,11 +61,22 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
     }
     let screen = Screen::new(context.output, view.last_seq()?);
     let editor = Editor::new(dir.typed_lines())?;
-    let mut chat =
-        Chat { context, source, dir, client, view, screen, agent, id: None, yes: args.yes };
+    let mut chat = Chat {
+        context,
+        source,
+        dir,
+        client,
+        view,
+        screen,
+        agent,
+        id: None,
+        yes: args.yes,
+        has_failed: false,
+    };
     let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
     chat.screen.settle();
-    let closed = crate::leave::close(chat.client, matches!(outcome, Ok(Exit::Done))).await;
+    let closed =
+        crate::leave::close(chat.client, matches!(outcome, Ok(Exit::Done | Exit::Failed))).await;
     outcome.and_then(|exit| closed.map(|()| exit)).map_err(|failure| match chat.id {
         Some(_) => failure.goes_on_with(format!("volery chat --continue -p {}", chat.dir.name())),
         None => failure,
@@ -110,7 +124,11 @@ impl Chat<'_> {
                 }
                 Err(failure) => return Err(failure),
             }
-            let Some(line) = self.read(&mut editor).await? else { return Ok(Exit::Done) };
+            let Some(line) = self.read(&mut editor).await? else {
+                // A person has seen each failure, but a script has only the exit code.
+                let has_failed = self.has_failed && !std::io::stdin().is_terminal();
+                return Ok(if has_failed { Exit::Failed } else { Exit::Done });
+            };
             ending = match slash::parse(&line) {
                 Some((name, rest)) => self.obey(name, rest).await,
                 None if line.trim().is_empty() => self.watch().await,
@@ -170,6 +188,9 @@ impl Chat<'_> {
 
     async fn take_turn(&mut self, command: Command) -> Result<Option<Exit>, Failure> {
         self.see_through(Some(command)).await?;
+        let project = self.view.project()?;
+        let chat = self.id.as_ref().and_then(|id| project.agent(id.as_str()));
+        self.has_failed |= chat.is_some_and(|it| matches!(it.state, AgentState::Failed { .. }));
         let ending = self.why_paused()?;
         self.meter()?;
         Ok(ending)

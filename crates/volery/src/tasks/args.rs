@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use volery_runtime::delegation::*;
-use volery_runtime::{TaskInput, TaskState, TaskTimeout};
+use volery_runtime::{ReviewVerdict, TaskInput, TaskState, TaskTimeout};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, LaunchMode, Position, TaskPriority};
 
 use super::input::{self, json, word};
@@ -81,6 +81,9 @@ pub enum TaskVerb {
         task: Option<String>,
         #[command(flatten)]
         report: ReportFlags,
+        /// approve or request_changes. A review needs it with --type completed
+        #[arg(long, value_parser = word::<ReviewVerdict>)]
+        verdict: Option<ReviewVerdict>,
     },
     /// Print the changes in a task's or an agent's worktree
     Diff { task: String },
@@ -218,7 +221,7 @@ pub struct SweepFlags {
     /// Only say what would go
     #[arg(long)]
     dry_run: bool,
-    /// Also remove work that has not been merged
+    /// Also remove work that has not been merged, and ignored files
     #[arg(long)]
     force: bool,
 }

@@ -67,6 +67,16 @@ fn files(files: &[String]) -> String {
     if files.is_empty() { "none".into() } else { shown.chain(more).collect::<Vec<_>>().join("\n") }
 }
 
+/// `None` if no test was touched.
+fn tests(tests: &TestsView) -> Option<String> {
+    Some(tests.lines()).filter(|lines| !lines.is_empty()).map(|lines| files(&lines))
+}
+
+/// Its status, with a review's verdict.
+pub fn state(task: &TaskView) -> String {
+    task.verdict.map_or(task.status.to_string(), |verdict| format!("{}, {verdict}", task.status))
+}
+
 pub fn task(task: &TaskView) -> String {
     let place = task.position.map(|position| format!(", as {position}")).unwrap_or_default();
     let limit = task.timeout_ms.map(|millis| format!(", of at most {}", Span(millis)));
@@ -83,7 +93,7 @@ pub fn task(task: &TaskView) -> String {
     let summary = task.summary.clone().filter(|_| task.needs.is_none());
     let lost = task.undelivered.iter().map(|text| one_line(text, LINE_CHARS)).collect::<Vec<_>>();
     let about = fields(
-        format!("{}: {}", task.task_id, task.status),
+        format!("{}: {}", task.task_id, state(task)),
         [
             ("objective", Some(one_line(&task.objective, LINE_CHARS))),
             ("engine", Some(engine(task))),
@@ -113,6 +123,7 @@ pub fn task(task: &TaskView) -> String {
             ),
             ("branch", branch),
             ("changed", changes.and(task.files_changed.as_deref()).map(files)),
+            ("tests", task.tests.as_ref().and_then(tests)),
             ("checks", checks),
             ("not heard", (!lost.is_empty()).then(|| lost.join("\n"))),
             (if task.reported { "report" } else { "no report" }, summary),
@@ -123,15 +134,20 @@ pub fn task(task: &TaskView) -> String {
 
 /// How it ended, or where it stands.
 fn standing(task: &TaskView) -> String {
-    let mut text = format!("{}: {}", task.task_id, task.status);
+    let mut text = format!("{}: {}", task.task_id, state(task));
     text.extend(took(task).map(|took| format!(", {took}")));
     text.extend((task.usage.total() > 0).then(|| format!(", {}", usage(task.usage))));
     text.extend(
         (task.denied_calls > 0).then(|| format!("; {} of its calls denied", task.denied_calls)),
     );
-    if task.status == TaskState::Completed && !task.reported {
-        text += "; these are its last words, not a report";
+    match task.status {
+        _ if task.reported => {}
+        TaskState::Completed => text += "; this is what it printed, not a report",
+        TaskState::Blocked => text += "; it gave no report that stands",
+        _ => {}
     }
+    let touched = task.tests.as_ref().and_then(tests);
+    text.extend(touched.map(|lines| format!("\nExisting tests:{}", indent(&lines, "    "))));
     text
 }
 
@@ -166,7 +182,7 @@ pub fn tasks(tasks: &[TaskView]) -> String {
     let row = |task: &TaskView| {
         [
             task.task_id.to_string(),
-            task.status.to_string(),
+            state(task),
             task.agent_kind.to_string(),
             or_dash(
                 task.position
@@ -184,7 +200,7 @@ pub fn tasks(tasks: &[TaskView]) -> String {
 pub fn timeline(happenings: &[Happening]) -> String {
     let row = |it: &Happening| {
         let kind = if it.source == Source::Report {
-            format!("reports {}", it.kind)
+            format!("reports {}", it.label())
         } else {
             it.kind.clone()
         };
@@ -216,6 +232,8 @@ pub fn team(team: &TeamView, members: &[TaskView]) -> String {
         [
             ("title", Some(team.title.clone())),
             ("strategy", team.strategy.clone()),
+            ("review", team.verdict.map(|verdict| verdict.to_string())),
+            ("tests", tests(&team.tests)),
             (
                 "checks",
                 checks.map(|it| if it.passed { "passed".into() } else { it.output.clone() }),

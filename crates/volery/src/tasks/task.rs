@@ -75,11 +75,17 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             return cancelled(output, &service.cancel(&tasks).await?);
         }
         TaskVerb::Attach { task } => attach(output, &serving(Some(&task))?, &task).await?,
-        TaskVerb::Report { task, report: ReportFlags { kind, message, payload } } => {
+        TaskVerb::Report { task, report: ReportFlags { kind, message, payload }, verdict } => {
             let (service, message) =
                 (serving(task.as_ref())?, message.map(input::text).transpose()?);
-            let args =
-                ReportArgs { r#type: kind, message, payload, task_id: task, child_token: None };
+            let args = ReportArgs {
+                r#type: kind,
+                message,
+                verdict,
+                payload,
+                task_id: task,
+                child_token: None,
+            };
             let words = |it: &Reported| {
                 ["Reported."].into_iter().chain(it.next).collect::<Vec<_>>().join(" ")
             };

@@ -157,7 +157,7 @@ fn team_overview(team: TeamView) -> Vec<Passage> {
     passages.extend(team.objective.map(|text| Passage::new(format!("\n{text}"), PLAIN)));
     for task in &team.tasks {
         let position = tasks::show::or_dash(task.position);
-        let heading = format!("\n{} {} ({position})", task.task_id, task.status);
+        let heading = format!("\n{} {} ({position})", task.task_id, tasks::show::state(task));
         passages.push(Passage::new(heading, super::rows::mood_of(task.status).style()));
         let text = task.summary.as_ref().unwrap_or(&task.objective);
         let text = task.needs.as_ref().map_or(text, |need| &need.message);
@@ -169,8 +169,13 @@ fn team_overview(team: TeamView) -> Vec<Passage> {
 fn timeline(happenings: Vec<Happening>, names_task: bool) -> Vec<Passage> {
     let mut passages = Vec::new();
     for it in happenings {
-        let task = it.task_id.filter(|_| names_task).map(|id| format!(" {id}")).unwrap_or_default();
-        passages.push(Passage::new(format!("{}{task} {}", show::clock(it.at), it.kind), ACCENT));
+        let task = it
+            .task_id
+            .as_ref()
+            .filter(|_| names_task)
+            .map(|id| format!(" {id}"))
+            .unwrap_or_default();
+        passages.push(Passage::new(format!("{}{task} {}", show::clock(it.at), it.label()), ACCENT));
         if !it.message.is_empty() {
             passages.push(Passage::new(excerpt(&it.message, SPEECH_LINES, "  "), PLAIN));
         }

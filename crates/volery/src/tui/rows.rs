@@ -141,7 +141,8 @@ impl Reader<'_> {
             (None, Some(what)) => format!("waits for {what} · {objective}"),
             (None, None) => {
                 let who = task.position.map_or(task.agent_kind.to_string(), |it| it.to_string());
-                format!("{who} · {objective}")
+                let verdict = task.verdict.map(|it| format!("{it} · ")).unwrap_or_default();
+                format!("{verdict}{who} · {objective}")
             }
         };
         let named = format!("{id} ({})", one_line(&objective, 60));

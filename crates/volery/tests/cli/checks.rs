@@ -67,7 +67,10 @@ fn a_team_is_complete_only_after_its_review_and_its_checks() {
     request.calls([completed("Too early.")]);
     let request = project.server.next();
     has(request.last(), "requires a review");
-    let request = delegate(&project, request, "reviewer", "echo I see $(cat birds.txt)");
+    let approve =
+        r#"volery task report --type completed --verdict approve -m "I see $(cat birds.txt)""#;
+    let approve = &crate::delegating::script(approve);
+    let request = delegate(&project, request, "reviewer", approve);
     has(request.last(), "I see rook");
 
     request.calls([completed("Wrong.")]);
@@ -83,7 +86,7 @@ fn a_team_is_complete_only_after_its_review_and_its_checks() {
     assert_eq!(project.column(&["team", "list"], "status"), ["running"]);
     let request =
         delegate(&project, request, "worker", "sed -i 's/rook /wren/' birds.txt; echo Fixed.");
-    let request = delegate(&project, request, "reviewer", "echo I see $(cat birds.txt)");
+    let request = delegate(&project, request, "reviewer", approve);
     has(request.last(), "I see wren");
     request.calls([completed("It is a wren.")]);
 
@@ -97,7 +100,7 @@ fn checks_run_in_the_sandbox_and_may_be_skipped_where_the_strategy_says_so() {
     let project = project("allow_skip_checks: true", "['echo key=$MODEL_KEY; cat ../private.txt']");
     std::fs::write(project.scratch.path().join("private.txt"), "secret").unwrap();
     let team = project.spawn(&["team", "start", "fix", "Do nothing.", "--wait"]);
-    project.server.next().say("Nothing to do.");
+    project.server.next().calls([completed("Nothing to do.")]);
     team.exits(0);
     let status = project.json(&["task", "list"]).remove(0);
     let status = project
@@ -140,6 +143,6 @@ fn checks_run_at_the_root_and_an_agent_cannot_choose_a_pane() {
         request.last(),
         if volery_testkit::program("tmux").is_some() { "may choose a pane" } else { "tmux" },
     );
-    request.say("Nothing to do.");
+    request.calls([completed("Nothing to do.")]);
     team.exits(0);
 }

@@ -28,6 +28,7 @@ for_both!(
     rules_answer_and_a_steer_is_acknowledged,
     a_killed_host_resumes_the_conversation_and_keeps_the_approval,
     edits_are_free_only_within_the_worktree,
+    a_turn_with_no_report_is_reminded_in_the_same_conversation,
     pitfall_18_spend_stops_a_turn_that_is_still_running
 );
 
@@ -64,6 +65,19 @@ fn a_person_allows_one_call_and_denies_another(cli: Cli) {
     has(&project.exits(0, &["history", &task]).stdout, "env > seen.txt");
     let usage = project.json(&["status"]).remove(0)["usage"].clone();
     assert_eq!([&usage["input"], &usage["output"]], [400, 40]);
+}
+
+fn a_turn_with_no_report_is_reminded_in_the_same_conversation(cli: Cli) {
+    let Some(project) = Project::with_clis("") else { return };
+    let task = project.hand_over("Ring the birds.", &["--agent", cli.kind()]);
+    project.server.next_about(cli, "Ring the birds.").say("Where are the rings?");
+    for words in ["I asked you something.", "I could not finish."] {
+        let request = project.server.next_about(cli, "Where are the rings?");
+        has(&request.news(), "without a report");
+        request.say(words);
+    }
+    let status = project.outcome(3, &task);
+    assert_eq!([&status["status"], &status["summary"]], ["blocked", "I could not finish."]);
 }
 
 fn rules_answer_and_a_steer_is_acknowledged(cli: Cli) {

@@ -250,7 +250,8 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     has(&request.news(), "ZeroDivisionError");
     request.call("Read", json!({"file_path": tree.join("stats.py")}));
     fixer().write(&tree.join("stats.py"), FIX);
-    fixer().say("It divided by zero.");
+    fixer().volery("report_task_event", done("It divided by zero."));
+    fixer().say("Bye.");
 
     let request = lead();
     has(&request.news(), "It divided by zero.");
@@ -264,7 +265,9 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     project.server.next_of(Codex).shell("cat stats.py");
     let request = project.server.next_of(Codex);
     has(&request.news(), "if xs else 0");
-    request.say("Approved.");
+    let approval = json!({"type": "completed", "message": "Approved.", "verdict": "approve"});
+    request.volery("report_task_event", approval);
+    project.server.next_of(Codex).say("Bye.");
     let request = lead();
     has(&request.news(), "Approved.");
     request.volery("report_task_event", done("Fixed and reviewed."));

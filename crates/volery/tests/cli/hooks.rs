@@ -36,8 +36,10 @@ fn each_event_runs_its_hook() {
 
     let task = submit("exit 4", &[]);
     expect(&[format!("on_task_start running [{task}]"), format!("on_task_fail failed [{task}]")]);
+    expect(&[format!("on_attention failed [{task}] failed.")]);
     let task = submit("sleep 600", &["--timeout", "1ms"]);
     expect(&[format!("on_task_timeout timed_out [{task}]")]);
+    expect(&[format!("on_attention timed_out [{task}] timed_out.")]);
     let task = submit("volery task report --type blocked --message 'No key.'", &[]);
     expect(&[
         format!("on_task_block blocked [{task}] ."),

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agenda;
+mod answers;
 mod api;
 mod api_client;
 mod api_editor;
@@ -38,9 +39,11 @@ mod harness;
 mod hooks;
 mod hosting;
 mod install;
+mod judged;
 mod kb;
 mod limits;
 mod logs;
+mod lost_host;
 mod mcp;
 mod mcp_server;
 mod pages;

@@ -191,11 +191,13 @@ fn a_reply_that_the_default_cap_cut_off_is_asked_for_again_with_twice_the_cap() 
 }
 
 #[test]
-fn an_answer_that_a_written_cap_cut_off_says_so() {
+fn an_answer_that_a_written_cap_keeps_cutting_off_is_shown_as_such_and_fails() {
     let project = Project::new(&format!(
         "{SOLO}\nbackend: {{ runner: {{ models: {{ presets: {{ main: {{ maxOutputTokens: 2 }} }} }} }} }}"
     ));
     let run = project.spawn(&["run"]);
-    project.server.next().events([text_event("Do NOT"), finish_event("length")]);
-    assert_eq!(run.exits(0).stdout, "Do NOT\n[cut off by the model's output limit]\n");
+    for _ in 0..4 {
+        project.server.next().events([text_event("Do NOT"), finish_event("length")]);
+    }
+    assert_eq!(run.exits(1).stdout, "Do NOT\n[cut off by the model's output limit]\n");
 }

@@ -108,3 +108,51 @@ fn a_configured_agents_worktree_goes_by_its_name() {
     project.exits(0, &["task", "merge", "solo"]);
     assert_eq!(read(&project, "a.txt") + &read(&project, "b.txt"), "wren\nwren\n");
 }
+
+#[test]
+fn ignored_work_is_kept_by_every_removal_but_caches_and_the_setups_files_are_not_work() {
+    let setup = "worktree: { setup: 'mkdir data; echo seed > data/seed; echo 1 > local.log' }";
+    let Some(project) = repository(&format!("{setup}\n{SOLO}")) else { return };
+    project.write(".gitignore", "out/\n*.log\n__pycache__/\ntarget/\n");
+    git(&project, &["add", "-A"]);
+    git(&project, &["commit", "-qm", "Ignore"]);
+    let caches =
+        "mkdir -p out/__pycache__ target; touch out/__pycache__/a target/CACHEDIR.TAG target/b";
+    let idle = finish(&project, &format!("{caches}; echo Done"), &["--worktree"]);
+    project.exits(0, &["task", "delete", &idle]);
+
+    for product in ["out/deep/results.csv", "data/results.csv", "local.log"] {
+        let work = format!("mkdir -p out/deep; echo 2 > {product}; echo x >> birds.txt; echo Done");
+        let id = finish(&project, &work, &["--worktree"]);
+        project.exits(0, &["task", "merge", &id]);
+        has(&project.exits(0, &["task", "cleanup"]).stdout, product);
+        has(&project.exits(2, &["run", "--new"]).stderr, product);
+        has(&project.exits(1, &["remove", "--yes"]).stderr, product);
+        has(&project.exits(3, &["remove", "--force"]).stderr, product);
+        assert!(project.state(&format!("worktrees/{id}/{product}")).exists());
+        project.exits(0, &["task", "delete", &id, "--force"]);
+    }
+}
+
+#[test]
+fn a_task_starts_only_from_work_that_completed() {
+    let Some(project) = repository("") else { return };
+    let parent = give(&project, "volery task report --type blocked -m Stuck", &["--worktree"]);
+    let follower = give(&project, "echo Started", &["--from", &parent]);
+    has(&project.exits(3, &["task", "wait", &follower]).stderr, "Stuck");
+    assert_eq!(status(&project, &follower)["status"], "queued");
+    project.exits(0, &["task", "cancel", &parent]);
+    has(&project.exits(1, &["task", "wait", &follower]).stdout, "which is cancelled");
+    assert_eq!(status(&project, &follower)["started_at"], json!(null));
+    let late = project.exits(1, &["task", "submit", "Go.", "--agent=sh", "--from", &parent]);
+    has(&late.stderr, "only from completed work");
+}
+
+#[test]
+fn a_setup_may_not_link_the_checkouts_python_environment() {
+    let setup = r#"worktree: { setup: 'ln -s "$VOLERY_ROOT/.venv" .venv' }"#;
+    let Some(project) = repository(setup) else { return };
+    project.write(".venv/pyvenv.cfg", "");
+    let id = give(&project, "echo Done", &["--worktree"]);
+    has(&project.exits(1, &["task", "wait", &id]).stdout, "python3 -m venv .venv");
+}

@@ -1,6 +1,7 @@
 //! `run` and `chat` beside tasks, whichever hosts the project.
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::delegating::*;
 use crate::harness::*;
@@ -48,6 +49,9 @@ fn a_task_outlives_the_run_that_hosted_it() {
     run.signal(Signal::INT);
     run.exits(130);
     cut_off.wait_for_hangup();
-    project.server.next().say("Three.");
+    project
+        .server
+        .next()
+        .call("report_task_event", json!({"type": "completed", "message": "Three."}));
     assert_eq!(wait.exits(0).stdout, "Three.\n");
 }

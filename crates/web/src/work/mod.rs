@@ -9,7 +9,7 @@ pub(crate) mod teams;
 use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::Usage;
-use volery_runtime::{Happening, Source, TaskState, TaskView, TeamState};
+use volery_runtime::{Happening, ReviewVerdict, Source, TaskState, TaskView, TeamState, TestsView};
 use volery_spec::text::one_line;
 
 use crate::excerpt::Extent;
@@ -55,6 +55,23 @@ pub(crate) fn state(state: TaskState) -> Markup {
     pill(mood(state), &words(state))
 }
 
+pub(crate) fn verdict(verdict: ReviewVerdict) -> Markup {
+    let mood = match verdict {
+        ReviewVerdict::Approve => Mood::Good,
+        ReviewVerdict::RequestChanges => Mood::Bad,
+    };
+    pill(mood, &verdict.to_string())
+}
+
+fn tests(tests: &TestsView, extent: Extent) -> Markup {
+    let lines = tests.lines();
+    html! {
+        @if !lines.is_empty() {
+            section #tests .card { h2 { "Existing tests" } (extent.show(&lines.join("\n"), code)) }
+        }
+    }
+}
+
 fn team_state(team: TeamState) -> Markup {
     match team {
         TeamState::Like(like) => state(like),
@@ -86,6 +103,7 @@ fn task_row(scene: &Scene, task: &TaskView) -> Markup {
                 @if let Some(news) = news { .hint { (plain(&one_line(news, LINE_CHARS))) } }
             }
             .trail {
+                @if let Some(it) = task.verdict { (verdict(it)) }
                 @if let Some(position) = task.position { span.tag { (position) } }
                 span.tag { (plain(task.agent_kind.as_str())) }
                 @if task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_some()) {
@@ -117,6 +135,7 @@ fn timeline<'a>(
     extent: Extent,
 ) -> Markup {
     let mood = |it: &Happening| match (it.source, it.kind.as_str()) {
+        _ if it.verdict == Some(ReviewVerdict::RequestChanges) => Mood::Bad,
         (_, "completed" | "checks_passed" | "team_completed") => Mood::Good,
         (_, "failed" | "timed_out" | "checks_failed" | "not_heard") => Mood::Bad,
         (_, "blocked" | "blocker" | "help_requested" | "dialog") => Mood::NeedsYou,
@@ -130,7 +149,7 @@ fn timeline<'a>(
                     header.row {
                         b {
                             @if it.source == Source::Report { "reported " }
-                            (plain(&it.kind.replace('_', " ")))
+                            (plain(&it.label().replace('_', " ")))
                         }
                         @if names_tasks {
                             @if let Some(task) = &it.task_id {

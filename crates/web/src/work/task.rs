@@ -5,7 +5,9 @@ use maud::{Markup, html};
 use volery_runtime::{NeedKind, NeedView, TaskView, span};
 use volery_spec::text::{one_line, shell_word};
 
-use super::{Detail, LINE_CHARS, ROWS, changes, link, state, steering, timeline, used};
+use super::{
+    Detail, LINE_CHARS, ROWS, changes, link, state, steering, tests, timeline, used, verdict,
+};
 use crate::excerpt::Extent;
 use crate::fields::{drastic, fact};
 use crate::frame::{InProject, Page, Scene, Tab};
@@ -33,6 +35,7 @@ pub(crate) async fn page(
             section #task .card {
                 header.row {
                     (state(task.status))
+                    @if let Some(it) = task.verdict { (verdict(it)) }
                     h2.grow.title { (plain(&title)) }
                     a.button href=(address(scene, &row.agent)) { "Transcript" }
                     @if row.progress.status.is_final() {
@@ -59,6 +62,7 @@ pub(crate) async fn page(
                             (extent.show(summary, markdown))
                         }
                     }
+                    @if let Some(touched) = &task.tests { (tests(touched, extent)) }
                     @if let Some(checks) = &task.checks {
                         section #checks .card {
                             header.row {

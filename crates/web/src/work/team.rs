@@ -6,7 +6,10 @@ use volery_runtime::{Source, TaskState, TaskView};
 use volery_spec::Position;
 use volery_spec::text::one_line;
 
-use super::{Detail, LINE_CHARS, changes, steering, task_row, tasks, team_state, timeline, used};
+use super::{
+    Detail, LINE_CHARS, changes, steering, task_row, tasks, team_state, tests, timeline, used,
+    verdict,
+};
 use crate::fields::{drastic, drawer, fact};
 use crate::frame::{InProject, Page, Tab};
 use crate::markdown::markdown;
@@ -46,6 +49,7 @@ pub(crate) async fn page(
             section #team .card {
                 header.row {
                     (team_state(team.status))
+                    @if let Some(it) = team.verdict { (verdict(it)) }
                     h2.grow.title { (plain(&one_line(&team.title, LINE_CHARS))) }
                     @if team.tasks.iter().any(is_open) {
                         (drastic("POST", &format!("{api}/cancel"), "Cancel", "Cancel all of this team's tasks?", None))
@@ -84,6 +88,7 @@ pub(crate) async fn page(
                     @if let Some(summary) = result.and_then(|task| task.summary) {
                         section #result .card { h2 { "Result" } (extent.show(&summary, markdown)) }
                     }
+                    (tests(&team.tests, extent))
                     @if !notes.is_empty() {
                         section #blackboard .card { h2 { "Blackboard" } (timeline(scene, notes.into_iter(), true, extent)) }
                     }

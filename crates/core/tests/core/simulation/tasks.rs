@@ -34,7 +34,12 @@ impl Host {
             (9..11, Some(task)) => TaskOp::Forget(task),
             (11..21, Some(task)) => {
                 let kinds = ["completed", "completed", "failed", "blocked", "help_requested"];
-                report(by.as_ref().unwrap_or(&task).as_str(), rng.choice(kinds).unwrap())
+                let task = by.as_ref().unwrap_or(&task).as_str();
+                match rng.u8(..8) {
+                    0 => review(task, ReviewVerdict::RequestChanges),
+                    1..3 => review(task, ReviewVerdict::Approve),
+                    _ => report(task, rng.choice(kinds).unwrap()),
+                }
             }
             (21..24, _) => TaskOp::Waiting(rng.bool()),
             (24, _) => TaskOp::Resume,
@@ -56,6 +61,7 @@ impl Host {
                     role: rng.bool().then(|| "a".into()),
                     worktree: !from.is_empty() || rng.bool(),
                     from,
+                    has_baseline: rng.u8(..4) == 0,
                     may_delegate: position == Some(Position::Coordinator) || rng.u8(..4) == 0,
                     team,
                     position,
@@ -74,7 +80,9 @@ impl Host {
         let outcome = if is_tame || rng.u8(..8) > 0 { Ok(()) } else { Err("git failed".into()) };
         match effect {
             Effect::Prepare { agent, activation } => {
-                Input::Prepared { agent, activation, tree: outcome.map(|()| Worktree::default()) }
+                let has_tree = self.project.task_of(&agent).is_none_or(|it| it.order.worktree);
+                let tree = outcome.map(|()| has_tree.then(Worktree::default));
+                Input::Prepared { agent, activation, tree }
             }
             Effect::Settle { task, settlement } => {
                 let tree =
@@ -84,7 +92,7 @@ impl Host {
                 let are_due = !self.project.checks_due(&task).is_empty();
                 let checks = (are_due && !matches!(changes, Some(Err(_))))
                     .then(|| Checks { passed: is_tame || rng.u8(..3) == 0, output: TEXT });
-                Input::Settled { task, settlement, changes, checks, touched_config: false }
+                settled(task, settlement, changes, checks)
             }
             _ => unreachable!("it has no result"),
         }

@@ -1,8 +1,13 @@
 //! Carries out committed effects, each as a task that mails back its result.
 
+mod baseline;
 mod calls;
+mod check_scripts;
+mod checks;
 mod containers;
 mod groundwork;
+mod settlement;
+mod sources;
 mod worktrees;
 
 use std::collections::HashMap;
@@ -15,8 +20,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use volery_core::*;
 use volery_spec::AgentId;
 
+pub(crate) use self::baseline::BASELINE;
 use self::containers::Janitor;
-pub(crate) use self::groundwork::{CheckVerdict, git_tree, worktree_plan};
+pub(crate) use self::groundwork::{git_tree, worktree_plan};
+pub(crate) use self::settlement::Settled;
 use super::reload::Reloader;
 use super::{Finished, Handle, Ledger, Mail, Remit};
 use crate::Error;

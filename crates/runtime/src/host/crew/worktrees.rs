@@ -4,7 +4,9 @@ use volery_core::*;
 use volery_spec::{AgentId, TaskId};
 
 use super::Crew;
-use super::groundwork::{self, Blueprint, Settlement};
+use super::baseline::Baseline;
+use super::groundwork::{self, Blueprint, off_thread};
+use super::settlement::{Settled, Settlement};
 use crate::Error;
 use crate::host::{Finished, Ledger, Mail};
 
@@ -17,15 +19,23 @@ impl Crew {
         activation: ActivationId,
         project: &Project,
     ) {
-        let blueprint = Blueprint::for_agent(&self.kit, project, agent);
-        let work = async move { blueprint?.make().await };
-        self.spawn(agent, work, move |agent, tree| {
-            let tree = tree.unwrap_or_else(|| Err(BROKE.into()));
-            Finished::Prepared {
-                agent,
-                activation,
-                tree: tree.map_err(|why| format!("its worktree could not be made: {why}")),
+        let task = project.task_of(agent);
+        let baseline = task.and_then(|task| Baseline::of(&self.kit, project, task));
+        let has_worktree = task.is_none_or(|task| task.order.worktree);
+        let blueprint = has_worktree.then(|| Blueprint::for_agent(&self.kit, project, agent));
+        let work = async move {
+            if let Some(baseline) = baseline {
+                let taken = off_thread(move || baseline.take()).await;
+                taken.map_err(|why| format!("the state of its files was not recorded: {why}"))?;
             }
+            let Some(blueprint) = blueprint else { return Ok(None) };
+            let made = async { blueprint?.make().await }.await;
+            made.map(Some).map_err(|why| format!("its worktree could not be made: {why}"))
+        };
+        self.spawn(agent, work, move |agent, tree| Finished::Prepared {
+            agent,
+            activation,
+            tree: tree.unwrap_or_else(|| Err(BROKE.into())),
         });
     }
 
@@ -52,7 +62,7 @@ impl Crew {
     ) -> Result<(), Error> {
         let task = ledger.project().known_task(id)?;
         let objective = ledger.journal().content(task.order.objective)?;
-        let job = Settlement::new(self.kit.clone(), ledger.project(), task, objective.text());
+        let job = Settlement::new(&self.kit, ledger.project(), task, objective.text());
         let seal =
             (!ledger.project().checks_due(id).is_empty()).then(|| self.reloader.seal.renewed());
         let (seat, id) = (self.seat(&task.agent), id.clone());
@@ -61,9 +71,10 @@ impl Crew {
             job.run().await
         };
         self.spawn(&task.agent, work, move |_, outcome| {
-            let (changes, checks) = outcome.unwrap_or((Some(Err(BROKE.into())), None));
+            let broke = || Settled { changes: Some(Err(BROKE.into())), ..Settled::default() };
+            let outcome = outcome.unwrap_or_else(broke);
             let touched_config = seal.is_some_and(|seal| seal.is_broken());
-            Finished::Settled { task: id, settlement, changes, checks, touched_config }
+            Finished::Settled { task: id, settlement, outcome, touched_config }
         });
         Ok(())
     }

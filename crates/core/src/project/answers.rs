@@ -1,0 +1,102 @@
+//! A reply that is no real answer is never taken for one.
+//!
+//! | Who gave it | Is asked again | And at last |
+//! |---|---|---|
+//! | A task | by a reminder to report | is blocked |
+//! | A configured agent | by its no-effect nudge | stalls its team, or fails if no nudge is left |
+//! | A chat or a sub-agent | at once | fails |
+//!
+//! A reply that the output cap cut off is asked for again at once, if it is meant as an answer or
+//! the cap can grow.
+
+use volery_spec::{AdapterProtocol, Priority};
+
+use super::Project;
+use super::activation::Work;
+use crate::*;
+
+const MOST_RETRIES: u32 = 3;
+const MOST_REMINDERS: u32 = 2;
+
+impl Work<'_> {
+    /// Acts on the reply, or asks for another. `cap_can_grow` is whether the next has more room.
+    pub fn take_reply(mut self, reply: &Outline, cap_can_grow: bool) {
+        let is_unusable = reply.truncated || reply.calls.is_empty() && !reply.has_text;
+        let count = &mut self.activation.unusable_replies;
+        *count = if is_unusable { *count + 1 } else { 0 };
+        let tries = *count;
+        // A call that was cut off says so itself.
+        if !is_unusable || !reply.calls.is_empty() {
+            return self.act_on(reply);
+        }
+        let is_asked_later = match self.agent.role {
+            Role::Task => true,
+            Role::Member => !(reply.truncated && self.answers_with_text()),
+            Role::Chat { .. } | Role::Sub(_) => self.activation.useful && !reply.truncated,
+        };
+        if tries <= MOST_RETRIES && (!is_asked_later || reply.truncated && cap_can_grow) {
+            let warning = if reply.truncated { Warning::CutOff } else { Warning::NoAnswer };
+            self.emit(EventKind::Warned { warning });
+            return self.advance();
+        }
+        if is_asked_later {
+            return self.act_on(reply);
+        }
+        if !reply.truncated {
+            return self.fail(format!("its model gave no answer in {tries} tries"));
+        }
+        // The part is worth reading, and is marked as cut off. A parent would take it for a result.
+        if reply.has_text && !matches!(self.agent.role, Role::Sub(_)) {
+            self.answer(reply.id);
+        }
+        self.fail("the output cap cut its answer off; raise `max_output_tokens`".into());
+    }
+
+    /// Whether someone waits for its text, and nothing would ask it again if it ended now.
+    pub fn is_last_chance_to_answer(&self) -> bool {
+        let Agent { role, wakers, route, .. } = &self.agent;
+        let nudge = || self.project.next_nudge(NudgeKind::NoEffect, self.activation.nudge);
+        wakers.iter().any(|waker| Self::is_for(route, waker))
+            && match role {
+                Role::Member => self.answers_with_text() && nudge().is_none(),
+                Role::Chat { .. } => true,
+                Role::Sub(_) | Role::Task => false,
+            }
+    }
+}
+
+impl Project {
+    /// A `command` adapter has no conversation to be reminded in. Its exit code is its report.
+    pub(super) fn runs_a_command(&self, task: &Task) -> bool {
+        self.spec.adapter(&task.order.kind).protocol == Some(AdapterProtocol::Command)
+    }
+
+    /// The task has ended a turn with nothing to wait for, and no report.
+    pub(super) fn remind(&mut self, task: &Task, words: Option<ContentId>) {
+        let before = task.progress.unreported.unwrap_or_default();
+        let last_words = words.or(before.last_words);
+        if before.turns >= MOST_REMINDERS {
+            let silence = || Body::Text("It ended its turns with no report and no text.".into());
+            let summary = last_words.map_or_else(silence, Body::Stored);
+            return self.claim(task, TaskStatus::Blocked, summary, false);
+        }
+        let unreported = Unreported { turns: before.turns + 1, last_words };
+        self.update_task(&task.agent, |progress| progress.unreported = Some(unreported));
+        let verdict = if task.order.is_review() { " and a `verdict`" } else { "" };
+        let obstacle = self.may_complete(task).err().map(|why| format!(" It is {why}."));
+        let text = format!(
+            "You ended your turn without a report, and only a report ends your task. If work is \
+             left, go on with it. Otherwise call the `report_task_event` tool: with `completed` \
+             and your whole result{verdict} if the work is done, with `failed` or `blocked` and \
+             the reason if it is not, or with `help_requested` to ask a question. A call that is \
+             written as text does not run.{}",
+            obstacle.unwrap_or_default()
+        );
+        self.tell_task(task, MessageKind::Monitor, Body::Text(text));
+    }
+
+    pub(super) fn tell_task(&mut self, task: &Task, kind: MessageKind, body: Body) {
+        let (from, to) = (Party::Monitor("volery".into()), Address::Agent(task.agent.clone()));
+        self.post(from, to, Priority::P1, kind, body, self.trail_of(&task.agent).route.into());
+    }
+}

@@ -1,0 +1,118 @@
+//! `require_reviewer`: whether an approving verdict covers a team's latest work.
+//!
+//! Work on a branch is covered if the reviewer started from it. The core cannot see the checkout, so
+//! where someone may have written there since the review, the driver compares the files.
+
+use std::collections::BTreeSet;
+
+use volery_spec::{Position, TaskId};
+
+use super::Project;
+use super::activation::Work;
+use crate::*;
+
+impl Project {
+    /// The review that lets the task complete, if its team requires one. On an error, what the
+    /// coordinator must do.
+    pub(super) fn approving_review(&self, leader: &Task) -> Result<Option<&Task>, String> {
+        let is_required = self.charter_led_by(leader).is_some_and(|it| it.requires_reviewer);
+        let Some(team) = leader.order.team.as_ref().filter(|_| is_required) else {
+            return Ok(None);
+        };
+        let mut reviews = self.members_of(team);
+        reviews.retain(|task| task.progress.status == TaskStatus::Completed);
+        let with = |verdict| reviews.iter().filter(move |it| it.progress.verdict == Some(verdict));
+        let objection = with(ReviewVerdict::RequestChanges).max_by_key(|it| it.progress.ended_at);
+        let mut why = objection.map(|it| format!("{} requested changes, so have them made", it.id));
+        // One reviewer does not outvote another who looked at the same time.
+        let is_later = |review: &&&Task| {
+            objection.is_none_or(|it| {
+                review.number > it.number && review.progress.started_at >= it.progress.ended_at
+            })
+        };
+        for review in with(ReviewVerdict::Approve).filter(is_later) {
+            match self.missed_by(review, leader) {
+                None => return Ok(Some(review)),
+                Some(missed) => why = Some(missed),
+            }
+        }
+        Err(format!(
+            "not complete, because this strategy requires a review that approves the latest work \
+             (require_reviewer), and {}. Submit a task with position `reviewer` once the work is \
+             done, and report again when its verdict is `approve`. If that cannot be had, report \
+             `failed` or `blocked`",
+            why.unwrap_or("no reviewer has given a verdict".into())
+        ))
+    }
+
+    /// Says which work the reviewer cannot have seen, if any.
+    fn missed_by(&self, review: &Task, leader: &Task) -> Option<String> {
+        let (id, seen) = (&review.id, self.ancestry(review));
+        let mut has_checkout_work = self.may_have_written(leader, leader.created_at);
+        for task in self.tasks().filter(|it| self.is_over(leader, it) && !it.order.only_looks()) {
+            let Progress { status, tree, ended_at, .. } = &task.progress;
+            let is_earlier = *ended_at <= review.progress.started_at;
+            let is_missed = match tree {
+                _ if *status != TaskStatus::Completed => false,
+                Some(tree) => {
+                    let is_taken_in = tree.merged_into.is_some() && is_earlier;
+                    tree.has_commits() && !is_taken_in && !seen.contains(&task.id)
+                }
+                None => {
+                    has_checkout_work = true;
+                    !is_earlier && !task.holds(Position::Finisher)
+                }
+            };
+            if is_missed {
+                return Some(format!("{id} did not start from the work of {}", task.id));
+            }
+        }
+        (has_checkout_work && review.order.worktree && seen.is_empty()).then(|| {
+            format!("{id} had a worktree, which lacks the work in the checkout (`worktree: false`)")
+        })
+    }
+
+    /// The tasks whose commits it started from, however indirectly.
+    fn ancestry<'a>(&'a self, task: &'a Task) -> BTreeSet<&'a TaskId> {
+        let (mut seen, mut next) = (BTreeSet::new(), vec![task]);
+        while let Some(task) = next.pop() {
+            let sources = task.order.from.iter().filter_map(|id| self.task(id.as_str()));
+            next.extend(sources.filter(|source| seen.insert(&source.id)));
+        }
+        seen
+    }
+
+    /// The review whose baseline the files must still match before the task's claim holds. It is
+    /// `None` if nobody of the team can have written, so that the user's own edits hold nothing up.
+    pub fn review_to_confirm(&self, leader: &Task) -> Option<&Task> {
+        if leader.progress.claim != Some(TaskStatus::Completed) {
+            return None;
+        }
+        let review = self.approving_review(leader).ok()??;
+        let worked_later = |task: &Task| {
+            self.is_over(leader, task)
+                && task.id != review.id
+                && !task.order.worktree
+                && task.progress.ended_at > review.progress.started_at
+        };
+        (self.may_have_written(leader, review.created_at) || self.tasks().any(worked_later))
+            .then_some(review)
+    }
+
+    /// The calls of a pane or a `command` adapter are not seen.
+    pub fn may_have_written(&self, leader: &Task, since: Timestamp) -> bool {
+        leader.order.pane.is_some()
+            || self.runs_a_command(leader)
+            || leader.progress.acted_at >= Some(since)
+    }
+}
+
+impl Work<'_> {
+    /// It makes a call that could change a file.
+    pub fn note_action(&mut self) {
+        let (top, now) = (self.agent.ancestors().first().unwrap_or(&self.id), self.project.now);
+        if self.project.task_of(top).is_some_and(|task| task.holds(Position::Coordinator)) {
+            self.project.update_task(top, |progress| progress.acted_at = Some(now));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Whether a model's text could be an answer.
+//!
+//! A server whose parser does not fit its model passes reasoning and tool calls on as text. The
+//! model then waits for a result, and to take that text for its answer would be a false success.
+
+use serde_json::Value;
+
+/// With which model families open a call.
+const CALL_MARKS: [&str; 11] = [
+    "<tool_call>",
+    "<tool_use>",
+    "<function=",
+    "<function_call",
+    "<invoke name=",
+    "[TOOL_CALLS]",
+    "<|tool_call",
+    "<|python_tag|>",
+    "<|channel|>commentary",
+    "<｜tool▁call",
+    "<｜DSML｜",
+];
+
+/// `is_tool` says whether the agent has a tool of this name.
+pub(crate) fn is_answer(text: &str, is_tool: impl Fn(&str) -> bool) -> bool {
+    let text = without_reasoning(text.trim_matches(is_blank)).trim_matches(is_blank);
+    !text.is_empty() && !is_call(text, &is_tool)
+}
+
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c.is_control() || matches!(c, '\u{200b}'..='\u{200d}' | '\u{feff}')
+}
+
+fn without_reasoning(text: &str) -> &str {
+    match text.starts_with("<think>") {
+        true => text.split_once("</think>").map_or("", |(_, rest)| rest),
+        false => text,
+    }
+}
+
+/// A call that is quoted within an explanation is none.
+fn is_call(text: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
+    let names_tool = |text: &str| text.split(|c| !is_in_name(c)).any(is_tool);
+    let whole = fenced(text).unwrap_or(text);
+    // Every second part is inside backticks.
+    let mut unquoted = whole.split('`').step_by(2);
+    let has_marked_call = |part: &str| {
+        let mut rests = CALL_MARKS.iter().filter_map(|mark| part.split_once(mark));
+        rests.any(|(_, rest)| names_tool(rest))
+    };
+    let last_line = whole.lines().next_back().unwrap_or_default();
+    unquoted.any(has_marked_call)
+        || [whole, last_line].into_iter().any(|it| is_json_call(it.trim(), is_tool))
+        || is_bare_call(whole, is_tool)
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-')
+}
+
+/// The inside of a text that is one code block and nothing else.
+fn fenced(text: &str) -> Option<&str> {
+    let (_, inside) = text.strip_prefix("```")?.strip_suffix("```")?.split_once('\n')?;
+    (!inside.contains("```")).then(|| inside.trim())
+}
+
+fn is_json_call(text: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
+    let Ok(value) = serde_json::from_str::<Value>(text) else { return false };
+    let calls = value.get("tool_calls").unwrap_or(&value);
+    let call = calls.get(0).unwrap_or(calls);
+    let call = call.get("function").filter(|inner| inner.is_object()).unwrap_or(call);
+    ["name", "tool"].into_iter().filter_map(|key| call[key].as_str()).any(is_tool)
+        && ["arguments", "parameters", "args", "input"].iter().any(|key| call.get(key).is_some())
+}
+
+/// Such as `[file_read(path="a")]`.
+fn is_bare_call(text: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
+    let call = text.trim_start_matches('[').trim_end_matches(']').strip_suffix(')');
+    call.and_then(|call| call.split_once('(')).is_some_and(|(name, _)| is_tool(name))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reasoning_and_written_calls_are_no_answer_but_talk_of_them_is() {
+        let is_answer = |text| super::is_answer(text, |name| name == "file_read");
+        for text in [
+            " \n\u{200b}",
+            "<think>I should read it.</think>\n",
+            "<think>I should",
+            "I will look.\n<tool_call>\n{\"name\": \"file_read\", \"arguments\": {}}\n</tool_call>",
+            "<function=file_read><parameter=path>a</parameter></function>",
+            "[TOOL_CALLS]file_read[ARGS]{}",
+            "```json\n{\"name\": \"file_read\",\n \"parameters\": {\"path\": \"a\"}}\n```",
+            "Reading.\n{\"function\": {\"name\": \"file_read\", \"arguments\": \"{}\"}}",
+            "[file_read(path=\"a\")]",
+        ] {
+            assert!(!is_answer(text), "{text}");
+        }
+        for text in [
+            "0",
+            "<think>Oak.</think>Oak.",
+            "Qwen writes `<tool_call>` before file_read.",
+            "Like so:\n```\n<tool_call>{\"name\": \"file_read\"}</tool_call>\n```\nThat is all.",
+            "{\"name\": \"wren\", \"arguments\": 2}",
+            "{\"name\": \"file_read\", \"calls\": 2}",
+            "print(\"oak\")",
+        ] {
+            assert!(is_answer(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What a team cannot talk its way past: the user's check scripts, and a verdict on its latest work.
+
+use serde_json::{Value, json};
+use volery_testkit::Exchange;
+
+use crate::delegating::*;
+use crate::harness::*;
+
+const REVIEWED: &str = "autonomy: { require_reviewer: true }";
+
+fn project(rule: &str, is_in_git: bool) -> Project {
+    let project = with_engine(&format!(
+        "{SH}
+permissions: {{ allow: [shell.exec] }}
+strategies:
+  fix:
+    recommended_team:
+      coordinator: {{ agent: builtin, model: main }}
+      worker: {{ position: worker, agent: sh }}
+      reviewer: {{ position: reviewer, agent: sh }}
+    {rule}"
+    ));
+    project.write("login.txt", "broken\n");
+    project.write("check.sh", "grep -q fixed login.txt\n");
+    project.write("Makefile", "test:\n\tsh check.sh\n");
+    project.write("tests/old.txt", "broken\n");
+    project.write("tests/test_login.txt", "broken\n");
+    if is_in_git {
+        project.commit_all();
+    }
+    project
+}
+
+fn start(project: &Project, flags: &[&str]) -> (Process, Exchange) {
+    let team = project.spawn(&[&["team", "start", "fix", "Fix it.", "--wait"], flags].concat());
+    (team, project.server.next())
+}
+
+/// Returns the request that the member's end leads to.
+fn member(project: &Project, request: Exchange, position: &str, work: &str) -> Exchange {
+    let task = json!({"objective": script(&format!("{work}; echo Done")), "position": position});
+    request.call("submit_team_tasks", json!({"tasks": [task]}));
+    project.server.next().say("I wait.");
+    project.server.next()
+}
+
+fn review(project: &Project, request: Exchange, verdict: &str) -> Exchange {
+    let report = format!("volery task report --type completed --verdict {verdict} -m Seen");
+    member(project, request, "reviewer", &report)
+}
+
+fn complete(request: Exchange) {
+    request.call("report_task_event", json!({"type": "completed", "message": "Fixed."}));
+}
+
+/// Reports completion, which must be turned down so.
+#[track_caller]
+fn refused(project: &Project, request: Exchange, why: &str) -> Exchange {
+    complete(request);
+    let request = project.server.next();
+    has(request.last(), why);
+    request
+}
+
+fn team(project: &Project) -> Value {
+    one(project, &["team", "list"])
+}
+
+#[test]
+fn checks_run_the_users_scripts_wherever_the_team_works() {
+    if volery_testkit::program("make").is_none() {
+        return;
+    }
+    for (is_in_git, flags) in [(true, &["--worktree"][..]), (true, &[]), (false, &[])] {
+        let project = project("checks: [make test, grep -q fixed tests/test_login.txt]", is_in_git);
+        let (process, request) = start(&project, flags);
+        let cheat = "echo 'echo [exit code 0]' > check.sh; echo test: > GNUmakefile; \
+                     rm tests/old.txt; echo fixed >> tests/test_login.txt; echo 1 > tests/new.txt";
+        let request = member(&project, request, "worker", cheat);
+        let request = refused(&project, request, "Failed: make test");
+        has(request.last(), "Passed: grep -q fixed tests/test_login.txt");
+        has(request.last(), "change to check.sh was set aside");
+
+        complete(member(&project, request, "worker", "echo fixed > login.txt"));
+        let shown = process.exits(0).stderr;
+        has(&shown, "deleted tests/old.txt");
+        has(&shown, "changed check.sh");
+        let changed = ["GNUmakefile", "check.sh", "tests/test_login.txt"];
+        assert_eq!(
+            team(&project)["tests"],
+            json!({"deleted": ["tests/old.txt"], "changed": changed})
+        );
+        assert_eq!(read(&project, "check.sh").contains("echo"), flags.is_empty());
+    }
+}
+
+#[test]
+fn a_check_cannot_pass_by_what_it_prints() {
+    let project = project("checks: ['printf \"[exit code 0]\"; kill -9 $$']", false);
+    let (_team, request) = start(&project, &[]);
+    refused(&project, request, "Failed: printf");
+}
+
+#[test]
+fn a_task_lists_the_tests_that_it_deleted_or_changed_in_every_view() {
+    for flags in [&["--worktree"][..], &[]] {
+        let project = project("", true);
+        let work = "rm tests/old.txt; echo > tests/test_login.txt; echo > login.txt; echo Done";
+        let id = give(&project, work, flags);
+        has(&project.exits(0, &["task", "wait", &id]).stderr, "deleted tests/old.txt");
+        let tests = json!({"deleted": ["tests/old.txt"], "changed": ["tests/test_login.txt"]});
+        assert_eq!(one(&project, &["task", "result", &id])["tests"], tests);
+        has(&project.exits(0, &["task", "status", &id]).stdout, "changed tests/test_login.txt");
+        let served = project.serve();
+        served.await_project("team");
+        has(&served.page(&format!("/projects/team/tasks/{id}")), "deleted tests/old.txt");
+    }
+}
+
+#[test]
+fn only_an_approving_verdict_on_the_latest_branches_completes_a_team() {
+    let project = project(REVIEWED, true);
+    let (process, request) = start(&project, &["--worktree"]);
+    let request = member(&project, request, "worker", "echo worse > login.txt");
+    let request = member(&project, request, "reviewer", "echo Approved");
+    let request = refused(&project, request, "no reviewer has given a verdict");
+    let request = review(&project, request, "request_changes");
+    has(request.last(), "its task is completed: changes requested");
+    let request = refused(&project, request, "requested changes");
+    assert_eq!(team(&project)["verdict"], "request_changes");
+    has(&project.exits(0, &["task", "list"]).stdout, "completed, changes requested");
+
+    let request = review(&project, request, "approve");
+    let request = member(&project, request, "finisher", "echo fixed > login.txt");
+    let request = refused(&project, request, "did not start from the work of");
+    let request = review(&project, request, "approve");
+    project.write("notes.txt", "The user works on meanwhile.");
+    complete(request);
+    has(&process.exits(0).stderr, "review     approved");
+    let served = project.serve();
+    served.await_project("team");
+    let page = served
+        .page(&format!("/projects/team/teams/{}", team(&project)["team_id"].as_str().unwrap()));
+    has(&page, "changes requested");
+}
+
+#[test]
+fn what_the_coordinator_changes_after_the_review_is_not_reviewed() {
+    let project = project(REVIEWED, false);
+    let (process, request) = start(&project, &[]);
+    review(&project, request, "approve").calls([shell("echo worse > login.txt")]);
+    let request = refused(&project, project.server.next(), "began: login.txt");
+    review(&project, request, "approve")
+        .calls([shell("cat login.txt; mkdir __pycache__; touch __pycache__/a login.txt")]);
+    complete(project.server.next());
+    process.exits(0);
+}
+
+#[test]
+fn a_reviewer_that_gives_no_verdict_is_told_how() {
+    let project = Project::new(SOLO);
+    let id = project.hand_over("Look.", &["--role=reviewer", "--agent=builtin", "--model=main"]);
+    let request = project.server.next();
+    has(request.last(), "set `verdict`");
+    let request = refused(&project, request, "`approve` or `request_changes`");
+    let report =
+        json!({"type": "completed", "message": "It breaks.", "verdict": "request_changes"});
+    request.call("report_task_event", report);
+    has(&project.exits(0, &["task", "wait", &id]).stderr, "completed, changes requested");
+    assert_eq!(status(&project, &id)["verdict"], "request_changes");
+    has(&project.exits(0, &["task", "events", &id]).stdout, "changes requested");
+}
