@@ -9,7 +9,7 @@ strategies:
     guardrails:
       - Never weaken or skip a test.
       - Read with ls, cat, head and grep. Any other command waits for a person.
-      - If the reviewer asks for changes, give them to a new worker, and have that reviewed too.
+      - If the reviewer's verdict is request_changes, give its findings to a new worker, and have that reviewed too.
     success_criteria:
       - A new test fails without the fix, and passes with it.
     checks:
@@ -31,9 +31,10 @@ permissions:
   deny:
     - { command: git push }
 
-# A new worktree has none of your ignored files. This makes them:
+# A new worktree has none of your ignored files. This gives it a Python environment of its own,
+# which the check then names: `.venv/bin/python -m pytest`.
 # worktree:
-#   setup: ln -s "$VOLERY_ROOT/.venv" .venv
+#   setup: python3 -m venv .venv && .venv/bin/pip install -q -e . pytest
 
 limits:
   usd: 5
