@@ -12,7 +12,7 @@ use super::activation::Work;
 use crate::*;
 
 impl Project {
-    /// The review that lets the task complete, if its team requires one. On an error, what the
+    /// The latest review that lets the task complete, if its team requires one. On an error, what the
     /// coordinator must do.
     pub(super) fn approving_review(&self, leader: &Task) -> Result<Option<&Task>, String> {
         let is_required = self.charter_led_by(leader).is_some_and(|it| it.requires_reviewer);
@@ -23,25 +23,25 @@ impl Project {
         reviews.retain(|task| task.progress.status == TaskStatus::Completed);
         let with = |verdict| reviews.iter().filter(move |it| it.progress.verdict == Some(verdict));
         let objection = with(ReviewVerdict::RequestChanges).max_by_key(|it| it.progress.ended_at);
-        let mut why = objection.map(|it| format!("{} requested changes, so have them made", it.id));
         // One reviewer does not outvote another who looked at the same time.
         let is_later = |review: &&&Task| {
             objection.is_none_or(|it| {
                 review.number > it.number && review.progress.started_at >= it.progress.ended_at
             })
         };
-        for review in with(ReviewVerdict::Approve).filter(is_later) {
-            match self.missed_by(review, leader) {
-                None => return Ok(Some(review)),
-                Some(missed) => why = Some(missed),
-            }
+        let approvals = || with(ReviewVerdict::Approve).filter(is_later).rev();
+        if let Some(review) = approvals().find(|it| self.missed_by(it, leader).is_none()) {
+            return Ok(Some(review));
         }
+        let missed = approvals().find_map(|review| self.missed_by(review, leader));
+        let objected =
+            objection.map(|it| format!("{} requested changes, which must be made", it.id));
         Err(format!(
             "not complete, because this strategy requires a review that approves the latest work \
              (require_reviewer), and {}. Submit a task with position `reviewer` once the work is \
              done, and report again when its verdict is `approve`. If that cannot be had, report \
              `failed` or `blocked`",
-            why.unwrap_or("no reviewer has given a verdict".into())
+            missed.or(objected).unwrap_or("no reviewer has given a verdict".into())
         ))
     }
 

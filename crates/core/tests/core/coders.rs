@@ -141,7 +141,7 @@ fn a_spent_budget_halts_the_turns_that_can_be_resumed_and_loses_nothing() {
     assert_eq!(spend(&mut rig, "a", 10, Some(0.5)), [""; 0]);
     assert_eq!(spend(&mut rig, "t_1", 10, Some(0.5)), ["a", "task~t_1", "task~t_2"]);
     assert_eq!(rig.end_turn("t_1", TurnEnd::Interrupted), []);
-    rig.answer("t_2");
+    rig.complete("t_2");
     assert_eq!(rig.status("t_2"), TaskStatus::Completed);
     assert_eq!(rig.user(TaskOp::Resume), [], "the budget is still spent");
     assert_eq!(rig.limits_reached(), [Limit::Usd; 2]);

@@ -144,19 +144,17 @@ fn overflows_narrow_the_window_a_bounded_number_of_times_and_then_fall_back() {
 }
 
 #[test]
-fn a_reply_that_was_cut_off_is_asked_for_again_only_if_the_cap_can_grow() {
-    for (can_grow, warnings) in [(true, 3), (false, 0)] {
+fn an_answer_that_was_cut_off_is_asked_for_three_more_times_and_then_fails() {
+    for can_grow in [true, false] {
         let mut team = Rig::new(json!({"agents": {"a": {"tools": []}}}));
         team.quote.can_grow = can_grow;
         team.wake("a");
-        for _ in 0..=warnings {
+        for _ in 0..4 {
             assert_eq!(team.messages().len(), 1);
             team.reply_with("a", Vec::new(), true);
         }
-        assert_eq!(
-            (team.warnings("a"), team.messages().len()),
-            (vec![Warning::CutOff; warnings], 2)
-        );
+        assert_eq!((team.warnings("a"), team.messages().len()), (vec![Warning::CutOff; 3], 2));
         assert_eq!(team.agent("a").cap_doublings > 0, can_grow);
+        assert!(matches!(team.agent("a").state, AgentState::Failed { .. }));
     }
 }

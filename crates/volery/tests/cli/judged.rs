@@ -18,6 +18,7 @@ strategies:
       coordinator: {{ agent: builtin, model: main }}
       worker: {{ position: worker, agent: sh }}
       reviewer: {{ position: reviewer, agent: sh }}
+      finisher: {{ position: finisher, agent: sh }}
     {rule}"
     ));
     project.write("login.txt", "broken\n");

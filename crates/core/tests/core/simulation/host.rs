@@ -126,6 +126,10 @@ impl Host {
             }
             let movable = host.in_flight.iter().rposition(|effect| host.can_move(effect));
             let needy = host.project.tasks().find(|task| task.progress.need.is_some());
+            let in_the_way = (host.project.tasks())
+                .flat_map(|task| host.project.awaited_by(task))
+                .find(|source| source.progress.status == TaskStatus::Blocked)
+                .map(|source| source.id.clone());
             let is_done = host.world.audit.active.is_empty()
                 && host.project.tasks().all(|task| !task.progress.status.is_live());
             let input = match (movable, approval, host.project.outlook(), needy) {
@@ -142,6 +146,9 @@ impl Host {
                 (_, Some(approval), ..) => Input::Answer { approval, verdict: Verdict::Allow },
                 (.., Some(task)) if task.progress.unheard.is_empty() => {
                     Input::Task { by: None, op: steer(task.id.as_str()) }
+                }
+                _ if let Some(source) = in_the_way => {
+                    Input::Task { by: None, op: TaskOp::Cancel(source) }
                 }
                 _ if is_done => return host.finish(),
                 _ => {

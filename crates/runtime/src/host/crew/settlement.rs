@@ -101,7 +101,7 @@ impl Settlement {
         Some(format!(
             "Not complete, because this strategy requires a review of the latest work \
              (require_reviewer), and files have changed since {review} began: {}. Undo that, or \
-             have it reviewed by a reviewer with `worktree: false`. Then report again.",
+             have it reviewed too. Then report again.",
             text::one_line(&what, NAMED_CHARS)
         ))
     }
