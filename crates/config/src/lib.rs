@@ -28,6 +28,7 @@ mod placeholders;
 mod redact;
 mod render;
 mod report;
+pub mod risks;
 mod root;
 mod schema;
 pub mod secrets;

@@ -10,6 +10,7 @@ use crate::conform::conform;
 use crate::folder::roles::UserFile;
 use crate::left_out::LeftOut;
 use crate::report::{Report, Subject, quote};
+use crate::risks::{Loading, Risk};
 use crate::root::{CONFIG_FOLDERS, PROJECT_FILES, find_root, in_real_folder, real};
 use crate::settings::{At, Setting};
 use crate::shape::Shape;
@@ -49,6 +50,8 @@ pub struct Loaded {
     /// Every file that was read, and every toolpack's folders, canonical.
     pub sources: Vec<PathBuf>,
     pub notices: Diagnostics,
+    /// What needs the user's trust before `spec` may take effect.
+    pub risks: Vec<Risk>,
 }
 
 /// What stands at a root.
@@ -56,6 +59,15 @@ struct Found {
     root: PathBuf,
     files: Vec<PathBuf>,
     folders: Vec<PathBuf>,
+}
+
+/// What one pass over the files gives, with or without errors.
+struct Read {
+    spec: Spec,
+    user_files: Vec<UserFile>,
+    risks: Vec<Risk>,
+    /// The secrets that `spec` holds only as fingerprints.
+    redacted: Vec<String>,
 }
 
 /// The project, or all the errors in its files.
@@ -115,11 +127,11 @@ fn load_found(found: Found, source: &Source, draft: Option<&Draft>, env: Env) ->
         let mut report = Report::new(&real(&source.cwd)).with_draft(draft);
         let read = read_project(&found, source.name.as_deref(), &left_out, env, &mut report);
         let mut secrets = report.drafted_secrets();
-        let Some((mut spec, user_files)) = read else {
+        let Some(Read { spec, user_files, risks, redacted }) = read else {
             return Trial { outcome: Err(report.finish(Severity::Error)), secrets };
         };
         let drafted = draft.and_then(|draft| draft.text.as_deref()).unwrap_or_default();
-        for secret in crate::secrets::redact(&mut spec, &report.texts()) {
+        for secret in redacted {
             secrets.extend(drafted.match_indices(&secret).map(|(at, it)| at..at + it.len()));
         }
         if left_out.add_broken(user_files, &spec, &report) {
@@ -137,6 +149,7 @@ fn load_found(found: Found, source: &Source, draft: Option<&Draft>, env: Env) ->
             root: found.root,
             sources: sources.into_iter().collect(),
             notices: report.finish(Severity::Notice),
+            risks,
         });
         return Trial { outcome, secrets };
     }
@@ -148,7 +161,7 @@ fn read_project(
     left_out: &LeftOut,
     env: Env,
     report: &mut Report,
-) -> Option<(Spec, Vec<UserFile>)> {
+) -> Option<Read> {
     let document = read_project_files(files, &mut Importer::new(report, env));
     let mut settings = document.and_then(|node| {
         // An empty file is a project with every default.
@@ -184,7 +197,10 @@ fn read_project(
     crate::toolpacks::add(&mut spec, top, report);
     set_name(&mut spec, top, name, root, report);
     checks::run(&spec, top, env, report);
-    Some((spec, user_files))
+    let redacted = crate::secrets::redact(&mut spec, &report.texts());
+    let loading = Loading { root, top, redacted: &redacted, user_files: &user_files, report, env };
+    let risks = if report.has_errors() { Vec::new() } else { loading.risks(&spec) };
+    Some(Read { spec, user_files, risks, redacted })
 }
 
 fn read_project_files(files: &[PathBuf], importer: &mut Importer) -> Option<Node> {

@@ -178,6 +178,10 @@ impl Report {
         &self.files[id.0]
     }
 
+    pub fn files(&self) -> impl Iterator<Item = (FileId, &File)> {
+        self.files.iter().enumerate().map(|(index, file)| (FileId(index), file))
+    }
+
     /// The folder against which paths written in this file are resolved.
     pub fn folder_of(&self, id: FileId) -> &Path {
         let path = &self.file(id).path;

@@ -19,6 +19,7 @@ const LOG: &str = "host.log";
 pub(crate) async fn start(dir: &ProjectDir) -> Result<(), Error> {
     // The host would say it only in its log.
     volery_telemetry::check_settings();
+    crate::trust::check_pinned(dir, &*crate::View::open(dir)?.spec()?, "")?;
     let log = dir.path().join(LOG);
     let start = async {
         let mut child = tokio::process::Command::from(crate::helper::command(ROLE)?)

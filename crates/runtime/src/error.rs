@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use volery_core::Refusal;
 
+use crate::trust::Untrusted;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The command does not fit the project's state, and changed nothing.
@@ -19,6 +21,9 @@ pub enum Error {
     /// An approval must be answered first.
     #[error("{0}")]
     NeedsPerson(String),
+    /// The user must trust these settings first.
+    #[error(transparent)]
+    Untrusted(Box<Untrusted>),
     /// A toolpack's own code failed, and may have done part of its work.
     #[error("{0}")]
     Toolpack(String),
@@ -37,6 +42,12 @@ pub enum Error {
     DiskFull(PathBuf),
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
+}
+
+impl From<Untrusted> for Error {
+    fn from(untrusted: Untrusted) -> Self {
+        Self::Untrusted(Box::new(untrusted))
+    }
 }
 
 impl From<volery_store::Error> for Error {

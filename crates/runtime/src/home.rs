@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use volery_config::Source;
+use volery_config::risks::Effect;
 use volery_spec::{AgentId, text};
 
 use crate::disk::make_private;
@@ -58,6 +59,14 @@ pub(crate) struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 impl Home {
     /// Where the projects of this root keep their state.
     pub fn of(root: &Path) -> Result<Self, Error> {
+        let mut risks = volery_config::risks::of_server(root, &volery_config::variable);
+        risks.retain(|risk| risk.effect == Effect::MovesState);
+        crate::trust::check_settings(root, &risks)?;
+        Self::named_by(root)
+    }
+
+    /// Where they would keep it, if the root's settings were trusted.
+    pub fn named_by(root: &Path) -> Result<Self, Error> {
         volery_config::state_home(root, &volery_config::variable)
             .map_or_else(Self::from_env, |moved| Ok(Self(moved)))
     }

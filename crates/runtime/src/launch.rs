@@ -12,24 +12,40 @@ use volery_spec::Spec;
 
 use crate::delegation::{Caller, Service, Sweep, SweepOptions};
 use crate::leftovers::Leftovers;
+use crate::trust::{self, Work};
 use crate::{Client, Command, Error, Home, Letter, Origin, ProjectDir, Reservation, View};
 
 const HOST_PATIENCE: Duration = Duration::from_secs(5);
 
-/// A configuration that can be run.
+/// A configuration that can be run: the user trusts it, or it can only become a proposal.
+#[non_exhaustive]
 pub struct Runnable {
     pub loaded: Loaded,
     pub origin: Origin,
 }
 
 impl Runnable {
-    pub fn new(loaded: Loaded, source: &Source) -> Self {
+    pub fn new(loaded: Loaded, source: &Source, work: Work) -> Result<Self, Error> {
         let file = source.file.as_ref().and_then(|file| file.file_name());
         let file = file.map(|name| loaded.root.join(name));
         let (root, sources) = (loaded.root.clone(), loaded.sources.clone());
         let origin = Origin { root, file, sources, fork_of: None };
-        Self { loaded, origin }
+        match trust::check(&loaded, origin.file.as_deref(), work) {
+            Err(Error::Untrusted(_)) if needs_approval(&loaded.spec, &origin) => {}
+            checked => checked?,
+        }
+        Ok(Self { loaded, origin })
     }
+}
+
+/// Whether an agent may have written these files. Then a person sees their diff, and is not asked twice.
+fn needs_approval(spec: &Spec, origin: &Origin) -> bool {
+    let dir = Home::of(&origin.root).ok().and_then(|home| home.find(&spec.name).ok()?);
+    let is_same = |known: Origin| (&known.root, &known.file) == (&origin.root, &origin.file);
+    let dir = dir.filter(|dir| dir.origin().is_ok_and(is_same));
+    dir.and_then(|dir| View::open(&dir).ok()?.project().ok()).is_some_and(|project| {
+        project.head().is_config_suspect && !project.head().is_dormant && **project.spec() != *spec
+    })
 }
 
 /// Registers the project. Changed files wait for approval in the project that was running when they

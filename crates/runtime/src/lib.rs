@@ -27,6 +27,7 @@ mod reservation;
 mod socket;
 mod tasks;
 mod toolpacks;
+pub mod trust;
 pub mod upkeep;
 mod view;
 mod walk;

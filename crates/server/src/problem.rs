@@ -132,7 +132,7 @@ impl From<Error> for Problem {
             },
             Error::Usage(_) => Code::InvalidInput,
             Error::NotReady(_) => Code::NotReady,
-            Error::NeedsPerson(_) => Code::NeedsApproval,
+            Error::NeedsPerson(_) | Error::Untrusted(_) => Code::NeedsApproval,
             Error::Toolpack(_) => Code::ToolpackFailed,
             Error::HostLeft | Error::HostLost(_) => Code::Unavailable,
             Error::Journal(_) | Error::File { .. } => Code::Internal,

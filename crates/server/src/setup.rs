@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_config::{Diagnostic, Source, variable};
 use volery_runtime::launch::{self, Runnable};
+use volery_runtime::trust::Work;
 use volery_runtime::{Client, Command, Home, ProjectDir, View};
 
 use crate::Problem;
@@ -36,12 +37,12 @@ pub(crate) fn source_at(field: &str, path: PathBuf) -> Result<Source, Problem> {
 }
 
 pub(crate) fn load(source: &Source) -> Result<Runnable, Problem> {
-    Ok(Runnable::new(volery_config::load_or_default(source, &variable)?, source))
+    Ok(Runnable::new(volery_config::load_or_default(source, &variable)?, source, Work::Agents)?)
 }
 
 /// The host decides whether they apply, or must be approved first.
 pub(crate) async fn adopt(home: &Home, files: Runnable) -> Result<Adoption, Problem> {
-    let Runnable { loaded, origin } = files;
+    let Runnable { loaded, origin, .. } = files;
     let spec = Arc::new(loaded.spec);
     let dir = launch::register(home, &spec, &origin, false).await?;
     Client::once(&dir, Command::Configure(spec.clone())).await?;

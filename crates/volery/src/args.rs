@@ -67,6 +67,8 @@ pub enum Verb {
         /// The project file [default: volery.yaml]
         file: Option<PathBuf>,
     },
+    /// Let the risky settings of a configuration take effect
+    Trust(crate::trust::TrustArgs),
     /// Check this machine and the project's state, with a remedy for each fault
     Doctor {
         /// The project file [default: volery.yaml]

@@ -13,8 +13,10 @@ use crate::start;
 
 pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
     let loaded = context.load(&context.source(file)?)?;
+    let risks = crate::trust::Summary::of(&loaded)?;
     if context.output.json {
-        return Ok(context.output.list(&loaded.notices, |_| String::new())?);
+        context.output.list(&loaded.notices, |_| String::new())?;
+        return Ok(context.output.list(&risks.notices(), |_| String::new())?);
     }
     if !loaded.notices.is_empty() {
         note(format_args!("{}\n", loaded.notices));
@@ -25,7 +27,7 @@ pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
     } else {
         format!("agents: {}", spec.roster().join(", "))
     };
-    Ok(context.output.document(&format!("{} is valid ({agents})", spec.name))?)
+    Ok(context.output.document(&format!("{} is valid ({agents}){risks}", spec.name))?)
 }
 
 pub fn render(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
@@ -42,7 +44,7 @@ pub fn schema(context: &Context) -> Result<(), Failure> {
 }
 
 pub async fn init(context: &Context, file: PathBuf) -> Result<Exit, Failure> {
-    let Runnable { loaded, origin } = context.runnable(&context.source(Some(file))?)?;
+    let Runnable { loaded, origin, .. } = context.runnable(&context.source(Some(file))?)?;
     let spec = Arc::new(loaded.spec);
     let verb =
         if Home::of(&origin.root)?.find(&spec.name)?.is_some() { "Updated" } else { "Registered" };

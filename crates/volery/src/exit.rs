@@ -63,7 +63,7 @@ impl Failure {
                 note(diagnostics);
                 return Exit::Usage;
             }
-            Self::Runtime(Error::NeedsPerson(_)) => Exit::NeedsPerson,
+            Self::Runtime(Error::NeedsPerson(_) | Error::Untrusted(_)) => Exit::NeedsPerson,
             Self::Runtime(Error::Usage(_)) => Exit::Usage,
             Self::Runtime(Error::Refused(refusal)) => match refusal {
                 Refusal::UnknownRecipient { .. }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use volery_kb::{Error, Found, Observer, Progress, Shortfall, Status};
+use volery_runtime::trust::{self, Work};
 use volery_runtime::{KbOverview, Knowledge};
 
 use crate::exit::Failure;
@@ -32,7 +33,9 @@ pub enum KbVerb {
 }
 
 pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
-    let Runnable { loaded, origin } = context.runnable(&context.source(None)?)?;
+    let Runnable { loaded, origin, .. } = context.runnable(&context.source(None)?)?;
+    // This uses the files at once, with no host to hold a change back for approval.
+    trust::check(&loaded, origin.file.as_deref(), Work::Agents)?;
     let absent = || Failure::usage(Knowledge::ABSENT);
     // Before the project's name is bound to this folder.
     loaded.spec.tools.kb.as_ref().and_then(|kb| kb.corpus_dir.as_ref()).ok_or_else(absent)?;

@@ -28,17 +28,20 @@ mod starter;
 mod steer;
 mod tasks;
 mod toolpack;
+mod trust;
 mod tui;
 mod upkeep;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use volery_runtime::Error;
 
 use crate::args::{Cli, ConfigVerb, McpVerb, Verb};
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
 use crate::project::Context;
+use crate::prompt::Prompt;
 
 fn main() -> ExitCode {
     volery_runtime::run_helper_if_asked();
@@ -46,9 +49,25 @@ fn main() -> ExitCode {
     volery_telemetry::logs::start();
     let output = Output { json: cli.json };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome =
-        runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(dispatch(cli, output)));
+    let outcome = runtime
+        .map_err(Failure::from)
+        .and_then(|runtime| runtime.block_on(with_trust(cli, output)));
     outcome.unwrap_or_else(|failure| failure.report(output)).into()
+}
+
+/// A command meets an untrusted setting before it changes anything, so it can be run again.
+async fn with_trust(mut cli: Cli, output: Output) -> Result<Exit, Failure> {
+    loop {
+        match dispatch(cli, output).await {
+            Err(Failure::Runtime(Error::Untrusted(settings))) if Prompt::default().can_ask() => {
+                if !trust::ask(&settings).await? {
+                    return Ok(Exit::NeedsPerson);
+                }
+            }
+            outcome => return outcome,
+        }
+        cli = Cli::parse();
+    }
 }
 
 async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
@@ -56,6 +75,7 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
     match cli.verb {
         Verb::Run(args) => return run::command(&context, args).await,
         Verb::Doctor { file } => return doctor::command(&context, file).await,
+        Verb::Trust(args) => return trust::command(&context, args).await,
         Verb::Demo => return demo::command(&context).await,
         Verb::Chat(args) => return chat::command(&context, args).await,
         Verb::Init { file: Some(file), .. } => return configure::init(&context, file).await,

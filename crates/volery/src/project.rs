@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use volery_config::{Loaded, Source};
 pub use volery_runtime::launch::Runnable;
-use volery_runtime::{Credential, Home, ProjectDir};
+use volery_runtime::trust::Work;
+use volery_runtime::{Credential, Error, Home, ProjectDir};
 
 use crate::exit::Failure;
 use crate::output::{Output, note};
@@ -36,6 +37,8 @@ impl Context {
         let here = Source { file, cwd: self.cwd.clone(), name: self.name.clone() };
         let known = match &self.name {
             _ if here.file.is_some() => None,
+            // No project is known in a state folder that is not trusted.
+            _ if matches!(self.home(), Err(Failure::Runtime(Error::Untrusted(_)))) => None,
             Some(name) => self.home()?.find(name)?,
             None if self.has_project_file() => None,
             None => self.nearby()?,
@@ -51,7 +54,7 @@ impl Context {
 
     /// Its notices go to stderr.
     pub fn runnable(&self, source: &Source) -> Result<Runnable, Failure> {
-        let runnable = Runnable::new(self.load(source)?, source);
+        let runnable = Runnable::new(self.load(source)?, source, Work::Agents)?;
         if !runnable.loaded.notices.is_empty() {
             note(&runnable.loaded.notices);
         }

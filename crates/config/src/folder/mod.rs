@@ -4,7 +4,7 @@
 //! its place. So the checks need not know which kind of file a setting came from.
 
 mod agents;
-mod places;
+pub mod places;
 pub mod policy;
 pub mod profiles;
 pub mod roles;

@@ -10,6 +10,7 @@ use super::Reader;
 use super::places::{config_folders, path_in};
 use super::policy::Limit;
 use crate::report::{Report, Subject};
+use crate::risks::{Effect, Risk, is_home, is_loopback};
 use crate::root::{real, resolve};
 use crate::settings::{At, Setting};
 use crate::shape::Shape;
@@ -55,14 +56,51 @@ pub struct Serving {
     pub static_dir: Option<PathBuf>,
 }
 
+fn read(root: &Path, env: Env, report: &mut Report) -> Vec<Setting> {
+    let files = config_folders(root, env).into_iter().map(|it| it.join("server").join(FILE));
+    files
+        .filter(|file| file.symlink_metadata().is_ok())
+        .filter_map(|file| Reader::new(env, report).yaml(&file, &SERVER, FILE))
+        .collect()
+}
+
+/// The risky settings of `server/config.yaml`. One that a variable replaces has no effect.
+pub fn risks(root: &Path, env: Env) -> Vec<Risk> {
+    let mut risks = Vec::new();
+    for file in read(root, env, &mut Report::default()) {
+        let is_replaced = |variable: &str| env(variable).is_some_and(|it| !it.trim().is_empty());
+        let written = |key| At::top(Some(&file)).get(key).text();
+        let is_open = |address: &&str| {
+            split_address(address).and_then(|it| it.0).is_some_and(|host| !is_loopback(&host))
+        };
+        let is_from_folder =
+            written("frontend_mode") == Some("dir") || is_replaced("FRONTEND_MODE");
+        let pages = written("static_dir").or(written("frontend_mode").map(|_| DEFAULT_STATIC_DIR));
+        for (key, value, effect) in [
+            ("listen_addr", written("listen_addr").filter(is_open), Effect::OpensServer),
+            // Its scripts run in the user's browser, with the user's token.
+            ("static_dir", pages.filter(|_| is_from_folder), Effect::OpensServer),
+            // A journal holds a whole configuration, so one that came with a repository is one too.
+            (
+                "data_dir",
+                written("data_dir").filter(|it| *it != DEFAULT_DATA_DIR),
+                Effect::MovesState,
+            ),
+        ] {
+            let value = value.filter(|_| !is_replaced(&key.to_uppercase()));
+            risks.extend(value.map(|value| Risk {
+                is_users_own: is_home(root, env),
+                ..Risk::new(format!("server/{FILE}: {key}"), value, effect)
+            }));
+        }
+    }
+    risks
+}
+
 /// The variables apply also to a root with no config folder.
 pub fn serving(root: &Path, env: Env) -> Result<Serving, Diagnostics> {
     let mut report = Report::new(root);
-    let files = config_folders(root, env).into_iter().map(|it| it.join("server").join(FILE));
-    let files: Vec<Setting> = files
-        .filter(|file| file.symlink_metadata().is_ok())
-        .filter_map(|file| Reader::new(env, &mut report).yaml(&file, &SERVER, FILE))
-        .collect();
+    let files = read(root, env, &mut report);
     let setting = |key: &str, variable: &str| {
         let written =
             || files.iter().find_map(|it| Some(At::top(Some(it)).get(key).text()?.into()));

@@ -89,6 +89,11 @@ pub fn defaults(text: &Deferred) -> impl Iterator<Item = &str> {
     placeholders(text.as_str()).filter_map(|placeholder| placeholder.default)
 }
 
+/// The file that holds this secret, if one does.
+pub(crate) fn file_of(secret: &Secret) -> Option<PathBuf> {
+    Reference::parse(secret.as_str()).map(|found| found.file.into())
+}
+
 /// The files that spell out a secret for an agent's own `env`. That agent has the secret anyway, so
 /// they need not be hidden. But a change to one would apply with no approval.
 pub fn env_files(spec: &Spec) -> Vec<PathBuf> {

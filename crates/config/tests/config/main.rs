@@ -20,6 +20,7 @@ mod project;
 mod published;
 mod reference;
 mod render;
+mod risks;
 mod roles;
 mod schema;
 mod secrets;

@@ -114,6 +114,7 @@ impl Kit {
         let mut hidden = volery_config::secrets::files(&spec);
         hidden.extend(dir.home().private_folders());
         hidden.push(volery_panes::runtime_folder());
+        hidden.extend(crate::trust::folder());
         // A change to the files in use becomes an approval. These would escape that: another project
         // file starts another project, and `server/` can move the state that remembers the change.
         let unused = PROJECT_FILES

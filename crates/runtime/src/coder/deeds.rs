@@ -3,10 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use volery_coders::Deed;
+use volery_config::risks::Readers;
 use volery_spec::{Act, Escape, Tool, ToolName, Touches, Workspace};
 use volery_tools::Desk;
-
-use super::settings::is_setting;
 
 /// `name` is the CLI's own for the tool.
 pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) -> Act {
@@ -48,7 +47,7 @@ fn is_own_file(path: &Path, workspace: &Path) -> bool {
     let is_plain = |rest: &Path| {
         let is_name =
             |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
-        rest.components().all(is_name) && !is_setting(rest)
+        rest.components().all(is_name) && !Readers::is_setting(rest)
     };
     let within = real(&workspace.join(path)).zip(workspace.canonicalize().ok());
     within.is_some_and(|(real, top)| real.strip_prefix(top).is_ok_and(is_plain))

@@ -6,31 +6,15 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 use tokio::sync::mpsc::{UnboundedReceiver, WeakUnboundedSender};
-use volery_coders::{Answer, Call, Deed, Ending, News, Order};
+use volery_coders::{Answer, Call, Deed, Ending, Launch, News, Order};
+use volery_config::risks::Readers;
 use volery_core::Worktree;
 use volery_spec::AgentKind;
 use volery_worktrees::Repo;
 
 use super::Tiding;
 use crate::host::git_tree;
-
-/// At any depth.
-const NAMES: [&str; 10] = [
-    ".agent",
-    ".agents",
-    ".claude",
-    ".codex",
-    ".gemini",
-    ".mcp.json",
-    ".opencode",
-    ".pi",
-    "opencode.json",
-    "opencode.jsonc",
-];
-
-/// These CLIs also read these, which are common in code that has nothing to do with them.
-const LOADERS: ([&str; 3], [&str; 2]) =
-    (["gemini", "opencode", "antigravity"], [".env", "bunfig.toml"]);
+use crate::trust::{self, Trust};
 
 /// At the top of the user's checkout, these are read-only to the sandbox. Skills and notes are not.
 pub(crate) const PROTECTED: [&str; 9] = [
@@ -50,19 +34,21 @@ pub(super) const CALL: &str = "load_settings";
 const QUESTION: u64 = u64::MAX;
 const SHOWN_BYTES: u64 = 16 << 10;
 
-/// `path` is relative to a workspace.
-pub(super) fn is_setting(path: &Path) -> bool {
-    path.iter().any(|part| NAMES.iter().any(|name| part.eq_ignore_ascii_case(name)))
-}
-
-/// Asks a person before a CLI starts among settings that an agent wrote. `orders` leads to `inbox`.
+/// Asks a person before a CLI starts among settings that an agent wrote, or that the user has not
+/// trusted in this `root`. `orders` leads to `inbox`.
 pub(super) async fn clear(
-    tree: &Worktree,
-    kind: &AgentKind,
+    (root, tree): (&Path, Option<&Worktree>),
+    Launch { kind, cwd, .. }: &Launch,
     (orders, inbox): (&WeakUnboundedSender<Order>, &mut UnboundedReceiver<Order>),
     tell: &impl Fn(Tiding),
 ) -> Result<(), Ending> {
-    let files = foreign(tree, kind).await.map_err(|error| Ending::Failed(error.to_string()))?;
+    let failed = |error: &dyn std::error::Error| Ending::Failed(error.to_string());
+    let untrusted = trust::lacking_for_cli(root, cwd, kind).map_err(|error| failed(&error))?;
+    let mut files: Map<_, _> =
+        untrusted.iter().map(|risk| (risk.setting.clone(), risk.value.as_str().into())).collect();
+    if let Some(tree) = tree {
+        files.extend(foreign(tree, kind).await.map_err(|error| failed(&error))?);
+    }
     if files.is_empty() {
         return Ok(());
     }
@@ -75,12 +61,13 @@ pub(super) async fn clear(
             Order::Answer { answer: Answer::Allow, .. } => break,
             Order::Answer { answer: Answer::Deny(why), .. } => {
                 return Err(Ending::Failed(format!(
-                    "it was not started, since an agent has changed {names} in its worktree. {why}"
+                    "it was not started, since an agent has changed {names}, or you have not trusted it. {why}"
                 )));
             }
             other => early.push(other),
         }
     }
+    Trust::of(root).and_then(|mut it| it.grant(&untrusted)).map_err(|error| failed(&error))?;
     let orders = orders.upgrade().ok_or(Ending::Interrupted)?;
     early.into_iter().try_for_each(|order| orders.send(order)).map_err(|_| Ending::Interrupted)
 }
@@ -90,9 +77,6 @@ async fn foreign(
     tree: &Worktree,
     kind: &AgentKind,
 ) -> Result<Map<String, Value>, volery_worktrees::Error> {
-    let loads = |path: &Path| {
-        LOADERS.0.contains(&kind.as_str()) && LOADERS.1.iter().any(|name| path.ends_with(name))
-    };
     let paths = Repo::reopen(&tree.checkout).await?.foreign_paths(&git_tree(tree)).await?;
     let shown = |path: &Path| {
         let (file, mut bytes) = (tree.path.join(path), Vec::new());
@@ -106,6 +90,7 @@ async fn foreign(
             false => format!("(not shown; see {})", file.display()).into(),
         }
     };
-    let settings = paths.iter().filter(|path| is_setting(path) || loads(path));
+    let settings =
+        paths.iter().filter(|path| Readers::is_setting(path) || Readers::of(kind).load(path));
     Ok(settings.map(|path| (path.to_string_lossy().into(), shown(path))).collect())
 }

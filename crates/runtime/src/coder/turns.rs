@@ -67,6 +67,7 @@ impl Turns {
         let starter = Starter { kit, project, id, agent, activation, coding };
         let first = Prompt { id: 0, text: starter.first_prompt(ledger.journal())? };
         let signals: Vec<Signal> = coding.unheard().cloned().collect();
+        let root = starter.kit.root.clone();
         let (launch, place) = match starter.launch() {
             Ok((launch, site, desk)) => (Ok((launch, site.tree)), Some((site.kind, desk))),
             Err(error) => (Err(error), None),
@@ -91,12 +92,12 @@ impl Turns {
                     Some(pane) => matches!(pane.state().await, State::NotStarted),
                     None => true,
                 };
-                if let Some(tree) = tree.filter(|_| {
-                    is_new
-                        && !launch.bypass
-                        && launch.adapter.protocol != Some(AdapterProtocol::Command)
-                }) && let Err(ending) =
-                    settings::clear(&tree, &launch.kind, (&own_orders, &mut inbox), &tell).await
+                let place = (root.as_path(), tree.as_ref());
+                if is_new
+                    && !launch.bypass
+                    && launch.adapter.protocol != Some(AdapterProtocol::Command)
+                    && let Err(ending) =
+                        settings::clear(place, &launch, (&own_orders, &mut inbox), &tell).await
                 {
                     return Ok(ending);
                 }

@@ -38,6 +38,7 @@ impl From<Error> for Problem {
             Error::NotReady(_) | Error::Toolpack(_) | Error::Refused(Refusal::NotReady(_)) => {
                 "submit_failed"
             }
+            Error::Untrusted(_) => "permission_denied",
             Error::Refused(_) | Error::NeedsPerson(_) => "invalid_state",
             Error::HostLeft
             | Error::HostLost(_)

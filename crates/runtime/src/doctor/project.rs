@@ -11,6 +11,7 @@ use volery_store::Reader;
 use super::{Finding, State};
 use crate::agent::providers::app_secret;
 use crate::health::{Health, model_faults};
+use crate::trust::{self, Trust, Work};
 use crate::{Client, Error, Home, PlatformFault, ProjectDir};
 
 /// A commit that finds the disk full ends the host.
@@ -18,7 +19,13 @@ const LEAST_FREE_MIB: u64 = 200;
 
 pub(super) fn configuration(loaded: &Loaded) -> Finding {
     let found = |detail: String| Finding::ok("project", "configuration", detail);
+    let lacking =
+        Trust::of(&loaded.root).map(|it| it.lacking(&trust::risks_of(loaded, Work::Tasks)));
     match &loaded.sources[..] {
+        _ if lacking.is_ok_and(|risks| !risks.is_empty()) && !trust::is_blanket() => {
+            found("has settings that you have not trusted".into())
+                .but(State::Warning, "read them with `volery check`, then run `volery trust`")
+        }
         [] => found("none; tasks need none, and `volery init` writes one".into()),
         _ => found(format!("{} in {}", loaded.spec.name, loaded.root.display())),
     }

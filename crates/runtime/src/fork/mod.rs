@@ -114,6 +114,8 @@ async fn make(
         let copy = Copied::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
         Ok((copy, view.project()?.is_config_suspect()))
     })?;
+    // Its worktrees are set up on the host.
+    crate::trust::check_pinned(parent, &*View::open(parent)?.spec()?, "worktree.")?;
     let origin = Origin { fork_of: Some(parent.name().into()), ..parent.origin()? };
     draft.set_origin(&origin)?;
     if request.platforms {

@@ -119,6 +119,8 @@ fn run(ledger: &Ledger, event: HookEvent, occasion: &Occasion<'_>) {
             return;
         };
         let start = || {
+            let setting = format!("hooks.{}", event.name());
+            crate::trust::check_pinned(dir, spec, &setting).map_err(io::Error::other)?;
             let mut command = tokio::process::Command::from(helper::command(ROLE)?);
             let restored = Resolver::default().restored(spec).map_err(io::Error::other)?;
             let hook = restored.hooks.on(event).get(index).unwrap_or(hook);

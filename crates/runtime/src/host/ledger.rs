@@ -269,6 +269,9 @@ impl Ledger {
         });
         let made = Made::of(events);
         if let Some(spec) = self.proposed(allowed.map(|(_, proposal)| proposal))? {
+            if let Err(error) = crate::trust::approve(&self.dir, self.project.spec(), &spec) {
+                self.decide(Input::Notice(format!("your trust was not recorded: {error}")))?;
+            }
             self.decide(Input::Configure(spec))?;
         }
         Ok(Ok(made))
@@ -282,6 +285,11 @@ impl Ledger {
             return Ok(false);
         }
         if !self.project.is_config_suspect() {
+            // The sender may have counted on an approval, for a suspicion that has since been lifted.
+            if let Err(error) = crate::trust::check_pinned(&self.dir, &spec, "") {
+                let why = self.keep(Content::Text(error.to_string()));
+                return Ok(self.decide(Input::ConfigRejected(why)).map(|_| false)?);
+            }
             return Ok(self.decide(Input::Configure(spec)).is_ok());
         }
         let latest =

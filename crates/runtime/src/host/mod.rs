@@ -355,6 +355,7 @@ impl Host {
                 Resource::Nofile,
                 Rlimit { current: most.map(|most| most.min(65_536)), maximum: most },
             );
+            crate::trust::check_pinned(self.ledger.dir(), self.ledger.project().spec(), "")?;
             let crew = Crew::hire(&mut self.ledger, self.handle.clone(), remit)?;
             self.live = Some((crew, Listener::open(self.ledger.dir(), self.handle.clone())?));
             self.ledger.remit = remit;

@@ -11,6 +11,7 @@ use volery_config::CONFIG_FOLDERS;
 use volery_core::{Content, Input, Timestamp};
 
 use super::{Ledger, Mail};
+use crate::trust::{self, Work};
 use crate::{Error, Origin};
 
 /// How the configuration's files and folders stand. No write leaves it as it was, since nobody can
@@ -115,13 +116,21 @@ impl Reloader {
         self.is_hot && self.seal.is_broken()
     }
 
-    /// A broken edit keeps the old configuration.
+    /// A broken or untrusted edit keeps the old configuration.
     pub fn reload(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
         self.due = None;
         let origin = ledger.dir().origin()?;
         let before = self.seal.renewed();
         let source = origin.source(ledger.dir().name());
         let loaded = volery_config::load_or_default(&source, &volery_config::variable);
+        let loaded = loaded.map_err(|errors| errors.to_string()).and_then(|loaded| {
+            // What an agent may have written becomes an approval, which asks for the same trust.
+            if !ledger.project().is_config_suspect() && loaded.spec != **ledger.project().spec() {
+                trust::check(&loaded, origin.file.as_deref(), Work::Agents)
+                    .map_err(|error| error.to_string())?;
+            }
+            Ok(loaded)
+        });
         match loaded {
             Ok(loaded) => {
                 self.last_errors = None;
@@ -134,7 +143,6 @@ impl Reloader {
                 }
             }
             Err(errors) => {
-                let errors = errors.to_string();
                 if self.last_errors.replace(errors.clone()).as_ref() != Some(&errors) {
                     let errors = ledger.keep(Content::Text(errors));
                     ledger.decide(Input::ConfigRejected(errors))?;

@@ -27,6 +27,7 @@ use crate::error::at;
 use crate::home::BRANCH_SPACE;
 use crate::host::Ledger;
 use crate::launch::{self, Runnable};
+use crate::trust::{Trust, Work};
 use crate::{
     Command, Error, Health, Home, Origin, ProjectDir, Reservation, TaskCommand, disk, hex,
 };
@@ -76,7 +77,7 @@ impl Restoration {
                     "a new name or root needs a configuration that loads:\n{errors}"
                 ))
             })?;
-            let files = Runnable::new(loaded, &source);
+            let files = Runnable::new(loaded, &source, Work::Agents)?;
             origin = Origin { fork_of: origin.fork_of, ..files.origin };
             spec = Some(Arc::new(files.loaded.spec));
         }
@@ -112,6 +113,9 @@ impl Restoration {
     async fn build_in(&self, stage: &Home) -> Result<Restored, Error> {
         let draft = self.unpack(stage)?;
         let (project, cancelled_tasks) = self.bring_to_rest(&draft)?;
+        // A backup holds a configuration of its own, and may come from anyone.
+        let root = &self.origin.root;
+        Trust::require(root, &volery_config::risks::of_spec(project.spec(), root))?;
         // No server hosts it before its worktrees are in order.
         let _reservation = Reservation::try_take(&draft)?;
         let projects = self.home().projects_folder();

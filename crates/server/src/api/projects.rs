@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use volery_config::Source;
 use volery_runtime::doctor::{Finding, examine};
 use volery_runtime::launch::Runnable;
+use volery_runtime::trust::Work;
 use volery_runtime::{AgentView, Home, StatusView};
 
 use super::Routes;
@@ -98,7 +99,8 @@ async fn register(State(hub): State<Arc<Hub>>, Body(body): Body<Registration>) -
     let adoption = apart(async move || {
         let Registration { path, name } = body;
         let source = Source { name, ..setup::source_at("path", path)? };
-        let files = Runnable::new(volery_config::load(&source, &volery_config::variable)?, &source);
+        let files = volery_config::load(&source, &volery_config::variable)?;
+        let files = Runnable::new(files, &source, Work::Agents)?;
         let own = Home::of(&files.origin.root)?;
         if own.path() != home.path() {
             let why = format!(

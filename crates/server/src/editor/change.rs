@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::Mutex;
 use volery_config::{Diagnostic, Diagnostics, Loaded, Trial, plain_text};
-use volery_runtime::{ProjectDir, View};
+use volery_runtime::{ProjectDir, View, trust};
 use volery_spec::text::head;
 
 use super::place::{FILE_BYTES, Place};
-use super::{HIDDEN, revision, try_out};
+use super::{HIDDEN, on_disk, revision, try_out};
 use crate::{Code, Problem, setup};
 
 /// Makes the look at a revision and the write one step, for this server's clients.
@@ -95,6 +95,7 @@ pub(crate) async fn save(
         return Err(Problem::missing("config file", path));
     }
     unchanged(&place, base)?;
+    let before = on_disk(dir);
     let Judged { secrets, outcome } = judge(dir, &place, content)?;
     if let Some(line) = secrets.first().and_then(|first| first.line) {
         let why = format!(
@@ -102,7 +103,7 @@ pub(crate) async fn save(
         );
         return Err(Problem::new(Code::LiteralSecret, why));
     }
-    outcome?;
+    let edited = outcome?;
     // An earlier suspicion is lifted only by files that match the pinned configuration.
     if View::open(dir)?.project()?.head().is_config_suspect {
         let _ = setup::reload(dir).await;
@@ -113,6 +114,10 @@ pub(crate) async fn save(
         _ if new == old => {}
         Some(new) => place.write(new)?,
         None => place.remove()?,
+    }
+    // In files that did not load, the edit cannot be told from what was there.
+    if let Some(before) = before {
+        trust::grant_edit(&before, &edited)?;
     }
     let adoption = setup::reload(dir).await;
     let notices = adoption.iter().flat_map(|it| it.notices.clone()).collect();

@@ -82,8 +82,12 @@ pub fn read(dir: &ProjectDir, path: &str) -> Result<Document, Problem> {
 
 /// The configuration in force and that of the files, without their secrets, if the two differ.
 pub fn drift(dir: &ProjectDir, pinned: &Spec) -> Option<[String; 2]> {
-    let files = setup::load(&setup::source(dir).ok()?).ok()?.loaded.spec;
+    let files = on_disk(dir)?.spec;
     (files != *pinned).then(|| [pinned, &files].map(volery_config::render_without_secrets))
+}
+
+fn on_disk(dir: &ProjectDir) -> Option<volery_config::Loaded> {
+    volery_config::load_or_default(&setup::source(dir).ok()?, &volery_config::variable).ok()
 }
 
 fn revision(stored: &str) -> String {

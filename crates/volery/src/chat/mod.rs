@@ -49,7 +49,7 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
         return Err(Failure::usage("a chat has no JSON form; `volery run -m TEXT --json` does"));
     }
     let source = context.source(args.file)?;
-    let Runnable { loaded, origin } = context.runnable(&source)?;
+    let Runnable { loaded, origin, .. } = context.runnable(&source)?;
     let spec = Arc::new(loaded.spec);
     let agent = agent_named(&spec, args.agent.as_deref())?;
     let dir = start::register(&spec, &origin, false).await?;

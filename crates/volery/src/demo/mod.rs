@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use volery_config::Source;
+use volery_runtime::trust::Trust;
 use volery_runtime::{Home, at};
 
 use crate::args::RunArgs;
@@ -28,6 +30,10 @@ pub async fn command(context: &Context) -> Result<Exit, Failure> {
          The tools, the sandbox and the journal are real. The files are in {}.\n",
         folder.display()
     ));
+    // Only what was just written, and nothing else that lies in the folder.
+    let loaded = context.load(&Source::at(folder.join("team.yaml")))?;
+    let own = loaded.risks.iter().filter(|risk| risk.setting == "permissions.ask");
+    Trust::of(&loaded.root)?.grant(own)?;
     let context = Context::new(Some(NAME.into()), context.output)?;
     let args = RunArgs { file: Some(folder.join("team.yaml")), new: true, ..RunArgs::default() };
     let exit = crate::run::command(&context, args).await?;

@@ -35,7 +35,7 @@ enum Ending {
 }
 
 pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> {
-    let Runnable { loaded, origin } = context.runnable(&context.source(args.file)?)?;
+    let Runnable { loaded, origin, .. } = context.runnable(&context.source(args.file)?)?;
     let spec = Arc::new(loaded.spec);
     if spec.enabled_platforms().next().is_some() {
         crate::output::note(

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use volery_runtime::View;
+use volery_config::risks::{self, Effect};
+use volery_runtime::{View, trust};
 use volery_spec::{Observability, Spec};
 
 use super::ServeArgs;
@@ -29,6 +30,8 @@ impl Settings {
         let env = volery_config::variable;
         let serving = volery_config::serving(&root, &env)?;
 
+        let mut risks = risks::of_server(&root, &env);
+
         let pinned = registered.and_then(|dir| View::open(&dir).ok()?.project().ok());
         let loaded = context.source(None).ok().map(|it| volery_config::load_or_default(&it, &env));
         let of = |spec: &Spec| spec.observability.clone();
@@ -36,13 +39,19 @@ impl Settings {
         let Observability { http, webui } = match loaded {
             // An agent may have written the files, and must not open the server to the network.
             _ if pinned.as_ref().is_some_and(|it| it.is_config_suspect()) => as_pinned(),
-            Some(Ok(loaded)) => of(&loaded.spec),
+            Some(Ok(loaded)) => {
+                risks
+                    .extend(loaded.risks.into_iter().filter(|it| it.effect == Effect::OpensServer));
+                of(&loaded.spec)
+            }
             Some(Err(errors)) => {
                 note(format_args!("{errors}\nServing without the settings in these files."));
                 as_pinned()
             }
             None => as_pinned(),
         };
+
+        trust::check_settings(&root, &risks)?;
 
         if serving.port.is_some() && serving.host.is_none() && args.host.is_none() {
             note(format_args!(

@@ -12,6 +12,7 @@ mod trial;
 use std::path::Path;
 
 use volery_config::{Env, Source};
+use volery_runtime::trust::Trust;
 use volery_spec::Spec;
 
 use self::choice::{Choice, is_set};
@@ -103,12 +104,20 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     let state = trial::load(root, &plan, env).inspect_err(|_| {
         note("Nothing was written, since the project would not load:\n");
     })?;
+    let mut risks = trial::risks(&plan, env)?;
     if !args.no_gitignore {
         plan.extend(ignore::plan(root, state.as_deref())?);
     }
 
     if !args.dry_run {
         plan.iter().filter(|file| file.is_change()).try_for_each(|file| file.write(root))?;
+        // A file that was kept may say something else than the starter would have.
+        let now =
+            volery_config::load_or_default(&source, env).map(|it| it.risks).unwrap_or_default();
+        risks.retain(|risk| now.contains(risk));
+        if !risks.is_empty() {
+            Trust::of(root)?.grant(&risks)?;
+        }
     }
     context.output.list(&plan, |file| file.describe(args.dry_run))?;
     if plan.iter().any(|file| file.action == Action::Keep) {

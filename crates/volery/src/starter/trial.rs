@@ -4,10 +4,11 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use volery_config::risks::Risk;
 use volery_config::{Env, Source};
 use volery_runtime::Home;
 
-use super::plan::Planned;
+use super::plan::{Action, Planned};
 use crate::exit::Failure;
 
 /// The new files go in a scratch folder, in which links stand for all that is there already.
@@ -28,10 +29,21 @@ pub(super) fn load(root: &Path, plan: &[Planned], env: Env) -> Result<Option<Pat
     plan.iter().filter(|file| file.is_change()).try_for_each(|file| file.write(scratch))?;
     link_the_rest(root, scratch)?;
     volery_config::load(&Source { file: None, cwd: scratch.clone(), name: None }, env)?;
-    let Ok(home) = Home::of(scratch) else { return Ok(None) };
+    let Ok(home) = Home::named_by(scratch) else { return Ok(None) };
     let state = home.path().canonicalize().unwrap_or_else(|_| home.path().into());
     let inside = [scratch, root].into_iter().find_map(|top| state.strip_prefix(top).ok());
     Ok(inside.filter(|rest| !rest.starts_with("..")).map(PathBuf::from))
+}
+
+/// The risky settings of the starter's own text, without any that were there already.
+pub(super) fn risks(plan: &[Planned], env: Env) -> Result<Vec<Risk>, Failure> {
+    let folder = tempfile::tempdir()?;
+    for file in plan.iter().filter(|file| !file.text.is_empty()) {
+        let (path, text) = (file.path.clone(), file.text.clone());
+        Planned { path, action: Action::Create, text }.write(folder.path())?;
+    }
+    let loaded = volery_config::load(&Source::at(folder.path().into()), env);
+    Ok(loaded.map(|loaded| loaded.risks).unwrap_or_default())
 }
 
 fn link_the_rest(real: &Path, scratch: &Path) -> io::Result<()> {

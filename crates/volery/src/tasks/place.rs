@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use volery_config::{Loaded, Source};
 use volery_core::Refusal;
 use volery_runtime::delegation::{Caller, Clues, Service};
-use volery_runtime::{Client, Command, Credential, Error, Home, ProjectDir, View};
-use volery_spec::{Adapter, AgentSpec, Spec};
+use volery_runtime::trust::{Trust, Untrusted, Work};
+use volery_runtime::{Client, Command, Credential, Error, ProjectDir, View};
+use volery_spec::Spec;
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -88,14 +90,8 @@ impl Place {
         if let Some(own) = &self.own {
             return Ok((View::open(&own.dir)?.spec()?, own.dir.origin()?.root));
         }
-        let loaded = self.load()?.loaded;
+        let loaded = load(&self.context.source(None)?)?;
         Ok((Arc::new(loaded.spec), loaded.root))
-    }
-
-    fn load(&self) -> Result<Runnable, Failure> {
-        let source = self.context.source(None)?;
-        let loaded = volery_config::load_or_default(&source, &volery_config::variable)?;
-        Ok(Runnable::new(loaded, &source))
     }
 
     /// Registers the project and pins its files, unless an agent asks. With a warning, if they wait
@@ -104,23 +100,19 @@ impl Place {
         if self.own.is_some() {
             return Ok((self.service()?, None));
         }
-        let Runnable { loaded, origin } = self.load()?;
-        let spec = Arc::new(loaded.spec);
-        // A model that could choose any folder's hooks and adapters could write its own.
-        let is_adopted = matches!(self.caller, Caller::Assistant)
-            && origin.root != volery_config::find_root(&self.here)
-            && origin.sources.iter().any(|file| file.starts_with(&origin.root))
-            && !is_harmless(&spec)
-            && Home::of(&origin.root)?
-                .find(&spec.name)?
-                .is_none_or(|dir| dir.origin().ok().is_none_or(|known| known.root != origin.root));
-        if is_adopted {
-            let root = origin.root.display();
-            let why = format!(
-                "{root} has a configuration that the user has not used yet. They take it up by running `volery task resume` there"
-            );
-            return Err(Error::from(Refusal::Forbidden(why)).into());
+        let source = self.context.source(None)?;
+        let loaded = load(&source)?;
+        // A model that could choose any folder's hooks and adapters could write its own. So the
+        // variable that trusts everything does not reach beyond the folder in which it was set.
+        if matches!(self.caller, Caller::Assistant)
+            && loaded.root != volery_config::find_root(&self.here)
+            && let risks = Trust::of(&loaded.root)?.lacking(&loaded.risks)
+            && !risks.is_empty()
+        {
+            return Err(Error::from(Untrusted { root: loaded.root, file: None, risks }).into());
         }
+        let Runnable { loaded, origin, .. } = Runnable::new(loaded, &source, Work::Tasks)?;
+        let spec = Arc::new(loaded.spec);
         let dir = start::register(&spec, &origin, false).await?;
         let is_pinned = |dir: &ProjectDir| View::open(dir)?.spec().map(|pinned| pinned == spec);
         // Said once, and not with each task.
@@ -147,42 +139,8 @@ impl Place {
     }
 }
 
-/// Whether it only words and casts tasks: it runs nothing on the host, and lifts no safeguard.
-fn is_harmless(spec: &Spec) -> bool {
-    let is_plain = |profile: &AgentSpec| {
-        profile.env.is_empty()
-            && profile.mounts.is_empty()
-            && profile.adapter_options.dangerously_skip_permissions != Some(true)
-    };
-    let Spec {
-        name,
-        project,
-        profiles,
-        submit,
-        teams,
-        strategies,
-        tui,
-        multiplexer,
-        adapters,
-        skills,
-        ..
-    } = spec.clone();
-    profiles.values().all(is_plain)
-        && adapters.values().all(|adapter| *adapter == Adapter::default())
-        && *spec
-            == Spec {
-                name,
-                project,
-                profiles,
-                submit,
-                teams,
-                strategies,
-                tui,
-                multiplexer,
-                adapters,
-                skills,
-                ..Spec::default()
-            }
+fn load(source: &Source) -> Result<Loaded, Failure> {
+    Ok(volery_config::load_or_default(source, &volery_config::variable)?)
 }
 
 fn missing_multiplexer(spec: &Spec) -> Option<String> {

@@ -79,7 +79,11 @@ impl Project {
     }
 
     pub fn served_by(server: ModelServer, yaml: &str) -> Self {
-        let env = vec![("MODEL_URL", server.url()), ("MODEL_KEY", KEY.into())];
+        let env = vec![
+            ("MODEL_URL", server.url()),
+            ("MODEL_KEY", KEY.into()),
+            ("VOLERY_TRUST", "1".into()),
+        ];
         let project = Self { scratch: tempfile::tempdir().unwrap(), server, env };
         project.write("base.yaml", BASE);
         project.configure(yaml);

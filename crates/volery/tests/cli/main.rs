@@ -78,4 +78,5 @@ mod tmux;
 mod toolpack_hooks;
 mod toolpack_uses;
 mod toolpacks;
+mod trust;
 mod tui;

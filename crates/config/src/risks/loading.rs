@@ -1,0 +1,104 @@
+//! What loading itself drew into a `Spec`, and which of its risks are the user's own doing.
+
+use std::path::Path;
+
+use volery_secrets::{holds_credential, is_secret_file, is_secret_under};
+use volery_spec::Spec;
+
+use super::{Effect, Risk, is_home, of_spec};
+use crate::Env;
+use crate::folder::roles::{IN_PROJECT, UserFile};
+use crate::folder::{places, server};
+use crate::placeholders::placeholders;
+use crate::report::Report;
+use crate::root::{git_root, real};
+use crate::settings::At;
+
+pub(crate) struct Loading<'a> {
+    pub root: &'a Path,
+    pub top: At<'a>,
+    pub redacted: &'a [String],
+    pub user_files: &'a [UserFile],
+    pub report: &'a Report,
+    pub env: Env<'a>,
+}
+
+impl Loading<'_> {
+    pub fn risks(&self, spec: &Spec) -> Vec<Risk> {
+        let Self { root, top, report, env, .. } = *self;
+        let repository = git_root(root).filter(|it| !is_home(it, env)).unwrap_or(root);
+        // Volery looks in these by itself. A link in one of them may still lead elsewhere.
+        let mut usual = places::skill_folders(root, env, None);
+        usual.extend(places::project_profile_folders(root, env));
+        usual.extend(places::path_in(places::CONFIG_VARIABLE, root, env));
+        let (usual, mut own): (Vec<_>, Vec<_>) =
+            usual.into_iter().partition(|folder| folder.starts_with(repository));
+        own.extend(places::user_profile_folders(env));
+        let is_own = |path: &Path| own.iter().any(|folder| path.starts_with(folder));
+
+        let files = report.files().filter(|(id, file)| {
+            !is_own(&file.path) && !self.user_files.iter().any(|it| it.files.contains(id))
+        });
+        let files: Vec<_> = files.map(|(_, file)| file).collect();
+        let is_all_own = is_home(root, env)
+            || files.is_empty()
+            || !files.iter().any(|file| file.path.starts_with(repository))
+                && !places::config_folders(root, env).iter().any(|it| it.starts_with(repository));
+
+        let mut risks = of_spec(spec, root);
+        for risk in &mut risks {
+            let skill =
+                spec.skills.iter().find(|it| risk.setting == format!("skills.{}.folder", it.0));
+            let profile = spec.profiles.keys().find(|id| {
+                risk.setting.rsplit_once('.').is_some_and(|it| it.0 == format!("profiles.{id}"))
+            });
+            risk.is_users_own = match (skill, profile) {
+                (Some((name, _)), _) if top.get("skills").get(name).is_written() => false,
+                (Some((name, skill)), _) => own.iter().chain(&usual).any(|folder| {
+                    let found = folder.join(name);
+                    let found = if is_own(folder) { real(&found) } else { found };
+                    skill.folder.as_ref() == Some(&found)
+                }),
+                (_, Some(id)) => !top.get("profiles").get(id.as_str()).get(IN_PROJECT).is_written(),
+                _ => risk.setting == "project_root" && !top.get("project_root").is_written(),
+            };
+        }
+        let key_files = crate::secrets::files(spec);
+        let mut stored = None;
+        for file in files {
+            let path = real(&file.path);
+            let is_within = path.starts_with(root) || usual.iter().any(|it| path.starts_with(it));
+            // A key file is judged with the setting that sends it.
+            if !is_within || is_private(&path, root) && !key_files.contains(&path) {
+                risks.push(Risk::new("file", &path, Effect::ReadsFiles));
+            }
+            for name in placeholders(&file.text).map(|it| it.name) {
+                let Some(value) = env(name).filter(|value| is_secret(name, value)) else {
+                    continue;
+                };
+                let stored = stored.get_or_insert_with(|| crate::render::to_json(spec).to_string());
+                let is_redacted =
+                    self.redacted.iter().any(|it| it.contains(&value) || value.contains(it));
+                if is_redacted
+                    || stored.contains(serde_json::Value::from(value).to_string().trim_matches('"'))
+                {
+                    risks.push(Risk::new("variable", name, Effect::PassesSecret));
+                }
+            }
+        }
+        risks.extend(server::risks(root, env));
+        risks.iter_mut().for_each(|risk| risk.is_users_own |= is_all_own);
+        risks
+    }
+}
+
+/// Within the root, but the user's and not the repository's.
+fn is_private(path: &Path, root: &Path) -> bool {
+    path.strip_prefix(root).is_ok_and(|within| within.iter().any(|part| part == ".git"))
+        || is_secret_file(path)
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let has_password = url::Url::parse(value).is_ok_and(|url| url.password().is_some());
+    !value.is_empty() && (is_secret_under(name, value) || holds_credential(value) || has_password)
+}

@@ -1,0 +1,129 @@
+//! `volery trust`, and the same question when another command meets an untrusted setting.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use serde_json::{Value, json};
+use volery_config::Loaded;
+use volery_config::risks::{self, Risk};
+use volery_core::Refusal;
+use volery_runtime::trust::{self, Listing, Trust, Untrusted, Work};
+use volery_runtime::{Client, Command, Error, Home, ProjectDir, View};
+
+use crate::exit::{Exit, Failure};
+use crate::output::note;
+use crate::project::Context;
+use crate::prompt::{Prompt, confirm};
+
+#[derive(Args)]
+pub struct TrustArgs {
+    /// The project file, or a root [default: volery.yaml]
+    file: Option<PathBuf>,
+    /// Forget all that is trusted in this root
+    #[arg(long)]
+    revoke: bool,
+}
+
+/// With no terminal, running the command is the answer.
+pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure> {
+    if context.credential()?.is_some() {
+        let why = "only the user can trust a configuration";
+        return Err(Error::from(Refusal::Forbidden(why.into())).into());
+    }
+    let source = match args.file.map(|file| context.cwd.join(file)) {
+        Some(root) if root.is_dir() => Context { cwd: root, ..context.clone() }.source(None)?,
+        file => context.source(file)?,
+    };
+    let loaded = volery_config::load_or_default(&source, &volery_config::variable)?;
+    let mut trust = Trust::of(&loaded.root)?;
+    if args.revoke {
+        trust.revoke()?;
+        note(format_args!("Nothing in {} is trusted now.", loaded.root.display()));
+        return Ok(Exit::Done);
+    }
+    let mut risks = trust::risks_of(&loaded, Work::Any);
+    // A project goes on with what it has pinned while a change to its files is in dispute.
+    let pinned = projects(&loaded).into_iter().filter_map(|dir| View::open(&dir).ok()?.spec().ok());
+    risks.extend(pinned.flat_map(|spec| risks::of_spec(&spec, &loaded.root)));
+    let own: Vec<_> = risks.iter().filter(|risk| risk.is_users_own).cloned().collect();
+    trust.grant(&own)?;
+    let untrusted =
+        Untrusted { root: loaded.root.clone(), file: None, risks: trust.lacking(&risks) };
+    if untrusted.risks.is_empty() {
+        note(format_args!("Nothing in {} waits for trust.", loaded.root.display()));
+        return Ok(Exit::Done);
+    } else if !Prompt::default().can_ask() {
+        trust.grant(&untrusted.risks)?;
+        let words = format!("Trusted in {}:{}", loaded.root.display(), Listing(&untrusted.risks));
+        context.output.table(&untrusted.risks, |_| words.clone(), "")?;
+    } else if !ask(&untrusted).await? {
+        return Ok(Exit::NeedsPerson);
+    }
+    // A running host has put these files aside, and no edit will make it look again.
+    for dir in projects(&loaded).into_iter().filter(|dir| dir.name() == loaded.spec.name) {
+        if dir.origin()?.sources.first() == loaded.sources.first()
+            && let Some(mut host) = Client::attach(&dir, false).await?
+        {
+            host.send(Command::Configure(Arc::new(loaded.spec.clone()))).await?;
+        }
+    }
+    Ok(Exit::Done)
+}
+
+/// None while the place of their state is itself untrusted.
+fn projects(loaded: &Loaded) -> Vec<ProjectDir> {
+    let mut projects: Vec<_> = Home::of(&loaded.root).iter().flat_map(Home::projects).collect();
+    projects.retain(|dir| dir.origin().is_ok_and(|origin| origin.root == loaded.root));
+    projects
+}
+
+/// Shows the settings at the terminal, and returns whether the user now trusts them.
+pub async fn ask(Untrusted { root, risks, .. }: &Untrusted) -> Result<bool, Failure> {
+    note(format_args!("{} has settings that need your trust:{}\n", root.display(), Listing(risks)));
+    let is_trusted = confirm("Trust these settings?").await;
+    match is_trusted {
+        true => Trust::of(root)?.grant(risks)?,
+        false => note("Nothing was started. `volery trust` asks again."),
+    }
+    Ok(is_trusted)
+}
+
+/// What `check` says of the risky settings.
+pub struct Summary {
+    trusted: Vec<Risk>,
+    waiting: Vec<Risk>,
+}
+
+impl Summary {
+    pub fn of(loaded: &Loaded) -> Result<Self, Failure> {
+        let (trust, mut risks) = (Trust::of(&loaded.root)?, trust::risks_of(loaded, Work::Any));
+        risks.retain(|risk| !risk.is_users_own);
+        let waiting = if trust::is_blanket() { Vec::new() } else { trust.lacking(&risks) };
+        risks.retain(|risk| !waiting.contains(risk));
+        Ok(Self { trusted: risks, waiting })
+    }
+
+    /// Those that wait, in the form of the other lines of `check --json`.
+    pub fn notices(&self) -> Vec<Value> {
+        let notice = |risk: &Risk| {
+            let message = format!("`{}` is not trusted", risk.setting);
+            json!({"severity": "notice", "message": message, "help": "run `volery trust`", "risk": risk})
+        };
+        self.waiting.iter().map(notice).collect()
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (state, risks) in
+            [("are trusted", &self.trusted), ("wait for `volery trust`", &self.waiting)]
+        {
+            if !risks.is_empty() {
+                write!(f, "\n\nRisky settings that {state}:{}", Listing(risks))?;
+            }
+        }
+        Ok(())
+    }
+}
