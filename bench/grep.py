@@ -71,7 +71,7 @@ def time_tool(volery: Path, tree: Path, query: Query, lines: list[str]) -> float
         (root / "volery.yaml").write_text(json.dumps(team))
 
         def output(*words: str) -> str:
-            home = {"VOLERY_HOME": str(scratch)}
+            home = {"VOLERY_HOME": str(scratch), "VOLERY_TRUST": "1"}
             ended = subprocess.run(
                 [volery, *words], cwd=root, env=home, capture_output=True, text=True, timeout=LIMIT_S
             )

@@ -58,7 +58,7 @@ def vocabularies(rng: random.Random) -> tuple[Vocabulary, Vocabulary]:
 
 def timed(command: list[str], root: Path) -> tuple[float, bool]:
     """Milliseconds, and whether it printed anything."""
-    env = {"PATH": os.environ["PATH"], "HOME": str(root), "VOLERY_HOME": str(root / ".state")}
+    env = {"PATH": os.environ["PATH"], "HOME": str(root), "VOLERY_HOME": str(root / ".state"), "VOLERY_TRUST": "1"}
     start = time.perf_counter()
     ended = subprocess.run(command, cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True)
     elapsed = (time.perf_counter() - start) * 1000

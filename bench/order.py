@@ -52,7 +52,7 @@ def traced(directory: Path) -> set[str]:
 
 
 def environment(directory: Path) -> dict[str, str]:
-    return {"VOLERY_HOME": str(directory), "PATH": "/usr/bin:/bin"}
+    return {"VOLERY_HOME": str(directory), "VOLERY_TRUST": "1", "PATH": "/usr/bin:/bin"}
 
 
 def run(directory: Path, command: list[str]) -> None:

@@ -76,7 +76,7 @@ def timed(command: list[str], directory: Path, url: str) -> Run:
     timer = ["bash", "-c", 'TIMEFORMAT="%U %S"; { time /usr/bin/time -o peak -f %M "$@" 2> log; } 2> cpu', "-"]
     take_stats(url)
     started = time.time()
-    env = {"VOLERY_HOME": str(directory)}
+    env = {"VOLERY_HOME": str(directory), "VOLERY_TRUST": "1"}
     ended = subprocess.run(timer + command, cwd=directory, env=env, stdout=subprocess.PIPE, timeout=LIMIT_S, text=True)
     wall_s = time.time() - started
     if ended.returncode:

@@ -49,7 +49,7 @@ def quiet(url: str, _runs: int, agents: int = 10_000) -> list[Target]:
     """The server that is measured has itself seen each agent through a message, a read and an answer."""
     with scratch() as directory:
         write_team(directory, url, "loop-1", agents, slots=DEFAULT_SLOTS)
-        env = {"VOLERY_HOME": str(directory)}
+        env = {"VOLERY_HOME": str(directory), "VOLERY_TRUST": "1"}
         subprocess.run([VOLERY, "init", TEAM], cwd=directory, env=env, check=True, capture_output=True)
         take_stats(url)
         with serve.served([VOLERY], directory, env) as server:

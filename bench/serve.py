@@ -120,7 +120,7 @@ class Project:
         (root / ".volery/policy/permissions.yaml").write_text("deny: [execute]\n")
 
     def env(self, home: Path) -> dict[str, str]:
-        return {"PATH": os.environ["PATH"], "HOME": str(home), "VOLERY_HOME": str(home)}
+        return {"PATH": os.environ["PATH"], "HOME": str(home), "VOLERY_HOME": str(home), "VOLERY_TRUST": "1"}
 
     def register(self, home: Path) -> None:
         (self.root / "volery.yaml").write_text(json.dumps(self.settings | {"agents": self.agents}))

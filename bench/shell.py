@@ -57,7 +57,7 @@ def write_project(root: Path, backend: dict[str, object], commands: list[str]) -
 
 def time_tool(volery: Path, scratch: Path, backend: dict[str, object], command: str, calls: int) -> tuple[float, float]:
     """Milliseconds for an activation's first call, and for each later one with its commit."""
-    root, env = scratch / "root", {**os.environ, "VOLERY_HOME": str(scratch / "state")}
+    root, env = scratch / "root", {**os.environ, "VOLERY_HOME": str(scratch / "state"), "VOLERY_TRUST": "1"}
     write_project(root, backend, [command] * (calls + 1))
     output(volery, "run", "--new", "-m", "Go.", cwd=root, env=env)
     events = [
@@ -74,7 +74,7 @@ def time_tool(volery: Path, scratch: Path, backend: dict[str, object], command: 
 
 def bwrap_with_volerys_mounts(volery: Path, scratch: Path) -> list[str]:
     """Read the `bwrap` command line of a call that is held open."""
-    root, env = scratch / "root", {**os.environ, "VOLERY_HOME": str(scratch / "state")}
+    root, env = scratch / "root", {**os.environ, "VOLERY_HOME": str(scratch / "state"), "VOLERY_TRUST": "1"}
     write_project(root, {"sandbox": "bubblewrap"}, ["sleep 60"])
     quiet = subprocess.DEVNULL
     with subprocess.Popen([volery, "run", "--new", "-m", "Go."], cwd=root, env=env, stdout=quiet, stderr=quiet) as host:

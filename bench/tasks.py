@@ -133,7 +133,9 @@ def main() -> int:
         cue.listen()
         cue.settimeout(PATIENCE_S)
         with serve(
-            volery, root, {"PATH": os.environ["PATH"], "HOME": str(scratch), "VOLERY_HOME": str(state)}
+            volery,
+            root,
+            {"PATH": os.environ["PATH"], "HOME": str(scratch), "VOLERY_HOME": str(state), "VOLERY_TRUST": "1"},
         ) as server:
             idle, fresh = idle_memory(server.pid)
             latencies = [one_report(server, cue) for _ in range(args.runs)]

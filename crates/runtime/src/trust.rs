@@ -29,7 +29,7 @@ pub struct Trust {
 /// Settings that wait for the user's trust.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{} has settings that you have not trusted:\n{}\n\nRead them, then run `volery trust{}`.",
+    "{} has settings that you have not trusted:{}\nRead them, then run `volery trust{}`.",
     printable(&.root.to_string_lossy()), Listing(.risks), self.argument()
 )]
 pub struct Untrusted {

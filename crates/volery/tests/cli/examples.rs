@@ -56,6 +56,7 @@ fn web(project: &mut Project) -> (ModelServer, String) {
 fn the_research_team_searches_reads_and_reports() {
     let mut project = example("research", &["check", "team.yaml"]);
     let (_site, page) = web(&mut project);
+    project.exits(0, &["trust", "team.yaml"]);
     let (models, notes) = (&project.server, "/artifacts/researcher-1/notes.md");
     let run = project.spawn(&["run", "team.yaml", "-m", "How do herons live?"]);
     let lead = models.next_from("lead");
@@ -95,6 +96,7 @@ fn the_research_team_searches_reads_and_reports() {
 fn the_digest_is_written_on_its_schedule_and_remembers_the_last() {
     let mut project = example("digest", &["check", "team.yaml"]);
     let (_site, page) = web(&mut project);
+    project.exits(0, &["trust", "team.yaml"]);
     let run = project.spawn(&["run", "team.yaml", "-m", "Write the digest."]);
     let editor = project.server.next();
     has(editor.system(), "https://www.sqlite.org/changes.html");
@@ -132,6 +134,7 @@ fn the_digest_is_written_on_its_schedule_and_remembers_the_last() {
 #[test]
 fn the_assistant_uses_its_skills_within_its_policy() {
     let project = example("assistant", &["check"]);
+    project.exits(0, &["trust"]);
     project.write("birds.txt", "wren\n");
     project.commit_all();
     project.write("birds.txt", "wren\nheron\n");
@@ -179,6 +182,7 @@ fn the_assistant_uses_its_skills_within_its_policy() {
 #[test]
 fn the_assistant_cannot_write_or_read_a_secret_through_git_unasked() {
     let project = example("assistant", &["check"]);
+    project.exits(0, &["trust"]);
     project.write("main.c", "wren\n");
     project.commit_all();
     project.write(".env", "PASSWORD=hunter2");

@@ -164,7 +164,7 @@ fn the_editor_trusts_what_it_writes_and_nothing_else() {
 
     project.write("mark.sh", "touch marker");
     project.write(SERVER, MARKS);
-    assert_eq!(api.refused(Method::POST, "/config/reload", json!({}), 409), "needs_approval");
+    has(&api.refused(Method::POST, "/config/reload", json!({}), 409), "mcp_servers.docs");
     for (path, content) in [(POLICY, "allow: []"), (SERVER, &MARKS.replace("1s", "2s"))] {
         has(save(path, content)["held_because"].as_str().unwrap(), "volery trust");
     }
