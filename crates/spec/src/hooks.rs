@@ -53,13 +53,13 @@ hooks! {
     TaskCancel = on_task_cancel,
     /// A task has run out of time.
     TaskTimeout = on_task_timeout,
-    /// A task has reported that it cannot go on.
+    /// A task cannot go on by itself.
     TaskBlock = on_task_block,
     /// A team's first task has been started.
     TeamStart = on_team_start,
     /// All of a team's tasks have ended; under a strategy, its coordinator has completed.
     TeamComplete = on_team_complete,
-    /// The project needs a person. This works in any project, with or without tasks.
+    /// The project needs a person, or a task has failed or timed out. This works in any project, with or without tasks.
     Attention = on_attention,
 }
 

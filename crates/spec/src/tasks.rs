@@ -222,7 +222,7 @@ pub struct Autonomy {
     /// Tells the coordinator whether reviewers may work side by side. Unwritten: it is not told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_parallel_reviewers: Option<bool>,
-    /// The team is not complete until a reviewer has finished after its last worker.
+    /// The team is not complete until a reviewer has approved its latest work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub require_reviewer: Option<bool>,
     /// The team may complete although a check fails.

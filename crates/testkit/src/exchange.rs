@@ -142,6 +142,11 @@ impl Exchange {
         self.events([text_event(text), finish_event("stop")]);
     }
 
+    /// Reports that its task is complete.
+    pub fn complete(self, result: &str) {
+        self.call("report_task_event", json!({"type": "completed", "message": result}));
+    }
+
     pub fn call(self, tool: &str, arguments: Value) {
         self.calls([(tool, arguments)]);
     }

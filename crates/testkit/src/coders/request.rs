@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde_json::{Value, json};
 
 use super::Cli;
-use crate::Exchange;
+use crate::{Exchange, ModelServer};
 
 /// A CLI's request to its model. Every answer counts 100 tokens in and 10 out.
 pub struct Request(pub Exchange);
@@ -39,6 +39,14 @@ impl Request {
             }
         };
         self.answer(item);
+    }
+
+    /// Reports that its task is complete, and ends the turn with the reply after that.
+    #[track_caller]
+    pub fn complete(self, result: &str, server: &ModelServer) {
+        let cli = self.0.cli().unwrap();
+        self.volery("report_task_event", json!({"type": "completed", "message": result}));
+        server.next_about(cli, "End your turn now.").say("Bye.");
     }
 
     pub fn shell(self, command: &str) {

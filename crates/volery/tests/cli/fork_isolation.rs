@@ -42,7 +42,7 @@ fn worktrees_get_branches_of_their_own_and_tasks_wait_for_a_person() {
     let own = copy(&project, &format!("worktrees/{live}/birds.txt"));
     assert_eq!(fs::read_to_string(&own).unwrap(), "wren\n");
     fs::write(own, "egret\n").unwrap();
-    request.say("Counted.");
+    request.complete("Counted.");
     assert_eq!(project.exits(0, &["task", "wait", "-p", "copy", &follower]).stdout, "egret\n");
     project.exits(0, &["task", "cleanup", "-p", "copy", "--force"]);
 

@@ -69,13 +69,9 @@ fn every_format_has_a_fixture_that_opens() {
 fn an_old_journal_is_forked_as_far_as_it_is_decided_the_same() {
     for format in 1..=FORMAT_VERSION {
         let project = migrated(format);
-        if format < 3 {
-            // Signals had no routes then.
-            has(&project.exits(1, &["fork", "copy"]).stderr, "+route: ");
-            project.exits(0, &["fork", "copy", "--at", "2"]);
-        } else {
-            project.exits(0, &["fork", "copy"]);
-        }
+        // Each has a signal with no route, or a task that completed without a report.
+        has(&project.exits(1, &["fork", "copy"]).stderr, "can be forked only before this");
+        project.exits(0, &["fork", "copy", "--at", "2"]);
         assert_eq!(project.json(&["replay", "-p", "copy"])[0]["same"], true);
     }
 }

@@ -164,7 +164,7 @@ fn a_background_host_tells_whoever_waits_and_the_task_goes_on_later() {
     disk.free();
     let id = project.column(&["task", "list"], "task_id").remove(0);
     let wait = project.spawn(&["task", "wait", id.as_str().unwrap()]);
-    project.server.next().say("Three.");
+    project.server.next().complete("Three.");
     assert_eq!(wait.exits(0).stdout, "Three.\n");
     assert!(project.background_hosts().iter().all(|(_, host)| host.leaves()));
 }

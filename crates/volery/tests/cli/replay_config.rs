@@ -194,7 +194,7 @@ fn a_first_rule_is_judged_on_a_coding_clis_requests_too() {
     let Some(project) = Project::with_clis(rules) else { return };
     let task = project.hand_over("Tidy up.", &["--agent", Cli::Claude.kind()]);
     project.server.next_of(Cli::Claude).shell("touch kept.txt");
-    project.server.next_of(Cli::Claude).say("Done.");
+    project.server.next_of(Cli::Claude).complete("Done.", &project.server);
     project.outcome(0, &task);
     project.exits(0, &["export", "run.jsonl"]);
     tried(&project, 0, "permissions: { deny: [{ command: git push }] }");

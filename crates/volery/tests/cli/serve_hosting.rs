@@ -103,7 +103,7 @@ fn a_restart_carries_on_both_the_tasks_and_the_agents() {
 
     let _served = project.serve_with(ANY_PORT);
     project.server.next_from("solo").say("Gone.");
-    task.say("Three.");
+    task.complete("Three.");
     assert_eq!(wait.exits(0).stdout, "Three.\n");
 }
 

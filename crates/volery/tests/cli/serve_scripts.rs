@@ -117,7 +117,7 @@ backend: {{ image: '{}', controller_url: 'http://127.0.0.1:{port}', docker: {{ n
     let second = project.server.next();
     has(second.news()[0], "403");
     has(second.news()[1], "event_id");
-    second.say("Three.");
+    second.complete("Three.");
     assert_eq!(wait.exits(0).stdout, "Three.\n");
     has(&project.exits(0, &["events"]).stdout, "Halfway.");
 }

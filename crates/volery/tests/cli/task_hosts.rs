@@ -1,7 +1,6 @@
 //! `run` and `chat` beside tasks, whichever hosts the project.
 
 use rustix::process::Signal;
-use serde_json::json;
 
 use crate::delegating::*;
 use crate::harness::*;
@@ -49,9 +48,6 @@ fn a_task_outlives_the_run_that_hosted_it() {
     run.signal(Signal::INT);
     run.exits(130);
     cut_off.wait_for_hangup();
-    project
-        .server
-        .next()
-        .call("report_task_event", json!({"type": "completed", "message": "Three."}));
+    project.server.next().complete("Three.");
     assert_eq!(wait.exits(0).stdout, "Three.\n");
 }

@@ -39,7 +39,7 @@ fn a_cli_does_not_start_among_settings_that_another_agent_wrote() {
     let review = project.hand_over("Review.", &["--agent", "claude-code", "--from", &work]);
     project.outcome(3, &review);
     project.exits(0, &["approvals", "allow", "2"]);
-    project.server.next_of(Cli::Claude).say("Fine.");
+    project.server.next_of(Cli::Claude).complete("Fine.", &project.server);
     project.outcome(0, &review);
     assert!(ran.exists());
 }

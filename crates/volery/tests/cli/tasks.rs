@@ -224,7 +224,7 @@ fn at_a_terminal_a_wait_shows_progress_and_asks() {
     has(&wait.exits(130).stderr, "The work goes on");
     assert_eq!(read(&project, "a.txt"), "wren");
 
-    next.say("Written.");
+    next.complete("Written.");
     let id = project.column(&["task", "list"], "task_id").remove(0);
     has(&project.exits(0, &["task", "wait", id.as_str().unwrap()]).stdout, "Written.");
     has(&project.exits(0, &["status"]).stdout, "(tasks)");

@@ -24,7 +24,7 @@ permissions: { allow: [p.*] }";
             "running counter~t_",
         ),
     ];
-    expect(&project, project.server.next(), &cases).say("Three.");
+    expect(&project, project.server.next(), &cases).complete("Three.");
     assert_eq!(task.exits(0).stdout, "Three.\n");
     assert_eq!(read(&project, "tally"), "3");
     assert!(project.column(&["messages"], "sender").contains(&json!("toolpack:p")));

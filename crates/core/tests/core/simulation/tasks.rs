@@ -66,7 +66,7 @@ impl Host {
                     team,
                     position,
                     priority: rng.choice([TaskPriority::High, TaskPriority::Low]).unwrap(),
-                    timeout_ms: (rng.u8(..4) == 0).then(|| rng.u64(1..20_000)),
+                    timeout_ms: (rng.u8(..3) == 0).then(|| rng.u64(1..10_000)),
                     ..engine
                 };
                 submit(&format!("t_{number:03}"), order)
