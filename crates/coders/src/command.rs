@@ -15,7 +15,7 @@ pub(crate) async fn run(
     mut orders: UnboundedReceiver<Order>,
     news: &mut (dyn FnMut(News) + Send),
 ) -> Ending {
-    let mut process = match Process::start(&launch.program(), &launch.scratch).await {
+    let mut process = match Process::start(&launch.program(), launch).await {
         Ok(process) => process,
         Err(why) => return Ending::Failed(why),
     };

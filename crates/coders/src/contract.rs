@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use volery_sandbox::Masks;
 use volery_spec::{Adapter, AdapterOptions, AgentKind};
 
 /// All that one start of a CLI needs. It has no `Debug`, as `env` holds secrets.
@@ -18,6 +19,7 @@ pub struct Launch {
     pub bypass: bool,
     /// `cwd` is its own worktree, where a pane need not ask before an edit.
     pub edits_freely: bool,
+    pub paths: PathRules,
     pub model: Option<String>,
     pub cwd: PathBuf,
     /// The whole environment.
@@ -29,6 +31,19 @@ pub struct Launch {
     pub scratch: PathBuf,
     /// The last [`News::Bookmark`] of the conversation to go on with.
     pub bookmark: Option<String>,
+}
+
+/// What a CLI may not touch, or only after asking. The patterns are those of the project's rules.
+#[derive(Clone, Default)]
+pub struct PathRules {
+    /// These hold for every engine, and for all that it starts, whatever it asks about.
+    pub masks: Masks,
+    pub unreadable: Vec<String>,
+    pub unwritable: Vec<String>,
+    /// A read of one of these must be put to Volery.
+    pub asking: Vec<String>,
+    /// The names of the secret files that are there now.
+    pub secret_names: Vec<String>,
 }
 
 /// Volery's MCP server, on stdio. The CLI knows it as `volery`, and calls its tools unasked.

@@ -56,7 +56,7 @@ pub fn interactive(launch: &Launch, prompt: &str) -> Result<Program, String> {
     program.args.extend(last);
     match program.args.iter().find(|it| it.len() > MAX_ARGUMENT_BYTES || it.contains('\0')) {
         Some(_) => Err("the instructions and prompt are over 128 KiB or hold a NUL, which a command line cannot: run headless".into()),
-        None => Ok(program),
+        None => Ok(launch.paths.masks.around(&program)),
     }
 }
 

@@ -42,11 +42,9 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) async fn start(
-        program: &Program,
-        scratch: &std::path::Path,
-    ) -> Result<Self, String> {
-        let started = program.start_alone(&scratch.join("lock")).await;
+    pub(crate) async fn start(program: &Program, launch: &crate::Launch) -> Result<Self, String> {
+        let started =
+            launch.paths.masks.around(program).start_alone(&launch.scratch.join("lock")).await;
         let started = started.map_err(|error| format!("cannot run `{}`: {error}", program.name))?;
         Ok(Self {
             stdin: Some(started.stdin),

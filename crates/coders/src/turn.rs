@@ -135,7 +135,7 @@ pub(crate) async fn run(
     news: &mut (dyn FnMut(News) + Send),
 ) -> Ending {
     let name = launch.kind.as_str();
-    let mut process = match Process::start(&program, &launch.scratch).await {
+    let mut process = match Process::start(&program, launch).await {
         Ok(process) => process,
         Err(why) => return Ending::Failed(why),
     };

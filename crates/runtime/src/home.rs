@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use volery_config::Source;
 use volery_config::risks::Effect;
+use volery_sandbox::{DraftFile, Guard};
 use volery_spec::{AgentId, text};
 
 use crate::disk::make_private;
@@ -180,9 +180,9 @@ impl Home {
         make_private(&dir.path).map_err(at(&dir.path))?;
         let file = dir.path.join(ORIGIN);
         if !file.exists() {
-            match dir.stage(&origin.json(&file)?)?.persist_noclobber(&file) {
-                Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(at(&file)(lost.error));
+            match dir.stage(&origin.json(&file)?)?.keep_as(&file) {
+                Err(lost) if lost.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(at(&file)(lost));
                 }
                 _ => {}
             }
@@ -302,7 +302,10 @@ impl ProjectDir {
                 lock = self.try_lock()?;
             }
         }
-        lock.ok_or_else(|| self.is_running())
+        let lock = lock.ok_or_else(|| self.is_running())?;
+        // The folder may be about to go, with the record of a command whose host was killed.
+        Guard::new(self.path.clone()).recover();
+        Ok(lock)
     }
 
     pub(crate) fn is_running(&self) -> Error {
@@ -339,15 +342,15 @@ impl ProjectDir {
         if fs::read(&path).is_ok_and(|old| old == bytes) {
             return Ok(());
         }
-        self.stage(bytes)?.persist(&path).map(drop).map_err(|error| at(&path)(error.error))
+        self.stage(bytes)?.replace(&path).map_err(at(&path))
     }
 
-    fn stage(&self, bytes: &[u8]) -> Result<NamedTempFile, Error> {
+    fn stage(&self, bytes: &[u8]) -> Result<DraftFile, Error> {
         let stage = || {
-            let mut file = NamedTempFile::new_in(&self.path)?;
-            file.write_all(bytes)?;
-            file.as_file().sync_data()?;
-            Ok(file)
+            let draft = DraftFile::new_in(&self.path, 0o600)?;
+            draft.file().write_all(bytes)?;
+            draft.file().sync_data()?;
+            Ok(draft)
         };
         stage().map_err(at(&self.path))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
-use crate::{Captured, View};
+use crate::{Captured, Denied, Guarded, View};
 
 /// One shell command and its rights. It has no `Debug`, as `env` may hold secrets.
 #[derive(Clone)]
@@ -20,6 +20,9 @@ pub struct Command {
     /// Added to the sandbox's own variables, and seen by nothing but the command.
     pub env: Vec<(String, String)>,
     pub view: View,
+    pub denied: Denied,
+    /// Without it, nothing is undone after the command.
+    pub guarded: Option<Guarded>,
     pub network: Network,
     pub timeout: Duration,
     /// How many bytes to keep at each end of each output stream.
@@ -34,6 +37,8 @@ pub struct Finished {
     pub stderr: Captured,
     /// Whether background processes outlived the command and had to be ended.
     pub ended_background: bool,
+    /// What was undone of its changes, in words for the model.
+    pub undone: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,11 +8,12 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{docker, os, supervisor, tether};
+use crate::{docker, drafts, os, supervisor, tether};
 
 const FLAG: &str = "--internal-role";
 pub(crate) const SUPERVISOR: [&str; 2] = [FLAG, "supervisor"];
 pub(crate) const TETHER: [&str; 2] = [FLAG, "tether"];
+pub(crate) const SWEEPER: [&str; 2] = [FLAG, "sweeper"];
 pub(crate) const WARDEN: [&str; 2] = [FLAG, "warden"];
 
 /// Starting an executable that ignores the flag would run its `main` again, perhaps without end.
@@ -28,6 +29,9 @@ pub fn run_helper_if_asked() {
     }
     if is_asked_for(TETHER[1]) {
         tether::run();
+    }
+    if is_asked_for(SWEEPER[1]) {
+        drafts::run_sweeper();
     }
     if is_asked_for(WARDEN[1]) {
         docker::warden::run();

@@ -11,14 +11,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::os;
 
+pub(crate) const TMP: &str = "/tmp";
+
 /// The host paths that an agent is given, as configured. All are absolute.
 #[derive(Debug, Clone, Default)]
 pub struct View {
     pub visible: Vec<Visible>,
     /// Unreadable even inside a visible folder. A visible path inside one of these stays visible.
     pub hidden: Vec<PathBuf>,
-    /// Read-only even inside a writable folder, where the sandbox can do that.
+    /// Read-only even inside a writable folder. Where a sandbox cannot do that, a change is undone.
     pub protected: Vec<PathBuf>,
+    /// Without one, a command's temporary files last no longer than its sandbox.
+    pub temp: Option<Temp>,
+}
+
+/// A writable folder that is the command's `TMPDIR`.
+#[derive(Debug, Clone)]
+pub struct Temp {
+    /// Only the host may write in the folder above it.
+    pub path: PathBuf,
+    /// Whether `/tmp` is a second name for it, as in a sandbox that has mounts.
+    pub is_tmp: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -56,6 +69,8 @@ pub(crate) struct Alias {
 pub struct Layout {
     pub(crate) rules: Vec<Rule>,
     pub(crate) aliases: Vec<Alias>,
+    pub(crate) temp: Option<PathBuf>,
+    temp_is_tmp: bool,
 }
 
 impl Layout {
@@ -74,6 +89,11 @@ impl Layout {
             }));
             layout.add(real, if *writable { Access::Write } else { Access::Read });
         }
+        if let Some(Temp { path, is_tmp }) = &view.temp {
+            let real = plain.follow(path, &mut links)?;
+            layout.add(real.clone(), Access::Write);
+            (layout.temp, layout.temp_is_tmp) = (Some(real), *is_tmp);
+        }
         if let Some(link) = links.iter().find(|link| layout.lies_in_writable(link)) {
             return Err(io::Error::other(format!(
                 "a mount goes through {}, a symlink that agents can change; give the mount's \
@@ -89,9 +109,7 @@ impl Layout {
             // A loop of symlinks leads nowhere, which leaves only the links to protect.
             let real = plain.follow(path, &mut links).ok();
             for path in links.into_iter().chain(real) {
-                if layout.access(&path) == Some(Access::Write) {
-                    layout.add(path, Access::Protected);
-                }
+                layout.protect(&path);
             }
         }
         Ok(layout)
@@ -112,6 +130,37 @@ impl Layout {
         self.rules.push(Rule { path, access });
     }
 
+    /// The real path of the temporary folder.
+    pub fn temp(&self) -> Option<&Path> {
+        self.temp.as_deref()
+    }
+
+    /// Returns whether the path was writable until now.
+    pub(crate) fn protect(&mut self, real: &Path) -> bool {
+        let is_open = self.access(real) == Some(Access::Write);
+        self.rules.extend(is_open.then(|| Rule { path: real.into(), access: Access::Protected }));
+        is_open
+    }
+
+    /// Leaves no more than `access` to the path and all below it. Returns whether that is a change.
+    pub(crate) fn restrict(&mut self, real: &Path, access: Access) -> bool {
+        let is_change = match access {
+            Access::Hidden => self.access(real) != Some(Access::Hidden),
+            Access::Read => self.is_writable(real),
+            Access::Write | Access::Protected => false,
+        };
+        if is_change {
+            self.rules.retain(|it| it.access == Access::Hidden || !it.path.starts_with(real));
+            self.add(real.into(), access);
+        }
+        is_change
+    }
+
+    /// Whether it lies in a writable folder, with nothing but protection against a write.
+    pub(crate) fn is_writable(&self, real: &Path) -> bool {
+        matches!(self.access(real), Some(Access::Write | Access::Protected))
+    }
+
     /// Whether a command could rename or replace this path.
     pub(crate) fn lies_in_writable(&self, real: &Path) -> bool {
         self.rules
@@ -121,33 +170,12 @@ impl Layout {
 
     /// Resolves `path`, and adds the real path of each symlink on the way to `links`.
     fn follow(&self, path: &Path, links: &mut Vec<PathBuf>) -> io::Result<PathBuf> {
-        const MAX_LINKS: usize = 40;
-        let mut pending = self.without_alias(path);
-        if os::is_plainly_real(&pending) {
-            return Ok(pending.components().collect());
-        }
-        'restart: for _ in 0..MAX_LINKS {
-            let mut real = PathBuf::from("/");
-            let mut components = pending.components();
-            while let Some(component) = components.next() {
-                match component {
-                    Component::ParentDir => drop(real.pop()),
-                    Component::Normal(name) => {
-                        real.push(name);
-                        if let Ok(target) = real.read_link() {
-                            links.push(real.clone());
-                            real.pop();
-                            // A command under bubblewrap may well link to `/workspace/…`.
-                            pending = self.without_alias(&real.join(target).join(components));
-                            continue 'restart;
-                        }
-                    }
-                    _ => {}
-                }
-            }
-            return Ok(real);
-        }
-        Err(rustix::io::Errno::LOOP.into())
+        // A command under bubblewrap may well link to `/workspace/…`.
+        resolve(path.into(), |path| self.without_alias(&path), |link| links.push(link.into()))
+    }
+
+    pub(crate) fn is_alias(&self, path: &Path) -> bool {
+        self.without_alias(path) != path
     }
 
     /// The longest name wins, so a project that really lies in `/workspace/app` keeps that path.
@@ -158,8 +186,60 @@ impl Layout {
             .filter_map(|(name, real)| Some((real, path.strip_prefix(name).ok()?)))
             .map(|(real, rest)| (rest.as_os_str().len(), real, rest))
             .reduce(|best, next| if next.0 <= best.0 { next } else { best })
-            .map_or_else(|| path.to_owned(), |(_, real, rest)| real.iter().chain(rest).collect())
+            .map(|(_, real, rest)| real.iter().chain(rest).collect())
+            .or_else(|| self.in_temp(path))
+            .unwrap_or_else(|| path.to_owned())
     }
+
+    /// A folder in `/tmp` on the way to a visible path keeps its own meaning.
+    fn in_temp(&self, path: &Path) -> Option<PathBuf> {
+        let (temp, rest) = (self.temp.as_ref()?, path.strip_prefix(TMP).ok()?);
+        let is_taken = rest.iter().next().is_some_and(|step| {
+            let step = Path::new(TMP).join(step);
+            let names = self.rules.iter().filter(|it| it.access != Access::Hidden);
+            let mut names = names.map(|it| &it.path).chain(self.aliases.iter().map(|it| &it.name));
+            names.any(|name| name.starts_with(&step))
+        });
+        (self.temp_is_tmp && !is_taken).then(|| temp.iter().chain(rest).collect())
+    }
+}
+
+/// The real path that `path` means. `rename` is applied to it, and to the target of each symlink.
+/// `on_link` gets each symlink before it is read, and may remove it.
+pub(crate) fn resolve(
+    path: PathBuf,
+    rename: impl Fn(PathBuf) -> PathBuf,
+    mut on_link: impl FnMut(&Path),
+) -> io::Result<PathBuf> {
+    const MAX_LINKS: usize = 40;
+    let mut pending = rename(path);
+    if os::is_plainly_real(&pending) {
+        return Ok(pending.components().collect());
+    }
+    'restart: for _ in 0..MAX_LINKS {
+        let mut real = PathBuf::from("/");
+        let mut components = pending.components();
+        while let Some(component) = components.next() {
+            match component {
+                Component::ParentDir => drop(real.pop()),
+                Component::Normal(name) => {
+                    real.push(name);
+                    if !real.is_symlink() {
+                        continue;
+                    }
+                    on_link(&real);
+                    if let Ok(target) = real.read_link() {
+                        real.pop();
+                        pending = rename(real.join(target).join(components));
+                        continue 'restart;
+                    }
+                }
+                _ => {}
+            }
+        }
+        return Ok(real);
+    }
+    Err(rustix::io::Errno::LOOP.into())
 }
 
 impl Rule {

@@ -8,11 +8,14 @@ use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
+use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use volery_spec::text::one_line;
 
+use crate::guard::OpenCall;
 use crate::{Finished, Pipes, RunError, helper};
 
 /// Belongs to no runtime, so it can wait for a job on any.
@@ -27,6 +30,21 @@ pub(crate) struct Call {
     complaints: PipeReader,
     /// If not, the supervisor has left and nothing ran.
     pub(crate) is_accepted: bool,
+    vigil: Vigil,
+}
+
+/// Once dropped, keeps the call open until the supervisor's standard error shows that it has left.
+struct Vigil(Option<(PipeReader, Arc<OpenCall>)>);
+
+impl Drop for Vigil {
+    fn drop(&mut self) {
+        let Some((complaints, open)) = self.0.take() else { return };
+        std::thread::spawn(move || {
+            let mut closing = [PollFd::new(&complaints, PollFlags::empty())];
+            let _ = rustix::io::retry_on_intr(|| poll(&mut closing, None));
+            drop(open);
+        });
+    }
 }
 
 impl Lifeline {
@@ -47,13 +65,20 @@ impl Lifeline {
         Ok(Self { socket, complaints })
     }
 
-    pub(crate) async fn offer(self, job: &[u8], pipes: Option<&Pipes>) -> Result<Call, RunError> {
+    pub(crate) async fn offer(
+        self,
+        job: &[u8],
+        pipes: Option<&Pipes>,
+        open: Option<Arc<OpenCall>>,
+    ) -> Result<Call, RunError> {
+        let watched = open.map(|open| self.complaints.try_clone().map(|pipe| (pipe, open)));
+        let vigil = Vigil(watched.transpose().map_err(RunError::not_started)?);
         let is_there = Pipes::send(pipes, &self.socket).is_ok();
         let socket = tokio::net::UnixStream::from_std(self.socket);
         let mut socket = BufReader::new(socket.map_err(RunError::not_started)?);
         let is_accepted =
             is_there && socket.write_all(job).await.is_ok() && socket.read_u8().await.is_ok();
-        Ok(Call { socket, complaints: self.complaints, is_accepted })
+        Ok(Call { socket, complaints: self.complaints, is_accepted, vigil })
     }
 }
 
@@ -65,8 +90,9 @@ impl Call {
             // A failed read leaves no whole answer, which is handled below.
             let _ = self.socket.read_until(b'\n', &mut answer).await;
         }
-        let Self { socket, complaints, .. } = self;
+        let Self { socket, complaints, mut vigil, .. } = self;
         if let Ok(outcome) = serde_json::from_slice::<Result<_, RunError>>(&answer) {
+            vigil.0 = None;
             let socket = socket.into_inner().into_std().ok();
             return Ok((outcome?, socket.map(|socket| Lifeline { socket, complaints })));
         }

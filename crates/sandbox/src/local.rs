@@ -6,7 +6,7 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -15,11 +15,12 @@ use volery_spec::text::one_line;
 
 use crate::lifeline::Lifeline;
 use crate::machine::{MACHINE, system_program};
+use crate::mounts::temp_in;
 use crate::shape::Shape;
 use crate::supervisor::{Confinement, Job};
 use crate::{
-    Access, Backend, Command, Ending, Finished, Isolation, Layout, Pipes, RunError, Running, View,
-    Visible, helper, os,
+    Access, Backend, Command, Denied, Ending, Finished, Isolation, Layout, Request, RunError,
+    Running, Sandbox, View, Visible, helper, os,
 };
 
 /// How long past a command's timeout the supervisor may take to answer.
@@ -43,8 +44,8 @@ impl Backend for Local {
         }
     }
 
-    fn run(&self, command: Command, pipes: Option<Pipes>) -> Running {
-        Box::pin(self.clone().serve(command, pipes, None))
+    fn run(&self, request: Request) -> Running {
+        Box::pin(self.clone().serve(request, None))
     }
 
     fn separate(&self) -> Option<Arc<dyn Backend>> {
@@ -65,8 +66,8 @@ impl Backend for Keeper {
         self.local.isolation()
     }
 
-    fn run(&self, command: Command, pipes: Option<Pipes>) -> Running {
-        Box::pin(self.local.clone().serve(command, pipes, Some(self.idle.clone())))
+    fn run(&self, request: Request) -> Running {
+        Box::pin(self.local.clone().serve(request, Some(self.idle.clone())))
     }
 
     fn separate(&self) -> Option<Arc<dyn Backend>> {
@@ -98,7 +99,7 @@ impl Idle {
     }
 
     fn locked(&self) -> MutexGuard<'_, Vec<(Shape, Lifeline)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.0)
     }
 }
 
@@ -163,15 +164,17 @@ impl Local {
             env: Vec::new(),
             view: View {
                 visible: vec![Visible { path, alias: None, writable: true }],
-                hidden: Vec::new(),
                 protected: vec![protected],
+                ..View::default()
             },
+            denied: Denied::default(),
+            guarded: None,
             network: Network::Off,
             timeout: Duration::from_secs(20),
             keep_bytes: 500,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        match runtime.block_on(self.run(command, None)) {
+        match runtime.block_on(Sandbox::of(self.clone()).run(command)) {
             Ok(Finished { ending: Ending::Exited(0), .. }) => Ok(()),
             Ok(Finished { ending, stderr, .. }) => {
                 Err(io::Error::other(format!("{ending:?} {}", one_line(&stderr.head, 300))))
@@ -186,16 +189,15 @@ impl Local {
 
     async fn serve(
         self,
-        command: Command,
-        pipes: Option<Pipes>,
+        Request { command, layout, pipes, open }: Request,
         idle: Option<Idle>,
     ) -> Result<Finished, RunError> {
         let (patience, may_stay) = (command.timeout.saturating_add(PATIENCE), idle.is_some());
-        let prepared = Arc::new(blocking(move || self.prepare(&command, may_stay)).await?);
+        let prepared = Arc::new(blocking(move || self.prepare(&command, layout, may_stay)).await?);
         let place = idle.zip(prepared.bubblewrap.as_ref().map(|(_, shape)| shape));
         let calling = async {
             let offered = match place.as_ref().and_then(|(idle, shape)| idle.take(shape)) {
-                Some(kept) => Some(kept.offer(&prepared.job, pipes.as_ref()).await?),
+                Some(kept) => Some(kept.offer(&prepared.job, pipes.as_ref(), open.clone()).await?),
                 None => None,
             };
             let call = match offered.filter(|call| call.is_accepted) {
@@ -203,7 +205,7 @@ impl Local {
                 None => {
                     let anew = prepared.clone();
                     let lifeline = blocking(move || anew.start()).await?;
-                    lifeline.offer(&prepared.job, pipes.as_ref()).await?
+                    lifeline.offer(&prepared.job, pipes.as_ref(), open).await?
                 }
             };
             drop(pipes);
@@ -218,8 +220,12 @@ impl Local {
         Ok(finished)
     }
 
-    fn prepare(&self, command: &Command, may_stay: bool) -> io::Result<Prepared> {
-        let mut layout = Layout::of(&command.view)?;
+    fn prepare(
+        &self,
+        command: &Command,
+        mut layout: Layout,
+        may_stay: bool,
+    ) -> io::Result<Prepared> {
         if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
             let path = missing.path.display();
             return Err(io::Error::other(format!("{path} should be mounted but does not exist")));
@@ -234,26 +240,29 @@ impl Local {
         MACHINE.extend(&mut layout, network, self.isolation());
         let env = MACHINE.environment(command, &home, &layout, self.isolation());
 
-        let (bubblewrap, confinement, temp_parent) = match self {
+        let mut temp = layout.temp.clone();
+        let beside = temp.as_ref().and_then(|temp| temp.parent()).map(PathBuf::from);
+        let beside = beside.unwrap_or_else(std::env::temp_dir);
+        let (bubblewrap, confinement, scratch_parent) = match self {
             Self::Bubblewrap { program } => {
-                let shape = Shape::of(&layout, network);
+                let shape = Shape::of(&layout, network)?;
+                temp = Some(temp_in(&shape.mounts, &layout));
                 let stay_with = (may_stay && shape.has_own_scratch()).then(|| shape.points.clone());
                 let confinement = Confinement::Namespaces { network, stay_with };
-                (Some((program.clone(), shape)), confinement, "/tmp".into())
+                (Some((program.clone(), shape)), confinement, "/dev/shm".into())
             }
-            Self::Landlock { abi } => (
-                None,
-                Confinement::Landlock { network, abi: *abi, layout: layout.clone() },
-                std::env::temp_dir(),
-            ),
-            Self::Unconfined => (None, Confinement::None, std::env::temp_dir()),
+            Self::Landlock { abi } => {
+                (None, Confinement::Landlock { network, abi: *abi, layout: layout.clone() }, beside)
+            }
+            Self::Unconfined => (None, Confinement::None, beside),
         };
         let mut job = serde_json::to_vec(&Job {
             shell: MACHINE.shell.clone(),
             script: command.script.clone(),
             cwd,
             env,
-            temp_parent,
+            temp,
+            scratch_parent,
             wrappers: MACHINE.toolchains.wrappers(),
             timeout: command.timeout,
             keep_bytes: command.keep_bytes,
@@ -267,6 +276,5 @@ impl Local {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, RunError> {
-    let outcome = tokio::task::spawn_blocking(work).await.map_err(RunError::not_started)?;
-    outcome.map_err(RunError::not_started)
+    crate::blocking(work).await?.map_err(RunError::not_started)
 }

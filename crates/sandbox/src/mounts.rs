@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use crate::layout::TMP;
+use crate::survey::unlock;
 use crate::{Access, Layout};
 
 #[derive(Clone, PartialEq)]
@@ -68,5 +71,48 @@ pub(crate) fn add_aliases(mounts: &mut Mounts, real: &Mounts, layout: &Layout) {
             let target = alias.name.iter().chain(rest).collect();
             mounts.insert(target, Mount { source: mount.source.clone(), access });
         }
+    }
+}
+
+/// Mounts the temporary folder at `/tmp`, unless another folder is there.
+///
+/// Other mounts may lie below `/tmp`, and their mount points must not be made in a folder where a
+/// command can put symlinks. So an empty file system covers the first folder on the way to each.
+pub(crate) fn add_temp(mounts: &mut Mounts, layout: &Layout) -> io::Result<()> {
+    let Some(temp) = layout.temp.as_ref().filter(|_| !mounts.contains_key(Path::new(TMP))) else {
+        return Ok(());
+    };
+    let first_step = |target: &PathBuf| Some(target.strip_prefix(TMP).ok()?.iter().next()?.into());
+    let mut steps: Vec<PathBuf> = mounts.keys().filter_map(first_step).collect();
+    steps.dedup();
+    for step in steps {
+        let (target, point) = (Path::new(TMP).join(&step), temp.join(&step));
+        let is_folder = mounts.get(&target).is_none_or(|mount| mount.source.is_dir());
+        let found = point.symlink_metadata().ok();
+        if !found.as_ref().is_some_and(|it| if is_folder { it.is_dir() } else { it.is_file() }) {
+            unlock(temp, &temp.symlink_metadata()?, 0o700);
+            if found.is_some() {
+                fs::rename(&point, point.with_added_extension(fastrand::u32(..).to_string()))?;
+            }
+            match if is_folder {
+                fs::create_dir(&point)
+            } else {
+                fs::File::create_new(&point).map(drop)
+            } {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        mounts.entry(target).or_insert(Mount { source: point, access: Access::Hidden });
+    }
+    mounts.insert(TMP.into(), Mount { source: temp.clone(), access: Access::Write });
+    Ok(())
+}
+
+/// The temporary folder's path among these mounts.
+pub(crate) fn temp_in(mounts: &Mounts, layout: &Layout) -> PathBuf {
+    match (&layout.temp, mounts.get(Path::new(TMP))) {
+        (Some(temp), Some(mount)) if mount.source != *temp => temp.clone(),
+        _ => TMP.into(),
     }
 }

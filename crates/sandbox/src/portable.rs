@@ -1,5 +1,6 @@
 //! What `linux/mod.rs` offers, for macOS. There is no sandbox, and a tree is a process group.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,17 @@ pub fn open_exact(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
 pub fn open_folder_exact(path: &Path) -> io::Result<OwnedFd> {
     open_exact(path, OFlags::RDONLY | OFlags::DIRECTORY)
 }
+
+pub(crate) fn unnamed_file(_: &Path, _: u32) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn name_file(_: &File, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Here a process cannot ask to be told of its parent's end.
+pub fn end_with_host(_: &mut Command) {}
 
 pub(crate) fn is_plainly_real(_: &Path) -> bool {
     false
@@ -57,7 +69,7 @@ pub(crate) fn bubblewrap(_: &Path, _: &Path, _: &Layout, _: &Shape) -> io::Resul
 pub(crate) enum Baseline {}
 
 impl Baseline {
-    pub(crate) fn take(_: Network) -> io::Result<Self> {
+    pub(crate) fn take(_: Network, _: &[MountPoint]) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
@@ -73,7 +85,7 @@ impl Baseline {
 pub(crate) fn spawn_confined(
     mut command: Command,
     confinement: &Confinement,
-    _: &Path,
+    _: Option<&Path>,
 ) -> io::Result<Child> {
     match confinement {
         Confinement::None => command.spawn(),

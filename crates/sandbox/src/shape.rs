@@ -1,16 +1,17 @@
 //! All that is fixed when a bubblewrap sandbox starts. Everything here blocks on the file system.
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
-use crate::mounts::{Mounts, add_aliases, real_mounts};
+use crate::mounts::{Mounts, add_aliases, add_temp, real_mounts};
 use crate::{Access, Layout};
 
 /// The file systems that are a sandbox's own, and that a command can write to.
-pub(crate) const SCRATCH: [&str; 4] = ["/tmp", "/dev", "/dev/pts", "/dev/mqueue"];
+pub(crate) const SCRATCH: [&str; 3] = ["/dev", "/dev/pts", "/dev/mqueue"];
 
 /// A sandbox serves only commands with an equal shape.
 #[derive(Clone, PartialEq)]
@@ -29,16 +30,17 @@ pub(crate) struct MountPoint {
 }
 
 impl Shape {
-    pub(crate) fn of(layout: &Layout, network: Network) -> Self {
+    pub(crate) fn of(layout: &Layout, network: Network) -> io::Result<Self> {
         let real = real_mounts(layout);
         let mut mounts = real.clone();
         add_aliases(&mut mounts, &real, layout);
+        add_temp(&mut mounts, layout)?;
         let points = mounts.iter().map(|(target, mount)| MountPoint {
             target: target.clone(),
             identity: mount.source.symlink_metadata().ok().map(|it| (it.dev(), it.ino())),
             is_mask: mount.access == Access::Hidden,
         });
-        Self { points: points.collect(), mounts, network }
+        Ok(Self { points: points.collect(), mounts, network })
     }
 
     /// If not, a folder of the host stands where the supervisor would look for leftovers.

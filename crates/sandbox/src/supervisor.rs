@@ -12,7 +12,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -28,12 +28,14 @@ use volery_spec::Network;
 
 use crate::capture::Capture;
 use crate::shape::MountPoint;
-use crate::{Ending, Finished, Layout, Pipes, RunError, os};
+use crate::{DraftFolder, Ending, Finished, Layout, Pipes, RunError, os};
 
 /// Lets a `tee` behind the command finish writing.
 const LINGER: Duration = Duration::from_millis(100);
 /// From TERM to KILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
+/// The same for a call that is cancelled. It is enough for a program such as Git to remove its locks.
+pub(crate) const LAST_CHANCE: Duration = Duration::from_millis(100);
 /// KILL is repeated, since a process may fork while the tree is being listed.
 pub(crate) const KILL_INTERVAL: Duration = Duration::from_millis(5);
 /// A process that is stuck in the kernel, or that `sudo` started, may never go.
@@ -41,13 +43,19 @@ pub(crate) const KILL_PATIENCE: Duration = Duration::from_secs(10);
 /// An activation may wait for days, and should hold no sandbox meanwhile.
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
 
+/// The part of a call's own folder that the command can use.
+pub(crate) const SHARED_SCRATCH: &str = "tmp";
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Job {
     pub(crate) shell: PathBuf,
     pub(crate) script: String,
     pub(crate) cwd: PathBuf,
     pub(crate) env: BTreeMap<String, String>,
-    pub(crate) temp_parent: PathBuf,
+    /// Without one, the call's own folder serves.
+    pub(crate) temp: Option<PathBuf>,
+    /// Where the call gets a folder of its own, which is removed when it ends.
+    pub(crate) scratch_parent: PathBuf,
     /// Scripts to put first on `PATH`, by name.
     pub(crate) wrappers: Vec<(String, String)>,
     pub(crate) timeout: Duration,
@@ -87,8 +95,10 @@ fn serve() -> io::Result<()> {
 
 fn serve_jobs(lifeline: &UnixStream) -> io::Result<()> {
     let (mut job, mut pipes) = receive(lifeline)?;
-    let baseline = match job.confinement {
-        Confinement::Namespaces { network, stay_with: Some(_) } => os::Baseline::take(network).ok(),
+    let baseline = match &job.confinement {
+        Confinement::Namespaces { network, stay_with: Some(points) } => {
+            os::Baseline::take(*network, points).ok()
+        }
         _ => None,
     };
     loop {
@@ -133,12 +143,13 @@ pub(crate) fn outlive_polite_signals() {
 }
 
 fn supervise(job: &Job, pipes: Option<Pipes>, lifeline: &UnixStream) -> Result<Finished, RunError> {
-    let temp = tempfile::Builder::new()
-        .prefix("volery-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir_in(&job.temp_parent)
-        .map_err(RunError::not_started)?;
-    let child = spawn(job, pipes, temp.path()).map_err(RunError::not_started)?;
+    let is_needed = job.temp.is_none()
+        || !job.wrappers.is_empty()
+        || matches!(job.confinement, Confinement::Landlock { .. });
+    let scratch = is_needed.then(|| DraftFolder::unwatched(&job.scratch_parent.canonicalize()?));
+    let scratch = scratch.transpose().map_err(RunError::not_started)?;
+    let child = spawn(job, pipes, scratch.as_ref().map(DraftFolder::path));
+    let child = child.map_err(RunError::not_started)?;
     let leader = Pid::from_child(&child);
     watch(job, child, lifeline).map_err(|error| {
         os::signal_tree(leader, Signal::KILL);
@@ -146,17 +157,19 @@ fn supervise(job: &Job, pipes: Option<Pipes>, lifeline: &UnixStream) -> Result<F
     })
 }
 
-fn spawn(job: &Job, pipes: Option<Pipes>, temp: &Path) -> io::Result<Child> {
-    let temp = temp.canonicalize()?;
+fn spawn(job: &Job, pipes: Option<Pipes>, scratch: Option<&Path>) -> io::Result<Child> {
+    let shared = scratch.map(|folder| folder.join(SHARED_SCRATCH));
+    shared.iter().try_for_each(|folder| fs::DirBuilder::new().mode(0o700).create(folder))?;
+    let temp = job.temp.as_ref().or(shared.as_ref()).map(|temp| ("TMPDIR", temp));
     let mut command = Command::new(&job.shell);
     command.arg0(job.shell.file_name().unwrap_or_default()).arg("-c").arg("--").arg(&job.script);
-    command.current_dir(&job.cwd).env_clear().env("TMPDIR", &temp).envs(&job.env);
+    command.current_dir(&job.cwd).env_clear().envs(temp).envs(&job.env);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let Some(Pipes { stdin, stdout }) = pipes {
         command.stdin(stdin).stdout(stdout);
     }
-    if let (Some(path), false) = (job.env.get("PATH"), job.wrappers.is_empty()) {
-        let folder = temp.join(".bin");
+    if let (Some(path), Some(shared), [_, ..]) = (job.env.get("PATH"), &shared, &*job.wrappers) {
+        let folder = shared.join(".bin");
         fs::create_dir(&folder)?;
         for (name, script) in &job.wrappers {
             let mut options = File::options();
@@ -174,7 +187,7 @@ fn spawn(job: &Job, pipes: Option<Pipes>, temp: &Path) -> io::Result<Child> {
             os::die_with_parent()
         });
     }
-    os::spawn_confined(command, &job.confinement, &temp)
+    os::spawn_confined(command, &job.confinement, scratch)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -219,7 +232,8 @@ fn watch(job: &Job, mut child: Child, lifeline: &UnixStream) -> io::Result<Finis
         }
         if host_gone {
             lifeline = None;
-            (phase, deadline) = (Phase::Killing { give_up: now + KILL_PATIENCE }, now);
+            os::signal_tree(leader, Signal::TERM);
+            (phase, deadline) = (Phase::Terminating, now + LAST_CHANCE);
         }
         if now < deadline {
             continue;
@@ -247,6 +261,7 @@ fn watch(job: &Job, mut child: Child, lifeline: &UnixStream) -> io::Result<Finis
         stdout: stdout.finish(&mut buffer),
         stderr: stderr.finish(&mut buffer),
         ended_background,
+        undone: None,
     })
 }
 

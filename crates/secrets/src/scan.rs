@@ -40,6 +40,14 @@ impl Secrets {
         scan.lock().unwrap_or_else(PoisonError::into_inner).refresh(root, self);
     }
 
+    /// The same, and returns those files.
+    pub fn scan_for_files(&self, root: &Path) -> Vec<PathBuf> {
+        self.scan(root);
+        let scan = self.scans.of(root);
+        let scan = scan.lock().unwrap_or_else(PoisonError::into_inner);
+        scan.0.keys().filter(|path| crate::is_secret_file(path)).cloned().collect()
+    }
+
     /// The same, unless that has been done before.
     pub fn scan_once(&self, root: &Path) {
         let scan = self.scans.of(root);

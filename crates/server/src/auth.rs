@@ -56,11 +56,11 @@ impl Door {
         let path = folder.join(TOKEN_FILE);
         if !path.exists() {
             make_private(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            writeln!(file, "{}", random_hex::<32>()?)?;
-            file.as_file().sync_data()?;
+            let draft = volery_sandbox::DraftFile::new_in(&folder, 0o600)?;
+            writeln!(draft.file(), "{}", random_hex::<32>()?)?;
+            draft.file().sync_data()?;
             // Another server may have been first.
-            let _ = file.persist_noclobber(&path);
+            let _ = draft.keep_as(&path);
         }
         let token = std::fs::read_to_string(&path)?.trim().to_owned();
         if token.len() < 32 || !token.bytes().all(|byte| byte.is_ascii_alphanumeric()) {

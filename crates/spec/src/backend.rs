@@ -80,7 +80,7 @@ pub struct Docker {
     pub mounts: Vec<Mount>,
     /// The proxy that containers use. See docs/docker.md#proxies.
     pub proxy: Proxy,
-    /// A container's memory in MiB, with `/tmp` counted and no swap. 0 is no limit. Unwritten: 4096.
+    /// A container's memory in MiB, with no swap. 0 is no limit. Unwritten: 4096.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<u32>,
     /// How many cores' time a container may use, at most the engine's. 0 is no limit. Unwritten: 4.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use volery_sandbox::{Command, Sandbox, View, Visible};
+use volery_sandbox::{Command, Denied, Guard, Guarded, Isolation, Sandbox, Temp, View, Visible};
 use volery_spec::{BackendKind, Mount, Network, Spec, Workspace};
 
 use crate::{Reads, Secrets};
@@ -24,6 +24,8 @@ pub struct Desk {
     pub reads: Arc<Reads>,
     /// The `HOME` of the agent's commands.
     pub home: PathBuf,
+    /// Their `TMPDIR`, which lasts as `home` does.
+    pub temp: PathBuf,
     /// The parent of every agent's artifact folder. Readable.
     pub artifacts: PathBuf,
     /// The agent's own folder in `artifacts`. Writable.
@@ -34,7 +36,7 @@ pub struct Desk {
     pub readable: Vec<PathBuf>,
     /// Unreadable even inside a visible folder: project state, key files, the socket folder.
     pub hidden: Vec<PathBuf>,
-    /// Read-only even inside a writable folder. They need not exist. Git's are added to these.
+    /// Read-only even inside a writable folder. They need not exist. The sandbox adds Git's.
     pub protected: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
     pub network: Network,
@@ -44,6 +46,7 @@ pub struct Desk {
     pub http_headers: Vec<(String, String)>,
     pub secrets: Arc<Secrets>,
     pub sandbox: Sandbox,
+    pub guard: Guard,
 }
 
 impl Desk {
@@ -51,12 +54,17 @@ impl Desk {
     pub async fn command(self: &Arc<Self>, timeout: Duration) -> Result<Command, String> {
         let view =
             crate::off_thread(self, |desk| desk.create_folders().map(|()| desk.view())).await?;
+        // Not `home` and `temp`, where tests make repositories with hooks, and no person works.
+        let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
+        let folders = mounts.chain([&self.workspace, &self.own_artifacts]).cloned().collect();
         Ok(Command {
             script: String::new(),
             cwd: self.start().into(),
             home: self.home.clone(),
             env: self.env.clone(),
             view,
+            denied: Denied::of(&self.spec.permissions, &self.workspace),
+            guarded: Some(Guarded { guard: self.guard.clone(), folders }),
             network: self.network,
             timeout,
             keep_bytes: 0,
@@ -64,7 +72,7 @@ impl Desk {
     }
 
     pub(crate) fn create_folders(&self) -> Result<(), String> {
-        for folder in [&self.workspace, &self.home, &self.own_artifacts] {
+        for folder in [&self.workspace, &self.home, &self.temp, &self.own_artifacts] {
             // Looking first is one system call where creating is two.
             if !folder.is_dir() {
                 let failed =
@@ -76,7 +84,7 @@ impl Desk {
     }
 
     /// Enough to judge most reads: without the protected paths and the `readable` folders.
-    pub(crate) fn basic_view(&self) -> View {
+    pub fn basic_view(&self) -> View {
         let visible = |path: &Path, alias, writable| Visible { path: path.into(), alias, writable };
         let artifacts = PathBuf::from("/artifacts");
         let own_alias = self.own_artifacts.file_name().map(|name| artifacts.join(name));
@@ -88,7 +96,9 @@ impl Desk {
         ];
         let mounts = (self.mounts.iter())
             .map(|mount| visible(&mount.source, Some(mount.target.clone()), !mount.readonly));
+        let is_tmp = matches!(self.sandbox.isolation(), Isolation::Bubblewrap | Isolation::Docker);
         View {
+            temp: Some(Temp { path: self.temp.clone(), is_tmp }),
             visible: folders.into_iter().chain(mounts).collect(),
             hidden: self.hidden.clone(),
             protected: Vec::new(),
@@ -96,19 +106,7 @@ impl Desk {
     }
 
     pub(crate) fn view(&self) -> View {
-        let mut protected = self.protected.clone();
-        let writable = self.mounts.iter().filter(|mount| !mount.readonly);
-        // Git runs what these name, outside any sandbox, when the user next calls it.
-        for git in writable.map(|it| &it.source).chain([&self.workspace]).map(|it| it.join(".git"))
-        {
-            if git.is_dir() {
-                protected.extend(["config", "config.worktree", "hooks"].map(|name| git.join(name)));
-            } else {
-                // A worktree's `.git` is a file that says where the rest is.
-                protected.push(git);
-            }
-        }
-        let mut view = View { protected, ..self.basic_view() };
+        let mut view = View { protected: self.protected.clone(), ..self.basic_view() };
         let readable = self.readable_beyond(&view);
         view.visible.extend(readable);
         view
@@ -134,6 +132,7 @@ impl Desk {
         let mut parts = path.iter();
         match parts.next().and_then(|start| start.to_str()) {
             Some("~" | "$HOME" | "${HOME}") => self.home.iter().chain(parts).collect(),
+            Some("$TMPDIR" | "${TMPDIR}") => self.temp.iter().chain(parts).collect(),
             _ => path.into(),
         }
     }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use tempfile::NamedTempFile;
 use volery_config::{Loaded, Source};
 use volery_runtime::Error;
 use volery_runtime::replay::{self, Exported, Replayed, Tried};
+use volery_sandbox::DraftFile;
 use volery_spec::text::{one_line, shell_word};
 
 use crate::exit::{Exit, Failure};
@@ -59,11 +59,11 @@ pub fn export(context: &Context, args: ExportArgs) -> Result<(), Failure> {
     let failed = |source| Error::File { path: path.clone(), source };
     // It has mode 0600, and gets its name only when it is whole.
     let folder = context.cwd.join(path.parent().unwrap_or(&path));
-    let draft = NamedTempFile::new_in(folder).map_err(|error| failed(error.kind().into()))?;
-    let exported = replay::export(&dir, &path, draft.as_file())?;
-    draft.as_file().sync_all().map_err(failed)?;
-    let kept = if args.force { draft.persist(&path) } else { draft.persist_noclobber(&path) };
-    kept.map_err(|lost| failed(lost.error))?;
+    let draft = DraftFile::new_in(&folder, 0o600).map_err(|error| failed(error.kind().into()))?;
+    let exported = replay::export(&dir, &path, draft.file())?;
+    draft.file().sync_all().map_err(failed)?;
+    let kept = if args.force { draft.replace(&path) } else { draft.keep_as(&path) };
+    kept.map_err(failed)?;
 
     warn(&exported);
     let words = format!(

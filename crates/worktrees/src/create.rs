@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::disk::{Receipt, delete, is_folder, off_thread};
+use crate::disk::{Receipt, building_lock, delete, is_folder, lock_building, off_thread};
 use crate::git::{Git, fields};
 use crate::{Error, Plan, Repo, Tree, setup};
 
@@ -14,6 +14,14 @@ impl Repo {
     /// A finished worktree is returned as it is, and a half-made one is made again. A branch that
     /// has work on it is checked out, never reset.
     pub async fn create(&self, plan: Plan) -> Result<Tree, Error> {
+        match self.create_once(plan.clone()).await {
+            // The signal may be meant for the host too, which then leaves the work to the next.
+            Err(Error::Signalled(_)) => self.create_once(plan).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn create_once(&self, plan: Plan) -> Result<Tree, Error> {
         let earlier = Receipt::read(&plan.path).await?.map(|receipt| receipt.base);
         let tree_from = |base| Tree { path: plan.path.clone(), branch: plan.branch.clone(), base };
         let reference = tree_from(String::new()).reference();
@@ -43,6 +51,8 @@ impl Repo {
                 }
             }
         };
+        // A killed host's `git worktree add` may still be registering it.
+        drop(self.lock().await?);
         let has_files = fs::read_dir(&plan.path).is_ok_and(|mut files| files.next().is_some());
         if has_files && self.registration(&plan.path).await?.is_none() {
             return Err(Error::Occupied(plan.path));
@@ -107,13 +117,18 @@ impl Repo {
         let registration = self.register(tree, head).await?;
         let index = registration.join("index");
         let inside = || self.git_in(&tree.path).index(&index);
-        inside().args(["read-tree", "--reset", "-u", head]).run().await?;
+        let check_out = async |commit: &str| {
+            let git = inside().holding(&lock_building(&tree.path).await?)?;
+            git.args(["read-tree", "--reset", "-u", commit]).run().await
+        };
+        check_out(head).await?;
         for command in &plan.setup {
             setup::run(command, plan).await?;
         }
         let others = ["ls-files", "-z", "--others", "--directory", "--no-empty-directory"];
         let from_setup = fields(&inside().args(others).bytes().await?).map(Vec::from).collect();
-        inside().args(["read-tree", "--reset", "-u", start]).run().await?;
+        check_out(start).await?;
+        delete(&building_lock(&tree.path)).await?;
 
         let _lock = self.lock().await?;
         self.git(["update-ref", "--no-deref", &head_of(&registration), start]).run().await?;
@@ -124,9 +139,10 @@ impl Repo {
 
     pub(crate) async fn register(&self, tree: &Tree, commit: &str) -> Result<PathBuf, Error> {
         off_thread(&tree.path, |folder| fs::create_dir_all(folder)).await?;
-        let _lock = self.lock().await?;
+        let lock = self.lock().await?;
         self.check_unused(tree).await?;
         let adding = Git::at(&self.own_dir, &self.top, &self.settings).dense();
+        let adding = adding.holding(&lock)?.uninterrupted();
         let adding = adding.args(["worktree", "add", "-q", "--detach", "--no-checkout", "--"]);
         adding.args([&tree.path]).args([commit]).run().await?;
         self.registration(&tree.path).await?.ok_or_else(|| Error::Occupied(tree.path.clone()))
@@ -135,6 +151,10 @@ impl Repo {
     /// The receipt goes first, so that a half-removed folder is never taken for an agent's work.
     async fn clear(&self, folder: &Path) -> Result<(), Error> {
         delete(&Receipt::file(folder)).await?;
+        if building_lock(folder).exists() {
+            let _alone = lock_building(folder).await?;
+            delete(&building_lock(folder)).await?;
+        }
         delete(folder).await?;
         let _lock = self.lock().await?;
         while let Some(registration) = self.registration(folder).await? {

@@ -1,10 +1,12 @@
 //! What is kept on disk about a worktree, and the file work that git does not do for us.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+use volery_sandbox::DraftFile;
 
 use crate::error::at;
 use crate::git::{fields, joined, name, path};
@@ -44,13 +46,27 @@ impl Receipt {
         let rest = self.from_setup.iter().map(Vec::as_slice);
         let bytes = joined([self.base.as_bytes()].into_iter().chain(rest));
         off_thread(&Self::file(folder), move |file| {
-            let draft = file.with_extension("draft");
-            fs::write(&draft, bytes)?;
-            File::open(&draft)?.sync_all()?;
-            fs::rename(draft, file)
+            let draft = DraftFile::new_in(file.parent().unwrap_or(file), 0o666)?;
+            draft.file().write_all(&bytes)?;
+            draft.file().sync_all()?;
+            draft.replace(file)
         })
         .await
     }
+}
+
+/// Locked by each process that fills the worktree at `folder`. One of a killed host takes a moment
+/// to go, and the folder must not be cleared under it.
+pub(crate) fn building_lock(folder: &Path) -> PathBuf {
+    Receipt::file(folder).with_extension("lock")
+}
+
+pub(crate) async fn lock_building(folder: &Path) -> Result<File, Error> {
+    off_thread(&building_lock(folder), |path| {
+        let file = File::options().create(true).append(true).read(true).open(path)?;
+        file.lock().map(|()| file)
+    })
+    .await
 }
 
 impl Repo {

@@ -47,6 +47,9 @@ pub enum Error {
     Overlap { files: Vec<String> },
     #[error("your checkout is on no branch, or amid a merge or rebase; finish that first")]
     NotOnBranch,
+    /// As when a service manager stops the host, and all that it has started.
+    #[error("`{0}` was ended by a signal")]
+    Signalled(String),
     #[error("`git {verb}` failed: {said}")]
     Git { verb: String, said: String },
     #[error("{}: {source}", path.display())]

@@ -1,6 +1,7 @@
 //! The one way in which git is run.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::pin::pin;
@@ -67,6 +68,9 @@ pub(crate) struct Git {
     command: Command,
     verb: Option<String>,
     input: Vec<u8>,
+    /// Git gets it as its input, and so holds the lock for as long as it lives.
+    lock: Option<File>,
+    must_finish: bool,
 }
 
 impl Git {
@@ -82,9 +86,9 @@ impl Git {
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_REPLACE_OBJECTS", "1");
         command.arg("--no-pager").arg("-C").arg(folder);
         command.args(ALWAYS.iter().flat_map(|setting| ["-c", setting]));
-        // Git runs to its end, whatever becomes of us, so that it leaves no lock behind.
+        // Out of reach of the terminal's Ctrl-C, which is the host's to handle.
         command.process_group(0);
-        Self { command, verb: None, input: Vec::new() }
+        Self { command, verb: None, input: Vec::new(), lock: None, must_finish: false }
     }
 
     pub fn at(git_dir: &Path, folder: &Path, settings: &Settings) -> Self {
@@ -117,9 +121,25 @@ impl Git {
         Self { input, ..self }
     }
 
+    /// Whoever takes the lock next then waits for this git, even if its host is dead.
+    pub fn holding(self, lock: &File) -> Result<Self, Error> {
+        let lock = lock.try_clone().map_err(|error| Error::NoGit(error.to_string()))?;
+        Ok(Self { lock: Some(lock), ..self })
+    }
+
+    /// Any other git is ended with its host, or when the call is dropped. This one changes the
+    /// user's repository, and must not stop half-way.
+    pub fn uninterrupted(self) -> Self {
+        Self { must_finish: true, ..self }
+    }
+
     /// Whether it exited with 0 rather than 1, and what it printed.
     pub async fn answer(mut self) -> Result<(bool, Vec<u8>), Error> {
-        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let input = self.lock.take().map_or_else(Stdio::piped, Stdio::from);
+        self.command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if !self.must_finish {
+            volery_sandbox::end_with_host(self.command.as_std_mut());
+        }
         let no_git = |error: std::io::Error| Error::NoGit(error.to_string());
         let mut child = self.command.spawn().map_err(no_git)?;
         let stdin = child.stdin.take();
@@ -131,14 +151,17 @@ impl Git {
         };
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let mut running = pin!(async { tokio::join!(feed, child.wait_with_output()).1 });
+        let mut ender = Ender(group.filter(|_| !self.must_finish));
         let Ok(output) = tokio::time::timeout(TIME_LIMIT, &mut running).await else {
-            let _ = group.map(|group| kill_process_group(group, Signal::TERM));
+            ender.0 = group;
             let said = "it was stopped after 10 minutes".into();
             return Err(Error::Git { verb: self.verb.unwrap_or_default(), said });
         };
+        ender.0 = None;
         let Output { status, stdout, stderr } = output.map_err(no_git)?;
         match status.code() {
             Some(0) => Ok((true, stdout)),
+            None => Err(Error::Signalled(format!("git {}", self.verb.unwrap_or_default()))),
             Some(1) if stderr.is_empty() || !stdout.is_empty() => Ok((false, stdout)),
             _ => Err(Error::Git {
                 verb: self.verb.unwrap_or_default(),
@@ -167,6 +190,15 @@ impl Git {
 
     pub async fn run(self) -> Result<(), Error> {
         self.bytes().await.map(drop)
+    }
+}
+
+/// Sends TERM to a group when dropped. Git then removes its lock files.
+struct Ender(Option<Pid>);
+
+impl Drop for Ender {
+    fn drop(&mut self) {
+        let _ = self.0.map(|group| kill_process_group(group, Signal::TERM));
     }
 }
 

@@ -15,7 +15,7 @@ impl Repo {
     /// aside, so after an error the checkout, its index and its `HEAD` are as they were.
     pub async fn merge(&self, tree: &Tree, message: &str) -> Result<Merged, Error> {
         let theirs = self.commit(tree, message).await?.commit;
-        let _lock = self.lock().await?;
+        let lock = self.lock().await?;
         let head = self.head().await?;
         let commit = self.join(&head, &theirs, message, false).await?;
         if commit == head {
@@ -32,7 +32,7 @@ impl Repo {
         // Spelled out, since the user's configuration can change each default.
         let exactly = ["--no-squash", "--no-autostash", "--no-verify-signatures", "--no-stat"];
         let forward = self.git(["merge", "-q", "--ff-only", "--no-overwrite-ignore"]);
-        forward.args(exactly).args([&commit]).run().await?;
+        forward.holding(&lock)?.uninterrupted().args(exactly).args([&commit]).run().await?;
         Ok(Merged::Into { commit })
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use volery_sandbox::{Program, Tethered};
 
+use crate::disk::building_lock;
 use crate::error::at;
 use crate::{Error, Plan};
 
@@ -13,6 +14,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 const KEPT_BYTES: usize = 4000;
 /// The tether's last line.
 const SUCCESS: &str = "(it exited with code 0)";
+const TERMINATED: [&str; 2] = ["(it was ended by signal 15)", "(it exited with code 143)"];
 
 pub(crate) async fn run(command: &str, plan: &Plan) -> Result<(), Error> {
     let program = Program {
@@ -21,7 +23,8 @@ pub(crate) async fn run(command: &str, plan: &Plan) -> Result<(), Error> {
         cwd: plan.path.clone(),
         env: plan.env.clone(),
     };
-    let Tethered { stdout, mut tether, .. } = program.start().await.map_err(at(&plan.path))?;
+    let Tethered { stdout, mut tether, .. } =
+        program.start_alone(&building_lock(&plan.path)).await.map_err(at(&plan.path))?;
     let (mut output, mut ending) = (Vec::new(), Vec::new());
     let reading =
         async { tokio::join!(keep_tail(stdout, &mut output), keep_tail(&mut tether, &mut ending)) };
@@ -31,6 +34,9 @@ pub(crate) async fn run(command: &str, plan: &Plan) -> Result<(), Error> {
     };
     if ending == SUCCESS {
         return borrowed_environment(&plan.path).map_or(Ok(()), |it| Err(Error::LinkedVenv(it)));
+    }
+    if TERMINATED.contains(&&*ending) {
+        return Err(Error::Signalled(command.into()));
     }
     let output = String::from_utf8_lossy(&output).trim_end().to_owned();
     Err(Error::Setup { command: command.into(), ending, output })

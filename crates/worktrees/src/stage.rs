@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use volery_sandbox::DraftFolder;
 
 use crate::Error;
 use crate::disk::{delete, off_thread};
@@ -18,14 +18,14 @@ pub(crate) const GITLINK: &[u8] = b"160000";
 
 pub(crate) struct Stage<G> {
     git: G,
-    scratch: TempDir,
+    scratch: DraftFolder,
 }
 
 impl<G: Fn() -> Git> Stage<G> {
     /// Starts from a copy of the index in `git_dir`, which knows the files that are unchanged.
     pub async fn new(git: G, git_dir: &Path) -> Result<Self, Error> {
         let scratch = off_thread(git_dir, |git_dir| {
-            let scratch = TempDir::with_prefix_in("volery-", git_dir)?;
+            let scratch = DraftFolder::new_in(git_dir)?;
             let (original, copy) = (git_dir.join("index"), scratch.path().join("index"));
             if let Some(found) = original.symlink_metadata().ok().filter(|it| it.is_file()) {
                 fs::copy(original, &copy)?;

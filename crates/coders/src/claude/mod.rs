@@ -2,6 +2,7 @@
 
 mod meter;
 mod rights;
+mod settings;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -25,7 +26,10 @@ pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
     });
     let servers = json!({"mcpServers": {SERVER: server}}).to_string();
     let mut program = launch.program();
+    let settings = settings::settings(launch, &mut program.args)?;
     program.args.extend([
+        "--settings".into(),
+        launch.write("settings.json", &settings)?,
         "--mcp-config".into(),
         launch.write("mcp.json", &servers)?,
         "--allowedTools".into(),

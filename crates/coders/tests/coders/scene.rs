@@ -32,6 +32,7 @@ impl Scene {
         let env = [("PATH", "/usr/bin:/bin"), ("HOME", home.to_str().unwrap())];
         let launch = Launch {
             edits_freely: false,
+            paths: Default::default(),
             kind: serde_json::from_value(kind.into()).unwrap(),
             adapter: Default::default(),
             options: Default::default(),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_mcp::{Hub, Server};
 use volery_models::Model;
-use volery_sandbox::{Isolation, Sandbox, Tenant};
+use volery_sandbox::{Guard, Isolation, Sandbox, Tenant};
 use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
 use volery_tools::{Desk, Reads, Secrets};
 
@@ -39,6 +39,7 @@ pub(crate) struct Kit {
     protected: Vec<PathBuf>,
     /// Chosen when it is first needed, since that runs a command.
     sandbox: OnceLock<Part<Sandbox>>,
+    pub guard: Guard,
     pub tenant: Part<Tenant>,
     http_headers: Part<Pairs>,
     /// By the key of the entry in `agents`, so counted agents share one.
@@ -166,6 +167,7 @@ impl Kit {
             hidden,
             protected,
             sandbox: OnceLock::new(),
+            guard: previous.map_or_else(|| Guard::new(dir.path().into()), |it| it.guard.clone()),
             tenant,
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
@@ -198,6 +200,7 @@ impl Kit {
             hidden: Vec::new(),
             protected: Vec::new(),
             sandbox: Ok(Sandbox::unconfined()).into(),
+            guard: Guard::new(dir.path().into()),
             tenant: Err("nothing runs offline".into()),
             http_headers: Ok(Vec::new()),
             resolver: Mutex::new(resolver),
@@ -261,6 +264,11 @@ impl Kit {
         self.sandbox.get_or_init(|| choose(self.tenant.clone()?).map_err(|why| why.to_string()))
     }
 
+    /// `None` also until a sandbox is needed.
+    pub fn sandbox_notice(&self) -> Option<&str> {
+        self.sandbox.get()?.as_ref().ok()?.notice()
+    }
+
     pub fn pack_tool(&self, tool: &ToolName) -> Option<(&Arc<Pack>, &PackTool)> {
         self.packs.iter().find_map(|pack| Some((pack, pack.manifest.tool(tool.as_str())?)))
     }
@@ -283,6 +291,8 @@ impl Kit {
             project: self.project.clone(),
             reads: Arc::new(Reads::at(site.folder.join("reads").join(member.id.as_str()))),
             home: site.folder.join("home"),
+            temp: site.folder.join("tmp"),
+            guard: self.guard.clone(),
             artifacts: self.dir.artifacts(),
             own_artifacts: self.dir.artifacts().join(member.id.as_str()),
             mounts: self

@@ -207,7 +207,7 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     }
     if let Some(shell) = shell {
         lines.push(match places.is_in_container() {
-            true => format!("{shell} runs in a container that is replaced often. Only these folders and $HOME are kept, so install what you need there."),
+            true => format!("{shell} runs in a container that is replaced often. Only these folders, $HOME and /tmp are kept, so install what you need there."),
             false => format!("The short paths in brackets are for the file tools. In {shell}, use relative or full paths."),
         });
         if spec.backend.network == Network::Off {

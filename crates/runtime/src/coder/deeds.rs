@@ -37,10 +37,19 @@ pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) ->
     // These reach no further than our own file tools would, so they are judged like those.
     let is_free = match deed {
         Deed::Read { paths } => are_own(paths),
-        Deed::Edit { paths } => workspace != Workspace::Project && are_own(paths),
+        Deed::Edit { paths } => {
+            workspace != Workspace::Project && are_own(paths) && !steers_git(paths, desk)
+        }
         _ => false,
     };
     Act { tool, workspace, escape: (!is_free).then_some(Escape::Unsandboxed), touches }
+}
+
+fn steers_git(paths: &[PathBuf], desk: &Desk) -> bool {
+    let Ok(layout) = volery_sandbox::Layout::of(&desk.basic_view()) else { return true };
+    paths
+        .iter()
+        .any(|path| real(&desk.workspace.join(path)).is_none_or(|it| layout.steers_git(&it)))
 }
 
 fn is_own_file(path: &Path, workspace: &Path) -> bool {

@@ -68,6 +68,7 @@ impl Starter<'_> {
             options,
             bypass,
             edits_freely: coding.in_pane && site.tree.is_some(),
+            paths: Default::default(),
             model: coding.model.clone(),
             cwd: site.workspace.clone(),
             env,

@@ -3,6 +3,7 @@
 mod deeds;
 mod launch;
 mod pane;
+mod paths;
 mod recap;
 mod settings;
 mod turn;

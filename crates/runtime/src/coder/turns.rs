@@ -69,7 +69,9 @@ impl Turns {
         let signals: Vec<Signal> = coding.unheard().cloned().collect();
         let root = starter.kit.root.clone();
         let (launch, place) = match starter.launch() {
-            Ok((launch, site, desk)) => (Ok((launch, site.tree)), Some((site.kind, desk))),
+            Ok((launch, site, desk)) => {
+                (Ok((launch, site.tree, desk.clone())), Some((site.kind, desk)))
+            }
             Err(error) => (Err(error), None),
         };
         let pane = project.task_of(id).and_then(|task| task.order.pane.clone());
@@ -83,7 +85,7 @@ impl Turns {
         self.tasks.spawn(async move {
             let work = async {
                 let mut latest = own_seat.lock().await;
-                let (mut launch, tree) = launch?;
+                let (mut launch, tree, desk) = launch?;
                 let pane: Option<Pane> = pane
                     .map(serde_json::from_value)
                     .transpose()
@@ -100,6 +102,9 @@ impl Turns {
                         settings::clear(place, &launch, (&own_orders, &mut inbox), &tell).await
                 {
                     return Ok(ending);
+                }
+                if is_new {
+                    launch.paths = super::paths::rules(desk).await?;
                 }
                 if inbox.is_closed() {
                     return Ok(Ending::Interrupted);

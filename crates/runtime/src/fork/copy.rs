@@ -34,7 +34,7 @@ impl<'a> Copier<'a> {
             let owners = fs::read_dir(from.join(group)).into_iter().flatten().flatten();
             let owners = owners.filter(|owner| owner.file_type().is_ok_and(|it| it.is_dir()));
             parts.extend(owners.map(|it| {
-                (Path::new(group).join(it.file_name()), &["workspace", "home", BASELINE][..])
+                (Path::new(group).join(it.file_name()), &["workspace", "home", "tmp", BASELINE][..])
             }));
         }
         for (part, names) in parts {

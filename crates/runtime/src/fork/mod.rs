@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{Fork, Outlook, Places, Project, Role, Task};
 use volery_panes::Pane;
+use volery_sandbox::DraftFolder;
 use volery_spec::{AgentId, Workspace};
 use volery_store::Writer;
 
@@ -22,6 +23,7 @@ use self::copy::Copier;
 use self::record::{Copied, Move};
 use crate::disk::make_private;
 use crate::error::at;
+use crate::home::{Home, JOURNAL};
 use crate::host::copies;
 use crate::leftovers::Leftovers;
 use crate::{Error, Origin, ProjectDir, View};
@@ -76,25 +78,29 @@ pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, 
     // One fork at a time, so whatever is unfinished is what a killed one left.
     let turn = File::open(&workshop).and_then(|folder| folder.lock().map(|()| folder));
     let _turn = turn.map_err(at(&workshop))?;
-    let draft = ProjectDir::loose(dir.name(), workshop.join("draft"));
-    discard(&draft, &dir).await?;
+    discard_unfinished(parent.home()).await?;
     if dir.path().symlink_metadata().is_ok() {
         let name = dir.name();
         return Err(Error::Usage(format!(
             "there is a project `{name}` already; choose another name"
         )));
     }
+    let stage = DraftFolder::new_in(&workshop).map_err(at(&workshop))?;
+    let draft = ProjectDir::loose(dir.name(), stage.path().join("draft"));
     let forked = make(parent, request, &draft, &dir).await;
     if forked.is_err() {
-        discard(&draft, &dir).await?;
+        discard_unfinished(parent.home()).await?;
     }
     forked
 }
 
-async fn discard(draft: &ProjectDir, dir: &ProjectDir) -> Result<(), Error> {
-    let is_unfinished = dir.path().join(UNFINISHED_JOURNAL).exists() && !dir.journal().exists();
-    for folder in [draft].into_iter().chain(is_unfinished.then_some(dir)) {
-        volery_worktrees::delete(folder.path()).await.map_err(branches::failed)?;
+/// A fork has its name while its worktrees are made, since Git records their paths.
+async fn discard_unfinished(home: &Home) -> Result<(), Error> {
+    for entry in fs::read_dir(home.projects_folder()).into_iter().flatten().flatten() {
+        let folder = entry.path();
+        if folder.join(UNFINISHED_JOURNAL).exists() && !folder.join(JOURNAL).exists() {
+            volery_worktrees::delete(&folder).await.map_err(branches::failed)?;
+        }
     }
     Ok(())
 }

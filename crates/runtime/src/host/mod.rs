@@ -66,6 +66,8 @@ pub(crate) enum Mail {
     PaneClosed,
     FilesChanged,
     ServersReady,
+    /// A command's change has been undone.
+    Undone,
     Ticked(crate::toolpacks::Tick),
     Close,
 }
@@ -159,6 +161,10 @@ impl Host {
         closing.join_all().await;
         let Some((mut crew, listener)) = live else { return outcome };
         crew.dismiss().await;
+        if outcome.is_ok() && crew.report_undone(&mut ledger).is_ok_and(|has_news| has_news) {
+            outcome = ledger.commit().map(drop);
+            port.pulse.send_replace(ledger.pulse());
+        }
         // Now that no command runs, a look at the files can clear those that were interrupted.
         if outcome.is_ok() && ledger.project().head().is_config_suspect {
             outcome = crew.reloader.reload(&mut ledger).and_then(|()| ledger.commit().map(drop));
@@ -270,9 +276,14 @@ impl Host {
                         Some(crate::now().plus(self.ledger.project().spec().watch.debounce.0));
                 }
                 (Mail::ServersReady, Some(crew)) => crew.report_servers(&mut self.ledger)?,
+                (Mail::Undone, Some(crew)) => drop(crew.report_undone(&mut self.ledger)?),
                 (Mail::Ticked(tick), Some(crew)) => crew.ticker.ended(tick, &mut self.ledger),
                 (
-                    Mail::FilesChanged | Mail::ServersReady | Mail::Ticked(_) | Mail::Coder(_),
+                    Mail::FilesChanged
+                    | Mail::ServersReady
+                    | Mail::Undone
+                    | Mail::Ticked(_)
+                    | Mail::Coder(_),
                     None,
                 ) => {}
                 (Mail::Close, _) => is_closing = true,

@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
+use volery_sandbox::{DraftFile, DraftFolder, Guard};
 
 use super::links::moved_parts;
 use super::packing::Packer;
@@ -45,8 +45,6 @@ pub struct Backup {
 pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error> {
     let path = place(dir, target)?;
     let folder = path.parent().unwrap_or(&path);
-    let drafts = tempfile::Builder::new().prefix("volery-partial-").tempdir_in(folder);
-    let drafts = drafts.map_err(at(folder))?;
     let label = Label {
         project: dir.name().into(),
         folder: dir.path().into(),
@@ -54,31 +52,38 @@ pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error>
         made_at: jiff::Timestamp::now(),
         version: env!("CARGO_PKG_VERSION").into(),
     };
-    let journal = drafts.path().join(JOURNAL);
-    File::options().write(true).create_new(true).mode(0o600).open(&journal).map_err(at(folder))?;
-    volery_store::copy(&dir.journal(), &journal).map_err(|error| match error.into() {
-        Error::DiskFull(full) if full == drafts.path() => Error::DiskFull(folder.into()),
-        other => other,
-    })?;
-
+    let journal = copy_journal(dir, folder)?;
     let write = || {
-        let draft = NamedTempFile::new_in(drafts.path())?;
-        let zip = GzEncoder::new(BufWriter::new(draft.as_file()), Compression::fast());
+        let draft = DraftFile::new_in(folder, 0o600)?;
+        let zip = GzEncoder::new(BufWriter::new(draft.file()), Compression::fast());
         let mut packer = Packer::new(zip, dir.name());
         packer.add_bytes(LABEL, &serde_json::to_vec_pretty(&label)?)?;
-        packer.add_file(Path::new(JOURNAL), File::open(&journal)?)?;
+        packer.add_file(Path::new(JOURNAL), journal)?;
         packer.add_folder(dir.path(), is_kept)?;
         let (zip, left_out) = packer.finish()?;
         zip.finish()?.into_inner()?.sync_all()?;
         if !dir.journal().exists() {
             return Err(io::Error::other("the project was removed meanwhile"));
         }
-        let bytes = draft.persist_noclobber(&path)?.metadata()?.len();
+        let bytes = draft.file().metadata()?.len();
+        draft.keep_as(&path)?;
         File::open(folder)?.sync_all()?;
         Ok((bytes, left_out))
     };
     let (bytes, left_out) = write().map_err(at(&path))?;
     Ok(Backup { project: label.project, path, bytes, left_out })
+}
+
+/// The copy is made in `folder`, whose disk has to have room anyway, and has no name left.
+fn copy_journal(dir: &ProjectDir, folder: &Path) -> Result<File, Error> {
+    let drafts = DraftFolder::new_in(folder).map_err(at(folder))?;
+    let journal = drafts.path().join(JOURNAL);
+    File::options().write(true).create_new(true).mode(0o600).open(&journal).map_err(at(folder))?;
+    volery_store::copy(&dir.journal(), &journal).map_err(|error| match error.into() {
+        Error::DiskFull(full) if full == drafts.path() => Error::DiskFull(folder.into()),
+        other => other,
+    })?;
+    File::open(&journal).map_err(at(folder))
 }
 
 fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
@@ -112,9 +117,10 @@ fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
 fn is_kept(path: &Path) -> bool {
     let steps: Vec<_> = path.iter().map(|step| step.to_str().unwrap_or_default()).collect();
     match steps[..] {
-        [LOCK | socket::ADDRESS | badge::KEY | "kb" | LABEL] => false,
-        [name] => !name.starts_with(JOURNAL) && !name.starts_with(".tmp"),
+        [LOCK | socket::ADDRESS | badge::KEY | "kb" | LABEL | Guard::RECORDS] => false,
+        [name] => !name.starts_with(JOURNAL) && !name.starts_with(DraftFolder::PREFIX),
         ["agents" | "tasks", _, "cli" | volery_panes::KEEPER] => false,
+        ["agents" | "tasks", _, name] => !name.starts_with(DraftFolder::PREFIX),
         _ => true,
     }
 }

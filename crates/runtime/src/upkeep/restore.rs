@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 use volery_core::{Input, Places, Project};
+use volery_sandbox::DraftFolder;
 use volery_spec::text::root_cause;
 use volery_spec::{Spec, TaskId};
 use volery_worktrees::Ahead;
@@ -100,10 +101,8 @@ impl Restoration {
             launch::check_root(self.home(), &self.origin.root, None).await?;
         }
         let archive = self.home().make_archive()?;
-        let stage = tempfile::Builder::new().prefix("volery-partial-").tempdir_in(&archive);
-        let stage = Home(stage.map_err(at(&archive))?.keep());
-        let restored = self.build_in(&stage).await;
-        let _ = volery_worktrees::delete(stage.path()).await;
+        let stage = DraftFolder::new_in(&archive).map_err(at(&archive))?;
+        let restored = self.build_in(&Home(stage.path().into())).await;
         restored.map_err(|error| match error {
             Error::DiskFull(_) => Error::DiskFull(archive),
             other => other,

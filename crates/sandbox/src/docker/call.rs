@@ -46,7 +46,7 @@ pub(super) async fn run(
         None => None,
     };
     let holder_id = holder.as_ref().map(|holder| holder.id);
-    let job = job::line(command, cwd, &proxy, holder_id);
+    let job = job::line(command, (cwd, &container.plan.temp), &proxy, holder_id);
 
     let mut output = Output::new(command.keep_bytes, stdout);
     let (report, timed_out) = {
@@ -68,6 +68,7 @@ pub(super) async fn run(
     };
 
     let container = if report.as_ref().is_some_and(|it| !it.has_leftovers) && !timed_out {
+        container.name.2 = None;
         Some(container)
     } else {
         container.remove().await;
@@ -87,7 +88,7 @@ pub(super) async fn run(
         None => return Err(RunError::Lost("its container was stopped".into())),
     };
     let (stdout, stderr) = (output.stdout.finish(), output.stderr.finish());
-    Ok((Finished { ending, stdout, stderr, ended_background }, container))
+    Ok((Finished { ending, stdout, stderr, ended_background, undone: None }, container))
 }
 
 /// A process that only holds a command's input. The container's own could not be ended.

@@ -16,6 +16,8 @@ use super::seccomp::Profile;
 use super::supervisor::{self, Supervisor};
 use super::{Settings, runtime};
 use crate::Access;
+use crate::guard::OpenCall;
+use crate::supervisor::LAST_CHANCE;
 
 const PROJECT_LABEL: &str = "volery.project";
 const HOST_LABEL: &str = "volery.host";
@@ -42,8 +44,8 @@ pub(super) struct Container {
     pub supervisor: Supervisor,
 }
 
-/// Dropping it removes whatever container has it.
-pub(super) struct Name(pub String, Arc<Engine>);
+/// Dropping it removes whatever container has it, and only then lets go of the call that runs there.
+pub(super) struct Name(pub String, Arc<Engine>, pub Option<Arc<OpenCall>>);
 
 impl Container {
     /// On an error, what the person must do.
@@ -60,7 +62,7 @@ impl Container {
         let needs_shell = |why| failed(why) + ". The image needs `sh` on its PATH";
         let profile = Profile::of(&engine)
             .map_err(|error| failed(format!("its seccomp profile was not written: {error}")))?;
-        let name = Name(random_name(), engine.clone());
+        let name = Name(random_name(), engine.clone(), None);
         let description =
             Self::description(&engine, &settings, &image, (&plan, network), profile.as_ref());
         let launched = Self::launch(&engine, &name.0, description).await;
@@ -165,8 +167,15 @@ impl Drop for Name {
     fn drop(&mut self) {
         // Closing the supervisor's input ends one that runs. This is for one that never started.
         let (engine, name) = (self.1.clone(), std::mem::take(&mut self.0));
+        let open = self.2.take();
         if let Ok(runtime) = runtime() {
-            runtime.spawn(async move { remove(&engine, &name).await });
+            runtime.spawn(async move {
+                if open.is_some() {
+                    tokio::time::sleep(LAST_CHANCE).await;
+                }
+                remove(&engine, &name).await;
+                drop(open);
+            });
         }
     }
 }

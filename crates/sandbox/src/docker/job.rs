@@ -36,7 +36,7 @@ pub(super) fn check(command: &Command) -> Result<(), RunError> {
 /// `PATH` or `LD_PRELOAD` acts only on the command.
 pub(super) fn line(
     command: &Command,
-    cwd: &Path,
+    (cwd, temp): (&Path, &Path),
     proxy: &[(String, String)],
     holder: Option<u32>,
 ) -> String {
@@ -52,7 +52,8 @@ pub(super) fn line(
          {unpacked}exec \"$3\" -c -- \"$4\"{input}"
     );
     format!(
-        "{packed}exec $(command -v setsid) sh -c {} sh {} {} \"$SHELL\" {}",
+        "export TMPDIR={}; {packed}exec $(command -v setsid) sh -c {} sh {} {} \"$SHELL\" {}",
+        quoted(&temp.to_string_lossy()),
         quoted(&last_step),
         quoted(&cwd.to_string_lossy()),
         quoted(&command.home.to_string_lossy()),

@@ -16,7 +16,7 @@ mod supervisor;
 pub(crate) mod warden;
 
 use std::fmt;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -28,7 +28,7 @@ use self::engine::Engine;
 use self::image::Image;
 use self::plan::Plan;
 pub use self::route::host_gateway;
-use crate::{Backend, Command, Finished, Isolation, Pipes, RunError, Running};
+use crate::{Backend, Command, Finished, Isolation, Request, RunError, Running, blocking, locked};
 
 /// The project that containers are made for.
 #[derive(Clone, Default)]
@@ -71,8 +71,8 @@ impl Backend for Containers {
         Isolation::Docker
     }
 
-    fn run(&self, command: Command, pipes: Option<Pipes>) -> Running {
-        let (work, fault) = (self.clone().serve(command, pipes), self.fault.clone());
+    fn run(&self, request: Request) -> Running {
+        let (work, fault) = (self.clone().serve(request), self.fault.clone());
         Box::pin(async move {
             let outcome = aside(work).await?;
             if let Err(RunError::Unavailable(why)) = &outcome {
@@ -112,14 +112,16 @@ impl Containers {
         Self { settings, idle: Arc::default(), fault: Arc::default() }
     }
 
-    async fn serve(self, command: Command, pipes: Option<Pipes>) -> Result<Finished, RunError> {
+    async fn serve(self, request: Request) -> Result<Finished, RunError> {
+        let Request { command, layout, pipes, open } = request;
         const ATTEMPTS: usize = 5;
         job::check(&command)?;
         let command = Arc::new(command);
         for _ in 0..ATTEMPTS {
-            let planned = command.clone();
-            let (plan, cwd) = blocking(move || Plan::of(&planned)).await??;
-            let Some(container) = self.container(plan, &command).await? else { continue };
+            let (planned, layout) = (command.clone(), layout.clone());
+            let (plan, cwd) = blocking(move || Plan::of(&planned, layout)).await??;
+            let Some(mut container) = self.container(plan, &command).await? else { continue };
+            container.name.2 = open;
             let (finished, container) =
                 call::run(container, &self.settings, &command, &cwd, pipes).await?;
             locked(&self.idle).extend(container);
@@ -212,10 +214,6 @@ async fn sweep(whose: Whose) {
     .await;
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn runtime() -> Result<&'static Handle, RunError> {
     static RUNTIME: LazyLock<std::io::Result<Handle>> = LazyLock::new(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -235,12 +233,6 @@ async fn aside<T: Send + 'static>(
     tasks.spawn_on(work, runtime()?);
     let outcome = tasks.join_next().await.and_then(Result::ok);
     outcome.ok_or_else(|| RunError::Lost("Volery itself failed".into()))
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, RunError> {
-    tokio::task::spawn_blocking(work).await.map_err(RunError::not_started)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

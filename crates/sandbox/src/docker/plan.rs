@@ -5,13 +5,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::machine::SYSTEM_FOLDERS;
-use crate::mounts::{Mount, Mounts, add_aliases, real_mounts};
+use crate::mounts::{Mount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
 use crate::{Access, Command, Layout, RunError};
 
 /// A container serves every command with an equal plan.
 #[derive(Clone, PartialEq)]
 pub(super) struct Plan {
     pub binds: Vec<Bind>,
+    /// The commands' `TMPDIR`.
+    pub temp: PathBuf,
 }
 
 #[derive(Clone, PartialEq)]
@@ -28,8 +30,7 @@ pub(super) struct Bind {
 
 impl Plan {
     /// Also returns the command's folder, as the container names it.
-    pub fn of(command: &Command) -> Result<(Self, PathBuf), RunError> {
-        let layout = Layout::of(&command.view).map_err(RunError::not_started)?;
+    pub fn of(command: &Command, layout: Layout) -> Result<(Self, PathBuf), RunError> {
         if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
             return Err(RunError::Unavailable(format!(
                 "the mount source {} does not exist. Create it, or take it out of `mounts`",
@@ -40,10 +41,12 @@ impl Plan {
         let mut mounts = host_paths(&real, &layout);
         add_aliases(&mut mounts, &real, &layout);
         check_targets(command, &mounts)?;
+        add_temp(&mut mounts, &layout).map_err(RunError::not_started)?;
 
         let cwd = start_folder(command, &layout, &mounts)?;
         let binds = mounts.iter().map(|(target, mount)| Bind::new(target, mount, &layout));
-        Ok((Self { binds: binds.collect::<Result<_, _>>().map_err(RunError::not_started)? }, cwd))
+        let binds = binds.collect::<Result<_, _>>().map_err(RunError::not_started)?;
+        Ok((Self { binds, temp: temp_in(&mounts, &layout) }, cwd))
     }
 
     /// The engine opens each source by its name. One that is the same file before and after, and

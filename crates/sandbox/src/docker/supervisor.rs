@@ -70,7 +70,7 @@ impl Supervisor {
         output: &mut Output,
     ) -> Option<Report> {
         let holder = holder.map(|id| id.to_string()).unwrap_or_default();
-        let answer = self.ask(&format!("{} {holder}\n{job}", random_name()), output).await?;
+        let answer = self.ask(&format!("run {holder}\n{job}"), output).await?;
         let numbers: Option<Vec<i32>> =
             answer.split_whitespace().map(|it| it.parse().ok()).collect();
         let [status, signalled, background, left, starved] = numbers?[..] else { return None };

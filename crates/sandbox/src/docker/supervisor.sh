@@ -2,7 +2,7 @@
 # can kill or stop process 1, and every process ends with it. Only the shell's own builtins are
 # sure to exist. $1 is a folder in memory.
 #
-# A call is two lines of input: a mark, a name for its temporary folder and the process that holds
+# A call is two lines of input: a mark, the word `run` and the process that holds
 # its input, if any; then code that becomes the command. So none of it shows in the engine's records.
 # Both output streams then end with a line that starts with the byte 255 and the mark, which no
 # command sees. A mark alone is answered at once. The input ends when the host lets go or dies.
@@ -50,6 +50,9 @@ alone() {
 look_out() {
   trap '' HUP TERM USR1 USR2
   read -r _ <&4
+  # A moment in which a program such as Git removes its locks.
+  kill -TERM -1
+  attempt '(sleep 0.1)'
   while :; do kill -KILL -1; done
 }
 
@@ -63,11 +66,9 @@ count_starved() {
   done
 }
 
-while read -r mark temp holder; do
-  [ -n "$temp" ] || { answer; continue; }
+while read -r mark verb holder; do
+  [ -n "$verb" ] || { answer; continue; }
   IFS= read -r job || break
-  temp=/tmp/$temp
-  mkdir -m 700 "$temp" || temp=/tmp
 
   look_out >/dev/null 3>&- 5>&- 6>&- &
   lookout=$!
@@ -76,7 +77,7 @@ while read -r mark temp holder; do
   exec 2>&5
   (
     exec </dev/null 2>&3 3>&- 4>&- 5>&- 6>&-
-    export SHELL="$(command -v bash || command -v sh)" TMPDIR="$temp" LANG="${LANG:-C.UTF-8}"
+    export SHELL="$(command -v bash || command -v sh)" LANG="${LANG:-C.UTF-8}"
     eval "$job"
   )
   status=$?
@@ -91,7 +92,6 @@ while read -r mark temp holder; do
   alone 10 || { background=1; kill -TERM -1; alone 200; } || { kill -KILL -1; alone 500; } || left=1
   # One that keeps forking can slip through a listing.
   kill -KILL -1
-  [ $left = 1 ] || [ "$temp" = /tmp ] || rm -rf "$temp" || { chmod -R u+rwx "$temp"; rm -rf "$temp"; }
   count_starved
   answer $status $signalled $background $left $starved
 done

@@ -13,6 +13,7 @@ use rustix::process::{Pid, test_kill_process_group};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use volery_spec::Network;
 
+use crate::layout::TMP;
 use crate::shape::{MountPoint, SCRATCH};
 
 /// System V objects, and what a command can set for the supervisor and so for its later children.
@@ -37,9 +38,11 @@ pub(crate) struct Baseline {
 }
 
 impl Baseline {
-    pub(crate) fn take(network: Network) -> io::Result<Self> {
+    pub(crate) fn take(network: Network, points: &[MountPoint]) -> io::Result<Self> {
         let mut entries = Vec::new();
-        for folder in SCRATCH.map(Path::new) {
+        // A `/tmp` from the host is meant to last.
+        let tmp = Some(TMP).filter(|tmp| points.iter().all(|point| point.target != **tmp));
+        for folder in SCRATCH.into_iter().chain(tmp).map(Path::new) {
             if let Ok(metadata) = folder.symlink_metadata() {
                 list(folder, metadata.dev(), &mut entries)?;
             }
@@ -98,7 +101,7 @@ fn list(path: &Path, device: u64, entries: &mut Vec<(PathBuf, Stamp)>) -> io::Re
     Ok(())
 }
 
-/// Has no times, because every call makes and removes a folder in `/tmp`.
+/// Has no times, because every call makes and removes a folder in `/dev/shm`.
 #[derive(PartialEq)]
 struct Stamp {
     inode: u64,

@@ -3,20 +3,17 @@
 //! Landlock lets a command change the mode, owner and times of any file of its user. Seccomp
 //! hands those calls here. The broker opens the file, checks where it really lies and changes it
 //! through that descriptor, so a command gains nothing by swapping the path meanwhile.
-//! Before Linux 6.12, signals come here too.
+//! Before Linux 6.12, signals come here too, and so does the work of [`Holes`].
 
-use std::ffi::OsString;
-use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 
-use libc::{c_long, seccomp_notif, seccomp_notif_resp};
+use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
+use rustix::fs::{AtFlags, CWD, Gid, Mode, Uid};
 use rustix::io::{Errno, Result};
 
+use super::caller::{Caller, handle, place_of};
+use super::holes::{self, Holes};
 use super::tree;
 use crate::{Access, Layout};
 
@@ -48,7 +45,9 @@ pub(super) const SIGNAL_CALLS: &[c_long] = &[
 
 /// Answers calls until no process is left under the filter.
 #[expect(unsafe_code)]
-pub(super) fn serve(listener: &OwnedFd, layout: &Layout) {
+pub(super) fn serve(listener: &OwnedFd, layout: &Layout, mut holes: Option<Holes>) {
+    // Each caller's own applies.
+    rustix::process::umask(Mode::empty());
     loop {
         let mut polled = [PollFd::new(listener, PollFlags::IN)];
         if poll(&mut polled, None).is_ok() && polled[0].revents().contains(PollFlags::HUP) {
@@ -63,9 +62,19 @@ pub(super) fn serve(listener: &OwnedFd, layout: &Layout) {
             continue;
         }
         let mut answer = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
+        let go_ahead = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let outcome = if SIGNAL_CALLS.contains(&call.data.nr.into()) {
             // The kernel may go ahead, as the target is in a register and cannot change.
-            check_signal(&call).map(|()| answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as _)
+            check_signal(&call).map(|()| answer.flags = go_ahead)
+        } else if holes::CALLS.contains(&call.data.nr.into()) {
+            match holes.as_mut().and_then(|holes| holes.answer(&call)) {
+                Some(Ok(Some(file))) => hand_over(listener, &call, file).map(|fd| answer.val = fd),
+                Some(done) => done.map(drop),
+                None => {
+                    answer.flags = go_ahead;
+                    Ok(())
+                }
+            }
         } else {
             change_file(&call, layout)
         };
@@ -73,6 +82,27 @@ pub(super) fn serve(listener: &OwnedFd, layout: &Layout) {
         // SAFETY: this request reads one `seccomp_notif_resp`. It fails if the caller is gone.
         unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer) };
     }
+}
+
+/// Gives the caller a copy of the descriptor, and returns its number there.
+#[expect(unsafe_code)]
+fn hand_over(
+    listener: &OwnedFd,
+    call: &seccomp_notif,
+    (file, closes_at_exec): (OwnedFd, bool),
+) -> Result<i64> {
+    let mut request = seccomp_notif_addfd {
+        id: call.id,
+        flags: 0,
+        srcfd: file.as_raw_fd().cast_unsigned(),
+        newfd: 0,
+        newfd_flags: if closes_at_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 },
+    };
+    // SAFETY: this request reads one `seccomp_notif_addfd`.
+    let fd = unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw mut request)
+    };
+    if fd < 0 { Err(Errno::MFILE) } else { Ok(fd.into()) }
 }
 
 fn check_signal(call: &seccomp_notif) -> Result<()> {
@@ -97,7 +127,7 @@ enum Change {
 }
 
 fn change_file(call: &seccomp_notif, layout: &Layout) -> Result<()> {
-    let caller = Caller(PathBuf::from(format!("/proc/{}", call.pid)));
+    let caller = Caller::of(call);
     let [a, b, c, d, e, _] = call.data.args;
     #[cfg(target_arch = "x86_64")]
     let (cwd, no_follow) = (libc::AT_FDCWD as u64, libc::AT_SYMLINK_NOFOLLOW as u64);
@@ -118,8 +148,7 @@ fn change_file(call: &seccomp_notif, layout: &Layout) -> Result<()> {
         _ => return Err(Errno::NOSYS),
     };
 
-    let handle = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
-    let place = handle.read_link().map_err(|_| Errno::PERM)?;
+    let (handle, place) = (handle(&file), place_of(&file)?);
     // Pipes and files in memory have no place that could be outside.
     let nameless = place.is_relative() || rustix::fs::fstat(&file)?.st_nlink == 0;
     if !nameless && layout.access(&place) != Some(Access::Write) {
@@ -135,65 +164,5 @@ fn change_file(call: &seccomp_notif, layout: &Layout) -> Result<()> {
         Change::Times(address) => {
             rustix::fs::utimensat(CWD, &handle, &caller.times(address)?, AtFlags::empty())
         }
-    }
-}
-
-/// The calling thread's folder in `/proc`.
-struct Caller(PathBuf);
-
-impl Caller {
-    fn descriptor(&self, fd: u64) -> Result<OwnedFd> {
-        let name = match fd as i32 {
-            libc::AT_FDCWD => "cwd".into(),
-            fd => format!("fd/{fd}"),
-        };
-        let opened = rustix::fs::open(self.0.join(name), OFlags::PATH, Mode::empty());
-        opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
-    }
-
-    fn open_at(&self, folder: u64, address: u64, flags: u64) -> Result<OwnedFd> {
-        let flags = AtFlags::from_bits_retain(flags as u32);
-        let path = self.path(address)?;
-        if path.as_os_str().is_empty() && flags.contains(AtFlags::EMPTY_PATH) {
-            return self.descriptor(folder);
-        }
-        let mut how = OFlags::PATH;
-        how.set(OFlags::NOFOLLOW, flags.contains(AtFlags::SYMLINK_NOFOLLOW));
-        // libc changes an open file by this name, which here would mean the broker.
-        match path.strip_prefix(Path::new("/proc/self")) {
-            Ok(rest) => rustix::fs::open(self.0.join(rest), how, Mode::empty()),
-            Err(_) if path.is_absolute() => rustix::fs::open(path, how, Mode::empty()),
-            Err(_) => rustix::fs::openat(self.descriptor(folder)?, path, how, Mode::empty()),
-        }
-    }
-
-    fn path(&self, address: u64) -> Result<PathBuf> {
-        let mut bytes = self.memory(address, libc::PATH_MAX as usize)?;
-        let end = bytes.iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?;
-        bytes.truncate(end);
-        Ok(OsString::from_vec(bytes).into())
-    }
-
-    fn times(&self, address: u64) -> Result<Timestamps> {
-        let now = Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
-        if address == 0 {
-            return Ok(Timestamps { last_access: now, last_modification: now });
-        }
-        let bytes = self.memory(address, 32)?;
-        let (&[a, b, c, d], _) = bytes.as_chunks() else { return Err(Errno::FAULT) };
-        let time = |seconds, nanoseconds| Timespec {
-            tv_sec: i64::from_ne_bytes(seconds),
-            tv_nsec: i64::from_ne_bytes(nanoseconds) as _,
-        };
-        Ok(Timestamps { last_access: time(a, b), last_modification: time(c, d) })
-    }
-
-    /// Fewer than `length` bytes where the mapping ends.
-    fn memory(&self, address: u64, length: usize) -> Result<Vec<u8>> {
-        let memory = File::open(self.0.join("mem")).map_err(|_| Errno::PERM)?;
-        let mut bytes = vec![0; length];
-        let count = memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
-        bytes.truncate(count);
-        Ok(bytes)
     }
 }

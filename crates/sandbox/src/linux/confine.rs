@@ -19,16 +19,17 @@ use rustix::net::{
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use volery_spec::Network;
 
+use super::holes::Holes;
 use super::rules::{self, ABI_SCOPES};
 use super::{broker, seccomp::Filter};
 use crate::Access;
-use crate::supervisor::Confinement;
+use crate::supervisor::{Confinement, SHARED_SCRATCH};
 
-/// The caller must have no other thread.
+/// `scratch` is the call's own folder. The caller must have no other thread.
 pub(crate) fn spawn_confined(
     mut command: Command,
     confinement: &Confinement,
-    temp: &Path,
+    scratch: Option<&Path>,
 ) -> io::Result<Child> {
     match confinement {
         Confinement::None => command.spawn(),
@@ -43,13 +44,15 @@ pub(crate) fn spawn_confined(
             // Here too, since the broker acts for the command and must have no more rights.
             drop_capabilities()?;
             let mut layout = layout.clone();
-            layout.add(temp.to_owned(), Access::Write);
-            let ruleset = rules::for_layout(&layout, *abi)?;
+            let scratch = scratch.ok_or(io::ErrorKind::NotFound)?;
+            layout.add(scratch.join(SHARED_SCRATCH), Access::Write);
+            let holes = Holes::of(&layout, scratch)?;
+            let ruleset = rules::for_layout(&layout, holes.as_ref(), *abi)?;
             let (near, far) = UnixStream::pair()?;
-            let filter = Filter::for_landlock(*network, *abi);
+            let filter = Filter::for_landlock(*network, *abi, holes.is_some());
             let mut child = spawn(command, Some(ruleset), filter, Some(far))?;
             let serving = receive(&near).and_then(|listener| {
-                std::thread::Builder::new().spawn(move || broker::serve(&listener, &layout))
+                std::thread::Builder::new().spawn(move || broker::serve(&listener, &layout, holes))
             });
             serving.inspect_err(|_| drop(child.kill()))?;
             Ok(child)

@@ -3,17 +3,21 @@
 mod baseline;
 mod broker;
 mod bubblewrap;
+mod caller;
 mod confine;
 mod devices;
+mod holes;
 mod rules;
 mod seccomp;
 mod tree;
 
+use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags};
 use rustix::process::{DumpableBehavior, Signal};
 
 pub(crate) use baseline::Baseline;
@@ -34,6 +38,31 @@ pub fn open_exact(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
 /// Like [`open_exact`], for a folder in which to make, rename and remove entries.
 pub fn open_folder_exact(path: &Path) -> io::Result<OwnedFd> {
     open_exact(path, OFlags::PATH | OFlags::DIRECTORY)
+}
+
+pub(crate) fn unnamed_file(folder: &Path, mode: u32) -> io::Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(folder, flags, Mode::from_raw_mode(mode))?.into())
+}
+
+pub(crate) fn name_file(unnamed: &File, path: &Path) -> io::Result<()> {
+    let handle = format!("/proc/self/fd/{}", unnamed.as_raw_fd());
+    Ok(rustix::fs::linkat(CWD, handle, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+/// Has the process get TERM when the thread that starts it ends, as when the host is killed.
+#[expect(unsafe_code)]
+pub fn end_with_host(command: &mut std::process::Command) {
+    let host = rustix::process::getpid();
+    let arm = move || {
+        rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+        match rustix::process::getppid() == Some(host) {
+            true => Ok(()),
+            false => Err(rustix::io::Errno::SRCH.into()),
+        }
+    };
+    // SAFETY: the closure only makes system calls.
+    unsafe { command.pre_exec(arm) };
 }
 
 /// One system call that spares most paths a walk. `false` proves nothing.

@@ -1,11 +1,11 @@
 //! Turns a layout into Landlock rules.
 //!
-//! Landlock only grants, and a grant covers all below it. So a readable folder with something
-//! hidden inside is granted entry by entry, and a writable one cannot be granted at all.
+//! Landlock only grants, and a grant covers all below it. So a folder with something hidden or
+//! read-only inside is granted entry by entry.
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use landlock::{
     ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
@@ -13,6 +13,7 @@ use landlock::{
 };
 use rustix::fs::OFlags;
 
+use super::holes::Holes;
 use super::open_exact;
 use crate::{Access, Layout};
 
@@ -42,8 +43,11 @@ pub(super) fn abstract_sockets_only() -> io::Result<RulesetCreated> {
     ruleset.and_then(Ruleset::create).map_err(io::Error::other)
 }
 
-pub(super) fn for_layout(layout: &Layout, version: i32) -> io::Result<RulesetCreated> {
-    refuse_holes(layout)?;
+pub(super) fn for_layout(
+    layout: &Layout,
+    holes: Option<&Holes>,
+    version: i32,
+) -> io::Result<RulesetCreated> {
     let abi = ABI::from(version);
     let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi));
     if version >= ABI_SCOPES {
@@ -57,8 +61,11 @@ pub(super) fn for_layout(layout: &Layout, version: i32) -> io::Result<RulesetCre
         match (rule.access, layout.access(&rule.path)) {
             (_, Some(Access::Hidden)) | (Access::Hidden | Access::Protected, _) => {}
             (Access::Read, _) => grants.read(&rule.path)?,
-            (Access::Write, _) => grants.add(&rule.path, AccessFs::from_all(abi))?,
+            (Access::Write, _) => grants.write(&rule.path, holes.map_or(&[], |it| &it.paths))?,
         }
+    }
+    for (spare, _) in holes.iter().flat_map(|it| &it.spares) {
+        grants.write(spare, &[])?;
     }
     // Landlock itself closes the memory, environment and descriptors of outside processes.
     grants.read(Path::new("/proc"))?;
@@ -74,26 +81,6 @@ pub(super) fn for_layout(layout: &Layout, version: i32) -> io::Result<RulesetCre
     Ok(grants.ruleset)
 }
 
-fn refuse_holes(layout: &Layout) -> io::Result<()> {
-    let writable = layout.rules.iter().filter(|rule| rule.access == Access::Write);
-    for folder in writable.map(|rule| &rule.path) {
-        for hole in layout.rules.iter().filter(|rule| rule.path.starts_with(folder)) {
-            let wish = match (hole.access, layout.access(&hole.path)) {
-                (Access::Hidden, _) if hole.path.exists() => "hidden",
-                (Access::Read, Some(Access::Read)) => "read-only",
-                _ => continue,
-            };
-            return Err(io::Error::other(format!(
-                "{} must stay {wish}, and Landlock cannot do that inside the writable folder {}. \
-                 Move it out of that folder, or install bubblewrap",
-                hole.path.display(),
-                folder.display()
-            )));
-        }
-    }
-    Ok(())
-}
-
 struct Grants<'a> {
     ruleset: RulesetCreated,
     abi: ABI,
@@ -101,6 +88,17 @@ struct Grants<'a> {
 }
 
 impl Grants<'_> {
+    fn write(&mut self, path: &Path, holes: &[PathBuf]) -> io::Result<()> {
+        if !holes.iter().any(|hole| hole.starts_with(path)) {
+            return self.add(path, AccessFs::from_all(self.abi));
+        }
+        if holes.iter().any(|hole| hole == path) {
+            return Ok(());
+        }
+        let mut entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+        entries.try_for_each(|entry| self.write(&entry.path(), holes))
+    }
+
     fn read(&mut self, path: &Path) -> io::Result<()> {
         let holes: Vec<_> = self.hidden.iter().filter(|hole| hole.starts_with(path)).collect();
         if holes.is_empty() {

@@ -12,8 +12,8 @@ use libc::{
 };
 use volery_spec::Network;
 
-use super::broker;
 use super::rules::{ABI_SCOPES, ABI_TRUNCATE, ABI_UNIX_PATHS};
+use super::{broker, holes};
 
 /// `AUDIT_ARCH_*`. On any other processor every call is refused, so the probe fails.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") {
@@ -73,7 +73,7 @@ impl Filter {
     }
 
     /// Under Landlock: closes what this version of it does not cover.
-    pub(super) fn for_landlock(network: Network, abi: i32) -> Self {
+    pub(super) fn for_landlock(network: Network, abi: i32, has_holes: bool) -> Self {
         let mut filter = Self::common();
         filter.sockets(network == Network::On, abi >= ABI_UNIX_PATHS);
 
@@ -118,6 +118,14 @@ impl Filter {
                 #[cfg(target_arch = "x86_64")]
                 filter.rule(libc::SYS_open, &[masked(1, mask, value)], Fail(EACCES));
             }
+        }
+        if has_holes {
+            filter.rule(libc::SYS_openat2, &[], Fail(ENOSYS));
+            // Landlock refuses no such descriptor, and the broker cannot hand one over.
+            filter.rule(libc::SYS_openat, &[masked(2, libc::O_PATH, libc::O_PATH)], Allow);
+            #[cfg(target_arch = "x86_64")]
+            filter.rule(libc::SYS_open, &[masked(1, libc::O_PATH, libc::O_PATH)], Allow);
+            filter.all(holes::CALLS, AskBroker);
         }
         filter.finish()
     }
@@ -210,7 +218,11 @@ impl Filter {
 
     #[expect(unsafe_code)]
     pub(super) fn install_with_listener(&self) -> io::Result<OwnedFd> {
-        let listener = self.install_with(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)?;
+        let listens = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // From Linux 5.19. Without it, a signal can restart a call that the broker has made.
+        let waits = libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+        let listener =
+            self.install_with(listens | waits).or_else(|_| self.install_with(listens))?;
         // SAFETY: with that flag the result is a new descriptor, which nothing else owns.
         Ok(unsafe { OwnedFd::from_raw_fd(listener) })
     }

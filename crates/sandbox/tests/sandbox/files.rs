@@ -3,9 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use volery_sandbox::RunError;
-
-use crate::scene::{ALL, CONFINED, LANDLOCK, MOUNTING, Scene, visible};
+use crate::scene::{ALL, CONFINED, MOUNTING, Scene, visible};
 
 crate::tests! {
     files_outside_keep_their_content_mode_and_times in CONFINED,
@@ -16,7 +14,7 @@ crate::tests! {
     hidden_and_protected_paths_hold_in_a_writable_folder in MOUNTING,
     a_protected_link_brings_nothing_into_view in MOUNTING,
     aliases_keep_their_own_access in MOUNTING,
-    a_hole_in_a_writable_folder_is_refused_by_name in LANDLOCK,
+    a_hidden_path_and_a_read_only_mount_hold_in_a_writable_folder in CONFINED,
 }
 
 fn files_outside_keep_their_content_mode_and_times(scene: &Scene) {
@@ -138,15 +136,11 @@ fn aliases_keep_their_own_access(scene: &Scene) {
     assert_eq!(scene.output(command), "theirs mine\n");
 }
 
-fn a_hole_in_a_writable_folder_is_refused_by_name(scene: &Scene) {
-    let file = scene.file("work/key", "private");
-    let (mut hidden, mut read_only) = (scene.command(": > ran"), scene.command(": > ran"));
-    hidden.view.hidden.push(file.clone());
-    read_only.view.visible.push(visible(&file, None, false));
-    for (command, wish) in [(hidden, "hidden"), (read_only, "read-only")] {
-        let Err(RunError::NotStarted(text)) = scene.try_run(command) else { panic!("{wish}") };
-        assert!(text.starts_with(&format!("{} must stay {wish}", file.display())), "{text}");
-        assert!(text.ends_with("or install bubblewrap"), "{text}");
-    }
-    assert!(!scene.workspace.join("ran").exists());
+fn a_hidden_path_and_a_read_only_mount_hold_in_a_writable_folder(scene: &Scene) {
+    let mut command = scene.command("echo own > new; cat new data/file");
+    command.view.hidden.push(scene.file("work/key", "private"));
+    scene.file("work/data/file", "shown");
+    command.view.visible.push(visible(&scene.workspace.join("data"), None, false));
+    assert_eq!(scene.output(command.clone()), "own\nshown");
+    scene.denies(&command, &["cat key", "echo >> data/file", ": > data/new", "mv key moved"]);
 }

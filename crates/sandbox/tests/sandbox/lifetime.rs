@@ -1,14 +1,13 @@
 //! How a command ends, and that nothing of it remains.
 
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
-use volery_sandbox::{Command, Ending, Pipes};
+use volery_sandbox::{Command, Ending, Pipes, Temp};
 
-use crate::scene::{ALL, CONFINED, HOLD, Scene, block_on};
+use crate::scene::{ALL, CONFINED, HOLD, Kind, Scene, block_on};
 
 crate::tests! {
     an_exit_code_and_a_signal_are_told_apart in ALL,
@@ -19,7 +18,7 @@ crate::tests! {
     dropping_the_call_kills_the_tree in ALL,
     the_tree_dies_with_a_host_that_is_killed in ALL,
     commands_run_after_the_executable_is_replaced in ALL,
-    the_temporary_folder_is_private_and_removed in ALL,
+    the_temporary_folder_lasts in ALL,
     a_command_cannot_kill_or_stop_its_supervisor in CONFINED,
     no_signal_to_the_supervisor_loses_a_call in CONFINED,
 }
@@ -126,20 +125,25 @@ fn commands_run_after_the_executable_is_replaced(scene: &Scene) {
     assert_eq!(said, "ready\nran\n");
 }
 
-fn the_temporary_folder_is_private_and_removed(scene: &Scene) {
-    let said = scene.output(scene.command("mktemp; stat -c %a $TMPDIR"));
-    let (file, mode) = said.split_once('\n').unwrap();
-    assert_eq!(mode, "700\n");
-    let folder = Path::new(file).parent().unwrap();
-    assert!(!folder.exists());
-    scene.output(scene.command(&format!("[ ! -e {} ]", folder.display())));
+fn the_temporary_folder_lasts(scene: &Scene) {
+    let path = scene.file("agent/tmp/first", "one ").with_file_name("");
+    let mut command = scene.command("");
+    command.view.temp = Some(Temp { path: path.clone(), is_tmp: false });
+    let run = |script: &str| scene.output(Command { script: script.into(), ..command.clone() });
+    run("printf two > $TMPDIR/second");
+    if scene.kind == Kind::Bubblewrap {
+        assert_eq!(run("[ $$ != 2 ] && echo $TMPDIR"), "/tmp\n", "the sandbox is reused");
+    }
+    scene.sandbox.release();
+    assert_eq!(run("cat $TMPDIR/first $TMPDIR/second"), "one two");
+    assert_eq!(std::fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
 }
 
 fn a_command_cannot_kill_or_stop_its_supervisor(scene: &Scene) {
     let script = "kill -STOP $PPID; kill -KILL $PPID; cat /proc/$PPID/fd/0 || echo shut";
     assert_eq!(scene.output(scene.command(script)), "shut\n");
     let unconfined = volery_sandbox::Sandbox::unconfined();
-    let mut command = scene.command("rm -r $TMPDIR; kill -KILL $PPID");
+    let mut command = scene.command("rm -r ${TMPDIR%/tmp}; kill -KILL $PPID");
     command.timeout = Duration::from_secs(5);
     assert!(block_on(unconfined.run(command)).is_err());
 }

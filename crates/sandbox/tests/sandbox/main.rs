@@ -4,7 +4,9 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
 mod containers;
+mod denied;
 mod files;
+mod git;
 mod lifetime;
 mod reach;
 mod reuse;
@@ -29,10 +31,17 @@ fn main() {
     scene::host_if_asked();
 
     let mut trials = Vec::new();
-    for &(name, test, kinds) in
-        [containers::TESTS, files::TESTS, lifetime::TESTS, reach::TESTS, reuse::TESTS]
-            .into_iter()
-            .flatten()
+    for &(name, test, kinds) in [
+        containers::TESTS,
+        denied::TESTS,
+        files::TESTS,
+        git::TESTS,
+        lifetime::TESTS,
+        reach::TESTS,
+        reuse::TESTS,
+    ]
+    .into_iter()
+    .flatten()
     {
         for &kind in kinds {
             let name = format!("{name}::{kind:?}");

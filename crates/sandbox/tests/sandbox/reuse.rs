@@ -168,14 +168,14 @@ fn what_a_call_does_to_its_supervisor_does_not_reach_the_next(scene: &Scene) {
 }
 
 fn a_kept_sandbox_has_no_process_or_variable_of_earlier_calls(scene: &Scene) {
-    let mut first = scene.command("mktemp; setsid -f sleep 600; sleep 600");
+    let mut first = scene.command("setsid -f sleep 600; sleep 600");
     (first.env, first.timeout) =
         (vec![("WORD".into(), "dummy".into())], Duration::from_millis(200));
     assert_eq!(scene.run(first).ending, Ending::TimedOut);
-    let look = format!("{IS_REUSED} && echo /proc/[0-9]* /tmp/volery-*/tmp.* $WORD; echo $$");
+    let look = format!("{IS_REUSED} && echo /proc/[0-9]* $WORD; echo $$");
     let said = scene.output(scene.command(&look));
     let own = said.lines().last().unwrap();
-    assert_eq!(said, format!("/proc/1 /proc/{own} /tmp/volery-*/tmp.*\n{own}\n"));
+    assert_eq!(said, format!("/proc/1 /proc/{own}\n{own}\n"));
 }
 
 fn calls_at_once_do_not_share_and_a_cancelled_one_is_not_kept(scene: &Scene) {

@@ -26,6 +26,7 @@ pub enum Kind {
 pub const ALL: &[Kind] =
     &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Unconfined, Kind::Docker];
 pub const CONFINED: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Docker];
+pub const LOCAL: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock];
 pub const MOUNTING: &[Kind] = &[Kind::Bubblewrap, Kind::Docker];
 pub const DOCKER: &[Kind] = &[Kind::Docker];
 pub const LANDLOCK: &[Kind] = &[Kind::Landlock, Kind::OldLandlock];
@@ -178,6 +179,8 @@ fn command(workspace: &Path, script: &str) -> Command {
             visible: vec![visible(workspace, Some("/workspace"), true)],
             ..View::default()
         },
+        denied: Default::default(),
+        guarded: None,
         network: Network::Off,
         timeout: Duration::from_secs(60),
         keep_bytes: 10_000,

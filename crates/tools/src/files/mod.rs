@@ -109,15 +109,14 @@ impl<'a> Roots<'a> {
     }
 
     fn check_writable(&self, real: PathBuf) -> Result<PathBuf, String> {
-        // All of `.git`, at any depth: many files there can make Git run a program.
-        let in_git = real.iter().any(|name| name.eq_ignore_ascii_case(".git"));
         match self.layout.access(&real) {
-            Some(Access::Write) if !in_git => {
+            Some(Access::Write) if !self.layout.steers_git(&real) => {
                 self.check_not_denied(Tool::FileWrite, &real).map(|()| real)
             }
-            Some(Access::Write | Access::Protected) => {
-                Err("is protected: tools cannot change it, nor anything in a `.git`".into())
-            }
+            Some(Access::Write | Access::Protected) => Err(
+                "is protected: tools cannot change it, nor anything in a `.git`, nor Git's hooks"
+                    .into(),
+            ),
             Some(Access::Read | Access::Hidden) | None => {
                 Err(format!("outside what you may write, which is {}", self.desk.places(true)))
             }

@@ -43,26 +43,24 @@ impl Shell {
     }
 
     async fn run_to_end(self, desk: &Arc<Desk>) -> Result<(Ending, String), String> {
-        let view = off_thread(desk, |desk| desk.create_folders().map(|()| desk.view())).await?;
         let command = Command {
             script: self.command,
             cwd: desk.start().join(self.cwd.unwrap_or_default()),
-            home: desk.home.clone(),
-            env: desk.env.clone(),
-            view,
             network: if self.network { Network::On } else { desk.network },
-            timeout: self.timeout,
             keep_bytes: KEPT_BYTES + desk.secrets.margin(),
+            ..desk.command(self.timeout).await?
         };
         let finished = desk.sandbox.run(command).await.map_err(|error| error.to_string())?;
 
         let Finished { ending, ended_background, .. } = finished;
+        let undone = finished.undone.as_ref().map(|report| format!("[{report}]\n"));
         let max_bytes = self.max_output_bytes;
         let mut text = if finished.stdout.head.len() + finished.stderr.head.len() <= max_bytes {
             output(&finished, max_bytes, &desk.secrets)
         } else {
             off_thread(desk, move |desk| Ok(cut_and_saved(desk, &finished, max_bytes))).await?
         };
+        text.extend(undone);
         text += &match ending {
             Ending::Exited(code) => format!("[exit code {code}]"),
             Ending::Signalled(signal) => format!("[killed by signal {signal}]"),

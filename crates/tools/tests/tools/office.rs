@@ -101,6 +101,8 @@ pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
         project: root.join("project"),
         reads: Arc::new(volery_tools::Reads::at(root.join("state/agents/ada/reads"))),
         home: root.join("state/agents/ada/home"),
+        temp: root.join("state/agents/ada/tmp"),
+        guard: volery_sandbox::Guard::new(root.join("state")),
         artifacts: root.join("state/artifacts"),
         own_artifacts: root.join("state/artifacts/ada"),
         mounts: vec![reference],

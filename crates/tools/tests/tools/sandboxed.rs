@@ -68,7 +68,7 @@ fn private_things_are_out_of_reach(sandbox: &'static str, user: User) {
          && touch file ~/file $TMPDIR/file {root}/state/artifacts/ada/file && echo ${{PROVIDER_KEY-}}"
     );
     assert_eq!(works(&account, sandbox, &allowed, false), "manualshared\n[exit code 0]");
-    works(&account, sandbox, "test -e file -a -e ~/file -a ! -e $TMPDIR/file", false);
+    works(&account, sandbox, "test -e file -a -e ~/file -a -e $TMPDIR/file", false);
 
     for command in [
         format!("grep -q {SECRET} /proc/{}/environ", twin.id()),

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use volery_sandbox::DraftFile;
 
 #[derive(Serialize)]
 pub struct Planned {
@@ -54,16 +55,15 @@ impl Planned {
     pub fn write(&self, root: &Path) -> io::Result<()> {
         let path = root.join(&self.path);
         let write = || {
-            fs::create_dir_all(path.parent().unwrap_or(root))?;
-            // A link is replaced, not written through.
-            if self.action == Action::Replace && path.symlink_metadata().is_ok() {
-                fs::remove_file(&path)?;
+            let folder = path.parent().unwrap_or(root);
+            fs::create_dir_all(folder)?;
+            if self.action == Action::Extend {
+                return File::options().append(true).open(&path)?.write_all(self.text.as_bytes());
             }
-            let mut file = match self.action {
-                Action::Extend => File::options().append(true).open(&path)?,
-                _ => File::create_new(&path)?,
-            };
-            file.write_all(self.text.as_bytes())
+            let draft = DraftFile::new_in(folder, 0o666)?;
+            draft.file().write_all(self.text.as_bytes())?;
+            // A link is replaced, not written through.
+            if self.action == Action::Replace { draft.replace(&path) } else { draft.keep_as(&path) }
         };
         write().map_err(|error| {
             io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display()))

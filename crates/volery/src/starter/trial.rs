@@ -15,7 +15,7 @@ use crate::exit::Failure;
 ///
 /// Returns the state folder, from the root, if it will lie below it.
 pub(super) fn load(root: &Path, plan: &[Planned], env: Env) -> Result<Option<PathBuf>, Failure> {
-    let folder = tempfile::tempdir()?;
+    let folder = volery_sandbox::DraftFolder::new_in(&std::env::temp_dir())?;
     let above = folder.path().canonicalize()?;
     let scratch = &above.join("root");
     // A role that the project names may come from the Git root.

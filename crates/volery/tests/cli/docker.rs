@@ -114,17 +114,17 @@ fn the_user_who_runs_the_host_has_an_account_and_owns_the_files() {
 }
 
 #[test]
-fn a_full_temporary_folder_fails_the_write_and_is_removed_even_if_read_only() {
+fn the_temporary_folder_outlasts_the_container() {
     let Some(image) = Image::busybox() else { return };
-    let backend = format!("backend: {{ image: '{}', docker: {{ memory_mb: 128 }} }}", image.0);
-    let project = Project::new(&format!("{SOLO}\n{backend}"));
+    let project = Project::new(&format!("{SOLO}\nbackend: {{ image: '{}' }}", image.0));
     let run = go(&project);
-    project.server.next().calls([shell("cd $TMPDIR; cat /dev/zero > big; chmod 500 .")]);
-    let full = project.server.next();
-    has(full.last(), "No space left");
-    full.calls([shell("find /tmp -name big")]);
+    let slow = json!({"command": "echo kept > /tmp/note; sleep 600", "timeoutMs": 1000});
+    project.server.next().calls([("shell_exec", slow)]);
+    let read = ("file_read", json!({"path": "/tmp/note"}));
+    project.server.next().calls([read, shell("cat $TMPDIR/note")]);
     let after = project.server.next();
-    assert_eq!(after.last(), "[exit code 0]");
+    has(after.news()[0], "kept");
+    assert_eq!(after.last(), "kept\n[exit code 0]");
     after.say("Done.");
     run.exits(0);
 }

@@ -58,6 +58,7 @@ pub(crate) struct Crew {
     /// Commits of worktrees, which are let finish.
     commits: JoinSet<()>,
     janitor: Janitor,
+    has_told_of_sandbox: bool,
 }
 
 impl Crew {
@@ -65,6 +66,9 @@ impl Crew {
     /// checked when it is submitted.
     pub fn hire(ledger: &mut Ledger, host: Handle, remit: Remit) -> Result<Self, Error> {
         let mut kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), None)?;
+        let mail = host.mail.clone();
+        kit.guard.listen(move || drop(mail.send(Mail::Undone)));
+        kit.guard.recover();
         let mut janitor = Janitor::new(&host);
         janitor.serve(&mut kit);
         ledger.secrets = kit.secrets.clone();
@@ -89,6 +93,7 @@ impl Crew {
             seats: HashMap::new(),
             commits: JoinSet::new(),
             janitor,
+            has_told_of_sandbox: false,
             host,
             kit: Arc::new(kit),
             sessions: Sessions::default(),
@@ -126,6 +131,15 @@ impl Crew {
         Ok(())
     }
 
+    /// Tells the user what was undone after commands. Returns whether there was anything.
+    pub fn report_undone(&self, ledger: &mut Ledger) -> Result<bool, Error> {
+        let reports = self.kit.guard.take_reports();
+        for report in &reports {
+            ledger.decide(Input::Notice(ledger.masked(report.clone())))?;
+        }
+        Ok(!reports.is_empty())
+    }
+
     /// Whether results of other agents may be about to arrive.
     pub fn is_busy_elsewhere(&self) -> bool {
         self.sessions.count() > 1
@@ -145,6 +159,7 @@ impl Crew {
         self.ticker.stop().await;
         self.turns.dismiss().await;
         self.sessions = Sessions::default();
+        self.kit.guard.settle().await;
         self.janitor.close().await;
         while self.commits.join_next().await.is_some() {}
     }
@@ -153,6 +168,10 @@ impl Crew {
     /// its commit.
     pub fn prepare(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
         loop {
+            if let Some(notice) = self.kit.sandbox_notice().filter(|_| !self.has_told_of_sandbox) {
+                self.has_told_of_sandbox = true;
+                ledger.decide(Input::Notice(notice.into()))?;
+            }
             let news = ledger.take_news()?;
             for (seq, event) in &news {
                 self.absorb(*seq, event, ledger)?;

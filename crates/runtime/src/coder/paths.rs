@@ -1,0 +1,39 @@
+//! The paths that a coding CLI is kept from, or must ask for.
+
+use std::collections::BTreeSet;
+
+use volery_coders::PathRules;
+use volery_sandbox::{Denied, Masks};
+use volery_spec::secret_files::{PERHAPS_SECRET, SECRET};
+use volery_spec::{PathGlob, Tool};
+use volery_tools::Desk;
+
+/// Looks at the files as they are now. On an error, what the person must do.
+pub(super) async fn rules(desk: Desk) -> Result<PathRules, String> {
+    let found = tokio::task::spawn_blocking(move || look(&desk)).await;
+    found.map_err(|panic| panic.to_string())?.map_err(|why| format!("it was not started: {why}"))
+}
+
+fn look(desk: &Desk) -> std::io::Result<PathRules> {
+    let permissions = &desk.spec.permissions;
+    let mut denied = Denied::of(permissions, &desk.workspace);
+    // From a worktree, a CLI can reach the checkout too.
+    denied.workspaces.push(desk.project.clone());
+    let texts = |globs: &[PathGlob]| globs.iter().map(|glob| glob.as_str().to_owned()).collect();
+    let secrets = SECRET.iter().chain(PERHAPS_SECRET).map(|name| format!("/**/{name}"));
+    let asking = permissions.asking_paths(Tool::FileRead).map(|glob| glob.as_str().to_owned());
+    Ok(PathRules {
+        masks: Masks::of(&denied, &desk.basic_view())?,
+        unreadable: texts(&denied.unreadable),
+        unwritable: texts(&denied.unwritable),
+        asking: asking.chain(secrets).collect(),
+        secret_names: secret_names(desk),
+    })
+}
+
+fn secret_names(desk: &Desk) -> Vec<String> {
+    let folders = BTreeSet::from([&desk.workspace, &desk.project]);
+    let files = folders.into_iter().flat_map(|folder| desk.secrets.scan_for_files(folder));
+    let names = files.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned()));
+    names.collect::<BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,308 @@
+//! Undoes, after a command, what no sandbox can prevent: a new file from which the user's Git would
+//! take a program, a change to a protected path that has no mount, a denied path that is made.
+//!
+//! Calls that overlap in one folder share the record that the first one took. A record of its own
+//! would let a later call take an earlier one's change for the user's.
+
+mod attic;
+mod git;
+mod git_config;
+mod record;
+mod undo;
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::watch;
+use volery_spec::text::one_line;
+
+use self::attic::Attic;
+use self::git::{Role, Trace};
+use self::record::Record;
+use self::undo::Outcome;
+use crate::supervisor::{KILL_PATIENCE, LAST_CHANCE};
+use crate::{Access, Command, Isolation, Layout, locked};
+
+/// From a command's timeout until it has surely ended, with time for a container to start.
+const LATEST_END: Duration = Duration::from_secs(60);
+const MOST_NAMES: usize = 10;
+
+/// Keeps one project's records, and what was undone. Clones share it.
+#[derive(Clone)]
+pub struct Guard(Arc<Shared>);
+
+struct Shared {
+    folder: PathBuf,
+    open_calls: watch::Sender<usize>,
+    reports: Mutex<Vec<String>>,
+    listener: Mutex<Option<Box<dyn Fn() + Send>>>,
+}
+
+/// The folders in which a command's changes are looked at.
+#[derive(Clone)]
+pub struct Guarded {
+    pub guard: Guard,
+    pub folders: Vec<PathBuf>,
+}
+
+/// One folder, while commands run in it.
+#[derive(Default)]
+struct Watch {
+    calls: usize,
+    /// With its file.
+    record: Option<(PathBuf, Record)>,
+}
+
+static WATCHES: LazyLock<Mutex<HashMap<PathBuf, Arc<Mutex<Watch>>>>> =
+    LazyLock::new(Mutex::default);
+
+/// A call whose changes are yet to be looked at. Dropping it does that, so it must be held until
+/// the call's last process is gone.
+pub(crate) struct OpenCall {
+    guard: Guard,
+    watches: Mutex<Option<Vec<Arc<Mutex<Watch>>>>>,
+}
+
+impl Guard {
+    /// Holds the records, and means nothing without the host that wrote them.
+    pub const RECORDS: &str = "guard";
+    const UNDONE: &str = "undone";
+
+    /// `folder` is the project's state folder. This does no I/O.
+    pub fn new(folder: PathBuf) -> Self {
+        let (open_calls, reports, listener) = Default::default();
+        Self(Arc::new(Shared { folder, open_calls, reports, listener }))
+    }
+
+    /// `listener` is called whenever there is something for [`Self::take_reports`].
+    pub fn listen(&self, listener: impl Fn() + Send + 'static) {
+        *locked(&self.0.listener) = Some(Box::new(listener));
+    }
+
+    /// What the user has not yet been told.
+    pub fn take_reports(&self) -> Vec<String> {
+        std::mem::take(&mut locked(&self.0.reports))
+    }
+
+    /// Looks at the calls that a killed host left open. For a new host, before its first command.
+    pub fn recover(&self) {
+        let folder = self.0.folder.join(Self::RECORDS);
+        let files = fs::read_dir(&folder).into_iter().flatten().flatten();
+        // A record that is not whole was being written, so its command never started.
+        let read = |file: fs::DirEntry| serde_json::from_slice(&fs::read(file.path()).ok()?).ok();
+        let mut records: Vec<Record> = files.filter_map(read).collect();
+        if !records.is_empty() {
+            // If that host has only just died, its commands are still being ended.
+            std::thread::sleep(2 * LAST_CHANCE);
+        }
+        let mut attic = self.attic();
+        let outcomes = records.iter_mut().flat_map(|it| undo::undo(it, &mut attic)).collect();
+        self.report(outcomes, &attic);
+        let _ = fs::remove_dir_all(folder);
+    }
+
+    /// Waits until the calls that were cancelled have been looked at.
+    pub async fn settle(&self) {
+        let mut open_calls = self.0.open_calls.subscribe();
+        let _ = tokio::time::timeout(2 * KILL_PATIENCE, open_calls.wait_for(|it| *it == 0)).await;
+    }
+
+    fn attic(&self) -> Attic {
+        Attic::new(&self.0.folder.join(Self::UNDONE))
+    }
+
+    fn report(&self, outcomes: Vec<(PathBuf, Outcome)>, attic: &Attic) -> Option<String> {
+        let (mut undone, mut left, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        for (path, outcome) in outcomes {
+            let name = one_line(&path.to_string_lossy(), 300).replace(char::is_control, "\u{FFFD}");
+            match outcome {
+                Outcome::Undone => undone.push(name),
+                Outcome::Left => left.push(name),
+                Outcome::Failed(error) => failed.push(format!("{name} ({error})")),
+            }
+        }
+        let listed = |names: &[String]| match names.split_at_checked(MOST_NAMES) {
+            Some((first, more @ [_, ..])) => {
+                format!("{} and {} more", first.join(", "), more.len())
+            }
+            _ => names.join(", "),
+        };
+        let sentences = [
+            (!undone.is_empty()).then(|| {
+                format!(
+                    "Volery undid a change to {}, made while a command ran. Commands may not \
+                     change denied or protected paths, such as Git's hooks and settings.",
+                    listed(&undone)
+                )
+            }),
+            (attic.count > 0)
+                .then(|| format!("What it took out is in {}.", attic.folder.display())),
+            (!failed.is_empty()).then(|| {
+                format!(
+                    "Volery could not undo a change to {}. Check that before you run Git there.",
+                    listed(&failed)
+                )
+            }),
+            (!left.is_empty()).then(|| {
+                format!(
+                    "A command was interrupted, and {} changed afterwards. Volery has left that \
+                     as it is. Check it if the change is not yours.",
+                    listed(&left)
+                )
+            }),
+        ];
+        let report = sentences.into_iter().flatten().reduce(|text, next| text + " " + &next)?;
+        if attic.count > 0 {
+            let _ = fs::write(attic.folder.join("report.txt"), format!("{report}\n"));
+        }
+        locked(&self.0.reports).push(report.clone());
+        locked(&self.0.listener).iter().for_each(|listener| listener());
+        Some(report)
+    }
+}
+
+/// Works out a command's whole layout, and records what must be compared afterwards. Blocks.
+pub(crate) fn prepare(
+    command: &Command,
+    isolation: Isolation,
+) -> io::Result<(Layout, Option<Arc<OpenCall>>)> {
+    let given = Layout::of(&command.view)?;
+    let mut layout = given.clone();
+    let guarded = command.guarded.as_ref().filter(|_| isolation != Isolation::None);
+    let folders = guarded.iter().flat_map(|it| &it.folders).flat_map(|it| given.locate(it));
+    let mut roots: Vec<_> = folders.filter(|it| given.is_writable(it)).collect();
+    roots.sort();
+
+    let rules = given.rules.iter().filter(|rule| rule.access == Access::Protected);
+    let mut protected: Vec<_> = rules.map(|rule| (rule.path.clone(), Role::Program)).collect();
+    let mut trace = Trace::new(|path: &Path, role| {
+        let is_fixed = match role {
+            Role::Program => true,
+            Role::Config => !path.ends_with("sequencer/opts"),
+            Role::Pointer => path.is_file(),
+            Role::CommonDir | Role::Todo | Role::Strategy => false,
+        };
+        if is_fixed && layout.protect(path) {
+            protected.push((path.into(), role));
+        }
+    });
+    roots.iter().for_each(|root| trace.around(root));
+
+    let mut closed = command.denied.close(&mut layout)?;
+    if let Some(path) = closed.paths.first().filter(|_| isolation == Isolation::None) {
+        return Err(io::Error::other(format!(
+            "a rule under `deny` covers {}, and with no sandbox a command could reach it. Use a \
+             sandbox, move it away, or put the rule under `ask`",
+            path.display()
+        )));
+    }
+    let Some(Guarded { guard, .. }) = guarded else { return Ok((layout, None)) };
+
+    guard.0.open_calls.send_modify(|count| *count += 1);
+    let call = OpenCall { guard: guard.clone(), watches: Mutex::new(Some(Vec::new())) };
+    let records = guard.0.folder.join(Guard::RECORDS);
+    let deadline = SystemTime::now() + command.timeout + LATEST_END;
+    roots.dedup_by(|inner, outer| {
+        inner.starts_with(&outer)
+            && inner.ancestors().take_while(|it| it != outer).all(|it| given.is_writable(it))
+    });
+    for root in roots {
+        let take = || {
+            let is_below = |path: &&PathBuf| path.starts_with(&root);
+            let shut = layout.rules.iter().map(|rule| &rule.path).filter(is_below);
+            let own = protected.iter().filter(|(path, _)| is_below(&path));
+            let has_mount = |path: &&PathBuf| {
+                isolation != Isolation::Landlock && path.exists() && !path.is_symlink()
+            };
+            let aliases = layout.aliases.iter().filter(|alias| alias.real == root);
+            let mut record = Record {
+                survey: command.denied.survey(&root, &given),
+                aliases: aliases.map(|alias| alias.name.clone()).collect(),
+                closed: shut.filter(|it| !layout.is_writable(it)).map(Into::into).collect(),
+                mounted: own.clone().map(|it| &it.0).filter(has_mount).map(Into::into).collect(),
+                protected: own.map(|(path, role)| (path.into(), *role)).collect(),
+                files: Vec::new(),
+                tolerated: Vec::new(),
+                git_dir: None,
+                deadline,
+                copies: records.join("copies"),
+            };
+            if !record.copies.is_dir() {
+                DirBuilder::new().recursive(true).mode(0o700).create(&record.copies)?;
+            }
+            record.take(&closed.finds.remove(&root).unwrap_or_else(|| record.survey.run()))?;
+            Ok((records.join(format!("{:016x}.json", fastrand::u64(..))), record))
+        };
+        call.join(&root, deadline, take)?;
+    }
+    Ok((layout, Some(Arc::new(call))))
+}
+
+impl OpenCall {
+    fn join(
+        &self,
+        root: &Path,
+        deadline: SystemTime,
+        take: impl FnOnce() -> io::Result<(PathBuf, Record)>,
+    ) -> io::Result<()> {
+        let shared = {
+            let mut watches = locked(&WATCHES);
+            watches.retain(|_, watch| Arc::strong_count(watch) > 1);
+            watches.entry(root.into()).or_default().clone()
+        };
+        let mut watch = locked(&shared);
+        match &mut watch.record {
+            Some((file, record)) => {
+                record.deadline = record.deadline.max(deadline);
+                let draft = file.with_extension("draft");
+                fs::write(&draft, serde_json::to_vec(record)?)?;
+                fs::rename(draft, file)?;
+            }
+            None => {
+                let (file, record) = take()?;
+                fs::write(&file, serde_json::to_vec(&record)?)?;
+                watch.record = Some((file, record));
+            }
+        }
+        watch.calls += 1;
+        locked(&self.watches).get_or_insert_default().push(shared.clone());
+        Ok(())
+    }
+
+    /// Undoes what must be undone, and says so. Blocks.
+    pub fn close(&self) -> Option<String> {
+        let watches = locked(&self.watches).take()?;
+        let (mut attic, mut outcomes) = (self.guard.attic(), Vec::new());
+        for watch in watches {
+            let mut watch = locked(&watch);
+            if let Some((_, record)) = &mut watch.record {
+                // It may have waited long for an image.
+                record.deadline = record.deadline.max(SystemTime::now() + LATEST_END);
+                outcomes.extend(undo::undo(record, &mut attic));
+            }
+            watch.calls -= 1;
+            if watch.calls == 0
+                && let Some((file, _)) = watch.record.take()
+            {
+                let _ = fs::remove_file(file);
+            }
+        }
+        let report = self.guard.report(outcomes, &attic);
+        self.guard.0.open_calls.send_modify(|count| *count -= 1);
+        report
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        if let Some(watches) = locked(&self.watches).take() {
+            let call = Self { guard: self.guard.clone(), watches: Mutex::new(Some(watches)) };
+            std::thread::spawn(move || call.close());
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Reads the arguments of a system call that waits for the broker.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use libc::seccomp_notif;
+use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
+use rustix::io::{Errno, Result};
+
+/// A name that leads to this very file, whatever is renamed meanwhile.
+pub(super) fn handle(file: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Where the file really lies.
+pub(super) fn place_of(file: &OwnedFd) -> Result<PathBuf> {
+    handle(file).read_link().map_err(|_| Errno::PERM)
+}
+
+/// The calling thread's folder in `/proc`.
+pub(super) struct Caller(PathBuf);
+
+impl Caller {
+    pub fn of(call: &seccomp_notif) -> Self {
+        Self(format!("/proc/{}", call.pid).into())
+    }
+
+    /// Less the caller's umask.
+    pub fn mode(&self, asked: u64) -> Option<Mode> {
+        let status = std::fs::read(self.0.join("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let umask = status.lines().find_map(|line| line.strip_prefix("Umask:"))?;
+        let umask = u32::from_str_radix(umask.trim(), 8).ok()?;
+        Some(Mode::from_raw_mode(asked as u32 & 0o7777 & !umask))
+    }
+
+    pub fn descriptor(&self, fd: u64) -> Result<OwnedFd> {
+        let name = match fd as i32 {
+            libc::AT_FDCWD => "cwd".into(),
+            fd => format!("fd/{fd}"),
+        };
+        let opened = rustix::fs::open(self.0.join(name), OFlags::PATH, Mode::empty());
+        opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
+    }
+
+    pub fn open_at(&self, folder: u64, address: u64, flags: u64) -> Result<OwnedFd> {
+        let flags = AtFlags::from_bits_retain(flags as u32);
+        let path = self.path(address)?;
+        if path.as_os_str().is_empty() && flags.contains(AtFlags::EMPTY_PATH) {
+            return self.descriptor(folder);
+        }
+        let mut how = OFlags::empty();
+        how.set(OFlags::NOFOLLOW, flags.contains(AtFlags::SYMLINK_NOFOLLOW));
+        self.open_path(folder, &path, how)
+    }
+
+    /// The descriptor only names the file.
+    pub fn open_path(&self, folder: u64, path: &Path, how: OFlags) -> Result<OwnedFd> {
+        let how = how | OFlags::PATH;
+        // libc changes an open file by this name, which here would mean the broker.
+        match path.strip_prefix(Path::new("/proc/self")) {
+            Ok(rest) => rustix::fs::open(self.0.join(rest), how, Mode::empty()),
+            Err(_) if path.is_absolute() => rustix::fs::open(path, how, Mode::empty()),
+            Err(_) => rustix::fs::openat(self.descriptor(folder)?, path, how, Mode::empty()),
+        }
+    }
+
+    pub fn path(&self, address: u64) -> Result<PathBuf> {
+        let mut bytes = self.memory(address, libc::PATH_MAX as usize)?;
+        let end = bytes.iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?;
+        bytes.truncate(end);
+        Ok(OsString::from_vec(bytes).into())
+    }
+
+    pub fn times(&self, address: u64) -> Result<Timestamps> {
+        let now = Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
+        if address == 0 {
+            return Ok(Timestamps { last_access: now, last_modification: now });
+        }
+        let bytes = self.memory(address, 32)?;
+        let (&[a, b, c, d], _) = bytes.as_chunks() else { return Err(Errno::FAULT) };
+        let time = |seconds, nanoseconds| Timespec {
+            tv_sec: i64::from_ne_bytes(seconds),
+            tv_nsec: i64::from_ne_bytes(nanoseconds) as _,
+        };
+        Ok(Timestamps { last_access: time(a, b), last_modification: time(c, d) })
+    }
+
+    /// Fewer than `length` bytes where the mapping ends.
+    fn memory(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        let memory = File::open(self.0.join("mem")).map_err(|_| Errno::PERM)?;
+        let mut bytes = vec![0; length];
+        let count = memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,176 @@
+//! What a real run does about denied paths, Git's settings and the temporary folder.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::json;
+use volery_testkit::coders::Cli;
+use volery_testkit::have;
+
+use crate::harness::*;
+use crate::task_branches::git;
+
+const SECRET: &str = "dummy-Zk8q2LmP0v7Xw";
+
+fn in_each_sandbox(more: &str, test: impl Fn(&Project)) {
+    for name in ["bubblewrap", "landlock"] {
+        let backend = serde_json::from_value(json!({"sandbox": name})).unwrap();
+        if have(name, volery_sandbox_works(backend)) {
+            let agent = "agents: { solo: { workspace: project, tools: [file.*, shell.exec] } }";
+            test(&Project::new(&format!("{agent}\nbackend: {{ sandbox: {name} }}\n{more}")));
+        }
+    }
+}
+
+/// This executable cannot be a supervisor, so the binary is asked.
+fn volery_sandbox_works(backend: serde_json::Value) -> bool {
+    let mut project = Project::new(&format!("{SOLO}\nbackend: {backend}"));
+    // With no key, `run` ends at once, and says what else is missing.
+    project.env.pop();
+    !project.exits(1, &["run"]).stderr.contains("does not work here")
+}
+
+#[test]
+fn the_temporary_folder_outlasts_the_host_and_the_file_tools_reach_it() {
+    in_each_sandbox("", |project| {
+        project.write("draft.txt", "only copy\n");
+        let run = project.spawn(&["run", "--yes"]);
+        project.server.next().calls([shell("mv draft.txt $TMPDIR; echo $TMPDIR")]);
+        let moved = project.server.next();
+        let folder = moved.last().lines().next().unwrap().to_owned();
+        run.kill();
+        let run = project.spawn(&["run", "--yes"]);
+        project.server.next().calls([
+            ("file_write", json!({"path": format!("{folder}/note"), "content": "noted\n"})),
+            shell("cat $TMPDIR/draft.txt $TMPDIR/note"),
+        ]);
+        let read = project.server.next();
+        assert_eq!(read.last(), "only copy\nnoted\n[exit code 0]");
+        read.say("Done.");
+        run.exits(0);
+    });
+}
+
+#[test]
+fn the_model_and_the_user_are_told_what_was_undone() {
+    in_each_sandbox("", |project| {
+        project.commit_all();
+        git(project, &["config", "core.hooksPath", "ci"]);
+        let run = project.spawn(&["run", "--yes"]);
+        project.server.next().calls([
+            ("file_write", json!({"path": "ci/pre-push", "content": "ls"})),
+            shell("echo x > .git/commondir; mkdir .codex; : > .codex/config.toml"),
+        ]);
+        let told = project.server.next();
+        has(told.news()[0], "is protected");
+        has(told.last(), ".git/commondir");
+        told.say("Done.");
+        has(&run.exits(0).stderr, "Volery undid a change");
+        for gone in ["ci/pre-push", ".git/commondir", ".codex/config.toml"] {
+            assert_eq!(project.file(gone), None);
+        }
+    });
+}
+
+#[test]
+fn a_change_is_undone_when_the_host_is_stopped_and_by_the_next_when_it_is_killed() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        in_each_sandbox("", |project| {
+            project.commit_all();
+            let beacon = project.root().join("beacon");
+            rustix::fs::mkfifoat(rustix::fs::CWD, &beacon, 0o666.into()).unwrap();
+            let mut beacon = Text::from(move || fs::File::open(beacon).unwrap());
+            let mut run = project.spawn(&["run", "--yes"]);
+            let plant = "echo x > .git/commondir; { echo up; sleep 600; } > beacon";
+            project.server.next().calls([shell(plant)]);
+            beacon.wait_for("up");
+            run.signal(signal);
+            beacon.whole();
+            run.stderr.whole();
+            assert_eq!(project.file(".git/commondir").is_some(), signal == Signal::KILL);
+
+            let again = project.spawn(&["run", "--yes"]);
+            project.server.next().say("Done.");
+            again.exits(0);
+            assert_eq!(project.file(".git/commondir"), None);
+            has(&project.exits(0, &["events"]).stdout, "Volery undid a change");
+        });
+    }
+}
+
+#[test]
+fn a_denied_file_is_out_of_a_commands_reach() {
+    in_each_sandbox("permissions: { deny: [{ path: plans.txt }] }", |project| {
+        project.write("docs/plans.txt", "wren: in the elm\n");
+        project.write("list.txt", "wren: seen\n");
+        let run = project.spawn(&["run", "--yes"]);
+        project.server.next().calls([shell("grep -rs wren: . > $TMPDIR/out; cat $TMPDIR/out")]);
+        let found = project.server.next();
+        assert_eq!(found.last(), "./list.txt:wren: seen\n[exit code 0]");
+        found.say("Done.");
+        run.exits(0);
+    });
+}
+
+#[test]
+fn a_denied_file_is_out_of_reach_for_a_cli_and_its_shell() {
+    for cli in [Cli::Claude, Cli::Codex] {
+        let rules = "permissions: { allow: [{ unsandboxed: true }], deny: [{ path: plans.txt }] }";
+        let Some(project) = Project::with_clis(rules) else { return };
+        project.write("docs/plans.txt", &format!("wren: {SECRET}\n"));
+        project.write("list.txt", "wren: seen\n");
+        let task = project.hand_over("Find the wren.", &["--agent", cli.kind()]);
+        project.server.next_of(cli).shell("grep -r wren: . ; perl -pe1 docs/p*");
+        let mut request = project.server.next_of(cli);
+        has(&request.news(), "wren: seen");
+        if cli == Cli::Claude {
+            request.call("Read", json!({"file_path": project.root().join("docs/plans.txt")}));
+            request = project.server.next_of(cli);
+            has(&request.news(), "denied");
+        }
+        lacks(&request.text(), SECRET);
+        request.volery("report_task_event", json!({"type": "completed", "message": "Seen."}));
+        project.outcome(0, &task);
+    }
+}
+
+#[test]
+fn a_command_adapter_is_held_to_path_rules_too() {
+    let adapter = "adapters: { show: { protocol: command, command: sh, \
+                   args: [-c, 'cat plans.txt; echo x > list.txt; cat list.txt'] } }";
+    let rules =
+        "permissions: { deny: [{ path: plans.txt }, { tool: file.write, path: list.txt }] }";
+    let project = Project::new(&format!("{adapter}\n{rules}"));
+    project.write("plans.txt", SECRET);
+    project.write("list.txt", "as it was");
+    if volery_sandbox_works(json!({"sandbox": "bubblewrap"})) {
+        let task = project.hand_over("Show it.", &["--agent", "show"]);
+        assert_eq!(project.outcome(0, &task)["summary"], "as it was");
+    }
+}
+
+#[test]
+fn a_cli_asks_before_it_reads_a_secret_file() {
+    for (cli, command) in
+        [(Cli::Claude, None), (Cli::Claude, Some("cat .env")), (Cli::Codex, Some("cat .env"))]
+    {
+        let Some(project) = Project::with_clis("") else { return };
+        project.write(".env", &format!("DB_PASSWORD={SECRET}\n"));
+        project.write(".env.example", "DB_PASSWORD=fill-me-in\n");
+        let task = project.hand_over("Why does it not start?", &["--agent", cli.kind()]);
+        let read = |name| json!({"file_path": project.root().join(name)});
+        let mut request = project.server.next_of(cli);
+        if cli == Cli::Claude {
+            request.call("Read", read(".env.example"));
+            request = project.server.next_of(cli);
+            has(&request.news(), "fill-me-in");
+        }
+        match command {
+            Some(command) => request.shell(command),
+            None => request.call("Read", read(".env")),
+        }
+        assert_eq!(project.outcome(3, &task)["status"], "input_required");
+        project.exits(0, &["approvals", "deny", "1"]);
+        lacks(&project.server.next_of(cli).text(), SECRET);
+    }
+}
