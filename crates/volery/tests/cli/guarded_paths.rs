@@ -14,8 +14,7 @@ const SECRET: &str = "dummy-Zk8q2LmP0v7Xw";
 
 fn in_each_sandbox(more: &str, test: impl Fn(&Project)) {
     for name in ["bubblewrap", "landlock"] {
-        let backend = serde_json::from_value(json!({"sandbox": name})).unwrap();
-        if have(name, volery_sandbox_works(backend)) {
+        if have_sandbox(name) {
             let agent = "agents: { solo: { workspace: project, tools: [file.*, shell.exec] } }";
             test(&Project::new(&format!("{agent}\nbackend: {{ sandbox: {name} }}\n{more}")));
         }
@@ -23,11 +22,11 @@ fn in_each_sandbox(more: &str, test: impl Fn(&Project)) {
 }
 
 /// This executable cannot be a supervisor, so the binary is asked.
-fn volery_sandbox_works(backend: serde_json::Value) -> bool {
-    let mut project = Project::new(&format!("{SOLO}\nbackend: {backend}"));
+fn have_sandbox(name: &str) -> bool {
+    let mut project = Project::new(&format!("{SOLO}\nbackend: {{ sandbox: {name} }}"));
     // With no key, `run` ends at once, and says what else is missing.
-    project.env.pop();
-    !project.exits(1, &["run"]).stderr.contains("does not work here")
+    project.env.retain(|(name, _)| *name != "MODEL_KEY");
+    have(name, !project.exits(1, &["run"]).stderr.contains("does not work here"))
 }
 
 #[test]
@@ -143,7 +142,7 @@ fn a_command_adapter_is_held_to_path_rules_too() {
     let project = Project::new(&format!("{adapter}\n{rules}"));
     project.write("plans.txt", SECRET);
     project.write("list.txt", "as it was");
-    if volery_sandbox_works(json!({"sandbox": "bubblewrap"})) {
+    if have_sandbox("bubblewrap") {
         let task = project.hand_over("Show it.", &["--agent", "show"]);
         assert_eq!(project.outcome(0, &task)["summary"], "as it was");
     }

@@ -82,7 +82,8 @@ fn a_worktree_is_made_again(configure: impl Fn(&Project, &str)) {
         let mut beacon = Text::from(move || fs::File::open(beacon).unwrap());
         configure(&project, &format!("sh {} $PPID", script.display()));
 
-        let task = project.hand_over("Count.", &["--worktree"]);
+        let task =
+            project.hand_over("Count.", &["--worktree", "--agent", "builtin", "--model", "main"]);
         beacon.wait_for("up");
         project.background_hosts().remove(0).1.end(signal);
         beacon.whole();
