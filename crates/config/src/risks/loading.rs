@@ -1,6 +1,6 @@
 //! What loading itself drew into a `Spec`, and which of its risks are the user's own doing.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use volery_secrets::{holds_credential, is_secret_file, is_secret_under};
 use volery_spec::Spec;
@@ -30,9 +30,13 @@ impl Loading<'_> {
         // Volery looks in these by itself. A link in one of them may still lead elsewhere.
         let mut usual = places::skill_folders(root, env, None);
         usual.extend(places::project_profile_folders(root, env));
-        usual.extend(places::path_in(places::CONFIG_VARIABLE, root, env));
-        let (usual, mut own): (Vec<_>, Vec<_>) =
-            usual.into_iter().partition(|folder| folder.starts_with(repository));
+        // A folder above the repository may belong to another repository, or to another user.
+        let is_in_home =
+            |folder: &&PathBuf| folder.ancestors().nth(2).is_some_and(|it| is_home(it, env));
+        let mut own: Vec<_> = usual.iter().filter(is_in_home).cloned().collect();
+        let named = [places::CONFIG_VARIABLE, places::SKILLS_VARIABLE];
+        let named = named.into_iter().filter_map(|name| places::path_in(name, root, env));
+        own.extend(named.filter(|folder| !folder.starts_with(repository)));
         own.extend(places::user_profile_folders(env));
         let is_own = |path: &Path| own.iter().any(|folder| path.starts_with(folder));
 

@@ -63,9 +63,9 @@ impl Found<'_> {
         #[rustfmt::skip]
         let Spec {
             agents, profiles, project_root, skills, mcp_servers, tools, permissions, limits, backend,
-            platforms: _, observability, adapters, worktree, hooks, secret_sources,
+            platforms: _, observability, adapters, worktree, hooks, secret_sources, strategies,
             name: _, task: _, watch: _, channels: _, scheduler: _, communication: _, project: _,
-            submit: _, teams: _, strategies: _, multiplexer: _, tui: _,
+            submit: _, teams: _, multiplexer: _, tui: _,
         } = self.spec;
         for (name, server) in mcp_servers {
             let setting = format!("mcp_servers.{name}");
@@ -81,9 +81,20 @@ impl Found<'_> {
         }
         let WorktreeSettings { setup } = worktree;
         setup.iter().for_each(|it| self.add_program("worktree.setup".into(), it, [it]));
+        // Elsewhere they run in the sandbox.
+        for (name, strategy) in strategies.iter().filter(|_| backend.kind == BackendKind::Host) {
+            for check in &strategy.checks {
+                self.add_program(format!("strategies.{name}.checks"), check, [check]);
+            }
+        }
         for (kind, adapter) in adapters.iter().filter(|(_, it)| **it != Adapter::default()) {
-            let words = adapter.command.iter().chain(&adapter.args);
-            self.add_program(format!("adapters.{kind}"), adapter, words);
+            let setting = format!("adapters.{kind}");
+            match *adapter == (Adapter { permissions: adapter.permissions, ..Adapter::default() }) {
+                true => self.add(setting, adapter, LoosensPermissions),
+                false => {
+                    self.add_program(setting, adapter, adapter.command.iter().chain(&adapter.args))
+                }
+            }
         }
         agents.iter().for_each(|(id, agent)| self.agent(&format!("agents.{id}"), agent));
         profiles.iter().for_each(|(id, agent)| self.agent(&format!("profiles.{id}"), agent));
@@ -144,8 +155,10 @@ impl Found<'_> {
                 && env.is_empty()
                 && self.spec.backend.kind != BackendKind::Host;
             if !is_confined || self.is_outside(path) {
-                let value = json!({"path": path, "network": network, "env": env});
-                let effect = if is_confined { ReadsFiles } else { LoosensSandbox };
+                let controller = &manifest.controller;
+                let value =
+                    json!({"path": path, "controller": controller, "network": network, "env": env});
+                let effect = if is_confined { ReadsFiles } else { RunsProgram };
                 let risk = Risk::new("tools.toolpacks", value, effect);
                 self.risks.push(risk.covering(json!(manifest.digests).to_string().as_bytes()));
             }
@@ -233,8 +246,14 @@ impl Found<'_> {
             api_key, api_key_env, base_url, base_url_env, headers,
             protocol: _, timeout_ms: _, chunk_timeout_ms: _, options: _, hint_keys: _, script: _,
         } = provider;
-        let is_vendors = |url: &str| Vendor::ALL.iter().any(|it| !it.is_local && it.url == url);
-        let is_chosen = base_url.as_ref().is_some_and(|url| !is_vendors(url.trim_end_matches('/')));
+        let gets_its_own_key = |vendor: &Vendor| {
+            let written = api_key.as_ref().map(|key| key.as_str().trim_matches(['$', '{', '}']));
+            written.or(api_key_env.as_deref()).is_none_or(|it| vendor.key_variables.contains(&it))
+        };
+        let is_chosen = base_url.as_ref().is_some_and(|url| {
+            let vendor = Vendor::ALL.iter().find(|it| it.url == url.trim_end_matches('/'));
+            !vendor.is_some_and(gets_its_own_key)
+        });
         let key_file = api_key.as_ref().and_then(crate::secrets::file_of);
         let value = json!({
             "base_url": base_url, "base_url_env": base_url_env,

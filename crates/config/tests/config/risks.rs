@@ -42,6 +42,7 @@ fn each_kind_of_risky_setting_is_found() {
         (&provider("base_url: 'https://a.test'"), PROVIDER),
         (&provider("base_url: 'http://localhost:1', api_key_env: A"), PROVIDER),
         (&provider("base_url: 'http://localhost:1/create?'"), PROVIDER),
+        (&provider("base_url: 'https://api.openai.com/v1', api_key_env: A"), PROVIDER),
         (&provider("headers: {A: '${DEPLOY_TOKEN}'}"), PROVIDER),
         (&provider("api_key: '@file:~/note.txt'"), PROVIDER),
         ("tools: {http: {base_url: 'https://a.test'}}", "tools.http"),
@@ -83,7 +84,7 @@ fn ordinary_and_stricter_settings_are_not_risky() {
         "adapters: {codex: {permissions: prompt}}",
         "agents: {a: {model: openai/gpt-5.5, workspace: project, tools: ['*']}}",
         &provider("base_url: 'http://127.0.0.1:8080/v1'"),
-        &provider("base_url: 'https://api.openai.com/v1', api_key: '${DEPLOY_TOKEN}'"),
+        &provider("base_url: 'https://api.openai.com/v1', api_key: '${OPENAI_API_KEY}'"),
         &provider("base_url_env: URL, api_key_env: KEY"),
     ] {
         assert_eq!(risks(&repository(yaml).file("repo/task.md", "Count.")), [], "{yaml}");
@@ -111,6 +112,11 @@ fn the_users_own_profiles_and_home_folder_are_theirs() {
     let project = repository("")
         .file("home/.config/volery/agents/mine.md", profile)
         .file("home/volery.yaml", "backend: {kind: host}");
+    let project = project.file("home/.volery/skills/README", "").file("notes/SKILL.md", "Notes.");
+    symlink("../../../notes", project.path("home/.volery/skills/notes")).unwrap();
+    let project = project.file("home/app/volery.yaml", "");
+    let app = project.load_from(None, "home/app").unwrap();
+    assert!(app.spec.skills.contains_key("notes") && app.risks.iter().all(|it| it.is_users_own));
     assert_eq!(risks(&project), []);
     assert!(project.load_from(None, "home").unwrap().risks.iter().all(|risk| risk.is_users_own));
 
