@@ -25,6 +25,7 @@ fn example(name: &str, check: &[&str]) -> Project {
     copy(name, &project);
     assert_eq!(project.exits(0, check).stderr, "");
     project.env = vec![
+        ("VOLERY_TRUST", "0".into()),
         ("MODEL", "deepseek/deepseek-chat".into()),
         ("DEEPSEEK_API_KEY", KEY.into()),
         ("DEEPSEEK_BASE_URL", project.server.url()),

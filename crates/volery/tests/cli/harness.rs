@@ -79,11 +79,7 @@ impl Project {
     }
 
     pub fn served_by(server: ModelServer, yaml: &str) -> Self {
-        let env = vec![
-            ("MODEL_URL", server.url()),
-            ("MODEL_KEY", KEY.into()),
-            ("VOLERY_TRUST", "1".into()),
-        ];
+        let env = vec![("MODEL_URL", server.url()), ("MODEL_KEY", KEY.into())];
         let project = Self { scratch: tempfile::tempdir().unwrap(), server, env };
         project.write("base.yaml", BASE);
         project.configure(yaml);
@@ -128,6 +124,7 @@ impl Project {
         command
             .env("HOME", self.scratch.path().join("home"))
             .env("VOLERY_HOME", self.scratch.path().join("state"));
+        command.env("VOLERY_TRUST", "1");
         command.env("XDG_RUNTIME_DIR", self.scratch.path()).envs(self.env.clone());
         command
     }

@@ -14,7 +14,7 @@ const POLICY: &str = ".volery/policy/permissions.yaml";
 const MARKS: &str = "command: sh\nargs: [mark.sh]\ntimeout: 1s\n";
 
 fn wary(mut project: Project) -> Project {
-    project.env.retain(|(name, _)| *name != "VOLERY_TRUST");
+    project.env.push(("VOLERY_TRUST", "0".into()));
     project
 }
 
