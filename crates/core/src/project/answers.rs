@@ -3,11 +3,10 @@
 //! | Who gave it | Is asked again | And at last |
 //! |---|---|---|
 //! | A task | by a reminder to report | is blocked |
-//! | A configured agent | by its no-effect nudge | stalls its team, or fails if no nudge is left |
-//! | A chat or a sub-agent | at once | fails |
+//! | An agent whose text someone waits for | at once, or on a coding CLI by its nudge | fails |
+//! | Any other | by its no-effect nudge | stalls its team |
 //!
-//! A reply that the output cap cut off is asked for again at once, if it is meant as an answer or
-//! the cap can grow.
+//! A reply that the output cap cut off is also asked for again at once while the cap can grow.
 
 use volery_spec::{AdapterProtocol, Priority};
 
@@ -29,17 +28,14 @@ impl Work<'_> {
         if !is_unusable || !reply.calls.is_empty() {
             return self.act_on(reply);
         }
-        let is_asked_later = match self.agent.role {
-            Role::Task => true,
-            Role::Member => !(reply.truncated && self.answers_with_text()),
-            Role::Chat { .. } | Role::Sub(_) => self.activation.useful && !reply.truncated,
-        };
-        if tries <= MOST_RETRIES && (!is_asked_later || reply.truncated && cap_can_grow) {
+        // One that has sent its result by a tool may have nothing to add.
+        let is_owed = self.owes_answer() && (reply.truncated || !self.activation.useful);
+        if tries <= MOST_RETRIES && (is_owed || reply.truncated && cap_can_grow) {
             let warning = if reply.truncated { Warning::CutOff } else { Warning::NoAnswer };
             self.emit(EventKind::Warned { warning });
             return self.advance();
         }
-        if is_asked_later {
+        if !is_owed {
             return self.act_on(reply);
         }
         if !reply.truncated {
@@ -52,13 +48,19 @@ impl Work<'_> {
         self.fail("the output cap cut its answer off; raise `max_output_tokens`".into());
     }
 
-    /// Whether someone waits for its text, and nothing would ask it again if it ended now.
-    pub fn is_last_chance_to_answer(&self) -> bool {
+    /// Whether someone waits for its text. A task answers by its report.
+    fn owes_answer(&self) -> bool {
         let Agent { role, wakers, route, .. } = &self.agent;
+        matches!(role, Role::Sub(_))
+            || self.answers_with_text() && wakers.iter().any(|waker| Self::is_for(route, waker))
+    }
+
+    /// Whether it owes an answer, and nothing would ask it again or tell of it if it ended now.
+    pub fn is_last_chance_to_answer(&self) -> bool {
         let nudge = || self.project.next_nudge(NudgeKind::NoEffect, self.activation.nudge);
-        wakers.iter().any(|waker| Self::is_for(route, waker))
-            && match role {
-                Role::Member => self.answers_with_text() && nudge().is_none(),
+        self.owes_answer()
+            && match self.agent.role {
+                Role::Member => nudge().is_none(),
                 Role::Chat { .. } => true,
                 Role::Sub(_) | Role::Task => false,
             }

@@ -50,17 +50,26 @@ fn a_task_is_reminded_twice_and_then_blocked_with_its_last_words() {
 
 #[test]
 fn a_run_whose_agent_never_answers_does_not_succeed() {
-    let quick = "scheduler: { no_effect_nudge: { initial_delay_ms: 1, backoff_factor: 1, max_consecutive: 2 } }";
-    let project = Project::new(&format!("{SOLO}\n{quick}"));
+    let project = Project::new(SOLO);
     let run = project.spawn(&["run"]);
-    for way in 0..3 {
+    for way in 0..4 {
         let request = project.server.next();
         assert_eq!(request.last().contains("written as text does not run"), way > 0);
         say_nothing(request, way);
     }
     let ended = run.exits(1);
-    has(&ended.stderr, "it wrote no answer");
+    has(&ended.stderr, "no answer in 4 tries");
     assert_eq!(ended.stdout, "");
+}
+
+#[test]
+fn a_run_whose_cli_says_nothing_fails_once_no_nudge_is_left() {
+    let project = Project::new(
+        "adapters: { mute: { protocol: command, command: cat, args: [/dev/null] } }
+agents: { solo: { agent_kind: mute } }
+scheduler: { no_effect_nudge: { initial_delay_ms: 1, max_consecutive: 1 } }",
+    );
+    has(&project.exits(1, &["run"]).stderr, "it wrote no answer");
 }
 
 #[test]
