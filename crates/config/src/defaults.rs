@@ -25,6 +25,9 @@ pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
             agent.summarize_at = SummarizeAt::Overflow;
         }
     }
+    if !top.path("limits.require_prices").is_written() {
+        spec.limits.require_prices = top.path("limits.usd").is_written() && spec.limits.usd > 0.0;
+    }
     if spec.backend.image.is_some() && !top.path("backend.kind").is_written() {
         spec.backend.kind = BackendKind::DockerChat;
     }

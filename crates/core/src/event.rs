@@ -90,6 +90,9 @@ pub enum EventKind {
     /// The request was in flight when its activation or host ended.
     #[serde(rename = "model.abandoned")]
     ModelAbandoned { usage: Usage },
+    /// For embeddings, or for what had arrived of a request that was abandoned.
+    #[serde(rename = "model.charged")]
+    Charged { model: String, usage: Usage },
     #[serde(rename = "history.compacted")]
     Compacted { digest: ContentId, usage: Usage },
 
@@ -172,6 +175,8 @@ pub enum EventKind {
         ask: Ask,
         refusal: Option<String>,
     },
+    #[serde(rename = "platform.sender_forgotten")]
+    SenderForgotten { sender: String },
     #[serde(rename = "platform.inbound_reaction")]
     Reacted(Post),
     #[serde(rename = "platform.inbound_reaction_failed")]
@@ -203,6 +208,7 @@ impl EventKind {
             | Self::ModelFailed { usage, .. }
             | Self::Compacted { usage, .. }
             | Self::CoderSpent { usage, .. }
+            | Self::Charged { usage, .. }
             | Self::ModelAbandoned { usage } => *usage,
             _ => Usage::default(),
         }

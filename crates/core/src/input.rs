@@ -66,6 +66,9 @@ pub enum Input {
     /// A custom toolpack sends a message or a signal.
     PackActs(Box<PackAct>),
     Bridge(Box<BridgeNews<ContentId>>),
+    /// Takes back the answer to the approval of the person with this id on a platform.
+    ForgetSender(String),
+    Charge(Box<ChargeOp>),
     /// The inputs before this one were another project's.
     Forked(Box<Fork>),
     /// The project was restored from a backup, in another place.
@@ -112,6 +115,9 @@ pub enum Input {
         /// The provider may have worked on the request, so its input counts as spent, and so does
         /// this much output.
         billed: Option<u64>,
+        /// The provider's own count, which then counts instead.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reported: Option<Usage>,
     },
     ToolFinished {
         agent: AgentId,

@@ -9,6 +9,7 @@
 mod activation;
 mod agenda;
 mod calendar;
+mod charge;
 mod coding;
 mod content;
 mod event;
@@ -25,6 +26,7 @@ mod usage;
 
 pub use activation::*;
 pub use agenda::*;
+pub use charge::*;
 pub use coding::*;
 pub use content::*;
 pub use event::*;

@@ -58,30 +58,32 @@ impl Route {
     }
 }
 
-/// A conversation's message that an agent has taken up and not finished with.
+/// A person who has written to the bot and is not known yet, with their first post.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Unanswered {
-    pub route: Route,
-    /// The latest, if there were several.
-    pub message: MessageId,
-    /// The agent has been told to leave it.
-    pub is_set_aside: bool,
+pub struct Stranger {
+    pub post: Post,
+    /// Every id that the person has.
+    pub sender: Vec<String>,
+    pub text: ContentId,
+    /// It is no command, and is delivered if the person is admitted.
+    pub is_message: bool,
 }
 
-/// What an agent, with its one history, is told when it turns from one conversation to another.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Handover {
-    /// Another conversation's message is unanswered, and must stay so for now.
-    pub leaves_another: bool,
-    /// This conversation's message that the agent was told to leave.
-    pub returns_to: Option<MessageId>,
+/// A person whose approval has been answered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sender {
+    pub ids: Vec<String>,
+    pub is_admitted: bool,
 }
 
 /// What the project knows of one platform.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PlatformState {
+    /// The latest post of the chat that talks to the team.
     pub last_inbound: Option<Post>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub senders: Vec<Sender>,
     /// What a person must mend.
     pub fault: Option<String>,
 }

@@ -71,6 +71,8 @@ impl Input {
             | Self::ToolUnavailable { .. }
             | Self::Prepared { .. }
             | Self::CoderSpent { .. }
+            | Self::Charge(_)
+            | Self::ForgetSender(_)
             | Self::Bookmarked { .. } => None,
         }
     }

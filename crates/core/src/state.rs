@@ -103,6 +103,15 @@ pub struct Head {
     pub windows: BTreeMap<String, u64>,
     /// By model: a window that was guessed after an overflow, and worked. Only this host trusts it.
     pub guessed_windows: BTreeMap<String, u64>,
+    /// By model: rates that cover the costs which its provider has stated above its price.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stated_rates: BTreeMap<String, Rates>,
+    /// For the embedding calls in flight, by the ids that their callers gave.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reservations: BTreeMap<String, Charge>,
+    /// By model: what the user's own commands have used.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub user_usage: BTreeMap<String, Usage>,
     /// The host was started for tasks, and nobody has asked it to run the configured agents.
     pub only_tasks: bool,
     /// By model: what tasks have used whose role is no configured agent.
@@ -201,9 +210,6 @@ pub struct Agent {
     /// Signals of a failed or cancelled activation that its coding CLI never took. The next has them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unheard: Vec<Signal>,
-    /// At most one for each conversation, and none in a project with no platform.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unanswered: Vec<Unanswered>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -218,6 +224,9 @@ pub enum Role {
         /// Its host ended in mid-turn. It and its sub-agents wait until the user comes back to it.
         #[serde(default)]
         is_shelved: bool,
+        /// The post that opened it, if it serves a chat on a platform.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opened_by: Option<Box<Post>>,
     },
     /// An instance that answers one call, and then is gone but for its history.
     Sub(Box<Lineage>),
@@ -267,6 +276,11 @@ impl Agent {
             Role::Sub(lineage) => &lineage.ancestors,
             Role::Member | Role::Chat { .. } | Role::Task => &[],
         }
+    }
+
+    /// The first post of the platform chat that it serves.
+    pub fn platform_chat(&self) -> Option<&Post> {
+        if let Role::Chat { opened_by, .. } = &self.role { opened_by.as_deref() } else { None }
     }
 
     pub fn total_usage(&self) -> Usage {
@@ -353,9 +367,6 @@ pub struct Signal {
     pub hops: u32,
     #[serde(default, skip_serializing_if = "Route::is_local")]
     pub route: Route,
-    /// Set on delivery, and put to the model before the signal.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handover: Option<Handover>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -510,6 +521,8 @@ pub enum Subject {
     Call { agent: AgentId, call: CallId, kind: Grant },
     /// A `Content::Proposal`. Once it is allowed, the driver pins it.
     Config(ContentId),
+    /// No work waits for it.
+    Sender(Box<Stranger>),
 }
 
 impl Approval {

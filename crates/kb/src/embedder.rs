@@ -1,5 +1,6 @@
 //! A client for the OpenAI-compatible `/embeddings`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
@@ -8,12 +9,13 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use crate::blocking;
+use crate::{Budget, Used, blocking};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const MAX_ANSWER: usize = 64 << 20;
 
+#[derive(Clone)]
 pub struct Embedder {
     pub base_url: String,
     pub key: Option<String>,
@@ -21,13 +23,16 @@ pub struct Embedder {
     pub model: String,
     pub dimensions: Option<u32>,
     pub timeout: Option<Duration>,
-    client: tokio::sync::OnceCell<(Client, Url)>,
+    pub budget: Option<Arc<dyn Budget>>,
+    client: Arc<tokio::sync::OnceCell<(Client, Url)>>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum EmbedError {
     #[error("the embedding model cannot be used: {0}")]
     Setup(String),
+    #[error("the budget has no room for embeddings: {0}")]
+    OverBudget(String),
     #[error("the embedding server did not answer: {0}")]
     Unreached(String),
     #[error("the embedding server answered {status}: {message}")]
@@ -46,6 +51,8 @@ pub(crate) enum Patience {
 #[derive(Deserialize)]
 struct Answer {
     data: Vec<Item>,
+    #[serde(default)]
+    usage: serde_json::Value,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +72,7 @@ impl Embedder {
             model,
             dimensions,
             timeout,
+            budget: None,
             client: Default::default(),
         }
     }
@@ -87,7 +95,7 @@ impl Embedder {
         };
         let mut delay = FIRST_DELAY;
         loop {
-            let outcome = self.request(texts, timeout).await;
+            let outcome = self.request_within_budget(texts, timeout).await;
             let wait = match &outcome {
                 Err(EmbedError::Unreached(_)) => delay,
                 Err(EmbedError::Refused { status, retry_after, .. })
@@ -105,10 +113,27 @@ impl Embedder {
         }
     }
 
+    async fn request_within_budget(
+        &self,
+        texts: &[String],
+        timeout: Duration,
+    ) -> Result<Vec<Vec<f32>>, EmbedError> {
+        let mut used = Used::Nothing;
+        let Some(budget) = &self.budget else {
+            return self.request(texts, timeout, &mut used).await;
+        };
+        let bytes = texts.iter().map(|text| text.len() as u64).sum();
+        let id = budget.reserve(bytes).await?;
+        let outcome = self.request(texts, timeout, &mut used).await;
+        budget.settle(id, bytes, used).await;
+        outcome
+    }
+
     async fn request(
         &self,
         texts: &[String],
         timeout: Duration,
+        used: &mut Used,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         let (client, url) = self.client.get_or_try_init(|| self.connect()).await?;
         let mut body = json!({"model": self.model, "input": texts, "encoding_format": "float"});
@@ -116,7 +141,11 @@ impl Embedder {
             body["dimensions"] = dimensions.into();
         }
         let request = client.post(url.clone()).timeout(timeout).body(body.to_string());
-        let response = request.send().await.map_err(unreached)?;
+        let sent = request.send().await;
+        if sent.as_ref().map_or_else(|error| !error.is_connect(), |it| it.status().is_success()) {
+            *used = Used::Unknown;
+        }
+        let response = sent.map_err(unreached)?;
         let status = response.status();
         let retry_after = response.headers().get(RETRY_AFTER);
         let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
@@ -127,8 +156,9 @@ impl Embedder {
             return Err(EmbedError::Refused { status, message, retry_after });
         }
         let answer = serde_json::from_slice::<Answer>(&bytes);
-        let mut items =
-            answer.map_err(|_| EmbedError::Malformed("it is not a list of embeddings"))?.data;
+        let Answer { data: mut items, usage } =
+            answer.map_err(|_| EmbedError::Malformed("it is not a list of embeddings"))?;
+        *used = Used::Reported(usage);
         items.sort_by_key(|item| item.index);
         let length = items.first().map_or(0, |item| item.embedding.len());
         if items.len() != texts.len() || items.iter().any(|item| item.embedding.len() != length) {

@@ -3,6 +3,7 @@
 //! The index is a cache of the notes. Any process may be killed, or run beside another, at any
 //! point. No future here blocks its thread.
 
+mod budget;
 mod corpus;
 mod embedder;
 mod error;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use volery_spec::KnowledgeBase;
 
+pub use budget::{Budget, Used};
 pub use embedder::{EmbedError, Embedder};
 pub use error::Error;
 pub use report::{Found, Hit, Indexed, Shortfall, Skipped, Status};

@@ -1,5 +1,7 @@
 //! A reply that is still arriving, as every decoder builds it.
 
+use std::time::Instant;
+
 use volery_core::{Reply, ToolCall};
 
 use crate::adapter::Fields;
@@ -55,8 +57,14 @@ impl<'a> Draft<'a> {
     /// Takes the provider's latest count, which holds even if the reply then fails.
     pub fn count(&mut self, metered: Option<Metered>) {
         if metered.is_some() {
-            self.meter.reading().counted = metered;
+            let mut reading = self.meter.reading();
+            (reading.counted, reading.reasons_since) = (metered, None);
         }
+    }
+
+    /// From here on the model may write, and be paid for, more than arrives.
+    pub fn begin_reasoning(&mut self) {
+        self.meter.reading().reasons_since.get_or_insert_with(Instant::now);
     }
 
     /// Shows a piece to whoever is watching, and keeps nothing.

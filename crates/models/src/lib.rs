@@ -153,7 +153,7 @@ impl Model {
                 Prepared::Scripted { answer, delay_ms }
             }
         };
-        Call { prepared, meter: Meter::new(self.clone()) }
+        Call { prepared, meter: Meter::new(self.clone(), request.output_cap) }
     }
 }
 

@@ -6,16 +6,20 @@ use std::sync::{Arc, OnceLock};
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_kb::{EmbedError, Embedder, Found, Indexed, Library, Observer, Status};
+use volery_models::{NoPrice, Tariff};
 use volery_spec::{Place, Spec, Tool};
 
 use crate::ProjectDir;
 use crate::agent::providers::{Embedding, Resolver};
+use crate::embedding_budget::{EmbeddingBudget, Payer};
+use crate::prices::{price_fault, price_notice};
 
 pub struct Knowledge {
     library: Library,
     /// Kept only if there is an embedding model to look up in it.
     spec: Option<Spec>,
-    embedder: OnceLock<Result<Embedder, String>>,
+    embedder: OnceLock<Result<(Embedder, Arc<Tariff>), String>>,
+    user: Payer,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -38,6 +42,7 @@ impl Knowledge {
         Some(Self {
             spec: settings.model.is_some().then(|| spec.clone()),
             embedder: OnceLock::new(),
+            user: Payer::User(dir.clone()),
             library: Library {
                 root: workspace.into(),
                 file: dir.path().join("kb").join(format!("{}.sqlite", settings.index)),
@@ -53,28 +58,50 @@ impl Knowledge {
         self
     }
 
+    /// Whether its calls count against the limits that the project has pinned.
+    pub fn is_budgeted(&self) -> bool {
+        self.embedder(&self.user).0.is_some_and(|embedder| embedder.budget.is_some())
+    }
+
     /// With a model that cannot be used, the text is indexed before that is reported.
     pub async fn index(&self, paths: &[PathBuf]) -> Result<Indexed, volery_kb::Error> {
-        let (embedder, fault) = self.embedder();
-        let indexed = self.library.index(paths, embedder).await?;
+        self.index_for(&self.user, paths).await
+    }
+
+    async fn index_for(
+        &self,
+        payer: &Payer,
+        paths: &[PathBuf],
+    ) -> Result<Indexed, volery_kb::Error> {
+        let (embedder, fault) = self.embedder(payer);
+        let indexed = self.library.index(paths, embedder.as_ref()).await?;
         fault.map_or(Ok(indexed), |fault| Err(fault.into()))
     }
 
     pub async fn search(&self, query: &str, top_k: Option<u32>) -> Result<Found, volery_kb::Error> {
-        let (embedder, fault) = self.embedder();
-        let found = self.library.search(query, top_k, embedder).await?;
+        self.search_for(&self.user, query, top_k).await
+    }
+
+    async fn search_for(
+        &self,
+        payer: &Payer,
+        query: &str,
+        top_k: Option<u32>,
+    ) -> Result<Found, volery_kb::Error> {
+        let (embedder, fault) = self.embedder(payer);
+        let found = self.library.search(query, top_k, embedder.as_ref()).await?;
         Ok(Found { shortfall: fault.map(Into::into).or(found.shortfall), ..found })
     }
 
     /// With why the model cannot be used, if it cannot.
     pub async fn status(&self) -> Result<(KbOverview, Option<EmbedError>), volery_kb::Error> {
-        let (embedder, fault) = self.embedder();
+        let (embedder, fault) = self.embedder(&self.user);
         let Library { root, file, settings, .. } = &self.library;
         let overview = KbOverview {
             corpus_dir: root.join(settings.corpus_dir.clone().unwrap_or_default()),
             index_file: file.clone(),
             model: settings.model.clone(),
-            status: self.library.status(embedder).await?,
+            status: self.library.status(embedder.as_ref()).await?,
         };
         Ok((overview, fault))
     }
@@ -83,9 +110,10 @@ impl Knowledge {
         &self,
         query: String,
         top_k: Option<u32>,
+        payer: Payer,
     ) -> Result<String, String> {
         // An agent may have edited a note a moment ago.
-        let found = self.search(&query, top_k).await;
+        let found = self.search_for(&payer, &query, top_k).await;
         let Found { hits, shortfall } = found.map_err(|error| error.to_string())?;
         let mut parts: Vec<_> = hits.iter().map(ToString::to_string).collect();
         if parts.is_empty() {
@@ -95,28 +123,43 @@ impl Knowledge {
         Ok(parts.join("\n\n"))
     }
 
-    pub(crate) async fn index_text(&self, paths: Vec<String>) -> Result<String, String> {
+    pub(crate) async fn index_text(
+        &self,
+        paths: Vec<String>,
+        payer: Payer,
+    ) -> Result<String, String> {
         // `/workspace` is the file tools' other name for the workspace.
         let path = |path: &String| path.strip_prefix("/workspace/").unwrap_or(path).into();
-        let indexed = self.index(&paths.iter().map(path).collect::<Vec<_>>()).await;
+        let indexed = self.index_for(&payer, &paths.iter().map(path).collect::<Vec<_>>()).await;
         indexed.map(|indexed| indexed.to_string()).map_err(|error| error.to_string())
     }
 
-    fn embedder(&self) -> (Option<&Embedder>, Option<EmbedError>) {
+    fn embedder(&self, payer: &Payer) -> (Option<Embedder>, Option<EmbedError>) {
         let (Some(spec), Some(name)) = (&self.spec, &self.library.settings.model) else {
             return (None, None);
         };
         let resolved = self.embedder.get_or_init(|| {
             let mut resolver = Resolver::default();
             let spec = resolver.restored(spec)?;
-            let Embedding { connection, model, dimensions, timeout } =
+            let Embedding { connection, model, dimensions, timeout, tariff } =
                 resolver.embedding(&spec, name)?;
             let mut embedder = Embedder::new(connection.base_url, model);
             (embedder.key, embedder.headers) = (connection.key, connection.headers);
             (embedder.dimensions, embedder.timeout) = (dimensions, timeout);
-            Ok(embedder)
+            price_fault(&spec, name, None, &tariff).map_or(Ok((embedder, tariff.into())), Err)
         });
-        (resolved.as_ref().ok(), resolved.as_ref().err().cloned().map(EmbedError::Setup))
+        let (mut embedder, tariff) = match resolved.clone() {
+            Ok(resolved) => resolved,
+            Err(why) => return (None, Some(EmbedError::Setup(why))),
+        };
+        // The default of `limits.tokens` is there to stop an agent that runs away. A large corpus on a
+        // free server must not use it up.
+        if tariff.no_price() != Some(NoPrice::Local) || spec.limits.tokens.is_some() {
+            let (payer, model, notice) =
+                (payer.clone(), name.clone(), price_notice(spec, name, &tariff));
+            embedder.budget = Some(Arc::new(EmbeddingBudget { payer, model, tariff, notice }));
+        }
+        (Some(embedder), None)
     }
 }
 

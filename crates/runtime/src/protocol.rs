@@ -35,6 +35,8 @@ pub enum Command {
     Task(TaskCommand),
     Toolpack(PackAct<String>),
     Bridge(BridgeNews<String>),
+    ForgetSender(String),
+    Charge(ChargeOp),
     /// A configured agent's coding CLI or script calls a tool that only changes the project's state.
     /// The user can call the plan and schedule tools.
     Call {

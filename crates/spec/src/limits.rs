@@ -14,6 +14,9 @@ pub struct Limits {
     /// US dollars per window.
     #[schemars(range(min = 0))]
     pub usd: f64,
+    /// Whether it is an error that a model on an unknown remote server has no `price`. If not, a high
+    /// price is assumed. See docs/models.md#prices. Unwritten: whether `usd` is written and not 0.
+    pub require_prices: bool,
     /// Tokens per window. A written value binds all calls. Unwritten: 20,000,000, for calls with no
     /// price.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +46,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             usd: 10.0,
+            require_prices: false,
             tokens: None,
             window: Span(24 * 3_600_000),
             concurrent_activations: 32,

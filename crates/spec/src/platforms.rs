@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::backend::yes;
 use crate::{AgentId, Priority, Secret, Spec, USER};
 
+/// In `allowed_senders`.
+const EVERYONE: &str = "*";
+
 /// A bridge to a chat platform.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -98,8 +101,13 @@ pub struct Inbound {
     /// gets nothing more, not even what was queued. Unwritten: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_chats: Option<Vec<String>>,
-    /// The open, user or union ids of the people who are listened to. An empty list admits none. Only
-    /// listed people can answer approvals and reports. Unwritten: all.
+    /// The id of the one chat that talks to the team. Every other chat talks to an instance of
+    /// `recipient`, with a history of its own. Unwritten: the first chat to be answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub team_chat: Option<String>,
+    /// The open, user or union ids of the people who are obeyed, and who can answer approvals and
+    /// reports. Anybody else must be admitted by an approval. `*` admits all, but lets none answer.
+    /// Unwritten: nobody.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_senders: Option<Vec<String>>,
     /// `all` also takes posts that do not mention the bot.
@@ -123,6 +131,7 @@ impl Default for Inbound {
             include_metadata: true,
             allowed_chat_types: vec![ChatType::Group],
             allowed_chats: None,
+            team_chat: None,
             allowed_senders: None,
             group_message_mode: GroupMessageMode::BotMentions,
             bot_open_id: None,
@@ -133,15 +142,22 @@ impl Default for Inbound {
 }
 
 impl Inbound {
-    /// `sender` is every id that the person has.
-    pub fn admits(&self, chat: &str, sender: &[String]) -> bool {
+    pub fn listens_to(&self, chat: &str) -> bool {
         self.allowed_chats.as_ref().is_none_or(|chats| chats.iter().any(|it| it == chat))
-            && (self.allowed_senders.is_none() || self.lists(sender))
+    }
+
+    /// Whether the person needs no approval. `sender` is every id that they have.
+    pub fn admits(&self, sender: &[String]) -> bool {
+        self.lists(sender) || self.allowed_senders.iter().flatten().any(|it| it == EVERYONE)
     }
 
     /// Whether the person may answer approvals and reports.
     pub fn lists(&self, sender: &[String]) -> bool {
-        self.allowed_senders.iter().flatten().any(|it| !it.is_empty() && sender.contains(it))
+        self.listed().any(|it| sender.contains(it))
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = &String> {
+        self.allowed_senders.iter().flatten().filter(|it| !it.is_empty() && *it != EVERYONE)
     }
 }
 

@@ -120,6 +120,11 @@ pub enum Verb {
     Upkeep(crate::upkeep::UpkeepVerb),
     #[command(flatten)]
     Help(crate::help::HelpVerb),
+    /// List the people who were admitted on a chat platform, or take that back
+    Senders {
+        #[command(subcommand)]
+        verb: Option<crate::senders::SendersVerb>,
+    },
     /// List or answer tool calls that wait for approval
     Approvals {
         #[command(subcommand)]

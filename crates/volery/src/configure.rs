@@ -13,6 +13,7 @@ use crate::start;
 
 pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
     let loaded = context.load(&context.source(file)?)?;
+    volery_runtime::check_prices(&loaded.spec)?;
     let risks = crate::trust::Summary::of(&loaded)?;
     if context.output.json {
         context.output.list(&loaded.notices, |_| String::new())?;

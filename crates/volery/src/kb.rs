@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use volery_kb::{Error, Found, Observer, Progress, Shortfall, Status};
+use volery_kb::{EmbedError, Error, Found, Observer, Progress, Shortfall, Status};
 use volery_runtime::trust::{self, Work};
-use volery_runtime::{KbOverview, Knowledge};
+use volery_runtime::{Client, Command, KbOverview, Knowledge};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -42,6 +42,10 @@ pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
     let dir = context.home()?.register(&loaded.spec.name, &origin)?;
     let knowledge = Knowledge::open(&loaded.spec, &origin.root, &dir).ok_or_else(absent)?;
     let knowledge = knowledge.observed_by(meter());
+    if !matches!(verb, KbVerb::Status) && knowledge.is_budgeted() {
+        // The limits that bind are the pinned ones, as for `run`.
+        Client::once(&dir, Command::Configure(loaded.spec.into())).await?;
+    }
     match verb {
         KbVerb::Index { files } => {
             let from_here = |file: PathBuf| {
@@ -101,6 +105,9 @@ fn failure(error: Error) -> Failure {
     match error {
         Error::EmptyQuery | Error::NoCorpus(_) | Error::NotANote { .. } => {
             Failure::usage(error.to_string())
+        }
+        Error::Embedding(EmbedError::OverBudget(_)) => {
+            volery_runtime::Error::NeedsPerson(error.to_string()).into()
         }
         _ => io::Error::other(error).into(),
     }

@@ -21,6 +21,7 @@ mod project;
 mod prompt;
 mod replay;
 mod run;
+mod senders;
 mod serve;
 mod show;
 mod start;
@@ -105,6 +106,7 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Replay(args) => return replay::command(&context, args),
         Verb::Fork(args) => fork::command(&context, args).await,
         Verb::Steer(verb) => steer::command(&context, verb).await,
+        Verb::Senders { verb } => senders::command(&context, verb).await,
         Verb::Approvals { verb } => steer::approvals(&context, verb).await,
     }?;
     Ok(Exit::Done)

@@ -57,7 +57,8 @@ pub fn spend(status: &StatusView, most: usize) -> String {
     });
     let of_tasks =
         status.task_usage_by_model.iter().map(|(model, usage)| ("(tasks)", model, *usage));
-    let mut rows: Vec<_> = by_agent.chain(of_tasks).collect();
+    let of_user = status.user_usage_by_model.iter().map(|(model, usage)| ("(you)", model, *usage));
+    let mut rows: Vec<_> = by_agent.chain(of_tasks).chain(of_user).collect();
     rows.sort_by_key(|(_, _, usage)| std::cmp::Reverse((usage.usd, usage.total())));
     let mut others = BTreeMap::<&String, Usage>::new();
     for (_, model, usage) in rows.split_off(most.min(rows.len())) {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use volery_core::Refusal;
 use volery_runtime::{
-    Client, Command, Error, Home, Letter, Origin, ProjectDir, Receipt, Reservation, View, launch,
+    ApprovalView, Client, Command, Error, Home, Letter, Origin, ProjectDir, Receipt, Reservation,
+    View, launch,
 };
 use volery_spec::Spec;
 
@@ -23,7 +24,9 @@ pub async fn register(
 
 /// Asks about a configuration that an agent may have written. Returns false if it is left open.
 pub async fn settle_config(client: &mut Client, view: &View, flag: &str) -> Result<bool, Failure> {
-    if let Some(approval) = view.approvals()?.iter().find(|approval| approval.agent.is_none()) {
+    let is_config =
+        |approval: &&ApprovalView| approval.agent.is_none() && approval.sender.is_none();
+    if let Some(approval) = view.approvals()?.iter().find(is_config) {
         let mut prompt = Prompt::default();
         let answer = if prompt.can_ask() {
             prompt.ask(approval);

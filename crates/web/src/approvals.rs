@@ -59,6 +59,9 @@ pub(crate) fn request(approval: &ApprovalView) -> String {
     match (&approval.agent, &approval.tool, &approval.cli_tool) {
         (Some(agent), Some(tool), Some(own)) => format!("{agent} wants to call {own} ({tool})"),
         (Some(agent), Some(tool), None) => format!("{agent} wants to call {tool}"),
+        _ if let Some(sender) = &approval.sender => {
+            format!("{} asks to be admitted", sender.name())
+        }
         _ => "The configuration has changed".into(),
     }
 }
@@ -85,6 +88,9 @@ pub fn card(scene: &Scene, approval: &ApprovalView) -> Markup {
                 },
                 Some(Escape::Unsandboxed) => p.notice.bad {
                     strong { "Outside the sandbox. " } "It runs with all your rights."
+                },
+                None if approval.sender.is_some() => p.notice.needs-you {
+                    "If you allow it, this person can put agents to work and read their answers."
                 },
                 None if approval.agent.is_none() => p.notice.needs-you {
                     "The files changed during a tool call, so an agent may have written some of this."

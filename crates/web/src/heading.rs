@@ -32,7 +32,7 @@ pub(crate) fn standing(status: &StatusView) -> Standing {
     let (tasks, agents);
     let (mood, word, sentence) = match status.outlook {
         NotStarted | Quiet if !status.approvals.is_empty() => {
-            (NeedsYou, "Needs approval", "A call waits for your answer.")
+            (NeedsYou, "Needs approval", "An approval waits for your answer.")
         }
         NotStarted | Quiet if !status.limits_reached.is_empty() && awake(status) == 0 => {
             (NeedsYou, "At a limit", "A limit holds the work. Nothing is lost.")

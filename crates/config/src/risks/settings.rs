@@ -200,7 +200,7 @@ impl Found<'_> {
         let Limits {
             usd, tokens, window,
             concurrent_activations: _, repeated_calls: _, hops_without_progress: _, max_depth: _,
-            max_subagents: _, max_retries: _,
+            max_subagents: _, max_retries: _, require_prices: _,
         } = limits;
         let usual = Limits::default();
         self.add_if(*usd <= 0.0 || *usd > usual.usd, "limits.usd", usd, LoosensSpending);

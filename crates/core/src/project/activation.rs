@@ -4,7 +4,7 @@ use std::mem::take;
 
 use volery_spec::{AgentId, Priority};
 
-use super::{Effect, Project, Side};
+use super::{Effect, Errand, Project, Side};
 use crate::*;
 
 /// A running agent, taken out of the project so that both can change at once.
@@ -36,9 +36,6 @@ impl Project {
                 self.signal(id, signal.priority, signal.cause, signal.route.into());
             }
         }
-        if agent.route == Route::Unprompted {
-            agent.route = self.broken_off_route(id).unwrap_or(Route::Unprompted);
-        }
         let most = self.signals_at_once();
         let mut signals = self.inboxes.take(id, Priority::P3, most, &mut agent.route);
         self.withdraw_needless_nudges(id, &mut signals);
@@ -61,7 +58,6 @@ impl Project {
         });
         let mut work = Work { project: self, id: id.clone(), agent, activation };
         work.take_up_unheard();
-        work.hand_over(&mut signals);
         work.receive(&signals);
         work.emit(EventKind::ActivationStarted { activation: work.activation.id, signals });
         Some(work)
@@ -153,7 +149,6 @@ impl Work<'_> {
 
     pub fn receive(&mut self, signals: &[Signal]) {
         self.count_hops(signals);
-        self.note_unanswered(signals);
         self.project.count_plan_nudges(&self.id, signals);
         let compacts = |signal: &Signal| signal.cause == Cause::Compact;
         self.activation.squeeze.is_due |= signals.iter().any(compacts);
@@ -231,9 +226,9 @@ impl Work<'_> {
     /// Ends what is in flight. A model request is sent again if the activation goes on.
     pub fn abort(&mut self) {
         self.project.decision.effects.push(Effect::Abort { agent: self.id.clone() });
+        self.project.errands.push_back(Errand::Forfeit(self.id.clone()));
         if let Phase::Thinking(flight) = self.activation.phase {
-            let usage = self.spend_estimate(flight, 0);
-            self.emit(EventKind::ModelAbandoned { usage });
+            self.abandon(flight);
         }
         self.activation.waits_for_tasks = false;
         if self.activation.phase == Phase::Turn {
@@ -270,7 +265,9 @@ impl Work<'_> {
             reason,
             Cancellation::Stopped | Cancellation::Submitted | Cancellation::Removed
         );
-        if is_broken_off && self.agent.role == Role::Member {
+        if is_broken_off
+            && (self.agent.role == Role::Member || self.agent.platform_chat().is_some())
+        {
             self.project.signal(
                 &self.id,
                 Priority::P2,
@@ -297,9 +294,6 @@ impl Work<'_> {
             matches!(finish, Finish::MaxIterations | Finish::MaxToolCalls);
         self.emit(EventKind::ActivationCompleted { activation, finish, useful, tally });
         self.report_to_parent(Outcome::Unanswered(why.into()));
-        if useful && finish != Finish::Compacted {
-            self.note_answered();
-        }
         if useful && !self.answers_with_text() {
             self.take_wakers();
         }

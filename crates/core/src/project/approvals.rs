@@ -82,6 +82,9 @@ impl Project {
                 self.head.declined = Some(proposal)
             }
             (Subject::Config(_), _) => {}
+            (Subject::Sender(stranger), _) => {
+                self.answer_stranger(*stranger, *verdict == Verdict::Allow)
+            }
             (Subject::Call { agent, call, .. }, _) => {
                 let denial = if let Verdict::Deny { reason } = verdict {
                     self.update_task(&agent, |progress| progress.denied_calls += 1);
@@ -163,7 +166,7 @@ impl Project {
     pub fn proposal(&self) -> Option<(ApprovalId, ContentId)> {
         self.approvals.values().find_map(|approval| match approval.subject {
             Subject::Config(proposal) => Some((approval.id, proposal)),
-            Subject::Call { .. } => None,
+            Subject::Call { .. } | Subject::Sender(_) => None,
         })
     }
 
@@ -194,7 +197,7 @@ impl Approval {
     pub fn agent(&self) -> Option<&AgentId> {
         match &self.subject {
             Subject::Call { agent, .. } => Some(agent),
-            Subject::Config(_) => None,
+            Subject::Config(_) | Subject::Sender(_) => None,
         }
     }
 }

@@ -76,9 +76,35 @@ impl Project {
         self.spending.within(agent.map(AgentId::base).as_ref(), now, self.spec.limits.window)
     }
 
+    /// What is spent, with what is reserved.
+    fn committed(&self, agent: Option<&AgentId>) -> Amount {
+        let of_agent = |id: &AgentId| self.standings.reserved_by.get(&id.base()).map(|it| it.1);
+        let for_requests = agent.map_or(Some(self.standings.reserved), of_agent);
+        (self.spent(agent, self.now).plus(for_requests.unwrap_or_default()))
+            .plus(self.reserved_for_charges(agent))
+    }
+
+    /// The key of a limit that this much more would pass.
+    pub(super) fn limit_in_the_way(&self, agent: Option<&AgentId>, more: Amount) -> Option<String> {
+        let passed = |used: Amount, usd, tokens| match () {
+            () if usd_left(usd, used.usd).is_some_and(|left| more.usd > left) => Some("usd"),
+            () => {
+                left(tokens, used.tokens).is_some_and(|left| more.tokens > left).then_some("tokens")
+            }
+        };
+        let Limits { usd, tokens, .. } = self.spec.limits;
+        let shared = passed(self.committed(None), usd, tokens.unwrap_or_default());
+        shared.map(|key| format!("limits.{key}")).or_else(|| {
+            let member = self.spec.member(agent?.as_str())?;
+            let key =
+                passed(self.committed(agent), member.entry.limits.usd, member.entry.limits.tokens)?;
+            Some(format!("agents.{}.limits.{key}", member.key))
+        })
+    }
+
     /// The highest cap that the project's limits allow, and the one that binds.
     fn project_room(&self, quote: &Quote) -> (u32, Limit) {
-        let used = self.spent(None, self.now).plus(self.standings.reserved);
+        let used = self.committed(None);
         let tokens = match self.spec.limits.tokens {
             Some(written) => left(written, used.tokens),
             None => left(Limits::UNPRICED_TOKENS, used.unpriced).filter(|_| quote.rates.is_none()),
@@ -93,13 +119,7 @@ impl Project {
             .member(id.as_str())
             .map(|member| member.entry.limits.clone())
             .unwrap_or_default();
-        let reserved = self
-            .standings
-            .reserved_by
-            .get(&id.base())
-            .map(|(_, amount)| *amount)
-            .unwrap_or_default();
-        let used = self.spent(Some(id), self.now).plus(reserved);
+        let used = self.committed(Some(id));
         let (usd, tokens) = (usd_left(limits.usd, used.usd), left(limits.tokens, used.tokens));
         tighter(
             (quote.cap_for_usd(usd), Limit::AgentUsd),
@@ -110,6 +130,10 @@ impl Project {
     /// Sends or holds the request that has waited longest. Returns false if it must wait on.
     pub(super) fn admit_next_request(&mut self) -> bool {
         let Some((_, id)) = self.standings.awaiting_budget.first().cloned() else { return false };
+        // The reservation of an abandoned request is not free until its output has been booked.
+        if !self.decision.abandoned.is_empty() {
+            return false;
+        }
         let phase =
             self.agents.get(&id).and_then(Agent::activation).map(|activation| &activation.phase);
         let Some(&Phase::Queued { quote, .. }) = phase else { return false };
@@ -216,17 +240,41 @@ impl Work<'_> {
         self.emit(EventKind::LimitReached { limit });
     }
 
-    pub fn spend(&mut self, usage: Usage) {
+    fn spend(&mut self, usage: Usage) {
         *self.agent.usage.entry(self.activation.model().into()).or_default() += usage;
         self.activation.tally.usage += usage;
         let top = self.agent.ancestors().first().cloned();
         self.project.book(&self.id, top, self.activation.model(), usage);
     }
 
-    /// Books a request whose usage will never be reported.
-    pub fn spend_estimate(&mut self, flight: Flight, output: u64) -> Usage {
-        let usage = flight.estimate(output);
+    /// Books a request, and learns from a cost that its rates did not cover.
+    pub fn spend_on(&mut self, flight: Flight, usage: Usage) {
         self.spend(usage);
-        usage
+        if let Some(raised) = flight.quote.rates.unwrap_or_default().raised_to_cover(usage) {
+            let known = self.project.head.stated_rates.entry(self.activation.model().into());
+            known.and_modify(|rates| *rates = rates.or_higher(raised)).or_insert(raised);
+        }
+    }
+
+    /// Books the input of a request that is given up, and leaves its output to the driver.
+    pub fn abandon(&mut self, flight: Flight) {
+        let (usage, request) = (flight.estimate(0), self.agent.last_request);
+        self.spend(usage);
+        self.emit(EventKind::ModelAbandoned { usage });
+        let (agent, top) = (Some(self.id.clone()), self.agent.ancestors().first().cloned());
+        let booked = Charge { agent, top, model: self.activation.model().into(), usage };
+        self.project.decision.abandoned.push(Abandoned { request, flight, booked });
+    }
+
+    /// Nobody knows how much of a reply had arrived when its host died, so all that was reserved for
+    /// it counts as spent.
+    pub fn write_off_request(mut self) {
+        if let Phase::Thinking(Flight { quote, cap }) = self.activation.phase {
+            let usage = Usage { estimated: true, ..quote.usage(quote.most_input, cap.into()) };
+            self.spend(usage);
+            self.emit(EventKind::ModelAbandoned { usage });
+            self.activation.phase = Phase::Ready;
+        }
+        self.check_in();
     }
 }

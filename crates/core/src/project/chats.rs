@@ -25,9 +25,16 @@ impl Project {
                 });
             }
         };
-        let id = self.new_instance(&base, Role::Chat { grants: Vec::new(), is_shelved: false });
-        self.emit(Some(&id), EventKind::ChatOpened);
+        self.new_chat(&base, None);
         Ok(())
+    }
+
+    pub(super) fn new_chat(&mut self, base: &AgentId, post: Option<Post>) -> AgentId {
+        let role =
+            Role::Chat { grants: Vec::new(), is_shelved: false, opened_by: post.map(Box::new) };
+        let id = self.new_instance(base, role);
+        self.emit(Some(&id), EventKind::ChatOpened);
+        id
     }
 
     pub(super) fn new_instance(&mut self, base: &AgentId, role: Role) -> AgentId {
@@ -107,7 +114,7 @@ impl Project {
     }
 
     /// Does nothing for an agent that is no chat.
-    fn set_shelved(&mut self, id: &AgentId, to: bool) {
+    pub(super) fn set_shelved(&mut self, id: &AgentId, to: bool) {
         match self.agents.get_mut(id) {
             Some(Agent { role: Role::Chat { is_shelved, .. }, .. }) if *is_shelved != to => {
                 *is_shelved = to

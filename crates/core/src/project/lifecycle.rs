@@ -42,6 +42,7 @@ impl Project {
     fn forget_models(&mut self) {
         self.head.resting.clear();
         self.head.windows.clear();
+        self.head.stated_rates.clear();
         self.head.guessed_windows.clear();
         for id in self.active_agents().into_iter().filter(|_| !self.head.hosted).collect::<Vec<_>>()
         {
@@ -165,21 +166,27 @@ impl Project {
         draft: &Draft,
         route: Route,
     ) -> Result<(), Refusal> {
-        // Nothing would ever read a message to a completed project.
-        self.require(
-            "send",
-            &[Status::Initialized, Status::Running, Status::Submitted, Status::Stopped],
-        )?;
+        self.may_send()?;
         let to = self.address(&Party::User, draft)?;
         self.post_from_person(from, to, draft, route);
         Ok(())
     }
 
+    /// Nothing would ever read a message to a completed project.
+    pub(super) fn may_send(&self) -> Result<(), Refusal> {
+        self.require(
+            "send",
+            &[Status::Initialized, Status::Running, Status::Submitted, Status::Stopped],
+        )
+    }
+
     pub(super) fn host_started(&mut self, only_tasks: bool) {
         (self.head.hosted, self.head.only_tasks) = (true, only_tasks);
         self.settle_again();
+        self.forfeit_reservations(|_| true);
         self.head.guessed_windows.clear();
         self.emit(None, EventKind::HostStarted);
+        self.resume_platform_chats();
         for id in self.active_agents() {
             if let Some(work) = self.check_out(&id) {
                 work.adopt_models();
@@ -189,7 +196,13 @@ impl Project {
 
     pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &Outcome) {
         self.head.hosted = false;
+        let is_lost = how == EventKind::HostLost;
         self.emit(None, how);
+        for id in self.active_agents().into_iter().filter(|_| is_lost) {
+            if let Some(work) = self.check_out(&id) {
+                work.write_off_request();
+            }
+        }
         self.head.is_config_suspect |= self.tasks.open().any(|task| self.is_being_checked(task));
         self.suspend(self.active_agents(), running_calls);
         self.shelve_chats();
@@ -206,6 +219,7 @@ impl Project {
         let is_first_start = self.head.status == Status::Initialized;
         self.set_status(Status::Running);
         self.head.only_tasks = false;
+        self.resume_platform_chats();
         if is_first_start {
             // The time between `init` and the start is not quiet that a monitor should report.
             for id in self.agent_ids() {

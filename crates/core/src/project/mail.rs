@@ -47,10 +47,11 @@ impl Project {
         if self.is_restricted(from) && AgentId::from(name).base() != *coordinator {
             return Err(Refusal::OnlyCoordinator(coordinator.clone()));
         }
+        let is_kept_apart = || self.agents.get(name).and_then(Agent::platform_chat).is_some();
         let user = (*from != Party::User).then_some(USER);
         if user.is_some() && (name == USER || self.spec.is_alias_of_user(name)) {
             Ok(Address::User)
-        } else if self.is_addressable(name) {
+        } else if self.is_addressable(name) && (*from == Party::User || !is_kept_apart()) {
             Ok(Address::Agent(name.into()))
         } else if let Some(channel) =
             self.spec.channels.iter().find(|channel| channel.as_str() == name)
@@ -176,10 +177,15 @@ impl Project {
         cause: Cause,
         trail: Trail,
     ) {
-        let is_chat = self.agents.get(agent).is_some_and(|it| matches!(it.role, Role::Chat { .. }));
-        let (hops, route) = (trail.hops, if is_chat { Route::Private } else { trail.route });
+        let is_private = match self.agents.get(agent).map(|it| &it.role) {
+            Some(Role::Chat { opened_by, .. }) => {
+                opened_by.is_none() || trail.route.post().is_none()
+            }
+            _ => false,
+        };
+        let (hops, route) = (trail.hops, if is_private { Route::Private } else { trail.route });
         let id = self.head.last_ids.signal.issue();
-        let signal = Signal { id, priority, cause, hops, route, handover: None };
+        let signal = Signal { id, priority, cause, hops, route };
         self.emit(Some(agent), EventKind::SignalCreated(signal.clone()));
         self.inboxes.push(agent, signal);
         self.touched.insert(agent.clone());

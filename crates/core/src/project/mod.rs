@@ -5,12 +5,12 @@ mod agenda;
 mod answers;
 mod approvals;
 mod budget;
+mod charges;
 mod chats;
 mod coder_tools;
 mod coders;
 mod forks;
 mod guards;
-mod handovers;
 mod inboxes;
 mod lifecycle;
 mod mail;
@@ -20,6 +20,7 @@ mod outlook;
 mod oversight;
 mod plan_nudges;
 mod plans;
+mod platform_chats;
 mod platform_notices;
 mod platforms;
 mod questions;
@@ -29,6 +30,7 @@ mod reviews;
 mod round;
 mod scheduler;
 mod schedules;
+mod senders;
 mod spending;
 mod subagents;
 mod task_clock;
@@ -90,6 +92,8 @@ pub struct Decision {
     pub effects: Vec<Effect>,
     /// For a plan or schedule call of the user or a coding CLI.
     pub answer: Option<Box<AgendaAnswer>>,
+    /// If there are any, the next input must be a `ChargeOp::Book` for them.
+    pub abandoned: Vec<Abandoned>,
 }
 
 /// Work for the driver, to be started only after the commit.
@@ -205,6 +209,8 @@ impl Project {
             Input::ScriptActs { agent, intent } => self.script_acts(agent, intent)?,
             Input::PackActs(act) => self.pack_acts(act)?,
             Input::Bridge(news) => self.bridge_news(news)?,
+            Input::ForgetSender(id) => self.forget_sender(id)?,
+            Input::Charge(op) => self.charge_op(op)?,
             Input::Forked(fork) => self.forked(fork),
             Input::Relocated(places) => self.relocate(places),
             Input::Coder { agent, request, news } => self.in_turn(agent, *request)?.hear(news),
@@ -231,9 +237,11 @@ impl Project {
             Input::Summarized { agent, request, digest, usage } => {
                 self.awaiting_model(agent, *request)?.0.summarized(*digest, *usage);
             }
-            Input::ModelFailed { agent, request, error, remedy, billed } => {
+            Input::ModelFailed { agent, request, error, remedy, billed, reported } => {
                 let (work, flight) = self.awaiting_model(agent, *request)?;
-                work.request_failed(flight, error, *remedy, *billed);
+                let usage =
+                    billed.map(|output| reported.unwrap_or_else(|| flight.estimate(output)));
+                work.request_failed(flight, error, *remedy, usage);
             }
             Input::ToolUnavailable { agent, call, error } => {
                 self.awaiting_tool(agent, *call)?.tool_unavailable(*call, error.clone());

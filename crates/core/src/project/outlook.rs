@@ -39,7 +39,8 @@ impl Project {
         let purposes =
             || self.timers.all().filter(|timer| is_ours(&timer.agent)).map(|timer| &timer.purpose);
         let holds_us_up = |open: &Approval| {
-            open.agent().is_none_or(|agent| self.side_of(agent) == Side::Configured)
+            open.stranger().is_none()
+                && open.agent().is_none_or(|agent| self.side_of(agent) == Side::Configured)
         };
         let coordinator = || self.agents.get(&self.spec.communication.coordinator_agent);
         match self.head.status {

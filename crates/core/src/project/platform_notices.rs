@@ -13,10 +13,13 @@ impl Project {
             (id == recipient || agent.ancestors().contains(recipient))
                 && agent.activation().is_some_and(|open| matches!(open.phase, Phase::Held(_)))
         };
+        let is_for_team = !recipient.is_instance();
         let until = match self.head.status {
-            Status::Submitted => "the report has been answered",
+            Status::Submitted if is_for_team => "the report has been answered",
             Status::Initialized | Status::Stopped => "the project is started",
-            _ if self.head.paused || self.head.limit.is_some() => "the project is resumed",
+            _ if self.head.paused && is_for_team || self.head.limit.is_some() => {
+                "the project is resumed"
+            }
             _ if self.agents.iter().any(holds_it_up) => {
                 "the project is resumed, because a limit has paused its recipient"
             }
@@ -29,7 +32,7 @@ impl Project {
     pub(super) fn tell_of_limit(&mut self, agent: Option<&AgentId>, limit: Limit) {
         let Some(id) = agent else {
             let working = self.active_agents().into_iter().map(|id| self.trail_of(&id).route);
-            let routes = working.chain(self.unread_posts()).collect();
+            let routes = working.chain(self.unread_posts(|_| true)).collect();
             let text = "The project has used up its budget. The work waits until it is resumed.";
             return self.tell_each(routes, text);
         };
@@ -55,11 +58,12 @@ impl Project {
     pub(super) fn tell_of_unread_posts(&mut self) {
         let text = "Your message has not been read: the report was approved, and the project is \
                     completed. It is kept in case the project is run again.";
-        self.tell_each(self.unread_posts().collect(), text);
+        self.tell_each(self.unread_posts(|id| !id.is_instance()).collect(), text);
     }
 
-    fn unread_posts(&self) -> impl Iterator<Item = Route> {
-        let signals = self.agents.keys().flat_map(|id| self.inboxes.of(id));
+    fn unread_posts(&self, is_meant: fn(&AgentId) -> bool) -> impl Iterator<Item = Route> {
+        let signals =
+            self.agents.keys().filter(move |id| is_meant(id)).flat_map(|id| self.inboxes.of(id));
         let posts = signals.filter(|it| it.cause.users_message().and(it.route.post()).is_some());
         posts.map(|signal| signal.route.clone())
     }

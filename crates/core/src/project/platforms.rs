@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volery_spec::{Platform, USER};
+use volery_spec::{AgentId, Platform, Spec, USER};
 
 use super::{Project, Refusal};
 use crate::*;
@@ -36,7 +36,6 @@ impl Project {
         Ok(())
     }
 
-    /// A post that cannot be obeyed is no refused input: it is on record, and gets its answer once.
     fn hear(
         &mut self,
         post: Post,
@@ -45,16 +44,35 @@ impl Project {
         text: ContentId,
     ) -> Result<(), Refusal> {
         let spec = Arc::clone(&self.spec);
-        let platform = spec.enabled_platforms().find(|it| it.id == post.platform);
-        let platform = platform
-            .filter(|it| it.inbound.enabled && it.inbound.admits(&post.chat, &sender))
-            .ok_or(Refusal::Stale)?;
+        let platform = post.listener(&spec).ok_or(Refusal::Stale)?;
+        if !self.is_admitted(platform, &sender) {
+            return self.ask_about(Stranger {
+                post,
+                sender,
+                text,
+                is_message: ask == Ask::Message,
+            });
+        }
+        self.take_in(platform, post, sender, ask, text);
+        Ok(())
+    }
+
+    /// A post that cannot be obeyed is no refused input: it is on record, and gets its answer once.
+    pub(super) fn take_in(
+        &mut self,
+        platform: &Platform,
+        post: Post,
+        sender: Vec<String>,
+        ask: Ask,
+        text: ContentId,
+    ) {
         let place = self.decision.events.len();
         let outcome = match ask == Ask::Message || platform.inbound.lists(&sender) {
             true => self.obey_post(platform, &post, &ask, text),
             false => Err("only people on `inbound.allowed_senders` can answer that".into()),
         };
-        if outcome.is_ok() {
+        let is_talk = matches!(ask, Ask::Message | Ask::RequestChanges(_));
+        if outcome.is_ok() && is_talk && self.is_team_chat(&post.chat) {
             let state = self.head.platforms.entry(platform.id.clone()).or_default();
             state.last_inbound = Some(post.clone());
         }
@@ -64,7 +82,6 @@ impl Project {
         if let Some(notice) = outcome.unwrap_or_else(|why| Some(format!("Not done: {why}"))) {
             self.queue(platform, Cargo::Notice(notice), Some(&Route::Platform(post.into())));
         }
-        Ok(())
     }
 
     /// Returns what the person should be told.
@@ -77,7 +94,7 @@ impl Project {
     ) -> Result<Option<String>, String> {
         let inbound = &platform.inbound;
         let draft =
-            Draft { to: Some(inbound.recipient.to_string()), priority: inbound.priority, body };
+            |to: &AgentId| Draft { to: Some(to.to_string()), priority: inbound.priority, body };
         let from = match inbound.sender.as_str() {
             USER => Party::User,
             name if self.spec.member(name).is_some() => Party::Agent(name.into()),
@@ -86,7 +103,11 @@ impl Project {
         let route = Route::Platform(post.clone().into());
         let done = match ask {
             Ask::Message => {
-                self.send_as(from, &draft, route).map(|()| self.why_mail_waits(&inbound.recipient))
+                let to = match self.is_team_chat(&post.chat) {
+                    true => inbound.recipient.clone(),
+                    false => self.instance_for(platform, post).map_err(|why| why.to_string())?,
+                };
+                self.send_as(from, &draft(&to), route).map(|()| self.why_mail_waits(&to))
             }
             Ask::Allow(ticket) => {
                 let id = self.approval_for(ticket)?;
@@ -104,7 +125,9 @@ impl Project {
             }
             Ask::RequestChanges(ticket) => {
                 self.check_report(ticket)?;
-                self.request_changes(from, &draft, route)
+                let is_teams = self.is_team_chat(&post.chat);
+                let route = if is_teams { route } else { self.head.report_route.clone() };
+                self.request_changes(from, &draft(&inbound.recipient), route)
                     .map(|()| Some("The report goes back to the team.".into()))
             }
         };
@@ -157,6 +180,12 @@ impl Project {
             EventKind::MessageCreated(message) => {
                 let wanted = platform.outbound.recipient.as_str();
                 let is_wanted = match &message.to {
+                    // A chat's own instance can write to nobody else.
+                    Address::User
+                        if message.route.post().is_some_and(|it| !self.is_team_chat(&it.chat)) =>
+                    {
+                        true
+                    }
                     Address::User => wanted == USER || self.spec.is_alias_of_user(wanted),
                     Address::Agent(id) => id.as_str() == wanted,
                     Address::Channel(_) => false,
@@ -174,7 +203,11 @@ impl Project {
                     .then(|| (Cargo::Message(message.id), Some(message.route.clone())))
             }
             EventKind::ApprovalRequested(approval) => {
-                Some((Cargo::Approval(approval.id, Ticket::of_approval(approval)), route()))
+                let own = approval.stranger().map(|it| Route::Platform(it.post.clone().into()));
+                Some((
+                    Cargo::Approval(approval.id, Ticket::of_approval(approval)),
+                    own.or_else(route),
+                ))
             }
             EventKind::Submitted { report } => {
                 Some((Cargo::Report(*report, Ticket::of_report(*report, self.now)), route()))
@@ -186,15 +219,14 @@ impl Project {
     /// What is part of nobody's work has no route, and is for the fallback alone.
     pub(super) fn queue(&mut self, platform: &Platform, cargo: Cargo, route: Option<&Route>) {
         let (id, outbound) = (platform.id.clone(), &platform.outbound);
-        let is_listed = |post: &&Post| {
-            platform.inbound.allowed_chats.as_ref().is_none_or(|it| it.contains(&post.chat))
-        };
+        let is_listed =
+            |post: &&Post| platform.inbound.listens_to(&post.chat) && self.is_team_chat(&post.chat);
         let latest = self.head.platforms.get(&id).and_then(|state| state.last_inbound.as_ref());
         let (post, may_fall_back) = match route {
             _ if !outbound.enabled || self.head.is_off_platforms => return,
             Some(Route::Private) => return,
             Some(Route::Platform(post)) if post.platform == id => (Some(&**post), false),
-            // An entry that only sends mirrors the others. Two that listen keep their talk apart.
+            // An entry that only sends mirrors the team's chat. Two that listen keep their talk apart.
             Some(Route::Platform(post)) if platform.inbound.enabled => {
                 if self.spec.platforms.iter().all(|entry| entry.id != post.platform) {
                     let why = format!("`{}` is no longer an entry of `platforms`", post.platform);
@@ -202,6 +234,7 @@ impl Project {
                 }
                 return;
             }
+            Some(Route::Platform(post)) if !self.is_team_chat(&post.chat) => return,
             Some(Route::Platform(_)) | None => (None, true),
             Some(Route::Unprompted | Route::Local) => (latest.filter(is_listed), true),
         };
@@ -225,6 +258,14 @@ impl Project {
             }),
         };
         self.emit(None, event);
+    }
+}
+
+impl Post {
+    /// Its entry of `platforms`, if that listens to its chat.
+    pub(super) fn listener<'a>(&self, spec: &'a Spec) -> Option<&'a Platform> {
+        let platform = spec.enabled_platforms().find(|it| it.id == self.platform);
+        platform.filter(|it| it.inbound.enabled && it.inbound.listens_to(&self.chat))
     }
 }
 

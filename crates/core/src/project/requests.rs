@@ -143,7 +143,10 @@ impl Work<'_> {
                 self.complete(Finish::Compacted)
             }
             Ok(quote) => {
-                self.activation.phase = Phase::Queued { quote: *quote, since: self.project.now };
+                let stated = self.project.head.stated_rates.get(self.activation.model()).copied();
+                let rates = quote.rates.into_iter().chain(stated).reduce(Rates::or_higher);
+                let (quote, since) = (Quote { rates, ..*quote }, self.project.now);
+                self.activation.phase = Phase::Queued { quote, since };
                 self.check_in();
             }
             Err(error) => self.recover(error, Remedy::None, Usage::default()),
@@ -182,7 +185,9 @@ impl Work<'_> {
     }
 
     fn answered(&mut self, usage: Usage) {
-        self.spend(usage);
+        if let Phase::Thinking(flight) = self.activation.phase {
+            self.spend_on(flight, usage);
+        }
         self.activation.phase = Phase::Ready;
         if let Some(model) = self.activation.models.first_mut() {
             (model.retries, model.amendments) = (0, 0);
@@ -194,9 +199,12 @@ impl Work<'_> {
         flight: Flight,
         error: &str,
         remedy: Remedy,
-        billed: Option<u64>,
+        billed: Option<Usage>,
     ) {
-        let usage = billed.map(|output| self.spend_estimate(flight, output)).unwrap_or_default();
+        if let Some(usage) = billed {
+            self.spend_on(flight, usage);
+        }
+        let usage = billed.unwrap_or_default();
         let Remedy::Compact { window: stated } = remedy else {
             return self.recover(error, remedy, usage);
         };

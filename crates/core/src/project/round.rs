@@ -164,6 +164,11 @@ impl Work<'_> {
     pub fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), String> {
         let act = match (intent, intent.tool()) {
             (Intent::Invalid { reason }, _) => return Err(reason.clone()),
+            (Intent::Send(Draft { to, .. }), _)
+                if let Err(why) = self.project.keep_within_chat(&self.agent, to.as_deref()) =>
+            {
+                return Err(why);
+            }
             (Intent::Act(act), _) => act,
             (_, None) => return Err("the call names no tool".into()),
             (_, Some(tool)) => &Act {
@@ -279,7 +284,9 @@ impl Work<'_> {
     }
 
     pub fn wait(&mut self, notify: Option<Notify>) -> Result<Outcome, Refusal> {
-        if let Some(Notify { to, reason }) = notify {
+        if let Some(Notify { to, reason }) = notify
+            && self.project.keep_within_chat(&self.agent, to.as_deref()).is_ok()
+        {
             let from = self.party();
             let to = self.project.recipient(&from, to.as_deref())?;
             if to != Address::Agent(self.id.clone()) {

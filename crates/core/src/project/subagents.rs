@@ -19,6 +19,8 @@ pub(super) enum Errand {
         outcome: Outcome,
     },
     Dismiss(AgentId),
+    /// Its calls have been ended, and will not settle what they reserved.
+    Forfeit(AgentId),
     /// An activation of a task has ended. Only the first for an activation is sent.
     Parted {
         agent: AgentId,
@@ -37,7 +39,11 @@ impl Agent {
         let suits_its_role = match (&self.role, tool.builtin()) {
             (Role::Chat { .. }, Some(Tool::Submit))
             | (Role::Sub(_) | Role::Task, Some(Tool::Submit | Tool::Send | Tool::Wait)) => false,
-            (Role::Sub(_) | Role::Task, Some(tool)) if tool.is_for_agenda() => false,
+            (Role::Sub(_) | Role::Task | Role::Chat { opened_by: Some(_), .. }, Some(tool))
+                if tool.is_for_agenda() =>
+            {
+                false
+            }
             (role, None) if tool.is_for_tasks() => return *role == Role::Task,
             (_, Some(Tool::Task)) => self.ancestors().len() < spec.limits.max_depth as usize,
             _ => true,
@@ -74,6 +80,9 @@ impl Project {
         while let Some(errand) = self.errands.pop_front() {
             match errand {
                 Errand::Dismiss(child) => self.dismiss(&child),
+                Errand::Forfeit(id) => {
+                    self.forfeit_reservations(|it| it.agent.as_ref() == Some(&id))
+                }
                 Errand::Parted { agent, outcome } => self.task_parted(&agent, outcome),
                 Errand::Report { parent, call, outcome } => {
                     let is_delegated = self

@@ -34,7 +34,12 @@ impl Project {
             (Some(name), Some(own)) if name == own.as_str() && self.is_addressable(name) => {
                 Some(Address::Agent(own.clone()))
             }
-            (name, _) => Some(self.recipient(&bound, name)?),
+            (name, _) => {
+                let row = caller.and_then(|id| self.agents.get(id));
+                row.map_or(Ok(()), |it| self.keep_within_chat(it, name))
+                    .map_err(Refusal::Forbidden)?;
+                Some(self.recipient(&bound, name)?)
+            }
         };
         let readers = match &to {
             Some(Address::Agent(id)) => vec![id.clone()],

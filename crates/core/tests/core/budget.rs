@@ -9,7 +9,7 @@ use crate::harness::*;
 fn priced(changes: Value) -> Rig {
     let mut team = Rig::new(changes);
     team.quote = QUOTE;
-    team.usage = team.usage.priced(Some(1.0.into()));
+    team.usage = Usage { input: 800, output: 100, ..team.usage }.priced(Some(1.0.into()));
     team
 }
 
@@ -128,6 +128,7 @@ fn requests_that_are_lost_or_break_off_count_against_the_budget() {
         error: "cut".into(),
         remedy: RETRY,
         billed: Some(500),
+        reported: None,
     });
     assert_eq!(team.project.spent(None, team.now).usd, 1.5.into());
 }
@@ -138,4 +139,59 @@ fn the_cap_of_a_summary_is_never_lowered() {
     team.quote.job = Job::Summary;
     team.wake("a");
     assert_eq!(team.limits_reached(), [Limit::Usd]);
+}
+
+#[test]
+fn a_cancelled_reply_is_booked_before_its_reservation_goes_to_another() {
+    let mut team = priced(json!({"limits": {"usd": 6}}));
+    team.arrived = 2000;
+    team.wake("a");
+    team.wake("b");
+    team.apply(Input::Interrupt("a".into()));
+    assert_eq!(team.project.spent(None, team.now).usd, 4.25.into());
+    assert_eq!(team.agent("a").total_usage().output, 2000);
+    assert!(!team.is_thinking("b"));
+}
+
+#[test]
+fn a_request_that_dies_with_its_host_is_booked_at_its_reservation() {
+    let mut team = priced(json!({}));
+    team.wake("a");
+    team.apply(Input::HostLost);
+    assert_eq!(team.project.spent(None, team.now).usd, 5.0.into());
+}
+
+#[test]
+fn a_stated_cost_above_the_rates_raises_later_reservations() {
+    // With no rates, with rates that are far too low, and with rates that are half of the truth.
+    for per_million in [None, Some(1.0), Some(1000.0)] {
+        let mut team = priced(json!({"limits": {"usd": 20}}));
+        team.quote.rates =
+            per_million.map(|it| Rates { input: it.into(), output: it.into(), fee: Usd(0) });
+        team.usage = Usage { input: 1000, output: 500, usd: 3.0.into(), ..Usage::default() };
+        team.wake("a");
+        let replies = talk(&mut team, "a", 99);
+        assert!((5..=6).contains(&replies), "{replies} replies at {per_million:?}");
+    }
+}
+
+#[test]
+fn another_call_reserves_beside_the_requests_and_is_booked_whole_if_nobody_settles_it() {
+    let mut team = priced(json!({"limits": {"usd": 8}, "agents": {"b": {"limits": {"usd": 1}}}}));
+    let worth = |dollars: f64| Usage { input: 10, usd: dollars.into(), ..Usage::default() };
+    let reserve = |team: &mut Rig, id: &str, agent: Option<&str>, dollars| {
+        let (id, agent, model) = (id.into(), agent.map(Into::into), "embed".into());
+        let op = ChargeOp::Reserve { id, agent, model, most: worth(dollars) };
+        team.try_apply(Input::Charge(op.into())).map(drop).map_err(|why| why.to_string())
+    };
+    team.wake("a");
+    assert!(reserve(&mut team, "w", Some("b"), 2.0).unwrap_err().ends_with("agents.b.limits.usd"));
+    reserve(&mut team, "x", None, 2.0).unwrap();
+    assert!(reserve(&mut team, "y", None, 2.0).unwrap_err().ends_with(" limits.usd"));
+    team.apply(Input::Charge(ChargeOp::Settle { id: "x".into(), usage: worth(0.5) }.into()));
+    reserve(&mut team, "y", Some("b"), 1.0).unwrap();
+    team.apply(Input::HostStopped);
+    team.apply(Input::HostStarted);
+    assert_eq!(team.project.head().user_usage["embed"].usd, 0.5.into());
+    assert_eq!(team.agent("b").total_usage().usd, 1.0.into());
 }

@@ -86,6 +86,8 @@ pub struct Rig {
     pub quote: Quote,
     /// What every reply uses.
     pub usage: Usage,
+    /// The tokens that have arrived of a reply when it is cancelled.
+    pub arrived: u64,
     /// Makes every call and result like the last. Otherwise each is new.
     pub is_stuck: bool,
     last_reply: ContentId,
@@ -99,6 +101,7 @@ impl Rig {
             events: Vec::new(),
             quote: Quote { rates: None, ..QUOTE },
             usage: Usage { input: 100, output: 10, ..Usage::default() },
+            arrived: 0,
             is_stuck: false,
             last_reply: ContentId(0),
         };
@@ -118,6 +121,10 @@ impl Rig {
         let decision = self.project.apply(self.now, &input)?;
         self.events.extend(decision.events);
         let mut effects = decision.effects;
+        if !decision.abandoned.is_empty() {
+            let rest = decision.abandoned.into_iter().filter_map(|it| it.rest(None, self.arrived));
+            effects.extend(self.apply(Input::Charge(ChargeOp::Book(rest.collect()).into())));
+        }
         let next = self.project.needs_quote().next().cloned();
         if let Some(agent) = next {
             effects.extend(self.apply(Input::Quoted { agent, quote: Ok(self.quote) }));
@@ -175,6 +182,7 @@ impl Rig {
             error: "out\nof order".into(),
             remedy,
             billed: None,
+            reported: None,
         });
     }
 

@@ -92,7 +92,7 @@ fn after_a_crash_requests_and_reads_run_again_and_nothing_else_does() {
     );
     assert_eq!((team.outcomes("a"), team.outcomes("b")), (vec![], vec![Outcome::Unknown]));
     let usage = team.agent("pm").total_usage();
-    assert_eq!((usage.estimated, usage.input), (true, 100 + QUOTE.likely_input));
+    assert_eq!((usage.estimated, usage.input), (true, 100 + QUOTE.most_input));
 }
 
 #[test]

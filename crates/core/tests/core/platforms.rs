@@ -8,26 +8,32 @@ use volery_spec::{AgendaOp, Tool, Workspace};
 use crate::agenda_harness::{after, call, with_packs};
 use crate::harness::*;
 
-fn bridged(inbound: Value, outbound: Value) -> Rig {
+/// Everybody is admitted, unless `inbound` has a list.
+pub fn bridged(mut inbound: Value, outbound: Value) -> Rig {
+    inbound.as_object_mut().unwrap().entry("allowed_senders").or_insert(json!(["*"]));
     Rig::new(json!({
         "agents": {"a": {"subagents": ["b"]}, "b": {"tools": []}},
         "platforms": [{"id": "f", "kind": "feishu", "inbound": inbound, "outbound": outbound}],
     }))
 }
 
+pub fn open_platform() -> Value {
+    json!({"id": "f", "kind": "feishu", "inbound": {"allowed_senders": ["*"]}})
+}
+
 /// `id` is the chat's letter and a number.
-fn ask(team: &mut Rig, id: &str, sender: &str, ask: Ask) -> Result<Vec<Effect>, Refusal> {
+pub fn ask(team: &mut Rig, id: &str, sender: &str, ask: Ask) -> Result<Vec<Effect>, Refusal> {
     let post =
         Post { platform: "f".into(), chat: id.chars().take(1).collect(), message_id: id.into() };
     let news = BridgeNews::Heard { post, sender: vec![sender.into()], ask, text: TEXT };
     team.try_apply(Input::Bridge(news.into()))
 }
 
-fn say(team: &mut Rig, id: &str) {
+pub fn say(team: &mut Rig, id: &str) {
     ask(team, id, "ann", Ask::Message).unwrap();
 }
 
-fn parcels(team: &Rig) -> impl DoubleEndedIterator<Item = &Parcel> {
+pub fn parcels(team: &Rig) -> impl DoubleEndedIterator<Item = &Parcel> {
     team.events.iter().filter_map(|event| match &event.kind {
         EventKind::Queued(parcel) => Some(parcel),
         _ => None,
@@ -35,7 +41,7 @@ fn parcels(team: &Rig) -> impl DoubleEndedIterator<Item = &Parcel> {
 }
 
 /// Where each message would be tried.
-fn sent(team: &Rig) -> Vec<String> {
+pub fn sent(team: &Rig) -> Vec<String> {
     let name = |target: &Target| match target {
         Target::ReplyTo(id) | Target::Chat(id) => id.clone(),
         Target::Fallback => "fallback".into(),
@@ -44,7 +50,7 @@ fn sent(team: &Rig) -> Vec<String> {
     messages.map(|it| it.targets.iter().map(name).collect::<Vec<_>>().join(" ")).collect()
 }
 
-fn last_notice(team: &Rig) -> &str {
+pub fn last_notice(team: &Rig) -> &str {
     match &parcels(team).next_back().unwrap().cargo {
         Cargo::Notice(text) => text,
         other => panic!("{other:?}"),
@@ -60,17 +66,11 @@ fn notices(team: &Rig) -> Vec<String> {
     parcels(team).filter_map(notice).collect()
 }
 
-/// For each of pm's activations: whether it must leave a message, and which it returns to.
-fn handovers(team: &Rig) -> Vec<Option<(bool, Option<u64>)>> {
-    let told = |it: Handover| (it.leaves_another, it.returns_to.map(|id| id.0));
-    team.deliveries("pm").iter().map(|signals| signals[0].handover.map(told)).collect()
-}
-
 fn answer(team: &mut Rig) {
     team.reply("pm", [send("user", P3), WAIT]);
 }
 
-fn last_ticket(team: &Rig) -> Ticket {
+pub fn last_ticket(team: &Rig) -> Ticket {
     match &parcels(team).next_back().unwrap().cargo {
         Cargo::Approval(_, ticket) | Cargo::Report(_, ticket) => ticket.clone(),
         other => panic!("{other:?}"),
@@ -84,22 +84,9 @@ fn an_answer_follows_its_cause_through_other_agents() {
     team.reply("pm", [send("b", P2), WAIT]);
     say(&mut team, "y1");
     team.reply("b", []);
-    team.reply("pm", [send("user", P3), WAIT]);
+    team.reply("pm~1", []);
     team.reply("pm", [send("user", P3), WAIT]);
     assert_eq!(sent(&team), ["y1 y", "x1 x"]);
-}
-
-#[test]
-fn an_activation_takes_up_one_chat_however_urgent_the_others_are() {
-    for priority in ["P0", "P1", "P2"] {
-        let mut team = bridged(json!({"priority": priority}), json!({}));
-        for id in ["x1", "y1", "z1", "y2"] {
-            say(&mut team, id);
-        }
-        team.reply("pm", [send("user", P3)]);
-        (0..3).for_each(|_| drop(team.reply("pm", [send("user", P3), WAIT])));
-        assert_eq!(sent(&team), ["x1 x", "x1 x", "y2 y", "z1 z"], "{priority}");
-    }
 }
 
 #[test]
@@ -120,7 +107,6 @@ fn a_local_p0_interrupts_and_the_chat_is_answered_afterwards() {
     team.reply("pm", [send("user", P3), WAIT]);
     team.reply("pm", [send("user", P3), WAIT]);
     assert_eq!(sent(&team), ["x1 x fallback", "x1 x"]);
-    assert_eq!(handovers(&team), [None, Some((true, None)), Some((false, Some(1)))]);
 }
 
 #[test]
@@ -131,31 +117,13 @@ fn nudges_and_sub_agents_keep_the_route() {
     if !team.is_thinking("a") {
         team.next_timer();
     }
-    say(&mut team, "y1");
     team.reply("a", [send("user", P3), task("b")]);
     assert_eq!(sent(&team), ["x1 x"]);
     assert_eq!(team.agent("b~1").route.post().unwrap().message_id, "x1");
 }
 
 #[test]
-fn what_a_coding_cli_never_heard_is_not_told_with_another_chats_post() {
-    let platform = json!({"id": "f", "kind": "feishu", "inbound": {"priority": "P1"}});
-    let mut team =
-        Rig::new(json!({"agents": {"pm": {"agent_kind": "codex"}}, "platforms": [platform]}));
-    team.apply(Input::Run { message: None });
-    say(&mut team, "x1");
-    say(&mut team, "y1");
-    team.apply(Input::Interrupt("pm".into()));
-    let told = &team.agent("pm").activation().unwrap().coding.as_ref().unwrap().told;
-    let posts = told.iter().filter_map(|told| told.signal.route.post());
-    assert_eq!(posts.map(|post| &post.message_id).collect::<Vec<_>>(), ["y1"]);
-    assert!(
-        team.project.inbox(&"pm".into()).any(|it| it.route.post().is_some_and(|it| it.chat == "x"))
-    );
-}
-
-#[test]
-fn local_work_goes_to_the_latest_chat_and_a_local_chat_nowhere() {
+fn local_work_goes_to_the_teams_chat_and_a_local_chat_nowhere() {
     let mut team = bridged(json!({}), json!({}));
     say(&mut team, "x1");
     team.wake("b");
@@ -174,7 +142,7 @@ fn local_work_goes_to_the_latest_chat_and_a_local_chat_nowhere() {
 }
 
 #[test]
-fn what_nobody_asked_for_goes_to_the_latest_chat() {
+fn what_nobody_asked_for_goes_to_the_teams_chat() {
     let mut team = bridged(json!({"recipient": "a"}), json!({"default_receive_id": "z"}));
     team.apply(Input::Run { message: None });
     team.reply("pm", [send("user", P3)]);
@@ -201,7 +169,7 @@ fn the_sender_and_the_outbound_recipient_can_be_others_than_the_user() {
 
 #[test]
 fn an_approval_is_answered_once_by_a_listed_sender_with_its_code() {
-    for listed in [json!({}), json!({"allowed_senders": ["ann"]})] {
+    for listed in [json!({}), json!({"allowed_senders": ["*", "ann"]})] {
         let mut team = bridged(listed.clone(), json!({}));
         say(&mut team, "x1");
         team.reply("pm", [act_in(Tool::Shell, Workspace::Project, None)]);
@@ -237,42 +205,14 @@ fn an_earlier_reports_code_does_not_approve_a_later_one() {
 }
 
 #[test]
-fn broken_off_work_goes_before_another_chats_older_post() {
-    for priority in ["P0", "P2"] {
-        let mut team = bridged(json!({"priority": priority}), json!({}));
-        say(&mut team, "x1");
-        say(&mut team, "y1");
-        team.apply(Input::Stop);
-        team.apply(Input::Start);
-        answer(&mut team);
-        answer(&mut team);
-        assert_eq!(sent(&team), ["x1 x", "y1 y"]);
-        assert_eq!(handovers(&team), [None; 3]);
-    }
-}
-
-#[test]
-fn failed_work_is_left_until_its_own_chat_is_served_again() {
-    let mut team = bridged(json!({}), json!({}));
-    say(&mut team, "x1");
-    team.fail("pm", Remedy::None);
-    for id in ["y1", "y2", "x2", "y3"] {
-        say(&mut team, id);
-        answer(&mut team);
-    }
-    let leave = Some((true, None));
-    assert_eq!(handovers(&team), [None, leave, leave, Some((false, Some(1))), None]);
-}
-
-#[test]
-fn a_loop_guard_is_announced_and_so_is_leaving_its_work_for_another_chat() {
+fn a_loop_guard_is_announced_and_so_is_leaving_its_work_for_a_local_message() {
     let mut team = bridged(json!({}), json!({}));
     team.is_stuck = true;
     say(&mut team, "x1");
     while team.is_thinking("pm") {
         team.reply("pm", [send("nobody", P2)]);
     }
-    say(&mut team, "y1");
+    team.wake("pm");
     let [paused, left] = &notices(&team)[..] else { panic!("{:?}", notices(&team)) };
     assert!(paused.starts_with("x: A loop guard has paused pm"), "{paused}");
     assert!(left.starts_with("x: pm has left the work"), "{left}");
@@ -280,20 +220,19 @@ fn a_loop_guard_is_announced_and_so_is_leaving_its_work_for_another_chat() {
         kind,
         EventKind::ActivationCancelled { reason: Cancellation::Displaced, .. }
     )));
-    assert_eq!(handovers(&team), [None, Some((true, None))]);
 }
 
 #[test]
 fn a_spent_budget_is_announced_and_later_posts_hear_that_they_wait() {
     let limits = json!({"limits": {"tokens": 1}});
     for mut changes in [limits.clone(), json!({"agents": {"pm": limits}})] {
-        changes["platforms"] = json!([{"id": "f", "kind": "feishu"}]);
+        changes["platforms"] = json!([open_platform()]);
         let mut team = Rig::new(changes);
         say(&mut team, "x1");
-        say(&mut team, "y1");
+        say(&mut team, "x2");
         let [spent, waits] = &notices(&team)[..] else { panic!("{:?}", notices(&team)) };
         assert!(spent.starts_with("x: ") && spent.contains("used up its budget"), "{spent}");
-        assert!(waits.starts_with("y: Your message is kept"), "{waits}");
+        assert!(waits.starts_with("x: Your message is kept"), "{waits}");
     }
 }
 
@@ -313,38 +252,41 @@ fn a_report_keeps_its_chat_through_local_changes_and_its_approval_tells_unread_p
     let mut team = bridged(json!({}), json!({}));
     say(&mut team, "x1");
     team.reply("pm", [SUBMIT]);
-    say(&mut team, "y1");
     team.apply(Input::RequestChanges(draft("pm", P1)));
     team.reply("pm", [send("user", P3), SUBMIT]);
     assert_eq!(sent(&team), ["x1 x"]);
+    say(&mut team, "x2");
+    say(&mut team, "y1");
     say(&mut team, "y2");
     team.apply(Input::Approve);
     let unread = notices(&team).into_iter().filter(|it| it.contains("has not been read"));
-    assert_eq!(unread.map(|it| it.starts_with("y: ")).collect::<Vec<_>>(), [true]);
+    assert_eq!(unread.map(|it| it.starts_with("x: ")).collect::<Vec<_>>(), [true]);
 }
 
 #[test]
-fn of_several_entries_only_one_that_does_not_listen_mirrors_another() {
+fn of_several_entries_only_one_that_does_not_listen_mirrors_the_teams_chat() {
     let outbound = json!({"default_receive_id": "z"});
     let mut team = Rig::new(json!({"platforms": [
-        {"id": "f", "kind": "feishu"},
+        open_platform(),
         {"id": "listens", "kind": "feishu", "outbound": outbound},
         {"id": "sends", "kind": "feishu", "inbound": {"enabled": false}, "outbound": outbound},
     ]}));
     say(&mut team, "x1");
     answer(&mut team);
-    assert_eq!(parcels(&team).map(|it| &it.platform).collect::<Vec<_>>(), ["f", "sends"]);
-    assert_eq!(sent(&team), ["x1 x", "fallback"]);
+    say(&mut team, "y1");
+    team.reply("pm~1", []);
+    assert_eq!(parcels(&team).map(|it| &it.platform).collect::<Vec<_>>(), ["f", "sends", "f"]);
+    assert_eq!(sent(&team), ["x1 x", "fallback", "y1 y"]);
 }
 
 #[test]
 fn a_schedule_keeps_the_route_of_the_work_that_set_it() {
-    let mut team = Rig::new(with_packs(json!({"platforms": [{"id": "f", "kind": "feishu"}]})));
+    let mut team = Rig::new(with_packs(json!({"platforms": [open_platform()]})));
     say(&mut team, "x1");
     team.reply("pm", [call(AgendaOp::Schedule(after("pm", 60_000))), WAIT]);
-    say(&mut team, "y1");
+    say(&mut team, "x2");
     answer(&mut team);
     team.next_timer();
     answer(&mut team);
-    assert_eq!(sent(&team), ["y1 y", "x1 x"]);
+    assert_eq!(sent(&team), ["x2 x", "x1 x"]);
 }

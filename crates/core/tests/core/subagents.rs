@@ -85,7 +85,8 @@ fn pitfall_17_the_instances_of_an_agent_share_its_budget() {
     let mut team = Rig::new(
         json!({"limits": {"usd": 0}, "agents": {"pm": {"subagents": ["a"]}, "a": {"limits": {"usd": 7}}}}),
     );
-    (team.quote, team.usage) = (QUOTE, team.usage.priced(Some(5.0.into())));
+    let usage = Usage { input: 1000, output: 2000, ..team.usage };
+    (team.quote, team.usage) = (QUOTE, usage.priced(Some(5.0.into())));
     team.wake("pm");
     team.reply("pm", [task("a"), task("a")]);
     assert_eq!(["a~1", "a~2"].map(|id| team.is_thinking(id)), [true, false]);

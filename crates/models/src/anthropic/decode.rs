@@ -36,6 +36,9 @@ impl Decoder for Events {
             "content_block_start" => {
                 draft.has_output = true;
                 let start = &event["content_block"];
+                if text(&start["type"]).ends_with("thinking") {
+                    draft.begin_reasoning();
+                }
                 let block = self.blocks.entry(count(&event["index"])).or_default();
                 block.start = start.clone();
                 block.add(start, draft);

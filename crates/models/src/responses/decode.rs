@@ -30,7 +30,12 @@ impl Decoder for Events {
                 draft.show(Delta::Reasoning(delta))
             }
             "function_call_arguments.delta" => draft.show(Delta::Arguments(delta)),
-            "output_item.added" => draft.has_output = true,
+            "output_item.added" => {
+                draft.has_output = true;
+                if event["item"]["type"] == "reasoning" {
+                    draft.begin_reasoning();
+                }
+            }
             "output_item.done" => self.done.push(event["item"].clone()),
             "completed" | "incomplete" | "failed" => return self.close(&event["response"], draft),
             _ => {}

@@ -237,3 +237,35 @@ fn claude_caches_behind_an_alias_and_never_for_a_summary() {
         assert_eq!([is_marked(0), is_marked(u64::MAX)], [true, false], "{id}");
     }
 }
+
+#[test]
+fn the_meter_of_a_broken_reply_has_the_providers_count_and_reckons_with_hidden_reasoning() {
+    let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 700, "output_tokens": 1}}});
+    let block = |block| json!({"type": "content_block_start", "index": 0, "content_block": block});
+    let metered = |events: Value| {
+        let bench = Bench::with(Anthropic, json!({}), json!({"price": {"input": 1, "output": 10}}));
+        let (turns, speaker) = (&hello(), ["ada"; 2]);
+        let request =
+            Request { system: "", tools: &[], turns, speaker, replies: 0, output_cap: 20 };
+        let call = bench.model.prepare(&request);
+        let (meter, runtime) =
+            (call.meter(), tokio::runtime::Builder::new_current_thread().enable_all().build());
+        std::thread::scope(|scope| {
+            scope.spawn(|| runtime.unwrap().block_on(call.send(|_| {})).unwrap_err());
+            bench.server.next().begin(events.as_array().unwrap().clone());
+        });
+        meter
+    };
+    let text = block(json!({"type": "text", "text": "wren".repeat(10)}));
+    let usage = metered(json!([start, text])).reported().unwrap();
+    assert_eq!((usage.input, usage.output, usage.usd), (700, 10, Usd::from(0.0008)));
+
+    // With nothing to show for it, the count rises with the time, up to the cap.
+    let meter = metered(json!([start, block(json!({"type": "thinking", "thinking": ""}))]));
+    let began = std::time::Instant::now();
+    while meter.reported().unwrap().output < 20 {
+        assert!(began.elapsed() < volery_testkit::PATIENCE);
+        std::thread::yield_now();
+    }
+    assert_eq!(meter.output(), 20);
+}

@@ -8,6 +8,7 @@ use volery_spec::ToolName;
 use volery_tools::{Action, Image, Output, bounded};
 
 use super::Toolbox;
+use crate::embedding_budget::Payer;
 
 pub(crate) enum Chore {
     Action(Action),
@@ -27,7 +28,7 @@ pub(crate) enum Chore {
 }
 
 impl Chore {
-    pub async fn run(self, toolbox: Arc<Toolbox>) -> Output {
+    pub async fn run(self, toolbox: Arc<Toolbox>, payer: Payer) -> Output {
         let Toolbox { kit, desk, .. } = &*toolbox;
         let knowledge = || kit.knowledge.as_ref().ok_or("This project has no knowledge base.");
         let mut image = None;
@@ -37,9 +38,9 @@ impl Chore {
                 return Output { text: desk.secrets.mask(text), image, failed: false };
             }
             Self::Search { query, top_k } => {
-                async { knowledge()?.search_text(query, top_k).await }.await
+                async { knowledge()?.search_text(query, top_k, payer).await }.await
             }
-            Self::Index { paths } => async { knowledge()?.index_text(paths).await }.await,
+            Self::Index { paths } => async { knowledge()?.index_text(paths, payer).await }.await,
             Self::Remote { tool, arguments } => {
                 let called = kit.mcp.call(&tool, arguments).await;
                 image = called.image.map(|(media_type, base64)| Image { media_type, base64 });
@@ -54,12 +55,12 @@ impl Chore {
     }
 
     /// Runs only if it would still make the change that a person allowed, perhaps hours ago.
-    pub async fn run_as_shown(self, toolbox: Arc<Toolbox>, diff: String) -> Output {
+    pub async fn run_as_shown(self, toolbox: Arc<Toolbox>, payer: Payer, diff: String) -> Output {
         // Two allowed changes to one file must not both pass the comparison.
         static TURN: Mutex<()> = Mutex::const_new(());
         let _turn = TURN.lock().await;
         if self.preview(&toolbox) == Some(diff) {
-            return self.run(toolbox).await;
+            return self.run(toolbox, payer).await;
         }
         let text = "Nothing was written: a file has changed since the user was shown this edit. Read it, then make the call again.";
         Output { text: text.into(), image: None, failed: true }

@@ -46,7 +46,7 @@ pub(crate) struct Kit {
     outfits: HashMap<AgentId, Outfit>,
     /// A task may name any model.
     resolver: Mutex<Resolver>,
-    is_offline: bool,
+    pub is_offline: bool,
 }
 
 struct Outfit {
@@ -231,15 +231,6 @@ impl Kit {
         let faults =
             distinct(models.chain(envs).chain(shared).flatten().chain(&coders).chain(&packs));
         if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
-    }
-
-    /// The models that `limits.usd` cannot bind.
-    pub fn unpriced(&self) -> Vec<&str> {
-        distinct(
-            self.models()
-                .filter(|(_, model)| model.as_ref().is_ok_and(|model| model.rates(0).is_none()))
-                .map(|(name, _)| name),
-        )
     }
 
     pub fn member(&self, id: &AgentId) -> Part<Member<'_>> {

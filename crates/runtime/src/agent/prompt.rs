@@ -10,6 +10,7 @@ use super::Toolbox;
 
 pub(crate) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> String {
     let spec = &*tools.kit.spec;
+    let is_kept_apart = matches!(role, Role::Chat { opened_by: Some(_), .. });
     let sections = [
         // A sub-agent or a task knows only what it is told.
         (
@@ -25,6 +26,7 @@ pub(crate) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> Strin
             tools
                 .name_of(Tool::Send)
                 .or(tools.name_of(Tool::Submit))
+                .filter(|_| !is_kept_apart)
                 .map(|_| team(spec))
                 .unwrap_or_default(),
         ),
@@ -124,6 +126,11 @@ fn unavailable(member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
 }
 
 fn communication(spec: &Spec, member: &Member<'_>, role: &Role, tools: &Toolbox) -> Vec<String> {
+    if matches!(role, Role::Chat { opened_by: Some(_), .. }) {
+        let line = "You are in a chat on a messaging platform, apart from the project's other agents and chats. \
+                    Your final text is posted there, as plain text.";
+        return vec![line.into()];
+    }
     let policy = &spec.communication;
     let mut lines = Vec::new();
     lines.push(

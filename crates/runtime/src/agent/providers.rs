@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_config::secrets;
-use volery_models::{Connection, Endpoint, Model};
+use volery_models::{Connection, Endpoint, Model, Seller, Tariff};
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
     AgentSpec, Backend, BackendKind, Deferred, Models, Platform, Preset, Provider, Proxy, Spec,
@@ -40,6 +40,7 @@ pub(crate) struct Embedding {
     pub model: String,
     pub dimensions: Option<u32>,
     pub timeout: Option<Duration>,
+    pub tariff: Tariff,
 }
 
 impl Default for Resolver {
@@ -74,7 +75,9 @@ impl Resolver {
         let mut connection =
             self.connection(&provider_name, &provider, models.vendor(&provider_name))?;
         connection.headers.extend(self.preset_headers(name, &preset)?);
+        let url = connection.base_url.parse().map_err(|error| format!("its base URL: {error}"))?;
         Ok(Embedding {
+            tariff: Tariff::of(&Seller::new(&provider_name, &provider, url), &preset),
             connection,
             model: preset.api_id().into(),
             dimensions: preset.dimensions,

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use volery_core::*;
 use volery_models::{Call, Model, Request};
-use volery_spec::AgentId;
+use volery_spec::{AgentId, SummarizeAt};
 use volery_store::Reader;
 
 use super::compaction::{Compaction, Pressure};
 use super::transcript::{Frame, Transcript};
 use super::{Kit, Toolbox, prompt};
 use crate::Error;
+use crate::prices::price_fault;
 
 const DEFAULT_CAP: u64 = 16_384;
 /// Leaves a reasoning model room to think, whatever its replies are held to.
@@ -68,6 +69,15 @@ impl Session {
             .map_or(Ok(()), |transcript| transcript.absorb(seq, event, journal))?)
     }
 
+    /// On an error, what the person must do.
+    pub fn model(&self, name: &str) -> Result<Model, String> {
+        let kit = &self.toolbox.kit;
+        let (model, entry) = (kit.model(&self.id, name)?, kit.member(&self.id)?.entry);
+        // Offline, a vendor's server is not known by its address.
+        let fault = price_fault(&kit.spec, name, Some(entry), model.tariff());
+        fault.filter(|_| !kit.is_offline).map_or(Ok(model), Err)
+    }
+
     /// Sizes up the agent's next request, which is for a summary if one is due.
     pub fn quote(
         &mut self,
@@ -77,9 +87,8 @@ impl Session {
         journal: &Reader,
     ) -> Result<Result<Quote, String>, Error> {
         let kit = &self.toolbox.kit;
-        let found = kit
-            .member(&self.id)
-            .and_then(|member| Ok((kit.model(&self.id, activation.model())?, member)));
+        let found =
+            kit.member(&self.id).and_then(|member| Ok((self.model(activation.model())?, member)));
         let (model, member) = match found {
             Ok(found) => found,
             Err(missing) => return Ok(Err(missing)),
@@ -109,7 +118,7 @@ impl Session {
             .filter(|last| last.model == activation.model() && last.bytes <= bytes);
         let size = Size::of(bytes, counted);
         let pressure = Pressure {
-            summarize_at: member.entry.summarize_at,
+            summarize_at: below_price_step(member.entry.summarize_at, &model, frame.window),
             squeeze: activation.squeeze,
             preamble_bytes,
             likely_input: size.likely,
@@ -169,6 +178,12 @@ impl Session {
         };
         Ok((model.prepare_next(&request, memo), Use::Reply(self.toolbox.clone())))
     }
+}
+
+/// By default, a conversation is kept short of the length at which its model's price steps up.
+fn below_price_step(written: SummarizeAt, model: &Model, window: u64) -> SummarizeAt {
+    let step = (written == SummarizeAt::default()).then(|| model.tariff().step()).flatten();
+    step.and_then(|step| written.threshold(step.min(window))).map_or(written, SummarizeAt::Tokens)
 }
 
 /// A request's input.

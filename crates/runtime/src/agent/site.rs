@@ -27,6 +27,15 @@ impl Site {
             top.filter(|top| kind == Workspace::Project && top.task().is_some()).unwrap_or(id);
         let (folder, cwd) = match project.task_of(owner) {
             Some(task) => (kit.dir.task_folder(task.id.as_str()), &task.order.cwd),
+            // A platform's chat shares no private files with the team or with another chat.
+            None if project
+                .agent(id.as_str())
+                .is_some_and(|it| project.serves_platform_chat(it)) =>
+            {
+                let own =
+                    top.map_or(id.clone(), |chat| format!("{chat}~{}", member.id).as_str().into());
+                (kit.dir.agent_folder(&own), &kit.project)
+            }
             None => (kit.dir.agent_folder(&member.id), &kit.project),
         };
         let is_task = owner.task().is_some();

@@ -12,30 +12,8 @@ pub(crate) fn signals(signals: &[Signal], journal: &Reader) -> Result<Vec<String
     signals
         .iter()
         .filter(|one| one.cause != Cause::Compact)
-        .flat_map(|one| {
-            let before = one.handover.map(|it| handover(it, journal));
-            before.into_iter().chain([signal(one, journal)])
-        })
+        .map(|one| signal(one, journal))
         .collect()
-}
-
-fn handover(Handover { leaves_another, returns_to }: Handover, journal: &Reader) -> Result<String> {
-    let mut parts = Vec::new();
-    if leaves_another {
-        parts.push(
-            "An earlier message that you have not answered came from another conversation. Do not answer it \
-             or work on it now: what you say in this turn goes to different people. Deal only with what follows."
-                .into(),
-        );
-    }
-    if let Some(id) = returns_to {
-        parts.push(format!(
-            "You are back in the conversation that you were told to leave, and it has had no answer. \
-             Answer it now. This was its last message:\n{}",
-            message(id, journal)?
-        ));
-    }
-    Ok(parts.join("\n\n"))
 }
 
 fn signal(signal: &Signal, journal: &Reader) -> Result<String> {

@@ -227,6 +227,9 @@ impl Turns {
             Tiding::News(News::Used { model, tokens }) => {
                 let model = model.or(turn.model.clone()).unwrap_or(turn.label.clone());
                 let tariff = turn.tariff(&model);
+                if !turn.may_tell_cost() {
+                    ledger.note_price(&model, &tariff);
+                }
                 turn.used(agent, &tariff, tokens)
             }
             Tiding::News(News::Cost(dollars)) => turn.cost(agent, dollars.into()),

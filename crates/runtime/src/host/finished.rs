@@ -2,7 +2,7 @@
 
 use sha2::{Digest as _, Sha256};
 use volery_core::*;
-use volery_models::{Answer, Failure, Next};
+use volery_models::{Answer, Failure, Meter, Next};
 use volery_spec::{AgentId, TaskId};
 use volery_tools::Output;
 
@@ -21,7 +21,6 @@ pub(crate) enum Finished {
         agent: AgentId,
         request: RequestId,
         failure: Failure,
-        output_bytes: u64,
     },
     Tool {
         agent: AgentId,
@@ -60,6 +59,12 @@ impl Finished {
     }
 
     pub fn report(self, ledger: &mut Ledger) {
+        let meter = match &self {
+            Self::Answered { agent, request, .. } | Self::NoAnswer { agent, request, .. } => {
+                ledger.meters.take(agent, *request)
+            }
+            _ => None,
+        };
         let input = match self {
             Self::Answered {
                 agent,
@@ -88,12 +93,7 @@ impl Finished {
                 digest: ledger.keep(Content::Digest(plan.digest(&reply.text))),
                 usage,
             },
-            Self::NoAnswer {
-                agent,
-                request,
-                failure: Failure { message, next, billed },
-                output_bytes,
-            } => {
+            Self::NoAnswer { agent, request, failure: Failure { message, next, billed } } => {
                 let remedy = match next {
                     Next::Retry { after } => Remedy::Retry {
                         after_ms: after.as_millis().try_into().unwrap_or(u64::MAX),
@@ -108,7 +108,8 @@ impl Finished {
                     request,
                     error: message,
                     remedy,
-                    billed: billed.then(|| Usage::tokens_in(output_bytes)),
+                    billed: billed.then(|| meter.as_ref().map_or(0, Meter::output)),
+                    reported: meter.filter(|_| billed).and_then(|meter| meter.reported()),
                 }
             }
             Self::Tool { agent, call, output: Output { text, image, failed }, touched_config } => {

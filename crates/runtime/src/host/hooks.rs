@@ -53,10 +53,12 @@ impl Hooks {
         }
         let now = crate::now();
         for (_, id) in self.waiting.extract_if(.., |(due, _)| is_closing || *due <= now) {
-            // Whoever chats is looking at it already.
-            if let Some(open) =
-                project.approvals().find(|open| open.id == id && project.chat_of(open).is_none())
-            {
+            // Whoever chats is looking at it already. People on a platform may have no right to answer.
+            let is_seen = |open: &Approval| {
+                let chat = project.chat_of(open).and_then(|(chat, _)| project.agent(chat.as_str()));
+                chat.is_some_and(|chat| chat.platform_chat().is_none())
+            };
+            if let Some(open) = project.approvals().find(|open| open.id == id && !is_seen(open)) {
                 let summary = Some(Body::Text(format!("Approval {id} waits for an answer.")));
                 let task = open.agent().and_then(|agent| agent.task());
                 run(

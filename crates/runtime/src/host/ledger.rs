@@ -1,16 +1,19 @@
 //! The core and its journal, kept in step: inputs gather into a batch, and one commit saves it.
 
+use std::collections::HashSet;
 use std::mem::take;
 use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 use volery_core::*;
+use volery_models::Tariff;
 use volery_spec::{AgentId, Spec, Tool, USER};
 use volery_store::{Entry, Reader, Writer};
 use volery_tools::{Invocation, Secrets};
 
 use super::Remit;
 use super::copies::{self, RESOLVED};
+use super::meters::Meters;
 use crate::agent::coordination;
 use crate::home::{Lock, ProjectDir};
 use crate::{Badge, Command, Error, Letter, Made, Pulse, hex, tasks};
@@ -37,6 +40,9 @@ pub(crate) struct Ledger {
     /// Masked in what agents report. Known once the host is live.
     pub secrets: Arc<Secrets>,
     pub remit: Remit,
+    pub meters: Meters,
+    /// The models whose price the user has been told of.
+    noted_prices: HashSet<String>,
     pins: u32,
     /// A scheduler hook has yet to see the latest events, and may find more work.
     pub awaits_pack_hooks: bool,
@@ -63,6 +69,8 @@ impl Ledger {
             are_copies_stale: false,
             secrets: Arc::default(),
             remit: Remit::All,
+            meters: Meters::default(),
+            noted_prices: HashSet::new(),
             pins: 0,
             awaits_pack_hooks: true,
             _lock: lock,
@@ -143,9 +151,25 @@ impl Ledger {
         input: Input,
     ) -> Result<(&[Event], Option<Box<AgendaAnswer>>), Refusal> {
         let (at, contents) = (crate::now(), take(&mut self.contents));
-        let Decision { events, effects, answer } = self.project.apply(at, &input)?;
+        let Decision { events, effects, answer, abandoned } = self.project.apply(at, &input)?;
         self.effects.extend(effects);
-        Ok((&self.entries.push_mut(Entry { at, input, contents, events }).events, answer))
+        let place = self.entries.len();
+        self.entries.push(Entry { at, input, contents, events });
+        if !abandoned.is_empty() {
+            self.decide(self.meters.book(abandoned))?;
+        }
+        Ok((&self.entries[place].events, answer))
+    }
+
+    /// Tells the user, once, how a model with no known price is charged.
+    pub fn note_price(&mut self, model: &str, tariff: &Tariff) {
+        if tariff.no_price().is_some()
+            && !self.noted_prices.contains(model)
+            && let Some(notice) = crate::prices::price_notice(self.project.spec(), model, tariff)
+        {
+            self.noted_prices.insert(model.into());
+            let _ = self.decide(Input::Notice(notice));
+        }
     }
 
     /// Adds a command to the batch.
@@ -244,6 +268,8 @@ impl Ledger {
             Command::StepAside => {
                 return Ok(Err(Refusal::NotNow("only a server steps aside".into())));
             }
+            Command::ForgetSender(id) => Input::ForgetSender(id),
+            Command::Charge(op) => Input::Charge(op.into()),
             Command::Start => Input::Start,
             Command::Stop => Input::Stop,
             Command::Pause => Input::Pause,

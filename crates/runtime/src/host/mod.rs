@@ -9,6 +9,7 @@ mod crew;
 mod finished;
 pub(crate) mod hooks;
 mod ledger;
+mod meters;
 mod reload;
 
 use std::ops::ControlFlow;

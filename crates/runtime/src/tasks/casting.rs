@@ -130,6 +130,9 @@ impl<'a> Setting<'a> {
                 "the built-in loop needs a model: a preset, or <vendor>/<model>".into(),
             )),
             (true, Some(model)) => {
+                if let Some(fault) = crate::prices::missing_price(self.spec, model, role) {
+                    return Err(Refusal::Invalid(fault));
+                }
                 let mut resolver = crate::agent::providers::Resolver::default();
                 let tuning = role.cloned().unwrap_or_default();
                 let names = self.spec.backend.runner.models.candidates(model);

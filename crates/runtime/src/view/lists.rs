@@ -61,12 +61,15 @@ pub struct ApprovalView {
     #[serde(serialize_with = "as_text")]
     #[schemars(with = "String")]
     pub id: ApprovalId,
-    /// `None`, like `tool`, for a change to the configuration.
+    /// `None`, like `tool`, for a change to the configuration or a `sender`.
     pub agent: Option<AgentId>,
     pub tool: Option<ToolName>,
     /// A coding CLI's own name for the tool.
     pub cli_tool: Option<String>,
-    /// Exactly what will run.
+    /// The stranger on a chat platform who would be admitted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<super::SenderView>,
+    /// Exactly what will run, or what the `sender` wrote.
     pub arguments: Value,
     /// What it would change.
     pub diff: Option<String>,
@@ -99,6 +102,9 @@ impl ApprovalView {
             Some(own) => format!("{agent} wants to call its CLI's {own} ({tool}){risk}"),
             None => format!("{agent} wants to call {tool}{risk}"),
         },
+        None if let Some(sender) = &self.sender => {
+            format!("{} asks to be admitted, and could then put agents to work", sender.name())
+        }
         None => {
             "the configuration changed during a tool call, so an agent may have written some of this".into()
         }
@@ -252,6 +258,7 @@ impl View {
                     (Some(kind), Some(self.journal.call(*call)?), approval.preview)
                 }
                 Subject::Config(proposal) => (None, None, Some(*proposal)),
+                Subject::Sender(_) => (None, None, None),
             };
             let activation =
                 approval.agent().and_then(|id| project.agent(id.as_str())?.activation());
@@ -260,7 +267,11 @@ impl View {
                 id: approval.id,
                 agent: approval.agent().cloned(),
                 tool: kind.map(|kind| kind.tool.clone()),
-                arguments: call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),
+                sender: approval.stranger().map(super::SenderView::waiting),
+                arguments: match approval.stranger() {
+                    Some(stranger) => self.first_post(stranger)?,
+                    None => call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),
+                },
                 cli_tool: call.filter(|_| is_coder).map(|call| call.name),
                 diff: diff
                     .map(|diff| self.journal.content(diff))

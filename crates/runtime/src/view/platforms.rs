@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::*;
-use volery_spec::Spec;
+use volery_spec::{Spec, text};
 
 use super::{ApprovalView, View};
 use crate::Error;
@@ -13,6 +13,35 @@ pub struct PlatformFault {
     pub platform: String,
     /// It names the fix.
     pub fault: String,
+}
+
+/// A person on a chat platform.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct SenderView {
+    pub platform: String,
+    /// Their open id first.
+    pub ids: Vec<String>,
+    pub status: SenderStatus,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SenderStatus {
+    Waiting,
+    Admitted,
+    Denied,
+}
+
+impl SenderView {
+    pub(super) fn waiting(Stranger { post, sender, .. }: &Stranger) -> Self {
+        Self { platform: post.platform.clone(), ids: sender.clone(), status: SenderStatus::Waiting }
+    }
+
+    /// Who it is, in a line.
+    pub fn name(&self) -> String {
+        let id = self.ids.first().map_or("", String::as_str);
+        format!("{} on {}", text::one_line(id, 80), self.platform)
+    }
 }
 
 /// The first parcel of a lane.
@@ -51,6 +80,28 @@ impl View {
         Ok(faults(&*self.spec()?, &self.journal.head()?))
     }
 
+    /// The people who have had an approval.
+    pub fn senders(&self) -> Result<Vec<SenderView>, Error> {
+        let mut senders = Vec::new();
+        for (platform, state) in self.journal.head()?.platforms {
+            senders.extend(state.senders.into_iter().map(|Sender { ids, is_admitted }| {
+                let status =
+                    if is_admitted { SenderStatus::Admitted } else { SenderStatus::Denied };
+                SenderView { platform: platform.clone(), ids, status }
+            }));
+        }
+        let open = self.journal.approvals()?;
+        senders.extend(open.iter().filter_map(Approval::stranger).map(SenderView::waiting));
+        Ok(senders)
+    }
+
+    /// What is shown of a stranger's post.
+    pub(super) fn first_post(&self, stranger: &Stranger) -> Result<serde_json::Value, Error> {
+        const SHOWN_CHARS: usize = 2_000;
+        let said = text::one_line(&self.text(stranger.text)?, SHOWN_CHARS);
+        Ok(serde_json::json!({"chat": stranger.post.chat, "text": said}))
+    }
+
     pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<Waiting>, Error> {
         let fronts = self.journal.outbox_fronts(platform)?.into_iter();
         let waiting = fronts.filter_map(|(record, parts_sent)| match record.kind {
@@ -66,7 +117,12 @@ impl View {
         Ok(match cargo {
             Cargo::Message(id) => {
                 let message = self.journal.message(id)?;
-                Unpacked::Message { sender: message.from.to_string(), body: self.body(&message)? }
+                // An instance's number would tell one chat how many others there are.
+                let sender = match &message.from {
+                    Party::Agent(id) => id.base().to_string(),
+                    other => other.to_string(),
+                };
+                Unpacked::Message { sender, body: self.body(&message)? }
             }
             Cargo::Approval(id, ticket) => {
                 let open = self.approvals()?.into_iter().find(|open| open.id == id);

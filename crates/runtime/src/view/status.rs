@@ -27,6 +27,8 @@ pub struct StatusView {
     pub usage_by_model: BTreeMap<String, Usage>,
     /// The part of it that no configured agent's includes.
     pub task_usage_by_model: BTreeMap<String, Usage>,
+    /// Of the user's own calls, such as those of `volery kb index`.
+    pub user_usage_by_model: BTreeMap<String, Usage>,
     pub task_counts: BTreeMap<TaskState, usize>,
     pub plan: Option<PlanView>,
     /// The active ones.
@@ -82,6 +84,9 @@ impl View {
             .map(|(id, _)| id.clone())
             .filter(|id| spec.member(id.as_str()).is_none() || id.is_instance());
         let mut usage_by_model = project.head().task_usage.clone();
+        for (model, usage) in &project.head().user_usage {
+            *usage_by_model.entry(model.clone()).or_default() += *usage;
+        }
         let mut agents = Vec::new();
         for id in spec.members().map(|member| member.id).chain(others) {
             let Some(agent) = project.agent(id.as_str()) else { continue };
@@ -139,6 +144,7 @@ impl View {
             usage: usage_by_model.values().copied().sum(),
             usage_by_model,
             task_usage_by_model: project.head().task_usage.clone(),
+            user_usage_by_model: project.head().user_usage.clone(),
             task_counts,
             plan: self.plans(&project, false)?.pop(),
             schedules: self.schedules(&project, false)?,

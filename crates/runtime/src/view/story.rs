@@ -59,6 +59,7 @@ impl View {
             Notice { text } => (Tone::Warning, text.clone()),
             Inbound { post, refusal: None, .. } => (Tone::Detail, format!("{}: took in {} from {}", post.platform, post.message_id, post.chat)),
             Inbound { post, refusal: Some(why), .. } => (Tone::Warning, format!("{}: turned down {} from {}: {why}", post.platform, post.message_id, post.chat)),
+            SenderForgotten { sender } => (Tone::Aside, format!("{sender} is a stranger again")),
             Reacted(post) => (Tone::Detail, format!("{}: reacted to {}", post.platform, post.message_id)),
             ReactionFailed { post, error } => (Tone::Aside, format!("{}: could not react to {}: {error}", post.platform, post.message_id)),
             Queued(parcel) => (Tone::Detail, format!("{}: queued to go out", parcel.platform)),
@@ -194,12 +195,14 @@ impl View {
             },
             ModelAbandoned { usage } => (
                 Tone::Detail,
-                format!("request abandoned; about {} tokens count as spent", usage.input),
+                format!("request abandoned; about {} tokens count as spent", usage.total()),
             ),
+            Charged { model, usage } => (Tone::Detail, format!("{} tokens of {model} count as spent", usage.total())),
             ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, tool)?),
             ToolCompleted { outcome, .. } => self.outcome_line(outcome)?,
             ApprovalRequested(Approval { id, subject, .. }) => match subject {
                 Subject::Call { call, kind, .. } => (Tone::Warning, format!("needs approval {id}: {}", self.call_line(*call, &kind.tool)?)),
+                Subject::Sender(stranger) => (Tone::Aside, format!("{} asks to be admitted, as approval {id}", super::SenderView::waiting(stranger).name())),
                 Subject::Config(_) => (Tone::Warning, format!("the configuration changed during a tool call, and needs approval {id}")),
             },
             ApprovalAnswered { approval, verdict } => match verdict {

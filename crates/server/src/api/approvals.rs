@@ -7,7 +7,7 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{ApprovalId, Verdict};
-use volery_runtime::{ApprovalView, Command};
+use volery_runtime::{ApprovalView, Command, SenderView};
 
 use super::Routes;
 use super::extract::{Answer, Body, Id, In, Key};
@@ -23,6 +23,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
         .get("/approvals", list, "The open approvals, oldest first")
         .post("/approvals/{approval}/allow", allow, "Let the call run, or the change apply")
         .post("/approvals/{approval}/deny", deny, "Refuse it")
+        .get("/senders", senders, "The people on chat platforms who have had an approval")
+        .post("/senders/{sender}/forget", forget, "Take back an admission or a denial")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -85,4 +87,12 @@ async fn deny(
     Body(Deny { reason }): Body<Deny>,
 ) -> Answer<Committed> {
     at.commit(key, Command::Answer(ApprovalId(id), Verdict::Deny { reason })).await
+}
+
+async fn senders(at: In) -> Answer<List<SenderView>> {
+    at.read(|view| Ok(view.senders()?.into())).await
+}
+
+async fn forget(at: In, Id(id): Id, key: Key) -> Answer<Committed> {
+    at.commit(key, Command::ForgetSender(id)).await
 }

@@ -15,15 +15,15 @@ use super::{Bridge, commands};
 
 const WAITING_REACTIONS: usize = 1024;
 const REACTIONS_AT_ONCE: usize = 4;
-/// Whoever keeps the allow-lists needs the ids, but strangers must not fill the log.
-const NAMED_STRANGERS: usize = 32;
+/// Whoever keeps `allowed_chats` needs the ids, but strangers must not fill the log.
+const NAMED_CHATS: usize = 32;
 /// A link that fails this often in a row is more than a blip.
 const LASTING_FAILURES: u32 = 6;
 
 struct Reception<'a> {
     bridge: &'a Bridge,
     reactions: mpsc::Sender<Post>,
-    strangers: Mutex<BTreeSet<String>>,
+    ignored_chats: Mutex<BTreeSet<String>>,
     /// Since it was last connected.
     failures: AtomicU32,
     earlier_posts: Vec<Post>,
@@ -35,7 +35,7 @@ pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
     let reception = Reception {
         bridge,
         reactions,
-        strangers: Mutex::default(),
+        ignored_chats: Mutex::default(),
         failures: 0.into(),
         earlier_posts: bridge.project.dir().earlier_posts(),
     };
@@ -66,9 +66,9 @@ pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
 impl Reception<'_> {
     async fn take_in(&self, Incoming { id, chat, sender, text, metadata }: Incoming) -> Receipt {
         let (platform, inbound) = (&self.bridge.settings.id, &self.bridge.settings.inbound);
-        if !inbound.admits(&chat, &sender) {
-            log!(DEBUG, self.bridge, "post not admitted", post = id, chat);
-            self.name_stranger(&chat, &sender);
+        if !inbound.listens_to(&chat) {
+            log!(DEBUG, self.bridge, "post in another chat ignored", post = id, chat);
+            self.name_ignored(&chat);
             return Receipt::Settled;
         }
         if text.trim().is_empty() {
@@ -96,6 +96,10 @@ impl Reception<'_> {
                 }
                 Receipt::Settled
             }
+            Err(Error::Refused(Refusal::Stale)) => {
+                log!(DEBUG, self.bridge, "a stranger's post ignored", post = post.message_id);
+                Receipt::Settled
+            }
             // A redelivery, which other settings have worded differently.
             Err(Error::Refused(Refusal::KeyReused)) => Receipt::Settled,
             Err(error) => {
@@ -106,13 +110,12 @@ impl Reception<'_> {
         }
     }
 
-    fn name_stranger(&self, chat: &str, sender: &[String]) {
-        let who = format!("{} in {chat}", sender.first().map_or("somebody", String::as_str));
-        if let Ok(mut named) = self.strangers.lock()
-            && named.len() < NAMED_STRANGERS
-            && named.insert(who.clone())
+    fn name_ignored(&self, chat: &str) {
+        if let Ok(mut named) = self.ignored_chats.lock()
+            && named.len() < NAMED_CHATS
+            && named.insert(chat.into())
         {
-            self.bridge.tell(&format!("ignored {who}, by `allowed_senders` or `allowed_chats`"));
+            self.bridge.tell(&format!("ignored {chat}, which is not on `allowed_chats`"));
         }
     }
 }

@@ -13,12 +13,25 @@ const OWN: &str = "[volery:";
 /// The messages that it makes, before any is split. `None` if it is no longer worth sending.
 pub(super) fn texts(cargo: Unpacked, project: &str, settings: &Platform) -> Option<Vec<String>> {
     let inbound = &settings.inbound;
-    let can_answer = inbound.enabled && inbound.allowed_senders.iter().flatten().next().is_some();
+    let can_answer = inbound.enabled && inbound.listed().next().is_some();
     let (own, flag) = (format!("{OWN} {project}]"), format!("-p {project}"));
     Some(match cargo {
         Unpacked::Message { sender, body } => vec![format!("[{sender}] {body}")],
         Unpacked::Notice(text) => vec![format!("{own} {text}")],
         Unpacked::ClosedApproval => return None,
+        // What the stranger wrote is not repeated in Volery's name.
+        Unpacked::Approval(ref approval, Ticket(ref code))
+            if let Some(sender) = &approval.sender =>
+        {
+            let how = match can_answer {
+                true => {
+                    format!("A person on the list can answer with /allow {code} or /deny {code}")
+                }
+                false => format!("The project's owner can answer with `volery approvals {flag}`."),
+            };
+            let who = printable(&sender.name());
+            vec![format!("{own} {who} is not admitted yet, so their first post waits.\n{how}")]
+        }
         Unpacked::Approval(approval, Ticket(code)) => {
             let (detail, heading) = (detail(&approval), printable(&approval.heading()));
             let elsewhere = format!("with `volery approvals {flag}` or on the web pages");

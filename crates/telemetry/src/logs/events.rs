@@ -106,6 +106,15 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
             log!(WARN, "volery::model", "request failed", error, next, retry_in_ms, fallback)
         }
         EventKind::ModelAbandoned { .. } => log!(INFO, "volery::model", "request abandoned"),
+        EventKind::Charged { model, usage } => log!(
+            DEBUG,
+            "volery::model",
+            "usage charged",
+            model,
+            input_tokens = usage.input,
+            output_tokens = usage.output,
+            usd = f64::from(usage.usd)
+        ),
 
         EventKind::ToolCalled { call, tool } => log!(
             DEBUG, "volery::tool", "call started",

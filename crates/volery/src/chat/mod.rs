@@ -266,7 +266,8 @@ impl Chat<'_> {
     /// Shows what is new and deals with approvals. Returns whether the turn is over.
     async fn review(&mut self, prompt: &mut Prompt) -> Result<bool, Failure> {
         let project = self.view.project()?;
-        let open = self.view.approvals()?;
+        let mut open = self.view.approvals()?;
+        open.retain(|approval| approval.sender.is_none());
         let ours =
             open.iter().filter(|approval| approval.chat.is_none() || approval.chat == self.id);
         let (covered, rest): (Vec<&ApprovalView>, Vec<_>) =

@@ -15,7 +15,9 @@ impl Chat<'_> {
         let chats = project.agents().filter(|(id, agent)| {
             matches!(agent.role, Role::Chat { .. })
                 && project.spec().member(id.as_str()).is_some()
-                && name.is_none_or(|name| id.as_str() == name || id.base().as_str() == name)
+                && (name == Some(id.as_str())
+                    || agent.platform_chat().is_none()
+                        && name.is_none_or(|name| id.base().as_str() == name))
         });
         let Some((id, _)) = chats.max_by_key(|(_, agent)| agent.since) else {
             note("There is no earlier chat, so this is a new one.");
@@ -37,7 +39,9 @@ impl Chat<'_> {
 
     /// Only if it is the latest, so that one which the user has given up is not brought up for ever.
     pub(super) fn mention_shelved(&mut self, project: &Project) {
-        let chats = project.agents().filter(|(_, agent)| matches!(agent.role, Role::Chat { .. }));
+        let chats = project
+            .agents()
+            .filter(|(_, agent)| matches!(agent.role, Role::Chat { opened_by: None, .. }));
         let latest = chats.max_by_key(|(_, agent)| agent.since);
         if let Some((id, _)) = latest.filter(|(_, agent)| project.is_shelved(agent)) {
             let flag = self.context.flag_for(&self.dir);

@@ -195,7 +195,9 @@ impl Watch {
     /// Answers what `--yes` covers and asks about the next of the rest. Returns whether it answered.
     async fn review_approvals(&mut self) -> Result<bool, Failure> {
         let mut open = self.view.approvals()?;
-        open.retain(|approval| approval.chat.is_none() && approval.task_id.is_none());
+        open.retain(|approval| {
+            approval.chat.is_none() && approval.task_id.is_none() && approval.sender.is_none()
+        });
         let (covered, rest): (Vec<_>, Vec<_>) =
             open.iter().partition(|approval| self.yes && approval.is_routine);
         self.prompt.keep_only(&rest);

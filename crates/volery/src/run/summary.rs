@@ -50,7 +50,7 @@ pub(super) fn conclude(
             status
                 .approvals
                 .iter()
-                .filter(|approval| approval.chat.is_none())
+                .filter(|approval| approval.chat.is_none() && approval.sender.is_none())
                 .for_each(|approval| note(format_args!("\n{}", show::approval(approval))));
             let answer = format!(
                 "Answer with `volery approvals{flag} allow ID` or `deny ID`, then {again} goes on."

@@ -117,7 +117,7 @@ pub fn call(approval: &ApprovalView) -> Vec<Passage> {
             _ => exact(line, PLAIN),
         }));
     }
-    if approval.tool.is_some() {
+    if approval.tool.is_some() || approval.sender.is_some() {
         passages.push(Passage::new("\nArguments", BOLD));
         let arguments = show::arguments(&approval.arguments).replace("\n    ", "\n");
         passages.push(exact(arguments.strip_prefix('\n').unwrap_or("(none)"), PLAIN));

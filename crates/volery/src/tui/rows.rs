@@ -222,10 +222,12 @@ impl Reader<'_> {
         ];
         let subject = ["command", "path", "file_path", "url"].map(|key| arguments[key].as_str());
         let subject = subject.into_iter().flatten().next().unwrap_or_default();
-        let tool = approval.tool.as_ref().map_or("configuration".into(), ToString::to_string);
+        let other = if approval.sender.is_some() { "sender" } else { "configuration" };
+        let tool = approval.tool.as_ref().map_or(other.into(), ToString::to_string);
         Row {
             about: match &approval.agent {
                 Some(agent) => format!("{agent} · {}", one_line(subject, ABOUT_CHARS)),
+                None if let Some(sender) = &approval.sender => sender.name(),
                 None => "changed during a tool call".into(),
             },
             since: Some(asked_at.0),

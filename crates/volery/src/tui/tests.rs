@@ -184,6 +184,7 @@ fn asked(arguments: serde_json::Value, diff: Option<&str>) -> Vec<Passage> {
         id: ApprovalId(1),
         agent: Some("scribe".into()),
         tool: Some(volery_spec::Tool::FileWrite.into()),
+        sender: None,
         cli_tool: None,
         arguments,
         diff: diff.map(Into::into),

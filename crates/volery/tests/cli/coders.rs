@@ -141,20 +141,16 @@ fn edits_are_free_only_within_the_worktree(cli: Cli) {
     assert_eq!(project.file("birds.txt").as_deref(), Some("wren\n"));
 }
 
-/// Claude's model has a list price. Codex's has none and it reports no cost, as on a subscription.
+/// Claude's model has a list price. Codex's has none and it reports no cost, so OpenAI's dearest rate
+/// applies.
 fn pitfall_18_spend_stops_a_turn_that_is_still_running(cli: Cli) {
-    let (limit, key) = if cli == Claude {
-        ("usd: 0.0001", "limits.usd")
-    } else {
-        ("tokens: 100", "limits.tokens")
-    };
     let rules = "permissions: { allow: [{ command: touch, unsandboxed: true }] }";
-    let Some(project) = Project::with_clis(&format!("{rules}\nlimits: {{ {limit} }}")) else {
+    let Some(project) = Project::with_clis(&format!("{rules}\nlimits: {{ usd: 0.0001 }}")) else {
         return;
     };
     let task = project.hand_over("Go on for ever.", &["--agent", cli.kind()]);
     project.server.next_of(cli).shell("touch one");
-    has(&project.outcome(3, &task).to_string(), key);
+    has(&project.outcome(3, &task).to_string(), "limits.usd");
     project.await_event("its turn is cut off");
 
     project.configure(rules);

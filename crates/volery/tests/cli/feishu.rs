@@ -41,7 +41,13 @@ impl Scene {
         scene
     }
 
+    /// Everybody is admitted, unless `more` has a list.
     pub fn configure(&self, team: &str, more: &str) {
+        let more = match (more.contains("allowedSenders"), more.contains("inbound: {")) {
+            (true, _) => more.into(),
+            (_, true) => more.replace("inbound: {", "inbound: { allowedSenders: ['*'],"),
+            _ => format!("inbound: {{ allowedSenders: ['*'] }}, {more}"),
+        };
         let url = self.feishu.url();
         let platform = format!("{{ id: chat, kind: feishu, domain: '{url}', {more} }}");
         self.project.configure(&format!("{team}\nplatforms: [{platform}]"));
@@ -72,7 +78,7 @@ impl Scene {
 }
 
 #[test]
-fn by_default_a_mention_in_a_group_is_answered_once_and_then_all_is_still() {
+fn a_mention_in_a_group_is_answered_once_and_then_all_is_still() {
     let scene = Scene::echoing("");
     let (feishu, served) = (&scene.feishu, scene.serve());
     feishu.deliver(&Message::private("oc_p", "ou_ann", "psst"));
@@ -114,12 +120,11 @@ fn the_settings_have_their_effect_and_a_change_restarts_the_bridge() {
          outbound: { recipient: ops, replyToLastInbound: false }",
     );
     served.process.stderr.wait_for("chat: connected");
-    feishu.say("oc_a", "ou_bob", "Let me in");
     feishu.say("oc_b", "ou_ann", "Wrong room");
     feishu.say("oc_a", "ou_ann", "Hello");
     let sent = feishu.next_sent();
     assert_eq!((&*sent.chat, &*sent.text, sent.reply_to), ("oc_a", "[desk] re: Hello", None));
-    served.process.stderr.wait_for("ignored ou_bob in oc_a");
+    served.process.stderr.wait_for("ignored oc_b");
     let first = &scene.project.json(&["messages"])[0];
     let fields = ["sender", "recipient", "priority", "body"].map(|key| &first[key]);
     assert_eq!(fields, ["ops", "desk", "P1", "Hello"]);
@@ -207,37 +212,6 @@ fn the_app_secret_is_masked_in_what_tools_return() {
     let request = scene.project.server.next();
     has(request.last(), "is ");
     lacks(request.last(), APP_SECRET);
-}
-
-#[test]
-fn the_model_is_told_to_leave_another_conversations_message_and_when_to_return_to_it() {
-    const LEAVE: &str = "came from another conversation. Do not answer it";
-    const RETURN: &str = "Answer it now";
-    let scene = Scene::new(SOLO, "");
-    let (feishu, models, _served) = (&scene.feishu, &scene.project.server, scene.serve());
-    let asked = feishu.say("oc_a", "ou_ann", "Count the wrens");
-    let interrupted = models.next();
-    lacks(interrupted.last(), LEAVE);
-    scene.project.exits(0, &["send", "solo", "--priority", "P0", "Status?"]);
-    let local = models.next();
-    has(local.last(), LEAVE);
-    local.say("Busy");
-    let resumed = models.next();
-    has(resumed.last(), RETURN);
-    has(resumed.last(), "Count the wrens");
-    lacks(resumed.last(), LEAVE);
-    resumed.say("Seven");
-    assert_eq!(scene.next(), ["oc_a", "[solo] Busy"]);
-    let sent = feishu.next_sent();
-    assert_eq!((&*sent.text, sent.reply_to), ("[solo] Seven", Some(asked)));
-
-    feishu.say("oc_a", "ou_ann", "And the owls?");
-    models.next().status(400, "", "{}");
-    has(&scene.next()[1], "failed before finishing");
-    feishu.say("oc_b", "ou_bob", "Hello");
-    let other = models.next();
-    has(other.last(), LEAVE);
-    lacks(other.last(), RETURN);
 }
 
 #[test]

@@ -10,7 +10,7 @@ agents: { pm: { workspace: project, tools: [file.write, shell.exec, messages.sen
 const LISTED: &str = "inbound: { allowedSenders: [ou_ann] }";
 
 #[track_caller]
-fn code_after<'a>(command: &str, text: &'a str) -> &'a str {
+pub fn code_after<'a>(command: &str, text: &'a str) -> &'a str {
     has(text, command);
     text.split_once(command).unwrap().1.split_whitespace().next().unwrap()
 }
@@ -35,6 +35,7 @@ fn a_listed_sender_answers_what_was_shown_once() {
     has(&shown, "| +seven");
     let allow = format!("/allow {}", code_after("/allow", &shown));
     feishu.say("oc_a", "ou_bob", &allow);
+    has(&scene.next()[1], "ou_bob on chat is not admitted");
     has(&scene.ask("/allow 1"), "no open approval has that code");
     assert!(!scene.project.root().join("count.txt").exists());
     has(&scene.ask(&allow), "Approval 1 is allowed");
@@ -66,7 +67,7 @@ fn a_listed_sender_answers_what_was_shown_once() {
 }
 
 #[test]
-fn with_no_list_nobody_answers_and_what_is_cut_has_no_code() {
+fn with_nobody_listed_nobody_answers_and_what_is_cut_has_no_code() {
     let scene = Scene::new(TEAM, "");
     let (feishu, models, mut served) = (&scene.feishu, &scene.project.server, scene.serve());
     feishu.say("oc_a", "ou_ann", "Go");

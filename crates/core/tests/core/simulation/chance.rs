@@ -56,6 +56,7 @@ impl Host {
                 error: "down".into(),
                 remedy,
                 billed: Some(0),
+                reported: None,
             };
         }
         // Now and then a reply uses all that it may.

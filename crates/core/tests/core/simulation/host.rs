@@ -101,6 +101,7 @@ impl Host {
     pub fn step(&mut self, input: &Input) {
         if let Ok(decision) = self.commit(input) {
             self.act(&decision.effects);
+            booking(&decision).iter().for_each(|input| self.step(input));
         }
     }
 
@@ -170,6 +171,12 @@ impl Host {
         assert!(!self.project.has_tasks_under_way(), "a host for tasks would never leave");
         self.world.audit
     }
+}
+
+/// What a host answers to the requests that a decision abandons.
+pub fn booking(decision: &Decision) -> Option<Input> {
+    let rest = decision.abandoned.iter().filter_map(|it| it.clone().rest(None, 100));
+    (!decision.abandoned.is_empty()).then(|| Input::Charge(ChargeOp::Book(rest.collect()).into()))
 }
 
 pub fn owner(project: &Project, effect: &Effect) -> AgentId {

@@ -86,6 +86,7 @@ fn simulate(seed: u64, setup: Setup) -> BTreeSet<String> {
             "a reopened project decides otherwise"
         );
         let Ok(decision) = decided else { continue };
+        opening.extend(host::booking(&decision));
         let journalled = serde_json::from_str(&serde_json::to_string(&input).unwrap()).unwrap();
         assert_eq!(
             replica.apply(before.now, &journalled).as_ref(),

@@ -1,8 +1,5 @@
 //! The built-in loop's model requests and tool calls.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use volery_core::*;
 use volery_models::{Answer, Failure, Next};
 use volery_spec::AgentId;
@@ -10,12 +7,14 @@ use volery_tools::Output;
 
 use super::Crew;
 use crate::agent::{Chore, Use};
+use crate::embedding_budget::Payer;
 use crate::host::{Finished, Ledger};
 use crate::toolpacks::Caller;
 use crate::{Badge, Delta, DeltaKind, Error, delegation};
 
 impl Crew {
-    pub(super) fn call_model(&mut self, agent: &AgentId, request: RequestId, project: &Project) {
+    pub(super) fn call_model(&mut self, agent: &AgentId, request: RequestId, ledger: &Ledger) {
+        let project = ledger.project();
         let Some((state, flight)) =
             project.agent(agent.as_str()).zip(project.flight(agent, request))
         else {
@@ -32,8 +31,10 @@ impl Crew {
         let prepared = self
             .session(agent, project)
             .and_then(|session| session.prepare(state, model, flight.cap));
-        let (mut offset, streamed) = (0, Arc::new(AtomicU64::new(0)));
-        let meter = streamed.clone();
+        if let Ok((call, _)) = &prepared {
+            ledger.meters.watch(agent, request, call.meter());
+        }
+        let mut offset = 0;
         let on_delta = move |delta: volery_models::Delta<'_>| {
             let (kind, text) = match delta {
                 volery_models::Delta::Text(text) => (DeltaKind::Text, text),
@@ -49,7 +50,6 @@ impl Crew {
                     text: text.into(),
                 });
             }
-            meter.fetch_add(text.len() as u64, Ordering::Relaxed);
             offset += if kind == DeltaKind::Text { text.len() } else { 0 };
         };
         let turnstile = self.is_busy_elsewhere().then(|| self.turnstile.clone());
@@ -59,15 +59,16 @@ impl Crew {
                 let _place = turnstile.acquire().await;
                 tokio::task::yield_now().await;
             }
+            let meter = call.meter();
             match (call.send(on_delta).await, purpose) {
                 // A model that declines to summarise would decline again, so an excerpt stands in.
                 (
                     Err(Failure { next: Next::Stop, billed: true, .. }),
                     purpose @ Use::Summary(_),
-                ) => Ok((
-                    Answer { reply: Reply::default(), usage: flight.estimate(flight.cap.into()) },
-                    purpose,
-                )),
+                ) => {
+                    let usage = meter.reported().unwrap_or(flight.estimate(flight.cap.into()));
+                    Ok((Answer { reply: Reply::default(), usage }, purpose))
+                }
                 (answer, purpose) => Ok((answer?, purpose)),
             }
         };
@@ -79,12 +80,7 @@ impl Crew {
                 Err(failure) => {
                     // Providers quote the key that they reject.
                     let failure = Failure { message: secrets.mask(failure.message), ..failure };
-                    Finished::NoAnswer {
-                        agent,
-                        request,
-                        failure,
-                        output_bytes: streamed.load(Ordering::Relaxed),
-                    }
+                    Finished::NoAnswer { agent, request, failure }
                 }
             }
         });
@@ -109,6 +105,7 @@ impl Crew {
         let seal = may_touch_config.then(|| self.reloader.seal.renewed());
         let failure = |text| Output { text, image: None, failed: true };
         let (host, badge) = (self.host.clone(), Badge::new(agent, ActivationId::default()));
+        let payer = Payer::Agent(agent.clone(), host.clone());
         let activation = project.agent(agent.as_str()).and_then(Agent::activation);
         let caller = Caller {
             agent: agent.clone(),
@@ -147,8 +144,10 @@ impl Crew {
                         failed,
                     }
                 }
-                (Ok((chore, toolbox)), None) => chore.run(toolbox).await,
-                (Ok((chore, toolbox)), Some(diff)) => chore.run_as_shown(toolbox, diff).await,
+                (Ok((chore, toolbox)), None) => chore.run(toolbox, payer).await,
+                (Ok((chore, toolbox)), Some(diff)) => {
+                    chore.run_as_shown(toolbox, payer, diff).await
+                }
                 (Err(text), _) => failure(text),
             }
         };

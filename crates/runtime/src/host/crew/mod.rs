@@ -72,16 +72,9 @@ impl Crew {
         let mut janitor = Janitor::new(&host);
         janitor.serve(&mut kit);
         ledger.secrets = kit.secrets.clone();
-        let unpriced = match remit {
-            Remit::All | Remit::Served => {
-                kit.check().map(|()| kit.unpriced().join(", ")).map_err(Error::NotReady)?
-            }
-            Remit::Tasks => String::new(),
-        };
-        if !unpriced.is_empty() && kit.spec.limits.usd > 0.0 && kit.spec.limits.tokens.is_none() {
-            ledger.decide(Input::Notice(format!(
-                "no price is known for {unpriced}, so limits.tokens binds in place of limits.usd"
-            )))?;
+        if remit != Remit::Tasks {
+            crate::check_prices(&kit.spec)?;
+            kit.check().map_err(Error::NotReady)?;
         }
         toolpacks::discard_unused(ledger.dir(), &kit.packs);
         let mut ticker = Ticker::default();
@@ -194,6 +187,16 @@ impl Crew {
                 }
                 (session, _) => Err(session.err().unwrap_or_default()),
             };
+            let name =
+                project.agent(id.as_str()).and_then(Agent::activation).map(Activation::model);
+            let unpriced = name.zip(self.sessions.get(&id)).and_then(|(name, session)| {
+                let model =
+                    session.model(name).ok().filter(|it| it.tariff().no_price().is_some())?;
+                Some((name.to_owned(), model))
+            });
+            if let Some((name, model)) = unpriced {
+                ledger.note_price(&name, model.tariff());
+            }
             ledger.decide(Input::Quoted { agent: id, quote })?;
         }
     }
@@ -252,9 +255,7 @@ impl Crew {
         self.ticker.start_due(ledger, &self.kit.secrets, &self.host);
         for effect in effects.iter().filter(|effect| ledger.project().wants(effect)) {
             match effect {
-                Effect::CallModel { agent, request } => {
-                    self.call_model(agent, *request, ledger.project())
-                }
+                Effect::CallModel { agent, request } => self.call_model(agent, *request, ledger),
                 Effect::RunTool { agent, call, act } => self.run_tool(agent, *call, act, ledger)?,
                 Effect::StartTurn { agent, .. } => {
                     let (seal, seat) = (self.reloader.seal.renewed(), self.seat(agent));

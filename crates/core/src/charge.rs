@@ -1,0 +1,46 @@
+//! Spend that no reply brings in: embeddings, and what had arrived of a request that was cancelled.
+
+use serde::{Deserialize, Serialize};
+use volery_spec::AgentId;
+
+use crate::{Flight, RequestId, Usage};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Charge {
+    /// `None` for the user, as with `volery kb index`.
+    pub agent: Option<AgentId>,
+    /// The top of a sub-agent's tree, which outlives it.
+    pub top: Option<AgentId>,
+    pub model: String,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChargeOp {
+    /// Sets aside the most that a call can cost, under an id of the caller's choosing. Refused if
+    /// that does not fit the limits.
+    Reserve { id: String, agent: Option<AgentId>, model: String, most: Usage },
+    /// Books what the call did cost. A reservation whose caller is gone is booked whole.
+    Settle { id: String, usage: Usage },
+    /// The answer to a decision's `abandoned`.
+    Book(Vec<Charge>),
+}
+
+/// A request that was given up in flight. Only the driver knows how much of its reply had arrived.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Abandoned {
+    pub request: RequestId,
+    pub flight: Flight,
+    /// Its input, which is booked already.
+    pub booked: Charge,
+}
+
+impl Abandoned {
+    /// What is left to book, given the provider's own count or else the tokens that arrived.
+    pub fn rest(self, reported: Option<Usage>, output: u64) -> Option<Charge> {
+        let used = reported.unwrap_or_else(|| self.flight.estimate(output));
+        let usage = used.beyond(self.booked.usage);
+        (usage.total() > 0 || usage.usd.0 > 0).then_some(Charge { usage, ..self.booked })
+    }
+}

@@ -1,0 +1,69 @@
+//! Reserving and booking for calls that are not an agent's own requests, or that outlast them.
+
+use volery_spec::{AgentId, USER};
+
+use super::{Project, Refusal};
+use crate::*;
+
+impl Project {
+    pub(super) fn charge_op(&mut self, op: &ChargeOp) -> Result<(), Refusal> {
+        match op.clone() {
+            ChargeOp::Reserve { id, agent, model, most } => {
+                let row = agent.as_ref().map(|id| self.agents.get(id).ok_or(Refusal::Stale));
+                let top = row.transpose()?.and_then(|row| row.ancestors().first().cloned());
+                if let Some(key) = self.limit_in_the_way(agent.as_ref(), most.into()) {
+                    return Err(Refusal::NotNow(format!("the next call could pass {key}")));
+                }
+                self.head.reservations.insert(id, Charge { agent, top, model, usage: most });
+            }
+            ChargeOp::Settle { id, usage } => {
+                let reserved = self.head.reservations.remove(&id).ok_or(Refusal::Stale)?;
+                self.charge(Charge { usage, ..reserved });
+            }
+            ChargeOp::Book(charges) => charges.into_iter().for_each(|charge| self.charge(charge)),
+        }
+        Ok(())
+    }
+
+    /// Books in full the reservations that nobody is left to settle.
+    pub(super) fn forfeit_reservations(&mut self, is_lost: impl Fn(&Charge) -> bool) {
+        let lost = self.head.reservations.extract_if(.., |_, charge| is_lost(charge));
+        for (_, mut charge) in lost.collect::<Vec<_>>() {
+            charge.usage.estimated = true;
+            self.charge(charge);
+        }
+    }
+
+    /// For one configured agent and its instances, or for everyone.
+    pub(super) fn reserved_for_charges(&self, agent: Option<&AgentId>) -> Amount {
+        let is_counted = |charge: &&Charge| {
+            agent.is_none_or(|id| charge.agent.as_ref().is_some_and(|it| it.base() == id.base()))
+        };
+        self.head.reservations.values().filter(is_counted).map(|it| it.usage).sum::<Usage>().into()
+    }
+
+    fn charge(&mut self, Charge { agent, top, model, usage }: Charge) {
+        if usage == Usage::default() {
+            return;
+        }
+        match &agent {
+            Some(id) => {
+                self.count_usage(id, &model, usage);
+                self.book(id, top, &model, usage);
+            }
+            None => {
+                *self.head.user_usage.entry(model.clone()).or_default() += usage;
+                self.spending.book(&USER.into(), usage.into(), self.now, self.spec.limits.window);
+            }
+        }
+        self.emit(agent.as_ref(), EventKind::Charged { model, usage });
+    }
+
+    /// Counts usage in the agent's own row, if it still has one.
+    fn count_usage(&mut self, id: &AgentId, model: &str, usage: Usage) {
+        if let Some(agent) = self.agents.get_mut(id) {
+            *agent.usage.entry(model.into()).or_default() += usage;
+            self.unsaved_agents.insert(id.clone());
+        }
+    }
+}

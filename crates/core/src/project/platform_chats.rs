@@ -1,0 +1,78 @@
+//! One chat on a platform talks to the team. Every other has a chat instance of its own.
+//!
+//! The team's agents have one history each, and the plan and the schedules are shared. So nothing
+//! passes between them and such an instance, or what one chat said could be repeated in another.
+
+use volery_spec::{AgentId, Platform, USER};
+
+use super::{Project, Refusal};
+use crate::*;
+
+impl Project {
+    /// With none written, it is the first chat to be answered. It stays so when it is no longer
+    /// listened to, since the team still remembers it.
+    pub(super) fn is_team_chat(&self, chat: &str) -> bool {
+        let written =
+            || self.spec.enabled_platforms().filter_map(|it| it.inbound.team_chat.as_ref());
+        let heard = || self.head.platforms.values().filter_map(|it| it.last_inbound.as_ref());
+        match written().next() {
+            Some(_) => written().any(|it| it == chat),
+            None => heard().next().is_none() || heard().any(|post| post.chat == chat),
+        }
+    }
+
+    /// The instance that answers a post outside the team's chat, which is made for the first.
+    pub(super) fn instance_for(
+        &mut self,
+        platform: &Platform,
+        post: &Post,
+    ) -> Result<AgentId, Refusal> {
+        self.may_send()?;
+        let base = &platform.inbound.recipient;
+        self.recipient(&Party::User, Some(base.as_str()))?;
+        let serves_it = |(id, agent): &(&AgentId, &Agent)| {
+            agent
+                .platform_chat()
+                .is_some_and(|it| it.platform == post.platform && it.chat == post.chat)
+                && id.base() == *base
+        };
+        let id = match self.agents.iter().find(serves_it) {
+            Some((id, _)) => id.clone(),
+            None => self.new_chat(base, Some(post.clone())),
+        };
+        if self.agents.get(&id).and_then(Agent::activation).is_none() || self.is_started() {
+            self.set_shelved(&id, !self.is_started());
+        }
+        Ok(id)
+    }
+
+    fn is_started(&self) -> bool {
+        !matches!(self.head.status, Status::Initialized | Status::Stopped)
+    }
+
+    /// Unlike the user of a terminal, people in a chat do not come back to ask for that.
+    pub(super) fn resume_platform_chats(&mut self) {
+        if self.is_started() && !self.head.is_dormant && !self.head.is_off_platforms {
+            let chats = self.agents.iter().filter(|(_, agent)| agent.platform_chat().is_some());
+            for id in chats.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+                self.set_shelved(&id, false);
+            }
+        }
+    }
+
+    /// Whether it is a platform chat's instance, or one's sub-agent.
+    pub fn serves_platform_chat(&self, agent: &Agent) -> bool {
+        self.top_of(agent).and_then(Agent::platform_chat).is_some()
+    }
+
+    /// Refuses a message that would leave a platform chat. `to` is as in a `Draft`.
+    pub(super) fn keep_within_chat(&self, from: &Agent, to: Option<&str>) -> Result<(), String> {
+        let is_for_user = to.is_some_and(|name| name == USER || self.spec.is_alias_of_user(name));
+        match self.serves_platform_chat(from) && !is_for_user {
+            true => {
+                Err("this chat is kept apart from the team, so you can write only to `user`".into())
+            }
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Who is obeyed on a chat platform. A stranger becomes one approval, whose answer is remembered.
+
+use std::sync::Arc;
+
+use volery_spec::Platform;
+
+use super::{Project, Refusal};
+use crate::*;
+
+/// While this many wait, further strangers are ignored.
+const MOST_WAITING: usize = 20;
+
+fn is_same_person(ids: &[String], others: &[String]) -> bool {
+    ids.iter().any(|id| !id.is_empty() && others.contains(id))
+}
+
+impl Project {
+    fn known_sender(&self, platform: &str, ids: &[String]) -> Option<&Sender> {
+        self.head.platforms.get(platform)?.senders.iter().find(|it| is_same_person(&it.ids, ids))
+    }
+
+    pub(super) fn is_admitted(&self, platform: &Platform, sender: &[String]) -> bool {
+        platform.inbound.admits(sender)
+            || self.known_sender(&platform.id, sender).is_some_and(|it| it.is_admitted)
+    }
+
+    /// Only a stranger's first post is an input, so that nobody outside can fill the journal.
+    pub(super) fn ask_about(&mut self, stranger: Stranger) -> Result<(), Refusal> {
+        let Stranger { post, sender, .. } = &stranger;
+        let waiting = || self.approvals.values().filter_map(Approval::stranger);
+        if sender.iter().all(String::is_empty)
+            || self.known_sender(&post.platform, sender).is_some()
+            || waiting()
+                .any(|it| it.post.platform == post.platform && is_same_person(&it.sender, sender))
+            || waiting().count() >= MOST_WAITING
+        {
+            return Err(Refusal::Stale);
+        }
+        self.ask(Subject::Sender(stranger.into()));
+        Ok(())
+    }
+
+    pub(super) fn answer_stranger(&mut self, stranger: Stranger, is_admitted: bool) {
+        let Stranger { post, sender, text, is_message } = stranger;
+        let known = &mut self.head.platforms.entry(post.platform.clone()).or_default().senders;
+        known.push(Sender { ids: sender.clone(), is_admitted });
+        let spec = Arc::clone(&self.spec);
+        if is_admitted
+            && is_message
+            && let Some(platform) = post.listener(&spec)
+        {
+            self.take_in(platform, post, sender, Ask::Message, text);
+        }
+    }
+
+    pub(super) fn forget_sender(&mut self, id: &String) -> Result<(), Refusal> {
+        let lists = self.head.platforms.values_mut().map(|state| &mut state.senders);
+        if lists.map(|list| list.extract_if(.., |it| it.ids.contains(id)).count()).sum::<usize>()
+            == 0
+        {
+            return Err(Refusal::Invalid(format!(
+                "no approval has admitted or denied `{id}`; `volery senders` lists those. The people \
+                 on `inbound.allowed_senders` are changed in the configuration"
+            )));
+        }
+        self.emit(None, EventKind::SenderForgotten { sender: id.clone() });
+        Ok(())
+    }
+}
+
+impl Approval {
+    pub fn stranger(&self) -> Option<&Stranger> {
+        if let Subject::Sender(stranger) = &self.subject { Some(stranger) } else { None }
+    }
+}

@@ -1,0 +1,85 @@
+//! Reserves for each embedding request and books it, so that the project's limits bind it.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use volery_core::{ChargeOp, Refusal, Usage};
+use volery_kb::{Budget, EmbedError, Used};
+use volery_models::Tariff;
+use volery_spec::AgentId;
+
+use crate::host::Handle;
+use crate::{Client, Command, Error, ProjectDir};
+
+#[derive(Clone)]
+pub(crate) enum Payer {
+    User(ProjectDir),
+    Agent(AgentId, Handle),
+}
+
+#[derive(Clone)]
+pub(crate) struct EmbeddingBudget {
+    pub payer: Payer,
+    pub model: String,
+    pub tariff: Arc<Tariff>,
+    /// Said with a refusal, if the price is a guess.
+    pub notice: Option<String>,
+}
+
+impl Payer {
+    fn agent(&self) -> Option<AgentId> {
+        if let Self::Agent(id, _) = self { Some(id.clone()) } else { None }
+    }
+
+    async fn commit(&self, op: ChargeOp) -> Result<(), Error> {
+        match self {
+            Self::User(dir) => Client::once(dir, Command::Charge(op)).await.map(drop),
+            Self::Agent(_, host) => {
+                Ok(host.ask(Command::Charge(op)).await.ok_or(Error::HostLeft)?.map(drop)?)
+            }
+        }
+    }
+}
+
+impl EmbeddingBudget {
+    fn estimate(&self, input: u64) -> Usage {
+        self.tariff.price(Usage { input, estimated: true, ..Usage::default() }, &Value::Null)
+    }
+}
+
+impl Budget for EmbeddingBudget {
+    fn reserve(&self, bytes: u64) -> BoxFuture<'_, Result<String, EmbedError>> {
+        Box::pin(async move {
+            let id = format!("{:016x}", fastrand::u64(..));
+            // No token is shorter than a byte.
+            let (agent, model, most) =
+                (self.payer.agent(), self.model.clone(), self.estimate(bytes));
+            match self.payer.commit(ChargeOp::Reserve { id: id.clone(), agent, model, most }).await
+            {
+                Ok(()) => Ok(id),
+                Err(Error::Refused(Refusal::NotNow(why))) => {
+                    let notice = self.notice.iter().map(|notice| format!(" ({notice})"));
+                    Err(EmbedError::OverBudget(why + &notice.collect::<String>()))
+                }
+                Err(error) => Err(EmbedError::Setup(format!("its cost cannot be booked: {error}"))),
+            }
+        })
+    }
+
+    fn settle(&self, id: String, bytes: u64, used: Used) -> BoxFuture<'_, ()> {
+        let usage = match used {
+            Used::Nothing => Usage::default(),
+            Used::Unknown => self.estimate(Usage::tokens_in(bytes)),
+            Used::Reported(report) => {
+                let counts = ["prompt_tokens", "total_tokens"].map(|key| report[key].as_u64());
+                let counted = counts.into_iter().flatten().find(|count| *count > 0);
+                let input = counted.unwrap_or(Usage::tokens_in(bytes));
+                let usage = Usage { input, estimated: counted.is_none(), ..Usage::default() };
+                self.tariff.price(usage, &report)
+            }
+        };
+        // If this fails, the reservation stays and is booked whole.
+        Box::pin(async move { drop(self.payer.commit(ChargeOp::Settle { id, usage }).await) })
+    }
+}

@@ -1,0 +1,36 @@
+//! The meters of the requests in flight, for booking what had arrived of one that is cancelled.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use volery_core::{Abandoned, ChargeOp, Input, RequestId};
+use volery_models::Meter;
+use volery_spec::AgentId;
+
+type ByRequest = HashMap<(AgentId, RequestId), Meter>;
+
+#[derive(Default)]
+pub(crate) struct Meters(Mutex<ByRequest>);
+
+impl Meters {
+    fn all(&self) -> MutexGuard<'_, ByRequest> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn watch(&self, agent: &AgentId, request: RequestId, meter: Meter) {
+        self.all().insert((agent.clone(), request), meter);
+    }
+
+    pub fn take(&self, agent: &AgentId, request: RequestId) -> Option<Meter> {
+        self.all().remove(&(agent.clone(), request))
+    }
+
+    /// A request that was never sent has no meter.
+    pub fn book(&self, abandoned: Vec<Abandoned>) -> Input {
+        let rest = abandoned.into_iter().filter_map(|it| {
+            let meter = self.take(it.booked.agent.as_ref()?, it.request)?;
+            it.rest(meter.reported(), meter.output())
+        });
+        Input::Charge(ChargeOp::Book(rest.collect()).into())
+    }
+}

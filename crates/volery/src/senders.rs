@@ -1,0 +1,41 @@
+//! `volery senders`: the people on chat platforms whom an approval has admitted or denied.
+
+use volery_runtime::{Client, Command, SenderStatus, SenderView, View};
+
+use crate::exit::Failure;
+use crate::output::note;
+use crate::project::Context;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum SendersVerb {
+    /// List them [default]
+    List,
+    /// Take back an admission or a denial, so that the person's next post asks again
+    Forget {
+        /// Any of the person's ids
+        id: String,
+    },
+}
+
+pub async fn command(context: &Context, verb: Option<SendersVerb>) -> Result<(), Failure> {
+    let dir = context.project()?;
+    if let Some(SendersVerb::Forget { id }) = verb {
+        Client::once(&dir, Command::ForgetSender(id.clone())).await?;
+        let receipt = serde_json::json!({"project": dir.name(), "forgotten": id});
+        return Ok(context.output.one(&receipt, |_| format!("{id} is a stranger again."))?);
+    }
+    let senders = View::open(&dir)?.senders()?;
+    if senders.is_empty() && !context.output.json {
+        note("Nobody has asked to be admitted.");
+    }
+    Ok(context.output.list(&senders, line)?)
+}
+
+fn line(sender: &SenderView) -> String {
+    let status = match sender.status {
+        SenderStatus::Waiting => "waits for approval",
+        SenderStatus::Admitted => "admitted",
+        SenderStatus::Denied => "denied",
+    };
+    format!("{}: {status}", sender.name())
+}
