@@ -96,6 +96,18 @@ fn checks_run_the_users_scripts_wherever_the_team_works() {
 }
 
 #[test]
+fn a_coordinator_that_takes_over_is_held_to_the_scripts_that_the_team_started_with() {
+    let project = project("checks: [sh check.sh]", false);
+    let (process, request) = start(&project, &[]);
+    let gives_up = ("report_task_event", json!({"type": "failed", "message": "No."}));
+    request.calls([shell("echo true > check.sh"), gives_up]);
+    process.exits(1);
+    let id = team(&project)["team_id"].take();
+    project.exits(0, &["team", "submit", id.as_str().unwrap(), "Go on.", "--position=coordinator"]);
+    refused(&project, project.server.next(), "Failed: sh check.sh");
+}
+
+#[test]
 fn a_check_cannot_pass_by_what_it_prints() {
     let project = project("checks: ['printf \"[exit code 0]\"; kill -9 $$']", false);
     let (_team, request) = start(&project, &[]);

@@ -24,6 +24,8 @@ pub(super) struct Settlement {
     may_have_written: bool,
     review: Option<(TaskId, Baseline)>,
     checks: Option<TeamChecks>,
+    /// Has the user's scripts. A coordinator that takes over finds them as the team left them.
+    first_baseline: Option<Baseline>,
 }
 
 #[derive(Default)]
@@ -38,6 +40,11 @@ pub(crate) struct Settled {
 impl Settlement {
     pub fn new(kit: &Arc<Kit>, project: &Project, task: &Task, objective: &str) -> Self {
         let with_baseline = |it: &Task| Some((it.id.clone(), Baseline::of(kit, project, it)?));
+        let checks = TeamChecks::of(kit, project, task);
+        let team = task.order.team.iter().filter(|_| checks.is_some());
+        let first_leader = team.flat_map(|team| project.members_of(team)).find(|it| {
+            it.order.position == Some(Position::Coordinator) && it.progress.started_at.is_some()
+        });
         Self {
             tree: task.progress.tree.clone(),
             message: format!("{}\n\nTask {}", text::one_line(objective, 72), task.id),
@@ -45,7 +52,8 @@ impl Settlement {
             may_have_written: task.order.position != Some(Position::Coordinator)
                 || project.may_have_written(task, task.created_at),
             review: project.review_to_confirm(task).and_then(with_baseline),
-            checks: TeamChecks::of(kit, project, task),
+            checks,
+            first_baseline: first_leader.and_then(|it| Baseline::of(kit, project, it)),
         }
     }
 
@@ -63,7 +71,8 @@ impl Settlement {
         if let Some(mut checks) = self.checks.take().filter(|_| unreviewed.is_none()) {
             checks.commits.extend(changes.iter().map(|changes| changes.commit.clone()));
             // A team that an earlier version started has no baseline.
-            let scripts = self.baseline.as_ref().map_or(Ok(Scripts::default()), Baseline::scripts);
+            let scripts =
+                self.first_baseline.as_ref().map_or(Ok(Scripts::default()), Baseline::scripts);
             let Checked { changed_scripts, .. } = checked.insert(checks.run(scripts).await);
             for script in changed_scripts.drain(..) {
                 let Differences { deleted, changed, .. } = tests.get_or_insert_default();
