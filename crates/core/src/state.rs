@@ -202,6 +202,9 @@ pub struct Agent {
     pub ran_out_of_steps: bool,
     /// Its latest distinct calls with their results.
     pub seen: VecDeque<Fingerprint>,
+    /// Those that a person has let it, or one of its sub-agents, send a web request to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub known_hosts: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bookmark: Option<Bookmark>,
     /// Its coding CLI's conversation stayed with the project that this was forked from.
@@ -255,6 +258,9 @@ pub struct Grant {
     /// What allowing it for its chat covers. Empty outside a chat.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<volery_spec::Scope>,
+    /// Any consent to the call opens this host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_host: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -22,6 +22,8 @@ pub struct Desk {
     /// The user's checkout, which may or may not be the workspace.
     pub project: PathBuf,
     pub reads: Arc<Reads>,
+    /// Whether it, or an agent that it works for, can read the user's files.
+    pub reads_project: bool,
     /// The `HOME` of the agent's commands.
     pub home: PathBuf,
     /// Their `TMPDIR`, which lasts as `home` does.

@@ -82,11 +82,6 @@ impl Action {
         if let Self::Patch(patch) = self { patch.preview(desk) } else { None }
     }
 
-    /// Why it would be refused if it ran now, as far as that is quick to tell.
-    pub fn objection(&self, desk: &Desk) -> Option<String> {
-        if let Self::Patch(patch) = self { patch.objection(desk) } else { None }
-    }
-
     /// Whether a shell call asks for the network.
     pub fn wants_network(&self) -> bool {
         matches!(self, Self::Shell(Shell { network: true, .. }))

@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use url::Url;
-use volery_spec::{CommandLine, Place, Redirect, Topic, Touches};
+use volery_spec::{CommandLine, Exposure, Place, Redirect, Topic, Touches, Workspace};
 
 use crate::files::{LastLink, Roots};
 use crate::shell::syntax::{self, Target};
-use crate::{Action, Desk, Operation};
+use crate::{Action, Desk, Grep, Operation, Read};
 
 const MAX_PLACES: usize = 64;
 const MAX_TEXT_BYTES: usize = 4 << 10;
@@ -28,6 +28,31 @@ impl Action {
             }
             _ => self.facts(desk, |_| true),
         }
+    }
+
+    /// With all the facts, since a person may allow such calls from then on.
+    pub fn exposure(&self, desk: &Desk) -> Option<(Exposure, Touches)> {
+        let is_secret = |path: &str| {
+            (desk.has_users_files() || desk.kind == Workspace::Worktree)
+                && Roots::new(desk, &desk.basic_view())
+                    .is_ok_and(|it| it.is_secret(Path::new(path)))
+        };
+        let exposure = match self {
+            Self::Read(Read { path, .. }) | Self::Grep(Grep { path, .. }) => {
+                is_secret(path).then_some(Exposure::SecretFile)
+            }
+            Self::Fetch(_) => desk.reads_project.then_some(Exposure::NewHost),
+            Self::Request(request) => {
+                (desk.reads_project && request.leaves_base(desk)).then_some(Exposure::NewHost)
+            }
+            Self::Patch(_)
+            | Self::Shell(_)
+            | Self::List(_)
+            | Self::Glob(_)
+            | Self::Todos(_)
+            | Self::Search(_) => None,
+        };
+        Some((exposure?, self.facts(desk, |_| true)))
     }
 
     fn facts(&self, desk: &Desk, matters: impl Fn(Topic) -> bool) -> Touches {

@@ -188,8 +188,7 @@ impl Found<'_> {
         let mut tools = tools.chain(self.spec.pack_tools().map(PackTool::tool_name));
         let is_loosened = tools.any(|tool| {
             let is_named = ask.iter().flatten().any(|it| it.topic().is_none() && it.names(&tool));
-            let (workspace, touches) = (Workspace::Project, Touches::Unknown);
-            let act = Act { tool, workspace, escape: None, touches };
+            let act = Act::new(tool, Workspace::Project);
             !is_named && !permissions.withholds(&act.tool) && strict.judge(&act) != Ruling::Run
         });
         self.add_if(is_loosened, "permissions.ask", ask, LoosensPermissions);

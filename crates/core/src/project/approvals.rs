@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, Scope, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Workspace, text};
 
 use super::activation::Work;
 use super::{Project, Refusal};
@@ -85,11 +85,12 @@ impl Project {
             (Subject::Sender(stranger), _) => {
                 self.answer_stranger(*stranger, *verdict == Verdict::Allow)
             }
-            (Subject::Call { agent, call, .. }, _) => {
+            (Subject::Call { agent, call, kind }, _) => {
                 let denial = if let Verdict::Deny { reason } = verdict {
                     self.update_task(&agent, |progress| progress.denied_calls += 1);
                     Some(reason.as_deref().map(|reason| text::head(reason, REASON_BYTES).into()))
                 } else {
+                    kind.new_host.into_iter().for_each(|host| self.open_host(&agent, host));
                     None
                 };
                 let Some(mut work) = self.check_out(&agent) else { return };
@@ -120,6 +121,15 @@ impl Project {
 
     fn is_granted(&self, chat: &AgentId, kind: &Grant) -> bool {
         self.agents.get(chat).is_some_and(|chat| kind.is_granted_by(chat))
+    }
+
+    fn open_host(&mut self, agent: &AgentId, host: String) {
+        let top =
+            self.agents.get(agent).and_then(|it| it.ancestors().first()).unwrap_or(agent).clone();
+        if let Some(row) = self.agents.get_mut(&top).filter(|it| !it.known_hosts.contains(&host)) {
+            row.known_hosts.push(host);
+            self.unsaved_agents.insert(top);
+        }
     }
 
     fn grant(&mut self, chat: &AgentId, kind: Grant) {
@@ -219,12 +229,28 @@ impl Grant {
 }
 
 impl Work<'_> {
+    /// The rules' answer, given the hosts that a person has opened.
+    pub fn judge(&self, act: &Act) -> Ruling {
+        let top = self.project.top_of(&self.agent);
+        match act.new_host().zip(top).is_some_and(|(host, top)| top.known_hosts.contains(&host)) {
+            true => self.project.spec.judge(&Act { exposure: None, ..act.clone() }),
+            false => self.project.spec.judge(act),
+        }
+    }
+
     /// The kind of a call that asks.
     pub fn kind_of(&self, act: &Act, rule: Option<String>, might_be_denied: bool) -> Grant {
         let top = self.project.top_of(&self.agent);
         let is_in_chat = top.is_some_and(|top| matches!(top.role, Role::Chat { .. }));
         let scopes = if is_in_chat { act.scopes(might_be_denied) } else { Vec::new() };
-        Grant { tool: act.tool.clone(), escape: act.escape, rule, might_be_denied, scopes }
+        Grant {
+            tool: act.tool.clone(),
+            escape: act.escape,
+            rule,
+            might_be_denied,
+            scopes,
+            new_host: act.new_host(),
+        }
     }
 
     pub fn is_granted(&self, kind: &Grant) -> bool {

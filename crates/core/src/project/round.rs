@@ -171,15 +171,10 @@ impl Work<'_> {
             }
             (Intent::Act(act), _) => act,
             (_, None) => return Err("the call names no tool".into()),
-            (_, Some(tool)) => &Act {
-                tool,
-                workspace: Workspace::Private,
-                escape: None,
-                touches: Default::default(),
-            },
+            (_, Some(tool)) => &Act::new(tool, Workspace::Private),
         };
         let tool = act.tool.clone();
-        let ruling = if tool.is_for_tasks() { Ruling::Run } else { self.project.spec.judge(act) };
+        let ruling = if tool.is_for_tasks() { Ruling::Run } else { self.judge(act) };
         match ruling {
             Ruling::Deny(reason) => Err(reason),
             _ if !self.agent.may_use(&self.id, &tool, &self.project.spec) => {

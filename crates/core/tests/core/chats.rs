@@ -29,7 +29,13 @@ fn allowing_for_a_chat_covers_such_calls_in_its_tree_and_nowhere_else() {
     let running = |program: &str, tool: Tool, escape| {
         let line = CommandLine { commands: vec![vec![Some(program.into())]], ..Default::default() };
         let touches = Touches::CommandLine(line);
-        [Intent::Act(Act { tool: tool.into(), workspace: Workspace::Project, escape, touches })]
+        [Intent::Act(Act {
+            tool: tool.into(),
+            workspace: Workspace::Project,
+            escape,
+            touches,
+            exposure: None,
+        })]
     };
     let call = |tool, escape| running("ls", tool, escape);
     let asking = |team: &Rig| {

@@ -62,7 +62,13 @@ pub fn act(tool: Tool) -> Intent {
 }
 
 pub fn act_in(tool: Tool, workspace: Workspace, escape: Option<Escape>) -> Intent {
-    Intent::Act(Act { tool: tool.into(), workspace, escape, touches: Default::default() })
+    Intent::Act(Act {
+        tool: tool.into(),
+        workspace,
+        escape,
+        touches: Default::default(),
+        exposure: None,
+    })
 }
 
 pub fn task(agent: &str) -> Intent {

@@ -88,7 +88,13 @@ pub fn bookmark() -> Bookmark {
 /// One that leaves the sandbox asks, unless a rule answers it.
 pub fn request_to(tool: Tool, leaves_sandbox: bool) -> Act {
     let escape = leaves_sandbox.then_some(Escape::Unsandboxed);
-    Act { tool: tool.into(), workspace: Workspace::Private, escape, touches: Default::default() }
+    Act {
+        tool: tool.into(),
+        workspace: Workspace::Private,
+        escape,
+        touches: Default::default(),
+        exposure: None,
+    }
 }
 
 impl Rig {

@@ -280,6 +280,7 @@ impl Kit {
             workspace: site.workspace.clone(),
             kind: site.kind,
             project: self.project.clone(),
+            reads_project: false,
             reads: Arc::new(Reads::at(site.folder.join("reads").join(member.id.as_str()))),
             home: site.folder.join("home"),
             temp: site.folder.join("tmp"),

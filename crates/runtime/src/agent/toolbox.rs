@@ -10,7 +10,7 @@ use volery_models::{ToolSchema, wire_names};
 use volery_spec::{
     AgentId, AgentSpec, Network, Priority, Skill, SkillContext, Tool, ToolName, Touches, text,
 };
-use volery_tools::{Desk, Invocation};
+use volery_tools::{Action, Desk, Invocation, Reads};
 
 use super::chore::Chore;
 use super::{Kit, Site, wording};
@@ -88,6 +88,9 @@ impl Toolbox {
             let variables = delegation::Script::variables(&kit, id, open.id);
             desk.env.extend(variables.map_err(|error| error.to_string())?);
         }
+        desk.reads = Arc::new(Reads::at(site.folder.join("reads").join(id.as_str())));
+        desk.reads_project =
+            agent.ancestors().iter().chain([id]).any(|id| reads_project(&kit, project, id));
         let desk = Arc::new(desk);
         let is_in_chat = project.chat_above(id).is_some();
         Ok(Self { desk, id: id.clone(), is_in_chat, workspace: site.kind, kit, tools, schemas })
@@ -118,15 +121,36 @@ impl Toolbox {
 
     /// One intent for each call of the reply.
     pub fn intents(&self, reply: &Reply, keep: &mut Keep<'_>) -> Vec<Intent> {
+        let mut has_acted = false;
         let intent = |(index, call): (usize, &ToolCall)| {
             // Elsewhere, blank arguments mean none; here they mean that the limit came first.
             let is_cut = reply.truncated
                 && index + 1 == reply.calls.len()
                 && call.arguments.trim().is_empty();
             let intent = if is_cut { Err(CUT_OFF.into()) } else { self.intent(call, keep) };
-            intent.unwrap_or_else(|reason| Intent::Invalid { reason })
+            let objection = match &intent {
+                Ok(Intent::Act(act)) if !act.tool.is_read_only() && !act.tool.is_for_tasks() => {
+                    self.objection(&act.tool, call, std::mem::replace(&mut has_acted, true))
+                }
+                _ => None,
+            };
+            objection.map_or(intent, Err).unwrap_or_else(|reason| Intent::Invalid { reason })
         };
         reply.calls.iter().enumerate().map(intent).collect()
+    }
+
+    /// Why a call that changes something is refused before anyone is asked about it. An earlier call
+    /// of the same reply may change the files.
+    fn objection(&self, tool: &ToolName, call: &ToolCall, follows_change: bool) -> Option<String> {
+        if !matches!(tool.builtin(), Some(Tool::FileWrite | Tool::FilePatch)) {
+            return self.desk.objection_to_mask(&call.arguments);
+        }
+        match self.chore(tool, call) {
+            Ok(Chore::Action(Action::Patch(patch))) if !follows_change => {
+                patch.objection(&self.desk)
+            }
+            _ => None,
+        }
     }
 
     fn intent(&self, call: &ToolCall, keep: &mut Keep<'_>) -> Result<Intent, String> {
@@ -256,12 +280,13 @@ impl Toolbox {
             }
             _ => None,
         };
-        let touches = match action {
+        let (exposure, facts) = action.and_then(|action| action.exposure(&self.desk)).unzip();
+        let touches = facts.unwrap_or_else(|| match action {
             Some(action) if self.is_in_chat => action.touches_in_chat(&self.desk),
             Some(action) => action.touches(&self.desk),
             None => Touches::Unknown,
-        };
-        Ok(Act { tool: tool.clone(), workspace: self.workspace, escape, touches })
+        });
+        Ok(Act { tool: tool.clone(), workspace: self.workspace, escape, touches, exposure })
     }
 
     /// The work of a call that passed the gate as `cleared`, if it is still the same act.
@@ -272,6 +297,20 @@ impl Toolbox {
             false => Err("What this call would touch has changed since it was made, so it did not run. Make it again.".into()),
         }
     }
+}
+
+/// Whether the agent has a tool that can show it the user's files.
+fn reads_project(kit: &Kit, project: &Project, id: &AgentId) -> bool {
+    let (Some(agent), Ok(member)) = (project.agent(id.as_str()), kit.member(id)) else {
+        return false;
+    };
+    let may_use = |tool: ToolName| agent.may_use(id, &tool, &kit.spec);
+    let has_files = id.task().is_some()
+        || member.entry.workspace != volery_spec::Workspace::Private
+        || !(member.entry.mounts.is_empty() && kit.spec.backend.docker.mounts.is_empty());
+    let readers = [Tool::FileRead, Tool::Grep, Tool::Shell].map(ToolName::from).into_iter();
+    may_use(Tool::KbSearch.into())
+        || has_files && readers.chain(kit.spec.pack_tools().map(|it| it.tool_name())).any(may_use)
 }
 
 /// The intent of a call that only changes the project's state. Any other is given back.

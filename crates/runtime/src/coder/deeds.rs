@@ -42,7 +42,13 @@ pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) ->
         }
         _ => false,
     };
-    Act { tool, workspace, escape: (!is_free).then_some(Escape::Unsandboxed), touches }
+    Act {
+        tool,
+        workspace,
+        escape: (!is_free).then_some(Escape::Unsandboxed),
+        touches,
+        exposure: None,
+    }
 }
 
 fn steers_git(paths: &[PathBuf], desk: &Desk) -> bool {

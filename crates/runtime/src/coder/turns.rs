@@ -82,8 +82,13 @@ impl Turns {
             (self.mail.clone(), key.clone(), has_objective(&signals), seat.clone());
         let tell =
             move |tiding| drop(mail.send(Mail::Coder(Box::new((from.0.clone(), from.1, tiding)))));
+        let desk = place.as_ref().map(|(_, desk)| Arc::new(desk.clone()));
         self.tasks.spawn(async move {
             let work = async {
+                // What its tools print is masked on its way into the journal.
+                if let Some(desk) = desk {
+                    desk.learn_secrets(false).await;
+                }
                 let mut latest = own_seat.lock().await;
                 let (mut launch, tree, desk) = launch?;
                 let pane: Option<Pane> = pane

@@ -1,7 +1,7 @@
 //! Weighs the three lists and the defaults against one call.
 
 use super::patterns::Fit;
-use super::{Act, Permissions, Place, Redirect, Rule, Ruling, Touches};
+use super::{Act, Exposure, Permissions, Place, Redirect, Rule, Ruling, Touches};
 use crate::{Spec, Tool, ToolName, ToolPattern, Workspace};
 
 impl Spec {
@@ -36,7 +36,19 @@ impl Spec {
         match (narrow.is_empty(), asks) {
             (false, _) => Ruling::Ask { rule: Some(narrow.join("; ")), might_be_denied },
             (true, true) => Ruling::Ask { rule: None, might_be_denied },
-            (true, false) => Ruling::Run,
+            (true, false) => match act.exposure {
+                Some(exposure)
+                    if !permissions.ask.as_ref().is_some_and(Vec::is_empty)
+                        && !permissions.allows(act) =>
+                {
+                    let rule = match exposure {
+                        Exposure::SecretFile => "a secret file, whose secrets are masked",
+                        Exposure::NewHost => "a new host, from an agent that can read the project",
+                    };
+                    Ruling::Ask { rule: Some(rule.into()), might_be_denied }
+                }
+                _ => Ruling::Run,
+            },
         }
     }
 

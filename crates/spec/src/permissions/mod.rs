@@ -44,6 +44,30 @@ pub struct Act {
     pub escape: Option<Escape>,
     #[serde(default, skip_serializing_if = "Touches::is_unknown")]
     pub touches: Touches,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
+}
+
+/// How a call that changes nothing could give the user's data away.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exposure {
+    /// It reads a secret file.
+    SecretFile,
+    /// It is a web request by an agent that can read the project, to a host that no setting names.
+    NewHost,
+}
+
+impl Act {
+    /// A call that stays in the sandbox, and of which nothing more is known.
+    pub fn new(tool: ToolName, workspace: Workspace) -> Self {
+        Self { tool, workspace, escape: None, touches: Touches::Unknown, exposure: None }
+    }
+
+    /// The host that a person's consent to this call opens.
+    pub fn new_host(&self) -> Option<String> {
+        self.touches.site().filter(|_| self.exposure == Some(Exposure::NewHost))
+    }
 }
 
 /// How a call leaves the sandbox.

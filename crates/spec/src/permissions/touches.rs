@@ -18,6 +18,13 @@ pub enum Touches {
 }
 
 impl Touches {
+    /// A host as people think of it: the same with `www.`, and over HTTP or HTTPS.
+    pub fn site(&self) -> Option<String> {
+        let Self::Host { name, port } = self else { return None };
+        let name = name.strip_prefix("www.").filter(|rest| rest.contains('.')).unwrap_or(name);
+        Some(if matches!(port, 80 | 443) { name.into() } else { format!("{name}:{port}") })
+    }
+
     pub(super) fn is_unknown(&self) -> bool {
         *self == Self::Unknown
     }

@@ -82,6 +82,16 @@ impl<'a> Roots<'a> {
         self.layout.locate(&self.desk.workspace).unwrap_or_else(|_| self.desk.workspace.clone())
     }
 
+    /// Whether the path leads to one of the user's secret files, or is a symlink with such a name.
+    pub(crate) fn is_secret(&self, path: &Path) -> bool {
+        let entry = || Some(self.locate(path.parent()?).ok()?.join(path.file_name()?));
+        self.locate(path).is_ok_and(|real| {
+            self.may_read(&real)
+                && (self.desk.is_users_secret(&real)
+                    || entry().is_some_and(|it| it != real && self.desk.is_users_secret(&it)))
+        })
+    }
+
     pub(crate) fn may_read(&self, real: &Path) -> bool {
         self.layout.access(real).is_some_and(|access| access != Access::Hidden)
     }

@@ -99,7 +99,7 @@ impl Patch {
     }
 
     /// Why it would replace something unseen if it ran now. Nobody need be asked about such a call.
-    pub(crate) fn objection(&self, desk: &Desk) -> Option<String> {
+    pub fn objection(&self, desk: &Desk) -> Option<String> {
         let [Operation::Add { path, .. }, ..] = &self.operations[..] else { return None };
         desk.has_users_files().then_some(())?;
         let real = Roots::new(desk, &desk.basic_view()).ok()?.writable(path).ok()?;

@@ -45,7 +45,7 @@ impl Shell {
     async fn run_to_end(self, desk: &Arc<Desk>) -> Result<(Ending, String), String> {
         let command = Command {
             script: self.command,
-            cwd: desk.start().join(self.cwd.unwrap_or_default()),
+            cwd: desk.start().join(desk.expanded(self.cwd.unwrap_or_default().as_ref())),
             network: if self.network { Network::On } else { desk.network },
             keep_bytes: KEPT_BYTES + desk.secrets.margin(),
             ..desk.command(self.timeout).await?

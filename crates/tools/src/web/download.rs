@@ -14,7 +14,7 @@ use reqwest::{Client, Method, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 use volery_spec::text::root_cause;
-use volery_spec::{Act, HttpMethod, Ruling, Tool, Workspace};
+use volery_spec::{Act, Exposure, HttpMethod, Ruling, Tool, Workspace};
 
 use super::address::{is_listed, is_public};
 use crate::{Desk, touches};
@@ -65,7 +65,7 @@ impl<'a> Download<'a> {
     }
 
     pub(super) async fn run(mut self) -> Result<Document, String> {
-        let (origin, mut was_secure) = (self.url.origin(), false);
+        let (first, mut was_secure) = (self.url.clone(), false);
         for _ in 0..=MAX_REDIRECTS {
             let url = self.url.clone();
             let response = self.request(was_secure).await.map_err(|why| format!("{url}: {why}"))?;
@@ -86,21 +86,23 @@ impl<'a> Download<'a> {
             let next = url.join(&String::from_utf8_lossy(location.as_bytes()));
             self.url = next.map_err(|error| refused(error.to_string()))?;
             super::check_form(&self.url).map_err(refused)?;
-            if self.url.origin() != origin {
-                self.check_rules().map_err(refused)?;
+            if self.url.origin() != first.origin() {
+                self.check_rules(&first).map_err(refused)?;
             }
         }
         Err(format!("{}: more than {MAX_REDIRECTS} redirects", self.url))
     }
 
     /// Nobody can be asked in the middle of a call. Consent to the tool as such carries over to a
-    /// GET, but not to a host that a rule names, nor to sending the body to another.
-    fn check_rules(&self) -> Result<(), String> {
+    /// GET, but not to a host that asks of itself, nor to sending the body to another.
+    fn check_rules(&self, first: &Url) -> Result<(), String> {
         let (tool, touches) = (self.tool.into(), touches::host(&self.url));
-        let act = Act { tool, workspace: Workspace::Private, escape: None, touches };
+        let is_new = self.desk.reads_project && touches.site() != touches::host(first).site();
+        let exposure = is_new.then_some(Exposure::NewHost);
+        let act = Act { touches, exposure, ..Act::new(tool, Workspace::Private) };
         match self.desk.spec.judge(&act) {
             Ruling::Run => Ok(()),
-            Ruling::Ask { rule: None, .. } if self.method == HttpMethod::Get => Ok(()),
+            Ruling::Ask { rule: None, .. } if self.method == HttpMethod::Get && !is_new => Ok(()),
             Ruling::Ask { .. } => Err(format!("{} needs approval, so call it yourself", self.url)),
             Ruling::Deny(reason) => Err(reason),
         }

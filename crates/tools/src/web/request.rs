@@ -30,6 +30,12 @@ fn base_of(settings: &HttpTool) -> Option<Url> {
 }
 
 impl Request {
+    /// Whether it goes to another origin than that of `base_url`.
+    pub(crate) fn leaves_base(&self, desk: &Desk) -> bool {
+        let base = settings(desk).ok().and_then(base_of).map(|url| url.origin());
+        self.target(desk).is_ok_and(|url| Some(url.origin()) != base)
+    }
+
     pub(crate) fn target(&self, desk: &Desk) -> Result<Url, String> {
         let url = match (Url::parse(&self.url), &settings(desk)?.base_url) {
             // Appended, where a browser would replace the base's last folders.

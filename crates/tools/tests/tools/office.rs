@@ -100,6 +100,7 @@ pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
         kind: volery_spec::Workspace::Private,
         project: root.join("project"),
         reads: Arc::new(volery_tools::Reads::at(root.join("state/agents/ada/reads"))),
+        reads_project: false,
         home: root.join("state/agents/ada/home"),
         temp: root.join("state/agents/ada/tmp"),
         guard: volery_sandbox::Guard::new(root.join("state")),

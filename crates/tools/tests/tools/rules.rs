@@ -32,7 +32,8 @@ fn ruled(permissions: Value) -> Office {
 
 fn judge(office: &Office, tool: Tool, arguments: Value, escape: Option<Escape>) -> Ruling {
     let touches = action(tool, &arguments).touches(&office.desk);
-    let act = Act { tool: tool.into(), workspace: Workspace::Project, escape, touches };
+    let act =
+        Act { tool: tool.into(), workspace: Workspace::Project, escape, touches, exposure: None };
     // As it comes back from the journal.
     office.desk.spec.judge(&serde_json::from_value(json!(act)).unwrap())
 }
@@ -54,7 +55,7 @@ fn expect_of_commands(office: &Office, expected: &str, commands: &[&str]) {
 }
 
 fn blind(office: &Office, tool: impl Into<ToolName>, workspace: Workspace) -> Ruling {
-    let act = Act { tool: tool.into(), workspace, escape: None, touches: Touches::Unknown };
+    let act = Act::new(tool.into(), workspace);
     office.desk.spec.judge(&act)
 }
 
@@ -313,7 +314,7 @@ fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
     let office = Office::new();
     let scopes = |tool: Tool, arguments: Value| {
         let touches = action(tool, &arguments).touches_in_chat(&office.desk);
-        let act = Act { tool: tool.into(), workspace: Workspace::Project, escape: None, touches };
+        let act = Act { touches, ..Act::new(tool.into(), Workspace::Project) };
         act.scopes(false).iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     };
     for (command, expected) in [

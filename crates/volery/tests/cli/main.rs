@@ -61,6 +61,7 @@ mod replay;
 mod replay_config;
 mod rules;
 mod sandbox;
+mod secrets;
 mod serve;
 mod serve_hosting;
 mod serve_scripts;

@@ -36,7 +36,7 @@ pub(super) struct Blueprint {
 impl Blueprint {
     pub fn for_agent(kit: &Kit, project: &Project, id: &AgentId) -> Result<Self, String> {
         // A pull or a merge may have changed the setup's scripts since the host started.
-        crate::trust::check_pinned(&kit.dir, &kit.spec, "worktree.")
+        crate::trust::check_pinned(&kit.dir, &kit.pinned, "worktree.")
             .map_err(|it| it.to_string())?;
         let Some(task) = project.task_of(id) else {
             let place = kit.dir.agent_worktree(id.base().as_str());

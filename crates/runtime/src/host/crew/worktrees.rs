@@ -23,6 +23,7 @@ impl Crew {
         let baseline = task.and_then(|task| Baseline::of(&self.kit, project, task));
         let has_worktree = task.is_none_or(|task| task.order.worktree);
         let blueprint = has_worktree.then(|| Blueprint::for_agent(&self.kit, project, agent));
+        let kit = self.kit.clone();
         let work = async move {
             if let Some(baseline) = baseline {
                 let taken = off_thread(move || baseline.take()).await;
@@ -30,6 +31,10 @@ impl Crew {
             }
             let Some(blueprint) = blueprint else { return Ok(None) };
             let made = async { blueprint?.make().await }.await;
+            if made.is_err() {
+                // The error has the setup's output, and a setup often reads the checkout's `.env`.
+                let _ = tokio::task::spawn_blocking(move || kit.secrets.scan(&kit.project)).await;
+            }
             made.map(Some).map_err(|why| format!("its worktree could not be made: {why}"))
         };
         self.spawn(agent, work, move |agent, tree| Finished::Prepared {
