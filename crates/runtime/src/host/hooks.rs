@@ -146,7 +146,7 @@ fn variables(
     ledger: &Ledger,
     event: HookEvent,
     occasion: &Occasion<'_>,
-) -> Result<[(&'static str, String); 15], Error> {
+) -> Result<[(&'static str, String); 16], Error> {
     let (project, journal) = (ledger.project(), ledger.journal());
     let task = occasion.task.and_then(|id| project.task(id));
     let team = occasion.team.or(task.and_then(|task| task.order.team.as_ref()));
@@ -168,6 +168,7 @@ fn variables(
         }
         (None, team) => (team.map(|_| TaskStatus::Running.to_string()), None, None),
     };
+    let verdict = task.map(|task| serde_json::json!(task.progress.verdict));
     fn shown(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
@@ -186,6 +187,7 @@ fn variables(
         ("DURATION_MS", shown(start.zip(end).map(|(start, end)| end.since(start)))),
         ("PROJECT", ledger.dir().name().into()),
         ("SUMMARY", text(occasion.summary.as_ref())?),
+        ("VERDICT", verdict.as_ref().and_then(|it| it.as_str()).unwrap_or_default().into()),
         ("REASON", if event == HookEvent::Attention { occasion.reason } else { "" }.into()),
     ])
 }

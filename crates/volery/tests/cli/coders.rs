@@ -95,7 +95,7 @@ fn rules_answer_and_a_steer_is_acknowledged(cli: Cli) {
     steer.exits(0);
     assert_eq!(project.file("kept.txt").as_deref(), Some(""));
 
-    request.say("Three owls.");
+    request.complete("Three owls.", &project.server);
     assert_eq!(project.outcome(0, &task)["summary"], "Three owls.");
     let events = project.column(&["events"], "type");
     assert_eq!(events.iter().filter(|kind| *kind == "coder.heard").count(), 2);
@@ -118,7 +118,7 @@ fn a_killed_host_resumes_the_conversation_and_keeps_the_approval(cli: Cli) {
     assert_eq!(request.text().matches("Log the heron.").count(), 1);
     has(&request.news(), "The user has allowed it");
     request.shell("echo once >> log");
-    project.server.next_about(cli, "was broken off").say("Logged.");
+    project.server.next_about(cli, "was broken off").complete("Logged.", &project.server);
     waiting.exits(0);
     assert_eq!(project.file("log").as_deref(), Some("once\n"));
 }
@@ -133,7 +133,7 @@ fn edits_are_free_only_within_the_worktree(cli: Cli) {
     project.outcome(3, &task);
     has(&project.json(&["approvals"])[0]["arguments"].to_string(), "outside.txt");
     project.exits(0, &["approvals", "deny", "1"]);
-    project.server.next_of(cli).say("Added.");
+    project.server.next_of(cli).complete("Added.", &project.server);
 
     assert_eq!(project.outcome(0, &task)["files_changed"], json!(["birds.txt"]));
     assert_eq!([project.file("birds.txt"), project.file("outside.txt")], [None, None]);
@@ -157,7 +157,7 @@ fn pitfall_18_spend_stops_a_turn_that_is_still_running(cli: Cli) {
     project.exits(0, &["task", "resume"]);
     let request = project.server.next_about(cli, "was broken off");
     has(&request.text(), "Go on for ever.");
-    request.say("Stopped.");
+    request.complete("Stopped.", &project.server);
     project.outcome(0, &task);
 }
 
@@ -214,7 +214,7 @@ fn a_cli_that_is_killed_is_resumed() {
     project.server.next_of(Claude).shell("echo once >> log; kill -9 $PPID");
     let request = project.server.next_about(Claude, "was broken off");
     has(&request.text(), "Be careful.");
-    request.say("Recovered.");
+    request.complete("Recovered.", &project.server);
     assert_eq!(project.outcome(0, &task)["summary"], "Recovered.");
     assert_eq!(project.file("log").as_deref(), Some("once\n"));
 }
@@ -228,7 +228,7 @@ fn a_config_that_a_cli_changes_waits_for_a_person() {
         .server
         .next_of(Codex)
         .shell("echo 'adapters: { codex: { permissions: bypass } }' >> volery.yaml");
-    project.server.next_of(Codex).say("Done.");
+    project.server.next_of(Codex).complete("Done.", &project.server);
     project.outcome(0, &task);
     has(project.column(&["approvals"], "diff")[0].as_str().unwrap(), "+    permissions: bypass");
     let next = project.hand_over("Again.", &["--agent", "codex"]);
@@ -251,7 +251,10 @@ strategies:
         json!({"tasks": [{"objective": "Count the east wood.", "position": "worker"}]}),
     );
     project.server.next_of(Claude).volery("wait", json!({"kind": "team"}));
-    project.server.next_about(Codex, "Count the east wood.").say("Four owls.");
+    project
+        .server
+        .next_about(Codex, "Count the east wood.")
+        .complete("Four owls.", &project.server);
     let request = project.server.next_of(Claude);
     has(&request.news(), "Four owls.");
     request.volery("report_task_event", report("completed", "Four in all."));

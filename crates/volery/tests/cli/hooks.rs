@@ -59,7 +59,7 @@ fn each_event_runs_its_hook() {
 #[test]
 fn values_arrive_as_text_and_keys_do_not() {
     let (project, mut heard) = hooked(
-        r#"echo "<$CUEKIT_OBJECTIVE|$CUEKIT_PROJECT_ID|$CUEKIT_AGENT_KIND|$MODEL_KEY>" > "$HEARD""#,
+        r#"echo "<$CUEKIT_OBJECTIVE|$CUEKIT_PROJECT_ID|$CUEKIT_AGENT_KIND|$MODEL_KEY$VOLERY_VERDICT>" > "$HEARD""#,
     );
     let objective = r#"echo ok # $(touch x) `touch x` "; touch x; " '; touch x; '"#;
     let task = project.hand_over(objective, &["--agent", "sh"]);
@@ -70,6 +70,14 @@ fn values_arrive_as_text_and_keys_do_not() {
     ]);
     project.outcome(0, &task);
     assert_eq!(project.file("x"), None);
+
+    let review = ": ; volery task report --type completed --verdict request_changes -m No";
+    let engine =
+        "adapters: { sh: { protocol: command, command: sh, args: [-c, 'eval \"$(grep ^:)\"'] } }";
+    let yaml = project.file("volery.yaml").unwrap().replace(SH, engine);
+    project.write("volery.yaml", &yaml);
+    project.hand_over(review, &["--agent", "sh", "--role", "reviewer"]);
+    heard.wait_for("|sh|request_changes>");
 }
 
 #[test]
