@@ -147,7 +147,9 @@ impl Local {
     fn probed(self) -> Result<Self, String> {
         // A thread of its own, because the caller may or may not be inside a runtime.
         let outcome = std::thread::scope(|scope| scope.spawn(|| self.probe()).join());
-        outcome.map_err(|_| "the probe panicked")?.map_err(|error| error.to_string())?;
+        outcome
+            .map_err(|_| "the probe panicked")?
+            .map_err(|error| error.to_string().trim_end_matches('.').to_owned())?;
         Ok(self)
     }
 

@@ -22,7 +22,7 @@ impl Masks {
             None => Ok(Self::default()),
             Some((_, path)) => Err(io::Error::other(format!(
                 "a rule under `deny` covers {path}, and only bubblewrap can keep a coding CLI \
-                 from it, but {why}. {} Or move it away, or put the rule under `ask`",
+                 from it. That does not work here: {why}. {} Or move it away, or put the rule under `ask`",
                 crate::bubblewrap_remedy()
             ))),
         }

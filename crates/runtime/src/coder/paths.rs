@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use volery_coders::PathRules;
 use volery_sandbox::{Denied, Masks};
-use volery_spec::secret_files::{PERHAPS_SECRET, SECRET};
 use volery_spec::{PathGlob, Tool};
 use volery_tools::Desk;
 
@@ -20,14 +19,15 @@ fn look(desk: &Desk) -> std::io::Result<PathRules> {
     // From a worktree, a CLI can reach the checkout too.
     denied.workspaces.push(desk.project.clone());
     let texts = |globs: &[PathGlob]| globs.iter().map(|glob| glob.as_str().to_owned()).collect();
-    let secrets = SECRET.iter().chain(PERHAPS_SECRET).map(|name| format!("/**/{name}"));
+    let secret_names = secret_names(desk);
+    let secrets = secret_names.iter().map(|name| format!("/**/{name}"));
     let asking = permissions.asking_paths(Tool::FileRead).map(|glob| glob.as_str().to_owned());
     Ok(PathRules {
         masks: Masks::of(&denied, &desk.basic_view())?,
         unreadable: texts(&denied.unreadable),
         unwritable: texts(&denied.unwritable),
         asking: asking.chain(secrets).collect(),
-        secret_names: secret_names(desk),
+        secret_names,
     })
 }
 

@@ -70,6 +70,12 @@ struct Entry {
     real: PathBuf,
 }
 
+/// Some file systems take a name in any case.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let mut parts = path.iter();
+    folder.iter().all(|own| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(own)))
+}
+
 impl Holes {
     /// `None` if there are none. The spares are made in `scratch`.
     pub fn of(layout: &Layout, scratch: &Path) -> io::Result<Option<Self>> {
@@ -135,11 +141,13 @@ impl Holes {
 
     /// Whether the command may write this path, and Landlock may not know that.
     fn is_ours(&self, real: &Path) -> bool {
-        self.folders.iter().any(|it| real.starts_with(it)) && self.layout.is_writable(real)
+        self.folders.iter().any(|it| real.starts_with(it))
+            && self.layout.is_writable(real)
+            && !self.paths.iter().any(|hole| is_within(real, hole) && !real.starts_with(hole))
     }
 
     fn is_above_a_hole(&self, real: &Path) -> bool {
-        self.paths.iter().any(|hole| hole.starts_with(real))
+        self.paths.iter().any(|hole| is_within(hole, real))
     }
 
     fn locate(caller: &Caller, (folder, address): (u64, u64)) -> Option<Entry> {
@@ -170,14 +178,16 @@ impl Holes {
         let path = caller.path(at.1).ok()?;
         match caller.open_path(at.0, &path, flags & OFlags::NOFOLLOW) {
             Ok(found) => {
-                if !self.is_ours(&place_of(&found).ok()?) {
+                let stat = rustix::fs::fstat(&found).ok()?;
+                // A file that has been removed no longer has the name of its hole.
+                if stat.st_nlink == 0 || !self.is_ours(&place_of(&found).ok()?) {
                     return None;
                 }
                 if flags.contains(OFlags::CREATE | OFlags::EXCL) {
                     return Some(Err(Errno::EXIST));
                 }
                 // Opening a FIFO waits for its other end, which the broker would have to open too.
-                let kind = FileType::from_raw_mode(rustix::fs::fstat(&found).ok()?.st_mode);
+                let kind = FileType::from_raw_mode(stat.st_mode);
                 match kind {
                     _ if flags.contains(OFlags::TMPFILE) => Some(Err(Errno::OPNOTSUPP)),
                     FileType::RegularFile | FileType::Directory => {

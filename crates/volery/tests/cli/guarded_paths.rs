@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 use volery_testkit::coders::Cli;
-use volery_testkit::have;
+use volery_testkit::{have, program};
 
 use crate::harness::*;
 use crate::task_branches::git;
@@ -146,6 +146,47 @@ fn a_command_adapter_is_held_to_path_rules_too() {
         let task = project.hand_over("Show it.", &["--agent", "show"]);
         assert_eq!(project.outcome(0, &task)["summary"], "as it was");
     }
+}
+
+#[test]
+fn a_program_in_a_pane_is_held_to_path_rules_too() {
+    let Some((project, mut heard)) = crate::panes::project("tmux") else { return };
+    let written = project.file("volery.yaml").unwrap();
+    project.write("volery.yaml", &(written + "permissions: { deny: [{ path: plans.txt }] }\n"));
+    project.write("plans.txt", SECRET);
+    if have_sandbox("bubblewrap") {
+        let task = project.hand_over("Show it.", &["--agent", "echo"]);
+        heard.wait_for("started");
+        project.exits(0, &["task", "steer", &task, "run:cat plans.txt &> \"$HEARD\":end"]);
+        heard.wait_for("plans.txt: Permission denied");
+    }
+}
+
+#[test]
+fn without_bubblewrap_there_is_a_notice_and_no_cli_starts_beside_a_denied_file() {
+    let Some(bwrap) = program("bwrap").filter(|_| have_sandbox("bubblewrap")) else { return };
+    if !have_sandbox("landlock") {
+        return;
+    }
+    let adapter = "adapters: { show: { protocol: command, command: cat, args: [plans.txt] } }";
+    let rules = "permissions: { deny: [{ path: plans.txt }] }";
+    let project = Project::new(&format!("{SOLO}\n{adapter}\n{rules}"));
+    project.write("plans.txt", SECRET);
+    let real = bwrap.canonicalize().unwrap();
+    let broken = ["--dev-bind", "/", "/", "--ro-bind", "/bin/false", real.to_str().unwrap()];
+    let spawn = |args: &[&str]| {
+        let args = [&broken[..], &[env!("CARGO_BIN_EXE_volery")], args].concat();
+        Process::spawn(&mut project.command_of(bwrap.clone(), &args))
+    };
+    let run = spawn(&["run"]);
+    project.server.next().say("Done.");
+    let said = run.exits(0).stderr;
+    assert_eq!(said.matches("Commands run under Landlock").count(), 1, "{said}");
+    has(&said, "Ubuntu 24.04");
+
+    let said = spawn(&["task", "submit", "Show it.", "--agent", "show", "--wait"]).exits(1).stdout;
+    has(&said, "root/plans.txt");
+    lacks(&said, SECRET);
 }
 
 #[test]
