@@ -102,7 +102,7 @@ fn what_a_command_prints_of_a_secret_file_reaches_no_model_journal_or_export() {
 fn a_literal_secret_works_and_is_never_shown_or_stored() {
     let mut project = Project::new(&format!(
         "agents: {{ solo: {{ tools: [shell.exec], env: {{ DB_PASSWORD: {PASSWORD}, MODE: '${{MODE}}' }} }} }}
-adapters: {{ sh: {{ protocol: command, command: sh, args: [-c, 'echo \"$1\" > given', --token, {PASSWORD}-2] }} }}
+adapters: {{ sh: {{ protocol: command, command: sh, args: [-c, 'echo \"$1\" > given; echo Done.', --token, {PASSWORD}-2] }} }}
 hooks: {{ on_task_complete: {{ command: 'API_TOKEN={PASSWORD}-3 printenv API_TOKEN > \"$HEARD\"' }} }}"
     ));
     project.env.push(("MODE", "development".into()));
