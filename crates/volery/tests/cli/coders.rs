@@ -162,6 +162,24 @@ fn pitfall_18_spend_stops_a_turn_that_is_still_running(cli: Cli) {
 }
 
 #[test]
+fn a_preset_gives_a_price_to_a_clis_model_that_has_none() {
+    let preset = "codex: { provider: openai, model: mock, price: { input: 0, output: 0 } }";
+    for (presets, is_free) in [("", false), (preset, true)] {
+        let yaml = format!("backend: {{ runner: {{ models: {{ presets: {{ {presets} }} }} }} }}");
+        let Some(project) = Project::with_clis(&yaml) else { return };
+        let cli = Codex;
+        let task = project.hand_over("Count.", &["--agent", cli.kind()]);
+        let request = project.server.next_of(cli);
+        request.complete("Stopped.", &project.server);
+        project.outcome(0, &task);
+        let usage = &project.json(&["status"])[0]["usage"];
+        assert_eq!((usage["usd"] == 0.0, &usage["unpriced"]), (is_free, &json!(null)), "{usage}");
+        let told = project.exits(0, &["events"]).stdout.contains("openai's dearest rate");
+        assert_eq!(told, !is_free);
+    }
+}
+
+#[test]
 fn a_model_coordinator_works_with_claude_code_and_codex() {
     let team = "
 agents:

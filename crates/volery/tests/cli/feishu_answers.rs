@@ -111,8 +111,7 @@ fn a_configuration_that_is_allowed_in_chat_applies() {
 
 #[test]
 fn an_approval_that_holds_a_secret_is_not_shown_in_chat() {
-    let team = "agents: { pm: { workspace: project, tools: [shell.exec], env: { DB_PASSWORD: wren1, MODE: old } } }";
-    let scene = Scene::new(team, &format!("{LISTED}, outbound: {{ defaultReceiveId: oc_a }}"));
+    let scene = Scene::new(TEAM, &format!("{LISTED}, outbound: {{ defaultReceiveId: oc_a }}"));
     let (models, _served) = (&scene.project.server, scene.serve());
     let is_withheld = |secret: &str| {
         let [_, shown] = scene.next();
@@ -122,11 +121,12 @@ fn an_approval_that_holds_a_secret_is_not_shown_in_chat() {
     };
     scene.feishu.say("oc_a", "ou_ann", "Go");
     let token = format!("ghp_{}", "aB3".repeat(12));
-    models.next().calls([shell(&format!("sed -i 's/MODE: old/MODE: new/' volery.yaml # {token}"))]);
+    models.next().calls([shell(&format!("echo 'task: Use {token}' >> volery.yaml"))]);
     is_withheld(&token);
     scene.project.exits(0, &["approvals", "allow", "1"]);
     let _thinking = models.next();
     let _ = scene.project.spawn(&["init", "volery.yaml"]).stderr.whole();
-    is_withheld("wren1");
-    has(scene.project.column(&["approvals"], "diff")[0].as_str().unwrap(), "wren1");
+    let [_, shown] = scene.next();
+    has(&shown, "Approval 2");
+    lacks(&shown, &token);
 }

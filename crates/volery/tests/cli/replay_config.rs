@@ -70,7 +70,10 @@ fn a_change_that_alters_a_decision_first_or_nothing_is_reported_so() {
 
     let server = "mcp_servers: { birds: { command: touch, args: [started] } }";
     let result = tried(&project, 0, &format!("limits: {{ usd: 11 }}\n{server}"));
-    assert_eq!(result["config"]["changed"], json!(["mcp_servers", "limits.usd"]));
+    assert_eq!(
+        result["config"]["changed"],
+        json!(["mcp_servers", "limits.usd", "limits.require_prices"])
+    );
     assert_eq!(result["config"]["requests_compared"], 4);
     has(
         &project.exits(0, &["replay", "--config", "other.yaml"]).stdout,

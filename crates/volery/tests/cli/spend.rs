@@ -52,11 +52,11 @@ backend: {{ runner: {{ models: {{ presets: {{ main: {{ model: claude-wren-9, {pr
         "{paused}"
     );
     // 2000 × 15 + 1000 × 75 millionths a call.
-    assert_eq!((calls.load(Ordering::SeqCst), &usage(&project)["usd"]), (8, &json!(0.84)));
+    assert_eq!((calls.load(Ordering::SeqCst), &usage(&project)["usd"]), (9, &json!(0.945)));
 
     project.configure(&team("price: { input: 3, output: 15 }"));
     lacks(&project.exits(3, &["run"]).stderr, "dearest");
-    assert!((12..=15).contains(&calls.load(Ordering::SeqCst)), "{calls:?}");
+    assert!((10..=11).contains(&calls.load(Ordering::SeqCst)), "{calls:?}");
 }
 
 #[test]

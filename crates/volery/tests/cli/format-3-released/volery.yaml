@@ -1,7 +1,7 @@
-# journal.sql is this team's journal as release 0.2.0 wrote it. A chat has a tool allowed for the whole
-# chat. A team's worker completed with no report, and its reviewer gave no verdict. The work for one
-# Feishu chat failed, that for a second began with a hand-over and waits for an approval, and the first
-# has written again. The configuration holds literal `env` values.
+# journal.sql is this team's journal as the code of release 0.2.0 wrote it. A chat has a tool allowed
+# for the whole chat. A team's worker completed with no report, and its reviewer gave no verdict. The
+# work for one Feishu chat failed, that for a second began with a hand-over and waits for an approval,
+# and the first has written again. The configuration holds literal `env` values.
 # Neither file may change: they stand for the state that users already have.
 name: team
 task: Count the birds.
