@@ -28,6 +28,7 @@ for_both!(
     rules_answer_and_a_steer_is_acknowledged,
     a_killed_host_resumes_the_conversation_and_keeps_the_approval,
     edits_are_free_only_within_the_worktree,
+    an_error_or_a_written_call_as_its_final_text_is_no_answer,
     a_turn_with_no_report_is_reminded_in_the_same_conversation,
     pitfall_18_spend_stops_a_turn_that_is_still_running
 );
@@ -78,6 +79,21 @@ fn a_turn_with_no_report_is_reminded_in_the_same_conversation(cli: Cli) {
     }
     let status = project.outcome(3, &task);
     assert_eq!([&status["status"], &status["summary"]], ["blocked", "I could not finish."]);
+}
+
+fn an_error_or_a_written_call_as_its_final_text_is_no_answer(cli: Cli) {
+    let yaml = format!(
+        "agents: {{ solo: {{ agent_kind: {} }} }}
+scheduler: {{ no_effect_nudge: {{ initial_delay_ms: 1 }} }}",
+        cli.kind()
+    );
+    let Some(project) = Project::with_clis(&yaml) else { return };
+    let run = project.spawn(&["run"]);
+    project.server.next_of(cli).say(r#"<tool_call>{"name": "shell", "arguments": {}}</tool_call>"#);
+    project.server.next_about(cli, "written as text").say("API Error: 529 Overloaded");
+    let ended = run.exits(1);
+    has(&ended.stderr, "529 Overloaded");
+    assert_eq!(ended.stdout, "");
 }
 
 fn rules_answer_and_a_steer_is_acknowledged(cli: Cli) {
@@ -248,6 +264,8 @@ fn a_config_that_a_cli_changes_waits_for_a_person() {
         .shell("echo 'adapters: { codex: { permissions: bypass } }' >> volery.yaml");
     project.server.next_of(Codex).complete("Done.", &project.server);
     project.outcome(0, &task);
+    // The files are looked at when its turn ends, which is after its report.
+    project.await_event("approval.requested");
     has(project.column(&["approvals"], "diff")[0].as_str().unwrap(), "+    permissions: bypass");
     let next = project.hand_over("Again.", &["--agent", "codex"]);
     assert_eq!(project.json(&["task", "status", &next])[0]["permissions"], "prompt");
