@@ -6,33 +6,28 @@ genai-prices has and its crate, which is released less often, does not.
     packaging/prices.py PATH/TO/THE/CRATE/data/prices.json
 """
 
-import dataclasses
 import importlib
 import json
 import sys
+from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 VENDORS = ["anthropic", "aws", "deepseek", "google", "openai", "x-ai"]
 KEPT = ["id", "match", "context_window", "prices", "price_variants"]
 
 
-def plain(value: Any) -> Any:
-    """The form that the package's own data files have."""
+def plain(value: object) -> object:
+    """For `json.dumps`: the form that the package's own data files have."""
     if isinstance(value, Decimal):
         return float(value)
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    if hasattr(value, "isoformat"):
+    if isinstance(value, date | time):
         return value.isoformat()
-    if dataclasses.is_dataclass(value) or hasattr(value, "__dict__"):
-        return {k.rstrip("_"): plain(v) for k, v in vars(value).items() if v is not None and k[0] != "_"}
-    return value
+    return {k.rstrip("_"): v for k, v in vars(value).items() if v is not None and k[0] != "_"}
 
 
-def entry(model: Any) -> str:
-    fields = {key: value for key, value in plain(model).items() if key in KEPT}
+def entry(model: object) -> str:
+    fields = {key: value for key, value in json.loads(json.dumps(model, default=plain)).items() if key in KEPT}
     # Volery makes no batch calls.
     fields["price_variants"] = [it for it in fields.get("price_variants", []) if "processing" not in it["when"]]
     return json.dumps(fields, separators=(",", ":"))

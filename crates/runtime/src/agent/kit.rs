@@ -208,7 +208,7 @@ impl Kit {
         }
     }
 
-    fn models(&self) -> impl Iterator<Item = (&String, &Part<Model>)> {
+    pub fn models(&self) -> impl Iterator<Item = (&String, &Part<Model>)> {
         self.outfits.values().flat_map(|outfit| &outfit.models)
     }
 

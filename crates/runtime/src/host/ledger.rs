@@ -1,12 +1,12 @@
 //! The core and its journal, kept in step: inputs gather into a batch, and one commit saves it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::mem::take;
 use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 use volery_core::*;
-use volery_models::Tariff;
+use volery_models::{NoPrice, Tariff};
 use volery_spec::{AgentId, Spec, Tool, USER};
 use volery_store::{Entry, Reader, Writer};
 use volery_tools::{Invocation, Secrets};
@@ -42,7 +42,7 @@ pub(crate) struct Ledger {
     pub remit: Remit,
     pub meters: Meters,
     /// The models whose price the user has been told of.
-    noted_prices: HashSet<String>,
+    noted_prices: HashMap<String, NoPrice>,
     pins: u32,
     /// A scheduler hook has yet to see the latest events, and may find more work.
     pub awaits_pack_hooks: bool,
@@ -70,7 +70,7 @@ impl Ledger {
             secrets: Arc::default(),
             remit: Remit::All,
             meters: Meters::default(),
-            noted_prices: HashSet::new(),
+            noted_prices: HashMap::new(),
             pins: 0,
             awaits_pack_hooks: true,
             _lock: lock,
@@ -163,11 +163,11 @@ impl Ledger {
 
     /// Tells the user, once, how a model with no known price is charged.
     pub fn note_price(&mut self, model: &str, tariff: &Tariff) {
-        if tariff.no_price().is_some()
-            && !self.noted_prices.contains(model)
+        if let Some(how) = tariff.no_price()
+            && self.noted_prices.get(model) != Some(&how)
             && let Some(notice) = crate::prices::price_notice(self.project.spec(), model, tariff)
         {
-            self.noted_prices.insert(model.into());
+            self.noted_prices.insert(model.into(), how);
             let _ = self.decide(Input::Notice(notice));
         }
     }

@@ -10,7 +10,7 @@ mod settlement;
 mod sources;
 mod worktrees;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -75,6 +75,10 @@ impl Crew {
         if remit != Remit::Tasks {
             crate::check_prices(&kit.spec)?;
             kit.check().map_err(Error::NotReady)?;
+            // A task's model, or one from a later configuration, is noted at its first request.
+            for (name, model) in BTreeMap::from_iter(kit.models()) {
+                model.iter().for_each(|model| ledger.note_price(name, model.tariff()));
+            }
         }
         toolpacks::discard_unused(ledger.dir(), &kit.packs);
         let mut ticker = Ticker::default();
