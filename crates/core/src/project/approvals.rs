@@ -222,8 +222,13 @@ impl Grant {
             (grant.tool == self.tool || writes(grant) && writes(self))
                 && (grant.escape, &grant.rule) == (self.escape, &self.rule)
         };
-        let has =
-            |scope: &Scope| grants.iter().filter(is_alike).any(|it| it.scopes.contains(scope));
+        // A grant from a release without scopes has none, and still holds for such a tool.
+        let has = |scope: &Scope| {
+            grants
+                .iter()
+                .filter(is_alike)
+                .any(|it| *scope == Scope::Tool || it.scopes.contains(scope))
+        };
         !self.scopes.is_empty() && self.scopes.iter().all(has)
     }
 }
