@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Topic, Workspace, text};
 
 use super::activation::Work;
 use super::{Project, Refusal};
@@ -213,6 +213,11 @@ impl Approval {
 }
 
 impl Grant {
+    /// Its tool has no command, path or host by which to narrow it.
+    pub fn is_for_whole_tool(&self) -> bool {
+        self.tool.builtin().and_then(Topic::of).is_none()
+    }
+
     /// Consent counts only for calls that ask for the same reasons and leave the sandbox in the same way.
     fn is_granted_by(&self, chat: &Agent) -> bool {
         let Role::Chat { grants, .. } = &chat.role else { return false };
@@ -222,14 +227,12 @@ impl Grant {
             (grant.tool == self.tool || writes(grant) && writes(self))
                 && (grant.escape, &grant.rule) == (self.escape, &self.rule)
         };
-        // A grant from a release without scopes has none, and still holds for such a tool.
-        let has = |scope: &Scope| {
-            grants
-                .iter()
-                .filter(is_alike)
-                .any(|it| *scope == Scope::Tool || it.scopes.contains(scope))
-        };
-        !self.scopes.is_empty() && self.scopes.iter().all(has)
+        let alike = || grants.iter().filter(is_alike);
+        let has = |scope: &Scope| alike().any(|grant| grant.scopes.contains(scope));
+        match self.is_for_whole_tool() {
+            true => alike().next().is_some(),
+            false => !self.scopes.is_empty() && self.scopes.iter().all(has),
+        }
     }
 }
 

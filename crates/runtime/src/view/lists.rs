@@ -280,9 +280,7 @@ impl View {
                 escape: kind.and_then(|kind| kind.escape),
                 rule: kind.and_then(|kind| kind.rule.clone()),
                 chat: project.chat_of(approval).map(|(chat, _)| chat),
-                chat_scope: kind.filter(|kind| !kind.scopes.is_empty()).map(|kind| {
-                    kind.scopes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-                }),
+                chat_scope: project.chat_of(approval).and_then(|(_, kind)| scope_in_words(&kind)),
                 task_id: approval.agent().and_then(|id| {
                     let top = project.agent(id.as_str())?.ancestors().first().unwrap_or(id);
                     top.task().map(Into::into)
@@ -292,5 +290,12 @@ impl View {
             })
         };
         project.approvals().map(view).collect()
+    }
+}
+
+fn scope_in_words(kind: &volery_core::Grant) -> Option<String> {
+    match kind.is_for_whole_tool() {
+        true => Some("every call of this tool".into()),
+        false => kind.scopes.iter().map(ToString::to_string).reduce(|all, next| all + ", " + &next),
     }
 }

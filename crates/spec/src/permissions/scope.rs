@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::patterns::file_name;
-use super::{Act, CommandLine, Place, Redirect, Topic, Touches};
+use super::{Act, CommandLine, Place, Redirect, Touches};
 
 /// Their arguments only say what to look at, check or make.
 const HARMLESS: &[&str] = &[
@@ -48,8 +48,6 @@ const LEADS_ON: &[&str] = &[
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
-    /// Every call of a tool that has no command, path or host.
-    Tool,
     /// Commands that start with these words.
     Prefix(String),
     /// This very command line.
@@ -62,11 +60,10 @@ pub enum Scope {
 }
 
 impl Act {
-    /// Empty if too little is known of the call to tell another one like it.
+    /// Empty if the call has no command, path or host, or one that is too large to record.
     pub fn scopes(&self, might_be_denied: bool) -> Vec<Scope> {
         let mut scopes = match &self.touches {
-            Touches::Unknown if self.tool.builtin().and_then(Topic::of).is_some() => Vec::new(),
-            Touches::Unknown => vec![Scope::Tool],
+            Touches::Unknown => Vec::new(),
             Touches::Paths(places) => places.iter().cloned().map(Scope::Path).collect(),
             Touches::Host { name, port } => vec![Scope::Host { name: name.clone(), port: *port }],
             Touches::CommandLine(line) => prefixes(line)
@@ -115,7 +112,6 @@ pub fn is_stream(file: &str) -> bool {
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tool => f.write_str("every call of this tool"),
             Self::Prefix(words) => write!(f, "`{words} ...`"),
             Self::Line(_) => f.write_str("this exact command"),
             Self::Path(Place(names)) => {
