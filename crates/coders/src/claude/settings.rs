@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 use crate::wire::Lenient;
 use crate::{Launch, PathRules};
 
+/// What stands before and after a file's name in a command. `\*` is a shell's wildcard.
+const SPELLINGS: [(&str, &str); 7] =
+    [(" ", ""), ("/", ""), ("<", ""), ("\"", "\""), ("'", "'"), (" ", r"\*"), ("/", r"\*")];
+
 /// `args` are the user's own. Claude Code takes only one `--settings`, so theirs is taken out of
 /// them and merged.
 pub(super) fn settings(launch: &Launch, args: &mut Vec<String>) -> Result<String, String> {
@@ -19,10 +23,8 @@ pub(super) fn settings(launch: &Launch, args: &mut Vec<String>) -> Result<String
     let mut ask = rules("Read", asking);
     // Such a rule does not bind the commands that it takes for harmless, as `cat`.
     for name in secret_names {
-        for (before, after) in [" ", "/", "\"", "'", "<"].map(|it| [(it, ""), (it, " *")]).concat()
-        {
-            let quote = if "\"'".contains(before) { before } else { "" };
-            ask.push(format!("Bash(*{before}{name}{quote}{after})"));
+        for (before, after) in SPELLINGS {
+            ask.extend(["", " *"].map(|rest| format!("Bash(*{before}{name}{after}{rest})")));
         }
     }
     for (list, ours) in [("deny", deny), ("ask", if launch.bypass { Vec::new() } else { ask })] {

@@ -34,9 +34,15 @@ pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) ->
     let are_own = |paths: &[PathBuf]| {
         !paths.is_empty() && paths.iter().all(|path| is_own_file(path, &desk.workspace))
     };
+    // A CLI gets its text unmasked, unlike our own tools' callers.
+    let is_secret = |path: &PathBuf| {
+        let named = desk.workspace.join(path);
+        let mut names = real(&named).into_iter().chain([named]);
+        workspace != Workspace::Private && names.any(|it| volery_secrets::is_secret_file(&it))
+    };
     // These reach no further than our own file tools would, so they are judged like those.
     let is_free = match deed {
-        Deed::Read { paths } => are_own(paths),
+        Deed::Read { paths } => are_own(paths) && !paths.iter().any(is_secret),
         Deed::Edit { paths } => {
             workspace != Workspace::Project && are_own(paths) && !steers_git(paths, desk)
         }

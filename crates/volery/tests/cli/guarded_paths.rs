@@ -191,9 +191,12 @@ fn without_bubblewrap_there_is_a_notice_and_no_cli_starts_beside_a_denied_file()
 
 #[test]
 fn a_cli_asks_before_it_reads_a_secret_file() {
-    for (cli, command) in
-        [(Cli::Claude, None), (Cli::Claude, Some("cat .env")), (Cli::Codex, Some("cat .env"))]
-    {
+    for (cli, command) in [
+        (Cli::Claude, None),
+        (Cli::Claude, Some("cat .env")),
+        (Cli::Claude, Some("ls; head .env* | sort")),
+        (Cli::Codex, Some("cat .env")),
+    ] {
         let Some(project) = Project::with_clis("") else { return };
         project.write(".env", &format!("DB_PASSWORD={SECRET}\n"));
         project.write(".env.example", "DB_PASSWORD=fill-me-in\n");
