@@ -10,12 +10,13 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
-use volery_spec::secret_files::{Secrecy, secrecy};
+use volery_spec::secret_files::{Secrecy, is_example, secrecy};
 use volery_spec::text::head;
 
 use crate::forms::key_lines;
 use crate::marks::{opened, quoted};
-use crate::{SecretValue, Secrets, secrets_in};
+use crate::values::{Likelihood, at_least};
+use crate::{SecretValue, Secrets, is_generated, is_secret_under, secrets_in};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// Holds the first line of a private key.
@@ -23,9 +24,9 @@ const OPENING_BYTES: u64 = 64;
 
 /// Whether it is one by its name, or starts as a private key does.
 pub fn is_secret_file(path: &Path) -> bool {
-    match secrecy(&name_of(path)) {
+    match secrecy(path) {
         Some(Secrecy::Secret) => path.is_file(),
-        Some(Secrecy::Perhaps) => !secrets_of(path).is_empty(),
+        Some(Secrecy::Perhaps) => secrets_of(path).iter().any(|it| !it.needs_label),
         None => read(path, OPENING_BYTES).is_some_and(|start| {
             let opening = start.lines().next().unwrap_or_default();
             opening.starts_with("-----BEGIN ") && opening.contains("PRIVATE KEY")
@@ -36,7 +37,7 @@ pub fn is_secret_file(path: &Path) -> bool {
 impl Secrets {
     /// Masks the file's secrets from now on.
     pub fn learn_file(&self, path: &Path) {
-        self.learn(secrets_of(path));
+        self.learn(without_public(secrets_of(path), path));
     }
 }
 
@@ -58,6 +59,24 @@ fn secrets_of(path: &Path) -> Vec<SecretValue> {
     read(path, MAX_FILE_BYTES).map(|text| in_text(&name_of(path), &text)).unwrap_or_default()
 }
 
+/// A password is often the project's name, or the placeholder of an example file beside it.
+fn without_public(mut secrets: Vec<SecretValue>, path: &Path) -> Vec<SecretValue> {
+    let Some(folder) = path.parent().filter(|_| !secrets.is_empty()) else { return secrets };
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let names: Vec<_> = entries.chain([folder.into()]).map(|entry| name_of(&entry)).collect();
+    let examples = names.iter().filter(|name| is_example(name) && name.contains(&name_of(path)));
+    let examples: String =
+        examples.filter_map(|name| read(&folder.join(name), MAX_FILE_BYTES)).collect();
+    secrets.retain(|it| {
+        is_generated(&it.value)
+            || !examples.lines().any(|line| line.trim_end_matches(['"', '\'']).ends_with(&it.value))
+    });
+    for secret in &mut secrets {
+        secret.needs_label |= names.contains(&secret.value) && !is_generated(&secret.value);
+    }
+    secrets
+}
+
 fn in_text(file_name: &str, text: &str) -> Vec<SecretValue> {
     let mut found: Vec<SecretValue> = key_lines(text).map(|line| line.to_owned().into()).collect();
     if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
@@ -65,12 +84,21 @@ fn in_text(file_name: &str, text: &str) -> Vec<SecretValue> {
         return found;
     }
     // The lines of a private key have been found, and those of a certificate are public.
-    let mut is_in_block = false;
-    for line in text.lines() {
+    let (mut is_in_block, mut start) = (false, 0);
+    for whole in text.split_inclusive('\n') {
+        let (line, from_here) = (whole.trim(), text.get(start..).unwrap_or_default().trim_start());
+        start += whole.len();
         is_in_block = (is_in_block || line.contains("-----BEGIN ")) && !line.contains("-----END ");
-        if !is_in_block {
-            // A key that is commented out may still work.
-            in_line(file_name, line.trim().trim_start_matches(['#', ';', ' ']), &mut found);
+        match line.strip_prefix(['#', ';']).map(|it| it.trim_start_matches(['#', ' '])) {
+            _ if is_in_block || line.is_empty() => {}
+            None => in_line(file_name, line, from_here, &mut found),
+            // A key that is commented out may still work. Other comments are prose.
+            Some(rest)
+                if is_generated(rest) || !rest.trim_start_matches("export ").contains(' ') =>
+            {
+                in_line(file_name, rest, rest, &mut found);
+            }
+            Some(_) => {}
         }
     }
     found
@@ -78,30 +106,51 @@ fn in_text(file_name: &str, text: &str) -> Vec<SecretValue> {
 
 fn in_json(name: &str, value: &Value, found: &mut Vec<SecretValue>) {
     match value {
-        Value::String(text) => found.extend(secrets_in(name, text)),
+        Value::String(text) => found.extend(at_least(Likelihood::Possible, name, text)),
         Value::Array(items) => items.iter().for_each(|item| in_json(name, item, found)),
         Value::Object(map) => map.iter().for_each(|(name, item)| in_json(name, item, found)),
         _ => {}
     }
 }
 
-fn in_line(file_name: &str, line: &str, found: &mut Vec<SecretValue>) {
+/// `from_here` is the line with all that follows it, since a quoted value may go on.
+fn in_line(file_name: &str, line: &str, from_here: &str, found: &mut Vec<SecretValue>) {
     let Some((name, rest)) = assignment(file_name, line) else {
-        return found.extend(secrets_in("", line));
+        // Such as `db_password.txt`.
+        let is_whole_file =
+            from_here.trim_end() == line && !line.contains(' ') && !line.contains("://");
+        let stem = file_name.strip_suffix(".txt").unwrap_or(file_name);
+        let name = if is_whole_file && is_secret_under(stem, line) { "secret" } else { "" };
+        return found.extend(secrets_in(name, line));
     };
-    let (value, is_double_quoted) = match opened(rest) {
+    let offset = |part: &str| part.as_ptr().addr() - line.as_ptr().addr();
+    let (mut value, is_double_quoted) = match opened(rest)
+        .or(rest.strip_prefix('`').map(|it| ("`", it)))
+    {
+        Some((quote, inner)) if !inner.contains(quote) => {
+            let lines = from_here.get(offset(inner)..).and_then(|it| it.split_once(quote));
+            (lines.map_or(inner, |(value, _)| value), false)
+        }
         Some((quote, inner)) => (quoted(inner, quote), quote == "\""),
-        None => (rest.split(" #").next().unwrap_or_default().trim_end(), false),
+        None => (
+            rest.split(" #").flat_map(|it| it.split("\t#")).next().unwrap_or_default().trim_end(),
+            false,
+        ),
     };
-    if value.starts_with("${") || value.starts_with("$(") || value.starts_with("{{") {
+    let mut label =
+        head(line, offset(opened(rest).map_or(rest.trim_start_matches('`'), |it| it.1)));
+    if let Some((start, default)) =
+        value.strip_suffix('}').filter(|it| it.starts_with("${")).and_then(|it| it.split_once(":-"))
+    {
+        (value, label) = (default, head(line, label.len() + start.len() + ":-".len()));
+    } else if ["${", "$(", "{{"].iter().any(|start| value.starts_with(start)) {
         return;
     }
-    let label = head(line, value.as_ptr().addr() - line.as_ptr().addr());
     // A program that prints the value has undone its escapes.
     let unescaped =
         is_double_quoted.then(|| serde_json::from_str::<String>(&format!("\"{value}\"")));
     for form in [value].into_iter().chain(unescaped.and_then(Result::ok).as_deref()) {
-        for mut secret in secrets_in(name, form) {
+        for mut secret in at_least(Likelihood::Possible, name, form) {
             secret.labels.extend((secret.value == value).then(|| label.to_owned()));
             found.push(secret);
         }
@@ -154,6 +203,9 @@ mod tests {
             "export API_TOKEN=\"@\" # for staging",
             "SMTP_PASS = '@'",
             "# OLD_PASSWORD=@",
+            "# Set the API token: see README.md\r\nDB_PW=@\t# ours",
+            "PGPASSWORD=${PGPASSWORD:-@}",
+            "ENCRYPTION_KEY=`@`",
             "DB=postgres://ann:@ATlocalhost/birds",
         ] {
             assert_masked(".env", &format!("MODE=development\r\n\r\n{line}\r\nBIRD=herons\r\n"));
@@ -165,6 +217,22 @@ mod tests {
         assert_masked(".git-credentials", "https://ann:@ATexample.org");
         assert_masked("secrets.yaml", "db:\n  password: @\n  user: ann");
         assert_masked("credentials.json", r#"{"web": {"client_secret": "@", "name": "birds"}}"#);
+    }
+
+    #[test]
+    fn a_value_that_is_public_beside_the_file_stays_readable() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name, text| std::fs::write(folder.path().join(name), text).unwrap();
+        let env = "DB_PASSWORD=my_project\nSECRET_KEY=change-me-now\nA_SECRET=\"first9Xy7Qw\nsecond8Zk2L\"\nMAIL=SG.aB3dE5fG7hI9jK1lM3.qR7s";
+        write(".env", env);
+        write(".env.example", "SECRET_KEY=change-me-now\n");
+        write("my_project", "");
+        let secrets = Secrets::default();
+        secrets.learn_file(&folder.path().join(".env"));
+        assert_eq!(
+            secrets.mask(format!("{env}\nimport my_project\n-MAIL=Old8q2LmP0v7XwOld")),
+            "DB_PASSWORD=@\nSECRET_KEY=change-me-now\nA_SECRET=\"@\"\nMAIL=@\nimport my_project\n-MAIL=@".replace('@', MASK)
+        );
     }
 
     #[test]
@@ -184,8 +252,11 @@ mod tests {
             ("deploy", block("OPENSSH PRIVATE KEY"), true),
             ("id_rsa.pub", "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAABAQ".into(), false),
             ("production.key", "3f9a1c77d2e4b8a05c6d7e8f9a0b1c2d\n".into(), true),
+            ("secrets/db_password.txt", "heron-and-wren\n".into(), true),
+            ("secrets/lib.rs", "let password = \"Zk8q2LmP0v7Xw\";".into(), false),
             (".npmrc", "save-exact=true".into(), false),
         ] {
+            std::fs::create_dir_all(folder.path().join("secrets")).unwrap();
             std::fs::write(folder.path().join(name), text).unwrap();
             assert_eq!(is_secret_file(&folder.path().join(name)), is_secret, "{name}");
         }

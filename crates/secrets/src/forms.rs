@@ -80,8 +80,12 @@ fn is_token(word: &str) -> bool {
     };
     PREFIXES.iter().any(|(prefix, least)| {
         // As `sk-learn-pipeline-notes` is. A prefix with more letters starts no name.
-        word.strip_prefix(prefix)
-            .is_some_and(|rest| rest.len() >= *least && !(*prefix == "sk-" && is_name(rest)))
+        word.strip_prefix(prefix).is_some_and(|rest| match *prefix {
+            _ if rest.len() < *least => false,
+            "sk-" => !is_name(rest),
+            "AKIA" | "ASIA" => !rest.contains('_'),
+            _ => true,
+        })
     })
 }
 

@@ -27,11 +27,13 @@ pub struct SecretValue {
     /// What is written before it, such as `DB_PASSWORD=`. A value that could be ordinary text is
     /// masked only after one of these.
     pub labels: Vec<String>,
+    /// It is known to be ordinary text elsewhere, or is only perhaps a secret.
+    pub needs_label: bool,
 }
 
 impl From<String> for SecretValue {
     fn from(value: String) -> Self {
-        Self { value, labels: Vec::new() }
+        Self { value, labels: Vec::new(), needs_label: false }
     }
 }
 
@@ -39,10 +41,18 @@ impl SecretValue {
     fn patterns(&self) -> Vec<Pattern> {
         // Each line counts too, since `file.read` puts numbers between them.
         let forms = self.value.lines().chain([&*self.value]).map(str::trim);
-        let mut patterns = Vec::new();
+        // The name's earlier values may turn up too, as in `git diff`.
+        let assignments =
+            self.labels.iter().filter(|label| label.trim_end_matches(['"', '\'']).ends_with('='));
+        let mut patterns: Vec<_> =
+            assignments.filter(|_| !self.needs_label).map(|it| Pattern::new(it, "")).collect();
         for form in forms.filter(|form| !form.is_empty() && !form.starts_with("-----")) {
             let no_label = [String::new()];
-            let labels = if could_be_ordinary(form) { &self.labels[..] } else { &no_label };
+            let labels = if self.needs_label || could_be_ordinary(form) {
+                &self.labels[..]
+            } else {
+                &no_label
+            };
             for label in labels {
                 patterns.push(Pattern::new(label, form));
                 // Tools often put a value into JSON before it gets here.
@@ -69,7 +79,7 @@ fn as_in_json(text: &str) -> String {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Pattern {
     text: String,
-    /// How much of its start is a label, and stays.
+    /// How much of its start is a label, and stays. If that is all, it takes any key that follows.
     label_bytes: usize,
 }
 
@@ -165,7 +175,13 @@ impl Secrets {
         let finder = self.known().finder();
         let found = finder.automaton.as_ref()?.find_overlapping_iter(text).filter_map(|found| {
             let label_bytes = *finder.label_bytes.get(found.pattern().as_usize())?;
-            let goes_on = text.get(found.end()..)?.starts_with(char::is_alphanumeric);
+            let rest = text.get(found.end()..)?;
+            if label_bytes == found.len() {
+                let is_in_key = |c: char| c.is_ascii_alphanumeric() || "+/=_-.".contains(c);
+                let key = head(rest, MAX_LEARNT_BYTES).split(|c| !is_in_key(c)).next()?;
+                return crate::is_generated(key).then_some(found.end()..found.end() + key.len());
+            }
+            let goes_on = rest.starts_with(char::is_alphanumeric);
             (label_bytes == 0 || !goes_on).then_some(found.start() + label_bytes..found.end())
         });
         let found = merged(found.filter(|it| it.start < part.end && part.start < it.end).collect());

@@ -1,7 +1,8 @@
 //! The names that mark a value as a secret wherever it stands, also where no setting reads it.
 
-const SURE_ENDS: [&str; 10] = [
+const SURE_ENDS: [&str; 11] = [
     "apikey",
+    "mnemonic",
     "secretkey",
     "accesskey",
     "privatekey",
@@ -45,7 +46,10 @@ impl SecretName {
     pub fn of(name: &str) -> Option<Self> {
         let joined: String = name.to_lowercase().matches(char::is_alphanumeric).collect();
         let last_word = words(name).last()?.to_lowercase();
-        if last_word == "pass" || SURE_ENDS.iter().any(|end| joined.ends_with(end)) {
+        // A shell's `PWD` is a folder.
+        let is_short = matches!(&*last_word, "pass" | "pw" | "dbpass")
+            || last_word == "pwd" && joined != "pwd";
+        if is_short || SURE_ENDS.iter().any(|end| joined.ends_with(end)) {
             return Some(Self::Sure);
         }
         let is_ambiguous =
@@ -71,7 +75,9 @@ pub(crate) fn is_ordinary(name: &str) -> bool {
 pub fn is_generated(value: &str) -> bool {
     const SHORTEST_RUN: usize = 12;
     let is_random = |run: &str| {
-        run.len() >= SHORTEST_RUN && is_opaque(run) && !run.chars().all(char::is_numeric)
+        let is_mixed =
+            run.contains(char::is_alphabetic) && run.chars().skip(1).any(|c| !c.is_lowercase());
+        run.len() >= SHORTEST_RUN && is_mixed && is_opaque(run)
     };
     value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
 }

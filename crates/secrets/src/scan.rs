@@ -29,15 +29,19 @@ type Stamp = (u64, Duration);
 #[derive(Default)]
 pub(crate) struct Scans(Mutex<HashMap<PathBuf, Arc<Mutex<Scan>>>>);
 
-/// Each folder and secret file, with its stamp if that can be relied on.
+/// Each with its stamp, if that can be relied on.
 #[derive(Default)]
-struct Scan(HashMap<PathBuf, Option<Stamp>>);
+struct Scan {
+    /// The secret files, and the root.
+    near: HashMap<PathBuf, Option<Stamp>>,
+    folders: HashMap<PathBuf, Option<Stamp>>,
+}
 
 impl Secrets {
     /// Learns the secret files at or below `root` as they are now. It blocks.
     pub fn scan(&self, root: &Path) {
         let scan = self.scans.of(root);
-        scan.lock().unwrap_or_else(PoisonError::into_inner).refresh(root, self);
+        scan.lock().unwrap_or_else(PoisonError::into_inner).refresh(root, self, true);
     }
 
     /// The same, and returns those files.
@@ -45,16 +49,16 @@ impl Secrets {
         self.scan(root);
         let scan = self.scans.of(root);
         let scan = scan.lock().unwrap_or_else(PoisonError::into_inner);
-        scan.0.keys().filter(|path| crate::is_secret_file(path)).cloned().collect()
+        scan.near.keys().filter(|path| crate::is_secret_file(path)).cloned().collect()
     }
 
-    /// The same, unless that has been done before.
-    pub fn scan_once(&self, root: &Path) {
-        let scan = self.scans.of(root);
-        let mut scan = scan.lock().unwrap_or_else(PoisonError::into_inner);
-        if scan.0.is_empty() {
-            scan.refresh(root, self);
-        }
+    /// The same the first time. Later it looks only at the files that it knows, and at the root.
+    pub fn scan_quickly(&self, root: &Path) {
+        self.scans
+            .of(root)
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .refresh(root, self, false);
     }
 }
 
@@ -73,30 +77,34 @@ impl Scans {
 }
 
 impl Scan {
-    fn refresh(&mut self, root: &Path, secrets: &Secrets) {
+    fn refresh(&mut self, root: &Path, secrets: &Secrets, is_thorough: bool) {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let mut due = VecDeque::new();
-        self.0.retain(|path, known| {
-            let current = stamp(path);
-            if current.is_some() && current != *known {
-                due.push_back(path.clone());
-            }
-            current.is_some()
-        });
-        due.extend((!self.0.contains_key(root)).then(|| root.to_owned()));
+        for watched in [&mut self.near].into_iter().chain(is_thorough.then_some(&mut self.folders))
+        {
+            watched.retain(|path, known| {
+                let current = stamp(path);
+                if current.is_some() && current != *known {
+                    due.push_back(path.clone());
+                }
+                current.is_some()
+            });
+        }
+        due.extend((!self.near.contains_key(root)).then(|| root.to_owned()));
         while let Some(path) = due.pop_front() {
             let settled = stamp(&path).filter(|(_, changed)| now.abs_diff(*changed) > CLOCK_STEP);
-            if path.is_dir() {
-                for entry in worth_watching(&path) {
-                    if self.0.len() < MAX_WATCHED && !self.0.contains_key(&entry) {
-                        self.0.insert(entry.clone(), None);
-                        due.push_back(entry);
-                    }
-                }
+            let is_folder = path.is_dir();
+            if is_folder {
+                let is_new =
+                    |it: &PathBuf| !self.near.contains_key(it) && !self.folders.contains_key(it);
+                let room =
+                    MAX_WATCHED.saturating_sub(self.near.len() + self.folders.len() + due.len());
+                due.extend(worth_watching(&path).into_iter().filter(is_new).take(room));
             } else if path != root || crate::is_secret_file(root) {
                 secrets.learn_file(&path);
             }
-            self.0.insert(path, settled);
+            if is_folder && path != root { &mut self.folders } else { &mut self.near }
+                .insert(path, settled);
         }
     }
 }
@@ -121,7 +129,7 @@ fn worth_watching(folder: &Path) -> Vec<PathBuf> {
             found.push(entry.path().join("config"));
         } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             found.extend((!INSTALLED.contains(&&*name)).then(|| entry.path()));
-        } else if secrecy(&name).is_some() && entry.path().is_file() {
+        } else if secrecy(&entry.path()).is_some() && entry.path().is_file() {
             found.push(entry.path());
         }
     }

@@ -7,16 +7,27 @@ use volery_spec::text::{head, tail};
 use crate::SecretValue;
 use crate::forms::key_lines;
 use crate::marks::{secret_spans, without_scheme};
-use crate::names::{SecretName, is_generated, is_ordinary};
+use crate::names::{SecretName, is_generated, is_opaque, is_ordinary};
 
 /// How a name and its value are written in a shell, in YAML and in JSON.
-const ASSIGNMENTS: [&str; 6] = ["=", "=\"", "='", ": ", ": \"", "\": \""];
+const ASSIGNMENTS: [&str; 7] = ["=", "=\"", "='", ": ", ": \"", "\": \"", "': '"];
 const NO_VALUE: [&str; 9] = ["", "true", "false", "null", "none", "yes", "no", "0", "1"];
 /// Of the text before a secret within a value, as in `postgres://ann:`.
 const LABEL_BYTES: usize = 12;
 
 /// The secrets in a value that stands under this name: all of it, parts of it, or none.
 pub fn secrets_in(name: &str, value: &str) -> Vec<SecretValue> {
+    at_least(Likelihood::Likely, name, value)
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Likelihood {
+    /// Enough to be masked where a secret file has it, after its name.
+    Possible,
+    Likely,
+}
+
+pub(crate) fn at_least(least: Likelihood, name: &str, value: &str) -> Vec<SecretValue> {
     let value = value.trim();
     if NO_VALUE.iter().any(|it| it.eq_ignore_ascii_case(value)) {
         return Vec::new();
@@ -28,30 +39,56 @@ pub fn secrets_in(name: &str, value: &str) -> Vec<SecretValue> {
     for span in secret_spans(value) {
         let labels = vec![tail(head(value, span.start), LABEL_BYTES).into()];
         let labels = if span.start == 0 { Vec::new() } else { labels };
-        found.extend(value.get(span).map(|part| SecretValue { value: part.into(), labels }));
+        found.extend(value.get(span).map(|part| SecretValue {
+            value: part.into(),
+            labels,
+            needs_label: false,
+        }));
     }
     let token = without_scheme(value);
-    if is_secret(name, token) {
+    if let Some(likelihood) = likelihood(name, token).filter(|it| *it >= least) {
         let scheme = head(value, value.len() - token.len());
         let labels = ASSIGNMENTS.iter().map(|mark| format!("{name}{mark}{scheme}")).collect();
-        found.push(SecretValue { value: token.into(), labels });
+        let needs_label = likelihood == Likelihood::Possible;
+        found.push(SecretValue { value: token.into(), labels, needs_label });
     }
     found
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
-    let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start));
-    match SecretName::of(name) {
-        // Base64 may start with a slash, but has no dot.
-        Some(SecretName::Sure) => !is_path || !value.contains('.') && !Path::new(value).exists(),
-        _ if is_path || value.contains("://") => false,
-        Some(ambiguous) => ambiguous.marks(value),
-        None => {
-            let is_one_word =
-                value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=_-".contains(c));
-            is_one_word && value.len() >= 20 && is_generated(value) && !is_ordinary(name)
+fn likelihood(name: &str, value: &str) -> Option<Likelihood> {
+    const LONG_PHRASE: usize = 20;
+    const LONG_RUN: usize = 16;
+    let starts_as_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    // Base64 may have slashes, but has no dot.
+    let is_file = value.contains('/')
+        && value.contains('.')
+        && !value.contains("://")
+        && !is_generated(value);
+    let is_path = is_file || starts_as_path && (value.contains('.') || Path::new(value).exists());
+    let is_key = || {
+        let is_one_word = value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=_-.".contains(c));
+        is_one_word
+            && value.split(['_', '-', '.']).any(|it| it.len() >= LONG_RUN && is_generated(it))
+    };
+    let is_likely = match SecretName::of(name) {
+        _ if is_path => return None,
+        Some(SecretName::Sure) => true,
+        _ if starts_as_path || value.contains("://") || value.chars().all(char::is_numeric) => {
+            return None;
         }
-    }
+        Some(SecretName::Ambiguous) => {
+            let is_phrase = value.len() >= LONG_PHRASE && value.contains(['-', ' ']);
+            is_generated(value) || (is_opaque(value) || is_phrase) && !value.contains(['/', '.'])
+        }
+        None if is_ordinary(name) => return None,
+        None if is_key() => true,
+        None => {
+            let has_symbols = value.contains(|c| "!#$%^&*".contains(c)) && !value.contains(' ');
+            return (is_generated(value) || has_symbols && is_opaque(value))
+                .then_some(Likelihood::Possible);
+        }
+    };
+    Some(if is_likely { Likelihood::Likely } else { Likelihood::Possible })
 }
 
 #[cfg(test)]
@@ -72,6 +109,7 @@ mod tests {
             ("SECRET_KEY_BASE", "@"),
             ("GH_PAT", "@"),
             ("MAILER", "@"),
+            ("DB_PW", "@"),
             ("Authorization", "Bearer @"),
             ("DATABASE_URL", "postgres://ann:@@db.example.org/birds"),
             ("SENTRY_DSN", "https://@@example.org/12"),
@@ -100,6 +138,11 @@ mod tests {
             ("TOKEN_URL", "https://login.example.org/oauth2/token"),
             ("MODEL", "claude-sonnet-5-5-20260101"),
             ("SORT_KEY", "created_at"),
+            ("TOKEN_EXPIRES_IN", "86400000"),
+            ("PRIVATE_KEY", "certs/server.key"),
+            ("AUTH_DOMAIN", "birds-12345.example.org"),
+            ("REGION", "ASIA_SOUTHEAST_PRIMARY_ZONE"),
+            ("DOCS", "https://example.org/internationalization/guide"),
             ("REQUIRE_PASSWORD", "false"),
             ("DATABASE_URL", "postgres://localhost:5432/birds_development"),
         ] {

@@ -2,6 +2,7 @@
 //!
 //! A pattern is a file's name in lower case, with at most one `*`.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 /// These are secret whatever they hold.
@@ -72,7 +73,17 @@ pub const PERHAPS_SECRET: &[&str] = &[
     "*.tfstate.backup",
     "*kubeconfig",
     "local.settings.json",
+    "env.local",
+    "*token.json",
+    "*password.txt",
+    "*token.txt",
+    "*key.txt",
+    "*secret.txt",
 ];
+
+/// In these, or one folder further down, any file of data is secret if it holds a secret.
+const FOLDERS: [&str; 7] = ["secrets", ".secrets", ".envs", ".aws", ".docker", ".kube", ".ssh"];
+const DATA_EXTENSIONS: [&str; 5] = ["txt", "json", "yaml", "yml", "toml"];
 
 /// A name with one of these as a word, such as `.env.example`, is meant to be read.
 pub const PUBLIC_WORDS: &[&str] =
@@ -85,8 +96,8 @@ pub enum Secrecy {
     Perhaps,
 }
 
-/// `None` for an ordinary file's name. A search asks this of every file.
-pub fn secrecy(name: &str) -> Option<Secrecy> {
+/// `None` for an ordinary file. A search asks this of every file.
+pub fn secrecy(path: &Path) -> Option<Secrecy> {
     type Pattern = (&'static str, Option<&'static str>, Secrecy);
     static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
         let parsed = |patterns: &'static [&'static str], secrecy| {
@@ -97,10 +108,21 @@ pub fn secrecy(name: &str) -> Option<Secrecy> {
         };
         parsed(SECRET, Secrecy::Secret).chain(parsed(PERHAPS_SECRET, Secrecy::Perhaps)).collect()
     });
-    let name = name.to_ascii_lowercase();
-    let (.., secrecy) = PATTERNS.iter().find(|(start, end, _)| match end {
+    let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+    let by_name = PATTERNS.iter().find(|(start, end, _)| match end {
         Some(end) => name.strip_suffix(end).is_some_and(|rest| rest.starts_with(start)),
         None => name == *start,
-    })?;
-    (!name.split(['.', '-', '_']).any(|word| PUBLIC_WORDS.contains(&word))).then_some(*secrecy)
+    });
+    let by_folder = || {
+        let is_in_one =
+            path.iter().rev().skip(1).take(2).any(|it| FOLDERS.iter().any(|own| it == *own));
+        let is_data =
+            || path.extension().is_none_or(|it| DATA_EXTENSIONS.iter().any(|own| it == *own));
+        (is_in_one && is_data()).then_some(Secrecy::Perhaps)
+    };
+    by_name.map(|it| it.2).or_else(by_folder).filter(|_| !is_example(&name))
+}
+
+pub fn is_example(name: &str) -> bool {
+    name.split(['.', '-', '_']).any(|word| PUBLIC_WORDS.contains(&word))
 }

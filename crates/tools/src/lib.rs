@@ -147,7 +147,7 @@ async fn off_thread<T: Send + 'static>(
 ) -> Result<T, String> {
     let desk = Arc::clone(desk);
     let done = tokio::task::spawn_blocking(move || {
-        desk.learn_secrets_once();
+        desk.learn_secrets_quickly();
         work(&desk)
     });
     let done = done.await;

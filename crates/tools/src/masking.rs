@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use volery_secrets::is_secret_file;
 use volery_spec::Workspace;
+use volery_spec::text::head;
 
 use crate::{Desk, MASK};
 
@@ -33,10 +34,15 @@ impl Desk {
         }
     }
 
-    /// Before the first tool runs, since it may move or delete a secret file.
-    pub(crate) fn learn_secrets_once(&self) {
-        self.secrets.scan_once(&self.workspace);
-        self.mounts.iter().for_each(|mount| self.secrets.scan_once(&mount.source));
+    /// Before a tool runs, since it may move or delete a secret file. A worktree has none of the
+    /// checkout's, but may repeat their secrets.
+    pub(crate) fn learn_secrets_quickly(&self) {
+        let checkout = (self.kind == Workspace::Worktree).then_some(&self.project);
+        let mounts = self.mounts.iter().map(|mount| &mount.source);
+        mounts
+            .chain([&self.workspace])
+            .chain(checkout)
+            .for_each(|it| self.secrets.scan_quickly(it));
     }
 
     /// After a program has run, which may have read any secret file as it is now. One that runs
@@ -68,7 +74,7 @@ impl Desk {
 
     /// Why a call that changes something must not have these arguments.
     pub fn objection_to_mask(&self, arguments: &str) -> Option<String> {
-        (arguments.contains(MASK) && self.may_have_seen_mask())
+        (holds_mask(&arguments.replace("\\n", " ")) && self.may_have_seen_mask())
             .then(|| format!("the call did not run. It has {}", self.mask_advice()))
     }
 
@@ -85,4 +91,10 @@ impl Desk {
 /// `real` has no symlink in it, but `folder` may have.
 fn holds(folder: &Path, real: &Path) -> bool {
     real.starts_with(folder) || folder.canonicalize().is_ok_and(|it| real.starts_with(it))
+}
+
+/// Not as an index in code, such as `vault[secret]`.
+pub(crate) fn holds_mask(text: &str) -> bool {
+    let is_indexed = |c: char| c.is_alphanumeric() || "_])".contains(c);
+    text.match_indices(MASK).any(|(at, _)| !head(text, at).ends_with(is_indexed))
 }

@@ -63,7 +63,11 @@ impl Chore {
             return self.run(toolbox, payer).await;
         }
         let text = "Nothing was written: a file has changed since the user was shown this edit. Read it, then make the call again.";
-        Output { text: text.into(), image: None, failed: true }
+        let objection = match &self {
+            Self::Action(Action::Patch(patch)) => patch.objection(&toolbox.desk),
+            _ => None,
+        };
+        Output { text: objection.unwrap_or(text.into()), image: None, failed: true }
     }
 
     /// What it would change, for a person who is asked.

@@ -14,6 +14,7 @@ use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
 use super::read::{CUT_MARK, MAX_LINE_CHARS, shown_line};
 use super::{open, reason};
+use crate::masking::holds_mask;
 use crate::{Desk, MASK};
 
 /// A text file's content.
@@ -111,7 +112,8 @@ impl Text {
             meanings.entry(shown).or_default().insert(line.text);
         }
         let has_masks = old.iter().any(|(shown, line)| shown.contains(MASK) && shown != line.text);
-        let may_be_mask = content.contains(MASK) && (has_masks || desk.may_have_seen_mask());
+        let may_be_mask = has_masks
+            || holds_mask(content) && !holds_mask(&self.body) && desk.may_have_seen_mask();
         let may_be_cut = old.iter().any(|(shown, _)| shown.ends_with(CUT_MARK));
 
         let mut body = String::with_capacity(content.len());
@@ -121,7 +123,9 @@ impl Text {
                 (Some(only), _) => only,
                 // Two secrets can look the same, and then only the line above tells which is meant.
                 (None, Some(Same { line, follows_same: true })) => line.text,
-                _ if line.text.contains(MASK) && may_be_mask => {
+                _ if may_be_mask
+                    && (holds_mask(line.text) || has_masks && line.text.contains(MASK)) =>
+                {
                     return Err(format!("line {number} has {}", desk.mask_advice()));
                 }
                 _ if line.text.ends_with(CUT_MARK) && may_be_cut => {

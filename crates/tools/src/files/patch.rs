@@ -11,7 +11,7 @@ use super::commit::{Change, commit};
 use super::form::{NotText, Text, has_stand_in};
 use super::reads::Seen;
 use super::{Roots, diff, edit, reason};
-use crate::{Desk, Outcome, search};
+use crate::{Desk, MASK, Outcome, search};
 
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -103,7 +103,10 @@ impl Patch {
         let [Operation::Add { path, .. }, ..] = &self.operations[..] else { return None };
         desk.has_users_files().then_some(())?;
         let real = Roots::new(desk, &desk.basic_view()).ok()?.writable(path).ok()?;
-        seen(desk, &real).objection().map(|why| format!("{path}: {why}"))
+        let why = seen(desk, &real).objection()?;
+        // No read would help with a protected file.
+        let protected = Roots::new(desk, &desk.view()).ok()?.writable(path).err();
+        Some(format!("{path}: {}", protected.unwrap_or(why)))
     }
 
     fn plan<'a>(&self, roots: &'a Roots<'a>, max_bytes: u64) -> Result<Plan<'a>, String> {
@@ -188,7 +191,13 @@ impl Plan<'_> {
             Some(Change::Delete) => return Err("an earlier operation deletes it".into()),
             None => Text::read(&real, self.max_bytes)?,
         };
-        let (new, count) = if has_stand_in(search) || has_stand_in(replace) {
+        // The model cannot see into a secret, so it cannot mean a match there.
+        let count_in =
+            |text: &str| text.replace("\r\n", "\n").matches(&search.replace("\r\n", "\n")).count();
+        let masked = desk.secrets.mask(old.body.clone());
+        let reaches_secret =
+            masked != old.body && count_in(&masked.replace(MASK, "\0")) != count_in(&old.body);
+        let (new, count) = if reaches_secret || has_stand_in(search) || has_stand_in(replace) {
             let (shown, count) = edit::replace(&old.as_shown(desk), search, replace, all)?;
             (old.replaced_by(&shown, desk)?, count)
         } else {

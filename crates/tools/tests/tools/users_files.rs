@@ -94,6 +94,17 @@ fn a_mask_in_doubt_is_refused() {
     }
     assert_eq!(office.content("secrets.yaml"), old);
     assert!(office.desk.objection_to_mask("echo [secret] > a").is_some());
+    office.ok(
+        FilePatch,
+        json!({"path": "code.py", "search": "vault[secret]", "replace": "safe[secret]"}),
+    );
+
+    office.give(".env", "MODE=dev\nAPI_TOKEN=tok_dev_Zk8q2LmP0v7Xw\n");
+    office.ok(
+        FilePatch,
+        json!({"path": ".env", "search": "dev", "replace": "prod", "replaceAll": true}),
+    );
+    assert_eq!(office.content(".env"), "MODE=prod\nAPI_TOKEN=tok_dev_Zk8q2LmP0v7Xw\n");
 }
 
 fn the_checkout_takes_only_writes_of_what_was_seen() {
@@ -173,6 +184,9 @@ fn secret_files_are_masked_and_left_out_of_searches() {
         office.ok(FileRead, json!({"path": "deploy", "offset": 2, "limit": 1})).lines().next(),
         Some("2: [secret]")
     );
+    office.give(".env", "API_TOKEN=Late8q2LmP0v7Xw\n");
+    office.give("log", "Late8q2LmP0v7Xw\n");
+    assert_eq!(shown(&office, "log"), "[secret]\n");
     let run = |command: &str| office.ok(Shell, json!({"command": command}));
     assert_eq!(
         run("mv api/.env a; cat a"),

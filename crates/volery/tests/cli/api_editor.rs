@@ -203,7 +203,10 @@ fn a_save_does_not_carry_an_agents_change_past_its_approval() {
     project.write(POLICY, "deny: [glob]\nask: []\n");
     let api = project.api();
     api.post("/run", json!({}));
-    project.server.next().call("file_write", json!({"path": POLICY, "content": "ask: []"}));
+    project
+        .server
+        .next()
+        .call("file_patch", json!({"path": POLICY, "search": "deny: [glob]\n", "replace": ""}));
     project.server.next().say("Done.");
     api.until("/approvals", |open| open["items"] != json!([]));
     let denies_glob =
@@ -239,9 +242,11 @@ fn a_secret_is_known_by_its_name_or_its_form_and_is_in_no_answer() {
         |value: &str| format!("mcp_servers: {{ db: {{ command: db, env: {{ {value} }} }} }}\n");
     project.configure(&file("DB_PASSWORD: hush, ONE: ghp_hush56789012"));
     let api = project.api();
-    for path in ["/config/resolved", &route("volery.yaml")] {
+    for (path, stand_in) in
+        [("/config/resolved", "@literal:"), (&route("volery.yaml"), "<hidden secret>")]
+    {
         let answer = api.get(path).to_string();
-        has(&answer, "<hidden secret>");
+        has(&answer, stand_in);
         lacks(&answer, "hush");
     }
     let key = "-----BEGIN RSA PRIVATE KEY-----\nhush\n-----END RSA PRIVATE KEY-----";

@@ -105,14 +105,21 @@ fn an_allowed_write_does_not_run_once_its_diff_is_no_longer_true() {
 
     let run = project.spawn(&["run"]);
     let request = project.server.next();
-    has(request.last(), "has changed since the user was shown");
+    has(request.last(), "you have not read it");
     assert_eq!(notes(), "the user's\r\n");
-    request.calls([write()]);
+    request.call("file_read", json!({"path": "notes.txt"}));
+    project.server.next().calls([write()]);
     let shown = run.exits(3).stderr;
     has(&shown, "-the user's");
-    has(&shown, "from CRLF to LF");
     project.exits(0, &["approvals", "allow", "2"]);
+    let run = project.spawn(&["run"]);
+    let request = project.server.next();
+    assert_eq!(notes(), "the model's\r\n");
+
+    request.call("file_patch", json!({"path": "notes.txt", "search": "model", "replace": "heron"}));
+    run.exits(3);
+    project.write("notes.txt", "not the model's\n");
+    project.exits(0, &["approvals", "allow", "3"]);
     let _run = project.spawn(&["run"]);
-    project.server.next();
-    assert_eq!(notes(), "the model's\n");
+    has(project.server.next().last(), "has changed since the user was shown");
 }

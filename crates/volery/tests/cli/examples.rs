@@ -160,11 +160,12 @@ fn the_assistant_uses_its_skills_within_its_policy() {
         ("skill", json!({"skill": "release-notes"})),
         shell("git log --oneline --decorate -n 200 -- && git show --end-of-options HEAD"),
         ("file_read", json!({"path": ".volery/skills/release-notes/template.md"})),
+        ("file_read", json!({"path": "birds.txt"})),
         ("file_read", json!({"path": ".env"})),
         shell("git push"),
     ]);
     let main = project.server.next_from("main");
-    let wanted = ["template.md", "Start", "### Breaking", "denied", "denied"];
+    let wanted = ["template.md", "Start", "### Breaking", "heron", "denied", "denied"];
     assert_eq!(main.news().len(), wanted.len());
     main.news().iter().zip(wanted).for_each(|(result, part)| has(result, part));
     let write = |path| ("file_write", json!({"path": path, "content": "Herons.\n"}));

@@ -46,7 +46,7 @@ agents:
   solo:
     workspace: project
     prompt: Use postgres://ann:Wr3nPassw0rd@db/birds and https://example.org/?api_key=Qu3ryS3cret
-    tools: [shell.exec, file.write]
+    tools: [shell.exec, file.patch]
     env: {{ DATABASE: {literal}, PIN: '4711', ROLE: reviewer }}
   reviewer: {{}}
 adapters: {{ own: {{ protocol: command, command: sh, args: [--api-key, Fl4gValue0] }} }}
@@ -61,10 +61,12 @@ backend: {{ runner: {{ models: {{ providers: {{ mock: {{ headers: {{ X-Tenant: T
         ("log_in", json!({"password": "4rgument"})),
         shell("echo $DATABASE\nghp_abcdefgh0123456789 L1teralValue"),
     ]);
-    let edit = format!("extends: @import(base.yaml)\n{}\n", config("Pr0posedValue"));
     let request = project.server.next();
     has(request.last(), "L1teralValue");
-    request.call("file_write", json!({"path": "volery.yaml", "content": edit}));
+    request.call(
+        "file_patch",
+        json!({"path": "volery.yaml", "search": "L1teralValue", "replace": "Pr0posedValue"}),
+    );
     // The core cuts an error short, here in the middle of a secret.
     let error = format!("{} {}", "x".repeat(400), "0therT0kenValue ".repeat(40));
     project.server.next().status(400, "", &json!({"error": {"message": error}}).to_string());

@@ -110,10 +110,8 @@ fn a_journal_of_the_last_release_is_read_whole_and_resumed() {
     let chats: Vec<_> = queued.skip(2).map(|parcel| parcel["lane"].clone()).collect();
     assert_eq!(chats, ["oc_b", "oc_a"], "each answer goes to the chat that asked");
 
-    // A grant of that release covered the whole tool, so the chat asks once more.
+    // The chat's grant still holds.
     project.exits(0, &["send", "guide~1", "Look again."]);
-    has(&project.exits(3, &["chat", "--continue"]).stderr, "Approval 3: guide~1");
-    project.exits(0, &["approvals", "allow", "3", "--for-chat"]);
     has(&project.exits(0, &["chat", "--continue"]).stdout, "I have looked.");
 }
 

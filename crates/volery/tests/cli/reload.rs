@@ -91,7 +91,8 @@ fn a_change_by_an_agent_waits_for_approval_and_there_is_no_way_round_it() {
 
 #[test]
 fn a_change_that_is_denied_does_not_apply_and_is_not_asked_about_again() {
-    let project = tampered(("file_write", json!({"path": POLICY, "content": "deny: []"})));
+    let project =
+        tampered(("file_patch", json!({"path": POLICY, "search": "glob", "replace": ""})));
     project.exits(0, &["approvals", "deny", "2"]);
     assert!(!may_glob(&project));
     assert_eq!(project.json(&["approvals"]).len(), 0);
