@@ -205,7 +205,7 @@ mod tests {
             "# OLD_PASSWORD=@",
             "# Set the API token: see README.md\r\nDB_PW=@\t# ours",
             "PGPASSWORD=${PGPASSWORD:-@}",
-            "ENCRYPTION_KEY=`@`",
+            "AUTH_MODE=basic\r\nAUTH_BACKEND=app.auth.Backend2\r\nAPP_SECRET=`@`",
             "DB=postgres://ann:@ATlocalhost/birds",
         ] {
             assert_masked(".env", &format!("MODE=development\r\n\r\n{line}\r\nBIRD=herons\r\n"));

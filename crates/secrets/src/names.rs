@@ -29,9 +29,10 @@ const AMBIGUOUS_WORDS: [&str; 12] = [
     "salt",
 ];
 /// A name that ends in one of these says something about a secret, or has nothing to do with one.
-const ORDINARY_ENDS: [&str; 20] = [
-    "path", "file", "dir", "folder", "home", "root", "env", "name", "host", "url", "uri", "id",
-    "sha", "commit", "rev", "digest", "version", "count", "ttl", "timeout",
+const ORDINARY_ENDS: [&str; 23] = [
+    "bucket", "prefix", "domain", "path", "file", "dir", "folder", "home", "root", "env", "name",
+    "host", "url", "uri", "id", "sha", "commit", "rev", "digest", "version", "count", "ttl",
+    "timeout",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq)]

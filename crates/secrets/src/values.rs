@@ -70,25 +70,24 @@ fn likelihood(name: &str, value: &str) -> Option<Likelihood> {
         is_one_word
             && value.split(['_', '-', '.']).any(|it| it.len() >= LONG_RUN && is_generated(it))
     };
-    let is_likely = match SecretName::of(name) {
-        _ if is_path => return None,
-        Some(SecretName::Sure) => true,
-        _ if starts_as_path || value.contains("://") || value.chars().all(char::is_numeric) => {
-            return None;
-        }
+    let is_address = starts_as_path || value.contains("://");
+    let is_one_part = !value.contains(['/', '.']);
+    let likely_if = |is_so: bool| is_so.then_some(Likelihood::Likely);
+    match SecretName::of(name) {
+        _ if is_path => None,
+        Some(SecretName::Sure) if value.eq_ignore_ascii_case(name) => Some(Likelihood::Possible),
+        Some(SecretName::Sure) => Some(Likelihood::Likely),
+        _ if is_address || value.chars().all(char::is_numeric) || is_ordinary(name) => None,
         Some(SecretName::Ambiguous) => {
             let is_phrase = value.len() >= LONG_PHRASE && value.contains(['-', ' ']);
-            is_generated(value) || (is_opaque(value) || is_phrase) && !value.contains(['/', '.'])
+            likely_if(is_generated(value) || is_one_part && (is_opaque(value) || is_phrase))
         }
-        None if is_ordinary(name) => return None,
-        None if is_key() => true,
-        None => {
+        None => likely_if(is_key()).or_else(|| {
             let has_symbols = value.contains(|c| "!#$%^&*".contains(c)) && !value.contains(' ');
-            return (is_generated(value) || has_symbols && is_opaque(value))
-                .then_some(Likelihood::Possible);
-        }
-    };
-    Some(if is_likely { Likelihood::Likely } else { Likelihood::Possible })
+            let is_odd = is_one_part && is_generated(value) || has_symbols && is_opaque(value);
+            is_odd.then_some(Likelihood::Possible)
+        }),
+    }
 }
 
 #[cfg(test)]
