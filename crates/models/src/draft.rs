@@ -32,6 +32,8 @@ pub(crate) struct Draft<'a> {
     pub stage: Stage,
     /// The model has produced something, even if it is hidden.
     pub has_output: bool,
+    /// The reply has failed, so the rest is read only for its usage.
+    pub is_discarded: bool,
     meter: &'a Meter,
     on_delta: &'a mut OnDelta<'a>,
 }
@@ -44,6 +46,7 @@ impl<'a> Draft<'a> {
             meter,
             stage: Stage::Silent,
             has_output: false,
+            is_discarded: false,
             on_delta,
         }
     }
@@ -73,7 +76,9 @@ impl<'a> Draft<'a> {
         if !piece.is_empty() {
             self.has_output = true;
             self.meter.reading().bytes += piece.len() as u64;
-            (self.on_delta)(delta);
+            if !self.is_discarded {
+                (self.on_delta)(delta);
+            }
         }
     }
 

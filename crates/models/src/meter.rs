@@ -45,10 +45,12 @@ impl Meter {
         Usage::tokens_in(bytes).max((seconds * REASONING_TOKENS_A_SECOND) as u64).min(self.cap)
     }
 
-    /// The usage with its price, if the provider has counted the input. Its count of the output may
-    /// be older than what has arrived.
+    /// The usage with its price, if the provider has counted the input or stated a cost. Its count of
+    /// the output may be older than what has arrived.
     pub fn reported(&self) -> Option<Usage> {
-        let mut counted = self.reading().counted.clone().filter(|it| it.usage.input > 0)?;
+        let is_known =
+            |it: &Metered| it.usage.input > 0 || it.stated.is_some_and(|cost| cost > 0.0);
+        let mut counted = self.reading().counted.clone().filter(is_known)?;
         let (usage, arrived) = (&mut counted.usage, self.output());
         (usage.estimated, usage.output) = (arrived > usage.output, usage.output.max(arrived));
         Some(self.model.tariff().bill(counted))

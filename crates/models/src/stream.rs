@@ -26,6 +26,9 @@ const ERROR_BYTES: usize = 64 << 10;
 /// A connection is reused only if its body is read to the end.
 const DRAIN_TIME: Duration = Duration::from_millis(100);
 
+/// How long a reply that has failed is given to state its usage.
+const USAGE_TIME: Duration = Duration::from_secs(2);
+
 /// A server that has never answered is given up on after this many empty exchanges.
 const MOST_SILENCES: u32 = 3;
 
@@ -158,7 +161,19 @@ async fn decode(
         if draft.stage != Stage::Silent || matches!(outcome, Err(Fault::Complaint(_))) {
             endpoint.has_answered.store(true, Ordering::Relaxed);
         }
-        outcome?;
+        if outcome.is_err() {
+            // The usage, and with it the cost, may follow the event that ends a reply badly.
+            draft.is_discarded = true;
+            let rest = async {
+                while draft.stage != Stage::Closed
+                    && let Some(Ok(event)) = events.next().await
+                {
+                    let _ = decoder.read(event.data.as_deref().unwrap_or_default().trim(), draft);
+                }
+            };
+            let _ = tokio::time::timeout(USAGE_TIME, rest).await;
+            return outcome;
+        }
     }
     let _ = tokio::time::timeout(DRAIN_TIME, events.next()).await;
     decoder.finish(draft)

@@ -9,7 +9,7 @@ use crate::adapter::{Decoder, Fields, count, parse, pick, text};
 use crate::draft::{Draft, Stage};
 use crate::failure::Fault;
 use crate::native::Kind;
-use crate::prices::{Metered, stated_cost};
+use crate::prices::{Metered, input_count, stated_cost};
 use crate::{Delta, Next};
 
 #[derive(Default)]
@@ -131,8 +131,7 @@ fn metered(wire: &Value) -> Option<Metered> {
     let cached_input = count(&wire["cache_read_input_tokens"]);
     let cache_write = count(&wire["cache_creation_input_tokens"]);
     let usage = Usage {
-        input: wire["input_tokens"]
-            .as_u64()?
+        input: input_count(wire, "input_tokens")?
             .saturating_add(cached_input)
             .saturating_add(cache_write),
         cached_input,

@@ -10,7 +10,7 @@ use crate::adapter::{Decoder, Fields, count, items, parse, pick, text};
 use crate::draft::{Draft, Stage};
 use crate::failure::Fault;
 use crate::native::Kind;
-use crate::prices::{Metered, stated_cost};
+use crate::prices::{Metered, input_count, stated_cost};
 
 /// A message has no order among its text, reasoning and calls, so its parts are laid out at the end.
 #[derive(Default)]
@@ -233,9 +233,7 @@ fn extra(content: Option<Value>) -> Fields {
 }
 
 fn usage(wire: &Value) -> Option<Usage> {
-    let (input, details) = (&wire["prompt_tokens"], &wire["prompt_tokens_details"]);
-    // A cost may come with no count.
-    let input = input.as_u64().or(stated_cost(wire).map(|_| 0))?;
+    let (input, details) = (input_count(wire, "prompt_tokens")?, &wire["prompt_tokens_details"]);
     Some(Usage {
         input,
         cached_input: count(&details["cached_tokens"]).max(count(&wire["prompt_cache_hit_tokens"])),

@@ -47,14 +47,21 @@ impl From<Usage> for Metered {
     }
 }
 
-/// The cost in a response's `usage`, as OpenRouter, Perplexity or xAI gives it.
+/// The cost in a response's `usage`, as OpenRouter, Perplexity, DeepInfra or xAI gives it.
 pub(crate) fn stated_cost(usage: &Value) -> Option<f64> {
-    let cost = (usage["cost"].as_f64().or(usage["cost"]["total_cost"].as_f64()))
-        .or_else(|| Some(usage["cost_in_usd_ticks"].as_f64()? / 1e10))?;
+    let number = |it: &Value| it.as_f64().or_else(|| it.as_str()?.parse().ok());
+    let dollars = [&usage["cost"], &usage["cost"]["total_cost"], &usage["estimated_cost"]];
+    let cost = (dollars.into_iter().find_map(number))
+        .or_else(|| Some(number(&usage["cost_in_usd_ticks"])? / 1e10))?;
     // With the user's own key, OpenRouter's cost is only its fee.
-    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
+    let upstream = number(&usage["cost_details"]["upstream_inference_cost"]);
     let upstream = upstream.filter(|_| usage["is_byok"] == true).unwrap_or_default();
-    Some(cost + upstream).filter(|cost| *cost >= 0.0)
+    Some(cost + upstream).filter(|cost| cost.is_finite() && *cost >= 0.0)
+}
+
+/// The count of input tokens under `key`. A cost may come with no count.
+pub(crate) fn input_count(usage: &Value, key: &str) -> Option<u64> {
+    usage[key].as_u64().or_else(|| stated_cost(usage).map(|_| 0))
 }
 
 /// The prices of one model on one server.
@@ -105,8 +112,12 @@ impl Tariff {
     pub(crate) fn find(seller: &Seller, preset: &Preset, fields: &Fields) -> Self {
         let names = [preset.api_id(), preset.model.as_deref().unwrap_or_default()];
         let may_be_free = seller.is_openrouter();
+        let stand_in = || {
+            vendors::dearest_of(STAND_IN).map_or(Source::Unpriced, |it| Source::Guessed(None, it))
+        };
         let source = match preset.price {
             Some(price) => Source::Written(price),
+            None if seller.is_ollamas_cloud(names[0]) => stand_in(),
             None if seller.vendor.is_some_and(|vendor| vendor.is_local) => Source::Unpriced,
             None if let Some(listing) = Listing::find(seller, &names, fields) => {
                 Source::Listed(listing.into())
@@ -115,8 +126,8 @@ impl Tariff {
             None if let Some((vendor, price)) = seller.dearest(&names) => {
                 Source::Guessed(Some(vendor), price)
             }
-            None => (vendors::dearest_of(STAND_IN).filter(|_| seller.is_remote()))
-                .map_or(Source::Unpriced, |price| Source::Guessed(None, price)),
+            None if seller.is_remote() => stand_in(),
+            None => Source::Unpriced,
         };
         let searches = fields.contains_key("web_search_options")
             || ["-search-preview", "-search-api"].iter().any(|part| names[0].contains(part));

@@ -65,6 +65,12 @@ impl Seller {
             || self.url.as_ref().and_then(Url::host_str) == Some("openrouter.ai")
     }
 
+    /// A local Ollama passes on the requests for a model with such a tag.
+    pub(super) fn is_ollamas_cloud(&self, model: &str) -> bool {
+        model.split_once(':').is_some_and(|(_, tag)| tag == "cloud" || tag.ends_with("-cloud"))
+            || self.url.as_ref().and_then(Url::host_str) == Some("ollama.com")
+    }
+
     pub(super) fn is_remote(&self) -> bool {
         self.url.as_ref().is_some_and(|url| !is_this_machine(url))
     }

@@ -8,7 +8,7 @@ use crate::adapter::{Decoder, count, items, parse, pick, text};
 use crate::draft::{Draft, Stage};
 use crate::failure::Fault;
 use crate::native::Kind;
-use crate::prices::{Metered, stated_cost};
+use crate::prices::{Metered, input_count, stated_cost};
 
 #[derive(Default)]
 pub(super) struct Events {
@@ -72,7 +72,7 @@ impl Events {
 fn metered(response: &Value) -> Option<Metered> {
     let (wire, tier) = (&response["usage"], response["service_tier"].as_str());
     let usage = Usage {
-        input: wire["input_tokens"].as_u64()?,
+        input: input_count(wire, "input_tokens")?,
         cached_input: count(&wire["input_tokens_details"]["cached_tokens"]),
         cache_write: count(&wire["input_tokens_details"]["cache_write_tokens"]),
         output: count(&wire["output_tokens"]),

@@ -32,6 +32,10 @@ fn a_model_is_found_by_url_vendor_or_name() {
         ("openai", gateway, "text-embedding-3-small", rates(0.02, 0.0)),
         ("openrouter", gateway, "acme/wren:free", rates(0.0, 0.0)),
         ("ollama", gateway, "gpt-5.5", None),
+        ("ollama", gateway, "word-cloud:7b", None),
+        ("ollama", "http://127.0.0.1:9", "gpt-oss:120b-cloud", rates(18.75, 75.0)),
+        ("any", "http://127.0.0.1:9", "wren:cloud", rates(18.75, 75.0)),
+        ("ollama", "https://ollama.com/v1", "wren", rates(18.75, 75.0)),
     ] {
         assert_eq!(listed(name, url, json!({"model": id})).rates(1000), expected, "{name} {id}");
     }
@@ -185,6 +189,8 @@ fn a_cost_that_the_provider_states_wins() {
         (Chat, chat(json!({"cost": 5})), 5.0),
         (Chat, chat(json!({"cost": 0.0001})), 0.0001),
         (Chat, chat(byok), 2.1),
+        (Chat, chat(json!({"estimated_cost": 0.5})), 0.5),
+        (Chat, chat(json!({"cost": "0.5"})), 0.5),
         (Chat, chat(json!({"cost": {"total_cost": 0.25}})), 0.25),
         (Chat, chat(json!({"cost_in_usd_ticks": 3e9})), 0.3),
         (Chat, json!([{"choices": [{"finish_reason": "stop"}], "usage": {"cost": 3}}]), 3.0),
@@ -202,6 +208,43 @@ fn a_cost_that_the_provider_states_wins() {
         let bench = Bench::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
         let usage = bench.streamed(&hello(), events.clone()).unwrap().usage;
         assert_eq!(usage.usd, Usd::from(dollars), "{events}");
+    }
+}
+
+#[test]
+fn usage_that_follows_a_bad_end_is_counted_and_text_is_not_shown() {
+    let chat = |reason, usage| {
+        json!([
+            {"choices": [{"delta": {}, "finish_reason": reason}]},
+            {"choices": [{"delta": {"content": "Withheld"}}], "usage": usage},
+        ])
+    };
+    let counts = json!({"prompt_tokens": 9, "input_tokens": 9, "cost": 0.5});
+    let error = json!({"type": "error", "error": {"message": "Broken"}});
+    let failed = json!({"status": "failed", "usage": counts});
+    let blocked = json!({"candidates": [{"finishReason": "SAFETY"}]});
+    for (dialect, events) in [
+        (Chat, chat("error", counts.clone())),
+        (Chat, chat("content_filter", counts.clone())),
+        (Chat, chat("error", json!({"cost": 0.5}))),
+        (Chat, json!([error, {"usage": counts}])),
+        (Responses, json!([error, {"type": "response.failed", "response": failed}])),
+        (Anthropic, json!([error, {"type": "message_delta", "usage": {"cost": 0.5}}])),
+        (Gemini, json!([blocked, {"usageMetadata": {"promptTokenCount": 500_000}}])),
+    ] {
+        let bench = Bench::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
+        let (turns, speaker) = (&hello(), ["ada"; 2]);
+        let request =
+            Request { system: "", tools: &[], turns, speaker, replies: 0, output_cap: 20 };
+        let call = bench.model.prepare(&request);
+        let (meter, runtime) =
+            (call.meter(), tokio::runtime::Builder::new_current_thread().enable_all().build());
+        std::thread::scope(|scope| {
+            let sent = || runtime.unwrap().block_on(call.send(|_| panic!("shown")));
+            scope.spawn(|| assert!(sent().unwrap_err().billed));
+            bench.server.next().begin(events.as_array().unwrap().clone());
+        });
+        assert_eq!(meter.reported().unwrap().usd, Usd::from(0.5), "{events}");
     }
 }
 
