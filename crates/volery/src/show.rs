@@ -230,12 +230,11 @@ pub fn approval(approval: &ApprovalView) -> String {
     approval.heading() + &detail + &notes.collect::<String>()
 }
 
-/// Why it asks, and how far consent for its chat would reach.
+/// How far consent for its chat would reach.
 pub fn approval_notes(approval: &ApprovalView) -> impl Iterator<Item = String> {
-    let rule = approval.rule.as_ref().map(|rule| format!("The rule that asks: {rule}"));
     let scope = approval.chat_scope.as_ref();
     let scope = scope.map(|scope| format!("Allowing it for this chat covers {scope}"));
-    rule.into_iter().chain(scope).map(|note| note.replace('\n', "\\n"))
+    scope.into_iter().map(|note| note.replace('\n', "\\n"))
 }
 
 pub fn state(status: &StatusView) -> String {

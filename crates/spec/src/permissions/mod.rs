@@ -12,7 +12,7 @@ mod touches;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use patterns::{CommandPrefix, HostPattern, PathGlob};
+pub use patterns::{CommandPrefix, HostPattern, PathGlob, UNKNOWN_VALUE};
 pub use rule::{Conditions, Rule, Topic};
 pub use scope::{Scope, is_stream};
 pub use touches::{CommandLine, Place, Redirect, Touches, Words};

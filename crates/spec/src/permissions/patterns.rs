@@ -126,6 +126,9 @@ impl HostPattern {
     }
 }
 
+/// Stands in a command for an option's value that is one word, but not known before it runs.
+pub const UNKNOWN_VALUE: &str = "… value";
+
 /// The whole words with which a command starts, such as `git push`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandPrefix(pub String);
@@ -150,12 +153,16 @@ impl CommandPrefix {
         if !file_name(first).eq_ignore_ascii_case(file_name(program)) {
             return Fit::No;
         }
-        let same = own.iter().zip(words).take_while(|(own, word)| word.as_deref() == Some(own));
+        let is_option = |word: &str| word.starts_with(['-', '+']);
+        // Only a rule with an option in it can speak of that option's value.
+        let may_be_meant =
+            |word: &&str| *word == UNKNOWN_VALUE && own.iter().any(|it| is_option(it));
+        let words: Vec<_> =
+            words.iter().map(|it| it.as_deref().filter(|it| !may_be_meant(it))).collect();
+        let same = own.iter().zip(&words).take_while(|(own, word)| **word == Some(**own));
         let same = same.count();
         let (own, words) = (&own[same..], &words[same..]);
-        let is_option = |word: &str| word.starts_with(['-', '+']);
-        let comes_later =
-            |own: &&str| words.iter().any(|it| it.as_deref().is_none_or(|it| it == *own));
+        let comes_later = |own: &&str| words.iter().any(|it| it.is_none_or(|it| it == *own));
         match (own.first(), words.first()) {
             (None, _) => Fit::Yes,
             // Another subcommand.

@@ -1,54 +1,86 @@
 //! How far a person's consent to one call stretches when they give it for a whole chat.
 //!
 //! A later call is covered if each of its own scopes has been granted, so no pattern is matched.
+//! Any argument of an unknown program may decide what it destroys, so only listed ones have a prefix.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::patterns::file_name;
-use super::{Act, CommandLine, Place, Redirect, Touches};
+use super::{Act, CommandLine, Place, Redirect, Touches, Words};
 
-/// Their arguments only say what to look at, check or make.
-const HARMLESS: &[&str] = &[
-    "basename", "cat", "cd", "cut", "date", "df", "diff", "dirname", "du", "echo", "false", "file",
-    "grep", "head", "jest", "jq", "ls", "mkdir", "mypy", "nl", "printf", "pwd", "pytest",
-    "realpath", "rg", "sleep", "sort", "stat", "tail", "test", "touch", "tr", "tree", "true",
-    "uniq", "vitest", "wc", "which",
+/// No argument makes these run a program or overwrite a file.
+const WITH_ANY_OPTION: &[&str] = &[
+    "basename",
+    "cat",
+    "cd",
+    "cut",
+    "df",
+    "diff",
+    "dirname",
+    "du",
+    "echo",
+    "false",
+    "git status",
+    "grep",
+    "head",
+    "jq",
+    "ls",
+    "mkdir",
+    "nl",
+    "printf",
+    "pwd",
+    "realpath",
+    "sleep",
+    "stat",
+    "tail",
+    "test",
+    "touch",
+    "tr",
+    "true",
+    "wc",
+    "which",
 ];
 
-/// Programs and subcommands whose further arguments decide what is destroyed or sent.
-const HARMFUL: &[&str] = &[
-    "awk", "branch", "checkout", "chmod", "chown", "clean", "config", "cp", "curl", "dd", "delete",
-    "find", "kill", "ln", "mv", "pkill", "push", "rebase", "reset", "restore", "rm", "rmdir",
-    "rsync", "scp", "sed", "shred", "ssh", "switch", "tag", "tar", "tee", "truncate", "wget",
+/// Commands whose operands only say what to look at, test or record, with the options that do too.
+const WITH_SOME_OPTIONS: &[(&[&str], &str)] = &[
+    (
+        &["cargo build", "cargo check", "cargo clippy", "cargo test"],
+        "-D -F -j -p -q -r -v --all --all-features --all-targets --bin --doc --exact --features \
+         --ignored --lib --locked --no-default-features --no-fail-fast --no-run --nocapture \
+         --offline --package --quiet --release --skip --test --test-threads --tests --workspace",
+    ),
+    (&["git add", "git commit"], "-A -a -m -q -u --all --message --quiet"),
+    (
+        &["git blame", "git diff", "git log", "git show"],
+        "-L -S -U -n -p -w --all --author --cached --decorate --follow --format --graph --grep \
+         --name-only --name-status --no-color --oneline --pretty --since --staged --stat",
+    ),
+    (&["go test", "go vet"], "-count -cover -race -run -short -timeout -v"),
+    (&["jest", "npm test", "vitest run"], "-t --bail --runInBand --silent --verbose"),
+    (&["mypy"], "-p --ignore-missing-imports --strict"),
+    (
+        &["pytest", "unittest"],
+        "-k -l -m -n -q -ra -s -v -x --co --collect-only --durations --exitfirst --ff --lf \
+         --maxfail --no-header --quiet --tb --verbose",
+    ),
+    (
+        &["rg"],
+        "-A -B -C -F -H -S -U -c -e -g -i -l -m -n -o -t -u -v -w --count --files --glob --hidden \
+         --ignore-case --line-number --no-heading --no-ignore --type",
+    ),
+    (&["sort"], "-V -f -h -k -n -r -t -u"),
+    (&["tree"], "-I -L -a -d"),
 ];
 
-/// What follows these is a command of its own, as in `uv run pytest` or `git stash list`.
-const LEADS_ON: &[&str] = &[
-    "-m",
-    "bunx",
-    "compose",
-    "dlx",
-    "exec",
-    "issue",
-    "npx",
-    "pr",
-    "remote",
-    "repo",
-    "run",
-    "stash",
-    "submodule",
-    "tool",
-    "uvx",
-    "worktree",
-    "x",
-];
+/// What follows these is a command of its own.
+const LAUNCHERS: &[&str] = &["npx", "poetry run", "python -m", "python3 -m", "uv run"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
-    /// Commands that start with these words.
+    /// Commands that start with these words and have only harmless options.
     Prefix(String),
     /// This very command line.
     Line(String),
@@ -81,26 +113,45 @@ fn prefixes(line: &CommandLine) -> Option<Vec<Scope>> {
     if !line.is_plain() || !only_reads {
         return None;
     }
-    let prefix = |command: &Vec<Option<String>>| {
-        let is_word = |word: &&str| !word.is_empty() && !word.contains(char::is_whitespace);
-        let words: Vec<_> = command.iter().map_while(|it| it.as_deref().filter(is_word)).collect();
-        Some(Scope::Prefix(words.get(..prefix_length(&words)?)?.join(" ")))
+    let prefix = |command: &Words| {
+        let words: Vec<_> = command.iter().map(Option::as_deref).collect();
+        let prefix: Vec<_> = words.iter().take(prefix_length(&words)?).flatten().copied().collect();
+        Some(Scope::Prefix(prefix.join(" ")))
     };
     line.commands.iter().map(prefix).collect()
 }
 
-/// How many words say what the command does: the program, and its subcommand or script.
-fn prefix_length(words: &[&str]) -> Option<usize> {
+/// How many words say what the command does. `None` if the rest may matter too.
+fn prefix_length(words: &[Option<&str>]) -> Option<usize> {
+    let length = |names: &[&str]| names.iter().find_map(|name| length_of(name, words));
+    if let Some(launcher) = length(LAUNCHERS) {
+        return Some(launcher + prefix_length(words.get(launcher..)?)?);
+    }
+    length(WITH_ANY_OPTION).or_else(|| {
+        let (length, options) =
+            WITH_SOME_OPTIONS.iter().find_map(|(names, it)| Some((length(names)?, it)))?;
+        let mut rest = words.iter().skip(length);
+        rest.all(|word| word.is_some_and(|word| is_harmless(word, options))).then_some(length)
+    })
+}
+
+/// The number of words in `name`, if the command starts with them. Its program may be in any folder.
+fn length_of(name: &str, words: &[Option<&str>]) -> Option<usize> {
     let (program, rest) = words.split_first()?;
-    match (file_name(program), rest.first().copied()) {
-        (name, _) if HARMLESS.contains(&name) => Some(1),
-        (name, _) if HARMFUL.contains(&name) || name.starts_with('-') => None,
-        (name, _) if LEADS_ON.contains(&name) => Some(1 + prefix_length(rest)?),
-        (_, Some(next)) if LEADS_ON.contains(&next) => Some(2 + prefix_length(rest.get(1..)?)?),
-        // An option, or standard input, may hold a whole program, as in `python3 -c`.
-        (_, Some(next)) if next.starts_with(['-', '+']) || is_stream(next) => None,
-        (_, Some(next)) if !HARMFUL.contains(&next) => Some(2),
-        _ => None,
+    let program = program.filter(|it| !it.contains(char::is_whitespace)).map(file_name);
+    let mut words = [program].into_iter().chain(rest.iter().copied());
+    name.split(' ').all(|own| words.next() == Some(Some(own))).then(|| name.split(' ').count())
+}
+
+/// Whether it is an operand, or holds no option but these.
+fn is_harmless(word: &str, options: &str) -> bool {
+    let is_listed = |name: &str| options.split(' ').any(|own| own == name);
+    match word.strip_prefix('-') {
+        // The start of a long word is not recorded, and `@file` may stand for more arguments.
+        None => !word.starts_with(['…', '@']),
+        Some("-") => true,
+        Some(_) if word.split('=').next().is_some_and(is_listed) => true,
+        Some(letters) => letters.chars().all(|c| c.is_ascii_digit() || is_listed(&format!("-{c}"))),
     }
 }
 

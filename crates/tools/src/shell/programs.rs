@@ -144,6 +144,16 @@ pub(super) fn takes_assignments(words: &[Option<String>]) -> bool {
     name(words).is_some_and(|name| SETTERS.contains(&name) || wrappers::is_wrapper(name))
 }
 
+/// Whether a word after these is an option's folder, and so cannot be a subcommand.
+pub(super) fn takes_folder(words: &[Option<String>]) -> bool {
+    let option = words.last().and_then(Option::as_deref).unwrap_or_default();
+    matches!(
+        (name(words).unwrap_or_default(), option),
+        ("git" | "go" | "make" | "pnpm", "-C")
+            | (_, "--cwd" | "--directory" | "--git-dir" | "--prefix" | "--work-tree")
+    )
+}
+
 pub(super) fn changes_folder(words: &Words) -> bool {
     matches!(words.first().and_then(Option::as_deref), Some("cd" | "pushd" | "popd"))
 }

@@ -10,11 +10,11 @@ use brush_parser::ast::{
 use brush_parser::{ParserOptions, Token, parse_tokens, uncached_tokenize_str};
 use serde::{Deserialize, Serialize};
 use volery_sandbox::Worker;
-use volery_spec::Words;
 use volery_spec::text::tail;
+use volery_spec::{UNKNOWN_VALUE, Words};
 
 use super::programs::{self, Effect};
-use super::words::named_file;
+use super::words::{is_one_word, named_file};
 
 const MAX_BYTES: usize = 32 << 10;
 const MAX_COMMANDS: usize = 64;
@@ -240,7 +240,10 @@ impl Parts {
             }
             Item::Word(word) | Item::AssignmentWord(_, word) => {
                 let is_file = programs::takes_script(before) || programs::takes_assignments(before);
-                Some(self.word(&word.value).or_else(|| named_file(&word.value).filter(|_| is_file)))
+                let is_folder = || programs::takes_folder(before) && is_one_word(&word.value);
+                let known = self.word(&word.value);
+                let known = known.or_else(|| named_file(&word.value).filter(|_| is_file));
+                Some(known.or_else(|| is_folder().then(|| UNKNOWN_VALUE.into())))
             }
             Item::ProcessSubstitution(_, subshell) => {
                 self.list(&subshell.list);

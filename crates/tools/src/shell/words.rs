@@ -34,6 +34,22 @@ pub(super) fn named_file(word: &str) -> Option<String> {
         .then(|| word.replace('"', ""))
 }
 
+/// Whether it stays one word however it expands.
+pub(super) fn is_one_word(word: &str) -> bool {
+    let is_quoted = || {
+        let pieces = word::parse(word, &options()).unwrap_or_default();
+        matches!(&pieces[..], [only] if matches!(only.piece, WordPiece::DoubleQuotedSequence(_)))
+    };
+    // `"$@"` and `"${!name}"` can be several.
+    named_file(&format!("{word}/")).is_some() && !word.starts_with('"')
+        || !word.contains(['@', '!']) && is_tractable(word) && is_quoted()
+}
+
+/// Only a `#` at the start of a word begins one.
+fn may_have_comment(text: &str) -> bool {
+    text.split(|c: char| c.is_whitespace() || ";&|()<>`".contains(c)).any(|it| it.starts_with('#'))
+}
+
 impl Parts {
     /// The word without its quotes, if nothing in it expands.
     pub(super) fn word(&mut self, text: &str) -> Option<String> {
@@ -132,12 +148,12 @@ impl Parts {
             }) => {}
             WordPiece::CommandSubstitution(inner) => {
                 // With these inside, parsers disagree on which `)` is the last.
-                self.unsure |= inner.contains('#') || inner.starts_with('(');
+                self.unsure |= may_have_comment(inner) || inner.starts_with('(');
                 self.program(inner);
             }
             WordPiece::BackquotedCommandSubstitution(inner) => {
                 // Bash strips a layer of backslashes first.
-                self.unsure |= inner.contains(['\\', '`', '#']);
+                self.unsure |= inner.contains(['\\', '`']) || may_have_comment(inner);
                 self.program(inner);
             }
             WordPiece::AnsiCQuotedText(text) => {

@@ -14,6 +14,7 @@ crate::tests! {
     pitfall_26_an_allowed_command_covers_no_other,
     pitfall_26_a_denied_command_is_found_or_asked_about,
     a_denied_command_holds_up_no_unrelated_line,
+    an_unknown_folder_may_be_the_one_that_a_rule_names,
     a_line_that_sets_or_wraps_is_allowed_by_no_command_rule,
     consent_for_a_chat_covers_a_prefix_a_path_or_a_host,
     plain_commands_are_allowed_in_any_arrangement,
@@ -268,6 +269,11 @@ fn a_denied_command_holds_up_no_unrelated_line() {
         "while read -r line; do echo \"${line%.rs} $((n + 1))\"; done < a",
         "[[ -f a ]] && case $a in b) ls;; esac",
         "f() { ls; }; f",
+        "export $(grep -v \"^#\" .env | xargs)",
+        "echo `grep -c '#' a` $(echo a#b)",
+        "git -C \"$PWD\" status",
+        "git -C ~/a log; git -C $HOME log",
+        "git --git-dir \"$(pwd)/.git\" diff",
         "A=1 git commit -m 'Mend `parse`'",
     ];
     expect_of_commands(&office, "run", &unrelated);
@@ -293,6 +299,11 @@ fn a_denied_command_holds_up_no_unrelated_line() {
         "$program push",
         "$folder/git status",
         "xargs git",
+        "git -C \"$PWD\" push",
+        "git -C $folder status",
+        "git -C \"$@\" status",
+        "git -C \"$a\"$b status",
+        "git --no-pager \"$verb\"",
         "timeout --unheard-of 5 ls",
         "PAGER='git push' git log",
         "f() { git \"$@\"; }; f push",
@@ -300,6 +311,11 @@ fn a_denied_command_holds_up_no_unrelated_line() {
         let ruling = judge(&office, Shell, json!({"command": command}), None);
         assert!(matches!(ruling, Ruling::Ask { might_be_denied: true, .. }), "{command}");
     }
+}
+
+fn an_unknown_folder_may_be_the_one_that_a_rule_names() {
+    let office = ruled(json!({"ask": [], "deny": [{"command": "git -C live"}]}));
+    expect_of_commands(&office, "ask", &["git -C \"$a\" status"]);
 }
 
 fn a_line_that_sets_or_wraps_is_allowed_by_no_command_rule() {
@@ -321,13 +337,32 @@ fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
         ("ls -la src", "`ls ...`"),
         ("git status --short", "`git status ...`"),
         ("cd a && cargo test -q 2>&1 | tail", "`cd ...`, `cargo test ...`, `tail ...`"),
-        ("python3 x.py --fast", "`python3 x.py ...`"),
+        ("cargo test -p a --lib b -- --nocapture", "`cargo test ...`"),
+        (".venv/bin/pytest -xvv a.py -k 'b or c' --tb=short", "`.venv/bin/pytest ...`"),
+        ("rg -nA3 foo src | sort -u", "`rg ...`, `sort ...`"),
+        ("git log -3 --oneline", "`git log ...`"),
         ("python3 -m pytest -q", "`python3 -m pytest ...`"),
-        ("uv run python x.py", "`uv run python x.py ...`"),
+        ("uv run python -m pytest", "`uv run python -m pytest ...`"),
     ] {
         assert_eq!(scopes(Shell, json!({"command": command})), expected);
     }
     for command in [
+        "rg --pre rm x a",
+        "rg x *",
+        &format!("rg --pre={}rm x a", "./".repeat(150)),
+        "sort -ro a b",
+        "uniq a b",
+        "tree -o a",
+        "git diff --output=a",
+        "git commit --amend",
+        "cargo clippy --fix",
+        "pytest --basetemp=src",
+        "pytest @arguments",
+        "aws s3 ls",
+        "docker container ls",
+        "python3 manage.py test",
+        "make test",
+        "echo a | python3",
         "sh -c ls",
         "python3 -c 'print(1)'",
         "python3 <<E\nprint(1)\nE",
