@@ -221,8 +221,8 @@ pub fn check_settings(root: &Path, risks: &[Risk]) -> Result<(), Error> {
     })
 }
 
-/// Passes if a host may act on the settings whose names start with `section`.
-pub(crate) fn check_pinned(dir: &ProjectDir, spec: &Spec, section: &str) -> Result<(), Error> {
+/// Passes if a host or a server may act on the settings whose names start with `section`.
+pub fn check_pinned(dir: &ProjectDir, spec: &Spec, section: &str) -> Result<(), Error> {
     let origin = dir.origin()?;
     let mut risks = risks::of_spec(spec, &origin.root);
     risks.retain(|risk| risk.setting.starts_with(section));

@@ -120,6 +120,23 @@ pub async fn confirm(question: &str) -> bool {
     let _ = tcflush(io::stdin(), QueueSelector::IFlush);
     let _ = write!(io::stderr(), "{question} [y/N] ");
     let line = read_line().await.ok().flatten().unwrap_or_default();
+    is_yes(&line)
+}
+
+/// Whether a pipe or file on standard input holds anything but a yes. Some callers leave a pipe open
+/// and never write to it, so the wait is short.
+pub fn is_declined_by_input() -> bool {
+    let (input, mut text) = (io::stdin(), [0; 64]);
+    let wait = Timespec { tv_sec: 2, tv_nsec: 0 };
+    if input.is_terminal() || poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&wait)) == Ok(0)
+    {
+        return false;
+    }
+    let length = rustix::io::read(&input, &mut text).unwrap_or_default();
+    String::from_utf8_lossy(&text[..length]).lines().next().is_some_and(|line| !is_yes(line))
+}
+
+fn is_yes(line: &str) -> bool {
     matches!(line.trim().to_lowercase().as_str(), "y" | "yes")
 }
 

@@ -15,7 +15,7 @@ use volery_runtime::{Client, Command, Error, Home, ProjectDir, View};
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
-use crate::prompt::{Prompt, confirm};
+use crate::prompt::{Prompt, confirm, is_declined_by_input};
 
 #[derive(Args)]
 pub struct TrustArgs {
@@ -26,7 +26,7 @@ pub struct TrustArgs {
     revoke: bool,
 }
 
-/// With no terminal, running the command is the answer.
+/// With no terminal, running the command is the answer, unless another is piped in.
 pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure> {
     if context.credential()?.is_some() {
         let why = "only the user can trust a configuration";
@@ -52,9 +52,20 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
     let untrusted =
         Untrusted { root: loaded.root.clone(), file: None, risks: trust.lacking(&risks) };
     if untrusted.risks.is_empty() {
-        note(format_args!("Nothing in {} waits for trust.", loaded.root.display()));
+        let found = match loaded.sources.first() {
+            Some(file) => {
+                format!("Nothing waits for trust in the configuration at {}", file.display())
+            }
+            None => format!("{} has no volery.yaml, so nothing was checked", loaded.root.display()),
+        };
+        note(format_args!("{found}. For another project file, run `volery trust FILE`."));
         return Ok(Exit::Done);
     } else if !Prompt::default().can_ask() {
+        if is_declined_by_input() {
+            let listing = Listing(&untrusted.risks);
+            note(format_args!("The input did not say yes, so these are not trusted:{listing}"));
+            return Ok(Exit::NeedsPerson);
+        }
         trust.grant(&untrusted.risks)?;
         let words = format!("Trusted in {}:{}", loaded.root.display(), Listing(&untrusted.risks));
         context.output.table(&untrusted.risks, |_| words.clone(), "")?;

@@ -31,7 +31,7 @@ use tokio::task::JoinSet;
 use volery_config::variable;
 use volery_core::BridgeNews;
 use volery_platforms::{Credentials, Platform};
-use volery_runtime::{Client, Command, Error, Made};
+use volery_runtime::{Client, Command, Error, Made, trust};
 use volery_spec as spec;
 
 use self::health::{Health, Part};
@@ -49,20 +49,28 @@ struct Bridge {
 pub(crate) async fn keep(project: &Arc<Project>, hub: &Arc<Hub>, reconfigured: &Notify) {
     let tell = |news: &str| hub.tell(format!("{}: {news}", project.name()));
     let (mut turn, mut running, mut bridges) = (None, Vec::new(), JoinSet::new());
+    let mut told = None;
     loop {
         reconfigured.notified().await;
         let read = project.read(|view| {
             let (spec, head) = (view.spec()?, view.head()?);
             let is_bridged = !head.is_dormant && !head.is_off_platforms;
-            Ok(spec.enabled_platforms().filter(|_| is_bridged).cloned().collect())
+            let wanted: Vec<_> = spec.enabled_platforms().filter(|_| is_bridged).cloned().collect();
+            Ok((wanted, spec))
         });
-        let Some(wanted) = read.await.ok().filter(|wanted: &Vec<_>| *wanted != running) else {
+        let Some((wanted, spec)) = read.await.ok().filter(|(wanted, _)| *wanted != running) else {
             continue;
         };
         bridges.shutdown().await;
         running.clear();
         if wanted.is_empty() {
             turn = None;
+        } else if let Err(error) = trust::check_pinned(project.dir(), &spec, "platforms.") {
+            turn = None;
+            let news = format!("its platforms are not bridged: {error}");
+            if told.as_ref() != Some(&news) {
+                tell(told.insert(news));
+            }
         } else if turn.is_some() {
             for settings in &wanted {
                 let (project, hub, settings) = (project.clone(), hub.clone(), settings.clone());

@@ -237,3 +237,56 @@ fn a_cli_does_not_start_among_settings_that_are_not_trusted() {
     let _request = project.server.next_of(Cli::Claude);
     assert!(ran.exists());
 }
+
+#[test]
+fn a_script_is_covered_however_the_command_finds_it() {
+    let commands = [
+        (r#"sh "$VOLERY_ROOT/tools/a.sh""#, "tools/a.sh"),
+        (r#"sh -e "${VOLERY_ROOT}"/tools/b"#, "tools/b"),
+        ("cd tools && cd deep && sh c.sh", "tools/deep/c.sh"),
+        ("python3 -m pkg", "pkg/__main__.py"),
+        ("uv run python -m birds.count", "src/birds/count.py"),
+        ("node tools/server", "tools/server.js"),
+        ("uv run --directory=tools d.py", "tools/d.py"),
+        ("cd tools && ruby e >> log", "tools/e"),
+    ];
+    let setup = json!(commands.map(|(command, _)| command));
+    let project = wary(Project::new(&format!("{SOLO}\nworktree: {{ setup: {setup} }}")));
+    commands.iter().for_each(|(_, file)| project.write(file, "old"));
+    project.write("tools/log", "old");
+    project.exits(0, &["trust"]);
+    project.write("tools/log", "new");
+    lacks(&project.exits(0, &["check"]).stdout, "wait for");
+    commands.iter().for_each(|(_, file)| project.write(file, "new"));
+    let refusal = is_refused(&project, &["run"]);
+    commands.iter().for_each(|(_, file)| has(&refusal, &format!("(runs {file})")));
+}
+
+#[test]
+fn a_piped_answer_counts_and_a_bare_command_names_its_file() {
+    let project = clone();
+    for (answer, code) in [("n\n", 3), ("\n", 3), ("y\ny\n", 0)] {
+        is_refused(&project, &["run"]);
+        let (input, mut keyboard) = std::io::pipe().unwrap();
+        keyboard.write_all(answer.as_bytes()).unwrap();
+        Process::spawn(project.command(&["trust"]).stdin(input)).exits(code);
+    }
+    let said = project.exits(0, &["trust"]).stderr;
+    has(&said, "volery.yaml. For another project file, run `volery trust FILE`");
+}
+
+#[test]
+fn a_server_bridges_no_platform_that_is_not_trusted() {
+    let mut scene = crate::feishu::Scene::echoing("");
+    scene.project.env.push(("VOLERY_TRUST", "0".into()));
+    scene.project.exits(0, &["trust", "--revoke"]);
+    let elsewhere = scene.project.scratch.path();
+    let mut server =
+        Process::spawn(scene.project.command(&["serve", "--port", "0"]).current_dir(elsewhere));
+    server.stderr.wait_for("its platforms are not bridged");
+
+    scene.project.exits(0, &["trust"]);
+    scene.project.exits(0, &["send", "solo", "Go."]);
+    scene.feishu.say("oc_a", "ou_ann", "Hello");
+    assert_eq!(scene.next()[0], "oc_a");
+}
