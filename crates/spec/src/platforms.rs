@@ -102,7 +102,8 @@ pub struct Inbound {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_chats: Option<Vec<String>>,
     /// The id of the one chat that talks to the team. Every other chat talks to an instance of
-    /// `recipient`, with a history of its own. Unwritten: the first chat to be answered.
+    /// `recipient`, with a history of its own. Unwritten: the chat in `default_receive_id`, else the
+    /// first to be answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub team_chat: Option<String>,
     /// The open, user or union ids of the people who are obeyed, and who can answer approvals and
@@ -236,7 +237,27 @@ impl Outbound {
     }
 }
 
+impl Platform {
+    /// A fallback that is not listened to is only a place for reports.
+    fn fallback_chat(&self) -> Option<&str> {
+        let is_chat = self.outbound.default_receive_id_type == ReceiveIdType::ChatId;
+        let id = self.outbound.default_receive_id.as_deref();
+        id.filter(|id| is_chat && self.inbound.enabled && self.inbound.listens_to(id))
+    }
+}
+
 impl Spec {
+    /// The chats that are written as the team's, or else as the fallback.
+    pub fn team_chats(&self) -> Vec<&str> {
+        let platforms = || self.enabled_platforms();
+        let written: Vec<_> =
+            platforms().filter_map(|it| it.inbound.team_chat.as_deref()).collect();
+        match written.is_empty() {
+            true => platforms().filter_map(Platform::fallback_chat).collect(),
+            false => written,
+        }
+    }
+
     pub fn enabled_platforms(&self) -> impl Iterator<Item = &Platform> {
         self.platforms.iter().filter(|platform| platform.enabled)
     }

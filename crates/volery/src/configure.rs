@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
-use volery_runtime::{Client, Command, Home, View};
+use volery_core::EventKind;
+use volery_runtime::{Client, Command, Home, View, Window};
+use volery_spec::text::printable;
 
 use crate::exit::{Exit, Failure};
 use crate::output::note;
@@ -52,7 +54,13 @@ pub async fn init(context: &Context, file: PathBuf) -> Result<Exit, Failure> {
     let dir = start::register(&spec, &origin, false).await?;
     let (mut client, flag) = (Client::open(&dir, false).await?, context.flag_for(&dir));
     client.send(Command::Configure(spec)).await?;
-    let is_settled = start::settle_config(&mut client, &View::open(&dir)?, &flag).await?;
+    let view = View::open(&dir)?;
+    let is_settled = start::settle_config(&mut client, &view, &flag).await?;
+    for record in view.records(Window::After { cursor: client.first_seq(), limit: 100 })? {
+        if let EventKind::Notice { text } = record.kind {
+            note(printable(&text));
+        }
+    }
     client.close().await?;
     if !is_settled {
         return Ok(Exit::NeedsPerson);

@@ -91,6 +91,7 @@ pub fn card(scene: &Scene, approval: &ApprovalView) -> Markup {
                 },
                 None if approval.sender.is_some() => p.notice.needs-you {
                     "If you allow it, this person can put agents to work and read their answers."
+                    @if let Some(warning) = approval.sender.as_ref().and_then(|it| it.warning()) { " " strong { (warning) } }
                 },
                 None if approval.agent.is_none() => p.notice.needs-you {
                     "The files changed during a tool call, so an agent may have written some of this."

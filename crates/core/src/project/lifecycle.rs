@@ -16,6 +16,7 @@ impl Project {
             self.forget_models();
         }
         self.emit(None, EventKind::Configured);
+        self.warn_of_moved_team_chat(&old);
         self.withdraw_plan_nudge();
         self.review_schedules();
         for member in spec.members() {

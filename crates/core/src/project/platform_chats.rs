@@ -3,7 +3,7 @@
 //! The team's agents have one history each, and the plan and the schedules are shared. So nothing
 //! passes between them and such an instance, or what one chat said could be repeated in another.
 
-use volery_spec::{AgentId, Platform, USER};
+use volery_spec::{AgentId, Platform, Spec, USER};
 
 use super::{Project, Refusal};
 use crate::*;
@@ -12,13 +12,31 @@ impl Project {
     /// With none written, it is the first chat to be answered. It stays so when it is no longer
     /// listened to, since the team still remembers it.
     pub(super) fn is_team_chat(&self, chat: &str) -> bool {
-        let written =
-            || self.spec.enabled_platforms().filter_map(|it| it.inbound.team_chat.as_ref());
-        let heard = || self.head.platforms.values().filter_map(|it| it.last_inbound.as_ref());
-        match written().next() {
-            Some(_) => written().any(|it| it == chat),
-            None => heard().next().is_none() || heard().any(|post| post.chat == chat),
+        match &self.spec.team_chats()[..] {
+            [] => self.is_team_chat_open() || self.heard_chats().any(|it| it == chat),
+            written => written.contains(&chat),
         }
+    }
+
+    /// Whether the next chat to be answered becomes the team's.
+    pub fn is_team_chat_open(&self) -> bool {
+        self.spec.team_chats().is_empty() && self.heard_chats().next().is_none()
+    }
+
+    fn heard_chats(&self) -> impl Iterator<Item = &str> {
+        self.head.platforms.values().filter_map(|it| Some(it.last_inbound.as_ref()?.chat.as_str()))
+    }
+
+    pub(super) fn warn_of_moved_team_chat(&mut self, old: &Spec) {
+        let is_moved = old.team_chats() != self.spec.team_chats();
+        let Some(chat) = self.heard_chats().find(|it| is_moved && !self.is_team_chat(it)) else {
+            return;
+        };
+        let text = format!(
+            "The team's chat has changed, but the team remembers what was said in {chat} and may \
+             repeat it in the new one. `volery run --new` starts it with no history."
+        );
+        self.emit(None, EventKind::Notice { text });
     }
 
     /// The instance that answers a post outside the team's chat, which is made for the first.

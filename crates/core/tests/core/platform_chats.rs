@@ -61,7 +61,8 @@ fn nothing_passes_between_the_team_and_a_further_chat() {
 
 #[test]
 fn a_further_chats_approvals_and_failures_go_to_it_alone_and_hold_up_no_run() {
-    let mut team = bridged(json!({"recipient": "a"}), json!({"default_receive_id": "z"}));
+    let mut team =
+        bridged(json!({"recipient": "a", "team_chat": "x"}), json!({"default_receive_id": "z"}));
     say(&mut team, "x1");
     team.reply("a", [WAIT]);
     let before = team.project.outlook();
@@ -106,4 +107,37 @@ fn changes_that_are_asked_for_elsewhere_do_not_move_the_team_to_that_chat() {
     team.reply("pm", [send("user", P3), SUBMIT]);
     assert_eq!(sent(&team), ["x1 x"]);
     assert_eq!(parcels(&team).next_back().unwrap().lane, "x");
+}
+
+#[test]
+fn a_fallback_that_is_a_chat_and_is_listened_to_is_the_teams() {
+    let mut team = bridged(json!({}), json!({"default_receive_id": "z"}));
+    assert!(!team.project.is_team_chat_open());
+    say(&mut team, "x1");
+    team.wake("b");
+    team.reply("b", []);
+    say(&mut team, "z1");
+    assert_eq!(team.routes()[0], "user>pm~1 P2");
+    assert_eq!(team.routes().last().unwrap(), "user>pm P2");
+    assert_eq!(sent(&team), ["fallback"]);
+
+    for (inbound, kind) in [(json!({}), "email"), (json!({"allowed_chats": ["x"]}), "chat_id")] {
+        let outbound = json!({"default_receive_id": "z", "default_receive_id_type": kind});
+        assert!(bridged(inbound, outbound).project.is_team_chat_open());
+    }
+}
+
+#[test]
+fn moving_the_team_to_another_chat_says_what_it_remembers() {
+    let mut team = bridged(json!({}), json!({}));
+    let notices_after = |team: &mut Rig, chat: &str| {
+        let mut platform = open_platform();
+        platform["inbound"]["team_chat"] = chat.into();
+        team.apply(Input::Configure(spec(json!({"platforms": [platform]}))));
+        let is_it = |event: &&Event| matches!(&event.kind, EventKind::Notice { text } if text.contains("said in x") && text.contains("run --new"));
+        team.events.iter().filter(is_it).count()
+    };
+    assert_eq!(notices_after(&mut team, "x"), 0);
+    say(&mut team, "x1");
+    assert_eq!(["x", "y", "y"].map(|chat| notices_after(&mut team, chat)), [0, 1, 1]);
 }

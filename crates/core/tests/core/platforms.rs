@@ -79,7 +79,7 @@ pub fn last_ticket(team: &Rig) -> Ticket {
 
 #[test]
 fn an_answer_follows_its_cause_through_other_agents() {
-    let mut team = bridged(json!({}), json!({"default_receive_id": "z"}));
+    let mut team = bridged(json!({"team_chat": "x"}), json!({"default_receive_id": "z"}));
     say(&mut team, "x1");
     team.reply("pm", [send("b", P2), WAIT]);
     say(&mut team, "y1");
@@ -101,7 +101,7 @@ fn an_urgent_post_joins_the_work_for_its_own_chat() {
 
 #[test]
 fn a_local_p0_interrupts_and_the_chat_is_answered_afterwards() {
-    let mut team = bridged(json!({}), json!({"default_receive_id": "z"}));
+    let mut team = bridged(json!({"team_chat": "x"}), json!({"default_receive_id": "z"}));
     say(&mut team, "x1");
     team.tell("pm", P0);
     team.reply("pm", [send("user", P3), WAIT]);
@@ -130,7 +130,7 @@ fn local_work_goes_to_the_teams_chat_and_a_local_chat_nowhere() {
     team.reply("b", []);
     assert_eq!(sent(&team), ["x1 x"]);
 
-    let mut team = bridged(json!({}), json!({"default_receive_id": "z"}));
+    let mut team = bridged(json!({"team_chat": "x"}), json!({"default_receive_id": "z"}));
     team.apply(Input::OpenChat(Some("a".into())));
     team.apply(Input::Converse(draft("a~1", P2)));
     team.reply("a~1", []);
@@ -143,7 +143,8 @@ fn local_work_goes_to_the_teams_chat_and_a_local_chat_nowhere() {
 
 #[test]
 fn what_nobody_asked_for_goes_to_the_teams_chat() {
-    let mut team = bridged(json!({"recipient": "a"}), json!({"default_receive_id": "z"}));
+    let mut team =
+        bridged(json!({"recipient": "a", "team_chat": "x"}), json!({"default_receive_id": "z"}));
     team.apply(Input::Run { message: None });
     team.reply("pm", [send("user", P3)]);
     say(&mut team, "x1");
@@ -268,7 +269,7 @@ fn of_several_entries_only_one_that_does_not_listen_mirrors_the_teams_chat() {
     let outbound = json!({"default_receive_id": "z"});
     let mut team = Rig::new(json!({"platforms": [
         open_platform(),
-        {"id": "listens", "kind": "feishu", "outbound": outbound},
+        {"id": "listens", "kind": "feishu", "inbound": {"team_chat": "x"}, "outbound": outbound},
         {"id": "sends", "kind": "feishu", "inbound": {"enabled": false}, "outbound": outbound},
     ]}));
     say(&mut team, "x1");

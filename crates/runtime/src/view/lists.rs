@@ -103,7 +103,8 @@ impl ApprovalView {
             None => format!("{agent} wants to call {tool}{risk}"),
         },
         None if let Some(sender) = &self.sender => {
-            format!("{} asks to be admitted, and could then put agents to work", sender.name())
+            let warning = sender.warning().map(|it| format!(". {it}")).unwrap_or_default();
+            format!("{} asks to be admitted, and could then put agents to work{warning}", sender.name())
         }
         None => {
             "the configuration changed during a tool call, so an agent may have written some of this".into()
@@ -267,7 +268,10 @@ impl View {
                 id: approval.id,
                 agent: approval.agent().cloned(),
                 tool: kind.map(|kind| kind.tool.clone()),
-                sender: approval.stranger().map(super::SenderView::waiting),
+                sender: approval.stranger().map(|stranger| super::SenderView {
+                    takes_team_chat: project.is_team_chat_open(),
+                    ..super::SenderView::waiting(stranger)
+                }),
                 arguments: match approval.stranger() {
                     Some(stranger) => self.first_post(stranger)?,
                     None => call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),

@@ -22,6 +22,9 @@ pub struct SenderView {
     /// Their open id first.
     pub ids: Vec<String>,
     pub status: SenderStatus,
+    /// On an approval: allowing it makes their chat the team's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub takes_team_chat: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
@@ -34,7 +37,20 @@ pub enum SenderStatus {
 
 impl SenderView {
     pub(super) fn waiting(Stranger { post, sender, .. }: &Stranger) -> Self {
-        Self { platform: post.platform.clone(), ids: sender.clone(), status: SenderStatus::Waiting }
+        Self {
+            platform: post.platform.clone(),
+            ids: sender.clone(),
+            status: SenderStatus::Waiting,
+            takes_team_chat: false,
+        }
+    }
+
+    /// What whoever admits them must know first.
+    pub fn warning(&self) -> Option<&'static str> {
+        self.takes_team_chat.then_some(
+            "Their chat would become the team's chat: it would get the team's reports, and could \
+             ask for all that you have told the team. To prevent that, first set `inbound.team_chat`.",
+        )
     }
 
     /// Who it is, in a line.
@@ -87,7 +103,7 @@ impl View {
             senders.extend(state.senders.into_iter().map(|Sender { ids, is_admitted }| {
                 let status =
                     if is_admitted { SenderStatus::Admitted } else { SenderStatus::Denied };
-                SenderView { platform: platform.clone(), ids, status }
+                SenderView { platform: platform.clone(), ids, status, takes_team_chat: false }
             }));
         }
         let open = self.journal.approvals()?;

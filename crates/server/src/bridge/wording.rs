@@ -30,7 +30,10 @@ pub(super) fn texts(cargo: Unpacked, project: &str, settings: &Platform) -> Opti
                 false => format!("The project's owner can answer with `volery approvals {flag}`."),
             };
             let who = printable(&sender.name());
-            vec![format!("{own} {who} is not admitted yet, so their first post waits.\n{how}")]
+            let warning = sender.warning().map(|it| format!(" {it}")).unwrap_or_default();
+            vec![format!(
+                "{own} {who} is not admitted yet, so their first post waits.{warning}\n{how}"
+            )]
         }
         Unpacked::Approval(approval, Ticket(code)) => {
             let (detail, heading) = (detail(&approval), printable(&approval.heading()));

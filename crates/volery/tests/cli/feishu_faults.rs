@@ -28,7 +28,8 @@ fn a_long_answer_survives_refusals_and_lost_answers_whole_and_in_order() {
 
 #[test]
 fn one_chat_that_waits_or_is_gone_does_not_hold_the_others() {
-    let scene = Scene::echoing("outbound: { defaultReceiveId: oc_home }");
+    let scene =
+        Scene::echoing("inbound: { teamChat: oc_a }, outbound: { defaultReceiveId: oc_home }");
     let (feishu, mut served) = (&scene.feishu, scene.serve());
     feishu.set(|setup| setup.mishaps.push_back(Mishap::RateLimited(3600)));
     feishu.set(|setup| setup.left.push("oc_gone".into()));

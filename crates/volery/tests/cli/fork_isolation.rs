@@ -168,8 +168,8 @@ fn a_served_fork_sends_and_answers_nothing_on_the_platforms() {
 
     let mut served = scene.serve();
     assert_eq!(scene.next(), ["oc_home", "[solo] re: Queued."]);
-    scene.feishu.say("oc_a", "ou_ann", "How many?");
-    assert_eq!(scene.next(), ["oc_a", "[solo] re: How many?"]);
+    scene.feishu.say("oc_home", "ou_ann", "How many?");
+    assert_eq!(scene.next(), ["oc_home", "[solo] re: How many?"]);
     for name in ["copy", "twin"] {
         lacks(&project.exits(0, &["messages", "-p", name]).stdout, "How many?");
     }
