@@ -16,16 +16,27 @@ fn names(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
 }
 
-/// Sends the signal once the process has a file open below `folder`.
-fn interrupt(mut process: Process, signal: Signal, folder: &Path) {
+/// Sends the signal once the process has a file open below `folder`. Returns false if it ends first.
+fn interrupt(project: &Project, args: &[&str], signal: Signal, folder: &Path) -> bool {
+    // A shell starts a background job with INT ignored, and the tests may be such a job.
+    let args = [&["--default-signal=INT", env!("CARGO_BIN_EXE_volery")], args].concat();
+    let mut process = Process::spawn(&mut project.command_of(PathBuf::from("/usr/bin/env"), &args));
     let descriptors = PathBuf::from(format!("/proc/{}/fd", process.pid()));
     let deadline = std::time::Instant::now() + volery_testkit::PATIENCE;
     let is_below = |file: PathBuf| file.parent().is_some_and(|it| it.starts_with(folder));
-    while !names(&descriptors).iter().flat_map(fs::read_link).any(is_below) {
+    loop {
+        let open: Vec<_> = fs::read_dir(&descriptors).into_iter().flatten().flatten().collect();
+        if open.is_empty() {
+            process.exits(0);
+            return false;
+        }
+        if open.iter().flat_map(|it| fs::read_link(it.path())).any(is_below) {
+            process.signal(signal);
+            process.stderr.whole();
+            return true;
+        }
         assert!(std::time::Instant::now() < deadline, "{}", process.stderr.whole());
     }
-    process.signal(signal);
-    process.stderr.whole();
 }
 
 #[test]
@@ -46,14 +57,27 @@ fn a_backup_a_restore_and_a_fork_leave_nothing() {
     fs::create_dir(&safe).unwrap();
     let whole = project.scratch.path().join("whole.tar.gz");
     project.exits(0, &["backup", whole.to_str().unwrap()]);
+    let mut copies = (0..).map(|number| format!("copy{number}"));
     for signal in SIGNALS {
         for (args, folder) in [
-            (&["backup", safe.to_str().unwrap()][..], &safe),
-            (&["restore", whole.to_str().unwrap(), "-p", "copy"], &archive),
-            (&["fork", "twin"], &forks),
+            (&["backup"][..], &safe),
+            (&["restore", whole.to_str().unwrap(), "-p"], &archive),
+            (&["fork"], &forks),
         ] {
-            interrupt(project.spawn(args), signal, folder);
-            assert_eq!(names(folder), [] as [PathBuf; 0], "{args:?} {signal:?}");
+            // On a busy machine the work may be done before the signal comes.
+            let was_in_time = copies.by_ref().take(10).any(|name| {
+                let backup = safe.join(format!("{name}.tar.gz"));
+                let target = if folder == &safe { backup.to_str().unwrap() } else { &name };
+                let was_sent = interrupt(&project, &[args, &[target]].concat(), signal, folder);
+                let is_done = backup.exists();
+                if is_done {
+                    project.exits(0, &["restore", target, "-p", &name]);
+                    fs::remove_file(&backup).unwrap();
+                }
+                assert_eq!(names(folder), [] as [PathBuf; 0], "{args:?} {signal:?}");
+                was_sent && !is_done
+            });
+            assert!(was_in_time, "{args:?} {signal:?}");
         }
     }
 }
