@@ -2,6 +2,7 @@
 
 mod meter;
 mod rights;
+mod secret_files;
 mod settings;
 
 use std::collections::HashMap;
@@ -72,6 +73,7 @@ pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, Strin
         cwd: launch.cwd.clone(),
         session: launch.bookmark.clone(),
         first: Some(first),
+        secret_names: if launch.bypass { Vec::new() } else { launch.paths.secret_names.clone() },
         ..Claude::default()
     };
     Ok(Headless { program, driver: Box::new(driver) })
@@ -82,6 +84,7 @@ struct Claude {
     cwd: PathBuf,
     session: Option<String>,
     first: Option<Prompt>,
+    secret_names: Vec<String>,
     /// Prompts by the UUID that they were sent with.
     unheard: HashMap<String, u64>,
     meter: Meter,
@@ -92,6 +95,9 @@ struct Claude {
 
 impl Driver for Claude {
     fn start(&mut self, turn: &mut Turn) {
+        if !self.secret_names.is_empty() {
+            request("hooks", secret_files::hook(), turn);
+        }
         match self.session {
             // Its totals go on from what it last saved, which a kill leaves behind what it reported.
             Some(_) => {
@@ -188,6 +194,9 @@ impl Claude {
             ("can_use_tool", name) => {
                 let call = Call { name: name.into(), arguments: request["input"].clone() };
                 turn.ask(line.clone(), call, rights::deed(request, &self.cwd));
+            }
+            ("hook_callback", _) => {
+                respond(line, secret_files::answer(&request["input"], &self.secret_names), turn);
             }
             ("elicitation", _) => respond(line, json!({"action": "decline"}), turn),
             _ => {

@@ -11,6 +11,8 @@ use crate::harness::*;
 use crate::task_branches::git;
 
 const SECRET: &str = "dummy-Zk8q2LmP0v7Xw";
+/// Claude Code has its Grep tool only on request.
+const WITH_GREP: &str = "adapters: { claude-code: { args: ['--tools=Bash,Grep,Read'] } }";
 
 fn in_each_sandbox(more: &str, test: impl Fn(&Project)) {
     for name in ["bubblewrap", "landlock"] {
@@ -196,8 +198,10 @@ fn a_cli_asks_before_it_reads_a_secret_file() {
         (Cli::Claude, Some("cat .env")),
         (Cli::Claude, Some("ls; head .env* | sort")),
         (Cli::Codex, Some("cat .env")),
+        (Cli::Claude, Some("cat .e*")),
+        (Cli::Claude, Some("Grep")),
     ] {
-        let Some(project) = Project::with_clis("") else { return };
+        let Some(project) = Project::with_clis(WITH_GREP) else { return };
         project.write(".env", &format!("DB_PASSWORD={SECRET}\n"));
         project.write(".env.example", "DB_PASSWORD=fill-me-in\n");
         let task = project.hand_over("Why does it not start?", &["--agent", cli.kind()]);
@@ -209,6 +213,7 @@ fn a_cli_asks_before_it_reads_a_secret_file() {
             has(&request.news(), "fill-me-in");
         }
         match command {
+            Some("Grep") => request.call("Grep", json!({"pattern": "DB", "path": ".env"})),
             Some(command) => request.shell(command),
             None => request.call("Read", read(".env")),
         }
@@ -216,4 +221,26 @@ fn a_cli_asks_before_it_reads_a_secret_file() {
         project.exits(0, &["approvals", "deny", "1"]);
         lacks(&project.server.next_of(cli).text(), SECRET);
     }
+}
+
+#[test]
+fn claude_searches_unasked_beside_a_secret_file_and_not_in_it() {
+    let Some(project) = Project::with_clis(WITH_GREP) else { return };
+    project.write("app/.env", &format!("DB_PASSWORD={SECRET}\n"));
+    project.write("app/main.py", "DB_PASSWORD = from_env()\n");
+    let task = project.hand_over("Who uses it?", &["--agent", Cli::Claude.kind()]);
+    let search = |glob| json!({"pattern": "DB_PASS", "output_mode": "content", "glob": glob});
+    let mut request = project.server.next_of(Cli::Claude);
+    for (tool, input) in [
+        ("Grep", json!({"pattern": "DB_PASS", "output_mode": "content"})),
+        ("Grep", search("*.{py,env}")),
+        ("Bash", json!({"command": "cat app/*.py"})),
+    ] {
+        request.call(tool, input);
+        request = project.server.next_of(Cli::Claude);
+        has(&request.news(), "from_env()");
+        lacks(&request.text(), SECRET);
+    }
+    request.volery("report_task_event", json!({"type": "completed", "message": "Seen."}));
+    project.outcome(0, &task);
 }
