@@ -1,26 +1,36 @@
 //! Finds the repositories and the denied paths below a folder.
 //!
 //! That is needed around every command, so each folder's listing is remembered, and a folder that
-//! has not changed costs one `stat`.
+//! has not changed costs one `stat`. Threads share a large tree.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata, Permissions};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use rustix::fs::{AtFlags, CWD};
 use serde::{Deserialize, Serialize};
 
 use crate::denied::Matcher;
-use crate::{Access, locked};
+use crate::{Access, locked, open_folder_exact};
 
 const MOST_LEVELS: usize = 200;
 const LONGEST_PATH: usize = 3000;
 /// The coarsest clock of a file system. A folder may change again within it, and keep its time.
 const CLOCK_TICK_SECONDS: i64 = 2;
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+const CHILDREN_WORTH_OPENING: usize = 8;
+const FOLDERS_WORTH_A_THREAD: usize = 300;
+static THREADS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, |it| it.get().min(8)));
+
+/// An inode and its change time.
+type Stamp = (u64, i64, i64);
 
 /// Where to look, and for what.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,19 +60,24 @@ pub(crate) type Finds = Vec<(PathBuf, Find)>;
 
 #[derive(Default)]
 struct Folder {
-    /// Its inode and change time, once those prove that the listing still holds.
-    stamp: Option<(u64, i64, i64)>,
+    /// Once it proves that the listing still holds.
+    stamp: Option<Stamp>,
+    /// How many folders it was last time, with all below it.
+    size: usize,
     finds: Finds,
     children: Vec<(OsString, Folder)>,
     is_git_dir: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Position {
+struct Position<'a> {
     level: usize,
     in_git_dir: bool,
     /// What the patterns leave of the folder above.
     access: Access,
+    /// An open folder above, and the length of its path. A `stat` from there has fewer steps.
+    base: Option<(BorrowedFd<'a>, usize)>,
+    threads: usize,
 }
 
 type Memory = HashMap<Survey, (Instant, Arc<Mutex<Folder>>)>;
@@ -78,8 +93,11 @@ impl Survey {
             top.clone()
         };
         let mut finds = Vec::new();
-        let position = Position { level: 0, in_git_dir: false, access: Access::Write };
-        self.enter(&mut self.root.clone(), &mut locked(&top), position, &mut finds);
+        let mut top = locked(&top);
+        let threads = if top.size > FOLDERS_WORTH_A_THREAD { *THREADS } else { 1 };
+        let position =
+            Position { level: 0, in_git_dir: false, access: Access::Write, base: None, threads };
+        self.enter(&mut self.root.clone(), &mut top, position, &mut finds);
         finds
     }
 
@@ -87,23 +105,58 @@ impl Survey {
         if above.level > MOST_LEVELS || path.as_os_str().len() > LONGEST_PATH {
             return finds.push((path.clone(), Find::TooDeep));
         }
-        let Some(found) = path.symlink_metadata().ok().filter(Metadata::is_dir) else { return };
-        let stamp = (found.ino(), found.ctime(), found.ctime_nsec());
-        if folder.stamp != Some(stamp) {
+        if folder.stamp.is_none() || folder.stamp != above.stamp_of(path) {
+            let Some(found) = path.symlink_metadata().ok().filter(Metadata::is_dir) else { return };
+            let stamp = (found.ino(), found.ctime(), found.ctime_nsec());
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
             unlock(path, &found, 0o500);
             self.list(path, folder, above);
             folder.stamp = (now - found.ctime() > CLOCK_TICK_SECONDS).then_some(stamp);
         }
         finds.extend(folder.finds.iter().cloned());
-        let (level, in_git_dir) = (above.level + 1, above.in_git_dir || folder.is_git_dir);
-        for (name, child) in &mut folder.children {
+        let is_wide = folder.children.len() >= CHILDREN_WORTH_OPENING;
+        let opened = is_wide.then(|| open_folder_exact(path).ok()).flatten();
+        let position = Position {
+            level: above.level + 1,
+            in_git_dir: above.in_git_dir || folder.is_git_dir,
+            base: opened.as_ref().map(|it| (it.as_fd(), path.as_os_str().len())).or(above.base),
+            ..above
+        };
+        self.enter_each(path, &mut folder.children, &folder.finds, position, finds);
+        folder.size = 1 + size_of_all(&folder.children);
+    }
+
+    /// `own` are the finds in the folder at `path`.
+    fn enter_each(
+        &self,
+        path: &mut PathBuf,
+        children: &mut [(OsString, Folder)],
+        own: &Finds,
+        position: Position,
+        finds: &mut Finds,
+    ) {
+        if let Some(middle) = (position.threads > 1).then(|| halve(children)).flatten() {
+            let position = Position { threads: position.threads / 2, ..position };
+            let (first, second) = children.split_at_mut(middle);
+            let (mut other_path, mut later) = (path.clone(), Finds::new());
+            let mut rest = || self.enter_each(&mut other_path, second, own, position, &mut later);
+            let is_done = thread::scope(|scope| {
+                let started = thread::Builder::new().spawn_scoped(scope, &mut rest);
+                self.enter_each(path, first, own, position, finds);
+                started.is_ok()
+            });
+            if !is_done {
+                rest();
+            }
+            return finds.append(&mut later);
+        }
+        for (name, child) in children {
             path.push(&*name);
-            let is_read_only = folder.finds.iter().any(|(denied, find)| {
+            let is_read_only = own.iter().any(|(denied, find)| {
                 *find == Find::Denied(Access::Read) && denied.as_os_str() == path.as_os_str()
             });
-            let access = if is_read_only { Access::Read } else { above.access };
-            self.enter(path, child, Position { level, in_git_dir, access }, finds);
+            let access = if is_read_only { Access::Read } else { position.access };
+            self.enter(path, child, Position { access, ..position }, finds);
             path.pop();
         }
     }
@@ -147,6 +200,33 @@ impl Survey {
     }
 }
 
+impl Position<'_> {
+    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+    fn stamp_of(&self, path: &Path) -> Option<Stamp> {
+        let whole = path.as_os_str().as_encoded_bytes();
+        let below =
+            |(folder, length): (_, usize)| Some((folder, whole[length..].strip_prefix(b"/")?));
+        let (folder, name) = self.base.and_then(below).unwrap_or((CWD, whole));
+        let found = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        Some((found.st_ino as u64, found.st_ctime as i64, found.st_ctime_nsec as i64))
+    }
+}
+
+fn size_of_all(folders: &[(OsString, Folder)]) -> usize {
+    folders.iter().map(|(_, folder)| folder.size).sum()
+}
+
+/// Where to split these between two threads, if each would get a fair part that is worth it.
+fn halve(folders: &[(OsString, Folder)]) -> Option<usize> {
+    let (total, mut first) = (size_of_all(folders), 0);
+    let parts = folders.iter().enumerate().map(|(place, (_, folder))| {
+        first += folder.size;
+        (first.min(total - first), place + 1)
+    });
+    let (smaller, middle) = parts.max()?;
+    (smaller >= FOLDERS_WORTH_A_THREAD.max(total / 4)).then_some(middle)
+}
+
 pub(crate) fn is_dot_git(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
 }
@@ -156,5 +236,49 @@ pub(crate) fn is_dot_git(name: &OsStr) -> bool {
 pub(crate) fn unlock(folder: &Path, found: &Metadata, rights: u32) {
     if found.mode() & rights != rights && found.uid() == rustix::process::geteuid().as_raw() {
         let _ = fs::set_permissions(folder, Permissions::from_mode(found.mode() | rights));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As if each folder had been listed long after its last change.
+    fn settle(path: &Path, folder: &mut Folder) {
+        let found = path.metadata().unwrap();
+        folder.stamp = Some((found.ino(), found.ctime(), found.ctime_nsec()));
+        folder.children.iter_mut().for_each(|(name, child)| settle(&path.join(name), child));
+    }
+
+    #[test]
+    fn threads_find_each_new_repository_in_a_remembered_tree() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        let leaves: Vec<_> = (0..1600).map(|it| root.join(format!("a/{}/{it}", it % 40))).collect();
+        leaves.iter().for_each(|leaf| fs::create_dir_all(leaf).unwrap());
+        let survey = Survey { root: root.clone(), hidden: Vec::new(), matcher: Matcher::default() };
+        let look = |top: &mut Folder| {
+            let (access, mut finds) = (Access::Write, Finds::new());
+            let position = Position { level: 0, in_git_dir: false, access, base: None, threads: 4 };
+            survey.enter(&mut root.clone(), top, position, &mut finds);
+            let mut found: Vec<_> = finds.into_iter().map(|(path, _)| path).collect();
+            found.sort();
+            found
+        };
+        let mut top = Folder::default();
+        assert!(look(&mut top).is_empty());
+        settle(&root, &mut top);
+        assert!(halve(&top.children[0].1.children).is_some());
+        let mut planted: Vec<_> = leaves.into_iter().step_by(41).collect();
+        planted.sort();
+        for leaf in &planted {
+            let changed = || leaf.metadata().map(|it| (it.ctime(), it.ctime_nsec())).unwrap();
+            let before = changed();
+            while changed() == before {
+                let _ = fs::remove_file(leaf.join(".git"));
+                fs::write(leaf.join(".git"), "").unwrap();
+            }
+        }
+        assert_eq!(look(&mut top), planted);
     }
 }
