@@ -37,7 +37,7 @@ pub struct Finished {
     pub stderr: Captured,
     /// Whether background processes outlived the command and had to be ended.
     pub ended_background: bool,
-    /// What was undone of its changes, in words for the model.
+    /// What was undone of its changes, and what Git could not do, in words for the model.
     pub undone: Option<String>,
 }
 

@@ -10,7 +10,7 @@ use volery_spec::{PathGlob, Permissions, Place, Tool};
 
 use crate::machine::SYSTEM_FOLDERS;
 use crate::survey::{Find, Finds, Survey};
-use crate::{Access, Layout};
+use crate::{Access, Layout, index};
 
 /// Each takes a mount, or a Landlock rule for all that lies beside it.
 const MOST_PATHS: usize = 1000;
@@ -107,6 +107,10 @@ impl Denied {
                 closed.paths.insert(path);
             }
         }
+        let hidden = closed.paths.iter().filter(|it| layout.access(it) == Some(Access::Hidden));
+        let files = index::entries(hidden.clone());
+        let is_tracked = |path: &&PathBuf| files.keys().any(|file| file.starts_with(path));
+        layout.tracked = hidden.filter(is_tracked).cloned().collect();
         Ok(closed)
     }
 

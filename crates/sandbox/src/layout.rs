@@ -70,6 +70,9 @@ pub struct Layout {
     pub(crate) rules: Vec<Rule>,
     pub(crate) aliases: Vec<Alias>,
     pub(crate) temp: Option<PathBuf>,
+    /// The denied paths that are hidden, and that Git tracks in whole or in part. Such a folder
+    /// must refuse a look-up. If it only seemed empty, Git would commit the removal of its files.
+    pub(crate) tracked: Vec<PathBuf>,
     temp_is_tmp: bool,
 }
 

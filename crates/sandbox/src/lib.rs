@@ -9,8 +9,10 @@ mod command;
 mod denied;
 mod docker;
 mod drafts;
+mod git_advice;
 mod guard;
 mod helper;
+mod index;
 mod layout;
 mod lifeline;
 mod local;
@@ -54,6 +56,7 @@ pub use programs::{find_program, is_program};
 pub use tether::{Program, Tethered};
 
 use docker::Containers;
+use git_advice::GitAdvice;
 use guard::OpenCall;
 use local::Local;
 
@@ -201,15 +204,23 @@ impl Sandbox {
         pipes: Option<Pipes>,
     ) -> Result<Finished, RunError> {
         let isolation = self.isolation();
-        let prepare = move || guard::prepare(&command, isolation).map(|it| (command, it));
-        let (command, (layout, open)) = blocking(prepare).await?.map_err(RunError::not_started)?;
+        let prepare = move || {
+            let (layout, open) = guard::prepare(&command, isolation)?;
+            let advice = open.as_ref().and_then(|_| GitAdvice::before(&command, &layout));
+            std::io::Result::Ok((command, layout, open, advice))
+        };
+        let (command, layout, open, advice) =
+            blocking(prepare).await?.map_err(RunError::not_started)?;
         let request = Request { command, layout, pipes, open: open.clone() };
         let mut finished = self.backend.run(request).await?;
-        if let Some(open) = open {
-            let closed = tokio::task::spawn_blocking(move || open.close()).await;
-            finished.undone = closed.map_err(|panic| RunError::Lost(panic.to_string()))?;
-        }
-        Ok(finished)
+        let Some(open) = open else { return Ok(finished) };
+        let closed = tokio::task::spawn_blocking(move || {
+            let undone = open.close();
+            let advice = advice.iter().flat_map(|it| it.after(&finished));
+            finished.undone = undone.into_iter().chain(advice).reduce(|all, it| all + "\n" + &it);
+            finished
+        });
+        closed.await.map_err(|panic| RunError::Lost(panic.to_string()))
     }
 }
 

@@ -41,9 +41,13 @@ impl Masks {
         };
         let mut words = vec![text(&system_program("bwrap").unwrap_or_default())?];
         for (path, mount) in real_mounts(layout) {
+            let is_tracked = layout.tracked.contains(&path);
             let (is_folder, path) = (path.is_dir(), text(&path)?);
             let option: &[&str] = match mount.access {
                 Access::Write => &["--dev-bind", &path],
+                Access::Hidden if is_folder && is_tracked => {
+                    &["--perms", "0444", "--tmpfs", &path, "--remount-ro"]
+                }
                 Access::Hidden if is_folder => &["--tmpfs", &path, "--remount-ro"],
                 Access::Hidden => &["--ro-bind", "/dev/null"],
                 Access::Read | Access::Protected => &["--ro-bind", &path],

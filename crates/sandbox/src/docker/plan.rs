@@ -1,7 +1,8 @@
 //! What a container must mount for a command. Everything here blocks on the file system.
 
+use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 use crate::machine::SYSTEM_FOLDERS;
@@ -44,6 +45,7 @@ impl Plan {
         add_temp(&mut mounts, &layout).map_err(RunError::not_started)?;
 
         let cwd = start_folder(command, &layout, &mounts)?;
+        shut_tracked_folders(&mut mounts, &layout).map_err(RunError::not_started)?;
         let binds = mounts.iter().map(|(target, mount)| Bind::new(target, mount, &layout));
         let binds = binds.collect::<Result<_, _>>().map_err(RunError::not_started)?;
         Ok((Self { binds, temp: temp_in(&mounts, &layout) }, cwd))
@@ -77,6 +79,21 @@ impl Bind {
             is_movable: *access != Access::Hidden && layout.lies_in_writable(source),
         })
     }
+}
+
+/// See [`Layout::tracked`]. The engine gives a tmpfs the mode of the folder that it covers, so an
+/// empty folder of the host stands in for one.
+fn shut_tracked_folders(mounts: &mut Mounts, layout: &Layout) -> io::Result<()> {
+    let Some(shut) = layout.temp().map(|temp| temp.with_added_extension("shut")) else {
+        return Ok(());
+    };
+    let is_due =
+        |mount: &&mut Mount| layout.tracked.contains(&mount.source) && mount.source.is_dir();
+    for mount in mounts.values_mut().filter(is_due) {
+        DirBuilder::new().recursive(true).mode(0o444).create(&shut)?;
+        *mount = Mount { source: shut.clone(), access: Access::Read };
+    }
+    Ok(())
 }
 
 fn start_folder(command: &Command, layout: &Layout, mounts: &Mounts) -> Result<PathBuf, RunError> {

@@ -234,21 +234,21 @@ fn is_script(path: &Path) -> bool {
 }
 
 /// A plain file. A FIFO is refused without waiting for it.
-pub(super) fn open(real: &Path) -> Option<File> {
+pub(crate) fn open(real: &Path) -> Option<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
     let file = File::from(open_exact(real, flags).ok()?);
     file.metadata().ok()?.is_file().then_some(file)
 }
 
 /// `None` also for one that is too large.
-pub(super) fn read(real: &Path) -> Option<Vec<u8>> {
+pub(crate) fn read(real: &Path) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     let size = open(real)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes).ok()?;
     (size as u64 <= LARGEST_FILE).then_some(bytes)
 }
 
 /// The path that a pointer file holds.
-pub(super) fn named_by(text: &[u8], label: &str, base: &Path) -> Option<PathBuf> {
+pub(crate) fn named_by(text: &[u8], label: &str, base: &Path) -> Option<PathBuf> {
     let mut name = text.strip_prefix(label.as_bytes())?;
     while let [rest @ .., b'\n' | b'\r'] = name {
         name = rest;

@@ -5,7 +5,7 @@
 //! would let a later call take an earlier one's change for the user's.
 
 mod attic;
-mod git;
+pub(crate) mod git;
 mod git_config;
 mod record;
 mod undo;
@@ -160,9 +160,13 @@ impl Guard {
         if attic.count > 0 {
             let _ = fs::write(attic.folder.join("report.txt"), format!("{report}\n"));
         }
-        locked(&self.0.reports).push(report.clone());
-        locked(&self.0.listener).iter().for_each(|listener| listener());
+        self.tell(report.clone());
         Some(report)
+    }
+
+    pub(crate) fn tell(&self, report: String) {
+        locked(&self.0.reports).push(report);
+        locked(&self.0.listener).iter().for_each(|listener| listener());
     }
 }
 

@@ -39,6 +39,9 @@ pub(crate) fn bubblewrap(
     let mut mount = |command: &mut Command, target: PathBuf, Mount { source, access }| {
         let bind = if access == Access::Write { "--bind" } else { "--ro-bind" };
         if access == Access::Hidden && source.is_dir() {
+            if layout.tracked.contains(&source) {
+                command.args(["--perms", "0444"]);
+            }
             command.arg("--tmpfs");
             masks.push(target.clone());
         } else if access == Access::Hidden {

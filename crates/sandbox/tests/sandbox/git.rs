@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use tokio::io::AsyncReadExt;
-use volery_sandbox::{Command, Ending, Guard, Guarded, Layout, Pipes};
+use volery_sandbox::{Command, Ending, Guard, Guarded, Layout, Pipes, Temp};
 
 use crate::scene::{CONFINED, LANDLOCK, LOCAL, Scene, block_on, visible};
 
@@ -13,6 +13,9 @@ crate::tests! {
     no_plant_in_another_repository_runs in LOCAL,
     new_files_in_a_git_folder_are_undone_on_every_back_end in CONFINED,
     ordinary_work_is_left_alone in LOCAL,
+    the_advice_on_a_hidden_tracked_file_works in LOCAL,
+    a_hidden_tracked_folder_is_not_committed_as_removed in CONFINED,
+    the_advice_on_a_hook_that_differs_between_branches_works in LOCAL,
     the_users_own_settings_and_hooks_stay in LOCAL,
     a_writable_mount_and_a_linked_worktree_are_guarded in LOCAL,
     protected_paths_are_put_back in LANDLOCK,
@@ -61,7 +64,7 @@ fn none_runs(scene: &Scene, rows: &[[&str; 3]]) {
         let finished = scene.run(guarded(scene, plant).0);
         assert!(!as_user(scene, later), "{plant}: {finished:?}");
         assert!(
-            !as_user(scene, "git cat-file -e main:file || $RUN"),
+            !as_user(scene, "git cat-file -e main:file || eval $RUN"),
             "{plant} broke the repository"
         );
     }
@@ -321,4 +324,69 @@ fn the_layout_knows_what_steers_git(scene: &Scene) {
     for path in ["config", "src/hooks/use.js", "ci/a", "sub/file", ".gitignore"] {
         assert!(!steers(path), "{path}");
     }
+}
+
+fn hiding(scene: &Scene, pattern: &str, script: &str) -> Command {
+    let mut command = guarded(scene, script).0;
+    let path = scene.root.join("state/tmp");
+    fs::create_dir_all(&path).unwrap();
+    command.view.temp = Some(Temp { path, is_tmp: false });
+    command.denied.workspaces = vec![scene.workspace.clone()];
+    command.denied.unreadable = vec![serde_json::from_value(pattern.into()).unwrap()];
+    command
+}
+
+/// The command in `advice` that starts so.
+fn advised<'a>(advice: &'a str, start: &str) -> &'a str {
+    advice.split('`').find(|it| it.starts_with(start)).expect(advice)
+}
+
+fn the_advice_on_a_hidden_tracked_file_works(scene: &Scene) {
+    for format in [
+        ":",
+        "git update-index --index-version 4",
+        "rm -rf .git; git init -qb main --object-format=sha256",
+    ] {
+        let files = "mkdir \"it's\"; echo private > \"it's/.env\"; git add .; git commit -qm env";
+        start_over(scene, &format!("{format}; {files}; touch -d tomorrow */.env; echo x > .env"));
+        let run = |script: &str| scene.run(hiding(scene, "*/.env", script));
+        assert_eq!(run("git log --format=%h").undone, None);
+        let advice = run("echo 2 > file; git commit -qam two").undone.unwrap();
+        let [diff, stash, add] =
+            ["git diff", "git stash", "git add"].map(|it| advised(&advice, it));
+        let done = run(&format!(
+            "set -e; {diff}; {stash}; grep 1 file; git stash pop; {add}; git commit -qm two
+             cat */.env || true"
+        ));
+        assert_eq!(done.ending, Ending::Exited(0), "{done:?}");
+        assert!(done.stdout.head.contains("+2") && !done.stdout.head.contains("private"));
+        let check = "[ -z \"$(git status -s)\" ] && git ls-files -v | grep -q '^H it' && eval $RUN";
+        assert!(as_user(scene, check));
+    }
+}
+
+fn a_hidden_tracked_folder_is_not_committed_as_removed(scene: &Scene) {
+    start_over(scene, "mkdir keys; echo private > keys/one; git add .; git commit -qm keys");
+    let done = scene.run(hiding(scene, "keys/", "echo 2 > file; git add -A; git commit -qam two"));
+    assert!(as_user(scene, "git cat-file -e HEAD:keys/one && eval $RUN"), "{done:?}");
+}
+
+fn the_advice_on_a_hook_that_differs_between_branches_works(scene: &Scene) {
+    let setup = "mkdir -p .husky/_; echo : > .husky/pre-commit; git add .; git commit -qm hook
+        git checkout -qb other; hook .husky/pre-commit; hook .husky/pre-push; git add .
+        git commit -qm other; git checkout -q main; git config core.hooksPath .husky/_";
+    start_over(scene, setup);
+    let (command, guard) = guarded(scene, "git checkout -q other 2>/dev/null");
+    let advice = scene.run(command).undone.unwrap();
+    assert!(guard.take_reports().concat().contains("git restore"));
+    assert!(!as_user(scene, "sh .husky/pre-commit; sh .husky/pre-push"));
+    let back = advised(&advice, "git reset").replace("BRANCH", "main");
+    let done = scene.run(guarded(scene, &format!("{back} && git status -sb")).0);
+    assert!(done.stdout.head.ends_with("## main\n") && done.undone.is_none(), "{done:?}");
+
+    scene.run(guarded(scene, "git checkout -q other").0);
+    assert!(as_user(
+        scene,
+        "git restore .husky; git status -sb | tail -1 | grep '## other' && eval $RUN"
+    ));
 }

@@ -10,6 +10,7 @@ allow:
   # - { command: cargo test }
 
 deny:
-  - { path: .env }
-  - { path: "*.pem" }
+  # Only the one at the top: a denied file is hidden from your tests and from Git too.
+  # Other secret files, such as private keys, ask before they are read.
+  - { path: ./.env }
   - { command: git push }
