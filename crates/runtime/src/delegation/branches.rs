@@ -18,6 +18,10 @@ pub struct Merge {
     pub merged_into: Option<String>,
 }
 
+/// A host that was killed leaves a task so, and commands that only tidy up start none.
+pub(super) const UNSETTLED: &str =
+    "still being committed. If that was interrupted, `volery task resume` finishes it";
+
 /// A worktree, and whose it is.
 pub(crate) struct Branch {
     pub owner: AgentId,
@@ -123,7 +127,11 @@ impl Service {
         }
         let branch = self.branch(written)?;
         if branch.is_in_use {
-            return Err(not_now(format!("{written} is still at work; wait for it, or cancel it")));
+            let task = self.view()?.task_named(written).ok();
+            let has_ended = task.is_some_and(|task| !task.progress.status.is_live());
+            let state =
+                if has_ended { UNSETTLED } else { "still at work; wait for it, or cancel it" };
+            return Err(not_now(format!("{written} is {state}")));
         }
         let merged = branch.repo().await?.merge(&branch.tree, &branch.subject).await;
         let merged = merged.map_err(|error| match error {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use volery_core::{Task, TaskStatus};
 use volery_spec::TeamCleanup;
 
-use super::branches::{Branch, refused};
+use super::branches::{Branch, UNSETTLED, refused};
 use super::*;
 use crate::TaskState;
 
@@ -103,7 +103,7 @@ impl Service {
                 let or = if status == TaskStatus::Blocked { "steer it" } else { "wait for it" };
                 return Err(not_now(format!("it is {status}; cancel it first, or {or}")));
             }
-            _ if task.progress.is_settling => return Err(not_now("it is still being committed")),
+            _ if task.progress.is_settling => return Err(not_now(format!("it is {UNSETTLED}"))),
             _ => {}
         }
         let branch = Branch::of_task(&task);

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
-use volery_core::{Input, Places, Project};
+use volery_core::{Findings, Input, Places, Project};
 use volery_sandbox::DraftFolder;
 use volery_spec::text::root_cause;
 use volery_spec::{Spec, TaskId};
@@ -203,6 +203,19 @@ impl Restoration {
         for command in cancellations.chain([Command::Pause]) {
             // Refused for a task that has ended with the one above it.
             let _ = ledger.obey(command, None)?;
+        }
+        // No host will settle these, and `adopt` commits their files.
+        let unsettled = ledger.project().tasks().filter(|task| task.progress.is_settling);
+        let settled = unsettled.map(|task| Input::Settled {
+            task: task.id.clone(),
+            settlement: task.progress.settlements,
+            changes: None,
+            checks: None,
+            findings: Findings::default(),
+            touched_config: false,
+        });
+        for input in settled.collect::<Vec<_>>() {
+            ledger.decide(input)?;
         }
         if let Some(spec) = &self.spec {
             // Files that differ only by the new name clear any agent of having changed them.

@@ -149,6 +149,8 @@ fn a_copy_beside_the_original_has_worktrees_of_its_own_and_its_live_tasks_are_ca
     assert_eq!(restored["cancelled_tasks"], json!([id]));
     assert_eq!(restored["warnings"], json!([]));
     assert_eq!(git(&project, &["show", &format!("volery/copy/{id}:birds.txt")]), "wren\n");
+    has(&project.exits(0, &["task", "cleanup", "-p", "copy"]).stdout, "unmerged work");
+    project.exits(0, &["task", "delete", &id, "--force", "-p", "copy"]);
     project.exits(0, &["remove", "copy", "--yes", "--force"]);
 
     gate.open();
