@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::disk::{Receipt, off_thread};
@@ -12,8 +13,9 @@ use crate::{Error, Repo, Tree};
 /// Enough to show what is at stake.
 const MOST_NAMED: usize = 20;
 
-/// Tools make these again by themselves. Not `build`, `dist` or `out`, which may be the product.
-const CACHE_NAMES: [&str; 24] = [
+/// Tools make these again by themselves. Not `build`, `dist` or `out`, which may be the product,
+/// nor `.cache`, where scripts keep results that were dear to get.
+const CACHE_NAMES: [&str; 23] = [
     "__pycache__",
     ".pytest_cache",
     ".mypy_cache",
@@ -35,13 +37,28 @@ const CACHE_NAMES: [&str; 24] = [
     ".dart_tool",
     ".zig-cache",
     ".ccache",
-    ".cache",
     ".DS_Store",
     ".volery-tasks",
 ];
 const CACHE_EXTENSIONS: [&str; 6] = ["pyc", "pyo", "egg-info", "o", "class", "tsbuildinfo"];
+/// Marks a Python environment.
+const ENVIRONMENT_MARK: &str = "pyvenv.cfg";
 /// A folder with one of these is a cache, such as Cargo's `target`, or a Python environment.
-const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", ENVIRONMENT_MARK];
+/// What installers put in an environment. It may be made in any folder, so the rest may be work.
+const ENVIRONMENT_PARTS: [&str; 11] = [
+    "bin",
+    "etc",
+    "include",
+    "lib",
+    "lib64",
+    "man",
+    "share",
+    ".gitignore",
+    ".lock",
+    "CACHEDIR.TAG",
+    ENVIRONMENT_MARK,
+];
 
 /// Whether the file or folder is a well-known cache, or holds installed dependencies.
 pub fn is_cache(path: &Path, is_folder: bool) -> bool {
@@ -64,17 +81,25 @@ impl Repo {
         off_thread(&tree.path, move |top| {
             let committed: BTreeSet<_> =
                 fields(&committed).map(path).chain([Path::new(".git")]).collect();
-            let made_at = Receipt::file(top).metadata()?.modified()?;
+            let made_at = Receipt::file(top).metadata().map(|it| (it.mtime(), it.mtime_nsec()))?;
+            // A move, a copy or an archive can keep a file's old mtime, but not its ctime.
             let is_from_setup = |file: &Path, found: &fs::Metadata| {
                 receipt.from_setup.iter().any(|made| file.starts_with(path(made)))
-                    && found.modified().is_ok_and(|written| written <= made_at)
+                    && (found.ctime(), found.ctime_nsec()) <= made_at
             };
             let (mut folders, mut work) = (vec![PathBuf::new()], Vec::new());
             while let Some(folder) = folders.pop() {
+                let is_in_environment =
+                    folder != Path::new("") && is_environment(&top.join(&folder));
                 for entry in entries(&top.join(&folder))? {
                     let (file, found) = (folder.join(entry.file_name()), entry.metadata()?);
+                    let is_installed = is_in_environment
+                        && ENVIRONMENT_PARTS.iter().any(|part| entry.file_name() == *part);
+                    let is_made_again = is_installed
+                        || is_cache(&entry.path(), found.is_dir())
+                            && !(found.is_dir() && is_environment(&entry.path()));
                     // A submodule is listed as one path, and `has_unmerged_work` looks into it.
-                    if committed.contains(&*file) || is_cache(&entry.path(), found.is_dir()) {
+                    if committed.contains(&*file) || is_made_again {
                         continue;
                     }
                     if found.is_dir() {
@@ -93,6 +118,10 @@ impl Repo {
         })
         .await
     }
+}
+
+fn is_environment(folder: &Path) -> bool {
+    folder.join(ENVIRONMENT_MARK).is_file()
 }
 
 fn entries(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {

@@ -113,16 +113,25 @@ fn a_configured_agents_worktree_goes_by_its_name() {
 fn ignored_work_is_kept_by_every_removal_but_caches_and_the_setups_files_are_not_work() {
     let setup = "worktree: { setup: 'mkdir data; echo seed > data/seed; echo 1 > local.log' }";
     let Some(project) = repository(&format!("{setup}\n{SOLO}")) else { return };
-    project.write(".gitignore", "out/\n*.log\n__pycache__/\ntarget/\n");
+    project.write(".gitignore", "out/\n*.log\n__pycache__/\ntarget/\n.cache/\n");
     git(&project, &["add", "-A"]);
     git(&project, &["commit", "-qm", "Ignore"]);
-    let caches =
-        "mkdir -p out/__pycache__ target; touch out/__pycache__/a target/CACHEDIR.TAG target/b";
+    let caches = "mkdir -p out/__pycache__ out/env/lib target .cache; \
+         touch out/__pycache__/a out/env/pyvenv.cfg out/env/lib/a.py target/CACHEDIR.TAG target/b";
     let idle = finish(&project, &format!("{caches}; echo Done"), &["--worktree"]);
     project.exits(0, &["task", "delete", &idle]);
 
-    for product in ["out/deep/results.csv", "data/results.csv", "local.log"] {
-        let work = format!("mkdir -p out/deep; echo 2 > {product}; echo x >> birds.txt; echo Done");
+    for product in [
+        "out/deep/results.csv",
+        "data/results.csv",
+        "local.log",
+        ".cache/results.csv",
+        "out/env/results.csv",
+    ] {
+        let work = format!(
+            "{caches}; mkdir out/deep; echo 2 > old; touch -t 202001010000 old; mv old {product}; \
+             echo x >> birds.txt; echo Done"
+        );
         let id = finish(&project, &work, &["--worktree"]);
         project.exits(0, &["task", "merge", &id]);
         has(&project.exits(0, &["task", "cleanup"]).stdout, product);
@@ -155,4 +164,19 @@ fn a_setup_may_not_link_the_checkouts_python_environment() {
     project.write(".venv/pyvenv.cfg", "");
     let id = give(&project, "echo Done", &["--worktree"]);
     has(&project.exits(1, &["task", "wait", &id]).stdout, "python3 -m venv .venv");
+}
+
+#[test]
+fn a_new_run_names_the_command_that_drops_an_agents_ignored_files() {
+    let agent = "agents: { solo: { workspace: worktree, tools: [shell.exec] } }";
+    let Some(project) = repository(agent) else { return };
+    let run = project.spawn(&["run"]);
+    project.server.next().calls([shell("mkdir out; echo '*' > out/.gitignore")]);
+    project.server.next().say("Done.");
+    run.exits(0);
+    has(&project.exits(2, &["run", "--new"]).stderr, "`volery task delete solo --force`");
+    project.exits(0, &["task", "delete", "solo", "--force"]);
+    let run = project.spawn(&["run", "--new"]);
+    project.server.next().say("Done.");
+    run.exits(0);
 }
