@@ -42,7 +42,8 @@ impl Repo {
         let (base, start) = match (earlier, tip) {
             (Some(base), Some(tip)) => (base, tip),
             (_, tip) => {
-                let wanted = self.join_all(&plan).await?.unwrap_or_else(|| head.clone());
+                let wanted = self.join_all(&plan.from, plan.keeps_conflicts).await?;
+                let wanted = wanted.unwrap_or_else(|| head.clone());
                 match tip {
                     Some(tip) if !self.contains(&wanted, &tip).await? => {
                         (self.git(["merge-base", &wanted, &tip]).line().await?, tip)
@@ -90,9 +91,13 @@ impl Repo {
         self.git(["update-ref", "--no-deref", "-d", &tree.reference()]).run().await
     }
 
-    async fn join_all(&self, plan: &Plan) -> Result<Option<String>, Error> {
+    pub(crate) async fn join_all(
+        &self,
+        revisions: &[String],
+        keeps_conflicts: bool,
+    ) -> Result<Option<String>, Error> {
         let mut commits = Vec::new();
-        for revision in &plan.from {
+        for revision in revisions {
             commits.push(self.require(revision).await?);
         }
         // Two that conflict may both be part of a third, which has resolved that.
@@ -104,8 +109,7 @@ impl Repo {
         for commit in commits {
             joined = Some(match joined {
                 Some(ours) => {
-                    self.join(&ours, &commit, &format!("Merge {commit}"), plan.keeps_conflicts)
-                        .await?
+                    self.join(&ours, &commit, &format!("Merge {commit}"), keeps_conflicts).await?
                 }
                 None => commit,
             });

@@ -45,6 +45,12 @@ pub enum Error {
         listed(files)
     )]
     Overlap { files: Vec<String> },
+    #[error(
+        "the work conflicts in {} with commits that the user has made since it began. Only the \
+         user can resolve that, with `git merge`",
+        listed(files)
+    )]
+    Overtaken { files: Vec<String> },
     #[error("your checkout is on no branch, or amid a merge or rebase; finish that first")]
     NotOnBranch,
     /// As when a service manager stops the host, and all that it has started.

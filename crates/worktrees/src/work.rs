@@ -64,20 +64,24 @@ impl Repo {
         self.git(patch).args([&self.fork_point(tree).await?, &work.content]).bytes().await
     }
 
-    /// The user's files that a merge of `commit` would delete, and those that it would change.
-    pub async fn deleted_and_changed(
+    /// The files that a merge of `commit` would delete, change and add.
+    pub async fn deleted_changed_and_added(
         &self,
         tree: &Tree,
         commit: &str,
-    ) -> Result<[Vec<String>; 2], Error> {
-        let listing = ["diff-tree", "-r", "-z", "--name-status", "--no-renames", "--diff-filter=a"];
+    ) -> Result<[Vec<String>; 3], Error> {
+        let listing = ["diff-tree", "-r", "-z", "--name-status", "--no-renames"];
         let listing =
             self.git(listing).args([&self.fork_point(tree).await?, commit]).bytes().await?;
-        let [mut deleted, mut changed] = [Vec::new(), Vec::new()];
+        let [mut deleted, mut changed, mut added] = [Vec::new(), Vec::new(), Vec::new()];
         for [status, file] in fields(&listing).collect::<Vec<_>>().as_chunks().0 {
-            if *status == b"D" { &mut deleted } else { &mut changed }.push(name(file));
+            match *status {
+                b"D" => deleted.push(name(file)),
+                b"A" => added.push(name(file)),
+                _ => changed.push(name(file)),
+            }
         }
-        Ok([deleted, changed])
+        Ok([deleted, changed, added])
     }
 
     /// The newest commit of the user's own that the worktree started from.
@@ -129,6 +133,27 @@ impl Repo {
         let stage = Stage::new(|| self.git([]), &self.own_dir).await?;
         let content = stage.take_all(&BTreeSet::new()).await?;
         self.record(&content, &[&head], "Uncommitted work").await
+    }
+
+    /// A [`Self::snapshot`] that `commits` can be merged into. Also returns the files whose
+    /// uncommitted changes it lacks for that.
+    pub async fn snapshot_for(&self, commits: &[String]) -> Result<(String, Vec<String>), Error> {
+        let (head, snapshot) = (self.head().await?, self.snapshot().await?);
+        let work = self.join_all(commits, false).await?.unwrap_or_else(|| head.clone());
+        let files = match self.join(&snapshot, &work, "Trial", false).await {
+            Err(Error::Conflict { files }) => files,
+            other => return other.map(|_| (snapshot, Vec::new())),
+        };
+        self.join(&head, &work, "Trial", false).await.map_err(|error| match error {
+            Error::Conflict { files } => Error::Overtaken { files },
+            other => other,
+        })?;
+        let stage = Stage::new(|| self.git([]), &self.own_dir).await?;
+        stage.reset(&snapshot).await?;
+        let paths: Vec<_> = files.iter().map(|file| format!(":(top,literal){file}")).collect();
+        stage.git(["reset", "-q", &head, "--"]).args(&paths).run().await?;
+        let content = stage.git(["write-tree"]).line().await?;
+        Ok((self.record(&content, &[&head], "Uncommitted work").await?, files))
     }
 
     pub(crate) async fn survey<'a>(

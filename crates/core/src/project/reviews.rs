@@ -20,7 +20,7 @@ impl Project {
             return Ok(None);
         };
         let mut reviews = self.members_of(team);
-        reviews.retain(|task| task.progress.status == TaskStatus::Completed);
+        reviews.retain(|task| !task.progress.status.is_live());
         let with = |verdict| reviews.iter().filter(move |it| it.progress.verdict == Some(verdict));
         let objection = with(ReviewVerdict::RequestChanges).max_by_key(|it| it.progress.ended_at);
         // One reviewer does not outvote another who looked at the same time.
@@ -83,7 +83,8 @@ impl Project {
     }
 
     /// The review whose baseline the files must still match before the task's claim holds. It is
-    /// `None` if nobody of the team can have written, so that the user's own edits hold nothing up.
+    /// `None` if nobody of the team, the reviewer included, can have written, so that the user's own
+    /// edits hold nothing up.
     pub fn review_to_confirm(&self, leader: &Task) -> Option<&Task> {
         if leader.progress.claim != Some(TaskStatus::Completed) {
             return None;
@@ -91,9 +92,8 @@ impl Project {
         let review = self.approving_review(leader).ok()??;
         let worked_later = |task: &Task| {
             self.is_over(leader, task)
-                && task.id != review.id
                 && !task.order.worktree
-                && task.progress.ended_at > review.progress.started_at
+                && (task.id == review.id || task.progress.ended_at > review.progress.started_at)
         };
         (self.may_have_written(leader, review.created_at) || self.tasks().any(worked_later))
             .then_some(review)

@@ -49,7 +49,9 @@ impl Project {
         if status == Some(TaskStatus::Completed) {
             self.may_complete(task).map_err(Refusal::NotNow)?;
         }
-        let verdict = report.verdict.filter(|_| ends_review);
+        let verdict = report.verdict.filter(|verdict| {
+            task.order.is_review() && status.is_some_and(|status| stands(*verdict, status))
+        });
         let (id, team, message) = (task.id.clone(), task.order.team.clone(), report.message);
         self.emit(
             Some(&task.agent),
@@ -255,7 +257,7 @@ impl Project {
     fn finish(&mut self, id: &TaskId, status: TaskStatus) {
         let Some(task) = self.task(id.as_str()).cloned() else { return };
         let now = self.now;
-        let verdict = task.progress.verdict.filter(|_| status == TaskStatus::Completed);
+        let verdict = task.progress.verdict.filter(|verdict| stands(*verdict, status));
         self.update_task(&task.agent, |progress| {
             progress.verdict = verdict;
             (progress.status, progress.ended_at) = (status, Some(now));
@@ -274,6 +276,7 @@ impl Project {
         }
         self.retire(&task.agent);
         let body = result.unwrap_or(Body::Text(String::new()));
+        let verdict = verdict.filter(|_| status == TaskStatus::Completed);
         let kind = verdict.map_or(MessageKind::TaskEnded(status), MessageKind::Reviewed);
         self.tell_overseer(&task, kind, body);
         task.order.team.iter().for_each(|team| self.complete_team_if_done(team));
@@ -331,4 +334,9 @@ impl Project {
         }
         !live.is_empty()
     }
+}
+
+/// An approval needs a review that completed. An objection holds however the review ends.
+fn stands(verdict: ReviewVerdict, status: TaskStatus) -> bool {
+    status == TaskStatus::Completed || verdict == ReviewVerdict::RequestChanges
 }

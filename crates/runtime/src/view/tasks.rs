@@ -270,7 +270,7 @@ impl View {
             objective: self.text(order.objective)?,
             summary: self.summary(task)?,
             reported: progress.is_reported,
-            verdict: progress.verdict.filter(|_| status == TaskState::Completed),
+            verdict: progress.verdict.filter(|_| !progress.status.is_live()),
             waits_for: if needs.is_none() { self.waits_for(task)? } else { None },
             needs,
             session_id: self.dir.name().into(),

@@ -5,6 +5,7 @@ use volery_testkit::Exchange;
 
 use crate::delegating::*;
 use crate::harness::*;
+use crate::task_branches::git;
 
 const REVIEWED: &str = "autonomy: { require_reviewer: true }";
 
@@ -182,4 +183,67 @@ fn a_reviewer_that_gives_no_verdict_is_told_how() {
     has(&project.exits(0, &["task", "wait", &id]).stderr, "completed, changes requested");
     assert_eq!(status(&project, &id)["verdict"], "request_changes");
     has(&project.exits(0, &["task", "events", &id]).stdout, "changes requested");
+}
+
+#[test]
+fn a_result_lists_what_steers_the_test_runner() {
+    for flags in [&["--worktree"][..], &[]] {
+        let project = project("", false);
+        project.write("pyproject.toml", "[tool.pytest.ini_options]\n");
+        project.commit_all();
+        let work = "echo addopts >> pyproject.toml; touch conftest.py tests/test_new.py; echo Done";
+        let id = finish(&project, work, flags);
+        let tests = json!({"deleted": [], "changed": ["conftest.py", "pyproject.toml"]});
+        assert_eq!(one(&project, &["task", "result", &id])["tests"], tests);
+    }
+}
+
+#[test]
+fn a_reviewer_may_leave_reports_but_does_not_approve_its_own_code() {
+    let project = project(REVIEWED, true);
+    let (process, mut request) = start(&project, &[]);
+    let approve = |request, work: &str| {
+        let report = "volery task report --type completed --verdict approve -m Seen";
+        member(&project, request, "reviewer", &format!("{work}; {report}"))
+    };
+    for file in ["login.txt", "patch.py"] {
+        request = approve(request, &format!("echo fixed | tee coverage.xml > {file}"));
+        request = refused(&project, request, &format!("began: {file}. "));
+    }
+    approve(request, "echo again | tee coverage.xml > run.log").calls([shell("git diff")]);
+    complete(project.server.next());
+    process.exits(0);
+}
+
+#[test]
+fn an_objection_holds_even_if_its_reviewer_reports_failure() {
+    let project = project(REVIEWED, true);
+    let (_team, request) = start(&project, &["--worktree"]);
+    let request = review(&project, request, "approve");
+    let objects = "volery task report --type failed --verdict request_changes -m Broken";
+    refused(&project, member(&project, request, "reviewer", objects), "requested changes");
+    assert_eq!(team(&project)["verdict"], "request_changes");
+}
+
+#[test]
+fn checks_leave_out_only_those_uncommitted_edits_that_conflict_with_the_team() {
+    let project = project("checks: [sh check.sh, grep -q mine tests/old.txt]", true);
+    project.write("login.txt", "broken # debugging\n");
+    project.write("tests/old.txt", "mine\n");
+    let (process, request) = start(&project, &["--worktree"]);
+    let request = member(&project, request, "worker", "echo worse > login.txt");
+    let request = refused(&project, request, "the uncommitted change to login.txt");
+    complete(member(&project, request, "worker", "echo fixed > login.txt"));
+    process.exits(0);
+    assert_eq!(read(&project, "login.txt"), "broken # debugging\n");
+}
+
+#[test]
+fn checks_say_so_if_the_users_later_commit_conflicts_with_the_team() {
+    let project = project("checks: [sh check.sh]", true);
+    let (_team, request) = start(&project, &["--worktree"]);
+    let request = member(&project, request, "worker", "echo fixed > login.txt");
+    project.write("login.txt", "mended\n");
+    git(&project, &["commit", "-qam", "Mend"]);
+    refused(&project, request, "commits that the user has made");
 }

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use volery_core::{Project, Task};
 
 use super::check_scripts::Scripts;
+use super::file_kinds::{is_new_output, is_report, is_test, steers_tests};
 use super::sources;
 use crate::agent::Kit;
 use crate::walk::{self, Entry};
@@ -116,10 +117,20 @@ impl Baseline {
 }
 
 impl Differences {
+    /// A new file that steers the test runner changes the tests that there were.
     pub fn of_tests(mut self) -> Self {
-        self.deleted.retain(|path| is_test(path));
-        self.changed.retain(|path| is_test(path));
+        self.changed.extend(self.added.drain(..).filter(|path| steers_tests(path)));
+        for paths in [&mut self.deleted, &mut self.changed] {
+            paths.retain(|path| is_test(path) && !is_report(path));
+        }
         self
+    }
+
+    /// All but what a run of the tests leaves behind.
+    pub fn into_work(self) -> Vec<String> {
+        let added = self.added.into_iter().filter(|path| !is_new_output(path));
+        let others = self.changed.into_iter().chain(self.deleted).filter(|path| !is_report(path));
+        others.chain(added).collect()
     }
 }
 
@@ -137,16 +148,4 @@ fn digest(root: &File, file: &Path) -> io::Result<String> {
         Entry::Folder(_) | Entry::Other => {}
     }
     Ok(crate::hex(&Sha256::digest(bytes)[..16]))
-}
-
-/// By the names that test runners look for, with their settings and their stored results.
-fn is_test(path: &str) -> bool {
-    const WORDS: [&str; 8] =
-        ["test", "tests", "testdata", "conftest", "pytest", "e2e", "snapshots", "snap"];
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let stem = name.split('.').next().unwrap_or(name);
-    let mut words = path.split(['/', '_', '.', '-']);
-    words.any(|word| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
-        || ["_spec.", ".spec."].iter().any(|part| name.contains(part))
-        || ["Test", "Tests", "Spec"].iter().any(|end| stem.ends_with(end))
 }

@@ -7,34 +7,16 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::check_lines::{Kind, Reader, Run};
+use super::file_kinds::is_named_as_check;
 use super::sources;
 use crate::walk::{self, Entry};
 
 const MOST_BYTES: u64 = 1 << 20;
-
-/// They run the rest of their line.
-const WRAPPERS: &str = "env time timeout nice exec command xvfb-run uv poetry pipenv pdm bundle run \
-                        npx if then else elif do while until ! {";
-/// They run their first operand.
-const INTERPRETERS: &str =
-    "sh bash dash zsh source . include python node tsx ts-node ruby perl php lua pwsh";
-/// Programs that take their commands from one of these files. A new one could go before the user's.
-const RUNNERS: [(&str, &[&str]); 8] = [
-    ("make gmake", &["GNUmakefile", "makefile", "Makefile"]),
-    ("npm yarn pnpm bun", &["package.json", ".npmrc"]),
-    ("just", &["justfile", "Justfile", ".justfile"]),
-    ("task", &["Taskfile.yml", "Taskfile.yaml"]),
-    ("tox", &["tox.ini", "tox.toml"]),
-    ("nox", &["noxfile.py"]),
-    ("rake", &["Rakefile"]),
-    ("composer", &["composer.json"]),
-];
-/// A script also runs the code under repair, so only those with such a name count as its parts.
-const PART_WORDS: &str = "test tests check checks spec lint verify ci mk";
 
 /// By path from the root. `None` for a file that the user does not have.
 #[derive(Default, Serialize, Deserialize)]
@@ -46,26 +28,22 @@ struct Script {
     mode: u32,
 }
 
-/// What one simple command runs. The paths are from the root.
-struct Run {
-    files: Vec<PathBuf>,
-    cwd: PathBuf,
-    is_runner: bool,
-}
-
 impl Scripts {
     pub fn of(checks: &[String], root: &Path) -> Self {
         let mut scripts = BTreeMap::new();
-        let mut due: Vec<Run> = checks.iter().flat_map(|it| runs(it, Path::new(""))).collect();
-        while let Some(Run { files, cwd, .. }) = due.pop() {
+        let runs_of = |check: &String| Reader::runs(root, Path::new(""), &[PathBuf::new()], check);
+        let mut due: Vec<Run> = checks.iter().flat_map(runs_of).collect();
+        while let Some(Run { kind, files, folders }) = due.pop() {
             let own = |file: &Path| read(root, file).filter(|_| !sources::is_generated(root, file));
             let found: Vec<_> = files.into_iter().map(|file| (own(&file), file)).collect();
-            if found.iter().all(|(script, file)| script.is_none() || scripts.contains_key(file)) {
+            if kind != Kind::Shadow
+                && found.iter().all(|(script, file)| script.is_none() || scripts.contains_key(file))
+            {
                 continue;
             }
             for (script, file) in found {
-                let lines = script.iter().flat_map(|script| script.lines(&file));
-                due.extend(lines.flat_map(|line| runs(&line, &cwd)).filter(Run::is_part));
+                let text = script.as_ref().map(|it| it.commands(&file)).unwrap_or_default();
+                due.extend(Reader::runs(root, &file, &folders, &text).into_iter().filter(is_part));
                 if script.is_some() || root.join(&file).symlink_metadata().is_err() {
                     scripts.insert(file, script);
                 }
@@ -111,14 +89,14 @@ impl Scripts {
 }
 
 impl Script {
-    fn lines(&self, file: &Path) -> Vec<String> {
+    fn commands(&self, file: &Path) -> String {
         if file.extension().is_some_and(|end| end == "json") {
             let manifest: serde_json::Value =
                 serde_json::from_slice(&self.bytes).unwrap_or_default();
             let commands = manifest["scripts"].as_object().into_iter().flat_map(|it| it.values());
-            return commands.filter_map(|it| Some(it.as_str()?.into())).collect();
+            return commands.filter_map(|it| it.as_str()).collect::<Vec<_>>().join("\n");
         }
-        String::from_utf8_lossy(&self.bytes).replace("\\\n", " ").lines().map(Into::into).collect()
+        String::from_utf8_lossy(&self.bytes).into()
     }
 }
 
@@ -132,94 +110,9 @@ fn read(root: &Path, file: &Path) -> Option<Script> {
     (length as u64 <= MOST_BYTES && !bytes.contains(&0)).then_some(Script { bytes, mode })
 }
 
-impl Run {
-    fn is_part(&self) -> bool {
-        let is_named_so = |file: &PathBuf| {
-            let path = file.to_string_lossy().to_lowercase();
-            path.split(['/', '_', '.', '-']).any(|word| is_among(word, PART_WORDS))
-        };
-        self.is_runner || self.files.iter().any(is_named_so)
-    }
-}
-
-fn is_among(word: &str, list: &str) -> bool {
-    list.split_whitespace().any(|known| known == word)
-}
-
-/// A line may be a Makefile's or half of a script, which no shell parser would take, so this is loose.
-fn runs(line: &str, cwd: &Path) -> Vec<Run> {
-    let (mut cwd, mut found) = (cwd.to_owned(), Vec::new());
-    for command in line.split([';', '&', '|', '(', ')', '`', '\n']) {
-        let command = command.trim().trim_start_matches(['@', '-']);
-        let loosely = || command.split_whitespace().map(|it| it.replace(['"', '\''], "")).collect();
-        let words: Vec<String> = shlex::split(command).unwrap_or_else(loosely);
-        match &words[..] {
-            [cd, folder, ..] if cd == "cd" => cwd = within(&cwd, folder).unwrap_or(cwd),
-            _ => found.extend(run(&words, &cwd)),
-        }
-    }
-    found
-}
-
-fn run(mut words: &[String], cwd: &Path) -> Vec<Run> {
-    let script = |word: &str| Run {
-        files: within(cwd, word).into_iter().collect(),
-        cwd: cwd.into(),
-        is_runner: false,
-    };
-    let (mut found, mut is_interpreted) = (Vec::new(), false);
-    while let [word, rest @ ..] = words {
-        let from_here = std::mem::replace(&mut words, rest);
-        let name = word.rsplit('/').next().unwrap_or(word);
-        let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        if is_interpreted {
-            match word.as_str() {
-                // What follows is a module, or the tests for Node's own runner.
-                "-m" | "--test" => return found.into_iter().chain(runner(rest, cwd)).collect(),
-                "-c" | "-ec" | "-lc" => found.extend(runs(&rest.join(" "), cwd)),
-                "pipefail" => {}
-                flag if flag.starts_with('-') => {}
-                file => return found.into_iter().chain([script(file)]).collect(),
-            }
-        } else if is_among(name, INTERPRETERS) || is_among(unversioned, INTERPRETERS) {
-            is_interpreted = true;
-        } else if let Some(runner) = runner(from_here, cwd) {
-            return vec![runner];
-        } else if !is_among(name, WRAPPERS) && !is_option(word) {
-            return word.contains('/').then(|| script(word)).into_iter().collect();
-        }
-    }
-    found
-}
-
-/// Of a wrapper: a flag, a variable or a time limit.
-fn is_option(word: &str) -> bool {
-    word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-}
-
-fn runner(words: &[String], cwd: &Path) -> Option<Run> {
-    let name = words.first()?.rsplit('/').next()?;
-    let (_, usual) = RUNNERS.iter().find(|(names, _)| is_among(name, names))?;
-    let words: Vec<&str> = words.iter().flat_map(|word| word.splitn(2, '=')).collect();
-    let value_of = |flags| words.windows(2).find(|it| is_among(it[0], flags)).map(|it| it[1]);
-    let cwd = within(cwd, value_of("-C --directory --prefix --cwd --dir").unwrap_or("."))?;
-    let named = value_of("-f --file --makefile --justfile");
-    let files = named.iter().chain(*usual).filter_map(|file| within(&cwd, file)).collect();
-    Some(Run { files, cwd, is_runner: true })
-}
-
-/// `None` if it leads out of the root.
-fn within(cwd: &Path, written: &str) -> Option<PathBuf> {
-    let mut path = cwd.to_owned();
-    for step in Path::new(written).components() {
-        match step {
-            Component::Normal(name) => path.push(name),
-            Component::CurDir => {}
-            Component::ParentDir if path.pop() => {}
-            _ => return None,
-        }
-    }
-    Some(path)
+/// A script also runs the code under repair, so only those with a check's name count as its parts.
+fn is_part(run: &Run) -> bool {
+    run.kind != Kind::Script || run.files.iter().any(|file| is_named_as_check(file))
 }
 
 #[cfg(test)]
@@ -275,6 +168,64 @@ mod tests {
         ] {
             assert_eq!(kept(check, &files), wanted, "{check}");
         }
+    }
+
+    #[test]
+    fn a_script_is_found_behind_flags_variables_and_changes_of_folder() {
+        for (line, wanted) in [
+            ("python3 -W error -X dev verify.py app.py", "verify.py"),
+            ("python3 -B verify.py tests/test_a.py", "verify.py"),
+            ("conda run -n dev python verify.py", "verify.py"),
+            ("coverage run --branch verify.py", "verify.py"),
+            ("python3 -m verify", "verify.py"),
+            ("$(PYTHON) verify.py", "verify.py"),
+            ("${PYTHON:-python3} tests/test_a.py", "tests/test_a.py"),
+            ("$VENV_PY verify.py", "verify.py"),
+            ("$(VENV)/bin/python $(CURDIR)/verify.py", "verify.py"),
+            ("bash -o errexit ci/more.sh", "ci/more.sh"),
+            ("sh \"$(dirname \"$0\")/more.sh\"", "ci/more.sh"),
+            (". `dirname $0`/more.sh", "ci/more.sh"),
+            ("\"${0%/*}\"/more.sh", "ci/more.sh"),
+            ("sh $ROOT/ci/more.sh", "ci/more.sh"),
+            ("cd \"$(dirname \"$0\")\"\npython3 ../verify.py", "verify.py"),
+            ("NEXT=ci/more.sh\nsh $NEXT", "ci/more.sh"),
+            ("out=$(python3 verify.py)", "verify.py"),
+            ("$(PYTEST) tests/test_a.py", ""),
+            ("TESTS=tests/test_a.py", ""),
+            ("$(PYTHON) -m pytest -q tests/test_a.py", ""),
+            ("uv run pytest tests/test_a.py", ""),
+            ("ruff check . verify.py", ""),
+            ("python3 app.py", ""),
+        ] {
+            let files = [
+                ("ci/all.sh", line),
+                ("ci/more.sh", ""),
+                ("verify.py", ""),
+                ("app.py", ""),
+                ("tests/test_a.py", ""),
+            ];
+            assert_eq!(
+                kept("sh ci/all.sh", &files),
+                format!("ci/all.sh {wanted}").trim(),
+                "{line}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_new_file_does_not_take_the_place_of_an_installed_module() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |file: &str| {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), "").unwrap();
+        };
+        write("src/app/__init__.py");
+        let check = "PYTHONPATH=src python3 -m pytest; python3 -m app.new";
+        let scripts = Scripts::of(&[check.into()], root.path());
+        let shadows = ["pytest.py", "src/pytest/__main__.py"];
+        shadows.into_iter().chain(["src/app/new.py"]).for_each(write);
+        assert_eq!(scripts.restore_in(root.path()).unwrap(), shadows.map(Path::new));
+        assert!(scripts.changed_in(root.path()).is_empty());
     }
 
     #[test]

@@ -10,7 +10,7 @@ use volery_tools::{Desk, Shell};
 use volery_worktrees::{Repo, Tree};
 
 use super::check_scripts::Scripts;
-use super::groundwork::{Blueprint, commit_of, git_tree, off_thread};
+use super::groundwork::{Blueprint, RESOLVE, commit_of, git_tree, off_thread};
 use super::sources;
 use crate::agent::{Kit, Site};
 
@@ -95,9 +95,13 @@ impl TeamChecks {
     /// In a worktree that has the checkout's files, with the team's branches merged in.
     async fn in_merged_worktree(&self, scripts: Scripts) -> Result<Checked, String> {
         let Self { kit, task, .. } = self;
-        let words = |error: volery_worktrees::Error| error.to_string();
+        let words = |error| match error {
+            volery_worktrees::Error::Conflict { .. } => format!("{error}. {RESOLVE}"),
+            other => other.to_string(),
+        };
         let repo = Repo::open(&task.order.cwd).await.map_err(words)?;
-        let from = [vec![repo.snapshot().await.map_err(words)?], self.commits.clone()].concat();
+        let (snapshot, left_out) = repo.snapshot_for(&self.commits).await.map_err(words)?;
+        let from = [vec![snapshot], self.commits.clone()].concat();
         let (path, branch) = kit.dir.task_worktree(&format!("{}-checks", task.id));
         // One that a killed host left holds older work.
         let stale = Tree { path: path.clone(), branch: branch.clone(), base: String::new() };
@@ -109,7 +113,14 @@ impl TeamChecks {
         };
         let checked = checked.await;
         repo.remove(&stale).await.map_err(words)?;
-        checked
+        let note = |file| {
+            format!(
+                "Left out, since it conflicts with the team's work: the uncommitted change to \
+                 {file} in the user's checkout. The user must commit or undo it before merging.\n"
+            )
+        };
+        let notes: String = left_out.into_iter().map(note).collect();
+        checked.map(|it| Checked { output: it.output + &notes, ..it })
     }
 
     /// The team has changed a script in the user's checkout, which is not ours to change back.

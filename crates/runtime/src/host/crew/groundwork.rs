@@ -10,6 +10,10 @@ use volery_worktrees::{Changes, Plan, Repo, Tree};
 use crate::agent::Kit;
 use crate::environment;
 
+/// What to do about branches that conflict with each other.
+pub(super) const RESOLVE: &str =
+    "In a team, a new worker gets the work so far with Git's conflict markers, and can resolve it";
+
 /// What git is to know of a worktree.
 pub(crate) fn git_tree(tree: &Worktree) -> Tree {
     Tree { path: tree.path.clone(), branch: tree.branch.clone(), base: tree.base.clone() }
@@ -61,9 +65,7 @@ impl Blueprint {
 
     pub async fn make(self) -> Result<Worktree, String> {
         let words = |error| match error {
-            volery_worktrees::Error::Conflict { .. } => format!(
-                "{error}. In a team, a new worker gets the work so far with Git's conflict markers, and can resolve it"
-            ),
+            volery_worktrees::Error::Conflict { .. } => format!("{error}. {RESOLVE}"),
             other => other.to_string(),
         };
         if !self.cwd.is_dir() {

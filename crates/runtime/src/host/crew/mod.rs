@@ -2,9 +2,11 @@
 
 mod baseline;
 mod calls;
+mod check_lines;
 mod check_scripts;
 mod checks;
 mod containers;
+mod file_kinds;
 mod groundwork;
 mod settlement;
 mod sources;

@@ -94,23 +94,21 @@ impl Settlement {
             };
         };
         let repo = Repo::reopen(&tree.checkout).await.ok()?;
-        let [deleted, changed] =
-            repo.deleted_and_changed(&git_tree(tree), &changes.commit).await.ok()?;
-        Some(Differences { deleted, changed, added: Vec::new() })
+        let [deleted, changed, added] =
+            repo.deleted_changed_and_added(&git_tree(tree), &changes.commit).await.ok()?;
+        Some(Differences { deleted, changed, added })
     }
 
     async fn unreviewed(&self) -> Option<String> {
         let (review, baseline) = self.review.clone()?;
         let what = match off_thread(move || baseline.differences()).await.transpose()? {
-            Ok(Differences { deleted, changed, added }) => {
-                Some([changed, added, deleted].concat().join(", ")).filter(|it| !it.is_empty())?
-            }
+            Ok(found) => Some(found.into_work().join(", ")).filter(|it| !it.is_empty())?,
             Err(error) => format!("not known ({error})"),
         };
         Some(format!(
             "Not complete, because this strategy requires a review of the latest work \
-             (require_reviewer), and files have changed since {review} began: {}. Undo that, or \
-             have it reviewed too. Then report again.",
+             (require_reviewer), and files have changed since {review} began: {}. A reviewer's own \
+             changes count too. Undo that, or have it reviewed. Then report again.",
             text::one_line(&what, NAMED_CHARS)
         ))
     }

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use ignore::gitignore::Gitignore;
 use volery_worktrees::is_cache;
 
+use super::file_kinds::steers_tests;
+
 /// Past this, the folder is too large to go through for each task.
 const MOST_FILES: usize = 200_000;
 
@@ -20,9 +22,11 @@ pub(super) fn list(root: &Path, hidden: &[PathBuf]) -> Option<Vec<PathBuf>> {
         rules.extend(rules_in(&folder).map(Arc::new));
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
             let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
+            // A runner reads its settings whether or not Git ignores them.
+            let is_read = || !is_folder && steers_tests(&entry.file_name().to_string_lossy());
             if path.ends_with(".git")
                 || hidden.contains(&path)
-                || is_ignored(&rules, &path, is_folder)
+                || is_ignored(&rules, &path, is_folder) && !is_read()
                 || is_cache(&path, is_folder)
             {
                 continue;

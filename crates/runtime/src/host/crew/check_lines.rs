@@ -1,0 +1,234 @@
+//! Which files a check, or a line of one of its scripts, runs.
+//!
+//! A line may be a Makefile's or half of a script, which no shell parser would take. So its words are
+//! only tried against the files that exist, in every folder that the script may be in by then.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::file_kinds::{is_among, is_named_as_check, is_test};
+
+/// They run the rest of their line.
+const WRAPPERS: &str = "env time timeout nice exec command xvfb-run uv poetry pipenv pdm hatch bundle \
+                        coverage deno run npx if then else elif do while until ! {";
+/// They run the first file that follows.
+const INTERPRETERS: &str =
+    "sh bash dash zsh python py pypy node tsx ts-node ruby perl php lua pwsh";
+/// So do these, but only as a command's first word.
+const INCLUDERS: &str = "source . include";
+/// After one of these, an interpreter is only handed its files, to parse them or as tests.
+const HANDING_FLAGS: &str = "--test --check -n";
+/// The file after one of these is loaded before the script.
+const LOADING_FLAGS: &str = "-r --require --import --loader --rcfile";
+/// Programs that take their commands from one of these files. A new one could go before the user's.
+const RUNNERS: [(&str, &[&str]); 8] = [
+    ("make gmake", &["GNUmakefile", "makefile", "Makefile"]),
+    ("npm yarn pnpm bun", &["package.json", ".npmrc"]),
+    ("just", &["justfile", "Justfile", ".justfile"]),
+    ("task", &["Taskfile.yml", "Taskfile.yaml"]),
+    ("tox", &["tox.ini", "tox.toml"]),
+    ("nox", &["noxfile.py"]),
+    ("rake", &["Rakefile"]),
+    ("composer", &["composer.json"]),
+];
+
+/// What one command runs. The paths are from the root.
+pub(super) struct Run {
+    pub kind: Kind,
+    pub files: Vec<PathBuf>,
+    /// Where the lines of those files may run.
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Script,
+    /// The files in which a program such as `make` looks for its commands.
+    Runner,
+    /// Files that do not exist, and that Python would run in place of an installed module.
+    Shadow,
+}
+
+/// Reads the lines of one check or script, in order.
+pub(super) struct Reader<'a> {
+    root: &'a Path,
+    /// Empty for a check.
+    script: &'a Path,
+    folders: Vec<PathBuf>,
+    found: Vec<Run>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn runs(root: &'a Path, script: &'a Path, folders: &[PathBuf], text: &str) -> Vec<Run> {
+        let mut reader = Self { root, script, folders: folders.into(), found: Vec::new() };
+        text.replace("\\\n", " ").lines().for_each(|line| reader.line(line));
+        reader.found
+    }
+
+    fn line(&mut self, line: &str) {
+        for command in commands(line) {
+            let command = command.trim().trim_start_matches(['@', '-']);
+            let loosely =
+                || command.split_whitespace().map(|it| it.replace(['"', '\''], "")).collect();
+            self.command(&shlex::split(command).unwrap_or_else(loosely));
+        }
+    }
+
+    fn command(&mut self, words: &[String]) {
+        let (mut is_program, mut is_interpreted, mut is_unknown) = (true, false, false);
+        for (at, word) in words.iter().enumerate() {
+            let (name, before) = (program_name(word), words[..at].last().map_or("", |it| it));
+            let is_flag = word.starts_with('-');
+            if is_among(before, "cd pushd") {
+                self.enter(word);
+            } else if let Some(folders) = word.strip_prefix("PYTHONPATH=") {
+                folders.split(':').for_each(|folder| self.enter(folder));
+            } else if let Some(module) = word.strip_prefix("-m")
+                && (is_interpreted || is_program || is_unknown)
+            {
+                let next = words.get(at + 1).map_or("", |it| it);
+                self.module(if module.is_empty() { next } else { module });
+                is_interpreted = false;
+            } else if is_interpreted && is_flag && !word.starts_with("--") && word.ends_with('c') {
+                return self.line(&words[at + 1..].join(" "));
+            } else if is_interpreted && is_among(word, HANDING_FLAGS) {
+                return;
+            } else if is_among(&name, INTERPRETERS) || is_program && is_among(word, INCLUDERS) {
+                is_interpreted = true;
+            } else {
+                let is_run = is_interpreted || is_program && word.contains(['/', '.']);
+                let has_file = self.script(word, |file| {
+                    let is_shell = file.extension().is_some_and(|it| it == "sh" || it == "bash");
+                    let may_be_run = is_shell || is_unknown && !is_test(&file.to_string_lossy());
+                    is_run || may_be_run && is_named_as_check(file)
+                });
+                self.runner(&name, &words[at..]);
+                // Any flag may take a value, as in `-W error`.
+                is_interpreted &= is_flag
+                    || before.starts_with(['-', '+']) && !has_file
+                    || is_among(before, LOADING_FLAGS);
+            }
+            is_unknown |= is_program && word.starts_with('$') && !word.contains('/');
+            is_program &= is_among(&name, WRAPPERS) || is_option(word);
+        }
+    }
+
+    /// What the word may mean. A variable stands for any folder that the script is in or below.
+    fn paths(&self, word: &str) -> Vec<PathBuf> {
+        let (mut folders, mut rest) = (self.folders.clone(), word);
+        if let Some(at) = word.rfind(['$', '}']) {
+            folders.extend(self.script.ancestors().skip(1).map(Path::to_owned));
+            rest = word[at..].split_once('/').map_or("", |(_, rest)| rest);
+        }
+        let mut paths: Vec<_> = folders.iter().filter_map(|it| within(it, rest)).collect();
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+
+    fn enter(&mut self, word: &str) {
+        for folder in self.paths(word) {
+            if self.root.join(&folder).is_dir() && !self.folders.contains(&folder) {
+                self.folders.push(folder);
+            }
+        }
+    }
+
+    /// Returns whether the word names a file that is run.
+    fn script(&mut self, word: &str, is_run: impl Fn(&Path) -> bool) -> bool {
+        // It may be a variable's value, or part of a list in another language.
+        let value = word.rsplit('=').next().unwrap_or(word);
+        let mut files = self.paths(value.trim_matches(['[', ']', ',']));
+        files.retain(|file| {
+            let is_meant = value == word || is_named_as_check(file) && value.ends_with("sh");
+            is_meant && is_run(file) && self.root.join(file).is_file()
+        });
+        let has_file = !files.is_empty();
+        for file in files {
+            self.note(Kind::Script, vec![file]);
+        }
+        has_file
+    }
+
+    fn module(&mut self, module: &str) {
+        let path = module.replace('.', "/");
+        for ending in [".py", "/__main__.py"] {
+            self.script(&format!("{path}{ending}"), |_| true);
+        }
+        let top = module.split('.').next().unwrap_or(module);
+        let places = |ending: &&str| self.paths(&format!("{top}{ending}"));
+        let files = [".py", ".pyc", "/__init__.py", "/__main__.py"].iter().flat_map(places);
+        let files: Vec<_> = files.collect();
+        if !top.is_empty() && !files.iter().any(|file| self.root.join(file).exists()) {
+            self.note(Kind::Shadow, files);
+        }
+    }
+
+    fn note(&mut self, kind: Kind, files: Vec<PathBuf>) {
+        self.found.push(Run { kind, files, folders: self.folders.clone() });
+    }
+
+    fn runner(&mut self, name: &str, words: &[String]) {
+        let Some((_, usual)) = RUNNERS.iter().find(|(names, _)| is_among(name, names)) else {
+            return;
+        };
+        let words: Vec<&str> = words.iter().flat_map(|word| word.splitn(2, '=')).collect();
+        let value_of = |flags| words.windows(2).find(|it| is_among(it[0], flags)).map(|it| it[1]);
+        let named = value_of("-f --file --makefile --justfile");
+        for cwd in self.paths(value_of("-C --directory --prefix --cwd --dir").unwrap_or(".")) {
+            let files = named.iter().chain(*usual).filter_map(|it| within(&cwd, it)).collect();
+            self.found.push(Run { kind: Kind::Runner, files, folders: vec![cwd] });
+        }
+    }
+}
+
+/// The simple commands of a line. A substitution is one of them, and leaves a variable in its place.
+fn commands(line: &str) -> Vec<String> {
+    let parts = line.split('`').zip(["$(", ")"].into_iter().cycle());
+    let mut line: String = parts.flat_map(|(part, mark)| [part, mark]).collect();
+    line.truncate(line.strip_suffix("$(").map_or(line.len(), str::len));
+    let (mut parts, mut end) = (Vec::new(), line.len());
+    while let Some(start) = line[..end].rfind("$(") {
+        end = start;
+        let Some(length) = line[start..].find(')') else { break };
+        let inner = line[start + 2..start + length].to_owned();
+        let is_name = inner.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        line.replace_range(
+            start..=start + length,
+            &format!("${}", if is_name { &inner } else { "_" }),
+        );
+        parts.push(inner);
+    }
+    parts.push(line);
+    parts.iter().flat_map(|it| it.split([';', '&', '|', '(', ')'])).map(Into::into).collect()
+}
+
+/// `python` for `.venv/bin/python3.12`, and for `${PYTHON:-python3}`.
+fn program_name(word: &str) -> String {
+    let name = word.rsplit('/').next().unwrap_or(word);
+    match name.strip_prefix('$') {
+        Some(variable) => {
+            let letters = variable.trim_start_matches('{').chars();
+            letters.take_while(char::is_ascii_alphabetic).collect::<String>().to_lowercase()
+        }
+        None => name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').into(),
+    }
+}
+
+/// Of a wrapper: a flag, a variable or a time limit.
+fn is_option(word: &str) -> bool {
+    word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+}
+
+/// `None` if it leads out of the root.
+fn within(cwd: &Path, written: &str) -> Option<PathBuf> {
+    let mut path = cwd.to_owned();
+    for step in Path::new(written).components() {
+        match step {
+            Component::Normal(name) => path.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if path.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(path)
+}
