@@ -46,15 +46,14 @@ fn is_blank(c: char) -> bool {
 fn without_end_marks(mut text: &str) -> &str {
     loop {
         text = text.trim_matches(is_blank);
-        let Some(start) = text.rfind('<') else { return text };
-        let mark = &text[start..];
+        let (before, mark) = text.split_at(text.rfind('<').unwrap_or(text.len()));
         let is_token = [("<|", "|>"), ("<｜", "｜>")].iter().any(|(open, close)| {
             mark.starts_with(open) && mark.ends_with(close) && !mark.contains(' ')
         });
         if !is_token && !END_MARKS.contains(&mark) {
             return text;
         }
-        text = &text[..start];
+        text = before;
     }
 }
 

@@ -3,6 +3,7 @@
 //! A line may be a Makefile's or half of a script, which no shell parser would take. So its words are
 //! only tried against the files that exist, in every folder that the script may be in by then.
 
+use std::mem::{replace, take};
 use std::path::{Component, Path, PathBuf};
 
 use super::file_kinds::{is_among, is_named_as_check, is_test};
@@ -115,9 +116,9 @@ impl<'a> Reader<'a> {
     /// What the word may mean. A variable stands for any folder that the script is in or below.
     fn paths(&self, word: &str) -> Vec<PathBuf> {
         let (mut folders, mut rest) = (self.folders.clone(), word);
-        if let Some(at) = word.rfind(['$', '}']) {
+        if let Some((_, after)) = word.rsplit_once(['$', '}']) {
             folders.extend(self.script.ancestors().skip(1).map(Path::to_owned));
-            rest = word[at..].split_once('/').map_or("", |(_, rest)| rest);
+            rest = after.split_once('/').map_or("", |(_, rest)| rest);
         }
         let mut paths: Vec<_> = folders.iter().filter_map(|it| within(it, rest)).collect();
         paths.sort();
@@ -183,22 +184,22 @@ impl<'a> Reader<'a> {
 
 /// The simple commands of a line. A substitution is one of them, and leaves a variable in its place.
 fn commands(line: &str) -> Vec<String> {
-    let parts = line.split('`').zip(["$(", ")"].into_iter().cycle());
-    let mut line: String = parts.flat_map(|(part, mark)| [part, mark]).collect();
-    line.truncate(line.strip_suffix("$(").map_or(line.len(), str::len));
-    let (mut parts, mut end) = (Vec::new(), line.len());
-    while let Some(start) = line[..end].rfind("$(") {
-        end = start;
-        let Some(length) = line[start..].find(')') else { break };
-        let inner = line[start + 2..start + length].to_owned();
-        let is_name = inner.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        line.replace_range(
-            start..=start + length,
-            &format!("${}", if is_name { &inner } else { "_" }),
-        );
-        parts.push(inner);
+    let (mut parts, mut outer, mut current) = (Vec::new(), Vec::new(), String::new());
+    let mut is_in_backticks = false;
+    for c in line.chars() {
+        is_in_backticks ^= c == '`';
+        if c == '`' && is_in_backticks || c == '(' && current.ends_with('$') {
+            current.extend((c == '`').then_some('$'));
+            outer.push(take(&mut current));
+        } else if let Some(before) = outer.pop_if(|_| matches!(c, ')' | '`')) {
+            let is_name = current.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let resumed = before + if is_name { &current } else { "_" };
+            parts.push(replace(&mut current, resumed));
+        } else {
+            current.push(c);
+        }
     }
-    parts.push(line);
+    parts.extend(outer.into_iter().chain([current]));
     parts.iter().flat_map(|it| it.split([';', '&', '|', '(', ')'])).map(Into::into).collect()
 }
 
