@@ -49,8 +49,10 @@ fn name_of(path: &Path) -> String {
 fn read(path: &Path, max_bytes: u64) -> Option<String> {
     path.is_file().then_some(())?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let (file, mut bytes) =
-        (File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?), Vec::new());
+    let (file, mut bytes) = (
+        File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?),
+        Vec::with_capacity(OPENING_BYTES as usize),
+    );
     file.take(max_bytes).read_to_end(&mut bytes).ok()?;
     Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -1,9 +1,11 @@
 //! Gathers the facts on which rules judge a call. It skips those of which no rule speaks, and
 //! gives up on those that are too large to journal.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use url::Url;
+use volery_sandbox::open_folder_exact;
+use volery_secrets::is_secret_file;
 use volery_spec::{CommandLine, Exposure, Place, Redirect, Topic, Touches, Workspace};
 
 use crate::files::{LastLink, Roots};
@@ -34,6 +36,7 @@ impl Action {
     pub fn exposure(&self, desk: &Desk) -> Option<(Exposure, Touches)> {
         let is_secret = |path: &str| {
             (desk.has_users_files() || desk.kind == Workspace::Worktree)
+                && !is_plainly_ordinary(desk, Path::new(path))
                 && Roots::new(desk, &desk.basic_view())
                     .is_ok_and(|it| it.is_secret(Path::new(path)))
         };
@@ -105,6 +108,16 @@ impl Desk {
     pub fn touched_by_url(url: &str) -> Touches {
         if_small(url.parse().ok().as_ref().map(host))
     }
+}
+
+/// Spares most reads the work of resolving every folder that the agent has. `false` proves nothing.
+fn is_plainly_ordinary(desk: &Desk, path: &Path) -> bool {
+    let real = desk.workspace.join(path);
+    desk.expanded(path) == path
+        && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        && real.symlink_metadata().is_ok_and(|it| it.is_file() || it.is_dir())
+        && real.parent().is_some_and(|folder| open_folder_exact(folder).is_ok())
+        && !is_secret_file(&real)
 }
 
 fn if_small(found: Option<Touches>) -> Touches {
