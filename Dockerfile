@@ -1,4 +1,4 @@
-# `volery serve` in a container. docs/install.md says how to run it.
+# `volery serve` in a container. docs/guides/install.md says how to run it.
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
 

@@ -1,7 +1,7 @@
 //! Drives a coding CLI through its own protocol, one turn for each process.
 //!
 //! It knows nothing of tasks or policy: questions go up as [`News`], and answers come down as
-//! [`Order`]s. `docs/coding-clis.md` is the manual.
+//! [`Order`]s. `docs/guides/coding-clis.md` is the manual.
 
 mod acp;
 mod claude;

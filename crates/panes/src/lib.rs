@@ -1,4 +1,4 @@
-//! Runs a program in a terminal pane that outlives the host. `docs/panes.md` is the user's view.
+//! Runs a program in a terminal pane that outlives the host. `docs/guides/panes.md` is the user's view.
 //!
 //! The multiplexer runs this same executable, as the pane's *keeper*, so `main` must begin with
 //! [`run_helper_if_asked`]. The keeper gets the program over a socket, runs it on a terminal of its

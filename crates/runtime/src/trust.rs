@@ -1,4 +1,4 @@
-//! Which risky settings the user has trusted, for each root. `docs/trust.md` is the manual.
+//! Which risky settings the user has trusted, for each root. `docs/reference/trust.md` is the manual.
 //!
 //! Files become a configuration that can run only through [`check`]. What is pinned was trusted
 //! when it was pinned, and is checked again when a host starts, since its scripts may have changed.

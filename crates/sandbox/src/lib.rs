@@ -1,4 +1,4 @@
-//! Runs a command with limited rights. `docs/sandbox.md` says what a command sees.
+//! Runs a command with limited rights. `docs/reference/sandbox.md` says what a command sees.
 //!
 //! Every local back end starts this same executable as the command's supervisor, so `main` must
 //! begin with [`run_helper_if_asked`]. The supervisor ends the whole process tree when the command

@@ -1,4 +1,4 @@
-//! What counts as a secret, and how it is kept out of text. `docs/secrets.md` is the manual.
+//! What counts as a secret, and how it is kept out of text. `docs/reference/secrets.md` is the manual.
 //!
 //! | Module | Knows a secret by |
 //! |---|---|

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// One agent, or `count` like agents. In Markdown, some defaults differ: see
-/// docs/config-folder.md#agents.
+/// docs/reference/config-folder.md#agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSpec {
@@ -29,7 +29,7 @@ pub struct AgentSpec {
     pub names: Vec<String>,
     /// The agent's instructions.
     pub prompt: String,
-    /// The coding CLI that does its work. See docs/coding-clis.md. Unwritten: `builtin`, Volery's own
+    /// The coding CLI that does its work. See docs/guides/coding-clis.md. Unwritten: `builtin`, Volery's own
     /// loop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_kind: Option<AgentKind>,
@@ -42,7 +42,7 @@ pub struct AgentSpec {
     /// Words to find it by in a list of roles. Also as text, with commas between them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// The tools that the agent may use. See docs/tools.md.
+    /// The tools that the agent may use. See docs/reference/tools.md.
     pub tools: Vec<ToolPattern>,
     /// Tools that it may not use, although `tools` lists them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -53,7 +53,7 @@ pub struct AgentSpec {
     /// What it is good for. Shown to agents that may delegate to it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// The agents that it may hand work to, with the `task` tool. See docs/sub-agents.md.
+    /// The agents that it may hand work to, with the `task` tool. See docs/guides/sub-agents.md.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subagents: Vec<AgentId>,
     /// Of their own tools, its sub-agents at every level keep only these. Unwritten: all.
@@ -65,7 +65,7 @@ pub struct AgentSpec {
     /// The most model replies in one activation. Unwritten: `backend.runner.max_iterations`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_iterations: Option<u32>,
-    /// A reasoning tier of its model. See docs/models.md#reasoning-tiers. Unwritten: its model's.
+    /// A reasoning tier of its model. See docs/reference/models.md#reasoning-tiers. Unwritten: its model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
     /// Beats every setting and option of its model. Unwritten: its model's.
@@ -83,7 +83,7 @@ pub struct AgentSpec {
     pub mounts: Vec<Mount>,
     /// Environment variables for the agent's commands.
     pub env: IndexMap<String, Deferred>,
-    /// When its conversation is summarised. See docs/compaction.md.
+    /// When its conversation is summarised. See docs/reference/compaction.md.
     pub summarize_at: SummarizeAt,
     /// What it may spend. Each counted agent has this much.
     pub limits: AgentLimits,

@@ -13,7 +13,7 @@ use crate::{Deferred, Runner};
 #[serde(default, deny_unknown_fields)]
 pub struct Backend {
     /// Where commands run: a sandbox on this machine, a container, or with `host` no sandbox. See
-    /// docs/sandbox.md. Unwritten: `local`; with an `image`, `docker-chat`.
+    /// docs/reference/sandbox.md. Unwritten: `local`; with an `image`, `docker-chat`.
     pub kind: BackendKind,
     /// Which sandbox `local` uses. `auto` is bubblewrap where it works, else Landlock.
     pub sandbox: LocalSandbox,
@@ -23,10 +23,10 @@ pub struct Backend {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// Where scripts in a container call the API, while `volery serve` runs. See
-    /// docs/serve.md#scripts-in-containers.
+    /// docs/guides/serve.md#scripts-in-containers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_url: Option<String>,
-    /// Mounts, and the containers' settings. See docs/docker.md.
+    /// Mounts, and the containers' settings. See docs/guides/docker.md.
     pub docker: Docker,
     /// The model loop, and its models.
     pub runner: Runner,
@@ -78,7 +78,7 @@ pub struct Docker {
     pub network: Option<String>,
     /// Host files or folders that every agent sees, with any `backend.kind`.
     pub mounts: Vec<Mount>,
-    /// The proxy that containers use. See docs/docker.md#proxies.
+    /// The proxy that containers use. See docs/guides/docker.md#proxies.
     pub proxy: Proxy,
     /// A container's memory in MiB, with no swap. 0 is no limit. Unwritten: 4096.
     #[serde(skip_serializing_if = "Option::is_none")]

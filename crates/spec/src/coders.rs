@@ -24,7 +24,7 @@ impl AgentKind {
 #[serde(default, deny_unknown_fields)]
 pub struct Adapter {
     /// With `prompt` it asks before it acts, and with `bypass` never. See
-    /// docs/coding-clis.md#permissions.
+    /// docs/guides/coding-clis.md#permissions.
     pub permissions: PermissionMode,
     /// The Agent Client Protocol, or a prompt on stdin and the result on stdout. Required for a kind of
     /// your own, and an error on a known one.

@@ -4,8 +4,8 @@
 //! against, the shape that `config render` prints, and the snapshot that a journal pins. So a field's
 //! doc comment is user-facing, and a new field needs a default for stored snapshots to keep opening.
 //!
-//! `docs/reference.md` is generated from them too. A comment that ends in `Unwritten: …` states the
-//! default there, and a word such as `docs/teams.md` becomes a link.
+//! `docs/reference/keys.md` is generated from them too. A comment that ends in `Unwritten: …` states the
+//! default there, and a word such as `docs/guides/agent-teams.md` becomes a link.
 
 mod address;
 mod agenda;
@@ -71,10 +71,10 @@ pub struct Spec {
     /// else the root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project_root: Option<std::path::PathBuf>,
-    /// Skills, by name. Also read from `skills/`. See docs/config-folder.md#skills.
+    /// Skills, by name. Also read from `skills/`. See docs/reference/config-folder.md#skills.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub skills: IndexMap<String, Skill>,
-    /// MCP servers, by name. Also read from `mcps/<name>.yaml`. See docs/mcp.md.
+    /// MCP servers, by name. Also read from `mcps/<name>.yaml`. See docs/guides/mcp-tools.md.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub mcp_servers: IndexMap<String, McpServer>,
     /// Reloading when the config folder changes.
@@ -82,56 +82,56 @@ pub struct Spec {
     /// Which tools exist in this project. Each agent still lists the ones it may use.
     pub tools: ToolSettings,
     /// Which calls run, ask or are refused. Also read from `policy/permissions.yaml`; if both are
-    /// written, they must be the same. See docs/permissions.md.
+    /// written, they must be the same. See docs/reference/permissions.md.
     pub permissions: Permissions,
     /// The channels that messages may be sent to. Quote them, or YAML reads a comment.
     pub channels: Vec<Channel>,
-    /// Signal delivery, nudges and monitors. See docs/teams.md#nudges.
+    /// Signal delivery, nudges and monitors. See docs/guides/agent-teams.md#nudges.
     pub scheduler: Scheduler,
-    /// Who may message whom. See docs/teams.md#messages.
+    /// Who may message whom. See docs/guides/agent-teams.md#messages.
     pub communication: Communication,
-    /// Budgets and loop guards. See docs/limits.md.
+    /// Budgets and loop guards. See docs/guides/budgets.md.
     pub limits: Limits,
     /// The sandbox and the models.
     pub backend: Backend,
-    /// The bridges to chat platforms that `volery serve` runs. See docs/feishu.md.
+    /// The bridges to chat platforms that `volery serve` runs. See docs/guides/feishu.md.
     pub platforms: Vec<Platform>,
-    /// Defaults for `volery serve`. See docs/serve.md#settings.
+    /// Defaults for `volery serve`. See docs/guides/serve.md#settings.
     pub observability: Observability,
     /// Labels for the project.
     #[serde(skip_serializing_if = "is_default")]
     pub project: ProjectLabels,
     /// Roles for tasks by id, merged field by field over the built-in ones and the profile files. See
-    /// docs/profiles.md.
+    /// docs/guides/profiles.md.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub profiles: IndexMap<AgentId, AgentSpec>,
-    /// Defaults for tasks. See docs/tasks.md#defaults.
+    /// Defaults for tasks. See docs/guides/tasks.md#defaults.
     #[serde(skip_serializing_if = "is_default")]
     pub submit: SubmitDefaults,
-    /// Defaults for teams of tasks. See docs/tasks.md#teams.
+    /// Defaults for teams of tasks. See docs/guides/tasks.md#teams.
     #[serde(skip_serializing_if = "is_default")]
     pub teams: TeamDefaults,
-    /// Missions for teams, by name. See docs/tasks.md#strategies.
+    /// Missions for teams, by name. See docs/guides/tasks.md#strategies.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub strategies: IndexMap<String, Strategy>,
-    /// Coding CLIs, by `agent_kind`. None is called `builtin`. See docs/coding-clis.md#adapters.
+    /// Coding CLIs, by `agent_kind`. None is called `builtin`. See docs/guides/coding-clis.md#adapters.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub adapters: IndexMap<AgentKind, Adapter>,
     /// Writing this makes tasks run in terminal panes. `multiplexer: NAME` is short for its `backend`.
-    /// See docs/panes.md. Unwritten: tasks run headless.
+    /// See docs/guides/panes.md. Unwritten: tasks run headless.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub multiplexer: Option<Multiplexer>,
-    /// Git worktrees. See docs/worktrees.md.
+    /// Git worktrees. See docs/guides/worktrees.md.
     #[serde(skip_serializing_if = "is_default")]
     pub worktree: WorktreeSettings,
-    /// Commands to run on events. See docs/hooks.md.
+    /// Commands to run on events. See docs/guides/hooks.md.
     #[serde(skip_serializing_if = "is_default")]
     pub hooks: Hooks,
-    /// The terminal dashboard. See docs/tui.md.
+    /// The terminal dashboard. See docs/guides/tui.md.
     #[serde(skip_serializing_if = "is_default")]
     pub tui: Tui,
     /// Filled in on loading: the files that hold the secrets which other settings show as
-    /// `redacted-…`. See docs/secrets.md#in-the-configuration.
+    /// `redacted-…`. See docs/reference/secrets.md#in-the-configuration.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_sources: Vec<std::path::PathBuf>,
 }

@@ -15,7 +15,7 @@ pub struct Limits {
     #[schemars(range(min = 0))]
     pub usd: f64,
     /// Whether it is an error that a model on an unknown remote server has no `price`. If not, a high
-    /// price is assumed. See docs/models.md#prices. Unwritten: whether `usd` is written and not 0.
+    /// price is assumed. See docs/reference/models.md#prices. Unwritten: whether `usd` is written and not 0.
     pub require_prices: bool,
     /// Tokens per window. A written value binds all calls. Unwritten: 20,000,000, for calls with no
     /// price.

@@ -28,7 +28,7 @@ pub struct Runner {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_tool_calls: Option<u32>,
-    /// Providers and presets. Also read from `llm/<vendor>.yaml`. See docs/models.md.
+    /// Providers and presets. Also read from `llm/<vendor>.yaml`. See docs/reference/models.md.
     pub models: Models,
 }
 
@@ -95,7 +95,7 @@ impl Models {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
-    /// The wire protocol. `script` answers from a file instead. See docs/models.md#protocols.
+    /// The wire protocol. `script` answers from a file instead. See docs/reference/models.md#protocols.
     #[serde(rename = "type")]
     pub protocol: Protocol,
     /// The API key. Beats `api_key_env`.
@@ -120,14 +120,14 @@ pub struct Provider {
     /// The longest silence from the server, or `false` for no limit. Unwritten: 10 minutes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunk_timeout_ms: Option<Timeout>,
-    /// Extra fields for each request body. See docs/models.md#options-and-headers.
+    /// Extra fields for each request body. See docs/reference/models.md#options-and-headers.
     #[serde(default)]
     pub options: Map<String, Value>,
     /// Fields of the body to name in the message when the server answers 400.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hint_keys: Vec<String>,
     /// Only and always with `type: script`: replies in order, by an agent's id or counted key. A map,
-    /// an import or a path. See docs/models.md#script.
+    /// an import or a path. See docs/reference/models.md#script.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<Script>,
 }
@@ -244,10 +244,10 @@ pub struct Preset {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_model: Option<String>,
     /// Presets or `<vendor>/<model>` names to try in order. Excludes every other key. See
-    /// docs/models.md#fallback.
+    /// docs/reference/models.md#fallback.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_list: Option<Vec<String>>,
-    /// How hard the model thinks, such as `low` or `high`. See docs/models.md#protocols.
+    /// How hard the model thinks, such as `low` or `high`. See docs/reference/models.md#protocols.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_effort: Option<String>,
     /// Passed to the provider.
@@ -261,7 +261,7 @@ pub struct Preset {
     /// Passed to the provider.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_k: Option<u32>,
-    /// The most tokens in one reply. See docs/limits.md#spend. Unwritten: 16,384, doubled after a
+    /// The most tokens in one reply. See docs/guides/budgets.md#spend. Unwritten: 16,384, doubled after a
     /// cut-off.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
@@ -273,7 +273,7 @@ pub struct Preset {
     /// Whether the model may, must or must not call a tool. Unwritten: the provider's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_choice: Option<ToolChoice>,
-    /// Whether the model is sent images. See docs/models.md#images. Unwritten: until its provider
+    /// Whether the model is sent images. See docs/reference/models.md#images. Unwritten: until its provider
     /// refuses one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub images: Option<bool>,
@@ -285,7 +285,7 @@ pub struct Preset {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_field_from: Option<String>,
     /// The tiers that an agent's `reasoning` may name, each with its fields for the body. See
-    /// docs/models.md#reasoning-tiers. Unwritten: the usual efforts.
+    /// docs/reference/models.md#reasoning-tiers. Unwritten: the usual efforts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<IndexMap<String, Map<String, Value>>>,
     /// The tier of agents that name none.
@@ -301,7 +301,7 @@ pub struct Preset {
     /// The longest that a whole request may take, or `false` for no limit. Unwritten: the provider's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<Timeout>,
-    /// What the model costs. See docs/models.md#prices. Unwritten: built in.
+    /// What the model costs. See docs/reference/models.md#prices. Unwritten: built in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Price>,
     /// Extra fields for each request body, over the provider's `options`.

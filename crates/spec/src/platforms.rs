@@ -203,7 +203,7 @@ pub struct Outbound {
     pub recipient: String,
     /// Replies to the post. With `false`, posts in its chat.
     pub reply_to_last_inbound: bool,
-    /// The fallback, for a message that belongs to no chat. See docs/feishu.md#where-a-message-goes.
+    /// The fallback, for a message that belongs to no chat. See docs/guides/feishu.md#where-a-message-goes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_receive_id: Option<String>,
     /// The environment variable that holds the fallback.

@@ -20,7 +20,7 @@ pub struct Scheduler {
     pub failed_nudge: BackoffNudge,
     /// Wakes one agent when the whole team is quiet.
     pub all_quiet_nudge: AllQuietNudge,
-    /// Sends a message when an agent stays quiet. See docs/teams.md#monitors.
+    /// Sends a message when an agent stays quiet. See docs/guides/agent-teams.md#monitors.
     pub quiet_agent_monitor: Monitor,
     /// Sends a message when an agent stays failed.
     pub failed_agent_monitor: Monitor,

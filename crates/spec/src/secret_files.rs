@@ -1,4 +1,4 @@
-//! The names of files that hold credentials. `docs/secrets.md` is the manual.
+//! The names of files that hold credentials. `docs/reference/secrets.md` is the manual.
 //!
 //! A pattern is a file's name in lower case, with at most one `*`.
 

@@ -24,7 +24,7 @@ pub struct ProjectLabels {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tui {
-    /// Whether it shows this project, or every project in the repository. See docs/tui.md#scope.
+    /// Whether it shows this project, or every project in the repository. See docs/guides/tui.md#scope.
     pub scope: TuiScope,
 }
 
@@ -234,7 +234,7 @@ pub struct Autonomy {
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSettings {
     /// A command or a list. They prepare a new worktree's ignored files, and run on the host, at your
-    /// `HEAD`. See docs/worktrees.md#setup.
+    /// `HEAD`. See docs/guides/worktrees.md#setup.
     pub setup: Vec<String>,
 }
 

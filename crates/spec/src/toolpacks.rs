@@ -12,7 +12,7 @@ use crate::{
     AgentSpec, BackendKind, Deferred, Network, Span, Spec, ToolName, Toolpack, is_default,
 };
 
-/// A custom toolpack. See docs/toolpacks.md.
+/// A custom toolpack. See docs/guides/toolpacks.md.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LocalPack {

@@ -262,7 +262,7 @@ pub struct ToolSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wikipedia: Option<Wikipedia>,
     /// With a `corpus_dir`, enables `kb_search` and `kb_index`. Also read from `tools/kb.yaml`. See
-    /// docs/knowledge-base.md. Unwritten: off.
+    /// docs/guides/knowledge-base.md. Unwritten: off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kb: Option<KnowledgeBase>,
 }

@@ -2,7 +2,7 @@
 //!
 //! Arguments come from a model, so every mistake in them is answered with text that says how to
 //! put it right. Policy and approval are decided before [`Action::run`] is called.
-//! `docs/tools.md` is the manual.
+//! `docs/reference/tools.md` is the manual.
 
 mod agenda;
 mod arguments;

@@ -60,7 +60,9 @@ fn pages() -> Vec<Page> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
     let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
     let mut folders = vec![top.join("docs"), top.join("examples"), top.clone()];
-    folders.extend(entries(&top.join("examples")).filter(|path| path.is_dir()));
+    for parent in ["docs", "examples"] {
+        folders.extend(entries(&top.join(parent)).filter(|path| path.is_dir()));
+    }
     let files = folders.iter().flat_map(|folder| entries(folder));
     files.filter(|path| path.extension().is_some_and(|it| it == "md")).map(Page::read).collect()
 }
@@ -122,8 +124,8 @@ fn every_command_is_in_the_manual() {
     };
     let (mut pages, mut missing) = (pages(), Vec::new());
     // That page names commands only to give their routes.
-    pages.retain(|page| !page.path.ends_with("docs/api.md"));
-    let list = pages.iter().find(|page| page.path.ends_with("docs/commands.md")).unwrap();
+    pages.retain(|page| !page.path.ends_with("docs/reference/api.md"));
+    let list = pages.iter().find(|page| page.path.ends_with("docs/reference/commands.md")).unwrap();
     for command in Cli::command().get_subcommands().filter(|it| !it.is_hide_set()) {
         let name = command.get_name();
         missing.extend((!names(list, name)).then(|| name.to_owned()));
@@ -163,7 +165,8 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
         }
     }
     for Page { path, .. } in &pages {
-        if path.parent().unwrap().ends_with("docs") && !listed.contains(path) {
+        if path.ancestors().skip(1).take(2).any(|it| it.ends_with("docs")) && !listed.contains(path)
+        {
             faults.push(format!("the README has no link to {}", path.display()));
         }
     }

@@ -1,4 +1,4 @@
-//! Git worktrees for agents, by way of the `git` program. `docs/worktrees.md` is the user's view.
+//! Git worktrees for agents, by way of the `git` program. `docs/guides/worktrees.md` is the user's view.
 //!
 //! An agent may have written anything in its worktree, so git is never left to find a repository
 //! from there: it gets the user's own, with the worktree as a mere folder of files. Every function

@@ -1,4 +1,4 @@
-//! The settings that take effect only once the user trusts them. `docs/trust.md` is the manual.
+//! The settings that take effect only once the user trusts them. `docs/reference/trust.md` is the manual.
 //!
 //! This only finds them. It runs nothing and sends nothing, so it is safe on any repository.
 

@@ -1,4 +1,4 @@
-//! Writes `docs/reference.md` from the schema, and fails when that page is stale.
+//! Writes `docs/reference/keys.md` from the schema, and fails when that page is stale.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,13 +16,13 @@ In a heading, `*` stands for a name that you choose, and `[]` for an item of a l
 
 #[test]
 fn the_reference_is_what_the_schema_says() {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference.md");
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/keys.md");
     let page = Page::of(&schemars::schema_for!(volery_spec::Spec).to_value());
     if std::env::var_os("VOLERY_WRITE_REFERENCE").is_some() {
         std::fs::write(&file, &page).unwrap();
     }
     let is_fresh = std::fs::read_to_string(file).unwrap() == page;
-    assert!(is_fresh, "docs/reference.md is stale. Write it again with:\n    {REGENERATE}");
+    assert!(is_fresh, "docs/reference/keys.md is stale. Write it again with:\n    {REGENERATE}");
 }
 
 struct Page<'a> {
@@ -138,7 +138,10 @@ impl<'a> Page<'a> {
 /// On one line, with a link for each page that it names.
 fn description(schema: &Value) -> Option<String> {
     let link = |word: &str| match word.strip_prefix("docs/").and_then(|it| it.strip_suffix('.')) {
-        Some(target) => format!("[{}]({target}).", target.replace(".md", "").replace('#', ": ")),
+        Some(target) => {
+            let name = target.rsplit('/').next().unwrap().replace(".md", "").replace('#', ": ");
+            format!("[{name}](../{target}).")
+        }
         None => word.into(),
     };
     Some(Vec::from_iter(schema["description"].as_str()?.split_whitespace().map(link)).join(" "))

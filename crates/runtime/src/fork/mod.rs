@@ -1,4 +1,4 @@
-//! Makes a new project from a point in another's record. `docs/replay.md` is the manual.
+//! Makes a new project from a point in another's record. `docs/guides/replay.md` is the manual.
 //!
 //! A fork is put together beside the projects and then moved in. It is a project only once its
 //! journal has its name, which is the last step, so a failure or a kill leaves no half of one.

@@ -1,4 +1,4 @@
-//! Runs a record through the core again. `docs/replay.md` is the manual.
+//! Runs a record through the core again. `docs/guides/replay.md` is the manual.
 //!
 //! Nothing here carries out an effect: all that the world answered is among the recorded inputs.
 

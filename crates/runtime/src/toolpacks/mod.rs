@@ -1,4 +1,4 @@
-//! Runs custom toolpacks. `docs/toolpacks.md` is the manual.
+//! Runs custom toolpacks. `docs/guides/toolpacks.md` is the manual.
 //!
 //! Each call is a process of its own, started from a copy of the pack as it was pinned. A tool runs
 //! in its agent's sandbox, and the controller module in one that sees only the pack's state. Either

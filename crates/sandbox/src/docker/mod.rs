@@ -1,4 +1,4 @@
-//! The Docker back end. `docs/docker.md` says what a command sees.
+//! The Docker back end. `docs/guides/docker.md` says what a command sees.
 //!
 //! A container runs one command at a time, so every process in it belongs to that command. It is
 //! kept for the next one that needs the same mounts and network. All talk with the engine happens on

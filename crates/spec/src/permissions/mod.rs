@@ -1,4 +1,4 @@
-//! Which calls run, ask or are refused. `docs/permissions.md` is the manual.
+//! Which calls run, ask or are refused. `docs/reference/permissions.md` is the manual.
 //!
 //! The judging is pure: what a call touches is worked out before, and whatever could not be
 //! worked out leads to a question.

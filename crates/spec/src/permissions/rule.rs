@@ -25,13 +25,13 @@ pub struct Conditions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<ToolPattern>,
     /// A glob, for `file.read`, `file.write`, `file.patch`, `ls`, `glob` and `grep`. See
-    /// docs/permissions.md#paths.
+    /// docs/reference/permissions.md#paths.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<PathGlob>,
-    /// For `web.fetch`, `request_*` and the two web searches. See docs/permissions.md#hosts.
+    /// For `web.fetch`, `request_*` and the two web searches. See docs/reference/permissions.md#hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<HostPattern>,
-    /// For `shell.exec`. See docs/permissions.md#commands.
+    /// For `shell.exec`. See docs/reference/permissions.md#commands.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandPrefix>,
     /// Under `allow`: also when the call asks for the network. With no other key, it covers every
