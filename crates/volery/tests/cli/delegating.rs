@@ -27,10 +27,14 @@ pub fn with_engine(yaml: &str) -> Project {
 }
 
 pub fn install(project: &Project, path: &str) {
+    install_script(project, path, ENGINE);
+}
+
+pub fn install_script(project: &Project, path: &str, script: &str) {
     // A file that this process has open for writing may be inherited by another test's child for a
     // moment, and could not be run then.
     let write = "mkdir -p \"$(dirname \"$2\")\" && printf %s \"$1\" > \"$2\" && chmod +x \"$2\"";
-    let mut command = project.command_of("sh".into(), &["-c", write, "sh", ENGINE, path]);
+    let mut command = project.command_of("sh".into(), &["-c", write, "sh", script, path]);
     Process::spawn(&mut command).exits(0);
 }
 

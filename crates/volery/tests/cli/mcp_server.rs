@@ -9,7 +9,7 @@ use volery_testkit::python_with;
 use crate::delegating::*;
 use crate::harness::*;
 
-fn handshake() -> String {
+pub fn handshake() -> String {
     let client = json!({"name": "test", "version": "1"});
     let params = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
     request(0, "initialize", params) + &line(json!({"method": "notifications/initialized"}))
@@ -20,7 +20,7 @@ fn line(mut message: Value) -> String {
     format!("{message}\n")
 }
 
-fn request(id: u32, method: &str, params: Value) -> String {
+pub fn request(id: u32, method: &str, params: Value) -> String {
     line(json!({"id": id, "method": method, "params": params}))
 }
 
@@ -28,7 +28,7 @@ fn call(id: u32, name: &str, arguments: Value) -> String {
     request(id, "tools/call", json!({"name": name, "arguments": arguments}))
 }
 
-fn reply(output: &str, id: u32) -> Value {
+pub fn reply(output: &str, id: u32) -> Value {
     let mut replies = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     replies.find(|reply| reply["id"] == id).unwrap_or_else(|| panic!("no reply {id} in {output}"))["result"].take()
 }
