@@ -5,21 +5,21 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::process::{Exit, Output, Process};
-use crate::{Ending, Launch, News, Order, Prompt};
+use crate::{CliEvent, Ending, Launch, Prompt, TurnCommand};
 
 const MAX_RESULT_BYTES: usize = 1 << 20;
 
 pub(crate) async fn run(
     launch: &Launch,
     first: Prompt,
-    mut orders: UnboundedReceiver<Order>,
-    news: &mut (dyn FnMut(News) + Send),
+    mut orders: UnboundedReceiver<TurnCommand>,
+    news: &mut (dyn FnMut(CliEvent) + Send),
 ) -> Ending {
     let mut process = match Process::start(&launch.program(), launch).await {
         Ok(process) => process,
         Err(why) => return Ending::Failed(why),
     };
-    news(News::Spawned);
+    news(CliEvent::Spawned);
     process.write(&(launch.instructed(&first.text) + "\n"));
     let (mut unheard, mut printed, mut is_cut) = (Some(first.id), Vec::new(), false);
     loop {
@@ -27,7 +27,7 @@ pub(crate) async fn run(
             output = process.next() => match output {
                 Output::Written => {
                     process.close_input();
-                    unheard.take().map(News::Heard).into_iter().for_each(&mut *news);
+                    unheard.take().map(CliEvent::Heard).into_iter().for_each(&mut *news);
                 }
                 Output::Line(line) => {
                     printed.extend(line);
@@ -40,7 +40,7 @@ pub(crate) async fn run(
                 Output::Flood => is_cut = true,
                 Output::Gone => break,
             },
-            order = orders.recv() => if let None | Some(Order::Interrupt) = order {
+            order = orders.recv() => if let None | Some(TurnCommand::Interrupt) = order {
                 process.end(Duration::ZERO).await;
                 return Ending::Interrupted;
             },
@@ -49,16 +49,16 @@ pub(crate) async fn run(
     let printed = String::from_utf8_lossy(&printed);
     let printed = printed.trim_start_matches('\u{feff}').trim();
     if is_cut || printed.len() > MAX_RESULT_BYTES {
-        news(News::Notice("the command printed over 1 MiB; only the end is kept".into()));
+        news(CliEvent::Notice("the command printed over 1 MiB; only the end is kept".into()));
     }
     let result = volery_spec::text::tail(printed, MAX_RESULT_BYTES).to_owned();
     if !result.is_empty() {
-        news(News::Said(result.clone()));
+        news(CliEvent::Said(result.clone()));
     }
     if process.exit() != Exit::Clean {
         return process.explain(launch.kind.as_str(), process.loss());
     }
     // It chose not to read all of its prompt, and would do the same again.
-    unheard.map(News::Heard).into_iter().for_each(news);
+    unheard.map(CliEvent::Heard).into_iter().for_each(news);
     Ending::Answered(result)
 }

@@ -29,7 +29,7 @@ pub struct Launch {
     pub server: Server,
     /// A private folder that exists, for the files of this agent's launches.
     pub scratch: PathBuf,
-    /// The last [`News::Bookmark`] of the conversation to go on with.
+    /// The last [`CliEvent::Bookmark`] of the conversation to go on with.
     pub bookmark: Option<String>,
 }
 
@@ -55,7 +55,7 @@ pub struct Server {
     pub env: BTreeMap<String, String>,
 }
 
-/// Text for the CLI's model. [`News::Heard`] acknowledges it.
+/// Text for the CLI's model. [`CliEvent::Heard`] acknowledges it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Prompt {
     pub id: u64,
@@ -63,7 +63,7 @@ pub struct Prompt {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Order {
+pub enum TurnCommand {
     /// Joins the turn without ending a tool that runs. What is not heard by the end of the turn is
     /// the caller's to say again.
     Steer(Prompt),
@@ -83,7 +83,7 @@ pub enum Answer {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum News {
+pub enum CliEvent {
     /// The process exists.
     Spawned,
     /// All that resuming needs, such as the conversation's id and its totals so far. Opaque, and small.
@@ -104,11 +104,11 @@ pub enum News {
         output: String,
         failed: bool,
     },
-    /// It waits for an [`Order::Answer`]. Questions are numbered by the adapter.
+    /// It waits for an [`TurnCommand::Answer`]. Questions are numbered by the adapter.
     Asks {
         question: u64,
         call: Call,
-        deed: Deed,
+        action: CliAction,
     },
     /// Tokens that no earlier news of any launch has counted.
     Used {
@@ -130,7 +130,7 @@ pub struct Call {
 
 /// What a call would do, as far as the CLI says for certain. Rules are matched against this.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Deed {
+pub enum CliAction {
     /// The script, without the shell that the CLI wraps around it. `None` if it is not given exactly.
     Run {
         command: Option<String>,

@@ -1,7 +1,7 @@
 //! Drives a coding CLI through its own protocol, one turn for each process.
 //!
-//! It knows nothing of tasks or policy: questions go up as [`News`], and answers come down as
-//! [`Order`]s. `docs/guides/coding-clis.md` is the manual.
+//! It knows nothing of tasks or policy: questions go up as [`CliEvent`], and answers come down as
+//! [`TurnCommand`]s. `docs/guides/coding-clis.md` is the manual.
 
 mod acp;
 mod claude;
@@ -35,12 +35,12 @@ const NOBODY_ANSWERS: &str = "Nobody can answer here. Decide for yourself, or as
 
 /// Runs one turn in one process. Dropping the future kills the process tree.
 ///
-/// Closing `orders` interrupts. `main` must begin with [`volery_sandbox::run_helper_if_asked`].
+/// Closing `commands` interrupts. `main` must begin with [`volery_sandbox::run_helper_if_asked`].
 pub async fn run(
     launch: Launch,
     first: Prompt,
-    orders: UnboundedReceiver<Order>,
-    mut news: impl FnMut(News) + Send,
+    orders: UnboundedReceiver<TurnCommand>,
+    mut news: impl FnMut(CliEvent) + Send,
 ) -> Ending {
     let first_id = first.id;
     let prepared = match Engine::of(&launch.kind, &launch.adapter) {

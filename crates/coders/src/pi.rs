@@ -7,7 +7,9 @@ use volery_sandbox::Program;
 
 use crate::turn::{Driver, Headless, Turn};
 use crate::wire::{Lenient, exact_paths, plain};
-use crate::{Answer, Call, Deed, Ending, Launch, News, Prompt, SERVER, TOOL_TIMEOUT, Tokens};
+use crate::{
+    Answer, Call, CliAction, CliEvent, Ending, Launch, Prompt, SERVER, TOOL_TIMEOUT, Tokens,
+};
 
 /// pi has no flag for an MCP server, and never asks by itself.
 const EXTENSION: &str = include_str!("pi.ts");
@@ -85,7 +87,7 @@ impl Driver for Pi {
                 let text = message["content"].prose();
                 let place = self.unheard.iter().position(|it| it.text.trim() == text.trim());
                 if let Some(place) = place {
-                    turn.tell(News::Heard(self.unheard.remove(place).id));
+                    turn.tell(CliEvent::Heard(self.unheard.remove(place).id));
                 }
             }
             "message_end" if message["role"] == "assistant" => self.assistant(message, turn),
@@ -94,7 +96,7 @@ impl Driver for Pi {
                     name: event["toolName"].text().into(),
                     arguments: event["args"].clone(),
                 };
-                turn.tell(News::Called { id: id.into(), call });
+                turn.tell(CliEvent::Called { id: id.into(), call });
             }
             "tool_execution_end" => {
                 turn.returned(id, &event["result"]["content"].prose(), event["isError"] == true);
@@ -145,18 +147,18 @@ impl Driver for Pi {
 impl Pi {
     fn assistant(&mut self, message: &Value, turn: &mut Turn) {
         if let Some(session) = self.unsaved.take() {
-            turn.tell(News::Bookmark(session));
+            turn.tell(CliEvent::Bookmark(session));
         }
         for block in message["content"].list() {
-            turn.words(News::Thought, block["thinking"].text());
+            turn.words(CliEvent::Thought, block["thinking"].text());
         }
-        turn.words(News::Said, &message["content"].prose());
+        turn.words(CliEvent::Said, &message["content"].prose());
         let usage = &message["usage"];
         let tokens = Tokens::of_parts(usage, ["input", "cacheRead", "cacheWrite", "output"]);
         turn.used(message["model"].string(), tokens);
         if let Some(cost) = usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0) {
             self.cost += cost;
-            turn.tell(News::Cost(self.cost));
+            turn.tell(CliEvent::Cost(self.cost));
         }
         self.last = message.clone();
     }
@@ -166,26 +168,30 @@ impl Pi {
             ("confirm", Some(name)) => {
                 let text = &event["message"];
                 let arguments = serde_json::from_str(text.text()).unwrap_or_else(|_| text.clone());
-                let deed = self.deed(name, &arguments);
-                turn.ask(event["id"].clone(), Call { name: name.into(), arguments }, deed);
+                let action = self.action(name, &arguments);
+                turn.ask(event["id"].clone(), Call { name: name.into(), arguments }, action);
             }
             ("confirm" | "select" | "input" | "editor", _) => cancel(&event["id"], turn),
             _ => {}
         }
     }
 
-    fn deed(&self, name: &str, input: &Value) -> Deed {
+    fn action(&self, name: &str, input: &Value) -> CliAction {
         let paths = exact_paths(&self.cwd, [&input["path"]]);
         match name {
-            "bash" => Deed::Run { command: input["command"].string(), cwd: Some(self.cwd.clone()) },
-            "edit" | "write" => Deed::Edit { paths },
-            "grep" | "find" | "ls" if input["path"].is_null() => {
-                Deed::Read { paths: vec![self.cwd.clone()] }
+            "bash" => {
+                CliAction::Run { command: input["command"].string(), cwd: Some(self.cwd.clone()) }
             }
-            "read" | "grep" | "find" | "ls" => Deed::Read { paths },
+            "edit" | "write" => CliAction::Edit { paths },
+            "grep" | "find" | "ls" if input["path"].is_null() => {
+                CliAction::Read { paths: vec![self.cwd.clone()] }
+            }
+            "read" | "grep" | "find" | "ls" => CliAction::Read { paths },
             _ => match name.split("__").collect::<Vec<_>>()[..] {
-                ["mcp", server, tool] => Deed::Remote { server: server.into(), tool: tool.into() },
-                _ => Deed::Other,
+                ["mcp", server, tool] => {
+                    CliAction::Remote { server: server.into(), tool: tool.into() }
+                }
+                _ => CliAction::Other,
             },
         }
     }

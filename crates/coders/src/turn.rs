@@ -10,7 +10,7 @@ use volery_sandbox::Program;
 use volery_spec::text;
 
 use crate::process::{Output, Process};
-use crate::{Answer, Call, Deed, Ending, News, Order, Prompt, Tokens};
+use crate::{Answer, Call, CliAction, CliEvent, Ending, Prompt, Tokens, TurnCommand};
 
 pub(crate) const HANDSHAKE: Duration = Duration::from_secs(60);
 pub(crate) const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -45,7 +45,7 @@ pub(crate) trait Driver: Send {
 pub(crate) struct Turn {
     pub(crate) alarm: Option<Instant>,
     outgoing: Vec<Value>,
-    news: Vec<News>,
+    news: Vec<CliEvent>,
     questions: HashMap<u64, Value>,
     asked: u64,
     has_begun: bool,
@@ -58,8 +58,8 @@ impl Turn {
         self.outgoing.push(message);
     }
 
-    pub(crate) fn tell(&mut self, news: News) {
-        self.has_heard |= matches!(news, News::Heard(_));
+    pub(crate) fn tell(&mut self, news: CliEvent) {
+        self.has_heard |= matches!(news, CliEvent::Heard(_));
         self.news.push(news);
     }
 
@@ -68,26 +68,30 @@ impl Turn {
         self.has_begun = true;
     }
 
-    pub(crate) fn words(&mut self, kind: fn(String) -> News, words: &str) {
+    pub(crate) fn words(&mut self, kind: fn(String) -> CliEvent, words: &str) {
         if !words.trim().is_empty() {
             self.tell(kind(cut(words, MAX_MESSAGE_BYTES)));
         }
     }
 
     pub(crate) fn returned(&mut self, id: &str, output: &str, failed: bool) {
-        self.tell(News::Returned { id: id.into(), output: cut(output, MAX_OUTPUT_BYTES), failed });
+        self.tell(CliEvent::Returned {
+            id: id.into(),
+            output: cut(output, MAX_OUTPUT_BYTES),
+            failed,
+        });
     }
 
     pub(crate) fn used(&mut self, model: Option<String>, tokens: Tokens) {
         if tokens != Tokens::default() {
-            self.tell(News::Used { model, tokens });
+            self.tell(CliEvent::Used { model, tokens });
         }
     }
 
-    pub(crate) fn ask(&mut self, request: Value, call: Call, deed: Deed) {
+    pub(crate) fn ask(&mut self, request: Value, call: Call, action: CliAction) {
         self.asked += 1;
         self.questions.insert(self.asked, request);
-        self.tell(News::Asks { question: self.asked, call, deed });
+        self.tell(CliEvent::Asks { question: self.asked, call, action });
     }
 
     /// Takes the requests that have no answer yet.
@@ -113,8 +117,8 @@ impl Turn {
 
     pub(crate) fn forgot(&mut self, why: &str) {
         let why = format!("its conversation cannot be resumed: {}", text::one_line(why, 300));
-        self.tell(News::Notice(why.clone()));
-        self.tell(News::Forgot);
+        self.tell(CliEvent::Notice(why.clone()));
+        self.tell(CliEvent::Forgot);
         self.end(Ending::Crashed(why));
     }
 }
@@ -131,15 +135,15 @@ pub(crate) async fn run(
     launch: &crate::Launch,
     Headless { program, mut driver }: Headless,
     first_id: u64,
-    mut orders: UnboundedReceiver<Order>,
-    news: &mut (dyn FnMut(News) + Send),
+    mut orders: UnboundedReceiver<TurnCommand>,
+    news: &mut (dyn FnMut(CliEvent) + Send),
 ) -> Ending {
     let name = launch.kind.as_str();
     let mut process = match Process::start(&program, launch).await {
         Ok(process) => process,
         Err(why) => return Ending::Failed(why),
     };
-    news(News::Spawned);
+    news(CliEvent::Spawned);
     let (mut turn, mut steers) = (Turn::default(), Vec::new());
     let (begin_by, mut stop_by) = (Instant::now() + HANDSHAKE, None);
     driver.start(&mut turn);
@@ -167,17 +171,17 @@ pub(crate) async fn run(
                 }
             },
             order = orders.recv(), if stop_by.is_none() => match order {
-                Some(Order::Steer(prompt)) => steers.push(prompt),
-                Some(Order::Answer { question, answer }) => {
+                Some(TurnCommand::Steer(prompt)) => steers.push(prompt),
+                Some(TurnCommand::Answer { question, answer }) => {
                     if let Some(request) = turn.questions.remove(&question) {
                         driver.answer(request, answer, &mut turn);
                     }
                 }
-                Some(Order::Interrupt) | None if turn.has_begun => {
+                Some(TurnCommand::Interrupt) | None if turn.has_begun => {
                     stop_by = Some(Instant::now() + INTERRUPT_PATIENCE);
                     driver.interrupt(&mut turn);
                 }
-                Some(Order::Interrupt) | None => turn.end(Ending::Interrupted),
+                Some(TurnCommand::Interrupt) | None => turn.end(Ending::Interrupted),
             },
             () = at(stop_by) => turn.end(Ending::Interrupted),
             () = at(turn.alarm) => {
@@ -191,7 +195,7 @@ pub(crate) async fn run(
     };
     // A CLI whose extension rewrites prompts acknowledges the first only by answering it.
     if !turn.has_heard && matches!(ending, Ending::Answered(_)) {
-        news(News::Heard(first_id));
+        news(CliEvent::Heard(first_id));
     }
     process.end(if let Ending::Answered(_) = ending { EXIT_GRACE } else { Duration::ZERO }).await;
     match ending {

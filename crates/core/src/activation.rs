@@ -12,7 +12,8 @@ pub struct Activation {
     pub id: ActivationId,
     pub phase: Phase,
     /// Holds one of the project's concurrency slots.
-    pub seated: bool,
+    #[serde(rename = "seated")]
+    pub has_slot: bool,
     /// Only a P0 newer than this interrupts: older ones were left out for want of room.
     pub newest_signal: SignalId,
     /// The nudge that started it.
@@ -27,7 +28,8 @@ pub struct Activation {
     pub subagents: u32,
     /// The models to fall back through, starting with the one in use.
     pub models: Vec<Candidate>,
-    pub squeeze: Squeeze,
+    #[serde(rename = "squeeze")]
+    pub overflow: OverflowState,
     /// Replies in a row that the output cap cut short, or that held neither an answer nor a call.
     #[serde(alias = "cut_offs")]
     pub unusable_replies: u32,
@@ -60,7 +62,7 @@ pub struct Candidate {
 /// What overflow errors have shown about the model in use.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Squeeze {
+pub struct OverflowState {
     /// A window that is smaller than the one configured.
     pub window: Option<u64>,
     /// Overflows since the last reply.
@@ -99,13 +101,15 @@ pub enum Phase {
     #[default]
     Ready,
     /// The driver is to say what that request would be.
-    Quoting,
+    #[serde(rename = "quoting")]
+    Estimating,
     /// The request waits for room in the budget.
     Queued {
-        quote: Quote,
+        #[serde(rename = "quote")]
+        estimate: RequestEstimate,
         since: Timestamp,
     },
-    Thinking(Flight),
+    Thinking(InFlightRequest),
     /// A retry timer is open.
     Backoff,
     Held(Limit),
@@ -118,9 +122,10 @@ pub enum Phase {
 
 /// A request in flight. Its most input and its cap are reserved.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Flight {
-    pub quote: Quote,
-    /// The quote's, unless the budget lowered it.
+pub struct InFlightRequest {
+    #[serde(rename = "quote")]
+    pub estimate: RequestEstimate,
+    /// The estimate's, unless the budget lowered it.
     pub cap: u32,
 }
 

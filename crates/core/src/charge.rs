@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use volery_spec::AgentId;
 
-use crate::{Flight, RequestId, Usage};
+use crate::{InFlightRequest, RequestId, Usage};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Charge {
@@ -31,7 +31,7 @@ pub enum ChargeOp {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Abandoned {
     pub request: RequestId,
-    pub flight: Flight,
+    pub flight: InFlightRequest,
     /// Its input, which is booked already.
     pub booked: Charge,
 }

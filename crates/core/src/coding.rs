@@ -11,7 +11,7 @@ pub struct Coding {
     pub model: Option<String>,
     pub in_pane: bool,
     /// Every signal of this activation.
-    pub told: Vec<Told>,
+    pub told: Vec<Delivery>,
     pub questions: Vec<Question>,
     /// Its last turn did not reach its end.
     pub is_cut_off: bool,
@@ -21,7 +21,7 @@ pub struct Coding {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Told {
+pub struct Delivery {
     pub signal: Signal,
     /// The CLI has acknowledged it. Until then, each turn is given it.
     pub is_heard: bool,
@@ -56,7 +56,7 @@ pub struct Bookmark {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum CoderNews {
+pub enum CoderEvent {
     Spawned,
     Heard(Vec<SignalId>),
     /// A pane gave no proof that it took these.
@@ -77,7 +77,8 @@ pub enum CoderNews {
     },
     Asks {
         call: CallId,
-        act: Act,
+        #[serde(rename = "act")]
+        facts: CallFacts,
         fingerprint: Fingerprint,
     },
     /// What its pane shows, or `None` once the dialog is gone.

@@ -186,7 +186,7 @@ pub enum EventKind {
         error: String,
     },
     #[serde(rename = "platform.queued")]
-    Queued(Parcel),
+    Queued(OutboxEntry),
     /// `parcel` is the sequence number of its `Queued`, and `part` counts from 1.
     #[serde(rename = "platform.outbound")]
     Outbound { platform: String, parcel: u64, part: u32, parts: u32 },

@@ -22,20 +22,20 @@ pub enum Input {
     Notice(String),
     /// Starts or resumes the work, whatever it takes.
     Run {
-        message: Option<Draft>,
+        message: Option<UnroutedMessage>,
     },
     Start,
     Stop,
     /// Holds all work until the next `Run` or `Start`, keeping activations open.
     Pause,
     Approve,
-    RequestChanges(Draft),
+    RequestChanges(UnroutedMessage),
     /// A message from the user.
-    Send(Draft),
+    Send(UnroutedMessage),
     /// Makes a chat with the agent, or with the coordinator.
     OpenChat(Option<String>),
     /// A message in a chat. It resumes whatever would keep the chat from answering.
-    Converse(Draft),
+    Converse(UnroutedMessage),
     /// Goes on with a chat's turn.
     ResumeChat(AgentId),
     /// Ends the agent's activation, and those of its sub-agents.
@@ -64,8 +64,8 @@ pub enum Input {
         intent: Intent,
     },
     /// A custom toolpack sends a message or a signal.
-    PackActs(Box<PackAct>),
-    Bridge(Box<BridgeNews<ContentId>>),
+    PackActs(Box<PackRequest>),
+    Bridge(Box<BridgeEvent<ContentId>>),
     /// Takes back the answer to the approval of the person with this id on a platform.
     ForgetSender(String),
     Charge(Box<ChargeOp>),
@@ -91,14 +91,16 @@ pub enum Input {
         diff: ContentId,
     },
     /// The request that the agent would make now, or why it cannot make one.
-    Quoted {
+    #[serde(rename = "quoted")]
+    Estimated {
         agent: AgentId,
-        quote: Result<Quote, String>,
+        #[serde(rename = "quote")]
+        estimate: Result<RequestEstimate, String>,
     },
     ModelReplied {
         agent: AgentId,
         request: RequestId,
-        reply: Outline,
+        reply: ReplyMeta,
         usage: Usage,
     },
     Summarized {
@@ -144,7 +146,7 @@ pub enum Input {
     Coder {
         agent: AgentId,
         request: RequestId,
-        news: CoderNews,
+        news: CoderEvent,
     },
     /// It counts also when its turn has been cancelled.
     CoderSpent {
@@ -170,7 +172,7 @@ pub enum Input {
 
 /// The size and price of a request that has not been sent.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Quote {
+pub struct RequestEstimate {
     pub job: Job,
     pub bytes: u64,
     pub likely_input: u64,
@@ -197,7 +199,7 @@ pub enum Job {
 
 /// All that the core needs of a reply.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Outline {
+pub struct ReplyMeta {
     pub id: ContentId,
     /// Its text could be an answer: it is not blank, only reasoning, or a tool call written out.
     pub has_text: bool,
@@ -227,7 +229,7 @@ pub enum Remedy {
 
 /// A message whose address has not been checked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Draft {
+pub struct UnroutedMessage {
     /// An agent, `user` or a `#channel`. `None` means the coordinator.
     pub to: Option<String>,
     pub priority: Priority,
@@ -255,7 +257,7 @@ pub enum Intent {
     Invalid {
         reason: String,
     },
-    Send(Draft),
+    Send(UnroutedMessage),
     Wait {
         notify: Option<Notify>,
     },
@@ -265,7 +267,8 @@ pub enum Intent {
     Delegate(Delegation),
     Agenda(Box<AgendaOp<ContentId>>),
     /// Work outside the project's state, which the driver does.
-    Act(Act),
+    #[serde(rename = "act")]
+    Execute(CallFacts),
 }
 
 impl Intent {
@@ -277,7 +280,7 @@ impl Intent {
             Self::Submit { .. } => Tool::Submit.into(),
             Self::Delegate(delegation) => delegation.tool.into(),
             Self::Agenda(op) => op.tool().into(),
-            Self::Act(act) => act.tool.clone(),
+            Self::Execute(facts) => facts.tool.clone(),
         })
     }
 }

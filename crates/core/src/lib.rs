@@ -39,4 +39,4 @@ pub use state::*;
 pub use task::*;
 pub use toolpack::*;
 pub use usage::*;
-pub use volery_spec::{Act, Escape};
+pub use volery_spec::{CallFacts, Escape};

@@ -91,7 +91,7 @@ pub struct PlatformState {
 /// What a bridge tells the project.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum BridgeNews<Text> {
+pub enum BridgeEvent<Text> {
     Heard {
         post: Post,
         /// Every id that the person has.
@@ -107,7 +107,8 @@ pub enum BridgeNews<Text> {
     Carried {
         platform: String,
         parcel: u64,
-        fate: Fate,
+        #[serde(rename = "fate")]
+        result: DeliveryResult,
     },
     Fault {
         platform: String,
@@ -115,17 +116,17 @@ pub enum BridgeNews<Text> {
     },
 }
 
-impl<Text> BridgeNews<Text> {
-    pub fn map<New>(self, keep: impl FnOnce(Text) -> New) -> BridgeNews<New> {
+impl<Text> BridgeEvent<Text> {
+    pub fn map<New>(self, keep: impl FnOnce(Text) -> New) -> BridgeEvent<New> {
         match self {
             Self::Heard { post, sender, ask, text } => {
-                BridgeNews::Heard { post, sender, ask, text: keep(text) }
+                BridgeEvent::Heard { post, sender, ask, text: keep(text) }
             }
-            Self::Reacted { post, error } => BridgeNews::Reacted { post, error },
-            Self::Carried { platform, parcel, fate } => {
-                BridgeNews::Carried { platform, parcel, fate }
+            Self::Reacted { post, error } => BridgeEvent::Reacted { post, error },
+            Self::Carried { platform, parcel, result } => {
+                BridgeEvent::Carried { platform, parcel, result }
             }
-            Self::Fault { platform, fault } => BridgeNews::Fault { platform, fault },
+            Self::Fault { platform, fault } => BridgeEvent::Fault { platform, fault },
         }
     }
 }
@@ -162,7 +163,7 @@ impl Ticket {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum DeliveryResult {
     /// `part` counts from 1.
     Sent { part: u32, parts: u32 },
     /// It is no longer worth sending.
@@ -173,18 +174,19 @@ pub enum Fate {
 
 /// Something that waits to go out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct OutboxEntry {
     pub platform: String,
-    pub cargo: Cargo,
+    #[serde(rename = "cargo")]
+    pub payload: Payload,
     /// The first that still exists gets it.
     pub targets: Vec<Target>,
-    /// The chat, within which parcels keep their order. Empty if only the environment names it.
+    /// The chat, within which entries keep their order. Empty if only the environment names it.
     pub lane: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cargo {
+pub enum Payload {
     Message(MessageId),
     Approval(ApprovalId, Ticket),
     Report(ContentId, Ticket),

@@ -9,8 +9,8 @@ impl Input {
             Self::ModelReplied { reply, .. } => {
                 reply.calls.iter().filter_map(|(intent, _)| of_intent(intent)).collect()
             }
-            Self::Task { op: TaskOp::Submit { order, .. }, .. } => {
-                vec![order.objective, order.brief]
+            Self::Task { op: TaskOp::Submit { definition, .. }, .. } => {
+                vec![definition.objective, definition.brief]
             }
             _ => Vec::new(),
         };
@@ -24,7 +24,7 @@ impl Input {
             Self::ProposeConfig(id)
             | Self::ConfigRejected(id)
             | Self::Previewed { diff: id, .. }
-            | Self::ModelReplied { reply: Outline { id, .. }, .. }
+            | Self::ModelReplied { reply: ReplyMeta { id, .. }, .. }
             | Self::Summarized { digest: id, .. }
             | Self::ToolFinished { output: id, .. } => Some(*id),
             Self::Run { message } => message.as_ref().map(|draft| draft.body),
@@ -34,11 +34,11 @@ impl Input {
             Self::Task { op, .. } => of_task_op(op),
             Self::Agenda(op) => of_agenda_op(op),
             Self::CoderActs { intent, .. } | Self::ScriptActs { intent, .. } => of_intent(intent),
-            Self::PackActs(act) => Some(act.text),
+            Self::PackActs(facts) => Some(facts.text),
             Self::Bridge(news) => match **news {
-                BridgeNews::Heard { text, .. } => Some(text),
-                BridgeNews::Reacted { .. } | BridgeNews::Carried { .. } => None,
-                BridgeNews::Fault { .. } => None,
+                BridgeEvent::Heard { text, .. } => Some(text),
+                BridgeEvent::Reacted { .. } | BridgeEvent::Carried { .. } => None,
+                BridgeEvent::Fault { .. } => None,
             },
             Self::Coder { news, .. } => of_news(news),
             Self::Settled { changes, checks, findings, .. } => {
@@ -66,7 +66,7 @@ impl Input {
             | Self::HostStopped
             | Self::HostLost
             | Self::Tick
-            | Self::Quoted { .. }
+            | Self::Estimated { .. }
             | Self::ModelFailed { .. }
             | Self::ToolUnavailable { .. }
             | Self::Prepared { .. }
@@ -80,12 +80,14 @@ impl Input {
 
 fn of_task_op(op: &TaskOp) -> Option<ContentId> {
     match op {
-        TaskOp::Submit { order, .. } => Some(order.objective.max(order.brief)).max(order.metadata),
+        TaskOp::Submit { definition, .. } => {
+            Some(definition.objective.max(definition.brief)).max(definition.metadata)
+        }
         TaskOp::Steer { body, .. } => Some(*body),
         TaskOp::Report { report, .. } | TaskOp::Note { report, .. } => {
             Some(report.message).max(report.payload)
         }
-        TaskOp::CreateTeam { charter, .. } => charter.objective.max(charter.metadata),
+        TaskOp::CreateTeam { settings, .. } => settings.objective.max(settings.metadata),
         TaskOp::Cancel(_)
         | TaskOp::Forget(_)
         | TaskOp::ForgetTeam(_)
@@ -108,21 +110,21 @@ fn of_intent(intent: &Intent) -> Option<ContentId> {
         Intent::Submit { report } => Some(*report),
         Intent::Delegate(delegation) => Some(delegation.objective),
         Intent::Agenda(op) => of_agenda_op(op),
-        Intent::Invalid { .. } | Intent::Act(_) => None,
+        Intent::Invalid { .. } | Intent::Execute(_) => None,
     }
 }
 
-fn of_news(news: &CoderNews) -> Option<ContentId> {
+fn of_news(news: &CoderEvent) -> Option<ContentId> {
     match news {
-        CoderNews::Said(reply) => Some(*reply),
-        CoderNews::Returned { call, output, .. } => Some(call.reply.max(*output)),
-        CoderNews::Asks { call, .. } => Some(call.reply),
-        CoderNews::Dialog(screen) | CoderNews::Still(screen) => *screen,
-        CoderNews::Ended { how: TurnEnd::Answered(words), .. } => *words,
-        CoderNews::Ended { .. }
-        | CoderNews::Spawned
-        | CoderNews::Heard(_)
-        | CoderNews::NotHeard { .. }
-        | CoderNews::Forgot => None,
+        CoderEvent::Said(reply) => Some(*reply),
+        CoderEvent::Returned { call, output, .. } => Some(call.reply.max(*output)),
+        CoderEvent::Asks { call, .. } => Some(call.reply),
+        CoderEvent::Dialog(screen) | CoderEvent::Still(screen) => *screen,
+        CoderEvent::Ended { how: TurnEnd::Answered(words), .. } => *words,
+        CoderEvent::Ended { .. }
+        | CoderEvent::Spawned
+        | CoderEvent::Heard(_)
+        | CoderEvent::NotHeard { .. }
+        | CoderEvent::Forgot => None,
     }
 }

@@ -18,7 +18,8 @@ pub struct Task {
     pub agent: AgentId,
     /// The task whose agent submitted it.
     pub parent: Option<TaskId>,
-    pub order: Order,
+    #[serde(rename = "order")]
+    pub definition: TaskDefinition,
     pub created_at: Timestamp,
     #[serde(flatten)]
     pub progress: Progress,
@@ -26,7 +27,7 @@ pub struct Task {
 
 /// A request with every default filled in, so that no later edit changes the task.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Order {
+pub struct TaskDefinition {
     pub objective: ContentId,
     /// The whole first prompt.
     pub brief: ContentId,
@@ -57,7 +58,7 @@ pub struct Order {
     pub has_baseline: bool,
 }
 
-impl Order {
+impl TaskDefinition {
     /// Whether it must end in a verdict.
     pub fn is_review(&self) -> bool {
         match self.position {
@@ -266,7 +267,8 @@ pub struct Team {
     pub number: u64,
     /// The task whose agent created it.
     pub parent: Option<TaskId>,
-    pub charter: Charter,
+    #[serde(rename = "charter")]
+    pub settings: TeamSettings,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub completed_at: Option<Timestamp>,
@@ -274,7 +276,7 @@ pub struct Team {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Charter {
+pub struct TeamSettings {
     pub title: String,
     pub objective: Option<ContentId>,
     pub metadata: Option<ContentId>,
@@ -338,7 +340,8 @@ pub struct Report {
 pub enum TaskOp {
     Submit {
         id: TaskId,
-        order: Box<Order>,
+        #[serde(rename = "order")]
+        definition: Box<TaskDefinition>,
     },
     Steer {
         task: TaskId,
@@ -354,7 +357,8 @@ pub enum TaskOp {
     Forget(TaskId),
     CreateTeam {
         id: TeamId,
-        charter: Box<Charter>,
+        #[serde(rename = "charter")]
+        settings: Box<TeamSettings>,
     },
     Note {
         team: TeamId,

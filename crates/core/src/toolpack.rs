@@ -7,7 +7,7 @@ use crate::{CallId, ContentId, Timestamp};
 
 /// `Text` is the text itself on its way to the host, and its id in an input.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PackAct<Text = ContentId> {
+pub struct PackRequest<Text = ContentId> {
     pub pack: String,
     pub occasion: PackOccasion,
     /// An agent or a `#channel`. A message may also go to `user`, and a signal to nobody.
@@ -15,7 +15,8 @@ pub struct PackAct<Text = ContentId> {
     pub priority: Option<Priority>,
     /// A message's body, or a signal's payload as JSON.
     pub text: Text,
-    pub deed: PackDeed,
+    #[serde(rename = "deed")]
+    pub action: PackAction,
 }
 
 /// Why the pack is running.
@@ -33,7 +34,7 @@ pub enum PackOccasion {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum PackDeed {
+pub enum PackAction {
     Message { sender: Option<String> },
     Signal { kind: String, not_before: Option<Timestamp>, is_useful: bool },
 }

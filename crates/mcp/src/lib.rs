@@ -1,4 +1,4 @@
-//! The MCP client. A [`Hub`] keeps each server connected and offers its tools.
+//! The MCP client. A [`McpPool`] keeps each server connected and offers its tools.
 //!
 //! It judges nothing: a call has passed the gate before it comes here. What a server says is
 //! bounded but not masked. A program with stdio servers must begin its `main` with
@@ -60,11 +60,11 @@ impl Called {
 }
 
 /// The servers of one project. Dropping it ends them.
-pub struct Hub {
+pub struct McpPool {
     keepers: Vec<Keeper>,
 }
 
-impl Hub {
+impl McpPool {
     /// Returns at once, and connects in tasks of the current tokio runtime.
     pub fn start(servers: Vec<Server>) -> Self {
         Self { keepers: servers.into_iter().map(Keeper::start).collect() }

@@ -8,8 +8,8 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::badge::TOKEN_VARIABLE;
 use crate::error::at;
+use crate::identity::TOKEN_VARIABLE;
 use crate::{Client, Error, Home, ProjectDir};
 
 pub(crate) const ROLE: &str = "host";

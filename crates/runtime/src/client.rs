@@ -7,11 +7,11 @@ use tokio::task::JoinHandle;
 use volery_core::Outlook;
 
 use crate::home::Lock;
-use crate::host::{self, Handle, Ledger, Mail, Remit};
+use crate::host::{self, Committer, Handle, HostMessage, HostMode};
 use crate::socket::Interest;
 use crate::{
-    Badge, Command, Credential, Delta, Error, Letter, ProjectDir, Pulse, Receipt, Reservation,
-    background, socket,
+    AgentIdentity, AgentToken, Command, Delta, Error, HostStatus, ProjectDir, Receipt, Reservation,
+    UserMessage, background, socket,
 };
 
 /// A process that holds the lock without listening is in the middle of one short command.
@@ -46,18 +46,18 @@ enum Way {
 
 impl Client {
     fn new(dir: &ProjectDir, handle: Handle, task: Option<JoinHandle<Result<(), Error>>>) -> Self {
-        let first_seq = handle.pulse.borrow().seq;
+        let first_seq = handle.host_status.borrow().seq;
         let (way, dir) = (Way::None, dir.clone());
         Self { handle, task, is_host: false, first_seq, hands_over: false, way, dir }
     }
 
     /// An agent's way to the host that runs it in this process.
-    pub(crate) fn within(dir: &ProjectDir, host: &Handle, badge: Badge) -> Self {
-        Self::new(dir, Handle { badge: Some(badge), ..host.clone() }, None)
+    pub(crate) fn within(dir: &ProjectDir, host: &Handle, identity: AgentIdentity) -> Self {
+        Self::new(dir, Handle { identity: Some(identity), ..host.clone() }, None)
     }
 
     /// Reaches the project's host, or starts one in the background, and keeps it from leaving.
-    /// Pulses arrive.
+    /// Its status updates arrive.
     pub async fn for_tasks(dir: &ProjectDir) -> Result<Self, Error> {
         let started = Instant::now();
         while started.elapsed() < LOCK_PATIENCE {
@@ -72,7 +72,7 @@ impl Client {
         Err(Error::HostLost("each host that was started left again".into()))
     }
 
-    /// With `follow`, pulses and deltas arrive from a host in another process too.
+    /// With `follow`, status updates and deltas arrive from a host in another process too.
     pub async fn open(dir: &ProjectDir, follow: bool) -> Result<Self, Error> {
         let started = Instant::now();
         loop {
@@ -93,12 +93,12 @@ impl Client {
     }
 
     fn host(dir: &ProjectDir, lock: Lock) -> Result<Self, Error> {
-        let mut ledger = Ledger::open(dir.clone(), lock)?;
-        let first_seq = ledger.pulse().seq;
-        ledger.recover()?;
-        let badge = Credential::for_project(dir)?.map(|own| own.badge);
-        let (handle, task) = host::spawn(ledger);
-        let mut client = Self::new(dir, Handle { badge, ..handle }, Some(task));
+        let mut committer = Committer::open(dir.clone(), lock)?;
+        let first_seq = committer.host_status().seq;
+        committer.recover()?;
+        let identity = AgentToken::for_project(dir)?.map(|own| own.identity);
+        let (handle, task) = host::spawn(committer);
+        let mut client = Self::new(dir, Handle { identity, ..handle }, Some(task));
         (client.is_host, client.first_seq) = (true, first_seq);
         Ok(client)
     }
@@ -120,7 +120,7 @@ impl Client {
                 let own = dir.clone();
                 let opened = tokio::task::spawn_blocking(move || Self::host(&own, lock)).await;
                 let mut client = opened.map_err(|panic| Error::HostLost(panic.to_string()))??;
-                if let Err(error) = client.go_live_for(Remit::Served).await {
+                if let Err(error) = client.go_live_for(HostMode::Served).await {
                     return client.close().await.and(Err(error));
                 }
                 client.hands_over = true;
@@ -182,7 +182,7 @@ impl Client {
 
     /// Returns once the command is on disk.
     pub async fn send(&mut self, command: Command) -> Result<Receipt, Error> {
-        command.letter().map(Letter::check).transpose()?;
+        command.message().map(UserMessage::check).transpose()?;
         match self.handle.ask(command).await {
             Some(response) => Ok(response?),
             None => Err(self.why_gone().await),
@@ -226,38 +226,38 @@ impl Client {
 
     /// Sends without waiting for the answer, as a destructor must.
     pub(crate) fn post(&self, command: Command) {
-        let (badge, unread) = (self.handle.badge.clone(), oneshot::channel().0);
-        let _ = self.handle.mail.send(Mail::Command(Box::new(command), badge, unread));
+        let (identity, unread) = (self.handle.identity.clone(), oneshot::channel().0);
+        let _ = self.handle.mail.send(HostMessage::Command(Box::new(command), identity, unread));
     }
 
     /// Makes sure that agents run: in this process, unless another hosts the project.
     pub async fn go_live(&mut self) -> Result<(), Error> {
-        self.go_live_for(Remit::All).await?;
+        self.go_live_for(HostMode::All).await?;
         self.hands_over = self.is_host;
         Ok(())
     }
 
     pub(crate) async fn go_live_for_tasks(&mut self) -> Result<(), Error> {
-        self.go_live_for(Remit::Tasks).await
+        self.go_live_for(HostMode::Tasks).await
     }
 
-    async fn go_live_for(&mut self, remit: Remit) -> Result<(), Error> {
+    async fn go_live_for(&mut self, mode: HostMode) -> Result<(), Error> {
         let (reply, outcome) = oneshot::channel();
-        let _ = self.handle.mail.send(Mail::GoLive(remit, reply));
+        let _ = self.handle.mail.send(HostMessage::GoLive(mode, reply));
         match outcome.await {
             Ok(outcome) => outcome,
             Err(_) => Err(self.why_gone().await),
         }
     }
 
-    /// The latest pulse.
-    pub fn pulse(&mut self) -> Pulse {
-        *self.handle.pulse.borrow_and_update()
+    /// The latest status.
+    pub fn host_status(&mut self) -> HostStatus {
+        *self.handle.host_status.borrow_and_update()
     }
 
-    /// Waits for a commit after the one that `pulse` last gave.
+    /// Waits for a commit after the one that `host_status` last gave.
     pub async fn changed(&mut self) -> Result<(), Error> {
-        match self.handle.pulse.changed().await {
+        match self.handle.host_status.changed().await {
             Ok(()) => Ok(()),
             Err(_) => Err(self.why_gone().await),
         }
@@ -265,7 +265,8 @@ impl Client {
 
     /// Waits for up to `most`, but only while agents are at work.
     pub async fn while_working(&mut self, most: Duration) {
-        let settled = self.handle.pulse.wait_for(|pulse| pulse.outlook != Outlook::Working);
+        let settled =
+            self.handle.host_status.wait_for(|host_status| host_status.outlook != Outlook::Working);
         let _ = tokio::time::timeout(most, settled).await;
     }
 
@@ -278,7 +279,7 @@ impl Client {
     pub async fn close(mut self) -> Result<(), Error> {
         self.hang_up();
         match self.why_gone().await {
-            Error::HostLeft if self.hands_over && self.pulse().has_tasks => {
+            Error::HostLeft if self.hands_over && self.host_status().has_tasks => {
                 background::start(&self.dir).await
             }
             Error::HostLeft => Ok(()),
@@ -289,7 +290,7 @@ impl Client {
     /// An agent within the host has nothing of its own to close.
     fn hang_up(&self) {
         if self.task.is_some() {
-            let _ = self.handle.mail.send(Mail::Close);
+            let _ = self.handle.mail.send(HostMessage::Close);
         }
     }
 

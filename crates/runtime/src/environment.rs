@@ -19,7 +19,7 @@ const INHERITED: [&str; 7] = [
     "CLAUDE_CODE_ENTRYPOINT",
     "CUEKIT_TASK_ID",
     "VOLERY_TASK_ID",
-    crate::badge::TOKEN_VARIABLE,
+    crate::identity::TOKEN_VARIABLE,
     "OLDPWD",
     "PWD",
 ];

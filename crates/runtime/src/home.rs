@@ -180,7 +180,7 @@ impl Home {
         make_private(&dir.path).map_err(at(&dir.path))?;
         let file = dir.path.join(ORIGIN);
         if !file.exists() {
-            match dir.stage(&origin.json(&file)?)?.keep_as(&file) {
+            match dir.offline(&origin.json(&file)?)?.keep_as(&file) {
                 Err(lost) if lost.kind() != io::ErrorKind::AlreadyExists => {
                     return Err(at(&file)(lost));
                 }
@@ -342,16 +342,16 @@ impl ProjectDir {
         if fs::read(&path).is_ok_and(|old| old == bytes) {
             return Ok(());
         }
-        self.stage(bytes)?.replace(&path).map_err(at(&path))
+        self.offline(bytes)?.replace(&path).map_err(at(&path))
     }
 
-    fn stage(&self, bytes: &[u8]) -> Result<DraftFile, Error> {
-        let stage = || {
+    fn offline(&self, bytes: &[u8]) -> Result<DraftFile, Error> {
+        let offline = || {
             let draft = DraftFile::new_in(&self.path, 0o600)?;
             draft.file().write_all(bytes)?;
             draft.file().sync_data()?;
             Ok(draft)
         };
-        stage().map_err(at(&self.path))
+        offline().map_err(at(&self.path))
     }
 }

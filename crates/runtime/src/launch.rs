@@ -13,7 +13,7 @@ use volery_spec::Spec;
 use crate::delegation::{Caller, Service, Sweep, SweepOptions};
 use crate::leftovers::Leftovers;
 use crate::trust::{self, Work};
-use crate::{Client, Command, Error, Home, Letter, Origin, ProjectDir, Reservation, View};
+use crate::{Client, Command, Error, Home, Origin, ProjectDir, Reservation, UserMessage, View};
 
 const HOST_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -119,9 +119,9 @@ pub async fn afresh(
     home: &Home,
     spec: &Arc<Spec>,
     origin: &Origin,
-    letter: Option<&Letter>,
+    message: Option<&UserMessage>,
 ) -> Result<(ProjectDir, Option<Archive>), Error> {
-    crate::rehearse(spec, letter)?;
+    crate::check_first_run(spec, message)?;
     let dir = register(home, spec, origin, true).await?;
     clear_tasks(&dir).await?;
     let reservation = Reservation::take(&dir).await?;
@@ -138,7 +138,9 @@ async fn clear_tasks(dir: &ProjectDir) -> Result<(), Error> {
     let Some(dir) = dir.home().find(dir.name())? else { return Ok(()) };
     let project = View::open(&dir)?.project()?;
     let is_tied = |task: &&Task| {
-        task.order.worktree || task.order.pane.is_some() || !task.progress.status.is_final()
+        task.definition.worktree
+            || task.definition.pane.is_some()
+            || !task.progress.status.is_final()
     };
     let names = project.tasks().filter(is_tied).map(|task| task.id.to_string());
     let names: Vec<String> =
@@ -163,7 +165,8 @@ pub(crate) async fn outwait_idle_host(dir: &ProjectDir, project: &Project) -> Re
     if let Some(mut host) =
         Client::attach(dir, true).await?.filter(|_| !project.has_tasks_under_way())
     {
-        let leaves = async { while host.pulse().is_for_tasks() && host.changed().await.is_ok() {} };
+        let leaves =
+            async { while host.host_status().is_for_tasks() && host.changed().await.is_ok() {} };
         let _ = tokio::time::timeout(HOST_PATIENCE, leaves).await;
     }
     Ok(())
@@ -200,7 +203,7 @@ impl Stopping {
         let live: Vec<_> = project.tasks().filter(|task| task.progress.status.is_live()).collect();
         // Only a host closes a pane and commits a worktree.
         let needs_host =
-            live.iter().any(|task| task.order.pane.is_some() || task.progress.tree.is_some());
+            live.iter().any(|task| task.definition.pane.is_some() || task.progress.tree.is_some());
         let _host = if needs_host { Some(Client::for_tasks(dir).await?) } else { None };
         Ok(Self { tasks: live.len(), _host })
     }

@@ -12,7 +12,7 @@ const REMEMBERED_POSTS: u32 = 1000;
 
 #[derive(Default)]
 pub(crate) struct Leftovers {
-    /// Parcels that will never go out.
+    /// Outbox entries that will never go out.
     pub unsent: u32,
     /// Newest first.
     posts: Vec<Post>,

@@ -5,7 +5,6 @@
 
 mod agent;
 mod background;
-mod badge;
 mod client;
 mod coder;
 pub mod delegation;
@@ -19,6 +18,7 @@ mod health;
 mod helper;
 mod home;
 mod host;
+mod identity;
 mod knowledge;
 pub mod launch;
 mod leftovers;
@@ -35,17 +35,17 @@ mod view;
 mod walk;
 
 pub use agent::wording::skill_request;
-pub use badge::{Badge, Credential};
 pub use client::{Client, Deltas};
 pub use coder::locate;
 pub use error::{Error, at};
 pub use health::{Health, model_faults};
 pub use helper::run_helper_if_asked;
 pub use home::{Home, Origin, ProjectDir};
-pub use host::rehearse;
+pub use host::check_first_run;
+pub use identity::{AgentIdentity, AgentToken};
 pub use knowledge::*;
 pub use prices::check_prices;
-pub use protocol::{Command, Delta, DeltaKind, Letter, Made, Pulse, Receipt};
+pub use protocol::{Command, Created, Delta, DeltaKind, HostStatus, Receipt, UserMessage};
 pub use reservation::Reservation;
 pub use tasks::*;
 pub use toolpacks::{PackResult, PackView, call_entry, list_packs};

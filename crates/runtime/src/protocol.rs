@@ -1,6 +1,6 @@
 //! What front ends and the host say to each other.
 //!
-//! Events are not sent. A [`Pulse`] says how far the journal has got, and a front end reads on from
+//! Events are not sent. A [`HostStatus`] says how far the journal has got, and a front end reads on from
 //! its own cursor, so it misses nothing and cannot slow an agent down.
 
 use std::sync::Arc;
@@ -19,22 +19,22 @@ const MESSAGE_BYTES: usize = 1 << 20;
 pub enum Command {
     /// Pins it, or asks first if an agent may have written it.
     Configure(Arc<Spec>),
-    Run(Option<Letter>),
+    Run(Option<UserMessage>),
     Start,
     Stop,
     Pause,
     Approve,
-    RequestChanges(Letter),
-    Send(Letter),
+    RequestChanges(UserMessage),
+    Send(UserMessage),
     Answer(ApprovalId, Verdict),
     OpenChat(AgentId),
-    Converse(Letter),
+    Converse(UserMessage),
     ResumeChat(AgentId),
     Interrupt(AgentId),
     Compact(AgentId),
     Task(TaskCommand),
-    Toolpack(PackAct<String>),
-    Bridge(BridgeNews<String>),
+    Toolpack(PackRequest<String>),
+    Bridge(BridgeEvent<String>),
     ForgetSender(String),
     Charge(ChargeOp),
     /// A configured agent's coding CLI or script calls a tool that only changes the project's state.
@@ -45,7 +45,7 @@ pub enum Command {
     },
     /// Asks `volery serve` to let go of a project that is not at work.
     StepAside,
-    /// Is obeyed once, however often it is sent with this key. The key and its effect are one
+    /// Is carried out once, however often it is sent with this key. The key and its effect are one
     /// transaction.
     Once {
         key: String,
@@ -55,14 +55,14 @@ pub enum Command {
 
 /// A message from the user.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Letter {
+pub struct UserMessage {
     /// An agent or `#channel`. `None` means the coordinator.
     pub to: Option<String>,
     pub priority: Priority,
     pub text: String,
 }
 
-impl Letter {
+impl UserMessage {
     pub(crate) fn check(&self) -> Result<(), Error> {
         match self.text.as_str() {
             text if text.trim().is_empty() => Err(Error::Usage("the message is empty".into())),
@@ -95,13 +95,13 @@ impl Command {
         }
     }
 
-    pub(crate) fn letter(&self) -> Option<&Letter> {
+    pub(crate) fn message(&self) -> Option<&UserMessage> {
         match self {
-            Self::Run(letter) => letter.as_ref(),
-            Self::RequestChanges(letter) | Self::Send(letter) | Self::Converse(letter) => {
-                Some(letter)
+            Self::Run(message) => message.as_ref(),
+            Self::RequestChanges(message) | Self::Send(message) | Self::Converse(message) => {
+                Some(message)
             }
-            Self::Once { command, .. } => command.letter(),
+            Self::Once { command, .. } => command.message(),
             _ => None,
         }
     }
@@ -110,13 +110,15 @@ impl Command {
 /// Says that a command is on disk.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Receipt {
-    pub made: Made,
-    pub pulse: Pulse,
+    #[serde(rename = "made")]
+    pub created: Created,
+    #[serde(rename = "pulse")]
+    pub host_status: HostStatus,
 }
 
 /// What a command made.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Made {
+pub struct Created {
     pub message: Option<MessageId>,
     pub chat: Option<AgentId>,
     pub task: Option<TaskId>,
@@ -128,21 +130,21 @@ pub struct Made {
     pub is_repeat: bool,
 }
 
-impl Made {
+impl Created {
     pub(crate) fn of(events: &[Event]) -> Self {
-        let mut made = Self::default();
+        let mut created = Self::default();
         for event in events {
             match &event.kind {
                 EventKind::MessageCreated(message) if message.kind == MessageKind::Message => {
-                    made.message.get_or_insert(message.id);
+                    created.message.get_or_insert(message.id);
                 }
-                EventKind::ChatOpened => made.chat.clone_from(&event.agent),
-                EventKind::TaskSubmitted { task, .. } => made.task = Some(task.clone()),
-                EventKind::TeamCreated { team } => made.team = Some(team.clone()),
+                EventKind::ChatOpened => created.chat.clone_from(&event.agent),
+                EventKind::TaskSubmitted { task, .. } => created.task = Some(task.clone()),
+                EventKind::TeamCreated { team } => created.team = Some(team.clone()),
                 _ => {}
             }
         }
-        made
+        created
     }
 }
 
@@ -150,7 +152,7 @@ pub(crate) type Response = Result<Receipt, Refusal>;
 
 /// The project as of its last commit.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Pulse {
+pub struct HostStatus {
     /// The last event's sequence number.
     pub seq: u64,
     pub outlook: Outlook,
@@ -170,7 +172,7 @@ pub struct Pulse {
     pub pins: u32,
 }
 
-impl Pulse {
+impl HostStatus {
     /// The host is there for tasks, and leaves once it has no work.
     pub fn is_for_tasks(&self) -> bool {
         self.is_background && !self.is_served

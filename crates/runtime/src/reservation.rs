@@ -29,7 +29,7 @@ impl Reservation {
         };
         let Some(mut host) = Client::attach(dir, true).await? else { return Ok(reservation) };
         let asked = Instant::now();
-        while host.pulse().is_served {
+        while host.host_status().is_served {
             match host.send(Command::StepAside).await {
                 Ok(_) | Err(Error::HostLeft) => {
                     while host.changed().await.is_ok() {}

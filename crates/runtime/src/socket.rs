@@ -22,9 +22,11 @@ use volery_panes::runtime_folder;
 
 use crate::disk::make_private;
 use crate::error::at;
-use crate::host::{Handle, Mail, Port};
+use crate::host::{Handle, HostMessage, Port};
 use crate::protocol::Response;
-use crate::{Badge, Command, Credential, Delta, Deltas, Error, ProjectDir, Pulse, hex};
+use crate::{
+    AgentIdentity, AgentToken, Command, Delta, Deltas, Error, HostStatus, ProjectDir, hex,
+};
 
 const PROTOCOL: u32 = 2;
 pub(crate) const ADDRESS: &str = "host.json";
@@ -50,7 +52,7 @@ struct Hello {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Interest {
-    /// Whether to send pulses and deltas.
+    /// Whether to send status updates and deltas.
     pub follow: bool,
     /// A background host stays for as long as this client does.
     pub holds: bool,
@@ -61,21 +63,22 @@ struct Hold(Handle);
 
 impl Hold {
     fn on(host: &Handle) -> Self {
-        let _ = host.mail.send(Mail::Held(true));
+        let _ = host.mail.send(HostMessage::Held(true));
         Self(host.clone())
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let _ = self.0.mail.send(Mail::Held(false));
+        let _ = self.0.mail.send(HostMessage::Held(false));
     }
 }
 
 #[derive(Serialize, Deserialize)]
 enum FromHost {
     Rejected(String),
-    Pulse(Pulse),
+    #[serde(rename = "Pulse")]
+    HostStatus(HostStatus),
     Delta(Delta),
     Response(Response),
     /// The host is ending in good order. A command that it has not answered was not applied.
@@ -112,10 +115,10 @@ impl Wire {
 fn bind(dir: &ProjectDir) -> Result<(UnixListener, PathBuf), Error> {
     let folder = runtime_folder();
     make_private(&folder).map_err(at(&folder))?;
-    let made = fs::symlink_metadata(&folder).map_err(at(&folder))?;
-    if !made.is_dir()
-        || made.uid() != rustix::process::geteuid().as_raw()
-        || made.mode() & 0o077 != 0
+    let created = fs::symlink_metadata(&folder).map_err(at(&folder))?;
+    if !created.is_dir()
+        || created.uid() != rustix::process::geteuid().as_raw()
+        || created.mode() & 0o077 != 0
     {
         return Err(at(&folder)(io::Error::other(
             "the folder for sockets must be yours alone, with mode 0700",
@@ -185,8 +188,8 @@ async fn converse(
 ) -> io::Result<()> {
     let hello: Hello = tokio::time::timeout(HANDSHAKE_TIME, wire.receive()).await??;
     if !crate::is_same_token(&hello.token, &token) {
-        host.badge = Badge::of(&hello.token, &dir);
-        if host.badge.is_none() {
+        host.identity = AgentIdentity::of(&hello.token, &dir);
+        if host.identity.is_none() {
             return wire.send(&FromHost::Rejected("it refused the token".into())).await;
         }
     }
@@ -200,7 +203,7 @@ async fn converse(
     let Interest { follow, holds } = hello.interest;
     let _hold = holds.then(|| Hold::on(&host));
     let mut deltas = Deltas(follow.then(|| host.deltas.subscribe()));
-    let mut frame = FromHost::Pulse(*host.pulse.borrow_and_update());
+    let mut frame = FromHost::HostStatus(*host.host_status.borrow_and_update());
     loop {
         wire.send(&frame).await?;
         frame = tokio::select! {
@@ -208,7 +211,7 @@ async fn converse(
                 Some(response) => FromHost::Response(response),
                 None => break,
             },
-            Ok(()) = host.pulse.changed(), if follow => FromHost::Pulse(*host.pulse.borrow_and_update()),
+            Ok(()) = host.host_status.changed(), if follow => FromHost::HostStatus(*host.host_status.borrow_and_update()),
             Some(delta) = deltas.next() => FromHost::Delta(delta),
             _ = ended.changed() => break,
         };
@@ -216,8 +219,8 @@ async fn converse(
     let ending = ended.wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
     match ending {
         Some(Ending::InGoodOrder) => {
-            let last = *host.pulse.borrow();
-            wire.send(&FromHost::Pulse(last)).await?;
+            let last = *host.host_status.borrow();
+            wire.send(&FromHost::HostStatus(last)).await?;
             wire.send(&FromHost::Goodbye).await
         }
         Some(Ending::DiskFull(folder)) => wire.send(&FromHost::DiskFull(folder)).await,
@@ -234,15 +237,15 @@ pub(crate) async fn connect(
     let Ok(Address { socket, token }) = dir.read_json(ADDRESS) else { return Ok(None) };
     let Ok(stream) = UnixStream::connect(&socket).await else { return Ok(None) };
     let mut wire = Wire::new(stream);
-    let own = agents_token.or(Credential::for_project(dir)?.map(|own| own.token));
+    let own = agents_token.or(AgentToken::for_project(dir)?.map(|own| own.token));
     let own = own.unwrap_or_else(|| token.clone());
     let handshake = async {
         wire.send(&Hello { protocol: PROTOCOL, token: own, interest }).await?;
         wire.receive::<FromHost>().await
     };
     match tokio::time::timeout(HANDSHAKE_TIME, handshake).await {
-        Ok(Ok(FromHost::Pulse(pulse))) => {
-            let (handle, port) = Handle::new(pulse);
+        Ok(Ok(FromHost::HostStatus(host_status))) => {
+            let (handle, port) = Handle::new(host_status);
             Ok(Some((handle.clone(), tokio::spawn(relay(wire, port, handle)))))
         }
         // A new host may have bound the socket and not yet published its token.
@@ -263,11 +266,11 @@ async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Err
     loop {
         tokio::select! {
             frame = wire.receive() => match frame.map_err(|error| Error::HostLost(error.to_string()))? {
-                FromHost::Pulse(pulse) => drop(port.pulse.send_replace(pulse)),
+                FromHost::HostStatus(host_status) => drop(port.host_status.send_replace(host_status)),
                 FromHost::Delta(delta) => drop(handle.deltas.send(delta)),
                 FromHost::Response(response) => {
                     if let Ok(receipt) = &response {
-                        port.pulse.send_replace(receipt.pulse);
+                        port.host_status.send_replace(receipt.host_status);
                     }
                     waiting.take().map(|reply| reply.send(response));
                 }
@@ -276,12 +279,12 @@ async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Err
                 FromHost::Rejected(reason) => return Err(Error::HostLost(reason)),
             },
             mail = port.mail.recv(), if waiting.is_none() => match mail {
-                Some(Mail::Command(command, _, reply)) => {
+                Some(HostMessage::Command(command, _, reply)) => {
                     waiting = Some(reply);
                     // If this fails, the next read says why.
                     let _ = wire.send(&command).await;
                 }
-                Some(Mail::GoLive(_, reply)) => drop(reply.send(Ok(()))),
+                Some(HostMessage::GoLive(_, reply)) => drop(reply.send(Ok(()))),
                 _ => return Ok(()),
             },
         }

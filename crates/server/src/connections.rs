@@ -19,7 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Sleep, sleep};
 
-use crate::Hub;
+use crate::ProjectRegistry;
 
 const MOST: usize = 512;
 /// For a request's head to arrive, which also ends an idle connection.
@@ -40,10 +40,10 @@ impl Standing {
     }
 }
 
-/// Returns once the hub has closed and the requests under way are answered.
-pub(crate) async fn accept(listener: TcpListener, router: Router, hub: Arc<Hub>) {
+/// Returns once the registry has closed and the requests under way are answered.
+pub(crate) async fn accept(listener: TcpListener, router: Router, registry: Arc<ProjectRegistry>) {
     let (mut tasks, mut open) = (JoinSet::new(), VecDeque::<(AbortHandle, Standing)>::new());
-    let closed = hub.closed();
+    let closed = registry.closed();
     tokio::pin!(closed);
     loop {
         let accepted = tokio::select! {
@@ -62,7 +62,7 @@ pub(crate) async fn accept(listener: TcpListener, router: Router, hub: Arc<Hub>)
         match accepted {
             Ok((tcp, _)) if open.len() < MOST => {
                 let standing = Standing::default();
-                let talk = converse(tcp, router.clone(), standing.clone(), hub.closed());
+                let talk = converse(tcp, router.clone(), standing.clone(), registry.closed());
                 open.push_back((tasks.spawn(talk), standing));
             }
             Ok(_) => {}

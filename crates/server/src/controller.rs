@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use url::{Host, Url};
 
-use crate::{Hub, connections, scripts};
+use crate::{ProjectRegistry, connections, scripts};
 
 pub(crate) struct Controllers {
     /// The main listener, which takes agents' tokens too.
@@ -35,7 +35,11 @@ impl Controllers {
         Self { main, open: Mutex::default() }
     }
 
-    pub async fn open(&self, url: &Url, hub: &Arc<Hub>) -> Result<Arc<Controller>, String> {
+    pub async fn open(
+        &self,
+        url: &Url,
+        registry: &Arc<ProjectRegistry>,
+    ) -> Result<Arc<Controller>, String> {
         let address = SocketAddr::new(locate(url).await?, url.port().unwrap_or(80));
         let mut open = self.open.lock().await;
         if let Some(shared) = open.get(&address).and_then(Weak::upgrade) {
@@ -51,7 +55,7 @@ impl Controllers {
             let listener =
                 listener.map_err(|error| format!("cannot listen on {address}: {error}"))?;
             let accepting =
-                connections::accept(listener, scripts::routes(hub.clone()), hub.clone());
+                connections::accept(listener, scripts::routes(registry.clone()), registry.clone());
             controller.task = Some(tokio::spawn(accepting));
         }
         let controller = Arc::new(controller);

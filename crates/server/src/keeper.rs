@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use tokio::sync::Notify;
 use volery_core::Outlook;
-use volery_runtime::{Client, Command, Error, Pulse};
+use volery_runtime::{Client, Command, Error, HostStatus};
 
-use crate::{Bridging, Hosting, Hub, Presence, Project, Scheduling, bridge, room};
+use crate::{Bridging, Hosting, Presence, Project, ProjectRegistry, Scheduling, bridge, room};
 
 /// For the file events that the server's own look at a journal has caused.
 const ECHO_TIME: Duration = Duration::from_millis(200);
@@ -17,7 +17,7 @@ const RECOVERY_TIME: Duration = Duration::from_secs(600);
 
 struct Keeper {
     project: Arc<Project>,
-    hub: Arc<Hub>,
+    registry: Arc<ProjectRegistry>,
     /// The project has a new configuration or a new host.
     reconfigured: Notify,
     /// The same, or a commit with no host, which may have been a new configuration.
@@ -32,10 +32,14 @@ struct Failure {
     lacks_room: bool,
 }
 
-/// Returns once the hub has closed or the project is gone, and it has been let go.
-pub(crate) async fn keep(project: Arc<Project>, hub: Arc<Hub>) {
-    let keeper =
-        Keeper { project, hub, reconfigured: Notify::new(), may_be_reconfigured: Notify::new() };
+/// Returns once the registry has closed or the project is gone, and it has been let go.
+pub(crate) async fn keep(project: Arc<Project>, registry: Arc<ProjectRegistry>) {
+    let keeper = Keeper {
+        project,
+        registry,
+        reconfigured: Notify::new(),
+        may_be_reconfigured: Notify::new(),
+    };
     tokio::select! {
         () = keeper.keep_hosted() => {}
         () = keeper.keep_controller() => {}
@@ -58,7 +62,7 @@ impl Keeper {
                 };
                 // To host a fork would start its MCP servers, and have it take up edits unasked.
                 let is_dormant = self.project.read(|view| Ok(view.head()?.is_dormant));
-                let may_host = self.hub.scheduling() == Scheduling::On && !is_in_vain;
+                let may_host = self.registry.scheduling() == Scheduling::On && !is_in_vain;
                 match may_host && !(dir.is_fork() && is_dormant.await.unwrap_or(false)) {
                     true => Client::for_server(dir).await,
                     false => Client::attach(dir, true).await,
@@ -128,17 +132,17 @@ impl Keeper {
     async fn follow(&self, mut client: Client) -> Result<(), Error> {
         let hosting = if client.is_host() { Hosting::Server } else { Hosting::AnotherProcess };
         let (mut deltas, mut pins) = (client.deltas(), None);
-        let mut may_start = self.hub.scheduling() == Scheduling::On;
+        let mut may_start = self.registry.scheduling() == Scheduling::On;
         let let_go = self.let_go();
         tokio::pin!(let_go);
         loop {
-            let pulse = client.pulse();
-            self.publish(pulse.seq, hosting.clone());
-            if pins.replace(pulse.pins) != Some(pulse.pins) {
+            let host_status = client.host_status();
+            self.publish(host_status.seq, hosting.clone());
+            if pins.replace(host_status.pins) != Some(host_status.pins) {
                 self.reconfigured.notify_one();
                 self.may_be_reconfigured.notify_one();
             }
-            if may_start && self.are_agents_left_out(pulse).await {
+            if may_start && self.are_agents_left_out(host_status).await {
                 may_start = false;
                 if let Err(Error::Refused(why)) = client.send(Command::Start).await {
                     self.tell(&format!("its agents wait until its tasks have ended: {why}"));
@@ -161,12 +165,12 @@ impl Keeper {
 
     /// A background host, as one that took over from an earlier server, runs only tasks until it is
     /// told to start. That would lift a limit too, which is for a person to do.
-    async fn are_agents_left_out(&self, pulse: Pulse) -> bool {
+    async fn are_agents_left_out(&self, host_status: HostStatus) -> bool {
         let is_so = self.project.read(|view| {
             Ok(view.project()?.head().only_tasks && view.status(true)?.limits_reached.is_empty())
         });
-        pulse.is_for_tasks()
-            && matches!(pulse.outlook, Outlook::Working | Outlook::Waiting)
+        host_status.is_for_tasks()
+            && matches!(host_status.outlook, Outlook::Working | Outlook::Waiting)
             && is_so.await.unwrap_or(false)
     }
 
@@ -180,7 +184,7 @@ impl Keeper {
                 (_held, told) = (None, None);
                 continue;
             };
-            let opened = self.hub.controllers.open(&url, &self.hub).await;
+            let opened = self.registry.controllers.open(&url, &self.registry).await;
             let news = match &opened {
                 Ok(controller) => format!("containers call {url}, at {}", controller.address),
                 Err(why) => format!("containers cannot call {url}: {why}"),
@@ -194,10 +198,10 @@ impl Keeper {
 
     /// It never returns, since the host has yet to close when the bridges end.
     async fn keep_bridged(&self) {
-        if self.hub.bridging == Bridging::On {
+        if self.registry.bridging == Bridging::On {
             tokio::select! {
                 () = self.let_go() => {}
-                () = bridge::keep(&self.project, &self.hub, &self.may_be_reconfigured) => {}
+                () = bridge::keep(&self.project, &self.registry, &self.may_be_reconfigured) => {}
             }
         }
         std::future::pending().await
@@ -205,7 +209,7 @@ impl Keeper {
 
     async fn let_go(&self) {
         tokio::select! {
-            () = self.hub.closed() => {}
+            () = self.registry.closed() => {}
             () = self.project.retired() => {}
         }
     }
@@ -216,11 +220,11 @@ impl Keeper {
 
     fn publish(&self, seq: u64, hosting: Hosting) {
         if self.project.publish(Presence { seq, hosting }) {
-            self.hub.mark_changed();
+            self.registry.mark_changed();
         }
     }
 
     fn tell(&self, news: &str) {
-        self.hub.tell(format!("{}: {news}", self.project.name()));
+        self.registry.tell(format!("{}: {news}", self.project.name()));
     }
 }

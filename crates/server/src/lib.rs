@@ -1,4 +1,4 @@
-//! What `volery serve` runs: a [`Hub`] that keeps every project hosted, and the HTTP API in front
+//! What `volery serve` runs: a [`ProjectRegistry`] that keeps every project hosted, and the HTTP API in front
 //! of it. It reaches projects as any front end does, by commands and views.
 
 mod api;
@@ -9,10 +9,10 @@ mod connections;
 mod controller;
 pub mod editor;
 mod folder;
-mod hub;
 mod keeper;
 mod problem;
 mod project;
+mod registry;
 mod request_log;
 mod room;
 mod scripts;
@@ -30,17 +30,17 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 pub use auth::Door;
-pub use hub::{Bridging, Hub, Scheduling};
 pub use problem::{Code, Problem};
 pub use project::{Hosting, Presence, Project};
+pub use registry::{Bridging, ProjectRegistry, Scheduling};
 
-/// Serves the API and `pages` until the hub has been told to close. Files in `static_dir` stand in
+/// Serves the API and `pages` until the registry has been told to close. Files in `static_dir` stand in
 /// for the pages' assets.
 pub async fn serve(
     listener: TcpListener,
-    hub: Arc<Hub>,
+    registry: Arc<ProjectRegistry>,
     door: Door,
-    pages: Router<Arc<Hub>>,
+    pages: Router<Arc<ProjectRegistry>>,
     static_dir: Option<PathBuf>,
 ) {
     let mut router = api::routes().merge(pages);
@@ -51,10 +51,11 @@ pub async fn serve(
         .layer(middleware::from_fn_with_state(Arc::new(door), auth::admit))
         .route("/health", get(health))
         .layer(middleware::from_fn(request_log::record))
-        .with_state(hub.clone());
+        .with_state(registry.clone());
     // Before any routing, so that no route of the user's sees an agent's request.
-    let divert = middleware::from_fn_with_state(scripts::routes(hub.clone()), scripts::divert);
-    connections::accept(listener, Router::new().fallback_service(router).layer(divert), hub).await;
+    let divert = middleware::from_fn_with_state(scripts::routes(registry.clone()), scripts::divert);
+    connections::accept(listener, Router::new().fallback_service(router).layer(divert), registry)
+        .await;
 }
 
 async fn health() -> Json<Value> {

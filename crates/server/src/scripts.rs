@@ -17,11 +17,11 @@ use serde_json::{Value, json};
 use volery_runtime::delegation::Script;
 
 use crate::auth::bearer;
-use crate::{Code, Hub, Problem};
+use crate::{Code, Problem, ProjectRegistry};
 
 const BODY_BYTES: usize = 1 << 20;
 
-pub(crate) fn routes(hub: Arc<Hub>) -> Router {
+pub(crate) fn routes(registry: Arc<ProjectRegistry>) -> Router {
     Router::new()
         .route("/api/projects/{project}/agent", get(describe))
         .route("/api/projects/{project}/agent/tools/{tool}", post(call))
@@ -30,7 +30,7 @@ pub(crate) fn routes(hub: Arc<Hub>) -> Router {
         .fallback(closed)
         .method_not_allowed_fallback(closed)
         .layer(DefaultBodyLimit::max(BODY_BYTES))
-        .with_state(hub)
+        .with_state(registry)
 }
 
 /// For the main listener, which a `controller_url` may name too.
@@ -71,14 +71,17 @@ struct Named {
 
 struct Caller(Script);
 
-impl FromRequestParts<Arc<Hub>> for Caller {
+impl FromRequestParts<Arc<ProjectRegistry>> for Caller {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, hub: &Arc<Hub>) -> Result<Self, Problem> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        registry: &Arc<ProjectRegistry>,
+    ) -> Result<Self, Problem> {
         let token = agents_token(&parts.headers).ok_or_else(unknown)?.to_owned();
-        let path = Path::<InProject>::from_request_parts(parts, hub).await;
+        let path = Path::<InProject>::from_request_parts(parts, registry).await;
         // A stranger does not learn which projects there are.
-        let project = path.ok().and_then(|path| hub.project(&path.project).ok());
+        let project = path.ok().and_then(|path| registry.project(&path.project).ok());
         let project = project.ok_or_else(unknown)?;
         let dir = project.dir().clone();
         let script = project.read(move |view| Ok(Script::with_token(view, dir, token)?)).await;

@@ -318,7 +318,7 @@ impl Reader {
         self.list(&select, "m.id", window, Some(&to), |row| record(row, 0))
     }
 
-    /// The oldest parcel of each lane, and how many of its parts have gone.
+    /// The oldest outbox entry of each lane, and how many of its parts have gone.
     pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<(Record, u32)>> {
         let sql = format!(
             "SELECT {RECORD}, o.sent FROM outbox o JOIN events e ON e.seq = o.event \
@@ -327,7 +327,7 @@ impl Reader {
         self.rows(&sql, [platform], |row| Ok((record(row, 0)?, row.get(4)?)))
     }
 
-    /// How many parcels wait to go out.
+    /// How many outbox entries wait to go out.
     pub fn outbox_size(&self) -> Result<u32> {
         Ok(self.rows("SELECT count(*) FROM outbox", [], |row| row.get(0))?.pop().unwrap_or(0))
     }

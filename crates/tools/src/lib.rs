@@ -6,8 +6,8 @@
 
 mod agenda;
 mod arguments;
+mod context;
 mod definitions;
-mod desk;
 mod files;
 mod invocation;
 mod masking;
@@ -25,8 +25,8 @@ use volery_spec::Tool;
 use volery_spec::text::one_line;
 
 pub use arguments::BadArguments;
+pub use context::ToolContext;
 pub use definitions::{Definition, definition};
-pub use desk::Desk;
 pub use files::{Image, Operation, Patch, Read, Reads, diff};
 pub use invocation::Invocation;
 pub use overflow::bounded;
@@ -46,7 +46,7 @@ pub fn run_helper_if_asked() {
     web::search::RESULT_PAGE.run_if_asked();
 }
 
-/// A call that needs nothing but a [`Desk`].
+/// A call that needs nothing but a [`ToolContext`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     Read(Read),
@@ -78,8 +78,8 @@ type Outcome = Result<String, String>;
 impl Action {
     /// For a write or patch, the diff of what would change if it ran now. `None` for other calls,
     /// for one that would fail, and for one that is too large to show.
-    pub fn preview(&self, desk: &Desk) -> Option<String> {
-        if let Self::Patch(patch) = self { patch.preview(desk) } else { None }
+    pub fn preview(&self, context: &ToolContext) -> Option<String> {
+        if let Self::Patch(patch) = self { patch.preview(context) } else { None }
     }
 
     /// Whether a shell call asks for the network.
@@ -109,46 +109,47 @@ impl Action {
     }
 
     /// Dropping the future kills a command and abandons a fetch. A patch that has begun completes.
-    pub async fn run(self, desk: Arc<Desk>) -> Output {
+    pub async fn run(self, context: Arc<ToolContext>) -> Output {
         let mut image = None;
         let outcome = match self {
             Self::Read(read) => {
-                let done = off_thread(&desk, move |desk| read.run(desk, Tool::FileRead)).await;
+                let done =
+                    off_thread(&context, move |context| read.run(context, Tool::FileRead)).await;
                 done.map(|(text, found)| {
                     image = found;
                     text
                 })
             }
             Self::List(list) => {
-                off_thread(&desk, move |desk| Ok(list.run(desk, Tool::Ls)?.0)).await
+                off_thread(&context, move |context| Ok(list.run(context, Tool::Ls)?.0)).await
             }
-            Self::Glob(glob) => off_thread(&desk, move |desk| glob.run(desk)).await,
-            Self::Grep(grep) => off_thread(&desk, move |desk| grep.run(desk)).await,
+            Self::Glob(glob) => off_thread(&context, move |context| glob.run(context)).await,
+            Self::Grep(grep) => off_thread(&context, move |context| grep.run(context)).await,
             Self::Todos(todos) => Ok(todos.to_string()),
-            Self::Request(request) => Box::pin(request.run(&desk)).await,
-            Self::Search(search) => Box::pin(search.run(&desk)).await,
-            Self::Patch(patch) => off_thread(&desk, move |desk| patch.run(desk)).await,
+            Self::Request(request) => Box::pin(request.run(&context)).await,
+            Self::Search(search) => Box::pin(search.run(&context)).await,
+            Self::Patch(patch) => off_thread(&context, move |context| patch.run(context)).await,
             Self::Shell(shell) => {
-                let outcome = shell.run(&desk).await;
-                desk.learn_secrets(desk.sandbox.isolation() != Isolation::None).await;
+                let outcome = shell.run(&context).await;
+                context.learn_secrets(context.sandbox.isolation() != Isolation::None).await;
                 outcome
             }
-            Self::Fetch(fetch) => Box::pin(fetch.run(&desk)).await,
+            Self::Fetch(fetch) => Box::pin(fetch.run(&context)).await,
         };
         let failed = outcome.is_err();
-        Output { text: desk.masked(outcome.unwrap_or_else(|text| text)), failed, image }
+        Output { text: context.masked(outcome.unwrap_or_else(|text| text)), failed, image }
     }
 }
 
 /// Runs blocking work away from the host's only runtime thread.
 async fn off_thread<T: Send + 'static>(
-    desk: &Arc<Desk>,
-    work: impl FnOnce(&Desk) -> Result<T, String> + Send + 'static,
+    context: &Arc<ToolContext>,
+    work: impl FnOnce(&ToolContext) -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
-    let desk = Arc::clone(desk);
+    let context = Arc::clone(context);
     let done = tokio::task::spawn_blocking(move || {
-        desk.learn_secrets_quickly();
-        work(&desk)
+        context.learn_secrets_quickly();
+        work(&context)
     });
     let done = done.await;
     done.map_err(|error| format!("the tool failed: {error}"))?

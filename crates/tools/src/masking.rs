@@ -8,9 +8,9 @@ use volery_secrets::is_secret_file;
 use volery_spec::Workspace;
 use volery_spec::text::head;
 
-use crate::{Desk, MASK};
+use crate::{MASK, ToolContext};
 
-impl Desk {
+impl ToolContext {
     /// Whether it lies in the user's checkout or in a mount, where there may be no other copy.
     pub(crate) fn belongs_to_user(&self, real: &Path) -> bool {
         let checkout = (self.kind == Workspace::Project).then_some(&self.workspace);
@@ -48,11 +48,15 @@ impl Desk {
     /// After a program has run, which may have read any secret file as it is now. One that runs
     /// outside the sandbox can read the project too.
     pub async fn learn_secrets(self: &Arc<Self>, is_sandboxed: bool) {
-        let scan = move |desk: &Self| {
-            let writable = desk.mounts.iter().filter(|mount| !mount.readonly).map(|it| &it.source);
+        let scan = move |context: &Self| {
+            let writable =
+                context.mounts.iter().filter(|mount| !mount.readonly).map(|it| &it.source);
             let project =
-                (!is_sandboxed && desk.project != desk.workspace).then_some(&desk.project);
-            writable.chain([&desk.workspace]).chain(project).for_each(|it| desk.secrets.scan(it));
+                (!is_sandboxed && context.project != context.workspace).then_some(&context.project);
+            writable
+                .chain([&context.workspace])
+                .chain(project)
+                .for_each(|it| context.secrets.scan(it));
             Ok(())
         };
         let _ = crate::off_thread(self, scan).await;

@@ -13,7 +13,7 @@ use volery_sandbox::open_exact;
 use volery_spec::text::{head, tail};
 
 use crate::files::MAX_LINE_CHARS;
-use crate::{Desk, off_thread};
+use crate::{ToolContext, off_thread};
 
 const MAX_SHOWN_BYTES: usize = 20_000;
 const FOLDER: &str = ".outputs";
@@ -22,29 +22,29 @@ const MAX_FOLDER_BYTES: usize = 64 << 20;
 const MAX_FILES: usize = 100;
 
 /// `text` with its secrets masked. If that is too long: its start, its end, and where all of it is.
-pub async fn bounded(desk: &Arc<Desk>, text: String) -> String {
-    desk.learn_secrets(false).await;
+pub async fn bounded(context: &Arc<ToolContext>, text: String) -> String {
+    context.learn_secrets(false).await;
     if text.len() <= MAX_SHOWN_BYTES {
-        return desk.masked(text);
+        return context.masked(text);
     }
-    off_thread(desk, |desk| Ok(cut_and_saved(desk, text))).await.unwrap_or_else(|why| why)
+    off_thread(context, |context| Ok(cut_and_saved(context, text))).await.unwrap_or_else(|why| why)
 }
 
-fn cut_and_saved(desk: &Desk, text: String) -> String {
-    let text = desk.masked(text);
+fn cut_and_saved(context: &ToolContext, text: String) -> String {
+    let text = context.masked(text);
     if text.len() <= MAX_SHOWN_BYTES {
         return text;
     }
-    format!("{}\n{}", ends(&text, MAX_SHOWN_BYTES), keep(desk, &text))
+    format!("{}\n{}", ends(&text, MAX_SHOWN_BYTES), keep(context, &text))
 }
 
 /// Saves text that is masked already. Gives the line that tells the model where it is.
-pub(crate) fn keep(desk: &Desk, masked: &str) -> String {
+pub(crate) fn keep(context: &ToolContext, masked: &str) -> String {
     let text = match masked.len() > MAX_FILE_BYTES {
         true => pageable(&ends(masked, MAX_FILE_BYTES)),
         false => pageable(masked),
     };
-    match save(desk, &text) {
+    match save(context, &text) {
         Ok(path) => format!("[saved as {} lines in {}]", text.lines().count(), path.display()),
         Err(error) => format!("[the rest could not be saved: {error}]"),
     }
@@ -73,10 +73,10 @@ fn pageable(text: &str) -> String {
     lines
 }
 
-fn save(desk: &Desk, text: &str) -> io::Result<PathBuf> {
-    desk.create_folders().map_err(io::Error::other)?;
+fn save(context: &ToolContext, text: &str) -> io::Result<PathBuf> {
+    context.create_folders().map_err(io::Error::other)?;
     let folders = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let home = open_exact(&desk.home.canonicalize()?, OFlags::RDONLY | OFlags::DIRECTORY)?;
+    let home = open_exact(&context.home.canonicalize()?, OFlags::RDONLY | OFlags::DIRECTORY)?;
     // The first removes anything but a folder. If either fails for a good reason, the open says so.
     let _ = unlinkat(&home, FOLDER, AtFlags::empty());
     let _ = mkdirat(&home, FOLDER, Mode::RWXU);
@@ -86,7 +86,7 @@ fn save(desk: &Desk, text: &str) -> io::Result<PathBuf> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     File::from(openat(&folder, &name, flags, Mode::RUSR | Mode::WUSR)?)
         .write_all(text.as_bytes())?;
-    Ok(desk.home.join(FOLDER).join(name))
+    Ok(context.home.join(FOLDER).join(name))
 }
 
 /// Removes the oldest files until one more of this size fits.

@@ -227,7 +227,7 @@ pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(
         ScheduleVerb::Add(args) => addition(*args)?,
     };
     let receipt = Client::once(&dir, Command::Call { tool, arguments }).await?;
-    if let Some(AgendaAnswer::Schedules { schedules, .. }) = receipt.made.answer.as_deref() {
+    if let Some(AgendaAnswer::Schedules { schedules, .. }) = receipt.created.answer.as_deref() {
         let view = View::open(&dir)?;
         let project = view.project()?;
         let rows: Vec<_> =
@@ -263,13 +263,14 @@ fn addition(args: AddArgs) -> Result<(Tool, Value), Failure> {
     Ok((Tool::ScheduleRecurring, arguments))
 }
 
-fn say_if_idle(context: &Context, Receipt { pulse, .. }: &Receipt) -> Result<(), Failure> {
+fn say_if_idle(context: &Context, Receipt { host_status, .. }: &Receipt) -> Result<(), Failure> {
     let flag = context.flag_for(&context.project()?);
-    match pulse.outlook {
+    match host_status.outlook {
         Outlook::Reported => note(format_args!(
             "The report is in, so this waits until `volery run{flag} -m TEXT` reopens the project."
         )),
-        Outlook::Working | Outlook::Waiting if pulse.hosted && !pulse.is_for_tasks() => {}
+        Outlook::Working | Outlook::Waiting
+            if host_status.hosted && !host_status.is_for_tasks() => {}
         _ => note(format_args!(
             "This takes effect while `volery run{flag}` or `volery serve` runs the project."
         )),

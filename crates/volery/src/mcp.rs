@@ -64,14 +64,14 @@ pub fn config(context: &Context) -> Result<(), Failure> {
 impl Server {
     fn offer(&self) -> Result<Offer, Failure> {
         Ok(match self.context.credential()? {
-            Some(own) => Offer::to_agent(&own.dir, &own.badge)?,
+            Some(own) => Offer::to_agent(&own.dir, &own.identity)?,
             None => Offer::all(),
         })
     }
 
     async fn answer(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
         let call = self.offer()?.call(name, arguments)?;
-        let place = Place::find(&self.context, Caller::Assistant, &call.clues())?;
+        let place = Place::find(&self.context, Caller::Assistant, &call.hints())?;
         if let Call::List(list) = &call
             && (list.is_about_config() || !place.is_registered()?)
         {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use volery_config::{Loaded, Source};
 pub use volery_runtime::launch::Runnable;
 use volery_runtime::trust::Work;
-use volery_runtime::{Credential, Error, Home, ProjectDir};
+use volery_runtime::{AgentToken, Error, Home, ProjectDir};
 
 use crate::exit::Failure;
 use crate::output::{Output, note};
@@ -62,8 +62,8 @@ impl Context {
     }
 
     /// Within a coding CLI that Volery started: its token, which is for one project.
-    pub fn credential(&self) -> Result<Option<Credential>, Failure> {
-        match (Credential::from_env()?, &self.name) {
+    pub fn credential(&self) -> Result<Option<AgentToken>, Failure> {
+        match (AgentToken::from_env()?, &self.name) {
             (Some(own), Some(name)) if own.dir.name() != name => Err(Failure::usage(format!(
                 "you are an agent of the project `{}`, and cannot reach another",
                 own.dir.name()

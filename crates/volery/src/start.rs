@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use volery_core::Refusal;
 use volery_runtime::{
-    ApprovalView, Client, Command, Error, Home, Letter, Origin, ProjectDir, Receipt, Reservation,
-    View, launch,
+    ApprovalView, Client, Command, Error, Home, Origin, ProjectDir, Receipt, Reservation,
+    UserMessage, View, launch,
 };
 use volery_spec::Spec;
 
@@ -60,7 +60,7 @@ pub async fn send_or_host(
     command: Command,
 ) -> Result<Receipt, Error> {
     match client.deliver(command.clone()).await {
-        Err(lack @ Error::Refused(Refusal::NotReady(_))) if client.pulse().is_served => {
+        Err(lack @ Error::Refused(Refusal::NotReady(_))) if client.host_status().is_served => {
             // The first connection would keep the server there.
             *client = Client::attach(dir, true).await?.ok_or(Error::HostLeft)?;
             let Ok(_reservation) = Reservation::take(dir).await else { return Err(lack) };
@@ -74,9 +74,9 @@ pub async fn send_or_host(
 pub async fn afresh(
     spec: &Arc<Spec>,
     origin: &Origin,
-    letter: Option<&Letter>,
+    message: Option<&UserMessage>,
 ) -> Result<ProjectDir, Failure> {
-    let (dir, archive) = launch::afresh(&Home::of(&origin.root)?, spec, origin, letter).await?;
+    let (dir, archive) = launch::afresh(&Home::of(&origin.root)?, spec, origin, message).await?;
     if let Some(launch::Archive { path, unsent }) = archive {
         note(format_args!("The earlier run is kept in {}.", path.display()));
         if unsent > 0 {
@@ -92,8 +92,8 @@ pub async fn afresh(
 pub async fn resume(
     spec: &Arc<Spec>,
     origin: &Origin,
-    mut letter: Option<Letter>,
-) -> Result<(ProjectDir, Option<Letter>), Failure> {
+    mut message: Option<UserMessage>,
+) -> Result<(ProjectDir, Option<UserMessage>), Failure> {
     let home = Home::of(&origin.root)?;
     if let Some(dir) = home.find(&spec.name)?
         && let known = dir.origin()?
@@ -101,17 +101,18 @@ pub async fn resume(
     {
         let view = View::open(&dir)?;
         let project = view.project()?;
-        launch::check_same_task((&project, &known), (spec, origin), letter.is_some())?;
+        launch::check_same_task((&project, &known), (spec, origin), message.is_some())?;
         if project.head().begun && project.spec() != spec && !project.is_config_suspect() {
             note("The configuration has changed since the last run. The new one applies.");
         }
         // After a missing key or a wrong URL, people run the same command again.
         if !project.head().hosted
-            && letter.as_ref().map(|letter| view.is_unanswered(letter)).transpose()? == Some(true)
+            && message.as_ref().map(|message| view.is_unanswered(message)).transpose()?
+                == Some(true)
         {
             note("That message is still waiting from the last run, so it is not sent twice.");
-            letter = None;
+            message = None;
         }
     }
-    Ok((register(spec, origin, false).await?, letter))
+    Ok((register(spec, origin, false).await?, message))
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use volery_core::{ApprovalId, Outlook, Verdict};
 use volery_runtime::launch::Stopping;
-use volery_runtime::{Client, Command, Letter, Made, Receipt, View};
+use volery_runtime::{Client, Command, Created, Receipt, UserMessage, View};
 use volery_spec::Priority;
 
 use crate::args::{ApprovalsVerb, SteerVerb};
@@ -29,13 +29,13 @@ pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> 
     let (command, done) = match verb {
         SteerVerb::Send { to, text, priority } => {
             let done = format!("Sent to {to}.");
-            (Command::Send(Letter { to: Some(to), priority, text }), done)
+            (Command::Send(UserMessage { to: Some(to), priority, text }), done)
         }
         SteerVerb::Start => (Command::Start, "Started.".into()),
         SteerVerb::Stop => return stop(context).await?.print(context),
         SteerVerb::Approve => (Command::Approve, "Approved. The project is completed.".into()),
         SteerVerb::RequestChanges { text, to } => (
-            Command::RequestChanges(Letter { to, priority: Priority::P2, text }),
+            Command::RequestChanges(UserMessage { to, priority: Priority::P2, text }),
             "Changes requested.".into(),
         ),
     };
@@ -89,13 +89,14 @@ pub async fn commit(context: &Context, command: Command, done: &str) -> Result<C
         _ => None,
     };
     let is_stop = matches!(command, Command::Stop);
-    let Receipt { made: Made { message, .. }, pulse } = Client::once(&dir, command).await?;
+    let Receipt { created: Created { message, .. }, host_status } =
+        Client::once(&dir, command).await?;
     let flag = context.flag_for(&dir);
     let project = chat.as_ref().map(|_| View::open(&dir)?.project()).transpose()?;
     let shelved = chat.zip(project).filter(|(id, project)| {
         project.agent(id.as_str()).is_some_and(|chat| project.is_shelved(chat))
     });
-    let next = match pulse.outlook {
+    let next = match host_status.outlook {
         _ if let Some((chat, _)) = shelved => {
             format!(" `volery chat{flag} --continue {chat}` goes on.")
         }
@@ -104,10 +105,12 @@ pub async fn commit(context: &Context, command: Command, done: &str) -> Result<C
         }
         Outlook::Reported => String::new(),
         Outlook::Stopped => format!(" `volery run{flag}` resumes the project."),
-        _ if pulse.hosted || is_stop => String::new(),
-        Outlook::NotStarted if pulse.has_tasks => format!(" `volery task resume{flag}` goes on."),
+        _ if host_status.hosted || is_stop => String::new(),
+        Outlook::NotStarted if host_status.has_tasks => {
+            format!(" `volery task resume{flag}` goes on.")
+        }
         _ => format!(" No agent works until `volery run{flag}`."),
     };
-    let receipt = json!({"project": dir.name(), "message_id": message, "outlook": pulse.outlook, "hosted": pulse.hosted});
+    let receipt = json!({"project": dir.name(), "message_id": message, "outlook": host_status.outlook, "hosted": host_status.hosted});
     Ok(Committed { receipt, words: format!("{done}{next}") })
 }

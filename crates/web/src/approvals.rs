@@ -6,7 +6,7 @@ use axum::extract::State;
 use maud::{Markup, html};
 use serde_json::Value;
 use volery_runtime::ApprovalView;
-use volery_server::Hub;
+use volery_server::ProjectRegistry;
 use volery_spec::Escape;
 
 use crate::frame::{Page, Scene, document, survey};
@@ -15,8 +15,9 @@ use crate::widgets::{Mood, code, counted, diff, diff_lines, empty, pill, plain, 
 /// Of each project. The next ones appear as these are answered.
 const SHOWN: usize = 20;
 
-pub(crate) async fn page(State(hub): State<Arc<Hub>>) -> Page {
-    let projects = survey(&hub, |scene| Ok((scene.status.approvals.len(), cards(scene, SHOWN))));
+pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
+    let projects =
+        survey(&registry, |scene| Ok((scene.status.approvals.len(), cards(scene, SHOWN))));
     let projects = projects.await;
     let open: usize = projects.iter().flat_map(|(_, found)| found).map(|(count, _)| count).sum();
     let body = html! {

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use volery_core::Status;
 use volery_runtime::{StatusView, View};
-use volery_server::{Code, Hub, Presence, Problem, Project};
+use volery_server::{Code, Presence, Problem, Project, ProjectRegistry};
 
 use crate::assets::FILES;
 use crate::heading::{awake, heading, live_tasks};
@@ -94,13 +94,16 @@ impl IntoResponse for Trouble {
     }
 }
 
-impl FromRequestParts<Arc<Hub>> for InProject {
+impl FromRequestParts<Arc<ProjectRegistry>> for InProject {
     type Rejection = Trouble;
 
-    async fn from_request_parts(parts: &mut Parts, hub: &Arc<Hub>) -> Result<Self, Trouble> {
-        let params = RawPathParams::from_request_parts(parts, hub).await.ok();
+    async fn from_request_parts(
+        parts: &mut Parts,
+        registry: &Arc<ProjectRegistry>,
+    ) -> Result<Self, Trouble> {
+        let params = RawPathParams::from_request_parts(parts, registry).await.ok();
         let name = params.iter().flatten().find(|(key, _)| *key == "project");
-        Ok(Self(hub.project(name.map_or("", |(_, name)| name))?))
+        Ok(Self(registry.project(name.map_or("", |(_, name)| name))?))
     }
 }
 
@@ -128,11 +131,11 @@ async fn look<T: Send + 'static>(
 
 /// Reads every project, by name. One that fails does not spoil the others.
 pub(crate) async fn survey<T: Send + 'static>(
-    hub: &Hub,
+    registry: &ProjectRegistry,
     read: fn(&Scene) -> Result<T, Problem>,
 ) -> Vec<(String, Result<T, Problem>)> {
     let mut found = Vec::new();
-    for project in hub.projects() {
+    for project in registry.projects() {
         found.push((project.name().into(), look(&project, read).await));
     }
     found
@@ -172,7 +175,7 @@ fn teams(scene: &Scene) -> Result<Badge, Problem> {
     }
     let project = scene.view.project()?;
     let live = project.tasks().filter(|task| task.progress.status.is_live());
-    let teams: BTreeSet<_> = live.filter_map(|task| task.order.team.as_ref()).collect();
+    let teams: BTreeSet<_> = live.filter_map(|task| task.definition.team.as_ref()).collect();
     Ok((teams.len(), Mood::Busy, "under way"))
 }
 

@@ -30,9 +30,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use volery_server::Hub;
+use volery_server::ProjectRegistry;
 
-pub fn routes() -> Router<Arc<Hub>> {
+pub fn routes() -> Router<Arc<ProjectRegistry>> {
     Router::new()
         .route("/", get(projects::page))
         .route("/approvals", get(approvals::page))

@@ -7,7 +7,7 @@ use axum::extract::State;
 use maud::{Markup, html};
 use volery_core::Timestamp;
 use volery_runtime::Time;
-use volery_server::{Hub, Problem};
+use volery_server::{Problem, ProjectRegistry};
 use volery_spec::text::one_line;
 
 use crate::budget::gauges;
@@ -35,8 +35,8 @@ struct Entry {
     card: Markup,
 }
 
-pub(crate) async fn page(State(hub): State<Arc<Hub>>) -> Page {
-    let found = survey(&hub, entry).await.into_iter();
+pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
+    let found = survey(&registry, entry).await.into_iter();
     let mut entries: Vec<Entry> =
         found.map(|(name, entry)| entry.unwrap_or_else(|why| damaged(&name, &why))).collect();
     entries.sort_by_key(|entry| Reverse(entry.last));

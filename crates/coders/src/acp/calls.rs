@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::engine::Engine;
 use crate::turn::Turn;
 use crate::wire::{Lenient, exact_paths};
-use crate::{Call, Deed, News};
+use crate::{Call, CliAction, CliEvent};
 
 #[derive(Clone, Default)]
 pub(super) struct ToolCall {
@@ -32,7 +32,7 @@ impl ToolCall {
 
     pub(super) fn tell_once(&mut self, turn: &mut Turn) {
         if !std::mem::replace(&mut self.is_told, true) {
-            turn.tell(News::Called {
+            turn.tell(CliEvent::Called {
                 id: self.fields["toolCallId"].text().into(),
                 call: self.call(),
             });
@@ -66,9 +66,9 @@ impl ToolCall {
         mcp["server_name"].string().zip(mcp["tool_name"].string())
     }
 
-    pub(super) fn deed(&self, engine: Engine, cwd: &Path) -> Deed {
+    pub(super) fn action(&self, engine: Engine, cwd: &Path) -> CliAction {
         if let Some((server, tool)) = self.remote() {
-            return Deed::Remote { server, tool };
+            return CliAction::Remote { server, tool };
         }
         let (fields, input) = (&self.fields, &self.fields["rawInput"]);
         let paths = || {
@@ -85,7 +85,7 @@ impl ToolCall {
                 let note = fields["content"][0]["content"]["text"].text();
                 let is_here =
                     note.starts_with(&format!("[current working directory {}]", cwd.display()));
-                Deed::Run {
+                CliAction::Run {
                     command: fields["title"].string().filter(is_whole),
                     cwd: is_here.then(|| cwd.into()),
                 }
@@ -93,21 +93,21 @@ impl ToolCall {
             "execute" => {
                 let folder = input.get("workdir").unwrap_or(&input["cwd"]);
                 let command = input["command"].string().filter(|_| input["args"].is_null());
-                Deed::Run { command, cwd: exact_paths(cwd, [folder]).pop() }
+                CliAction::Run { command, cwd: exact_paths(cwd, [folder]).pop() }
             }
             // These may touch more than they list.
-            "move" => Deed::Edit { paths: Vec::new() },
+            "move" => CliAction::Edit { paths: Vec::new() },
             "edit" if input["patchText"].is_string() && !input["files"].is_array() => {
-                Deed::Edit { paths: Vec::new() }
+                CliAction::Edit { paths: Vec::new() }
             }
-            "edit" | "delete" => Deed::Edit { paths: paths() },
+            "edit" | "delete" => CliAction::Edit { paths: paths() },
             // OpenCode asks apart from this for a folder outside its own.
             "search" if engine == Engine::OpenCode && input["path"].is_null() => {
-                Deed::Read { paths: vec![cwd.into()] }
+                CliAction::Read { paths: vec![cwd.into()] }
             }
-            "read" | "search" => Deed::Read { paths: paths() },
-            "fetch" => Deed::Fetch { url: input["url"].string() },
-            _ => Deed::Other,
+            "read" | "search" => CliAction::Read { paths: paths() },
+            "fetch" => CliAction::Fetch { url: input["url"].string() },
+            _ => CliAction::Other,
         }
     }
 }

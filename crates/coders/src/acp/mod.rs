@@ -17,7 +17,7 @@ use volery_spec::ApprovalMode;
 use crate::engine::Engine;
 use crate::turn::{Driver, Headless, Turn};
 use crate::wire::{Lenient, plain};
-use crate::{Answer, Ending, Launch, NOBODY_ANSWERS, News, Prompt, SERVER, Tokens};
+use crate::{Answer, CliEvent, Ending, Launch, NOBODY_ANSWERS, Prompt, SERVER, Tokens};
 pub(crate) use launch::{antigravity, gemini};
 use session::Step;
 use updates::Updates;
@@ -161,13 +161,13 @@ impl Acp {
     fn at_work(&mut self, turn: &mut Turn) {
         if let Some(first) = self.unheard_first.take() {
             self.bookmark(turn);
-            turn.tell(News::Heard(first));
+            turn.tell(CliEvent::Heard(first));
         }
     }
 
     fn bookmark(&self, turn: &mut Turn) {
         if self.can_resume {
-            turn.tell(News::Bookmark(json!(self.place).to_string()));
+            turn.tell(CliEvent::Bookmark(json!(self.place).to_string()));
         }
     }
 
@@ -189,7 +189,7 @@ impl Acp {
                 // A lower total has started again from nothing.
                 self.cost += if total > self.place.cost { total - self.place.cost } else { total };
                 self.place.cost = total;
-                turn.tell(News::Cost(self.cost));
+                turn.tell(CliEvent::Cost(self.cost));
                 self.bookmark(turn);
             }
         }
@@ -222,7 +222,7 @@ impl Acp {
         if never_asks || call.remote().is_some_and(|(server, _)| server == SERVER) {
             choose(request, Some("allow_once"), turn);
         } else {
-            turn.ask(request.clone(), call.call(), call.deed(self.engine, &self.launch.cwd));
+            turn.ask(request.clone(), call.call(), call.action(self.engine, &self.launch.cwd));
         }
     }
 
@@ -236,7 +236,7 @@ impl Acp {
             (Some(why), _) => turn.fail(&why),
             (None, "end_turn") => {
                 self.at_work(turn);
-                steer.into_iter().for_each(|prompt| turn.tell(News::Heard(prompt)));
+                steer.into_iter().for_each(|prompt| turn.tell(CliEvent::Heard(prompt)));
             }
             // A steer has taken the turn over.
             (None, "cancelled") if !self.is_interrupted && !self.awaited.is_empty() => {}

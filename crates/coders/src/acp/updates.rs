@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::calls::ToolCall;
 use crate::turn::{MAX_MESSAGE_BYTES, Turn};
 use crate::wire::Lenient;
-use crate::{News, Tokens};
+use crate::{CliEvent, Tokens};
 
 #[derive(Default)]
 pub(super) struct Updates {
@@ -58,9 +58,9 @@ impl Updates {
     pub(super) fn flush(&mut self, turn: &mut Turn) {
         let words = std::mem::take(&mut self.fragments);
         if self.message.0 == "agent_thought_chunk" {
-            turn.words(News::Thought, &words);
+            turn.words(CliEvent::Thought, &words);
         } else if !words.trim().is_empty() {
-            turn.words(News::Said, &words);
+            turn.words(CliEvent::Said, &words);
             self.said = words;
         }
     }

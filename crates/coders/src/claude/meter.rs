@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::turn::Turn;
 use crate::wire::Lenient;
-use crate::{News, Tokens};
+use crate::{CliEvent, Tokens};
 
 const CALL: [&str; 4] =
     ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
@@ -96,7 +96,7 @@ impl Meter {
     fn cost(&self, total: Option<f64>, turn: &mut Turn) {
         let cost = total.unwrap_or_default() - self.earlier_cost;
         if cost > 0.0 && !self.is_adrift {
-            turn.tell(News::Cost(cost));
+            turn.tell(CliEvent::Cost(cost));
         }
     }
 }

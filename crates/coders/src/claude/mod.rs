@@ -14,7 +14,7 @@ use volery_sandbox::Program;
 
 use crate::turn::{Driver, HANDSHAKE, Headless, Turn};
 use crate::wire::{Lenient, plain};
-use crate::{Answer, Call, Launch, NOBODY_ANSWERS, News, Prompt, SERVER, Server, TOOL_TIMEOUT};
+use crate::{Answer, Call, CliEvent, Launch, NOBODY_ANSWERS, Prompt, SERVER, Server, TOOL_TIMEOUT};
 use meter::Meter;
 
 /// What a pane and a headless turn share.
@@ -114,12 +114,12 @@ impl Driver for Claude {
                 turn.alarm = None;
                 let is_down = |it: &Value| it["name"] == SERVER && it["status"] == "failed";
                 if line["mcp_servers"].list().iter().any(is_down) {
-                    turn.tell(News::Notice("it could not start Volery's MCP server".into()));
+                    turn.tell(CliEvent::Notice("it could not start Volery's MCP server".into()));
                 }
             }
             ("system", "api_retry") => {
                 let why = format!("it retries a model call: {}", line["error"].text());
-                turn.words(News::Notice, &why);
+                turn.words(CliEvent::Notice, &why);
             }
             ("control_response", _) if line["response"]["request_id"] == "usage" => {
                 self.meter.resume(&line["response"]["response"]["session"]);
@@ -193,7 +193,7 @@ impl Claude {
             }
             ("can_use_tool", name) => {
                 let call = Call { name: name.into(), arguments: request["input"].clone() };
-                turn.ask(line.clone(), call, rights::deed(request, &self.cwd));
+                turn.ask(line.clone(), call, rights::action(request, &self.cwd));
             }
             ("hook_callback", _) => {
                 respond(line, secret_files::answer(&request["input"], &self.secret_names), turn);
@@ -213,9 +213,9 @@ impl Claude {
         let is_own = line["parent_tool_use_id"].is_null() && line["error"].is_null();
         for block in line["message"]["content"].list() {
             match block["type"].text() {
-                "text" if is_own => turn.words(News::Said, block["text"].text()),
-                "thinking" if is_own => turn.words(News::Thought, block["thinking"].text()),
-                "tool_use" => turn.tell(News::Called {
+                "text" if is_own => turn.words(CliEvent::Said, block["text"].text()),
+                "thinking" if is_own => turn.words(CliEvent::Thought, block["thinking"].text()),
+                "tool_use" => turn.tell(CliEvent::Called {
                     id: block["id"].text().into(),
                     call: Call {
                         name: block["name"].text().into(),
@@ -231,10 +231,10 @@ impl Claude {
         if let Some(prompt) = self.unheard.remove(line["uuid"].text()) {
             let session = line["session_id"].string();
             if let Some(session) = session.filter(|it| Some(it) != self.session.as_ref()) {
-                turn.tell(News::Bookmark(session.clone()));
+                turn.tell(CliEvent::Bookmark(session.clone()));
                 self.session = Some(session);
             }
-            turn.tell(News::Heard(prompt));
+            turn.tell(CliEvent::Heard(prompt));
         }
         for block in line["message"]["content"].list() {
             if block["type"] == "tool_result" {

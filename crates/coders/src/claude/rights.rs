@@ -4,30 +4,30 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::Deed;
+use crate::CliAction;
 use crate::wire::{Lenient, exact_paths};
 
-pub(super) fn deed(request: &Value, cwd: &Path) -> Deed {
+pub(super) fn action(request: &Value, cwd: &Path) -> CliAction {
     let (name, input) = (request["tool_name"].text(), &request["input"]);
     let paths = |key: &str| exact_paths(cwd, [&input[key]]);
     if let Some(server) = request["mcp_server"]["name"].string() {
         return match name.strip_prefix(&format!("mcp__{server}__")) {
-            Some(tool) => Deed::Remote { server, tool: tool.into() },
-            None => Deed::Other,
+            Some(tool) => CliAction::Remote { server, tool: tool.into() },
+            None => CliAction::Other,
         };
     }
     match name {
-        _ if input["dangerouslyDisableSandbox"] == true => Deed::Other,
+        _ if input["dangerouslyDisableSandbox"] == true => CliAction::Other,
         // Its shell keeps a working directory of its own.
-        "Bash" => Deed::Run { command: input["command"].string(), cwd: None },
-        "Edit" | "MultiEdit" | "Write" => Deed::Edit { paths: paths("file_path") },
-        "NotebookEdit" => Deed::Edit { paths: paths("notebook_path") },
-        "Read" => Deed::Read { paths: paths("file_path") },
-        "Grep" => Deed::Read { paths: paths("path") },
+        "Bash" => CliAction::Run { command: input["command"].string(), cwd: None },
+        "Edit" | "MultiEdit" | "Write" => CliAction::Edit { paths: paths("file_path") },
+        "NotebookEdit" => CliAction::Edit { paths: paths("notebook_path") },
+        "Read" => CliAction::Read { paths: paths("file_path") },
+        "Grep" => CliAction::Read { paths: paths("path") },
         // Its pattern can reach outside its path.
-        "Glob" => Deed::Read { paths: Vec::new() },
-        "WebFetch" => Deed::Fetch { url: input["url"].string() },
-        "WebSearch" => Deed::Fetch { url: None },
-        _ => Deed::Other,
+        "Glob" => CliAction::Read { paths: Vec::new() },
+        "WebFetch" => CliAction::Fetch { url: input["url"].string() },
+        "WebSearch" => CliAction::Fetch { url: None },
+        _ => CliAction::Other,
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::rights::script;
 use crate::turn::Turn;
 use crate::wire::Lenient;
-use crate::{Call, News};
+use crate::{Call, CliEvent};
 
 pub(super) const SHELL: &str = "exec_command";
 pub(super) const PATCH: &str = "apply_patch";
@@ -32,7 +32,7 @@ fn call(item: &Value) -> Option<Call> {
 
 pub(super) fn started(item: &Value, turn: &mut Turn) {
     if let Some(call) = call(item) {
-        turn.tell(News::Called { id: item["id"].text().into(), call });
+        turn.tell(CliEvent::Called { id: item["id"].text().into(), call });
     }
 }
 

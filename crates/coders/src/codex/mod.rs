@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::turn::{Driver, Headless, Turn};
 use crate::wire::Lenient;
-use crate::{Answer, Ending, Launch, News, Prompt, SERVER, TOOL_TIMEOUT, Tokens};
+use crate::{Answer, CliEvent, Ending, Launch, Prompt, SERVER, TOOL_TIMEOUT, Tokens};
 
 /// The settings of Volery's MCP server, but for its environment.
 pub(crate) fn server(launch: &Launch) -> Value {
@@ -206,16 +206,16 @@ impl Codex {
                 if let Some(prompt) = self.unheard.remove(item["clientId"].text()) {
                     self.owes_answer = self.steers.contains(&prompt);
                     self.bookmark(turn);
-                    turn.tell(News::Heard(prompt));
+                    turn.tell(CliEvent::Heard(prompt));
                 }
             }
             ("item/completed", "agentMessage") if is_own => {
                 self.owes_answer = false;
                 self.said = item["text"].text().into();
-                turn.words(News::Said, &self.said);
+                turn.words(CliEvent::Said, &self.said);
             }
             ("item/completed", "reasoning") if is_own => {
-                turn.words(News::Thought, &item["summary"].prose());
+                turn.words(CliEvent::Thought, &item["summary"].prose());
             }
             ("item/started", kind) => {
                 if kind == "fileChange" {
@@ -230,7 +230,7 @@ impl Codex {
             }
             ("error", _) if params["willRetry"] == true => {
                 let why = format!("it retries a model call: {}", params["error"]["message"].text());
-                turn.words(News::Notice, &why);
+                turn.words(CliEvent::Notice, &why);
             }
             ("turn/completed", _) if is_own => match params["turn"]["status"].text() {
                 "completed" if std::mem::take(&mut self.owes_answer) => {
@@ -273,6 +273,6 @@ impl Codex {
     }
 
     fn bookmark(&self, turn: &mut Turn) {
-        turn.tell(News::Bookmark(json!(self.place).to_string()));
+        turn.tell(CliEvent::Bookmark(json!(self.place).to_string()));
     }
 }

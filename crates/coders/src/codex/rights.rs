@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::items::{PATCH, SHELL};
 use crate::turn::Turn;
 use crate::wire::{Lenient, exact_paths};
-use crate::{Call, Deed, NOBODY_ANSWERS, SERVER};
+use crate::{Call, CliAction, NOBODY_ANSWERS, SERVER};
 
 const ELICITATION: &str = "mcpServer/elicitation/request";
 const PERMISSIONS: &str = "item/permissions/requestApproval";
@@ -22,7 +22,7 @@ pub(super) fn consider(
     turn: &mut Turn,
 ) {
     let params = &request["params"];
-    let (name, arguments, deed) = match request["method"].text() {
+    let (name, arguments, action) = match request["method"].text() {
         "item/commandExecution/requestApproval" => {
             let mut shown = pick(params, &[&["command", "cwd"][..], &WIDER].concat());
             let command = script(params["command"].text());
@@ -33,11 +33,11 @@ pub(super) fn consider(
             if !is_command {
                 shown["kind"] = params["kind"].clone();
             }
-            let deed = match is_command && WIDER.iter().all(|key| params[key].is_null()) {
-                true => Deed::Run { command, cwd: exact_paths(cwd, [&params["cwd"]]).pop() },
-                false => Deed::Other,
+            let action = match is_command && WIDER.iter().all(|key| params[key].is_null()) {
+                true => CliAction::Run { command, cwd: exact_paths(cwd, [&params["cwd"]]).pop() },
+                false => CliAction::Other,
             };
-            (SHELL.into(), shown, deed)
+            (SHELL.into(), shown, action)
         }
         "item/fileChange/requestApproval" => {
             let changes = changes.get(params["itemId"].text()).unwrap_or(&Value::Null);
@@ -47,27 +47,27 @@ pub(super) fn consider(
                 let moved = Some(&change["kind"]["move_path"]).filter(|path| !path.is_null());
                 moved.into_iter().chain([&change["path"]])
             });
-            let deed = match params["grantRoot"].is_null() {
-                true => Deed::Edit { paths: exact_paths(cwd, paths) },
-                false => Deed::Other,
+            let action = match params["grantRoot"].is_null() {
+                true => CliAction::Edit { paths: exact_paths(cwd, paths) },
+                false => CliAction::Other,
             };
-            (PATCH.into(), shown, deed)
+            (PATCH.into(), shown, action)
         }
         PERMISSIONS => {
             let shown = pick(params, &["permissions", "cwd", "reason"]);
-            ("request_permissions".into(), shown, Deed::Other)
+            ("request_permissions".into(), shown, CliAction::Other)
         }
         ELICITATION if params["_meta"]["codex_approval_kind"] == "mcp_tool_call" => {
             let (server, meta) = (params["serverName"].text(), &params["_meta"]);
             if server == SERVER {
                 return turn.send(verdict(request, true));
             }
-            let remote = |tool| Deed::Remote { server: server.into(), tool };
-            let deed = meta["tool_name"].string().map_or(Deed::Other, remote);
+            let remote = |tool| CliAction::Remote { server: server.into(), tool };
+            let action = meta["tool_name"].string().map_or(CliAction::Other, remote);
             (
                 format!("mcp__{server}__{}", meta["tool_name"].text()),
                 meta["tool_params"].clone(),
-                deed,
+                action,
             )
         }
         ELICITATION => return turn.send(verdict(request, false)),
@@ -82,7 +82,7 @@ pub(super) fn consider(
             return turn.send(json!({"id": request["id"], "error": error}));
         }
     };
-    turn.ask(request.clone(), Call { name, arguments }, deed);
+    turn.ask(request.clone(), Call { name, arguments }, action);
 }
 
 pub(super) fn verdict(request: &Value, is_allowed: bool) -> Value {

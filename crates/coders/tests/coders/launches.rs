@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use volery_coders::{Ending, News, interactive, locate, own_vendor};
+use volery_coders::{CliEvent, Ending, interactive, locate, own_vendor};
 use volery_spec::{AdapterProtocol, AgentKind, ApprovalMode};
 
 use crate::all;
@@ -31,7 +31,7 @@ pub fn a_command_reads_its_prompt_and_prints_its_result() -> Option<()> {
     assert!(
         matches!(&finished.ending, Ending::Answered(it) if it.len() == 1 << 20 && it.ends_with("600000"))
     );
-    assert_eq!(all!(finished, News::Notice(_) => ()).len(), 1);
+    assert_eq!(all!(finished, CliEvent::Notice(_) => ()).len(), 1);
     Some(())
 }
 
@@ -43,7 +43,7 @@ pub fn no_process_outlives_its_turn(way: &str) -> Option<()> {
     let mut turn = scene.start("Go.");
     let await_end = scene.await_hanging();
     if way == "deaf" {
-        turn.until(|news| matches!(news, News::Said(_)).then_some(()));
+        turn.until(|news| matches!(news, CliEvent::Said(_)).then_some(()));
     }
     if way == "dropped" {
         drop(turn);
@@ -77,7 +77,7 @@ pub fn odd_output_is_skipped_and_bounded() -> Option<()> {
     );
     fs::write(scene.home.join("output"), [b"\xff\xfe\n", output.as_bytes()].concat()).unwrap();
     let finished = scene.start("Go.").finish().answered("cut \u{fffd} \\ud83d");
-    assert!(all!(finished, News::Returned { output, .. } => output.len())[0] < 66_000);
+    assert!(all!(finished, CliEvent::Returned { output, .. } => output.len())[0] < 66_000);
     assert!(shell("codex", "cat /dev/zero").start("Go.").finish().failure().contains("64 MiB"));
     Some(())
 }
@@ -86,7 +86,7 @@ pub fn pi_forgets_a_lost_session() -> Option<()> {
     let mut scene = shell("pi", "echo \"No session found matching 'a'\" >&2; exit 1");
     scene.launch.bookmark = Some("a".into());
     let lost = scene.start("Go.").finish();
-    assert!(matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&News::Forgot));
+    assert!(matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&CliEvent::Forgot));
     Some(())
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use volery_coders::{Answer, Deed, News};
+use volery_coders::{Answer, CliAction, CliEvent};
 use volery_testkit::coders::Cli;
 
 use crate::all;
@@ -26,7 +26,7 @@ pub fn claude_counts_sub_agents_and_has_its_questions_declined() -> Option<()> {
     model.next_of(cli).say("Found.");
     let finished = turn.finish().answered("Found.");
     assert_eq!((finished.tokens(), finished.questions()), ((500, 50), 1));
-    assert_eq!(all!(finished, News::Said(it) => it), ["Found."]);
+    assert_eq!(all!(finished, CliEvent::Said(it) => it), ["Found."]);
     Some(())
 }
 
@@ -37,18 +37,18 @@ pub fn codex_hides_no_shell_and_no_moved_file() -> Option<()> {
     fs::write(scene.file("a.txt"), "a\n").unwrap();
     let mut turn = scene.start("Go.");
     model.next_of(cli).call("exec_command", json!({"cmd": "touch x", "shell": scene.file("bash")}));
-    let (call, deed) = turn.answer(Answer::Deny("No.".into()));
+    let (call, action) = turn.answer(Answer::Deny("No.".into()));
     // Codex may swap in the system's shell. Then, and only then, the script stands alone.
     let command = (call.arguments["command"] == "touch x").then(|| "touch x".into());
-    assert_eq!(deed, Deed::Run { command, cwd: Some(scene.launch.cwd.clone()) });
+    assert_eq!(action, CliAction::Run { command, cwd: Some(scene.launch.cwd.clone()) });
 
     let away = scene.home.join("b.txt");
     let patch = format!("*** Update File: a.txt\n*** Move to: {}\n@@\n-a\n+b", away.display());
     model
         .next_of(cli)
         .shell(&format!("apply_patch <<'E'\n*** Begin Patch\n{patch}\n*** End Patch\nE"));
-    let (_, deed) = turn.answer(Answer::Deny("No.".into()));
-    assert_eq!(deed, Deed::Edit { paths: vec![away.clone(), scene.file("a.txt")] });
+    let (_, action) = turn.answer(Answer::Deny("No.".into()));
+    assert_eq!(action, CliAction::Edit { paths: vec![away.clone(), scene.file("a.txt")] });
     model.next_of(cli).say("Stopped.");
     turn.finish().answered("Stopped.");
     assert!(!away.exists());

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
-use volery_coders::{Answer, Deed, Ending, News, Order};
+use volery_coders::{Answer, CliAction, CliEvent, Ending, TurnCommand};
 use volery_testkit::ModelServer;
 use volery_testkit::coders::{self, Cli};
 
@@ -67,9 +67,12 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
 
     let script = "echo \"it's\" | tee out.txt";
     request.shell(script);
-    let (call, deed) = turn.answer(Answer::Allow);
+    let (call, action) = turn.answer(Answer::Allow);
     assert_eq!(call.arguments["command"], script);
-    assert!(matches!(&deed, Deed::Run { command: Some(it), .. } if it == script), "{deed:?}");
+    assert!(
+        matches!(&action, CliAction::Run { command: Some(it), .. } if it == script),
+        "{action:?}"
+    );
 
     model.next_of(cli).shell("touch denied.txt");
     turn.answer(Answer::Deny("not on a Sunday".into()));
@@ -77,8 +80,8 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
     assert!(request.news().contains("not on a Sunday"), "{}", request.news());
 
     request.write(&scene.file("egg.txt"), "speckled\n");
-    let (call, deed) = turn.answer(Answer::Allow);
-    assert_eq!(deed, Deed::Edit { paths: vec![scene.file("egg.txt")] });
+    let (call, action) = turn.answer(Answer::Allow);
+    assert_eq!(action, CliAction::Edit { paths: vec![scene.file("egg.txt")] });
     assert!(call.arguments.to_string().contains("speckled"));
 
     model.next_of(cli).say("Done.");
@@ -88,15 +91,17 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
     assert!(!scene.file("denied.txt").exists() && !scene.file(".claude").exists());
     assert_eq!(settings(), before);
     assert_eq!((first.heard(), first.tokens()), (vec![1], (400, 40)));
-    assert_eq!(all!(first, News::Said(it) => it), ["Done."]);
+    assert_eq!(all!(first, CliEvent::Said(it) => it), ["Done."]);
     assert_eq!(
-        all!(first, News::Called { id, .. } => id),
-        all!(first, News::Returned { id, .. } => id)
+        all!(first, CliEvent::Called { id, .. } => id),
+        all!(first, CliEvent::Returned { id, .. } => id)
     );
-    assert_eq!(all!(first, News::Returned { failed, .. } => failed), [false, true, false]);
-    assert_eq!(all!(first, News::Returned { output, .. } => output)[0].trim(), "it's");
+    assert_eq!(all!(first, CliEvent::Returned { failed, .. } => failed), [false, true, false]);
+    assert_eq!(all!(first, CliEvent::Returned { output, .. } => output)[0].trim(), "it's");
     assert!(
-        all!(first, News::Used { model, .. } => model).iter().all(|it| *it == scene.launch.model)
+        all!(first, CliEvent::Used { model, .. } => model)
+            .iter()
+            .all(|it| *it == scene.launch.model)
     );
 
     scene.launch.bookmark = first.bookmark();
@@ -122,7 +127,7 @@ pub fn steers_join_the_turn_also_at_its_very_end(cli: Cli) -> Option<()> {
     let (question, ..) = turn.question();
     turn.steer(2, "Use twigs.");
     turn.steer(3, "And moss.");
-    turn.order(Order::Answer { question, answer: Answer::Allow });
+    turn.order(TurnCommand::Answer { question, answer: Answer::Allow });
     let mut request = model.next_of(cli);
     while !request.text().contains("And moss.") {
         request.say("Built.");
@@ -164,7 +169,7 @@ pub fn an_interrupt_ends_the_command_and_keeps_the_conversation(cli: Cli) -> Opt
     model.next_of(cli).shell(scene.hanging_command());
     turn.answer(Answer::Allow);
     let await_end = scene.await_hanging();
-    turn.order(Order::Interrupt);
+    turn.order(TurnCommand::Interrupt);
     let first = turn.finish();
     assert_eq!(first.ending, Ending::Interrupted);
     await_end();
@@ -216,7 +221,7 @@ pub fn an_unknown_bookmark_is_forgotten(cli: Cli) -> Option<()> {
     fs::remove_dir_all(scene.home.join(saved)).unwrap();
     let lost = scene.start("Again.").finish();
     assert!(
-        matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&News::Forgot),
+        matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&CliEvent::Forgot),
         "{lost:?}"
     );
     assert_eq!((lost.heard(), model.unanswered()), (vec![], 0));
@@ -244,12 +249,12 @@ pub fn only_our_own_tools_need_no_approval(cli: Cli) -> Option<()> {
     let request = model.next_of(cli);
     assert!(request.news().contains(TOKEN), "{}", request.news());
     request.mcp("birds", "add", json!({"a": 40, "b": 2}));
-    let (call, deed) = turn.answer(Answer::Allow);
-    assert_eq!(deed, Deed::Remote { server: "birds".into(), tool: "add".into() });
+    let (call, action) = turn.answer(Answer::Allow);
+    assert_eq!(action, CliAction::Remote { server: "birds".into(), tool: "add".into() });
     assert_eq!(call.arguments, json!({"a": 40, "b": 2}));
     model.next_of(cli).say("Counted.");
     let finished = turn.finish().answered("Counted.");
-    assert!(all!(finished, News::Returned { output, .. } => output)[1].contains("42"));
+    assert!(all!(finished, CliEvent::Returned { output, .. } => output)[1].contains("42"));
     for file in fs::read_dir(&scene.launch.scratch).unwrap() {
         assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }

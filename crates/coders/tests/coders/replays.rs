@@ -1,7 +1,7 @@
 //! Gemini, OpenCode and pi, against recordings of the real programs.
 
 use serde_json::json;
-use volery_coders::{Answer, Deed, Ending, News, Order};
+use volery_coders::{Answer, CliAction, CliEvent, Ending, TurnCommand};
 use volery_spec::AdapterProtocol;
 
 use crate::all;
@@ -37,21 +37,21 @@ fn without(text: &str, marks: &[&str]) -> String {
 pub fn a_call_is_allowed_and_the_conversation_resumes(cli: &str) -> Option<()> {
     let mut scene = replay(cli, "turn-allow", |it| it)?;
     let mut turn = scene.start(ECHO);
-    let (call, deed) = turn.answer(Answer::Allow);
+    let (call, action) = turn.answer(Answer::Allow);
     let command = Some("echo hi > out.txt".into());
-    assert_eq!(deed, Deed::Run { command, cwd: Some(scene.launch.cwd.clone()) });
+    assert_eq!(action, CliAction::Run { command, cwd: Some(scene.launch.cwd.clone()) });
     assert!(call.arguments.to_string().contains("echo hi > out.txt"));
     let first = turn.finish().answered("done");
     assert_eq!(first.heard(), [1]);
-    assert_eq!(all!(first, News::Called { call, .. } => call.name), [call.name]);
-    assert_eq!(all!(first, News::Returned { failed, .. } => failed), [false]);
+    assert_eq!(all!(first, CliEvent::Called { call, .. } => call.name), [call.name]);
+    assert_eq!(all!(first, CliEvent::Returned { failed, .. } => failed), [false]);
     let (model, tokens, cost) = match cli {
         "gemini" => ("gemini-2.5-flash", (200, 20), None),
         "opencode" => ("mock/mock", (100, 10), Some(240)),
         _ => ("mock", (200, 20), Some(240)),
     };
     assert_eq!((first.tokens(), first.cost()), (tokens, cost));
-    assert_eq!(all!(first, News::Used { model, .. } => model.unwrap())[0], model);
+    assert_eq!(all!(first, CliEvent::Used { model, .. } => model.unwrap())[0], model);
     let sent = received(&scene);
     assert!(!sent[0].to_string().contains(TOKEN));
     if cli != "pi" {
@@ -66,8 +66,8 @@ pub fn a_call_is_allowed_and_the_conversation_resumes(cli: &str) -> Option<()> {
     load(&mut scene, &format!("{cli}/resume"), |it| it.replace("0.00048", "0.00036"))?;
     let second = scene.start("say: again;;").finish().answered("again");
     assert_eq!((second.tokens(), second.cost()), ((100, 10), cost.map(|_| 120)));
-    assert_eq!(all!(second, News::Said(it) => it), ["again"]);
-    assert!(all!(second, News::Called { .. } => ()).is_empty());
+    assert_eq!(all!(second, CliEvent::Said(it) => it), ["again"]);
+    assert!(all!(second, CliEvent::Called { .. } => ()).is_empty());
     if cli == "pi" {
         assert!(
             received(&scene)[0]
@@ -87,7 +87,7 @@ pub fn a_call_is_denied(cli: &str) -> Option<()> {
     turn.answer(Answer::Deny("No.".into()));
     // OpenCode was recorded without the setting that lets it carry on.
     let finished = turn.finish().answered(if cli == "opencode" { "" } else { "done" });
-    assert_eq!(all!(finished, News::Returned { failed, .. } => failed), [true]);
+    assert_eq!(all!(finished, CliEvent::Returned { failed, .. } => failed), [true]);
     Some(())
 }
 
@@ -95,7 +95,7 @@ pub fn an_interrupt_is_honoured(cli: &str) -> Option<()> {
     let scene = replay(cli, "interrupt", |it| it)?;
     let mut turn = scene.start(SLOW);
     turn.answer(Answer::Allow);
-    turn.order(Order::Interrupt);
+    turn.order(TurnCommand::Interrupt);
     let finished = turn.finish();
     assert_eq!(finished.ending, Ending::Interrupted);
     let last = received(&scene).pop().unwrap();
@@ -126,7 +126,7 @@ pub fn an_unknown_bookmark_is_forgotten(cli: &str) -> Option<()> {
     scene.launch.bookmark = Some(json!({"session": session, "cost": 0}).to_string());
     let lost = scene.start("Again.").finish();
     assert!(
-        matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&News::Forgot),
+        matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&CliEvent::Forgot),
         "{lost:?}"
     );
     Some(())
@@ -154,13 +154,13 @@ pub fn only_the_protocol_can_name_our_server() -> Option<()> {
         it.replace(r#""title":"team_report"#, r#""title":"mcp_volery_report"#)
     })?;
     let mut turn = scene.start("report: hello;;");
-    let remote = Deed::Remote { server: "team".into(), tool: "team_report".into() };
+    let remote = CliAction::Remote { server: "team".into(), tool: "team_report".into() };
     assert_eq!(turn.answer(Answer::Allow).1, remote);
 
     for (cli, title) in [("gemini", "mcp__volery__report"), ("opencode", "volery_report")] {
         let scene = replay(cli, "turn-allow", |it| it.replace("echo hi > out.txt", title))?;
-        let (.., deed) = scene.start(&format!("run: {title};;")).question();
-        assert!(matches!(deed, Deed::Run { command: Some(it), .. } if it == title));
+        let (.., action) = scene.start(&format!("run: {title};;")).question();
+        assert!(matches!(action, CliAction::Run { command: Some(it), .. } if it == title));
     }
     Some(())
 }
@@ -172,8 +172,11 @@ pub fn opencode_shows_the_arguments_of_a_remote_call() -> Option<()> {
     };
     let scene = replay("opencode", "mcp", answer_last)?;
     let mut turn = scene.start("report: hello;;");
-    let (call, deed) = turn.answer(Answer::Allow);
-    assert_eq!((&call.arguments["input"], deed), (&json!({"message": "hello"}), Deed::Other));
+    let (call, action) = turn.answer(Answer::Allow);
+    assert_eq!(
+        (&call.arguments["input"], action),
+        (&json!({"message": "hello"}), CliAction::Other)
+    );
     turn.finish().answered("done");
 
     // As recorded, the arguments come only after the answer.
@@ -192,9 +195,9 @@ pub fn an_edit_names_every_path() -> Option<()> {
         );
         let scene =
             replay("gemini", "deny", |it| it.replace(r#""locations":[],"kind":"execute""#, &edit))?;
-        let (_, call, deed) = scene.start(ECHO).question();
+        let (_, call, action) = scene.start(ECHO).question();
         let paths = if is_exact { vec![scene.file(other), scene.file("a.txt")] } else { vec![] };
-        assert_eq!(deed, Deed::Edit { paths });
+        assert_eq!(action, CliAction::Edit { paths });
         assert_eq!(call.arguments["content"][0]["newText"], "b");
     }
     Some(())

@@ -9,7 +9,9 @@ use std::thread::JoinHandle;
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
-use volery_coders::{Answer, Call, Deed, Ending, Launch, News, Order, Prompt, Server};
+use volery_coders::{
+    Answer, Call, CliAction, CliEvent, Ending, Launch, Prompt, Server, TurnCommand,
+};
 use volery_testkit::PATIENCE;
 
 pub const TOKEN: &str = "token-of-this-task";
@@ -98,24 +100,24 @@ impl Scene {
 
 /// Dropping it drops the turn's future.
 pub struct Running {
-    pub orders: Option<UnboundedSender<Order>>,
-    news: Receiver<News>,
-    seen: Vec<News>,
+    pub orders: Option<UnboundedSender<TurnCommand>>,
+    news: Receiver<CliEvent>,
+    seen: Vec<CliEvent>,
     thread: JoinHandle<Option<Ending>>,
     _lifeline: oneshot::Sender<()>,
 }
 
 impl Running {
-    pub fn order(&self, order: Order) {
+    pub fn order(&self, order: TurnCommand) {
         self.orders.as_ref().unwrap().send(order).unwrap();
     }
 
     pub fn steer(&self, id: u64, text: &str) {
-        self.order(Order::Steer(Prompt { id, text: text.into() }));
+        self.order(TurnCommand::Steer(Prompt { id, text: text.into() }));
     }
 
     #[track_caller]
-    pub fn until<T>(&mut self, pick: impl Fn(&News) -> Option<T>) -> T {
+    pub fn until<T>(&mut self, pick: impl Fn(&CliEvent) -> Option<T>) -> T {
         loop {
             let Ok(news) = self.news.recv_timeout(PATIENCE) else {
                 panic!("the news never came: {:#?}", self.seen);
@@ -128,19 +130,19 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn question(&mut self) -> (u64, Call, Deed) {
+    pub fn question(&mut self) -> (u64, Call, CliAction) {
         self.until(|news| match news.clone() {
-            News::Asks { question, call, deed } => Some((question, call, deed)),
+            CliEvent::Asks { question, call, action } => Some((question, call, action)),
             _ => None,
         })
     }
 
     /// Answers the next question.
     #[track_caller]
-    pub fn answer(&mut self, answer: Answer) -> (Call, Deed) {
-        let (question, call, deed) = self.question();
-        self.order(Order::Answer { question, answer });
-        (call, deed)
+    pub fn answer(&mut self, answer: Answer) -> (Call, CliAction) {
+        let (question, call, action) = self.question();
+        self.order(TurnCommand::Answer { question, answer });
+        (call, action)
     }
 
     #[track_caller]
@@ -159,7 +161,7 @@ impl Running {
 #[derive(Debug)]
 pub struct Finished {
     pub ending: Ending,
-    pub news: Vec<News>,
+    pub news: Vec<CliEvent>,
 }
 
 /// The fields of each piece of news that matches.
@@ -186,25 +188,25 @@ impl Finished {
     }
 
     pub fn heard(&self) -> Vec<u64> {
-        all!(self, News::Heard(id) => id)
+        all!(self, CliEvent::Heard(id) => id)
     }
 
     pub fn questions(&self) -> usize {
-        all!(self, News::Asks { .. } => ()).len()
+        all!(self, CliEvent::Asks { .. } => ()).len()
     }
 
     pub fn bookmark(&self) -> Option<String> {
-        all!(self, News::Bookmark(it) => it).pop()
+        all!(self, CliEvent::Bookmark(it) => it).pop()
     }
 
     /// Input and output.
     pub fn tokens(&self) -> (u64, u64) {
-        let used = all!(self, News::Used { tokens, .. } => tokens);
+        let used = all!(self, CliEvent::Used { tokens, .. } => tokens);
         (used.iter().map(|it| it.input).sum(), used.iter().map(|it| it.output).sum())
     }
 
     /// In millionths of a dollar.
     pub fn cost(&self) -> Option<u64> {
-        all!(self, News::Cost(usd) => (usd * 1e6).round() as u64).pop()
+        all!(self, CliEvent::Cost(usd) => (usd * 1e6).round() as u64).pop()
     }
 }

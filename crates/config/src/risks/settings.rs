@@ -188,8 +188,8 @@ impl Found<'_> {
         let mut tools = tools.chain(self.spec.pack_tools().map(PackTool::tool_name));
         let is_loosened = tools.any(|tool| {
             let is_named = ask.iter().flatten().any(|it| it.topic().is_none() && it.names(&tool));
-            let act = Act::new(tool, Workspace::Project);
-            !is_named && !permissions.withholds(&act.tool) && strict.judge(&act) != Ruling::Run
+            let facts = CallFacts::new(tool, Workspace::Project);
+            !is_named && !permissions.withholds(&facts.tool) && strict.judge(&facts) != Ruling::Run
         });
         self.add_if(is_loosened, "permissions.ask", ask, LoosensPermissions);
     }

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use volery_spec::{AgentId, Priority};
 
-use super::{Effect, Errand, Project, Side};
+use super::{DeferredOp, Effect, Project, Side};
 use crate::*;
 
 /// A running agent, taken out of the project so that both can change at once.
@@ -107,7 +107,7 @@ impl Work<'_> {
     }
 
     pub fn check_in(mut self) {
-        self.activation.seated &= !self.activation.is_blocked();
+        self.activation.has_slot &= !self.activation.is_blocked();
         self.agent.state = AgentState::Running(self.activation);
         self.project.put_agent(self.id, self.agent);
     }
@@ -118,14 +118,14 @@ impl Work<'_> {
         self.project.agents.insert(self.id, self.agent);
     }
 
-    pub fn take_seat(mut self) {
-        self.activation.seated = true;
+    pub fn take_slot(mut self) {
+        self.activation.has_slot = true;
         self.advance();
     }
 
     /// Takes every step that needs no outside result.
     pub fn advance(mut self) {
-        if !self.activation.seated {
+        if !self.activation.has_slot {
             return self.check_in();
         }
         if let Some(finish) = self.advance_round() {
@@ -151,11 +151,11 @@ impl Work<'_> {
         self.count_hops(signals);
         self.project.count_plan_nudges(&self.id, signals);
         let compacts = |signal: &Signal| signal.cause == Cause::Compact;
-        self.activation.squeeze.is_due |= signals.iter().any(compacts);
+        self.activation.overflow.is_due |= signals.iter().any(compacts);
         self.activation.only_compacts = signals.iter().all(compacts);
         match &mut self.activation.coding {
             Some(coding) => coding.told.extend(
-                signals.iter().map(|signal| Told { signal: signal.clone(), is_heard: false }),
+                signals.iter().map(|signal| Delivery { signal: signal.clone(), is_heard: false }),
             ),
             None => self.project.note_heard(&self.id, signals.iter()),
         }
@@ -172,7 +172,7 @@ impl Work<'_> {
     }
 
     /// The calls decide whether the loop goes on; providers' finish reasons are not reliable.
-    pub fn act_on(mut self, reply: &Outline) {
+    pub fn act_on(mut self, reply: &ReplyMeta) {
         if reply.calls.is_empty() {
             if reply.has_text && self.answers_with_text() {
                 self.answer(reply.id);
@@ -226,7 +226,7 @@ impl Work<'_> {
     /// Ends what is in flight. A model request is sent again if the activation goes on.
     pub fn abort(&mut self) {
         self.project.decision.effects.push(Effect::Abort { agent: self.id.clone() });
-        self.project.errands.push_back(Errand::Forfeit(self.id.clone()));
+        self.project.deferred.push_back(DeferredOp::Forfeit(self.id.clone()));
         if let Phase::Thinking(flight) = self.activation.phase {
             self.abandon(flight);
         }
@@ -238,7 +238,7 @@ impl Work<'_> {
         }
         if matches!(
             self.activation.phase,
-            Phase::Quoting | Phase::Queued { .. } | Phase::Thinking(_) | Phase::Preparing
+            Phase::Estimating | Phase::Queued { .. } | Phase::Thinking(_) | Phase::Preparing
         ) {
             self.activation.phase = Phase::Ready;
         }
@@ -248,7 +248,7 @@ impl Work<'_> {
     pub fn suspend(mut self, running_calls: &Outcome) {
         self.abort();
         self.suspend_round(running_calls);
-        self.activation.seated = false;
+        self.activation.has_slot = false;
         self.check_in();
     }
 

@@ -19,7 +19,7 @@ const MOST_REMINDERS: u32 = 2;
 
 impl Work<'_> {
     /// Acts on the reply, or asks for another. `cap_can_grow` is whether the next has more room.
-    pub fn take_reply(mut self, reply: &Outline, cap_can_grow: bool) {
+    pub fn take_reply(mut self, reply: &ReplyMeta, cap_can_grow: bool) {
         let is_unusable = reply.truncated || reply.calls.is_empty() && !reply.has_text;
         let count = &mut self.activation.unusable_replies;
         *count = if is_unusable { *count + 1 } else { 0 };
@@ -70,7 +70,7 @@ impl Work<'_> {
 impl Project {
     /// A `command` adapter has no conversation to be reminded in. Its exit code is its report.
     pub(super) fn runs_a_command(&self, task: &Task) -> bool {
-        self.spec.adapter(&task.order.kind).protocol == Some(AdapterProtocol::Command)
+        self.spec.adapter(&task.definition.kind).protocol == Some(AdapterProtocol::Command)
     }
 
     /// The task has ended a turn with nothing to wait for, and no report.
@@ -84,7 +84,7 @@ impl Project {
         }
         let unreported = Unreported { turns: before.turns + 1, last_words };
         self.update_task(&task.agent, |progress| progress.unreported = Some(unreported));
-        let verdict = if task.order.is_review() { " and a `verdict`" } else { "" };
+        let verdict = if task.definition.is_review() { " and a `verdict`" } else { "" };
         let obstacle = self.may_complete(task).err().map(|why| format!(" It is {why}."));
         let text = format!(
             "You ended your turn without a report, and only a report ends your task. If work is \

@@ -11,14 +11,14 @@ const REASON_BYTES: usize = 4_000;
 impl Call {
     /// Whether it could write to the project's root.
     pub fn may_touch_config(&self, agent: &AgentId, spec: &Spec) -> bool {
-        let Intent::Act(act) = &self.intent else { return false };
+        let Intent::Execute(facts) = &self.intent else { return false };
         let own_mounts =
             spec.member(agent.as_str()).into_iter().flat_map(|member| &member.entry.mounts);
-        !act.tool.is_read_only()
-            && !act.tool.is_for_tasks()
-            && (act.workspace == Workspace::Project
-                || act.escape == Some(Escape::Unsandboxed)
-                || act.tool.builtin().is_none() && spec.pack_of(&act.tool).is_none()
+        !facts.tool.is_read_only()
+            && !facts.tool.is_for_tasks()
+            && (facts.workspace == Workspace::Project
+                || facts.escape == Some(Escape::Unsandboxed)
+                || facts.tool.builtin().is_none() && spec.pack_of(&facts.tool).is_none()
                 || own_mounts.chain(&spec.backend.docker.mounts).any(|mount| !mount.readonly))
     }
 }
@@ -146,11 +146,11 @@ impl Project {
 
     fn may_be_writing_config(&self) -> bool {
         // A pane stays open after its report, until its task is cleaned up.
-        let lingers = |Task { order, progress, .. }: &Task| {
+        let lingers = |Task { definition, progress, .. }: &Task| {
             let is_kept =
-                progress.is_reported && order.options.cleanup_on_terminal_report != Some(true);
-            order.pane.is_some()
-                && !order.worktree
+                progress.is_reported && definition.options.cleanup_on_terminal_report != Some(true);
+            definition.pane.is_some()
+                && !definition.worktree
                 && (is_kept || progress.status == TaskStatus::Blocked)
         };
         self.tasks.open().any(|task| self.is_being_checked(task))
@@ -238,26 +238,26 @@ impl Grant {
 
 impl Work<'_> {
     /// The rules' answer, given the hosts that a person has opened.
-    pub fn judge(&self, act: &Act) -> Ruling {
+    pub fn judge(&self, facts: &CallFacts) -> Ruling {
         let top = self.project.top_of(&self.agent);
-        match act.new_host().zip(top).is_some_and(|(host, top)| top.known_hosts.contains(&host)) {
-            true => self.project.spec.judge(&Act { exposure: None, ..act.clone() }),
-            false => self.project.spec.judge(act),
+        match facts.new_host().zip(top).is_some_and(|(host, top)| top.known_hosts.contains(&host)) {
+            true => self.project.spec.judge(&CallFacts { exposure: None, ..facts.clone() }),
+            false => self.project.spec.judge(facts),
         }
     }
 
     /// The kind of a call that asks.
-    pub fn kind_of(&self, act: &Act, rule: Option<String>, might_be_denied: bool) -> Grant {
+    pub fn kind_of(&self, facts: &CallFacts, rule: Option<String>, might_be_denied: bool) -> Grant {
         let top = self.project.top_of(&self.agent);
         let is_in_chat = top.is_some_and(|top| matches!(top.role, Role::Chat { .. }));
-        let scopes = if is_in_chat { act.scopes(might_be_denied) } else { Vec::new() };
+        let scopes = if is_in_chat { facts.scopes(might_be_denied) } else { Vec::new() };
         Grant {
-            tool: act.tool.clone(),
-            escape: act.escape,
+            tool: facts.tool.clone(),
+            escape: facts.escape,
             rule,
             might_be_denied,
             scopes,
-            new_host: act.new_host(),
+            new_host: facts.new_host(),
         }
     }
 

@@ -7,13 +7,13 @@
 use volery_spec::{AgentId, Limits};
 
 use super::activation::Work;
-use super::{Effect, Errand, Project};
+use super::{DeferredOp, Effect, Project};
 use crate::*;
 
 /// A reply shorter than this is not worth asking for.
 const FLOOR: u32 = 1_024;
 
-impl Quote {
+impl RequestEstimate {
     /// The most that the request can come to.
     pub(super) fn reservation(&self, cap: u32) -> Amount {
         self.usage(self.most_input, cap.into()).into()
@@ -47,12 +47,12 @@ impl Quote {
     }
 }
 
-impl Flight {
+impl InFlightRequest {
     /// Its usage, where the provider has reported none.
     pub fn estimate(&self, output: u64) -> Usage {
         Usage {
             estimated: true,
-            ..self.quote.usage(self.quote.likely_input, output.min(self.cap.into()))
+            ..self.estimate.usage(self.estimate.likely_input, output.min(self.cap.into()))
         }
     }
 }
@@ -103,17 +103,22 @@ impl Project {
     }
 
     /// The highest cap that the project's limits allow, and the one that binds.
-    fn project_room(&self, quote: &Quote) -> (u32, Limit) {
+    fn project_room(&self, estimate: &RequestEstimate) -> (u32, Limit) {
         let used = self.committed(None);
         let tokens = match self.spec.limits.tokens {
             Some(written) => left(written, used.tokens),
-            None => left(Limits::UNPRICED_TOKENS, used.unpriced).filter(|_| quote.rates.is_none()),
+            None => {
+                left(Limits::UNPRICED_TOKENS, used.unpriced).filter(|_| estimate.rates.is_none())
+            }
         };
         let usd = usd_left(self.spec.limits.usd, used.usd);
-        tighter((quote.cap_for_usd(usd), Limit::Usd), (quote.cap_for_tokens(tokens), Limit::Tokens))
+        tighter(
+            (estimate.cap_for_usd(usd), Limit::Usd),
+            (estimate.cap_for_tokens(tokens), Limit::Tokens),
+        )
     }
 
-    fn agent_room(&self, id: &AgentId, quote: &Quote) -> (u32, Limit) {
+    fn agent_room(&self, id: &AgentId, estimate: &RequestEstimate) -> (u32, Limit) {
         let limits = self
             .spec
             .member(id.as_str())
@@ -122,8 +127,8 @@ impl Project {
         let used = self.committed(Some(id));
         let (usd, tokens) = (usd_left(limits.usd, used.usd), left(limits.tokens, used.tokens));
         tighter(
-            (quote.cap_for_usd(usd), Limit::AgentUsd),
-            (quote.cap_for_tokens(tokens), Limit::AgentTokens),
+            (estimate.cap_for_usd(usd), Limit::AgentUsd),
+            (estimate.cap_for_tokens(tokens), Limit::AgentTokens),
         )
     }
 
@@ -136,15 +141,16 @@ impl Project {
         }
         let phase =
             self.agents.get(&id).and_then(Agent::activation).map(|activation| &activation.phase);
-        let Some(&Phase::Queued { quote, .. }) = phase else { return false };
+        let Some(&Phase::Queued { estimate, .. }) = phase else { return false };
         self.spending.expire(self.now, self.spec.limits.window);
         // A summary that was cut short would lose part of the conversation for good.
-        let floor = if quote.job == Job::Summary { quote.cap } else { FLOOR.min(quote.cap) };
+        let floor =
+            if estimate.job == Job::Summary { estimate.cap } else { FLOOR.min(estimate.cap) };
         let ((own, own_limit), (shared, shared_limit)) =
-            (self.agent_room(&id, &quote), self.project_room(&quote));
+            (self.agent_room(&id, &estimate), self.project_room(&estimate));
         let has_twin_in_flight =
             self.standings.reserved_by.get(&id.base()).is_some_and(|(count, _)| *count > 0);
-        if own < quote.cap && has_twin_in_flight
+        if own < estimate.cap && has_twin_in_flight
             || own >= floor && shared < own && self.standings.in_flight > 0
         {
             return false;
@@ -156,11 +162,11 @@ impl Project {
                 work.project.emit(None, EventKind::LimitReached { limit: shared_limit });
             }
             work.activation.phase = Phase::Ready;
-            work.activation.seated = false;
+            work.activation.has_slot = false;
         } else if own < floor {
             work.hold(own_limit);
         } else {
-            work.launch(Flight { quote, cap: own.min(shared) });
+            work.launch(InFlightRequest { estimate, cap: own.min(shared) });
         }
         work.check_in();
         true
@@ -171,7 +177,7 @@ impl Project {
         self.update_task(id, |progress| progress.usage += usage);
         let top = top.filter(AgentId::is_instance);
         for agent in top.into_iter().chain(id.is_instance().then(|| id.base())) {
-            self.errands.push_back(Errand::Book { agent, model: model.into(), usage });
+            self.deferred.push_back(DeferredOp::Book { agent, model: model.into(), usage });
         }
         self.spending.book(&id.base(), usage.into(), self.now, self.spec.limits.window);
     }
@@ -223,13 +229,13 @@ impl Project {
 }
 
 impl Work<'_> {
-    fn launch(&mut self, flight: Flight) {
+    fn launch(&mut self, flight: InFlightRequest) {
         let request = self.agent.last_request.issue();
         self.activation.phase = Phase::Thinking(flight);
         self.emit(EventKind::ModelRequested {
             request,
             model: self.activation.model().into(),
-            job: flight.quote.job,
+            job: flight.estimate.job,
             cap: flight.cap,
         });
         self.project.decision.effects.push(Effect::CallModel { agent: self.id.clone(), request });
@@ -248,16 +254,16 @@ impl Work<'_> {
     }
 
     /// Books a request, and learns from a cost that its rates did not cover.
-    pub fn spend_on(&mut self, flight: Flight, usage: Usage) {
+    pub fn spend_on(&mut self, flight: InFlightRequest, usage: Usage) {
         self.spend(usage);
-        if let Some(raised) = flight.quote.rates.unwrap_or_default().raised_to_cover(usage) {
+        if let Some(raised) = flight.estimate.rates.unwrap_or_default().raised_to_cover(usage) {
             let known = self.project.head.stated_rates.entry(self.activation.model().into());
             known.and_modify(|rates| *rates = rates.or_higher(raised)).or_insert(raised);
         }
     }
 
     /// Books the input of a request that is given up, and leaves its output to the driver.
-    pub fn abandon(&mut self, flight: Flight) {
+    pub fn abandon(&mut self, flight: InFlightRequest) {
         let (usage, request) = (flight.estimate(0), self.agent.last_request);
         self.spend(usage);
         self.emit(EventKind::ModelAbandoned { usage });
@@ -269,8 +275,9 @@ impl Work<'_> {
     /// Nobody knows how much of a reply had arrived when its host died, so all that was reserved for
     /// it counts as spent.
     pub fn write_off_request(mut self) {
-        if let Phase::Thinking(Flight { quote, cap }) = self.activation.phase {
-            let usage = Usage { estimated: true, ..quote.usage(quote.most_input, cap.into()) };
+        if let Phase::Thinking(InFlightRequest { estimate, cap }) = self.activation.phase {
+            let usage =
+                Usage { estimated: true, ..estimate.usage(estimate.most_input, cap.into()) };
             self.spend(usage);
             self.emit(EventKind::ModelAbandoned { usage });
             self.activation.phase = Phase::Ready;

@@ -44,7 +44,7 @@ impl Project {
         id
     }
 
-    pub(super) fn converse(&mut self, draft: &Draft) -> Result<(), Refusal> {
+    pub(super) fn converse(&mut self, draft: &UnroutedMessage) -> Result<(), Refusal> {
         let to = self.address(&Party::User, draft)?;
         if let Address::Agent(id) = &to {
             self.take_up_chat(id);

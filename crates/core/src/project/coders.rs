@@ -12,10 +12,15 @@ const MOST_CRASHES: u32 = 3;
 
 impl Project {
     pub(super) fn coding_for(&self, id: &AgentId) -> Option<Coding> {
-        if let Some(Task { order, .. }) = self.task_of(id) {
-            let coding =
-                || Coding::new(order.kind.clone(), order.model.clone(), order.pane.is_some());
-            return (!order.kind.is_built_in()).then(coding);
+        if let Some(Task { definition, .. }) = self.task_of(id) {
+            let coding = || {
+                Coding::new(
+                    definition.kind.clone(),
+                    definition.model.clone(),
+                    definition.pane.is_some(),
+                )
+            };
+            return (!definition.kind.is_built_in()).then(coding);
         }
         let entry = self.spec.member(id.as_str())?.entry;
         let model = Some(entry.model.clone()).filter(|model| !model.is_empty());
@@ -122,7 +127,7 @@ impl Work<'_> {
         }
         self.project.pause_if_spent();
         if self.project.head.limit.is_some() {
-            self.activation.seated = false;
+            self.activation.has_slot = false;
             return self.check_in();
         }
         if std::mem::take(&mut self.activation.takes_all_mail) {
@@ -160,19 +165,19 @@ impl Work<'_> {
             .collect()
     }
 
-    pub fn hear(mut self, news: &CoderNews) {
+    pub fn hear(mut self, news: &CoderEvent) {
         match news {
-            CoderNews::Spawned => {
+            CoderEvent::Spawned => {
                 // A pane keeps its conversation without a bookmark.
                 self.agent.needs_recap &= self.activation.coding.iter().all(|it| !it.in_pane);
                 self.project.start_clock(&self.id)
             }
-            CoderNews::Heard(ids) => {
+            CoderEvent::Heard(ids) => {
                 let signals = self.mark(|signal| ids.contains(&signal.id), true);
                 self.project.note_heard(&self.id, signals.iter());
                 self.emit(EventKind::CoderHeard { signals: ids.clone() });
             }
-            CoderNews::NotHeard { signals, why } => {
+            CoderEvent::NotHeard { signals, why } => {
                 let lost = self.mark(|signal| signals.contains(&signal.id), true);
                 let is_lost = |id: &mut _| lost.iter().any(|it| it.cause.message() == Some(*id));
                 self.project.update_task(&self.id, |progress| {
@@ -182,9 +187,9 @@ impl Work<'_> {
                     self.emit(EventKind::TaskNotHeard { task, why: why.clone() });
                 }
             }
-            CoderNews::Forgot => self.agent.bookmark = None,
-            CoderNews::Said(reply) => self.emit(EventKind::CoderSaid { reply: *reply }),
-            CoderNews::Returned { call, output, failed, progress } => {
+            CoderEvent::Forgot => self.agent.bookmark = None,
+            CoderEvent::Said(reply) => self.emit(EventKind::CoderSaid { reply: *reply }),
+            CoderEvent::Returned { call, output, failed, progress } => {
                 self.activation.tally.tool_calls += 1;
                 if let Some(fingerprint) = progress {
                     self.note_result(*fingerprint);
@@ -194,9 +199,11 @@ impl Work<'_> {
                     if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
                 self.emit(EventKind::ToolCompleted { call: *call, outcome });
             }
-            CoderNews::Asks { call, act, fingerprint } => self.question(*call, act, *fingerprint),
-            CoderNews::Still(screen) => self.project.pane_is_still(&self.id, *screen),
-            CoderNews::Dialog(screen) => {
+            CoderEvent::Asks { call, facts, fingerprint } => {
+                self.question(*call, facts, *fingerprint)
+            }
+            CoderEvent::Still(screen) => self.project.pane_is_still(&self.id, *screen),
+            CoderEvent::Dialog(screen) => {
                 self.project.update_task(&self.id, |progress| {
                     progress.need = screen.map(Need::Dialog).or(progress.question.map(Need::Help));
                 });
@@ -204,7 +211,7 @@ impl Work<'_> {
                     self.emit(EventKind::TaskDialog { task, screen: *screen });
                 }
             }
-            CoderNews::Ended { how, touched_config } => {
+            CoderEvent::Ended { how, touched_config } => {
                 self.project.head.is_config_suspect |= touched_config;
                 return self.turn_ended(how);
             }
@@ -287,7 +294,7 @@ impl Work<'_> {
     pub fn take_up_unheard(&mut self) {
         let kept = std::mem::take(&mut self.agent.unheard).into_iter();
         if let Some(coding) = &mut self.activation.coding {
-            coding.told.extend(kept.map(|signal| Told { signal, is_heard: false }));
+            coding.told.extend(kept.map(|signal| Delivery { signal, is_heard: false }));
         }
     }
 }

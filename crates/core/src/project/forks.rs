@@ -16,7 +16,7 @@ impl Project {
         // To resume a conversation would add to the original's.
         for id in self.agent_ids() {
             let had_pane = self.task_of(&id).is_some_and(|task| {
-                task.order.pane.is_some() && task.progress.started_at.is_some()
+                task.definition.pane.is_some() && task.progress.started_at.is_some()
             });
             if let Some(agent) = self.agents.get_mut(&id)
                 && (agent.bookmark.take().is_some() || had_pane)
@@ -44,13 +44,13 @@ impl Project {
         }
         for id in places.panes.keys().chain(places.task_folders.keys()) {
             let Some(mut task) = self.tasks.remove(id.as_str()) else { continue };
-            places.panes.get(id).iter().for_each(|pane| task.order.pane.clone_from(pane));
-            places.task_folders.get(id).iter().for_each(|cwd| task.order.cwd.clone_from(cwd));
+            places.panes.get(id).iter().for_each(|pane| task.definition.pane.clone_from(pane));
+            places.task_folders.get(id).iter().for_each(|cwd| task.definition.cwd.clone_from(cwd));
             self.touched.insert(task.agent.clone());
             self.tasks.put(task);
         }
         for (id, cwd) in &places.team_folders {
-            self.update_team(id, |team| team.charter.cwd.clone_from(cwd));
+            self.update_team(id, |team| team.settings.cwd.clone_from(cwd));
         }
     }
 

@@ -56,7 +56,7 @@ impl Project {
         }
     }
 
-    pub(super) fn run(&mut self, message: Option<&Draft>) -> Result<(), Refusal> {
+    pub(super) fn run(&mut self, message: Option<&UnroutedMessage>) -> Result<(), Refusal> {
         if message.is_none() && self.can_only_resume() {
             self.set_running();
             return Ok(());
@@ -151,7 +151,7 @@ impl Project {
     pub(super) fn request_changes(
         &mut self,
         from: Party,
-        draft: &Draft,
+        draft: &UnroutedMessage,
         route: Route,
     ) -> Result<(), Refusal> {
         self.require("request changes", &[Status::Submitted])?;
@@ -164,7 +164,7 @@ impl Project {
     pub(super) fn send_as(
         &mut self,
         from: Party,
-        draft: &Draft,
+        draft: &UnroutedMessage,
         route: Route,
     ) -> Result<(), Refusal> {
         self.may_send()?;

@@ -32,7 +32,11 @@ impl Project {
     }
 
     /// Checks a draft's recipient and priority against the roster and the communication policy.
-    pub(super) fn address(&self, from: &Party, draft: &Draft) -> Result<Address, Refusal> {
+    pub(super) fn address(
+        &self,
+        from: &Party,
+        draft: &UnroutedMessage,
+    ) -> Result<Address, Refusal> {
         let to = self.recipient(from, draft.to.as_deref())?;
         let most_urgent = self.most_urgent(from);
         if draft.priority < most_urgent {
@@ -100,7 +104,7 @@ impl Project {
         matches!(from, Party::Agent(id) if self.spec.communication.restricts(id))
     }
 
-    pub(super) fn post_from_user(&mut self, to: Address, draft: &Draft) {
+    pub(super) fn post_from_user(&mut self, to: Address, draft: &UnroutedMessage) {
         self.post_from_person(Party::User, to, draft, Route::Local);
     }
 
@@ -108,7 +112,7 @@ impl Project {
         &mut self,
         from: Party,
         to: Address,
-        draft: &Draft,
+        draft: &UnroutedMessage,
         route: Route,
     ) {
         // A word from the user is progress, which lifts a loop guard but not a budget.

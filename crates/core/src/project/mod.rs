@@ -54,7 +54,7 @@ pub use self::outlook::Outlook;
 pub use self::refusal::Refusal;
 use self::scheduler::{Side, Standings};
 use self::spending::Spending;
-use self::subagents::Errand;
+use self::subagents::DeferredOp;
 use self::task_rows::TaskRows;
 use self::timers::Timers;
 use crate::*;
@@ -76,7 +76,7 @@ pub struct Project {
     /// Agents whose standing may have changed during this input.
     touched: BTreeSet<AgentId>,
     /// Changes to agents that may be checked out just now.
-    errands: VecDeque<Errand>,
+    deferred: VecDeque<DeferredOp>,
     now: Timestamp,
     decision: Decision,
 
@@ -106,7 +106,7 @@ pub enum Effect {
     RunTool {
         agent: AgentId,
         call: CallId,
-        act: Act,
+        facts: CallFacts,
     },
     /// Ends whatever is in flight for the agent.
     Abort {
@@ -207,7 +207,7 @@ impl Project {
             }
             Input::CoderActs { agent, intent } => self.coder_acts(agent, intent)?,
             Input::ScriptActs { agent, intent } => self.script_acts(agent, intent)?,
-            Input::PackActs(act) => self.pack_acts(act)?,
+            Input::PackActs(facts) => self.pack_acts(facts)?,
             Input::Bridge(news) => self.bridge_news(news)?,
             Input::ForgetSender(id) => self.forget_sender(id)?,
             Input::Charge(op) => self.charge_op(op)?,
@@ -229,7 +229,7 @@ impl Project {
             Input::HostLost => self.host_ended(EventKind::HostLost, &Outcome::Unknown),
             Input::Tick => self.fire_due_timers()?,
             Input::Previewed { approval, diff } => self.preview(*approval, *diff)?,
-            Input::Quoted { agent, quote } => self.awaiting_quote(agent)?.quoted(quote),
+            Input::Estimated { agent, estimate } => self.awaiting_quote(agent)?.quoted(estimate),
             Input::ModelReplied { agent, request, reply, usage } => {
                 let (work, flight) = self.awaiting_model(agent, *request)?;
                 work.replied(flight, reply, *usage);
@@ -303,9 +303,9 @@ impl Project {
         }
     }
 
-    /// The agents whose next requests the driver must size up, with a `Quoted`. That has no effect on
+    /// The agents whose next requests the driver must size up, with a `Estimated`. That has no effect on
     /// the world, so it needs no commit first.
-    pub fn needs_quote(&self) -> impl Iterator<Item = &AgentId> {
+    pub fn needs_estimate(&self) -> impl Iterator<Item = &AgentId> {
         self.standings.quoting.iter()
     }
 

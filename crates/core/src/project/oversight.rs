@@ -36,7 +36,7 @@ impl Project {
     /// An agent is over the tasks below its own, and a coordinator over the rest of its team.
     pub fn is_over(&self, asker: &Task, task: &Task) -> bool {
         let leads = asker.holds(Position::Coordinator)
-            && asker.order.team == task.order.team
+            && asker.definition.team == task.definition.team
             && !task.holds(Position::Coordinator);
         leads || self.lineage(task).any(|above| above.id == asker.id)
     }
@@ -52,7 +52,7 @@ impl Project {
 
     pub(super) fn may_delegate(&self, asker: &Task) -> Result<(), Refusal> {
         let most = self.spec.limits.max_subagents;
-        Err(Refusal::Forbidden(if !asker.order.may_delegate {
+        Err(Refusal::Forbidden(if !asker.definition.may_delegate {
             "only a coordinator may start tasks; do the work yourself, or ask for help".into()
         } else if asker.progress.claim.is_some() {
             "you have reported already; end your turn".into()
@@ -83,7 +83,7 @@ impl Project {
 
     /// The live tasks whose end it will be told of.
     pub(super) fn at_work_under<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        let open = self.tasks.open().take_while(|_| task.order.may_delegate);
+        let open = self.tasks.open().take_while(|_| task.definition.may_delegate);
         open.filter(|other| other.progress.status.is_live() && self.is_over(task, other))
             .filter(|other| self.overseer(other).is_some_and(|overseer| overseer.id == task.id))
     }
@@ -92,7 +92,7 @@ impl Project {
     fn overseer(&self, task: &Task) -> Option<&Task> {
         let can_act = |other: &&Task| other.id != task.id && !other.progress.status.is_final();
         let parent = task.parent.as_ref().and_then(|id| self.task(id.as_str())).filter(can_act);
-        parent.or_else(|| self.coordinator_of(task.order.team.as_ref()?).filter(can_act))
+        parent.or_else(|| self.coordinator_of(task.definition.team.as_ref()?).filter(can_act))
     }
 
     pub(super) fn tell_overseer(&mut self, task: &Task, kind: MessageKind, body: Body) {

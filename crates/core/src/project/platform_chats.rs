@@ -83,7 +83,7 @@ impl Project {
         self.top_of(agent).and_then(Agent::platform_chat).is_some()
     }
 
-    /// Refuses a message that would leave a platform chat. `to` is as in a `Draft`.
+    /// Refuses a message that would leave a platform chat. `to` is as in a `UnroutedMessage`.
     pub(super) fn keep_within_chat(&self, from: &Agent, to: Option<&str>) -> Result<(), String> {
         let is_for_user = to.is_some_and(|name| name == USER || self.spec.is_alias_of_user(name));
         match self.serves_platform_chat(from) && !is_for_user {

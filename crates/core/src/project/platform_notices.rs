@@ -74,7 +74,7 @@ impl Project {
         for route in routes.into_iter().filter(|route| *route != Route::Private) {
             if told.iter().all(|earlier| !earlier.is_beside(&route)) {
                 for platform in Arc::clone(&self.spec).enabled_platforms() {
-                    self.queue(platform, Cargo::Notice(text.into()), Some(&route));
+                    self.queue(platform, Payload::Notice(text.into()), Some(&route));
                 }
                 told.push(route);
             }

@@ -8,23 +8,27 @@ use super::{Project, Refusal};
 use crate::*;
 
 impl Project {
-    pub(super) fn bridge_news(&mut self, news: &BridgeNews<ContentId>) -> Result<(), Refusal> {
+    pub(super) fn bridge_news(&mut self, news: &BridgeEvent<ContentId>) -> Result<(), Refusal> {
         let event = match news.clone() {
-            BridgeNews::Heard { post, sender, ask, text } => {
+            BridgeEvent::Heard { post, sender, ask, text } => {
                 return self.hear(post, sender, ask, text);
             }
-            BridgeNews::Reacted { post, error: None } => EventKind::Reacted(post),
-            BridgeNews::Reacted { post, error: Some(error) } => {
+            BridgeEvent::Reacted { post, error: None } => EventKind::Reacted(post),
+            BridgeEvent::Reacted { post, error: Some(error) } => {
                 EventKind::ReactionFailed { post, error }
             }
-            BridgeNews::Carried { platform, parcel, fate } => match fate {
-                Fate::Sent { part, parts } => EventKind::Outbound { platform, parcel, part, parts },
-                Fate::Skipped(why) => {
+            BridgeEvent::Carried { platform, parcel, result } => match result {
+                DeliveryResult::Sent { part, parts } => {
+                    EventKind::Outbound { platform, parcel, part, parts }
+                }
+                DeliveryResult::Skipped(why) => {
                     EventKind::OutboundSkipped { platform, parcel: Some(parcel), why }
                 }
-                Fate::Failed(error) => EventKind::OutboundFailed { platform, parcel, error },
+                DeliveryResult::Failed(error) => {
+                    EventKind::OutboundFailed { platform, parcel, error }
+                }
             },
-            BridgeNews::Fault { platform, fault } => {
+            BridgeEvent::Fault { platform, fault } => {
                 if self.head.platforms.get(&platform).and_then(|it| it.fault.clone()) == fault {
                     return Err(Refusal::Stale);
                 }
@@ -80,7 +84,7 @@ impl Project {
         let kind = EventKind::Inbound { post: post.clone(), sender, ask, refusal };
         self.decision.events.insert(place, Event { agent: None, kind });
         if let Some(notice) = outcome.unwrap_or_else(|why| Some(format!("Not done: {why}"))) {
-            self.queue(platform, Cargo::Notice(notice), Some(&Route::Platform(post.into())));
+            self.queue(platform, Payload::Notice(notice), Some(&Route::Platform(post.into())));
         }
     }
 
@@ -93,8 +97,11 @@ impl Project {
         body: ContentId,
     ) -> Result<Option<String>, String> {
         let inbound = &platform.inbound;
-        let draft =
-            |to: &AgentId| Draft { to: Some(to.to_string()), priority: inbound.priority, body };
+        let draft = |to: &AgentId| UnroutedMessage {
+            to: Some(to.to_string()),
+            priority: inbound.priority,
+            body,
+        };
         let from = match inbound.sender.as_str() {
             USER => Party::User,
             name if self.spec.member(name).is_some() => Party::Agent(name.into()),
@@ -152,8 +159,8 @@ impl Project {
         let made = self.decision.events.len();
         for platform in spec.enabled_platforms() {
             for index in 0..made {
-                if let Some((cargo, route)) = self.cargo(platform, index) {
-                    self.queue(platform, cargo, route.as_ref());
+                if let Some((payload, route)) = self.payload(platform, index) {
+                    self.queue(platform, payload, route.as_ref());
                 }
             }
         }
@@ -173,7 +180,7 @@ impl Project {
         }
     }
 
-    fn cargo(&self, platform: &Platform, index: usize) -> Option<(Cargo, Option<Route>)> {
+    fn payload(&self, platform: &Platform, index: usize) -> Option<(Payload, Option<Route>)> {
         let events = &self.decision.events;
         let route = || events[index].agent.as_ref().map(|id| self.trail_of(id).route);
         match &events[index].kind {
@@ -200,24 +207,24 @@ impl Project {
                     _ => None,
                 });
                 (is_wanted && is_post != Some(true))
-                    .then(|| (Cargo::Message(message.id), Some(message.route.clone())))
+                    .then(|| (Payload::Message(message.id), Some(message.route.clone())))
             }
             EventKind::ApprovalRequested(approval) => {
                 let own = approval.stranger().map(|it| Route::Platform(it.post.clone().into()));
                 Some((
-                    Cargo::Approval(approval.id, Ticket::of_approval(approval)),
+                    Payload::Approval(approval.id, Ticket::of_approval(approval)),
                     own.or_else(route),
                 ))
             }
             EventKind::Submitted { report } => {
-                Some((Cargo::Report(*report, Ticket::of_report(*report, self.now)), route()))
+                Some((Payload::Report(*report, Ticket::of_report(*report, self.now)), route()))
             }
             _ => None,
         }
     }
 
     /// What is part of nobody's work has no route, and is for the fallback alone.
-    pub(super) fn queue(&mut self, platform: &Platform, cargo: Cargo, route: Option<&Route>) {
+    pub(super) fn queue(&mut self, platform: &Platform, payload: Payload, route: Option<&Route>) {
         let (id, outbound) = (platform.id.clone(), &platform.outbound);
         let is_listed =
             |post: &&Post| platform.inbound.listens_to(&post.chat) && self.is_team_chat(&post.chat);
@@ -250,9 +257,9 @@ impl Project {
                 let why = "no chat is known for it, and there is no `outbound.default_receive_id`";
                 EventKind::OutboundSkipped { platform: id, parcel: None, why: why.into() }
             }
-            false => EventKind::Queued(Parcel {
+            false => EventKind::Queued(OutboxEntry {
                 platform: id,
-                cargo,
+                payload,
                 targets,
                 lane: lane.unwrap_or_default(),
             }),

@@ -7,8 +7,8 @@ use super::activation::Work;
 use crate::*;
 
 impl Work<'_> {
-    pub fn question(&mut self, call: CallId, act: &Act, fingerprint: Fingerprint) {
-        let denial = match self.project.spec.judge(act) {
+    pub fn question(&mut self, call: CallId, facts: &CallFacts, fingerprint: Fingerprint) {
+        let denial = match self.project.spec.judge(facts) {
             _ if self.project.has_reported(&self.id) => {
                 Some("Denied: your task has ended. End your turn.".into())
             }
@@ -18,7 +18,7 @@ impl Work<'_> {
             }
             Ruling::Run => None,
             Ruling::Ask { rule, might_be_denied } => {
-                let kind = self.kind_of(act, rule, might_be_denied);
+                let kind = self.kind_of(facts, rule, might_be_denied);
                 match self.take_earlier_answer(fingerprint) {
                     Some(QuestionState::Denied(denial)) => Some(denial),
                     Some(_) => None,

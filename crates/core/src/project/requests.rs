@@ -23,7 +23,7 @@ impl Project {
     pub(super) fn candidates(&self, id: &AgentId, role: &Role) -> Vec<Candidate> {
         let chosen = match role {
             Role::Sub(lineage) => lineage.model.as_deref(),
-            _ => self.task_of(id).and_then(|task| task.order.model.as_deref()),
+            _ => self.task_of(id).and_then(|task| task.definition.model.as_deref()),
         };
         let written = self.spec.member(id.as_str()).map_or("", |member| &member.entry.model);
         let names = self.spec.backend.runner.models.candidates(chosen.unwrap_or(written));
@@ -31,7 +31,7 @@ impl Project {
     }
 
     /// The agent's request, if it is this one and still in flight.
-    pub fn flight(&self, id: &AgentId, request: RequestId) -> Option<Flight> {
+    pub fn flight(&self, id: &AgentId, request: RequestId) -> Option<InFlightRequest> {
         match self.agents.get(id).filter(|agent| agent.last_request == request)?.activation()?.phase
         {
             Phase::Thinking(flight) => Some(flight),
@@ -43,7 +43,7 @@ impl Project {
         &mut self,
         id: &AgentId,
         request: RequestId,
-    ) -> Result<(Work<'_>, Flight), Refusal> {
+    ) -> Result<(Work<'_>, InFlightRequest), Refusal> {
         let flight = self.flight(id, request).ok_or(Refusal::Stale)?;
         Ok((self.check_out(id).ok_or(Refusal::Stale)?, flight))
     }
@@ -74,7 +74,7 @@ impl Work<'_> {
             || fresh.iter().any(|new| known.iter().all(|old| old.name != new.name))
         {
             self.activation.models = fresh;
-            self.activation.squeeze = Squeeze::default();
+            self.activation.overflow = OverflowState::default();
             if !self
                 .project
                 .timers
@@ -90,7 +90,7 @@ impl Work<'_> {
     /// Takes a ready activation as far towards its next request as it may go.
     pub fn prepare_request(&mut self) {
         if self.project.head.limit.is_some() {
-            self.activation.seated = false;
+            self.activation.has_slot = false;
             return;
         }
         self.project.start_clock(&self.id);
@@ -113,7 +113,7 @@ impl Work<'_> {
         }
         match self.check_guards() {
             Some(limit) => self.hold(limit),
-            None => self.activation.phase = Phase::Quoting,
+            None => self.activation.phase = Phase::Estimating,
         }
     }
 
@@ -129,57 +129,63 @@ impl Work<'_> {
         let (due, place) = usable.map(|(place, model)| (free_at(model), place)).min()?;
         if place > 0 {
             self.activation.models.rotate_left(place);
-            self.activation.squeeze = Squeeze::default();
+            self.activation.overflow = OverflowState::default();
         }
         Some(due)
     }
 
-    pub fn quoted(mut self, quote: &Result<Quote, String>) {
-        if let Some(quote) = quote.as_ref().ok().filter(|quote| quote.job != Job::Summary) {
-            self.agent.fill = Fill { tokens: quote.likely_input, window: quote.window };
+    pub fn quoted(mut self, estimate: &Result<RequestEstimate, String>) {
+        if let Some(estimate) =
+            estimate.as_ref().ok().filter(|estimate| estimate.job != Job::Summary)
+        {
+            self.agent.fill = Fill { tokens: estimate.likely_input, window: estimate.window };
         }
-        match quote {
-            Ok(quote) if self.activation.only_compacts && quote.job != Job::Summary => {
+        match estimate {
+            Ok(estimate) if self.activation.only_compacts && estimate.job != Job::Summary => {
                 self.complete(Finish::Compacted)
             }
-            Ok(quote) => {
+            Ok(estimate) => {
                 let stated = self.project.head.stated_rates.get(self.activation.model()).copied();
-                let rates = quote.rates.into_iter().chain(stated).reduce(Rates::or_higher);
-                let (quote, since) = (Quote { rates, ..*quote }, self.project.now);
-                self.activation.phase = Phase::Queued { quote, since };
+                let rates = estimate.rates.into_iter().chain(stated).reduce(Rates::or_higher);
+                let (estimate, since) = (RequestEstimate { rates, ..*estimate }, self.project.now);
+                self.activation.phase = Phase::Queued { estimate, since };
                 self.check_in();
             }
             Err(error) => self.recover(error, Remedy::None, Usage::default()),
         }
     }
 
-    pub fn replied(mut self, flight: Flight, reply: &Outline, usage: Usage) {
+    pub fn replied(mut self, flight: InFlightRequest, reply: &ReplyMeta, usage: Usage) {
         self.answered(usage);
         let model = self.activation.model().into();
-        let counted =
-            Context { model, bytes: flight.quote.bytes, input: usage.input, output: usage.output };
+        let counted = Context {
+            model,
+            bytes: flight.estimate.bytes,
+            input: usage.input,
+            output: usage.output,
+        };
         self.agent.context = Some(counted).filter(|_| !usage.estimated);
         self.agent.fill.tokens = self.agent.fill.tokens.max(usage.total());
         self.agent.replies += 1;
         self.activation.tally.replies += 1;
-        let worked = std::mem::take(&mut self.activation.squeeze).window;
+        let worked = std::mem::take(&mut self.activation.overflow).window;
         self.project
             .head
             .guessed_windows
             .extend(worked.map(|window| (self.activation.model().into(), window)));
         self.emit(EventKind::ModelReplied { reply: reply.id, usage });
 
-        let was_lowered = flight.cap < flight.quote.cap;
+        let was_lowered = flight.cap < flight.estimate.cap;
         self.agent.cap_doublings +=
-            u32::from(reply.truncated && flight.quote.can_grow && !was_lowered);
-        self.take_reply(reply, flight.quote.can_grow || was_lowered);
+            u32::from(reply.truncated && flight.estimate.can_grow && !was_lowered);
+        self.take_reply(reply, flight.estimate.can_grow || was_lowered);
     }
 
     pub fn summarized(mut self, digest: ContentId, usage: Usage) {
         self.answered(usage);
         self.agent.digest = Some(digest);
         self.agent.context = None;
-        self.activation.squeeze.is_due = false;
+        self.activation.overflow.is_due = false;
         self.emit(EventKind::Compacted { digest, usage });
         self.advance();
     }
@@ -196,7 +202,7 @@ impl Work<'_> {
 
     pub fn request_failed(
         mut self,
-        flight: Flight,
+        flight: InFlightRequest,
         error: &str,
         remedy: Remedy,
         billed: Option<Usage>,
@@ -208,20 +214,20 @@ impl Work<'_> {
         let Remedy::Compact { window: stated } = remedy else {
             return self.recover(error, remedy, usage);
         };
-        let squeeze = &mut self.activation.squeeze;
-        if squeeze.overflows == MOST_OVERFLOWS {
+        let overflow = &mut self.activation.overflow;
+        if overflow.overflows == MOST_OVERFLOWS {
             let error = format!(
                 "its request is still too large after {MOST_OVERFLOWS} tries at shrinking it: {error}"
             );
             return self.recover(&error, Remedy::None, usage);
         }
         // A window that was already assumed tells nothing: then the text is denser than was guessed.
-        let stated = stated.filter(|stated| *stated < flight.quote.window);
+        let stated = stated.filter(|stated| *stated < flight.estimate.window);
         let guessed =
-            (flight.quote.likely_input.min(flight.quote.window) / 4 * 3).max(SMALLEST_WINDOW);
-        *squeeze = Squeeze {
+            (flight.estimate.likely_input.min(flight.estimate.window) / 4 * 3).max(SMALLEST_WINDOW);
+        *overflow = OverflowState {
             window: stated.or(Some(guessed)),
-            overflows: squeeze.overflows + 1,
+            overflows: overflow.overflows + 1,
             is_due: true,
         };
         self.project

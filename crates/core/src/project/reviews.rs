@@ -15,8 +15,8 @@ impl Project {
     /// The latest review that lets the task complete, if its team requires one. On an error, what the
     /// coordinator must do.
     pub(super) fn approving_review(&self, leader: &Task) -> Result<Option<&Task>, String> {
-        let is_required = self.charter_led_by(leader).is_some_and(|it| it.requires_reviewer);
-        let Some(team) = leader.order.team.as_ref().filter(|_| is_required) else {
+        let is_required = self.settings_led_by(leader).is_some_and(|it| it.requires_reviewer);
+        let Some(team) = leader.definition.team.as_ref().filter(|_| is_required) else {
             return Ok(None);
         };
         let mut reviews = self.members_of(team);
@@ -49,7 +49,9 @@ impl Project {
     fn missed_by(&self, review: &Task, leader: &Task) -> Option<String> {
         let (id, seen) = (&review.id, self.ancestry(review));
         let mut has_checkout_work = self.may_have_written(leader, leader.created_at);
-        for task in self.tasks().filter(|it| self.is_over(leader, it) && !it.order.only_looks()) {
+        for task in
+            self.tasks().filter(|it| self.is_over(leader, it) && !it.definition.only_looks())
+        {
             let Progress { status, tree, ended_at, .. } = &task.progress;
             let is_earlier = *ended_at <= review.progress.started_at;
             let is_missed = match tree {
@@ -67,7 +69,7 @@ impl Project {
                 return Some(format!("{id} did not start from the work of {}", task.id));
             }
         }
-        (has_checkout_work && review.order.worktree && seen.is_empty()).then(|| {
+        (has_checkout_work && review.definition.worktree && seen.is_empty()).then(|| {
             format!("{id} had a worktree, which lacks the work in the checkout (`worktree: false`)")
         })
     }
@@ -76,7 +78,7 @@ impl Project {
     fn ancestry<'a>(&'a self, task: &'a Task) -> BTreeSet<&'a TaskId> {
         let (mut seen, mut next) = (BTreeSet::new(), vec![task]);
         while let Some(task) = next.pop() {
-            let sources = task.order.from.iter().filter_map(|id| self.task(id.as_str()));
+            let sources = task.definition.from.iter().filter_map(|id| self.task(id.as_str()));
             next.extend(sources.filter(|source| seen.insert(&source.id)));
         }
         seen
@@ -92,7 +94,7 @@ impl Project {
         let review = self.approving_review(leader).ok()??;
         let worked_later = |task: &Task| {
             self.is_over(leader, task)
-                && !task.order.worktree
+                && !task.definition.worktree
                 && (task.id == review.id || task.progress.ended_at > review.progress.started_at)
         };
         (self.may_have_written(leader, review.created_at) || self.tasks().any(worked_later))
@@ -101,7 +103,7 @@ impl Project {
 
     /// The calls of a pane or a `command` adapter are not seen.
     pub fn may_have_written(&self, leader: &Task, since: Timestamp) -> bool {
-        leader.order.pane.is_some()
+        leader.definition.pane.is_some()
             || self.runs_a_command(leader)
             || leader.progress.acted_at >= Some(since)
     }

@@ -8,12 +8,12 @@
 use volery_spec::{AgentId, Priority, Ruling, Tool, ToolName, Workspace};
 
 use super::activation::Work;
-use super::{Effect, Errand, Project, Refusal, Side};
+use super::{DeferredOp, Effect, Project, Refusal, Side};
 use crate::*;
 
 impl Call {
     fn is_read_only(&self) -> bool {
-        matches!(&self.intent, Intent::Act(act) if act.tool.is_read_only())
+        matches!(&self.intent, Intent::Execute(facts) if facts.tool.is_read_only())
     }
 
     fn shares_its_turn(&self) -> bool {
@@ -162,26 +162,26 @@ impl Work<'_> {
 
     /// The call's tool, and what kind of call it is if it asks.
     pub fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), String> {
-        let act = match (intent, intent.tool()) {
+        let facts = match (intent, intent.tool()) {
             (Intent::Invalid { reason }, _) => return Err(reason.clone()),
-            (Intent::Send(Draft { to, .. }), _)
+            (Intent::Send(UnroutedMessage { to, .. }), _)
                 if let Err(why) = self.project.keep_within_chat(&self.agent, to.as_deref()) =>
             {
                 return Err(why);
             }
-            (Intent::Act(act), _) => act,
+            (Intent::Execute(facts), _) => facts,
             (_, None) => return Err("the call names no tool".into()),
-            (_, Some(tool)) => &Act::new(tool, Workspace::Private),
+            (_, Some(tool)) => &CallFacts::new(tool, Workspace::Private),
         };
-        let tool = act.tool.clone();
-        let ruling = if tool.is_for_tasks() { Ruling::Run } else { self.judge(act) };
+        let tool = facts.tool.clone();
+        let ruling = if tool.is_for_tasks() { Ruling::Run } else { self.judge(facts) };
         match ruling {
             Ruling::Deny(reason) => Err(reason),
             _ if !self.agent.may_use(&self.id, &tool, &self.project.spec) => {
                 Err("you may not use this tool".into())
             }
             Ruling::Ask { rule, might_be_denied } => {
-                Ok((tool, Some(self.kind_of(act, rule, might_be_denied))))
+                Ok((tool, Some(self.kind_of(facts, rule, might_be_denied))))
             }
             Ruling::Run => Ok((tool, None)),
         }
@@ -227,16 +227,16 @@ impl Work<'_> {
             return self.close(id, Outcome::Refused(reason));
         }
         let done = match intent {
-            Intent::Act(act) => {
-                if !act.tool.is_read_only() && !act.tool.is_for_tasks() {
+            Intent::Execute(facts) => {
+                if !facts.tool.is_read_only() && !facts.tool.is_for_tasks() {
                     self.note_action();
                 }
                 self.set_state(id, CallState::Running);
-                self.emit(EventKind::ToolCalled { call: id, tool: act.tool.clone() });
+                self.emit(EventKind::ToolCalled { call: id, tool: facts.tool.clone() });
                 self.project.decision.effects.push(Effect::RunTool {
                     agent: self.id.clone(),
                     call: id,
-                    act,
+                    facts,
                 });
                 return;
             }
@@ -267,7 +267,7 @@ impl Work<'_> {
         self.close(id, done.unwrap_or_else(|refusal| Outcome::Refused(refusal.to_string())));
     }
 
-    pub fn send(&mut self, draft: &Draft) -> Result<Outcome, Refusal> {
+    pub fn send(&mut self, draft: &UnroutedMessage) -> Result<Outcome, Refusal> {
         let from = self.party();
         let to = self.project.address(&from, draft)?;
         Ok(Outcome::Sent(self.post(
@@ -314,7 +314,7 @@ impl Work<'_> {
                     self.project.close_approval(approval, EventKind::ApprovalWithdrawn { approval })
                 }
                 (CallState::Delegated(number), Intent::Delegate(to)) => {
-                    self.project.errands.push_back(Errand::Dismiss(to.agent.instance(number)));
+                    self.project.deferred.push_back(DeferredOp::Dismiss(to.agent.instance(number)));
                 }
                 _ => {}
             }

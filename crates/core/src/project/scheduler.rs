@@ -43,7 +43,7 @@ enum Standing {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Step {
-    Quoting,
+    Estimating,
     AwaitingBudget(Timestamp),
     /// With what is reserved for it.
     InFlight(Amount),
@@ -98,7 +98,7 @@ impl Standings {
             Standing::Working(step) => {
                 self.working = count(self.working);
                 match step {
-                    Step::Quoting => mark(&mut self.quoting, id.clone(), is_in),
+                    Step::Estimating => mark(&mut self.quoting, id.clone(), is_in),
                     Step::AwaitingBudget(since) => {
                         mark(&mut self.awaiting_budget, (since, id.clone()), is_in)
                     }
@@ -141,10 +141,10 @@ impl Standings {
 }
 
 impl Project {
-    /// Interrupts and seats agents until nothing more can start.
+    /// Interrupts agents and gives them slots until nothing more can start.
     pub(super) fn schedule(&mut self) {
         loop {
-            self.run_errands();
+            self.run_deferred();
             while let Some(id) = self.touched.pop_first() {
                 if let Some(by) = self.preemptor(&id)
                     && let Some(work) = self.check_out(&id)
@@ -159,7 +159,7 @@ impl Project {
                 self.steer_coder(&id);
                 self.update_standing(&id);
             }
-            if !self.errands.is_empty() || self.admit_next_request() {
+            if !self.deferred.is_empty() || self.admit_next_request() {
                 continue;
             }
             let slots = self.spec.limits.concurrent_activations as usize;
@@ -169,9 +169,9 @@ impl Project {
             let first = open.filter_map(|side| self.standings.queues[side as usize].first()).min();
             let Some((_, id)) = first.cloned() else { break };
             if let Some(work) = self.check_out(&id) {
-                work.take_seat();
+                work.take_slot();
             } else if let Some(work) = self.wake(&id) {
-                work.take_seat();
+                work.take_slot();
             }
         }
         self.watch_plan();
@@ -196,11 +196,13 @@ impl Project {
             {
                 Some(Standing::Blocked)
             }
-            (AgentState::Running(activation), _) if activation.seated => {
+            (AgentState::Running(activation), _) if activation.has_slot => {
                 Some(Standing::Working(match activation.phase {
-                    Phase::Quoting => Step::Quoting,
+                    Phase::Estimating => Step::Estimating,
                     Phase::Queued { since, .. } => Step::AwaitingBudget(since),
-                    Phase::Thinking(flight) => Step::InFlight(flight.quote.reservation(flight.cap)),
+                    Phase::Thinking(flight) => {
+                        Step::InFlight(flight.estimate.reservation(flight.cap))
+                    }
                     _ => Step::Other,
                 }))
             }

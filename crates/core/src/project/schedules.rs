@@ -52,7 +52,8 @@ impl Project {
         route: &Route,
         order: &ScheduleOrder<ContentId>,
     ) -> Result<AgendaAnswer, Refusal> {
-        let draft = Draft { to: order.to.clone(), priority: order.priority, body: order.body };
+        let draft =
+            UnroutedMessage { to: order.to.clone(), priority: order.priority, body: order.body };
         let to = self.scheduled_address(by, &draft)?;
         let sender = self.sender_name(by, order.sender.as_deref())?;
         self.has_room_for_schedule(by)?;
@@ -116,7 +117,7 @@ impl Project {
     }
 
     /// The communication policy, but for a reminder to oneself, which tells nobody anything.
-    fn scheduled_address(&self, by: &Party, draft: &Draft) -> Result<Address, Refusal> {
+    fn scheduled_address(&self, by: &Party, draft: &UnroutedMessage) -> Result<Address, Refusal> {
         match by.agent().filter(|id| draft.to.as_deref() == Some(id.as_str())) {
             Some(_) if draft.priority < self.most_urgent(by) => {
                 Err(Refusal::TooUrgent(self.most_urgent(by)))
@@ -192,7 +193,7 @@ impl Project {
         if by.agent().is_some_and(|id| !holds(id)) {
             return Some(format!("`{by}` no longer holds `{tool}`"));
         }
-        let draft = Draft { to: Some(to.to_string()), priority: *priority, body: *body };
+        let draft = UnroutedMessage { to: Some(to.to_string()), priority: *priority, body: *body };
         match self.scheduled_address(by, &draft) {
             Err(Refusal::UnknownRecipient { .. }) => {
                 Some(format!("`{to}` is no longer in the configuration"))

@@ -11,7 +11,7 @@ use crate::*;
 
 /// A change to another agent, made once no agent is checked out.
 #[derive(Debug)]
-pub(super) enum Errand {
+pub(super) enum DeferredOp {
     /// Only the first for a call counts.
     Report {
         parent: AgentId,
@@ -76,15 +76,15 @@ impl Project {
         below.map(|(id, _)| id)
     }
 
-    pub(super) fn run_errands(&mut self) {
-        while let Some(errand) = self.errands.pop_front() {
-            match errand {
-                Errand::Dismiss(child) => self.dismiss(&child),
-                Errand::Forfeit(id) => {
+    pub(super) fn run_deferred(&mut self) {
+        while let Some(op) = self.deferred.pop_front() {
+            match op {
+                DeferredOp::Dismiss(child) => self.dismiss(&child),
+                DeferredOp::Forfeit(id) => {
                     self.forfeit_reservations(|it| it.agent.as_ref() == Some(&id))
                 }
-                Errand::Parted { agent, outcome } => self.task_parted(&agent, outcome),
-                Errand::Report { parent, call, outcome } => {
+                DeferredOp::Parted { agent, outcome } => self.task_parted(&agent, outcome),
+                DeferredOp::Report { parent, call, outcome } => {
                     let is_delegated = self
                         .call(&parent, call)
                         .is_some_and(|call| matches!(call.state, CallState::Delegated(_)));
@@ -98,7 +98,7 @@ impl Project {
                         work.tool_finished(call, outcome, fingerprint);
                     }
                 }
-                Errand::Book { agent, model, usage } => {
+                DeferredOp::Book { agent, model, usage } => {
                     self.update_task(&agent, |progress| progress.usage += usage);
                     if let Some(row) = self.agents.get_mut(&agent) {
                         *row.usage.entry(model).or_default() += usage;
@@ -122,14 +122,18 @@ impl Project {
         for signal in self.inboxes.clear(id) {
             self.emit(Some(id), EventKind::SignalWithdrawn { signal: signal.id });
         }
-        self.errands.extend(lineage.report(Outcome::NotStarted));
+        self.deferred.extend(lineage.report(Outcome::NotStarted));
         self.remove_agent(id);
     }
 }
 
 impl Lineage {
-    fn report(&self, outcome: Outcome) -> Option<Errand> {
-        Some(Errand::Report { parent: self.ancestors.last()?.clone(), call: self.call, outcome })
+    fn report(&self, outcome: Outcome) -> Option<DeferredOp> {
+        Some(DeferredOp::Report {
+            parent: self.ancestors.last()?.clone(),
+            call: self.call,
+            outcome,
+        })
     }
 }
 
@@ -195,13 +199,13 @@ impl Work<'_> {
 
     /// Tells the call or the task that this instance works for, if any.
     pub fn report_to_parent(&mut self, outcome: Outcome) {
-        let errands = &mut self.project.errands;
+        let deferred = &mut self.project.deferred;
         let is_told =
-            |errand: &Errand| matches!(errand, Errand::Parted { agent, .. } if *agent == self.id);
+            |op: &DeferredOp| matches!(op, DeferredOp::Parted { agent, .. } if *agent == self.id);
         match &self.agent.role {
-            Role::Sub(lineage) => errands.extend(lineage.report(outcome)),
-            Role::Task if !errands.iter().any(is_told) => {
-                errands.push_back(Errand::Parted { agent: self.id.clone(), outcome })
+            Role::Sub(lineage) => deferred.extend(lineage.report(outcome)),
+            Role::Task if !deferred.iter().any(is_told) => {
+                deferred.push_back(DeferredOp::Parted { agent: self.id.clone(), outcome })
             }
             _ => {}
         }

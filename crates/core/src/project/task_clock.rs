@@ -12,18 +12,18 @@ impl Project {
             return;
         }
         let is_off =
-            |task: &&Task| task.progress.deadline.is_none() && task.order.timeout_ms.is_some();
+            |task: &&Task| task.progress.deadline.is_none() && task.definition.timeout_ms.is_some();
         let task =
             self.task_of(agent).filter(|task| task.progress.started_at.is_none() || is_off(task));
-        let Some(Task { id: task, order, progress, .. }) = task.cloned() else { return };
+        let Some(Task { id: task, definition, progress, .. }) = task.cloned() else { return };
         let now = self.now;
         self.update_task(agent, |progress| {
             progress.started_at.get_or_insert(now);
-            progress.deadline = order.timeout_ms.map(|timeout| now.plus(timeout));
+            progress.deadline = definition.timeout_ms.map(|timeout| now.plus(timeout));
         });
         if progress.started_at.is_none() {
-            order.team.iter().for_each(|team| self.start_team(team));
-            self.emit(Some(agent), EventKind::TaskStarted { task, team: order.team });
+            definition.team.iter().for_each(|team| self.start_team(team));
+            self.emit(Some(agent), EventKind::TaskStarted { task, team: definition.team });
         }
     }
 
@@ -33,7 +33,7 @@ impl Project {
             let task = task.clone();
             self.update_task(&task.agent, |progress| progress.deadline = None);
             if !self.has_reported(&task.agent) {
-                let timeout = volery_spec::Span(task.order.timeout_ms.unwrap_or_default());
+                let timeout = volery_spec::Span(task.definition.timeout_ms.unwrap_or_default());
                 self.end_task(
                     &task,
                     TaskStatus::TimedOut,

@@ -38,7 +38,7 @@ impl Project {
                     .into(),
             ));
         }
-        let ends_review = status == Some(TaskStatus::Completed) && task.order.is_review();
+        let ends_review = status == Some(TaskStatus::Completed) && task.definition.is_review();
         if ends_review && report.verdict.is_none() {
             return Err(Refusal::Invalid(
                 "not reported, because a review ends in a verdict. Report again with `verdict` \
@@ -50,9 +50,9 @@ impl Project {
             self.may_complete(task).map_err(Refusal::NotNow)?;
         }
         let verdict = report.verdict.filter(|verdict| {
-            task.order.is_review() && status.is_some_and(|status| stands(*verdict, status))
+            task.definition.is_review() && status.is_some_and(|status| stands(*verdict, status))
         });
-        let (id, team, message) = (task.id.clone(), task.order.team.clone(), report.message);
+        let (id, team, message) = (task.id.clone(), task.definition.team.clone(), report.message);
         self.emit(
             Some(&task.agent),
             EventKind::TaskReported {
@@ -105,7 +105,7 @@ impl Project {
         is_reported: bool,
     ) {
         // A pane never says that its turn is over.
-        if task.order.pane.is_some()
+        if task.definition.pane.is_some()
             && let Some(mut work) = self.check_out(&task.agent)
         {
             work.abort();
@@ -123,7 +123,7 @@ impl Project {
             }
         });
         let has_files = task.progress.tree.is_some()
-            || task.order.has_baseline && task.progress.started_at.is_some();
+            || task.definition.has_baseline && task.progress.started_at.is_some();
         if !has_files && self.checks_due(&task.id).is_empty() {
             self.finish(&task.id, status);
         } else if !is_active {
@@ -229,7 +229,7 @@ impl Project {
             }
         });
         if let Some(checks) = checks {
-            let team = task.order.team.clone();
+            let team = task.definition.team.clone();
             self.emit(Some(&task.agent), EventKind::TaskChecked { task: id.clone(), team, checks });
         }
         let failed = checks.filter(|checks| !checks.passed && !self.may_skip_checks(&task));
@@ -266,26 +266,26 @@ impl Project {
                 progress.undelivered.append(&mut progress.unheard);
             }
         });
-        let (team, result) = (task.order.team.clone(), task.progress.summary.clone());
+        let (team, result) = (task.definition.team.clone(), task.progress.summary.clone());
         let ended = EventKind::TaskEnded { task: id.clone(), team, status, result: result.clone() };
         self.emit(Some(&task.agent), ended);
         let is_done_with = !task.progress.is_reported
-            || task.order.options.cleanup_on_terminal_report == Some(true);
+            || task.definition.options.cleanup_on_terminal_report == Some(true);
         if status.is_final() && is_done_with {
-            self.close_pane(&task.order);
+            self.close_pane(&task.definition);
         }
         self.retire(&task.agent);
         let body = result.unwrap_or(Body::Text(String::new()));
         let verdict = verdict.filter(|_| status == TaskStatus::Completed);
         let kind = verdict.map_or(MessageKind::TaskEnded(status), MessageKind::Reviewed);
         self.tell_overseer(&task, kind, body);
-        task.order.team.iter().for_each(|team| self.complete_team_if_done(team));
+        task.definition.team.iter().for_each(|team| self.complete_team_if_done(team));
     }
 
     /// Nobody saw what it did to the configuration since its report.
-    pub(super) fn close_pane(&mut self, order: &Order) {
-        self.head.is_config_suspect |= order.pane.is_some() && !order.worktree;
-        self.decision.effects.extend(order.pane.clone().map(Effect::ClosePane));
+    pub(super) fn close_pane(&mut self, definition: &TaskDefinition) {
+        self.head.is_config_suspect |= definition.pane.is_some() && !definition.worktree;
+        self.decision.effects.extend(definition.pane.clone().map(Effect::ClosePane));
     }
 
     /// Removes the instance of a task that has ended for good, once it is quiet.

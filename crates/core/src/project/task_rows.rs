@@ -38,7 +38,8 @@ impl TaskRows {
             self.open.insert((task.number, id.clone()));
         }
         self.deadlines.extend(task.progress.deadline.map(|due| (due, id.clone())));
-        self.members.extend(task.order.team.clone().map(|team| ((team, task.number), id.clone())));
+        self.members
+            .extend(task.definition.team.clone().map(|team| ((team, task.number), id.clone())));
         self.children.extend(task.parent.clone().map(|parent| ((parent, task.number), id.clone())));
         self.unsaved_tasks.insert(id.clone());
         self.tasks.insert(id, task);
@@ -50,7 +51,7 @@ impl TaskRows {
         if let Some(due) = task.progress.deadline {
             self.deadlines.remove(&(due, task.id.clone()));
         }
-        if let Some(team) = task.order.team.clone() {
+        if let Some(team) = task.definition.team.clone() {
             self.members.remove(&(team, task.number));
         }
         if let Some(parent) = task.parent.clone() {
@@ -132,8 +133,9 @@ impl Project {
         let Some(mut task) = agent.task().and_then(|id| self.tasks.remove(id)) else { return };
         let held_up = task.progress.holds_up_followers();
         change(&mut task.progress);
-        if task.order.worktree && task.progress.holds_up_followers() != held_up {
-            let followers = self.tasks.open().filter(|other| other.order.from.contains(&task.id));
+        if task.definition.worktree && task.progress.holds_up_followers() != held_up {
+            let followers =
+                self.tasks.open().filter(|other| other.definition.from.contains(&task.id));
             self.touched.extend(followers.map(|other| other.agent.clone()));
         }
         self.touched.insert(agent.clone());

@@ -14,7 +14,7 @@ impl Project {
             return Err(Refusal::NotNow(format!("your task has ended as {status}")));
         }
         match op {
-            TaskOp::Submit { id, order } => self.submit_task(by, id, order),
+            TaskOp::Submit { id, definition } => self.submit_task(by, id, definition),
             TaskOp::Steer { task, body, is_handoff } => {
                 self.steer_task(by, &self.controlled(by, task)?, *body, *is_handoff)
             }
@@ -31,7 +31,7 @@ impl Project {
                 self.report(&self.known_task(task)?.clone(), report, by.is_some())
             }
             TaskOp::Forget(task) => self.forget_task(by, &self.controlled(by, task)?),
-            TaskOp::CreateTeam { id, charter } => self.create_team(by, id, charter),
+            TaskOp::CreateTeam { id, settings } => self.create_team(by, id, settings),
             TaskOp::Note { team, task, position, report } => {
                 self.note(by, team, (task.as_ref(), *position), report)
             }
@@ -68,28 +68,28 @@ impl Project {
         &mut self,
         by: Option<&Task>,
         id: &TaskId,
-        order: &Order,
+        definition: &TaskDefinition,
     ) -> Result<(), Refusal> {
         by.map(|asker| self.may_delegate(asker)).transpose()?;
-        if let Some(team) = &order.team {
-            self.may_join(by, team, order.position)?;
+        if let Some(team) = &definition.team {
+            self.may_join(by, team, definition.position)?;
         }
         if self.task(id.as_str()).is_some() {
             return Err(Refusal::Invalid(format!("{id} exists already")));
         }
-        let agent = order.role.clone().unwrap_or(NO_ROLE.into()).for_task(id);
+        let agent = definition.role.clone().unwrap_or(NO_ROLE.into()).for_task(id);
         let new = Task {
             id: id.clone(),
             number: self.head.last_ids.instance + 1,
             agent: agent.clone(),
             parent: by.map(|asker| asker.id.clone()),
-            order: order.clone(),
+            definition: definition.clone(),
             created_at: self.now,
             progress: Progress::default(),
         };
-        for source in &order.from {
+        for source in &definition.from {
             let task = self.known_task(source)?;
-            if !task.order.worktree {
+            if !task.definition.worktree {
                 return Err(Refusal::Invalid(format!("{source} has no worktree to start from")));
             }
             let status = task.progress.status;
@@ -112,11 +112,11 @@ impl Project {
             agent.clone(),
             Agent { role: Role::Task, since: self.now, ..Agent::default() },
         );
-        let (task, team, objective) = (id.clone(), order.team.clone(), order.objective);
+        let (task, team, objective) = (id.clone(), definition.team.clone(), definition.objective);
         self.emit(Some(&agent), EventKind::TaskSubmitted { task, team, objective });
         // So that it comes before any steering. The task's own priority sets its place in the queue.
         let route = by.map(|asker| self.trail_of(&asker.agent).route).unwrap_or_default();
-        let objective = Cause::Objective { body: order.brief, context: None };
+        let objective = Cause::Objective { body: definition.brief, context: None };
         self.signal(&agent, Priority::P0, objective, route.into());
         Ok(())
     }
@@ -126,16 +126,18 @@ impl Project {
         let progress = &task.progress;
         let is_free =
             progress.status.is_live() && progress.claim.is_none() && !progress.is_settling;
-        (is_free && self.awaited_by(task).next().is_none()).then_some(match task.order.priority {
-            TaskPriority::High => Priority::P1,
-            TaskPriority::Normal => Priority::P2,
-            TaskPriority::Low => Priority::P3,
-        })
+        (is_free && self.awaited_by(task).next().is_none()).then_some(
+            match task.definition.priority {
+                TaskPriority::High => Priority::P1,
+                TaskPriority::Normal => Priority::P2,
+                TaskPriority::Low => Priority::P3,
+            },
+        )
     }
 
     /// The tasks whose commits a queued task still waits for.
     pub fn awaited_by<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        let sources = task.order.from.iter().filter_map(|id| self.task(id.as_str()));
+        let sources = task.definition.from.iter().filter_map(|id| self.task(id.as_str()));
         let is_to_start = task.progress.status.is_live() && task.progress.tree.is_none();
         sources.filter(move |source| is_to_start && source.progress.holds_up_followers())
     }
@@ -149,8 +151,8 @@ impl Project {
     /// A pane never ends its turn, so it would keep its slot from the very tasks that it waits for.
     /// One at a dialog keeps it, or the whole queue would start and stop at the same dialog.
     pub(super) fn is_pane_that_waits(&self, agent: &AgentId) -> bool {
-        self.task_of(agent).is_some_and(|Task { order, progress, .. }| {
-            order.pane.is_some() && (order.may_delegate || progress.question.is_some())
+        self.task_of(agent).is_some_and(|Task { definition, progress, .. }| {
+            definition.pane.is_some() && (definition.may_delegate || progress.question.is_some())
         })
     }
 
@@ -176,7 +178,7 @@ impl Project {
         let trail = by.map(|asker| self.trail_of(&asker.agent)).unwrap_or_default();
         let message =
             self.post(from, to, Priority::P1, MessageKind::Message, Body::Stored(body), trail);
-        let restarted = task.order.timeout_ms.map(|timeout| self.now.plus(timeout));
+        let restarted = task.definition.timeout_ms.map(|timeout| self.now.plus(timeout));
         self.update_task(&task.agent, |progress| {
             if progress.status == TaskStatus::Blocked {
                 // A turn that is still winding down is past the point that starts the clock.
@@ -188,7 +190,7 @@ impl Project {
             progress.need.take_if(|need| matches!(need, Need::Help(_)));
             progress.unheard.push(message);
         });
-        let (agent, task, team) = (&task.agent, task.id.clone(), task.order.team.clone());
+        let (agent, task, team) = (&task.agent, task.id.clone(), task.definition.team.clone());
         self.emit(Some(agent), EventKind::TaskSteered { task, team, message, is_handoff });
         Ok(())
     }
@@ -217,8 +219,9 @@ impl Project {
                 task.id
             )));
         }
-        let is_needed =
-            |other: &&Task| other.progress.tree.is_none() && other.order.from.contains(&task.id);
+        let is_needed = |other: &&Task| {
+            other.progress.tree.is_none() && other.definition.from.contains(&task.id)
+        };
         if let Some(other) = self.tasks.open().find(is_needed) {
             return Err(Refusal::NotNow(format!("{} is yet to start from {}", other.id, task.id)));
         }
@@ -227,7 +230,7 @@ impl Project {
         }
         self.retire(&task.agent);
         self.tasks.remove(task.id.as_str());
-        self.close_pane(&task.order);
+        self.close_pane(&task.definition);
         self.emit(Some(&task.agent), EventKind::TaskForgotten { task: task.id.clone() });
         Ok(())
     }

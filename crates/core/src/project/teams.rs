@@ -7,7 +7,7 @@ use crate::*;
 
 impl Task {
     pub(super) fn holds(&self, position: Position) -> bool {
-        self.order.position == Some(position)
+        self.definition.position == Some(position)
     }
 }
 
@@ -20,7 +20,7 @@ impl Project {
     fn reachable_team(&self, by: Option<&Task>, id: &TeamId) -> Result<&Team, Refusal> {
         let team = self.known_team(id)?;
         let is_own = |asker: &Task| {
-            asker.order.team.as_ref() == Some(id) || team.parent.as_ref() == Some(&asker.id)
+            asker.definition.team.as_ref() == Some(id) || team.parent.as_ref() == Some(&asker.id)
         };
         match by.is_none_or(is_own) {
             true => Ok(team),
@@ -32,7 +32,7 @@ impl Project {
         &mut self,
         by: Option<&Task>,
         id: &TeamId,
-        charter: &Charter,
+        settings: &TeamSettings,
     ) -> Result<(), Refusal> {
         by.map(|asker| self.may_delegate(asker)).transpose()?;
         self.head.last_ids.instance += 1;
@@ -40,7 +40,7 @@ impl Project {
             id: id.clone(),
             number: self.head.last_ids.instance,
             parent: by.map(|asker| asker.id.clone()),
-            charter: charter.clone(),
+            settings: settings.clone(),
             created_at: self.now,
             started_at: None,
             completed_at: None,
@@ -56,7 +56,7 @@ impl Project {
         position: Option<Position>,
     ) -> Result<(), Refusal> {
         self.reachable_team(by, id)?;
-        let is_member = by.is_some_and(|asker| asker.order.team.as_ref() == Some(id));
+        let is_member = by.is_some_and(|asker| asker.definition.team.as_ref() == Some(id));
         match self.coordinator_of(id).filter(|task| !task.progress.status.is_final()) {
             Some(other) if position == Some(Position::Coordinator) => {
                 Err(Refusal::NotNow(format!("{id} has a coordinator already: {}", other.id)))
@@ -84,7 +84,7 @@ impl Project {
     ) -> Result<(), Refusal> {
         self.reachable_team(by, team)?;
         let author = by.map(Ok).or_else(|| task.map(|id| self.known_task(id))).transpose()?;
-        let position = author.map_or(position, |author| author.order.position);
+        let position = author.map_or(position, |author| author.definition.position);
         let (agent, task) = author.map(|author| (author.agent.clone(), author.id.clone())).unzip();
         self.emit(
             agent.as_ref(),
@@ -123,7 +123,7 @@ impl Project {
         let Some(team) = self.team(id.as_str()).filter(|team| team.completed_at.is_none()) else {
             return;
         };
-        let is_done = match team.charter.strategy {
+        let is_done = match team.settings.strategy {
             Some(_) => self
                 .coordinator_of(id)
                 .is_some_and(|task| task.progress.status == TaskStatus::Completed),
@@ -137,9 +137,9 @@ impl Project {
     }
 
     /// The team that the task coordinates.
-    pub fn charter_led_by(&self, task: &Task) -> Option<&Charter> {
-        let team = task.order.team.as_ref().filter(|_| task.holds(Position::Coordinator))?;
-        Some(&self.team(team.as_str())?.charter)
+    pub fn settings_led_by(&self, task: &Task) -> Option<&TeamSettings> {
+        let team = task.definition.team.as_ref().filter(|_| task.holds(Position::Coordinator))?;
+        Some(&self.team(team.as_str())?.settings)
     }
 
     /// The checks that stand between the task's claim and its end.
@@ -147,7 +147,7 @@ impl Project {
         let task = self
             .task(id.as_str())
             .filter(|task| task.progress.claim == Some(TaskStatus::Completed));
-        task.and_then(|task| self.charter_led_by(task)).map_or(&[], |charter| &charter.checks)
+        task.and_then(|task| self.settings_led_by(task)).map_or(&[], |settings| &settings.checks)
     }
 
     pub(super) fn is_being_checked(&self, task: &Task) -> bool {
@@ -156,14 +156,14 @@ impl Project {
 
     /// Whether its team's checks or review are still to cover its work.
     pub(super) fn awaits_judgement(&self, task: &Task) -> bool {
-        let team = task.order.team.as_ref().and_then(|id| self.team(id.as_str()));
-        team.is_some_and(|Team { charter, completed_at, .. }| {
-            completed_at.is_none() && (charter.requires_reviewer || !charter.checks.is_empty())
+        let team = task.definition.team.as_ref().and_then(|id| self.team(id.as_str()));
+        team.is_some_and(|Team { settings, completed_at, .. }| {
+            completed_at.is_none() && (settings.requires_reviewer || !settings.checks.is_empty())
         })
     }
 
     pub(super) fn may_skip_checks(&self, task: &Task) -> bool {
-        self.charter_led_by(task).is_some_and(|charter| charter.may_skip_checks)
+        self.settings_led_by(task).is_some_and(|settings| settings.may_skip_checks)
     }
 
     /// On an error, what the agent must do first.

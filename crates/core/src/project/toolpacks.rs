@@ -20,16 +20,17 @@ impl Project {
         self.timers.of(id).filter(|timer| matches!(timer.purpose, Purpose::Signal { .. }))
     }
 
-    pub(super) fn pack_acts(&mut self, act: &PackAct) -> Result<(), Refusal> {
-        let caller = match &act.occasion {
+    pub(super) fn pack_acts(&mut self, facts: &PackRequest) -> Result<(), Refusal> {
+        let caller = match &facts.occasion {
             PackOccasion::Call { agent, call } if self.is_running(agent, *call) => Some(agent),
             PackOccasion::Call { .. } => return Err(Refusal::NotNow("the call is over".into())),
             PackOccasion::Entry | PackOccasion::Hook => None,
         };
-        let bound = caller.map_or(Party::Monitor(act.pack.clone()), |id| Party::Agent(id.clone()));
+        let bound =
+            caller.map_or(Party::Monitor(facts.pack.clone()), |id| Party::Agent(id.clone()));
         let most_urgent = self.most_urgent(&bound);
-        let priority = act.priority.unwrap_or(Priority::P2.max(most_urgent));
-        let to = match (act.to.as_deref(), caller) {
+        let priority = facts.priority.unwrap_or(Priority::P2.max(most_urgent));
+        let to = match (facts.to.as_deref(), caller) {
             (None, _) => None,
             (Some(name), Some(own)) if name == own.as_str() && self.is_addressable(name) => {
                 Some(Address::Agent(own.clone()))
@@ -53,25 +54,25 @@ impl Project {
         }
         self.has_room(&readers)?;
 
-        let hops = self.pack_hops(&act.occasion, &readers);
-        let route = match &act.occasion {
+        let hops = self.pack_hops(&facts.occasion, &readers);
+        let route = match &facts.occasion {
             PackOccasion::Call { agent, .. } => self.trail_of(agent).route,
             PackOccasion::Hook => Route::Unprompted,
             PackOccasion::Entry => Route::Local,
         };
-        let is_useful = match (&act.deed, to) {
-            (PackDeed::Message { .. }, None) => {
+        let is_useful = match (&facts.action, to) {
+            (PackAction::Message { .. }, None) => {
                 return Err(Refusal::Invalid("a message needs a recipient or a channel".into()));
             }
-            (PackDeed::Message { sender }, Some(to)) => {
-                let from = self.pack_sender(&act.pack, sender.as_deref(), caller);
-                let (body, trail) = (Body::Stored(act.text), Trail { hops, route });
+            (PackAction::Message { sender }, Some(to)) => {
+                let from = self.pack_sender(&facts.pack, sender.as_deref(), caller);
+                let (body, trail) = (Body::Stored(facts.text), Trail { hops, route });
                 self.post(from, to, priority, MessageKind::Message, body, trail);
                 true
             }
-            (PackDeed::Signal { kind, not_before, is_useful }, to) => {
-                let (pack, kind, source) = (act.pack.clone(), kind.clone(), caller.cloned());
-                let signal = Box::new(PackSignal { pack, kind, source, payload: act.text });
+            (PackAction::Signal { kind, not_before, is_useful }, to) => {
+                let (pack, kind, source) = (facts.pack.clone(), kind.clone(), caller.cloned());
+                let signal = Box::new(PackSignal { pack, kind, source, payload: facts.text });
                 self.emit(caller, EventKind::PackSignalled { signal: *signal.clone(), to });
                 for (reader, signal) in readers.iter().zip(std::iter::repeat(signal)) {
                     let route = route.clone();

@@ -32,11 +32,12 @@ impl Project {
     /// Why a task cannot start from the tasks that it has waited for. A reviewer or a finisher
     /// takes those that did complete.
     pub(super) fn lost_source(&self, agent: &AgentId) -> Option<String> {
-        let order = &self.task_of(agent)?.order;
-        let sources = order.from.iter().filter_map(|id| self.task(id.as_str()));
+        let definition = &self.task_of(agent)?.definition;
+        let sources = definition.from.iter().filter_map(|id| self.task(id.as_str()));
         let (completed, lost): (Vec<_>, Vec<_>) =
             sources.partition(|source| source.progress.status == TaskStatus::Completed);
-        let takes_any = matches!(order.position, Some(Position::Reviewer | Position::Finisher));
+        let takes_any =
+            matches!(definition.position, Some(Position::Reviewer | Position::Finisher));
         let lost = lost.first().filter(|_| !takes_any || completed.is_empty())?;
         Some(format!("it was to start from {}, which is {}", lost.id, lost.progress.status))
     }
@@ -60,9 +61,13 @@ impl Work<'_> {
     pub fn needs_preparing(&self) -> bool {
         let member = || self.project.spec.member(self.id.as_str());
         match self.project.task_of(&self.id) {
-            Some(Task { order, progress, .. }) if order.worktree => progress.tree.is_none(),
-            Some(Task { order, progress, .. }) => {
-                order.has_baseline && progress.started_at.is_none() && !self.activation.is_prepared
+            Some(Task { definition, progress, .. }) if definition.worktree => {
+                progress.tree.is_none()
+            }
+            Some(Task { definition, progress, .. }) => {
+                definition.has_baseline
+                    && progress.started_at.is_none()
+                    && !self.activation.is_prepared
             }
             None => {
                 !self.activation.is_prepared

@@ -42,7 +42,7 @@ fn deny_beats_ask_and_the_allow_list_is_checked_on_each_call() {
         json!({"permissions": permissions, "agents": {"a": {"tools": ["shell.*", "web.fetch"]}}}),
     );
     team.wake("a");
-    team.reply("a", [act(Tool::Shell), act(Tool::FileRead), act(Tool::WebFetch)]);
+    team.reply("a", [facts(Tool::Shell), facts(Tool::FileRead), facts(Tool::WebFetch)]);
     let outcomes = team.outcomes("a");
     assert_eq!(refused(&outcomes[0]), "shell.exec is denied by this project's policy");
     assert_eq!([refused(&outcomes[1]), refused(&outcomes[2])], ["you may not use this tool"; 2]);
@@ -52,7 +52,7 @@ fn deny_beats_ask_and_the_allow_list_is_checked_on_each_call() {
 fn a_call_that_was_denied_by_policy_while_it_waited_does_not_run() {
     let mut team = Rig::new(json!({"permissions": {"ask": ["execute"]}}));
     team.wake("a");
-    team.reply("a", [act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::Shell)]);
     team.apply(Input::Configure(spec(json!({"permissions": {"deny": ["execute"]}}))));
     assert!(matches!(team.apply(answer(Verdict::Allow))[..], [Effect::CallModel { .. }]));
 }
@@ -86,7 +86,7 @@ fn yes_cannot_allow_a_call_that_leaves_the_sandbox() {
 fn a_p0_withdraws_an_open_approval() {
     let mut team = Rig::new(json!({"permissions": {"ask": ["execute"]}}));
     team.wake("a");
-    team.reply("a", [act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::Shell)]);
     team.tell("a", P0);
     assert_eq!(team.try_apply(answer(Verdict::Allow)), Err(Refusal::NotOpen(ApprovalId(1))));
     assert_eq!(team.outcomes("a"), [Outcome::NotStarted]);

@@ -8,7 +8,7 @@ use crate::harness::*;
 /// Each request reserves up to $5, and each reply costs $1.
 fn priced(changes: Value) -> Rig {
     let mut team = Rig::new(changes);
-    team.quote = QUOTE;
+    team.estimate = QUOTE;
     team.usage = Usage { input: 800, output: 100, ..team.usage }.priced(Some(1.0.into()));
     team
 }
@@ -52,7 +52,7 @@ fn pitfall_18_a_request_that_does_not_fit_waits_and_only_alone_is_its_cap_lowere
 fn a_reached_limit_lets_commands_finish_and_holds_until_a_person_resumes() {
     let mut team = priced(json!({"limits": {"usd": 4}}));
     team.wake("a");
-    team.reply("a", [act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::Shell)]);
     team.wake("b");
     assert_eq!(team.project.outlook(), Outlook::Working);
     assert_eq!(team.finish_call("a", 0), []);
@@ -90,7 +90,7 @@ fn the_default_token_limit_binds_only_unpriced_calls_and_a_written_one_binds_all
         (json!({"usd": 0, "tokens": 0}), false, 10),
     ] {
         let mut team = Rig::new(json!({"limits": limits}));
-        team.quote = Quote { rates: QUOTE.rates.filter(|_| is_priced), ..QUOTE };
+        team.estimate = RequestEstimate { rates: QUOTE.rates.filter(|_| is_priced), ..QUOTE };
         team.usage =
             Usage { input: 5_000_000, ..Usage::default() }.priced(is_priced.then(Usd::default));
         team.wake("a");
@@ -136,7 +136,7 @@ fn requests_that_are_lost_or_break_off_count_against_the_budget() {
 #[test]
 fn the_cap_of_a_summary_is_never_lowered() {
     let mut team = priced(json!({"limits": {"usd": 4.9}}));
-    team.quote.job = Job::Summary;
+    team.estimate.job = Job::Summary;
     team.wake("a");
     assert_eq!(team.limits_reached(), [Limit::Usd]);
 }
@@ -166,7 +166,7 @@ fn a_stated_cost_above_the_rates_raises_later_reservations() {
     // With no rates, with rates that are far too low, and with rates that are half of the truth.
     for per_million in [None, Some(1.0), Some(1000.0)] {
         let mut team = priced(json!({"limits": {"usd": 20}}));
-        team.quote.rates =
+        team.estimate.rates =
             per_million.map(|it| Rates { input: it.into(), output: it.into(), fee: Usd(0) });
         team.usage = Usage { input: 1000, output: 500, usd: 3.0.into(), ..Usage::default() };
         team.wake("a");

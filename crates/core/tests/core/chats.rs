@@ -1,7 +1,7 @@
 use serde_json::json;
 use volery_core::*;
 use volery_spec::Priority::*;
-use volery_spec::{CommandLine, Tool, Touches, Workspace};
+use volery_spec::{CommandLine, Targets, Tool, Workspace};
 
 use crate::harness::*;
 
@@ -28,8 +28,8 @@ fn allowing_for_a_chat_covers_such_calls_in_its_tree_and_nowhere_else() {
     let mut team = Rig::new(json!({"agents": {"pm": {"subagents": ["a"]}}}));
     let running = |program: &str, tool: Tool, escape| {
         let line = CommandLine { commands: vec![vec![Some(program.into())]], ..Default::default() };
-        let touches = Touches::CommandLine(line);
-        [Intent::Act(Act {
+        let touches = Targets::CommandLine(line);
+        [Intent::Execute(CallFacts {
             tool: tool.into(),
             workspace: Workspace::Project,
             escape,
@@ -79,10 +79,10 @@ fn a_summary_on_demand_asks_for_nothing_else() {
     chat(&mut team, "pm~1");
     assert_eq!(team.try_apply(Input::Compact("pm~1".into())), Err(Refusal::Busy("pm~1".into())));
     team.reply("pm~1", []);
-    team.quote.job = Job::Summary;
+    team.estimate.job = Job::Summary;
     team.apply(Input::Compact("pm~1".into()));
-    assert!(team.agent("pm~1").activation().unwrap().squeeze.is_due);
-    team.quote.job = Job::Reply;
+    assert!(team.agent("pm~1").activation().unwrap().overflow.is_due);
+    team.estimate.job = Job::Reply;
     let request = team.agent("pm~1").last_request;
     assert_eq!(
         team.apply(Input::Summarized {
@@ -133,7 +133,7 @@ fn a_chat_works_beside_a_team_at_rest_and_leaves_it_so() {
         assert_eq!(team.routes().last().unwrap(), "pm~1>user P3");
         assert!(!team.project.needs_host());
         team.apply(Input::ResumeChat("pm~1".into()));
-        team.quote.job = Job::Summary;
+        team.estimate.job = Job::Summary;
         team.apply(Input::Compact("pm~1".into()));
         assert!(team.agent("pm~1").activation().is_some());
         assert_eq!(rest(&team), before);
@@ -159,7 +159,7 @@ fn stop_ends_a_chats_turn_and_a_report_does_not() {
 #[test]
 fn the_budget_holds_a_chat_in_a_stopped_project_until_it_is_raised() {
     let mut team = Rig::new(json!({"limits": {"usd": 0.5}}));
-    team.quote = QUOTE;
+    team.estimate = QUOTE;
     team.apply(Input::Stop);
     chat(&mut team, "pm~1");
     team.apply(Input::ResumeChat("pm~1".into()));

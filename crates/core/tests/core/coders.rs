@@ -17,8 +17,8 @@ fn mixed(mut changes: Value) -> Rig {
 
 fn ask(rig: &mut Rig, id: &str, tool: Tool, fingerprint: u32) -> Vec<Effect> {
     let call = CallId { reply: ContentId(rig.events.len() as _), index: 0 };
-    let (act, fingerprint) = (request_to(tool, tool != Tool::FileRead), Fingerprint(fingerprint));
-    rig.news(id, CoderNews::Asks { call, act, fingerprint })
+    let (facts, fingerprint) = (request_to(tool, tool != Tool::FileRead), Fingerprint(fingerprint));
+    rig.news(id, CoderEvent::Asks { call, facts, fingerprint })
 }
 
 fn decide(rig: &mut Rig, verdict: Verdict) -> Vec<Effect> {
@@ -86,7 +86,7 @@ fn what_a_cancelled_turn_never_heard_goes_to_the_next() {
     rig.tell("a", P1);
     rig.tell("a", P0);
     assert_eq!(rig.unheard("a"), [SignalId(2), SignalId(3)]);
-    let news = CoderNews::Ended { how: TurnEnd::Interrupted, touched_config: false };
+    let news = CoderEvent::Ended { how: TurnEnd::Interrupted, touched_config: false };
     rig.refuses(Input::Coder { agent: "a".into(), request, news });
 }
 
@@ -137,7 +137,7 @@ fn a_spent_budget_halts_the_turns_that_can_be_resumed_and_loses_nothing() {
     rig.launch("t_1", cli());
     rig.launch("t_2", cli());
     rig.launch("t_3", pane());
-    rig.launch("t_4", Order { kind: "script".into(), ..cli() });
+    rig.launch("t_4", TaskDefinition { kind: "script".into(), ..cli() });
     assert_eq!(spend(&mut rig, "a", 10, Some(0.5)), [""; 0]);
     assert_eq!(spend(&mut rig, "t_1", 10, Some(0.5)), ["a", "task~t_1", "task~t_2"]);
     assert_eq!(rig.end_turn("t_1", TurnEnd::Interrupted), []);
@@ -165,7 +165,7 @@ fn usage_that_costs_nothing_counts_against_token_limits() {
 #[test]
 fn an_agents_own_limit_holds_it_alone_and_covers_its_tasks() {
     let mut rig = mixed(json!({"agents": {"a": {"limits": {"usd": 1}}}}));
-    rig.launch("t_1", Order { role: Some("a".into()), ..cli() });
+    rig.launch("t_1", TaskDefinition { role: Some("a".into()), ..cli() });
     rig.launch("t_2", cli());
     rig.user(TaskOp::Cancel("t_1".into()));
     spend(&mut rig, "t_1", 10, Some(0.75));
@@ -191,8 +191,8 @@ fn a_crashed_cli_resumes_three_times() {
 #[test]
 fn a_cli_that_lost_its_conversation_is_told_again_and_a_command_is_not_rerun() {
     let mut rig = mixed(json!({"adapters": {"script": {"protocol": "command", "command": "x"}}}));
-    rig.launch("t_1", Order { kind: "script".into(), ..cli() });
-    rig.news("a", CoderNews::Forgot);
+    rig.launch("t_1", TaskDefinition { kind: "script".into(), ..cli() });
+    rig.news("a", CoderEvent::Forgot);
     assert!(matches!(rig.crash()[..], [.., Effect::StartTurn { .. }]));
     assert_eq!((rig.unheard("a"), rig.status("t_1")), (vec![SignalId(1)], TaskStatus::Failed));
 }

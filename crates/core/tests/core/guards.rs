@@ -6,7 +6,7 @@ use volery_spec::Tool;
 use crate::harness::*;
 
 fn read(team: &mut Rig, agent: &str) {
-    team.reply(agent, [act(Tool::FileRead)]);
+    team.reply(agent, [facts(Tool::FileRead)]);
     team.finish_call(agent, 0);
 }
 
@@ -137,15 +137,15 @@ fn delayed_pack_signals_that_were_set_at_one_depth_each_deepen_the_chain() {
     let mut team = Rig::new(json!({"limits": {"hops_without_progress": 3}}));
     for due in 1..=4 {
         let not_before = Some(Timestamp(due));
-        let act = PackAct {
+        let facts = PackRequest {
             pack: "p".into(),
             occasion: PackOccasion::Hook,
             to: Some("a".into()),
             priority: None,
             text: TEXT,
-            deed: PackDeed::Signal { kind: "again".into(), not_before, is_useful: true },
+            action: PackAction::Signal { kind: "again".into(), not_before, is_useful: true },
         };
-        team.apply(Input::PackActs(act.into()));
+        team.apply(Input::PackActs(facts.into()));
     }
     for depth in 1..=3 {
         team.next_timer();

@@ -32,7 +32,7 @@ pub fn spec(changes: Value) -> Arc<Spec> {
 pub const TEXT: ContentId = ContentId(0);
 
 /// A dollar for each thousand tokens in, and two for each thousand out: at most $5 in all.
-pub const QUOTE: Quote = Quote {
+pub const QUOTE: RequestEstimate = RequestEstimate {
     job: Job::Reply,
     bytes: 1000,
     likely_input: 250,
@@ -49,20 +49,20 @@ pub const QUOTE: Quote = Quote {
 
 pub const RETRY: Remedy = Remedy::Retry { after_ms: 0, jitter: 0 };
 
-pub fn draft(to: &str, priority: Priority) -> Draft {
-    Draft { to: Some(to.into()), priority, body: TEXT }
+pub fn draft(to: &str, priority: Priority) -> UnroutedMessage {
+    UnroutedMessage { to: Some(to.into()), priority, body: TEXT }
 }
 
 pub fn send(to: &str, priority: Priority) -> Intent {
     Intent::Send(draft(to, priority))
 }
 
-pub fn act(tool: Tool) -> Intent {
+pub fn facts(tool: Tool) -> Intent {
     act_in(tool, Workspace::Private, None)
 }
 
 pub fn act_in(tool: Tool, workspace: Workspace, escape: Option<Escape>) -> Intent {
-    Intent::Act(Act {
+    Intent::Execute(CallFacts {
         tool: tool.into(),
         workspace,
         escape,
@@ -89,7 +89,7 @@ pub struct Rig {
     pub now: Timestamp,
     pub events: Vec<Event>,
     /// Given to every request.
-    pub quote: Quote,
+    pub estimate: RequestEstimate,
     /// What every reply uses.
     pub usage: Usage,
     /// The tokens that have arrived of a reply when it is cancelled.
@@ -105,7 +105,7 @@ impl Rig {
             project: Project::default(),
             now: Timestamp(0),
             events: Vec::new(),
-            quote: Quote { rates: None, ..QUOTE },
+            estimate: RequestEstimate { rates: None, ..QUOTE },
             usage: Usage { input: 100, output: 10, ..Usage::default() },
             arrived: 0,
             is_stuck: false,
@@ -131,9 +131,9 @@ impl Rig {
             let rest = decision.abandoned.into_iter().filter_map(|it| it.rest(None, self.arrived));
             effects.extend(self.apply(Input::Charge(ChargeOp::Book(rest.collect()).into())));
         }
-        let next = self.project.needs_quote().next().cloned();
+        let next = self.project.needs_estimate().next().cloned();
         if let Some(agent) = next {
-            effects.extend(self.apply(Input::Quoted { agent, quote: Ok(self.quote) }));
+            effects.extend(self.apply(Input::Estimated { agent, estimate: Ok(self.estimate) }));
         }
         Ok(effects)
     }
@@ -170,7 +170,7 @@ impl Rig {
         truncated: bool,
     ) -> Vec<Effect> {
         let calls = intents.into_iter().map(|intent| (intent, self.fingerprint())).collect();
-        let reply = Outline { id: self.last_reply.issue(), has_text: true, truncated, calls };
+        let reply = ReplyMeta { id: self.last_reply.issue(), has_text: true, truncated, calls };
         self.apply(Input::ModelReplied {
             agent: agent.into(),
             request: self.agent(agent).last_request,
@@ -219,7 +219,7 @@ impl Rig {
         self.project.agent(id).unwrap()
     }
 
-    pub fn flight(&self, id: &str) -> Option<Flight> {
+    pub fn flight(&self, id: &str) -> Option<InFlightRequest> {
         self.project.flight(&id.into(), self.project.agent(id)?.last_request)
     }
 

@@ -67,7 +67,7 @@ fn only_the_first_run_without_a_message_wakes_the_coordinator_with_the_task() {
 fn stop_and_submit_end_live_work_which_goes_on_when_the_project_runs_again() {
     let mut team = Rig::new(json!({}));
     team.wake("a");
-    team.reply("a", [act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::Shell)]);
     assert_eq!(team.apply(Input::Stop), [Effect::Abort { agent: "a".into() }]);
     team.apply(Input::Start);
     team.wake("pm");
@@ -83,8 +83,8 @@ fn after_a_crash_requests_and_reads_run_again_and_nothing_else_does() {
     let mut team = Rig::new(json!({}));
     team.wake("#project");
     team.reply("pm", [send("user", P3)]);
-    team.reply("a", [act(Tool::FileRead)]);
-    team.reply("b", [act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::FileRead)]);
+    team.reply("b", [facts(Tool::Shell)]);
     team.apply(Input::HostLost);
     let effects = team.apply(Input::HostStarted);
     assert!(

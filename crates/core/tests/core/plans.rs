@@ -73,7 +73,7 @@ fn new_work_on_a_long_item_counts_as_movement() {
     let mut rig = planned(edit("a", 1));
     for _ in 0..6 {
         rig.next_timer();
-        rig.reply("a", [act(Tool::FileRead)]);
+        rig.reply("a", [facts(Tool::FileRead)]);
         rig.finish_call("a", 0);
         rig.reply("a", [WAIT]);
         assert_eq!(rig.project.outlook(), Outlook::Waiting);

@@ -25,7 +25,7 @@ pub fn open_platform() -> Value {
 pub fn ask(team: &mut Rig, id: &str, sender: &str, ask: Ask) -> Result<Vec<Effect>, Refusal> {
     let post =
         Post { platform: "f".into(), chat: id.chars().take(1).collect(), message_id: id.into() };
-    let news = BridgeNews::Heard { post, sender: vec![sender.into()], ask, text: TEXT };
+    let news = BridgeEvent::Heard { post, sender: vec![sender.into()], ask, text: TEXT };
     team.try_apply(Input::Bridge(news.into()))
 }
 
@@ -33,7 +33,7 @@ pub fn say(team: &mut Rig, id: &str) {
     ask(team, id, "ann", Ask::Message).unwrap();
 }
 
-pub fn parcels(team: &Rig) -> impl DoubleEndedIterator<Item = &Parcel> {
+pub fn parcels(team: &Rig) -> impl DoubleEndedIterator<Item = &OutboxEntry> {
     team.events.iter().filter_map(|event| match &event.kind {
         EventKind::Queued(parcel) => Some(parcel),
         _ => None,
@@ -46,21 +46,21 @@ pub fn sent(team: &Rig) -> Vec<String> {
         Target::ReplyTo(id) | Target::Chat(id) => id.clone(),
         Target::Fallback => "fallback".into(),
     };
-    let messages = parcels(team).filter(|parcel| matches!(parcel.cargo, Cargo::Message(_)));
+    let messages = parcels(team).filter(|parcel| matches!(parcel.payload, Payload::Message(_)));
     messages.map(|it| it.targets.iter().map(name).collect::<Vec<_>>().join(" ")).collect()
 }
 
 pub fn last_notice(team: &Rig) -> &str {
-    match &parcels(team).next_back().unwrap().cargo {
-        Cargo::Notice(text) => text,
+    match &parcels(team).next_back().unwrap().payload {
+        Payload::Notice(text) => text,
         other => panic!("{other:?}"),
     }
 }
 
 /// Each as its chat and its text.
 fn notices(team: &Rig) -> Vec<String> {
-    let notice = |parcel: &Parcel| match &parcel.cargo {
-        Cargo::Notice(text) => Some(format!("{}: {text}", parcel.lane)),
+    let notice = |parcel: &OutboxEntry| match &parcel.payload {
+        Payload::Notice(text) => Some(format!("{}: {text}", parcel.lane)),
         _ => None,
     };
     parcels(team).filter_map(notice).collect()
@@ -71,8 +71,8 @@ fn answer(team: &mut Rig) {
 }
 
 pub fn last_ticket(team: &Rig) -> Ticket {
-    match &parcels(team).next_back().unwrap().cargo {
-        Cargo::Approval(_, ticket) | Cargo::Report(_, ticket) => ticket.clone(),
+    match &parcels(team).next_back().unwrap().payload {
+        Payload::Approval(_, ticket) | Payload::Report(_, ticket) => ticket.clone(),
         other => panic!("{other:?}"),
     }
 }

@@ -34,7 +34,7 @@ fn asked(team: &Rig, agent: &str) -> String {
 #[test]
 fn a_fallback_goes_on_from_the_same_step_and_lasts_for_the_activation() {
     let mut team = with_fallback();
-    team.reply("a", [act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::Shell)]);
     team.finish_call("a", 0);
     team.fail("a", RETRY);
     team.now = team.now.plus(60_000);
@@ -122,13 +122,13 @@ fn max_retries_gives_a_model_up() {
 #[test]
 fn overflows_narrow_the_window_a_bounded_number_of_times_and_then_fall_back() {
     let mut team = with_fallback();
-    team.quote.likely_input = 40_000;
+    team.estimate.likely_input = 40_000;
     team.fail("a", Remedy::Compact { window: Some(32_000) });
     assert_eq!(team.project.head().windows["x"], 32_000);
     team.fail("a", OVERFLOW);
     assert_eq!(
-        team.agent("a").activation().unwrap().squeeze,
-        Squeeze { window: Some(30_000), overflows: 2, is_due: true }
+        team.agent("a").activation().unwrap().overflow,
+        OverflowState { window: Some(30_000), overflows: 2, is_due: true }
     );
     // A summary that the provider takes is no proof that the conversation now fits.
     let request = team.agent("a").last_request;
@@ -140,14 +140,14 @@ fn overflows_narrow_the_window_a_bounded_number_of_times_and_then_fall_back() {
     });
     (0..3).for_each(|_| team.fail("a", OVERFLOW));
     assert_eq!(asked(&team, "a"), "xxxxxxy");
-    assert_eq!(team.agent("a").activation().unwrap().squeeze, Squeeze::default());
+    assert_eq!(team.agent("a").activation().unwrap().overflow, OverflowState::default());
 }
 
 #[test]
 fn an_answer_that_was_cut_off_is_asked_for_three_more_times_and_then_fails() {
     for can_grow in [true, false] {
         let mut team = Rig::new(json!({"agents": {"a": {"tools": []}}}));
-        team.quote.can_grow = can_grow;
+        team.estimate.can_grow = can_grow;
         team.wake("a");
         for _ in 0..4 {
             assert_eq!(team.messages().len(), 1);

@@ -21,7 +21,7 @@ fn an_activation_starts_with_all_due_signals_by_priority_then_age_up_to_the_cap(
 fn p0_interrupts_and_each_open_call_gets_its_true_outcome() {
     let mut team = Rig::new(json!({}));
     team.wake("a");
-    team.reply("a", [act(Tool::FileWrite), act(Tool::Shell), act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::FileWrite), facts(Tool::Shell), facts(Tool::Shell)]);
     team.finish_call("a", 0);
     let effects = team.apply(Input::Send(draft("a", P0)));
     assert_eq!(
@@ -38,7 +38,7 @@ fn a_reply_that_a_p0_overtook_is_refused() {
     team.wake("a");
     let request = team.agent("a").last_request;
     team.tell("a", P0);
-    let reply = Outline { id: TEXT, has_text: true, truncated: false, calls: Vec::new() };
+    let reply = ReplyMeta { id: TEXT, has_text: true, truncated: false, calls: Vec::new() };
     let late = Input::ModelReplied { agent: "a".into(), request, reply, usage: Usage::default() };
     assert_eq!(team.try_apply(late), Err(Refusal::Stale));
 }
@@ -57,7 +57,7 @@ fn p0_signals_that_did_not_fit_do_not_interrupt_the_activation_that_left_them() 
 fn p1_joins_at_the_next_tool_boundary_while_p2_waits() {
     let mut team = Rig::new(json!({}));
     team.wake("a");
-    team.reply("a", [act(Tool::Shell)]);
+    team.reply("a", [facts(Tool::Shell)]);
     team.tell("a", P2);
     team.tell("a", P1);
     assert_eq!(team.received("a"), [[1]]);
@@ -83,7 +83,7 @@ fn reads_run_together_and_everything_else_in_order() {
     team.wake("a");
     let started = team.reply(
         "a",
-        [act(Tool::FileRead), act(Tool::FileRead), act(Tool::Shell), act(Tool::FileRead)],
+        [facts(Tool::FileRead), facts(Tool::FileRead), facts(Tool::Shell), facts(Tool::FileRead)],
     );
     assert_eq!(started.len(), 2);
     assert_eq!(team.finish_call("a", 1), []);
@@ -97,7 +97,7 @@ fn reads_run_together_and_everything_else_in_order() {
 fn a_submission_waits_for_the_other_calls_of_its_reply() {
     let mut team = Rig::new(json!({}));
     team.wake("pm");
-    team.reply("pm", [SUBMIT, act(Tool::FileWrite), SUBMIT]);
+    team.reply("pm", [SUBMIT, facts(Tool::FileWrite), SUBMIT]);
     assert_eq!(team.project.head().status, Status::Running);
     team.finish_call("pm", 1);
     assert_eq!(team.outcomes("pm"), [Outcome::Done(TEXT), Outcome::Submitted, Outcome::NotStarted]);
@@ -110,7 +110,7 @@ fn an_activation_that_waits_for_a_person_or_a_timer_holds_no_slot() {
     );
     team.wake("#project");
     assert_eq!(["pm", "a", "b"].map(|id| team.is_thinking(id)), [true, false, false]);
-    team.reply("pm", [act(Tool::Shell)]);
+    team.reply("pm", [facts(Tool::Shell)]);
     team.fail("a", RETRY);
     assert!(team.is_thinking("b"));
     assert_eq!(team.apply(Input::Answer { approval: ApprovalId(1), verdict: Verdict::Allow }), []);

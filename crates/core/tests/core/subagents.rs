@@ -33,7 +33,7 @@ fn calls_in_one_reply_run_together_and_the_parent_holds_no_slot() {
             Intent::Invalid { reason: "bad".into() },
             task("a"),
             task("a"),
-            act(Tool::Shell),
+            facts(Tool::Shell),
         ],
     );
     assert_eq!(["a~1", "a~2", "a~3"].map(|id| team.is_thinking(id)), [true, true, false]);
@@ -74,7 +74,7 @@ fn pitfall_17_cancelling_a_parent_cancels_its_tree() {
         let mut team = tree(json!({"max_depth": 2, "concurrent_activations": 1}), json!({}));
         team.reply("pm", [task("a")]);
         team.reply("a~1", [task("b"), task("b")]);
-        team.reply("b~2", [act(Tool::Shell)]);
+        team.reply("b~2", [facts(Tool::Shell)]);
         assert!(team.apply(cancel).contains(&Effect::Abort { agent: "b~2".into() }));
         assert_eq!((instances(&team), team.outcomes("pm")), (vec![], vec![Outcome::Interrupted]));
     }
@@ -86,7 +86,7 @@ fn pitfall_17_the_instances_of_an_agent_share_its_budget() {
         json!({"limits": {"usd": 0}, "agents": {"pm": {"subagents": ["a"]}, "a": {"limits": {"usd": 7}}}}),
     );
     let usage = Usage { input: 1000, output: 2000, ..team.usage };
-    (team.quote, team.usage) = (QUOTE, usage.priced(Some(5.0.into())));
+    (team.estimate, team.usage) = (QUOTE, usage.priced(Some(5.0.into())));
     team.wake("pm");
     team.reply("pm", [task("a"), task("a")]);
     assert_eq!(["a~1", "a~2"].map(|id| team.is_thinking(id)), [true, false]);
@@ -106,7 +106,7 @@ fn pitfall_27_a_parents_own_tools_do_not_bind_its_children_and_its_ceiling_does(
         let mut team = tree(json!({"max_depth": 2}), pm);
         team.reply("pm", [task("a")]);
         team.reply("a~1", [task("b")]);
-        team.reply("b~2", [act(Tool::FileWrite)]);
+        team.reply("b~2", [facts(Tool::FileWrite)]);
         assert_eq!(team.outcomes("b~2").is_empty(), may_write);
     }
 }
@@ -128,7 +128,7 @@ fn a_sub_agent_that_runs_out_of_steps_tells_its_parent() {
         Rig::new(json!({"agents": {"pm": {"subagents": ["a"]}, "a": {"max_iterations": 1}}}));
     team.wake("pm");
     team.reply("pm", [task("a")]);
-    team.reply("a~1", [act(Tool::FileRead)]);
+    team.reply("a~1", [facts(Tool::FileRead)]);
     team.finish_call("a~1", 0);
     assert_eq!(team.outcomes("pm"), [Outcome::Unanswered("it reached its max_iterations".into())]);
 }

@@ -10,8 +10,8 @@ pub const WORDS: ContentId = ContentId(900);
 pub const REPORT: ContentId = ContentId(901);
 pub const CHECKS: ContentId = ContentId(902);
 
-pub fn cli() -> Order {
-    Order {
+pub fn cli() -> TaskDefinition {
+    TaskDefinition {
         objective: TEXT,
         brief: TEXT,
         role: None,
@@ -34,26 +34,35 @@ pub fn cli() -> Order {
     }
 }
 
-pub fn built_in() -> Order {
-    Order { kind: AgentKind::BUILT_IN.into(), ..cli() }
+pub fn built_in() -> TaskDefinition {
+    TaskDefinition { kind: AgentKind::BUILT_IN.into(), ..cli() }
 }
 
-pub fn pane() -> Order {
-    Order { pane: Some(json!("pane")), ..cli() }
+pub fn pane() -> TaskDefinition {
+    TaskDefinition { pane: Some(json!("pane")), ..cli() }
 }
 
-pub fn in_tree(from: &[&str], order: Order) -> Order {
-    Order { worktree: true, from: from.iter().map(|id| (*id).into()).collect(), ..order }
+pub fn in_tree(from: &[&str], definition: TaskDefinition) -> TaskDefinition {
+    TaskDefinition {
+        worktree: true,
+        from: from.iter().map(|id| (*id).into()).collect(),
+        ..definition
+    }
 }
 
 /// In the team `tm_1`.
-pub fn member(position: Position, order: Order) -> Order {
-    let may_delegate = order.may_delegate || position == Position::Coordinator;
-    Order { team: Some("tm_1".into()), position: Some(position), may_delegate, ..order }
+pub fn member(position: Position, definition: TaskDefinition) -> TaskDefinition {
+    let may_delegate = definition.may_delegate || position == Position::Coordinator;
+    TaskDefinition {
+        team: Some("tm_1".into()),
+        position: Some(position),
+        may_delegate,
+        ..definition
+    }
 }
 
-pub fn submit(id: &str, order: Order) -> TaskOp {
-    TaskOp::Submit { id: id.into(), order: Box::new(order) }
+pub fn submit(id: &str, definition: TaskDefinition) -> TaskOp {
+    TaskOp::Submit { id: id.into(), definition: Box::new(definition) }
 }
 
 pub fn steer(task: &str) -> TaskOp {
@@ -86,9 +95,9 @@ pub fn bookmark() -> Bookmark {
 }
 
 /// One that leaves the sandbox asks, unless a rule answers it.
-pub fn request_to(tool: Tool, leaves_sandbox: bool) -> Act {
+pub fn request_to(tool: Tool, leaves_sandbox: bool) -> CallFacts {
     let escape = leaves_sandbox.then_some(Escape::Unsandboxed);
-    Act {
+    CallFacts {
         tool: tool.into(),
         workspace: Workspace::Private,
         escape,
@@ -133,8 +142,8 @@ impl Rig {
 
     /// Submits a task for the user, and has its CLI begin.
     #[track_caller]
-    pub fn launch(&mut self, task: &str, order: Order) {
-        self.user(submit(task, order));
+    pub fn launch(&mut self, task: &str, definition: TaskDefinition) {
+        self.user(submit(task, definition));
         self.begin(task);
     }
 
@@ -165,7 +174,7 @@ impl Rig {
     }
 
     #[track_caller]
-    pub fn news(&mut self, id: &str, news: CoderNews) -> Vec<Effect> {
+    pub fn news(&mut self, id: &str, news: CoderEvent) -> Vec<Effect> {
         let agent = self.id(id);
         let request = self.agent(agent.as_str()).last_request;
         self.apply(Input::Coder { agent, request, news })
@@ -179,19 +188,19 @@ impl Rig {
             let (activation, tree) = (activation.id, Ok(Some(Worktree::default())));
             self.apply(Input::Prepared { agent: agent.clone(), activation, tree });
         }
-        self.news(id, CoderNews::Spawned);
+        self.news(id, CoderEvent::Spawned);
         self.apply(Input::Bookmarked { agent, bookmark: bookmark() });
         self.hear(id);
     }
 
     #[track_caller]
     pub fn hear(&mut self, id: &str) {
-        self.news(id, CoderNews::Heard(self.unheard(id)));
+        self.news(id, CoderEvent::Heard(self.unheard(id)));
     }
 
     #[track_caller]
     pub fn end_turn(&mut self, id: &str, how: TurnEnd) -> Vec<Effect> {
-        self.news(id, CoderNews::Ended { how, touched_config: false })
+        self.news(id, CoderEvent::Ended { how, touched_config: false })
     }
 
     #[track_caller]

@@ -6,8 +6,8 @@ use volery_spec::{TaskPriority, Tool};
 use crate::harness::*;
 use crate::task_harness::*;
 
-fn timed(order: Order) -> Order {
-    Order { timeout_ms: Some(5000), ..order }
+fn timed(definition: TaskDefinition) -> TaskDefinition {
+    TaskDefinition { timeout_ms: Some(5000), ..definition }
 }
 
 #[test]
@@ -17,7 +17,7 @@ fn the_queue_goes_by_priority_then_age() {
     for (id, priority) in
         [("t_1", Low), ("t_2", Low), ("t_3", Normal), ("t_4", High), ("t_5", High)]
     {
-        rig.user(submit(id, Order { priority, ..cli() }));
+        rig.user(submit(id, TaskDefinition { priority, ..cli() }));
     }
     rig.user(steer("t_2"));
     for id in ["t_1", "t_4", "t_5", "t_3", "t_2"] {
@@ -40,7 +40,7 @@ fn a_timeout_counts_from_the_spawn_and_lasts_through_a_crash() {
     rig.user(steer("t_1"));
     rig.now = Timestamp(62_000);
     rig.crash();
-    rig.news("t_1", CoderNews::Spawned);
+    rig.news("t_1", CoderEvent::Spawned);
     assert_eq!(rig.next_timer(), 3000);
     assert_eq!((rig.status("t_1"), rig.status("t_2")), (TimedOut, Running));
     assert_eq!(rig.progress("t_1").undelivered, [MessageId(1)]);
@@ -93,13 +93,13 @@ fn a_turn_that_goes_on_after_its_report_is_cut_short() {
 #[test]
 fn the_built_in_loop_does_a_task_and_its_sub_agents_count_towards_it() {
     let mut rig = Rig::new(json!({"agents": {"a": {"subagents": ["b"]}}}));
-    rig.user(submit("t_1", Order { role: Some("a".into()), ..built_in() }));
+    rig.user(submit("t_1", TaskDefinition { role: Some("a".into()), ..built_in() }));
     rig.reply("a~t_1", [task("b"), send("pm", volery_spec::Priority::P2)]);
     rig.user(steer("t_1"));
     rig.reply("b~2", []);
     assert_eq!(refused(&rig.outcomes("a~t_1")[1]), "you may not use this tool");
     assert_eq!(rig.received("a~t_1"), [[0], [1]]);
-    rig.reply("a~t_1", [act(Tool::Shell)]);
+    rig.reply("a~t_1", [facts(Tool::Shell)]);
     rig.report("t_1", "completed");
     assert_eq!(rig.finish_call("a~t_1", 0), [], "it makes no further request");
     assert_eq!((rig.status("t_1"), rig.progress("t_1").usage.input), (Completed, 300));
@@ -142,12 +142,12 @@ fn an_agent_hears_its_steering_before_it_may_report_but_the_user_need_not_wait()
 
 #[test]
 fn a_task_that_asks_for_help_waits_with_no_slot() {
-    for order in [cli(), pane()] {
+    for definition in [cli(), pane()] {
         let mut rig = Rig::with_slots(1);
-        rig.launch("t_1", order.clone());
+        rig.launch("t_1", definition.clone());
         rig.user(submit("t_2", cli()));
         rig.report("t_1", "help_requested");
-        if order.pane.is_none() {
+        if definition.pane.is_none() {
             rig.answer("t_1");
         }
         assert_eq!((rig.status("t_1"), rig.status("t_2")), (Running, Running));
@@ -161,9 +161,9 @@ fn a_task_that_asks_for_help_waits_with_no_slot() {
 fn a_pane_that_is_still_asks_for_help_until_it_stirs() {
     let mut rig = Rig::with_slots(1);
     rig.launch("t_1", pane());
-    rig.news("t_1", CoderNews::Still(Some(TEXT)));
+    rig.news("t_1", CoderEvent::Still(Some(TEXT)));
     assert_eq!(rig.progress("t_1").need, Some(Need::Help(TEXT)));
-    rig.news("t_1", CoderNews::Still(None));
+    rig.news("t_1", CoderEvent::Still(None));
     assert_eq!(rig.progress("t_1").need, None);
 }
 
@@ -172,12 +172,12 @@ fn a_dialog_that_comes_and_goes_leaves_a_request_for_help_standing() {
     let mut rig = Rig::with_slots(1);
     rig.launch("t_1", pane());
     rig.user(submit("t_2", pane()));
-    rig.news("t_1", CoderNews::Dialog(Some(TEXT)));
+    rig.news("t_1", CoderEvent::Dialog(Some(TEXT)));
     assert_eq!(rig.status("t_2"), Queued, "a pane at a dialog keeps its slot");
     rig.report("t_1", "help_requested");
-    rig.news("t_1", CoderNews::Dialog(Some(TEXT)));
+    rig.news("t_1", CoderEvent::Dialog(Some(TEXT)));
     assert_eq!(rig.progress("t_1").need, Some(Need::Dialog(TEXT)));
-    rig.news("t_1", CoderNews::Dialog(None));
+    rig.news("t_1", CoderEvent::Dialog(None));
     assert_eq!(rig.progress("t_1").need, Some(Need::Help(REPORT)));
 }
 
@@ -189,7 +189,7 @@ fn a_pane_stays_after_its_report_and_closes_when_cancelled_or_forgotten() {
     rig.launch("t_2", pane());
     assert!(matches!(rig.crash()[..], [Effect::StartTurn { .. }, Effect::StartTurn { .. }]));
     rig.user(steer("t_1"));
-    rig.news("t_1", CoderNews::NotHeard { signals: rig.unheard("t_1"), why: "no proof".into() });
+    rig.news("t_1", CoderEvent::NotHeard { signals: rig.unheard("t_1"), why: "no proof".into() });
     assert!(!closes(rig.report("t_1", "completed")));
     assert_eq!((rig.status("t_1"), rig.progress("t_1").undelivered.len()), (Completed, 1));
     assert!(closes(rig.user(TaskOp::Cancel("t_2".into()))));

@@ -8,23 +8,23 @@ use crate::harness::*;
 use crate::task_harness::*;
 
 /// `t_0` coordinates `tm_1`, and is at work.
-fn led(mut rig: Rig, charter: Charter, engine: Order) -> Rig {
-    let charter = Box::new(Charter { strategy: Some("plan".into()), ..charter });
-    rig.user(TaskOp::CreateTeam { id: "tm_1".into(), charter });
+fn led(mut rig: Rig, settings: TeamSettings, engine: TaskDefinition) -> Rig {
+    let settings = Box::new(TeamSettings { strategy: Some("plan".into()), ..settings });
+    rig.user(TaskOp::CreateTeam { id: "tm_1".into(), settings });
     rig.launch("t_0", member(Coordinator, engine));
     rig
 }
 
-fn team(charter: Charter) -> Rig {
-    led(Rig::with_slots(0), charter, cli())
+fn team(settings: TeamSettings) -> Rig {
+    led(Rig::with_slots(0), settings, cli())
 }
 
-fn checked() -> Charter {
-    Charter { checks: vec!["make test".into()], ..Charter::default() }
+fn checked() -> TeamSettings {
+    TeamSettings { checks: vec!["make test".into()], ..TeamSettings::default() }
 }
 
-fn delegating() -> Order {
-    Order { may_delegate: true, ..cli() }
+fn delegating() -> TaskDefinition {
+    TaskDefinition { may_delegate: true, ..cli() }
 }
 
 fn is_complete(rig: &Rig) -> bool {
@@ -34,13 +34,13 @@ fn is_complete(rig: &Rig) -> bool {
 #[test]
 fn with_one_slot_a_coordinator_makes_way_however_it_waits() {
     type Wait = fn(&mut Rig) -> Vec<Effect>;
-    let waits: [(Order, Wait); 3] = [
+    let waits: [(TaskDefinition, Wait); 3] = [
         (cli(), |rig| rig.by("t_0", TaskOp::Waiting(true))),
         (cli(), |rig| rig.answer("t_0")),
         (pane(), |_| Vec::new()),
     ];
     for (engine, wait) in waits {
-        let mut rig = led(Rig::with_slots(1), Charter::default(), engine);
+        let mut rig = led(Rig::with_slots(1), TeamSettings::default(), engine);
         rig.by("t_0", submit("t_1", member(Worker, cli())));
         assert!(rig.refuses_op(Some("t_0"), report("t_0", "completed")).contains("t_1"));
         wait(&mut rig);
@@ -71,7 +71,7 @@ fn failed_checks_go_back_with_their_output_until_they_pass() {
 #[test]
 fn checks_that_keep_failing_need_a_person_unless_they_may_be_skipped() {
     for (may_skip_checks, runs, status) in [(false, 6, Blocked), (true, 1, Completed)] {
-        let mut rig = team(Charter { may_skip_checks, ..checked() });
+        let mut rig = team(TeamSettings { may_skip_checks, ..checked() });
         while rig.is_in_turn("t_0") {
             rig.hear("t_0");
             rig.complete("t_0");
@@ -102,13 +102,13 @@ fn checks_that_are_cut_off_leave_the_configuration_suspect() {
 }
 
 fn reviewed() -> Rig {
-    team(Charter { requires_reviewer: true, ..Charter::default() })
+    team(TeamSettings { requires_reviewer: true, ..TeamSettings::default() })
 }
 
 /// The coordinator submits a member, which begins a moment later.
-fn start(rig: &mut Rig, id: &str, order: Order) {
+fn start(rig: &mut Rig, id: &str, definition: TaskDefinition) {
     rig.now = rig.now.plus(1);
-    rig.by("t_0", submit(id, order));
+    rig.by("t_0", submit(id, definition));
     rig.begin(id);
     rig.now = rig.now.plus(1);
 }
@@ -152,8 +152,10 @@ fn a_reviewer_vouches_only_for_the_work_that_its_folder_held() {
         (cli(), in_tree(&[], cli()), "lacks the work in the checkout"),
     ] {
         let mut rig = reviewed();
-        for (id, order) in [("t_1", member(Worker, worker)), ("t_2", member(Reviewer, reviewer))] {
-            start(&mut rig, id, order);
+        for (id, definition) in
+            [("t_1", member(Worker, worker)), ("t_2", member(Reviewer, reviewer))]
+        {
+            start(&mut rig, id, definition);
             rig.by(id, review(id, Approve));
             rig.answer(id);
             if rig.progress(id).is_settling {
@@ -167,8 +169,11 @@ fn a_reviewer_vouches_only_for_the_work_that_its_folder_held() {
 
 #[test]
 fn a_coordinator_that_never_reports_needs_a_person_also_if_a_member_is_stuck_in_the_queue() {
-    let mut rig =
-        led(Rig::with_slots(0), Charter::default(), Order { timeout_ms: Some(5000), ..cli() });
+    let mut rig = led(
+        Rig::with_slots(0),
+        TeamSettings::default(),
+        TaskDefinition { timeout_ms: Some(5000), ..cli() },
+    );
     start(&mut rig, "t_1", member(Worker, in_tree(&[], cli())));
     rig.by("t_0", submit("t_2", member(Reviewer, in_tree(&["t_1"], cli()))));
     rig.report("t_1", "blocked");
@@ -185,7 +190,7 @@ fn a_coordinator_that_never_reports_needs_a_person_also_if_a_member_is_stuck_in_
 #[test]
 fn a_team_with_no_strategy_is_complete_when_all_its_tasks_have_ended() {
     let mut rig = Rig::with_slots(0);
-    rig.user(TaskOp::CreateTeam { id: "tm_1".into(), charter: Box::default() });
+    rig.user(TaskOp::CreateTeam { id: "tm_1".into(), settings: Box::default() });
     rig.launch("t_1", member(Worker, cli()));
     rig.launch("t_2", member(Worker, cli()));
     rig.report("t_1", "blocked");
@@ -199,7 +204,7 @@ fn a_team_with_no_strategy_is_complete_when_all_its_tasks_have_ended() {
 
 #[test]
 fn an_agent_reaches_only_its_own_task_its_team_and_those_below_it() {
-    let mut rig = team(Charter::default());
+    let mut rig = team(TeamSettings::default());
     rig.launch("t_1", member(Worker, cli()));
     rig.launch("t_2", delegating());
     rig.launch("t_3", member(Worker, delegating()));
@@ -248,20 +253,22 @@ fn delegation_is_capped_in_depth_and_number_and_a_cancel_reaches_all_of_it() {
 
 #[test]
 fn no_task_may_start_from_one_that_waits_for_it() {
-    let mut rig = led(Rig::with_slots(0), Charter::default(), in_tree(&[], cli()));
+    let mut rig = led(Rig::with_slots(0), TeamSettings::default(), in_tree(&[], cli()));
     rig.by("t_0", submit("t_1", in_tree(&[], delegating())));
     rig.by("t_0", submit("t_2", in_tree(&["t_1"], cli())));
     for (by, source) in [(None, "t_0"), (Some("t_1"), "t_1"), (Some("t_1"), "t_2")] {
-        let order =
-            Order { team: by.is_none().then(|| "tm_1".into()), ..in_tree(&[source], cli()) };
-        assert!(rig.refuses_op(by, submit("t_9", order)).contains("cannot end before"));
+        let definition = TaskDefinition {
+            team: by.is_none().then(|| "tm_1".into()),
+            ..in_tree(&[source], cli())
+        };
+        assert!(rig.refuses_op(by, submit("t_9", definition)).contains("cannot end before"));
     }
 }
 
 #[test]
 fn questions_and_answers_that_get_nowhere_are_held() {
     let rig = Rig::new(json!({"limits": {"hops_without_progress": 6}}));
-    let mut rig = led(rig, Charter::default(), cli());
+    let mut rig = led(rig, TeamSettings::default(), cli());
     rig.by("t_0", submit("t_1", member(Worker, cli())));
     rig.answer("t_0");
     for (id, op) in

@@ -5,7 +5,7 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use volery_mcp::{Called, Hub, Server};
+use volery_mcp::{Called, McpPool, Server};
 use volery_spec::{McpServer, ToolName};
 
 /// A modern server refuses `initialize`.
@@ -63,12 +63,12 @@ impl Scene {
         }
     }
 
-    pub async fn hub(&self) -> Hub {
-        let hub = Hub::start(vec![self.server.clone()]);
-        assert!(!hub.is_ready());
-        hub.ready().await;
-        assert!(hub.is_ready());
-        hub
+    pub async fn pool(&self) -> McpPool {
+        let pool = McpPool::start(vec![self.server.clone()]);
+        assert!(!pool.is_ready());
+        pool.ready().await;
+        assert!(pool.is_ready());
+        pool
     }
 }
 
@@ -78,8 +78,8 @@ impl Drop for Scene {
     }
 }
 
-pub async fn call(hub: &Hub, tool: &str, arguments: Value) -> Called {
-    hub.call(&ToolName::mcp("birds", tool), serde_json::from_value(arguments).unwrap()).await
+pub async fn call(pool: &McpPool, tool: &str, arguments: Value) -> Called {
+    pool.call(&ToolName::mcp("birds", tool), serde_json::from_value(arguments).unwrap()).await
 }
 
 #[track_caller]

@@ -5,7 +5,7 @@
 //! does not fit one request is left for another pass. Every pass removes at least one turn and its
 //! summary is bounded, so passes end.
 
-use volery_core::{Digest, Squeeze, Words};
+use volery_core::{Digest, OverflowState, Words};
 use volery_models::Turn;
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::{Reader, Result};
@@ -19,7 +19,7 @@ const LONGEST_SUMMARY: f64 = 4_000.0;
 /// The request that would be made with no summary.
 pub(super) struct Pressure {
     pub summarize_at: SummarizeAt,
-    pub squeeze: Squeeze,
+    pub overflow: OverflowState,
     /// The system prompt and the tools.
     pub preamble_bytes: u64,
     pub likely_input: u64,
@@ -147,7 +147,7 @@ impl Pressure {
         let written =
             self.summarize_at.threshold(transcript.frame.window).map(|tokens| tokens as f64);
         let likely = self.likely_input as f64;
-        if !self.squeeze.is_due && likely <= written? {
+        if !self.overflow.is_due && likely <= written? {
             return None;
         }
         let bytes = self.preamble_bytes + transcript.bytes;
@@ -156,7 +156,7 @@ impl Pressure {
         let recent: u64 = transcript.recent().1.iter().map(|mark| mark.bytes).sum();
         let fixed = (bytes - recent) as f64 * tokens_per_byte;
         let headroom = if fixed < window { (window - fixed) * 0.6 } else { window * 0.1 };
-        if !self.squeeze.is_due && likely <= fixed + headroom.min(fixed / 2.0) {
+        if !self.overflow.is_due && likely <= fixed + headroom.min(fixed / 2.0) {
             return None;
         }
         let room = written.unwrap_or(window * 0.8) - self.preamble_bytes as f64 * tokens_per_byte;
@@ -168,7 +168,7 @@ impl Pressure {
 fn cut(marks: &[Mark], scale: &Scale, pressure: &Pressure) -> usize {
     let mut keep = scale.room / 4.0;
     // The provider says that it is too long, however short it looks from here.
-    if pressure.is_counted || pressure.squeeze.is_due {
+    if pressure.is_counted || pressure.overflow.is_due {
         keep = keep.min(marks.iter().map(|mark| scale.tokens(mark)).sum::<f64>() / 2.0);
     }
     let fitting = marks.iter().rev().take_while(|mark| {
@@ -178,7 +178,7 @@ fn cut(marks: &[Mark], scale: &Scale, pressure: &Pressure) -> usize {
     // The model has not seen the newest turn yet, so that goes only as a last resort.
     let keeps_newest =
         marks.last().is_some_and(|newest| scale.tokens(newest) < scale.window * 0.75)
-            && pressure.squeeze.overflows < 3;
+            && pressure.overflow.overflows < 3;
     marks.len() - fitting.count().max(keeps_newest.into())
 }
 

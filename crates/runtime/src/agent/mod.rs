@@ -2,23 +2,23 @@
 
 pub(crate) mod agenda;
 pub(crate) mod answer;
-mod chore;
 mod compaction;
-mod kit;
+mod folders;
+mod job;
 pub(crate) mod prompt;
 pub(crate) mod providers;
 mod recent;
+mod resources;
 mod session;
 mod sessions;
-mod site;
 mod toolbox;
 mod transcript;
 pub(crate) mod wording;
 
-pub(crate) use chore::Chore;
-pub(crate) use kit::Kit;
+pub(crate) use folders::AgentFolders;
+pub(crate) use job::ToolJob;
+pub(crate) use resources::Resources;
 pub(crate) use session::{Session, Use};
 pub(crate) use sessions::Sessions;
-pub(crate) use site::Site;
 pub(crate) use toolbox::{Toolbox, arguments, coordination};
 pub(crate) use transcript::trim;

@@ -9,7 +9,7 @@ use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Workspace, te
 use super::Toolbox;
 
 pub(crate) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> String {
-    let spec = &*tools.kit.spec;
+    let spec = &*tools.resources.spec;
     let is_kept_apart = matches!(role, Role::Chat { opened_by: Some(_), .. });
     let sections = [
         // A sub-agent or a task knows only what it is told.
@@ -116,7 +116,7 @@ fn unavailable(member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
             .iter()
             .any(|pattern| pattern.matches(&volery_spec::ToolName::mcp(server, "")))
     };
-    let down = tools.kit.mcp.faults().into_iter().filter(|(server, _)| is_meant(server));
+    let down = tools.resources.mcp.faults().into_iter().filter(|(server, _)| is_meant(server));
     down.map(|(server, _)| {
         format!(
             "The MCP server `{server}` is down, and is being restarted. If you need it, say so."
@@ -179,7 +179,7 @@ fn communication(spec: &Spec, member: &Member<'_>, role: &Role, tools: &Toolbox)
 }
 
 fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
-    let places = &tools.desk;
+    let places = &tools.context;
     let shell = tools.name_of(Tool::Shell);
     if shell.is_none()
         && [Tool::FileRead, Tool::FileWrite, Tool::FilePatch, Tool::Ls, Tool::Glob, Tool::Grep]

@@ -1,4 +1,4 @@
-//! What the driver holds for an agent during one activation. It keeps the kit that it started with.
+//! What the driver holds for an agent during one activation. It keeps the resources that it started with.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use volery_store::Reader;
 
 use super::compaction::{Compaction, Pressure};
 use super::transcript::{Frame, Transcript};
-use super::{Kit, Toolbox, prompt};
+use super::{Resources, Toolbox, prompt};
 use crate::Error;
 use crate::prices::price_fault;
 
@@ -29,7 +29,7 @@ pub(crate) struct Session {
     transcript: Option<Transcript>,
     /// As its last activation left it, until that is brought up to date.
     earlier: Option<Transcript>,
-    /// The summary that was last quoted, if the request was for one.
+    /// The summary that was last estimated, if the request was for one.
     compaction: Option<Compaction>,
 }
 
@@ -42,14 +42,14 @@ pub(crate) enum Use {
 impl Session {
     /// On an error, what the person must do.
     pub(super) fn open(
-        kit: Arc<Kit>,
+        resources: Arc<Resources>,
         id: &AgentId,
         project: &Project,
         earlier: Option<Transcript>,
     ) -> Result<Self, String> {
         let agent = project.agent(id.as_str()).ok_or_else(|| format!("`{id}` has ended"))?;
-        let toolbox = Arc::new(Toolbox::new(kit, id, agent, project)?);
-        let system = prompt::system(&toolbox.kit.member(id)?, &agent.role, &toolbox);
+        let toolbox = Arc::new(Toolbox::new(resources, id, agent, project)?);
+        let system = prompt::system(&toolbox.resources.member(id)?, &agent.role, &toolbox);
         Ok(Self { id: id.clone(), toolbox, system, transcript: None, earlier, compaction: None })
     }
 
@@ -71,30 +71,31 @@ impl Session {
 
     /// On an error, what the person must do.
     pub fn model(&self, name: &str) -> Result<Model, String> {
-        let kit = &self.toolbox.kit;
-        let (model, entry) = (kit.model(&self.id, name)?, kit.member(&self.id)?.entry);
+        let resources = &self.toolbox.resources;
+        let (model, entry) = (resources.model(&self.id, name)?, resources.member(&self.id)?.entry);
         // Offline, a vendor's server is not known by its address.
-        let fault = price_fault(&kit.spec, name, Some(entry), model.tariff());
-        fault.filter(|_| !kit.is_offline).map_or(Ok(model), Err)
+        let fault = price_fault(&resources.spec, name, Some(entry), model.tariff());
+        fault.filter(|_| !resources.is_offline).map_or(Ok(model), Err)
     }
 
     /// Sizes up the agent's next request, which is for a summary if one is due.
-    pub fn quote(
+    pub fn estimate(
         &mut self,
         agent: &Agent,
         activation: &Activation,
         head: &Head,
         journal: &Reader,
-    ) -> Result<Result<Quote, String>, Error> {
-        let kit = &self.toolbox.kit;
-        let found =
-            kit.member(&self.id).and_then(|member| Ok((self.model(activation.model())?, member)));
+    ) -> Result<Result<RequestEstimate, String>, Error> {
+        let resources = &self.toolbox.resources;
+        let found = resources
+            .member(&self.id)
+            .and_then(|member| Ok((self.model(activation.model())?, member)));
         let (model, member) = match found {
             Ok(found) => found,
             Err(missing) => return Ok(Err(missing)),
         };
         let learnt = [
-            activation.squeeze.window,
+            activation.overflow.window,
             head.windows.get(activation.model()).copied(),
             head.guessed_windows.get(activation.model()).copied(),
         ];
@@ -119,14 +120,18 @@ impl Session {
         let size = Size::of(bytes, counted);
         let pressure = Pressure {
             summarize_at: below_price_step(member.entry.summarize_at, &model, frame.window),
-            squeeze: activation.squeeze,
+            overflow: activation.overflow,
             preamble_bytes,
             likely_input: size.likely,
             is_counted: counted.is_some(),
         };
         self.compaction = Compaction::plan(
             &self.id,
-            kit.spec.task.as_deref().filter(|_| !matches!(agent.role, Role::Sub(_) | Role::Task)),
+            resources
+                .spec
+                .task
+                .as_deref()
+                .filter(|_| !matches!(agent.role, Role::Sub(_) | Role::Task)),
             transcript,
             &pressure,
             journal,
@@ -141,18 +146,18 @@ impl Session {
             }
             None => (Job::Reply, size),
         };
-        Ok(Ok(size.quote(job, &model, frame.window, agent.cap_doublings)))
+        Ok(Ok(size.estimate(job, &model, frame.window, agent.cap_doublings)))
     }
 
-    /// The request that was last quoted.
+    /// The request that was last estimated.
     pub fn prepare(
         &mut self,
         agent: &Agent,
         model: &str,
         output_cap: u32,
     ) -> Result<(Call, Use), String> {
-        let member = self.toolbox.kit.member(&self.id)?;
-        let model = self.toolbox.kit.model(&self.id, model)?;
+        let member = self.toolbox.resources.member(&self.id)?;
+        let model = self.toolbox.resources.model(&self.id, model)?;
         let speaker = [member.id.as_str(), member.key.as_str()];
         if let Some(plan) = self.compaction.take() {
             let request = Request {
@@ -166,7 +171,7 @@ impl Session {
             return Ok((model.prepare(&request), Use::Summary(Box::new(plan))));
         }
         let transcript = self.transcript.as_mut().ok_or("its request was never sized up")?;
-        self.toolbox.desk.reads.mark_sent();
+        self.toolbox.context.reads.mark_sent();
         let (turns, memo) = transcript.for_request();
         let request = Request {
             system: &self.system,
@@ -210,7 +215,7 @@ impl Size {
         }
     }
 
-    fn quote(&self, job: Job, model: &Model, window: u64, doublings: u32) -> Quote {
+    fn estimate(&self, job: Job, model: &Model, window: u64, doublings: u32) -> RequestEstimate {
         let wanted = match job {
             Job::Summary => SUMMARY_CAP,
             _ => {
@@ -220,7 +225,7 @@ impl Size {
         // Many servers refuse a request whose input and cap together pass the window.
         let room = (window.saturating_sub(self.likely) / 8 * 7).max(LEAST_CAP);
         let most = model.ceiling().map_or(room, |ceiling| room.min(ceiling.into()));
-        Quote {
+        RequestEstimate {
             job,
             bytes: self.bytes,
             likely_input: self.likely,

@@ -9,7 +9,7 @@ use volery_spec::AgentId;
 use volery_store::Reader;
 
 use super::recent::Recent;
-use super::{Kit, Session};
+use super::{Resources, Session};
 use crate::Error;
 
 #[derive(Default)]
@@ -19,17 +19,17 @@ pub(crate) struct Sessions {
 }
 
 impl Sessions {
-    /// Opens it with `kit` if the agent has none. On an error, what the person must do.
+    /// Opens it with `resources` if the agent has none. On an error, what the person must do.
     pub fn of(
         &mut self,
         id: &AgentId,
-        kit: &Arc<Kit>,
+        resources: &Arc<Resources>,
         project: &Project,
     ) -> Result<&mut Session, String> {
         Ok(match self.open.entry(id.clone()) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(slot) => {
-                slot.insert(Session::open(kit.clone(), id, project, self.recent.take(id))?)
+                slot.insert(Session::open(resources.clone(), id, project, self.recent.take(id))?)
             }
         })
     }

@@ -8,12 +8,12 @@ use serde_json::value::{RawValue, to_raw_value};
 use volery_core::*;
 use volery_models::{ToolSchema, wire_names};
 use volery_spec::{
-    AgentId, AgentSpec, Network, Priority, Skill, SkillContext, Tool, ToolName, Touches, text,
+    AgentId, AgentSpec, Network, Priority, Skill, SkillContext, Targets, Tool, ToolName, text,
 };
-use volery_tools::{Action, Desk, Invocation, Reads};
+use volery_tools::{Action, Invocation, Reads, ToolContext};
 
-use super::chore::Chore;
-use super::{Kit, Site, wording};
+use super::job::ToolJob;
+use super::{AgentFolders, Resources, wording};
 use crate::{delegation, toolpacks};
 
 const CUT_OFF: &str = "your reply was cut off inside this call's arguments, so it did not run. \
@@ -27,8 +27,8 @@ static BUILT_IN: LazyLock<HashMap<Tool, (&str, Box<RawValue>)>> = LazyLock::new(
 });
 
 pub(crate) struct Toolbox {
-    pub kit: Arc<Kit>,
-    pub desk: Arc<Desk>,
+    pub resources: Arc<Resources>,
+    pub context: Arc<ToolContext>,
     /// The instance.
     id: AgentId,
     is_in_chat: bool,
@@ -43,28 +43,34 @@ type Keep<'a> = dyn FnMut(String) -> ContentId + 'a;
 
 impl Toolbox {
     pub fn new(
-        kit: Arc<Kit>,
+        resources: Arc<Resources>,
         id: &AgentId,
         agent: &Agent,
         project: &Project,
     ) -> Result<Self, String> {
-        let (member, site) = (kit.member(id)?, Site::of(&kit, project, id)?);
-        let may_use = |tool: &ToolName| agent.may_use(id, tool, &kit.spec);
+        let (member, folders) = (resources.member(id)?, AgentFolders::of(&resources, project, id)?);
+        let may_use = |tool: &ToolName| agent.may_use(id, tool, &resources.spec);
         let built_in =
             Tool::ALL.into_iter().filter(|tool| may_use(&(*tool).into())).filter_map(|tool| {
                 BUILT_IN.get(&tool).map(|(description, parameters)| {
                     (tool.into(), (*description).into(), parameters.clone())
                 })
             });
-        let remote = kit.mcp.tools().into_iter().filter(|tool| may_use(&tool.name));
+        let remote = resources.mcp.tools().into_iter().filter(|tool| may_use(&tool.name));
         let remote = remote.map(|tool| {
             (tool.name, tool.description, to_raw_value(&tool.parameters).unwrap_or_default())
         });
-        let custom = kit.spec.pack_tools().filter(|tool| may_use(&tool.tool_name())).map(|tool| {
-            let schema =
-                volery_mcp::portable(tool.input_schema.as_object().cloned().unwrap_or_default());
-            (tool.tool_name(), tool.description.clone(), to_raw_value(&schema).unwrap_or_default())
-        });
+        let custom =
+            resources.spec.pack_tools().filter(|tool| may_use(&tool.tool_name())).map(|tool| {
+                let schema = volery_mcp::portable(
+                    tool.input_schema.as_object().cloned().unwrap_or_default(),
+                );
+                (
+                    tool.tool_name(),
+                    tool.description.clone(),
+                    to_raw_value(&schema).unwrap_or_default(),
+                )
+            });
         let custom: Vec<_> = custom.collect();
         let runs_commands = may_use(&Tool::Shell.into()) || !custom.is_empty();
         let for_tasks =
@@ -83,17 +89,25 @@ impl Toolbox {
             (tool, ToolSchema { name, description, parameters })
         };
         let (tools, schemas) = all.into_iter().zip(names).map(schema).unzip();
-        let mut desk = kit.desk(&member, &site, runs_commands)?;
+        let mut context = resources.context(&member, &folders, runs_commands)?;
         if let Some(open) = agent.activation().filter(|_| runs_commands) {
-            let variables = delegation::Script::variables(&kit, id, open.id);
-            desk.env.extend(variables.map_err(|error| error.to_string())?);
+            let variables = delegation::Script::variables(&resources, id, open.id);
+            context.env.extend(variables.map_err(|error| error.to_string())?);
         }
-        desk.reads = Arc::new(Reads::at(site.folder.join("reads").join(id.as_str())));
-        desk.reads_project =
-            agent.ancestors().iter().chain([id]).any(|id| reads_project(&kit, project, id));
-        let desk = Arc::new(desk);
+        context.reads = Arc::new(Reads::at(folders.folder.join("reads").join(id.as_str())));
+        context.reads_project =
+            agent.ancestors().iter().chain([id]).any(|id| reads_project(&resources, project, id));
+        let context = Arc::new(context);
         let is_in_chat = project.chat_above(id).is_some();
-        Ok(Self { desk, id: id.clone(), is_in_chat, workspace: site.kind, kit, tools, schemas })
+        Ok(Self {
+            context,
+            id: id.clone(),
+            is_in_chat,
+            workspace: folders.kind,
+            resources,
+            tools,
+            schemas,
+        })
     }
 
     /// What the tools add to a request.
@@ -116,7 +130,7 @@ impl Toolbox {
     }
 
     fn entry(&self) -> Result<&AgentSpec, String> {
-        Ok(self.kit.member(&self.id)?.entry)
+        Ok(self.resources.member(&self.id)?.entry)
     }
 
     /// One intent for each call of the reply.
@@ -129,8 +143,10 @@ impl Toolbox {
                 && call.arguments.trim().is_empty();
             let intent = if is_cut { Err(CUT_OFF.into()) } else { self.intent(call, keep) };
             let objection = match &intent {
-                Ok(Intent::Act(act)) if !act.tool.is_read_only() && !act.tool.is_for_tasks() => {
-                    self.objection(&act.tool, call, std::mem::replace(&mut has_acted, true))
+                Ok(Intent::Execute(facts))
+                    if !facts.tool.is_read_only() && !facts.tool.is_for_tasks() =>
+                {
+                    self.objection(&facts.tool, call, std::mem::replace(&mut has_acted, true))
                 }
                 _ => None,
             };
@@ -143,11 +159,11 @@ impl Toolbox {
     /// of the same reply may change the files.
     fn objection(&self, tool: &ToolName, call: &ToolCall, follows_change: bool) -> Option<String> {
         if !matches!(tool.builtin(), Some(Tool::FileWrite | Tool::FilePatch)) {
-            return self.desk.objection_to_mask(&call.arguments);
+            return self.context.objection_to_mask(&call.arguments);
         }
-        match self.chore(tool, call) {
-            Ok(Chore::Action(Action::Patch(patch))) if !follows_change => {
-                patch.objection(&self.desk)
+        match self.job(tool, call) {
+            Ok(ToolJob::Action(Action::Patch(patch))) if !follows_change => {
+                patch.objection(&self.context)
             }
             _ => None,
         }
@@ -156,7 +172,7 @@ impl Toolbox {
     fn intent(&self, call: &ToolCall, keep: &mut Keep<'_>) -> Result<Intent, String> {
         let tool = self.resolve(&call.name)?;
         let Some(built_in) = tool.builtin() else {
-            return self.act_of(tool, call).map(Intent::Act);
+            return self.facts_of(tool, call).map(Intent::Execute);
         };
         let invocation = match coordination(invocation(built_in, call)?, keep) {
             Ok(intent) => return Ok(intent),
@@ -190,7 +206,7 @@ impl Toolbox {
                     with_context: found.context == SkillContext::ForkWithContext,
                 })
             }
-            other => Intent::Act(self.act(tool, &self.chore_of(other)?)?),
+            other => Intent::Execute(self.facts(tool, &self.job_of(other)?)?),
         })
     }
 
@@ -224,31 +240,34 @@ impl Toolbox {
         choose(
             "skill",
             name,
-            self.kit.spec.skills_of(self.entry()?).map(|(name, skill)| (name.as_str(), skill)),
+            self.resources
+                .spec
+                .skills_of(self.entry()?)
+                .map(|(name, skill)| (name.as_str(), skill)),
         )
     }
 
-    pub fn chore(&self, tool: &ToolName, call: &ToolCall) -> Result<Chore, String> {
+    pub fn job(&self, tool: &ToolName, call: &ToolCall) -> Result<ToolJob, String> {
         match (tool.builtin(), arguments(call)?) {
-            (Some(built_in), _) => self.chore_of(invocation(built_in, call)?),
+            (Some(built_in), _) => self.job_of(invocation(built_in, call)?),
             (None, Value::Object(arguments)) => {
-                if let Some((_, tool)) = self.kit.pack_tool(tool) {
+                if let Some((_, tool)) = self.resources.pack_tool(tool) {
                     toolpacks::check_arguments(tool, &arguments.clone().into())?;
                 }
-                Ok(Chore::Remote { tool: tool.clone(), arguments })
+                Ok(ToolJob::Remote { tool: tool.clone(), arguments })
             }
             (None, _) => Err("the arguments must be a JSON object".into()),
         }
     }
 
-    fn chore_of(&self, invocation: Invocation) -> Result<Chore, String> {
+    fn job_of(&self, invocation: Invocation) -> Result<ToolJob, String> {
         Ok(match invocation {
-            Invocation::Action(action) => Chore::Action(action),
+            Invocation::Action(action) => ToolJob::Action(action),
             Invocation::Skill { skill, args } => {
-                Chore::Text(wording::skill(&skill, self.skill(&skill)?, args.as_deref()))
+                ToolJob::Text(wording::skill(&skill, self.skill(&skill)?, args.as_deref()))
             }
-            Invocation::KbSearch { query, top_k } => Chore::Search { query, top_k },
-            Invocation::KbIndex { paths } => Chore::Index { paths },
+            Invocation::KbSearch { query, top_k } => ToolJob::Search { query, top_k },
+            Invocation::KbIndex { paths } => ToolJob::Index { paths },
             Invocation::Send { .. }
             | Invocation::Wait { .. }
             | Invocation::Submit { .. }
@@ -260,57 +279,58 @@ impl Toolbox {
     }
 
     /// The facts on which the rules judge the call.
-    pub fn act_of(&self, tool: &ToolName, call: &ToolCall) -> Result<Act, String> {
-        self.act(tool, &self.chore(tool, call)?)
+    pub fn facts_of(&self, tool: &ToolName, call: &ToolCall) -> Result<CallFacts, String> {
+        self.facts(tool, &self.job(tool, call)?)
     }
 
-    fn act(&self, tool: &ToolName, chore: &Chore) -> Result<Act, String> {
-        let action = if let Chore::Action(action) = chore { Some(action) } else { None };
+    fn facts(&self, tool: &ToolName, job: &ToolJob) -> Result<CallFacts, String> {
+        let action = if let ToolJob::Action(action) = job { Some(action) } else { None };
         let escape = match action {
-            _ if tool.builtin() == Some(Tool::Shell) && !self.kit.is_confined() => {
+            _ if tool.builtin() == Some(Tool::Shell) && !self.resources.is_confined() => {
                 Some(Escape::Unsandboxed)
             }
-            _ if self.kit.spec.pack_of(tool).is_some() => {
+            _ if self.resources.spec.pack_of(tool).is_some() => {
                 let is_loose =
-                    self.kit.pack_tool(tool).is_some_and(|(pack, _)| !pack.is_confined());
-                (!self.kit.is_confined() || is_loose).then_some(Escape::Unsandboxed)
+                    self.resources.pack_tool(tool).is_some_and(|(pack, _)| !pack.is_confined());
+                (!self.resources.is_confined() || is_loose).then_some(Escape::Unsandboxed)
             }
-            Some(action) if action.wants_network() && self.desk.network == Network::Off => {
+            Some(action) if action.wants_network() && self.context.network == Network::Off => {
                 Some(Escape::Network)
             }
             _ => None,
         };
-        let (exposure, facts) = action.and_then(|action| action.exposure(&self.desk)).unzip();
+        let (exposure, facts) = action.and_then(|action| action.exposure(&self.context)).unzip();
         let touches = facts.unwrap_or_else(|| match action {
-            Some(action) if self.is_in_chat => action.touches_in_chat(&self.desk),
-            Some(action) => action.touches(&self.desk),
-            None => Touches::Unknown,
+            Some(action) if self.is_in_chat => action.touches_in_chat(&self.context),
+            Some(action) => action.touches(&self.context),
+            None => Targets::Unknown,
         });
-        Ok(Act { tool: tool.clone(), workspace: self.workspace, escape, touches, exposure })
+        Ok(CallFacts { tool: tool.clone(), workspace: self.workspace, escape, touches, exposure })
     }
 
     /// The work of a call that passed the gate as `cleared`, if it is still the same act.
-    pub fn cleared_chore(&self, call: &ToolCall, cleared: &Act) -> Result<Chore, String> {
-        let chore = self.chore(&cleared.tool, call)?;
-        match self.act(&cleared.tool, &chore)? == *cleared {
-            true => Ok(chore),
+    pub fn cleared_job(&self, call: &ToolCall, cleared: &CallFacts) -> Result<ToolJob, String> {
+        let job = self.job(&cleared.tool, call)?;
+        match self.facts(&cleared.tool, &job)? == *cleared {
+            true => Ok(job),
             false => Err("What this call would touch has changed since it was made, so it did not run. Make it again.".into()),
         }
     }
 }
 
 /// Whether the agent has a tool that can show it the user's files.
-fn reads_project(kit: &Kit, project: &Project, id: &AgentId) -> bool {
-    let (Some(agent), Ok(member)) = (project.agent(id.as_str()), kit.member(id)) else {
+fn reads_project(resources: &Resources, project: &Project, id: &AgentId) -> bool {
+    let (Some(agent), Ok(member)) = (project.agent(id.as_str()), resources.member(id)) else {
         return false;
     };
-    let may_use = |tool: ToolName| agent.may_use(id, &tool, &kit.spec);
+    let may_use = |tool: ToolName| agent.may_use(id, &tool, &resources.spec);
     let has_files = id.task().is_some()
         || member.entry.workspace != volery_spec::Workspace::Private
-        || !(member.entry.mounts.is_empty() && kit.spec.backend.docker.mounts.is_empty());
+        || !(member.entry.mounts.is_empty() && resources.spec.backend.docker.mounts.is_empty());
     let readers = [Tool::FileRead, Tool::Grep, Tool::Shell].map(ToolName::from).into_iter();
     may_use(Tool::KbSearch.into())
-        || has_files && readers.chain(kit.spec.pack_tools().map(|it| it.tool_name())).any(may_use)
+        || has_files
+            && readers.chain(resources.spec.pack_tools().map(|it| it.tool_name())).any(may_use)
 }
 
 /// The intent of a call that only changes the project's state. Any other is given back.
@@ -321,7 +341,7 @@ pub(crate) fn coordination(
     Ok(match invocation {
         Invocation::Send { body, recipient, channel, priority } => {
             let channel = channel.map(|name| format!("#{}", name.trim_start_matches('#')));
-            Intent::Send(Draft {
+            Intent::Send(UnroutedMessage {
                 to: recipient.or(channel).map(short),
                 priority: priority.unwrap_or(Priority::P3),
                 body: keep(body),

@@ -7,19 +7,19 @@ use volery_coders::{Launch, Server};
 use volery_core::*;
 use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
 use volery_store::Reader;
-use volery_tools::Desk;
+use volery_tools::ToolContext;
 
-use crate::agent::{Kit, Site, Toolbox, prompt, wording};
-use crate::badge::TOKEN_VARIABLE;
+use crate::agent::{AgentFolders, Resources, Toolbox, prompt, wording};
 use crate::disk::make_private;
-use crate::{Badge, Credential, Error, environment};
+use crate::identity::TOKEN_VARIABLE;
+use crate::{AgentIdentity, AgentToken, Error, environment};
 
 const RESUMED: &str = "Your last turn was broken off. A command that was running then may have done all, part \
                        or none of its work, so check before you repeat it. Carry on from where you were.";
 
 /// An agent whose CLI is to start.
-pub(crate) struct Starter<'a> {
-    pub kit: &'a Arc<Kit>,
+pub(crate) struct Launcher<'a> {
+    pub resources: &'a Arc<Resources>,
     pub project: &'a Project,
     pub id: &'a AgentId,
     pub agent: &'a Agent,
@@ -33,66 +33,72 @@ pub(crate) struct Briefing {
     options: AdapterOptions,
     bypass: bool,
     instructions: String,
-    /// Those of a configured agent. A task's follow from its order.
+    /// Those of a configured agent. A task's follow from its definition.
     tools: Vec<String>,
 }
 
-impl Starter<'_> {
+impl Launcher<'_> {
     /// With where it works, for judging its requests. On an error, what the person must do.
-    pub fn launch(&self) -> Result<(Launch, Site, Desk), String> {
-        let Self { kit, project, id, coding, .. } = *self;
-        let (member, site) = (kit.member(id)?, Site::of(kit, project, id)?);
-        let desk = kit.desk(&member, &site, false)?;
-        let scratch = site.folder.join("cli").join(id.as_str());
-        let private = (site.kind == volery_spec::Workspace::Private).then_some(&site.workspace);
+    pub fn launch(&self) -> Result<(Launch, AgentFolders, ToolContext), String> {
+        let Self { resources, project, id, coding, .. } = *self;
+        let (member, folders) = (resources.member(id)?, AgentFolders::of(resources, project, id)?);
+        let context = resources.context(&member, &folders, false)?;
+        let scratch = folders.folder.join("cli").join(id.as_str());
+        let private =
+            (folders.kind == volery_spec::Workspace::Private).then_some(&folders.workspace);
         for folder in private.into_iter().chain([&scratch]) {
-            let made = make_private(folder);
-            made.map_err(|error| format!("{}: {error}", folder.display()))?;
+            let created = make_private(folder);
+            created.map_err(|error| format!("{}: {error}", folder.display()))?;
         }
-        let adapter = kit.spec.adapter(&coding.kind);
+        let adapter = resources.spec.adapter(&coding.kind);
         let Briefing { options, bypass, instructions, .. } = self.briefing()?;
         let server = self.server().map_err(|error| error.to_string())?;
         let mut env = environment::without_keys(
-            &kit.spec,
+            &resources.spec,
             volery_coders::own_vendor(&coding.kind, coding.model.as_deref()),
         );
-        let written = kit
+        let written = resources
             .resolver()
             .expand(&adapter.env)
             .map_err(|error| format!("the env of `{}`: {error}", coding.kind))?;
-        env.extend(written.into_iter().chain(desk.env.clone()).chain(server.env.clone()));
-        let program = super::locate(&kit.spec, &coding.kind, &kit.root)?;
+        env.extend(written.into_iter().chain(context.env.clone()).chain(server.env.clone()));
+        let program = super::locate(&resources.spec, &coding.kind, &resources.root)?;
         let launch = Launch {
             kind: coding.kind.clone(),
             adapter: Adapter { command: Some(program.to_string_lossy().into()), ..adapter },
             options,
             bypass,
-            edits_freely: coding.in_pane && site.tree.is_some(),
+            edits_freely: coding.in_pane && folders.tree.is_some(),
             paths: Default::default(),
             model: coding.model.clone(),
-            cwd: site.workspace.clone(),
+            cwd: folders.workspace.clone(),
             env,
             instructions,
             server,
             scratch,
             bookmark: self.agent.bookmark.as_ref().map(|bookmark| bookmark.data.clone()),
         };
-        Ok((launch, site, desk))
+        Ok((launch, folders, context))
     }
 
     pub fn briefing(&self) -> Result<Briefing, String> {
-        let Self { kit, project, id, coding, .. } = *self;
-        let member = kit.member(id)?;
-        if let Some(Task { order, .. }) = project.task_of(id) {
-            let (options, instructions) = (order.options.clone(), member.entry.prompt.clone());
-            return Ok(Briefing { options, bypass: order.bypass, instructions, tools: Vec::new() });
+        let Self { resources, project, id, coding, .. } = *self;
+        let member = resources.member(id)?;
+        if let Some(Task { definition, .. }) = project.task_of(id) {
+            let (options, instructions) = (definition.options.clone(), member.entry.prompt.clone());
+            return Ok(Briefing {
+                options,
+                bypass: definition.bypass,
+                instructions,
+                tools: Vec::new(),
+            });
         }
         let options = member.entry.adapter_options.clone();
         let bypass = options
             .dangerously_skip_permissions
-            .unwrap_or(kit.spec.adapter(&coding.kind).permissions == PermissionMode::Bypass)
+            .unwrap_or(resources.spec.adapter(&coding.kind).permissions == PermissionMode::Bypass)
             && !project.is_config_disputed();
-        let toolbox = Toolbox::new(kit.clone(), id, self.agent, project)?;
+        let toolbox = Toolbox::new(resources.clone(), id, self.agent, project)?;
         let mut instructions = prompt::system(&member, &self.agent.role, &toolbox);
         if !toolbox.schemas.is_empty() {
             instructions.push_str("\n\nThe tools named here are those of the MCP server `volery`.");
@@ -102,10 +108,10 @@ impl Starter<'_> {
     }
 
     fn server(&self) -> Result<Server, Error> {
-        let dir = &self.kit.dir;
+        let dir = &self.resources.dir;
         let mut env = BTreeMap::from([
-            (TOKEN_VARIABLE.into(), Badge::new(self.id, self.activation.id).token(dir)?),
-            (Credential::FOLDER_VARIABLE.into(), dir.path().to_string_lossy().into()),
+            (TOKEN_VARIABLE.into(), AgentIdentity::new(self.id, self.activation.id).token(dir)?),
+            (AgentToken::FOLDER_VARIABLE.into(), dir.path().to_string_lossy().into()),
         ]);
         for name in ["VOLERY_TASK_ID", "CUEKIT_TASK_ID"] {
             env.extend(self.id.task().map(|task| (name.into(), task.into())));
@@ -126,7 +132,7 @@ impl Starter<'_> {
         }
         let is_briefed = self.agent.bookmark.is_some() || has_objective(&signals);
         if let Some(task) = self.project.task_of(self.id).filter(|_| !is_briefed) {
-            parts.insert(0, journal.content(task.order.brief)?.into_text());
+            parts.insert(0, journal.content(task.definition.brief)?.into_text());
         }
         if self.coding.is_cut_off {
             parts.push(RESUMED.into());

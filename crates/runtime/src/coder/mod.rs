@@ -1,6 +1,6 @@
 //! The coding CLIs' side of an activation: what one is started with, and what its news means.
 
-mod deeds;
+mod actions;
 mod launch;
 mod pane;
 mod paths;
@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 
 use volery_spec::{AgentKind, Spec};
 
-pub(crate) use self::launch::Starter;
+pub(crate) use self::launch::Launcher;
 pub(crate) use self::pane::plan_pane;
 pub(crate) use self::settings::PROTECTED as CLI_SETTINGS;
-pub(crate) use self::turns::{Tiding, Turns};
+pub(crate) use self::turns::{TurnEvent, Turns};
 
 /// The program of a coding CLI, or what to install.
 pub fn locate(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, String> {

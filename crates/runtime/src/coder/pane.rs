@@ -5,11 +5,11 @@ use std::io::Write;
 use std::path::Path;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use volery_coders::{Ending, Launch, News, Order, Prompt};
+use volery_coders::{CliEvent, Ending, Launch, Prompt, TurnCommand};
 use volery_panes::{NotHeard, Pane, Sight};
 use volery_spec::{Spec, TaskId, text};
 
-use super::Tiding;
+use super::TurnEvent;
 use crate::ProjectDir;
 
 /// Linux takes at most 128 KiB in one argument.
@@ -38,24 +38,28 @@ pub(super) struct PaneTurn {
 }
 
 impl PaneTurn {
-    pub async fn run(self, mut orders: UnboundedReceiver<Order>, tell: impl Fn(Tiding)) -> Ending {
+    pub async fn run(
+        self,
+        mut commands: UnboundedReceiver<TurnCommand>,
+        tell: impl Fn(TurnEvent),
+    ) -> Ending {
         let Self { pane, launch, first, is_brief, is_new } = self;
         if is_new && let Err(error) = start(&pane, &launch, &first.text).await {
             return Ending::Failed(error);
         }
-        tell(Tiding::News(News::Spawned));
+        tell(TurnEvent::Cli(CliEvent::Spawned));
         let mut unsaid = VecDeque::new();
         match is_new || is_brief || first.text.is_empty() {
-            true => tell(Tiding::News(News::Heard(first.id))),
+            true => tell(TurnEvent::Cli(CliEvent::Heard(first.id))),
             false => unsaid.push_back(first),
         }
         // An earlier host may have seen a dialog that is gone by now.
         if !is_new {
-            tell(Tiding::Dialog(None));
+            tell(TurnEvent::Dialog(None));
         }
         let (mut watch, mut is_at_dialog, mut is_still) = (pane.watch(), false, false);
         loop {
-            if orders.is_closed() {
+            if commands.is_closed() {
                 return Ending::Interrupted;
             }
             while !is_at_dialog && let Some(prompt) = unsaid.pop_front() {
@@ -64,8 +68,8 @@ impl PaneTurn {
                     Err(error) => Err(NotHeard::NoProof(error)),
                 };
                 match said {
-                    Ok(()) => tell(Tiding::News(News::Heard(prompt.id))),
-                    Err(NotHeard::NoProof(why)) => tell(Tiding::NotHeard(prompt.id, why)),
+                    Ok(()) => tell(TurnEvent::Cli(CliEvent::Heard(prompt.id))),
+                    Err(NotHeard::NoProof(why)) => tell(TurnEvent::NotHeard(prompt.id, why)),
                     Err(NotHeard::Gone) => break,
                     Err(NotHeard::AtDialog) => {
                         unsaid.push_front(prompt);
@@ -74,14 +78,14 @@ impl PaneTurn {
                 }
             }
             tokio::select! {
-                order = orders.recv() => if let Some(Order::Steer(prompt)) = order {
+                command = commands.recv() => if let Some(TurnCommand::Steer(prompt)) = command {
                     unsaid.push_back(prompt);
                 },
                 sight = watch.next() => {
                     let screen = match sight {
                         Sight::Dialog(screen) => Some(screen),
                         Sight::NoDialog if std::mem::take(&mut is_still) => {
-                            tell(Tiding::Still(None));
+                            tell(TurnEvent::Still(None));
                             None
                         }
                         Sight::NoDialog => None,
@@ -90,13 +94,13 @@ impl PaneTurn {
                         Sight::Still => {
                             is_still = true;
                             let screen = last_words(&pane, 30).await;
-                            tell(Tiding::Still(Some(format!("Its pane has been still for a minute, with no report. It shows:\n{screen}"))));
+                            tell(TurnEvent::Still(Some(format!("Its pane has been still for a minute, with no report. It shows:\n{screen}"))));
                             continue;
                         }
                         Sight::Exited(code) => return Ending::Failed(exited(&pane, code).await),
                     };
                     if std::mem::replace(&mut is_at_dialog, screen.is_some()) || is_at_dialog {
-                        tell(Tiding::Dialog(screen));
+                        tell(TurnEvent::Dialog(screen));
                     }
                 }
             }

@@ -5,25 +5,25 @@ use std::collections::BTreeSet;
 use volery_coders::PathRules;
 use volery_sandbox::{Denied, Masks};
 use volery_spec::{PathGlob, Tool};
-use volery_tools::Desk;
+use volery_tools::ToolContext;
 
 /// Looks at the files as they are now. On an error, what the person must do.
-pub(super) async fn rules(desk: Desk) -> Result<PathRules, String> {
-    let found = tokio::task::spawn_blocking(move || look(&desk)).await;
+pub(super) async fn rules(context: ToolContext) -> Result<PathRules, String> {
+    let found = tokio::task::spawn_blocking(move || look(&context)).await;
     found.map_err(|panic| panic.to_string())?.map_err(|why| format!("it was not started: {why}"))
 }
 
-fn look(desk: &Desk) -> std::io::Result<PathRules> {
-    let permissions = &desk.spec.permissions;
-    let mut denied = Denied::of(permissions, &desk.workspace);
+fn look(context: &ToolContext) -> std::io::Result<PathRules> {
+    let permissions = &context.spec.permissions;
+    let mut denied = Denied::of(permissions, &context.workspace);
     // From a worktree, a CLI can reach the checkout too.
-    denied.workspaces.push(desk.project.clone());
+    denied.workspaces.push(context.project.clone());
     let texts = |globs: &[PathGlob]| globs.iter().map(|glob| glob.as_str().to_owned()).collect();
-    let secret_names = secret_names(desk);
+    let secret_names = secret_names(context);
     let secrets = secret_names.iter().map(|name| format!("/**/{name}"));
     let asking = permissions.asking_paths(Tool::FileRead).map(|glob| glob.as_str().to_owned());
     Ok(PathRules {
-        masks: Masks::of(&denied, &desk.basic_view())?,
+        masks: Masks::of(&denied, &context.basic_view())?,
         unreadable: texts(&denied.unreadable),
         unwritable: texts(&denied.unwritable),
         asking: asking.chain(secrets).collect(),
@@ -31,9 +31,9 @@ fn look(desk: &Desk) -> std::io::Result<PathRules> {
     })
 }
 
-fn secret_names(desk: &Desk) -> Vec<String> {
-    let folders = BTreeSet::from([&desk.workspace, &desk.project]);
-    let files = folders.into_iter().flat_map(|folder| desk.secrets.scan_for_files(folder));
+fn secret_names(context: &ToolContext) -> Vec<String> {
+    let folders = BTreeSet::from([&context.workspace, &context.project]);
+    let files = folders.into_iter().flat_map(|folder| context.secrets.scan_for_files(folder));
     let names = files.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned()));
     names.collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 use tokio::sync::mpsc::{UnboundedReceiver, WeakUnboundedSender};
-use volery_coders::{Answer, Call, Deed, Ending, Launch, News, Order};
+use volery_coders::{Answer, Call, CliAction, CliEvent, Ending, Launch, TurnCommand};
 use volery_config::risks::Readers;
 use volery_core::Worktree;
 use volery_spec::AgentKind;
 use volery_worktrees::Repo;
 
-use super::Tiding;
+use super::TurnEvent;
 use crate::host::git_tree;
 use crate::trust::{self, Trust};
 
@@ -35,12 +35,12 @@ const QUESTION: u64 = u64::MAX;
 const SHOWN_BYTES: u64 = 16 << 10;
 
 /// Asks a person before a CLI starts among settings that an agent wrote, or that the user has not
-/// trusted in this `root`. `orders` leads to `inbox`.
+/// trusted in this `root`. `commands` leads to `inbox`.
 pub(super) async fn clear(
     (root, tree): (&Path, Option<&Worktree>),
     Launch { kind, cwd, .. }: &Launch,
-    (orders, inbox): (&WeakUnboundedSender<Order>, &mut UnboundedReceiver<Order>),
-    tell: &impl Fn(Tiding),
+    (commands, inbox): (&WeakUnboundedSender<TurnCommand>, &mut UnboundedReceiver<TurnCommand>),
+    tell: &impl Fn(TurnEvent),
 ) -> Result<(), Ending> {
     let failed = |error: &dyn std::error::Error| Ending::Failed(error.to_string());
     let untrusted = trust::lacking_for_cli(root, cwd, kind).map_err(|error| failed(&error))?;
@@ -54,12 +54,12 @@ pub(super) async fn clear(
     }
     let names = files.keys().cloned().collect::<Vec<_>>().join(", ");
     let call = Call { name: CALL.into(), arguments: files.into() };
-    tell(Tiding::News(News::Asks { question: QUESTION, call, deed: Deed::Other }));
+    tell(TurnEvent::Cli(CliEvent::Asks { question: QUESTION, call, action: CliAction::Other }));
     let mut early = Vec::new();
     loop {
         match inbox.recv().await.ok_or(Ending::Interrupted)? {
-            Order::Answer { answer: Answer::Allow, .. } => break,
-            Order::Answer { answer: Answer::Deny(why), .. } => {
+            TurnCommand::Answer { answer: Answer::Allow, .. } => break,
+            TurnCommand::Answer { answer: Answer::Deny(why), .. } => {
                 return Err(Ending::Failed(format!(
                     "it was not started, since an agent has changed {names}, or you have not trusted it. {why}"
                 )));
@@ -68,8 +68,11 @@ pub(super) async fn clear(
         }
     }
     Trust::of(root).and_then(|mut it| it.grant(&untrusted)).map_err(|error| failed(&error))?;
-    let orders = orders.upgrade().ok_or(Ending::Interrupted)?;
-    early.into_iter().try_for_each(|order| orders.send(order)).map_err(|_| Ending::Interrupted)
+    let commands = commands.upgrade().ok_or(Ending::Interrupted)?;
+    early
+        .into_iter()
+        .try_for_each(|command| commands.send(command))
+        .map_err(|_| Ending::Interrupted)
 }
 
 /// With their text.

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
-use volery_coders::{Ending, News, Order, Tokens};
+use volery_coders::{CliEvent, Ending, Tokens, TurnCommand};
 use volery_core::*;
 use volery_models::Tariff;
 use volery_spec::{AgentId, AgentKind, Spec, Vendor, Workspace, text};
-use volery_tools::Desk;
+use volery_tools::ToolContext;
 
-use super::{Tiding, deeds};
+use super::{TurnEvent, actions};
 use crate::agent::answer::is_answer;
-use crate::host::{Ledger, Seal, Seat, fingerprint};
+use crate::host::{Committer, ConfigStamp, WorkspaceLock, fingerprint};
 
 /// The CLIs that tell what their calls have cost.
 const TELL_COST: [&str; 3] = ["claude-code", "opencode", "pi"];
@@ -26,14 +26,14 @@ const KEPT_BYTES: usize = 32 << 10;
 
 pub(super) struct Turn {
     /// Dropping it interrupts.
-    pub orders: Option<UnboundedSender<Order>>,
+    pub commands: Option<UnboundedSender<TurnCommand>>,
     pub spec: Arc<Spec>,
     pub kind: AgentKind,
     pub model: Option<String>,
     pub label: String,
-    pub place: Option<(Workspace, Desk)>,
-    pub seal: Seal,
-    pub _seat: Seat,
+    pub place: Option<(Workspace, ToolContext)>,
+    pub stamp: ConfigStamp,
+    pub _seat: WorkspaceLock,
     /// The signals of each prompt, by its id.
     pub prompts: Vec<Vec<SignalId>>,
     pub is_first_heard: bool,
@@ -47,8 +47,8 @@ pub(super) struct Turn {
 }
 
 impl Turn {
-    pub fn order(&self, order: Order) {
-        let _ = self.orders.as_ref().map(|orders| orders.send(order));
+    pub fn command(&self, command: TurnCommand) {
+        let _ = self.commands.as_ref().map(|commands| commands.send(command));
     }
 
     pub fn signals_of(&mut self, prompt: u64) -> Vec<SignalId> {
@@ -114,70 +114,73 @@ impl Turn {
         })
     }
 
-    pub fn news(&mut self, ledger: &mut Ledger, tiding: Tiding) -> Option<CoderNews> {
-        let say = |ledger: &mut Ledger, reply| ledger.keep(Content::Reply(reply));
-        Some(match tiding {
-            Tiding::News(News::Spawned) => CoderNews::Spawned,
-            Tiding::News(News::Forgot) => CoderNews::Forgot,
-            Tiding::News(News::Heard(prompt)) => CoderNews::Heard(self.signals_of(prompt)),
-            Tiding::News(News::Said(text)) => CoderNews::Said(say(
-                ledger,
-                Reply { text: ledger.masked(text), ..Reply::default() },
+    pub fn news(&mut self, committer: &mut Committer, event: TurnEvent) -> Option<CoderEvent> {
+        let say = |committer: &mut Committer, reply| committer.keep(Content::Reply(reply));
+        Some(match event {
+            TurnEvent::Cli(CliEvent::Spawned) => CoderEvent::Spawned,
+            TurnEvent::Cli(CliEvent::Forgot) => CoderEvent::Forgot,
+            TurnEvent::Cli(CliEvent::Heard(prompt)) => CoderEvent::Heard(self.signals_of(prompt)),
+            TurnEvent::Cli(CliEvent::Said(text)) => CoderEvent::Said(say(
+                committer,
+                Reply { text: committer.masked(text), ..Reply::default() },
             )),
-            Tiding::News(News::Thought(text)) => CoderNews::Said(say(
-                ledger,
-                Reply { reasoning: ledger.masked(text), ..Reply::default() },
+            TurnEvent::Cli(CliEvent::Thought(text)) => CoderEvent::Said(say(
+                committer,
+                Reply { reasoning: committer.masked(text), ..Reply::default() },
             )),
-            Tiding::News(News::Called { id, call }) => {
-                let (stored, print) = keep_call(ledger, &id, &call);
+            TurnEvent::Cli(CliEvent::Called { id, call }) => {
+                let (stored, print) = keep_call(committer, &id, &call);
                 self.calls.insert(id, (stored, (!call.name.contains("volery")).then_some(print)));
-                CoderNews::Said(stored.reply)
+                CoderEvent::Said(stored.reply)
             }
-            Tiding::News(News::Returned { id, output, failed }) => {
+            TurnEvent::Cli(CliEvent::Returned { id, output, failed }) => {
                 let (call, print) = self.calls.remove(&id)?;
-                let output = ends(ledger.masked(output));
+                let output = ends(committer.masked(output));
                 let progress = print.map(|print| fingerprint([&print.0.to_string(), &output]));
-                CoderNews::Returned {
+                CoderEvent::Returned {
                     call,
-                    output: ledger.keep(Content::Text(output)),
+                    output: committer.keep(Content::Text(output)),
                     failed,
                     progress,
                 }
             }
-            Tiding::News(News::Asks { question, call, deed }) => {
-                let (workspace, desk) = self.place.as_ref()?;
-                let (stored, fingerprint) = keep_call(ledger, "", &call);
+            TurnEvent::Cli(CliEvent::Asks { question, call, action }) => {
+                let (workspace, context) = self.place.as_ref()?;
+                let (stored, fingerprint) = keep_call(committer, "", &call);
                 self.questions.insert(stored, question);
-                CoderNews::Asks {
+                CoderEvent::Asks {
                     call: stored,
-                    act: deeds::act(&call.name, &deed, *workspace, desk),
+                    facts: actions::facts(&call.name, &action, *workspace, context),
                     fingerprint,
                 }
             }
-            Tiding::News(
-                News::Notice(_) | News::Bookmark(_) | News::Used { .. } | News::Cost(_),
+            TurnEvent::Cli(
+                CliEvent::Notice(_)
+                | CliEvent::Bookmark(_)
+                | CliEvent::Used { .. }
+                | CliEvent::Cost(_),
             ) => return None,
-            Tiding::NotHeard(prompt, why) => {
-                CoderNews::NotHeard { signals: self.signals_of(prompt), why }
+            TurnEvent::NotHeard(prompt, why) => {
+                CoderEvent::NotHeard { signals: self.signals_of(prompt), why }
             }
-            Tiding::Still(screen) => CoderNews::Still(
-                screen.map(|screen| ledger.keep(Content::Text(ledger.masked(screen)))),
+            TurnEvent::Still(screen) => CoderEvent::Still(
+                screen.map(|screen| committer.keep(Content::Text(committer.masked(screen)))),
             ),
-            Tiding::Dialog(screen) => CoderNews::Dialog(
-                screen.map(|screen| ledger.keep(Content::Text(ledger.masked(screen)))),
+            TurnEvent::Dialog(screen) => CoderEvent::Dialog(
+                screen.map(|screen| committer.keep(Content::Text(committer.masked(screen)))),
             ),
-            Tiding::Ended(ending) => CoderNews::Ended {
-                touched_config: self.seal.is_broken(),
+            TurnEvent::Ended(ending) => CoderEvent::Ended {
+                touched_config: self.stamp.has_changed(),
                 how: match ending {
                     Ending::Answered(text) if !is_answer(&text, is_cli_tool) => {
                         TurnEnd::Answered(None)
                     }
-                    Ending::Answered(text) => {
-                        TurnEnd::Answered(Some(ledger.keep(Content::Text(ledger.masked(text)))))
-                    }
-                    Ending::Failed(error) => TurnEnd::Failed(ledger.masked(error)),
-                    Ending::Crashed(error) => TurnEnd::Crashed(ledger.masked(error)),
-                    Ending::Interrupted if self.orders.is_some() => {
+                    Ending::Answered(text) => TurnEnd::Answered(Some(
+                        committer.keep(Content::Text(committer.masked(text))),
+                    )),
+                    Ending::Failed(error) => TurnEnd::Failed(committer.masked(error)),
+                    Ending::Crashed(error) => TurnEnd::Crashed(committer.masked(error)),
+                    Ending::Interrupted if self.commands.is_some() => {
                         TurnEnd::Crashed("its turn was interrupted from outside".into())
                     }
                     Ending::Interrupted => TurnEnd::Interrupted,
@@ -194,14 +197,18 @@ fn is_cli_tool(name: &str) -> bool {
     USUAL.iter().any(|usual| name.eq_ignore_ascii_case(usual)) || name.starts_with("mcp__")
 }
 
-fn keep_call(ledger: &mut Ledger, id: &str, call: &volery_coders::Call) -> (CallId, Fingerprint) {
+fn keep_call(
+    committer: &mut Committer,
+    id: &str,
+    call: &volery_coders::Call,
+) -> (CallId, Fingerprint) {
     let arguments = call.arguments.to_string();
     let print = fingerprint([&call.name, &arguments]);
     let call =
-        ToolCall { id: id.into(), name: call.name.clone(), arguments: ledger.masked(arguments) };
+        ToolCall { id: id.into(), name: call.name.clone(), arguments: committer.masked(arguments) };
     (
         CallId {
-            reply: ledger.keep(Content::Reply(Reply { calls: vec![call], ..Reply::default() })),
+            reply: committer.keep(Content::Reply(Reply { calls: vec![call], ..Reply::default() })),
             index: 0,
         },
         print,

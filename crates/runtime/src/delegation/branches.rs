@@ -46,7 +46,7 @@ impl Branch {
 
     /// What a task left by ending while its worktree was being made, or its checks ran. Neither holds work.
     pub fn leftovers(task: &Task, dir: &ProjectDir) -> Vec<Self> {
-        let mut folders = task.order.cwd.ancestors().take_while(|folder| folder.is_dir());
+        let mut folders = task.definition.cwd.ancestors().take_while(|folder| folder.is_dir());
         let Some(checkout) = folders.find(|folder| folder.join(".git").exists()) else {
             return Vec::new();
         };
@@ -100,9 +100,9 @@ impl Service {
             return Err(not_now(format!("`{written}` has no worktree")));
         }
         let task = view.task_named(written)?;
-        let branch = Branch::of_task(&task).ok_or_else(|| match task.order.worktree {
+        let branch = Branch::of_task(&task).ok_or_else(|| match task.definition.worktree {
             true => not_now(format!("{} has not made its worktree", task.id)),
-            false if task.order.may_delegate => not_now(format!(
+            false if task.definition.may_delegate => not_now(format!(
                 "{} has no worktree. Those of its members are in `volery task list`",
                 task.id
             )),
@@ -111,7 +111,7 @@ impl Service {
                 task.id
             )),
         })?;
-        let subject = text::one_line(&view.text(task.order.objective)?, SUBJECT_CHARS);
+        let subject = text::one_line(&view.text(task.definition.objective)?, SUBJECT_CHARS);
         Ok(Branch { subject: format!("{subject}\n\n{}", branch.subject), ..branch })
     }
 

@@ -10,14 +10,14 @@ use super::*;
 
 /// What a call says about its project.
 #[derive(Debug, Default)]
-pub struct Clues<'a> {
+pub struct ProjectHints<'a> {
     pub cwd: Option<&'a Path>,
     pub session: Option<&'a str>,
     /// Of tasks and teams.
     pub ids: Vec<&'a str>,
 }
 
-impl<'a> Clues<'a> {
+impl<'a> ProjectHints<'a> {
     fn of(ids: impl IntoIterator<Item = &'a String>) -> Self {
         Self { ids: ids.into_iter().map(String::as_str).collect(), ..Self::default() }
     }
@@ -36,37 +36,37 @@ impl Call {
         )
     }
 
-    pub fn clues(&self) -> Clues<'_> {
+    pub fn hints(&self) -> ProjectHints<'_> {
         match self {
             Self::Submit(it) => {
-                Clues::of(it.team_id.iter().chain(&it.from)).at(&it.cwd, &it.session_id)
+                ProjectHints::of(it.team_id.iter().chain(&it.from)).at(&it.cwd, &it.session_id)
             }
-            Self::SubmitTeam(it) => Clues::of(&it.team_id),
-            Self::CreateTeam(it) => Clues::default().at(&it.cwd, &it.session_id),
-            Self::StartTeam(it) => Clues::default().at(&it.cwd, &it.session_id),
-            Self::Status(it) => Clues::of(it.task_id.iter().chain(&it.team_id)),
-            Self::TaskSnapshot(it) => Clues::of(&it.task_id),
-            Self::TaskResult(it) => Clues::of(&it.task_id),
-            Self::TeamSnapshot(it) => Clues::of(&it.team_id),
-            Self::TeamResult(it) => Clues::of(&it.team_id),
+            Self::SubmitTeam(it) => ProjectHints::of(&it.team_id),
+            Self::CreateTeam(it) => ProjectHints::default().at(&it.cwd, &it.session_id),
+            Self::StartTeam(it) => ProjectHints::default().at(&it.cwd, &it.session_id),
+            Self::Status(it) => ProjectHints::of(it.task_id.iter().chain(&it.team_id)),
+            Self::TaskSnapshot(it) => ProjectHints::of(&it.task_id),
+            Self::TaskResult(it) => ProjectHints::of(&it.task_id),
+            Self::TeamSnapshot(it) => ProjectHints::of(&it.team_id),
+            Self::TeamResult(it) => ProjectHints::of(&it.team_id),
             Self::Wait(it) => {
-                Clues::of(it.task_ids.iter().chain(&it.team_id)).at(&it.cwd, &it.session_id)
+                ProjectHints::of(it.task_ids.iter().chain(&it.team_id)).at(&it.cwd, &it.session_id)
             }
             Self::List(it) => {
-                Clues::of(it.task_id.iter().chain(&it.team_id)).at(&it.cwd, &it.session_id)
+                ProjectHints::of(it.task_id.iter().chain(&it.team_id)).at(&it.cwd, &it.session_id)
             }
-            Self::Report(it) => Clues::of(&it.task_id),
-            Self::Note(it) => Clues::of(&it.team_id),
-            Self::SteerTask(it) => Clues::of([&it.task_id]),
-            Self::SteerTeam(it) => Clues::of(&it.team_id),
-            Self::Steer(it) => Clues::of(it.task_id.iter().chain(&it.team_id)),
-            Self::Cancel(it) => Clues::of(&it.task_ids),
-            Self::Cleanup(it) => Clues::of(&it.team_id).at(&it.cwd, &it.session_id),
-            Self::Delete(it) => Clues {
+            Self::Report(it) => ProjectHints::of(&it.task_id),
+            Self::Note(it) => ProjectHints::of(&it.team_id),
+            Self::SteerTask(it) => ProjectHints::of([&it.task_id]),
+            Self::SteerTeam(it) => ProjectHints::of(&it.team_id),
+            Self::Steer(it) => ProjectHints::of(it.task_id.iter().chain(&it.team_id)),
+            Self::Cancel(it) => ProjectHints::of(&it.task_ids),
+            Self::Cleanup(it) => ProjectHints::of(&it.team_id).at(&it.cwd, &it.session_id),
+            Self::Delete(it) => ProjectHints {
                 session: it.session_ids.first().map(String::as_str),
-                ..Clues::of(it.task_ids.iter().chain(&it.team_id))
+                ..ProjectHints::of(it.task_ids.iter().chain(&it.team_id))
             },
-            Self::Own(..) => Clues::default(),
+            Self::Own(..) => ProjectHints::default(),
         }
     }
 }
@@ -113,13 +113,14 @@ impl Service {
             }
             Call::Delete(args) => value(self.delete(*args).await),
             Call::Own(tool, arguments) => {
-                let made = self.line().await?.ask(Command::Call { tool, arguments }).await?.made;
+                let created =
+                    self.line().await?.ask(Command::Call { tool, arguments }).await?.created;
                 Ok(match tool {
-                    _ if let Some(answer) = &made.answer => {
+                    _ if let Some(answer) = &created.answer => {
                         let text = crate::agent::agenda::answer(answer, &self.view()?.journal)?;
                         json!({"ok": true, "result": text})
                     }
-                    Tool::Send => json!({"ok": true, "message_id": made.message}),
+                    Tool::Send => json!({"ok": true, "message_id": created.message}),
                     Tool::Wait => {
                         json!({"ok": true, "next": "End your turn now. A message will wake you."})
                     }

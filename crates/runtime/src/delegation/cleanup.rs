@@ -52,7 +52,7 @@ impl Service {
                 let is_wanted = |task: &&Task| {
                     let status = task.progress.status;
                     !status.is_live()
-                        && (team.is_none() || task.order.team == team)
+                        && (team.is_none() || task.definition.team == team)
                         && (statuses.is_empty() || statuses.contains(&status.into()))
                         && own.is_none_or(|own| project.is_over(own, task))
                 };

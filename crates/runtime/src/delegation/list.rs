@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use volery_spec::Spec;
 
 use super::*;
-use crate::{Happening, StrategyView, TaskState, TaskView, TeamView, Window, engines, roles};
+use crate::{StrategyView, TaskState, TaskView, TeamView, TimelineEntry, Window, engines, roles};
 
 const PAGE: usize = 100;
 
@@ -98,7 +98,7 @@ impl Service {
     }
 
     /// A task's, unless only a team is named.
-    pub fn events(&self, args: &ListArgs) -> Result<Vec<Happening>, Error> {
+    pub fn events(&self, args: &ListArgs) -> Result<Vec<TimelineEntry>, Error> {
         let view = self.view()?;
         if let (None, Some(team)) = (&args.task_id, &args.team_id) {
             return view.team_timeline(&self.team_id(Some(team))?, Window::ALL);

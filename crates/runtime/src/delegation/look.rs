@@ -7,7 +7,7 @@ use volery_spec::text;
 
 use super::*;
 use crate::view::{handoffs, latest, pane_of};
-use crate::{Happening, HistoryItem, TaskView, TeamSnapshot, Window};
+use crate::{HistoryItem, TaskView, TeamSnapshot, TimelineEntry, Window};
 
 const TASK_EVENTS: usize = 10;
 const TEAM_EVENTS: usize = 20;
@@ -19,8 +19,8 @@ const LINE_BYTES: usize = 400;
 pub struct TaskSnapshot {
     #[serde(flatten)]
     pub task: TaskView,
-    pub latest_events: Vec<Happening>,
-    pub latest_handoffs: Vec<Happening>,
+    pub latest_events: Vec<TimelineEntry>,
+    pub latest_handoffs: Vec<TimelineEntry>,
     /// What its pane shows, or the end of its history.
     pub transcript_tail: String,
 }

@@ -33,7 +33,7 @@ pub use self::submit::*;
 pub use self::tools::*;
 pub use self::wait::*;
 use crate::host::Handle;
-use crate::{Badge, Client, Command, Error, ProjectDir, Receipt, TaskCommand, View};
+use crate::{AgentIdentity, Client, Command, Error, ProjectDir, Receipt, TaskCommand, View};
 
 /// Who asks.
 #[derive(Debug, Clone)]
@@ -42,7 +42,7 @@ pub enum Caller {
     /// The user's own agent, over MCP. It has the user's rights, but for those that lift a safeguard.
     Assistant,
     /// One that Volery runs.
-    Agent(Badge),
+    Agent(AgentIdentity),
 }
 
 /// One caller's way to one project. It holds nothing open between calls.
@@ -68,12 +68,12 @@ impl Service {
         Self { dir, caller, here: Some(here), host: None, key: None, starts_host: true }
     }
 
-    fn for_agent(dir: ProjectDir, badge: Badge, host: Handle) -> Self {
-        let (caller, host) = (Caller::Agent(badge), Some(host));
+    fn for_agent(dir: ProjectDir, identity: AgentIdentity, host: Handle) -> Self {
+        let (caller, host) = (Caller::Agent(identity), Some(host));
         Self { dir, caller, here: None, host, key: None, starts_host: true }
     }
 
-    /// For one request that sends one command, which is then obeyed once however often it comes.
+    /// For one request that sends one command, which is then carried out once however often it comes.
     #[must_use]
     pub fn with_key(self, key: Option<String>) -> Self {
         Self { key, ..self }
@@ -102,7 +102,7 @@ impl Service {
     }
 
     fn own_task(&self) -> Option<TaskId> {
-        if let Caller::Agent(badge) = &self.caller { badge.task() } else { None }
+        if let Caller::Agent(identity) = &self.caller { identity.task() } else { None }
     }
 
     /// The task that is named, or else the caller's own.
@@ -118,7 +118,7 @@ impl Service {
         let view = self.view()?;
         match (written, self.own_task()) {
             (Some(written), _) => Some(view.team_named(written)?.id),
-            (None, Some(own)) => view.task_named(own.as_str())?.order.team,
+            (None, Some(own)) => view.task_named(own.as_str())?.definition.team,
             (None, None) => None,
         }
         .ok_or_else(|| invalid("name the team (`team_id`)"))
@@ -126,8 +126,8 @@ impl Service {
 
     async fn client(&self) -> Result<Client, Error> {
         match (&self.host, &self.caller) {
-            (Some(host), Caller::Agent(badge)) => {
-                Ok(Client::within(&self.dir, host, badge.clone()))
+            (Some(host), Caller::Agent(identity)) => {
+                Ok(Client::within(&self.dir, host, identity.clone()))
             }
             _ if self.starts_host => Client::for_tasks(&self.dir).await,
             _ => Client::open(&self.dir, true).await,

@@ -5,11 +5,11 @@ use volery_core::ActivationId;
 use volery_spec::AgentId;
 
 use super::*;
-use crate::agent::Kit;
+use crate::agent::Resources;
 
 pub struct Script {
     dir: ProjectDir,
-    badge: Badge,
+    identity: AgentIdentity,
     token: String,
     offer: Offer,
 }
@@ -17,29 +17,33 @@ pub struct Script {
 impl Script {
     /// What an activation's commands are told. Nothing, unless there is a `controller_url`.
     pub(crate) fn variables(
-        kit: &Kit,
+        resources: &Resources,
         agent: &AgentId,
         activation: ActivationId,
     ) -> Result<Vec<(String, String)>, Error> {
-        let Some(url) = kit.spec.backend.controller() else { return Ok(Vec::new()) };
+        let Some(url) = resources.spec.backend.controller() else { return Ok(Vec::new()) };
         Ok(vec![
-            ("VOLERY_API_URL".into(), format!("{url}api/projects/{}", kit.dir.name())),
-            ("VOLERY_API_TOKEN".into(), Badge::for_scripts(agent, activation).token(&kit.dir)?),
+            ("VOLERY_API_URL".into(), format!("{url}api/projects/{}", resources.dir.name())),
+            (
+                "VOLERY_API_TOKEN".into(),
+                AgentIdentity::for_scripts(agent, activation).token(&resources.dir)?,
+            ),
         ])
     }
 
     /// `None` unless the token is for an open activation of this project, which takes such calls.
     pub fn with_token(view: &View, dir: ProjectDir, token: String) -> Result<Option<Self>, Error> {
-        let Some(badge) = Badge::of(&token, &dir) else { return Ok(None) };
-        let is_current = view.journal.agent(&badge.agent)?.is_some_and(|it| badge.is_current(&it));
+        let Some(identity) = AgentIdentity::of(&token, &dir) else { return Ok(None) };
+        let is_current =
+            view.journal.agent(&identity.agent)?.is_some_and(|it| identity.is_current(&it));
         if !is_current || view.spec()?.backend.controller().is_none() {
             return Ok(None);
         }
-        Ok(Some(Self { offer: Offer::to_script(&dir, &badge)?, dir, badge, token }))
+        Ok(Some(Self { offer: Offer::to_script(&dir, &identity)?, dir, identity, token }))
     }
 
     pub fn agent(&self) -> &AgentId {
-        &self.badge.agent
+        &self.identity.agent
     }
 
     pub fn tools(&self) -> Vec<ToolDefinition> {
@@ -48,9 +52,9 @@ impl Script {
 
     /// The host checks the token again, with the command.
     pub async fn call(self, tool: &str, arguments: Value) -> Result<Value, Error> {
-        let Self { dir, badge, token, offer } = self;
+        let Self { dir, identity, token, offer } = self;
         let call = offer.call(tool, arguments)?;
         let client = Client::with_token(&dir, token).await?.ok_or(Error::HostLeft)?;
-        Service::for_agent(dir, badge, client.handle()).call(call).await
+        Service::for_agent(dir, identity, client.handle()).call(call).await
     }
 }

@@ -96,7 +96,7 @@ impl Service {
         }
         members.retain(|task| {
             Some(&task.id) != self.own_task().as_ref()
-                && args.position.is_none_or(|position| task.order.position == Some(position))
+                && args.position.is_none_or(|position| task.definition.position == Some(position))
                 && (named.is_empty() || named.contains(&task.id))
         });
         let entries = self.recent_entries(&team, &args)?;
@@ -174,7 +174,7 @@ impl Service {
         // A pane can act on a message before the proof that it took it is in.
         let is_clear = |view: &View| {
             let row = view.task_named(task.as_str())?;
-            Ok(!is_last || row.order.pane.is_none() || row.progress.unheard.is_empty())
+            Ok(!is_last || row.definition.pane.is_none() || row.progress.unheard.is_empty())
         };
         let view = line.until(PROOF_TIME, is_clear).await?;
         line.send(TaskCommand::Report { task: task.clone(), report }).await?;
@@ -199,7 +199,7 @@ impl Service {
             ReportRequest { kind: args.event_type, message: args.message, payload, verdict: None };
         let command =
             TaskCommand::Note { team: team.clone(), task, position: args.position, report };
-        let seq = self.send(command).await?.pulse.seq;
+        let seq = self.send(command).await?.host_status.seq;
         let events = self.view()?.journal.team_events(&team, Window::Last(64))?;
         let own = events
             .iter()
@@ -248,7 +248,7 @@ impl Line<'_> {
     async fn steer(&mut self, task: TaskId, text: String, is_handoff: bool) -> Result<Sent, Error> {
         let receipt =
             self.send(TaskCommand::Steer { task: task.clone(), text, is_handoff }).await?;
-        Ok((task, submit::made(receipt.made.message)?))
+        Ok((task, submit::created(receipt.created.message)?))
     }
 
     async fn until_taken(&mut self, sent: &[Sent]) -> Result<View, Error> {
@@ -265,7 +265,7 @@ fn is_due(view: &View, (id, message): &Sent) -> Result<bool, Error> {
     let agent = view.journal.agent(&task.agent)?;
     let activation = agent.as_ref().and_then(|agent| agent.activation());
     Ok(task.progress.unheard.contains(message)
-        && activation.is_some_and(|open| open.seated || task.order.pane.is_some()))
+        && activation.is_some_and(|open| open.has_slot || task.definition.pane.is_some()))
 }
 
 fn delivery(view: &View, (id, message): &Sent) -> Result<Steered, Error> {

@@ -82,7 +82,7 @@ impl Service {
             metadata: args.metadata.map(Value::Object),
             by_person: self.is_person(),
         };
-        let id = made(line.send(TaskCommand::Submit(Box::new(request))).await?.made.task)?;
+        let id = created(line.send(TaskCommand::Submit(Box::new(request))).await?.created.task)?;
         Ok(self.view()?.task(id.as_str())?.listed())
     }
 
@@ -126,7 +126,7 @@ impl Service {
             worktrees: args.worktree,
             metadata: args.metadata.map(Value::Object),
         };
-        let id = made(self.send(TaskCommand::CreateTeam(request)).await?.made.team)?;
+        let id = created(self.send(TaskCommand::CreateTeam(request)).await?.created.team)?;
         self.view()?.team(id.as_str())
     }
 
@@ -152,16 +152,16 @@ impl Service {
             ..TaskRequest::default()
         });
         let command = TaskCommand::StartStrategy { strategy: args.strategy, team, coordinator };
-        let new = self.send(command).await?.made;
-        let task = self.view()?.task_named(made(new.task)?.as_str())?;
+        let new = self.send(command).await?.created;
+        let task = self.view()?.task_named(created(new.task)?.as_str())?;
         Ok(TeamStarted {
             accepted: true,
-            team_id: made(new.team)?,
+            team_id: created(new.team)?,
             coordinator_task_id: task.id,
             session_id: self.dir.name().into(),
-            agent_kind: task.order.kind,
-            role: task.order.role,
-            model: task.order.model,
+            agent_kind: task.definition.kind,
+            role: task.definition.role,
+            model: task.definition.model,
         })
     }
 
@@ -183,6 +183,6 @@ impl Service {
     }
 }
 
-pub(super) fn made<T>(id: Option<T>) -> Result<T, Error> {
+pub(super) fn created<T>(id: Option<T>) -> Result<T, Error> {
     id.ok_or_else(|| Error::HostLost("it did not say what it made".into()))
 }

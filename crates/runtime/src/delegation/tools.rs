@@ -118,21 +118,21 @@ impl Offer {
     }
 
     fn to_task(task: &Task) -> Self {
-        match (task.order.may_delegate, &task.order.team) {
+        match (task.definition.may_delegate, &task.definition.team) {
             (true, _) => Self::all(),
             (false, Some(_)) => Self(OF_TEAM_MEMBER.to_vec()),
             (false, None) => Self(vec!["report_task_event"]),
         }
     }
 
-    pub fn to_agent(dir: &ProjectDir, badge: &Badge) -> Result<Self, Error> {
+    pub fn to_agent(dir: &ProjectDir, identity: &AgentIdentity) -> Result<Self, Error> {
         let view = View::open(dir)?;
-        if let Some(task) = badge.task() {
+        if let Some(task) = identity.task() {
             return Ok(Self::to_task(&view.task_named(task.as_str())?));
         }
-        let (spec, agent) = (view.spec()?, view.journal.agent(&badge.agent)?);
+        let (spec, agent) = (view.spec()?, view.journal.agent(&identity.agent)?);
         let holds = |tool: Tool| {
-            agent.as_ref().is_some_and(|it| it.may_use(&badge.agent, &tool.into(), &spec))
+            agent.as_ref().is_some_and(|it| it.may_use(&identity.agent, &tool.into(), &spec))
         };
         Ok(Self(
             FOR_CODERS.into_iter().filter(|(_, tool)| holds(*tool)).map(|(name, _)| name).collect(),
@@ -140,8 +140,8 @@ impl Offer {
     }
 
     /// Leaves what neither ends an activation nor hands out work.
-    pub(super) fn to_script(dir: &ProjectDir, badge: &Badge) -> Result<Self, Error> {
-        let Self(mut names) = Self::to_agent(dir, badge)?;
+    pub(super) fn to_script(dir: &ProjectDir, identity: &AgentIdentity) -> Result<Self, Error> {
+        let Self(mut names) = Self::to_agent(dir, identity)?;
         names.retain(|name| match FOR_CODERS.iter().find(|(own, _)| own == name) {
             Some((_, tool)) => !matches!(tool, Tool::Wait | Tool::Submit),
             None => OF_TEAM_MEMBER.contains(name),
@@ -172,12 +172,12 @@ pub(crate) fn tools_for(task: &Task) -> Vec<ToolDefinition> {
 pub(crate) async fn call_within(
     dir: ProjectDir,
     host: Handle,
-    badge: Badge,
+    identity: AgentIdentity,
     name: String,
     arguments: Value,
 ) -> Result<String, String> {
-    let call = Offer::to_agent(&dir, &badge).and_then(|offer| offer.call(&name, arguments));
-    let service = Service::for_agent(dir, badge, host);
+    let call = Offer::to_agent(&dir, &identity).and_then(|offer| offer.call(&name, arguments));
+    let service = Service::for_agent(dir, identity, host);
     let answer = async { service.call(call?).await }.await;
     answer.map(|value| value.to_string()).map_err(|error| Problem::from(error).to_result())
 }

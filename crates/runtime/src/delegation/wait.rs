@@ -9,7 +9,7 @@ use volery_core::{ReviewVerdict, Task, TaskStatus};
 use volery_spec::Position;
 
 use super::*;
-use crate::{Happening, NeedView, TaskState, TaskTimeout, TaskView, TeamState, Window};
+use crate::{NeedView, TaskState, TaskTimeout, TaskView, TeamState, TimelineEntry, Window};
 
 /// For a model, whose client gives up on a call after about a minute.
 const DEFAULT_MS: u64 = 45_000;
@@ -28,7 +28,7 @@ pub struct Waited {
     #[serde(flatten)]
     pub team: Option<WaitedTeam>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub events: Option<Vec<Happening>>,
+    pub events: Option<Vec<TimelineEntry>>,
     pub next_action_hint: String,
 }
 
@@ -221,7 +221,7 @@ impl Waiter<'_> {
         let (mut all, mut next) = (rows.to_vec(), 0);
         while let Some(task) = all.get(next) {
             let mut behind = self.view.awaited_by(task)?;
-            if task.order.may_delegate && task.progress.status.is_live() {
+            if task.definition.may_delegate && task.progress.status.is_live() {
                 behind.extend(self.view.journal.children_of(&task.id)?);
             }
             behind.retain(|it| {
@@ -238,17 +238,17 @@ impl Waiter<'_> {
         let journal = &self.view.journal;
         let parent =
             task.parent.as_ref().map(|id| journal.task(id.as_str())).transpose()?.flatten();
-        let members = task.order.team.as_ref().map(|id| journal.members_of(id)).transpose()?;
+        let members = task.definition.team.as_ref().map(|id| journal.members_of(id)).transpose()?;
         let leaders = members
             .into_iter()
             .flatten()
-            .filter(|it| it.order.position == Some(Position::Coordinator));
+            .filter(|it| it.definition.position == Some(Position::Coordinator));
         let overseer = (parent.into_iter().chain(leaders))
             .find(|it| it.id != task.id && it.progress.status == TaskStatus::Running);
         Ok(overseer.is_some_and(|it| Some(it.id) != self.service.own_task()))
     }
 
-    fn events(&self, rows: &[Task]) -> Result<Vec<Happening>, Error> {
+    fn events(&self, rows: &[Task]) -> Result<Vec<TimelineEntry>, Error> {
         let after =
             |cursor: Option<u64>| Window::After { cursor: cursor.unwrap_or(0), limit: u64::MAX };
         if let Some(team) = &self.team {

@@ -14,7 +14,7 @@ use crate::{Error, ProjectDir};
 
 pub(super) struct Branches {
     all: Vec<Branch>,
-    made: Vec<(Repo, Tree)>,
+    created: Vec<(Repo, Tree)>,
 }
 
 struct Branch {
@@ -50,7 +50,7 @@ impl Branches {
                     is_finished,
                 ))
             });
-        Self { all: of_agents.chain(of_tasks).collect(), made: Vec::new() }
+        Self { all: of_agents.chain(of_tasks).collect(), created: Vec::new() }
     }
 
     pub fn worktrees(&self) -> BTreeMap<AgentId, Worktree> {
@@ -70,7 +70,7 @@ impl Branches {
                 Err(GitError::Gone(_) | GitError::Missing(_)) if branch.is_finished => continue,
                 Err(error) => return Err(failed(error)),
             };
-            self.made.push((repo.clone(), branch.ours.clone()));
+            self.created.push((repo.clone(), branch.ours.clone()));
             if !branch.is_finished {
                 let Tree { path, branch, base } = branch.ours.clone();
                 let spec = Resolver::default().restored(spec).map_err(Error::NotReady)?;
@@ -83,7 +83,7 @@ impl Branches {
 
     /// For a fork that has failed, whose own error is the one to report.
     pub async fn undo(self) {
-        for (repo, tree) in self.made {
+        for (repo, tree) in self.created {
             let _ = repo.remove(&tree).await;
         }
     }

@@ -85,8 +85,8 @@ pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, 
             "there is a project `{name}` already; choose another name"
         )));
     }
-    let stage = DraftFolder::new_in(&workshop).map_err(at(&workshop))?;
-    let draft = ProjectDir::loose(dir.name(), stage.path().join("draft"));
+    let offline = DraftFolder::new_in(&workshop).map_err(at(&workshop))?;
+    let draft = ProjectDir::loose(dir.name(), offline.path().join("draft"));
     let forked = make(parent, request, &draft, &dir).await;
     if forked.is_err() {
         discard_unfinished(parent.home()).await?;
@@ -133,7 +133,7 @@ async fn make(
 
     let folder = copy.project.spec().project_root.clone().unwrap_or(origin.root);
     let mut branches = Branches::of(&copy.original, dir);
-    let in_panes = copy.project.tasks().filter(|task| task.order.pane.is_some());
+    let in_panes = copy.project.tasks().filter(|task| task.definition.pane.is_some());
     let panes = in_panes.map(|task| (task.id.clone(), pane(task, dir))).collect();
     let fork = Fork {
         parent: parent.name().into(),
@@ -177,14 +177,14 @@ async fn make(
 
 /// A task that has ended needs none.
 fn pane(task: &Task, dir: &ProjectDir) -> Option<serde_json::Value> {
-    let theirs = task.order.pane.as_ref().filter(|_| !task.progress.status.is_final())?;
+    let theirs = task.definition.pane.as_ref().filter(|_| !task.progress.status.is_final())?;
     let (id, theirs) = (task.id.as_str(), Pane::deserialize(theirs).ok()?);
     serde_json::to_value(theirs.twin(id, &dir.task_folder(id))).ok()
 }
 
 fn works_in_checkout(project: &Project) -> bool {
     project.spec().agents.values().any(|agent| agent.workspace == Workspace::Project)
-        || project.tasks().any(|task| !task.order.worktree && !task.progress.status.is_final())
+        || project.tasks().any(|task| !task.definition.worktree && !task.progress.status.is_final())
 }
 
 fn publish(dir: &ProjectDir) -> std::io::Result<()> {

@@ -154,9 +154,9 @@ impl Copied {
             self.project.spec().platforms.iter().map(|it| it.id.clone()).collect();
         for platform in platforms {
             while let Some((parcel, _)) = journal.outbox_fronts(&platform)?.pop() {
-                let fate = Fate::Skipped("it is for the original to send".into());
+                let result = DeliveryResult::Skipped("it is for the original to send".into());
                 let news =
-                    BridgeNews::Carried { platform: platform.clone(), parcel: parcel.seq, fate };
+                    BridgeEvent::Carried { platform: platform.clone(), parcel: parcel.seq, result };
                 self.decide(Input::Bridge(news.into()), journal)?;
             }
         }

@@ -6,7 +6,7 @@ use volery_models::{Answer, Failure, Meter, Next};
 use volery_spec::{AgentId, TaskId};
 use volery_tools::Output;
 
-use super::Ledger;
+use super::Committer;
 use crate::agent::Use;
 use crate::agent::answer::is_answer;
 
@@ -41,11 +41,11 @@ pub(crate) enum Finished {
     Settled {
         task: TaskId,
         settlement: u32,
-        outcome: super::crew::Settled,
+        outcome: super::executor::Settled,
         touched_config: bool,
     },
     /// Work that nothing waits for has gone wrong.
-    Mishap(String),
+    Notice(String),
     /// How long work is going.
     Progress(String),
 }
@@ -58,10 +58,10 @@ impl Finished {
         )
     }
 
-    pub fn report(self, ledger: &mut Ledger) {
+    pub fn report(self, committer: &mut Committer) {
         let meter = match &self {
             Self::Answered { agent, request, .. } | Self::NoAnswer { agent, request, .. } => {
-                ledger.meters.take(agent, *request)
+                committer.meters.take(agent, *request)
             }
             _ => None,
         };
@@ -72,14 +72,19 @@ impl Finished {
                 answer: Answer { reply, usage },
                 purpose: Use::Reply(toolbox),
             } => {
-                let intents = toolbox.intents(&reply, &mut |text| ledger.keep(Content::Text(text)));
+                let intents =
+                    toolbox.intents(&reply, &mut |text| committer.keep(Content::Text(text)));
                 let prints =
                     reply.calls.iter().map(|call| fingerprint([&call.name, &call.arguments]));
                 let calls = intents.into_iter().zip(prints).collect();
                 let has_text = is_answer(&reply.text, |name| toolbox.has_tool(name));
                 let truncated = reply.truncated;
-                let reply =
-                    Outline { id: ledger.keep(Content::Reply(reply)), has_text, truncated, calls };
+                let reply = ReplyMeta {
+                    id: committer.keep(Content::Reply(reply)),
+                    has_text,
+                    truncated,
+                    calls,
+                };
                 Input::ModelReplied { agent, request, reply, usage }
             }
             Self::Answered {
@@ -90,7 +95,7 @@ impl Finished {
             } => Input::Summarized {
                 agent,
                 request,
-                digest: ledger.keep(Content::Digest(plan.digest(&reply.text))),
+                digest: committer.keep(Content::Digest(plan.digest(&reply.text))),
                 usage,
             },
             Self::NoAnswer { agent, request, failure: Failure { message, next, billed } } => {
@@ -115,7 +120,7 @@ impl Finished {
             Self::Tool { agent, call, output: Output { text, image, failed }, touched_config } => {
                 let fingerprint =
                     fingerprint([&text, image.as_ref().map_or("", |image| &image.base64)]);
-                let output = ledger.keep(match image {
+                let output = committer.keep(match image {
                     Some(image) => Content::Image {
                         text,
                         image: Image { media_type: image.media_type, base64: image.base64 },
@@ -125,15 +130,15 @@ impl Finished {
                 Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config }
             }
             Self::ToolUnavailable { agent, call, error } => {
-                Input::ToolUnavailable { agent, call, error: ledger.masked(error) }
+                Input::ToolUnavailable { agent, call, error: committer.masked(error) }
             }
             Self::Prepared { agent, activation, tree } => Input::Prepared {
                 agent,
                 activation,
-                tree: tree.map_err(|error| ledger.masked(error)),
+                tree: tree.map_err(|error| committer.masked(error)),
             },
             Self::Settled { task, settlement, outcome, touched_config } => {
-                let mut keep = |text| ledger.keep(Content::Text(ledger.masked(text)));
+                let mut keep = |text| committer.keep(Content::Text(committer.masked(text)));
                 let listed =
                     |files: Vec<String>| files.iter().map(|file| format!("{file}\0")).collect();
                 let changes = outcome.changes.map(|changes| {
@@ -148,11 +153,11 @@ impl Finished {
                 let findings = Findings { tests, unreviewed: outcome.unreviewed.map(keep) };
                 Input::Settled { task, settlement, changes, checks, findings, touched_config }
             }
-            Self::Mishap(text) => Input::Notice(text),
-            Self::Progress(text) => Input::Notice(ledger.masked(text)),
+            Self::Notice(text) => Input::Notice(text),
+            Self::Progress(text) => Input::Notice(committer.masked(text)),
         };
         // Refused if the activation was cancelled meanwhile, which has already closed the call.
-        let _ = ledger.decide(input);
+        let _ = committer.decide(input);
     }
 }
 

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use volery_core::*;
 use volery_spec::{HookEvent, TaskId, TeamId};
 
-use super::Ledger;
+use super::Committer;
 use crate::agent::providers::Resolver;
 use crate::{Error, environment, helper};
 
@@ -43,13 +43,13 @@ impl Hooks {
     }
 
     /// `events` are committed.
-    pub fn fire(&mut self, ledger: &Ledger, events: &[Event], is_closing: bool) {
-        let project = ledger.project();
+    pub fn fire(&mut self, committer: &Committer, events: &[Event], is_closing: bool) {
+        let project = committer.project();
         if project.spec().hooks == Default::default() {
             return self.waiting.clear();
         }
         for event in events {
-            self.fire_for(ledger, event);
+            self.fire_for(committer, event);
         }
         let now = crate::now();
         for (_, id) in self.waiting.extract_if(.., |(due, _)| is_closing || *due <= now) {
@@ -62,23 +62,23 @@ impl Hooks {
                 let summary = Some(Body::Text(format!("Approval {id} waits for an answer.")));
                 let task = open.agent().and_then(|agent| agent.task());
                 run(
-                    ledger,
+                    committer,
                     HookEvent::Attention,
                     &Occasion { task, reason: "approval", summary, team: None },
                 );
             }
         }
-        let outlook = ledger.pulse().outlook;
+        let outlook = committer.host_status().outlook;
         let is_news = self.outlook.replace(outlook).is_some_and(|last| last != outlook);
         let reason = match outlook {
             Outlook::Stalled if is_news && !project.head().only_tasks => "stalled",
             Outlook::Failed if is_news && !project.head().only_tasks => "failed",
             _ => return,
         };
-        run(ledger, HookEvent::Attention, &Occasion { reason, ..Occasion::default() });
+        run(committer, HookEvent::Attention, &Occasion { reason, ..Occasion::default() });
     }
 
-    fn fire_for(&mut self, ledger: &Ledger, Event { agent, kind }: &Event) {
+    fn fire_for(&mut self, committer: &Committer, Event { agent, kind }: &Event) {
         let task = agent.as_ref().and_then(|agent| agent.task());
         let (event, reason, summary) = match kind {
             EventKind::TaskStarted { .. } => (Some(HookEvent::TaskStart), "", None),
@@ -107,14 +107,14 @@ impl Hooks {
         };
         let occasion = Occasion { task, team: kind.team(), reason, summary };
         for event in event.into_iter().chain((!reason.is_empty()).then_some(HookEvent::Attention)) {
-            run(ledger, event, &occasion);
+            run(committer, event, &occasion);
         }
     }
 }
 
 /// A hook that cannot start is logged, and changes nothing.
-fn run(ledger: &Ledger, event: HookEvent, occasion: &Occasion<'_>) {
-    let (spec, dir) = (ledger.project().spec(), ledger.dir());
+fn run(committer: &Committer, event: HookEvent, occasion: &Occasion<'_>) {
+    let (spec, dir) = (committer.project().spec(), committer.dir());
     for (index, hook) in spec.hooks.on(event).iter().enumerate() {
         let Ok(mut log) = File::options().create(true).append(true).open(dir.path().join(LOG))
         else {
@@ -128,7 +128,7 @@ fn run(ledger: &Ledger, event: HookEvent, occasion: &Occasion<'_>) {
             let hook = restored.hooks.on(event).get(index).unwrap_or(hook);
             command.args([hook.timeout.to_string(), hook.command.clone()]);
             command.env_clear().envs(environment::without_keys(spec, None));
-            for (name, value) in variables(ledger, event, occasion).map_err(io::Error::other)? {
+            for (name, value) in variables(committer, event, occasion).map_err(io::Error::other)? {
                 let value: String = value.chars().filter(|c| *c != '\0').take(TEXT_CHARS).collect();
                 command.env(format!("CUEKIT_{name}"), &value).env(format!("VOLERY_{name}"), value);
             }
@@ -143,17 +143,18 @@ fn run(ledger: &Ledger, event: HookEvent, occasion: &Occasion<'_>) {
 }
 
 fn variables(
-    ledger: &Ledger,
+    committer: &Committer,
     event: HookEvent,
     occasion: &Occasion<'_>,
 ) -> Result<[(&'static str, String); 16], Error> {
-    let (project, journal) = (ledger.project(), ledger.journal());
+    let (project, journal) = (committer.project(), committer.journal());
     let task = occasion.task.and_then(|id| project.task(id));
-    let team = occasion.team.or(task.and_then(|task| task.order.team.as_ref()));
+    let team = occasion.team.or(task.and_then(|task| task.definition.team.as_ref()));
     let team = team.and_then(|id| project.team(id.as_str()));
-    let order = task.map(|task| &task.order);
-    let objective =
-        order.map(|order| order.objective).or(team.and_then(|team| team.charter.objective));
+    let definition = task.map(|task| &task.definition);
+    let objective = definition
+        .map(|definition| definition.objective)
+        .or(team.and_then(|team| team.settings.objective));
     let text = |body: Option<&Body>| body.map_or(Ok(String::new()), |body| journal.body(body));
     let (status, start, end) = match (task, team) {
         // A quick task may have ended within the commit that started it.
@@ -176,16 +177,16 @@ fn variables(
         ("EVENT", event.name().into()),
         ("TASK_ID", shown(occasion.task.map(TaskId::from))),
         ("STATUS", shown(status)),
-        ("AGENT_KIND", shown(order.map(|order| &order.kind))),
-        ("AGENT_MODEL", shown(order.and_then(|order| order.model.as_ref()))),
+        ("AGENT_KIND", shown(definition.map(|definition| &definition.kind))),
+        ("AGENT_MODEL", shown(definition.and_then(|definition| definition.model.as_ref()))),
         ("OBJECTIVE", text(objective.map(Body::Stored).as_ref())?),
         ("TEAM_ID", shown(team.map(|team| &team.id))),
-        ("POSITION", shown(order.and_then(|order| order.position))),
-        ("STRATEGY", shown(team.and_then(|team| team.charter.strategy.as_ref()))),
-        ("SESSION_ID", ledger.dir().name().into()),
+        ("POSITION", shown(definition.and_then(|definition| definition.position))),
+        ("STRATEGY", shown(team.and_then(|team| team.settings.strategy.as_ref()))),
+        ("SESSION_ID", committer.dir().name().into()),
         ("PROJECT_ID", shown(project.spec().project.id.as_ref())),
         ("DURATION_MS", shown(start.zip(end).map(|(start, end)| end.since(start)))),
-        ("PROJECT", ledger.dir().name().into()),
+        ("PROJECT", committer.dir().name().into()),
         ("SUMMARY", text(occasion.summary.as_ref())?),
         ("VERDICT", verdict.as_ref().and_then(|it| it.as_str()).unwrap_or_default().into()),
         ("REASON", if event == HookEvent::Attention { occasion.reason } else { "" }.into()),
@@ -197,7 +198,7 @@ fn team_status(project: &Project, team: &Team) -> String {
         project.members_of(&team.id).iter().map(|task| task.progress.status).collect();
     statuses.dedup();
     match statuses[..] {
-        _ if team.charter.strategy.is_some() => TaskStatus::Completed.to_string(),
+        _ if team.settings.strategy.is_some() => TaskStatus::Completed.to_string(),
         [common] => common.to_string(),
         _ => "mixed".into(),
     }

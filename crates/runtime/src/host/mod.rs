@@ -4,11 +4,11 @@
 //! The commit blocks the thread on purpose. Whatever arrives meanwhile makes the next batch, so the
 //! slower the disk, the more each commit carries.
 
+mod committer;
 pub(crate) mod copies;
-mod crew;
+mod executor;
 mod finished;
 pub(crate) mod hooks;
-mod ledger;
 mod meters;
 mod reload;
 
@@ -22,19 +22,19 @@ use volery_core::{Effect, Input, Refusal, RequestId, Timestamp};
 use volery_spec::AgentId;
 use volery_telemetry::Traces;
 
-use self::crew::Crew;
-pub(crate) use self::crew::{BASELINE, Seat, git_tree, worktree_plan};
+pub use self::committer::check_first_run;
+pub(crate) use self::committer::{Committer, keyed};
+use self::executor::Executor;
+pub(crate) use self::executor::{BASELINE, WorkspaceLock, git_tree, worktree_plan};
 use self::finished::Finished;
 pub(crate) use self::finished::fingerprint;
 use self::hooks::Hooks;
-pub use self::ledger::rehearse;
-pub(crate) use self::ledger::{Ledger, keyed};
-pub(crate) use self::reload::Seal;
-use crate::coder::Tiding;
+pub(crate) use self::reload::ConfigStamp;
+use crate::coder::TurnEvent;
 use crate::error::at;
 use crate::protocol::Response;
 use crate::socket::Listener;
-use crate::{Badge, Command, Delta, Error, Made, Pulse};
+use crate::{AgentIdentity, Command, Created, Delta, Error, HostStatus};
 
 const BATCH: usize = 512;
 const DELTA_BACKLOG: usize = 1024;
@@ -47,7 +47,7 @@ const LINGER_MS: u64 = 1_500;
 
 /// What a host is there for.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Remit {
+pub(crate) enum HostMode {
     All,
     /// It leaves by itself once it has no work.
     Tasks,
@@ -55,15 +55,15 @@ pub(crate) enum Remit {
     Served,
 }
 
-pub(crate) enum Mail {
-    /// With the badge of the agent that sent it.
-    Command(Box<Command>, Option<Badge>, oneshot::Sender<Response>),
+pub(crate) enum HostMessage {
+    /// With the identity of the agent that sent it.
+    Command(Box<Command>, Option<AgentIdentity>, oneshot::Sender<Response>),
     /// Start running agents and listening on the socket.
-    GoLive(Remit, oneshot::Sender<Result<(), Error>>),
+    GoLive(HostMode, oneshot::Sender<Result<(), Error>>),
     /// A client that needs the host has come or gone.
     Held(bool),
     Finished(Box<Finished>),
-    Coder(Box<(AgentId, RequestId, Tiding)>),
+    Coder(Box<(AgentId, RequestId, TurnEvent)>),
     PaneClosed,
     FilesChanged,
     ServersReady,
@@ -76,43 +76,50 @@ pub(crate) enum Mail {
 /// The way to a host, for any number of front ends.
 #[derive(Clone)]
 pub(crate) struct Handle {
-    pub mail: mpsc::UnboundedSender<Mail>,
+    pub mail: mpsc::UnboundedSender<HostMessage>,
     /// Closes when the host ends.
-    pub pulse: watch::Receiver<Pulse>,
+    pub host_status: watch::Receiver<HostStatus>,
     pub deltas: broadcast::Sender<Delta>,
     /// Set if an agent sends the commands.
-    pub badge: Option<Badge>,
+    pub identity: Option<AgentIdentity>,
 }
 
 /// The far end of a [`Handle`].
 pub(crate) struct Port {
-    pub mail: mpsc::UnboundedReceiver<Mail>,
-    pub pulse: watch::Sender<Pulse>,
+    pub mail: mpsc::UnboundedReceiver<HostMessage>,
+    pub host_status: watch::Sender<HostStatus>,
 }
 
 impl Handle {
-    pub fn new(pulse: Pulse) -> (Self, Port) {
+    pub fn new(host_status: HostStatus) -> (Self, Port) {
         let (mail, mailbox) = mpsc::unbounded_channel();
-        let (heart, pulse) = watch::channel(pulse);
+        let (status_sender, host_status) = watch::channel(host_status);
         (
-            Self { mail, pulse, deltas: broadcast::Sender::new(DELTA_BACKLOG), badge: None },
-            Port { mail: mailbox, pulse: heart },
+            Self {
+                mail,
+                host_status,
+                deltas: broadcast::Sender::new(DELTA_BACKLOG),
+                identity: None,
+            },
+            Port { mail: mailbox, host_status: status_sender },
         )
     }
 
     /// `None` if the host ended without answering.
     pub async fn ask(&self, command: Command) -> Option<Response> {
         let (reply, response) = oneshot::channel();
-        self.mail.send(Mail::Command(Box::new(command), self.badge.clone(), reply)).ok()?;
+        self.mail
+            .send(HostMessage::Command(Box::new(command), self.identity.clone(), reply))
+            .ok()?;
         response.await.ok()
     }
 }
 
 struct Host {
-    ledger: Ledger,
+    committer: Committer,
     handle: Handle,
     port: Port,
-    live: Option<(Crew, Listener)>,
+    live: Option<(Executor, Listener)>,
     holders: usize,
     leaves_at: Option<Timestamp>,
     hooks: Hooks,
@@ -123,11 +130,15 @@ struct Host {
 
 /// Starts a host that takes commands but runs no agent until it is told to go live. It has a thread
 /// of its own, so that a front end which blocks on its terminal holds up no agent.
-pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
-    let (handle, port) = Handle::new(ledger.pulse());
+pub(crate) fn spawn(committer: Committer) -> (Handle, JoinHandle<Result<(), Error>>) {
+    let (handle, port) = Handle::new(committer.host_status());
     let host = Host {
-        traces: Traces::after(ledger.inherited_seq, ledger.dir().name(), ledger.dir().journal()),
-        ledger,
+        traces: Traces::after(
+            committer.inherited_seq,
+            committer.dir().name(),
+            committer.dir().journal(),
+        ),
+        committer,
         handle: handle.clone(),
         port,
         live: None,
@@ -139,7 +150,7 @@ pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
     let serve = move || {
         // One thread: agents mostly wait, and hops between threads would cost more than their work.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.map_err(at(host.ledger.dir().path()))?.block_on(host.serve())
+        runtime.map_err(at(host.committer.dir().path()))?.block_on(host.serve())
     };
     (handle, tokio::task::spawn_blocking(serve))
 }
@@ -147,29 +158,33 @@ pub(crate) fn spawn(ledger: Ledger) -> (Handle, JoinHandle<Result<(), Error>>) {
 impl Host {
     async fn serve(mut self) -> Result<(), Error> {
         let outcome = self.work().await;
-        let (traces, pulse) = (self.traces.take(), self.handle.pulse.clone());
+        let (traces, host_status) = (self.traces.take(), self.handle.host_status.clone());
         let outcome = self.leave(outcome).await;
         // The lock is free by now, so a slow collector keeps no other host waiting.
         if let Some(traces) = traces {
-            let seq = pulse.borrow().seq;
+            let seq = host_status.borrow().seq;
             traces.finish(seq).await;
         }
         outcome
     }
 
     async fn leave(self, mut outcome: Result<(), Error>) -> Result<(), Error> {
-        let Self { mut ledger, port, live, closing, .. } = self;
+        let Self { mut committer, port, live, closing, .. } = self;
         closing.join_all().await;
-        let Some((mut crew, listener)) = live else { return outcome };
-        crew.dismiss().await;
-        if outcome.is_ok() && crew.report_undone(&mut ledger).is_ok_and(|has_news| has_news) {
-            outcome = ledger.commit().map(drop);
-            port.pulse.send_replace(ledger.pulse());
+        let Some((mut executor, listener)) = live else { return outcome };
+        executor.shutdown().await;
+        if outcome.is_ok() && executor.report_undone(&mut committer).is_ok_and(|has_news| has_news)
+        {
+            outcome = committer.commit().map(drop);
+            port.host_status.send_replace(committer.host_status());
         }
         // Now that no command runs, a look at the files can clear those that were interrupted.
-        if outcome.is_ok() && ledger.project().head().is_config_suspect {
-            outcome = crew.reloader.reload(&mut ledger).and_then(|()| ledger.commit().map(drop));
-            port.pulse.send_replace(ledger.pulse());
+        if outcome.is_ok() && committer.project().head().is_config_suspect {
+            outcome = executor
+                .reloader
+                .reload(&mut committer)
+                .and_then(|()| committer.commit().map(drop));
+            port.host_status.send_replace(committer.host_status());
         }
         // Closing the port tells each connection to say goodbye. The lock is released last.
         drop(port);
@@ -180,15 +195,16 @@ impl Host {
     async fn work(&mut self) -> Result<(), Error> {
         let mut mail = Vec::new();
         loop {
-            let reload = self.live.as_ref().and_then(|(crew, _)| crew.reloader.due);
-            let tick = self.live.as_ref().and_then(|(crew, _)| crew.ticker.due(&self.ledger));
+            let reload = self.live.as_ref().and_then(|(executor, _)| executor.reloader.due);
+            let tick =
+                self.live.as_ref().and_then(|(executor, _)| executor.ticker.due(&self.committer));
             let deadline = [
                 reload,
                 tick,
-                self.live.as_ref().and_then(|(crew, _)| crew.rests_at),
+                self.live.as_ref().and_then(|(executor, _)| executor.rests_at),
                 self.leaves_at,
                 self.hooks.due(),
-                self.ledger.project().next_deadline(),
+                self.committer.project().next_deadline(),
             ]
             .into_iter()
             .flatten()
@@ -197,7 +213,7 @@ impl Host {
                 first = self.port.mail.recv() => mail.extend(first),
                 () = sleep_until(deadline) => {}
             }
-            if self.live.as_ref().is_some_and(|(crew, _)| crew.is_busy_elsewhere()) {
+            if self.live.as_ref().is_some_and(|(executor, _)| executor.is_busy_elsewhere()) {
                 // Lets every task whose socket is ready run, so that its result shares this commit.
                 tokio::task::yield_now().await;
             }
@@ -208,16 +224,16 @@ impl Host {
         }
     }
 
-    fn step(&mut self, mail: impl Iterator<Item = Mail>) -> Result<ControlFlow<()>, Error> {
+    fn step(&mut self, mail: impl Iterator<Item = HostMessage>) -> Result<ControlFlow<()>, Error> {
         let (mut answers, mut readiness, mut is_closing) = (Vec::new(), None, false);
-        let is_served = self.ledger.remit == Remit::Served;
+        let is_served = self.committer.mode == HostMode::Served;
         for item in mail {
-            let crew = self.live.as_mut().map(|(crew, _)| crew);
-            match (item, crew) {
-                (Mail::Command(command, None, reply), Some(crew))
+            let executor = self.live.as_mut().map(|(executor, _)| executor);
+            match (item, executor) {
+                (HostMessage::Command(command, None, reply), Some(executor))
                     if command.starts_agents()
-                        && (is_served || self.ledger.project().head().only_tasks)
-                        && let Err(missing) = crew.check() =>
+                        && (is_served || self.committer.project().head().only_tasks)
+                        && let Err(missing) = executor.check() =>
                 {
                     let host = match is_served {
                         true => "`volery serve` hosts this project",
@@ -227,106 +243,118 @@ impl Host {
                         format!("{missing}\n{host}, with the environment that it was started in.");
                     answers.push((Err(Refusal::NotReady(why)), reply));
                 }
-                (Mail::Command(command, None, reply), Some(crew))
+                (HostMessage::Command(command, None, reply), Some(executor))
                     if is_served && matches!(*command, Command::StepAside) =>
                 {
-                    let is_at_work = self.ledger.project().needs_host() || !crew.turns.is_empty();
+                    let is_at_work =
+                        self.committer.project().needs_host() || !executor.turns.is_empty();
                     let outcome = match self.holders {
                         _ if is_at_work => Err(Refusal::NotNow("it is at work".into())),
-                        0 => Ok(Made::default()),
+                        0 => Ok(Created::default()),
                         _ => Err(Refusal::NotNow("another command has it open".into())),
                     };
                     is_closing |= outcome.is_ok();
                     answers.push((outcome, reply));
                 }
-                (Mail::Command(command, by, reply), crew) => {
+                (HostMessage::Command(command, by, reply), executor) => {
                     self.leaves_at = None;
                     // An edit applies to the message that follows it, however soon that is.
-                    if let Some(crew) =
-                        crew.filter(|crew| command.letter().is_some() && crew.reloader.is_stale())
-                    {
-                        crew.reloader.reload(&mut self.ledger)?;
+                    if let Some(executor) = executor.filter(|executor| {
+                        command.message().is_some() && executor.reloader.is_stale()
+                    }) {
+                        executor.reloader.reload(&mut self.committer)?;
                     }
-                    answers.push((self.ledger.obey(*command, by.as_ref())?, reply));
+                    answers.push((self.committer.handle(*command, by.as_ref())?, reply));
                 }
-                (Mail::GoLive(remit, reply), _) => readiness = Some((self.go_live(remit), reply)),
-                (Mail::Held(true), _) => self.holders += 1,
-                (Mail::Held(false), _) => self.holders -= 1,
-                (Mail::Finished(finished), crew) => {
+                (HostMessage::GoLive(mode, reply), _) => {
+                    readiness = Some((self.go_live(mode), reply))
+                }
+                (HostMessage::Held(true), _) => self.holders += 1,
+                (HostMessage::Held(false), _) => self.holders -= 1,
+                (HostMessage::Finished(finished), executor) => {
                     let has_touched = finished.has_touched_config();
-                    finished.report(&mut self.ledger);
-                    crew.filter(|_| has_touched)
-                        .map(|crew| crew.reloader.reload(&mut self.ledger))
+                    finished.report(&mut self.committer);
+                    executor
+                        .filter(|_| has_touched)
+                        .map(|executor| executor.reloader.reload(&mut self.committer))
                         .transpose()?;
                 }
-                (Mail::Coder(news), Some(crew)) => {
-                    let (agent, request, tiding) = *news;
-                    let is_over = crew.turns.hear(&mut self.ledger, agent, request, tiding);
-                    if is_over && self.ledger.project().head().is_config_suspect {
-                        crew.reloader.reload(&mut self.ledger)?;
+                (HostMessage::Coder(news), Some(executor)) => {
+                    let (agent, request, event) = *news;
+                    let is_over = executor.turns.hear(&mut self.committer, agent, request, event);
+                    if is_over && self.committer.project().head().is_config_suspect {
+                        executor.reloader.reload(&mut self.committer)?;
                     }
                 }
-                (Mail::PaneClosed, Some(crew))
-                    if self.ledger.project().head().is_config_suspect =>
+                (HostMessage::PaneClosed, Some(executor))
+                    if self.committer.project().head().is_config_suspect =>
                 {
-                    crew.reloader.reload(&mut self.ledger)?
+                    executor.reloader.reload(&mut self.committer)?
                 }
-                (Mail::PaneClosed, _) => {}
-                (Mail::FilesChanged, Some(crew)) => {
-                    crew.reloader.due =
-                        Some(crate::now().plus(self.ledger.project().spec().watch.debounce.0));
+                (HostMessage::PaneClosed, _) => {}
+                (HostMessage::FilesChanged, Some(executor)) => {
+                    executor.reloader.due =
+                        Some(crate::now().plus(self.committer.project().spec().watch.debounce.0));
                 }
-                (Mail::ServersReady, Some(crew)) => crew.report_servers(&mut self.ledger)?,
-                (Mail::Undone, Some(crew)) => drop(crew.report_undone(&mut self.ledger)?),
-                (Mail::Ticked(tick), Some(crew)) => crew.ticker.ended(tick, &mut self.ledger),
+                (HostMessage::ServersReady, Some(executor)) => {
+                    executor.report_servers(&mut self.committer)?
+                }
+                (HostMessage::Undone, Some(executor)) => {
+                    executor.report_undone(&mut self.committer)?;
+                }
+                (HostMessage::Ticked(tick), Some(executor)) => {
+                    executor.ticker.ended(tick, &mut self.committer)
+                }
                 (
-                    Mail::FilesChanged
-                    | Mail::ServersReady
-                    | Mail::Undone
-                    | Mail::Ticked(_)
-                    | Mail::Coder(_),
+                    HostMessage::FilesChanged
+                    | HostMessage::ServersReady
+                    | HostMessage::Undone
+                    | HostMessage::Ticked(_)
+                    | HostMessage::Coder(_),
                     None,
                 ) => {}
-                (Mail::Close, _) => is_closing = true,
+                (HostMessage::Close, _) => is_closing = true,
             }
         }
-        if let Some((crew, _)) = &mut self.live
-            && crew.reloader.due.take_if(|due| *due <= crate::now()).is_some()
-            && crew.reloader.is_stale()
+        if let Some((executor, _)) = &mut self.live
+            && executor.reloader.due.take_if(|due| *due <= crate::now()).is_some()
+            && executor.reloader.is_stale()
         {
-            crew.reloader.reload(&mut self.ledger)?;
+            executor.reloader.reload(&mut self.committer)?;
         }
         is_closing |= self.is_idle() && self.leaves_at.is_some_and(|due| due <= crate::now());
         if is_closing && self.live.is_some() {
-            self.ledger.decide(Input::HostStopped)?;
+            self.committer.decide(Input::HostStopped)?;
         }
         // Refused unless a timer is due.
-        let _ = self.ledger.decide(Input::Tick);
+        let _ = self.committer.decide(Input::Tick);
 
-        if let Some((crew, _)) = &mut self.live {
-            crew.prepare(&mut self.ledger)?;
-            self.ledger.awaits_pack_hooks = crew.ticker.is_behind(&self.ledger);
+        if let Some((executor, _)) = &mut self.live {
+            executor.prepare(&mut self.committer)?;
+            self.committer.awaits_pack_hooks = executor.ticker.is_behind(&self.committer);
         }
 
-        let effects = self.ledger.commit()?;
-        let pulse = self.ledger.pulse();
-        self.port.pulse.send_if_modified(|last| std::mem::replace(last, pulse) != pulse);
+        let effects = self.committer.commit()?;
+        let host_status = self.committer.host_status();
+        self.port
+            .host_status
+            .send_if_modified(|last| std::mem::replace(last, host_status) != host_status);
         if let (Some(traces), Some(_)) = (&mut self.traces, &self.live) {
-            traces.committed(pulse.seq, &self.ledger.secrets);
+            traces.committed(host_status.seq, &self.committer.secrets);
         }
         for (outcome, reply) in answers {
-            let _ = reply.send(outcome.map(|made| crate::Receipt { made, pulse }));
+            let _ = reply.send(outcome.map(|created| crate::Receipt { created, host_status }));
         }
         if let Some((outcome, reply)) = readiness {
             let _ = reply.send(outcome);
         }
-        if let Some((crew, _)) = &mut self.live {
-            crew.carry_out(&effects, &self.ledger)?;
-            crew.rest_if_due();
+        if let Some((executor, _)) = &mut self.live {
+            executor.carry_out(&effects, &self.committer)?;
+            executor.rest_if_due();
         }
         self.close_panes(&effects);
-        let events = self.ledger.take_events_for_hooks();
-        self.hooks.fire(&self.ledger, &events, is_closing);
+        let events = self.committer.take_events_for_hooks();
+        self.hooks.fire(&self.committer, &events, is_closing);
         self.leaves_at =
             self.is_idle().then(|| self.leaves_at.unwrap_or(crate::now().plus(LINGER_MS)));
         Ok(if is_closing { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -341,8 +369,8 @@ impl Host {
                 let mail = self.handle.mail.clone();
                 self.closing.spawn(async move {
                     let _ = mail.send(match pane.close().await {
-                        Ok(()) => Mail::PaneClosed,
-                        Err(error) => Mail::Finished(Box::new(Finished::Mishap(format!(
+                        Ok(()) => HostMessage::PaneClosed,
+                        Err(error) => HostMessage::Finished(Box::new(Finished::Notice(format!(
                             "a pane was not closed: {error}"
                         )))),
                     });
@@ -352,14 +380,14 @@ impl Host {
     }
 
     fn is_idle(&self) -> bool {
-        self.ledger.remit == Remit::Tasks
+        self.committer.mode == HostMode::Tasks
             && self.holders == 0
-            && self.live.as_ref().is_some_and(|(crew, _)| crew.turns.is_empty())
-            && !self.ledger.project().needs_host()
-            && !self.ledger.awaits_pack_hooks
+            && self.live.as_ref().is_some_and(|(executor, _)| executor.turns.is_empty())
+            && !self.committer.project().needs_host()
+            && !self.committer.awaits_pack_hooks
     }
 
-    fn go_live(&mut self, remit: Remit) -> Result<(), Error> {
+    fn go_live(&mut self, mode: HostMode) -> Result<(), Error> {
         if self.live.is_none() {
             // Each streaming agent holds a socket. Where the limit cannot be raised, the old one stays.
             let most = getrlimit(Resource::Nofile).maximum;
@@ -367,13 +395,14 @@ impl Host {
                 Resource::Nofile,
                 Rlimit { current: most.map(|most| most.min(65_536)), maximum: most },
             );
-            crate::trust::check_pinned(self.ledger.dir(), self.ledger.project().spec(), "")?;
-            let crew = Crew::hire(&mut self.ledger, self.handle.clone(), remit)?;
-            self.live = Some((crew, Listener::open(self.ledger.dir(), self.handle.clone())?));
-            self.ledger.remit = remit;
-            self.ledger.decide(match remit {
-                Remit::All | Remit::Served => Input::HostStarted,
-                Remit::Tasks => Input::HostStartedForTasks,
+            crate::trust::check_pinned(self.committer.dir(), self.committer.project().spec(), "")?;
+            let executor = Executor::start(&mut self.committer, self.handle.clone(), mode)?;
+            self.live =
+                Some((executor, Listener::open(self.committer.dir(), self.handle.clone())?));
+            self.committer.mode = mode;
+            self.committer.decide(match mode {
+                HostMode::All | HostMode::Served => Input::HostStarted,
+                HostMode::Tasks => Input::HostStartedForTasks,
             })?;
         }
         Ok(())

@@ -10,19 +10,19 @@ use tokio::sync::mpsc::UnboundedSender;
 use volery_config::CONFIG_FOLDERS;
 use volery_core::{Content, Input, Timestamp};
 
-use super::{Ledger, Mail};
+use super::{Committer, HostMessage};
 use crate::trust::{self, Work};
 use crate::{Error, Origin};
 
 /// How the configuration's files and folders stand. No write leaves it as it was, since nobody can
 /// set a change time back.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Seal {
+pub(crate) struct ConfigStamp {
     paths: Arc<[PathBuf]>,
     stamps: Vec<Option<(u64, i64, i64, u64)>>,
 }
 
-impl Seal {
+impl ConfigStamp {
     fn of(paths: Arc<[PathBuf]>) -> Self {
         let stamp = |path: &PathBuf| {
             path.metadata()
@@ -37,15 +37,15 @@ impl Seal {
         Self::of(self.paths.clone())
     }
 
-    pub fn is_broken(&self) -> bool {
+    pub fn has_changed(&self) -> bool {
         self.renewed() != *self
     }
 }
 
 pub(crate) struct Reloader {
-    mail: UnboundedSender<Mail>,
+    mail: UnboundedSender<HostMessage>,
     /// As of the last load.
-    pub seal: Seal,
+    pub stamp: ConfigStamp,
     /// Whether edits apply while it runs, which needs a config folder.
     is_hot: bool,
     /// The system may refuse one.
@@ -58,37 +58,40 @@ pub(crate) struct Reloader {
 }
 
 impl Reloader {
-    pub fn new(ledger: &mut Ledger, mail: UnboundedSender<Mail>) -> Result<Self, Error> {
+    pub fn new(
+        committer: &mut Committer,
+        mail: UnboundedSender<HostMessage>,
+    ) -> Result<Self, Error> {
         let mut reloader = Self {
             mail,
-            seal: Seal::default(),
+            stamp: ConfigStamp::default(),
             is_hot: false,
             watcher: None,
             has_reported_no_watcher: false,
             due: None,
             last_errors: None,
         };
-        reloader.follow(ledger)?;
+        reloader.follow(committer)?;
         Ok(reloader)
     }
 
     /// Takes up the files that the project is now made of.
-    pub fn follow(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
-        let Origin { root, sources, .. } = ledger.dir().origin()?;
+    pub fn follow(&mut self, committer: &mut Committer) -> Result<(), Error> {
+        let Origin { root, sources, .. } = committer.dir().origin()?;
         let paths = volery_config::watched(&root, &sources);
-        // Renewing the seal of the same files would hide an edit that has not been loaded.
-        if *self.seal.paths != paths {
-            self.seal = Seal::of(paths.into());
+        // Renewing the stamp of the same files would hide an edit that has not been loaded.
+        if *self.stamp.paths != paths {
+            self.stamp = ConfigStamp::of(paths.into());
         }
         let folders = CONFIG_FOLDERS.map(|name| root.join(name));
-        self.is_hot =
-            ledger.project().spec().watch.enabled && folders.iter().any(|folder| folder.is_dir());
+        self.is_hot = committer.project().spec().watch.enabled
+            && folders.iter().any(|folder| folder.is_dir());
         if !self.is_hot {
             self.watcher = None;
         } else if let Err(error) = self.watch()
             && !std::mem::replace(&mut self.has_reported_no_watcher, true)
         {
-            ledger.decide(Input::Notice(format!("cannot watch the config folder, so edits apply only with your next message: {error}")))?;
+            committer.decide(Input::Notice(format!("cannot watch the config folder, so edits apply only with your next message: {error}")))?;
         }
         Ok(())
     }
@@ -98,7 +101,7 @@ impl Reloader {
         let on_event = move |event: notify::Result<notify::Event>| {
             // Loading the files reads them, which must not count.
             if !event.is_ok_and(|event| event.kind.is_access()) {
-                let _ = mail.send(Mail::FilesChanged);
+                let _ = mail.send(HostMessage::FilesChanged);
             }
         };
         let watcher = match self.watcher.take() {
@@ -106,26 +109,28 @@ impl Reloader {
             None => self.watcher.insert(notify::recommended_watcher(on_event)?),
         };
         // What does not exist yet, or is replaced by a rename, shows only in the folder above it.
-        let places = self.seal.paths.iter().flat_map(|path| path.ancestors().take(2));
+        let places = self.stamp.paths.iter().flat_map(|path| path.ancestors().take(2));
         let folders: BTreeSet<_> = places.filter(|path| path.is_dir()).collect();
         folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))
     }
 
     /// Whether the config folder is followed, and has changed since the last load.
     pub fn is_stale(&self) -> bool {
-        self.is_hot && self.seal.is_broken()
+        self.is_hot && self.stamp.has_changed()
     }
 
     /// A broken or untrusted edit keeps the old configuration.
-    pub fn reload(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+    pub fn reload(&mut self, committer: &mut Committer) -> Result<(), Error> {
         self.due = None;
-        let origin = ledger.dir().origin()?;
-        let before = self.seal.renewed();
-        let source = origin.source(ledger.dir().name());
+        let origin = committer.dir().origin()?;
+        let before = self.stamp.renewed();
+        let source = origin.source(committer.dir().name());
         let loaded = volery_config::load_or_default(&source, &volery_config::variable);
         let loaded = loaded.map_err(|errors| errors.to_string()).and_then(|loaded| {
             // What an agent may have written becomes an approval, which asks for the same trust.
-            if !ledger.project().is_config_suspect() && loaded.spec != **ledger.project().spec() {
+            if !committer.project().is_config_suspect()
+                && loaded.spec != **committer.project().spec()
+            {
                 trust::check(&loaded, origin.file.as_deref(), Work::Agents)
                     .map_err(|error| error.to_string())?;
             }
@@ -134,26 +139,26 @@ impl Reloader {
         match loaded {
             Ok(loaded) => {
                 self.last_errors = None;
-                ledger
-                    .dir()
-                    .home()
-                    .register(ledger.dir().name(), &Origin { sources: loaded.sources, ..origin })?;
-                if ledger.reconfigure(Arc::new(loaded.spec))? && !loaded.notices.is_empty() {
-                    ledger.decide(Input::Notice(loaded.notices.to_string()))?;
+                committer.dir().home().register(
+                    committer.dir().name(),
+                    &Origin { sources: loaded.sources, ..origin },
+                )?;
+                if committer.reconfigure(Arc::new(loaded.spec))? && !loaded.notices.is_empty() {
+                    committer.decide(Input::Notice(loaded.notices.to_string()))?;
                 }
             }
             Err(errors) => {
                 if self.last_errors.replace(errors.clone()).as_ref() != Some(&errors) {
-                    let errors = ledger.keep(Content::Text(errors));
-                    ledger.decide(Input::ConfigRejected(errors))?;
+                    let errors = committer.keep(Content::Text(errors));
+                    committer.decide(Input::ConfigRejected(errors))?;
                 }
             }
         }
-        self.seal = before.clone();
-        self.follow(ledger)?;
+        self.stamp = before.clone();
+        self.follow(committer)?;
         // An edit during the load may not be part of it.
-        if before.is_broken() {
-            self.seal = before;
+        if before.has_changed() {
+            self.stamp = before;
         }
         Ok(())
     }

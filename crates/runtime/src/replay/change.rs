@@ -12,8 +12,8 @@ use volery_spec::{AgentId, Spec};
 use volery_store::Entry;
 use volery_tools::MASK;
 
+use super::records::{Source, user_home};
 use super::scrub::Scrubber;
-use super::tape::{Source, user_home};
 use super::trial::asker;
 use crate::Error;
 

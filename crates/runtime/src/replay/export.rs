@@ -14,8 +14,8 @@ use volery_core::Event;
 use volery_store::{Entry, Reader, Recorded};
 
 use super::file::FileWriter;
+use super::records::{JournalRecords, RecordSource, Source};
 use super::scrub::Scrubber;
-use super::tape::{JournalTape, Source, Tape};
 use super::{Difference, Replayer};
 use crate::error::at;
 use crate::{Error, ProjectDir, View};
@@ -45,13 +45,13 @@ fn write(
     name: &Path,
     out: impl Write,
 ) -> Result<Exported, Error> {
-    let mut tape = JournalTape::new(dir, journal)?;
-    let scrubber = Scrubber::of_run(journal, &tape.source().root)?;
-    let source = scrubber.data(Source { is_scrubbed: true, ..tape.source().clone() })?;
+    let mut records = JournalRecords::new(dir, journal)?;
+    let scrubber = Scrubber::of_run(journal, &records.source().root)?;
+    let source = scrubber.data(Source { is_scrubbed: true, ..records.source().clone() })?;
     let mut file = FileWriter::new(out, source).map_err(at(name))?;
     let (mut original, mut scrubbed) = (Replayer::default(), Replayer::default());
     let (mut exported, mut pinned) = (Exported::default(), Default::default());
-    while let Some(Recorded { version, entry }) = tape.next()? {
+    while let Some(Recorded { version, entry }) = records.next()? {
         let is_confirmed = exported.differs_at.is_none() && original.confirm(&entry).is_ok();
         let mut entry: Entry = scrubber.entry(entry, &mut pinned)?;
         let decided =
@@ -71,7 +71,7 @@ fn write(
         exported.events += entry.events.len() as u64;
         file.add(Recorded { version, entry }).map_err(at(name))?;
     }
-    let state = match tape.state()? {
+    let state = match records.state()? {
         state if exported.differs_at.is_none() && state == *original.state() => {
             scrubbed.state().clone()
         }

@@ -15,8 +15,8 @@ use volery_spec::text::one_line;
 use volery_store::{Entry, Recorded};
 
 use super::VERSION;
+use super::records::{RecordSource, Source};
 use super::replayer::Rows;
-use super::tape::{Source, Tape};
 use crate::error::at;
 use crate::{Error, hex};
 
@@ -89,7 +89,7 @@ impl<W: Write> FileWriter<W> {
     }
 }
 
-pub(super) struct FileTape<R> {
+pub(super) struct FileRecords<R> {
     lines: Lines<R>,
     header: Header,
     state: Rows,
@@ -141,7 +141,7 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
-impl<R: BufRead> FileTape<R> {
+impl<R: BufRead> FileRecords<R> {
     pub fn open(name: &Path, reader: R) -> Result<Self, Error> {
         let mut lines = Lines { name: name.into(), reader, number: 0, checksum: Sha256::new() };
         Ok(Self { header: lines.header()?, lines, state: Rows::new(), contents: HashSet::new() })
@@ -166,7 +166,7 @@ impl<R: BufRead> FileTape<R> {
     }
 }
 
-impl<R: BufRead + Seek> Tape for FileTape<R> {
+impl<R: BufRead + Seek> RecordSource for FileRecords<R> {
     fn source(&self) -> &Source {
         &self.header.source
     }

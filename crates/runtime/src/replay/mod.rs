@@ -2,16 +2,16 @@
 //!
 //! Nothing here carries out an effect: all that the world answered is among the recorded inputs.
 
-mod acts;
 mod change;
 mod difference;
 mod export;
+mod facts;
 mod file;
+mod offline;
+mod records;
 mod replayer;
 mod rewrite;
 mod scrub;
-mod stage;
-mod tape;
 mod trial;
 
 use std::collections::BTreeSet;
@@ -28,9 +28,9 @@ pub use self::difference::{Difference, DifferenceKind};
 pub(crate) use self::export::are_alike;
 pub use self::export::{Exported, export, file_name};
 pub use self::file::is_export;
+use self::records::{JournalRecords, RecordSource};
 pub(crate) use self::replayer::Replayer;
 pub(crate) use self::rewrite::{Edit, rewritten};
-use self::tape::{JournalTape, Tape};
 use crate::{Error, ProjectDir, View};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -67,7 +67,7 @@ pub struct Tried {
 /// Replays a project as of its last commit, also while it runs.
 pub fn project(dir: &ProjectDir, config: Option<&Loaded>) -> Result<Replayed, Error> {
     let view = View::open(dir)?;
-    view.at_once(|| replay(&mut JournalTape::new(dir, &view.journal)?, config))
+    view.at_once(|| replay(&mut JournalRecords::new(dir, &view.journal)?, config))
 }
 
 /// Replays an export. `name` stands for it in errors.
@@ -76,15 +76,15 @@ pub fn file(
     bytes: impl Read + Seek,
     config: Option<&Loaded>,
 ) -> Result<Replayed, Error> {
-    replay(&mut file::FileTape::open(name, BufReader::new(bytes))?, config)
+    replay(&mut file::FileRecords::open(name, BufReader::new(bytes))?, config)
 }
 
-fn replay(tape: &mut impl Tape, config: Option<&Loaded>) -> Result<Replayed, Error> {
+fn replay(records: &mut impl RecordSource, config: Option<&Loaded>) -> Result<Replayed, Error> {
     let (mut replayer, mut recorded_by) = (Replayer::default(), BTreeSet::new());
     let (mut inputs, mut events, mut difference) = (0, 0, None);
     let mut baseline = Baseline::default();
     let mut read_all = || {
-        while let Some(recorded) = tape.next()? {
+        while let Some(recorded) = records.next()? {
             (inputs, events) = (inputs + 1, events + recorded.entry.events.len() as u64);
             recorded_by.insert(recorded.version);
             baseline.follow(&recorded.entry);
@@ -92,7 +92,7 @@ fn replay(tape: &mut impl Tape, config: Option<&Loaded>) -> Result<Replayed, Err
                 difference = replayer.confirm(&recorded.entry).err();
             }
         }
-        tape.state()
+        records.state()
     };
     let (state, damage) = match read_all() {
         Ok(state) => (state, None),
@@ -107,16 +107,16 @@ fn replay(tape: &mut impl Tape, config: Option<&Loaded>) -> Result<Replayed, Err
 
     let mut tried = None;
     if let Some(config) = config.filter(|_| difference.is_none()) {
-        let change = Change::between(baseline.spec(), tape.source(), config)?;
+        let change = Change::between(baseline.spec(), records.source(), config)?;
         let mut requests_compared = 0;
         if !change.keys.is_empty() {
-            tape.rewind()?;
-            (requests_compared, difference) = trial::run(tape, &change)?;
+            records.rewind()?;
+            (requests_compared, difference) = trial::run(records, &change)?;
         }
         tried = Some(Tried { changed: change.keys, hidden: change.hidden, requests_compared });
     }
     Ok(Replayed {
-        project: tape.source().project.clone(),
+        project: records.source().project.clone(),
         same: difference.is_none(),
         recorded_by,
         replayed_by: VERSION.into(),

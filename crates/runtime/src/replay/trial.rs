@@ -1,23 +1,24 @@
-//! Plays a record on two stages, as it was configured and with a change, until they part.
+//! Plays a record on two offline hosts, as it was configured and with a change, until they part.
 
 use volery_core::*;
 use volery_spec::{AgentSpec, Position, Spec};
 use volery_store::{Entry, Recorded};
 
 use super::change::Change;
-use super::stage::{Stage, replace_text};
-use super::tape::Tape;
-use super::{Difference, acts};
+use super::offline::{OfflineHost, replace_text};
+use super::records::RecordSource;
+use super::{Difference, facts};
 use crate::{Error, strategy_prompt};
 
 /// Returns how many requests were compared, and the first difference.
 pub(super) fn run(
-    tape: &mut impl Tape,
+    records: &mut impl RecordSource,
     change: &Change,
 ) -> Result<(u64, Option<Difference>), Error> {
-    let (mut old, mut new) = (Stage::new(tape.source())?, Stage::new(tape.source())?);
+    let (mut old, mut new) =
+        (OfflineHost::new(records.source())?, OfflineHost::new(records.source())?);
     let (mut seq, mut requests) = (0, 0);
-    while let Some(Recorded { entry, .. }) = tape.next()? {
+    while let Some(Recorded { entry, .. }) = records.next()? {
         let changed = under_change(entry.clone(), change, &mut old, &mut new)?;
         let (_, decided) = (old.play(entry.clone())?, new.play(changed)?);
         let Ok(events) = &decided else {
@@ -54,70 +55,71 @@ pub(super) fn asker(event: &Event) -> Option<&volery_spec::AgentId> {
 fn under_change(
     mut entry: Entry,
     change: &Change,
-    old: &mut Stage,
-    new: &mut Stage,
+    old: &mut OfflineHost,
+    new: &mut OfflineHost,
 ) -> Result<Entry, Error> {
     match &mut entry.input {
         Input::Configure(spec) => *spec = change.applied_to(spec)?,
-        Input::Quoted { agent, quote } if quote.is_ok() => {
-            match (old.quote(agent)?, new.quote(agent)?, &mut *quote) {
+        Input::Estimated { agent, estimate } if estimate.is_ok() => {
+            match (old.estimate(agent)?, new.estimate(agent)?, &mut *estimate) {
                 (Ok(was), Ok(is), Ok(recorded)) if was.rates != is.rates => {
                     recorded.rates = is.rates
                 }
-                (Ok(_), Err(why), _) => *quote = Err(why),
+                (Ok(_), Err(why), _) => *estimate = Err(why),
                 _ => {}
             }
         }
-        Input::Task { op: TaskOp::Submit { order, .. }, .. } => {
-            recast(order, old.project.spec(), new.project.spec());
-            if let Some(brief) = rebriefed(order, &entry.contents, old, new)? {
-                replace_text(&mut entry.contents, order.brief, brief);
+        Input::Task { op: TaskOp::Submit { definition, .. }, .. } => {
+            reassign(definition, old.project.spec(), new.project.spec());
+            if let Some(brief) = rebriefed(definition, &entry.contents, old, new)? {
+                replace_text(&mut entry.contents, definition.brief, brief);
             }
         }
-        _ => acts::restate(&mut entry, old, new),
+        _ => facts::restate(&mut entry, old, new),
     }
     Ok(entry)
 }
 
-/// A task's request is not recorded, only its order. What that has in common with the configuration
+/// A task's request is not recorded, only its definition. What that has in common with the configuration
 /// is taken to have come from there.
-fn recast(order: &mut Order, old: &Spec, new: &Spec) {
+fn reassign(definition: &mut TaskDefinition, old: &Spec, new: &Spec) {
     let [was, is] = [old, new].map(|spec| {
-        let role = order.role.as_ref().and_then(|role| spec.role(role.as_str()));
+        let role = definition.role.as_ref().and_then(|role| spec.role(role.as_str()));
         let AgentSpec { agent_kind, model, adapter_options, .. } =
             role.map(|(_, entry)| entry.clone()).unwrap_or_default();
-        let of_runner = spec.backend.runner.model.clone().filter(|_| order.kind.is_built_in());
+        let of_runner = spec.backend.runner.model.clone().filter(|_| definition.kind.is_built_in());
         let model = Some(model).filter(|it| !it.is_empty()).or(spec.submit.model.clone());
         (agent_kind.or(spec.submit.agent.clone()), model.or(of_runner), adapter_options)
     });
-    if let Some(kind) = is.0.filter(|_| was.0.as_ref() == Some(&order.kind)) {
-        order.kind = kind;
+    if let Some(kind) = is.0.filter(|_| was.0.as_ref() == Some(&definition.kind)) {
+        definition.kind = kind;
     }
-    if was.1 == order.model {
-        order.model = is.1;
+    if was.1 == definition.model {
+        definition.model = is.1;
     }
-    if was.2 == order.options {
-        order.options = is.2;
+    if was.2 == definition.options {
+        definition.options = is.2;
     }
 }
 
 /// The first prompt of a strategy's coordinator, with the strategy as it has become.
 fn rebriefed(
-    order: &Order,
+    definition: &TaskDefinition,
     contents: &[(ContentId, Content)],
-    old: &Stage,
-    new: &Stage,
+    old: &OfflineHost,
+    new: &OfflineHost,
 ) -> Result<Option<String>, Error> {
-    let team = order.team.as_ref().filter(|_| order.position == Some(Position::Coordinator));
+    let team =
+        definition.team.as_ref().filter(|_| definition.position == Some(Position::Coordinator));
     let team = team.and_then(|team| old.project.team(team.as_str()));
-    let Some(name) = team.and_then(|team| team.charter.strategy.as_ref()) else { return Ok(None) };
+    let Some(name) = team.and_then(|team| team.settings.strategy.as_ref()) else { return Ok(None) };
     let text = |id| match contents.iter().find(|(own, _)| *own == id) {
         Some((_, content)) => Ok(content.text().to_owned()),
         None => old.journal().content(id).map(Content::into_text),
     };
-    let (objective, brief) = (text(order.objective)?, text(order.brief)?);
-    let [was, is] = [old, new].map(|stage| {
-        let strategy = stage.project.spec().strategies.get(name)?;
+    let (objective, brief) = (text(definition.objective)?, text(definition.brief)?);
+    let [was, is] = [old, new].map(|offline| {
+        let strategy = offline.project.spec().strategies.get(name)?;
         Some(strategy_prompt(name, strategy, &objective))
     });
     Ok(was.zip(is).map(|(was, is)| brief.replacen(&was, &is, 1)))

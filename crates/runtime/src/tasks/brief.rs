@@ -1,6 +1,6 @@
 //! A task's first prompt. Its role's instructions go in the system prompt instead.
 
-use volery_core::{Order, Project};
+use volery_core::{Project, TaskDefinition};
 use volery_spec::{AdapterProtocol, Autonomy, Position, Slot, Strategy, TaskId};
 
 use super::TaskRequest;
@@ -11,22 +11,26 @@ pub(super) fn write(
     project: &Project,
     id: &TaskId,
     request: &TaskRequest,
-    order: &Order,
+    definition: &TaskDefinition,
     mission: Option<&str>,
     aim: Option<&str>,
     apart: bool,
 ) -> String {
     let inputs = request.inputs.iter().map(|input| format!("{}: {}", input.kind, input.r#ref));
-    let has_tools = project.spec().adapter(&order.kind).protocol != Some(AdapterProtocol::Command);
+    let has_tools =
+        project.spec().adapter(&definition.kind).protocol != Some(AdapterProtocol::Command);
     let sections = [
         ("Context", request.context.clone().unwrap_or_default()),
-        ("Team", team(order, aim, has_tools)),
+        ("Team", team(definition, aim, has_tools)),
         ("Constraints", bullets(&request.constraints)),
         ("Inputs", bullets(inputs)),
         ("Expected output", request.expected_output.clone().unwrap_or_default()),
-        ("Worktree", worktree(order)),
-        ("Branches", if apart && order.may_delegate { BRANCHES.into() } else { String::new() }),
-        ("Reporting", reporting(id, order, has_tools)),
+        ("Worktree", worktree(definition)),
+        (
+            "Branches",
+            if apart && definition.may_delegate { BRANCHES.into() } else { String::new() },
+        ),
+        ("Reporting", reporting(id, definition, has_tools)),
     ];
     with_sections(mission.unwrap_or(&request.objective).into(), sections)
 }
@@ -107,9 +111,9 @@ fn autonomy(flags: &Autonomy) -> impl Iterator<Item = &'static str> {
     .filter_map(|(flag, yes, no)| Some(if flag? { yes } else { no }))
 }
 
-fn team(order: &Order, aim: Option<&str>, has_tools: bool) -> String {
-    let Some(team) = &order.team else { return String::new() };
-    let place = match order.position {
+fn team(definition: &TaskDefinition, aim: Option<&str>, has_tools: bool) -> String {
+    let Some(team) = &definition.team else { return String::new() };
+    let place = match definition.position {
         Some(Position::Coordinator) => {
             "You are its coordinator: divide the work, follow it, and sum it up."
         }
@@ -134,14 +138,14 @@ fn team(order: &Order, aim: Option<&str>, has_tools: bool) -> String {
     )
 }
 
-fn worktree(order: &Order) -> String {
-    if !order.worktree {
+fn worktree(definition: &TaskDefinition) -> String {
+    if !definition.worktree {
         return String::new();
     }
-    let sources: Vec<&str> = order.from.iter().map(TaskId::as_str).collect();
+    let sources: Vec<&str> = definition.from.iter().map(TaskId::as_str).collect();
     let start = (!sources.is_empty())
         .then(|| format!(" Its latest commits are the work of {}.", sources.join(", ")));
-    let has_merges = sources.len() > 1 && order.position == Some(Position::Worker);
+    let has_merges = sources.len() > 1 && definition.position == Some(Position::Worker);
     let markers = has_merges.then_some(" Where theirs conflicted, the files hold Git's conflict markers: look for those, and resolve them.");
     format!(
         "Your folder is a Git worktree with a branch of its own. Volery commits it when you are done.{}{}",
@@ -150,9 +154,9 @@ fn worktree(order: &Order) -> String {
     )
 }
 
-fn reporting(id: &TaskId, order: &Order, has_tools: bool) -> String {
-    let how = match (has_tools, order.pane.is_some()) {
-        (false, false) if order.is_review() => {
+fn reporting(id: &TaskId, definition: &TaskDefinition, has_tools: bool) -> String {
+    let how = match (has_tools, definition.pane.is_some()) {
+        (false, false) if definition.is_review() => {
             return format!(
                 "Your task is {id}, a review. It counts only with a verdict, so end it with \
                  `volery task report --type completed --verdict VERDICT --message TEXT`, where \
@@ -163,7 +167,7 @@ fn reporting(id: &TaskId, order: &Order, has_tools: bool) -> String {
         (false, true) => "run `volery task report --type TYPE --message TEXT`",
         (true, _) => "call the `report_task_event` tool of Volery",
     };
-    let verdict = match (order.is_review(), has_tools) {
+    let verdict = match (definition.is_review(), has_tools) {
         (false, _) => "",
         (true, true) => {
             " A review ends in a verdict: set `verdict` to `approve` or `request_changes`."

@@ -1,12 +1,12 @@
-//! From a request for a task to the order that the core is given.
+//! From a request for a task to the definition that the core is given.
 
+mod assignment;
 mod brief;
-mod casting;
-mod obey;
-mod order;
+mod definition;
+mod handle;
 mod request;
 
 pub use brief::strategy_prompt;
-pub(crate) use obey::obey;
-pub(crate) use order::unknown;
+pub(crate) use definition::unknown;
+pub(crate) use handle::handle;
 pub use request::*;

@@ -14,7 +14,7 @@ use volery_tools::Secrets;
 use super::controller::Role;
 use super::{Pack, requests};
 use crate::host::Handle;
-use crate::{Client, Command, Error, Made, View};
+use crate::{Client, Command, Created, Error, View};
 
 /// Messages and signals, for one call with its support.
 const MAX_DEEDS: u32 = 100;
@@ -27,7 +27,7 @@ pub(super) struct Bridge {
     pub(super) caller: Option<Caller>,
     /// `None` outside the host.
     host: Option<Handle>,
-    deeds: Arc<AtomicU32>,
+    actions: Arc<AtomicU32>,
 }
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Bridge {
         role: Role,
         host: Option<Handle>,
     ) -> Self {
-        Self { pack, secrets, role, caller: None, host, deeds: Arc::default() }
+        Self { pack, secrets, role, caller: None, host, actions: Arc::default() }
     }
 
     /// Boxed, since support is a process that asks in its turn.
@@ -110,11 +110,12 @@ impl Bridge {
         // Another tool's support is reached only if the rules ask no more of that tool than of this.
         let is_allowed = self.read(move |view| {
             let project = view.project()?;
-            let Some(Call { intent: Intent::Act(act), .. }) = project.call(&id, call) else {
+            let Some(Call { intent: Intent::Execute(facts), .. }) = project.call(&id, call) else {
                 return Ok(false.into());
             };
-            let other = Act { tool: name.clone(), ..act.clone() };
-            let passes = [volery_spec::Ruling::Run, spec.judge(act)].contains(&spec.judge(&other));
+            let other = CallFacts { tool: name.clone(), ..facts.clone() };
+            let passes =
+                [volery_spec::Ruling::Run, spec.judge(facts)].contains(&spec.judge(&other));
             let holds = project.agent(id.as_str()).is_some_and(|it| it.may_use(&id, &name, &spec));
             Ok((passes && holds).into())
         });
@@ -125,14 +126,15 @@ impl Bridge {
     }
 
     async fn record_signal(&self, args: Value) -> Answer {
-        let act = requests::signal(self.pack.manifest.id.clone(), self.occasion(), args)?;
-        self.act(act).await.map(|_| Value::Null)
+        let facts = requests::signal(self.pack.manifest.id.clone(), self.occasion(), args)?;
+        self.facts(facts).await.map(|_| Value::Null)
     }
 
     async fn send_message(&self, mut args: Value) -> Answer {
-        let act = requests::message(self.pack.manifest.id.clone(), self.occasion(), args.clone())?;
-        let priority = act.priority.unwrap_or(Priority::P2);
-        let id = self.act(act).await?.message.unwrap_or_default();
+        let facts =
+            requests::message(self.pack.manifest.id.clone(), self.occasion(), args.clone())?;
+        let priority = facts.priority.unwrap_or(Priority::P2);
+        let id = self.facts(facts).await?.message.unwrap_or_default();
         let more = [
             ("id", id.to_string()),
             ("project", self.pack.spec.name.clone()),
@@ -153,22 +155,22 @@ impl Bridge {
         }
     }
 
-    async fn act(&self, mut act: PackAct<String>) -> Result<Made, String> {
-        if self.deeds.fetch_add(1, Ordering::Relaxed) >= MAX_DEEDS {
+    async fn facts(&self, mut facts: PackRequest<String>) -> Result<Created, String> {
+        if self.actions.fetch_add(1, Ordering::Relaxed) >= MAX_DEEDS {
             return Err(format!("one call makes at most {MAX_DEEDS} messages and signals"));
         }
-        act.text = self.secrets.mask(act.text);
-        if let PackDeed::Signal { kind: label, .. } | PackDeed::Message { sender: Some(label) } =
-            &mut act.deed
+        facts.text = self.secrets.mask(facts.text);
+        if let PackAction::Signal { kind: label, .. }
+        | PackAction::Message { sender: Some(label) } = &mut facts.action
         {
             *label = self.secrets.mask(std::mem::take(label));
         }
-        let command = Command::Toolpack(act);
+        let command = Command::Toolpack(facts);
         let receipt = match &self.host {
             Some(host) => host.ask(command).await.map_or(Err(Error::HostLeft), |it| Ok(it?)),
             None => Client::once(&self.pack.dir, command).await,
         };
-        receipt.map(|receipt| receipt.made).map_err(|error| error.to_string())
+        receipt.map(|receipt| receipt.created).map_err(|error| error.to_string())
     }
 }
 

@@ -13,7 +13,7 @@ use volery_tools::Secrets;
 use super::controller::Role;
 use super::{Bridge, Pack, PackResult};
 use crate::agent::providers::Resolver;
-use crate::{Credential, Error, ProjectDir, View};
+use crate::{AgentToken, Error, ProjectDir, View};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct PackView {
@@ -40,7 +40,7 @@ pub async fn call_entry(
     entry: &str,
     input: Value,
 ) -> Result<PackResult, Error> {
-    if Credential::for_project(dir)?.is_some() {
+    if AgentToken::for_project(dir)?.is_some() {
         return Err(Refusal::Forbidden("only the user can call a toolpack's entries".into()).into());
     }
     let mut resolver = Resolver::default();

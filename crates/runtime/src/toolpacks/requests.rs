@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use volery_core::{PackAct, PackDeed, PackOccasion, Timestamp};
+use volery_core::{PackAction, PackOccasion, PackRequest, Timestamp};
 use volery_spec::{Priority, USER};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -50,20 +50,20 @@ pub(super) fn message(
     pack: String,
     occasion: PackOccasion,
     args: Value,
-) -> Result<PackAct<String>, String> {
+) -> Result<PackRequest<String>, String> {
     let Message { sender, recipient, channel, priority, body } = parse(args)?;
     if body.trim().is_empty() {
         return Err("`body` is empty".into());
     }
     let (to, text) = (address(recipient, channel)?, within_limit(body)?);
-    Ok(PackAct { pack, occasion, to, priority, text, deed: PackDeed::Message { sender } })
+    Ok(PackRequest { pack, occasion, to, priority, text, action: PackAction::Message { sender } })
 }
 
 pub(super) fn signal(
     pack: String,
     occasion: PackOccasion,
     args: Value,
-) -> Result<PackAct<String>, String> {
+) -> Result<PackRequest<String>, String> {
     let Signal {
         kind,
         target_agent,
@@ -82,9 +82,10 @@ pub(super) fn signal(
         return Err("a signal with a target cannot be closed".into());
     }
     let is_useful = useful_effect.unwrap_or(to.is_some());
-    let deed = PackDeed::Signal { kind, not_before: not_before.map(time).transpose()?, is_useful };
+    let action =
+        PackAction::Signal { kind, not_before: not_before.map(time).transpose()?, is_useful };
     let text = within_limit(payload.unwrap_or(json!({})).to_string())?;
-    Ok(PackAct { pack, occasion, to, priority, text, deed })
+    Ok(PackRequest { pack, occasion, to, priority, text, action })
 }
 
 /// A form sends an empty field as empty text.

@@ -11,7 +11,7 @@ use volery_tools::Secrets;
 
 use super::controller::Role;
 use super::{Bridge, Pack};
-use crate::host::{Handle, Ledger, Mail};
+use crate::host::{Committer, Handle, HostMessage};
 
 /// From the end of one run to the start of the next: with news, with none, and at most after failures.
 const SOONEST_MS: u64 = 500;
@@ -78,13 +78,17 @@ impl Ticker {
         self.hooks.iter_mut().for_each(|hook| hook.has_news |= is_news);
     }
 
-    pub fn due(&self, ledger: &Ledger) -> Option<Timestamp> {
-        self.hooks.iter().filter_map(Hook::due).min().filter(|_| ledger.project().runs_pack_hooks())
+    pub fn due(&self, committer: &Committer) -> Option<Timestamp> {
+        self.hooks
+            .iter()
+            .filter_map(Hook::due)
+            .min()
+            .filter(|_| committer.project().runs_pack_hooks())
     }
 
     /// Whether a hook that works has yet to answer the latest news.
-    pub fn is_behind(&self, ledger: &Ledger) -> bool {
-        ledger.project().runs_pack_hooks()
+    pub fn is_behind(&self, committer: &Committer) -> bool {
+        committer.project().runs_pack_hooks()
             && self
                 .hooks
                 .iter()
@@ -92,10 +96,11 @@ impl Ticker {
     }
 
     /// To be called after a commit, since hooks read the journal.
-    pub fn start_due(&mut self, ledger: &Ledger, secrets: &Arc<Secrets>, host: &Handle) {
+    pub fn start_due(&mut self, committer: &Committer, secrets: &Arc<Secrets>, host: &Handle) {
         while self.running.try_join_next().is_some() {}
         let is_due = |hook: &&mut Hook| {
-            ledger.project().runs_pack_hooks() && hook.due().is_some_and(|due| due <= crate::now())
+            committer.project().runs_pack_hooks()
+                && hook.due().is_some_and(|due| due <= crate::now())
         };
         for hook in self.hooks.iter_mut().filter(is_due) {
             (hook.is_running, hook.has_news) = (true, false);
@@ -105,12 +110,12 @@ impl Ticker {
             self.running.spawn(async move {
                 let ran = bridge.run_controller("", Value::Null).await;
                 let (pack, outcome) = (bridge.pack.manifest.id.clone(), ran.map(|it| it == true));
-                let _ = mail.send(Mail::Ticked(Tick { pack, outcome }));
+                let _ = mail.send(HostMessage::Ticked(Tick { pack, outcome }));
             });
         }
     }
 
-    pub fn ended(&mut self, Tick { pack, outcome }: Tick, ledger: &mut Ledger) {
+    pub fn ended(&mut self, Tick { pack, outcome }: Tick, committer: &mut Committer) {
         self.hooks.retain(|hook| hook.pack.manifest.id != pack || outcome != Ok(false));
         let Some(hook) = self.hooks.iter_mut().find(|hook| hook.pack.manifest.id == pack) else {
             return;
@@ -118,9 +123,9 @@ impl Ticker {
         (hook.is_running, hook.last_end) = (false, crate::now());
         hook.failures = if outcome.is_ok() { 0 } else { hook.failures.saturating_add(1) };
         let Err(why) = outcome else { return };
-        let why = one_line(&ledger.masked(why), 1_000);
+        let why = one_line(&committer.masked(why), 1_000);
         if hook.failures == 1 && hook.last_reported.replace(why.clone()).as_ref() != Some(&why) {
-            let _ = ledger.decide(Input::Notice(format!(
+            let _ = committer.decide(Input::Notice(format!(
                 "the scheduler hook of `{pack}` failed, and runs less often until it works: {why}"
             )));
         }

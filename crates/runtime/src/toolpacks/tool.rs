@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use volery_spec::{PackTool, ToolHandler};
-use volery_tools::{Desk, Output, bounded};
+use volery_tools::{Output, ToolContext, bounded};
 
 use super::bridge::Caller;
 use super::controller::Role;
@@ -28,7 +28,7 @@ impl Pack {
         tool: &PackTool,
         arguments: Value,
         caller: Caller,
-        desk: &Arc<Desk>,
+        context: &Arc<ToolContext>,
         host: Handle,
     ) -> Output {
         let variables = [
@@ -36,13 +36,18 @@ impl Pack {
             ("SUZUMIO_AGENT", caller.agent.to_string()),
             ("SUZUMIO_ACTIVATION", caller.activation.to_string()),
         ];
-        let mut bridge = Bridge::new(self.clone(), desk.secrets.clone(), Role::Runner, Some(host));
+        let mut bridge =
+            Bridge::new(self.clone(), context.secrets.clone(), Role::Runner, Some(host));
         bridge.caller = Some(caller);
         let run = async {
-            let mut command = desk.command(self.timeout_or(TIMEOUT)).await?;
+            let mut command = context.command(self.timeout_or(TIMEOUT)).await?;
             command.env.extend(variables.map(|(name, value)| (name.into(), value)));
-            let process =
-                Process { pack: self, sandbox: &desk.sandbox, secrets: &desk.secrets, command };
+            let process = Process {
+                pack: self,
+                sandbox: &context.sandbox,
+                secrets: &context.secrets,
+                command,
+            };
             match &tool.handler {
                 ToolHandler::Module(module) => {
                     let job = bridge.job(module, &tool.name, arguments);
@@ -58,7 +63,7 @@ impl Pack {
         let outcome = run.await.map(PackResult::from);
         let failed = outcome.is_err();
         let text = outcome.map_or_else(|why| format!("{} failed: {why}", tool.name), for_model);
-        Output { text: bounded(desk, text).await, failed, image: None }
+        Output { text: bounded(context, text).await, failed, image: None }
     }
 }
 

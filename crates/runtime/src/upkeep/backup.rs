@@ -17,7 +17,7 @@ use super::links::moved_parts;
 use super::packing::Packer;
 use crate::error::at;
 use crate::home::{JOURNAL, LOCK};
-use crate::{Error, Origin, ProjectDir, badge, socket};
+use crate::{Error, Origin, ProjectDir, identity, socket};
 
 /// The archive's first entry.
 pub(super) const LABEL: &str = "backup.json";
@@ -117,7 +117,7 @@ fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
 fn is_kept(path: &Path) -> bool {
     let steps: Vec<_> = path.iter().map(|step| step.to_str().unwrap_or_default()).collect();
     match steps[..] {
-        [LOCK | socket::ADDRESS | badge::KEY | "kb" | LABEL | Guard::RECORDS] => false,
+        [LOCK | socket::ADDRESS | identity::KEY | "kb" | LABEL | Guard::RECORDS] => false,
         [name] => !name.starts_with(JOURNAL) && !name.starts_with(DraftFolder::PREFIX),
         ["agents" | "tasks", _, "cli" | volery_panes::KEEPER] => false,
         ["agents" | "tasks", _, name] => !name.starts_with(DraftFolder::PREFIX),

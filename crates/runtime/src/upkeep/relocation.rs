@@ -39,11 +39,13 @@ impl<'a> Relocation<'a> {
         for team in project.teams() {
             places
                 .team_folders
-                .extend(self.path(&team.charter.cwd).map(|it| (team.id.clone(), it)));
+                .extend(self.path(&team.settings.cwd).map(|it| (team.id.clone(), it)));
         }
         for task in project.tasks() {
-            places.task_folders.extend(self.path(&task.order.cwd).map(|it| (task.id.clone(), it)));
-            if let Some((dir, _)) = self.dir.filter(|_| task.order.pane.is_some()) {
+            places
+                .task_folders
+                .extend(self.path(&task.definition.cwd).map(|it| (task.id.clone(), it)));
+            if let Some((dir, _)) = self.dir.filter(|_| task.definition.pane.is_some()) {
                 places.panes.insert(task.id.clone(), plan_pane(project.spec(), dir, &task.id).ok());
             }
         }

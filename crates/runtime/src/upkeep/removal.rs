@@ -70,7 +70,7 @@ impl Removal {
             launch::outwait_idle_host(dir, project).await?;
         }
         if let Some(mut host) = Client::attach(dir, false).await?
-            && (!host.pulse().is_served || project.as_ref().is_ok_and(Project::needs_host))
+            && (!host.host_status().is_served || project.as_ref().is_ok_and(Project::needs_host))
         {
             return Err(dir.is_running());
         }
@@ -268,8 +268,9 @@ impl Removal {
     fn panes(&self, project: Option<&Project>) -> Vec<(bool, Pane)> {
         let planned: Vec<_> = match project {
             Some(project) => {
-                let pane =
-                    |task: &Task| Some((task.progress.status.is_live(), task.order.pane.clone()?));
+                let pane = |task: &Task| {
+                    Some((task.progress.status.is_live(), task.definition.pane.clone()?))
+                };
                 project.tasks().filter_map(pane).collect()
             }
             None => entries(&self.dir.path().join("tasks"))

@@ -26,7 +26,7 @@ use super::removal::branches;
 use crate::delegation::Branch;
 use crate::error::at;
 use crate::home::BRANCH_SPACE;
-use crate::host::Ledger;
+use crate::host::Committer;
 use crate::launch::{self, Runnable};
 use crate::trust::{Trust, Work};
 use crate::{
@@ -101,16 +101,16 @@ impl Restoration {
             launch::check_root(self.home(), &self.origin.root, None).await?;
         }
         let archive = self.home().make_archive()?;
-        let stage = DraftFolder::new_in(&archive).map_err(at(&archive))?;
-        let restored = self.build_in(&Home(stage.path().into())).await;
+        let offline = DraftFolder::new_in(&archive).map_err(at(&archive))?;
+        let restored = self.build_in(&Home(offline.path().into())).await;
         restored.map_err(|error| match error {
             Error::DiskFull(_) => Error::DiskFull(archive),
             other => other,
         })
     }
 
-    async fn build_in(&self, stage: &Home) -> Result<Restored, Error> {
-        let draft = self.unpack(stage)?;
+    async fn build_in(&self, offline: &Home) -> Result<Restored, Error> {
+        let draft = self.unpack(offline)?;
         let (project, cancelled_tasks) = self.bring_to_rest(&draft)?;
         // A backup holds a configuration of its own, and may come from anyone.
         let root = &self.origin.root;
@@ -144,12 +144,12 @@ impl Restoration {
         })
     }
 
-    fn unpack(&self, stage: &Home) -> Result<ProjectDir, Error> {
-        let draft = stage.dir(&self.label.project)?;
+    fn unpack(&self, offline: &Home) -> Result<ProjectDir, Error> {
+        let draft = offline.dir(&self.label.project)?;
         let unpack = || {
-            fs::set_permissions(stage.path(), fs::Permissions::from_mode(0o700))?;
+            fs::set_permissions(offline.path(), fs::Permissions::from_mode(0o700))?;
             let mut archive = tar::Archive::new(GzDecoder::new(File::open(&self.file)?));
-            archive.unpack(stage.projects_folder())?;
+            archive.unpack(offline.projects_folder())?;
             // The checksum comes after the last entry.
             io::copy(&mut archive.into_inner(), &mut io::sink())?;
             if !draft.path().symlink_metadata()?.is_dir()
@@ -164,7 +164,7 @@ impl Restoration {
             fs::remove_file(draft.path().join(LABEL))
         };
         unpack().map_err(|error| match disk::is_full(&error) {
-            true => at(stage.path())(error),
+            true => at(offline.path())(error),
             false => no_backup(&self.file, error),
         })?;
         draft.set_origin(&self.origin)?;
@@ -190,22 +190,22 @@ impl Restoration {
         if let Some(space) = &space {
             draft.write(BRANCH_SPACE, json!(space).to_string().as_bytes())?;
         }
-        let mut ledger = Ledger::open(draft.clone(), draft.lock_at_rest()?)?;
+        let mut committer = Committer::open(draft.clone(), draft.lock_at_rest()?)?;
         let places = Relocation::new(moved, (&self.label.origin.root, &self.origin.root))
-            .places(ledger.project());
+            .places(committer.project());
         if places != Places::default() {
-            ledger.decide(Input::Relocated(places.into()))?;
+            committer.decide(Input::Relocated(places.into()))?;
         }
-        ledger.recover()?;
-        let live = ledger.project().tasks().filter(|task| task.progress.status.is_live());
+        committer.recover()?;
+        let live = committer.project().tasks().filter(|task| task.progress.status.is_live());
         let live: Vec<TaskId> = live.map(|task| task.id.clone()).collect();
         let cancellations = live.iter().map(|id| Command::Task(TaskCommand::Cancel(id.clone())));
         for command in cancellations.chain([Command::Pause]) {
             // Refused for a task that has ended with the one above it.
-            let _ = ledger.obey(command, None)?;
+            let _ = committer.handle(command, None)?;
         }
         // No host will settle these, and `adopt` commits their files.
-        let unsettled = ledger.project().tasks().filter(|task| task.progress.is_settling);
+        let unsettled = committer.project().tasks().filter(|task| task.progress.is_settling);
         let settled = unsettled.map(|task| Input::Settled {
             task: task.id.clone(),
             settlement: task.progress.settlements,
@@ -215,18 +215,18 @@ impl Restoration {
             touched_config: false,
         });
         for input in settled.collect::<Vec<_>>() {
-            ledger.decide(input)?;
+            committer.decide(input)?;
         }
         if let Some(spec) = &self.spec {
             // Files that differ only by the new name clear any agent of having changed them.
-            let pinned = ledger.project().spec().clone();
+            let pinned = committer.project().spec().clone();
             if (Spec { name: pinned.name.clone(), ..Spec::clone(spec) }) == *pinned {
-                ledger.reconfigure(pinned)?;
+                committer.reconfigure(pinned)?;
             }
-            ledger.reconfigure(spec.clone())?;
+            committer.reconfigure(spec.clone())?;
         }
-        ledger.commit()?;
-        Ok((Project::restore(ledger.journal().snapshot()?), live))
+        committer.commit()?;
+        Ok((Project::restore(committer.journal().snapshot()?), live))
     }
 }
 

@@ -6,7 +6,7 @@ use volery_core::*;
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, Cadence, ItemStatus, Priority};
 
-use super::story::LINE_CHARS;
+use super::event_text::LINE_CHARS;
 use super::{Time, Tone, View, span};
 use crate::Error;
 use crate::agent::agenda as words;

@@ -80,18 +80,20 @@ impl View {
             self.journal.events_of_type("tool.completed", agent, window)?
         {
             let EventKind::ToolCompleted { call, outcome } = kind else { continue };
-            let (made, result) =
+            let (created, result) =
                 (self.journal.call(call)?, wording::outcome(&outcome, &self.journal)?);
-            let known =
-                by_model_name.get(&made.name).copied().or(Tool::named(&made.name).map(Tool::name));
-            let mut arguments = arguments(&made).unwrap_or(Value::String(made.arguments));
+            let known = by_model_name
+                .get(&created.name)
+                .copied()
+                .or(Tool::named(&created.name).map(Tool::name));
+            let mut arguments = arguments(&created).unwrap_or(Value::String(created.arguments));
             let mut output = result.text;
             calls.push(CallView {
                 seq,
                 at: Time(at),
                 agent,
                 call,
-                tool: known.map_or(made.name, String::from),
+                tool: known.map_or(created.name, String::from),
                 truncated: shorten(&mut arguments) | cut(&mut output),
                 arguments,
                 failed: result.failed,

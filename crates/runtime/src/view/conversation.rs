@@ -8,7 +8,7 @@ use volery_core::*;
 use volery_spec::{AgentId, Channel, Tool};
 use volery_store::{Record, Window};
 
-use super::{ActivationStatus, Time, Tone, View, story};
+use super::{ActivationStatus, Time, Tone, View, event_text};
 use crate::Error;
 use crate::agent::{arguments, wording};
 
@@ -18,7 +18,7 @@ const LOOKAHEAD: u64 = 100;
 const OPENING: u64 = 4;
 
 #[derive(Debug, Default)]
-pub struct Passage {
+pub struct TranscriptPage {
     pub steps: Vec<Step>,
     /// The first and the last event that were read.
     pub read: Option<RangeInclusive<u64>>,
@@ -90,12 +90,12 @@ impl View {
         project: &Project,
         agent: &AgentId,
         window: Window,
-    ) -> Result<Passage, Error> {
+    ) -> Result<TranscriptPage, Error> {
         let events = |window| self.journal.events(Some(agent), window);
         let records = events(window)?;
         let Some((first, last)) = records.first().zip(records.last()).map(|(a, z)| (a.seq, z.seq))
         else {
-            return Ok(Passage::default());
+            return Ok(TranscriptPage::default());
         };
         let mut steps = Vec::new();
         for record in records {
@@ -111,7 +111,12 @@ impl View {
             mark_open_calls(&mut steps, project, agent);
         }
         let has_older = !events(Window::Before { cursor: first, limit: 1 })?.is_empty();
-        Ok(Passage { steps, read: Some(first..=last), has_older, has_newer: !later.is_empty() })
+        Ok(TranscriptPage {
+            steps,
+            read: Some(first..=last),
+            has_older,
+            has_newer: !later.is_empty(),
+        })
     }
 
     /// The first messages that wait for the agent's next step.
@@ -199,11 +204,11 @@ impl View {
             }
             SignalsJoined { signals, .. } => heard(signals)?,
             ActivationCompleted { finish, useful, tally, .. } => {
-                ended(ActivationStatus::Completed, &story::finished(*finish, *useful), tally)
+                ended(ActivationStatus::Completed, &event_text::finished(*finish, *useful), tally)
             }
             ActivationFailed { error, tally, .. } => ended(ActivationStatus::Failed, error, tally),
             ActivationCancelled { reason, tally, .. } => {
-                ended(ActivationStatus::Cancelled, story::cancelled(*reason), tally)
+                ended(ActivationStatus::Cancelled, event_text::cancelled(*reason), tally)
             }
             ModelReplied { reply, .. } | CoderSaid { reply } => self.reply_steps(*reply)?,
             Compacted { digest, .. } => vec![StepKind::Summary(self.text(*digest)?)],

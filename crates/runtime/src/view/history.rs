@@ -102,13 +102,13 @@ impl View {
     /// The latest summary of the agent's conversation that was made before event `seq`.
     pub fn summary_before(&self, agent: &AgentId, seq: u64) -> Result<Option<HistoryEntry>, Error> {
         let window = Window::Before { cursor: seq, limit: 1 };
-        let Some(made) =
+        let Some(created) =
             self.journal.events_of_type("history.compacted", Some(agent), window)?.pop()
         else {
             return Ok(None);
         };
-        let (seq, at) = (made.seq, Time(made.at));
-        Ok(self.items(made)?.pop().map(|item| HistoryEntry { seq, at, item }))
+        let (seq, at) = (created.seq, Time(created.at));
+        Ok(self.items(created)?.pop().map(|item| HistoryEntry { seq, at, item }))
     }
 
     /// An activation's events lie in this range, which is open while it runs.

@@ -9,7 +9,7 @@ use volery_store::{ActivationRecord, Record, Window};
 
 use super::{Time, View};
 use crate::agent::arguments;
-use crate::{Error, Letter};
+use crate::{Error, UserMessage};
 
 /// How many messages to look back through at first.
 const RECENT: u64 = 64;
@@ -179,17 +179,17 @@ impl View {
     }
 
     /// Whether the user's last message was this one, and no model has replied since.
-    pub fn is_unanswered(&self, letter: &Letter) -> Result<bool, Error> {
+    pub fn is_unanswered(&self, message: &UserMessage) -> Result<bool, Error> {
         let recent = self.messages(Window::Last(RECENT))?;
         let Some(last) = recent.iter().rfind(|message| message.from == Party::User) else {
             return Ok(false);
         };
         let since = self.records(Window::After { cursor: last.seq, limit: RECENT * RECENT })?;
-        let to = letter
+        let to = message
             .to
             .clone()
             .unwrap_or(self.project()?.spec().communication.coordinator_agent.to_string());
-        Ok(last.body == letter.text
+        Ok(last.body == message.text
             && last.to.to_string() == to
             && (since.len() as u64) < RECENT * RECENT
             && since.iter().all(|record| {
@@ -216,7 +216,7 @@ impl View {
             let (status, ending, tally) = match ended.as_ref().map(|record| &record.kind) {
                 Some(EventKind::ActivationCompleted { finish, useful, tally, .. }) => (
                     ActivationStatus::Completed,
-                    Some(super::story::finished(*finish, *useful)),
+                    Some(super::event_text::finished(*finish, *useful)),
                     *tally,
                 ),
                 Some(EventKind::ActivationFailed { error, tally, .. }) => {
@@ -224,7 +224,7 @@ impl View {
                 }
                 Some(EventKind::ActivationCancelled { reason, tally, .. }) => (
                     ActivationStatus::Cancelled,
-                    Some(super::story::cancelled(*reason).into()),
+                    Some(super::event_text::cancelled(*reason).into()),
                     *tally,
                 ),
                 _ => (

@@ -5,14 +5,14 @@ mod agenda;
 mod calls;
 mod catalog;
 mod conversation;
+mod event_text;
 mod history;
 mod limits;
 mod lists;
 mod needs;
 mod platforms;
 mod status;
-mod story;
-mod task_story;
+mod task_event_text;
 mod tasks;
 mod teams;
 mod timeline;
@@ -31,18 +31,18 @@ pub use self::agenda::*;
 pub use self::calls::*;
 pub use self::catalog::*;
 pub use self::conversation::*;
+pub use self::event_text::*;
 pub use self::history::*;
 pub use self::limits::*;
 pub use self::lists::*;
 pub use self::needs::*;
 pub use self::platforms::*;
 pub use self::status::*;
-pub use self::story::*;
 pub use self::tasks::*;
 pub use self::teams::*;
 pub use self::timeline::*;
 pub use self::trends::*;
-use crate::host::Ledger;
+use crate::host::Committer;
 use crate::{Error, ProjectDir};
 
 pub struct View {
@@ -75,7 +75,7 @@ impl View {
         let journal = match Reader::open(&dir.journal()) {
             Err(volery_store::Error::TooOld) => {
                 // Only the holder of the lock may migrate.
-                dir.try_lock()?.map(|lock| Ledger::open(dir.clone(), lock)).transpose()?;
+                dir.try_lock()?.map(|lock| Committer::open(dir.clone(), lock)).transpose()?;
                 Reader::open(&dir.journal())
             }
             opened => opened,
@@ -106,7 +106,7 @@ impl View {
         Ok(self.journal.last_seq()?)
     }
 
-    /// Whether a command of the user's has been obeyed under this idempotency key.
+    /// Whether a command of the user's has been carried out under this idempotency key.
     pub fn knows_key(&self, key: &str) -> Result<bool, Error> {
         let receipt = self.journal.receipt::<serde::de::IgnoredAny>(&crate::host::keyed(None, key));
         Ok(receipt?.is_some())

@@ -7,7 +7,7 @@ use serde::Serialize;
 use volery_core::*;
 use volery_spec::{AgentId, TaskId};
 
-use super::task_story::call_words;
+use super::task_event_text::call_words;
 use super::{View, limits};
 use crate::Error;
 
@@ -40,7 +40,7 @@ impl NeedKind {
 }
 
 /// What holds tasks up and is kept outside their rows. It is read once for any number of tasks.
-pub(crate) struct Holdups {
+pub(crate) struct Blockers {
     /// By the instance at the top of the tree that asks: its oldest.
     approvals: BTreeMap<AgentId, (ApprovalId, CallId)>,
     /// Likewise, in words.
@@ -49,7 +49,7 @@ pub(crate) struct Holdups {
 }
 
 impl View {
-    pub(crate) fn holdups(&self) -> Result<Holdups, Error> {
+    pub(crate) fn holdups(&self) -> Result<Blockers, Error> {
         let top = |id: &AgentId, agent: &Agent| agent.ancestors().first().unwrap_or(id).clone();
         let mut approvals = BTreeMap::new();
         for Approval { id, subject, .. } in self.journal.approvals()? {
@@ -61,7 +61,7 @@ impl View {
         }
         let (held, limit) = (self.journal.held_agents()?, self.journal.head()?.limit);
         if held.is_empty() && limit.is_none() {
-            return Ok(Holdups { approvals, limits: BTreeMap::new(), project_limit: None });
+            return Ok(Blockers { approvals, limits: BTreeMap::new(), project_limit: None });
         }
         let project = self.project()?;
         let words = |limit, agent| limits::explain(&project, limit, agent).message;
@@ -70,7 +70,7 @@ impl View {
             _ => None,
         });
         let project_limit = limit.map(|limit| words(limit, None));
-        Ok(Holdups { approvals, limits: limits.collect(), project_limit })
+        Ok(Blockers { approvals, limits: limits.collect(), project_limit })
     }
 
     /// A limit does not hold a CLI until its turn has ended, which may be with its result.
@@ -79,7 +79,7 @@ impl View {
         Ok(agent.as_ref().and_then(Agent::activation).is_some_and(|open| open.phase == Phase::Turn))
     }
 
-    pub(crate) fn need(&self, task: &Task, holdups: &Holdups) -> Result<Option<NeedView>, Error> {
+    pub(crate) fn need(&self, task: &Task, holdups: &Blockers) -> Result<Option<NeedView>, Error> {
         let (id, progress, project) = (&task.id, &task.progress, self.dir.name());
         let steer = || format!("volery task steer {id} MESSAGE");
         let limit = match &holdups.project_limit {

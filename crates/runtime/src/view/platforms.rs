@@ -60,16 +60,16 @@ impl SenderView {
     }
 }
 
-/// The first parcel of a lane.
+/// The first outbox entry of a lane.
 #[derive(Debug, Clone)]
 pub struct Waiting {
     pub seq: u64,
     pub at: Timestamp,
-    pub parcel: Parcel,
+    pub parcel: OutboxEntry,
     pub parts_sent: u32,
 }
 
-/// A parcel's cargo, as it stands now.
+/// An outbox entry's payload, as it stands now.
 #[derive(Debug)]
 pub enum Unpacked {
     Message {
@@ -129,9 +129,9 @@ impl View {
         Ok(waiting.collect())
     }
 
-    pub fn unpack(&self, cargo: Cargo) -> Result<Unpacked, Error> {
-        Ok(match cargo {
-            Cargo::Message(id) => {
+    pub fn unpack(&self, payload: Payload) -> Result<Unpacked, Error> {
+        Ok(match payload {
+            Payload::Message(id) => {
                 let message = self.journal.message(id)?;
                 // An instance's number would tell one chat how many others there are.
                 let sender = match &message.from {
@@ -140,15 +140,15 @@ impl View {
                 };
                 Unpacked::Message { sender, body: self.body(&message)? }
             }
-            Cargo::Approval(id, ticket) => {
+            Payload::Approval(id, ticket) => {
                 let open = self.approvals()?.into_iter().find(|open| open.id == id);
                 open.map_or(Unpacked::ClosedApproval, |it| Unpacked::Approval(it.into(), ticket))
             }
-            Cargo::Report(report, ticket) => {
+            Payload::Report(report, ticket) => {
                 let open = self.journal.head()?.report_ticket().filter(|open| *open == ticket);
                 Unpacked::Report(self.text(report)?, open)
             }
-            Cargo::Notice(text) => Unpacked::Notice(text),
+            Payload::Notice(text) => Unpacked::Notice(text),
         })
     }
 }

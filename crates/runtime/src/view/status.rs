@@ -8,7 +8,7 @@ use serde::Serialize;
 use volery_core::*;
 use volery_spec::AgentId;
 
-use super::story::span;
+use super::event_text::span;
 use super::{
     ApprovalView, BudgetView, LimitView, PlanView, ScheduleView, TaskState, Time, View, limits,
 };
@@ -208,7 +208,7 @@ impl View {
             _ if hosted && activation.waits_for_tasks => "waits for other tasks".into(),
             (Phase::Turn, _) if hosted => format!("works in {}", activation.model()),
             (Phase::Preparing, _) if hosted => "sets up its worktree".into(),
-            (Phase::Thinking(flight), _) if hosted && flight.quote.job == Job::Summary => {
+            (Phase::Thinking(flight), _) if hosted && flight.estimate.job == Job::Summary => {
                 "summarising".into()
             }
             (Phase::Thinking(_), _) if hosted => "thinking".into(),
@@ -232,7 +232,7 @@ fn is_held(project: &Project, id: &AgentId, agent: &Agent, hosted: bool) -> bool
     agent.activation().is_some_and(|activation| {
         !hosted
             || matches!(activation.phase, Phase::Held(_))
-            || project.head().limit.is_some() && !activation.seated
+            || project.head().limit.is_some() && !activation.has_slot
             || project.head().paused && is_of_team(id, agent)
             || project.is_shelved(agent)
     })

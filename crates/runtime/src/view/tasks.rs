@@ -13,7 +13,7 @@ use volery_panes::Pane;
 use volery_spec::*;
 use volery_store::Window;
 
-use super::{Holdups, NeedView, Time, View};
+use super::{Blockers, NeedView, Time, View};
 use crate::Error;
 
 /// Of the objective and the summary, in a list.
@@ -183,7 +183,7 @@ impl TaskView {
 }
 
 pub(crate) fn pane_of(task: &Task) -> Option<Pane> {
-    Pane::deserialize(task.order.pane.as_ref()?).ok()
+    Pane::deserialize(task.definition.pane.as_ref()?).ok()
 }
 
 /// The one row whose id starts as written, with or without its `prefix`.
@@ -241,8 +241,8 @@ impl View {
         Ok(self.text(id)?.split_terminator('\0').map(String::from).collect())
     }
 
-    pub(crate) fn task_view(&self, task: &Task, holdups: &Holdups) -> Result<TaskView, Error> {
-        let Task { order, progress, .. } = task;
+    pub(crate) fn task_view(&self, task: &Task, holdups: &Blockers) -> Result<TaskView, Error> {
+        let Task { definition, progress, .. } = task;
         let (needs, pane) = (self.need(task, holdups)?, pane_of(task));
         let status = TaskState::of(task, needs.as_ref());
         let idle_ms = match status {
@@ -267,26 +267,30 @@ impl View {
         Ok(TaskView {
             task_id: task.id.clone(),
             status,
-            objective: self.text(order.objective)?,
+            objective: self.text(definition.objective)?,
             summary: self.summary(task)?,
             reported: progress.is_reported,
             verdict: progress.verdict.filter(|_| !progress.status.is_live()),
             waits_for: if needs.is_none() { self.waits_for(task)? } else { None },
             needs,
             session_id: self.dir.name().into(),
-            team_id: order.team.clone(),
-            position: order.position,
+            team_id: definition.team.clone(),
+            position: definition.position,
             parent_task_id: task.parent.clone(),
-            from: order.from.clone(),
-            agent_kind: order.kind.clone(),
-            model: order.model.clone(),
-            role: order.role.clone(),
-            role_selection_reason: order.role_reason.clone(),
+            from: definition.from.clone(),
+            agent_kind: definition.kind.clone(),
+            model: definition.model.clone(),
+            role: definition.role.clone(),
+            role_selection_reason: definition.role_reason.clone(),
             mode: if pane.is_some() { LaunchMode::Interactive } else { LaunchMode::Headless },
-            permissions: if order.bypass { PermissionMode::Bypass } else { PermissionMode::Prompt },
-            priority: order.priority,
-            timeout_ms: order.timeout_ms,
-            cwd: order.cwd.clone(),
+            permissions: if definition.bypass {
+                PermissionMode::Bypass
+            } else {
+                PermissionMode::Prompt
+            },
+            priority: definition.priority,
+            timeout_ms: definition.timeout_ms,
+            cwd: definition.cwd.clone(),
             created_at: Time(task.created_at),
             started_at: progress.started_at.map(Time),
             ended_at: progress.ended_at.map(Time),
@@ -294,7 +298,7 @@ impl View {
             attention_hint: (idle_ms > Some(IDLE_MS)).then_some("no_recent_activity"),
             usage: progress.usage,
             denied_calls: progress.denied_calls,
-            files_changed: order.worktree.then(|| files.unwrap_or_default()),
+            files_changed: definition.worktree.then(|| files.unwrap_or_default()),
             tests: tests.transpose()?,
             worktree: progress.tree.clone().map(|tree| WorktreeView {
                 path: tree.path,
@@ -309,7 +313,7 @@ impl View {
             backend: pane.as_ref().map(Pane::backend),
             attach_command: pane.as_ref().map(Pane::attach_command),
             transcript: pane.as_ref().map(Pane::transcript),
-            metadata: self.json(order.metadata)?,
+            metadata: self.json(definition.metadata)?,
         })
     }
 
@@ -317,7 +321,7 @@ impl View {
     pub(crate) fn awaited_by(&self, task: &Task) -> Result<Vec<Task>, Error> {
         let mut sources = Vec::new();
         let is_to_start = task.progress.status.is_live() && task.progress.tree.is_none();
-        for id in task.order.from.iter().filter(|_| is_to_start) {
+        for id in task.definition.from.iter().filter(|_| is_to_start) {
             sources.extend(self.journal.task(id.as_str())?);
         }
         sources.retain(|source| source.progress.holds_up_followers());

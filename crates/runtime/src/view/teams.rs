@@ -67,13 +67,13 @@ pub struct TeamSnapshot {
     #[serde(flatten)]
     pub team: TeamView,
     pub members: Vec<TaskView>,
-    pub recent_events: Vec<Happening>,
-    pub blackboard_events: Vec<Happening>,
-    pub attention_items: Vec<Happening>,
+    pub recent_events: Vec<TimelineEntry>,
+    pub blackboard_events: Vec<TimelineEntry>,
+    pub attention_items: Vec<TimelineEntry>,
     /// The members that a message would move.
     pub manual_steer_hints: Vec<NeedView>,
-    pub latest_handoffs: Vec<Happening>,
-    pub blockers: Vec<Happening>,
+    pub latest_handoffs: Vec<TimelineEntry>,
+    pub blockers: Vec<TimelineEntry>,
     pub observability: Observed,
     pub guidance: String,
 }
@@ -98,9 +98,9 @@ pub struct TeamResult {
     pub team: TeamView,
     /// The coordinator's, or else that of the task that ended last.
     pub final_summary: Option<String>,
-    pub timeline: Vec<Happening>,
-    pub blackboard_events: Vec<Happening>,
-    pub attention_items: Vec<Happening>,
+    pub timeline: Vec<TimelineEntry>,
+    pub blackboard_events: Vec<TimelineEntry>,
+    pub attention_items: Vec<TimelineEntry>,
 }
 
 impl View {
@@ -126,7 +126,7 @@ impl View {
         })
     }
 
-    fn team_view(&self, team: Team, holdups: &Holdups) -> Result<TeamView, Error> {
+    fn team_view(&self, team: Team, holdups: &Blockers) -> Result<TeamView, Error> {
         let (mut task_counts, mut positions) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         let mut tasks = Vec::new();
         for task in self.journal.members_of(&team.id)? {
@@ -156,24 +156,24 @@ impl View {
             status: state(&team, &task_counts.keys().copied().collect::<Vec<_>>(), leader),
             run_summary: counts.collect::<Vec<_>>().join(", "),
             team_id: team.id,
-            title: team.charter.title,
-            objective: team.charter.objective.map(|id| self.text(id)).transpose()?,
-            strategy: team.charter.strategy,
+            title: team.settings.title,
+            objective: team.settings.objective.map(|id| self.text(id)).transpose()?,
+            strategy: team.settings.strategy,
             session_id: self.dir.name().into(),
-            cwd: team.charter.cwd,
-            worktree: team.charter.worktrees,
+            cwd: team.settings.cwd,
+            worktree: team.settings.worktrees,
             created_at: Time(team.created_at),
             started_at: team.started_at.map(Time),
             completed_at: team.completed_at.map(Time),
             task_counts,
             positions,
             usage: tasks.iter().map(|task| task.usage).sum(),
-            metadata: self.json(team.charter.metadata)?,
+            metadata: self.json(team.settings.metadata)?,
             tasks,
         })
     }
 
-    fn team_with_timeline(&self, written: &str) -> Result<(TeamView, Vec<Happening>), Error> {
+    fn team_with_timeline(&self, written: &str) -> Result<(TeamView, Vec<TimelineEntry>), Error> {
         self.at_once(|| {
             let team = self.team(written)?;
             self.team_timeline(&team.team_id, Window::ALL).map(|timeline| (team, timeline))
@@ -184,7 +184,7 @@ impl View {
         let (mut team, timeline) = self.team_with_timeline(written)?;
         let members = std::mem::take(&mut team.tasks);
         let needs = || members.iter().filter_map(|task| task.needs.as_ref());
-        let is_blocker = |it: &&Happening| match it.source {
+        let is_blocker = |it: &&TimelineEntry| match it.source {
             Source::Blackboard => it.kind == "blocker",
             Source::End => {
                 it.kind == "blocked"
@@ -236,7 +236,7 @@ impl View {
         let leads = |id: &TaskId| {
             members
                 .iter()
-                .any(|it| it.id == *id && it.order.position == Some(Position::Coordinator))
+                .any(|it| it.id == *id && it.definition.position == Some(Position::Coordinator))
         };
         let records = self.journal.team_events(team, Window::ALL)?.into_iter();
         let ends = records.filter_map(|record| match record.kind {
@@ -250,7 +250,7 @@ impl View {
 
 /// `states` are those that its tasks are in, without repeats.
 fn state(team: &Team, states: &[TaskState], leader: Option<TaskState>) -> TeamState {
-    let has_strategy = team.charter.strategy.is_some();
+    let has_strategy = team.settings.strategy.is_some();
     match states {
         _ if states.iter().any(|state| state.is_live()) => TeamState::Like(TaskState::Running),
         _ if has_strategy && team.completed_at.is_some() => TeamState::Like(TaskState::Completed),
@@ -262,16 +262,18 @@ fn state(team: &Team, states: &[TaskState], leader: Option<TaskState>) -> TeamSt
     }
 }
 
-pub(crate) fn blackboard(timeline: &[Happening]) -> impl DoubleEndedIterator<Item = &Happening> {
+pub(crate) fn blackboard(
+    timeline: &[TimelineEntry],
+) -> impl DoubleEndedIterator<Item = &TimelineEntry> {
     timeline.iter().filter(|it| it.source == Source::Blackboard)
 }
 
-pub(crate) fn handoffs(timeline: &[Happening]) -> Vec<Happening> {
+pub(crate) fn handoffs(timeline: &[TimelineEntry]) -> Vec<TimelineEntry> {
     latest(timeline.iter().filter(|it| it.is_handoff()), HANDOFFS)
 }
 
-fn attention(timeline: &[Happening]) -> Vec<Happening> {
-    let matters = |it: &&Happening| match (it.source, it.kind.as_str()) {
+fn attention(timeline: &[TimelineEntry]) -> Vec<TimelineEntry> {
+    let matters = |it: &&TimelineEntry| match (it.source, it.kind.as_str()) {
         (Source::End, "completed") => it.position != Some(Position::Coordinator),
         (Source::End, kind) => kind != "cancelled",
         (source, kind) => source == Source::Report && kind == "help_requested",
@@ -279,7 +281,7 @@ fn attention(timeline: &[Happening]) -> Vec<Happening> {
     latest(timeline.iter().filter(matters), ATTENTION_ITEMS)
 }
 
-fn observe(timeline: &[Happening]) -> Observed {
+fn observe(timeline: &[TimelineEntry]) -> Observed {
     let [files_read, files_written] = ["read", "written"].map(|how| {
         let lists = timeline.iter().filter_map(|it| it.payload.as_ref()?["files"][how].as_array());
         lists.flatten().filter_map(Value::as_str).map(String::from).collect::<BTreeSet<_>>()

@@ -8,12 +8,13 @@ use volery_spec::text::one_line;
 use volery_spec::{Position, TaskId, TeamId};
 use volery_store::{Record, Window};
 
-use super::story::LINE_CHARS;
+use super::event_text::LINE_CHARS;
 use super::{Time, View};
 use crate::Error;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct Happening {
+#[schemars(rename = "Happening")]
+pub struct TimelineEntry {
     /// The sequence number of its event.
     pub event_id: u64,
     pub at: Time,
@@ -46,7 +47,7 @@ pub enum Source {
     Volery,
 }
 
-impl Happening {
+impl TimelineEntry {
     /// Its type, with a review's verdict.
     pub fn label(&self) -> String {
         self.verdict.map_or(self.kind.clone(), |verdict| format!("{}, {verdict}", self.kind))
@@ -58,7 +59,7 @@ impl Happening {
 }
 
 impl View {
-    pub fn task_timeline(&self, task: &Task, window: Window) -> Result<Vec<Happening>, Error> {
+    pub fn task_timeline(&self, task: &Task, window: Window) -> Result<Vec<TimelineEntry>, Error> {
         let records = self.journal.task_events(&task.agent, window)?;
         records
             .into_iter()
@@ -66,18 +67,22 @@ impl View {
             .collect()
     }
 
-    pub fn team_timeline(&self, team: &TeamId, window: Window) -> Result<Vec<Happening>, Error> {
+    pub fn team_timeline(
+        &self,
+        team: &TeamId,
+        window: Window,
+    ) -> Result<Vec<TimelineEntry>, Error> {
         let (records, members) =
             (self.journal.team_events(team, window)?, self.journal.members_of(team)?);
         records.into_iter().map(|record| self.happening(record, &members)).collect()
     }
 
     /// Text that a task's own view has in full is cut to a line.
-    fn happening(&self, record: Record, tasks: &[Task]) -> Result<Happening, Error> {
+    fn happening(&self, record: Record, tasks: &[Task]) -> Result<TimelineEntry, Error> {
         use EventKind::*;
         let task_id = record.agent.as_ref().and_then(|agent| agent.task()).map(TaskId::from);
         let task = tasks.iter().find(|task| Some(&task.id) == task_id.as_ref());
-        let (mut position, mut payload) = (task.and_then(|task| task.order.position), None);
+        let (mut position, mut payload) = (task.and_then(|task| task.definition.position), None);
         let mut verdict = None;
         let line = |id: ContentId| self.text(id).map(|text| one_line(&text, LINE_CHARS));
         let own = |kind: &str, message: String| (Source::Volery, kind.to_owned(), message);
@@ -112,16 +117,26 @@ impl View {
             other => own("other", self.task_words(&other)?.1),
         };
         let (event_id, at, payload) = (record.seq, Time(record.at), self.json(payload)?);
-        Ok(Happening { event_id, at, source, kind, task_id, position, message, payload, verdict })
+        Ok(TimelineEntry {
+            event_id,
+            at,
+            source,
+            kind,
+            task_id,
+            position,
+            message,
+            payload,
+            verdict,
+        })
     }
 }
 
 /// The last `most`, in their order.
 pub(crate) fn latest<'a>(
-    happenings: impl DoubleEndedIterator<Item = &'a Happening>,
+    timeline_entries: impl DoubleEndedIterator<Item = &'a TimelineEntry>,
     most: usize,
-) -> Vec<Happening> {
-    let mut latest: Vec<Happening> = happenings.rev().take(most).cloned().collect();
+) -> Vec<TimelineEntry> {
+    let mut latest: Vec<TimelineEntry> = timeline_entries.rev().take(most).cloned().collect();
     latest.reverse();
     latest
 }

@@ -14,7 +14,7 @@ use super::extract::{Answer, Body, Id, In, Key};
 use super::paging::List;
 use super::projects::Unreadable;
 use super::steering::Committed;
-use crate::Hub;
+use crate::ProjectRegistry;
 
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
@@ -56,9 +56,9 @@ struct Deny {
     reason: Option<String>,
 }
 
-async fn inbox(State(hub): State<Arc<Hub>>) -> Answer<Inbox> {
+async fn inbox(State(registry): State<Arc<ProjectRegistry>>) -> Answer<Inbox> {
     let (mut items, mut unreadable) = (Vec::new(), Vec::new());
-    for project in hub.projects() {
+    for project in registry.projects() {
         let name = || project.name().to_owned();
         match project.read(|view| Ok(view.approvals()?)).await {
             Ok(open) => items.extend(

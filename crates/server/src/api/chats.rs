@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{Project, Role};
-use volery_runtime::{AgentView, Command, Letter, View, skill_request};
+use volery_runtime::{AgentView, Command, UserMessage, View, skill_request};
 use volery_spec::{AgentId, Priority, Tool};
 
 use super::Routes;
@@ -105,7 +105,7 @@ async fn open(at: In, key: Key, Body(Opening { agent }): Body<Opening>) -> Answe
 
 async fn say(at: In, Id(name): Id, key: Key, Body(said): Body<Said>) -> Answer<Committed> {
     let dir = at.project.dir().clone();
-    let letter = at.project.read(move |view| {
+    let message = at.project.read(move |view| {
         let project = view.project()?;
         let (chat, spec) = (chat_named(&project, &name)?, project.spec());
         let member = spec.member(chat.as_str()).ok_or_else(|| {
@@ -124,9 +124,9 @@ async fn say(at: In, Id(name): Id, key: Key, Body(said): Body<Said>) -> Answer<C
             body = skill_request(&wanted, skill, Some(body.as_str()).filter(|it| !it.is_empty()));
         }
         let text = uploads::attach(&dir, (spec, member.entry), body, &said.attachments)?;
-        Ok(Letter { to: Some(name), priority: Priority::P1, text })
+        Ok(UserMessage { to: Some(name), priority: Priority::P1, text })
     });
-    at.commit(key, Command::Converse(letter.await?)).await
+    at.commit(key, Command::Converse(message.await?)).await
 }
 
 async fn interrupt(at: In, Id(name): Id, key: Key, _: Body<Nothing>) -> Answer<Committed> {

@@ -211,13 +211,13 @@ async fn call(
         Some(BuiltIn::Send) => {
             let message: Message = serde_json::from_value(input.into())
                 .map_err(|error| Problem::invalid(one_line(&error.to_string(), LINE_CHARS)))?;
-            let made = at.project.send(message.into_command()?.once(key)).await?.made;
-            Ok(Json(panel(["Sent.".into()].into_iter(), json!({"message_id": made.message}))))
+            let created = at.project.send(message.into_command()?.once(key)).await?.created;
+            Ok(Json(panel(["Sent.".into()].into_iter(), json!({"message_id": created.message}))))
         }
         Some(BuiltIn::Call(tool)) => {
             let all = input.get("includeArchived") == Some(&Value::Bool(true));
             let command = Command::Call { tool, arguments: input.into() };
-            let answer = at.project.send(command.once(key)).await?.made.answer;
+            let answer = at.project.send(command.once(key)).await?.created.answer;
             at.read(move |view| match answer.as_deref() {
                 Some(AgendaAnswer::Schedules { schedules, .. }) => {
                     let project = view.project()?;

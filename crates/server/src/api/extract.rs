@@ -21,7 +21,7 @@ use volery_spec::text::one_line;
 
 use super::openapi::{media, request_schema};
 use crate::threads::{apart, blocking};
-use crate::{Code, Hub, Problem, Project, Scheduling};
+use crate::{Code, Problem, Project, ProjectRegistry, Scheduling};
 
 const JSON_MIB: usize = 4;
 const UPLOAD_MIB: usize = 32;
@@ -34,7 +34,7 @@ pub(super) type Answer<T> = Result<Json<T>, Problem>;
 /// The project that the path names.
 pub(super) struct In {
     pub project: Arc<Project>,
-    pub hub: Arc<Hub>,
+    pub registry: Arc<ProjectRegistry>,
 }
 
 /// The path's last variable part.
@@ -84,7 +84,7 @@ impl In {
         &self,
         work: impl AsyncFnOnce(Service) -> Result<T, Problem> + Send + 'static,
     ) -> Answer<T> {
-        let runs_agents = self.hub.scheduling() == Scheduling::On;
+        let runs_agents = self.registry.scheduling() == Scheduling::On;
         self.apart(async move |dir| {
             let root = dir.origin()?.root;
             work(Service::new(dir, Caller::Person, root).starting_host(runs_agents)).await
@@ -98,13 +98,16 @@ async fn path_parts(parts: &mut Parts) -> Result<RawPathParams, Problem> {
     found.map_err(|_| Problem::invalid("the path is not UTF-8"))
 }
 
-impl FromRequestParts<Arc<Hub>> for In {
+impl FromRequestParts<Arc<ProjectRegistry>> for In {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, hub: &Arc<Hub>) -> Result<Self, Problem> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        registry: &Arc<ProjectRegistry>,
+    ) -> Result<Self, Problem> {
         let path = path_parts(parts).await?;
         let (_, name) = path.iter().next().unwrap_or_default();
-        Ok(Self { project: hub.project(name)?, hub: hub.clone() })
+        Ok(Self { project: registry.project(name)?, registry: registry.clone() })
     }
 }
 

@@ -25,9 +25,9 @@ use axum::http::{Method, Uri};
 use axum::routing::{any, get};
 
 use self::openapi::Routes;
-use crate::{Code, Hub, Problem};
+use crate::{Code, Problem, ProjectRegistry};
 
-pub(crate) fn routes() -> Router<Arc<Hub>> {
+pub(crate) fn routes() -> Router<Arc<ProjectRegistry>> {
     let parts = [
         projects::routes,
         upkeep::routes,

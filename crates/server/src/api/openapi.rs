@@ -20,7 +20,7 @@ use schemars::{JsonSchema, Schema, json_schema};
 use serde_json::{Value, json};
 
 use super::extract::Query;
-use crate::{Hub, Problem};
+use crate::{Problem, ProjectRegistry};
 
 const PROJECT: &str = "/api/projects/{project}";
 const DOCUMENT: &str = "/api/openapi.json";
@@ -28,7 +28,7 @@ const DOCUMENT: &str = "/api/openapi.json";
 const NUMBERED: [&str; 4] = ["activation", "approval", "message", "summary"];
 
 pub(super) struct Routes {
-    router: ApiRouter<Arc<Hub>>,
+    router: ApiRouter<Arc<ProjectRegistry>>,
     tag: &'static str,
 }
 
@@ -42,7 +42,7 @@ macro_rules! methods {
     ($($name:ident: $with:ident),*) => {$(
         pub fn $name<H, I, O, T>(self, path: &str, handler: H, summary: &str) -> Self
         where
-            H: Handler<T, Arc<Hub>> + OperationHandler<I, O>,
+            H: Handler<T, Arc<ProjectRegistry>> + OperationHandler<I, O>,
             I: OperationInput,
             O: OperationOutput,
             T: 'static,
@@ -75,7 +75,7 @@ impl Routes {
     // A path that does not start with `/api/` is a project's.
     methods!(get: get_with, post: post_with, put: put_with, delete: delete_with);
 
-    fn add(self, path: &str, route: ApiMethodRouter<Arc<Hub>>) -> Self {
+    fn add(self, path: &str, route: ApiMethodRouter<Arc<ProjectRegistry>>) -> Self {
         Self { router: self.router.api_route(&whole(path), route), ..self }
     }
 
@@ -83,7 +83,7 @@ impl Routes {
     pub fn stream<Q: JsonSchema>(
         self,
         path: &str,
-        route: MethodRouter<Arc<Hub>>,
+        route: MethodRouter<Arc<ProjectRegistry>>,
         summary: &str,
     ) -> Self {
         let mut operation = Operation::default();
@@ -104,7 +104,7 @@ impl Routes {
         }
     }
 
-    pub fn finish(self) -> Router<Arc<Hub>> {
+    pub fn finish(self) -> Router<Arc<ProjectRegistry>> {
         let mut api = OpenApi::default();
         let router = self.router.finish_api_with(&mut api, |api| {
             api.title("Volery")

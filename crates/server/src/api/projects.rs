@@ -18,7 +18,7 @@ use super::extract::{Answer, Body, In};
 use super::paging::List;
 use crate::setup::{self, Adoption};
 use crate::threads::apart;
-use crate::{Code, Hosting, Hub, Problem, Project};
+use crate::{Code, Hosting, Problem, Project, ProjectRegistry};
 
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
@@ -83,9 +83,9 @@ async fn summary(project: &Project) -> Result<Summary, Problem> {
     read.await
 }
 
-async fn list(State(hub): State<Arc<Hub>>) -> Answer<Projects> {
+async fn list(State(registry): State<Arc<ProjectRegistry>>) -> Answer<Projects> {
     let (mut items, mut unreadable) = (Vec::new(), Vec::new());
-    for project in hub.projects() {
+    for project in registry.projects() {
         match summary(&project).await {
             Ok(summary) => items.push(summary),
             Err(error) => unreadable.push(Unreadable { name: project.name().into(), error }),
@@ -94,8 +94,11 @@ async fn list(State(hub): State<Arc<Hub>>) -> Answer<Projects> {
     Ok(Json(Projects { items, unreadable }))
 }
 
-async fn register(State(hub): State<Arc<Hub>>, Body(body): Body<Registration>) -> Answer<Adoption> {
-    let home = hub.home().clone();
+async fn register(
+    State(registry): State<Arc<ProjectRegistry>>,
+    Body(body): Body<Registration>,
+) -> Answer<Adoption> {
+    let home = registry.home().clone();
     let adoption = apart(async move || {
         let Registration { path, name } = body;
         let source = Source { name, ..setup::source_at("path", path)? };
@@ -114,7 +117,7 @@ async fn register(State(hub): State<Arc<Hub>>, Body(body): Body<Registration>) -
         setup::adopt(&home, files).await
     });
     let adoption = adoption.await?;
-    super::steering::found(&hub, &adoption.project, None).await?;
+    super::steering::found(&registry, &adoption.project, None).await?;
     Ok(Json(adoption))
 }
 

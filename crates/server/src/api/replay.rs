@@ -64,6 +64,6 @@ async fn upload(Query(trial): Query<Trial>, RawBody(bytes): RawBody) -> Answer<R
 async fn fork(at: In, Body(request): Body<ForkRequest>) -> Answer<Forked> {
     let forked = at.apart(async move |dir| Ok(volery_runtime::fork::fork(&dir, &request).await?));
     let forked = forked.await?;
-    super::steering::found(&at.hub, &forked.name, None).await?;
+    super::steering::found(&at.registry, &forked.name, None).await?;
     Ok(forked)
 }

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{MessageId, Outlook};
 use volery_runtime::launch::{self, Archive, Stopping};
-use volery_runtime::{Client, Command, Letter, ProjectDir, Receipt, View};
+use volery_runtime::{Client, Command, ProjectDir, Receipt, UserMessage, View};
 use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;
 use super::extract::{Answer, Body, In, Key, Nothing};
-use crate::{Code, Hosting, Hub, Problem, Project, Scheduling, setup};
+use crate::{Code, Hosting, Problem, Project, ProjectRegistry, Scheduling, setup};
 
 const DISCOVERY_TIME: Duration = Duration::from_secs(30);
 
@@ -46,14 +46,14 @@ pub(super) struct Committed {
 }
 
 impl From<Receipt> for Committed {
-    fn from(Receipt { made, pulse }: Receipt) -> Self {
+    fn from(Receipt { created, host_status }: Receipt) -> Self {
         Self {
-            message_id: made.message,
-            chat: made.chat,
-            seq: pulse.seq,
-            outlook: pulse.outlook,
-            hosted: pulse.hosted,
-            repeated: made.is_repeat,
+            message_id: created.message,
+            chat: created.chat,
+            seq: host_status.seq,
+            outlook: host_status.outlook,
+            hosted: host_status.hosted,
+            repeated: created.is_repeat,
         }
     }
 }
@@ -119,7 +119,7 @@ impl Message {
             (_, Some(channel)) if !channel.starts_with('#') => Some(format!("#{channel}")),
             (recipient, channel) => recipient.or(channel),
         };
-        Ok(Command::Send(Letter {
+        Ok(Command::Send(UserMessage {
             to,
             priority: self.priority.unwrap_or(Priority::P2),
             text: self.body,
@@ -127,15 +127,15 @@ impl Message {
     }
 }
 
-/// Waits until the hub has taken up a project that was just registered, in place of `old`.
+/// Waits until the registry has taken up a project that was just registered, in place of `old`.
 pub(super) async fn found(
-    hub: &Hub,
+    registry: &ProjectRegistry,
     name: &str,
     old: Option<&Arc<Project>>,
 ) -> Result<Arc<Project>, Problem> {
-    let mut changes = hub.changes();
+    let mut changes = registry.changes();
     loop {
-        if let Ok(project) = hub.project(name)
+        if let Ok(project) = registry.project(name)
             && project.presence().hosting != Hosting::Unknown
             && old.is_none_or(|old| !Arc::ptr_eq(old, &project))
         {
@@ -155,8 +155,8 @@ async fn run(mut at: In, key: Key, Body(run): Body<Run>) -> Answer<Started> {
     if body.is_none() && recipient.is_some() {
         return Err(Problem::invalid("a `recipient` needs a `body`"));
     }
-    let letter = body.map(|text| Letter { to: recipient, priority: Priority::P2, text });
-    let (first, given_key) = (letter.clone(), key.0.clone());
+    let message = body.map(|text| UserMessage { to: recipient, priority: Priority::P2, text });
+    let (first, given_key) = (message.clone(), key.0.clone());
     let prepared = at.apart(async move |dir| {
         // A request that comes again must not archive the run that it began.
         if given_key.map(|key| View::open(&dir)?.knows_key(&key)).transpose()? == Some(true) {
@@ -166,24 +166,24 @@ async fn run(mut at: In, key: Key, Body(run): Body<Run>) -> Answer<Started> {
     });
     let Json(archive) = prepared.await?;
     if archive.is_some() {
-        at.project = found(&at.hub, at.project.name(), Some(&at.project)).await?;
+        at.project = found(&at.registry, at.project.name(), Some(&at.project)).await?;
     }
-    let Json(committed) = at.commit(key, Command::Run(letter)).await?;
+    let Json(committed) = at.commit(key, Command::Run(message)).await?;
     Ok(Json(Started { committed, archive }))
 }
 
 async fn prepare(
     dir: &ProjectDir,
-    letter: Option<&Letter>,
+    message: Option<&UserMessage>,
     is_afresh: bool,
 ) -> Result<Option<Archive>, Problem> {
     let files = setup::load(&setup::source(dir)?)?;
     let (spec, origin) = (&files.loaded.spec, &files.origin);
     let archive = if is_afresh {
-        launch::afresh(dir.home(), &Arc::new(spec.clone()), origin, letter).await?.1
+        launch::afresh(dir.home(), &Arc::new(spec.clone()), origin, message).await?.1
     } else {
         let project = View::open(dir)?.project()?;
-        launch::check_same_task((&project, &dir.origin()?), (spec, origin), letter.is_some())?;
+        launch::check_same_task((&project, &dir.origin()?), (spec, origin), message.is_some())?;
         None
     };
     match setup::adopt(dir.home(), files).await?.approval {
@@ -206,7 +206,7 @@ async fn pause(at: In, key: Key, _: Body<Nothing>) -> Answer<Committed> {
 }
 
 async fn stop(at: In, Key(key): Key, _: Body<Nothing>) -> Answer<Committed> {
-    let may_host = at.hub.scheduling() == Scheduling::On;
+    let may_host = at.registry.scheduling() == Scheduling::On;
     at.apart(async move |dir| {
         let _stopping = if may_host { Some(Stopping::prepare(&dir).await?) } else { None };
         Ok(Client::once(&dir, Command::Stop.once(key)).await?.into())
@@ -219,8 +219,8 @@ async fn approve(at: In, key: Key, _: Body<Nothing>) -> Answer<Committed> {
 }
 
 async fn request_changes(at: In, key: Key, Body(changes): Body<Changes>) -> Answer<Committed> {
-    let letter = Letter { to: changes.recipient, priority: Priority::P2, text: changes.body };
-    at.commit(key, Command::RequestChanges(letter)).await
+    let message = UserMessage { to: changes.recipient, priority: Priority::P2, text: changes.body };
+    at.commit(key, Command::RequestChanges(message)).await
 }
 
 async fn send(at: In, key: Key, Body(message): Body<Message>) -> Answer<Committed> {

@@ -15,7 +15,7 @@ use serde_json::json;
 use volery_runtime::{EventView, Window};
 
 use super::extract::{In, Query};
-use crate::{Code, Hub, Problem, Project};
+use crate::{Code, Problem, Project, ProjectRegistry};
 
 /// Events read at a time, and those that a stream without a cursor starts with.
 const BATCH: u64 = 200;
@@ -38,7 +38,7 @@ pub(super) struct Watch {
 }
 
 pub(super) async fn events(
-    In { project, hub }: In,
+    In { project, registry }: In,
     Query(from): Query<From>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
@@ -66,7 +66,7 @@ pub(super) async fn events(
     let frames = frames.map(Some).chain(stream::iter([None]));
     let both = stream::select(frames, deltas(from.deltas.then_some(&project)).map(Some));
     let both = both.scan((), |(), frame| std::future::ready(frame));
-    Ok(respond(&hub, both.take_until(project.retired())))
+    Ok(respond(&registry, both.take_until(project.retired())))
 }
 
 /// Waits for events after `cursor`. `None` if the journal cannot be read.
@@ -86,16 +86,16 @@ async fn next_batch(project: &Project, cursor: u64) -> Option<Vec<EventView>> {
 /// `changed` frames, for a page that reads the rest itself. One comes at once, and many changes may
 /// share one.
 pub(super) async fn changes(
-    State(hub): State<Arc<Hub>>,
+    State(registry): State<Arc<ProjectRegistry>>,
     Query(watch): Query<Watch>,
 ) -> Result<Response, Problem> {
-    let project = watch.project.map(|name| hub.project(&name)).transpose()?;
+    let project = watch.project.map(|name| registry.project(&name)).transpose()?;
     Ok(match &project {
         Some(project) => {
             let both = stream::select(ticks(project.changes()), deltas(Some(project)));
-            respond(&hub, both.take_until(project.retired()))
+            respond(&registry, both.take_until(project.retired()))
         }
-        None => respond(&hub, ticks(hub.changes())),
+        None => respond(&registry, ticks(registry.changes())),
     })
 }
 
@@ -126,7 +126,10 @@ fn deltas(project: Option<&Arc<Project>>) -> impl Stream<Item = Event> + use<> {
     })
 }
 
-fn respond(hub: &Hub, frames: impl Stream<Item = Event> + Send + 'static) -> Response {
-    let frames = frames.take_until(hub.closed()).map(Ok::<_, Infallible>);
+fn respond(
+    registry: &ProjectRegistry,
+    frames: impl Stream<Item = Event> + Send + 'static,
+) -> Response {
+    let frames = frames.take_until(registry.closed()).map(Ok::<_, Infallible>);
     Sse::new(frames).keep_alive(KeepAlive::default()).into_response()
 }

@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep_until};
 use volery_runtime::delegation::*;
 use volery_runtime::{
-    EngineView, Happening, ReviewVerdict, RoleView, TaskState, TaskTimeout, TaskView,
+    EngineView, ReviewVerdict, RoleView, TaskState, TaskTimeout, TaskView, TimelineEntry,
 };
 use volery_spec::AgentKind;
 
@@ -205,7 +205,7 @@ async fn snapshot(at: In, Id(id): Id, Query(depth): Query<Depth>) -> Answer<Task
     at.delegate(async |service| Ok(service.task_snapshot(args).await?)).await
 }
 
-async fn events(at: In, Id(id): Id, Paged(cursor, _): Paged) -> Answer<Page<Happening>> {
+async fn events(at: In, Id(id): Id, Paged(cursor, _): Paged) -> Answer<Page<TimelineEntry>> {
     let args = ListArgs { task_id: Some(id), ..ListArgs::default() };
     at.delegate(async move |service| cursor.read(|_| service.events(&args), |it| it.event_id)).await
 }

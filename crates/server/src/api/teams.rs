@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_runtime::delegation::*;
-use volery_runtime::{Happening, StrategyView, TeamResult, TeamSnapshot, TeamView};
+use volery_runtime::{StrategyView, TeamResult, TeamSnapshot, TeamView, TimelineEntry};
 use volery_spec::{Position, TeamId};
 
 use super::Routes;
@@ -99,7 +99,7 @@ async fn snapshot(at: In, Id(id): Id, Query(depth): Query<Depth>) -> Answer<Team
     at.delegate(async |service| Ok(service.team_snapshot(args)?)).await
 }
 
-async fn events(at: In, Id(id): Id, Paged(cursor, _): Paged) -> Answer<Page<Happening>> {
+async fn events(at: In, Id(id): Id, Paged(cursor, _): Paged) -> Answer<Page<TimelineEntry>> {
     let args = ListArgs { team_id: Some(id), ..ListArgs::default() };
     at.delegate(async move |service| cursor.read(|_| service.events(&args), |it| it.event_id)).await
 }

@@ -12,7 +12,7 @@ use volery_runtime::upkeep::{Backup, Inventory, Removal, Restoration, Restored, 
 use super::Routes;
 use super::extract::{Answer, Body, In};
 use crate::threads::apart;
-use crate::{Code, Hub, Problem};
+use crate::{Code, Problem, ProjectRegistry};
 
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
@@ -63,8 +63,11 @@ async fn backup(at: In, Body(Target { path }): Body<Target>) -> Answer<Backup> {
     at.on_disk(move |dir| Ok(back_up(dir, path.as_deref())?)).await
 }
 
-async fn restore(State(hub): State<Arc<Hub>>, Body(body): Body<Restore>) -> Answer<Restored> {
-    let (Restore { path, name, root }, home) = (body, hub.home().clone());
+async fn restore(
+    State(registry): State<Arc<ProjectRegistry>>,
+    Body(body): Body<Restore>,
+) -> Answer<Restored> {
+    let (Restore { path, name, root }, home) = (body, registry.home().clone());
     check_absolute(root.iter().chain([&path]))?;
     let restored = apart(async move || {
         let plan = Restoration::plan(&path, name, root.as_deref())?;
@@ -75,7 +78,7 @@ async fn restore(State(hub): State<Arc<Hub>>, Body(body): Body<Restore>) -> Answ
         Ok(plan.carry_out().await?)
     });
     let restored = restored.await?;
-    super::steering::found(&hub, &restored.project, None).await?;
+    super::steering::found(&registry, &restored.project, None).await?;
     Ok(Json(restored))
 }
 

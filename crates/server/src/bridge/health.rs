@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tokio::sync::watch;
-use volery_core::BridgeNews;
+use volery_core::BridgeEvent;
 
 use super::Bridge;
 
@@ -48,7 +48,7 @@ impl Bridge {
             }
             // Refused if the journal says so already.
             let platform = self.settings.id.clone();
-            let _ = self.commit(BridgeNews::Fault { platform, fault: fault.clone() }, None).await;
+            let _ = self.commit(BridgeEvent::Fault { platform, fault: fault.clone() }, None).await;
             match fault {
                 Some(fault) => {
                     log!(ERROR, self, "fault recorded");

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
-use volery_core::{Ask, BridgeNews, Post, Refusal};
+use volery_core::{Ask, BridgeEvent, Post, Refusal};
 use volery_platforms::{Fault, Inbox, Incoming, Link, Pending, Platform, Receipt};
 use volery_runtime::Error;
 
@@ -53,7 +53,7 @@ pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
             log!(WARN, bridge, "reaction failed", post = post.message_id);
         }
         let error = fault.map(|fault| fault.to_string());
-        let _ = bridge.commit(BridgeNews::Reacted { post, error }, None).await;
+        let _ = bridge.commit(BridgeEvent::Reacted { post, error }, None).await;
     };
     let reacting =
         stream::poll_fn(|cx| waiting.poll_recv(cx)).for_each_concurrent(REACTIONS_AT_ONCE, react);
@@ -86,12 +86,12 @@ impl Reception<'_> {
             log!(DEBUG, self.bridge, "an earlier run's post dropped", post = post.message_id);
             return Receipt::Settled;
         }
-        let heard = BridgeNews::Heard { post: post.clone(), sender, ask, text };
+        let heard = BridgeEvent::Heard { post: post.clone(), sender, ask, text };
         match self.bridge.commit(heard, Some(key)).await {
-            Ok(made) => {
-                let (chat, repeat) = (&post.chat, made.is_repeat);
+            Ok(created) => {
+                let (chat, repeat) = (&post.chat, created.is_repeat);
                 log!(DEBUG, self.bridge, "post taken in", post = post.message_id, chat, repeat);
-                if wants_reaction && made.message.is_some() && !made.is_repeat {
+                if wants_reaction && created.message.is_some() && !created.is_repeat {
                     let _ = self.reactions.try_send(post);
                 }
                 Receipt::Settled

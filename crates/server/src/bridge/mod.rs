@@ -29,25 +29,29 @@ use std::sync::Arc;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use volery_config::variable;
-use volery_core::BridgeNews;
+use volery_core::BridgeEvent;
 use volery_platforms::{Credentials, Platform};
-use volery_runtime::{Client, Command, Error, Made, trust};
+use volery_runtime::{Client, Command, Created, Error, trust};
 use volery_spec as spec;
 
 use self::health::{Health, Part};
-use crate::{Hub, Project};
+use crate::{Project, ProjectRegistry};
 
 /// A project's end of one entry of `platforms`.
 struct Bridge {
     project: Arc<Project>,
-    hub: Arc<Hub>,
+    registry: Arc<ProjectRegistry>,
     settings: spec::Platform,
     health: Health,
 }
 
 /// Keeps a bridge up for each enabled platform of the pinned configuration. It never returns.
-pub(crate) async fn keep(project: &Arc<Project>, hub: &Arc<Hub>, reconfigured: &Notify) {
-    let tell = |news: &str| hub.tell(format!("{}: {news}", project.name()));
+pub(crate) async fn keep(
+    project: &Arc<Project>,
+    registry: &Arc<ProjectRegistry>,
+    reconfigured: &Notify,
+) {
+    let tell = |news: &str| registry.tell(format!("{}: {news}", project.name()));
     let (mut turn, mut running, mut bridges) = (None, Vec::new(), JoinSet::new());
     let mut told = None;
     loop {
@@ -73,8 +77,10 @@ pub(crate) async fn keep(project: &Arc<Project>, hub: &Arc<Hub>, reconfigured: &
             }
         } else if turn.is_some() {
             for settings in &wanted {
-                let (project, hub, settings) = (project.clone(), hub.clone(), settings.clone());
-                bridges.spawn(Bridge { project, hub, settings, health: Health::default() }.run());
+                let (project, registry, settings) =
+                    (project.clone(), registry.clone(), settings.clone());
+                bridges
+                    .spawn(Bridge { project, registry, settings, health: Health::default() }.run());
             }
             running = wanted;
         } else {
@@ -139,16 +145,20 @@ impl Bridge {
     }
 
     /// Returns once it is on disk.
-    async fn commit(&self, news: BridgeNews<String>, key: Option<String>) -> Result<Made, Error> {
+    async fn commit(
+        &self,
+        news: BridgeEvent<String>,
+        key: Option<String>,
+    ) -> Result<Created, Error> {
         // After `run --new`, the folder holds another journal, whose numbers mean other things.
         if !self.project.is_still_there() {
             return Err(Error::HostLeft);
         }
-        Ok(Client::once(self.project.dir(), Command::Bridge(news).once(key)).await?.made)
+        Ok(Client::once(self.project.dir(), Command::Bridge(news).once(key)).await?.created)
     }
 
     fn tell(&self, news: &str) {
         let news = spec::text::printable(news);
-        self.hub.tell(format!("{}: {}: {news}", self.project.name(), self.settings.id));
+        self.registry.tell(format!("{}: {}: {news}", self.project.name(), self.settings.id));
     }
 }

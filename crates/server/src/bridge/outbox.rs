@@ -7,7 +7,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 use volery_config::variable;
-use volery_core::{self as core, BridgeNews, Fate};
+use volery_core::{self as core, BridgeEvent, DeliveryResult};
 use volery_platforms::{Fault, Platform, Target};
 use volery_runtime::{Waiting, hex};
 
@@ -100,16 +100,16 @@ struct Courier {
 }
 
 impl Courier {
-    /// Sends the parcel's next part, and returns once the journal knows what became of it.
+    /// Sends the outbox entry's next part, and returns once the journal knows what became of it.
     async fn deliver(self) {
         let Self { bridge, waiting: Waiting { seq, parcel, .. }, .. } = &self;
         let (mut pace, lane) = (Pace::of(bridge), Part::Lane(parcel.lane.clone()));
-        let fate = loop {
+        let result = loop {
             match self.attempt().await {
-                Ok(fate) => break fate,
+                Ok(result) => break result,
                 Err(Fault::Gone(why) | Fault::Rejected(why)) => {
                     bridge.tell(&format!("gave up on sending event {seq}: {why}"));
-                    break Fate::Failed(why);
+                    break DeliveryResult::Failed(why);
                 }
                 Err(Fault::Retry { why, after }) => {
                     log!(WARN, bridge, "send failed", parcel = seq, retries = pace.tries);
@@ -125,37 +125,41 @@ impl Courier {
                 }
             }
         };
-        match fate {
-            Fate::Sent { part, parts } => log!(DEBUG, bridge, "sent", parcel = seq, part, parts),
-            Fate::Skipped(_) => log!(INFO, bridge, "send skipped", parcel = seq),
-            Fate::Failed(_) => log!(ERROR, bridge, "send given up", parcel = seq),
+        match result {
+            DeliveryResult::Sent { part, parts } => {
+                log!(DEBUG, bridge, "sent", parcel = seq, part, parts)
+            }
+            DeliveryResult::Skipped(_) => log!(INFO, bridge, "send skipped", parcel = seq),
+            DeliveryResult::Failed(_) => log!(ERROR, bridge, "send given up", parcel = seq),
         }
         bridge.health.set(lane, None);
-        let news = BridgeNews::Carried { platform: parcel.platform.clone(), parcel: *seq, fate };
+        let news = BridgeEvent::Carried { platform: parcel.platform.clone(), parcel: *seq, result };
         while let Err(error) = bridge.commit(news.clone(), None).await {
             pace.wait(&error.to_string(), None).await;
         }
     }
 
-    async fn attempt(&self) -> Result<Fate, Fault> {
+    async fn attempt(&self) -> Result<DeliveryResult, Fault> {
         let (Waiting { parcel, parts_sent, .. }, bridge) = (&self.waiting, &self.bridge);
         let later = |why| Fault::Retry { why, after: None };
-        let cargo = parcel.cargo.clone();
-        let cargo = bridge.project.read(|view| Ok(view.unpack(cargo)?)).await;
+        let payload = parcel.payload.clone();
+        let payload = bridge.project.read(|view| Ok(view.unpack(payload)?)).await;
         if !bridge.project.is_still_there() {
             return Err(later("the project has been replaced".into()));
         }
-        let cargo = cargo.map_err(|problem| later(problem.message))?;
-        let Some(texts) = wording::texts(cargo, bridge.project.name(), &bridge.settings) else {
-            return Ok(Fate::Skipped("the approval is no longer open".into()));
+        let payload = payload.map_err(|problem| later(problem.message))?;
+        let Some(texts) = wording::texts(payload, bridge.project.name(), &bridge.settings) else {
+            return Ok(DeliveryResult::Skipped("the approval is no longer open".into()));
         };
         let parts: Vec<&str> = texts.iter().flat_map(|text| self.platform.split(text)).collect();
         let Some(part) = parts.get(*parts_sent as usize) else {
-            return Ok(Fate::Skipped("nothing is left of it to send".into()));
+            return Ok(DeliveryResult::Skipped("nothing is left of it to send".into()));
         };
         let targets = self.allowed_targets();
         if targets.is_empty() {
-            return Ok(Fate::Skipped("its chat is no longer on `inbound.allowed_chats`".into()));
+            return Ok(DeliveryResult::Skipped(
+                "its chat is no longer on `inbound.allowed_chats`".into(),
+            ));
         }
         let mut outcome = Err(Fault::Gone("it has nowhere to go".into()));
         for target in targets {
@@ -176,10 +180,10 @@ impl Courier {
                 break;
             }
         }
-        outcome.map(|_| Fate::Sent { part: parts_sent + 1, parts: parts.len() as u32 })
+        outcome.map(|_| DeliveryResult::Sent { part: parts_sent + 1, parts: parts.len() as u32 })
     }
 
-    /// The list may have changed since the parcel was queued.
+    /// The list may have changed since the outbox entry was queued.
     fn allowed_targets(&self) -> Vec<core::Target> {
         let allowed = self.bridge.settings.inbound.allowed_chats.as_ref();
         let is_barred = |target: &core::Target| matches!(target, core::Target::Chat(chat) if allowed.is_some_and(|it| !it.contains(chat)));

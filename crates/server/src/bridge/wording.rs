@@ -1,4 +1,4 @@
-//! How a parcel reads in a chat.
+//! How an outbox entry reads in a chat.
 
 use volery_core::Ticket;
 use volery_runtime::{ApprovalView, Unpacked};
@@ -11,11 +11,11 @@ const SHOWN_BYTES: usize = 12_000;
 const OWN: &str = "[volery:";
 
 /// The messages that it makes, before any is split. `None` if it is no longer worth sending.
-pub(super) fn texts(cargo: Unpacked, project: &str, settings: &Platform) -> Option<Vec<String>> {
+pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Option<Vec<String>> {
     let inbound = &settings.inbound;
     let can_answer = inbound.enabled && inbound.listed().next().is_some();
     let (own, flag) = (format!("{OWN} {project}]"), format!("-p {project}"));
-    Some(match cargo {
+    Some(match payload {
         Unpacked::Message { sender, body } => vec![format!("[{sender}] {body}")],
         Unpacked::Notice(text) => vec![format!("{own} {text}")],
         Unpacked::ClosedApproval => return None,

@@ -1,21 +1,21 @@
 //! Weighs the three lists and the defaults against one call.
 
 use super::patterns::Fit;
-use super::{Act, Exposure, Permissions, Place, Redirect, Rule, Ruling, Touches};
+use super::{CallFacts, Exposure, Permissions, Place, Redirect, Rule, Ruling, Targets};
 use crate::{Spec, Tool, ToolName, ToolPattern, Workspace};
 
 impl Spec {
-    pub fn judge(&self, act: &Act) -> Ruling {
+    pub fn judge(&self, facts: &CallFacts) -> Ruling {
         let permissions = &self.permissions;
         let mut narrow = Vec::new();
         for rule in &permissions.deny {
-            match (rule.catches(act), rule.topic()) {
+            match (rule.catches(facts), rule.topic()) {
                 (Fit::No, _) => {}
                 (Fit::Unsure, _) => narrow.push(format!("perhaps {rule}, which is denied")),
                 (Fit::Yes, None) => {
                     return Ruling::Deny(format!(
                         "{} is denied by this project's policy",
-                        act.tool
+                        facts.tool
                     ));
                 }
                 (Fit::Yes, Some(_)) => {
@@ -24,9 +24,9 @@ impl Spec {
             }
         }
         let might_be_denied = !narrow.is_empty();
-        let mut asks = self.asks_by_default(act) && !permissions.allows(act);
+        let mut asks = self.asks_by_default(facts) && !permissions.allows(facts);
         for rule in permissions.written_ask() {
-            match (rule.catches(act), rule.topic()) {
+            match (rule.catches(facts), rule.topic()) {
                 (Fit::No, _) => {}
                 (_, None) => asks = true,
                 (Fit::Unsure, Some(_)) => narrow.push(format!("perhaps {rule}")),
@@ -36,10 +36,10 @@ impl Spec {
         match (narrow.is_empty(), asks) {
             (false, _) => Ruling::Ask { rule: Some(narrow.join("; ")), might_be_denied },
             (true, true) => Ruling::Ask { rule: None, might_be_denied },
-            (true, false) => match act.exposure {
+            (true, false) => match facts.exposure {
                 Some(exposure)
                     if !permissions.ask.as_ref().is_some_and(Vec::is_empty)
-                        && !permissions.allows(act) =>
+                        && !permissions.allows(facts) =>
                 {
                     let rule = match exposure {
                         Exposure::SecretFile => "a secret file, whose secrets are masked",
@@ -52,17 +52,17 @@ impl Spec {
         }
     }
 
-    fn asks_by_default(&self, act: &Act) -> bool {
-        match act.tool.builtin() {
-            _ if act.escape.is_some() => true,
-            None if self.pack_of(&act.tool).is_some() => {
-                !self.permissions.replace_the_default() && act.workspace == Workspace::Project
+    fn asks_by_default(&self, facts: &CallFacts) -> bool {
+        match facts.tool.builtin() {
+            _ if facts.escape.is_some() => true,
+            None if self.pack_of(&facts.tool).is_some() => {
+                !self.permissions.replace_the_default() && facts.workspace == Workspace::Project
             }
-            None => !self.its_server_allows(&act.tool),
+            None => !self.its_server_allows(&facts.tool),
             Some(_) if self.permissions.replace_the_default() => false,
             Some(Tool::Post | Tool::Put | Tool::Delete) => true,
             Some(Tool::FileWrite | Tool::FilePatch | Tool::Shell | Tool::KbIndex) => {
-                act.workspace == Workspace::Project
+                facts.workspace == Workspace::Project
             }
             Some(_) => false,
         }
@@ -77,21 +77,22 @@ impl Spec {
 
 impl Permissions {
     /// Whether the `allow` rules, between them, cover every part of the call.
-    fn allows(&self, act: &Act) -> bool {
-        let rules = || self.allow.iter().filter(|it| it.names(&act.tool) && it.permits(act.escape));
+    fn allows(&self, facts: &CallFacts) -> bool {
+        let rules =
+            || self.allow.iter().filter(|it| it.names(&facts.tool) && it.permits(facts.escape));
         if rules().any(|rule| rule.topic().is_none()) {
             return true;
         }
-        match &act.touches {
-            Touches::Unknown => false,
-            Touches::Paths(places) => {
+        match &facts.touches {
+            Targets::Unknown => false,
+            Targets::Paths(places) => {
                 let is_covered = |place| rules().filter_map(Rule::path).any(|it| it.covers(place));
                 !places.is_empty() && places.iter().all(is_covered)
             }
-            Touches::Host { name, port } => {
+            Targets::Host { name, port } => {
                 rules().filter_map(Rule::host).any(|host| host.matches(name, *port))
             }
-            Touches::CommandLine(line) => {
+            Targets::CommandLine(line) => {
                 let is_covered =
                     |words| rules().filter_map(Rule::command).any(|it| it.starts(words));
                 line.is_plain()

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use patterns::{CommandPrefix, HostPattern, PathGlob, UNKNOWN_VALUE};
 pub use rule::{Conditions, Rule, Topic};
 pub use scope::{Scope, is_stream};
-pub use touches::{CommandLine, Place, Redirect, Touches, Words};
+pub use touches::{CommandLine, Place, Redirect, Targets, Words};
 
 use crate::{Tool, ToolName, Workspace};
 
@@ -37,13 +37,13 @@ pub struct Permissions {
 
 /// The facts on which a call is judged. It may run only while they hold.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Act {
+pub struct CallFacts {
     pub tool: ToolName,
     pub workspace: Workspace,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub escape: Option<Escape>,
-    #[serde(default, skip_serializing_if = "Touches::is_unknown")]
-    pub touches: Touches,
+    #[serde(default, skip_serializing_if = "Targets::is_unknown")]
+    pub touches: Targets,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
 }
@@ -58,10 +58,10 @@ pub enum Exposure {
     NewHost,
 }
 
-impl Act {
+impl CallFacts {
     /// A call that stays in the sandbox, and of which nothing more is known.
     pub fn new(tool: ToolName, workspace: Workspace) -> Self {
-        Self { tool, workspace, escape: None, touches: Touches::Unknown, exposure: None }
+        Self { tool, workspace, escape: None, touches: Targets::Unknown, exposure: None }
     }
 
     /// The host that a person's consent to this call opens.

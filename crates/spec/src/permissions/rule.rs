@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::patterns::Fit;
-use super::{Act, CommandPrefix, Escape, HostPattern, PathGlob, Redirect, Touches};
+use super::{CallFacts, CommandPrefix, Escape, HostPattern, PathGlob, Redirect, Targets};
 use crate::{Tool, ToolName, ToolPattern};
 
 /// A tool pattern, or a map that says more.
@@ -155,15 +155,15 @@ impl Rule {
     }
 
     /// Under `ask` and `deny`: whether any part of the call fits.
-    pub(super) fn catches(&self, act: &Act) -> Fit {
+    pub(super) fn catches(&self, facts: &CallFacts) -> Fit {
         if self.topic() == Some(Topic::Path) {
-            return self.catches_path(act);
+            return self.catches_path(facts);
         }
-        match (&act.touches, self.host(), self.command()) {
-            _ if !self.names(&act.tool) => Fit::No,
+        match (&facts.touches, self.host(), self.command()) {
+            _ if !self.names(&facts.tool) => Fit::No,
             (_, None, None) => Fit::Yes,
-            (Touches::Host { name, port }, Some(host), _) => host.matches(name, *port).into(),
-            (Touches::CommandLine(line), _, Some(prefix)) => {
+            (Targets::Host { name, port }, Some(host), _) => host.matches(name, *port).into(),
+            (Targets::CommandLine(line), _, Some(prefix)) => {
                 let is_mentioned = line.mentioned.iter().any(|it| prefix.catches(it) != Fit::No);
                 let unseen = if line.unsure || is_mentioned { Fit::Unsure } else { Fit::No };
                 line.commands.iter().map(|words| prefix.catches(words)).fold(unseen, Fit::max)
@@ -172,17 +172,17 @@ impl Rule {
         }
     }
 
-    fn catches_path(&self, act: &Act) -> Fit {
+    fn catches_path(&self, facts: &CallFacts) -> Fit {
         let closes = |tool, place| self.path_closed_to(tool).is_some_and(|it| it.covers(place));
-        match (&act.touches, act.tool.builtin()) {
-            (Touches::CommandLine(line), _) => {
+        match (&facts.touches, facts.tool.builtin()) {
+            (Targets::CommandLine(line), _) => {
                 Fit::from(line.redirects.iter().any(|redirect| match redirect {
                     Redirect::Reads(place) => closes(Tool::FileRead, place),
                     Redirect::Writes(place) => closes(Tool::FileWrite, place),
                     Redirect::Elsewhere => false,
                 }))
             }
-            (Touches::Paths(places), Some(tool)) => {
+            (Targets::Paths(places), Some(tool)) => {
                 places.iter().any(|place| closes(tool, place)).into()
             }
             (_, Some(tool)) if self.path_closed_to(tool).is_some() => Fit::Unsure,

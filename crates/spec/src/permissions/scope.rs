@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::patterns::file_name;
-use super::{Act, CommandLine, Place, Redirect, Touches, Words};
+use super::{CallFacts, CommandLine, Place, Redirect, Targets, Words};
 
 /// No argument makes these run a program or overwrite a file.
 const WITH_ANY_OPTION: &[&str] = &[
@@ -91,14 +91,14 @@ pub enum Scope {
     },
 }
 
-impl Act {
+impl CallFacts {
     /// Empty if the call has no command, path or host, or one that is too large to record.
     pub fn scopes(&self, might_be_denied: bool) -> Vec<Scope> {
         let mut scopes = match &self.touches {
-            Touches::Unknown => Vec::new(),
-            Touches::Paths(places) => places.iter().cloned().map(Scope::Path).collect(),
-            Touches::Host { name, port } => vec![Scope::Host { name: name.clone(), port: *port }],
-            Touches::CommandLine(line) => prefixes(line)
+            Targets::Unknown => Vec::new(),
+            Targets::Paths(places) => places.iter().cloned().map(Scope::Path).collect(),
+            Targets::Host { name, port } => vec![Scope::Host { name: name.clone(), port: *port }],
+            Targets::CommandLine(line) => prefixes(line)
                 .filter(|_| !might_be_denied)
                 .unwrap_or_else(|| line.text.iter().cloned().map(Scope::Line).collect()),
         };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Touches {
+pub enum Targets {
     /// No rule cared when the call was made, or there was too much to record.
     #[default]
     Unknown,
@@ -17,7 +17,7 @@ pub enum Touches {
     CommandLine(CommandLine),
 }
 
-impl Touches {
+impl Targets {
     /// A host as people think of it: the same with `www.`, and over HTTP or HTTPS.
     pub fn site(&self) -> Option<String> {
         let Self::Host { name, port } = self else { return None };

@@ -21,7 +21,7 @@ fn configured() -> (Project, Entry) {
 
 fn message(project: &mut Project, id: u64) -> Entry {
     let body = ContentId(id);
-    let input = Input::Send(Draft { to: None, priority: Priority::P2, body });
+    let input = Input::Send(UnroutedMessage { to: None, priority: Priority::P2, body });
     decide(project, input, vec![(body, Content::Text(format!("漢\0'{id}")))])
 }
 

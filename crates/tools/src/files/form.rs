@@ -15,7 +15,7 @@ use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 use super::read::{CUT_MARK, MAX_LINE_CHARS, shown_line};
 use super::{open, reason};
 use crate::masking::holds_mask;
-use crate::{Desk, MASK};
+use crate::{MASK, ToolContext};
 
 /// A text file's content.
 #[derive(Clone)]
@@ -89,20 +89,20 @@ impl Text {
     }
 
     /// As `file.read` shows it, without the numbers.
-    pub fn as_shown(&self, desk: &Desk) -> String {
-        let lines = shown_lines(&self.body, desk).into_iter();
+    pub fn as_shown(&self, context: &ToolContext) -> String {
+        let lines = shown_lines(&self.body, context).into_iter();
         lines.map(|(shown, line)| shown + if line.end.is_empty() { "" } else { "\n" }).collect()
     }
 
     /// `content` in this file's form. Content that has a CRLF of its own keeps its line ends.
-    pub fn replaced_by(&self, content: &str, desk: &Desk) -> Result<Self, String> {
+    pub fn replaced_by(&self, content: &str, context: &ToolContext) -> Result<Self, String> {
         let new = Self::of(content);
         let marked_as = self.marked_as.or(new.marked_as);
         let keeps_ends = self.body.contains("\r\n") && !new.body.contains("\r\n");
         if !keeps_ends && !has_stand_in(&new.body) {
             return Ok(Self { marked_as, ..new });
         }
-        let old = shown_lines(&self.body, desk);
+        let old = shown_lines(&self.body, context);
         let new: Vec<_> = Line::all(&new.body).collect();
         let crlf_lines = old.iter().filter(|(_, line)| line.end == "\r\n").count();
         let usual_end =
@@ -113,7 +113,7 @@ impl Text {
         }
         let has_masks = old.iter().any(|(shown, line)| shown.contains(MASK) && shown != line.text);
         let may_be_mask = has_masks
-            || holds_mask(content) && !holds_mask(&self.body) && desk.may_have_seen_mask();
+            || holds_mask(content) && !holds_mask(&self.body) && context.may_have_seen_mask();
         let may_be_cut = old.iter().any(|(shown, _)| shown.ends_with(CUT_MARK));
 
         let mut body = String::with_capacity(content.len());
@@ -126,7 +126,7 @@ impl Text {
                 _ if may_be_mask
                     && (holds_mask(line.text) || has_masks && line.text.contains(MASK)) =>
                 {
-                    return Err(format!("line {number} has {}", desk.mask_advice()));
+                    return Err(format!("line {number} has {}", context.mask_advice()));
                 }
                 _ if line.text.ends_with(CUT_MARK) && may_be_cut => {
                     return Err(format!(
@@ -163,9 +163,9 @@ impl<'a> Line<'a> {
     }
 }
 
-fn shown_lines<'a>(text: &'a str, desk: &Desk) -> Vec<(String, Line<'a>)> {
-    desk.secrets.learn_keys(text);
-    let shown = |text| shown_line(text, 4 * MAX_LINE_CHARS, &desk.secrets);
+fn shown_lines<'a>(text: &'a str, context: &ToolContext) -> Vec<(String, Line<'a>)> {
+    context.secrets.learn_keys(text);
+    let shown = |text| shown_line(text, 4 * MAX_LINE_CHARS, &context.secrets);
     Line::all(text).map(|line| (shown(line.text), line)).collect()
 }
 

@@ -32,30 +32,30 @@ pub(crate) use read::MAX_LINE_CHARS;
 pub use read::Read;
 pub use reads::Reads;
 
-use crate::Desk;
+use crate::ToolContext;
 
 pub(crate) struct Roots<'a> {
-    pub(crate) desk: &'a Desk,
+    pub(crate) context: &'a ToolContext,
     layout: Layout,
     names: OnceLock<places::Names>,
 }
 
 impl<'a> Roots<'a> {
-    pub(crate) fn new(desk: &'a Desk, view: &View) -> Result<Self, String> {
+    pub(crate) fn new(context: &'a ToolContext, view: &View) -> Result<Self, String> {
         let layout = Layout::of(view).map_err(|error| error.to_string())?;
-        Ok(Self { desk, layout, names: OnceLock::new() })
+        Ok(Self { context, layout, names: OnceLock::new() })
     }
 
     /// Opens a file or folder for a tool that reads. Also gives its real path.
     pub(crate) fn open(
-        desk: &'a Desk,
+        context: &'a ToolContext,
         tool: Tool,
         path: &str,
     ) -> Result<(Self, PathBuf, File, Metadata), String> {
-        let mut roots = Self::new(desk, &desk.basic_view())?;
+        let mut roots = Self::new(context, &context.basic_view())?;
         let real = match roots.readable(path) {
-            Err(_) if !desk.readable.is_empty() => {
-                roots = Self::new(desk, &desk.view())?;
+            Err(_) if !context.readable.is_empty() => {
+                roots = Self::new(context, &context.view())?;
                 roots.readable(path)?
             }
             real => real?,
@@ -64,7 +64,7 @@ impl<'a> Roots<'a> {
         // A path that opens needs no folders made, which spares most calls the look.
         let opened = match open(&real) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                desk.create_folders()?;
+                context.create_folders()?;
                 open(&real)
             }
             opened => opened,
@@ -74,12 +74,16 @@ impl<'a> Roots<'a> {
     }
 
     fn locate(&self, path: &Path) -> Result<PathBuf, String> {
-        self.layout.locate(&self.desk.workspace.join(self.desk.expanded(path))).map_err(reason)
+        self.layout
+            .locate(&self.context.workspace.join(self.context.expanded(path)))
+            .map_err(reason)
     }
 
     /// The workspace's real path.
     pub(crate) fn workspace(&self) -> PathBuf {
-        self.layout.locate(&self.desk.workspace).unwrap_or_else(|_| self.desk.workspace.clone())
+        self.layout
+            .locate(&self.context.workspace)
+            .unwrap_or_else(|_| self.context.workspace.clone())
     }
 
     /// Whether the path leads to one of the user's secret files, or is a symlink with such a name.
@@ -87,8 +91,8 @@ impl<'a> Roots<'a> {
         let entry = || Some(self.locate(path.parent()?).ok()?.join(path.file_name()?));
         self.locate(path).is_ok_and(|real| {
             self.may_read(&real)
-                && (self.desk.is_users_secret(&real)
-                    || entry().is_some_and(|it| it != real && self.desk.is_users_secret(&it)))
+                && (self.context.is_users_secret(&real)
+                    || entry().is_some_and(|it| it != real && self.context.is_users_secret(&it)))
         })
     }
 
@@ -101,7 +105,7 @@ impl<'a> Roots<'a> {
         match self.may_read(&real) {
             true => Ok(real),
             false => {
-                Err(format!("outside what you may read, which is {}", self.desk.places(false)))
+                Err(format!("outside what you may read, which is {}", self.context.places(false)))
             }
         }
     }
@@ -128,7 +132,7 @@ impl<'a> Roots<'a> {
                     .into(),
             ),
             Some(Access::Read | Access::Hidden) | None => {
-                Err(format!("outside what you may write, which is {}", self.desk.places(true)))
+                Err(format!("outside what you may write, which is {}", self.context.places(true)))
             }
         }
     }

@@ -11,7 +11,7 @@ use super::commit::{Change, commit};
 use super::form::{NotText, Text, has_stand_in};
 use super::reads::Seen;
 use super::{Roots, diff, edit, reason};
-use crate::{Desk, MASK, Outcome, search};
+use crate::{MASK, Outcome, ToolContext, search};
 
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -40,18 +40,18 @@ struct Plan<'a> {
 }
 
 impl Patch {
-    pub(crate) fn run(&self, desk: &Desk) -> Outcome {
-        desk.create_folders()?;
-        let roots = Roots::new(desk, &desk.view())?;
+    pub(crate) fn run(&self, context: &ToolContext) -> Outcome {
+        context.create_folders()?;
+        let roots = Roots::new(context, &context.view())?;
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let Plan { changes, mut report, .. } = self.plan(&roots, MAX_FILE_BYTES)?;
 
         let (mut linked, mut seen) = (Vec::new(), Vec::new());
         for (real, _) in changes.iter().filter(|(_, change)| matches!(change, Change::Write(_))) {
             let file = real.metadata().ok();
-            seen.extend(desk.belongs_to_user(real).then(|| {
+            seen.extend(context.belongs_to_user(real).then(|| {
                 let old = file.as_ref().filter(|file| file.len() > 0);
-                (real, old.map_or(Seen::Whole, |old| desk.reads.seen(real, old)))
+                (real, old.map_or(Seen::Whole, |old| context.reads.seen(real, old)))
             }));
             match file.filter(|file| file.nlink() > 1) {
                 Some(file) if has_only_writable_names(&roots, &file) => linked.push(real.as_path()),
@@ -64,17 +64,17 @@ impl Patch {
         }
         let makes_folders = |it| matches!(it, &Operation::Add { create_dirs: true, .. });
         commit(&changes, &linked, self.operations.iter().any(makes_folders))?;
-        seen.into_iter().for_each(|(real, seen)| desk.reads.note_written(real, seen));
+        seen.into_iter().for_each(|(real, seen)| context.reads.note_written(real, seen));
         Ok(report.join("\n"))
     }
 
-    pub(crate) fn preview(&self, desk: &Desk) -> Option<String> {
+    pub(crate) fn preview(&self, context: &ToolContext) -> Option<String> {
         const MAX_OPERATIONS: usize = 200;
         if self.operations.len() > MAX_OPERATIONS {
             return None;
         }
-        desk.create_folders().ok()?;
-        let roots = Roots::new(desk, &desk.view()).ok()?;
+        context.create_folders().ok()?;
+        let roots = Roots::new(context, &context.view()).ok()?;
         let plan = self.plan(&roots, diff::MAX_FILE_BYTES).ok()?;
         let (workspace, mut text) = (roots.workspace(), String::new());
         for (real, change) in &plan.changes {
@@ -86,12 +86,12 @@ impl Patch {
         }
         // Anyone who can write a secret file can make text a secret, which must not hide what the
         // model wrote from the person who approves it.
-        desk.secrets.learn_keys(&text);
+        context.secrets.learn_keys(&text);
         let is_own = |line: &str| {
             let added = line.strip_prefix('+').map(str::trim);
             added.is_some_and(|added| self.operations.iter().any(|it| it.text().contains(added)))
         };
-        let shown = |line: &str| match desk.secrets.mask(line.into()) {
+        let shown = |line: &str| match context.secrets.mask(line.into()) {
             masked if masked == line || is_own(line) => line.to_owned(),
             masked => masked,
         };
@@ -99,13 +99,13 @@ impl Patch {
     }
 
     /// Why it would replace something unseen if it ran now. Nobody need be asked about such a call.
-    pub fn objection(&self, desk: &Desk) -> Option<String> {
+    pub fn objection(&self, context: &ToolContext) -> Option<String> {
         let [Operation::Add { path, .. }, ..] = &self.operations[..] else { return None };
-        desk.has_users_files().then_some(())?;
-        let real = Roots::new(desk, &desk.basic_view()).ok()?.writable(path).ok()?;
-        let why = seen(desk, &real).objection()?;
+        context.has_users_files().then_some(())?;
+        let real = Roots::new(context, &context.basic_view()).ok()?.writable(path).ok()?;
+        let why = seen(context, &real).objection()?;
         // No read would help with a protected file.
-        let protected = Roots::new(desk, &desk.view()).ok()?.writable(path).err();
+        let protected = Roots::new(context, &context.view()).ok()?.writable(path).err();
         Some(format!("{path}: {}", protected.unwrap_or(why)))
     }
 
@@ -149,7 +149,7 @@ impl Operation {
 
 impl Plan<'_> {
     fn add(&mut self, path: &str, content: &str, create_dirs: bool) -> Outcome {
-        let (real, desk) = (self.writable(path)?, self.roots.desk);
+        let (real, context) = (self.writable(path)?, self.roots.context);
         match real.symlink_metadata() {
             _ if path.ends_with('/') => return Err("names a folder, not a file".into()),
             Ok(found) if found.is_dir() => return Err("is a folder".into()),
@@ -164,7 +164,7 @@ impl Plan<'_> {
             // A mount whose source is gone must not have folders made above it.
             self.roots.check_writable(missing.into())?;
         }
-        seen(desk, &real).objection().map_or(Ok(()), Err)?;
+        seen(context, &real).objection().map_or(Ok(()), Err)?;
         let old = match self.changes.remove(&real) {
             Some(Change::Write(text)) => text,
             Some(Change::Delete) => Text::of(""),
@@ -173,7 +173,7 @@ impl Plan<'_> {
                 found => found?,
             },
         };
-        let new = old.replaced_by(content, desk)?;
+        let new = old.replaced_by(content, context)?;
         let kept = match new.body.contains("\r\n") && !content.contains("\r\n") {
             true => ", with the file's own CRLF line ends",
             false => "",
@@ -185,7 +185,7 @@ impl Plan<'_> {
 
     /// It needs no earlier read, since it changes only the text that it names.
     fn update(&mut self, path: &str, search: &str, replace: &str, all: bool) -> Outcome {
-        let (real, desk) = (self.writable(path)?, self.roots.desk);
+        let (real, context) = (self.writable(path)?, self.roots.context);
         let old = match self.changes.remove(&real) {
             Some(Change::Write(text)) => text,
             Some(Change::Delete) => return Err("an earlier operation deletes it".into()),
@@ -194,12 +194,12 @@ impl Plan<'_> {
         // The model cannot see into a secret, so it cannot mean a match there.
         let count_in =
             |text: &str| text.replace("\r\n", "\n").matches(&search.replace("\r\n", "\n")).count();
-        let masked = desk.secrets.mask(old.body.clone());
+        let masked = context.secrets.mask(old.body.clone());
         let reaches_secret =
             masked != old.body && count_in(&masked.replace(MASK, "\0")) != count_in(&old.body);
         let (new, count) = if reaches_secret || has_stand_in(search) || has_stand_in(replace) {
-            let (shown, count) = edit::replace(&old.as_shown(desk), search, replace, all)?;
-            (old.replaced_by(&shown, desk)?, count)
+            let (shown, count) = edit::replace(&old.as_shown(context), search, replace, all)?;
+            (old.replaced_by(&shown, context)?, count)
         } else {
             let (body, count) = edit::replace(&old.body, search, replace, all)?;
             (Text { body, ..old }, count)
@@ -210,8 +210,8 @@ impl Plan<'_> {
 
     fn delete(&mut self, path: &str) -> Outcome {
         let real = self.roots.removable(path)?;
-        self.roots.desk.learn_if_secret(&real);
-        if let outdated @ Seen::Outdated = seen(self.roots.desk, &real) {
+        self.roots.context.learn_if_secret(&real);
+        if let outdated @ Seen::Outdated = seen(self.roots.context, &real) {
             outdated.objection().map_or(Ok(()), Err)?;
         }
         match (self.changes.remove(&real), real.symlink_metadata()) {
@@ -234,16 +234,16 @@ impl Plan<'_> {
         if is_read_only {
             return Err("is read-only. If it is meant to change, make it writable first".into());
         }
-        self.roots.desk.learn_if_secret(&real);
+        self.roots.context.learn_if_secret(&real);
         Ok(real)
     }
 }
 
 /// A file that is not the user's, or that holds nothing, counts as seen.
-fn seen(desk: &Desk, real: &Path) -> Seen {
-    let file = desk.belongs_to_user(real).then(|| real.symlink_metadata().ok()).flatten();
+fn seen(context: &ToolContext, real: &Path) -> Seen {
+    let file = context.belongs_to_user(real).then(|| real.symlink_metadata().ok()).flatten();
     let file = file.filter(|file| file.is_file() && file.len() > 0);
-    file.map_or(Seen::Whole, |file| desk.reads.seen(real, &file))
+    file.map_or(Seen::Whole, |file| context.reads.seen(real, &file))
 }
 
 /// A package manager links its store into many projects, and a command can link a protected file.

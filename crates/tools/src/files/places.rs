@@ -12,7 +12,7 @@ pub(crate) struct Names(Vec<(PathBuf, PathBuf)>);
 impl Names {
     fn of(roots: &Roots) -> Self {
         let mut names = vec![(roots.workspace(), PathBuf::new())];
-        for visible in roots.desk.basic_view().visible {
+        for visible in roots.context.basic_view().visible {
             let Ok(real) = roots.layout.locate(&visible.path) else { continue };
             let others = visible.alias.into_iter().chain([visible.path]).filter(|it| *it != real);
             names.extend(others.map(|name| (real.clone(), name)));
@@ -43,7 +43,7 @@ impl Roots<'_> {
 
     /// The path by which commands know a real one: in a container, its alias.
     pub(crate) fn shown(&self, real: &Path) -> PathBuf {
-        let names = self.desk.is_in_container().then(|| &self.names().0).into_iter().flatten();
+        let names = self.context.is_in_container().then(|| &self.names().0).into_iter().flatten();
         let around = names.filter_map(|(root, name)| Some((name, real.strip_prefix(root).ok()?)));
         let nearest = around.min_by_key(|(_, rest)| rest.as_os_str().len());
         nearest.map_or_else(|| real.into(), |(name, rest)| name.iter().chain(rest).collect())
@@ -76,7 +76,7 @@ impl Roots<'_> {
 
     /// The gate has judged the path already, but a symlink may have changed since.
     pub(super) fn check_not_denied(&self, tool: Tool, real: &Path) -> Result<(), String> {
-        let mut denied = self.desk.spec.permissions.denied_paths(tool);
+        let mut denied = self.context.spec.permissions.denied_paths(tool);
         match denied.any(|glob| glob.covers(&self.names().place(real))) {
             true => Err("is denied by this project's policy".into()),
             false => Ok(()),
@@ -86,7 +86,7 @@ impl Roots<'_> {
     /// What a tool that looks below `real` must leave out. A rule that asks for `real` itself has
     /// had its answer.
     pub(crate) fn screen(&self, tool: Tool, real: &Path) -> Screen<'_> {
-        let permissions = &self.desk.spec.permissions;
+        let permissions = &self.context.spec.permissions;
         let asking = permissions.asking_paths(tool);
         let unanswered = asking.filter(|glob| !glob.covers(&self.names().place(real)));
         Screen { roots: self, closed: permissions.denied_paths(tool).chain(unanswered).collect() }

@@ -16,7 +16,7 @@ use volery_spec::text::head;
 
 use super::reads::END;
 use super::{Image, Roots, Screen, image, kind_of, reason};
-use crate::{Desk, Secrets};
+use crate::{Secrets, ToolContext};
 
 pub(crate) const MAX_LINE_CHARS: usize = 2000;
 pub(super) const CUT_MARK: &str = " [line cut]";
@@ -34,9 +34,13 @@ pub struct Read {
 }
 
 impl Read {
-    pub(crate) fn run(&self, desk: &Desk, tool: Tool) -> Result<(String, Option<Image>), String> {
+    pub(crate) fn run(
+        &self,
+        context: &ToolContext,
+        tool: Tool,
+    ) -> Result<(String, Option<Image>), String> {
         let read = || {
-            let (roots, real, file, metadata) = Roots::open(desk, tool, &self.path)?;
+            let (roots, real, file, metadata) = Roots::open(context, tool, &self.path)?;
             if metadata.is_dir() {
                 let screen = roots.screen(tool, &real);
                 return Ok((self.list(file, &real, &screen).map_err(reason)?, None));
@@ -45,18 +49,18 @@ impl Read {
                 return Err("is a file, not a folder".into());
             }
             let mut file = BufReader::new(file);
-            desk.learn_if_secret(&real);
+            context.learn_if_secret(&real);
             let (text, image, lines) =
                 match image::read(&mut file, metadata.len()).map_err(reason)? {
                     Some((text, image)) => (text, Some(image), 1..END),
                     None => {
                         let (text, lines) =
-                            self.lines(file, metadata.len(), &desk.secrets).map_err(reason)?;
+                            self.lines(file, metadata.len(), &context.secrets).map_err(reason)?;
                         (text, None, lines)
                     }
                 };
-            if desk.belongs_to_user(&real) {
-                desk.reads.note_read(&real, &metadata, lines);
+            if context.belongs_to_user(&real) {
+                context.reads.note_read(&real, &metadata, lines);
             }
             Ok((text, image))
         };

@@ -8,7 +8,7 @@ use volery_spec::Tool;
 use super::page;
 use super::walk::Walk;
 use crate::files::Roots;
-use crate::{Desk, Outcome};
+use crate::{Outcome, ToolContext};
 
 const MAX_RESULTS: usize = 200;
 
@@ -34,13 +34,13 @@ impl Glob {
         Self { path, pattern: if pattern.is_empty() { "*" } else { pattern }.into(), offset }
     }
 
-    pub(crate) fn run(&self, desk: &Desk) -> Outcome {
+    pub(crate) fn run(&self, context: &ToolContext) -> Outcome {
         let glob = GlobBuilder::new(&self.pattern).literal_separator(true).build();
         let glob = glob.map_err(|error| format!("`pattern`: {}", error.kind()))?;
         let matcher = globset::GlobSet::new([glob]).map_err(|error| error.to_string())?;
         let at_path = |reason: String| format!("{}: {reason}", self.path);
         let (roots, root, _, metadata) =
-            Roots::open(desk, Tool::Glob, &self.path).map_err(at_path)?;
+            Roots::open(context, Tool::Glob, &self.path).map_err(at_path)?;
         if !metadata.is_dir() {
             return Err(at_path("is not a folder".into()));
         }

@@ -16,7 +16,7 @@ use volery_spec::Tool;
 use super::walk::Walk;
 use super::{in_parallel, page};
 use crate::files::Roots;
-use crate::{Desk, Outcome, Secrets};
+use crate::{Outcome, Secrets, ToolContext};
 
 const MAX_LINE_BYTES: usize = 500;
 /// For one line, or with `multiline` for one file.
@@ -44,15 +44,15 @@ pub enum GrepMode {
 }
 
 impl Grep {
-    pub(crate) fn run(&self, desk: &Desk) -> Outcome {
+    pub(crate) fn run(&self, context: &ToolContext) -> Outcome {
         let matcher = self.matcher()?;
-        let opened = Roots::open(desk, Tool::Grep, &self.path);
+        let opened = Roots::open(context, Tool::Grep, &self.path);
         let (roots, root, _, metadata) = opened.map_err(|why| format!("{}: {why}", self.path))?;
         let walk = Walk::new(&roots, Tool::Grep, &root);
         let files = match metadata.is_dir() {
             true => walk.files(usize::MAX, self.filter(&root)?),
             false => {
-                desk.learn_if_secret(&root);
+                context.learn_if_secret(&root);
                 vec![root.clone()]
             }
         };
@@ -68,7 +68,7 @@ impl Grep {
                     mode: self.mode,
                     walk,
                     path,
-                    secrets: &desk.secrets,
+                    secrets: &context.secrets,
                     wanted,
                     count: 0,
                     lines: Vec::new(),
@@ -81,7 +81,7 @@ impl Grep {
                 }
                 // A private key may have any name. Only a file with a hit is worth the look.
                 let lines =
-                    hits.into_lines().filter(|_| path == root || !desk.is_users_secret(path))?;
+                    hits.into_lines().filter(|_| path == root || !context.is_users_secret(path))?;
                 found.fetch_add(lines.len(), Relaxed);
                 Some(lines)
             }

@@ -167,7 +167,7 @@ impl<'a> Walk<'a> {
                 self.left_out.fetch_add(1, Relaxed);
             } else if is_folder {
                 folders.push(Folder { path, above: ignores.clone() });
-            } else if secrecy(&path).is_some() && self.roots.desk.is_users_secret(&path) {
+            } else if secrecy(&path).is_some() && self.roots.context.is_users_secret(&path) {
                 self.secret_files.fetch_add(1, Relaxed);
             } else {
                 files.push(path);

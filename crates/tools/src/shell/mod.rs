@@ -12,7 +12,7 @@ use volery_sandbox::{Captured, Command, Ending, Finished};
 use volery_spec::Network;
 use volery_spec::text::{head, tail};
 
-use crate::{Desk, Outcome, Secrets, off_thread, overflow};
+use crate::{Outcome, Secrets, ToolContext, off_thread, overflow};
 
 /// Of each end of each stream, for the saved copy. More than any `max_output_bytes`.
 const KEPT_BYTES: usize = 1 << 20;
@@ -31,34 +31,35 @@ pub struct Shell {
 
 impl Shell {
     /// Succeeds if it exits with 0, whatever it prints. The error is its output, with secrets masked.
-    pub async fn check(self, desk: &Arc<Desk>) -> Result<(), String> {
-        match self.run_to_end(desk).await {
+    pub async fn check(self, context: &Arc<ToolContext>) -> Result<(), String> {
+        match self.run_to_end(context).await {
             Ok((Ending::Exited(0), _)) => Ok(()),
-            Ok((_, text)) | Err(text) => Err(desk.secrets.mask(text)),
+            Ok((_, text)) | Err(text) => Err(context.secrets.mask(text)),
         }
     }
 
-    pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
-        self.run_to_end(desk).await.map(|(_, text)| text)
+    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> Outcome {
+        self.run_to_end(context).await.map(|(_, text)| text)
     }
 
-    async fn run_to_end(self, desk: &Arc<Desk>) -> Result<(Ending, String), String> {
+    async fn run_to_end(self, context: &Arc<ToolContext>) -> Result<(Ending, String), String> {
         let command = Command {
             script: self.command,
-            cwd: desk.start().join(desk.expanded(self.cwd.unwrap_or_default().as_ref())),
-            network: if self.network { Network::On } else { desk.network },
-            keep_bytes: KEPT_BYTES + desk.secrets.margin(),
-            ..desk.command(self.timeout).await?
+            cwd: context.start().join(context.expanded(self.cwd.unwrap_or_default().as_ref())),
+            network: if self.network { Network::On } else { context.network },
+            keep_bytes: KEPT_BYTES + context.secrets.margin(),
+            ..context.command(self.timeout).await?
         };
-        let finished = desk.sandbox.run(command).await.map_err(|error| error.to_string())?;
+        let finished = context.sandbox.run(command).await.map_err(|error| error.to_string())?;
 
         let Finished { ending, ended_background, .. } = finished;
         let undone = finished.undone.as_ref().map(|report| format!("[{report}]\n"));
         let max_bytes = self.max_output_bytes;
         let mut text = if finished.stdout.head.len() + finished.stderr.head.len() <= max_bytes {
-            output(&finished, max_bytes, &desk.secrets)
+            output(&finished, max_bytes, &context.secrets)
         } else {
-            off_thread(desk, move |desk| Ok(cut_and_saved(desk, &finished, max_bytes))).await?
+            off_thread(context, move |context| Ok(cut_and_saved(context, &finished, max_bytes)))
+                .await?
         };
         text.extend(undone);
         text += &match ending {
@@ -76,10 +77,10 @@ impl Shell {
     }
 }
 
-fn cut_and_saved(desk: &Desk, finished: &Finished, max_bytes: usize) -> String {
-    let whole = streams(finished, |_| 2 * KEPT_BYTES, &desk.secrets);
-    let saved = overflow::keep(desk, &desk.secrets.mask(whole));
-    format!("{}{saved}\n", output(finished, max_bytes, &desk.secrets))
+fn cut_and_saved(context: &ToolContext, finished: &Finished, max_bytes: usize) -> String {
+    let whole = streams(finished, |_| 2 * KEPT_BYTES, &context.secrets);
+    let saved = overflow::keep(context, &context.secrets.mask(whole));
+    format!("{}{saved}\n", output(finished, max_bytes, &context.secrets))
 }
 
 /// Each stream may fill half of the limit, and whatever the other leaves unused.

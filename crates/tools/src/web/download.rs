@@ -14,10 +14,10 @@ use reqwest::{Client, Method, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 use volery_spec::text::root_cause;
-use volery_spec::{Act, Exposure, HttpMethod, Ruling, Tool, Workspace};
+use volery_spec::{CallFacts, Exposure, HttpMethod, Ruling, Tool, Workspace};
 
 use super::address::{is_listed, is_public};
-use crate::{Desk, touches};
+use crate::{ToolContext, touches};
 
 pub(super) const MAX_BYTES: usize = 20 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -46,7 +46,7 @@ pub(super) struct Body {
 }
 
 pub(super) struct Download<'a> {
-    pub(super) desk: &'a Desk,
+    pub(super) context: &'a ToolContext,
     /// Whose rules judge the redirects.
     pub(super) tool: Tool,
     pub(super) method: HttpMethod,
@@ -59,9 +59,9 @@ pub(super) struct Download<'a> {
 }
 
 impl<'a> Download<'a> {
-    pub(super) fn get(desk: &'a Desk, tool: Tool, url: Url) -> Self {
+    pub(super) fn get(context: &'a ToolContext, tool: Tool, url: Url) -> Self {
         let headers = &|_: &Url, _| HeaderMap::new();
-        Self { desk, tool, method: HttpMethod::Get, url, body: None, base: None, headers }
+        Self { context, tool, method: HttpMethod::Get, url, body: None, base: None, headers }
     }
 
     pub(super) async fn run(mut self) -> Result<Document, String> {
@@ -97,10 +97,10 @@ impl<'a> Download<'a> {
     /// GET, but not to a host that asks of itself, nor to sending the body to another.
     fn check_rules(&self, first: &Url) -> Result<(), String> {
         let (tool, touches) = (self.tool.into(), touches::host(&self.url));
-        let is_new = self.desk.reads_project && touches.site() != touches::host(first).site();
+        let is_new = self.context.reads_project && touches.site() != touches::host(first).site();
         let exposure = is_new.then_some(Exposure::NewHost);
-        let act = Act { touches, exposure, ..Act::new(tool, Workspace::Private) };
-        match self.desk.spec.judge(&act) {
+        let facts = CallFacts { touches, exposure, ..CallFacts::new(tool, Workspace::Private) };
+        match self.context.spec.judge(&facts) {
             Ruling::Run => Ok(()),
             Ruling::Ask { rule: None, .. } if self.method == HttpMethod::Get && !is_new => Ok(()),
             Ruling::Ask { .. } => Err(format!("{} needs approval, so call it yourself", self.url)),
@@ -112,7 +112,7 @@ impl<'a> Download<'a> {
         let url = &self.url;
         let is_base = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
         let route = match url.host() {
-            _ if is_base || is_listed(url, &self.desk.allow_hosts) => Route::Checked,
+            _ if is_base || is_listed(url, &self.context.allow_hosts) => Route::Checked,
             Some(Host::Ipv4(address)) if is_public(IpAddr::V4(address)) => Route::Checked,
             Some(Host::Ipv6(address)) if is_public(IpAddr::V6(address)) => Route::Checked,
             Some(Host::Domain(name)) if goes_through_proxy(url) => {

@@ -18,7 +18,7 @@ use volery_spec::text::{head, one_line, tail};
 pub use request::Request;
 pub use search::{Search, SearchSource};
 
-use crate::{Desk, Outcome, off_thread, overflow};
+use crate::{Outcome, ToolContext, off_thread, overflow};
 use download::{Document, Download};
 
 /// Each fetch may hold a whole download and run a converter.
@@ -59,7 +59,7 @@ async fn in_turn(url: &Url, timeout: Duration, work: impl Future<Output = Outcom
 
 /// The status line, the masked text, and a line to follow it if the download was cut.
 async fn text_of(
-    desk: &Arc<Desk>,
+    context: &Arc<ToolContext>,
     document: Document,
     format: Format,
 ) -> Result<(String, String, String), String> {
@@ -71,9 +71,9 @@ async fn text_of(
     let text = convert::to_text(document, format).await;
     let text = text.map_err(|reason| format!("{heading}\n{reason}"))?;
     // Masked whole, so that no choice of page can split a secret.
-    let text = off_thread(desk, move |desk| {
-        let unsure = if cut { desk.secrets.margin() } else { 0 };
-        Ok(desk.secrets.mask_head(&text, text.len().saturating_sub(unsure)))
+    let text = off_thread(context, move |context| {
+        let unsure = if cut { context.secrets.margin() } else { 0 };
+        Ok(context.secrets.mask_head(&text, text.len().saturating_sub(unsure)))
     });
     let note =
         cut.then(|| format!("\n[the download was cut at {} MiB]", download::MAX_BYTES >> 20));
@@ -81,13 +81,13 @@ async fn text_of(
 }
 
 impl Fetch {
-    pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
-        in_turn(&self.url, self.timeout, self.page(desk)).await
+    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> Outcome {
+        in_turn(&self.url, self.timeout, self.page(context)).await
     }
 
-    async fn page(&self, desk: &Arc<Desk>) -> Outcome {
-        let document = Download::get(desk, Tool::WebFetch, self.url.clone()).run().await?;
-        let (mut page, text, note) = text_of(desk, document, self.format).await?;
+    async fn page(&self, context: &Arc<ToolContext>) -> Outcome {
+        let document = Download::get(context, Tool::WebFetch, self.url.clone()).run().await?;
+        let (mut page, text, note) = text_of(context, document, self.format).await?;
         let total = text.len();
         if self.offset > 0 && self.offset >= total {
             return Err(format!("{page}\n`offset` is past the end of the text, {total} bytes"));
@@ -101,7 +101,8 @@ impl Fetch {
             return Ok(page + &note);
         }
         if self.offset == 0 {
-            let saved = off_thread(desk, move |desk| Ok(overflow::keep(desk, &(text + &note))));
+            let saved =
+                off_thread(context, move |context| Ok(overflow::keep(context, &(text + &note))));
             let _ = write!(page, "\n{}", saved.await?);
         }
         let _ = write!(page, "\n[{total} bytes in all: continue with offset {next}]");

@@ -10,7 +10,7 @@ use volery_spec::{HostPattern, HttpMethod, HttpTool, Tool};
 use super::address::is_listed;
 use super::download::{Body, Download};
 use super::{Format, check_form, in_turn, text_of};
-use crate::{Desk, Outcome, bounded};
+use crate::{Outcome, ToolContext, bounded};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Request {
@@ -21,8 +21,8 @@ pub struct Request {
     pub content_type: Option<String>,
 }
 
-fn settings(desk: &Desk) -> Result<&HttpTool, String> {
-    desk.spec.tools.http.as_ref().ok_or_else(|| "the HTTP tools are not enabled".into())
+fn settings(context: &ToolContext) -> Result<&HttpTool, String> {
+    context.spec.tools.http.as_ref().ok_or_else(|| "the HTTP tools are not enabled".into())
 }
 
 fn base_of(settings: &HttpTool) -> Option<Url> {
@@ -31,13 +31,13 @@ fn base_of(settings: &HttpTool) -> Option<Url> {
 
 impl Request {
     /// Whether it goes to another origin than that of `base_url`.
-    pub(crate) fn leaves_base(&self, desk: &Desk) -> bool {
-        let base = settings(desk).ok().and_then(base_of).map(|url| url.origin());
-        self.target(desk).is_ok_and(|url| Some(url.origin()) != base)
+    pub(crate) fn leaves_base(&self, context: &ToolContext) -> bool {
+        let base = settings(context).ok().and_then(base_of).map(|url| url.origin());
+        self.target(context).is_ok_and(|url| Some(url.origin()) != base)
     }
 
-    pub(crate) fn target(&self, desk: &Desk) -> Result<Url, String> {
-        let url = match (Url::parse(&self.url), &settings(desk)?.base_url) {
+    pub(crate) fn target(&self, context: &ToolContext) -> Result<Url, String> {
+        let url = match (Url::parse(&self.url), &settings(context)?.base_url) {
             // Appended, where a browser would replace the base's last folders.
             (Err(url::ParseError::RelativeUrlWithoutBase), Some(base)) => {
                 let (base, rest) = (base.trim_end_matches('/'), self.url.trim_start_matches('/'));
@@ -50,12 +50,12 @@ impl Request {
         check_form(&url).map(|()| url)
     }
 
-    pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
-        let (settings, url) = (settings(desk)?, self.target(desk)?);
-        let headers = header_map(&desk.http_headers)?;
+    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> Outcome {
+        let (settings, url) = (settings(context)?, self.target(context)?);
+        let headers = header_map(&context.http_headers)?;
         let headers_for = |hop: &Url, was_secure: bool| {
             let is_downgraded = was_secure && hop.scheme() != "https";
-            let is_meant = !is_downgraded && is_meant_for(settings, &desk.allow_hosts, hop);
+            let is_meant = !is_downgraded && is_meant_for(settings, &context.allow_hosts, hop);
             let has_no_host = settings.base_url.is_none() && settings.header_hosts.is_empty();
             let is_harmless = |name: &str| name == "user-agent" || name.starts_with("accept");
             let sent = (headers.iter())
@@ -73,13 +73,14 @@ impl Request {
             body: self.body.map(|text| body(text, self.content_type)).transpose()?,
             base: base_of(settings),
             headers: &headers_for,
-            ..Download::get(desk, tool, url.clone())
+            ..Download::get(context, tool, url.clone())
         };
         let text = in_turn(&url, Duration::from_millis(settings.timeout.0), async {
-            let (heading, text, note) = text_of(desk, download.run().await?, Format::Raw).await?;
+            let (heading, text, note) =
+                text_of(context, download.run().await?, Format::Raw).await?;
             Ok(format!("{heading}\n\n{text}{note}"))
         });
-        Ok(bounded(desk, text.await?).await)
+        Ok(bounded(context, text.await?).await)
     }
 }
 

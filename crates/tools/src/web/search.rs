@@ -13,7 +13,7 @@ use volery_spec::{SearchProvider, Span, Spec, Tool};
 use super::convert::convert;
 use super::download::{Document, Download};
 use super::{check_form, in_turn};
-use crate::{Desk, Outcome, bounded, off_thread};
+use crate::{Outcome, ToolContext, bounded, off_thread};
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
 
@@ -59,16 +59,17 @@ impl Search {
         }
     }
 
-    pub(crate) async fn run(self, desk: &Arc<Desk>) -> Outcome {
-        let Plan { service, url, is_written, max_results, timeout } = self.plan(&desk.spec)?;
+    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> Outcome {
+        let Plan { service, url, is_written, max_results, timeout } = self.plan(&context.spec)?;
         let tool = if service == Service::MediaWiki { Tool::Wikipedia } else { Tool::WebSearch };
         let base = is_written.then(|| url.clone());
-        let download = Download { base, ..Download::get(desk, tool, url.clone()) };
+        let download = Download { base, ..Download::get(context, tool, url.clone()) };
         let text = in_turn(&url, Duration::from_millis(timeout.0), async {
             let json = answer(service, download.run().await?).await?;
-            off_thread(desk, move |desk| list(desk, service, &json, max_results as usize)).await
+            off_thread(context, move |context| list(context, service, &json, max_results as usize))
+                .await
         });
-        Ok(bounded(desk, text.await?).await)
+        Ok(bounded(context, text.await?).await)
     }
 }
 
@@ -152,11 +153,11 @@ async fn answer(service: Service, document: Document) -> Result<Vec<u8>, String>
     Err(format!("The search service answered HTTP {}.{hint}", document.status))
 }
 
-fn list(desk: &Desk, service: Service, json: &[u8], max_results: usize) -> Outcome {
+fn list(context: &ToolContext, service: Service, json: &[u8], max_results: usize) -> Outcome {
     let answer: Value = serde_json::from_slice(json)
         .map_err(|_| "The search service did not answer with JSON; check its `base_url`.")?;
     // Masked before the cut, which could otherwise split a secret.
-    let text = |value: &Value| desk.secrets.mask(value.as_str().unwrap_or_default().into());
+    let text = |value: &Value| context.secrets.mask(value.as_str().unwrap_or_default().into());
     if let Some(error) = answer["error"].get("info") {
         return Err(format!("The search failed: {}", one_line(&text(error), 300)));
     }

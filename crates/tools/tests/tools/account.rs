@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use volery_spec::{Backend, BackendKind, Tool};
 use volery_testkit::have;
 
-use crate::office::{Office, call, desk};
+use crate::office::{Office, call, context};
 
 const UNUSED_UID: u32 = 61_234;
 
@@ -66,7 +66,7 @@ impl Account {
 
     /// `sandbox` is `bubblewrap`, `landlock` or `none`.
     pub fn call(&self, sandbox: &str, tool: Tool, arguments: Value) -> String {
-        let allow_hosts = &self.office.desk.allow_hosts;
+        let allow_hosts = &self.office.context.allow_hosts;
         let request = json!([sandbox, tool, arguments, allow_hosts]).to_string();
         succeed(self.command(self.office.root.join("host")).args(["--host", &request]))
     }
@@ -99,11 +99,11 @@ pub fn host_if_asked() {
         let (sandbox, tool, arguments, allow_hosts): (String, Tool, Value, _) =
             serde_json::from_str(request).unwrap();
         let sandbox = volery_sandbox::choose(&backend(&sandbox)).unwrap();
-        let mut desk = desk(&std::env::current_dir().unwrap(), sandbox);
-        desk.allow_hosts = allow_hosts;
+        let mut context = context(&std::env::current_dir().unwrap(), sandbox);
+        context.allow_hosts = allow_hosts;
         // Masking must not be what keeps a key from showing.
-        desk.secrets = Default::default();
-        print!("{}", call(&desk, tool, &arguments).text);
+        context.secrets = Default::default();
+        print!("{}", call(&context, tool, &arguments).text);
         std::process::exit(0);
     }
 }

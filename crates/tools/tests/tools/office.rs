@@ -8,14 +8,14 @@ use serde_json::Value;
 use tempfile::TempDir;
 use volery_sandbox::Sandbox;
 use volery_spec::{Mount, Network, Tool};
-use volery_tools::{Action, Desk, Invocation, Output, Secrets};
+use volery_tools::{Action, Invocation, Output, Secrets, ToolContext};
 
 /// A dummy that every desk masks.
 pub const SECRET: &str = "sk-dummy-0123456789-ABCDEFGHIJ";
 
 pub struct Office {
     pub root: PathBuf,
-    pub desk: Desk,
+    pub context: ToolContext,
     _folder: TempDir,
 }
 
@@ -23,7 +23,7 @@ impl Office {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let office = Self { desk: desk(&root, Sandbox::unconfined()), root, _folder: folder };
+        let office = Self { context: context(&root, Sandbox::unconfined()), root, _folder: folder };
         office.put("state/journal", "private");
         office.put("state/agents/bob/workspace/notes", "private");
         office.put("state/artifacts/bob/result", "shared");
@@ -34,14 +34,14 @@ impl Office {
 
     /// Makes the workspace the user's checkout.
     pub fn in_checkout(mut self) -> Self {
-        self.desk.kind = volery_spec::Workspace::Project;
-        self.desk.workspace.clone_from(&self.desk.project);
+        self.context.kind = volery_spec::Workspace::Project;
+        self.context.workspace.clone_from(&self.context.project);
         self
     }
 
     /// Sets the project's configuration.
     pub fn configured(mut self, spec: Value) -> Self {
-        self.desk.spec = Arc::new(serde_json::from_value(spec).unwrap());
+        self.context.spec = Arc::new(serde_json::from_value(spec).unwrap());
         self
     }
 
@@ -55,20 +55,20 @@ impl Office {
 
     /// Writes a file in the workspace.
     pub fn give(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
-        self.put(self.desk.workspace.join(name), content)
+        self.put(self.context.workspace.join(name), content)
     }
 
     pub fn link(&self, name: &str, target: impl AsRef<Path>) {
-        fs::create_dir_all(&self.desk.workspace).unwrap();
-        std::os::unix::fs::symlink(target, self.desk.workspace.join(name)).unwrap();
+        fs::create_dir_all(&self.context.workspace).unwrap();
+        std::os::unix::fs::symlink(target, self.context.workspace.join(name)).unwrap();
     }
 
     pub fn content(&self, name: &str) -> String {
-        fs::read_to_string(self.desk.workspace.join(name)).unwrap()
+        fs::read_to_string(self.context.workspace.join(name)).unwrap()
     }
 
     pub fn call(&self, tool: Tool, arguments: Value) -> Output {
-        call(&self.desk, tool, &arguments)
+        call(&self.context, tool, &arguments)
     }
 
     #[track_caller]
@@ -85,14 +85,14 @@ impl Office {
     }
 }
 
-pub fn desk(root: &Path, sandbox: Sandbox) -> Desk {
+pub fn context(root: &Path, sandbox: Sandbox) -> ToolContext {
     let reference = Mount {
         source: root.join("reference"),
         target: "/mnt/reference".into(),
         readonly: true,
         description: None,
     };
-    Desk {
+    ToolContext {
         spec: Arc::default(),
         readable: Vec::new(),
         http_headers: Vec::new(),
@@ -124,10 +124,10 @@ pub fn action(tool: Tool, arguments: &Value) -> Action {
     action
 }
 
-pub fn call(desk: &Desk, tool: Tool, arguments: &Value) -> Output {
+pub fn call(context: &ToolContext, tool: Tool, arguments: &Value) -> Output {
     let action = action(tool, arguments);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let output = runtime.block_on(runtime.spawn(action.run(Arc::new(desk.clone())))).unwrap();
-    desk.reads.mark_sent();
+    let output = runtime.block_on(runtime.spawn(action.run(Arc::new(context.clone())))).unwrap();
+    context.reads.mark_sent();
     output
 }

@@ -21,7 +21,7 @@ pub fn saved_path(text: &str) -> &Path {
 
 fn bounded(office: &Office, text: String) -> String {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    runtime.block_on(volery_tools::bounded(&Arc::new(office.desk.clone()), text))
+    runtime.block_on(volery_tools::bounded(&Arc::new(office.context.clone()), text))
 }
 
 fn pitfall_23_one_giant_line_can_be_paged() {
@@ -58,5 +58,5 @@ fn a_commands_whole_output_is_saved_and_its_symlink_is_not_followed() {
     let saved = std::fs::read_to_string(saved_path(&shown)).unwrap();
     let numbers: String = (1..=20_000).map(|n| format!("{n}\n")).collect();
     assert_eq!(saved, numbers + "[stderr]\n[secret]\n");
-    assert_eq!(office.desk.workspace.read_dir().unwrap().count(), 0);
+    assert_eq!(office.context.workspace.read_dir().unwrap().count(), 0);
 }

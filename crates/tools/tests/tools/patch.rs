@@ -41,7 +41,7 @@ fn patch<const N: usize>(operations: [Value; N]) -> Value {
 /// Every name in the workspace, and every line of its files.
 fn snapshot(office: &Office) -> String {
     let script = "find . | sort; grep -r '' . | sort";
-    succeed(Command::new("sh").args(["-c", script]).current_dir(&office.desk.workspace))
+    succeed(Command::new("sh").args(["-c", script]).current_dir(&office.context.workspace))
 }
 
 fn a_write_keeps_the_mode_and_goes_through_a_link() {
@@ -152,7 +152,7 @@ fn listed_paths_and_git_are_protected() {
     office.link("door", ".git");
     office.link("later", ".volery");
     let protected = ["volery.yaml", "linked.yaml", ".volery"];
-    office.desk.protected = protected.map(|name| office.desk.workspace.join(name)).into();
+    office.context.protected = protected.map(|name| office.context.workspace.join(name)).into();
     let before = snapshot(&office);
     for operation in [
         add("volery.yaml"),

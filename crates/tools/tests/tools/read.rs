@@ -103,7 +103,7 @@ fn what_is_not_text_is_refused_at_once() {
     let office = Office::new();
     fs::File::create(office.give("sparse", "")).unwrap().set_len(1 << 40).unwrap();
     office.fails(FileRead, json!({"path": "sparse"}), "a binary file of 1099511627776 bytes");
-    succeed(std::process::Command::new("mkfifo").arg(office.desk.workspace.join("fifo")));
+    succeed(std::process::Command::new("mkfifo").arg(office.context.workspace.join("fifo")));
     office.fails(FileRead, json!({"path": "fifo"}), "not a regular file");
     office.fails(FileWrite, json!({"path": "fifo", "content": ""}), "not a regular file");
     let update = json!({"op": "update", "path": "fifo", "search": "a", "replace": ""});
@@ -124,7 +124,7 @@ fn pitfall_24_a_huge_line_is_cut_between_characters() {
 fn no_cut_shows_part_of_a_secret() {
     let mut office = Office::new();
     let secrets = [SECRET, "first line of a key\nsecond line of a key", "short"].map(String::from);
-    office.desk.secrets = volery_tools::Secrets::new(secrets.clone()).into();
+    office.context.secrets = volery_tools::Secrets::new(secrets.clone()).into();
     office.give("file", format!("{}\n{}{SECRET}", secrets.join("\n"), "x".repeat(1980)));
     let text = office.ok(FileRead, json!({"path": "file"})).replace('x', "");
     assert_eq!(text, "1: [secret]\n2: [secret]\n3: [secret]\n4: short\n5: [secret] [line cut]\n");
@@ -156,7 +156,7 @@ fn aliases_real_paths_and_inner_links_all_work() {
 /// As for a project that lies in `/workspace/app`.
 fn a_real_path_wins_over_an_alias() {
     let mut office = Office::new();
-    office.desk.mounts[0].target = office.root.join("state/agents");
+    office.context.mounts[0].target = office.root.join("state/agents");
     office.give("file", "text");
     assert_eq!(office.ok(FileRead, json!({"path": "file"})), "1: text\n");
 }
@@ -200,7 +200,8 @@ fn swapping_a_link_in_mid_call_leads_nowhere() {
     let office = Office::new();
     let target = office.put("unseen/file", "private");
     office.give("folder/file", "public");
-    let [door, folder, link] = ["door", "folder", "link"].map(|it| office.desk.workspace.join(it));
+    let [door, folder, link] =
+        ["door", "folder", "link"].map(|it| office.context.workspace.join(it));
     symlink(office.root.join("unseen"), &link).unwrap();
     let done = AtomicBool::new(false);
     let mut texts = Vec::new();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use volery_spec::Tool::{self, *};
-use volery_spec::{Act, Escape, Ruling, ToolName, Touches, Workspace};
+use volery_spec::{CallFacts, Escape, Ruling, Targets, ToolName, Workspace};
 
 use crate::office::{Office, SECRET, action};
 
@@ -32,11 +32,16 @@ fn ruled(permissions: Value) -> Office {
 }
 
 fn judge(office: &Office, tool: Tool, arguments: Value, escape: Option<Escape>) -> Ruling {
-    let touches = action(tool, &arguments).touches(&office.desk);
-    let act =
-        Act { tool: tool.into(), workspace: Workspace::Project, escape, touches, exposure: None };
+    let touches = action(tool, &arguments).touches(&office.context);
+    let facts = CallFacts {
+        tool: tool.into(),
+        workspace: Workspace::Project,
+        escape,
+        touches,
+        exposure: None,
+    };
     // As it comes back from the journal.
-    office.desk.spec.judge(&serde_json::from_value(json!(act)).unwrap())
+    office.context.spec.judge(&serde_json::from_value(json!(facts)).unwrap())
 }
 
 fn word(ruling: Ruling) -> &'static str {
@@ -56,8 +61,8 @@ fn expect_of_commands(office: &Office, expected: &str, commands: &[&str]) {
 }
 
 fn blind(office: &Office, tool: impl Into<ToolName>, workspace: Workspace) -> Ruling {
-    let act = Act::new(tool.into(), workspace);
-    office.desk.spec.judge(&act)
+    let facts = CallFacts::new(tool.into(), workspace);
+    office.context.spec.judge(&facts)
 }
 
 fn deny_beats_ask_and_ask_beats_allow() {
@@ -114,12 +119,12 @@ fn mcp_tools_ask_until_allowed() {
 
 fn missing_facts_lead_to_a_question() {
     assert_eq!(
-        action(FileRead, &json!({"path": "a"})).touches(&Office::new().desk),
-        Touches::Unknown
+        action(FileRead, &json!({"path": "a"})).touches(&Office::new().context),
+        Targets::Unknown
     );
     let office = ruled(json!({"deny": [{"path": ".env"}, {"host": "a.test"}, {"command": "rm"}]}));
     for tool in [FileRead, Grep, WebFetch, Shell] {
-        assert!(!office.desk.spec.permissions.withholds(&tool.into()));
+        assert!(!office.context.spec.permissions.withholds(&tool.into()));
         assert_eq!(word(blind(&office, tool, Workspace::Private)), "ask", "{tool}");
     }
     assert_eq!(blind(&office, Todos, Workspace::Private), Ruling::Run);
@@ -215,7 +220,7 @@ fn pitfall_26_an_allowed_command_covers_no_other() {
     for command in [OPEN, VEILED].concat() {
         // Bash is the judge of whether the case is a real one.
         office.ok(Shell, json!({"command": command}));
-        std::fs::remove_file(office.desk.workspace.join("f")).expect(command);
+        std::fs::remove_file(office.context.workspace.join("f")).expect(command);
         expect_of_commands(&office, "ask", &[command]);
     }
     expect_of_commands(&office, "ask", &["truest", "./true", "PATH=. true", "# nothing", "true\r"]);
@@ -329,9 +334,9 @@ fn a_line_that_sets_or_wraps_is_allowed_by_no_command_rule() {
 fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
     let office = Office::new();
     let scopes = |tool: Tool, arguments: Value| {
-        let touches = action(tool, &arguments).touches_in_chat(&office.desk);
-        let act = Act { touches, ..Act::new(tool.into(), Workspace::Project) };
-        act.scopes(false).iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        let touches = action(tool, &arguments).touches_in_chat(&office.context);
+        let facts = CallFacts { touches, ..CallFacts::new(tool.into(), Workspace::Project) };
+        facts.scopes(false).iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     };
     for (command, expected) in [
         ("ls -la src", "`ls ...`"),
@@ -513,7 +518,7 @@ fn a_path_closed_to_reading_stays_out_of_searches() {
 
 fn a_preview_is_the_diff_of_what_then_happens() {
     let office = Office::new();
-    let preview = |tool, arguments: Value| action(tool, &arguments).preview(&office.desk);
+    let preview = |tool, arguments: Value| action(tool, &arguments).preview(&office.context);
     office.give("real", format!("{SECRET}\nold\n"));
     office.give("gone", "bye\n");
     office.link("link", "real");

@@ -197,7 +197,7 @@ fn pytest_runs_in_a_venv(sandbox: &'static str, user: User) {
 /// Building this workspace has put `strsim` into the cache of the user who runs the tests.
 fn the_real_toolchain_and_cache_work_offline(sandbox: &str) {
     let mut office = Office::new();
-    office.desk.sandbox = volery_sandbox::choose(&backend(sandbox)).unwrap();
+    office.context.sandbox = volery_sandbox::choose(&backend(sandbox)).unwrap();
     office.give("Cargo.toml", manifest("app", "strsim = '0.11'"));
     office
         .give("src/lib.rs", r#"#[test] fn it() { assert_eq!(strsim::hamming("a", "b"), Ok(1)); }"#);

@@ -71,7 +71,7 @@ fn glob_takes_relative_and_absolute_patterns() {
     for name in ["a.rs", "src/b.rs", "src/deep/c.rs", "src/d.md"] {
         office.give(name, "");
     }
-    let absolute = format!("{}/src/*.rs", office.desk.workspace.display());
+    let absolute = format!("{}/src/*.rs", office.context.workspace.display());
     for (pattern, path, expected) in [
         ("*.rs", "", "a.rs\n"),
         ("**/*.rs", "", "a.rs\nsrc/b.rs\nsrc/deep/c.rs\n"),
@@ -131,10 +131,10 @@ fn readable_folders_are_readable_and_change_nothing_in_the_workspace() {
     let mut office = Office::new();
     let (far, near) = (office.put("skills/far/a", "far"), office.give("skills/near/a", "near"));
     office.link("swapped", office.put("private/a", "private").parent().unwrap());
-    office.desk.readable = vec![
+    office.context.readable = vec![
         far.parent().unwrap().into(),
         near.parent().unwrap().into(),
-        office.desk.workspace.join("swapped"),
+        office.context.workspace.join("swapped"),
         office.root.join("gone"),
     ];
     assert_eq!(office.ok(FileRead, json!({"path": far})), "1: far\n");
@@ -142,7 +142,7 @@ fn readable_folders_are_readable_and_change_nothing_in_the_workspace() {
     office.ok(FileWrite, json!({"path": near, "content": "new"}));
     office.fails(FileRead, json!({"path": "swapped/a"}), "outside what you may read");
     let landlock = volery_sandbox::Sandbox::landlock_up_to(i32::MAX);
-    office.desk.sandbox = landlock.unwrap_or(office.desk.sandbox);
+    office.context.sandbox = landlock.unwrap_or(office.context.sandbox);
     let command = format!("cat {} skills/near/a", far.display());
     assert_eq!(office.ok(Shell, json!({"command": command})), "farnew\n[exit code 0]");
 }

@@ -19,7 +19,7 @@ crate::tests! {
 fn with_http(settings: Value, permissions: Value) -> Office {
     let spec = json!({"tools": {"http": settings}, "permissions": permissions});
     let mut office = Office::new().configured(spec);
-    office.desk.http_headers =
+    office.context.http_headers =
         vec![("X-Key".into(), SECRET.into()), ("Accept-Language".into(), "cy".into())];
     office
 }
@@ -64,7 +64,7 @@ fn headers_go_only_to_their_hosts_also_across_redirects() {
         (json!({}), [false, false], [true, true]),
     ] {
         let mut office = with_http(settings.clone(), json!({}));
-        office.desk.allow_hosts = vec![first.host(), other.host()];
+        office.context.allow_hosts = vec![first.host(), other.host()];
         office.ok(Get, json!({"url": first.url("/302")}));
         let got = |text| [&first, &other].map(|server| server.last_request().contains(text));
         assert_eq!((got(SECRET), got("accept-language: cy")), (keyed, accepts), "{settings}");
@@ -76,7 +76,7 @@ fn host_rules_judge_each_redirect() {
     let first = redirecting_to(&other);
     let office = |permissions| {
         let mut office = with_http(json!({}), permissions);
-        office.desk.allow_hosts = vec![first.host(), other.host()];
+        office.context.allow_hosts = vec![first.host(), other.host()];
         office
     };
     let url = json!({"url": first.url("/302")});

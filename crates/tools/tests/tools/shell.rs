@@ -20,7 +20,7 @@ crate::tests! {
 
 fn the_text_says_how_the_command_ended() {
     let mut office = Office::new();
-    office.desk.env.push(("NAME".into(), "ada".into()));
+    office.context.env.push(("NAME".into(), "ada".into()));
     let run = |command| office.ok(Shell, json!({"command": command}));
     assert_eq!(run("printf $NAME; echo no >&2; exit 3"), "ada\n[stderr]\nno\n[exit code 3]");
     assert_eq!(run("kill -TERM $$"), "[killed by signal 15]");
@@ -42,7 +42,7 @@ fn cwd_may_be_any_visible_folder() {
 
 fn a_missing_mount_is_named() {
     let mut office = Office::new();
-    office.desk.mounts[0].source = office.root.join("gone");
+    office.context.mounts[0].source = office.root.join("gone");
     office.fails(Shell, json!({"command": "true"}), "gone should be mounted but does not exist");
 }
 
@@ -92,7 +92,7 @@ fn git_works_but_its_config_and_hooks_are_read_only() {
         return;
     }
     let mut office = Office::new();
-    let unconfined = std::mem::replace(&mut office.desk.sandbox, sandbox.unwrap());
+    let unconfined = std::mem::replace(&mut office.context.sandbox, sandbox.unwrap());
     let succeeds = |office: &Office, command: &str| {
         office.ok(Shell, json!({"command": command})).ends_with("[exit code 0]")
     };
@@ -102,6 +102,6 @@ fn git_works_but_its_config_and_hooks_are_read_only() {
     assert!(succeeds(&office, work));
     let changes = ["git config core.pager x", "touch .git/hooks/pre-commit", "mv .git old"];
     assert_eq!(changes.map(|command| succeeds(&office, command)), [false; 3]);
-    office.desk.sandbox = unconfined;
+    office.context.sandbox = unconfined;
     assert_eq!(changes.map(|command| succeeds(&office, command)), [true; 3]);
 }

@@ -85,7 +85,7 @@ fn a_mask_in_doubt_is_refused() {
         ("copy.yaml", seen.clone()),
     ] {
         // As after a restart.
-        office.desk.secrets = Arc::new(Secrets::default());
+        office.context.secrets = Arc::new(Secrets::default());
         office.fails(
             FileWrite,
             json!({"path": path, "content": content}),
@@ -93,7 +93,7 @@ fn a_mask_in_doubt_is_refused() {
         );
     }
     assert_eq!(office.content("secrets.yaml"), old);
-    assert!(office.desk.objection_to_mask("echo [secret] > a").is_some());
+    assert!(office.context.objection_to_mask("echo [secret] > a").is_some());
     office.ok(
         FilePatch,
         json!({"path": "code.py", "search": "vault[secret]", "replace": "safe[secret]"}),
@@ -139,7 +139,7 @@ fn a_read_counts_once_the_model_has_it() {
     let office = Office::new().in_checkout();
     office.give("a", "one\n");
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    runtime.block_on(action(FileRead, &json!({"path": "a"})).run(Arc::new(office.desk.clone())));
+    runtime.block_on(action(FileRead, &json!({"path": "a"})).run(Arc::new(office.context.clone())));
     office.fails(FileWrite, json!({"path": "a", "content": "two"}), "you have not read it");
     write(&office, "a", "two");
 }
@@ -148,7 +148,7 @@ fn paths_modes_and_links_work_as_in_a_shell() {
     let office = Office::new();
     for path in ["~/notes/a", "$HOME/notes/a"] {
         office.ok(FileWrite, json!({"path": path, "content": path, "createDirs": true}));
-        assert_eq!(fs::read_to_string(office.desk.home.join("notes/a")).unwrap(), path);
+        assert_eq!(fs::read_to_string(office.context.home.join("notes/a")).unwrap(), path);
     }
     assert!(office.ok(Glob, json!({"pattern": "~/notes/*"})).contains("home/notes/a"));
 
@@ -157,11 +157,11 @@ fn paths_modes_and_links_work_as_in_a_shell() {
     office.fails(FileWrite, json!({"path": "locked", "content": "new"}), "is read-only");
 
     let file = office.give("one", "oak and more");
-    fs::hard_link(&file, office.desk.workspace.join("two")).unwrap();
+    fs::hard_link(&file, office.context.workspace.join("two")).unwrap();
     write(&office, "one", "elm");
     assert_eq!((office.content("two"), file.metadata().unwrap().nlink()), ("elm".into(), 2));
 
-    fs::hard_link(office.root.join("outside"), office.desk.workspace.join("three")).unwrap();
+    fs::hard_link(office.root.join("outside"), office.context.workspace.join("three")).unwrap();
     assert!(write(&office, "three", "mine").contains("keep the old content"));
     assert_eq!(fs::read_to_string(office.root.join("outside")).unwrap(), "private");
     assert_eq!(office.ok(Ls, json!({})), "locked\none\nthree\ntwo\n");
@@ -202,6 +202,6 @@ fn a_preview_shows_what_the_model_wrote() {
     let office = Office::new().in_checkout();
     office.give(".env", "A_TOKEN=Zk8q2LmP0v7Xw\nB_TOKEN='rm -rf .git'\n");
     let edit = json!({"path": ".env", "search": "A_TOKEN", "replace": "rm -rf .git\nC_TOKEN"});
-    let diff = action(FilePatch, &edit).preview(&office.desk).unwrap();
+    let diff = action(FilePatch, &edit).preview(&office.context).unwrap();
     assert!(diff.contains("+rm -rf .git\n+C_TOKEN=[secret]\n") && !diff.contains("Zk8q"), "{diff}");
 }

@@ -24,7 +24,7 @@ crate::tests! {
 
 fn office_for(server: &Server) -> Office {
     let mut office = Office::new();
-    office.desk.allow_hosts.push(server.host());
+    office.context.allow_hosts.push(server.host());
     office
 }
 
@@ -110,7 +110,7 @@ fn loopback_is_refused_in_every_spelling_unless_listed() {
         office.fails(WebFetch, url(host), "tools.allow_hosts");
     }
     assert_eq!(server.requests().len(), 0);
-    office.desk.allow_hosts.push("localhost".into());
+    office.context.allow_hosts.push("localhost".into());
     assert!(office.ok(WebFetch, url("localhost")).ends_with("inside"));
     office.fails(WebFetch, url("127.0.0.1"), "not a public address");
 }
@@ -138,7 +138,7 @@ fn each_redirect_is_judged() {
         office.fails(WebFetch, json!({"url": outer.url(path)}), expected);
     }
     assert_eq!(inner.requests().len(), 0);
-    office.desk.allow_hosts.push(inner.host());
+    office.context.allow_hosts.push(inner.host());
     let text = office.ok(WebFetch, json!({"url": outer.url("/relative")}));
     assert!(text.contains(&inner.url("/")) && text.ends_with("inside"), "{text}");
 }

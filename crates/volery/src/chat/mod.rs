@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use volery_config::Source;
 use volery_core::{Agent, AgentState, Phase, Project, Refusal, Verdict};
 use volery_runtime::{
-    ApprovalView, Client, Command, Deltas, Error, Letter, ProjectDir, Tone, View,
+    ApprovalView, Client, Command, Deltas, Error, ProjectDir, Tone, UserMessage, View,
 };
 use volery_spec::{AgentId, Priority, Spec, text};
 
@@ -179,11 +179,11 @@ impl Chat<'_> {
 
     async fn say(&mut self, text: String) -> Result<Option<Exit>, Failure> {
         if self.id.is_none() {
-            self.id = self.send(Command::OpenChat(self.agent.clone())).await?.made.chat;
+            self.id = self.send(Command::OpenChat(self.agent.clone())).await?.created.chat;
             self.screen.show_chat(self.id.clone(), []);
         }
         let to = self.id.as_ref().map(ToString::to_string);
-        self.take_turn(Command::Converse(Letter { to, priority: Priority::P1, text })).await
+        self.take_turn(Command::Converse(UserMessage { to, priority: Priority::P1, text })).await
     }
 
     async fn take_turn(&mut self, command: Command) -> Result<Option<Exit>, Failure> {
@@ -222,7 +222,7 @@ impl Chat<'_> {
         if let Some(unsent) = command {
             start::send_or_host(&mut self.client, &self.dir, unsent.clone()).await?;
             *command = None;
-            if self.client.is_host() && !self.client.pulse().hosted {
+            if self.client.is_host() && !self.client.host_status().hosted {
                 self.client.go_live().await?;
                 deltas = if self.screen.is_live() { self.client.deltas() } else { deltas };
             }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use volery_core::{Outlook, Verdict};
-use volery_runtime::{Client, Command, Deltas, Error, Letter, ProjectDir, Pulse, View};
+use volery_runtime::{Client, Command, Deltas, Error, HostStatus, ProjectDir, UserMessage, View};
 use volery_spec::Priority;
 
 pub use self::progress::Progress;
@@ -42,10 +42,11 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
             "notice: only `volery serve` connects to `platforms`. What is to go out waits for it.",
         );
     }
-    let letter = args.message.map(|text| Letter { to: args.to, priority: Priority::P2, text });
-    let (dir, letter) = match args.new {
-        true => (start::afresh(&spec, &origin, letter.as_ref()).await?, letter),
-        false => start::resume(&spec, &origin, letter).await?,
+    let message =
+        args.message.map(|text| UserMessage { to: args.to, priority: Priority::P2, text });
+    let (dir, message) = match args.new {
+        true => (start::afresh(&spec, &origin, message.as_ref()).await?, message),
+        false => start::resume(&spec, &origin, message).await?,
     };
 
     let mut client = Client::open(&dir, true).await?;
@@ -64,7 +65,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
         yes: args.yes,
         is_journalled: false,
     };
-    let ending = watch.run(&dir, Command::Run(letter)).await;
+    let ending = watch.run(&dir, Command::Run(message)).await;
 
     let Watch { client, view, mut progress, is_journalled, .. } = watch;
     let closed = crate::leave::close(client, matches!(ending, Ok(Ending::Settled(_)))).await;
@@ -91,7 +92,7 @@ struct Watch {
 impl Watch {
     async fn run(&mut self, dir: &ProjectDir, run: Command) -> Result<Ending, Failure> {
         // Committed before the keys are looked at, so that running again picks up the same work.
-        let outlook = start::send_or_host(&mut self.client, dir, run).await?.pulse.outlook;
+        let outlook = start::send_or_host(&mut self.client, dir, run).await?.host_status.outlook;
         self.is_journalled = true;
         if matches!(outlook, Outlook::Reported | Outlook::Quiet) {
             return Ok(Ending::Settled(outlook));
@@ -99,9 +100,9 @@ impl Watch {
         let mut deltas =
             if self.progress.is_live() { self.client.deltas() } else { Deltas::default() };
         self.client.go_live().await?;
-        if self.client.pulse().is_served {
+        if self.client.host_status().is_served {
             note("`volery serve` hosts this project; watching it. Ctrl-C pauses it.");
-        } else if self.client.pulse().is_background {
+        } else if self.client.host_status().is_background {
             note("The background host of this project's tasks runs its agents too.");
         } else if !self.client.is_host() {
             note("Another process hosts this project; watching it.");
@@ -113,8 +114,8 @@ impl Watch {
                 Ok(None) => {}
                 // The other process had the same reasons to end.
                 Err(Failure::Runtime(Error::HostLeft)) => {
-                    let pulse = self.client.pulse();
-                    return Ok(self.ending(pulse).ok_or(Error::HostLeft)?);
+                    let host_status = self.client.host_status();
+                    return Ok(self.ending(host_status).ok_or(Error::HostLeft)?);
                 }
                 Err(failure) => return Err(failure),
             }
@@ -125,9 +126,9 @@ impl Watch {
     async fn leave(&mut self, ending: Ending) -> Result<Ending, Failure> {
         let pauses = match ending {
             Ending::Interrupted => true,
-            Ending::Terminated => self.client.pulse().is_background,
+            Ending::Terminated => self.client.host_status().is_background,
             // A server is there to keep a team going, and shows that it has stalled.
-            Ending::Settled(Outlook::Stalled) => self.client.pulse().is_for_tasks(),
+            Ending::Settled(Outlook::Stalled) => self.client.host_status().is_for_tasks(),
             _ => false,
         };
         if pauses {
@@ -136,17 +137,17 @@ impl Watch {
         Ok(ending)
     }
 
-    fn ending(&self, pulse: Pulse) -> Option<Ending> {
-        match pulse.outlook {
+    fn ending(&self, host_status: HostStatus) -> Option<Ending> {
+        match host_status.outlook {
             Outlook::Working | Outlook::Waiting => None,
-            Outlook::NeedsApproval if pulse.hosted && self.prompt.is_open() => None,
+            Outlook::NeedsApproval if host_status.hosted && self.prompt.is_open() => None,
             outlook => Some(Ending::Settled(outlook)),
         }
     }
 
     /// Shows what is new, deals with approvals, then waits for the next reason to look.
     async fn turn(&mut self, deltas: &mut Deltas) -> Result<Option<Ending>, Failure> {
-        let seen = self.client.pulse();
+        let seen = self.client.host_status();
         if self.review_approvals().await? {
             return Ok(None);
         }

@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use volery_server::{Bridging, Door, Hub, Scheduling};
+use volery_server::{Bridging, Door, ProjectRegistry, Scheduling};
 
 use self::settings::Settings;
 use crate::exit::{Exit, Failure};
@@ -65,18 +65,19 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
     }
     let scheduling = if args.no_scheduler { Scheduling::Off } else { Scheduling::On };
     let bridging = if args.no_platforms { Bridging::Off } else { Bridging::On };
-    let (hub, keeping) = Hub::open(home, scheduling, bridging, bound, note).await?;
+    let (registry, keeping) =
+        ProjectRegistry::open(home, scheduling, bridging, bound, note).await?;
 
-    let announced = announce(context, &hub, bound.map(|bound| (bound, &door)), has_pages);
+    let announced = announce(context, &registry, bound.map(|bound| (bound, &door)), has_pages);
     let pages = if has_pages { volery_web::routes() } else { Default::default() };
     let serving = listener.map(|listener| {
-        tokio::spawn(volery_server::serve(listener, hub.clone(), door, pages, static_dir))
+        tokio::spawn(volery_server::serve(listener, registry.clone(), door, pages, static_dir))
     });
     if announced.is_ok() {
         told_to_stop.await;
         note("Stopping. A second signal ends it at once.");
     }
-    hub.close();
+    registry.close();
     if let Some(serving) = serving {
         let _ = tokio::time::timeout(GRACE, serving).await;
     }
@@ -117,7 +118,7 @@ async fn listen(host: &str, port: u16) -> Result<TcpListener, Failure> {
 
 fn announce(
     context: &Context,
-    hub: &Hub,
+    registry: &ProjectRegistry,
     http: Option<(SocketAddr, &Door)>,
     has_pages: bool,
 ) -> Result<(), Failure> {
@@ -130,7 +131,7 @@ fn announce(
         (None, Some((url, token))) => format!("The API is at {url}/api, with the token {token}"),
         (None, None) => "HTTP is off, by `observability.http.enabled`.".into(),
     };
-    let home = hub.home().path().display().to_string();
+    let home = registry.home().path().display().to_string();
     let ready = json!({"url": url, "token": token, "link": link, "home": home});
     Ok(context.output.one(&ready, |_| format!("Serving the projects in {home}.\n{way_in}"))?)
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use volery_config::{Loaded, Source};
 use volery_core::Refusal;
-use volery_runtime::delegation::{Caller, Clues, Service};
+use volery_runtime::delegation::{Caller, ProjectHints, Service};
 use volery_runtime::trust::{Trust, Untrusted, Work};
-use volery_runtime::{Client, Command, Credential, Error, ProjectDir, View};
+use volery_runtime::{AgentToken, Client, Command, Error, ProjectDir, View};
 use volery_spec::Spec;
 
 use crate::exit::Failure;
@@ -24,15 +24,19 @@ pub struct Place {
     context: Context,
     here: PathBuf,
     caller: Caller,
-    own: Option<Credential>,
+    own: Option<AgentToken>,
 }
 
 impl Place {
     /// By the caller's token, `--project`, an id, a session, a folder, or else the working directory.
-    pub fn find(caller_at: &Context, caller: Caller, clues: &Clues<'_>) -> Result<Self, Failure> {
+    pub fn find(
+        caller_at: &Context,
+        caller: Caller,
+        hints: &ProjectHints<'_>,
+    ) -> Result<Self, Failure> {
         let (mut context, own) = (caller_at.clone(), caller_at.credential()?);
         if own.is_none() && context.name.is_none() {
-            match (owner(&context, &clues.ids)?, clues.session, clues.cwd) {
+            match (owner(&context, &hints.ids)?, hints.session, hints.cwd) {
                 (Some(name), ..) => context.name = Some(name),
                 (None, Some(name), _) => {
                     context.name = Some(context.home()?.named(name)?.name().into())
@@ -41,9 +45,9 @@ impl Place {
                 (None, None, None) => {}
             }
         }
-        let caller = own.as_ref().map_or(caller, |own| Caller::Agent(own.badge.clone()));
+        let caller = own.as_ref().map_or(caller, |own| Caller::Agent(own.identity.clone()));
         let place = Self { context, here: caller_at.cwd.clone(), caller, own };
-        match clues.ids.first() {
+        match hints.ids.first() {
             Some(&id) if !place.is_registered()? => {
                 Err(Error::from(match id.starts_with("tm_") {
                     true => Refusal::UnknownTeam(id.into()),
@@ -68,7 +72,7 @@ impl Place {
         cwd: Option<&Path>,
     ) -> Result<Self, Failure> {
         let ids = ids.into_iter().map(String::as_str).collect();
-        Self::find(context, Caller::Person, &Clues { ids, cwd, session: None })
+        Self::find(context, Caller::Person, &ProjectHints { ids, cwd, session: None })
     }
 
     /// A project that was named counts, so that a slip in its name is reported.

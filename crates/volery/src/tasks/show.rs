@@ -197,8 +197,8 @@ pub fn tasks(tasks: &[TaskView]) -> String {
     table(["TASK", "STATUS", "ENGINE", "AS", "TIME", "COST", "OBJECTIVE"], tasks.iter().map(row))
 }
 
-pub fn timeline(happenings: &[Happening]) -> String {
-    let row = |it: &Happening| {
+pub fn timeline(happenings: &[TimelineEntry]) -> String {
+    let row = |it: &TimelineEntry| {
         let kind = if it.source == Source::Report {
             format!("reports {}", it.label())
         } else {
@@ -255,7 +255,7 @@ pub fn team(team: &TeamView, members: &[TaskView]) -> String {
 }
 
 pub fn team_snapshot(snapshot: &TeamSnapshot) -> String {
-    let entry = |it: &Happening| {
+    let entry = |it: &TimelineEntry| {
         let author = it.task_id.as_ref().map_or("user", |task| task.as_str());
         format!("{}  {author}  {}{}", clock(it.at), it.kind, indent(&it.message, "    "))
     };

@@ -2,7 +2,7 @@
 
 use volery_core::Verdict;
 use volery_runtime::delegation::*;
-use volery_runtime::{Client, Command, Error, Letter};
+use volery_runtime::{Client, Command, Error, UserMessage};
 use volery_spec::Priority;
 
 use super::detail::gone;
@@ -30,9 +30,9 @@ pub async fn act(context: &Context, order: Order) -> Result<String, Failure> {
     };
     match deed {
         Deed::Send(to, priority) => {
-            let letter = Letter { to: Some(to.to_string()), priority, text };
+            let message = UserMessage { to: Some(to.to_string()), priority, text };
             let command = if to.is_instance() { Command::Converse } else { Command::Send };
-            commit(command(letter), &format!("Sent to {to}.")).await
+            commit(command(message), &format!("Sent to {to}.")).await
         }
         Deed::Interrupt(agent) => {
             commit(Command::Interrupt(agent.clone()), &format!("Interrupted {agent}.")).await
@@ -45,8 +45,8 @@ pub async fn act(context: &Context, order: Order) -> Result<String, Failure> {
         }
         Deed::RequestChanges(print) => {
             check_report(print)?;
-            let letter = Letter { to: None, priority: Priority::P2, text };
-            commit(Command::RequestChanges(letter), "Changes requested.").await
+            let message = UserMessage { to: None, priority: Priority::P2, text };
+            commit(Command::RequestChanges(message), "Changes requested.").await
         }
         Deed::Answer(id, asked_at, answer) => {
             let open = service.view()?.approvals()?;

@@ -36,7 +36,7 @@ pub async fn read(view: &View, is_hosted: bool, id: &Id, tab: Tab) -> Result<Rea
         _ => None,
     };
     let task = task.filter(|_| tab == Tab::Output).map(|id| view.task_named(id)).transpose()?;
-    let Some(pane) = task.and_then(|task| Pane::deserialize(task.order.pane?).ok()) else {
+    let Some(pane) = task.and_then(|task| Pane::deserialize(task.definition.pane?).ok()) else {
         let passages = view.at_once(|| passages(view, is_hosted, id, tab))?;
         return Ok(Reading { passages, transcript: None });
     };
@@ -166,7 +166,7 @@ fn team_overview(team: TeamView) -> Vec<Passage> {
     passages
 }
 
-fn timeline(happenings: Vec<Happening>, names_task: bool) -> Vec<Passage> {
+fn timeline(happenings: Vec<TimelineEntry>, names_task: bool) -> Vec<Passage> {
     let mut passages = Vec::new();
     for it in happenings {
         let task = it

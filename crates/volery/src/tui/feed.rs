@@ -10,7 +10,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
 use volery_runtime::disk::make_private;
 use volery_runtime::{Delta, View};
-use volery_server::{Bridging, Hub, Presence, Project, Scheduling};
+use volery_server::{Bridging, Presence, Project, ProjectRegistry, Scheduling};
 
 use super::detail::{self, Reading};
 use super::model::{Key, Sheet, Tab};
@@ -26,7 +26,7 @@ const DELTA_BACKLOG: usize = 1024;
 pub struct Feed {
     context: Context,
     scope: Scope,
-    hub: Arc<Hub>,
+    registry: Arc<ProjectRegistry>,
     keepers: JoinHandle<()>,
     changes: watch::Receiver<()>,
     /// The hub's projects when the scope was last applied.
@@ -62,12 +62,13 @@ impl Feed {
         let home = context.home()?;
         // The first project can only be seen to come if its folder is there to be watched.
         make_private(&home.projects_folder())?;
-        let (hub, keepers) = Hub::open(home, Scheduling::Off, Bridging::Off, None, drop).await?;
+        let (registry, keepers) =
+            ProjectRegistry::open(home, Scheduling::Off, Bridging::Off, None, drop).await?;
         Ok(Self {
             context: context.clone(),
             scope,
-            changes: hub.changes(),
-            hub,
+            changes: registry.changes(),
+            registry,
             keepers,
             known: Vec::new(),
             followed: BTreeMap::new(),
@@ -78,7 +79,7 @@ impl Feed {
     }
 
     pub async fn close(self) {
-        self.hub.close();
+        self.registry.close();
         let _ = self.keepers.await;
     }
 
@@ -101,7 +102,7 @@ impl Feed {
     }
 
     fn apply_scope(&mut self) {
-        let projects = self.hub.projects();
+        let projects = self.registry.projects();
         if projects.iter().map(Arc::as_ptr).eq(self.known.iter().map(Arc::as_ptr)) {
             return;
         }

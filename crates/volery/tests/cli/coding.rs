@@ -30,8 +30,8 @@ impl Project {
     /// Returns the task's id.
     #[track_caller]
     pub fn hand_over(&self, objective: &str, flags: &[&str]) -> String {
-        let made = self.json(&[&["task", "submit", objective], flags].concat());
-        made[0]["task_id"].as_str().unwrap().into()
+        let created = self.json(&[&["task", "submit", objective], flags].concat());
+        created[0]["task_id"].as_str().unwrap().into()
     }
 
     /// Waits for the task, checks the exit code of that, and returns its status.

@@ -103,9 +103,10 @@ fn a_coordinator_waits_without_its_slot_and_answers_its_own_members() {
     let ask = script("volery task report --type help_requested --message 'Which wood?'");
     let tasks =
         json!([{"objective": ask, "position": "worker", "model": null}, {"objective": " "}]);
-    let (made, next) = answer("submit_team_tasks", json!({"tasks": tasks}), project.server.next());
-    assert_eq!(made["rejected"][0]["index"], 1);
-    let worker = &made["accepted"][0]["task_id"];
+    let (created, next) =
+        answer("submit_team_tasks", json!({"tasks": tasks}), project.server.next());
+    assert_eq!(created["rejected"][0]["index"], 1);
+    let worker = &created["accepted"][0]["task_id"];
 
     // The one slot is the coordinator's, so the worker runs only if the wait gives that up.
     let (waited, next) = answer("wait", json!({"kind": "team"}), next);

@@ -106,7 +106,9 @@ fn figures(
 /// A task's agent goes by its objective, and any other by its id.
 fn label(scene: &Scene, project: &Project, agent: &str) -> Result<String, Problem> {
     Ok(match project.tasks().find(|task| task.agent.as_str() == agent) {
-        Some(task) => one_line(&scene.view.text(task.order.objective)?, needs::OBJECTIVE_CHARS),
+        Some(task) => {
+            one_line(&scene.view.text(task.definition.objective)?, needs::OBJECTIVE_CHARS)
+        }
         None => agent.into(),
     })
 }

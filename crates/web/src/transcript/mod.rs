@@ -10,7 +10,7 @@ use std::cell::Cell;
 use maud::{Markup, html};
 use volery_core::{Agent, Job, Party, Phase, Project, Tally};
 use volery_runtime::{
-    ActivationStatus, Heard, Passage, Speaker, Step, StepKind, Time, Tone, Window,
+    ActivationStatus, Heard, Speaker, Step, StepKind, Time, Tone, TranscriptPage, Window,
 };
 use volery_server::Problem;
 use volery_spec::AgentId;
@@ -112,7 +112,7 @@ impl<'a> Transcript<'a> {
         })
     }
 
-    fn steps(&self, agent: &AgentId, passage: &Passage) -> Result<Markup, Problem> {
+    fn steps(&self, agent: &AgentId, passage: &TranscriptPage) -> Result<Markup, Problem> {
         let page = address(self.scene, agent);
         // From the end, so that it is the latest sub-agents that are shown.
         let events = passage.steps.chunk_by(|a, b| a.seq == b.seq).rev().map(|steps| {
@@ -222,7 +222,7 @@ impl<'a> Transcript<'a> {
     fn arriving(&self, agent: &AgentId) -> Markup {
         let row = self.project.agent(agent.as_str()).filter(|_| self.scene.presence.is_hosted());
         let doing = match row.and_then(Agent::activation).map(|open| &open.phase) {
-            Some(Phase::Thinking(flight)) if flight.quote.job == Job::Summary => "summarising",
+            Some(Phase::Thinking(flight)) if flight.estimate.job == Job::Summary => "summarising",
             Some(Phase::Thinking(_)) => "thinking",
             Some(Phase::Turn) => "at work",
             _ => return html! {},

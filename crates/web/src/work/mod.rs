@@ -9,7 +9,9 @@ pub(crate) mod teams;
 use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::Usage;
-use volery_runtime::{Happening, ReviewVerdict, Source, TaskState, TaskView, TeamState, TestsView};
+use volery_runtime::{
+    ReviewVerdict, Source, TaskState, TaskView, TeamState, TestsView, TimelineEntry,
+};
 use volery_spec::text::one_line;
 
 use crate::excerpt::Extent;
@@ -130,11 +132,11 @@ fn steering(url: &str, hint: &str) -> Markup {
 /// The latest first. A team's names each entry's task.
 fn timeline<'a>(
     scene: &Scene,
-    happenings: impl DoubleEndedIterator<Item = &'a Happening>,
+    timeline_entries: impl DoubleEndedIterator<Item = &'a TimelineEntry>,
     names_tasks: bool,
     extent: Extent,
 ) -> Markup {
-    let mood = |it: &Happening| match (it.source, it.kind.as_str()) {
+    let mood = |it: &TimelineEntry| match (it.source, it.kind.as_str()) {
         _ if it.verdict == Some(ReviewVerdict::RequestChanges) => Mood::Bad,
         (_, "completed" | "checks_passed" | "team_completed") => Mood::Good,
         (_, "failed" | "timed_out" | "checks_failed" | "not_heard") => Mood::Bad,
@@ -143,8 +145,8 @@ fn timeline<'a>(
         _ => Mood::Busy,
     };
     html! {
-        ol.happenings {
-            @for it in happenings.rev() {
+        ol.timeline_entries {
+            @for it in timeline_entries.rev() {
                 li.(mood(it).class()) {
                     header.row {
                         b {

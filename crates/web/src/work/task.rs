@@ -25,8 +25,8 @@ pub(crate) async fn page(
     let page = project.page(Tab::Tasks, move |scene| {
         let row = scene.view.task_named(&id)?;
         let task = scene.view.task_of_row(&row)?;
-        let happenings = scene.view.task_timeline(&row, paging.window(ROWS as u64))?;
-        let older = happenings.first().filter(|_| happenings.len() == ROWS).map(|it| it.event_id);
+        let timeline_entries = scene.view.task_timeline(&row, paging.window(ROWS as u64))?;
+        let older = timeline_entries.first().filter(|_| timeline_entries.len() == ROWS).map(|it| it.event_id);
         let (api, extent) = (format!("{}/tasks/{}", scene.api, task.task_id), detail.extent());
         let (list, title) = (format!("{}/tasks", scene.base), one_line(&task.objective, LINE_CHARS));
         let approvals =
@@ -76,7 +76,7 @@ pub(crate) async fn page(
                 }
                 section #timeline .card {
                     h2 { "Timeline" }
-                    (timeline(scene, happenings.iter(), false, extent))
+                    (timeline(scene, timeline_entries.iter(), false, extent))
                     (paging.links("?", older))
                 }
             }

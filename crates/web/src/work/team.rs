@@ -29,10 +29,10 @@ pub(crate) async fn page(
         let mut team = scene.view.team(&id)?;
         team.tasks.sort_by_key(|task| task.needs.is_none());
         let (id, extent) = (&team.team_id, detail.extent());
-        let happenings = scene.view.team_timeline(id, paging.window(EVENTS as u64))?;
-        let older = happenings.first().filter(|_| happenings.len() == EVENTS).map(|it| it.event_id);
+        let timeline_entries = scene.view.team_timeline(id, paging.window(EVENTS as u64))?;
+        let older = timeline_entries.first().filter(|_| timeline_entries.len() == EVENTS).map(|it| it.event_id);
         let (notes, others): (Vec<_>, Vec<_>) =
-            happenings.iter().partition(|it| it.source == Source::Blackboard);
+            timeline_entries.iter().partition(|it| it.source == Source::Blackboard);
         let (api, list) = (format!("{}/teams/{id}", scene.api), format!("{}/teams", scene.base));
         let is_open = |task: &TaskView| task.status.is_live() || task.status == TaskState::Blocked;
         // A reviewer's diff would only repeat the work that it started from.

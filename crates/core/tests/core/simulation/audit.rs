@@ -36,7 +36,7 @@ impl Audit {
             );
         }
         match input {
-            Input::Coder { agent, news: CoderNews::Returned { call, .. }, .. } => {
+            Input::Coder { agent, news: CoderEvent::Returned { call, .. }, .. } => {
                 self.open_calls.insert(*call, agent.clone());
             }
             Input::CoderActs { intent: Intent::Send(_), .. } => self.sends_confirmed += 1,
@@ -134,14 +134,14 @@ impl Audit {
     }
 
     pub fn start(&mut self, effect: &Effect) {
-        if let Effect::RunTool { call, act, .. } = effect {
+        if let Effect::RunTool { call, facts, .. } = effect {
             assert!(self.open_calls.contains_key(call), "a call ran after its result");
             assert!(
                 self.asking.values().all(|asked| asked != call),
                 "a call ran before its approval"
             );
             assert!(
-                act.tool.is_read_only() || self.side_effects.insert(*call),
+                facts.tool.is_read_only() || self.side_effects.insert(*call),
                 "an effect was repeated"
             );
         }

@@ -5,7 +5,7 @@ use volery_spec::{Priority, Tool};
 
 use super::BUDGET;
 use super::host::Host;
-use crate::harness::{QUOTE, RETRY, SUBMIT, TEXT, WAIT, act, draft, send, task};
+use crate::harness::{QUOTE, RETRY, SUBMIT, TEXT, WAIT, draft, facts, send, task};
 
 const NAMES: [&str; 6] = ["pm", "a", "b", "mute", "#project", "nobody"];
 
@@ -18,9 +18,9 @@ impl Host {
     pub fn intent(&mut self) -> Intent {
         match self.world.rng.u8(..38) {
             0..8 => send(NAMES[self.world.rng.usize(..NAMES.len())], self.priority()),
-            8..14 => act(Tool::Shell),
-            14..19 => act(Tool::FileRead),
-            19..23 => act(Tool::FileWrite),
+            8..14 => facts(Tool::Shell),
+            14..19 => facts(Tool::FileRead),
+            19..23 => facts(Tool::FileWrite),
             23..26 => WAIT,
             26..28 => Intent::Wait { notify: Some(Notify { to: None, reason: None }) },
             28 => Intent::Invalid { reason: "bad".into() },
@@ -45,8 +45,10 @@ impl Host {
             Effect::StartTurn { agent, request } => return self.turn_news(agent, request, is_tame),
             other => return self.groundwork(other, is_tame),
         };
-        let flight =
-            self.project.flight(&agent, request).unwrap_or(Flight { quote: QUOTE, cap: 1 });
+        let flight = self
+            .project
+            .flight(&agent, request)
+            .unwrap_or(InFlightRequest { estimate: QUOTE, cap: 1 });
         let rng = &mut self.world.rng;
         if !is_tame && rng.u8(..6) == 0 {
             let remedy = [RETRY, Remedy::None, Remedy::Compact { window: None }][rng.usize(..3)];
@@ -64,7 +66,7 @@ impl Host {
             if rng.u8(..8) == 0 { (QUOTE.most_input, flight.cap.into()) } else { (100, 1) };
         let usage = Usage { input, output, ..Usage::default() }
             .priced(QUOTE.rates.map(|rates| rates.cost(input, output)));
-        if flight.quote.job == Job::Summary {
+        if flight.estimate.job == Job::Summary {
             return Input::Summarized { agent, request, digest: TEXT, usage };
         }
         let intents = match is_tame {
@@ -73,17 +75,24 @@ impl Host {
             false => (0..rng.u8(..4)).map(|_| self.intent()).collect(),
         };
         let calls = intents.into_iter().map(|intent| (intent, Fingerprint(0))).collect();
-        let reply =
-            Outline { id: self.world.last_reply.issue(), has_text: true, truncated: false, calls };
+        let reply = ReplyMeta {
+            id: self.world.last_reply.issue(),
+            has_text: true,
+            truncated: false,
+            calls,
+        };
         Input::ModelReplied { agent, request, reply, usage }
     }
 
-    pub fn quote(&self) -> Option<Input> {
-        let agent = self.project.needs_quote().next()?.clone();
-        let is_due = self.project.agent(agent.as_str())?.activation()?.squeeze.is_due;
-        Some(Input::Quoted {
+    pub fn estimate(&self) -> Option<Input> {
+        let agent = self.project.needs_estimate().next()?.clone();
+        let is_due = self.project.agent(agent.as_str())?.activation()?.overflow.is_due;
+        Some(Input::Estimated {
             agent,
-            quote: Ok(Quote { job: if is_due { Job::Summary } else { Job::Reply }, ..QUOTE }),
+            estimate: Ok(RequestEstimate {
+                job: if is_due { Job::Summary } else { Job::Reply },
+                ..QUOTE
+            }),
         })
     }
 

@@ -57,7 +57,7 @@ impl Host {
         decided
     }
 
-    pub fn act(&mut self, effects: &[Effect]) {
+    pub fn facts(&mut self, effects: &[Effect]) {
         for effect in effects.iter().filter(|effect| self.project.wants(effect)).collect::<Vec<_>>()
         {
             self.world.audit.start(effect);
@@ -70,7 +70,7 @@ impl Host {
                 | Effect::RunTool { agent, .. }
                 | Effect::StartTurn { agent, .. }
                 | Effect::Prepare { agent, .. } => {
-                    assert!(self.is_seated(agent), "{agent} works with no slot");
+                    assert!(self.holds_slot(agent), "{agent} works with no slot");
                     self.in_flight.push(effect.clone());
                 }
                 Effect::Settle { .. } => self.in_flight.push(effect.clone()),
@@ -87,20 +87,20 @@ impl Host {
             if let Effect::Settle { .. } = effect {
                 let row = self.project.agent(agent.as_str());
                 assert!(row.and_then(Agent::activation).is_none(), "settled while at work");
-            } else if self.is_seated(&agent) && !has_rested {
+            } else if self.holds_slot(&agent) && !has_rested {
                 at_work.insert(agent);
             }
         }
         assert!(at_work.len() <= self.world.setup.slots, "too many at work");
     }
 
-    fn is_seated(&self, agent: &AgentId) -> bool {
-        self.project.agent(agent.as_str()).and_then(Agent::activation).is_some_and(|it| it.seated)
+    fn holds_slot(&self, agent: &AgentId) -> bool {
+        self.project.agent(agent.as_str()).and_then(Agent::activation).is_some_and(|it| it.has_slot)
     }
 
     pub fn step(&mut self, input: &Input) {
         if let Ok(decision) = self.commit(input) {
-            self.act(&decision.effects);
+            self.facts(&decision.effects);
             booking(&decision).iter().for_each(|input| self.step(input));
         }
     }
@@ -118,8 +118,8 @@ impl Host {
         host.step(&Input::HostStarted);
         for _ in 0..2000 {
             let approval = host.project.approvals().next().map(|approval| approval.id);
-            if let Some(quote) = host.quote() {
-                host.step(&quote);
+            if let Some(estimate) = host.estimate() {
+                host.step(&estimate);
                 continue;
             }
             if host.project.head().limit.is_some() && host.project.spec().limits.usd > 0.0 {

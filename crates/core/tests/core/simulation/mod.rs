@@ -77,7 +77,7 @@ fn simulate(seed: u64, setup: Setup) -> BTreeSet<String> {
         Input::Configure(setup.config(seed.is_multiple_of(2), BUDGET)),
     ];
     for _ in 0..COMMITS {
-        let input = opening.pop().or_else(|| host.quote()).unwrap_or_else(|| host.anything());
+        let input = opening.pop().or_else(|| host.estimate()).unwrap_or_else(|| host.anything());
         let before = host.world.clone();
         let decided = host.commit(&input);
         assert_eq!(
@@ -95,7 +95,7 @@ fn simulate(seed: u64, setup: Setup) -> BTreeSet<String> {
         );
 
         let committed = host.world.clone();
-        host.act(&decision.effects);
+        host.facts(&decision.effects);
         // Killed before the commit, between the commit and its effects, and with the effects under way.
         for world in [before, committed, host.world.clone()]
             .into_iter()

@@ -90,11 +90,11 @@ impl Month {
 
     /// Commits, or is killed just before or just after that.
     fn end_step(&mut self) {
-        let fate = self.rng.u8(..10);
-        if fate != 0 {
+        let result = self.rng.u8(..10);
+        if result != 0 {
             self.commit();
         }
-        if fate < 2 {
+        if result < 2 {
             self.restart();
         }
     }

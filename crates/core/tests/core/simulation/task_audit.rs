@@ -88,7 +88,7 @@ impl TaskAudit {
 
     pub fn matches(&self, disk: &Disk) {
         assert_eq!(self.tasks.len(), disk.tasks.len() + self.forgotten.len(), "a task was lost");
-        for Task { agent, order, progress, .. } in disk.tasks.values() {
+        for Task { agent, definition, progress, .. } in disk.tasks.values() {
             let (story, row) = (&self.tasks[agent], disk.agents.get(agent));
             assert_eq!(story.end, Some(progress.status).filter(|status| status.is_final()));
             assert_eq!(story.usage, progress.usage, "a task's spend is wrong");
@@ -97,7 +97,7 @@ impl TaskAudit {
             if is_active && (progress.claim.is_some() || !progress.status.is_live()) {
                 assert!(progress.deadline.is_some(), "{agent} may go on for ever after its report");
             }
-            let heard = if order.kind.is_built_in() { &story.delivered } else { &story.heard };
+            let heard = if definition.kind.is_built_in() { &story.delivered } else { &story.heard };
             for steer in &story.steers {
                 let is_on_its_way = progress.unheard.contains(steer);
                 let is_settled = heard.contains(steer) || progress.undelivered.contains(steer);
@@ -105,11 +105,11 @@ impl TaskAudit {
                 assert!(is_settled || story.end.is_none());
             }
             assert!(progress.undelivered.iter().all(|id| story.steers.contains(id)));
-            if let Some(Team { charter, .. }) = order.team.as_ref().map(|id| &disk.teams[id])
-                && order.position == Some(Position::Coordinator)
+            if let Some(Team { settings, .. }) = definition.team.as_ref().map(|id| &disk.teams[id])
+                && definition.position == Some(Position::Coordinator)
                 && progress.status == TaskStatus::Completed
             {
-                assert!(story.has_passed || charter.checks.is_empty(), "checks were skipped");
+                assert!(story.has_passed || settings.checks.is_empty(), "checks were skipped");
             }
         }
     }

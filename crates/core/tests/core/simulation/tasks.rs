@@ -20,14 +20,14 @@ impl Host {
         let target = rng.choice(tasks.iter().rev().take(5).collect::<Vec<_>>());
         let op = match (rng.u8(..40), target.map(|task| task.id.clone())) {
             (roll, _) if roll == 0 || self.project.teams().next().is_none() => {
-                let charter = Charter {
+                let settings = TeamSettings {
                     strategy: rng.bool().then(|| "plan".into()),
                     checks: vec!["test".into(); rng.usize(..3)],
                     requires_reviewer: rng.u8(..4) == 0,
-                    ..Charter::default()
+                    ..TeamSettings::default()
                 };
                 let id = format!("tm_{number}").as_str().into();
-                TaskOp::CreateTeam { id, charter: Box::new(charter) }
+                TaskOp::CreateTeam { id, settings: Box::new(settings) }
             }
             (1..8, Some(task)) => steer(task.as_str()),
             (8, Some(task)) => TaskOp::Cancel(task),
@@ -54,10 +54,11 @@ impl Host {
                     None => Position::Coordinator,
                     Some(_) => positions[rng.usize(..3)],
                 });
-                let sources = tasks.iter().filter(|task| task.order.worktree && rng.u8(..4) == 0);
+                let sources =
+                    tasks.iter().filter(|task| task.definition.worktree && rng.u8(..4) == 0);
                 let from: Vec<TaskId> = sources.map(|task| task.id.clone()).collect();
                 let engine = [built_in(), cli(), cli(), pane()][rng.usize(..4)].clone();
-                let order = Order {
+                let definition = TaskDefinition {
                     role: rng.bool().then(|| "a".into()),
                     worktree: !from.is_empty() || rng.bool(),
                     from,
@@ -69,7 +70,7 @@ impl Host {
                     timeout_ms: (rng.u8(..3) == 0).then(|| rng.u64(1..10_000)),
                     ..engine
                 };
-                submit(&format!("t_{number:03}"), order)
+                submit(&format!("t_{number:03}"), definition)
             }
         };
         Input::Task { by, op }
@@ -80,7 +81,7 @@ impl Host {
         let outcome = if is_tame || rng.u8(..8) > 0 { Ok(()) } else { Err("git failed".into()) };
         match effect {
             Effect::Prepare { agent, activation } => {
-                let has_tree = self.project.task_of(&agent).is_none_or(|it| it.order.worktree);
+                let has_tree = self.project.task_of(&agent).is_none_or(|it| it.definition.worktree);
                 let tree = outcome.map(|()| has_tree.then(Worktree::default));
                 Input::Prepared { agent, activation, tree }
             }

@@ -74,15 +74,16 @@ impl Host {
     pub fn note_resting_panes(&mut self) {
         for ((agent, _), turn) in self.turns.iter_mut().filter(|(_, turn)| turn.in_pane) {
             let task = self.project.task_of(agent);
-            turn.has_rested |= task
-                .is_some_and(|task| task.order.may_delegate || task.progress.question.is_some());
+            turn.has_rested |= task.is_some_and(|task| {
+                task.definition.may_delegate || task.progress.question.is_some()
+            });
         }
     }
 
     /// The turn's next step. It stays in flight unless that ends it.
     pub fn turn_news(&mut self, agent: AgentId, request: RequestId, is_tame: bool) -> Input {
         let input = self.turn_step(&agent, request, is_tame);
-        let is_over = matches!(input, Input::Coder { news: CoderNews::Ended { .. }, .. });
+        let is_over = matches!(input, Input::Coder { news: CoderEvent::Ended { .. }, .. });
         if !is_over && self.project.is_in_turn(&agent, request) {
             self.in_flight.push(Effect::StartTurn { agent, request });
         }
@@ -95,9 +96,9 @@ impl Host {
         let (rng, is_open) = (&mut self.world.rng, self.project.is_in_turn(id, request));
         let roll = if is_tame { 99 } else { rng.u8(..if is_open { 100 } else { 30 }) };
         let call = CallId { reply: self.world.last_reply.issue(), index: 0 };
-        let ended = |how| CoderNews::Ended { how, touched_config: false };
+        let ended = |how| CoderEvent::Ended { how, touched_config: false };
         let news = match roll {
-            _ if is_open && !std::mem::replace(&mut turn.is_spawned, true) => CoderNews::Spawned,
+            _ if is_open && !std::mem::replace(&mut turn.is_spawned, true) => CoderEvent::Spawned,
             0..4 if !turn.in_pane => ended(TurnEnd::Crashed("killed".into())),
             4 => ended(TurnEnd::Failed("exited".into())),
             5..15 if !turn.in_pane => {
@@ -107,17 +108,17 @@ impl Host {
                 return Input::CoderSpent { agent, model: "cli".into(), usage };
             }
             15..22 => return Input::Bookmarked { agent, bookmark: bookmark() },
-            _ if turn.first.is_some() => CoderNews::Heard(turn.first.take().unwrap()),
+            _ if turn.first.is_some() => CoderEvent::Heard(turn.first.take().unwrap()),
             30.. if turn.is_halted => ended(TurnEnd::Interrupted),
-            30.. if std::mem::take(&mut turn.is_at_dialog) => CoderNews::Dialog(None),
+            30.. if std::mem::take(&mut turn.is_at_dialog) => CoderEvent::Dialog(None),
             30..40 if turn.in_pane => {
                 turn.is_at_dialog = true;
-                CoderNews::Dialog(Some(TEXT))
+                CoderEvent::Dialog(Some(TEXT))
             }
             40..55 if turn.in_pane && !turn.steers.is_empty() => {
-                CoderNews::NotHeard { signals: turn.steers.split_off(0), why: "no proof".into() }
+                CoderEvent::NotHeard { signals: turn.steers.split_off(0), why: "no proof".into() }
             }
-            55.. if !turn.steers.is_empty() => CoderNews::Heard(turn.steers.split_off(0)),
+            55.. if !turn.steers.is_empty() => CoderEvent::Heard(turn.steers.split_off(0)),
             _ if turn.in_pane => {
                 let task = self.project.task_of(id).filter(|_| is_open);
                 let Some(task) = task else { return Input::Tick };
@@ -137,12 +138,12 @@ impl Host {
             }
             22..42 => {
                 turn.asking.push(call);
-                let act = request_to(Tool::Shell, rng.u8(..4) > 0);
-                CoderNews::Asks { call, act, fingerprint: Fingerprint(rng.u32(..2)) }
+                let facts = request_to(Tool::Shell, rng.u8(..4) > 0);
+                CoderEvent::Asks { call, facts, fingerprint: Fingerprint(rng.u32(..2)) }
             }
             42..48 => {
                 let progress = Some(Fingerprint(rng.u32(..4)));
-                CoderNews::Returned { call, output: TEXT, failed: false, progress }
+                CoderEvent::Returned { call, output: TEXT, failed: false, progress }
             }
             48..62 => return Input::CoderActs { agent, intent },
             _ if is_tame && id.as_str() == "b" && !self.has_waited(id) => {

@@ -231,7 +231,9 @@ impl View {
                 | Invocation::KbSearch { query: subject, .. },
             ) => subject,
             // Only a coding CLI's call gets this far with arguments that are not the tool's.
-            None if tool.builtin().is_some() => return Ok(super::task_story::call_words(&call)),
+            None if tool.builtin().is_some() => {
+                return Ok(super::task_event_text::call_words(&call));
+            }
             _ => arguments.to_string(),
         };
         Ok(format!("{tool} {}", one_line(&summary, LINE_CHARS)))

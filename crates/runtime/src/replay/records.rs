@@ -20,7 +20,7 @@ pub(super) struct Source {
     pub is_scrubbed: bool,
 }
 
-pub(super) trait Tape {
+pub(super) trait RecordSource {
     fn source(&self) -> &Source;
 
     /// `None` only at the end of a record that is whole.
@@ -32,13 +32,13 @@ pub(super) trait Tape {
     fn rewind(&mut self) -> Result<(), Error>;
 }
 
-pub(super) struct JournalTape<'a> {
+pub(super) struct JournalRecords<'a> {
     source: Source,
     journal: &'a Reader,
     entries: Entries<'a>,
 }
 
-impl<'a> JournalTape<'a> {
+impl<'a> JournalRecords<'a> {
     pub fn new(dir: &ProjectDir, journal: &'a Reader) -> Result<Self, Error> {
         let (project, root) = (dir.name().into(), dir.origin()?.root);
         let source = Source {
@@ -56,7 +56,7 @@ pub(super) fn user_home() -> Option<PathBuf> {
     PathBuf::from(volery_config::variable("HOME")?).canonicalize().ok()
 }
 
-impl Tape for JournalTape<'_> {
+impl RecordSource for JournalRecords<'_> {
     fn source(&self) -> &Source {
         &self.source
     }

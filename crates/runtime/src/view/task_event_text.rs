@@ -4,7 +4,7 @@ use volery_core::*;
 use volery_spec::TeamId;
 use volery_spec::text::one_line;
 
-use super::story::LINE_CHARS;
+use super::event_text::LINE_CHARS;
 use super::{Tone, View};
 use crate::Error;
 
@@ -101,7 +101,7 @@ impl View {
         };
         let members = project.members_of(id);
         let done = members.iter().filter(|it| it.progress.status == TaskStatus::Completed).count();
-        Ok(if team.charter.strategy.is_some() || done == members.len() {
+        Ok(if team.settings.strategy.is_some() || done == members.len() {
             (Tone::Good, format!("team {id} is complete"))
         } else {
             let all = members.len();

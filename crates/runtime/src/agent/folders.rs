@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use volery_core::{Project, Worktree};
 use volery_spec::{AgentId, Workspace};
 
-use super::Kit;
+use super::Resources;
 
-pub(crate) struct Site {
+pub(crate) struct AgentFolders {
     pub kind: Workspace,
     pub workspace: PathBuf,
     /// Holds the `HOME` of its commands, and the files of its CLI.
@@ -17,16 +17,16 @@ pub(crate) struct Site {
     pub tree: Option<Worktree>,
 }
 
-impl Site {
+impl AgentFolders {
     /// A task's sub-agents have the task's folder as their `project`.
-    pub fn of(kit: &Kit, project: &Project, id: &AgentId) -> Result<Self, String> {
-        let member = kit.member(id)?;
+    pub fn of(resources: &Resources, project: &Project, id: &AgentId) -> Result<Self, String> {
+        let member = resources.member(id)?;
         let top = project.agent(id.as_str()).and_then(|agent| agent.ancestors().first());
         let kind = member.entry.workspace;
         let owner =
             top.filter(|top| kind == Workspace::Project && top.task().is_some()).unwrap_or(id);
         let (folder, cwd) = match project.task_of(owner) {
-            Some(task) => (kit.dir.task_folder(task.id.as_str()), &task.order.cwd),
+            Some(task) => (resources.dir.task_folder(task.id.as_str()), &task.definition.cwd),
             // A platform's chat shares no private files with the team or with another chat.
             None if project
                 .agent(id.as_str())
@@ -34,9 +34,9 @@ impl Site {
             {
                 let own =
                     top.map_or(id.clone(), |chat| format!("{chat}~{}", member.id).as_str().into());
-                (kit.dir.agent_folder(&own), &kit.project)
+                (resources.dir.agent_folder(&own), &resources.project)
             }
-            None => (kit.dir.agent_folder(&member.id), &kit.project),
+            None => (resources.dir.agent_folder(&member.id), &resources.project),
         };
         let is_task = owner.task().is_some();
         Ok(match project.worktree_of(owner).filter(|_| is_task || kind == Workspace::Worktree) {

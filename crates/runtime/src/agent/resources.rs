@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
-use volery_mcp::{Hub, Server};
+use volery_mcp::{McpPool, Server};
 use volery_models::Model;
 use volery_sandbox::{Guard, Isolation, Sandbox, Tenant};
 use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
-use volery_tools::{Desk, Reads, Secrets};
+use volery_tools::{Reads, Secrets, ToolContext};
 
-use super::Site;
+use super::AgentFolders;
 use super::providers::Resolver;
 use crate::toolpacks::Pack;
 use crate::{Error, Knowledge, ProjectDir};
@@ -20,14 +20,14 @@ use crate::{Error, Knowledge, ProjectDir};
 type Part<T> = Result<T, String>;
 type Pairs = Vec<(String, String)>;
 
-pub(crate) struct Kit {
+pub(crate) struct Resources {
     /// As the journal has it.
     pub pinned: Arc<Spec>,
     /// With the secrets of its URLs and commands, unless `restoring` says why not.
     pub spec: Arc<Spec>,
     restoring: Part<()>,
     pub secrets: Arc<Secrets>,
-    pub mcp: Arc<Hub>,
+    pub mcp: Arc<McpPool>,
     pub knowledge: Option<Knowledge>,
     pub packs: Vec<Arc<Pack>>,
     servers: Part<Vec<Server>>,
@@ -43,18 +43,18 @@ pub(crate) struct Kit {
     pub tenant: Part<Tenant>,
     http_headers: Part<Pairs>,
     /// By the key of the entry in `agents`, so counted agents share one.
-    outfits: HashMap<AgentId, Outfit>,
+    by_agent: HashMap<AgentId, AgentResources>,
     /// A task may name any model.
     resolver: Mutex<Resolver>,
     pub is_offline: bool,
 }
 
-struct Outfit {
+struct AgentResources {
     models: HashMap<String, Part<Model>>,
     env: Part<Pairs>,
 }
 
-impl Kit {
+impl Resources {
     /// Takes over the MCP servers of `previous` if they are the same.
     pub fn new(
         pinned: Arc<Spec>,
@@ -68,10 +68,12 @@ impl Kit {
             same => (pinned.clone(), same.map(drop)),
         };
         resolver.note_app_secrets(&spec);
-        let outfits = spec
+        let by_agent = spec
             .agents
             .iter()
-            .map(|(key, entry)| (key.clone(), Outfit::new(&spec, key, entry, &mut resolver)))
+            .map(|(key, entry)| {
+                (key.clone(), AgentResources::new(&spec, key, entry, &mut resolver))
+            })
             .collect();
         let http_headers = resolver.expand(spec.tools.http.iter().flat_map(|http| &http.headers));
         let server = |(name, settings): (&String, &volery_spec::McpServer)| {
@@ -90,7 +92,7 @@ impl Kit {
         let servers: Part<Vec<Server>> = spec.mcp_servers.iter().map(server).collect();
         let mcp = match previous.filter(|previous| previous.servers == servers) {
             Some(previous) => previous.mcp.clone(),
-            None => Arc::new(Hub::start(servers.clone().unwrap_or_default())),
+            None => Arc::new(McpPool::start(servers.clone().unwrap_or_default())),
         };
         let tenant = resolver.proxy(&spec.backend).map(|proxy| Tenant {
             project: dir.path().to_string_lossy().into_owned(),
@@ -171,7 +173,7 @@ impl Kit {
             tenant,
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
-            outfits,
+            by_agent,
             is_offline: false,
         })
     }
@@ -181,18 +183,18 @@ impl Kit {
         let (mut spec, mut resolver) = (spec.clone(), Resolver::offline());
         // Its token would be signed with a key on disk.
         spec.backend.controller_url = None;
-        let outfit = |(key, entry): (&AgentId, _)| {
-            (key.clone(), Outfit::new(&spec, key, entry, &mut resolver))
+        let agent_resources = |(key, entry): (&AgentId, _)| {
+            (key.clone(), AgentResources::new(&spec, key, entry, &mut resolver))
         };
         Self {
             pinned: Arc::new(spec.clone()),
             restoring: Ok(()),
-            outfits: spec.agents.iter().map(outfit).collect(),
+            by_agent: spec.agents.iter().map(agent_resources).collect(),
             project: spec.project_root.clone().unwrap_or(root.clone()),
             root,
             spec: Arc::new(spec),
             secrets: Arc::default(),
-            mcp: Arc::new(Hub::start(Vec::new())),
+            mcp: Arc::new(McpPool::start(Vec::new())),
             knowledge: None,
             packs: Vec::new(),
             servers: Ok(Vec::new()),
@@ -209,7 +211,7 @@ impl Kit {
     }
 
     pub fn models(&self) -> impl Iterator<Item = (&String, &Part<Model>)> {
-        self.outfits.values().flat_map(|outfit| &outfit.models)
+        self.by_agent.values().flat_map(|agent_resources| &agent_resources.models)
     }
 
     /// Everything that is missing, a line each.
@@ -226,7 +228,7 @@ impl Kit {
             self.servers.as_ref().err(),
             self.http_headers.as_ref().err(),
         ];
-        let envs = self.outfits.values().map(|outfit| outfit.env.as_ref().err());
+        let envs = self.by_agent.values().map(|agent_resources| agent_resources.env.as_ref().err());
         let models = self.models().map(|(_, model)| model.as_ref().err());
         let faults =
             distinct(models.chain(envs).chain(shared).flatten().chain(&coders).chain(&packs));
@@ -239,7 +241,11 @@ impl Kit {
 
     pub(super) fn model(&self, id: &AgentId, name: &str) -> Part<Model> {
         let member = self.member(id)?;
-        match self.outfits.get(member.key).and_then(|outfit| outfit.models.get(name)) {
+        match self
+            .by_agent
+            .get(member.key)
+            .and_then(|agent_resources| agent_resources.models.get(name))
+        {
             Some(model) => model.clone(),
             None if id.task().is_some() => self.resolver().model(&self.spec, name, member.entry),
             None => Err(format!("the model `{name}` is no longer in the configuration")),
@@ -272,18 +278,23 @@ impl Kit {
         self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
     }
 
-    /// Only a desk `for_commands` has the sandbox. Each such desk has its own container.
-    pub fn desk(&self, member: &Member<'_>, site: &Site, for_commands: bool) -> Part<Desk> {
+    /// Only a context `for_commands` has the sandbox. Each such context has its own container.
+    pub fn context(
+        &self,
+        member: &Member<'_>,
+        folders: &AgentFolders,
+        for_commands: bool,
+    ) -> Part<ToolContext> {
         let packs =
             self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
-        Ok(Desk {
-            workspace: site.workspace.clone(),
-            kind: site.kind,
+        Ok(ToolContext {
+            workspace: folders.workspace.clone(),
+            kind: folders.kind,
             project: self.project.clone(),
             reads_project: false,
-            reads: Arc::new(Reads::at(site.folder.join("reads").join(member.id.as_str()))),
-            home: site.folder.join("home"),
-            temp: site.folder.join("tmp"),
+            reads: Arc::new(Reads::at(folders.folder.join("reads").join(member.id.as_str()))),
+            home: folders.folder.join("home"),
+            temp: folders.folder.join("tmp"),
             guard: self.guard.clone(),
             artifacts: self.dir.artifacts(),
             own_artifacts: self.dir.artifacts().join(member.id.as_str()),
@@ -297,11 +308,11 @@ impl Kit {
                 .cloned()
                 .chain(packs.filter_map(|pack| pack.mount()))
                 .collect(),
-            readable: [self.skill_folders(member), site.readable.clone()].concat(),
+            readable: [self.skill_folders(member), folders.readable.clone()].concat(),
             hidden: self.hidden.clone(),
             protected: self.protected.clone(),
-            env: match self.outfits.get(member.key) {
-                Some(outfit) => outfit.env.clone(),
+            env: match self.by_agent.get(member.key) {
+                Some(agent_resources) => agent_resources.env.clone(),
                 None => self.resolver().expand(&member.entry.env),
             }?,
             network: self.spec.backend.network,
@@ -330,7 +341,7 @@ impl Kit {
     }
 }
 
-impl Outfit {
+impl AgentResources {
     fn new(spec: &Spec, key: &AgentId, entry: &AgentSpec, resolver: &mut Resolver) -> Self {
         // A skill's fork runs on the skill's model, with none of the agent's own tuning.
         let plain = AgentSpec::default();

@@ -4,35 +4,36 @@ use serde_json::Value;
 use volery_core::*;
 use volery_spec::{Position, TaskId, TeamId, text};
 
-use super::order::{self, Setting};
+use super::definition::{self, Submitter};
 use super::{ReportRequest, TaskCommand, TaskRequest, TeamRequest, brief};
-use crate::Made;
-use crate::host::Ledger;
+use crate::Created;
+use crate::host::Committer;
 
 /// The most text in one field.
 const TEXT_BYTES: usize = 1 << 20;
 const TITLE_CHARS: usize = 120;
 const KIND_BYTES: usize = 64;
 
-pub(crate) fn obey(
-    ledger: &mut Ledger,
+pub(crate) fn handle(
+    committer: &mut Committer,
     by: Option<TaskId>,
     command: TaskCommand,
-) -> Result<Made, Refusal> {
+) -> Result<Created, Refusal> {
     let op = match command {
         TaskCommand::Submit(request) => {
-            let asker = by.as_ref().and_then(|id| ledger.project().task(id.as_str()));
-            let team = request.team.clone().or(asker.and_then(|task| task.order.team.clone()));
-            let charter = team.as_ref().map(|id| ledger.project().known_team(id)).transpose()?;
-            let team = team.zip(charter.map(|team| team.charter.clone()));
-            submission(ledger, by.as_ref(), &request, team, None)?
+            let asker = by.as_ref().and_then(|id| committer.project().task(id.as_str()));
+            let team = request.team.clone().or(asker.and_then(|task| task.definition.team.clone()));
+            let settings =
+                team.as_ref().map(|id| committer.project().known_team(id)).transpose()?;
+            let team = team.zip(settings.map(|team| team.settings.clone()));
+            submission(committer, by.as_ref(), &request, team, None)?
         }
         TaskCommand::CreateTeam(request) => TaskOp::CreateTeam {
             id: new_team()?,
-            charter: Box::new(charter(ledger, by.as_ref(), request)?),
+            settings: Box::new(settings(committer, by.as_ref(), request)?),
         },
         TaskCommand::StartStrategy { strategy, team, coordinator } => {
-            return start_strategy(ledger, by, &strategy, team, *coordinator);
+            return start_strategy(committer, by, &strategy, team, *coordinator);
         }
         TaskCommand::Steer { task, text, is_handoff } => {
             let text = if is_handoff {
@@ -40,113 +41,115 @@ pub(crate) fn obey(
             } else {
                 text
             };
-            TaskOp::Steer { task, body: keep(ledger, "message", &text)?, is_handoff }
+            TaskOp::Steer { task, body: keep(committer, "message", &text)?, is_handoff }
         }
         TaskCommand::Cancel(task) => TaskOp::Cancel(task),
         TaskCommand::Report { task, report } => {
-            TaskOp::Report { task, report: kept_report(ledger, &report)? }
+            TaskOp::Report { task, report: kept_report(committer, &report)? }
         }
         TaskCommand::Forget(task) => TaskOp::Forget(task),
         TaskCommand::Note { team, task, position, report } => {
-            TaskOp::Note { team, task, position, report: kept_report(ledger, &report)? }
+            TaskOp::Note { team, task, position, report: kept_report(committer, &report)? }
         }
         TaskCommand::ForgetTeam(team) => TaskOp::ForgetTeam(team),
         TaskCommand::Merged { owner, into } => TaskOp::Merged { owner, into },
         TaskCommand::Waiting(waits) => TaskOp::Waiting(waits),
         TaskCommand::Resume => TaskOp::Resume,
     };
-    ledger.decide(Input::Task { by, op }).map(Made::of)
+    committer.decide(Input::Task { by, op }).map(Created::of)
 }
 
 fn start_strategy(
-    ledger: &mut Ledger,
+    committer: &mut Committer,
     by: Option<TaskId>,
     name: &str,
     team: TeamRequest,
     coordinator: TaskRequest,
-) -> Result<Made, Refusal> {
-    let spec = ledger.project().spec().clone();
+) -> Result<Created, Refusal> {
+    let spec = committer.project().spec().clone();
     let strategy = spec.strategies.get(name).ok_or_else(|| {
         let names = spec.strategies.keys().map(String::as_str);
-        Refusal::UnknownStrategy(order::unknown("strategy", name, names))
+        Refusal::UnknownStrategy(definition::unknown("strategy", name, names))
     })?;
     let objective = checked("objective", team.objective.as_deref().unwrap_or_default())?.to_owned();
     let title = team.title.clone().unwrap_or_else(|| format!("{name}: {objective}"));
-    let charter = Charter {
+    let settings = TeamSettings {
         strategy: Some(name.into()),
         checks: strategy.checks.clone(),
         may_skip_checks: strategy.autonomy.allow_skip_checks == Some(true),
         requires_reviewer: strategy.autonomy.require_reviewer == Some(true),
-        ..charter(ledger, by.as_ref(), TeamRequest { title: Some(title), ..team })?
+        ..settings(committer, by.as_ref(), TeamRequest { title: Some(title), ..team })?
     };
     let (id, mission) = (new_team()?, brief::strategy_prompt(name, strategy, &objective));
     let request = TaskRequest { objective, position: Some(Position::Coordinator), ..coordinator };
     // Resolved first, so that a coordinator that cannot start leaves no team behind.
     let submit = submission(
-        ledger,
+        committer,
         by.as_ref(),
         &request,
-        Some((id.clone(), charter.clone())),
+        Some((id.clone(), settings.clone())),
         Some(&mission),
     )?;
-    let create = TaskOp::CreateTeam { id: id.clone(), charter: Box::new(charter) };
-    ledger.decide(Input::Task { by: by.clone(), op: create })?;
-    Ok(Made { team: Some(id), ..Made::of(ledger.decide(Input::Task { by, op: submit })?) })
+    let create = TaskOp::CreateTeam { id: id.clone(), settings: Box::new(settings) };
+    committer.decide(Input::Task { by: by.clone(), op: create })?;
+    Ok(Created { team: Some(id), ..Created::of(committer.decide(Input::Task { by, op: submit })?) })
 }
 
 /// `mission` stands in the brief in place of the objective.
 fn submission(
-    ledger: &mut Ledger,
+    committer: &mut Committer,
     by: Option<&TaskId>,
     request: &TaskRequest,
-    team: Option<(TeamId, Charter)>,
+    team: Option<(TeamId, TeamSettings)>,
     mission: Option<&str>,
 ) -> Result<TaskOp, Refusal> {
     let id = TaskId::from(new_id("t_")?.as_str());
-    let objective = keep(ledger, "objective", &request.objective)?;
-    let metadata = keep_json(ledger, "metadata", request.metadata.as_ref())?;
-    let setting = Setting::of(ledger, by, team.as_ref())?;
-    let mut order = Order { metadata, ..order::resolve(&setting, &id, request, objective)? };
+    let objective = keep(committer, "objective", &request.objective)?;
+    let metadata = keep_json(committer, "metadata", request.metadata.as_ref())?;
+    let setting = Submitter::of(committer, by, team.as_ref())?;
+    let mut definition =
+        TaskDefinition { metadata, ..definition::resolve(&setting, &id, request, objective)? };
     let aim =
-        team.as_ref().and_then(|(_, charter)| charter.objective).filter(|_| mission.is_none());
-    let aim = aim.map(|aim| ledger.text(aim)).transpose()?;
+        team.as_ref().and_then(|(_, settings)| settings.objective).filter(|_| mission.is_none());
+    let aim = aim.map(|aim| committer.text(aim)).transpose()?;
     let brief = brief::write(
-        ledger.project(),
+        committer.project(),
         &id,
         request,
-        &order,
+        &definition,
         mission,
         aim.as_deref(),
-        team.as_ref().is_some_and(|(_, charter)| charter.worktrees),
+        team.as_ref().is_some_and(|(_, settings)| settings.worktrees),
     );
     if brief.len() > 2 * TEXT_BYTES {
         return Err(Refusal::Invalid(
             "the whole prompt holds at most 2 MiB; put longer text in a file".into(),
         ));
     }
-    order.brief = ledger.keep(Content::Text(ledger.masked(brief)));
-    Ok(TaskOp::Submit { id, order: Box::new(order) })
+    definition.brief = committer.keep(Content::Text(committer.masked(brief)));
+    Ok(TaskOp::Submit { id, definition: Box::new(definition) })
 }
 
-fn charter(
-    ledger: &mut Ledger,
+fn settings(
+    committer: &mut Committer,
     by: Option<&TaskId>,
     request: TeamRequest,
-) -> Result<Charter, Refusal> {
-    Ok(Charter {
+) -> Result<TeamSettings, Refusal> {
+    Ok(TeamSettings {
         title: text::one_line(
-            &ledger.masked(checked("title", request.title.as_deref().unwrap_or_default())?.into()),
+            &committer
+                .masked(checked("title", request.title.as_deref().unwrap_or_default())?.into()),
             TITLE_CHARS,
         ),
-        cwd: Setting::of(ledger, by, None)?.folder(request.cwd.as_deref())?,
-        objective: request.objective.map(|text| keep(ledger, "objective", &text)).transpose()?,
-        metadata: keep_json(ledger, "metadata", request.metadata.as_ref())?,
+        cwd: Submitter::of(committer, by, None)?.folder(request.cwd.as_deref())?,
+        objective: request.objective.map(|text| keep(committer, "objective", &text)).transpose()?,
+        metadata: keep_json(committer, "metadata", request.metadata.as_ref())?,
         worktrees: request.worktrees,
-        ..Charter::default()
+        ..TeamSettings::default()
     })
 }
 
-fn kept_report(ledger: &mut Ledger, request: &ReportRequest) -> Result<Report, Refusal> {
+fn kept_report(committer: &mut Committer, request: &ReportRequest) -> Result<Report, Refusal> {
     let kind = request.kind.as_str();
     let is_word = kind.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     if kind.is_empty() || kind.len() > KIND_BYTES || !is_word {
@@ -156,8 +159,8 @@ fn kept_report(ledger: &mut Ledger, request: &ReportRequest) -> Result<Report, R
     }
     Ok(Report {
         kind: kind.into(),
-        message: keep(ledger, "message", &request.message)?,
-        payload: keep_json(ledger, "payload", request.payload.as_ref())?,
+        message: keep(committer, "message", &request.message)?,
+        payload: keep_json(committer, "payload", request.payload.as_ref())?,
         verdict: request.verdict,
     })
 }
@@ -173,17 +176,17 @@ fn checked<'a>(what: &str, text: &'a str) -> Result<&'a str, Refusal> {
     }))
 }
 
-fn keep(ledger: &mut Ledger, what: &str, text: &str) -> Result<ContentId, Refusal> {
-    let text = ledger.masked(checked(what, text)?.into());
-    Ok(ledger.keep(Content::Text(text)))
+fn keep(committer: &mut Committer, what: &str, text: &str) -> Result<ContentId, Refusal> {
+    let text = committer.masked(checked(what, text)?.into());
+    Ok(committer.keep(Content::Text(text)))
 }
 
 fn keep_json(
-    ledger: &mut Ledger,
+    committer: &mut Committer,
     what: &str,
     value: Option<&Value>,
 ) -> Result<Option<ContentId>, Refusal> {
-    value.map(|value| keep(ledger, what, &value.to_string())).transpose()
+    value.map(|value| keep(committer, what, &value.to_string())).transpose()
 }
 
 fn new_team() -> Result<TeamId, Refusal> {

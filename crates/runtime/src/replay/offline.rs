@@ -10,41 +10,41 @@ use volery_core::*;
 use volery_spec::{AgentId, Tool};
 use volery_store::{Entry, Reader, Writer};
 
-use super::tape::Source;
-use crate::agent::{Chore, Kit, Sessions, Toolbox};
-use crate::coder::Starter;
+use super::records::Source;
+use crate::agent::{Resources, Sessions, ToolJob, Toolbox};
+use crate::coder::Launcher;
 use crate::{Error, ProjectDir};
 
 /// Stands for the state folder of an export that names none.
 const STATE: &str = "/state";
 
-pub(super) struct Stage {
+pub(super) struct OfflineHost {
     pub project: Project,
     journal: Writer,
     last_seq: u64,
     dir: ProjectDir,
     root: PathBuf,
-    kit: Arc<Kit>,
+    resources: Arc<Resources>,
     sessions: Sessions,
-    quotes: HashMap<AgentId, Quote>,
+    estimates: HashMap<AgentId, RequestEstimate>,
     /// The size here of each agent's last answered request. The recorded size has the tools of
     /// MCP servers in it.
     counted: HashMap<AgentId, u64>,
 }
 
-impl Stage {
+impl OfflineHost {
     pub fn new(source: &Source) -> Result<Self, Error> {
         let state = source.state.clone().unwrap_or_else(|| STATE.into());
         let (project, dir) = (Project::default(), ProjectDir::loose(&source.project, state));
         Ok(Self {
-            kit: Kit::offline(project.spec(), &dir, source.root.clone()).into(),
+            resources: Resources::offline(project.spec(), &dir, source.root.clone()).into(),
             project,
             journal: Writer::open(Path::new(":memory:"))?,
             last_seq: 0,
             dir,
             root: source.root.clone(),
             sessions: Sessions::default(),
-            quotes: HashMap::new(),
+            estimates: HashMap::new(),
             counted: HashMap::new(),
         })
     }
@@ -54,27 +54,27 @@ impl Stage {
     }
 
     pub fn toolbox(&mut self, id: &AgentId) -> Option<Arc<Toolbox>> {
-        let session = self.sessions.of(id, &self.kit, &self.project);
+        let session = self.sessions.of(id, &self.resources, &self.project);
         session.ok().map(|session| session.toolbox.clone())
     }
 
     /// Sizes up the agent's next request. On an error, why it could not be made.
-    pub fn quote(&mut self, id: &AgentId) -> Result<Result<Quote, String>, Error> {
+    pub fn estimate(&mut self, id: &AgentId) -> Result<Result<RequestEstimate, String>, Error> {
         let Some(mut agent) = self.project.agent(id.as_str()).cloned() else {
             return Ok(Err(format!("`{id}` is not in the configuration")));
         };
         if let Some((context, bytes)) = agent.context.as_mut().zip(self.counted.get(id)) {
             context.bytes = *bytes;
         }
-        let session = self.sessions.of(id, &self.kit, &self.project);
-        let quote = match (session, agent.activation()) {
+        let session = self.sessions.of(id, &self.resources, &self.project);
+        let estimate = match (session, agent.activation()) {
             (Ok(session), Some(activation)) => {
-                session.quote(&agent, activation, self.project.head(), &self.journal)?
+                session.estimate(&agent, activation, self.project.head(), &self.journal)?
             }
             (session, _) => Err(session.err().unwrap_or_default()),
         };
-        self.quotes.extend(quote.iter().map(|quote| (id.clone(), *quote)));
-        Ok(quote)
+        self.estimates.extend(estimate.iter().map(|estimate| (id.clone(), *estimate)));
+        Ok(estimate)
     }
 
     /// Decides on the entry's input, and gives the events that it leads to here.
@@ -90,16 +90,17 @@ impl Stage {
             self.last_seq += 1;
             match (agent, kind) {
                 (None, EventKind::Configured) => {
-                    self.kit =
-                        Kit::offline(self.project.spec(), &self.dir, self.root.clone()).into();
+                    self.resources =
+                        Resources::offline(self.project.spec(), &self.dir, self.root.clone())
+                            .into();
                 }
                 (None, EventKind::HostStarted) => self.sessions = Sessions::default(),
                 (None, _) => {}
                 (Some(agent), kind) => {
-                    if let (EventKind::ModelReplied { .. }, Some(quote)) =
-                        (kind, self.quotes.get(agent))
+                    if let (EventKind::ModelReplied { .. }, Some(estimate)) =
+                        (kind, self.estimates.get(agent))
                     {
-                        self.counted.insert(agent.clone(), quote.bytes);
+                        self.counted.insert(agent.clone(), estimate.bytes);
                     }
                     self.sessions.absorb(agent, (self.last_seq, kind), &self.journal)?;
                 }
@@ -116,8 +117,8 @@ impl Stage {
                 if self.project.call(agent, *call).is_some_and(|call| is_skill(&call.intent)) =>
             {
                 let (tool, call) = (Tool::Skill.into(), self.journal.call(*call)?);
-                if let Some(Ok(Chore::Text(text))) =
-                    self.toolbox(agent).map(|it| it.chore(&tool, &call))
+                if let Some(Ok(ToolJob::Text(text))) =
+                    self.toolbox(agent).map(|it| it.job(&tool, &call))
                 {
                     replace_text(contents, *output, text);
                 }
@@ -158,27 +159,27 @@ impl Stage {
             return Ok(Value::Null);
         };
         if let Some(coding) = &activation.coding {
-            let (kit, project) = (&self.kit, &self.project);
-            let starter = Starter { kit, project, id, agent, activation, coding };
+            let (resources, project) = (&self.resources, &self.project);
+            let launcher = Launcher { resources, project, id, agent, activation, coding };
             return Ok(json!({
                 "engine": coding.label(),
-                "args": kit.spec.adapter(&coding.kind).args,
-                "launch": starter.briefing().map_or_else(|why| json!(why), |it| json!(it)),
-                "prompt": starter.first_prompt(&self.journal)?,
+                "args": resources.spec.adapter(&coding.kind).args,
+                "launch": launcher.briefing().map_or_else(|why| json!(why), |it| json!(it)),
+                "prompt": launcher.first_prompt(&self.journal)?,
             }));
         }
-        let (Phase::Thinking(flight), Some(quote)) = (&activation.phase, self.quotes.get(id))
+        let (Phase::Thinking(flight), Some(estimate)) = (&activation.phase, self.estimates.get(id))
         else {
             return Ok(Value::Null);
         };
-        let lowered = Some(flight.cap).filter(|cap| *cap < flight.quote.cap);
-        let (model, cap) = (activation.model(), quote.cap.min(lowered.unwrap_or(u32::MAX)));
-        let session = self.sessions.of(id, &self.kit, &self.project);
+        let lowered = Some(flight.cap).filter(|cap| *cap < flight.estimate.cap);
+        let (model, cap) = (activation.model(), estimate.cap.min(lowered.unwrap_or(u32::MAX)));
+        let session = self.sessions.of(id, &self.resources, &self.project);
         Ok(match session.and_then(|session| session.prepare(agent, model, cap)) {
             Ok((call, _)) => {
                 let mut body: Value = serde_json::from_slice(call.body()).unwrap_or_default();
                 // Google has it in the URL.
-                let preset = self.kit.spec.backend.runner.models.preset(model);
+                let preset = self.resources.spec.backend.runner.models.preset(model);
                 if let Some(body) = body.as_object_mut() {
                     body.entry("model")
                         .or_insert_with(|| json!(preset.as_ref().map(|it| it.api_id())));

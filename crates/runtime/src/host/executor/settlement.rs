@@ -10,8 +10,8 @@ use volery_worktrees::{Changes, Repo};
 use super::baseline::{Baseline, Differences};
 use super::check_scripts::Scripts;
 use super::checks::{Checked, TeamChecks};
-use super::groundwork::{commit, git_tree, off_thread};
-use crate::agent::Kit;
+use super::preparation::{commit, git_tree, off_thread};
+use crate::agent::Resources;
 
 const NAMED_CHARS: usize = 1000;
 
@@ -38,22 +38,29 @@ pub(crate) struct Settled {
 }
 
 impl Settlement {
-    pub fn new(kit: &Arc<Kit>, project: &Project, task: &Task, objective: &str) -> Self {
-        let with_baseline = |it: &Task| Some((it.id.clone(), Baseline::of(kit, project, it)?));
-        let checks = TeamChecks::of(kit, project, task);
-        let team = task.order.team.iter().filter(|_| checks.is_some());
+    pub fn new(
+        resources: &Arc<Resources>,
+        project: &Project,
+        task: &Task,
+        objective: &str,
+    ) -> Self {
+        let with_baseline =
+            |it: &Task| Some((it.id.clone(), Baseline::of(resources, project, it)?));
+        let checks = TeamChecks::of(resources, project, task);
+        let team = task.definition.team.iter().filter(|_| checks.is_some());
         let first_leader = team.flat_map(|team| project.members_of(team)).find(|it| {
-            it.order.position == Some(Position::Coordinator) && it.progress.started_at.is_some()
+            it.definition.position == Some(Position::Coordinator)
+                && it.progress.started_at.is_some()
         });
         Self {
             tree: task.progress.tree.clone(),
             message: format!("{}\n\nTask {}", text::one_line(objective, 72), task.id),
-            baseline: Baseline::of(kit, project, task),
-            may_have_written: task.order.position != Some(Position::Coordinator)
+            baseline: Baseline::of(resources, project, task),
+            may_have_written: task.definition.position != Some(Position::Coordinator)
                 || project.may_have_written(task, task.created_at),
             review: project.review_to_confirm(task).and_then(with_baseline),
             checks,
-            first_baseline: first_leader.and_then(|it| Baseline::of(kit, project, it)),
+            first_baseline: first_leader.and_then(|it| Baseline::of(resources, project, it)),
         }
     }
 

@@ -2,53 +2,61 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use volery_coders::Deed;
+use volery_coders::CliAction;
 use volery_config::risks::Readers;
-use volery_spec::{Act, Escape, Tool, ToolName, Touches, Workspace};
-use volery_tools::Desk;
+use volery_spec::{CallFacts, Escape, Targets, Tool, ToolName, Workspace};
+use volery_tools::ToolContext;
 
 /// `name` is the CLI's own for the tool.
-pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) -> Act {
+pub(super) fn facts(
+    name: &str,
+    action: &CliAction,
+    workspace: Workspace,
+    context: &ToolContext,
+) -> CallFacts {
     let other = |name: &str| ToolName::of_coder(volery_spec::text::head(name, 160));
-    let (tool, touches): (ToolName, _) = match deed {
-        Deed::Run { command, cwd } => {
+    let (tool, touches): (ToolName, _) = match action {
+        CliAction::Run { command, cwd } => {
             let touches =
-                command.as_ref().map(|command| desk.touched_by_command(command, cwd.as_deref()));
+                command.as_ref().map(|command| context.touched_by_command(command, cwd.as_deref()));
             (Tool::Shell.into(), touches.unwrap_or_default())
         }
-        Deed::Edit { paths } => {
+        CliAction::Edit { paths } => {
             let is_new = name.eq_ignore_ascii_case("write")
-                || paths.iter().any(|path| !desk.workspace.join(path).exists());
+                || paths.iter().any(|path| !context.workspace.join(path).exists());
             (
                 if is_new { Tool::FileWrite } else { Tool::FilePatch }.into(),
-                desk.touched_by_paths(paths),
+                context.touched_by_paths(paths),
             )
         }
-        Deed::Read { paths } => (Tool::FileRead.into(), desk.touched_by_paths(paths)),
-        Deed::Fetch { url } => {
-            (Tool::WebFetch.into(), url.as_deref().map(Desk::touched_by_url).unwrap_or_default())
+        CliAction::Read { paths } => (Tool::FileRead.into(), context.touched_by_paths(paths)),
+        CliAction::Fetch { url } => (
+            Tool::WebFetch.into(),
+            url.as_deref().map(ToolContext::touched_by_url).unwrap_or_default(),
+        ),
+        CliAction::Remote { server, tool } => {
+            (other(&format!("{server}.{tool}")), Targets::Unknown)
         }
-        Deed::Remote { server, tool } => (other(&format!("{server}.{tool}")), Touches::Unknown),
-        Deed::Other => (other(name), Touches::Unknown),
+        CliAction::Other => (other(name), Targets::Unknown),
     };
     let are_own = |paths: &[PathBuf]| {
-        !paths.is_empty() && paths.iter().all(|path| is_own_file(path, &desk.workspace))
+        !paths.is_empty() && paths.iter().all(|path| is_own_file(path, &context.workspace))
     };
     // A CLI gets its text unmasked, unlike our own tools' callers.
     let is_secret = |path: &PathBuf| {
-        let named = desk.workspace.join(path);
+        let named = context.workspace.join(path);
         let mut names = real(&named).into_iter().chain([named]);
         workspace != Workspace::Private && names.any(|it| volery_secrets::is_secret_file(&it))
     };
     // These reach no further than our own file tools would, so they are judged like those.
-    let is_free = match deed {
-        Deed::Read { paths } => are_own(paths) && !paths.iter().any(is_secret),
-        Deed::Edit { paths } => {
-            workspace != Workspace::Project && are_own(paths) && !steers_git(paths, desk)
+    let is_free = match action {
+        CliAction::Read { paths } => are_own(paths) && !paths.iter().any(is_secret),
+        CliAction::Edit { paths } => {
+            workspace != Workspace::Project && are_own(paths) && !steers_git(paths, context)
         }
         _ => false,
     };
-    Act {
+    CallFacts {
         tool,
         workspace,
         escape: (!is_free).then_some(Escape::Unsandboxed),
@@ -57,11 +65,11 @@ pub(super) fn act(name: &str, deed: &Deed, workspace: Workspace, desk: &Desk) ->
     }
 }
 
-fn steers_git(paths: &[PathBuf], desk: &Desk) -> bool {
-    let Ok(layout) = volery_sandbox::Layout::of(&desk.basic_view()) else { return true };
+fn steers_git(paths: &[PathBuf], context: &ToolContext) -> bool {
+    let Ok(layout) = volery_sandbox::Layout::of(&context.basic_view()) else { return true };
     paths
         .iter()
-        .any(|path| real(&desk.workspace.join(path)).is_none_or(|it| layout.steers_git(&it)))
+        .any(|path| real(&context.workspace.join(path)).is_none_or(|it| layout.steers_git(&it)))
 }
 
 fn is_own_file(path: &Path, workspace: &Path) -> bool {

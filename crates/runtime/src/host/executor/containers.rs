@@ -7,30 +7,30 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinHandle;
 use volery_spec::BackendKind;
 
-use crate::agent::Kit;
-use crate::host::{Finished, Handle, Mail};
+use crate::agent::Resources;
+use crate::host::{Finished, Handle, HostMessage};
 
 /// Containers also end by themselves once the host has gone.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) struct Janitor {
-    mail: UnboundedSender<Mail>,
+pub(super) struct ContainerCleanup {
+    mail: UnboundedSender<HostMessage>,
     /// The project's label and the removal of its orphans, once a configuration has used Docker.
     duty: Option<(String, JoinHandle<()>)>,
 }
 
-impl Janitor {
+impl ContainerCleanup {
     pub fn new(host: &Handle) -> Self {
         Self { mail: host.mail.clone(), duty: None }
     }
 
-    pub fn serve(&mut self, kit: &mut Kit) {
-        if kit.spec.backend.kind != BackendKind::DockerChat {
+    pub fn serve(&mut self, resources: &mut Resources) {
+        if resources.spec.backend.kind != BackendKind::DockerChat {
             return;
         }
-        let (Ok(tenant), mail) = (&mut kit.tenant, self.mail.clone()) else { return };
+        let (Ok(tenant), mail) = (&mut resources.tenant, self.mail.clone()) else { return };
         tenant.listener = Some(Arc::new(move |news| {
-            let _ = mail.send(Mail::Finished(Box::new(Finished::Progress(news))));
+            let _ = mail.send(HostMessage::Finished(Box::new(Finished::Progress(news))));
         }));
         let project = &tenant.project;
         self.duty.get_or_insert_with(|| {

@@ -6,25 +6,25 @@ use volery_core::*;
 use volery_spec::*;
 
 use super::{TaskRequest, TaskTimeout};
-use crate::host::Ledger;
+use crate::host::Committer;
 use crate::{ProjectDir, coder};
 
 /// Where, and for whom, a request is made.
-pub(super) struct Setting<'a> {
+pub(super) struct Submitter<'a> {
     pub project: &'a Project,
     pub spec: &'a Spec,
     dir: &'a ProjectDir,
     pub root: PathBuf,
     pub asker: Option<&'a Task>,
-    team: Option<&'a (TeamId, Charter)>,
+    team: Option<&'a (TeamId, TeamSettings)>,
 }
 
 pub(super) fn resolve(
-    setting: &Setting<'_>,
+    setting: &Submitter<'_>,
     id: &TaskId,
     request: &TaskRequest,
     objective: ContentId,
-) -> Result<Order, Refusal> {
+) -> Result<TaskDefinition, Refusal> {
     let (spec, position) = (setting.spec, request.position);
     if position.is_some() && setting.team.is_none() {
         return Err(Refusal::Invalid("a position needs a team".into()));
@@ -33,16 +33,16 @@ pub(super) fn resolve(
         return Err(Refusal::Invalid("the timeout must be above 0, or null for none".into()));
     }
     let slot = setting.slot(request);
-    let casting = setting.cast(request, &slot)?;
-    let own = casting.role.map(|(_, entry)| entry.adapter_options.clone()).unwrap_or_default();
+    let assignment = setting.cast(request, &slot)?;
+    let own = assignment.role.map(|(_, entry)| entry.adapter_options.clone()).unwrap_or_default();
     let options = request.adapter_options.or(&slot.adapter_options).or(&own);
-    let bypass = setting.bypass(request, &casting, &own)?;
+    let bypass = setting.bypass(request, &assignment, &own)?;
     if !bypass && options.approval_mode.is_some_and(ApprovalMode::skips_questions) {
         return Err(Refusal::Invalid(
             "that `approval_mode` skips permission requests, so it needs bypass as well".into(),
         ));
     }
-    let pane = setting.pane(id, &casting.kind, options.mode)?;
+    let pane = setting.pane(id, &assignment.kind, options.mode)?;
     // A pane is not metered, so an agent could spend without limit through one.
     if pane.is_some() && setting.asker.is_some() {
         if spec.multiplexer.is_none() && slot.adapter_options.or(&own).mode != options.mode {
@@ -61,10 +61,10 @@ pub(super) fn resolve(
     }
     let leads = position == Some(Position::Coordinator);
     let (from, cwd) = (setting.sources(request), setting.folder(request.cwd.as_deref())?);
-    let by_default = casting.role.is_some_and(|(_, entry)| entry.workspace == Workspace::Worktree)
-        || !leads && setting.team.is_some_and(|(_, charter)| charter.worktrees)
+    let by_default = assignment.role.is_some_and(|(_, entry)| entry.workspace == Workspace::Worktree)
+        || !leads && setting.team.is_some_and(|(_, settings)| settings.worktrees)
         // Or it would change the checkout that its submitter is kept out of.
-        || setting.asker.is_some_and(|asker| asker.order.worktree);
+        || setting.asker.is_some_and(|asker| asker.definition.worktree);
     let worktree = !from.is_empty() || request.worktree.unwrap_or(by_default);
     let is_in_git = cwd.ancestors().any(|folder| folder.join(".git").exists());
     if worktree && !is_in_git {
@@ -73,18 +73,18 @@ pub(super) fn resolve(
             cwd.display()
         )));
     }
-    let role = casting.role.map(|(id, _)| id.clone());
-    let mut order = Order {
+    let role = assignment.role.map(|(id, _)| id.clone());
+    let mut definition = TaskDefinition {
         has_baseline: false,
         objective,
         brief: objective,
         may_delegate: leads
             || role.as_ref().is_some_and(|role| ["coordinator", "parent"].contains(&role.as_str())),
         role,
-        role_reason: casting.reason,
+        role_reason: assignment.reason,
         pane,
-        kind: casting.kind,
-        model: casting.model,
+        kind: assignment.kind,
+        model: assignment.model,
         options,
         bypass,
         cwd,
@@ -103,23 +103,23 @@ pub(super) fn resolve(
         },
         metadata: None,
     };
-    let is_judged = setting.team.is_some_and(|(_, charter)| {
-        let has_checks = !charter.checks.is_empty();
+    let is_judged = setting.team.is_some_and(|(_, settings)| {
+        let has_checks = !settings.checks.is_empty();
         // In a worktree, Git tells which tests have changed.
-        let has_use = leads || !worktree || charter.requires_reviewer && order.is_review();
-        (has_checks || charter.requires_reviewer) && has_use
+        let has_use = leads || !worktree || settings.requires_reviewer && definition.is_review();
+        (has_checks || settings.requires_reviewer) && has_use
     });
-    order.has_baseline = is_judged || is_in_git && !worktree;
-    Ok(order)
+    definition.has_baseline = is_judged || is_in_git && !worktree;
+    Ok(definition)
 }
 
-impl<'a> Setting<'a> {
+impl<'a> Submitter<'a> {
     pub fn of(
-        ledger: &'a Ledger,
+        committer: &'a Committer,
         by: Option<&TaskId>,
-        team: Option<&'a (TeamId, Charter)>,
+        team: Option<&'a (TeamId, TeamSettings)>,
     ) -> Result<Self, Refusal> {
-        let (project, dir) = (ledger.project(), ledger.dir());
+        let (project, dir) = (committer.project(), committer.dir());
         let root = dir.origin().map_err(|error| Refusal::NotReady(error.to_string()))?.root;
         let asker = by.map(|id| project.known_task(id)).transpose()?;
         Ok(Self { project, spec: project.spec(), dir, root, asker, team })
@@ -128,8 +128,10 @@ impl<'a> Setting<'a> {
     /// The real path of a folder in the checkout.
     pub fn folder(&self, written: Option<&Path>) -> Result<PathBuf, Refusal> {
         let top = self.spec.project_root.as_ref().unwrap_or(&self.root);
-        let inherited =
-            self.team.map(|(_, charter)| &charter.cwd).or(self.asker.map(|asker| &asker.order.cwd));
+        let inherited = self
+            .team
+            .map(|(_, settings)| &settings.cwd)
+            .or(self.asker.map(|asker| &asker.definition.cwd));
         let own_tree = self.asker.and_then(|asker| asker.progress.tree.as_ref());
         let Some(written) =
             written.filter(|path| own_tree.is_none_or(|tree| !path.starts_with(&tree.path)))
@@ -175,9 +177,9 @@ impl<'a> Setting<'a> {
         };
         let is_source = |task: &&Task| {
             let (status, theirs) =
-                (task.progress.status, task.order.position.unwrap_or(Position::Worker));
+                (task.progress.status, task.definition.position.unwrap_or(Position::Worker));
             let is_coming = status.is_live() || status == TaskStatus::Completed;
-            task.order.worktree
+            task.definition.worktree
                 && match (position, theirs) {
                     (Position::Worker, Position::Worker) => status == TaskStatus::Completed,
                     (Position::Reviewer, Position::Worker | Position::Finisher) => is_coming,

@@ -34,7 +34,7 @@ pub enum Bridging {
     Off,
 }
 
-pub struct Hub {
+pub struct ProjectRegistry {
     home: Home,
     scheduling: Scheduling,
     pub(crate) bridging: Bridging,
@@ -47,7 +47,7 @@ pub struct Hub {
     tell: Box<dyn Fn(String) + Send + Sync>,
 }
 
-impl Hub {
+impl ProjectRegistry {
     /// Returns once each project has a host or a reason to have none. The task ends after
     /// [`Self::close`], when every project has been let go.
     pub async fn open(
@@ -62,7 +62,7 @@ impl Hub {
         let watcher = watch_folders(&folder, news).map_err(|error| {
             io::Error::other(format!("cannot watch {}: {error}", folder.display()))
         })?;
-        let hub = Arc::new(Self {
+        let registry = Arc::new(Self {
             home,
             scheduling,
             bridging,
@@ -72,13 +72,13 @@ impl Hub {
             controllers: Controllers::beside(listens_on),
             tell: Box::new(tell),
         });
-        let mut lookout = Lookout { hub: hub.clone(), watcher, keepers: JoinSet::new() };
+        let mut lookout = Lookout { registry: registry.clone(), watcher, keepers: JoinSet::new() };
         lookout.look_at_all();
         let deadline = tokio::time::Instant::now() + SETTLING_TIME;
-        for project in hub.projects() {
+        for project in registry.projects() {
             let _ = tokio::time::timeout_at(deadline, project.settled()).await;
         }
-        let closed = hub.closed();
+        let closed = registry.closed();
         let task = tokio::spawn(async move {
             tokio::pin!(closed);
             loop {
@@ -93,7 +93,7 @@ impl Hub {
             }
             while lookout.keepers.join_next().await.is_some() {}
         });
-        Ok((hub, task))
+        Ok((registry, task))
     }
 
     pub fn home(&self) -> &Home {
@@ -172,42 +172,45 @@ fn watch_folders(
 }
 
 struct Lookout {
-    hub: Arc<Hub>,
+    registry: Arc<ProjectRegistry>,
     watcher: RecommendedWatcher,
     keepers: JoinSet<()>,
 }
 
 impl Lookout {
     fn look_at_all(&mut self) {
-        let folders = std::fs::read_dir(self.hub.home.projects_folder()).into_iter().flatten();
-        let mut names: BTreeSet<String> = self.hub.projects.borrow().keys().cloned().collect();
+        let folders = std::fs::read_dir(self.registry.home.projects_folder()).into_iter().flatten();
+        let mut names: BTreeSet<String> = self.registry.projects.borrow().keys().cloned().collect();
         names.extend(folders.flatten().filter_map(|entry| entry.file_name().into_string().ok()));
         names.iter().for_each(|name| self.look_at(name));
     }
 
     fn look_at(&mut self, name: &str) {
-        let hub = &self.hub;
-        if let Ok(known) = hub.project(name) {
+        let registry = &self.registry;
+        if let Ok(known) = registry.project(name) {
             if known.is_still_there() {
                 return known.look_again();
             }
             known.retire();
-            hub.projects.send_modify(|projects| drop(projects.remove(name)));
-            hub.mark_changed();
+            registry.projects.send_modify(|projects| drop(projects.remove(name)));
+            registry.mark_changed();
         }
         // Before the journal is looked for, so that its making cannot be missed.
-        let folder = hub.home.projects_folder().join(name);
+        let folder = registry.home.projects_folder().join(name);
         if folder.is_dir()
             && let Err(error) = self.watcher.watch(&folder, RecursiveMode::NonRecursive)
         {
-            hub.tell(format!("{name}: cannot watch its folder, so changes may go unseen: {error}"));
+            registry.tell(format!(
+                "{name}: cannot watch its folder, so changes may go unseen: {error}"
+            ));
         }
-        if let Ok(Some(dir)) = hub.home.find(name) {
+        if let Ok(Some(dir)) = registry.home.find(name) {
             let project = Arc::new(Project::new(dir));
-            hub.projects
+            registry
+                .projects
                 .send_modify(|projects| drop(projects.insert(name.into(), project.clone())));
-            self.keepers.spawn(keeper::keep(project, hub.clone()));
-            hub.mark_changed();
+            self.keepers.spawn(keeper::keep(project, registry.clone()));
+            registry.mark_changed();
         }
     }
 }

@@ -7,7 +7,7 @@ mod check_scripts;
 mod checks;
 mod containers;
 mod file_kinds;
-mod groundwork;
+mod preparation;
 mod settlement;
 mod sources;
 mod worktrees;
@@ -23,118 +23,119 @@ use volery_core::*;
 use volery_spec::AgentId;
 
 pub(crate) use self::baseline::BASELINE;
-use self::containers::Janitor;
-pub(crate) use self::groundwork::{git_tree, worktree_plan};
+use self::containers::ContainerCleanup;
+pub(crate) use self::preparation::{git_tree, worktree_plan};
 pub(crate) use self::settlement::Settled;
 use super::reload::Reloader;
-use super::{Finished, Handle, Ledger, Mail, Remit};
+use super::{Committer, Finished, Handle, HostMessage, HostMode};
 use crate::Error;
-use crate::agent::{Kit, Session, Sessions};
+use crate::agent::{Resources, Session, Sessions};
 use crate::coder::Turns;
 use crate::toolpacks::{self, Ticker};
 
 /// Held by an agent's CLI and by work on its worktree, so that each waits for the one before to let
 /// go. It carries the latest bookmark.
-pub(crate) type Seat = Arc<tokio::sync::Mutex<Option<String>>>;
+pub(crate) type WorkspaceLock = Arc<tokio::sync::Mutex<Option<String>>>;
 
 /// Once no activation has ended for this long, the memory of those that did is given back.
 const REST_MS: u64 = 2_000;
 
 const STARTS_AT_ONCE: usize = 8;
 
-pub(crate) struct Crew {
+pub(crate) struct Executor {
     host: Handle,
     pub reloader: Reloader,
     /// For activations that start from now on.
-    kit: Arc<Kit>,
+    resources: Arc<Resources>,
     sessions: Sessions,
     pub rests_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
     /// Lets a few requests start between two looks at the sockets. Or in a large team, none would be
     /// written until all had connected.
-    turnstile: Arc<Semaphore>,
+    start_permits: Arc<Semaphore>,
     pub turns: Turns,
     pub ticker: Ticker,
-    seats: HashMap<AgentId, Seat>,
+    workspace_locks: HashMap<AgentId, WorkspaceLock>,
     /// Commits of worktrees, which are let finish.
     commits: JoinSet<()>,
-    janitor: Janitor,
+    cleanup: ContainerCleanup,
     has_told_of_sandbox: bool,
 }
 
-impl Crew {
+impl Executor {
     /// Fails if a key, a URL or the sandbox that the team needs is missing. What a task needs is
     /// checked when it is submitted.
-    pub fn hire(ledger: &mut Ledger, host: Handle, remit: Remit) -> Result<Self, Error> {
-        let mut kit = Kit::new(ledger.project().spec().clone(), ledger.dir(), None)?;
+    pub fn start(committer: &mut Committer, host: Handle, mode: HostMode) -> Result<Self, Error> {
+        let mut resources =
+            Resources::new(committer.project().spec().clone(), committer.dir(), None)?;
         let mail = host.mail.clone();
-        kit.guard.listen(move || drop(mail.send(Mail::Undone)));
-        kit.guard.recover();
-        let mut janitor = Janitor::new(&host);
-        janitor.serve(&mut kit);
-        ledger.secrets = kit.secrets.clone();
-        if remit != Remit::Tasks {
-            crate::check_prices(&kit.spec)?;
-            kit.check().map_err(Error::NotReady)?;
+        resources.guard.listen(move || drop(mail.send(HostMessage::Undone)));
+        resources.guard.recover();
+        let mut cleanup = ContainerCleanup::new(&host);
+        cleanup.serve(&mut resources);
+        committer.secrets = resources.secrets.clone();
+        if mode != HostMode::Tasks {
+            crate::check_prices(&resources.spec)?;
+            resources.check().map_err(Error::NotReady)?;
             // A task's model, or one from a later configuration, is noted at its first request.
-            for (name, model) in BTreeMap::from_iter(kit.models()) {
-                model.iter().for_each(|model| ledger.note_price(name, model.tariff()));
+            for (name, model) in BTreeMap::from_iter(resources.models()) {
+                model.iter().for_each(|model| committer.note_price(name, model.tariff()));
             }
         }
-        toolpacks::discard_unused(ledger.dir(), &kit.packs);
+        toolpacks::discard_unused(committer.dir(), &resources.packs);
         let mut ticker = Ticker::default();
-        ticker.follow(&kit.packs);
-        let crew = Self {
+        ticker.follow(&resources.packs);
+        let executor = Self {
             ticker,
-            reloader: Reloader::new(ledger, host.mail.clone())?,
+            reloader: Reloader::new(committer, host.mail.clone())?,
             turns: Turns::new(host.mail.clone()),
-            seats: HashMap::new(),
+            workspace_locks: HashMap::new(),
             commits: JoinSet::new(),
-            janitor,
+            cleanup,
             has_told_of_sandbox: false,
             host,
-            kit: Arc::new(kit),
+            resources: Arc::new(resources),
             sessions: Sessions::default(),
             rests_at: None,
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
-            turnstile: Semaphore::new(STARTS_AT_ONCE).into(),
+            start_permits: Semaphore::new(STARTS_AT_ONCE).into(),
         };
-        crew.await_servers();
-        Ok(crew)
+        executor.await_servers();
+        Ok(executor)
     }
 
     /// What the configured agents lack.
     pub fn check(&self) -> Result<(), String> {
-        self.kit.check()
+        self.resources.check()
     }
 
     /// An agent's tools are fixed when it wakes, so none wakes until the MCP servers have listed theirs.
     fn await_servers(&self) {
-        if !self.kit.spec.mcp_servers.is_empty() {
-            let (hub, mail) = (self.kit.mcp.clone(), self.host.mail.clone());
+        if !self.resources.spec.mcp_servers.is_empty() {
+            let (pool, mail) = (self.resources.mcp.clone(), self.host.mail.clone());
             tokio::spawn(async move {
-                hub.ready().await;
-                let _ = mail.send(Mail::ServersReady);
+                pool.ready().await;
+                let _ = mail.send(HostMessage::ServersReady);
             });
         }
     }
 
-    pub fn report_servers(&self, ledger: &mut Ledger) -> Result<(), Error> {
-        for (server, why) in self.kit.mcp.faults() {
-            ledger.decide(Input::Notice(
-                self.kit.secrets.mask(format!("the MCP server `{server}` is down: {why}")),
+    pub fn report_servers(&self, committer: &mut Committer) -> Result<(), Error> {
+        for (server, why) in self.resources.mcp.faults() {
+            committer.decide(Input::Notice(
+                self.resources.secrets.mask(format!("the MCP server `{server}` is down: {why}")),
             ))?;
         }
         Ok(())
     }
 
     /// Tells the user what was undone after commands. Returns whether there was anything.
-    pub fn report_undone(&self, ledger: &mut Ledger) -> Result<bool, Error> {
-        let reports = self.kit.guard.take_reports();
+    pub fn report_undone(&self, committer: &mut Committer) -> Result<bool, Error> {
+        let reports = self.resources.guard.take_reports();
         for report in &reports {
-            ledger.decide(Input::Notice(ledger.masked(report.clone())))?;
+            committer.decide(Input::Notice(committer.masked(report.clone())))?;
         }
         Ok(!reports.is_empty())
     }
@@ -153,32 +154,34 @@ impl Crew {
     }
 
     /// Ends every request and command, and waits until they have let go.
-    pub async fn dismiss(&mut self) {
+    pub async fn shutdown(&mut self) {
         self.tasks.shutdown().await;
         self.ticker.stop().await;
-        self.turns.dismiss().await;
+        self.turns.shutdown().await;
         self.sessions = Sessions::default();
-        self.kit.guard.settle().await;
-        self.janitor.close().await;
+        self.resources.guard.settle().await;
+        self.cleanup.close().await;
         while self.commits.join_next().await.is_some() {}
     }
 
     /// Sizes up the requests and previews the approvals that the batch leads to, so that those share
     /// its commit.
-    pub fn prepare(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+    pub fn prepare(&mut self, committer: &mut Committer) -> Result<(), Error> {
         loop {
-            if let Some(notice) = self.kit.sandbox_notice().filter(|_| !self.has_told_of_sandbox) {
+            if let Some(notice) =
+                self.resources.sandbox_notice().filter(|_| !self.has_told_of_sandbox)
+            {
                 self.has_told_of_sandbox = true;
-                ledger.decide(Input::Notice(notice.into()))?;
+                committer.decide(Input::Notice(notice.into()))?;
             }
-            let news = ledger.take_news()?;
+            let news = committer.take_events()?;
             for (seq, event) in &news {
-                self.absorb(*seq, event, ledger)?;
+                self.absorb(*seq, event, committer)?;
             }
-            let project = ledger.project();
-            let is_ready = self.kit.mcp.is_ready();
+            let project = committer.project();
+            let is_ready = self.resources.mcp.is_ready();
             let next = project
-                .needs_quote()
+                .needs_estimate()
                 .find(|id| is_ready || self.sessions.get(id).is_some())
                 .cloned();
             let Some(id) = next else {
@@ -187,9 +190,9 @@ impl Crew {
                 }
                 continue;
             };
-            let quote = match (self.session(&id, project), project.agent(id.as_str())) {
+            let estimate = match (self.session(&id, project), project.agent(id.as_str())) {
                 (Ok(session), Some(agent)) if let Some(activation) = agent.activation() => {
-                    session.quote(agent, activation, project.head(), ledger.journal())?
+                    session.estimate(agent, activation, project.head(), committer.journal())?
                 }
                 (session, _) => Err(session.err().unwrap_or_default()),
             };
@@ -201,28 +204,33 @@ impl Crew {
                 Some((name.to_owned(), model))
             });
             if let Some((name, model)) = unpriced {
-                ledger.note_price(&name, model.tariff());
+                committer.note_price(&name, model.tariff());
             }
-            ledger.decide(Input::Quoted { agent: id, quote })?;
+            committer.decide(Input::Estimated { agent: id, estimate })?;
         }
     }
 
-    fn absorb(&mut self, seq: u64, event: &Event, ledger: &mut Ledger) -> Result<(), Error> {
+    fn absorb(&mut self, seq: u64, event: &Event, committer: &mut Committer) -> Result<(), Error> {
         self.ticker.notice(&event.kind);
         match (&event.agent, &event.kind) {
             (None, EventKind::Configured)
-                if !Arc::ptr_eq(&self.kit.pinned, ledger.project().spec()) =>
+                if !Arc::ptr_eq(&self.resources.pinned, committer.project().spec()) =>
             {
-                let mut kit =
-                    Kit::new(ledger.project().spec().clone(), ledger.dir(), Some(&self.kit))?;
-                self.janitor.serve(&mut kit);
-                if !Arc::ptr_eq(&std::mem::replace(&mut self.kit, Arc::new(kit)).mcp, &self.kit.mcp)
-                {
+                let mut resources = Resources::new(
+                    committer.project().spec().clone(),
+                    committer.dir(),
+                    Some(&self.resources),
+                )?;
+                self.cleanup.serve(&mut resources);
+                if !Arc::ptr_eq(
+                    &std::mem::replace(&mut self.resources, Arc::new(resources)).mcp,
+                    &self.resources.mcp,
+                ) {
                     self.await_servers();
                 }
-                ledger.secrets = self.kit.secrets.clone();
-                self.ticker.follow(&self.kit.packs);
-                self.reloader.follow(ledger)?;
+                committer.secrets = self.resources.secrets.clone();
+                self.ticker.follow(&self.resources.packs);
+                self.reloader.follow(committer)?;
             }
             (
                 _,
@@ -231,20 +239,21 @@ impl Crew {
                     subject: Subject::Call { agent, call, kind },
                     ..
                 }),
-            ) if ledger.project().call(agent, *call).is_some() => {
-                let call = ledger.journal().call(*call)?;
-                let toolbox = self.session(agent, ledger.project()).map(|session| &session.toolbox);
+            ) if committer.project().call(agent, *call).is_some() => {
+                let call = committer.journal().call(*call)?;
+                let toolbox =
+                    self.session(agent, committer.project()).map(|session| &session.toolbox);
                 if let Some(diff) = toolbox
                     .ok()
-                    .and_then(|toolbox| toolbox.chore(&kind.tool, &call).ok()?.preview(toolbox))
+                    .and_then(|toolbox| toolbox.job(&kind.tool, &call).ok()?.preview(toolbox))
                 {
-                    let diff = ledger.keep(Content::Text(diff));
+                    let diff = committer.keep(Content::Text(diff));
                     // Refused if a later input of the batch has closed the approval.
-                    let _ = ledger.decide(Input::Previewed { approval: *id, diff });
+                    let _ = committer.decide(Input::Previewed { approval: *id, diff });
                 }
             }
             (Some(agent), kind) => {
-                self.sessions.absorb(agent, (seq, kind), ledger.journal())?;
+                self.sessions.absorb(agent, (seq, kind), committer.journal())?;
                 if kind.ends().is_some() {
                     self.rests_at = Some(crate::now().plus(REST_MS));
                 }
@@ -254,33 +263,36 @@ impl Crew {
         Ok(())
     }
 
-    pub fn carry_out(&mut self, effects: &[Effect], ledger: &Ledger) -> Result<(), Error> {
+    pub fn carry_out(&mut self, effects: &[Effect], committer: &Committer) -> Result<(), Error> {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
-        self.ticker.start_due(ledger, &self.kit.secrets, &self.host);
-        for effect in effects.iter().filter(|effect| ledger.project().wants(effect)) {
+        self.ticker.start_due(committer, &self.resources.secrets, &self.host);
+        for effect in effects.iter().filter(|effect| committer.project().wants(effect)) {
             match effect {
-                Effect::CallModel { agent, request } => self.call_model(agent, *request, ledger),
-                Effect::RunTool { agent, call, act } => self.run_tool(agent, *call, act, ledger)?,
-                Effect::StartTurn { agent, .. } => {
-                    let (seal, seat) = (self.reloader.seal.renewed(), self.seat(agent));
-                    self.turns.start(&self.kit, ledger, agent, seal, seat)?;
+                Effect::CallModel { agent, request } => self.call_model(agent, *request, committer),
+                Effect::RunTool { agent, call, facts } => {
+                    self.run_tool(agent, *call, facts, committer)?
                 }
-                Effect::Steer { agent, request } => self.turns.steer(ledger, agent, *request)?,
+                Effect::StartTurn { agent, .. } => {
+                    let (stamp, workspace_lock) =
+                        (self.reloader.stamp.renewed(), self.workspace_lock(agent));
+                    self.turns.start(&self.resources, committer, agent, stamp, workspace_lock)?;
+                }
+                Effect::Steer { agent, request } => self.turns.steer(committer, agent, *request)?,
                 Effect::Reply { agent, request, call, denial } => {
                     self.turns.reply(agent, *request, *call, denial.clone())
                 }
                 Effect::Halt { agent, .. } => self.turns.interrupt(agent),
                 Effect::Prepare { agent, activation } => {
-                    self.make_worktree(agent, *activation, ledger.project())
+                    self.make_worktree(agent, *activation, committer.project())
                 }
-                Effect::Commit { agent } => self.commit_worktree(agent, ledger.project()),
-                Effect::Settle { task, settlement } => self.settle(task, *settlement, ledger)?,
+                Effect::Commit { agent } => self.commit_worktree(agent, committer.project()),
+                Effect::Settle { task, settlement } => self.settle(task, *settlement, committer)?,
                 Effect::ClosePane(_) => {}
                 Effect::Abort { agent } => {
                     if let Some(session) = self.sessions.get(agent) {
-                        session.toolbox.desk.sandbox.release();
+                        session.toolbox.context.sandbox.release();
                     }
                     self.turns.interrupt(agent);
                     self.in_flight
@@ -294,12 +306,12 @@ impl Crew {
     }
 
     fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut Session, String> {
-        self.sessions.of(id, &self.kit, project)
+        self.sessions.of(id, &self.resources, project)
     }
 
-    fn seat(&mut self, agent: &AgentId) -> Seat {
-        self.seats.retain(|_, seat| Arc::strong_count(seat) > 1);
-        self.seats.entry(agent.clone()).or_default().clone()
+    fn workspace_lock(&mut self, agent: &AgentId) -> WorkspaceLock {
+        self.workspace_locks.retain(|_, workspace_lock| Arc::strong_count(workspace_lock) > 1);
+        self.workspace_locks.entry(agent.clone()).or_default().clone()
     }
 
     /// `finish` gets `None` if the work panicked, so that the agent is never left waiting.
@@ -312,7 +324,7 @@ impl Crew {
         let (mail, id) = (self.host.mail.clone(), agent.clone());
         let task = self.tasks.spawn(async move {
             let outcome = AssertUnwindSafe(work).catch_unwind().await.ok();
-            let _ = mail.send(Mail::Finished(Box::new(finish(id, outcome))));
+            let _ = mail.send(HostMessage::Finished(Box::new(finish(id, outcome))));
         });
         self.in_flight.insert(task.id(), (agent.clone(), task));
     }

@@ -11,14 +11,14 @@ use volery_spec::{AgentId, Spec, Tool, USER};
 use volery_store::{Entry, Reader, Writer};
 use volery_tools::{Invocation, Secrets};
 
-use super::Remit;
+use super::HostMode;
 use super::copies::{self, RESOLVED};
 use super::meters::Meters;
 use crate::agent::coordination;
 use crate::home::{Lock, ProjectDir};
-use crate::{Badge, Command, Error, Letter, Made, Pulse, hex, tasks};
+use crate::{AgentIdentity, Command, Created, Error, HostStatus, UserMessage, hex, tasks};
 
-pub(crate) struct Ledger {
+pub(crate) struct Committer {
     project: Project,
     journal: Writer,
     dir: ProjectDir,
@@ -39,7 +39,7 @@ pub(crate) struct Ledger {
     are_copies_stale: bool,
     /// Masked in what agents report. Known once the host is live.
     pub secrets: Arc<Secrets>,
-    pub remit: Remit,
+    pub mode: HostMode,
     pub meters: Meters,
     /// The models whose price the user has been told of.
     noted_prices: HashMap<String, NoPrice>,
@@ -50,7 +50,7 @@ pub(crate) struct Ledger {
     _lock: Lock,
 }
 
-impl Ledger {
+impl Committer {
     pub fn open(dir: ProjectDir, lock: Lock) -> Result<Self, Error> {
         let journal = Writer::open(&dir.journal())?;
         Ok(Self {
@@ -68,7 +68,7 @@ impl Ledger {
             is_uncommitted: false,
             are_copies_stale: false,
             secrets: Arc::default(),
-            remit: Remit::All,
+            mode: HostMode::All,
             meters: Meters::default(),
             noted_prices: HashMap::new(),
             pins: 0,
@@ -102,7 +102,7 @@ impl Ledger {
         &self.dir
     }
 
-    pub fn pulse(&self) -> Pulse {
+    pub fn host_status(&self) -> HostStatus {
         let has_hooks = || self.project.spec().custom_packs().any(|(_, it)| it.may_have_hook);
         let outlook = match self.project.outlook() {
             Outlook::Quiet | Outlook::Stalled | Outlook::Failed
@@ -112,14 +112,14 @@ impl Ledger {
             }
             outlook => outlook,
         };
-        Pulse {
+        HostStatus {
             seq: self.last_seq,
             outlook,
             hosted: self.project.head().hosted,
             has_tasks: self.project.has_tasks_under_way(),
             has_fragile_tasks: self.project.has_fragile_tasks(),
-            is_background: self.remit != Remit::All,
-            is_served: self.remit == Remit::Served,
+            is_background: self.mode != HostMode::All,
+            is_served: self.mode == HostMode::Served,
             pins: self.pins,
         }
     }
@@ -173,50 +173,54 @@ impl Ledger {
     }
 
     /// Adds a command to the batch.
-    pub fn obey(
+    pub fn handle(
         &mut self,
         command: Command,
-        by: Option<&Badge>,
-    ) -> Result<Result<Made, Refusal>, Error> {
+        by: Option<&AgentIdentity>,
+    ) -> Result<Result<Created, Refusal>, Error> {
         let outcome = match (command, by) {
-            (Command::Once { key, command }, _) => self.obey_once(key, *command, by)?,
-            (command, Some(badge)) => {
-                badge.check(&self.project).and_then(|()| self.obey_agent(command, badge))
+            (Command::Once { key, command }, _) => self.handle_once(key, *command, by)?,
+            (command, Some(identity)) => {
+                identity.check(&self.project).and_then(|()| self.handle_agent(command, identity))
             }
-            (command, None) => self.obey_user(command)?,
+            (command, None) => self.handle_user(command)?,
         };
         // The text of a command that was refused before it became an input.
         self.contents.clear();
         Ok(outcome)
     }
 
-    fn obey_once(
+    fn handle_once(
         &mut self,
         key: String,
         command: Command,
-        by: Option<&Badge>,
-    ) -> Result<Result<Made, Refusal>, Error> {
+        by: Option<&AgentIdentity>,
+    ) -> Result<Result<Created, Refusal>, Error> {
         let key = keyed(by, &key);
         let digest = hex(&Sha256::digest(serde_json::to_vec(&command).unwrap_or_default())[..16]);
-        if let Some((earlier, made)) = self.journal.receipt::<(String, Made)>(&key)? {
+        if let Some((earlier, created)) = self.journal.receipt::<(String, Created)>(&key)? {
             return Ok(match earlier == digest {
-                true => Ok(Made { is_repeat: true, ..made }),
+                true => Ok(Created { is_repeat: true, ..created }),
                 false => Err(Refusal::KeyReused),
             });
         }
-        let outcome = self.obey(command, by)?;
-        if let Ok(made) = &outcome {
-            self.journal.remember(&key, &(digest, made))?;
+        let outcome = self.handle(command, by)?;
+        if let Ok(created) = &outcome {
+            self.journal.remember(&key, &(digest, created))?;
             self.is_uncommitted = true;
         }
         Ok(outcome)
     }
 
-    fn obey_agent(&mut self, command: Command, badge: &Badge) -> Result<Made, Refusal> {
-        match (command, badge.task()) {
-            (Command::Task(command), Some(task)) => tasks::obey(self, Some(task), command),
+    fn handle_agent(
+        &mut self,
+        command: Command,
+        identity: &AgentIdentity,
+    ) -> Result<Created, Refusal> {
+        match (command, identity.task()) {
+            (Command::Task(command), Some(task)) => tasks::handle(self, Some(task), command),
             (Command::Call { tool, arguments }, None) => {
-                self.call(Some(&badge.agent), tool, &arguments)
+                self.call(Some(&identity.agent), tool, &arguments)
             }
             _ => Err(Refusal::Forbidden(
                 "an agent's token does not allow that; only the user can do it".into(),
@@ -230,7 +234,7 @@ impl Ledger {
         by: Option<&AgentId>,
         tool: Tool,
         arguments: &serde_json::Value,
-    ) -> Result<Made, Refusal> {
+    ) -> Result<Created, Refusal> {
         let invocation =
             Invocation::parse(tool, arguments).map_err(|bad| Refusal::Invalid(bad.to_string()))?;
         let intent =
@@ -243,7 +247,8 @@ impl Ledger {
             (None, Ok(Intent::Agenda(op))) => Input::Agenda(op),
             _ => return Err(Refusal::Forbidden(format!("you have no tool `{tool}`"))),
         };
-        self.decide_and_answer(input).map(|(events, answer)| Made { answer, ..Made::of(events) })
+        self.decide_and_answer(input)
+            .map(|(events, answer)| Created { answer, ..Created::of(events) })
     }
 
     fn runs_own_loop(&self, agent: &AgentId) -> bool {
@@ -251,16 +256,27 @@ impl Ledger {
         open.is_some_and(|open| open.coding.is_none())
     }
 
-    fn obey_user(&mut self, command: Command) -> Result<Result<Made, Refusal>, Error> {
+    fn handle_user(&mut self, command: Command) -> Result<Result<Created, Refusal>, Error> {
         let input = match command {
-            Command::Once { key, command } => return self.obey_once(key, *command, None),
-            Command::Task(command) => return Ok(tasks::obey(self, None, command)),
+            Command::Once { key, command } => return self.handle_once(key, *command, None),
+            Command::Task(command) => return Ok(tasks::handle(self, None, command)),
             Command::Call { tool, arguments } => return Ok(self.call(None, tool, &arguments)),
-            Command::Configure(spec) => return self.reconfigure(spec).map(|_| Ok(Made::default())),
-            Command::Run(letter) => Input::Run { message: letter.map(|letter| self.draft(letter)) },
-            Command::Toolpack(PackAct { pack, occasion, to, priority, text, deed }) => {
+            Command::Configure(spec) => {
+                return self.reconfigure(spec).map(|_| Ok(Created::default()));
+            }
+            Command::Run(message) => {
+                Input::Run { message: message.map(|message| self.draft(message)) }
+            }
+            Command::Toolpack(PackRequest { pack, occasion, to, priority, text, action }) => {
                 let text = self.keep(Content::Text(text));
-                Input::PackActs(Box::new(PackAct { pack, occasion, to, priority, text, deed }))
+                Input::PackActs(Box::new(PackRequest {
+                    pack,
+                    occasion,
+                    to,
+                    priority,
+                    text,
+                    action,
+                }))
             }
             Command::Bridge(news) => {
                 Input::Bridge(news.map(|text| self.keep(Content::Text(text))).into())
@@ -274,11 +290,11 @@ impl Ledger {
             Command::Stop => Input::Stop,
             Command::Pause => Input::Pause,
             Command::Approve => Input::Approve,
-            Command::RequestChanges(letter) => Input::RequestChanges(self.draft(letter)),
-            Command::Send(letter) => Input::Send(self.draft(letter)),
+            Command::RequestChanges(message) => Input::RequestChanges(self.draft(message)),
+            Command::Send(message) => Input::Send(self.draft(message)),
             Command::Answer(approval, verdict) => Input::Answer { approval, verdict },
             Command::OpenChat(agent) => Input::OpenChat(Some(agent.to_string())),
-            Command::Converse(letter) => Input::Converse(self.draft(letter)),
+            Command::Converse(message) => Input::Converse(self.draft(message)),
             Command::ResumeChat(chat) => Input::ResumeChat(chat),
             Command::Interrupt(agent) => Input::Interrupt(agent),
             Command::Compact(agent) => Input::Compact(agent),
@@ -293,14 +309,14 @@ impl Ledger {
                 EventKind::ApprovalAnswered { approval: *approval, verdict: Verdict::Allow };
             events.iter().any(|event| event.kind == allowed)
         });
-        let made = Made::of(events);
+        let created = Created::of(events);
         if let Some(spec) = self.proposed(allowed.map(|(_, proposal)| proposal))? {
             if let Err(error) = crate::trust::approve(&self.dir, self.project.spec(), &spec) {
                 self.decide(Input::Notice(format!("your trust was not recorded: {error}")))?;
             }
             self.decide(Input::Configure(spec))?;
         }
-        Ok(Ok(made))
+        Ok(Ok(created))
     }
 
     /// Takes what the files now give. Returns whether that is new, and was pinned.
@@ -339,8 +355,8 @@ impl Ledger {
         })
     }
 
-    fn draft(&mut self, Letter { to, priority, text }: Letter) -> Draft {
-        Draft { to, priority, body: self.keep(Content::Text(text)) }
+    fn draft(&mut self, UserMessage { to, priority, text }: UserMessage) -> UnroutedMessage {
+        UnroutedMessage { to, priority, body: self.keep(Content::Text(text)) }
     }
 
     /// Puts the batch so far where `journal` reads it. After an error here or in `commit`, the core
@@ -365,7 +381,7 @@ impl Ledger {
     }
 
     /// The batch's events since the last call, with their numbers. `journal` can read their text.
-    pub fn take_news(&mut self) -> Result<Vec<(u64, Event)>, Error> {
+    pub fn take_events(&mut self) -> Result<Vec<(u64, Event)>, Error> {
         self.append()?;
         Ok(take(&mut self.news))
     }
@@ -377,7 +393,7 @@ impl Ledger {
 
     /// Returns the effects that may now start.
     pub fn commit(&mut self) -> Result<Vec<Effect>, Error> {
-        self.take_news()?;
+        self.take_events()?;
         if take(&mut self.is_uncommitted) {
             self.journal.commit(self.project.changes())?;
             self.project.mark_saved();
@@ -390,16 +406,19 @@ impl Ledger {
 }
 
 /// Each sender has idempotency keys of its own.
-pub(crate) fn keyed(by: Option<&Badge>, key: &str) -> String {
-    format!("{}:{key}", by.map_or(USER, |badge| badge.agent.as_str()))
+pub(crate) fn keyed(by: Option<&AgentIdentity>, key: &str) -> String {
+    format!("{}:{key}", by.map_or(USER, |identity| identity.agent.as_str()))
 }
 
 /// Refuses as a new project's first `Run` would, and touches nothing.
-pub fn rehearse(spec: &Arc<Spec>, letter: Option<&Letter>) -> Result<(), Error> {
-    letter.map(Letter::check).transpose()?;
+pub fn check_first_run(spec: &Arc<Spec>, message: Option<&UserMessage>) -> Result<(), Error> {
+    message.map(UserMessage::check).transpose()?;
     let body = ContentId::default();
-    let message =
-        letter.map(|letter| Draft { to: letter.to.clone(), priority: letter.priority, body });
+    let message = message.map(|message| UnroutedMessage {
+        to: message.to.clone(),
+        priority: message.priority,
+        body,
+    });
     let mut project = Project::default();
     project.apply(crate::now(), &Input::Configure(spec.clone()))?;
     project.apply(crate::now(), &Input::Run { message })?;

@@ -12,7 +12,7 @@ use volery_core::{Project, Task};
 use super::check_scripts::Scripts;
 use super::file_kinds::{is_new_output, is_report, is_test, steers_tests};
 use super::sources;
-use crate::agent::Kit;
+use crate::agent::Resources;
 use crate::walk::{self, Entry};
 
 pub(crate) const BASELINE: &str = "baseline.json";
@@ -45,20 +45,20 @@ pub(crate) struct Differences {
 }
 
 impl Baseline {
-    pub fn of(kit: &Kit, project: &Project, task: &Task) -> Option<Self> {
-        let team = task.order.team.as_ref().and_then(|id| project.team(id.as_str()));
+    pub fn of(resources: &Resources, project: &Project, task: &Task) -> Option<Self> {
+        let team = task.definition.team.as_ref().and_then(|id| project.team(id.as_str()));
         let is_whole =
-            task.order.is_review() && team.is_some_and(|it| it.charter.requires_reviewer);
+            task.definition.is_review() && team.is_some_and(|it| it.settings.requires_reviewer);
         // A review vouches for the files of its team's coordinator, wherever that works.
         let leader = team.and_then(|team| project.coordinator_of(&team.id));
         let leaders_tree = leader.and_then(|it| it.progress.tree.as_ref());
-        let elsewhere = leaders_tree.filter(|_| is_whole && task.order.worktree);
-        task.order.has_baseline.then(|| Self {
-            file: kit.dir.task_folder(task.id.as_str()).join(BASELINE),
-            root: elsewhere.map_or(&kit.project, |tree| &tree.path).clone(),
-            hidden: kit.dir.home().private_folders().into_iter().collect(),
+        let elsewhere = leaders_tree.filter(|_| is_whole && task.definition.worktree);
+        task.definition.has_baseline.then(|| Self {
+            file: resources.dir.task_folder(task.id.as_str()).join(BASELINE),
+            root: elsewhere.map_or(&resources.project, |tree| &tree.path).clone(),
+            hidden: resources.dir.home().private_folders().into_iter().collect(),
             is_whole,
-            checks: project.charter_led_by(task).map(|it| it.checks.clone()).unwrap_or_default(),
+            checks: project.settings_led_by(task).map(|it| it.checks.clone()).unwrap_or_default(),
         })
     }
 

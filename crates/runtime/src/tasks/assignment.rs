@@ -4,12 +4,12 @@ use volery_core::Refusal;
 use volery_spec::*;
 
 use super::TaskRequest;
-use super::order::{Setting, unknown};
+use super::definition::{Submitter, unknown};
 use crate::coder;
 
 const MODEL_BYTES: usize = 200;
 
-pub(super) struct Casting<'a> {
+pub(super) struct Assignment<'a> {
     pub role: Option<(&'a AgentId, &'a AgentSpec)>,
     pub reason: Option<String>,
     pub kind: AgentKind,
@@ -18,8 +18,12 @@ pub(super) struct Casting<'a> {
     is_derived: bool,
 }
 
-impl<'a> Setting<'a> {
-    pub(super) fn cast(&self, request: &TaskRequest, slot: &Slot) -> Result<Casting<'a>, Refusal> {
+impl<'a> Submitter<'a> {
+    pub(super) fn cast(
+        &self,
+        request: &TaskRequest,
+        slot: &Slot,
+    ) -> Result<Assignment<'a>, Refusal> {
         let (spec, defaults) = (self.spec, &self.spec.submit);
         let by_position = request.position.and_then(|position| spec.teams.roles.of(position));
         let configured = [
@@ -92,7 +96,7 @@ impl<'a> Setting<'a> {
         ];
         let model = models.into_iter().flatten().find(|model| !model.is_empty()).cloned();
         self.check_engine(&kind, model.as_deref(), role.map(|(_, entry)| entry))?;
-        Ok(Casting {
+        Ok(Assignment {
             role,
             reason,
             kind,
@@ -148,13 +152,13 @@ impl<'a> Setting<'a> {
     pub(super) fn bypass(
         &self,
         request: &TaskRequest,
-        casting: &Casting<'_>,
+        assignment: &Assignment<'_>,
         own: &AdapterOptions,
     ) -> Result<bool, Refusal> {
-        let kind = &casting.kind;
+        let kind = &assignment.kind;
         let roles_own = own
             .dangerously_skip_permissions
-            .filter(|_| casting.role.is_some_and(|(_, entry)| entry.coder() == Some(kind)));
+            .filter(|_| assignment.role.is_some_and(|(_, entry)| entry.coder() == Some(kind)));
         let is_configured = roles_own
             .unwrap_or(self.spec.adapter(kind).permissions == PermissionMode::Bypass)
             && !self.project.is_config_disputed();
@@ -168,7 +172,7 @@ impl<'a> Setting<'a> {
                 )))
             }
             Some(explicit) => Ok(explicit),
-            None => Ok(is_configured && !casting.is_derived && !kind.is_built_in()),
+            None => Ok(is_configured && !assignment.is_derived && !kind.is_built_in()),
         }
     }
 }

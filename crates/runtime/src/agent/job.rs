@@ -10,7 +10,7 @@ use volery_tools::{Action, Image, Output, bounded};
 use super::Toolbox;
 use crate::embedding_budget::Payer;
 
-pub(crate) enum Chore {
+pub(crate) enum ToolJob {
     Action(Action),
     Remote {
         tool: ToolName,
@@ -27,29 +27,30 @@ pub(crate) enum Chore {
     Text(String),
 }
 
-impl Chore {
+impl ToolJob {
     pub async fn run(self, toolbox: Arc<Toolbox>, payer: Payer) -> Output {
-        let Toolbox { kit, desk, .. } = &*toolbox;
-        let knowledge = || kit.knowledge.as_ref().ok_or("This project has no knowledge base.");
+        let Toolbox { resources, context, .. } = &*toolbox;
+        let knowledge =
+            || resources.knowledge.as_ref().ok_or("This project has no knowledge base.");
         let mut image = None;
         let outcome = match self {
-            Self::Action(action) => return action.run(desk.clone()).await,
+            Self::Action(action) => return action.run(context.clone()).await,
             Self::Text(text) => {
-                return Output { text: desk.secrets.mask(text), image, failed: false };
+                return Output { text: context.secrets.mask(text), image, failed: false };
             }
             Self::Search { query, top_k } => {
                 async { knowledge()?.search_text(query, top_k, payer).await }.await
             }
             Self::Index { paths } => async { knowledge()?.index_text(paths, payer).await }.await,
             Self::Remote { tool, arguments } => {
-                let called = kit.mcp.call(&tool, arguments).await;
+                let called = resources.mcp.call(&tool, arguments).await;
                 image = called.image.map(|(media_type, base64)| Image { media_type, base64 });
                 if called.failed { Err(called.text) } else { Ok(called.text) }
             }
         };
         Output {
             failed: outcome.is_err(),
-            text: bounded(desk, outcome.unwrap_or_else(|text| text)).await,
+            text: bounded(context, outcome.unwrap_or_else(|text| text)).await,
             image,
         }
     }
@@ -64,7 +65,7 @@ impl Chore {
         }
         let text = "Nothing was written: a file has changed since the user was shown this edit. Read it, then make the call again.";
         let objection = match &self {
-            Self::Action(Action::Patch(patch)) => patch.objection(&toolbox.desk),
+            Self::Action(Action::Patch(patch)) => patch.objection(&toolbox.context),
             _ => None,
         };
         Output { text: objection.unwrap_or(text.into()), image: None, failed: true }
@@ -72,6 +73,6 @@ impl Chore {
 
     /// What it would change, for a person who is asked.
     pub fn preview(&self, toolbox: &Toolbox) -> Option<String> {
-        if let Self::Action(action) = self { action.preview(&toolbox.desk) } else { None }
+        if let Self::Action(action) = self { action.preview(&toolbox.context) } else { None }
     }
 }

@@ -14,7 +14,7 @@ pub(crate) const KEY: &str = "agent-key.json";
 
 /// Who holds a token.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Badge {
+pub struct AgentIdentity {
     pub agent: AgentId,
     /// `None` for a task's CLI, whose pane outlasts its activations.
     activation: Option<ActivationId>,
@@ -22,13 +22,13 @@ pub struct Badge {
 
 /// The token that Volery gave the coding CLI under which this process runs.
 #[derive(Debug, Clone)]
-pub struct Credential {
+pub struct AgentToken {
     pub dir: ProjectDir,
-    pub badge: Badge,
+    pub identity: AgentIdentity,
     pub(crate) token: String,
 }
 
-impl Badge {
+impl AgentIdentity {
     pub(crate) fn new(agent: &AgentId, activation: ActivationId) -> Self {
         Self { agent: agent.clone(), activation: agent.task().is_none().then_some(activation) }
     }
@@ -69,11 +69,11 @@ impl Badge {
     pub(crate) fn of(token: &str, dir: &ProjectDir) -> Option<Self> {
         let mut parts = token.split(':');
         let agent = parts.next()?.into();
-        let badge = match ActivationId(parts.next()?.parse().ok()?) {
+        let identity = match ActivationId(parts.next()?.parse().ok()?) {
             none if none == ActivationId::default() => Self::new(&agent, none),
             activation => Self::for_scripts(&agent, activation),
         };
-        crate::is_same_token(token, &badge.signed(dir).ok()?).then_some(badge)
+        crate::is_same_token(token, &identity.signed(dir).ok()?).then_some(identity)
     }
 
     pub(crate) fn check(&self, project: &Project) -> Result<(), Refusal> {
@@ -87,14 +87,15 @@ impl Badge {
     }
 }
 
-impl Credential {
+impl AgentToken {
     /// `None` outside a coding CLI that Volery started.
     pub fn from_env() -> Result<Option<Self>, Error> {
         let variable = |name| volery_config::variable(name).filter(|value| !value.is_empty());
         let Some(token) = variable(TOKEN_VARIABLE) else { return Ok(None) };
         let dir =
             variable(Self::FOLDER_VARIABLE).and_then(|path| Home::project_in(&PathBuf::from(path)));
-        let found = dir.and_then(|dir| Some(Self { badge: Badge::of(&token, &dir)?, dir, token }));
+        let found = dir
+            .and_then(|dir| Some(Self { identity: AgentIdentity::of(&token, &dir)?, dir, token }));
         found
             .map(Some)
             .ok_or_else(|| Error::Usage(format!("{TOKEN_VARIABLE} is not a token of any project")))

@@ -14,7 +14,7 @@ use crate::{Reads, Secrets};
 ///
 /// All paths are absolute. It has no `Debug`, as `env` may hold secrets.
 #[derive(Clone)]
-pub struct Desk {
+pub struct ToolContext {
     /// For the rules and the tools' settings.
     pub spec: Arc<Spec>,
     pub workspace: PathBuf,
@@ -51,11 +51,12 @@ pub struct Desk {
     pub guard: Guard,
 }
 
-impl Desk {
+impl ToolContext {
     /// A command in the workspace with the agent's rights. It has no script yet, and keeps no output.
     pub async fn command(self: &Arc<Self>, timeout: Duration) -> Result<Command, String> {
         let view =
-            crate::off_thread(self, |desk| desk.create_folders().map(|()| desk.view())).await?;
+            crate::off_thread(self, |context| context.create_folders().map(|()| context.view()))
+                .await?;
         // Not `home` and `temp`, where tests make repositories with hooks, and no person works.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
         let folders = mounts.chain([&self.workspace, &self.own_artifacts]).cloned().collect();

@@ -5,16 +5,21 @@ use volery_models::{Answer, Failure, Next};
 use volery_spec::AgentId;
 use volery_tools::Output;
 
-use super::Crew;
-use crate::agent::{Chore, Use};
+use super::Executor;
+use crate::agent::{ToolJob, Use};
 use crate::embedding_budget::Payer;
-use crate::host::{Finished, Ledger};
+use crate::host::{Committer, Finished};
 use crate::toolpacks::Caller;
-use crate::{Badge, Delta, DeltaKind, Error, delegation};
+use crate::{AgentIdentity, Delta, DeltaKind, Error, delegation};
 
-impl Crew {
-    pub(super) fn call_model(&mut self, agent: &AgentId, request: RequestId, ledger: &Ledger) {
-        let project = ledger.project();
+impl Executor {
+    pub(super) fn call_model(
+        &mut self,
+        agent: &AgentId,
+        request: RequestId,
+        committer: &Committer,
+    ) {
+        let project = committer.project();
         let Some((state, flight)) =
             project.agent(agent.as_str()).zip(project.flight(agent, request))
         else {
@@ -24,7 +29,7 @@ impl Crew {
         let secrets = self
             .sessions
             .get(agent)
-            .map_or(&self.kit, |session| &session.toolbox.kit)
+            .map_or(&self.resources, |session| &session.toolbox.resources)
             .secrets
             .clone();
         let model = state.activation().map_or("", Activation::model);
@@ -32,7 +37,7 @@ impl Crew {
             .session(agent, project)
             .and_then(|session| session.prepare(state, model, flight.cap));
         if let Ok((call, _)) = &prepared {
-            ledger.meters.watch(agent, request, call.meter());
+            committer.meters.watch(agent, request, call.meter());
         }
         let mut offset = 0;
         let on_delta = move |delta: volery_models::Delta<'_>| {
@@ -41,7 +46,10 @@ impl Crew {
                 volery_models::Delta::Reasoning(text) => (DeltaKind::Reasoning, text),
                 volery_models::Delta::Arguments(text) => (DeltaKind::Arguments, text),
             };
-            if deltas.receiver_count() > 0 && !text.is_empty() && flight.quote.job != Job::Summary {
+            if deltas.receiver_count() > 0
+                && !text.is_empty()
+                && flight.estimate.job != Job::Summary
+            {
                 let _ = deltas.send(Delta {
                     agent: speaker.clone(),
                     request,
@@ -52,11 +60,11 @@ impl Crew {
             }
             offset += if kind == DeltaKind::Text { text.len() } else { 0 };
         };
-        let turnstile = self.is_busy_elsewhere().then(|| self.turnstile.clone());
+        let start_permits = self.is_busy_elsewhere().then(|| self.start_permits.clone());
         let work = async move {
             let (call, purpose) = prepared.map_err(Failure::fatal)?;
-            if let Some(turnstile) = turnstile {
-                let _place = turnstile.acquire().await;
+            if let Some(start_permits) = start_permits {
+                let _place = start_permits.acquire().await;
                 tokio::task::yield_now().await;
             }
             let meter = call.meter();
@@ -90,21 +98,22 @@ impl Crew {
         &mut self,
         agent: &AgentId,
         call: CallId,
-        act: &Act,
-        ledger: &Ledger,
+        facts: &CallFacts,
+        committer: &Committer,
     ) -> Result<(), Error> {
-        let (project, arguments) = (ledger.project(), ledger.journal().call(call)?);
+        let (project, arguments) = (committer.project(), committer.journal().call(call)?);
         let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
-        let sandbox = toolbox.as_ref().ok().map(|toolbox| toolbox.desk.sandbox.clone());
+        let sandbox = toolbox.as_ref().ok().map(|toolbox| toolbox.context.sandbox.clone());
         let job =
-            toolbox.and_then(|toolbox| Ok((toolbox.cleared_chore(&arguments, act)?, toolbox)));
+            toolbox.and_then(|toolbox| Ok((toolbox.cleared_job(&arguments, facts)?, toolbox)));
         let row = project.call(agent, call);
         let may_touch_config = row.is_some_and(|row| row.may_touch_config(agent, project.spec()));
         let shown = row.and_then(|row| row.shown).map(Body::Stored);
-        let shown = shown.map(|diff| ledger.journal().body(&diff)).transpose()?;
-        let seal = may_touch_config.then(|| self.reloader.seal.renewed());
+        let shown = shown.map(|diff| committer.journal().body(&diff)).transpose()?;
+        let stamp = may_touch_config.then(|| self.reloader.stamp.renewed());
         let failure = |text| Output { text, image: None, failed: true };
-        let (host, badge) = (self.host.clone(), Badge::new(agent, ActivationId::default()));
+        let (host, identity) =
+            (self.host.clone(), AgentIdentity::new(agent, ActivationId::default()));
         let payer = Payer::Agent(agent.clone(), host.clone());
         let activation = project.agent(agent.as_str()).and_then(Agent::activation);
         let caller = Caller {
@@ -114,40 +123,38 @@ impl Crew {
         };
         let work = async move {
             match (job, shown) {
-                (Ok((Chore::Remote { ref tool, ref arguments }, ref toolbox)), _)
-                    if let Some((pack, tool)) = toolbox.kit.pack_tool(tool) =>
+                (Ok((ToolJob::Remote { ref tool, ref arguments }, ref toolbox)), _)
+                    if let Some((pack, tool)) = toolbox.resources.pack_tool(tool) =>
                 {
                     Box::pin(pack.run_tool(
                         tool,
                         arguments.clone().into(),
                         caller,
-                        &toolbox.desk,
+                        &toolbox.context,
                         host,
                     ))
                     .await
                 }
-                (Ok((Chore::Remote { ref tool, ref arguments }, ref toolbox)), _)
+                (Ok((ToolJob::Remote { ref tool, ref arguments }, ref toolbox)), _)
                     if let Some(name) = tool.task_tool() =>
                 {
                     let call = delegation::call_within(
-                        toolbox.kit.dir.clone(),
+                        toolbox.resources.dir.clone(),
                         host,
-                        badge,
+                        identity,
                         name.into(),
                         arguments.clone().into(),
                     );
                     let answer = Box::pin(call).await;
                     let (failed, text) = (answer.is_err(), answer.unwrap_or_else(|text| text));
                     Output {
-                        text: volery_tools::bounded(&toolbox.desk, text).await,
+                        text: volery_tools::bounded(&toolbox.context, text).await,
                         image: None,
                         failed,
                     }
                 }
-                (Ok((chore, toolbox)), None) => chore.run(toolbox, payer).await,
-                (Ok((chore, toolbox)), Some(diff)) => {
-                    chore.run_as_shown(toolbox, payer, diff).await
-                }
+                (Ok((job, toolbox)), None) => job.run(toolbox, payer).await,
+                (Ok((job, toolbox)), Some(diff)) => job.run_as_shown(toolbox, payer, diff).await,
                 (Err(text), _) => failure(text),
             }
         };
@@ -157,7 +164,7 @@ impl Crew {
             }
             let broke =
                 || failure("The tool broke down, and may have done part of its work.".into());
-            let touched_config = seal.is_some_and(|seal| seal.is_broken());
+            let touched_config = stamp.is_some_and(|stamp| stamp.has_changed());
             Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
         });
         Ok(())

@@ -7,7 +7,7 @@ use volery_core::{Project, Task, TaskStatus, Worktree};
 use volery_spec::{AgentId, Position, Spec};
 use volery_worktrees::{Changes, Plan, Repo, Tree};
 
-use crate::agent::Kit;
+use crate::agent::Resources;
 use crate::environment;
 
 /// What to do about branches that conflict with each other.
@@ -32,35 +32,52 @@ pub(crate) fn worktree_plan(
 }
 
 /// A worktree that is yet to be made or found.
-pub(super) struct Blueprint {
+pub(super) struct WorktreePlan {
     cwd: PathBuf,
     plan: Plan,
 }
 
-impl Blueprint {
-    pub fn for_agent(kit: &Kit, project: &Project, id: &AgentId) -> Result<Self, String> {
+impl WorktreePlan {
+    pub fn for_agent(
+        resources: &Resources,
+        project: &Project,
+        id: &AgentId,
+    ) -> Result<Self, String> {
         // A pull or a merge may have changed the setup's scripts since the host started.
-        crate::trust::check_pinned(&kit.dir, &kit.pinned, "worktree.")
+        crate::trust::check_pinned(&resources.dir, &resources.pinned, "worktree.")
             .map_err(|it| it.to_string())?;
         let Some(task) = project.task_of(id) else {
-            let place = kit.dir.agent_worktree(id.base().as_str());
-            return Ok(Self::new(kit, &kit.project, place, Vec::new()));
+            let place = resources.dir.agent_worktree(id.base().as_str());
+            return Ok(Self::new(resources, &resources.project, place, Vec::new()));
         };
         // The core has failed a task that needed any other.
-        let sources = task.order.from.iter().filter_map(|source| project.task(source.as_str()));
+        let sources =
+            task.definition.from.iter().filter_map(|source| project.task(source.as_str()));
         let completed = sources.filter(|source| source.progress.status == TaskStatus::Completed);
         let commit = |source: &Task| {
             commit_of(source).ok_or_else(|| format!("{} left no commit to start from", source.id))
         };
         let from = completed.map(commit).collect::<Result<_, _>>()?;
-        let mut blueprint =
-            Self::new(kit, &task.order.cwd, kit.dir.task_worktree(task.id.as_str()), from);
-        blueprint.plan.keeps_conflicts = task.order.position == Some(Position::Worker);
-        Ok(blueprint)
+        let mut plan = Self::new(
+            resources,
+            &task.definition.cwd,
+            resources.dir.task_worktree(task.id.as_str()),
+            from,
+        );
+        plan.plan.keeps_conflicts = task.definition.position == Some(Position::Worker);
+        Ok(plan)
     }
 
-    pub fn new(kit: &Kit, cwd: &Path, place: (PathBuf, String), from: Vec<String>) -> Self {
-        Self { cwd: cwd.into(), plan: worktree_plan(&kit.spec, &kit.project, place, from) }
+    pub fn new(
+        resources: &Resources,
+        cwd: &Path,
+        place: (PathBuf, String),
+        from: Vec<String>,
+    ) -> Self {
+        Self {
+            cwd: cwd.into(),
+            plan: worktree_plan(&resources.spec, &resources.project, place, from),
+        }
     }
 
     pub async fn make(self) -> Result<Worktree, String> {
