@@ -20,11 +20,13 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
-pub use contract::*;
+pub use contract::{
+    Answer, Call, CliAction, CliEvent, Ending, Launch, PathRules, Prompt, Server, Tokens,
+    TurnCommand,
+};
+use engine::Engine;
 pub use engine::{locate, own_vendor};
 pub use pane::interactive;
-
-use engine::Engine;
 
 /// The name under which a CLI knows [`Server`].
 const SERVER: &str = "volery";

@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    ActivationId, ApprovalId, Coding, ContentId, Fingerprint, Finish, Intent, Limit, Nudge,
+    RequestEstimate, SignalId, Timestamp, Usage,
+};
 
 /// One stretch of an agent's work, from waking to going quiet.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Cadence, ItemStatus, Priority};
 
-use crate::*;
+use crate::{Address, ContentId, Party, PlanId, Route, ScheduleId, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use volery_spec::AgentKind;
 
-use crate::*;
+use crate::{ApprovalId, CallFacts, CallId, ContentId, Fingerprint, Signal, SignalId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Coding {

@@ -6,7 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Channel, Position, Priority, TaskId, TeamId, ToolName, USER};
 
-use crate::*;
+use crate::{
+    ActivationId, AgendaAnswer, Approval, ApprovalId, Ask, Body, CallId, Checks, ContentId, Job,
+    Limit, MessageId, OutboxEntry, PackSignal, PlanChange, PlanHeadline, Post, Report, RequestId,
+    ReviewVerdict, Route, Schedule, ScheduleChange, ScheduleSender, Signal, SignalId, Status,
+    Tally, TaskStatus, Timer, Timestamp, Usage, Verdict,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {

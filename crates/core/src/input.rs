@@ -5,7 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgendaOp, AgentId, Priority, Spec, TaskId, Tool, ToolName};
 
-use crate::*;
+use crate::{
+    ActivationId, ApprovalId, Bookmark, BridgeEvent, CallFacts, CallId, Changes, ChargeOp, Checks,
+    CoderEvent, ContentId, Findings, Fingerprint, Fork, PackRequest, Places, Rates, RequestId,
+    TaskOp, Usage, Worktree,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,6 +1,6 @@
 //! Which stored text came with an input.
 
-use crate::*;
+use crate::{BridgeEvent, CoderEvent, ContentId, Input, Intent, ReplyMeta, TaskOp, TurnEnd};
 
 impl Input {
     /// The texts that it refers to and that a model may be shown.

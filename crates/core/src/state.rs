@@ -8,7 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, ToolName};
 
-use crate::*;
+use crate::{
+    Activation, ActivationId, Address, ApprovalId, Bookmark, CallId, Charge, ContentId, Escape,
+    Fingerprint, MessageId, PackSignal, Plan, PlanId, PlatformState, Post, Rates, RequestId, Route,
+    Schedule, ScheduleId, SignalId, Stranger, Task, Team, TimerId, Timestamp, Usage, Usd, Words,
+    Worktree,
+};
 
 /// The whole state.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPriority, TeamId};
 
-use crate::*;
+use crate::{Body, ContentId, MessageId, Timestamp, Usage};
 
 /// An objective given to a fresh instance of a role. The row outlives the instance.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -43,13 +43,23 @@ pub use helper::run_helper_if_asked;
 pub use home::{Home, Origin, ProjectDir};
 pub use host::check_first_run;
 pub use identity::{AgentIdentity, AgentToken};
-pub use knowledge::*;
+pub use knowledge::{KbOverview, Knowledge};
 pub use prices::check_prices;
 pub use protocol::{Command, Created, Delta, DeltaKind, HostStatus, Receipt, UserMessage};
 pub use reservation::Reservation;
-pub use tasks::*;
+pub use tasks::{
+    ReportRequest, TaskCommand, TaskInput, TaskRequest, TaskTimeout, TeamRequest, strategy_prompt,
+};
 pub use toolpacks::{PackResult, PackView, call_entry, list_packs};
-pub use view::*;
+pub use view::{
+    ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView,
+    CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, Exchange, Heard,
+    HistoryEntry, HistoryItem, LimitView, MessageView, NeedKind, NeedView, Observed, PlanItemView,
+    PlanView, PlatformFault, ReviewVerdict, RoleView, ScheduleView, SenderStatus, SenderView,
+    SkeletonTask, Source, Speaker, SpendPoint, StatusView, Step, StepKind, StrategyView, TaskState,
+    TaskView, TeamResult, TeamSnapshot, TeamState, TeamView, TestsView, Time, TimelineEntry, Tone,
+    ToolStatus, TranscriptPage, Unpacked, View, Waiting, WorktreeView, engines, roles, span,
+};
 pub use volery_store::{Record, Window};
 
 /// The wall clock, which the core receives as an input.

@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_core::*;
+use volery_core::{
+    AgendaAnswer, ApprovalId, BridgeEvent, ChargeOp, Event, EventKind, MessageId, MessageKind,
+    Outlook, PackRequest, Refusal, RequestId, Verdict,
+};
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool};
 
 use crate::{Error, TaskCommand};

@@ -33,25 +33,52 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use address::*;
-pub use agenda::*;
-pub use agents::*;
-pub use backend::*;
-pub use coders::*;
-pub use hooks::*;
-pub use limits::*;
-pub use models::*;
-pub use names::*;
-pub use permissions::*;
-pub use platforms::*;
-pub use profiles::*;
-pub use scheduler::*;
-pub use services::*;
-pub use skills::*;
-pub use tasks::*;
-pub use toolpacks::*;
-pub use tools::*;
-pub use vendors::*;
+pub use address::is_this_machine;
+pub use agenda::{AgendaOp, Cadence, ItemStatus, PlanEdit, ScheduleOrder, Start};
+pub use agents::{AgentSpec, Member, Workspace};
+pub use backend::{Backend, BackendKind, Docker, LocalSandbox, Mount, Network, Proxy};
+pub use coders::{
+    Adapter, AdapterOptions, AdapterProtocol, ApprovalMode, LaunchMode, Multiplexer, PaneBackend,
+    PermissionMode,
+};
+pub use hooks::{Hook, HookEvent, Hooks};
+pub use limits::{AgentLimits, Limits, Span, SummarizeAt};
+pub use models::{
+    ModelKind, Models, OptionKind, Preset, Price, Protocol, Provider, ReasoningField, Runner,
+    RunnerMode, Script, ScriptedCall, ScriptedReply, ScriptedUsage, Timeout, ToolChoice, Tuning,
+};
+pub use names::{
+    AgentId, AgentKind, Channel, Deferred, Priority, Secret, TaskId, TeamId, ToolPattern, USER,
+};
+pub use permissions::{
+    CallFacts, CommandLine, CommandPrefix, Conditions, Escape, Exposure, HostPattern, PathGlob,
+    Permissions, Place, Redirect, Rule, Ruling, Scope, Targets, Topic, UNKNOWN_VALUE, Words,
+    is_stream,
+};
+pub use platforms::{
+    ChatType, Domain, GroupMessageMode, Http, Inbound, Observability, Outbound, Platform,
+    PlatformKind, ReactionAck, ReceiveIdType, WebUi,
+};
+pub use profiles::{
+    AUTO_ROLE, MARKDOWN_ITERATIONS, MARKDOWN_TOOLS, NO_ROLE, built_in_profiles, choose_role,
+    is_reserved_role,
+};
+pub use scheduler::{
+    AllQuietNudge, BackoffNudge, Communication, Monitor, MonitorRule, Scheduler, SchedulerKind,
+};
+pub use services::{
+    HttpMethod, HttpTool, KnowledgeBase, McpServer, McpTransport, SearchProvider, WebSearch,
+    Wikipedia,
+};
+pub use skills::{Skill, SkillContext};
+pub(crate) use tasks::is_default;
+pub use tasks::{
+    Autonomy, Position, ProjectLabels, Roles, Slot, Strategy, SubmitDefaults, TaskPriority,
+    TeamCleanup, TeamDefaults, Tui, TuiScope, WaitDefaults, WorktreeSettings,
+};
+pub use toolpacks::{LocalPack, Manifest, PackTool, ToolHandler, UiEntry, UiKind};
+pub use tools::{BuiltinPack, Tool, ToolName, ToolSettings, Toolpack};
+pub use vendors::Vendor;
 
 /// A Volery project.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, Params, Row, params};
 use serde::de::DeserializeOwned;
-use volery_core::*;
+use volery_core::{
+    Address, Agent, Approval, Body, CallId, Content, ContentId, EventKind, Head, Input, Message,
+    MessageId, Phase, Reply, Snapshot, Spend, Task, Team, Timestamp, ToolCall,
+};
 use volery_spec::{AgentId, Spec, TaskId, TeamId};
 
 use crate::{Json, Result, format};

@@ -7,7 +7,10 @@ use opentelemetry::trace::SpanKind;
 use opentelemetry::{Array, KeyValue, Value};
 use opentelemetry_sdk::trace::{SamplingDecision, ShouldSample, SpanData};
 use serde_json::to_value;
-use volery_core::*;
+use volery_core::{
+    Approval, CallId, Content, ContentId, EventKind, Job, Outcome, Reply, Signal, Tally, Timestamp,
+    Usage,
+};
 use volery_spec::{AgentId, Spec};
 use volery_store::{Reader, Record, Result, Window};
 use volery_tools::Secrets;
@@ -15,7 +18,9 @@ use volery_tools::Secrets;
 use crate::content::{Lens, Messages, finish_reason, tool_message};
 use crate::lineage::{Lineage, Place};
 use crate::settings::Settings;
-use crate::span::*;
+use crate::span::{
+    Operation, Span, count, failure_names, identifier, outcome_name, provider_and_model, word,
+};
 
 const INPUT: &str = "gen_ai.input.messages";
 const OUTPUT: &str = "gen_ai.output.messages";

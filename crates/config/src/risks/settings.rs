@@ -10,10 +10,15 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
 use url::Url;
-use volery_spec::*;
+use volery_spec::{
+    Adapter, AdapterOptions, AgentSpec, Backend, BackendKind, CallFacts, Deferred, Docker, Hook,
+    HookEvent, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, Permissions,
+    Preset, Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor, Workspace,
+    WorktreeSettings,
+};
 
-use super::Effect::*;
-use super::{Effect, Risk, scripts};
+use super::Effect::{self, *};
+use super::{Risk, scripts};
 use crate::root::real;
 
 /// `root` is canonical.

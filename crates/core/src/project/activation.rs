@@ -5,7 +5,11 @@ use std::mem::take;
 use volery_spec::{AgentId, Priority};
 
 use super::{DeferredOp, Effect, Project, Side};
-use crate::*;
+use crate::{
+    Activation, Address, Agent, AgentState, Body, Call, CallState, Cancellation, Candidate, Cause,
+    ContentId, Delivery, EventKind, Fingerprint, Finish, Intent, MessageId, MessageKind, NudgeKind,
+    Outcome, Party, Phase, ReplyMeta, Role, Round, Route, Signal, TaskStatus, Waker,
+};
 
 /// A running agent, taken out of the project so that both can change at once.
 /// Every method that consumes it puts the agent back.

@@ -6,7 +6,10 @@ use volery_spec::{AgendaOp, AgentId};
 
 use super::activation::Work;
 use super::{Project, Refusal};
-use crate::*;
+use crate::{
+    AgendaAnswer, Cause, Change, Closing, ContentId, EventKind, Party, Plan, PlanId, Route,
+    Schedule, ScheduleId, Timestamp,
+};
 
 /// An agent could loop through its plans and schedules at full speed. After a burst, plan nudges and
 /// the firings of agents' schedules therefore share one turn in this time.

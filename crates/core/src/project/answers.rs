@@ -12,7 +12,10 @@ use volery_spec::{AdapterProtocol, Priority};
 
 use super::Project;
 use super::activation::Work;
-use crate::*;
+use crate::{
+    Address, Agent, Body, ContentId, EventKind, MessageKind, NudgeKind, Party, ReplyMeta, Role,
+    Task, TaskStatus, Unreported, Warning,
+};
 
 const MOST_RETRIES: u32 = 3;
 const MOST_REMINDERS: u32 = 2;

@@ -4,7 +4,10 @@ use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Topic, Workspace, text};
 
 use super::activation::Work;
 use super::{Project, Refusal};
-use crate::*;
+use crate::{
+    Activation, Agent, Approval, ApprovalId, Call, CallFacts, CallState, ContentId, Escape,
+    EventKind, Grant, Intent, Outcome, Phase, Role, Subject, Task, TaskStatus, Verdict,
+};
 
 const REASON_BYTES: usize = 4_000;
 

@@ -8,7 +8,10 @@ use volery_spec::{AgentId, Limits};
 
 use super::activation::Work;
 use super::{DeferredOp, Effect, Project};
-use crate::*;
+use crate::{
+    Abandoned, Agent, Amount, Charge, EventKind, Guards, InFlightRequest, Job, Limit, Phase,
+    RequestEstimate, Timestamp, Usage, Usd,
+};
 
 /// A reply shorter than this is not worth asking for.
 const FLOOR: u32 = 1_024;

@@ -3,7 +3,7 @@
 use volery_spec::{AgentId, USER};
 
 use super::{Project, Refusal};
-use crate::*;
+use crate::{Amount, Charge, ChargeOp, EventKind, Usage};
 
 impl Project {
     pub(super) fn charge_op(&mut self, op: &ChargeOp) -> Result<(), Refusal> {

@@ -3,7 +3,10 @@
 use volery_spec::{AgentId, Priority};
 
 use super::{Project, Refusal, Side};
-use crate::*;
+use crate::{
+    Address, Agent, Cancellation, Cause, EventKind, Party, Post, Purpose, Role, Status, Timer,
+    UnroutedMessage,
+};
 
 impl Project {
     pub(super) fn open_chat(&mut self, agent: Option<&str>) -> Result<(), Refusal> {

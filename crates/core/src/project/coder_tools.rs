@@ -5,7 +5,7 @@ use volery_spec::{AgentId, Tool};
 
 use super::activation::Work;
 use super::{Project, Refusal};
-use crate::*;
+use crate::{Coding, Finish, Intent};
 
 impl Project {
     pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {

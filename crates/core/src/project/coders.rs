@@ -6,7 +6,10 @@ use volery_spec::{AdapterProtocol, AgentId, Priority, text};
 use super::activation::Work;
 use super::requests::ERROR_CHARS;
 use super::{Effect, Project, Refusal};
-use crate::*;
+use crate::{
+    Agent, AgentState, Bookmark, Cause, CoderEvent, Coding, ContentId, Delivery, EventKind, Finish,
+    Need, Outcome, Phase, RequestId, Role, Signal, Task, TurnEnd, Usage, Waker,
+};
 
 const MOST_CRASHES: u32 = 3;
 

@@ -1,7 +1,7 @@
 //! Copies of a run. A fork begins as after a crash, and does nothing until a person sets it to work.
 
 use super::Project;
-use crate::*;
+use crate::{EventKind, Fork, Input, Need, Outcome, Places, TaskOp};
 
 impl Project {
     pub(super) fn forked(&mut self, fork: &Fork) {

@@ -5,7 +5,7 @@ use volery_spec::AgentId;
 
 use super::Project;
 use super::activation::Work;
-use crate::*;
+use crate::{Address, Cause, EventKind, Fingerprint, Guards, Limit, Signal, Warning};
 
 /// How many distinct calls an agent is remembered to have made.
 const REMEMBERED: usize = 64;

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use volery_spec::{AgentId, Priority, Spec};
 
 use super::{Outlook, Project, Refusal, Side};
-use crate::*;
+use crate::{
+    Agent, Cancellation, Cause, ContentId, EventKind, Head, Outcome, Party, Route, Status,
+    UnroutedMessage,
+};
 
 impl Project {
     pub(super) fn configure(&mut self, spec: &Arc<Spec>) {

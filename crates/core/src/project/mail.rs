@@ -5,7 +5,10 @@ use std::sync::Arc;
 use volery_spec::{AgentId, Priority, USER, text};
 
 use super::{Project, Refusal};
-use crate::*;
+use crate::{
+    Address, Agent, Body, Cancellation, Cause, EventKind, Limit, Message, MessageId, MessageKind,
+    Party, Phase, Role, Route, Signal, UnroutedMessage,
+};
 
 /// What a message or a signal inherits from the work that made it.
 #[derive(Debug, Clone, Default)]

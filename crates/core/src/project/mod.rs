@@ -57,7 +57,11 @@ use self::spending::Spending;
 use self::subagents::DeferredOp;
 use self::task_rows::TaskRows;
 use self::timers::Timers;
-use crate::*;
+use crate::{
+    Abandoned, ActivationId, AgendaAnswer, Agent, Approval, ApprovalId, CallFacts, CallId, Change,
+    Event, EventKind, Head, Input, Outcome, Party, RequestId, Route, Signal, Snapshot, Status,
+    Timer, Timestamp,
+};
 
 #[derive(Debug, Default)]
 pub struct Project {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use volery_spec::{AgentId, MonitorRule, Spec, USER};
 
 use super::Project;
-use crate::*;
+use crate::{Address, Agent, AgentState, Body, MessageKind, Party, Purpose, Status, Timer};
 
 const QUIET_TEXT: &str =
     "{{agent}} has been quiet for {{quietMinutes}} minutes, since {{quietSince}}.";

@@ -6,7 +6,7 @@
 use volery_spec::{AgentId, BackoffNudge, Scheduler};
 
 use super::Project;
-use crate::*;
+use crate::{Cause, EventKind, Nudge, NudgeKind, Purpose, Signal, Status, Timer};
 
 fn backoff(scheduler: &Scheduler, kind: NudgeKind) -> Option<&BackoffNudge> {
     match kind {

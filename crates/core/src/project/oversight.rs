@@ -6,7 +6,7 @@ use volery_spec::{Position, Priority, TaskId};
 
 use super::mail::Trail;
 use super::{Project, Refusal};
-use crate::*;
+use crate::{Address, Body, MessageKind, Party, Task};
 
 /// How many levels of tasks agents may submit below one of the user's.
 const MOST_LEVELS: usize = 3;

@@ -6,7 +6,7 @@ use volery_spec::{AgentId, Priority, Tool};
 
 use super::Project;
 use super::outlook::HOPEFUL_NUDGES;
-use crate::*;
+use crate::{AgentState, Cause, Nudge, NudgeKind, Party, Plan, Purpose, Signal, Status};
 
 const LEAST_BACKOFF_MS: u64 = 60_000;
 const MOST_BACKOFF_MS: u64 = 86_400_000;

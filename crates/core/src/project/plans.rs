@@ -3,7 +3,10 @@
 use volery_spec::{AgendaOp, AgentId, ItemStatus, PlanEdit};
 
 use super::{Project, Refusal};
-use crate::*;
+use crate::{
+    Address, AgendaAnswer, Closing, ContentId, EventKind, Party, Plan, PlanChange, PlanHeadline,
+    PlanId, PlanItem,
+};
 
 const ARCHIVED: usize = 20;
 const DEFAULT_COOLDOWN_MS: u64 = 60_000;

@@ -6,7 +6,7 @@
 use volery_spec::{AgentId, Platform, Spec, USER};
 
 use super::{Project, Refusal};
-use crate::*;
+use crate::{Agent, EventKind, Party, Post, Status};
 
 impl Project {
     /// With none written, it is the first chat to be answered. It stays so when it is no longer

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use volery_spec::AgentId;
 
 use super::Project;
-use crate::*;
+use crate::{Agent, Limit, Payload, Phase, Route, Status};
 
 impl Project {
     pub(super) fn why_mail_waits(&self, recipient: &AgentId) -> Option<String> {

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use volery_spec::{AgentId, Platform, Spec, USER};
 
 use super::{Project, Refusal};
-use crate::*;
+use crate::{
+    Address, ApprovalId, Ask, BridgeEvent, ContentId, DeliveryResult, Event, EventKind, Head,
+    OutboxEntry, Party, Payload, Post, Route, Status, Stranger, Target, Ticket, UnroutedMessage,
+    Verdict,
+};
 
 impl Project {
     pub(super) fn bridge_news(&mut self, news: &BridgeEvent<ContentId>) -> Result<(), Refusal> {

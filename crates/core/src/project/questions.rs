@@ -4,7 +4,7 @@ use volery_spec::Ruling;
 
 use super::Effect;
 use super::activation::Work;
-use crate::*;
+use crate::{CallFacts, CallId, EventKind, Fingerprint, Grant, Question, QuestionState, Subject};
 
 impl Work<'_> {
     pub fn question(&mut self, call: CallId, facts: &CallFacts, fingerprint: Fingerprint) {

@@ -10,7 +10,11 @@ use volery_spec::{AgentId, Priority, text};
 
 use super::activation::Work;
 use super::{Project, Refusal};
-use crate::*;
+use crate::{
+    Candidate, ContentId, Context, EventKind, Fill, Finish, InFlightRequest, Job, OverflowState,
+    Phase, Purpose, Rates, Recovery, Remedy, ReplyMeta, RequestEstimate, RequestId, Role,
+    Timestamp, Usage,
+};
 
 const FIRST_RETRY_MS: u64 = 1_000;
 const LONGEST_RETRY_MS: u64 = 300_000;

@@ -9,7 +9,7 @@ use volery_spec::{Position, TaskId};
 
 use super::Project;
 use super::activation::Work;
-use crate::*;
+use crate::{Progress, ReviewVerdict, Task, TaskStatus, Timestamp};
 
 impl Project {
     /// The latest review that lets the task complete, if its team requires one. On an error, what the

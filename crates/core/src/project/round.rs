@@ -9,7 +9,11 @@ use volery_spec::{AgentId, Priority, Ruling, Tool, ToolName, Workspace};
 
 use super::activation::Work;
 use super::{DeferredOp, Effect, Project, Refusal, Side};
-use crate::*;
+use crate::{
+    Activation, Address, Body, Call, CallFacts, CallId, CallState, Coding, ContentId, EventKind,
+    Fingerprint, Finish, Grant, Intent, MessageKind, Notify, Outcome, Phase, Role, Round, Signal,
+    Status, Subject, UnroutedMessage,
+};
 
 impl Call {
     fn is_read_only(&self) -> bool {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use volery_spec::{AgentId, Priority};
 
 use super::Project;
-use crate::*;
+use crate::{
+    Agent, AgentState, Amount, Cancellation, Cause, Phase, Role, Route, SignalId, Timestamp,
+};
 
 /// A place in the queue for a slot. Open activations go before new ones.
 type Place = Option<(Priority, SignalId)>;

@@ -4,7 +4,11 @@ use volery_spec::{AgentId, Cadence, ScheduleOrder, Tool, USER, text};
 
 use super::mail::Trail;
 use super::{Project, Refusal, Side};
-use crate::{calendar, *};
+use crate::{
+    Address, AgendaAnswer, Agent, AgentState, Body, Cause, ContentId, EventKind, MessageId,
+    MessageKind, Party, Route, Schedule, ScheduleChange, ScheduleId, ScheduleSender,
+    ScheduleStatus, Timestamp, UnroutedMessage, calendar,
+};
 
 const DEFAULT_SENDER: &str = "scheduler";
 const LONGEST_SENDER: usize = 40;

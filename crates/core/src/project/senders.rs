@@ -5,7 +5,7 @@ use std::sync::Arc;
 use volery_spec::Platform;
 
 use super::{Project, Refusal};
-use crate::*;
+use crate::{Approval, Ask, EventKind, Sender, Stranger, Subject};
 
 /// While this many wait, further strangers are ignored.
 const MOST_WAITING: usize = 20;

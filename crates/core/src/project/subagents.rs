@@ -7,7 +7,10 @@ use volery_spec::{AgentId, Priority, Spec, Tool, ToolName};
 
 use super::Project;
 use super::activation::Work;
-use crate::*;
+use crate::{
+    Agent, AgentState, CallId, CallState, Cancellation, Cause, Delegation, EventKind, Fingerprint,
+    Inherited, Lineage, Outcome, Role, Usage,
+};
 
 /// A change to another agent, made once no agent is checked out.
 #[derive(Debug)]

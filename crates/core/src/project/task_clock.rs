@@ -3,7 +3,7 @@
 use volery_spec::AgentId;
 
 use super::Project;
-use crate::*;
+use crate::{Cancellation, EventKind, Task, TaskStatus};
 
 impl Project {
     /// The task's engine has begun, or begun again after it was blocked.

@@ -7,7 +7,11 @@ use volery_spec::{AgentId, TaskId};
 
 use super::tasks::require;
 use super::{Effect, Project, Refusal};
-use crate::*;
+use crate::{
+    Agent, AgentState, Body, Cancellation, Changes, Checks, ContentId, EventKind, Findings, Finish,
+    MessageKind, Need, Outcome, Report, ReportKind, ReviewVerdict, Task, TaskDefinition,
+    TaskStatus,
+};
 
 /// How long a turn may go on after its report. It reports its spend as it ends.
 const GRACE_MS: u64 = 60_000;

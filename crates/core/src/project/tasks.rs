@@ -3,7 +3,11 @@
 use volery_spec::{AgentId, NO_ROLE, Priority, TaskId, TaskPriority};
 
 use super::{Project, Refusal, Side};
-use crate::*;
+use crate::{
+    Address, Agent, Body, CallState, Cancellation, Cause, ContentId, EventKind, Limit, MessageId,
+    MessageKind, Need, Outlook, Party, Phase, Progress, Role, Signal, Task, TaskDefinition, TaskOp,
+    TaskStatus,
+};
 
 impl Project {
     pub(super) fn task_op(&mut self, by: Option<&TaskId>, op: &TaskOp) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 use volery_spec::{Position, TaskId, TeamId};
 
 use super::{Project, Refusal};
-use crate::*;
+use crate::{EventKind, Report, Task, TaskStatus, Team, TeamSettings};
 
 impl Task {
     pub(super) fn holds(&self, position: Position) -> bool {

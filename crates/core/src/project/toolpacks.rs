@@ -4,7 +4,10 @@ use volery_spec::{AgentId, Priority, USER};
 
 use super::mail::Trail;
 use super::{Project, Refusal, Side};
-use crate::*;
+use crate::{
+    Address, Body, Cause, EventKind, MessageKind, PackAction, PackOccasion, PackRequest,
+    PackSignal, Party, Purpose, Route, Timer,
+};
 
 /// With this many signals waiting for it, an agent takes no more from a pack.
 const MOST_WAITING: usize = 1_000;

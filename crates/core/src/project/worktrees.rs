@@ -4,7 +4,7 @@ use volery_spec::{AgentId, Position, Workspace};
 
 use super::activation::Work;
 use super::{Effect, Project, Refusal};
-use crate::*;
+use crate::{ActivationId, Agent, EventKind, Phase, Role, Task, TaskStatus, Worktree};
 
 impl Project {
     /// The worktree of a task's instance, or the one that a configured agent shares with its instances.

@@ -1,6 +1,9 @@
 //! How plans and schedules are put to a model. The words depend on the journal alone.
 
-use volery_core::*;
+use volery_core::{
+    AgendaAnswer, ContentId, Plan, PlanChange, PlanHeadline, PlanItem, PlanStatus, Schedule,
+    ScheduleStatus,
+};
 use volery_spec::text::one_line;
 use volery_spec::{Cadence, ItemStatus};
 use volery_store::{Reader, Result};

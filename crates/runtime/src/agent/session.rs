@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use volery_core::*;
+use volery_core::{
+    Activation, Agent, Context, EventKind, Head, Job, Project, RequestEstimate, Role, Usage,
+};
 use volery_models::{Call, Model, Request};
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::Reader;

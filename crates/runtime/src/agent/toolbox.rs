@@ -5,7 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use volery_core::*;
+use volery_core::{
+    Agent, CallFacts, ContentId, Delegation, Escape, Intent, Notify, Project, Reply, ToolCall,
+    UnroutedMessage,
+};
 use volery_models::{ToolSchema, wire_names};
 use volery_spec::{
     AgentId, AgentSpec, Network, Priority, Skill, SkillContext, Targets, Tool, ToolName, text,

@@ -3,7 +3,7 @@
 //!
 //! It starts at the agent's latest digest. No turn may take more than its share of the window.
 
-use volery_core::*;
+use volery_core::{Cause, Content, ContentId, Digest, EventKind, Inherited, Reply, Signal, Words};
 use volery_models::{Memo, Round, ToolResult, Turn};
 use volery_spec::{AgentId, text};
 use volery_store::{Reader, Result, Window};

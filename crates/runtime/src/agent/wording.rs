@@ -1,7 +1,10 @@
 //! How signals and the outcomes of calls are put to a model.
 
 use sha2::{Digest as _, Sha256};
-use volery_core::*;
+use volery_core::{
+    Address, Body, Cause, Content, Digest, Message, MessageId, MessageKind, NudgeKind, Outcome,
+    PackSignal, Party, Signal, Warning, Words,
+};
 use volery_models::ToolResult;
 use volery_store::{Reader, Result};
 

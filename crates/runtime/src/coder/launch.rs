@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use volery_coders::{Launch, Server};
-use volery_core::*;
+use volery_core::{
+    Activation, Agent, Cause, Coding, Project, QuestionState, Signal, Task, ToolCall, Warning,
+};
 use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
 use volery_store::Reader;
 use volery_tools::ToolContext;

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
 use volery_coders::{CliEvent, Ending, Tokens, TurnCommand};
-use volery_core::*;
+use volery_core::{
+    Amount, CallId, CoderEvent, Content, Fingerprint, Input, Reply, SignalId, ToolCall, TurnEnd,
+    Usage, Usd,
+};
 use volery_models::Tariff;
 use volery_spec::{AgentId, AgentKind, Spec, Vendor, Workspace, text};
 use volery_tools::ToolContext;

@@ -8,7 +8,9 @@ use futures_util::FutureExt;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
 use volery_coders::{Answer, CliEvent, Ending, Prompt, TurnCommand};
-use volery_core::*;
+use volery_core::{
+    Agent, Amount, Bookmark, CallId, CoderEvent, Coding, Input, RequestId, Signal, SignalId, Usd,
+};
 use volery_panes::{Pane, State};
 use volery_spec::{AdapterProtocol, AgentId};
 

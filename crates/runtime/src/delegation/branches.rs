@@ -1,13 +1,16 @@
 //! The work in a task's or a configured agent's worktree.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{Project, Task};
 use volery_spec::{AgentId, text};
 use volery_worktrees::{Merged, Repo, Tree};
 
-use super::*;
+use super::{Service, forbidden, not_now};
 use crate::host::git_tree;
+use crate::{Client, Command, Error, ProjectDir, TaskCommand};
 
 const SUBJECT_CHARS: usize = 72;
 

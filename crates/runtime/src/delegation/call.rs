@@ -1,12 +1,16 @@
 //! Carries out a call that came by name, and says which project it is about.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use volery_spec::Tool;
 
-use super::*;
+use super::{
+    Call, DeleteArgs, DeleteKind, GroupKind, Service, StatusKind, SteerArgs, SteerKind,
+    SteerTaskArgs, SteerTeamArgs, Sweep, SweepOptions, Swept, invalid,
+};
+use crate::{Command, Error};
 
 /// What a call says about its project.
 #[derive(Debug, Default)]

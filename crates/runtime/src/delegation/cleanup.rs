@@ -1,13 +1,15 @@
 //! Removing tasks that have ended, with their panes and worktrees. Their events stay.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{Task, TaskStatus};
-use volery_spec::TeamCleanup;
+use volery_spec::{TaskId, TeamCleanup, TeamId};
 
 use super::branches::{Branch, UNSETTLED, refused};
-use super::*;
-use crate::TaskState;
+use super::{Line, Problem, Service, forbidden, not_now};
+use crate::{Error, TaskCommand, TaskState};
 
 /// What to remove.
 #[derive(Debug)]

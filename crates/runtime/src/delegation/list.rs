@@ -6,8 +6,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use volery_spec::Spec;
 
-use super::*;
-use crate::{StrategyView, TaskState, TaskView, TeamView, TimelineEntry, Window, engines, roles};
+use super::{ListArgs, ListKind, ProfileScope, Service, invalid};
+use crate::{
+    Error, StrategyView, TaskState, TaskView, TeamView, TimelineEntry, Window, engines, roles,
+};
 
 const PAGE: usize = 100;
 

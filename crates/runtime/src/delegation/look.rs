@@ -1,13 +1,15 @@
 //! A closer look at one task.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::Task;
 use volery_spec::text;
 
-use super::*;
+use super::{Service, TaskSnapshotArgs, TeamSnapshotArgs, not_now};
 use crate::view::{handoffs, latest, pane_of};
-use crate::{HistoryItem, TaskView, TeamSnapshot, TimelineEntry, Window};
+use crate::{Error, HistoryItem, TaskView, TeamSnapshot, TimelineEntry, View, Window};
 
 const TASK_EVENTS: usize = 10;
 const TEAM_EVENTS: usize = 20;

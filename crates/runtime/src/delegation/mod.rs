@@ -20,18 +20,25 @@ use std::time::Duration;
 use volery_core::Refusal;
 use volery_spec::{TaskId, TeamId};
 
-pub use self::args::*;
+pub use self::args::{
+    CancelArgs, CleanupArgs, CoordinatorArgs, CreateTeamArgs, DeleteArgs, DeleteKind, GroupKind,
+    ListArgs, ListKind, NoteArgs, NoteKind, Object, ProfileScope, ReportArgs, StartTeamArgs,
+    StatusArgs, StatusKind, SteerArgs, SteerEvent, SteerKind, SteerTaskArgs, SteerTeamArgs,
+    SubmitArgs, SubmitTeamArgs, TaskArgs, TaskSnapshotArgs, TeamArgs, TeamSnapshotArgs, WaitArgs,
+    WaitMode,
+};
 pub(crate) use self::branches::Branch;
 pub use self::branches::Merge;
-pub use self::call::*;
-pub use self::cleanup::*;
-pub use self::look::*;
+pub use self::call::ProjectHints;
+pub use self::cleanup::{Kept, Sweep, SweepOptions, Swept, ignored_files};
+pub use self::look::{TaskResult, TaskSnapshot};
 pub use self::problem::Problem;
 pub use self::script::Script;
-pub use self::steer::*;
-pub use self::submit::*;
-pub use self::tools::*;
-pub use self::wait::*;
+pub use self::steer::{Delivery, Handled, Reported, Skipped, Steered, TeamSteered};
+pub use self::submit::{Accepted, Rejected, Submitted, TeamStarted, TeamSubmitted};
+pub use self::tools::{Call, Offer, ToolDefinition};
+pub(crate) use self::tools::{call_within, tools_for};
+pub use self::wait::{Waited, WaitedTeam, Waiter};
 use crate::host::Handle;
 use crate::{AgentIdentity, Client, Command, Error, ProjectDir, Receipt, TaskCommand, View};
 

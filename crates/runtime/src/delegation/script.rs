@@ -4,8 +4,9 @@ use serde_json::Value;
 use volery_core::ActivationId;
 use volery_spec::AgentId;
 
-use super::*;
+use super::{Offer, Service, ToolDefinition};
 use crate::agent::Resources;
+use crate::{AgentIdentity, Client, Error, ProjectDir, View};
 
 pub struct Script {
     dir: ProjectDir,

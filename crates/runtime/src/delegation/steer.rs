@@ -1,18 +1,23 @@
 //! Words to and from tasks that run: steering, reports and cancelling.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::{EventKind, MessageId, Task, TaskStatus};
 use volery_spec::text::one_line;
+use volery_spec::{TaskId, TeamId};
 
-use super::*;
+use super::{
+    Line, NoteArgs, Problem, ReportArgs, Service, SteerTaskArgs, SteerTeamArgs, forbidden, invalid,
+    not_now, submit,
+};
 use crate::error::at;
 use crate::view::{blackboard, latest};
-use crate::{ReportRequest, TaskState, Window};
+use crate::{Error, ReportRequest, TaskCommand, TaskState, View, Window};
 
 const PROOF_TIME: Duration = Duration::from_secs(5);
 /// How long to wait for an agent to take a message, or for a cancelled task's commit.

@@ -7,8 +7,12 @@ use serde::Serialize;
 use serde_json::Value;
 use volery_spec::{AgentId, AgentKind, Position, TaskId, TeamId};
 
-use super::*;
-use crate::{Caution, TaskRequest, TaskTimeout, TaskView, TeamRequest, TeamView};
+use super::{
+    CreateTeamArgs, Line, Problem, Service, StartTeamArgs, SubmitArgs, SubmitTeamArgs, invalid,
+};
+use crate::{
+    Caution, Error, TaskCommand, TaskRequest, TaskTimeout, TaskView, TeamRequest, TeamView,
+};
 
 /// In one call.
 const MOST_TASKS: usize = 256;

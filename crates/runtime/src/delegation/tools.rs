@@ -7,7 +7,14 @@ use serde_json::Value;
 use volery_core::Task;
 use volery_spec::Tool;
 
-use super::*;
+use super::{
+    CancelArgs, CleanupArgs, CreateTeamArgs, DeleteArgs, ListArgs, NoteArgs, Problem, ReportArgs,
+    Service, StartTeamArgs, StatusArgs, SteerArgs, SteerTaskArgs, SteerTeamArgs, SubmitArgs,
+    SubmitTeamArgs, TaskArgs, TaskSnapshotArgs, TeamArgs, TeamSnapshotArgs, WaitArgs, forbidden,
+    invalid,
+};
+use crate::host::Handle;
+use crate::{AgentIdentity, Error, ProjectDir, View};
 
 #[derive(Debug, Clone)]
 pub struct ToolDefinition {

@@ -1,15 +1,19 @@
 //! Waiting for tasks. Each commit wakes the waiter, which reads only the rows concerned.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::Instant;
 use volery_core::{ReviewVerdict, Task, TaskStatus};
-use volery_spec::Position;
+use volery_spec::{Position, TaskId, TeamId};
 
-use super::*;
-use crate::{NeedView, TaskState, TaskTimeout, TaskView, TeamState, TimelineEntry, Window};
+use super::{GroupKind, Service, WaitArgs, WaitMode, invalid};
+use crate::{
+    Client, Command, Error, NeedView, TaskCommand, TaskState, TaskTimeout, TaskView, TeamState,
+    TimelineEntry, View, Window,
+};
 
 /// For a model, whose client gives up on a call after about a minute.
 const DEFAULT_MS: u64 = 45_000;

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use volery_core::*;
+use volery_core::{BridgeEvent, Content, DeliveryResult, Fork, Input, Project, Reply};
 use volery_spec::Spec;
 use volery_store::{Entry, Reader, Writer};
 

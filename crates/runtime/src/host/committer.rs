@@ -5,7 +5,10 @@ use std::mem::take;
 use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
-use volery_core::*;
+use volery_core::{
+    AgendaAnswer, Agent, Content, ContentId, Decision, Effect, Event, EventKind, Input, Intent,
+    Outlook, PackRequest, Project, Refusal, UnroutedMessage, Verdict,
+};
 use volery_models::{NoPrice, Tariff};
 use volery_spec::{AgentId, Spec, Tool, USER};
 use volery_store::{Entry, Reader, Writer};

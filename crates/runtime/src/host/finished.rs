@@ -1,7 +1,10 @@
 //! The result of an effect, and the input that it makes.
 
 use sha2::{Digest as _, Sha256};
-use volery_core::*;
+use volery_core::{
+    ActivationId, CallId, Changes, Checks, Content, Findings, Fingerprint, Image, Input, Remedy,
+    ReplyMeta, RequestId, TestChanges, Worktree,
+};
 use volery_models::{Answer, Failure, Meter, Next};
 use volery_spec::{AgentId, TaskId};
 use volery_tools::Output;

@@ -6,7 +6,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use volery_core::*;
+use volery_core::{
+    Approval, ApprovalId, Body, Event, EventKind, Outlook, Project, Report, ReportKind, Task,
+    TaskStatus, Team, Timestamp,
+};
 use volery_spec::{HookEvent, TaskId, TeamId};
 
 use super::Committer;

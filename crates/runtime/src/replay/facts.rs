@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use volery_core::*;
+use volery_core::{CoderEvent, Content, Input, Intent, ToolCall};
 use volery_spec::{AgentId, CallFacts, Escape, Spec, Targets, Tool};
 use volery_store::Entry;
 use volery_tools::ToolContext;

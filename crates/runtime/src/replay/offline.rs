@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use volery_core::*;
+use volery_core::{
+    Content, ContentId, Event, EventKind, Input, Intent, Phase, Project, Refusal, Reply,
+    RequestEstimate,
+};
 use volery_spec::{AgentId, Tool};
 use volery_store::{Entry, Reader, Writer};
 

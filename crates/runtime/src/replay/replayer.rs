@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use volery_core::*;
+use volery_core::{Change, Event, Input, Project, Refusal, Snapshot, Timestamp};
 use volery_store::Entry;
 
 use super::Difference;

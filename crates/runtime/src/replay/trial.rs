@@ -1,6 +1,6 @@
 //! Plays a record on two offline hosts, as it was configured and with a change, until they part.
 
-use volery_core::*;
+use volery_core::{Content, ContentId, Event, EventKind, Input, TaskDefinition, TaskOp};
 use volery_spec::{AgentSpec, Position, Spec};
 use volery_store::{Entry, Recorded};
 

@@ -1,7 +1,9 @@
 //! Who does a task, and with what rights: its role, engine and model, and whether it may bypass.
 
 use volery_core::Refusal;
-use volery_spec::*;
+use volery_spec::{
+    AUTO_ROLE, AdapterOptions, AgentId, AgentKind, AgentSpec, PermissionMode, Slot, choose_role,
+};
 
 use super::TaskRequest;
 use super::definition::{Submitter, unknown};

@@ -2,8 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use volery_core::*;
-use volery_spec::*;
+use volery_core::{ContentId, Project, Refusal, Task, TaskDefinition, TaskStatus, TeamSettings};
+use volery_spec::{
+    AdapterProtocol, AgentKind, ApprovalMode, LaunchMode, Position, Slot, Spec, Strategy, TaskId,
+    TeamId, Workspace, text,
+};
 
 use super::{TaskRequest, TaskTimeout};
 use crate::host::Committer;

@@ -1,7 +1,9 @@
 //! Carries out a command about tasks: checks its text, stores that, and has the core decide.
 
 use serde_json::Value;
-use volery_core::*;
+use volery_core::{
+    Content, ContentId, Input, Refusal, Report, TaskDefinition, TaskOp, TeamSettings,
+};
 use volery_spec::{Position, TaskId, TeamId, text};
 
 use super::definition::{self, Submitter};

@@ -9,4 +9,4 @@ mod request;
 pub use brief::strategy_prompt;
 pub(crate) use definition::unknown;
 pub(crate) use handle::handle;
-pub use request::*;
+pub use request::{ReportRequest, TaskCommand, TaskInput, TaskRequest, TaskTimeout, TeamRequest};

@@ -7,7 +7,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use volery_core::*;
+use volery_core::{
+    ActivationId, AgentState, Call, CallFacts, CallId, Intent, PackAction, PackOccasion,
+    PackRequest, Project,
+};
 use volery_spec::{AgentId, Priority};
 use volery_tools::Secrets;
 

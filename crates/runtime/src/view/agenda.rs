@@ -2,7 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::*;
+use volery_core::{
+    ContentId, Nudge, NudgeKind, Plan, PlanChange, PlanHeadline, PlanId, PlanItem, PlanStatus,
+    Project, Purpose, Schedule, ScheduleChange, ScheduleId, ScheduleStatus, Status, Timestamp,
+};
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, Cadence, ItemStatus, Priority};
 

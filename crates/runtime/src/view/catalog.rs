@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::Refusal;
-use volery_spec::*;
+use volery_spec::{
+    AdapterOptions, AgentId, AgentKind, AgentSpec, PermissionMode, Position, Slot, Spec, Strategy,
+};
 
 use crate::tasks::unknown;
 use crate::{Error, locate, strategy_prompt};

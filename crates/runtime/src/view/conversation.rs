@@ -4,7 +4,10 @@
 use std::ops::RangeInclusive;
 
 use serde_json::Value;
-use volery_core::*;
+use volery_core::{
+    ActivationId, Address, Agent, CallId, CallState, Cause, Content, ContentId, EventKind, Job,
+    Message, Party, Phase, Project, Recovery, Signal, Subject, Tally, ToolCall,
+};
 use volery_spec::{AgentId, Channel, Tool};
 use volery_store::{Record, Window};
 

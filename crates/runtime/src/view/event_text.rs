@@ -2,7 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::*;
+use volery_core::{
+    Approval, CallId, Cancellation, Cause, Content, Digest, EventKind, Finish, Job, MessageKind,
+    Nudge, NudgeKind, Outcome, PackSignal, Purpose, Recovery, Reply, Signal, Subject, Timer,
+    Timestamp, Verdict, Warning,
+};
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, ToolName};
 use volery_store::{Record, Window};

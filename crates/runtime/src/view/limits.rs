@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::*;
+use volery_core::{Amount, Limit, Phase, Project, Usd};
 use volery_spec::{AgentId, Limits};
 
 #[derive(Debug, Serialize, JsonSchema)]

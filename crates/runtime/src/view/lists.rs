@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use volery_core::*;
+use volery_core::{
+    ActivationId, Address, Approval, ApprovalId, Content, Escape, EventKind, Message, MessageId,
+    MessageKind, Party, Subject, Tally,
+};
 use volery_spec::{AgentId, Channel, Priority, ToolName};
 use volery_store::{ActivationRecord, Record, Window};
 

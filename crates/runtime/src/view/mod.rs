@@ -27,21 +27,28 @@ use volery_core::{Content, ContentId, Head, Message, Project, Timestamp};
 use volery_spec::Spec;
 use volery_store::{Reader, Record, Window};
 
-pub use self::agenda::*;
-pub use self::calls::*;
-pub use self::catalog::*;
-pub use self::conversation::*;
-pub use self::event_text::*;
-pub use self::history::*;
-pub use self::limits::*;
-pub use self::lists::*;
-pub use self::needs::*;
-pub use self::platforms::*;
-pub use self::status::*;
-pub use self::tasks::*;
-pub use self::teams::*;
-pub use self::timeline::*;
-pub use self::trends::*;
+pub use self::agenda::{PlanItemView, PlanView, ScheduleView};
+pub use self::calls::{CallView, ToolStatus};
+pub use self::catalog::{EngineView, RoleView, SkeletonTask, StrategyView, engines, roles};
+pub use self::conversation::{
+    CallProgress, CallStep, Heard, Speaker, Step, StepKind, TranscriptPage,
+};
+pub use self::event_text::{EventView, Tone, span};
+pub use self::history::{HistoryEntry, HistoryItem};
+pub use self::limits::{BudgetView, LimitView};
+pub use self::lists::{ActivationStatus, ActivationView, ApprovalView, MessageView};
+pub(crate) use self::needs::Blockers;
+pub use self::needs::{NeedKind, NeedView};
+pub(crate) use self::platforms::faults;
+pub use self::platforms::{PlatformFault, SenderStatus, SenderView, Unpacked, Waiting};
+pub use self::status::{AgentStatus, AgentView, StatusView};
+pub(crate) use self::tasks::pane_of;
+pub use self::tasks::{ChecksView, ReviewVerdict, TaskState, TaskView, TestsView, WorktreeView};
+pub use self::teams::{Caution, Observed, TeamResult, TeamSnapshot, TeamState, TeamView};
+pub(crate) use self::teams::{blackboard, handoffs};
+pub(crate) use self::timeline::latest;
+pub use self::timeline::{Source, TimelineEntry};
+pub use self::trends::{Exchange, SpendPoint};
 use crate::host::Committer;
 use crate::{Error, ProjectDir};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::*;
+use volery_core::{Agent, Approval, ApprovalId, CallId, Need, Phase, Subject, Task, TaskStatus};
 use volery_spec::{AgentId, TaskId};
 
 use super::task_event_text::call_words;

@@ -2,7 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::*;
+use volery_core::{
+    Approval, EventKind, Head, OutboxEntry, Party, Payload, Sender, Stranger, Ticket, Timestamp,
+};
 use volery_spec::{Spec, text};
 
 use super::{ApprovalView, View};

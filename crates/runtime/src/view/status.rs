@@ -5,7 +5,10 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::*;
+use volery_core::{
+    Agent, AgentState, CallState, Fill, Job, Outlook, Phase, Project, Purpose, Role, Round, Status,
+    Usage,
+};
 use volery_spec::AgentId;
 
 use super::event_text::span;

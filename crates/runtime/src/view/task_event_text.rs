@@ -1,6 +1,9 @@
 //! The events of coding CLIs, tasks and teams in words.
 
-use volery_core::*;
+use volery_core::{
+    Checks, Content, ContentId, EventKind, Reply, Report, ReportKind, ReviewVerdict, TaskStatus,
+    ToolCall,
+};
 use volery_spec::TeamId;
 use volery_spec::text::one_line;
 

@@ -7,14 +7,17 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use volery_core::ReviewVerdict;
-use volery_core::*;
+use volery_core::{Checks, ContentId, MessageId, Refusal, Task, TaskStatus, TestChanges, Usage};
 use volery_panes::Pane;
-use volery_spec::*;
+use volery_spec::{
+    AgentId, AgentKind, LaunchMode, PaneBackend, PermissionMode, Position, TaskId, TaskPriority,
+    TeamId, text,
+};
 use volery_store::Window;
 
 use super::{Blockers, NeedView, Time, View};
 use crate::Error;
+pub use volery_core::ReviewVerdict;
 
 /// Of the objective and the summary, in a list.
 const LISTED_CHARS: usize = 200;

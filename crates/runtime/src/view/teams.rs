@@ -7,11 +7,15 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use volery_core::*;
+use volery_core::{EventKind, Refusal, ReviewVerdict, Team, Usage};
 use volery_spec::{Position, TaskId, TeamId, text};
 use volery_store::Window;
 
-use super::*;
+use super::{
+    Blockers, NeedKind, NeedView, Source, TaskState, TaskView, TestsView, Time, TimelineEntry,
+    View, latest, tasks,
+};
+use crate::Error;
 
 const ATTENTION_ITEMS: usize = 10;
 const HANDOFFS: usize = 5;

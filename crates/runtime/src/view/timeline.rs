@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use volery_core::*;
+use volery_core::{Checks, ContentId, EventKind, ReviewVerdict, Task};
 use volery_spec::text::one_line;
 use volery_spec::{Position, TaskId, TeamId};
 use volery_store::{Record, Window};

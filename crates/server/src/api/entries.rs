@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use volery_core::AgendaAnswer;
 use volery_runtime::delegation::Object;
-use volery_runtime::*;
+use volery_runtime::{
+    Command, Error, PackResult, PackView, PlanView, ScheduleView, View, Window, call_entry,
+    list_packs,
+};
 use volery_spec::text::one_line;
 use volery_spec::{BuiltinPack, Tool, UiEntry, UiKind};
 

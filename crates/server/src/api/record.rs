@@ -7,7 +7,10 @@ use axum::extract::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::Address;
-use volery_runtime::*;
+use volery_runtime::{
+    ActivationView, CallView, Error, EventView, HistoryEntry, HistoryItem, MessageView, ToolStatus,
+    View, Window,
+};
 use volery_spec::{AgentId, USER, text};
 
 use super::Routes;

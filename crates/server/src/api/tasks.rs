@@ -6,7 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep_until};
-use volery_runtime::delegation::*;
+use volery_runtime::delegation::{
+    ListArgs, Merge, Object, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Steered,
+    SubmitArgs, Submitted, Sweep, SweepOptions, Swept, TaskResult, TaskSnapshot, TaskSnapshotArgs,
+    WaitArgs, Waited,
+};
 use volery_runtime::{
     EngineView, ReviewVerdict, RoleView, TaskState, TaskTimeout, TaskView, TimelineEntry,
 };

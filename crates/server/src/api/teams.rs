@@ -2,7 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_runtime::delegation::*;
+use volery_runtime::delegation::{
+    CreateTeamArgs, Handled, ListArgs, NoteArgs, Reported, StartTeamArgs, SteerTeamArgs, Swept,
+    TeamSnapshotArgs, TeamStarted, TeamSteered,
+};
 use volery_runtime::{StrategyView, TeamResult, TeamSnapshot, TeamView, TimelineEntry};
 use volery_spec::{Position, TeamId};
 

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use volery_runtime::delegation::*;
+use volery_runtime::delegation::{
+    CoordinatorArgs, Object, SubmitArgs, SweepOptions, WaitArgs, WaitMode,
+};
 use volery_runtime::{ReviewVerdict, TaskInput, TaskState, TaskTimeout};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, LaunchMode, Position, TaskPriority};
 

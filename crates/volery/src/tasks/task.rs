@@ -4,7 +4,10 @@ use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
 use serde_json::json;
-use volery_runtime::delegation::*;
+use volery_runtime::delegation::{
+    Handled, ListArgs, Problem, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Sweep,
+    TaskSnapshotArgs, WaitArgs,
+};
 use volery_runtime::{Client, Error, TaskView};
 
 use super::args::{ReportFlags, SubmitFlags, TaskVerb};

@@ -4,7 +4,10 @@ use std::path::absolute;
 
 use serde_json::json;
 use volery_runtime::TaskTimeout;
-use volery_runtime::delegation::*;
+use volery_runtime::delegation::{
+    CreateTeamArgs, GroupKind, ListArgs, NoteArgs, Service, StartTeamArgs, SteerTeamArgs, Sweep,
+    TeamSnapshotArgs, TeamStarted, WaitArgs,
+};
 
 use super::args::ReportFlags;
 use super::team_args::TeamVerb;

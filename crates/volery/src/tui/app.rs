@@ -4,7 +4,7 @@ use ratatui::text::Line;
 use volery_spec::TeamId;
 
 use super::field::Field;
-use super::model::*;
+use super::model::{Id, Key, List, Mood, Offer, Order, Row, Sheet, Tab};
 use super::stream::Streams;
 use super::text::Passage;
 

@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use volery_panes::Pane;
-use volery_runtime::*;
+use volery_runtime::{
+    ApprovalView, Error, EventView, HistoryEntry, HistoryItem, Source, TeamView, TimelineEntry,
+    Tone, View, Window,
+};
 use volery_spec::AgentId;
 use volery_spec::text::{head, one_line};
 
 use super::model::{Id, Tab};
 use super::rows::{fingerprint, waking};
-use super::text::{Passage, *};
+use super::text::{ACCENT, BAD, BOLD, DIM, Fit, GOOD, PLAIN, Passage, WARNING, style_of};
 use crate::{show, tasks};
 
 const EVENTS: Window = Window::Last(200);

@@ -5,7 +5,7 @@ use volery_spec::Priority;
 
 use super::app::{App, Mode};
 use super::field::Field;
-use super::model::*;
+use super::model::{Deed, Id, Key, List, Mood, Order, Row, Step};
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use volery_core::{ActivationId, Phase, Project, RequestId, Task, Usage};
-use volery_runtime::*;
+use volery_runtime::{
+    AgentStatus, AgentView, ApprovalView, Error, StatusView, TaskState, TaskView, TeamState,
+    TeamView, View, Window,
+};
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, Position, Priority};
 
-use super::model::{Step, *};
+use super::model::{Answer, Deed, Id, Mood, Offer, Row, Step};
 use crate::show;
 
 const ABOUT_CHARS: usize = 200;

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use volery_core::{Outlook, Status, Task};
-use volery_runtime::*;
+use volery_runtime::{AgentStatus, AgentView, BudgetView, Error, StatusView, TaskState, View};
 use volery_spec::Limits;
 
-use super::model::{Step, *};
+use super::model::{Deed, Id, Mood, Offer, Row, Sheet, Step};
 use super::rows::{Reader, Wakings, offer};
 use crate::show;
 

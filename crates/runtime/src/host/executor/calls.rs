@@ -1,6 +1,8 @@
 //! The built-in loop's model requests and tool calls.
 
-use volery_core::*;
+use volery_core::{
+    Activation, ActivationId, Agent, Body, CallFacts, CallId, Job, Reply, RequestId,
+};
 use volery_models::{Answer, Failure, Next};
 use volery_spec::AgentId;
 use volery_tools::Output;

@@ -19,7 +19,10 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
-use volery_core::*;
+use volery_core::{
+    Activation, Agent, Approval, Content, Effect, Event, EventKind, Input, Project, Subject,
+    Timestamp,
+};
 use volery_spec::AgentId;
 
 pub(crate) use self::baseline::BASELINE;

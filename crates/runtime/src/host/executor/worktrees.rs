@@ -1,6 +1,6 @@
 //! Starts the work of `preparation`, each piece after the agent's CLI has let go.
 
-use volery_core::*;
+use volery_core::{ActivationId, Project};
 use volery_spec::{AgentId, TaskId};
 
 use super::Executor;

@@ -8,7 +8,7 @@ use ratatui::widgets::{Padding, Paragraph};
 use super::{panel, title};
 use crate::tui::app::{App, Viewport};
 use crate::tui::model::Tab;
-use crate::tui::text::*;
+use crate::tui::text::{DIM, PLAIN, Passage, WARNING};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let mut block = panel().padding(Padding::horizontal(1));

@@ -11,7 +11,7 @@ use super::{panel, title};
 use crate::tui::app::{App, Mode};
 use crate::tui::field::Field;
 use crate::tui::model::{Deed, Order};
-use crate::tui::text::*;
+use crate::tui::text::{ACCENT, BOLD, DIM, Fit, PLAIN, Passage, WARNING, cell, spread};
 
 /// Of a field, on each side of its cursor.
 const SHOWN_BYTES: usize = 4096;

@@ -5,7 +5,7 @@ use volery_core::Usd;
 
 use crate::tui::app::App;
 use crate::tui::model::{List, Mood, Sheet};
-use crate::tui::text::*;
+use crate::tui::text::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, cell, spread};
 
 const GAUGE_CELLS: usize = 10;
 

@@ -10,7 +10,7 @@ use volery_runtime::span;
 use super::{Clocks, panel, title};
 use crate::tui::app::App;
 use crate::tui::model::{List, Row};
-use crate::tui::text::*;
+use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, Passage, cell, spread};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) -> Clocks {
     let mut heading = format!("{:?}", app.list);

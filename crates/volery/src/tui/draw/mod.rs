@@ -13,7 +13,7 @@ use volery_core::Timestamp;
 
 use super::app::{App, Mode};
 use super::keys::HELP;
-use super::text::*;
+use super::text::{ACCENT, BOLD, DIM, PLAIN, Passage, cell};
 
 const LEAST: (u16, u16) = (30, 10);
 /// From here the list stands beside the detail, and not above it.
