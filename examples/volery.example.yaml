@@ -87,7 +87,7 @@ adapters:
 #   strict: false    # `true` fails a task if the back end is missing; `false` falls back to tmux
 
 worktree:
-  # One command or a list. They prepare the ignored files of each new worktree, and run on the host.
+  # One command or a list. They prepare the ignored files of each new worktree, outside the sandbox.
   setup:
     - if [ -f package-lock.json ]; then npm ci; fi
 
@@ -149,7 +149,7 @@ strategies:
       # Enforced: `true` lets the team complete although a check fails.
       allow_skip_checks: false
 
-# Commands that /bin/sh runs on the host. They never block or change a task, and what they print
+# Commands that /bin/sh runs outside the sandbox. They never block or change a task, and what they print
 # goes to `hooks.log` in the state folder. Values reach them only as environment variables: put
 # those in double quotes. Volery substitutes nothing in a command.
 hooks:

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// One agent, or `count` like agents. In Markdown, some defaults differ: see
-/// docs/reference/config-folder.md#agents.
+/// docs/guides/agents.md#markdown-agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSpec {
@@ -53,7 +53,7 @@ pub struct AgentSpec {
     /// What it is good for. Shown to agents that may delegate to it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// The agents that it may hand work to, with the `task` tool. See docs/guides/sub-agents.md.
+    /// The agents that it may hand work to, with the `task` tool. See docs/guides/agents.md#sub-agents.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subagents: Vec<AgentId>,
     /// Of their own tools, its sub-agents at every level keep only these. Unwritten: all.
@@ -83,7 +83,7 @@ pub struct AgentSpec {
     pub mounts: Vec<Mount>,
     /// Environment variables for the agent's commands.
     pub env: IndexMap<String, Deferred>,
-    /// When its conversation is summarised. See docs/reference/compaction.md.
+    /// When its conversation is summarised. See docs/reference/models.md#long-conversations.
     pub summarize_at: SummarizeAt,
     /// What it may spend. Each counted agent has this much.
     pub limits: AgentLimits,

@@ -23,7 +23,7 @@ pub struct Backend {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// Where scripts in a container call the API, while `volery serve` runs. See
-    /// docs/guides/serve.md#scripts-in-containers.
+    /// docs/guides/docker.md#scripts-in-containers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_url: Option<String>,
     /// Mounts, and the containers' settings. See docs/guides/docker.md.

@@ -98,7 +98,7 @@ pub struct Spec {
     /// else the root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project_root: Option<std::path::PathBuf>,
-    /// Skills, by name. Also read from `skills/`. See docs/reference/config-folder.md#skills.
+    /// Skills, by name. Also read from `skills/`. See docs/guides/agents.md#skills.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub skills: IndexMap<String, Skill>,
     /// MCP servers, by name. Also read from `mcps/<name>.yaml`. See docs/guides/mcp-tools.md.
@@ -135,10 +135,10 @@ pub struct Spec {
     /// Defaults for tasks. See docs/guides/tasks.md#defaults.
     #[serde(skip_serializing_if = "is_default")]
     pub submit: SubmitDefaults,
-    /// Defaults for teams of tasks. See docs/guides/tasks.md#teams.
+    /// Defaults for teams of tasks. See docs/guides/task-teams.md.
     #[serde(skip_serializing_if = "is_default")]
     pub teams: TeamDefaults,
-    /// Missions for teams, by name. See docs/guides/tasks.md#strategies.
+    /// Missions for teams, by name. See docs/guides/task-teams.md#strategies.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub strategies: IndexMap<String, Strategy>,
     /// Coding CLIs, by `agent_kind`. None is called `builtin`. See docs/guides/coding-clis.md#adapters.

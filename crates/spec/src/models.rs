@@ -127,7 +127,7 @@ pub struct Provider {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hint_keys: Vec<String>,
     /// Only and always with `type: script`: replies in order, by an agent's id or counted key. A map,
-    /// an import or a path. See docs/reference/models.md#script.
+    /// an import or a path. See docs/guides/models.md#test-with-a-scripted-model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<Script>,
 }
@@ -244,7 +244,7 @@ pub struct Preset {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_model: Option<String>,
     /// Presets or `<vendor>/<model>` names to try in order. Excludes every other key. See
-    /// docs/reference/models.md#fallback.
+    /// docs/guides/models.md#fallback.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_list: Option<Vec<String>>,
     /// How hard the model thinks, such as `low` or `high`. See docs/reference/models.md#protocols.
@@ -261,7 +261,7 @@ pub struct Preset {
     /// Passed to the provider.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_k: Option<u32>,
-    /// The most tokens in one reply. See docs/guides/budgets.md#spend. Unwritten: 16,384, doubled after a
+    /// The most tokens in one reply. See docs/guides/budgets.md#how-calls-are-counted. Unwritten: 16,384, doubled after a
     /// cut-off.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]

@@ -56,8 +56,12 @@ impl Page {
     }
 }
 
+fn top() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
 fn pages() -> Vec<Page> {
-    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
+    let top = top();
     let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
     let mut folders = vec![top.join("docs"), top.join("examples"), top.clone()];
     for parent in ["docs", "examples"] {
@@ -139,7 +143,7 @@ fn every_command_is_in_the_manual() {
 }
 
 #[test]
-fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
+fn every_link_leads_somewhere_and_the_index_leads_to_every_page() {
     let (pages, mut faults, mut listed) = (pages(), Vec::new(), Vec::new());
     for page in &pages {
         for link in page.links.iter().filter(|link| !link.contains("://")) {
@@ -159,15 +163,14 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
                 {
                     faults.push(format!("{}: {link} is not in the packages", page.path.display()));
                 }
-                Some(target) if page.path.ends_with("README.md") => listed.push(target),
+                Some(target) if page.path.ends_with("docs/README.md") => listed.push(target),
                 Some(_) => {}
             }
         }
     }
-    for Page { path, .. } in &pages {
-        if path.ancestors().skip(1).take(2).any(|it| it.ends_with("docs")) && !listed.contains(path)
-        {
-            faults.push(format!("the README has no link to {}", path.display()));
+    for Page { path, .. } in pages.iter().filter(|it| it.path.starts_with(top().join("docs"))) {
+        if !path.ends_with("README.md") && !listed.contains(path) {
+            faults.push(format!("docs/README.md has no link to {}", path.display()));
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));

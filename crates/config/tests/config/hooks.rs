@@ -92,13 +92,3 @@ fn the_warning_shows_a_form_that_passes() {
     assert!(form.starts_with("osascript") && form.ends_with("-- \"$CUEKIT_OBJECTIVE\""), "{form}");
     assert_eq!(with_hook(form).notices(), [""; 0]);
 }
-
-#[test]
-fn the_manuals_hooks_load() {
-    let examples: Vec<_> =
-        include_str!("../../../../docs/guides/hooks.md").split("```yaml\n").skip(1).collect();
-    assert_eq!(examples.len(), 2);
-    for example in examples {
-        assert_eq!(Project::new(example.split_once("```").unwrap().0).notices(), [""; 0]);
-    }
-}

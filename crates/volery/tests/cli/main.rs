@@ -47,6 +47,7 @@ mod kb;
 mod limits;
 mod logs;
 mod lost_host;
+mod manual;
 mod mcp;
 mod mcp_server;
 mod pages;
