@@ -2,17 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use volery_core::Outlook;
+use volery_project::home::Lock;
+use volery_project::{AgentToken, Command, Error, HostStatus, ProjectDir, Receipt, UserMessage};
 
-use crate::home::Lock;
-use crate::host::{self, Committer, Handle, HostMessage, HostMode};
-use crate::socket::Interest;
-use crate::{
-    AgentIdentity, AgentToken, Command, Delta, Error, HostStatus, ProjectDir, Receipt, Reservation,
-    UserMessage, background, socket,
-};
+use crate::committer::Committer;
+use crate::handle::{Deltas, Handle, HostMode, Request};
+use crate::socket::{self, Interest};
+use crate::{background, host};
 
 /// A process that holds the lock without listening is in the middle of one short command.
 pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(60);
@@ -40,7 +39,7 @@ enum Way {
         follow: bool,
     },
     ForTasks,
-    /// It is the host, is within it, or only looks on.
+    /// It is the host, or only looks on.
     None,
 }
 
@@ -49,11 +48,6 @@ impl Client {
         let first_seq = handle.host_status.borrow().seq;
         let (way, dir) = (Way::None, dir.clone());
         Self { handle, task, is_host: false, first_seq, hands_over: false, way, dir }
-    }
-
-    /// An agent's way to the host that runs it in this process.
-    pub(crate) fn within(dir: &ProjectDir, host: &Handle, identity: AgentIdentity) -> Self {
-        Self::new(dir, Handle { identity: Some(identity), ..host.clone() }, None)
     }
 
     /// Reaches the project's host, or starts one in the background, and keeps it from leaving.
@@ -112,7 +106,7 @@ impl Client {
                 return Ok(Some(client));
             }
             // Held until the socket listens, so that whoever reserves next can ask it to leave.
-            if let Some(_turn) = Reservation::try_take(dir)?
+            if let Some(_turn) = dir.try_reserve()?
                 && dir.journal().exists()
                 && let Some(lock) = dir.try_lock()?
             {
@@ -196,9 +190,9 @@ impl Client {
         let command = match (self.way, command) {
             (Way::None, command) => return self.send(command).await,
             (_, command @ (Command::Once { .. } | Command::Configure(_))) => command,
-            (_, command) => {
-                command.once(Some(crate::random_hex::<16>().map_err(crate::at(self.dir.path()))?))
-            }
+            (_, command) => command.once(Some(
+                volery_project::random_hex::<16>().map_err(volery_project::at(self.dir.path()))?,
+            )),
         };
         let mut losses = 0;
         loop {
@@ -224,12 +218,6 @@ impl Client {
         }
     }
 
-    /// Sends without waiting for the answer, as a destructor must.
-    pub(crate) fn post(&self, command: Command) {
-        let (identity, unread) = (self.handle.identity.clone(), oneshot::channel().0);
-        let _ = self.handle.mail.send(HostMessage::Command(Box::new(command), identity, unread));
-    }
-
     /// Makes sure that agents run: in this process, unless another hosts the project.
     pub async fn go_live(&mut self) -> Result<(), Error> {
         self.go_live_for(HostMode::All).await?;
@@ -243,7 +231,7 @@ impl Client {
 
     async fn go_live_for(&mut self, mode: HostMode) -> Result<(), Error> {
         let (reply, outcome) = oneshot::channel();
-        let _ = self.handle.mail.send(HostMessage::GoLive(mode, reply));
+        self.handle.requests.send(Request::GoLive(mode, reply));
         match outcome.await {
             Ok(outcome) => outcome,
             Err(_) => Err(self.why_gone().await),
@@ -287,10 +275,9 @@ impl Client {
         }
     }
 
-    /// An agent within the host has nothing of its own to close.
     fn hang_up(&self) {
         if self.task.is_some() {
-            let _ = self.handle.mail.send(HostMessage::Close);
+            self.handle.requests.send(Request::Close);
         }
     }
 
@@ -310,21 +297,5 @@ impl Client {
 impl Drop for Client {
     fn drop(&mut self) {
         self.hang_up();
-    }
-}
-
-/// Replies as they stream in.
-#[derive(Default)]
-pub struct Deltas(pub(crate) Option<broadcast::Receiver<Delta>>);
-
-impl Deltas {
-    /// Skips what a slow listener has missed. `None` if there is no stream.
-    pub async fn next(&mut self) -> Option<Delta> {
-        loop {
-            match self.0.as_mut()?.recv().await {
-                Err(broadcast::error::RecvError::Lagged(_)) => {}
-                other => return other.ok(),
-            }
-        }
     }
 }

@@ -7,15 +7,22 @@ use serde_json::Value;
 use volery_core::{ChargeOp, Refusal, Usage};
 use volery_kb::{Budget, EmbedError, Used};
 use volery_models::Tariff;
+use volery_project::{Command, Error};
+use volery_service::Connector;
 use volery_spec::AgentId;
 
-use crate::host::Handle;
-use crate::{Client, Command, Error, ProjectDir};
-
+/// Whose spend a request is, and the host that books it.
 #[derive(Clone)]
-pub(crate) enum Payer {
-    User(ProjectDir),
-    Agent(AgentId, Handle),
+pub(crate) struct Payer {
+    /// `None` for the user.
+    pub agent: Option<AgentId>,
+    pub host: Arc<dyn Connector>,
+}
+
+impl Payer {
+    async fn commit(&self, op: ChargeOp) -> Result<(), Error> {
+        self.host.commit(Command::Charge(op)).await.map(drop)
+    }
 }
 
 #[derive(Clone)]
@@ -25,21 +32,6 @@ pub(crate) struct EmbeddingBudget {
     pub tariff: Arc<Tariff>,
     /// Said with a refusal, if the price is a guess.
     pub notice: Option<String>,
-}
-
-impl Payer {
-    fn agent(&self) -> Option<AgentId> {
-        if let Self::Agent(id, _) = self { Some(id.clone()) } else { None }
-    }
-
-    async fn commit(&self, op: ChargeOp) -> Result<(), Error> {
-        match self {
-            Self::User(dir) => Client::once(dir, Command::Charge(op)).await.map(drop),
-            Self::Agent(_, host) => {
-                Ok(host.ask(Command::Charge(op)).await.ok_or(Error::HostLeft)?.map(drop)?)
-            }
-        }
-    }
 }
 
 impl EmbeddingBudget {
@@ -54,7 +46,7 @@ impl Budget for EmbeddingBudget {
             let id = format!("{:016x}", fastrand::u64(..));
             // No token is shorter than a byte.
             let (agent, model, most) =
-                (self.payer.agent(), self.model.clone(), self.estimate(bytes));
+                (self.payer.agent.clone(), self.model.clone(), self.estimate(bytes));
             match self.payer.commit(ChargeOp::Reserve { id: id.clone(), agent, model, most }).await
             {
                 Ok(()) => Ok(id),

@@ -1,10 +1,11 @@
 //! The environment of what the host runs outside the sandbox: coding CLIs, hooks and setup commands.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+use volery_project::resolver::Resolver;
 use volery_spec::{Spec, Vendor};
-
-use crate::agent::providers::Resolver;
+use volery_worktrees::Plan;
 
 /// More ways to sign in, which only the vendors' own CLIs read.
 const CLI_KEYS: [(&str, &str); 3] = [
@@ -19,7 +20,7 @@ const INHERITED: [&str; 7] = [
     "CLAUDE_CODE_ENTRYPOINT",
     "CUEKIT_TASK_ID",
     "VOLERY_TASK_ID",
-    crate::identity::TOKEN_VARIABLE,
+    volery_project::identity::TOKEN_VARIABLE,
     "OLDPWD",
     "PWD",
 ];
@@ -51,9 +52,22 @@ pub(crate) fn without_keys(spec: &Spec, own: Option<&Vendor>) -> BTreeMap<String
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut env: BTreeMap<String, String> = texts.filter(may_pass).collect();
     if let Some(folder) =
-        crate::helper::executable().ok().as_deref().and_then(|file| file.parent()?.to_str())
+        crate::executable::executable().ok().as_deref().and_then(|file| file.parent()?.to_str())
     {
         env.entry("PATH".into()).and_modify(|path| *path = format!("{path}:{folder}"));
     }
     env
+}
+
+/// How to make a worktree, with the setup commands and their environment.
+/// `project` is the folder that `workspace: project` means.
+pub fn worktree_plan(
+    spec: &Spec,
+    project: &Path,
+    (path, branch): (PathBuf, String),
+    from: Vec<String>,
+) -> Plan {
+    let mut env: BTreeMap<_, _> = without_keys(spec, None);
+    env.insert("VOLERY_ROOT".into(), project.to_string_lossy().into());
+    Plan { path, branch, from, keeps_conflicts: false, setup: spec.worktree.setup.clone(), env }
 }

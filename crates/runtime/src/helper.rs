@@ -2,14 +2,13 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
 
-use crate::background;
-use crate::host::hooks;
+use tokio::signal::unix::{SignalKind, signal};
+use volery_project::{Error, Home, at};
 
-const FLAG: &str = "--internal-role";
+use crate::executable::FLAG;
+use crate::{Client, background, host};
 
 /// Takes on the role that the process was started for, if any, and then never returns. Must come
 /// first in `main`.
@@ -26,11 +25,11 @@ pub fn run_helper_if_asked() {
     let work = async {
         match (role.to_str(), rest) {
             (Some(background::ROLE), [folder]) => {
-                background::serve(Path::new(folder)).await.map_err(io::Error::other)
+                serve_in_background(Path::new(folder)).await.map_err(io::Error::other)
             }
-            (Some(hooks::ROLE), [seconds, script]) => {
+            (Some(host::HOOK_ROLE), [seconds, script]) => {
                 let seconds = seconds.to_string_lossy().parse().map_err(io::Error::other)?;
-                hooks::supervise(seconds, &script.to_string_lossy()).await
+                host::supervise_hook(seconds, &script.to_string_lossy()).await
             }
             _ => Err(io::Error::other("there is no such role")),
         }
@@ -38,20 +37,34 @@ pub fn run_helper_if_asked() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.and_then(|runtime| runtime.block_on(work));
     if let Err(error) = &outcome {
-        let _ = writeln!(io::stderr(), "{} {error}", crate::now());
+        let _ = writeln!(io::stderr(), "{} {error}", volery_project::now());
     }
     std::process::exit(outcome.is_err().into())
 }
 
-/// Where this program is installed, also after an upgrade has replaced the file.
-pub(crate) fn executable() -> io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    let installed = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
-    Ok(installed.map_or(path.clone(), |bytes| std::ffi::OsStr::from_bytes(bytes).into()))
-}
-
-pub(crate) fn command(role: &str) -> io::Result<Command> {
-    let mut command = Command::new(executable()?);
-    command.args([FLAG, role]).stdin(Stdio::null());
-    Ok(command)
+/// The background process. Its one line of output is empty, or says why it could not start.
+async fn serve_in_background(folder: &Path) -> Result<(), Error> {
+    volery_telemetry::logs::start();
+    let started = async {
+        let dir =
+            Home::project_in(folder).ok_or(Error::Usage("the project's state is gone".into()))?;
+        let terminate = signal(SignalKind::terminate()).map_err(at(folder))?;
+        let mut client = Client::open(&dir, false).await?;
+        client.go_live_for_tasks().await.map(|()| (client, terminate))
+    };
+    let started = started.await;
+    let fault = started.as_ref().err().map(|error| error.to_string().replace('\n', "; "));
+    let _ = writeln!(std::io::stdout(), "{}", fault.unwrap_or_default());
+    let (mut client, mut terminate) = started?;
+    while client.is_host() {
+        tokio::select! {
+            changed = client.changed() => match changed {
+                Ok(()) => {}
+                Err(Error::HostLeft) => return Ok(()),
+                Err(error) => return Err(error),
+            },
+            _ = terminate.recv() => break,
+        }
+    }
+    client.close().await
 }

@@ -7,12 +7,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_kb::{EmbedError, Embedder, Found, Indexed, Library, Observer, Status};
 use volery_models::{NoPrice, Tariff};
+use volery_project::ProjectDir;
+use volery_project::prices::{price_fault, price_notice};
+use volery_project::resolver::{Embedding, Resolver};
+use volery_service::Connector;
 use volery_spec::{Place, Spec, Tool};
 
-use crate::ProjectDir;
-use crate::agent::providers::{Embedding, Resolver};
 use crate::embedding_budget::{EmbeddingBudget, Payer};
-use crate::prices::{price_fault, price_notice};
 
 pub struct Knowledge {
     library: Library,
@@ -36,13 +37,18 @@ impl Knowledge {
         `.volery/tools/kb.yaml`, or under `tools.kb` in the project file.";
 
     /// Reads nothing. `None` if the project has no `corpus_dir`.
-    pub fn open(spec: &Spec, root: &Path, dir: &ProjectDir) -> Option<Self> {
+    pub fn open(
+        spec: &Spec,
+        root: &Path,
+        dir: &ProjectDir,
+        host: Arc<dyn Connector>,
+    ) -> Option<Self> {
         let settings = spec.tools.kb.clone().filter(|kb| kb.corpus_dir.is_some())?;
         let workspace = spec.project_root.as_deref().unwrap_or(root);
         Some(Self {
             spec: settings.model.is_some().then(|| spec.clone()),
             embedder: OnceLock::new(),
-            user: Payer::User(dir.clone()),
+            user: Payer { agent: None, host },
             library: Library {
                 root: workspace.into(),
                 file: dir.path().join("kb").join(format!("{}.sqlite", settings.index)),

@@ -3,33 +3,31 @@
 //! The socket lives in a runtime folder under a short hashed name, because socket paths are limited
 //! to about 100 bytes. Its path and token are in the project's state folder, which tools cannot read.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{fs, io};
 
 use futures_util::{SinkExt, StreamExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::codec::{Framed, LinesCodec};
-
 use volery_panes::runtime_folder;
-
-use crate::disk::make_private;
-use crate::error::at;
-use crate::host::{Handle, HostMessage, Port};
-use crate::protocol::Response;
-use crate::{
-    AgentIdentity, AgentToken, Command, Delta, Deltas, Error, HostStatus, ProjectDir, hex,
+use volery_project::disk::make_private;
+use volery_project::home::ADDRESS;
+use volery_project::protocol::Response;
+use volery_project::{
+    AgentIdentity, AgentToken, Command, Delta, Error, HostStatus, ProjectDir, at, hex,
 };
 
+use crate::handle::{Deltas, Handle, Request};
+use crate::sink::Sink;
+
 const PROTOCOL: u32 = 2;
-pub(crate) const ADDRESS: &str = "host.json";
 const FRAME_BYTES: usize = 128 << 20;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 const GOODBYE_TIME: Duration = Duration::from_secs(2);
@@ -63,14 +61,14 @@ struct Hold(Handle);
 
 impl Hold {
     fn on(host: &Handle) -> Self {
-        let _ = host.mail.send(HostMessage::Held(true));
+        host.requests.send(Request::Held(true));
         Self(host.clone())
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let _ = self.0.mail.send(HostMessage::Held(false));
+        self.0.requests.send(Request::Held(false));
     }
 }
 
@@ -140,7 +138,7 @@ pub(crate) struct Listener {
 impl Listener {
     pub fn open(dir: &ProjectDir, host: Handle) -> Result<Self, Error> {
         let (listener, socket) = bind(dir)?;
-        let token = crate::random_hex::<32>().map_err(at(&socket))?;
+        let token = volery_project::random_hex::<32>().map_err(at(&socket))?;
         let (address, project) = (Address { socket: socket.clone(), token }, dir.clone());
         dir.write(
             ADDRESS,
@@ -187,7 +185,7 @@ async fn converse(
     mut ended: watch::Receiver<Option<Ending>>,
 ) -> io::Result<()> {
     let hello: Hello = tokio::time::timeout(HANDSHAKE_TIME, wire.receive()).await??;
-    if !crate::is_same_token(&hello.token, &token) {
+    if !volery_project::is_same_token(&hello.token, &token) {
         host.identity = AgentIdentity::of(&hello.token, &dir);
         if host.identity.is_none() {
             return wire.send(&FromHost::Rejected("it refused the token".into())).await;
@@ -245,8 +243,9 @@ pub(crate) async fn connect(
     };
     match tokio::time::timeout(HANDSHAKE_TIME, handshake).await {
         Ok(Ok(FromHost::HostStatus(host_status))) => {
-            let (handle, port) = Handle::new(host_status);
-            Ok(Some((handle.clone(), tokio::spawn(relay(wire, port, handle)))))
+            let (queue, requests) = mpsc::unbounded_channel();
+            let (handle, status) = Handle::new(host_status, Sink::new(queue));
+            Ok(Some((handle.clone(), tokio::spawn(relay(wire, requests, status, handle)))))
         }
         // A new host may have bound the socket and not yet published its token.
         Ok(Ok(FromHost::Rejected(_)))
@@ -261,16 +260,21 @@ pub(crate) async fn connect(
 }
 
 /// The client's side of the connection, standing in for the host behind a `Handle`.
-async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Error> {
+async fn relay(
+    mut wire: Wire,
+    mut requests: mpsc::UnboundedReceiver<Request>,
+    status: watch::Sender<HostStatus>,
+    handle: Handle,
+) -> Result<(), Error> {
     let mut waiting: Option<oneshot::Sender<Response>> = None;
     loop {
         tokio::select! {
             frame = wire.receive() => match frame.map_err(|error| Error::HostLost(error.to_string()))? {
-                FromHost::HostStatus(host_status) => drop(port.host_status.send_replace(host_status)),
+                FromHost::HostStatus(host_status) => drop(status.send_replace(host_status)),
                 FromHost::Delta(delta) => drop(handle.deltas.send(delta)),
                 FromHost::Response(response) => {
                     if let Ok(receipt) = &response {
-                        port.host_status.send_replace(receipt.host_status);
+                        status.send_replace(receipt.host_status);
                     }
                     waiting.take().map(|reply| reply.send(response));
                 }
@@ -278,13 +282,13 @@ async fn relay(mut wire: Wire, mut port: Port, handle: Handle) -> Result<(), Err
                 FromHost::DiskFull(folder) => return Err(Error::DiskFull(folder)),
                 FromHost::Rejected(reason) => return Err(Error::HostLost(reason)),
             },
-            mail = port.mail.recv(), if waiting.is_none() => match mail {
-                Some(HostMessage::Command(command, _, reply)) => {
+            request = requests.recv(), if waiting.is_none() => match request {
+                Some(Request::Command(command, _, reply)) => {
                     waiting = Some(reply);
                     // If this fails, the next read says why.
                     let _ = wire.send(&command).await;
                 }
-                Some(HostMessage::GoLive(_, reply)) => drop(reply.send(Ok(()))),
+                Some(Request::GoLive(_, reply)) => drop(reply.send(Ok(()))),
                 _ => return Ok(()),
             },
         }

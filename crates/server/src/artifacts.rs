@@ -7,7 +7,7 @@ use rustix::fs::FileType;
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::Timestamp;
-use volery_runtime::{ProjectDir, Time};
+use volery_project::{ProjectDir, Time};
 
 use crate::Problem;
 use crate::folder::{Folder, steps};

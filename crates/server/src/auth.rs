@@ -16,8 +16,8 @@ use axum::response::{IntoResponse, Response};
 use cookie::{Cookie, SameSite};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-use volery_runtime::disk::make_private;
-use volery_runtime::{Home, hex, is_same_token, random_hex};
+use volery_project::disk::make_private;
+use volery_project::{Home, hex, is_same_token, random_hex};
 
 use crate::connections::Standing;
 use crate::{Code, Problem};

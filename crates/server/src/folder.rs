@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
 use rustix::io::Errno;
-use volery_runtime::random_hex;
+use volery_project::random_hex;
 use volery_spec::text::one_line;
 
 use crate::{Code, Problem};

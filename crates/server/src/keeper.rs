@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use tokio::sync::Notify;
 use volery_core::Outlook;
-use volery_runtime::{Client, Command, Error, HostStatus};
+use volery_project::{Command, Error, HostStatus};
+use volery_runtime::Client;
 
 use crate::{Bridging, Hosting, Presence, Project, ProjectRegistry, Scheduling, bridge, room};
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use volery_config::Diagnostics;
 use volery_core::Refusal;
-use volery_runtime::{Error, delegation, disk};
+use volery_project::{Error, disk};
 use volery_spec::text::one_line;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -149,8 +149,8 @@ impl From<Diagnostics> for Problem {
 }
 
 /// The refusal of one task among several.
-impl From<delegation::Problem> for Problem {
-    fn from(problem: delegation::Problem) -> Self {
+impl From<volery_service::Problem> for Problem {
+    fn from(problem: volery_service::Problem) -> Self {
         let code = match problem.code {
             "task_not_found" => Code::NotFound,
             "invalid_input" => Code::InvalidInput,

@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
-use volery_runtime::{Client, Command, Delta, ProjectDir, Receipt, View};
+use volery_project::{Command, Delta, ProjectDir, Receipt, View};
+use volery_runtime::Client;
 
 use crate::{Code, Problem};
 

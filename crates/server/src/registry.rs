@@ -11,7 +11,7 @@ use notify::event::{AccessKind, AccessMode};
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
-use volery_runtime::Home;
+use volery_project::Home;
 
 use crate::controller::Controllers;
 use crate::{Code, Problem, Project, keeper};

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use volery_runtime::disk;
+use volery_project::disk;
 
 /// With less, a model's reply could be paid for again and again, and never be kept.
 const ENOUGH: u64 = 16 << 20;

@@ -14,7 +14,7 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use volery_runtime::delegation::Script;
+use volery_runtime::Script;
 
 use crate::auth::bearer;
 use crate::{Code, Problem, ProjectRegistry};

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use volery_admin::launch::{self, Runnable};
 use volery_config::{Diagnostic, Source, variable};
-use volery_runtime::launch::{self, Runnable};
-use volery_runtime::trust::Work;
-use volery_runtime::{Client, Command, Home, ProjectDir, View};
+use volery_project::trust::Work;
+use volery_project::{Command, Home, ProjectDir, View};
+use volery_runtime::Client;
 
 use crate::Problem;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use volery_runtime::{ProjectDir, hex};
+use volery_project::{ProjectDir, hex};
 use volery_spec::{AgentSpec, BackendKind, Spec, Tool, USER, text};
 
 use crate::folder::Folder;

@@ -3,7 +3,8 @@
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::{Value, json};
 use volery_core::{AgendaAnswer, Outlook};
-use volery_runtime::{Client, Command, PlanView, Receipt, ScheduleView, StatusView, View};
+use volery_project::{Command, PlanView, Receipt, ScheduleView, StatusView, View};
+use volery_runtime::Client;
 use volery_spec::text::one_line;
 use volery_spec::{Priority, Tool};
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 use volery_core::EventKind;
-use volery_runtime::{Client, Command, Home, View, Window};
+use volery_project::{Command, View, Window};
+use volery_runtime::Client;
 use volery_spec::text::printable;
 
 use crate::exit::{Exit, Failure};
@@ -15,7 +16,7 @@ use crate::start;
 
 pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
     let loaded = context.load(&context.source(file)?)?;
-    volery_runtime::check_prices(&loaded.spec)?;
+    volery_project::check_prices(&loaded.spec)?;
     let risks = crate::trust::Summary::of(&loaded)?;
     if context.output.json {
         context.output.list(&loaded.notices, |_| String::new())?;
@@ -49,8 +50,11 @@ pub fn schema(context: &Context) -> Result<(), Failure> {
 pub async fn init(context: &Context, file: PathBuf) -> Result<Exit, Failure> {
     let Runnable { loaded, origin, .. } = context.runnable(&context.source(Some(file))?)?;
     let spec = Arc::new(loaded.spec);
-    let verb =
-        if Home::of(&origin.root)?.find(&spec.name)?.is_some() { "Updated" } else { "Registered" };
+    let verb = if volery_project::trust::home_of(&origin.root)?.find(&spec.name)?.is_some() {
+        "Updated"
+    } else {
+        "Registered"
+    };
     let dir = start::register(&spec, &origin, false).await?;
     let (mut client, flag) = (Client::open(&dir, false).await?, context.flag_for(&dir));
     client.send(Command::Configure(spec)).await?;

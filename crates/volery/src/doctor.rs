@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use volery_runtime::doctor::{Finding, State, examine};
+use volery_admin::doctor::{Finding, State, examine};
 
 use crate::exit::{Exit, Failure};
 use crate::project::Context;

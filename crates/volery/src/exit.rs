@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use volery_config::Diagnostics;
 use volery_core::Refusal;
-use volery_runtime::Error;
+use volery_project::Error;
 
 use crate::output::{Output, note};
 

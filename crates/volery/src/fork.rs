@@ -1,7 +1,7 @@
 //! `volery fork`.
 
 use clap::Args;
-use volery_runtime::fork::{ForkRequest, Forked, fork};
+use volery_admin::fork::{ForkRequest, Forked, fork};
 use volery_spec::text::one_line;
 
 use crate::exit::Failure;

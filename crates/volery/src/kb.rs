@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use volery_kb::{EmbedError, Error, Found, Observer, Progress, Shortfall, Status};
-use volery_runtime::trust::{self, Work};
-use volery_runtime::{Client, Command, KbOverview, Knowledge};
+use volery_project::Command;
+use volery_project::trust::{self, Work};
+use volery_runtime::{Client, KbOverview, Knowledge};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -40,7 +41,8 @@ pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
     // Before the project's name is bound to this folder.
     loaded.spec.tools.kb.as_ref().and_then(|kb| kb.corpus_dir.as_ref()).ok_or_else(absent)?;
     let dir = context.home()?.register(&loaded.spec.name, &origin)?;
-    let knowledge = Knowledge::open(&loaded.spec, &origin.root, &dir).ok_or_else(absent)?;
+    let host = volery_runtime::connector(&dir, volery_runtime::Tasks::Wait);
+    let knowledge = Knowledge::open(&loaded.spec, &origin.root, &dir, host).ok_or_else(absent)?;
     let knowledge = knowledge.observed_by(meter());
     if !matches!(verb, KbVerb::Status) && knowledge.is_budgeted() {
         // The limits that bind are the pinned ones, as for `run`.
@@ -107,7 +109,7 @@ fn failure(error: Error) -> Failure {
             Failure::usage(error.to_string())
         }
         Error::Embedding(EmbedError::OverBudget(_)) => {
-            volery_runtime::Error::NeedsPerson(error.to_string()).into()
+            volery_project::Error::NeedsPerson(error.to_string()).into()
         }
         _ => io::Error::other(error).into(),
     }

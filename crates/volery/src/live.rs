@@ -11,7 +11,7 @@ pub fn is_available() -> bool {
 }
 
 pub fn spinner() -> char {
-    SPINNER[(volery_runtime::now().0 / 100).rem_euclid(10) as usize]
+    SPINNER[(volery_project::now().0 / 100).rem_euclid(10) as usize]
 }
 
 /// The most lines to redraw, and the most columns in one.

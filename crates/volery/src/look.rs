@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use volery_runtime::{ActivationStatus, Client, Error, Home, ProjectDir, View, Window, disk};
+use volery_project::{ActivationStatus, Error, Home, ProjectDir, View, Window, disk};
+use volery_runtime::Client;
 
 use crate::args::{ListArgs, StatusArgs};
 use crate::exit::{Exit, Failure};

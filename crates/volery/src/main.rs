@@ -36,7 +36,7 @@ mod upkeep;
 use std::process::ExitCode;
 
 use clap::Parser;
-use volery_runtime::Error;
+use volery_project::Error;
 
 use crate::args::{Cli, ConfigVerb, McpVerb, Verb};
 use crate::exit::{Exit, Failure};

@@ -8,8 +8,8 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use volery_runtime::Error;
-use volery_runtime::delegation::{Call, Caller, Offer, Problem, ToolDefinition};
+use volery_project::Error;
+use volery_service::{Call, Caller, Offer, Problem, ToolDefinition};
 
 use crate::exit::Failure;
 use crate::output::note;

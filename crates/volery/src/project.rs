@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use volery_config::{Loaded, Source};
-pub use volery_runtime::launch::Runnable;
-use volery_runtime::trust::Work;
-use volery_runtime::{AgentToken, Error, Home, ProjectDir};
+use volery_project::trust::Work;
+use volery_project::{AgentToken, Error, Home, ProjectDir};
 
 use crate::exit::Failure;
 use crate::output::{Output, note};
+pub use volery_admin::launch::Runnable;
 
 #[derive(Clone)]
 pub struct Context {
@@ -25,7 +25,7 @@ impl Context {
 
     /// Where the working directory's projects keep their state.
     pub fn home(&self) -> Result<Home, Failure> {
-        Ok(Home::of(&volery_config::find_root(&self.cwd))?)
+        Ok(volery_project::trust::home_of(&volery_config::find_root(&self.cwd))?)
     }
 
     pub fn load(&self, source: &Source) -> Result<Loaded, Failure> {

@@ -8,7 +8,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::net::unix::pipe::Receiver;
 use volery_core::{ApprovalId, Refusal, Verdict};
-use volery_runtime::{ApprovalView, Client, Command, Error};
+use volery_project::{ApprovalView, Command, Error};
+use volery_runtime::Client;
 use volery_spec::text::printable;
 
 use crate::output::note;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
+use volery_admin::replay::{self, Exported, Replayed, Tried};
 use volery_config::{Loaded, Source};
-use volery_runtime::Error;
-use volery_runtime::replay::{self, Exported, Replayed, Tried};
+use volery_project::Error;
 use volery_sandbox::DraftFile;
 use volery_spec::text::{one_line, shell_word};
 

@@ -1,6 +1,7 @@
 //! `volery senders`: the people on chat platforms whom an approval has admitted or denied.
 
-use volery_runtime::{Client, Command, SenderStatus, SenderView, View};
+use volery_project::{Command, SenderStatus, SenderView, View};
+use volery_runtime::Client;
 
 use crate::exit::Failure;
 use crate::output::note;

@@ -6,7 +6,7 @@ use console::{Alignment, Style, measure_text_width, pad_str};
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::{EventKind, Message, Outlook, Status, Usage};
-use volery_runtime::{
+use volery_project::{
     ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView, EventView, HistoryEntry,
     HistoryItem, MessageView, PlatformFault, StatusView, Time, Tone, now, span,
 };

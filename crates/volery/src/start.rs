@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use volery_admin::launch;
 use volery_core::Refusal;
-use volery_runtime::{
-    ApprovalView, Client, Command, Error, Home, Origin, ProjectDir, Receipt, Reservation,
-    UserMessage, View, launch,
+use volery_project::{
+    ApprovalView, Command, Error, Origin, ProjectDir, Receipt, UserMessage, View,
 };
+use volery_runtime::Client;
 use volery_spec::Spec;
 
 use crate::exit::Failure;
@@ -19,7 +20,8 @@ pub async fn register(
     origin: &Origin,
     is_afresh: bool,
 ) -> Result<ProjectDir, Failure> {
-    Ok(launch::register(&Home::of(&origin.root)?, spec, origin, is_afresh).await?)
+    Ok(launch::register(&volery_project::trust::home_of(&origin.root)?, spec, origin, is_afresh)
+        .await?)
 }
 
 /// Asks about a configuration that an agent may have written. Returns false if it is left open.
@@ -63,7 +65,7 @@ pub async fn send_or_host(
         Err(lack @ Error::Refused(Refusal::NotReady(_))) if client.host_status().is_served => {
             // The first connection would keep the server there.
             *client = Client::attach(dir, true).await?.ok_or(Error::HostLeft)?;
-            let Ok(_reservation) = Reservation::take(dir).await else { return Err(lack) };
+            let Ok(_reservation) = volery_runtime::reserve(dir).await else { return Err(lack) };
             *client = Client::open(dir, true).await?;
             client.deliver(command).await
         }
@@ -76,7 +78,9 @@ pub async fn afresh(
     origin: &Origin,
     message: Option<&UserMessage>,
 ) -> Result<ProjectDir, Failure> {
-    let (dir, archive) = launch::afresh(&Home::of(&origin.root)?, spec, origin, message).await?;
+    let (dir, archive) =
+        launch::afresh(&volery_project::trust::home_of(&origin.root)?, spec, origin, message)
+            .await?;
     if let Some(launch::Archive { path, unsent }) = archive {
         note(format_args!("The earlier run is kept in {}.", path.display()));
         if unsent > 0 {
@@ -94,7 +98,7 @@ pub async fn resume(
     origin: &Origin,
     mut message: Option<UserMessage>,
 ) -> Result<(ProjectDir, Option<UserMessage>), Failure> {
-    let home = Home::of(&origin.root)?;
+    let home = volery_project::trust::home_of(&origin.root)?;
     if let Some(dir) = home.find(&spec.name)?
         && let known = dir.origin()?
         && known.root == origin.root

@@ -1,9 +1,10 @@
 //! Commands that change a project. With no host, they commit and exit without running any agent.
 
 use serde_json::json;
+use volery_admin::launch::Stopping;
 use volery_core::{ApprovalId, Outlook, Verdict};
-use volery_runtime::launch::Stopping;
-use volery_runtime::{Client, Command, Created, Receipt, UserMessage, View};
+use volery_project::{Command, Created, Receipt, UserMessage, View};
+use volery_runtime::Client;
 use volery_spec::Priority;
 
 use crate::args::{ApprovalsVerb, SteerVerb};
@@ -72,7 +73,7 @@ pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result
     commit(context, Command::Answer(ApprovalId(id), verdict), &done).await?.print(context)
 }
 
-pub fn allowed_for_chat(approval: &volery_runtime::ApprovalView) -> String {
+pub fn allowed_for_chat(approval: &volery_project::ApprovalView) -> String {
     match &approval.chat_scope {
         Some(scope) => format!("Allowed for this chat: {scope}."),
         None => "Allowed once. The call is too large to recognise again.".into(),

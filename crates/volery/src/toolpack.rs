@@ -1,7 +1,8 @@
 //! `volery toolpack`: the custom toolpacks of the pinned configuration, and their entries.
 
 use serde_json::Value;
-use volery_runtime::{PackView, ProjectDir, View, call_entry, list_packs};
+use volery_project::{ProjectDir, View};
+use volery_runtime::{PackView, call_entry, list_packs};
 use volery_spec::{Spec, UiEntry};
 
 use crate::exit::Failure;
@@ -47,7 +48,14 @@ pub async fn command(context: &Context, verb: ToolpackVerb) -> Result<(), Failur
         ToolpackVerb::Call { pack, entry, input } => {
             let dir = context.project()?;
             pinned(context, &dir)?;
-            let result = call_entry(&dir, &pack, &entry, input).await?;
+            let result = call_entry(
+                &dir,
+                volery_runtime::connector(&dir, volery_runtime::Tasks::Wait),
+                &pack,
+                &entry,
+                input,
+            )
+            .await?;
             match context.output.json {
                 true => context.output.one(&result, |_| String::new())?,
                 false => context.output.document(&result.output)?,

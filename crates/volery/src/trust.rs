@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use volery_config::Loaded;
 use volery_config::risks::{self, Risk};
 use volery_core::Refusal;
-use volery_runtime::trust::{self, Listing, Trust, Untrusted, Work};
-use volery_runtime::{Client, Command, Error, Home, ProjectDir, View};
+use volery_project::trust::{self, Listing, Trust, Untrusted, Work};
+use volery_project::{Command, Error, Home, ProjectDir, View};
+use volery_runtime::Client;
 
 use crate::exit::{Exit, Failure};
 use crate::output::note;
@@ -85,7 +86,8 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
 
 /// None while the place of their state is itself untrusted.
 fn projects(loaded: &Loaded) -> Vec<ProjectDir> {
-    let mut projects: Vec<_> = Home::of(&loaded.root).iter().flat_map(Home::projects).collect();
+    let mut projects: Vec<_> =
+        volery_project::trust::home_of(&loaded.root).iter().flat_map(Home::projects).collect();
     projects.retain(|dir| dir.origin().is_ok_and(|origin| origin.root == loaded.root));
     projects
 }

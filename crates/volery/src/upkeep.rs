@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use volery_runtime::Error;
-use volery_runtime::delegation::ignored_files;
-use volery_runtime::disk::size;
-use volery_runtime::upkeep::{Inventory, Removal, Restoration, Restored, back_up};
+use volery_admin::maintenance::{Inventory, Removal, Restoration, Restored, back_up};
+use volery_project::Error;
+use volery_project::disk::size;
+use volery_service::ignored_files;
 
 use crate::exit::{Exit, Failure};
 use crate::output::note;

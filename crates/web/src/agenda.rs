@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use axum::extract::Query;
 use maud::{Markup, html};
 use volery_core::{PlanStatus, ScheduleStatus};
-use volery_runtime::{PlanItemView, PlanView, ScheduleView};
+use volery_project::{PlanItemView, PlanView, ScheduleView};
 use volery_spec::{ItemStatus, Priority, Spec, Tool};
 
 use crate::fields::{addressee, choice, drawer, fact, flag, line, priority, required_text};

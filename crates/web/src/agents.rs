@@ -3,7 +3,7 @@
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
 use volery_core::Fill;
-use volery_runtime::{AgentStatus, AgentView};
+use volery_project::{AgentStatus, AgentView};
 use volery_server::{Code, Problem};
 use volery_spec::text::one_line;
 
@@ -47,7 +47,7 @@ pub(crate) async fn one(
     Query(paging): Query<Paging>,
 ) -> Page {
     let page = project.page(Tab::Agents, move |scene| {
-        let unknown = |error: volery_runtime::Error| Problem::new(Code::NotFound, error.to_string());
+        let unknown = |error: volery_project::Error| Problem::new(Code::NotFound, error.to_string());
         let (id, state_now) = (scene.view.agent_named(&name).map_err(unknown)?, scene.view.project()?);
         let agent = scene.status.agents.iter().find(|agent| agent.id == id);
         let elsewhere = match (id.task(), agent) {

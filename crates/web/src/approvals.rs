@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use maud::{Markup, html};
 use serde_json::Value;
-use volery_runtime::ApprovalView;
+use volery_project::ApprovalView;
 use volery_server::ProjectRegistry;
 use volery_spec::Escape;
 

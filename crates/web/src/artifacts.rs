@@ -3,8 +3,8 @@
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
 use serde::Deserialize;
-use volery_runtime::ProjectDir;
-use volery_runtime::disk::size;
+use volery_project::ProjectDir;
+use volery_project::disk::size;
 use volery_server::Problem;
 use volery_server::artifacts::{self, Artifact, ArtifactKind, Excerpt};
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use volery_core::{Amount, Usd};
-use volery_runtime::StatusView;
+use volery_project::StatusView;
 use volery_spec::Limits;
 
 use crate::widgets::{meter, money, number};

@@ -6,7 +6,7 @@ use axum::extract::{Path, Query};
 use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::{Project, Role};
-use volery_runtime::{AgentStatus, AgentView};
+use volery_project::{AgentStatus, AgentView};
 use volery_server::{Code, Problem};
 use volery_spec::text::one_line;
 

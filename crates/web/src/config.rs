@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::extract::{Path, RawQuery};
 use maud::{Markup, html};
 use similar::TextDiff;
-use volery_runtime::ProjectDir;
+use volery_project::ProjectDir;
 use volery_server::Problem;
 use volery_server::editor::{self, ConfigFile, Document, HIDDEN};
 

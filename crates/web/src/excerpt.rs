@@ -1,7 +1,7 @@
 //! Bounds what one piece of text puts on a page.
 
 use maud::{Markup, html};
-use volery_runtime::disk::size;
+use volery_project::disk::size;
 use volery_spec::text::head;
 
 /// Of one text among many.

@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use volery_core::Status;
-use volery_runtime::{StatusView, View};
+use volery_project::{StatusView, View};
 use volery_server::{Code, Presence, Problem, Project, ProjectRegistry};
 
 use crate::assets::FILES;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use volery_core::{Outlook, Status};
-use volery_runtime::{AgentStatus, StatusView};
+use volery_project::{AgentStatus, StatusView};
 use volery_server::{Hosting, Problem};
 use volery_spec::text::one_line;
 

@@ -4,7 +4,7 @@ use axum::extract::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::{Address, MessageKind, Party};
-use volery_runtime::MessageView;
+use volery_project::MessageView;
 use volery_spec::{Priority, USER};
 
 use crate::excerpt::Extent;

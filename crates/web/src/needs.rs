@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use volery_core::{EventKind, Outlook, Status};
-use volery_runtime::{AgentStatus, NeedKind, StatusView, TaskState, TaskView, Window};
+use volery_project::{AgentStatus, NeedKind, StatusView, TaskState, TaskView, Window};
 use volery_server::{Hosting, Problem};
 use volery_spec::text::one_line;
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde::Deserialize;
-use volery_runtime::Window;
+use volery_project::Window;
 
 /// The query of a list's page. With none of these, it shows the latest rows.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]

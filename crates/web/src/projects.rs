@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use maud::{Markup, html};
 use volery_core::Timestamp;
-use volery_runtime::Time;
+use volery_project::Time;
 use volery_server::{Problem, ProjectRegistry};
 use volery_spec::text::one_line;
 

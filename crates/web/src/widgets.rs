@@ -4,7 +4,7 @@
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use volery_core::{Usage, Usd};
-use volery_runtime::Time;
+use volery_project::Time;
 use volery_spec::text::printable;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -141,7 +141,7 @@ pub fn cost(usage: Usage) -> String {
 
 /// `850ms`, `3m07s`.
 pub fn duration(millis: u64) -> String {
-    volery_runtime::span(millis)
+    volery_project::span(millis)
 }
 
 /// A bar that turns amber, then red, as it fills.

@@ -7,11 +7,11 @@
 
 use volery_core::{Digest, OverflowState, Words};
 use volery_models::Turn;
+use volery_project::wording;
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::{Reader, Result};
 
 use super::transcript::{Mark, Transcript, flatten, trim};
-use super::wording;
 
 const LEAST_ROOM: f64 = 500.0;
 const LONGEST_SUMMARY: f64 = 4_000.0;

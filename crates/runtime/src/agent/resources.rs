@@ -7,14 +7,29 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_mcp::{McpPool, Server};
 use volery_models::Model;
+use volery_project::resolver::Resolver;
+use volery_project::{Error, ProjectDir};
 use volery_sandbox::{Guard, Isolation, Sandbox, Tenant};
+use volery_service::Connector;
 use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
 use volery_tools::{Reads, Secrets, ToolContext};
 
 use super::AgentFolders;
-use super::providers::Resolver;
+use crate::Knowledge;
 use crate::toolpacks::Pack;
-use crate::{Error, Knowledge, ProjectDir};
+
+/// Coding CLIs' settings. At the top of the user's checkout, these are read-only to the sandbox. Skills and notes are not.
+const CLI_SETTINGS: [&str; 9] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex",
+    ".gemini",
+    ".mcp.json",
+    ".opencode",
+    ".pi",
+    "opencode.json",
+    "opencode.jsonc",
+];
 
 /// A part that is missing holds what the person must do about it.
 type Part<T> = Result<T, String>;
@@ -59,6 +74,7 @@ impl Resources {
     pub fn new(
         pinned: Arc<Spec>,
         dir: &ProjectDir,
+        host: Arc<dyn Connector>,
         previous: Option<&Self>,
     ) -> Result<Self, Error> {
         let origin = dir.origin()?;
@@ -117,7 +133,7 @@ impl Resources {
         let mut hidden = volery_config::secrets::files(&spec);
         hidden.extend(dir.home().private_folders());
         hidden.push(volery_panes::runtime_folder());
-        hidden.extend(crate::trust::folder());
+        hidden.extend(volery_project::trust::folder());
         // A change to the files in use becomes an approval. These would escape that: another project
         // file starts another project, and `server/` can move the state that remembers the change.
         let unused = PROJECT_FILES
@@ -139,7 +155,7 @@ impl Resources {
         // Its scripts run in the user's browser, with the user's token.
         let serving = volery_config::serving(&origin.root, &volery_config::variable);
         let protected = unused
-            .chain(crate::coder::CLI_SETTINGS.map(|name| project.join(name)))
+            .chain(CLI_SETTINGS.map(|name| project.join(name)))
             .chain(volery_config::secrets::env_files(&spec))
             .chain(programs.filter_map(|file| file.canonicalize().ok()))
             .chain(
@@ -156,7 +172,7 @@ impl Resources {
         Ok(Self {
             pinned,
             restoring,
-            knowledge: Knowledge::open(&spec, &origin.root, dir),
+            knowledge: Knowledge::open(&spec, &origin.root, dir, host),
             project,
             root: origin.root,
             spec,
@@ -217,8 +233,9 @@ impl Resources {
     /// Everything that is missing, a line each.
     pub fn check(&self) -> Part<()> {
         let coders = self.spec.agents.values().filter_map(AgentSpec::coder);
-        let coders: Vec<String> =
-            coders.filter_map(|kind| crate::locate(&self.spec, kind, &self.root).err()).collect();
+        let coders: Vec<String> = coders
+            .filter_map(|kind| volery_project::locate(&self.spec, kind, &self.root).err())
+            .collect();
         let packs: Vec<String> = self.packs.iter().filter_map(|pack| pack.fault()).collect();
         let shared = [
             (self.spec.anyone_holds(Tool::Shell) || !self.packs.is_empty())

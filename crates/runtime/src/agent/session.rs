@@ -6,14 +6,14 @@ use volery_core::{
     Activation, Agent, Context, EventKind, Head, Job, Project, RequestEstimate, Role, Usage,
 };
 use volery_models::{Call, Model, Request};
+use volery_project::Error;
+use volery_project::prices::price_fault;
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::Reader;
 
 use super::compaction::{Compaction, Pressure};
 use super::transcript::{Frame, Transcript};
 use super::{Resources, Toolbox, prompt};
-use crate::Error;
-use crate::prices::price_fault;
 
 const DEFAULT_CAP: u64 = 16_384;
 /// Leaves a reasoning model room to think, whatever its replies are held to.

@@ -5,12 +5,12 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use volery_core::{EventKind, Project};
+use volery_project::Error;
 use volery_spec::AgentId;
 use volery_store::Reader;
 
 use super::recent::Recent;
 use super::{Resources, Session};
-use crate::Error;
 
 #[derive(Default)]
 pub(crate) struct Sessions {

@@ -6,21 +6,20 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use volery_core::{
-    Agent, CallFacts, ContentId, Delegation, Escape, Intent, Notify, Project, Reply, ToolCall,
-    UnroutedMessage,
+    ActivationId, Agent, CallFacts, ContentId, Delegation, Escape, Intent, Notify, Project, Reply,
+    ToolCall, UnroutedMessage,
 };
 use volery_models::{ToolSchema, wire_names};
+use volery_project::wording::{self, CUT_OFF, arguments};
+use volery_project::{AgentIdentity, Error};
 use volery_spec::{
     AgentId, AgentSpec, Network, Priority, Skill, SkillContext, Targets, Tool, ToolName, text,
 };
 use volery_tools::{Action, Invocation, Reads, ToolContext};
 
 use super::job::ToolJob;
-use super::{AgentFolders, Resources, wording};
-use crate::{delegation, toolpacks};
-
-const CUT_OFF: &str = "your reply was cut off inside this call's arguments, so it did not run. \
-                       Make the call again with less in it, or split the work over several calls";
+use super::{AgentFolders, Resources};
+use crate::toolpacks;
 
 static BUILT_IN: LazyLock<HashMap<Tool, (&str, Box<RawValue>)>> = LazyLock::new(|| {
     let schema = |definition: volery_tools::Definition| {
@@ -77,7 +76,7 @@ impl Toolbox {
         let custom: Vec<_> = custom.collect();
         let runs_commands = may_use(&Tool::Shell.into()) || !custom.is_empty();
         let for_tasks =
-            project.task_of(id).into_iter().flat_map(delegation::tools_for).map(|tool| {
+            project.task_of(id).into_iter().flat_map(volery_service::tools_for).map(|tool| {
                 (
                     ToolName::for_tasks(tool.name),
                     tool.description.into(),
@@ -94,7 +93,7 @@ impl Toolbox {
         let (tools, schemas) = all.into_iter().zip(names).map(schema).unzip();
         let mut context = resources.context(&member, &folders, runs_commands)?;
         if let Some(open) = agent.activation().filter(|_| runs_commands) {
-            let variables = delegation::Script::variables(&resources, id, open.id);
+            let variables = script_variables(&resources, id, open.id);
             context.env.extend(variables.map_err(|error| error.to_string())?);
         }
         context.reads = Arc::new(Reads::at(folders.folder.join("reads").join(id.as_str())));
@@ -385,13 +384,18 @@ fn invocation(tool: Tool, call: &ToolCall) -> Result<Invocation, String> {
     Invocation::parse(tool, &arguments(call)?).map_err(|bad| bad.to_string())
 }
 
-/// A call's arguments. Broken JSON is never repaired: half a command can be worse than none.
-pub(crate) fn arguments(call: &ToolCall) -> Result<Value, String> {
-    match call.arguments.trim() {
-        "" | "null" => Ok(Value::Object(serde_json::Map::new())),
-        json => serde_json::from_str(json).map_err(|error| match error.is_eof() {
-            true => CUT_OFF.into(),
-            false => format!("the arguments are not valid JSON ({error}), so the call did not run"),
-        }),
-    }
+/// Tells an activation's commands how to call its tools. Nothing, unless there is a `controller_url`.
+fn script_variables(
+    resources: &Resources,
+    agent: &AgentId,
+    activation: ActivationId,
+) -> Result<Vec<(String, String)>, Error> {
+    let Some(url) = resources.spec.backend.controller() else { return Ok(Vec::new()) };
+    Ok(vec![
+        ("VOLERY_API_URL".into(), format!("{url}api/projects/{}", resources.dir.name())),
+        (
+            "VOLERY_API_TOKEN".into(),
+            AgentIdentity::for_scripts(agent, activation).token(&resources.dir)?,
+        ),
+    ])
 }

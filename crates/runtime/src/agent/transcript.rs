@@ -5,10 +5,9 @@
 
 use volery_core::{Cause, Content, ContentId, Digest, EventKind, Inherited, Reply, Signal, Words};
 use volery_models::{Memo, Round, ToolResult, Turn};
+use volery_project::wording;
 use volery_spec::{AgentId, text};
 use volery_store::{Reader, Result, Window};
-
-use super::wording;
 
 /// A turn's share of the window, in bytes for each token of it. At four bytes a token, the results
 /// of a round may fill 40% of the window, and messages 70%.

@@ -7,14 +7,15 @@ use volery_coders::{Launch, Server};
 use volery_core::{
     Activation, Agent, Cause, Coding, Project, QuestionState, Signal, Task, ToolCall, Warning,
 };
+use volery_project::disk::make_private;
+use volery_project::identity::TOKEN_VARIABLE;
+use volery_project::{AgentIdentity, AgentToken, Error, wording};
 use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
 use volery_store::Reader;
 use volery_tools::ToolContext;
 
-use crate::agent::{AgentFolders, Resources, Toolbox, prompt, wording};
-use crate::disk::make_private;
-use crate::identity::TOKEN_VARIABLE;
-use crate::{AgentIdentity, AgentToken, Error, environment};
+use crate::agent::{AgentFolders, Resources, Toolbox, prompt};
+use crate::environment;
 
 const RESUMED: &str = "Your last turn was broken off. A command that was running then may have done all, part \
                        or none of its work, so check before you repeat it. Carry on from where you were.";
@@ -64,7 +65,7 @@ impl Launcher<'_> {
             .expand(&adapter.env)
             .map_err(|error| format!("the env of `{}`: {error}", coding.kind))?;
         env.extend(written.into_iter().chain(context.env.clone()).chain(server.env.clone()));
-        let program = super::locate(&resources.spec, &coding.kind, &resources.root)?;
+        let program = volery_project::locate(&resources.spec, &coding.kind, &resources.root)?;
         let launch = Launch {
             kind: coding.kind.clone(),
             adapter: Adapter { command: Some(program.to_string_lossy().into()), ..adapter },
@@ -118,7 +119,7 @@ impl Launcher<'_> {
         for name in ["VOLERY_TASK_ID", "CUEKIT_TASK_ID"] {
             env.extend(self.id.task().map(|task| (name.into(), task.into())));
         }
-        let command = crate::helper::executable().map_err(crate::error::at(dir.path()))?;
+        let command = crate::executable::executable().map_err(volery_project::at(dir.path()))?;
         Ok(Server { command, args: vec!["mcp".into()], env })
     }
 

@@ -7,26 +7,13 @@ use std::path::Path;
 use tokio::sync::mpsc::UnboundedReceiver;
 use volery_coders::{CliEvent, Ending, Launch, Prompt, TurnCommand};
 use volery_panes::{NotHeard, Pane, Sight};
-use volery_spec::{Spec, TaskId, text};
+use volery_spec::text;
 
 use super::TurnEvent;
-use crate::ProjectDir;
 
 /// Linux takes at most 128 KiB in one argument.
 const ARGUMENT_BYTES: usize = 64 << 10;
 const LONG_PROMPTS: &str = ".volery-tasks";
-
-pub(crate) fn plan_pane(
-    spec: &Spec,
-    dir: &ProjectDir,
-    task: &TaskId,
-) -> Result<serde_json::Value, String> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let choice = volery_panes::choose(spec.multiplexer.unwrap_or_default(), &path)
-        .map_err(|error| error.to_string())?;
-    let pane = Pane::plan(&choice, task.as_str(), &dir.task_folder(task.as_str()));
-    serde_json::to_value(pane).map_err(|error| error.to_string())
-}
 
 pub(super) struct PaneTurn {
     pub pane: Pane,

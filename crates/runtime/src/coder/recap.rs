@@ -1,10 +1,11 @@
 //! In a fork, a coding CLI starts a new conversation, and is told the old one from the journal.
 
 use volery_core::{Content, EventKind};
+use volery_project::wording;
 use volery_spec::AgentId;
 use volery_store::{Reader, Result, Window};
 
-use crate::agent::{trim, wording};
+use crate::agent::trim;
 
 const MOST_BYTES: usize = 200 << 10;
 const RESULT_BYTES: usize = 4 << 10;

@@ -9,25 +9,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, WeakUnboundedSender};
 use volery_coders::{Answer, Call, CliAction, CliEvent, Ending, Launch, TurnCommand};
 use volery_config::risks::Readers;
 use volery_core::Worktree;
+use volery_project::git_tree;
+use volery_project::trust::{self, Trust};
 use volery_spec::AgentKind;
 use volery_worktrees::Repo;
 
 use super::TurnEvent;
-use crate::host::git_tree;
-use crate::trust::{self, Trust};
-
-/// At the top of the user's checkout, these are read-only to the sandbox. Skills and notes are not.
-pub(crate) const PROTECTED: [&str; 9] = [
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex",
-    ".gemini",
-    ".mcp.json",
-    ".opencode",
-    ".pi",
-    "opencode.json",
-    "opencode.jsonc",
-];
 
 pub(super) const CALL: &str = "load_settings";
 /// No adapter numbers a question this high.

@@ -13,9 +13,11 @@ use volery_models::Tariff;
 use volery_spec::{AgentId, AgentKind, Spec, Vendor, Workspace, text};
 use volery_tools::ToolContext;
 
-use super::{TurnEvent, actions};
+use super::{TurnEvent, WorkspaceLock, actions};
 use crate::agent::answer::is_answer;
-use crate::host::{Committer, ConfigStamp, WorkspaceLock, fingerprint};
+use crate::committer::Committer;
+use crate::config_stamp::ConfigStamp;
+use crate::fingerprint::fingerprint;
 
 /// The CLIs that tell what their calls have cost.
 const TELL_COST: [&str; 3] = ["claude-code", "opencode", "pi"];

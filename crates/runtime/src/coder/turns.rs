@@ -5,41 +5,35 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use volery_coders::{Answer, CliEvent, Ending, Prompt, TurnCommand};
 use volery_core::{
     Agent, Amount, Bookmark, CallId, CoderEvent, Coding, Input, RequestId, Signal, SignalId, Usd,
 };
 use volery_panes::{Pane, State};
+use volery_project::{Error, wording};
 use volery_spec::{AdapterProtocol, AgentId};
 
 use super::launch::{Launcher, has_objective};
 use super::pane::PaneTurn;
-use super::settings;
 use super::turn::Turn;
-use crate::Error;
-use crate::agent::{Resources, wording};
-use crate::host::{Committer, ConfigStamp, HostMessage, WorkspaceLock};
-
-pub(crate) enum TurnEvent {
-    Cli(CliEvent),
-    NotHeard(u64, String),
-    Dialog(Option<String>),
-    Still(Option<String>),
-    Ended(Ending),
-}
+use super::{TurnEvent, TurnReport, WorkspaceLock, settings};
+use crate::agent::Resources;
+use crate::committer::Committer;
+use crate::config_stamp::ConfigStamp;
+use crate::sink::Sink;
 
 pub(crate) struct Turns {
-    mail: UnboundedSender<HostMessage>,
+    reports: Sink<TurnReport>,
     /// A turn stays until it has ended, also after the core has let go of it.
     open: HashMap<(AgentId, RequestId), Turn>,
     tasks: JoinSet<()>,
 }
 
 impl Turns {
-    pub fn new(mail: UnboundedSender<HostMessage>) -> Self {
-        Self { mail, open: HashMap::new(), tasks: JoinSet::new() }
+    pub fn new(reports: Sink<TurnReport>) -> Self {
+        Self { reports, open: HashMap::new(), tasks: JoinSet::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,13 +72,11 @@ impl Turns {
         };
         let pane = project.task_of(id).and_then(|task| task.definition.pane.clone());
         let (commands, mut inbox) = mpsc::unbounded_channel();
-        let own_orders = commands.downgrade();
+        let own_commands = commands.downgrade();
         let key = (id.clone(), agent.last_request);
-        let (mail, from, is_brief, own_seat) =
-            (self.mail.clone(), key.clone(), has_objective(&signals), workspace_lock.clone());
-        let tell = move |event| {
-            drop(mail.send(HostMessage::Coder(Box::new((from.0.clone(), from.1, event)))))
-        };
+        let (reports, from, is_brief, own_lock) =
+            (self.reports.clone(), key.clone(), has_objective(&signals), workspace_lock.clone());
+        let tell = move |event| reports.send(Box::new((from.0.clone(), from.1, event)));
         let context = place.as_ref().map(|(_, context)| Arc::new(context.clone()));
         self.tasks.spawn(async move {
             let work = async {
@@ -92,7 +84,7 @@ impl Turns {
                 if let Some(context) = context {
                     context.learn_secrets(false).await;
                 }
-                let mut latest = own_seat.lock().await;
+                let mut latest = own_lock.lock().await;
                 let (mut launch, tree, context) = launch?;
                 let pane: Option<Pane> = pane
                     .map(serde_json::from_value)
@@ -107,7 +99,7 @@ impl Turns {
                     && !launch.bypass
                     && launch.adapter.protocol != Some(AdapterProtocol::Command)
                     && let Err(ending) =
-                        settings::clear(place, &launch, (&own_orders, &mut inbox), &tell).await
+                        settings::clear(place, &launch, (&own_commands, &mut inbox), &tell).await
                 {
                     return Ok(ending);
                 }

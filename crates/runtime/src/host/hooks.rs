@@ -10,11 +10,12 @@ use volery_core::{
     Approval, ApprovalId, Body, Event, EventKind, Outlook, Project, Report, ReportKind, Task,
     TaskStatus, Team, Timestamp,
 };
+use volery_project::Error;
+use volery_project::resolver::Resolver;
 use volery_spec::{HookEvent, TaskId, TeamId};
 
-use super::Committer;
-use crate::agent::providers::Resolver;
-use crate::{Error, environment, helper};
+use crate::committer::Committer;
+use crate::environment;
 
 pub(crate) const ROLE: &str = "hook";
 const LOG: &str = "hooks.log";
@@ -54,7 +55,7 @@ impl Hooks {
         for event in events {
             self.fire_for(committer, event);
         }
-        let now = crate::now();
+        let now = volery_project::now();
         for (_, id) in self.waiting.extract_if(.., |(due, _)| is_closing || *due <= now) {
             // Whoever chats is looking at it already. People on a platform may have no right to answer.
             let is_seen = |open: &Approval| {
@@ -125,8 +126,8 @@ fn run(committer: &Committer, event: HookEvent, occasion: &Occasion<'_>) {
         };
         let start = || {
             let setting = format!("hooks.{}", event.name());
-            crate::trust::check_pinned(dir, spec, &setting).map_err(io::Error::other)?;
-            let mut command = tokio::process::Command::from(helper::command(ROLE)?);
+            volery_project::trust::check_pinned(dir, spec, &setting).map_err(io::Error::other)?;
+            let mut command = tokio::process::Command::from(crate::executable::command(ROLE)?);
             let restored = Resolver::default().restored(spec).map_err(io::Error::other)?;
             let hook = restored.hooks.on(event).get(index).unwrap_or(hook);
             command.args([hook.timeout.to_string(), hook.command.clone()]);
@@ -140,7 +141,9 @@ fn run(committer: &Committer, event: HookEvent, occasion: &Occasion<'_>) {
         };
         match start() {
             Ok(mut child) => drop(tokio::spawn(async move { child.wait().await })),
-            Err(error) => drop(writeln!(log, "{} {}: {error}", crate::now(), event.name())),
+            Err(error) => {
+                drop(writeln!(log, "{} {}: {error}", volery_project::now(), event.name()))
+            }
         }
     }
 }

@@ -1,43 +1,34 @@
-//! The host: a project's only writer. It gathers all the mail that is ready, commits once, and only
+//! The host: a project's only writer. It gathers all the messages that are ready, commits once, and only
 //! then answers commands and starts effects.
 //!
 //! The commit blocks the thread on purpose. Whatever arrives meanwhile makes the next batch, so the
 //! slower the disk, the more each commit carries.
 
-mod committer;
-pub(crate) mod copies;
-mod executor;
-mod finished;
-pub(crate) mod hooks;
-mod meters;
-mod reload;
+mod commands;
+mod hooks;
+mod rest;
 
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
-use volery_core::{Effect, Input, Refusal, RequestId, Timestamp};
-use volery_spec::AgentId;
+use volery_core::{Effect, Input, Refusal, Timestamp};
+use volery_project::{Command, Created, Error, HostStatus, at};
 use volery_telemetry::Traces;
 
-pub use self::committer::check_first_run;
-pub(crate) use self::committer::{Committer, keyed};
-use self::executor::Executor;
-pub(crate) use self::executor::{BASELINE, WorkspaceLock, git_tree, worktree_plan};
-use self::finished::Finished;
-pub(crate) use self::finished::fingerprint;
+pub use self::commands::check_first_run;
 use self::hooks::Hooks;
-pub(crate) use self::reload::ConfigStamp;
-use crate::coder::TurnEvent;
-use crate::error::at;
-use crate::protocol::Response;
+pub(crate) use self::hooks::{ROLE as HOOK_ROLE, supervise as supervise_hook};
+pub use self::rest::bring_to_rest;
+use crate::committer::Committer;
+use crate::executor::{Executor, ExecutorEvent};
+use crate::handle::{Handle, HostMode, Request};
+use crate::sink::Sink;
 use crate::socket::Listener;
-use crate::{AgentIdentity, Command, Created, Delta, Error, HostStatus};
 
 const BATCH: usize = 512;
-const DELTA_BACKLOG: usize = 1024;
 
 /// Timers follow the wall clock, which runs on while a laptop sleeps and the monotonic one does not.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -45,80 +36,24 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// A background host with nothing to do stays this long, since commands come in bursts.
 const LINGER_MS: u64 = 1_500;
 
-/// What a host is there for.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum HostMode {
-    All,
-    /// It leaves by itself once it has no work.
-    Tasks,
-    /// All, for `volery serve`. It steps aside when asked.
-    Served,
+enum HostMessage {
+    Request(Request),
+    Executor(ExecutorEvent),
+    /// With the reason, if it could not be closed.
+    PaneClosed(Result<(), String>),
 }
 
-pub(crate) enum HostMessage {
-    /// With the identity of the agent that sent it.
-    Command(Box<Command>, Option<AgentIdentity>, oneshot::Sender<Response>),
-    /// Start running agents and listening on the socket.
-    GoLive(HostMode, oneshot::Sender<Result<(), Error>>),
-    /// A client that needs the host has come or gone.
-    Held(bool),
-    Finished(Box<Finished>),
-    Coder(Box<(AgentId, RequestId, TurnEvent)>),
-    PaneClosed,
-    FilesChanged,
-    ServersReady,
-    /// A command's change has been undone.
-    Undone,
-    Ticked(crate::toolpacks::Tick),
-    Close,
-}
-
-/// The way to a host, for any number of front ends.
-#[derive(Clone)]
-pub(crate) struct Handle {
-    pub mail: mpsc::UnboundedSender<HostMessage>,
-    /// Closes when the host ends.
-    pub host_status: watch::Receiver<HostStatus>,
-    pub deltas: broadcast::Sender<Delta>,
-    /// Set if an agent sends the commands.
-    pub identity: Option<AgentIdentity>,
-}
-
-/// The far end of a [`Handle`].
-pub(crate) struct Port {
-    pub mail: mpsc::UnboundedReceiver<HostMessage>,
-    pub host_status: watch::Sender<HostStatus>,
-}
-
-impl Handle {
-    pub fn new(host_status: HostStatus) -> (Self, Port) {
-        let (mail, mailbox) = mpsc::unbounded_channel();
-        let (status_sender, host_status) = watch::channel(host_status);
-        (
-            Self {
-                mail,
-                host_status,
-                deltas: broadcast::Sender::new(DELTA_BACKLOG),
-                identity: None,
-            },
-            Port { mail: mailbox, host_status: status_sender },
-        )
-    }
-
-    /// `None` if the host ended without answering.
-    pub async fn ask(&self, command: Command) -> Option<Response> {
-        let (reply, response) = oneshot::channel();
-        self.mail
-            .send(HostMessage::Command(Box::new(command), self.identity.clone(), reply))
-            .ok()?;
-        response.await.ok()
-    }
+/// The host's ends of its channels. Dropping them tells every client that it has ended.
+struct Port {
+    queue: mpsc::UnboundedReceiver<HostMessage>,
+    host_status: watch::Sender<HostStatus>,
 }
 
 struct Host {
     committer: Committer,
     handle: Handle,
     port: Port,
+    sink: Sink<HostMessage>,
     live: Option<(Executor, Listener)>,
     holders: usize,
     leaves_at: Option<Timestamp>,
@@ -131,7 +66,10 @@ struct Host {
 /// Starts a host that takes commands but runs no agent until it is told to go live. It has a thread
 /// of its own, so that a front end which blocks on its terminal holds up no agent.
 pub(crate) fn spawn(committer: Committer) -> (Handle, JoinHandle<Result<(), Error>>) {
-    let (handle, port) = Handle::new(committer.host_status());
+    let (sender, queue) = mpsc::unbounded_channel();
+    let sink = Sink::new(sender);
+    let (handle, host_status) =
+        Handle::new(committer.host_status(), sink.with(HostMessage::Request));
     let host = Host {
         traces: Traces::after(
             committer.inherited_seq,
@@ -140,7 +78,8 @@ pub(crate) fn spawn(committer: Committer) -> (Handle, JoinHandle<Result<(), Erro
         ),
         committer,
         handle: handle.clone(),
-        port,
+        port: Port { queue, host_status },
+        sink,
         live: None,
         holders: 0,
         leaves_at: None,
@@ -193,7 +132,7 @@ impl Host {
     }
 
     async fn work(&mut self) -> Result<(), Error> {
-        let mut mail = Vec::new();
+        let mut messages = Vec::new();
         loop {
             let reload = self.live.as_ref().and_then(|(executor, _)| executor.reloader.due);
             let tick =
@@ -210,27 +149,30 @@ impl Host {
             .flatten()
             .min();
             tokio::select! {
-                first = self.port.mail.recv() => mail.extend(first),
+                first = self.port.queue.recv() => messages.extend(first),
                 () = sleep_until(deadline) => {}
             }
             if self.live.as_ref().is_some_and(|(executor, _)| executor.is_busy_elsewhere()) {
                 // Lets every task whose socket is ready run, so that its result shares this commit.
                 tokio::task::yield_now().await;
             }
-            mail.extend(std::iter::from_fn(|| self.port.mail.try_recv().ok()).take(BATCH));
-            if self.step(mail.drain(..))?.is_break() {
+            messages.extend(std::iter::from_fn(|| self.port.queue.try_recv().ok()).take(BATCH));
+            if self.step(messages.drain(..))?.is_break() {
                 return Ok(());
             }
         }
     }
 
-    fn step(&mut self, mail: impl Iterator<Item = HostMessage>) -> Result<ControlFlow<()>, Error> {
+    fn step(
+        &mut self,
+        messages: impl Iterator<Item = HostMessage>,
+    ) -> Result<ControlFlow<()>, Error> {
         let (mut answers, mut readiness, mut is_closing) = (Vec::new(), None, false);
         let is_served = self.committer.mode == HostMode::Served;
-        for item in mail {
+        for item in messages {
             let executor = self.live.as_mut().map(|(executor, _)| executor);
             match (item, executor) {
-                (HostMessage::Command(command, None, reply), Some(executor))
+                (HostMessage::Request(Request::Command(command, None, reply)), Some(executor))
                     if command.starts_agents()
                         && (is_served || self.committer.project().head().only_tasks)
                         && let Err(missing) = executor.check() =>
@@ -243,7 +185,7 @@ impl Host {
                         format!("{missing}\n{host}, with the environment that it was started in.");
                     answers.push((Err(Refusal::NotReady(why)), reply));
                 }
-                (HostMessage::Command(command, None, reply), Some(executor))
+                (HostMessage::Request(Request::Command(command, None, reply)), Some(executor))
                     if is_served && matches!(*command, Command::StepAside) =>
                 {
                     let is_at_work =
@@ -256,7 +198,7 @@ impl Host {
                     is_closing |= outcome.is_ok();
                     answers.push((outcome, reply));
                 }
-                (HostMessage::Command(command, by, reply), executor) => {
+                (HostMessage::Request(Request::Command(command, by, reply)), executor) => {
                     self.leaves_at = None;
                     // An edit applies to the message that follows it, however soon that is.
                     if let Some(executor) = executor.filter(|executor| {
@@ -266,63 +208,35 @@ impl Host {
                     }
                     answers.push((self.committer.handle(*command, by.as_ref())?, reply));
                 }
-                (HostMessage::GoLive(mode, reply), _) => {
+                (HostMessage::Request(Request::GoLive(mode, reply)), _) => {
                     readiness = Some((self.go_live(mode), reply))
                 }
-                (HostMessage::Held(true), _) => self.holders += 1,
-                (HostMessage::Held(false), _) => self.holders -= 1,
-                (HostMessage::Finished(finished), executor) => {
-                    let has_touched = finished.has_touched_config();
-                    finished.report(&mut self.committer);
-                    executor
-                        .filter(|_| has_touched)
-                        .map(|executor| executor.reloader.reload(&mut self.committer))
-                        .transpose()?;
+                (HostMessage::Request(Request::Held(true)), _) => self.holders += 1,
+                (HostMessage::Request(Request::Held(false)), _) => self.holders -= 1,
+                (HostMessage::Executor(event), Some(executor)) => {
+                    executor.receive(event, &mut self.committer)?
                 }
-                (HostMessage::Coder(news), Some(executor)) => {
-                    let (agent, request, event) = *news;
-                    let is_over = executor.turns.hear(&mut self.committer, agent, request, event);
-                    if is_over && self.committer.project().head().is_config_suspect {
-                        executor.reloader.reload(&mut self.committer)?;
-                    }
+                (HostMessage::PaneClosed(Err(why)), _) => {
+                    self.committer
+                        .decide(Input::Notice(format!("a pane was not closed: {why}")))?;
                 }
-                (HostMessage::PaneClosed, Some(executor))
+                (HostMessage::PaneClosed(Ok(())), Some(executor))
                     if self.committer.project().head().is_config_suspect =>
                 {
                     executor.reloader.reload(&mut self.committer)?
                 }
-                (HostMessage::PaneClosed, _) => {}
-                (HostMessage::FilesChanged, Some(executor)) => {
-                    executor.reloader.due =
-                        Some(crate::now().plus(self.committer.project().spec().watch.debounce.0));
-                }
-                (HostMessage::ServersReady, Some(executor)) => {
-                    executor.report_servers(&mut self.committer)?
-                }
-                (HostMessage::Undone, Some(executor)) => {
-                    executor.report_undone(&mut self.committer)?;
-                }
-                (HostMessage::Ticked(tick), Some(executor)) => {
-                    executor.ticker.ended(tick, &mut self.committer)
-                }
-                (
-                    HostMessage::FilesChanged
-                    | HostMessage::ServersReady
-                    | HostMessage::Undone
-                    | HostMessage::Ticked(_)
-                    | HostMessage::Coder(_),
-                    None,
-                ) => {}
-                (HostMessage::Close, _) => is_closing = true,
+                (HostMessage::PaneClosed(Ok(())) | HostMessage::Executor(_), _) => {}
+                (HostMessage::Request(Request::Close), _) => is_closing = true,
             }
         }
         if let Some((executor, _)) = &mut self.live
-            && executor.reloader.due.take_if(|due| *due <= crate::now()).is_some()
+            && executor.reloader.due.take_if(|due| *due <= volery_project::now()).is_some()
             && executor.reloader.is_stale()
         {
             executor.reloader.reload(&mut self.committer)?;
         }
-        is_closing |= self.is_idle() && self.leaves_at.is_some_and(|due| due <= crate::now());
+        is_closing |=
+            self.is_idle() && self.leaves_at.is_some_and(|due| due <= volery_project::now());
         if is_closing && self.live.is_some() {
             self.committer.decide(Input::HostStopped)?;
         }
@@ -343,7 +257,8 @@ impl Host {
             traces.committed(host_status.seq, &self.committer.secrets);
         }
         for (outcome, reply) in answers {
-            let _ = reply.send(outcome.map(|created| crate::Receipt { created, host_status }));
+            let _ =
+                reply.send(outcome.map(|created| volery_project::Receipt { created, host_status }));
         }
         if let Some((outcome, reply)) = readiness {
             let _ = reply.send(outcome);
@@ -356,7 +271,7 @@ impl Host {
         let events = self.committer.take_events_for_hooks();
         self.hooks.fire(&self.committer, &events, is_closing);
         self.leaves_at =
-            self.is_idle().then(|| self.leaves_at.unwrap_or(crate::now().plus(LINGER_MS)));
+            self.is_idle().then(|| self.leaves_at.unwrap_or(volery_project::now().plus(LINGER_MS)));
         Ok(if is_closing { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
@@ -366,14 +281,9 @@ impl Host {
             if let Effect::ClosePane(pane) = effect
                 && let Ok(pane) = serde_json::from_value::<volery_panes::Pane>(pane.clone())
             {
-                let mail = self.handle.mail.clone();
+                let closed = self.sink.with(HostMessage::PaneClosed);
                 self.closing.spawn(async move {
-                    let _ = mail.send(match pane.close().await {
-                        Ok(()) => HostMessage::PaneClosed,
-                        Err(error) => HostMessage::Finished(Box::new(Finished::Notice(format!(
-                            "a pane was not closed: {error}"
-                        )))),
-                    });
+                    closed.send(pane.close().await.map_err(|error| error.to_string()));
                 });
             }
         }
@@ -395,8 +305,13 @@ impl Host {
                 Resource::Nofile,
                 Rlimit { current: most.map(|most| most.min(65_536)), maximum: most },
             );
-            crate::trust::check_pinned(self.committer.dir(), self.committer.project().spec(), "")?;
-            let executor = Executor::start(&mut self.committer, self.handle.clone(), mode)?;
+            volery_project::trust::check_pinned(
+                self.committer.dir(),
+                self.committer.project().spec(),
+                "",
+            )?;
+            let events = self.sink.with(HostMessage::Executor);
+            let executor = Executor::start(&mut self.committer, self.handle.clone(), events, mode)?;
             self.live =
                 Some((executor, Listener::open(self.committer.dir(), self.handle.clone())?));
             self.committer.mode = mode;
@@ -412,8 +327,10 @@ impl Host {
 async fn sleep_until(deadline: Option<Timestamp>) {
     match deadline {
         Some(due) => {
-            tokio::time::sleep(Duration::from_millis(due.since(crate::now())).min(LONGEST_SLEEP))
-                .await
+            tokio::time::sleep(
+                Duration::from_millis(due.since(volery_project::now())).min(LONGEST_SLEEP),
+            )
+            .await
         }
         None => std::future::pending().await,
     }

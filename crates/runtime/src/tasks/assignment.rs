@@ -1,13 +1,13 @@
 //! Who does a task, and with what rights: its role, engine and model, and whether it may bypass.
 
 use volery_core::Refusal;
+use volery_project::TaskRequest;
+use volery_project::wording::unknown;
 use volery_spec::{
     AUTO_ROLE, AdapterOptions, AgentId, AgentKind, AgentSpec, PermissionMode, Slot, choose_role,
 };
 
-use super::TaskRequest;
-use super::definition::{Submitter, unknown};
-use crate::coder;
+use super::definition::Submitter;
 
 const MODEL_BYTES: usize = 200;
 
@@ -109,7 +109,7 @@ impl<'a> Submitter<'a> {
 
     fn first_installed(&self) -> Result<AgentKind, Refusal> {
         let mut kinds = AgentKind::KNOWN.into_iter().map(AgentKind::from);
-        kinds.find(|kind| coder::locate(self.spec, kind, &self.root).is_ok()).ok_or_else(|| {
+        kinds.find(|kind| volery_project::locate(self.spec, kind, &self.root).is_ok()).ok_or_else(|| {
             Refusal::NotReady(format!(
                 "no coding CLI is installed ({}). Install one, or use `--agent builtin --model <vendor>/<model>`",
                 AgentKind::KNOWN.join(", ")
@@ -129,17 +129,17 @@ impl<'a> Submitter<'a> {
             return Err(Refusal::Invalid("that is not the name of a model".into()));
         }
         match (kind.is_built_in(), model) {
-            (false, _) => {
-                coder::locate(self.spec, kind, &self.root).map(drop).map_err(Refusal::NotReady)
-            }
+            (false, _) => volery_project::locate(self.spec, kind, &self.root)
+                .map(drop)
+                .map_err(Refusal::NotReady),
             (true, None) => Err(Refusal::Invalid(
                 "the built-in loop needs a model: a preset, or <vendor>/<model>".into(),
             )),
             (true, Some(model)) => {
-                if let Some(fault) = crate::prices::missing_price(self.spec, model, role) {
+                if let Some(fault) = volery_project::prices::missing_price(self.spec, model, role) {
                     return Err(Refusal::Invalid(fault));
                 }
-                let mut resolver = crate::agent::providers::Resolver::default();
+                let mut resolver = volery_project::resolver::Resolver::default();
                 let tuning = role.cloned().unwrap_or_default();
                 let names = self.spec.backend.runner.models.candidates(model);
                 let checked = names

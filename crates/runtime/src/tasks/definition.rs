@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use volery_core::{ContentId, Project, Refusal, Task, TaskDefinition, TaskStatus, TeamSettings};
+use volery_project::{ProjectDir, TaskRequest, TaskTimeout};
 use volery_spec::{
     AdapterProtocol, AgentKind, ApprovalMode, LaunchMode, Position, Slot, Spec, Strategy, TaskId,
-    TeamId, Workspace, text,
+    TeamId, Workspace,
 };
 
-use super::{TaskRequest, TaskTimeout};
-use crate::host::Committer;
-use crate::{ProjectDir, coder};
+use crate::committer::Committer;
 
 /// Where, and for whom, a request is made.
 pub(super) struct Submitter<'a> {
@@ -215,23 +214,9 @@ impl<'a> Submitter<'a> {
             }
             Some(LaunchMode::Headless | LaunchMode::Batch) => Ok(None),
             None if !has_screen || self.spec.multiplexer.is_none() => Ok(None),
-            _ => coder::plan_pane(self.spec, self.dir, id).map(Some).map_err(Refusal::NotReady),
+            _ => volery_project::plan_pane(self.spec, self.dir, id)
+                .map(Some)
+                .map_err(Refusal::NotReady),
         }
     }
-}
-
-pub(crate) fn unknown<'a>(what: &str, name: &str, valid: impl Iterator<Item = &'a str>) -> String {
-    let valid: Vec<&str> = valid.collect();
-    let guess =
-        text::nearest(name, valid.iter().copied()).map(|guess| format!(" Did you mean `{guess}`?"));
-    let list = if valid.is_empty() {
-        "The configuration has none".into()
-    } else {
-        format!("There are: {}", valid.join(", "))
-    };
-    format!(
-        "there is no {what} `{}`.{} {list}",
-        text::one_line(name, 80),
-        guess.unwrap_or_default()
-    )
 }

@@ -4,12 +4,12 @@ use serde_json::Value;
 use volery_core::{
     Content, ContentId, Input, Refusal, Report, TaskDefinition, TaskOp, TeamSettings,
 };
+use volery_project::{Created, ReportRequest, TaskCommand, TaskRequest, TeamRequest};
 use volery_spec::{Position, TaskId, TeamId, text};
 
+use super::brief;
 use super::definition::{self, Submitter};
-use super::{ReportRequest, TaskCommand, TaskRequest, TeamRequest, brief};
-use crate::Created;
-use crate::host::Committer;
+use crate::committer::Committer;
 
 /// The most text in one field.
 const TEXT_BYTES: usize = 1 << 20;
@@ -71,7 +71,7 @@ fn start_strategy(
     let spec = committer.project().spec().clone();
     let strategy = spec.strategies.get(name).ok_or_else(|| {
         let names = spec.strategies.keys().map(String::as_str);
-        Refusal::UnknownStrategy(definition::unknown("strategy", name, names))
+        Refusal::UnknownStrategy(volery_project::wording::unknown("strategy", name, names))
     })?;
     let objective = checked("objective", team.objective.as_deref().unwrap_or_default())?.to_owned();
     let title = team.title.clone().unwrap_or_else(|| format!("{name}: {objective}"));
@@ -82,7 +82,8 @@ fn start_strategy(
         requires_reviewer: strategy.autonomy.require_reviewer == Some(true),
         ..settings(committer, by.as_ref(), TeamRequest { title: Some(title), ..team })?
     };
-    let (id, mission) = (new_team()?, brief::strategy_prompt(name, strategy, &objective));
+    let (id, mission) =
+        (new_team()?, volery_project::wording::strategy_prompt(name, strategy, &objective));
     let request = TaskRequest { objective, position: Some(Position::Coordinator), ..coordinator };
     // Resolved first, so that a coordinator that cannot start leaves no team behind.
     let submit = submission(
@@ -197,6 +198,7 @@ fn new_team() -> Result<TeamId, Refusal> {
 
 /// Random, so that an id names one task among all projects.
 fn new_id(prefix: &str) -> Result<String, Refusal> {
-    let digits = crate::random_hex::<6>().map_err(|error| Refusal::NotReady(error.to_string()))?;
+    let digits =
+        volery_project::random_hex::<6>().map_err(|error| Refusal::NotReady(error.to_string()))?;
     Ok(format!("{prefix}{digits}"))
 }

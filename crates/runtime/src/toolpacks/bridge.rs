@@ -11,16 +11,16 @@ use volery_core::{
     ActivationId, AgentState, Call, CallFacts, CallId, Intent, PackAction, PackOccasion,
     PackRequest, Project,
 };
+use volery_project::{Command, Created, Error, View};
+use volery_service::Connector;
 use volery_spec::{AgentId, Priority};
 use volery_tools::Secrets;
 
 use super::controller::Role;
 use super::{Pack, requests};
-use crate::host::Handle;
-use crate::{Client, Command, Created, Error, View};
 
 /// Messages and signals, for one call with its support.
-const MAX_DEEDS: u32 = 100;
+const MAX_ACTIONS: u32 = 100;
 
 #[derive(Clone)]
 pub(super) struct Bridge {
@@ -28,8 +28,7 @@ pub(super) struct Bridge {
     pub(super) secrets: Arc<Secrets>,
     pub(super) role: Role,
     pub(super) caller: Option<Caller>,
-    /// `None` outside the host.
-    host: Option<Handle>,
+    host: Arc<dyn Connector>,
     actions: Arc<AtomicU32>,
 }
 
@@ -61,12 +60,12 @@ impl Bridge {
         pack: Arc<Pack>,
         secrets: Arc<Secrets>,
         role: Role,
-        host: Option<Handle>,
+        host: Arc<dyn Connector>,
     ) -> Self {
         Self { pack, secrets, role, caller: None, host, actions: Arc::default() }
     }
 
-    /// Boxed, since support is a process that asks in its turn.
+    /// Boxed, because it recurses: a support call starts a process that makes requests of its own.
     pub(super) fn answer<'a>(
         &'a self,
         op: &'a str,
@@ -129,20 +128,20 @@ impl Bridge {
     }
 
     async fn record_signal(&self, args: Value) -> Answer {
-        let facts = requests::signal(self.pack.manifest.id.clone(), self.occasion(), args)?;
-        self.facts(facts).await.map(|_| Value::Null)
+        let request = requests::signal(self.pack.manifest.id.clone(), self.occasion(), args)?;
+        self.submit(request).await.map(|_| Value::Null)
     }
 
     async fn send_message(&self, mut args: Value) -> Answer {
-        let facts =
+        let request =
             requests::message(self.pack.manifest.id.clone(), self.occasion(), args.clone())?;
-        let priority = facts.priority.unwrap_or(Priority::P2);
-        let id = self.facts(facts).await?.message.unwrap_or_default();
+        let priority = request.priority.unwrap_or(Priority::P2);
+        let id = self.submit(request).await?.message.unwrap_or_default();
         let more = [
             ("id", id.to_string()),
             ("project", self.pack.spec.name.clone()),
             ("priority", priority.to_string()),
-            ("createdAt", crate::now().to_string()),
+            ("createdAt", volery_project::now().to_string()),
         ];
         if let Some(record) = args.as_object_mut() {
             record.extend(more.map(|(key, text)| (key.into(), text.into())));
@@ -158,21 +157,17 @@ impl Bridge {
         }
     }
 
-    async fn facts(&self, mut facts: PackRequest<String>) -> Result<Created, String> {
-        if self.actions.fetch_add(1, Ordering::Relaxed) >= MAX_DEEDS {
-            return Err(format!("one call makes at most {MAX_DEEDS} messages and signals"));
+    async fn submit(&self, mut request: PackRequest<String>) -> Result<Created, String> {
+        if self.actions.fetch_add(1, Ordering::Relaxed) >= MAX_ACTIONS {
+            return Err(format!("one call makes at most {MAX_ACTIONS} messages and signals"));
         }
-        facts.text = self.secrets.mask(facts.text);
+        request.text = self.secrets.mask(request.text);
         if let PackAction::Signal { kind: label, .. }
-        | PackAction::Message { sender: Some(label) } = &mut facts.action
+        | PackAction::Message { sender: Some(label) } = &mut request.action
         {
             *label = self.secrets.mask(std::mem::take(label));
         }
-        let command = Command::Toolpack(facts);
-        let receipt = match &self.host {
-            Some(host) => host.ask(command).await.map_or(Err(Error::HostLeft), |it| Ok(it?)),
-            None => Client::once(&self.pack.dir, command).await,
-        };
+        let receipt = self.host.commit(Command::Toolpack(request)).await;
         receipt.map(|receipt| receipt.created).map_err(|error| error.to_string())
     }
 }

@@ -6,14 +6,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::Refusal;
+use volery_project::resolver::Resolver;
+use volery_project::{AgentToken, Error, ProjectDir, View};
+use volery_service::Connector;
 use volery_spec::text::one_line;
 use volery_spec::{Spec, UiEntry};
 use volery_tools::Secrets;
 
 use super::controller::Role;
 use super::{Bridge, Pack, PackResult};
-use crate::agent::providers::Resolver;
-use crate::{AgentToken, Error, ProjectDir, View};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct PackView {
@@ -36,6 +37,7 @@ pub fn list_packs(spec: &Spec) -> Vec<PackView> {
 /// Runs an entry of the pinned configuration.
 pub async fn call_entry(
     dir: &ProjectDir,
+    host: Arc<dyn Connector>,
     pack: &str,
     entry: &str,
     input: Value,
@@ -56,7 +58,7 @@ pub async fn call_entry(
     })?;
 
     let secrets = Arc::new(Secrets::new(resolver.secrets));
-    let bridge = Bridge::new(pack.clone(), secrets.clone(), Role::Entry, None);
+    let bridge = Bridge::new(pack.clone(), secrets.clone(), Role::Entry, host);
     match bridge.run_controller(&entry.id, input).await {
         Ok(result) => Ok(masked(result, &secrets).into()),
         Err(why) => Err(Error::Toolpack(secrets.mask(format!("{} failed: {why}", entry.id)))),

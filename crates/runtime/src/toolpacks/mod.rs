@@ -20,6 +20,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
+use volery_project::ProjectDir;
+use volery_project::resolver::Resolver;
 use volery_sandbox::{Isolation, Sandbox, find_program};
 use volery_spec::{Backend, BackendKind, LocalPack, Manifest, Mount, Spec};
 
@@ -29,8 +31,6 @@ pub use self::entries::{PackView, call_entry, list_packs};
 pub(crate) use self::shelf::discard_unused;
 pub(crate) use self::ticker::{Tick, Ticker};
 pub(crate) use self::tool::check_arguments;
-use crate::ProjectDir;
-use crate::agent::providers::Resolver;
 
 /// One pack of one configuration. A part that is missing holds what the person must do about it.
 pub(crate) struct Pack {

@@ -11,7 +11,9 @@ use volery_tools::Secrets;
 
 use super::controller::Role;
 use super::{Bridge, Pack};
-use crate::host::{Committer, Handle, HostMessage};
+use crate::committer::Committer;
+use crate::handle::Handle;
+use crate::sink::Sink;
 
 /// From the end of one run to the start of the next: with news, with none, and at most after failures.
 const SOONEST_MS: u64 = 500;
@@ -96,21 +98,27 @@ impl Ticker {
     }
 
     /// To be called after a commit, since hooks read the journal.
-    pub fn start_due(&mut self, committer: &Committer, secrets: &Arc<Secrets>, host: &Handle) {
+    pub fn start_due(
+        &mut self,
+        committer: &Committer,
+        secrets: &Arc<Secrets>,
+        host: &Handle,
+        ticks: &Sink<Tick>,
+    ) {
         while self.running.try_join_next().is_some() {}
         let is_due = |hook: &&mut Hook| {
             committer.project().runs_pack_hooks()
-                && hook.due().is_some_and(|due| due <= crate::now())
+                && hook.due().is_some_and(|due| due <= volery_project::now())
         };
         for hook in self.hooks.iter_mut().filter(is_due) {
             (hook.is_running, hook.has_news) = (true, false);
             let bridge =
-                Bridge::new(hook.pack.clone(), secrets.clone(), Role::Hook, Some(host.clone()));
-            let mail = host.mail.clone();
+                Bridge::new(hook.pack.clone(), secrets.clone(), Role::Hook, Arc::new(host.clone()));
+            let ticks = ticks.clone();
             self.running.spawn(async move {
                 let ran = bridge.run_controller("", Value::Null).await;
                 let (pack, outcome) = (bridge.pack.manifest.id.clone(), ran.map(|it| it == true));
-                let _ = mail.send(HostMessage::Ticked(Tick { pack, outcome }));
+                ticks.send(Tick { pack, outcome });
             });
         }
     }
@@ -120,7 +128,7 @@ impl Ticker {
         let Some(hook) = self.hooks.iter_mut().find(|hook| hook.pack.manifest.id == pack) else {
             return;
         };
-        (hook.is_running, hook.last_end) = (false, crate::now());
+        (hook.is_running, hook.last_end) = (false, volery_project::now());
         hook.failures = if outcome.is_ok() { 0 } else { hook.failures.saturating_add(1) };
         let Err(why) = outcome else { return };
         let why = one_line(&committer.masked(why), 1_000);

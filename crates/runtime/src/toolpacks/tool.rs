@@ -11,7 +11,7 @@ use super::bridge::Caller;
 use super::controller::Role;
 use super::process::Process;
 use super::{Bridge, Pack, PackResult};
-use crate::host::Handle;
+use crate::handle::Handle;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -37,7 +37,7 @@ impl Pack {
             ("SUZUMIO_ACTIVATION", caller.activation.to_string()),
         ];
         let mut bridge =
-            Bridge::new(self.clone(), context.secrets.clone(), Role::Runner, Some(host));
+            Bridge::new(self.clone(), context.secrets.clone(), Role::Runner, Arc::new(host));
         bridge.caller = Some(caller);
         let run = async {
             let mut command = context.command(self.timeout_or(TIMEOUT)).await?;

@@ -7,7 +7,7 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{ApprovalId, Verdict};
-use volery_runtime::{ApprovalView, Command, SenderView};
+use volery_project::{ApprovalView, Command, SenderView};
 
 use super::Routes;
 use super::extract::{Answer, Body, Id, In, Key};

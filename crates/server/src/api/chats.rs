@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{Project, Role};
-use volery_runtime::{AgentView, Command, UserMessage, View, skill_request};
+use volery_project::wording::skill_request;
+use volery_project::{AgentView, Command, UserMessage, View};
 use volery_spec::{AgentId, Priority, Tool};
 
 use super::Routes;

@@ -6,11 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use volery_core::AgendaAnswer;
-use volery_runtime::delegation::Object;
-use volery_runtime::{
-    Command, Error, PackResult, PackView, PlanView, ScheduleView, View, Window, call_entry,
-    list_packs,
-};
+use volery_project::{Command, Error, PlanView, ScheduleView, View, Window};
+use volery_runtime::{PackResult, PackView, call_entry, list_packs};
+use volery_service::Object;
 use volery_spec::text::one_line;
 use volery_spec::{BuiltinPack, Tool, UiEntry, UiKind};
 
@@ -200,7 +198,16 @@ async fn call(
     let packs = at.project.read(|view| Ok(list_packs(&*view.spec()?))).await?;
     if packs.iter().any(|it| it.id == pack && it.entries.iter().any(|entry| entry.id == id)) {
         return at
-            .apart(async move |dir| Ok(call_entry(&dir, &pack, &id, input.into()).await?))
+            .apart(async move |dir| {
+                Ok(call_entry(
+                    &dir,
+                    volery_runtime::connector(&dir, volery_runtime::Tasks::Wait),
+                    &pack,
+                    &id,
+                    input.into(),
+                )
+                .await?)
+            })
             .await;
     }
     match built_in().into_iter().find(|it| it.0 == pack && it.1 == id).map(|it| it.3) {

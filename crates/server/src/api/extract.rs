@@ -15,8 +15,9 @@ use futures_util::StreamExt;
 use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use volery_runtime::delegation::{Caller, Service};
-use volery_runtime::{ProjectDir, View};
+use volery_project::{ProjectDir, View};
+use volery_runtime::Tasks;
+use volery_service::{Caller, Service};
 use volery_spec::text::one_line;
 
 use super::openapi::{media, request_schema};
@@ -87,7 +88,9 @@ impl In {
         let runs_agents = self.registry.scheduling() == Scheduling::On;
         self.apart(async move |dir| {
             let root = dir.origin()?.root;
-            work(Service::new(dir, Caller::Person, root).starting_host(runs_agents)).await
+            let host =
+                volery_runtime::connector(&dir, if runs_agents { Tasks::Run } else { Tasks::Wait });
+            work(Service::new(dir, Caller::Person, Some(root), host)).await
         })
         .await
     }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_kb::{Error, Found, Hit, Indexed};
-use volery_runtime::{KbOverview, Knowledge, ProjectDir, View};
+use volery_project::{ProjectDir, View};
+use volery_runtime::{KbOverview, Knowledge};
 
 use super::Routes;
 use super::extract::{Answer, Body, In};
@@ -51,7 +52,8 @@ struct Hits {
 }
 
 fn open(dir: &ProjectDir) -> Result<Knowledge, Problem> {
-    Knowledge::open(&*View::open(dir)?.spec()?, &dir.origin()?.root, dir).ok_or_else(|| {
+    let host = volery_runtime::connector(dir, volery_runtime::Tasks::Wait);
+    Knowledge::open(&*View::open(dir)?.spec()?, &dir.origin()?.root, dir, host).ok_or_else(|| {
         Problem::new(Code::InvalidState, Knowledge::ABSENT)
             .remedy("Configure one, and load the files again.")
     })

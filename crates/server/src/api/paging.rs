@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use volery_runtime::{Error, Window};
+use volery_project::{Error, Window};
 
 use super::extract::{Nothing, Query, parse_query};
 use crate::Problem;

@@ -7,11 +7,11 @@ use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use volery_admin::doctor::{Finding, examine};
+use volery_admin::launch::Runnable;
 use volery_config::Source;
-use volery_runtime::doctor::{Finding, examine};
-use volery_runtime::launch::Runnable;
-use volery_runtime::trust::Work;
-use volery_runtime::{AgentView, Home, StatusView};
+use volery_project::trust::Work;
+use volery_project::{AgentView, StatusView};
 
 use super::Routes;
 use super::extract::{Answer, Body, In};
@@ -104,7 +104,7 @@ async fn register(
         let source = Source { name, ..setup::source_at("path", path)? };
         let files = volery_config::load(&source, &volery_config::variable)?;
         let files = Runnable::new(files, &source, Work::Agents)?;
-        let own = Home::of(&files.origin.root)?;
+        let own = volery_project::trust::home_of(&files.origin.root)?;
         if own.path() != home.path() {
             let why = format!(
                 "that project keeps its state in {}, which this server does not serve",

@@ -7,7 +7,7 @@ use axum::extract::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::Address;
-use volery_runtime::{
+use volery_project::{
     ActivationView, CallView, Error, EventView, HistoryEntry, HistoryItem, MessageView, ToolStatus,
     View, Window,
 };

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use axum::Json;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use volery_admin::fork::{ForkRequest, Forked};
+use volery_admin::replay::{self, Replayed};
 use volery_config::Loaded;
-use volery_runtime::fork::{ForkRequest, Forked};
-use volery_runtime::replay::{self, Replayed};
 
 use super::Routes;
 use super::extract::{Answer, Body, In, Query, RawBody};
@@ -62,7 +62,7 @@ async fn upload(Query(trial): Query<Trial>, RawBody(bytes): RawBody) -> Answer<R
 }
 
 async fn fork(at: In, Body(request): Body<ForkRequest>) -> Answer<Forked> {
-    let forked = at.apart(async move |dir| Ok(volery_runtime::fork::fork(&dir, &request).await?));
+    let forked = at.apart(async move |dir| Ok(volery_admin::fork::fork(&dir, &request).await?));
     let forked = forked.await?;
     super::steering::found(&at.registry, &forked.name, None).await?;
     Ok(forked)

@@ -6,9 +6,10 @@ use std::time::Duration;
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use volery_admin::launch::{self, Archive, Stopping};
 use volery_core::{MessageId, Outlook};
-use volery_runtime::launch::{self, Archive, Stopping};
-use volery_runtime::{Client, Command, ProjectDir, Receipt, UserMessage, View};
+use volery_project::{Command, ProjectDir, Receipt, UserMessage, View};
+use volery_runtime::Client;
 use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;

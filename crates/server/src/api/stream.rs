@@ -12,7 +12,7 @@ use futures_util::stream::{self, Stream, StreamExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use volery_runtime::{EventView, Window};
+use volery_project::{EventView, Window};
 
 use super::extract::{In, Query};
 use crate::{Code, Problem, Project, ProjectRegistry};

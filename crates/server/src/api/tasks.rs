@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep_until};
-use volery_runtime::delegation::{
+use volery_project::{
+    EngineView, ReviewVerdict, RoleView, TaskState, TaskTimeout, TaskView, TimelineEntry,
+};
+use volery_service::{
     ListArgs, Merge, Object, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Steered,
     SubmitArgs, Submitted, Sweep, SweepOptions, Swept, TaskResult, TaskSnapshot, TaskSnapshotArgs,
     WaitArgs, Waited,
-};
-use volery_runtime::{
-    EngineView, ReviewVerdict, RoleView, TaskState, TaskTimeout, TaskView, TimelineEntry,
 };
 use volery_spec::AgentKind;
 
@@ -262,11 +262,11 @@ async fn merge(at: In, Id(id): Id, _: Body<Nothing>) -> Answer<Merge> {
 }
 
 async fn roles(at: In) -> Answer<List<RoleView>> {
-    at.read(|view| Ok(volery_runtime::roles(&*view.spec()?, true).into())).await
+    at.read(|view| Ok(volery_project::roles(&*view.spec()?, true).into())).await
 }
 
 async fn engines(at: In) -> Answer<List<EngineView>> {
     let dir = at.project.dir().clone();
-    at.read(move |view| Ok(volery_runtime::engines(&*view.spec()?, &dir.origin()?.root).into()))
+    at.read(move |view| Ok(volery_project::engines(&*view.spec()?, &dir.origin()?.root).into()))
         .await
 }

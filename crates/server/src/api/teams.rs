@@ -2,11 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_runtime::delegation::{
+use volery_project::{StrategyView, TeamResult, TeamSnapshot, TeamView, TimelineEntry};
+use volery_service::{
     CreateTeamArgs, Handled, ListArgs, NoteArgs, Reported, StartTeamArgs, SteerTeamArgs, Swept,
     TeamSnapshotArgs, TeamStarted, TeamSteered,
 };
-use volery_runtime::{StrategyView, TeamResult, TeamSnapshot, TeamView, TimelineEntry};
 use volery_spec::{Position, TeamId};
 
 use super::Routes;

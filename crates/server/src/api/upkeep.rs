@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use volery_runtime::upkeep::{Backup, Inventory, Removal, Restoration, Restored, back_up};
+use volery_admin::maintenance::{Backup, Inventory, Removal, Restoration, Restored, back_up};
 
 use super::Routes;
 use super::extract::{Answer, Body, In};

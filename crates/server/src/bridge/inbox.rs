@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use volery_core::{Ask, BridgeEvent, Post, Refusal};
 use volery_platforms::{Fault, Inbox, Incoming, Link, Pending, Platform, Receipt};
-use volery_runtime::Error;
+use volery_project::Error;
 
 use super::health::Part;
 use super::{Bridge, commands};

@@ -31,7 +31,8 @@ use tokio::task::JoinSet;
 use volery_config::variable;
 use volery_core::BridgeEvent;
 use volery_platforms::{Credentials, Platform};
-use volery_runtime::{Client, Command, Created, Error, trust};
+use volery_project::{Command, Created, Error, trust};
+use volery_runtime::Client;
 use volery_spec as spec;
 
 use self::health::{Health, Part};

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use volery_config::variable;
 use volery_core::{self as core, BridgeEvent, DeliveryResult};
 use volery_platforms::{Fault, Platform, Target};
-use volery_runtime::{Waiting, hex};
+use volery_project::{Waiting, hex};
 
 use super::health::Part;
 use super::{Bridge, wording};

@@ -1,7 +1,7 @@
 //! How an outbox entry reads in a chat.
 
 use volery_core::Ticket;
-use volery_runtime::{ApprovalView, Unpacked};
+use volery_project::{ApprovalView, Unpacked};
 use volery_spec::Platform;
 use volery_spec::text::{head, printable};
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::Mutex;
 use volery_config::{Diagnostic, Diagnostics, Loaded, Trial, plain_text};
-use volery_runtime::{ProjectDir, View, trust};
+use volery_project::{ProjectDir, View, trust};
 use volery_spec::text::head;
 
 use super::place::{FILE_BYTES, Place};

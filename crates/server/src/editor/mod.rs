@@ -10,14 +10,14 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-pub use volery_config::HIDDEN;
 use volery_config::{CONFIG_FOLDERS, Draft, PROJECT_FILES, SECTIONS, Trial, plain_text};
-use volery_runtime::{ProjectDir, hex};
+use volery_project::{ProjectDir, hex};
 use volery_spec::Spec;
 
 pub(crate) use self::change::{Saved, Verdict, save, validate};
 use self::place::Place;
 use crate::{Problem, setup};
+pub use volery_config::HIDDEN;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ConfigFile {

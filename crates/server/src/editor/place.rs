@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES, SECTIONS};
-use volery_runtime::Origin;
+use volery_project::Origin;
 use volery_spec::text::one_line;
 
 use super::ConfigFile;

@@ -13,9 +13,8 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use volery_config::Source;
 use volery_core::{Agent, AgentState, Phase, Project, Refusal, Verdict};
-use volery_runtime::{
-    ApprovalView, Client, Command, Deltas, Error, ProjectDir, Tone, UserMessage, View,
-};
+use volery_project::{ApprovalView, Command, Error, ProjectDir, Tone, UserMessage, View};
+use volery_runtime::{Client, Deltas};
 use volery_spec::{AgentId, Priority, Spec, text};
 
 use self::editor::Editor;

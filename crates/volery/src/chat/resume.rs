@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use volery_core::{Project, Role};
-use volery_runtime::{Client, Command, Error, HistoryItem, Receipt, Tone};
+use volery_project::{Command, Error, HistoryItem, Receipt, Tone};
+use volery_runtime::Client;
 
 use super::Chat;
 use crate::exit::Failure;

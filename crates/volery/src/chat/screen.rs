@@ -7,9 +7,9 @@ use std::io::{self, IsTerminal};
 
 use console::Style;
 use volery_core::{Address, EventKind, Job, MessageKind, Outcome, RequestId, Timestamp};
-use volery_runtime::{Delta, DeltaKind, EventView, Tone, View, Window, now, span};
-use volery_spec::text::printable;
-use volery_spec::{AgentId, Tool, text};
+use volery_project::{Delta, DeltaKind, EventView, Tone, View, Window, now, span};
+use volery_spec::text::{self, printable};
+use volery_spec::{AgentId, Tool};
 
 use super::markdown::Markdown;
 use crate::exit::Failure;

@@ -1,6 +1,7 @@
 //! The commands that a user types in a chat.
 
-use volery_runtime::{Command, skill_request};
+use volery_project::Command;
+use volery_project::wording::skill_request;
 use volery_spec::{Spec, Tool, text};
 
 use super::Chat;

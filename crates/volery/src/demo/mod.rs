@@ -3,8 +3,8 @@
 use std::fs;
 
 use volery_config::Source;
-use volery_runtime::trust::Trust;
-use volery_runtime::{Home, at};
+use volery_project::trust::Trust;
+use volery_project::{Home, at};
 
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};

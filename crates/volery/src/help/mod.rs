@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{Command, CommandFactory, Subcommand, ValueHint};
 use clap_complete::Shell;
 use clap_mangen::Man;
-use volery_runtime::at;
+use volery_project::at;
 
 use crate::args::Cli;
 use crate::exit::Failure;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use console::{Alignment, Style, pad_str};
 use volery_core::{EventKind, Job, Timestamp};
-use volery_runtime::{AgentStatus, AgentView, Delta, DeltaKind, EventView, now, span};
-use volery_spec::text::printable;
-use volery_spec::{AgentId, text};
+use volery_project::{AgentStatus, AgentView, Delta, DeltaKind, EventView, now, span};
+use volery_spec::AgentId;
+use volery_spec::text::{self, printable};
 
 use crate::show;
 

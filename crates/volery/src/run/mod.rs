@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use volery_core::{Outlook, Verdict};
-use volery_runtime::{Client, Command, Deltas, Error, HostStatus, ProjectDir, UserMessage, View};
+use volery_project::{Command, Error, HostStatus, ProjectDir, UserMessage, View};
+use volery_runtime::{Client, Deltas};
 use volery_spec::Priority;
 
 pub use self::progress::Progress;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use console::Style;
 use volery_core::{Address, EventKind, Message, MessageKind, Purpose, Usage};
-use volery_runtime::{Delta, Error, EventView, Tone, View, Window};
+use volery_project::{Delta, Error, EventView, Tone, View, Window};
 use volery_spec::text::printable;
 use volery_spec::{AgentId, Spec, TaskId, Tool};
 
@@ -87,18 +87,18 @@ impl Progress {
         let shown = project.agents().filter(|(id, _)| self.shows(Some(id)));
         let retries = shown.flat_map(|(id, _)| project.timers_of(id));
         for timer in retries.filter(|timer| {
-            timer.purpose == Purpose::Retry && timer.due > volery_runtime::now().plus(5000)
+            timer.purpose == Purpose::Retry && timer.due > volery_project::now().plus(5000)
         }) {
             note(format_args!(
                 "{} retries in {}.",
                 timer.agent,
-                volery_runtime::span(timer.due.since(volery_runtime::now()))
+                volery_project::span(timer.due.since(volery_project::now()))
             ));
         }
         let schedules = view.schedules(&project, false)?;
         let firings = schedules.iter().filter_map(|it| Some((it.next_at?.0, it.id)));
         if let Some((due, id)) = firings.min().filter(|_| self.tasks.is_none()) {
-            let wait = volery_runtime::span(due.since(volery_runtime::now()));
+            let wait = volery_project::span(due.since(volery_project::now()));
             note(format_args!("Schedule {id} is due in {wait}."));
         }
         if self.is_live() {
@@ -136,7 +136,7 @@ impl Progress {
             }
         }
         let footer = || {
-            let (took, usage) = (volery_runtime::span(self.elapsed_ms()), show::usage(self.usage));
+            let (took, usage) = (volery_project::span(self.elapsed_ms()), show::usage(self.usage));
             let effect = if self.tasks.is_some() { "stops waiting" } else { "pauses" };
             format!("{took} · {usage} · Ctrl-C {effect}")
         };

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use volery_core::{Outlook, Status};
-use volery_runtime::{AgentStatus, ProjectDir, View, span};
+use volery_project::{AgentStatus, ProjectDir, View, span};
 
 use super::{Ending, Progress};
 use crate::exit::{Exit, Failure};

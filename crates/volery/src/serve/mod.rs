@@ -51,7 +51,7 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
     let bound = listener.as_ref().map(TcpListener::local_addr).transpose()?;
     let home = context.home()?;
     let names = args.allow_host.into_iter().chain(address.map(|(host, _)| host));
-    let door = Door::open(&home, names.collect()).map_err(volery_runtime::at(home.path()))?;
+    let door = Door::open(&home, names.collect()).map_err(volery_project::at(home.path()))?;
     match &static_dir {
         Some(folder) if folder.is_dir() => note(format_args!(
             "Styles and scripts come from {}. Whoever can write there can act as you.",

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use volery_config::risks::{self, Effect};
-use volery_runtime::{View, trust};
+use volery_project::{View, trust};
 use volery_spec::{Observability, Spec};
 
 use super::ServeArgs;

@@ -12,7 +12,7 @@ mod trial;
 use std::path::Path;
 
 use volery_config::{Env, Source};
-use volery_runtime::trust::Trust;
+use volery_project::trust::Trust;
 use volery_spec::Spec;
 
 use self::choice::{Choice, is_set};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use volery_config::risks::Risk;
 use volery_config::{Env, Source};
-use volery_runtime::Home;
+use volery_project::Home;
 
 use super::plan::{Action, Planned};
 use crate::exit::Failure;

@@ -3,10 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use volery_runtime::delegation::{
-    CoordinatorArgs, Object, SubmitArgs, SweepOptions, WaitArgs, WaitMode,
-};
-use volery_runtime::{ReviewVerdict, TaskInput, TaskState, TaskTimeout};
+use volery_project::{ReviewVerdict, TaskInput, TaskState, TaskTimeout};
+use volery_service::{CoordinatorArgs, Object, SubmitArgs, SweepOptions, WaitArgs, WaitMode};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, LaunchMode, Position, TaskPriority};
 
 use super::input::{self, json, word};

@@ -1,7 +1,7 @@
 //! What the configuration offers to tasks: strategies, roles and engines.
 
 use clap::Subcommand;
-use volery_runtime::{EngineView, RoleView, SkeletonTask, StrategyView};
+use volery_project::{EngineView, RoleView, SkeletonTask, StrategyView};
 use volery_spec::text::one_line;
 
 use super::Place;
@@ -70,7 +70,7 @@ pub fn roles(context: &Context) -> Result<(), Failure> {
         ]
     };
     let show = |all: &[RoleView]| table(["ROLE", "ENGINE", "MODEL", ""], all.iter().map(row));
-    Ok(context.output.table(&volery_runtime::roles(&spec, context.output.json), show, "")?)
+    Ok(context.output.table(&volery_project::roles(&spec, context.output.json), show, "")?)
 }
 
 pub fn engines(context: &Context) -> Result<(), Failure> {
@@ -85,5 +85,5 @@ pub fn engines(context: &Context) -> Result<(), Failure> {
     };
     let show =
         |all: &[EngineView]| table(["ENGINE", "PERMISSIONS", "PROGRAM"], all.iter().map(row));
-    Ok(context.output.table(&volery_runtime::engines(&spec, &root), show, "")?)
+    Ok(context.output.table(&volery_project::engines(&spec, &root), show, "")?)
 }

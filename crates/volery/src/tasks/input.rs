@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use serde::de::DeserializeOwned;
-use volery_runtime::{TaskInput, TaskTimeout};
+use volery_project::{TaskInput, TaskTimeout};
 use volery_spec::Span;
 
 use crate::exit::Failure;

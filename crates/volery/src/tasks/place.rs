@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use volery_config::{Loaded, Source};
 use volery_core::Refusal;
-use volery_runtime::delegation::{Caller, ProjectHints, Service};
-use volery_runtime::trust::{Trust, Untrusted, Work};
-use volery_runtime::{AgentToken, Client, Command, Error, ProjectDir, View};
+use volery_project::trust::{Trust, Untrusted, Work};
+use volery_project::{AgentToken, Command, Error, ProjectDir, View};
+use volery_runtime::Client;
+use volery_service::{Caller, ProjectHints, Service};
 use volery_spec::Spec;
 
 use crate::exit::Failure;
@@ -86,7 +87,7 @@ impl Place {
     }
 
     fn serving(&self, dir: ProjectDir) -> Service {
-        Service::new(dir, self.caller.clone(), self.here.clone())
+        volery_runtime::service(dir, self.caller.clone(), self.here.clone())
     }
 
     /// What a new task would be given, and the root. Nothing is registered.

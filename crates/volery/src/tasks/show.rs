@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use volery_runtime::delegation::{Delivery, Handled, Steered, Swept, TaskSnapshot, TeamSteered};
-use volery_runtime::{
+use volery_project::{
     NeedKind, NeedView, Source, TaskState, TaskView, TeamSnapshot, TeamView, TestsView,
     TimelineEntry, now, span,
 };
+use volery_service::{Delivery, Handled, Steered, Swept, TaskSnapshot, TeamSteered};
 use volery_spec::text::{head, one_line};
 use volery_spec::{PermissionMode, Span};
 

@@ -4,11 +4,12 @@ use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
 use serde_json::json;
-use volery_runtime::delegation::{
+use volery_project::{Error, TaskView};
+use volery_runtime::Client;
+use volery_service::{
     Handled, ListArgs, Problem, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Sweep,
     TaskSnapshotArgs, WaitArgs,
 };
-use volery_runtime::{Client, Error, TaskView};
 
 use super::args::{ReportFlags, SubmitFlags, TaskVerb};
 use super::{Place, catalog, input, show, watch};

@@ -3,8 +3,8 @@
 use std::path::absolute;
 
 use serde_json::json;
-use volery_runtime::TaskTimeout;
-use volery_runtime::delegation::{
+use volery_project::TaskTimeout;
+use volery_service::{
     CreateTeamArgs, GroupKind, ListArgs, NoteArgs, Service, StartTeamArgs, SteerTeamArgs, Sweep,
     TeamSnapshotArgs, TeamStarted, WaitArgs,
 };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use volery_runtime::delegation::Object;
+use volery_service::Object;
 use volery_spec::Position;
 
 use super::args::{EngineFlags, ReportFlags, SubmitFlags, SweepFlags, WaitFlags};

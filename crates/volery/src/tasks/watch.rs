@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use volery_runtime::delegation::{Service, WaitArgs, WaitMode, Waited, Waiter};
-use volery_runtime::{Client, NeedKind, TaskState, TaskView, TeamState, View};
+use volery_project::{NeedKind, TaskState, TaskView, TeamState, View};
+use volery_runtime::Client;
+use volery_service::{Service, WaitArgs, WaitMode, Waited, Waiter};
 
 use super::{show, task, team};
 use crate::exit::{Exit, Failure};

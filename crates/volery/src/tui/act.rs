@@ -1,10 +1,9 @@
 //! Carries out an order, by the same code as the commands. The result is a line for the user.
 
 use volery_core::Verdict;
-use volery_runtime::delegation::{
-    Handled, SteerTaskArgs, SteerTeamArgs, SubmitArgs, Sweep, SweepOptions,
-};
-use volery_runtime::{Client, Command, Error, UserMessage};
+use volery_project::{Command, Error, UserMessage};
+use volery_runtime::Client;
+use volery_service::{Handled, SteerTaskArgs, SteerTeamArgs, SubmitArgs, Sweep, SweepOptions};
 use volery_spec::Priority;
 
 use super::detail::gone;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use volery_panes::Pane;
-use volery_runtime::{
+use volery_project::{
     ApprovalView, Error, EventView, HistoryEntry, HistoryItem, Source, TeamView, TimelineEntry,
     Tone, View, Window,
 };

@@ -8,8 +8,8 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
-use volery_runtime::disk::make_private;
-use volery_runtime::{Delta, View};
+use volery_project::disk::make_private;
+use volery_project::{Delta, View};
 use volery_server::{Bridging, Presence, Project, ProjectRegistry, Scheduling};
 
 use super::detail::{self, Reading};

@@ -173,7 +173,7 @@ impl Session {
             let passages = self.feed.detail(wanted.as_ref()).await;
             self.app.set_detail(wanted, passages);
         }
-        let now = volery_runtime::now();
+        let now = volery_project::now();
         self.screen.draw(|frame| self.clocks = draw::draw(frame, &mut self.app, now))
     }
 

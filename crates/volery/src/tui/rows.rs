@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use volery_core::{ActivationId, Phase, Project, RequestId, Task, Usage};
-use volery_runtime::{
+use volery_project::{
     AgentStatus, AgentView, ApprovalView, Error, StatusView, TaskState, TaskView, TeamState,
     TeamView, View, Window,
 };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use volery_config::{Diagnostic, Source};
-use volery_runtime::ProjectDir;
+use volery_project::ProjectDir;
 use volery_spec::TuiScope;
 
 use super::TuiArgs;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use volery_core::{Outlook, Status, Task};
-use volery_runtime::{AgentStatus, AgentView, BudgetView, Error, StatusView, TaskState, View};
+use volery_project::{AgentStatus, AgentView, BudgetView, Error, StatusView, TaskState, View};
 use volery_spec::Limits;
 
 use super::model::{Deed, Id, Mood, Offer, Row, Sheet, Step};

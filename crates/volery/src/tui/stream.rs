@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use volery_core::RequestId;
-use volery_runtime::{Delta, DeltaKind};
+use volery_project::{Delta, DeltaKind};
 use volery_spec::AgentId;
 use volery_spec::text::tail;
 

@@ -7,7 +7,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::text::Span;
 use serde_json::json;
 use volery_core::{ApprovalId, Escape, RequestId, Timestamp, Usd};
-use volery_runtime::{ApprovalView, Delta, DeltaKind, Time};
+use volery_project::{ApprovalView, Delta, DeltaKind, Time};
 use volery_spec::Priority;
 
 use super::app::App;

@@ -2,7 +2,7 @@
 
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
-use volery_runtime::Tone;
+use volery_project::Tone;
 use volery_spec::text::{head, printable};
 
 use super::model::Mood;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use volery_core::Status;
-use volery_runtime::{ActivationView, AgentStatus, AgentView, NeedKind, NeedView, Window};
+use volery_project::{ActivationView, AgentStatus, AgentView, NeedKind, NeedView, Window};
 use volery_server::Problem;
 use volery_spec::text::one_line;
 

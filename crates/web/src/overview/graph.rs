@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use maud::{Markup, html};
-use volery_runtime::Exchange;
+use volery_project::Exchange;
 use volery_server::Problem;
 use volery_spec::text::one_line;
 

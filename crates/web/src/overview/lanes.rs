@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use volery_core::Timestamp;
-use volery_runtime::{ActivationStatus, ActivationView};
+use volery_project::{ActivationStatus, ActivationView};
 use volery_server::Problem;
 use volery_spec::text::one_line;
 
@@ -103,7 +103,7 @@ fn lane_names(activations: &[ActivationView]) -> (Vec<&str>, usize) {
 }
 
 pub(super) fn card(scene: &Scene, activations: &[ActivationView]) -> Result<Markup, Problem> {
-    let (now, project) = (volery_runtime::now(), scene.view.project()?);
+    let (now, project) = (volery_project::now(), scene.view.project()?);
     let ends = |it: &ActivationView| [it.started_at.0, it.ended_at.map_or(now, |at| at.0)];
     let length = |it: &ActivationView| duration(ends(it)[1].since(it.started_at.0));
     let scale = Scale::new(activations.iter().flat_map(ends).collect());

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 use volery_core::EventKind;
-use volery_runtime::{ActivationView, Time, Tone, Window};
+use volery_project::{ActivationView, Time, Tone, Window};
 use volery_server::Problem;
 use volery_spec::text::one_line;
 

@@ -8,16 +8,16 @@ mod spend;
 
 use maud::{Markup, html};
 use volery_core::{EventKind, Project, Timestamp};
-use volery_runtime::{ActivationView, Time, View, Window};
+use volery_project::{ActivationView, Time, View, Window};
 use volery_server::Problem;
 use volery_spec::text::one_line;
 
+use crate::approvals;
 use crate::budget::gauges;
 use crate::frame::{InProject, Page, Scene, Tab};
 use crate::heading::{awake, live_tasks};
-use crate::needs::Need;
+use crate::needs::{self, Need};
 use crate::widgets::{cost, counted, number, plain, time};
-use crate::{approvals, needs};
 
 const ACTIVATIONS: u64 = 50;
 const APPROVALS_SHOWN: usize = 2;

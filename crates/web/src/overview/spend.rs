@@ -1,7 +1,7 @@
 //! What counts against the budget, over time.
 
 use maud::{Markup, html};
-use volery_runtime::SpendPoint;
+use volery_project::SpendPoint;
 use volery_server::Problem;
 
 use super::{axis, percent};

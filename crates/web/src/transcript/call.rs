@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
-use volery_runtime::{CallProgress, CallStep};
+use volery_project::{CallProgress, CallStep};
 use volery_spec::Tool;
 use volery_spec::text::one_line;
 

@@ -9,7 +9,7 @@ use std::cell::Cell;
 
 use maud::{Markup, html};
 use volery_core::{Agent, Job, Party, Phase, Project, Tally};
-use volery_runtime::{
+use volery_project::{
     ActivationStatus, Heard, Speaker, Step, StepKind, Time, Tone, TranscriptPage, Window,
 };
 use volery_server::Problem;

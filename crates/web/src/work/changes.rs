@@ -3,8 +3,8 @@
 
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
-use volery_runtime::delegation::{Caller, Service};
-use volery_runtime::{TaskState, TaskView};
+use volery_project::{TaskState, TaskView};
+use volery_service::Caller;
 use volery_spec::text::one_line;
 
 use super::LINE_CHARS;
@@ -56,7 +56,7 @@ pub(crate) async fn page(
 ) -> Page {
     let dir = project.0.dir().clone();
     let root = dir.origin()?.root;
-    let patch = Service::new(dir, Caller::Person, root).diff(&owner).await?;
+    let patch = volery_runtime::service(dir, Caller::Person, root).diff(&owner).await?;
     let page = project.page(Tab::Tasks, move |scene| {
         let patch = String::from_utf8_lossy(&patch);
         let (files, path) = (files(&patch), format!("{}/diffs/{}", scene.base, segment(&owner)));

@@ -9,7 +9,7 @@ pub(crate) mod teams;
 use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::Usage;
-use volery_runtime::{
+use volery_project::{
     ReviewVerdict, Source, TaskState, TaskView, TeamState, TestsView, TimelineEntry,
 };
 use volery_spec::text::one_line;

@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
-use volery_runtime::{NeedKind, NeedView, TaskView, span};
+use volery_project::{NeedKind, NeedView, TaskView, span};
 use volery_spec::text::{one_line, shell_word};
 
 use super::{

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use axum::extract::Query;
 use maud::{Markup, html};
 use volery_core::{Project, Task};
-use volery_runtime::TaskView;
+use volery_project::TaskView;
 use volery_spec::{Position, TeamId};
 
 use super::{ROWS, task_row};

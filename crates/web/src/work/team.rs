@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, Query};
 use maud::html;
-use volery_runtime::{Source, TaskState, TaskView};
+use volery_project::{Source, TaskState, TaskView};
 use volery_spec::Position;
 use volery_spec::text::one_line;
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use axum::extract::Query;
 use maud::{Markup, html};
 use volery_core::{Project, Team};
-use volery_runtime::TeamView;
+use volery_project::TeamView;
 use volery_spec::text::one_line;
 
 use super::{LINE_CHARS, ROWS, state, team_state, words};

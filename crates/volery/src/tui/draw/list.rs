@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Padding, Paragraph};
 use volery_core::Timestamp;
-use volery_runtime::span;
+use volery_project::span;
 
 use super::{Clocks, panel, title};
 use crate::tui::app::App;

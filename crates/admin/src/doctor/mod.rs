@@ -1,0 +1,77 @@
+//! What this machine has, and what a project needs of it. It changes nothing.
+
+mod programs;
+mod project;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use volery_config::Source;
+use volery_project::{Error, ProjectDir};
+use volery_spec::Spec;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Finding {
+    pub area: &'static str,
+    pub subject: String,
+    pub state: State,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Ok,
+    /// It is not usable, and this project does not need it.
+    Absent,
+    Warning,
+    Fault,
+}
+
+impl Finding {
+    fn ok(area: &'static str, subject: &str, detail: impl Into<String>) -> Self {
+        Self {
+            area,
+            subject: subject.into(),
+            state: State::Ok,
+            detail: detail.into(),
+            remedy: None,
+        }
+    }
+
+    fn but(self, state: State, remedy: impl Into<String>) -> Self {
+        Self { state, remedy: Some(remedy.into()), ..self }
+    }
+
+    fn lacking(self, is_needed: bool, remedy: impl Into<String>) -> Self {
+        self.but(if is_needed { State::Fault } else { State::Absent }, remedy)
+    }
+}
+
+/// `only` picks one journal from those of the source's folder.
+pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Finding>, Error> {
+    let (spec, root, config) =
+        match volery_config::load_or_default(source, &volery_config::variable) {
+            Ok(loaded) => {
+                let finding = project::configuration(&loaded);
+                (loaded.spec, loaded.root, finding)
+            }
+            Err(errors) => {
+                let finding = Finding::ok("project", "configuration", "does not load");
+                let remedy = format!("mend this; the other lines assume the defaults\n{errors}");
+                (
+                    Spec::default(),
+                    volery_config::find_root(&source.cwd),
+                    finding.but(State::Fault, remedy),
+                )
+            }
+        };
+    let (docker, programs) = tokio::join!(project::docker(&spec), programs::all(&spec, &root));
+    let mut findings = vec![config];
+    findings.extend(project::missing_mounts(&spec));
+    findings.extend(project::sandboxes(&spec).into_iter().chain([docker]).chain(programs));
+    findings.extend(project::keys(&spec));
+    findings.extend(project::platforms(&spec));
+    findings.extend(project::journals(only, &root).await?);
+    Ok(findings)
+}

@@ -1,0 +1,115 @@
+//! The programs that Volery starts, and their versions.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use volery_spec::{AgentKind, AgentSpec, PaneBackend, Spec, Workspace, text};
+
+use super::{Finding, State};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+struct Wanted {
+    area: &'static str,
+    subject: String,
+    /// Or what to do.
+    program: Result<PathBuf, String>,
+    /// The flag that prints its version. A program that the configuration names is never run.
+    flag: Option<&'static str>,
+    least: [u32; 2],
+    is_needed: bool,
+}
+
+pub(super) async fn all(spec: &Spec, root: &Path) -> Vec<Finding> {
+    let multiplexer =
+        spec.multiplexer.filter(|it| it.strict || on_path(it.backend.name()).is_some());
+    let pane = spec.multiplexer.map(|_| multiplexer.map_or(PaneBackend::Tmux, |it| it.backend));
+    let in_panes = |backend: PaneBackend, flag, least| {
+        tool("multiplexer", backend.name(), flag, least, pane == Some(backend), "panes")
+    };
+    let has_worktrees = spec.roles().values().any(|agent| agent.workspace == Workspace::Worktree);
+    let has_packs = spec.custom_packs().any(|(_, pack)| pack.needs_local_node(spec.backend.kind));
+    let mut wanted = vec![
+        tool("program", "git", "--version", [2, 38], has_worktrees, "worktrees"),
+        tool("program", "node", "--version", [18, 0], has_packs, "toolpacks"),
+        in_panes(PaneBackend::Tmux, "-V", [3, 0]),
+        in_panes(PaneBackend::Zellij, "--version", [0, 43]),
+        in_panes(PaneBackend::Herdr, "--version", [0, 5]),
+    ];
+    for kind in spec.agent_kinds().map(AgentKind::from).filter(|kind| !kind.is_built_in()) {
+        let mut used = spec.agents.values().filter_map(AgentSpec::coder).chain(&spec.submit.agent);
+        wanted.push(Wanted {
+            area: "coding CLI",
+            subject: kind.to_string(),
+            program: volery_project::locate(spec, &kind, root),
+            flag: spec.adapter(&kind).command.is_none().then_some("--version"),
+            least: [0, 0],
+            is_needed: used.any(|used| *used == kind),
+        });
+    }
+    let probes: Vec<_> = wanted.into_iter().map(|wanted| tokio::spawn(wanted.examine())).collect();
+    let mut findings = Vec::new();
+    for probe in probes {
+        findings.extend(probe.await);
+    }
+    findings
+}
+
+fn tool(
+    area: &'static str,
+    name: &str,
+    flag: &'static str,
+    least: [u32; 2],
+    is_needed: bool,
+    purpose: &str,
+) -> Wanted {
+    let program = on_path(name).ok_or(format!("install {name} for {purpose}"));
+    Wanted { area, subject: name.into(), program, flag: Some(flag), least, is_needed }
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    volery_sandbox::find_program(name, &std::env::var_os("PATH")?)
+}
+
+impl Wanted {
+    async fn examine(self) -> Finding {
+        let Self { area, subject, least: [major, minor], is_needed, .. } = &self;
+        let found = |detail: &str| Finding::ok(area, subject, detail);
+        let (program, flag) = match (&self.program, self.flag) {
+            (Err(remedy), _) => return found("not found").lacking(*is_needed, remedy),
+            (Ok(program), None) => return found(&program.display().to_string()),
+            (Ok(program), Some(flag)) => (program, flag),
+        };
+        let broken = if *is_needed { State::Fault } else { State::Warning };
+        match version(program, flag).await {
+            Err(why) => found(&why).but(broken, format!("reinstall {}", program.display())),
+            Ok(line) if numbers(&line).is_some_and(|have| have < self.least) => {
+                found(&line).but(broken, format!("upgrade it to {major}.{minor} or later"))
+            }
+            Ok(line) => found(&format!("{line}, {}", program.display())),
+        }
+    }
+}
+
+async fn version(program: &Path, flag: &str) -> Result<String, String> {
+    let mut command = tokio::process::Command::new(program);
+    command.arg(flag).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+    let output =
+        tokio::time::timeout(PATIENCE, command.output()).await.map_err(|_| "does not answer")?;
+    let output = output.map_err(|error| format!("does not start: {error}"))?;
+    let first_line = |bytes| {
+        text::one_line(String::from_utf8_lossy(bytes).lines().next().unwrap_or_default(), 120)
+    };
+    match output.status.success() {
+        true => Ok(first_line(&output.stdout)),
+        false => Err(format!("fails: {}", first_line(&output.stderr))),
+    }
+}
+
+/// The first two numbers of a version.
+fn numbers(line: &str) -> Option<[u32; 2]> {
+    let mut numbers =
+        line.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    Some([numbers.next()?, numbers.next()?])
+}

@@ -1,0 +1,210 @@
+//! The configuration, the sandboxes, the keys and the journals.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use volery_config::Loaded;
+use volery_project::resolver::app_secret;
+use volery_project::trust::{self, Trust, Work};
+use volery_project::{Error, PlatformFault, ProjectDir};
+use volery_runtime::Client;
+use volery_sandbox::DockerStatus;
+use volery_spec::{Backend, BackendKind, LocalSandbox, Platform, Spec, Vendor};
+use volery_store::Reader;
+
+use super::{Finding, State};
+use crate::health::{Health, model_faults};
+
+/// A commit that finds the disk full ends the host.
+const LEAST_FREE_MIB: u64 = 200;
+
+pub(super) fn configuration(loaded: &Loaded) -> Finding {
+    let found = |detail: String| Finding::ok("project", "configuration", detail);
+    let lacking =
+        Trust::of(&loaded.root).map(|it| it.lacking(&trust::risks_of(loaded, Work::Tasks)));
+    match &loaded.sources[..] {
+        _ if lacking.is_ok_and(|risks| !risks.is_empty()) && !trust::is_blanket() => {
+            found("has settings that you have not trusted".into())
+                .but(State::Warning, "read them with `volery check`, then run `volery trust`")
+        }
+        [] => found("none; tasks need none, and `volery init` writes one".into()),
+        _ => found(format!("{} in {}", loaded.spec.name, loaded.root.display())),
+    }
+}
+
+/// A container does not start without one.
+pub(super) fn missing_mounts(spec: &Spec) -> Vec<Finding> {
+    let own = spec.roles().into_values().flat_map(|agent| &agent.mounts);
+    let sources: BTreeSet<_> =
+        spec.backend.docker.mounts.iter().chain(own).map(|mount| &mount.source).collect();
+    let state =
+        if spec.backend.kind == BackendKind::DockerChat { State::Fault } else { State::Warning };
+    let missing = sources.into_iter().filter(|source| !source.exists()).map(|source| {
+        Finding::ok("project", "mount", format!("{} does not exist", source.display()))
+            .but(state, "create it, or take it out of `mounts`")
+    });
+    missing.collect()
+}
+
+pub(super) fn sandboxes(spec: &Spec) -> Vec<Finding> {
+    let (kind, chosen) = (spec.backend.kind, spec.backend.sandbox);
+    let tried = [("bubblewrap", LocalSandbox::Bubblewrap), ("Landlock", LocalSandbox::Landlock)]
+        .map(|(name, sandbox)| {
+            (
+                name,
+                sandbox,
+                volery_sandbox::choose(&Backend { sandbox, ..Backend::default() }).err(),
+            )
+        });
+    let none_works = tried.iter().all(|(.., fault)| fault.is_some());
+    let mut findings = Vec::new();
+    for (name, sandbox, fault) in tried {
+        let is_needed = kind == BackendKind::Local && (chosen == sandbox || none_works);
+        findings.push(match fault {
+            None => Finding::ok("sandbox", name, "works"),
+            Some(why) => {
+                Finding::ok("sandbox", name, "not usable").lacking(is_needed, why.to_string())
+            }
+        });
+    }
+    if kind == BackendKind::Host {
+        let finding =
+            Finding::ok("sandbox", "backend.kind", "`host` runs commands with no sandbox");
+        findings.push(
+            finding.but(State::Warning, "remove it, unless this machine is itself disposable"),
+        );
+    }
+    findings
+}
+
+pub(super) async fn docker(spec: &Spec) -> Finding {
+    let is_needed = spec.backend.kind == BackendKind::DockerChat;
+    match volery_sandbox::docker_status(&spec.backend).await {
+        Err(why) => Finding::ok("sandbox", "Docker", "not usable").lacking(is_needed, why),
+        Ok(status) if !is_needed => Finding::ok("sandbox", "Docker", status.engine),
+        Ok(DockerStatus { engine, network_fault: Some(remedy), .. }) => {
+            Finding::ok("sandbox", "Docker", engine).but(State::Fault, remedy)
+        }
+        Ok(status) if status.has_image => {
+            Finding::ok("sandbox", "Docker", format!("{}, with {}", status.engine, status.image))
+        }
+        Ok(status) => {
+            Finding::ok("sandbox", "Docker", format!("{}, without {}", status.engine, status.image))
+                .but(State::Warning, "the first command pulls or builds it, which needs a network")
+        }
+    }
+}
+
+/// Only whether a key is there: trying one would cost money.
+pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
+    let is_set = |name: &&&str| std::env::var(name).is_ok_and(|value| !value.trim().is_empty());
+    let set: Vec<&str> = Vendor::ALL
+        .iter()
+        .flat_map(|vendor| vendor.key_variables)
+        .filter(is_set)
+        .copied()
+        .collect();
+    let vendors = match set.is_empty() {
+        true => Finding::ok("keys", "vendors", "none is set").lacking(
+            false,
+            "a coding CLI needs none; for a model, set one such as ANTHROPIC_API_KEY",
+        ),
+        false => Finding::ok("keys", "vendors", set.join(", ")),
+    };
+    let model = |(model, fault): (String, Option<String>)| match fault {
+        None => Finding::ok("keys", &model, "has its key and URL"),
+        Some(why) => Finding::ok("keys", &model, why)
+            .but(State::Fault, "export it in the shell that starts Volery"),
+    };
+    [vendors].into_iter().chain(model_faults(spec).into_iter().map(model)).collect()
+}
+
+/// Only whether the credentials are there. What the service made of them is in the journal.
+pub(super) fn platforms(spec: &Spec) -> Vec<Finding> {
+    let finding = |platform: &Platform| {
+        let has_id = platform.app_id.is_some() || std::env::var(&platform.app_id_env).is_ok();
+        let no_id = (!has_id).then(|| format!("{} is not set", platform.app_id_env));
+        match no_id.or(app_secret(platform).err()) {
+            None => Finding::ok("platforms", &platform.id, "has its app id and secret"),
+            Some(why) => Finding::ok("platforms", &platform.id, why)
+                .but(State::Warning, "export it in the shell that starts `volery serve`"),
+        }
+    };
+    spec.enabled_platforms().map(finding).collect()
+}
+
+fn platform_faults(dir: &ProjectDir) -> Vec<Finding> {
+    let faults = Reader::open(&dir.journal())
+        .and_then(|journal| Ok(volery_project::view::faults(&*journal.spec()?, &journal.head()?)));
+    let finding = |PlatformFault { platform, fault }| {
+        let detail = format!("did not work when `volery serve` last bridged {}", dir.name());
+        Finding::ok("platforms", &platform, detail).but(State::Fault, fault)
+    };
+    faults.into_iter().flatten().map(finding).collect()
+}
+
+/// This folder's projects; or if it has none, all.
+pub(super) async fn journals(only: Option<ProjectDir>, root: &Path) -> Result<Vec<Finding>, Error> {
+    let home = only
+        .as_ref()
+        .map_or_else(|| volery_project::trust::home_of(root), |dir| Ok(dir.home().clone()))?;
+    let projects = match (only, home.projects_at(root)) {
+        (Some(dir), _) => vec![dir],
+        (None, near) if near.is_empty() => home.projects(),
+        (None, near) => near,
+    };
+    let mut findings = vec![state_folder(home.path())];
+    for dir in projects {
+        findings.push(journal(&dir).await);
+        findings.extend(platform_faults(&dir));
+    }
+    Ok(findings)
+}
+
+fn state_folder(path: &Path) -> Finding {
+    let found =
+        |detail: &str| Finding::ok("state", "folder", format!("{}, {detail}", path.display()));
+    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+    if !existing.is_dir() || rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).is_err() {
+        return found("cannot be written")
+            .but(State::Fault, "set VOLERY_HOME to a folder of yours on a local disk");
+    }
+    match volery_project::disk::free_bytes(existing).map(|free| free >> 20) {
+        Ok(free) if free < LEAST_FREE_MIB => found(&format!("{free} MiB free"))
+            .but(State::Warning, "free some space, or set VOLERY_HOME"),
+        Ok(free) => found(&format!("{:.1} GiB free", free as f64 / 1024.0)),
+        Err(error) => found(&error.to_string())
+            .but(State::Fault, "set VOLERY_HOME to a folder on a local disk"),
+    }
+}
+
+async fn journal(dir: &ProjectDir) -> Finding {
+    let (name, found) = (dir.name(), |detail: &str| Finding::ok("journal", dir.name(), detail));
+    let (events, was_hosted, has_tasks) = match Health::of(dir) {
+        Health::Sound { events, was_hosted, has_tasks } => (events, was_hosted, has_tasks),
+        Health::Older => {
+            return found("has an older format, and is migrated when it is next opened");
+        }
+        Health::Newer(why) => {
+            return found(&why).but(State::Fault, "use the newer Volery that wrote it");
+        }
+        Health::Damaged(why) => {
+            let remedy = format!(
+                "move {} away or `volery remove` it; then `volery restore` a backup, or start afresh",
+                dir.path().display()
+            );
+            return found(&format!("is damaged: {why}")).but(State::Fault, remedy);
+        }
+    };
+    let sound = format!("sound, {events} events");
+    match Client::attach(dir, false).await {
+        Ok(Some(_)) => found(&format!("{sound}; its host is running")),
+        Ok(None) if has_tasks => found(&format!("{sound}; its tasks have no host"))
+            .but(State::Warning, format!("`volery task resume -p {name}` takes them up")),
+        Ok(None) if was_hosted => found(&format!("{sound}; its last host was cut short"))
+            .but(State::Warning, format!("`volery run -p {name}` goes on from there")),
+        Ok(None) => found(&sound),
+        Err(error) => found(&error.to_string())
+            .but(State::Fault, "end that process; nothing that it acknowledged is lost"),
+    }
+}

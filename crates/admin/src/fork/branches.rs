@@ -1,0 +1,107 @@
+//! The fork's own branches and worktrees, which start from the work in the original's.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use volery_core::{Task, Worktree};
+use volery_project::resolver::Resolver;
+use volery_project::{Error, ProjectDir, git_tree};
+use volery_runtime::worktree_plan;
+use volery_spec::{AgentId, Spec};
+use volery_worktrees::{Error as GitError, Repo, Tree};
+
+use crate::replay::Replayer;
+
+pub(super) struct Branches {
+    all: Vec<Branch>,
+    created: Vec<(Repo, Tree)>,
+}
+
+struct Branch {
+    owner: AgentId,
+    theirs: Worktree,
+    ours: Tree,
+    /// Its task has ended, so it needs no folder.
+    is_finished: bool,
+}
+
+pub(super) fn failed(error: GitError) -> Error {
+    Error::NotReady(error.to_string())
+}
+
+impl Branches {
+    pub fn of(original: &Replayer, dir: &ProjectDir) -> Self {
+        let branch = |owner: &AgentId, theirs: &Worktree, (path, branch), is_finished| Branch {
+            owner: owner.clone(),
+            theirs: theirs.clone(),
+            ours: Tree { path, branch, base: theirs.base.clone() },
+            is_finished,
+        };
+        let of_agents = original.project().head().worktrees.iter();
+        let of_agents =
+            of_agents.map(|(id, tree)| branch(id, tree, dir.agent_worktree(id.as_str()), false));
+        let of_tasks =
+            original.project().tasks().filter_map(|Task { id, agent, progress, .. }| {
+                let is_finished = progress.status.is_final() && !progress.is_settling;
+                Some(branch(
+                    agent,
+                    progress.tree.as_ref()?,
+                    dir.task_worktree(id.as_str()),
+                    is_finished,
+                ))
+            });
+        Self { all: of_agents.chain(of_tasks).collect(), created: Vec::new() }
+    }
+
+    pub fn worktrees(&self) -> BTreeMap<AgentId, Worktree> {
+        let own = |Branch { owner, theirs, ours, .. }: &Branch| {
+            let Tree { path, branch, .. } = ours.clone();
+            (owner.clone(), Worktree { path, branch, ..theirs.clone() })
+        };
+        self.all.iter().map(own).collect()
+    }
+
+    /// `project` is the folder that `workspace: project` means.
+    pub async fn make(&mut self, spec: &Spec, project: &Path) -> Result<(), Error> {
+        for branch in &self.all {
+            let repo = match branch.start().await {
+                Ok(repo) => repo,
+                // The original has cleaned it up since, and nobody needs it to go on.
+                Err(GitError::Gone(_) | GitError::Missing(_)) if branch.is_finished => continue,
+                Err(error) => return Err(failed(error)),
+            };
+            self.created.push((repo.clone(), branch.ours.clone()));
+            if !branch.is_finished {
+                let Tree { path, branch, base } = branch.ours.clone();
+                let spec = Resolver::default().restored(spec).map_err(Error::NotReady)?;
+                let plan = worktree_plan(&spec, project, (path, branch), vec![base]);
+                repo.create(plan).await.map_err(failed)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a fork that has failed, whose own error is the one to report.
+    pub async fn undo(self) {
+        for (repo, tree) in self.created {
+            let _ = repo.remove(&tree).await;
+        }
+    }
+}
+
+impl Branch {
+    async fn start(&self) -> Result<Repo, GitError> {
+        let repo = Repo::reopen(&self.theirs.checkout).await?;
+        let recorded = self.theirs.changes.as_ref().map_or(&self.theirs.base, |it| &it.commit);
+        let message = format!("The work of {} when it was forked", self.owner);
+        let commit = match self.is_finished {
+            true => recorded.clone(),
+            false => match repo.capture(&git_tree(&self.theirs), &message).await {
+                Err(GitError::Missing(_)) => recorded.clone(),
+                captured => captured?,
+            },
+        };
+        repo.start_branch(&self.ours, &commit).await?;
+        Ok(repo)
+    }
+}

@@ -1,0 +1,192 @@
+//! Makes a new project from a point in another's record. `docs/guides/replay.md` is the manual.
+//!
+//! A fork is put together beside the projects and then moved in. It is a project only once its
+//! journal has its name, which is the last step, so a failure or a kill leaves no half of one.
+
+mod branches;
+mod copy;
+mod record;
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use volery_core::{Fork, Outlook, Places, Project, Role, Task};
+use volery_panes::Pane;
+use volery_project::disk::make_private;
+use volery_project::home::JOURNAL;
+use volery_project::{Error, Home, Origin, ProjectDir, View, at, copies};
+use volery_sandbox::DraftFolder;
+use volery_spec::{AgentId, Workspace};
+use volery_store::Writer;
+
+use self::branches::Branches;
+use self::copy::Copier;
+use self::record::{Copied, Move};
+use crate::leftovers::Leftovers;
+
+/// Among the projects' folders, where no tool may look.
+const WORKSHOP: &str = ".forks";
+const UNFINISHED_JOURNAL: &str = "journal.fork";
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForkRequest {
+    /// The new project's.
+    pub name: String,
+    /// The number of an event. By default the last.
+    pub at: Option<u64>,
+    /// Once it runs, it is bridged to the chat platforms too, as the original is.
+    #[serde(default)]
+    pub platforms: bool,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Forked {
+    pub name: String,
+    pub parent: String,
+    /// The last event that the two share: the end of the decision that the wanted one is part of.
+    pub at: u64,
+    pub state_folder: PathBuf,
+    /// How many files of private workspaces, homes and artifacts were copied, as they are now.
+    pub files_copied: u64,
+    /// Pipes, sockets, devices, and what could not be read.
+    pub files_skipped: Vec<PathBuf>,
+    /// The folder that agents of both projects work in, if any does.
+    pub shared_folder: Option<PathBuf>,
+    /// Its own, one for each worktree.
+    pub branches: Vec<String>,
+    /// Those whose coding CLI starts a new conversation, and is told the old one.
+    pub recapped_agents: Vec<AgentId>,
+    /// It has chat platforms in its configuration, and leaves them to the original.
+    pub leaves_platforms: bool,
+    pub open_tasks: usize,
+    pub has_chats: bool,
+    /// It has agents that `volery run` sets to work.
+    pub has_team: bool,
+    /// Its report was in at that event, so it needs a message to go on.
+    pub has_report: bool,
+}
+
+pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, Error> {
+    let dir = parent.home().dir(&request.name)?;
+    let workshop = parent.home().projects_folder().join(WORKSHOP);
+    make_private(&workshop).map_err(at(&workshop))?;
+    // One fork at a time, so whatever is unfinished is what a killed one left.
+    let turn = File::open(&workshop).and_then(|folder| folder.lock().map(|()| folder));
+    let _turn = turn.map_err(at(&workshop))?;
+    discard_unfinished(parent.home()).await?;
+    if dir.path().symlink_metadata().is_ok() {
+        let name = dir.name();
+        return Err(Error::Usage(format!(
+            "there is a project `{name}` already; choose another name"
+        )));
+    }
+    let offline = DraftFolder::new_in(&workshop).map_err(at(&workshop))?;
+    let draft = ProjectDir::loose(dir.name(), offline.path().join("draft"));
+    let forked = make(parent, request, &draft, &dir).await;
+    if forked.is_err() {
+        discard_unfinished(parent.home()).await?;
+    }
+    forked
+}
+
+/// A fork has its name while its worktrees are made, since Git records their paths.
+async fn discard_unfinished(home: &Home) -> Result<(), Error> {
+    for entry in fs::read_dir(home.projects_folder()).into_iter().flatten().flatten() {
+        let folder = entry.path();
+        if folder.join(UNFINISHED_JOURNAL).exists() && !folder.join(JOURNAL).exists() {
+            volery_worktrees::delete(&folder).await.map_err(branches::failed)?;
+        }
+    }
+    Ok(())
+}
+
+async fn make(
+    parent: &ProjectDir,
+    request: &ForkRequest,
+    draft: &ProjectDir,
+    dir: &ProjectDir,
+) -> Result<Forked, Error> {
+    make_private(draft.path()).map_err(at(draft.path()))?;
+    // A server looks at the project when this is let go.
+    let _lock = draft.try_lock()?;
+    let (view, moved) = (View::open(parent)?, Move::between(parent, dir)?);
+    let unfinished = |dir: &ProjectDir| Writer::open(&dir.path().join(UNFINISHED_JOURNAL));
+    let (mut copy, is_config_suspect) = view.at_once(|| {
+        let copy = Copied::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
+        Ok((copy, view.project()?.is_config_suspect()))
+    })?;
+    // Its worktrees are set up on the host.
+    volery_project::trust::check_pinned(parent, &*View::open(parent)?.spec()?, "worktree.")?;
+    let origin = Origin { fork_of: Some(parent.name().into()), ..parent.origin()? };
+    draft.set_origin(&origin)?;
+    if request.platforms {
+        Leftovers::of(parent)?.pass_on(draft)?;
+    }
+    let mut copier = Copier::new(&moved);
+    copier.copy_state(parent.path(), draft.path())?;
+    fs::rename(draft.path(), dir.path()).map_err(at(dir.path()))?;
+
+    let folder = copy.project.spec().project_root.clone().unwrap_or(origin.root);
+    let mut branches = Branches::of(&copy.original, dir);
+    let in_panes = copy.project.tasks().filter(|task| task.definition.pane.is_some());
+    let panes = in_panes.map(|task| (task.id.clone(), pane(task, dir))).collect();
+    let fork = Fork {
+        parent: parent.name().into(),
+        at: copy.last_seq,
+        is_config_suspect,
+        keeps_platforms: request.platforms,
+        places: Places { worktrees: branches.worktrees(), panes, ..Places::default() },
+    };
+    let finish = async {
+        branches.make(copy.project.spec(), &folder).await?;
+        let mut journal = unfinished(dir)?;
+        copy.part(fork.clone(), &mut journal)?;
+        copies::refresh(dir, &copy.project, &journal)?;
+        drop(journal);
+        publish(dir).map_err(at(dir.path()))
+    };
+    if let Err(error) = finish.await {
+        branches.undo().await;
+        return Err(error);
+    }
+
+    let (project, spec) = (&copy.project, copy.project.spec());
+    let recapped = project.agents().filter(|(_, agent)| agent.needs_recap);
+    Ok(Forked {
+        name: dir.name().into(),
+        parent: fork.parent,
+        at: fork.at,
+        state_folder: dir.path().into(),
+        files_copied: copier.copied,
+        files_skipped: copier.skipped,
+        shared_folder: works_in_checkout(project).then_some(folder),
+        branches: fork.places.worktrees.into_values().map(|tree| tree.branch).collect(),
+        recapped_agents: recapped.map(|(id, _)| id.clone()).collect(),
+        leaves_platforms: !request.platforms && spec.enabled_platforms().next().is_some(),
+        open_tasks: project.tasks().filter(|task| task.progress.status.is_live()).count(),
+        has_chats: project.agents().any(|(_, agent)| matches!(agent.role, Role::Chat { .. })),
+        has_team: !spec.agents.is_empty(),
+        has_report: project.outlook() == Outlook::Reported,
+    })
+}
+
+/// A task that has ended needs none.
+fn pane(task: &Task, dir: &ProjectDir) -> Option<serde_json::Value> {
+    let theirs = task.definition.pane.as_ref().filter(|_| !task.progress.status.is_final())?;
+    let (id, theirs) = (task.id.as_str(), Pane::deserialize(theirs).ok()?);
+    serde_json::to_value(theirs.twin(id, &dir.task_folder(id))).ok()
+}
+
+fn works_in_checkout(project: &Project) -> bool {
+    project.spec().agents.values().any(|agent| agent.workspace == Workspace::Project)
+        || project.tasks().any(|task| !task.definition.worktree && !task.progress.status.is_final())
+}
+
+fn publish(dir: &ProjectDir) -> std::io::Result<()> {
+    volery_project::disk::sync(dir.path())?;
+    fs::rename(dir.path().join(UNFINISHED_JOURNAL), dir.journal())?;
+    dir.path().ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
+}

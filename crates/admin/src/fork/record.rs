@@ -1,0 +1,176 @@
+//! The fork's journal: the original's inputs up to an event, decided again.
+//!
+//! They are told as if the fork had lived them, with its name and with its own state folder in every
+//! path. So an agent that repeats a path from its history, or a call that waits for approval, reaches
+//! the fork's files and not the original's.
+
+use std::sync::Arc;
+
+use volery_core::{BridgeEvent, Content, DeliveryResult, Fork, Input, Project, Reply};
+use volery_project::{Error, ProjectDir, at};
+use volery_spec::Spec;
+use volery_store::{Entry, Reader, Writer};
+
+use crate::replay::{Edit, Replayer, are_alike, rewritten};
+
+const INPUTS_TO_A_COMMIT: usize = 4096;
+
+/// From the original's state folder to the fork's.
+pub(super) struct Move {
+    name: String,
+    /// As it is written, and with its links followed.
+    folders: Vec<(String, String)>,
+}
+
+impl Move {
+    pub fn between(parent: &ProjectDir, fork: &ProjectDir) -> Result<Self, Error> {
+        let written = parent.home().projects_folder();
+        let real = written.canonicalize().map_err(at(&written))?;
+        let pair = |projects: std::path::PathBuf| {
+            let folder = |dir: &ProjectDir| projects.join(dir.name()).display().to_string();
+            (folder(parent), folder(fork))
+        };
+        let mut folders = Vec::from([written, real].map(pair));
+        folders.dedup();
+        Ok(Self { name: fork.name().into(), folders })
+    }
+
+    /// `None` if the text names nothing in the original's folder.
+    pub fn text(&self, text: &str) -> Option<String> {
+        let named = self.folders.iter().filter(|(from, _)| text.contains(from));
+        let moved = named.fold(None, |moved: Option<String>, (from, to)| {
+            Some(with_folder_replaced(moved.as_deref().unwrap_or(text), from, to))
+        });
+        moved.filter(|moved| moved != text)
+    }
+
+    fn spec(&self, spec: &Spec) -> Arc<Spec> {
+        Arc::new(Spec { name: self.name.clone(), ..spec.clone() })
+    }
+
+    fn entry(&self, entry: Entry) -> Result<Entry, Error> {
+        let edit: Edit<'_> = &|_, text| self.text(text);
+        let input = match entry.input {
+            Input::Configure(spec) => Input::Configure(self.spec(&spec)),
+            other => rewritten(other, edit)?,
+        };
+        let content = |(id, content)| {
+            let moved = match content {
+                Content::Proposal { spec, diff } => {
+                    Content::Proposal { spec: self.spec(&spec), diff }
+                }
+                // A provider takes its own reasoning back only as it signed it.
+                Content::Reply(mut reply) => {
+                    let native = reply.native.take();
+                    Content::Reply(Reply { native, ..rewritten(reply, edit)? })
+                }
+                other => rewritten(other, edit)?,
+            };
+            Ok((id, moved))
+        };
+        let contents = entry.contents.into_iter().map(content).collect::<Result<_, Error>>()?;
+        Ok(Entry { input, contents, ..entry })
+    }
+}
+
+/// Not where the name goes on, as `k1` does in `k10` and `k1.old`. A full stop alone ends a sentence.
+fn with_folder_replaced(text: &str, from: &str, to: &str) -> String {
+    let mut parts = text.split(from);
+    let mut replaced = parts.next().unwrap_or_default().to_owned();
+    for rest in parts {
+        let goes_on = rest
+            .trim_start_matches('.')
+            .starts_with(|c: char| c.is_alphanumeric() || "_-".contains(c));
+        replaced.extend([if goes_on { from } else { to }, rest]);
+    }
+    replaced
+}
+
+pub(super) struct Copied {
+    /// The original as it stood at `last_seq`.
+    pub original: Replayer,
+    pub project: Project,
+    pub last_seq: u64,
+}
+
+impl Copied {
+    /// Copies up to the end of the decision that has this event in it.
+    pub fn of(
+        from: &Reader,
+        event: Option<u64>,
+        moved: &Move,
+        mut to: Writer,
+    ) -> Result<Self, Error> {
+        let last = from.last_seq()?;
+        let event = event.unwrap_or(last);
+        if !(1..=last).contains(&event) {
+            return Err(Error::Usage(format!(
+                "there is no event {event}: the last is {last}. `volery events` lists them."
+            )));
+        }
+        let (mut original, mut project) = (Replayer::default(), Project::default());
+        for (count, recorded) in from.entries().enumerate() {
+            let recorded = recorded?;
+            // A preview has no event, and belongs to the approval before it.
+            let is_preview = matches!(recorded.entry.input, Input::Previewed { .. });
+            if original.last_seq() >= event && !is_preview {
+                break;
+            }
+            original.confirm(&recorded.entry).map_err(|difference| {
+                Error::NotReady(format!(
+                    "the run, which Volery {} recorded, does not replay up to event {event}, so it \
+                     can be forked only before this. {difference}",
+                    recorded.version
+                ))
+            })?;
+            let mut entry = moved.entry(recorded.entry)?;
+            match project.apply(entry.at, &entry.input) {
+                Ok(decision) if are_alike(&decision.events, &entry.events) => {
+                    entry.events = decision.events;
+                }
+                _ => {
+                    return Err(Error::NotReady(format!(
+                        "the decision that ends at event {} depends on the path of the state folder, \
+                         so the run can be forked only before it",
+                        original.last_seq()
+                    )));
+                }
+            }
+            to.append(&entry)?;
+            if (count + 1).is_multiple_of(INPUTS_TO_A_COMMIT) {
+                commit(&mut project, &mut to)?;
+            }
+        }
+        commit(&mut project, &mut to)?;
+        Ok(Self { last_seq: original.last_seq(), original, project })
+    }
+
+    /// Adds the inputs that part it from the original.
+    pub fn part(&mut self, fork: Fork, journal: &mut Writer) -> Result<(), Error> {
+        self.decide(Input::Forked(fork.into()), journal)?;
+        // Nothing is queued by these, so the outbox only shrinks.
+        let platforms: Vec<_> =
+            self.project.spec().platforms.iter().map(|it| it.id.clone()).collect();
+        for platform in platforms {
+            while let Some((parcel, _)) = journal.outbox_fronts(&platform)?.pop() {
+                let result = DeliveryResult::Skipped("it is for the original to send".into());
+                let news =
+                    BridgeEvent::Carried { platform: platform.clone(), parcel: parcel.seq, result };
+                self.decide(Input::Bridge(news.into()), journal)?;
+            }
+        }
+        commit(&mut self.project, journal)
+    }
+
+    fn decide(&mut self, input: Input, journal: &mut Writer) -> Result<(), Error> {
+        let at = volery_project::now();
+        let events = self.project.apply(at, &input)?.events;
+        Ok(journal.append(&Entry { at, input, contents: Vec::new(), events })?)
+    }
+}
+
+fn commit(project: &mut Project, journal: &mut Writer) -> Result<(), Error> {
+    journal.commit(project.changes())?;
+    project.mark_saved();
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! Symlinks in a state folder.
+//!
+//! An agent's links lie inside its own folders, and are only ever copied. One at the top is the
+//! user's, who has moved a part to another disk.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// Whether Volery itself opens this path of a state folder, and so would follow a link there.
+pub(super) fn is_structural(path: &Path) -> bool {
+    let has_parts = path.starts_with("agents") || path.starts_with("tasks");
+    path.iter().count() <= if has_parts { 3 } else { 2 }
+}
+
+/// The first link at such a path, from `below` down.
+pub(super) fn find_structural(folder: &Path, below: &Path) -> io::Result<Option<PathBuf>> {
+    if !is_structural(&below.join("any")) {
+        return Ok(None);
+    }
+    for entry in fs::read_dir(folder.join(below))? {
+        let entry = entry?;
+        let (path, kind) = (below.join(entry.file_name()), entry.file_type()?);
+        let found = match kind.is_dir() {
+            true => find_structural(folder, &path)?,
+            false => kind.is_symlink().then_some(path),
+        };
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
+}
+
+/// Each link at the top, and where it leads.
+pub(super) fn moved_parts(folder: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((entry.path(), folder.join(entry.path().read_link().ok()?))))
+}
+
+/// Whether `path` really lies in `folder`, with no link on the way that leads out. It may be gone.
+pub(super) fn lies_in(path: &Path, folder: &Path) -> bool {
+    let nearest = path.ancestors().skip(1).find(|above| above.symlink_metadata().is_ok());
+    let real = nearest.and_then(|above| above.canonicalize().ok()).zip(folder.canonicalize().ok());
+    path.file_name().is_some() && real.is_some_and(|(above, folder)| above.starts_with(folder))
+}

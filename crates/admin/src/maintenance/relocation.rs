@@ -1,0 +1,69 @@
+//! Points a restored project's rows at its new state folder and root.
+//!
+//! The core decides nothing by these paths. Left as they were, they would have the copy commit to
+//! the original's worktrees and close its panes.
+
+use std::path::{Path, PathBuf};
+
+use volery_core::{Places, Project, Worktree};
+use volery_project::{ProjectDir, plan_pane};
+
+pub(super) struct Relocation<'a> {
+    /// Set if the state folder is another, with the space for its branches.
+    dir: Option<(&'a ProjectDir, &'a str)>,
+    /// The old root and the new, less the end that they share: a checkout may start above its root.
+    roots: (&'a Path, &'a Path),
+}
+
+impl<'a> Relocation<'a> {
+    pub fn new(dir: Option<(&'a ProjectDir, &'a str)>, mut roots: (&'a Path, &'a Path)) -> Self {
+        while roots.0.file_name() == roots.1.file_name()
+            && let Some(parents) = roots.0.parent().zip(roots.1.parent())
+        {
+            roots = parents;
+        }
+        Self { dir, roots }
+    }
+
+    /// Only what has moved.
+    pub fn places(&self, project: &Project) -> Places {
+        let mut places = Places::default();
+        let of_tasks =
+            project.tasks().filter_map(|it| Some((&it.agent, it.progress.tree.as_ref()?)));
+        for (owner, tree) in project.head().worktrees.iter().chain(of_tasks) {
+            let moved = Some(self.tree(tree)).filter(|moved| moved != tree);
+            places.worktrees.extend(moved.map(|tree| (owner.clone(), tree)));
+        }
+        for team in project.teams() {
+            places
+                .team_folders
+                .extend(self.path(&team.settings.cwd).map(|it| (team.id.clone(), it)));
+        }
+        for task in project.tasks() {
+            places
+                .task_folders
+                .extend(self.path(&task.definition.cwd).map(|it| (task.id.clone(), it)));
+            if let Some((dir, _)) = self.dir.filter(|_| task.definition.pane.is_some()) {
+                places.panes.insert(task.id.clone(), plan_pane(project.spec(), dir, &task.id).ok());
+            }
+        }
+        places
+    }
+
+    /// `None` if it stays.
+    fn path(&self, path: &Path) -> Option<PathBuf> {
+        let rest = path.strip_prefix(self.roots.0).ok()?;
+        Some(self.roots.1.iter().chain(rest).collect()).filter(|moved| moved != path)
+    }
+
+    fn tree(&self, tree: &Worktree) -> Worktree {
+        let mut tree = tree.clone();
+        tree.checkout = self.path(&tree.checkout).unwrap_or(tree.checkout);
+        tree.git_dir = self.path(&tree.git_dir).unwrap_or(tree.git_dir);
+        if let Some((dir, space)) = self.dir {
+            let name = tree.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            (tree.path, tree.branch) = dir.worktree_in(space, &name);
+        }
+        tree
+    }
+}

@@ -1,0 +1,31 @@
+//! Where the programs that run a task are on this machine.
+
+use std::path::{Path, PathBuf};
+
+use volery_panes::Pane;
+use volery_spec::{AgentKind, Spec, TaskId};
+
+use crate::ProjectDir;
+
+/// The program of a coding CLI, or what to install.
+pub fn locate(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, String> {
+    volery_coders::locate(
+        kind,
+        &spec.adapter(kind),
+        &std::env::var_os("PATH").unwrap_or_default(),
+        root,
+    )
+}
+
+/// Chooses the multiplexer for a task, and the place of its pane.
+pub fn plan_pane(
+    spec: &Spec,
+    dir: &ProjectDir,
+    task: &TaskId,
+) -> Result<serde_json::Value, String> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let choice = volery_panes::choose(spec.multiplexer.unwrap_or_default(), &path)
+        .map_err(|error| error.to_string())?;
+    let pane = Pane::plan(&choice, task.as_str(), &dir.task_folder(task.as_str()));
+    serde_json::to_value(pane).map_err(|error| error.to_string())
+}

@@ -1,0 +1,316 @@
+//! A stretch of one agent's record as a person reads it: messages as they were written, and each call
+//! with its result.
+
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
+use volery_core::{
+    ActivationId, Address, Agent, CallId, CallState, Cause, Content, ContentId, EventKind, Job,
+    Message, Party, Phase, Project, Recovery, Signal, Subject, Tally, ToolCall,
+};
+use volery_spec::{AgentId, Channel, Tool};
+use volery_store::{Record, Window};
+
+use super::{ActivationStatus, Time, Tone, View, event_text};
+use crate::Error;
+use crate::wording::{self, arguments};
+
+/// How far past a window to look for the results of its calls.
+const LOOKAHEAD: u64 = 100;
+/// A chat's first message is among its first events.
+const OPENING: u64 = 4;
+
+#[derive(Debug, Default)]
+pub struct TranscriptPage {
+    pub steps: Vec<Step>,
+    /// The first and the last event that were read.
+    pub read: Option<RangeInclusive<u64>>,
+    pub has_older: bool,
+    pub has_newer: bool,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    /// The sequence number of its event, which several steps may share.
+    pub seq: u64,
+    pub at: Time,
+    pub kind: StepKind,
+}
+
+#[derive(Debug)]
+pub enum StepKind {
+    Woke { activation: ActivationId, cause: String },
+    Ended { status: ActivationStatus, how: String, tally: Tally },
+    Heard(Heard),
+    Reasoning(String),
+    Said(String),
+    Call(CallStep),
+    Summary(String),
+    Note(Tone, String),
+}
+
+#[derive(Debug)]
+pub struct Heard {
+    pub from: Speaker,
+    pub channel: Option<Channel>,
+    pub text: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Speaker {
+    Party(Party),
+    /// Whoever gave a task or a sub-agent its work.
+    Objective,
+    /// A nudge, a warning or a toolpack's signal.
+    Volery,
+}
+
+#[derive(Debug)]
+pub struct CallStep {
+    pub id: CallId,
+    pub name: String,
+    /// Arguments that are not JSON stand as the text that the model sent.
+    pub arguments: Value,
+    pub progress: CallProgress,
+    /// The sub-agent that was given it.
+    pub child: Option<AgentId>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum CallProgress {
+    Queued,
+    Asking,
+    Running,
+    Done(String),
+    Failed(String),
+    /// No result is near it in the record.
+    Unanswered,
+}
+
+impl View {
+    pub fn passage(
+        &self,
+        project: &Project,
+        agent: &AgentId,
+        window: Window,
+    ) -> Result<TranscriptPage, Error> {
+        let events = |window| self.journal.events(Some(agent), window);
+        let records = events(window)?;
+        let Some((first, last)) = records.first().zip(records.last()).map(|(a, z)| (a.seq, z.seq))
+        else {
+            return Ok(TranscriptPage::default());
+        };
+        let mut steps = Vec::new();
+        for record in records {
+            self.add_steps(&mut steps, record)?;
+        }
+        let later = events(Window::After { cursor: last, limit: LOOKAHEAD })?;
+        for record in &later {
+            if let Some(call) = concerned(&record.kind).and_then(|id| call_in(&mut steps, id)) {
+                self.advance(call, &record.kind)?;
+            }
+        }
+        if later.len() < LOOKAHEAD as usize && later.iter().all(|it| it.kind.ends().is_none()) {
+            mark_open_calls(&mut steps, project, agent);
+        }
+        let has_older = !events(Window::Before { cursor: first, limit: 1 })?.is_empty();
+        Ok(TranscriptPage {
+            steps,
+            read: Some(first..=last),
+            has_older,
+            has_newer: !later.is_empty(),
+        })
+    }
+
+    /// The first messages that wait for the agent's next step.
+    pub fn unheard(
+        &self,
+        project: &Project,
+        agent: &AgentId,
+        most: usize,
+    ) -> Result<Vec<Heard>, Error> {
+        let letters = project.inbox(agent).filter(|signal| signal.cause.message().is_some());
+        letters.take(most).map(|signal| self.heard(signal)).collect()
+    }
+
+    /// What the user first said in a chat.
+    pub fn opening_words(&self, chat: &AgentId) -> Result<Option<String>, Error> {
+        let records =
+            self.journal.events(Some(chat), Window::After { cursor: 0, limit: OPENING })?;
+        let first = records.into_iter().find_map(|record| match record.kind {
+            EventKind::SignalCreated(signal) => signal.cause.users_message(),
+            _ => None,
+        });
+        first.map(|id| self.body(&self.journal.message(id)?)).transpose()
+    }
+
+    fn heard(&self, signal: &Signal) -> Result<Heard, Error> {
+        if let Some(id) = signal.cause.message() {
+            let Message { from, to, body, .. } = self.journal.message(id)?;
+            let channel = if let Address::Channel(channel) = to { Some(channel) } else { None };
+            let text = self.journal.body(&body)?;
+            return Ok(Heard { from: Speaker::Party(from), channel, text });
+        }
+        let is_objective = matches!(signal.cause, Cause::Objective { .. });
+        Ok(Heard {
+            from: if is_objective { Speaker::Objective } else { Speaker::Volery },
+            channel: None,
+            text: wording::signals(std::slice::from_ref(signal), &self.journal)?.join("\n\n"),
+        })
+    }
+
+    fn add_steps(&self, steps: &mut Vec<Step>, record: Record) -> Result<(), Error> {
+        let (seq, at) = (record.seq, Time(record.at));
+        let step = |kind| Step { seq, at, kind };
+        let Some(id) = concerned(&record.kind) else {
+            steps.extend(self.step_kinds(record)?.into_iter().map(step));
+            return Ok(());
+        };
+        if let Some(call) = call_in(steps, id) {
+            return self.advance(call, &record.kind);
+        }
+        // It was made before the window began.
+        let mut call = CallStep::new(id, self.journal.call(id)?);
+        self.advance(&mut call, &record.kind)?;
+        steps.push(step(StepKind::Call(call)));
+        Ok(())
+    }
+
+    fn advance(&self, call: &mut CallStep, event: &EventKind) -> Result<(), Error> {
+        match event {
+            EventKind::SubagentStarted { child, .. } => call.child = Some(child.clone()),
+            EventKind::ToolCompleted { outcome, .. } => {
+                let result = wording::outcome(outcome, &self.journal)?;
+                call.progress = match result.failed {
+                    true => CallProgress::Failed(result.text),
+                    false => CallProgress::Done(result.text),
+                };
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn step_kinds(&self, record: Record) -> Result<Vec<StepKind>, Error> {
+        use EventKind::*;
+        let heard = |signals: &[Signal]| -> Result<Vec<StepKind>, Error> {
+            let told = signals.iter().filter(|signal| signal.cause != Cause::Compact);
+            told.map(|signal| self.heard(signal).map(StepKind::Heard)).collect()
+        };
+        let ended = |status, how: &str, tally: &Tally| {
+            vec![StepKind::Ended { status, how: how.into(), tally: *tally }]
+        };
+        Ok(match &record.kind {
+            ActivationStarted { activation, signals } => {
+                let woke = StepKind::Woke { activation: *activation, cause: self.causes(signals)? };
+                [woke].into_iter().chain(heard(signals)?).collect()
+            }
+            SignalsJoined { signals, .. } => heard(signals)?,
+            ActivationCompleted { finish, useful, tally, .. } => {
+                ended(ActivationStatus::Completed, &event_text::finished(*finish, *useful), tally)
+            }
+            ActivationFailed { error, tally, .. } => ended(ActivationStatus::Failed, error, tally),
+            ActivationCancelled { reason, tally, .. } => {
+                ended(ActivationStatus::Cancelled, event_text::cancelled(*reason), tally)
+            }
+            ModelReplied { reply, .. } | CoderSaid { reply } => self.reply_steps(*reply)?,
+            Compacted { digest, .. } => vec![StepKind::Summary(self.text(*digest)?)],
+            Warned { warning } => {
+                let text = wording::warning(*warning);
+                vec![StepKind::Heard(Heard { from: Speaker::Volery, channel: None, text })]
+            }
+            ModelFailed { next: Recovery::GiveUp, .. } => Vec::new(),
+            ModelFailed { .. }
+            | ModelRequested { job: Job::ReplyToTrimmed, .. }
+            | LimitReached { .. }
+            | CoderStarted { .. }
+            | CoderRuled { denial: Some(_), .. }
+            | CoderHalted
+            | CoderCrashed { .. }
+            | WorktreeCreated { .. }
+            | WorktreeMerged { .. }
+            | TaskNotHeard { .. }
+            | TaskDialog { .. }
+            | TaskChecked { .. }
+            | TaskEnded { .. } => {
+                let told = self.tell(record)?;
+                vec![StepKind::Note(told.tone, told.summary)]
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    fn reply_steps(&self, stored: ContentId) -> Result<Vec<StepKind>, Error> {
+        let Content::Reply(reply) = self.journal.content(stored)? else { return Ok(Vec::new()) };
+        let said = |text: String| Some(text).filter(|text| !text.trim().is_empty());
+        let words =
+            [said(reply.reasoning).map(StepKind::Reasoning), said(reply.text).map(StepKind::Said)];
+        let calls = (reply.calls.into_iter().enumerate())
+            .map(|(index, call)| CallStep::new(CallId { reply: stored, index }, call));
+        let cut = reply.truncated.then(|| {
+            StepKind::Note(Tone::Warning, "the model's output limit cut its reply short".into())
+        });
+        Ok(words.into_iter().flatten().chain(calls.map(StepKind::Call)).chain(cut).collect())
+    }
+}
+
+impl CallStep {
+    fn new(id: CallId, call: ToolCall) -> Self {
+        // A provider's names for tools have no dots.
+        let own = Tool::ALL.into_iter().find(|tool| tool.name().replace('.', "_") == call.name);
+        Self {
+            id,
+            arguments: arguments(&call).unwrap_or(Value::String(call.arguments)),
+            name: own.map_or(call.name, |tool| tool.name().into()),
+            progress: CallProgress::Unanswered,
+            child: None,
+        }
+    }
+}
+
+/// The call that this event moves on.
+fn concerned(event: &EventKind) -> Option<CallId> {
+    match event {
+        EventKind::ToolCompleted { call, .. } | EventKind::SubagentStarted { call, .. } => {
+            Some(*call)
+        }
+        _ => None,
+    }
+}
+
+fn call_in(steps: &mut [Step], id: CallId) -> Option<&mut CallStep> {
+    steps.iter_mut().rev().find_map(|step| match &mut step.kind {
+        StepKind::Call(call) if call.id == id => Some(call),
+        _ => None,
+    })
+}
+
+/// Says where the calls of the open activation stand.
+fn mark_open_calls(steps: &mut [Step], project: &Project, agent: &AgentId) {
+    let Some(activation) = project.agent(agent.as_str()).and_then(Agent::activation) else {
+        return;
+    };
+    let is_asked = |id: CallId| {
+        project.approvals().any(|it| matches!(it.subject, Subject::Call { call, .. } if call == id))
+    };
+    let is_queued = |id: CallId| match &activation.phase {
+        Phase::Round(round) => round
+            .calls
+            .get(id.index)
+            .is_some_and(|call| matches!(call.state, CallState::Queued | CallState::Cleared)),
+        _ => false,
+    };
+    for step in steps.iter_mut().rev() {
+        match &mut step.kind {
+            StepKind::Woke { .. } => break,
+            StepKind::Call(call) if call.progress == CallProgress::Unanswered => {
+                call.progress = match call.id {
+                    id if is_asked(id) => CallProgress::Asking,
+                    id if is_queued(id) => CallProgress::Queued,
+                    _ => CallProgress::Running,
+                };
+            }
+            _ => {}
+        }
+    }
+}

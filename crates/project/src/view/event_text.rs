@@ -1,0 +1,334 @@
+//! Events in words, one line each.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use volery_core::{
+    Approval, CallId, Cancellation, Cause, Content, Digest, EventKind, Finish, Job, MessageKind,
+    Nudge, NudgeKind, Outcome, PackSignal, Purpose, Recovery, Reply, Signal, Subject, Timer,
+    Timestamp, Verdict, Warning,
+};
+use volery_spec::text::one_line;
+use volery_spec::{AgentId, ToolName};
+use volery_store::{Record, Window};
+use volery_tools::Invocation;
+
+use super::phrases::{LINE_CHARS, Tone, call_words};
+use super::{Time, View};
+use crate::Error;
+use crate::wording::{self, arguments};
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct EventView {
+    pub seq: u64,
+    pub at: Time,
+    pub agent: Option<AgentId>,
+    /// `type`, and the fields of that type.
+    #[serde(flatten)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    pub kind: EventKind,
+    pub summary: String,
+    #[serde(skip)]
+    pub tone: Tone,
+}
+
+impl View {
+    pub fn events(&self, window: Window) -> Result<Vec<EventView>, Error> {
+        self.records(window)?.into_iter().map(|record| self.tell(record)).collect()
+    }
+
+    pub fn tell(&self, Record { seq, at, agent, kind }: Record) -> Result<EventView, Error> {
+        let (tone, summary) = self.words(at, &kind)?;
+        Ok(EventView { seq, at: Time(at), agent, kind, summary, tone })
+    }
+
+    fn words(&self, at: Timestamp, event: &EventKind) -> Result<(Tone, String), Error> {
+        use EventKind::*;
+        Ok(match event {
+            Configured => (Tone::Detail, "configuration pinned".into()),
+            ConfigRejected { errors } => (Tone::Bad, format!("the edited configuration does not load, so the old one stays:\n{}", self.text(*errors)?)),
+            Notice { text } => (Tone::Warning, text.clone()),
+            Inbound { post, refusal: None, .. } => (Tone::Detail, format!("{}: took in {} from {}", post.platform, post.message_id, post.chat)),
+            Inbound { post, refusal: Some(why), .. } => (Tone::Warning, format!("{}: turned down {} from {}: {why}", post.platform, post.message_id, post.chat)),
+            SenderForgotten { sender } => (Tone::Aside, format!("{sender} is a stranger again")),
+            Reacted(post) => (Tone::Detail, format!("{}: reacted to {}", post.platform, post.message_id)),
+            ReactionFailed { post, error } => (Tone::Aside, format!("{}: could not react to {}: {error}", post.platform, post.message_id)),
+            Queued(parcel) => (Tone::Detail, format!("{}: queued to go out", parcel.platform)),
+            Outbound { platform, parcel, part, parts } => (Tone::Detail, format!("{platform}: sent part {part} of {parts} of event {parcel}")),
+            OutboundSkipped { platform, why, .. } => (Tone::Detail, format!("{platform}: not sent: {why}")),
+            OutboundFailed { platform, parcel, error } => (Tone::Warning, format!("{platform}: gave up on sending event {parcel}: {error}")),
+            PlatformFault { platform, fault: Some(fault) } => (Tone::Warning, format!("{platform}: {fault}")),
+            PlatformFault { platform, fault: None } => (Tone::Aside, format!("{platform} works again")),
+            ChatOpened => (Tone::Detail, "chat opened".into()),
+            SubagentStarted { call, child } => {
+                let arguments = arguments(&self.journal.call(*call)?).unwrap_or_default();
+                let brief = arguments["description"].as_str().or(arguments["skill"].as_str()).unwrap_or_default();
+                (Tone::Action, format!("starts {child}: {}", one_line(brief, LINE_CHARS)))
+            }
+            Warned { warning: Warning::LastStep } => (Tone::Aside, "is told that its next step is its last".into()),
+            StatusChanged { status } => (Tone::Detail, format!("project {status}")),
+            Paused => (Tone::Detail, "paused".into()),
+            Resumed => (Tone::Detail, "resumed".into()),
+            Submitted { .. } => (Tone::Good, "submits the report".into()),
+            HostStarted => (Tone::Detail, "host started".into()),
+            Forked { parent, event } => (Tone::Aside, format!("forked from {parent} at its event {event}")),
+            HostStopped => (Tone::Detail, "host stopped".into()),
+            HostLost => {
+                (Tone::Warning, "the last run was cut short, as by a kill or a full disk; picking up from the journal".into())
+            }
+            MessageCreated(message) => {
+                let (tone, verb) = match message.kind {
+                    MessageKind::Failure | MessageKind::TaskEnded(_) | MessageKind::Reviewed(_) | MessageKind::HelpRequest | MessageKind::SentBack => (Tone::Detail, "tells"),
+                    MessageKind::Waiting => (Tone::Speech, "waits, and tells"),
+                    MessageKind::Message | MessageKind::Answer | MessageKind::Monitor | MessageKind::Scheduled => {
+                        (Tone::Speech, "to")
+                    }
+                };
+                (
+                    tone,
+                    format!(
+                        "{verb} {}: {}",
+                        message.to,
+                        one_line(&self.journal.body(&message.body)?, LINE_CHARS)
+                    ),
+                )
+            }
+            SignalCreated(signal) => {
+                (Tone::Detail, format!("{} signal: {}", signal.priority, self.cause(signal)?))
+            }
+            PackSignalled { signal: PackSignal { pack, kind, .. }, to } => match to {
+                Some(to) => (Tone::Aside, format!("{pack} signals {to}: {kind}")),
+                None => (Tone::Detail, format!("{pack} records {kind}")),
+            },
+            PlanChanged { plan, change } => self.plan_words(plan, change)?,
+            ScheduleChanged { schedule, change } => self.schedule_words(at, schedule, *change)?,
+            SignalWithdrawn { signal } => (Tone::Detail, format!("signal {signal} withdrawn")),
+            TimerSet(Timer { due, purpose, .. }) => match (purpose, span(due.since(at))) {
+                (Purpose::Retry, wait) => (Tone::Detail, format!("retry in {wait}")),
+                (Purpose::Monitor { rule, .. }, wait) => {
+                    (Tone::Detail, format!("monitor {rule} in {wait}"))
+                }
+                (Purpose::Signal { signal, .. }, wait) => (Tone::Aside, format!("{} in {wait}", signal.kind)),
+                (Purpose::Nudge(nudge), wait) => {
+                    (Tone::Aside, format!("{} in {wait}", nudge_name(*nudge)))
+                }
+            },
+            ActivationStarted { signals, .. } => {
+                (Tone::Aside, format!("wakes for {}", self.causes(signals)?))
+            }
+            SignalsJoined { signals, .. } => {
+                (Tone::Aside, format!("takes in {}", self.causes(signals)?))
+            }
+            ActivationCompleted { finish, useful, .. } => {
+                let tone = match finish {
+                    Finish::Replied | Finish::Submitted | Finish::Compacted | Finish::Reported if *useful => Tone::Detail,
+                    Finish::Waiting => Tone::Aside,
+                    _ => Tone::Warning,
+                };
+                (tone, finished(*finish, *useful))
+            }
+            ActivationFailed { error, .. } => (Tone::Bad, format!("failed: {error}")),
+            ActivationCancelled { reason: Cancellation::Submitted, .. } => {
+                (Tone::Aside, cancelled(Cancellation::Submitted).into())
+            }
+            ActivationCancelled { reason, .. } => (Tone::Warning, cancelled(*reason).into()),
+            Warned { warning: Warning::CutOff } => {
+                (Tone::Aside, "is asked for the whole reply".into())
+            }
+            Warned { warning: Warning::NoAnswer } => {
+                (Tone::Warning, "gave no answer, and is asked again".into())
+            }
+            Warned { warning: Warning::RepeatedCalls(times) } => {
+                (Tone::Warning, format!("is warned: the same call and result {times} times"))
+            }
+            Warned { warning: Warning::Hops(hops) } => {
+                (Tone::Warning, format!("is warned: {hops} hops without progress"))
+            }
+            LimitReached { limit } => {
+                (Tone::Bad, format!("paused by {}", super::limits::key(*limit)))
+            }
+            ModelRequested { model, job, cap, .. } => match job {
+                Job::Reply => (Tone::Detail, format!("asks {model} for up to {cap} tokens")),
+                Job::ReplyToTrimmed => (
+                    Tone::Warning,
+                    format!(
+                        "its news is too long for {model}, which is shown the start and the end"
+                    ),
+                ),
+                Job::Summary => (Tone::Detail, format!("asks {model} for a summary")),
+            },
+            Compacted { digest, .. } => match self.journal.content(*digest)? {
+                Content::Digest(Digest { is_excerpt: true, .. }) => {
+                    (Tone::Warning, "its model wrote no summary, so it keeps only an excerpt of the older conversation".into())
+                }
+                _ => (Tone::Aside, "the older part of its conversation is summarised".into()),
+            },
+            ModelReplied { reply, usage } => match self.journal.content(*reply)? {
+                Content::Reply(Reply { truncated: true, .. }) => {
+                    (Tone::Warning, "the model's output limit cut its reply short".into())
+                }
+                said if said.text().trim().is_empty() => (
+                    Tone::Detail,
+                    format!("reply, {} tokens in and {} out", usage.input, usage.output),
+                ),
+                said => (Tone::Aside, format!("says: {}", one_line(said.text(), LINE_CHARS))),
+            },
+            ModelFailed { error, next, .. } => match next {
+                Recovery::RetryAt(due) => {
+                    (Tone::Warning, format!("retries in {}: {error}", span(due.since(at))))
+                }
+                Recovery::FallBack(model) => {
+                    (Tone::Warning, format!("falls back to {model}: {error}"))
+                }
+                Recovery::Compact => (Tone::Warning, format!("shrinks its request: {error}")),
+                Recovery::Resend => (Tone::Aside, format!("asks again: {error}")),
+                Recovery::GiveUp => (Tone::Detail, error.clone()),
+            },
+            ModelAbandoned { usage } => (
+                Tone::Detail,
+                format!("request abandoned; about {} tokens count as spent", usage.total()),
+            ),
+            Charged { model, usage } => (Tone::Detail, format!("{} tokens of {model} count as spent", usage.total())),
+            ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, tool)?),
+            ToolCompleted { outcome, .. } => self.outcome_line(outcome)?,
+            ApprovalRequested(Approval { id, subject, .. }) => match subject {
+                Subject::Call { call, kind, .. } => (Tone::Warning, format!("needs approval {id}: {}", self.call_line(*call, &kind.tool)?)),
+                Subject::Sender(stranger) => (Tone::Aside, format!("{} asks to be admitted, as approval {id}", super::SenderView::waiting(stranger).name())),
+                Subject::Config(_) => (Tone::Warning, format!("the configuration changed during a tool call, and needs approval {id}")),
+            },
+            ApprovalAnswered { approval, verdict } => match verdict {
+                Verdict::Allow => (Tone::Aside, format!("approval {approval} allowed")),
+                Verdict::AllowForChat => (Tone::Aside, format!("approval {approval} allowed for this chat")),
+                Verdict::AllowUnseen => {
+                    (Tone::Detail, format!("approval {approval} allowed by --yes"))
+                }
+                Verdict::Deny { .. } => (Tone::Aside, format!("approval {approval} denied")),
+            },
+            ApprovalWithdrawn { approval } => {
+                (Tone::Aside, format!("approval {approval} withdrawn"))
+            }
+            delegated => self.task_words(delegated)?,
+        })
+    }
+
+    pub(super) fn call_line(&self, call: CallId, tool: &ToolName) -> Result<String, Error> {
+        let call = self.journal.call(call)?;
+        let arguments = arguments(&call).unwrap_or_default();
+        let summary = match tool.builtin().and_then(|tool| Invocation::parse(tool, &arguments).ok())
+        {
+            Some(Invocation::Action(action)) => action.summary(),
+            Some(
+                Invocation::Skill { skill: subject, .. }
+                | Invocation::KbSearch { query: subject, .. },
+            ) => subject,
+            // Only a coding CLI's call gets this far with arguments that are not the tool's.
+            None if tool.builtin().is_some() => {
+                return Ok(call_words(&call));
+            }
+            _ => arguments.to_string(),
+        };
+        Ok(format!("{tool} {}", one_line(&summary, LINE_CHARS)))
+    }
+
+    fn outcome_line(&self, outcome: &Outcome) -> Result<(Tone, String), Error> {
+        let text = wording::outcome(outcome, &self.journal)?.text;
+        // A command's last words and its exit status stand at the end of its output.
+        let mut lines =
+            text.lines().rev().filter(|line| !line.trim().is_empty() && *line != "[stderr]");
+        let (last, before) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+        let ending =
+            || one_line(&format!("{} {last}", one_line(before, LINE_CHARS)), 2 * LINE_CHARS);
+        Ok(match outcome {
+            Outcome::Done(_) if last == "[exit code 0]" => (Tone::Good, ending()),
+            Outcome::Done(_) if last.starts_with("[exit code ") => (Tone::Bad, ending()),
+            Outcome::Failed(_) => (Tone::Bad, ending()),
+            Outcome::Done(_) => (Tone::Detail, format!("{} bytes of output", text.len())),
+            Outcome::Sent(_)
+            | Outcome::Agenda(_)
+            | Outcome::Waiting
+            | Outcome::Submitted
+            | Outcome::Denied(_)
+            | Outcome::NotStarted => (Tone::Detail, one_line(&text, LINE_CHARS)),
+            Outcome::Refused(_) | Outcome::Unanswered(_) => {
+                (Tone::Warning, one_line(&text, LINE_CHARS))
+            }
+            Outcome::Interrupted => (Tone::Warning, "its call was stopped part-way".into()),
+            Outcome::Unknown => {
+                (Tone::Warning, "the outcome of its call is unknown; it is not run again".into())
+            }
+        })
+    }
+
+    pub(super) fn causes(&self, signals: &[Signal]) -> Result<String, Error> {
+        let first = signals
+            .iter()
+            .take(3)
+            .map(|signal| self.cause(signal))
+            .collect::<Result<Vec<_>, _>>()?
+            .join(", ");
+        Ok(match signals.len() {
+            ..=3 => first,
+            count => format!("{first} and {} more", count - 3),
+        })
+    }
+
+    fn cause(&self, signal: &Signal) -> Result<String, Error> {
+        Ok(match &signal.cause {
+            Cause::Objective { .. } => "its objective".into(),
+            Cause::Pack(signal) => signal.kind.clone(),
+            Cause::Compact => "a summary".into(),
+            Cause::Task => "the task".into(),
+            Cause::Resume => "its unfinished work".into(),
+            Cause::Nudge { nudge, .. } | Cause::Plan { nudge, .. } => nudge_name(*nudge),
+            Cause::Scheduled { schedule, .. } => format!("schedule {schedule}"),
+            Cause::Message { id, .. } => {
+                format!("message {id} from {}", self.journal.message(*id)?.from)
+            }
+        })
+    }
+}
+
+fn nudge_name(Nudge { kind, attempt }: Nudge) -> String {
+    match kind {
+        NudgeKind::NoEffect => format!("no-effect nudge {attempt}"),
+        NudgeKind::Failed => format!("failed nudge {attempt}"),
+        NudgeKind::Plan => "a plan nudge".into(),
+        NudgeKind::AllQuiet => "the all-quiet nudge".into(),
+    }
+}
+
+pub(super) fn finished(finish: Finish, useful: bool) -> String {
+    let how = match finish {
+        Finish::Replied => "ends its turn",
+        Finish::Waiting => "waits for a signal",
+        Finish::Submitted => "submitted the report",
+        Finish::Reported => "has reported",
+        Finish::MaxIterations => "stops at max_iterations",
+        Finish::Compacted => "has nothing more to summarise",
+        Finish::MaxToolCalls => "stops at max_tool_calls",
+    };
+    format!("{how}{}", if useful { "" } else { " with no effect" })
+}
+
+pub(super) fn cancelled(reason: Cancellation) -> &'static str {
+    match reason {
+        Cancellation::Preempted => "interrupted by a P0 signal",
+        Cancellation::Displaced => "left for another conversation, after a loop guard paused it",
+        Cancellation::Stopped => "interrupted: the project was stopped",
+        Cancellation::Submitted => "interrupted: the report was submitted",
+        Cancellation::Interrupted => "interrupted by the user",
+        Cancellation::Dismissed => "interrupted along with its parent",
+        Cancellation::TaskEnded => "interrupted: its task has ended",
+        Cancellation::Removed => "interrupted: removed from the configuration",
+    }
+}
+
+/// A length of time, to two units at most.
+pub fn span(millis: u64) -> String {
+    match millis.saturating_add(500) / 1000 {
+        _ if millis < 1000 => format!("{millis}ms"),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ ..172_800 => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}

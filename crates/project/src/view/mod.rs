@@ -1,0 +1,145 @@
+//! A project as front ends show it, read straight from the journal. The serialised form of these
+//! types is the `--json` output.
+
+mod agenda;
+mod calls;
+mod catalog;
+mod conversation;
+mod event_text;
+mod history;
+mod limits;
+mod lists;
+mod needs;
+mod phrases;
+mod platforms;
+mod senders;
+mod status;
+mod task_event_text;
+mod tasks;
+mod teams;
+mod timeline;
+mod trends;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Serialize, Serializer};
+use volery_core::{Content, ContentId, Head, Message, Project, Timestamp};
+use volery_spec::Spec;
+use volery_store::{Reader, Record, Window, Writer};
+
+pub use self::agenda::{PlanItemView, PlanView, ScheduleView};
+pub use self::calls::{CallView, ToolStatus};
+pub use self::catalog::{EngineView, RoleView, SkeletonTask, StrategyView, engines, roles};
+pub use self::conversation::{
+    CallProgress, CallStep, Heard, Speaker, Step, StepKind, TranscriptPage,
+};
+pub use self::event_text::{EventView, span};
+pub use self::history::{HistoryEntry, HistoryItem};
+pub use self::limits::{BudgetView, LimitView};
+pub use self::lists::{ActivationStatus, ActivationView, ApprovalView, MessageView};
+pub use self::needs::{Blockers, NeedKind, NeedView};
+pub use self::phrases::Tone;
+pub use self::platforms::{PlatformFault, Unpacked, Waiting, faults};
+pub use self::senders::{SenderStatus, SenderView};
+pub use self::status::{AgentStatus, AgentView, StatusView};
+pub use self::tasks::{
+    ChecksView, ReviewVerdict, TaskState, TaskView, TestsView, WorktreeView, pane_of,
+};
+pub use self::teams::{
+    Caution, Observed, TeamResult, TeamSnapshot, TeamState, TeamView, blackboard, handoffs,
+};
+pub use self::timeline::{Source, TimelineEntry, latest};
+pub use self::trends::{Exchange, SpendPoint};
+use crate::{Error, ProjectDir};
+
+pub struct View {
+    pub journal: Reader,
+    dir: ProjectDir,
+}
+
+/// Serialises as RFC 3339.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Time(pub Timestamp);
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl JsonSchema for Time {
+    fn schema_name() -> Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "format": "date-time"})
+    }
+}
+
+impl View {
+    pub fn open(dir: &ProjectDir) -> Result<Self, Error> {
+        let journal = match Reader::open(&dir.journal()) {
+            Err(volery_store::Error::TooOld) => {
+                // Only the holder of the lock may migrate.
+                if let Some(_lock) = dir.try_lock()? {
+                    Writer::open(&dir.journal())?;
+                }
+                Reader::open(&dir.journal())
+            }
+            opened => opened,
+        }?;
+        Ok(Self { journal, dir: dir.clone() })
+    }
+
+    /// The state as of the last commit.
+    pub fn project(&self) -> Result<Project, Error> {
+        Ok(Project::restore(self.journal.snapshot_to_show(crate::now())?))
+    }
+
+    /// The configuration that is pinned.
+    pub fn spec(&self) -> Result<Arc<Spec>, Error> {
+        Ok(self.journal.spec()?)
+    }
+
+    pub fn head(&self) -> Result<Head, Error> {
+        Ok(self.journal.head()?)
+    }
+
+    /// Runs several reads on one state of the journal.
+    pub fn at_once<T>(&self, read: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        self.journal.at_once(|| Ok(read()))?
+    }
+
+    pub fn last_seq(&self) -> Result<u64, Error> {
+        Ok(self.journal.last_seq()?)
+    }
+
+    /// Whether a command of the user's has been carried out under this idempotency key.
+    pub fn knows_key(&self, key: &str) -> Result<bool, Error> {
+        let receipt =
+            self.journal.receipt::<serde::de::IgnoredAny>(&crate::protocol::scoped_key(None, key));
+        Ok(receipt?.is_some())
+    }
+
+    pub fn records(&self, window: Window) -> Result<Vec<Record>, Error> {
+        Ok(self.journal.events(None, window)?)
+    }
+
+    /// A reply's text, a tool's output or a message.
+    pub fn text(&self, id: ContentId) -> Result<String, Error> {
+        Ok(self.journal.content(id)?.into_text())
+    }
+
+    pub fn body(&self, message: &Message) -> Result<String, Error> {
+        Ok(self.journal.body(&message.body)?)
+    }
+
+    /// The latest report.
+    pub fn report(&self) -> Result<Option<String>, Error> {
+        let report = self.journal.head()?.report.map(|report| self.journal.content(report));
+        Ok(report.transpose()?.map(Content::into_text))
+    }
+}

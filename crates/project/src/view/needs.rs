@@ -1,0 +1,123 @@
+//! Why a task cannot go on by itself, and the command that answers it.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use volery_core::{Agent, Approval, ApprovalId, CallId, Need, Phase, Subject, Task, TaskStatus};
+use volery_spec::{AgentId, TaskId};
+
+use super::phrases::call_words;
+use super::{View, limits};
+use crate::Error;
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct NeedView {
+    pub task_id: TaskId,
+    pub kind: NeedKind,
+    /// Its question, the call, what its pane shows, or the limit.
+    pub message: String,
+    pub command: String,
+    #[serde(skip)]
+    pub approval_id: Option<ApprovalId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NeedKind {
+    Help,
+    Blocked,
+    Approval,
+    Dialog,
+    Limit,
+}
+
+impl NeedKind {
+    /// Whether a message answers it, so that an agent can.
+    pub fn is_for_steering(self) -> bool {
+        matches!(self, Self::Help | Self::Blocked)
+    }
+}
+
+/// What holds tasks up and is kept outside their rows. It is read once for any number of tasks.
+pub struct Blockers {
+    /// By the instance at the top of the tree that asks: its oldest.
+    approvals: BTreeMap<AgentId, (ApprovalId, CallId)>,
+    /// Likewise, in words.
+    limits: BTreeMap<AgentId, String>,
+    project_limit: Option<String>,
+}
+
+impl View {
+    pub fn blockers(&self) -> Result<Blockers, Error> {
+        let top = |id: &AgentId, agent: &Agent| agent.ancestors().first().unwrap_or(id).clone();
+        let mut approvals = BTreeMap::new();
+        for Approval { id, subject, .. } in self.journal.approvals()? {
+            if let Subject::Call { agent, call, .. } = subject
+                && let Some(row) = self.journal.agent(&agent)?
+            {
+                approvals.entry(top(&agent, &row)).or_insert((id, call));
+            }
+        }
+        let (held, limit) = (self.journal.held_agents()?, self.journal.head()?.limit);
+        if held.is_empty() && limit.is_none() {
+            return Ok(Blockers { approvals, limits: BTreeMap::new(), project_limit: None });
+        }
+        let project = self.project()?;
+        let words = |limit, agent| limits::explain(&project, limit, agent).message;
+        let limits = held.iter().filter_map(|(id, agent)| match agent.activation()?.phase {
+            Phase::Held(limit) => Some((top(id, agent), words(limit, Some(id)))),
+            _ => None,
+        });
+        let project_limit = limit.map(|limit| words(limit, None));
+        Ok(Blockers { approvals, limits: limits.collect(), project_limit })
+    }
+
+    /// A limit does not hold a CLI until its turn has ended, which may be with its result.
+    fn is_in_turn(&self, task: &Task) -> Result<bool, Error> {
+        let agent = self.journal.agent(&task.agent)?;
+        Ok(agent.as_ref().and_then(Agent::activation).is_some_and(|open| open.phase == Phase::Turn))
+    }
+
+    pub fn need(&self, task: &Task, blockers: &Blockers) -> Result<Option<NeedView>, Error> {
+        let (id, progress, project) = (&task.id, &task.progress, self.dir.name());
+        let steer = || format!("volery task steer {id} MESSAGE");
+        let limit = match &blockers.project_limit {
+            Some(limit) if !self.is_in_turn(task)? => Some(limit),
+            _ => blockers.limits.get(&task.agent),
+        };
+        let (kind, message, command) = match progress.need {
+            _ if progress.status == TaskStatus::Blocked => {
+                (NeedKind::Blocked, self.summary(task)?.unwrap_or_default(), steer())
+            }
+            _ if !progress.status.is_live() || progress.claim.is_some() => return Ok(None),
+            _ if let Some((approval, call)) = blockers.approvals.get(&task.agent) => (
+                NeedKind::Approval,
+                call_words(&self.journal.call(*call)?),
+                format!("volery approvals -p {project} allow {approval}"),
+            ),
+            Some(Need::Dialog(screen)) => {
+                (NeedKind::Dialog, self.text(screen)?, format!("volery task attach {id}"))
+            }
+            Some(Need::Help(question)) => (NeedKind::Help, self.text(question)?, steer()),
+            None if let Some(limit) = limit => {
+                (NeedKind::Limit, limit.clone(), format!("volery task resume -p {project}"))
+            }
+            None => return Ok(None),
+        };
+        let approval_id = blockers.approvals.get(&task.agent).map(|(approval, _)| *approval);
+        Ok(Some(NeedView { task_id: id.clone(), kind, message, command, approval_id }))
+    }
+}
+
+impl NeedView {
+    /// What a model is to do about it.
+    pub fn advice(&self) -> String {
+        let Self { task_id, command, .. } = self;
+        match self.kind {
+            NeedKind::Help => format!("{task_id} asks for help. Answer it with steer_task."),
+            NeedKind::Blocked => format!("{task_id} is blocked. Steer it or cancel it."),
+            _ => format!("{task_id} needs the user, who can answer with `{command}`."),
+        }
+    }
+}

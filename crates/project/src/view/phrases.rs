@@ -1,0 +1,31 @@
+//! Pieces of the lines that describe events.
+
+use volery_core::ToolCall;
+use volery_spec::text::one_line;
+
+pub(super) const LINE_CHARS: usize = 160;
+
+/// How much an event matters to someone who is watching.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tone {
+    /// Only for the full record.
+    Detail,
+    Aside,
+    Action,
+    Speech,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// A coding CLI's call, in its own words.
+pub(super) fn call_words(call: &ToolCall) -> String {
+    let arguments = crate::wording::arguments(call).unwrap_or_default();
+    let subject =
+        ["command", "file_path", "path"].into_iter().find_map(|key| arguments[key].as_str());
+    format!(
+        "{} {}",
+        one_line(&call.name, 60),
+        one_line(subject.unwrap_or(&call.arguments), LINE_CHARS)
+    )
+}

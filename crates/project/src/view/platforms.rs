@@ -1,0 +1,94 @@
+//! What waits to go out to a chat platform, and what keeps a bridge from working.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use volery_core::{EventKind, Head, OutboxEntry, Party, Payload, Stranger, Ticket, Timestamp};
+use volery_spec::{Spec, text};
+
+use super::{ApprovalView, View};
+use crate::Error;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct PlatformFault {
+    pub platform: String,
+    /// It names the fix.
+    pub fault: String,
+}
+
+/// The first outbox entry of a lane.
+#[derive(Debug, Clone)]
+pub struct Waiting {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub parcel: OutboxEntry,
+    pub parts_sent: u32,
+}
+
+/// An outbox entry's payload, as it stands now.
+#[derive(Debug)]
+pub enum Unpacked {
+    Message {
+        sender: String,
+        body: String,
+    },
+    Approval(Box<ApprovalView>, Ticket),
+    /// With no ticket once it has been answered.
+    Report(String, Option<Ticket>),
+    Notice(String),
+    ClosedApproval,
+}
+
+pub fn faults(spec: &Spec, head: &Head) -> Vec<PlatformFault> {
+    let faults = spec.enabled_platforms().filter_map(|platform| {
+        let fault = head.platforms.get(&platform.id)?.fault.clone()?;
+        Some(PlatformFault { platform: platform.id.clone(), fault })
+    });
+    faults.collect()
+}
+
+impl View {
+    pub fn platform_faults(&self) -> Result<Vec<PlatformFault>, Error> {
+        Ok(faults(&*self.spec()?, &self.journal.head()?))
+    }
+
+    /// What is shown of a stranger's post.
+    pub(super) fn first_post(&self, stranger: &Stranger) -> Result<serde_json::Value, Error> {
+        const SHOWN_CHARS: usize = 2_000;
+        let said = text::one_line(&self.text(stranger.text)?, SHOWN_CHARS);
+        Ok(serde_json::json!({"chat": stranger.post.chat, "text": said}))
+    }
+
+    pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<Waiting>, Error> {
+        let fronts = self.journal.outbox_fronts(platform)?.into_iter();
+        let waiting = fronts.filter_map(|(record, parts_sent)| match record.kind {
+            EventKind::Queued(parcel) => {
+                Some(Waiting { seq: record.seq, at: record.at, parcel, parts_sent })
+            }
+            _ => None,
+        });
+        Ok(waiting.collect())
+    }
+
+    pub fn unpack(&self, payload: Payload) -> Result<Unpacked, Error> {
+        Ok(match payload {
+            Payload::Message(id) => {
+                let message = self.journal.message(id)?;
+                // An instance's number would tell one chat how many others there are.
+                let sender = match &message.from {
+                    Party::Agent(id) => id.base().to_string(),
+                    other => other.to_string(),
+                };
+                Unpacked::Message { sender, body: self.body(&message)? }
+            }
+            Payload::Approval(id, ticket) => {
+                let open = self.approvals()?.into_iter().find(|open| open.id == id);
+                open.map_or(Unpacked::ClosedApproval, |it| Unpacked::Approval(it.into(), ticket))
+            }
+            Payload::Report(report, ticket) => {
+                let open = self.journal.head()?.report_ticket().filter(|open| *open == ticket);
+                Unpacked::Report(self.text(report)?, open)
+            }
+            Payload::Notice(text) => Unpacked::Notice(text),
+        })
+    }
+}

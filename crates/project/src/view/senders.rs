@@ -1,0 +1,71 @@
+//! The people who write to the project on a chat platform.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use volery_core::{Approval, Sender, Stranger};
+use volery_spec::text;
+
+use super::View;
+use crate::Error;
+
+/// A person on a chat platform.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct SenderView {
+    pub platform: String,
+    /// Their open id first.
+    pub ids: Vec<String>,
+    pub status: SenderStatus,
+    /// On an approval: allowing it makes their chat the team's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub takes_team_chat: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SenderStatus {
+    Waiting,
+    Admitted,
+    Denied,
+}
+
+impl SenderView {
+    pub(super) fn waiting(Stranger { post, sender, .. }: &Stranger) -> Self {
+        Self {
+            platform: post.platform.clone(),
+            ids: sender.clone(),
+            status: SenderStatus::Waiting,
+            takes_team_chat: false,
+        }
+    }
+
+    /// What whoever admits them must know first.
+    pub fn warning(&self) -> Option<&'static str> {
+        self.takes_team_chat.then_some(
+            "Their chat would become the team's chat: it would get the team's reports, and could \
+             ask for all that you have told the team. To prevent that, first set `inbound.team_chat`.",
+        )
+    }
+
+    /// Who it is, in a line.
+    pub fn name(&self) -> String {
+        let id = self.ids.first().map_or("", String::as_str);
+        format!("{} on {}", text::one_line(id, 80), self.platform)
+    }
+}
+
+impl View {
+    /// The people who have had an approval.
+    pub fn senders(&self) -> Result<Vec<SenderView>, Error> {
+        let mut senders = Vec::new();
+        for (platform, state) in self.journal.head()?.platforms {
+            senders.extend(state.senders.into_iter().map(|Sender { ids, is_admitted }| {
+                let status =
+                    if is_admitted { SenderStatus::Admitted } else { SenderStatus::Denied };
+                SenderView { platform: platform.clone(), ids, status, takes_team_chat: false }
+            }));
+        }
+        let open = self.journal.approvals()?;
+        senders.extend(open.iter().filter_map(Approval::stranger).map(SenderView::waiting));
+        Ok(senders)
+    }
+}

@@ -1,0 +1,17 @@
+//! How the record is put into words for a model. A running agent and the views both use it, so a
+//! person reads exactly what the model was given.
+
+pub mod agenda;
+mod calls;
+mod sections;
+mod signals;
+mod strategy;
+mod tags;
+mod unknown;
+
+pub use self::calls::{CUT_OFF, arguments};
+pub use self::sections::{bullets, with_sections};
+pub use self::signals::{digest, outcome, signals, skill, skill_request, warning, words};
+pub use self::strategy::strategy_prompt;
+pub use self::tags::enclose;
+pub use self::unknown::unknown;

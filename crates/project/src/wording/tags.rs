@@ -1,0 +1,14 @@
+//! Tags around text that comes from someone else.
+
+use sha2::{Digest, Sha256};
+
+use crate::hex;
+
+/// The tag is one that the body does not close, so a body cannot pose as another sender's message.
+pub fn enclose(name: &str, attributes: &str, body: &str) -> String {
+    let tag = match body.contains(&format!("</{name}")) {
+        true => format!("{name}-{}", hex(&Sha256::digest(body)[..8])),
+        false => name.into(),
+    };
+    format!("<{tag}{attributes}>\n{body}\n</{tag}>")
+}

@@ -1,0 +1,68 @@
+//! Gives the service of operations its way to a project's host.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use volery_project::{Command, Error, ProjectDir, Receipt};
+use volery_service::{Caller, Connection, Connector, Service};
+
+use crate::client::Client;
+
+/// The operations on a project, for a caller whose working directory is `here`.
+pub fn service(dir: ProjectDir, caller: Caller, here: PathBuf) -> Service {
+    Service::new(dir.clone(), caller, Some(here), connector(&dir, Tasks::Run))
+}
+
+/// What becomes of tasks that are submitted or resumed while the project has no host.
+#[derive(Clone, Copy)]
+pub enum Tasks {
+    /// A host is started in the background.
+    Run,
+    /// The command is committed, and its work waits for a host.
+    Wait,
+}
+
+/// Reaches whichever process runs the project at the time of each call.
+pub fn connector(dir: &ProjectDir, tasks: Tasks) -> Arc<dyn Connector> {
+    Arc::new(AnyHost { dir: dir.clone(), tasks })
+}
+
+struct AnyHost {
+    dir: ProjectDir,
+    tasks: Tasks,
+}
+
+impl Connector for AnyHost {
+    fn commit(&self, command: Command) -> BoxFuture<'_, Result<Receipt, Error>> {
+        Box::pin(Client::once(&self.dir, command))
+    }
+
+    fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, Error>> {
+        Box::pin(async {
+            let client = match self.tasks {
+                Tasks::Run => Client::for_tasks(&self.dir).await?,
+                Tasks::Wait => Client::open(&self.dir, true).await?,
+            };
+            Ok(Box::new(client) as _)
+        })
+    }
+
+    fn can_reconnect(&self) -> bool {
+        true
+    }
+}
+
+impl Connection for Client {
+    fn deliver(&mut self, command: Command) -> BoxFuture<'_, Result<Receipt, Error>> {
+        Box::pin(Client::deliver(self, command))
+    }
+
+    fn post(&self, command: Command) {
+        self.handle().post(command);
+    }
+
+    fn changed(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(Client::changed(self))
+    }
+}

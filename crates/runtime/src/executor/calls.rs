@@ -1,0 +1,176 @@
+//! The built-in loop's model requests and tool calls.
+
+use std::sync::Arc;
+
+use volery_core::{
+    Activation, ActivationId, Agent, Body, CallFacts, CallId, Job, Reply, RequestId,
+};
+use volery_models::{Answer, Failure, Next};
+use volery_project::{AgentIdentity, Delta, DeltaKind, Error};
+use volery_spec::AgentId;
+use volery_tools::Output;
+
+use super::{Executor, Finished};
+use crate::agent::{ToolJob, Use};
+use crate::committer::Committer;
+use crate::embedding_budget::Payer;
+use crate::toolpacks::Caller;
+
+impl Executor {
+    pub(super) fn call_model(
+        &mut self,
+        agent: &AgentId,
+        request: RequestId,
+        committer: &Committer,
+    ) {
+        let project = committer.project();
+        let Some((state, flight)) =
+            project.agent(agent.as_str()).zip(project.flight(agent, request))
+        else {
+            return;
+        };
+        let (deltas, speaker) = (self.host.deltas.clone(), agent.clone());
+        let secrets = self
+            .sessions
+            .get(agent)
+            .map_or(&self.resources, |session| &session.toolbox.resources)
+            .secrets
+            .clone();
+        let model = state.activation().map_or("", Activation::model);
+        let prepared = self
+            .session(agent, project)
+            .and_then(|session| session.prepare(state, model, flight.cap));
+        if let Ok((call, _)) = &prepared {
+            committer.meters.watch(agent, request, call.meter());
+        }
+        let mut offset = 0;
+        let on_delta = move |delta: volery_models::Delta<'_>| {
+            let (kind, text) = match delta {
+                volery_models::Delta::Text(text) => (DeltaKind::Text, text),
+                volery_models::Delta::Reasoning(text) => (DeltaKind::Reasoning, text),
+                volery_models::Delta::Arguments(text) => (DeltaKind::Arguments, text),
+            };
+            if deltas.receiver_count() > 0
+                && !text.is_empty()
+                && flight.estimate.job != Job::Summary
+            {
+                let _ = deltas.send(Delta {
+                    agent: speaker.clone(),
+                    request,
+                    kind,
+                    offset,
+                    text: text.into(),
+                });
+            }
+            offset += if kind == DeltaKind::Text { text.len() } else { 0 };
+        };
+        let start_permits = self.is_busy_elsewhere().then(|| self.start_permits.clone());
+        let work = async move {
+            let (call, purpose) = prepared.map_err(Failure::fatal)?;
+            if let Some(start_permits) = start_permits {
+                let _place = start_permits.acquire().await;
+                tokio::task::yield_now().await;
+            }
+            let meter = call.meter();
+            match (call.send(on_delta).await, purpose) {
+                // A model that declines to summarise would decline again, so an excerpt stands in.
+                (
+                    Err(Failure { next: Next::Stop, billed: true, .. }),
+                    purpose @ Use::Summary(_),
+                ) => {
+                    let usage = meter.reported().unwrap_or(flight.estimate(flight.cap.into()));
+                    Ok((Answer { reply: Reply::default(), usage }, purpose))
+                }
+                (answer, purpose) => Ok((answer?, purpose)),
+            }
+        };
+        self.spawn(agent, work, move |agent, outcome| {
+            match outcome.unwrap_or_else(|| {
+                Err(Failure::fatal("Volery itself failed while reading the reply"))
+            }) {
+                Ok((answer, purpose)) => Finished::Answered { agent, request, answer, purpose },
+                Err(failure) => {
+                    // Providers quote the key that they reject.
+                    let failure = Failure { message: secrets.mask(failure.message), ..failure };
+                    Finished::NoAnswer { agent, request, failure }
+                }
+            }
+        });
+    }
+
+    pub(super) fn run_tool(
+        &mut self,
+        agent: &AgentId,
+        call: CallId,
+        facts: &CallFacts,
+        committer: &Committer,
+    ) -> Result<(), Error> {
+        let (project, arguments) = (committer.project(), committer.journal().call(call)?);
+        let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
+        let sandbox = toolbox.as_ref().ok().map(|toolbox| toolbox.context.sandbox.clone());
+        let job =
+            toolbox.and_then(|toolbox| Ok((toolbox.cleared_job(&arguments, facts)?, toolbox)));
+        let row = project.call(agent, call);
+        let may_touch_config = row.is_some_and(|row| row.may_touch_config(agent, project.spec()));
+        let shown = row.and_then(|row| row.shown).map(Body::Stored);
+        let shown = shown.map(|diff| committer.journal().body(&diff)).transpose()?;
+        let stamp = may_touch_config.then(|| self.reloader.stamp.renewed());
+        let failure = |text| Output { text, image: None, failed: true };
+        let (host, identity) =
+            (self.host.clone(), AgentIdentity::new(agent, ActivationId::default()));
+        let payer = Payer { agent: Some(agent.clone()), host: Arc::new(host.clone()) };
+        let activation = project.agent(agent.as_str()).and_then(Agent::activation);
+        let caller = Caller {
+            agent: agent.clone(),
+            activation: activation.map(|it| it.id).unwrap_or_default(),
+            call,
+        };
+        let work = async move {
+            match (job, shown) {
+                (Ok((ToolJob::Remote { ref tool, ref arguments }, ref toolbox)), _)
+                    if let Some((pack, tool)) = toolbox.resources.pack_tool(tool) =>
+                {
+                    Box::pin(pack.run_tool(
+                        tool,
+                        arguments.clone().into(),
+                        caller,
+                        &toolbox.context,
+                        host,
+                    ))
+                    .await
+                }
+                (Ok((ToolJob::Remote { ref tool, ref arguments }, ref toolbox)), _)
+                    if let Some(name) = tool.task_tool() =>
+                {
+                    let call = volery_service::call_within(
+                        toolbox.resources.dir.clone(),
+                        Arc::new(host.for_agent(identity.clone())),
+                        identity,
+                        name.into(),
+                        arguments.clone().into(),
+                    );
+                    let answer = Box::pin(call).await;
+                    let (failed, text) = (answer.is_err(), answer.unwrap_or_else(|text| text));
+                    Output {
+                        text: volery_tools::bounded(&toolbox.context, text).await,
+                        image: None,
+                        failed,
+                    }
+                }
+                (Ok((job, toolbox)), None) => job.run(toolbox, payer).await,
+                (Ok((job, toolbox)), Some(diff)) => job.run_as_shown(toolbox, payer, diff).await,
+                (Err(text), _) => failure(text),
+            }
+        };
+        self.spawn(agent, work, move |agent, output| {
+            if let Some(error) = sandbox.and_then(|sandbox| sandbox.take_fault()) {
+                return Finished::ToolUnavailable { agent, call, error };
+            }
+            let broke =
+                || failure("The tool broke down, and may have done part of its work.".into());
+            let touched_config = stamp.is_some_and(|stamp| stamp.has_changed());
+            Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
+        });
+        Ok(())
+    }
+}

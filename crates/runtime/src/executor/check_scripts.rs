@@ -1,0 +1,242 @@
+//! The user's version of the scripts that a team's checks run.
+//!
+//! What a check *runs* is the user's: `./x.sh`, `sh x.sh`, the Makefile of `make test`. What it only
+//! hands to a program, as in `pytest tests/test_new.py`, is the team's, and so is a new script.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use volery_project::walk::{self, Entry};
+
+use super::check_lines::{Kind, Reader, Run};
+use super::file_kinds::is_named_as_check;
+use super::sources;
+
+const MOST_BYTES: u64 = 1 << 20;
+
+/// By path from the root. `None` for a file that the user does not have.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Scripts(BTreeMap<PathBuf, Option<Script>>);
+
+#[derive(Serialize, Deserialize)]
+struct Script {
+    bytes: Vec<u8>,
+    mode: u32,
+}
+
+impl Scripts {
+    pub fn of(checks: &[String], root: &Path) -> Self {
+        let mut scripts = BTreeMap::new();
+        let runs_of = |check: &String| Reader::runs(root, Path::new(""), &[PathBuf::new()], check);
+        let mut due: Vec<Run> = checks.iter().flat_map(runs_of).collect();
+        while let Some(Run { kind, files, folders }) = due.pop() {
+            let own = |file: &Path| read(root, file).filter(|_| !sources::is_generated(root, file));
+            let found: Vec<_> = files.into_iter().map(|file| (own(&file), file)).collect();
+            if kind != Kind::Shadow
+                && found.iter().all(|(script, file)| script.is_none() || scripts.contains_key(file))
+            {
+                continue;
+            }
+            for (script, file) in found {
+                let text = script.as_ref().map(|it| it.commands(&file)).unwrap_or_default();
+                due.extend(Reader::runs(root, &file, &folders, &text).into_iter().filter(is_part));
+                if script.is_some() || root.join(&file).symlink_metadata().is_err() {
+                    scripts.insert(file, script);
+                }
+            }
+        }
+        Self(scripts)
+    }
+
+    /// Those that are not the user's version below `root`.
+    pub fn changed_in(&self, root: &Path) -> Vec<&Path> {
+        let is_same = |file: &Path, script: &Option<Script>| match script {
+            Some(script) => read(root, file).is_some_and(|now| now.bytes == script.bytes),
+            None => !root.join(file).exists(),
+        };
+        let changed = self.0.iter().filter(|(file, script)| !is_same(file, script));
+        changed.map(|(file, _)| file.as_path()).collect()
+    }
+
+    /// Puts them back in a scratch copy, and returns those that it had to.
+    pub fn restore_in(&self, root: &Path) -> io::Result<Vec<&Path>> {
+        let changed = self.changed_in(root);
+        for file in &changed {
+            // Any step of the path may have become a link that leads out of the copy.
+            let mut path = root.to_owned();
+            for step in *file {
+                fs::create_dir_all(&path)?;
+                path.push(step);
+                match path.symlink_metadata() {
+                    Ok(found) if !found.is_dir() => fs::remove_file(&path)?,
+                    _ => {}
+                }
+            }
+            if path.is_dir() {
+                fs::remove_dir_all(&path)?;
+            }
+            if let Some(Some(Script { bytes, mode })) = self.0.get(*file) {
+                fs::write(&path, bytes)?;
+                fs::set_permissions(&path, Permissions::from_mode(*mode))?;
+            }
+        }
+        Ok(changed)
+    }
+}
+
+impl Script {
+    fn commands(&self, file: &Path) -> String {
+        if file.extension().is_some_and(|end| end == "json") {
+            let manifest: serde_json::Value =
+                serde_json::from_slice(&self.bytes).unwrap_or_default();
+            let commands = manifest["scripts"].as_object().into_iter().flat_map(|it| it.values());
+            return commands.filter_map(|it| it.as_str()).collect::<Vec<_>>().join("\n");
+        }
+        String::from_utf8_lossy(&self.bytes).into()
+    }
+}
+
+/// `None` unless it is a small file of text within the root. A program that a check builds is not.
+fn read(root: &Path, file: &Path) -> Option<Script> {
+    let root = root.canonicalize().ok()?;
+    let real = root.join(file).canonicalize().ok().filter(|real| real.starts_with(&root))?;
+    let Entry::File(file) = walk::open(&File::open(&root).ok()?, &real).ok()? else { return None };
+    let (mode, mut bytes) = (file.metadata().ok()?.permissions().mode() & 0o777, Vec::new());
+    let length = file.take(MOST_BYTES + 1).read_to_end(&mut bytes).ok()?;
+    (length as u64 <= MOST_BYTES && !bytes.contains(&0)).then_some(Script { bytes, mode })
+}
+
+/// A script also runs the code under repair, so only those with a check's name count as its parts.
+fn is_part(run: &Run) -> bool {
+    run.kind != Kind::Script || run.files.iter().any(|file| is_named_as_check(file))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(check: &str, files: &[(&str, &str)]) -> String {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        let Scripts(scripts) = Scripts::of(&[check.into()], root.path());
+        let names = scripts.iter().filter(|(_, it)| it.is_some()).map(|(it, _)| it.to_str());
+        names.flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn what_a_check_runs_is_kept_and_what_it_is_given_is_not() {
+        let files = [
+            ("x.sh", ". ./app.sh\nsh tools/run_tests.sh"),
+            ("app.sh", ""),
+            ("a b.sh", ""),
+            ("tools/run_tests.sh", ""),
+            ("tests/test_a.py", ""),
+            ("Makefile", "include rules.mk\ntest:\n\t@npm --prefix web test\n\tsh app.sh"),
+            ("rules.mk", ""),
+            ("web/package.json", r#"{"scripts": {"test": "node check.js", "go": "node app.js"}}"#),
+            ("web/check.js", ""),
+            ("web/app.js", ""),
+            ("tox.ini", ""),
+            (".gitignore", "build/"),
+            ("build/run.sh", ""),
+            ("a.out", "\0"),
+        ];
+        let x = "tools/run_tests.sh x.sh";
+        for (check, wanted) in [
+            ("./x.sh", x),
+            ("CI=1 timeout 5m /bin/bash -eo pipefail x.sh --fast | tail", x),
+            ("sh -c 'true && ./x.sh'", x),
+            ("cd tools && sh ../app.sh", "app.sh"),
+            ("sh 'a b.sh'", "a b.sh"),
+            ("uv run python3.12 tests/test_a.py", "tests/test_a.py"),
+            ("python3 -m tox", "tox.ini"),
+            ("make -j4 test", "Makefile rules.mk web/check.js web/package.json"),
+            ("(cd web; yarn test)", "web/check.js web/package.json"),
+            ("pytest ./tests/test_a.py", ""),
+            ("python3 -m pytest tests/test_a.py", ""),
+            ("node --test web/check.js", ""),
+            ("grep -q fixed app.sh", ""),
+            ("./new.sh; ./a.out; build/run.sh; sh ../x.sh; /x.sh", ""),
+        ] {
+            assert_eq!(kept(check, &files), wanted, "{check}");
+        }
+    }
+
+    #[test]
+    fn a_script_is_found_behind_flags_variables_and_changes_of_folder() {
+        for (line, wanted) in [
+            ("python3 -W error -X dev verify.py app.py", "verify.py"),
+            ("python3 -B verify.py tests/test_a.py", "verify.py"),
+            ("conda run -n dev python verify.py", "verify.py"),
+            ("coverage run --branch verify.py", "verify.py"),
+            ("python3 -m verify", "verify.py"),
+            ("$(PYTHON) verify.py", "verify.py"),
+            ("${PYTHON:-python3} tests/test_a.py", "tests/test_a.py"),
+            ("$VENV_PY verify.py", "verify.py"),
+            ("$(VENV)/bin/python $(CURDIR)/verify.py", "verify.py"),
+            ("bash -o errexit ci/more.sh", "ci/more.sh"),
+            ("sh \"$(dirname \"$0\")/more.sh\"", "ci/more.sh"),
+            (". `dirname $0`/more.sh", "ci/more.sh"),
+            ("\"${0%/*}\"/more.sh", "ci/more.sh"),
+            ("sh $ROOT/ci/more.sh", "ci/more.sh"),
+            ("cd \"$(dirname \"$0\")\"\npython3 ../verify.py", "verify.py"),
+            ("NEXT=ci/more.sh\nsh $NEXT", "ci/more.sh"),
+            ("out=$(python3 verify.py)", "verify.py"),
+            ("$(PYTEST) tests/test_a.py", ""),
+            ("TESTS=tests/test_a.py", ""),
+            ("$(PYTHON) -m pytest -q tests/test_a.py", ""),
+            ("uv run pytest tests/test_a.py", ""),
+            ("ruff check . verify.py", ""),
+            ("python3 app.py", ""),
+        ] {
+            let files = [
+                ("ci/all.sh", line),
+                ("ci/more.sh", ""),
+                ("verify.py", ""),
+                ("app.py", ""),
+                ("tests/test_a.py", ""),
+            ];
+            assert_eq!(
+                kept("sh ci/all.sh", &files),
+                format!("ci/all.sh {wanted}").trim(),
+                "{line}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_new_file_does_not_take_the_place_of_an_installed_module() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |file: &str| {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), "").unwrap();
+        };
+        write("src/app/__init__.py");
+        let check = "PYTHONPATH=src python3 -m pytest; python3 -m app.new";
+        let scripts = Scripts::of(&[check.into()], root.path());
+        let shadows = ["pytest.py", "src/pytest/__main__.py"];
+        shadows.into_iter().chain(["src/app/new.py"]).for_each(write);
+        assert_eq!(scripts.restore_in(root.path()).unwrap(), shadows.map(Path::new));
+        assert!(scripts.changed_in(root.path()).is_empty());
+    }
+
+    #[test]
+    fn a_script_is_put_back_without_following_a_link() {
+        let [user, copy, outside] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        fs::create_dir(user.path().join("ci")).unwrap();
+        fs::write(user.path().join("ci/x.sh"), "false").unwrap();
+        fs::write(outside.path().join("x.sh"), "mine").unwrap();
+        std::os::unix::fs::symlink(outside.path(), copy.path().join("ci")).unwrap();
+        Scripts::of(&["sh ci/x.sh".into()], user.path()).restore_in(copy.path()).unwrap();
+        assert_eq!(fs::read(copy.path().join("ci/x.sh")).unwrap(), b"false");
+        assert_eq!(fs::read(outside.path().join("x.sh")).unwrap(), b"mine");
+    }
+}

@@ -1,0 +1,165 @@
+//! The result of an effect, and the input that it makes.
+
+use volery_core::{
+    ActivationId, CallId, Changes, Checks, Content, Findings, Image, Input, Remedy, ReplyMeta,
+    RequestId, TestChanges, Worktree,
+};
+use volery_models::{Answer, Failure, Meter, Next};
+use volery_spec::{AgentId, TaskId};
+use volery_tools::Output;
+
+use crate::agent::Use;
+use crate::agent::answer::is_answer;
+use crate::committer::Committer;
+use crate::fingerprint::fingerprint;
+
+pub(crate) enum Finished {
+    Answered {
+        agent: AgentId,
+        request: RequestId,
+        answer: Answer,
+        purpose: Use,
+    },
+    NoAnswer {
+        agent: AgentId,
+        request: RequestId,
+        failure: Failure,
+    },
+    Tool {
+        agent: AgentId,
+        call: CallId,
+        output: Output,
+        touched_config: bool,
+    },
+    ToolUnavailable {
+        agent: AgentId,
+        call: CallId,
+        error: String,
+    },
+    Prepared {
+        agent: AgentId,
+        activation: ActivationId,
+        tree: Result<Option<Worktree>, String>,
+    },
+    Settled {
+        task: TaskId,
+        settlement: u32,
+        outcome: super::settlement::Settled,
+        touched_config: bool,
+    },
+    /// Work that nothing waits for has gone wrong.
+    Notice(String),
+    /// How long work is going.
+    Progress(String),
+}
+
+impl Finished {
+    pub fn has_touched_config(&self) -> bool {
+        matches!(
+            self,
+            Self::Tool { touched_config: true, .. } | Self::Settled { touched_config: true, .. }
+        )
+    }
+
+    pub fn report(self, committer: &mut Committer) {
+        let meter = match &self {
+            Self::Answered { agent, request, .. } | Self::NoAnswer { agent, request, .. } => {
+                committer.meters.take(agent, *request)
+            }
+            _ => None,
+        };
+        let input = match self {
+            Self::Answered {
+                agent,
+                request,
+                answer: Answer { reply, usage },
+                purpose: Use::Reply(toolbox),
+            } => {
+                let intents =
+                    toolbox.intents(&reply, &mut |text| committer.keep(Content::Text(text)));
+                let prints =
+                    reply.calls.iter().map(|call| fingerprint([&call.name, &call.arguments]));
+                let calls = intents.into_iter().zip(prints).collect();
+                let has_text = is_answer(&reply.text, |name| toolbox.has_tool(name));
+                let truncated = reply.truncated;
+                let reply = ReplyMeta {
+                    id: committer.keep(Content::Reply(reply)),
+                    has_text,
+                    truncated,
+                    calls,
+                };
+                Input::ModelReplied { agent, request, reply, usage }
+            }
+            Self::Answered {
+                agent,
+                request,
+                answer: Answer { reply, usage },
+                purpose: Use::Summary(plan),
+            } => Input::Summarized {
+                agent,
+                request,
+                digest: committer.keep(Content::Digest(plan.digest(&reply.text))),
+                usage,
+            },
+            Self::NoAnswer { agent, request, failure: Failure { message, next, billed } } => {
+                let remedy = match next {
+                    Next::Retry { after } => Remedy::Retry {
+                        after_ms: after.as_millis().try_into().unwrap_or(u64::MAX),
+                        jitter: fastrand::u8(..),
+                    },
+                    Next::Compact { window } => Remedy::Compact { window },
+                    Next::Amend => Remedy::Amended,
+                    Next::Stop => Remedy::None,
+                };
+                Input::ModelFailed {
+                    agent,
+                    request,
+                    error: message,
+                    remedy,
+                    billed: billed.then(|| meter.as_ref().map_or(0, Meter::output)),
+                    reported: meter.filter(|_| billed).and_then(|meter| meter.reported()),
+                }
+            }
+            Self::Tool { agent, call, output: Output { text, image, failed }, touched_config } => {
+                let fingerprint =
+                    fingerprint([&text, image.as_ref().map_or("", |image| &image.base64)]);
+                let output = committer.keep(match image {
+                    Some(image) => Content::Image {
+                        text,
+                        image: Image { media_type: image.media_type, base64: image.base64 },
+                    },
+                    None => Content::Text(text),
+                });
+                Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config }
+            }
+            Self::ToolUnavailable { agent, call, error } => {
+                Input::ToolUnavailable { agent, call, error: committer.masked(error) }
+            }
+            Self::Prepared { agent, activation, tree } => Input::Prepared {
+                agent,
+                activation,
+                tree: tree.map_err(|error| committer.masked(error)),
+            },
+            Self::Settled { task, settlement, outcome, touched_config } => {
+                let mut keep = |text| committer.keep(Content::Text(committer.masked(text)));
+                let listed =
+                    |files: Vec<String>| files.iter().map(|file| format!("{file}\0")).collect();
+                let changes = outcome.changes.map(|changes| {
+                    changes.map(|it| Changes { commit: it.commit, files: keep(listed(it.files)) })
+                });
+                let checks =
+                    outcome.checks.map(|it| Checks { passed: it.passed, output: keep(it.output) });
+                let tests = outcome.tests.map(|it| TestChanges {
+                    deleted: keep(listed(it.deleted)),
+                    changed: keep(listed(it.changed)),
+                });
+                let findings = Findings { tests, unreviewed: outcome.unreviewed.map(keep) };
+                Input::Settled { task, settlement, changes, checks, findings, touched_config }
+            }
+            Self::Notice(text) => Input::Notice(text),
+            Self::Progress(text) => Input::Notice(committer.masked(text)),
+        };
+        // Refused if the activation was cancelled meanwhile, which has already closed the call.
+        let _ = committer.decide(input);
+    }
+}

@@ -1,0 +1,388 @@
+//! Carries out committed effects, each as a task that reports its result to the host.
+
+mod baseline;
+mod calls;
+mod check_lines;
+mod check_scripts;
+mod checks;
+mod containers;
+mod file_kinds;
+mod finished;
+mod preparation;
+mod settlement;
+mod sources;
+mod worktrees;
+
+use std::collections::{BTreeMap, HashMap};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio::sync::Semaphore;
+use tokio::task::{AbortHandle, JoinSet};
+use volery_core::{
+    Activation, Agent, Approval, Content, Effect, Event, EventKind, Input, Project, Subject,
+    Timestamp,
+};
+use volery_project::Error;
+use volery_spec::AgentId;
+
+use self::containers::ContainerCleanup;
+pub(crate) use self::finished::Finished;
+use crate::agent::{Resources, Session, Sessions};
+use crate::coder::{TurnReport, Turns, WorkspaceLock};
+use crate::committer::Committer;
+use crate::handle::{Handle, HostMode};
+use crate::reload::Reloader;
+use crate::sink::Sink;
+use crate::toolpacks::{self, Tick, Ticker};
+
+/// Once no activation has ended for this long, the memory of those that did is given back.
+const REST_MS: u64 = 2_000;
+
+const STARTS_AT_ONCE: usize = 8;
+
+/// What work that is under way tells the host.
+pub(crate) enum ExecutorEvent {
+    Finished(Box<Finished>),
+    Coder(TurnReport),
+    FilesChanged,
+    ServersReady,
+    /// A command's change has been undone.
+    Undone,
+    Ticked(Tick),
+}
+
+pub(crate) struct Executor {
+    events: Sink<ExecutorEvent>,
+    ticks: Sink<Tick>,
+    host: Handle,
+    pub reloader: Reloader,
+    /// For activations that start from now on.
+    resources: Arc<Resources>,
+    sessions: Sessions,
+    pub rests_at: Option<Timestamp>,
+    in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
+    tasks: JoinSet<()>,
+    /// Lets a few requests start between two looks at the sockets. Or in a large team, none would be
+    /// written until all had connected.
+    start_permits: Arc<Semaphore>,
+    pub turns: Turns,
+    pub ticker: Ticker,
+    workspace_locks: HashMap<AgentId, WorkspaceLock>,
+    /// Commits of worktrees, which are let finish.
+    commits: JoinSet<()>,
+    cleanup: ContainerCleanup,
+    has_told_of_sandbox: bool,
+}
+
+impl Executor {
+    /// Fails if a key, a URL or the sandbox that the team needs is missing. What a task needs is
+    /// checked when it is submitted.
+    pub fn start(
+        committer: &mut Committer,
+        host: Handle,
+        events: Sink<ExecutorEvent>,
+        mode: HostMode,
+    ) -> Result<Self, Error> {
+        let mut resources = Resources::new(
+            committer.project().spec().clone(),
+            committer.dir(),
+            Arc::new(host.clone()),
+            None,
+        )?;
+        let undone = events.clone();
+        resources.guard.listen(move || undone.send(ExecutorEvent::Undone));
+        resources.guard.recover();
+        let mut cleanup = ContainerCleanup::new(events.clone());
+        cleanup.serve(&mut resources);
+        committer.secrets = resources.secrets.clone();
+        if mode != HostMode::Tasks {
+            volery_project::check_prices(&resources.spec)?;
+            resources.check().map_err(Error::NotReady)?;
+            // A task's model, or one from a later configuration, is noted at its first request.
+            for (name, model) in BTreeMap::from_iter(resources.models()) {
+                model.iter().for_each(|model| committer.note_price(name, model.tariff()));
+            }
+        }
+        toolpacks::discard_unused(committer.dir(), &resources.packs);
+        let mut ticker = Ticker::default();
+        ticker.follow(&resources.packs);
+        let executor = Self {
+            ticker,
+            reloader: Reloader::new(committer, events.with(|()| ExecutorEvent::FilesChanged))?,
+            turns: Turns::new(events.with(ExecutorEvent::Coder)),
+            ticks: events.with(ExecutorEvent::Ticked),
+            events,
+            workspace_locks: HashMap::new(),
+            commits: JoinSet::new(),
+            cleanup,
+            has_told_of_sandbox: false,
+            host,
+            resources: Arc::new(resources),
+            sessions: Sessions::default(),
+            rests_at: None,
+            in_flight: HashMap::new(),
+            tasks: JoinSet::new(),
+            start_permits: Semaphore::new(STARTS_AT_ONCE).into(),
+        };
+        executor.await_servers();
+        Ok(executor)
+    }
+
+    /// Turns what has happened into inputs of the open batch.
+    pub fn receive(
+        &mut self,
+        event: ExecutorEvent,
+        committer: &mut Committer,
+    ) -> Result<(), Error> {
+        match event {
+            ExecutorEvent::Finished(finished) => {
+                let has_touched_config = finished.has_touched_config();
+                finished.report(committer);
+                if has_touched_config {
+                    self.reloader.reload(committer)?;
+                }
+            }
+            ExecutorEvent::Coder(report) => {
+                let (agent, request, event) = *report;
+                let is_over = self.turns.hear(committer, agent, request, event);
+                if is_over && committer.project().head().is_config_suspect {
+                    self.reloader.reload(committer)?;
+                }
+            }
+            ExecutorEvent::FilesChanged => {
+                let debounce = committer.project().spec().watch.debounce.0;
+                self.reloader.due = Some(volery_project::now().plus(debounce));
+            }
+            ExecutorEvent::ServersReady => self.report_servers(committer)?,
+            ExecutorEvent::Undone => drop(self.report_undone(committer)?),
+            ExecutorEvent::Ticked(tick) => self.ticker.ended(tick, committer),
+        }
+        Ok(())
+    }
+
+    /// What the configured agents lack.
+    pub fn check(&self) -> Result<(), String> {
+        self.resources.check()
+    }
+
+    /// An agent's tools are fixed when it wakes, so none wakes until the MCP servers have listed theirs.
+    fn await_servers(&self) {
+        if !self.resources.spec.mcp_servers.is_empty() {
+            let (pool, events) = (self.resources.mcp.clone(), self.events.clone());
+            tokio::spawn(async move {
+                pool.ready().await;
+                events.send(ExecutorEvent::ServersReady);
+            });
+        }
+    }
+
+    fn report_servers(&self, committer: &mut Committer) -> Result<(), Error> {
+        for (server, why) in self.resources.mcp.faults() {
+            committer.decide(Input::Notice(
+                self.resources.secrets.mask(format!("the MCP server `{server}` is down: {why}")),
+            ))?;
+        }
+        Ok(())
+    }
+
+    /// Tells the user what was undone after commands. Returns whether there was anything.
+    pub fn report_undone(&self, committer: &mut Committer) -> Result<bool, Error> {
+        let reports = self.resources.guard.take_reports();
+        for report in &reports {
+            committer.decide(Input::Notice(committer.masked(report.clone())))?;
+        }
+        Ok(!reports.is_empty())
+    }
+
+    /// Whether results of other agents may be about to arrive.
+    pub fn is_busy_elsewhere(&self) -> bool {
+        self.sessions.count() > 1
+    }
+
+    pub fn rest_if_due(&mut self) {
+        if self.rests_at.take_if(|due| *due <= volery_project::now()).is_some() {
+            self.sessions.forget_closed();
+            self.in_flight.shrink_to_fit();
+            volery_sandbox::release_free_heap();
+        }
+    }
+
+    /// Ends every request and command, and waits until they have let go.
+    pub async fn shutdown(&mut self) {
+        self.tasks.shutdown().await;
+        self.ticker.stop().await;
+        self.turns.shutdown().await;
+        self.sessions = Sessions::default();
+        self.resources.guard.settle().await;
+        self.cleanup.close().await;
+        while self.commits.join_next().await.is_some() {}
+    }
+
+    /// Sizes up the requests and previews the approvals that the batch leads to, so that those share
+    /// its commit.
+    pub fn prepare(&mut self, committer: &mut Committer) -> Result<(), Error> {
+        loop {
+            if let Some(notice) =
+                self.resources.sandbox_notice().filter(|_| !self.has_told_of_sandbox)
+            {
+                self.has_told_of_sandbox = true;
+                committer.decide(Input::Notice(notice.into()))?;
+            }
+            let news = committer.take_events()?;
+            for (seq, event) in &news {
+                self.absorb(*seq, event, committer)?;
+            }
+            let project = committer.project();
+            let is_ready = self.resources.mcp.is_ready();
+            let next = project
+                .needs_estimate()
+                .find(|id| is_ready || self.sessions.get(id).is_some())
+                .cloned();
+            let Some(id) = next else {
+                if news.is_empty() {
+                    return Ok(());
+                }
+                continue;
+            };
+            let estimate = match (self.session(&id, project), project.agent(id.as_str())) {
+                (Ok(session), Some(agent)) if let Some(activation) = agent.activation() => {
+                    session.estimate(agent, activation, project.head(), committer.journal())?
+                }
+                (session, _) => Err(session.err().unwrap_or_default()),
+            };
+            let name =
+                project.agent(id.as_str()).and_then(Agent::activation).map(Activation::model);
+            let unpriced = name.zip(self.sessions.get(&id)).and_then(|(name, session)| {
+                let model =
+                    session.model(name).ok().filter(|it| it.tariff().no_price().is_some())?;
+                Some((name.to_owned(), model))
+            });
+            if let Some((name, model)) = unpriced {
+                committer.note_price(&name, model.tariff());
+            }
+            committer.decide(Input::Estimated { agent: id, estimate })?;
+        }
+    }
+
+    fn absorb(&mut self, seq: u64, event: &Event, committer: &mut Committer) -> Result<(), Error> {
+        self.ticker.notice(&event.kind);
+        match (&event.agent, &event.kind) {
+            (None, EventKind::Configured)
+                if !Arc::ptr_eq(&self.resources.pinned, committer.project().spec()) =>
+            {
+                let mut resources = Resources::new(
+                    committer.project().spec().clone(),
+                    committer.dir(),
+                    Arc::new(self.host.clone()),
+                    Some(&self.resources),
+                )?;
+                self.cleanup.serve(&mut resources);
+                if !Arc::ptr_eq(
+                    &std::mem::replace(&mut self.resources, Arc::new(resources)).mcp,
+                    &self.resources.mcp,
+                ) {
+                    self.await_servers();
+                }
+                committer.secrets = self.resources.secrets.clone();
+                self.ticker.follow(&self.resources.packs);
+                self.reloader.follow(committer)?;
+            }
+            (
+                _,
+                EventKind::ApprovalRequested(Approval {
+                    id,
+                    subject: Subject::Call { agent, call, kind },
+                    ..
+                }),
+            ) if committer.project().call(agent, *call).is_some() => {
+                let call = committer.journal().call(*call)?;
+                let toolbox =
+                    self.session(agent, committer.project()).map(|session| &session.toolbox);
+                if let Some(diff) = toolbox
+                    .ok()
+                    .and_then(|toolbox| toolbox.job(&kind.tool, &call).ok()?.preview(toolbox))
+                {
+                    let diff = committer.keep(Content::Text(diff));
+                    // Refused if a later input of the batch has closed the approval.
+                    let _ = committer.decide(Input::Previewed { approval: *id, diff });
+                }
+            }
+            (Some(agent), kind) => {
+                self.sessions.absorb(agent, (seq, kind), committer.journal())?;
+                if kind.ends().is_some() {
+                    self.rests_at = Some(volery_project::now().plus(REST_MS));
+                }
+            }
+            (None, _) => {}
+        }
+        Ok(())
+    }
+
+    pub fn carry_out(&mut self, effects: &[Effect], committer: &Committer) -> Result<(), Error> {
+        while let Some(ended) = self.tasks.try_join_next_with_id() {
+            self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+        }
+        self.ticker.start_due(committer, &self.resources.secrets, &self.host, &self.ticks);
+        for effect in effects.iter().filter(|effect| committer.project().wants(effect)) {
+            match effect {
+                Effect::CallModel { agent, request } => self.call_model(agent, *request, committer),
+                Effect::RunTool { agent, call, facts } => {
+                    self.run_tool(agent, *call, facts, committer)?
+                }
+                Effect::StartTurn { agent, .. } => {
+                    let (stamp, workspace_lock) =
+                        (self.reloader.stamp.renewed(), self.workspace_lock(agent));
+                    self.turns.start(&self.resources, committer, agent, stamp, workspace_lock)?;
+                }
+                Effect::Steer { agent, request } => self.turns.steer(committer, agent, *request)?,
+                Effect::Reply { agent, request, call, denial } => {
+                    self.turns.reply(agent, *request, *call, denial.clone())
+                }
+                Effect::Halt { agent, .. } => self.turns.interrupt(agent),
+                Effect::Prepare { agent, activation } => {
+                    self.make_worktree(agent, *activation, committer.project())
+                }
+                Effect::Commit { agent } => self.commit_worktree(agent, committer.project()),
+                Effect::Settle { task, settlement } => self.settle(task, *settlement, committer)?,
+                Effect::ClosePane(_) => {}
+                Effect::Abort { agent } => {
+                    if let Some(session) = self.sessions.get(agent) {
+                        session.toolbox.context.sandbox.release();
+                    }
+                    self.turns.interrupt(agent);
+                    self.in_flight
+                        .values()
+                        .filter(|(owner, _)| owner == agent)
+                        .for_each(|(_, task)| task.abort());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut Session, String> {
+        self.sessions.of(id, &self.resources, project)
+    }
+
+    fn workspace_lock(&mut self, agent: &AgentId) -> WorkspaceLock {
+        self.workspace_locks.retain(|_, workspace_lock| Arc::strong_count(workspace_lock) > 1);
+        self.workspace_locks.entry(agent.clone()).or_default().clone()
+    }
+
+    /// `finish` gets `None` if the work panicked, so that the agent is never left waiting.
+    fn spawn<T>(
+        &mut self,
+        agent: &AgentId,
+        work: impl Future<Output = T> + Send + 'static,
+        finish: impl FnOnce(AgentId, Option<T>) -> Finished + Send + 'static,
+    ) {
+        let (events, id) = (self.events.clone(), agent.clone());
+        let task = self.tasks.spawn(async move {
+            let outcome = AssertUnwindSafe(work).catch_unwind().await.ok();
+            events.send(ExecutorEvent::Finished(Box::new(finish(id, outcome))));
+        });
+        self.in_flight.insert(task.id(), (agent.clone(), task));
+    }
+}
