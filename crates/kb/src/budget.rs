@@ -6,18 +6,20 @@ use crate::EmbedError;
 
 type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// It is asked before each request, a retry too, and told after it. `bytes` is the size of the texts.
+/// The embedder reserves before each request, including a retry, and settles after it. `bytes` is
+/// the size of the texts.
 pub trait Budget: Send + Sync {
     /// Returns the id of the reservation.
     fn reserve(&self, bytes: u64) -> Pending<'_, Result<String, EmbedError>>;
     fn settle(&self, id: String, bytes: u64, used: Used) -> Pending<'_, ()>;
 }
 
+/// What an embedding request used.
 pub enum Used {
     /// The server was not reached, or refused the request.
     Nothing,
-    /// It may have done the work.
+    /// The server may have done the work, but reported no usage.
     Unknown,
-    /// The `usage` of its answer, or null.
+    /// The `usage` field of the server's answer, or null.
     Reported(serde_json::Value),
 }

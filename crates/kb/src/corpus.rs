@@ -13,33 +13,34 @@ use crate::{Error, Filter, Library, Skipped};
 
 const MAX_NOTE: u64 = 8 << 20;
 
-/// Differs whenever a file's content may.
-pub(crate) type Stamp = [u8; 24];
+/// A file's inode, size and change time. It differs whenever the content may have changed.
+pub(crate) type FileStamp = [u8; 24];
 
-fn stamp(metadata: &Metadata) -> Stamp {
+fn stamp(metadata: &Metadata) -> FileStamp {
     // Unlike the modification time, the change time cannot be set back by a copy.
     let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
     let fields = [metadata.ino(), metadata.size(), changed.cast_unsigned()].map(u64::to_le_bytes);
-    std::array::from_fn(|place| fields.as_flattened()[place])
+    std::array::from_fn(|index| fields.as_flattened()[index])
 }
 
 pub(crate) struct Corpus {
-    /// With no symlink in it.
+    /// The corpus's absolute path, with symlinks resolved.
     real: PathBuf,
-    /// The same, relative to the root.
+    /// The same path, relative to the root.
     shown: PathBuf,
     root: PathBuf,
     admits: Filter,
 }
 
 #[derive(Default)]
-pub(crate) struct Listing {
-    pub notes: BTreeMap<String, Stamp>,
+pub(crate) struct NoteListing {
+    pub notes: BTreeMap<String, FileStamp>,
     pub folders: Vec<String>,
     pub skipped: Vec<Skipped>,
 }
 
-/// Some notes and folders, each as it was asked for and by its name. None means all.
+/// The notes and folders to index, each as the caller wrote it and by its name in the corpus. An
+/// empty selection means everything.
 #[derive(Default)]
 pub(crate) struct Selection(pub Vec<(PathBuf, PathBuf)>);
 
@@ -72,7 +73,8 @@ impl Corpus {
         Error::NotANote { path: path.into(), corpus: self.path_of("") }
     }
 
-    /// A path is absolute, or starts at the root or at the corpus. It need not exist any more.
+    /// Each path is absolute, or relative to the root or to the corpus. It need not exist, so that
+    /// a deleted note can be named.
     pub fn select(&self, paths: &[PathBuf]) -> Result<Selection, Error> {
         let name = |path: &PathBuf| {
             let inside = [&self.root, &self.real].into_iter().find_map(|start| {
@@ -87,8 +89,8 @@ impl Corpus {
         paths.iter().map(name).collect::<Result<_, _>>().map(Selection)
     }
 
-    pub fn list(&self) -> Listing {
-        let (mut listing, mut folders) = (Listing::default(), vec![String::new()]);
+    pub fn list(&self) -> NoteListing {
+        let (mut listing, mut folders) = (NoteListing::default(), vec![String::new()]);
         while let Some(folder) = folders.pop() {
             if let Err(error) = self.list_folder(&folder, &mut listing, &mut folders) {
                 listing.skipped.push(self.skipped(&folder, &error));
@@ -100,7 +102,7 @@ impl Corpus {
     fn list_folder(
         &self,
         folder: &str,
-        listing: &mut Listing,
+        listing: &mut NoteListing,
         folders: &mut Vec<String>,
     ) -> io::Result<()> {
         let path = self.real.join(folder);
@@ -129,16 +131,17 @@ impl Corpus {
         Skipped { file: self.path_of(name), reason: why.to_string() }
     }
 
-    /// Whether the note is as it was.
-    pub fn still_has(&self, name: &str, known: &Stamp) -> bool {
+    /// Whether the note is unchanged and may still be indexed.
+    pub fn still_has(&self, name: &str, known: &FileStamp) -> bool {
         self.real
             .join(name)
             .symlink_metadata()
             .is_ok_and(|metadata| stamp(&metadata) == *known && (self.admits)(&self.path_of(name)))
     }
 
-    /// The stamp is from before the reading, so a write during it shows as a change.
-    pub fn read(&self, name: &str) -> io::Result<(Stamp, String)> {
+    /// The stamp is taken before the file is read, so a write during the read shows as a change
+    /// next time.
+    pub fn read(&self, name: &str) -> io::Result<(FileStamp, String)> {
         // An agent may have put a symlink or a pipe here since the listing.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK;
         let file = File::from(volery_sandbox::open_exact(&self.real.join(name), flags)?);
@@ -148,7 +151,7 @@ impl Corpus {
     }
 }
 
-fn note_stamp(metadata: &Metadata) -> io::Result<Stamp> {
+fn note_stamp(metadata: &Metadata) -> io::Result<FileStamp> {
     match metadata {
         _ if !metadata.is_file() => Err(io::Error::other("it is a symlink or a special file")),
         _ if metadata.len() > MAX_NOTE => {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Response, StatusCode};
+use reqwest::{Client, Response};
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use crate::{Budget, Used, blocking};
+use crate::{Budget, EmbedError, Used, blocking};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -27,36 +27,23 @@ pub struct Embedder {
     client: Arc<tokio::sync::OnceCell<(Client, Url)>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum EmbedError {
-    #[error("the embedding model cannot be used: {0}")]
-    Setup(String),
-    #[error("the budget has no room for embeddings: {0}")]
-    OverBudget(String),
-    #[error("the embedding server did not answer: {0}")]
-    Unreached(String),
-    #[error("the embedding server answered {status}: {message}")]
-    Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
-    #[error("the embedding server's answer cannot be used: {0}")]
-    Malformed(&'static str),
-}
-
-/// A search has the text to fall back on, and someone waiting for it.
+/// How long to keep retrying. A search gives up early, because someone is waiting and it can fall
+/// back on the text index.
 #[derive(Clone, Copy)]
-pub(crate) enum Patience {
+pub(crate) enum RetryPolicy {
     Brief,
     Long,
 }
 
 #[derive(Deserialize)]
-struct Answer {
-    data: Vec<Item>,
+struct EmbeddingResponse {
+    data: Vec<EmbeddingItem>,
     #[serde(default)]
     usage: serde_json::Value,
 }
 
 #[derive(Deserialize)]
-struct Item {
+struct EmbeddingItem {
     #[serde(default)]
     index: usize,
     embedding: Vec<f32>,
@@ -77,7 +64,7 @@ impl Embedder {
         }
     }
 
-    /// Vectors are compared only within one space.
+    /// Names the model and its dimensions. Vectors are compared only within one such space.
     pub(crate) fn space(&self) -> String {
         format!("{}/{}", self.model, self.dimensions.unwrap_or_default())
     }
@@ -86,12 +73,12 @@ impl Embedder {
     pub(crate) async fn embed(
         &self,
         texts: &[String],
-        patience: Patience,
+        retry_policy: RetryPolicy,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let (mut retries, longest_wait, timeout) = match patience {
-            Patience::Brief => (1, Duration::from_secs(2), timeout.min(Duration::from_secs(10))),
-            Patience::Long => (4, Duration::from_secs(120), timeout),
+        let (mut retries, longest_wait, timeout) = match retry_policy {
+            RetryPolicy::Brief => (1, Duration::from_secs(2), timeout.min(Duration::from_secs(10))),
+            RetryPolicy::Long => (4, Duration::from_secs(120), timeout),
         };
         let mut delay = FIRST_DELAY;
         loop {
@@ -155,8 +142,8 @@ impl Embedder {
                 (self.message(&bytes), retry_after.map(Duration::from_secs));
             return Err(EmbedError::Refused { status, message, retry_after });
         }
-        let answer = serde_json::from_slice::<Answer>(&bytes);
-        let Answer { data: mut items, usage } =
+        let answer = serde_json::from_slice::<EmbeddingResponse>(&bytes);
+        let EmbeddingResponse { data: mut items, usage } =
             answer.map_err(|_| EmbedError::Malformed("it is not a list of embeddings"))?;
         *used = Used::Reported(usage);
         items.sort_by_key(|item| item.index);
@@ -169,7 +156,8 @@ impl Embedder {
         items.into_iter().map(|item| unit(item.embedding)).collect()
     }
 
-    /// A server may quote the key. It is masked before the cut, which could leave half of it.
+    /// Extracts the server's error message. A server may quote the key, so the key is masked before
+    /// the message is shortened, which could otherwise leave half of it.
     fn message(&self, body: &[u8]) -> String {
         let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
         let text =
@@ -208,7 +196,7 @@ impl Embedder {
         if is_local && url.scheme() == "http" {
             client = client.tls_certs_only([]);
         }
-        // This reads the system's certificates.
+        // Building the client reads the system's certificates, which blocks.
         let client = blocking(move || Ok(client.build())).await.map_err(setup)?;
         Ok((client.map_err(setup)?, url))
     }
@@ -218,7 +206,7 @@ fn setup(why: impl ToString) -> EmbedError {
     EmbedError::Setup(why.to_string())
 }
 
-/// Only the innermost cause, since the URL may hold a token.
+/// Keeps only the innermost cause, because the outer ones name the URL, which may hold a token.
 fn unreached(error: reqwest::Error) -> EmbedError {
     EmbedError::Unreached(volery_spec::text::root_cause(&error.without_url()))
 }

@@ -2,8 +2,9 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use crate::EmbedError;
+use reqwest::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,4 +26,18 @@ pub enum Error {
 
 pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::Io { path: path.into(), source }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EmbedError {
+    #[error("the embedding model cannot be used: {0}")]
+    Setup(String),
+    #[error("the budget has no room for embeddings: {0}")]
+    OverBudget(String),
+    #[error("the embedding server did not answer: {0}")]
+    Unreached(String),
+    #[error("the embedding server answered {status}: {message}")]
+    Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
+    #[error("the embedding server's answer cannot be used: {0}")]
+    Malformed(&'static str),
 }

@@ -21,24 +21,25 @@ use std::sync::Arc;
 use volery_spec::KnowledgeBase;
 
 pub use budget::{Budget, Used};
-pub use embedder::{EmbedError, Embedder};
-pub use error::Error;
+pub use embedder::Embedder;
+pub use error::{EmbedError, Error};
 pub use report::{Found, Hit, Indexed, Shortfall, Skipped, Status};
 
 use corpus::{Corpus, Selection};
-use store::Store;
+use store::IndexFile;
 
 /// Whether the note at this path, relative to the root, may be indexed.
 pub type Filter = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+/// Receives the progress of indexing.
 pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
 
-/// Making one reads nothing.
+/// A folder of notes and its index. Constructing one does no I/O.
 #[derive(Clone)]
 pub struct Library {
     /// Paths are given and taken relative to this folder, which holds `corpus_dir`.
     pub root: PathBuf,
     pub settings: KnowledgeBase,
-    /// The index. Its folder is made when needed.
+    /// The index file. Its folder is created when needed.
     pub file: PathBuf,
     pub admits: Filter,
     pub observer: Observer,
@@ -83,12 +84,12 @@ impl Library {
     ) -> Result<Found, Error> {
         let words = terms::Query::parse(query).ok_or(Error::EmptyQuery)?;
         let top_k = top_k.unwrap_or(self.settings.top_k).clamp(1, 100) as usize;
-        let probe = match embedder {
-            Some(embedder) => Some(vectors::probe(&self.settings, embedder, query).await),
+        let query_vector = match embedder {
+            Some(embedder) => Some(vectors::query_vector(&self.settings, embedder, query).await),
             None => None,
         };
         let library = self.clone();
-        blocking(move || search::run(&library, &words, probe, top_k)).await
+        blocking(move || search::run(&library, &words, query_vector, top_k)).await
     }
 
     /// Changes nothing in the index, and calls no model.
@@ -96,7 +97,7 @@ impl Library {
         let (library, space) = (self.clone(), embedder.map(Embedder::space));
         blocking(move || {
             let (corpus, store) = library.open()?;
-            let plan = sync::Plan::new(&corpus, corpus.list(), &store, &Selection::default())?;
+            let plan = sync::SyncPlan::new(&corpus, corpus.list(), &store, &Selection::default())?;
             let (notes, passages) = store.counts()?;
             let unembedded = space.map(|space| store.count_unembedded(&space)).transpose()?;
             Ok(Status { notes, passages, outdated: plan.size(), unembedded })
@@ -104,8 +105,8 @@ impl Library {
         .await
     }
 
-    fn open(&self) -> Result<(Corpus, Store), Error> {
-        Ok((Corpus::open(self)?, Store::open(&self.file)?))
+    fn open(&self) -> Result<(Corpus, IndexFile), Error> {
+        Ok((Corpus::open(self)?, IndexFile::open(&self.file)?))
     }
 }
 

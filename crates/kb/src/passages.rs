@@ -9,7 +9,7 @@ const MAX_HEADING: usize = 120;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Passage {
-    /// Of its first character, from 1.
+    /// The line of its first character, counted from 1.
     pub line: usize,
     pub heading: String,
     pub body: String,
@@ -18,13 +18,13 @@ pub(crate) struct Passage {
 pub(crate) fn of(note: &str) -> Vec<Passage> {
     let note = note.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let (frontmatter, mut rest) = split_frontmatter(&note);
-    let mut cutter = Cutter { passages: Vec::new(), line: 1 };
-    // A title there stands above every heading.
+    let mut splitter = PassageSplitter { passages: Vec::new(), line: 1 };
+    // A title in the frontmatter counts as a heading above all the others.
     let title = frontmatter.lines().find_map(|line| line.strip_prefix("title:"));
     let title = title.map(|title| one_line(title.trim().trim_matches(['"', '\'']), MAX_HEADING));
-    let mut trail: Vec<_> = title.map(|title| (None, title)).into_iter().collect();
-    cutter.section(
-        &trail,
+    let mut breadcrumbs: Vec<_> = title.map(|title| (None, title)).into_iter().collect();
+    splitter.section(
+        &breadcrumbs,
         &frontmatter.lines().map(|line| value_of(line).to_owned() + "\n").collect::<String>(),
     );
     let mut taken = 0;
@@ -32,12 +32,12 @@ pub(crate) fn of(note: &str) -> Vec<Passage> {
         let section;
         (section, rest) = rest.split_at(start - taken);
         taken = start;
-        cutter.section(&trail, section);
-        trail.retain(|(above, _)| *above < Some(level));
-        trail.push((Some(level), one_line(&text, MAX_HEADING)));
+        splitter.section(&breadcrumbs, section);
+        breadcrumbs.retain(|(above, _)| *above < Some(level));
+        breadcrumbs.push((Some(level), one_line(&text, MAX_HEADING)));
     }
-    cutter.section(&trail, rest);
-    cutter.passages
+    splitter.section(&breadcrumbs, rest);
+    splitter.passages
 }
 
 fn split_frontmatter(note: &str) -> (&str, &str) {
@@ -82,14 +82,14 @@ fn headings(markdown: &str) -> Vec<(usize, HeadingLevel, String)> {
     found
 }
 
-struct Cutter {
+struct PassageSplitter {
     passages: Vec<Passage>,
     line: usize,
 }
 
-impl Cutter {
-    fn section(&mut self, trail: &[(Option<HeadingLevel>, String)], text: &str) {
-        let mut names: Vec<_> = trail.iter().map(|(_, name)| name.as_str()).collect();
+impl PassageSplitter {
+    fn section(&mut self, breadcrumbs: &[(Option<HeadingLevel>, String)], text: &str) {
+        let mut names: Vec<_> = breadcrumbs.iter().map(|(_, name)| name.as_str()).collect();
         names.dedup();
         let heading = names.join(" > ");
         for piece in pieces(text, MAX_CHARS) {
@@ -107,7 +107,8 @@ impl Cutter {
     }
 }
 
-/// All of `text`, cut at the end of a paragraph, line, sentence or word where there is one.
+/// Splits `text` into pieces, preferring the end of a paragraph, then of a line, a sentence or a
+/// word.
 pub(crate) fn pieces(mut text: &str, max_chars: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let end = text.char_indices().nth(max_chars).map_or(text.len(), |(limit, _)| {

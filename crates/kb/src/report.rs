@@ -1,4 +1,4 @@
-//! What a search or an indexing gives back, and how that reads.
+//! The results of searching and indexing, and how they are printed.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ pub struct Hit {
 
 #[derive(Debug)]
 pub struct Found {
-    /// The best first.
+    /// The best hit comes first.
     pub hits: Vec<Hit>,
     /// Why the search by meaning was left out or incomplete.
     pub shortfall: Option<Shortfall>,

@@ -1,4 +1,4 @@
-//! Ranks passages, and makes sure that each hit is what its note says now.
+//! Ranks passages, and checks that each hit still matches its note on disk.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,48 +6,48 @@ use volery_spec::text::one_line;
 
 use crate::corpus::Selection;
 use crate::passages::{Passage, pieces};
-use crate::store::{PassageId, Store, Stored};
+use crate::store::{IndexFile, PassageId, StoredPassage};
 use crate::terms::Query;
-use crate::vectors::Probe;
+use crate::vectors::QueryVector;
 use crate::{EmbedError, Error, Found, Hit, Library, Shortfall, sync};
 
 /// How much of each ranking goes into the fusion.
 const DEPTH: usize = 100;
 /// The usual constant of reciprocal rank fusion.
 const DAMPING: f32 = 60.0;
-/// A term in this many passages costs much to rank by and says little.
+/// A term that occurs in this many passages is slow to rank by, and says little about them.
 const COMMON: usize = 5000;
 const SNIPPET: usize = 320;
 
 pub(crate) fn run(
     library: &Library,
     query: &Query,
-    probe: Option<Result<Probe, EmbedError>>,
+    query_vector: Option<Result<QueryVector, EmbedError>>,
     top_k: usize,
 ) -> Result<Found, Error> {
     let (corpus, mut store) = library.open()?;
-    let (probe, mut shortfall) = match probe.transpose() {
-        Ok(probe) => (probe, None),
+    let (query_vector, mut shortfall) = match query_vector.transpose() {
+        Ok(query_vector) => (query_vector, None),
         Err(error) => (None, Some(error.into())),
     };
-    // Looking at every note takes longer than ranking, so the two run side by side.
+    // Listing the notes takes longer than ranking, so the two run in parallel.
     let (listing, known, found) = std::thread::scope(|scope| {
         let listing = scope.spawn(|| corpus.list());
-        let (known, found) = (store.notes(), best(&store, query, probe.as_ref(), top_k));
+        let (known, found) = (store.notes(), best(&store, query, query_vector.as_ref(), top_k));
         (listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), known, found)
     });
     let mut found = found?;
     if known? != listing.notes {
         sync::update(&corpus, listing, &mut store, &Selection::default(), &library.observer)?;
-        found = best(&store, query, probe.as_ref(), top_k)?;
+        found = best(&store, query, query_vector.as_ref(), top_k)?;
         found.retain(|stored| corpus.still_has(&stored.note, &stored.stamp));
     }
-    if let Some(Probe { space, vector }) = &probe {
+    if let Some(QueryVector { space, vector }) = &query_vector {
         store.require_dimensions(space, vector.len())?;
         let missing = store.count_unembedded(space)?;
         shortfall = (missing > 0).then_some(Shortfall::Unembedded(missing));
     }
-    let hits = found.into_iter().map(|Stored { note, passage, .. }| {
+    let hits = found.into_iter().map(|StoredPassage { note, passage, .. }| {
         let (line, snippet) = snippet(&passage, query);
         Hit { file: corpus.path_of(&note), line, heading: passage.heading, snippet }
     });
@@ -55,29 +55,29 @@ pub(crate) fn run(
 }
 
 fn best(
-    store: &Store,
+    store: &IndexFile,
     query: &Query,
-    probe: Option<&Probe>,
+    query_vector: Option<&QueryVector>,
     top_k: usize,
-) -> Result<Vec<Stored>, Error> {
+) -> Result<Vec<StoredPassage>, Error> {
     let _snapshot = store.snapshot()?;
     let mut ranked = by_words(store, &query.terms)?;
     if ranked.is_empty() {
         ranked = by_words(store, &query.characters)?;
     }
-    if let Some(Probe { space, vector }) = probe {
+    if let Some(QueryVector { space, vector }) = query_vector {
         let by_meaning = highest(store.similarities(space, vector)?);
-        // The two scores have no common scale, so only the places count.
+        // The two scores have no common scale, so only the ranks count.
         let mut fused = BTreeMap::new();
-        for (place, id) in [ranked, by_meaning].into_iter().flat_map(|ids| (1u16..).zip(ids)) {
-            *fused.entry(id).or_default() += 1.0 / (DAMPING + f32::from(place));
+        for (position, id) in [ranked, by_meaning].into_iter().flat_map(|ids| (1u16..).zip(ids)) {
+            *fused.entry(id).or_default() += 1.0 / (DAMPING + f32::from(position));
         }
         ranked = highest(fused.into_iter().collect());
     }
     ranked.into_iter().take(top_k).map(|id| Ok(store.passage(id)?)).collect()
 }
 
-fn by_words(store: &Store, terms: &[String]) -> Result<Vec<PassageId>, Error> {
+fn by_words(store: &IndexFile, terms: &[String]) -> Result<Vec<PassageId>, Error> {
     if terms.is_empty() {
         return Ok(Vec::new());
     }
@@ -104,7 +104,7 @@ fn by_words(store: &Store, terms: &[String]) -> Result<Vec<PassageId>, Error> {
     Ok(highest(store.matching(&any(&all), DEPTH)?))
 }
 
-/// An FTS5 expression.
+/// Builds an FTS5 expression that matches any of the terms.
 fn any(terms: &[&str]) -> String {
     format!("(\"{}\")", terms.join("\" OR \""))
 }
@@ -120,9 +120,10 @@ fn snippet(passage: &Passage, query: &Query) -> (usize, String) {
     let parts =
         lines.flat_map(|(number, line)| pieces(line, SNIPPET / 2).map(move |part| (number, part)));
     let parts: Vec<_> = parts.collect();
-    // Of equals, the last is taken.
-    let places = (0..parts.len()).rev();
-    let start = places.max_by_key(|place| query.weight_in(parts[*place].1)).unwrap_or_default();
+    // `max_by_key` takes the last of equal parts, so the order is reversed to get the first.
+    let positions = (0..parts.len()).rev();
+    let start =
+        positions.max_by_key(|position| query.weight_in(parts[*position].1)).unwrap_or_default();
     let text: String = parts.iter().skip(start).map(|(_, part)| *part).collect();
     (parts.get(start).map_or(passage.line, |(number, _)| *number), one_line(&text, SNIPPET))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, Result, Transaction, TransactionBehavior, params};
 use sha2::{Digest as _, Sha256};
 
-use crate::corpus::Stamp;
+use crate::corpus::FileStamp;
 use crate::error::{Error, at};
 use crate::passages::Passage;
 use crate::terms;
@@ -16,7 +16,7 @@ use crate::terms;
 /// Goes up with any change to the tables, or to how passages or terms are made.
 const FORMAT: u32 = 1;
 
-// Vectors go by the digest of their text, so that editing or moving a note keeps most of them.
+// Vectors are keyed by the hash of their text, so that editing or moving a note keeps most of them.
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     BEGIN;
@@ -37,19 +37,19 @@ const IS_UNEMBEDDED: &str =
     "NOT EXISTS (SELECT 1 FROM vectors WHERE space = ?1 AND vectors.digest = passages.digest)";
 
 pub(crate) type PassageId = i64;
-pub(crate) type Digest = [u8; 32];
+pub(crate) type TextHash = [u8; 32];
 
-pub(crate) struct Store(Connection);
+pub(crate) struct IndexFile(Connection);
 
 /// A passage with its terms, worked out before the index is locked.
-pub(crate) struct Entry {
+pub(crate) struct IndexedPassage {
     passage: Passage,
-    digest: Digest,
+    digest: TextHash,
     title_terms: String,
     body_terms: String,
 }
 
-impl Entry {
+impl IndexedPassage {
     pub fn new(note: &str, passage: Passage) -> Self {
         let stem = Path::new(note).file_stem().unwrap_or_default().to_string_lossy();
         Self {
@@ -61,20 +61,22 @@ impl Entry {
     }
 }
 
-/// A note's name, and what it now holds, if it is still there.
-pub(crate) type Change = (String, Option<(Stamp, Vec<Entry>)>);
+/// A note's name with its new content, or with `None` if the note is gone.
+pub(crate) type NoteChange = (String, Option<(FileStamp, Vec<IndexedPassage>)>);
 
-pub(crate) struct Stored {
+pub(crate) struct StoredPassage {
     pub note: String,
-    pub stamp: Stamp,
+    pub stamp: FileStamp,
     pub passage: Passage,
 }
 
-impl Store {
-    /// Starts afresh if the file is missing, unfinished, of another format or no database.
+impl IndexFile {
+    /// Opens the index. It is rebuilt if the file is missing, unfinished, of another format or not
+    /// a database.
     pub fn open(file: &Path) -> Result<Self, Error> {
         let folder = file.parent().unwrap_or(file);
-        // Held only here, so that nobody opens a file that another process is making.
+        // The lock is held only while opening, so that no process opens a file that another is
+        // still creating.
         let lock =
             fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(at(folder))?;
         lock.lock().map_err(at(folder))?;
@@ -86,10 +88,11 @@ impl Store {
                 connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
             Ok::<_, rusqlite::Error>((connection, format))
         };
-        let is_spoilt = |code| matches!(code, ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt);
+        let is_corrupt =
+            |code| matches!(code, ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt);
         match connect() {
             Ok((connection, FORMAT)) => return Ok(Self(connection)),
-            Err(error) if !error.sqlite_error_code().is_some_and(is_spoilt) => {
+            Err(error) if !error.sqlite_error_code().is_some_and(is_corrupt) => {
                 return Err(error.into());
             }
             _ => {}
@@ -97,7 +100,7 @@ impl Store {
         for suffix in ["-wal", "-shm", ""] {
             let mut path = file.as_os_str().to_owned();
             path.push(suffix);
-            // If it stays, making the tables fails.
+            // If the file cannot be removed, creating the tables reports an error.
             let _ = fs::remove_file(path);
         }
         let (connection, _) = connect()?;
@@ -115,14 +118,14 @@ impl Store {
         self.0.unchecked_transaction()
     }
 
-    pub fn notes(&self) -> Result<BTreeMap<String, Stamp>> {
+    pub fn notes(&self) -> Result<BTreeMap<String, FileStamp>> {
         self.0
             .prepare("SELECT name, stamp FROM notes")?
             .query_map([], |row| row.try_into())?
             .collect()
     }
 
-    pub fn apply(&mut self, changes: &[Change]) -> Result<()> {
+    pub fn apply(&mut self, changes: &[NoteChange]) -> Result<()> {
         let change = self.write()?;
         let run =
             |sql, values: &[&dyn rusqlite::ToSql]| change.prepare_cached(sql)?.execute(values);
@@ -139,7 +142,7 @@ impl Store {
         for (note, content) in changes {
             let Some((stamp, entries)) = content else { continue };
             run("INSERT INTO notes VALUES (?, ?)", params![note, stamp])?;
-            for Entry { passage, digest, title_terms, body_terms } in entries {
+            for IndexedPassage { passage, digest, title_terms, body_terms } in entries {
                 run(
                     "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)",
                     params![note, digest, passage.line, passage.heading, passage.body],
@@ -153,13 +156,13 @@ impl Store {
         change.commit()
     }
 
-    /// Of notes and of passages.
+    /// Returns the number of notes and the number of passages.
     pub fn counts(&self) -> Result<(usize, usize)> {
         let sql = "SELECT (SELECT count(*) FROM notes), (SELECT count(*) FROM passages)";
         self.0.query_row(sql, [], |row| row.try_into())
     }
 
-    /// In how many passages the term stands, counting no further than `limit`.
+    /// Counts the passages that contain the term, up to `limit`.
     pub fn frequency(&self, term: &str, limit: usize) -> Result<usize> {
         let sql = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE terms MATCH ? LIMIT ?)";
         self.0.prepare_cached(sql)?.query_row((format!("\"{term}\""), limit), |row| row.get(0))
@@ -172,11 +175,11 @@ impl Store {
         self.0.prepare_cached(sql)?.query_map((expression, limit), |row| row.try_into())?.collect()
     }
 
-    pub fn passage(&self, id: PassageId) -> Result<Stored> {
+    pub fn passage(&self, id: PassageId) -> Result<StoredPassage> {
         let sql = "SELECT note, stamp, line, heading, body FROM passages JOIN notes ON name = note WHERE id = ?";
         self.0.prepare_cached(sql)?.query_row([id], |row| {
             let (note, stamp, line, heading, body) = row.try_into()?;
-            Ok(Stored { note, stamp, passage: Passage { line, heading, body } })
+            Ok(StoredPassage { note, stamp, passage: Passage { line, heading, body } })
         })
     }
 
@@ -185,14 +188,14 @@ impl Store {
         self.0.query_row(&sql, [space], |row| row.get(0))
     }
 
-    /// Each with its note.
-    pub fn unembedded(&self, space: &str) -> Result<Vec<(String, Digest)>> {
+    /// Lists the passages that have no vector, each with the name of its note.
+    pub fn unembedded(&self, space: &str) -> Result<Vec<(String, TextHash)>> {
         let sql = format!("SELECT note, digest FROM passages WHERE {IS_UNEMBEDDED} ORDER BY id");
         self.0.prepare(&sql)?.query_map([space], |row| row.try_into())?.collect()
     }
 
-    /// Nothing if another process has embedded or removed the passage.
-    pub fn text_to_embed(&self, space: &str, digest: &Digest) -> Result<Option<String>> {
+    /// Returns `None` if another process has embedded or removed the passage.
+    pub fn text_to_embed(&self, space: &str, digest: &TextHash) -> Result<Option<String>> {
         let sql = format!(
             "SELECT ltrim(heading || char(10) || body, char(10)) FROM passages
              WHERE digest = ?2 AND {IS_UNEMBEDDED}"
@@ -216,7 +219,7 @@ impl Store {
         Ok(differs)
     }
 
-    pub fn add_vectors(&mut self, space: &str, vectors: &[(Digest, Vec<f32>)]) -> Result<()> {
+    pub fn add_vectors(&mut self, space: &str, vectors: &[(TextHash, Vec<f32>)]) -> Result<()> {
         let change = self.write()?;
         for (digest, vector) in vectors {
             let bytes: Vec<u8> = vector.iter().flat_map(|value| value.to_le_bytes()).collect();
@@ -225,7 +228,7 @@ impl Store {
         change.commit()
     }
 
-    /// Removes those of other spaces, and of text that no note has any more.
+    /// Removes the vectors of other spaces, and those whose text is in no note.
     pub fn prune_vectors(&self, space: &str) -> Result<()> {
         let sql =
             "DELETE FROM vectors WHERE space != ? OR digest NOT IN (SELECT digest FROM passages)";

@@ -3,26 +3,26 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::corpus::{Corpus, Listing, Selection, Stamp};
-use crate::store::{Entry, Store};
+use crate::corpus::{Corpus, FileStamp, NoteListing, Selection};
+use crate::store::{IndexFile, IndexedPassage};
 use crate::{Error, Indexed, Observer, Progress, passages};
 
 /// One transaction takes this many notes, or fewer that hold this many bytes.
 const BATCH_NOTES: usize = 500;
 const BATCH_BYTES: usize = 4 << 20;
 
-pub(crate) struct Plan {
-    listing: Listing,
-    known: BTreeMap<String, Stamp>,
+pub(crate) struct SyncPlan {
+    listing: NoteListing,
+    known: BTreeMap<String, FileStamp>,
     outdated: Vec<String>,
     unchanged: usize,
 }
 
-impl Plan {
+impl SyncPlan {
     pub fn new(
         corpus: &Corpus,
-        listing: Listing,
-        store: &Store,
+        listing: NoteListing,
+        store: &IndexFile,
         selection: &Selection,
     ) -> Result<Self, Error> {
         let known = store.notes()?;
@@ -47,13 +47,13 @@ impl Plan {
 
 pub(crate) fn update(
     corpus: &Corpus,
-    listing: Listing,
-    store: &mut Store,
+    listing: NoteListing,
+    store: &mut IndexFile,
     selection: &Selection,
     observer: &Observer,
 ) -> Result<Indexed, Error> {
-    let Plan { listing, known, outdated, unchanged } =
-        Plan::new(corpus, listing, store, selection)?;
+    let SyncPlan { listing, known, outdated, unchanged } =
+        SyncPlan::new(corpus, listing, store, selection)?;
     let mut indexed = Indexed { unchanged, ..Indexed::default() };
     let (total, mut batch, mut bytes) = (outdated.len(), Vec::new(), 0);
     for (done, name) in (1..).zip(outdated) {
@@ -70,7 +70,8 @@ pub(crate) fn update(
         }
         let content = read.map(|(stamp, text)| {
             bytes += text.len();
-            let entries = passages::of(&text).into_iter().map(|passage| Entry::new(&name, passage));
+            let entries =
+                passages::of(&text).into_iter().map(|passage| IndexedPassage::new(&name, passage));
             (stamp, entries.collect())
         });
         batch.push((name, content));

@@ -20,7 +20,7 @@ fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
-    // Only the marks of European scripts go. Those of kana tell words apart.
+    // Only the accents of European scripts are removed. The marks on kana distinguish words.
     let bare =
         text.nfkd().filter(|c| !matches!(c, '\u{300}'..='\u{36f}' | '\u{fe00}'..='\u{fe0f}'));
     let lower: String = bare.flat_map(char::to_lowercase).nfc().collect();
@@ -30,26 +30,26 @@ fn fold(text: &str) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Script {
+enum WritingSystem {
     Spaced,
     /// Han, kana, Thai, and Hangul, whose words take their particles with no space.
     Unspaced,
 }
 
-fn script(c: char) -> Option<Script> {
+fn script(c: char) -> Option<WritingSystem> {
     match c {
-        _ if c.is_ascii() => c.is_ascii_alphanumeric().then_some(Script::Spaced),
+        _ if c.is_ascii() => c.is_ascii_alphanumeric().then_some(WritingSystem::Spaced),
         _ if !c.is_alphanumeric() && !is_combining_mark(c) => None,
         '\u{e00}'..='\u{e7f}'
         | '\u{3005}'..='\u{9fff}'
         | '\u{ac00}'..='\u{d7af}'
         | '\u{f900}'..='\u{faff}'
-        | '\u{20000}'..='\u{3ffff}' => Some(Script::Unspaced),
-        _ => Some(Script::Spaced),
+        | '\u{20000}'..='\u{3ffff}' => Some(WritingSystem::Unspaced),
+        _ => Some(WritingSystem::Spaced),
     }
 }
 
-fn runs(mut folded: &str) -> impl Iterator<Item = (Script, &str)> {
+fn runs(mut folded: &str) -> impl Iterator<Item = (WritingSystem, &str)> {
     std::iter::from_fn(move || {
         let rest = folded.trim_start_matches(|c| script(c).is_none());
         let kind = script(rest.chars().next()?)?;
@@ -68,8 +68,8 @@ pub(crate) fn spaced(text: &str) -> String {
     let mut terms = String::with_capacity(text.len());
     for (script, run) in runs(&fold(text)) {
         match script {
-            Script::Spaced => terms.extend([run, " "]),
-            Script::Unspaced => {
+            WritingSystem::Spaced => terms.extend([run, " "]),
+            WritingSystem::Unspaced => {
                 terms.extend(run.chars().flat_map(|c| [c, ' ']));
                 terms.extend(pairs(run).map(|pair| pair + " "));
             }
@@ -80,7 +80,8 @@ pub(crate) fn spaced(text: &str) -> String {
 
 pub(crate) struct Query {
     pub terms: Vec<String>,
-    /// For when those find nothing: the characters of a phrase, any of which may be a word.
+    /// The single characters of a phrase, any of which may be a word. They are searched if `terms`
+    /// finds nothing.
     pub characters: Vec<String>,
 }
 
@@ -89,7 +90,7 @@ impl Query {
         let (mut terms, mut characters) = (Vec::new(), Vec::new());
         for (script, run) in runs(&fold(head(text, MAX_QUERY))) {
             match (script, run.chars().count()) {
-                (Script::Spaced, _) | (_, 1) => terms.push(run.to_owned()),
+                (WritingSystem::Spaced, _) | (_, 1) => terms.push(run.to_owned()),
                 (_, 2) => terms.extend(pairs(run)),
                 _ => {
                     terms.extend(pairs(run));
@@ -109,7 +110,7 @@ impl Query {
     pub fn weight_in(&self, text: &str) -> usize {
         let own = spaced(text);
         let count = |terms: &[String]| {
-            terms.iter().filter(|term| own.split(' ').any(|word| is_akin(word, term))).count()
+            terms.iter().filter(|term| own.split(' ').any(|word| has_same_stem(word, term))).count()
         };
         count(&self.terms) * MAX_TERMS + count(&self.characters)
     }
@@ -122,8 +123,8 @@ fn distinct(mut terms: Vec<String>) -> Vec<String> {
     terms
 }
 
-/// Stands in for the index's English stemmer, which SQLite does not lend out.
-fn is_akin(word: &str, term: &str) -> bool {
+/// Approximates the index's English stemmer, which SQLite does not expose.
+fn has_same_stem(word: &str, term: &str) -> bool {
     let shared = word.bytes().zip(term.bytes()).take_while(|(a, b)| a == b).count();
     let is_english = term.bytes().all(|byte| byte.is_ascii_lowercase());
     word == term || is_english && shared >= 3 && shared + 3 >= word.len().max(term.len())

@@ -5,40 +5,47 @@ use std::collections::{HashSet, VecDeque};
 use volery_spec::KnowledgeBase;
 
 use crate::corpus::Selection;
-use crate::embedder::Patience;
-use crate::store::{Digest, Store};
+use crate::embedder::RetryPolicy;
+use crate::store::{IndexFile, TextHash};
 use crate::{EmbedError, Embedder, Error, Library, Progress, blocking};
 
 /// An embedded query.
-pub(crate) struct Probe {
+pub(crate) struct QueryVector {
     pub space: String,
     pub vector: Vec<f32>,
 }
 
-pub(crate) async fn probe(
+pub(crate) async fn query_vector(
     settings: &KnowledgeBase,
     embedder: &Embedder,
     query: &str,
-) -> Result<Probe, EmbedError> {
+) -> Result<QueryVector, EmbedError> {
     let text = settings.query_instruction.clone().unwrap_or_default() + query;
-    let vector = embedder.embed(&[cut(&text, settings)], Patience::Brief).await?.pop();
-    Ok(Probe { space: embedder.space(), vector: vector.unwrap_or_default() })
+    let vector = embedder.embed(&[cut(&text, settings)], RetryPolicy::Brief).await?.pop();
+    Ok(QueryVector { space: embedder.space(), vector: vector.unwrap_or_default() })
 }
 
 fn cut(text: &str, settings: &KnowledgeBase) -> String {
     text.chars().take(settings.max_batch_chars as usize).collect()
 }
 
-/// Returns how many it embedded.
+/// Embeds the selected passages, and returns how many it embedded.
 pub(crate) async fn fill(
     library: &Library,
-    store: Store,
+    store: IndexFile,
     selection: Selection,
     embedder: &Embedder,
 ) -> Result<usize, Error> {
     let (settings, space) = (library.settings.clone(), embedder.space());
-    let mut work =
-        Work { store, selection, settings, space, queue: VecDeque::new(), done: 0, restarts: 0 };
+    let mut work = EmbeddingJob {
+        store,
+        selection,
+        settings,
+        space,
+        queue: VecDeque::new(),
+        done: 0,
+        restarts: 0,
+    };
     work = blocking(move || work.plan().map(|()| work)).await?;
     loop {
         let batch: Vec<_>;
@@ -50,9 +57,9 @@ pub(crate) async fn fill(
             .await;
         }
         let (digests, texts): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let vectors = embedder.embed(&texts, Patience::Long).await?;
+        let vectors = embedder.embed(&texts, RetryPolicy::Long).await?;
         let vectors: Vec<_> = digests.into_iter().zip(vectors).collect();
-        work = blocking(move || work.keep(&vectors).map(|()| work)).await?;
+        work = blocking(move || work.save(&vectors).map(|()| work)).await?;
         (library.observer)(Progress::Embeddings {
             done: work.done,
             total: work.done + work.queue.len(),
@@ -60,17 +67,17 @@ pub(crate) async fn fill(
     }
 }
 
-struct Work {
-    store: Store,
+struct EmbeddingJob {
+    store: IndexFile,
     selection: Selection,
     settings: KnowledgeBase,
     space: String,
-    queue: VecDeque<Digest>,
+    queue: VecDeque<TextHash>,
     done: usize,
     restarts: u32,
 }
 
-impl Work {
+impl EmbeddingJob {
     fn plan(&mut self) -> Result<(), Error> {
         let mut seen = HashSet::new();
         let wanted = self.store.unembedded(&self.space)?.into_iter();
@@ -80,7 +87,7 @@ impl Work {
         Ok(())
     }
 
-    fn next_batch(&mut self) -> Result<Vec<(Digest, String)>, Error> {
+    fn next_batch(&mut self) -> Result<Vec<(TextHash, String)>, Error> {
         let (mut batch, mut chars) = (Vec::new(), 0);
         while let Some(&digest) = self.queue.front()
             && batch.len() < self.settings.batch_size as usize
@@ -98,8 +105,9 @@ impl Work {
         Ok(batch)
     }
 
-    /// Vectors of a new length mean another model behind the same name, so all are made again.
-    fn keep(&mut self, vectors: &[(Digest, Vec<f32>)]) -> Result<(), Error> {
+    /// Stores a batch. Vectors of a new length mean that another model has the same name, so every
+    /// passage is embedded again.
+    fn save(&mut self, vectors: &[(TextHash, Vec<f32>)]) -> Result<(), Error> {
         let dimensions = vectors.first().map_or(0, |(_, vector)| vector.len());
         let is_new_model = self.store.require_dimensions(&self.space, dimensions)?;
         self.store.add_vectors(&self.space, vectors)?;

@@ -1,63 +1,54 @@
 //! What a wire protocol must supply. None of it does I/O.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use url::Url;
-use volery_spec::{Preset, Protocol};
+use volery_spec::Preset;
 
 use crate::conversation::Conversation;
-use crate::draft::Draft;
-use crate::failure::Fault;
-use crate::lessons::Lessons;
-use crate::memo::List;
-use crate::{anthropic, chat, gemini, responses};
+use crate::exchange_error::ExchangeError;
+use crate::json::Fields;
+use crate::message_list::MessageList;
+use crate::reply_builder::ReplyBuilder;
+use crate::workarounds::Workarounds;
 
-pub(crate) type Fields = Map<String, Value>;
-
-pub(crate) trait Adapter: Sync {
-    /// Turns a base URL into the one that requests for `model` go to.
+/// One wire protocol: where its requests go, how they are encoded, and how its stream is decoded.
+pub(crate) trait ProtocolAdapter: Sync {
+    /// Turns a base URL into the URL that requests for `model` go to.
     fn locate(&self, url: &mut Url, model: &str);
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter().collect()
     }
 
-    /// The preset's settings as fields of the body, but for the output cap. Nulls are left out.
+    /// Returns the preset's settings as fields of the body, without the output cap. The caller
+    /// drops fields that are null.
     fn settings(&self, preset: &Preset) -> Value;
 
-    /// The body's fields for one setting of the AI SDK.
+    /// Translates one setting, spelt as the AI SDK spells it, into fields of the body.
     fn translate(&self, key: &str, value: &Value) -> Value;
 
-    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8>;
+    fn encode(&self, params: EncodeParams<'_>, list: &mut MessageList) -> Vec<u8>;
 
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
 /// All that goes into one request's body.
-pub(crate) struct Order<'a> {
+pub(crate) struct EncodeParams<'a> {
     pub conversation: &'a Conversation<'a>,
     pub preset: &'a Preset,
-    pub lessons: &'a Lessons,
+    pub workarounds: &'a Workarounds,
     /// The merged settings and options.
     pub fields: Fields,
     pub cap: u32,
 }
 
-/// Folds one stream's events into a draft.
+/// Builds a reply from the events of one stream.
 pub(crate) trait Decoder: Send {
-    fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Fault>;
+    fn read(&mut self, data: &str, builder: &mut ReplyBuilder<'_>) -> Result<(), ExchangeError>;
 
     /// Called once the reply is whole.
-    fn finish(&mut self, _draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn finish(&mut self, _draft: &mut ReplyBuilder<'_>) -> Result<(), ExchangeError> {
         Ok(())
-    }
-}
-
-pub(crate) fn of(protocol: Protocol) -> &'static dyn Adapter {
-    match protocol {
-        Protocol::OpenaiCompatible | Protocol::Script => &chat::Chat,
-        Protocol::Openai => &responses::Responses,
-        Protocol::Anthropic => &anthropic::Anthropic,
-        Protocol::Google => &gemini::Gemini,
     }
 }
 
@@ -73,40 +64,12 @@ pub(crate) fn ends_in_version(url: &Url) -> bool {
     matches!(last.as_bytes(), [b'v', b'0'..=b'9', ..])
 }
 
-pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(event: &'a str) -> Result<T, Fault> {
+pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(event: &'a str) -> Result<T, ExchangeError> {
     serde_json::from_str(event)
-        .map_err(|error| Fault::broken(format!("sent a malformed event: {error}")))
+        .map_err(|error| ExchangeError::broken(format!("sent a malformed event: {error}")))
 }
 
-/// A string field, or nothing.
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0)
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Those of an object's fields that are not null and pass `keep`.
-pub(crate) fn pick(object: &Value, keep: impl Fn(&str) -> bool) -> Fields {
-    let fields = object.as_object().into_iter().flatten();
-    let kept = fields.filter(|(key, value)| !value.is_null() && keep(key));
-    kept.map(|(key, value)| (key.clone(), value.clone())).collect()
-}
-
-/// `object` with `fields` added.
-pub(crate) fn with(mut object: Value, fields: Option<&Fields>) -> Value {
-    if let (Some(object), Some(fields)) = (object.as_object_mut(), fields) {
-        object.extend(fields.clone());
-    }
-    object
-}
-
-/// An effort as a number of tokens, for models from before effort levels.
+/// Converts a reasoning effort to a number of tokens, for older models that have no effort levels.
 pub(crate) fn thinking_budget(effort: &str) -> u32 {
     match effort {
         "none" | "off" => 0,

@@ -1,6 +1,8 @@
-//! A request's turns as one model may be shown them: legal ids and names, only its own reasoning,
-//! and only the images that it takes. How a turn is shown depends on nothing after it, so each
-//! request starts with the one before.
+//! Prepares a request's turns for one model: it gets legal ids and names, only its own reasoning,
+//! and only the images that it accepts.
+//!
+//! How a turn is shown never depends on later turns. Each request therefore starts with the bytes
+//! of the one before, which the provider's prompt cache and our encoding cache both rely on.
 
 use std::borrow::Cow;
 use std::mem::take;
@@ -9,9 +11,9 @@ use crc32fast::Hasher;
 use serde_json::Value;
 use volery_core::Image;
 
-use crate::lessons::Lessons;
 use crate::names::{CallIds, IdForm, legal_name};
-use crate::native::{self, Part, Piece};
+use crate::native::{self, PartContent, ReplyPart};
+use crate::workarounds::{RejectableParts, Workarounds};
 use crate::{Request, Round, ToolSchema, Turn};
 
 const NO_IMAGE: &str = "[The image is not shown: this model cannot take it.]";
@@ -19,46 +21,47 @@ const GO_ON: &str = "Continue.";
 
 /// What a protocol, or one model on it, asks of a conversation.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Rules {
+pub(crate) struct ConversationRules {
     pub ids: IdForm,
-    /// The model speaks only after the user or a result, and never last.
+    /// A model turn must follow a user message or a tool result, and must not be the last turn.
     pub alternates: bool,
-    /// Reasoning is valid only after the very conversation that led to it.
+    /// Reasoning is valid only after exactly the conversation that led to it.
     pub binds_reasoning: bool,
     pub takes_gif: bool,
 }
 
+/// The turns of a request that are not yet encoded, ready for an adapter.
 pub(crate) struct Conversation<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSchema],
-    /// From where the walk stood.
-    pub entries: Vec<Entry<'a>>,
-    /// How many of them no later request will show differently. One of the rest may bear a cache
-    /// mark, or be a prompt to go on that a message replaces.
+    /// The entries after the cursor. Earlier ones are in the encoding cache.
+    pub entries: Vec<ConversationEntry<'a>>,
+    /// How many of the entries every later request will show unchanged. The others may carry a
+    /// cache breakpoint, or be a "Continue." that a real message will replace.
     pub settled: usize,
-    pub so_far: SoFar,
+    pub state: RunningState,
 }
 
-/// How far into its turns a conversation is settled.
+/// How many of a conversation's turns are settled, and the state after them.
 #[derive(Debug, Default)]
-pub(crate) struct Walk {
+pub(crate) struct TurnCursor {
     turns: usize,
     ids: CallIds,
-    so_far: SoFar,
+    state: RunningState,
 }
 
-/// What the entries up to some point add up to.
+/// The state that builds up while the entries are read in order.
 #[derive(Debug, Default, Clone)]
-pub(crate) struct SoFar {
-    pub cargo: Cargo,
-    /// The first of the replies since the user last spoke has no reasoning to show.
+pub(crate) struct RunningState {
+    pub rejectable: RejectableParts,
+    /// The first reply since the user last spoke has no reasoning that can be sent back.
     pub run_lacks_reasoning: bool,
-    last: Last,
-    prefix: Prefix,
+    last: LastEntry,
+    prefix: PrefixChecksum,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
-enum Last {
+enum LastEntry {
     #[default]
     Nothing,
     User,
@@ -67,35 +70,27 @@ enum Last {
     ResultsWithImage,
 }
 
-/// What a conversation carries that a provider may reject, by mark.
-#[derive(Debug, Default, Clone, PartialEq)]
-pub(crate) struct Cargo {
-    pub images: Vec<u32>,
-    pub image_bytes: usize,
-    pub reasoning: Vec<u32>,
-    /// The checksum of it all, where reasoning is bound to that.
-    pub prefix: Option<u32>,
-}
-
-pub(crate) enum Entry<'a> {
+pub(crate) enum ConversationEntry<'a> {
     /// `follows_result` is false after a result with an image.
     User {
         text: &'a str,
         follows_result: bool,
     },
-    Model(Said<'a>),
+    Model(ModelEntry<'a>),
 }
 
 /// A reply that has text or calls.
-pub(crate) struct Said<'a> {
+pub(crate) struct ModelEntry<'a> {
     pub text: &'a str,
-    pub calls: Vec<Answered<'a>>,
+    pub calls: Vec<CallWithResult<'a>>,
     pub truncated: bool,
-    /// Empty unless the reply is this model's own, with more to it than text and calls.
-    pub native: Vec<Part<'a>>,
+    /// The reply's parts in the provider's own form. This is empty unless this model wrote the
+    /// reply and attached more than text and calls.
+    pub native: Vec<ReplyPart<'a>>,
 }
 
-pub(crate) struct Answered<'a> {
+/// A tool call together with its result.
+pub(crate) struct CallWithResult<'a> {
     pub id: Cow<'a, str>,
     /// The model gave no id, and `id` is made up.
     pub is_anonymous: bool,
@@ -107,9 +102,10 @@ pub(crate) struct Answered<'a> {
     pub image: Option<&'a Image>,
 }
 
-/// The checksum of the system prompt and the tools, where reasoning is bound to that.
-pub(crate) fn opening(request: &Request<'_>, rules: Rules) -> Option<u32> {
-    Prefix::of(request, rules).sum()
+/// Returns the checksum of the system prompt and the tools, if the model's reasoning is bound to
+/// them.
+pub(crate) fn opening(request: &Request<'_>, rules: ConversationRules) -> Option<u32> {
+    PrefixChecksum::of(request, rules).sum()
 }
 
 /// Servers reject a turn that holds nothing, or only reasoning that was cut off.
@@ -123,44 +119,48 @@ fn is_shown(turn: &Turn) -> bool {
 }
 
 impl<'a> Conversation<'a> {
-    /// Goes on from `walk`, and moves that past what is now settled.
+    /// Reads the turns after `cursor`, and advances it past those that are settled.
     pub fn new(
         request: &Request<'a>,
         origin: &str,
-        rules: Rules,
-        lessons: &Lessons,
-        walk: &mut Walk,
+        rules: ConversationRules,
+        workarounds: &Workarounds,
+        cursor: &mut TurnCursor,
     ) -> Self {
-        if walk.turns == 0 {
-            walk.so_far.prefix = Prefix::of(request, rules);
+        if cursor.turns == 0 {
+            cursor.state.prefix = PrefixChecksum::of(request, rules);
         }
-        let turns = &request.turns[walk.turns..];
+        let turns = &request.turns[cursor.turns..];
         let is_reply = |turn: &Turn| matches!(turn, Turn::Assistant(_)) && is_shown(turn);
         let latest_reply = turns.iter().rposition(is_reply).unwrap_or(0);
         let (settled, open) =
             turns.split_at(turns[..latest_reply].iter().rposition(is_shown).unwrap_or(0));
 
-        let (system, tools, so_far) = (request.system, request.tools, take(&mut walk.so_far));
-        let mut this = Self { system, tools, entries: Vec::new(), settled: 0, so_far };
-        this.extend(settled, origin, &mut walk.ids, rules, lessons);
+        let (system, tools, state) = (request.system, request.tools, take(&mut cursor.state));
+        let mut this = Self { system, tools, entries: Vec::new(), settled: 0, state };
+        this.extend(settled, origin, &mut cursor.ids, rules, workarounds);
         this.settled = this.entries.len();
-        walk.turns += settled.len();
-        walk.so_far = this.so_far.clone();
+        cursor.turns += settled.len();
+        cursor.state = this.state.clone();
 
-        this.extend(open, origin, &mut walk.ids, rules, lessons);
-        this.give_the_floor(rules);
-        this.so_far.cargo.prefix = this.so_far.prefix.sum();
+        this.extend(open, origin, &mut cursor.ids, rules, workarounds);
+        this.ensure_user_turn(rules);
+        this.state.rejectable.prefix = this.state.prefix.sum();
         for entry in &this.entries[this.settled..] {
-            if let Entry::Model(said) = entry {
-                said.calls.iter().for_each(|call| walk.ids.release(&call.id));
+            if let ConversationEntry::Model(model_entry) = entry {
+                model_entry.calls.iter().for_each(|call| cursor.ids.release(&call.id));
             }
         }
         this
     }
 
-    /// The entry before the model's latest.
+    /// The index of the entry before the model's latest reply, which is where the last request
+    /// ended.
     pub fn end_of_last_request(&self) -> Option<usize> {
-        self.entries.iter().rposition(|entry| matches!(entry, Entry::Model(_)))?.checked_sub(1)
+        self.entries
+            .iter()
+            .rposition(|entry| matches!(entry, ConversationEntry::Model(_)))?
+            .checked_sub(1)
     }
 
     fn extend(
@@ -168,55 +168,65 @@ impl<'a> Conversation<'a> {
         turns: &'a [Turn],
         origin: &str,
         ids: &mut CallIds,
-        rules: Rules,
-        lessons: &Lessons,
+        rules: ConversationRules,
+        workarounds: &Workarounds,
     ) {
         for turn in turns.iter().filter(|turn| is_shown(turn)) {
             let round = match turn {
                 Turn::User(text) => {
-                    self.so_far.prefix.add([text.as_str()]);
+                    self.state.prefix.add([text.as_str()]);
                     self.push_user(text);
                     continue;
                 }
                 Turn::Assistant(round) => round,
             };
-            self.give_the_floor(rules);
+            self.ensure_user_turn(rules);
             let reply = round.reply();
             let own = native::unpack(reply, origin).filter(|own| {
-                own.prefix == self.so_far.prefix.sum() && !lessons.rejected.contains(&own.mark)
+                own.prefix == self.state.prefix.sum()
+                    && !workarounds.rejected.contains(&own.checksum)
             });
-            self.so_far.cargo.reasoning.extend(own.as_ref().map(|own| own.mark));
-            let calls = self.answered(round, ids, rules, lessons);
+            self.state.rejectable.reasoning.extend(own.as_ref().map(|own| own.checksum));
+            let calls = self.answered(round, ids, rules, workarounds);
             let native = own.map(|own| own.parts).unwrap_or_default();
-            self.push_model(Said { text: &reply.text, calls, truncated: reply.truncated, native });
+            self.push_model(ModelEntry {
+                text: &reply.text,
+                calls,
+                truncated: reply.truncated,
+                native,
+            });
         }
     }
 
     fn push_user(&mut self, text: &'a str) {
-        self.entries.push(Entry::User { text, follows_result: self.so_far.last == Last::Results });
-        (self.so_far.last, self.so_far.run_lacks_reasoning) = (Last::User, false);
+        self.entries.push(ConversationEntry::User {
+            text,
+            follows_result: self.state.last == LastEntry::Results,
+        });
+        (self.state.last, self.state.run_lacks_reasoning) = (LastEntry::User, false);
     }
 
-    fn push_model(&mut self, said: Said<'a>) {
-        let SoFar { prefix, last, run_lacks_reasoning, .. } = &mut self.so_far;
-        prefix.add([said.text, if said.native.is_empty() { "" } else { "reasoned" }]);
-        for call in &said.calls {
+    fn push_model(&mut self, model_entry: ModelEntry<'a>) {
+        let RunningState { prefix, last, run_lacks_reasoning, .. } = &mut self.state;
+        prefix.add([model_entry.text, if model_entry.native.is_empty() { "" } else { "reasoned" }]);
+        for call in &model_entry.calls {
             prefix.add([&call.id, &call.name, call.arguments, &call.result]);
             prefix.add(call.image.map(|image| image.media_type.as_str()));
         }
-        if matches!(last, Last::Nothing | Last::User) {
-            *run_lacks_reasoning = said.native.is_empty();
+        if matches!(last, LastEntry::Nothing | LastEntry::User) {
+            *run_lacks_reasoning = model_entry.native.is_empty();
         }
-        *last = match &said.calls[..] {
-            [] => Last::Text,
-            calls if calls.iter().any(|call| call.image.is_some()) => Last::ResultsWithImage,
-            _ => Last::Results,
+        *last = match &model_entry.calls[..] {
+            [] => LastEntry::Text,
+            calls if calls.iter().any(|call| call.image.is_some()) => LastEntry::ResultsWithImage,
+            _ => LastEntry::Results,
         };
-        self.entries.push(Entry::Model(said));
+        self.entries.push(ConversationEntry::Model(model_entry));
     }
 
-    fn give_the_floor(&mut self, rules: Rules) {
-        if rules.alternates && matches!(self.so_far.last, Last::Nothing | Last::Text) {
+    /// Adds a user message if the protocol needs one before the model may speak.
+    fn ensure_user_turn(&mut self, rules: ConversationRules) {
+        if rules.alternates && matches!(self.state.last, LastEntry::Nothing | LastEntry::Text) {
             self.push_user(GO_ON);
         }
     }
@@ -225,20 +235,20 @@ impl<'a> Conversation<'a> {
         &mut self,
         round: &'a Round,
         ids: &mut CallIds,
-        rules: Rules,
-        lessons: &Lessons,
-    ) -> Vec<Answered<'a>> {
-        let cargo = &mut self.so_far.cargo;
+        rules: ConversationRules,
+        workarounds: &Workarounds,
+    ) -> Vec<CallWithResult<'a>> {
+        let rejectable = &mut self.state.rejectable;
         let calls = round.calls().map(|(call, result)| {
-            let marked = result.image.as_ref().map(|image| (image, mark(image)));
-            let shown = marked.filter(|(image, mark)| {
-                !lessons.quirks.takes_no_images
-                    && !lessons.rejected.contains(mark)
+            let marked = result.image.as_ref().map(|image| (image, checksum(image)));
+            let shown = marked.filter(|(image, checksum)| {
+                !workarounds.quirks.takes_no_images
+                    && !workarounds.rejected.contains(checksum)
                     && (rules.takes_gif || image.media_type != "image/gif")
             });
-            cargo.images.extend(shown.map(|(_, mark)| mark));
-            cargo.image_bytes += shown.map_or(0, |(image, _)| image.base64.len());
-            Answered {
+            rejectable.images.extend(shown.map(|(_, checksum)| checksum));
+            rejectable.image_bytes += shown.map_or(0, |(image, _)| image.base64.len());
+            CallWithResult {
                 id: ids.next(&call.id, rules.ids),
                 is_anonymous: call.id.is_empty(),
                 name: legal_name(&call.name),
@@ -255,19 +265,20 @@ impl<'a> Conversation<'a> {
     }
 }
 
-impl<'a> Said<'a> {
-    /// In the order in which the model gave them.
-    pub fn parts(&self) -> Cow<'_, [Part<'a>]> {
+impl<'a> ModelEntry<'a> {
+    /// Returns the parts in the order in which the model gave them.
+    pub fn parts(&self) -> Cow<'_, [ReplyPart<'a>]> {
         if !self.native.is_empty() {
             return self.native.as_slice().into();
         }
-        let pieces =
-            [Piece::Text(self.text)].into_iter().chain((0..self.calls.len()).map(Piece::Call));
-        pieces.map(|piece| Part { piece, fields: None }).collect()
+        let pieces = [PartContent::Text(self.text)]
+            .into_iter()
+            .chain((0..self.calls.len()).map(PartContent::Call));
+        pieces.map(|piece| ReplyPart { piece, fields: None }).collect()
     }
 }
 
-impl Answered<'_> {
+impl CallWithResult<'_> {
     pub fn parsed_arguments(&self) -> Value {
         serde_json::from_str(self.arguments).unwrap_or_else(|_| serde_json::json!({}))
     }
@@ -282,16 +293,17 @@ pub(crate) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-fn mark(image: &Image) -> u32 {
+fn checksum(image: &Image) -> u32 {
     crc32fast::hash(image.base64.as_bytes())
 }
 
-/// A running checksum, kept only where it is needed.
+/// A running checksum of the conversation. It is computed only for models that bind reasoning to
+/// it.
 #[derive(Debug, Default, Clone)]
-struct Prefix(Option<Hasher>);
+struct PrefixChecksum(Option<Hasher>);
 
-impl Prefix {
-    fn of(request: &Request<'_>, rules: Rules) -> Self {
+impl PrefixChecksum {
+    fn of(request: &Request<'_>, rules: ConversationRules) -> Self {
         let mut prefix = Self(rules.binds_reasoning.then(Hasher::new));
         prefix.add([request.system]);
         for tool in request.tools {

@@ -10,7 +10,8 @@ use url::Url;
 use volery_spec::text::root_cause;
 use volery_spec::{Protocol, Provider, Timeout, is_this_machine};
 
-use crate::{Failure, Seller, adapter};
+use crate::protocols::adapter_for;
+use crate::{Failure, Seller};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(600);
@@ -22,6 +23,7 @@ pub struct Connection {
     pub headers: Vec<(String, String)>,
 }
 
+/// One provider's server. All the models on it share its connection pool.
 #[derive(Debug)]
 pub struct Endpoint {
     pub(crate) name: String,
@@ -34,9 +36,11 @@ pub struct Endpoint {
     pub(crate) hint_keys: Vec<String>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) chunk_timeout: Option<Duration>,
-    /// Until it has, a failure to connect is taken for a wrong URL and not for an outage.
+    /// Until the server has answered once, a failure to connect is taken for a wrong URL and not
+    /// for an outage.
     pub(crate) has_answered: AtomicBool,
-    /// How often, until then, it took a connection and said nothing in its protocol.
+    /// How often the server has accepted a connection and sent nothing in its protocol, before its
+    /// first answer.
     pub(crate) silences: AtomicU32,
 }
 
@@ -49,7 +53,7 @@ impl Endpoint {
             .ok_or_else(|| {
                 fault("its base URL must start with http:// or https:// and hold no password")
             })?;
-        let mut own = adapter::of(provider.protocol).headers(connection.key.as_deref());
+        let mut own = adapter_for(provider.protocol).headers(connection.key.as_deref());
         own.extend([
             ("content-type", "application/json".into()),
             ("accept", "text/event-stream".into()),

@@ -9,8 +9,8 @@ fn is_legal(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-fn fits(text: &str, most: usize) -> bool {
-    (1..=most).contains(&text.len()) && text.chars().all(is_legal)
+fn fits(text: &str, max: usize) -> bool {
+    (1..=max).contains(&text.len()) && text.chars().all(is_legal)
 }
 
 /// `name` with `_` for each illegal character, cut to length.
@@ -61,7 +61,7 @@ impl CallIds {
 
     pub fn next<'a>(&mut self, given: &'a str, form: IdForm) -> Cow<'a, str> {
         let is_legal = match form {
-            IdForm::UpTo(most) => fits(given, most),
+            IdForm::UpTo(max) => fits(given, max),
             IdForm::Nine => given.len() == 9 && given.chars().all(|c| c.is_ascii_alphanumeric()),
         };
         if is_legal && self.taken.insert(given.into()) {

@@ -5,24 +5,24 @@
 //! {"mark": 7, "prefix": 9, "parts": [{"thought": 30, "with": {"signature": "…"}}, {"text": 5}, {"call": 1}]}
 //! ```
 //!
-//! A part takes the next bytes of text or thought, or the next call; with only `with`, it is
-//! opaque. `mark` names the whole.
-//! `prefix` is the checksum of the conversation that the reasoning is bound to, if any.
+//! A part takes the next bytes of text or thought, or the next call. A part with only `with` is
+//! opaque. `mark` is the checksum of all the parts. `prefix` is the checksum of the conversation
+//! that the reasoning is bound to, if any.
 
 use serde_json::{Value, json};
 use volery_core::{Native, Reply};
 
-use crate::adapter::{Fields, items};
+use crate::json::{Fields, items};
 
 /// A part of a reply that is arriving.
 #[derive(Debug)]
-pub(crate) struct Slot {
-    pub kind: Kind,
+pub(crate) struct IncomingPart {
+    pub kind: PartKind,
     pub fields: Fields,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum PartKind {
     Text { bytes: usize },
     Thought { bytes: usize },
     Call,
@@ -31,13 +31,13 @@ pub(crate) enum Kind {
 
 /// A part of a reply that is being sent back.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Part<'a> {
-    pub piece: Piece<'a>,
+pub(crate) struct ReplyPart<'a> {
+    pub piece: PartContent<'a>,
     pub fields: Option<&'a Fields>,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Piece<'a> {
+pub(crate) enum PartContent<'a> {
     Text(&'a str),
     Thought(&'a str),
     /// Always the index of one of the reply's calls.
@@ -45,23 +45,23 @@ pub(crate) enum Piece<'a> {
     Opaque,
 }
 
-pub(crate) struct Unpacked<'a> {
-    pub mark: u32,
+pub(crate) struct UnpackedReply<'a> {
+    pub checksum: u32,
     pub prefix: Option<u32>,
-    pub parts: Vec<Part<'a>>,
+    pub parts: Vec<ReplyPart<'a>>,
 }
 
-/// `None` for a reply that is all text and calls.
-pub(crate) fn pack(origin: &str, prefix: Option<u32>, slots: Vec<Slot>) -> Option<Native> {
+/// Returns `None` if the provider attached nothing to the reply's text and calls.
+pub(crate) fn pack(origin: &str, prefix: Option<u32>, slots: Vec<IncomingPart>) -> Option<Native> {
     if slots.iter().all(|slot| slot.fields.is_empty()) {
         return None;
     }
-    let part = |Slot { kind, fields }| {
+    let part = |IncomingPart { kind, fields }| {
         let mut part = match kind {
-            Kind::Text { bytes } => json!({"text": bytes}),
-            Kind::Thought { bytes } => json!({"thought": bytes}),
-            Kind::Call => json!({"call": 1}),
-            Kind::Opaque => json!({}),
+            PartKind::Text { bytes } => json!({"text": bytes}),
+            PartKind::Thought { bytes } => json!({"thought": bytes}),
+            PartKind::Call => json!({"call": 1}),
+            PartKind::Opaque => json!({}),
         };
         if !fields.is_empty() {
             part["with"] = fields.into();
@@ -76,8 +76,8 @@ pub(crate) fn pack(origin: &str, prefix: Option<u32>, slots: Vec<Slot>) -> Optio
     Some(Native { origin: origin.into(), data })
 }
 
-/// `None` if another model made the reply, or if it has been cut since.
-pub(crate) fn unpack<'a>(reply: &'a Reply, origin: &str) -> Option<Unpacked<'a>> {
+/// Returns `None` if another model wrote the reply, or if the reply has been shortened since.
+pub(crate) fn unpack<'a>(reply: &'a Reply, origin: &str) -> Option<UnpackedReply<'a>> {
     let data = &reply.native.as_ref().filter(|native| native.origin == origin)?.data;
     let (mut text, mut reasoning, mut calls) = (reply.text.as_str(), reply.reasoning.as_str(), 0);
     let take = |rest: &mut &'a str, bytes: u64| {
@@ -88,17 +88,21 @@ pub(crate) fn unpack<'a>(reply: &'a Reply, origin: &str) -> Option<Unpacked<'a>>
     let mut parts = Vec::new();
     for part in items(&data["parts"]) {
         let piece = match ["text", "thought", "call"].map(|key| part[key].as_u64()) {
-            [Some(bytes), ..] => Piece::Text(take(&mut text, bytes)?),
-            [_, Some(bytes), _] => Piece::Thought(take(&mut reasoning, bytes)?),
+            [Some(bytes), ..] => PartContent::Text(take(&mut text, bytes)?),
+            [_, Some(bytes), _] => PartContent::Thought(take(&mut reasoning, bytes)?),
             [.., Some(_)] => {
                 calls += 1;
-                Piece::Call(calls - 1)
+                PartContent::Call(calls - 1)
             }
-            _ => Piece::Opaque,
+            _ => PartContent::Opaque,
         };
-        parts.push(Part { piece, fields: part["with"].as_object() });
+        parts.push(ReplyPart { piece, fields: part["with"].as_object() });
     }
-    let checksum = |key: &str| data[key].as_u64()?.try_into().ok();
+    let number = |key: &str| data[key].as_u64()?.try_into().ok();
     let is_intact = text.is_empty() && reasoning.is_empty() && calls == reply.calls.len();
-    is_intact.then_some(Unpacked { mark: checksum("mark")?, prefix: checksum("prefix"), parts })
+    is_intact.then_some(UnpackedReply {
+        checksum: number("mark")?,
+        prefix: number("prefix"),
+        parts,
+    })
 }

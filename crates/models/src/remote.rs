@@ -1,103 +1,100 @@
-//! A model behind an endpoint: encodes a request for it, and prices or judges what comes back.
+//! A model on a server. This encodes its requests, prices its replies and classifies its errors.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::HeaderMap;
-use url::Url;
 use volery_core::Usage;
 use volery_spec::{Preset, Protocol, Timeout, Tuning};
 
-use crate::adapter::{self, Order};
-use crate::complaint::Complaint;
-use crate::conversation::{Conversation, Rules, opening};
-use crate::draft::{Draft, OnDelta};
-use crate::failure::Fault;
-use crate::lessons::{Lessons, Sent};
-use crate::memo::{Basis, Memo};
+use crate::adapter::EncodeParams;
+use crate::conversation::{Conversation, ConversationRules, opening};
+use crate::encoding_cache::{CacheKey, Memo};
+use crate::exchange_error::ExchangeError;
 use crate::names::IdForm;
-use crate::prices::{Metered, Tariff};
-use crate::settings::Settings;
-use crate::{
-    Answer, Delta, Endpoint, Failure, Meter, Next, Request, anthropic, endpoint, native, stream,
-};
+use crate::prices::{ReportedUsage, Tariff};
+use crate::protocols::{adapter_for, binds_reasoning};
+use crate::provider_error::ProviderError;
+use crate::reading::SharedReading;
+use crate::reply_builder::{OnDelta, ReplyBuilder};
+use crate::settings::RequestSettings;
+use crate::stream::{self, Destination};
+use crate::workarounds::{SentRequest, Workarounds};
+use crate::{Answer, Delta, Endpoint, Failure, Next, Request, endpoint, native};
 
 /// A guess at an image's tokens, which have little to do with its bytes.
 const IMAGE_TOKENS: u64 = 1600;
 
 #[derive(Debug)]
-pub(crate) struct Remote {
-    pub endpoint: Arc<Endpoint>,
-    pub url: Url,
-    pub headers: HeaderMap,
+pub(crate) struct RemoteModel {
+    /// Tells this model from every other in the process, for the encoding cache.
+    id: u64,
+    destination: Destination,
     pub preset: Preset,
-    pub settings: Settings,
+    pub settings: RequestSettings,
     origin: String,
     tariff: OnceLock<Tariff>,
-    lessons: Mutex<Lessons>,
+    workarounds: Mutex<Workarounds>,
 }
 
+/// An encoded request.
 #[derive(Debug)]
-pub(crate) struct Outgoing {
+pub(crate) struct EncodedRequest {
     pub body: Bytes,
-    sent: Sent,
+    sent: SentRequest,
 }
 
-impl Remote {
+impl RemoteModel {
     pub fn new(
         endpoint: Arc<Endpoint>,
         preset: Preset,
         tuning: &Tuning,
         headers: &[(String, String)],
     ) -> Result<Self, Failure> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut url = endpoint.base.clone();
-        adapter::of(endpoint.protocol).locate(&mut url, preset.api_id());
-        let settings = Settings::new(&endpoint, &preset, tuning);
+        adapter_for(endpoint.protocol).locate(&mut url, preset.api_id());
+        let settings = RequestSettings::new(&endpoint, &preset, tuning);
         Ok(Self {
-            url,
-            headers: endpoint::with_headers(endpoint.headers.clone(), headers)?,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             origin: format!("{}/{}", endpoint.protocol.name(), preset.api_id()),
             tariff: OnceLock::new(),
-            lessons: Lessons::new(endpoint.host(), &preset, settings.has_new_cap_name).into(),
-            endpoint,
+            workarounds: Workarounds::new(endpoint.host(), &preset, settings.has_new_cap_name)
+                .into(),
+            destination: Destination {
+                url,
+                headers: endpoint::with_headers(endpoint.headers.clone(), headers)?,
+                timeout: preset.timeout_ms.map_or(endpoint.timeout, Timeout::limit),
+                endpoint,
+            },
             preset,
             settings,
         })
     }
 
-    pub fn timeout(&self) -> Option<Duration> {
-        self.preset.timeout_ms.map_or(self.endpoint.timeout, Timeout::limit)
-    }
-
     pub fn tariff(&self) -> &Tariff {
         self.tariff.get_or_init(|| {
-            Tariff::find(&self.endpoint.seller, &self.preset, &self.settings.fields)
+            Tariff::find(&self.destination.endpoint.seller, &self.preset, &self.settings.fields)
         })
     }
 
-    pub fn lessons(&self) -> MutexGuard<'_, Lessons> {
-        self.lessons.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn workarounds(&self) -> MutexGuard<'_, Workarounds> {
+        self.workarounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The address for messages: without the query, which may hold a key.
-    pub fn address(&self) -> String {
-        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
-    }
-
-    pub fn encode(self: &Arc<Self>, request: &Request<'_>, memo: &mut Memo) -> Outgoing {
-        let (protocol, lessons) = (self.endpoint.protocol, self.lessons());
-        let rules = Rules {
+    pub fn encode(&self, request: &Request<'_>, cache: &mut Memo) -> EncodedRequest {
+        let (protocol, workarounds) = (self.destination.endpoint.protocol, self.workarounds());
+        let rules = ConversationRules {
             ids: match protocol {
-                Protocol::OpenaiCompatible if lessons.quirks.is_strict => IdForm::Nine,
+                Protocol::OpenaiCompatible if workarounds.quirks.is_strict => IdForm::Nine,
                 Protocol::OpenaiCompatible => IdForm::UpTo(40),
                 _ => IdForm::UpTo(64),
             },
             alternates: matches!(protocol, Protocol::Anthropic | Protocol::Google),
-            binds_reasoning: anthropic::binds_reasoning(self.preset.api_id()),
+            binds_reasoning: binds_reasoning(self.preset.api_id()),
             takes_gif: protocol != Protocol::Google,
         };
-        let cap = request.output_cap.min(lessons.ceiling.unwrap_or(u32::MAX));
+        let cap = request.output_cap.min(workarounds.ceiling.unwrap_or(u32::MAX));
         let mut fields = self.settings.fields.clone();
         if request.tools.is_empty() {
             fields.retain(|key, _| {
@@ -108,86 +105,95 @@ impl Remote {
             // A cache write costs extra, and this prompt is never sent again.
             fields.shift_remove("cache_control");
         }
-        let encode = |Memo { walk, list, .. }: &mut Memo| {
-            let (preset, lessons, fields) = (&self.preset, &*lessons, fields.clone());
-            let conversation = Conversation::new(request, &self.origin, rules, lessons, walk);
-            let order = Order { conversation: &conversation, preset, lessons, fields, cap };
-            (adapter::of(protocol).encode(order, list), conversation.so_far.cargo)
+        let encode = |Memo { cursor, list, .. }: &mut Memo| {
+            let (preset, workarounds, fields) = (&self.preset, &*workarounds, fields.clone());
+            let conversation = Conversation::new(request, &self.origin, rules, workarounds, cursor);
+            let params =
+                EncodeParams { conversation: &conversation, preset, workarounds, fields, cap };
+            (adapter_for(protocol).encode(params, list), conversation.state.rejectable)
         };
-        memo.rest_on(Basis {
-            model: Arc::downgrade(self),
-            quirks: lessons.quirks,
-            rejected: lessons.rejected.len(),
+        cache.reset_unless(CacheKey {
+            model_id: self.id,
+            quirks: workarounds.quirks,
+            rejected: workarounds.rejected.len(),
             opening: opening(request, rules),
         });
-        let encoded = encode(memo);
-        debug_assert!(encoded == encode(&mut Memo::default()), "the memo changed a request");
-        let (body, cargo) = encoded;
-        Outgoing { body: body.into(), sent: Sent { cap, quirks: lessons.quirks, cargo } }
+        let encoded = encode(cache);
+        debug_assert!(encoded == encode(&mut Memo::default()), "the cache changed a request");
+        let (body, rejectable) = encoded;
+        EncodedRequest {
+            body: body.into(),
+            sent: SentRequest { cap, quirks: workarounds.quirks, rejectable },
+        }
     }
 
     pub async fn send(
         &self,
-        request: Outgoing,
-        meter: &Meter,
+        request: EncodedRequest,
+        reading: &SharedReading,
         on_delta: &mut OnDelta<'_>,
     ) -> Result<Answer, Failure> {
         let mut on_delta = |delta: Delta<'_>| on_delta(delta);
-        let mut draft = Draft::new(meter, &mut on_delta);
-        if let Err(fault) = stream::exchange(self, request.body.clone(), &mut draft).await {
-            let failure = self.judge(fault, &request);
-            let message = format!("provider `{}` {}", self.endpoint.name, failure.message);
-            let is_charged = meter.reading().counted.as_ref().is_some_and(Metered::shows_work);
-            let billed = failure.billed || draft.has_output || is_charged;
+        let mut builder = ReplyBuilder::new(reading, &mut on_delta);
+        if let Err(fault) =
+            stream::exchange(&self.destination, request.body.clone(), &mut builder).await
+        {
+            let failure = self.classify(fault, &request);
+            let message =
+                format!("provider `{}` {}", self.destination.endpoint.name, failure.message);
+            let is_charged = reading.lock().counted.as_ref().is_some_and(ReportedUsage::shows_work);
+            let billed = failure.billed || builder.has_output || is_charged;
             return Err(Failure { message, billed, ..failure });
         }
-        let Draft { mut reply, slots, .. } = draft;
-        let metered = meter.reading().counted.clone();
-        let Outgoing { body, sent: Sent { cap, cargo, .. } } = request;
+        let ReplyBuilder { mut reply, slots, .. } = builder;
+        let metered = reading.lock().counted.clone();
+        let EncodedRequest { body, sent: SentRequest { cap, rejectable, .. } } = request;
         // llama.cpp calls a response complete even when the cap ended it.
-        reply.truncated |= self.endpoint.protocol == Protocol::Openai
+        reply.truncated |= self.destination.endpoint.protocol == Protocol::Openai
             && metered.as_ref().is_some_and(|metered| metered.usage.output >= cap.into());
-        reply.native = native::pack(&self.origin, cargo.prefix, slots);
+        reply.native = native::pack(&self.origin, rejectable.prefix, slots);
         let stated = metered.as_ref().and_then(|metered| metered.stated);
         // Some servers report zero in place of nothing, which would switch every budget off.
         let metered = metered.filter(|metered| metered.usage.input > 0).unwrap_or_else(|| {
-            let text_bytes = body.len().saturating_sub(cargo.image_bytes) as u64;
+            let text_bytes = body.len().saturating_sub(rejectable.image_bytes) as u64;
             let usage = Usage {
-                input: Usage::tokens_in(text_bytes) + IMAGE_TOKENS * cargo.images.len() as u64,
+                input: Usage::tokens_in(text_bytes) + IMAGE_TOKENS * rejectable.images.len() as u64,
                 output: Usage::tokens_in(reply.bytes() + reply.reasoning.len() as u64)
                     .min(cap.into()),
                 estimated: true,
                 ..Usage::default()
             };
-            Metered { stated, ..usage.into() }
+            ReportedUsage { stated, ..usage.into() }
         });
         Ok(Answer { reply, usage: self.tariff().bill(metered) })
     }
 
-    fn explain(&self, complaint: &Complaint) -> String {
-        let keys = &self.endpoint.hint_keys;
-        if keys.is_empty() || complaint.status != Some(400) || complaint.next() != Next::Stop {
-            return complaint.message.clone();
+    fn explain(&self, error: &ProviderError) -> String {
+        let keys = &self.destination.endpoint.hint_keys;
+        if keys.is_empty() || error.status != Some(400) || error.next() != Next::Stop {
+            return error.message.clone();
         }
-        let (message, keys) = (complaint.message.trim_end_matches('.'), keys.join("`, `"));
+        let (message, keys) = (error.message.trim_end_matches('.'), keys.join("`, `"));
         format!("{message}. Check these fields in its `extra` and reasoning tiers: `{keys}`")
     }
 
-    fn judge(&self, fault: Fault, request: &Outgoing) -> Failure {
+    fn classify(&self, fault: ExchangeError, request: &EncodedRequest) -> Failure {
         match fault {
-            Fault::Judged(failure) => failure,
-            Fault::Botched(message) => {
-                Failure { message, next: self.lessons().after_botched(&request.body), billed: true }
-            }
-            Fault::Complaint(complaint) => {
-                let protocol = self.endpoint.protocol;
+            ExchangeError::Classified(failure) => failure,
+            ExchangeError::UnusableReply(message) => Failure {
+                message,
+                next: self.workarounds().after_unusable_reply(&request.body),
+                billed: true,
+            },
+            ExchangeError::Provider(error) => {
+                let protocol = self.destination.endpoint.protocol;
                 let (message, next) =
-                    match self.lessons().learn(&complaint, &request.sent, protocol, &self.preset) {
+                    match self.workarounds().learn(&error, &request.sent, protocol, &self.preset) {
                         Some(change) => (
-                            format!("{}. {change}.", complaint.message.trim_end_matches('.')),
+                            format!("{}. {change}.", error.message.trim_end_matches('.')),
                             Next::Amend,
                         ),
-                        None => (self.explain(&complaint), complaint.next()),
+                        None => (self.explain(&error), error.next()),
                     };
                 Failure { message, next, billed: false }
             }

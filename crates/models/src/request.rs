@@ -11,8 +11,8 @@ pub struct Request<'a> {
     pub turns: &'a [Turn],
     /// The names under which a script may list this agent, most specific first.
     pub speaker: [&'a str; 2],
-    /// How many replies the agent has had in all, which is its place in a script. `u64::MAX` asks
-    /// for a summary, which has no place there.
+    /// How many replies the agent has had in all, which is its position in a script. `u64::MAX`
+    /// marks a request for a summary, which a script does not list.
     pub replies: u64,
     /// The most tokens in the reply, reasoning included. No option can raise it.
     pub output_cap: u32,
@@ -26,7 +26,7 @@ impl Request<'_> {
 
 #[derive(Debug, Clone)]
 pub struct ToolSchema {
-    /// As given by `wire_names`.
+    /// The name that `wire_names` gave the tool.
     pub name: String,
     pub description: String,
     pub parameters: Box<RawValue>,
@@ -54,7 +54,7 @@ pub struct ToolResult {
 }
 
 impl Round {
-    /// `None` unless each call has its result.
+    /// Returns `None` unless each call has its result.
     pub fn new(mut reply: Reply, results: Vec<ToolResult>) -> Option<Self> {
         // Servers parse the arguments that they are sent back, and would reject every later request.
         for call in &mut reply.calls {

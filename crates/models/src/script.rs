@@ -1,4 +1,4 @@
-//! A model that answers from a file. It keeps no state: an agent's place in its script is the
+//! A model that answers from a file. It keeps no state: an agent's position in its script is the
 //! number of replies in its journal, so a scripted run resumes like any other.
 
 use volery_core::{Reply, ToolCall, Usage};
@@ -11,19 +11,19 @@ use crate::{Answer, Failure, Request, Turn};
 const SUMMARY: &str = "The work so far followed the script.";
 
 #[derive(Debug)]
-pub(crate) struct Scripted {
+pub(crate) struct ScriptedModel {
     pub script: Script,
     pub preset: Preset,
     pub tariff: Tariff,
 }
 
-impl Scripted {
+impl ScriptedModel {
     pub fn new(script: Script, preset: &Preset) -> Self {
         let tariff = Tariff::written(preset.price.unwrap_or_default());
         Self { script, preset: preset.clone(), tariff }
     }
 
-    /// The answer, and how long it takes.
+    /// Returns the answer, and the milliseconds that it should take.
     pub fn answer(&self, request: &Request<'_>) -> (Result<Answer, Failure>, u64) {
         let Some(number) = request.replies.checked_add(1) else {
             let reply = Reply { text: SUMMARY.into(), ..Reply::default() };
@@ -39,11 +39,13 @@ impl Scripted {
                 0,
             );
         };
-        let news = news(request.turns);
-        if let Some(expected) =
-            step.expect.as_ref().filter(|expected| !news.contains(expected.as_str()))
+        let received_since_last_reply = received_since_last_reply(request.turns);
+        if let Some(expected) = step
+            .expect
+            .as_ref()
+            .filter(|expected| !received_since_last_reply.contains(expected.as_str()))
         {
-            let got = text::one_line(&news, 400);
+            let got = text::one_line(&received_since_last_reply, 400);
             let message = format!(
                 "reply {number} of `{agent}` in the script expects {expected:?}, but it received: {got}"
             );
@@ -58,7 +60,7 @@ impl Scripted {
 }
 
 /// What the agent has received since its last reply.
-fn news(turns: &[Turn]) -> String {
+fn received_since_last_reply(turns: &[Turn]) -> String {
     let last_reply = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant(_)));
     let texts = turns.iter().skip(last_reply.unwrap_or(0)).flat_map(|turn| match turn {
         Turn::User(text) => vec![text.as_str()],

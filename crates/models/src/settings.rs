@@ -1,15 +1,19 @@
-//! The fields that every request to a model has: the preset's settings, under the provider's
-//! `options`, under the preset's `provider_options`. Objects merge, and a null removes.
-//! Then `extra` and the reasoning tier replace whole fields, and an agent's own settings come last.
+//! The fields that every request to a model has.
+//!
+//! They come in layers, of which the later wins: the preset's settings, the provider's `options`,
+//! and the preset's `provider_options`. Objects merge, and a null removes a field. Then `extra` and
+//! the reasoning tier replace whole fields, and an agent's own settings come last.
 
-use heck::{ToLowerCamelCase, ToSnakeCase};
+use heck::ToLowerCamelCase;
 use serde_json::{Value, json};
 use volery_spec::{OptionKind, Preset, Protocol, Tuning};
 
 use crate::Endpoint;
-use crate::adapter::{self, Fields};
+use crate::json::{Fields, merge, respell};
+use crate::protocols::adapter_for;
 
-/// Every name that a server takes an output cap by. Only the one that we set may reach it.
+/// Every name under which a server takes an output cap. These are removed from the options, so that
+/// only the cap that the budget allows is sent.
 const CAP_FIELDS: [&str; 5] =
     ["max_tokens", "max_output_tokens", "maxOutputTokens", "n_predict", "max_completion_tokens"];
 
@@ -25,17 +29,17 @@ const SDK_ONLY: [&str; 7] = [
 ];
 
 #[derive(Debug, Default)]
-pub(crate) struct Settings {
-    /// Without the output cap.
+pub(crate) struct RequestSettings {
+    /// The fields of the body, without the output cap.
     pub fields: Fields,
     pub cap: Option<u32>,
     /// The cap was written as `max_completion_tokens`.
     pub has_new_cap_name: bool,
 }
 
-impl Settings {
+impl RequestSettings {
     pub fn new(endpoint: &Endpoint, preset: &Preset, tuning: &Tuning) -> Self {
-        let (protocol, adapter) = (endpoint.protocol, adapter::of(endpoint.protocol));
+        let (protocol, adapter) = (endpoint.protocol, adapter_for(endpoint.protocol));
         let mut this = Self { cap: preset.max_output_tokens, ..Self::default() };
         merge(&mut this.fields, adapter.settings(preset));
         // A name with a `~` is an alias, such as that of the latest Sonnet.
@@ -66,7 +70,8 @@ impl Settings {
         this
     }
 
-    /// `effort` is the tier of a model that has no table of them.
+    /// Applies an agent's own settings. `effort` is the reasoning tier, if the model has no table
+    /// of tiers.
     fn tune(
         &mut self,
         preset: &Preset,
@@ -76,7 +81,8 @@ impl Settings {
     ) {
         let effort =
             effort.map(|effort| if effort == "off" { "none".into() } else { effort.clone() });
-        // The fields of two ways to think do not mix.
+        // A thinking budget and an effort level cannot be sent together, so the earlier setting is
+        // removed.
         let cleared = match protocol {
             _ if effort.is_none() => Value::Null,
             Protocol::Anthropic => json!({"thinking": null, "output_config": {"effort": null}}),
@@ -87,7 +93,7 @@ impl Settings {
         let plain = Preset { model: Some(preset.api_id().into()), ..Preset::default() };
         let tuned =
             Preset { temperature: tuning.temperature, reasoning_effort: effort, ..plain.clone() };
-        let adapter = adapter::of(protocol);
+        let adapter = adapter_for(protocol);
         let own = changes(&adapter.settings(&plain), adapter.settings(&tuned));
         merge(&mut self.fields, own.unwrap_or_default());
         self.cap = tuning.max_tokens.or(self.cap);
@@ -133,41 +139,4 @@ fn changes(before: &Value, after: Value) -> Option<Value> {
         }
         _ => Some(after),
     }
-}
-
-/// An object that ends up empty is dropped, unless it was written so.
-pub(crate) fn merge(fields: &mut Fields, layer: Value) {
-    let Value::Object(layer) = layer else { return };
-    for (key, value) in layer {
-        match value {
-            Value::Null => drop(fields.shift_remove(&key)),
-            Value::Object(inner) => {
-                let mut merged =
-                    fields.get(&key).and_then(Value::as_object).cloned().unwrap_or_default();
-                let is_written_empty = inner.is_empty();
-                merge(&mut merged, inner.into());
-                if merged.is_empty() && !is_written_empty {
-                    fields.shift_remove(&key);
-                } else {
-                    fields.insert(key, merged.into());
-                }
-            }
-            value => drop(fields.insert(key, value)),
-        }
-    }
-}
-
-/// `{key: value}` in snake_case, down to `depth` levels of keys.
-pub(crate) fn snake_case(key: &str, value: &Value, depth: u8) -> Value {
-    respell(&json!({key: value}), depth, str::to_snake_case)
-}
-
-fn respell(value: &Value, depth: u8, spell: fn(&str) -> String) -> Value {
-    let Some(fields) = value.as_object().filter(|_| depth > 0) else { return value.clone() };
-    let field = |(key, value): (&String, &Value)| {
-        // The keys in these are the user's own.
-        let is_free = key == "labels" || key.to_lowercase().ends_with("schema");
-        (spell(key), respell(value, if is_free { 0 } else { depth - 1 }, spell))
-    };
-    fields.iter().map(field).collect()
 }

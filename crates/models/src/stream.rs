@@ -2,22 +2,24 @@
 //! A stream that ends before its protocol says so is a failure, never an answer.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use reqwest::Response;
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use sse_stream::SseStream;
+use url::Url;
 use volery_spec::Protocol;
 use volery_spec::text::root_cause;
 
-use crate::complaint::Complaint;
-use crate::draft::{Draft, Stage};
-use crate::failure::Fault;
-use crate::remote::Remote;
-use crate::{Endpoint, Failure, Next, adapter};
+use crate::exchange_error::ExchangeError;
+use crate::protocols::adapter_for;
+use crate::provider_error::ProviderError;
+use crate::reply_builder::{ReplyBuilder, StreamPhase};
+use crate::{Endpoint, Failure, Next};
 
 /// Events wrap each token in JSON, so this is far more than the longest real reply.
 const STREAM_BYTES: usize = 256 << 20;
@@ -30,27 +32,43 @@ const DRAIN_TIME: Duration = Duration::from_millis(100);
 const USAGE_TIME: Duration = Duration::from_secs(2);
 
 /// A server that has never answered is given up on after this many empty exchanges.
-const MOST_SILENCES: u32 = 3;
+const MAX_SILENCES: u32 = 3;
 
-/// On success, `draft` holds a whole reply.
+/// Where one model's requests go.
+#[derive(Debug)]
+pub(crate) struct Destination {
+    pub endpoint: Arc<Endpoint>,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub timeout: Option<Duration>,
+}
+
+impl Destination {
+    /// The URL to show in messages. It leaves out the query, which may hold a key.
+    fn address(&self) -> String {
+        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
+    }
+}
+
+/// Sends the request and reads its stream. On success, `builder` holds a whole reply.
 pub(crate) async fn exchange(
-    model: &Remote,
+    destination: &Destination,
     body: Bytes,
-    draft: &mut Draft<'_>,
-) -> Result<(), Fault> {
-    let endpoint = &model.endpoint;
-    let decoded = async { decode(endpoint, open(model, body).await?, draft).await };
-    match within(model.timeout(), "did not finish within timeout_ms", decoded).await.flatten() {
-        Err(Fault::Judged(Failure { message, next: Next::Retry { .. }, billed }))
+    builder: &mut ReplyBuilder<'_>,
+) -> Result<(), ExchangeError> {
+    let endpoint = &destination.endpoint;
+    let decoded = async { decode(endpoint, open(destination, body).await?, builder).await };
+    match within(destination.timeout, "did not finish within timeout_ms", decoded).await.flatten() {
+        Err(ExchangeError::Classified(Failure { message, next: Next::Retry { .. }, billed }))
             if !endpoint.has_answered.load(Ordering::Relaxed)
-                && endpoint.silences.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_SILENCES =>
+                && endpoint.silences.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_SILENCES =>
         {
             let message = format!(
                 "{message}, and has never answered. Check that {} is a model server of type `{}`.",
-                model.address(),
+                destination.address(),
                 endpoint.protocol.name()
             );
-            Err(Fault::Judged(Failure { message, next: Next::Stop, billed }))
+            Err(ExchangeError::Classified(Failure { message, next: Next::Stop, billed }))
         }
         outcome => outcome,
     }
@@ -60,29 +78,40 @@ async fn within<T>(
     limit: Option<Duration>,
     what: &str,
     work: impl Future<Output = T>,
-) -> Result<T, Fault> {
+) -> Result<T, ExchangeError> {
     let Some(limit) = limit else { return Ok(work.await) };
     tokio::time::timeout(limit, work)
         .await
-        .map_err(|_| Fault::broken(format!("{what} ({} ms)", limit.as_millis())))
+        .map_err(|_| ExchangeError::broken(format!("{what} ({} ms)", limit.as_millis())))
 }
 
-async fn unless_stalled<T>(endpoint: &Endpoint, work: impl Future<Output = T>) -> Result<T, Fault> {
+async fn unless_stalled<T>(
+    endpoint: &Endpoint,
+    work: impl Future<Output = T>,
+) -> Result<T, ExchangeError> {
     within(endpoint.chunk_timeout, "sent nothing within chunk_timeout_ms", work).await
 }
 
-async fn open(model: &Remote, body: Bytes) -> Result<Response, Fault> {
-    let endpoint = &model.endpoint;
-    let request = endpoint.client.post(model.url.clone()).headers(model.headers.clone()).body(body);
+async fn open(destination: &Destination, body: Bytes) -> Result<Response, ExchangeError> {
+    let endpoint = &destination.endpoint;
+    let request = endpoint
+        .client
+        .post(destination.url.clone())
+        .headers(destination.headers.clone())
+        .body(body);
     let sent = unless_stalled(endpoint, request.send()).await?;
     let response = sent.map_err(|error| {
         if !error.is_connect() {
-            return Fault::broken(format!("dropped the connection: {}", root_cause(&error)));
+            return ExchangeError::broken(format!(
+                "dropped the connection: {}",
+                root_cause(&error)
+            ));
         }
         let next =
             if endpoint.has_answered.load(Ordering::Relaxed) { Next::RETRY } else { Next::Stop };
-        let message = format!("cannot be reached at {}: {}", model.address(), root_cause(&error));
-        Fault::Judged(Failure { message, next, billed: false })
+        let message =
+            format!("cannot be reached at {}: {}", destination.address(), root_cause(&error));
+        ExchangeError::Classified(Failure { message, next, billed: false })
     })?;
 
     let kind = response
@@ -100,29 +129,35 @@ async fn open(model: &Remote, body: Bytes) -> Result<Response, Fault> {
     while let Some(Ok(chunk)) = chunks.next().await {
         body.extend(chunk);
     }
-    let mut complaint = Complaint::from_status(status, &headers, &String::from_utf8_lossy(&body));
+    let mut provider_error =
+        ProviderError::from_status(status, &headers, &String::from_utf8_lossy(&body));
     if status.is_success() {
-        complaint.message =
-            format!("sent no event stream from {}, and {}", model.address(), complaint.message);
-    } else if complaint.next() != Next::Stop {
+        provider_error.message = format!(
+            "sent no event stream from {}, and {}",
+            destination.address(),
+            provider_error.message
+        );
+    } else if provider_error.next() != Next::Stop {
         endpoint.has_answered.store(true, Ordering::Relaxed);
     }
-    Err(Fault::Complaint(complaint))
+    Err(ExchangeError::Provider(provider_error))
 }
 
-/// The body's bytes. Any byte, a keep-alive comment too, shows that the server is not stalled.
+/// Streams the body's bytes. Any byte, even a keep-alive comment, shows that the server has not
+/// stalled.
 fn chunks(
     endpoint: &Endpoint,
     response: Response,
-    most: usize,
-) -> impl Stream<Item = Result<Bytes, Fault>> {
+    max: usize,
+) -> impl Stream<Item = Result<Bytes, ExchangeError>> {
     stream::try_unfold((response, 0), move |(mut response, read)| async move {
-        if read > most {
-            return Err(Fault::billed(format!("sent more than {most} bytes"), Next::Stop));
+        if read > max {
+            return Err(ExchangeError::billed(format!("sent more than {max} bytes"), Next::Stop));
         }
         let chunk = unless_stalled(endpoint, response.chunk()).await?;
-        let chunk = chunk
-            .map_err(|error| Fault::broken(format!("cut the stream: {}", root_cause(&error))))?;
+        let chunk = chunk.map_err(|error| {
+            ExchangeError::broken(format!("cut the stream: {}", root_cause(&error)))
+        })?;
         Ok(chunk
             .map(|chunk| (chunk.len(), chunk))
             .map(|(length, chunk)| (chunk, (response, read + length))))
@@ -132,43 +167,52 @@ fn chunks(
 async fn decode(
     endpoint: &Endpoint,
     response: Response,
-    draft: &mut Draft<'_>,
-) -> Result<(), Fault> {
+    builder: &mut ReplyBuilder<'_>,
+) -> Result<(), ExchangeError> {
     let mut events = pin!(SseStream::from_bytes_stream(chunks(endpoint, response, STREAM_BYTES)));
-    let mut decoder = adapter::of(endpoint.protocol).decoder();
-    while draft.stage != Stage::Closed {
+    let mut decoder = adapter_for(endpoint.protocol).decoder();
+    while builder.stage != StreamPhase::Closed {
         let event = match events.next().await {
             Some(Ok(event)) => event,
-            // At most the usage is lost.
-            _ if draft.stage == Stage::Whole => return decoder.finish(draft),
+            // The reply is complete, so a broken stream loses only its usage.
+            _ if builder.stage == StreamPhase::ReplyComplete => return decoder.finish(builder),
             Some(Err(sse_stream::Error::Body(error))) => {
-                return Err(error
-                    .downcast()
-                    .map_or_else(|error| Fault::broken(error.to_string()), |fault| *fault));
+                return Err(error.downcast().map_or_else(
+                    |error| ExchangeError::broken(error.to_string()),
+                    |fault| *fault,
+                ));
             }
             Some(Err(error)) => {
-                return Err(Fault::broken(format!("sent a malformed event stream: {error}")));
+                return Err(ExchangeError::broken(format!(
+                    "sent a malformed event stream: {error}"
+                )));
             }
-            None if draft.stage == Stage::Silent => return Err(Fault::broken("sent no events")),
-            None => return Err(Fault::broken("ended the stream before the reply was whole")),
+            None if builder.stage == StreamPhase::NoEvents => {
+                return Err(ExchangeError::broken("sent no events"));
+            }
+            None => {
+                return Err(ExchangeError::broken("ended the stream before the reply was whole"));
+            }
         };
         let outcome = match event.data.as_deref().unwrap_or_default().trim() {
             "" => Ok(()),
             // Gateways end every protocol's streams with this, whole or not.
             "[DONE]" if endpoint.protocol != Protocol::OpenaiCompatible => Ok(()),
-            data => decoder.read(data, draft),
+            data => decoder.read(data, builder),
         };
-        if draft.stage != Stage::Silent || matches!(outcome, Err(Fault::Complaint(_))) {
+        if builder.stage != StreamPhase::NoEvents
+            || matches!(outcome, Err(ExchangeError::Provider(_)))
+        {
             endpoint.has_answered.store(true, Ordering::Relaxed);
         }
         if outcome.is_err() {
             // The usage, and with it the cost, may follow the event that ends a reply badly.
-            draft.is_discarded = true;
+            builder.is_discarded = true;
             let rest = async {
-                while draft.stage != Stage::Closed
+                while builder.stage != StreamPhase::Closed
                     && let Some(Ok(event)) = events.next().await
                 {
-                    let _ = decoder.read(event.data.as_deref().unwrap_or_default().trim(), draft);
+                    let _ = decoder.read(event.data.as_deref().unwrap_or_default().trim(), builder);
                 }
             };
             let _ = tokio::time::timeout(USAGE_TIME, rest).await;
@@ -176,5 +220,5 @@ async fn decode(
         }
     }
     let _ = tokio::time::timeout(DRAIN_TIME, events.next()).await;
-    decoder.finish(draft)
+    decoder.finish(builder)
 }

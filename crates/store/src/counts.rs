@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{Reader, Result};
 
 impl Reader {
-    /// By the names of a toolpack's `store.projectStats()`.
+    /// Returns the totals under the names that a toolpack's `store.projectStats()` uses.
     pub fn counts(&self) -> Result<BTreeMap<&'static str, u64>> {
         let sql = "SELECT event ->> '$.type', count(*) FROM events GROUP BY 1";
         let mut statement = self.db.prepare(sql)?;

@@ -6,14 +6,15 @@ use volery_spec::AgentId;
 
 use crate::{Entry, Json, Reader, Result};
 
-/// An entry, and the Volery that decided on it.
+/// An entry, and the version of Volery that wrote it.
 #[derive(Debug)]
 pub struct Recorded {
     pub version: String,
     pub entry: Entry,
 }
 
-/// Holds one entry at a time. Within `Reader::at_once`, it reads one state of a live journal.
+/// Iterates over the journal, with one entry in memory at a time. Inside `Reader::at_once` it sees
+/// one consistent state of a live journal.
 #[derive(Debug)]
 pub struct Entries<'a> {
     journal: &'a Reader,
@@ -59,7 +60,7 @@ impl Entries<'_> {
         Ok(Some(Recorded { version, entry }))
     }
 
-    /// Those of the input that was last read.
+    /// Reads the events of the input that was last read.
     fn events(&mut self) -> Result<Vec<Event>> {
         let sql = "SELECT seq, input, agent, event FROM events WHERE seq > ? ORDER BY seq";
         let mut statement = self.journal.db.prepare_cached(sql)?;

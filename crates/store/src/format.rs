@@ -13,7 +13,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
-use crate::{Error, Result, copy, space};
+use crate::{Error, Result, space};
 
 const MIGRATIONS: &[M<'static>] = &[
     M::up(concat!("PRAGMA application_id = 0x566f6c79;", include_str!("migrations/1.sql"))),
@@ -23,15 +23,17 @@ const MIGRATIONS: &[M<'static>] = &[
 
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 
-/// "Voly".
+/// The ASCII bytes of "Voly".
 const APPLICATION_ID: u32 = 0x566f_6c79;
 
 pub(crate) fn open_for_writing(path: &Path) -> Result<Connection> {
     let open = || {
-        // Before any pragma, so that a journal that is refused stays untouched.
+        // The format is checked before any pragma is set, so that a refused journal stays
+        // untouched.
         let (mut db, is_current) = accept(connect(path, OpenFlags::SQLITE_OPEN_CREATE)?, path)?;
         if db.query_row("PRAGMA page_count", [], |row| row.get::<_, u64>(0))? == 0 {
-            // There is nothing to roll back to, and a file for that would take three syncs.
+            // A new journal has nothing to roll back to, and a rollback file would cost three
+            // syncs.
             db.execute_batch("PRAGMA journal_mode = MEMORY")?;
         }
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
@@ -69,7 +71,7 @@ fn keep_copy(db: &Connection, path: &Path) -> Result<()> {
         File::open(kept.parent().unwrap_or(&kept))?.sync_all()
     };
     let copied = create().map_err(failed).and_then(|file| {
-        copy::vacuum_into(db, &partial)?;
+        vacuum_into(db, &partial)?;
         finish(file).map_err(failed)
     });
     copied.inspect_err(|_| drop(fs::remove_file(&partial)))
@@ -81,8 +83,8 @@ pub(crate) fn open_for_reading(path: &Path) -> Result<Connection> {
     if is_current { Ok(db) } else { Err(Error::TooOld) }
 }
 
-/// Not opened read-only, because the last connection to close must fold the write-ahead log in.
-/// Also returns whether its format is the current one.
+/// Opens the journal, and also returns whether its format is the current one. It is not opened
+/// read-only, because the last connection to close must checkpoint the write-ahead log.
 pub(crate) fn open_existing(path: &Path) -> Result<(Connection, bool)> {
     let open = |name: &Path, flags| accept(connect(name, flags)?, path);
     match open(path, OpenFlags::empty()).map_err(|error| error.or_disk_full(path)) {
@@ -94,7 +96,8 @@ pub(crate) fn open_existing(path: &Path) -> Result<(Connection, bool)> {
     }
 }
 
-/// Closing a journal that is refused must not fold its log in. An empty log is this connection's own.
+/// Checks the format. A refused journal must stay untouched, so its write-ahead log is not
+/// checkpointed on close. An empty log was created by this connection, and may be removed.
 fn accept(db: Connection, path: &Path) -> Result<(Connection, bool)> {
     let refusal = match is_current(&db) {
         Ok(is_current) => return Ok((db, is_current)),
@@ -114,13 +117,13 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     )?;
     db.busy_timeout(Duration::from_secs(30))?;
     db.set_prepared_statement_cache_capacity(64);
-    // Or a query is planned again for each value that is bound to its `LIMIT`.
+    // Without this, SQLite plans a query again for each value that is bound to its `LIMIT`.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(db)
 }
 
 fn is_current(db: &Connection) -> Result<bool> {
-    // Unlike a query, these need no schema, which a newer SQLite may have written.
+    // Unlike a query, these pragmas do not parse the schema, which a newer SQLite may have written.
     let number = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     let (version, application) = (number("user_version")?, number("application_id")?);
     if version != 0 && application != APPLICATION_ID {
@@ -130,4 +133,10 @@ fn is_current(db: &Connection) -> Result<bool> {
         Ordering::Greater => Err(Error::TooNew(version)),
         order => Ok(order.is_eq()),
     }
+}
+
+/// Writes a compact copy of the database to `to`, which must be new or empty.
+pub(crate) fn vacuum_into(db: &Connection, to: &Path) -> Result<()> {
+    let copied = db.execute("VACUUM INTO CAST(? AS TEXT)", [to.as_os_str().as_encoded_bytes()]);
+    copied.map(drop).map_err(|error| Error::from(error).or_disk_full(to))
 }

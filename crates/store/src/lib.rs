@@ -33,7 +33,7 @@ pub enum Error {
     NotCopied { path: std::path::PathBuf, source: std::io::Error },
     #[error("it is not a Volery journal")]
     Foreign,
-    /// Nothing of the transaction is kept, and all before it is.
+    /// The failed transaction is lost, and every earlier one is kept.
     #[error("the disk that holds {} is full", .0.display())]
     DiskFull(std::path::PathBuf),
     #[error(transparent)]

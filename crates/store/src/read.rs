@@ -1,4 +1,4 @@
-//! Queries. Each goes by an index, so its cost does not grow with the journal.
+//! Queries. Each uses an index, so its cost does not grow with the journal.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,12 +13,13 @@ use volery_spec::{AgentId, Spec, TaskId, TeamId};
 
 use crate::{Json, Result, format};
 
+/// A connection that reads a journal. Any number of processes may hold one.
 #[derive(Debug)]
 pub struct Reader {
     pub(crate) db: Connection,
 }
 
-/// An event with its place in the journal.
+/// An event with its sequence number and time.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Record {
     pub seq: u64,
@@ -27,6 +28,7 @@ pub struct Record {
     pub kind: EventKind,
 }
 
+/// The events that started and ended an activation.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ActivationRecord {
     pub started: Record,
@@ -92,16 +94,22 @@ impl Reader {
 
     pub fn snapshot(&self) -> Result<Snapshot> {
         self.at_once(|| {
-            Ok(Snapshot { spend: self.spend(ALL_TIME, u32::MAX)?, ..self.spendless()? })
+            Ok(Snapshot {
+                spend: self.spend(ALL_TIME, u32::MAX)?,
+                ..self.snapshot_without_spend()?
+            })
         })
     }
 
-    /// The state for showing at `now`, and not for deciding. A day's spend has up to 200 rows for
-    /// each agent, so it may be summed, unless a limit holds an agent and must say what that spent.
+    /// Reads the state for display at `now`. It must not be used for decisions.
+    ///
+    /// A day's spend has up to 200 rows for each agent, so most rows are replaced by their sum. All
+    /// rows are read if a limit holds an agent, since the display must then say what that agent
+    /// spent.
     pub fn snapshot_to_show(&self, now: Timestamp) -> Result<Snapshot> {
         const FEW: u32 = 16;
         self.at_once(|| {
-            let state = self.spendless()?;
+            let state = self.snapshot_without_spend()?;
             let expired = match state.spec.limits.window.0 {
                 0 => ALL_TIME,
                 window => Timestamp(now.0.saturating_sub_unsigned(window)),
@@ -111,7 +119,7 @@ impl Reader {
                 return Ok(Snapshot { spend, ..state });
             };
             let mut open = state.agents.iter().filter_map(|(_, agent)| agent.activation());
-            // The totals go by whole seconds.
+            // The running totals have a resolution of one second.
             if last.0 % 1000 != 0 || open.any(|it| matches!(it.phase, Phase::Held(_))) {
                 return Ok(Snapshot { spend: self.spend(expired, u32::MAX)?, ..state });
             }
@@ -131,7 +139,7 @@ impl Reader {
         self.rows(sql, params![after.0, most], slice)
     }
 
-    fn spendless(&self) -> Result<Snapshot> {
+    fn snapshot_without_spend(&self) -> Result<Snapshot> {
         Ok(Snapshot {
             spec: self.spec()?,
             head: self.head()?,
@@ -191,13 +199,14 @@ impl Reader {
         self.rows(sql, [team.as_str()], |row| json(row, 0))
     }
 
-    /// The tasks that this one's agent submitted.
+    /// The tasks that this task's agent submitted.
     pub fn children_of(&self, task: &TaskId) -> Result<Vec<Task>> {
         let sql = "SELECT state FROM tasks WHERE state ->> '$.parent' = ?";
         self.rows(sql, [task.as_str()], |row| json(row, 0))
     }
 
-    /// Two at most, which tells whether the start of an id is enough.
+    /// Finds tasks whose ids start with `start`. It returns at most two, which is enough to tell
+    /// whether the prefix is ambiguous.
     pub fn tasks_starting(&self, start: &str) -> Result<Vec<Task>> {
         let sql = "SELECT state FROM tasks WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2";
         self.rows(sql, [start], |row| json(row, 0))
@@ -207,7 +216,7 @@ impl Reader {
         self.rows("SELECT state FROM teams ORDER BY id", [], |row| json(row, 0))
     }
 
-    /// As `tasks_starting`.
+    /// Like `tasks_starting`, for teams.
     pub fn teams_starting(&self, start: &str) -> Result<Vec<Team>> {
         let sql = "SELECT state FROM teams WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2";
         self.rows(sql, [start], |row| json(row, 0))
@@ -290,7 +299,7 @@ impl Reader {
         )
     }
 
-    /// As `events`, for one type. It reads past the others.
+    /// Like `events`, for one type. It has to scan past the events of other types.
     pub fn events_of_type(
         &self,
         kind: &'static str,
@@ -312,7 +321,7 @@ impl Reader {
         self.list(&select, "m.id", window, None, |row| record(row, 0))
     }
 
-    /// Those of `messages` that went to one recipient or channel.
+    /// Like `messages`, for one recipient or channel.
     pub fn messages_to(&self, to: &Address, window: Window) -> Result<Vec<Record>> {
         let select = format!(
             "SELECT {RECORD} FROM messages m JOIN events e ON e.seq = m.event WHERE m.recipient = ?3"
@@ -321,7 +330,7 @@ impl Reader {
         self.list(&select, "m.id", window, Some(&to), |row| record(row, 0))
     }
 
-    /// The oldest outbox entry of each lane, and how many of its parts have gone.
+    /// The oldest outbox entry of each lane, and how many of its parts have been sent.
     pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<(Record, u32)>> {
         let sql = format!(
             "SELECT {RECORD}, o.sent FROM outbox o JOIN events e ON e.seq = o.event \
@@ -344,13 +353,13 @@ impl Reader {
         self.rows(&sql, [most], |row| record(row, 0))
     }
 
-    /// What was remembered under this idempotency key.
+    /// The result that was stored under this idempotency key.
     pub fn receipt<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let sql = "SELECT receipt FROM receipts WHERE key = ?";
         Ok(self.rows(sql, [key], |row| json(row, 0))?.pop())
     }
 
-    /// A cursor is an activation id.
+    /// Lists activations. A cursor is an activation id.
     pub fn activations(&self, window: Window) -> Result<Vec<ActivationRecord>> {
         let select = format!(
             "SELECT {RECORD}, z.seq, z.at, z.agent, z.event FROM activations a \
@@ -371,12 +380,12 @@ impl Reader {
         owner: Option<&str>,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let (side, cursor, limit, order) = match window {
+        let (comparison, cursor, limit, order) = match window {
             Window::Last(limit) => ('>', 0, limit, "DESC"),
             Window::After { cursor, limit } => ('>', cursor, limit, "ASC"),
             Window::Before { cursor, limit } => ('<', cursor, limit, "DESC"),
         };
-        let sql = format!("{select} AND {key} {side} ?1 ORDER BY {key} {order} LIMIT ?2");
+        let sql = format!("{select} AND {key} {comparison} ?1 ORDER BY {key} {order} LIMIT ?2");
         let [cursor, limit] = [cursor, limit].map(|it| i64::try_from(it).unwrap_or(i64::MAX));
         let mut rows = self.rows(&sql, params![cursor, limit, owner], read)?;
         if !matches!(window, Window::After { .. }) {

@@ -7,7 +7,8 @@ use rusqlite::ErrorCode;
 
 use crate::Error;
 
-/// More than the index of a write-ahead log, which opening a journal has to make.
+/// The size of the test write. It exceeds the write-ahead log's index, which opening a journal
+/// creates.
 const PROBE_BYTES: usize = 64 << 10;
 
 impl Error {
@@ -42,7 +43,8 @@ pub fn is_disk_full(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }
 
-/// The name under which SQLite keeps the log's index in memory, for as long as no writer has one.
+/// Returns a URI under which SQLite keeps the log's index in memory, unless a writer already has it
+/// on disk.
 pub(crate) fn without_index_file(journal: &Path) -> PathBuf {
     let bytes = journal.as_os_str().as_encoded_bytes();
     let escaped: String = bytes.iter().map(|byte| format!("%{byte:02x}")).collect();

@@ -5,7 +5,7 @@ use volery_core::{Amount, Timestamp, Usd};
 
 use crate::{Reader, Result};
 
-/// The latest row up to this second.
+/// Reads the latest row at or before this second.
 fn row(db: &Connection, second: i64) -> Result<Option<(i64, Amount)>> {
     let sql = "SELECT * FROM totals WHERE second <= ? ORDER BY second DESC LIMIT 1";
     let found = db.prepare_cached(sql)?.query_row([second], |row| {
@@ -18,7 +18,8 @@ fn row(db: &Connection, second: i64) -> Result<Option<(i64, Amount)>> {
 pub(crate) fn book(db: &Connection, at: Timestamp, amount: Amount) -> Result<()> {
     let (last, before) = row(db, i64::MAX)?.unwrap_or_default();
     let Amount { usd, tokens, unpriced } = before.plus(amount);
-    // A provider may report any count, and a failed commit would end the host.
+    // A provider may report any count, and an overflow here would fail the commit and end the
+    // process.
     let [usd, tokens, unpriced] = [usd.0, tokens, unpriced].map(|it| it.min(i64::MAX as u64));
     // The clock may have been set back.
     let second = last.max(at.0 / 1000);

@@ -18,7 +18,7 @@ pub struct Entry {
     pub events: Vec<Event>,
 }
 
-/// The caller makes sure that a journal has only one of these.
+/// The connection that writes a journal. The caller must ensure that there is only one.
 #[derive(Debug)]
 pub struct Writer(Reader);
 
@@ -36,12 +36,12 @@ impl Writer {
         Ok(Self(Reader { db: format::open_for_writing(path)? }))
     }
 
-    /// Adds to the open transaction, where only this connection can read it.
+    /// Adds an entry to the open transaction. Only this connection can read it before the commit.
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
         self.in_transaction(|db| append(db, entry))
     }
 
-    /// Adds what the command with this idempotency key made to the open transaction.
+    /// Stores a command's result under its idempotency key, in the open transaction.
     pub fn remember(&mut self, key: &str, receipt: &impl Serialize) -> Result<()> {
         let sql = "INSERT INTO receipts VALUES (?, ?)";
         self.in_transaction(|db| run(db, sql, params![key, Json(receipt)]).map(drop))

@@ -32,7 +32,7 @@ fn try_docker(args: &[&str]) -> Option<Output> {
     Command::new("docker").args(args).output().ok()
 }
 
-/// Dropping it removes it, and its containers.
+/// A test image. Dropping it removes the image and its containers.
 pub struct Image(pub String);
 
 impl Image {
@@ -79,7 +79,7 @@ impl Image {
         String::from_utf8_lossy(&listed).lines().map(Into::into).collect()
     }
 
-    /// The engine's `wait` does not wait for removal, so this asks until it is so.
+    /// The engine's `wait` does not wait for removal, so this polls until no container is left.
     #[track_caller]
     pub fn wait_until_unused(&self) {
         let deadline = std::time::Instant::now() + crate::PATIENCE;

@@ -8,7 +8,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use crate::dialect::is_legal;
-use crate::{Dialect, PATIENCE, Signed};
+use crate::{Dialect, PATIENCE, Signed, call_event, finish_event, text_event};
 
 pub struct Exchange {
     pub path: String,
@@ -18,19 +18,6 @@ pub struct Exchange {
     /// The body as it came.
     pub bytes: Vec<u8>,
     pub(crate) stream: TcpStream,
-}
-
-pub fn text_event(text: &str) -> Value {
-    json!({"choices": [{"index": 0, "delta": {"content": text}}]})
-}
-
-/// `piece` is one entry of `tool_calls`.
-pub fn call_event(piece: Value) -> Value {
-    json!({"choices": [{"index": 0, "delta": {"tool_calls": [piece]}}]})
-}
-
-pub fn finish_event(reason: &str) -> Value {
-    json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": {"prompt_tokens": 100, "completion_tokens": 10}})
 }
 
 impl Exchange {

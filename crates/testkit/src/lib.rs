@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod chat_events;
 pub mod coders;
 mod dialect;
 mod docker;
@@ -9,9 +10,12 @@ mod exchange;
 pub mod feishu;
 mod parts;
 mod server;
+mod timeout;
 
+pub use chat_events::{call_event, finish_event, text_event};
 pub use dialect::{Dialect, Signed};
 pub use docker::{Image, docker};
-pub use exchange::{Exchange, call_event, finish_event, text_event};
+pub use exchange::Exchange;
 pub use parts::{have, mcp_server, program, python_with, shared, zellij};
-pub use server::{ModelServer, PATIENCE};
+pub use server::ModelServer;
+pub use timeout::PATIENCE;

@@ -1,4 +1,4 @@
-//! Real parts that a test needs and a machine may lack.
+//! Programs and data that a test needs and a machine may lack.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -28,7 +28,7 @@ pub fn program(name: &str) -> Option<PathBuf> {
     found
 }
 
-/// On `PATH`, or where `.ci/run` installs it.
+/// Finds zellij on `PATH`, or where `.ci/run` installs it.
 pub fn zellij() -> Option<PathBuf> {
     let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/zellij/bin");
     let path = std::env::var_os("PATH").unwrap_or_default();

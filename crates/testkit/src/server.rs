@@ -5,12 +5,8 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
-use crate::Exchange;
-
-/// How long a test waits for something that should happen before it fails.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+use crate::{Exchange, PATIENCE};
 
 #[derive(Default)]
 struct Queue {
@@ -93,9 +89,9 @@ impl ModelServer {
             .arrival
             .wait_timeout_while(requests, PATIENCE, |all| !all.iter().any(&wanted))
             .unwrap();
-        let place = requests.iter().position(wanted);
-        place
-            .and_then(|place| requests.remove(place))
+        let index = requests.iter().position(wanted);
+        index
+            .and_then(|index| requests.remove(index))
             .unwrap_or_else(|| panic!("no request came from {who}"))
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use volery_kb::{Embedder, Found, Shortfall};
 use volery_testkit::ModelServer;
 
-use crate::shelf::*;
+use crate::notes::*;
 
 const KEY: &str = "sk-dummy-0123456789";
 const NOTES: [(&str, &str); 3] = [
@@ -57,22 +57,22 @@ fn server() -> (ModelServer, Embedder, Arc<Mutex<Script>>) {
     (server, embedder, script)
 }
 
-async fn search(shelf: &Shelf, embedder: &Embedder, query: &str) -> Found {
-    shelf.library.search(query, Some(2), Some(embedder)).await.unwrap()
+async fn search(notes: &ScratchNotes, embedder: &Embedder, query: &str) -> Found {
+    notes.library.search(query, Some(2), Some(embedder)).await.unwrap()
 }
 
-async fn embedded(shelf: &Shelf, embedder: &Embedder) -> usize {
-    shelf.library.index(&[], Some(embedder)).await.unwrap().embedded
+async fn embedded(notes: &ScratchNotes, embedder: &Embedder) -> usize {
+    notes.library.index(&[], Some(embedder)).await.unwrap().embedded
 }
 
 #[tokio::test]
 async fn words_and_meaning_are_fused_and_only_new_text_is_embedded() {
-    let (mut shelf, (_server, embedder, script)) = (Shelf::with(&NOTES), server());
-    shelf.library.settings.batch_size = 2;
-    shelf.library.settings.query_instruction = Some("Find: ".into());
-    assert_eq!(embedded(&shelf, &embedder).await, 3);
-    let found = search(&shelf, &embedder, "vehicle swims").await;
-    assert_eq!(places(&found.hits), "fish.md:1 car.md:1");
+    let (mut notes, (_server, embedder, script)) = (ScratchNotes::with(&NOTES), server());
+    notes.library.settings.batch_size = 2;
+    notes.library.settings.query_instruction = Some("Find: ".into());
+    assert_eq!(embedded(&notes, &embedder).await, 3);
+    let found = search(&notes, &embedder, "vehicle swims").await;
+    assert_eq!(locations(&found.hits), "fish.md:1 car.md:1");
     assert!(found.shortfall.is_none());
     let batches = std::mem::take(&mut script.lock().unwrap().batches);
     assert_eq!(
@@ -80,48 +80,48 @@ async fn words_and_meaning_are_fused_and_only_new_text_is_embedded() {
         [vec![NOTES[0].1, NOTES[1].1], vec![NOTES[2].1], vec!["Find: vehicle swims"]]
     );
 
-    shelf.library.settings.max_batch_chars = 12;
-    shelf.write("bird.md", "The wren sings.\n# A\nshort\n# B\nlonger than a batch");
+    notes.library.settings.max_batch_chars = 12;
+    notes.write("bird.md", "The wren sings.\n# A\nshort\n# B\nlonger than a batch");
     assert!(matches!(
-        search(&shelf, &embedder, "short").await.shortfall,
+        search(&notes, &embedder, "short").await.shortfall,
         Some(Shortfall::Unembedded(2))
     ));
-    assert_eq!(embedded(&shelf, &embedder).await, 2);
+    assert_eq!(embedded(&notes, &embedder).await, 2);
     assert_eq!(script.lock().unwrap().batches[1..], [["A\n# A\nshort"], ["B\n# B\nlonger"]]);
 }
 
 #[tokio::test]
 async fn another_model_or_dimension_embeds_everything_again() {
-    let (shelf, (_server, mut embedder, script)) = (Shelf::with(&NOTES), server());
-    assert_eq!(embedded(&shelf, &embedder).await, 3);
-    assert_eq!(embedded(&shelf, &embedder).await, 0);
+    let (notes, (_server, mut embedder, script)) = (ScratchNotes::with(&NOTES), server());
+    assert_eq!(embedded(&notes, &embedder).await, 3);
+    assert_eq!(embedded(&notes, &embedder).await, 0);
     embedder.model = "large".into();
-    assert_eq!(search(&shelf, &embedder, "feathers").await.hits, []);
-    assert_eq!(embedded(&shelf, &embedder).await, 3);
+    assert_eq!(search(&notes, &embedder, "feathers").await.hits, []);
+    assert_eq!(embedded(&notes, &embedder).await, 3);
 
     script.lock().unwrap().extra_dimensions = 1;
-    shelf.write("new.md", "More.");
-    assert_eq!(embedded(&shelf, &embedder).await, 4);
+    notes.write("new.md", "More.");
+    assert_eq!(embedded(&notes, &embedder).await, 4);
     script.lock().unwrap().extra_dimensions = 2;
     assert!(matches!(
-        search(&shelf, &embedder, "fins").await.shortfall,
+        search(&notes, &embedder, "fins").await.shortfall,
         Some(Shortfall::Unembedded(4))
     ));
-    assert_eq!(embedded(&shelf, &embedder).await, 4);
-    assert_eq!(places(&search(&shelf, &embedder, "fins").await.hits[..1]), "fish.md:1");
+    assert_eq!(embedded(&notes, &embedder).await, 4);
+    assert_eq!(locations(&search(&notes, &embedder, "fins").await.hits[..1]), "fish.md:1");
 }
 
 #[tokio::test]
 async fn a_failing_server_is_retried_resumed_and_searched_without() {
-    let (mut shelf, (_server, embedder, script)) = (Shelf::with(&NOTES), server());
-    shelf.library.settings.batch_size = 1;
+    let (mut notes, (_server, embedder, script)) = (ScratchNotes::with(&NOTES), server());
+    notes.library.settings.batch_size = 1;
     script.lock().unwrap().statuses = [429, 200, 401].into();
-    let error = shelf.library.index(&[], Some(&embedder)).await.unwrap_err().to_string();
+    let error = notes.library.index(&[], Some(&embedder)).await.unwrap_err().to_string();
     assert!(error.contains("401 Unauthorized: no [secret]"), "{error}");
-    assert_eq!(embedded(&shelf, &embedder).await, 2);
+    assert_eq!(embedded(&notes, &embedder).await, 2);
 
     script.lock().unwrap().statuses = [503, 503].into();
-    let found = search(&shelf, &embedder, "trout").await;
-    assert_eq!(places(&found.hits), "fish.md:1");
+    let found = search(&notes, &embedder, "trout").await;
+    assert_eq!(locations(&found.hits), "fish.md:1");
     assert!(found.shortfall.unwrap().to_string().starts_with("only the text was searched"));
 }

@@ -4,5 +4,5 @@
 
 mod hybrid;
 mod indexing;
-mod shelf;
+mod notes;
 mod text;

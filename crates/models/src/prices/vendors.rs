@@ -5,8 +5,8 @@ use volery_spec::{Price, Protocol, Provider, Vendor, is_this_machine};
 
 use super::catalogue;
 
-/// By how their names start: the maker of a family of models, and whether its weights are open.
-/// The first match counts.
+/// Each row gives how a model's name starts, who makes it, and whether its weights are open. The
+/// first match counts.
 const MAKERS: [(&str, &str, bool); 12] = [
     ("claude", "anthropic", false),
     ("gemini", "google", false),
@@ -22,9 +22,9 @@ const MAKERS: [(&str, &str, bool); 12] = [
     ("deepseek", "deepseek", true),
 ];
 
-/// Dollars for a million tokens in and out. They are kept here so that the catalogue need not be
-/// decoded for them, and a test holds them to it.
-const DEAREST: [(&str, f64, f64); 8] = [
+/// Each vendor's highest price, in dollars for a million tokens of input and of output. The table
+/// saves decoding the catalogue, and a test checks that the two agree.
+const HIGHEST_PRICES: [(&str, f64, f64); 8] = [
     ("anthropic", 15.0, 75.0),
     ("aws", 22.0, 82.5),
     // It sells OpenAI's models under any name that the customer likes.
@@ -55,7 +55,7 @@ impl Seller {
         Self { vendor: vendor.filter(|it| !only_speaks(it)), url: Some(url) }
     }
 
-    /// For calls that something else makes, to a server that is not known.
+    /// Describes the seller for calls that another program makes, whose server is not known.
     pub(crate) fn of_vendor(vendor: Option<&'static Vendor>) -> Self {
         Self { vendor, url: None }
     }
@@ -65,7 +65,8 @@ impl Seller {
             || self.url.as_ref().and_then(Url::host_str) == Some("openrouter.ai")
     }
 
-    /// A local Ollama passes on the requests for a model with such a tag.
+    /// Whether Ollama's cloud serves the model. A local Ollama forwards the requests for a model
+    /// with a cloud tag.
     pub(super) fn is_ollamas_cloud(&self, model: &str) -> bool {
         model.split_once(':').is_some_and(|(_, tag)| tag == "cloud" || tag.ends_with("-cloud"))
             || self.url.as_ref().and_then(Url::host_str) == Some("ollama.com")
@@ -80,30 +81,32 @@ impl Seller {
     }
 
     /// The vendor that would charge for a model with these names, with its dearest price.
-    pub(super) fn dearest(&self, names: &[&str]) -> Option<(&'static str, Price)> {
+    pub(super) fn highest(&self, names: &[&str]) -> Option<(&'static str, Price)> {
         let made_by = |has_open_weights| names.iter().find_map(|it| maker(it, has_open_weights));
-        // Anybody may host open weights, at any price. So the host goes before their maker.
+        // Anybody may serve open weights, at any price, so the server's vendor counts before the
+        // model's maker.
         let vendor = made_by(false)
             .or_else(|| catalogue::vendor_at(self.https_url()?))
             .or(self.vendor.map(|it| it.name))
             .or_else(|| made_by(self.is_remote()))?;
-        Some((vendor, dearest_of(vendor)?))
+        Some((vendor, highest_price_of(vendor)?))
     }
 }
 
-pub(super) fn dearest_of(vendor: &str) -> Option<Price> {
-    let Some(&(_, input, output)) = DEAREST.iter().find(|(name, ..)| *name == vendor) else {
-        return catalogue::dearest_of(vendor);
+pub(super) fn highest_price_of(vendor: &str) -> Option<Price> {
+    let Some(&(_, input, output)) = HIGHEST_PRICES.iter().find(|(name, ..)| *name == vendor) else {
+        return catalogue::highest_price_of(vendor);
     };
     Some(Price { input, output, cached_input: Some(input / 10.0), cache_write: Some(input * 1.25) })
 }
 
-/// Without the maker's name that gateways put in front.
+/// Strips the maker's name that gateways put in front of a model's name.
 pub(super) fn bare(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
-/// Bedrock's names have the region and the maker in front, as in `us.anthropic.claude-…`.
+/// Finds who makes the model. Bedrock's names have the region and the maker in front, as in
+/// `us.anthropic.claude-…`.
 pub(super) fn maker(name: &str, with_open_weights: bool) -> Option<&'static str> {
     let name = bare(name).to_lowercase();
     let starts = |family: &str| name.split('.').any(|part| part.starts_with(family));
@@ -117,8 +120,8 @@ mod tests {
 
     #[test]
     fn no_model_in_the_catalogue_is_dearer_than_its_vendors_entry() {
-        let dearer = DEAREST.into_iter().filter_map(|(vendor, input, output)| {
-            let listed = catalogue::dearest_of(vendor).unwrap();
+        let dearer = HIGHEST_PRICES.into_iter().filter_map(|(vendor, input, output)| {
+            let listed = catalogue::highest_price_of(vendor).unwrap();
             (listed.input > input + 1e-6 || listed.output > output + 1e-6)
                 .then_some((vendor, listed))
         });

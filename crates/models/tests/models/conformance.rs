@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use volery_models::{Answer, Failure, Next};
 use volery_testkit::{Dialect, shared};
 
-use crate::bench::*;
+use crate::harness::*;
 
 struct Recording {
     dialect: Dialect,
@@ -56,13 +56,13 @@ fn recordings() -> Option<Vec<Recording>> {
     Some(all)
 }
 
-fn play(bench: &Bench, stream: &[u8], seed: u64) -> Result<Answer, Failure> {
+fn play(harness: &Harness, stream: &[u8], seed: u64) -> Result<Answer, Failure> {
     let mut random = fastrand::Rng::with_seed(seed);
     let longest = [3, 40, 700, 100_000][seed as usize % 4];
     let mut rest = stream;
     let pieces =
         std::iter::from_fn(|| rest.split_off(..random.usize(1..=longest).min(rest.len().max(1))));
-    bench.ask(&hello(), |it| it.pieces(pieces)).1
+    harness.ask(&hello(), |it| it.pieces(pieces)).1
 }
 
 fn outcome(Answer { reply, usage }: &Answer) -> Value {
@@ -118,12 +118,12 @@ fn every_recording_gives_what_the_vendors_sdk_gives_however_it_is_split() {
     let Some(recordings) = recordings() else { return };
     assert!(recordings.len() > 80, "only {} recordings", recordings.len());
     for (place, recording) in (0..).zip(&recordings) {
-        let (bench, name) = (Bench::new(recording.dialect), recording.name());
+        let (harness, name) = (Harness::new(recording.dialect), recording.name());
         let expected = recording.json(recording.number, "expected.json").unwrap();
         if let Some(stream) = recording.stream() {
             for seed in place * 4..place * 4 + 4 {
                 let answer =
-                    play(&bench, &stream, seed).unwrap_or_else(|error| panic!("{name}: {error}"));
+                    play(&harness, &stream, seed).unwrap_or_else(|error| panic!("{name}: {error}"));
                 assert_eq!(outcome(&answer), expected, "{name}, seed {seed}");
                 assert!(!answer.usage.estimated, "{name}");
             }
@@ -132,7 +132,7 @@ fn every_recording_gives_what_the_vendors_sdk_gives_however_it_is_split() {
         let body = recording.json(recording.number, "response.json").unwrap();
         let status = expected["status"].as_u64().unwrap() as u16;
         let failure =
-            bench.ask(&hello(), |it| it.status(status, "", &body.to_string())).1.unwrap_err();
+            harness.ask(&hello(), |it| it.status(status, "", &body.to_string())).1.unwrap_err();
         let said = [&body["error"]["message"], &body["error"], &body["message"]]
             .into_iter()
             .find_map(Value::as_str);
@@ -161,9 +161,9 @@ fn the_next_request_carries_back_the_same_reasoning_and_signatures() {
         let field = name.contains("doubleword").then_some("reasoning_content");
         let preset =
             json!({"model": next["model"].as_str().unwrap_or("wren"), "reasoning_field": field});
-        let bench = Bench::with(recording.dialect, json!({}), preset);
-        let reply = play(&bench, &recording.stream().unwrap(), 1).unwrap().reply;
-        let body = bench.body(&[user("Hello."), round(reply)]);
+        let harness = Harness::with(recording.dialect, json!({}), preset);
+        let reply = play(&harness, &recording.stream().unwrap(), 1).unwrap().reply;
+        let body = harness.body(&[user("Hello."), round(reply)]);
         let mut ours = reasoning(&body[history]);
         if recording.dialect == Dialect::Chat {
             // Some of these clients dropped reasoning, or one of its two copies.
@@ -181,8 +181,8 @@ fn a_stream_that_is_cut_short_is_never_an_answer() {
     let Some(recordings) = recordings() else { return };
     for (seed, recording) in (0..).zip(&recordings) {
         let Some(stream) = recording.stream() else { continue };
-        let bench = Bench::new(recording.dialect);
-        let whole = play(&bench, &stream, 3).unwrap();
+        let harness = Harness::new(recording.dialect);
+        let whole = play(&harness, &stream, 3).unwrap();
         let text = str::from_utf8(&stream).unwrap();
         let ending = match recording.dialect {
             Dialect::Chat => text.find("\"finish_reason\":\""),
@@ -199,7 +199,7 @@ fn a_stream_that_is_cut_short_is_never_an_answer() {
         cuts.extend((0..12).map(|_| random.usize(..stream.len())).chain([0, ending]));
         for cut in cuts {
             let name = format!("{} cut at {cut}", recording.name());
-            match play(&bench, &stream[..cut], 3) {
+            match play(&harness, &stream[..cut], 3) {
                 Err(failure) => {
                     assert!(matches!(failure.next, Next::Retry { .. }) && failure.billed, "{name}")
                 }

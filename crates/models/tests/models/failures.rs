@@ -7,14 +7,14 @@ use volery_models::Next;
 use volery_testkit::Dialect::{self, *};
 use volery_testkit::{finish_event, text_event};
 
-use crate::bench::*;
+use crate::harness::*;
 
 const RETRY: Next = Next::Retry { after: Duration::ZERO };
 
 fn after_status(status: u16, headers: &str, error: Value) -> Next {
     let body = json!({"error": error}).to_string();
     let failure =
-        Bench::new(Chat).ask(&hello(), |it| it.status(status, headers, &body)).1.unwrap_err();
+        Harness::new(Chat).ask(&hello(), |it| it.status(status, headers, &body)).1.unwrap_err();
     assert!(!failure.billed);
     failure.next
 }
@@ -124,12 +124,12 @@ fn errors_inside_a_stream_are_sorted_alike() {
         (Chat, json!({"error": {"code": "429", "message": "No."}}), RETRY),
         (Chat, json!({"error": "No."}), RETRY),
     ] {
-        let failure = Bench::new(dialect).streamed(&hello(), json!([event])).unwrap_err();
+        let failure = Harness::new(dialect).streamed(&hello(), json!([event])).unwrap_err();
         assert_eq!((failure.next, failure.billed), (next, false), "{event}");
         assert_eq!(failure.message, "provider `mock` reported an error: No.");
     }
     let after_output = json!([text_event("Half"), {"error": {"code": 503}}]);
-    assert!(Bench::new(Chat).streamed(&hello(), after_output).unwrap_err().billed);
+    assert!(Harness::new(Chat).streamed(&hello(), after_output).unwrap_err().billed);
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn a_refusal_or_a_filter_stops_with_its_reason() {
         (Gemini, json!([{"candidates": [{"finishReason": "SAFETY"}]}]), "(SAFETY)"),
         (Gemini, json!([{"promptFeedback": {"blockReason": "BLOCKLIST"}}]), "(BLOCKLIST)"),
     ] {
-        let failure = Bench::new(dialect).streamed(&hello(), events).unwrap_err();
+        let failure = Harness::new(dialect).streamed(&hello(), events).unwrap_err();
         assert_eq!((failure.next, failure.billed), (Next::Stop, true));
         assert_eq!(failure.message, format!("provider `mock` withheld the reply {reason}"));
     }
@@ -170,11 +170,11 @@ fn a_refusal_or_a_filter_stops_with_its_reason() {
 
 #[test]
 fn a_malformed_call_is_tried_three_times_whatever_other_agents_get() {
-    let bench = Bench::new(Gemini);
+    let harness = Harness::new(Gemini);
     let tries = [(); 3].map(|()| {
-        bench.body(&[user("Another agent.")]);
+        harness.body(&[user("Another agent.")]);
         let events = json!([{"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}]);
-        bench.streamed(&hello(), events).unwrap_err().next
+        harness.streamed(&hello(), events).unwrap_err().next
     });
     assert_eq!(tries, [RETRY, RETRY, Next::Stop]);
 }
@@ -182,26 +182,29 @@ fn a_malformed_call_is_tried_three_times_whatever_other_agents_get() {
 #[test]
 fn a_server_that_never_speaks_the_protocol_is_given_up_on_by_its_url() {
     for dialect in Dialect::ALL {
-        let bench = Bench::new(dialect);
-        assert_eq!(bench.ask(&hello(), drop).1.unwrap_err().next, RETRY);
-        assert_eq!(bench.streamed(&hello(), json!([{"hello": "there"}])).unwrap_err().next, RETRY);
-        let failure = bench.ask(&hello(), |it| it.events([])).1.unwrap_err();
+        let harness = Harness::new(dialect);
+        assert_eq!(harness.ask(&hello(), drop).1.unwrap_err().next, RETRY);
+        assert_eq!(
+            harness.streamed(&hello(), json!([{"hello": "there"}])).unwrap_err().next,
+            RETRY
+        );
+        let failure = harness.ask(&hello(), |it| it.events([])).1.unwrap_err();
         assert_eq!(failure.next, Next::Stop);
-        assert!(failure.message.contains(&bench.server.url()), "{failure}");
+        assert!(failure.message.contains(&harness.server.url()), "{failure}");
 
-        bench.body(&hello());
-        assert!((0..4).all(|_| bench.ask(&hello(), drop).1.unwrap_err().next == RETRY));
+        harness.body(&hello());
+        assert!((0..4).all(|_| harness.ask(&hello(), drop).1.unwrap_err().next == RETRY));
     }
 }
 
 #[test]
 fn a_response_that_fills_its_cap_is_cut_off_whatever_its_status() {
-    let bench = Bench::new(Responses);
-    for (output, truncated) in [(bench.cap - 1, false), (bench.cap, true)] {
+    let harness = Harness::new(Responses);
+    for (output, truncated) in [(harness.cap - 1, false), (harness.cap, true)] {
         let response =
             json!({"status": "completed", "usage": {"input_tokens": 1, "output_tokens": output}});
-        let answer =
-            bench.streamed(&hello(), json!([{"type": "response.completed", "response": response}]));
+        let answer = harness
+            .streamed(&hello(), json!([{"type": "response.completed", "response": response}]));
         assert_eq!(answer.unwrap().reply.truncated, truncated);
     }
 }

@@ -6,13 +6,13 @@ use volery_models::Turn;
 use volery_testkit::Dialect::{self, *};
 use volery_testkit::{call_event, finish_event};
 
-use crate::bench::*;
+use crate::harness::*;
 
 /// Turns from every protocol, and everything awkward that a history may hold.
 pub fn mixed_history() -> Vec<Turn> {
     let mut turns = hello();
     for dialect in Dialect::ALL {
-        Bench::of(dialect, "other").step(&mut turns, "foreign-signature");
+        Harness::of(dialect, "other").step(&mut turns, "foreign-signature");
     }
     let calls =
         vec![call("", "a.b", ""), call("x:0", "", "{\"cut"), call(&"y".repeat(90), "look", "[]")];
@@ -48,11 +48,11 @@ fn without_markers(value: &Value) -> Value {
 fn each_request_starts_with_the_one_before_whoever_made_the_history() {
     let mixed = mixed_history();
     for dialect in Dialect::ALL {
-        let bench = Bench::of(dialect, "claude-sonnet-5");
+        let harness = Harness::of(dialect, "claude-sonnet-5");
         let (mut turns, mut bodies) = (Vec::new(), Vec::new());
         for (place, turn) in mixed.iter().enumerate() {
             turns.push(turn.clone());
-            bodies.push(without_markers(&bench.step(&mut turns, &format!("own-{place}"))));
+            bodies.push(without_markers(&harness.step(&mut turns, &format!("own-{place}"))));
         }
         let last = bodies.last().unwrap();
         assert_eq!(last.to_string().matches("own-").count(), mixed.len() - 1, "{dialect:?}");
@@ -68,18 +68,18 @@ fn each_request_starts_with_the_one_before_whoever_made_the_history() {
 
 #[test]
 fn anthropic_gets_breakpoints_at_the_prompt_the_last_request_and_the_end() {
-    let bench = Bench::new(Anthropic);
+    let harness = Harness::new(Anthropic);
     let mut turns = hello();
-    bench.step(&mut turns, "s");
-    bench.step(&mut turns, "t");
-    let body = bench.body(&turns);
+    harness.step(&mut turns, "s");
+    harness.step(&mut turns, "t");
+    let body = harness.body(&turns);
     for place in ["/system/0", "/messages/2/content/1", "/messages/4/content/1"] {
         assert_eq!(body.pointer(place).unwrap()["cache_control"], json!({"type": "ephemeral"}));
     }
     assert_eq!(body.to_string().matches("cache_control").count(), 3);
 
     let with = |marker| {
-        Bench::with(Anthropic, json!({"options": {"cache_control": marker}}), json!({}))
+        Harness::with(Anthropic, json!({"options": {"cache_control": marker}}), json!({}))
             .body(&turns)
     };
     assert_eq!(
@@ -101,8 +101,8 @@ fn pitfall_9_reasoning_goes_back_unaltered_in_order_and_only_to_its_model() {
     ]);
     let starts = blocks.as_array().unwrap().iter().enumerate();
     let starts = starts.map(|(index, block)| json!({"type": "content_block_start", "index": index, "content_block": block}));
-    let bench = Bench::of(Anthropic, "claude-opus-5");
-    let reply = bench
+    let harness = Harness::of(Anthropic, "claude-opus-5");
+    let reply = harness
         .streamed(&hello(), starts.chain([json!({"type": "message_stop"})]).collect())
         .unwrap()
         .reply;
@@ -114,43 +114,43 @@ fn pitfall_9_reasoning_goes_back_unaltered_in_order_and_only_to_its_model() {
     );
 
     let turns = [user("Hello."), round(reply)];
-    assert_eq!(bench.body(&turns)["messages"][1]["content"], blocks);
-    assert!(!holds(&Bench::of(Anthropic, "claude-sonnet-5").body(&turns), "thinking"));
-    assert!(!holds(&Bench::of(Chat, "claude-opus-5").body(&turns), "three"));
+    assert_eq!(harness.body(&turns)["messages"][1]["content"], blocks);
+    assert!(!holds(&Harness::of(Anthropic, "claude-sonnet-5").body(&turns), "thinking"));
+    assert!(!holds(&Harness::of(Chat, "claude-opus-5").body(&turns), "three"));
 }
 
 #[test]
 fn claude_is_not_sent_reasoning_from_before_a_summary_or_a_new_prompt() {
-    let mut bench = Bench::of(Anthropic, "claude-opus-5");
+    let mut harness = Harness::of(Anthropic, "claude-opus-5");
     let mut turns = hello();
-    bench.step(&mut turns, "stale");
+    harness.step(&mut turns, "stale");
     turns[0] = user("A summary.");
-    bench.step(&mut turns, "fresh");
-    let body = bench.body(&turns);
+    harness.step(&mut turns, "fresh");
+    let body = harness.body(&turns);
     assert!(holds(&body, "fresh") && !holds(&body, "stale"));
-    bench.system = "Count birds.";
-    assert!(!holds(&bench.body(&turns), "fresh"));
+    harness.system = "Count birds.";
+    assert!(!holds(&harness.body(&turns), "fresh"));
 }
 
 #[test]
 fn pitfall_10_gemini_gets_each_signature_back_on_its_call() {
-    let (bench, mut turns) = (Bench::new(Gemini), hello());
-    bench.step(&mut turns, "signed");
-    let parts = &bench.body(&turns)["contents"][1]["parts"];
+    let (harness, mut turns) = (Harness::new(Gemini), hello());
+    harness.step(&mut turns, "signed");
+    let parts = &harness.body(&turns)["contents"][1]["parts"];
     assert_eq!(
         [&parts[2]["thoughtSignature"], &parts[3]["thoughtSignature"]],
         [&json!("signed"), &Value::Null]
     );
-    let parts = &Bench::of(Gemini, "other").body(&turns)["contents"][1]["parts"];
+    let parts = &Harness::of(Gemini, "other").body(&turns)["contents"][1]["parts"];
     assert_eq!(parts[1]["thoughtSignature"], "skip_thought_signature_validator");
 
-    let (bench, extra) = (Bench::new(Chat), json!({"google": {"thought_signature": "signed"}}));
+    let (harness, extra) = (Harness::new(Chat), json!({"google": {"thought_signature": "signed"}}));
     let piece =
         json!({"id": "a", "function": {"name": "look", "arguments": "{}"}, "extra_content": extra});
     let reply =
-        bench.streamed(&hello(), json!([call_event(piece), finish_event("stop")])).unwrap().reply;
+        harness.streamed(&hello(), json!([call_event(piece), finish_event("stop")])).unwrap().reply;
     assert_eq!(
-        bench.body(&[user("Hello."), round(reply)])["messages"][2]["tool_calls"][0]["extra_content"],
+        harness.body(&[user("Hello."), round(reply)])["messages"][2]["tool_calls"][0]["extra_content"],
         extra
     );
 }
@@ -159,7 +159,7 @@ fn pitfall_10_gemini_gets_each_signature_back_on_its_call() {
 fn pitfall_11_gemini_gets_a_whole_json_schema_in_the_field_that_takes_one() {
     let schema = json!({"type": "object", "properties": {"at": {"type": "string"}}, "additionalProperties": false});
     assert_eq!(
-        Bench::new(Gemini).body(&hello())["tools"][0]["functionDeclarations"],
+        Harness::new(Gemini).body(&hello())["tools"][0]["functionDeclarations"],
         json!([{"name": "look", "description": "Look.", "parametersJsonSchema": schema}])
     );
 }
@@ -172,11 +172,11 @@ fn pitfall_12_reasoning_returns_in_the_field_that_it_came_in_unless_the_preset_s
         ("reasoning_content", json!("thoughts"), Some("thoughts")),
         ("reasoning_content", json!(false), None),
     ] {
-        let bench = Bench::with(Chat, json!({}), json!({"reasoning_field": written}));
+        let harness = Harness::with(Chat, json!({}), json!({"reasoning_field": written}));
         let piece = json!({"id": "a", "function": {"name": "look", "arguments": "{}"}});
         let events = json!([{"choices": [{"delta": {came_in: "Hm."}}]}, call_event(piece), finish_event("stop")]);
-        let reply = bench.streamed(&hello(), events).unwrap().reply;
-        let body = bench.body(&[user("Hello."), round(reply)]);
+        let reply = harness.streamed(&hello(), events).unwrap().reply;
+        let body = harness.body(&[user("Hello."), round(reply)]);
         let fields =
             body["messages"][2].as_object().unwrap().iter().filter(|(_, value)| *value == "Hm.");
         assert_eq!(
@@ -211,10 +211,10 @@ fn reasoning_that_the_output_limit_cut_off_is_not_sent_back() {
             ]),
         ),
     ] {
-        let bench = Bench::new(dialect);
-        let reply = bench.streamed(&hello(), events).unwrap().reply;
+        let harness = Harness::new(dialect);
+        let reply = harness.streamed(&hello(), events).unwrap().reply;
         assert!(reply.truncated);
-        let body = bench.body(&[user("Hello."), round(reply), user("Go on.")]);
+        let body = harness.body(&[user("Hello."), round(reply), user("Go on.")]);
         assert!(holds(&body, "So far.") && !holds(&body, "dangling"), "{body}");
     }
 }
@@ -238,15 +238,15 @@ fn an_image_goes_where_each_protocol_takes_it() {
         (Gemini, "gemini-2.5-pro", "/contents/3/parts/1/inlineData/data", PIXELS),
     ] {
         assert_eq!(
-            Bench::of(dialect, id).body(&turns).pointer(place),
+            Harness::of(dialect, id).body(&turns).pointer(place),
             Some(&json!(expected)),
             "{dialect:?}"
         );
-        let blind = Bench::with(dialect, json!({}), json!({"images": false})).body(&turns);
+        let blind = Harness::with(dialect, json!({}), json!({"images": false})).body(&turns);
         assert!(!holds(&blind, PIXELS) && holds(&blind, "The image is not shown"));
     }
     assert!(!holds(
-        &Bench::new(Gemini).body(&[user("Hello."), pictured("image/gif", PIXELS)]),
+        &Harness::new(Gemini).body(&[user("Hello."), pictured("image/gif", PIXELS)]),
         PIXELS
     ));
 }

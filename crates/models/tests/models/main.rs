@@ -2,13 +2,13 @@
 
 #![allow(clippy::unwrap_used)]
 
-mod bench;
 mod conformance;
+mod encoding_cache;
 mod failures;
-mod healing;
+mod harness;
 mod history;
-mod memo;
 mod prices;
 mod sdk;
 mod settings;
 mod tiers;
+mod workarounds;

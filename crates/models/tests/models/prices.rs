@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 use volery_core::{Rates, Usage, Usd};
-use volery_models::{Model, NoPrice, Request};
+use volery_models::{Delta, Failure, Meter, Model, NoPrice, Request};
 use volery_spec::Vendor;
-use volery_testkit::Dialect::*;
+use volery_testkit::Dialect::{self, *};
 
-use crate::bench::*;
+use crate::harness::*;
 
 fn rates(input: f64, output: f64) -> Option<Rates> {
     Some(Rates { input: input.into(), output: output.into(), fee: Usd(0) })
@@ -15,6 +15,20 @@ fn rates(input: f64, output: f64) -> Option<Rates> {
 /// Only looked at, and never called.
 fn listed(name: &str, url: &str, preset: Value) -> Model {
     model(name, url, Chat, json!({}), preset)
+}
+
+/// Sends a request with a cap of 20 tokens, and answers it with events that make it fail.
+fn meter_of_failure(dialect: Dialect, events: &Value, on_delta: fn(Delta<'_>)) -> (Meter, Failure) {
+    let harness = Harness::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
+    let (turns, speaker) = (&hello(), ["ada"; 2]);
+    let request = Request { system: "", tools: &[], turns, speaker, replies: 0, output_cap: 20 };
+    let call = harness.model.prepare(&request);
+    let meter = call.meter();
+    std::thread::scope(|scope| {
+        let client = scope.spawn(|| harness.runtime.block_on(call.send(on_delta)));
+        harness.server.next().begin(events.as_array().unwrap().clone());
+        (meter, client.join().unwrap().unwrap_err())
+    })
 }
 
 #[test]
@@ -77,7 +91,10 @@ fn a_call_is_priced_by_its_kinds_of_token() {
     let events =
         json!([{"type": "message_start", "message": {"usage": usage}}, {"type": "message_stop"}]);
     let used = |preset| {
-        Bench::with(Anthropic, json!({}), preset).streamed(&hello(), events.clone()).unwrap().usage
+        Harness::with(Anthropic, json!({}), preset)
+            .streamed(&hello(), events.clone())
+            .unwrap()
+            .usage
     };
     let tokens = Usage {
         input: 14_000,
@@ -98,7 +115,7 @@ fn a_call_is_priced_by_its_kinds_of_token() {
 
 #[test]
 fn a_call_is_priced_at_the_tier_that_served_it() {
-    let bench = Bench::with(
+    let harness = Harness::with(
         Responses,
         json!({"options": {"service_tier": "priority"}}),
         json!({"model": "gpt-5.5"}),
@@ -108,8 +125,8 @@ fn a_call_is_priced_at_the_tier_that_served_it() {
     {
         let response =
             json!({"service_tier": tier, "usage": {"input_tokens": 1000, "output_tokens": 100}});
-        let answer =
-            bench.streamed(&hello(), json!([{"type": "response.completed", "response": response}]));
+        let answer = harness
+            .streamed(&hello(), json!([{"type": "response.completed", "response": response}]));
         assert_eq!(answer.unwrap().usage.usd, Usd::from(dollars));
     }
 }
@@ -205,8 +222,9 @@ fn a_cost_that_the_provider_states_wins() {
         (Chat, chat(json!({"cost": -1})), 0.002),
         (Chat, chat(json!({"cost": "free"})), 0.002),
     ] {
-        let bench = Bench::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
-        let usage = bench.streamed(&hello(), events.clone()).unwrap().usage;
+        let harness =
+            Harness::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
+        let usage = harness.streamed(&hello(), events.clone()).unwrap().usage;
         assert_eq!(usage.usd, Usd::from(dollars), "{events}");
     }
 }
@@ -232,18 +250,8 @@ fn usage_that_follows_a_bad_end_is_counted_and_text_is_not_shown() {
         (Anthropic, json!([error, {"type": "message_delta", "usage": {"cost": 0.5}}])),
         (Gemini, json!([blocked, {"usageMetadata": {"promptTokenCount": 500_000}}])),
     ] {
-        let bench = Bench::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
-        let (turns, speaker) = (&hello(), ["ada"; 2]);
-        let request =
-            Request { system: "", tools: &[], turns, speaker, replies: 0, output_cap: 20 };
-        let call = bench.model.prepare(&request);
-        let (meter, runtime) =
-            (call.meter(), tokio::runtime::Builder::new_current_thread().enable_all().build());
-        std::thread::scope(|scope| {
-            let sent = || runtime.unwrap().block_on(call.send(|_| panic!("shown")));
-            scope.spawn(|| assert!(sent().unwrap_err().billed));
-            bench.server.next().begin(events.as_array().unwrap().clone());
-        });
+        let (meter, failure) = meter_of_failure(dialect, &events, |_| panic!("shown"));
+        assert!(failure.billed);
         assert_eq!(meter.reported().unwrap().usd, Usd::from(0.5), "{events}");
     }
 }
@@ -251,10 +259,13 @@ fn usage_that_follows_a_bad_end_is_counted_and_text_is_not_shown() {
 #[test]
 fn a_model_that_searches_the_web_has_a_fee_for_each_request() {
     let preset = json!({"model": "gpt-5.5", "provider_options": {"web_search_options": {}}});
-    let bench = Bench::with(Chat, json!({}), preset);
-    assert_eq!(bench.model.rates(1000).unwrap().fee, Usd::from(0.025));
+    let harness = Harness::with(Chat, json!({}), preset);
+    assert_eq!(harness.model.rates(1000).unwrap().fee, Usd::from(0.025));
     // 100 × 5 + 10 × 30 millionths for the tokens.
-    assert_eq!(bench.ask(&hello(), |it| it.say("Found.")).1.unwrap().usage.usd, Usd::from(0.0258));
+    assert_eq!(
+        harness.ask(&hello(), |it| it.say("Found.")).1.unwrap().usage.usd,
+        Usd::from(0.0258)
+    );
 }
 
 #[test]
@@ -285,20 +296,7 @@ fn claude_caches_behind_an_alias_and_never_for_a_summary() {
 fn the_meter_of_a_broken_reply_has_the_providers_count_and_reckons_with_hidden_reasoning() {
     let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 700, "output_tokens": 1}}});
     let block = |block| json!({"type": "content_block_start", "index": 0, "content_block": block});
-    let metered = |events: Value| {
-        let bench = Bench::with(Anthropic, json!({}), json!({"price": {"input": 1, "output": 10}}));
-        let (turns, speaker) = (&hello(), ["ada"; 2]);
-        let request =
-            Request { system: "", tools: &[], turns, speaker, replies: 0, output_cap: 20 };
-        let call = bench.model.prepare(&request);
-        let (meter, runtime) =
-            (call.meter(), tokio::runtime::Builder::new_current_thread().enable_all().build());
-        std::thread::scope(|scope| {
-            scope.spawn(|| runtime.unwrap().block_on(call.send(|_| {})).unwrap_err());
-            bench.server.next().begin(events.as_array().unwrap().clone());
-        });
-        meter
-    };
+    let metered = |events: Value| meter_of_failure(Anthropic, &events, |_| {}).0;
     let text = block(json!({"type": "text", "text": "wren".repeat(10)}));
     let usage = metered(json!([start, text])).reported().unwrap();
     assert_eq!((usage.input, usage.output, usage.usd), (700, 10, Usd::from(0.0008)));

@@ -8,7 +8,7 @@ use serde_json::json;
 use volery_testkit::Dialect::*;
 use volery_testkit::python_with;
 
-use crate::bench::*;
+use crate::harness::*;
 use crate::history::mixed_history;
 use crate::settings::full_preset;
 
@@ -33,11 +33,11 @@ fn request_bodies_fit_the_types_of_the_official_sdks() {
         };
         preset.as_object_mut().unwrap().retain(|key, _| !undeclared.contains(&key.as_str()));
         preset["reasoning_field"] = false.into();
-        let (bench, mut turns) = (Bench::with(dialect, json!({}), preset), mixed_history());
-        bench.step(&mut turns, "c2lnbmVk");
-        cases.push(json!({"type": dialect.name(), "body": bench.body(&turns), "fits": true}));
+        let (harness, mut turns) = (Harness::with(dialect, json!({}), preset), mixed_history());
+        harness.step(&mut turns, "c2lnbmVk");
+        cases.push(json!({"type": dialect.name(), "body": harness.body(&turns), "fits": true}));
 
-        let mut spoilt = bench.body(&turns);
+        let mut spoilt = harness.body(&turns);
         spoilt[dialect.history()][0]["misspelt"] = true.into();
         cases.push(json!({"type": dialect.name(), "body": spoilt, "fits": false}));
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use volery_testkit::Dialect::{self, *};
 
-use crate::bench::*;
+use crate::harness::*;
 
 pub fn full_preset(model: &str) -> Value {
     json!({
@@ -13,8 +13,8 @@ pub fn full_preset(model: &str) -> Value {
 }
 
 /// The body without the prompt, the tools and the conversation.
-fn settings(bench: &Bench) -> Value {
-    let mut body = bench.body(&hello());
+fn settings(harness: &Harness) -> Value {
+    let mut body = harness.body(&hello());
     let content =
         ["system", "instructions", "systemInstruction", "tools", "messages", "input", "contents"];
     body.as_object_mut().unwrap().retain(|key, _| !content.contains(&key.as_str()));
@@ -45,26 +45,28 @@ fn every_field_of_a_preset_takes_the_protocols_form() {
         }),
     ];
     for (dialect, expected) in Dialect::ALL.into_iter().zip(expected) {
-        let mut bench = Bench::with(dialect, json!({}), full_preset("wren"));
-        assert_eq!(settings(&bench), expected);
-        bench.tools.clear();
-        assert!(!holds(&bench.body(&hello()), "tool"), "{dialect:?}");
+        let mut harness = Harness::with(dialect, json!({}), full_preset("wren"));
+        assert_eq!(settings(&harness), expected);
+        harness.tools.clear();
+        assert!(!holds(&harness.body(&hello()), "tool"), "{dialect:?}");
     }
 }
 
 #[test]
 fn older_models_get_a_thinking_budget_that_fits() {
-    let bench = Bench::with(Gemini, json!({}), full_preset("gemini-2.5-pro"));
-    assert_eq!(settings(&bench)["generationConfig"]["thinkingConfig"]["thinkingBudget"], 16_384);
+    let harness = Harness::with(Gemini, json!({}), full_preset("gemini-2.5-pro"));
+    assert_eq!(settings(&harness)["generationConfig"]["thinkingConfig"]["thinkingBudget"], 16_384);
 
-    let mut bench = Bench::with(Anthropic, json!({}), full_preset("claude-haiku-4-5"));
-    assert_eq!(settings(&bench)["thinking"], json!({"type": "enabled", "budget_tokens": 12_288}));
+    let mut harness = Harness::with(Anthropic, json!({}), full_preset("claude-haiku-4-5"));
+    assert_eq!(settings(&harness)["thinking"], json!({"type": "enabled", "budget_tokens": 12_288}));
     let (mut own, mut foreign) = (hello(), hello());
-    bench.step(&mut own, "s");
-    Bench::new(Chat).step(&mut foreign, "s");
-    assert!(bench.body(&own)["thinking"].is_object() && bench.body(&foreign)["thinking"].is_null());
-    bench.cap = 1024;
-    assert_eq!(settings(&bench)["thinking"], Value::Null);
+    harness.step(&mut own, "s");
+    Harness::new(Chat).step(&mut foreign, "s");
+    assert!(
+        harness.body(&own)["thinking"].is_object() && harness.body(&foreign)["thinking"].is_null()
+    );
+    harness.cap = 1024;
+    assert_eq!(settings(&harness)["thinking"], Value::Null);
 }
 
 #[test]
@@ -78,7 +80,7 @@ fn options_merge_deeply_in_order_and_null_removes() {
         "model": "wren", "stream": true, "store": false, "max_output_tokens": 16_384,
         "reasoning": {"effort": "low", "summary": "detailed"}, "user": "preset",
     });
-    assert_eq!(settings(&Bench::with(Responses, provider, preset)), expected);
+    assert_eq!(settings(&Harness::with(Responses, provider, preset)), expected);
 }
 
 #[test]
@@ -117,7 +119,8 @@ fn options_may_be_nested_and_spelt_as_the_ai_sdk_has_them() {
         ),
         (Gemini, json!({"google": {"safetySettings": []}}), "/safetySettings", json!([])),
     ] {
-        let body = settings(&Bench::with(dialect, json!({}), json!({"provider_options": options})));
+        let body =
+            settings(&Harness::with(dialect, json!({}), json!({"provider_options": options})));
         assert_eq!(body.pointer(place), Some(&expected), "{body}");
         assert!(
             options.as_object().unwrap().keys().all(|group| body.get(group).is_none()),
@@ -143,10 +146,10 @@ fn a_cap_in_the_options_is_the_written_cap_and_never_raises_the_requests() {
             "/generationConfig/maxOutputTokens",
         ),
     ] {
-        let bench =
-            Bench::with(dialect, json!({"options": options}), json!({"max_output_tokens": 5}));
-        assert_eq!(bench.model.written_cap(), Some(99_000));
-        let body = settings(&bench);
+        let harness =
+            Harness::with(dialect, json!({"options": options}), json!({"max_output_tokens": 5}));
+        assert_eq!(harness.model.written_cap(), Some(99_000));
+        let body = settings(&harness);
         assert!(body.pointer(place) == Some(&json!(16_384)) && !holds(&body, "99000"), "{body}");
     }
 }
@@ -174,18 +177,18 @@ fn each_protocol_has_its_path_and_its_key_header() {
             "dummy",
         ),
     ] {
-        let mut bench = Bench::new(dialect);
+        let mut harness = Harness::new(dialect);
         let provider =
             json!({"headers": {"X-Kept": "provider", "X-Layer": "provider", "X-Gone": "provider"}});
         let preset = json!({"headers": {"x-layer": "preset", "x-gone": ""}});
-        bench.model = model(
+        harness.model = model(
             "mock",
-            &format!("http://{}{base}", bench.server.address()),
+            &format!("http://{}{base}", harness.server.address()),
             dialect,
             provider,
             preset,
         );
-        let _ = bench.ask(&hello(), |it| {
+        let _ = harness.ask(&hello(), |it| {
             assert_eq!([&it.path, &it.headers[header]], [path, value]);
             assert_eq!([&it.headers["x-kept"], &it.headers["x-layer"]], ["provider", "preset"]);
             assert!(!it.headers.contains_key("x-gone"));

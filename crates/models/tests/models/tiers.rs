@@ -3,7 +3,7 @@
 use serde_json::json;
 use volery_testkit::Dialect;
 
-use crate::bench::*;
+use crate::harness::*;
 
 #[test]
 fn an_agents_settings_beat_every_option() {
@@ -12,20 +12,20 @@ fn an_agents_settings_beat_every_option() {
         "temperature": 1, "max_tokens": 100, "cache_control": null,
         "thinking": {"type": "enabled", "budget_tokens": 2000},
     });
-    let bench =
-        Bench::with(Dialect::Anthropic, json!({"options": options}), json!({"agent": agent}));
-    let body = bench.body(&hello());
+    let harness =
+        Harness::with(Dialect::Anthropic, json!({"options": options}), json!({"agent": agent}));
+    let body = harness.body(&hello());
     assert_eq!(
         [&body["thinking"], &body["temperature"]],
         [&json!({"type": "disabled"}), &json!(0.5)]
     );
     assert!(!holds(&body, "cache_control"));
-    assert_eq!(bench.model.written_cap(), Some(900));
+    assert_eq!(harness.model.written_cap(), Some(900));
 
     let preset =
         json!({"extra": {"generationConfig": {"temperature": 1, "seed": 7}}, "agent": agent});
     let config =
-        &Bench::with(Dialect::Gemini, json!({}), preset).body(&hello())["generationConfig"];
+        &Harness::with(Dialect::Gemini, json!({}), preset).body(&hello())["generationConfig"];
     assert_eq!([&config["temperature"], &config["seed"]], [&json!(0.5), &json!(7)]);
     assert_eq!(config["thinkingConfig"], json!({"thinkingBudget": 0}));
 }
@@ -34,20 +34,20 @@ fn an_agents_settings_beat_every_option() {
 fn only_reasoning_from_the_named_field_is_renamed() {
     for (from, is_renamed) in [("reasoning_content", true), ("other", false)] {
         let preset = json!({"reasoning_field": "thought", "reasoning_field_from": from});
-        let bench = Bench::with(Dialect::Chat, json!({}), preset);
+        let harness = Harness::with(Dialect::Chat, json!({}), preset);
         let delta = json!({"reasoning_content": "Hm.", "content": "A wren."});
         let events = json!([{"choices": [{"delta": delta, "finish_reason": "stop"}]}]);
-        let reply = bench.streamed(&hello(), events).unwrap().reply;
-        let body = bench.body(&[user("Hello."), round(reply), user("More.")]);
+        let reply = harness.streamed(&hello(), events).unwrap().reply;
+        let body = harness.body(&[user("Hello."), round(reply), user("More.")]);
         assert_eq!(body["messages"][2]["thought"] == "Hm.", is_renamed, "{body}");
     }
 }
 
 #[test]
 fn a_models_timeout_replaces_its_providers() {
-    let bench =
-        Bench::with(Dialect::Chat, json!({"timeout_ms": false}), json!({"timeout_ms": 300}));
+    let harness =
+        Harness::with(Dialect::Chat, json!({"timeout_ms": false}), json!({"timeout_ms": 300}));
     let mut unanswered = None;
-    let failure = bench.ask(&hello(), |exchange| unanswered = Some(exchange)).1.unwrap_err();
+    let failure = harness.ask(&hello(), |exchange| unanswered = Some(exchange)).1.unwrap_err();
     assert!(failure.message.contains("timeout_ms"), "{failure}");
 }

@@ -31,7 +31,7 @@ impl Cli {
         }
     }
 
-    /// The program in its maker's Python package. `None` is a skip.
+    /// Finds the program in its maker's Python package. With `None`, the test is skipped.
     pub fn program(self) -> Option<PathBuf> {
         let (package, file) = match self {
             Self::Claude => ("claude_agent_sdk", "_bundled/claude"),
@@ -64,7 +64,7 @@ pub fn set_up(home: &Path, server: &ModelServer) -> Option<BTreeMap<String, Stri
         "hasCompletedOnboarding": true,
         "customApiKeyResponses": {"approved": [KEY], "rejected": []},
     });
-    // Its sandbox makes placeholder folders in each writable root, so `/tmp` is not one.
+    // Codex's sandbox creates placeholder folders in each writable root, so `/tmp` must not be one.
     let codex = format!(
         r#"model = "mock"
 model_provider = "mock"
@@ -101,7 +101,8 @@ wire_api = "responses"
     Some(env)
 }
 
-/// Spares both CLIs their dialog about this folder in a pane. Call it after [`set_up`].
+/// Marks the folder as trusted, so that neither CLI shows its trust dialog in a pane. Call it after
+/// [`set_up`].
 pub fn trust(home: &Path, folder: &Path) {
     let (claude, codex) = (home.join(".claude.json"), home.join(".codex/config.toml"));
     let folder = folder.display().to_string();

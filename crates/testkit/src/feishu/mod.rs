@@ -102,10 +102,10 @@ struct Event {
     /// When it is next delivered. `None` once it is acknowledged.
     due: Option<Instant>,
     /// The connection that it last went out on.
-    carrier: Option<usize>,
+    connection: Option<usize>,
 }
 
-struct Line {
+struct Connection {
     stream: TcpStream,
     is_silent: bool,
 }
@@ -114,10 +114,10 @@ struct State {
     setup: Setup,
     record: Record,
     events: Vec<Event>,
-    /// By the id of a message, of either side.
+    /// The chat of each message, by the message's id, whether a person or the bot sent it.
     chats: HashMap<String, String>,
     tokens: HashSet<String>,
-    lines: HashMap<usize, Line>,
+    open_connections: HashMap<usize, Connection>,
     /// How many of `record.sent` the test has taken.
     taken: usize,
     is_closed: bool,
@@ -137,13 +137,14 @@ impl Service {
     }
 }
 
+/// The running service, which a test controls and inspects.
 pub struct StandIn {
     service: Arc<Service>,
     accepting: Option<JoinHandle<()>>,
 }
 
 impl StandIn {
-    /// With an app that is set up rightly, and whose bot is in every chat.
+    /// Starts the service with a correctly configured app, whose bot is in every chat.
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let setup = Setup {
@@ -166,7 +167,7 @@ impl StandIn {
             events: Vec::new(),
             chats: HashMap::new(),
             tokens: HashSet::new(),
-            lines: HashMap::new(),
+            open_connections: HashMap::new(),
             taken: 0,
             is_closed: false,
         });
@@ -226,16 +227,20 @@ impl StandIn {
         });
     }
 
-    /// Cuts the open connections with no goodbye.
+    /// Cuts the open connections without a closing handshake.
     pub fn cut(&self) {
         self.service.change(|state| {
-            state.lines.values().for_each(|line| drop(line.stream.shutdown(Shutdown::Both)));
+            state
+                .open_connections
+                .values()
+                .for_each(|open| drop(open.stream.shutdown(Shutdown::Both)));
         });
     }
 
     /// The open connections stay open, and carry nothing more.
     pub fn fall_silent(&self) {
-        self.service.change(|state| state.lines.values_mut().for_each(|it| it.is_silent = true));
+        self.service
+            .change(|state| state.open_connections.values_mut().for_each(|it| it.is_silent = true));
     }
 
     pub fn expire_tokens(&self) {
@@ -286,7 +291,7 @@ impl State {
             id: id.into(),
             payload,
             due: Some(Instant::now()),
-            carrier: None,
+            connection: None,
         });
     }
 }

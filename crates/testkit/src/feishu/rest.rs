@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::{APP_ID, BOT, MAX_BODY_BYTES, Mishap, Sent, Service, State, socket};
+use super::{APP_ID, BOT, MAX_BODY_BYTES, Mishap, Sent, Service, State};
 use crate::Exchange;
 
 const SEND_SCOPES: [&str; 2] = ["im:message", "im:message:send_as_bot"];
@@ -86,8 +86,8 @@ fn endpoint(state: &State, body: &Value, address: SocketAddr) -> Outcome {
     if body["AppID"] != APP_ID || body["AppSecret"] != state.setup.secret {
         return Err(refusal(200, 1000040345, "app_id or app_secret is invalid"));
     }
-    let url = format!("ws://{address}{}", socket::PATH);
-    Ok(json!({"code": 0, "msg": "", "data": {"URL": url, "ClientConfig": socket::config(120)}}))
+    let url = format!("ws://{address}{}", SOCKET_PATH);
+    Ok(json!({"code": 0, "msg": "", "data": {"URL": url, "ClientConfig": client_config(120)}}))
 }
 
 fn token(state: &mut State, body: &Value) -> Outcome {
@@ -192,13 +192,24 @@ fn post(
     }
     let sent = &mut state.record.sent;
     let earlier = sent.iter().position(|it| uuid.is_some() && it.uuid == uuid);
-    let place = earlier.unwrap_or(sent.len());
+    let index = earlier.unwrap_or(sent.len());
     if earlier.is_none() {
-        let id = format!("om_out{place}");
+        let id = format!("om_out{index}");
         state.chats.insert(id.clone(), chat.clone());
         let [id_type, reply_to] = [id_type, reply_to].map(|it| it.map(String::from));
         sent.push(Sent { id, chat, id_type, reply_to, text: text.into(), uuid, body_bytes });
     }
-    let data = json!({"message_id": sent[place].id, "chat_id": sent[place].chat});
+    let data = json!({"message_id": sent[index].id, "chat_id": sent[index].chat});
     Ok(json!({"code": 0, "msg": "success", "data": data}))
+}
+
+pub(super) const SOCKET_PATH: &str = "/ws/v2?device_id=1&service_id=7&ticket=standin-ticket";
+
+pub(super) fn client_config(ping_seconds: u64) -> Value {
+    json!({
+        "ReconnectCount": -1,
+        "ReconnectInterval": 1,
+        "ReconnectNonce": 0,
+        "PingInterval": ping_seconds,
+    })
 }

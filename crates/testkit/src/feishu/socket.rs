@@ -6,15 +6,15 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use prost::Message as _;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tungstenite::handshake::derive_accept_key;
 use tungstenite::protocol::Role;
 use tungstenite::{Message, WebSocket};
 
-use super::{Line, Service, State, rest};
+use super::rest::{self, SOCKET_PATH, client_config};
+use super::{Connection, Service, State};
 use crate::{Exchange, PATIENCE};
 
-pub(super) const PATH: &str = "/ws/v2?device_id=1&service_id=7&ticket=standin-ticket";
 const SERVICE: i32 = 7;
 const CONTROL: i32 = 0;
 const DATA: i32 = 1;
@@ -93,23 +93,14 @@ impl Write for Shared<'_> {
     }
 }
 
-pub(super) fn config(ping_seconds: u64) -> Value {
-    json!({
-        "ReconnectCount": -1,
-        "ReconnectInterval": 1,
-        "ReconnectNonce": 0,
-        "PingInterval": ping_seconds,
-    })
-}
-
 pub(super) fn serve(service: &Service, request: Exchange) {
-    let key = request.headers.get("sec-websocket-key").filter(|_| request.path == PATH);
+    let key = request.headers.get("sec-websocket-key").filter(|_| request.path == SOCKET_PATH);
     let Some(key) = key else {
         return rest::answer(&request, 403, "Handshake-Status: 403\r\nHandshake-Msg: no\r\n", "");
     };
     if service.change(|state| state.setup.has_too_many_connections) {
         let headers = format!(
-            "Handshake-Status: 514\r\nHandshake-Msg: too many at {PATH}\r\n\
+            "Handshake-Status: 514\r\nHandshake-Msg: too many at {SOCKET_PATH}\r\n\
              Handshake-Autherrcode: 1000040350\r\n"
         );
         return rest::answer(&request, 400, &headers, "");
@@ -120,22 +111,26 @@ pub(super) fn serve(service: &Service, request: Exchange) {
          Sec-WebSocket-Accept: {}\r\n\r\n",
         derive_accept_key(key.as_bytes())
     );
-    // Known before the client hears of it, so that a cut which follows finds it.
-    let line = service.change(|state| {
+    // The connection is registered before the handshake is answered, so that a later `cut` finds
+    // it.
+    let connection_id = service.change(|state| {
         state.record.connections += 1;
-        let line = Line { stream: request.stream.try_clone().unwrap(), is_silent: false };
-        state.lines.insert(state.record.connections, line);
+        let connection =
+            Connection { stream: request.stream.try_clone().unwrap(), is_silent: false };
+        state.open_connections.insert(state.record.connections, connection);
         state.record.connections
     });
     // A failure shows again at the first read.
     let _ = shared.write_all(accepted.as_bytes());
     std::thread::scope(|scope| {
-        scope.spawn(move || deliver(service, line, shared));
-        listen(service, line, shared);
+        scope.spawn(move || deliver(service, connection_id, shared));
+        listen(service, connection_id, shared);
         let _ = request.stream.shutdown(Shutdown::Both);
         service.change(|state| {
-            state.lines.remove(&line);
-            for event in state.events.iter_mut().filter(|event| event.carrier == Some(line)) {
+            state.open_connections.remove(&connection_id);
+            for event in
+                state.events.iter_mut().filter(|event| event.connection == Some(connection_id))
+            {
                 event.due = event.due.map(|_| Instant::now());
             }
         });
@@ -143,16 +138,16 @@ pub(super) fn serve(service: &Service, request: Exchange) {
 }
 
 /// Ends with the connection, or at a frame that the service could not read.
-fn listen(service: &Service, line: usize, shared: Shared) {
+fn listen(service: &Service, connection_id: usize, shared: Shared) {
     let mut socket = WebSocket::from_raw_socket(shared, Role::Server, None);
     while let Ok(message) = socket.read() {
         let Message::Binary(bytes) = message else { continue };
         let Some(frame) = Frame::decode(bytes).ok().filter(Frame::is_sound) else { return };
         let pong = service.change(|state| match (frame.method, frame.header("type")) {
-            _ if state.lines[&line].is_silent => None,
+            _ if state.open_connections[&connection_id].is_silent => None,
             (Some(CONTROL), Some("ping")) => {
                 state.record.pings += 1;
-                let config = config(state.setup.ping_seconds).to_string();
+                let config = client_config(state.setup.ping_seconds).to_string();
                 Some(Frame::message(CONTROL, &[("type", "pong")], config.as_bytes()))
             }
             (Some(DATA), Some("event")) => {
@@ -175,33 +170,34 @@ fn acknowledge(state: &mut State, frame: &Frame) -> Option<()> {
     Some(())
 }
 
-fn deliver(service: &Service, line: usize, shared: Shared) {
+fn deliver(service: &Service, connection_id: usize, shared: Shared) {
     let mut socket = WebSocket::from_raw_socket(shared, Role::Server, None);
-    while let Some(frames) = next_event(service, line) {
+    while let Some(frames) = next_event(service, connection_id) {
         if frames.into_iter().any(|frame| socket.send(frame).is_err()) {
             return;
         }
     }
 }
 
-/// Waits for the first event that is due. Its pieces go last first, to try the client's joining.
-fn next_event(service: &Service, line: usize) -> Option<Vec<Message>> {
+/// Waits for the first event that is due. Its frames are sent in reverse order, to test that the
+/// client reassembles them.
+fn next_event(service: &Service, connection_id: usize) -> Option<Vec<Message>> {
     let mut state = service.state.lock().unwrap();
-    let place = loop {
-        state.lines.get(&line).filter(|line| !line.is_silent)?;
+    let index = loop {
+        state.open_connections.get(&connection_id).filter(|open| !open.is_silent)?;
         let now = Instant::now();
-        if let Some(place) = state.events.iter().position(|it| it.due.is_some_and(|at| at <= now)) {
-            break place;
+        if let Some(index) = state.events.iter().position(|it| it.due.is_some_and(|at| at <= now)) {
+            break index;
         }
         let soonest = state.events.iter().filter_map(|event| event.due).min();
         let wait = soonest.map_or(PATIENCE, |due| due - now);
         state = service.changed.wait_timeout(state, wait).unwrap().0;
     };
     let count = state.setup.frames_per_event;
-    let event = &mut state.events[place];
-    (event.due, event.carrier) = (Some(Instant::now() + AFTER_NO_ANSWER), Some(line));
+    let event = &mut state.events[index];
+    (event.due, event.connection) = (Some(Instant::now() + AFTER_NO_ANSWER), Some(connection_id));
     let pieces = event.payload.chunks(event.payload.len().div_ceil(count));
-    let (id, sum) = (place.to_string(), pieces.len().to_string());
+    let (id, sum) = (index.to_string(), pieces.len().to_string());
     let frame = |(seq, piece): (usize, &[u8])| {
         let headers = [
             ("type", "event"),

@@ -12,13 +12,13 @@ use volery_testkit::{Dialect, Exchange, ModelServer, Signed};
 
 pub const PIXELS: &str = "cGl4ZWxz";
 
-pub struct Bench {
+pub struct Harness {
     pub model: Model,
     pub server: ModelServer,
     pub system: &'static str,
     pub tools: Vec<ToolSchema>,
     pub cap: u32,
-    runtime: tokio::runtime::Runtime,
+    pub runtime: tokio::runtime::Runtime,
 }
 
 /// `provider` and `preset` are objects of settings, and `preset.agent` an agent's. Sends nothing.
@@ -48,7 +48,7 @@ pub fn model(
     Model::remote(Arc::new(endpoint.unwrap()), preset, &tuning, &headers).unwrap()
 }
 
-impl Bench {
+impl Harness {
     pub fn new(dialect: Dialect) -> Self {
         Self::with(dialect, json!({}), json!({}))
     }

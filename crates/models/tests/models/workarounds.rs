@@ -4,10 +4,10 @@ use serde_json::json;
 use volery_models::{Failure, Next};
 use volery_testkit::Dialect::{self, *};
 
-use crate::bench::*;
+use crate::harness::*;
 
 #[track_caller]
-fn heals(failure: Failure) {
+fn is_amended(failure: Failure) {
     assert_eq!((failure.next, failure.billed), (Next::Amend, false), "{failure}");
 }
 
@@ -37,14 +37,14 @@ fn a_cap_that_is_too_large_is_lowered_to_the_stated_maximum_or_halved() {
         ),
         ("max_tokens is too large for wren-2024-08-06", 8192),
     ] {
-        let bench = Bench::new(Chat);
-        heals(bench.rejected(&hello(), 400, message));
-        assert_eq!(bench.model.ceiling(), Some(ceiling), "{message}");
-        assert_eq!(bench.body(&hello())["max_tokens"], ceiling);
+        let harness = Harness::new(Chat);
+        is_amended(harness.rejected(&hello(), 400, message));
+        assert_eq!(harness.model.ceiling(), Some(ceiling), "{message}");
+        assert_eq!(harness.body(&hello())["max_tokens"], ceiling);
     }
-    let bench = Bench::new(Chat);
+    let harness = Harness::new(Chat);
     let tries = (0..20).take_while(|_| {
-        bench.rejected(&hello(), 400, "max_tokens is too large").next != Next::Stop
+        harness.rejected(&hello(), 400, "max_tokens is too large").next != Next::Stop
     });
     assert_eq!(tries.count(), 6);
 }
@@ -57,16 +57,16 @@ fn a_rejected_signature_is_left_out_and_later_ones_are_not() {
         "messages.1.content.0: Invalid `signature` in `thinking` block",
         "Corrupted thought signature.",
     ]) {
-        let (bench, mut turns) = (Bench::new(dialect), hello());
-        bench.step(&mut turns, "refused");
-        heals(bench.rejected(&turns, 400, message));
+        let (harness, mut turns) = (Harness::new(dialect), hello());
+        harness.step(&mut turns, "refused");
+        is_amended(harness.rejected(&turns, 400, message));
         assert_eq!(
-            bench.rejected(&turns, 400, message).next,
+            harness.rejected(&turns, 400, message).next,
             Next::Stop,
             "nothing is left to leave out"
         );
-        bench.step(&mut turns, "accepted");
-        let body = bench.body(&turns);
+        harness.step(&mut turns, "accepted");
+        let body = harness.body(&turns);
         assert!(holds(&body, "accepted") && !holds(&body, "refused"), "{body}");
     }
 }
@@ -81,13 +81,13 @@ fn a_model_that_takes_no_images_is_sent_none_again() {
             "image input is not supported - hint: if this is unexpected, you may need to provide the mmproj",
         ),
     ] {
-        let (bench, mut turns) =
-            (Bench::new(Chat), vec![user("Hello."), pictured("image/png", PIXELS)]);
-        heals(bench.rejected(&turns, status, message));
+        let (harness, mut turns) =
+            (Harness::new(Chat), vec![user("Hello."), pictured("image/png", PIXELS)]);
+        is_amended(harness.rejected(&turns, status, message));
         turns.push(pictured("image/png", "b3RoZXI="));
-        assert!(!holds(&bench.body(&turns), "base64"));
+        assert!(!holds(&harness.body(&turns), "base64"));
     }
-    let insistent = Bench::with(Chat, json!({}), json!({"images": true}));
+    let insistent = Harness::with(Chat, json!({}), json!({"images": true}));
     let turns = [user("Hello."), pictured("image/png", PIXELS)];
     assert_eq!(
         insistent.rejected(&turns, 400, "This model does not support images").next,
@@ -97,11 +97,11 @@ fn a_model_that_takes_no_images_is_sent_none_again() {
 
 #[test]
 fn one_bad_image_does_not_blind_the_model() {
-    let (bench, mut turns) =
-        (Bench::new(Anthropic), vec![user("Hello."), pictured("image/png", PIXELS)]);
-    heals(bench.rejected(&turns, 400, "Could not process image"));
+    let (harness, mut turns) =
+        (Harness::new(Anthropic), vec![user("Hello."), pictured("image/png", PIXELS)]);
+    is_amended(harness.rejected(&turns, 400, "Could not process image"));
     turns.push(pictured("image/png", "b3RoZXI="));
-    let body = bench.body(&turns);
+    let body = harness.body(&turns);
     assert!(holds(&body, "b3RoZXI=") && !holds(&body, PIXELS));
 }
 
@@ -146,14 +146,14 @@ fn a_servers_own_form_of_its_protocol_is_learnt_once() {
         ),
         (Responses, "Encrypted content is not supported with this model.", "/include/0", None),
     ] {
-        let (bench, mut turns) = (Bench::new(dialect), hello());
-        bench.step(&mut turns, "s");
+        let (harness, mut turns) = (Harness::new(dialect), hello());
+        harness.step(&mut turns, "s");
         turns.push(user("And?"));
-        assert_ne!(bench.body(&turns).pointer(place), expected.as_ref(), "{message}");
-        heals(bench.rejected(&turns, 400, message));
-        assert_eq!(bench.body(&turns).pointer(place), expected.as_ref(), "{message}");
+        assert_ne!(harness.body(&turns).pointer(place), expected.as_ref(), "{message}");
+        is_amended(harness.rejected(&turns, 400, message));
+        assert_eq!(harness.body(&turns).pointer(place), expected.as_ref(), "{message}");
         assert!(
-            (0..2).any(|_| bench.rejected(&turns, 400, message).next == Next::Stop),
+            (0..2).any(|_| harness.rejected(&turns, 400, message).next == Next::Stop),
             "{message}"
         );
     }

@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use volery_core::{ToolCall, Usage};
 
-use crate::adapter::{Decoder, Fields, count, parse, pick, text};
-use crate::draft::{Draft, Stage};
-use crate::failure::Fault;
-use crate::native::Kind;
-use crate::prices::{Metered, input_count, stated_cost};
+use crate::adapter::{Decoder, parse};
+use crate::exchange_error::ExchangeError;
+use crate::json::{Fields, count, pick, text};
+use crate::native::PartKind;
+use crate::prices::{ReportedUsage, input_count, stated_cost};
+use crate::reply_builder::{ReplyBuilder, StreamPhase};
 use crate::{Delta, Next};
 
 #[derive(Default)]
-pub(super) struct Events {
-    /// By `index`, since some servers have several blocks open at once.
+pub(super) struct EventDecoder {
+    /// Blocks are kept by `index`, because some servers have several open at once.
     blocks: BTreeMap<u64, Block>,
-    /// The last event repeats only some of the counts of the first.
+    /// The counts are merged across events, because the last event repeats only some of them.
     usage: Fields,
 }
 
@@ -28,47 +29,51 @@ struct Block {
     signature: String,
 }
 
-impl Decoder for Events {
-    fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
+impl Decoder for EventDecoder {
+    fn read(&mut self, data: &str, builder: &mut ReplyBuilder<'_>) -> Result<(), ExchangeError> {
         let event: Value = parse(data)?;
         match text(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"], draft),
+            "message_start" => self.count(&event["message"]["usage"], builder),
             "content_block_start" => {
-                draft.has_output = true;
+                builder.has_output = true;
                 let start = &event["content_block"];
                 if text(&start["type"]).ends_with("thinking") {
-                    draft.begin_reasoning();
+                    builder.begin_reasoning();
                 }
                 let block = self.blocks.entry(count(&event["index"])).or_default();
                 block.start = start.clone();
-                block.add(start, draft);
+                block.add(start, builder);
             }
             "content_block_delta" => {
                 let block = self.blocks.get_mut(&count(&event["index"]));
                 block
-                    .ok_or_else(|| Fault::broken("went on with a block that it never began"))?
-                    .add(&event["delta"], draft);
+                    .ok_or_else(|| {
+                        ExchangeError::broken("went on with a block that it never began")
+                    })?
+                    .add(&event["delta"], builder);
             }
             "message_delta" => {
-                self.count(&event["usage"], draft);
-                stop(&event["delta"], draft)?;
+                self.count(&event["usage"], builder);
+                stop(&event["delta"], builder)?;
             }
-            "message_stop" if draft.stage != Stage::Silent => draft.reach(Stage::Closed),
-            _ if !event["error"].is_null() => return Err(Fault::reported(&event)),
+            "message_stop" if builder.stage != StreamPhase::NoEvents => {
+                builder.reach(StreamPhase::Closed)
+            }
+            _ if !event["error"].is_null() => return Err(ExchangeError::reported(&event)),
             _ => return Ok(()),
         }
-        draft.reach(Stage::Begun);
+        builder.reach(StreamPhase::Begun);
         Ok(())
     }
 
-    fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn finish(&mut self, builder: &mut ReplyBuilder<'_>) -> Result<(), ExchangeError> {
         for Block { start, body, signature } in std::mem::take(&mut self.blocks).into_values() {
             match text(&start["type"]) {
-                "text" => draft.add_text(&body, Fields::new()),
+                "text" => builder.add_text(&body, Fields::new()),
                 "thinking" | "incomplete_thinking" => {
                     let signed =
                         (!signature.is_empty()).then(|| ("signature".into(), signature.into()));
-                    draft.add_thought(&body, signed.into_iter().collect());
+                    builder.add_thought(&body, signed.into_iter().collect());
                 }
                 "tool_use" => {
                     let given = start["input"]
@@ -76,58 +81,63 @@ impl Decoder for Events {
                         .filter(|input| body.is_empty() && !input.is_empty());
                     let arguments = given.map_or(body, |_| start["input"].to_string());
                     let (id, name) = (text(&start["id"]).into(), text(&start["name"]).into());
-                    draft.add_call(ToolCall { id, name, arguments }, Fields::new())?;
+                    builder.add_call(ToolCall { id, name, arguments }, Fields::new())?;
                 }
-                _ => draft.open(Kind::Opaque, pick(&start, |_| true)),
+                _ => builder.open(PartKind::Opaque, pick(&start, |_| true)),
             }
         }
         Ok(())
     }
 }
 
-impl Events {
-    fn count(&mut self, usage: &Value, draft: &mut Draft<'_>) {
+impl EventDecoder {
+    fn count(&mut self, usage: &Value, builder: &mut ReplyBuilder<'_>) {
         self.usage.extend(pick(usage, |_| true));
-        draft.count(metered(&self.usage.clone().into()));
+        builder.count(metered(&self.usage.clone().into()));
     }
 }
 
 impl Block {
-    fn add(&mut self, piece: &Value, draft: &mut Draft<'_>) {
+    fn add(&mut self, piece: &Value, builder: &mut ReplyBuilder<'_>) {
         let [said, thought, arguments] =
             ["text", "thinking", "partial_json"].map(|key| text(&piece[key]));
         for delta in [Delta::Text(said), Delta::Reasoning(thought), Delta::Arguments(arguments)] {
-            draft.show(delta);
+            builder.show(delta);
         }
         self.body.extend([said, thought, arguments]);
         self.signature.push_str(text(&piece["signature"]));
     }
 }
 
-fn stop(delta: &Value, draft: &mut Draft<'_>) -> Result<(), Fault> {
+fn stop(delta: &Value, builder: &mut ReplyBuilder<'_>) -> Result<(), ExchangeError> {
     match text(&delta["stop_reason"]) {
         "" => {}
         reason @ "refusal" => {
-            return Err(Fault::withheld(reason, text(&delta["stop_details"]["explanation"])));
+            return Err(ExchangeError::withheld(
+                reason,
+                text(&delta["stop_details"]["explanation"]),
+            ));
         }
         "model_context_window_exceeded" => {
-            return Err(Fault::billed(
+            return Err(ExchangeError::billed(
                 "ran out of context during the reply",
                 Next::Compact { window: None },
             ));
         }
         reason @ "schema_enforcement_failed" => {
-            return Err(Fault::Botched(format!("discarded the model's reply ({reason})")));
+            return Err(ExchangeError::UnusableReply(format!(
+                "discarded the model's reply ({reason})"
+            )));
         }
         reason => {
-            draft.reply.truncated = reason == "max_tokens";
-            draft.reach(Stage::Whole);
+            builder.reply.truncated = reason == "max_tokens";
+            builder.reach(StreamPhase::ReplyComplete);
         }
     }
     Ok(())
 }
 
-fn metered(wire: &Value) -> Option<Metered> {
+fn metered(wire: &Value) -> Option<ReportedUsage> {
     let cached_input = count(&wire["cache_read_input_tokens"]);
     let cache_write = count(&wire["cache_creation_input_tokens"]);
     let usage = Usage {
@@ -139,7 +149,7 @@ fn metered(wire: &Value) -> Option<Metered> {
         output: count(&wire["output_tokens"]),
         ..Usage::default()
     };
-    Some(Metered {
+    Some(ReportedUsage {
         usage,
         long_writes: count(&wire["cache_creation"]["ephemeral_1h_input_tokens"]),
         tier: None,

@@ -2,21 +2,22 @@
 
 use serde_json::{Value, json};
 
-use crate::adapter::{Fields, Order, with};
-use crate::conversation::{Answered, Entry, Said};
-use crate::memo::List;
-use crate::native::{Part, Piece};
+use crate::adapter::EncodeParams;
+use crate::conversation::{CallWithResult, ConversationEntry, ModelEntry};
+use crate::json::{Fields, with};
+use crate::message_list::MessageList;
+use crate::native::{PartContent, ReplyPart};
 
-const LEAST_BUDGET: u64 = 1024;
+const MIN_BUDGET: u64 = 1024;
 const KEY: &str = "messages";
 
 pub(super) fn encode(
-    Order { conversation, preset, mut fields, cap, .. }: Order<'_>,
-    list: &mut List,
+    EncodeParams { conversation, preset, mut fields, cap, .. }: EncodeParams<'_>,
+    list: &mut MessageList,
 ) -> Vec<u8> {
     let marker = fields.shift_remove("cache_control");
     fields.shift_remove(KEY);
-    fit_thinking(&mut fields, cap, conversation.so_far.run_lacks_reasoning);
+    fit_thinking(&mut fields, cap, conversation.state.run_lacks_reasoning);
     if let Some(Value::Object(choice)) = fields.get_mut("tool_choice") {
         choice.entry("type").or_insert("auto".into());
     }
@@ -55,13 +56,15 @@ pub(super) fn encode(
     })
 }
 
-/// The server joins messages of one role. Joining them here would change one already sent.
-fn messages(entry: &Entry<'_>) -> Vec<(&'static str, Vec<Value>)> {
+/// Consecutive messages of one role are left for the server to join. Joining them here would change
+/// a message that was already sent, and so miss the cache.
+fn messages(entry: &ConversationEntry<'_>) -> Vec<(&'static str, Vec<Value>)> {
     match entry {
-        Entry::User { text, .. } => vec![("user", vec![text_block(text)])],
-        Entry::Model(said) => {
-            let blocks = said.parts().iter().filter_map(|part| block(part, said)).collect();
-            let results = said.calls.iter().map(result);
+        ConversationEntry::User { text, .. } => vec![("user", vec![text_block(text)])],
+        ConversationEntry::Model(model_entry) => {
+            let blocks =
+                model_entry.parts().iter().filter_map(|part| block(part, model_entry)).collect();
+            let results = model_entry.calls.iter().map(result);
             let results = (results.len() > 0).then(|| ("user", results.collect()));
             [("assistant", blocks)].into_iter().chain(results).collect()
         }
@@ -76,7 +79,7 @@ fn fit_thinking(fields: &mut Fields, cap: u32, run_lacks_reasoning: bool) {
     let cap = u64::from(cap);
     let fitted = budget.as_u64().filter(|budget| *budget < cap).unwrap_or(cap / 4 * 3);
     *budget = fitted.into();
-    if fitted < LEAST_BUDGET || run_lacks_reasoning {
+    if fitted < MIN_BUDGET || run_lacks_reasoning {
         fields.shift_remove("thinking");
     }
 }
@@ -85,24 +88,27 @@ fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-fn block(&Part { piece, fields }: &Part<'_>, said: &Said<'_>) -> Option<Value> {
+fn block(
+    &ReplyPart { piece, fields }: &ReplyPart<'_>,
+    model_entry: &ModelEntry<'_>,
+) -> Option<Value> {
     match piece {
-        Piece::Text(text) => (!text.trim().is_empty()).then(|| text_block(text)),
-        // One that was cut off has no signature.
-        Piece::Thought(text) => {
+        PartContent::Text(text) => (!text.trim().is_empty()).then(|| text_block(text)),
+        // Thinking that was cut off has no signature, so it cannot be sent back.
+        PartContent::Thought(text) => {
             fields.map(|_| with(json!({"type": "thinking", "thinking": text}), fields))
         }
-        Piece::Call(index) => {
-            let call = &said.calls[index];
+        PartContent::Call(index) => {
+            let call = &model_entry.calls[index];
             Some(
                 json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed_arguments()}),
             )
         }
-        Piece::Opaque => fields.map(|block| block.clone().into()),
+        PartContent::Opaque => fields.map(|block| block.clone().into()),
     }
 }
 
-fn result(call: &Answered<'_>) -> Value {
+fn result(call: &CallWithResult<'_>) -> Value {
     let text = text_block(if call.result.trim().is_empty() { "[no output]" } else { &call.result });
     let image = call.image.map(|image| {
         json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})

@@ -1,5 +1,5 @@
-//! A provider's error, whether it came as an HTTP status or inside a stream, and what it calls for.
-//! Providers agree on few codes, so much of this goes by their words.
+//! A provider's error, whether it came as an HTTP status or inside a stream, and what to do about
+//! it. Providers agree on few error codes, so much of this matches the text of their messages.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 use volery_spec::text::one_line;
 
 use crate::Next;
-use crate::adapter::{items, text};
+use crate::json::{items, text};
 
 /// The status that an error's code or type stands for, where a stream gives none.
 const STATUSES: &[(u16, &[&str])] = &[
@@ -69,15 +69,15 @@ const BEFORE_WINDOW: &[&str] = &[
 ];
 
 #[derive(Debug)]
-pub(crate) struct Complaint {
+pub(crate) struct ProviderError {
     pub message: String,
     pub status: Option<u16>,
     /// The error's codes and text, in lower case.
-    words: String,
+    searchable: String,
     after: Option<Duration>,
 }
 
-impl Complaint {
+impl ProviderError {
     pub fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let error = innermost(&json);
@@ -86,41 +86,42 @@ impl Complaint {
             StatusCode::NOT_FOUND => " Check the provider's base URL and the model's name.",
             _ => "",
         };
-        let said = said(error).unwrap_or_else(|| body.into());
-        let shown = one_line(&said, 500);
+        let message_text = message_text(error).unwrap_or_else(|| body.into());
+        let shown = one_line(&message_text, 500);
         let reason = status.canonical_reason().map(|reason| format!(" {reason}"));
         let (status, reason) = (status.as_u16(), reason.unwrap_or_default());
         Self {
             message: format!("answered {status}{reason}: {}.{hint}", shown.trim_end_matches('.')),
             // Some gateways answer 200, and put the real status in the body.
             status: stated_status(error).filter(|_| status < 300).or(Some(status)),
-            words: format!("{} {said}", codes(error)).to_lowercase(),
+            searchable: format!("{} {message_text}", codes(error)).to_lowercase(),
             after: retry_after(headers).or_else(|| retry_info(error)),
         }
     }
 
     pub fn from_event(event: &Value) -> Self {
         let error = innermost(event);
-        let said = said(error).unwrap_or_else(|| error.to_string());
+        let message_text = message_text(error).unwrap_or_else(|| error.to_string());
         Self {
-            message: format!("reported an error: {}", one_line(&said, 500)),
+            message: format!("reported an error: {}", one_line(&message_text, 500)),
             status: stated_status(error),
-            words: format!("{} {said}", codes(error)).to_lowercase(),
+            searchable: format!("{} {message_text}", codes(error)).to_lowercase(),
             after: retry_info(error),
         }
     }
 
     pub fn next(&self) -> Next {
-        // Google words a limit per minute as OpenAI words an empty account, but names a delay.
+        // Google's message for a rate limit is the same as OpenAI's for an empty account, but
+        // Google also gives a delay.
         let is_spent = self.after.is_none()
-            && self.says(&["exceeded your current quota"])
-            && !self.says(&["resource_exhausted"]);
+            && self.mentions(&["exceeded your current quota"])
+            && !self.mentions(&["resource_exhausted"]);
         match self.status {
-            _ if is_spent || self.says(OUT_OF_MONEY) => Next::Stop,
+            _ if is_spent || self.mentions(OUT_OF_MONEY) => Next::Stop,
             Some(413) => Next::Compact { window: self.window() },
             // One request is more than a whole minute's allowance, so waiting cannot help.
-            Some(429) if self.says(&["request too large"]) => Next::Compact { window: None },
-            _ if self.may_blame_request() && self.says(TOO_LONG) => {
+            Some(429) if self.mentions(&["request too large"]) => Next::Compact { window: None },
+            _ if self.may_blame_request() && self.mentions(TOO_LONG) => {
                 Next::Compact { window: self.window() }
             }
             None | Some(408 | 409 | 429 | 498 | 500 | 502..) => {
@@ -130,45 +131,48 @@ impl Complaint {
         }
     }
 
-    /// Local servers answer 500, and routers 404, to a request that they cannot serve.
+    /// Whether the request itself may be at fault. Local servers answer 500, and routers 404, to a
+    /// request that they cannot serve.
     pub fn may_blame_request(&self) -> bool {
         matches!(self.status, None | Some(400 | 404 | 415 | 422 | 500))
     }
 
-    pub fn says(&self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.words.contains(phrase))
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.searchable.contains(phrase))
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = u64> {
-        numbers(&self.words)
+        numbers(&self.searchable)
     }
 
     fn window(&self) -> Option<u64> {
-        let after = |phrase: &&str| numbers(self.words.split_once(phrase)?.1).next();
+        let after = |phrase: &&str| numbers(self.searchable.split_once(phrase)?.1).next();
         BEFORE_WINDOW
             .iter()
             .find_map(after)
-            .filter(|_| self.says(TOO_LONG))
+            .filter(|_| self.mentions(TOO_LONG))
             .filter(|size| *size >= 256)
     }
 }
 
-/// The whole numbers that stand alone, so not those in a model's name.
+/// Finds the whole numbers that stand alone, which leaves out those in a model's name.
 fn numbers(text: &str) -> impl Iterator<Item = u64> {
     text.split(|c: char| !c.is_alphanumeric() && !"-_,".contains(c))
         .filter_map(|word| word.replace(',', "").parse().ok())
 }
 
-/// The object that describes the error, out of whatever wraps it.
+/// Unwraps the object that describes the error.
 fn innermost(body: &Value) -> &Value {
-    let mut wrapped = ["/error", "/0/error"].into_iter().filter_map(|place| body.pointer(place));
+    let mut wrapped =
+        ["/error", "/0/error"].into_iter().filter_map(|pointer| body.pointer(pointer));
     wrapped.find(|error| error.is_object()).unwrap_or(body)
 }
 
-/// The provider's own words, and those of the provider behind it if it is a router.
-fn said(error: &Value) -> Option<String> {
-    let places = ["/message", "/error", "/detail", ""];
-    let own = places.into_iter().find_map(|place| error.pointer(place)?.as_str())?;
+/// Returns the provider's message. For a router, this includes the message of the provider behind
+/// it.
+fn message_text(error: &Value) -> Option<String> {
+    let pointers = ["/message", "/error", "/detail", ""];
+    let own = pointers.into_iter().find_map(|pointer| error.pointer(pointer)?.as_str())?;
     Some(
         error["metadata"]["raw"].as_str().map_or_else(|| own.into(), |raw| format!("{own}: {raw}")),
     )

@@ -1,18 +1,18 @@
-//! What a provider's rejections have taught about one model, kept in memory.
+//! Workarounds for one model, learnt from its provider's errors and kept in memory.
 //!
-//! A lesson is drawn only from a request that had the thing complained of, and the next request
-//! lacks it. So each retry makes progress, and requests that were in flight together all heal.
+//! A workaround is learnt only from a request that contained what the error names, and the next
+//! request leaves that out. So each retry makes progress, and requests that were in flight together
+//! all recover.
 
 use std::collections::{HashMap, HashSet};
 
 use volery_spec::{Preset, Protocol};
 
 use crate::Next;
-use crate::complaint::Complaint;
-use crate::conversation::Cargo;
+use crate::provider_error::ProviderError;
 
-const LOWEST_CEILING: u32 = 256;
-const BOTCHED_TRIES: u8 = 3;
+const MIN_CEILING: u32 = 256;
+const UNUSABLE_REPLY_TRIES: u8 = 3;
 
 const CAP_NAMES: &[&str] = &[
     "max_tokens",
@@ -34,7 +34,7 @@ const NOT_KNOWN: &[&str] = &[
 ];
 const IMAGES: &[&str] =
     &["image", "multimodal", "multi-modal", " vision", "must be a string", "'input text'"];
-/// These blame one picture, and not the model.
+/// These words blame one image. They do not mean that the model takes no images at all.
 const BAD_IMAGE: &[&str] = &[
     "process",
     "corrupt",
@@ -63,13 +63,13 @@ const SIGNATURES: &[&str] = &[
 ];
 
 #[derive(Debug, Default)]
-pub(crate) struct Lessons {
+pub(crate) struct Workarounds {
     pub ceiling: Option<u32>,
     pub quirks: Quirks,
-    /// The marks of images and of reasoning that the provider would not take.
+    /// The checksums of the images and the reasoning that the provider rejected.
     pub rejected: HashSet<u32>,
     /// How often each request has had an unusable reply, by its checksum.
-    botched: HashMap<u32, u8>,
+    unusable_replies: HashMap<u32, u8>,
 }
 
 /// The ways in which a server departs from its protocol's usual form.
@@ -90,16 +90,16 @@ pub(crate) struct Quirks {
     pub is_strict: bool,
 }
 
-/// What a request was made of.
+/// What a request contained, kept so that an error can be traced to it.
 #[derive(Debug)]
-pub(crate) struct Sent {
+pub(crate) struct SentRequest {
     pub cap: u32,
     pub quirks: Quirks,
-    pub cargo: Cargo,
+    pub rejectable: RejectableParts,
 }
 
-impl Lessons {
-    /// Starts with what is known of the vendors' own hosts.
+impl Workarounds {
+    /// Starts with the quirks that are known for the vendors' own hosts.
     pub fn new(host: &str, preset: &Preset, has_new_cap_name: bool) -> Self {
         let quirks = Quirks {
             takes_no_images: preset.images == Some(false),
@@ -114,66 +114,71 @@ impl Lessons {
         Self { quirks, ..Self::default() }
     }
 
-    /// Returns how the next request will differ, if it can avoid the complaint.
+    /// Learns a workaround for the error if there is one, and returns how the next request will
+    /// differ.
     pub fn learn(
         &mut self,
-        complaint: &Complaint,
-        sent: &Sent,
+        error: &ProviderError,
+        sent: &SentRequest,
         protocol: Protocol,
         preset: &Preset,
     ) -> Option<String> {
-        if !complaint.may_blame_request() {
+        if !error.may_blame_request() {
             return None;
         }
-        if self.learn_quirk(complaint, sent.quirks, protocol) {
+        if self.learn_quirk(error, sent.quirks, protocol) {
             return Some("The next request takes that into account".into());
         }
-        if let Some(ceiling) = ceiling(complaint, sent.cap) {
+        if let Some(ceiling) = ceiling(error, sent.cap) {
             self.ceiling = Some(self.ceiling.map_or(ceiling, |known| known.min(ceiling)));
             return Some(format!("The output cap is lowered to {ceiling}"));
         }
-        if matches!(complaint.next(), Next::Compact { .. }) {
+        if matches!(error.next(), Next::Compact { .. }) {
             return None;
         }
-        let Cargo { images, reasoning, .. } = &sent.cargo;
-        if !images.is_empty() && complaint.says(IMAGES) {
+        let RejectableParts { images, reasoning, .. } = &sent.rejectable;
+        if !images.is_empty() && error.mentions(IMAGES) {
             match preset.images {
-                _ if complaint.says(BAD_IMAGE) => self.rejected.extend(images),
+                _ if error.mentions(BAD_IMAGE) => self.rejected.extend(images),
                 None => self.quirks.takes_no_images = true,
                 Some(_) => return None,
             }
             return Some("The images are left out".into());
         }
-        if !reasoning.is_empty() && complaint.says(SIGNATURES) {
+        if !reasoning.is_empty() && error.mentions(SIGNATURES) {
             self.rejected.extend(reasoning);
             return Some("The earlier reasoning is left out".into());
         }
         None
     }
 
-    fn learn_quirk(&mut self, complaint: &Complaint, had: Quirks, protocol: Protocol) -> bool {
-        let says = |phrase| complaint.says(&[phrase]);
-        let is_unknown = complaint.says(NOT_KNOWN);
-        let is_missing = complaint.says(&["missing", "must be passed", "required"]);
+    fn learn_quirk(&mut self, error: &ProviderError, had: Quirks, protocol: Protocol) -> bool {
+        let mentions = |phrase| error.mentions(&[phrase]);
+        let is_unknown = error.mentions(NOT_KNOWN);
+        let is_missing = error.mentions(&["missing", "must be passed", "required"]);
         let now = &mut self.quirks;
         let quirk = match protocol {
-            Protocol::Openai if !had.lacks_encryption && is_unknown && says("encrypted") => {
+            Protocol::Openai if !had.lacks_encryption && is_unknown && mentions("encrypted") => {
                 &mut now.lacks_encryption
             }
             _ if protocol != Protocol::OpenaiCompatible => return false,
-            _ if !had.has_new_cap_name && is_unknown && says("max_completion_tokens") => {
+            _ if !had.has_new_cap_name && is_unknown && mentions("max_completion_tokens") => {
                 &mut now.has_new_cap_name
             }
-            _ if !had.needs_reasoning && is_missing && says("reasoning_content") => {
+            _ if !had.needs_reasoning && is_missing && mentions("reasoning_content") => {
                 &mut now.needs_reasoning
             }
-            _ if !had.needs_signatures && is_missing && says("thought_signature") => {
+            _ if !had.needs_signatures && is_missing && mentions("thought_signature") => {
                 &mut now.needs_signatures
             }
-            _ if !had.takes_no_reasoning && is_unknown && says("reasoning") && says("messages") => {
+            _ if !had.takes_no_reasoning
+                && is_unknown
+                && mentions("reasoning")
+                && mentions("messages") =>
+            {
                 &mut now.takes_no_reasoning
             }
-            _ if !had.is_strict && complaint.says(&["a length of 9", "after role 'tool'"]) => {
+            _ if !had.is_strict && error.mentions(&["a length of 9", "after role 'tool'"]) => {
                 &mut now.is_strict
             }
             _ => return false,
@@ -183,33 +188,43 @@ impl Lessons {
     }
 
     /// Counts an unusable reply to the request with this body.
-    pub fn after_botched(&mut self, body: &[u8]) -> Next {
+    pub fn after_unusable_reply(&mut self, body: &[u8]) -> Next {
         let request = crc32fast::hash(body);
-        let tries = self.botched.remove(&request).unwrap_or(0) + 1;
-        if tries == BOTCHED_TRIES {
+        let tries = self.unusable_replies.remove(&request).unwrap_or(0) + 1;
+        if tries == UNUSABLE_REPLY_TRIES {
             return Next::Stop;
         }
-        self.botched.insert(request, tries);
+        self.unusable_replies.insert(request, tries);
         Next::RETRY
     }
 }
 
-/// The cap to try next, if the complaint is that `cap` is too large.
-fn ceiling(complaint: &Complaint, cap: u32) -> Option<u32> {
-    let lower = match complaint.next() {
+/// Returns the output cap to try next, if the error says that `cap` is too large.
+fn ceiling(error: &ProviderError, cap: u32) -> Option<u32> {
+    let lower = match error.next() {
         // The cap counts against the window, and no summary could make room for one this large.
         Next::Compact { window: Some(window) } => {
-            let is_blamed = complaint.numbers().any(|number| number == u64::from(cap));
+            let is_blamed = error.numbers().any(|number| number == u64::from(cap));
             (is_blamed && u64::from(cap) > window / 2).then_some(window / 4)?
         }
         Next::Compact { window: None } => return None,
-        _ if complaint.says(CAP_NAMES) && complaint.says(TOO_LARGE) => {
-            let plausible = u64::from(LOWEST_CEILING)..u64::from(cap);
-            let stated = complaint.numbers().filter(|number| plausible.contains(number)).max();
-            let past = u64::from(complaint.says(&["(exclusive)"]));
+        _ if error.mentions(CAP_NAMES) && error.mentions(TOO_LARGE) => {
+            let plausible = u64::from(MIN_CEILING)..u64::from(cap);
+            let stated = error.numbers().filter(|number| plausible.contains(number)).max();
+            let past = u64::from(error.mentions(&["(exclusive)"]));
             stated.map_or(u64::from(cap / 2), |stated| stated - past)
         }
         _ => return None,
     };
-    u32::try_from(lower).ok().filter(|lower| *lower >= LOWEST_CEILING)
+    u32::try_from(lower).ok().filter(|lower| *lower >= MIN_CEILING)
+}
+
+/// The parts of a request that a provider may reject, each identified by its checksum.
+#[derive(Debug, Default, Clone, PartialEq)]
+pub(crate) struct RejectableParts {
+    pub images: Vec<u32>,
+    pub image_bytes: usize,
+    pub reasoning: Vec<u32>,
+    /// The checksum of the whole conversation, if the model's reasoning is bound to it.
+    pub prefix: Option<u32>,
 }

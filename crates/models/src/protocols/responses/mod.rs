@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 use url::Url;
 use volery_spec::Preset;
 
-use crate::adapter::{Adapter, Decoder, Order, append};
-use crate::memo::List;
-use crate::settings::snake_case;
+use crate::adapter::{Decoder, EncodeParams, ProtocolAdapter, append};
+use crate::json::snake_case;
+use crate::message_list::MessageList;
 
 const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
 
 pub(crate) struct Responses;
 
-impl Adapter for Responses {
+impl ProtocolAdapter for Responses {
     fn locate(&self, url: &mut Url, _model: &str) {
         append(url, ["responses"]);
     }
@@ -43,11 +43,11 @@ impl Adapter for Responses {
         }
     }
 
-    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
-        encode::encode(order, list)
+    fn encode(&self, params: EncodeParams<'_>, list: &mut MessageList) -> Vec<u8> {
+        encode::encode(params, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(decode::Events::default())
+        Box::new(decode::EventDecoder::default())
     }
 }

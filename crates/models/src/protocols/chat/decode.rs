@@ -6,15 +6,17 @@ use volery_core::{ToolCall, Usage};
 
 use super::{DETAILS, FIELD, SAME_TEXT};
 use crate::Delta;
-use crate::adapter::{Decoder, Fields, count, items, parse, pick, text};
-use crate::draft::{Draft, Stage};
-use crate::failure::Fault;
-use crate::native::Kind;
-use crate::prices::{Metered, input_count, stated_cost};
+use crate::adapter::{Decoder, parse};
+use crate::exchange_error::ExchangeError;
+use crate::json::{Fields, count, items, pick, text};
+use crate::native::PartKind;
+use crate::prices::{ReportedUsage, input_count, stated_cost};
+use crate::reply_builder::{ReplyBuilder, StreamPhase};
 
-/// A message has no order among its text, reasoning and calls, so its parts are laid out at the end.
+/// The protocol gives no order among a message's text, reasoning and calls, so the parts are laid
+/// out when the stream ends.
 #[derive(Default)]
-pub(super) struct Events {
+pub(super) struct EventDecoder {
     /// The `index` that each call was opened under.
     indexes: Vec<Option<u64>>,
     reasoning_field: Option<&'static str>,
@@ -34,12 +36,12 @@ struct Chunk {
 
 #[derive(Deserialize)]
 struct Choice {
-    delta: Option<Change>,
+    delta: Option<ChoiceDelta>,
     finish_reason: Option<String>,
 }
 
 #[derive(Deserialize, Default)]
-struct Change {
+struct ChoiceDelta {
     content: Option<Value>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
@@ -63,70 +65,81 @@ struct FunctionPiece {
     arguments: Option<Value>,
 }
 
-impl Decoder for Events {
-    fn read(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
+impl Decoder for EventDecoder {
+    fn read(&mut self, data: &str, builder: &mut ReplyBuilder<'_>) -> Result<(), ExchangeError> {
         if data == "[DONE]" {
-            if draft.stage != Stage::Silent {
-                draft.reach(Stage::Closed);
+            if builder.stage != StreamPhase::NoEvents {
+                builder.reach(StreamPhase::Closed);
             }
             return Ok(());
         }
         let chunk: Chunk = parse(data)?;
         let counted = chunk.usage.as_ref().and_then(|wire| {
-            Some(Metered {
+            Some(ReportedUsage {
                 tier: chunk.service_tier,
                 stated: stated_cost(wire),
                 ..usage(wire)?.into()
             })
         });
-        draft.count(counted);
+        builder.count(counted);
         if let Some(error) = chunk.error {
-            return Err(Fault::reported(&error));
+            return Err(ExchangeError::reported(&error));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
-        draft.reach(Stage::Begun);
-        self.apply(choice.delta.unwrap_or_default(), draft)?;
+        builder.reach(StreamPhase::Begun);
+        self.apply(choice.delta.unwrap_or_default(), builder)?;
         match choice.finish_reason.as_deref() {
             None | Some("") => {}
             Some(reason @ ("error" | "insufficient_system_resource" | "network_error")) => {
-                return Err(Fault::broken(format!("ended the reply with an error ({reason})")));
+                return Err(ExchangeError::broken(format!(
+                    "ended the reply with an error ({reason})"
+                )));
             }
             Some(reason) if reason.to_lowercase().contains("malformed_function_call") => {
-                return Err(Fault::Botched(format!("could not read the model's call ({reason})")));
+                return Err(ExchangeError::UnusableReply(format!(
+                    "could not read the model's call ({reason})"
+                )));
             }
             Some(reason) if reason.starts_with("content_filter") => {
-                return Err(Fault::withheld(reason, ""));
+                return Err(ExchangeError::withheld(reason, ""));
             }
             Some(reason) => {
-                draft.reach(Stage::Whole);
-                draft.reply.truncated |= matches!(reason, "length" | "model_length");
+                builder.reach(StreamPhase::ReplyComplete);
+                builder.reply.truncated |= matches!(reason, "length" | "model_length");
             }
         }
         Ok(())
     }
 
-    fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn finish(&mut self, builder: &mut ReplyBuilder<'_>) -> Result<(), ExchangeError> {
         if !self.refusal.is_empty() {
-            return Err(Fault::withheld("refusal", &self.refusal));
+            return Err(ExchangeError::withheld("refusal", &self.refusal));
         }
         let mut thought = Fields::new();
         thought.extend(self.reasoning_field.map(|name| (FIELD.into(), name.into())));
         for (_, text) in self.details.iter_mut().flatten().filter(|(key, _)| is_prose(key)) {
-            if *text == draft.reply.reasoning {
+            if *text == builder.reply.reasoning {
                 *text = SAME_TEXT;
             }
         }
         if !self.details.is_empty() {
             thought.insert(DETAILS.into(), std::mem::take(&mut self.details).into());
         }
-        draft.open(Kind::Thought { bytes: draft.reply.reasoning.len() }, thought);
-        draft.open(Kind::Text { bytes: draft.reply.text.len() }, extra(self.extra_content.take()));
+        builder.open(PartKind::Thought { bytes: builder.reply.reasoning.len() }, thought);
+        builder.open(
+            PartKind::Text { bytes: builder.reply.text.len() },
+            extra(self.extra_content.take()),
+        );
         Ok(())
     }
 }
 
-impl Events {
-    fn apply(&mut self, change: Change, draft: &mut Draft<'_>) -> Result<(), Fault> {
+impl EventDecoder {
+    fn apply(
+        &mut self,
+        change: ChoiceDelta,
+        builder: &mut ReplyBuilder<'_>,
+    ) -> Result<(), ExchangeError> {
         let named =
             [("reasoning_content", &change.reasoning_content), ("reasoning", &change.reasoning)];
         let named = named.into_iter().find_map(|(name, piece)| {
@@ -141,15 +154,15 @@ impl Events {
         for piece in
             named.map(|(_, piece)| piece).into_iter().chain(unnamed.map(|it| text(&it["text"])))
         {
-            draft.show(Delta::Reasoning(piece));
-            draft.reply.reasoning.push_str(piece);
+            builder.show(Delta::Reasoning(piece));
+            builder.reply.reasoning.push_str(piece);
         }
         items(&details).iter().for_each(|detail| self.add_detail(detail));
         for piece in
             content.as_str().into_iter().chain(items(&content).iter().map(|it| text(&it["text"])))
         {
-            draft.show(Delta::Text(piece));
-            draft.reply.text.push_str(piece);
+            builder.show(Delta::Text(piece));
+            builder.reply.text.push_str(piece);
         }
         self.refusal.extend(change.refusal);
         self.extra_content = change.extra_content.or(self.extra_content.take());
@@ -163,12 +176,13 @@ impl Events {
                 Some(object) => object.to_string(),
             };
             let could_open = name.is_some() && (piece.index.is_none() || !arguments.is_empty());
-            let place =
-                self.call_for(piece.id.unwrap_or_default(), piece.index, could_open, draft)?;
-            draft.show(Delta::Arguments(&arguments));
-            // Until the end, the only parts are the calls.
-            draft.slots[place].fields.extend(extra(piece.extra_content));
-            let call = &mut draft.reply.calls[place];
+            let position =
+                self.call_for(piece.id.unwrap_or_default(), piece.index, could_open, builder)?;
+            builder.show(Delta::Arguments(&arguments));
+            // Until the stream ends, the only parts are the calls, so a call's index is also its
+            // part's.
+            builder.slots[position].fields.extend(extra(piece.extra_content));
+            let call = &mut builder.reply.calls[position];
             if let Some(name) = name {
                 call.name = name;
             }
@@ -177,7 +191,8 @@ impl Events {
         Ok(())
     }
 
-    /// A block of prose comes in pieces, the last of which holds its signature.
+    /// Joins a piece to the last reasoning block. A block comes in pieces, and the last piece holds
+    /// its signature.
     fn add_detail(&mut self, piece: &Value) {
         let goes_on = |last: &&mut Fields| {
             let same = |key| last.get(key).unwrap_or(&Value::Null) == &piece[key];
@@ -196,16 +211,17 @@ impl Events {
         }
     }
 
-    /// The call that a piece belongs to. Servers omit `index`, or give every call the same index or
-    /// the same id, so: a new id opens a call, else the index picks one, else the last one goes on.
+    /// Finds the call that a piece belongs to. Some servers omit `index`, and some give every call
+    /// the same index or the same id. So a new id opens a call; failing that, the index picks one;
+    /// failing that, the last call continues.
     fn call_for(
         &mut self,
         id: String,
         index: Option<u64>,
         could_open: bool,
-        draft: &mut Draft<'_>,
-    ) -> Result<usize, Fault> {
-        let calls = &draft.reply.calls;
+        builder: &mut ReplyBuilder<'_>,
+    ) -> Result<usize, ExchangeError> {
+        let calls = &builder.reply.calls;
         let fits = |(call, opened): (&ToolCall, &Option<u64>)| {
             let same_id = id.is_empty() || call.id == id;
             same_id && (index.is_none() || opened.is_none() || *opened == index)
@@ -215,10 +231,10 @@ impl Events {
             could_open && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
         };
         match calls.iter().zip(&self.indexes).rposition(fits) {
-            Some(place) if !is_over(&calls[place]) => Ok(place),
+            Some(position) if !is_over(&calls[position]) => Ok(position),
             _ => {
                 self.indexes.push(index);
-                draft.add_call(ToolCall { id, ..ToolCall::default() }, Fields::new())
+                builder.add_call(ToolCall { id, ..ToolCall::default() }, Fields::new())
             }
         }
     }

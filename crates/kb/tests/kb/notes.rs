@@ -8,12 +8,12 @@ use tempfile::TempDir;
 use volery_kb::{Hit, Library};
 use volery_spec::KnowledgeBase;
 
-pub struct Shelf {
+pub struct ScratchNotes {
     pub library: Library,
     pub scratch: TempDir,
 }
 
-impl Shelf {
+impl ScratchNotes {
     pub fn with(notes: &[(&str, &str)]) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let library = Library {
@@ -23,10 +23,10 @@ impl Shelf {
             admits: Arc::new(|_| true),
             observer: Arc::new(|_| {}),
         };
-        let shelf = Self { library, scratch };
-        fs::create_dir_all(shelf.path("")).unwrap();
-        notes.iter().for_each(|(name, text)| shelf.write(name, text));
-        shelf
+        let scratch = Self { library, scratch };
+        fs::create_dir_all(scratch.path("")).unwrap();
+        notes.iter().for_each(|(name, text)| scratch.write(name, text));
+        scratch
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -43,13 +43,13 @@ impl Shelf {
     }
 
     pub async fn find(&self, query: &str) -> String {
-        places(&self.hits(query).await)
+        locations(&self.hits(query).await)
     }
 }
 
 /// Such as `a.md:3 b.md:1`.
-pub fn places(hits: &[Hit]) -> String {
-    let place =
+pub fn locations(hits: &[Hit]) -> String {
+    let location =
         |hit: &Hit| format!("{}:{}", hit.file.strip_prefix("notes").unwrap().display(), hit.line);
-    hits.iter().map(place).collect::<Vec<_>>().join(" ")
+    hits.iter().map(location).collect::<Vec<_>>().join(" ")
 }

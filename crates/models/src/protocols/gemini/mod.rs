@@ -7,15 +7,17 @@ use serde_json::{Value, json};
 use url::Url;
 use volery_spec::{Preset, ToolChoice};
 
-use crate::adapter::{Adapter, Decoder, Order, append, ends_in_version, thinking_budget};
-use crate::memo::List;
+use crate::adapter::{
+    Decoder, EncodeParams, ProtocolAdapter, append, ends_in_version, thinking_budget,
+};
+use crate::message_list::MessageList;
 
 /// Google's documented value for the signature of a call that Gemini did not make.
 pub(crate) const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(crate) struct Gemini;
 
-impl Adapter for Gemini {
+impl ProtocolAdapter for Gemini {
     fn locate(&self, url: &mut Url, model: &str) {
         // On Vertex the version comes earlier in the path.
         if !ends_in_version(url) && !url.path().contains("/publishers/") {
@@ -70,16 +72,16 @@ impl Adapter for Gemini {
         }
     }
 
-    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
-        encode::encode(order, list)
+    fn encode(&self, params: EncodeParams<'_>, list: &mut MessageList) -> Vec<u8> {
+        encode::encode(params, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(decode::Events)
+        Box::new(decode::EventDecoder)
     }
 }
 
-/// These have no thinking levels, and take no image inside a function's response.
+/// Models before Gemini 3 have no thinking levels, and take no image inside a function's response.
 fn is_before_3(model: &str) -> bool {
     model.contains("gemini-1.") || model.contains("gemini-2.")
 }

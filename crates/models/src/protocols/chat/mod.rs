@@ -7,19 +7,20 @@ use serde_json::{Value, json};
 use url::Url;
 use volery_spec::Preset;
 
-use crate::adapter::{Adapter, Decoder, Order, append};
-use crate::memo::List;
-use crate::settings::snake_case;
+use crate::adapter::{Decoder, EncodeParams, ProtocolAdapter, append};
+use crate::json::snake_case;
+use crate::message_list::MessageList;
 
-/// Stored with a reply's reasoning: the name of the field that it came in.
+/// The key, stored with a reply's reasoning, that names the field in which the reasoning came.
 const FIELD: &str = "field";
 const DETAILS: &str = "reasoning_details";
-/// Stored in place of a detail's prose that is the reply's whole reasoning.
+/// Stored in place of a detail's text when that equals the reply's reasoning, to keep only one
+/// copy.
 const SAME_TEXT: Value = Value::Bool(true);
 
 pub(crate) struct Chat;
 
-impl Adapter for Chat {
+impl ProtocolAdapter for Chat {
     fn locate(&self, url: &mut Url, _model: &str) {
         append(url, ["chat", "completions"]);
     }
@@ -42,11 +43,11 @@ impl Adapter for Chat {
         }
     }
 
-    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
-        encode::encode(order, list)
+    fn encode(&self, params: EncodeParams<'_>, list: &mut MessageList) -> Vec<u8> {
+        encode::encode(params, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(decode::Events::default())
+        Box::new(decode::EventDecoder::default())
     }
 }

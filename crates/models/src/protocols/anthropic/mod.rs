@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 use url::Url;
 use volery_spec::{Preset, ToolChoice};
 
-use crate::adapter::{Adapter, Decoder, Order, append, ends_in_version, thinking_budget};
-use crate::memo::List;
-use crate::settings::snake_case;
+use crate::adapter::{
+    Decoder, EncodeParams, ProtocolAdapter, append, ends_in_version, thinking_budget,
+};
+use crate::json::snake_case;
+use crate::message_list::MessageList;
 
 pub(crate) struct Anthropic;
 
-impl Adapter for Anthropic {
+impl ProtocolAdapter for Anthropic {
     fn locate(&self, url: &mut Url, _model: &str) {
         let version = (!ends_in_version(url)).then_some("v1");
         append(url, version.into_iter().chain(["messages"]));
@@ -61,16 +63,16 @@ impl Adapter for Anthropic {
         }
     }
 
-    fn encode(&self, order: Order<'_>, list: &mut List) -> Vec<u8> {
-        encode::encode(order, list)
+    fn encode(&self, params: EncodeParams<'_>, list: &mut MessageList) -> Vec<u8> {
+        encode::encode(params, list)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(decode::Events::default())
+        Box::new(decode::EventDecoder::default())
     }
 }
 
-/// Claude up to 4.5, which has no adaptive thinking.
+/// Whether the model is Claude 4.5 or older, which takes a budget instead of adaptive thinking.
 fn thinks_by_budget(model: &str) -> bool {
     let model = model.replace('.', "-");
     let marks = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025", "-4@"];

@@ -3,19 +3,20 @@
 use serde_json::{Value, json};
 
 use super::ENCRYPTED_REASONING;
-use crate::adapter::{Order, with};
-use crate::conversation::{Answered, Entry, Said, data_url};
-use crate::memo::List;
-use crate::native::{Part, Piece};
+use crate::adapter::EncodeParams;
+use crate::conversation::{CallWithResult, ConversationEntry, ModelEntry, data_url};
+use crate::json::with;
+use crate::message_list::MessageList;
+use crate::native::{PartContent, ReplyPart};
 
 const KEY: &str = "input";
 
 pub(super) fn encode(
-    Order { conversation, preset, lessons, mut fields, cap }: Order<'_>,
-    list: &mut List,
+    EncodeParams { conversation, preset, workarounds, mut fields, cap }: EncodeParams<'_>,
+    list: &mut MessageList,
 ) -> Vec<u8> {
     if let Some(Value::Array(include)) = fields.get_mut("include") {
-        include.retain(|what| !lessons.quirks.lacks_encryption || what != ENCRYPTED_REASONING);
+        include.retain(|what| !workarounds.quirks.lacks_encryption || what != ENCRYPTED_REASONING);
     }
     fields.shift_remove(KEY);
     let mut body = Value::Object(fields);
@@ -37,43 +38,43 @@ pub(super) fn encode(
         body["tools"] = tools.collect();
     }
     list.body(&body, (KEY, None), conversation, |_, entry| match entry {
-        Entry::User { text, .. } => {
+        ConversationEntry::User { text, .. } => {
             vec![json!({"type": "message", "role": "user", "content": text})]
         }
-        Entry::Model(said) => {
-            output(said).into_iter().chain(said.calls.iter().map(result)).collect()
+        ConversationEntry::Model(model_entry) => {
+            output(model_entry).into_iter().chain(model_entry.calls.iter().map(result)).collect()
         }
     })
 }
 
-fn output(said: &Said<'_>) -> Vec<Value> {
-    let item = |&Part { piece, fields }: &Part<'_>| match piece {
-        Piece::Text("") => None,
+fn output(model_entry: &ModelEntry<'_>) -> Vec<Value> {
+    let item = |&ReplyPart { piece, fields }: &ReplyPart<'_>| match piece {
+        PartContent::Text("") => None,
         // An item that has an id must be whole. One without is taken as plain history.
-        Piece::Text(text) if fields.is_some_and(|fields| fields.contains_key("id")) => {
+        PartContent::Text(text) if fields.is_some_and(|fields| fields.contains_key("id")) => {
             let content = [json!({"type": "output_text", "text": text, "annotations": []})];
             let message = json!({"type": "message", "role": "assistant", "status": "completed", "content": content});
             Some(with(message, fields))
         }
-        Piece::Text(text) => {
+        PartContent::Text(text) => {
             Some(with(json!({"type": "message", "role": "assistant", "content": text}), fields))
         }
-        Piece::Call(index) => {
-            let Answered { id, name, arguments, .. } = &said.calls[index];
+        PartContent::Call(index) => {
+            let CallWithResult { id, name, arguments, .. } = &model_entry.calls[index];
             Some(with(
                 json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}),
                 fields,
             ))
         }
-        Piece::Thought(_) | Piece::Opaque => fields.map(|item| item.clone().into()),
+        PartContent::Thought(_) | PartContent::Opaque => fields.map(|item| item.clone().into()),
     };
-    let mut items: Vec<_> = said.parts().iter().filter_map(item).collect();
+    let mut items: Vec<_> = model_entry.parts().iter().filter_map(item).collect();
     // Reasoning is rejected without the item that it led to.
-    while said.truncated && items.pop_if(|item| item["type"] == "reasoning").is_some() {}
+    while model_entry.truncated && items.pop_if(|item| item["type"] == "reasoning").is_some() {}
     items
 }
 
-fn result(call: &Answered<'_>) -> Value {
+fn result(call: &CallWithResult<'_>) -> Value {
     let output = match call.image {
         None => json!(call.result),
         Some(image) => json!([

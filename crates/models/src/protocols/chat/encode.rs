@@ -7,15 +7,16 @@ use volery_spec::{Preset, ReasoningField};
 
 use super::decode::is_prose;
 use super::{DETAILS, FIELD, SAME_TEXT};
-use crate::adapter::{Fields, Order};
-use crate::conversation::{Entry, Said, data_url};
-use crate::gemini::STAND_IN_SIGNATURE;
-use crate::memo::List;
-use crate::native::Piece;
+use crate::adapter::EncodeParams;
+use crate::conversation::{ConversationEntry, ModelEntry, data_url};
+use crate::json::Fields;
+use crate::message_list::MessageList;
+use crate::native::PartContent;
+use crate::protocols::gemini::STAND_IN_SIGNATURE;
 
-/// All but the messages.
+/// The request body without its messages.
 #[derive(Serialize)]
-struct Head<'a> {
+struct BodyFields<'a> {
     #[serde(flatten)]
     fields: Fields,
     model: &'a str,
@@ -39,7 +40,7 @@ struct Declaration<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
-enum Message<'a> {
+enum WireMessage<'a> {
     System {
         content: &'a str,
     },
@@ -55,7 +56,7 @@ enum Message<'a> {
         #[serde(flatten)]
         native: Fields,
         #[serde(skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<Call<'a>>,
+        tool_calls: Vec<WireCall<'a>>,
     },
     Tool {
         tool_call_id: &'a str,
@@ -65,84 +66,92 @@ enum Message<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct Call<'a> {
+struct WireCall<'a> {
     id: &'a str,
-    function: Invocation<'a>,
+    function: WireFunction<'a>,
     #[serde(flatten)]
     native: Fields,
 }
 
 #[derive(Serialize)]
-struct Invocation<'a> {
+struct WireFunction<'a> {
     name: &'a str,
     arguments: &'a str,
 }
 
-pub(super) fn encode(mut order: Order<'_>, list: &mut List) -> Vec<u8> {
-    let declarations = order.conversation.tools.iter().map(|tool| Function {
+pub(super) fn encode(mut params: EncodeParams<'_>, list: &mut MessageList) -> Vec<u8> {
+    let declarations = params.conversation.tools.iter().map(|tool| Function {
         function: Declaration {
             name: &tool.name,
             description: &tool.description,
             parameters: &tool.parameters,
         },
     });
-    let mut fields = std::mem::take(&mut order.fields);
-    let cap_name =
-        if order.lessons.quirks.has_new_cap_name { "max_completion_tokens" } else { "max_tokens" };
-    fields.insert(cap_name.into(), order.cap.into());
-    let (conversation, tools) = (order.conversation, declarations.collect());
-    let head = Head { fields, model: order.preset.api_id(), stream: true, tools };
-    let system = Message::System { content: conversation.system };
+    let mut fields = std::mem::take(&mut params.fields);
+    let cap_name = if params.workarounds.quirks.has_new_cap_name {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
+    fields.insert(cap_name.into(), params.cap.into());
+    let (conversation, tools) = (params.conversation, declarations.collect());
+    let head = BodyFields { fields, model: params.preset.api_id(), stream: true, tools };
+    let system = WireMessage::System { content: conversation.system };
     list.body(&head, ("messages", Some(system)), conversation, |_, entry| match entry {
-        Entry::User { text, follows_result } => {
-            let bridge = bridge(&order).filter(|_| *follows_result);
-            bridge.into_iter().chain([Message::User { content: text }]).collect()
+        ConversationEntry::User { text, follows_result } => {
+            let bridge = bridge(&params).filter(|_| *follows_result);
+            bridge.into_iter().chain([WireMessage::User { content: text }]).collect()
         }
-        Entry::Model(said) => round(said, &order),
+        ConversationEntry::Model(model_entry) => round(model_entry, &params),
     })
 }
 
-/// What a strict server wants between a result and a message of the user's.
-fn bridge<'a>(order: &Order<'_>) -> Option<Message<'a>> {
+/// Returns the assistant message that a strict server requires between a tool result and a user
+/// message.
+fn bridge<'a>(params: &EncodeParams<'_>) -> Option<WireMessage<'a>> {
     let (native, tool_calls) = Default::default();
-    let noted = Message::Assistant { content: "Noted.", native, tool_calls };
-    order.lessons.quirks.is_strict.then_some(noted)
+    let noted = WireMessage::Assistant { content: "Noted.", native, tool_calls };
+    params.workarounds.quirks.is_strict.then_some(noted)
 }
 
-fn round<'a>(said: &'a Said<'a>, order: &Order<'_>) -> Vec<Message<'a>> {
-    let mut messages = vec![assistant(said, order)];
-    let calls = said.calls.iter();
+fn round<'a>(model_entry: &'a ModelEntry<'a>, params: &EncodeParams<'_>) -> Vec<WireMessage<'a>> {
+    let mut messages = vec![assistant(model_entry, params)];
+    let calls = model_entry.calls.iter();
     messages.extend(
-        calls.clone().map(|call| Message::Tool { tool_call_id: &call.id, content: &call.result }),
+        calls
+            .clone()
+            .map(|call| WireMessage::Tool { tool_call_id: &call.id, content: &call.result }),
     );
-    // A tool's message can hold only text.
+    // A tool message can hold only text, so the images follow in a user message.
     let images = calls.filter_map(|call| {
         let image = json!({"type": "image_url", "image_url": {"url": data_url(call.image?)}});
         Some([json!({"type": "text", "text": call.caption()}), image])
     });
     let content: Vec<_> = images.flatten().collect();
     if !content.is_empty() {
-        messages.extend(bridge(order).into_iter().chain([Message::Images { content }]));
+        messages.extend(bridge(params).into_iter().chain([WireMessage::Images { content }]));
     }
     messages
 }
 
-fn assistant<'a>(said: &'a Said<'a>, order: &Order<'_>) -> Message<'a> {
-    let quirks = order.lessons.quirks;
-    let calls = said.calls.iter().map(|call| Call {
+fn assistant<'a>(model_entry: &'a ModelEntry<'a>, params: &EncodeParams<'_>) -> WireMessage<'a> {
+    let quirks = params.workarounds.quirks;
+    let calls = model_entry.calls.iter().map(|call| WireCall {
         id: &call.id,
-        function: Invocation { name: &call.name, arguments: call.arguments },
+        function: WireFunction { name: &call.name, arguments: call.arguments },
         native: Fields::new(),
     });
     let (mut tool_calls, mut native) = (calls.collect::<Vec<_>>(), Fields::new());
-    for (piece, fields) in said.native.iter().filter_map(|part| Some((part.piece, part.fields?))) {
+    for (piece, fields) in
+        model_entry.native.iter().filter_map(|part| Some((part.piece, part.fields?)))
+    {
         match piece {
-            Piece::Call(index) => tool_calls[index].native.clone_from(fields),
-            Piece::Thought(_) if quirks.takes_no_reasoning => {}
-            Piece::Thought(text) => {
-                native.extend(reasoning(text, fields, said.truncated, order.preset));
+            PartContent::Call(index) => tool_calls[index].native.clone_from(fields),
+            PartContent::Thought(_) if quirks.takes_no_reasoning => {}
+            PartContent::Thought(text) => {
+                native.extend(reasoning(text, fields, model_entry.truncated, params.preset));
             }
-            Piece::Text(_) | Piece::Opaque => native.extend(fields.clone()),
+            PartContent::Text(_) | PartContent::Opaque => native.extend(fields.clone()),
         }
     }
     if let Some(first) = tool_calls.first_mut() {
@@ -155,7 +164,7 @@ fn assistant<'a>(said: &'a Said<'a>, order: &Order<'_>) -> Message<'a> {
             first.native.entry("extra_content").or_insert(stand_in);
         }
     }
-    Message::Assistant { content: said.text, native, tool_calls }
+    WireMessage::Assistant { content: model_entry.text, native, tool_calls }
 }
 
 fn reasoning(text: &str, stored: &Fields, truncated: bool, preset: &Preset) -> Fields {
@@ -169,7 +178,7 @@ fn reasoning(text: &str, stored: &Fields, truncated: bool, preset: &Preset) -> F
     let mut fields = Fields::new();
     fields.extend(name.filter(|_| !text.is_empty()).map(|name| (name.into(), text.into())));
     let mut details = stored.get(DETAILS).and_then(Value::as_array).cloned().unwrap_or_default();
-    // The output limit may have come before a block's signature.
+    // If the output limit cut a block off before its signature, the block cannot be sent back.
     details
         .retain(|it| !truncated || it["type"] != "reasoning.text" || it["signature"].is_string());
     for (key, value) in details.iter_mut().filter_map(Value::as_object_mut).flatten() {

@@ -5,17 +5,17 @@ use volery_core::Image;
 
 use super::{STAND_IN_SIGNATURE, is_before_3};
 use crate::ToolSchema;
-use crate::adapter::{Order, with};
-use crate::conversation::{Answered, Entry, Said};
-use crate::memo::List;
-use crate::native::{Part, Piece};
-use crate::settings::merge;
+use crate::adapter::EncodeParams;
+use crate::conversation::{CallWithResult, ConversationEntry, ModelEntry};
+use crate::json::{merge, with};
+use crate::message_list::MessageList;
+use crate::native::{PartContent, ReplyPart};
 
 const KEY: &str = "contents";
 
 pub(super) fn encode(
-    Order { conversation, preset, mut fields, cap, .. }: Order<'_>,
-    list: &mut List,
+    EncodeParams { conversation, preset, mut fields, cap, .. }: EncodeParams<'_>,
+    list: &mut MessageList,
 ) -> Vec<u8> {
     merge(&mut fields, json!({"generationConfig": {"maxOutputTokens": cap}}));
     fields.shift_remove(KEY);
@@ -31,7 +31,7 @@ pub(super) fn encode(
     list.body(&body, (KEY, None), conversation, |_, entry| contents(entry, nests_images))
 }
 
-fn contents(entry: &Entry<'_>, nests_images: bool) -> Vec<Value> {
+fn contents(entry: &ConversationEntry<'_>, nests_images: bool) -> Vec<Value> {
     let mut contents = Vec::new();
     let mut add = |role: &str, parts: Vec<Value>| {
         if !parts.is_empty() {
@@ -39,11 +39,14 @@ fn contents(entry: &Entry<'_>, nests_images: bool) -> Vec<Value> {
         }
     };
     match entry {
-        Entry::User { text, .. } => add("user", vec![json!({"text": text})]),
-        Entry::Model(said) => {
-            add("model", model_parts(said));
-            add("user", said.calls.iter().map(|call| response(call, nests_images)).collect());
-            let apart = said.calls.iter().filter(|_| !nests_images);
+        ConversationEntry::User { text, .. } => add("user", vec![json!({"text": text})]),
+        ConversationEntry::Model(model_entry) => {
+            add("model", model_parts(model_entry));
+            add(
+                "user",
+                model_entry.calls.iter().map(|call| response(call, nests_images)).collect(),
+            );
+            let apart = model_entry.calls.iter().filter(|_| !nests_images);
             let apart = apart.filter_map(|call| {
                 let image = inline(call.image?);
                 Some([json!({"text": call.caption()}), image])
@@ -54,7 +57,8 @@ fn contents(entry: &Entry<'_>, nests_images: bool) -> Vec<Value> {
     contents
 }
 
-/// `parameters` takes only a subset of JSON Schema. This field takes all but `$schema`.
+/// Uses `parametersJsonSchema`, which takes any JSON Schema without `$schema`. The `parameters`
+/// field takes only a subset.
 fn declaration(tool: &ToolSchema) -> Value {
     let mut schema = json!(tool.parameters);
     if let Some(schema) = schema.as_object_mut() {
@@ -63,14 +67,14 @@ fn declaration(tool: &ToolSchema) -> Value {
     json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": schema})
 }
 
-fn model_parts(said: &Said<'_>) -> Vec<Value> {
-    let part = |&Part { piece, fields }: &Part<'_>| {
+fn model_parts(model_entry: &ModelEntry<'_>) -> Vec<Value> {
+    let part = |&ReplyPart { piece, fields }: &ReplyPart<'_>| {
         let part = match piece {
-            Piece::Text("") | Piece::Thought("") if fields.is_none() => return None,
-            Piece::Text(text) => json!({"text": text}),
-            Piece::Thought(text) => json!({"text": text, "thought": true}),
-            Piece::Call(index) => {
-                let call = &said.calls[index];
+            PartContent::Text("") | PartContent::Thought("") if fields.is_none() => return None,
+            PartContent::Text(text) => json!({"text": text}),
+            PartContent::Thought(text) => json!({"text": text, "thought": true}),
+            PartContent::Call(index) => {
+                let call = &model_entry.calls[index];
                 let mut part =
                     json!({"functionCall": addressed(call, "args", call.parsed_arguments())});
                 // Gemini signs only the first of parallel calls, and demands that one back.
@@ -79,14 +83,14 @@ fn model_parts(said: &Said<'_>) -> Vec<Value> {
                 }
                 part
             }
-            Piece::Opaque => json!({}),
+            PartContent::Opaque => json!({}),
         };
         Some(with(part, fields))
     };
-    said.parts().iter().filter_map(part).collect()
+    model_entry.parts().iter().filter_map(part).collect()
 }
 
-fn response(call: &Answered<'_>, nests_images: bool) -> Value {
+fn response(call: &CallWithResult<'_>, nests_images: bool) -> Value {
     let key = if call.failed { "error" } else { "output" };
     let mut response = addressed(call, "response", json!({key: call.result}));
     if let Some(image) = call.image.filter(|_| nests_images) {
@@ -96,7 +100,7 @@ fn response(call: &Answered<'_>, nests_images: bool) -> Value {
 }
 
 /// A call with no id is matched to its response by order.
-fn addressed(call: &Answered<'_>, key: &str, value: Value) -> Value {
+fn addressed(call: &CallWithResult<'_>, key: &str, value: Value) -> Value {
     let id = (!call.is_anonymous).then(|| ("id", json!(call.id)));
     id.into_iter().chain([("name", json!(call.name)), (key, value)]).collect()
 }

@@ -1,13 +1,13 @@
-//! A request that goes on from a memo is the one that would be encoded afresh.
+//! A request that is encoded with a cache is the same as one that is encoded afresh.
 
 use serde_json::json;
 use volery_core::Reply;
 use volery_models::{Memo, Request, Turn};
 use volery_testkit::{Dialect, Signed};
 
-use crate::bench::*;
+use crate::harness::*;
 
-fn grow(bench: &mut Bench, turns: &mut Vec<Turn>, random: &mut fastrand::Rng) {
+fn grow(harness: &mut Harness, turns: &mut Vec<Turn>, random: &mut fastrand::Rng) {
     let said = |text: &str| round(Reply { text: text.into(), ..Reply::default() });
     match random.u8(..12) {
         0 => turns.push(user(" ")),
@@ -19,21 +19,21 @@ fn grow(bench: &mut Bench, turns: &mut Vec<Turn>, random: &mut fastrand::Rng) {
             let calls = vec![call(["", "a", "call00002"][random.usize(..3)], "look", "{}")];
             turns.push(round(Reply { calls, ..Reply::default() }));
         }
-        7 => bench.system = ["Watch birds.", "Count birds."][random.usize(..2)],
+        7 => harness.system = ["Watch birds.", "Count birds."][random.usize(..2)],
         8 => {
             let lessons = [
                 "Invalid signature",
                 "Cannot decode the image",
                 "Unexpected role 'user' after role 'tool'",
             ];
-            bench.rejected(turns, 400, lessons[random.usize(..3)]);
+            harness.rejected(turns, 400, lessons[random.usize(..3)]);
         }
         9 => {
             let reply = Signed { signature: "s", text: "Seen.", ..Signed::default() };
-            let (_, answer) = bench.ask(turns, |it| it.reply(&reply));
+            let (_, answer) = harness.ask(turns, |it| it.reply(&reply));
             turns.push(round(answer.unwrap().reply));
         }
-        _ => drop(bench.step(turns, &format!("s{}", turns.len()))),
+        _ => drop(harness.step(turns, &format!("s{}", turns.len()))),
     }
 }
 
@@ -43,23 +43,23 @@ fn whatever_is_added_or_learnt_between_requests() {
     let presets = Dialect::ALL.map(|dialect| (dialect, json!({"model": "claude-opus-9"})));
     for (dialect, preset) in presets.into_iter().chain([(Dialect::Anthropic, thinking)]) {
         for seed in 0..4 {
-            let mut bench = Bench::with(dialect, json!({}), preset.clone());
-            let other = Bench::new(dialect).model;
-            let (mut turns, mut memo) = (hello(), Memo::default());
+            let mut harness = Harness::with(dialect, json!({}), preset.clone());
+            let other = Harness::new(dialect).model;
+            let (mut turns, mut cache) = (hello(), Memo::default());
             let mut random = fastrand::Rng::with_seed(seed);
             for _ in 0..25 {
-                (0..random.u8(..3)).for_each(|_| grow(&mut bench, &mut turns, &mut random));
-                let model = if random.u8(..10) == 0 { &other } else { &bench.model };
+                (0..random.u8(..3)).for_each(|_| grow(&mut harness, &mut turns, &mut random));
+                let model = if random.u8(..10) == 0 { &other } else { &harness.model };
                 let request = Request {
-                    system: bench.system,
-                    tools: &bench.tools,
+                    system: harness.system,
+                    tools: &harness.tools,
                     turns: &turns,
                     speaker: ["ada", "ada"],
                     replies: 0,
-                    output_cap: bench.cap,
+                    output_cap: harness.cap,
                 };
                 let [next, afresh] =
-                    [model.prepare_next(&request, &mut memo), model.prepare(&request)]
+                    [model.prepare_next(&request, &mut cache), model.prepare(&request)]
                         .map(|call| String::from_utf8(call.body().into()).unwrap());
                 assert_eq!(next, afresh, "seed {seed}");
             }

@@ -1,57 +1,26 @@
-//! Each request starts with the one before, so the list of messages in its body is encoded once.
-
-use std::sync::Weak;
+//! Writes the list of messages in a request body, and keeps the JSON of the settled ones.
 
 use serde::Serialize;
 
-use crate::conversation::{Conversation, Entry, Walk};
-use crate::lessons::Quirks;
-use crate::remote::Remote;
-
-/// What earlier requests have encoded of one conversation. Its turns may only be added to.
-#[derive(Debug, Default)]
-pub struct Memo {
-    basis: Option<Basis>,
-    pub(crate) walk: Walk,
-    pub(crate) list: List,
-}
+use crate::conversation::{Conversation, ConversationEntry};
 
 /// The items of the settled entries as JSON, each with a comma before it.
 #[derive(Debug, Default)]
-pub(crate) struct List(Vec<u8>);
+pub(crate) struct MessageList(Vec<u8>);
 
-/// All that an entry's encoding depends on, beside the entries up to it.
-#[derive(Debug)]
-pub(crate) struct Basis {
-    pub model: Weak<Remote>,
-    pub quirks: Quirks,
-    /// How many marks have been rejected, which only grows.
-    pub rejected: usize,
-    pub opening: Option<u32>,
-}
-
-impl Memo {
-    pub fn bytes(&self) -> u64 {
-        self.list.0.capacity() as u64
+impl MessageList {
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
     }
 
-    /// Forgets what was encoded on any other basis.
-    pub(crate) fn rest_on(&mut self, basis: Basis) {
-        let facts = |it: &Basis| (it.model.as_ptr(), it.quirks, it.rejected, it.opening);
-        if self.basis.as_ref().map(facts) != Some(facts(&basis)) {
-            *self = Self { basis: Some(basis), ..Self::default() };
-        }
-    }
-}
-
-impl List {
-    /// The object `head` with one more field: the list of `first` and of each entry's items.
+    /// Encodes the object `head` with one more field, `key`, which lists `first` and then the items
+    /// of each entry.
     pub fn body<'a, T: Serialize>(
         &mut self,
         head: &impl Serialize,
         (key, first): (&str, Option<T>),
         conversation: &'a Conversation<'a>,
-        items: impl Fn(usize, &'a Entry<'a>) -> Vec<T>,
+        items: impl Fn(usize, &'a ConversationEntry<'a>) -> Vec<T>,
     ) -> Vec<u8> {
         let mut rest = Vec::new();
         for (index, entry) in conversation.entries.iter().enumerate() {
@@ -66,7 +35,8 @@ impl List {
         push(&mut body, &key);
         body.push(b':');
         let list = body.len();
-        // A block that is larger than any before it would be mapped afresh, page by page, each time.
+        // The allocator would map an ever larger block afresh for each request, page by page.
+        // Rounding the size up lets it reuse the last block.
         let bytes = list + start.len() + self.0.len() + rest.len() + "[]}".len();
         body.reserve_exact(bytes.next_power_of_two() - list);
         [&start, &self.0, &rest].into_iter().for_each(|part| body.extend_from_slice(part));
