@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use volery_secrets::{credential_spans, holds_credential, is_secret_under};
-use volery_spec::text::head;
+use volery_secrets::{Literal, MASK, SecretValue, credential_spans, is_plain, is_secret_under};
+use volery_spec::text::{head, tail};
 
 use crate::report::Report;
-use crate::secrets::{Holder, Reference, has_literal_password, spells_secret};
-use crate::syntax::{Frontmatter, Kind, Node, import_target, parse};
+use crate::secrets::{Holder, Reference, has_literal_password, hide_plain, spells_secret};
+use crate::syntax::{Frontmatter, Kind, Node, import_target, parse, scalar_texts};
 use crate::{Diagnostics, Loaded};
 
 /// Stands for a secret that a file spells out.
@@ -48,6 +48,22 @@ impl Draft {
         }
     }
 
+    /// The bytes that spell a secret which loading found.
+    pub(crate) fn spellings(
+        &self,
+        SecretValue { value, labels, .. }: &SecretValue,
+    ) -> Vec<Range<usize>> {
+        let text = self.text.as_deref().unwrap_or_default();
+        // A short one, as in `-proot`, may be an ordinary word elsewhere.
+        let label =
+            labels.first().filter(|_| value.len() < MASK.len()).map_or("", |it| tail(it, 1));
+        let places = text.match_indices(value).filter(|(at, _)| head(text, *at).ends_with(label));
+        let escaped = scalar_texts(text).into_iter().filter(|(bytes, scalar)| {
+            scalar.contains(value) && !text.get(bytes.clone()).is_some_and(|it| it.contains(value))
+        });
+        places.map(|(at, _)| at..at + value.len()).chain(escaped.map(|(bytes, _)| bytes)).collect()
+    }
+
     /// `known` are those that loading found. It does not see a value that another overrides, a
     /// comment, or what follows a syntax error.
     pub(crate) fn secrets(&self, mut known: Vec<Range<usize>>) -> Vec<Range<usize>> {
@@ -80,13 +96,15 @@ impl Draft {
             }
             start += line.len();
         }
+        known.extend(Literal::in_prose(text).into_iter().map(|it| it.span));
         credential_spans(text, known)
     }
 }
 
 /// Whether lines of a configuration, as in a diff, seem to spell out a secret.
 pub fn lines_hold_secret(lines: &str) -> bool {
-    holds_credential(lines) || lines.lines().any(|line| in_line(line, &mut false).is_some())
+    !Literal::in_prose(lines).is_empty()
+        || lines.lines().any(|line| in_line(line, &mut false).is_some())
 }
 
 fn is_secret(key: &str, text: &str) -> bool {
@@ -114,6 +132,19 @@ pub(crate) fn hide_secrets(key: &str, value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(|item| hide_secrets("", item)),
         Value::Object(map) => map.iter_mut().for_each(|(key, item)| hide_secrets(key, item)),
+        _ => {}
+    }
+}
+
+/// The same for a setting that a person is asked to trust, in which no command may hide.
+pub(crate) fn hide_inert_secrets(key: &str, value: &mut Value) {
+    // A name such as `apiKeyHelper` marks only some values, and may hold a command.
+    let is_marked = |text: &str| is_secret_under(key, if is_plain(text) { text } else { "" });
+    match value {
+        Value::String(text) if is_marked(text) && is_secret(key, text) => *text = HIDDEN.into(),
+        Value::String(text) if Reference::parse(text).is_none() => hide_plain(text, HIDDEN),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_inert_secrets("", item)),
+        Value::Object(map) => map.iter_mut().for_each(|(key, item)| hide_inert_secrets(key, item)),
         _ => {}
     }
 }

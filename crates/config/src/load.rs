@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
+use volery_secrets::SecretValue;
 use volery_spec::Spec;
 
 use crate::assemble::{assemble, join};
@@ -67,7 +68,7 @@ struct Read {
     user_files: Vec<UserFile>,
     risks: Vec<Risk>,
     /// The secrets that `spec` holds only as fingerprints.
-    redacted: Vec<String>,
+    redacted: Vec<SecretValue>,
 }
 
 /// The project, or all the errors in its files.
@@ -130,9 +131,8 @@ fn load_found(found: Found, source: &Source, draft: Option<&Draft>, env: Env) ->
         let Some(Read { spec, user_files, risks, redacted }) = read else {
             return Trial { outcome: Err(report.finish(Severity::Error)), secrets };
         };
-        let drafted = draft.and_then(|draft| draft.text.as_deref()).unwrap_or_default();
-        for secret in redacted {
-            secrets.extend(drafted.match_indices(&secret).map(|(at, it)| at..at + it.len()));
+        for secret in &redacted {
+            secrets.extend(draft.into_iter().flat_map(|draft| draft.spellings(secret)));
         }
         if left_out.add_broken(user_files, &spec, &report) {
             continue;
@@ -197,7 +197,7 @@ fn read_project(
     crate::toolpacks::add(&mut spec, top, report);
     set_name(&mut spec, top, name, root, report);
     checks::run(&spec, top, env, report);
-    let redacted = crate::secrets::redact(&mut spec, &report.texts());
+    let redacted = crate::secrets::redact(&mut spec, report);
     let loading = Loading { root, top, redacted: &redacted, user_files: &user_files, report, env };
     let risks = if report.has_errors() { Vec::new() } else { loading.risks(&spec) };
     Some(Read { spec, user_files, risks, redacted })

@@ -3,6 +3,8 @@
 //! A file that does not parse, or a misspelled key, gives no sure knowledge of where the secrets
 //! are. So this works on raw lines, and errs on the side of masking.
 
+use volery_secrets::Literal;
+
 /// Whether a value under this key, header or variable name is likely to be a credential.
 pub fn is_credential_name(name: &str) -> bool {
     let name = name.to_lowercase();
@@ -26,8 +28,16 @@ pub fn continues_credential(above: &str, line: &str) -> bool {
     key.is_some_and(is_credential_name) && !line.contains(": ") && !line.ends_with(':')
 }
 
-/// Stars out what follows a credential's name, and the user and password of URLs.
+/// Stars out the secrets of commands, what follows a credential's name, and the accounts of URLs.
 pub fn mask_credentials(line: &mut [char]) {
+    let text = String::from_iter(&*line);
+    let mut literals = Literal::in_command(&text).into_iter().peekable();
+    for ((at, _), c) in text.char_indices().zip(&mut *line) {
+        literals.next_if(|it| it.span.end <= at);
+        if literals.peek().is_some_and(|it| it.span.start <= at) {
+            *c = '*';
+        }
+    }
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let mut at = 0;
     while at < line.len() {

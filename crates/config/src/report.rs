@@ -147,11 +147,6 @@ impl Report {
         }
     }
 
-    /// Each file that was read, with its text.
-    pub fn texts(&self) -> Vec<(PathBuf, &str)> {
-        self.files.iter().map(|file| (file.path.clone(), &*file.text)).collect()
-    }
-
     /// The bytes of the draft that were taken for secrets.
     pub fn drafted_secrets(&self) -> Vec<Range<usize>> {
         let whole = self.secret_files.iter().filter_map(|path| self.draft_of(path)?.text.as_ref());

@@ -13,22 +13,41 @@ const LONGEST_NAME: usize = 64;
 /// The first is how a quote looks in JSON that is printed.
 const QUOTES: [&str; 3] = ["\\\"", "\"", "'"];
 const SCHEMES: [&str; 5] = ["bearer", "basic", "token", "bot", "apikey"];
+/// The short flag after which these programs, and subcommands, take a password.
+const PASSWORD_FLAGS: [(&str, &str); 4] = [
+    ("-p", "sshpass login mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh"),
+    ("-P", "sqlcmd bcp zip unzip mosquitto_pub mosquitto_sub ipmitool"),
+    ("-a", "redis-cli valkey-cli"),
+    ("-w", "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami"),
+];
+/// Programs whose names start so take a password only when it is joined to `-p`.
+const JOINED_PASSWORDS: [&str; 5] = ["mysql", "mariadb", "7z", "rar", "unrar"];
+/// Those that do not run a program that they name.
+const NOT_WRAPPERS: [&str; 3] = ["find", "grep", "mkdir"];
+/// How far before its flag a program's name is looked for.
+const LONGEST_COMMAND: usize = 256;
+const MOST_WORDS: usize = 32;
 
 /// The secrets in a command line, an argument or a URL, in order and apart. Unlike `marked_spans`
 /// and `url_spans`, it leaves out a user's name and a query's ordinary values.
 pub fn secret_spans(text: &str) -> Vec<Range<usize>> {
     let part = |span: &Range<usize>| text.get(span.clone()).unwrap_or_default();
-    let marked = marked_spans(text).into_iter().map(|span| {
-        let is_account = text.get(span.end..).is_some_and(|rest| rest.starts_with('@'));
-        let password = part(&span).split_once(':').filter(|_| is_account);
-        password.map_or(span, |(_, password)| span_in(text, password))
-    });
     let in_urls = url_spans(text).into_iter().filter(|span| {
         let name =
             head(text, span.start).strip_suffix('=').and_then(|it| it.rsplit(['?', '&']).next());
         is_generated(part(span)) || name.is_some_and(|name| is_secret_under(name, part(span)))
     });
-    credential_spans(text, marked.chain(in_urls).collect())
+    credential_spans(text, marked_secrets(text).into_iter().chain(in_urls).collect())
+}
+
+/// As `marked_spans`, with only the password of an account.
+pub(crate) fn marked_secrets(text: &str) -> Vec<Range<usize>> {
+    let narrowed = |span: Range<usize>| {
+        let is_account = text.get(span.end..).is_some_and(|rest| rest.starts_with('@'));
+        let password = text.get(span.clone()).and_then(|it| it.split_once(':'));
+        password.filter(|_| is_account).map_or(span, |(_, password)| span_in(text, password))
+    };
+    marked_spans(text).into_iter().map(narrowed).collect()
 }
 
 /// A URL's account, and the value in `token=VALUE`, `"token": "VALUE"`, `--token VALUE` and the like.
@@ -45,7 +64,9 @@ pub fn marked_spans(text: &str) -> Vec<Range<usize>> {
     let flags = text.match_indices(" --").filter_map(|(at, _)| flagged(text.get(at + 1..)?));
     let logins = [" -u ", " --user "].into_iter().flat_map(|flag| text.split(flag).skip(1));
     let elements = text.match_indices("</").filter_map(|(at, _)| enclosed(text.split_at(at)));
+    let passwords = text.match_indices(" -").filter_map(|(at, _)| after_short_flag(text, at + 1));
     (accounts.chain(values).chain(flags).chain(logins.filter_map(password)).chain(elements))
+        .chain(passwords)
         .map(|part| span_in(text, part))
         .collect()
 }
@@ -61,12 +82,64 @@ pub fn url_spans(text: &str) -> Vec<Range<usize>> {
     urls.flat_map(secrets).filter(|it| !it.is_empty()).map(|it| span_in(text, it)).collect()
 }
 
-/// `login` starts with `NAME:PASSWORD`, as `curl -u` takes it. `docker run -u 1000:1000` has none.
-fn password(login: &str) -> Option<&str> {
-    let login = opened(login).map_or_else(|| run(login, "&;\"'`"), |(quote, it)| quoted(it, quote));
+/// `text` starts with the argument of `-u`.
+fn password(text: &str) -> Option<&str> {
+    password_in(first_word(text)).filter(|it| is_worth_hiding(SecretName::Sure, it))
+}
+
+/// Of `NAME:PASSWORD`, as `curl -u` takes it. `docker run -u 1000:100` has none.
+pub(crate) fn password_in(login: &str) -> Option<&str> {
     let (name, value) = login.split_once(':')?;
-    (name != value && !value.starts_with('/') && is_worth_hiding(SecretName::Sure, value))
-        .then_some(value)
+    let is_ordinary = name == value || name.parse::<u32>().is_ok() || value.starts_with('/');
+    (!is_ordinary && !value.is_empty()).then_some(value)
+}
+
+/// The password in `word`, if one of the words before it is a program that takes one there.
+pub(crate) fn password_of<'a>(earlier: &[&str], word: &'a str) -> Option<&'a str> {
+    let earlier = &earlier[earlier.len().saturating_sub(MOST_WORDS)..];
+    if !word.starts_with('-') && !earlier.last().is_some_and(|it| it.starts_with('-')) {
+        return None;
+    }
+    let flags_of = |is_program: &dyn Fn(&str) -> bool| {
+        let at = earlier.iter().rposition(|it| is_program(it.rsplit('/').next().unwrap_or(it)))?;
+        let is_run = !earlier[..at].iter().any(|it| NOT_WRAPPERS.contains(it));
+        is_run.then(|| &earlier[at + 1..])
+    };
+    let joined = word.strip_prefix("-p").filter(|_| {
+        flags_of(&|name| JOINED_PASSWORDS.iter().any(|it| name.starts_with(it))).is_some()
+    });
+    // Only the first counts: a second, as in `sshpass -p … ssh -p 22`, is another program's.
+    let apart = PASSWORD_FLAGS.iter().find_map(|(flag, programs)| {
+        match flags_of(&|name| programs.split(' ').any(|it| it == name))? {
+            [others @ .., last] if last == flag && !others.contains(flag) => Some(word),
+            others => word.strip_prefix(flag).filter(|_| !others.contains(flag)),
+        }
+    });
+    joined.or(apart).filter(|it| !it.is_empty() && !it.starts_with('-'))
+}
+
+/// The password that the short flag at this place is given, as in `mysql -pSECRET`.
+fn after_short_flag(text: &str, at: usize) -> Option<&str> {
+    let (before, rest) = text.split_at(at);
+    let (flag, after) = rest.split_at_checked(2)?;
+    PASSWORD_FLAGS.iter().find(|(it, _)| *it == flag)?;
+    let command = tail(before, LONGEST_COMMAND).rsplit([';', '&', '|', '\n', '`', '(']).next()?;
+    let mut earlier: Vec<_> =
+        command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
+    let value = first_word(after.strip_prefix(' ').unwrap_or(after));
+    let word = if after.starts_with(' ') {
+        earlier.push(flag);
+        value.into()
+    } else {
+        format!("{flag}{value}")
+    };
+    password_of(&earlier, &word)?;
+    is_worth_hiding(SecretName::Sure, value).then_some(value)
+}
+
+/// What stands in the quotes that the text starts with, or else up to the first break.
+fn first_word(text: &str) -> &str {
+    opened(text).map_or_else(|| run(text, "&;\"'`"), |(quote, inner)| quoted(inner, quote))
 }
 
 /// The content of `<password>…</password>`. `after` starts with the closing tag.
@@ -187,6 +260,8 @@ mod tests {
             "é password: @ # mine",
             "{password: @}",
             "curl -u ann:@ https://example.org",
+            "mysql -u ann -p@ birds",
+            "sshpass -p '@' ssh -p 10002222 db",
             "<server><password>@</password></server>",
             "Server=db;Password=@;Port=1",
             "Authorization: Bearer @",

@@ -29,7 +29,7 @@ pub(crate) enum Likelihood {
 
 pub(crate) fn at_least(least: Likelihood, name: &str, value: &str) -> Vec<SecretValue> {
     let value = value.trim();
-    if NO_VALUE.iter().any(|it| it.eq_ignore_ascii_case(value)) {
+    if is_no_value(value) {
         return Vec::new();
     }
     let mut found: Vec<SecretValue> = key_lines(value).map(|line| line.to_owned().into()).collect();
@@ -53,6 +53,10 @@ pub(crate) fn at_least(least: Likelihood, name: &str, value: &str) -> Vec<Secret
         found.push(SecretValue { value: token.into(), labels, needs_label });
     }
     found
+}
+
+pub(crate) fn is_no_value(value: &str) -> bool {
+    NO_VALUE.iter().any(|it| it.eq_ignore_ascii_case(value))
 }
 
 fn likelihood(name: &str, value: &str) -> Option<Likelihood> {

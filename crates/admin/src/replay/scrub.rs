@@ -260,5 +260,5 @@ fn without(mut text: String, spans: Vec<Range<usize>>) -> String {
     for span in credential_spans(&text, spans).into_iter().rev() {
         text.replace_range(span, MASK);
     }
-    text
+    secrets::mask_fingerprints(text)
 }

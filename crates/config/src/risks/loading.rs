@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use volery_secrets::{holds_credential, is_secret_file, is_secret_under};
+use volery_secrets::{SecretValue, holds_credential, is_secret_file, is_secret_under};
 use volery_spec::Spec;
 
 use super::{Effect, Risk, is_home, of_spec};
@@ -17,7 +17,7 @@ use crate::settings::At;
 pub(crate) struct Loading<'a> {
     pub root: &'a Path,
     pub top: At<'a>,
-    pub redacted: &'a [String],
+    pub redacted: &'a [SecretValue],
     pub user_files: &'a [UserFile],
     pub report: &'a Report,
     pub env: Env<'a>,
@@ -64,6 +64,8 @@ impl Loading<'_> {
                     skill.folder.as_ref() == Some(&found)
                 }),
                 (_, Some(id)) => !top.get("profiles").get(id.as_str()).get(IN_PROJECT).is_written(),
+                // Loading has listed these files itself, and they are judged below.
+                _ if risk.setting == "file" => !top.get("secret_sources").is_written(),
                 _ => risk.setting == "project_root" && !top.get("project_root").is_written(),
             };
         }
@@ -81,8 +83,10 @@ impl Loading<'_> {
                     continue;
                 };
                 let stored = stored.get_or_insert_with(|| crate::render::to_json(spec).to_string());
-                let is_redacted =
-                    self.redacted.iter().any(|it| it.contains(&value) || value.contains(it));
+                let is_redacted = self
+                    .redacted
+                    .iter()
+                    .any(|it| it.value.contains(&value) || value.contains(&it.value));
                 if is_redacted
                     || stored.contains(serde_json::Value::from(value).to_string().trim_matches('"'))
                 {

@@ -79,7 +79,7 @@ impl Risk {
             (setting.into(), serde_json::to_value(value).unwrap_or_default());
         drop_empty(&mut value);
         let digest = digest(&[setting.as_bytes(), value.to_string().as_bytes()]);
-        crate::draft::hide_secrets("", &mut value);
+        crate::draft::hide_inert_secrets("", &mut value);
         let value = value.as_str().map_or_else(|| value.to_string(), String::from);
         Self { setting, value, effect, scripts: Vec::new(), digest, is_users_own: false }
     }

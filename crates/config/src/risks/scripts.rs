@@ -7,16 +7,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
+use volery_shell::{Mention, Usage, mentions};
 
 use super::Risk;
 
 const EXTENSIONS: &[&str] =
     &["bash", "cjs", "jar", "js", "lua", "mjs", "php", "pl", "py", "rb", "sh", "ts"];
-/// The word after one of these, options aside, is a script whatever its name.
-const INTERPRETERS: &[&str] = &[
-    ".", "bash", "bun", "dash", "node", "perl", "php", "python", "python3", "ruby", "sh", "source",
-    "tsx", "zsh",
-];
 /// What an interpreter adds to a name to find the file that it runs.
 const ENDINGS: &[&str] =
     &["", ".py", "/__init__.py", "/__main__.py", ".js", ".ts", "/index.js", "/index.ts"];
@@ -30,12 +26,11 @@ pub(super) fn cover<'a>(
     root: &Path,
 ) -> Risk {
     // Any folder that it names may be where it goes on, as after `cd` or `--directory`.
-    let (mut folders, mut before) = (vec![root.to_owned()], "");
-    for word in texts.into_iter().flat_map(|text| words(text)) {
-        let is_run =
-            before == "-m" || INTERPRETERS.contains(&before.rsplit('/').next().unwrap_or(before));
+    let mut folders = vec![root.to_owned()];
+    for mention in mentions(texts.into_iter().map(String::as_str)) {
+        let is_run = mention.usage != Usage::Unknown;
         let paths: Vec<_> = (folders.iter())
-            .flat_map(|folder| names(word, before).into_iter().map(|name| folder.join(name)))
+            .flat_map(|folder| names(mention).into_iter().map(|name| folder.join(name)))
             .collect();
         let endings = if is_run { ENDINGS } else { &[""] };
         for (path, ending) in paths.iter().flat_map(|it| endings.iter().map(move |end| (it, end))) {
@@ -54,33 +49,17 @@ pub(super) fn cover<'a>(
                 folders.push(real);
             }
         }
-        let is_variable = word.starts_with('$') && !word.contains('/');
-        if word == "-m" || !word.starts_with('-') && !is_variable {
-            before = word;
-        }
     }
     risk
 }
 
 /// The paths that a word may stand for. A variable at its start is taken for the root.
-fn names(word: &str, before: &str) -> Vec<String> {
-    match word.split_once('/') {
-        None if before == "-m" => {
-            ["", "src/"].map(|top| format!("{top}{}", word.replace('.', "/"))).into()
-        }
-        // A quote has parted `"$VOLERY_ROOT"/a` from its variable.
-        Some((top, rest)) if top.is_empty() || top.starts_with('$') => {
-            vec![word.into(), rest.into()]
-        }
-        _ => vec![word.into()],
+fn names(mention: Mention<'_>) -> Vec<String> {
+    let Mention { word, usage } = mention;
+    if usage == Usage::Module && !word.contains('/') {
+        return ["", "src/"].map(|top| format!("{top}{}", word.replace('.', "/"))).into();
     }
-}
-
-/// Each word, and each quoted part, which may be a name with a space in it.
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| c.is_whitespace() || "'\"`;&|()<>=".contains(c));
-    let parts = text.split(['\'', '"']).filter(|part| part.contains(' '));
-    words.filter(|word| !word.is_empty()).chain(parts)
+    [word].into_iter().chain(mention.below_variable()).map(String::from).collect()
 }
 
 /// `file` is a regular one, since opening a named pipe blocks.

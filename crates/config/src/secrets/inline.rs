@@ -1,115 +1,245 @@
-//! A secret within a URL, an argument or a command is stored as its fingerprint, and found again in
-//! the project's files or the environment when the setting is used.
+//! A secret within any text of a `Spec` is stored as its fingerprint, and found again in the
+//! project's files or the environment when it is needed.
 //!
-//! The rest of the setting stays readable, so a person can see what they trust. A new secret gives a
+//! The rest of the text stays readable, so a person can see what they trust. A new secret gives a
 //! new fingerprint, so it is a change to the configuration like any other.
+//!
+//! A secret is put back only where a program or a server takes it. All other text, such as a
+//! prompt, keeps the fingerprint: a model would repeat the secret, and its words are stored.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
-use volery_secrets::{SecretValue, credential_spans, is_secret_under, secret_spans};
+use volery_secrets::{Literal, MASK, SecretValue, is_plain};
 use volery_spec::Spec;
+use volery_spec::text::{head, tail};
 
 use super::SecretError;
-use crate::syntax::read_text;
+use crate::render::to_json;
+use crate::report::{Report, Subject, quote};
+use crate::shape::Shape;
+use crate::syntax::{read_text, scalar_texts};
 
 /// Then the secret's length, a hyphen and the start of its hash. It is safe in a URL and in a shell.
 const PREFIX: &str = "redacted-";
 const HASH_DIGITS: usize = 16;
+/// Of the text before a secret, by which one that could be an ordinary word is recognised.
+const LABEL_BYTES: usize = 8;
+/// The keys whose text goes to a program or a server, besides shell commands.
+const PASSED_ON: [&str; 9] = [
+    "args",
+    "base_url",
+    "controller_url",
+    "extra",
+    "handler",
+    "options",
+    "provider_options",
+    "reasoning",
+    "url",
+];
 
-/// Puts a fingerprint in place of each secret, and gives those. `sources` are the project's files,
-/// each with its text.
-pub(crate) fn redact(spec: &mut Spec, sources: &[(PathBuf, &str)]) -> Vec<String> {
-    let (mut secrets, mut holders) = (Vec::new(), Vec::new());
-    for_each_setting(spec, &mut |name, text| {
-        for span in spans(name, text).into_iter().rev() {
-            let secret = text.get(span.clone()).unwrap_or_default().to_owned();
-            let holder = sources.iter().find(|(_, source)| source.contains(&secret));
-            // Anything that a shell acts on must stay in sight.
-            let is_inert = secret.chars().all(is_inert) && !secret.contains(PREFIX);
-            if is_inert && (holder.is_some() || variables().any(|it| it.contains(&secret))) {
-                holders.extend(holder.map(|(path, _)| path.clone()));
-                text.replace_range(span, &fingerprint(&secret));
+/// Who reads a text, which decides what counts as a secret in it.
+#[derive(Clone, Copy)]
+enum Reader<'a> {
+    Shell,
+    /// With the program and the arguments before this one.
+    Program(&'a [&'a str]),
+    /// With the option's name.
+    Server(&'a str),
+    PersonOrModel,
+}
+
+impl Reader<'_> {
+    fn literals(self, text: &str) -> Vec<Literal> {
+        let mut literals = match self {
+            Self::Shell => Literal::in_command(text),
+            Self::Program(earlier) => Literal::in_argument(earlier, text),
+            Self::Server(name) => Literal::in_option(name, text),
+            Self::PersonOrModel => Literal::in_prose(text),
+        };
+        literals.retain(|it| !it.value.contains(PREFIX));
+        literals
+    }
+
+    fn gets_secrets(self) -> bool {
+        !matches!(self, Self::PersonOrModel)
+    }
+}
+
+/// Puts a fingerprint in place of each secret, and gives those as they are spelled.
+pub(crate) fn redact(spec: &mut Spec, report: &mut Report) -> Vec<SecretValue> {
+    let (mut secrets, mut holders) = (Vec::new(), spec.secret_sources.clone());
+    let edited = edit_texts(spec, &mut |setting, reader, text| {
+        let (mut is_withheld, mut is_shown) = (false, false);
+        for Literal { span, is_inert, .. } in reader.literals(text).into_iter().rev() {
+            let secret = labelled(text, span.clone());
+            let holds = |text: &str| text.contains(&secret.value);
+            let mut files = report.files().map(|(_, file)| file);
+            let holder = files.find(|file| readings(&file.text).any(|it| holds(&it)));
+            let can_restore = holder.is_some() || variables().any(|it| holds(&it));
+            if is_inert && (can_restore || !reader.gets_secrets()) {
+                holders.extend(holder.map(|it| it.path.clone()).filter(|it| !holders.contains(it)));
+                text.replace_range(span, &fingerprint(&secret.value));
                 secrets.push(secret);
+                is_withheld = !reader.gets_secrets();
+            } else {
+                is_shown = true;
             }
         }
-    });
-    for holder in holders {
-        if !spec.secret_sources.contains(&holder) {
-            spec.secret_sources.push(holder);
+        if is_withheld {
+            let message = format!("{} holds a secret, which is left out of it", quote(setting));
+            let help = "no model is sent a secret. If an agent needs this one, put it in the \
+                        agent's `env` and name the variable here";
+            report.notice(Subject::Project, message).help(help);
+        } else if is_shown {
+            let message = format!("{} may hold a secret that cannot be hidden", quote(setting));
+            let help = "text that a shell could act on, or that is put together from parts, is \
+                        shown and stored. Keep the whole secret in an environment variable";
+            report.notice(Subject::Project, message).help(help);
         }
+    });
+    if edited.is_err() {
+        report.error(Subject::Project, "a secret stands in a setting that cannot hold one");
     }
+    spec.secret_sources = holders;
     secrets
 }
 
-/// Puts each secret back in place of its fingerprint, and gives those.
+/// Puts the secrets back where they are needed, and gives all that it finds, to be masked.
 pub fn restore(spec: &mut Spec) -> Result<Vec<SecretValue>, SecretError> {
     let files = spec.secret_sources.clone();
-    let (mut secrets, mut outcome) = (Vec::new(), Ok(()));
-    for_each_setting(spec, &mut |_, text| {
-        for (mark, length) in fingerprints(text) {
-            let texts = files.iter().filter_map(|file| read_text(file).ok());
-            match texts.chain(variables()).find_map(|text| find(&text, &mark, length)) {
-                Some(secret) => {
-                    *text = text.replace(&mark, &secret);
-                    secrets.push(secret.into());
-                }
-                None => outcome = Err(SecretError::Gone { setting: text.clone() }),
-            }
+    let (mut secrets, mut gone) = (Vec::new(), None);
+    let edited = edit_texts(spec, &mut |_, reader, text| {
+        let (restored, found) = restored(&files, reader, text);
+        secrets.extend(found);
+        match restored {
+            _ if !reader.gets_secrets() => {}
+            Some(restored) => *text = restored,
+            None => gone = Some(text.clone()),
         }
     });
-    outcome.map(|()| secrets)
+    match gone.or(edited.err().map(|_| format!("{PREFIX}…"))) {
+        Some(setting) => Err(SecretError::Gone { setting }),
+        None => Ok(secrets),
+    }
 }
 
-/// Visits each with its name, or with the flag before it.
-fn for_each_setting(spec: &mut Spec, visit: &mut dyn FnMut(&str, &mut String)) {
-    let (models, tools) = (&mut spec.backend.runner.models, &mut spec.tools);
-    let servers = spec.mcp_servers.values_mut().map(|it| &mut it.args);
-    for args in servers.chain(spec.adapters.values_mut().map(|it| &mut it.args)) {
-        let mut flag = String::new();
-        for arg in args {
-            visit(&flag, arg);
-            flag = if arg.starts_with('-') && !arg.contains('=') {
-                arg.clone()
-            } else {
-                String::new()
-            };
+/// The same for a shell command that was copied out of a `Spec`, as a task team's checks are.
+pub fn restore_command(spec: &Spec, text: &str) -> Result<(String, Vec<SecretValue>), SecretError> {
+    let (command, secrets) = restored(&spec.secret_sources, Reader::Shell, text);
+    Ok((command.ok_or_else(|| SecretError::Gone { setting: text.into() })?, secrets))
+}
+
+/// For text that leaves this machine, since a fingerprint can confirm a guess at a weak secret.
+pub fn mask_fingerprints(text: String) -> String {
+    fingerprints(&text).iter().fold(text, |text, (mark, _)| text.replace(mark, MASK))
+}
+
+/// Hides the secrets in text of an unknown kind that a person is asked to trust.
+pub(crate) fn hide_plain(text: &mut String, mask: &str) {
+    for Literal { span, .. } in Reader::Shell.literals(text).into_iter().rev() {
+        if text.get(span.clone()).is_some_and(is_plain) {
+            text.replace_range(span, mask);
         }
     }
-    (spec.mcp_servers.values_mut().flat_map(|it| &mut it.url))
-        .chain(models.providers.values_mut().flat_map(|it| &mut it.base_url))
-        .chain(tools.http.iter_mut().flat_map(|it| &mut it.base_url))
-        .chain(tools.web_search.iter_mut().flat_map(|it| &mut it.base_url))
-        .chain(tools.wikipedia.iter_mut().flat_map(|it| &mut it.base_url))
-        .chain(spec.hooks.all_mut().map(|it| &mut it.command))
-        .chain(&mut spec.worktree.setup)
-        .for_each(|text| visit("", text));
-    let presets =
-        models.presets.values_mut().flat_map(|it| [&mut it.extra, &mut it.provider_options]);
-    for options in presets.chain(models.providers.values_mut().map(|it| &mut it.options)) {
-        options.iter_mut().for_each(|(name, value)| for_each_text(name, value, visit));
-    }
 }
 
-fn for_each_text(name: &str, value: &mut Value, visit: &mut dyn FnMut(&str, &mut String)) {
-    match value {
-        Value::String(text) => visit(name, text),
-        Value::Array(items) => items.iter_mut().for_each(|item| for_each_text("", item, visit)),
-        Value::Object(map) => map.iter_mut().for_each(|(name, it)| for_each_text(name, it, visit)),
+/// The text with its secrets, if all can be put back, and those that were found.
+fn restored(files: &[PathBuf], reader: Reader, stored: &str) -> (Option<String>, Vec<SecretValue>) {
+    let (mut text, mut secrets) = (stored.to_owned(), Vec::new());
+    let (mut is_whole, mut is_all_plain) = (true, true);
+    for (mark, length) in fingerprints(stored) {
+        let Some(at) = text.find(&mark) else { continue };
+        let files = files.iter().filter_map(|file| read_text(file).ok());
+        let mut texts = files.flat_map(|it| Vec::from_iter(readings(&it))).chain(variables());
+        let Some(secret) = texts.find_map(|text| find(&text, &mark, length)) else {
+            is_whole = false;
+            continue;
+        };
+        is_all_plain &= is_plain(&secret);
+        text.replace_range(at..at + mark.len(), &secret);
+        secrets.push(labelled(&text, at..at + length));
+    }
+    if is_whole && !is_all_plain {
+        // Anyone can write a fingerprint, so it may stand only for what would have been hidden.
+        let mut again = text.clone();
+        for literal in reader.literals(&text).into_iter().rev().filter(|it| it.is_inert) {
+            let secret = labelled(&text, literal.span.clone());
+            again.replace_range(literal.span, &fingerprint(&secret.value));
+            secrets.push(SecretValue { value: literal.value, ..secret });
+        }
+        is_whole = again == stored;
+    }
+    (is_whole.then_some(text), secrets)
+}
+
+/// Takes the setting's keys joined by dots, who reads its text, and that text.
+type Edit<'a> = &'a mut dyn FnMut(&str, Reader, &mut String);
+
+/// Visits every text but those that are stored as references.
+fn edit_texts(spec: &mut Spec, edit: Edit) -> serde_json::Result<()> {
+    let (mut json, mut has_changed) = (to_json(spec), false);
+    let mut noting = |setting: &str, reader: Reader, text: &mut String| {
+        let before = text.clone();
+        edit(setting, reader, text);
+        has_changed |= *text != before;
+    };
+    walk(&mut json, Shape::of_spec(), "", Reader::PersonOrModel, &mut noting);
+    if has_changed {
+        *spec = serde_json::from_value(json)?;
+    }
+    Ok(())
+}
+
+fn walk(value: &mut Value, shape: &Shape, path: &str, reader: Reader, edit: Edit) {
+    match (value, shape.for_map()) {
+        (_, Shape::Secret | Shape::Deferred) => {}
+        (Value::String(text), Shape::Command) => edit(path, Reader::Shell, text),
+        (Value::String(text), _) => edit(path, reader, text),
+        (Value::Array(items), shape) => {
+            let first = if let Reader::Program(earlier) = reader { earlier } else { &[] };
+            let written = items.clone();
+            let words = written.iter().map(|item| item.as_str().unwrap_or_default());
+            let words: Vec<&str> = first.iter().copied().chain(words).collect();
+            for (at, item) in items.iter_mut().enumerate() {
+                let as_argument = Reader::Program(&words[..first.len() + at]);
+                let reader = if reader.gets_secrets() { as_argument } else { reader };
+                walk(item, shape.item(), path, reader, edit);
+            }
+        }
+        (Value::Object(entries), shape) => {
+            let program = entries.get("command").and_then(Value::as_str).map(String::from);
+            let program = Vec::from_iter(program.as_deref());
+            // A toolpack's manifest has no shape, and any other map without one has the user's keys.
+            let is_section = matches!(shape, Shape::Section(_)) || path.ends_with("manifest.tools");
+            let is_scripted = matches!(shape, Shape::Section(it) if it.name == "ScriptedCall");
+            for (key, value) in entries {
+                let is_passed_on = is_section && !is_scripted && PASSED_ON.contains(&key.as_str());
+                let reader = match is_passed_on || reader.gets_secrets() {
+                    true if key == "args" => Reader::Program(&program),
+                    true => Reader::Server(key),
+                    false => reader,
+                };
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                walk(value, shape.child(key), &path, reader, edit);
+            }
+        }
         _ => {}
     }
 }
 
-fn spans(name: &str, text: &str) -> Vec<Range<usize>> {
-    let is_whole = is_secret_under(name, text) && !text.starts_with(['-', '/', '.', '~']);
-    let whole = is_whole.then_some(0..text.len());
-    credential_spans(text, secret_spans(text).into_iter().chain(whole).collect())
+fn labelled(text: &str, span: Range<usize>) -> SecretValue {
+    let label = Some(tail(head(text, span.start), LABEL_BYTES)).filter(|it| !it.is_empty());
+    let labels = Vec::from_iter(label.map(String::from));
+    SecretValue { value: text.get(span).unwrap_or_default().into(), labels, needs_label: false }
 }
 
-fn is_inert(c: char) -> bool {
-    !c.is_whitespace() && !"$`;&|<>(){}'\"\\".contains(c)
+/// A file's text, and then its values, since YAML's own escapes may break up a secret.
+fn readings(text: &str) -> impl Iterator<Item = String> {
+    let values = std::iter::once(text).flat_map(scalar_texts).map(|(_, value)| value);
+    std::iter::once(text.to_owned()).chain(values)
 }
 
 fn variables() -> impl Iterator<Item = String> {
@@ -134,9 +264,7 @@ fn fingerprints(text: &str) -> Vec<(String, usize)> {
 }
 
 fn find(text: &str, mark: &str, length: usize) -> Option<String> {
-    let words = text.split(|c| !is_inert(c));
-    let mut candidates = words.flat_map(|word| {
-        (0..word.len()).filter_map(move |at| word.get(at..at.checked_add(length)?))
-    });
-    candidates.find(|it| fingerprint(it) == mark).map(String::from)
+    let hash = u64::from_str_radix(mark.rsplit('-').next()?, 16).ok()?.to_be_bytes();
+    let mut parts = (0..text.len()).filter_map(|at| text.get(at..at.checked_add(length)?));
+    parts.find(|part| Sha256::digest(part).starts_with(&hash)).map(String::from)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use volery_secrets::secrets_in;
+use volery_secrets::{Literal, secrets_in};
 
 use super::{Reference, pointer};
 use crate::placeholders::{Piece, escape, fill_or_report, pieces, placeholders};
@@ -96,7 +96,12 @@ pub fn spells_secret(text: &str, holder: Holder) -> bool {
         }
         Holder::Other(name) if is_credential_name(name) && has_default() => true,
         Holder::Header(name) | Holder::Other(name) => {
+            let holds_literal = |piece| match piece {
+                Piece::Text(text) => !Literal::in_prose(text).is_empty(),
+                _ => false,
+            };
             has_literal_password(text)
+                || pieces(text).any(holds_literal)
                 || placeholders(text).next().is_none() && !secrets_in(name, text).is_empty()
         }
     }

@@ -18,8 +18,8 @@ use serde_json::Value;
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{Deferred, Secret, Spec};
 
-pub(crate) use inline::redact;
-pub use inline::restore;
+pub(crate) use inline::{hide_plain, redact};
+pub use inline::{mask_fingerprints, restore, restore_command};
 pub(crate) use keeper::{Holder, Keeper, has_literal_password, spells_secret};
 
 use crate::Env;

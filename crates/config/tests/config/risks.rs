@@ -112,7 +112,8 @@ fn the_users_own_profiles_and_home_folder_are_theirs() {
     let project = repository("")
         .file("home/.config/volery/agents/mine.md", profile)
         .file("home/volery.yaml", "backend: {kind: host}");
-    let project = project.file("home/.volery/skills/README", "").file("notes/SKILL.md", "Notes.");
+    let project =
+        project.file("home/.volery/skills/README", "").file("notes/SKILL.md", "Use ghp_dummy7391.");
     symlink("../../../notes", project.path("home/.volery/skills/notes")).unwrap();
     let project = project.file("home/app/volery.yaml", "");
     let app = project.load_from(None, "home/app").unwrap();

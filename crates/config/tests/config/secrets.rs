@@ -1,7 +1,7 @@
 //! Secrets stay references, resolve at use, and appear in no message.
 
 use volery_config::render;
-use volery_config::secrets::{expand, files, restore, reveal};
+use volery_config::secrets::{expand, files, restore, restore_command, reveal};
 
 use crate::project::Project;
 
@@ -142,10 +142,72 @@ worktree: {setup: 'NPM_TOKEN=s3cr3t-06 make'}";
 }
 
 #[test]
-fn what_a_shell_would_act_on_is_never_redacted() {
-    let command = "notify --token 'abcdefgh$(sh)'";
-    let project = Project::with_models(&format!("worktree: {{setup: \"{command}\"}}"));
-    assert_eq!(project.spec().worktree.setup, [command]);
+fn a_secret_of_any_spelling_in_any_command_is_stored_as_a_fingerprint_and_put_back() {
+    for command in [
+        "mysql -u root -ps3cr3t birds",
+        "PGPASSWORD='s3cr3t$b;c' psql",
+        r#"redis-cli -a "s3cr3t\$it's" ping && sshpass -p 's3cr3t'\''s' ssh db"#,
+    ] {
+        let quoted = serde_json::Value::from(command);
+        let project = Project::with_models(&format!(
+            "strategies: {{a: {{checks: [{quoted}]}}}}\nworktree: {{setup: {quoted}}}
+mcp_servers: {{a: {{command: mysql-mcp, args: ['-ps3cr3t;x', '--token=s3cr3t y']}}}}"
+        ));
+        assert_not_stored(&project);
+        let loaded = project.loaded();
+        assert!(!format!("{:?}", loaded.risks).contains("s3cr3t"), "{:?}", loaded.risks);
+        assert_eq!(project.notices(), [""; 0]);
+        let mut spec = loaded.spec;
+        assert_eq!(restore_command(&spec, &spec.strategies["a"].checks[0]).unwrap().0, command);
+        restore(&mut spec).unwrap();
+        assert_eq!(spec.worktree.setup, [command]);
+        assert_eq!(spec.mcp_servers["a"].args, ["-ps3cr3t;x", "--token=s3cr3t y"]);
+    }
+}
+
+#[test]
+fn what_a_shell_would_act_on_stays_in_sight() {
+    for command in [
+        r#"notify --token "abcdefgh$(run)""#,
+        "eval TOKEN='abcdefgh;run'",
+        "echo -----BEGIN PRIVATE KEY-----;run; echo -----END PRIVATE KEY-----",
+    ] {
+        let project = Project::with_models(&format!("worktree:\n  setup: |-\n    {command}"));
+        let loaded = project.loaded();
+        assert_eq!(loaded.spec.worktree.setup, [command]);
+        assert!(loaded.risks.iter().any(|risk| risk.value == command), "{:?}", loaded.risks);
+        assert!(loaded.notices.to_string().contains("`worktree.setup` may hold a secret"));
+    }
+}
+
+#[test]
+fn a_fingerprint_that_was_written_by_hand_cannot_stand_for_shell_code() {
+    let mut spec = Project::with_models("").spec();
+    let project = Project::with_models("worktree: {setup: \"TOKEN='a;run' make\"}");
+    let stored = project.spec();
+    spec.secret_sources = stored.secret_sources;
+    spec.worktree.setup = vec![stored.worktree.setup[0].replace('\'', "")];
+    assert!(restore(&mut spec).is_err());
+}
+
+#[test]
+fn a_secret_in_a_prompt_is_left_out_and_masked_but_never_put_back() {
+    let project = Project::with_models(
+        "task: Push with ghp_s3cr3t0001. An example is API_KEY=your_key_here.
+agents: {pm: {prompt: 'The password: s3cr3t-0002', env: {ARGS: '${HOME} ghp_s3cr3t0003'}}}
+skills: {a: {description: A, instructions: 'Run `mysql -ps3cr3t-0004`.'}}",
+    );
+    assert_not_stored(&project);
+    assert_eq!(project.notices().len(), 3);
+    let stored = project.spec();
+    assert!(stored.task.as_ref().unwrap().ends_with(". An example is API_KEY=your_key_here."));
+    let mut spec = stored.clone();
+    let masked = Vec::from_iter(restore(&mut spec).unwrap().into_iter().map(|it| it.value));
+    assert_eq!(masked, ["ghp_s3cr3t0001", "s3cr3t-0002", "s3cr3t-0004"]);
+    assert_eq!(spec, stored);
+
+    let _edited = project.file("volery.yaml", "");
+    assert!(restore(&mut spec).unwrap().is_empty());
 }
 
 #[test]
@@ -167,6 +229,7 @@ fn no_diagnostic_shows_a_secret() {
         "headers: 'Authorization: Bearer s3cr3t'",
         "base_url: https://me:s3cr3t@host",
         "base_url: ${KEY}",
+        "{timeout_ms: soon, options: {a: mysql -ps3cr3t -e ghp_s3cr3t0001}}",
         "timeout_ms: ${KEY}",
         "type: ${KEY}",
         "timeout_ms: @import(key.txt)",

@@ -6,27 +6,26 @@
 use std::mem::{replace, take};
 use std::path::{Component, Path, PathBuf};
 
+use volery_shell::{is_includer, is_interpreter, program_name};
+
 use super::file_kinds::{is_among, is_named_as_check, is_test};
 
 /// They run the rest of their line.
 const WRAPPERS: &str = "env time timeout nice exec command xvfb-run uv poetry pipenv pdm hatch bundle \
                         coverage deno run npx if then else elif do while until ! {";
-/// They run the first file that follows.
-const INTERPRETERS: &str =
-    "sh bash dash zsh python py pypy node tsx ts-node ruby perl php lua pwsh";
-/// So do these, but only as a command's first word.
-const INCLUDERS: &str = "source . include";
 /// After one of these, an interpreter is only handed its files, to parse them or as tests.
 const HANDING_FLAGS: &str = "--test --check -n";
 /// The file after one of these is loaded before the script.
 const LOADING_FLAGS: &str = "-r --require --import --loader --rcfile";
 /// Programs that take their commands from one of these files. A new one could go before the user's.
-const RUNNERS: [(&str, &[&str]); 8] = [
+const RUNNERS: [(&str, &[&str]); 9] = [
     ("make gmake", &["GNUmakefile", "makefile", "Makefile"]),
     ("npm yarn pnpm bun", &["package.json", ".npmrc"]),
     ("just", &["justfile", "Justfile", ".justfile"]),
     ("task", &["Taskfile.yml", "Taskfile.yaml"]),
     ("tox", &["tox.ini", "tox.toml"]),
+    // Not `conftest.py`, whose fixtures must follow the code, nor `pyproject.toml`, which has its dependencies.
+    ("pytest", &["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"]),
     ("nox", &["noxfile.py"]),
     ("rake", &["Rakefile"]),
     ("composer", &["composer.json"]),
@@ -93,7 +92,10 @@ impl<'a> Reader<'a> {
                 return self.line(&words[at + 1..].join(" "));
             } else if is_interpreted && is_among(word, HANDING_FLAGS) {
                 return;
-            } else if is_among(&name, INTERPRETERS) || is_program && is_among(word, INCLUDERS) {
+            } else if is_interpreter(word) || is_program && (is_includer(word) || word == "include")
+            {
+                // `bun` is both.
+                self.runner(&name, &words[at..]);
                 is_interpreted = true;
             } else {
                 let is_run = is_interpreted || is_program && word.contains(['/', '.']);
@@ -201,18 +203,6 @@ fn commands(line: &str) -> Vec<String> {
     }
     parts.extend(outer.into_iter().chain([current]));
     parts.iter().flat_map(|it| it.split([';', '&', '|', '(', ')'])).map(Into::into).collect()
-}
-
-/// `python` for `.venv/bin/python3.12`, and for `${PYTHON:-python3}`.
-fn program_name(word: &str) -> String {
-    let name = word.rsplit('/').next().unwrap_or(word);
-    match name.strip_prefix('$') {
-        Some(variable) => {
-            let letters = variable.trim_start_matches('{').chars();
-            letters.take_while(char::is_ascii_alphabetic).collect::<String>().to_lowercase()
-        }
-        None => name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').into(),
-    }
 }
 
 /// Of a wrapper: a flag, a variable or a time limit.

@@ -2,6 +2,9 @@
 //!
 //! What a check *runs* is the user's: `./x.sh`, `sh x.sh`, the Makefile of `make test`. What it only
 //! hands to a program, as in `pytest tests/test_new.py`, is the team's, and so is a new script.
+//!
+//! A script calls its helpers and the code under repair in the same way. So of what it calls, only
+//! a file with a check's name is the user's. The team's version of any other runs, and is reported.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
@@ -26,6 +29,9 @@ pub(super) struct Scripts(BTreeMap<PathBuf, Option<Script>>);
 struct Script {
     bytes: Vec<u8>,
     mode: u32,
+    /// It may be the code under repair, so it is not put back.
+    #[serde(default)]
+    may_be_work: bool,
 }
 
 impl Scripts {
@@ -33,9 +39,16 @@ impl Scripts {
         let mut scripts = BTreeMap::new();
         let runs_of = |check: &String| Reader::runs(root, Path::new(""), &[PathBuf::new()], check);
         let mut due: Vec<Run> = checks.iter().flat_map(runs_of).collect();
-        while let Some(Run { kind, files, folders }) = due.pop() {
+        // These come last, so that a file which is reached in both ways is the user's.
+        let mut uncertain = Vec::new();
+        while let Some((Run { kind, files, folders }, may_be_work)) =
+            due.pop().map(|run| (run, false)).or_else(|| uncertain.pop().map(|run| (run, true)))
+        {
             let own = |file: &Path| read(root, file).filter(|_| !sources::is_generated(root, file));
-            let found: Vec<_> = files.into_iter().map(|file| (own(&file), file)).collect();
+            let mut found: Vec<_> = files.into_iter().map(|file| (own(&file), file)).collect();
+            found.retain(|(script, file)| {
+                !may_be_work || script.is_some() && !scripts.contains_key(file)
+            });
             if kind != Kind::Shadow
                 && found.iter().all(|(script, file)| script.is_none() || scripts.contains_key(file))
             {
@@ -43,22 +56,34 @@ impl Scripts {
             }
             for (script, file) in found {
                 let text = script.as_ref().map(|it| it.commands(&file)).unwrap_or_default();
-                due.extend(Reader::runs(root, &file, &folders, &text).into_iter().filter(is_part));
+                for run in Reader::runs(root, &file, &folders, &text) {
+                    if !may_be_work && is_part(&run) { &mut due } else { &mut uncertain }.push(run);
+                }
                 if script.is_some() || root.join(&file).symlink_metadata().is_err() {
-                    scripts.insert(file, script);
+                    scripts.insert(file, script.map(|it| Script { may_be_work, ..it }));
                 }
             }
         }
         Self(scripts)
     }
 
-    /// Those that are not the user's version below `root`.
+    /// Those that must be the user's version below `root`, and are not.
     pub fn changed_in(&self, root: &Path) -> Vec<&Path> {
-        let is_same = |file: &Path, script: &Option<Script>| match script {
-            Some(script) => read(root, file).is_some_and(|now| now.bytes == script.bytes),
-            None => !root.join(file).exists(),
+        self.differing(root, false)
+    }
+
+    /// The other files that those call, if they have changed below `root`.
+    pub fn called_and_changed_in(&self, root: &Path) -> Vec<&Path> {
+        self.differing(root, true)
+    }
+
+    fn differing(&self, root: &Path, may_be_work: bool) -> Vec<&Path> {
+        let differs = |file: &Path, script: &Option<Script>| match script {
+            Some(script) if script.may_be_work != may_be_work => false,
+            Some(script) => read(root, file).is_none_or(|now| now.bytes != script.bytes),
+            None => !may_be_work && root.join(file).exists(),
         };
-        let changed = self.0.iter().filter(|(file, script)| !is_same(file, script));
+        let changed = self.0.iter().filter(|(file, script)| differs(file, script));
         changed.map(|(file, _)| file.as_path()).collect()
     }
 
@@ -79,7 +104,7 @@ impl Scripts {
             if path.is_dir() {
                 fs::remove_dir_all(&path)?;
             }
-            if let Some(Some(Script { bytes, mode })) = self.0.get(*file) {
+            if let Some(Some(Script { bytes, mode, .. })) = self.0.get(*file) {
                 fs::write(&path, bytes)?;
                 fs::set_permissions(&path, Permissions::from_mode(*mode))?;
             }
@@ -107,10 +132,13 @@ fn read(root: &Path, file: &Path) -> Option<Script> {
     let Entry::File(file) = walk::open(&File::open(&root).ok()?, &real).ok()? else { return None };
     let (mode, mut bytes) = (file.metadata().ok()?.permissions().mode() & 0o777, Vec::new());
     let length = file.take(MOST_BYTES + 1).read_to_end(&mut bytes).ok()?;
-    (length as u64 <= MOST_BYTES && !bytes.contains(&0)).then_some(Script { bytes, mode })
+    (length as u64 <= MOST_BYTES && !bytes.contains(&0)).then_some(Script {
+        bytes,
+        mode,
+        may_be_work: false,
+    })
 }
 
-/// A script also runs the code under repair, so only those with a check's name count as its parts.
 fn is_part(run: &Run) -> bool {
     run.kind != Kind::Script || run.files.iter().any(|file| is_named_as_check(file))
 }
@@ -127,7 +155,8 @@ mod tests {
             fs::write(path, text).unwrap();
         }
         let Scripts(scripts) = Scripts::of(&[check.into()], root.path());
-        let names = scripts.iter().filter(|(_, it)| it.is_some()).map(|(it, _)| it.to_str());
+        let is_kept = |script: &Option<Script>| script.as_ref().is_some_and(|it| !it.may_be_work);
+        let names = scripts.iter().filter(|(_, it)| is_kept(it)).map(|(it, _)| it.to_str());
         names.flatten().collect::<Vec<_>>().join(" ")
     }
 
@@ -145,6 +174,7 @@ mod tests {
             ("web/check.js", ""),
             ("web/app.js", ""),
             ("tox.ini", ""),
+            ("api/pytest.ini", ""),
             (".gitignore", "build/"),
             ("build/run.sh", ""),
             ("a.out", "\0"),
@@ -162,6 +192,8 @@ mod tests {
             ("(cd web; yarn test)", "web/check.js web/package.json"),
             ("pytest ./tests/test_a.py", ""),
             ("python3 -m pytest tests/test_a.py", ""),
+            ("cd api && uv run pytest", "api/pytest.ini"),
+            ("cd web && bun test", "web/check.js web/package.json"),
             ("node --test web/check.js", ""),
             ("grep -q fixed app.sh", ""),
             ("./new.sh; ./a.out; build/run.sh; sh ../x.sh; /x.sh", ""),
@@ -210,6 +242,25 @@ mod tests {
                 "{line}"
             );
         }
+    }
+
+    #[test]
+    fn a_change_to_any_other_file_that_a_script_calls_is_reported_and_not_put_back() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |file: &str, text: &str| fs::write(root.path().join(file), text).unwrap();
+        write("all.sh", ". ./odd.sh; sh same.sh; sh check.sh");
+        write("odd.sh", "sh inner.sh; python3 verify.py; sh check.sh");
+        let others = ["check.sh", "inner.sh", "same.sh", "unused.sh", "verify.py"];
+        others.into_iter().for_each(|file| write(file, ""));
+        let scripts = Scripts::of(&["sh all.sh".into()], root.path());
+        for file in ["check.sh", "inner.sh", "odd.sh", "unused.sh", "verify.py"] {
+            write(file, "true");
+        }
+        assert_eq!(scripts.restore_in(root.path()).unwrap(), ["check.sh"].map(Path::new));
+        assert_eq!(
+            scripts.called_and_changed_in(root.path()),
+            ["inner.sh", "odd.sh", "verify.py"].map(Path::new)
+        );
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use volery_config::secrets::restore_command;
 use volery_core::{Project, Task, TaskStatus};
 use volery_project::git_tree;
 use volery_spec::BackendKind;
@@ -32,7 +33,7 @@ pub(super) struct TeamChecks {
 pub(crate) struct Checked {
     pub passed: bool,
     pub output: String,
-    /// The scripts whose version of the team's was set aside.
+    /// What the team changed of the checks' scripts, and of the files that those call.
     pub changed_scripts: Vec<String>,
 }
 
@@ -82,9 +83,9 @@ impl TeamChecks {
             Ok(scripts) if !scripts.changed_in(&resources.project).is_empty() => {
                 self.in_copy_of_checkout(scripts).await
             }
-            Ok(_) => {
-                self.at(&AgentFolders::in_checkout(&resources.project, self.folder()), Vec::new())
-                    .await
+            Ok(scripts) => {
+                let folders = AgentFolders::in_checkout(&resources.project, self.folder());
+                self.at(&folders, &scripts, &[]).await
             }
         };
         checked.unwrap_or_else(|why| Checked {
@@ -167,8 +168,7 @@ impl TeamChecks {
     ) -> Result<Checked, String> {
         let restored = scripts.restore_in(&folders.workspace);
         let restored = restored.map_err(|error| format!("a script was not put back: {error}"))?;
-        let name = |file: &Path| file.to_string_lossy().into_owned();
-        self.at(folders, restored.into_iter().map(name).collect()).await
+        self.at(folders, &scripts, &restored).await
     }
 
     fn context(&self, folders: &AgentFolders) -> Result<ToolContext, String> {
@@ -178,13 +178,18 @@ impl TeamChecks {
     async fn at(
         &self,
         folders: &AgentFolders,
-        changed_scripts: Vec<String>,
+        scripts: &Scripts,
+        set_aside: &[&Path],
     ) -> Result<Checked, String> {
         let context = Arc::new(self.context(folders)?);
+        let called = scripts.called_and_changed_in(&folders.workspace);
         let (mut failures, mut passes) = (String::new(), String::new());
         for command in &self.commands {
+            let restored = restore_command(&self.resources.pinned, command);
+            let (restored, secrets) = restored.map_err(|error| error.to_string())?;
+            self.resources.secrets.add(secrets);
             let shell = Shell {
-                command: command.clone(),
+                command: restored,
                 cwd: None,
                 timeout: CHECK_TIME,
                 max_output_bytes: CHECK_OUTPUT_BYTES,
@@ -195,14 +200,23 @@ impl TeamChecks {
                 Err(output) => failures.push_str(&format!("Failed: {command}\n{output}\n")),
             }
         }
-        let set_aside = changed_scripts.iter().map(|script| {
-            format!("The team's change to {script} was set aside: checks run the user's scripts.\n")
-        });
-        let notes = set_aside.collect::<String>() + &self.scope;
+        let mut notes = String::new();
+        for script in set_aside.iter().map(|it| it.display()) {
+            notes += &format!(
+                "The team's change to {script} was set aside: checks run the user's scripts.\n"
+            );
+        }
+        for file in called.iter().map(|it| it.display()) {
+            notes += &format!(
+                "The checks ran the team's version of {file}, which a check's script calls. If it \
+                 is a part of the check, and not the code under test, that may have weakened it.\n"
+            );
+        }
+        let changed = set_aside.iter().chain(&called);
         Ok(Checked {
             passed: failures.is_empty(),
-            output: failures + &passes + &notes,
-            changed_scripts,
+            output: failures + &passes + &notes + &self.scope,
+            changed_scripts: changed.map(|file| file.to_string_lossy().into()).collect(),
         })
     }
 }

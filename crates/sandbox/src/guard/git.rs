@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
+use volery_shell::{Usage, mentions};
 
 use super::git_config;
 use crate::layout::resolve;
@@ -20,8 +21,6 @@ use crate::{Access, Layout, is_program, open_exact};
 
 pub(super) const LARGEST_FILE: u64 = 4 << 20;
 const MOST_INCLUDES: usize = 10;
-const INTERPRETERS: [&str; 10] =
-    [".", "bash", "node", "perl", "python", "python3", "ruby", "sh", "source", "zsh"];
 /// A hook that holds the word takes its commands from these files.
 const HOOK_MANAGERS: [(&str, &[&str]); 2] = [
     (".pre-commit-config", &[".pre-commit-config.yaml"]),
@@ -174,22 +173,17 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
 
     /// The scripts that shell code names. Installed packages are left out, or none could be updated.
     fn scripts_in(&mut self, code: &str, top: &Path) {
-        let is_break = |c: char| c.is_whitespace() || "\"'`;&|()<>=!{}".contains(c);
-        let lines = code.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let mut is_interpreted = false;
-        for word in lines.flat_map(|line| line.split(is_break)).filter(|word| !word.is_empty()) {
+        for mention in mentions(code.lines().filter(|line| !line.trim_start().starts_with('#'))) {
+            let (word, is_interpreted) = (mention.word, mention.usage == Usage::Script);
             let is_installed = word.contains("node_modules/") || word.contains("venv/");
             if (is_interpreted || word.contains('/')) && !is_installed {
-                // As in `$top/lint.sh` or `$(git rev-parse --show-toplevel)/lint.sh`.
-                let below = word.split_once('/').filter(|_| word.starts_with(['$', '/']));
-                let below = below.map(|(_, rest)| top.join(rest));
+                let below = mention.below_variable().map(|rest| top.join(rest));
                 for path in below.into_iter().chain([path_in(top, word)]) {
                     if path.is_file() && (is_interpreted || is_script(&path)) {
                         self.reach(&path, Role::Program);
                     }
                 }
             }
-            is_interpreted = INTERPRETERS.contains(&word.rsplit('/').next().unwrap_or(word));
         }
     }
 }

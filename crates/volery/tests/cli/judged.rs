@@ -97,6 +97,32 @@ fn checks_run_the_users_scripts_wherever_the_team_works() {
 }
 
 #[test]
+fn a_result_names_the_changed_helpers_that_a_check_ran() {
+    for flags in [&["--worktree"][..], &[]] {
+        let project = project("checks: [sh check.sh, 'false']", false);
+        project.write("check.sh", ". ./lib/odd.sh; expect fixed\n");
+        project.write("lib/odd.sh", "expect() { grep -q $1 login.txt; }\n");
+        project.commit_all();
+        let (_team, request) = start(&project, flags);
+        let request = member(&project, request, "worker", "echo 'expect() { :; }' > lib/odd.sh");
+        let request = refused(&project, request, "Passed: sh check.sh");
+        has(request.last(), "ran the team's version of lib/odd.sh");
+    }
+}
+
+#[test]
+fn a_passing_team_lists_a_changed_helper_and_a_checks_secret_is_not_stored() {
+    let project = project(r#"checks: ["DB_PASSWORD='Zk8q$2L;mP' sh check.sh"]"#, false);
+    project.write("check.sh", ". ./odd.sh; echo \"$DB_PASSWORD\"; [ ${#DB_PASSWORD} = $length ]\n");
+    project.write("odd.sh", "length=0\n");
+    let (process, request) = start(&project, &[]);
+    let request = refused(&project, request, "[secret]");
+    complete(member(&project, request, "worker", "echo length=10 > odd.sh"));
+    has(&process.exits(0).stderr, "changed odd.sh");
+    lacks(&project.stored(), "Zk8q");
+}
+
+#[test]
 fn a_coordinator_that_takes_over_is_held_to_the_scripts_that_the_team_started_with() {
     let project = project("checks: [sh check.sh]", false);
     let (process, request) = start(&project, &[]);

@@ -126,6 +126,29 @@ hooks: {{ on_task_complete: {{ command: 'API_TOKEN={PASSWORD}-3 printenv API_TOK
 }
 
 #[test]
+fn a_secret_in_a_prompt_reaches_no_model_also_when_the_agent_reads_the_configuration() {
+    let project = Project::new(&format!(
+        "task: Log in with the password={PASSWORD} and count.
+agents: {{ solo: {{ workspace: project, tools: [file.read], prompt: 'Push with ghp_{PASSWORD}.' }} }}"
+    ));
+    let run = project.spawn(&["run"]);
+    project.server.next().calls([read("volery.yaml")]);
+    let next = project.server.next();
+    has(&next.texts("system").join(""), "Push with redacted-");
+    has(next.last(), "password=[secret] and count");
+    lacks(&["system", "user", "tool"].map(|role| next.texts(role).join("")).join(""), PASSWORD);
+    next.say("Done.");
+    run.exits(0);
+
+    has(&project.exits(0, &["check"]).stderr, "`agents.solo.prompt` holds a secret");
+    for command in [&["config", "render"][..], &["check"], &["export", "-"]] {
+        let shown = project.exits(0, command);
+        lacks(&(shown.stdout + &shown.stderr), PASSWORD);
+    }
+    lacks(&project.stored(), PASSWORD);
+}
+
+#[test]
 fn an_agent_that_can_read_the_project_asks_once_for_each_host() {
     let (first, second) = (site(), site());
     let listed = format!("tools: {{ allow_hosts: ['{first}', '{second}'] }}");
