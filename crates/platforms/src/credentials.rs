@@ -3,7 +3,7 @@
 use url::Url;
 use volery_spec::{self as spec, Secret};
 
-use crate::Fault;
+use crate::PlatformError;
 
 const BAD_DOMAIN: &str = "set `domain` to `feishu`, `lark` or an HTTP URL";
 
@@ -16,7 +16,7 @@ pub struct Credentials {
     pub app_secret: String,
     /// Looked up if it is missing.
     pub bot_id: Option<String>,
-    /// Where `Target::Fallback` leads.
+    /// Where `Destination::Fallback` leads.
     pub fallback: Option<String>,
 }
 
@@ -26,22 +26,23 @@ impl Credentials {
         platform: &spec::Platform,
         variable: impl Fn(&str) -> Option<String>,
         reveal: impl Fn(&Secret) -> Result<String, String>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, PlatformError> {
         let filled = |value: String| Some(value.trim().to_owned()).filter(|it| !it.is_empty());
         let either = |value: Option<String>, name: Option<&String>| {
             value.and_then(filled).or_else(|| variable(name?).and_then(filled))
         };
         let required = |value, field: &str, name: &String| {
             let fix = || format!("set the variable {name}, or `{field}` in the project file");
-            either(value, Some(name)).ok_or_else(|| Fault::NeedsPerson(fix()))
+            either(value, Some(name)).ok_or_else(|| PlatformError::NeedsPerson(fix()))
         };
         let secret = platform.app_secret.as_ref().map(reveal).transpose();
-        let secret = secret.map_err(|why| Fault::NeedsPerson(format!("`app_secret`: {why}")))?;
+        let secret =
+            secret.map_err(|why| PlatformError::NeedsPerson(format!("`app_secret`: {why}")))?;
         let spec::Platform { inbound, outbound, .. } = platform;
         let base = Url::parse(platform.domain.url()).ok();
         let base = base.filter(|url| matches!(url.scheme(), "http" | "https"));
         Ok(Self {
-            base: base.ok_or_else(|| Fault::NeedsPerson(BAD_DOMAIN.into()))?,
+            base: base.ok_or_else(|| PlatformError::NeedsPerson(BAD_DOMAIN.into()))?,
             app_id: required(platform.app_id.clone(), "app_id", &platform.app_id_env)?,
             app_secret: required(secret, "app_secret", &platform.app_secret_env)?,
             bot_id: either(inbound.bot_open_id.clone(), Some(&inbound.bot_open_id_env)),

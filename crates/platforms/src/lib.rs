@@ -13,7 +13,7 @@ use volery_spec::{self as spec, PlatformKind};
 
 pub use credentials::Credentials;
 
-pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Sends nothing until it is used.
 pub fn connect(platform: &spec::Platform, credentials: Credentials) -> Arc<dyn Platform> {
@@ -25,10 +25,10 @@ pub fn connect(platform: &spec::Platform, credentials: Credentials) -> Arc<dyn P
 pub trait Platform: Send + Sync {
     /// Stays connected until it is dropped, and reconnects by itself after any fault. Messages that
     /// pass the chat-type and mention filters go to `inbox` one at a time, in order of arrival.
-    fn listen<'a>(&'a self, inbox: &'a dyn Inbox) -> Pending<'a, Infallible>;
+    fn listen<'a>(&'a self, inbox: &'a dyn Inbox) -> BoxFuture<'a, Infallible>;
 
     /// Marks a message as seen with the configured reaction, whether or not that is `enabled`.
-    fn react<'a>(&'a self, message: &'a str) -> Pending<'a, Result<(), Fault>>;
+    fn react<'a>(&'a self, message: &'a str) -> BoxFuture<'a, Result<(), PlatformError>>;
 
     /// Parts that each fit in one message, and join to `text`. The same text gives the same parts.
     fn split<'a>(&self, text: &'a str) -> Vec<&'a str>;
@@ -37,37 +37,37 @@ pub trait Platform: Send + Sync {
     /// that is sent again under the same `key`, of any length, arrives once.
     fn send<'a>(
         &'a self,
-        target: &'a Target,
+        target: &'a Destination,
         part: &'a str,
         key: &'a str,
-    ) -> Pending<'a, Result<String, Fault>>;
+    ) -> BoxFuture<'a, Result<String, PlatformError>>;
 }
 
 pub trait Inbox: Send + Sync {
     /// The platform hears of the receipt only once this has returned.
-    fn receive(&self, message: Incoming) -> Pending<'_, Receipt>;
+    fn receive(&self, message: InboundMessage) -> BoxFuture<'_, Ack>;
 
     /// Called at each connection, each loss of one and each attempt that fails.
-    fn report(&self, link: Link);
+    fn report(&self, link: ConnectionState);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Receipt {
+pub enum Ack {
     /// Committed, or dropped on purpose.
-    Settled,
+    Handled,
     /// The platform should deliver it again.
     Failed,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Link {
+pub enum ConnectionState {
     Connected,
-    Down(Fault),
+    Down(PlatformError),
 }
 
 /// A person's message.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Incoming {
+pub struct InboundMessage {
     /// The same in a redelivery.
     pub id: String,
     pub chat: String,
@@ -80,18 +80,18 @@ pub struct Incoming {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Target {
-    /// An `Incoming::id`.
+pub enum Destination {
+    /// An `InboundMessage::id`.
     ReplyTo(String),
-    /// An `Incoming::chat`.
+    /// An `InboundMessage::chat`.
     Chat(String),
-    /// The configured default. `Fault::Gone` if there is none.
+    /// The configured default. `PlatformError::Gone` if there is none.
     Fallback,
 }
 
 /// Sorted by what the caller does next. No text holds a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum PlatformError {
     /// Try again, and not before `after`. A message may have arrived, so keep its target and key.
     #[error("{why}")]
     Retry { why: String, after: Option<Duration> },

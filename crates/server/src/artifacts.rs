@@ -71,7 +71,7 @@ fn locate<'a>(dir: &ProjectDir, path: &'a str) -> Result<Option<(Folder, &'a str
 }
 
 /// What stands at a path that is not empty.
-pub fn look(dir: &ProjectDir, path: &str) -> Result<Artifact, Problem> {
+pub fn inspect(dir: &ProjectDir, path: &str) -> Result<Artifact, Problem> {
     let found = locate(dir, path)?.and_then(|(folder, name)| describe(&folder, path.into(), name));
     found.ok_or_else(|| Problem::missing("artifact", path))
 }

@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use volery_project::disk::make_private;
 use volery_project::{Home, hex, is_same_token, random_hex};
 
-use crate::connections::Standing;
+use crate::connections::Authenticated;
 use crate::{Code, Problem};
 
 /// Among the projects' folders, where no tool may look.
@@ -29,7 +29,7 @@ const COOKIE_DAYS: i64 = 365;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-const SAFEGUARDS: [(HeaderName, &str); 5] = [
+const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
     (header::CONTENT_SECURITY_POLICY, POLICY),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::REFERRER_POLICY, "same-origin"),
@@ -37,7 +37,7 @@ const SAFEGUARDS: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
-pub struct Door {
+pub struct Auth {
     token: String,
     cookie: Cookie<'static>,
     /// The names under which the server may be asked, besides `localhost` and IP addresses.
@@ -49,7 +49,7 @@ struct SignIn {
     token: String,
 }
 
-impl Door {
+impl Auth {
     /// The token is made once for a home, so that a browser stays signed in across restarts.
     pub fn open(home: &Home, names: Vec<String>) -> io::Result<Self> {
         let folder = home.projects_folder();
@@ -144,11 +144,11 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-pub(crate) async fn admit(State(door): State<Arc<Door>>, request: Request, next: Next) -> Response {
-    let checked = door.check_site(request.headers()).and_then(|()| door.check_token(&request));
+pub(crate) async fn admit(State(auth): State<Arc<Auth>>, request: Request, next: Next) -> Response {
+    let checked = auth.check_site(request.headers()).and_then(|()| auth.check_token(&request));
     let mut response = match &checked {
         Ok(_) => {
-            request.extensions().get().into_iter().for_each(Standing::trust);
+            request.extensions().get().into_iter().for_each(Authenticated::set);
             next.run(request).await
         }
         Err(problem) if request.uri().path().starts_with("/api/") => {
@@ -159,10 +159,10 @@ pub(crate) async fn admit(State(door): State<Arc<Door>>, request: Request, next:
         }
     };
     let headers = response.headers_mut();
-    if let (Ok(true), Ok(cookie)) = (checked, door.cookie.to_string().parse()) {
+    if let (Ok(true), Ok(cookie)) = (checked, auth.cookie.to_string().parse()) {
         headers.insert(header::SET_COOKIE, cookie);
     }
-    for (name, value) in SAFEGUARDS {
+    for (name, value) in SECURITY_HEADERS {
         headers.entry(name).or_insert(HeaderValue::from_static(value));
     }
     response

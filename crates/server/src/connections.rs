@@ -21,7 +21,7 @@ use tokio::time::{Sleep, sleep};
 
 use crate::ProjectRegistry;
 
-const MOST: usize = 512;
+const MAX_CONNECTIONS: usize = 512;
 /// For a request's head to arrive, which also ends an idle connection.
 const HEAD_TIME: Duration = Duration::from_secs(30);
 const HEAD_BYTES: usize = 64 << 10;
@@ -32,17 +32,17 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Whether a connection has shown the user's token or cookie. Each request carries this.
 #[derive(Clone, Default)]
-pub(crate) struct Standing(Arc<AtomicBool>);
+pub(crate) struct Authenticated(Arc<AtomicBool>);
 
-impl Standing {
-    pub fn trust(&self) {
+impl Authenticated {
+    pub fn set(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
 }
 
 /// Returns once the registry has closed and the requests under way are answered.
 pub(crate) async fn accept(listener: TcpListener, router: Router, registry: Arc<ProjectRegistry>) {
-    let (mut tasks, mut open) = (JoinSet::new(), VecDeque::<(AbortHandle, Standing)>::new());
+    let (mut tasks, mut open) = (JoinSet::new(), VecDeque::<(AbortHandle, Authenticated)>::new());
     let closed = registry.closed();
     tokio::pin!(closed);
     loop {
@@ -52,18 +52,19 @@ pub(crate) async fn accept(listener: TcpListener, router: Router, registry: Arc<
             () = &mut closed => break,
         };
         open.retain(|(task, _)| !task.is_finished());
-        if open.len() >= MOST || accepted.is_err() {
+        if open.len() >= MAX_CONNECTIONS || accepted.is_err() {
             // The oldest stranger makes room, so that strangers cannot keep the user out.
-            let stranger = open.iter().position(|(_, it)| !it.0.load(Ordering::Relaxed));
-            if let Some((task, _)) = stranger.and_then(|place| open.remove(place)) {
+            let anonymous = open.iter().position(|(_, it)| !it.0.load(Ordering::Relaxed));
+            if let Some((task, _)) = anonymous.and_then(|place| open.remove(place)) {
                 task.abort();
             }
         }
         match accepted {
-            Ok((tcp, _)) if open.len() < MOST => {
-                let standing = Standing::default();
-                let talk = converse(tcp, router.clone(), standing.clone(), registry.closed());
-                open.push_back((tasks.spawn(talk), standing));
+            Ok((tcp, _)) if open.len() < MAX_CONNECTIONS => {
+                let authenticated = Authenticated::default();
+                let connection =
+                    serve_connection(tcp, router.clone(), authenticated.clone(), registry.closed());
+                open.push_back((tasks.spawn(connection), authenticated));
             }
             Ok(_) => {}
             Err(_) => sleep(ACCEPT_PAUSE).await,
@@ -73,21 +74,26 @@ pub(crate) async fn accept(listener: TcpListener, router: Router, registry: Arc<
     while tasks.join_next().await.is_some() {}
 }
 
-async fn converse(tcp: TcpStream, router: Router, standing: Standing, closed: impl Future) {
+async fn serve_connection(
+    tcp: TcpStream,
+    router: Router,
+    authenticated: Authenticated,
+    closed: impl Future,
+) {
     // Frames of a stream are small, and must not wait for each other.
     let _ = tcp.set_nodelay(true);
     let _ = sockopt::set_socket_keepalive(&tcp, true);
     let _ = sockopt::set_tcp_keepidle(&tcp, STALL_TIME);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(standing.clone());
+        request.extensions_mut().insert(authenticated.clone());
         router.call(request)
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIME)
         .max_buf_size(HEAD_BYTES)
-        .serve_connection(TokioIo::new(Impatient { tcp, stalled: None }), service);
+        .serve_connection(TokioIo::new(WriteTimeout { tcp, stalled: None }), service);
     tokio::pin!(connection);
     tokio::select! {
         _ = &mut connection => return,
@@ -97,20 +103,20 @@ async fn converse(tcp: TcpStream, router: Router, standing: Standing, closed: im
 }
 
 /// A socket whose writes fail once its peer has stopped reading.
-struct Impatient {
+struct WriteTimeout {
     tcp: TcpStream,
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
 type Polled<T> = Poll<io::Result<T>>;
 
-impl AsyncRead for Impatient {
+impl AsyncRead for WriteTimeout {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Polled<()> {
         Pin::new(&mut self.tcp).poll_read(cx, buffer)
     }
 }
 
-impl AsyncWrite for Impatient {
+impl AsyncWrite for WriteTimeout {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Polled<usize> {
         let written = Pin::new(&mut self.tcp).poll_write(cx, bytes);
         if written.is_ready() {

@@ -7,17 +7,18 @@ mod auth;
 mod bridge;
 mod connections;
 mod controller;
+mod discovery;
+mod disk_space;
 pub mod editor;
 mod folder;
-mod keeper;
 mod problem;
 mod project;
 mod registry;
 mod request_log;
-mod room;
 mod scripts;
 mod setup;
 mod static_dir;
+mod supervisor;
 mod threads;
 mod uploads;
 
@@ -29,9 +30,9 @@ use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-pub use auth::Door;
+pub use auth::Auth;
 pub use problem::{Code, Problem};
-pub use project::{Hosting, Presence, Project};
+pub use project::{Hosting, HostingState, Project};
 pub use registry::{Bridging, ProjectRegistry, Scheduling};
 
 /// Serves the API and `pages` until the registry has been told to close. Files in `static_dir` stand in
@@ -39,7 +40,7 @@ pub use registry::{Bridging, ProjectRegistry, Scheduling};
 pub async fn serve(
     listener: TcpListener,
     registry: Arc<ProjectRegistry>,
-    door: Door,
+    auth: Auth,
     pages: Router<Arc<ProjectRegistry>>,
     static_dir: Option<PathBuf>,
 ) {
@@ -48,7 +49,7 @@ pub async fn serve(
         router = router.layer(middleware::from_fn_with_state(folder, static_dir::prefer));
     }
     let router = router
-        .layer(middleware::from_fn_with_state(Arc::new(door), auth::admit))
+        .layer(middleware::from_fn_with_state(Arc::new(auth), auth::admit))
         .route("/health", get(health))
         .layer(middleware::from_fn(request_log::record))
         .with_state(registry.clone());

@@ -19,15 +19,15 @@ static READERS: Semaphore = Semaphore::const_new(16);
 pub struct Project {
     dir: ProjectDir,
     /// Tells this journal from that of a later run under the same name.
-    identity: Option<Identity>,
-    presence: watch::Sender<Presence>,
+    identity: Option<JournalIdentity>,
+    hosting_state: watch::Sender<HostingState>,
     deltas: broadcast::Sender<Delta>,
-    news: Notify,
+    recheck: Notify,
     retired: watch::Sender<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Presence {
+pub struct HostingState {
     /// The last event's sequence number.
     pub seq: u64,
     pub hosting: Hosting,
@@ -46,7 +46,7 @@ pub enum Hosting {
     },
 }
 
-impl Presence {
+impl HostingState {
     /// Whether some process runs the agents.
     pub fn is_hosted(&self) -> bool {
         matches!(self.hosting, Hosting::Server | Hosting::AnotherProcess)
@@ -54,9 +54,9 @@ impl Presence {
 }
 
 /// An inode's number may be used again.
-type Identity = (u64, Option<SystemTime>);
+type JournalIdentity = (u64, Option<SystemTime>);
 
-fn identity(dir: &ProjectDir) -> Option<Identity> {
+fn identity(dir: &ProjectDir) -> Option<JournalIdentity> {
     dir.journal().metadata().ok().map(|file| (file.ino(), file.created().ok()))
 }
 
@@ -65,9 +65,9 @@ impl Project {
         Self {
             identity: identity(&dir),
             dir,
-            presence: watch::Sender::new(Presence { seq: 0, hosting: Hosting::Unknown }),
+            hosting_state: watch::Sender::new(HostingState { seq: 0, hosting: Hosting::Unknown }),
             deltas: broadcast::Sender::new(DELTA_BACKLOG),
-            news: Notify::new(),
+            recheck: Notify::new(),
             retired: watch::Sender::default(),
         }
     }
@@ -80,13 +80,13 @@ impl Project {
         &self.dir
     }
 
-    pub fn presence(&self) -> Presence {
-        self.presence.borrow().clone()
+    pub fn hosting_state(&self) -> HostingState {
+        self.hosting_state.borrow().clone()
     }
 
     /// Wakes on each commit, and when the host changes.
-    pub fn changes(&self) -> watch::Receiver<Presence> {
-        self.presence.subscribe()
+    pub fn changes(&self) -> watch::Receiver<HostingState> {
+        self.hosting_state.subscribe()
     }
 
     /// Replies as they stream in. A slow listener misses some.
@@ -99,9 +99,9 @@ impl Project {
         &self,
         read: impl FnOnce(&View) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        let (dir, turn) = (self.dir.clone(), READERS.acquire().await);
+        let (dir, permit) = (self.dir.clone(), READERS.acquire().await);
         let reading = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             let view = View::open(&dir)?;
             view.at_once(|| Ok(read(&view)))?
         });
@@ -123,12 +123,12 @@ impl Project {
         let _ = self.changes().wait_for(|now| now.hosting != Hosting::Unknown).await;
     }
 
-    pub(crate) fn is_still_there(&self) -> bool {
+    pub(crate) fn is_current(&self) -> bool {
         identity(&self.dir) == self.identity
     }
 
-    pub(crate) fn look_again(&self) {
-        self.news.notify_one();
+    pub(crate) fn request_recheck(&self) {
+        self.recheck.notify_one();
     }
 
     pub(crate) fn retire(&self) {
@@ -136,16 +136,16 @@ impl Project {
     }
 
     /// Ends after a call of [`Self::look_again`], also an earlier one.
-    pub(crate) async fn news(&self) {
-        self.news.notified().await;
+    pub(crate) async fn recheck_requested(&self) {
+        self.recheck.notified().await;
     }
 
-    pub(crate) fn pass_on(&self, delta: Delta) {
+    pub(crate) fn broadcast(&self, delta: Delta) {
         let _ = self.deltas.send(delta);
     }
 
     /// Returns whether it is news.
-    pub(crate) fn publish(&self, now: Presence) -> bool {
-        self.presence.send_if_modified(|last| std::mem::replace(last, now.clone()) != now)
+    pub(crate) fn publish(&self, now: HostingState) -> bool {
+        self.hosting_state.send_if_modified(|last| std::mem::replace(last, now.clone()) != now)
     }
 }

@@ -27,8 +27,8 @@ pub(crate) fn routes(registry: Arc<ProjectRegistry>) -> Router {
         .route("/api/projects/{project}/agent/tools/{tool}", post(call))
         .route("/api/projects/{project}/messages", post(send))
         .route("/health", get(crate::health))
-        .fallback(closed)
-        .method_not_allowed_fallback(closed)
+        .fallback(refuse)
+        .method_not_allowed_fallback(refuse)
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .with_state(registry)
 }
@@ -46,53 +46,53 @@ fn agents_token(headers: &HeaderMap) -> Option<&str> {
     bearer(headers).filter(|token| token.contains(':') && !headers.contains_key(header::ORIGIN))
 }
 
-fn unknown() -> Problem {
+fn unauthorized() -> Problem {
     Problem::new(Code::Unauthorized, "this takes the token of an activation that is under way")
         .remedy("Call $VOLERY_API_URL with `Authorization: Bearer $VOLERY_API_TOKEN`.")
 }
 
-async fn closed(headers: HeaderMap) -> Problem {
+async fn refuse(headers: HeaderMap) -> Problem {
     match agents_token(&headers) {
         Some(_) => Problem::new(Code::PermissionDenied, "an agent's token does not allow that")
             .remedy("GET $VOLERY_API_URL/agent lists what it allows."),
-        None => unknown(),
+        None => unauthorized(),
     }
 }
 
 #[derive(Deserialize)]
-struct InProject {
+struct ProjectParam {
     project: String,
 }
 
 #[derive(Deserialize)]
-struct Named {
+struct ToolParam {
     tool: String,
 }
 
-struct Caller(Script);
+struct ScriptCaller(Script);
 
-impl FromRequestParts<Arc<ProjectRegistry>> for Caller {
+impl FromRequestParts<Arc<ProjectRegistry>> for ScriptCaller {
     type Rejection = Problem;
 
     async fn from_request_parts(
         parts: &mut Parts,
         registry: &Arc<ProjectRegistry>,
     ) -> Result<Self, Problem> {
-        let token = agents_token(&parts.headers).ok_or_else(unknown)?.to_owned();
-        let path = Path::<InProject>::from_request_parts(parts, registry).await;
+        let token = agents_token(&parts.headers).ok_or_else(unauthorized)?.to_owned();
+        let path = Path::<ProjectParam>::from_request_parts(parts, registry).await;
         // A stranger does not learn which projects there are.
         let project = path.ok().and_then(|path| registry.project(&path.project).ok());
-        let project = project.ok_or_else(unknown)?;
+        let project = project.ok_or_else(unauthorized)?;
         let dir = project.dir().clone();
         let script = project.read(move |view| Ok(Script::with_token(view, dir, token)?)).await;
-        script.ok().flatten().map(Self).ok_or_else(unknown)
+        script.ok().flatten().map(Self).ok_or_else(unauthorized)
     }
 }
 
 /// A JSON object, whatever its `Content-Type`.
-struct Arguments(Value);
+struct ToolArguments(Value);
 
-impl<S: Send + Sync> FromRequest<S> for Arguments {
+impl<S: Send + Sync> FromRequest<S> for ToolArguments {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
@@ -107,7 +107,7 @@ impl<S: Send + Sync> FromRequest<S> for Arguments {
     }
 }
 
-async fn describe(Caller(script): Caller) -> Json<Value> {
+async fn describe(ScriptCaller(script): ScriptCaller) -> Json<Value> {
     let tools = script.tools().into_iter().map(|tool| {
         json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
     });
@@ -115,13 +115,13 @@ async fn describe(Caller(script): Caller) -> Json<Value> {
 }
 
 async fn call(
-    Caller(script): Caller,
-    Path(Named { tool }): Path<Named>,
-    Arguments(arguments): Arguments,
+    ScriptCaller(script): ScriptCaller,
+    Path(ToolParam { tool }): Path<ToolParam>,
+    ToolArguments(arguments): ToolArguments,
 ) -> Result<Json<Value>, Problem> {
     Ok(Json(script.call(&tool, arguments).await?))
 }
 
-async fn send(caller: Caller, arguments: Arguments) -> Result<Json<Value>, Problem> {
-    call(caller, Path(Named { tool: "messages_send".into() }), arguments).await
+async fn send(caller: ScriptCaller, arguments: ToolArguments) -> Result<Json<Value>, Problem> {
+    call(caller, Path(ToolParam { tool: "messages_send".into() }), arguments).await
 }

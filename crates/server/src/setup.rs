@@ -15,7 +15,8 @@ use crate::Problem;
 
 /// What became of the files.
 #[derive(Debug, Serialize, JsonSchema)]
-pub(crate) struct Adoption {
+#[schemars(rename = "Adoption")]
+pub(crate) struct ConfigOutcome {
     pub project: String,
     /// Whether the project now runs under them.
     pub applied: bool,
@@ -42,13 +43,13 @@ pub(crate) fn load(source: &Source) -> Result<Runnable, Problem> {
 }
 
 /// The host decides whether they apply, or must be approved first.
-pub(crate) async fn adopt(home: &Home, files: Runnable) -> Result<Adoption, Problem> {
+pub(crate) async fn apply(home: &Home, files: Runnable) -> Result<ConfigOutcome, Problem> {
     let Runnable { loaded, origin, .. } = files;
     let spec = Arc::new(loaded.spec);
     let dir = launch::register(home, &spec, &origin, false).await?;
     Client::once(&dir, Command::Configure(spec.clone())).await?;
     let project = View::open(&dir)?.project()?;
-    Ok(Adoption {
+    Ok(ConfigOutcome {
         project: dir.name().into(),
         applied: *project.spec() == spec,
         approval: project.proposal().map(|(approval, _)| approval.to_string()),
@@ -56,6 +57,6 @@ pub(crate) async fn adopt(home: &Home, files: Runnable) -> Result<Adoption, Prob
     })
 }
 
-pub(crate) async fn reload(dir: &ProjectDir) -> Result<Adoption, Problem> {
-    adopt(dir.home(), load(&source(dir)?)?).await
+pub(crate) async fn reload(dir: &ProjectDir) -> Result<ConfigOutcome, Problem> {
+    apply(dir.home(), load(&source(dir)?)?).await
 }

@@ -10,7 +10,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 /// For work that both waits and reads files. It runs to its end, even if the client hangs up.
-pub(crate) async fn apart<T: Send + 'static>(
+pub(crate) async fn detached<T: Send + 'static>(
     work: impl AsyncFnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     blocking(|| {

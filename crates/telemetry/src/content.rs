@@ -1,4 +1,4 @@
-//! Conversation as the conventions' JSON. It is exported only on request, and only through a [`Lens`].
+//! Conversation as the conventions' JSON. It is exported only on request, and only through a [`Redactor`].
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ const MOST_BYTES: usize = 8 << 10;
 const MOST_PARTS: usize = 16;
 
 /// Masks text, and then cuts it.
-pub(crate) struct Lens<'a> {
+pub(crate) struct Redactor<'a> {
     pub journal: &'a Reader,
     pub secrets: [Arc<Secrets>; 2],
 }
@@ -47,7 +47,7 @@ pub(crate) fn tool_message(id: &str, result: &str) -> Value {
     json!({"role": "tool", "parts": [{"type": "tool_call_response", "id": id, "response": result}]})
 }
 
-impl Lens<'_> {
+impl Redactor<'_> {
     pub fn text(&self, text: &str) -> String {
         let masked = self.secrets.iter().fold(text.to_owned(), |text, it| it.mask(text));
         match volery_spec::text::head(&masked, MOST_BYTES) {

@@ -6,15 +6,15 @@ use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
 use url::Host;
 
-use crate::settings::Settings;
+use crate::settings::TraceSettings;
 
 pub(crate) struct Collector {
-    settings: &'static Settings,
+    settings: &'static TraceSettings,
     exporter: SpanExporter,
 }
 
 impl Collector {
-    pub fn new(settings: &'static Settings) -> Result<Self, String> {
+    pub fn new(settings: &'static TraceSettings) -> Result<Self, String> {
         // A redirect would take the headers to another host.
         let mut client = reqwest::Client::builder()
             .timeout(settings.timeout)
@@ -55,7 +55,7 @@ impl Collector {
 }
 
 /// Only the first loss in a process is worth a line on the terminal.
-pub(crate) fn report_loss(settings: &Settings, why: &str) {
+pub(crate) fn report_loss(settings: &TraceSettings, why: &str) {
     static FIRST: Once = Once::new();
     // The rest of a URL can hold a key.
     let collector = settings.endpoint.origin().ascii_serialization();

@@ -11,34 +11,34 @@ use volery_store::{Reader, Window};
 use volery_tools::Secrets;
 
 use crate::export::{Collector, report_loss};
-use crate::settings::{Settings, settings};
+use crate::settings::{TraceSettings, settings};
 use crate::tracer::Tracer;
 
 /// The most that a collector can add to an exit.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-struct Progress {
+struct JournalHead {
     /// The last event that is committed.
     seq: u64,
     /// `None` in a host that never ran agents. It cannot mask, so it exports no content.
     secrets: Option<Arc<Secrets>>,
 }
 
-struct Follower {
-    settings: &'static Settings,
+struct JournalFollower {
+    settings: &'static TraceSettings,
     project: String,
     journal: PathBuf,
     /// The last event that has been read.
     cursor: u64,
-    progress: watch::Receiver<Progress>,
+    head: watch::Receiver<JournalHead>,
 }
 
 /// One host's traces.
 pub struct Traces {
-    progress: watch::Sender<Progress>,
+    head: watch::Sender<JournalHead>,
     /// Until its thread is started.
-    follower: Option<Follower>,
+    follower: Option<JournalFollower>,
     /// Closes when that thread is done.
     done: Option<oneshot::Receiver<()>>,
 }
@@ -47,28 +47,28 @@ impl Traces {
     /// For the events after `seq`. `None` unless the environment asks for traces.
     pub fn after(seq: u64, project: &str, journal: PathBuf) -> Option<Self> {
         let settings = settings()?;
-        let (sender, progress) = watch::channel(Progress { seq, secrets: None });
+        let (sender, head) = watch::channel(JournalHead { seq, secrets: None });
         let follower =
-            Follower { settings, project: project.into(), journal, cursor: seq, progress };
-        Some(Self { progress: sender, follower: Some(follower), done: None })
+            JournalFollower { settings, project: project.into(), journal, cursor: seq, head };
+        Some(Self { head: sender, follower: Some(follower), done: None })
     }
 
     /// Never waits.
     pub fn committed(&mut self, seq: u64, secrets: &Arc<Secrets>) {
-        self.progress.send_if_modified(|progress| {
-            progress.secrets = Some(secrets.clone());
-            std::mem::replace(&mut progress.seq, seq) != seq
+        self.head.send_if_modified(|head| {
+            head.secrets = Some(secrets.clone());
+            std::mem::replace(&mut head.seq, seq) != seq
         });
         self.start();
     }
 
     /// Exports what is left up to `seq`, or gives up soon.
     pub async fn finish(mut self, seq: u64) {
-        self.progress.send_modify(|progress| progress.seq = seq);
+        self.head.send_modify(|head| head.seq = seq);
         if self.follower.as_ref().is_some_and(|follower| follower.cursor < seq) {
             self.start();
         }
-        drop(self.progress);
+        drop(self.head);
         if let Some(done) = self.done {
             let _ = done.await;
         }
@@ -90,18 +90,18 @@ impl Traces {
     }
 }
 
-impl Follower {
+impl JournalFollower {
     fn run(self) -> Result<(), Box<dyn Error>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let mut host = self.progress.clone();
+        let mut host = self.head.clone();
         let outcome = runtime.block_on(async {
-            let last_call = async {
+            let grace_over = async {
                 host_end(&mut host).await;
-                sleep(LAST_CALL).await;
+                sleep(EXIT_GRACE).await;
             };
             tokio::select! {
                 outcome = self.follow() => outcome,
-                () = last_call => Err("it had not taken them all when the host ended".into()),
+                () = grace_over => Err("it had not taken them all when the host ended".into()),
             }
         });
         // A name lookup cannot be cancelled, and must not be waited for.
@@ -115,8 +115,8 @@ impl Follower {
         let mut tracer = Tracer::new(&journal, &self.project, self.settings)?;
         let mut batch = Vec::new();
         loop {
-            let is_last = self.progress.has_changed().is_err();
-            let Progress { seq, secrets } = self.progress.borrow_and_update().clone();
+            let is_last = self.head.has_changed().is_err();
+            let JournalHead { seq, secrets } = self.head.borrow_and_update().clone();
             tracer.mask_with(secrets);
             while self.cursor < seq {
                 let window =
@@ -124,7 +124,7 @@ impl Follower {
                 let records = journal.events(None, window)?;
                 self.cursor = records.last().map_or(seq, |record| record.seq);
                 for record in records {
-                    batch.extend(tracer.see(&record)?);
+                    batch.extend(tracer.handle(&record)?);
                     if batch.len() >= self.settings.batch {
                         collector.send(std::mem::take(&mut batch)).await;
                     }
@@ -138,12 +138,12 @@ impl Follower {
             if is_last {
                 return Ok(());
             }
-            let _ = self.progress.changed().await;
-            let _ = timeout(self.settings.delay, host_end(&mut self.progress)).await;
+            let _ = self.head.changed().await;
+            let _ = timeout(self.settings.delay, host_end(&mut self.head)).await;
         }
     }
 }
 
-async fn host_end(progress: &mut watch::Receiver<Progress>) {
-    while progress.changed().await.is_ok() {}
+async fn host_end(head: &mut watch::Receiver<JournalHead>) {
+    while head.changed().await.is_ok() {}
 }

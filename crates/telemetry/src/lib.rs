@@ -6,10 +6,10 @@
 mod content;
 mod export;
 mod follower;
-mod lineage;
 pub mod logs;
 mod settings;
 mod span;
+mod span_tree;
 mod tracer;
 
 use std::io::Write;

@@ -18,7 +18,7 @@ const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 const CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 const OFF: &str = "No traces are exported.";
 
-pub(crate) struct Settings {
+pub(crate) struct TraceSettings {
     pub endpoint: Url,
     pub protocol: Protocol,
     pub timeout: Duration,
@@ -31,7 +31,7 @@ pub(crate) struct Settings {
     pub headers: HeaderMap,
 }
 
-static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
+static SETTINGS: LazyLock<Option<TraceSettings>> = LazyLock::new(|| {
     let mut variables = Variables::default();
     let settings = variables.settings().inspect_err(|why| crate::warn(&format!("{why}. {OFF}")));
     let settings = settings.ok()??;
@@ -42,7 +42,7 @@ static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
 });
 
 /// `None` if no traces are to be exported.
-pub(crate) fn settings() -> Option<&'static Settings> {
+pub(crate) fn settings() -> Option<&'static TraceSettings> {
     SETTINGS.as_ref()
 }
 
@@ -115,7 +115,7 @@ impl Variables {
         })
     }
 
-    fn settings(&mut self) -> Result<Option<Settings>, String> {
+    fn settings(&mut self) -> Result<Option<TraceSettings>, String> {
         let Some(endpoint) = self.endpoint()? else { return Ok(None) };
         let protocol = match self.otlp("PROTOCOL") {
             Some(it) if it.is("http/json") => Protocol::HttpJson,
@@ -140,7 +140,7 @@ impl Variables {
         let delay =
             self.get("OTEL_BSP_SCHEDULE_DELAY").map_or(Ok(1000), |it| it.number::<u32>())?;
         let batch = self.get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").map(|it| it.number::<usize>());
-        Ok(Some(Settings {
+        Ok(Some(TraceSettings {
             endpoint,
             protocol,
             // By the specification, 0 is no limit.
@@ -217,7 +217,7 @@ impl Variables {
     }
 }
 
-impl Settings {
+impl TraceSettings {
     /// The headers' values. The token of `Bearer TOKEN` is a secret by itself.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let values = self.headers.values().filter_map(|it| str::from_utf8(it.as_bytes()).ok());

@@ -3,15 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::{Event, Link, SpanKind, Status};
+use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
 use opentelemetry::{InstrumentationScope, KeyValue, Value};
 use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
 use volery_core::{Outcome, Recovery, Timestamp, Usage};
 use volery_spec::Models;
 
-use crate::lineage::Place;
-
 /// Of links, and of events. The rest are counted.
-const MOST: usize = 128;
+const MAX_ITEMS: usize = 128;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Operation {
@@ -22,8 +21,26 @@ pub(crate) enum Operation {
     Tool,
 }
 
-pub(crate) struct Span {
-    pub place: Place,
+/// Where a span stands.
+#[derive(Clone, Copy)]
+pub(crate) struct SpanIds {
+    pub trace: TraceId,
+    pub id: SpanId,
+    pub parent: SpanId,
+}
+
+impl SpanIds {
+    pub fn child(self, id: SpanId) -> Self {
+        Self { trace: self.trace, id, parent: self.id }
+    }
+
+    pub fn context(self) -> SpanContext {
+        SpanContext::new(self.trace, self.id, TraceFlags::SAMPLED, false, TraceState::NONE)
+    }
+}
+
+pub(crate) struct OpenSpan {
+    pub ids: SpanIds,
     data: SpanData,
 }
 
@@ -47,8 +64,8 @@ pub(crate) fn provider_and_model(models: &Models, name: &str) -> (String, String
     (provider.into(), id.unwrap_or(name).into())
 }
 
-impl Span {
-    pub fn start(operation: Operation, subject: &str, place: Place, at: Timestamp) -> Self {
+impl OpenSpan {
+    pub fn start(operation: Operation, subject: &str, ids: SpanIds, at: Timestamp) -> Self {
         let (operation, span_kind, key) = match operation {
             Operation::Activation => ("invoke_agent", SpanKind::Internal, "gen_ai.agent.name"),
             Operation::Turn => ("invoke_agent", SpanKind::Client, "gen_ai.agent.name"),
@@ -57,8 +74,8 @@ impl Span {
         };
         let scope = InstrumentationScope::builder("volery").with_version(env!("CARGO_PKG_VERSION"));
         let data = SpanData {
-            span_context: place.context(),
-            parent_span_id: place.parent,
+            span_context: ids.context(),
+            parent_span_id: ids.parent,
             parent_span_is_remote: false,
             span_kind,
             name: format!("{operation} {subject}").into(),
@@ -74,7 +91,7 @@ impl Span {
             status: Status::Unset,
             instrumentation_scope: scope.build(),
         };
-        Self { place, data }
+        Self { ids, data }
     }
 
     pub fn put(&mut self, attribute: KeyValue) {
@@ -92,7 +109,7 @@ impl Span {
         }
     }
 
-    pub fn used(&mut self, usage: Usage) {
+    pub fn set_usage(&mut self, usage: Usage) {
         self.put(count("gen_ai.usage.input_tokens", usage.input));
         self.put(count("gen_ai.usage.output_tokens", usage.output));
         self.put(count("gen_ai.usage.cache_read.input_tokens", usage.cached_input));
@@ -113,15 +130,15 @@ impl Span {
 
     pub fn link(&mut self, link: Link) {
         let links = &mut self.data.links;
-        match links.links.len() < MOST {
+        match links.links.len() < MAX_ITEMS {
             true => links.links.push(link),
             false => links.dropped_count += 1,
         }
     }
 
-    pub fn note(&mut self, name: &'static str, at: Timestamp, attribute: KeyValue) {
+    pub fn add_event(&mut self, name: &'static str, at: Timestamp, attribute: KeyValue) {
         let events = &mut self.data.events;
-        match events.events.len() < MOST {
+        match events.events.len() < MAX_ITEMS {
             true => events.events.push(Event::new(name, time(at), vec![attribute], 0)),
             false => events.dropped_count += 1,
         }
@@ -134,7 +151,7 @@ impl Span {
 }
 
 /// The name by which the journal knows a variant that has no fields.
-pub(crate) fn word(variant: serde_json::Result<serde_json::Value>) -> String {
+pub(crate) fn variant_name(variant: serde_json::Result<serde_json::Value>) -> String {
     variant.ok().and_then(|it| it.as_str().map(String::from)).unwrap_or_default()
 }
 

@@ -15,12 +15,13 @@ use volery_spec::{AgentId, Spec};
 use volery_store::{Reader, Record, Result, Window};
 use volery_tools::Secrets;
 
-use crate::content::{Lens, Messages, finish_reason, tool_message};
-use crate::lineage::{Lineage, Place};
-use crate::settings::Settings;
+use crate::content::{Messages, Redactor, finish_reason, tool_message};
+use crate::settings::TraceSettings;
 use crate::span::{
-    Operation, Span, count, failure_names, identifier, outcome_name, provider_and_model, word,
+    OpenSpan, Operation, SpanIds, count, failure_names, identifier, outcome_name,
+    provider_and_model, variant_name,
 };
+use crate::span_tree::SpanTree;
 
 const INPUT: &str = "gen_ai.input.messages";
 const OUTPUT: &str = "gen_ai.output.messages";
@@ -28,56 +29,56 @@ const PROVIDER: &str = "gen_ai.provider.name";
 
 pub(crate) struct Tracer<'a> {
     journal: &'a Reader,
-    lineage: Lineage<'a>,
+    tree: SpanTree<'a>,
     project: &'a str,
-    settings: &'a Settings,
+    settings: &'a TraceSettings,
     spec: Arc<Spec>,
     /// Present only if content is exported.
-    lens: Option<Lens<'a>>,
-    open: HashMap<AgentId, Open>,
+    redactor: Option<Redactor<'a>>,
+    open: HashMap<AgentId, OpenActivation>,
 }
 
 /// An activation.
-struct Open {
+struct OpenActivation {
     agent: AgentId,
-    span: Span,
-    request: Option<Span>,
-    turn: Option<(Span, Usage)>,
+    span: OpenSpan,
+    request: Option<OpenSpan>,
+    turn: Option<(OpenSpan, Usage)>,
     /// When each running call began, and the span that it belongs to.
-    calls: BTreeMap<CallId, (Timestamp, Place)>,
-    given: Messages,
+    calls: BTreeMap<CallId, (Timestamp, SpanIds)>,
+    inputs: Messages,
     /// What the model has not replied to.
-    news: Messages,
+    unanswered: Messages,
     ended: Vec<SpanData>,
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(journal: &'a Reader, project: &'a str, settings: &'a Settings) -> Result<Self> {
-        let (lineage, spec) = (Lineage::new(journal, project)?, journal.spec()?);
-        Ok(Self { journal, lineage, project, settings, spec, lens: None, open: HashMap::new() })
+    pub fn new(journal: &'a Reader, project: &'a str, settings: &'a TraceSettings) -> Result<Self> {
+        let (tree, spec) = (SpanTree::new(journal, project)?, journal.spec()?);
+        Ok(Self { journal, tree, project, settings, spec, redactor: None, open: HashMap::new() })
     }
 
     pub fn mask_with(&mut self, secrets: Option<Arc<Secrets>>) {
-        self.lens = secrets.filter(|_| self.settings.has_content).map(|secrets| {
+        self.redactor = secrets.filter(|_| self.settings.has_content).map(|secrets| {
             let headers = Arc::new(Secrets::new(self.settings.secrets()));
-            Lens { journal: self.journal, secrets: [secrets, headers] }
+            Redactor { journal: self.journal, secrets: [secrets, headers] }
         });
     }
 
     /// Returns the spans that this event ends.
-    pub fn see(&mut self, record: &Record) -> Result<Vec<SpanData>> {
+    pub fn handle(&mut self, record: &Record) -> Result<Vec<SpanData>> {
         if record.kind == EventKind::Configured {
             self.spec = self.journal.spec()?;
         }
         let Some(agent) = &record.agent else { return Ok(Vec::new()) };
         let open = match (self.open.remove(agent), &record.kind) {
             (_, EventKind::ActivationStarted { .. }) => Some(self.begin(agent, record)?),
-            (None, kind) if ends_a_span(kind) => self.recall(agent, record.seq)?,
+            (None, kind) if ends_a_span(kind) => self.recover(agent, record.seq)?,
             (open, _) => open,
         };
         let Some(mut open) = open else { return Ok(Vec::new()) };
         self.step(&mut open, record)?;
-        let (trace, mut spans) = (open.span.place.trace, std::mem::take(&mut open.ended));
+        let (trace, mut spans) = (open.span.ids.trace, std::mem::take(&mut open.ended));
         if record.kind.ends().is_some() {
             spans.push(open.span.end(record.at));
         } else {
@@ -89,8 +90,14 @@ impl<'a> Tracer<'a> {
         Ok(spans)
     }
 
-    fn span(&self, agent: &AgentId, what: (Operation, &str), place: Place, at: Timestamp) -> Span {
-        let mut span = Span::start(what.0, what.1, place, at);
+    fn span(
+        &self,
+        agent: &AgentId,
+        what: (Operation, &str),
+        ids: SpanIds,
+        at: Timestamp,
+    ) -> OpenSpan {
+        let mut span = OpenSpan::start(what.0, what.1, ids, at);
         span.set("volery.project", self.project.to_owned());
         span.set("gen_ai.agent.id", agent.to_string());
         span.set("gen_ai.conversation.id", format!("{}/{agent}", self.project));
@@ -98,23 +105,23 @@ impl<'a> Tracer<'a> {
         span
     }
 
-    fn begin(&self, agent: &AgentId, start: &Record) -> Result<Open> {
-        let place = self.lineage.place(agent, start)?;
-        Ok(Open {
+    fn begin(&self, agent: &AgentId, start: &Record) -> Result<OpenActivation> {
+        let ids = self.tree.ids(agent, start)?;
+        Ok(OpenActivation {
             agent: agent.clone(),
-            span: self.span(agent, (Operation::Activation, agent.base().as_str()), place, start.at),
+            span: self.span(agent, (Operation::Activation, agent.base().as_str()), ids, start.at),
             request: None,
             turn: None,
             calls: BTreeMap::new(),
-            given: Messages::default(),
-            news: Messages::default(),
+            inputs: Messages::default(),
+            unanswered: Messages::default(),
             ended: Vec::new(),
         })
     }
 
     /// The activation that an earlier host left open, as it stood before event `seq`.
-    fn recall(&self, agent: &AgentId, seq: u64) -> Result<Option<Open>> {
-        let Some(start) = self.lineage.start_before(agent, seq)? else { return Ok(None) };
+    fn recover(&self, agent: &AgentId, seq: u64) -> Result<Option<OpenActivation>> {
+        let Some(start) = self.tree.start_before(agent, seq)? else { return Ok(None) };
         let (mut open, mut cursor) = (self.begin(agent, &start)?, start.seq - 1);
         loop {
             let page = self.journal.events(Some(agent), Window::After { cursor, limit: 256 })?;
@@ -135,10 +142,10 @@ impl<'a> Tracer<'a> {
     }
 
     fn content(&self, text: &str) -> Option<String> {
-        self.lens.as_ref().map(|lens| lens.text(text))
+        self.redactor.as_ref().map(|redactor| redactor.text(text))
     }
 
-    fn step(&self, open: &mut Open, record: &Record) -> Result<()> {
+    fn step(&self, open: &mut OpenActivation, record: &Record) -> Result<()> {
         let at = record.at;
         match &record.kind {
             EventKind::ActivationStarted { activation, signals }
@@ -147,12 +154,12 @@ impl<'a> Tracer<'a> {
                 self.receive(open, signals, record.seq)?;
             }
             EventKind::ActivationCompleted { finish, tally, .. } => {
-                open.span.set("volery.activation.end", word(to_value(finish)));
+                open.span.set("volery.activation.end", variant_name(to_value(finish)));
                 open.end(tally, at, None);
             }
             EventKind::ActivationCancelled { reason, tally, .. } => {
                 open.span.set("volery.activation.end", "cancelled");
-                open.span.set("volery.activation.cancellation", word(to_value(reason)));
+                open.span.set("volery.activation.cancellation", variant_name(to_value(reason)));
                 open.end(tally, at, None);
             }
             EventKind::ActivationFailed { error, tally, .. } => {
@@ -187,9 +194,9 @@ impl<'a> Tracer<'a> {
                 Content::Reply(reply) if !reply.calls.is_empty() => {
                     open.calls.insert(CallId { reply: *id, index: 0 }, (at, open.caller()));
                 }
-                Content::Reply(reply) if !reply.text.is_empty() => {
-                    open.span.set_if(OUTPUT, self.lens.as_ref().map(|lens| lens.reply(&reply)))
-                }
+                Content::Reply(reply) if !reply.text.is_empty() => open
+                    .span
+                    .set_if(OUTPUT, self.redactor.as_ref().map(|redactor| redactor.reply(&reply))),
                 _ => {}
             },
             EventKind::CoderSpent { usage, .. } => {
@@ -200,59 +207,69 @@ impl<'a> Tracer<'a> {
                 open.end_turn(at, Some(("crashed", self.content(error))))
             }
 
-            EventKind::ApprovalRequested(Approval { id, .. }) => {
-                open.span.note("volery.approval.requested", at, count("volery.approval.id", id.0))
-            }
-            EventKind::ApprovalAnswered { approval: id, .. } => {
-                open.span.note("volery.approval.answered", at, count("volery.approval.id", id.0))
-            }
+            EventKind::ApprovalRequested(Approval { id, .. }) => open.span.add_event(
+                "volery.approval.requested",
+                at,
+                count("volery.approval.id", id.0),
+            ),
+            EventKind::ApprovalAnswered { approval: id, .. } => open.span.add_event(
+                "volery.approval.answered",
+                at,
+                count("volery.approval.id", id.0),
+            ),
             EventKind::LimitReached { limit } => {
-                let limit = KeyValue::new("volery.limit", word(to_value(limit)));
-                open.span.note("volery.limit.reached", at, limit);
+                let limit = KeyValue::new("volery.limit", variant_name(to_value(limit)));
+                open.span.add_event("volery.limit.reached", at, limit);
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn receive(&self, open: &mut Open, signals: &[Signal], seq: u64) -> Result<()> {
+    fn receive(&self, open: &mut OpenActivation, signals: &[Signal], seq: u64) -> Result<()> {
         for signal in signals {
-            if let Some(link) = self.lineage.link(&open.agent, signal, seq)? {
+            if let Some(link) = self.tree.link(&open.agent, signal, seq)? {
                 open.span.link(link);
             }
-            if let Some(lens) = &self.lens
-                && let Some(message) = lens.signal(signal)?
+            if let Some(redactor) = &self.redactor
+                && let Some(message) = redactor.signal(signal)?
             {
-                open.given.add(message.clone());
-                open.news.add(message);
+                open.inputs.add(message.clone());
+                open.unanswered.add(message);
             }
         }
-        open.span.set_if(INPUT, open.given.json());
+        open.span.set_if(INPUT, open.inputs.json());
         Ok(())
     }
 
-    fn request(&self, open: &mut Open, record: &Record, name: &str, job: Job, cap: u32) {
+    fn request(&self, open: &mut OpenActivation, record: &Record, name: &str, job: Job, cap: u32) {
         let (provider, model) = provider_and_model(&self.spec.backend.runner.models, name);
-        let place = open.span.place.child(self.lineage.id_of(record));
-        let mut span = self.span(&open.agent, (Operation::Chat, &model), place, record.at);
+        let ids = open.span.ids.child(self.tree.id_of(record));
+        let mut span = self.span(&open.agent, (Operation::Chat, &model), ids, record.at);
         span.set(PROVIDER, provider.clone());
         span.put(count("gen_ai.request.max_tokens", cap.into()));
-        span.set("volery.request.job", word(to_value(job)));
+        span.set("volery.request.job", variant_name(to_value(job)));
         if job != Job::Summary {
-            span.set_if(INPUT, open.news.json());
+            span.set_if(INPUT, open.unanswered.json());
             open.span.set(PROVIDER, provider);
             open.span.set("gen_ai.request.model", model);
         }
         open.request = Some(span);
     }
 
-    fn replied(&self, open: &mut Open, id: ContentId, usage: Usage, at: Timestamp) -> Result<()> {
+    fn replied(
+        &self,
+        open: &mut OpenActivation,
+        id: ContentId,
+        usage: Usage,
+        at: Timestamp,
+    ) -> Result<()> {
         let reply = match self.journal.content(id)? {
             Content::Reply(reply) => reply,
             _ => Reply::default(),
         };
-        let output = self.lens.as_ref().map(|lens| lens.reply(&reply));
-        open.news = Messages::default();
+        let output = self.redactor.as_ref().map(|redactor| redactor.reply(&reply));
+        open.unanswered = Messages::default();
         open.span.set_if(OUTPUT, output.clone());
         open.end_request(usage, at, |span| {
             let reasons = Array::String(vec![finish_reason(&reply).into()]);
@@ -262,13 +279,18 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    fn returned(&self, open: &mut Open, id: CallId, how: &Outcome, at: Timestamp) -> Result<()> {
+    fn returned(
+        &self,
+        open: &mut OpenActivation,
+        id: CallId,
+        how: &Outcome,
+        at: Timestamp,
+    ) -> Result<()> {
         let call = self.journal.call(id)?;
         // One that never ran, or that only changed the project's state, took no time.
         let (began, caller) = open.calls.remove(&id).unwrap_or((at, open.caller()));
         let what = (Operation::Tool, identifier(&call.name).unwrap_or("unknown"));
-        let mut span =
-            self.span(&open.agent, what, caller.child(self.lineage.id_of_call(id)), began);
+        let mut span = self.span(&open.agent, what, caller.child(self.tree.id_of_call(id)), began);
         span.set("gen_ai.tool.type", "function");
         span.set_if("gen_ai.tool.call.id", identifier(&call.id).map(String::from));
         if let Outcome::Sent(message) = how {
@@ -277,21 +299,21 @@ impl<'a> Tracer<'a> {
         if !how.is_success() {
             span.fail(outcome_name(how), None);
         }
-        if let Some(lens) = &self.lens {
-            let result = lens.result(how)?;
-            open.news.add(tool_message(&lens.text(&call.id), &result));
-            span.set("gen_ai.tool.call.arguments", lens.text(&call.arguments));
+        if let Some(redactor) = &self.redactor {
+            let result = redactor.result(how)?;
+            open.unanswered.add(tool_message(&redactor.text(&call.id), &result));
+            span.set("gen_ai.tool.call.arguments", redactor.text(&call.arguments));
             span.set("gen_ai.tool.call.result", result);
         }
         open.ended.push(span.end(at));
         Ok(())
     }
 
-    fn turn(&self, open: &mut Open, record: &Record, engine: &str) {
+    fn turn(&self, open: &mut OpenActivation, record: &Record, engine: &str) {
         open.end_turn(record.at, None);
         let (cli, model) = engine.split_once('/').map_or((engine, None), |it| (it.0, Some(it.1)));
-        let place = open.span.place.child(self.lineage.id_of(record));
-        let mut turn = self.span(&open.agent, (Operation::Turn, cli), place, record.at);
+        let ids = open.span.ids.child(self.tree.id_of(record));
+        let mut turn = self.span(&open.agent, (Operation::Turn, cli), ids, record.at);
         for span in [&mut turn, &mut open.span] {
             span.set(PROVIDER, cli.to_owned());
             span.set_if("gen_ai.request.model", model.map(String::from));
@@ -317,36 +339,36 @@ fn ends_a_span(kind: &EventKind) -> bool {
 }
 
 /// An error's kind, and its text.
-type Fault = (&'static str, Option<String>);
+type SpanError = (&'static str, Option<String>);
 
-impl Open {
-    fn caller(&self) -> Place {
-        self.turn.as_ref().map_or(self.span.place, |(turn, _)| turn.place)
+impl OpenActivation {
+    fn caller(&self) -> SpanIds {
+        self.turn.as_ref().map_or(self.span.ids, |(turn, _)| turn.ids)
     }
 
-    fn end_request(&mut self, usage: Usage, at: Timestamp, describe: impl FnOnce(&mut Span)) {
+    fn end_request(&mut self, usage: Usage, at: Timestamp, describe: impl FnOnce(&mut OpenSpan)) {
         if let Some(mut span) = self.request.take() {
-            span.used(usage);
+            span.set_usage(usage);
             describe(&mut span);
             self.ended.push(span.end(at));
         }
     }
 
-    fn end_turn(&mut self, at: Timestamp, fault: Option<Fault>) {
+    fn end_turn(&mut self, at: Timestamp, error: Option<SpanError>) {
         if let Some((mut span, usage)) = self.turn.take() {
             // Not every CLI tells what it used.
             if usage != Usage::default() {
-                span.used(usage);
+                span.set_usage(usage);
             }
-            if let Some((kind, text)) = fault {
+            if let Some((kind, text)) = error {
                 span.fail(kind, text);
             }
             self.ended.push(span.end(at));
         }
     }
 
-    fn end(&mut self, tally: &Tally, at: Timestamp, fault: Option<Fault>) {
-        self.end_turn(at, fault);
-        self.span.used(tally.usage);
+    fn end(&mut self, tally: &Tally, at: Timestamp, error: Option<SpanError>) {
+        self.end_turn(at, error);
+        self.span.set_usage(tally.usage);
     }
 }

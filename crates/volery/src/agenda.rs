@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::{Value, json};
 use volery_core::{AgendaAnswer, Outlook};
-use volery_project::{Command, PlanView, Receipt, ScheduleView, StatusView, View};
+use volery_project::{Command, PlanView, Receipt, ScheduleView, View};
 use volery_runtime::Client;
 use volery_spec::text::one_line;
 use volery_spec::{Priority, Tool};
@@ -265,7 +265,7 @@ fn addition(args: AddArgs) -> Result<(Tool, Value), Failure> {
 }
 
 fn say_if_idle(context: &Context, Receipt { host_status, .. }: &Receipt) -> Result<(), Failure> {
-    let flag = context.flag_for(&context.project()?);
+    let flag = context.project_flag(&context.project()?);
     match host_status.outlook {
         Outlook::Reported => note(format_args!(
             "The report is in, so this waits until `volery run{flag} -m TEXT` reopens the project."
@@ -287,18 +287,12 @@ pub fn stalled_plan(plan: &PlanView, flag: &str) -> String {
         }
         false => "is not moving".into(),
     };
-    format!("The plan {} {why}.\n", headline(plan))
-}
-
-fn headline(plan: &PlanView) -> String {
-    let PlanView { title, status, open_items, items, target_agent, .. } = plan;
-    let (title, status, total) = (one_line(title, LINE_CHARS), show::name(status), items.len());
-    format!("{title} ({status}, {open_items} of {total} open, owner {target_agent})")
+    format!("The plan {} {why}.\n", show::plan_headline(plan))
 }
 
 fn whole_plan(plan: &PlanView) -> String {
     let archived = if plan.is_archived { ", archived" } else { "" };
-    let mut text = format!("Plan {}{archived}: {}", plan.id, headline(plan));
+    let mut text = format!("Plan {}{archived}: {}", plan.id, show::plan_headline(plan));
     for item in &plan.items {
         let note = item.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
         text += &format!("\n  {:<8} {:<8} {}{note}", item.id, item.status, item.text);
@@ -331,15 +325,4 @@ fn schedule_table(schedules: &[ScheduleView]) -> String {
         ["ID", "WHEN", "NEXT (LOCAL TIME)", "SENT", "TO", "SET BY", "MESSAGE"],
         schedules.iter().map(row),
     )
-}
-
-/// The lines of `volery status`.
-pub fn status_lines(status: &StatusView, flag: &str) -> String {
-    let plan = status.plan.iter().map(|plan| format!("\nplan    {}", headline(plan)));
-    let soonest = status.schedules.iter().filter_map(|it| it.next_at).min_by_key(|at| at.0);
-    let next = soonest.map_or("none can fire".into(), |at| format!("next at {}", clock(at)));
-    let count = status.schedules.len();
-    let noun = if count == 1 { "schedule" } else { "schedules" };
-    let schedules = format!("\ntimed   {count} {noun}, {next}; `volery schedule{flag}` lists them");
-    plan.chain((count > 0).then_some(schedules)).collect()
 }

@@ -2,12 +2,17 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
-use volery_spec::Priority;
+use clap::{Parser, Subcommand};
 
 use crate::agenda::{PlanVerb, ScheduleVerb};
+use crate::chat::ChatArgs;
+use crate::configure::ConfigVerb;
+use crate::inspect::{StatusArgs, TailArgs};
 use crate::kb::KbVerb;
+use crate::mcp::McpVerb;
+use crate::run::RunArgs;
 use crate::starter::StarterArgs;
+use crate::steer::{ApprovalsVerb, SteerVerb};
 use crate::tasks::{StrategyVerb, TaskVerb, TeamVerb};
 
 const AFTER_HELP: &str = "Start with `volery demo`. Then `volery run team.yaml`, or in a repository, `volery init` and `volery chat`.
@@ -80,17 +85,17 @@ pub enum Verb {
     /// Show a project and its agents, or list the projects
     Status(StatusArgs),
     /// List messages
-    Messages(ListArgs),
+    Messages(TailArgs),
     /// List activations: each stretch of an agent's work
-    Activations(ListArgs),
+    Activations(TailArgs),
     /// List the journal's events
-    Events(ListArgs),
+    Events(TailArgs),
     /// Show an agent's conversation
     History {
         /// The agent's id, or a task's
         agent: String,
         #[command(flatten)]
-        list: ListArgs,
+        list: TailArgs,
     },
     /// Write a run to one portable file, without secrets
     Export(crate::replay::ExportArgs),
@@ -129,128 +134,5 @@ pub enum Verb {
     Approvals {
         #[command(subcommand)]
         verb: Option<ApprovalsVerb>,
-    },
-}
-
-#[derive(Debug, Default, Args)]
-pub struct RunArgs {
-    /// The project file [default: volery.yaml, or the file that the project was last run from]
-    pub file: Option<PathBuf>,
-    /// Send this message, instead of waking the coordinator with the task
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub message: Option<String>,
-    /// Where the message goes [default: the coordinator]
-    #[arg(long, value_name = "AGENT|#CHANNEL", requires = "message")]
-    pub to: Option<String>,
-    /// Archive the project's state and start afresh
-    #[arg(long)]
-    pub new: bool,
-    /// Allow every sandboxed call that would ask
-    #[arg(short, long)]
-    pub yes: bool,
-}
-
-#[derive(Debug, Args)]
-pub struct ChatArgs {
-    /// Whom to talk to [default: the coordinator]
-    pub agent: Option<String>,
-    /// Go on with the latest chat
-    #[arg(short = 'c', long = "continue")]
-    pub resume: bool,
-    /// Allow every sandboxed call that would ask
-    #[arg(short, long)]
-    pub yes: bool,
-    /// The project file, if it is not volery.yaml
-    #[arg(long)]
-    pub file: Option<PathBuf>,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum ConfigVerb {
-    /// Print the configuration with imports, profiles and defaults filled in
-    Render {
-        /// The project file [default: volery.yaml]
-        file: Option<PathBuf>,
-    },
-    /// Print the JSON Schema of a project file
-    Schema,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum McpVerb {
-    /// Print what an MCP client needs in order to start the server
-    Config,
-}
-
-#[derive(Debug, Args)]
-pub struct StatusArgs {
-    /// The project, as with --project
-    #[arg(conflicts_with = "project")]
-    pub name: Option<String>,
-    /// List every project
-    #[arg(long, conflicts_with_all = ["name", "follow"])]
-    pub all: bool,
-    /// Print it again whenever it changes, while the project runs
-    #[arg(short, long)]
-    pub follow: bool,
-}
-
-#[derive(Debug, Clone, Copy, Args)]
-pub struct ListArgs {
-    /// Show only the last N [default: all]
-    #[arg(short = 'n', long, value_name = "N")]
-    pub limit: Option<u64>,
-    /// Keep printing while the project runs
-    #[arg(short, long)]
-    pub follow: bool,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum SteerVerb {
-    /// Send a message to an agent or a channel
-    Send {
-        /// An agent's id, or a #channel
-        to: String,
-        /// The message
-        #[arg(allow_hyphen_values = true)]
-        text: String,
-        /// P0 interrupts, P1 joins at the next tool call, P2 and P3 wait
-        #[arg(long, default_value = "P2")]
-        priority: Priority,
-    },
-    /// Let a new or stopped project's agents work
-    Start,
-    /// Cancel the live tasks, and interrupt all other work until the project is started or run again
-    Stop,
-    /// Accept the submitted report, which completes the project
-    Approve,
-    /// Send the submitted report back to the team
-    RequestChanges {
-        /// What to change
-        #[arg(allow_hyphen_values = true)]
-        text: String,
-        /// Where the request goes [default: the coordinator]
-        #[arg(long, value_name = "AGENT|#CHANNEL")]
-        to: Option<String>,
-    },
-}
-
-#[derive(Debug, Subcommand)]
-pub enum ApprovalsVerb {
-    /// List the open approvals, with their exact arguments
-    List,
-    /// Let the call run
-    Allow {
-        id: u64,
-        /// Also later calls in the same chat with this command prefix, path or host
-        #[arg(long)]
-        for_chat: bool,
-    },
-    /// Refuse the call
-    Deny {
-        id: u64,
-        /// Why; the agent is told
-        #[arg(long)]
-        reason: Option<String>,
     },
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::Subcommand;
 use serde_json::json;
 use volery_core::EventKind;
 use volery_project::{Command, View, Window};
@@ -14,10 +15,21 @@ use crate::output::note;
 use crate::project::{Context, Runnable};
 use crate::start;
 
+#[derive(Debug, Subcommand)]
+pub enum ConfigVerb {
+    /// Print the configuration with imports, profiles and defaults filled in
+    Render {
+        /// The project file [default: volery.yaml]
+        file: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of a project file
+    Schema,
+}
+
 pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
     let loaded = context.load(&context.source(file)?)?;
     volery_project::check_prices(&loaded.spec)?;
-    let risks = crate::trust::Summary::of(&loaded)?;
+    let risks = crate::trust::TrustSummary::of(&loaded)?;
     if context.output.json {
         context.output.list(&loaded.notices, |_| String::new())?;
         return Ok(context.output.list(&risks.notices(), |_| String::new())?);
@@ -56,10 +68,10 @@ pub async fn init(context: &Context, file: PathBuf) -> Result<Exit, Failure> {
         "Registered"
     };
     let dir = start::register(&spec, &origin, false).await?;
-    let (mut client, flag) = (Client::open(&dir, false).await?, context.flag_for(&dir));
+    let (mut client, flag) = (Client::open(&dir, false).await?, context.project_flag(&dir));
     client.send(Command::Configure(spec)).await?;
     let view = View::open(&dir)?;
-    let is_settled = start::settle_config(&mut client, &view, &flag).await?;
+    let is_settled = start::confirm_config(&mut client, &view, &flag).await?;
     for record in view.records(Window::After { cursor: client.first_seq(), limit: 100 })? {
         if let EventKind::Notice { text } = record.kind {
             note(printable(&text));
@@ -69,7 +81,8 @@ pub async fn init(context: &Context, file: PathBuf) -> Result<Exit, Failure> {
     if !is_settled {
         return Ok(Exit::NeedsPerson);
     }
-    let words = format!("{verb} {}. `volery run{}` runs it.", dir.name(), context.flag_for(&dir));
+    let words =
+        format!("{verb} {}. `volery run{}` runs it.", dir.name(), context.project_flag(&dir));
     context
         .output
         .one(&json!({"name": dir.name(), "state_folder": dir.path()}), |_| words.clone())?;

@@ -23,7 +23,7 @@ pub struct ForkArgs {
 
 pub async fn command(context: &Context, args: ForkArgs) -> Result<(), Failure> {
     // A fork has a budget of its own.
-    if context.credential()?.is_some() {
+    if context.agent_token()?.is_some() {
         return Err(Failure::usage("an agent cannot fork its project; only the user can"));
     }
     let request = ForkRequest { name: args.name, at: args.at, platforms: args.platforms };

@@ -15,28 +15,28 @@ pub fn spinner() -> char {
 }
 
 /// The most lines to redraw, and the most columns in one.
-pub fn room() -> (usize, usize) {
+pub fn footer_size() -> (usize, usize) {
     let (height, width) = Term::stderr().size();
     (usize::from(height / 2).max(3), usize::from(width).saturating_sub(1).max(20))
 }
 
 #[derive(Default)]
-pub struct Live {
+pub struct LiveArea {
     height: usize,
 }
 
-impl Live {
+impl LiveArea {
     /// Adds `lasting`, which is whole lines, and replaces the foot. One write, so nothing flickers.
-    pub fn draw(&mut self, lasting: &str, foot: &[String]) {
-        let mut text = match std::mem::replace(&mut self.height, foot.len()) {
-            0 => lasting.to_owned(),
-            old => format!("\r\x1b[{old}A\x1b[J{lasting}"),
+    pub fn draw(&mut self, scrollback: &str, footer_lines: &[String]) {
+        let mut text = match std::mem::replace(&mut self.height, footer_lines.len()) {
+            0 => scrollback.to_owned(),
+            old => format!("\r\x1b[{old}A\x1b[J{scrollback}"),
         };
-        if !foot.is_empty() {
+        if !footer_lines.is_empty() {
             // A line that wrapped would throw off the count of lines to erase.
-            let (_, width) = room();
+            let (_, width) = footer_size();
             text.extend(
-                foot.iter().map(|line| {
+                footer_lines.iter().map(|line| {
                     format!("{}\n", truncate_str(&line.replace('\t', " "), width, "…"))
                 }),
             );

@@ -9,14 +9,14 @@ mod doctor;
 mod exit;
 mod fork;
 mod help;
+mod inspect;
 mod kb;
-mod leave;
 mod live;
-mod look;
 #[cfg(test)]
 mod manual;
 mod mcp;
 mod output;
+mod progress;
 mod project;
 mod prompt;
 mod replay;
@@ -24,6 +24,7 @@ mod run;
 mod senders;
 mod serve;
 mod show;
+mod shutdown;
 mod start;
 mod starter;
 mod steer;
@@ -35,14 +36,16 @@ mod upkeep;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use volery_project::Error;
 
-use crate::args::{Cli, ConfigVerb, McpVerb, Verb};
+use crate::args::{Cli, Verb};
+use crate::configure::ConfigVerb;
 use crate::exit::{Exit, Failure};
+use crate::mcp::McpVerb;
 use crate::output::Output;
 use crate::project::Context;
-use crate::prompt::Prompt;
+use crate::prompt::ApprovalPrompt;
 
 fn main() -> ExitCode {
     volery_runtime::run_helper_if_asked();
@@ -60,7 +63,9 @@ fn main() -> ExitCode {
 async fn with_trust(mut cli: Cli, output: Output) -> Result<Exit, Failure> {
     loop {
         match dispatch(cli, output).await {
-            Err(Failure::Runtime(Error::Untrusted(settings))) if Prompt::default().can_ask() => {
+            Err(Failure::Runtime(Error::Untrusted(settings)))
+                if ApprovalPrompt::default().can_ask() =>
+            {
                 if !trust::ask(&settings).await? {
                     return Ok(Exit::NeedsPerson);
                 }
@@ -93,15 +98,15 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Schedule { verb } => agenda::schedule(&context, verb).await,
         Verb::Kb(verb) => kb::command(&context, verb).await,
         Verb::Upkeep(verb) => return upkeep::command(&context, verb).await,
-        Verb::Help(verb) => help::command(verb),
+        Verb::Help(verb) => help::command(verb, Cli::command()),
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),
         Verb::Config(ConfigVerb::Schema) => configure::schema(&context),
-        Verb::Status(args) => return look::status(&context, args).await,
-        Verb::Messages(list) => look::messages(&context, list).await,
-        Verb::Activations(list) => look::activations(&context, list).await,
-        Verb::Events(list) => look::events(&context, list).await,
-        Verb::History { agent, list } => look::history(&context, &agent, list).await,
+        Verb::Status(args) => return inspect::status(&context, args).await,
+        Verb::Messages(list) => inspect::messages(&context, list).await,
+        Verb::Activations(list) => inspect::activations(&context, list).await,
+        Verb::Events(list) => inspect::events(&context, list).await,
+        Verb::History { agent, list } => inspect::history(&context, &agent, list).await,
         Verb::Export(args) => replay::export(&context, args),
         Verb::Replay(args) => return replay::command(&context, args),
         Verb::Fork(args) => fork::command(&context, args).await,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::Subcommand;
 use rmcp::model::*;
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -14,16 +15,22 @@ use volery_service::{Call, Caller, Offer, Problem, ToolDefinition};
 use crate::exit::Failure;
 use crate::output::note;
 use crate::project::Context;
-use crate::tasks::Place;
+use crate::tasks::TargetProject;
 
 const INSTRUCTIONS: &str = "Volery hands work to other coding agents. Call submit_task, then wait, \
     which returns on a result or a question; steer_task answers. Give a task that edits files \
     `worktree: true`, and the user can merge its branch. Only the user can answer an approval.";
 
 /// With no request for this long, it is idle.
-const QUIET: Duration = Duration::from_millis(20);
+const IDLE_AFTER: Duration = Duration::from_millis(20);
 
-struct Server {
+#[derive(Debug, Subcommand)]
+pub enum McpVerb {
+    /// Print what an MCP client needs in order to start the server
+    Config,
+}
+
+struct McpServer {
     context: Context,
     has_worked: Arc<Notify>,
 }
@@ -31,7 +38,7 @@ struct Server {
 /// An editor keeps one of these for each window, all day.
 async fn shrink_when_idle(has_worked: Arc<Notify>) {
     loop {
-        while tokio::time::timeout(QUIET, has_worked.notified()).await.is_ok() {}
+        while tokio::time::timeout(IDLE_AFTER, has_worked.notified()).await.is_ok() {}
         volery_sandbox::release_idle_memory();
         has_worked.notified().await;
     }
@@ -40,7 +47,7 @@ async fn shrink_when_idle(has_worked: Arc<Notify>) {
 pub async fn serve(context: Context) -> Result<(), Failure> {
     let has_worked = Arc::new(Notify::new());
     tokio::spawn(shrink_when_idle(has_worked.clone()));
-    match (Server { context, has_worked }).serve(rmcp::transport::stdio()).await {
+    match (McpServer { context, has_worked }).serve(rmcp::transport::stdio()).await {
         Ok(running) => Ok(running.waiting().await.map(drop).map_err(std::io::Error::other)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Failure::usage(format!("this is an MCP server, and {error}"))),
@@ -61,9 +68,9 @@ pub fn config(context: &Context) -> Result<(), Failure> {
     Ok(())
 }
 
-impl Server {
+impl McpServer {
     fn offer(&self) -> Result<Offer, Failure> {
-        Ok(match self.context.credential()? {
+        Ok(match self.context.agent_token()? {
             Some(own) => Offer::to_agent(&own.dir, &own.identity)?,
             None => Offer::all(),
         })
@@ -71,16 +78,16 @@ impl Server {
 
     async fn answer(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
         let call = self.offer()?.call(name, arguments)?;
-        let place = Place::find(&self.context, Caller::Assistant, &call.hints())?;
+        let target = TargetProject::find(&self.context, Caller::Assistant, &call.hints())?;
         if let Call::List(list) = &call
-            && (list.is_about_config() || !place.is_registered()?)
+            && (list.is_about_config() || !target.is_registered()?)
         {
-            let (spec, root) = place.config()?;
+            let (spec, root) = target.config()?;
             return Ok(list.of_config(&spec, &root)?);
         }
         let (service, warning) = match call.starts_work() {
-            true => place.configured().await?,
-            false => (place.service()?, None),
+            true => target.configured().await?,
+            false => (target.service()?, None),
         };
         let mut answer = service.call(call).await?;
         if let Some(warning) = warning {
@@ -90,13 +97,13 @@ impl Server {
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         self.has_worked.notify_one();
         let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("volery", env!("CARGO_PKG_VERSION")));
         // An agent that Volery runs is told in its prompt.
-        match self.context.credential() {
+        match self.context.agent_token() {
             Ok(None) => info.with_instructions(INSTRUCTIONS),
             _ => info,
         }

@@ -41,7 +41,7 @@ impl Context {
             _ if matches!(self.home(), Err(Failure::Runtime(Error::Untrusted(_)))) => None,
             Some(name) => self.home()?.find(name)?,
             None if self.has_project_file() => None,
-            None => self.nearby()?,
+            None => self.default_project()?,
         };
         let Some(dir) = known else { return Ok(here) };
         Ok(dir.origin()?.source(dir.name()))
@@ -62,7 +62,7 @@ impl Context {
     }
 
     /// Within a coding CLI that Volery started: its token, which is for one project.
-    pub fn credential(&self) -> Result<Option<AgentToken>, Failure> {
+    pub fn agent_token(&self) -> Result<Option<AgentToken>, Failure> {
         match (AgentToken::from_env()?, &self.name) {
             (Some(own), Some(name)) if own.dir.name() != name => Err(Failure::usage(format!(
                 "you are an agent of the project `{}`, and cannot reach another",
@@ -75,16 +75,16 @@ impl Context {
     /// The registered project that the command is about.
     pub fn project(&self) -> Result<ProjectDir, Failure> {
         match &self.name {
-            _ if let Some(own) = self.credential()? => Ok(own.dir),
+            _ if let Some(own) = self.agent_token()? => Ok(own.dir),
             Some(name) => Ok(self.home()?.named(name)?),
-            None => self.nearby()?.ok_or_else(|| {
+            None => self.default_project()?.ok_or_else(|| {
                 Failure::usage("no project has been run from this folder. Name one with --project; `volery status --all` lists them.")
             }),
         }
     }
 
     /// The working directory's project. Of several, the one that its own project file names.
-    pub fn nearby(&self) -> Result<Option<ProjectDir>, Failure> {
+    pub fn default_project(&self) -> Result<Option<ProjectDir>, Failure> {
         let mut projects = self.home()?.projects_at(&self.cwd);
         // A fork is meant only where it is named.
         if projects.len() > 1 && !projects.iter().all(ProjectDir::is_fork) {
@@ -106,8 +106,8 @@ impl Context {
     }
 
     /// The `-p NAME` that a suggested command needs in order to reach `dir` from here.
-    pub fn flag_for(&self, dir: &ProjectDir) -> String {
-        match self.nearby() {
+    pub fn project_flag(&self, dir: &ProjectDir) -> String {
+        match self.default_project() {
             Ok(Some(default)) if default.name() == dir.name() => String::new(),
             _ => format!(" -p {}", dir.name()),
         }

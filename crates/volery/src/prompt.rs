@@ -15,21 +15,21 @@ use volery_spec::text::printable;
 use crate::output::note;
 use crate::show;
 
-const LONG: usize = 20;
+const LONG_LINES: usize = 20;
 
 #[derive(Default)]
-pub struct Prompt {
-    open: Option<Question>,
+pub struct ApprovalPrompt {
+    open: Option<OpenQuestion>,
     input_has_ended: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Question {
+struct OpenQuestion {
     id: ApprovalId,
     is_in_chat: bool,
 }
 
-impl Prompt {
+impl ApprovalPrompt {
     pub fn can_ask(&self) -> bool {
         // A job in the background is stopped if it touches its terminal's input.
         let is_in_background =
@@ -50,7 +50,7 @@ impl Prompt {
         let mut text = String::from("\n");
         let whole = printable(&show::approval(approval));
         // By the end of a long one, its heading has scrolled away.
-        let heading = whole.lines().next().filter(|_| whole.lines().count() > LONG);
+        let heading = whole.lines().next().filter(|_| whole.lines().count() > LONG_LINES);
         for line in whole.lines().chain(heading) {
             let style = match line
                 .strip_prefix("    ")
@@ -67,8 +67,8 @@ impl Prompt {
         }
         let _ = io::stderr().write_all(text.as_bytes());
         self.open
-            .insert(Question { id: approval.id, is_in_chat: approval.chat_scope.is_some() })
-            .put();
+            .insert(OpenQuestion { id: approval.id, is_in_chat: approval.chat_scope.is_some() })
+            .print_choices();
     }
 
     /// Takes the question back if it is no longer among these.
@@ -97,7 +97,7 @@ impl Prompt {
                 "n" => break Some(Verdict::Deny { reason }),
                 // As in "no way", the word may be part of the reason.
                 "no" => break Some(Verdict::Deny { reason: reason.map(|_| line.trim().into()) }),
-                _ => question.put(),
+                _ => question.print_choices(),
             }
         };
         self.open = None;
@@ -109,8 +109,8 @@ impl Prompt {
     }
 }
 
-impl Question {
-    fn put(self) {
+impl OpenQuestion {
+    fn print_choices(self) {
         let always = if self.is_in_chat { ", a (for this chat)" } else { "" };
         let _ = write!(io::stderr(), "Allow? y{always}, or n and an optional reason: ");
     }

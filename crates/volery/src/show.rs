@@ -8,9 +8,12 @@ use serde_json::Value;
 use volery_core::{EventKind, Message, Outlook, Status, Usage};
 use volery_project::{
     ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView, EventView, HistoryEntry,
-    HistoryItem, MessageView, PlatformFault, StatusView, Time, Tone, now, span,
+    HistoryItem, MessageView, PlanView, PlatformFault, StatusView, Time, Tone, now, span,
 };
 use volery_spec::Limits;
+use volery_spec::text::one_line;
+
+const PLAN_TITLE_CHARS: usize = 60;
 
 /// Local time of day, with the date unless it is today.
 pub fn clock(time: Time) -> String {
@@ -291,7 +294,7 @@ pub fn status(status: &StatusView, flag: &str) -> String {
         let counts = counts.collect::<Vec<_>>().join(", ");
         text += &format!("\ntasks   {counts}; `volery task list{flag}` shows them");
     }
-    text += &crate::agenda::status_lines(status, flag);
+    text += &agenda_lines(status, flag);
     // A queue of tasks may be long, and has been counted.
     let is_shown =
         |agent: &&AgentView| agent.id.task().is_none() || agent.status != AgentStatus::Quiet;
@@ -316,6 +319,23 @@ pub fn status(status: &StatusView, flag: &str) -> String {
         );
     }
     text
+}
+
+pub fn plan_headline(plan: &PlanView) -> String {
+    let PlanView { title, status, open_items, items, target_agent, .. } = plan;
+    let (title, status, total) = (one_line(title, PLAN_TITLE_CHARS), name(status), items.len());
+    format!("{title} ({status}, {open_items} of {total} open, owner {target_agent})")
+}
+
+/// The lines of `volery status`.
+fn agenda_lines(status: &StatusView, flag: &str) -> String {
+    let plan = status.plan.iter().map(|plan| format!("\nplan    {}", plan_headline(plan)));
+    let soonest = status.schedules.iter().filter_map(|it| it.next_at).min_by_key(|at| at.0);
+    let next = soonest.map_or("none can fire".into(), |at| format!("next at {}", clock(at)));
+    let count = status.schedules.len();
+    let noun = if count == 1 { "schedule" } else { "schedules" };
+    let schedules = format!("\ntimed   {count} {noun}, {next}; `volery schedule{flag}` lists them");
+    plan.chain((count > 0).then_some(schedules)).collect()
 }
 
 pub fn projects(statuses: &[StatusView]) -> String {

@@ -12,7 +12,7 @@ use volery_spec::Spec;
 
 use crate::exit::Failure;
 use crate::output::note;
-use crate::prompt::{Prompt, send_answer};
+use crate::prompt::{ApprovalPrompt, send_answer};
 use crate::show;
 
 pub async fn register(
@@ -25,11 +25,11 @@ pub async fn register(
 }
 
 /// Asks about a configuration that an agent may have written. Returns false if it is left open.
-pub async fn settle_config(client: &mut Client, view: &View, flag: &str) -> Result<bool, Failure> {
+pub async fn confirm_config(client: &mut Client, view: &View, flag: &str) -> Result<bool, Failure> {
     let is_config =
         |approval: &&ApprovalView| approval.agent.is_none() && approval.sender.is_none();
     if let Some(approval) = view.approvals()?.iter().find(is_config) {
-        let mut prompt = Prompt::default();
+        let mut prompt = ApprovalPrompt::default();
         let answer = if prompt.can_ask() {
             prompt.ask(approval);
             prompt.answer().await

@@ -1,5 +1,6 @@
 //! Commands that change a project. With no host, they commit and exit without running any agent.
 
+use clap::Subcommand;
 use serde_json::json;
 use volery_admin::launch::Stopping;
 use volery_core::{ApprovalId, Outlook, Verdict};
@@ -7,11 +8,60 @@ use volery_project::{Command, Created, Receipt, UserMessage, View};
 use volery_runtime::Client;
 use volery_spec::Priority;
 
-use crate::args::{ApprovalsVerb, SteerVerb};
 use crate::exit::Failure;
 use crate::output::note;
 use crate::project::Context;
 use crate::show;
+
+#[derive(Debug, Subcommand)]
+pub enum SteerVerb {
+    /// Send a message to an agent or a channel
+    Send {
+        /// An agent's id, or a #channel
+        to: String,
+        /// The message
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// P0 interrupts, P1 joins at the next tool call, P2 and P3 wait
+        #[arg(long, default_value = "P2")]
+        priority: Priority,
+    },
+    /// Let a new or stopped project's agents work
+    Start,
+    /// Cancel the live tasks, and interrupt all other work until the project is started or run again
+    Stop,
+    /// Accept the submitted report, which completes the project
+    Approve,
+    /// Send the submitted report back to the team
+    RequestChanges {
+        /// What to change
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Where the request goes [default: the coordinator]
+        #[arg(long, value_name = "AGENT|#CHANNEL")]
+        to: Option<String>,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ApprovalsVerb {
+    /// List the open approvals, with their exact arguments
+    List,
+    /// Let the call run
+    Allow {
+        id: u64,
+        /// Also later calls in the same chat with this command prefix, path or host
+        #[arg(long)]
+        for_chat: bool,
+    },
+    /// Refuse the call
+    Deny {
+        id: u64,
+        /// Why; the agent is told
+        #[arg(long)]
+        reason: Option<String>,
+    },
+}
 
 /// A command that is on disk.
 pub struct Committed {
@@ -92,7 +142,7 @@ pub async fn commit(context: &Context, command: Command, done: &str) -> Result<C
     let is_stop = matches!(command, Command::Stop);
     let Receipt { created: Created { message, .. }, host_status } =
         Client::once(&dir, command).await?;
-    let flag = context.flag_for(&dir);
+    let flag = context.project_flag(&dir);
     let project = chat.as_ref().map(|_| View::open(&dir)?.project()).transpose()?;
     let shelved = chat.zip(project).filter(|(id, project)| {
         project.agent(id.as_str()).is_some_and(|chat| project.is_shelved(chat))

@@ -29,7 +29,7 @@ fn parse(text: &str) -> serde_json::Result<Value> {
 }
 
 pub async fn command(context: &Context, verb: ToolpackVerb) -> Result<(), Failure> {
-    let is_registered = context.name.is_some() || context.nearby()?.is_some();
+    let is_registered = context.name.is_some() || context.default_project()?.is_some();
     match verb {
         ToolpackVerb::List => {
             let packs = match is_registered {
@@ -40,7 +40,7 @@ pub async fn command(context: &Context, verb: ToolpackVerb) -> Result<(), Failur
                 |packs: &[PackView]| packs.iter().map(describe).collect::<Vec<_>>().join("\n");
             context.output.table(&packs, show, "This project has no custom toolpack.")?;
         }
-        ToolpackVerb::Call { .. } if !is_registered && context.credential()?.is_none() => {
+        ToolpackVerb::Call { .. } if !is_registered && context.agent_token()?.is_none() => {
             return Err(Failure::usage(
                 "no project has been run from this folder. Register one with `volery init FILE`, or name one with --project.",
             ));

@@ -16,7 +16,7 @@ use volery_runtime::Client;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
-use crate::prompt::{Prompt, confirm, is_declined_by_input};
+use crate::prompt::{ApprovalPrompt, confirm, is_declined_by_input};
 
 #[derive(Args)]
 pub struct TrustArgs {
@@ -29,7 +29,7 @@ pub struct TrustArgs {
 
 /// With no terminal, running the command is the answer, unless another is piped in.
 pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure> {
-    if context.credential()?.is_some() {
+    if context.agent_token()?.is_some() {
         let why = "only the user can trust a configuration";
         return Err(Error::from(Refusal::Forbidden(why.into())).into());
     }
@@ -61,7 +61,7 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
         };
         note(format_args!("{found}. For another project file, run `volery trust FILE`."));
         return Ok(Exit::Done);
-    } else if !Prompt::default().can_ask() {
+    } else if !ApprovalPrompt::default().can_ask() {
         if is_declined_by_input() {
             let listing = Listing(&untrusted.risks);
             note(format_args!("The input did not say yes, so these are not trusted:{listing}"));
@@ -104,12 +104,12 @@ pub async fn ask(Untrusted { root, risks, .. }: &Untrusted) -> Result<bool, Fail
 }
 
 /// What `check` says of the risky settings.
-pub struct Summary {
+pub struct TrustSummary {
     trusted: Vec<Risk>,
     waiting: Vec<Risk>,
 }
 
-impl Summary {
+impl TrustSummary {
     pub fn of(loaded: &Loaded) -> Result<Self, Failure> {
         let (trust, mut risks) = (Trust::of(&loaded.root)?, trust::risks_of(loaded, Work::Any));
         risks.retain(|risk| !risk.is_users_own);
@@ -128,7 +128,7 @@ impl Summary {
     }
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for TrustSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (state, risks) in
             [("are trusted", &self.trusted), ("wait for `volery trust`", &self.waiting)]

@@ -11,7 +11,7 @@ use volery_service::ignored_files;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
-use crate::prompt::{Prompt, confirm};
+use crate::prompt::{ApprovalPrompt, confirm};
 
 #[derive(Debug, Subcommand)]
 pub enum UpkeepVerb {
@@ -43,7 +43,7 @@ pub enum UpkeepVerb {
 }
 
 pub async fn command(context: &Context, verb: UpkeepVerb) -> Result<Exit, Failure> {
-    if context.credential()?.is_some() {
+    if context.agent_token()?.is_some() {
         return Err(Failure::usage(
             "you are an agent, and only the user can back up, restore or remove a project",
         ));
@@ -81,7 +81,7 @@ async fn remove(
         let inventory = removal.survey().await?;
         note(show_inventory(&inventory));
         warn(&inventory.warnings);
-        if !Prompt::default().can_ask() {
+        if !ApprovalPrompt::default().can_ask() {
             let why = "there is no terminal to ask on. Pass --yes to remove it.";
             return Err(Error::NeedsPerson(why.into()).into());
         }

@@ -8,24 +8,27 @@ use volery_core::{PlanStatus, ScheduleStatus};
 use volery_project::{PlanItemView, PlanView, ScheduleView};
 use volery_spec::{ItemStatus, Priority, Spec, Tool};
 
+use crate::context::PageContext;
+use crate::document::Page;
 use crate::fields::{addressee, choice, drawer, fact, flag, line, priority, required_text};
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::frame::PathProject;
 use crate::paging::Paging;
+use crate::tabs::ProjectTab;
 use crate::transcript::typed;
-use crate::widgets::{Mood, empty, pill, plain, time};
+use crate::widgets::{Colour, empty, pill, plain, time};
 
 const PAST_SCHEDULES: usize = 20;
 
-fn tool(scene: &Scene, tool: Tool) -> String {
+fn tool(context: &PageContext, tool: Tool) -> String {
     let pack = if tool.name().starts_with("plan.") { "plan" } else { "scheduler" };
-    format!("{}/tool-ui/{pack}/{}", scene.api, tool.name())
+    format!("{}/tool-ui/{pack}/{}", context.api, tool.name())
 }
 
 /// `before` is a past schedule's id.
-pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Page {
-    let page = project.page(Tab::Agenda, move |scene| {
-        let project = scene.view.project()?;
-        let (spec, plans) = (project.spec(), scene.view.plans(&project, true)?);
+pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> Page {
+    let page = project.page(ProjectTab::Agenda, move |context| {
+        let project = context.view.project()?;
+        let (spec, plans) = (project.spec(), context.view.plans(&project, true)?);
         let (past, open): (Vec<_>, Vec<_>) = plans.iter().partition(|plan| plan.is_archived);
         let mut ended: Vec<_> = (project.schedules())
             .filter(|it| it.status != ScheduleStatus::Active)
@@ -36,10 +39,10 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
         Ok(html! {
             .columns.top-aligned {
                 .stack {
-                    @for plan in &open { (open_plan(scene, plan)) }
+                    @for plan in &open { (open_plan(context, plan)) }
                     @if open.is_empty() {
                         section #no-plan .card.listing { h2 { "Plan" } (empty("There is no open plan.")) }
-                        (drawer("new-plan", "Make a plan", false, plan_form(scene, spec)))
+                        (drawer("new-plan", "Make a plan", false, plan_form(context, spec)))
                     }
                     @for plan in &past {
                         details.drawer.card id={ "past-plan-" (plan.id) } {
@@ -52,14 +55,14 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
                 .stack {
                     section #schedules .card.listing {
                         h2 { "Schedules" }
-                        @for it in &scene.status.schedules { (schedule(scene, it)) }
-                        @if scene.status.schedules.is_empty() { (empty("Nothing is scheduled.")) }
+                        @for it in &context.status.schedules { (schedule(context, it)) }
+                        @if context.status.schedules.is_empty() { (empty("Nothing is scheduled.")) }
                     }
-                    (schedule_forms(scene, spec))
+                    (schedule_forms(context, spec))
                     @if !ended.is_empty() {
                         section #past-schedules .card.listing {
                             h2 { "Past schedules" }
-                            @for it in ended.iter().take(PAST_SCHEDULES) { (schedule(scene, &scene.view.schedule(&project, it)?)) }
+                            @for it in ended.iter().take(PAST_SCHEDULES) { (schedule(context, &context.view.schedule(&project, it)?)) }
                         }
                     }
                     (paging.links("?", older))
@@ -72,14 +75,14 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
 
 fn plan_state(plan: &PlanView) -> Markup {
     match plan.status {
-        PlanStatus::Active => pill(Mood::Busy, "active"),
-        PlanStatus::Done => pill(Mood::Good, "done"),
-        PlanStatus::Abandoned => pill(Mood::Calm, "abandoned"),
+        PlanStatus::Active => pill(Colour::Busy, "active"),
+        PlanStatus::Done => pill(Colour::Good, "done"),
+        PlanStatus::Abandoned => pill(Colour::Calm, "abandoned"),
     }
 }
 
-fn open_plan(scene: &Scene, plan: &PlanView) -> Markup {
-    let (total, mark) = (plan.items.len(), tool(scene, Tool::PlanItem));
+fn open_plan(context: &PageContext, plan: &PlanView) -> Markup {
+    let (total, mark) = (plan.items.len(), tool(context, Tool::PlanItem));
     html! {
         section #plan .card {
             header.row { h2.grow { (plain(&plan.title)) } (plan_state(plan)) }
@@ -88,7 +91,7 @@ fn open_plan(scene: &Scene, plan: &PlanView) -> Markup {
                 span.muted { (total - plan.open_items) " of " (total) " closed" }
             }
             ul.checklist { @for item in &plan.items { (plan_item(item, Some(&mark))) } }
-            form #add-items .composer data-api=(tool(scene, Tool::PlanUpdate)) {
+            form #add-items .composer data-api=(tool(context, Tool::PlanUpdate)) {
                 textarea name="itemsText" rows="1" required aria-label="New items" placeholder="Add items, one a line" {}
                 button { "Add" }
             }
@@ -99,7 +102,7 @@ fn open_plan(scene: &Scene, plan: &PlanView) -> Markup {
                 (fact("Nudges", html! { (plan.nudges) @if plan.max_nudges > 0 { " of " (plan.max_nudges) } }))
                 @if let Some(at) = plan.next_nudge_at { (fact("Next nudge", time(at))) }
             }
-            form.row data-api=(tool(scene, Tool::PlanClose)) data-confirm="Close this plan?" {
+            form.row data-api=(tool(context, Tool::PlanClose)) data-confirm="Close this plan?" {
                 @if plan.open_items == 0 {
                     button.primary name="status" value="done" { "Close as done" }
                 } @else {
@@ -139,9 +142,9 @@ fn plan_item(item: &PlanItemView, mark: Option<&str>) -> Markup {
     }
 }
 
-fn plan_form(scene: &Scene, spec: &Spec) -> Markup {
+fn plan_form(context: &PageContext, spec: &Spec) -> Markup {
     html! {
-        form.fields data-api=(tool(scene, Tool::PlanCreate)) {
+        form.fields data-api=(tool(context, Tool::PlanCreate)) {
             label { "Title" input type="text" name="title" required; }
             (choice("Owner", "targetAgent", Some("The coordinator"), spec.members().map(|member| member.id)))
             (required_text("Items", "itemsText", "One on each line"))
@@ -151,7 +154,7 @@ fn plan_form(scene: &Scene, spec: &Spec) -> Markup {
     }
 }
 
-fn schedule(scene: &Scene, it: &ScheduleView) -> Markup {
+fn schedule(context: &PageContext, it: &ScheduleView) -> Markup {
     html! {
         article.item.message id={ "schedule-" (it.id) } {
             .grow {
@@ -159,8 +162,8 @@ fn schedule(scene: &Scene, it: &ScheduleView) -> Markup {
                     b { (plain(&it.when)) }
                     span.muted { "to " (plain(&it.to)) }
                     @match it.status {
-                        ScheduleStatus::Done => (pill(Mood::Good, "done")),
-                        ScheduleStatus::Cancelled => (pill(Mood::Calm, "cancelled")),
+                        ScheduleStatus::Done => (pill(Colour::Good, "done")),
+                        ScheduleStatus::Cancelled => (pill(Colour::Calm, "cancelled")),
                         ScheduleStatus::Active => {},
                     }
                 }
@@ -174,7 +177,7 @@ fn schedule(scene: &Scene, it: &ScheduleView) -> Markup {
                 @if let Some(status) = it.held_while { p.notice.calm { "Held while the project is " (status) "." } }
             }
             @if it.status == ScheduleStatus::Active {
-                form data-api=(tool(scene, Tool::ScheduleCancel)) data-confirm="Cancel this schedule?" {
+                form data-api=(tool(context, Tool::ScheduleCancel)) data-confirm="Cancel this schedule?" {
                     button.danger name="id" value=(it.id) { "Cancel" }
                 }
             }
@@ -182,7 +185,7 @@ fn schedule(scene: &Scene, it: &ScheduleView) -> Markup {
     }
 }
 
-fn schedule_forms(scene: &Scene, spec: &Spec) -> Markup {
+fn schedule_forms(context: &PageContext, spec: &Spec) -> Markup {
     let minutes = |label: &str, name: &str| {
         html! {
             label { (label) input type="number" name=(name) data-type="number" min="1" step="any"; }
@@ -190,7 +193,7 @@ fn schedule_forms(scene: &Scene, spec: &Spec) -> Markup {
     };
     let form = |own: Tool, when: Markup| {
         html! {
-            form.fields data-api=(tool(scene, own)) {
+            form.fields data-api=(tool(context, own)) {
                 (required_text("Message", "body", ""))
                 (when)
                 label { "Time zone" input type="text" name="timezone" placeholder="UTC" data-zone; }

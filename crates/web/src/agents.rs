@@ -7,10 +7,13 @@ use volery_project::{AgentStatus, AgentView};
 use volery_server::{Code, Problem};
 use volery_spec::text::one_line;
 
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::context::PageContext;
+use crate::document::Page;
+use crate::frame::PathProject;
 use crate::paging::Paging;
+use crate::tabs::ProjectTab;
 use crate::transcript::{Transcript, address};
-use crate::widgets::{Mood, avatar, cost, empty, pill, plain, segment, time};
+use crate::widgets::{Colour, avatar, cost, empty, pill, plain, segment, time};
 
 /// Configured agents come first, so what a long list leaves out is chats and tasks, which have their own.
 const LISTED: usize = 200;
@@ -18,13 +21,13 @@ const DETAIL_CHARS: usize = 200;
 const AMBER_PERCENT: u64 = 80;
 const RED_PERCENT: u64 = 95;
 
-pub(crate) async fn list(project: InProject) -> Page {
-    let page = project.page(Tab::Agents, |scene| {
-        let agents = &scene.status.agents;
+pub(crate) async fn list(project: PathProject) -> Page {
+    let page = project.page(ProjectTab::Agents, |context| {
+        let agents = &context.status.agents;
         Ok(html! {
             section.card.listing {
                 @for agent in agents.iter().take(LISTED) {
-                    a.item data-stop href=(address(scene, &agent.id)) {
+                    a.item data-stop href=(address(context, &agent.id)) {
                         (avatar(agent.id.base().as_str()))
                         .grow {
                             b { (plain(agent.id.as_str())) } " " span.muted { (plain(&agent.role)) }
@@ -42,14 +45,14 @@ pub(crate) async fn list(project: InProject) -> Page {
 }
 
 pub(crate) async fn one(
-    project: InProject,
+    project: PathProject,
     Path((_, name)): Path<(String, String)>,
     Query(paging): Query<Paging>,
 ) -> Page {
-    let page = project.page(Tab::Agents, move |scene| {
+    let page = project.page(ProjectTab::Agents, move |context| {
         let unknown = |error: volery_project::Error| Problem::new(Code::NotFound, error.to_string());
-        let (id, state_now) = (scene.view.agent_named(&name).map_err(unknown)?, scene.view.project()?);
-        let agent = scene.status.agents.iter().find(|agent| agent.id == id);
+        let (id, state_now) = (context.view.agent_named(&name).map_err(unknown)?, context.view.project()?);
+        let agent = context.status.agents.iter().find(|agent| agent.id == id);
         let elsewhere = match (id.task(), agent) {
             (Some(task), _) => Some((format!("tasks/{}", segment(task)), "Task")),
             (_, Some(AgentView { role, .. })) if id.is_instance() && role == "chat" => {
@@ -63,21 +66,21 @@ pub(crate) async fn one(
         Ok(html! {
             .split {
                 nav.side aria-label="Agents" {
-                    @for other in scene.status.agents.iter().take(LISTED) {
-                        a href=(address(scene, &other.id)) aria-current=[(other.id == id).then_some("page")] {
-                            span.hint { (plain(other.id.as_str())) } (dot(mood(scene, other)))
+                    @for other in context.status.agents.iter().take(LISTED) {
+                        a href=(address(context, &other.id)) aria-current=[(other.id == id).then_some("page")] {
+                            span.hint { (plain(other.id.as_str())) } (dot(colour(context, other)))
                         }
                     }
                 }
                 .thread {
-                    (Transcript::new(scene, &state_now, paging, false).of(&id)?)
+                    (Transcript::new(context, &state_now, paging, false).of(&id)?)
                     footer #dock .dock { .row {
                         (avatar(id.base().as_str())) h2 { (plain(id.as_str())) }
-                        @if let Some(agent) = agent { (standing(agent)) } @else { span.grow { (pill(Mood::Calm, "ended")) } }
+                        @if let Some(agent) = agent { (status_bar(agent)) } @else { span.grow { (pill(Colour::Calm, "ended")) } }
                         @if state_now.head().worktrees.contains_key(id.as_str()) {
-                            a href={ (scene.base) "/diffs/" (segment(id.as_str())) } { "Changes" }
+                            a href={ (context.base) "/diffs/" (segment(id.as_str())) } { "Changes" }
                         }
-                        @if let Some((path, label)) = elsewhere { a href={ (scene.base) "/" (path) } { (label) } }
+                        @if let Some((path, label)) = elsewhere { a href={ (context.base) "/" (path) } { (label) } }
                     } }
                 }
             }
@@ -87,7 +90,7 @@ pub(crate) async fn one(
 }
 
 /// What it is doing, what it has cost and how full its context is.
-pub(crate) fn standing(agent: &AgentView) -> Markup {
+pub(crate) fn status_bar(agent: &AgentView) -> Markup {
     html! {
         (state(agent))
         span.hint.grow { (plain(&one_line(&agent.detail, DETAIL_CHARS))) }
@@ -98,46 +101,49 @@ pub(crate) fn standing(agent: &AgentView) -> Markup {
 
 fn state(agent: &AgentView) -> Markup {
     match agent.status {
-        AgentStatus::Running if agent.held => pill(Mood::Calm, "on hold"),
-        AgentStatus::Running => pill(Mood::Busy, "running"),
-        AgentStatus::Failed => pill(Mood::Bad, "failed"),
-        AgentStatus::Quiet => pill(Mood::Calm, "quiet"),
-        AgentStatus::Removed => pill(Mood::Calm, "removed"),
+        AgentStatus::Running if agent.held => pill(Colour::Calm, "on hold"),
+        AgentStatus::Running => pill(Colour::Busy, "running"),
+        AgentStatus::Failed => pill(Colour::Bad, "failed"),
+        AgentStatus::Quiet => pill(Colour::Calm, "quiet"),
+        AgentStatus::Removed => pill(Colour::Calm, "removed"),
     }
 }
 
-pub(crate) fn mood(scene: &Scene, agent: &AgentView) -> Mood {
+pub(crate) fn colour(context: &PageContext, agent: &AgentView) -> Colour {
     let own = Some(&agent.id);
-    let asks =
-        scene.status.approvals.iter().any(|it| it.agent.as_ref() == own || it.chat.as_ref() == own);
+    let asks = context
+        .status
+        .approvals
+        .iter()
+        .any(|it| it.agent.as_ref() == own || it.chat.as_ref() == own);
     match agent.status {
-        _ if asks => Mood::NeedsYou,
-        AgentStatus::Running if agent.held => Mood::Calm,
-        AgentStatus::Running => Mood::Busy,
-        AgentStatus::Failed => Mood::Bad,
-        AgentStatus::Quiet | AgentStatus::Removed => Mood::Calm,
+        _ if asks => Colour::NeedsYou,
+        AgentStatus::Running if agent.held => Colour::Calm,
+        AgentStatus::Running => Colour::Busy,
+        AgentStatus::Failed => Colour::Bad,
+        AgentStatus::Quiet | AgentStatus::Removed => Colour::Calm,
     }
 }
 
-pub(crate) fn dot(mood: Mood) -> Markup {
-    let words = match mood {
-        Mood::NeedsYou => "needs you",
-        Mood::Busy => "running",
-        Mood::Bad => "failed",
-        Mood::Good | Mood::Calm => return html! {},
+pub(crate) fn dot(colour: Colour) -> Markup {
+    let words = match colour {
+        Colour::NeedsYou => "needs you",
+        Colour::Busy => "running",
+        Colour::Bad => "failed",
+        Colour::Good | Colour::Calm => return html! {},
     };
-    html! { span.beacon.(mood.class()) role="img" aria-label=(words) title=(words) {} }
+    html! { span.beacon.(colour.class()) role="img" aria-label=(words) title=(words) {} }
 }
 
 fn meter(Fill { tokens, window }: Fill) -> Markup {
     let Some(percent) = tokens.saturating_mul(100).checked_div(window) else { return html! {} };
-    let mood = match percent {
-        RED_PERCENT.. => Mood::Bad,
-        AMBER_PERCENT.. => Mood::NeedsYou,
-        _ => Mood::Calm,
+    let colour = match percent {
+        RED_PERCENT.. => Colour::Bad,
+        AMBER_PERCENT.. => Colour::NeedsYou,
+        _ => Colour::Calm,
     };
     html! {
-        span.context.(mood.class()) title={ (tokens) " of " (window) " tokens of context" } {
+        span.context.(colour.class()) title={ (tokens) " of " (window) " tokens of context" } {
             progress value=(tokens) max=(window) aria-label="Context used" {}
             (percent) "% context"
         }

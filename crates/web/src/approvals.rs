@@ -9,22 +9,24 @@ use volery_project::ApprovalView;
 use volery_server::ProjectRegistry;
 use volery_spec::Escape;
 
-use crate::frame::{Page, Scene, document, survey};
-use crate::widgets::{Mood, code, counted, diff, diff_lines, empty, pill, plain, segment, time};
+use crate::context::{PageContext, read_every_project};
+use crate::document::{Page, document};
+use crate::widgets::{Colour, code, counted, diff, diff_lines, empty, pill, plain, segment, time};
 
 /// Of each project. The next ones appear as these are answered.
 const SHOWN: usize = 20;
 
 pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
-    let projects =
-        survey(&registry, |scene| Ok((scene.status.approvals.len(), cards(scene, SHOWN))));
+    let projects = read_every_project(&registry, |context| {
+        Ok((context.status.approvals.len(), cards(context, SHOWN)))
+    });
     let projects = projects.await;
     let open: usize = projects.iter().flat_map(|(_, found)| found).map(|(count, _)| count).sum();
     let body = html! {
         main #main .narrow {
             .heading {
                 h1 { "Approvals" }
-                @if open > 0 { (pill(Mood::NeedsYou, &format!("{open} waiting"))) }
+                @if open > 0 { (pill(Colour::NeedsYou, &format!("{open} waiting"))) }
             }
             @if open == 0 { .card { (empty("Nothing waits for your approval.")) } }
             @for (name, found) in &projects {
@@ -45,10 +47,10 @@ pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
 }
 
 /// The project's oldest approvals.
-pub(crate) fn cards(scene: &Scene, most: usize) -> Markup {
-    let open = &scene.status.approvals;
+pub(crate) fn cards(context: &PageContext, most: usize) -> Markup {
+    let open = &context.status.approvals;
     html! {
-        @for approval in open.iter().take(most) { (card(scene, approval)) }
+        @for approval in open.iter().take(most) { (card(context, approval)) }
         @if open.len() > most {
             p.muted { a href="/approvals" { (counted(open.len() - most, "more approval")) } " after these." }
         }
@@ -68,16 +70,16 @@ pub(crate) fn request(approval: &ApprovalView) -> String {
 }
 
 /// What exactly would happen, and the answers.
-pub fn card(scene: &Scene, approval: &ApprovalView) -> Markup {
+pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
     let (id, title) = (approval.id, request(approval));
-    let url = |verb| format!("{}/approvals/{id}/{verb}", scene.api);
+    let url = |verb| format!("{}/approvals/{id}/{verb}", context.api);
     let has_arguments = !approval.arguments.is_null();
     html! {
-        article.card.approval id={ "approval-" (scene.status.name) "-" (id) } aria-label=(plain(&title)) tabindex="-1" data-stop {
+        article.card.approval id={ "approval-" (context.status.name) "-" (id) } aria-label=(plain(&title)) tabindex="-1" data-stop {
             .row {
                 h3 { (plain(&title)) }
                 @if let Some(task) = &approval.task_id {
-                    a href={ (scene.base) "/tasks/" (task) } { "Task " (task) }
+                    a href={ (context.base) "/tasks/" (task) } { "Task " (task) }
                 }
                 @if let Some(change) = &approval.diff { (size(change)) }
                 span.grow {}

@@ -8,16 +8,19 @@ use volery_project::disk::size;
 use volery_server::Problem;
 use volery_server::artifacts::{self, Artifact, ArtifactKind, Excerpt};
 
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::context::PageContext;
+use crate::document::Page;
+use crate::frame::PathProject;
 use crate::icons::{self, icon};
 use crate::markdown::markdown;
+use crate::tabs::ProjectTab;
 use crate::widgets::{code, empty, plain, segment, time};
 
 const ROWS: usize = 100;
 const PREVIEW_BYTES: u64 = 256 << 10;
 
 #[derive(Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct ArtifactPath {
     #[serde(default)]
     path: String,
 }
@@ -34,36 +37,36 @@ pub(crate) fn address(root: &str, path: &str) -> String {
 }
 
 pub(crate) async fn page(
-    project: InProject,
-    Path(Place { path }): Path<Place>,
+    project: PathProject,
+    Path(ArtifactPath { path }): Path<ArtifactPath>,
     Query(After { after }): Query<After>,
 ) -> Page {
     let dir = project.0.dir().clone();
-    let page = project.page(Tab::Artifacts, move |scene| {
+    let page = project.page(ProjectTab::Artifacts, move |context| {
         let path = path.trim_end_matches('/');
-        let found = (!path.is_empty()).then(|| artifacts::look(&dir, path)).transpose()?;
+        let found = (!path.is_empty()).then(|| artifacts::inspect(&dir, path)).transpose()?;
         match found.filter(|it| it.kind != ArtifactKind::Folder) {
-            Some(file) => preview(scene, &dir, &file),
-            None => folder(scene, &dir, path, after.as_deref()),
+            Some(file) => preview(context, &dir, &file),
+            None => folder(context, &dir, path, after.as_deref()),
         }
     });
     page.await
 }
 
-fn crumbs(scene: &Scene, path: &str) -> Markup {
+fn crumbs(context: &PageContext, path: &str) -> Markup {
     let steps: Vec<&str> = path.split('/').filter(|step| !step.is_empty()).collect();
     html! {
         nav.crumbs aria-label="Folders" {
-            a href=(address(scene.base, "")) { "Artifacts" }
+            a href=(address(context.base, "")) { "Artifacts" }
             @for (depth, step) in steps.iter().enumerate() {
-                a href=(address(scene.base, &steps[..=depth].join("/"))) { (plain(step)) }
+                a href=(address(context.base, &steps[..=depth].join("/"))) { (plain(step)) }
             }
         }
     }
 }
 
 fn folder(
-    scene: &Scene,
+    context: &PageContext,
     dir: &ProjectDir,
     path: &str,
     after: Option<&str>,
@@ -72,10 +75,10 @@ fn folder(
     listing.items.sort_by_key(|item| item.kind != ArtifactKind::Folder);
     Ok(html! {
         section.card.listing {
-            header.item { (crumbs(scene, path)) }
+            header.item { (crumbs(context, path)) }
             @for item in &listing.items {
                 @let is_folder = item.kind == ArtifactKind::Folder;
-                a.item.artifact data-stop href=(address(scene.base, &item.path)) {
+                a.item.artifact data-stop href=(address(context.base, &item.path)) {
                     (icon(if is_folder { icons::FOLDER } else { icons::DOCUMENT }))
                     span.grow { (plain(&item.name)) }
                     .trail { @if !is_folder { span.muted { (size(item.bytes)) } } (time(item.modified_at)) }
@@ -89,8 +92,8 @@ fn folder(
     })
 }
 
-fn preview(scene: &Scene, dir: &ProjectDir, file: &Artifact) -> Result<Markup, Problem> {
-    let download = address(scene.api, &file.path);
+fn preview(context: &PageContext, dir: &ProjectDir, file: &Artifact) -> Result<Markup, Problem> {
+    let download = address(context.api, &file.path);
     let is_file = file.kind == ArtifactKind::File;
     let excerpt = is_file.then(|| artifacts::read(dir, &file.path, PREVIEW_BYTES)).transpose()?;
     let is_markdown =
@@ -98,7 +101,7 @@ fn preview(scene: &Scene, dir: &ProjectDir, file: &Artifact) -> Result<Markup, P
     Ok(html! {
         section #preview .card {
             header.row {
-                (crumbs(scene, &file.path))
+                (crumbs(context, &file.path))
                 span.muted { (size(file.bytes)) }
                 (time(file.modified_at))
                 @if is_file { a.button href=(download) download=(file.name) { "Download" } }

@@ -10,9 +10,12 @@ use volery_project::{AgentStatus, AgentView};
 use volery_server::{Code, Problem};
 use volery_spec::text::one_line;
 
-use crate::agents::{dot, mood, standing};
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::agents::{colour, dot, status_bar};
+use crate::context::PageContext;
+use crate::document::Page;
+use crate::frame::PathProject;
 use crate::paging::Paging;
+use crate::tabs::ProjectTab;
 use crate::transcript::Transcript;
 use crate::widgets::{action, avatar, cost, empty, plain, segment, time};
 
@@ -26,33 +29,33 @@ pub(crate) struct Skip {
 }
 
 /// The latest first.
-fn chats<'a>(scene: &'a Scene, project: &Project) -> Vec<&'a AgentView> {
+fn chats<'a>(context: &'a PageContext, project: &Project) -> Vec<&'a AgentView> {
     let is_chat = |agent: &&AgentView| {
         project.agent(agent.id.as_str()).is_some_and(|row| matches!(row.role, Role::Chat { .. }))
     };
-    let mut chats: Vec<_> = scene.status.agents.iter().filter(is_chat).collect();
+    let mut chats: Vec<_> = context.status.agents.iter().filter(is_chat).collect();
     chats.sort_by_key(|chat| Reverse(chat.since.0));
     chats
 }
 
-fn title(scene: &Scene, chat: &AgentView) -> Result<Markup, Problem> {
-    let words = scene.view.opening_words(&chat.id)?;
+fn title(context: &PageContext, chat: &AgentView) -> Result<Markup, Problem> {
+    let words = context.view.opening_words(&chat.id)?;
     let paragraph = words.as_deref().and_then(|words| words.trim().split("\n\n").next());
     Ok(plain(&one_line(paragraph.unwrap_or("New chat"), TITLE_CHARS)))
 }
 
-fn address(scene: &Scene, chat: &AgentView) -> String {
-    format!("{}/chats/{}", scene.base, segment(chat.id.as_str()))
+fn address(context: &PageContext, chat: &AgentView) -> String {
+    format!("{}/chats/{}", context.base, segment(chat.id.as_str()))
 }
 
-pub(crate) async fn list(project: InProject, Query(Skip { skip }): Query<Skip>) -> Page {
-    let page = project.page(Tab::Chats, move |scene| {
-        let project = scene.view.project()?;
-        let (chats, spec) = (chats(scene, &project), project.spec());
+pub(crate) async fn list(project: PathProject, Query(Skip { skip }): Query<Skip>) -> Page {
+    let page = project.page(ProjectTab::Chats, move |context| {
+        let project = context.view.project()?;
+        let (chats, spec) = (chats(context, &project), project.spec());
         let next = skip.saturating_add(LISTED);
         Ok(html! {
             @if spec.members().next().is_some() {
-                form.card data-api={ (scene.api) "/chats" } data-then={ (scene.base) "/chats/{chat}" } {
+                form.card data-api={ (context.api) "/chats" } data-then={ (context.base) "/chats/{chat}" } {
                     h2 { "Start a chat with" }
                     .row {
                         @for (id, entry) in &spec.agents {
@@ -67,11 +70,11 @@ pub(crate) async fn list(project: InProject, Query(Skip { skip }): Query<Skip>) 
             }
             section.card.listing {
                 @for chat in chats.iter().skip(skip).take(LISTED) {
-                    a.item data-stop id={ "chat-" (chat.id) } href=(address(scene, chat)) {
+                    a.item data-stop id={ "chat-" (chat.id) } href=(address(context, chat)) {
                         (avatar(chat.id.base().as_str()))
-                        .grow { b.hint { (title(scene, chat)?) } .hint { (plain(chat.id.as_str())) } }
+                        .grow { b.hint { (title(context, chat)?) } .hint { (plain(chat.id.as_str())) } }
                         .trail {
-                            (dot(mood(scene, chat)))
+                            (dot(colour(context, chat)))
                             @if chat.usage.total() > 0 { span.muted { (cost(chat.usage)) } }
                             (time(chat.since))
                         }
@@ -86,28 +89,28 @@ pub(crate) async fn list(project: InProject, Query(Skip { skip }): Query<Skip>) 
 }
 
 pub(crate) async fn one(
-    project: InProject,
+    project: PathProject,
     Path((_, name)): Path<(String, String)>,
     Query(paging): Query<Paging>,
 ) -> Page {
-    let page = project.page(Tab::Chats, move |scene| {
-        let project = scene.view.project()?;
-        let chats = chats(scene, &project);
+    let page = project.page(ProjectTab::Chats, move |context| {
+        let project = context.view.project()?;
+        let chats = chats(context, &project);
         let chat = (chats.iter().find(|chat| chat.id.as_str() == name))
             .ok_or_else(|| Problem::new(Code::NotFound, format!("there is no chat `{name}`")))?;
         Ok(html! {
             .split {
                 nav.side aria-label="Chats" {
-                    a.new href={ (scene.base) "/chats" } { "New chat" }
+                    a.new href={ (context.base) "/chats" } { "New chat" }
                     @for other in chats.iter().take(LISTED) {
-                        a href=(address(scene, other)) aria-current=[(other.id == chat.id).then_some("page")] {
-                            span.hint { (title(scene, other)?) } (dot(mood(scene, other)))
+                        a href=(address(context, other)) aria-current=[(other.id == chat.id).then_some("page")] {
+                            span.hint { (title(context, other)?) } (dot(colour(context, other)))
                         }
                     }
                 }
                 .thread data-drop {
-                    (Transcript::new(scene, &project, paging, true).of(&chat.id)?)
-                    (dock(scene, &project, chat))
+                    (Transcript::new(context, &project, paging, true).of(&chat.id)?)
+                    (dock(context, &project, chat))
                 }
             }
         })
@@ -115,11 +118,11 @@ pub(crate) async fn one(
     page.await
 }
 
-fn dock(scene: &Scene, project: &Project, chat: &AgentView) -> Markup {
-    let api = format!("{}/chats/{}", scene.api, segment(chat.id.as_str()));
+fn dock(context: &PageContext, project: &Project, chat: &AgentView) -> Markup {
+    let api = format!("{}/chats/{}", context.api, segment(chat.id.as_str()));
     let row = project.agent(chat.id.as_str());
     let is_shelved = row.is_some_and(|row| project.is_shelved(row));
-    let is_held = (scene.status.limits_reached.iter())
+    let is_held = (context.status.limits_reached.iter())
         .find(|limit| limit.agent.as_ref().is_none_or(|agent| *agent == chat.id));
     let is_running = chat.status == AgentStatus::Running;
     let name = chat.id.base();
@@ -127,7 +130,7 @@ fn dock(scene: &Scene, project: &Project, chat: &AgentView) -> Markup {
         footer #dock .dock {
             .row {
                 b { (plain(chat.id.as_str())) }
-                (standing(chat))
+                (status_bar(chat))
                 @if is_shelved || is_running && is_held.is_some() {
                     (action(&format!("{api}/resume"), "Resume", "primary"))
                 }
@@ -139,7 +142,7 @@ fn dock(scene: &Scene, project: &Project, chat: &AgentView) -> Markup {
             }
             @if is_shelved { p.notice.needs-you { "This chat broke off in mid-turn. Resume it, or send a message." } }
             @if let Some(limit) = is_held { p.notice.needs-you { (plain(&limit.message)) } }
-            form #composer .composer data-api={ (api) "/messages" } data-uploads={ (scene.api) "/uploads" } {
+            form #composer .composer data-api={ (api) "/messages" } data-uploads={ (context.api) "/uploads" } {
                 #attachments data-keep { ul aria-label="Attachments" {} input type="hidden" name="attachments" data-type="json"; }
                 textarea name="body" rows="1" required autofocus dir="auto" aria-label="Message"
                     placeholder={ "Message " (name) } {}

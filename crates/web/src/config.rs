@@ -9,51 +9,54 @@ use volery_project::ProjectDir;
 use volery_server::Problem;
 use volery_server::editor::{self, ConfigFile, Document, HIDDEN};
 
-use crate::frame::{InProject, Page, Scene, Tab};
-use crate::widgets::{Mood, action, counted, diff, pill, plain, segment, worded};
+use crate::context::PageContext;
+use crate::document::Page;
+use crate::frame::PathProject;
+use crate::tabs::ProjectTab;
+use crate::widgets::{Colour, action, counted, diff, pill, plain, segment, with_code_spans};
 
 /// After this, a diff is right but not the shortest.
-const DIFF_PATIENCE: Duration = Duration::from_millis(100);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// The project file or else the first, or with `?new` an empty one.
-pub(crate) async fn index(project: InProject, RawQuery(query): RawQuery) -> Page {
+pub(crate) async fn index(project: PathProject, RawQuery(query): RawQuery) -> Page {
     let (dir, is_new) = (project.0.dir().clone(), query.is_some_and(|query| query == "new"));
-    let page = project.page(Tab::Config, move |scene| {
+    let page = project.page(ProjectTab::Config, move |context| {
         let files = editor::files(&dir)?;
         let main = dir.origin()?.file.unwrap_or_default();
         let first = files.iter().find(|file| main.ends_with(&file.path));
         let first = first.or(files.first()).filter(|_| !is_new);
         let content = match first.map(|file| editor::read(&dir, &file.path)).transpose() {
-            Ok(document) => form(scene, document.as_ref()),
-            Err(problem) => html! { p.notice.bad { (worded(&problem.message)) } },
+            Ok(document) => form(context, document.as_ref()),
+            Err(problem) => html! { p.notice.bad { (with_code_spans(&problem.message)) } },
         };
-        let editor = layout(scene, &files, first.map(|file| file.path.as_str()), content);
-        Ok(html! { (drift(scene, &dir)?) (editor) })
+        let editor = layout(context, &files, first.map(|file| file.path.as_str()), content);
+        Ok(html! { (drift(context, &dir)?) (editor) })
     });
     page.await
 }
 
-pub(crate) async fn file(project: InProject, Path((_, path)): Path<(String, String)>) -> Page {
+pub(crate) async fn file(project: PathProject, Path((_, path)): Path<(String, String)>) -> Page {
     let dir = project.0.dir().clone();
-    let page = project.page(Tab::Config, move |scene| {
-        let content = form(scene, Some(&editor::read(&dir, &path)?));
-        let editor = layout(scene, &editor::files(&dir)?, Some(&path), content);
-        Ok(html! { (drift(scene, &dir)?) (editor) })
+    let page = project.page(ProjectTab::Config, move |context| {
+        let content = form(context, Some(&editor::read(&dir, &path)?));
+        let editor = layout(context, &editor::files(&dir)?, Some(&path), content);
+        Ok(html! { (drift(context, &dir)?) (editor) })
     });
     page.await
 }
 
 /// Says so if the files are not what the project runs under.
-fn drift(scene: &Scene, dir: &ProjectDir) -> Result<Markup, Problem> {
-    let project = scene.view.project()?;
+fn drift(context: &PageContext, dir: &ProjectDir) -> Result<Markup, Problem> {
+    let project = context.view.project()?;
     let Some([pinned, files]) = editor::drift(dir, project.spec()) else { return Ok(html! {}) };
-    let changes = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&pinned, &files);
+    let changes = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&pinned, &files);
     Ok(html! {
         section #drift .card {
             p.notice.needs-you {
                 strong { "The project does not run under these files. " }
                 @if project.proposal().is_some() {
-                    "An agent may have changed them, so they wait for " a href=(scene.base) { "your approval" } "."
+                    "An agent may have changed them, so they wait for " a href=(context.base) { "your approval" } "."
                 } @else if project.head().declined.is_some() {
                     "You denied a change that is still in them. Undo it, or save another change to be asked again."
                 } @else { "They have changed since they were last applied." }
@@ -62,16 +65,21 @@ fn drift(scene: &Scene, dir: &ProjectDir) -> Result<Markup, Problem> {
                 (diff(&changes.unified_diff().header("in force", "in the files").to_string()))
             }
             @if project.proposal().is_none() && project.head().declined.is_none() {
-                .row { (action(&format!("{}/config/reload", scene.api), "Apply the files", "")) }
+                .row { (action(&format!("{}/config/reload", context.api), "Apply the files", "")) }
             }
         }
     })
 }
 
-fn layout(scene: &Scene, files: &[ConfigFile], open: Option<&str>, content: Markup) -> Markup {
+fn layout(
+    context: &PageContext,
+    files: &[ConfigFile],
+    open: Option<&str>,
+    content: Markup,
+) -> Markup {
     let href = |path: &str| {
         let steps: Vec<String> = path.split('/').map(segment).collect();
-        format!("{}/config/{}", scene.base, steps.join("/"))
+        format!("{}/config/{}", context.base, steps.join("/"))
     };
     html! {
         #config .config {
@@ -88,7 +96,7 @@ fn layout(scene: &Scene, files: &[ConfigFile], open: Option<&str>, content: Mark
                         }
                     }
                 }
-                a.button href={ (scene.base) "/config?new" } { "New file" }
+                a.button href={ (context.base) "/config?new" } { "New file" }
             }
             (content)
         }
@@ -104,7 +112,7 @@ fn split(file: &ConfigFile) -> (&str, &str) {
 }
 
 /// `None` is a new file.
-fn form(scene: &Scene, document: Option<&Document>) -> Markup {
+fn form(context: &PageContext, document: Option<&Document>) -> Markup {
     let (path, revision) = document.map(|it| (&it.file.path, &it.revision)).unzip();
     let is_editable = document.is_none_or(|it| it.file.editable);
     let hidden_secrets = document.map_or(0, |it| it.hidden_secrets);
@@ -118,13 +126,13 @@ fn form(scene: &Scene, document: Option<&Document>) -> Markup {
                     ". Write " code { "${VARIABLE}" } " or " code { "@file:/path" } " in its place before you save."
                 }
             }
-            form #editor .card data-keep data-base=(scene.base) data-path=[path] data-revision=[revision] {
+            form #editor .card data-keep data-base=(context.base) data-path=[path] data-revision=[revision] {
                 .row {
                     @if let Some(path) = path { h2 { code { (plain(path)) } } } @else {
                         input #new-path type="text" aria-label="Path" placeholder=".volery/agents/NAME.md"
                             required autofocus autocomplete="off" autocapitalize="off" spellcheck="false";
                     }
-                    span #unsaved hidden { (pill(Mood::NeedsYou, "Unsaved")) }
+                    span #unsaved hidden { (pill(Colour::NeedsYou, "Unsaved")) }
                     span.grow {}
                     @if is_editable {
                         .row {
@@ -132,7 +140,7 @@ fn form(scene: &Scene, document: Option<&Document>) -> Markup {
                             button #validate type="button" { "Validate" }
                             button.primary { "Save" }
                         }
-                    } @else { (pill(Mood::Calm, "Read-only")) }
+                    } @else { (pill(Colour::Calm, "Read-only")) }
                 }
                 #conflict .stack hidden {
                     p.notice.needs-you role="alert" { strong { "The file has changed on disk. " } span {} }

@@ -75,7 +75,13 @@ pub fn priority(chosen: Priority) -> Markup {
 }
 
 /// A button that asks before it acts, and may go elsewhere afterwards.
-pub fn drastic(method: &str, url: &str, label: &str, question: &str, then: Option<&str>) -> Markup {
+pub fn confirm_button(
+    method: &str,
+    url: &str,
+    label: &str,
+    question: &str,
+    then: Option<&str>,
+) -> Markup {
     html! {
         form.inline data-api=(url) data-method=(method) data-confirm=(question) data-then=[then] {
             button.danger { (label) }

@@ -6,15 +6,16 @@ use volery_project::{AgentStatus, StatusView};
 use volery_server::{Hosting, Problem};
 use volery_spec::text::one_line;
 
-use crate::frame::{Scene, Tab};
+use crate::context::PageContext;
 use crate::markdown::markdown;
 use crate::needs::stuck_tasks;
-use crate::widgets::{Mood, action, counted, pill, plain, worded};
+use crate::tabs::ProjectTab;
+use crate::widgets::{Colour, action, counted, pill, plain, with_code_spans};
 
 const TASK_CHARS: usize = 140;
 
-pub(crate) struct Standing {
-    pub mood: Mood,
+pub(crate) struct StateLabel {
+    pub colour: Colour,
     pub word: &'static str,
     pub sentence: String,
 }
@@ -27,10 +28,10 @@ pub(crate) fn awake(status: &StatusView) -> usize {
     status.agents.iter().filter(|agent| agent.status == AgentStatus::Running && !agent.held).count()
 }
 
-pub(crate) fn standing(status: &StatusView) -> Standing {
-    use {Mood::*, Outlook::*};
+pub(crate) fn state_label(status: &StatusView) -> StateLabel {
+    use {Colour::*, Outlook::*};
     let (tasks, agents);
-    let (mood, word, sentence) = match status.outlook {
+    let (colour, word, sentence) = match status.outlook {
         NotStarted | Quiet if !status.approvals.is_empty() => {
             (NeedsYou, "Needs approval", "An approval waits for your answer.")
         }
@@ -71,18 +72,18 @@ pub(crate) fn standing(status: &StatusView) -> Standing {
         Paused => (Calm, "Paused", "It goes on from where it was when you resume it."),
         Stopped => (Calm, "Stopped", "Histories and inboxes are kept."),
     };
-    Standing { mood, word, sentence: sentence.into() }
+    StateLabel { colour, word, sentence: sentence.into() }
 }
 
-pub(crate) fn heading(scene: &Scene, tab: Tab) -> Result<Markup, Problem> {
-    let (spec, standing) = (scene.view.spec()?, standing(scene.status));
+pub(crate) fn heading(context: &PageContext, tab: ProjectTab) -> Result<Markup, Problem> {
+    let (spec, state_label) = (context.view.spec()?, state_label(context.status));
     Ok(html! {
         header #heading .masthead {
             .heading {
-                h1 { (plain(&scene.status.name)) }
-                span #standing role="status" { (pill(standing.mood, standing.word)) }
-                p.muted.sentence { (standing.sentence) }
-                .row.actions { (actions(scene, tab, spec.task.is_some())) }
+                h1 { (plain(&context.status.name)) }
+                span #standing role="status" { (pill(state_label.colour, state_label.word)) }
+                p.muted.sentence { (state_label.sentence) }
+                .row.actions { (actions(context, tab, spec.task.is_some())) }
             }
             @if let Some(task) = spec.task.as_deref().map(str::trim) {
                 @let line = one_line(task, TASK_CHARS);
@@ -90,9 +91,9 @@ pub(crate) fn heading(scene: &Scene, tab: Tab) -> Result<Markup, Problem> {
                     details.brief { summary { (plain(&line)) } .card { (markdown(task)) } }
                 }
             }
-            @match &scene.presence.hosting {
+            @match &context.hosting_state.hosting {
                 Hosting::Nobody { reason: Some(reason) } => p.notice.bad {
-                    strong { "The server cannot run this project. " } (worded(reason))
+                    strong { "The server cannot run this project. " } (with_code_spans(reason))
                 },
                 Hosting::Nobody { reason: None } => p.notice.calm {
                     "No process runs this project's agents. What you send waits for "
@@ -104,10 +105,10 @@ pub(crate) fn heading(scene: &Scene, tab: Tab) -> Result<Markup, Problem> {
     })
 }
 
-fn actions(scene: &Scene, tab: Tab, has_task: bool) -> Markup {
+fn actions(context: &PageContext, tab: ProjectTab, has_task: bool) -> Markup {
     use Outlook::*;
-    let (status, url) = (scene.status, |verb| format!("{}/{verb}", scene.api));
-    let has_refused = matches!(scene.presence.hosting, Hosting::Nobody { reason: Some(_) });
+    let (status, url) = (context.status, |verb| format!("{}/{verb}", context.api));
+    let has_refused = matches!(context.hosting_state.hosting, Hosting::Nobody { reason: Some(_) });
     let run = match status.outlook {
         NotStarted if has_task && !status.agents.is_empty() => Some("Run"),
         Paused | Stopped | Limited => Some("Resume"),
@@ -122,8 +123,8 @@ fn actions(scene: &Scene, tab: Tab, has_task: bool) -> Markup {
         || status.agents.iter().any(|agent| agent.status == AgentStatus::Running);
     html! {
         @if let Some(label) = run { (action(&url("run"), label, "primary")) }
-        @if status.status == Status::Submitted && tab != Tab::Report {
-            a.button.primary href={ (scene.base) "/report" } { "Review the report" }
+        @if status.status == Status::Submitted && tab != ProjectTab::Report {
+            a.button.primary href={ (context.base) "/report" } { "Review the report" }
         }
         @if matches!(status.outlook, Working | Waiting) { (action(&url("pause"), "Pause", "")) }
         @if can_stop {

@@ -3,27 +3,30 @@
 
 mod agenda;
 mod agents;
-pub mod approvals;
+mod approvals;
 mod artifacts;
 mod assets;
 mod budget;
 mod chats;
 mod config;
+mod context;
+mod document;
 mod excerpt;
 mod fields;
-pub mod frame;
+mod frame;
 mod heading;
 mod icons;
-pub mod markdown;
+mod markdown;
 mod messages;
 mod needs;
 mod overview;
 mod paging;
 mod projects;
 mod report;
+mod tabs;
 mod toolpacks;
 mod transcript;
-pub mod widgets;
+mod widgets;
 mod work;
 
 use std::sync::Arc;
@@ -55,5 +58,5 @@ pub fn routes() -> Router<Arc<ProjectRegistry>> {
         .route("/projects/{project}/report", get(report::page))
         .route("/projects/{project}/config", get(config::index))
         .route("/projects/{project}/config/{*path}", get(config::file))
-        .fallback(frame::not_found)
+        .fallback(document::not_found)
 }

@@ -7,13 +7,16 @@ use volery_core::{Address, MessageKind, Party};
 use volery_project::MessageView;
 use volery_spec::{Priority, USER};
 
+use crate::context::PageContext;
+use crate::document::Page;
 use crate::excerpt::Extent;
 use crate::fields::{addressee, priority};
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::frame::PathProject;
 use crate::markdown::markdown;
 use crate::paging::Paging;
+use crate::tabs::ProjectTab;
 use crate::transcript::{address, attachments};
-use crate::widgets::{Mood, avatar, empty, pill, plain, segment, time};
+use crate::widgets::{Colour, avatar, empty, pill, plain, segment, time};
 
 const ROWS: u64 = 40;
 
@@ -24,24 +27,24 @@ pub(crate) struct Filter {
 }
 
 pub(crate) async fn page(
-    project: InProject,
+    project: PathProject,
     Query(Filter { to }): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Page {
-    let page = project.page(Tab::Messages, move |scene| {
-        let (spec, to) = (scene.view.spec()?, to.as_deref());
+    let page = project.page(ProjectTab::Messages, move |context| {
+        let (spec, to) = (context.view.spec()?, to.as_deref());
         let window = paging.window(ROWS);
         let messages = match to {
-            None => scene.view.messages(window),
-            Some(USER) => scene.view.messages_to(&Address::User, window),
+            None => context.view.messages(window),
+            Some(USER) => context.view.messages_to(&Address::User, window),
             Some(name) if name.starts_with('#') => {
-                scene.view.messages_to(&Address::Channel(name.into()), window)
+                context.view.messages_to(&Address::Channel(name.into()), window)
             }
-            Some(name) => scene.view.messages_to(&Address::Agent(name.into()), window),
+            Some(name) => context.view.messages_to(&Address::Agent(name.into()), window),
         }?;
         let path = |to: Option<&str>| match to {
-            Some(to) => format!("{}/messages?to={}", scene.base, segment(to)),
-            None => format!("{}/messages", scene.base),
+            Some(to) => format!("{}/messages?to={}", context.base, segment(to)),
+            None => format!("{}/messages", context.base),
         };
         let link = |label: &str, own: Option<&str>| html! {
             a href=(path(own)) aria-current=[(own == to).then_some("page")] { span.hint { (plain(label)) } }
@@ -60,7 +63,7 @@ pub(crate) async fn page(
                 }
                 .stack {
                     @if spec.members().next().is_some() {
-                        form #letter .card data-api={ (scene.api) "/messages" } {
+                        form #letter .card data-api={ (context.api) "/messages" } {
                             textarea name="body" rows="2" required dir="auto" aria-label="Message" placeholder="Write to the team" {}
                             .row.controls {
                                 (addressee(&spec, chosen.unwrap_or(spec.communication.coordinator_agent.as_str())))
@@ -71,7 +74,7 @@ pub(crate) async fn page(
                         }
                     }
                     section #messages .card.listing {
-                        @for message in messages.iter().rev() { (row(scene, message, paging.only.is_some())) }
+                        @for message in messages.iter().rev() { (row(context, message, paging.only.is_some())) }
                         @if messages.is_empty() { (empty("No messages here.")) }
                     }
                     (paging.links(&(path(to) + if to.is_some() { "&" } else { "?" }), older))
@@ -82,8 +85,8 @@ pub(crate) async fn page(
     page.await
 }
 
-fn row(scene: &Scene, message: &MessageView, is_whole: bool) -> Markup {
-    let whole = format!("{}/messages?only={}", scene.base, message.id);
+fn row(context: &PageContext, message: &MessageView, is_whole: bool) -> Markup {
+    let whole = format!("{}/messages?only={}", context.base, message.id);
     let extent = if is_whole { Extent::Whole } else { Extent::Excerpt(&whole) };
     let is_yours = message.from == Party::User;
     let to = if message.to == Address::User { "you".into() } else { message.to.to_string() };
@@ -94,15 +97,15 @@ fn row(scene: &Scene, message: &MessageView, is_whole: bool) -> Markup {
                 header.row {
                     @match &message.from {
                         Party::User => b { "You" },
-                        Party::Agent(agent) => a href=(address(scene, agent)) { b { (plain(&message.sender)) } },
+                        Party::Agent(agent) => a href=(address(context, agent)) { b { (plain(&message.sender)) } },
                         Party::Monitor(_) | Party::Schedule(_) | Party::Guest(_) => b { (plain(&message.sender)) },
                     }
                     span.muted { "to " (plain(&to)) }
-                    @if message.priority <= Priority::P1 { (pill(Mood::NeedsYou, &message.priority.to_string())) }
+                    @if message.priority <= Priority::P1 { (pill(Colour::NeedsYou, &message.priority.to_string())) }
                     (kind(message.kind))
                     a.stamp href=(whole) { (time(message.at)) }
                 }
-                @if is_yours { (attachments::message(scene, &message.body, extent)) } @else { (extent.show(&message.body, markdown)) }
+                @if is_yours { (attachments::message(context, &message.body, extent)) } @else { (extent.show(&message.body, markdown)) }
             }
         }
     }
@@ -111,13 +114,13 @@ fn row(scene: &Scene, message: &MessageView, is_whole: bool) -> Markup {
 fn kind(kind: MessageKind) -> Markup {
     match kind {
         MessageKind::Message | MessageKind::Answer => html! {},
-        MessageKind::Waiting => pill(Mood::Calm, "waiting"),
-        MessageKind::Failure => pill(Mood::Bad, "failed"),
-        MessageKind::Monitor => pill(Mood::Calm, "monitor"),
-        MessageKind::Scheduled => pill(Mood::Calm, "scheduled"),
+        MessageKind::Waiting => pill(Colour::Calm, "waiting"),
+        MessageKind::Failure => pill(Colour::Bad, "failed"),
+        MessageKind::Monitor => pill(Colour::Calm, "monitor"),
+        MessageKind::Scheduled => pill(Colour::Calm, "scheduled"),
         MessageKind::TaskEnded(status) => crate::work::state(status.into()),
         MessageKind::Reviewed(verdict) => crate::work::verdict(verdict),
-        MessageKind::HelpRequest => pill(Mood::NeedsYou, "asks for help"),
-        MessageKind::SentBack => pill(Mood::NeedsYou, "sent back"),
+        MessageKind::HelpRequest => pill(Colour::NeedsYou, "asks for help"),
+        MessageKind::SentBack => pill(Colour::NeedsYou, "sent back"),
     }
 }

@@ -6,8 +6,8 @@ use volery_project::{AgentStatus, NeedKind, StatusView, TaskState, TaskView, Win
 use volery_server::{Hosting, Problem};
 use volery_spec::text::one_line;
 
-use crate::frame::Scene;
-use crate::widgets::{Mood, counted, plain, segment, worded};
+use crate::context::PageContext;
+use crate::widgets::{Colour, counted, plain, segment, with_code_spans};
 
 const DETAIL_CHARS: usize = 240;
 pub(crate) const OBJECTIVE_CHARS: usize = 60;
@@ -15,15 +15,15 @@ pub(crate) const OBJECTIVE_CHARS: usize = 60;
 const RECENT: u64 = 50;
 
 pub(crate) struct Need {
-    pub mood: Mood,
+    pub colour: Colour,
     pub title: String,
     pub detail: String,
     /// Where it is answered.
     pub href: String,
 }
 
-fn need(mood: Mood, title: impl Into<String>, detail: &str, href: String) -> Need {
-    Need { mood, title: title.into(), detail: one_line(detail, DETAIL_CHARS), href }
+fn need(colour: Colour, title: impl Into<String>, detail: &str, href: String) -> Need {
+    Need { colour, title: title.into(), detail: one_line(detail, DETAIL_CHARS), href }
 }
 
 pub(crate) fn stuck_tasks(status: &StatusView) -> usize {
@@ -32,15 +32,20 @@ pub(crate) fn stuck_tasks(status: &StatusView) -> usize {
 }
 
 /// The tasks that wait for a person.
-pub(crate) fn stuck(scene: &Scene) -> Result<Vec<TaskView>, Problem> {
-    let tasks = if stuck_tasks(scene.status) > 0 { scene.view.tasks()? } else { Vec::new() };
+pub(crate) fn stuck(context: &PageContext) -> Result<Vec<TaskView>, Problem> {
+    let tasks = if stuck_tasks(context.status) > 0 { context.view.tasks()? } else { Vec::new() };
     Ok(tasks.into_iter().map(|(_, task)| task).filter(|task| task.needs.is_some()).collect())
 }
 
 /// A limit that holds work, with what to do about it by now.
-fn at_limit(scene: &Scene, title: String, message: &str, href: String) -> Result<Need, Problem> {
+fn at_limit(
+    context: &PageContext,
+    title: String,
+    message: &str,
+    href: String,
+) -> Result<Need, Problem> {
     use EventKind::{Configured, LimitReached, ModelRequested, Resumed};
-    let recent = scene.view.records(Window::Last(RECENT))?;
+    let recent = context.view.records(Window::Last(RECENT))?;
     let steps = recent.iter().rev().map(|record| &record.kind);
     let is_reached = |step: &&EventKind| matches!(step, LimitReached { .. });
     let is_changed =
@@ -53,40 +58,40 @@ fn at_limit(scene: &Scene, title: String, message: &str, href: String) -> Result
         }
         _ => format!("{message} Press Resume to go on, after raising it if it is a budget."),
     };
-    Ok(Need { mood: Mood::NeedsYou, title, detail, href })
+    Ok(Need { colour: Colour::NeedsYou, title, detail, href })
 }
 
 /// All of a project's approvals as one need, for where there is no room for their cards.
-pub(crate) fn approvals(scene: &Scene) -> Option<Need> {
-    let open = &scene.status.approvals;
+pub(crate) fn approvals(context: &PageContext) -> Option<Need> {
+    let open = &context.status.approvals;
     let asks: Vec<String> = open.iter().take(3).map(crate::approvals::request).collect();
-    let (title, href) = (counted(open.len(), "approval"), scene.base.to_owned());
-    (!open.is_empty()).then(|| need(Mood::NeedsYou, title, &asks.join("; "), href))
+    let (title, href) = (counted(open.len(), "approval"), context.base.to_owned());
+    (!open.is_empty()).then(|| need(Colour::NeedsYou, title, &asks.join("; "), href))
 }
 
 /// Everything but approvals.
-pub(crate) fn others(scene: &Scene) -> Result<Vec<Need>, Problem> {
-    let (status, mut needs) = (scene.status, Vec::new());
-    let at = |path: &str| format!("{}{path}", scene.base);
+pub(crate) fn others(context: &PageContext) -> Result<Vec<Need>, Problem> {
+    let (status, mut needs) = (context.status, Vec::new());
+    let at = |path: &str| format!("{}{path}", context.base);
     let is_over = matches!(status.status, Status::Completed | Status::Stopped);
-    if let Hosting::Nobody { reason: Some(reason) } = &scene.presence.hosting
+    if let Hosting::Nobody { reason: Some(reason) } = &context.hosting_state.hosting
         && !is_over
     {
-        needs.push(need(Mood::Bad, "It cannot run", reason, at("/config")));
+        needs.push(need(Colour::Bad, "It cannot run", reason, at("/config")));
     }
     for broken in &status.platform_faults {
         let title = format!("{} needs mending", broken.platform);
-        needs.push(need(Mood::Bad, title, &broken.fault, at("/config")));
+        needs.push(need(Colour::Bad, title, &broken.fault, at("/config")));
     }
     if status.status == Status::Submitted {
-        let report = scene.view.report()?.unwrap_or_default();
+        let report = context.view.report()?.unwrap_or_default();
         let first_line = report.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or("");
-        needs.push(need(Mood::NeedsYou, "A report to review", first_line, at("/report")));
+        needs.push(need(Colour::NeedsYou, "A report to review", first_line, at("/report")));
     }
     if status.status == Status::Running {
         for limit in &status.limits_reached {
             needs.push(at_limit(
-                scene,
+                context,
                 "A limit is reached".into(),
                 &limit.message,
                 at("/config"),
@@ -95,15 +100,15 @@ pub(crate) fn others(scene: &Scene) -> Result<Vec<Need>, Problem> {
         for agent in &status.agents {
             if agent.status == AgentStatus::Failed && !agent.id.is_instance() {
                 let href = at(&format!("/agents/{}", segment(agent.id.as_str())));
-                needs.push(need(Mood::Bad, format!("{} failed", agent.id), &agent.detail, href));
+                needs.push(need(Colour::Bad, format!("{} failed", agent.id), &agent.detail, href));
             }
         }
     }
     if status.outlook == Outlook::Stalled {
         let advice = "Nobody is working and there is no report. Tell the team how to go on.";
-        needs.push(need(Mood::NeedsYou, "The team has stalled", advice, at("/messages")));
+        needs.push(need(Colour::NeedsYou, "The team has stalled", advice, at("/messages")));
     }
-    for task in stuck(scene)? {
+    for task in stuck(context)? {
         let Some(stuck) = task.needs else { continue };
         let href = at(&format!("/tasks/{}", stuck.task_id));
         let title = |what| format!("Task “{}” {what}", one_line(&task.objective, OBJECTIVE_CHARS));
@@ -113,11 +118,11 @@ pub(crate) fn others(scene: &Scene) -> Result<Vec<Need>, Problem> {
             NeedKind::Blocked => "is blocked",
             NeedKind::Dialog => "shows a dialog",
             NeedKind::Limit => {
-                needs.push(at_limit(scene, title("is at a limit"), &stuck.message, href)?);
+                needs.push(at_limit(context, title("is at a limit"), &stuck.message, href)?);
                 continue;
             }
         };
-        needs.push(need(Mood::NeedsYou, title(what), &stuck.message, href));
+        needs.push(need(Colour::NeedsYou, title(what), &stuck.message, href));
     }
     Ok(needs)
 }
@@ -126,8 +131,8 @@ pub(crate) fn list(needs: &[Need], most: usize) -> Markup {
     let rows = |needs: &[Need]| {
         html! {
             @for need in needs {
-                a.need.(need.mood.class()) href=(need.href) {
-                    strong { (plain(&need.title)) } " " span { (worded(&need.detail)) }
+                a.need.(need.colour.class()) href=(need.href) {
+                    strong { (plain(&need.title)) } " " span { (with_code_spans(&need.detail)) }
                 }
             }
         }

@@ -11,11 +11,12 @@ use volery_server::{Problem, ProjectRegistry};
 use volery_spec::text::one_line;
 
 use crate::budget::gauges;
-use crate::frame::{Page, Scene, document, survey};
-use crate::heading::{awake, standing};
+use crate::context::{PageContext, read_every_project};
+use crate::document::{Page, document};
+use crate::heading::{awake, state_label};
 use crate::needs;
 use crate::overview::last_activity;
-use crate::widgets::{Mood, cost, counted, pill, plain, segment, time, worded};
+use crate::widgets::{Colour, cost, counted, pill, plain, segment, time, with_code_spans};
 
 const NEEDS_SHOWN: usize = 3;
 
@@ -29,15 +30,15 @@ enum Group {
 const GROUPS: [(Group, &str); 3] =
     [(Group::NeedsYou, "Needs you"), (Group::AtWork, "At work"), (Group::AtRest, "At rest")];
 
-struct Entry {
+struct ProjectCard {
     group: Group,
     last: Option<Timestamp>,
     card: Markup,
 }
 
 pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
-    let found = survey(&registry, entry).await.into_iter();
-    let mut entries: Vec<Entry> =
+    let found = read_every_project(&registry, entry).await.into_iter();
+    let mut entries: Vec<ProjectCard> =
         found.map(|(name, entry)| entry.unwrap_or_else(|why| damaged(&name, &why))).collect();
     entries.sort_by_key(|entry| Reverse(entry.last));
     let body = html! {
@@ -62,26 +63,27 @@ pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
     Ok(document("Projects", None, body))
 }
 
-fn entry(scene: &Scene) -> Result<Entry, Problem> {
-    let (status, standing) = (scene.status, standing(scene.status));
-    let needs: Vec<_> = needs::approvals(scene).into_iter().chain(needs::others(scene)?).collect();
-    let (last, spec) = (last_activity(scene.view)?, scene.view.spec()?);
-    let group = match standing.mood {
+fn entry(context: &PageContext) -> Result<ProjectCard, Problem> {
+    let (status, state_label) = (context.status, state_label(context.status));
+    let needs: Vec<_> =
+        needs::approvals(context).into_iter().chain(needs::others(context)?).collect();
+    let (last, spec) = (last_activity(context.view)?, context.view.spec()?);
+    let group = match state_label.colour {
         _ if !needs.is_empty() => Group::NeedsYou,
-        Mood::Bad | Mood::NeedsYou => Group::NeedsYou,
-        Mood::Busy => Group::AtWork,
+        Colour::Bad | Colour::NeedsYou => Group::NeedsYou,
+        Colour::Busy => Group::AtWork,
         _ if awake(status) > 0 => Group::AtWork,
-        Mood::Good | Mood::Calm => Group::AtRest,
+        Colour::Good | Colour::Calm => Group::AtRest,
     };
     let card = html! {
         article.card id={ "project-" (status.name) } {
             .entry {
                 .about {
                     .row {
-                        h3 { a href=(scene.base) data-stop { (plain(&status.name)) } }
-                        (pill(standing.mood, standing.word))
+                        h3 { a href=(context.base) data-stop { (plain(&status.name)) } }
+                        (pill(state_label.colour, state_label.word))
                     }
-                    p.muted { (plain(&one_line(spec.task.as_ref().unwrap_or(&standing.sentence), 160))) }
+                    p.muted { (plain(&one_line(spec.task.as_ref().unwrap_or(&state_label.sentence), 160))) }
                 }
                 .figure {
                     p { strong { (cost(status.usage)) } span.muted.small { " in all" } }
@@ -95,18 +97,18 @@ fn entry(scene: &Scene) -> Result<Entry, Problem> {
             (needs::list(&needs, NEEDS_SHOWN))
         }
     };
-    Ok(Entry { group, last, card })
+    Ok(ProjectCard { group, last, card })
 }
 
-fn damaged(name: &str, problem: &Problem) -> Entry {
+fn damaged(name: &str, problem: &Problem) -> ProjectCard {
     let card = html! {
         article.card id={ "project-" (name) } {
             .row {
                 h3 { a href={ "/projects/" (segment(name)) } data-stop { (plain(name)) } }
-                (pill(Mood::Bad, "Cannot be read"))
+                (pill(Colour::Bad, "Cannot be read"))
             }
-            p.notice.bad { (worded(&problem.message)) "\n" (worded(&problem.remedy)) }
+            p.notice.bad { (with_code_spans(&problem.message)) "\n" (with_code_spans(&problem.remedy)) }
         }
     };
-    Entry { group: Group::NeedsYou, last: None, card }
+    ProjectCard { group: Group::NeedsYou, last: None, card }
 }

@@ -10,7 +10,7 @@ use volery_spec::text::printable;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mood {
+pub enum Colour {
     Bad,
     NeedsYou,
     Busy,
@@ -18,7 +18,7 @@ pub enum Mood {
     Calm,
 }
 
-impl Mood {
+impl Colour {
     pub fn class(self) -> &'static str {
         match self {
             Self::Bad => "bad",
@@ -45,7 +45,7 @@ pub fn code(text: &str) -> Markup {
 }
 
 /// One of Volery's own messages, whose `quoted` parts are code.
-pub fn worded(text: &str) -> Markup {
+pub fn with_code_spans(text: &str) -> Markup {
     if text.matches('`').count() % 2 == 1 {
         return plain(text);
     }
@@ -81,8 +81,8 @@ pub fn diff(text: &str) -> Markup {
     }
 }
 
-pub fn pill(mood: Mood, words: &str) -> Markup {
-    html! { span.pill.(mood.class()) { (plain(words)) } }
+pub fn pill(colour: Colour, words: &str) -> Markup {
+    html! { span.pill.(colour.class()) { (plain(words)) } }
 }
 
 /// The browser words it as `5 min ago`, in its own time zone.
@@ -96,7 +96,7 @@ pub fn action(url: &str, label: &str, class: &str) -> Markup {
 }
 
 pub fn empty(words: &str) -> Markup {
-    html! { p.empty { (worded(words)) } }
+    html! { p.empty { (with_code_spans(words)) } }
 }
 
 /// `1 task`, `2 tasks`.
@@ -147,14 +147,14 @@ pub fn duration(millis: u64) -> String {
 /// A bar that turns amber, then red, as it fills.
 pub fn meter(used: u64, most: u64, label: &str) -> Markup {
     let share = (used as f64 / most.max(1) as f64 * 100.0).min(100.0);
-    let mood = match share {
-        ..75.0 => Mood::Busy,
-        ..95.0 => Mood::NeedsYou,
-        _ => Mood::Bad,
+    let colour = match share {
+        ..75.0 => Colour::Busy,
+        ..95.0 => Colour::NeedsYou,
+        _ => Colour::Bad,
     };
     let share = format!("{share:.1}");
     html! {
-        svg.meter.(mood.class()) role="meter" aria-label=(label) aria-valuenow=(share) {
+        svg.meter.(colour.class()) role="meter" aria-label=(label) aria-valuenow=(share) {
             rect width={ (share) "%" } height="100%" {}
         }
     }

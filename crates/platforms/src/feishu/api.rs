@@ -11,9 +11,9 @@ use url::Url;
 use volery_spec::is_this_machine;
 use volery_spec::text::root_cause;
 
-use super::refusal::{self, Answer};
+use super::errors::{self, ApiResponse};
 use super::retry;
-use crate::{Credentials, Fault};
+use crate::{Credentials, PlatformError};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 /// A token lasts two hours, and a new one is given out in its last thirty minutes.
@@ -47,29 +47,31 @@ impl Api {
     }
 
     /// A POST of `body`, or a GET without one.
-    pub async fn call(&self, url: Url, body: Option<String>) -> Result<Value, Fault> {
+    pub async fn call(&self, url: Url, body: Option<String>) -> Result<Value, PlatformError> {
         let token = self.token(None).await?;
-        let mut answer = self.ask(url.clone(), body.clone(), Some(&token)).await?;
+        let mut answer = self.request(url.clone(), body.clone(), Some(&token)).await?;
         let mut renewed = String::new();
         if answer.refuses_token() {
             renewed = self.token(Some(&token)).await?;
-            answer = self.ask(url, body, Some(&renewed)).await?;
+            answer = self.request(url, body, Some(&renewed)).await?;
         }
         answer.accepted(&[&self.credentials.app_secret, &token, &renewed])
     }
 
     /// A POST that carries the app's id and secret in place of a token.
-    pub async fn sign_in(&self, path: &str, body: Value) -> Result<Value, Fault> {
-        let answer = self.ask(self.url(path, &[]), Some(body.to_string()), None).await?;
-        answer.accepted(&[&self.credentials.app_secret]).map_err(|fault| match fault {
+    pub async fn sign_in(&self, path: &str, body: Value) -> Result<Value, PlatformError> {
+        let answer = self.request(self.url(path, &[]), Some(body.to_string()), None).await?;
+        answer.accepted(&[&self.credentials.app_secret]).map_err(|error| match error {
             // Neither a message nor its target is to blame.
-            Fault::Gone(why) | Fault::Rejected(why) => Fault::NeedsPerson(why),
+            PlatformError::Gone(why) | PlatformError::Rejected(why) => {
+                PlatformError::NeedsPerson(why)
+            }
             other => other,
         })
     }
 
     /// The lock is held throughout, so that callers share one renewal.
-    pub async fn token(&self, refused: Option<&str>) -> Result<String, Fault> {
+    pub async fn token(&self, refused: Option<&str>) -> Result<String, PlatformError> {
         let mut held = self.token.lock().await;
         let asked_at = Instant::now();
         held.take_if(|token| token.renew_at <= asked_at || refused == Some(&token.value));
@@ -80,28 +82,28 @@ impl Api {
         let body = json!({"app_id": app_id, "app_secret": app_secret});
         let answer = self.sign_in("open-apis/auth/v3/tenant_access_token/internal", body).await?;
         let value = answer["tenant_access_token"].as_str();
-        let value = value.ok_or_else(|| refusal::stranger("with no token"))?;
+        let value = value.ok_or_else(|| errors::not_feishu("with no token"))?;
         let life = Duration::from_secs(answer["expire"].as_u64().unwrap_or_default());
         let renew_at = asked_at + life.min(MAX_TOKEN_LIFE).saturating_sub(RENEWAL_MARGIN);
         *held = Some(Token { value: value.into(), renew_at });
         Ok(value.into())
     }
 
-    pub async fn bot_id(&self) -> Result<String, Fault> {
+    pub async fn bot_id(&self) -> Result<String, PlatformError> {
         if let Some(id) = &self.credentials.bot_id {
             return Ok(id.clone());
         }
         let answer = self.call(self.url("open-apis/bot/v3/info", &[]), None).await?;
         let id = answer["bot"]["open_id"].as_str().filter(|id| !id.is_empty());
-        id.map(Into::into).ok_or_else(|| Fault::NeedsPerson(refusal::NO_BOT.into()))
+        id.map(Into::into).ok_or_else(|| PlatformError::NeedsPerson(errors::NO_BOT.into()))
     }
 
-    async fn ask(
+    async fn request(
         &self,
         url: Url,
         body: Option<String>,
         token: Option<&str>,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<ApiResponse, PlatformError> {
         let client = self.client.get_or_try_init(|| client_for(&self.credentials.base)).await?;
         let json = "application/json; charset=utf-8";
         let mut request = match body {
@@ -116,17 +118,17 @@ impl Api {
     }
 }
 
-async fn read(mut response: Response) -> reqwest::Result<Answer> {
+async fn read(mut response: Response) -> reqwest::Result<ApiResponse> {
     let mut body = Vec::new();
     while body.len() <= MAX_ANSWER_BYTES
         && let Some(chunk) = response.chunk().await?
     {
         body.extend_from_slice(&chunk);
     }
-    Ok(Answer::new(&response, serde_json::from_slice(&body).unwrap_or_default()))
+    Ok(ApiResponse::new(&response, serde_json::from_slice(&body).unwrap_or_default()))
 }
 
-pub(super) async fn client_for(url: &Url) -> Result<Client, Fault> {
+pub(super) async fn client_for(url: &Url) -> Result<Client, PlatformError> {
     let mut client = Client::builder()
         .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
         // A redirect could take the secret to another host.
@@ -141,13 +143,13 @@ pub(super) async fn client_for(url: &Url) -> Result<Client, Fault> {
     }
     // This reads the system's certificates.
     let built = tokio::task::spawn_blocking(move || client.build()).await;
-    built
-        .map_err(|error| retry(error.to_string()))?
-        .map_err(|error| Fault::NeedsPerson(format!("cannot set up HTTP: {}", root_cause(&error))))
+    built.map_err(|error| retry(error.to_string()))?.map_err(|error| {
+        PlatformError::NeedsPerson(format!("cannot set up HTTP: {}", root_cause(&error)))
+    })
 }
 
 /// Names the host alone, because the connection's URL holds a ticket.
-pub(super) fn unreachable(url: &Url, error: reqwest::Error) -> Fault {
+pub(super) fn unreachable(url: &Url, error: reqwest::Error) -> PlatformError {
     let hint = if error.is_connect() { "; check the network and `domain`" } else { "" };
     let (host, cause) = (url.host_str().unwrap_or_default(), root_cause(&error.without_url()));
     retry(format!("no answer from {host}: {cause}{hint}"))

@@ -17,9 +17,9 @@ use url::Url;
 use volery_spec::text::root_cause;
 
 use super::api::{self, Api, TIMEOUT};
-use super::frame::{self, Frame, Joined, Pieces};
-use super::{Feishu, event, refusal, retry};
-use crate::{Fault, Inbox, Link, Receipt};
+use super::frame::{self, Frame, Joined, Reassembly};
+use super::{Feishu, errors, event, retry};
+use crate::{Ack, ConnectionState, Inbox, PlatformError};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_UNANSWERED_PINGS: u8 = 2;
@@ -28,21 +28,21 @@ type Socket = WebSocketStream<Upgraded>;
 
 /// The server sets this when it names the endpoint, and again in a pong. Its limit on attempts is
 /// ignored, because nobody else would reconnect.
-struct Pace {
+struct ClientConfig {
     ping: Duration,
     longest_delay: Duration,
     /// Spreads the clients that lost their connections together.
     jitter: Duration,
 }
 
-impl Default for Pace {
+impl Default for ClientConfig {
     fn default() -> Self {
         let [ping, longest_delay, jitter] = [120, 120, 30].map(Duration::from_secs);
         Self { ping, longest_delay, jitter }
     }
 }
 
-impl Pace {
+impl ClientConfig {
     fn follow(&mut self, config: &Value) {
         for (field, name, least) in [
             (&mut self.ping, "PingInterval", 1),
@@ -60,28 +60,28 @@ impl Pace {
     }
 }
 
-pub(super) async fn keep(feishu: &Feishu, inbox: &dyn Inbox) -> Infallible {
-    let (mut pace, mut failures) = (Pace::default(), 0u32);
+pub(super) async fn keep_connected(feishu: &Feishu, inbox: &dyn Inbox) -> Infallible {
+    let (mut client_config, mut failures) = (ClientConfig::default(), 0u32);
     loop {
         let mut jitter = Duration::ZERO;
-        let fault = match Connection::open(feishu, &mut pace).await {
+        let error = match Connection::open(feishu, &mut client_config).await {
             Ok(mut connection) => {
-                inbox.report(Link::Connected);
-                let Err(fault) = connection.serve(inbox, &mut pace).await;
-                if connection.has_spoken {
+                inbox.report(ConnectionState::Connected);
+                let Err(error) = connection.serve(inbox, &mut client_config).await;
+                if connection.has_received_frame {
                     failures = 0;
                 }
-                jitter = pace.jitter.mul_f64(fastrand::f64());
-                fault
+                jitter = client_config.jitter.mul_f64(fastrand::f64());
+                error
             }
-            Err(fault) => fault,
+            Err(error) => error,
         };
-        let mut delay = pace.backoff(failures) + jitter;
-        if let Fault::Retry { after: Some(after), .. } = fault {
+        let mut delay = client_config.backoff(failures) + jitter;
+        if let PlatformError::Retry { after: Some(after), .. } = error {
             delay = delay.max(after);
         }
         failures = failures.saturating_add(1);
-        inbox.report(Link::Down(fault));
+        inbox.report(ConnectionState::Down(error));
         sleep(delay).await;
     }
 }
@@ -91,29 +91,43 @@ struct Connection<'a> {
     socket: Socket,
     service: i32,
     bot: String,
-    pieces: Pieces,
-    has_spoken: bool,
+    pieces: Reassembly,
+    has_received_frame: bool,
 }
 
 impl<'a> Connection<'a> {
-    async fn open(feishu: &'a Feishu, pace: &mut Pace) -> Result<Self, Fault> {
-        let url = discover(&feishu.api, pace).await?;
+    async fn open(
+        feishu: &'a Feishu,
+        client_config: &mut ClientConfig,
+    ) -> Result<Self, PlatformError> {
+        let url = discover(&feishu.api, client_config).await?;
         let bot = feishu.api.bot_id().await?;
         let service = url.query_pairs().find(|(name, _)| name == "service_id");
         let service = service.and_then(|(_, id)| id.parse().ok()).unwrap_or_default();
         let socket = timeout(TIMEOUT, upgrade(&url)).await;
         let socket = socket.map_err(|_| retry("the connection did not open in time"))??;
-        Ok(Self { feishu, socket, service, bot, pieces: Pieces::default(), has_spoken: false })
+        Ok(Self {
+            feishu,
+            socket,
+            service,
+            bot,
+            pieces: Reassembly::default(),
+            has_received_frame: false,
+        })
     }
 
     /// Silence is counted in pings and not in time, so a slow inbox is not taken for it.
-    async fn serve(&mut self, inbox: &dyn Inbox, pace: &mut Pace) -> Result<Infallible, Fault> {
+    async fn serve(
+        &mut self,
+        inbox: &dyn Inbox,
+        client_config: &mut ClientConfig,
+    ) -> Result<Infallible, PlatformError> {
         self.write(Frame::ping(self.service)).await?;
         let (mut pinged_at, mut unanswered) = (Instant::now(), 1);
         loop {
             let message = tokio::select! {
                 biased;
-                () = sleep_until(pinged_at + pace.ping) => {
+                () = sleep_until(pinged_at + client_config.ping) => {
                     if unanswered == MAX_UNANSWERED_PINGS {
                         return Err(retry("the connection went silent"));
                     }
@@ -127,8 +141,8 @@ impl<'a> Connection<'a> {
             match message {
                 Some(Message::Binary(bytes)) => {
                     if let Ok(frame) = Frame::decode(bytes) {
-                        self.has_spoken = true;
-                        self.take(frame, inbox, pace).await?;
+                        self.has_received_frame = true;
+                        self.take(frame, inbox, client_config).await?;
                     }
                 }
                 Some(Message::Close(_)) | None => {
@@ -143,62 +157,64 @@ impl<'a> Connection<'a> {
         &mut self,
         mut frame: Frame,
         inbox: &dyn Inbox,
-        pace: &mut Pace,
-    ) -> Result<(), Fault> {
+        client_config: &mut ClientConfig,
+    ) -> Result<(), PlatformError> {
         match frame.header("type") {
             Some("pong") => {
-                pace.follow(&serde_json::from_slice(&frame.payload).unwrap_or_default())
+                client_config.follow(&serde_json::from_slice(&frame.payload).unwrap_or_default())
             }
             Some("event") => {
                 let began = Instant::now();
-                let is_settled = match self.pieces.join(&mut frame, began.into_std()) {
+                let is_handled = match self.pieces.join(&mut frame, began.into_std()) {
                     Joined::Unfinished => return Ok(()),
                     Joined::Refused => false,
                     Joined::Whole(payload) => {
                         match event::read(&payload, &self.feishu.inbound, &self.bot) {
-                            Ok(Some(message)) => inbox.receive(message).await == Receipt::Settled,
+                            Ok(Some(message)) => inbox.receive(message).await == Ack::Handled,
                             Ok(None) => true,
                             Err(_) => false,
                         }
                     }
                 };
-                self.write(frame.acknowledgement(is_settled, began.elapsed())).await?;
+                self.write(frame.acknowledgement(is_handled, began.elapsed())).await?;
             }
             _ => {}
         }
         Ok(())
     }
 
-    async fn write(&mut self, frame: Frame) -> Result<(), Fault> {
+    async fn write(&mut self, frame: Frame) -> Result<(), PlatformError> {
         let sent = timeout(TIMEOUT, self.socket.send(Message::binary(frame.encode_to_vec()))).await;
         sent.map_err(|_| retry("the connection stalled"))?.map_err(lost)
     }
 }
 
 /// The endpoint, as an HTTP URL.
-async fn discover(api: &Api, pace: &mut Pace) -> Result<Url, Fault> {
+async fn discover(api: &Api, client_config: &mut ClientConfig) -> Result<Url, PlatformError> {
     let body = json!({"AppID": api.credentials.app_id, "AppSecret": api.credentials.app_secret});
     let answer = match api.sign_in("callback/ws/endpoint", body).await {
         Ok(answer) => answer,
         // It may call bad credentials an internal error, where a request for a token is clear.
-        Err(fault @ Fault::Retry { after: None, .. }) => {
+        Err(error @ PlatformError::Retry { after: None, .. }) => {
             let refusal = api.token(None).await.err();
-            return Err(refusal.filter(|it| matches!(it, Fault::NeedsPerson(_))).unwrap_or(fault));
+            return Err(refusal
+                .filter(|it| matches!(it, PlatformError::NeedsPerson(_)))
+                .unwrap_or(error));
         }
-        Err(fault) => return Err(fault),
+        Err(error) => return Err(error),
     };
-    pace.follow(&answer["data"]["ClientConfig"]);
+    client_config.follow(&answer["data"]["ClientConfig"]);
     let is_plain = api.credentials.base.scheme() == "http";
     let url = match answer["data"]["URL"].as_str().and_then(|url| url.split_once("://")) {
         Some(("wss", rest)) => format!("https://{rest}").parse().ok(),
         Some(("ws", rest)) if is_plain => format!("http://{rest}").parse().ok(),
         _ => None,
     };
-    url.ok_or_else(|| refusal::stranger("with no secure endpoint"))
+    url.ok_or_else(|| errors::not_feishu("with no secure endpoint"))
 }
 
 /// Goes through the HTTP client for its proxies and certificates.
-async fn upgrade(url: &Url) -> Result<Socket, Fault> {
+async fn upgrade(url: &Url) -> Result<Socket, PlatformError> {
     let key = generate_key();
     let request = (api::client_for(url).await?.get(url.clone()))
         .header("connection", "Upgrade")
@@ -206,14 +222,14 @@ async fn upgrade(url: &Url) -> Result<Socket, Fault> {
         .header("sec-websocket-version", "13")
         .header("sec-websocket-key", &key);
     let response = request.send().await.map_err(|error| api::unreachable(url, error))?;
-    let proof = refusal::header(&response, "sec-websocket-accept");
+    let proof = errors::header(&response, "sec-websocket-accept");
     if response.status() != StatusCode::SWITCHING_PROTOCOLS
         || proof != Some(&derive_accept_key(key.as_bytes()))
     {
         let is_secret = |name: &str| matches!(name, "access_key" | "ticket");
         let secrets: Vec<_> = url.query_pairs().filter(|(name, _)| is_secret(name)).collect();
         let secrets: Vec<_> = secrets.iter().map(|(_, value)| &**value).collect();
-        return Err(refusal::of_handshake(&response, &secrets));
+        return Err(errors::of_handshake(&response, &secrets));
     }
     let stream = response.upgrade().await.map_err(|error| api::unreachable(url, error))?;
     let config = WebSocketConfig::default()
@@ -223,7 +239,7 @@ async fn upgrade(url: &Url) -> Result<Socket, Fault> {
     Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
 }
 
-fn lost(error: tungstenite::Error) -> Fault {
+fn lost(error: tungstenite::Error) -> PlatformError {
     retry(format!("the connection was lost: {}", root_cause(&error)))
 }
 
@@ -233,10 +249,12 @@ mod tests {
 
     #[test]
     fn the_delay_doubles_up_to_the_servers_interval() {
-        let mut pace = Pace::default();
-        pace.follow(&json!({"ReconnectInterval": 3, "PingInterval": 0, "ReconnectNonce": -1}));
-        let delays = [0, 1, 4, 5, u32::MAX].map(|failures| pace.backoff(failures).as_millis());
+        let mut client_config = ClientConfig::default();
+        client_config
+            .follow(&json!({"ReconnectInterval": 3, "PingInterval": 0, "ReconnectNonce": -1}));
+        let delays =
+            [0, 1, 4, 5, u32::MAX].map(|failures| client_config.backoff(failures).as_millis());
         assert_eq!(delays, [100, 200, 1600, 3000, 3000]);
-        assert_eq!([pace.ping, pace.jitter].map(|it| it.as_secs()), [120, 30]);
+        assert_eq!([client_config.ping, client_config.jitter].map(|it| it.as_secs()), [120, 30]);
     }
 }

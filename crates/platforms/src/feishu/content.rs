@@ -2,18 +2,18 @@
 
 use serde_json::Value;
 
-use super::event::Mention;
+use super::mention::Mention;
 
 const EVERYONE: &str = "@_all";
 /// A post may come in several languages, which say the same.
 const LOCALES: [&str; 3] = ["zh_cn", "en_us", "ja_jp"];
 
-pub(super) struct Reader<'a> {
+pub(super) struct ContentReader<'a> {
     pub mentions: &'a [Mention],
     pub bot: &'a str,
 }
 
-impl Reader<'_> {
+impl ContentReader<'_> {
     pub fn text(&self, kind: &str, content: &str) -> String {
         let text = match (kind, serde_json::from_str::<Value>(content)) {
             ("merge_forward", _) => "[forwarded messages]".into(),

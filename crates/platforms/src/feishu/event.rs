@@ -5,8 +5,9 @@ use serde_json::Value;
 use volery_spec::text::one_line;
 use volery_spec::{ChatType, GroupMessageMode, Inbound};
 
-use super::content::Reader;
-use crate::Incoming;
+use super::content::ContentReader;
+use super::mention::{Ids, Mention};
+use crate::InboundMessage;
 
 const MAX_ID_CHARS: usize = 200;
 
@@ -22,13 +23,6 @@ struct Sender {
     sender_type: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-struct Ids {
-    open_id: Option<String>,
-    user_id: Option<String>,
-    union_id: Option<String>,
-}
-
 #[derive(Deserialize)]
 struct Message {
     message_id: String,
@@ -42,26 +36,12 @@ struct Message {
     mentions: Option<Vec<Mention>>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Mention {
-    /// What stands for it in the content, such as `@_user_1`.
-    pub key: String,
-    id: Option<Ids>,
-    pub name: Option<String>,
-}
-
-impl Mention {
-    pub fn is_of(&self, open_id: &str) -> bool {
-        self.id.as_ref().is_some_and(|id| id.open_id.as_deref() == Some(open_id))
-    }
-}
-
 /// `None` for an event that is dropped on purpose.
 pub(super) fn read(
     payload: &[u8],
     inbound: &Inbound,
     bot: &str,
-) -> serde_json::Result<Option<Incoming>> {
+) -> serde_json::Result<Option<InboundMessage>> {
     let envelope: Value = serde_json::from_slice(payload)?;
     if envelope["header"]["event_type"] != "im.message.receive_v1" {
         return Ok(None);
@@ -99,9 +79,9 @@ pub(super) fn read(
         id.filter(|id| !id.is_empty()).map(|id| format!("{name}: {}", one_line(id, MAX_ID_CHARS)))
     };
     let content = message.content.as_deref().unwrap_or_default();
-    Ok(Some(Incoming {
+    Ok(Some(InboundMessage {
         metadata: metadata.into_iter().filter_map(line).collect(),
-        text: Reader { mentions, bot }.text(&message.message_type, content),
+        text: ContentReader { mentions, bot }.text(&message.message_type, content),
         id: message.message_id,
         chat: message.chat_id,
         sender: known,

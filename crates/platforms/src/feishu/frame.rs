@@ -46,8 +46,8 @@ impl Frame {
     }
 
     /// An acknowledgement is the event's last frame with another payload.
-    pub fn acknowledgement(self, is_settled: bool, took: Duration) -> Self {
-        let payload = format!(r#"{{"code":{}}}"#, if is_settled { 200 } else { 500 }).into();
+    pub fn acknowledgement(self, is_handled: bool, took: Duration) -> Self {
+        let payload = format!(r#"{{"code":{}}}"#, if is_handled { 200 } else { 500 }).into();
         Self { payload, ..self }.with("biz_rt", took.as_millis())
     }
 
@@ -72,7 +72,7 @@ pub(super) enum Joined {
 /// Events that lack pieces, oldest first. One that is dropped here was never acknowledged, so the
 /// service sends it again.
 #[derive(Default)]
-pub(super) struct Pieces(VecDeque<Unfinished>);
+pub(super) struct Reassembly(VecDeque<Unfinished>);
 
 struct Unfinished {
     id: String,
@@ -87,7 +87,7 @@ impl Unfinished {
     }
 }
 
-impl Pieces {
+impl Reassembly {
     /// Takes the frame's payload.
     pub fn join(&mut self, frame: &mut Frame, now: Instant) -> Joined {
         self.0.retain(|event| now.duration_since(event.began) < PIECE_LIFE);
@@ -136,7 +136,7 @@ mod tests {
 
     #[test]
     fn pieces_join_in_their_order_however_they_come() {
-        let (mut pieces, now) = (Pieces::default(), Instant::now());
+        let (mut pieces, now) = (Reassembly::default(), Instant::now());
         for (id, place, text) in [("a", 2, "c"), ("b", 0, "x"), ("a", 0, "a"), ("a", 0, "a")] {
             let joined = pieces.join(&mut piece(id, place, 3, text.as_bytes()), now);
             assert_eq!(joined, Joined::Unfinished);
@@ -147,14 +147,14 @@ mod tests {
 
     #[test]
     fn an_old_piece_is_forgotten() {
-        let (mut pieces, now) = (Pieces::default(), Instant::now());
+        let (mut pieces, now) = (Reassembly::default(), Instant::now());
         pieces.join(&mut piece("a", 0, 2, b"a"), now);
         assert_eq!(pieces.join(&mut piece("a", 1, 2, b"b"), now + PIECE_LIFE), Joined::Unfinished);
     }
 
     #[test]
     fn pieces_are_bounded() {
-        let (mut pieces, now) = (Pieces::default(), Instant::now());
+        let (mut pieces, now) = (Reassembly::default(), Instant::now());
         for (place, count) in [("2", 2), ("-1", 2), ("x", 2), ("0", MAX_PIECES + 1)] {
             assert_eq!(pieces.join(&mut piece("a", place, count, b"a"), now), Joined::Refused);
         }

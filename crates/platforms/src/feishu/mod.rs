@@ -3,17 +3,18 @@
 mod api;
 mod connection;
 mod content;
+mod errors;
 mod event;
 mod frame;
+mod mention;
 mod outgoing;
-mod refusal;
 
 use std::convert::Infallible;
 
 use serde_json::json;
 use volery_spec::{self as spec, ReceiveIdType};
 
-use crate::{Credentials, Fault, Inbox, Pending, Platform, Target};
+use crate::{BoxFuture, Credentials, Destination, Inbox, Platform, PlatformError};
 use api::Api;
 
 const MESSAGES: &str = "open-apis/im/v1/messages";
@@ -33,37 +34,44 @@ impl Feishu {
         }
     }
 
-    async fn post(&self, target: &Target, part: &str, key: &str) -> Result<String, Fault> {
+    async fn post(
+        &self,
+        target: &Destination,
+        part: &str,
+        key: &str,
+    ) -> Result<String, PlatformError> {
         let to = |id_type| {
             let mut url = self.api.url(MESSAGES, &[]);
             url.query_pairs_mut().append_pair("receive_id_type", name_of(id_type));
             url
         };
         let (url, receiver) = match (target, &self.api.credentials.fallback) {
-            (Target::ReplyTo(message), _) => (self.api.url(MESSAGES, &[message, "reply"]), None),
-            (Target::Chat(chat), _) => (to(ReceiveIdType::ChatId), Some(chat.as_str())),
-            (Target::Fallback, Some(id)) => (to(self.fallback_type), Some(id.as_str())),
-            (Target::Fallback, None) => {
-                return Err(Fault::Gone("`outbound.default_receive_id` is not set".into()));
+            (Destination::ReplyTo(message), _) => {
+                (self.api.url(MESSAGES, &[message, "reply"]), None)
+            }
+            (Destination::Chat(chat), _) => (to(ReceiveIdType::ChatId), Some(chat.as_str())),
+            (Destination::Fallback, Some(id)) => (to(self.fallback_type), Some(id.as_str())),
+            (Destination::Fallback, None) => {
+                return Err(PlatformError::Gone("`outbound.default_receive_id` is not set".into()));
             }
         };
         match self.api.call(url, Some(outgoing::body(receiver, part, key)?)).await {
             Ok(answer) => Ok(answer["data"]["message_id"].as_str().unwrap_or_default().into()),
             // No route comes after this one, and a person chose it.
-            Err(Fault::Gone(why)) if *target == Target::Fallback => {
-                Err(Fault::NeedsPerson(format!("`outbound.default_receive_id`: {why}")))
+            Err(PlatformError::Gone(why)) if *target == Destination::Fallback => {
+                Err(PlatformError::NeedsPerson(format!("`outbound.default_receive_id`: {why}")))
             }
-            Err(fault) => Err(fault),
+            Err(error) => Err(error),
         }
     }
 }
 
 impl Platform for Feishu {
-    fn listen<'a>(&'a self, inbox: &'a dyn Inbox) -> Pending<'a, Infallible> {
-        Box::pin(connection::keep(self, inbox))
+    fn listen<'a>(&'a self, inbox: &'a dyn Inbox) -> BoxFuture<'a, Infallible> {
+        Box::pin(connection::keep_connected(self, inbox))
     }
 
-    fn react<'a>(&'a self, message: &'a str) -> Pending<'a, Result<(), Fault>> {
+    fn react<'a>(&'a self, message: &'a str) -> BoxFuture<'a, Result<(), PlatformError>> {
         let url = self.api.url(MESSAGES, &[message, "reactions"]);
         let body = json!({"reaction_type": {"emoji_type": self.inbound.reaction_ack.emoji_type}});
         Box::pin(async move { self.api.call(url, Some(body.to_string())).await.map(drop) })
@@ -75,10 +83,10 @@ impl Platform for Feishu {
 
     fn send<'a>(
         &'a self,
-        target: &'a Target,
+        target: &'a Destination,
         part: &'a str,
         key: &'a str,
-    ) -> Pending<'a, Result<String, Fault>> {
+    ) -> BoxFuture<'a, Result<String, PlatformError>> {
         Box::pin(self.post(target, part, key))
     }
 }
@@ -93,6 +101,6 @@ fn name_of(id_type: ReceiveIdType) -> &'static str {
     }
 }
 
-fn retry(why: impl Into<String>) -> Fault {
-    Fault::Retry { why: why.into(), after: None }
+fn retry(why: impl Into<String>) -> PlatformError {
+    PlatformError::Retry { why: why.into(), after: None }
 }

@@ -3,14 +3,14 @@
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::Fault;
+use crate::PlatformError;
 
 /// The service allows a text message 150 KB, measured on the request's body.
 const MAX_BODY_BYTES: usize = 150_000;
 /// Room for the body's other fields. The longest receiver is an email address.
 const ENVELOPE_BYTES: usize = 1_000;
 
-pub(super) fn body(receiver: Option<&str>, part: &str, key: &str) -> Result<String, Fault> {
+pub(super) fn body(receiver: Option<&str>, part: &str, key: &str) -> Result<String, PlatformError> {
     // The service takes 50 characters at most.
     let uuid: String = Sha256::digest(key).iter().take(20).map(|it| format!("{it:02x}")).collect();
     let content = json!({"text": without_mentions(part)}).to_string();
@@ -20,7 +20,7 @@ pub(super) fn body(receiver: Option<&str>, part: &str, key: &str) -> Result<Stri
     }
     match body.to_string() {
         body if body.len() <= MAX_BODY_BYTES => Ok(body),
-        body => Err(Fault::Rejected(format!(
+        body => Err(PlatformError::Rejected(format!(
             "the message takes {} bytes, and the limit is {MAX_BODY_BYTES}",
             body.len()
         ))),

@@ -8,27 +8,28 @@ use serde_json::{Value, json};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use volery_platforms::{
-    Credentials, Fault, Inbox, Incoming, Link, Pending, Platform, Receipt, Target, connect,
+    Ack, BoxFuture, ConnectionState, Credentials, Destination, InboundMessage, Inbox, Platform,
+    PlatformError, connect,
 };
 use volery_spec as spec;
 use volery_testkit::PATIENCE;
 use volery_testkit::feishu::{APP_ID, APP_SECRET, StandIn};
 
-type Arrival = (Incoming, oneshot::Sender<Receipt>);
+type Arrival = (InboundMessage, oneshot::Sender<Ack>);
 
 struct Tray {
     arrivals: Sender<Arrival>,
-    links: Sender<Link>,
+    links: Sender<ConnectionState>,
 }
 
 impl Inbox for Tray {
-    fn receive(&self, message: Incoming) -> Pending<'_, Receipt> {
+    fn receive(&self, message: InboundMessage) -> BoxFuture<'_, Ack> {
         let (answer, receipt) = oneshot::channel();
         let _ = self.arrivals.send((message, answer));
-        Box::pin(async { receipt.await.unwrap_or(Receipt::Failed) })
+        Box::pin(async { receipt.await.unwrap_or(Ack::Failed) })
     }
 
-    fn report(&self, link: Link) {
+    fn report(&self, link: ConnectionState) {
         let _ = self.links.send(link);
     }
 }
@@ -38,7 +39,7 @@ pub struct Bot {
     runtime: Handle,
     tray: Option<Tray>,
     arrivals: Receiver<Arrival>,
-    links: Receiver<Link>,
+    links: Receiver<ConnectionState>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -88,26 +89,31 @@ impl Bot {
     }
 
     #[track_caller]
-    pub fn settle(&self) -> Incoming {
+    pub fn settle(&self) -> InboundMessage {
         let (message, answer) = self.arrival();
-        answer.send(Receipt::Settled).unwrap();
+        answer.send(Ack::Handled).unwrap();
         message
     }
 
     #[track_caller]
-    pub fn link(&self) -> Link {
+    pub fn link(&self) -> ConnectionState {
         self.links.recv_timeout(PATIENCE).unwrap()
     }
 
-    pub fn send(&self, target: &Target, part: &str, key: &str) -> Result<String, Fault> {
+    pub fn send(
+        &self,
+        target: &Destination,
+        part: &str,
+        key: &str,
+    ) -> Result<String, PlatformError> {
         self.runtime.block_on(self.platform.send(target, part, key))
     }
 
-    pub fn post(&self, part: &str, key: &str) -> Result<String, Fault> {
-        self.send(&Target::Chat("oc_team".into()), part, key)
+    pub fn post(&self, part: &str, key: &str) -> Result<String, PlatformError> {
+        self.send(&Destination::Chat("oc_team".into()), part, key)
     }
 
-    pub fn react(&self, message: &str) -> Result<(), Fault> {
+    pub fn react(&self, message: &str) -> Result<(), PlatformError> {
         self.runtime.block_on(self.platform.react(message))
     }
 }

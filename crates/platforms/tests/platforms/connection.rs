@@ -1,4 +1,4 @@
-use volery_platforms::{Fault, Link, Receipt};
+use volery_platforms::{Ack, ConnectionState, PlatformError};
 use volery_testkit::feishu::StandIn;
 
 use crate::bot::Bot;
@@ -8,11 +8,11 @@ fn the_acknowledgement_is_the_inboxs_answer() {
     let feishu = StandIn::start();
     let bot = Bot::of(&feishu).listening();
     let id = feishu.say("oc_team", "ou_ann", "hello");
-    bot.arrival().1.send(Receipt::Failed).unwrap();
+    bot.arrival().1.send(Ack::Failed).unwrap();
     let (again, answer) = bot.arrival();
     assert_eq!(again.id, id);
     assert_eq!(feishu.record().acknowledgements, [(id.clone(), 500)]);
-    answer.send(Receipt::Settled).unwrap();
+    answer.send(Ack::Handled).unwrap();
     feishu.await_acknowledgement(&id);
 }
 
@@ -23,12 +23,12 @@ fn a_message_comes_again_if_the_connection_is_cut_before_its_answer() {
     let id = feishu.say("oc_team", "ou_ann", "hello");
     let (first, answer) = bot.arrival();
     feishu.cut();
-    answer.send(Receipt::Settled).unwrap();
+    answer.send(Ack::Handled).unwrap();
     assert_eq!(bot.settle(), first);
     feishu.await_acknowledgement(&id);
-    assert_eq!(bot.link(), Link::Connected);
-    assert!(matches!(bot.link(), Link::Down(Fault::Retry { .. })));
-    assert_eq!(bot.link(), Link::Connected);
+    assert_eq!(bot.link(), ConnectionState::Connected);
+    assert!(matches!(bot.link(), ConnectionState::Down(PlatformError::Retry { .. })));
+    assert_eq!(bot.link(), ConnectionState::Connected);
 }
 
 #[test]
@@ -72,12 +72,12 @@ fn pings_follow_the_pong_and_silence_ends_the_connection() {
     let feishu = StandIn::start();
     feishu.set(|it| it.ping_seconds = 1);
     let bot = Bot::of(&feishu).listening();
-    assert_eq!(bot.link(), Link::Connected);
+    assert_eq!(bot.link(), ConnectionState::Connected);
     feishu.until("a second ping", |it| it.pings >= 2);
     feishu.fall_silent();
     let id = feishu.say("oc_team", "ou_ann", "hello");
-    let silent = Fault::Retry { why: "the connection went silent".into(), after: None };
-    assert_eq!(bot.link(), Link::Down(silent));
+    let silent = PlatformError::Retry { why: "the connection went silent".into(), after: None };
+    assert_eq!(bot.link(), ConnectionState::Down(silent));
     assert_eq!(bot.settle().id, id);
 }
 
@@ -88,7 +88,9 @@ fn an_outage_is_waited_out() {
     let id = feishu.say("oc_team", "ou_ann", "hello");
     let bot = Bot::of(&feishu).listening();
     for link in [bot.link(), bot.link()] {
-        assert!(matches!(link, Link::Down(Fault::Retry { why, .. }) if why.contains("503")));
+        assert!(
+            matches!(link, ConnectionState::Down(PlatformError::Retry { why, .. }) if why.contains("503"))
+        );
     }
     feishu.set(|it| it.is_down = false);
     assert_eq!(bot.settle().id, id);

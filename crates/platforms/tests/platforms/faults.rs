@@ -1,20 +1,20 @@
 use serde_json::json;
-use volery_platforms::{Credentials, Fault, Link, Target};
+use volery_platforms::{ConnectionState, Credentials, Destination, PlatformError};
 use volery_testkit::feishu::{APP_SECRET, Mishap, Setup, StandIn};
 
 use crate::bot::{Bot, entry};
 
 #[track_caller]
-fn needs_person(fault: Fault, fix: &str) {
-    assert!(matches!(&fault, Fault::NeedsPerson(why) if why.contains(fix)), "{fault:?}");
+fn needs_person(fault: PlatformError, fix: &str) {
+    assert!(matches!(&fault, PlatformError::NeedsPerson(why) if why.contains(fix)), "{fault:?}");
     for secret in [APP_SECRET, "standin-ticket", "t-standin"] {
         assert!(!fault.to_string().contains(secret), "{fault}");
     }
 }
 
 #[track_caller]
-fn first_fault(bot: &Bot) -> Fault {
-    let Link::Down(fault) = bot.link() else { panic!("it connected") };
+fn first_fault(bot: &Bot) -> PlatformError {
+    let ConnectionState::Down(fault) = bot.link() else { panic!("it connected") };
     fault
 }
 
@@ -77,21 +77,29 @@ fn a_target_that_is_gone_is_told_from_a_bad_message_and_an_outage() {
     let bot = Bot::at(&feishu.url(), json!({"outbound": {"default_receive_id": "oc_left"}}));
     let recalled = feishu.say("oc_team", "ou_ann", "oops");
     feishu.set(|it| (it.recalled, it.left) = (vec![recalled.clone()], vec!["oc_left".into()]));
-    assert!(matches!(bot.send(&Target::ReplyTo(recalled), "a", "1"), Err(Fault::Gone(_))));
-    let left = bot.send(&Target::Chat("oc_left".into()), "a", "1");
-    assert!(matches!(left, Err(Fault::Gone(why)) if why.contains("not in the chat: add it")));
-    needs_person(bot.send(&Target::Fallback, "a", "1").unwrap_err(), "not in the chat: add it");
+    assert!(matches!(
+        bot.send(&Destination::ReplyTo(recalled), "a", "1"),
+        Err(PlatformError::Gone(_))
+    ));
+    let left = bot.send(&Destination::Chat("oc_left".into()), "a", "1");
+    assert!(
+        matches!(left, Err(PlatformError::Gone(why)) if why.contains("not in the chat: add it"))
+    );
+    needs_person(
+        bot.send(&Destination::Fallback, "a", "1").unwrap_err(),
+        "not in the chat: add it",
+    );
 
     let after = |mishaps: &[Mishap]| {
         feishu.set(|it| it.mishaps.extend(mishaps));
         bot.post("a", "1").unwrap_err()
     };
     for passing in [Mishap::Refused(230020), Mishap::Refused(230049), Mishap::Page(502)] {
-        assert!(matches!(after(&[passing]), Fault::Retry { .. }), "{passing:?}");
+        assert!(matches!(after(&[passing]), PlatformError::Retry { .. }), "{passing:?}");
     }
-    assert!(matches!(after(&[Mishap::Refused(99991663); 2]), Fault::Retry { .. }));
-    assert!(matches!(after(&[Mishap::Refused(230022)]), Fault::Rejected(_)));
-    assert!(matches!(after(&[Mishap::Refused(99992361)]), Fault::Gone(_)));
+    assert!(matches!(after(&[Mishap::Refused(99991663); 2]), PlatformError::Retry { .. }));
+    assert!(matches!(after(&[Mishap::Refused(230022)]), PlatformError::Rejected(_)));
+    assert!(matches!(after(&[Mishap::Refused(99992361)]), PlatformError::Gone(_)));
     needs_person(after(&[Mishap::Refused(99991401)]), "IP allow-list");
     needs_person(after(&[Mishap::Refused(4242)]), "code 4242");
     assert_eq!(feishu.record().sent, []);
@@ -104,7 +112,7 @@ fn credentials_come_from_the_file_and_then_from_variables() {
             |name: &str| Some(if name == missing { " ".into() } else { format!("${name}") });
         let reveal = |it: &volery_spec::Secret| Ok(format!("<{it}>"));
         let it = Credentials::read(&entry(fields), variable, reveal)?;
-        Ok::<_, Fault>(json!([it.app_id, it.app_secret, it.bot_id, it.fallback]))
+        Ok::<_, PlatformError>(json!([it.app_id, it.app_secret, it.bot_id, it.fallback]))
     };
     let defaults = json!(["$FEISHU_APP_ID", "$FEISHU_APP_SECRET", "$FEISHU_BOT_OPEN_ID", null]);
     assert_eq!(read(json!({}), ""), Ok(defaults));

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use volery_platforms::Incoming;
+use volery_platforms::InboundMessage;
 use volery_testkit::feishu::{BOT, Message, StandIn};
 
 use crate::bot::Bot;
@@ -20,7 +20,7 @@ fn a_message_comes_with_its_ids() {
         "root_id: om_earlier",
         "parent_id: om_earlier",
     ];
-    let expected = Incoming {
+    let expected = InboundMessage {
         metadata: metadata.map(Into::into).into(),
         id,
         chat: "oc_team".into(),

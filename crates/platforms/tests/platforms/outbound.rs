@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use volery_platforms::{Fault, Target};
+use volery_platforms::{Destination, PlatformError};
 use volery_testkit::feishu::{MAX_BODY_BYTES, Mishap, StandIn};
 
 use crate::bot::Bot;
@@ -14,9 +14,9 @@ fn each_target_is_reached() {
         json!({"default_receive_id": "a@example.com", "default_receive_id_type": "email"});
     let bot = Bot::at(&feishu.url(), json!({"outbound": outbound}));
     for (target, chat, id_type, reply_to) in [
-        (Target::ReplyTo(asked.clone()), "oc_asked", None, Some(&asked)),
-        (Target::Chat("oc_other".into()), "oc_other", Some("chat_id"), None),
-        (Target::Fallback, "a@example.com", Some("email"), None),
+        (Destination::ReplyTo(asked.clone()), "oc_asked", None, Some(&asked)),
+        (Destination::Chat("oc_other".into()), "oc_other", Some("chat_id"), None),
+        (Destination::Fallback, "a@example.com", Some("email"), None),
     ] {
         let id = bot.send(&target, "a \"word\"\n", chat).unwrap();
         let sent = feishu.next_sent();
@@ -25,9 +25,12 @@ fn each_target_is_reached() {
         assert_eq!(sent.reply_to.as_ref(), reply_to);
     }
     assert_eq!(feishu.record().tokens, 1);
-    assert!(matches!(Bot::of(&feishu).send(&Target::Fallback, "a", "b"), Err(Fault::Gone(_))));
-    let odd = Target::ReplyTo(format!("{asked}/reply?"));
-    assert!(matches!(bot.send(&odd, "a", "b"), Err(Fault::Gone(_))));
+    assert!(matches!(
+        Bot::of(&feishu).send(&Destination::Fallback, "a", "b"),
+        Err(PlatformError::Gone(_))
+    ));
+    let odd = Destination::ReplyTo(format!("{asked}/reply?"));
+    assert!(matches!(bot.send(&odd, "a", "b"), Err(PlatformError::Gone(_))));
 }
 
 #[test]
@@ -45,8 +48,10 @@ fn a_send_that_is_repeated_arrives_once() {
     feishu.set(|it| it.mishaps = [Mishap::RateLimited(7), Mishap::AnswerLost].into());
     let (bot, key) = (Bot::of(&feishu), "k".repeat(200));
     let seven = Some(Duration::from_secs(7));
-    assert!(matches!(bot.post("one", &key), Err(Fault::Retry { after, .. }) if after == seven));
-    assert!(matches!(bot.post("one", &key), Err(Fault::Retry { after: None, .. })));
+    assert!(
+        matches!(bot.post("one", &key), Err(PlatformError::Retry { after, .. }) if after == seven)
+    );
+    assert!(matches!(bot.post("one", &key), Err(PlatformError::Retry { after: None, .. })));
     let arrived = feishu.next_sent();
     assert_eq!(Bot::of(&feishu).post("one", &key), Ok(arrived.id));
     bot.post("two", &format!("{key}2")).unwrap();
@@ -94,7 +99,7 @@ fn long_text_is_split_to_fit_as_it_is_encoded() {
         if unit.ends_with(['\n', ' ']) {
             assert!(parts.iter().all(|part| part.ends_with(unit)), "{unit:?}");
         }
-        assert!(matches!(bot.post(&text, "whole"), Err(Fault::Rejected(_))));
+        assert!(matches!(bot.post(&text, "whole"), Err(PlatformError::Rejected(_))));
     }
 }
 

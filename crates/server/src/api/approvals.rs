@@ -10,7 +10,7 @@ use volery_core::{ApprovalId, Verdict};
 use volery_project::{ApprovalView, Command, SenderView};
 
 use super::Routes;
-use super::extract::{Answer, Body, Id, In, Key};
+use super::extract::{ApiResult, Body, IdempotencyKey, PathId, ProjectScope};
 use super::paging::List;
 use super::projects::Unreadable;
 use super::steering::Committed;
@@ -56,7 +56,7 @@ struct Deny {
     reason: Option<String>,
 }
 
-async fn inbox(State(registry): State<Arc<ProjectRegistry>>) -> Answer<Inbox> {
+async fn inbox(State(registry): State<Arc<ProjectRegistry>>) -> ApiResult<Inbox> {
     let (mut items, mut unreadable) = (Vec::new(), Vec::new());
     for project in registry.projects() {
         let name = || project.name().to_owned();
@@ -71,28 +71,37 @@ async fn inbox(State(registry): State<Arc<ProjectRegistry>>) -> Answer<Inbox> {
     Ok(Json(Inbox { items, unreadable }))
 }
 
-async fn list(at: In) -> Answer<List<ApprovalView>> {
-    at.read(|view| Ok(view.approvals()?.into())).await
+async fn list(scope: ProjectScope) -> ApiResult<List<ApprovalView>> {
+    scope.read(|view| Ok(view.approvals()?.into())).await
 }
 
-async fn allow(at: In, Id(id): Id<u64>, key: Key, Body(allow): Body<Allow>) -> Answer<Committed> {
+async fn allow(
+    scope: ProjectScope,
+    PathId(id): PathId<u64>,
+    key: IdempotencyKey,
+    Body(allow): Body<Allow>,
+) -> ApiResult<Committed> {
     let verdict = if allow.for_chat { Verdict::AllowForChat } else { Verdict::Allow };
-    at.commit(key, Command::Answer(ApprovalId(id), verdict)).await
+    scope.commit(key, Command::Answer(ApprovalId(id), verdict)).await
 }
 
 async fn deny(
-    at: In,
-    Id(id): Id<u64>,
-    key: Key,
+    scope: ProjectScope,
+    PathId(id): PathId<u64>,
+    key: IdempotencyKey,
     Body(Deny { reason }): Body<Deny>,
-) -> Answer<Committed> {
-    at.commit(key, Command::Answer(ApprovalId(id), Verdict::Deny { reason })).await
+) -> ApiResult<Committed> {
+    scope.commit(key, Command::Answer(ApprovalId(id), Verdict::Deny { reason })).await
 }
 
-async fn senders(at: In) -> Answer<List<SenderView>> {
-    at.read(|view| Ok(view.senders()?.into())).await
+async fn senders(scope: ProjectScope) -> ApiResult<List<SenderView>> {
+    scope.read(|view| Ok(view.senders()?.into())).await
 }
 
-async fn forget(at: In, Id(id): Id, key: Key) -> Answer<Committed> {
-    at.commit(key, Command::ForgetSender(id)).await
+async fn forget(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    key: IdempotencyKey,
+) -> ApiResult<Committed> {
+    scope.commit(key, Command::ForgetSender(id)).await
 }

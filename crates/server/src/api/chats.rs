@@ -8,7 +8,7 @@ use volery_project::{AgentView, Command, UserMessage, View};
 use volery_spec::{AgentId, Priority, Tool};
 
 use super::Routes;
-use super::extract::{Answer, Body, Id, In, Key, Nothing};
+use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, PathId, ProjectScope};
 use super::paging::{Page, Paged};
 use super::steering::Committed;
 use crate::{Code, Problem, uploads};
@@ -35,14 +35,16 @@ struct Chat {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Opening {
+#[schemars(rename = "Opening")]
+struct NewChat {
     /// By default the coordinator.
     agent: Option<AgentId>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Said {
+#[schemars(rename = "Said")]
+struct ChatMessage {
     /// May be left out if there are attachments or a skill.
     #[serde(default)]
     body: String,
@@ -75,38 +77,48 @@ fn chats(view: &View, hosted: bool) -> Result<Vec<(u64, Chat)>, Problem> {
     Ok(chats)
 }
 
-async fn known(at: &In, name: String) -> Result<AgentId, Problem> {
-    at.project.read(move |view| chat_named(&view.project()?, &name)).await
+async fn known(scope: &ProjectScope, name: String) -> Result<AgentId, Problem> {
+    scope.project.read(move |view| chat_named(&view.project()?, &name)).await
 }
 
-async fn list(at: In, Paged(cursor, _): Paged) -> Answer<Page<Chat>> {
-    let hosted = at.project.presence().is_hosted();
-    at.read(move |view| Ok(cursor.cut(chats(view, hosted)?))).await
+async fn list(scope: ProjectScope, Paged(cursor, _): Paged) -> ApiResult<Page<Chat>> {
+    let hosted = scope.project.hosting_state().is_hosted();
+    scope.read(move |view| Ok(cursor.cut(chats(view, hosted)?))).await
 }
 
-async fn status(at: In, Id(name): Id) -> Answer<Chat> {
-    let hosted = at.project.presence().is_hosted();
-    at.read(move |view| {
-        let mut chats = chats(view, hosted)?.into_iter().map(|(_, chat)| chat);
-        chats
-            .find(|chat| chat.agent.id.as_str() == name)
-            .ok_or_else(|| Problem::missing("chat", name))
-    })
-    .await
+async fn status(scope: ProjectScope, PathId(name): PathId) -> ApiResult<Chat> {
+    let hosted = scope.project.hosting_state().is_hosted();
+    scope
+        .read(move |view| {
+            let mut chats = chats(view, hosted)?.into_iter().map(|(_, chat)| chat);
+            chats
+                .find(|chat| chat.agent.id.as_str() == name)
+                .ok_or_else(|| Problem::missing("chat", name))
+        })
+        .await
 }
 
-async fn open(at: In, key: Key, Body(Opening { agent }): Body<Opening>) -> Answer<Committed> {
+async fn open(
+    scope: ProjectScope,
+    key: IdempotencyKey,
+    Body(NewChat { agent }): Body<NewChat>,
+) -> ApiResult<Committed> {
     let coordinator = |view: &View| Ok(view.spec()?.communication.coordinator_agent.clone());
     let agent = match agent {
         Some(agent) => agent,
-        None => at.project.read(coordinator).await?,
+        None => scope.project.read(coordinator).await?,
     };
-    at.commit(key, Command::OpenChat(agent)).await
+    scope.commit(key, Command::OpenChat(agent)).await
 }
 
-async fn say(at: In, Id(name): Id, key: Key, Body(said): Body<Said>) -> Answer<Committed> {
-    let dir = at.project.dir().clone();
-    let message = at.project.read(move |view| {
+async fn say(
+    scope: ProjectScope,
+    PathId(name): PathId,
+    key: IdempotencyKey,
+    Body(said): Body<ChatMessage>,
+) -> ApiResult<Committed> {
+    let dir = scope.project.dir().clone();
+    let message = scope.project.read(move |view| {
         let project = view.project()?;
         let (chat, spec) = (chat_named(&project, &name)?, project.spec());
         let member = spec.member(chat.as_str()).ok_or_else(|| {
@@ -127,21 +139,36 @@ async fn say(at: In, Id(name): Id, key: Key, Body(said): Body<Said>) -> Answer<C
         let text = uploads::attach(&dir, (spec, member.entry), body, &said.attachments)?;
         Ok(UserMessage { to: Some(name), priority: Priority::P1, text })
     });
-    at.commit(key, Command::Converse(message.await?)).await
+    scope.commit(key, Command::Converse(message.await?)).await
 }
 
-async fn interrupt(at: In, Id(name): Id, key: Key, _: Body<Nothing>) -> Answer<Committed> {
-    let outcome = at.commit(key, Command::Interrupt(known(&at, name).await?)).await;
+async fn interrupt(
+    scope: ProjectScope,
+    PathId(name): PathId,
+    key: IdempotencyKey,
+    _: Body<Nothing>,
+) -> ApiResult<Committed> {
+    let outcome = scope.commit(key, Command::Interrupt(known(&scope, name).await?)).await;
     outcome.map_err(|problem| match problem.code {
         Code::InvalidState => Problem { message: "the chat is not in a turn".into(), ..problem },
         _ => problem,
     })
 }
 
-async fn compact(at: In, Id(name): Id, key: Key, _: Body<Nothing>) -> Answer<Committed> {
-    at.commit(key, Command::Compact(known(&at, name).await?)).await
+async fn compact(
+    scope: ProjectScope,
+    PathId(name): PathId,
+    key: IdempotencyKey,
+    _: Body<Nothing>,
+) -> ApiResult<Committed> {
+    scope.commit(key, Command::Compact(known(&scope, name).await?)).await
 }
 
-async fn resume(at: In, Id(name): Id, key: Key, _: Body<Nothing>) -> Answer<Committed> {
-    at.commit(key, Command::ResumeChat(known(&at, name).await?)).await
+async fn resume(
+    scope: ProjectScope,
+    PathId(name): PathId,
+    key: IdempotencyKey,
+    _: Body<Nothing>,
+) -> ApiResult<Committed> {
+    scope.commit(key, Command::ResumeChat(known(&scope, name).await?)).await
 }

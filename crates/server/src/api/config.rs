@@ -7,10 +7,10 @@ use serde_json::Value;
 use volery_config::Diagnostic;
 
 use super::Routes;
-use super::extract::{Answer, Body, Id, In, Nothing};
+use super::extract::{ApiResult, Body, Nothing, PathId, ProjectScope};
 use super::paging::List;
-use crate::editor::{self, ConfigFile, Document, Saved, Verdict};
-use crate::setup::{self, Adoption};
+use crate::editor::{self, ConfigFile, Document, Saved, Validation};
+use crate::setup::{self, ConfigOutcome};
 use crate::threads::blocking;
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -76,64 +76,86 @@ struct Deletion {
     base_revision: String,
 }
 
-async fn schema() -> Answer<Value> {
+async fn schema() -> ApiResult<Value> {
     blocking(|| Ok(Json(volery_config::schema()))).await
 }
 
-async fn resolved(at: In) -> Answer<Resolved> {
-    at.read(|view| {
-        let spec = view.spec()?;
-        Ok(Resolved {
-            config: volery_config::json_without_secrets(&spec),
-            yaml: volery_config::render_without_secrets(&spec),
+async fn resolved(scope: ProjectScope) -> ApiResult<Resolved> {
+    scope
+        .read(|view| {
+            let spec = view.spec()?;
+            Ok(Resolved {
+                config: volery_config::json_without_secrets(&spec),
+                yaml: volery_config::render_without_secrets(&spec),
+            })
         })
-    })
-    .await
+        .await
 }
 
-async fn check(at: In) -> Answer<Checked> {
-    let dir = at.project.dir().clone();
-    at.read(move |view| {
-        Ok(match volery_config::load_or_default(&setup::source(&dir)?, &volery_config::variable) {
-            Ok(loaded) => Checked {
-                valid: true,
-                applied: loaded.spec == *view.spec()?,
-                diagnostics: loaded.notices.iter().cloned().collect(),
-            },
-            Err(errors) => Checked {
-                valid: false,
-                applied: false,
-                diagnostics: errors.iter().cloned().collect(),
-            },
+async fn check(scope: ProjectScope) -> ApiResult<Checked> {
+    let dir = scope.project.dir().clone();
+    scope
+        .read(move |view| {
+            Ok(
+                match volery_config::load_or_default(
+                    &setup::source(&dir)?,
+                    &volery_config::variable,
+                ) {
+                    Ok(loaded) => Checked {
+                        valid: true,
+                        applied: loaded.spec == *view.spec()?,
+                        diagnostics: loaded.notices.iter().cloned().collect(),
+                    },
+                    Err(errors) => Checked {
+                        valid: false,
+                        applied: false,
+                        diagnostics: errors.iter().cloned().collect(),
+                    },
+                },
+            )
         })
-    })
-    .await
+        .await
 }
 
-async fn reload(at: In, _: Body<Nothing>) -> Answer<Adoption> {
-    at.apart(async |dir| setup::reload(&dir).await).await
+async fn reload(scope: ProjectScope, _: Body<Nothing>) -> ApiResult<ConfigOutcome> {
+    scope.detached(async |dir| setup::reload(&dir).await).await
 }
 
-async fn validate(at: In, Body(Proposed { path, content }): Body<Proposed>) -> Answer<Verdict> {
-    at.on_disk(move |dir| editor::validate(dir, &path, &content)).await
+async fn validate(
+    scope: ProjectScope,
+    Body(Proposed { path, content }): Body<Proposed>,
+) -> ApiResult<Validation> {
+    scope.on_disk(move |dir| editor::validate(dir, &path, &content)).await
 }
 
-async fn files(at: In) -> Answer<List<ConfigFile>> {
-    at.on_disk(|dir| Ok(editor::files(dir)?.into())).await
+async fn files(scope: ProjectScope) -> ApiResult<List<ConfigFile>> {
+    scope.on_disk(|dir| Ok(editor::files(dir)?.into())).await
 }
 
-async fn read(at: In, Id(path): Id) -> Answer<Document> {
-    at.on_disk(move |dir| editor::read(dir, &path)).await
+async fn read(scope: ProjectScope, PathId(path): PathId) -> ApiResult<Document> {
+    scope.on_disk(move |dir| editor::read(dir, &path)).await
 }
 
-async fn save(at: In, Id(path): Id, Body(edit): Body<Edit>) -> Answer<Saved> {
-    at.apart(async move |dir| {
-        editor::save(&dir, &path, Some(&edit.content), edit.base_revision.as_deref()).await
-    })
-    .await
+async fn save(
+    scope: ProjectScope,
+    PathId(path): PathId,
+    Body(edit): Body<Edit>,
+) -> ApiResult<Saved> {
+    scope
+        .detached(async move |dir| {
+            editor::save(&dir, &path, Some(&edit.content), edit.base_revision.as_deref()).await
+        })
+        .await
 }
 
-async fn delete(at: In, Id(path): Id, Body(deletion): Body<Deletion>) -> Answer<Saved> {
-    at.apart(async move |dir| editor::save(&dir, &path, None, Some(&deletion.base_revision)).await)
+async fn delete(
+    scope: ProjectScope,
+    PathId(path): PathId,
+    Body(deletion): Body<Deletion>,
+) -> ApiResult<Saved> {
+    scope
+        .detached(async move |dir| {
+            editor::save(&dir, &path, None, Some(&deletion.base_revision)).await
+        })
         .await
 }

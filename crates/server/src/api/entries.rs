@@ -13,9 +13,9 @@ use volery_spec::text::one_line;
 use volery_spec::{BuiltinPack, Tool, UiEntry, UiKind};
 
 use super::Routes;
-use super::extract::{Answer, Body, In, Key, Query};
-use super::openapi::request_schema;
+use super::extract::{ApiResult, Body, IdempotencyKey, ProjectScope, Query};
 use super::paging::List;
+use super::schema::request_schema;
 use super::steering::Message;
 use crate::Problem;
 
@@ -153,11 +153,11 @@ fn schedule_panel(schedules: &[ScheduleView]) -> PackResult {
     panel(lines, json!({"schedules": schedules}))
 }
 
-async fn packs(at: In) -> Answer<List<PackView>> {
-    at.read(|view| Ok(list_packs(&*view.spec()?).into())).await
+async fn packs(scope: ProjectScope) -> ApiResult<List<PackView>> {
+    scope.read(|view| Ok(list_packs(&*view.spec()?).into())).await
 }
 
-async fn list(at: In) -> Answer<List<PackEntry>> {
+async fn list(scope: ProjectScope) -> ApiResult<List<PackEntry>> {
     let describe = |(pack, id, title, what): (&str, &str, &str, BuiltIn)| {
         let (kind, description, input_schema) = match what {
             BuiltIn::Panel(_) => (UiKind::Panel, None, json!({"type": "object", "properties": {}})),
@@ -179,26 +179,28 @@ async fn list(at: In) -> Answer<List<PackEntry>> {
         };
         PackEntry { pack: pack.into(), entry }
     };
-    at.read(move |view| {
-        let custom =
-            list_packs(&*view.spec()?).into_iter().flat_map(|PackView { id, entries, .. }| {
-                entries.into_iter().map(move |entry| PackEntry { pack: id.clone(), entry })
-            });
-        Ok(built_in().into_iter().map(describe).chain(custom).collect::<Vec<_>>().into())
-    })
-    .await
+    scope
+        .read(move |view| {
+            let custom = list_packs(&*view.spec()?).into_iter().flat_map(
+                |PackView { id, entries, .. }| {
+                    entries.into_iter().map(move |entry| PackEntry { pack: id.clone(), entry })
+                },
+            );
+            Ok(built_in().into_iter().map(describe).chain(custom).collect::<Vec<_>>().into())
+        })
+        .await
 }
 
 async fn call(
-    at: In,
+    scope: ProjectScope,
     Path((_, pack, id)): Path<(String, String, String)>,
-    Key(key): Key,
+    IdempotencyKey(key): IdempotencyKey,
     Body(input): Body<Object>,
-) -> Answer<PackResult> {
-    let packs = at.project.read(|view| Ok(list_packs(&*view.spec()?))).await?;
+) -> ApiResult<PackResult> {
+    let packs = scope.project.read(|view| Ok(list_packs(&*view.spec()?))).await?;
     if packs.iter().any(|it| it.id == pack && it.entries.iter().any(|entry| entry.id == id)) {
-        return at
-            .apart(async move |dir| {
+        return scope
+            .detached(async move |dir| {
                 Ok(call_entry(
                     &dir,
                     volery_runtime::connector(&dir, volery_runtime::Tasks::Wait),
@@ -217,34 +219,38 @@ async fn call(
         Some(BuiltIn::Panel(_)) if !input.is_empty() => {
             Err(Problem::invalid(format!("`{id}` takes no input")))
         }
-        Some(BuiltIn::Panel(show)) => at.read(move |view| Ok(show(view)?)).await,
+        Some(BuiltIn::Panel(show)) => scope.read(move |view| Ok(show(view)?)).await,
         Some(BuiltIn::Send) => {
             let message: Message = serde_json::from_value(input.into())
                 .map_err(|error| Problem::invalid(one_line(&error.to_string(), LINE_CHARS)))?;
-            let created = at.project.send(message.into_command()?.once(key)).await?.created;
+            let created = scope.project.send(message.into_command()?.once(key)).await?.created;
             Ok(Json(panel(["Sent.".into()].into_iter(), json!({"message_id": created.message}))))
         }
         Some(BuiltIn::Call(tool)) => {
             let all = input.get("includeArchived") == Some(&Value::Bool(true));
             let command = Command::Call { tool, arguments: input.into() };
-            let answer = at.project.send(command.once(key)).await?.created.answer;
-            at.read(move |view| match answer.as_deref() {
-                Some(AgendaAnswer::Schedules { schedules, .. }) => {
-                    let project = view.project()?;
-                    let rows = schedules.iter().map(|it| view.schedule(&project, it));
-                    Ok(schedule_panel(&rows.collect::<Result<Vec<_>, _>>()?))
-                }
-                _ => Ok(board(view, all)?),
-            })
-            .await
+            let answer = scope.project.send(command.once(key)).await?.created.answer;
+            scope
+                .read(move |view| match answer.as_deref() {
+                    Some(AgendaAnswer::Schedules { schedules, .. }) => {
+                        let project = view.project()?;
+                        let rows = schedules.iter().map(|it| view.schedule(&project, it));
+                        Ok(schedule_panel(&rows.collect::<Result<Vec<_>, _>>()?))
+                    }
+                    _ => Ok(board(view, all)?),
+                })
+                .await
         }
     }
 }
 
-async fn plans(at: In, Query(All { all }): Query<All>) -> Answer<List<PlanView>> {
-    at.read(move |view| Ok(view.plans(&view.project()?, all)?.into())).await
+async fn plans(scope: ProjectScope, Query(All { all }): Query<All>) -> ApiResult<List<PlanView>> {
+    scope.read(move |view| Ok(view.plans(&view.project()?, all)?.into())).await
 }
 
-async fn schedules(at: In, Query(All { all }): Query<All>) -> Answer<List<ScheduleView>> {
-    at.read(move |view| Ok(view.schedules(&view.project()?, all)?.into())).await
+async fn schedules(
+    scope: ProjectScope,
+    Query(All { all }): Query<All>,
+) -> ApiResult<List<ScheduleView>> {
+    scope.read(move |view| Ok(view.schedules(&view.project()?, all)?.into())).await
 }

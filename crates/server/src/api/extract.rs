@@ -20,29 +20,29 @@ use volery_runtime::Tasks;
 use volery_service::{Caller, Service};
 use volery_spec::text::one_line;
 
-use super::openapi::{media, request_schema};
-use crate::threads::{apart, blocking};
+use super::schema::{media, request_schema};
+use crate::threads::{blocking, detached};
 use crate::{Code, Problem, Project, ProjectRegistry, Scheduling};
 
 const JSON_MIB: usize = 4;
 const UPLOAD_MIB: usize = 32;
 const KEY_BYTES: usize = 200;
 /// A parser's complaint may quote the input.
-const COMPLAINT_CHARS: usize = 600;
+const PARSE_ERROR_CHARS: usize = 600;
 
-pub(super) type Answer<T> = Result<Json<T>, Problem>;
+pub(super) type ApiResult<T> = Result<Json<T>, Problem>;
 
 /// The project that the path names.
-pub(super) struct In {
+pub(super) struct ProjectScope {
     pub project: Arc<Project>,
     pub registry: Arc<ProjectRegistry>,
 }
 
 /// The path's last variable part.
-pub(super) struct Id<T = String>(pub T);
+pub(super) struct PathId<T = String>(pub T);
 
-/// The `Idempotency-Key` header.
-pub(super) struct Key(pub Option<String>);
+/// The `Idempotency-IdempotencyKey` header.
+pub(super) struct IdempotencyKey(pub Option<String>);
 
 pub(super) struct Query<T>(pub T);
 
@@ -56,37 +56,37 @@ pub(super) struct RawBody(pub Vec<u8>);
 #[serde(deny_unknown_fields)]
 pub(super) struct Nothing {}
 
-impl In {
+impl ProjectScope {
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&View) -> Result<T, Problem> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> ApiResult<T> {
         self.project.read(read).await.map(Json)
     }
 
     pub async fn on_disk<T: Send + 'static>(
         &self,
         work: impl FnOnce(&ProjectDir) -> Result<T, Problem> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> ApiResult<T> {
         let dir = self.project.dir().clone();
         blocking(move || work(&dir)).await.map(Json)
     }
 
-    pub async fn apart<T: Send + 'static>(
+    pub async fn detached<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(ProjectDir) -> Result<T, Problem> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> ApiResult<T> {
         let dir = self.project.dir().clone();
-        apart(async move || work(dir).await).await.map(Json)
+        detached(async move || work(dir).await).await.map(Json)
     }
 
     /// Asks about tasks and teams as the user would, standing in the project's root.
     pub async fn delegate<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(Service) -> Result<T, Problem> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> ApiResult<T> {
         let runs_agents = self.registry.scheduling() == Scheduling::On;
-        self.apart(async move |dir| {
+        self.detached(async move |dir| {
             let root = dir.origin()?.root;
             let host =
                 volery_runtime::connector(&dir, if runs_agents { Tasks::Run } else { Tasks::Wait });
@@ -101,7 +101,7 @@ async fn path_parts(parts: &mut Parts) -> Result<RawPathParams, Problem> {
     found.map_err(|_| Problem::invalid("the path is not UTF-8"))
 }
 
-impl FromRequestParts<Arc<ProjectRegistry>> for In {
+impl FromRequestParts<Arc<ProjectRegistry>> for ProjectScope {
     type Rejection = Problem;
 
     async fn from_request_parts(
@@ -114,7 +114,7 @@ impl FromRequestParts<Arc<ProjectRegistry>> for In {
     }
 }
 
-impl<S: Sync, T: FromStr> FromRequestParts<S> for Id<T> {
+impl<S: Sync, T: FromStr> FromRequestParts<S> for PathId<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
@@ -124,7 +124,7 @@ impl<S: Sync, T: FromStr> FromRequestParts<S> for Id<T> {
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Key {
+impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
@@ -138,10 +138,10 @@ impl<S: Sync> FromRequestParts<S> for Key {
     }
 }
 
-fn complaint(part: &str, error: impl ToString) -> Problem {
+fn parse_error(part: &str, error: impl ToString) -> Problem {
     Problem::invalid(format!(
         "the {part} does not fit: {}",
-        one_line(&error.to_string(), COMPLAINT_CHARS)
+        one_line(&error.to_string(), PARSE_ERROR_CHARS)
     ))
 }
 
@@ -155,7 +155,7 @@ pub(super) fn parse_query<T: DeserializeOwned>(
         |pair: &&str| pair.split('=').next().is_some_and(|it| it != "token" && is_wanted(it));
     let query = pairs.filter(is_kept).collect::<Vec<_>>().join("&");
     let reader = serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(query.as_bytes()));
-    serde_path_to_error::deserialize(reader).map_err(|error| complaint("query", error))
+    serde_path_to_error::deserialize(reader).map_err(|error| parse_error("query", error))
 }
 
 impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
@@ -200,8 +200,8 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         };
         let mut reader = serde_json::Deserializer::from_slice(json);
         let body =
-            serde_path_to_error::deserialize(&mut reader).map_err(|it| complaint("body", it))?;
-        reader.end().map(|()| Self(body)).map_err(|error| complaint("body", error))
+            serde_path_to_error::deserialize(&mut reader).map_err(|it| parse_error("body", it))?;
+        reader.end().map(|()| Self(body)).map_err(|error| parse_error("body", error))
     }
 }
 
@@ -213,11 +213,11 @@ impl<S: Sync> FromRequest<S> for RawBody {
     }
 }
 
-impl OperationInput for In {}
+impl OperationInput for ProjectScope {}
 
-impl<T> OperationInput for Id<T> {}
+impl<T> OperationInput for PathId<T> {}
 
-impl OperationInput for Key {
+impl OperationInput for IdempotencyKey {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
         let about = "A request that comes again with the same key is obeyed only once.";
         let key = json_schema!({"type": "string", "minLength": 1, "maxLength": KEY_BYTES, "description": about});

@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Routes;
-use super::extract::{Answer, Id, In, Query, RawBody};
+use super::extract::{ApiResult, PathId, ProjectScope, Query, RawBody};
 use super::paging::rows;
 use crate::Problem;
 use crate::artifacts::{self, Listing};
@@ -35,13 +35,13 @@ pub(super) fn routes(routes: Routes) -> Routes {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Named {
+struct UploadQuery {
     name: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Browse {
+struct ListQuery {
     /// By default the top, which has a folder for each agent.
     #[serde(default)]
     folder: String,
@@ -60,20 +60,24 @@ pub(super) struct Download {
 }
 
 async fn upload(
-    at: In,
-    Query(Named { name }): Query<Named>,
+    scope: ProjectScope,
+    Query(UploadQuery { name }): Query<UploadQuery>,
     RawBody(bytes): RawBody,
-) -> Answer<Upload> {
-    at.on_disk(move |dir| uploads::store(dir, &name, &bytes)).await
+) -> ApiResult<Upload> {
+    scope.on_disk(move |dir| uploads::store(dir, &name, &bytes)).await
 }
 
-async fn list(at: In, Query(Browse { folder, after, limit }): Query<Browse>) -> Answer<Listing> {
-    at.on_disk(move |dir| artifacts::list(dir, &folder, after.as_deref(), rows(limit) as usize))
+async fn list(
+    scope: ProjectScope,
+    Query(ListQuery { folder, after, limit }): Query<ListQuery>,
+) -> ApiResult<Listing> {
+    scope
+        .on_disk(move |dir| artifacts::list(dir, &folder, after.as_deref(), rows(limit) as usize))
         .await
 }
 
-async fn download(at: In, Id(path): Id) -> Result<Download, Problem> {
-    let opened = at.on_disk(move |dir| {
+async fn download(scope: ProjectScope, PathId(path): PathId) -> Result<Download, Problem> {
+    let opened = scope.on_disk(move |dir| {
         let (file, mut start) = (artifacts::open(dir, &path)?, [0; 12]);
         file.read_at(&mut start, 0)?;
         let name = path.rsplit('/').next().unwrap_or_default().into();

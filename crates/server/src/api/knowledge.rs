@@ -9,7 +9,7 @@ use volery_project::{ProjectDir, View};
 use volery_runtime::{KbOverview, Knowledge};
 
 use super::Routes;
-use super::extract::{Answer, Body, In};
+use super::extract::{ApiResult, Body, ProjectScope};
 use crate::{Code, Problem};
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -68,25 +68,31 @@ fn refusal(error: Error) -> Problem {
     Problem::new(code, error.to_string())
 }
 
-async fn status(at: In) -> Answer<KbStatus> {
-    at.apart(async |dir| {
-        let (overview, fault) = open(&dir)?.status().await.map_err(refusal)?;
-        Ok(KbStatus { overview, notice: fault.map(|fault| fault.to_string()) })
-    })
-    .await
+async fn status(scope: ProjectScope) -> ApiResult<KbStatus> {
+    scope
+        .detached(async |dir| {
+            let (overview, fault) = open(&dir)?.status().await.map_err(refusal)?;
+            Ok(KbStatus { overview, notice: fault.map(|fault| fault.to_string()) })
+        })
+        .await
 }
 
-async fn index(at: In, Body(Notes { files }): Body<Notes>) -> Answer<Indexed> {
-    at.apart(async move |dir| open(&dir)?.index(&files).await.map_err(refusal)).await
+async fn index(scope: ProjectScope, Body(Notes { files }): Body<Notes>) -> ApiResult<Indexed> {
+    scope.detached(async move |dir| open(&dir)?.index(&files).await.map_err(refusal)).await
 }
 
-async fn search(at: In, Body(Search { query, top_k }): Body<Search>) -> Answer<Hits> {
+async fn search(
+    scope: ProjectScope,
+    Body(Search { query, top_k }): Body<Search>,
+) -> ApiResult<Hits> {
     if top_k.is_some_and(|count| !(1..=100).contains(&count)) {
         return Err(Problem::invalid("`top_k` is from 1 to 100"));
     }
-    at.apart(async move |dir| {
-        let Found { hits, shortfall } = open(&dir)?.search(&query, top_k).await.map_err(refusal)?;
-        Ok(Hits { items: hits, notice: shortfall.map(|gap| gap.to_string()) })
-    })
-    .await
+    scope
+        .detached(async move |dir| {
+            let Found { hits, shortfall } =
+                open(&dir)?.search(&query, top_k).await.map_err(refusal)?;
+            Ok(Hits { items: hits, notice: shortfall.map(|gap| gap.to_string()) })
+        })
+        .await
 }

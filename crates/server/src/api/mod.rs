@@ -12,6 +12,7 @@ mod paging;
 mod projects;
 mod record;
 mod replay;
+mod schema;
 mod steering;
 mod stream;
 mod tasks;
@@ -46,12 +47,12 @@ pub(crate) fn routes() -> Router<Arc<ProjectRegistry>> {
     let routes = parts.into_iter().fold(Routes::new(), |routes, part| part(routes));
     routes
         .tag("Streams")
-        .stream::<stream::From>(
+        .stream::<stream::EventsQuery>(
             "/stream",
             get(stream::events),
             "Follow the events; `Last-Event-ID` resumes",
         )
-        .stream::<stream::Watch>(
+        .stream::<stream::ChangesQuery>(
             "/api/changes",
             get(stream::changes),
             "Learn that something has changed",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use aide::axum::ApiRouter;
 use aide::axum::routing::{self, ApiMethodRouter};
 use aide::generate::in_context;
-use aide::openapi::{MediaType, OpenApi, Operation, Response, SchemaObject, StatusCode};
+use aide::openapi::{OpenApi, Operation, Response, StatusCode};
 use aide::operation::OperationHandler;
 use aide::transform::TransformOperation;
 use aide::{OperationInput, OperationOutput};
@@ -16,10 +16,11 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, json_schema};
+use schemars::{JsonSchema, json_schema};
 use serde_json::{Value, json};
 
 use super::extract::Query;
+use super::schema::media;
 use crate::{Problem, ProjectRegistry};
 
 const PROJECT: &str = "/api/projects/{project}";
@@ -150,19 +151,6 @@ fn completed(mut document: Value) -> Value {
     document["paths"]["/health"] = plain("health", "Whether the server is up");
     document["paths"]["/health"]["get"]["security"] = json!([]);
     document
-}
-
-/// What a request must look like, with no reference to any other schema.
-pub(super) fn request_schema<T: JsonSchema>() -> Schema {
-    let settings = SchemaSettings::draft2020_12().with(|settings| {
-        (settings.inline_subschemas, settings.meta_schema) = (true, None);
-    });
-    settings.into_generator().into_root_schema_for::<T>()
-}
-
-pub(super) fn media(json_schema: Schema) -> MediaType {
-    let schema = SchemaObject { json_schema, example: None, external_docs: None };
-    MediaType { schema: Some(schema), ..MediaType::default() }
 }
 
 /// An answer that is not JSON.

@@ -16,8 +16,8 @@ use volery_project::{Error, Window};
 use super::extract::{Nothing, Query, parse_query};
 use crate::Problem;
 
-const USUAL_ROWS: u64 = 100;
-const MOST_ROWS: u64 = 500;
+const DEFAULT_ROWS: u64 = 100;
+const MAX_ROWS: u64 = 500;
 
 /// A list that is given whole.
 #[derive(Serialize, JsonSchema)]
@@ -58,7 +58,7 @@ impl<T> From<Vec<T>> for List<T> {
 }
 
 pub(super) fn rows(limit: Option<NonZeroU64>) -> u64 {
-    limit.map_or(USUAL_ROWS, NonZeroU64::get).min(MOST_ROWS)
+    limit.map_or(DEFAULT_ROWS, NonZeroU64::get).min(MAX_ROWS)
 }
 
 impl Cursor {

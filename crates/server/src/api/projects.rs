@@ -14,10 +14,10 @@ use volery_project::trust::Work;
 use volery_project::{AgentView, StatusView};
 
 use super::Routes;
-use super::extract::{Answer, Body, In};
+use super::extract::{ApiResult, Body, ProjectScope};
 use super::paging::List;
-use crate::setup::{self, Adoption};
-use crate::threads::apart;
+use crate::setup::{self, ConfigOutcome};
+use crate::threads::detached;
 use crate::{Code, Hosting, Problem, Project, ProjectRegistry};
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -75,15 +75,15 @@ struct ProjectReport {
 }
 
 async fn summary(project: &Project) -> Result<Summary, Problem> {
-    let presence = project.presence();
+    let hosting_state = project.hosting_state();
     let read = project.read(move |view| {
-        let status = view.status(presence.is_hosted())?;
-        Ok(Summary { status, hosting: presence.hosting, last_seq: view.last_seq()? })
+        let status = view.status(hosting_state.is_hosted())?;
+        Ok(Summary { status, hosting: hosting_state.hosting, last_seq: view.last_seq()? })
     });
     read.await
 }
 
-async fn list(State(registry): State<Arc<ProjectRegistry>>) -> Answer<Projects> {
+async fn list(State(registry): State<Arc<ProjectRegistry>>) -> ApiResult<Projects> {
     let (mut items, mut unreadable) = (Vec::new(), Vec::new());
     for project in registry.projects() {
         match summary(&project).await {
@@ -97,9 +97,9 @@ async fn list(State(registry): State<Arc<ProjectRegistry>>) -> Answer<Projects> 
 async fn register(
     State(registry): State<Arc<ProjectRegistry>>,
     Body(body): Body<Registration>,
-) -> Answer<Adoption> {
+) -> ApiResult<ConfigOutcome> {
     let home = registry.home().clone();
-    let adoption = apart(async move || {
+    let outcome = detached(async move || {
         let Registration { path, name } = body;
         let source = Source { name, ..setup::source_at("path", path)? };
         let files = volery_config::load(&source, &volery_config::variable)?;
@@ -114,31 +114,31 @@ async fn register(
                 Problem::new(Code::InvalidState, why).remedy("Run `volery serve` in its folder.")
             );
         }
-        setup::adopt(&home, files).await
+        setup::apply(&home, files).await
     });
-    let adoption = adoption.await?;
-    super::steering::found(&registry, &adoption.project, None).await?;
-    Ok(Json(adoption))
+    let outcome = outcome.await?;
+    super::steering::wait_until_served(&registry, &outcome.project, None).await?;
+    Ok(Json(outcome))
 }
 
-async fn status(at: In) -> Answer<Summary> {
-    summary(&at.project).await.map(Json)
+async fn status(scope: ProjectScope) -> ApiResult<Summary> {
+    summary(&scope.project).await.map(Json)
 }
 
-async fn task(at: In) -> Answer<ProjectTask> {
-    at.read(|view| Ok(ProjectTask { task: view.spec()?.task.clone() })).await
+async fn task(scope: ProjectScope) -> ApiResult<ProjectTask> {
+    scope.read(|view| Ok(ProjectTask { task: view.spec()?.task.clone() })).await
 }
 
-async fn agents(at: In) -> Answer<List<AgentView>> {
-    let mut agents = summary(&at.project).await?.status.agents;
+async fn agents(scope: ProjectScope) -> ApiResult<List<AgentView>> {
+    let mut agents = summary(&scope.project).await?.status.agents;
     agents.retain(|agent| !agent.id.is_instance());
     Ok(Json(agents.into()))
 }
 
-async fn report(at: In) -> Answer<ProjectReport> {
-    at.read(|view| Ok(ProjectReport { report: view.report()? })).await
+async fn report(scope: ProjectScope) -> ApiResult<ProjectReport> {
+    scope.read(|view| Ok(ProjectReport { report: view.report()? })).await
 }
 
-async fn doctor(at: In) -> Answer<List<Finding>> {
-    at.apart(async |dir| Ok(examine(&setup::source(&dir)?, Some(dir)).await?.into())).await
+async fn doctor(scope: ProjectScope) -> ApiResult<List<Finding>> {
+    scope.detached(async |dir| Ok(examine(&setup::source(&dir)?, Some(dir)).await?.into())).await
 }

@@ -14,12 +14,12 @@ use volery_project::{
 use volery_spec::{AgentId, USER, text};
 
 use super::Routes;
-use super::extract::{Answer, Id, In};
+use super::extract::{ApiResult, PathId, ProjectScope};
 use super::paging::{Cursor, List, Page, Paged};
 use crate::{Code, Problem};
 
 const LISTED_BYTES: usize = 4000;
-const USUAL_EVENTS: Option<NonZeroU64> = NonZeroU64::new(200);
+const DEFAULT_EVENTS: Option<NonZeroU64> = NonZeroU64::new(200);
 
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
@@ -49,21 +49,21 @@ pub(super) fn routes(routes: Routes) -> Routes {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct To {
+struct RecipientQuery {
     /// Only those to this agent, `#channel` or `user`.
     to: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct By {
+struct AgentQuery {
     /// Only this agent's.
     agent: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Reach {
+struct HistoryQuery {
     /// With 0, only what the model is still shown: the entries that no summary has replaced.
     #[serde(rename = "includeArchived", alias = "include_archived")]
     include_archived: Option<Flag>,
@@ -105,7 +105,10 @@ fn agent_named(view: &View, name: &str) -> Result<AgentId, Problem> {
     })
 }
 
-async fn messages(at: In, Paged(cursor, To { to }): Paged<To>) -> Answer<Page<ListedMessage>> {
+async fn messages(
+    scope: ProjectScope,
+    Paged(cursor, RecipientQuery { to }): Paged<RecipientQuery>,
+) -> ApiResult<Page<ListedMessage>> {
     let to = to.map(|to| match to.as_str() {
         USER => Address::User,
         channel if channel.starts_with('#') => Address::Channel(channel.into()),
@@ -116,48 +119,57 @@ async fn messages(at: In, Paged(cursor, To { to }): Paged<To>) -> Answer<Page<Li
         message.body = text::head(&message.body, LISTED_BYTES).into();
         ListedMessage { message, truncated }
     };
-    at.read(move |view| {
-        let read = |window| {
-            let rows = to
-                .as_ref()
-                .map_or_else(|| view.messages(window), |to| view.messages_to(to, window));
-            Ok(rows?.into_iter().map(listed).collect())
-        };
-        cursor.read(read, |row: &ListedMessage| row.message.id.0)
-    })
-    .await
+    scope
+        .read(move |view| {
+            let read = |window| {
+                let rows = to
+                    .as_ref()
+                    .map_or_else(|| view.messages(window), |to| view.messages_to(to, window));
+                Ok(rows?.into_iter().map(listed).collect())
+            };
+            cursor.read(read, |row: &ListedMessage| row.message.id.0)
+        })
+        .await
 }
 
 fn only(id: u64) -> Window {
     Window::After { cursor: id.saturating_sub(1), limit: id.min(1) }
 }
 
-async fn message(at: In, Id(id): Id<u64>) -> Answer<MessageView> {
-    at.read(move |view| {
-        view.messages(only(id))?.pop().ok_or_else(|| Problem::missing("message", id))
-    })
-    .await
+async fn message(scope: ProjectScope, PathId(id): PathId<u64>) -> ApiResult<MessageView> {
+    scope
+        .read(move |view| {
+            view.messages(only(id))?.pop().ok_or_else(|| Problem::missing("message", id))
+        })
+        .await
 }
 
-async fn events(at: In, Paged(mut cursor, _): Paged) -> Answer<Page<EventView>> {
-    cursor.limit = cursor.limit.or(USUAL_EVENTS);
-    at.read(move |view| cursor.read(|window| view.events(window), |event| event.seq)).await
+async fn events(scope: ProjectScope, Paged(mut cursor, _): Paged) -> ApiResult<Page<EventView>> {
+    cursor.limit = cursor.limit.or(DEFAULT_EVENTS);
+    scope.read(move |view| cursor.read(|window| view.events(window), |event| event.seq)).await
 }
 
-async fn activations(at: In, Paged(cursor, _): Paged) -> Answer<Page<ActivationView>> {
-    at.read(move |view| cursor.read(|window| view.activations(window), |it| it.id.0)).await
+async fn activations(
+    scope: ProjectScope,
+    Paged(cursor, _): Paged,
+) -> ApiResult<Page<ActivationView>> {
+    scope.read(move |view| cursor.read(|window| view.activations(window), |it| it.id.0)).await
 }
 
-async fn tool_calls(at: In, Paged(cursor, By { agent }): Paged<By>) -> Answer<Page<CallView>> {
-    at.read(move |view| {
-        let agent = agent.map(|name| agent_named(view, &name)).transpose()?;
-        cursor.read(|window| view.tool_calls(agent.as_ref(), window), |call| call.seq)
-    })
-    .await
+async fn tool_calls(
+    scope: ProjectScope,
+    Paged(cursor, AgentQuery { agent }): Paged<AgentQuery>,
+) -> ApiResult<Page<CallView>> {
+    scope
+        .read(move |view| {
+            let agent = agent.map(|name| agent_named(view, &name)).transpose()?;
+            cursor.read(|window| view.tool_calls(agent.as_ref(), window), |call| call.seq)
+        })
+        .await
 }
 
-async fn tool_status(at: In) -> Answer<List<ToolStatus>> {
-    at.read(|view| Ok(view.tool_status()?.into())).await
+async fn tool_status(scope: ProjectScope) -> ApiResult<List<ToolStatus>> {
+    scope.read(|view| Ok(view.tool_status()?.into())).await
 }
 
 /// The first event that a summary does not cover.
@@ -205,49 +217,58 @@ fn entries(
 }
 
 async fn history(
-    at: In,
-    Id(agent): Id,
-    Paged(cursor, reach): Paged<Reach>,
-) -> Answer<Page<HistoryEntry>> {
-    at.read(move |view| {
-        let agent = agent_named(view, &agent)?;
-        let first = match reach.include_archived {
-            Some(Flag::Zero | Flag::False) => {
-                first_after(view.summary_before(&agent, u64::MAX)?.as_ref())
-            }
-            Some(Flag::One | Flag::True) | None => 0,
-        };
-        entries(view, &agent, first..=u64::MAX, cursor)
-    })
-    .await
+    scope: ProjectScope,
+    PathId(agent): PathId,
+    Paged(cursor, query): Paged<HistoryQuery>,
+) -> ApiResult<Page<HistoryEntry>> {
+    scope
+        .read(move |view| {
+            let agent = agent_named(view, &agent)?;
+            let first = match query.include_archived {
+                Some(Flag::Zero | Flag::False) => {
+                    first_after(view.summary_before(&agent, u64::MAX)?.as_ref())
+                }
+                Some(Flag::One | Flag::True) | None => 0,
+            };
+            entries(view, &agent, first..=u64::MAX, cursor)
+        })
+        .await
 }
 
 async fn archive(
-    at: In,
-    Id(seq): Id<u64>,
+    scope: ProjectScope,
+    PathId(seq): PathId<u64>,
     Path((_, agent, _)): Path<(String, String, String)>,
     Paged(cursor, _): Paged,
-) -> Answer<Page<HistoryEntry>> {
-    at.read(move |view| {
-        let agent = agent_named(view, &agent)?;
-        let summary =
-            view.summary_before(&agent, seq.saturating_add(1))?.filter(|it| it.seq == seq);
-        let summary = summary.ok_or_else(|| Problem::missing("summary", seq))?;
-        let first = first_after(view.summary_before(&agent, seq)?.as_ref());
-        entries(view, &agent, first..=first_after(Some(&summary)).saturating_sub(1), cursor)
-    })
-    .await
+) -> ApiResult<Page<HistoryEntry>> {
+    scope
+        .read(move |view| {
+            let agent = agent_named(view, &agent)?;
+            let summary =
+                view.summary_before(&agent, seq.saturating_add(1))?.filter(|it| it.seq == seq);
+            let summary = summary.ok_or_else(|| Problem::missing("summary", seq))?;
+            let first = first_after(view.summary_before(&agent, seq)?.as_ref());
+            entries(view, &agent, first..=first_after(Some(&summary)).saturating_sub(1), cursor)
+        })
+        .await
 }
 
-async fn context(at: In, Id(id): Id<u64>, Paged(cursor, _): Paged) -> Answer<Context> {
-    at.read(move |view| {
-        let found = view.activations(only(id))?.pop().zip(view.activation_span(id)?);
-        let found = found
-            .and_then(|(activation, span)| Some((activation.agent.clone()?, activation, span)));
-        let (agent, activation, span) = found.ok_or_else(|| Problem::missing("activation", id))?;
-        let summary = view.summary_before(&agent, *span.start())?;
-        let entries = entries(view, &agent, first_after(summary.as_ref())..=*span.end(), cursor)?;
-        Ok(Context { activation, summary, entries })
-    })
-    .await
+async fn context(
+    scope: ProjectScope,
+    PathId(id): PathId<u64>,
+    Paged(cursor, _): Paged,
+) -> ApiResult<Context> {
+    scope
+        .read(move |view| {
+            let found = view.activations(only(id))?.pop().zip(view.activation_span(id)?);
+            let found = found
+                .and_then(|(activation, span)| Some((activation.agent.clone()?, activation, span)));
+            let (agent, activation, span) =
+                found.ok_or_else(|| Problem::missing("activation", id))?;
+            let summary = view.summary_before(&agent, *span.start())?;
+            let entries =
+                entries(view, &agent, first_after(summary.as_ref())..=*span.end(), cursor)?;
+            Ok(Context { activation, summary, entries })
+        })
+        .await
 }

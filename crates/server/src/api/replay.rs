@@ -11,7 +11,7 @@ use volery_admin::replay::{self, Replayed};
 use volery_config::Loaded;
 
 use super::Routes;
-use super::extract::{Answer, Body, In, Query, RawBody};
+use super::extract::{ApiResult, Body, ProjectScope, Query, RawBody};
 use super::files::Download;
 use crate::threads::blocking;
 use crate::{Problem, setup};
@@ -27,21 +27,22 @@ pub(super) fn routes(routes: Routes) -> Routes {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Trial {
+#[schemars(rename = "Trial")]
+struct ReplayOptions {
     /// The absolute path of a project file or root on the server's machine, to try on the run.
     config: Option<PathBuf>,
 }
 
-impl Trial {
+impl ReplayOptions {
     fn load(self) -> Result<Option<Loaded>, Problem> {
         let Some(path) = self.config else { return Ok(None) };
         Ok(Some(replay::load_config(&setup::source_at("config", path)?)?))
     }
 }
 
-async fn export(at: In) -> Result<Download, Problem> {
+async fn export(scope: ProjectScope) -> Result<Download, Problem> {
     // A slow client must not hold a read of the journal open.
-    let written = at.on_disk(|dir| {
+    let written = scope.on_disk(|dir| {
         let (file, name) = (tempfile::tempfile_in(dir.path())?, replay::file_name(dir));
         replay::export(dir, dir.path(), &file)?;
         Ok(Download { bytes: file.metadata()?.len(), file, name, picture: None })
@@ -49,21 +50,25 @@ async fn export(at: In) -> Result<Download, Problem> {
     Ok(written.await?.0)
 }
 
-async fn project(at: In, Body(trial): Body<Trial>) -> Answer<Replayed> {
-    at.on_disk(|dir| Ok(replay::project(dir, trial.load()?.as_ref())?)).await
+async fn project(scope: ProjectScope, Body(options): Body<ReplayOptions>) -> ApiResult<Replayed> {
+    scope.on_disk(|dir| Ok(replay::project(dir, options.load()?.as_ref())?)).await
 }
 
-async fn upload(Query(trial): Query<Trial>, RawBody(bytes): RawBody) -> Answer<Replayed> {
+async fn upload(
+    Query(options): Query<ReplayOptions>,
+    RawBody(bytes): RawBody,
+) -> ApiResult<Replayed> {
     let replayed = blocking(move || {
-        replay::file(Path::new("the body"), Cursor::new(bytes), trial.load()?.as_ref())
+        replay::file(Path::new("the body"), Cursor::new(bytes), options.load()?.as_ref())
             .map_err(|error| Problem::invalid(error.to_string()))
     });
     replayed.await.map(Json)
 }
 
-async fn fork(at: In, Body(request): Body<ForkRequest>) -> Answer<Forked> {
-    let forked = at.apart(async move |dir| Ok(volery_admin::fork::fork(&dir, &request).await?));
+async fn fork(scope: ProjectScope, Body(request): Body<ForkRequest>) -> ApiResult<Forked> {
+    let forked =
+        scope.detached(async move |dir| Ok(volery_admin::fork::fork(&dir, &request).await?));
     let forked = forked.await?;
-    super::steering::found(&at.registry, &forked.name, None).await?;
+    super::steering::wait_until_served(&scope.registry, &forked.name, None).await?;
     Ok(forked)
 }

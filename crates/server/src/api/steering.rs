@@ -13,7 +13,7 @@ use volery_runtime::Client;
 use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;
-use super::extract::{Answer, Body, In, Key, Nothing};
+use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, ProjectScope};
 use crate::{Code, Hosting, Problem, Project, ProjectRegistry, Scheduling, setup};
 
 const DISCOVERY_TIME: Duration = Duration::from_secs(30);
@@ -67,8 +67,8 @@ struct Started {
     archive: Option<Archive>,
 }
 
-impl In {
-    pub async fn commit(&self, key: Key, command: Command) -> Answer<Committed> {
+impl ProjectScope {
+    pub async fn commit(&self, key: IdempotencyKey, command: Command) -> ApiResult<Committed> {
         Ok(Json(self.project.send(command.once(key.0)).await?.into()))
     }
 }
@@ -129,7 +129,7 @@ impl Message {
 }
 
 /// Waits until the registry has taken up a project that was just registered, in place of `old`.
-pub(super) async fn found(
+pub(super) async fn wait_until_served(
     registry: &ProjectRegistry,
     name: &str,
     old: Option<&Arc<Project>>,
@@ -137,7 +137,7 @@ pub(super) async fn found(
     let mut changes = registry.changes();
     loop {
         if let Ok(project) = registry.project(name)
-            && project.presence().hosting != Hosting::Unknown
+            && project.hosting_state().hosting != Hosting::Unknown
             && old.is_none_or(|old| !Arc::ptr_eq(old, &project))
         {
             return Ok(project);
@@ -151,14 +151,18 @@ pub(super) async fn found(
     }
 }
 
-async fn run(mut at: In, key: Key, Body(run): Body<Run>) -> Answer<Started> {
+async fn run(
+    mut scope: ProjectScope,
+    key: IdempotencyKey,
+    Body(run): Body<Run>,
+) -> ApiResult<Started> {
     let Run { body, recipient, new } = run;
     if body.is_none() && recipient.is_some() {
         return Err(Problem::invalid("a `recipient` needs a `body`"));
     }
     let message = body.map(|text| UserMessage { to: recipient, priority: Priority::P2, text });
     let (first, given_key) = (message.clone(), key.0.clone());
-    let prepared = at.apart(async move |dir| {
+    let prepared = scope.detached(async move |dir| {
         // A request that comes again must not archive the run that it began.
         if given_key.map(|key| View::open(&dir)?.knows_key(&key)).transpose()? == Some(true) {
             return Ok(None);
@@ -167,9 +171,10 @@ async fn run(mut at: In, key: Key, Body(run): Body<Run>) -> Answer<Started> {
     });
     let Json(archive) = prepared.await?;
     if archive.is_some() {
-        at.project = found(&at.registry, at.project.name(), Some(&at.project)).await?;
+        scope.project =
+            wait_until_served(&scope.registry, scope.project.name(), Some(&scope.project)).await?;
     }
-    let Json(committed) = at.commit(key, Command::Run(message)).await?;
+    let Json(committed) = scope.commit(key, Command::Run(message)).await?;
     Ok(Json(Started { committed, archive }))
 }
 
@@ -187,7 +192,7 @@ async fn prepare(
         launch::check_same_task((&project, &dir.origin()?), (spec, origin), message.is_some())?;
         None
     };
-    match setup::adopt(dir.home(), files).await?.approval {
+    match setup::apply(dir.home(), files).await?.approval {
         None => Ok(archive),
         Some(approval) => Err(Problem::new(
             Code::NeedsApproval,
@@ -198,32 +203,49 @@ async fn prepare(
     }
 }
 
-async fn start(at: In, key: Key, _: Body<Nothing>) -> Answer<Committed> {
-    at.commit(key, Command::Start).await
+async fn start(scope: ProjectScope, key: IdempotencyKey, _: Body<Nothing>) -> ApiResult<Committed> {
+    scope.commit(key, Command::Start).await
 }
 
-async fn pause(at: In, key: Key, _: Body<Nothing>) -> Answer<Committed> {
-    at.commit(key, Command::Pause).await
+async fn pause(scope: ProjectScope, key: IdempotencyKey, _: Body<Nothing>) -> ApiResult<Committed> {
+    scope.commit(key, Command::Pause).await
 }
 
-async fn stop(at: In, Key(key): Key, _: Body<Nothing>) -> Answer<Committed> {
-    let may_host = at.registry.scheduling() == Scheduling::On;
-    at.apart(async move |dir| {
-        let _stopping = if may_host { Some(Stopping::prepare(&dir).await?) } else { None };
-        Ok(Client::once(&dir, Command::Stop.once(key)).await?.into())
-    })
-    .await
+async fn stop(
+    scope: ProjectScope,
+    IdempotencyKey(key): IdempotencyKey,
+    _: Body<Nothing>,
+) -> ApiResult<Committed> {
+    let may_host = scope.registry.scheduling() == Scheduling::On;
+    scope
+        .detached(async move |dir| {
+            let _stopping = if may_host { Some(Stopping::prepare(&dir).await?) } else { None };
+            Ok(Client::once(&dir, Command::Stop.once(key)).await?.into())
+        })
+        .await
 }
 
-async fn approve(at: In, key: Key, _: Body<Nothing>) -> Answer<Committed> {
-    at.commit(key, Command::Approve).await
+async fn approve(
+    scope: ProjectScope,
+    key: IdempotencyKey,
+    _: Body<Nothing>,
+) -> ApiResult<Committed> {
+    scope.commit(key, Command::Approve).await
 }
 
-async fn request_changes(at: In, key: Key, Body(changes): Body<Changes>) -> Answer<Committed> {
+async fn request_changes(
+    scope: ProjectScope,
+    key: IdempotencyKey,
+    Body(changes): Body<Changes>,
+) -> ApiResult<Committed> {
     let message = UserMessage { to: changes.recipient, priority: Priority::P2, text: changes.body };
-    at.commit(key, Command::RequestChanges(message)).await
+    scope.commit(key, Command::RequestChanges(message)).await
 }
 
-async fn send(at: In, key: Key, Body(message): Body<Message>) -> Answer<Committed> {
-    at.commit(key, message.into_command()?).await
+async fn send(
+    scope: ProjectScope,
+    key: IdempotencyKey,
+    Body(message): Body<Message>,
+) -> ApiResult<Committed> {
+    scope.commit(key, message.into_command()?).await
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 use volery_project::{EventView, Window};
 
-use super::extract::{In, Query};
+use super::extract::{ProjectScope, Query};
 use crate::{Code, Problem, Project, ProjectRegistry};
 
 /// Events read at a time, and those that a stream without a cursor starts with.
@@ -22,7 +22,7 @@ const BATCH: u64 = 200;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct From {
+pub(super) struct EventsQuery {
     /// Start after this event. `Last-Event-ID` overrides it. By default, the last 200 come first.
     after: Option<u64>,
     /// Also send `delta` frames with replies as they stream in. Those are not resumed.
@@ -32,14 +32,14 @@ pub(super) struct From {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Watch {
+pub(super) struct ChangesQuery {
     /// Only this project's changes, and its `delta` frames.
     project: Option<String>,
 }
 
 pub(super) async fn events(
-    In { project, registry }: In,
-    Query(from): Query<From>,
+    ProjectScope { project, registry }: ProjectScope,
+    Query(from): Query<EventsQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let resumed = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
@@ -75,7 +75,7 @@ async fn next_batch(project: &Project, cursor: u64) -> Option<Vec<EventView>> {
     loop {
         let read =
             project.read(move |view| Ok(view.events(Window::After { cursor, limit: BATCH })?));
-        let batch = read.await.ok().filter(|_| project.is_still_there())?;
+        let batch = read.await.ok().filter(|_| project.is_current())?;
         if !batch.is_empty() {
             return Some(batch);
         }
@@ -87,7 +87,7 @@ async fn next_batch(project: &Project, cursor: u64) -> Option<Vec<EventView>> {
 /// share one.
 pub(super) async fn changes(
     State(registry): State<Arc<ProjectRegistry>>,
-    Query(watch): Query<Watch>,
+    Query(watch): Query<ChangesQuery>,
 ) -> Result<Response, Problem> {
     let project = watch.project.map(|name| registry.project(&name)).transpose()?;
     Ok(match &project {

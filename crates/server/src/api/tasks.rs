@@ -17,13 +17,13 @@ use volery_service::{
 use volery_spec::AgentKind;
 
 use super::Routes;
-use super::extract::{Answer, Body, Id, In, Key, Nothing, Query};
+use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, PathId, ProjectScope, Query};
 use super::paging::{List, Page, Paged};
-use crate::setup::{self, Adoption};
+use crate::setup::{self, ConfigOutcome};
 use crate::{Code, Problem};
 
-const USUAL_WAIT_MS: u64 = 45_000;
-const LONGEST_WAIT_MS: u64 = 600_000;
+const DEFAULT_WAIT_MS: u64 = 45_000;
+const MAX_WAIT_MS: u64 = 600_000;
 
 /// Each wait holds a thread.
 static WAITS: Semaphore = Semaphore::const_new(64);
@@ -68,7 +68,7 @@ struct Filter {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Depth {
+struct SnapshotQuery {
     /// By default 10.
     events: Option<usize>,
     /// By default 80.
@@ -132,32 +132,39 @@ impl Cleanup {
     }
 }
 
-async fn list(at: In, Paged(cursor, filter): Paged<Filter>) -> Answer<Page<TaskView>> {
+async fn list(
+    scope: ProjectScope,
+    Paged(cursor, filter): Paged<Filter>,
+) -> ApiResult<Page<TaskView>> {
     let Filter { status, agent_kind, team_id } = filter;
     let status = status.map(|status| status.to_string());
     let args = ListArgs { status, agent_kind, team_id, ..ListArgs::default() };
-    at.delegate(async move |service| Ok(cursor.cut(service.tasks(&args)?))).await
+    scope.delegate(async move |service| Ok(cursor.cut(service.tasks(&args)?))).await
 }
 
-async fn submit(at: In, Key(key): Key, Body(args): Body<SubmitArgs>) -> Answer<Submitted> {
-    at.delegate(async |service| Ok(service.with_key(key).submit(args).await?)).await
+async fn submit(
+    scope: ProjectScope,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(args): Body<SubmitArgs>,
+) -> ApiResult<Submitted> {
+    scope.delegate(async |service| Ok(service.with_key(key).submit(args).await?)).await
 }
 
-async fn wait(at: In, Body(mut args): Body<WaitArgs>) -> Answer<Waited> {
+async fn wait(scope: ProjectScope, Body(mut args): Body<WaitArgs>) -> ApiResult<Waited> {
     let _turn = WAITS.try_acquire().map_err(|_| {
         Problem::new(Code::Unavailable, "64 requests are waiting already")
             .remedy("Follow the project's stream instead.")
     })?;
     let millis = match args.timeout_ms {
-        TaskTimeout::Configured => USUAL_WAIT_MS,
-        TaskTimeout::Never => LONGEST_WAIT_MS,
-        TaskTimeout::Millis(millis) => millis.min(LONGEST_WAIT_MS),
+        TaskTimeout::Configured => DEFAULT_WAIT_MS,
+        TaskTimeout::Never => MAX_WAIT_MS,
+        TaskTimeout::Millis(millis) => millis.min(MAX_WAIT_MS),
     };
     args.timeout_ms = TaskTimeout::Millis(millis);
     // Dropped when the client hangs up.
     let (_is_wanted, mut unwanted) = oneshot::channel::<()>();
-    let mut changes = at.project.changes();
-    at.delegate(async move |service| {
+    let mut changes = scope.project.changes();
+    scope.delegate(async move |service| {
         let mut waiter = service.waiter(args)?;
         let deadline = Instant::now() + Duration::from_millis(millis);
         loop {
@@ -174,99 +181,123 @@ async fn wait(at: In, Body(mut args): Body<WaitArgs>) -> Answer<Waited> {
     .await
 }
 
-async fn resume(at: In, _: Body<Nothing>) -> Answer<Adoption> {
-    at.delegate(async |service| {
-        let adoption = setup::reload(service.dir()).await?;
-        service.resume().await?;
-        Ok(adoption)
-    })
-    .await
+async fn resume(scope: ProjectScope, _: Body<Nothing>) -> ApiResult<ConfigOutcome> {
+    scope
+        .delegate(async |service| {
+            let outcome = setup::reload(service.dir()).await?;
+            service.resume().await?;
+            Ok(outcome)
+        })
+        .await
 }
 
-async fn cleanup(at: In, Body(cleanup): Body<Cleanup>) -> Answer<Swept> {
-    at.delegate(async |service| cleanup.sweep(&service, None).await).await
+async fn cleanup(scope: ProjectScope, Body(cleanup): Body<Cleanup>) -> ApiResult<Swept> {
+    scope.delegate(async |service| cleanup.sweep(&service, None).await).await
 }
 
-async fn status(at: In, Id(id): Id) -> Answer<TaskView> {
-    at.read(move |view| Ok(view.task(&id)?)).await
+async fn status(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TaskView> {
+    scope.read(move |view| Ok(view.task(&id)?)).await
 }
 
-async fn delete(at: In, Id(id): Id, Body(Removal { force }): Body<Removal>) -> Answer<Swept> {
-    at.delegate(async move |service| {
-        let options = SweepOptions { dry_run: false, force };
-        let mut swept = service.sweep(Sweep::Named(vec![id]), options).await?;
-        swept.kept.pop().map_or(Ok(swept), |kept| Err(kept.error.into()))
-    })
-    .await
+async fn delete(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    Body(Removal { force }): Body<Removal>,
+) -> ApiResult<Swept> {
+    scope
+        .delegate(async move |service| {
+            let options = SweepOptions { dry_run: false, force };
+            let mut swept = service.sweep(Sweep::Named(vec![id]), options).await?;
+            swept.kept.pop().map_or(Ok(swept), |kept| Err(kept.error.into()))
+        })
+        .await
 }
 
-async fn snapshot(at: In, Id(id): Id, Query(depth): Query<Depth>) -> Answer<TaskSnapshot> {
+async fn snapshot(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    Query(query): Query<SnapshotQuery>,
+) -> ApiResult<TaskSnapshot> {
     let args = TaskSnapshotArgs {
         task_id: Some(id),
-        event_limit: depth.events,
-        transcript_lines: depth.lines,
+        event_limit: query.events,
+        transcript_lines: query.lines,
     };
-    at.delegate(async |service| Ok(service.task_snapshot(args).await?)).await
+    scope.delegate(async |service| Ok(service.task_snapshot(args).await?)).await
 }
 
-async fn events(at: In, Id(id): Id, Paged(cursor, _): Paged) -> Answer<Page<TimelineEntry>> {
+async fn events(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    Paged(cursor, _): Paged,
+) -> ApiResult<Page<TimelineEntry>> {
     let args = ListArgs { task_id: Some(id), ..ListArgs::default() };
-    at.delegate(async move |service| cursor.read(|_| service.events(&args), |it| it.event_id)).await
+    scope
+        .delegate(async move |service| cursor.read(|_| service.events(&args), |it| it.event_id))
+        .await
 }
 
-async fn result(at: In, Id(id): Id) -> Answer<TaskResult> {
-    at.delegate(async move |service| Ok(service.task_result(Some(&id))?)).await
+async fn result(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TaskResult> {
+    scope.delegate(async move |service| Ok(service.task_result(Some(&id))?)).await
 }
 
-async fn diff(at: In, Id(id): Id) -> Answer<Patch> {
-    at.delegate(async move |service| {
-        Ok(Patch { diff: String::from_utf8_lossy(&service.diff(&id).await?).into() })
-    })
-    .await
+async fn diff(scope: ProjectScope, PathId(id): PathId) -> ApiResult<Patch> {
+    scope
+        .delegate(async move |service| {
+            Ok(Patch { diff: String::from_utf8_lossy(&service.diff(&id).await?).into() })
+        })
+        .await
 }
 
 async fn steer(
-    at: In,
-    Id(id): Id,
-    Key(key): Key,
+    scope: ProjectScope,
+    PathId(id): PathId,
+    IdempotencyKey(key): IdempotencyKey,
     Body(steering): Body<Steering>,
-) -> Answer<Steered> {
+) -> ApiResult<Steered> {
     let args = SteerTaskArgs {
         task_id: id,
         message: Some(steering.message),
         event_type: steering.handoff.then_some(SteerEvent::Handoff),
         ..SteerTaskArgs::default()
     };
-    at.delegate(async |service| Ok(service.with_key(key).steer_task(args).await?)).await
+    scope.delegate(async |service| Ok(service.with_key(key).steer_task(args).await?)).await
 }
 
-async fn report(at: In, Id(id): Id, Key(key): Key, Body(report): Body<Report>) -> Answer<Reported> {
+async fn report(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(report): Body<Report>,
+) -> ApiResult<Reported> {
     let Report { r#type, message, payload, verdict } = report;
     let args =
         ReportArgs { r#type, message, verdict, payload, task_id: Some(id), child_token: None };
-    at.delegate(async |service| Ok(service.with_key(key).report(args).await?)).await
+    scope.delegate(async |service| Ok(service.with_key(key).report(args).await?)).await
 }
 
-async fn cancel(at: In, Id(id): Id, _: Body<Nothing>) -> Answer<TaskView> {
-    at.delegate(async move |service| {
-        match service.cancel(std::slice::from_ref(&id)).await?.pop().and_then(|it| it.error) {
-            Some(refusal) => Err(refusal.into()),
-            None => Ok(service.view()?.task(&id)?),
-        }
-    })
-    .await
+async fn cancel(scope: ProjectScope, PathId(id): PathId, _: Body<Nothing>) -> ApiResult<TaskView> {
+    scope
+        .delegate(async move |service| {
+            match service.cancel(std::slice::from_ref(&id)).await?.pop().and_then(|it| it.error) {
+                Some(refusal) => Err(refusal.into()),
+                None => Ok(service.view()?.task(&id)?),
+            }
+        })
+        .await
 }
 
-async fn merge(at: In, Id(id): Id, _: Body<Nothing>) -> Answer<Merge> {
-    at.delegate(async move |service| Ok(service.merge(&id).await?)).await
+async fn merge(scope: ProjectScope, PathId(id): PathId, _: Body<Nothing>) -> ApiResult<Merge> {
+    scope.delegate(async move |service| Ok(service.merge(&id).await?)).await
 }
 
-async fn roles(at: In) -> Answer<List<RoleView>> {
-    at.read(|view| Ok(volery_project::roles(&*view.spec()?, true).into())).await
+async fn roles(scope: ProjectScope) -> ApiResult<List<RoleView>> {
+    scope.read(|view| Ok(volery_project::roles(&*view.spec()?, true).into())).await
 }
 
-async fn engines(at: In) -> Answer<List<EngineView>> {
-    let dir = at.project.dir().clone();
-    at.read(move |view| Ok(volery_project::engines(&*view.spec()?, &dir.origin()?.root).into()))
+async fn engines(scope: ProjectScope) -> ApiResult<List<EngineView>> {
+    let dir = scope.project.dir().clone();
+    scope
+        .read(move |view| Ok(volery_project::engines(&*view.spec()?, &dir.origin()?.root).into()))
         .await
 }

@@ -10,7 +10,7 @@ use volery_service::{
 use volery_spec::{Position, TeamId};
 
 use super::Routes;
-use super::extract::{Answer, Body, Id, In, Key, Nothing, Query};
+use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, PathId, ProjectScope, Query};
 use super::paging::{List, Page, Paged};
 use super::tasks::{Cleanup, Report};
 
@@ -41,7 +41,7 @@ struct Filter {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Depth {
+struct SnapshotQuery {
     /// By default 20.
     events: Option<usize>,
 }
@@ -71,47 +71,77 @@ struct TeamRemoved {
     team_id: TeamId,
 }
 
-async fn list(at: In, Paged(cursor, Filter { status }): Paged<Filter>) -> Answer<Page<TeamView>> {
+async fn list(
+    scope: ProjectScope,
+    Paged(cursor, Filter { status }): Paged<Filter>,
+) -> ApiResult<Page<TeamView>> {
     let args = ListArgs { status, ..ListArgs::default() };
-    at.delegate(async move |service| Ok(cursor.cut(service.teams(&args)?))).await
+    scope.delegate(async move |service| Ok(cursor.cut(service.teams(&args)?))).await
 }
 
-async fn create(at: In, Key(key): Key, Body(args): Body<CreateTeamArgs>) -> Answer<TeamView> {
-    at.delegate(async |service| Ok(service.with_key(key).create_team(args).await?)).await
+async fn create(
+    scope: ProjectScope,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(args): Body<CreateTeamArgs>,
+) -> ApiResult<TeamView> {
+    scope.delegate(async |service| Ok(service.with_key(key).create_team(args).await?)).await
 }
 
-async fn start(at: In, Key(key): Key, Body(args): Body<StartTeamArgs>) -> Answer<TeamStarted> {
-    at.delegate(async |service| Ok(service.with_key(key).start_team(args).await?)).await
+async fn start(
+    scope: ProjectScope,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(args): Body<StartTeamArgs>,
+) -> ApiResult<TeamStarted> {
+    scope.delegate(async |service| Ok(service.with_key(key).start_team(args).await?)).await
 }
 
-async fn status(at: In, Id(id): Id) -> Answer<TeamView> {
-    at.read(move |view| Ok(view.team(&id)?)).await
+async fn status(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TeamView> {
+    scope.read(move |view| Ok(view.team(&id)?)).await
 }
 
-async fn delete(at: In, Id(id): Id, _: Body<Nothing>) -> Answer<TeamRemoved> {
-    at.delegate(async move |service| {
-        let team_id = service.team_id(Some(&id))?;
-        service.delete_team(&team_id).await?;
-        Ok(TeamRemoved { team_id })
-    })
-    .await
+async fn delete(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    _: Body<Nothing>,
+) -> ApiResult<TeamRemoved> {
+    scope
+        .delegate(async move |service| {
+            let team_id = service.team_id(Some(&id))?;
+            service.delete_team(&team_id).await?;
+            Ok(TeamRemoved { team_id })
+        })
+        .await
 }
 
-async fn snapshot(at: In, Id(id): Id, Query(depth): Query<Depth>) -> Answer<TeamSnapshot> {
-    let args = TeamSnapshotArgs { team_id: Some(id), event_limit: depth.events };
-    at.delegate(async |service| Ok(service.team_snapshot(args)?)).await
+async fn snapshot(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    Query(query): Query<SnapshotQuery>,
+) -> ApiResult<TeamSnapshot> {
+    let args = TeamSnapshotArgs { team_id: Some(id), event_limit: query.events };
+    scope.delegate(async |service| Ok(service.team_snapshot(args)?)).await
 }
 
-async fn events(at: In, Id(id): Id, Paged(cursor, _): Paged) -> Answer<Page<TimelineEntry>> {
+async fn events(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    Paged(cursor, _): Paged,
+) -> ApiResult<Page<TimelineEntry>> {
     let args = ListArgs { team_id: Some(id), ..ListArgs::default() };
-    at.delegate(async move |service| cursor.read(|_| service.events(&args), |it| it.event_id)).await
+    scope
+        .delegate(async move |service| cursor.read(|_| service.events(&args), |it| it.event_id))
+        .await
 }
 
-async fn result(at: In, Id(id): Id) -> Answer<TeamResult> {
-    at.read(move |view| Ok(view.team_result(&id)?)).await
+async fn result(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TeamResult> {
+    scope.read(move |view| Ok(view.team_result(&id)?)).await
 }
 
-async fn steer(at: In, Id(id): Id, Body(steering): Body<Steering>) -> Answer<TeamSteered> {
+async fn steer(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    Body(steering): Body<Steering>,
+) -> ApiResult<TeamSteered> {
     let Steering { message, position, task_ids, include_blackboard } = steering;
     let args = SteerTeamArgs {
         team_id: Some(id),
@@ -121,10 +151,15 @@ async fn steer(at: In, Id(id): Id, Body(steering): Body<Steering>) -> Answer<Tea
         include_blackboard,
         ..SteerTeamArgs::default()
     };
-    at.delegate(async |service| Ok(service.steer_team(args).await?)).await
+    scope.delegate(async |service| Ok(service.steer_team(args).await?)).await
 }
 
-async fn note(at: In, Id(id): Id, Key(key): Key, Body(report): Body<Report>) -> Answer<Reported> {
+async fn note(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(report): Body<Report>,
+) -> ApiResult<Reported> {
     let args = NoteArgs {
         team_id: Some(id),
         event_type: report.r#type,
@@ -132,30 +167,45 @@ async fn note(at: In, Id(id): Id, Key(key): Key, Body(report): Body<Report>) -> 
         payload: report.payload,
         ..NoteArgs::default()
     };
-    at.delegate(async |service| Ok(service.with_key(key).note(args).await?)).await
+    scope.delegate(async |service| Ok(service.with_key(key).note(args).await?)).await
 }
 
-async fn cancel(at: In, Id(id): Id, _: Body<Nothing>) -> Answer<List<Handled>> {
-    at.delegate(async move |service| {
-        Ok(service.cancel_team(&service.team_id(Some(&id))?).await?.into())
-    })
-    .await
+async fn cancel(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    _: Body<Nothing>,
+) -> ApiResult<List<Handled>> {
+    scope
+        .delegate(async move |service| {
+            Ok(service.cancel_team(&service.team_id(Some(&id))?).await?.into())
+        })
+        .await
 }
 
-async fn cleanup(at: In, Id(id): Id, Body(cleanup): Body<Cleanup>) -> Answer<Swept> {
-    at.delegate(async move |service| {
-        cleanup.sweep(&service, Some(service.team_id(Some(&id))?)).await
-    })
-    .await
+async fn cleanup(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    Body(cleanup): Body<Cleanup>,
+) -> ApiResult<Swept> {
+    scope
+        .delegate(async move |service| {
+            cleanup.sweep(&service, Some(service.team_id(Some(&id))?)).await
+        })
+        .await
 }
 
-async fn strategies(at: In) -> Answer<List<StrategyView>> {
-    at.read(|view| Ok(StrategyView::all(&*view.spec()?).into())).await
+async fn strategies(scope: ProjectScope) -> ApiResult<List<StrategyView>> {
+    scope.read(|view| Ok(StrategyView::all(&*view.spec()?).into())).await
 }
 
-async fn strategy(at: In, Id(name): Id, Query(query): Query<Objective>) -> Answer<StrategyView> {
-    at.read(move |view| {
-        Ok(StrategyView::named(&*view.spec()?, &name)?.rendered(query.objective.as_deref()))
-    })
-    .await
+async fn strategy(
+    scope: ProjectScope,
+    PathId(name): PathId,
+    Query(query): Query<Objective>,
+) -> ApiResult<StrategyView> {
+    scope
+        .read(move |view| {
+            Ok(StrategyView::named(&*view.spec()?, &name)?.rendered(query.objective.as_deref()))
+        })
+        .await
 }

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use volery_admin::maintenance::{Backup, Inventory, Removal, Restoration, Restored, back_up};
 
 use super::Routes;
-use super::extract::{Answer, Body, In};
-use crate::threads::apart;
+use super::extract::{ApiResult, Body, ProjectScope};
+use crate::threads::detached;
 use crate::{Code, Problem, ProjectRegistry};
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -58,18 +58,18 @@ fn check_absolute<'a>(mut paths: impl Iterator<Item = &'a PathBuf>) -> Result<()
     }
 }
 
-async fn backup(at: In, Body(Target { path }): Body<Target>) -> Answer<Backup> {
+async fn backup(scope: ProjectScope, Body(Target { path }): Body<Target>) -> ApiResult<Backup> {
     check_absolute(path.iter())?;
-    at.on_disk(move |dir| Ok(back_up(dir, path.as_deref())?)).await
+    scope.on_disk(move |dir| Ok(back_up(dir, path.as_deref())?)).await
 }
 
 async fn restore(
     State(registry): State<Arc<ProjectRegistry>>,
     Body(body): Body<Restore>,
-) -> Answer<Restored> {
+) -> ApiResult<Restored> {
     let (Restore { path, name, root }, home) = (body, registry.home().clone());
     check_absolute(root.iter().chain([&path]))?;
-    let restored = apart(async move || {
+    let restored = detached(async move || {
         let plan = Restoration::plan(&path, name, root.as_deref())?;
         if plan.home().path() != home.path() {
             let why = format!("its state belongs in {}", plan.home().path().display());
@@ -78,18 +78,21 @@ async fn restore(
         Ok(plan.carry_out().await?)
     });
     let restored = restored.await?;
-    super::steering::found(&registry, &restored.project, None).await?;
+    super::steering::wait_until_served(&registry, &restored.project, None).await?;
     Ok(Json(restored))
 }
 
-async fn remove(at: In, Body(Remove { dry_run, force }): Body<Remove>) -> Answer<Inventory> {
-    let inventory = at.apart(async move |dir| {
+async fn remove(
+    scope: ProjectScope,
+    Body(Remove { dry_run, force }): Body<Remove>,
+) -> ApiResult<Inventory> {
+    let inventory = scope.detached(async move |dir| {
         let removal = Removal::of(dir.home(), dir.name(), force)?;
         Ok(if dry_run { removal.survey().await } else { removal.carry_out().await }?)
     });
     let inventory = inventory.await?;
     if !dry_run {
-        at.project.retired().await;
+        scope.project.retired().await;
     }
     Ok(inventory)
 }

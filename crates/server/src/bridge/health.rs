@@ -9,7 +9,7 @@ use super::Bridge;
 
 /// Each can fail, and mend, while the others work.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Part {
+pub(super) enum Component {
     Link,
     Lane(String),
     /// Last, since it holds nothing up.
@@ -17,11 +17,11 @@ pub(super) enum Part {
 }
 
 #[derive(Default)]
-pub(super) struct Health(watch::Sender<Option<BTreeMap<Part, String>>>);
+pub(super) struct BridgeHealth(watch::Sender<Option<BTreeMap<Component, String>>>);
 
-impl Health {
+impl BridgeHealth {
     /// Until the first call nothing is known, and an earlier server's verdict stands.
-    pub fn set(&self, part: Part, fault: Option<String>) {
+    pub fn set(&self, part: Component, fault: Option<String>) {
         self.0.send_if_modified(|known| {
             let is_first = known.is_none();
             let faults = known.get_or_insert_default();
@@ -37,12 +37,12 @@ impl Health {
 impl Bridge {
     /// Never returns.
     pub(super) async fn report_health(&self) {
-        let (mut changes, mut told) = (self.health.0.subscribe(), None);
+        let (mut changes, mut announced) = (self.health.0.subscribe(), None);
         changes.mark_changed();
         while changes.changed().await.is_ok() {
             let Some(faults) = changes.borrow_and_update().clone() else { continue };
             let fault = faults.into_values().next();
-            let before = told.replace(fault.clone());
+            let before = announced.replace(fault.clone());
             if before.as_ref() == Some(&fault) {
                 continue;
             }
@@ -52,11 +52,11 @@ impl Bridge {
             match fault {
                 Some(fault) => {
                     log!(ERROR, self, "fault recorded");
-                    self.tell(&fault);
+                    self.announce(&fault);
                 }
                 None if before.is_some() => {
                     log!(INFO, self, "fault mended");
-                    self.tell("works again");
+                    self.announce("works again");
                 }
                 None => {}
             }

@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use volery_core::{Ask, BridgeEvent, Post, Refusal};
-use volery_platforms::{Fault, Inbox, Incoming, Link, Pending, Platform, Receipt};
+use volery_platforms::{
+    Ack, BoxFuture, ConnectionState, InboundMessage, Inbox, Platform, PlatformError,
+};
 use volery_project::Error;
 
-use super::health::Part;
+use super::health::Component;
 use super::{Bridge, commands};
 
 const WAITING_REACTIONS: usize = 1024;
@@ -20,7 +22,7 @@ const NAMED_CHATS: usize = 32;
 /// A link that fails this often in a row is more than a blip.
 const LASTING_FAILURES: u32 = 6;
 
-struct Reception<'a> {
+struct InboundHandler<'a> {
     bridge: &'a Bridge,
     reactions: mpsc::Sender<Post>,
     ignored_chats: Mutex<BTreeSet<String>>,
@@ -32,7 +34,7 @@ struct Reception<'a> {
 /// Never returns.
 pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
     let (reactions, mut waiting) = mpsc::channel(WAITING_REACTIONS);
-    let reception = Reception {
+    let handler = InboundHandler {
         bridge,
         reactions,
         ignored_chats: Mutex::default(),
@@ -42,10 +44,10 @@ pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
     let react = |post: Post| async move {
         let fault = platform.react(&post.message_id).await.err();
         match &fault {
-            None => bridge.health.set(Part::Reactions, None),
-            Some(Fault::NeedsPerson(fix)) => {
+            None => bridge.health.set(Component::Reactions, None),
+            Some(PlatformError::NeedsPerson(fix)) => {
                 let fix = format!("reactions fail, which holds up no message: {fix}");
-                bridge.health.set(Part::Reactions, Some(fix));
+                bridge.health.set(Component::Reactions, Some(fix));
             }
             Some(_) => {}
         }
@@ -58,21 +60,24 @@ pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
     let reacting =
         stream::poll_fn(|cx| waiting.poll_recv(cx)).for_each_concurrent(REACTIONS_AT_ONCE, react);
     tokio::select! {
-        never = platform.listen(&reception) => match never {},
+        never = platform.listen(&handler) => match never {},
         () = reacting => {}
     }
 }
 
-impl Reception<'_> {
-    async fn take_in(&self, Incoming { id, chat, sender, text, metadata }: Incoming) -> Receipt {
+impl InboundHandler<'_> {
+    async fn accept(
+        &self,
+        InboundMessage { id, chat, sender, text, metadata }: InboundMessage,
+    ) -> Ack {
         let (platform, inbound) = (&self.bridge.settings.id, &self.bridge.settings.inbound);
         if !inbound.listens_to(&chat) {
             log!(DEBUG, self.bridge, "post in another chat ignored", post = id, chat);
-            self.name_ignored(&chat);
-            return Receipt::Settled;
+            self.announce_ignored(&chat);
+            return Ack::Handled;
         }
         if text.trim().is_empty() {
-            return Receipt::Settled;
+            return Ack::Handled;
         }
         let (ask, text) = commands::parse(&text);
         let text = match inbound.include_metadata {
@@ -84,7 +89,7 @@ impl Reception<'_> {
         let post = Post { platform: platform.clone(), chat, message_id: id };
         if self.earlier_posts.contains(&post) {
             log!(DEBUG, self.bridge, "an earlier run's post dropped", post = post.message_id);
-            return Receipt::Settled;
+            return Ack::Handled;
         }
         let heard = BridgeEvent::Heard { post: post.clone(), sender, ask, text };
         match self.bridge.commit(heard, Some(key)).await {
@@ -94,52 +99,52 @@ impl Reception<'_> {
                 if wants_reaction && created.message.is_some() && !created.is_repeat {
                     let _ = self.reactions.try_send(post);
                 }
-                Receipt::Settled
+                Ack::Handled
             }
             Err(Error::Refused(Refusal::Stale)) => {
                 log!(DEBUG, self.bridge, "a stranger's post ignored", post = post.message_id);
-                Receipt::Settled
+                Ack::Handled
             }
             // A redelivery, which other settings have worded differently.
-            Err(Error::Refused(Refusal::KeyReused)) => Receipt::Settled,
+            Err(Error::Refused(Refusal::KeyReused)) => Ack::Handled,
             Err(error) => {
                 log!(ERROR, self.bridge, "post not taken in", post = post.message_id);
-                self.bridge.tell(&format!("{} was not taken in: {error}", post.message_id));
-                Receipt::Failed
+                self.bridge.announce(&format!("{} was not taken in: {error}", post.message_id));
+                Ack::Failed
             }
         }
     }
 
-    fn name_ignored(&self, chat: &str) {
+    fn announce_ignored(&self, chat: &str) {
         if let Ok(mut named) = self.ignored_chats.lock()
             && named.len() < NAMED_CHATS
             && named.insert(chat.into())
         {
-            self.bridge.tell(&format!("ignored {chat}, which is not on `allowed_chats`"));
+            self.bridge.announce(&format!("ignored {chat}, which is not on `allowed_chats`"));
         }
     }
 }
 
-impl Inbox for Reception<'_> {
-    fn receive(&self, message: Incoming) -> Pending<'_, Receipt> {
-        Box::pin(self.take_in(message))
+impl Inbox for InboundHandler<'_> {
+    fn receive(&self, message: InboundMessage) -> BoxFuture<'_, Ack> {
+        Box::pin(self.accept(message))
     }
 
-    fn report(&self, link: Link) {
+    fn report(&self, link: ConnectionState) {
         let bridge = self.bridge;
-        let Link::Down(why) = link else {
+        let ConnectionState::Down(why) = link else {
             self.failures.store(0, Ordering::Relaxed);
             log!(INFO, bridge, "connected");
-            bridge.health.set(Part::Link, None);
-            return bridge.tell("connected");
+            bridge.health.set(Component::Link, None);
+            return bridge.announce("connected");
         };
         let failures = self.failures.fetch_add(1, Ordering::Relaxed).saturating_add(1);
         log!(WARN, bridge, "not connected", failures);
         match (why, failures) {
-            (Fault::NeedsPerson(fix), _) => bridge.health.set(Part::Link, Some(fix)),
-            (why, 1) => bridge.tell(&format!("not connected, and trying again: {why}")),
+            (PlatformError::NeedsPerson(fix), _) => bridge.health.set(Component::Link, Some(fix)),
+            (why, 1) => bridge.announce(&format!("not connected, and trying again: {why}")),
             (why, LASTING_FAILURES) => {
-                bridge.health.set(Part::Link, Some(format!("it cannot connect: {why}")));
+                bridge.health.set(Component::Link, Some(format!("it cannot connect: {why}")));
             }
             _ => {}
         }

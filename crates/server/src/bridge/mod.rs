@@ -35,7 +35,7 @@ use volery_project::{Command, Created, Error, trust};
 use volery_runtime::Client;
 use volery_spec as spec;
 
-use self::health::{Health, Part};
+use self::health::{BridgeHealth, Component};
 use crate::{Project, ProjectRegistry};
 
 /// A project's end of one entry of `platforms`.
@@ -43,7 +43,7 @@ struct Bridge {
     project: Arc<Project>,
     registry: Arc<ProjectRegistry>,
     settings: spec::Platform,
-    health: Health,
+    health: BridgeHealth,
 }
 
 /// Keeps a bridge up for each enabled platform of the pinned configuration. It never returns.
@@ -52,9 +52,9 @@ pub(crate) async fn keep(
     registry: &Arc<ProjectRegistry>,
     reconfigured: &Notify,
 ) {
-    let tell = |news: &str| registry.tell(format!("{}: {news}", project.name()));
-    let (mut turn, mut running, mut bridges) = (None, Vec::new(), JoinSet::new());
-    let mut told = None;
+    let announce = |line: &str| registry.announce(format!("{}: {line}", project.name()));
+    let (mut bridge_lock, mut running, mut bridges) = (None, Vec::new(), JoinSet::new());
+    let mut announced = None;
     loop {
         reconfigured.notified().await;
         let read = project.read(|view| {
@@ -69,36 +69,37 @@ pub(crate) async fn keep(
         bridges.shutdown().await;
         running.clear();
         if wanted.is_empty() {
-            turn = None;
+            bridge_lock = None;
         } else if let Err(error) = trust::check_pinned(project.dir(), &spec, "platforms.") {
-            turn = None;
-            let news = format!("its platforms are not bridged: {error}");
-            if told.as_ref() != Some(&news) {
-                tell(told.insert(news));
+            bridge_lock = None;
+            let line = format!("its platforms are not bridged: {error}");
+            if announced.as_ref() != Some(&line) {
+                announce(announced.insert(line));
             }
-        } else if turn.is_some() {
+        } else if bridge_lock.is_some() {
             for settings in &wanted {
                 let (project, registry, settings) =
                     (project.clone(), registry.clone(), settings.clone());
-                bridges
-                    .spawn(Bridge { project, registry, settings, health: Health::default() }.run());
+                bridges.spawn(
+                    Bridge { project, registry, settings, health: BridgeHealth::default() }.run(),
+                );
             }
             running = wanted;
         } else {
-            match take_turn(project, || tell("another server bridges its platforms")).await {
+            match lock_bridge(project, || announce("another server bridges its platforms")).await {
                 Ok(lock) => {
-                    turn = Some(lock);
+                    bridge_lock = Some(lock);
                     // The configuration may have changed during the wait.
                     reconfigured.notify_one();
                 }
-                Err(error) => tell(&format!("its platforms are not bridged: {error}")),
+                Err(error) => announce(&format!("its platforms are not bridged: {error}")),
             }
         }
     }
 }
 
 /// One process bridges a project at a time. It need not be the host.
-async fn take_turn(project: &Project, on_wait: impl FnOnce()) -> io::Result<File> {
+async fn lock_bridge(project: &Project, on_wait: impl FnOnce()) -> io::Result<File> {
     let path = project.dir().path().join("bridge.lock");
     let file = File::options().create(true).append(true).open(path)?;
     match file.try_lock() {
@@ -107,19 +108,19 @@ async fn take_turn(project: &Project, on_wait: impl FnOnce()) -> io::Result<File
         Err(TryLockError::Error(error)) => return Err(error),
     }
     // Not on the runtime's pool, which the server's exit waits for.
-    let (give, turn) = oneshot::channel();
-    std::thread::Builder::new().spawn(move || give.send(file.lock().map(|()| file)).is_ok())?;
-    turn.await.map_err(io::Error::other)?
+    let (sender, bridge_lock) = oneshot::channel();
+    std::thread::Builder::new().spawn(move || sender.send(file.lock().map(|()| file)).is_ok())?;
+    bridge_lock.await.map_err(io::Error::other)?
 }
 
 impl Bridge {
     async fn run(self) {
         let bridge = Arc::new(self);
         log!(INFO, bridge, "bridge started");
-        tokio::join!(bridge.report_health(), bridge.carry());
+        tokio::join!(bridge.report_health(), bridge.connect_and_relay());
     }
 
-    async fn carry(self: &Arc<Self>) {
+    async fn connect_and_relay(self: &Arc<Self>) {
         let spec::Platform { inbound, outbound, .. } = &self.settings;
         let reveal = |secret: &_| {
             volery_config::secrets::reveal(secret, &variable).map_err(|e| e.to_string())
@@ -129,7 +130,7 @@ impl Bridge {
             Ok(credentials) => volery_platforms::connect(&self.settings, credentials),
             Err(fault) => {
                 let fault = format!("{fault}, and start `volery serve` again");
-                return self.health.set(Part::Link, Some(fault));
+                return self.health.set(Component::Link, Some(fault));
             }
         };
         let listening = async {
@@ -148,18 +149,18 @@ impl Bridge {
     /// Returns once it is on disk.
     async fn commit(
         &self,
-        news: BridgeEvent<String>,
+        event: BridgeEvent<String>,
         key: Option<String>,
     ) -> Result<Created, Error> {
         // After `run --new`, the folder holds another journal, whose numbers mean other things.
-        if !self.project.is_still_there() {
+        if !self.project.is_current() {
             return Err(Error::HostLeft);
         }
-        Ok(Client::once(self.project.dir(), Command::Bridge(news).once(key)).await?.created)
+        Ok(Client::once(self.project.dir(), Command::Bridge(event).once(key)).await?.created)
     }
 
-    fn tell(&self, news: &str) {
-        let news = spec::text::printable(news);
-        self.registry.tell(format!("{}: {}: {news}", self.project.name(), self.settings.id));
+    fn announce(&self, line: &str) {
+        let line = spec::text::printable(line);
+        self.registry.announce(format!("{}: {}: {line}", self.project.name(), self.settings.id));
     }
 }

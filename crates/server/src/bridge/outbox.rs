@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 use volery_config::variable;
 use volery_core::{self as core, BridgeEvent, DeliveryResult};
-use volery_platforms::{Fault, Platform, Target};
+use volery_platforms::{Destination, Platform, PlatformError};
 use volery_project::{Waiting, hex};
 
-use super::health::Part;
+use super::health::Component;
 use super::{Bridge, wording};
 
 /// The wait between retries doubles this often.
@@ -22,34 +22,34 @@ const LASTING_RETRIES: u32 = 3;
 /// Never returns. It wakes on the project's commits.
 pub(super) async fn drain(bridge: &Arc<Bridge>, platform: &Arc<dyn Platform>) {
     let mut commits = bridge.project.changes();
-    let (mut couriers, mut busy_lanes) = (JoinSet::new(), HashMap::new());
-    let mut pace = Pace::of(bridge);
+    let (mut senders, mut busy_lanes) = (JoinSet::new(), HashMap::new());
+    let mut backoff = Backoff::of(bridge);
     loop {
         commits.mark_unchanged();
         let id = bridge.settings.id.clone();
         let fronts = match bridge.project.read(move |view| Ok(view.outbox_fronts(&id)?)).await {
             Ok(fronts) => fronts,
             Err(problem) => {
-                pace.wait(&problem.message, None).await;
+                backoff.wait(&problem.message, None).await;
                 continue;
             }
         };
         if fronts.is_empty() && !bridge.settings.inbound.enabled {
-            bridge.health.set(Part::Link, None);
+            bridge.health.set(Component::Link, None);
         }
         for waiting in fronts {
             let lane = waiting.parcel.lane.clone();
             if !busy_lanes.values().any(|busy| *busy == lane) {
-                let courier =
-                    Courier { bridge: bridge.clone(), platform: platform.clone(), waiting };
-                busy_lanes.insert(couriers.spawn(courier.deliver()).id(), lane);
+                let sender =
+                    OutboxSender { bridge: bridge.clone(), platform: platform.clone(), waiting };
+                busy_lanes.insert(senders.spawn(sender.deliver()).id(), lane);
             }
         }
         // A lane is freed only here, so the next read is sure to see what its courier committed.
         tokio::select! {
             _ = commits.changed() => {}
-            Some(ended) = couriers.join_next_with_id() => {
-                let more = std::iter::from_fn(|| couriers.try_join_next_with_id());
+            Some(ended) = senders.join_next_with_id() => {
+                let more = std::iter::from_fn(|| senders.try_join_next_with_id());
                 for ended in [ended].into_iter().chain(more) {
                     busy_lanes.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
                 }
@@ -68,19 +68,19 @@ impl Bridge {
     }
 }
 
-struct Pace<'a> {
+struct Backoff<'a> {
     bridge: &'a Bridge,
     tries: u32,
 }
 
-impl<'a> Pace<'a> {
+impl<'a> Backoff<'a> {
     fn of(bridge: &'a Bridge) -> Self {
         Self { bridge, tries: 0 }
     }
 
     async fn wait(&mut self, why: &str, at_least: Option<Duration>) {
         if self.tries == 0 {
-            self.bridge.tell(&format!("a message is kept, and will be tried again: {why}"));
+            self.bridge.announce(&format!("a message is kept, and will be tried again: {why}"));
         }
         self.wait_quietly(at_least).await;
     }
@@ -93,35 +93,41 @@ impl<'a> Pace<'a> {
     }
 }
 
-struct Courier {
+struct OutboxSender {
     bridge: Arc<Bridge>,
     platform: Arc<dyn Platform>,
     waiting: Waiting,
 }
 
-impl Courier {
+impl OutboxSender {
     /// Sends the outbox entry's next part, and returns once the journal knows what became of it.
     async fn deliver(self) {
         let Self { bridge, waiting: Waiting { seq, parcel, .. }, .. } = &self;
-        let (mut pace, lane) = (Pace::of(bridge), Part::Lane(parcel.lane.clone()));
+        let (mut backoff, lane) = (Backoff::of(bridge), Component::Lane(parcel.lane.clone()));
         let result = loop {
             match self.attempt().await {
                 Ok(result) => break result,
-                Err(Fault::Gone(why) | Fault::Rejected(why)) => {
-                    bridge.tell(&format!("gave up on sending event {seq}: {why}"));
+                Err(PlatformError::Gone(why) | PlatformError::Rejected(why)) => {
+                    bridge.announce(&format!("gave up on sending event {seq}: {why}"));
                     break DeliveryResult::Failed(why);
                 }
-                Err(Fault::Retry { why, after }) => {
-                    log!(WARN, bridge, "send failed", parcel = seq, retries = pace.tries);
-                    if pace.tries == LASTING_RETRIES && after.is_none() {
+                Err(PlatformError::Retry { why, after }) => {
+                    log!(WARN, bridge, "send failed", parcel = seq, retries = backoff.tries);
+                    if backoff.tries == LASTING_RETRIES && after.is_none() {
                         bridge.health.set(lane.clone(), Some(format!("it cannot send: {why}")));
                     }
-                    pace.wait(&why, after).await;
+                    backoff.wait(&why, after).await;
                 }
-                Err(Fault::NeedsPerson(fix)) => {
-                    log!(WARN, bridge, "send waits for a fix", parcel = seq, retries = pace.tries);
+                Err(PlatformError::NeedsPerson(fix)) => {
+                    log!(
+                        WARN,
+                        bridge,
+                        "send waits for a fix",
+                        parcel = seq,
+                        retries = backoff.tries
+                    );
                     bridge.health.set(lane.clone(), Some(fix));
-                    pace.wait_quietly(None).await;
+                    backoff.wait_quietly(None).await;
                 }
             }
         };
@@ -133,18 +139,19 @@ impl Courier {
             DeliveryResult::Failed(_) => log!(ERROR, bridge, "send given up", parcel = seq),
         }
         bridge.health.set(lane, None);
-        let news = BridgeEvent::Carried { platform: parcel.platform.clone(), parcel: *seq, result };
-        while let Err(error) = bridge.commit(news.clone(), None).await {
-            pace.wait(&error.to_string(), None).await;
+        let event =
+            BridgeEvent::Carried { platform: parcel.platform.clone(), parcel: *seq, result };
+        while let Err(error) = bridge.commit(event.clone(), None).await {
+            backoff.wait(&error.to_string(), None).await;
         }
     }
 
-    async fn attempt(&self) -> Result<DeliveryResult, Fault> {
+    async fn attempt(&self) -> Result<DeliveryResult, PlatformError> {
         let (Waiting { parcel, parts_sent, .. }, bridge) = (&self.waiting, &self.bridge);
-        let later = |why| Fault::Retry { why, after: None };
+        let later = |why| PlatformError::Retry { why, after: None };
         let payload = parcel.payload.clone();
         let payload = bridge.project.read(|view| Ok(view.unpack(payload)?)).await;
-        if !bridge.project.is_still_there() {
+        if !bridge.project.is_current() {
             return Err(later("the project has been replaced".into()));
         }
         let payload = payload.map_err(|problem| later(problem.message))?;
@@ -161,22 +168,22 @@ impl Courier {
                 "its chat is no longer on `inbound.allowed_chats`".into(),
             ));
         }
-        let mut outcome = Err(Fault::Gone("it has nowhere to go".into()));
+        let mut outcome = Err(PlatformError::Gone("it has nowhere to go".into()));
         for target in targets {
             let target = match target {
-                core::Target::ReplyTo(message) => Target::ReplyTo(message),
-                core::Target::Chat(chat) => Target::Chat(chat),
+                core::Target::ReplyTo(message) => Destination::ReplyTo(message),
+                core::Target::Chat(chat) => Destination::Chat(chat),
                 core::Target::Fallback => match bridge.unset_fallback() {
                     Some(name) => {
-                        return Err(Fault::NeedsPerson(format!(
+                        return Err(PlatformError::NeedsPerson(format!(
                             "set the variable {name}, and start `volery serve` again"
                         )));
                     }
-                    None => Target::Fallback,
+                    None => Destination::Fallback,
                 },
             };
             outcome = self.platform.send(&target, part, &self.key()).await;
-            if !matches!(outcome, Err(Fault::Gone(_))) {
+            if !matches!(outcome, Err(PlatformError::Gone(_))) {
                 break;
             }
         }

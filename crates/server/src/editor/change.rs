@@ -7,15 +7,16 @@ use volery_config::{Diagnostic, Diagnostics, Loaded, Trial, plain_text};
 use volery_project::{ProjectDir, View, trust};
 use volery_spec::text::head;
 
-use super::place::{FILE_BYTES, Place};
-use super::{HIDDEN, on_disk, revision, try_out};
+use super::location::{FILE_BYTES, FileLocation};
+use super::{HIDDEN, load_with, on_disk, revision};
 use crate::{Code, Problem, setup};
 
 /// Makes the look at a revision and the write one step, for this server's clients.
 static SAVING: Mutex<()> = Mutex::const_new(());
 
 #[derive(Serialize, JsonSchema)]
-pub(crate) struct Verdict {
+#[schemars(rename = "Verdict")]
+pub(crate) struct Validation {
     /// Whether a save would be accepted.
     valid: bool,
     /// Of the whole project.
@@ -37,22 +38,26 @@ pub(crate) struct Saved {
     notices: Vec<Diagnostic>,
 }
 
-struct Judged {
+struct CheckedEdit {
     secrets: Vec<Diagnostic>,
     outcome: Result<Loaded, Diagnostics>,
 }
 
-fn editable(dir: &ProjectDir, path: &str) -> Result<Place, Problem> {
-    let place = Place::of(&dir.origin()?, path)?;
-    if !place.file.editable {
-        let why = format!("section \"{}\" is not editable", place.file.section);
+fn editable(dir: &ProjectDir, path: &str) -> Result<FileLocation, Problem> {
+    let location = FileLocation::of(&dir.origin()?, path)?;
+    if !location.file.editable {
+        let why = format!("section \"{}\" is not editable", location.file.section);
         let remedy = "Edit it on the machine itself, and restart `volery serve`.";
         return Err(Problem::new(Code::PermissionDenied, why).remedy(remedy));
     }
-    Ok(place)
+    Ok(location)
 }
 
-fn judge(dir: &ProjectDir, place: &Place, content: Option<&str>) -> Result<Judged, Problem> {
+fn check_edit(
+    dir: &ProjectDir,
+    location: &FileLocation,
+    content: Option<&str>,
+) -> Result<CheckedEdit, Problem> {
     let text = content.map(plain_text);
     let written = text.as_deref().unwrap_or_default();
     if written.len() > FILE_BYTES {
@@ -60,7 +65,7 @@ fn judge(dir: &ProjectDir, place: &Place, content: Option<&str>) -> Result<Judge
     } else if written.contains('\0') {
         return Err(Problem::invalid("the content holds a NUL character"));
     }
-    let Trial { outcome, secrets } = try_out(dir, place, text.as_deref())?;
+    let Trial { outcome, secrets } = load_with(dir, location, text.as_deref())?;
     let hidden = written.match_indices(HIDDEN).map(|(at, _)| at);
     let starts = secrets.iter().map(|secret| secret.start).chain(hidden).take(50);
     let mut lines: Vec<_> = starts.map(|at| head(written, at).matches('\n').count() + 1).collect();
@@ -69,16 +74,19 @@ fn judge(dir: &ProjectDir, place: &Place, content: Option<&str>) -> Result<Judge
     let refusal = |line| {
         let message = "a literal secret cannot be saved: secrets do not belong in the repository";
         let help = "write `${VARIABLE}` or `@file:/path` in its place";
-        Diagnostic::error(&place.file.path, line, message, help)
+        Diagnostic::error(&location.file.path, line, message, help)
     };
-    Ok(Judged { secrets: lines.into_iter().map(refusal).collect(), outcome })
+    Ok(CheckedEdit { secrets: lines.into_iter().map(refusal).collect(), outcome })
 }
 
-pub(crate) fn validate(dir: &ProjectDir, path: &str, content: &str) -> Result<Verdict, Problem> {
-    let Judged { secrets, outcome } = judge(dir, &editable(dir, path)?, Some(content))?;
+pub(crate) fn validate(dir: &ProjectDir, path: &str, content: &str) -> Result<Validation, Problem> {
+    let CheckedEdit { secrets, outcome } = check_edit(dir, &editable(dir, path)?, Some(content))?;
     let valid = secrets.is_empty() && outcome.is_ok();
     let others = outcome.map_or_else(|errors| errors, |loaded| loaded.notices);
-    Ok(Verdict { valid, diagnostics: secrets.into_iter().chain(others.iter().cloned()).collect() })
+    Ok(Validation {
+        valid,
+        diagnostics: secrets.into_iter().chain(others.iter().cloned()).collect(),
+    })
 }
 
 /// `content` is `None` for a deletion, and `base` for a new file.
@@ -88,15 +96,15 @@ pub(crate) async fn save(
     content: Option<&str>,
     base: Option<&str>,
 ) -> Result<Saved, Problem> {
-    let place = editable(dir, path)?;
+    let location = editable(dir, path)?;
     let _saving = SAVING.lock().await;
-    if content.is_none() && !place.exists() {
-        place.read()?;
+    if content.is_none() && !location.exists() {
+        location.read()?;
         return Err(Problem::missing("config file", path));
     }
-    unchanged(&place, base)?;
+    unchanged(&location, base)?;
     let before = on_disk(dir);
-    let Judged { secrets, outcome } = judge(dir, &place, content)?;
+    let CheckedEdit { secrets, outcome } = check_edit(dir, &location, content)?;
     if let Some(line) = secrets.first().and_then(|first| first.line) {
         let why = format!(
             "line {line} holds a literal secret, and secrets do not belong in the repository"
@@ -108,26 +116,26 @@ pub(crate) async fn save(
     if View::open(dir)?.project()?.head().is_config_suspect {
         let _ = setup::reload(dir).await;
     }
-    let old = unchanged(&place, base)?;
-    let new = content.map(|content| styled(content, old.as_deref()));
+    let old = unchanged(&location, base)?;
+    let new = content.map(|content| in_original_style(content, old.as_deref()));
     match &new {
         _ if new == old => {}
-        Some(new) => place.write(new)?,
-        None => place.remove()?,
+        Some(new) => location.write(new)?,
+        None => location.remove()?,
     }
     // In files that did not load, the edit cannot be told from what was there.
     if let Some(before) = before {
         trust::grant_edit(&before, &edited)?;
     }
-    let adoption = setup::reload(dir).await;
-    let notices = adoption.iter().flat_map(|it| it.notices.clone()).collect();
-    let (approval, held_because) = match adoption {
-        Ok(adoption) if adoption.applied => (None, None),
-        Ok(adoption) if adoption.approval.is_none() => {
+    let outcome = setup::reload(dir).await;
+    let notices = outcome.iter().flat_map(|it| it.notices.clone()).collect();
+    let (approval, held_because) = match outcome {
+        Ok(outcome) if outcome.applied => (None, None),
+        Ok(outcome) if outcome.approval.is_none() => {
             (None, Some("the files hold a change that you denied".into()))
         }
-        Ok(adoption) => (
-            adoption.approval,
+        Ok(outcome) => (
+            outcome.approval,
             Some(
                 "an agent may have changed the files too, so all changes wait for approval".into(),
             ),
@@ -145,19 +153,19 @@ pub(crate) async fn save(
 }
 
 /// The file's text, if it is still at this revision.
-fn unchanged(place: &Place, base: Option<&str>) -> Result<Option<String>, Problem> {
-    let stored = place.read()?;
+fn unchanged(location: &FileLocation, base: Option<&str>) -> Result<Option<String>, Problem> {
+    let stored = location.read()?;
     let why = match (stored.as_deref().map(revision), base) {
         (now, base) if now.as_deref() == base => return Ok(stored),
         (None, _) => "has been deleted since you read it",
         (Some(_), None) => "exists, so a change needs its `base_revision`",
         (Some(_), Some(_)) => "has changed since you read it",
     };
-    Err(Problem::new(Code::EditConflict, format!("`{}` {why}", place.file.path)))
+    Err(Problem::new(Code::EditConflict, format!("`{}` {why}", location.file.path)))
 }
 
 /// With the byte order mark and the line ends of the file that it replaces.
-fn styled(content: &str, old: Option<&str>) -> String {
+fn in_original_style(content: &str, old: Option<&str>) -> String {
     let Some(old) = old else { return content.into() };
     let text = plain_text(content);
     if text == plain_text(old) {

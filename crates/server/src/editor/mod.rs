@@ -2,7 +2,7 @@
 //! does. These functions block.
 
 mod change;
-mod place;
+mod location;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -14,8 +14,8 @@ use volery_config::{CONFIG_FOLDERS, Draft, PROJECT_FILES, SECTIONS, Trial, plain
 use volery_project::{ProjectDir, hex};
 use volery_spec::Spec;
 
-pub(crate) use self::change::{Saved, Verdict, save, validate};
-use self::place::Place;
+pub(crate) use self::change::{Saved, Validation, save, validate};
+use self::location::FileLocation;
 use crate::{Problem, setup};
 pub use volery_config::HIDDEN;
 
@@ -57,23 +57,24 @@ pub fn files(dir: &ProjectDir) -> Result<Vec<ConfigFile>, Problem> {
             paths.insert(format!("{folder}/{section}/{}{tail}", entry.file_name().display()));
         }
     }
-    let places = paths.iter().filter_map(|path| Place::of(&origin, path).ok());
-    let mut files: Vec<_> = places.filter(Place::exists).map(|place| place.file).collect();
-    files.sort_by_key(|file| file.section != place::PROJECT);
+    let places = paths.iter().filter_map(|path| FileLocation::of(&origin, path).ok());
+    let mut files: Vec<_> =
+        places.filter(FileLocation::exists).map(|location| location.file).collect();
+    files.sort_by_key(|file| file.section != location::PROJECT);
     Ok(files)
 }
 
 pub fn read(dir: &ProjectDir, path: &str) -> Result<Document, Problem> {
-    let place = Place::of(&dir.origin()?, path)?;
-    let stored = place.read()?.ok_or_else(|| Problem::missing("config file", path))?;
+    let location = FileLocation::of(&dir.origin()?, path)?;
+    let stored = location.read()?.ok_or_else(|| Problem::missing("config file", path))?;
     let mut content = plain_text(&stored);
-    let secrets = try_out(dir, &place, Some(&content))?.secrets;
+    let secrets = load_with(dir, &location, Some(&content))?.secrets;
     for Range { start, end } in secrets.iter().rev() {
         let bytes = content.floor_char_boundary(*start)..content.ceil_char_boundary(*end);
         content.replace_range(bytes, HIDDEN);
     }
     Ok(Document {
-        file: place.file,
+        file: location.file,
         content,
         revision: revision(&stored),
         hidden_secrets: secrets.len(),
@@ -95,7 +96,11 @@ fn revision(stored: &str) -> String {
 }
 
 /// Loads the whole project with this text in the file's place.
-fn try_out(dir: &ProjectDir, place: &Place, text: Option<&str>) -> Result<Trial, Problem> {
-    let draft = Draft { path: place.whole(), text: text.map(String::from) };
+fn load_with(
+    dir: &ProjectDir,
+    location: &FileLocation,
+    text: Option<&str>,
+) -> Result<Trial, Problem> {
+    let draft = Draft { path: location.absolute(), text: text.map(String::from) };
     Ok(volery_config::load_draft(&setup::source(dir)?, &draft, &volery_config::variable))
 }

@@ -5,7 +5,7 @@ use serde_json::to_value;
 use tracing::Level;
 use volery_core::{Event, EventKind, Recovery, Timestamp};
 
-use crate::span::{failure_names, outcome_name, word};
+use crate::span::{failure_names, outcome_name, variant_name};
 
 pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
     let agent = event.agent.as_ref().map(|agent| agent.as_str());
@@ -31,7 +31,7 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
         EventKind::Paused => log!(INFO, "volery::host", "paused"),
         EventKind::Resumed => log!(INFO, "volery::host", "resumed"),
         EventKind::LimitReached { limit } => {
-            log!(WARN, "volery::host", "limit reached", limit = word(to_value(limit)))
+            log!(WARN, "volery::host", "limit reached", limit = variant_name(to_value(limit)))
         }
 
         EventKind::MessageCreated(it) => {
@@ -49,7 +49,7 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
             "volery::agent",
             "activation completed",
             activation = activation.0,
-            finish = word(to_value(finish)),
+            finish = variant_name(to_value(finish)),
             replies = tally.replies,
             tool_calls = tally.tool_calls,
             tokens = tally.usage.total(),
@@ -63,7 +63,7 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
             "volery::agent",
             "activation cancelled",
             activation = activation.0,
-            reason = word(to_value(reason))
+            reason = variant_name(to_value(reason))
         ),
         EventKind::SubagentStarted { child, .. } => {
             log!(INFO, "volery::agent", "sub-agent started", %child)
@@ -76,7 +76,7 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
             log!(INFO, "volery::agent", "task submitted", %task)
         }
         EventKind::TaskEnded { task, status, .. } => {
-            log!(INFO, "volery::agent", "task ended", %task, status = word(to_value(status)))
+            log!(INFO, "volery::agent", "task ended", %task, status = variant_name(to_value(status)))
         }
 
         EventKind::ModelRequested { model, job, cap, .. } => log!(
@@ -84,7 +84,7 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
             "volery::model",
             "request sent",
             model,
-            job = word(to_value(job)),
+            job = variant_name(to_value(job)),
             max_tokens = cap
         ),
         EventKind::ModelReplied { usage, .. } | EventKind::Compacted { usage, .. } => log!(

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 const PROMPT: &str = "> ";
 const REMEMBERED_LINES: usize = 1000;
 
-pub struct Editor {
+pub struct LineEditor {
     /// Away while a line is read on another thread.
     idle: Option<DefaultEditor>,
     history: PathBuf,
@@ -18,9 +18,9 @@ pub struct Editor {
     printer: Option<Box<dyn ExternalPrinter + Send>>,
 }
 
-pub type Reading = JoinHandle<(DefaultEditor, rustyline::Result<String>)>;
+pub type PendingLine = JoinHandle<(DefaultEditor, rustyline::Result<String>)>;
 
-impl Editor {
+impl LineEditor {
     pub fn new(history: PathBuf) -> io::Result<Self> {
         let config =
             Config::builder().max_history_size(REMEMBERED_LINES).map_err(io::Error::other)?.build();
@@ -31,7 +31,7 @@ impl Editor {
         Ok(Self { idle: Some(editor), history, printer })
     }
 
-    pub fn start(&mut self) -> io::Result<Reading> {
+    pub fn start(&mut self) -> io::Result<PendingLine> {
         let mut editor =
             self.idle.take().ok_or_else(|| io::Error::other("a line is already being read"))?;
         Ok(tokio::task::spawn_blocking(move || {

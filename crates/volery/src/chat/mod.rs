@@ -7,9 +7,11 @@ mod screen;
 mod slash;
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use volery_config::Source;
 use volery_core::{Agent, AgentState, Phase, Project, Refusal, Verdict};
@@ -17,24 +19,38 @@ use volery_project::{ApprovalView, Command, Error, ProjectDir, Tone, UserMessage
 use volery_runtime::{Client, Deltas};
 use volery_spec::{AgentId, Priority, Spec, text};
 
-use self::editor::Editor;
-use self::screen::Screen;
-use crate::args::ChatArgs;
+use self::editor::LineEditor;
+use self::screen::ChatScreen;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::{Context, Runnable};
-use crate::prompt::{Prompt, send_answer};
+use crate::prompt::{ApprovalPrompt, send_answer};
 use crate::{show, start};
 
 const FRAME_TIME: Duration = Duration::from_millis(40);
 
-struct Chat<'a> {
+#[derive(Debug, Args)]
+pub struct ChatArgs {
+    /// Whom to talk to [default: the coordinator]
+    pub agent: Option<String>,
+    /// Go on with the latest chat
+    #[arg(short = 'c', long = "continue")]
+    pub resume: bool,
+    /// Allow every sandboxed call that would ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// The project file, if it is not volery.yaml
+    #[arg(long)]
+    pub file: Option<PathBuf>,
+}
+
+struct ChatSession<'a> {
     context: &'a Context,
     source: Source,
     dir: ProjectDir,
     client: Client,
     view: View,
-    screen: Screen,
+    screen: ChatScreen,
     agent: AgentId,
     /// Made with the first message, so that a chat in which nothing was said leaves nothing behind.
     id: Option<AgentId>,
@@ -55,12 +71,12 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
     let mut client = Client::open(&dir, true).await?;
     let view = View::open(&dir)?;
     client.send(Command::Configure(spec)).await?;
-    if !start::settle_config(&mut client, &view, &context.flag_for(&dir)).await? {
+    if !start::confirm_config(&mut client, &view, &context.project_flag(&dir)).await? {
         return Ok(Exit::NeedsPerson);
     }
-    let screen = Screen::new(context.output, view.last_seq()?);
-    let editor = Editor::new(dir.typed_lines())?;
-    let mut chat = Chat {
+    let screen = ChatScreen::new(context.output, view.last_seq()?);
+    let editor = LineEditor::new(dir.typed_lines())?;
+    let mut chat = ChatSession {
         context,
         source,
         dir,
@@ -73,9 +89,9 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
         has_failed: false,
     };
     let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
-    chat.screen.settle();
+    chat.screen.flush();
     let closed =
-        crate::leave::close(chat.client, matches!(outcome, Ok(Exit::Done | Exit::Failed))).await;
+        crate::shutdown::close(chat.client, matches!(outcome, Ok(Exit::Done | Exit::Failed))).await;
     outcome.and_then(|exit| closed.map(|()| exit)).map_err(|failure| match chat.id {
         Some(_) => failure.goes_on_with(format!("volery chat --continue -p {}", chat.dir.name())),
         None => failure,
@@ -94,11 +110,11 @@ fn agent_named(spec: &Spec, name: Option<&str>) -> Result<AgentId, Failure> {
     })
 }
 
-impl Chat<'_> {
+impl ChatSession<'_> {
     /// `resume` is whether to go on with an earlier chat, and if so, the name that picks it.
     async fn converse(
         &mut self,
-        mut editor: Editor,
+        mut editor: LineEditor,
         resume: Option<Option<&str>>,
     ) -> Result<Exit, Failure> {
         let project = self.view.project()?;
@@ -129,7 +145,7 @@ impl Chat<'_> {
                 return Ok(if has_failed { Exit::Failed } else { Exit::Done });
             };
             ending = match slash::parse(&line) {
-                Some((name, rest)) => self.obey(name, rest).await,
+                Some((name, rest)) => self.run_slash_command(name, rest).await,
                 None if line.trim().is_empty() => self.watch().await,
                 None => self.say(line).await,
             };
@@ -143,20 +159,22 @@ impl Chat<'_> {
                 member.entry.coder().map_or(member.entry.model.clone(), ToString::to_string)
             })
             .unwrap_or_default();
-        self.screen
-            .aside(Tone::Aside, &format!("{} on {model} · /help lists the commands", self.agent));
+        self.screen.print_note(
+            Tone::Aside,
+            &format!("{} on {model} · /help lists the commands", self.agent),
+        );
     }
 
-    fn start_over(&mut self, agent: AgentId, spec: &Spec) {
+    fn new_chat(&mut self, agent: AgentId, spec: &Spec) {
         (self.agent, self.id) = (agent, None);
         self.screen.show_chat(None, []);
         self.greet(spec);
     }
 
     /// Reads a line, and meanwhile prints what happens above it.
-    async fn read(&mut self, editor: &mut Editor) -> Result<Option<String>, Failure> {
+    async fn read(&mut self, editor: &mut LineEditor) -> Result<Option<String>, Failure> {
         self.screen.catch_up(&self.view)?;
-        self.screen.settle();
+        self.screen.flush();
         let mut reading = editor.start()?;
         let mut has_host = true;
         let lost = loop {
@@ -186,26 +204,26 @@ impl Chat<'_> {
     }
 
     async fn take_turn(&mut self, command: Command) -> Result<Option<Exit>, Failure> {
-        self.see_through(Some(command)).await?;
+        self.follow_to_end(Some(command)).await?;
         let project = self.view.project()?;
         let chat = self.id.as_ref().and_then(|id| project.agent(id.as_str()));
         self.has_failed |= chat.is_some_and(|it| matches!(it.state, AgentState::Failed { .. }));
-        let ending = self.why_paused()?;
-        self.meter()?;
+        let ending = self.report_pause()?;
+        self.context_use()?;
         Ok(ending)
     }
 
     /// Deals with whatever came up while the user was typing.
     async fn watch(&mut self) -> Result<Option<Exit>, Failure> {
-        self.see_through(None).await?;
+        self.follow_to_end(None).await?;
         Ok(None)
     }
 
     /// Follows a turn to its end, also if the process that hosts the project leaves meanwhile.
-    async fn see_through(&mut self, mut command: Option<Command>) -> Result<(), Failure> {
+    async fn follow_to_end(&mut self, mut command: Option<Command>) -> Result<(), Failure> {
         loop {
             match self.follow_turn(&mut command).await {
-                Err(Failure::Runtime(Error::HostLeft)) => self.rejoin().await?,
+                Err(Failure::Runtime(Error::HostLeft)) => self.reconnect().await?,
                 outcome => return outcome,
             }
             command = command.or(self.id.clone().map(Command::ResumeChat));
@@ -227,22 +245,23 @@ impl Chat<'_> {
             }
         }
         self.screen.start_turn();
-        let (mut prompt, mut frames) = (Prompt::default(), tokio::time::interval(FRAME_TIME));
+        let (mut prompt, mut frames) =
+            (ApprovalPrompt::default(), tokio::time::interval(FRAME_TIME));
         frames.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
-        let mut has_news = true;
+        let mut has_changed = true;
         loop {
-            if std::mem::take(&mut has_news) && self.review(&mut prompt).await? {
+            if std::mem::take(&mut has_changed) && self.refresh(&mut prompt).await? {
                 return Ok(());
             }
             tokio::select! {
-                changed = self.client.changed() => has_news = changed.map(|()| true)?,
+                changed = self.client.changed() => has_changed = changed.map(|()| true)?,
                 Some(delta) = deltas.next() => self.screen.stream(delta),
                 _ = frames.tick(), if self.screen.is_live() && !prompt.is_open() => self.screen.draw(),
                 answer = prompt.answer() => {
                     if let Some((id, verdict)) = answer {
                         send_answer(&mut self.client, id, verdict).await?;
                     }
-                    has_news = true;
+                    has_changed = true;
                 }
                 _ = interrupt.recv() => {
                     if prompt.is_open() {
@@ -263,7 +282,7 @@ impl Chat<'_> {
     }
 
     /// Shows what is new and deals with approvals. Returns whether the turn is over.
-    async fn review(&mut self, prompt: &mut Prompt) -> Result<bool, Failure> {
+    async fn refresh(&mut self, prompt: &mut ApprovalPrompt) -> Result<bool, Failure> {
         let project = self.view.project()?;
         let mut open = self.view.approvals()?;
         open.retain(|approval| approval.sender.is_none());
@@ -280,19 +299,19 @@ impl Chat<'_> {
         }
         self.screen.catch_up(&self.view)?;
         if let Some(approval) = rest.first().filter(|_| prompt.can_ask()) {
-            self.screen.settle();
+            self.screen.flush();
             prompt.ask(approval);
             return Ok(false);
         }
         if !self.screen.is_live() {
-            self.screen.settle();
+            self.screen.flush();
         }
         let waits_for_us = rest.iter().any(|approval| approval.chat.is_some());
         Ok(covered.is_empty()
-            && (waits_for_us || !self.is_at_work(&project) || self.is_held(&project)))
+            && (waits_for_us || !self.is_in_turn(&project) || self.is_held(&project)))
     }
 
-    fn is_at_work(&self, project: &Project) -> bool {
+    fn is_in_turn(&self, project: &Project) -> bool {
         self.id.as_ref().is_some_and(|id| project.is_in_mid_turn(id))
     }
 
@@ -308,16 +327,16 @@ impl Chat<'_> {
     }
 
     /// Says what holds an unfinished turn. With nobody to ask, that ends the chat.
-    fn why_paused(&mut self) -> Result<Option<Exit>, Failure> {
-        self.screen.settle();
-        if !self.is_at_work(&self.view.project()?) {
+    fn report_pause(&mut self) -> Result<Option<Exit>, Failure> {
+        self.screen.flush();
+        if !self.is_in_turn(&self.view.project()?) {
             return Ok(None);
         }
         let status = self.view.status(true)?;
         status.limits_reached.iter().for_each(|limit| note(&limit.message));
         let waiting: Vec<_> =
             status.approvals.iter().filter(|approval| approval.chat == self.id).collect();
-        if Prompt::default().can_ask() {
+        if ApprovalPrompt::default().can_ask() {
             note(if waiting.is_empty() {
                 "Paused. Your next message goes on from here."
             } else {
@@ -326,14 +345,14 @@ impl Chat<'_> {
             return Ok(None);
         }
         waiting.iter().for_each(|approval| note(show::approval(approval)));
-        let flag = self.context.flag_for(&self.dir);
+        let flag = self.context.project_flag(&self.dir);
         note(format_args!(
             "The chat needs a person. `volery chat{flag} --continue` goes on with it."
         ));
         Ok(Some(Exit::NeedsPerson))
     }
 
-    fn meter(&mut self) -> Result<(), Failure> {
+    fn context_use(&mut self) -> Result<(), Failure> {
         let project = self.view.project()?;
         if let Some(chat) = self
             .id
@@ -343,13 +362,14 @@ impl Chat<'_> {
         {
             let (tokens, window) = (chat.fill.tokens, chat.fill.window);
             let percent = tokens.saturating_mul(100) / window;
-            let meter = format!(
+            let context_use = format!(
                 "context {} of {} ({percent}%) · {}",
                 show::count(tokens),
                 show::count(window),
                 show::usage(chat.total_usage())
             );
-            self.screen.aside(if percent >= 80 { Tone::Warning } else { Tone::Aside }, &meter);
+            self.screen
+                .print_note(if percent >= 80 { Tone::Warning } else { Tone::Aside }, &context_use);
         }
         Ok(())
     }

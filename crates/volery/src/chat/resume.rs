@@ -6,11 +6,11 @@ use volery_core::{Project, Role};
 use volery_project::{Command, Error, HistoryItem, Receipt, Tone};
 use volery_runtime::Client;
 
-use super::Chat;
+use super::ChatSession;
 use crate::exit::Failure;
 use crate::output::note;
 
-impl Chat<'_> {
+impl ChatSession<'_> {
     /// Takes up the latest chat, or the one that is named, or the latest of the agent that is.
     pub(super) fn resume(&mut self, project: &Project, name: Option<&str>) -> Result<(), Failure> {
         let chats = project.agents().filter(|(id, agent)| {
@@ -32,7 +32,7 @@ impl Chat<'_> {
             _ => None,
         });
         if let Some(said) = said.filter(|_| self.screen.is_live()) {
-            self.screen.aside(Tone::Aside, &format!("Going on with {id}, which last said:"));
+            self.screen.print_note(Tone::Aside, &format!("Going on with {id}, which last said:"));
             self.screen.finish_text(&said)?;
         }
         Ok(())
@@ -45,11 +45,11 @@ impl Chat<'_> {
             .filter(|(_, agent)| matches!(agent.role, Role::Chat { opened_by: None, .. }));
         let latest = chats.max_by_key(|(_, agent)| agent.since);
         if let Some((id, _)) = latest.filter(|(_, agent)| project.is_shelved(agent)) {
-            let flag = self.context.flag_for(&self.dir);
+            let flag = self.context.project_flag(&self.dir);
             let text = format!(
                 "{id} broke off in mid-turn; `volery chat{flag} --continue {id}` goes on with it"
             );
-            self.screen.aside(Tone::Aside, &text);
+            self.screen.print_note(Tone::Aside, &text);
         }
     }
 
@@ -57,14 +57,14 @@ impl Chat<'_> {
     pub(super) async fn send(&mut self, command: Command) -> Result<Receipt, Failure> {
         loop {
             match self.client.deliver(command.clone()).await {
-                Err(Error::HostLeft) => self.rejoin().await?,
+                Err(Error::HostLeft) => self.reconnect().await?,
                 outcome => return Ok(outcome?),
             }
         }
     }
 
     /// Becomes the host, or finds the new one.
-    pub(super) async fn rejoin(&mut self) -> Result<(), Failure> {
+    pub(super) async fn reconnect(&mut self) -> Result<(), Failure> {
         self.client = Client::open(&self.dir, true).await?;
         // With no host, nobody has watched the files.
         match self.context.runnable(&self.source) {

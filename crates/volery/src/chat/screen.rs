@@ -13,18 +13,18 @@ use volery_spec::{AgentId, Tool};
 
 use super::markdown::Markdown;
 use crate::exit::Failure;
-use crate::live::{self, Live};
+use crate::live::{self, LiveArea};
 use crate::output::Output;
 use crate::show;
 
-pub struct Screen {
+pub struct ChatScreen {
     output: Output,
     is_live: bool,
-    live: Live,
+    live: LiveArea,
     cursor: u64,
     chat: Option<AgentId>,
     /// The chat and its sub-agents at work, and what each is doing.
-    doing: BTreeMap<AgentId, String>,
+    activity: BTreeMap<AgentId, String>,
     /// Calls whose output is worth showing.
     todo_calls: BTreeSet<volery_core::CallId>,
     since: Timestamp,
@@ -35,25 +35,25 @@ pub struct Screen {
     shown: String,
     markdown: Markdown,
     /// Whole lines that wait for the next draw.
-    lasting: String,
+    scrollback: String,
 }
 
-impl Screen {
+impl ChatScreen {
     pub fn new(output: Output, cursor: u64) -> Self {
         Self {
             output,
             is_live: live::is_available() && io::stdout().is_terminal(),
-            live: Live::default(),
+            live: LiveArea::default(),
             cursor,
             chat: None,
-            doing: BTreeMap::new(),
+            activity: BTreeMap::new(),
             todo_calls: BTreeSet::new(),
             since: now(),
             streams: BTreeMap::new(),
             request: None,
             shown: String::new(),
             markdown: Markdown::default(),
-            lasting: String::new(),
+            scrollback: String::new(),
         }
     }
 
@@ -67,7 +67,7 @@ impl Screen {
         chat: Option<AgentId>,
         subagents: impl IntoIterator<Item = AgentId>,
     ) {
-        self.doing = subagents.into_iter().map(|id| (id, String::new())).collect();
+        self.activity = subagents.into_iter().map(|id| (id, String::new())).collect();
         (self.chat, self.request) = (chat, None);
         self.streams.clear();
     }
@@ -90,7 +90,7 @@ impl Screen {
         for record in view.records(Window::After { cursor: self.cursor, limit: u64::MAX })? {
             self.cursor = record.seq;
             if record.agent.as_ref().is_none_or(|agent| {
-                Some(agent) == self.chat.as_ref() || self.doing.contains_key(agent)
+                Some(agent) == self.chat.as_ref() || self.activity.contains_key(agent)
             }) {
                 self.follow(view.tell(record)?, view)?;
             }
@@ -101,7 +101,7 @@ impl Screen {
     fn follow(&mut self, event: EventView, view: &View) -> Result<(), Failure> {
         let is_own = event.agent.is_some() && event.agent == self.chat;
         if let Some(agent) = &event.agent {
-            let doing = match &event.kind {
+            let activity = match &event.kind {
                 EventKind::ModelRequested { job: Job::Summary, .. } => Some("summarising".into()),
                 EventKind::CoderSaid { .. } if event.tone == Tone::Action => {
                     Some(event.summary.clone())
@@ -113,14 +113,14 @@ impl Screen {
                     Some(event.summary.clone())
                 }
                 EventKind::SubagentStarted { child, .. } => {
-                    self.doing.insert(child.clone(), "starting".into());
+                    self.activity.insert(child.clone(), "starting".into());
                     Some("waiting for sub-agents".into())
                 }
                 _ => None,
             };
-            self.doing.extend(doing.map(|doing| (agent.clone(), doing)));
+            self.activity.extend(activity.map(|activity| (agent.clone(), activity)));
             if event.kind.ends().is_some() {
-                self.doing.remove(agent);
+                self.activity.remove(agent);
             }
         }
         match &event.kind {
@@ -140,7 +140,7 @@ impl Screen {
                 self.finish_text(&view.body(message)?)?
             }
             EventKind::ModelFailed { .. } | EventKind::ModelAbandoned { .. } if is_own => {
-                self.break_off()
+                self.abandon_reply()
             }
             EventKind::ToolCalled { call, tool } if tool.builtin() == Some(Tool::Todos) => {
                 self.todo_calls.extend(is_own.then_some(*call));
@@ -149,9 +149,11 @@ impl Screen {
             EventKind::ToolCompleted { call, outcome: Outcome::Done(list) }
                 if self.todo_calls.remove(call) =>
             {
-                view.text(*list)?.lines().for_each(|line| self.aside(Tone::Aside, line));
+                view.text(*list)?.lines().for_each(|line| self.print_note(Tone::Aside, line));
             }
-            EventKind::Configured => self.aside(Tone::Aside, "the configuration has been reloaded"),
+            EventKind::Configured => {
+                self.print_note(Tone::Aside, "the configuration has been reloaded")
+            }
             _ => {}
         }
         let is_shown = match &event.kind {
@@ -171,14 +173,14 @@ impl Screen {
                 .filter(|_| !is_own)
                 .map(|agent| format!("  {agent}  "))
                 .unwrap_or_default();
-            self.aside(event.tone, &format!("{who}{}", event.summary));
+            self.print_note(event.tone, &format!("{who}{}", event.summary));
         }
         Ok(())
     }
 
     /// A line that is not the agent's own speech.
-    pub fn aside(&mut self, tone: Tone, text: &str) {
-        self.lasting += &format!("  {}\n", show::style(tone).apply_to(printable(text)));
+    pub fn print_note(&mut self, tone: Tone, text: &str) {
+        self.scrollback += &format!("  {}\n", show::style(tone).apply_to(printable(text)));
     }
 
     /// Shows what has not been shown of a whole reply.
@@ -189,44 +191,44 @@ impl Screen {
             return Ok(());
         }
         if self.is_live {
-            self.set_down(whole.strip_prefix(&shown).unwrap_or(whole).trim_end());
+            self.render_lines(whole.strip_prefix(&shown).unwrap_or(whole).trim_end());
             self.end_text();
             return Ok(());
         }
-        self.live.draw(&std::mem::take(&mut self.lasting), &[]);
+        self.live.draw(&std::mem::take(&mut self.scrollback), &[]);
         Ok(self.output.document(whole)?)
     }
 
     /// Leaves what had arrived of a reply that will not be finished.
-    fn break_off(&mut self) {
+    fn abandon_reply(&mut self) {
         let arrived = self
             .request
             .take()
             .and_then(|request| self.streams.remove(&request))
             .unwrap_or_default();
         let shown = std::mem::take(&mut self.shown);
-        self.set_down(arrived.strip_prefix(&shown).unwrap_or_default());
+        self.render_lines(arrived.strip_prefix(&shown).unwrap_or_default());
         self.end_text();
     }
 
     fn end_text(&mut self) {
-        let rows = std::mem::take(&mut self.markdown).end(live::room().1);
-        self.lasting.extend(rows.into_iter().map(|row| row + "\n"));
+        let rows = std::mem::take(&mut self.markdown).end(live::footer_size().1);
+        self.scrollback.extend(rows.into_iter().map(|row| row + "\n"));
     }
 
-    fn set_down(&mut self, lines: &str) {
-        let (_, width) = live::room();
+    fn render_lines(&mut self, lines: &str) {
+        let (_, width) = live::footer_size();
         for row in lines.lines().flat_map(|line| self.markdown.line(line, width)) {
-            self.lasting += &row;
-            self.lasting.push('\n');
+            self.scrollback += &row;
+            self.scrollback.push('\n');
         }
     }
 
     /// Draws what is new, with the foot of a turn that is under way.
     pub fn draw(&mut self) {
-        let mut foot = Vec::new();
+        let mut footer_lines = Vec::new();
         if self.is_live {
-            let (height, width) = live::room();
+            let (height, width) = live::footer_size();
             let stream = self
                 .request
                 .and_then(|request| self.streams.get(&request))
@@ -234,43 +236,43 @@ impl Screen {
                 .unwrap_or_default();
             let fresh = stream.strip_prefix(&self.shown).unwrap_or_default();
             let (whole, partial) = fresh.split_at(fresh.rfind('\n').map_or(0, |end| end + 1));
-            self.set_down(whole);
+            self.render_lines(whole);
             self.shown.push_str(whole);
             let mut so_far = self.markdown.clone();
             if !partial.is_empty() {
-                foot = so_far.line(partial, width);
+                footer_lines = so_far.line(partial, width);
             }
-            foot.extend(so_far.end(width));
+            footer_lines.extend(so_far.end(width));
             let dim = Style::new().dim().for_stderr();
-            let subagents = self.doing.iter().filter(|(id, _)| Some(*id) != self.chat.as_ref());
-            foot.extend(subagents.map(|(id, doing)| {
-                dim.apply_to(format!("    {id}  {}", printable(&text::one_line(doing, width))))
+            let subagents = self.activity.iter().filter(|(id, _)| Some(*id) != self.chat.as_ref());
+            footer_lines.extend(subagents.map(|(id, activity)| {
+                dim.apply_to(format!("    {id}  {}", printable(&text::one_line(activity, width))))
                     .to_string()
             }));
             let own = self
                 .chat
                 .as_ref()
-                .and_then(|chat| self.doing.get(chat))
-                .map_or("working".into(), |doing| text::one_line(doing, width / 2));
+                .and_then(|chat| self.activity.get(chat))
+                .map_or("working".into(), |activity| text::one_line(activity, width / 2));
             let status = format!(
                 "{} {} · {} · Ctrl-C interrupts",
                 live::spinner(),
                 printable(&own),
                 span(now().since(self.since).max(1000))
             );
-            foot.push(dim.apply_to(status).to_string());
-            foot.drain(..foot.len().saturating_sub(height));
+            footer_lines.push(dim.apply_to(status).to_string());
+            footer_lines.drain(..footer_lines.len().saturating_sub(height));
         }
-        self.live.draw(&std::mem::take(&mut self.lasting), &foot);
+        self.live.draw(&std::mem::take(&mut self.scrollback), &footer_lines);
     }
 
     /// Draws what is new, and takes the foot away.
-    pub fn settle(&mut self) {
-        self.live.draw(&std::mem::take(&mut self.lasting), &[]);
+    pub fn flush(&mut self) {
+        self.live.draw(&std::mem::take(&mut self.scrollback), &[]);
     }
 
     /// What is new, for printing above a line that is being typed.
     pub fn take_lines(&mut self) -> String {
-        std::mem::take(&mut self.lasting)
+        std::mem::take(&mut self.scrollback)
     }
 }

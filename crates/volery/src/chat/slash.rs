@@ -4,7 +4,7 @@ use volery_project::Command;
 use volery_project::wording::skill_request;
 use volery_spec::{Spec, Tool, text};
 
-use super::Chat;
+use super::ChatSession;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 
@@ -25,16 +25,20 @@ pub fn parse(line: &str) -> Option<(&str, &str)> {
     name.chars().all(char::is_alphabetic).then(|| (name, rest.trim()))
 }
 
-impl Chat<'_> {
+impl ChatSession<'_> {
     /// Returns the exit code if the chat is over.
-    pub(super) async fn obey(&mut self, name: &str, rest: &str) -> Result<Option<Exit>, Failure> {
+    pub(super) async fn run_slash_command(
+        &mut self,
+        name: &str,
+        rest: &str,
+    ) -> Result<Option<Exit>, Failure> {
         let spec = self.view.project()?.spec().clone();
         match (name, rest) {
             ("quit" | "exit", _) => return Ok(Some(Exit::Done)),
             ("help" | "", _) => note(HELP),
-            ("new", _) => self.start_over(self.agent.clone(), &spec),
+            ("new", _) => self.new_chat(self.agent.clone(), &spec),
             ("agents", "") => note(self.agents(&spec)),
-            ("agents", name) => self.start_over(super::agent_named(&spec, Some(name))?, &spec),
+            ("agents", name) => self.new_chat(super::agent_named(&spec, Some(name))?, &spec),
             ("compact", _) => match self.id.clone() {
                 Some(id) => return self.take_turn(Command::Compact(id)).await,
                 None => note("There is nothing to summarise yet."),

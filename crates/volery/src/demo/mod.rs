@@ -6,10 +6,10 @@ use volery_config::Source;
 use volery_project::trust::Trust;
 use volery_project::{Home, at};
 
-use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
+use crate::run::RunArgs;
 
 const NAME: &str = "volery-demo";
 const FILES: [(&str, &str); 4] = [

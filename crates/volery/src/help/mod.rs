@@ -4,12 +4,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use clap::{Command, CommandFactory, Subcommand, ValueHint};
+use clap::{Command, Subcommand, ValueHint};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use volery_project::at;
 
-use crate::args::Cli;
 use crate::exit::Failure;
 
 const CLOSING_SECTIONS: &str = include_str!("sections.roff");
@@ -44,8 +43,8 @@ pub enum HelpVerb {
     },
 }
 
-pub fn command(verb: HelpVerb) -> Result<(), Failure> {
-    let mut volery = Cli::command().disable_help_subcommand(true);
+pub fn command(verb: HelpVerb, volery: Command) -> Result<(), Failure> {
+    let mut volery = volery.disable_help_subcommand(true);
     volery.build();
     // The generator panics on a closed pipe.
     let mut text = Vec::new();

@@ -1,33 +1,50 @@
 //! `volery run`: registers, starts or resumes a project, and watches it until it needs no watching.
 
-mod board;
-mod progress;
 mod summary;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::Args;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use volery_core::{Outlook, Verdict};
 use volery_project::{Command, Error, HostStatus, ProjectDir, UserMessage, View};
 use volery_runtime::{Client, Deltas};
 use volery_spec::Priority;
 
-pub use self::progress::Progress;
-use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
+use crate::progress::ProgressPrinter;
 use crate::project::{Context, Runnable};
-use crate::prompt::{Prompt, send_answer};
+use crate::prompt::{ApprovalPrompt, send_answer};
 use crate::start;
 
 /// A busy team's events are shown in batches this far apart.
 const BATCH_TIME: Duration = Duration::from_millis(20);
 const FRAME_TIME: Duration = Duration::from_millis(100);
 
+#[derive(Debug, Default, Args)]
+pub struct RunArgs {
+    /// The project file [default: volery.yaml, or the file that the project was last run from]
+    pub file: Option<PathBuf>,
+    /// Send this message, instead of waking the coordinator with the task
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub message: Option<String>,
+    /// Where the message goes [default: the coordinator]
+    #[arg(long, value_name = "AGENT|#CHANNEL", requires = "message")]
+    pub to: Option<String>,
+    /// Archive the project's state and start afresh
+    #[arg(long)]
+    pub new: bool,
+    /// Allow every sandboxed call that would ask
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
 /// Why the watching ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Ending {
+enum RunEnd {
     Settled(Outlook),
     Interrupted,
     /// Ctrl-C, while another process in the foreground hosts the project.
@@ -53,50 +70,50 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let mut client = Client::open(&dir, true).await?;
     let (view, first_seq) = (View::open(&dir)?, client.first_seq());
     client.send(Command::Configure(spec.clone())).await?;
-    if !start::settle_config(&mut client, &view, &context.flag_for(&dir)).await? {
+    if !start::confirm_config(&mut client, &view, &context.project_flag(&dir)).await? {
         return Ok(Exit::NeedsPerson);
     }
     let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
-    let mut watch = Watch {
-        progress: Progress::new(&spec, first_seq, args.yes),
-        prompt: Prompt::default(),
+    let mut watcher = RunWatcher {
+        progress: ProgressPrinter::new(&spec, first_seq, args.yes),
+        prompt: ApprovalPrompt::default(),
         client,
         view,
         signals,
         yes: args.yes,
         is_journalled: false,
     };
-    let ending = watch.run(&dir, Command::Run(message)).await;
+    let ending = watcher.run(&dir, Command::Run(message)).await;
 
-    let Watch { client, view, mut progress, is_journalled, .. } = watch;
-    let closed = crate::leave::close(client, matches!(ending, Ok(Ending::Settled(_)))).await;
+    let RunWatcher { client, view, mut progress, is_journalled, .. } = watcher;
+    let closed = crate::shutdown::close(client, matches!(ending, Ok(RunEnd::Settled(_)))).await;
     progress.finish(&view)?;
     let ending = ending.and_then(|ending| closed.map(|()| ending));
     let ending = ending.map_err(|failure| match is_journalled {
         true => failure.goes_on_with(format!("volery run -p {}", dir.name())),
         false => failure,
     })?;
-    summary::conclude(context, &dir, &view, ending, &progress, first_seq)
+    summary::print(context, &dir, &view, ending, &progress, first_seq)
 }
 
-struct Watch {
+struct RunWatcher {
     client: Client,
     view: View,
-    progress: Progress,
-    prompt: Prompt,
+    progress: ProgressPrinter,
+    prompt: ApprovalPrompt,
     signals: [Signal; 2],
     yes: bool,
     /// Whether the project has taken the run, with its message.
     is_journalled: bool,
 }
 
-impl Watch {
-    async fn run(&mut self, dir: &ProjectDir, run: Command) -> Result<Ending, Failure> {
+impl RunWatcher {
+    async fn run(&mut self, dir: &ProjectDir, run: Command) -> Result<RunEnd, Failure> {
         // Committed before the keys are looked at, so that running again picks up the same work.
         let outlook = start::send_or_host(&mut self.client, dir, run).await?.host_status.outlook;
         self.is_journalled = true;
         if matches!(outlook, Outlook::Reported | Outlook::Quiet) {
-            return Ok(Ending::Settled(outlook));
+            return Ok(RunEnd::Settled(outlook));
         }
         let mut deltas =
             if self.progress.is_live() { self.client.deltas() } else { Deltas::default() };
@@ -110,7 +127,7 @@ impl Watch {
         }
         self.progress.begin(&self.view)?;
         loop {
-            match self.turn(&mut deltas).await {
+            match self.step(&mut deltas).await {
                 Ok(Some(ending)) => return self.leave(ending).await,
                 Ok(None) => {}
                 // The other process had the same reasons to end.
@@ -124,12 +141,12 @@ impl Watch {
     }
 
     /// A background host outlasts this process, and would go on nudging and spending unseen.
-    async fn leave(&mut self, ending: Ending) -> Result<Ending, Failure> {
+    async fn leave(&mut self, ending: RunEnd) -> Result<RunEnd, Failure> {
         let pauses = match ending {
-            Ending::Interrupted => true,
-            Ending::Terminated => self.client.host_status().is_background,
+            RunEnd::Interrupted => true,
+            RunEnd::Terminated => self.client.host_status().is_background,
             // A server is there to keep a team going, and shows that it has stalled.
-            Ending::Settled(Outlook::Stalled) => self.client.host_status().is_for_tasks(),
+            RunEnd::Settled(Outlook::Stalled) => self.client.host_status().is_for_tasks(),
             _ => false,
         };
         if pauses {
@@ -138,16 +155,16 @@ impl Watch {
         Ok(ending)
     }
 
-    fn ending(&self, host_status: HostStatus) -> Option<Ending> {
+    fn ending(&self, host_status: HostStatus) -> Option<RunEnd> {
         match host_status.outlook {
             Outlook::Working | Outlook::Waiting => None,
             Outlook::NeedsApproval if host_status.hosted && self.prompt.is_open() => None,
-            outlook => Some(Ending::Settled(outlook)),
+            outlook => Some(RunEnd::Settled(outlook)),
         }
     }
 
     /// Shows what is new, deals with approvals, then waits for the next reason to look.
-    async fn turn(&mut self, deltas: &mut Deltas) -> Result<Option<Ending>, Failure> {
+    async fn step(&mut self, deltas: &mut Deltas) -> Result<Option<RunEnd>, Failure> {
         let seen = self.client.host_status();
         if self.review_approvals().await? {
             return Ok(None);
@@ -160,12 +177,12 @@ impl Watch {
         }
         let is_animated = self.progress.is_animated() && !self.prompt.is_open();
         let on_interrupt = if self.client.is_host() || seen.is_background {
-            Ending::Interrupted
+            RunEnd::Interrupted
         } else {
-            Ending::Detached
+            RunEnd::Detached
         };
         let frame = tokio::time::sleep(FRAME_TIME);
-        let news = async {
+        let next_change = async {
             let changed = self.client.changed().await;
             if seen.outlook == Outlook::Working && changed.is_ok() {
                 self.client.while_working(BATCH_TIME).await;
@@ -174,15 +191,15 @@ impl Watch {
         };
         let [interrupt, terminate] = &mut self.signals;
         let answer = {
-            tokio::pin!(frame, news);
+            tokio::pin!(frame, next_change);
             loop {
                 tokio::select! {
-                    changed = &mut news => return Ok(changed.map(|()| None)?),
+                    changed = &mut next_change => return Ok(changed.map(|()| None)?),
                     () = &mut frame, if is_animated => return Ok(None),
                     Some(delta) = deltas.next() => self.progress.stream(&delta),
                     answer = self.prompt.answer() => break Ok(answer),
                     _ = interrupt.recv() => break Err(on_interrupt),
-                    _ = terminate.recv() => break Err(Ending::Terminated),
+                    _ = terminate.recv() => break Err(RunEnd::Terminated),
                 }
             }
         };

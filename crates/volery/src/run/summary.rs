@@ -4,38 +4,39 @@ use serde_json::json;
 use volery_core::{Outlook, Status};
 use volery_project::{AgentStatus, ProjectDir, View, span};
 
-use super::{Ending, Progress};
+use super::RunEnd;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
+use crate::progress::ProgressPrinter;
 use crate::project::Context;
 use crate::show;
 
 /// Of a large team, this many agents get a line.
 const SHOWN: usize = 10;
 
-pub(super) fn conclude(
+pub(super) fn print(
     context: &Context,
     dir: &ProjectDir,
     view: &View,
-    ending: Ending,
-    progress: &Progress,
+    ending: RunEnd,
+    progress: &ProgressPrinter,
     first_seq: u64,
 ) -> Result<Exit, Failure> {
     let status = view.status(false)?;
-    let flag = context.flag_for(dir);
+    let flag = context.project_flag(dir);
     let again = format!("`volery run{flag}`");
     let (exit, advice) = match ending {
-        Ending::Settled(Outlook::Reported) if status.status == Status::Submitted => (
+        RunEnd::Settled(Outlook::Reported) if status.status == Status::Submitted => (
             Exit::Done,
             format!(
                 "Report submitted. Accept it with `volery approve{flag}`, or send it back with `volery request-changes{flag} TEXT`."
             ),
         ),
-        Ending::Settled(Outlook::Reported) => (Exit::Done, "The project is completed.".into()),
-        Ending::Settled(Outlook::Quiet | Outlook::NotStarted) => {
+        RunEnd::Settled(Outlook::Reported) => (Exit::Done, "The project is completed.".into()),
+        RunEnd::Settled(Outlook::Quiet | Outlook::NotStarted) => {
             (Exit::Done, "All is quiet.".into())
         }
-        Ending::Settled(Outlook::Failed) => {
+        RunEnd::Settled(Outlook::Failed) => {
             let failed = status.agents.iter().filter(|agent| agent.status == AgentStatus::Failed);
             let names: Vec<&str> = failed.map(|agent| agent.id.as_str()).collect();
             let names = volery_spec::text::one_line(&names.join(", "), 80);
@@ -46,7 +47,7 @@ pub(super) fn conclude(
                 ),
             )
         }
-        Ending::Settled(Outlook::NeedsApproval) => {
+        RunEnd::Settled(Outlook::NeedsApproval) => {
             status
                 .approvals
                 .iter()
@@ -57,7 +58,7 @@ pub(super) fn conclude(
             );
             (Exit::NeedsPerson, format!("The team waits for approval. {answer}"))
         }
-        Ending::Settled(Outlook::Limited) => {
+        RunEnd::Settled(Outlook::Limited) => {
             let mut limits: Vec<&str> =
                 status.limits_reached.iter().map(|limit| limit.message.as_str()).collect();
             limits.truncate(SHOWN);
@@ -69,11 +70,11 @@ pub(super) fn conclude(
                 ),
             )
         }
-        Ending::Detached => (
+        RunEnd::Detached => (
             Exit::Interrupted,
             format!("No longer watching. The project runs on; `volery stop{flag}` stops it."),
         ),
-        Ending::Settled(Outlook::Stalled) => (
+        RunEnd::Settled(Outlook::Stalled) => (
             Exit::NeedsPerson,
             format!(
                 "{}The team went quiet without finishing. `volery run{flag} -m TEXT` tells it how to go on.",
@@ -85,15 +86,15 @@ pub(super) fn conclude(
                     .unwrap_or_default()
             ),
         ),
-        Ending::Settled(Outlook::Stopped) => {
+        RunEnd::Settled(Outlook::Stopped) => {
             (Exit::NeedsPerson, format!("The project was stopped. {again} resumes it."))
         }
-        Ending::Settled(_) => (Exit::NeedsPerson, format!("Paused. {again} resumes.")),
-        Ending::Interrupted => (Exit::Interrupted, format!("Paused. {again} resumes.")),
-        Ending::Terminated => (Exit::Terminated, format!("Terminated. {again} resumes.")),
+        RunEnd::Settled(_) => (Exit::NeedsPerson, format!("Paused. {again} resumes.")),
+        RunEnd::Interrupted => (Exit::Interrupted, format!("Paused. {again} resumes.")),
+        RunEnd::Terminated => (Exit::Terminated, format!("Terminated. {again} resumes.")),
     };
 
-    let report = if ending == Ending::Settled(Outlook::Reported) { view.report()? } else { None };
+    let report = if ending == RunEnd::Settled(Outlook::Reported) { view.report()? } else { None };
     let mut replies = view.replies_since(first_seq)?;
     // Earlier replies are part of a result, but not news.
     replies.retain(|reply| exit == Exit::Done || reply.seq > first_seq);

@@ -9,9 +9,9 @@ use clap::Args;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use volery_server::{Bridging, Door, ProjectRegistry, Scheduling};
+use volery_server::{Auth, Bridging, ProjectRegistry, Scheduling};
 
-use self::settings::Settings;
+use self::settings::ServeSettings;
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
@@ -39,11 +39,11 @@ pub struct ServeArgs {
 }
 
 pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> {
-    if context.credential()?.is_some() {
+    if context.agent_token()?.is_some() {
         return Err(Failure::usage("you are an agent, and only the user can start the server"));
     }
     let told_to_stop = on_first_signal()?;
-    let Settings { address, has_pages, static_dir } = Settings::find(context, &args)?;
+    let ServeSettings { address, has_pages, static_dir } = ServeSettings::find(context, &args)?;
     let listener = match &address {
         Some((host, port)) => Some(listen(host, *port).await?),
         None => None,
@@ -51,7 +51,7 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
     let bound = listener.as_ref().map(TcpListener::local_addr).transpose()?;
     let home = context.home()?;
     let names = args.allow_host.into_iter().chain(address.map(|(host, _)| host));
-    let door = Door::open(&home, names.collect()).map_err(volery_project::at(home.path()))?;
+    let auth = Auth::open(&home, names.collect()).map_err(volery_project::at(home.path()))?;
     match &static_dir {
         Some(folder) if folder.is_dir() => note(format_args!(
             "Styles and scripts come from {}. Whoever can write there can act as you.",
@@ -65,13 +65,13 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
     }
     let scheduling = if args.no_scheduler { Scheduling::Off } else { Scheduling::On };
     let bridging = if args.no_platforms { Bridging::Off } else { Bridging::On };
-    let (registry, keeping) =
+    let (registry, supervising) =
         ProjectRegistry::open(home, scheduling, bridging, bound, note).await?;
 
-    let announced = announce(context, &registry, bound.map(|bound| (bound, &door)), has_pages);
+    let announced = announce(context, &registry, bound.map(|bound| (bound, &auth)), has_pages);
     let pages = if has_pages { volery_web::routes() } else { Default::default() };
     let serving = listener.map(|listener| {
-        tokio::spawn(volery_server::serve(listener, registry.clone(), door, pages, static_dir))
+        tokio::spawn(volery_server::serve(listener, registry.clone(), auth, pages, static_dir))
     });
     if announced.is_ok() {
         told_to_stop.await;
@@ -81,7 +81,7 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
     if let Some(serving) = serving {
         let _ = tokio::time::timeout(GRACE, serving).await;
     }
-    let _ = keeping.await;
+    let _ = supervising.await;
     announced
 }
 
@@ -119,21 +119,21 @@ async fn listen(host: &str, port: u16) -> Result<TcpListener, Failure> {
 fn announce(
     context: &Context,
     registry: &ProjectRegistry,
-    http: Option<(SocketAddr, &Door)>,
+    http: Option<(SocketAddr, &Auth)>,
     has_pages: bool,
 ) -> Result<(), Failure> {
     let url = http.map(|(bound, _)| format!("http://{}", reachable(bound)));
-    let token = http.map(|(_, door)| door.token());
+    let token = http.map(|(_, auth)| auth.token());
     let both = url.as_ref().zip(token);
     let link = both.filter(|_| has_pages).map(|(url, token)| format!("{url}/?token={token}"));
-    let way_in = match (&link, both) {
+    let access = match (&link, both) {
         (Some(link), _) => format!("Sign in: {link}"),
         (None, Some((url, token))) => format!("The API is at {url}/api, with the token {token}"),
         (None, None) => "HTTP is off, by `observability.http.enabled`.".into(),
     };
     let home = registry.home().path().display().to_string();
     let ready = json!({"url": url, "token": token, "link": link, "home": home});
-    Ok(context.output.one(&ready, |_| format!("Serving the projects in {home}.\n{way_in}"))?)
+    Ok(context.output.one(&ready, |_| format!("Serving the projects in {home}.\n{access}"))?)
 }
 
 /// A browser refuses to open 0.0.0.0.

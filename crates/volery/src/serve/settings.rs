@@ -11,19 +11,19 @@ use crate::exit::Failure;
 use crate::output::note;
 use crate::project::Context;
 
-pub(super) struct Settings {
+pub(super) struct ServeSettings {
     /// The host and the port. `None` if HTTP is turned off.
     pub address: Option<(String, u16)>,
     pub has_pages: bool,
     pub static_dir: Option<PathBuf>,
 }
 
-impl Settings {
+impl ServeSettings {
     /// They are those of the working directory's project, or of the one that `--project` names.
     pub fn find(context: &Context, args: &ServeArgs) -> Result<Self, Failure> {
         let registered = match &context.name {
             Some(name) => Some(context.home()?.named(name)?),
-            None => context.nearby().ok().flatten(),
+            None => context.default_project().ok().flatten(),
         };
         let origin = registered.as_ref().and_then(|dir| dir.origin().ok());
         let root = origin.map_or_else(|| volery_config::find_root(&context.cwd), |it| it.root);

@@ -18,21 +18,21 @@ const MODELS: [(&str, &str, &str); 5] = [
 /// The name of a server that is given only by its URL.
 const UNNAMED: &str = "local";
 
-pub struct Choice {
+pub struct ModelChoice {
     pub provider: String,
     pub model: String,
     pub helper_model: String,
     pub key_variable: Option<String>,
     /// Only what a built-in vendor does not cover needs one.
-    pub profile: Option<Profile>,
+    pub profile: Option<ProviderProfile>,
 }
 
-pub struct Profile {
+pub struct ProviderProfile {
     pub label: &'static str,
     pub base_url: String,
 }
 
-impl Choice {
+impl ModelChoice {
     /// `None` with no flag and no key. On an error, what the person must do.
     pub fn make(args: &StarterArgs, env: Env) -> Result<Option<Self>, String> {
         let Some(provider) = provider(args, env)? else { return Ok(None) };
@@ -75,7 +75,7 @@ impl Choice {
             model: model.into(),
             helper_model: helper_model.into(),
             key_variable: args.env.clone().or(usual.map(String::from)),
-            profile: base_url.map(|url| Profile { label, base_url: url.into() }),
+            profile: base_url.map(|url| ProviderProfile { label, base_url: url.into() }),
             provider,
         }))
     }

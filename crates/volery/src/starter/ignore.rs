@@ -6,14 +6,14 @@ use std::path::Path;
 
 use volery_config::CONFIG_FOLDERS;
 
-use super::plan::{Action, Planned};
+use super::plan::{FileAction, PlannedFile};
 
 const FILE: &str = ".gitignore";
 /// Prompts that are too long for a pane's command line, in whichever folder the task runs.
 const PROMPTS: &str = ".volery-tasks/";
 
 /// `state` is the state folder, from the root, if it lies below it. `None` if nothing is missing.
-pub fn plan(root: &Path, state: Option<&Path>) -> io::Result<Option<Planned>> {
+pub fn plan(root: &Path, state: Option<&Path>) -> io::Result<Option<PlannedFile>> {
     let file = root.join(FILE);
     if file.is_symlink() {
         return Err(io::Error::other(
@@ -21,8 +21,8 @@ pub fn plan(root: &Path, state: Option<&Path>) -> io::Result<Option<Planned>> {
         ));
     }
     let (old, action) = match fs::read(file) {
-        Ok(bytes) => (String::from_utf8_lossy(&bytes).into_owned(), Action::Extend),
-        Err(error) if error.kind() == ErrorKind::NotFound => (String::new(), Action::Create),
+        Ok(bytes) => (String::from_utf8_lossy(&bytes).into_owned(), FileAction::Extend),
+        Err(error) if error.kind() == ErrorKind::NotFound => (String::new(), FileAction::Create),
         Err(error) => return Err(io::Error::other(format!("cannot read {FILE}: {error}"))),
     };
     let is_listed = |pattern: &String| {
@@ -34,7 +34,7 @@ pub fn plan(root: &Path, state: Option<&Path>) -> io::Result<Option<Planned>> {
     let lines: String = missing.map(|pattern| pattern + end).collect();
     let start = if old.is_empty() || old.ends_with('\n') { "" } else { end };
     let text = format!("{start}{lines}");
-    Ok((!lines.is_empty()).then(|| Planned { path: FILE.into(), action, text }))
+    Ok((!lines.is_empty()).then(|| PlannedFile { path: FILE.into(), action, text }))
 }
 
 fn patterns(state: Option<&Path>) -> Vec<String> {

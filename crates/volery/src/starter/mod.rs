@@ -4,10 +4,10 @@
 //! value is only tested for being set.
 
 mod choice;
+mod dry_load;
 mod ignore;
 mod plan;
 mod tasks;
-mod trial;
 
 use std::path::Path;
 
@@ -15,8 +15,8 @@ use volery_config::{Env, Source};
 use volery_project::trust::Trust;
 use volery_spec::Spec;
 
-use self::choice::{Choice, is_set};
-use self::plan::{Action, Planned};
+use self::choice::{ModelChoice, is_set};
+use self::plan::{FileAction, PlannedFile};
 use crate::exit::Failure;
 use crate::output::note;
 use crate::project::Context;
@@ -73,7 +73,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     let env: Env = &volery_config::variable;
     let root = &context.cwd.canonicalize()?;
     let installed = tasks::installed(root, env);
-    let choice = match Choice::make(&args, env).map_err(Failure::usage)? {
+    let choice = match ModelChoice::make(&args, env).map_err(Failure::usage)? {
         None if installed.is_empty() => return Err(Failure::usage(choice::nothing_to_run())),
         choice => choice,
     };
@@ -84,7 +84,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     let mut plan = folder_plan(root, &args, choice.as_ref(), existing);
     let old_agents = existing.into_iter().flat_map(|spec| spec.agents.keys().map(|id| id.as_str()));
     let new_agents = AGENTS.into_iter().filter(|_| choice.is_some()).map(|(id, _)| id);
-    let defaults = tasks::Defaults {
+    let defaults = tasks::TaskDefaults {
         root,
         existing,
         installed: &installed,
@@ -101,10 +101,10 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
         )));
     }
     plan.push(defaults);
-    let state = trial::load(root, &plan, env).inspect_err(|_| {
+    let state = dry_load::load(root, &plan, env).inspect_err(|_| {
         note("Nothing was written, since the project would not load:\n");
     })?;
-    let mut risks = trial::risks(&plan, env)?;
+    let mut risks = dry_load::risks(&plan, env)?;
     if !args.no_gitignore {
         plan.extend(ignore::plan(root, state.as_deref())?);
     }
@@ -120,7 +120,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
         }
     }
     context.output.list(&plan, |file| file.describe(args.dry_run))?;
-    if plan.iter().any(|file| file.action == Action::Keep) {
+    if plan.iter().any(|file| file.action == FileAction::Keep) {
         note("What was there is kept. --force replaces it.");
     }
     if args.unsafe_bypass {
@@ -141,7 +141,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     Ok(())
 }
 
-fn chat_advice(choice: &Choice, plan: &[Planned], env: Env) -> String {
+fn chat_advice(choice: &ModelChoice, plan: &[PlannedFile], env: Env) -> String {
     if !plan.iter().any(|file| file.is_change() && file.path.ends_with("agents/main.md")) {
         return "Next: volery chat".into();
     }
@@ -158,23 +158,23 @@ fn chat_advice(choice: &Choice, plan: &[Planned], env: Env) -> String {
 fn folder_plan(
     root: &Path,
     args: &StarterArgs,
-    choice: Option<&Choice>,
+    choice: Option<&ModelChoice>,
     existing: Option<&Spec>,
-) -> Vec<Planned> {
+) -> Vec<PlannedFile> {
     let is_openheron = root.join(".openheron").is_dir() && !root.join(".volery").is_dir();
     let folder = Path::new(if is_openheron { ".openheron" } else { ".volery" });
     let planned = |(name, text): (String, String)| {
         let path = folder.join(name);
         let action = match root.join(&path).symlink_metadata() {
-            Ok(_) => Action::over_existing(args.force),
-            Err(_) => Action::Create,
+            Ok(_) => FileAction::over_existing(args.force),
+            Err(_) => FileAction::Create,
         };
-        Planned { path, action, text }
+        PlannedFile { path, action, text }
     };
     // A second definition of an agent would clash with the first.
-    let is_defined_elsewhere = |file: &Planned| {
+    let is_defined_elsewhere = |file: &PlannedFile| {
         let id = file.path.file_stem().unwrap_or_default().to_string_lossy();
-        file.action == Action::Create
+        file.action == FileAction::Create
             && file.path.starts_with(folder.join("agents"))
             && existing.is_some_and(|spec| spec.agents.contains_key(&*id))
     };
@@ -183,8 +183,8 @@ fn folder_plan(
 }
 
 /// Each with its path in the config folder.
-fn model_files(choice: &Choice) -> Vec<(String, String)> {
-    let Choice { provider, model, helper_model, .. } = choice;
+fn model_files(choice: &ModelChoice) -> Vec<(String, String)> {
+    let ModelChoice { provider, model, helper_model, .. } = choice;
     let mut files = Vec::from(AGENTS.map(|(id, text)| {
         let text = text
             .replace("{model}", &scalar(&format!("{provider}/{model}")))

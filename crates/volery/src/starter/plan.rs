@@ -8,46 +8,46 @@ use serde::Serialize;
 use volery_sandbox::DraftFile;
 
 #[derive(Serialize)]
-pub struct Planned {
+pub struct PlannedFile {
     /// From the root.
     pub path: PathBuf,
-    pub action: Action,
+    pub action: FileAction,
     #[serde(skip)]
     pub text: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+pub enum FileAction {
     Create,
     Replace,
     Extend,
     Keep,
     /// Kept even with `--force`, since it holds more than the starter would put back.
     #[serde(rename = "keep")]
-    Spare,
+    KeepAlways,
 }
 
-impl Action {
+impl FileAction {
     pub fn over_existing(force: bool) -> Self {
         if force { Self::Replace } else { Self::Keep }
     }
 }
 
-impl Planned {
+impl PlannedFile {
     pub fn is_change(&self) -> bool {
-        !matches!(self.action, Action::Keep | Action::Spare)
+        !matches!(self.action, FileAction::Keep | FileAction::KeepAlways)
     }
 
     pub fn describe(&self, is_dry_run: bool) -> String {
         let verb = match (self.action, is_dry_run) {
-            (Action::Create, false) => "created",
-            (Action::Create, true) => "would create",
-            (Action::Replace, false) => "replaced",
-            (Action::Replace, true) => "would replace",
-            (Action::Extend, false) => "added to",
-            (Action::Extend, true) => "would add to",
-            (Action::Keep | Action::Spare, _) => "kept",
+            (FileAction::Create, false) => "created",
+            (FileAction::Create, true) => "would create",
+            (FileAction::Replace, false) => "replaced",
+            (FileAction::Replace, true) => "would replace",
+            (FileAction::Extend, false) => "added to",
+            (FileAction::Extend, true) => "would add to",
+            (FileAction::Keep | FileAction::KeepAlways, _) => "kept",
         };
         format!("{verb} {}", self.path.display())
     }
@@ -57,13 +57,17 @@ impl Planned {
         let write = || {
             let folder = path.parent().unwrap_or(root);
             fs::create_dir_all(folder)?;
-            if self.action == Action::Extend {
+            if self.action == FileAction::Extend {
                 return File::options().append(true).open(&path)?.write_all(self.text.as_bytes());
             }
             let draft = DraftFile::new_in(folder, 0o666)?;
             draft.file().write_all(self.text.as_bytes())?;
             // A link is replaced, not written through.
-            if self.action == Action::Replace { draft.replace(&path) } else { draft.keep_as(&path) }
+            if self.action == FileAction::Replace {
+                draft.replace(&path)
+            } else {
+                draft.keep_as(&path)
+            }
         };
         write().map_err(|error| {
             io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display()))

@@ -6,11 +6,11 @@ use std::path::Path;
 use volery_config::{Env, PROJECT_FILES};
 use volery_spec::{Adapter, AgentKind, Spec, built_in_profiles};
 
-use super::plan::{Action, Planned};
+use super::plan::{FileAction, PlannedFile};
 use super::scalar;
 
 /// The CLI that the built-in profiles name.
-const USUAL: &str = "claude-code";
+const DEFAULT_CLI: &str = "claude-code";
 const KEYS: [&str; 5] = ["project", "submit", "teams", "adapters", "profiles"];
 const POSITIONS: [(&str, &str); 3] =
     [("coordinator", "planner"), ("worker", "worker"), ("reviewer", "reviewer")];
@@ -24,7 +24,7 @@ pub fn installed(root: &Path, env: Env) -> Vec<&'static str> {
     AgentKind::KNOWN.into_iter().filter(is_there).collect()
 }
 
-pub struct Defaults<'a> {
+pub struct TaskDefaults<'a> {
     pub root: &'a Path,
     /// The project as it is, if it loads.
     pub existing: Option<&'a Spec>,
@@ -36,23 +36,23 @@ pub struct Defaults<'a> {
     pub bypass: bool,
 }
 
-impl Defaults<'_> {
-    pub fn plan(&self, force: bool) -> Planned {
+impl TaskDefaults<'_> {
+    pub fn plan(&self, force: bool) -> PlannedFile {
         let [ours, cuekits] = PROJECT_FILES;
         let exists = |name| self.root.join(name).symlink_metadata().is_ok();
         let (path, action) = if exists(cuekits) {
-            (cuekits, Action::over_existing(force))
+            (cuekits, FileAction::over_existing(force))
         } else if !exists(ours) {
-            (ours, Action::Create)
+            (ours, FileAction::Create)
         } else if holds_only_defaults(&self.root.join(ours)) {
-            (ours, Action::over_existing(force))
+            (ours, FileAction::over_existing(force))
         } else if self.existing.is_none_or(has_defaults) {
-            (ours, Action::Spare)
+            (ours, FileAction::KeepAlways)
         } else {
             // Someone's team is not ours to edit, and the two project files are merged.
-            (cuekits, Action::Create)
+            (cuekits, FileAction::Create)
         };
-        Planned { path: path.into(), action, text: self.text(action) }
+        PlannedFile { path: path.into(), action, text: self.text(action) }
     }
 
     fn engine(&self) -> &str {
@@ -60,15 +60,15 @@ impl Defaults<'_> {
     }
 
     /// A member of that name would take the task away from the CLI.
-    fn suits(&self, role: &str) -> bool {
+    fn can_use_role(&self, role: &str) -> bool {
         self.installed.is_empty() || !self.agents.contains(&role)
     }
 
-    fn text(&self, action: Action) -> String {
-        let roles = POSITIONS.into_iter().filter(|(_, role)| self.suits(role));
+    fn text(&self, action: FileAction) -> String {
+        let roles = POSITIONS.into_iter().filter(|(_, role)| self.can_use_role(role));
         let roles = roles.map(|(position, role)| format!("    {position}: {role}"));
         let permissions = if self.bypass { "bypass" } else { "prompt" };
-        let kinds = if self.installed.is_empty() { &[USUAL] } else { self.installed };
+        let kinds = if self.installed.is_empty() { &[DEFAULT_CLI] } else { self.installed };
         let adapters =
             kinds.iter().map(|kind| format!("  {kind}:\n    permissions: {permissions}"));
         let id = match self.project_id() {
@@ -96,13 +96,13 @@ impl Defaults<'_> {
     fn submit(&self) -> String {
         let mut lines = Vec::new();
         // A role from here would make every task ask, whatever `adapters` says.
-        if self.suits("worker") && !self.bypass {
+        if self.can_use_role("worker") && !self.bypass {
             lines.push("  role: worker".into());
         }
         lines.push(format!("  agent: {}", self.engine()));
         let model = match self.installed {
             [] => self.model.as_deref(),
-            [USUAL, ..] => Some("sonnet"),
+            [DEFAULT_CLI, ..] => Some("sonnet"),
             _ => None,
         };
         lines.extend(model.map(|model| format!("  model: {}", scalar(model))));
@@ -110,17 +110,17 @@ impl Defaults<'_> {
     }
 
     /// A role's CLI beats `submit.agent`, so each built-in role has to be moved.
-    fn profiles(&self, action: Action) -> String {
-        if self.engine() == USUAL {
+    fn profiles(&self, action: FileAction) -> String {
+        if self.engine() == DEFAULT_CLI {
             return String::new();
         }
         let is_moved = |id: &str| {
             let profile = self.existing.and_then(|spec| spec.profiles.get(id));
             let kind = profile.and_then(|profile| profile.agent_kind.as_ref());
-            action == Action::Create && kind.is_some_and(|kind| kind.as_str() != USUAL)
+            action == FileAction::Create && kind.is_some_and(|kind| kind.as_str() != DEFAULT_CLI)
         };
         let mut text =
-            format!("\n# Without these, the built-in roles run on {USUAL}.\nprofiles:\n");
+            format!("\n# Without these, the built-in roles run on {DEFAULT_CLI}.\nprofiles:\n");
         for id in built_in_profiles().keys().map(|id| id.as_str()) {
             if !self.agents.contains(&id) && !is_moved(id) {
                 text += &format!("  {id}: {{agent_kind: {}}}\n", self.engine());

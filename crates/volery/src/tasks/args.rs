@@ -98,14 +98,14 @@ pub enum TaskVerb {
         #[arg(long, value_parser = word::<TaskState>, value_delimiter = ',')]
         status: Vec<TaskState>,
         #[command(flatten)]
-        sweep: SweepFlags,
+        sweep: CleanupFlags,
     },
     /// Remove these tasks, or these agents' worktrees
     Delete {
         #[arg(required = true, value_name = "TASK")]
         tasks: Vec<String>,
         #[command(flatten)]
-        sweep: SweepFlags,
+        sweep: CleanupFlags,
     },
     /// Take up tasks that a limit holds, or whose host has ended
     Resume,
@@ -217,7 +217,7 @@ pub struct ReportFlags {
 }
 
 #[derive(Debug, Args)]
-pub struct SweepFlags {
+pub struct CleanupFlags {
     /// Only say what would go
     #[arg(long)]
     dry_run: bool,
@@ -286,8 +286,8 @@ impl From<WaitFlags> for WaitArgs {
     }
 }
 
-impl From<SweepFlags> for SweepOptions {
-    fn from(SweepFlags { dry_run, force }: SweepFlags) -> Self {
+impl From<CleanupFlags> for SweepOptions {
+    fn from(CleanupFlags { dry_run, force }: CleanupFlags) -> Self {
         Self { dry_run, force }
     }
 }

@@ -4,7 +4,7 @@ use clap::Subcommand;
 use volery_project::{EngineView, RoleView, SkeletonTask, StrategyView};
 use volery_spec::text::one_line;
 
-use super::Place;
+use super::TargetProject;
 use super::show::or_dash;
 use crate::exit::Failure;
 use crate::project::Context;
@@ -26,7 +26,7 @@ pub enum StrategyVerb {
 }
 
 pub fn strategy(context: &Context, verb: StrategyVerb) -> Result<(), Failure> {
-    let (spec, _) = Place::of(context, None)?.config()?;
+    let (spec, _) = TargetProject::of(context, None)?.config()?;
     let StrategyVerb::Show { strategy, objective } = verb else {
         let row = |StrategyView { name, strategy, .. }: &StrategyView| {
             let about = strategy.description.as_ref().or(strategy.intent.as_ref());
@@ -59,7 +59,7 @@ pub fn strategy(context: &Context, verb: StrategyVerb) -> Result<(), Failure> {
 }
 
 pub fn roles(context: &Context) -> Result<(), Failure> {
-    let (spec, _) = Place::of(context, None)?.config()?;
+    let (spec, _) = TargetProject::of(context, None)?.config()?;
     let row = |role: &RoleView| {
         let about = one_line(&role.description, DESCRIPTION_CHARS);
         [
@@ -74,7 +74,7 @@ pub fn roles(context: &Context) -> Result<(), Failure> {
 }
 
 pub fn engines(context: &Context) -> Result<(), Failure> {
-    let (spec, root) = Place::of(context, None)?.config()?;
+    let (spec, root) = TargetProject::of(context, None)?.config()?;
     let row = |engine: &EngineView| {
         let program = match &engine.program {
             Some(program) => program.display().to_string(),

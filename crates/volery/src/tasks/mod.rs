@@ -3,8 +3,9 @@
 mod args;
 mod catalog;
 mod input;
-mod place;
+mod results;
 pub mod show;
+mod target;
 mod task;
 mod team;
 mod team_args;
@@ -12,7 +13,7 @@ mod watch;
 
 pub use self::args::TaskVerb;
 pub use self::catalog::{StrategyVerb, strategy};
-pub use self::place::Place;
+pub use self::target::TargetProject;
 pub use self::task::task;
 pub use self::team::team;
 pub use self::team_args::TeamVerb;

@@ -81,7 +81,7 @@ pub fn state(task: &TaskView) -> String {
 }
 
 pub fn task(task: &TaskView) -> String {
-    let place = task.position.map(|position| format!(", as {position}")).unwrap_or_default();
+    let position = task.position.map(|position| format!(", as {position}")).unwrap_or_default();
     let limit = task.timeout_ms.map(|millis| format!(", of at most {}", Span(millis)));
     let idle =
         task.attention_hint.and(task.idle_ms).map(|idle| format!("; silent for {}", span(idle)));
@@ -111,7 +111,7 @@ pub fn task(task: &TaskView) -> String {
                 "mode",
                 Some(format!("{}, permissions: {}", name(&task.mode), name(&task.permissions))),
             ),
-            ("team", task.team_id.as_ref().map(|team| format!("{team}{place}"))),
+            ("team", task.team_id.as_ref().map(|team| format!("{team}{position}"))),
             ("folder", Some(folder.display().to_string())),
             ("waits for", task.waits_for.clone()),
             (
@@ -136,7 +136,7 @@ pub fn task(task: &TaskView) -> String {
 }
 
 /// How it ended, or where it stands.
-fn standing(task: &TaskView) -> String {
+fn status_line(task: &TaskView) -> String {
     let mut text = format!("{}: {}", task.task_id, state(task));
     text.extend(took(task).map(|took| format!(", {took}")));
     text.extend((task.usage.total() > 0).then(|| format!(", {}", usage(task.usage))));
@@ -174,11 +174,13 @@ fn unmerged(task: &TaskView) -> String {
 }
 
 pub fn outcome(task: &TaskView) -> String {
-    standing(task) + &unmerged(task)
+    status_line(task) + &unmerged(task)
 }
 
 pub fn outcome_with_summary(task: &TaskView) -> String {
-    standing(task) + &indent(task.summary.as_deref().unwrap_or_default(), "    ") + &unmerged(task)
+    status_line(task)
+        + &indent(task.summary.as_deref().unwrap_or_default(), "    ")
+        + &unmerged(task)
 }
 
 pub fn tasks(tasks: &[TaskView]) -> String {
@@ -200,7 +202,7 @@ pub fn tasks(tasks: &[TaskView]) -> String {
     table(["TASK", "STATUS", "ENGINE", "AS", "TIME", "COST", "OBJECTIVE"], tasks.iter().map(row))
 }
 
-pub fn timeline(happenings: &[TimelineEntry]) -> String {
+pub fn timeline(entries: &[TimelineEntry]) -> String {
     let row = |it: &TimelineEntry| {
         let kind = if it.source == Source::Report {
             format!("reports {}", it.label())
@@ -209,7 +211,7 @@ pub fn timeline(happenings: &[TimelineEntry]) -> String {
         };
         [clock(it.at), or_dash(it.task_id.as_ref()), kind, one_line(&it.message, LINE_CHARS)]
     };
-    table(["TIME", "TASK", "EVENT", ""], happenings.iter().map(row))
+    table(["TIME", "TASK", "EVENT", ""], entries.iter().map(row))
 }
 
 pub fn task_snapshot(snapshot: &TaskSnapshot) -> String {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
 use serde_json::json;
-use volery_project::{Error, TaskView};
+use volery_project::Error;
 use volery_runtime::Client;
 use volery_service::{
     Handled, ListArgs, Problem, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Sweep,
@@ -12,22 +12,22 @@ use volery_service::{
 };
 
 use super::args::{ReportFlags, SubmitFlags, TaskVerb};
-use super::{Place, catalog, input, show, watch};
+use super::{TargetProject, catalog, input, results, show, watch};
 use crate::exit::{Exit, Failure};
-use crate::look;
+use crate::inspect;
 use crate::output::{Output, note};
 use crate::project::Context;
 
 pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
     let output = context.output;
-    let serving = |id: Option<&String>| Place::of(context, id)?.service();
+    let serving = |id: Option<&String>| TargetProject::of(context, id)?.service();
     match verb {
         TaskVerb::Submit { task, team } => return submit(context, *task, team).await,
         TaskVerb::List { status, agent, team, limit } => {
-            let place = Place::of(context, &team)?;
+            let target = TargetProject::of(context, &team)?;
             let args = ListArgs { status, agent_kind: agent, team_id: team, ..ListArgs::default() };
             let rows =
-                if place.is_registered()? { place.service()?.tasks(&args)? } else { Vec::new() };
+                if target.is_registered()? { target.service()?.tasks(&args)? } else { Vec::new() };
             let skipped = rows.len().saturating_sub(limit.unwrap_or(usize::MAX));
             let tasks: Vec<_> = rows.into_iter().skip(skipped).map(|(_, task)| task).collect();
             output.table(&tasks, show::tasks, "There are no such tasks.")?;
@@ -38,7 +38,7 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             output.one(&task, show::task)?;
             if task.status.is_live()
                 && task.needs.is_none()
-                && !look::is_hosted(service.dir()).await
+                && !inspect::is_hosted(service.dir()).await
             {
                 note(format_args!(
                     "No process hosts it. `volery task wait {}` starts one.",
@@ -57,9 +57,11 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             let events = service.events(&ListArgs { task_id: task, ..ListArgs::default() })?;
             output.table(&events, show::timeline, "")?;
         }
-        TaskVerb::Result { task } => return result(output, &serving(Some(&task))?, &task),
+        TaskVerb::Result { task } => {
+            return results::of_task(output, &serving(Some(&task))?, &task);
+        }
         TaskVerb::Wait { tasks, wait } => {
-            let service = Place::of(context, &tasks)?.service()?;
+            let service = TargetProject::of(context, &tasks)?.service()?;
             return watch::wait(output, &service, WaitArgs { task_ids: tasks, ..wait.into() })
                 .await;
         }
@@ -74,8 +76,8 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             output.one(&service.steer_task(args).await?, show::steered)?;
         }
         TaskVerb::Cancel { tasks } => {
-            let service = Place::of(context, &tasks)?.service()?;
-            known(&service, &tasks)?;
+            let service = TargetProject::of(context, &tasks)?.service()?;
+            check_ids(&service, &tasks)?;
             return cancelled(output, &service.cancel(&tasks).await?);
         }
         TaskVerb::Attach { task } => attach(output, &serving(Some(&task))?, &task).await?,
@@ -109,14 +111,14 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             output.one(&serving(None)?.sweep(ended, sweep.into()).await?, show::swept)?;
         }
         TaskVerb::Cleanup { tasks, sweep, .. } | TaskVerb::Delete { tasks, sweep } => {
-            let service = Place::of(context, &tasks)?.service()?;
+            let service = TargetProject::of(context, &tasks)?.service()?;
             let swept = service.sweep(Sweep::Named(tasks), sweep.into()).await?;
             output.one(&swept, show::swept)?;
-            return Ok(refusals(swept.kept.iter().map(|kept| &kept.error)));
+            return Ok(exit_of_problems(swept.kept.iter().map(|kept| &kept.error)));
         }
         TaskVerb::Resume => {
             // So that a limit which has been raised applies.
-            Place::of(context, None)?.ready().await?.resume().await?;
+            TargetProject::of(context, None)?.ready().await?.resume().await?;
             output.one(&json!({"ok": true}), |_| "Resumed.".into())?;
         }
         TaskVerb::Roles => catalog::roles(context)?,
@@ -130,9 +132,9 @@ pub(super) async fn submit(
     flags: SubmitFlags,
     team: Option<String>,
 ) -> Result<Exit, Failure> {
-    let place = Place::at(context, team.iter().chain(&flags.from), flags.cwd.as_deref())?;
+    let target = TargetProject::at(context, team.iter().chain(&flags.from), flags.cwd.as_deref())?;
     let (output, waits, args) = (context.output, flags.wait, flags.into_args(team)?);
-    let service = place.ready().await?;
+    let service = target.ready().await?;
     let submitted = service.submit(args).await?;
     let (id, engine) = (submitted.task.task_id.to_string(), show::engine(&submitted.task));
     if !waits {
@@ -150,42 +152,24 @@ pub(super) async fn submit(
         Some(waited) => {
             let others = waited.attention.iter().filter(|need| need.task_id.as_str() != id);
             others.map(show::need).for_each(note);
-            result(output, &service, &id)
+            results::of_task(output, &service, &id)
         }
         None => Ok(Exit::Interrupted),
     }
 }
 
-fn result(output: Output, service: &Service, written: &str) -> Result<Exit, Failure> {
-    let task = service.view()?.task(written)?;
-    match output.json {
-        true if task.status.is_live() => output.one(&task, |_| String::new())?,
-        true => output.one(&service.task_result(Some(written))?, |_| String::new())?,
-        false => conclude(output, &task)?,
-    }
-    task.needs.iter().map(show::need).for_each(note);
-    Ok(watch::exit_of(task.status))
-}
-
-/// The summary on stdout, and the rest on stderr.
-pub(super) fn conclude(output: Output, task: &TaskView) -> io::Result<()> {
-    note(show::outcome(task));
-    let summary = task.summary.as_ref().filter(|_| !task.status.is_live() && task.needs.is_none());
-    summary.map_or(Ok(()), |summary| output.document(summary))
-}
-
 /// A slip in one id changes nothing.
-fn known(service: &Service, ids: &[String]) -> Result<(), Error> {
+fn check_ids(service: &Service, ids: &[String]) -> Result<(), Error> {
     ids.iter().try_for_each(|id| service.task_id(Some(id)).map(drop))
 }
 
 pub(super) fn cancelled(output: Output, results: &[Handled]) -> Result<Exit, Failure> {
     output.list(results, show::cancelled)?;
-    Ok(refusals(results.iter().filter_map(|it| it.error.as_ref())))
+    Ok(exit_of_problems(results.iter().filter_map(|it| it.error.as_ref())))
 }
 
 /// The exit code of a command that did what it could.
-pub(super) fn refusals<'a>(mut problems: impl Iterator<Item = &'a Problem>) -> Exit {
+pub(super) fn exit_of_problems<'a>(mut problems: impl Iterator<Item = &'a Problem>) -> Exit {
     match problems.next().map(|problem| problem.code) {
         None => Exit::Done,
         Some("task_not_found" | "invalid_input") => Exit::Usage,

@@ -11,7 +11,7 @@ use volery_service::{
 
 use super::args::ReportFlags;
 use super::team_args::TeamVerb;
-use super::{Place, input, show, task, watch};
+use super::{TargetProject, input, results, show, task, watch};
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, note};
 use crate::project::Context;
@@ -19,44 +19,44 @@ use crate::project::Context;
 pub async fn team(context: &Context, verb: TeamVerb) -> Result<Exit, Failure> {
     let output = context.output;
     let serving = |written: Option<&String>| {
-        let service = Place::of(context, written)?.service()?;
+        let service = TargetProject::of(context, written)?.service()?;
         let id = service.team_id(written.map(String::as_str))?;
         Ok::<_, Failure>((service, id))
     };
     match verb {
-        TeamVerb::Create { title, objective, metadata, ground } => {
-            let place = Place::at(context, None, ground.cwd.as_deref())?;
+        TeamVerb::Create { title, objective, metadata, workspace } => {
+            let target = TargetProject::at(context, None, workspace.cwd.as_deref())?;
             let args = CreateTeamArgs {
                 title,
                 objective: objective.map(input::text).transpose()?,
-                cwd: ground.cwd.map(absolute).transpose()?,
+                cwd: workspace.cwd.map(absolute).transpose()?,
                 session_id: None,
-                worktree: ground.worktree,
+                worktree: workspace.worktree,
                 metadata,
             };
-            output.one(&place.ready().await?.create_team(args).await?, |team| {
+            output.one(&target.ready().await?.create_team(args).await?, |team| {
                 team.team_id.to_string()
             })?;
         }
-        TeamVerb::Start { strategy, objective, title, ground, coordinator, wait } => {
-            let place = Place::at(context, None, ground.cwd.as_deref())?;
+        TeamVerb::Start { strategy, objective, title, workspace, coordinator, wait } => {
+            let target = TargetProject::at(context, None, workspace.cwd.as_deref())?;
             let args = StartTeamArgs {
                 strategy,
                 objective: input::text(objective)?,
                 title,
-                cwd: ground.cwd.map(absolute).transpose()?,
-                worktree: ground.worktree,
+                cwd: workspace.cwd.map(absolute).transpose()?,
+                worktree: workspace.worktree,
                 coordinator: Some(coordinator.into()),
                 ..StartTeamArgs::default()
             };
-            return start(output, &place.ready().await?, args, wait).await;
+            return start(output, &target.ready().await?, args, wait).await;
         }
         TeamVerb::Submit { team, task } => return task::submit(context, *task, Some(team)).await,
         TeamVerb::List { status } => {
-            let (place, args) =
-                (Place::of(context, None)?, ListArgs { status, ..ListArgs::default() });
+            let (target, args) =
+                (TargetProject::of(context, None)?, ListArgs { status, ..ListArgs::default() });
             let rows =
-                if place.is_registered()? { place.service()?.teams(&args)? } else { Vec::new() };
+                if target.is_registered()? { target.service()?.teams(&args)? } else { Vec::new() };
             let teams: Vec<_> = rows.into_iter().map(|(_, team)| team).collect();
             output.table(&teams, show::teams, "There are no such teams.")?;
         }
@@ -70,7 +70,9 @@ pub async fn team(context: &Context, verb: TeamVerb) -> Result<Exit, Failure> {
             let args = TeamSnapshotArgs { team_id: team, event_limit: events };
             output.one(&service.team_snapshot(args)?, show::team_snapshot)?;
         }
-        TeamVerb::Result { team } => return result(output, &serving(Some(&team))?.0, &team),
+        TeamVerb::Result { team } => {
+            return results::of_team(output, &serving(Some(&team))?.0, &team);
+        }
         TeamVerb::Wait { team, wait } => {
             let (service, id) = serving(team.as_ref())?;
             return watch::wait(output, &service, whole(id.as_str(), wait.into())).await;
@@ -149,23 +151,7 @@ async fn start(
     let args = WaitArgs { timeout_ms: TaskTimeout::Never, ..WaitArgs::default() };
     let waited = watch::watch(service, whole(id.as_str(), args)).await;
     match waited.map_err(|failure| failure.goes_on_with(format!("volery team wait {id}")))? {
-        Some(_) => result(output, service, id.as_str()),
+        Some(_) => results::of_team(output, service, id.as_str()),
         None => Ok(Exit::Interrupted),
     }
-}
-
-/// The final summary on stdout, and the members on stderr.
-pub(super) fn result(output: Output, service: &Service, written: &str) -> Result<Exit, Failure> {
-    let result = service.view()?.team_result(written)?;
-    let exit = watch::exit_of_team(result.team.status, &result.team.tasks);
-    if output.json {
-        output.one(&result, |_| String::new())?;
-    } else {
-        note(show::team(&result.team, &result.team.tasks));
-        if let Some(summary) = result.final_summary.filter(|_| exit != Exit::NeedsPerson) {
-            note("");
-            output.document(&summary)?;
-        }
-    }
-    Ok(exit)
 }

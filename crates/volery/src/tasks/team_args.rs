@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use volery_service::Object;
 use volery_spec::Position;
 
-use super::args::{EngineFlags, ReportFlags, SubmitFlags, SweepFlags, WaitFlags};
+use super::args::{CleanupFlags, EngineFlags, ReportFlags, SubmitFlags, WaitFlags};
 use super::input::{json, word};
 
 #[derive(Debug, Subcommand)]
@@ -22,7 +22,7 @@ pub enum TeamVerb {
         #[arg(long, value_name = "JSON", value_parser = json::<Object>)]
         metadata: Option<Object>,
         #[command(flatten)]
-        ground: GroundFlags,
+        workspace: WorkspaceFlags,
     },
     /// Start a team from a strategy, and print its id. The engine's flags are the coordinator's
     Start {
@@ -35,7 +35,7 @@ pub enum TeamVerb {
         #[arg(long)]
         title: Option<String>,
         #[command(flatten)]
-        ground: GroundFlags,
+        workspace: WorkspaceFlags,
         #[command(flatten)]
         coordinator: EngineFlags,
         /// Wait for it, and print its result
@@ -100,14 +100,14 @@ pub enum TeamVerb {
     Cleanup {
         team: String,
         #[command(flatten)]
-        sweep: SweepFlags,
+        sweep: CleanupFlags,
     },
     /// Remove a team that has no tasks
     Delete { team: String },
 }
 
 #[derive(Debug, Args)]
-pub struct GroundFlags {
+pub struct WorkspaceFlags {
     /// Give each member but the coordinator a Git branch of its own
     #[arg(long)]
     pub worktree: bool,

@@ -4,15 +4,15 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use volery_project::{NeedKind, TaskState, TaskView, TeamState, View};
+use volery_project::{NeedKind, TaskState, TeamState, View};
 use volery_runtime::Client;
 use volery_service::{Service, WaitArgs, WaitMode, Waited, Waiter};
 
-use super::{show, task, team};
+use super::{results, show};
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, note};
-use crate::prompt::{Prompt, send_answer};
-use crate::run::Progress;
+use crate::progress::ProgressPrinter;
+use crate::prompt::{ApprovalPrompt, send_answer};
 
 const FRAME_TIME: Duration = Duration::from_millis(100);
 
@@ -22,8 +22,8 @@ pub async fn wait(output: Output, service: &Service, args: WaitArgs) -> Result<E
     let Some(waited) = watch(service, args).await? else { return Ok(Exit::Interrupted) };
     match (&waited.team, &waited.tasks[..]) {
         _ if output.json => output.one(&waited, |_| String::new())?,
-        (Some(team), _) => drop(team::result(output, service, team.team_id.as_str())?),
-        (None, [only]) => task::conclude(output, only)?,
+        (Some(team), _) => drop(results::of_team(output, service, team.team_id.as_str())?),
+        (None, [only]) => results::print_outcome(output, only)?,
         (None, tasks) => output.list(tasks, show::outcome_with_summary)?,
     }
     // A team's own are shown with it.
@@ -47,27 +47,11 @@ pub async fn wait(output: Output, service: &Service, args: WaitArgs) -> Result<E
         _ if any(TaskState::is_failure) => Exit::Failed,
         // For a member, the team is still running.
         Some(team) if team.status != TeamState::Like(TaskState::Running) => {
-            exit_of_team(team.status, &waited.tasks)
+            results::exit_of_team(team.status, &waited.tasks)
         }
         _ if any(|status| status == TaskState::Blocked) => Exit::NeedsPerson,
         _ => Exit::Done,
     })
-}
-
-pub fn exit_of(status: TaskState) -> Exit {
-    match status {
-        TaskState::Completed => Exit::Done,
-        _ if status.is_failure() => Exit::Failed,
-        _ => Exit::NeedsPerson,
-    }
-}
-
-pub fn exit_of_team(status: TeamState, tasks: &[TaskView]) -> Exit {
-    match status {
-        TeamState::Like(status) => exit_of(status),
-        _ if tasks.iter().any(|task| task.needs.is_some()) => Exit::NeedsPerson,
-        TeamState::Mixed | TeamState::Empty => Exit::Failed,
-    }
 }
 
 /// `None` if it was interrupted.
@@ -76,14 +60,14 @@ pub async fn watch(service: &Service, args: WaitArgs) -> Result<Option<Waited>, 
         return Ok(Some(service.wait(args).await?));
     }
     let (view, mut waiter) = (service.view()?, service.waiter(args)?);
-    let mut progress = Progress::new(&*view.spec()?, view.last_seq()?, false);
+    let mut progress = ProgressPrinter::new(&*view.spec()?, view.last_seq()?, false);
     waiter.look()?;
     progress.show_only(waiter.concerned());
     progress.begin(&view)?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut prompt = Prompt::default();
+    let mut prompt = ApprovalPrompt::default();
     let outcome = tokio::select! {
-        waited = attend(service, &mut waiter, &view, &mut progress, &mut prompt) => Some(waited),
+        waited = wait_and_prompt(service, &mut waiter, &view, &mut progress, &mut prompt) => Some(waited),
         _ = interrupt.recv() => None,
     };
     if prompt.is_open() {
@@ -96,12 +80,12 @@ pub async fn watch(service: &Service, args: WaitArgs) -> Result<Option<Waited>, 
     outcome.transpose()
 }
 
-async fn attend(
+async fn wait_and_prompt(
     service: &Service,
     waiter: &mut Waiter<'_>,
     view: &View,
-    progress: &mut Progress,
-    prompt: &mut Prompt,
+    progress: &mut ProgressPrinter,
+    prompt: &mut ApprovalPrompt,
 ) -> Result<Waited, Failure> {
     loop {
         let waited = waiter.look()?;

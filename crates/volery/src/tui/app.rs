@@ -3,37 +3,39 @@
 use ratatui::text::Line;
 use volery_spec::TeamId;
 
-use super::field::Field;
-use super::model::{Id, Key, List, Mood, Offer, Order, Row, Sheet, Tab};
-use super::stream::Streams;
-use super::text::Passage;
+use super::model::{
+    Indicator, KeyBinding, ListKind, ProjectSummary, Row, RowId, RowKey, Tab, UiCommand,
+};
+use super::stream::PartialReplies;
+use super::text::TextBlock;
+use super::text_input::TextInput;
 
 #[derive(Default)]
 pub struct App {
-    pub sheets: Vec<Sheet>,
+    pub summaries: Vec<ProjectSummary>,
     /// Stands in the header while there is no project.
     pub scope: String,
-    pub list: List,
+    pub list: ListKind,
     /// One for each list.
-    pub cursors: [Cursor; List::ALL.len()],
-    pub filter: Field,
+    pub cursors: [ListCursor; ListKind::ALL.len()],
+    pub filter: TextInput,
     /// The lists are narrowed to this project.
     pub project: Option<String>,
     /// The tasks are narrowed to this team.
     pub team: Option<TeamId>,
     pub is_zoomed: bool,
-    pub detail: Detail,
-    pub streams: Streams,
+    pub detail: DetailPane,
+    pub streams: PartialReplies,
     pub mode: Mode,
-    pub notice: Option<(Mood, String)>,
+    pub notice: Option<(Indicator, String)>,
     /// What was typed for an order that failed or was put aside.
-    pub draft: Option<Order>,
+    pub draft: Option<UiCommand>,
 }
 
 #[derive(Default)]
-pub struct Cursor {
+pub struct ListCursor {
     /// It stays when its row goes, so that no other row slips under the next key.
-    pub key: Option<Key>,
+    pub key: Option<RowKey>,
     /// Where the row last stood.
     pub index: usize,
     /// The first row on the screen.
@@ -42,9 +44,9 @@ pub struct Cursor {
 }
 
 #[derive(Default)]
-pub struct Detail {
-    pub of: Option<(Key, Tab)>,
-    pub passages: Vec<Passage>,
+pub struct DetailPane {
+    pub of: Option<(RowKey, Tab)>,
+    pub blocks: Vec<TextBlock>,
     /// The passages as they were last wrapped, with that width.
     pub wrapped: Option<(usize, Vec<Line<'static>>)>,
     /// The first line on the screen. `None` is the end for a tab that follows, and else the start.
@@ -68,11 +70,11 @@ pub enum Mode {
     Filter,
     /// With its first line.
     Help(usize),
-    Confirm(String, Order),
-    Write(String, Order, Field),
+    Confirm(String, UiCommand),
+    Write(String, UiCommand, TextInput),
 }
 
-impl Detail {
+impl DetailPane {
     pub fn follows(&self) -> bool {
         self.of.as_ref().is_some_and(|(_, tab)| tab.follows())
     }
@@ -95,33 +97,37 @@ impl Detail {
 }
 
 impl App {
-    pub fn new(scope: String, sheets: Vec<Sheet>) -> Self {
-        let mut app = Self { scope, sheets, ..Self::default() };
+    pub fn new(scope: String, summaries: Vec<ProjectSummary>) -> Self {
+        let mut app = Self { scope, summaries, ..Self::default() };
         app.open_first();
         app
     }
 
     /// The tasks, if they are all that there is, and else the agents.
     pub fn open_first(&mut self) {
-        let is_task = |row: &Row| matches!(&row.key.id, Id::Agent(id) if id.task().is_some());
-        let only_tasks = self.count(List::Tasks) > 0 && self.all_rows(List::Agents).all(is_task);
-        self.open(if only_tasks { List::Tasks } else { List::Agents });
+        let is_task = |row: &Row| matches!(&row.key.id, RowId::Agent(id) if id.task().is_some());
+        let only_tasks =
+            self.count(ListKind::Tasks) > 0 && self.all_rows(ListKind::Agents).all(is_task);
+        self.open(if only_tasks { ListKind::Tasks } else { ListKind::Agents });
     }
 
-    pub fn set_sheets(&mut self, sheets: Vec<Sheet>) {
-        let old = std::mem::replace(&mut self.sheets, sheets);
-        let speakers = || self.sheets.iter().flat_map(|it| &it.rows).map(|row| &row.speaker);
-        for row in old.iter().flat_map(|sheet| &sheet.rows).filter(|row| row.speaker.is_some()) {
-            if speakers().all(|speaker| *speaker != row.speaker) {
+    pub fn set_summaries(&mut self, summaries: Vec<ProjectSummary>) {
+        let old = std::mem::replace(&mut self.summaries, summaries);
+        let pending_replies =
+            || self.summaries.iter().flat_map(|it| &it.rows).map(|row| &row.pending_reply);
+        for row in
+            old.iter().flat_map(|summary| &summary.rows).filter(|row| row.pending_reply.is_some())
+        {
+            if pending_replies().all(|pending_reply| *pending_reply != row.pending_reply) {
                 self.streams.end(row);
             }
         }
-        self.project.take_if(|name| self.sheets.iter().all(|sheet| sheet.name != *name));
+        self.project.take_if(|name| self.summaries.iter().all(|summary| summary.name != *name));
         match self.position() {
             Some(index) => self.select(index),
             None if self.cursor().key.is_none() => self.select(0),
             // What comes to an empty list is selected, unless one key would answer it.
-            None if self.list != List::Approvals && self.rows().is_empty() => {
+            None if self.list != ListKind::Approvals && self.rows().is_empty() => {
                 (self.cursor_mut().key, self.is_zoomed) = (None, false);
             }
             None => self.is_zoomed = false,
@@ -129,37 +135,39 @@ impl App {
     }
 
     /// What the detail should show.
-    pub fn wanted(&self) -> Option<(Key, Tab)> {
+    pub fn wanted(&self) -> Option<(RowKey, Tab)> {
         let key = &self.selected()?.key;
         let tabs = key.id.tabs();
         Some((key.clone(), tabs[self.cursor().tab % tabs.len()]))
     }
 
-    pub fn set_detail(&mut self, of: Option<(Key, Tab)>, passages: Vec<Passage>) {
+    pub fn set_detail(&mut self, of: Option<(RowKey, Tab)>, blocks: Vec<TextBlock>) {
         if self.detail.of != of {
-            self.detail = Detail { of, passages, ..Detail::default() };
-        } else if !self.detail.is_held() && self.detail.passages != passages {
-            (self.detail.passages, self.detail.wrapped) = (passages, None);
+            self.detail = DetailPane { of, blocks, ..DetailPane::default() };
+        } else if !self.detail.is_held() && self.detail.blocks != blocks {
+            (self.detail.blocks, self.detail.wrapped) = (blocks, None);
         }
     }
 
-    pub fn finish(&mut self, order: Order, outcome: Result<String, String>) {
-        if outcome.is_err() && !order.text.is_empty() {
-            self.draft = Some(order);
+    pub fn finish(&mut self, command: UiCommand, outcome: Result<String, String>) {
+        if outcome.is_err() && !command.text.is_empty() {
+            self.draft = Some(command);
         }
-        self.notice = Some(outcome.map_or_else(|why| (Mood::Bad, why), |done| (Mood::Good, done)));
+        self.notice =
+            Some(outcome.map_or_else(|why| (Indicator::Bad, why), |done| (Indicator::Good, done)));
     }
 
-    pub fn shown_sheets(&self) -> impl Iterator<Item = &Sheet> {
-        let is_shown = |sheet: &&Sheet| self.project.as_ref().is_none_or(|it| *it == sheet.name);
-        self.sheets.iter().filter(is_shown)
+    pub fn shown_summaries(&self) -> impl Iterator<Item = &ProjectSummary> {
+        let is_shown =
+            |summary: &&ProjectSummary| self.project.as_ref().is_none_or(|it| *it == summary.name);
+        self.summaries.iter().filter(is_shown)
     }
 
-    pub fn all_rows(&self, list: List) -> impl Iterator<Item = &Row> {
-        self.shown_sheets().flat_map(|it| &it.rows).filter(move |row| row.key.id.list() == list)
+    pub fn all_rows(&self, list: ListKind) -> impl Iterator<Item = &Row> {
+        self.shown_summaries().flat_map(|it| &it.rows).filter(move |row| row.key.id.list() == list)
     }
 
-    pub fn count(&self, list: List) -> usize {
+    pub fn count(&self, list: ListKind) -> usize {
         self.all_rows(list).count()
     }
 
@@ -174,11 +182,11 @@ impl App {
         self.all_rows(self.list).filter(matches).collect()
     }
 
-    pub fn cursor(&self) -> &Cursor {
+    pub fn cursor(&self) -> &ListCursor {
         &self.cursors[self.list as usize]
     }
 
-    pub fn cursor_mut(&mut self) -> &mut Cursor {
+    pub fn cursor_mut(&mut self) -> &mut ListCursor {
         &mut self.cursors[self.list as usize]
     }
 
@@ -191,18 +199,20 @@ impl App {
     }
 
     /// The selected row's project, or the only one.
-    pub fn sheet(&self) -> Option<&Sheet> {
-        match (self.selected(), &self.shown_sheets().collect::<Vec<_>>()[..]) {
-            (Some(row), sheets) => sheets.iter().find(|it| it.name == row.key.project).copied(),
+    pub fn summary(&self) -> Option<&ProjectSummary> {
+        match (self.selected(), &self.shown_summaries().collect::<Vec<_>>()[..]) {
+            (Some(row), summaries) => {
+                summaries.iter().find(|it| it.name == row.key.project).copied()
+            }
             (None, [only]) => Some(only),
             (None, _) => None,
         }
     }
 
     /// The row's, and then its project's.
-    pub fn offers(&self) -> impl Iterator<Item = &Offer> {
-        let own = self.selected().into_iter().flat_map(|row| &row.offers);
-        own.chain(self.sheet().into_iter().flat_map(|sheet| &sheet.offers))
+    pub fn bindings(&self) -> impl Iterator<Item = &KeyBinding> {
+        let own = self.selected().into_iter().flat_map(|row| &row.bindings);
+        own.chain(self.summary().into_iter().flat_map(|summary| &summary.bindings))
     }
 
     /// The nearest row, if there is any.
@@ -219,9 +229,9 @@ impl App {
         self.select(self.position().unwrap_or(0));
     }
 
-    pub fn open(&mut self, list: List) {
+    pub fn open(&mut self, list: ListKind) {
         (self.list, self.team, self.is_zoomed) = (list, None, false);
-        self.filter = Field::default();
+        self.filter = TextInput::default();
         self.reselect();
     }
 }

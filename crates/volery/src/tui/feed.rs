@@ -10,38 +10,38 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
 use volery_project::disk::make_private;
 use volery_project::{Delta, View};
-use volery_server::{Bridging, Presence, Project, ProjectRegistry, Scheduling};
+use volery_server::{Bridging, HostingState, Project, ProjectRegistry, Scheduling};
 
-use super::detail::{self, Reading};
-use super::model::{Key, Sheet, Tab};
-use super::rows::Wakings;
-use super::scope::Scope;
-use super::sheet;
-use super::text::{BAD, Passage};
+use super::detail::{self, DetailContent};
+use super::model::{ProjectSummary, RowKey, Tab};
+use super::rows::WakeCauses;
+use super::scope::ProjectFilter;
+use super::summary;
+use super::text::{BAD, TextBlock};
 use crate::exit::Failure;
 use crate::project::Context;
 
 const DELTA_BACKLOG: usize = 1024;
 
-pub struct Feed {
+pub struct ProjectFeed {
     context: Context,
-    scope: Scope,
+    scope: ProjectFilter,
     registry: Arc<ProjectRegistry>,
-    keepers: JoinHandle<()>,
+    supervisors: JoinHandle<()>,
     changes: watch::Receiver<()>,
     /// The hub's projects when the scope was last applied.
     known: Vec<Arc<Project>>,
     followed: BTreeMap<String, Followed>,
-    deltas: (mpsc::Sender<News>, mpsc::Receiver<News>),
+    deltas: (mpsc::Sender<FeedEvent>, mpsc::Receiver<FeedEvent>),
     /// Watches the folder of the pane that is on the screen.
     pane: Option<(PathBuf, RecommendedWatcher)>,
-    pane_news: Arc<Notify>,
+    pane_changed: Arc<Notify>,
 }
 
 struct Followed {
     project: Arc<Project>,
-    read: Option<(Presence, Sheet)>,
-    wakings: Wakings,
+    read: Option<(HostingState, ProjectSummary)>,
+    wake_causes: WakeCauses,
     relay: JoinHandle<()>,
 }
 
@@ -51,42 +51,42 @@ impl Drop for Followed {
     }
 }
 
-pub enum News {
+pub enum FeedEvent {
     /// Something on the screen may be out of date.
     Change,
     Delta(String, Delta),
 }
 
-impl Feed {
-    pub async fn open(context: &Context, scope: Scope) -> Result<Self, Failure> {
+impl ProjectFeed {
+    pub async fn open(context: &Context, scope: ProjectFilter) -> Result<Self, Failure> {
         let home = context.home()?;
         // The first project can only be seen to come if its folder is there to be watched.
         make_private(&home.projects_folder())?;
-        let (registry, keepers) =
+        let (registry, supervisors) =
             ProjectRegistry::open(home, Scheduling::Off, Bridging::Off, None, drop).await?;
         Ok(Self {
             context: context.clone(),
             scope,
             changes: registry.changes(),
             registry,
-            keepers,
+            supervisors,
             known: Vec::new(),
             followed: BTreeMap::new(),
             deltas: mpsc::channel(DELTA_BACKLOG),
             pane: None,
-            pane_news: Arc::default(),
+            pane_changed: Arc::default(),
         })
     }
 
     pub async fn close(self) {
         self.registry.close();
-        let _ = self.keepers.await;
+        let _ = self.supervisors.await;
     }
 
-    pub async fn news(&mut self) -> News {
+    pub async fn next_event(&mut self) -> FeedEvent {
         tokio::select! {
-            Ok(()) = self.changes.changed() => News::Change,
-            () = self.pane_news.notified() => News::Change,
+            Ok(()) = self.changes.changed() => FeedEvent::Change,
+            () = self.pane_changed.notified() => FeedEvent::Change,
             Some(delta) = self.deltas.1.recv() => delta,
         }
     }
@@ -96,9 +96,9 @@ impl Feed {
         self.followed.values_mut().for_each(|followed| followed.read = None);
     }
 
-    pub fn sheets(&mut self) -> Vec<Sheet> {
+    pub fn summaries(&mut self) -> Vec<ProjectSummary> {
         self.apply_scope();
-        self.followed.values_mut().map(Followed::sheet).collect()
+        self.followed.values_mut().map(Followed::summary).collect()
     }
 
     fn apply_scope(&mut self) {
@@ -117,62 +117,62 @@ impl Feed {
         self.known = projects;
     }
 
-    pub async fn detail(&mut self, of: Option<&(Key, Tab)>) -> Vec<Passage> {
+    pub async fn detail(&mut self, of: Option<&(RowKey, Tab)>) -> Vec<TextBlock> {
         let read = async {
-            let Some((key, tab)) = of else { return Ok(Reading::default()) };
-            let project = &self.followed.get(&key.project).ok_or_else(detail::gone)?.project;
-            let is_hosted = project.presence().is_hosted();
+            let Some((key, tab)) = of else { return Ok(DetailContent::default()) };
+            let project =
+                &self.followed.get(&key.project).ok_or_else(detail::already_answered)?.project;
+            let is_hosted = project.hosting_state().is_hosted();
             detail::read(&View::open(project.dir())?, is_hosted, &key.id, *tab).await
         };
-        let Reading { passages, transcript } = read.await.unwrap_or_else(|error| Reading {
-            passages: vec![Passage::new(error.to_string(), BAD)],
-            transcript: None,
+        let DetailContent { blocks, transcript } = read.await.unwrap_or_else(|error| {
+            DetailContent { blocks: vec![TextBlock::new(error.to_string(), BAD)], transcript: None }
         });
         if transcript.as_ref() != self.pane.as_ref().map(|(watched, _)| watched) {
             self.pane = transcript.and_then(|transcript| self.watch_pane(transcript));
         }
-        passages
+        blocks
     }
 
     /// `None` until the pane has a folder, which a commit announces.
     fn watch_pane(&self, transcript: PathBuf) -> Option<(PathBuf, RecommendedWatcher)> {
-        let news = self.pane_news.clone();
+        let next_event = self.pane_changed.clone();
         let tell = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| !event.kind.is_access()) {
-                news.notify_one();
+                next_event.notify_one();
             }
         };
         let mut watcher = notify::recommended_watcher(tell).ok()?;
         watcher.watch(transcript.parent()?, RecursiveMode::NonRecursive).ok()?;
         // It may have printed since it was read.
-        self.pane_news.notify_one();
+        self.pane_changed.notify_one();
         Some((transcript, watcher))
     }
 }
 
 impl Followed {
-    fn new(project: &Arc<Project>, to: mpsc::Sender<News>) -> Self {
+    fn new(project: &Arc<Project>, to: mpsc::Sender<FeedEvent>) -> Self {
         let (name, mut deltas) = (project.name().to_owned(), project.deltas());
         let relay = tokio::spawn(async move {
             loop {
                 match deltas.recv().await {
-                    Ok(delta) => drop(to.send(News::Delta(name.clone(), delta)).await),
+                    Ok(delta) => drop(to.send(FeedEvent::Delta(name.clone(), delta)).await),
                     Err(RecvError::Lagged(_)) => {}
                     Err(RecvError::Closed) => return,
                 }
             }
         });
-        Self { project: project.clone(), read: None, wakings: Wakings::new(), relay }
+        Self { project: project.clone(), read: None, wake_causes: WakeCauses::new(), relay }
     }
 
-    fn sheet(&mut self) -> Sheet {
-        let now = self.project.presence();
+    fn summary(&mut self) -> ProjectSummary {
+        let now = self.project.hosting_state();
         self.read.take_if(|(then, _)| *then != now);
         let read = || {
-            let sheet = View::open(self.project.dir()).and_then(|view| {
-                view.at_once(|| sheet::read(&view, now.is_hosted(), &mut self.wakings))
+            let summary = View::open(self.project.dir()).and_then(|view| {
+                view.at_once(|| summary::read(&view, now.is_hosted(), &mut self.wake_causes))
             });
-            (now, sheet.unwrap_or_else(|error| sheet::unreadable(self.project.name(), &error)))
+            (now, summary.unwrap_or_else(|error| summary::unreadable(self.project.name(), &error)))
         };
         self.read.get_or_insert_with(read).1.clone()
     }

@@ -1,15 +1,15 @@
-//! What each key does to the state. Anything more is an [`Effect`] for the caller.
+//! What each key does to the state. Anything more is an [`UiEffect`] for the caller.
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use volery_spec::Priority;
 
 use super::app::{App, Mode};
-use super::field::Field;
-use super::model::{Deed, Id, Key, List, Mood, Order, Row, Step};
+use super::model::{Indicator, ListKind, OnPress, Row, RowId, RowKey, UiAction, UiCommand};
+use super::text_input::TextInput;
 
 #[derive(Debug, PartialEq)]
-pub enum Effect {
-    Act(Order),
+pub enum UiEffect {
+    Act(UiCommand),
     Attach(Vec<String>),
     Refresh,
     Suspend,
@@ -72,20 +72,22 @@ impl App {
         }
     }
 
-    pub fn press(&mut self, mut key: KeyEvent) -> Option<Effect> {
+    pub fn press(&mut self, mut key: KeyEvent) -> Option<UiEffect> {
         self.notice = None;
         let is_browsing = matches!(self.mode, Mode::Browse);
         match (key.code, key.modifiers == KeyModifiers::CONTROL) {
-            (KeyCode::Char('c'), true) if is_browsing => return Some(Effect::Quit),
+            (KeyCode::Char('c'), true) if is_browsing => return Some(UiEffect::Quit),
             (KeyCode::Char('c'), true) => key = KeyCode::Esc.into(),
-            (KeyCode::Char('l'), true) => return Some(Effect::Refresh),
-            (KeyCode::Char('z'), true) => return Some(Effect::Suspend),
+            (KeyCode::Char('l'), true) => return Some(UiEffect::Refresh),
+            (KeyCode::Char('z'), true) => return Some(UiEffect::Suspend),
             _ => {}
         }
         let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
         match (std::mem::take(&mut self.mode), key.code) {
             (Mode::Browse, code) if is_plain => return self.browse(code),
-            (Mode::Confirm(_, order), KeyCode::Char('y')) if is_plain => return self.act(order),
+            (Mode::Confirm(_, command), KeyCode::Char('y')) if is_plain => {
+                return self.act(command);
+            }
             (Mode::Help(top), KeyCode::Down | KeyCode::Char('j')) => {
                 self.mode = Mode::Help(top + 1)
             }
@@ -100,7 +102,9 @@ impl App {
                 self.filter.press(key);
                 self.reselect();
             }
-            (Mode::Write(title, order, field), _) => return self.write(title, order, field, key),
+            (Mode::Write(title, command, field), _) => {
+                return self.write(title, command, field, key);
+            }
         }
         None
     }
@@ -108,23 +112,23 @@ impl App {
     fn write(
         &mut self,
         title: String,
-        mut order: Order,
-        mut field: Field,
+        mut command: UiCommand,
+        mut field: TextInput,
         key: KeyEvent,
-    ) -> Option<Effect> {
+    ) -> Option<UiEffect> {
         let is_blank = field.text().trim().is_empty();
-        match (key.code, &mut order.deed) {
+        match (key.code, &mut command.action) {
             (KeyCode::Esc, _) if is_blank => return None,
             (KeyCode::Esc, _) => {
-                self.draft = Some(Order { text: field.text(), ..order });
+                self.draft = Some(UiCommand { text: field.text(), ..command });
                 return None;
             }
-            (KeyCode::Enter, deed) if key.modifiers.is_empty() => {
-                if !is_blank || matches!(deed, Deed::Answer(..)) {
-                    return self.act(Order { text: field.text(), ..order });
+            (KeyCode::Enter, action) if key.modifiers.is_empty() => {
+                if !is_blank || matches!(action, UiAction::Answer(..)) {
+                    return self.act(UiCommand { text: field.text(), ..command });
                 }
             }
-            (KeyCode::Tab, Deed::Send(_, priority)) => {
+            (KeyCode::Tab, UiAction::Send(_, priority)) => {
                 *priority = match priority {
                     Priority::P3 => Priority::P2,
                     Priority::P2 => Priority::P1,
@@ -134,33 +138,33 @@ impl App {
             }
             _ => field.press(key),
         }
-        self.mode = Mode::Write(title, order, field);
+        self.mode = Mode::Write(title, command, field);
         None
     }
 
-    fn act(&mut self, order: Order) -> Option<Effect> {
-        self.notice = Some((Mood::Busy, "Working…".into()));
-        Some(Effect::Act(order))
+    fn act(&mut self, command: UiCommand) -> Option<UiEffect> {
+        self.notice = Some((Indicator::Busy, "Working…".into()));
+        Some(UiEffect::Act(command))
     }
 
-    fn browse(&mut self, code: KeyCode) -> Option<Effect> {
+    fn browse(&mut self, code: KeyCode) -> Option<UiEffect> {
         use KeyCode::*;
-        let lists = List::ALL.len();
-        let list_at = |offset: usize| List::ALL[(self.list as usize + offset) % lists];
+        let lists = ListKind::ALL.len();
+        let list_at = |offset: usize| ListKind::ALL[(self.list as usize + offset) % lists];
         match code {
-            Char('q') => return Some(Effect::Quit),
-            Char('r') => return Some(Effect::Refresh),
+            Char('q') => return Some(UiEffect::Quit),
+            Char('r') => return Some(UiEffect::Refresh),
             Char('?') => self.mode = Mode::Help(0),
             Char('/') => (self.mode, self.is_zoomed) = (Mode::Filter, false),
             Char('!') => self.go_to_need(),
-            Char(digit @ '1'..='5') => self.open(List::ALL[digit as usize - '1' as usize]),
-            Char('t') => self.open(List::Teams),
+            Char(digit @ '1'..='5') => self.open(ListKind::ALL[digit as usize - '1' as usize]),
+            Char('t') => self.open(ListKind::Teams),
             Right | Char('l') => self.open(list_at(1)),
             Left | Char('h') => self.open(list_at(lists - 1)),
-            Down | Char('j') => self.step(1),
-            Up | Char('k') => self.step(-1),
-            Char('g') => self.step(isize::MIN),
-            Char('G') => self.step(isize::MAX),
+            Down | Char('j') => self.move_by(1),
+            Up | Char('k') => self.move_by(-1),
+            Char('g') => self.move_by(isize::MIN),
+            Char('G') => self.move_by(isize::MAX),
             Char('J') => self.detail.scroll_by(1),
             Char('K') => self.detail.scroll_by(-1),
             PageDown | Char(' ') => self.detail.page(1),
@@ -174,14 +178,14 @@ impl App {
             }
             Enter => self.enter(),
             Esc => self.back(),
-            Char('A') => return self.take_offer('a'),
-            Char(key) => return self.take_offer(key),
+            Char('A') => return self.run_binding('a'),
+            Char(key) => return self.run_binding(key),
             _ => {}
         }
         None
     }
 
-    fn step(&mut self, rows: isize) {
+    fn move_by(&mut self, rows: isize) {
         match self.position() {
             _ if self.is_zoomed => self.detail.scroll_by(rows),
             Some(index) => self.select(index.saturating_add_signed(rows)),
@@ -192,14 +196,16 @@ impl App {
     }
 
     fn enter(&mut self) {
-        let Some(Key { project, id }) = self.selected().map(|row| row.key.clone()) else { return };
+        let Some(RowKey { project, id }) = self.selected().map(|row| row.key.clone()) else {
+            return;
+        };
         match id {
-            Id::Team(team) => {
-                self.open(List::Tasks);
+            RowId::Team(team) => {
+                self.open(ListKind::Tasks);
                 self.team = Some(team);
                 self.reselect();
             }
-            Id::Project if self.shown_sheets().count() > 1 => {
+            RowId::Project if self.shown_summaries().count() > 1 => {
                 self.project = Some(project);
                 self.open_first();
             }
@@ -211,28 +217,28 @@ impl App {
         if self.is_zoomed {
             self.is_zoomed = false;
         } else if !self.filter.text().is_empty() {
-            self.filter = Field::default();
+            self.filter = TextInput::default();
             self.reselect();
         } else if self.team.is_some() {
-            self.open(List::Teams);
+            self.open(ListKind::Teams);
         } else if self.project.take().is_some() {
-            self.open(List::Projects);
+            self.open(ListKind::Projects);
         }
     }
 
     fn go_to_need(&mut self) {
-        let lists = [List::Approvals, List::Tasks, List::Agents, List::Projects];
+        let lists = [ListKind::Approvals, ListKind::Tasks, ListKind::Agents, ListKind::Projects];
         let rows = lists.into_iter().flat_map(|list| self.all_rows(list));
         // An agent that asks is found by its approval.
         let waits = |row: &&Row| match row.key.id {
-            Id::Agent(_) => row.mood == Mood::Bad,
-            _ => row.mood == Mood::NeedsPerson,
+            RowId::Agent(_) => row.indicator == Indicator::Bad,
+            _ => row.indicator == Indicator::NeedsPerson,
         };
         let keys: Vec<_> = rows.filter(waits).map(|row| &row.key).collect();
         let here = keys.iter().position(|key| Some(*key) == self.cursor().key.as_ref());
         let Some(key) = keys.get(here.map_or(0, |at| (at + 1) % keys.len())).copied().cloned()
         else {
-            self.notice = Some((Mood::Idle, "No row waits for you.".into()));
+            self.notice = Some((Indicator::Idle, "No row waits for you.".into()));
             return;
         };
         let list = key.id.list();
@@ -240,43 +246,46 @@ impl App {
         self.open(list);
     }
 
-    fn take_offer(&mut self, key: char) -> Option<Effect> {
-        let Some(offer) = self.offers().find(|offer| offer.key == key).cloned() else {
-            self.notice = Some((Mood::Idle, format!("{key} does nothing here. ? lists the keys.")));
+    fn run_binding(&mut self, key: char) -> Option<UiEffect> {
+        let Some(binding) = self.bindings().find(|binding| binding.key == key).cloned() else {
+            self.notice =
+                Some((Indicator::Idle, format!("{key} does nothing here. ? lists the keys.")));
             return None;
         };
-        let project = self.sheet()?.name.clone();
-        let order = |deed| Order { project, deed, text: String::new() };
+        let project = self.summary()?.name.clone();
+        let command = |action| UiCommand { project, action, text: String::new() };
         let shows_end = self.detail.of == self.wanted()
             && self.detail.drawn.is_some_and(|drawn| drawn.top == drawn.last_top);
-        match offer.step {
-            Step::Do(deed) => return self.act(order(deed)),
-            Step::Endorse(deed) if shows_end => return self.act(order(deed)),
-            Step::Endorse(_) => {
+        match binding.on_press {
+            OnPress::Do(action) => return self.act(command(action)),
+            OnPress::DoIfRead(action) if shows_end => return self.act(command(action)),
+            OnPress::DoIfRead(_) => {
                 if std::mem::replace(&mut self.is_zoomed, true) {
                     self.detail.page(1);
                 }
                 let hint = format!("Not yet: {key} pages on until the end shows. End jumps there.");
-                self.notice = Some((Mood::NeedsPerson, hint));
+                self.notice = Some((Indicator::NeedsPerson, hint));
             }
-            Step::Confirm(question, deed) => self.mode = Mode::Confirm(question, order(deed)),
-            Step::Write(title, deed) => {
-                let order = order(deed);
-                let draft = self.draft.take_if(|draft| is_like(draft, &order));
+            OnPress::Confirm(question, action) => {
+                self.mode = Mode::Confirm(question, command(action))
+            }
+            OnPress::Write(title, action) => {
+                let command = command(action);
+                let draft = self.draft.take_if(|draft| is_like(draft, &command));
                 let before = draft.map(|draft| draft.text).unwrap_or_default();
-                self.mode = Mode::Write(title, order, Field { before, after: String::new() });
+                self.mode = Mode::Write(title, command, TextInput { before, after: String::new() });
             }
-            Step::Attach(command) => return Some(Effect::Attach(command)),
-            Step::Watch => (self.is_zoomed, self.cursor_mut().tab) = (true, 0),
+            OnPress::Attach(command) => return Some(UiEffect::Attach(command)),
+            OnPress::Watch => (self.is_zoomed, self.cursor_mut().tab) = (true, 0),
         }
         None
     }
 }
 
-fn is_like(draft: &Order, order: &Order) -> bool {
-    draft.project == order.project
-        && match (&draft.deed, &order.deed) {
-            (Deed::Send(one, _), Deed::Send(other, _)) => one == other,
+fn is_like(draft: &UiCommand, command: &UiCommand) -> bool {
+    draft.project == command.project
+        && match (&draft.action, &command.action) {
+            (UiAction::Send(one, _), UiAction::Send(other, _)) => one == other,
             (one, other) => one == other,
         }
 }

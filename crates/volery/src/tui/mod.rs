@@ -6,17 +6,17 @@ mod app;
 mod detail;
 mod draw;
 mod feed;
-mod field;
 mod keys;
 mod model;
 mod rows;
 mod scope;
-mod sheet;
 mod stream;
+mod summary;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
+mod text_input;
 
 use std::io::{self, IsTerminal};
 use std::process::Stdio;
@@ -30,12 +30,12 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{Instant, sleep_until};
 
 use self::app::App;
-use self::draw::Clocks;
-use self::feed::{Feed, News};
-use self::keys::Effect;
-use self::model::{Deed, Mood, Order, Tab};
-use self::scope::Scope;
-use self::terminal::{Keyboard, Screen};
+use self::draw::LiveTimes;
+use self::feed::{FeedEvent, ProjectFeed};
+use self::keys::UiEffect;
+use self::model::{Indicator, Tab, UiAction, UiCommand};
+use self::scope::ProjectFilter;
+use self::terminal::{Keyboard, TerminalGuard};
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
@@ -63,25 +63,25 @@ pub async fn command(context: &Context, args: TuiArgs) -> Result<Exit, Failure> 
             "`volery tui` needs a terminal. For scripts there are `volery status`, `volery task list` and `volery events --follow`.",
         ));
     }
-    if context.credential()?.is_some() {
+    if context.agent_token()?.is_some() {
         return Err(Failure::usage("`volery tui` is for people, and you are an agent"));
     }
-    let scope = Scope::choose(context, &args)?;
+    let scope = ProjectFilter::choose(context, &args)?;
     let words = scope.words(context);
-    let mut feed = Feed::open(context, scope).await?;
-    let mut session = Session {
+    let mut feed = ProjectFeed::open(context, scope).await?;
+    let mut event_loop = EventLoop {
         context: context.clone(),
-        app: App::new(words, feed.sheets()),
+        app: App::new(words, feed.summaries()),
         feed,
         jobs: JoinSet::new(),
         signals: Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]),
         keyboard: Keyboard::new(),
-        screen: Screen::take()?,
-        clocks: Clocks::default(),
+        screen: TerminalGuard::take()?,
+        live_times: LiveTimes::default(),
     };
     let whole = async {
-        let exit = session.run().await;
-        session.close().await;
+        let exit = event_loop.run().await;
+        event_loop.close().await;
         exit
     };
     LocalSet::new().run_until(whole).await
@@ -99,19 +99,19 @@ impl Signals {
     }
 }
 
-struct Session {
+struct EventLoop {
     context: Context,
     app: App,
-    feed: Feed,
+    feed: ProjectFeed,
     /// Orders under way. Steering may take seconds, and the screen goes on meanwhile.
-    jobs: JoinSet<(Order, Result<String, Failure>)>,
+    jobs: JoinSet<(UiCommand, Result<String, Failure>)>,
     signals: Signals,
     keyboard: Keyboard,
-    screen: Screen,
-    clocks: Clocks,
+    screen: TerminalGuard,
+    live_times: LiveTimes,
 }
 
-impl Session {
+impl EventLoop {
     async fn run(&mut self) -> Result<Exit, Failure> {
         let (mut is_stale, mut rested_at) = (false, Instant::now());
         loop {
@@ -121,7 +121,7 @@ impl Session {
             if reads {
                 (is_stale, rested_at) = (false, Instant::now() + began.elapsed() * REST_FACTOR);
             }
-            let ticks = self.clocks != Clocks::default();
+            let ticks = self.live_times != LiveTimes::default();
             let mut due = is_stale.then_some(rested_at).or(ticks.then_some(began + TICK));
             // A key is only ever taken with the state that it acts on drawn.
             loop {
@@ -134,29 +134,29 @@ impl Session {
                         break;
                     }
                     Some(job) = self.jobs.join_next() => {
-                        let (order, outcome) = job.map_err(io::Error::other)?;
+                        let (command, outcome) = job.map_err(io::Error::other)?;
                         // Loading the files may have printed their notices.
-                        if matches!(order.deed, Deed::Submit | Deed::ResumeTasks) {
-                            self.screen.wipe()?;
+                        if matches!(command.action, UiAction::Submit | UiAction::ResumeTasks) {
+                            self.screen.reset()?;
                         }
-                        self.app.finish(order, outcome.map_err(|failure| failure.to_string()));
+                        self.app.finish(command, outcome.map_err(|failure| failure.to_string()));
                         break;
                     }
-                    news = self.feed.news() => {
-                        match news {
-                            News::Change => is_stale = true,
-                            News::Delta(project, delta) => self.app.streams.add(project, delta),
+                    next_event = self.feed.next_event() => {
+                        match next_event {
+                            FeedEvent::Change => is_stale = true,
+                            FeedEvent::Delta(project, delta) => self.app.streams.add(project, delta),
                         }
                         let soon = Instant::now() + FRAME_TIME;
                         due = Some(due.map_or(soon, |due| due.min(soon)));
                     }
                     () = sleep_until(due.unwrap_or(began)), if due.is_some() => {
                         let is_tick = ticks && began.elapsed() >= TICK;
-                        if is_tick && self.clocks.countdowns {
+                        if is_tick && self.live_times.countdowns {
                             self.feed.forget();
                         }
                         let shows_time = matches!(self.app.detail.of, Some((_, Tab::Overview)));
-                        is_stale |= is_tick && (self.clocks.countdowns || shows_time);
+                        is_stale |= is_tick && (self.live_times.countdowns || shows_time);
                         break;
                     }
                 }
@@ -166,15 +166,15 @@ impl Session {
 
     async fn show(&mut self, reads: bool) -> io::Result<()> {
         if reads {
-            self.app.set_sheets(self.feed.sheets());
+            self.app.set_summaries(self.feed.summaries());
         }
         let wanted = self.app.wanted();
         if reads || wanted != self.app.detail.of {
-            let passages = self.feed.detail(wanted.as_ref()).await;
-            self.app.set_detail(wanted, passages);
+            let blocks = self.feed.detail(wanted.as_ref()).await;
+            self.app.set_detail(wanted, blocks);
         }
         let now = volery_project::now();
-        self.screen.draw(|frame| self.clocks = draw::draw(frame, &mut self.app, now))
+        self.screen.draw(|frame| self.live_times = draw::draw(frame, &mut self.app, now))
     }
 
     async fn take(&mut self, event: Event, is_stale: &mut bool) -> io::Result<Option<Exit>> {
@@ -190,32 +190,35 @@ impl Session {
         *is_stale |= was_held && !self.app.detail.is_held();
         match effect {
             None => return Ok(None),
-            Some(Effect::Quit) => return Ok(Some(Exit::Done)),
-            Some(Effect::Act(order)) => {
+            Some(UiEffect::Quit) => return Ok(Some(Exit::Done)),
+            Some(UiEffect::Act(command)) => {
                 let context = self.context.clone();
-                self.jobs
-                    .spawn_local(async move { (order.clone(), act::act(&context, order).await) });
+                self.jobs.spawn_local(async move {
+                    (command.clone(), act::act(&context, command).await)
+                });
                 return Ok(None);
             }
-            Some(Effect::Refresh) => self.feed.forget(),
-            Some(Effect::Suspend) => {
-                self.screen.give_back();
+            Some(UiEffect::Refresh) => self.feed.forget(),
+            Some(UiEffect::Suspend) => {
+                self.screen.release();
                 process::kill_current_process_group(process::Signal::TSTP)?;
             }
-            Some(Effect::Attach(command)) => match self.attach(&command).await {
+            Some(UiEffect::Attach(command)) => match self.attach(&command).await {
                 Ok(None) => {}
                 Ok(exit) => return Ok(exit),
-                Err(error) => self.app.notice = Some((Mood::Bad, format!("Not attached: {error}"))),
+                Err(error) => {
+                    self.app.notice = Some((Indicator::Bad, format!("Not attached: {error}")))
+                }
             },
         }
         *is_stale = true;
-        self.screen.wipe().map(|()| None)
+        self.screen.reset().map(|()| None)
     }
 
     /// Returns on detach, or with the exit that a signal asks for.
     async fn attach(&mut self, command: &[String]) -> io::Result<Option<Exit>> {
         let [program, args @ ..] = command else { return Ok(None) };
-        self.screen.give_back();
+        self.screen.release();
         let child =
             tokio::process::Command::new(program).args(args).stderr(Stdio::piped()).spawn()?;
         let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
@@ -241,7 +244,7 @@ impl Session {
 
     /// An order that was given is seen through, unless a signal says otherwise.
     async fn close(mut self) {
-        self.screen.give_back();
+        self.screen.release();
         while !self.jobs.is_empty() {
             tokio::select! {
                 job = self.jobs.join_next() => if let Some(Ok((_, outcome))) = job {

@@ -4,7 +4,7 @@ use volery_core::{ApprovalId, RequestId, Timestamp, Usd};
 use volery_spec::{AgentId, Priority, TaskId, TeamId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum List {
+pub enum ListKind {
     #[default]
     Agents,
     Tasks,
@@ -13,7 +13,7 @@ pub enum List {
     Projects,
 }
 
-impl List {
+impl ListKind {
     pub const ALL: [Self; 5] =
         [Self::Agents, Self::Tasks, Self::Teams, Self::Approvals, Self::Projects];
 }
@@ -39,13 +39,13 @@ impl Tab {
 
 /// Names a row wherever it moves to.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Key {
+pub struct RowKey {
     pub project: String,
-    pub id: Id,
+    pub id: RowId,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Id {
+pub enum RowId {
     Agent(AgentId),
     Task(TaskId),
     Team(TeamId),
@@ -56,14 +56,14 @@ pub enum Id {
     Project,
 }
 
-impl Id {
-    pub fn list(&self) -> List {
+impl RowId {
+    pub fn list(&self) -> ListKind {
         match self {
-            Self::Agent(_) => List::Agents,
-            Self::Task(_) => List::Tasks,
-            Self::Team(_) => List::Teams,
-            Self::Approval(..) | Self::Report(_) => List::Approvals,
-            Self::Project => List::Projects,
+            Self::Agent(_) => ListKind::Agents,
+            Self::Task(_) => ListKind::Tasks,
+            Self::Team(_) => ListKind::Teams,
+            Self::Approval(..) | Self::Report(_) => ListKind::Approvals,
+            Self::Project => ListKind::Projects,
         }
     }
 
@@ -80,7 +80,7 @@ impl Id {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Mood {
+pub enum Indicator {
     #[default]
     Idle,
     Busy,
@@ -91,10 +91,10 @@ pub enum Mood {
 
 #[derive(Debug, Clone)]
 pub struct Row {
-    pub key: Key,
+    pub key: RowKey,
     pub name: String,
     pub state: String,
-    pub mood: Mood,
+    pub indicator: Indicator,
     /// Why it is awake, what it waits for, or what it is.
     pub about: String,
     /// `about` holds a time that runs down.
@@ -104,34 +104,40 @@ pub struct Row {
     pub since: Option<Timestamp>,
     pub team: Option<TeamId>,
     /// The reply that is arriving.
-    pub speaker: Option<(AgentId, RequestId)>,
-    pub offers: Vec<Offer>,
+    pub pending_reply: Option<(AgentId, RequestId)>,
+    pub bindings: Vec<KeyBinding>,
 }
 
 impl Row {
-    pub fn new(project: &str, id: Id, name: String, state: String, mood: Mood) -> Self {
+    pub fn new(
+        project: &str,
+        id: RowId,
+        name: String,
+        state: String,
+        indicator: Indicator,
+    ) -> Self {
         Self {
-            key: Key { project: project.into(), id },
+            key: RowKey { project: project.into(), id },
             name,
             state,
-            mood,
+            indicator,
             about: String::new(),
             counts_down: false,
             cost: String::new(),
             since: None,
             team: None,
-            speaker: None,
-            offers: Vec::new(),
+            pending_reply: None,
+            bindings: Vec::new(),
         }
     }
 }
 
 /// One project.
 #[derive(Debug, Clone, Default)]
-pub struct Sheet {
+pub struct ProjectSummary {
     pub name: String,
     pub state: String,
-    pub mood: Mood,
+    pub indicator: Indicator,
     pub budget: String,
     pub spent: Usd,
     /// Of the limit that is nearest. `None` if there is no limit.
@@ -141,32 +147,32 @@ pub struct Sheet {
     pub rows: Vec<Row>,
     /// Ended tasks and teams that are too old to be listed.
     pub unlisted: usize,
-    pub offers: Vec<Offer>,
+    pub bindings: Vec<KeyBinding>,
 }
 
 /// What a key does to a row or a project as it now stands.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Offer {
+pub struct KeyBinding {
     pub key: char,
     pub label: &'static str,
-    pub step: Step,
+    pub on_press: OnPress,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Step {
-    Do(Deed),
+pub enum OnPress {
+    Do(UiAction),
     /// Only with the end of the row's text on the screen.
-    Endorse(Deed),
-    Confirm(String, Deed),
+    DoIfRead(UiAction),
+    Confirm(String, UiAction),
     /// Asks for text, under this title.
-    Write(String, Deed),
+    Write(String, UiAction),
     Attach(Vec<String>),
     /// Fills the screen with the output, for what has no pane.
     Watch,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Deed {
+pub enum UiAction {
     Send(AgentId, Priority),
     Interrupt(AgentId),
     Submit,
@@ -179,7 +185,7 @@ pub enum Deed {
     CancelTeam(TeamId),
     CleanUpTeam(TeamId),
     DeleteTeam(TeamId),
-    Answer(ApprovalId, Timestamp, Answer),
+    Answer(ApprovalId, Timestamp, ApprovalAnswer),
     Approve(u64),
     RequestChanges(u64),
     Start,
@@ -187,7 +193,7 @@ pub enum Deed {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Answer {
+pub enum ApprovalAnswer {
     Allow,
     AllowForChat,
     Deny,
@@ -195,8 +201,8 @@ pub enum Answer {
 
 /// A deed, bound to its project when the key was pressed.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Order {
+pub struct UiCommand {
     pub project: String,
-    pub deed: Deed,
+    pub action: UiAction,
     pub text: String,
 }

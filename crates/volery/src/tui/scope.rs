@@ -11,7 +11,7 @@ use crate::exit::Failure;
 use crate::output::note;
 use crate::project::Context;
 
-pub enum Scope {
+pub enum ProjectFilter {
     Named(String),
     /// The working directory's project, as other commands find it.
     Project,
@@ -20,7 +20,7 @@ pub enum Scope {
     All,
 }
 
-impl Scope {
+impl ProjectFilter {
     pub fn choose(context: &Context, args: &TuiArgs) -> Result<Self, Failure> {
         Ok(match &context.name {
             Some(_) if args.all || args.path => {
@@ -42,7 +42,9 @@ impl Scope {
             Self::All => {}
             Self::Named(name) => dirs.retain(|dir| dir.name() == name),
             // Where a command would ask which of several is meant, they are all shown.
-            Self::Project => dirs = context.nearby().map_or_else(|_| around(), Vec::from_iter),
+            Self::Project => {
+                dirs = context.default_project().map_or_else(|_| around(), Vec::from_iter)
+            }
             Self::Path(top) => {
                 dirs.retain(|dir| dir.origin().is_ok_and(|origin| origin.root.starts_with(top)));
             }

@@ -8,17 +8,17 @@ use volery_spec::AgentId;
 use volery_spec::text::tail;
 
 use super::model::Row;
-use super::text::{ACCENT, DIM, PLAIN, Passage};
+use super::text::{ACCENT, DIM, PLAIN, TextBlock};
 
 /// The end of each part is kept. The journal will have the whole.
 const KEPT_BYTES: usize = 8192;
 
 /// The latest of each agent, by project.
 #[derive(Default)]
-pub struct Streams(BTreeMap<(String, AgentId), Stream>);
+pub struct PartialReplies(BTreeMap<(String, AgentId), PartialReply>);
 
 #[derive(Default)]
-struct Stream {
+struct PartialReply {
     request: RequestId,
     reasoning: String,
     text: String,
@@ -26,11 +26,11 @@ struct Stream {
     next_offset: usize,
 }
 
-impl Streams {
+impl PartialReplies {
     pub fn add(&mut self, project: String, delta: Delta) {
         let stream = self.0.entry((project, delta.agent)).or_default();
         if stream.request != delta.request {
-            *stream = Stream { request: delta.request, ..Stream::default() };
+            *stream = PartialReply { request: delta.request, ..PartialReply::default() };
         }
         let part = match delta.kind {
             DeltaKind::Reasoning => &mut stream.reasoning,
@@ -51,15 +51,15 @@ impl Streams {
 
     /// Forgets the reply that this row was waiting for.
     pub fn end(&mut self, row: &Row) {
-        let Some((agent, request)) = &row.speaker else { return };
+        let Some((agent, request)) = &row.pending_reply else { return };
         let key = (row.key.project.clone(), agent.clone());
         if self.0.get(&key).is_some_and(|stream| stream.request == *request) {
             self.0.remove(&key);
         }
     }
 
-    pub fn of(&self, row: &Row) -> Vec<Passage> {
-        let stream = row.speaker.as_ref().and_then(|(agent, request)| {
+    pub fn of(&self, row: &Row) -> Vec<TextBlock> {
+        let stream = row.pending_reply.as_ref().and_then(|(agent, request)| {
             let stream = self.0.get(&(row.key.project.clone(), agent.clone()))?;
             (stream.request == *request).then_some(stream)
         });
@@ -67,8 +67,8 @@ impl Streams {
             [(&stream.reasoning, DIM.italic()), (&stream.text, PLAIN), (&stream.arguments, ACCENT)]
         });
         let parts = parts.filter(|(text, _)| !text.is_empty());
-        let mut passages: Vec<_> = parts.map(|(text, style)| Passage::new(text, style)).collect();
-        passages.last_mut().into_iter().for_each(|last| last.text.push('▍'));
-        passages
+        let mut blocks: Vec<_> = parts.map(|(text, style)| TextBlock::new(text, style)).collect();
+        blocks.last_mut().into_iter().for_each(|last| last.text.push('▍'));
+        blocks
     }
 }

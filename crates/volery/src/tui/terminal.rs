@@ -13,13 +13,13 @@ use tokio::sync::mpsc;
 
 type Canvas = Terminal<CrosstermBackend<BufWriter<Stdout>>>;
 
-pub struct Screen {
+pub struct TerminalGuard {
     /// `None` while the terminal is as it was found.
     canvas: Option<Canvas>,
     has_colour: bool,
 }
 
-impl Screen {
+impl TerminalGuard {
     pub fn take() -> io::Result<Self> {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -28,12 +28,12 @@ impl Screen {
         }));
         let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let mut screen = Self { canvas: None, has_colour };
-        screen.wipe()?;
+        screen.reset()?;
         Ok(screen)
     }
 
     /// Takes the terminal if it was given back, and forgets what is on it.
-    pub fn wipe(&mut self) -> io::Result<()> {
+    pub fn reset(&mut self) -> io::Result<()> {
         let canvas = Terminal::new(CrosstermBackend::new(BufWriter::new(io::stdout())))?;
         if self.canvas.replace(canvas).is_none() {
             terminal::enable_raw_mode()?;
@@ -42,7 +42,7 @@ impl Screen {
         execute!(io::stdout(), Clear(ClearType::All))
     }
 
-    pub fn give_back(&mut self) {
+    pub fn release(&mut self) {
         if self.canvas.take().is_some() {
             restore();
         }
@@ -61,9 +61,9 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for TerminalGuard {
     fn drop(&mut self) {
-        self.give_back();
+        self.release();
     }
 }
 

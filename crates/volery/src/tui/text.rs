@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 use volery_project::Tone;
 use volery_spec::text::{head, printable};
 
-use super::model::Mood;
+use super::model::Indicator;
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dim();
@@ -18,7 +18,7 @@ pub const BAD: Style = Style::new().fg(Color::Red);
 /// More than any terminal shows of one line.
 const LINE_BYTES: usize = 4096;
 
-impl Mood {
+impl Indicator {
     pub fn style(self) -> Style {
         match self {
             Self::Idle => DIM,
@@ -53,15 +53,15 @@ pub fn style_of(tone: Tone) -> Style {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Passage {
+pub struct TextBlock {
     pub text: String,
     pub style: Style,
-    pub fit: Fit,
+    pub wrap_mode: WrapMode,
 }
 
 /// What becomes of a line that is too long.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Fit {
+pub enum WrapMode {
     Words,
     /// Each break is marked, so that the rest of a line cannot pose as another.
     Exact,
@@ -69,21 +69,21 @@ pub enum Fit {
     Cut,
 }
 
-impl Passage {
+impl TextBlock {
     pub fn new(text: impl Into<String>, style: Style) -> Self {
-        Self { text: text.into(), style, fit: Fit::Words }
+        Self { text: text.into(), style, wrap_mode: WrapMode::Words }
     }
 
-    pub fn fitted(self, fit: Fit) -> Self {
-        Self { fit, ..self }
+    pub fn with_wrap(self, wrap_mode: WrapMode) -> Self {
+        Self { wrap_mode, ..self }
     }
 
     pub fn lines(&self, width: usize) -> Vec<Line<'static>> {
         let mut lines = Vec::new();
         for line in printable(&self.text).split('\n') {
-            match self.fit {
-                Fit::Cut => lines.push(shorten(&glyphs(line), width)),
-                fit => wrap(&glyphs(line), width, fit, &mut lines),
+            match self.wrap_mode {
+                WrapMode::Cut => lines.push(shorten(&glyphs(line), width)),
+                wrap_mode => wrap(&glyphs(line), width, wrap_mode, &mut lines),
             }
         }
         lines.into_iter().map(|line| Line::styled(line, self.style)).collect()
@@ -128,15 +128,15 @@ fn shorten(glyphs: &[Glyph], width: usize) -> String {
 }
 
 /// Drops nothing, not even the spaces at a break.
-fn wrap(mut rest: &[Glyph], width: usize, fit: Fit, into: &mut Vec<String>) {
+fn wrap(mut rest: &[Glyph], width: usize, wrap_mode: WrapMode, into: &mut Vec<String>) {
     let is_space = |(symbol, _): &Glyph| symbol == " ";
     let depth = rest.iter().take_while(|glyph| is_space(glyph)).count().min(width / 3);
-    let hanging = " ".repeat(depth) + if fit == Fit::Exact { "↪" } else { "" };
+    let hanging = " ".repeat(depth) + if wrap_mode == WrapMode::Exact { "↪" } else { "" };
     let mut margin = "";
     loop {
         let room = width.saturating_sub(margin.chars().count());
         let mut count = fitting(rest, room).max(1).min(rest.len());
-        if fit == Fit::Words && count < rest.len() {
+        if wrap_mode == WrapMode::Words && count < rest.len() {
             let space = rest[..count].iter().rposition(is_space).filter(|at| *at > depth);
             count = space.map_or(count, |at| at + 1);
         }

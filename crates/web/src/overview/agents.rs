@@ -7,23 +7,29 @@ use volery_server::Problem;
 use volery_spec::text::one_line;
 
 use super::label;
-use crate::frame::Scene;
+use crate::context::PageContext;
 use crate::needs;
-use crate::widgets::{Mood, avatar, cost, empty, pill, plain, segment, time, worded};
+use crate::widgets::{Colour, avatar, cost, empty, pill, plain, segment, time, with_code_spans};
 
 /// The rest are folded away.
 const SHOWN: usize = 6;
 
-fn state(scene: &Scene, agent: &AgentView, need: Option<&NeedView>) -> (Mood, &'static str) {
-    let (status, id) = (scene.status, Some(&agent.id));
+fn state(
+    context: &PageContext,
+    agent: &AgentView,
+    need: Option<&NeedView>,
+) -> (Colour, &'static str) {
+    let (status, id) = (context.status, Some(&agent.id));
     match agent.status {
-        AgentStatus::Failed => (Mood::Bad, "Failed"),
+        AgentStatus::Failed => (Colour::Bad, "Failed"),
         _ if status.approvals.iter().any(|open| open.agent.as_ref() == id) => {
-            (Mood::NeedsYou, "Needs approval")
+            (Colour::NeedsYou, "Needs approval")
         }
-        _ if need.is_some_and(|need| need.kind == NeedKind::Blocked) => (Mood::NeedsYou, "Blocked"),
+        _ if need.is_some_and(|need| need.kind == NeedKind::Blocked) => {
+            (Colour::NeedsYou, "Blocked")
+        }
         _ if need.is_some_and(|need| need.kind == NeedKind::Help) => {
-            (Mood::NeedsYou, "Asks for help")
+            (Colour::NeedsYou, "Asks for help")
         }
         AgentStatus::Running
             if agent.held
@@ -32,41 +38,41 @@ fn state(scene: &Scene, agent: &AgentView, need: Option<&NeedView>) -> (Mood, &'
                     .iter()
                     .any(|it| it.agent.is_none() || it.agent.as_ref() == id) =>
         {
-            (Mood::NeedsYou, "At a limit")
+            (Colour::NeedsYou, "At a limit")
         }
-        AgentStatus::Running if agent.held => (Mood::Calm, "On hold"),
-        AgentStatus::Running => (Mood::Busy, "Awake"),
-        AgentStatus::Quiet => (Mood::Calm, "Quiet"),
-        AgentStatus::Removed => (Mood::Calm, "Removed"),
+        AgentStatus::Running if agent.held => (Colour::Calm, "On hold"),
+        AgentStatus::Running => (Colour::Busy, "Awake"),
+        AgentStatus::Quiet => (Colour::Calm, "Quiet"),
+        AgentStatus::Removed => (Colour::Calm, "Removed"),
     }
 }
 
-pub(super) fn card(scene: &Scene, recent: &[ActivationView]) -> Result<Markup, Problem> {
-    let (project, stuck) = (scene.view.project()?, needs::stuck(scene)?);
+pub(super) fn card(context: &PageContext, recent: &[ActivationView]) -> Result<Markup, Problem> {
+    let (project, stuck) = (context.view.project()?, needs::stuck(context)?);
     let need = |agent: &AgentView| {
         let task = project.tasks().find(|task| task.agent == agent.id)?;
         stuck.iter().find(|it| it.task_id == task.id)?.needs.as_ref()
     };
     // Chats, sub-agents and tasks that are at rest have their own pages.
-    let mut agents: Vec<&AgentView> = (scene.status.agents.iter())
+    let mut agents: Vec<&AgentView> = (context.status.agents.iter())
         .filter(|agent| {
             !agent.id.is_instance() || agent.status == AgentStatus::Running || need(agent).is_some()
         })
         .collect();
-    agents.sort_by_cached_key(|agent| state(scene, agent, need(agent)).0);
+    agents.sort_by_cached_key(|agent| state(context, agent, need(agent)).0);
     let (first, rest) = agents.split_at(SHOWN.min(agents.len()));
-    let older = long_awake(scene, first, recent)?;
+    let older = long_awake(context, first, recent)?;
     let rows = |agents: &[&AgentView]| -> Result<Markup, Problem> {
         let latest = |agent: &AgentView| {
             older.iter().chain(recent).rfind(|it| it.agent.as_ref() == Some(&agent.id))
         };
         Ok(html! { ul.feed { @for agent in agents {
-            (row(scene, agent, &label(scene, &project, agent.id.as_str())?, need(agent), latest(agent)))
+            (row(context, agent, &label(context, &project, agent.id.as_str())?, need(agent), latest(agent)))
         } } })
     };
     Ok(html! {
         section #agents .card {
-            .row { h2.grow { "Agents" } a.small href={ (scene.base) "/agents" } { "Transcripts" } }
+            .row { h2.grow { "Agents" } a.small href={ (context.base) "/agents" } { "Transcripts" } }
             @if agents.is_empty() { (empty("This project has no agents of its own.")) }
             (rows(first)?)
             @if !rest.is_empty() { details { summary { (rest.len()) " more" } (rows(rest)?) } }
@@ -76,7 +82,7 @@ pub(super) fn card(scene: &Scene, recent: &[ActivationView]) -> Result<Markup, P
 
 /// The open activations that began before the `recent` ones.
 fn long_awake(
-    scene: &Scene,
+    context: &PageContext,
     agents: &[&AgentView],
     recent: &[ActivationView],
 ) -> Result<Vec<ActivationView>, Problem> {
@@ -87,10 +93,10 @@ fn long_awake(
     let (missing, mut found): (Vec<_>, _) =
         (agents.iter().filter(is_missing).collect(), Vec::new());
     if !missing.is_empty() {
-        let project = scene.view.project()?;
+        let project = context.view.project()?;
         for open in missing.iter().filter_map(|it| project.agent(it.id.as_str())?.activation()) {
             found.extend(
-                scene.view.activations(Window::Before { cursor: open.id.0 + 1, limit: 1 })?,
+                context.view.activations(Window::Before { cursor: open.id.0 + 1, limit: 1 })?,
             );
         }
     }
@@ -98,13 +104,13 @@ fn long_awake(
 }
 
 fn row(
-    scene: &Scene,
+    context: &PageContext,
     agent: &AgentView,
     label: &str,
     need: Option<&NeedView>,
     latest: Option<&ActivationView>,
 ) -> Markup {
-    let ((mood, word), detail) = (state(scene, agent, need), one_line(&agent.detail, 200));
+    let ((colour, word), detail) = (state(context, agent, need), one_line(&agent.detail, 200));
     let why = match (agent.status, latest) {
         (AgentStatus::Running, Some(open)) => format!("Woken by {} · {detail}", open.woken_by),
         _ if let Some(need) = need => one_line(&need.message, 200),
@@ -112,7 +118,7 @@ fn row(
         (AgentStatus::Quiet, _) if !detail.is_empty() => {
             format!("Waits for a message, or a {detail}")
         }
-        (AgentStatus::Quiet, _) => match (scene.status.status, agent.pending_signals) {
+        (AgentStatus::Quiet, _) => match (context.status.status, agent.pending_signals) {
             (Status::Submitted, _) => "Waits for your review of the report".into(),
             (Status::Completed, _) => "Its work is done".into(),
             (Status::Initialized | Status::Stopped, _) => "Waits for the project to run".into(),
@@ -127,13 +133,13 @@ fn row(
             (avatar(agent.id.as_str()))
             .grow {
                 .row.tight {
-                    a.name href={ (scene.base) "/agents/" (segment(agent.id.as_str())) } data-stop {
+                    a.name href={ (context.base) "/agents/" (segment(agent.id.as_str())) } data-stop {
                         @if agent.id.is_instance() { (plain(label)) } @else { (plain(&agent.display_name)) }
                     }
-                    (pill(mood, word))
+                    (pill(colour, word))
                     @if agent.role != agent.id.as_str() { span.muted.small { (plain(&one_line(&agent.role, 40))) } }
                 }
-                p.muted { (worded(&why)) }
+                p.muted { (with_code_spans(&why)) }
             }
             .aside { @if agent.usage.total() > 0 { span { (cost(agent.usage)) } } (time(agent.since)) }
         }

@@ -9,7 +9,7 @@ use volery_project::Exchange;
 use volery_server::Problem;
 use volery_spec::text::one_line;
 
-use crate::frame::Scene;
+use crate::context::PageContext;
 use crate::widgets::{counted, empty, hue, initial, plain, the_last, time};
 
 const MESSAGES: u64 = 50;
@@ -23,8 +23,8 @@ const BEND: f64 = 12.0;
 
 type Point = (f64, f64);
 
-pub(super) fn card(scene: &Scene) -> Result<Markup, Problem> {
-    let mut exchanges = scene.view.exchanges(MESSAGES)?;
+pub(super) fn card(context: &PageContext) -> Result<Markup, Problem> {
+    let mut exchanges = context.view.exchanges(MESSAGES)?;
     exchanges.sort_by_key(|exchange| Reverse(exchange.messages));
     let total: u64 = exchanges.iter().map(|exchange| exchange.messages).sum();
     Ok(html! {

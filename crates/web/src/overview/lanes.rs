@@ -10,8 +10,8 @@ use volery_server::Problem;
 use volery_spec::text::one_line;
 
 use super::{axis, label, percent};
-use crate::frame::Scene;
-use crate::widgets::{Mood, cost, duration, empty, pill, plain, segment, the_last, time};
+use crate::context::PageContext;
+use crate::widgets::{Colour, cost, duration, empty, pill, plain, segment, the_last, time};
 
 /// Agents past this many share the last lane.
 const LANES: usize = 12;
@@ -21,14 +21,14 @@ const THINNEST_BAR: f64 = 0.004;
 
 /// Time along the chart. A night in which nothing began or ended would squeeze the work into a
 /// sliver, so such lulls are folded.
-struct Scale {
+struct TimeScale {
     /// Each moment at which something began or ended, with its place from 0 to 1.
     marks: Vec<(Timestamp, f64)>,
     /// Stretches of this length or more are folded.
     lull: u64,
 }
 
-impl Scale {
+impl TimeScale {
     fn new(mut moments: Vec<Timestamp>) -> Self {
         moments.sort();
         moments.dedup();
@@ -72,12 +72,12 @@ impl Scale {
     }
 }
 
-fn outcome(activation: &ActivationView) -> (Mood, &'static str) {
+fn outcome(activation: &ActivationView) -> (Colour, &'static str) {
     match activation.status {
-        ActivationStatus::Running => (Mood::Busy, "Open"),
-        ActivationStatus::Completed => (Mood::Good, "Completed"),
-        ActivationStatus::Failed => (Mood::Bad, "Failed"),
-        ActivationStatus::Cancelled => (Mood::Calm, "Interrupted"),
+        ActivationStatus::Running => (Colour::Busy, "Open"),
+        ActivationStatus::Completed => (Colour::Good, "Completed"),
+        ActivationStatus::Failed => (Colour::Bad, "Failed"),
+        ActivationStatus::Cancelled => (Colour::Calm, "Interrupted"),
     }
 }
 
@@ -102,22 +102,25 @@ fn lane_names(activations: &[ActivationView]) -> (Vec<&str>, usize) {
     (names, others)
 }
 
-pub(super) fn card(scene: &Scene, activations: &[ActivationView]) -> Result<Markup, Problem> {
-    let (now, project) = (volery_project::now(), scene.view.project()?);
+pub(super) fn card(
+    context: &PageContext,
+    activations: &[ActivationView],
+) -> Result<Markup, Problem> {
+    let (now, project) = (volery_project::now(), context.view.project()?);
     let ends = |it: &ActivationView| [it.started_at.0, it.ended_at.map_or(now, |at| at.0)];
     let length = |it: &ActivationView| duration(ends(it)[1].since(it.started_at.0));
-    let scale = Scale::new(activations.iter().flat_map(ends).collect());
+    let scale = TimeScale::new(activations.iter().flat_map(ends).collect());
     let (names, others) = lane_names(activations);
     let mut lanes: BTreeMap<usize, Vec<&ActivationView>> = BTreeMap::new();
     for activation in activations {
         let place = names.iter().position(|name| *name == agent(activation));
         lanes.entry(place.unwrap_or(names.len())).or_default().push(activation);
     }
-    let href = |name: &str| format!("{}/agents/{}", scene.base, segment(name));
+    let href = |name: &str| format!("{}/agents/{}", context.base, segment(name));
     let bar = |it: &ActivationView| {
         let [left, right] = ends(it).map(|moment| scale.place(moment));
         let width = (right - left).max(THINNEST_BAR);
-        let story = format!(
+        let description = format!(
             "{}: woken by {}. {}, {}, {}",
             agent(it),
             it.woken_by,
@@ -128,7 +131,7 @@ pub(super) fn card(scene: &Scene, activations: &[ActivationView]) -> Result<Mark
         html! {
             a href=(href(agent(it))) tabindex="-1" {
                 rect.bar.(outcome(it).0.class()) x=(percent(left.min(1.0 - width))) width=(percent(width)) y="5" height="16" rx="3" {
-                    title { (plain(&story)) }
+                    title { (plain(&description)) }
                 }
             }
         }
@@ -151,7 +154,7 @@ pub(super) fn card(scene: &Scene, activations: &[ActivationView]) -> Result<Mark
                     @for (place, bars) in &lanes {
                         @if *place == names.len() {
                             span.muted { (others) " others" }
-                        } @else { a href=(href(names[*place])) title=(names[*place]) { (plain(&label(scene, &project, names[*place])?)) } }
+                        } @else { a href=(href(names[*place])) title=(names[*place]) { (plain(&label(context, &project, names[*place])?)) } }
                         svg.lane aria-hidden="true" {
                             @for (left, right, length) in scale.folds() {
                                 rect.lull x=(percent(left)) width=(percent(right - left)) height="100%" {
@@ -183,8 +186,8 @@ pub(super) fn card(scene: &Scene, activations: &[ActivationView]) -> Result<Mark
 mod tests {
     use super::*;
 
-    fn scale(seconds: &[i64]) -> Scale {
-        Scale::new(seconds.iter().map(|second| Timestamp(second * 1000)).collect())
+    fn scale(seconds: &[i64]) -> TimeScale {
+        TimeScale::new(seconds.iter().map(|second| Timestamp(second * 1000)).collect())
     }
 
     #[test]

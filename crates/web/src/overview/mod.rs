@@ -1,9 +1,9 @@
 //! A project at a glance: what needs a person, what the team did, and what it cost.
 
+mod activity;
 mod agents;
 mod graph;
 mod lanes;
-mod lately;
 mod spend;
 
 use maud::{Markup, html};
@@ -14,31 +14,34 @@ use volery_spec::text::one_line;
 
 use crate::approvals;
 use crate::budget::gauges;
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::context::PageContext;
+use crate::document::Page;
+use crate::frame::PathProject;
 use crate::heading::{awake, live_tasks};
 use crate::needs::{self, Need};
+use crate::tabs::ProjectTab;
 use crate::widgets::{cost, counted, number, plain, time};
 
 const ACTIVATIONS: u64 = 50;
 const APPROVALS_SHOWN: usize = 2;
 const NEEDS_SHOWN: usize = 4;
 
-pub(crate) async fn page(project: InProject) -> Page {
-    let page = project.page(Tab::Overview, |scene| {
-        let activations = scene.view.activations(Window::Last(ACTIVATIONS))?;
-        let needs = needs::others(scene)?;
-        let count = needs.len() + scene.status.approvals.len();
+pub(crate) async fn page(project: PathProject) -> Page {
+    let page = project.page(ProjectTab::Overview, |context| {
+        let activations = context.view.activations(Window::Last(ACTIVATIONS))?;
+        let needs = needs::others(context)?;
+        let count = needs.len() + context.status.approvals.len();
         Ok(html! {
-            (figures(scene, &activations, &needs)?)
+            (figures(context, &activations, &needs)?)
             @if count > 0 {
                 section #needs .stack aria-label="Needs you" {
                     (needs::list(&needs, NEEDS_SHOWN))
-                    (approvals::cards(scene, APPROVALS_SHOWN))
+                    (approvals::cards(context, APPROVALS_SHOWN))
                 }
             }
-            .columns { (agents::card(scene, &activations)?) (lately::card(scene, &activations)?) }
-            (lanes::card(scene, &activations)?)
-            .columns { (spend::card(scene)?) (graph::card(scene)?) }
+            .columns { (agents::card(context, &activations)?) (activity::card(context, &activations)?) }
+            (lanes::card(context, &activations)?)
+            .columns { (spend::card(context)?) (graph::card(context)?) }
         })
     });
     page.await
@@ -59,11 +62,11 @@ pub(crate) fn last_activity(view: &View) -> Result<Option<Timestamp>, Problem> {
 }
 
 fn figures(
-    scene: &Scene,
+    context: &PageContext,
     activations: &[ActivationView],
     others: &[Need],
 ) -> Result<Markup, Problem> {
-    let status = scene.status;
+    let status = context.status;
     let needs = status.approvals.len() + others.len();
     let first = match (others.first(), status.approvals.first()) {
         (Some(need), _) => need.title.clone(),
@@ -93,7 +96,7 @@ fn figures(
             }
             .figure {
                 dt { "Last activity" }
-                dd.big { @if let Some(at) = last_activity(scene.view)? { (time(Time(at))) } @else { "None yet" } }
+                dd.big { @if let Some(at) = last_activity(context.view)? { (time(Time(at))) } @else { "None yet" } }
                 dd.muted.small {
                     (counted(activations.last().map_or(0, |last| last.id.0 as usize), "activation"))
                     " · " (number(status.usage.total())) " tokens"
@@ -104,10 +107,10 @@ fn figures(
 }
 
 /// A task's agent goes by its objective, and any other by its id.
-fn label(scene: &Scene, project: &Project, agent: &str) -> Result<String, Problem> {
+fn label(context: &PageContext, project: &Project, agent: &str) -> Result<String, Problem> {
     Ok(match project.tasks().find(|task| task.agent.as_str() == agent) {
         Some(task) => {
-            one_line(&scene.view.text(task.definition.objective)?, needs::OBJECTIVE_CHARS)
+            one_line(&context.view.text(task.definition.objective)?, needs::OBJECTIVE_CHARS)
         }
         None => agent.into(),
     })

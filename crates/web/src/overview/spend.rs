@@ -6,18 +6,18 @@ use volery_server::Problem;
 
 use super::{axis, percent};
 use crate::budget::{Gauge, gauges};
-use crate::frame::Scene;
+use crate::context::PageContext;
 use crate::widgets::{cost, empty, number, plain};
 
 const STEPS: u16 = 48;
 /// A budget that is more than this many times the spend would flatten the curve.
 const FARTHEST_BUDGET: u64 = 10;
 
-pub(super) fn card(scene: &Scene) -> Result<Markup, Problem> {
-    let points = scene.view.spend_over_time(STEPS)?;
+pub(super) fn card(context: &PageContext) -> Result<Markup, Problem> {
+    let points = context.view.spend_over_time(STEPS)?;
     Ok(html! {
         section #spend .card {
-            @for (place, gauge) in gauges(scene.status).iter().enumerate() {
+            @for (place, gauge) in gauges(context.status).iter().enumerate() {
                 .row {
                     @if place == 0 { h2 { "Spend" } }
                     span.grow {}
@@ -30,7 +30,7 @@ pub(super) fn card(scene: &Scene) -> Result<Markup, Problem> {
                     summary { "By model" }
                     .scroll { table {
                         thead { tr { th { "Model" } th.number { "Tokens in" } th.number { "Out" } th.number { "Cost" } } }
-                        tbody { @for (model, usage) in &scene.status.usage_by_model { tr {
+                        tbody { @for (model, usage) in &context.status.usage_by_model { tr {
                             td { (plain(model)) } td.number { (number(usage.input)) }
                             td.number { (number(usage.output)) } td.number { (cost(*usage)) }
                         } } }
@@ -58,11 +58,12 @@ fn chart(gauge: &Gauge, points: &[SpendPoint]) -> Markup {
         values.iter().enumerate().map(|(step, value)| format!("{step},{:.4}", depth(*value)));
     let line = corners.collect::<Vec<_>>().join(" ");
     let times: Vec<_> = points.iter().step_by(usize::from(STEPS / 2)).map(|it| it.at.0).collect();
-    let story = format!("Spend over time, at most {}. Now {}.", unit.words(peak), gauge.words());
+    let description =
+        format!("Spend over time, at most {}. Now {}.", unit.words(peak), gauge.words());
     html! {
         .chart {
             .scale aria-hidden="true" { @for value in [top, top / 2, 0] { span { (unit.figure(value)) } } }
-            svg.plot role="img" aria-label=(story) {
+            svg.plot role="img" aria-label=(description) {
                 @for y in ["0%", "50%", "100%"] { line.rule x2="100%" y1=(y) y2=(y) {} }
                 svg viewBox={ "0 0 " (STEPS) " 1" } preserveAspectRatio="none" {
                     polygon.area points={ "0,1 " (line) " " (STEPS) ",1" } {}

@@ -5,18 +5,21 @@ mod schema_form;
 use maud::{Markup, html};
 use volery_spec::{Manifest, Spec, UiEntry, UiKind};
 
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::context::PageContext;
+use crate::document::Page;
+use crate::frame::PathProject;
+use crate::tabs::ProjectTab;
 use crate::widgets::{empty, plain, segment};
 
-pub(crate) async fn page(project: InProject) -> Page {
-    let page = project.page(Tab::Tools, |scene| {
-        let spec = scene.view.spec()?;
+pub(crate) async fn page(project: PathProject) -> Page {
+    let page = project.page(ProjectTab::Tools, |context| {
+        let spec = context.view.spec()?;
         Ok(html! {
             @for (_, pack) in spec.custom_packs() {
                 section.stack id={ "pack-" (pack.id) } {
                     h2.title { (plain(&pack.id)) }
                     .columns.top-aligned {
-                        @for it in &pack.entries { (entry(scene, pack, it)) }
+                        @for it in &pack.entries { (entry(context, pack, it)) }
                         @if !pack.tools.is_empty() { (tools(&spec, pack)) }
                     }
                 }
@@ -29,10 +32,10 @@ pub(crate) async fn page(project: InProject) -> Page {
     page.await
 }
 
-fn entry(scene: &Scene, pack: &Manifest, entry: &UiEntry) -> Markup {
+fn entry(context: &PageContext, pack: &Manifest, entry: &UiEntry) -> Markup {
     let is_panel = entry.kind == UiKind::Panel;
     let label = entry.submit_label.as_deref().unwrap_or(if is_panel { "Refresh" } else { "Run" });
-    let api = format!("{}/tool-ui/{}/{}", scene.api, segment(&pack.id), segment(&entry.id));
+    let api = format!("{}/tool-ui/{}/{}", context.api, segment(&pack.id), segment(&entry.id));
     html! {
         form.card id={ "entry-" (pack.id) "-" (entry.id) } data-api=(api)
             data-entry=(if is_panel { "panel" } else { "action" }) {

@@ -4,14 +4,14 @@ use maud::{Markup, html};
 
 use super::typed;
 use crate::artifacts::address;
+use crate::context::PageContext;
 use crate::excerpt::Extent;
-use crate::frame::Scene;
 use crate::markdown::markdown;
 use crate::widgets::plain;
 
 const MARK: &str = "Attached: `";
 
-pub fn message(scene: &Scene, text: &str, extent: Extent) -> Markup {
+pub fn message(context: &PageContext, text: &str, extent: Extent) -> Markup {
     let (mut words, mut files) = (text, Vec::new());
     loop {
         let (before, last) = words.rsplit_once("\n\n").unwrap_or(("", words));
@@ -25,7 +25,7 @@ pub fn message(scene: &Scene, text: &str, extent: Extent) -> Markup {
         @if !files.is_empty() {
             .attached {
                 @for path in files.iter().rev() {
-                    a.tag href=(address(scene.base, path)) { (plain(path.rsplit('/').next().unwrap_or(path))) }
+                    a.tag href=(address(context.base, path)) { (plain(path.rsplit('/').next().unwrap_or(path))) }
                 }
             }
         }

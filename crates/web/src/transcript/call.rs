@@ -7,10 +7,10 @@ use volery_spec::Tool;
 use volery_spec::text::one_line;
 
 use super::{HINT_CHARS, address, edits};
+use crate::context::PageContext;
 use crate::excerpt::Extent;
-use crate::frame::Scene;
 use crate::markdown::markdown;
-use crate::widgets::{Mood, code, counted, diff, pill, plain};
+use crate::widgets::{Colour, code, counted, diff, pill, plain};
 
 /// The arguments that best say what a call is about, ours and coding CLIs'.
 const SUBJECTS: [&str; 14] = [
@@ -36,13 +36,13 @@ const OPEN_DIFF_LINES: usize = 30;
 const LINE_BYTES: usize = 80;
 
 pub(super) fn card(
-    scene: &Scene,
+    context: &PageContext,
     call: &CallStep,
     nested: Option<Markup>,
     extent: Extent,
 ) -> Markup {
     let CallStep { name, arguments, progress, child, .. } = call;
-    let (mood, state) = state(progress, scene.presence.is_hosted());
+    let (colour, state) = state(progress, context.hosting_state.is_hosted());
     let (patch, speech) = (edits::patch(arguments), speech(call));
     let subject = match (&speech, &patch) {
         (Some((to, _)), _) => to.clone(),
@@ -62,7 +62,7 @@ pub(super) fn card(
             @if is_whole || rows <= open_lines {
                 .part { (extent.show(text, render)) }
             } @else {
-                details.part open[mood == Mood::Bad] {
+                details.part open[colour == Colour::Bad] {
                     summary { (label) ", " (counted(lines, "line")) }
                     (extent.show(text, render))
                 }
@@ -70,12 +70,12 @@ pub(super) fn card(
         }
     };
     html! {
-        .call.(mood.class()) {
+        .call.(colour.class()) {
             details.head open[is_whole] {
                 summary data-stop {
                     b { (plain(&one_line(name, HINT_CHARS))) }
                     code.hint { (plain(&one_line(&subject, HINT_CHARS))) }
-                    @if let Some(state) = state { (pill(mood, &state)) }
+                    @if let Some(state) = state { (pill(colour, &state)) }
                 }
                 (extent.show(&spelled_out(arguments), code))
             }
@@ -85,10 +85,10 @@ pub(super) fn card(
                 (fold("Changes", &patch.text, OPEN_DIFF_LINES, diff))
             }
             @if let Some(child) = child {
-                details.part.child open[mood != Mood::Good] {
+                details.part.child open[colour != Colour::Good] {
                     summary { "Sub-agent " (plain(child.as_str())) }
                     @if let Some(nested) = nested { (nested) }
-                    p.rest { a href=(address(scene, child)) { "Open its transcript" } }
+                    p.rest { a href=(address(context, child)) { "Open its transcript" } }
                 }
             }
             @if let Some(result) = result.filter(|text| !text.is_empty()) {
@@ -98,22 +98,22 @@ pub(super) fn card(
     }
 }
 
-fn state(progress: &CallProgress, is_hosted: bool) -> (Mood, Option<String>) {
-    let (mood, words) = match progress {
+fn state(progress: &CallProgress, is_hosted: bool) -> (Colour, Option<String>) {
+    let (colour, words) = match progress {
         CallProgress::Done(text) => {
             let status = text.lines().next_back().and_then(|last| last.strip_prefix("[exit code "));
             return match status.and_then(|rest| rest.strip_suffix(']')?.parse::<i32>().ok()) {
-                None | Some(0) => (Mood::Good, None),
-                Some(status) => (Mood::Bad, Some(format!("exit {status}"))),
+                None | Some(0) => (Colour::Good, None),
+                Some(status) => (Colour::Bad, Some(format!("exit {status}"))),
             };
         }
-        CallProgress::Failed(_) => (Mood::Bad, "failed"),
-        CallProgress::Asking => (Mood::NeedsYou, "needs approval"),
-        CallProgress::Running if is_hosted => (Mood::Busy, "running"),
-        CallProgress::Queued => (Mood::Calm, "queued"),
-        CallProgress::Running | CallProgress::Unanswered => (Mood::Calm, "no result here"),
+        CallProgress::Failed(_) => (Colour::Bad, "failed"),
+        CallProgress::Asking => (Colour::NeedsYou, "needs approval"),
+        CallProgress::Running if is_hosted => (Colour::Busy, "running"),
+        CallProgress::Queued => (Colour::Calm, "queued"),
+        CallProgress::Running | CallProgress::Unanswered => (Colour::Calm, "no result here"),
     };
-    (mood, Some(words.into()))
+    (colour, Some(words.into()))
 }
 
 /// To whom and what, for a call that is only words.

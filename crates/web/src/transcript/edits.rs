@@ -11,7 +11,7 @@ const LISTS: [&str; 3] = ["operations", "edits", "changes"];
 const OLD: [&str; 4] = ["search", "old_string", "oldString", "oldText"];
 const NEW: [&str; 4] = ["replace", "new_string", "newString", "newText"];
 /// After this, a diff is right but not the shortest.
-const PATIENCE: Duration = Duration::from_millis(20);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default)]
 pub(super) struct Patch {
@@ -47,7 +47,7 @@ fn text<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a str> {
 
 fn compare(old: &str, new: &str) -> String {
     let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
     diff.iter_all_changes().map(|line| format!("{}{}\n", line.tag(), line.value())).collect()
 }
 

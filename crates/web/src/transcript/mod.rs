@@ -16,11 +16,11 @@ use volery_server::Problem;
 use volery_spec::AgentId;
 use volery_spec::text::one_line;
 
+use crate::context::PageContext;
 use crate::excerpt::Extent;
-use crate::frame::Scene;
 use crate::markdown::markdown;
 use crate::paging::Paging;
-use crate::widgets::{Mood, avatar, counted, empty, money, number, plain, segment, time};
+use crate::widgets::{Colour, avatar, counted, empty, money, number, plain, segment, time};
 
 const EVENTS: u64 = 120;
 /// A reader who has scrolled up keeps the page's start, so there must be room for news after it.
@@ -33,7 +33,7 @@ const WAITING_MESSAGES: usize = 5;
 const HINT_CHARS: usize = 140;
 
 pub struct Transcript<'a> {
-    scene: &'a Scene<'a>,
+    context: &'a PageContext<'a>,
     project: &'a Project,
     paging: Paging,
     /// A chat leaves out what only an operator wants to see.
@@ -41,41 +41,46 @@ pub struct Transcript<'a> {
     nested_left: Cell<usize>,
 }
 
-pub fn address(scene: &Scene, agent: &AgentId) -> String {
-    format!("{}/agents/{}", scene.base, segment(agent.as_str()))
+pub fn address(context: &PageContext, agent: &AgentId) -> String {
+    format!("{}/agents/{}", context.base, segment(agent.as_str()))
 }
 
 impl<'a> Transcript<'a> {
-    pub fn new(scene: &'a Scene, project: &'a Project, paging: Paging, is_chat: bool) -> Self {
-        Self { scene, project, paging, is_chat, nested_left: Cell::new(NESTED_AGENTS) }
+    pub fn new(
+        context: &'a PageContext,
+        project: &'a Project,
+        paging: Paging,
+        is_chat: bool,
+    ) -> Self {
+        Self { context, project, paging, is_chat, nested_left: Cell::new(NESTED_AGENTS) }
     }
 
     pub fn of(&self, agent: &AgentId) -> Result<Markup, Problem> {
-        let Self { scene, paging, .. } = *self;
+        let Self { context, paging, .. } = *self;
         let events = if paging.after.is_some() { EVENTS_ONWARD } else { EVENTS };
-        let passage = scene.view.passage(self.project, agent, paging.window(events))?;
-        let (first, last) = passage.read.clone().map_or((0, 0), |read| read.into_inner());
-        let is_current = !passage.has_newer && paging.only.is_none();
+        let transcript = context.view.passage(self.project, agent, paging.window(events))?;
+        let (first, last) = transcript.read.clone().map_or((0, 0), |read| read.into_inner());
+        let is_current = !transcript.has_newer && paging.only.is_none();
         let unheard = match is_current {
-            true => scene.view.unheard(self.project, agent, WAITING_MESSAGES)?,
+            true => context.view.unheard(self.project, agent, WAITING_MESSAGES)?,
             false => Vec::new(),
         };
-        let messages = format!("{}/messages", scene.base);
+        let messages = format!("{}/messages", context.base);
         Ok(html! {
             section #transcript .transcript aria-label="Transcript"
                 data-start=[is_current.then_some(first.saturating_sub(1))] {
                 @if paging.only.is_some() {
                     nav.pager { a.button href={ "?after=" (first.saturating_sub(1)) } { "Show in context" } }
-                } @else if passage.has_older {
+                } @else if transcript.has_older {
                     nav #older .pager { a.button href={ "?before=" (first) } { "Older entries" } }
                 }
-                (self.steps(agent, &passage)?)
+                (self.steps(agent, &transcript)?)
                 @if is_current {
                     (self.arriving(agent))
                     @for message in &unheard {
                         .step.unheard { (self.heard(message, None, Extent::Excerpt(&messages))) }
                     }
-                    @if passage.steps.is_empty() && unheard.is_empty() { (empty("Nothing has been said yet.")) }
+                    @if transcript.steps.is_empty() && unheard.is_empty() { (empty("Nothing has been said yet.")) }
                     (self.approvals(agent))
                 } @else if paging.only.is_none() {
                     nav #newer .pager {
@@ -91,31 +96,31 @@ impl<'a> Transcript<'a> {
         let is_below = |asker: &AgentId| {
             self.project.agent(asker.as_str()).is_some_and(|row| row.ancestors().contains(agent))
         };
-        let own = (self.scene.status.approvals.iter())
+        let own = (self.context.status.approvals.iter())
             .filter(|it| it.agent.as_ref().is_some_and(|asker| asker == agent || is_below(asker)));
-        html! { @for approval in own { (crate::approvals::card(self.scene, approval)) } }
+        html! { @for approval in own { (crate::approvals::card(self.context, approval)) } }
     }
 
     /// A sub-agent's latest steps.
     fn nested(&self, child: &AgentId) -> Result<Markup, Problem> {
         let Some(left) = self.nested_left.get().checked_sub(1) else { return Ok(html! {}) };
         self.nested_left.set(left);
-        let mut passage =
-            self.scene.view.passage(self.project, child, Window::Last(NESTED_EVENTS))?;
-        passage.steps.retain(|step| !matches!(step.kind, StepKind::Woke { .. }));
+        let mut transcript =
+            self.context.view.passage(self.project, child, Window::Last(NESTED_EVENTS))?;
+        transcript.steps.retain(|step| !matches!(step.kind, StepKind::Woke { .. }));
         Ok(html! {
             .transcript.nested {
-                @if passage.has_older { p.rest { "Its earlier steps are in its own transcript." } }
-                (self.steps(child, &passage)?)
+                @if transcript.has_older { p.rest { "Its earlier steps are in its own transcript." } }
+                (self.steps(child, &transcript)?)
                 (self.arriving(child))
             }
         })
     }
 
-    fn steps(&self, agent: &AgentId, passage: &TranscriptPage) -> Result<Markup, Problem> {
-        let page = address(self.scene, agent);
+    fn steps(&self, agent: &AgentId, transcript: &TranscriptPage) -> Result<Markup, Problem> {
+        let page = address(self.context, agent);
         // From the end, so that it is the latest sub-agents that are shown.
-        let events = passage.steps.chunk_by(|a, b| a.seq == b.seq).rev().map(|steps| {
+        let events = transcript.steps.chunk_by(|a, b| a.seq == b.seq).rev().map(|steps| {
             let whole = format!("{page}?only={}", steps[0].seq);
             let (extent, most) = match self.paging.only == Some(steps[0].seq) {
                 true => (Extent::Whole, steps.len()),
@@ -157,7 +162,7 @@ impl<'a> Transcript<'a> {
             },
             StepKind::Call(call) => {
                 let nested = call.child.as_ref().map(|child| self.nested(child)).transpose()?;
-                call::card(self.scene, call, nested, extent)
+                call::card(self.context, call, nested, extent)
             }
             StepKind::Summary(text) => html! {
                 details.compaction open[is_open] {
@@ -166,21 +171,21 @@ impl<'a> Transcript<'a> {
                 }
             },
             StepKind::Note(tone, text) => html! {
-                .notice.(mood(*tone).class()) { (extent.show(text, plain)) }
+                .notice.(colour(*tone).class()) { (extent.show(text, plain)) }
             },
         })
     }
 
     fn ending(&self, status: ActivationStatus, how: &str, tally: &Tally, extent: Extent) -> Markup {
-        let mood = match status {
-            ActivationStatus::Failed => Some(Mood::Bad),
-            ActivationStatus::Cancelled => Some(Mood::NeedsYou),
+        let colour = match status {
+            ActivationStatus::Failed => Some(Colour::Bad),
+            ActivationStatus::Cancelled => Some(Colour::NeedsYou),
             ActivationStatus::Completed | ActivationStatus::Running => None,
         };
         html! {
-            @if let Some(mood) = mood { .notice.(mood.class()) { (extent.show(how, plain)) } }
+            @if let Some(colour) = colour { .notice.(colour.class()) { (extent.show(how, plain)) } }
             .ending {
-                @if mood.is_none() && !self.is_chat { span { (plain(how)) } }
+                @if colour.is_none() && !self.is_chat { span { (plain(how)) } }
                 @if tally.tool_calls > 0 {
                     span { (counted(tally.tool_calls as usize, "call")) }
                 }
@@ -213,16 +218,17 @@ impl<'a> Transcript<'a> {
                     @if let Some(channel) = channel { span.muted { "in " (plain(channel.as_str())) } }
                     @if let Some(at) = at { (time(at)) } @else { span.muted { "not yet read" } }
                 }
-                @if is_yours { (attachments::message(self.scene, text, extent)) } @else { (extent.show(text, markdown)) }
+                @if is_yours { (attachments::message(self.context, text, extent)) } @else { (extent.show(text, markdown)) }
             }
         }
     }
 
     /// The place for the reply to the request in flight. It goes in the commit that brings that reply.
     fn arriving(&self, agent: &AgentId) -> Markup {
-        let row = self.project.agent(agent.as_str()).filter(|_| self.scene.presence.is_hosted());
+        let row =
+            self.project.agent(agent.as_str()).filter(|_| self.context.hosting_state.is_hosted());
         let doing = match row.and_then(Agent::activation).map(|open| &open.phase) {
-            Some(Phase::Thinking(flight)) if flight.estimate.job == Job::Summary => "summarising",
+            Some(Phase::Thinking(request)) if request.estimate.job == Job::Summary => "summarising",
             Some(Phase::Thinking(_)) => "thinking",
             Some(Phase::Turn) => "at work",
             _ => return html! {},
@@ -244,11 +250,11 @@ pub fn typed(text: &str) -> Markup {
     html! { .typed dir="auto" { (plain(text)) } }
 }
 
-fn mood(tone: Tone) -> Mood {
+fn colour(tone: Tone) -> Colour {
     match tone {
-        Tone::Bad => Mood::Bad,
-        Tone::Warning => Mood::NeedsYou,
-        Tone::Good => Mood::Good,
-        Tone::Detail | Tone::Aside | Tone::Action | Tone::Speech => Mood::Calm,
+        Tone::Bad => Colour::Bad,
+        Tone::Warning => Colour::NeedsYou,
+        Tone::Good => Colour::Good,
+        Tone::Detail | Tone::Aside | Tone::Action | Tone::Speech => Colour::Calm,
     }
 }

@@ -8,19 +8,22 @@ use volery_service::Caller;
 use volery_spec::text::one_line;
 
 use super::LINE_CHARS;
+use crate::context::PageContext;
+use crate::document::Page;
 use crate::excerpt::Extent;
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::frame::PathProject;
 use crate::paging::Paging;
-use crate::widgets::{Mood, diff, empty, pill, plain, segment};
+use crate::tabs::ProjectTab;
+use crate::widgets::{Colour, diff, empty, pill, plain, segment};
 
 const FILES: usize = 40;
 /// The files after these are folded.
 const OPEN_FILES: usize = 10;
 const FILE_START: &str = "diff --git ";
 
-pub(super) fn of_task(scene: &Scene, task: &TaskView, heading: &str) -> Markup {
+pub(super) fn of_task(context: &PageContext, task: &TaskView, heading: &str) -> Markup {
     let Some(tree) = &task.worktree else { return html! {} };
-    let (id, page) = (&task.task_id, format!("{}/diffs/{}", scene.base, task.task_id));
+    let (id, page) = (&task.task_id, format!("{}/diffs/{}", context.base, task.task_id));
     let has_work = task.files_changed.as_ref().is_some_and(|files| !files.is_empty());
     let is_idle =
         !task.status.is_live() && task.status != TaskState::Blocked && task.waits_for.is_none();
@@ -30,19 +33,19 @@ pub(super) fn of_task(scene: &Scene, task: &TaskView, heading: &str) -> Markup {
             header.row {
                 h2.grow { (plain(heading)) }
                 code.muted { (plain(&tree.branch)) }
-                (merging(scene, id.as_str(), tree.merged_into.is_some(), has_work && is_idle))
+                (merging(context, id.as_str(), tree.merged_into.is_some(), has_work && is_idle))
             }
             div data-keep { a href=(page) { "Show the diff" } }
         }
     }
 }
 
-fn merging(scene: &Scene, owner: &str, is_merged: bool, can_merge: bool) -> Markup {
+fn merging(context: &PageContext, owner: &str, is_merged: bool, can_merge: bool) -> Markup {
     html! {
         @if is_merged {
-            (pill(Mood::Good, "merged"))
+            (pill(Colour::Good, "merged"))
         } @else if can_merge {
-            form.inline data-api={ (scene.api) "/tasks/" (segment(owner)) "/merge" }
+            form.inline data-api={ (context.api) "/tasks/" (segment(owner)) "/merge" }
                 data-confirm="Merge this into your checkout?" { button.primary { "Merge" } }
         }
     }
@@ -50,30 +53,30 @@ fn merging(scene: &Scene, owner: &str, is_merged: bool, can_merge: bool) -> Mark
 
 /// `after` counts the files to skip, and `only` is a file's number.
 pub(crate) async fn page(
-    project: InProject,
+    project: PathProject,
     Path((_, owner)): Path<(String, String)>,
     Query(paging): Query<Paging>,
 ) -> Page {
     let dir = project.0.dir().clone();
     let root = dir.origin()?.root;
     let patch = volery_runtime::service(dir, Caller::Person, root).diff(&owner).await?;
-    let page = project.page(Tab::Tasks, move |scene| {
+    let page = project.page(ProjectTab::Tasks, move |context| {
         let patch = String::from_utf8_lossy(&patch);
-        let (files, path) = (files(&patch), format!("{}/diffs/{}", scene.base, segment(&owner)));
+        let (files, path) = (files(&patch), format!("{}/diffs/{}", context.base, segment(&owner)));
         let (skip, most) = match paging.only {
             Some(number) => (number.saturating_sub(1) as usize, 1),
             None => (paging.after.unwrap_or_default() as usize, FILES),
         };
-        let (state, next) = (scene.view.project()?, skip.saturating_add(most));
+        let (state, next) = (context.view.project()?, skip.saturating_add(most));
         let agents_tree = state.head().worktrees.get(owner.as_str());
         let list = if agents_tree.is_some() { "agents" } else { "tasks" };
         Ok(html! {
             section.card {
                 header.row {
-                    h2.grow { "Changes of " a href={ (scene.base) "/" (list) "/" (segment(&owner)) } { (plain(&owner)) } }
+                    h2.grow { "Changes of " a href={ (context.base) "/" (list) "/" (segment(&owner)) } { (plain(&owner)) } }
                     @if let Some(tree) = agents_tree {
                         code.muted { (plain(&tree.branch)) }
-                        (merging(scene, &owner, tree.merged_into.is_some(), !files.is_empty()))
+                        (merging(context, &owner, tree.merged_into.is_some(), !files.is_empty()))
                     }
                 }
                 .files {

@@ -14,35 +14,35 @@ use volery_project::{
 };
 use volery_spec::text::one_line;
 
+use crate::context::PageContext;
 use crate::excerpt::Extent;
-use crate::frame::Scene;
 use crate::markdown::markdown;
-use crate::widgets::{Mood, code, cost, counted, money, number, pill, plain, segment, time};
+use crate::widgets::{Colour, code, cost, counted, money, number, pill, plain, segment, time};
 
 const ROWS: usize = 50;
 const LINE_CHARS: usize = 160;
 
 /// The query of a task's or a team's page.
 #[derive(Deserialize)]
-pub(crate) struct Detail {
+pub(crate) struct DetailQuery {
     /// Long text is not cut.
     #[serde(default)]
     whole: bool,
 }
 
-impl Detail {
+impl DetailQuery {
     fn extent(&self) -> Extent<'static> {
         if self.whole { Extent::Whole } else { Extent::Excerpt("?whole=true") }
     }
 }
 
-fn mood(state: TaskState) -> Mood {
+fn colour(state: TaskState) -> Colour {
     match state {
-        TaskState::InputRequired | TaskState::Blocked => Mood::NeedsYou,
-        TaskState::Running => Mood::Busy,
-        TaskState::Completed => Mood::Good,
-        TaskState::Failed | TaskState::TimedOut => Mood::Bad,
-        TaskState::Queued | TaskState::Cancelled => Mood::Calm,
+        TaskState::InputRequired | TaskState::Blocked => Colour::NeedsYou,
+        TaskState::Running => Colour::Busy,
+        TaskState::Completed => Colour::Good,
+        TaskState::Failed | TaskState::TimedOut => Colour::Bad,
+        TaskState::Queued | TaskState::Cancelled => Colour::Calm,
     }
 }
 
@@ -54,15 +54,15 @@ fn words(state: TaskState) -> String {
 }
 
 pub(crate) fn state(state: TaskState) -> Markup {
-    pill(mood(state), &words(state))
+    pill(colour(state), &words(state))
 }
 
 pub(crate) fn verdict(verdict: ReviewVerdict) -> Markup {
-    let mood = match verdict {
-        ReviewVerdict::Approve => Mood::Good,
-        ReviewVerdict::RequestChanges => Mood::Bad,
+    let colour = match verdict {
+        ReviewVerdict::Approve => Colour::Good,
+        ReviewVerdict::RequestChanges => Colour::Bad,
     };
-    pill(mood, &verdict.to_string())
+    pill(colour, &verdict.to_string())
 }
 
 fn tests(tests: &TestsView, extent: Extent) -> Markup {
@@ -77,7 +77,7 @@ fn tests(tests: &TestsView, extent: Extent) -> Markup {
 fn team_state(team: TeamState) -> Markup {
     match team {
         TeamState::Like(like) => state(like),
-        TeamState::Empty | TeamState::Mixed => pill(Mood::Calm, &team.to_string()),
+        TeamState::Empty | TeamState::Mixed => pill(Colour::Calm, &team.to_string()),
     }
 }
 
@@ -90,19 +90,19 @@ fn used(usage: Usage) -> String {
     format!("{} tokens, {price}", number(usage.total()))
 }
 
-fn link(scene: &Scene, list: &str, id: &str) -> Markup {
-    html! { a href={ (scene.base) "/" (list) "/" (segment(id)) } { code { (id) } } }
+fn link(context: &PageContext, list: &str, id: &str) -> Markup {
+    html! { a href={ (context.base) "/" (list) "/" (segment(id)) } { code { (id) } } }
 }
 
-fn task_row(scene: &Scene, task: &TaskView) -> Markup {
-    let news = task.needs.as_ref().map(|need| &need.message).or(task.summary.as_ref());
+fn task_row(context: &PageContext, task: &TaskView) -> Markup {
+    let latest = task.needs.as_ref().map(|need| &need.message).or(task.summary.as_ref());
     let files = task.files_changed.as_ref().map_or(0, Vec::len);
     html! {
-        a.item data-stop id=(task.task_id) href={ (scene.base) "/tasks/" (task.task_id) } {
+        a.item data-stop id=(task.task_id) href={ (context.base) "/tasks/" (task.task_id) } {
             span.lead { (state(task.status)) }
             .grow {
                 b.hint { (plain(&one_line(&task.objective, LINE_CHARS))) }
-                @if let Some(news) = news { .hint { (plain(&one_line(news, LINE_CHARS))) } }
+                @if let Some(latest) = latest { .hint { (plain(&one_line(latest, LINE_CHARS))) } }
             }
             .trail {
                 @if let Some(it) = task.verdict { (verdict(it)) }
@@ -131,23 +131,23 @@ fn steering(url: &str, hint: &str) -> Markup {
 
 /// The latest first. A team's names each entry's task.
 fn timeline<'a>(
-    scene: &Scene,
-    timeline_entries: impl DoubleEndedIterator<Item = &'a TimelineEntry>,
+    context: &PageContext,
+    entries: impl DoubleEndedIterator<Item = &'a TimelineEntry>,
     names_tasks: bool,
     extent: Extent,
 ) -> Markup {
-    let mood = |it: &TimelineEntry| match (it.source, it.kind.as_str()) {
-        _ if it.verdict == Some(ReviewVerdict::RequestChanges) => Mood::Bad,
-        (_, "completed" | "checks_passed" | "team_completed") => Mood::Good,
-        (_, "failed" | "timed_out" | "checks_failed" | "not_heard") => Mood::Bad,
-        (_, "blocked" | "blocker" | "help_requested" | "dialog") => Mood::NeedsYou,
-        (Source::Volery | Source::End, _) => Mood::Calm,
-        _ => Mood::Busy,
+    let colour = |it: &TimelineEntry| match (it.source, it.kind.as_str()) {
+        _ if it.verdict == Some(ReviewVerdict::RequestChanges) => Colour::Bad,
+        (_, "completed" | "checks_passed" | "team_completed") => Colour::Good,
+        (_, "failed" | "timed_out" | "checks_failed" | "not_heard") => Colour::Bad,
+        (_, "blocked" | "blocker" | "help_requested" | "dialog") => Colour::NeedsYou,
+        (Source::Volery | Source::End, _) => Colour::Calm,
+        _ => Colour::Busy,
     };
     html! {
-        ol.timeline_entries {
-            @for it in timeline_entries.rev() {
-                li.(mood(it).class()) {
+        ol.timeline {
+            @for it in entries.rev() {
+                li.(colour(it).class()) {
                     header.row {
                         b {
                             @if it.source == Source::Report { "reported " }
@@ -155,7 +155,7 @@ fn timeline<'a>(
                         }
                         @if names_tasks {
                             @if let Some(task) = &it.task_id {
-                                a.tag href={ (scene.base) "/tasks/" (task) } title=(task) {
+                                a.tag href={ (context.base) "/tasks/" (task) } title=(task) {
                                     @if let Some(position) = it.position { (position) } @else { (task) }
                                 }
                             }

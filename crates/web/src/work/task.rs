@@ -6,54 +6,57 @@ use volery_project::{NeedKind, NeedView, TaskView, span};
 use volery_spec::text::{one_line, shell_word};
 
 use super::{
-    Detail, LINE_CHARS, ROWS, changes, link, state, steering, tests, timeline, used, verdict,
+    DetailQuery, LINE_CHARS, ROWS, changes, link, state, steering, tests, timeline, used, verdict,
 };
+use crate::context::PageContext;
+use crate::document::Page;
 use crate::excerpt::Extent;
-use crate::fields::{drastic, fact};
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::fields::{confirm_button, fact};
+use crate::frame::PathProject;
 use crate::markdown::markdown;
 use crate::paging::Paging;
+use crate::tabs::ProjectTab;
 use crate::transcript::{address, typed};
-use crate::widgets::{Mood, action, code, pill, plain, time};
+use crate::widgets::{Colour, action, code, pill, plain, time};
 
 pub(crate) async fn page(
-    project: InProject,
+    project: PathProject,
     Path((_, id)): Path<(String, String)>,
     Query(paging): Query<Paging>,
-    Query(detail): Query<Detail>,
+    Query(detail): Query<DetailQuery>,
 ) -> Page {
-    let page = project.page(Tab::Tasks, move |scene| {
-        let row = scene.view.task_named(&id)?;
-        let task = scene.view.task_of_row(&row)?;
-        let timeline_entries = scene.view.task_timeline(&row, paging.window(ROWS as u64))?;
-        let older = timeline_entries.first().filter(|_| timeline_entries.len() == ROWS).map(|it| it.event_id);
-        let (api, extent) = (format!("{}/tasks/{}", scene.api, task.task_id), detail.extent());
-        let (list, title) = (format!("{}/tasks", scene.base), one_line(&task.objective, LINE_CHARS));
+    let page = project.page(ProjectTab::Tasks, move |context| {
+        let row = context.view.task_named(&id)?;
+        let task = context.view.task_of_row(&row)?;
+        let entries = context.view.task_timeline(&row, paging.window(ROWS as u64))?;
+        let older = entries.first().filter(|_| entries.len() == ROWS).map(|it| it.event_id);
+        let (api, extent) = (format!("{}/tasks/{}", context.api, task.task_id), detail.extent());
+        let (list, title) = (format!("{}/tasks", context.base), one_line(&task.objective, LINE_CHARS));
         let approvals =
-            scene.status.approvals.iter().filter(|it| it.task_id.as_ref() == Some(&task.task_id));
+            context.status.approvals.iter().filter(|it| it.task_id.as_ref() == Some(&task.task_id));
         Ok(html! {
             section #task .card {
                 header.row {
                     (state(task.status))
                     @if let Some(it) = task.verdict { (verdict(it)) }
                     h2.grow.title { (plain(&title)) }
-                    a.button href=(address(scene, &row.agent)) { "Transcript" }
+                    a.button href=(address(context, &row.agent)) { "Transcript" }
                     @if row.progress.status.is_final() {
-                        (drastic("DELETE", &api, "Remove", "Remove this task and its worktree?", Some(&list)))
+                        (confirm_button("DELETE", &api, "Remove", "Remove this task and its worktree?", Some(&list)))
                     } @else {
-                        (drastic("POST", &format!("{api}/cancel"), "Cancel", "Cancel this task?", None))
+                        (confirm_button("POST", &format!("{api}/cancel"), "Cancel", "Cancel this task?", None))
                     }
                 }
                 @if title != task.objective.trim() { (extent.show(&task.objective, markdown)) }
-                (facts(scene, &task))
+                (facts(context, &task))
                 @if let Some(what) = &task.waits_for { p.notice.calm { "Waits for " (plain(what)) "." } }
-                @if let Some(need) = &task.needs { (needs(scene, need, extent)) }
+                @if let Some(need) = &task.needs { (needs(context, need, extent)) }
                 @for message in &task.undelivered {
                     .notice.needs-you { b { "Its agent never took this message:" } (extent.show(message, typed)) }
                 }
                 @if task.supports_steering { (steering(&format!("{api}/steer"), "Tell it something")) }
             }
-            @for approval in approvals { (crate::approvals::card(scene, approval)) }
+            @for approval in approvals { (crate::approvals::card(context, approval)) }
             .detail {
                 .stack {
                     @if let Some(summary) = task.summary.as_ref().filter(|_| task.needs.is_none()) {
@@ -67,16 +70,16 @@ pub(crate) async fn page(
                         section #checks .card {
                             header.row {
                                 h2 { "Checks" }
-                                (if checks.passed { pill(Mood::Good, "passed") } else { pill(Mood::Bad, "failed") })
+                                (if checks.passed { pill(Colour::Good, "passed") } else { pill(Colour::Bad, "failed") })
                             }
                             @if !checks.output.trim().is_empty() { (extent.show(&checks.output, code)) }
                         }
                     }
-                    (changes::of_task(scene, &task, "Changes"))
+                    (changes::of_task(context, &task, "Changes"))
                 }
                 section #timeline .card {
                     h2 { "Timeline" }
-                    (timeline(scene, timeline_entries.iter(), false, extent))
+                    (timeline(context, entries.iter(), false, extent))
                     (paging.links("?", older))
                 }
             }
@@ -85,15 +88,15 @@ pub(crate) async fn page(
     page.await
 }
 
-fn facts(scene: &Scene, task: &TaskView) -> Markup {
-    let tasks = |ids: &[volery_spec::TaskId]| html! { @for id in ids { (link(scene, "tasks", id.as_str())) " " } };
+fn facts(context: &PageContext, task: &TaskView) -> Markup {
+    let tasks = |ids: &[volery_spec::TaskId]| html! { @for id in ids { (link(context, "tasks", id.as_str())) " " } };
     html! {
         dl.facts {
             (fact("Task", html! { code { (task.task_id) } }))
             (fact("Engine", plain(task.agent_kind.as_str())))
             @if let Some(model) = &task.model { (fact("Model", plain(model))) }
             @if let Some(role) = &task.role { (fact("Role", plain(role.as_str()))) }
-            @if let Some(team) = &task.team_id { (fact("Team", link(scene, "teams", team.as_str()))) }
+            @if let Some(team) = &task.team_id { (fact("Team", link(context, "teams", team.as_str()))) }
             @if let Some(position) = task.position { (fact("Position", html! { (position) })) }
             @if task.parent_task_id.is_some() { (fact("Submitted by", tasks(task.parent_task_id.as_slice()))) }
             @if !task.from.is_empty() { (fact("Starts from", tasks(&task.from))) }
@@ -111,7 +114,7 @@ fn facts(scene: &Scene, task: &TaskView) -> Markup {
     }
 }
 
-fn needs(scene: &Scene, need: &NeedView, extent: Extent) -> Markup {
+fn needs(context: &PageContext, need: &NeedView, extent: Extent) -> Markup {
     let (heading, render): (_, fn(&str) -> Markup) = match need.kind {
         NeedKind::Approval => return html! {},
         NeedKind::Help => ("It asks for help", markdown),
@@ -125,7 +128,7 @@ fn needs(scene: &Scene, need: &NeedView, extent: Extent) -> Markup {
             (extent.show(&need.message, render))
             @match need.kind {
                 NeedKind::Dialog => p { "Answer it with " code { (plain(&need.command)) } },
-                NeedKind::Limit => (action(&format!("{}/tasks/resume", scene.api), "Resume", "")),
+                NeedKind::Limit => (action(&format!("{}/tasks/resume", context.api), "Resume", "")),
                 _ => {},
             }
         }

@@ -9,14 +9,17 @@ use volery_project::TaskView;
 use volery_spec::{Position, TeamId};
 
 use super::{ROWS, task_row};
+use crate::context::PageContext;
+use crate::document::Page;
 use crate::fields::{choice, drawer, line, required_text};
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::frame::PathProject;
 use crate::paging::Paging;
+use crate::tabs::ProjectTab;
 use crate::widgets::empty;
 
-pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Page {
-    let page = project.page(Tab::Tasks, move |scene| {
-        let project = scene.view.project()?;
+pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> Page {
+    let page = project.page(ProjectTab::Tasks, move |context| {
+        let project = context.view.project()?;
         let mut rows: Vec<&Task> = project.tasks().collect();
         rows.sort_by_key(|task| Reverse(task.number));
         let (mut ended, mut open): (Vec<&Task>, Vec<&Task>) =
@@ -26,17 +29,17 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
         let older = ended.get(ROWS).map(|next| next.number + 1);
         ended.truncate(ROWS);
         let views = |rows: &[&Task]| -> Result<Vec<TaskView>, _> {
-            rows.iter().map(|task| scene.view.task_of_row(task)).collect()
+            rows.iter().map(|task| context.view.task_of_row(task)).collect()
         };
-        let (needy, busy): (Vec<_>, Vec<_>) =
+        let (waiting, busy): (Vec<_>, Vec<_>) =
             views(&open)?.into_iter().partition(|task| task.needs.is_some());
         Ok(html! {
-            (drawer("new-task", "Submit a task", rows.is_empty(), form(scene, &project, None)))
-            @for (heading, tasks) in [("Need you", needy), ("At work", busy), ("Ended", views(&ended)?)] {
+            (drawer("new-task", "Submit a task", rows.is_empty(), form(context, &project, None)))
+            @for (heading, tasks) in [("Need you", waiting), ("At work", busy), ("Ended", views(&ended)?)] {
                 @if !tasks.is_empty() {
                     section.card.listing id=(heading.replace(' ', "-")) {
                         h2 { (heading) }
-                        @for task in &tasks { (task_row(scene, task)) }
+                        @for task in &tasks { (task_row(context, task)) }
                     }
                 }
             }
@@ -47,10 +50,10 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
     page.await
 }
 
-pub(super) fn form(scene: &Scene, project: &Project, team: Option<&TeamId>) -> Markup {
+pub(super) fn form(context: &PageContext, project: &Project, team: Option<&TeamId>) -> Markup {
     let spec = project.spec();
     html! {
-        form.fields data-api={ (scene.api) "/tasks" } data-then={ (scene.base) "/tasks/{task_id}" } {
+        form.fields data-api={ (context.api) "/tasks" } data-then={ (context.base) "/tasks/{task_id}" } {
             (required_text("Objective", "objective", "What is to be done. The agent sees nothing else."))
             (choice("Role", "role", Some("Default"), spec.roles().into_iter().map(|(id, _)| id)))
             (choice("Engine", "agent_kind", Some("Default"), spec.agent_kinds()))

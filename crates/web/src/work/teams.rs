@@ -9,14 +9,17 @@ use volery_project::TeamView;
 use volery_spec::text::one_line;
 
 use super::{LINE_CHARS, ROWS, state, team_state, words};
+use crate::context::PageContext;
+use crate::document::Page;
 use crate::fields::{drawer, flag, line, required_text};
-use crate::frame::{InProject, Page, Scene, Tab};
+use crate::frame::PathProject;
 use crate::paging::Paging;
+use crate::tabs::ProjectTab;
 use crate::widgets::{cost, empty, plain, time};
 
-pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Page {
-    let page = project.page(Tab::Teams, move |scene| {
-        let project = scene.view.project()?;
+pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> Page {
+    let page = project.page(ProjectTab::Teams, move |context| {
+        let project = context.view.project()?;
         let mut rows: Vec<&Team> = project.teams().collect();
         rows.sort_by_key(|team| Reverse(team.number));
         let is_over = |team: &&&Team| {
@@ -28,12 +31,12 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
         let older = ended.get(ROWS).map(|next| next.number + 1);
         let shown = open.iter().chain(ended.iter().take(ROWS));
         let mut teams: Vec<TeamView> =
-            shown.map(|team| scene.view.team(team.id.as_str())).collect::<Result<_, _>>()?;
+            shown.map(|team| context.view.team(team.id.as_str())).collect::<Result<_, _>>()?;
         teams.sort_by_key(|team| team.tasks.iter().all(|task| task.needs.is_none()));
         Ok(html! {
-            (forms(scene, &project, rows.is_empty()))
+            (forms(context, &project, rows.is_empty()))
             section #teams .card.listing {
-                @for team in &teams { (row(scene, team)) }
+                @for team in &teams { (row(context, team)) }
                 @if teams.is_empty() { (empty("No teams yet. A team is a group of tasks with one objective.")) }
             }
             (paging.links("?", older))
@@ -42,12 +45,12 @@ pub(crate) async fn page(project: InProject, Query(paging): Query<Paging>) -> Pa
     page.await
 }
 
-fn row(scene: &Scene, team: &TeamView) -> Markup {
-    let needy = team.tasks.iter().find(|task| task.needs.is_some());
+fn row(context: &PageContext, team: &TeamView) -> Markup {
+    let waiting = team.tasks.iter().find(|task| task.needs.is_some());
     let counts = team.task_counts.iter().map(|(state, count)| format!("{count} {}", words(*state)));
     html! {
-        a.item data-stop id=(team.team_id) href={ (scene.base) "/teams/" (team.team_id) } {
-            span.lead { (needy.map_or_else(|| team_state(team.status), |task| state(task.status))) }
+        a.item data-stop id=(team.team_id) href={ (context.base) "/teams/" (team.team_id) } {
+            span.lead { (waiting.map_or_else(|| team_state(team.status), |task| state(task.status))) }
             .grow {
                 b.hint { (plain(&one_line(&team.title, LINE_CHARS))) }
                 .hint { (counts.collect::<Vec<_>>().join(", ")) }
@@ -61,12 +64,12 @@ fn row(scene: &Scene, team: &TeamView) -> Markup {
     }
 }
 
-fn forms(scene: &Scene, project: &Project, is_open: bool) -> Markup {
+fn forms(context: &PageContext, project: &Project, is_open: bool) -> Markup {
     let (strategies, then) =
-        (&project.spec().strategies, format!("{}/teams/{{team_id}}", scene.base));
+        (&project.spec().strategies, format!("{}/teams/{{team_id}}", context.base));
     let branches = flag("Give each member a Git branch of its own", "worktree");
     let start = html! {
-        form.fields data-api={ (scene.api) "/teams/start" } data-then=(then) {
+        form.fields data-api={ (context.api) "/teams/start" } data-then=(then) {
             (required_text("Objective", "objective", "What the team is to achieve"))
             label { "Strategy" select name="strategy" {
                 @for (name, strategy) in strategies {
@@ -82,7 +85,7 @@ fn forms(scene: &Scene, project: &Project, is_open: bool) -> Markup {
         }
     };
     let create = html! {
-        form.fields data-api={ (scene.api) "/teams" } data-then=(then) {
+        form.fields data-api={ (context.api) "/teams" } data-then=(then) {
             label { "Title" input type="text" name="title" required; }
             (line("Objective", "objective", "Optional"))
             .across { (branches) }

@@ -8,7 +8,7 @@ use ratatui::widgets::{Padding, Paragraph};
 use super::{panel, title};
 use crate::tui::app::{App, Viewport};
 use crate::tui::model::Tab;
-use crate::tui::text::{DIM, PLAIN, Passage, WARNING};
+use crate::tui::text::{DIM, PLAIN, TextBlock, WARNING};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let mut block = panel().padding(Padding::horizontal(1));
@@ -18,7 +18,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         return;
     }
     let (Some(row), Some((_, open))) = (app.selected(), &app.detail.of) else {
-        let lines = Passage::new("The selected row has gone. j or k picks another.", DIM);
+        let lines = TextBlock::new("The selected row has gone. j or k picks another.", DIM);
         return frame.render_widget(Paragraph::new(lines.lines(width)).block(block), area);
     };
     let tab = |tab: &Tab| {
@@ -31,13 +31,13 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     block = block.title(title(&row.name, beside)).title(tabs.right_aligned());
     let is_live = *open == Tab::Output && !app.detail.is_held();
     let arriving = if is_live { app.streams.of(row) } else { Vec::new() };
-    let wrap = |passages: &[Passage]| passages.iter().flat_map(|it| it.lines(width)).collect();
+    let wrap = |blocks: &[TextBlock]| blocks.iter().flat_map(|it| it.lines(width)).collect();
     let arriving: Vec<Line<'_>> = wrap(&arriving);
 
     let (follows, is_held) = (app.detail.follows(), app.detail.is_held());
     let detail = &mut app.detail;
     detail.wrapped.take_if(|(wrapped_at, _)| *wrapped_at != width);
-    let (_, lines) = detail.wrapped.get_or_insert_with(|| (width, wrap(&detail.passages)));
+    let (_, lines) = detail.wrapped.get_or_insert_with(|| (width, wrap(&detail.blocks)));
     let last_top = (lines.len() + arriving.len()).saturating_sub(height);
     let top = detail.scroll.unwrap_or(if follows { last_top } else { 0 }).min(last_top);
     detail.drawn = Some(Viewport { top, height, last_top });

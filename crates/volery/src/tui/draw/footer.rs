@@ -9,9 +9,9 @@ use volery_spec::text::{head, tail};
 
 use super::{panel, title};
 use crate::tui::app::{App, Mode};
-use crate::tui::field::Field;
-use crate::tui::model::{Deed, Order};
-use crate::tui::text::{ACCENT, BOLD, DIM, Fit, PLAIN, Passage, WARNING, cell, spread};
+use crate::tui::model::{UiAction, UiCommand};
+use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, WARNING, WrapMode, cell, spread};
+use crate::tui::text_input::TextInput;
 
 /// Of a field, on each side of its cursor.
 const SHOWN_BYTES: usize = 4096;
@@ -32,7 +32,7 @@ impl Footer {
             Some(block.title(title(heading, area)))
         };
         let (mut lines, mut block, mut cursor) = (Vec::new(), None, None);
-        let mut edit = |field: &Field| {
+        let mut edit = |field: &TextInput| {
             let (shown, at) = field_lines(field, width - 5, most);
             cursor = Some(at);
             shown
@@ -44,14 +44,15 @@ impl Footer {
                 (lines, block) = (edit(&app.filter), boxed("Filter", ACCENT));
                 vec![("Enter".into(), "keep"), ("Esc".into(), "clear")]
             }
-            Mode::Confirm(question, order) => {
-                lines = Passage::new(question, BOLD).lines(width - 4);
-                block = boxed(&order.project, WARNING);
+            Mode::Confirm(question, command) => {
+                lines = TextBlock::new(question, BOLD).lines(width - 4);
+                block = boxed(&command.project, WARNING);
                 vec![("y".into(), "yes"), ("n".into(), "no")]
             }
-            Mode::Write(heading, order, field) => {
-                (lines, block) = (edit(field), boxed(&with_priority(heading, order), ACCENT));
-                let priority = matches!(order.deed, Deed::Send(..)).then_some(("Tab", "priority"));
+            Mode::Write(heading, command, field) => {
+                (lines, block) = (edit(field), boxed(&with_priority(heading, command), ACCENT));
+                let priority =
+                    matches!(command.action, UiAction::Send(..)).then_some(("Tab", "priority"));
                 let keys = [("Enter", "send"), ("Esc", "put aside")].into_iter().chain(priority);
                 let keys = keys.chain([("Alt-Enter", "new line")]);
                 keys.map(|(key, does)| (key.into(), does)).collect()
@@ -59,12 +60,13 @@ impl Footer {
         };
         let mut keys = key_line(keys, width, matches!(app.mode, Mode::Browse));
         match &app.notice {
-            Some((mood, text)) if block.is_some() => {
-                keys = cell(&format!(" {} {text}", mood.mark()), width, mood.style()).into();
+            Some((indicator, text)) if block.is_some() => {
+                keys =
+                    cell(&format!(" {} {text}", indicator.mark()), width, indicator.style()).into();
             }
-            Some((mood, text)) => {
-                let text = format!(" {} {}", mood.mark(), text.replace('\n', " "));
-                lines = Passage::new(head(&text, SHOWN_BYTES), mood.style()).lines(width);
+            Some((indicator, text)) => {
+                let text = format!(" {} {}", indicator.mark(), text.replace('\n', " "));
+                lines = TextBlock::new(head(&text, SHOWN_BYTES), indicator.style()).lines(width);
                 lines.truncate(most);
             }
             None => {}
@@ -89,8 +91,8 @@ impl Footer {
     }
 }
 
-fn with_priority(heading: &str, order: &Order) -> String {
-    let Deed::Send(_, priority) = order.deed else { return heading.into() };
+fn with_priority(heading: &str, command: &UiCommand) -> String {
+    let UiAction::Send(_, priority) = command.action else { return heading.into() };
     let meaning = match priority {
         Priority::P0 => "interrupts it",
         Priority::P1 => "joins its work",
@@ -101,8 +103,12 @@ fn with_priority(heading: &str, order: &Order) -> String {
 }
 
 /// At most `most` lines around the cursor, and its place in them.
-fn field_lines(field: &Field, width: usize, most: usize) -> (Vec<Line<'static>>, (usize, usize)) {
-    let wrap = |text: String| Passage::new(text, PLAIN).fitted(Fit::Exact).lines(width);
+fn field_lines(
+    field: &TextInput,
+    width: usize,
+    most: usize,
+) -> (Vec<Line<'static>>, (usize, usize)) {
+    let wrap = |text: String| TextBlock::new(text, PLAIN).with_wrap(WrapMode::Exact).lines(width);
     let before = tail(&field.before, SHOWN_BYTES);
     let up_to = wrap(before.into());
     let top = up_to.len().saturating_sub(most);
@@ -113,8 +119,9 @@ fn field_lines(field: &Field, width: usize, most: usize) -> (Vec<Line<'static>>,
 
 /// The most useful first, since a narrow screen drops the last.
 fn browsing_keys(app: &App) -> Vec<(String, &'static str)> {
-    let own = app.selected().map_or(0, |row| row.offers.len());
-    let mut keys: Vec<_> = app.offers().map(|offer| (offer.key.into(), offer.label)).collect();
+    let own = app.selected().map_or(0, |row| row.bindings.len());
+    let mut keys: Vec<_> =
+        app.bindings().map(|binding| (binding.key.into(), binding.label)).collect();
     let is_within = app.is_zoomed
         || app.team.is_some()
         || app.project.is_some()

@@ -4,27 +4,28 @@ use ratatui::text::{Line, Span};
 use volery_core::Usd;
 
 use crate::tui::app::App;
-use crate::tui::model::{List, Mood, Sheet};
+use crate::tui::model::{Indicator, ListKind, ProjectSummary};
 use crate::tui::text::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, cell, spread};
 
 const GAUGE_CELLS: usize = 10;
 
 pub fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
-    let sheets: Vec<&Sheet> = app.shown_sheets().collect();
-    let (mut state, spend) = match sheets[..] {
+    let summaries: Vec<&ProjectSummary> = app.shown_summaries().collect();
+    let (mut state, spend) = match summaries[..] {
         [] => (vec![Span::styled(app.scope.clone(), DIM)], Vec::new()),
         [only] => (one(only), budget(only, width)),
         _ => {
-            let busy = sheets.iter().filter(|sheet| sheet.mood == Mood::Busy).count();
-            let spent = Usd(sheets.iter().map(|sheet| sheet.spent.0).sum());
-            let name = Span::styled(format!("{} projects", sheets.len()), BOLD);
+            let busy =
+                summaries.iter().filter(|summary| summary.indicator == Indicator::Busy).count();
+            let spent = Usd(summaries.iter().map(|summary| summary.spent.0).sum());
+            let name = Span::styled(format!("{} projects", summaries.len()), BOLD);
             let spent = format!("{spent} against their budgets ");
             (vec![name, format!("  {busy} at work").into()], vec![spent.into()])
         }
     };
     state.splice(..0, [Span::styled(" volery ", ACCENT.reversed().bold()), " ".into()]);
     // The spend gives way, first to the state and then to what needs a person.
-    let needs = needs(&sheets);
+    let needs = needs(&summaries);
     let fits =
         |left: &[Span<'_>]| left.iter().chain(&spend).map(Span::width).sum::<usize>() < width;
     let (first, second) = match (fits(&state), fits(&needs)) {
@@ -35,14 +36,14 @@ pub fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     vec![spread(state, first, width), spread(needs, second, width), lists(app, width)]
 }
 
-fn one(sheet: &Sheet) -> Vec<Span<'static>> {
-    let state = format!("  {} {}", sheet.mood.mark(), sheet.state);
-    vec![Span::styled(sheet.name.clone(), BOLD), Span::styled(state, sheet.mood.style())]
+fn one(summary: &ProjectSummary) -> Vec<Span<'static>> {
+    let state = format!("  {} {}", summary.indicator.mark(), summary.state);
+    vec![Span::styled(summary.name.clone(), BOLD), Span::styled(state, summary.indicator.style())]
 }
 
-fn budget(sheet: &Sheet, width: usize) -> Vec<Span<'static>> {
-    let mut spans = vec![cell(&sheet.budget, width / 2, PLAIN), " ".into()];
-    if let Some(share) = sheet.share_used.filter(|_| width >= 70) {
+fn budget(summary: &ProjectSummary, width: usize) -> Vec<Span<'static>> {
+    let mut spans = vec![cell(&summary.budget, width / 2, PLAIN), " ".into()];
+    if let Some(share) = summary.share_used.filter(|_| width >= 70) {
         let full = ((share * GAUGE_CELLS as f64).round() as usize).min(GAUGE_CELLS);
         let style = match share {
             0.9.. => BAD,
@@ -55,12 +56,12 @@ fn budget(sheet: &Sheet, width: usize) -> Vec<Span<'static>> {
     spans
 }
 
-fn needs(sheets: &[&Sheet]) -> Vec<Span<'static>> {
-    let words = |sheet: &&Sheet| match sheets.len() {
-        1 => sheet.needs.join(" · "),
-        _ => format!("{}: {}", sheet.name, sheet.needs.join(", ")),
+fn needs(summaries: &[&ProjectSummary]) -> Vec<Span<'static>> {
+    let words = |summary: &&ProjectSummary| match summaries.len() {
+        1 => summary.needs.join(" · "),
+        _ => format!("{}: {}", summary.name, summary.needs.join(", ")),
     };
-    let needs: Vec<_> = sheets.iter().filter(|it| !it.needs.is_empty()).map(words).collect();
+    let needs: Vec<_> = summaries.iter().filter(|it| !it.needs.is_empty()).map(words).collect();
     if needs.is_empty() {
         return vec![Span::styled(" Nothing needs you", DIM)];
     }
@@ -70,13 +71,13 @@ fn needs(sheets: &[&Sheet]) -> Vec<Span<'static>> {
 
 fn lists(app: &App, width: usize) -> Line<'static> {
     let mut spans = Vec::new();
-    for (number, list) in (1..).zip(List::ALL) {
+    for (number, list) in (1..).zip(ListKind::ALL) {
         let label = match app.count(list) {
             _ if width < 72 && list != app.list => format!(" {number} "),
             0 => format!(" {number} {list:?} "),
             count => format!(" {number} {list:?} ({count}) "),
         };
-        let waits = app.all_rows(list).any(|row| row.mood == Mood::NeedsPerson);
+        let waits = app.all_rows(list).any(|row| row.indicator == Indicator::NeedsPerson);
         let style = if waits { WARNING } else { PLAIN };
         let style = if list == app.list { style.reversed().bold() } else { style };
         spans.push(Span::styled(label, style));

@@ -7,12 +7,12 @@ use ratatui::widgets::{Padding, Paragraph};
 use volery_core::Timestamp;
 use volery_project::span;
 
-use super::{Clocks, panel, title};
+use super::{LiveTimes, panel, title};
 use crate::tui::app::App;
-use crate::tui::model::{List, Row};
-use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, Passage, cell, spread};
+use crate::tui::model::{ListKind, Row};
+use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, cell, spread};
 
-pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) -> Clocks {
+pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) -> LiveTimes {
     let mut heading = format!("{:?}", app.list);
     heading.extend(app.team.as_ref().map(|team| format!(" of {team}")));
     heading.extend(Some(app.filter.text()).filter(|it| !it.is_empty()).map(|it| format!(" /{it}")));
@@ -21,31 +21,31 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) ->
     let (width, room) = (usize::from(inner.width), usize::from(inner.height / 2).max(1));
     let (count, position) = (app.rows().len(), app.position());
     if count == 0 {
-        let lines = Passage::new(emptiness(app), DIM).lines(width.saturating_sub(2));
+        let lines = TextBlock::new(empty_text(app), DIM).lines(width.saturating_sub(2));
         frame.render_widget(Paragraph::new(lines).block(block.padding(Padding::uniform(1))), area);
-        return Clocks::default();
+        return LiveTimes::default();
     }
     let cursor = app.cursor_mut();
     let top = position.map_or(cursor.top, |at| cursor.top.clamp((at + 1).saturating_sub(room), at));
     let top = top.min(count.saturating_sub(room));
     cursor.top = top;
 
-    let unlisted: usize = app.shown_sheets().map(|sheet| sheet.unlisted).sum();
-    let is_cut = unlisted > 0 && matches!(app.list, List::Tasks | List::Teams);
+    let unlisted: usize = app.shown_summaries().map(|summary| summary.unlisted).sum();
+    let is_cut = unlisted > 0 && matches!(app.list, ListKind::Tasks | ListKind::Teams);
     if count > room || is_cut {
         let older = if is_cut { ", older ones not listed" } else { "" };
         let place = format!(" {}-{} of {count}{older} ", top + 1, count.min(top + room));
         block = block.title_bottom(Line::from(place).right_aligned());
     }
-    let names_project = app.shown_sheets().count() > 1 && app.list != List::Projects;
-    let (mut lines, mut clocks) = (Vec::new(), Clocks::default());
+    let names_project = app.shown_summaries().count() > 1 && app.list != ListKind::Projects;
+    let (mut lines, mut live_times) = (Vec::new(), LiveTimes::default());
     for (index, row) in app.rows().into_iter().enumerate().skip(top).take(room) {
-        clocks.ages |= row.since.is_some();
-        clocks.countdowns |= row.counts_down;
+        live_times.ages |= row.since.is_some();
+        live_times.countdowns |= row.counts_down;
         lines.extend(row_lines(row, Some(index) == position, names_project, now, width));
     }
     frame.render_widget(Paragraph::new(lines).block(block), area);
-    clocks
+    live_times
 }
 
 fn row_lines(
@@ -59,9 +59,9 @@ fn row_lines(
     let (name, about) = if is_selected { (ACCENT.bold(), PLAIN) } else { (BOLD, DIM) };
     let first = vec![
         bar.clone(),
-        Span::styled(format!("{} ", row.mood.mark()), row.mood.style()),
+        Span::styled(format!("{} ", row.indicator.mark()), row.indicator.style()),
         Span::styled(row.name.clone(), name),
-        Span::styled(format!(" {}", row.state), row.mood.style()),
+        Span::styled(format!(" {}", row.state), row.indicator.style()),
     ];
     let age = row.since.map(|since| span(now.since(since).max(1000)));
     let figures = age.iter().chain([&row.cost]).filter(|it| !it.is_empty());
@@ -71,16 +71,16 @@ fn row_lines(
     [spread(first, figures, width), spread(second, Vec::new(), width)]
 }
 
-fn emptiness(app: &App) -> &'static str {
+fn empty_text(app: &App) -> &'static str {
     match app.list {
-        _ if app.sheets.is_empty() => {
+        _ if app.summaries.is_empty() => {
             "No project here yet. It will appear when `volery run`, `volery chat` or `volery task submit` starts one.\n\n`volery tui --all` shows every project."
         }
         _ if !app.filter.text().is_empty() => "Nothing matches. Esc clears the filter.",
-        List::Agents => "No agent is configured, and no task is at work.",
-        List::Tasks if app.team.is_some() => "This team has no tasks. Esc goes back.",
-        List::Tasks => "No tasks. N submits one.",
-        List::Teams => "No teams. `volery team start` starts one from a strategy.",
-        List::Approvals | List::Projects => "No call or report waits for you.",
+        ListKind::Agents => "No agent is configured, and no task is at work.",
+        ListKind::Tasks if app.team.is_some() => "This team has no tasks. Esc goes back.",
+        ListKind::Tasks => "No tasks. N submits one.",
+        ListKind::Teams => "No teams. `volery team start` starts one from a strategy.",
+        ListKind::Approvals | ListKind::Projects => "No call or report waits for you.",
     }
 }

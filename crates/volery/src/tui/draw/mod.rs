@@ -13,28 +13,28 @@ use volery_core::Timestamp;
 
 use super::app::{App, Mode};
 use super::keys::HELP;
-use super::text::{ACCENT, BOLD, DIM, PLAIN, Passage, cell};
+use super::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, cell};
 
-const LEAST: (u16, u16) = (30, 10);
+const MIN_SIZE: (u16, u16) = (30, 10);
 /// From here the list stands beside the detail, and not above it.
 const WIDE: u16 = 90;
 const HELP_COLUMN: usize = 44;
 
 /// What on the screen changes with time alone.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Clocks {
+pub struct LiveTimes {
     pub ages: bool,
     pub countdowns: bool,
 }
 
-pub fn draw(frame: &mut Frame<'_>, app: &mut App, now: Timestamp) -> Clocks {
+pub fn draw(frame: &mut Frame<'_>, app: &mut App, now: Timestamp) -> LiveTimes {
     let area = frame.area();
     app.detail.drawn = None;
-    if area.width < LEAST.0 || area.height < LEAST.1 {
-        let plea = format!("Needs {}x{}. q quits.", LEAST.0, LEAST.1);
-        let lines = Passage::new(plea, PLAIN).lines(area.width.into());
+    if area.width < MIN_SIZE.0 || area.height < MIN_SIZE.1 {
+        let message = format!("Needs {}x{}. q quits.", MIN_SIZE.0, MIN_SIZE.1);
+        let lines = TextBlock::new(message, PLAIN).lines(area.width.into());
         frame.render_widget(Paragraph::new(lines), area);
-        return Clocks::default();
+        return LiveTimes::default();
     }
     let footer = footer::Footer::new(app, area);
     let heights = [Constraint::Length(3), Constraint::Fill(1), Constraint::Length(footer.height())];
@@ -43,11 +43,11 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App, now: Timestamp) -> Clocks {
     footer.draw(frame, bottom);
     if let Mode::Help(top) = &mut app.mode {
         help(frame, body, top);
-        return Clocks::default();
+        return LiveTimes::default();
     }
     if app.is_zoomed {
         detail::draw(frame, body, app);
-        return Clocks::default();
+        return LiveTimes::default();
     }
     let count = u16::try_from(app.rows().len()).unwrap_or(u16::MAX);
     let [left, right] = if count == 0 {

@@ -6,17 +6,21 @@ use volery_core::{Outlook, Status, Task};
 use volery_project::{AgentStatus, AgentView, BudgetView, Error, StatusView, TaskState, View};
 use volery_spec::Limits;
 
-use super::model::{Deed, Id, Mood, Offer, Row, Sheet, Step};
-use super::rows::{Reader, Wakings, offer};
+use super::model::{Indicator, KeyBinding, OnPress, ProjectSummary, Row, RowId, UiAction};
+use super::rows::{RowReader, WakeCauses, binding};
 use crate::show;
 
 /// How many ended tasks and teams are listed, and how many others.
 const ENDED: usize = 100;
 const OPEN: usize = 400;
 
-pub fn read(view: &View, is_hosted: bool, wakings: &mut Wakings) -> Result<Sheet, Error> {
+pub fn read(
+    view: &View,
+    is_hosted: bool,
+    wake_causes: &mut WakeCauses,
+) -> Result<ProjectSummary, Error> {
     let (status, project) = (view.status(is_hosted)?, view.project()?);
-    let reader = Reader { view, project: &project, status: &status };
+    let reader = RowReader { view, project: &project, status: &status };
     let (tasks, old_tasks) =
         window(project.tasks().collect(), |task| (task.progress.status.is_final(), task.number));
     let (teams, old_teams) = window(project.teams().collect(), |team| {
@@ -24,7 +28,7 @@ pub fn read(view: &View, is_hosted: bool, wakings: &mut Wakings) -> Result<Sheet
         (project.members_of(&team.id).iter().all(has_ended), team.number)
     });
     let tasks = tasks.into_iter().map(|task| reader.task(task)).collect::<Result<Vec<_>, _>>()?;
-    let mut rows = reader.agents(&tasks, wakings)?;
+    let mut rows = reader.agents(&tasks, wake_causes)?;
     rows.extend(tasks);
     for team in teams {
         rows.push(reader.team(view.team(team.id.as_str())?));
@@ -33,22 +37,22 @@ pub fn read(view: &View, is_hosted: bool, wakings: &mut Wakings) -> Result<Sheet
     if status.status == Status::Submitted {
         rows.extend(view.report()?.map(|report| reader.report(&report)));
     }
-    let (state, mood, needs) = (show::state(&status), mood(&status), needs(&status));
+    let (state, indicator, needs) = (show::state(&status), indicator(&status), needs(&status));
     // What has no row of its own is found at the project's.
     let is_held = is_unhosted(&status) || !status.limits_reached.is_empty();
-    let row_mood = if is_held { Mood::NeedsPerson } else { mood };
+    let row_indicator = if is_held { Indicator::NeedsPerson } else { indicator };
     let (budget, share_used) = budget(&status.budget);
     rows.push(Row {
         about: needs.iter().chain([&budget]).cloned().collect::<Vec<_>>().join(" · "),
-        ..reader.row(Id::Project, &status.name, &state, row_mood)
+        ..reader.row(RowId::Project, &status.name, &state, row_indicator)
     });
-    Ok(Sheet {
+    Ok(ProjectSummary {
         name: status.name.clone(),
         spent: status.budget.spent.usd,
         unlisted: old_tasks + old_teams,
-        offers: project_offers(&status),
+        bindings: project_bindings(&status),
         state,
-        mood,
+        indicator,
         budget,
         share_used,
         needs,
@@ -57,14 +61,14 @@ pub fn read(view: &View, is_hosted: bool, wakings: &mut Wakings) -> Result<Sheet
 }
 
 /// A project whose journal cannot be read still has its row.
-pub fn unreadable(name: &str, error: &Error) -> Sheet {
-    let row = Row::new(name, Id::Project, name.into(), "unreadable".into(), Mood::Bad);
-    Sheet {
+pub fn unreadable(name: &str, error: &Error) -> ProjectSummary {
+    let row = Row::new(name, RowId::Project, name.into(), "unreadable".into(), Indicator::Bad);
+    ProjectSummary {
         name: name.into(),
         state: format!("unreadable: {error}"),
-        mood: Mood::Bad,
+        indicator: Indicator::Bad,
         rows: vec![Row { about: error.to_string(), ..row }],
-        ..Sheet::default()
+        ..ProjectSummary::default()
     }
 }
 
@@ -90,18 +94,20 @@ fn is_unhosted(status: &StatusView) -> bool {
     !status.hosted && (has_work || tasks_that(status, TaskState::is_live) > 0)
 }
 
-fn mood(status: &StatusView) -> Mood {
+fn indicator(status: &StatusView) -> Indicator {
     match status.outlook {
-        _ if status.status == Status::Completed => Mood::Good,
-        _ if is_unhosted(status) => Mood::NeedsPerson,
+        _ if status.status == Status::Completed => Indicator::Good,
+        _ if is_unhosted(status) => Indicator::NeedsPerson,
         Outlook::NeedsApproval | Outlook::Limited | Outlook::Stalled | Outlook::Reported => {
-            Mood::NeedsPerson
+            Indicator::NeedsPerson
         }
-        Outlook::NotStarted | Outlook::Quiet if !status.approvals.is_empty() => Mood::NeedsPerson,
-        Outlook::Failed => Mood::Bad,
-        Outlook::Working | Outlook::Waiting => Mood::Busy,
-        _ if tasks_that(status, TaskState::is_live) > 0 => Mood::Busy,
-        _ => Mood::Idle,
+        Outlook::NotStarted | Outlook::Quiet if !status.approvals.is_empty() => {
+            Indicator::NeedsPerson
+        }
+        Outlook::Failed => Indicator::Bad,
+        Outlook::Working | Outlook::Waiting => Indicator::Busy,
+        _ if tasks_that(status, TaskState::is_live) > 0 => Indicator::Busy,
+        _ => Indicator::Idle,
     }
 }
 
@@ -144,7 +150,7 @@ fn budget(BudgetView { window, spent, usd, tokens }: &BudgetView) -> (String, Op
     (text, if is_tokens { of_tokens } else { of_usd })
 }
 
-fn project_offers(status: &StatusView) -> Vec<Offer> {
+fn project_bindings(status: &StatusView) -> Vec<KeyBinding> {
     let live = tasks_that(status, TaskState::is_live);
     let ended = tasks_that(status, |state| !state.is_live());
     let can_start = matches!(status.status, Status::Initialized | Status::Stopped)
@@ -154,14 +160,19 @@ fn project_offers(status: &StatusView) -> Vec<Offer> {
     let stop = "Stop the project? Its agents are interrupted, and its live tasks are cancelled.";
     let clean_up =
         "Remove every task that is not live, with its worktree and pane? Unmerged work is kept.";
-    let offers = [
-        is_held.then(|| offer('R', "resume tasks", Step::Do(Deed::ResumeTasks))),
-        (can_start && has_agents).then(|| offer('S', "start", Step::Do(Deed::Start))),
+    let bindings = [
+        is_held.then(|| binding('R', "resume tasks", OnPress::Do(UiAction::ResumeTasks))),
+        (can_start && has_agents).then(|| binding('S', "start", OnPress::Do(UiAction::Start))),
         (status.status == Status::Running || live > 0)
-            .then(|| offer('X', "stop", Step::Confirm(stop.into(), Deed::Stop))),
-        Some(offer('N', "new task", Step::Write("A new task's objective".into(), Deed::Submit))),
-        (ended > 0)
-            .then(|| offer('C', "clean up", Step::Confirm(clean_up.into(), Deed::CleanUpTasks))),
+            .then(|| binding('X', "stop", OnPress::Confirm(stop.into(), UiAction::Stop))),
+        Some(binding(
+            'N',
+            "new task",
+            OnPress::Write("A new task's objective".into(), UiAction::Submit),
+        )),
+        (ended > 0).then(|| {
+            binding('C', "clean up", OnPress::Confirm(clean_up.into(), UiAction::CleanUpTasks))
+        }),
     ];
-    offers.into_iter().flatten().collect()
+    bindings.into_iter().flatten().collect()
 }

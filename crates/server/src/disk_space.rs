@@ -6,23 +6,23 @@ use std::time::Duration;
 use volery_project::disk;
 
 /// With less, a model's reply could be paid for again and again, and never be kept.
-const ENOUGH: u64 = 16 << 20;
-const GLANCE: Duration = Duration::from_secs(1);
+const MIN_FREE_BYTES: u64 = 16 << 20;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub(crate) fn advice(folder: &Path) -> String {
     format!(
         "the disk that holds {} is full. Free some space there; with {} free, the work goes on by itself.",
         folder.display(),
-        disk::size(ENOUGH)
+        disk::size(MIN_FREE_BYTES)
     )
 }
 
 /// `failures` are those in a row: under a quota the disk has room, and a try fails all the same.
 pub(crate) async fn wait_for(folder: &Path, failures: u32) {
-    let pause = GLANCE.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
+    let pause = POLL_INTERVAL.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
     tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
-    while disk::free_bytes(folder).is_ok_and(|free| free < ENOUGH) {
-        tokio::time::sleep(GLANCE).await;
+    while disk::free_bytes(folder).is_ok_and(|free| free < MIN_FREE_BYTES) {
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -8,13 +8,17 @@ use volery_config::risks::Risk;
 use volery_config::{Env, Source};
 use volery_project::Home;
 
-use super::plan::{Action, Planned};
+use super::plan::{FileAction, PlannedFile};
 use crate::exit::Failure;
 
 /// The new files go in a scratch folder, in which links stand for all that is there already.
 ///
 /// Returns the state folder, from the root, if it will lie below it.
-pub(super) fn load(root: &Path, plan: &[Planned], env: Env) -> Result<Option<PathBuf>, Failure> {
+pub(super) fn load(
+    root: &Path,
+    plan: &[PlannedFile],
+    env: Env,
+) -> Result<Option<PathBuf>, Failure> {
     let folder = volery_sandbox::DraftFolder::new_in(&std::env::temp_dir())?;
     let above = folder.path().canonicalize()?;
     let scratch = &above.join("root");
@@ -36,11 +40,11 @@ pub(super) fn load(root: &Path, plan: &[Planned], env: Env) -> Result<Option<Pat
 }
 
 /// The risky settings of the starter's own text, without any that were there already.
-pub(super) fn risks(plan: &[Planned], env: Env) -> Result<Vec<Risk>, Failure> {
+pub(super) fn risks(plan: &[PlannedFile], env: Env) -> Result<Vec<Risk>, Failure> {
     let folder = tempfile::tempdir()?;
     for file in plan.iter().filter(|file| !file.text.is_empty()) {
         let (path, text) = (file.path.clone(), file.text.clone());
-        Planned { path, action: Action::Create, text }.write(folder.path())?;
+        PlannedFile { path, action: FileAction::Create, text }.write(folder.path())?;
     }
     let loaded = volery_config::load(&Source::at(folder.path().into()), env);
     Ok(loaded.map(|loaded| loaded.risks).unwrap_or_default())

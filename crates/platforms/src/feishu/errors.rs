@@ -6,7 +6,7 @@ use reqwest::{Response, StatusCode};
 use serde_json::Value;
 use volery_spec::text::{one_line, printable};
 
-use crate::Fault;
+use crate::PlatformError;
 
 pub(super) const NO_BOT: &str =
     "the app has no bot: add the Bot feature in the developer console and publish a version";
@@ -18,7 +18,7 @@ const CHECK_APP: &str = "check in the developer console that the app is publishe
 const MAX_DELAY: Duration = Duration::from_secs(60 * 60);
 const MAX_QUOTE_CHARS: usize = 400;
 
-pub(super) struct Answer {
+pub(super) struct ApiResponse {
     status: StatusCode,
     /// When a rate limit ends.
     reset: Option<Duration>,
@@ -26,7 +26,7 @@ pub(super) struct Answer {
     body: Value,
 }
 
-impl Answer {
+impl ApiResponse {
     pub fn new(response: &Response, body: Value) -> Self {
         let delay = |name| {
             let seconds = header(response, name)?.trim().parse().ok()?;
@@ -41,7 +41,7 @@ impl Answer {
     }
 
     /// The body, or else a fault that holds none of `secrets`.
-    pub fn accepted(self, secrets: &[&str]) -> Result<Value, Fault> {
+    pub fn accepted(self, secrets: &[&str]) -> Result<Value, PlatformError> {
         let status = self.status;
         let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
         let code = match self.body["code"].as_i64() {
@@ -49,58 +49,60 @@ impl Answer {
             Some(code) => code,
             None if is_passing => {
                 let why = format!("the service answered HTTP {status}");
-                return Err(Fault::Retry { why, after: self.reset });
+                return Err(PlatformError::Retry { why, after: self.reset });
             }
-            None => return Err(stranger(&format!("HTTP {status}"))),
+            None => return Err(not_feishu(&format!("HTTP {status}"))),
         };
         let message = self.body["msg"].as_str().unwrap_or_default();
         let said = format!("code {code}: {}", quote(message, secrets));
         let with = |fix: &str| format!("{fix} ({said})");
-        let retry = |what: &str| Fault::Retry { why: with(what), after: self.reset };
+        let retry = |what: &str| PlatformError::Retry { why: with(what), after: self.reset };
         Err(match code {
             11020 | 11021 | 230020 | 99991400 | 99991402 => retry("over the rate limit"),
             10003 | 10014 | 10015 | 1000040344 | 1000040345 => {
-                Fault::NeedsPerson(with(BAD_CREDENTIALS))
+                PlatformError::NeedsPerson(with(BAD_CREDENTIALS))
             }
-            1000040351 => Fault::NeedsPerson(with(WRONG_DOMAIN)),
-            230006 | 232025 => Fault::NeedsPerson(with(NO_BOT)),
-            99991672 => Fault::NeedsPerson(with(&self.scope_fix(secrets))),
-            99991401 => Fault::NeedsPerson(with(
+            1000040351 => PlatformError::NeedsPerson(with(WRONG_DOMAIN)),
+            230006 | 232025 => PlatformError::NeedsPerson(with(NO_BOT)),
+            99991672 => PlatformError::NeedsPerson(with(&self.scope_fix(secrets))),
+            99991401 => PlatformError::NeedsPerson(with(
                 "add this machine's address to the app's IP allow-list in the developer console",
             )),
-            99991403 => Fault::NeedsPerson(with(
+            99991403 => PlatformError::NeedsPerson(with(
                 "this month's API quota is used up: ask the tenant's administrator for more",
             )),
             _ if is_passing || self.refuses_token() => retry("the service failed"),
             1 | 230049 | 1000040343 => retry("the service is busy"),
-            230002 => {
-                Fault::Gone(with("the bot is not in the chat: add it in the chat's settings"))
-            }
-            230013 => Fault::Gone(with(
+            230002 => PlatformError::Gone(with(
+                "the bot is not in the chat: add it in the chat's settings",
+            )),
+            230013 => PlatformError::Gone(with(
                 "the app is not available to this person: widen its availability and publish a \
                  version",
             )),
-            230018 | 230035 => {
-                Fault::Gone(with("the bot may not post in the chat: ask its owner to allow that"))
-            }
-            230027 => Fault::NeedsPerson(with(
+            230018 | 230035 => PlatformError::Gone(with(
+                "the bot may not post in the chat: ask its owner to allow that",
+            )),
+            230027 => PlatformError::NeedsPerson(with(
                 "the app lacks a permission for this chat: check its scopes, and external sharing \
                  if the chat is external",
             )),
             230011 | 230019 | 230050 | 230054 | 230110 | 230111 | 99992354 => {
-                Fault::Gone(with("the message can no longer be answered"))
+                PlatformError::Gone(with("the message can no longer be answered"))
             }
-            230034 | 230038 | 232006 | 232009 => Fault::Gone(with("no such chat is in reach")),
-            99992351 | 99992360 | 99992361 | 99992364 | 99992381 => Fault::Gone(with(
+            230034 | 230038 | 232006 | 232009 => {
+                PlatformError::Gone(with("no such chat is in reach"))
+            }
+            99992351 | 99992360 | 99992361 | 99992364 | 99992381 => PlatformError::Gone(with(
                 "this app knows no such person: check the id's type, and that an open id is this \
                  app's own",
             )),
             230001 if message.contains("receive_id") => {
-                Fault::Gone(with("no such chat is in reach"))
+                PlatformError::Gone(with("no such chat is in reach"))
             }
             // The messaging API's other codes are about the content.
-            230000..=239999 => Fault::Rejected(with("the service refused the message")),
-            _ => Fault::NeedsPerson(with(CHECK_APP)),
+            230000..=239999 => PlatformError::Rejected(with("the service refused the message")),
+            _ => PlatformError::NeedsPerson(with(CHECK_APP)),
         })
     }
 
@@ -121,29 +123,29 @@ impl Answer {
 }
 
 /// Why the persistent connection was not opened.
-pub(super) fn of_handshake(response: &Response, secrets: &[&str]) -> Fault {
+pub(super) fn of_handshake(response: &Response, secrets: &[&str]) -> PlatformError {
     let status = response.status();
     let code = header(response, "handshake-status").unwrap_or(status.as_str());
     let message = header(response, "handshake-msg").unwrap_or_default();
     let said = quote(&format!("status {code} {message}"), secrets);
     match (code, header(response, "handshake-autherrcode")) {
-        (_, Some("1000040350")) => Fault::NeedsPerson(format!(
+        (_, Some("1000040350")) => PlatformError::NeedsPerson(format!(
             "the app has too many connections: stop other programs that use it ({said})"
         )),
-        ("403", _) => Fault::NeedsPerson(format!(
+        ("403", _) => PlatformError::NeedsPerson(format!(
             "the connection is forbidden: {CHECK_APP}, and receives its events through a \
              persistent connection ({said})"
         )),
-        _ => Fault::Retry {
+        _ => PlatformError::Retry {
             why: format!("the connection was refused ({said})"),
-            after: Answer::new(response, Value::Null).reset,
+            after: ApiResponse::new(response, Value::Null).reset,
         },
     }
 }
 
 /// The server is not the open platform.
-pub(super) fn stranger(how: &str) -> Fault {
-    Fault::NeedsPerson(format!(
+pub(super) fn not_feishu(how: &str) -> PlatformError {
+    PlatformError::NeedsPerson(format!(
         "the server answered {how}, and not as Feishu does: set `domain` to `feishu`, `lark` or \
          the base URL of the open platform"
     ))

@@ -3,39 +3,21 @@
 //! Each activation is the root of a trace, but for a sub-agent's, which lies below its parent's call.
 
 use opentelemetry::KeyValue;
-use opentelemetry::trace::{Link, SpanContext, SpanId, TraceFlags, TraceId, TraceState};
+use opentelemetry::trace::{Link, SpanId, TraceId};
 use sha2::{Digest, Sha256};
 use volery_core::{CallId, Cause, EventKind, Party, Signal};
 use volery_spec::AgentId;
 use volery_store::{Reader, Record, Result, Window};
 
-use crate::span::count;
+use crate::span::{SpanIds, count};
 
-/// Where a span stands.
-#[derive(Clone, Copy)]
-pub(crate) struct Place {
-    pub trace: TraceId,
-    pub id: SpanId,
-    pub parent: SpanId,
-}
-
-impl Place {
-    pub fn child(self, id: SpanId) -> Self {
-        Self { trace: self.trace, id, parent: self.id }
-    }
-
-    pub fn context(self) -> SpanContext {
-        SpanContext::new(self.trace, self.id, TraceFlags::SAMPLED, false, TraceState::NONE)
-    }
-}
-
-pub(crate) struct Lineage<'a> {
+pub(crate) struct SpanTree<'a> {
     journal: &'a Reader,
     /// Tells this journal from every other.
     salt: String,
 }
 
-impl<'a> Lineage<'a> {
+impl<'a> SpanTree<'a> {
     pub fn new(journal: &'a Reader, project: &str) -> Result<Self> {
         let first = journal.events(None, Window::After { cursor: 0, limit: 1 })?;
         let born = first.first().map_or(0, |record| record.at.0);
@@ -62,16 +44,16 @@ impl<'a> Lineage<'a> {
         Ok(self.journal.events_of_type("activation.started", Some(agent), window)?.pop())
     }
 
-    fn place_before(&self, agent: &AgentId, seq: u64) -> Result<Option<Place>> {
-        self.start_before(agent, seq)?.map(|start| self.place(agent, &start)).transpose()
+    fn ids_before(&self, agent: &AgentId, seq: u64) -> Result<Option<SpanIds>> {
+        self.start_before(agent, seq)?.map(|start| self.ids(agent, &start)).transpose()
     }
 
     /// Of the activation that this event starts.
-    pub fn place(&self, agent: &AgentId, start: &Record) -> Result<Place> {
+    pub fn ids(&self, agent: &AgentId, start: &Record) -> Result<SpanIds> {
         let id = self.id_of(start);
         Ok(self.delegating_call(agent)?.map(|call| call.child(id)).unwrap_or_else(|| {
             let trace = TraceId::from_bytes(self.hash(&format!("trace {}", start.seq)));
-            Place { trace, id, parent: SpanId::INVALID }
+            SpanIds { trace, id, parent: SpanId::INVALID }
         }))
     }
 
@@ -81,7 +63,7 @@ impl<'a> Lineage<'a> {
     }
 
     /// A sub-agent's first event comes right after its parent's word that it was started.
-    fn delegating_call(&self, agent: &AgentId) -> Result<Option<Place>> {
+    fn delegating_call(&self, agent: &AgentId) -> Result<Option<SpanIds>> {
         if !agent.is_instance() {
             return Ok(None);
         }
@@ -93,7 +75,7 @@ impl<'a> Lineage<'a> {
                 kind: EventKind::SubagentStarted { call, child },
                 ..
             }) if child == *agent => {
-                self.place_before(&parent, seq)?.map(|it| it.child(self.id_of_call(call)))
+                self.ids_before(&parent, seq)?.map(|it| it.child(self.id_of_call(call)))
             }
             _ => None,
         })
@@ -131,6 +113,6 @@ impl<'a> Lineage<'a> {
             _ => return Ok(None),
         };
         let Some((sender, seq)) = source else { return Ok(None) };
-        Ok(self.place_before(&sender, seq)?.map(|it| Link::new(it.context(), vec![label], 0)))
+        Ok(self.ids_before(&sender, seq)?.map(|it| Link::new(it.context(), vec![label], 0)))
     }
 }

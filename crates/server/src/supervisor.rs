@@ -9,16 +9,20 @@ use volery_core::Outlook;
 use volery_project::{Command, Error, HostStatus};
 use volery_runtime::Client;
 
-use crate::{Bridging, Hosting, Presence, Project, ProjectRegistry, Scheduling, bridge, room};
+use crate::controller::Controllers;
+use crate::{
+    Bridging, Hosting, HostingState, Project, ProjectRegistry, Scheduling, bridge, disk_space,
+};
 
 /// For the file events that the server's own look at a journal has caused.
 const ECHO_TIME: Duration = Duration::from_millis(200);
 /// A host that lasted this long before the disk filled did not fail for the same lack as the last.
 const RECOVERY_TIME: Duration = Duration::from_secs(600);
 
-struct Keeper {
+struct ProjectSupervisor {
     project: Arc<Project>,
     registry: Arc<ProjectRegistry>,
+    controllers: Arc<Controllers>,
     /// The project has a new configuration or a new host.
     reconfigured: Notify,
     /// The same, or a commit with no host, which may have been a new configuration.
@@ -26,44 +30,49 @@ struct Keeper {
 }
 
 /// Why the server could not host the project, and how far its journal was, if that can be read.
-struct Failure {
+struct HostFailure {
     reason: String,
     seq: Option<u64>,
     /// Room on the disk earns another try too.
-    lacks_room: bool,
+    is_disk_full: bool,
 }
 
 /// Returns once the registry has closed or the project is gone, and it has been let go.
-pub(crate) async fn keep(project: Arc<Project>, registry: Arc<ProjectRegistry>) {
-    let keeper = Keeper {
+pub(crate) async fn supervise(
+    project: Arc<Project>,
+    registry: Arc<ProjectRegistry>,
+    controllers: Arc<Controllers>,
+) {
+    let supervisor = ProjectSupervisor {
         project,
         registry,
+        controllers,
         reconfigured: Notify::new(),
         may_be_reconfigured: Notify::new(),
     };
     tokio::select! {
-        () = keeper.keep_hosted() => {}
-        () = keeper.keep_controller() => {}
-        () = keeper.keep_bridged() => {}
+        () = supervisor.keep_hosted() => {}
+        () = supervisor.keep_controller() => {}
+        () = supervisor.keep_bridged() => {}
     }
-    keeper.publish(keeper.project.presence().seq, Hosting::Nobody { reason: None });
+    supervisor.publish(supervisor.project.hosting_state().seq, Hosting::Nobody { reason: None });
 }
 
-impl Keeper {
+impl ProjectSupervisor {
     async fn keep_hosted(&self) {
-        let (dir, mut failure) = (self.project.dir(), None::<Failure>);
-        let (mut is_unreadable, mut full_disks, mut has_room_again) = (false, 0, false);
+        let (dir, mut failure) = (self.project.dir(), None::<HostFailure>);
+        let (mut is_unreadable, mut full_disks, mut has_space_again) = (false, 0, false);
         loop {
-            let (started, may_retry) = (Instant::now(), std::mem::take(&mut has_room_again));
+            let (started, may_retry) = (Instant::now(), std::mem::take(&mut has_space_again));
             let reach = async {
                 // A try takes the lock, which is news too. So after a failure only a commit earns another.
-                let is_in_vain = match &failure {
+                let would_fail_again = match &failure {
                     Some(failure) => !may_retry && failure.seq == self.last_seq().await.ok(),
                     None => false,
                 };
                 // To host a fork would start its MCP servers, and have it take up edits unasked.
                 let is_dormant = self.project.read(|view| Ok(view.head()?.is_dormant));
-                let may_host = self.registry.scheduling() == Scheduling::On && !is_in_vain;
+                let may_host = self.registry.scheduling() == Scheduling::On && !would_fail_again;
                 match may_host && !(dir.is_fork() && is_dormant.await.unwrap_or(false)) {
                     true => Client::for_server(dir).await,
                     false => Client::attach(dir, true).await,
@@ -71,11 +80,11 @@ impl Keeper {
             };
             let reached = tokio::select! {
                 biased;
-                () = self.let_go() => return,
+                () = self.should_stop() => return,
                 reached = reach => reached,
             };
             if may_retry && matches!(reached, Ok(Some(_))) {
-                self.tell("the disk has room, so it runs again");
+                self.announce("the disk has room, so it runs again");
                 failure = None;
             }
             let error = match reached {
@@ -91,40 +100,40 @@ impl Keeper {
             };
             let read = self.last_seq().await;
             let seq = read.as_ref().ok().copied();
-            if let Some(error) = error.filter(|_| self.project.is_still_there()) {
+            if let Some(error) = error.filter(|_| self.project.is_current()) {
                 let reason = match &error {
-                    Error::DiskFull(folder) => room::advice(folder),
+                    Error::DiskFull(folder) => disk_space::advice(folder),
                     other => other.to_string(),
                 };
                 if failure.as_ref().is_none_or(|earlier| earlier.reason != reason) {
-                    self.tell(&format!("not running: {reason}"));
+                    self.announce(&format!("not running: {reason}"));
                 }
-                let lacks_room = matches!(error, Error::DiskFull(_));
-                let is_in_a_row = lacks_room && started.elapsed() < RECOVERY_TIME;
+                let is_disk_full = matches!(error, Error::DiskFull(_));
+                let is_in_a_row = is_disk_full && started.elapsed() < RECOVERY_TIME;
                 full_disks = if is_in_a_row { full_disks + 1 } else { 1 };
-                failure = Some(Failure { reason, seq, lacks_room });
+                failure = Some(HostFailure { reason, seq, is_disk_full });
             }
             let reason = failure.as_ref().map(|failure| failure.reason.clone()).or(read.err());
             self.publish(seq.unwrap_or_default(), Hosting::Nobody { reason });
             self.may_be_reconfigured.notify_one();
             let was_unreadable = std::mem::replace(&mut is_unreadable, seq.is_none());
-            let news = async {
+            let recheck = async {
                 // Reading an old journal takes the lock to migrate it, which may fail each time.
                 if seq.is_none() {
                     tokio::time::sleep(ECHO_TIME).await;
-                    self.project.news().now_or_never();
+                    self.project.recheck_requested().now_or_never();
                     // A journal that is being made is unreadable too, and its news came with the echo.
                     if !was_unreadable || matches!(Client::attach(dir, false).await, Ok(Some(_))) {
                         return;
                     }
                 }
-                self.project.news().await;
+                self.project.recheck_requested().await;
             };
-            let lacks_room = failure.as_ref().is_some_and(|failure| failure.lacks_room);
+            let is_disk_full = failure.as_ref().is_some_and(|failure| failure.is_disk_full);
             tokio::select! {
-                () = news => {}
-                () = room::wait_for(dir.path(), full_disks), if lacks_room => has_room_again = true,
-                () = self.let_go() => return,
+                () = recheck => {}
+                () = disk_space::wait_for(dir.path(), full_disks), if is_disk_full => has_space_again = true,
+                () = self.should_stop() => return,
             }
         }
     }
@@ -134,8 +143,8 @@ impl Keeper {
         let hosting = if client.is_host() { Hosting::Server } else { Hosting::AnotherProcess };
         let (mut deltas, mut pins) = (client.deltas(), None);
         let mut may_start = self.registry.scheduling() == Scheduling::On;
-        let let_go = self.let_go();
-        tokio::pin!(let_go);
+        let stop = self.should_stop();
+        tokio::pin!(stop);
         loop {
             let host_status = client.host_status();
             self.publish(host_status.seq, hosting.clone());
@@ -143,10 +152,10 @@ impl Keeper {
                 self.reconfigured.notify_one();
                 self.may_be_reconfigured.notify_one();
             }
-            if may_start && self.are_agents_left_out(host_status).await {
+            if may_start && self.runs_only_tasks(host_status).await {
                 may_start = false;
                 if let Err(Error::Refused(why)) = client.send(Command::Start).await {
-                    self.tell(&format!("its agents wait until its tasks have ended: {why}"));
+                    self.announce(&format!("its agents wait until its tasks have ended: {why}"));
                 }
                 continue;
             }
@@ -157,8 +166,8 @@ impl Keeper {
                         Err(Error::HostLeft) => return Ok(()),
                         Err(error) => return if client.is_host() { Err(error) } else { Ok(()) },
                     },
-                    Some(delta) = deltas.next() => self.project.pass_on(delta),
-                    () = &mut let_go => return client.close().await,
+                    Some(delta) = deltas.next() => self.project.broadcast(delta),
+                    () = &mut stop => return client.close().await,
                 }
             }
         }
@@ -166,7 +175,7 @@ impl Keeper {
 
     /// A background host, as one that took over from an earlier server, runs only tasks until it is
     /// told to start. That would lift a limit too, which is for a person to do.
-    async fn are_agents_left_out(&self, host_status: HostStatus) -> bool {
+    async fn runs_only_tasks(&self, host_status: HostStatus) -> bool {
         let is_so = self.project.read(|view| {
             Ok(view.project()?.head().only_tasks && view.status(true)?.limits_reached.is_empty())
         });
@@ -177,22 +186,22 @@ impl Keeper {
 
     /// Listens where the project's containers call. It never returns.
     async fn keep_controller(&self) {
-        let (mut _held, mut told) = (None, None);
+        let (mut _held, mut announced) = (None, None);
         loop {
             self.reconfigured.notified().await;
             let url = self.project.read(|view| Ok(view.spec()?.backend.controller())).await;
             let Ok(Some(url)) = url else {
-                (_held, told) = (None, None);
+                (_held, announced) = (None, None);
                 continue;
             };
-            let opened = self.registry.controllers.open(&url, &self.registry).await;
-            let news = match &opened {
+            let opened = self.controllers.open(&url, &self.registry).await;
+            let line = match &opened {
                 Ok(controller) => format!("containers call {url}, at {}", controller.address),
                 Err(why) => format!("containers cannot call {url}: {why}"),
             };
             _held = opened.ok();
-            if told.as_ref() != Some(&news) {
-                self.tell(told.insert(news));
+            if announced.as_ref() != Some(&line) {
+                self.announce(announced.insert(line));
             }
         }
     }
@@ -201,14 +210,14 @@ impl Keeper {
     async fn keep_bridged(&self) {
         if self.registry.bridging == Bridging::On {
             tokio::select! {
-                () = self.let_go() => {}
+                () = self.should_stop() => {}
                 () = bridge::keep(&self.project, &self.registry, &self.may_be_reconfigured) => {}
             }
         }
         std::future::pending().await
     }
 
-    async fn let_go(&self) {
+    async fn should_stop(&self) {
         tokio::select! {
             () = self.registry.closed() => {}
             () = self.project.retired() => {}
@@ -220,12 +229,12 @@ impl Keeper {
     }
 
     fn publish(&self, seq: u64, hosting: Hosting) {
-        if self.project.publish(Presence { seq, hosting }) {
+        if self.project.publish(HostingState { seq, hosting }) {
             self.registry.mark_changed();
         }
     }
 
-    fn tell(&self, news: &str) {
-        self.registry.tell(format!("{}: {news}", self.project.name()));
+    fn announce(&self, line: &str) {
+        self.registry.announce(format!("{}: {line}", self.project.name()));
     }
 }

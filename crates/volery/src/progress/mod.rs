@@ -1,5 +1,7 @@
 //! Progress on stderr: a line for each thing that happens and, on a terminal, a live board below.
 
+mod board;
+
 use std::collections::{BTreeSet, HashSet};
 use std::time::Instant;
 
@@ -9,8 +11,8 @@ use volery_project::{Delta, Error, EventView, Tone, View, Window};
 use volery_spec::text::printable;
 use volery_spec::{AgentId, Spec, TaskId, Tool};
 
-use super::board::Board;
-use crate::live::{self, Live};
+use self::board::StatusBoard;
+use crate::live::{self, LiveArea};
 use crate::output::note;
 use crate::show;
 
@@ -19,7 +21,7 @@ const WIDEST_NAME: usize = 24;
 /// Fits `reviewer~t_0123456789ab`.
 const TASK_NAME: usize = 23;
 
-pub struct Progress {
+pub struct ProgressPrinter {
     cursor: u64,
     started: Instant,
     /// What this run has spent.
@@ -34,11 +36,11 @@ pub struct Progress {
     errors_shown: HashSet<String>,
     /// If set, only these tasks are shown.
     tasks: Option<BTreeSet<TaskId>>,
-    board: Option<Board>,
-    live: Live,
+    board: Option<StatusBoard>,
+    live: LiveArea,
 }
 
-impl Progress {
+impl ProgressPrinter {
     pub fn new(spec: &Spec, cursor: u64, yes: bool) -> Self {
         let widest =
             spec.members().map(|member| console::measure_text_width(member.id.as_str())).max();
@@ -53,8 +55,8 @@ impl Progress {
             expects_report: spec.anyone_holds(Tool::Submit),
             errors_shown: HashSet::new(),
             tasks: None,
-            board: live::is_available().then(Board::default),
-            live: Live::default(),
+            board: live::is_available().then(StatusBoard::default),
+            live: LiveArea::default(),
         }
     }
 
@@ -73,7 +75,7 @@ impl Progress {
 
     /// Whether the board changes with time alone.
     pub fn is_animated(&self) -> bool {
-        self.board.as_ref().is_some_and(Board::is_busy)
+        self.board.as_ref().is_some_and(StatusBoard::is_busy)
     }
 
     pub fn elapsed_ms(&self) -> u64 {
@@ -140,11 +142,11 @@ impl Progress {
             let effect = if self.tasks.is_some() { "stops waiting" } else { "pauses" };
             format!("{took} · {usage} · Ctrl-C {effect}")
         };
-        let foot = self
+        let footer_lines = self
             .board
             .as_ref()
-            .map(|board| board.lines(live::room().0, self.name_width, &footer()));
-        self.live.draw(&text, &foot.unwrap_or_default());
+            .map(|board| board.lines(live::footer_size().0, self.name_width, &footer()));
+        self.live.draw(&text, &footer_lines.unwrap_or_default());
         Ok(())
     }
 

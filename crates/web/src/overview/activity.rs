@@ -8,35 +8,38 @@ use volery_project::{ActivationView, Time, Tone, Window};
 use volery_server::Problem;
 use volery_spec::text::one_line;
 
-use crate::frame::Scene;
-use crate::widgets::{Mood, empty, plain, time};
+use crate::context::PageContext;
+use crate::widgets::{Colour, empty, plain, time};
 
 const SHOWN: usize = 8;
 /// How many events to look through for milestones.
 const RECENT: u64 = 100;
 
-struct Deed {
+struct ActivityLine {
     seq: u64,
     at: Time,
-    mood: Mood,
+    colour: Colour,
     who: String,
     what: String,
 }
 
-pub(super) fn card(scene: &Scene, activations: &[ActivationView]) -> Result<Markup, Problem> {
+pub(super) fn card(
+    context: &PageContext,
+    activations: &[ActivationView],
+) -> Result<Markup, Problem> {
     use EventKind::*;
-    let messages = scene.view.messages(Window::Last(SHOWN as u64))?.into_iter();
-    let mut deeds: Vec<Deed> = messages
-        .map(|message| Deed {
+    let messages = context.view.messages(Window::Last(SHOWN as u64))?.into_iter();
+    let mut activity: Vec<ActivityLine> = messages
+        .map(|message| ActivityLine {
             seq: message.seq,
             at: message.at,
-            mood: Mood::Calm,
+            colour: Colour::Calm,
             who: format!("{} → {}", message.from, message.to),
             what: one_line(&message.body, 160),
         })
         .collect();
     let (calls, rest): (Vec<_>, Vec<_>) =
-        (scene.view.records(Window::Last(RECENT))?.into_iter().rev()).partition(|record| {
+        (context.view.records(Window::Last(RECENT))?.into_iter().rev()).partition(|record| {
             match &record.kind {
                 // What a call of a task tool did has an event of its own, in words.
                 ToolCalled { tool, .. } => tool.task_tool().is_none(),
@@ -61,40 +64,41 @@ pub(super) fn card(scene: &Scene, activations: &[ActivationView]) -> Result<Mark
         ) || matches!(record.kind, HostLost) && was_at_work(record.at)
     });
     let milestones: Vec<_> = milestones.take(SHOWN).collect();
-    let room = SHOWN.saturating_sub(deeds.len() + milestones.len());
+    let room = SHOWN.saturating_sub(activity.len() + milestones.len());
     // An agent that works for long without a word should not look idle.
-    let last_word = deeds.last().map_or(0, |deed| deed.seq);
+    let last_word = activity.last().map_or(0, |line| line.seq);
     let unspoken = calls.iter().take(SHOWN / 2).filter(|call| call.seq > last_word).count();
     for record in milestones.into_iter().chain(calls.into_iter().take(room.max(unspoken))) {
-        let event = scene.view.tell(record)?;
-        deeds.push(Deed {
+        let event = context.view.tell(record)?;
+        activity.push(ActivityLine {
             seq: event.seq,
             at: event.at,
-            mood: match event.tone {
-                Tone::Good => Mood::Good,
-                Tone::Warning => Mood::NeedsYou,
-                Tone::Bad => Mood::Bad,
-                _ => Mood::Busy,
+            colour: match event.tone {
+                Tone::Good => Colour::Good,
+                Tone::Warning => Colour::NeedsYou,
+                Tone::Bad => Colour::Bad,
+                _ => Colour::Busy,
             },
             who: event.agent.map_or("Volery".into(), |agent| agent.to_string()),
             what: one_line(&event.summary, 160),
         });
     }
-    deeds.sort_by_key(|deed| Reverse(deed.seq));
-    let is_alike = |one: &Deed, other: &Deed| one.who == other.who && one.what == other.what;
-    let lines = deeds.iter().enumerate().filter_map(|(place, deed)| {
-        let is_latest = !deeds.iter().take(place).any(|later| is_alike(deed, later));
-        is_latest.then(|| (deed, deeds.iter().filter(|other| is_alike(deed, other)).count()))
+    activity.sort_by_key(|line| Reverse(line.seq));
+    let is_alike =
+        |one: &ActivityLine, other: &ActivityLine| one.who == other.who && one.what == other.what;
+    let lines = activity.iter().enumerate().filter_map(|(place, line)| {
+        let is_latest = !activity.iter().take(place).any(|later| is_alike(line, later));
+        is_latest.then(|| (line, activity.iter().filter(|other| is_alike(line, other)).count()))
     });
     Ok(html! {
         section #lately .card {
-            .row { h2.grow { "Lately" } a.small href={ (scene.base) "/messages" } { "All messages" } }
-            @if deeds.is_empty() { (empty("Nothing has happened yet.")) }
-            ol.deeds {
-                @for (deed, times) in lines.take(SHOWN) {
-                    li.(deed.mood.class()) {
-                        p.grow { strong { (plain(&deed.who)) } " " span.muted { (plain(&deed.what)) @if times > 1 { " (again)" } } }
-                        (time(deed.at))
+            .row { h2.grow { "Lately" } a.small href={ (context.base) "/messages" } { "All messages" } }
+            @if activity.is_empty() { (empty("Nothing has happened yet.")) }
+            ol.activity {
+                @for (line, times) in lines.take(SHOWN) {
+                    li.(line.colour.class()) {
+                        p.grow { strong { (plain(&line.who)) } " " span.muted { (plain(&line.what)) @if times > 1 { " (again)" } } }
+                        (time(line.at))
                     }
                 }
             }

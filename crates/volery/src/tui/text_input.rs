@@ -3,13 +3,13 @@
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 #[derive(Debug, Clone, Default)]
-pub struct Field {
+pub struct TextInput {
     /// Up to the cursor.
     pub before: String,
     pub after: String,
 }
 
-impl Field {
+impl TextInput {
     pub fn text(&self) -> String {
         format!("{}{}", self.before, self.after)
     }

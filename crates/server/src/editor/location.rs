@@ -14,22 +14,22 @@ use crate::{Code, Problem};
 pub(super) const PROJECT: &str = "project";
 pub(super) const FILE_BYTES: usize = 1 << 20;
 
-pub(super) struct Place {
+pub(super) struct FileLocation {
     pub file: ConfigFile,
     top: PathBuf,
     folders: Vec<String>,
     name: String,
 }
 
-impl Place {
+impl FileLocation {
     pub fn of(origin: &Origin, path: &str) -> Result<Self, Problem> {
         let mut steps = steps(path)?;
-        let whole = origin.root.join(path);
+        let absolute = origin.root.join(path);
         let end = Path::new(path).extension().unwrap_or_default().to_ascii_lowercase();
         let (is_yaml, is_markdown) = (end == "yaml" || end == "yml", end == "md");
         let is_plain =
             |name: &str| !name.starts_with(['.', '#']) && !name.contains(char::is_control);
-        let is_imported = origin.sources.contains(&whole) && (is_yaml || is_markdown);
+        let is_imported = origin.sources.contains(&absolute) && (is_yaml || is_markdown);
         let section = match steps[..] {
             [folder, section, ref rest @ ..]
                 if CONFIG_FOLDERS.contains(&folder) && SECTIONS.contains(&section) =>
@@ -45,7 +45,7 @@ impl Place {
                 };
                 (is_read || is_imported).then_some(section)
             }
-            _ if is_imported || origin.file.as_ref() == Some(&whole) => Some(PROJECT),
+            _ if is_imported || origin.file.as_ref() == Some(&absolute) => Some(PROJECT),
             _ => (origin.file.is_none() && PROJECT_FILES.contains(&path)).then_some(PROJECT),
         };
         let (Some(section), Some(name)) = (section, steps.pop()) else {
@@ -74,7 +74,7 @@ impl Place {
         })
     }
 
-    pub fn whole(&self) -> PathBuf {
+    pub fn absolute(&self) -> PathBuf {
         self.top.join(self.folders.join("/")).join(&self.name)
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use clap::Args;
 use serde::Serialize;
 use volery_project::{ActivationStatus, Error, Home, ProjectDir, View, Window, disk};
 use volery_runtime::Client;
 
-use crate::args::{ListArgs, StatusArgs};
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
@@ -15,6 +15,29 @@ use crate::show;
 /// Rows read at a time, so that a long journal is never held in memory.
 const PAGE: u64 = 1000;
 const NEARLY_FULL: u64 = 4 << 20;
+
+#[derive(Debug, Args)]
+pub struct StatusArgs {
+    /// The project, as with --project
+    #[arg(conflicts_with = "project")]
+    pub name: Option<String>,
+    /// List every project
+    #[arg(long, conflicts_with_all = ["name", "follow"])]
+    pub all: bool,
+    /// Print it again whenever it changes, while the project runs
+    #[arg(short, long)]
+    pub follow: bool,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct TailArgs {
+    /// Show only the last N [default: all]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub limit: Option<u64>,
+    /// Keep printing while the project runs
+    #[arg(short, long)]
+    pub follow: bool,
+}
 
 /// Calls `print` once, then after each commit for as long as a host runs.
 async fn follow(
@@ -44,7 +67,7 @@ async fn follow(
 /// Prints a list that only grows. `key` gives a row's cursor.
 async fn list<T: Serialize>(
     context: &Context,
-    args: ListArgs,
+    args: TailArgs,
     read: impl Fn(&View, Window) -> Result<Vec<T>, Error>,
     key: impl Fn(&T) -> u64,
     show: impl Fn(&T) -> String,
@@ -65,7 +88,7 @@ async fn list<T: Serialize>(
 
 /// The cursor just before the last `--limit` rows. Keys count up from 1 without gaps.
 fn start<T>(
-    args: ListArgs,
+    args: TailArgs,
     read: impl Fn(Window) -> Result<Vec<T>, Error>,
     key: impl Fn(&T) -> u64,
 ) -> Result<u64, Error> {
@@ -73,16 +96,16 @@ fn start<T>(
     Ok(read(Window::Last(1))?.last().map_or(0, key).saturating_sub(limit))
 }
 
-pub async fn messages(context: &Context, args: ListArgs) -> Result<(), Failure> {
+pub async fn messages(context: &Context, args: TailArgs) -> Result<(), Failure> {
     list(context, args, View::messages, |message| message.id.0, show::message).await
 }
 
-pub async fn events(context: &Context, args: ListArgs) -> Result<(), Failure> {
+pub async fn events(context: &Context, args: TailArgs) -> Result<(), Failure> {
     list(context, args, View::events, |event| event.seq, show::event).await
 }
 
 /// When following, an activation is printed as it starts and again as it ends.
-pub async fn activations(context: &Context, args: ListArgs) -> Result<(), Failure> {
+pub async fn activations(context: &Context, args: TailArgs) -> Result<(), Failure> {
     let dir = context.project()?;
     let view = View::open(&dir)?;
     let mut newest = start(args, |window| view.activations(window), |activation| activation.id.0)?;
@@ -100,7 +123,7 @@ pub async fn activations(context: &Context, args: ListArgs) -> Result<(), Failur
     .await
 }
 
-pub async fn history(context: &Context, agent: &str, args: ListArgs) -> Result<(), Failure> {
+pub async fn history(context: &Context, agent: &str, args: TailArgs) -> Result<(), Failure> {
     let dir = context.project()?;
     let view = View::open(&dir)?;
     let agent = view.agent_named(agent)?;
@@ -123,11 +146,12 @@ pub async fn status(context: &Context, args: StatusArgs) -> Result<Exit, Failure
     let chosen = match args.name.as_ref().or(context.name.as_ref()) {
         _ if args.all => None,
         Some(name) => Some(home.named(name)?),
-        None if args.follow || context.credential()?.is_some() => Some(context.project()?),
-        None => context.nearby().unwrap_or(None),
+        None if args.follow || context.agent_token()?.is_some() => Some(context.project()?),
+        None => context.default_project().unwrap_or(None),
     };
     let Some(dir) = chosen else { return all_projects(context, &home).await };
-    let (view, hosted, flag) = (View::open(&dir)?, is_hosted(&dir).await, context.flag_for(&dir));
+    let (view, hosted, flag) =
+        (View::open(&dir)?, is_hosted(&dir).await, context.project_flag(&dir));
     // A background host that the disk stopped could not even write its log.
     if disk::free_bytes(dir.path()).is_ok_and(|free| free < NEARLY_FULL) {
         let folder = dir.path().display();

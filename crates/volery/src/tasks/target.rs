@@ -20,7 +20,7 @@ use crate::start;
 /// The hex digits in a whole id.
 const ID_DIGITS: usize = 12;
 
-pub struct Place {
+pub struct TargetProject {
     /// Stands in the project, wherever the caller does.
     context: Context,
     here: PathBuf,
@@ -28,14 +28,14 @@ pub struct Place {
     own: Option<AgentToken>,
 }
 
-impl Place {
+impl TargetProject {
     /// By the caller's token, `--project`, an id, a session, a folder, or else the working directory.
     pub fn find(
         caller_at: &Context,
         caller: Caller,
         hints: &ProjectHints<'_>,
     ) -> Result<Self, Failure> {
-        let (mut context, own) = (caller_at.clone(), caller_at.credential()?);
+        let (mut context, own) = (caller_at.clone(), caller_at.agent_token()?);
         if own.is_none() && context.name.is_none() {
             match (owner(&context, &hints.ids)?, hints.session, hints.cwd) {
                 (Some(name), ..) => context.name = Some(name),
@@ -47,15 +47,15 @@ impl Place {
             }
         }
         let caller = own.as_ref().map_or(caller, |own| Caller::Agent(own.identity.clone()));
-        let place = Self { context, here: caller_at.cwd.clone(), caller, own };
+        let target = Self { context, here: caller_at.cwd.clone(), caller, own };
         match hints.ids.first() {
-            Some(&id) if !place.is_registered()? => {
+            Some(&id) if !target.is_registered()? => {
                 Err(Error::from(match id.starts_with("tm_") {
                     true => Refusal::UnknownTeam(id.into()),
                     false => Refusal::UnknownTask(id.into()),
                 }))?
             }
-            _ => Ok(place),
+            _ => Ok(target),
         }
     }
 
@@ -78,7 +78,9 @@ impl Place {
 
     /// A project that was named counts, so that a slip in its name is reported.
     pub fn is_registered(&self) -> Result<bool, Failure> {
-        Ok(self.own.is_some() || self.context.name.is_some() || self.context.nearby()?.is_some())
+        Ok(self.own.is_some()
+            || self.context.name.is_some()
+            || self.context.default_project()?.is_some())
     }
 
     /// Under the configuration that is pinned.
@@ -164,7 +166,7 @@ fn real_folder(path: &Path) -> Result<PathBuf, Failure> {
 /// The project that has these ids. Only a whole id is looked for beyond the nearest project.
 fn owner(context: &Context, ids: &[&str]) -> Result<Option<String>, Failure> {
     let open = |dir: ProjectDir| Some((View::open(&dir).ok()?, dir));
-    let near = ids.first().and_then(|_| open(context.nearby().ok()??));
+    let near = ids.first().and_then(|_| open(context.default_project().ok()??));
     let mut owners = BTreeSet::new();
     for id in ids {
         let has = |(view, _): &(View, ProjectDir)| match id.starts_with("tm_") {

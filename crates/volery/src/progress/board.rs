@@ -13,43 +13,43 @@ use crate::show;
 const STREAM_BYTES: usize = 60;
 
 #[derive(Default)]
-pub struct Board(BTreeMap<AgentId, Row>);
+pub struct StatusBoard(BTreeMap<AgentId, AgentRow>);
 
 /// An agent with an open activation.
-struct Row {
+struct AgentRow {
     since: Timestamp,
     tokens: u64,
-    doing: String,
+    activity: String,
     /// The end of the reply that is arriving.
     streamed: String,
 }
 
-impl Row {
-    fn new(since: Timestamp, doing: String) -> Self {
-        Self { since, tokens: 0, doing, streamed: String::new() }
+impl AgentRow {
+    fn new(since: Timestamp, activity: String) -> Self {
+        Self { since, tokens: 0, activity, streamed: String::new() }
     }
 }
 
-impl Board {
+impl StatusBoard {
     pub fn is_busy(&self) -> bool {
         !self.0.is_empty()
     }
 
     pub fn seed(&mut self, agents: Vec<AgentView>) {
         let running = agents.into_iter().filter(|agent| agent.status == AgentStatus::Running);
-        self.0.extend(running.map(|agent| (agent.id, Row::new(agent.since.0, agent.detail))));
+        self.0.extend(running.map(|agent| (agent.id, AgentRow::new(agent.since.0, agent.detail))));
     }
 
     pub fn follow(&mut self, event: &EventView) {
         let Some(agent) = &event.agent else { return };
         if matches!(event.kind, EventKind::ActivationStarted { .. }) {
-            self.0.insert(agent.clone(), Row::new(event.at.0, String::new()));
+            self.0.insert(agent.clone(), AgentRow::new(event.at.0, String::new()));
         } else if event.kind.ends().is_some() {
             self.0.remove(agent);
         }
         let Some(row) = self.0.get_mut(agent) else { return };
         row.tokens += event.kind.usage().total();
-        row.doing = match event.kind {
+        row.activity = match event.kind {
             EventKind::ModelRequested { job: Job::Summary, .. } => "summarising".into(),
             EventKind::ModelRequested { .. } => "thinking".into(),
             EventKind::ToolCalled { .. }
@@ -80,7 +80,7 @@ impl Board {
         let now = now();
         let spinner = crate::live::spinner();
         let dim = Style::new().dim().for_stderr();
-        let line = |(agent, row): (&AgentId, &Row)| {
+        let line = |(agent, row): (&AgentId, &AgentRow)| {
             let name = Style::new().bold().for_stderr().apply_to(pad_str(
                 agent.as_str(),
                 name_width,
@@ -92,7 +92,7 @@ impl Board {
             format!(
                 "{spinner} {took:>6}  {name}  {:>6} tokens  {} {streamed}",
                 show::count(row.tokens),
-                printable(&row.doing)
+                printable(&row.activity)
             )
         };
         let mut lines = vec![String::new()];

@@ -1,0 +1,48 @@
+//! Reads a project for a page, so that all of the page shows one state of the journal.
+
+use volery_project::{StatusView, View};
+use volery_server::{HostingState, Problem, Project, ProjectRegistry};
+
+use crate::widgets::segment;
+
+/// What a project's page is made from: one state of the journal.
+pub struct PageContext<'a> {
+    pub view: &'a View,
+    pub status: &'a StatusView,
+    pub hosting_state: &'a HostingState,
+    /// `/projects/NAME`.
+    pub base: &'a str,
+    /// `/api/projects/NAME`.
+    pub api: &'a str,
+}
+
+pub(crate) async fn read_project<T: Send + 'static>(
+    project: &Project,
+    read: impl FnOnce(&PageContext) -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    let (hosting_state, base) =
+        (project.hosting_state(), format!("/projects/{}", segment(project.name())));
+    let reading = project.read(move |view| {
+        let (status, api) = (view.status(hosting_state.is_hosted())?, format!("/api{base}"));
+        read(&PageContext {
+            view,
+            status: &status,
+            hosting_state: &hosting_state,
+            base: &base,
+            api: &api,
+        })
+    });
+    reading.await
+}
+
+/// Reads every project, by name. One that fails does not spoil the others.
+pub(crate) async fn read_every_project<T: Send + 'static>(
+    registry: &ProjectRegistry,
+    read: fn(&PageContext) -> Result<T, Problem>,
+) -> Vec<(String, Result<T, Problem>)> {
+    let mut found = Vec::new();
+    for project in registry.projects() {
+        found.push((project.name().into(), read_project(&project, read).await));
+    }
+    found
+}
