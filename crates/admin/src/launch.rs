@@ -1,4 +1,4 @@
-//! Before agents work, and when they are stopped: the steps that every front end takes alike.
+//! Before agents work: the steps that every front end takes alike.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use volery_core::{Outlook, Project, Task};
 use volery_project::trust::{self, Work};
 use volery_project::{Command, Error, Home, Origin, ProjectDir, UserMessage, View};
 use volery_runtime::Client;
-use volery_service::{Caller, Sweep, SweepOptions};
+use volery_service::{Sweep, SweepOptions};
 use volery_spec::Spec;
 
 use crate::leftovers::Leftovers;
@@ -99,7 +99,7 @@ pub(crate) async fn check_files(
     if let Some(Ok(changed)) =
         now.filter(|now| now.as_ref().is_ok_and(|now| now.spec != **project.spec()))
     {
-        Client::once(dir, Command::Configure(Arc::new(changed.spec))).await?;
+        volery_runtime::for_user(dir).commit(Command::Configure(Arc::new(changed.spec))).await?;
         return Err(Error::NeedsPerson(format!(
             "the configuration changed during a tool call of `{0}`. Allow that with `volery approvals -p {0}`, or undo it.",
             dir.name()
@@ -148,7 +148,7 @@ async fn clear_tasks(dir: &ProjectDir) -> Result<(), Error> {
     let names = project.tasks().filter(is_tied).map(|task| task.id.to_string());
     let names: Vec<String> =
         names.chain(project.head().worktrees.keys().map(ToString::to_string)).collect();
-    let service = volery_runtime::service(dir.clone(), Caller::Person, dir.origin()?.root);
+    let service = volery_runtime::for_user(&dir);
     for dry_run in [true, false] {
         let swept = service
             .sweep(Sweep::Named(names.clone()), SweepOptions { dry_run, force: false })
@@ -191,23 +191,4 @@ pub fn check_same_task(
         )));
     }
     Ok(())
-}
-
-/// To be held while `Command::Stop` is sent.
-pub struct Stopping {
-    /// How many it cancels.
-    pub tasks: usize,
-    _host: Option<Client>,
-}
-
-impl Stopping {
-    pub async fn prepare(dir: &ProjectDir) -> Result<Self, Error> {
-        let project = View::open(dir)?.project()?;
-        let live: Vec<_> = project.tasks().filter(|task| task.progress.status.is_live()).collect();
-        // Only a host closes a pane and commits a worktree.
-        let needs_host =
-            live.iter().any(|task| task.definition.pane.is_some() || task.progress.tree.is_some());
-        let _host = if needs_host { Some(Client::for_tasks(dir).await?) } else { None };
-        Ok(Self { tasks: live.len(), _host })
-    }
 }

@@ -44,6 +44,73 @@ pub enum Error {
     File { path: PathBuf, source: io::Error },
 }
 
+/// The one classification of errors. Each front end spells a kind its own way: as an exit code, an
+/// HTTP status or the code in a tool's result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The request must be put differently.
+    InvalidInput,
+    /// The request has an option that does not apply to what it names.
+    NotApplicable,
+    UnknownTask,
+    UnknownTeam,
+    UnknownStrategy,
+    UnknownAdapter,
+    /// The configuration has no agent that could do it.
+    NoAgents,
+    /// This caller may not do it.
+    PermissionDenied,
+    /// It does not fit the present state, and may later.
+    InvalidState,
+    /// The idempotency key belongs to another request.
+    KeyReused,
+    /// The machine lacks a program, a key or a sandbox.
+    NotReady,
+    NeedsApproval,
+    NeedsTrust,
+    ToolpackFailed,
+    /// The host could not be reached. The same request may work at once.
+    Unavailable,
+    DiskFull,
+    /// A file of the project's state cannot be used.
+    Internal,
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Refused(refusal) => kind_of(refusal),
+            Self::Usage(_) => ErrorKind::InvalidInput,
+            Self::NotReady(_) => ErrorKind::NotReady,
+            Self::NeedsPerson(_) => ErrorKind::NeedsApproval,
+            Self::Untrusted(_) => ErrorKind::NeedsTrust,
+            Self::Toolpack(_) => ErrorKind::ToolpackFailed,
+            Self::HostLeft | Self::HostLost(_) => ErrorKind::Unavailable,
+            Self::DiskFull(_) => ErrorKind::DiskFull,
+            Self::Journal(_) | Self::File { .. } => ErrorKind::Internal,
+        }
+    }
+}
+
+fn kind_of(refusal: &Refusal) -> ErrorKind {
+    use Refusal::*;
+    match refusal {
+        Invalid(_) | UnknownRecipient { .. } | NothingToDo => ErrorKind::InvalidInput,
+        NotInChat(_) => ErrorKind::NotApplicable,
+        UnknownTask(_) => ErrorKind::UnknownTask,
+        UnknownTeam(_) => ErrorKind::UnknownTeam,
+        UnknownStrategy(_) => ErrorKind::UnknownStrategy,
+        UnknownAdapter(_) => ErrorKind::UnknownAdapter,
+        NoAgents => ErrorKind::NoAgents,
+        Forbidden(_) | OnlyCoordinator(_) | TooUrgent(_) | NeedsPerson(_) => {
+            ErrorKind::PermissionDenied
+        }
+        WrongStatus { .. } | NotOpen(_) | Busy(_) | NotNow(_) | Stale => ErrorKind::InvalidState,
+        KeyReused => ErrorKind::KeyReused,
+        NotReady(_) => ErrorKind::NotReady,
+    }
+}
+
 impl From<Untrusted> for Error {
     fn from(untrusted: Untrusted) -> Self {
         Self::Untrusted(Box::new(untrusted))

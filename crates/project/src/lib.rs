@@ -21,7 +21,7 @@ pub mod wording;
 mod worktree;
 
 pub use engines::{locate, plan_pane};
-pub use error::{Error, at};
+pub use error::{Error, ErrorKind, at};
 pub use home::{Home, Origin, ProjectDir, Reservation};
 pub use identity::{AgentIdentity, AgentToken};
 pub use prices::check_prices;

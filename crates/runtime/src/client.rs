@@ -52,7 +52,7 @@ impl Client {
 
     /// Reaches the project's host, or starts one in the background, and keeps it from leaving.
     /// Its status updates arrive.
-    pub async fn for_tasks(dir: &ProjectDir) -> Result<Self, Error> {
+    pub(crate) async fn for_tasks(dir: &ProjectDir) -> Result<Self, Error> {
         let started = Instant::now();
         while started.elapsed() < LOCK_PATIENCE {
             match Self::connect(dir, Interest { follow: true, holds: true }).await? {
@@ -148,7 +148,7 @@ impl Client {
     }
 
     /// Commits one command, and runs no agent unless a host is already doing so.
-    pub async fn once(dir: &ProjectDir, command: Command) -> Result<Receipt, Error> {
+    pub(crate) async fn once(dir: &ProjectDir, command: Command) -> Result<Receipt, Error> {
         loop {
             let mut client = Self::open(dir, false).await?;
             let outcome = client.deliver(command.clone()).await;

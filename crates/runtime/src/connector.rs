@@ -14,6 +14,11 @@ pub fn service(dir: ProjectDir, caller: Caller, here: PathBuf) -> Service {
     Service::new(dir.clone(), caller, Some(here), connector(&dir, Tasks::Run))
 }
 
+/// The operations on a project, for the user, where the working directory plays no part.
+pub fn for_user(dir: &ProjectDir) -> Service {
+    Service::new(dir.clone(), Caller::Person, None, connector(dir, Tasks::Run))
+}
+
 /// What becomes of tasks that are submitted or resumed while the project has no host.
 #[derive(Clone, Copy)]
 pub enum Tasks {

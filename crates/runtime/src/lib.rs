@@ -30,7 +30,7 @@ mod tasks;
 mod toolpacks;
 
 pub use client::Client;
-pub use connector::{Tasks, connector, service};
+pub use connector::{Tasks, connector, for_user, service};
 pub use environment::worktree_plan;
 pub use handle::Deltas;
 pub use helper::run_helper_if_asked;

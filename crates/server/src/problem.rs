@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use volery_config::Diagnostics;
-use volery_core::Refusal;
-use volery_project::{Error, disk};
+use volery_project::{Error, ErrorKind, disk};
+use volery_service::ErrorReport;
 use volery_spec::text::one_line;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -111,34 +111,28 @@ impl Problem {
     }
 }
 
+impl From<ErrorKind> for Code {
+    fn from(kind: ErrorKind) -> Self {
+        use ErrorKind::*;
+        match kind {
+            InvalidInput | NotApplicable | UnknownAdapter => Self::InvalidInput,
+            UnknownTask | UnknownTeam | UnknownStrategy => Self::NotFound,
+            PermissionDenied => Self::PermissionDenied,
+            InvalidState | NoAgents => Self::InvalidState,
+            KeyReused => Self::KeyReused,
+            NotReady => Self::NotReady,
+            NeedsApproval | NeedsTrust => Self::NeedsApproval,
+            ToolpackFailed => Self::ToolpackFailed,
+            Unavailable => Self::Unavailable,
+            DiskFull => Self::DiskFull,
+            Internal => Self::Internal,
+        }
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        use Refusal::*;
-        let code = match &error {
-            Error::Refused(refusal) => match refusal {
-                UnknownTask(_) | UnknownTeam(_) | UnknownStrategy(_) => Code::NotFound,
-                UnknownRecipient { .. } | UnknownAdapter(_) | Invalid(_) | NothingToDo => {
-                    Code::InvalidInput
-                }
-                NotInChat(_) => Code::InvalidInput,
-                OnlyCoordinator(_) | TooUrgent(_) | NeedsPerson(_) | Forbidden(_) => {
-                    Code::PermissionDenied
-                }
-                WrongStatus { .. } | NoAgents | NotOpen(_) | Busy(_) | NotNow(_) | Stale => {
-                    Code::InvalidState
-                }
-                KeyReused => Code::KeyReused,
-                NotReady(_) => Code::NotReady,
-            },
-            Error::Usage(_) => Code::InvalidInput,
-            Error::NotReady(_) => Code::NotReady,
-            Error::NeedsPerson(_) | Error::Untrusted(_) => Code::NeedsApproval,
-            Error::Toolpack(_) => Code::ToolpackFailed,
-            Error::HostLeft | Error::HostLost(_) => Code::Unavailable,
-            Error::Journal(_) | Error::File { .. } => Code::Internal,
-            Error::DiskFull(_) => Code::DiskFull,
-        };
-        Self::new(code, error.to_string())
+        Self::new(error.kind().into(), error.to_string())
     }
 }
 
@@ -149,16 +143,9 @@ impl From<Diagnostics> for Problem {
 }
 
 /// The refusal of one task among several.
-impl From<volery_service::Problem> for Problem {
-    fn from(problem: volery_service::Problem) -> Self {
-        let code = match problem.code {
-            "task_not_found" => Code::NotFound,
-            "invalid_input" => Code::InvalidInput,
-            "permission_denied" => Code::PermissionDenied,
-            "transport_error" => Code::Unavailable,
-            _ => Code::InvalidState,
-        };
-        Self::new(code, problem.message)
+impl From<ErrorReport> for Problem {
+    fn from(report: ErrorReport) -> Self {
+        Self::new(report.kind.into(), report.message)
     }
 }
 

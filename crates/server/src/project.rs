@@ -6,8 +6,7 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
-use volery_project::{Command, Delta, ProjectDir, Receipt, View};
-use volery_runtime::Client;
+use volery_project::{Delta, ProjectDir, View};
 
 use crate::{Code, Problem};
 
@@ -106,11 +105,6 @@ impl Project {
             view.at_once(|| Ok(read(&view)))?
         });
         reading.await.map_err(|panic| Problem::new(Code::Internal, panic.to_string()))?
-    }
-
-    /// Returns once the user's command is on disk, whoever hosts the project.
-    pub async fn send(&self, command: Command) -> Result<Receipt, Problem> {
-        Ok(Client::once(&self.dir, command).await?)
     }
 
     /// Ends when the project's state has been archived or removed.

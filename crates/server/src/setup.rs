@@ -9,7 +9,6 @@ use volery_admin::launch::{self, Runnable};
 use volery_config::{Diagnostic, Source, variable};
 use volery_project::trust::Work;
 use volery_project::{Command, Home, ProjectDir, View};
-use volery_runtime::Client;
 
 use crate::Problem;
 
@@ -47,7 +46,7 @@ pub(crate) async fn apply(home: &Home, files: Runnable) -> Result<ConfigOutcome,
     let Runnable { loaded, origin, .. } = files;
     let spec = Arc::new(loaded.spec);
     let dir = launch::register(home, &spec, &origin, false).await?;
-    Client::once(&dir, Command::Configure(spec.clone())).await?;
+    volery_runtime::for_user(&dir).commit(Command::Configure(spec.clone())).await?;
     let project = View::open(&dir)?.project()?;
     Ok(ConfigOutcome {
         project: dir.name().into(),

@@ -118,7 +118,7 @@ impl Service {
             Call::Delete(args) => value(self.delete(*args).await),
             Call::Own(tool, arguments) => {
                 let created =
-                    self.line().await?.ask(Command::Call { tool, arguments }).await?.created;
+                    self.link().await?.ask(Command::Call { tool, arguments }).await?.created;
                 Ok(match tool {
                     _ if let Some(answer) = &created.answer => {
                         let text =

@@ -9,7 +9,7 @@ use volery_project::{Error, TaskCommand, TaskState};
 use volery_spec::{TaskId, TeamCleanup, TeamId};
 
 use crate::branches::{Branch, UNSETTLED, refused};
-use crate::{Line, Problem, Service, forbidden, not_now};
+use crate::{ErrorReport, HostLink, Service, forbidden, not_now};
 
 /// What to remove.
 #[derive(Debug)]
@@ -38,7 +38,7 @@ pub struct Swept {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Kept {
     pub id: String,
-    pub error: Problem,
+    pub error: ErrorReport,
 }
 
 impl Service {
@@ -65,11 +65,11 @@ impl Service {
             }
         };
         let mut swept = Swept { dry_run: options.dry_run, ..Swept::default() };
-        let mut line = None;
+        let mut link = None;
         for name in names {
             let removal = match Branch::of_agent(&project, &name) {
                 Some(branch) => self.remove_agents(branch, options).await.map(|()| name.clone()),
-                None => self.remove_task(&name, options, &mut line).await.map(|id| id.to_string()),
+                None => self.remove_task(&name, options, &mut link).await.map(|id| id.to_string()),
             };
             match removal {
                 Ok(id) => swept.removed.push(id),
@@ -97,7 +97,7 @@ impl Service {
         &'a self,
         written: &str,
         options: SweepOptions,
-        line: &mut Option<Line<'a>>,
+        link: &mut Option<HostLink<'a>>,
     ) -> Result<TaskId, Error> {
         let task = self.view()?.task_named(written)?;
         match task.progress.status {
@@ -113,11 +113,11 @@ impl Service {
             may_remove(branch, options).await?;
         }
         if !options.dry_run {
-            let line = match line {
-                Some(line) => line,
-                None => line.insert(self.line().await?),
+            let link = match link {
+                Some(link) => link,
+                None => link.insert(self.link().await?),
             };
-            line.send(TaskCommand::Forget(task.id.clone())).await?;
+            link.send(TaskCommand::Forget(task.id.clone())).await?;
             for branch in branch.iter().chain(&Branch::leftovers(&task, &self.dir)) {
                 remove(branch).await.map_err(|error| {
                     not_now(format!(

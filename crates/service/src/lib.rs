@@ -1,14 +1,17 @@
-//! Everything that can be asked of tasks and teams, written once for the command line, the MCP
-//! server and tasks on the built-in loop. The host decides who may do what.
+//! The operations on a project, written once for the command line, the TUI, the API, chat platforms,
+//! the MCP server and agents' task tools. The host decides who may do what.
+//!
+//! `commands` has those on the project as a whole. The other modules have those on tasks and teams.
 
 mod args;
 mod branches;
 mod call;
 mod cleanup;
+mod commands;
 mod connection;
+mod error_report;
 mod list;
 mod look;
-mod problem;
 mod steer;
 mod submit;
 mod tools;
@@ -32,9 +35,10 @@ pub use args::{
 pub use branches::{Branch, Merge};
 pub use call::ProjectHints;
 pub use cleanup::{Kept, Sweep, SweepOptions, Swept, ignored_files};
+pub use commands::{Committed, Shown, report_hash};
 pub use connection::{Connection, Connector};
+pub use error_report::ErrorReport;
 pub use look::{TaskResult, TaskSnapshot};
-pub use problem::Problem;
 pub use steer::{Delivery, Handled, Reported, Skipped, Steered, TeamSteered};
 pub use submit::{Accepted, Rejected, Submitted, TeamStarted, TeamSubmitted};
 pub use tools::{Call, Offer, ToolDefinition, call_within, tools_for};
@@ -61,7 +65,7 @@ pub struct Service {
 }
 
 /// A connection that outlives a host's orderly end.
-struct Line<'a> {
+struct HostLink<'a> {
     service: &'a Service,
     client: Box<dyn Connection>,
 }
@@ -122,12 +126,12 @@ impl Service {
         .ok_or_else(|| invalid("name the team (`team_id`)"))
     }
 
-    async fn line(&self) -> Result<Line<'_>, Error> {
-        Ok(Line { service: self, client: self.connector.connect().await? })
+    async fn link(&self) -> Result<HostLink<'_>, Error> {
+        Ok(HostLink { service: self, client: self.connector.connect().await? })
     }
 
     async fn send(&self, command: TaskCommand) -> Result<Receipt, Error> {
-        self.line().await?.send(command).await
+        self.link().await?.send(command).await
     }
 
     /// Starts a host if there is none, and lets tasks that a limit holds try again.
@@ -136,7 +140,7 @@ impl Service {
     }
 }
 
-impl Line<'_> {
+impl HostLink<'_> {
     async fn send(&mut self, command: TaskCommand) -> Result<Receipt, Error> {
         self.ask(Command::Task(command).once(self.service.key.clone())).await
     }

@@ -14,8 +14,8 @@ use volery_spec::text::one_line;
 use volery_spec::{TaskId, TeamId};
 
 use crate::{
-    Line, NoteArgs, Problem, ReportArgs, Service, SteerTaskArgs, SteerTeamArgs, forbidden, invalid,
-    not_now, submit,
+    ErrorReport, HostLink, NoteArgs, ReportArgs, Service, SteerTaskArgs, SteerTeamArgs, forbidden,
+    invalid, not_now, submit,
 };
 
 const PROOF_TIME: Duration = Duration::from_secs(5);
@@ -60,7 +60,7 @@ pub struct Handled {
     pub task_id: TaskId,
     pub ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Problem>,
+    pub error: Option<ErrorReport>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -83,9 +83,9 @@ impl Service {
     pub async fn steer_task(&self, args: SteerTaskArgs) -> Result<Steered, Error> {
         let task = self.task_id(Some(&args.task_id))?;
         let text = with_reason(self.message(args.message, args.message_file)?, args.reason)?;
-        let mut line = self.line().await?;
-        let sent = [line.steer(task, text, args.event_type.is_some()).await?];
-        let view = line.until_taken(&sent).await?;
+        let mut link = self.link().await?;
+        let sent = [link.steer(task, text, args.event_type.is_some()).await?];
+        let view = link.until_taken(&sent).await?;
         delivery(&view, &sent[0])
     }
 
@@ -105,20 +105,20 @@ impl Service {
         });
         let entries = self.recent_entries(&team, &args)?;
         let text = with_reason(args.message, args.reason)? + &entries;
-        let (mut line, mut sent, mut result) =
-            (self.line().await?, Vec::new(), TeamSteered::default());
+        let (mut link, mut sent, mut result) =
+            (self.link().await?, Vec::new(), TeamSteered::default());
         for Task { id, progress, .. } in members {
             let status = progress.status;
             if status.is_final() || status == TaskStatus::Blocked && named.is_empty() {
                 result.skipped.push(Skipped { task_id: id, status: status.into() });
                 continue;
             }
-            match line.steer(id.clone(), text.clone(), false).await {
+            match link.steer(id.clone(), text.clone(), false).await {
                 Ok(message) => sent.push(message),
                 Err(error) => result.failed.push(Handled::new(id, Err(error))),
             }
         }
-        let view = line.until_taken(&sent).await?;
+        let view = link.until_taken(&sent).await?;
         for message in &sent {
             match delivery(&view, message) {
                 Ok(steered) => result.steered.push(steered),
@@ -174,14 +174,14 @@ impl Service {
         let is_last = !matches!(args.r#type.as_str().into(), volery_core::ReportKind::Other(_));
         let (payload, verdict) = (args.payload.map(Value::Object), args.verdict);
         let report = ReportRequest { kind: args.r#type, message, payload, verdict };
-        let mut line = self.line().await?;
+        let mut link = self.link().await?;
         // A pane can act on a message before the proof that it took it is in.
         let is_clear = |view: &View| {
             let row = view.task_named(task.as_str())?;
             Ok(!is_last || row.definition.pane.is_none() || row.progress.unheard.is_empty())
         };
-        let view = line.until(PROOF_TIME, is_clear).await?;
-        line.send(TaskCommand::Report { task: task.clone(), report }).await?;
+        let view = link.until(PROOF_TIME, is_clear).await?;
+        link.send(TaskCommand::Report { task: task.clone(), report }).await?;
         let events =
             view.journal.task_events(&view.task_named(task.as_str())?.agent, Window::Last(8))?;
         let own =
@@ -215,11 +215,11 @@ impl Service {
     pub async fn cancel(&self, written: &[String]) -> Result<Vec<Handled>, Error> {
         let view = self.view()?;
         let tasks: Vec<_> = written.iter().map(|id| view.task_named(id)).collect();
-        let (mut line, mut results) = (self.line().await?, Vec::new());
+        let (mut link, mut results) = (self.link().await?, Vec::new());
         for (written, task) in written.iter().zip(tasks) {
             results.push(match task {
                 Ok(task) => {
-                    let sent = line.send(TaskCommand::Cancel(task.id.clone())).await;
+                    let sent = link.send(TaskCommand::Cancel(task.id.clone())).await;
                     // It may have gone with its parent, earlier in the list.
                     let is_gone = !task.progress.status.is_final()
                         && view.task_named(written)?.progress.status == TaskStatus::Cancelled;
@@ -232,7 +232,7 @@ impl Service {
             it.ok
                 && view.task_named(it.task_id.as_str()).is_ok_and(|task| task.progress.is_settling)
         };
-        line.until(PATIENCE, |view| Ok(!results.iter().any(|it| is_settling(view, it)))).await?;
+        link.until(PATIENCE, |view| Ok(!results.iter().any(|it| is_settling(view, it)))).await?;
         Ok(results)
     }
 
@@ -248,7 +248,7 @@ impl Service {
 
 type Sent = (TaskId, MessageId);
 
-impl Line<'_> {
+impl HostLink<'_> {
     async fn steer(&mut self, task: TaskId, text: String, is_handoff: bool) -> Result<Sent, Error> {
         let receipt =
             self.send(TaskCommand::Steer { task: task.clone(), text, is_handoff }).await?;

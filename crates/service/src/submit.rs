@@ -11,7 +11,8 @@ use volery_project::{
 use volery_spec::{AgentId, AgentKind, Position, TaskId, TeamId};
 
 use crate::{
-    CreateTeamArgs, Line, Problem, Service, StartTeamArgs, SubmitArgs, SubmitTeamArgs, invalid,
+    CreateTeamArgs, ErrorReport, HostLink, Service, StartTeamArgs, SubmitArgs, SubmitTeamArgs,
+    invalid,
 };
 
 /// In one call.
@@ -44,7 +45,7 @@ pub struct Accepted {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Rejected {
     pub index: usize,
-    pub error: Problem,
+    pub error: ErrorReport,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -60,11 +61,15 @@ pub struct TeamStarted {
 
 impl Service {
     pub async fn submit(&self, args: SubmitArgs) -> Result<Submitted, Error> {
-        let task = self.submit_on(&mut self.line().await?, args).await?;
+        let task = self.submit_on(&mut self.link().await?, args).await?;
         Ok(Submitted { accepted: true, task })
     }
 
-    async fn submit_on(&self, line: &mut Line<'_>, args: SubmitArgs) -> Result<TaskView, Error> {
+    async fn submit_on(
+        &self,
+        link: &mut HostLink<'_>,
+        args: SubmitArgs,
+    ) -> Result<TaskView, Error> {
         let team = args.team_id.as_deref().map(|id| self.team_id(Some(id))).transpose()?;
         let request = TaskRequest {
             objective: args.objective,
@@ -86,7 +91,7 @@ impl Service {
             metadata: args.metadata.map(Value::Object),
             by_person: self.is_person(),
         };
-        let id = created(line.send(TaskCommand::Submit(Box::new(request))).await?.created.task)?;
+        let id = created(link.send(TaskCommand::Submit(Box::new(request))).await?.created.task)?;
         Ok(self.view()?.task(id.as_str())?.listed())
     }
 
@@ -97,7 +102,7 @@ impl Service {
         }
         let team_id = self.team_id(args.team_id.as_deref())?;
         let (mut accepted, mut rejected, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
-        let mut line = self.line().await?;
+        let mut link = self.link().await?;
         for (index, task) in args.tasks.into_iter().enumerate() {
             let submitted = match &task.team_id {
                 Some(own) if !team_id.as_str().starts_with(own) => {
@@ -105,7 +110,7 @@ impl Service {
                 }
                 _ => {
                     let task = SubmitArgs { team_id: Some(team_id.to_string()), ..task };
-                    self.submit_on(&mut line, task).await
+                    self.submit_on(&mut link, task).await
                 }
             };
             match submitted {

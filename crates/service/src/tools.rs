@@ -11,8 +11,8 @@ use volery_project::{AgentIdentity, Error, ProjectDir, View};
 use volery_spec::Tool;
 
 use crate::{
-    Caller, CancelArgs, CleanupArgs, Connector, CreateTeamArgs, DeleteArgs, ListArgs, NoteArgs,
-    Problem, ReportArgs, Service, StartTeamArgs, StatusArgs, SteerArgs, SteerTaskArgs,
+    Caller, CancelArgs, CleanupArgs, Connector, CreateTeamArgs, DeleteArgs, ErrorReport, ListArgs,
+    NoteArgs, ReportArgs, Service, StartTeamArgs, StatusArgs, SteerArgs, SteerTaskArgs,
     SteerTeamArgs, SubmitArgs, SubmitTeamArgs, TaskArgs, TaskSnapshotArgs, TeamArgs,
     TeamSnapshotArgs, WaitArgs, forbidden, invalid,
 };
@@ -187,7 +187,7 @@ pub async fn call_within(
     let call = Offer::to_agent(&dir, &identity).and_then(|offer| offer.call(&name, arguments));
     let service = Service::new(dir, Caller::Agent(identity), None, host);
     let answer = async { service.call(call?).await }.await;
-    answer.map(|value| value.to_string()).map_err(|error| Problem::from(error).to_result())
+    answer.map(|value| value.to_string()).map_err(|error| ErrorReport::from(error).to_result())
 }
 
 /// Some models send `null` for whatever they leave out.

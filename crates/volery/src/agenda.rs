@@ -3,8 +3,7 @@
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::{Value, json};
 use volery_core::{AgendaAnswer, Outlook};
-use volery_project::{Command, PlanView, Receipt, ScheduleView, View};
-use volery_runtime::Client;
+use volery_project::{Command, PlanView, ProjectDir, Receipt, ScheduleView, StatusView, View};
 use volery_spec::text::one_line;
 use volery_spec::{Priority, Tool};
 
@@ -181,12 +180,16 @@ pub async fn plan(context: &Context, verb: Option<PlanVerb>) -> Result<(), Failu
             (Tool::PlanClose, json!({"status": status, "reason": reason}))
         }
     };
-    let receipt = Client::once(&context.project()?, Command::Call { tool, arguments }).await?;
+    let receipt = call(&context.project()?, tool, arguments).await?;
     show_plans(context, true, 1)?;
     if matches!(tool, Tool::PlanCreate | Tool::PlanUpdate) {
         say_if_owner_cannot_mark(context)?;
     }
     if tool == Tool::PlanCreate { say_if_idle(context, &receipt) } else { Ok(()) }
+}
+
+async fn call(dir: &ProjectDir, tool: Tool, arguments: Value) -> Result<Receipt, Failure> {
+    Ok(volery_runtime::for_user(dir).commit(Command::Call { tool, arguments }).await?.receipt)
 }
 
 fn is_blank(given: Option<&str>) -> bool {
@@ -227,7 +230,7 @@ pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(
         ScheduleVerb::Cancel { id } => (Tool::ScheduleCancel, json!({"id": id})),
         ScheduleVerb::Add(args) => addition(*args)?,
     };
-    let receipt = Client::once(&dir, Command::Call { tool, arguments }).await?;
+    let receipt = call(&dir, tool, arguments).await?;
     if let Some(AgendaAnswer::Schedules { schedules, .. }) = receipt.created.answer.as_deref() {
         let view = View::open(&dir)?;
         let project = view.project()?;

@@ -4,8 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use volery_config::Diagnostics;
-use volery_core::Refusal;
-use volery_project::Error;
+use volery_project::{Error, ErrorKind};
 
 use crate::output::{Output, note};
 
@@ -23,6 +22,19 @@ pub enum Exit {
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(exit as u8)
+    }
+}
+
+impl From<ErrorKind> for Exit {
+    fn from(kind: ErrorKind) -> Self {
+        use ErrorKind::*;
+        match kind {
+            InvalidInput | NoAgents => Self::Usage,
+            UnknownTask | UnknownTeam | UnknownStrategy | UnknownAdapter => Self::Usage,
+            NeedsApproval | NeedsTrust => Self::NeedsPerson,
+            NotApplicable | PermissionDenied | InvalidState | KeyReused => Self::Failed,
+            NotReady | ToolpackFailed | Unavailable | DiskFull | Internal => Self::Failed,
+        }
     }
 }
 
@@ -63,20 +75,8 @@ impl Failure {
                 note(diagnostics);
                 return Exit::Usage;
             }
-            Self::Runtime(Error::NeedsPerson(_) | Error::Untrusted(_)) => Exit::NeedsPerson,
-            Self::Runtime(Error::Usage(_)) => Exit::Usage,
-            Self::Runtime(Error::Refused(refusal)) => match refusal {
-                Refusal::UnknownRecipient { .. }
-                | Refusal::NothingToDo
-                | Refusal::NoAgents
-                | Refusal::UnknownTask(_)
-                | Refusal::UnknownTeam(_)
-                | Refusal::UnknownStrategy(_)
-                | Refusal::UnknownAdapter(_)
-                | Refusal::Invalid(_) => Exit::Usage,
-                _ => Exit::Failed,
-            },
-            Self::Runtime(_) | Self::CutShort { .. } | Self::Io(_) => Exit::Failed,
+            Self::Runtime(error) => error.kind().into(),
+            Self::CutShort { .. } | Self::Io(_) => Exit::Failed,
         };
         let is_full = matches!(self, Self::Runtime(Error::DiskFull(_)));
         let advice = if is_full { " Then run the command again." } else { "" };

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use volery_kb::{EmbedError, Error, Found, Observer, Progress, Shortfall, Status};
 use volery_project::Command;
 use volery_project::trust::{self, Work};
-use volery_runtime::{Client, KbOverview, Knowledge};
+use volery_runtime::{KbOverview, Knowledge};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -46,7 +46,7 @@ pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
     let knowledge = knowledge.observed_by(meter());
     if !matches!(verb, KbVerb::Status) && knowledge.is_budgeted() {
         // The limits that bind are the pinned ones, as for `run`.
-        Client::once(&dir, Command::Configure(loaded.spec.into())).await?;
+        volery_runtime::for_user(&dir).commit(Command::Configure(loaded.spec.into())).await?;
     }
     match verb {
         KbVerb::Index { files } => {

@@ -10,7 +10,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use volery_project::Error;
-use volery_service::{Call, Caller, Offer, Problem, ToolDefinition};
+use volery_service::{Call, Caller, ErrorReport, Offer, ToolDefinition};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -141,8 +141,8 @@ impl ServerHandler for McpServer {
     }
 }
 
-fn problem(failure: Failure) -> Problem {
-    Problem::from(match failure {
+fn problem(failure: Failure) -> ErrorReport {
+    ErrorReport::from(match failure {
         Failure::Runtime(error) | Failure::CutShort { cause: error, .. } => error,
         Failure::Config(errors) => {
             Error::Usage(format!("the configuration does not load:\n{errors}"))

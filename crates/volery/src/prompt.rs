@@ -168,8 +168,12 @@ pub async fn send_answer(
     id: ApprovalId,
     verdict: Verdict,
 ) -> Result<(), Error> {
-    match client.send(Command::Answer(id, verdict)).await {
-        // Someone else was quicker.
+    unless_answered(client.send(Command::Answer(id, verdict)).await)
+}
+
+/// It is no error if someone else has answered the approval first.
+pub fn unless_answered<T>(outcome: Result<T, Error>) -> Result<(), Error> {
+    match outcome {
         Ok(_) | Err(Error::Refused(Refusal::NotOpen(_))) => Ok(()),
         Err(error) => Err(error),
     }

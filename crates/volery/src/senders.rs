@@ -1,7 +1,6 @@
 //! `volery senders`: the people on chat platforms whom an approval has admitted or denied.
 
 use volery_project::{Command, SenderStatus, SenderView, View};
-use volery_runtime::Client;
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -21,7 +20,7 @@ pub enum SendersVerb {
 pub async fn command(context: &Context, verb: Option<SendersVerb>) -> Result<(), Failure> {
     let dir = context.project()?;
     if let Some(SendersVerb::Forget { id }) = verb {
-        Client::once(&dir, Command::ForgetSender(id.clone())).await?;
+        volery_runtime::for_user(&dir).commit(Command::ForgetSender(id.clone())).await?;
         let receipt = serde_json::json!({"project": dir.name(), "forgotten": id});
         return Ok(context.output.one(&receipt, |_| format!("{id} is a stranger again."))?);
     }

@@ -1,11 +1,10 @@
-//! Commands that change a project. With no host, they commit and exit without running any agent.
+//! Commands that change a project as a whole, and what the user is told of each.
 
 use clap::Subcommand;
 use serde_json::json;
-use volery_admin::launch::Stopping;
 use volery_core::{ApprovalId, Outlook, Verdict};
-use volery_project::{Command, Created, Receipt, UserMessage, View};
-use volery_runtime::Client;
+use volery_project::{ApprovalView, Command, ProjectDir, Receipt, UserMessage, View};
+use volery_service::{Committed, Shown};
 use volery_spec::Priority;
 
 use crate::exit::Failure;
@@ -63,55 +62,39 @@ pub enum ApprovalsVerb {
     },
 }
 
-/// A command that is on disk.
-pub struct Committed {
-    receipt: serde_json::Value,
+/// What became of a command.
+pub struct Outcome {
+    json: serde_json::Value,
     /// What was done, and what has to happen next.
     pub words: String,
 }
 
-impl Committed {
+impl Outcome {
     fn print(self, context: &Context) -> Result<(), Failure> {
-        Ok(context.output.one(&self.receipt, |_| self.words.clone())?)
+        Ok(context.output.one(&self.json, |_| self.words.clone())?)
     }
 }
 
 pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> {
-    let (command, done) = match verb {
+    let command = match verb {
         SteerVerb::Send { to, text, priority } => {
-            let done = format!("Sent to {to}.");
-            (Command::Send(UserMessage { to: Some(to), priority, text }), done)
+            Command::Send(UserMessage { to: Some(to), priority, text })
         }
-        SteerVerb::Start => (Command::Start, "Started.".into()),
-        SteerVerb::Stop => return stop(context).await?.print(context),
-        SteerVerb::Approve => (Command::Approve, "Approved. The project is completed.".into()),
-        SteerVerb::RequestChanges { text, to } => (
-            Command::RequestChanges(UserMessage { to, priority: Priority::P2, text }),
-            "Changes requested.".into(),
-        ),
+        SteerVerb::Start => Command::Start,
+        SteerVerb::Stop => Command::Stop,
+        SteerVerb::Approve => Command::Approve,
+        SteerVerb::RequestChanges { text, to } => {
+            Command::RequestChanges(UserMessage { to, priority: Priority::P2, text })
+        }
     };
-    commit(context, command, &done).await?.print(context)
-}
-
-pub async fn stop(context: &Context) -> Result<Committed, Failure> {
-    let stopping = Stopping::prepare(&context.project()?).await?;
-    let done = match stopping.tasks {
-        0 => "Stopped.".into(),
-        1 => "Stopped, and cancelled 1 task.".into(),
-        count => format!("Stopped, and cancelled {count} tasks."),
-    };
-    commit(context, Command::Stop, &done).await
+    commit(context, command, None).await?.print(context)
 }
 
 pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result<(), Failure> {
-    let (id, verdict, done) = match verb.unwrap_or(ApprovalsVerb::List) {
-        ApprovalsVerb::Allow { id, for_chat: false } => (id, Verdict::Allow, "Allowed.".into()),
-        ApprovalsVerb::Allow { id, for_chat: true } => {
-            let open = View::open(&context.project()?)?.approvals()?;
-            let done = open.iter().find(|it| it.id == ApprovalId(id)).map(allowed_for_chat);
-            (id, Verdict::AllowForChat, done.unwrap_or_default())
-        }
-        ApprovalsVerb::Deny { id, reason } => (id, Verdict::Deny { reason }, "Denied.".into()),
+    let (id, verdict) = match verb.unwrap_or(ApprovalsVerb::List) {
+        ApprovalsVerb::Allow { id, for_chat: false } => (id, Verdict::Allow),
+        ApprovalsVerb::Allow { id, for_chat: true } => (id, Verdict::AllowForChat),
+        ApprovalsVerb::Deny { id, reason } => (id, Verdict::Deny { reason }),
         ApprovalsVerb::List => {
             let approvals = View::open(&context.project()?)?.approvals()?;
             if approvals.is_empty() && !context.output.json {
@@ -120,48 +103,86 @@ pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result
             return Ok(context.output.list(&approvals, show::approval)?);
         }
     };
-    commit(context, Command::Answer(ApprovalId(id), verdict), &done).await?.print(context)
+    commit(context, Command::Answer(ApprovalId(id), verdict), None).await?.print(context)
 }
 
-pub fn allowed_for_chat(approval: &volery_project::ApprovalView) -> String {
+/// `shown` is what the command answers, if the user has it before them.
+pub async fn commit(
+    context: &Context,
+    command: Command,
+    shown: Option<Shown>,
+) -> Result<Outcome, Failure> {
+    let dir = context.project()?;
+    let service = volery_runtime::for_user(&dir);
+    let committed = match shown {
+        Some(shown) => service.answer(shown, command.clone()).await?,
+        None => service.commit(command.clone()).await?,
+    };
+    let words = done(&command, &committed) + &next_step(context, &dir, &command, &committed)?;
+    let Receipt { created, host_status } = committed.receipt;
+    let json = json!({
+        "project": dir.name(),
+        "message_id": created.message,
+        "outlook": host_status.outlook,
+        "hosted": host_status.hosted,
+    });
+    Ok(Outcome { json, words })
+}
+
+fn done(command: &Command, committed: &Committed) -> String {
+    match command {
+        Command::Send(message) | Command::Converse(message) => {
+            format!("Sent to {}.", message.to.as_deref().unwrap_or("the coordinator"))
+        }
+        Command::Interrupt(agent) => format!("Interrupted {agent}."),
+        Command::Start => "Started.".into(),
+        Command::Stop => match committed.cancelled_tasks {
+            0 => "Stopped.".into(),
+            1 => "Stopped, and cancelled 1 task.".into(),
+            count => format!("Stopped, and cancelled {count} tasks."),
+        },
+        Command::Approve => "Approved. The project is completed.".into(),
+        Command::RequestChanges(_) => "Changes requested.".into(),
+        Command::Answer(_, Verdict::AllowForChat) if let Some(approval) = &committed.approval => {
+            allowed_for_chat(approval)
+        }
+        Command::Answer(_, Verdict::Deny { .. }) => "Denied.".into(),
+        Command::Answer(..) => "Allowed.".into(),
+        _ => "Done.".into(),
+    }
+}
+
+pub fn allowed_for_chat(approval: &ApprovalView) -> String {
     match &approval.chat_scope {
         Some(scope) => format!("Allowed for this chat: {scope}."),
         None => "Allowed once. The call is too large to recognise again.".into(),
     }
 }
 
-pub async fn commit(context: &Context, command: Command, done: &str) -> Result<Committed, Failure> {
-    let dir = context.project()?;
-    let chat = match &command {
-        Command::Answer(id, _) => {
-            let open = View::open(&dir)?.approvals()?;
-            open.into_iter().find(|approval| approval.id == *id).and_then(|approval| approval.chat)
-        }
-        _ => None,
-    };
-    let is_stop = matches!(command, Command::Stop);
-    let Receipt { created: Created { message, .. }, host_status } =
-        Client::once(&dir, command).await?;
-    let flag = context.project_flag(&dir);
-    let project = chat.as_ref().map(|_| View::open(&dir)?.project()).transpose()?;
-    let shelved = chat.zip(project).filter(|(id, project)| {
-        project.agent(id.as_str()).is_some_and(|chat| project.is_shelved(chat))
-    });
-    let next = match host_status.outlook {
-        _ if let Some((chat, _)) = shelved => {
-            format!(" `volery chat{flag} --continue {chat}` goes on.")
-        }
-        Outlook::Reported if message.is_some() => {
+/// What the user must do for the work to go on, if anything. It starts with a space.
+fn next_step(
+    context: &Context,
+    dir: &ProjectDir,
+    command: &Command,
+    committed: &Committed,
+) -> Result<String, Failure> {
+    let (Receipt { created, host_status }, flag) = (&committed.receipt, context.project_flag(dir));
+    if let Some(chat) = committed.approval.as_ref().and_then(|approval| approval.chat.as_ref())
+        && let project = View::open(dir)?.project()?
+        && project.agent(chat.as_str()).is_some_and(|chat| project.is_shelved(chat))
+    {
+        return Ok(format!(" `volery chat{flag} --continue {chat}` goes on."));
+    }
+    Ok(match host_status.outlook {
+        Outlook::Reported if created.message.is_some() => {
             format!(" It waits until the report is sent back with `volery request-changes{flag}`.")
         }
         Outlook::Reported => String::new(),
         Outlook::Stopped => format!(" `volery run{flag}` resumes the project."),
-        _ if host_status.hosted || is_stop => String::new(),
+        _ if host_status.hosted || matches!(command, Command::Stop) => String::new(),
         Outlook::NotStarted if host_status.has_tasks => {
             format!(" `volery task resume{flag}` goes on.")
         }
         _ => format!(" No agent works until `volery run{flag}`."),
-    };
-    let receipt = json!({"project": dir.name(), "message_id": message, "outlook": host_status.outlook, "hosted": host_status.hosted});
-    Ok(Committed { receipt, words: format!("{done}{next}") })
+    })
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use volery_core::AgendaAnswer;
 use volery_project::{Command, Error, PlanView, ScheduleView, View, Window};
-use volery_runtime::{PackResult, PackView, call_entry, list_packs};
+use volery_runtime::{PackResult, PackView, Tasks, call_entry, list_packs};
 use volery_service::Object;
 use volery_spec::text::one_line;
 use volery_spec::{BuiltinPack, Tool, UiEntry, UiKind};
@@ -194,23 +194,16 @@ async fn list(scope: ProjectScope) -> ApiResult<List<PackEntry>> {
 async fn call(
     scope: ProjectScope,
     Path((_, pack, id)): Path<(String, String, String)>,
-    IdempotencyKey(key): IdempotencyKey,
+    key: IdempotencyKey,
     Body(input): Body<Object>,
 ) -> ApiResult<PackResult> {
     let packs = scope.project.read(|view| Ok(list_packs(&*view.spec()?))).await?;
     if packs.iter().any(|it| it.id == pack && it.entries.iter().any(|entry| entry.id == id)) {
-        return scope
-            .detached(async move |dir| {
-                Ok(call_entry(
-                    &dir,
-                    volery_runtime::connector(&dir, volery_runtime::Tasks::Wait),
-                    &pack,
-                    &id,
-                    input.into(),
-                )
-                .await?)
-            })
-            .await;
+        let call = async move |dir| {
+            let host = volery_runtime::connector(&dir, Tasks::Wait);
+            Ok(call_entry(&dir, host, &pack, &id, input.into()).await?)
+        };
+        return scope.detached(call).await;
     }
     match built_in().into_iter().find(|it| it.0 == pack && it.1 == id).map(|it| it.3) {
         None => {
@@ -223,23 +216,22 @@ async fn call(
         Some(BuiltIn::Send) => {
             let message: Message = serde_json::from_value(input.into())
                 .map_err(|error| Problem::invalid(one_line(&error.to_string(), LINE_CHARS)))?;
-            let created = scope.project.send(message.into_command()?.once(key)).await?.created;
+            let created = scope.send(key, message.into_command()?).await?.created;
             Ok(Json(panel(["Sent.".into()].into_iter(), json!({"message_id": created.message}))))
         }
         Some(BuiltIn::Call(tool)) => {
             let all = input.get("includeArchived") == Some(&Value::Bool(true));
             let command = Command::Call { tool, arguments: input.into() };
-            let answer = scope.project.send(command.once(key)).await?.created.answer;
-            scope
-                .read(move |view| match answer.as_deref() {
-                    Some(AgendaAnswer::Schedules { schedules, .. }) => {
-                        let project = view.project()?;
-                        let rows = schedules.iter().map(|it| view.schedule(&project, it));
-                        Ok(schedule_panel(&rows.collect::<Result<Vec<_>, _>>()?))
-                    }
-                    _ => Ok(board(view, all)?),
-                })
-                .await
+            let answer = scope.send(key, command).await?.created.answer;
+            scope.read(move |view| match answer.as_deref() {
+                Some(AgendaAnswer::Schedules { schedules, .. }) => {
+                    let project = view.project()?;
+                    let rows = schedules.iter().map(|it| view.schedule(&project, it));
+                    Ok(schedule_panel(&rows.collect::<Result<Vec<_>, _>>()?))
+                }
+                _ => Ok(board(view, all)?),
+            })
+            .await
         }
     }
 }

@@ -80,7 +80,7 @@ impl ProjectScope {
         detached(async move || work(dir).await).await.map(Json)
     }
 
-    /// Asks about tasks and teams as the user would, standing in the project's root.
+    /// Uses the service of operations as the user would, standing in the project's root.
     pub async fn delegate<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(Service) -> Result<T, Problem> + Send + 'static,

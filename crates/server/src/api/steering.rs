@@ -6,10 +6,10 @@ use std::time::Duration;
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_admin::launch::{self, Archive, Stopping};
+use volery_admin::launch::{self, Archive};
 use volery_core::{MessageId, Outlook};
 use volery_project::{Command, ProjectDir, Receipt, UserMessage, View};
-use volery_runtime::Client;
+use volery_service::Service;
 use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;
@@ -68,8 +68,15 @@ struct Started {
 }
 
 impl ProjectScope {
+    /// Returns once the user's command is on disk, whichever process runs the project.
+    pub async fn send(&self, IdempotencyKey(key): IdempotencyKey, command: Command) -> Result<Receipt, Problem> {
+        let commit =
+            async move |service: Service| Ok(service.with_key(key).commit(command).await?.receipt);
+        Ok(self.delegate(commit).await?.0)
+    }
+
     pub async fn commit(&self, key: IdempotencyKey, command: Command) -> ApiResult<Committed> {
-        Ok(Json(self.project.send(command.once(key.0)).await?.into()))
+        Ok(Json(self.send(key, command).await?.into()))
     }
 }
 
@@ -211,18 +218,8 @@ async fn pause(scope: ProjectScope, key: IdempotencyKey, _: Body<Nothing>) -> Ap
     scope.commit(key, Command::Pause).await
 }
 
-async fn stop(
-    scope: ProjectScope,
-    IdempotencyKey(key): IdempotencyKey,
-    _: Body<Nothing>,
-) -> ApiResult<Committed> {
-    let may_host = scope.registry.scheduling() == Scheduling::On;
-    scope
-        .detached(async move |dir| {
-            let _stopping = if may_host { Some(Stopping::prepare(&dir).await?) } else { None };
-            Ok(Client::once(&dir, Command::Stop.once(key)).await?.into())
-        })
-        .await
+async fn stop(scope: ProjectScope, key: IdempotencyKey, _: Body<Nothing>) -> ApiResult<Committed> {
+    scope.commit(key, Command::Stop).await
 }
 
 async fn approve(

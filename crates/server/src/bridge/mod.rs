@@ -32,7 +32,6 @@ use volery_config::variable;
 use volery_core::BridgeEvent;
 use volery_platforms::{Credentials, Platform};
 use volery_project::{Command, Created, Error, trust};
-use volery_runtime::Client;
 use volery_spec as spec;
 
 use self::health::{BridgeHealth, Component};
@@ -156,7 +155,8 @@ impl Bridge {
         if !self.project.is_current() {
             return Err(Error::HostLeft);
         }
-        Ok(Client::once(self.project.dir(), Command::Bridge(event).once(key)).await?.created)
+        let service = volery_runtime::for_user(self.project.dir()).with_key(key);
+        Ok(service.commit(Command::Bridge(event)).await?.receipt.created)
     }
 
     fn announce(&self, line: &str) {

@@ -8,7 +8,6 @@ use volery_config::{Loaded, Source};
 use volery_core::Refusal;
 use volery_project::trust::{Trust, Untrusted, Work};
 use volery_project::{AgentToken, Command, Error, ProjectDir, View};
-use volery_runtime::Client;
 use volery_service::{Caller, ProjectHints, Service};
 use volery_spec::Spec;
 
@@ -126,7 +125,7 @@ impl TargetProject {
         if !loaded.notices.is_empty() && !is_pinned(&dir).unwrap_or(false) {
             note(&loaded.notices);
         }
-        Client::once(&dir, Command::Configure(spec.clone())).await?;
+        volery_runtime::for_user(&dir).commit(Command::Configure(spec.clone())).await?;
         let warning = match is_pinned(&dir)? {
             true => missing_multiplexer(&spec),
             false if View::open(&dir)?.project()?.proposal().is_some() => Some(format!(

@@ -7,8 +7,8 @@ use serde_json::json;
 use volery_project::Error;
 use volery_runtime::Client;
 use volery_service::{
-    Handled, ListArgs, Problem, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Sweep,
-    TaskSnapshotArgs, WaitArgs,
+    ErrorReport, Handled, ListArgs, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs,
+    Sweep, TaskSnapshotArgs, WaitArgs,
 };
 
 use super::args::{ReportFlags, SubmitFlags, TaskVerb};
@@ -169,12 +169,8 @@ pub(super) fn cancelled(output: Output, results: &[Handled]) -> Result<Exit, Fai
 }
 
 /// The exit code of a command that did what it could.
-pub(super) fn exit_of_problems<'a>(mut problems: impl Iterator<Item = &'a Problem>) -> Exit {
-    match problems.next().map(|problem| problem.code) {
-        None => Exit::Done,
-        Some("task_not_found" | "invalid_input") => Exit::Usage,
-        Some(_) => Exit::Failed,
-    }
+pub(super) fn exit_of_problems<'a>(mut problems: impl Iterator<Item = &'a ErrorReport>) -> Exit {
+    problems.next().map_or(Exit::Done, |report| report.kind.into())
 }
 
 /// Byte for byte, so that `git apply` takes it, unless a terminal would act on the bytes.

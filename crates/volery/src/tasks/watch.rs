@@ -4,15 +4,14 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use volery_project::{NeedKind, TaskState, TeamState, View};
-use volery_runtime::Client;
+use volery_project::{Command, NeedKind, TaskState, TaskView, TeamState, View};
 use volery_service::{Service, WaitArgs, WaitMode, Waited, Waiter};
 
 use super::{results, show};
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, note};
 use crate::progress::ProgressPrinter;
-use crate::prompt::{ApprovalPrompt, send_answer};
+use crate::prompt::{ApprovalPrompt, unless_answered};
 
 const FRAME_TIME: Duration = Duration::from_millis(100);
 
@@ -116,7 +115,7 @@ async fn wait_and_prompt(
                 () = tokio::time::sleep(FRAME_TIME), if is_animated => progress.catch_up(view)?,
                 answer = prompt.answer() => {
                     if let Some((id, verdict)) = answer {
-                        send_answer(&mut Client::for_tasks(service.dir()).await?, id, verdict).await?;
+                        unless_answered(service.commit(Command::Answer(id, verdict)).await)?;
                     }
                     break;
                 }

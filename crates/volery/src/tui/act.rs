@@ -2,13 +2,12 @@
 
 use volery_core::Verdict;
 use volery_project::{Command, Error, UserMessage};
-use volery_runtime::Client;
-use volery_service::{Handled, SteerTaskArgs, SteerTeamArgs, SubmitArgs, Sweep, SweepOptions};
+use volery_service::{
+    Handled, Shown, SteerTaskArgs, SteerTeamArgs, SubmitArgs, Sweep, SweepOptions,
+};
 use volery_spec::Priority;
 
-use super::detail::already_answered;
 use super::model::{ApprovalAnswer, UiAction, UiCommand};
-use super::rows::fingerprint;
 use crate::exit::Failure;
 use crate::project::Context;
 use crate::steer;
@@ -19,57 +18,34 @@ pub async fn act(context: &Context, command: UiCommand) -> Result<String, Failur
     let context = Context { name: Some(project), ..context.clone() };
     let target = TargetProject::of(&context, None)?;
     let service = target.service()?;
-    let commit =
-        async |command, done: &str| Ok(steer::commit(&context, command, done).await?.words);
+    let commit = async |command, shown| Ok(steer::commit(&context, command, shown).await?.words);
     let sweep = async |sweep| {
         let swept = service.sweep(sweep, SweepOptions::default()).await?;
         result_of(swept.kept.is_empty(), show::swept(&swept))
-    };
-    let check_report = |report_hash| {
-        let report = service.view()?.report()?;
-        report
-            .filter(|text| fingerprint(text) == report_hash)
-            .map(drop)
-            .ok_or_else(already_answered)
     };
     match action {
         UiAction::Send(to, priority) => {
             let message = UserMessage { to: Some(to.to_string()), priority, text };
             let command = if to.is_instance() { Command::Converse } else { Command::Send };
-            commit(command(message), &format!("Sent to {to}.")).await
+            commit(command(message), None).await
         }
-        UiAction::Interrupt(agent) => {
-            commit(Command::Interrupt(agent.clone()), &format!("Interrupted {agent}.")).await
-        }
-        UiAction::Start => commit(Command::Start, "Started.").await,
-        UiAction::Stop => Ok(steer::stop(&context).await?.words),
-        UiAction::Approve(report_hash) => {
-            check_report(report_hash)?;
-            commit(Command::Approve, "Approved. The project is completed.").await
-        }
-        UiAction::RequestChanges(report_hash) => {
-            check_report(report_hash)?;
+        UiAction::Interrupt(agent) => commit(Command::Interrupt(agent), None).await,
+        UiAction::Start => commit(Command::Start, None).await,
+        UiAction::Stop => commit(Command::Stop, None).await,
+        UiAction::Approve(report) => commit(Command::Approve, Some(Shown::Report(report))).await,
+        UiAction::RequestChanges(report) => {
             let message = UserMessage { to: None, priority: Priority::P2, text };
-            commit(Command::RequestChanges(message), "Changes requested.").await
+            commit(Command::RequestChanges(message), Some(Shown::Report(report))).await
         }
         UiAction::Answer(id, asked_at, answer) => {
-            let open = service.view()?.approvals()?;
-            let open = open.iter().find(|it| it.id == id && it.asked_at.0 == asked_at);
-            let open = open.ok_or_else(already_answered)?;
-            // A task goes on at once, as it does when it is steered.
-            let _host = match open.task_id {
-                Some(_) => Some(Client::for_tasks(service.dir()).await?),
-                None => None,
-            };
-            let reason = Some(text).filter(|text| !text.trim().is_empty());
-            let (verdict, done) = match answer {
-                ApprovalAnswer::Allow => (Verdict::Allow, format!("Allowed #{id}.")),
-                ApprovalAnswer::AllowForChat => {
-                    (Verdict::AllowForChat, crate::steer::allowed_for_chat(open))
+            let verdict = match answer {
+                ApprovalAnswer::Allow => Verdict::Allow,
+                ApprovalAnswer::AllowForChat => Verdict::AllowForChat,
+                ApprovalAnswer::Deny => {
+                    Verdict::Deny { reason: Some(text).filter(|text| !text.trim().is_empty()) }
                 }
-                ApprovalAnswer::Deny => (Verdict::Deny { reason }, format!("Denied #{id}.")),
             };
-            commit(Command::Answer(id, verdict), &done).await
+            commit(Command::Answer(id, verdict), Some(Shown::Approval(id, asked_at))).await
         }
         UiAction::Submit => {
             let (service, warning) = target.configured().await?;

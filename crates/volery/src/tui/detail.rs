@@ -9,11 +9,12 @@ use volery_project::{
     ApprovalView, Error, EventView, HistoryEntry, HistoryItem, Source, TeamView, TimelineEntry,
     Tone, View, Window,
 };
+use volery_service::{Shown, report_hash};
 use volery_spec::AgentId;
 use volery_spec::text::{head, one_line};
 
 use super::model::{RowId, Tab};
-use super::rows::{fingerprint, wake_cause};
+use super::rows::{wake_cause};
 use super::text::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TextBlock, WARNING, WrapMode, style_of};
 use crate::{show, tasks};
 
@@ -78,13 +79,13 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
             call(
                 open.iter()
                     .find(|it| it.id == *id && it.asked_at.0 == *at)
-                    .ok_or_else(already_answered)?,
+                    .ok_or_else(Shown::answered_elsewhere)?,
             )
         }
-        (RowId::Report(report_hash), _) => plain(
+        (RowId::Report(hash), _) => plain(
             view.report()?
-                .filter(|text| fingerprint(text) == *report_hash)
-                .ok_or_else(already_answered)?,
+                .filter(|text| report_hash(text) == *hash)
+                .ok_or_else(Shown::answered_elsewhere)?,
         ),
         (RowId::Project, Tab::Report) => view.report()?.map(plain).unwrap_or_default(),
         (RowId::Project, Tab::Events) => {
@@ -100,10 +101,6 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
             headed(&show::status(&status, &format!(" -p {}", status.name)))
         }
     })
-}
-
-pub fn already_answered() -> Error {
-    Error::Usage("That has been answered elsewhere.".into())
 }
 
 fn headed(text: &str) -> Vec<TextBlock> {

@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use volery_project::disk::make_private;
 use volery_project::{Delta, View};
 use volery_server::{Bridging, HostingState, Project, ProjectRegistry, Scheduling};
+use volery_service::Shown;
 
 use super::detail::{self, DetailContent};
 use super::model::{ProjectSummary, RowKey, Tab};
@@ -121,7 +122,7 @@ impl ProjectFeed {
         let read = async {
             let Some((key, tab)) = of else { return Ok(DetailContent::default()) };
             let project =
-                &self.followed.get(&key.project).ok_or_else(detail::already_answered)?.project;
+                &self.followed.get(&key.project).ok_or_else(Shown::answered_elsewhere)?.project;
             let is_hosted = project.hosting_state().is_hosted();
             detail::read(&View::open(project.dir())?, is_hosted, &key.id, *tab).await
         };

@@ -1,13 +1,13 @@
 //! Agents, tasks, teams and approvals as rows, each with the keys that apply to it.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use volery_core::{ActivationId, Phase, Project, RequestId, Task, Usage};
 use volery_project::{
     AgentStatus, AgentView, ApprovalView, Error, StatusView, TaskState, TaskView, TeamState,
     TeamView, View, Window,
 };
+use volery_service::report_hash;
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, Position, Priority};
 
@@ -18,12 +18,6 @@ const ABOUT_CHARS: usize = 200;
 
 /// Why each open activation began, which never changes.
 pub type WakeCauses = BTreeMap<ActivationId, String>;
-
-pub fn fingerprint(report: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    report.hash(&mut hasher);
-    hasher.finish()
-}
 
 pub fn binding(key: char, label: &'static str, on_press: OnPress) -> KeyBinding {
     KeyBinding { key, label, on_press }
@@ -258,16 +252,16 @@ impl RowReader<'_> {
     }
 
     pub fn report(&self, text: &str) -> Row {
-        let report_hash = fingerprint(text);
+        let hash = report_hash(text);
         let changes =
-            OnPress::Write("What should change?".into(), UiAction::RequestChanges(report_hash));
+            OnPress::Write("What should change?".into(), UiAction::RequestChanges(hash));
         Row {
             about: one_line(text, ABOUT_CHARS),
             bindings: vec![
-                binding('y', "approve", OnPress::DoIfRead(UiAction::Approve(report_hash))),
+                binding('y', "approve", OnPress::DoIfRead(UiAction::Approve(hash))),
                 binding('n', "request changes", changes),
             ],
-            ..self.row(RowId::Report(report_hash), "report", "submitted", Indicator::NeedsPerson)
+            ..self.row(RowId::Report(hash), "report", "submitted", Indicator::NeedsPerson)
         }
     }
 }

@@ -63,13 +63,13 @@ fn a_person_follows_a_run_from_before_its_start_to_its_approved_report() {
     reply.call("file_write", json!({"path": "count.md", "content": "owls: 3\n"}));
     tui.shows("Needs you  1 approval");
     has(&tui.key("!", "+owls: 3"), "path: count.md");
-    tui.key("y", "Allowed #1.");
+    tui.key("y", "Allowed.");
     project.server.next().calls([shell("rm count.md")]);
     tui.shows("The selected row has gone");
     tui.key("y", "y does nothing here");
     tui.key("j", "command: rm count.md");
     tui.key("n", "Deny approval 2");
-    tui.line("Keep it.", "Denied #2.");
+    tui.line("Keep it.", "Denied.");
     let reply = project.server.next();
     has(reply.last(), "Keep it.");
     assert_eq!(project.file("count.md").unwrap(), "owls: 3\n");
