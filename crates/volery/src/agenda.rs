@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::{Value, json};
 use volery_core::{AgendaAnswer, Outlook};
-use volery_project::{Command, PlanView, ProjectDir, Receipt, ScheduleView, StatusView, View};
+use volery_project::{Command, PlanView, ProjectDir, Receipt, ScheduleView, View};
 use volery_spec::text::one_line;
 use volery_spec::{Priority, Tool};
 

@@ -223,15 +223,16 @@ async fn call(
             let all = input.get("includeArchived") == Some(&Value::Bool(true));
             let command = Command::Call { tool, arguments: input.into() };
             let answer = scope.send(key, command).await?.created.answer;
-            scope.read(move |view| match answer.as_deref() {
-                Some(AgendaAnswer::Schedules { schedules, .. }) => {
-                    let project = view.project()?;
-                    let rows = schedules.iter().map(|it| view.schedule(&project, it));
-                    Ok(schedule_panel(&rows.collect::<Result<Vec<_>, _>>()?))
-                }
-                _ => Ok(board(view, all)?),
-            })
-            .await
+            scope
+                .read(move |view| match answer.as_deref() {
+                    Some(AgendaAnswer::Schedules { schedules, .. }) => {
+                        let project = view.project()?;
+                        let rows = schedules.iter().map(|it| view.schedule(&project, it));
+                        Ok(schedule_panel(&rows.collect::<Result<Vec<_>, _>>()?))
+                    }
+                    _ => Ok(board(view, all)?),
+                })
+                .await
         }
     }
 }

@@ -14,7 +14,7 @@ use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;
 use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, ProjectScope};
-use crate::{Code, Hosting, Problem, Project, ProjectRegistry, Scheduling, setup};
+use crate::{Code, Hosting, Problem, Project, ProjectRegistry, setup};
 
 const DISCOVERY_TIME: Duration = Duration::from_secs(30);
 
@@ -69,7 +69,11 @@ struct Started {
 
 impl ProjectScope {
     /// Returns once the user's command is on disk, whichever process runs the project.
-    pub async fn send(&self, IdempotencyKey(key): IdempotencyKey, command: Command) -> Result<Receipt, Problem> {
+    pub async fn send(
+        &self,
+        IdempotencyKey(key): IdempotencyKey,
+        command: Command,
+    ) -> Result<Receipt, Problem> {
         let commit =
             async move |service: Service| Ok(service.with_key(key).commit(command).await?.receipt);
         Ok(self.delegate(commit).await?.0)

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use volery_project::{Command, NeedKind, TaskState, TaskView, TeamState, View};
+use volery_project::{Command, NeedKind, TaskState, TeamState, View};
 use volery_service::{Service, WaitArgs, WaitMode, Waited, Waiter};
 
 use super::{results, show};

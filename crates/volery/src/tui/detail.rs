@@ -14,7 +14,7 @@ use volery_spec::AgentId;
 use volery_spec::text::{head, one_line};
 
 use super::model::{RowId, Tab};
-use super::rows::{wake_cause};
+use super::rows::wake_cause;
 use super::text::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TextBlock, WARNING, WrapMode, style_of};
 use crate::{show, tasks};
 

@@ -253,8 +253,7 @@ impl RowReader<'_> {
 
     pub fn report(&self, text: &str) -> Row {
         let hash = report_hash(text);
-        let changes =
-            OnPress::Write("What should change?".into(), UiAction::RequestChanges(hash));
+        let changes = OnPress::Write("What should change?".into(), UiAction::RequestChanges(hash));
         Row {
             about: one_line(text, ABOUT_CHARS),
             bindings: vec![

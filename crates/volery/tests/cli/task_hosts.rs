@@ -1,6 +1,7 @@
 //! `run` and `chat` beside tasks, whichever hosts the project.
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::delegating::*;
 use crate::harness::*;
@@ -50,4 +51,18 @@ fn a_task_outlives_the_run_that_hosted_it() {
     cut_off.wait_for_hangup();
     project.server.next().complete("Three.");
     assert_eq!(wait.exits(0).stdout, "Three.\n");
+}
+
+#[test]
+fn a_task_goes_on_when_its_approval_is_answered_though_nothing_runs_it() {
+    let project = with_engine(SH);
+    let task = one(&project, &["task", "submit", "Write.", "--agent=builtin", "--model=main"]);
+    project.server.next().call("file_write", json!({"path": "a.txt", "content": "a"}));
+    ending(&project, 3, &["task", "wait", task["task_id"].as_str().unwrap()]);
+    project.background_hosts().into_iter().for_each(|(_, host)| host.end(Signal::KILL));
+
+    lacks(&project.exits(0, &["approvals", "allow", "1"]).stdout, "task resume");
+
+    project.server.next().complete("Written.");
+    assert_eq!(read(&project, "a.txt"), "a");
 }
