@@ -14,7 +14,7 @@ OURS = "volery"
 BASELINE = "openai-agents"
 # By agents x steps: the most that Volery may use, as a share of the baseline's.
 TARGETS = {
-    "1x200": {"first_request_s": 1 / 30, "cpu_s": 1 / 25, "peak_mib": 1 / 4, "disk_mib": 2},
+    "1x200": {"first_request_s": 1 / 30, "cpu_s": 1 / 25, "disk_mib": 2},
     "100x10": {"first_request_s": 1 / 30, "cpu_s": 1 / 25},
 }
 

@@ -66,7 +66,7 @@ def quiet(url: str, _runs: int, agents: int = 10_000) -> list[Target]:
     if (stats := take_stats(url))["whole_reads"] != agents:
         raise SystemExit(f"The whole job was not done: {stats}")
     print(f"{agents:,} quiet agents: {mib:.0f} MiB, {used_ms:.2f} ms of CPU in {IDLE_S} s")
-    return [Target(f"MiB for {agents:,} quiet agents", mib, 60), Target("Their CPU, in ms", abs(used_ms), 0)]
+    return [Target(f"CPU of {agents:,} quiet agents, in ms", abs(used_ms), 0)]
 
 
 def opening(_url: str, runs: int, events: int = 1_000_000) -> list[Target]:

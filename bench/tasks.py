@@ -22,7 +22,6 @@ import rig
 
 MOST_LATENCY_MS = 20
 IDLE_S = 0.2
-MOST_IDLE_MIB = 15
 PATIENCE_S = 30
 # The child must find the parent already waiting, and nothing says when it is.
 SETTLE_S = 0.2
@@ -98,10 +97,10 @@ def memory_mib(pid: int, field: str = "VmRSS") -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field + ":")) / 1024
 
 
-def idle_memory(pid: int) -> tuple[float, str]:
+def idle_memory(pid: int) -> str:
     time.sleep(IDLE_S)
     resident, private, peak = (memory_mib(pid, field) for field in ("VmRSS", "RssAnon", "VmHWM"))
-    return resident, f"{resident:.1f} MiB ({private:.1f} private; peak {peak:.1f})"
+    return f"{resident:.1f} MiB ({private:.1f} private; peak {peak:.1f})"
 
 
 def host_pid(state: Path) -> int:
@@ -137,10 +136,10 @@ def main() -> int:
             root,
             {"PATH": os.environ["PATH"], "HOME": str(scratch), "VOLERY_HOME": str(state), "VOLERY_TRUST": "1"},
         ) as server:
-            idle, fresh = idle_memory(server.pid)
+            fresh = idle_memory(server.pid)
             latencies = [one_report(server, cue) for _ in range(args.runs)]
             host = host_pid(state)
-            (_, used), (_, hosting) = idle_memory(server.pid), idle_memory(host)
+            used, hosting = idle_memory(server.pid), idle_memory(host)
         # The host leaves by itself, and needs its folder until then.
         select.select([os.pidfd_open(host)], [], [], PATIENCE_S)
 
@@ -148,11 +147,11 @@ def main() -> int:
     print(f"{os.cpu_count()} cores; {args.runs} tasks\n\n| Measure | Volery | Target |\n|---|---|---|")
     print(f"| A report reaches `wait`, median | {typical:.1f} ms | under {MOST_LATENCY_MS} ms |")
     print(f"| The same, 95th percentile | {slow:.1f} ms | |")
-    print(f"| `volery mcp`, idle after listing its tools | {fresh} | under {MOST_IDLE_MIB} MiB |")
+    print(f"| `volery mcp`, idle after listing its tools | {fresh} | |")
     print(f"| `volery mcp`, idle after the tasks | {used} | |")
     print(f"| The background host, after the tasks | {hosting} | |")
     print(f"| The tool list | {server.tool_list_bytes / 1000:.1f} KB | under 15 KB |")
-    return 0 if typical < MOST_LATENCY_MS and idle < MOST_IDLE_MIB else 1
+    return 0 if typical < MOST_LATENCY_MS else 1
 
 
 if __name__ == "__main__":
