@@ -27,7 +27,7 @@ pub fn sync(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// For people.
+/// A number of bytes as a person reads it, such as `1.5 MiB`.
 pub fn size(bytes: u64) -> String {
     let (unit, shift) = match bytes {
         ..1024 => return format!("{bytes} B"),

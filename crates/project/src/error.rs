@@ -28,13 +28,13 @@ pub enum Error {
     #[error("{0}")]
     Toolpack(String),
     /// The host left without taking the command, so it is safe to send again.
-    #[error("the process that hosted the project has ended")]
+    #[error("the project process has ended")]
     HostLeft,
-    #[error("lost the process that hosts the project: {0}")]
+    #[error("lost the project process: {0}")]
     HostLost(String),
     #[error("cannot use the journal: {0}")]
     Journal(#[source] volery_store::Error),
-    /// With the folder that could not be written to.
+    /// Holds the folder that could not be written to.
     #[error(
         "the disk that holds {} is full. Free some space there; nothing that was acknowledged is lost.",
         .0.display()

@@ -196,7 +196,7 @@ impl Home {
 }
 
 const ORIGIN: &str = "origin.json";
-/// What a restored copy has in its branches' names, in place of the project's.
+/// Holds the name that a restored copy uses in its Git branches, in place of the project's name.
 pub const BRANCH_SPACE: &str = "branch-space.json";
 pub const JOURNAL: &str = "journal.sqlite";
 pub const LOCK: &str = "lock";
@@ -226,7 +226,8 @@ impl ProjectDir {
         self.origin().is_ok_and(|origin| origin.fork_of.is_some())
     }
 
-    /// A folder that is in no home: where a fork is put together, or one that is only named.
+    /// A project folder outside any home. A fork is put together in one, and replay only needs its
+    /// path.
     pub fn loose(name: &str, path: PathBuf) -> Self {
         Self { home: Home(path.clone()), name: name.into(), path }
     }
@@ -260,12 +261,13 @@ impl ProjectDir {
     }
 
     pub fn worktree_in(&self, space: &str, name: &str) -> (PathBuf, String) {
-        // A branch's name cannot hold every id.
+        // An id may have dots in places where Git allows none.
         let branch = format!("volery/{space}/{name}").replace('.', "_");
         (self.path.join("worktrees").join(name), branch)
     }
 
-    /// The same for a task. Its id is enough, but for a copy, whose original has the same ids.
+    /// The folder and the branch of a task's worktree. The id alone names the branch, except in a
+    /// fork or a restored copy, whose original has tasks with the same ids.
     pub fn task_worktree(&self, name: &str) -> (PathBuf, String) {
         let (path, qualified) = self.agent_worktree(name);
         let is_copy = self.is_fork() || self.path.join(BRANCH_SPACE).exists();

@@ -32,7 +32,8 @@ impl AgentIdentity {
         Self { agent: agent.clone(), activation: agent.task().is_none().then_some(activation) }
     }
 
-    /// For an agent's scripts. A task's ends with the activation too.
+    /// The identity of an agent's scripts. It ends with the activation, even if the agent is a
+    /// task.
     pub fn for_scripts(agent: &AgentId, activation: ActivationId) -> Self {
         Self { agent: agent.clone(), activation: Some(activation) }
     }
@@ -102,7 +103,7 @@ impl AgentToken {
 
     pub const FOLDER_VARIABLE: &str = "VOLERY_STATE";
 
-    /// This process's, if it is for that project.
+    /// This process's token, if it was issued for that project.
     pub fn for_project(dir: &ProjectDir) -> Result<Option<Self>, Error> {
         let is_same =
             |own: &Self| own.dir.path().canonicalize().ok() == dir.path().canonicalize().ok();

@@ -41,7 +41,7 @@ fn requires_prices(spec: &Spec, agent: Option<&AgentSpec>) -> bool {
     spec.limits.require_prices || agent.is_some_and(|agent| agent.limits.usd > 0.0)
 }
 
-/// The same, for a model whose tariff is at hand.
+/// As [`missing_price`], for a model whose tariff is at hand.
 pub fn price_fault(
     spec: &Spec,
     model: &str,

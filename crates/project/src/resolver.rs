@@ -176,7 +176,7 @@ impl Resolver {
         Ok(spec)
     }
 
-    /// Only a bridge uses these, but no agent may see them.
+    /// Adds the chat platforms' secrets to those that are masked, though only a bridge uses them.
     pub fn note_app_secrets(&mut self, spec: &Spec) {
         self.secrets
             .extend(spec.platforms.iter().filter_map(|it| Some(app_secret(it).ok()?.into())));

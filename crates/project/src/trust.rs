@@ -53,13 +53,14 @@ impl Trust {
         risk.is_users_own || self.digests.contains(&risk.digest)
     }
 
-    /// Each once.
+    /// The risks that are not trusted, without duplicates.
     pub fn lacking(&self, risks: &[Risk]) -> Vec<Risk> {
         let mut seen = HashSet::new();
         risks.iter().filter(|it| !self.has(it) && seen.insert(&it.digest)).cloned().collect()
     }
 
-    /// Also makes the record, after which no project of this root counts as older than trust.
+    /// Trusts the risks. The first call creates the record. From then on, a project of this root is
+    /// not trusted merely because an older release registered it.
     pub fn grant<'a>(&mut self, risks: impl IntoIterator<Item = &'a Risk>) -> Result<(), Error> {
         let line = |digest: &String| format!("{digest}\n");
         let save = || {
@@ -94,7 +95,8 @@ impl Trust {
         let checked = Self::of(root).and_then(|mut trust| match trust.lacking(risks) {
             lacking if lacking.is_empty() || is_blanket() => trust.grant(risks),
             risks => {
-                // What an older project stood as is fixed at the first look.
+                // Record an older project's settings now, so that a later edit is not trusted with
+                // them.
                 if !trust.digests.is_empty() {
                     trust.grant([])?;
                 }
@@ -108,7 +110,7 @@ impl Trust {
 
 /// A project that a release without trust registered is trusted as it stands.
 fn from_before_trust(root: &Path) -> Vec<Risk> {
-    // State within the repository may have come with it.
+    // A state folder inside the repository may have been cloned with it, so it proves nothing.
     let repository = root.ancestors().find(|it| it.join(".git").exists()).unwrap_or(root);
     let is_moved =
         risks::of_server(root, &variable).iter().any(|it| it.effect == Effect::MovesState);
@@ -132,7 +134,7 @@ fn from_before_trust(root: &Path) -> Vec<Risk> {
 pub enum Work {
     Agents,
     Tasks,
-    /// For a list of all that could come to matter.
+    /// Every coding CLI, for a list of all that could ever need trust.
     Any,
 }
 
@@ -200,7 +202,8 @@ pub fn check_pinned(dir: &ProjectDir, spec: &Spec, section: &str) -> Result<(), 
     }
 }
 
-/// A person has allowed the diff from `old` to `new`. That says nothing of what it did not show.
+/// Trusts the risky settings in a diff from `old` to `new` that a person has allowed. Settings that
+/// the diff did not show stay as they were.
 pub fn approve(dir: &ProjectDir, old: &Spec, new: &Spec) -> Result<(), Error> {
     let origin = dir.origin()?;
     let files = volery_config::load_or_default(&origin.source(dir.name()), &variable).ok();

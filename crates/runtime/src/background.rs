@@ -12,7 +12,7 @@ const LOG: &str = "host.log";
 
 /// Returns once some host listens. It has this process's environment.
 pub(crate) async fn start(dir: &ProjectDir) -> Result<(), Error> {
-    // The host would say it only in its log.
+    // Report bad telemetry settings here, since the background host could only log them.
     volery_telemetry::check_settings();
     volery_project::trust::check_pinned(dir, &*volery_project::View::open(dir)?.spec()?, "")?;
     let log = dir.path().join(LOG);

@@ -28,42 +28,42 @@ pub struct Client {
     first_seq: u64,
     /// Set if this process runs the agents in the foreground. Tasks outlive it.
     hands_over: bool,
-    way: Way,
+    reconnect: Reconnect,
     dir: ProjectDir,
 }
 
 /// How a client finds the next host.
 #[derive(Clone, Copy)]
-enum Way {
+enum Reconnect {
     Open {
         follow: bool,
     },
     ForTasks,
     /// It is the host, or only looks on.
-    None,
+    Never,
 }
 
 impl Client {
     fn new(dir: &ProjectDir, handle: Handle, task: Option<JoinHandle<Result<(), Error>>>) -> Self {
         let first_seq = handle.host_status.borrow().seq;
-        let (way, dir) = (Way::None, dir.clone());
-        Self { handle, task, is_host: false, first_seq, hands_over: false, way, dir }
+        let (reconnect, dir) = (Reconnect::Never, dir.clone());
+        Self { handle, task, is_host: false, first_seq, hands_over: false, reconnect, dir }
     }
 
-    /// Reaches the project's host, or starts one in the background, and keeps it from leaving.
-    /// Its status updates arrive.
+    /// Reaches the project's host, or starts one in the background, and keeps it from leaving. The
+    /// client follows its status.
     pub(crate) async fn for_tasks(dir: &ProjectDir) -> Result<Self, Error> {
         let started = Instant::now();
         while started.elapsed() < LOCK_PATIENCE {
             match Self::connect(dir, Interest { follow: true, holds: true }).await? {
                 Some(mut client) => {
-                    client.way = Way::ForTasks;
+                    client.reconnect = Reconnect::ForTasks;
                     return Ok(client);
                 }
                 None => background::start(dir).await?,
             }
         }
-        Err(Error::HostLost("each host that was started left again".into()))
+        Err(Error::HostLost("each one that was started ended at once".into()))
     }
 
     /// With `follow`, status updates and deltas arrive from a host in another process too.
@@ -74,7 +74,7 @@ impl Client {
                 return Self::host(dir, lock);
             }
             if let Some(mut client) = Self::connect(dir, Interest { follow, holds: true }).await? {
-                client.way = Way::Open { follow };
+                client.reconnect = Reconnect::Open { follow };
                 return Ok(client);
             }
             if started.elapsed() > LOCK_PATIENCE {
@@ -132,7 +132,7 @@ impl Client {
         Ok(connection.map(|(handle, task)| Self::new(dir, handle, Some(task))))
     }
 
-    /// It works for as long as this client lives.
+    /// A handle that works for as long as this client lives.
     pub(crate) fn handle(&self) -> Handle {
         self.handle.clone()
     }
@@ -183,12 +183,12 @@ impl Client {
         }
     }
 
-    /// As [`Self::send`], also if the host dies before it answers. The command may have been
-    /// committed then, so it goes under a key, and again to the next host. That may be this process,
-    /// which then has yet to go live.
+    /// As [`Self::send`], but survives a host that dies before it answers. The command may have
+    /// been committed by then, so it carries an idempotency key and is sent again to the next host.
+    /// If this process becomes that host, the caller must still call [`Self::go_live`].
     pub async fn deliver(&mut self, command: Command) -> Result<Receipt, Error> {
-        let command = match (self.way, command) {
-            (Way::None, command) => return self.send(command).await,
+        let command = match (self.reconnect, command) {
+            (Reconnect::Never, command) => return self.send(command).await,
             (_, command @ (Command::Once { .. } | Command::Configure(_))) => command,
             (_, command) => command.once(Some(
                 volery_project::random_hex::<16>().map_err(volery_project::at(self.dir.path()))?,
@@ -197,7 +197,7 @@ impl Client {
         let mut losses = 0;
         loop {
             match self.send(command.clone()).await {
-                // It was never taken, and the caller knows how to go on.
+                // The host never took the command, so the caller can simply send it again.
                 Err(Error::HostLeft) if losses == 0 => return Err(Error::HostLeft),
                 Err(Error::HostLeft | Error::HostLost(_)) => losses += 1,
                 outcome => return outcome,
@@ -207,12 +207,12 @@ impl Client {
                     "{why}. The command may have taken effect, so look before you repeat it"
                 ))
             };
-            *self = match self.way {
-                Way::Open { follow } if losses <= MOST_LOSSES => {
+            *self = match self.reconnect {
+                Reconnect::Open { follow } if losses <= MOST_LOSSES => {
                     Self::open(&self.dir, follow).await
                 }
-                Way::ForTasks if losses <= MOST_LOSSES => Self::for_tasks(&self.dir).await,
-                _ => return Err(unsure(&"no host lived to answer")),
+                Reconnect::ForTasks if losses <= MOST_LOSSES => Self::for_tasks(&self.dir).await,
+                _ => return Err(unsure(&"it ended each time before it answered")),
             }
             .map_err(|error| unsure(&error))?;
         }

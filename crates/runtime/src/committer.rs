@@ -25,7 +25,7 @@ pub(crate) struct Committer {
     dir: ProjectDir,
     last_content: ContentId,
     last_seq: u64,
-    /// The last event of earlier hosts.
+    /// The sequence number of the last event that an earlier host wrote.
     pub inherited_seq: u64,
     /// Text for the next input.
     contents: Vec<(ContentId, Content)>,
@@ -47,7 +47,7 @@ pub(crate) struct Committer {
     pins: u32,
     /// A scheduler hook has yet to see the latest events, and may find more work.
     pub awaits_pack_hooks: bool,
-    /// Last, so that it is released after the journal has closed.
+    /// The last field, so that it is released after the journal has closed.
     _lock: Lock,
 }
 
@@ -187,15 +187,17 @@ impl Committer {
         }
     }
 
-    /// Takes what the files now give. Returns whether that is new, and was pinned.
+    /// Takes the configuration that the files now give. If an agent may have written them, it
+    /// becomes a proposal for a person to approve. Returns whether it is new and was pinned.
     pub fn reconfigure(&mut self, spec: Arc<Spec>) -> Result<bool, Error> {
         if spec == *self.project.spec() {
-            // Refused unless there was a suspicion to lift.
+            // The core refuses this unless it suspected an agent of changing the files.
             let _ = self.decide(Input::ConfigVerified);
             return Ok(false);
         }
         if !self.project.is_config_suspect() {
-            // The sender may have counted on an approval, for a suspicion that has since been lifted.
+            // The sender may have skipped the trust check because it expected an approval. None
+            // will be asked for, so check here.
             if let Err(error) = volery_project::trust::check_pinned(&self.dir, &spec, "") {
                 let why = self.keep(Content::Text(error.to_string()));
                 return Ok(self.decide(Input::ConfigRejected(why)).map(|_| false)?);

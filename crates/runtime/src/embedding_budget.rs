@@ -30,7 +30,7 @@ pub(crate) struct EmbeddingBudget {
     pub payer: Payer,
     pub model: String,
     pub tariff: Arc<Tariff>,
-    /// Said with a refusal, if the price is a guess.
+    /// Added to a refusal if the price is a guess.
     pub notice: Option<String>,
 }
 

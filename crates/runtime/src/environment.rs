@@ -25,8 +25,8 @@ const INHERITED: [&str; 7] = [
     "PWD",
 ];
 
-/// The host's own, without a collector's key, or any provider's but those of `own`. This program is
-/// on its `PATH`.
+/// The host's environment without its keys, except those of the vendor `own`. Volery's folder is
+/// added to `PATH`.
 pub(crate) fn without_keys(spec: &Spec, own: Option<&Vendor>) -> BTreeMap<String, String> {
     let mut resolver = Resolver::default();
     resolver.note_app_secrets(spec);

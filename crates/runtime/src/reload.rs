@@ -19,7 +19,7 @@ pub(crate) struct Reloader {
     pub stamp: ConfigStamp,
     /// Whether edits apply while it runs, which needs a config folder.
     is_hot: bool,
-    /// The system may refuse one.
+    /// `None` if the system refused a file watcher.
     watcher: Option<RecommendedWatcher>,
     has_reported_no_watcher: bool,
     /// When the files will have been still for long enough.

@@ -7,7 +7,7 @@ use volery_project::{Command, Error, ProjectDir, Reservation};
 use crate::Client;
 use crate::client::{LOCK_PATIENCE, LOCK_RETRY};
 
-/// A command that has just ended may not yet have been missed by the host.
+/// The host may take this long to notice that a client has disconnected.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 const SETTLING_RETRY: Duration = Duration::from_millis(50);
 
@@ -32,7 +32,7 @@ pub async fn reserve(dir: &ProjectDir) -> Result<Reservation, Error> {
             }
             Err(Error::Refused(why)) if asked.elapsed() > SETTLING_TIME => {
                 return Err(Error::Usage(format!(
-                    "`volery serve` cannot let go of `{0}`, since {why}. End that first; `volery stop -p {0}` stops its agents.",
+                    "`volery serve` cannot hand over the project `{0}`, because {why}. End that first; `volery stop -p {0}` stops its agents.",
                     dir.name()
                 )));
             }

@@ -33,7 +33,7 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 const GOODBYE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
-struct Address {
+struct SocketAddress {
     socket: PathBuf,
     token: String,
 }
@@ -86,15 +86,15 @@ enum FromHost {
 }
 
 #[derive(Clone)]
-enum Ending {
+enum Shutdown {
     InGoodOrder,
     DiskFull(PathBuf),
     Failed,
 }
 
-struct Wire(Framed<UnixStream, LinesCodec>);
+struct JsonLines(Framed<UnixStream, LinesCodec>);
 
-impl Wire {
+impl JsonLines {
     fn new(stream: UnixStream) -> Self {
         Self(Framed::new(stream, LinesCodec::new_with_max_length(FRAME_BYTES)))
     }
@@ -131,7 +131,7 @@ fn bind(dir: &ProjectDir) -> Result<(UnixListener, PathBuf), Error> {
 pub(crate) struct Listener {
     files: [PathBuf; 2],
     /// Set when the host has ended.
-    ending: watch::Sender<Option<Ending>>,
+    shutdown: watch::Sender<Option<Shutdown>>,
     accepting: JoinHandle<()>,
 }
 
@@ -139,19 +139,19 @@ impl Listener {
     pub fn open(dir: &ProjectDir, host: Handle) -> Result<Self, Error> {
         let (listener, socket) = bind(dir)?;
         let token = volery_project::random_hex::<32>().map_err(at(&socket))?;
-        let (address, project) = (Address { socket: socket.clone(), token }, dir.clone());
+        let (address, project) = (SocketAddress { socket: socket.clone(), token }, dir.clone());
         dir.write(
             ADDRESS,
             &serde_json::to_vec(&address).map_err(|error| at(&socket)(error.into()))?,
         )?;
 
-        let (ending, mut ended) = watch::channel(None);
+        let (shutdown, mut ended) = watch::channel(None);
         let accepting = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
                 tokio::select! {
                     Ok((stream, _)) = listener.accept() => {
-                        connections.spawn(converse(Wire::new(stream), address.token.clone(), project.clone(), host.clone(), ended.clone()));
+                        connections.spawn(serve_connection(JsonLines::new(stream), address.token.clone(), project.clone(), host.clone(), ended.clone()));
                     }
                     Some(_) = connections.join_next() => {}
                     _ = ended.changed() => break,
@@ -160,29 +160,29 @@ impl Listener {
             drop(listener);
             let _ = tokio::time::timeout(GOODBYE_TIME, connections.join_all()).await;
         });
-        Ok(Self { files: [dir.path().join(ADDRESS), socket], ending, accepting })
+        Ok(Self { files: [dir.path().join(ADDRESS), socket], shutdown, accepting })
     }
 
     pub async fn close(self, outcome: &Result<(), Error>) {
         for file in &self.files {
             let _ = fs::remove_file(file);
         }
-        self.ending.send_replace(Some(match outcome {
-            Ok(()) => Ending::InGoodOrder,
-            Err(Error::DiskFull(folder)) => Ending::DiskFull(folder.clone()),
-            Err(_) => Ending::Failed,
+        self.shutdown.send_replace(Some(match outcome {
+            Ok(()) => Shutdown::InGoodOrder,
+            Err(Error::DiskFull(folder)) => Shutdown::DiskFull(folder.clone()),
+            Err(_) => Shutdown::Failed,
         }));
         let _ = self.accepting.await;
     }
 }
 
 /// The host's side of one connection.
-async fn converse(
-    mut wire: Wire,
+async fn serve_connection(
+    mut wire: JsonLines,
     token: String,
     dir: ProjectDir,
     mut host: Handle,
-    mut ended: watch::Receiver<Option<Ending>>,
+    mut ended: watch::Receiver<Option<Shutdown>>,
 ) -> io::Result<()> {
     let hello: Hello = tokio::time::timeout(HANDSHAKE_TIME, wire.receive()).await??;
     if !volery_project::is_same_token(&hello.token, &token) {
@@ -214,15 +214,15 @@ async fn converse(
             _ = ended.changed() => break,
         };
     }
-    let ending = ended.wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
-    match ending {
-        Some(Ending::InGoodOrder) => {
+    let shutdown = ended.wait_for(Option::is_some).await.ok().and_then(|shutdown| shutdown.clone());
+    match shutdown {
+        Some(Shutdown::InGoodOrder) => {
             let last = *host.host_status.borrow();
             wire.send(&FromHost::HostStatus(last)).await?;
             wire.send(&FromHost::Goodbye).await
         }
-        Some(Ending::DiskFull(folder)) => wire.send(&FromHost::DiskFull(folder)).await,
-        Some(Ending::Failed) | None => Ok(()),
+        Some(Shutdown::DiskFull(folder)) => wire.send(&FromHost::DiskFull(folder)).await,
+        Some(Shutdown::Failed) | None => Ok(()),
     }
 }
 
@@ -232,9 +232,9 @@ pub(crate) async fn connect(
     interest: Interest,
     agents_token: Option<String>,
 ) -> Result<Option<(Handle, JoinHandle<Result<(), Error>>)>, Error> {
-    let Ok(Address { socket, token }) = dir.read_json(ADDRESS) else { return Ok(None) };
+    let Ok(SocketAddress { socket, token }) = dir.read_json(ADDRESS) else { return Ok(None) };
     let Ok(stream) = UnixStream::connect(&socket).await else { return Ok(None) };
-    let mut wire = Wire::new(stream);
+    let mut wire = JsonLines::new(stream);
     let own = agents_token.or(AgentToken::for_project(dir)?.map(|own| own.token));
     let own = own.unwrap_or_else(|| token.clone());
     let handshake = async {
@@ -249,7 +249,7 @@ pub(crate) async fn connect(
         }
         // A new host may have bound the socket and not yet published its token.
         Ok(Ok(FromHost::Rejected(_)))
-            if dir.read_json(ADDRESS).is_ok_and(|now: Address| now.token != token) =>
+            if dir.read_json(ADDRESS).is_ok_and(|now: SocketAddress| now.token != token) =>
         {
             Ok(None)
         }
@@ -261,7 +261,7 @@ pub(crate) async fn connect(
 
 /// The client's side of the connection, standing in for the host behind a `Handle`.
 async fn relay(
-    mut wire: Wire,
+    mut wire: JsonLines,
     mut requests: mpsc::UnboundedReceiver<Request>,
     status: watch::Sender<HostStatus>,
     handle: Handle,

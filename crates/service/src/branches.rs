@@ -20,7 +20,8 @@ pub struct Merge {
     pub merged_into: Option<String>,
 }
 
-/// A host that was killed leaves a task so, and commands that only tidy up start none.
+/// The state of a task whose host was killed while it was being settled. Commands that only tidy up
+/// start no host, so they tell the user this.
 pub(super) const UNSETTLED: &str =
     "still being committed. If that was interrupted, `volery task resume` finishes it";
 
@@ -46,7 +47,8 @@ impl Branch {
         })
     }
 
-    /// What a task left by ending while its worktree was being made, or its checks ran. Neither holds work.
+    /// The worktrees that a task leaves if it ends while its own is being made, or while its checks
+    /// run. Neither holds work.
     pub fn leftovers(task: &Task, dir: &ProjectDir) -> Vec<Self> {
         let mut folders = task.definition.cwd.ancestors().take_while(|folder| folder.is_dir());
         let Some(checkout) = folders.find(|folder| folder.join(".git").exists()) else {

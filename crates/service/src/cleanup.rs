@@ -59,7 +59,8 @@ impl Service {
                         && own.is_none_or(|own| project.is_over(own, task))
                 };
                 let mut tasks: Vec<&Task> = project.tasks().filter(is_wanted).collect();
-                // An agent is over a task only while those between them exist.
+                // Remove the newest first. An agent's right to remove a task comes through the
+                // tasks between them, so those must go last.
                 tasks.sort_by_key(|task| std::cmp::Reverse(task.number));
                 (tasks.iter().map(|task| task.id.to_string()).collect(), team)
             }
@@ -130,7 +131,7 @@ impl Service {
         Ok(task.id)
     }
 
-    /// Its next activation makes a new one.
+    /// Removes a configured agent's worktree. Its next activation makes a new one.
     async fn remove_agents(&self, branch: Branch, options: SweepOptions) -> Result<(), Error> {
         if self.is_agent() {
             return Err(forbidden("only the user may remove an agent's worktree"));

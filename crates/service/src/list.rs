@@ -110,7 +110,7 @@ impl Service {
     }
 }
 
-/// A slip would otherwise look like an empty list.
+/// Refuses an unknown value, since a typing error would otherwise look like an empty list.
 fn check_status(args: &ListArgs, others: &[&str]) -> Result<(), Error> {
     let Some(status) = args.status.as_deref().filter(|it| !others.contains(it)) else {
         return Ok(());

@@ -87,7 +87,7 @@ impl Service {
 }
 
 fn history_tail(view: &View, task: &Task, most: usize) -> Result<String, Error> {
-    // Few events in a row give no line at all.
+    // Some events give no line, so read several for each line that is wanted.
     let recent = view.journal.events(Some(&task.agent), Window::Last(most as u64 * 8))?;
     let Some(first) = recent.first() else { return Ok(String::new()) };
     let mut whole = String::new();

@@ -154,7 +154,7 @@ impl Service {
             (None, Some(file), Some(here)) if !self.is_agent() => {
                 read_within(&here.join(file), &self.top()?)
             }
-            // It would be read past the agent's own sandbox and rules.
+            // Reading the file here would bypass the agent's own sandbox and rules.
             (None, Some(_), _) => {
                 Err(forbidden("read the file yourself, and pass it as `message`"))
             }
@@ -175,7 +175,7 @@ impl Service {
         let (payload, verdict) = (args.payload.map(Value::Object), args.verdict);
         let report = ReportRequest { kind: args.r#type, message, payload, verdict };
         let mut link = self.link().await?;
-        // A pane can act on a message before the proof that it took it is in.
+        // A pane can act on a message before its acknowledgement has been recorded.
         let is_clear = |view: &View| {
             let row = view.task_named(task.as_str())?;
             Ok(!is_last || row.definition.pane.is_none() || row.progress.unheard.is_empty())
@@ -236,7 +236,7 @@ impl Service {
         Ok(results)
     }
 
-    /// Every task of it that has not ended.
+    /// Cancels every task of the team that has not ended.
     pub async fn cancel_team(&self, team: &TeamId) -> Result<Vec<Handled>, Error> {
         let members = self.view()?.journal.members_of(team)?.into_iter();
         let open = members.filter(|task| {
@@ -263,7 +263,8 @@ impl HostLink<'_> {
     }
 }
 
-/// Whether the message may be heard any moment. A task with no slot will take longer, but for a pane.
+/// Whether the agent may read the message at any moment. A task that waits for a slot will take
+/// longer, unless it runs in a pane.
 fn is_due(view: &View, (id, message): &Sent) -> Result<bool, Error> {
     let task = view.task_named(id.as_str())?;
     let agent = view.journal.agent(&task.agent)?;

@@ -15,7 +15,7 @@ use crate::{
     invalid,
 };
 
-/// In one call.
+/// The most tasks that one call can submit.
 const MOST_TASKS: usize = 256;
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -17,7 +17,7 @@ use crate::{Connection, GroupKind, Service, WaitArgs, WaitMode, invalid};
 
 /// For a model, whose client gives up on a call after about a minute.
 const DEFAULT_MS: u64 = 45_000;
-/// Hosts in a row that may be lost soon after they were reached.
+/// A wait gives up once this many hosts in a row have died soon after it reached them.
 const MOST_LOSSES: u32 = 5;
 const SOON: Duration = Duration::from_secs(10);
 
@@ -50,7 +50,7 @@ pub struct Waiter<'a> {
     args: WaitArgs,
     team: Option<TeamId>,
     tasks: Vec<TaskId>,
-    /// Those too that the tasks wait for.
+    /// `tasks`, and the tasks that those wait for.
     concerned: BTreeSet<TaskId>,
     deadline: Option<Instant>,
     client: Option<(Box<dyn Connection>, Instant)>,
@@ -126,7 +126,7 @@ impl Waiter<'_> {
         waited
     }
 
-    /// Waits until another look is due. It starts a host if there is none, or no more.
+    /// Waits until another look is due. It starts a host if none is running.
     pub async fn news(&mut self) -> Result<(), Error> {
         let Some((client, since)) = &mut self.client else {
             let client = self.service.connector.connect().await?;
@@ -272,7 +272,8 @@ fn asks_for_changes(task: &Task) -> bool {
     task.progress.verdict == Some(ReviewVerdict::RequestChanges)
 }
 
-/// An agent takes a slot again, also when its call is cancelled.
+/// An agent gives up its slot while it waits. This has it take one again, also when its call is
+/// cancelled.
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         if let Some((client, _)) =

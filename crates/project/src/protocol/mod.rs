@@ -30,7 +30,7 @@ pub fn scoped_key(by: Option<&AgentIdentity>, key: &str) -> String {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Command {
-    /// Pins it, or asks first if an agent may have written it.
+    /// Makes this the project's configuration, or asks first if an agent may have written it.
     Configure(Arc<Spec>),
     Run(Option<UserMessage>),
     Start,
@@ -173,7 +173,7 @@ pub struct HostStatus {
     pub hosted: bool,
     /// Tasks would be held up if the host left.
     pub has_tasks: bool,
-    /// Some would fail, since their engine cannot be resumed.
+    /// Some tasks would fail if the host left, since their engine cannot be resumed.
     pub has_fragile_tasks: bool,
     /// The host has no terminal, and nobody who would pause it.
     pub is_background: bool,

@@ -11,7 +11,7 @@ use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPrio
 pub enum TaskCommand {
     Submit(Box<TaskRequest>),
     CreateTeam(TeamRequest),
-    /// Creates the team, and submits its coordinator. That is given the team's objective.
+    /// Creates the team, and submits its coordinator with the team's objective.
     StartStrategy {
         strategy: String,
         team: TeamRequest,

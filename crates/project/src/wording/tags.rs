@@ -4,7 +4,8 @@ use sha2::{Digest, Sha256};
 
 use crate::hex;
 
-/// The tag is one that the body does not close, so a body cannot pose as another sender's message.
+/// Wraps `body` in a tag that it does not contain, so that it cannot pose as another sender's
+/// message.
 pub fn enclose(name: &str, attributes: &str, body: &str) -> String {
     let tag = match body.contains(&format!("</{name}")) {
         true => format!("{name}-{}", hex(&Sha256::digest(body)[..8])),

@@ -32,7 +32,7 @@ pub(super) struct Baseline {
     file: PathBuf,
     root: PathBuf,
     hidden: Vec<PathBuf>,
-    /// It has every source file, as a review needs, and not only the tests.
+    /// It covers every source file, as a review needs, and not only the tests.
     is_whole: bool,
     checks: Vec<String>,
 }
@@ -62,7 +62,7 @@ impl Baseline {
         })
     }
 
-    /// One that exists stays, since the task may have begun since.
+    /// An existing baseline is kept, because the task may have changed files since it was taken.
     pub fn take(&self) -> Result<(), String> {
         if self.file.exists() {
             return Ok(());
@@ -117,7 +117,7 @@ impl Baseline {
 }
 
 impl Differences {
-    /// A new file that steers the test runner changes the tests that there were.
+    /// A new file that configures the test runner counts as a change to the existing tests.
     pub fn of_tests(mut self) -> Self {
         self.changed.extend(self.added.drain(..).filter(|path| steers_tests(path)));
         for paths in [&mut self.deleted, &mut self.changed] {
@@ -126,7 +126,7 @@ impl Differences {
         self
     }
 
-    /// All but what a run of the tests leaves behind.
+    /// Every difference, except the files that a test run leaves behind.
     pub fn into_work(self) -> Vec<String> {
         let added = self.added.into_iter().filter(|path| !is_new_output(path));
         let others = self.changed.into_iter().chain(self.deleted).filter(|path| !is_report(path));

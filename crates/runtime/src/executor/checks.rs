@@ -26,7 +26,7 @@ pub(super) struct TeamChecks {
     commands: Vec<String>,
     /// The work of its team that is not in the checkout.
     pub commits: Vec<String>,
-    /// Whose work that is, and whose it is not.
+    /// A sentence that says whose work is checked, and whose is not.
     scope: String,
 }
 
@@ -110,7 +110,7 @@ impl TeamChecks {
         let (snapshot, left_out) = repo.snapshot_for(&self.commits).await.map_err(words)?;
         let from = [vec![snapshot], self.commits.clone()].concat();
         let (path, branch) = resources.dir.task_worktree(&format!("{}-checks", task.id));
-        // One that a killed host left holds older work.
+        // A worktree that a killed host left behind holds older work, so it is removed first.
         let stale = Tree { path: path.clone(), branch: branch.clone(), base: String::new() };
         repo.remove(&stale).await.map_err(words)?;
         let tree =

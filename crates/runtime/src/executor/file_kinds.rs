@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// Without their endings, since most may be written in several formats.
+/// File names without their extensions, since most can be written in several formats.
 const SETTINGS: &str = "conftest pytest .pytest unittest sitecustomize usercustomize .coveragerc \
                         jest.config jest.setup vitest.config vitest.workspace vite.config .mocharc \
                         karma.conf playwright.config cypress.config phpunit phpunit.xml .rspec nextest";

@@ -49,7 +49,7 @@ pub(crate) enum Finished {
     },
     /// Work that nothing waits for has gone wrong.
     Notice(String),
-    /// How long work is going.
+    /// Progress of slow work, such as the build of an image.
     Progress(String),
 }
 

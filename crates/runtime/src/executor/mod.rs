@@ -64,13 +64,13 @@ pub(crate) struct Executor {
     pub rests_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
-    /// Lets a few requests start between two looks at the sockets. Or in a large team, none would be
-    /// written until all had connected.
+    /// Lets a few requests start between two looks at the sockets. Otherwise, with many agents, no
+    /// request would be written until all had connected.
     start_permits: Arc<Semaphore>,
     pub turns: Turns,
     pub ticker: Ticker,
     workspace_locks: HashMap<AgentId, WorkspaceLock>,
-    /// Commits of worktrees, which are let finish.
+    /// Commits of worktrees, which run to their end even at shutdown.
     commits: JoinSet<()>,
     cleanup: ContainerCleanup,
     has_told_of_sandbox: bool,

@@ -33,7 +33,8 @@ impl WorktreePlan {
             let place = resources.dir.agent_worktree(id.base().as_str());
             return Ok(Self::new(resources, &resources.project, place, Vec::new()));
         };
-        // The core has failed a task that needed any other.
+        // Skipping the others is safe: the core has already failed any task that needs a source
+        // that did not complete.
         let sources =
             task.definition.from.iter().filter_map(|source| project.task(source.as_str()));
         let completed = sources.filter(|source| source.progress.status == TaskStatus::Completed);

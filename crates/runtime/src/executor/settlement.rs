@@ -1,5 +1,6 @@
-//! What stands between a task's claim and its end: its commit, the comparison of its files, and its
-//! team's review and checks.
+//! Settling: the work between an agent's claim that its task is done and the task's end. It commits
+//! the worktree, compares the files with the baseline, and checks the team's review and runs its
+//! checks.
 
 use std::sync::Arc;
 
@@ -25,7 +26,8 @@ pub(super) struct Settlement {
     may_have_written: bool,
     review: Option<(TaskId, Baseline)>,
     checks: Option<TeamChecks>,
-    /// Has the user's scripts. A coordinator that takes over finds them as the team left them.
+    /// The baseline that has the user's scripts. It is the first coordinator's, because one that
+    /// takes over starts from files that the team may have changed.
     first_baseline: Option<Baseline>,
 }
 

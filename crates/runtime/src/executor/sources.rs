@@ -81,7 +81,7 @@ pub(super) fn copy(from: &Path, to: &Path, hidden: &[PathBuf]) -> io::Result<()>
             symlink(path.read_link()?, copied)?;
         } else if kind.is_file() {
             fs::copy(&path, &copied)?;
-            // Or `make` would take stale output for fresh.
+            // Keep the modification time, or `make` would take stale output for fresh.
             fs::File::open(copied)?.set_modified(entry.metadata()?.modified()?)?;
         }
     }

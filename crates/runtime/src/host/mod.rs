@@ -1,5 +1,5 @@
-//! The host: a project's only writer. It gathers all the messages that are ready, commits once, and only
-//! then answers commands and starts effects.
+//! The host: a project's only writer. It gathers all the messages that are ready, commits once, and
+//! only then answers commands and starts effects.
 //!
 //! The commit blocks the thread on purpose. Whatever arrives meanwhile makes the next batch, so the
 //! slower the disk, the more each commit carries.
@@ -12,10 +12,11 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use volery_core::{Effect, Input, Refusal, Timestamp};
-use volery_project::{Command, Created, Error, HostStatus, at};
+use volery_project::protocol::Response;
+use volery_project::{AgentIdentity, Command, Created, Error, HostStatus, Receipt, at, now, trust};
 use volery_telemetry::Traces;
 
 pub use self::commands::check_first_run;
@@ -42,6 +43,16 @@ enum HostMessage {
     /// With the reason, if it could not be closed.
     PaneClosed(Result<(), String>),
 }
+
+/// What is owed to clients once a batch of messages is committed.
+#[derive(Default)]
+struct Batch {
+    answers: Vec<(Result<Created, Refusal>, oneshot::Sender<Response>)>,
+    readiness: Option<(Started, oneshot::Sender<Started>)>,
+    is_closing: bool,
+}
+
+type Started = Result<(), Error>;
 
 /// The host's ends of its channels. Dropping them tells every client that it has ended.
 struct Port {
@@ -163,80 +174,23 @@ impl Host {
         }
     }
 
+    /// Decides on a batch of messages, commits it, and only then answers and starts effects.
     fn step(
         &mut self,
         messages: impl Iterator<Item = HostMessage>,
     ) -> Result<ControlFlow<()>, Error> {
-        let (mut answers, mut readiness, mut is_closing) = (Vec::new(), None, false);
-        let is_served = self.committer.mode == HostMode::Served;
-        for item in messages {
-            let executor = self.live.as_mut().map(|(executor, _)| executor);
-            match (item, executor) {
-                (HostMessage::Request(Request::Command(command, None, reply)), Some(executor))
-                    if command.starts_agents()
-                        && (is_served || self.committer.project().head().only_tasks)
-                        && let Err(missing) = executor.check() =>
-                {
-                    let host = match is_served {
-                        true => "`volery serve` hosts this project",
-                        false => "A background host is running this project's tasks",
-                    };
-                    let why =
-                        format!("{missing}\n{host}, with the environment that it was started in.");
-                    answers.push((Err(Refusal::NotReady(why)), reply));
-                }
-                (HostMessage::Request(Request::Command(command, None, reply)), Some(executor))
-                    if is_served && matches!(*command, Command::StepAside) =>
-                {
-                    let is_at_work =
-                        self.committer.project().needs_host() || !executor.turns.is_empty();
-                    let outcome = match self.holders {
-                        _ if is_at_work => Err(Refusal::NotNow("it is at work".into())),
-                        0 => Ok(Created::default()),
-                        _ => Err(Refusal::NotNow("another command has it open".into())),
-                    };
-                    is_closing |= outcome.is_ok();
-                    answers.push((outcome, reply));
-                }
-                (HostMessage::Request(Request::Command(command, by, reply)), executor) => {
-                    self.leaves_at = None;
-                    // An edit applies to the message that follows it, however soon that is.
-                    if let Some(executor) = executor.filter(|executor| {
-                        command.message().is_some() && executor.reloader.is_stale()
-                    }) {
-                        executor.reloader.reload(&mut self.committer)?;
-                    }
-                    answers.push((self.committer.handle(*command, by.as_ref())?, reply));
-                }
-                (HostMessage::Request(Request::GoLive(mode, reply)), _) => {
-                    readiness = Some((self.go_live(mode), reply))
-                }
-                (HostMessage::Request(Request::Held(true)), _) => self.holders += 1,
-                (HostMessage::Request(Request::Held(false)), _) => self.holders -= 1,
-                (HostMessage::Executor(event), Some(executor)) => {
-                    executor.receive(event, &mut self.committer)?
-                }
-                (HostMessage::PaneClosed(Err(why)), _) => {
-                    self.committer
-                        .decide(Input::Notice(format!("a pane was not closed: {why}")))?;
-                }
-                (HostMessage::PaneClosed(Ok(())), Some(executor))
-                    if self.committer.project().head().is_config_suspect =>
-                {
-                    executor.reloader.reload(&mut self.committer)?
-                }
-                (HostMessage::PaneClosed(Ok(())) | HostMessage::Executor(_), _) => {}
-                (HostMessage::Request(Request::Close), _) => is_closing = true,
-            }
+        let mut batch = Batch::default();
+        for message in messages {
+            self.receive(message, &mut batch)?;
         }
+        let Batch { answers, readiness, mut is_closing } = batch;
         if let Some((executor, _)) = &mut self.live
-            && executor.reloader.due.take_if(|due| *due <= volery_project::now()).is_some()
+            && executor.reloader.due.take_if(|due| *due <= now()).is_some()
             && executor.reloader.is_stale()
         {
             executor.reloader.reload(&mut self.committer)?;
         }
-        is_closing |=
-            self.is_idle() && self.leaves_at.is_some_and(|due| due <= volery_project::now());
+        is_closing |= self.is_idle() && self.leaves_at.is_some_and(|due| due <= now());
         if is_closing && self.live.is_some() {
             self.committer.decide(Input::HostStopped)?;
         }
@@ -257,8 +211,7 @@ impl Host {
             traces.committed(host_status.seq, &self.committer.secrets);
         }
         for (outcome, reply) in answers {
-            let _ =
-                reply.send(outcome.map(|created| volery_project::Receipt { created, host_status }));
+            let _ = reply.send(outcome.map(|created| Receipt { created, host_status }));
         }
         if let Some((outcome, reply)) = readiness {
             let _ = reply.send(outcome);
@@ -270,9 +223,82 @@ impl Host {
         self.close_panes(&effects);
         let events = self.committer.take_events_for_hooks();
         self.hooks.fire(&self.committer, &events, is_closing);
-        self.leaves_at =
-            self.is_idle().then(|| self.leaves_at.unwrap_or(volery_project::now().plus(LINGER_MS)));
+        self.leaves_at = self.is_idle().then(|| self.leaves_at.unwrap_or(now().plus(LINGER_MS)));
         Ok(if is_closing { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    }
+
+    fn receive(&mut self, message: HostMessage, batch: &mut Batch) -> Result<(), Error> {
+        let executor = self.live.as_mut().map(|(executor, _)| executor);
+        match message {
+            HostMessage::Request(Request::Command(command, by, reply)) => {
+                let outcome = self.handle_command(*command, by.as_ref(), &mut batch.is_closing)?;
+                batch.answers.push((outcome, reply));
+            }
+            HostMessage::Request(Request::GoLive(mode, reply)) => {
+                batch.readiness = Some((self.go_live(mode), reply));
+            }
+            HostMessage::Request(Request::Held(true)) => self.holders += 1,
+            HostMessage::Request(Request::Held(false)) => self.holders -= 1,
+            HostMessage::Request(Request::Close) => batch.is_closing = true,
+            HostMessage::Executor(event) => {
+                executor
+                    .map(|executor| executor.receive(event, &mut self.committer))
+                    .transpose()?;
+            }
+            HostMessage::PaneClosed(Err(why)) => {
+                self.committer.decide(Input::Notice(format!("a pane was not closed: {why}")))?;
+            }
+            // Its CLI can write no more, so a look at the files can now clear it of changing them.
+            HostMessage::PaneClosed(Ok(())) => {
+                let is_suspect = self.committer.project().head().is_config_suspect;
+                if let Some(executor) = executor.filter(|_| is_suspect) {
+                    executor.reloader.reload(&mut self.committer)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn handle_command(
+        &mut self,
+        command: Command,
+        by: Option<&AgentIdentity>,
+        is_closing: &mut bool,
+    ) -> Result<Result<Created, Refusal>, Error> {
+        if let Some((executor, _)) = &mut self.live {
+            let (project, is_served) =
+                (self.committer.project(), self.committer.mode == HostMode::Served);
+            // Any other host has checked what the configured agents need before it went live.
+            if by.is_none()
+                && command.starts_agents()
+                && (is_served || project.head().only_tasks)
+                && let Err(missing) = executor.check()
+            {
+                let process = match is_served {
+                    true => "`volery serve` is running this project",
+                    false => "A background process is running this project's tasks",
+                };
+                let why =
+                    format!("{missing}\n{process}, with the environment that it was started in.");
+                return Ok(Err(Refusal::NotReady(why)));
+            }
+            if by.is_none() && is_served && matches!(command, Command::StepAside) {
+                let is_at_work = project.needs_host() || !executor.turns.is_empty();
+                let outcome = match self.holders {
+                    _ if is_at_work => Err(Refusal::NotNow("it is at work".into())),
+                    0 => Ok(Created::default()),
+                    _ => Err(Refusal::NotNow("another command has it open".into())),
+                };
+                *is_closing |= outcome.is_ok();
+                return Ok(outcome);
+            }
+            // An edit applies to the message that follows it, however soon that is.
+            if command.message().is_some() && executor.reloader.is_stale() {
+                executor.reloader.reload(&mut self.committer)?;
+            }
+        }
+        self.leaves_at = None;
+        self.committer.handle(command, by)
     }
 
     fn close_panes(&mut self, effects: &[Effect]) {
@@ -305,11 +331,7 @@ impl Host {
                 Resource::Nofile,
                 Rlimit { current: most.map(|most| most.min(65_536)), maximum: most },
             );
-            volery_project::trust::check_pinned(
-                self.committer.dir(),
-                self.committer.project().spec(),
-                "",
-            )?;
+            trust::check_pinned(self.committer.dir(), self.committer.project().spec(), "")?;
             let events = self.sink.with(HostMessage::Executor);
             let executor = Executor::start(&mut self.committer, self.handle.clone(), events, mode)?;
             self.live =
@@ -327,10 +349,7 @@ impl Host {
 async fn sleep_until(deadline: Option<Timestamp>) {
     match deadline {
         Some(due) => {
-            tokio::time::sleep(
-                Duration::from_millis(due.since(volery_project::now())).min(LONGEST_SLEEP),
-            )
-            .await
+            tokio::time::sleep(Duration::from_millis(due.since(now())).min(LONGEST_SLEEP)).await
         }
         None => std::future::pending().await,
     }

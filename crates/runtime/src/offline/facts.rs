@@ -37,7 +37,7 @@ pub fn restate_facts(
     let Some((_, Content::Reply(said))) = contents.iter().find(|(id, _)| *id == reply) else {
         return;
     };
-    // Reading a command takes a process, so most changes are spared it.
+    // Parsing a command starts a process, so skip it unless a relevant setting has changed.
     if (&was.permissions, &was.tools, &was.backend) == (&is.permissions, &is.tools, &is.backend) {
         return;
     }
@@ -81,7 +81,8 @@ fn facts_on(
     Some(CallFacts { touches, ..recorded.clone() })
 }
 
-/// A CLI's request is recorded as it is shown to a person, in which the names tell what is what.
+/// A coding CLI's request is recorded only as it was shown to a person, so its command, URL or
+/// paths are found by the names of its fields.
 fn touched_by_coder(tool: Tool, arguments: &Value, context: &ToolContext) -> Option<Targets> {
     let first = |keys: &[&str]| texts_under(keys, arguments).into_iter().next();
     Some(match tool {

@@ -181,7 +181,7 @@ impl OfflineHost {
         Ok(match session.and_then(|session| session.prepare(agent, model, cap)) {
             Ok((call, _)) => {
                 let mut body: Value = serde_json::from_slice(call.body()).unwrap_or_default();
-                // Google has it in the URL.
+                // Google's protocol has the model in the URL, so add it for the comparison.
                 let preset = self.resources.spec.backend.runner.models.preset(model);
                 if let Some(body) = body.as_object_mut() {
                     body.entry("model")

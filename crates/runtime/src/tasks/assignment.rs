@@ -168,7 +168,7 @@ impl<'a> Submitter<'a> {
             Some(true) if kind.is_built_in() => Err(Refusal::Invalid(
                 "the built-in loop has no bypass; allow its calls in `permissions`".into(),
             )),
-            Some(true) if !(is_configured || request.by_person && self.asker.is_none()) => {
+            Some(true) if !(is_configured || request.by_person && self.parent.is_none()) => {
                 Err(Refusal::Forbidden(format!(
                     "only a person can bypass permissions, or `adapters.{kind}.permissions: bypass`; submit it without"
                 )))

@@ -5,7 +5,7 @@ use volery_project::TaskRequest;
 use volery_project::wording::{bullets, with_sections};
 use volery_spec::{AdapterProtocol, Position, TaskId};
 
-/// `mission` stands in place of the objective. `aim` is the team's objective, and `apart` whether its
+/// `mission` stands in place of the objective. `team_objective` is the team's objective, and `has_worktrees` says whether its
 /// members get worktrees.
 pub(super) fn write(
     project: &Project,
@@ -13,22 +13,22 @@ pub(super) fn write(
     request: &TaskRequest,
     definition: &TaskDefinition,
     mission: Option<&str>,
-    aim: Option<&str>,
-    apart: bool,
+    team_objective: Option<&str>,
+    has_worktrees: bool,
 ) -> String {
     let inputs = request.inputs.iter().map(|input| format!("{}: {}", input.kind, input.r#ref));
     let has_tools =
         project.spec().adapter(&definition.kind).protocol != Some(AdapterProtocol::Command);
     let sections = [
         ("Context", request.context.clone().unwrap_or_default()),
-        ("Team", team(definition, aim, has_tools)),
+        ("Team", team(definition, team_objective, has_tools)),
         ("Constraints", bullets(&request.constraints)),
         ("Inputs", bullets(inputs)),
         ("Expected output", request.expected_output.clone().unwrap_or_default()),
         ("Worktree", worktree(definition)),
         (
             "Branches",
-            if apart && definition.may_delegate { BRANCHES.into() } else { String::new() },
+            if has_worktrees && definition.may_delegate { BRANCHES.into() } else { String::new() },
         ),
         ("Reporting", reporting(id, definition, has_tools)),
     ];
@@ -39,7 +39,7 @@ const BRANCHES: &str = "Each member works on a branch of its own, so you do not 
     starts from the work of the workers that have completed, and a reviewer or finisher waits for them all. Give workers \
     that run together different files. Do not merge anything: the user does.";
 
-fn team(definition: &TaskDefinition, aim: Option<&str>, has_tools: bool) -> String {
+fn team(definition: &TaskDefinition, team_objective: Option<&str>, has_tools: bool) -> String {
     let Some(team) = &definition.team else { return String::new() };
     let place = match definition.position {
         Some(Position::Coordinator) => {
@@ -58,11 +58,12 @@ fn team(definition: &TaskDefinition, aim: Option<&str>, has_tools: bool) -> Stri
     let blackboard = has_tools.then_some(
         "\nThe `report` tool writes on the team's blackboard, and `get_team_snapshot` reads it.",
     );
-    let aim = aim.map(|aim| format!("\nThe team's objective: {aim}"));
+    let team_objective =
+        team_objective.map(|team_objective| format!("\nThe team's objective: {team_objective}"));
     format!(
         "You belong to the team {team}. {place}{}{}",
         blackboard.unwrap_or_default(),
-        aim.unwrap_or_default()
+        team_objective.unwrap_or_default()
     )
 }
 

@@ -17,36 +17,36 @@ pub(super) struct Submitter<'a> {
     pub spec: &'a Spec,
     dir: &'a ProjectDir,
     pub root: PathBuf,
-    pub asker: Option<&'a Task>,
+    pub parent: Option<&'a Task>,
     team: Option<&'a (TeamId, TeamSettings)>,
 }
 
 pub(super) fn resolve(
-    setting: &Submitter<'_>,
+    submitter: &Submitter<'_>,
     id: &TaskId,
     request: &TaskRequest,
     objective: ContentId,
 ) -> Result<TaskDefinition, Refusal> {
-    let (spec, position) = (setting.spec, request.position);
-    if position.is_some() && setting.team.is_none() {
+    let (spec, position) = (submitter.spec, request.position);
+    if position.is_some() && submitter.team.is_none() {
         return Err(Refusal::Invalid("a position needs a team".into()));
     }
     if request.timeout == TaskTimeout::Millis(0) {
         return Err(Refusal::Invalid("the timeout must be above 0, or null for none".into()));
     }
-    let slot = setting.slot(request);
-    let assignment = setting.cast(request, &slot)?;
+    let slot = submitter.slot(request);
+    let assignment = submitter.cast(request, &slot)?;
     let own = assignment.role.map(|(_, entry)| entry.adapter_options.clone()).unwrap_or_default();
     let options = request.adapter_options.or(&slot.adapter_options).or(&own);
-    let bypass = setting.bypass(request, &assignment, &own)?;
+    let bypass = submitter.bypass(request, &assignment, &own)?;
     if !bypass && options.approval_mode.is_some_and(ApprovalMode::skips_questions) {
         return Err(Refusal::Invalid(
             "that `approval_mode` skips permission requests, so it needs bypass as well".into(),
         ));
     }
-    let pane = setting.pane(id, &assignment.kind, options.mode)?;
+    let pane = submitter.pane(id, &assignment.kind, options.mode)?;
     // A pane is not metered, so an agent could spend without limit through one.
-    if pane.is_some() && setting.asker.is_some() {
+    if pane.is_some() && submitter.parent.is_some() {
         if spec.multiplexer.is_none() && slot.adapter_options.or(&own).mode != options.mode {
             return Err(Refusal::Forbidden(
                 "only the user or the configuration may choose a pane".into(),
@@ -62,11 +62,11 @@ pub(super) fn resolve(
         }
     }
     let leads = position == Some(Position::Coordinator);
-    let (from, cwd) = (setting.sources(request), setting.folder(request.cwd.as_deref())?);
+    let (from, cwd) = (submitter.sources(request), submitter.folder(request.cwd.as_deref())?);
     let by_default = assignment.role.is_some_and(|(_, entry)| entry.workspace == Workspace::Worktree)
-        || !leads && setting.team.is_some_and(|(_, settings)| settings.worktrees)
-        // Or it would change the checkout that its submitter is kept out of.
-        || setting.asker.is_some_and(|asker| asker.definition.worktree);
+        || !leads && submitter.team.is_some_and(|(_, settings)| settings.worktrees)
+        // Without a worktree, the task could change the checkout that its submitter is kept out of.
+        || submitter.parent.is_some_and(|parent| parent.definition.worktree);
     let worktree = !from.is_empty() || request.worktree.unwrap_or(by_default);
     let is_in_git = cwd.ancestors().any(|folder| folder.join(".git").exists());
     if worktree && !is_in_git {
@@ -92,7 +92,7 @@ pub(super) fn resolve(
         cwd,
         worktree,
         from,
-        team: setting.team.map(|(id, _)| id.clone()),
+        team: submitter.team.map(|(id, _)| id.clone()),
         position,
         priority: request.priority.unwrap_or(spec.submit.priority),
         timeout_ms: match request.timeout {
@@ -100,12 +100,12 @@ pub(super) fn resolve(
             TaskTimeout::Never => None,
             // A strategy's coordinator must outlast its members.
             TaskTimeout::Configured => {
-                spec.submit.timeout_ms.filter(|_| !(leads && setting.strategy().is_some()))
+                spec.submit.timeout_ms.filter(|_| !(leads && submitter.strategy().is_some()))
             }
         },
         metadata: None,
     };
-    let is_judged = setting.team.is_some_and(|(_, settings)| {
+    let is_judged = submitter.team.is_some_and(|(_, settings)| {
         let has_checks = !settings.checks.is_empty();
         // In a worktree, Git tells which tests have changed.
         let has_use = leads || !worktree || settings.requires_reviewer && definition.is_review();
@@ -123,8 +123,8 @@ impl<'a> Submitter<'a> {
     ) -> Result<Self, Refusal> {
         let (project, dir) = (committer.project(), committer.dir());
         let root = dir.origin().map_err(|error| Refusal::NotReady(error.to_string()))?.root;
-        let asker = by.map(|id| project.known_task(id)).transpose()?;
-        Ok(Self { project, spec: project.spec(), dir, root, asker, team })
+        let parent = by.map(|id| project.known_task(id)).transpose()?;
+        Ok(Self { project, spec: project.spec(), dir, root, parent, team })
     }
 
     /// The real path of a folder in the checkout.
@@ -133,8 +133,8 @@ impl<'a> Submitter<'a> {
         let inherited = self
             .team
             .map(|(_, settings)| &settings.cwd)
-            .or(self.asker.map(|asker| &asker.definition.cwd));
-        let own_tree = self.asker.and_then(|asker| asker.progress.tree.as_ref());
+            .or(self.parent.map(|parent| &parent.definition.cwd));
+        let own_tree = self.parent.and_then(|parent| parent.progress.tree.as_ref());
         let Some(written) =
             written.filter(|path| own_tree.is_none_or(|tree| !path.starts_with(&tree.path)))
         else {
@@ -155,7 +155,8 @@ impl<'a> Submitter<'a> {
         self.spec.strategies.get(self.team?.1.strategy.as_ref()?)
     }
 
-    /// What the team's strategy recommends for the position, unless the request casts it otherwise.
+    /// What the team's strategy recommends for the position, unless the request names another role
+    /// or engine.
     fn slot(&self, request: &TaskRequest) -> Slot {
         let mut slots = self.strategy().into_iter().flat_map(|strategy| &strategy.recommended_team);
         let found = match request.position {

@@ -23,8 +23,9 @@ pub(crate) fn handle(
 ) -> Result<Created, Refusal> {
     let op = match command {
         TaskCommand::Submit(request) => {
-            let asker = by.as_ref().and_then(|id| committer.project().task(id.as_str()));
-            let team = request.team.clone().or(asker.and_then(|task| task.definition.team.clone()));
+            let parent = by.as_ref().and_then(|id| committer.project().task(id.as_str()));
+            let team =
+                request.team.clone().or(parent.and_then(|task| task.definition.team.clone()));
             let settings =
                 team.as_ref().map(|id| committer.project().known_team(id)).transpose()?;
             let team = team.zip(settings.map(|team| team.settings.clone()));
@@ -109,19 +110,20 @@ fn submission(
     let id = TaskId::from(new_id("t_")?.as_str());
     let objective = keep(committer, "objective", &request.objective)?;
     let metadata = keep_json(committer, "metadata", request.metadata.as_ref())?;
-    let setting = Submitter::of(committer, by, team.as_ref())?;
+    let submitter = Submitter::of(committer, by, team.as_ref())?;
     let mut definition =
-        TaskDefinition { metadata, ..definition::resolve(&setting, &id, request, objective)? };
-    let aim =
+        TaskDefinition { metadata, ..definition::resolve(&submitter, &id, request, objective)? };
+    let team_objective =
         team.as_ref().and_then(|(_, settings)| settings.objective).filter(|_| mission.is_none());
-    let aim = aim.map(|aim| committer.text(aim)).transpose()?;
+    let team_objective =
+        team_objective.map(|team_objective| committer.text(team_objective)).transpose()?;
     let brief = brief::write(
         committer.project(),
         &id,
         request,
         &definition,
         mission,
-        aim.as_deref(),
+        team_objective.as_deref(),
         team.as_ref().is_some_and(|(_, settings)| settings.worktrees),
     );
     if brief.len() > 2 * TEXT_BYTES {

@@ -94,7 +94,7 @@ fn a_second_run_watches_the_first_and_a_client_that_loses_its_host_exits_1() {
         second.stderr.wait_for("Another process hosts this project");
         if kills_the_host {
             first.kill();
-            has(&second.exits(1).stderr, "lost the process that hosts the project");
+            has(&second.exits(1).stderr, "lost the project process");
         } else {
             request.say("Done.");
             assert_eq!([first.exits(0).stdout, second.exits(0).stdout], ["Done.\n"; 2]);
