@@ -113,7 +113,7 @@ pub(crate) fn parse(tool: Tool, arguments: &Arguments) -> Result<Op> {
     Ok(match tool {
         Tool::PlanCreate => Op::CreatePlan {
             title: arguments.filled("title", MAX_LINE_BYTES).map(|title| line(&title))?,
-            edit: edit(arguments, true)?,
+            edit: arguments.text("itemsText").and_then(|_| edit(arguments, true))?,
             replaces_active: flag("replaceActive")?,
         },
         Tool::PlanStatus => Op::ShowPlan { with_archived: flag("includeArchived")? },

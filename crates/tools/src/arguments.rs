@@ -111,9 +111,10 @@ impl<'a> Arguments<'a> {
     pub(crate) fn texts(&self, name: &str) -> Result<Vec<String>> {
         let Some((_, value)) = self.meant(name) else { return Ok(Vec::new()) };
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let texts = items.iter().map(|item| match item.as_str() {
+        let texts = items.iter().enumerate().map(|(index, item)| match item.as_str() {
             Some(text) if !text.trim().is_empty() => Ok(text.into()),
-            _ => wrong(name, "an array of strings that are not blank", value),
+            Some(_) => bad(format!("`{name}[{index}]` must not be blank")),
+            None => wrong(&format!("{name}[{index}]"), "a string", item),
         });
         texts.collect()
     }
