@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use volery_project::{AgentIdentity, Error, ProjectDir, View};
-use volery_service::{Caller, Offer, Service, ToolDefinition};
+use volery_service::{Caller, Offer, Service};
 use volery_spec::AgentId;
+use volery_tools::ToolDefinition;
 
 use crate::Client;
 

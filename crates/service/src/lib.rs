@@ -41,7 +41,7 @@ pub use error_report::ErrorReport;
 pub use look::{TaskResult, TaskSnapshot};
 pub use steer::{Delivery, Handled, Reported, Skipped, Steered, TeamSteered};
 pub use submit::{Accepted, Rejected, Submitted, TeamStarted, TeamSubmitted};
-pub use tools::{Call, Offer, ToolDefinition, call_within, tools_for};
+pub use tools::{Call, Offer, call_within, tools_for};
 pub use wait::{Waited, WaitedTeam, Waiter};
 
 /// Who asks.

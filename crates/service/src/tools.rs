@@ -1,14 +1,17 @@
-//! The tools by name: their schemas, and which of them a caller has.
+//! The tools of `volery mcp`: which of them a caller has, and the typed call that each one makes.
+//!
+//! They are the registry's task tools, and for a coding CLI in an agent team the built-in tools that
+//! the core carries out.
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use volery_core::Task;
+use volery_project::wording::unknown;
 use volery_project::{AgentIdentity, Error, ProjectDir, View};
-use volery_spec::Tool;
+use volery_spec::{TaskTool, Tool, ToolName};
+use volery_tools::{Parameters, ToolDefinition};
 
 use crate::{
     Caller, CancelArgs, CleanupArgs, Connector, CreateTeamArgs, DeleteArgs, ErrorReport, ListArgs,
@@ -17,163 +20,141 @@ use crate::{
     TeamSnapshotArgs, WaitArgs, forbidden, invalid,
 };
 
-#[derive(Debug, Clone)]
-pub struct ToolDefinition {
-    pub name: &'static str,
-    pub description: &'static str,
-    /// A JSON Schema.
-    pub parameters: Value,
-}
+/// What a member of a task team holds even if it may not delegate.
+const OF_TEAM_MEMBER: [TaskTool; 3] = [TaskTool::Report, TaskTool::Note, TaskTool::TeamSnapshot];
 
-const FOR_CODERS: [(&str, Tool); 12] = [
-    ("messages_send", Tool::Send),
-    ("coordination_wait_for_signal", Tool::Wait),
-    ("completion_submit", Tool::Submit),
-    ("plan_create", Tool::PlanCreate),
-    ("plan_status", Tool::PlanStatus),
-    ("plan_update", Tool::PlanUpdate),
-    ("plan_set_item_status", Tool::PlanItem),
-    ("plan_close", Tool::PlanClose),
-    ("schedule_once", Tool::ScheduleOnce),
-    ("schedule_recurring", Tool::ScheduleRecurring),
-    ("schedule_list", Tool::ScheduleList),
-    ("schedule_cancel", Tool::ScheduleCancel),
-];
-
-const OF_TEAM_MEMBER: [&str; 3] = ["report_task_event", "report", "get_team_snapshot"];
-
-macro_rules! tools {
-    ($($name:literal $variant:ident($arguments:ty) $description:literal)*) => {
+macro_rules! calls {
+    (
+        built_in $built_in:tt
+        for_tasks {$($tool:ident = $name:literal, $arguments:ident, $description:literal;)*}
+    ) => {
         /// A call whose arguments have been checked.
         #[derive(Debug)]
         pub enum Call {
-            $($variant(Box<$arguments>),)*
-            /// Of a coding CLI that is a configured agent. The host checks these.
+            $($tool(Box<$arguments>),)*
+            /// A built-in tool's. The project process checks these arguments.
             Own(Tool, Value),
         }
 
-        const NAMES: &[&str] = &[$($name),*];
-
-        fn definition(name: &str) -> Option<ToolDefinition> {
-            let (name, description, parameters) = match name {
-                $($name => ($name, $description, schema::<$arguments>()),)*
-                _ => {
-                    let (name, tool) = FOR_CODERS.into_iter().find(|(own, _)| *own == name)?;
-                    let definition = volery_tools::definition(tool);
-                    (name, definition.description, definition.parameters)
-                }
-            };
-            Some(ToolDefinition { name, description, parameters })
+        fn parameters(tool: TaskTool) -> Value {
+            match tool {
+                $(TaskTool::$tool => Parameters::<$arguments>::default().shown(is_described),)*
+            }
         }
 
-        fn call_named(name: &str, arguments: Value) -> Option<Result<Call, Error>> {
-            Some(match name {
-                $($name => parse(arguments).map(Call::$variant),)*
-                _ => Ok(Call::Own(FOR_CODERS.into_iter().find(|(own, _)| *own == name)?.1, arguments)),
-            })
+        fn task_call(tool: TaskTool, arguments: Value) -> Result<Call, Error> {
+            match tool {
+                $(TaskTool::$tool => parse(arguments).map(Call::$tool),)*
+            }
         }
     };
 }
 
-tools! {
-    "submit_task" Submit(SubmitArgs)
-    "Give an objective to a fresh coding agent, and get its task_id at once. Then call wait."
-    "submit_team_tasks" SubmitTeam(SubmitTeamArgs)
-    "Submit several tasks to a team. Give each a position."
-    "create_team" CreateTeam(CreateTeamArgs)
-    "Create an empty team: a group of tasks with a shared blackboard."
-    "start_team_strategy" StartTeam(StartTeamArgs)
-    "Start a team from one of the project's strategies. Its coordinator starts the other members."
-    "get_status" Status(StatusArgs)
-    "The state of a task or a team, and what it needs."
-    "get_task_snapshot" TaskSnapshot(TaskSnapshotArgs)
-    "A task's state, its latest events and the end of its transcript."
-    "get_task_result" TaskResult(TaskArgs)
-    "The summary and changed files of a task that has ended."
-    "get_team_snapshot" TeamSnapshot(TeamSnapshotArgs)
-    "A team's members, blackboard and attention items."
-    "get_team_result" TeamResult(TeamArgs)
-    "A team's final summary and whole timeline."
-    "wait" Wait(WaitArgs)
-    "Wait for tasks or a team. Returns as soon as they end, or one needs an answer."
-    "list" List(ListArgs)
-    "List tasks, teams, a task's or team's events, adapters, profiles or strategies."
-    "report_task_event" Report(ReportArgs)
-    "Report on your own task. completed, failed and blocked end it; help_requested asks a question."
-    "report" Note(NoteArgs)
-    "Write on a team's blackboard."
-    "steer_task" SteerTask(SteerTaskArgs)
-    "Send a message to a task that is live or blocked, and learn whether it was heard."
-    "steer_team" SteerTeam(SteerTeamArgs)
-    "Send a message to a team's live members, with the latest blackboard entries."
-    "steer" Steer(SteerArgs)
-    "steer_task or steer_team, by kind."
-    "cancel_tasks" Cancel(CancelArgs)
-    "Cancel tasks, with the tasks that they started."
-    "cleanup" Cleanup(CleanupArgs)
-    "Remove the ended tasks of the project or a team. Tasks with unmerged work are kept."
-    "delete" Delete(DeleteArgs)
-    "Remove ended tasks by id, an empty team, or all that has ended in a session. Unmerged work is kept."
+volery_spec::tool_registry!(calls);
+
+/// Nested fields, and those without a doc comment, would be given their type's description.
+fn is_described(name: &str, depth: usize) -> bool {
+    depth == 1 && !["position", "priority", "adapter_options", "statuses"].contains(&name)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum OfferedTool {
+    Task(TaskTool),
+    Builtin(Tool),
+}
+
+impl OfferedTool {
+    fn all() -> impl Iterator<Item = Self> {
+        let built_in = Tool::ALL.into_iter().filter(|tool| tool.is_for_coders());
+        TaskTool::ALL.into_iter().map(Self::Task).chain(built_in.map(Self::Builtin))
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Task(tool) => tool.name().into(),
+            Self::Builtin(tool) => tool.wire_name(),
+        }
+    }
+
+    fn definition(self) -> ToolDefinition {
+        match self {
+            Self::Task(tool) => ToolDefinition {
+                name: self.name(),
+                description: tool.description(),
+                parameters: parameters(tool),
+            },
+            Self::Builtin(tool) => volery_tools::definition(tool),
+        }
+    }
 }
 
 /// The tools that one caller has.
-pub struct Offer(Vec<&'static str>);
+pub struct Offer(Vec<OfferedTool>);
 
 impl Offer {
     /// For the user's own agent.
     pub fn all() -> Self {
-        Self(NAMES.to_vec())
-    }
-
-    fn to_task(task: &Task) -> Self {
-        match (task.definition.may_delegate, &task.definition.team) {
-            (true, _) => Self::all(),
-            (false, Some(_)) => Self(OF_TEAM_MEMBER.to_vec()),
-            (false, None) => Self(vec!["report_task_event"]),
-        }
+        Self(TaskTool::ALL.map(OfferedTool::Task).into())
     }
 
     pub fn to_agent(dir: &ProjectDir, identity: &AgentIdentity) -> Result<Self, Error> {
         let view = View::open(dir)?;
         if let Some(task) = identity.task() {
-            return Ok(Self::to_task(&view.task_named(task.as_str())?));
+            let tools = held_by(&view.task_named(task.as_str())?);
+            return Ok(Self(tools.iter().copied().map(OfferedTool::Task).collect()));
         }
         let (spec, agent) = (view.spec()?, view.journal.agent(&identity.agent)?);
-        let holds = |tool: Tool| {
-            agent.as_ref().is_some_and(|it| it.may_use(&identity.agent, &tool.into(), &spec))
+        let holds = |tool: &Tool| {
+            tool.is_for_coders()
+                && agent
+                    .as_ref()
+                    .is_some_and(|it| it.may_use(&identity.agent, &(*tool).into(), &spec))
         };
-        Ok(Self(
-            FOR_CODERS.into_iter().filter(|(_, tool)| holds(*tool)).map(|(name, _)| name).collect(),
-        ))
+        Ok(Self(Tool::ALL.into_iter().filter(holds).map(OfferedTool::Builtin).collect()))
     }
 
-    /// Leaves what neither ends an activation nor hands out work.
+    /// Those of the agent's tools that neither end an activation nor hand out work.
     pub fn to_script(dir: &ProjectDir, identity: &AgentIdentity) -> Result<Self, Error> {
-        let Self(mut names) = Self::to_agent(dir, identity)?;
-        names.retain(|name| match FOR_CODERS.iter().find(|(own, _)| own == name) {
-            Some((_, tool)) => !matches!(tool, Tool::Wait | Tool::Submit),
-            None => OF_TEAM_MEMBER.contains(name),
+        let Self(mut tools) = Self::to_agent(dir, identity)?;
+        tools.retain(|tool| match tool {
+            OfferedTool::Builtin(tool) => !matches!(tool, Tool::Wait | Tool::Submit),
+            OfferedTool::Task(tool) => OF_TEAM_MEMBER.contains(tool),
         });
-        Ok(Self(names))
+        Ok(Self(tools))
     }
 
     pub fn definitions(&self) -> Vec<ToolDefinition> {
-        self.0.iter().copied().filter_map(definition).collect()
+        self.0.iter().map(|tool| tool.definition()).collect()
     }
 
     pub fn call(&self, name: &str, arguments: Value) -> Result<Call, Error> {
-        let missing = || volery_project::wording::unknown("tool", name, self.0.iter().copied());
-        match call_named(name, arguments) {
-            Some(call) if self.0.contains(&name) => call,
-            Some(_) => Err(forbidden(format!("you do not have the tool `{name}`"))),
-            None => Err(invalid(missing())),
+        match OfferedTool::all().find(|tool| tool.name() == name) {
+            Some(tool) if !self.0.contains(&tool) => {
+                Err(forbidden(format!("you do not have the tool `{name}`")))
+            }
+            Some(OfferedTool::Task(tool)) => task_call(tool, arguments),
+            Some(OfferedTool::Builtin(tool)) => Ok(Call::Own(tool, arguments)),
+            None => {
+                let names: Vec<String> = self.0.iter().map(|tool| tool.name()).collect();
+                Err(invalid(unknown("tool", name, names.iter().map(String::as_str))))
+            }
         }
     }
 }
 
+fn held_by(task: &Task) -> &'static [TaskTool] {
+    match (task.definition.may_delegate, &task.definition.team) {
+        (true, _) => &TaskTool::ALL,
+        (false, Some(_)) => &OF_TEAM_MEMBER,
+        (false, None) => &[TaskTool::Report],
+    }
+}
+
 /// The tools of a task on the built-in loop.
-pub fn tools_for(task: &Task) -> Vec<ToolDefinition> {
-    Offer::to_task(task).definitions()
+pub fn tools_for(task: &Task) -> Vec<(ToolName, ToolDefinition)> {
+    let with_definition =
+        |tool: &TaskTool| (ToolName::Task(*tool), OfferedTool::Task(*tool).definition());
+    held_by(task).iter().map(with_definition).collect()
 }
 
 /// Makes one of their calls. Either way, the text is what the model is told.
@@ -181,10 +162,11 @@ pub async fn call_within(
     dir: ProjectDir,
     host: Arc<dyn Connector>,
     identity: AgentIdentity,
-    name: String,
+    tool: TaskTool,
     arguments: Value,
 ) -> Result<String, String> {
-    let call = Offer::to_agent(&dir, &identity).and_then(|offer| offer.call(&name, arguments));
+    let call =
+        Offer::to_agent(&dir, &identity).and_then(|offer| offer.call(tool.name(), arguments));
     let service = Service::new(dir, Caller::Agent(identity), None, host);
     let answer = async { service.call(call?).await }.await;
     answer.map(|value| value.to_string()).map_err(|error| ErrorReport::from(error).to_result())
@@ -201,43 +183,4 @@ fn parse<T: DeserializeOwned>(mut arguments: Value) -> Result<T, Error> {
     let tasks = arguments.get_mut("tasks").and_then(Value::as_array_mut);
     tasks.into_iter().flatten().for_each(drop_nulls);
     serde_path_to_error::deserialize(arguments).map_err(|error| invalid(error.to_string()))
-}
-
-fn schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12()
-        .with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    trim(&mut schema, "", 0);
-    schema
-}
-
-/// Leaves what helps a model to make the call, since every word is paid for in each request.
-fn trim(schema: &mut Value, name: &str, depth: usize) {
-    let Value::Object(fields) = schema else { return };
-    // A field without a doc comment would be given that of its type.
-    let is_ours =
-        depth == 1 && !["position", "priority", "adapter_options", "statuses"].contains(&name);
-    fields.retain(|key, value| match key.as_str() {
-        "title" | "format" | "minimum" | "default" => false,
-        "description" => is_ours,
-        "additionalProperties" => *value != true,
-        _ => true,
-    });
-    if !name.ends_with("timeout_ms") {
-        if let Some(Value::Array(types)) = fields.get_mut("type") {
-            let only = types.swap_remove(0);
-            fields.insert("type".into(), only);
-        }
-        if let Some(Value::Array(values)) = fields.get_mut("enum") {
-            values.retain(|value| !value.is_null());
-        }
-    }
-    if let Some(items) = fields.get_mut("items") {
-        trim(items, name, depth + 1);
-    }
-    if let Some(values) = fields.get_mut("additionalProperties") {
-        trim(values, name, depth + 1);
-    }
-    let properties = fields.get_mut("properties").and_then(Value::as_object_mut);
-    properties.into_iter().flatten().for_each(|(name, field)| trim(field, name, depth + 1));
 }

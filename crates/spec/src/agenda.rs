@@ -43,7 +43,7 @@ pub enum AgendaOp<T> {
 }
 
 /// What is `None` stays as it is, or has its default.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanEdit<T> {
     pub items: Vec<T>,
     /// The indices of the `items` that are done already.

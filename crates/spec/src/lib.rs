@@ -52,8 +52,7 @@ pub use names::{
 };
 pub use permissions::{
     CallFacts, CommandLine, CommandPrefix, Conditions, Escape, Exposure, HostPattern, PathGlob,
-    Permissions, Place, Redirect, Rule, Ruling, Scope, Targets, Topic, UNKNOWN_VALUE, Words,
-    is_stream,
+    Permissions, Place, Redirect, Rule, Ruling, Scope, Targets, UNKNOWN_VALUE, Words, is_stream,
 };
 pub use platforms::{
     ChatType, Domain, GroupMessageMode, Http, Inbound, Observability, Outbound, Platform,
@@ -77,7 +76,10 @@ pub use tasks::{
     TeamCleanup, TeamDefaults, Tui, TuiScope, WaitDefaults, WorktreeSettings,
 };
 pub use toolpacks::{LocalPack, Manifest, PackTool, ToolHandler, UiEntry, UiKind};
-pub use tools::{BuiltinPack, Tool, ToolName, ToolSettings, Toolpack};
+pub use tools::{
+    Asks, BuiltinPack, Offered, TaskTool, Tool, ToolEffect, ToolName, ToolSettings, ToolTraits,
+    Toolpack, Topic,
+};
 pub use vendors::Vendor;
 
 /// A Volery project.

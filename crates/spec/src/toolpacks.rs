@@ -100,7 +100,7 @@ impl Manifest {
 
 impl PackTool {
     pub fn tool_name(&self) -> ToolName {
-        ToolName::Mcp(self.name.as_str().into())
+        ToolName::Pack(self.name.as_str().into())
     }
 }
 

@@ -6,9 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_sandbox::{Command, Denied, Guard, Guarded, Isolation, Sandbox, Temp, View, Visible};
+use volery_secrets::Secrets;
 use volery_spec::{BackendKind, Mount, Network, Spec, Workspace};
 
-use crate::{Reads, Secrets};
+use crate::read_log::ReadLog;
+
+/// Either side is text for the model.
+pub(crate) type TextResult = Result<String, String>;
 
 /// Building one does no I/O; its folders are made when a tool first needs them.
 ///
@@ -21,7 +25,7 @@ pub struct ToolContext {
     pub kind: Workspace,
     /// The user's checkout, which may or may not be the workspace.
     pub project: PathBuf,
-    pub reads: Arc<Reads>,
+    pub reads: Arc<ReadLog>,
     /// Whether it, or an agent that it works for, can read the user's files.
     pub reads_project: bool,
     /// The `HOME` of the agent's commands.
@@ -55,8 +59,7 @@ impl ToolContext {
     /// A command in the workspace with the agent's rights. It has no script yet, and keeps no output.
     pub async fn command(self: &Arc<Self>, timeout: Duration) -> Result<Command, String> {
         let view =
-            crate::off_thread(self, |context| context.create_folders().map(|()| context.view()))
-                .await?;
+            self.off_thread(|context| context.create_folders().map(|()| context.view())).await?;
         // Not `home` and `temp`, where tests make repositories with hooks, and no person works.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
         let folders = mounts.chain([&self.workspace, &self.own_artifacts]).cloned().collect();
@@ -72,6 +75,19 @@ impl ToolContext {
             timeout,
             keep_bytes: 0,
         })
+    }
+
+    /// Runs blocking work away from the async runtime's only thread, once the secrets are up to date.
+    pub(crate) async fn off_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let context = Arc::clone(self);
+        let done = tokio::task::spawn_blocking(move || {
+            context.learn_secrets_quickly();
+            work(&context)
+        });
+        done.await.map_err(|error| format!("the tool failed: {error}"))?
     }
 
     pub(crate) fn create_folders(&self) -> Result<(), String> {

@@ -1,14 +1,14 @@
 //! Keeps the masks up to date with the secret files that an agent's tools can reach, and keeps a
 //! mask from being used as if it were the secret.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use volery_secrets::is_secret_file;
+use volery_secrets::{MASK, is_secret_file};
 use volery_spec::Workspace;
 use volery_spec::text::head;
 
-use crate::{MASK, ToolContext};
+use crate::context::ToolContext;
 
 impl ToolContext {
     /// Whether it lies in the user's checkout or in a mount, where there may be no other copy.
@@ -34,32 +34,32 @@ impl ToolContext {
         }
     }
 
-    /// Before a tool runs, since it may move or delete a secret file. A worktree has none of the
-    /// checkout's, but may repeat their secrets.
-    pub(crate) fn learn_secrets_quickly(&self) {
+    /// The folders whose secret files are masked. A worktree has none of the checkout's secret files,
+    /// but may repeat their secrets.
+    fn folders_with_secrets(&self) -> impl Iterator<Item = &PathBuf> {
         let checkout = (self.kind == Workspace::Worktree).then_some(&self.project);
-        let mounts = self.mounts.iter().map(|mount| &mount.source);
-        mounts
-            .chain([&self.workspace])
-            .chain(checkout)
-            .for_each(|it| self.secrets.scan_quickly(it));
+        self.mounts.iter().map(|mount| &mount.source).chain([&self.workspace]).chain(checkout)
     }
 
-    /// After a program has run, which may have read any secret file as it is now. One that runs
-    /// outside the sandbox can read the project too.
+    /// Call it before a tool runs, since the tool may move or delete a secret file.
+    pub(crate) fn learn_secrets_quickly(&self) {
+        self.folders_with_secrets().for_each(|folder| self.secrets.scan_quickly(folder));
+    }
+
+    /// Call it after a program has run, since that may have made a secret file wherever it can write.
+    /// A program outside the sandbox can write in the project too.
     pub async fn learn_secrets(self: &Arc<Self>, is_sandboxed: bool) {
-        let scan = move |context: &Self| {
-            let writable =
-                context.mounts.iter().filter(|mount| !mount.readonly).map(|it| &it.source);
-            let project =
-                (!is_sandboxed && context.project != context.workspace).then_some(&context.project);
-            writable
-                .chain([&context.workspace])
-                .chain(project)
-                .for_each(|it| context.secrets.scan(it));
-            Ok(())
+        let context = Arc::clone(self);
+        let scan = move || {
+            let Self { mounts, workspace, project, secrets, .. } = &*context;
+            let mounts = mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
+            let project = (!is_sandboxed && project != workspace).then_some(project);
+            let writable: Vec<_> = mounts.chain([workspace]).chain(project).collect();
+            let others = context.folders_with_secrets().filter(|it| !writable.contains(it));
+            others.for_each(|folder| secrets.scan_quickly(folder));
+            writable.iter().for_each(|folder| secrets.scan(folder));
         };
-        let _ = crate::off_thread(self, scan).await;
+        let _ = tokio::task::spawn_blocking(scan).await;
     }
 
     /// A result as the model gets it.

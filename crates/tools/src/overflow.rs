@@ -12,8 +12,8 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags, mkdirat, openat, statat, unlinkat};
 use volery_sandbox::open_exact;
 use volery_spec::text::{head, tail};
 
+use crate::context::ToolContext;
 use crate::files::MAX_LINE_CHARS;
-use crate::{ToolContext, off_thread};
 
 const MAX_SHOWN_BYTES: usize = 20_000;
 const FOLDER: &str = ".outputs";
@@ -27,7 +27,7 @@ pub async fn bounded(context: &Arc<ToolContext>, text: String) -> String {
     if text.len() <= MAX_SHOWN_BYTES {
         return context.masked(text);
     }
-    off_thread(context, |context| Ok(cut_and_saved(context, text))).await.unwrap_or_else(|why| why)
+    context.off_thread(|context| Ok(cut_and_saved(context, text))).await.unwrap_or_else(|why| why)
 }
 
 fn cut_and_saved(context: &ToolContext, text: String) -> String {

@@ -10,7 +10,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use volery_project::Error;
-use volery_service::{Call, Caller, ErrorReport, Offer, ToolDefinition};
+use volery_service::{Call, Caller, ErrorReport, Offer};
+use volery_tools::ToolDefinition;
 
 use crate::exit::Failure;
 use crate::output::note;

@@ -119,7 +119,7 @@ impl Checker<'_> {
 
     fn idle_settings_of_coder(&mut self, agent: &AgentSpec, at: At) {
         let is_ours = |pattern: &ToolPattern| {
-            Tool::FOR_CODERS.into_iter().any(|tool| pattern.matches(&tool.into()))
+            Tool::ALL.into_iter().any(|tool| tool.is_for_coders() && pattern.matches(&tool.into()))
         };
         let has_default_tools = agent.tools.iter().map(ToolPattern::as_str).eq(MARKDOWN_TOOLS);
         let mut tools = at.get("tools").zip(&agent.tools).filter(|_| !has_default_tools);

@@ -1,6 +1,6 @@
 //! Allow-lists, and the hosts that web tools may reach.
 
-use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Tool, ToolPattern, Toolpack};
+use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Offered, Tool, ToolPattern, Toolpack};
 
 use super::Checker;
 use crate::settings::At;
@@ -31,8 +31,9 @@ impl Checker<'_> {
         if !agent.tools.iter().map(ToolPattern::as_str).eq(MARKDOWN_TOOLS) {
             for (pattern, at) in at.get("tools").zip(&agent.tools) {
                 // What else a coding CLI lists has a notice of its own.
-                let is_for_coders = |tool: Tool| pattern.matches(&tool.into());
-                if agent.coder().is_none() || Tool::FOR_CODERS.into_iter().any(is_for_coders) {
+                let is_for_coders =
+                    |tool: Tool| tool.is_for_coders() && pattern.matches(&tool.into());
+                if agent.coder().is_none() || Tool::ALL.into_iter().any(is_for_coders) {
                     self.offered(agent, pattern, at);
                 }
             }
@@ -112,20 +113,21 @@ impl Checker<'_> {
         let Some(tool) = named().next().filter(|_| !named().any(|tool| is_offered(&tool))) else {
             return;
         };
-        let help = match tool {
+        let help = match tool.traits().offered {
             _ if pattern.as_str() == "*" => return,
-            Tool::Task => "list the agents that it may delegate to in `subagents`".into(),
-            Tool::Skill => "it has no skill; add `skills/<name>/SKILL.md`".into(),
-            Tool::KbSearch | Tool::KbIndex => "set `corpus_dir` in `tools/kb.yaml`".into(),
-            Tool::WebSearch => "create `tools/web_search.yaml` in the config folder".into(),
-            Tool::Wikipedia => "create `tools/wikipedia.yaml` in the config folder".into(),
-            Tool::Get | Tool::Post | Tool::Put | Tool::Delete => {
-                "add its method to `methods` in `tools/http.yaml`".into()
-            }
-            _ => {
-                let pack = serde_json::json!(tool.pack());
+            Offered::Everywhere => return,
+            Offered::Pack(pack) => {
+                let pack = serde_json::json!(pack);
                 format!("add `{}` to `tools.toolpacks`", pack.as_str().unwrap_or_default())
             }
+            Offered::WithSubagents => {
+                "list the agents that it may delegate to in `subagents`".into()
+            }
+            Offered::WithSkills => "it has no skill; add `skills/<name>/SKILL.md`".into(),
+            Offered::WithKnowledgeBase => "set `corpus_dir` in `tools/kb.yaml`".into(),
+            Offered::WithHttp(_) => "add its method to `methods` in `tools/http.yaml`".into(),
+            Offered::WithWebSearch => "create `tools/web_search.yaml` in the config folder".into(),
+            Offered::WithWikipedia => "create `tools/wikipedia.yaml` in the config folder".into(),
         };
         let message =
             format!("`{tool}` is allowed but not registered, so the agent will not have it");

@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Topic, Workspace, text};
+use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Workspace, text};
 
 use super::activation::Work;
 use super::{Project, Refusal};
@@ -17,8 +17,7 @@ impl Call {
         let Intent::Execute(facts) = &self.intent else { return false };
         let own_mounts =
             spec.member(agent.as_str()).into_iter().flat_map(|member| &member.entry.mounts);
-        !facts.tool.is_read_only()
-            && !facts.tool.is_for_tasks()
+        facts.tool.writes()
             && (facts.workspace == Workspace::Project
                 || facts.escape == Some(Escape::Unsandboxed)
                 || facts.tool.builtin().is_none() && spec.pack_of(&facts.tool).is_none()
@@ -218,7 +217,7 @@ impl Approval {
 impl Grant {
     /// Its tool has no command, path or host by which to narrow it.
     pub fn is_for_whole_tool(&self) -> bool {
-        self.tool.builtin().and_then(Topic::of).is_none()
+        self.tool.topic().is_none()
     }
 
     /// Consent counts only for calls that ask for the same reasons and leave the sandbox in the same way.

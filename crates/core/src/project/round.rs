@@ -232,7 +232,7 @@ impl Work<'_> {
         }
         let done = match intent {
             Intent::Execute(facts) => {
-                if !facts.tool.is_read_only() && !facts.tool.is_for_tasks() {
+                if facts.tool.writes() {
                     self.note_action();
                 }
                 self.set_state(id, CallState::Running);

@@ -118,7 +118,7 @@ impl View {
             tools.entry(tool.as_str().into()).or_default();
         }
         let named = tools.into_iter().map(|(tool, status)| {
-            let name = Tool::named(&tool).map_or(ToolName::Mcp(tool.as_str().into()), Into::into);
+            let name = Tool::named(&tool).map_or(ToolName::from(tool.as_str()), Into::into);
             let holders = spec.members().filter(|it| spec.grants(it.entry, name.clone()));
             ToolStatus { agents: holders.map(|it| it.id).collect(), tool, ..status }
         });

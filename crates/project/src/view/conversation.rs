@@ -257,7 +257,7 @@ impl View {
 impl CallStep {
     fn new(id: CallId, call: ToolCall) -> Self {
         // A provider's names for tools have no dots.
-        let own = Tool::ALL.into_iter().find(|tool| tool.name().replace('.', "_") == call.name);
+        let own = Tool::ALL.into_iter().find(|tool| tool.wire_name() == call.name);
         Self {
             id,
             arguments: arguments(&call).unwrap_or(Value::String(call.arguments)),

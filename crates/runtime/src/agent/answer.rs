@@ -103,8 +103,7 @@ fn is_json_call(text: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
     let call = call.get("function").filter(|inner| inner.is_object()).unwrap_or(call);
     // A model also asks for tools that its agent was not given.
     let is_tool = |name: &str| {
-        is_tool(name)
-            || Tool::ALL.iter().any(|it| it.name().replace('.', "_") == name.replace('.', "_"))
+        is_tool(name) || Tool::ALL.iter().any(|it| it.wire_name() == name.replace('.', "_"))
     };
     ["name", "tool"].into_iter().filter_map(|key| call[key].as_str()).any(is_tool)
         && ["arguments", "parameters", "args", "input"].iter().any(|key| call.get(key).is_some())

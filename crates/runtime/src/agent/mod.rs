@@ -2,8 +2,9 @@
 
 pub(crate) mod answer;
 mod compaction;
+mod dispatch;
 mod folders;
-mod job;
+mod intents;
 pub(crate) mod prompt;
 mod recent;
 mod resources;
@@ -12,10 +13,11 @@ mod sessions;
 mod toolbox;
 mod transcript;
 
+pub(crate) use dispatch::ToolJob;
 pub(crate) use folders::AgentFolders;
-pub(crate) use job::ToolJob;
-pub(crate) use resources::Resources;
+pub(crate) use intents::coordination;
+pub(crate) use resources::{Abilities, Resources};
 pub(crate) use session::{Session, Use};
 pub(crate) use sessions::Sessions;
-pub(crate) use toolbox::{Toolbox, coordination};
+pub(crate) use toolbox::Toolbox;
 pub(crate) use transcript::trim;

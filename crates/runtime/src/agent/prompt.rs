@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use volery_core::Role;
-use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Topic, Workspace, text};
 
 use super::Toolbox;
 
@@ -181,11 +181,7 @@ fn communication(spec: &Spec, member: &Member<'_>, role: &Role, tools: &Toolbox)
 fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     let places = &tools.context;
     let shell = tools.name_of(Tool::Shell);
-    if shell.is_none()
-        && [Tool::FileRead, Tool::FileWrite, Tool::FilePatch, Tool::Ls, Tool::Glob, Tool::Grep]
-            .iter()
-            .all(|tool| tools.name_of(*tool).is_none())
-    {
+    if shell.is_none() && !tools.has_tool_for(Topic::Path) {
         return Vec::new();
     }
     let whose = match tools.workspace {

@@ -12,7 +12,7 @@ use volery_project::{Error, ProjectDir};
 use volery_sandbox::{Guard, Isolation, Sandbox, Tenant};
 use volery_service::Connector;
 use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
-use volery_tools::{Reads, Secrets, ToolContext};
+use volery_tools::{ReadLog, Secrets, ToolContext};
 
 use super::AgentFolders;
 use crate::Knowledge;
@@ -62,6 +62,15 @@ pub(crate) struct Resources {
     /// A task may name any model.
     resolver: Mutex<Resolver>,
     pub is_offline: bool,
+}
+
+/// What an agent's tools can do, as far as their context depends on it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Abilities {
+    /// Only then does it need a sandbox.
+    pub runs_commands: bool,
+    /// Whether it, or an agent that it works for, can read the user's files.
+    pub reads_project: bool,
 }
 
 struct AgentResources {
@@ -295,21 +304,22 @@ impl Resources {
         self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
     }
 
-    /// Only a context `for_commands` has the sandbox. Each such context has its own container.
+    /// What the tools of this agent may reach. Each context that runs commands has its own container.
     pub fn context(
         &self,
-        member: &Member<'_>,
+        id: &AgentId,
         folders: &AgentFolders,
-        for_commands: bool,
+        abilities: Abilities,
     ) -> Part<ToolContext> {
+        let member = &self.member(id)?;
         let packs =
             self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
         Ok(ToolContext {
             workspace: folders.workspace.clone(),
             kind: folders.kind,
             project: self.project.clone(),
-            reads_project: false,
-            reads: Arc::new(Reads::at(folders.folder.join("reads").join(member.id.as_str()))),
+            reads_project: abilities.reads_project,
+            reads: Arc::new(ReadLog::at(folders.folder.join("reads").join(id.as_str()))),
             home: folders.folder.join("home"),
             temp: folders.folder.join("tmp"),
             guard: self.guard.clone(),
@@ -336,7 +346,7 @@ impl Resources {
             allow_hosts: self.spec.tools.allow_hosts.clone(),
             http_headers: self.http_headers.clone()?,
             secrets: self.secrets.clone(),
-            sandbox: if for_commands {
+            sandbox: if abilities.runs_commands {
                 self.sandbox().clone()?.separate()
             } else {
                 Sandbox::unconfined()

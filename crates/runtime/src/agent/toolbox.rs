@@ -1,47 +1,30 @@
-//! The tools that one agent is shown, and what its calls of them ask for.
+//! The tools that one agent is shown, and what they may reach.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
-use volery_core::{
-    ActivationId, Agent, CallFacts, ContentId, Delegation, Escape, Intent, Notify, Project, Reply,
-    ToolCall, UnroutedMessage,
-};
+use serde_json::value::to_raw_value;
+use volery_core::{ActivationId, Agent, Project};
 use volery_models::{ToolSchema, wire_names};
-use volery_project::wording::{self, CUT_OFF, arguments};
 use volery_project::{AgentIdentity, Error};
-use volery_spec::{
-    AgentId, AgentSpec, Network, Priority, Skill, SkillContext, Targets, Tool, ToolName, text,
-};
-use volery_tools::{Action, Invocation, Reads, ToolContext};
+use volery_spec::{AgentId, AgentSpec, Skill, Tool, ToolName, Topic, Workspace, text};
+use volery_tools::ToolContext;
 
-use super::job::ToolJob;
-use super::{AgentFolders, Resources};
-use crate::toolpacks;
-
-static BUILT_IN: LazyLock<HashMap<Tool, (&str, Box<RawValue>)>> = LazyLock::new(|| {
-    let schema = |definition: volery_tools::Definition| {
-        (definition.description, to_raw_value(&definition.parameters).unwrap_or_default())
-    };
-    Tool::ALL.into_iter().map(|tool| (tool, schema(volery_tools::definition(tool)))).collect()
-});
+use super::folders::AgentFolders;
+use super::resources::{Abilities, Resources};
 
 pub(crate) struct Toolbox {
     pub resources: Arc<Resources>,
     pub context: Arc<ToolContext>,
-    /// The instance.
-    id: AgentId,
-    is_in_chat: bool,
-    pub workspace: volery_spec::Workspace,
+    /// With its instance number, if it has one.
+    pub(super) id: AgentId,
+    pub(super) is_in_chat: bool,
+    pub workspace: Workspace,
     tools: Vec<ToolName>,
     /// One for each of `tools`.
     pub schemas: Vec<ToolSchema>,
 }
-
-/// Keeps a piece of text for the journal.
-type Keep<'a> = dyn FnMut(String) -> ContentId + 'a;
 
 impl Toolbox {
     pub fn new(
@@ -50,61 +33,26 @@ impl Toolbox {
         agent: &Agent,
         project: &Project,
     ) -> Result<Self, String> {
-        let (member, folders) = (resources.member(id)?, AgentFolders::of(&resources, project, id)?);
-        let may_use = |tool: &ToolName| agent.may_use(id, tool, &resources.spec);
-        let built_in =
-            Tool::ALL.into_iter().filter(|tool| may_use(&(*tool).into())).filter_map(|tool| {
-                BUILT_IN.get(&tool).map(|(description, parameters)| {
-                    (tool.into(), (*description).into(), parameters.clone())
-                })
-            });
-        let remote = resources.mcp.tools().into_iter().filter(|tool| may_use(&tool.name));
-        let remote = remote.map(|tool| {
-            (tool.name, tool.description, to_raw_value(&tool.parameters).unwrap_or_default())
-        });
-        let custom =
-            resources.spec.pack_tools().filter(|tool| may_use(&tool.tool_name())).map(|tool| {
-                let schema = volery_mcp::portable(
-                    tool.input_schema.as_object().cloned().unwrap_or_default(),
-                );
-                (
-                    tool.tool_name(),
-                    tool.description.clone(),
-                    to_raw_value(&schema).unwrap_or_default(),
-                )
-            });
-        let custom: Vec<_> = custom.collect();
-        let runs_commands = may_use(&Tool::Shell.into()) || !custom.is_empty();
-        let for_tasks =
-            project.task_of(id).into_iter().flat_map(volery_service::tools_for).map(|tool| {
-                (
-                    ToolName::for_tasks(tool.name),
-                    tool.description.into(),
-                    to_raw_value(&tool.parameters).unwrap_or_default(),
-                )
-            });
-        let all: Vec<(ToolName, String, Box<RawValue>)> =
-            built_in.chain(custom).chain(remote).chain(for_tasks).collect();
-        let names =
-            wire_names(all.iter().map(|(tool, ..)| tool.task_tool().unwrap_or(tool.as_str())));
-        let schema = |((tool, description, parameters), name)| {
-            (tool, ToolSchema { name, description, parameters })
+        let folders = AgentFolders::of(&resources, project, id)?;
+        let (tools, mut schemas): (Vec<_>, Vec<_>) =
+            tools_of(&resources, id, agent, project).into_iter().unzip();
+        let names = wire_names(schemas.iter().map(|schema| schema.name.as_str()));
+        schemas.iter_mut().zip(names).for_each(|(schema, name)| schema.name = name);
+
+        let mut lineage = agent.ancestors().iter().chain([id]);
+        let abilities = Abilities {
+            runs_commands: tools.iter().any(runs_commands),
+            reads_project: lineage.any(|id| reads_project(&resources, project, id)),
         };
-        let (tools, schemas) = all.into_iter().zip(names).map(schema).unzip();
-        let mut context = resources.context(&member, &folders, runs_commands)?;
-        if let Some(open) = agent.activation().filter(|_| runs_commands) {
+        let mut context = resources.context(id, &folders, abilities)?;
+        if let Some(open) = agent.activation().filter(|_| abilities.runs_commands) {
             let variables = script_variables(&resources, id, open.id);
             context.env.extend(variables.map_err(|error| error.to_string())?);
         }
-        context.reads = Arc::new(Reads::at(folders.folder.join("reads").join(id.as_str())));
-        context.reads_project =
-            agent.ancestors().iter().chain([id]).any(|id| reads_project(&resources, project, id));
-        let context = Arc::new(context);
-        let is_in_chat = project.chat_above(id).is_some();
         Ok(Self {
-            context,
+            context: Arc::new(context),
             id: id.clone(),
-            is_in_chat,
+            is_in_chat: project.chat_above(id).is_some(),
             workspace: folders.kind,
             resources,
             tools,
@@ -114,17 +62,50 @@ impl Toolbox {
 
     /// What the tools add to a request.
     pub fn bytes(&self) -> u64 {
-        self.schemas
-            .iter()
-            .map(|tool| {
-                (tool.name.len() + tool.description.len() + tool.parameters.get().len()) as u64
-            })
-            .sum()
+        let size =
+            |it: &ToolSchema| it.name.len() + it.description.len() + it.parameters.get().len();
+        self.schemas.iter().map(size).sum::<usize>() as u64
     }
 
     /// The name under which the model knows the tool, if it has it.
     pub fn name_of(&self, tool: Tool) -> Option<&str> {
         self.named().find(|(own, _)| own.builtin() == Some(tool)).map(|(_, name)| name)
+    }
+
+    /// Whether it has a built-in tool that rules about this topic apply to.
+    pub fn has_tool_for(&self, topic: Topic) -> bool {
+        self.tools.iter().any(|tool| tool.topic() == Some(topic))
+    }
+
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.resolve(name).is_ok()
+    }
+
+    /// Prompts name tools with dots or by their aliases, so a model may too.
+    pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, String> {
+        let by_other_name = || {
+            self.tools.iter().find(|tool| {
+                tool.as_str() == name || tool.builtin().and_then(Tool::alias) == Some(name)
+            })
+        };
+        let by_wire_name = self.named().find(|(_, wire)| *wire == name).map(|(tool, _)| tool);
+        by_wire_name.or_else(by_other_name).ok_or_else(|| {
+            let names: Vec<&str> = self.named().map(|(_, name)| name).collect();
+            let valid = match names.is_empty() {
+                true => "You have no tools".into(),
+                false => format!("Your tools: {}", names.join(", ")),
+            };
+            format!("you have no tool `{}`. {valid}", text::one_line(name, 80))
+        })
+    }
+
+    pub(super) fn skill(&self, name: &str) -> Result<&Skill, String> {
+        let skills = self.resources.spec.skills_of(self.entry()?);
+        choose("skill", name, skills.map(|(name, skill)| (name.as_str(), skill)))
+    }
+
+    pub(super) fn subagent(&self, name: &str) -> Result<&AgentId, String> {
+        choose("sub-agent", name, self.entry()?.subagents.iter().map(|id| (id.as_str(), id)))
     }
 
     fn named(&self) -> impl Iterator<Item = (&ToolName, &str)> {
@@ -134,230 +115,71 @@ impl Toolbox {
     fn entry(&self) -> Result<&AgentSpec, String> {
         Ok(self.resources.member(&self.id)?.entry)
     }
-
-    /// One intent for each call of the reply.
-    pub fn intents(&self, reply: &Reply, keep: &mut Keep<'_>) -> Vec<Intent> {
-        let mut has_acted = false;
-        let intent = |(index, call): (usize, &ToolCall)| {
-            // Elsewhere, blank arguments mean none; here they mean that the limit came first.
-            let is_cut = reply.truncated
-                && index + 1 == reply.calls.len()
-                && call.arguments.trim().is_empty();
-            let intent = if is_cut { Err(CUT_OFF.into()) } else { self.intent(call, keep) };
-            let objection = match &intent {
-                Ok(Intent::Execute(facts))
-                    if !facts.tool.is_read_only() && !facts.tool.is_for_tasks() =>
-                {
-                    self.objection(&facts.tool, call, std::mem::replace(&mut has_acted, true))
-                }
-                _ => None,
-            };
-            objection.map_or(intent, Err).unwrap_or_else(|reason| Intent::Invalid { reason })
-        };
-        reply.calls.iter().enumerate().map(intent).collect()
-    }
-
-    /// Why a call that changes something is refused before anyone is asked about it. An earlier call
-    /// of the same reply may change the files.
-    fn objection(&self, tool: &ToolName, call: &ToolCall, follows_change: bool) -> Option<String> {
-        if !matches!(tool.builtin(), Some(Tool::FileWrite | Tool::FilePatch)) {
-            return self.context.objection_to_mask(&call.arguments);
-        }
-        match self.job(tool, call) {
-            Ok(ToolJob::Action(Action::Patch(patch))) if !follows_change => {
-                patch.objection(&self.context)
-            }
-            _ => None,
-        }
-    }
-
-    fn intent(&self, call: &ToolCall, keep: &mut Keep<'_>) -> Result<Intent, String> {
-        let tool = self.resolve(&call.name)?;
-        let Some(built_in) = tool.builtin() else {
-            return self.facts_of(tool, call).map(Intent::Execute);
-        };
-        let invocation = match coordination(invocation(built_in, call)?, keep) {
-            Ok(intent) => return Ok(intent),
-            Err(other) => *other,
-        };
-        Ok(match invocation {
-            Invocation::Task { subagent_type, description } => {
-                let agent = choose(
-                    "sub-agent",
-                    &subagent_type,
-                    self.entry()?.subagents.iter().map(|id| (id.as_str(), id)),
-                )?
-                .clone();
-                Intent::Delegate(Delegation {
-                    tool: built_in,
-                    agent,
-                    objective: keep(description),
-                    model: None,
-                    with_context: false,
-                })
-            }
-            Invocation::Skill { skill, args }
-                if self.skill(&skill)?.context != SkillContext::Inline =>
-            {
-                let found = self.skill(&skill)?;
-                Intent::Delegate(Delegation {
-                    tool: built_in,
-                    agent: found.agent.clone().unwrap_or(self.id.base()),
-                    objective: keep(wording::skill(&skill, found, args.as_deref())),
-                    model: found.model.clone(),
-                    with_context: found.context == SkillContext::ForkWithContext,
-                })
-            }
-            other => Intent::Execute(self.facts(tool, &self.job_of(other)?)?),
-        })
-    }
-
-    pub fn has_tool(&self, name: &str) -> bool {
-        self.resolve(name).is_ok()
-    }
-
-    /// Prompts name tools with dots or by their other names, so a model may too.
-    fn resolve(&self, name: &str) -> Result<&ToolName, String> {
-        let by_other_name = || {
-            self.tools.iter().find(|tool| {
-                tool.as_str() == name || tool.builtin().and_then(Tool::alias) == Some(name)
-            })
-        };
-        self.named()
-            .find(|(_, wire)| *wire == name)
-            .map(|(tool, _)| tool)
-            .or_else(by_other_name)
-            .ok_or_else(|| {
-                let names: Vec<&str> = self.named().map(|(_, name)| name).collect();
-                let valid = if names.is_empty() {
-                    "You have no tools".into()
-                } else {
-                    format!("Your tools: {}", names.join(", "))
-                };
-                format!("you have no tool `{}`. {valid}", text::one_line(name, 80))
-            })
-    }
-
-    fn skill(&self, name: &str) -> Result<&Skill, String> {
-        choose(
-            "skill",
-            name,
-            self.resources
-                .spec
-                .skills_of(self.entry()?)
-                .map(|(name, skill)| (name.as_str(), skill)),
-        )
-    }
-
-    pub fn job(&self, tool: &ToolName, call: &ToolCall) -> Result<ToolJob, String> {
-        match (tool.builtin(), arguments(call)?) {
-            (Some(built_in), _) => self.job_of(invocation(built_in, call)?),
-            (None, Value::Object(arguments)) => {
-                if let Some((_, tool)) = self.resources.pack_tool(tool) {
-                    toolpacks::check_arguments(tool, &arguments.clone().into())?;
-                }
-                Ok(ToolJob::Remote { tool: tool.clone(), arguments })
-            }
-            (None, _) => Err("the arguments must be a JSON object".into()),
-        }
-    }
-
-    fn job_of(&self, invocation: Invocation) -> Result<ToolJob, String> {
-        Ok(match invocation {
-            Invocation::Action(action) => ToolJob::Action(action),
-            Invocation::Skill { skill, args } => {
-                ToolJob::Text(wording::skill(&skill, self.skill(&skill)?, args.as_deref()))
-            }
-            Invocation::KbSearch { query, top_k } => ToolJob::Search { query, top_k },
-            Invocation::KbIndex { paths } => ToolJob::Index { paths },
-            Invocation::Send { .. }
-            | Invocation::Wait { .. }
-            | Invocation::Submit { .. }
-            | Invocation::Agenda(_)
-            | Invocation::Task { .. } => {
-                return Err("the core carries out this call".into());
-            }
-        })
-    }
-
-    /// The facts on which the rules judge the call.
-    pub fn facts_of(&self, tool: &ToolName, call: &ToolCall) -> Result<CallFacts, String> {
-        self.facts(tool, &self.job(tool, call)?)
-    }
-
-    fn facts(&self, tool: &ToolName, job: &ToolJob) -> Result<CallFacts, String> {
-        let action = if let ToolJob::Action(action) = job { Some(action) } else { None };
-        let escape = match action {
-            _ if tool.builtin() == Some(Tool::Shell) && !self.resources.is_confined() => {
-                Some(Escape::Unsandboxed)
-            }
-            _ if self.resources.spec.pack_of(tool).is_some() => {
-                let is_loose =
-                    self.resources.pack_tool(tool).is_some_and(|(pack, _)| !pack.is_confined());
-                (!self.resources.is_confined() || is_loose).then_some(Escape::Unsandboxed)
-            }
-            Some(action) if action.wants_network() && self.context.network == Network::Off => {
-                Some(Escape::Network)
-            }
-            _ => None,
-        };
-        let (exposure, facts) = action.and_then(|action| action.exposure(&self.context)).unzip();
-        let touches = facts.unwrap_or_else(|| match action {
-            Some(action) if self.is_in_chat => action.touches_in_chat(&self.context),
-            Some(action) => action.touches(&self.context),
-            None => Targets::Unknown,
-        });
-        Ok(CallFacts { tool: tool.clone(), workspace: self.workspace, escape, touches, exposure })
-    }
-
-    /// The work of a call that passed the gate as `cleared`, if it is still the same act.
-    pub fn cleared_job(&self, call: &ToolCall, cleared: &CallFacts) -> Result<ToolJob, String> {
-        let job = self.job(&cleared.tool, call)?;
-        match self.facts(&cleared.tool, &job)? == *cleared {
-            true => Ok(job),
-            false => Err("What this call would touch has changed since it was made, so it did not run. Make it again.".into()),
-        }
-    }
 }
 
-/// Whether the agent has a tool that can show it the user's files.
+/// In the order in which the model sees them. Their names may still clash or hold dots.
+fn tools_of(
+    resources: &Resources,
+    id: &AgentId,
+    agent: &Agent,
+    project: &Project,
+) -> Vec<(ToolName, ToolSchema)> {
+    let may_use = |tool: &ToolName| agent.may_use(id, tool, &resources.spec);
+    let built_in = Tool::ALL.into_iter().filter(|tool| may_use(&(*tool).into()));
+    let mut tools: Vec<_> = built_in.map(|tool| (tool.into(), built_in_schema(tool))).collect();
+    for tool in resources.spec.pack_tools().filter(|tool| may_use(&tool.tool_name())) {
+        let parameters = tool.input_schema.as_object().cloned().unwrap_or_default();
+        let parameters = volery_mcp::portable(parameters);
+        tools.push((tool.tool_name(), schema(&tool.name, &tool.description, &parameters)));
+    }
+    for tool in resources.mcp.tools().into_iter().filter(|tool| may_use(&tool.name)) {
+        let schema = schema(tool.name.as_str(), &tool.description, &tool.parameters);
+        tools.push((tool.name, schema));
+    }
+    for (tool, shown) in project.task_of(id).into_iter().flat_map(volery_service::tools_for) {
+        tools.push((tool, schema(&shown.name, shown.description, &shown.parameters)));
+    }
+    tools
+}
+
+/// A schema is derived only if some agent has the tool, and then only once.
+fn built_in_schema(tool: Tool) -> ToolSchema {
+    static SCHEMAS: LazyLock<Mutex<HashMap<Tool, ToolSchema>>> = LazyLock::new(Mutex::default);
+    let mut schemas = SCHEMAS.lock().unwrap_or_else(PoisonError::into_inner);
+    let derive = || {
+        let definition = volery_tools::definition(tool);
+        schema(tool.name(), definition.description, &definition.parameters)
+    };
+    schemas.entry(tool).or_insert_with(derive).clone()
+}
+
+fn schema(name: &str, description: &str, parameters: &Value) -> ToolSchema {
+    let parameters = to_raw_value(parameters).unwrap_or_default();
+    ToolSchema { name: name.into(), description: description.into(), parameters }
+}
+
+fn runs_commands(tool: &ToolName) -> bool {
+    matches!(tool, ToolName::Pack(_)) || tool.topic() == Some(Topic::Command)
+}
+
+/// Whether the agent has a tool that can show it the content of the user's files.
 fn reads_project(resources: &Resources, project: &Project, id: &AgentId) -> bool {
     let (Some(agent), Ok(member)) = (project.agent(id.as_str()), resources.member(id)) else {
         return false;
     };
     let may_use = |tool: ToolName| agent.may_use(id, &tool, &resources.spec);
     let has_files = id.task().is_some()
-        || member.entry.workspace != volery_spec::Workspace::Private
+        || member.entry.workspace != Workspace::Private
         || !(member.entry.mounts.is_empty() && resources.spec.backend.docker.mounts.is_empty());
-    let readers = [Tool::FileRead, Tool::Grep, Tool::Shell].map(ToolName::from).into_iter();
+    // Naming those that do not show content makes a new tool count until it is known not to.
+    let shows_content = |tool: &Tool| {
+        matches!(tool.traits().topic, Some(Topic::Path | Topic::Command))
+            && !matches!(tool, Tool::Ls | Tool::Glob | Tool::FileWrite | Tool::FilePatch)
+    };
+    let readers = Tool::ALL.into_iter().filter(shows_content).map(ToolName::from);
     may_use(Tool::KbSearch.into())
         || has_files
             && readers.chain(resources.spec.pack_tools().map(|it| it.tool_name())).any(may_use)
-}
-
-/// The intent of a call that only changes the project's state. Any other is given back.
-pub(crate) fn coordination(
-    invocation: Invocation,
-    keep: &mut Keep<'_>,
-) -> Result<Intent, Box<Invocation>> {
-    Ok(match invocation {
-        Invocation::Send { body, recipient, channel, priority } => {
-            let channel = channel.map(|name| format!("#{}", name.trim_start_matches('#')));
-            Intent::Send(UnroutedMessage {
-                to: recipient.or(channel).map(short),
-                priority: priority.unwrap_or(Priority::P3),
-                body: keep(body),
-            })
-        }
-        Invocation::Wait { reason, pm, notify_pm } => Intent::Wait {
-            notify: notify_pm
-                .unwrap_or(true)
-                .then(|| Notify { to: pm.map(short), reason: reason.map(&mut *keep) }),
-        },
-        Invocation::Submit { report } => Intent::Submit { report: keep(report) },
-        Invocation::Agenda(op) => Intent::Agenda(op.map_text(keep).into()),
-        other => return Err(Box::new(other)),
-    })
 }
 
 fn choose<'a, T>(
@@ -373,15 +195,6 @@ fn choose<'a, T>(
         valid.push(own);
     }
     Err(format!("you have no {what} `{}`. Yours: {}", text::one_line(name, 80), valid.join(", ")))
-}
-
-/// No valid address is this long, and the core keeps addresses in its state.
-fn short(address: String) -> String {
-    text::head(address.trim(), 300).into()
-}
-
-fn invocation(tool: Tool, call: &ToolCall) -> Result<Invocation, String> {
-    Invocation::parse(tool, &arguments(call)?).map_err(|bad| bad.to_string())
 }
 
 /// Tells an activation's commands how to call its tools. Nothing, unless there is a `controller_url`.

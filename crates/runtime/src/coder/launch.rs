@@ -14,7 +14,7 @@ use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
 use volery_store::Reader;
 use volery_tools::ToolContext;
 
-use crate::agent::{AgentFolders, Resources, Toolbox, prompt};
+use crate::agent::{Abilities, AgentFolders, Resources, Toolbox, prompt};
 use crate::environment;
 
 const RESUMED: &str = "Your last turn was broken off. A command that was running then may have done all, part \
@@ -44,8 +44,8 @@ impl Launcher<'_> {
     /// With where it works, for judging its requests. On an error, what the person must do.
     pub fn launch(&self) -> Result<(Launch, AgentFolders, ToolContext), String> {
         let Self { resources, project, id, coding, .. } = *self;
-        let (member, folders) = (resources.member(id)?, AgentFolders::of(resources, project, id)?);
-        let context = resources.context(&member, &folders, false)?;
+        let folders = AgentFolders::of(resources, project, id)?;
+        let context = resources.context(id, &folders, Abilities::default())?;
         let scratch = folders.folder.join("cli").join(id.as_str());
         let private =
             (folders.kind == volery_spec::Workspace::Private).then_some(&folders.workspace);

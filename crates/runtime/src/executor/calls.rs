@@ -1,19 +1,13 @@
 //! The built-in loop's model requests and tool calls.
 
-use std::sync::Arc;
-
-use volery_core::{
-    Activation, ActivationId, Agent, Body, CallFacts, CallId, Job, Reply, RequestId,
-};
+use volery_core::{Activation, Agent, Body, CallFacts, CallId, Job, Reply, RequestId};
 use volery_models::{Answer, Failure, Next};
-use volery_project::{AgentIdentity, Delta, DeltaKind, Error};
+use volery_project::{Delta, DeltaKind, Error};
 use volery_spec::AgentId;
-use volery_tools::Output;
 
 use super::{Executor, Finished};
-use crate::agent::{ToolJob, Use};
+use crate::agent::Use;
 use crate::committer::Committer;
-use crate::embedding_budget::Payer;
 use crate::toolpacks::Caller;
 
 impl Executor {
@@ -115,10 +109,7 @@ impl Executor {
         let shown = row.and_then(|row| row.shown).map(Body::Stored);
         let shown = shown.map(|diff| committer.journal().body(&diff)).transpose()?;
         let stamp = may_touch_config.then(|| self.reloader.stamp.renewed());
-        let failure = |text| Output { text, image: None, failed: true };
-        let (host, identity) =
-            (self.host.clone(), AgentIdentity::new(agent, ActivationId::default()));
-        let payer = Payer { agent: Some(agent.clone()), host: Arc::new(host.clone()) };
+        let host = self.host.clone();
         let activation = project.agent(agent.as_str()).and_then(Agent::activation);
         let caller = Caller {
             agent: agent.clone(),
@@ -126,40 +117,9 @@ impl Executor {
             call,
         };
         let work = async move {
-            match (job, shown) {
-                (Ok((ToolJob::Remote { ref tool, ref arguments }, ref toolbox)), _)
-                    if let Some((pack, tool)) = toolbox.resources.pack_tool(tool) =>
-                {
-                    Box::pin(pack.run_tool(
-                        tool,
-                        arguments.clone().into(),
-                        caller,
-                        &toolbox.context,
-                        host,
-                    ))
-                    .await
-                }
-                (Ok((ToolJob::Remote { ref tool, ref arguments }, ref toolbox)), _)
-                    if let Some(name) = tool.task_tool() =>
-                {
-                    let call = volery_service::call_within(
-                        toolbox.resources.dir.clone(),
-                        Arc::new(host.for_agent(identity.clone())),
-                        identity,
-                        name.into(),
-                        arguments.clone().into(),
-                    );
-                    let answer = Box::pin(call).await;
-                    let (failed, text) = (answer.is_err(), answer.unwrap_or_else(|text| text));
-                    Output {
-                        text: volery_tools::bounded(&toolbox.context, text).await,
-                        image: None,
-                        failed,
-                    }
-                }
-                (Ok((job, toolbox)), None) => job.run(toolbox, payer).await,
-                (Ok((job, toolbox)), Some(diff)) => job.run_as_shown(toolbox, payer, diff).await,
-                (Err(text), _) => failure(text),
+            match job {
+                Ok((job, toolbox)) => job.run(toolbox, caller, host, shown).await,
+                Err(why) => Err(why).into(),
             }
         };
         self.spawn(agent, work, move |agent, output| {
@@ -167,7 +127,7 @@ impl Executor {
                 return Finished::ToolUnavailable { agent, call, error };
             }
             let broke =
-                || failure("The tool broke down, and may have done part of its work.".into());
+                || Err("The tool broke down, and may have done part of its work.".into()).into();
             let touched_config = stamp.is_some_and(|stamp| stamp.has_changed());
             Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
         });

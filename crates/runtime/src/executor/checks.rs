@@ -14,7 +14,7 @@ use volery_worktrees::{Repo, Tree};
 use super::check_scripts::Scripts;
 use super::preparation::{RESOLVE, WorktreePlan, commit_of, off_thread};
 use super::sources;
-use crate::agent::{AgentFolders, Resources};
+use crate::agent::{Abilities, AgentFolders, Resources};
 
 const CHECK_TIME: Duration = Duration::from_secs(30 * 60);
 const CHECK_OUTPUT_BYTES: usize = 16 << 10;
@@ -172,7 +172,8 @@ impl TeamChecks {
     }
 
     fn context(&self, folders: &AgentFolders) -> Result<ToolContext, String> {
-        self.resources.context(&self.resources.member(&self.task.agent)?, folders, true)
+        let abilities = Abilities { runs_commands: true, ..Abilities::default() };
+        self.resources.context(&self.task.agent, folders, abilities)
     }
 
     async fn at(

@@ -6,7 +6,7 @@ use volery_core::{
 };
 use volery_models::{Answer, Failure, Meter, Next};
 use volery_spec::{AgentId, TaskId};
-use volery_tools::Output;
+use volery_tools::ToolOutput;
 
 use crate::agent::Use;
 use crate::agent::answer::is_answer;
@@ -28,7 +28,7 @@ pub(crate) enum Finished {
     Tool {
         agent: AgentId,
         call: CallId,
-        output: Output,
+        output: ToolOutput,
         touched_config: bool,
     },
     ToolUnavailable {
@@ -120,7 +120,12 @@ impl Finished {
                     reported: meter.filter(|_| billed).and_then(|meter| meter.reported()),
                 }
             }
-            Self::Tool { agent, call, output: Output { text, image, failed }, touched_config } => {
+            Self::Tool {
+                agent,
+                call,
+                output: ToolOutput { text, image, failed },
+                touched_config,
+            } => {
                 let fingerprint =
                     fingerprint([&text, image.as_ref().map_or("", |image| &image.base64)]);
                 let output = committer.keep(match image {

@@ -120,7 +120,7 @@ impl OfflineHost {
                 if self.project.call(agent, *call).is_some_and(|call| is_skill(&call.intent)) =>
             {
                 let (tool, call) = (Tool::Skill.into(), self.journal.call(*call)?);
-                if let Some(Ok(ToolJob::Text(text))) =
+                if let Some(Ok(ToolJob::Skill(text))) =
                     self.toolbox(agent).map(|it| it.job(&tool, &call))
                 {
                     replace_text(contents, *output, text);

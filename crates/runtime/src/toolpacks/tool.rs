@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use volery_spec::{PackTool, ToolHandler};
-use volery_tools::{Output, ToolContext, bounded};
+use volery_tools::ToolContext;
 
 use super::bridge::Caller;
 use super::controller::Role;
@@ -22,7 +22,7 @@ pub(crate) fn check_arguments(tool: &PackTool, arguments: &Value) -> Result<(), 
 }
 
 impl Pack {
-    /// The call has passed the gate.
+    /// Runs a call that has passed the gate. Either side of the result is text for the model.
     pub async fn run_tool(
         self: &Arc<Self>,
         tool: &PackTool,
@@ -30,7 +30,7 @@ impl Pack {
         caller: Caller,
         context: &Arc<ToolContext>,
         host: Handle,
-    ) -> Output {
+    ) -> Result<String, String> {
         let variables = [
             ("SUZUMIO_PROJECT", self.spec.name.clone()),
             ("SUZUMIO_AGENT", caller.agent.to_string()),
@@ -60,10 +60,8 @@ impl Pack {
                 }
             }
         };
-        let outcome = run.await.map(PackResult::from);
-        let failed = outcome.is_err();
-        let text = outcome.map_or_else(|why| format!("{} failed: {why}", tool.name), for_model);
-        Output { text: bounded(context, text).await, failed, image: None }
+        let result = run.await.map_err(|why| format!("{} failed: {why}", tool.name))?;
+        Ok(for_model(result.into()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::patterns::Fit;
 use super::{CallFacts, Exposure, Permissions, Place, Redirect, Rule, Ruling, Targets};
-use crate::{Spec, Tool, ToolName, ToolPattern, Workspace};
+use crate::{Asks, Spec, Tool, ToolName, ToolPattern, Workspace};
 
 impl Spec {
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
@@ -53,18 +53,22 @@ impl Spec {
     }
 
     fn asks_by_default(&self, facts: &CallFacts) -> bool {
-        match facts.tool.builtin() {
-            _ if facts.escape.is_some() => true,
-            None if self.pack_of(&facts.tool).is_some() => {
-                !self.permissions.replace_the_default() && facts.workspace == Workspace::Project
+        let unless_replaced =
+            |asks| if self.permissions.replace_the_default() { Asks::Never } else { asks };
+        let asks = match &facts.tool {
+            _ if facts.escape.is_some() => Asks::Always,
+            ToolName::Builtin(tool) => unless_replaced(tool.traits().asks),
+            ToolName::Task(_) => Asks::Never,
+            ToolName::Pack(_) if self.pack_of(&facts.tool).is_some() => {
+                unless_replaced(Asks::InProject)
             }
-            None => !self.its_server_allows(&facts.tool),
-            Some(_) if self.permissions.replace_the_default() => false,
-            Some(Tool::Post | Tool::Put | Tool::Delete) => true,
-            Some(Tool::FileWrite | Tool::FilePatch | Tool::Shell | Tool::KbIndex) => {
-                facts.workspace == Workspace::Project
-            }
-            Some(_) => false,
+            ToolName::Mcp(_) if self.its_server_allows(&facts.tool) => Asks::Never,
+            ToolName::Mcp(_) | ToolName::Pack(_) | ToolName::Cli(_) => Asks::Always,
+        };
+        match asks {
+            Asks::Never => false,
+            Asks::InProject => facts.workspace == Workspace::Project,
+            Asks::Always => true,
         }
     }
 

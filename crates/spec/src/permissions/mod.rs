@@ -13,11 +13,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use patterns::{CommandPrefix, HostPattern, PathGlob, UNKNOWN_VALUE};
-pub use rule::{Conditions, Rule, Topic};
+pub use rule::{Conditions, Rule};
 pub use scope::{Scope, is_stream};
 pub use touches::{CommandLine, Place, Redirect, Targets, Words};
 
-use crate::{Tool, ToolName, Workspace};
+use crate::{Tool, ToolName, Topic, Workspace};
 
 /// `deny` beats `ask`, and `ask` beats `allow`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

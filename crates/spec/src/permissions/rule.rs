@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::patterns::Fit;
 use super::{CallFacts, CommandPrefix, Escape, HostPattern, PathGlob, Redirect, Targets};
-use crate::{Tool, ToolName, ToolPattern};
+use crate::{Tool, ToolEffect, ToolName, ToolPattern, Topic};
 
 /// A tool pattern, or a map that says more.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,36 +42,6 @@ pub struct Conditions {
     /// it covers every command.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsandboxed: bool,
-}
-
-/// What a rule can say of a call besides its tool.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Topic {
-    Path,
-    Host,
-    Command,
-}
-
-impl Topic {
-    pub fn of(tool: Tool) -> Option<Self> {
-        use Tool::*;
-        match tool {
-            FileRead | FileWrite | FilePatch | Ls | Glob | Grep => Some(Self::Path),
-            WebFetch | Get | Post | Put | Delete | WebSearch | Wikipedia => Some(Self::Host),
-            Shell => Some(Self::Command),
-            Send | Wait | Submit | Todos | Task | Skill | KbSearch | KbIndex | PlanCreate
-            | PlanStatus | PlanUpdate | PlanItem | PlanClose | ScheduleOnce | ScheduleRecurring
-            | ScheduleList | ScheduleCancel => None,
-        }
-    }
-
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Path => "path",
-            Self::Host => "host",
-            Self::Command => "command",
-        }
-    }
 }
 
 impl From<&str> for Rule {
@@ -119,7 +89,7 @@ impl Rule {
 
     /// Whether it is about this tool.
     pub fn names(&self, tool: &ToolName) -> bool {
-        let own = tool.builtin().and_then(Topic::of);
+        let own = tool.topic();
         match (self.tool(), self.topic()) {
             (_, Some(topic)) if own != Some(topic) => false,
             (Some(pattern), _) => pattern.matches(tool),
@@ -145,13 +115,13 @@ impl Rule {
     /// the same job.
     pub(super) fn path_closed_to(&self, tool: Tool) -> Option<&PathGlob> {
         let path = self.path()?;
-        let like = match tool {
-            Tool::Ls | Tool::Glob | Tool::Grep => Tool::FileRead,
-            Tool::FileWrite => Tool::FilePatch,
-            Tool::FilePatch => Tool::FileWrite,
-            _ => tool,
+        let traits = tool.traits();
+        let alike: &[Tool] = match (traits.topic, traits.effect) {
+            (Some(Topic::Path), ToolEffect::ReadOnly) => &[Tool::FileRead],
+            (Some(Topic::Path), _) => &[Tool::FileWrite, Tool::FilePatch],
+            _ => &[],
         };
-        (self.names(&tool.into()) || self.names(&like.into())).then_some(path)
+        alike.iter().chain([&tool]).any(|tool| self.names(&(*tool).into())).then_some(path)
     }
 
     /// Under `ask` and `deny`: whether any part of the call fits.

@@ -17,17 +17,17 @@ use rustix::fs::{
 };
 use volery_sandbox::{open_exact, open_folder_exact};
 
-use super::form::Text;
-use super::{open, reason};
+use super::text::FileText;
+use crate::paths::{open, reason};
 
-pub(super) enum Change {
-    Write(Text),
+pub(super) enum FileChange {
+    Write(FileText),
     Delete,
 }
 
 /// Takes real paths, already judged writable. The files in `linked` change under all their names.
 pub(super) fn commit(
-    changes: &BTreeMap<PathBuf, Change>,
+    changes: &BTreeMap<PathBuf, FileChange>,
     linked: &[&Path],
     create_dirs: bool,
 ) -> Result<(), String> {
@@ -42,7 +42,7 @@ pub(super) fn commit(
 }
 
 fn stage_and_apply<'a>(
-    changes: &'a BTreeMap<PathBuf, Change>,
+    changes: &'a BTreeMap<PathBuf, FileChange>,
     linked: &[&Path],
     folders: &mut Folders<'a>,
 ) -> Result<(), String> {
@@ -102,7 +102,7 @@ enum Spare {
 impl<'a> Step<'a> {
     fn stage(
         path: &'a Path,
-        change: &Change,
+        change: &FileChange,
         is_linked: bool,
         folders: &mut Folders<'a>,
     ) -> io::Result<Self> {
@@ -110,7 +110,7 @@ impl<'a> Step<'a> {
         let spare_name = format!(".volery-{:016x}.tmp", fastrand::u64(..));
         let mut step =
             Self { path, folder: folders.open(folder)?, name, spare_name, how: How::Delete };
-        let Change::Write(text) = change else { return Ok(step) };
+        let FileChange::Write(text) = change else { return Ok(step) };
         let old = match open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             opened => Some(opened?),

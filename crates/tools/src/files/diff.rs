@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::commit::Change;
-use super::form::Text;
+use super::commit::FileChange;
+use super::text::FileText;
 
 /// A preview is made on the host's own thread.
 pub(super) const MAX_FILE_BYTES: u64 = 2 << 20;
@@ -20,11 +20,11 @@ pub fn diff(name: &str, old: &str, new: &str) -> String {
 }
 
 /// `None` if the file is there and too large to compare.
-pub(super) fn of_change(name: &str, real: &Path, change: &Change) -> Option<String> {
+pub(super) fn of_change(name: &str, real: &Path, change: &FileChange) -> Option<String> {
     let new = match change {
-        Change::Write(text) if text.body.len() as u64 > MAX_FILE_BYTES => return None,
-        Change::Write(text) => Some(text.body.as_str()),
-        Change::Delete => None,
+        FileChange::Write(text) if text.body.len() as u64 > MAX_FILE_BYTES => return None,
+        FileChange::Write(text) => Some(text.body.as_str()),
+        FileChange::Delete => None,
     };
     let old = match real.symlink_metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -33,7 +33,7 @@ pub(super) fn of_change(name: &str, real: &Path, change: &Change) -> Option<Stri
         }
         Ok(found) if found.len() <= MAX_FILE_BYTES => {
             let opaque = |_| format!("[{} bytes that are not UTF-8 text]\n", found.len());
-            Some(Text::read(real, MAX_FILE_BYTES).map_or_else(opaque, |text| text.body))
+            Some(FileText::read(real, MAX_FILE_BYTES).map_or_else(opaque, |text| text.body))
         }
         _ => return None,
     };

@@ -7,76 +7,83 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use super::commit::{Change, commit};
-use super::form::{NotText, Text, has_stand_in};
-use super::reads::Seen;
-use super::{Roots, diff, edit, reason};
-use crate::{MASK, Outcome, ToolContext, search};
+use volery_secrets::MASK;
+
+use super::commit::{FileChange, commit};
+use super::text::{FileText, NotText, has_stand_in};
+use super::{diff, edit};
+use crate::context::{TextResult, ToolContext};
+use crate::paths::{PathResolver, reason};
+use crate::read_log::Seen;
+use crate::search::hard_links;
 
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// Agents may share a workspace, and two edits of one file must not lose each other.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Patch {
-    pub operations: Vec<Operation>,
+#[derive(Debug)]
+pub(crate) struct Patch {
+    pub operations: Vec<FileOperation>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Operation {
+#[derive(Debug)]
+pub(crate) enum FileOperation {
     Add { path: String, content: String, create_dirs: bool },
     Update { path: String, search: String, replace: String, replace_all: bool },
     Delete { path: String },
 }
 
-struct Plan<'a> {
-    roots: &'a Roots<'a>,
+struct PatchPlan<'a> {
+    resolver: &'a PathResolver<'a>,
     max_bytes: u64,
     /// By real path.
-    changes: BTreeMap<PathBuf, Change>,
+    changes: BTreeMap<PathBuf, FileChange>,
     /// A line for each operation.
     report: Vec<String>,
 }
 
 impl Patch {
-    pub(crate) fn run(&self, context: &ToolContext) -> Outcome {
+    pub(crate) fn apply(&self, context: &ToolContext) -> TextResult {
         context.create_folders()?;
-        let roots = Roots::new(context, &context.view())?;
+        let resolver = PathResolver::new(context, &context.view())?;
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let Plan { changes, mut report, .. } = self.plan(&roots, MAX_FILE_BYTES)?;
+        let PatchPlan { changes, mut report, .. } = self.plan(&resolver, MAX_FILE_BYTES)?;
 
         let (mut linked, mut seen) = (Vec::new(), Vec::new());
-        for (real, _) in changes.iter().filter(|(_, change)| matches!(change, Change::Write(_))) {
+        for (real, _) in changes.iter().filter(|(_, change)| matches!(change, FileChange::Write(_)))
+        {
             let file = real.metadata().ok();
             seen.extend(context.belongs_to_user(real).then(|| {
                 let old = file.as_ref().filter(|file| file.len() > 0);
                 (real, old.map_or(Seen::Whole, |old| context.reads.seen(real, old)))
             }));
             match file.filter(|file| file.nlink() > 1) {
-                Some(file) if has_only_writable_names(&roots, &file) => linked.push(real.as_path()),
+                Some(file) if has_only_writable_names(&resolver, &file) => {
+                    linked.push(real.as_path())
+                }
                 Some(_) => report.push(format!(
                     "[{} had hard links that you may not change. They keep the old content]",
-                    roots.shown(real).display()
+                    resolver.shown(real).display()
                 )),
                 None => {}
             }
         }
-        let makes_folders = |it| matches!(it, &Operation::Add { create_dirs: true, .. });
+        let makes_folders = |it| matches!(it, &FileOperation::Add { create_dirs: true, .. });
         commit(&changes, &linked, self.operations.iter().any(makes_folders))?;
         seen.into_iter().for_each(|(real, seen)| context.reads.note_written(real, seen));
         Ok(report.join("\n"))
     }
 
-    pub(crate) fn preview(&self, context: &ToolContext) -> Option<String> {
+    pub(crate) fn diff(&self, context: &ToolContext) -> Option<String> {
         const MAX_OPERATIONS: usize = 200;
         if self.operations.len() > MAX_OPERATIONS {
             return None;
         }
         context.create_folders().ok()?;
-        let roots = Roots::new(context, &context.view()).ok()?;
-        let plan = self.plan(&roots, diff::MAX_FILE_BYTES).ok()?;
-        let (workspace, mut text) = (roots.workspace(), String::new());
+        let resolver = PathResolver::new(context, &context.view()).ok()?;
+        let plan = self.plan(&resolver, diff::MAX_FILE_BYTES).ok()?;
+        let (workspace, mut text) = (resolver.workspace(), String::new());
         for (real, change) in &plan.changes {
             let name = real.strip_prefix(&workspace).unwrap_or(real).to_string_lossy();
             text += &diff::of_change(&name, real, change)?;
@@ -99,28 +106,33 @@ impl Patch {
     }
 
     /// Why it would replace something unseen if it ran now. Nobody need be asked about such a call.
-    pub fn objection(&self, context: &ToolContext) -> Option<String> {
-        let [Operation::Add { path, .. }, ..] = &self.operations[..] else { return None };
+    pub(crate) fn replaces_unread_file(&self, context: &ToolContext) -> Option<String> {
+        let [FileOperation::Add { path, .. }, ..] = &self.operations[..] else { return None };
         context.has_users_files().then_some(())?;
-        let real = Roots::new(context, &context.basic_view()).ok()?.writable(path).ok()?;
+        let real = PathResolver::new(context, &context.basic_view()).ok()?.writable(path).ok()?;
         let why = seen(context, &real).objection()?;
         // No read would help with a protected file.
-        let protected = Roots::new(context, &context.view()).ok()?.writable(path).err();
+        let protected = PathResolver::new(context, &context.view()).ok()?.writable(path).err();
         Some(format!("{path}: {}", protected.unwrap_or(why)))
     }
 
-    fn plan<'a>(&self, roots: &'a Roots<'a>, max_bytes: u64) -> Result<Plan<'a>, String> {
-        let mut plan = Plan { roots, max_bytes, changes: BTreeMap::new(), report: Vec::new() };
+    fn plan<'a>(
+        &self,
+        resolver: &'a PathResolver<'a>,
+        max_bytes: u64,
+    ) -> Result<PatchPlan<'a>, String> {
+        let mut plan =
+            PatchPlan { resolver, max_bytes, changes: BTreeMap::new(), report: Vec::new() };
         for (index, operation) in self.operations.iter().enumerate() {
             let path = operation.path();
             let done = match operation {
-                Operation::Add { content, create_dirs, .. } => {
+                FileOperation::Add { content, create_dirs, .. } => {
                     plan.add(path, content, *create_dirs)
                 }
-                Operation::Update { search, replace, replace_all, .. } => {
+                FileOperation::Update { search, replace, replace_all, .. } => {
                     plan.update(path, search, replace, *replace_all)
                 }
-                Operation::Delete { .. } => plan.delete(path),
+                FileOperation::Delete { .. } => plan.delete(path),
             };
             plan.report.push(done.map_err(|reason| match self.operations.len() {
                 1 => format!("{path}: {reason}"),
@@ -131,7 +143,7 @@ impl Patch {
     }
 }
 
-impl Operation {
+impl FileOperation {
     pub fn path(&self) -> &str {
         match self {
             Self::Add { path, .. } | Self::Update { path, .. } | Self::Delete { path } => path,
@@ -147,9 +159,9 @@ impl Operation {
     }
 }
 
-impl Plan<'_> {
-    fn add(&mut self, path: &str, content: &str, create_dirs: bool) -> Outcome {
-        let (real, context) = (self.writable(path)?, self.roots.context);
+impl PatchPlan<'_> {
+    fn add(&mut self, path: &str, content: &str, create_dirs: bool) -> TextResult {
+        let (real, context) = (self.writable(path)?, self.resolver.context);
         match real.symlink_metadata() {
             _ if path.ends_with('/') => return Err("names a folder, not a file".into()),
             Ok(found) if found.is_dir() => return Err("is a folder".into()),
@@ -162,14 +174,14 @@ impl Plan<'_> {
                 return Err("its folder does not exist; set `createDirs` to true".into());
             }
             // A mount whose source is gone must not have folders made above it.
-            self.roots.check_writable(missing.into())?;
+            self.resolver.check_writable(missing.into())?;
         }
         seen(context, &real).objection().map_or(Ok(()), Err)?;
         let old = match self.changes.remove(&real) {
-            Some(Change::Write(text)) => text,
-            Some(Change::Delete) => Text::of(""),
-            None => match Text::read(&real, self.max_bytes) {
-                Err(NotText::Missing | NotText::Binary | NotText::TooLarge(_)) => Text::of(""),
+            Some(FileChange::Write(text)) => text,
+            Some(FileChange::Delete) => FileText::of(""),
+            None => match FileText::read(&real, self.max_bytes) {
+                Err(NotText::Missing | NotText::Binary | NotText::TooLarge(_)) => FileText::of(""),
                 found => found?,
             },
         };
@@ -179,17 +191,17 @@ impl Plan<'_> {
             false => "",
         };
         let line = format!("Wrote {path} ({} bytes{kept})", new.bytes().len());
-        self.changes.insert(real, Change::Write(new));
+        self.changes.insert(real, FileChange::Write(new));
         Ok(line)
     }
 
     /// It needs no earlier read, since it changes only the text that it names.
-    fn update(&mut self, path: &str, search: &str, replace: &str, all: bool) -> Outcome {
-        let (real, context) = (self.writable(path)?, self.roots.context);
+    fn update(&mut self, path: &str, search: &str, replace: &str, all: bool) -> TextResult {
+        let (real, context) = (self.writable(path)?, self.resolver.context);
         let old = match self.changes.remove(&real) {
-            Some(Change::Write(text)) => text,
-            Some(Change::Delete) => return Err("an earlier operation deletes it".into()),
-            None => Text::read(&real, self.max_bytes)?,
+            Some(FileChange::Write(text)) => text,
+            Some(FileChange::Delete) => return Err("an earlier operation deletes it".into()),
+            None => FileText::read(&real, self.max_bytes)?,
         };
         // The model cannot see into a secret, so it cannot mean a match there.
         let count_in =
@@ -202,23 +214,23 @@ impl Plan<'_> {
             (old.replaced_by(&shown, context)?, count)
         } else {
             let (body, count) = edit::replace(&old.body, search, replace, all)?;
-            (Text { body, ..old }, count)
+            (FileText { body, ..old }, count)
         };
-        self.changes.insert(real, Change::Write(new));
+        self.changes.insert(real, FileChange::Write(new));
         Ok(format!("Updated {path} ({count} replaced)"))
     }
 
-    fn delete(&mut self, path: &str) -> Outcome {
-        let real = self.roots.removable(path)?;
-        self.roots.context.learn_if_secret(&real);
-        if let outdated @ Seen::Outdated = seen(self.roots.context, &real) {
+    fn delete(&mut self, path: &str) -> TextResult {
+        let real = self.resolver.removable(path)?;
+        self.resolver.context.learn_if_secret(&real);
+        if let outdated @ Seen::Outdated = seen(self.resolver.context, &real) {
             outdated.objection().map_or(Ok(()), Err)?;
         }
         match (self.changes.remove(&real), real.symlink_metadata()) {
-            (Some(Change::Delete), _) => return Err("an earlier operation deletes it".into()),
+            (Some(FileChange::Delete), _) => return Err("an earlier operation deletes it".into()),
             (_, Ok(found)) if found.is_dir() => return Err("is a folder".into()),
-            (_, Ok(_)) => drop(self.changes.insert(real, Change::Delete)),
-            (Some(Change::Write(_)), Err(_)) => {}
+            (_, Ok(_)) => drop(self.changes.insert(real, FileChange::Delete)),
+            (Some(FileChange::Write(_)), Err(_)) => {}
             (None, Err(error)) => return Err(reason(error)),
         }
         Ok(format!("Deleted {path}"))
@@ -226,7 +238,7 @@ impl Plan<'_> {
 
     /// A rename could replace a read-only file, which a shell's `>` cannot.
     fn writable(&self, path: &str) -> Result<PathBuf, String> {
-        let real = self.roots.writable(path)?;
+        let real = self.resolver.writable(path)?;
         let is_read_only = real.metadata().is_ok_and(|file| {
             file.permissions().readonly()
                 || rustix::fs::access(&real, rustix::fs::Access::WRITE_OK).is_err()
@@ -234,7 +246,7 @@ impl Plan<'_> {
         if is_read_only {
             return Err("is read-only. If it is meant to change, make it writable first".into());
         }
-        self.roots.context.learn_if_secret(&real);
+        self.resolver.context.learn_if_secret(&real);
         Ok(real)
     }
 }
@@ -247,7 +259,8 @@ fn seen(context: &ToolContext, real: &Path) -> Seen {
 }
 
 /// A package manager links its store into many projects, and a command can link a protected file.
-fn has_only_writable_names(roots: &Roots, file: &Metadata) -> bool {
-    let names = search::names_of(roots, file).into_iter();
-    names.filter(|name| roots.check_writable(name.clone()).is_ok()).count() as u64 == file.nlink()
+fn has_only_writable_names(resolver: &PathResolver, file: &Metadata) -> bool {
+    let names = hard_links(resolver, file).into_iter();
+    names.filter(|name| resolver.check_writable(name.clone()).is_ok()).count() as u64
+        == file.nlink()
 }

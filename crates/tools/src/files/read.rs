@@ -11,12 +11,14 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustix::fs::Dir;
+use volery_secrets::Secrets;
 use volery_spec::Tool;
 use volery_spec::text::head;
 
-use super::reads::END;
-use super::{Image, Roots, Screen, image, kind_of, reason};
-use crate::{Secrets, ToolContext};
+use super::image::{self, Image};
+use crate::context::ToolContext;
+use crate::paths::{PathFilter, PathResolver, kind_of, reason};
+use crate::read_log::END;
 
 pub(crate) const MAX_LINE_CHARS: usize = 2000;
 pub(super) const CUT_MARK: &str = " [line cut]";
@@ -24,8 +26,8 @@ pub(super) const CUT_MARK: &str = " [line cut]";
 const MAX_SCAN_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 200_000;
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Read {
+#[derive(Debug)]
+pub(crate) struct ReadPage {
     pub path: String,
     /// The first line or entry, from 1.
     pub offset: usize,
@@ -33,17 +35,17 @@ pub struct Read {
     pub max_bytes: usize,
 }
 
-impl Read {
-    pub(crate) fn run(
+impl ReadPage {
+    pub(crate) fn read(
         &self,
         context: &ToolContext,
         tool: Tool,
     ) -> Result<(String, Option<Image>), String> {
         let read = || {
-            let (roots, real, file, metadata) = Roots::open(context, tool, &self.path)?;
+            let (resolver, real, file, metadata) = PathResolver::open(context, tool, &self.path)?;
             if metadata.is_dir() {
-                let screen = roots.screen(tool, &real);
-                return Ok((self.list(file, &real, &screen).map_err(reason)?, None));
+                let filter = resolver.filter(tool, &real);
+                return Ok((self.list(file, &real, &filter).map_err(reason)?, None));
             }
             if tool == Tool::Ls {
                 return Err("is a file, not a folder".into());
@@ -133,7 +135,7 @@ impl Read {
         Ok((page, self.offset..if is_last { END } else { next }))
     }
 
-    fn list(&self, folder: File, real: &Path, screen: &Screen) -> io::Result<String> {
+    fn list(&self, folder: File, real: &Path, filter: &PathFilter) -> io::Result<String> {
         let (mut names, mut left_out) = (Vec::new(), 0);
         for entry in Dir::read_from(&folder)? {
             let entry = entry?;
@@ -145,7 +147,7 @@ impl Read {
                 return Err(io::Error::other(format!("has over {MAX_ENTRIES} entries")));
             }
             let name = OsStr::from_bytes(name.to_bytes());
-            if screen.hides(&real.join(name)) {
+            if filter.hides(&real.join(name)) {
                 left_out += 1;
                 continue;
             }
@@ -153,7 +155,7 @@ impl Read {
             names.push(name.to_string_lossy().into_owned() + mark);
         }
         if names.is_empty() && left_out > 0 {
-            return Ok(Screen::note(left_out));
+            return Ok(PathFilter::note(left_out));
         }
         if names.is_empty() {
             return Ok("[empty folder]".into());
@@ -165,7 +167,7 @@ impl Read {
             )));
         }
         names.sort_unstable();
-        let mut page = if left_out > 0 { Screen::note(left_out) + "\n" } else { String::new() };
+        let mut page = if left_out > 0 { PathFilter::note(left_out) + "\n" } else { String::new() };
         for (index, name) in names.iter().enumerate().skip(self.offset - 1) {
             let full = index >= self.offset && page.len() + name.len() >= self.max_bytes;
             if full || index + 1 - self.offset == self.limit {

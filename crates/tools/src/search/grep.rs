@@ -11,19 +11,21 @@ use ignore::overrides::OverrideBuilder;
 use ignore::types::TypesBuilder;
 use rustix::fs::OFlags;
 use volery_sandbox::open_exact;
+use volery_secrets::Secrets;
 use volery_spec::Tool;
 
+use super::parallel::in_parallel;
+use super::results::page;
 use super::walk::Walk;
-use super::{in_parallel, page};
-use crate::files::Roots;
-use crate::{Outcome, Secrets, ToolContext};
+use crate::context::{TextResult, ToolContext};
+use crate::paths::PathResolver;
 
 const MAX_LINE_BYTES: usize = 500;
 /// For one line, or with `multiline` for one file.
 const MAX_HEAP_BYTES: usize = 64 << 20;
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Grep {
+#[derive(Debug)]
+pub(crate) struct Grep {
     pub pattern: String,
     pub path: String,
     pub glob: Option<String>,
@@ -37,18 +39,19 @@ pub struct Grep {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum GrepMode {
+pub(crate) enum GrepMode {
     Files,
     Count,
     Content { before: usize, after: usize, numbered: bool },
 }
 
 impl Grep {
-    pub(crate) fn run(&self, context: &ToolContext) -> Outcome {
+    pub(crate) fn search(&self, context: &ToolContext) -> TextResult {
         let matcher = self.matcher()?;
-        let opened = Roots::open(context, Tool::Grep, &self.path);
-        let (roots, root, _, metadata) = opened.map_err(|why| format!("{}: {why}", self.path))?;
-        let walk = Walk::new(&roots, Tool::Grep, &root);
+        let opened = PathResolver::open(context, Tool::Grep, &self.path);
+        let (resolver, root, _, metadata) =
+            opened.map_err(|why| format!("{}: {why}", self.path))?;
+        let walk = Walk::new(&resolver, Tool::Grep, &root);
         let files = match metadata.is_dir() {
             true => walk.files(usize::MAX, self.filter(&root)?),
             false => {

@@ -5,8 +5,10 @@
 
 use std::ffi::OsStr;
 use std::fmt::Write;
+use std::fs::Metadata;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -18,8 +20,8 @@ use volery_sandbox::open_exact;
 use volery_spec::Tool;
 use volery_spec::secret_files::secrecy;
 
-use super::in_parallel;
-use crate::files::{Roots, Screen, kind_of, open};
+use super::parallel::in_parallel;
+use crate::paths::{PathFilter, PathResolver, kind_of, open};
 
 /// Nothing can stop a search once it runs, so it must end by itself.
 const MAX_TIME: Duration = Duration::from_secs(30);
@@ -48,11 +50,11 @@ struct Folder {
     above: Option<Arc<Ignores>>,
 }
 
-pub(super) struct Walk<'a> {
-    roots: &'a Roots<'a>,
+pub(crate) struct Walk<'a> {
+    resolver: &'a PathResolver<'a>,
     root: &'a Path,
     workspace: PathBuf,
-    screen: Screen<'a>,
+    filter: PathFilter<'a>,
     deadline: Instant,
     entries: AtomicUsize,
     is_cut: AtomicBool,
@@ -63,12 +65,12 @@ pub(super) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// `root` is a real path, already judged readable.
-    pub(super) fn new(roots: &'a Roots<'a>, tool: Tool, root: &'a Path) -> Self {
+    pub(crate) fn new(resolver: &'a PathResolver<'a>, tool: Tool, root: &'a Path) -> Self {
         Self {
-            roots,
+            resolver,
             root,
-            workspace: roots.workspace(),
-            screen: roots.screen(tool, root),
+            workspace: resolver.workspace(),
+            filter: resolver.filter(tool, root),
             deadline: Instant::now() + MAX_TIME,
             entries: AtomicUsize::new(0),
             is_cut: AtomicBool::new(false),
@@ -79,7 +81,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Sorted. `wants` gets each path, and whether it is a folder.
-    pub(super) fn files(
+    pub(crate) fn files(
         &self,
         max_depth: usize,
         wants: impl Fn(&Path, bool) -> bool + Sync,
@@ -116,16 +118,17 @@ impl<'a> Walk<'a> {
     }
 
     /// As the model can pass it to another tool.
-    pub(super) fn name(&self, real: &Path) -> String {
-        let name =
-            real.strip_prefix(&self.workspace).map_or_else(|_| self.roots.shown(real), Into::into);
+    pub(crate) fn name(&self, real: &Path) -> String {
+        let name = real
+            .strip_prefix(&self.workspace)
+            .map_or_else(|_| self.resolver.shown(real), Into::into);
         name.to_string_lossy().replace(char::is_control, "\u{FFFD}")
     }
 
     /// Says what the results lack.
-    pub(super) fn add_notes(&self, page: &mut String) {
+    pub(crate) fn add_notes(&self, page: &mut String) {
         if let left_out @ 1.. = self.left_out.load(Relaxed) {
-            let _ = writeln!(page, "{}", Screen::note(left_out));
+            let _ = writeln!(page, "{}", PathFilter::note(left_out));
         }
         if let secret_files @ 1.. = self.secret_files.load(Relaxed) {
             let _ = writeln!(page, "[secret files, such as .env, left out: {secret_files}]");
@@ -159,15 +162,15 @@ impl<'a> Walk<'a> {
             if is_named(&path, ".git")
                 || !wants(&path, is_folder)
                 || ignores.as_ref().is_some_and(|it| it.ignore(&path, is_folder))
-                || !self.roots.may_read(&path)
+                || !self.resolver.may_read(&path)
             {
                 continue;
             }
-            if self.screen.hides(&path) {
+            if self.filter.hides(&path) {
                 self.left_out.fetch_add(1, Relaxed);
             } else if is_folder {
                 folders.push(Folder { path, above: ignores.clone() });
-            } else if secrecy(&path).is_some() && self.roots.context.is_users_secret(&path) {
+            } else if secrecy(&path).is_some() && self.resolver.context.is_users_secret(&path) {
                 self.secret_files.fetch_add(1, Relaxed);
             } else {
                 files.push(path);
@@ -177,7 +180,8 @@ impl<'a> Walk<'a> {
     }
 
     fn ignores_above(&self) -> Option<Arc<Ignores>> {
-        let above = self.root.ancestors().skip(1).take_while(|folder| self.roots.may_read(folder));
+        let above =
+            self.root.ancestors().skip(1).take_while(|folder| self.resolver.may_read(folder));
         above.collect::<Vec<_>>().into_iter().rev().fold(None, |above, folder| {
             self.ignores_in(folder, |name| folder.join(name).symlink_metadata().is_ok(), above)
         })
@@ -193,7 +197,8 @@ impl<'a> Walk<'a> {
         let above = above.filter(|_| !holds(".git"));
         let present = IGNORE_FILES.iter().filter(|(entry, _)| holds(entry));
         let mut bytes = Vec::new();
-        for path in present.map(|(_, file)| folder.join(file)).filter(|it| self.roots.may_read(it))
+        for path in
+            present.map(|(_, file)| folder.join(file)).filter(|it| self.resolver.may_read(it))
         {
             if let Ok((file, _)) = open(&path) {
                 let _ = file.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes);
@@ -233,4 +238,12 @@ fn entries(path: &Path) -> std::io::Result<Vec<(PathBuf, bool)>> {
         }
     }
     Ok(entries)
+}
+
+/// The file's hard links among all that a search of the workspace would look at.
+pub(crate) fn hard_links(resolver: &PathResolver, file: &Metadata) -> Vec<PathBuf> {
+    let is_same = |other: Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+    Walk::new(resolver, Tool::Glob, &resolver.workspace()).files(usize::MAX, |path, is_folder| {
+        is_folder || path.symlink_metadata().is_ok_and(is_same)
+    })
 }

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_sandbox::{Captured, Command, Ending, Finished};
+use volery_secrets::Secrets;
 use volery_spec::Network;
 use volery_spec::text::{head, tail};
 
-use crate::{Outcome, Secrets, ToolContext, off_thread, overflow};
+use crate::context::{TextResult, ToolContext};
+use crate::overflow;
 
 /// Of each end of each stream, for the saved copy. More than any `max_output_bytes`.
 const KEPT_BYTES: usize = 1 << 20;
@@ -38,7 +40,7 @@ impl Shell {
         }
     }
 
-    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> Outcome {
+    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> TextResult {
         self.run_to_end(context).await.map(|(_, text)| text)
     }
 
@@ -58,7 +60,8 @@ impl Shell {
         let mut text = if finished.stdout.head.len() + finished.stderr.head.len() <= max_bytes {
             output(&finished, max_bytes, &context.secrets)
         } else {
-            off_thread(context, move |context| Ok(cut_and_saved(context, &finished, max_bytes)))
+            context
+                .off_thread(move |context| Ok(cut_and_saved(context, &finished, max_bytes)))
                 .await?
         };
         text.extend(undone);

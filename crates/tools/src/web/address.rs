@@ -4,6 +4,26 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{Ipv4Net, Ipv6Net};
 use url::Url;
+use volery_spec::Targets;
+
+pub(crate) const MAX_URL_BYTES: usize = 16_384;
+
+/// Applies to the model's URL and to every redirect.
+pub(crate) fn check_url(url: &Url) -> Result<(), String> {
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("only http and https URLs can be fetched".into());
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("a URL must not hold a user name or password".into());
+    }
+    Ok(())
+}
+
+/// The URL's host, as rules judge it.
+pub(crate) fn host_target(url: &Url) -> Targets {
+    let name = url.host_str().unwrap_or_default().into();
+    Targets::Host { name, port: url.port_or_known_default().unwrap_or_default() }
+}
 
 const fn v4(a: u8, b: u8, c: u8, prefix: u8) -> Ipv4Net {
     Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, 0), prefix)

@@ -4,11 +4,12 @@
 //! [`Worker`], in a process of its own.
 
 use encoding_rs::{Encoding, UTF_8};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use tokio::sync::Semaphore;
 use volery_sandbox::Worker;
 
-use super::Format;
-use super::download::{Document, MAX_BYTES};
+use super::download::{Downloaded, MAX_BYTES};
 
 pub(crate) static HTML: Worker = Worker::new("html-to-text", html_to_markdown);
 pub(crate) static PDF: Worker = Worker::new("pdf-to-text", pdf_to_text);
@@ -16,8 +17,15 @@ pub(crate) static PDF: Worker = Worker::new("pdf-to-text", pdf_to_text);
 /// Each worker may use a core and a GiB.
 static WORKERS: Semaphore = Semaphore::const_new(4);
 
-pub(super) async fn to_text(document: Document, format: Format) -> Result<String, String> {
-    let Document { content_type, body, cut, .. } = document;
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PageFormat {
+    Text,
+    Raw,
+}
+
+pub(super) async fn to_text(document: Downloaded, format: PageFormat) -> Result<String, String> {
+    let Downloaded { content_type, body, cut, .. } = document;
     let size = body.len();
     // By content, since PDFs are often served as `application/octet-stream`.
     if body.starts_with(b"%PDF-") {
@@ -36,7 +44,7 @@ pub(super) async fn to_text(document: Document, format: Format) -> Result<String
     }
     let is_html = content_type
         .is_some_and(|kind| matches!(kind.essence_str(), "text/html" | "application/xhtml+xml"));
-    if !is_html || format == Format::Raw {
+    if !is_html || format == PageFormat::Raw {
         return Ok(text);
     }
     let converted = convert(&HTML, text.as_bytes()).await;

@@ -16,8 +16,8 @@ use url::{Host, Url};
 use volery_spec::text::root_cause;
 use volery_spec::{CallFacts, Exposure, HttpMethod, Ruling, Tool, Workspace};
 
-use super::address::{is_listed, is_public};
-use crate::{ToolContext, touches};
+use super::address::{check_url, host_target, is_listed, is_public};
+use crate::context::ToolContext;
 
 pub(super) const MAX_BYTES: usize = 20 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -27,7 +27,7 @@ const NOT_PUBLIC: &str =
 /// The same reading of the proxy variables as reqwest's own.
 static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
-pub(super) struct Document {
+pub(crate) struct Downloaded {
     /// After redirects.
     pub(super) url: Url,
     pub(super) status: StatusCode,
@@ -37,7 +37,7 @@ pub(super) struct Document {
     pub(super) cut: bool,
 }
 
-pub(super) struct Body {
+pub(super) struct RequestBody {
     pub(super) text: String,
     /// The content type from the call, which comes before a configured one.
     pub(super) stated: Option<HeaderValue>,
@@ -45,13 +45,13 @@ pub(super) struct Body {
     pub(super) guess: HeaderValue,
 }
 
-pub(super) struct Download<'a> {
+pub(crate) struct Download<'a> {
     pub(super) context: &'a ToolContext,
     /// Whose rules judge the redirects.
     pub(super) tool: Tool,
     pub(super) method: HttpMethod,
     pub(super) url: Url,
-    pub(super) body: Option<Body>,
+    pub(super) body: Option<RequestBody>,
     /// An address that the user wrote. Its origin counts as listed.
     pub(super) base: Option<Url>,
     /// Gets each hop's URL, and whether an earlier hop used TLS.
@@ -59,12 +59,12 @@ pub(super) struct Download<'a> {
 }
 
 impl<'a> Download<'a> {
-    pub(super) fn get(context: &'a ToolContext, tool: Tool, url: Url) -> Self {
+    pub(crate) fn get(context: &'a ToolContext, tool: Tool, url: Url) -> Self {
         let headers = &|_: &Url, _| HeaderMap::new();
         Self { context, tool, method: HttpMethod::Get, url, body: None, base: None, headers }
     }
 
-    pub(super) async fn run(mut self) -> Result<Document, String> {
+    pub(crate) async fn run(mut self) -> Result<Downloaded, String> {
         let (first, mut was_secure) = (self.url.clone(), false);
         for _ in 0..=MAX_REDIRECTS {
             let url = self.url.clone();
@@ -85,7 +85,7 @@ impl<'a> Download<'a> {
                 |why: String| format!("{url}: HTTP {status}; its redirect is refused: {why}");
             let next = url.join(&String::from_utf8_lossy(location.as_bytes()));
             self.url = next.map_err(|error| refused(error.to_string()))?;
-            super::check_form(&self.url).map_err(refused)?;
+            check_url(&self.url).map_err(refused)?;
             if self.url.origin() != first.origin() {
                 self.check_rules(&first).map_err(refused)?;
             }
@@ -96,8 +96,8 @@ impl<'a> Download<'a> {
     /// Nobody can be asked in the middle of a call. Consent to the tool as such carries over to a
     /// GET, but not to a host that asks of itself, nor to sending the body to another.
     fn check_rules(&self, first: &Url) -> Result<(), String> {
-        let (tool, touches) = (self.tool.into(), touches::host(&self.url));
-        let is_new = self.context.reads_project && touches.site() != touches::host(first).site();
+        let (tool, touches) = (self.tool.into(), host_target(&self.url));
+        let is_new = self.context.reads_project && touches.site() != host_target(first).site();
         let exposure = is_new.then_some(Exposure::NewHost);
         let facts = CallFacts { touches, exposure, ..CallFacts::new(tool, Workspace::Private) };
         match self.context.spec.judge(&facts) {
@@ -131,7 +131,7 @@ impl<'a> Download<'a> {
         };
         let mut request = route.client().await?.request(method, url.clone());
         let mut headers = (self.headers)(url, was_secure);
-        if let Some(Body { text, stated, guess }) = &self.body {
+        if let Some(RequestBody { text, stated, guess }) = &self.body {
             let kind = stated.as_ref().or(headers.get(CONTENT_TYPE)).unwrap_or(guess).clone();
             headers.insert(CONTENT_TYPE, kind);
             request = request.body(text.clone());
@@ -147,7 +147,7 @@ fn goes_through_proxy(url: &Url) -> bool {
     url.as_str().parse().is_ok_and(|uri| PROXIES.intercept(&uri).is_some())
 }
 
-async fn read(mut response: Response) -> reqwest::Result<Document> {
+async fn read(mut response: Response) -> reqwest::Result<Downloaded> {
     let content_type = response.headers().get(CONTENT_TYPE);
     let content_type = content_type.and_then(|value| value.to_str().ok()?.parse().ok());
     let mut body = Vec::new();
@@ -158,7 +158,13 @@ async fn read(mut response: Response) -> reqwest::Result<Document> {
     }
     let cut = body.len() > MAX_BYTES;
     body.truncate(MAX_BYTES);
-    Ok(Document { url: response.url().clone(), status: response.status(), content_type, body, cut })
+    Ok(Downloaded {
+        url: response.url().clone(),
+        status: response.status(),
+        content_type,
+        body,
+        cut,
+    })
 }
 
 #[derive(Clone, Copy)]

@@ -7,13 +7,15 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 use volery_spec::{HostPattern, HttpMethod, HttpTool, Tool};
 
-use super::address::is_listed;
-use super::download::{Body, Download};
-use super::{Format, check_form, in_turn, text_of};
-use crate::{Outcome, ToolContext, bounded};
+use super::address::{check_url, is_listed};
+use super::convert::PageFormat;
+use super::download::{Download, RequestBody};
+use super::page::{text_of, with_limits};
+use crate::context::{TextResult, ToolContext};
+use crate::overflow::bounded;
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Request {
+#[derive(Debug)]
+pub(crate) struct HttpRequest {
     pub method: HttpMethod,
     /// In full, or the part after `base_url`.
     pub url: String,
@@ -29,7 +31,7 @@ fn base_of(settings: &HttpTool) -> Option<Url> {
     settings.base_url.as_ref()?.parse().ok()
 }
 
-impl Request {
+impl HttpRequest {
     /// Whether it goes to another origin than that of `base_url`.
     pub(crate) fn leaves_base(&self, context: &ToolContext) -> bool {
         let base = settings(context).ok().and_then(base_of).map(|url| url.origin());
@@ -47,10 +49,10 @@ impl Request {
         };
         let url =
             url.map_err(|error| format!("`url` must be a full http or https URL: {error}"))?;
-        check_form(&url).map(|()| url)
+        check_url(&url).map(|()| url)
     }
 
-    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> Outcome {
+    pub(crate) async fn send(self, context: &Arc<ToolContext>) -> TextResult {
         let (settings, url) = (settings(context)?, self.target(context)?);
         let headers = header_map(&context.http_headers)?;
         let headers_for = |hop: &Url, was_secure: bool| {
@@ -75,9 +77,9 @@ impl Request {
             headers: &headers_for,
             ..Download::get(context, tool, url.clone())
         };
-        let text = in_turn(&url, Duration::from_millis(settings.timeout.0), async {
+        let text = with_limits(&url, Duration::from_millis(settings.timeout.0), async {
             let (heading, text, note) =
-                text_of(context, download.run().await?, Format::Raw).await?;
+                text_of(context, download.run().await?, PageFormat::Raw).await?;
             Ok(format!("{heading}\n\n{text}{note}"))
         });
         Ok(bounded(context, text.await?).await)
@@ -104,10 +106,10 @@ fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, String> {
     parsed.collect()
 }
 
-fn body(text: String, content_type: Option<String>) -> Result<Body, String> {
+fn body(text: String, content_type: Option<String>) -> Result<RequestBody, String> {
     let is_json = || serde_json::from_str::<&serde_json::value::RawValue>(&text).is_ok();
     let guess = if is_json() { "application/json" } else { "text/plain; charset=utf-8" };
     let stated = content_type.map(HeaderValue::try_from).transpose();
     let stated = stated.map_err(|_| "`contentType` is not a valid header value")?;
-    Ok(Body { text, stated, guess: HeaderValue::from_static(guess) })
+    Ok(RequestBody { text, stated, guess: HeaderValue::from_static(guess) })
 }

@@ -10,36 +10,38 @@ use volery_sandbox::Worker;
 use volery_spec::text::one_line;
 use volery_spec::{SearchProvider, Span, Spec, Tool};
 
+use super::address::check_url;
 use super::convert::convert;
-use super::download::{Document, Download};
-use super::{check_form, in_turn};
-use crate::{Outcome, ToolContext, bounded, off_thread};
+use super::download::{Download, Downloaded};
+use super::page::with_limits;
+use crate::context::{TextResult, ToolContext};
+use crate::overflow::bounded;
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
 
 pub(crate) static RESULT_PAGE: Worker = Worker::new("read-search-page", read_result_page);
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Search {
+#[derive(Debug)]
+pub(crate) struct WebQuery {
     pub source: SearchSource,
     pub query: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SearchSource {
+pub(crate) enum SearchSource {
     Web,
     Wikipedia,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Service {
+enum SearchService {
     DuckDuckGo,
     Searxng,
     MediaWiki,
 }
 
-struct Plan {
-    service: Service,
+struct SearchPlan {
+    service: SearchService,
     url: Url,
     /// Whether the user wrote the address, which then need not be public.
     is_written: bool,
@@ -47,26 +49,29 @@ struct Plan {
     timeout: Span,
 }
 
-impl Search {
+impl WebQuery {
     pub(crate) fn target(&self, spec: &Spec) -> Result<Url, String> {
         Ok(self.plan(spec)?.url)
     }
 
-    fn plan(&self, spec: &Spec) -> Result<Plan, String> {
+    fn plan(&self, spec: &Spec) -> Result<SearchPlan, String> {
         match self.source {
             SearchSource::Web => web_plan(spec, &self.query),
             SearchSource::Wikipedia => wikipedia_plan(spec, &self.query),
         }
     }
 
-    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> Outcome {
-        let Plan { service, url, is_written, max_results, timeout } = self.plan(&context.spec)?;
-        let tool = if service == Service::MediaWiki { Tool::Wikipedia } else { Tool::WebSearch };
+    pub(crate) async fn send(self, context: &Arc<ToolContext>) -> TextResult {
+        let SearchPlan { service, url, is_written, max_results, timeout } =
+            self.plan(&context.spec)?;
+        let tool =
+            if service == SearchService::MediaWiki { Tool::Wikipedia } else { Tool::WebSearch };
         let base = is_written.then(|| url.clone());
         let download = Download { base, ..Download::get(context, tool, url.clone()) };
-        let text = in_turn(&url, Duration::from_millis(timeout.0), async {
+        let text = with_limits(&url, Duration::from_millis(timeout.0), async {
             let json = answer(service, download.run().await?).await?;
-            off_thread(context, move |context| list(context, service, &json, max_results as usize))
+            context
+                .off_thread(move |context| list(context, service, &json, max_results as usize))
                 .await
         });
         Ok(bounded(context, text.await?).await)
@@ -75,17 +80,17 @@ impl Search {
 
 fn endpoint(address: &str) -> Result<Url, String> {
     let url = Url::parse(address).map_err(|error| format!("the service's address: {error}"))?;
-    check_form(&url).map(|()| url)
+    check_url(&url).map(|()| url)
 }
 
-fn web_plan(spec: &Spec, query: &str) -> Result<Plan, String> {
+fn web_plan(spec: &Spec, query: &str) -> Result<SearchPlan, String> {
     let settings = spec.tools.web_search.as_ref().ok_or("web search is not enabled")?;
     let (base, region) = (settings.base_url.as_deref(), settings.region.as_deref());
     let (service, mut url) = match settings.provider {
         SearchProvider::Duckduckgo => {
             let mut url = endpoint(base.unwrap_or(DUCKDUCKGO))?;
             url.query_pairs_mut().append_pair("kl", region.unwrap_or("wt-wt"));
-            (Service::DuckDuckGo, url)
+            (SearchService::DuckDuckGo, url)
         }
         SearchProvider::Searxng => {
             let mut url = endpoint(base.ok_or("SearXNG needs a `base_url`")?)?;
@@ -93,12 +98,12 @@ fn web_plan(spec: &Spec, query: &str) -> Result<Plan, String> {
             url.set_path(&format!("{folder}/search"));
             let language = region.map(|region| ("language", language_tag(region)));
             url.query_pairs_mut().append_pair("format", "json").extend_pairs(language);
-            (Service::Searxng, url)
+            (SearchService::Searxng, url)
         }
     };
     url.query_pairs_mut().append_pair("q", query);
     let (max_results, timeout) = (settings.max_results, settings.timeout);
-    Ok(Plan { service, url, is_written: base.is_some(), max_results, timeout })
+    Ok(SearchPlan { service, url, is_written: base.is_some(), max_results, timeout })
 }
 
 /// DuckDuckGo's `cn-zh` is SearXNG's `zh-CN`.
@@ -112,7 +117,7 @@ fn language_tag(region: &str) -> String {
     }
 }
 
-fn wikipedia_plan(spec: &Spec, query: &str) -> Result<Plan, String> {
+fn wikipedia_plan(spec: &Spec, query: &str) -> Result<SearchPlan, String> {
     let settings = spec.tools.wikipedia.as_ref().ok_or("Wikipedia search is not enabled")?;
     let official = format!("https://{}.wikipedia.org/w/api.php", settings.language);
     let mut url = endpoint(settings.base_url.as_ref().unwrap_or(&official))?;
@@ -129,8 +134,8 @@ fn wikipedia_plan(spec: &Spec, query: &str) -> Result<Plan, String> {
         ("inprop", "url"),
     ]);
     let (is_written, max_results) = (settings.base_url.is_some(), settings.top_k);
-    Ok(Plan {
-        service: Service::MediaWiki,
+    Ok(SearchPlan {
+        service: SearchService::MediaWiki,
         url,
         is_written,
         max_results,
@@ -139,21 +144,30 @@ fn wikipedia_plan(spec: &Spec, query: &str) -> Result<Plan, String> {
 }
 
 /// The service's answer as JSON text.
-async fn answer(service: Service, document: Document) -> Result<Vec<u8>, String> {
+async fn answer(service: SearchService, document: Downloaded) -> Result<Vec<u8>, String> {
     let hint = match (service, document.status) {
-        (Service::DuckDuckGo, StatusCode::OK) => {
+        (SearchService::DuckDuckGo, StatusCode::OK) => {
             let results = convert(&RESULT_PAGE, &document.body).await;
             return results.map(String::into_bytes).map_err(|why| format!("No search: {why}."));
         }
         (_, StatusCode::OK) => return Ok(document.body),
-        (Service::DuckDuckGo, StatusCode::ACCEPTED) => " It is limiting requests; try again later.",
-        (Service::Searxng, StatusCode::FORBIDDEN) => " Its `search.formats` must list `json`.",
+        (SearchService::DuckDuckGo, StatusCode::ACCEPTED) => {
+            " It is limiting requests; try again later."
+        }
+        (SearchService::Searxng, StatusCode::FORBIDDEN) => {
+            " Its `search.formats` must list `json`."
+        }
         _ => "",
     };
     Err(format!("The search service answered HTTP {}.{hint}", document.status))
 }
 
-fn list(context: &ToolContext, service: Service, json: &[u8], max_results: usize) -> Outcome {
+fn list(
+    context: &ToolContext,
+    service: SearchService,
+    json: &[u8],
+    max_results: usize,
+) -> TextResult {
     let answer: Value = serde_json::from_slice(json)
         .map_err(|_| "The search service did not answer with JSON; check its `base_url`.")?;
     // Masked before the cut, which could otherwise split a secret.
@@ -162,8 +176,10 @@ fn list(context: &ToolContext, service: Service, json: &[u8], max_results: usize
         return Err(format!("The search failed: {}", one_line(&text(error), 300)));
     }
     let (hits, link, summary) = match service {
-        Service::MediaWiki => (&answer["query"]["pages"], "fullurl", "extract"),
-        Service::DuckDuckGo | Service::Searxng => (&answer["results"], "url", "content"),
+        SearchService::MediaWiki => (&answer["query"]["pages"], "fullurl", "extract"),
+        SearchService::DuckDuckGo | SearchService::Searxng => {
+            (&answer["results"], "url", "content")
+        }
     };
     let mut hits: Vec<_> = hits.as_array().into_iter().flatten().collect();
     // MediaWiki orders pages by id, and gives the rank as `index`.

@@ -1,107 +1,89 @@
 //! Definitions, and what a model is told about bad arguments.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
-use volery_spec::{Priority, Tool};
-use volery_tools::{Action, Invocation, Shell, definition};
+use volery_spec::{Targets, Tool, Topic};
+use volery_tools::{Invocation, definition};
+
+use crate::office::{Office, action};
 
 crate::tests! {
-    each_schema_lists_the_arguments_of_its_tool,
+    each_tool_reaches_what_its_topic_says,
     harmless_variations_are_accepted,
     limits_have_defaults_and_caps,
     mistakes_are_answered_with_the_valid_choices,
     a_summary_is_one_plain_line,
 }
 
-fn action(tool: Tool, arguments: Value) -> Action {
-    match Invocation::parse(tool, &arguments).unwrap() {
-        Invocation::Action(action) => action,
-        other => panic!("{other:?}"),
+/// Everything that was parsed, as text that can be compared.
+fn parsed(tool: Tool, arguments: Value) -> String {
+    format!("{:?}", Invocation::parse(tool, &arguments).unwrap())
+}
+
+/// Otherwise a narrow rule would pass the tool by.
+fn each_tool_reaches_what_its_topic_says() {
+    let services = json!({"http": {}, "web_search": {}, "wikipedia": {}});
+    let office = Office::new().configured(json!({"tools": services}));
+    for tool in Tool::ALL.into_iter().filter(|tool| !tool.is_for_coders()) {
+        let schema = definition(tool).parameters;
+        let sample = |name: &Value| {
+            let value = match name.as_str().unwrap() {
+                "operations" => json!([{"op": "delete", "path": "a"}]),
+                "todos" => json!([]),
+                "url" => json!("http://site.test"),
+                _ => json!("a"),
+            };
+            (name.as_str().unwrap().to_owned(), value)
+        };
+        let arguments: Value = schema["required"].as_array().unwrap().iter().map(sample).collect();
+        let reached = match Invocation::parse(tool, &arguments).unwrap() {
+            Invocation::Action(action) => match action.targets_in_chat(&office.context) {
+                Targets::Unknown => None,
+                Targets::Paths(_) => Some(Topic::Path),
+                Targets::Host { .. } => Some(Topic::Host),
+                Targets::CommandLine(_) => Some(Topic::Command),
+            },
+            _ => None,
+        };
+        assert_eq!(reached, tool.traits().topic, "{tool}");
     }
 }
 
-fn each_schema_lists_the_arguments_of_its_tool() {
-    let listed = Tool::ALL.map(|tool| {
-        let schema = definition(tool).parameters;
-        let required = |name: &str| schema["required"].as_array().unwrap().contains(&name.into());
-        let names = schema["properties"].as_object().unwrap().keys();
-        let names = names.map(|name| format!("{name}{}", if required(name) { "" } else { "?" }));
-        names.collect::<Vec<_>>().join(" ")
-    });
-    let expected = [
-        "body recipient? channel? priority?",
-        "reason? pm? notifyPm?",
-        "report",
-        "path offset? limit? maxBytes?",
-        "path content createDirs?",
-        "operations",
-        "command cwd? timeoutMs? maxOutputBytes? network?",
-        "url offset? maxBytes? timeoutMs? format?",
-        "path? offset?",
-        "pattern path? offset?",
-        "pattern path? glob? type? output_mode? -A? -B? -C? -i? -n? multiline? head_limit? offset?",
-        "todos",
-        "subagent_type description",
-        "skill args?",
-        "query top_k?",
-        "paths?",
-        "url",
-        "url body? contentType?",
-        "url body? contentType?",
-        "url",
-        "query",
-        "query",
-        "title itemsText targetAgent? instructions? nudgeCooldownMs? maxNudges? replaceActive?",
-        "includeArchived?",
-        "title? itemsText? itemMode? targetAgent? instructions? clearInstructions? nudgeCooldownMs? maxNudges?",
-        "status itemId? itemIndex? text? note? clearNote?",
-        "status? reason?",
-        "body at? afterMs? afterSeconds? afterMinutes? afterHours? afterDays? timezone? recipient? channel? sender? priority? waitForQuiet?",
-        "body everyMs? everyMinutes? everyHours? everyDays? weekday? time? cron? startAt? timezone? recipient? channel? sender? priority? waitForQuiet?",
-        "includeInactive?",
-        "id",
-    ];
-    assert_eq!(listed, expected);
-}
-
 fn harmless_variations_are_accepted() {
-    let send = json!({"body": " hi ", "recipient": "pm", "channel": "", "priority": "p1"});
-    assert_eq!(
-        Invocation::parse(Tool::Send, &send).unwrap(),
-        Invocation::Send {
-            body: " hi ".into(),
-            recipient: Some("pm".into()),
-            channel: None,
-            priority: Some(Priority::P1)
-        }
-    );
-    let index = |paths: &[&str]| {
-        Ok(Invocation::KbIndex { paths: paths.iter().map(|it| it.to_string()).collect() })
-    };
-    assert_eq!(Invocation::parse(Tool::KbIndex, &json!({})), index(&[]));
-    assert_eq!(Invocation::parse(Tool::KbIndex, &json!({"paths": "a.md"})), index(&["a.md"]));
-    let wait = |notify_pm| Ok(Invocation::Wait { reason: None, pm: None, notify_pm });
-    assert_eq!(Invocation::parse(Tool::Wait, &Value::Null), wait(None));
-    let quiet = json!({"reason": null, "pm": "", "notify_pm": "false"});
-    assert_eq!(Invocation::parse(Tool::Wait, &quiet), wait(Some(false)));
-    assert_eq!(
-        action(Tool::FileRead, json!({"path": "a", "limit": "5", "max_bytes": 10.0})),
-        action(Tool::FileRead, json!({"path": "a", "limit": 5, "maxBytes": 10})),
-    );
+    for (tool, sloppy, exact) in [
+        (
+            Tool::Send,
+            json!({"body": " hi ", "recipient": " pm", "channel": "", "priority": "p1"}),
+            json!({"body": " hi ", "recipient": "pm", "priority": "P1"}),
+        ),
+        (Tool::KbIndex, json!({"paths": "a.md"}), json!({"paths": ["a.md"]})),
+        (Tool::Wait, Value::Null, json!({"notifyPm": true})),
+        (
+            Tool::Wait,
+            json!({"reason": null, "pm": "", "notify_pm": "false"}),
+            json!({"notifyPm": false}),
+        ),
+        (
+            Tool::FileRead,
+            json!({"path": "a", "limit": "5", "max_bytes": 10.0}),
+            json!({"path": "a", "limit": 5, "maxBytes": 10}),
+        ),
+        (
+            Tool::Post,
+            json!({"url": "a", "body": {"b": 1}}),
+            json!({"url": "a", "body": "{\"b\":1}"}),
+        ),
+    ] {
+        assert_eq!(parsed(tool, sloppy), parsed(tool, exact));
+    }
 }
 
 fn limits_have_defaults_and_caps() {
-    let shell = |seconds, max_output_bytes, network| {
-        let timeout = Duration::from_secs(seconds);
-        Action::Shell(Shell { command: "ls".into(), cwd: None, timeout, max_output_bytes, network })
-    };
-    let plain = action(Tool::Shell, json!({"command": "ls", "cwd": ""}));
+    let plain = parsed(Tool::Shell, json!({"command": "ls", "cwd": ""}));
+    assert!(plain.contains("cwd: None, timeout: 600s, max_output_bytes: 40000, network: false"));
     let most =
         json!({"command": "ls", "timeoutMs": 1e30, "maxOutputBytes": u64::MAX, "network": true});
-    let most = action(Tool::Shell, most);
-    assert_eq!((plain.wants_network(), plain), (false, shell(600, 40_000, false)));
-    assert_eq!((most.wants_network(), most), (true, shell(7200, 200_000, true)));
+    let most = parsed(Tool::Shell, most);
+    assert!(most.contains("timeout: 7200s, max_output_bytes: 200000, network: true"), "{most}");
 }
 
 fn mistakes_are_answered_with_the_valid_choices() {
@@ -134,8 +116,16 @@ fn mistakes_are_answered_with_the_valid_choices() {
             patch(json!({"op": "move"})),
             "[1]: `op` must be one of add, update, delete",
         ),
-        (Tool::FilePatch, patch(json!({"op": "add", "search": "a"})), "`add` takes no `search`"),
-        (Tool::FilePatch, patch(json!({"op": "update", "search": ""})), "must not be empty"),
+        (
+            Tool::FilePatch,
+            patch(json!({"op": "add", "path": "a", "search": "a"})),
+            "`add` takes no `search`",
+        ),
+        (
+            Tool::FilePatch,
+            patch(json!({"op": "update", "path": "a", "search": "", "replace": ""})),
+            "must not be empty",
+        ),
         (Tool::WebFetch, json!({"url": "site.test"}), "a full http or https URL"),
         (Tool::WebFetch, json!({"url": "file:///a"}), "only http and https"),
         (Tool::WebFetch, json!({"url": "http://me:pw@site.test"}), "user name or password"),
@@ -147,8 +137,8 @@ fn mistakes_are_answered_with_the_valid_choices() {
 }
 
 fn a_summary_is_one_plain_line() {
-    let shell = action(Tool::Shell, json!({"command": "make\n  test \u{1b}[2J"}));
+    let shell = action(Tool::Shell, &json!({"command": "make\n  test \u{1b}[2J"}));
     assert_eq!(shell.summary(), "make test \u{FFFD}[2J");
     let operations = ["a", "a", "b"].map(|path| json!({"op": "delete", "path": path}));
-    assert_eq!(action(Tool::FilePatch, json!({"operations": operations})).summary(), "a, b");
+    assert_eq!(action(Tool::FilePatch, &json!({"operations": operations})).summary(), "a, b");
 }

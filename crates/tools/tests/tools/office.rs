@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use volery_sandbox::Sandbox;
 use volery_spec::{Mount, Network, Tool};
-use volery_tools::{Action, Invocation, Output, Secrets, ToolContext};
+use volery_tools::{Action, Invocation, Secrets, ToolContext, ToolOutput};
 
 /// A dummy that every desk masks.
 pub const SECRET: &str = "sk-dummy-0123456789-ABCDEFGHIJ";
@@ -67,7 +67,7 @@ impl Office {
         fs::read_to_string(self.context.workspace.join(name)).unwrap()
     }
 
-    pub fn call(&self, tool: Tool, arguments: Value) -> Output {
+    pub fn call(&self, tool: Tool, arguments: Value) -> ToolOutput {
         call(&self.context, tool, &arguments)
     }
 
@@ -80,7 +80,7 @@ impl Office {
 
     #[track_caller]
     pub fn fails(&self, tool: Tool, arguments: Value, expected: &str) {
-        let Output { text, failed, .. } = self.call(tool, arguments.clone());
+        let ToolOutput { text, failed, .. } = self.call(tool, arguments.clone());
         assert!(failed && text.contains(expected), "{arguments} gave: {text}");
     }
 }
@@ -99,7 +99,7 @@ pub fn context(root: &Path, sandbox: Sandbox) -> ToolContext {
         workspace: root.join("state/agents/ada/workspace"),
         kind: volery_spec::Workspace::Private,
         project: root.join("project"),
-        reads: Arc::new(volery_tools::Reads::at(root.join("state/agents/ada/reads"))),
+        reads: Arc::new(volery_tools::ReadLog::at(root.join("state/agents/ada/reads"))),
         reads_project: false,
         home: root.join("state/agents/ada/home"),
         temp: root.join("state/agents/ada/tmp"),
@@ -124,7 +124,7 @@ pub fn action(tool: Tool, arguments: &Value) -> Action {
     action
 }
 
-pub fn call(context: &ToolContext, tool: Tool, arguments: &Value) -> Output {
+pub fn call(context: &ToolContext, tool: Tool, arguments: &Value) -> ToolOutput {
     let action = action(tool, arguments);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let output = runtime.block_on(runtime.spawn(action.run(Arc::new(context.clone())))).unwrap();

@@ -32,7 +32,7 @@ fn ruled(permissions: Value) -> Office {
 }
 
 fn judge(office: &Office, tool: Tool, arguments: Value, escape: Option<Escape>) -> Ruling {
-    let touches = action(tool, &arguments).touches(&office.context);
+    let touches = action(tool, &arguments).targets(&office.context);
     let facts = CallFacts {
         tool: tool.into(),
         workspace: Workspace::Project,
@@ -119,7 +119,7 @@ fn mcp_tools_ask_until_allowed() {
 
 fn missing_facts_lead_to_a_question() {
     assert_eq!(
-        action(FileRead, &json!({"path": "a"})).touches(&Office::new().context),
+        action(FileRead, &json!({"path": "a"})).targets(&Office::new().context),
         Targets::Unknown
     );
     let office = ruled(json!({"deny": [{"path": ".env"}, {"host": "a.test"}, {"command": "rm"}]}));
@@ -334,7 +334,7 @@ fn a_line_that_sets_or_wraps_is_allowed_by_no_command_rule() {
 fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
     let office = Office::new();
     let scopes = |tool: Tool, arguments: Value| {
-        let touches = action(tool, &arguments).touches_in_chat(&office.context);
+        let touches = action(tool, &arguments).targets_in_chat(&office.context);
         let facts = CallFacts { touches, ..CallFacts::new(tool.into(), Workspace::Project) };
         facts.scopes(false).iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     };

@@ -177,9 +177,8 @@ fn wrong_arguments_to_task_tools() {
     let project = Project::new("backend: { kind: host }");
     let task = project.hand_over("Count the owls.", &["--agent=builtin", "--role=coordinator"]);
     let request = project.server.next();
-    let is_task_tool = |name: &str| {
-        !volery_spec::Tool::ALL.iter().any(|tool| tool.name().replace('.', "_") == name)
-    };
+    let is_task_tool =
+        |name: &str| volery_spec::TaskTool::ALL.iter().any(|tool| tool.name() == name);
     let calls = [wrong_calls(&project, &request, is_task_tool), written_calls(TASK_CASES)].concat();
     let (table, next) = answers(&project, request, &calls);
     assert_snapshot("arguments_task_tools", &project, &table);

@@ -42,7 +42,7 @@ pub(super) fn card(
         (context.view.records(Window::Last(RECENT))?.into_iter().rev()).partition(|record| {
             match &record.kind {
                 // What a call of a task tool did has an event of its own, in words.
-                ToolCalled { tool, .. } => tool.task_tool().is_none(),
+                ToolCalled { tool, .. } => !tool.is_for_tasks(),
                 other => matches!(other, TaskSubmitted { .. } | TaskReported { .. }),
             }
         });

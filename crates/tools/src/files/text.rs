@@ -11,21 +11,22 @@ use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
+use volery_secrets::MASK;
 
 use super::read::{CUT_MARK, MAX_LINE_CHARS, shown_line};
-use super::{open, reason};
+use crate::context::ToolContext;
 use crate::masking::holds_mask;
-use crate::{MASK, ToolContext};
+use crate::paths::{open, reason};
 
 /// A text file's content.
 #[derive(Clone)]
-pub(super) struct Text {
+pub(super) struct FileText {
     pub body: String,
     /// That of its byte order mark. A file with none is UTF-8.
     pub marked_as: Option<&'static Encoding>,
 }
 
-/// Why a file gives no `Text`.
+/// Why a file gives no `FileText`.
 pub(super) enum NotText {
     Missing,
     /// No read has shown any of it.
@@ -49,7 +50,7 @@ impl From<NotText> for String {
     }
 }
 
-impl Text {
+impl FileText {
     pub fn of(content: &str) -> Self {
         let rest = content.strip_prefix('\u{feff}');
         Self { body: rest.unwrap_or(content).into(), marked_as: rest.map(|_| UTF_8) }

@@ -16,17 +16,17 @@ use serde::{Deserialize, Serialize};
 const MAX_BYTES: u64 = 2 << 20;
 
 /// Lines from 1. A range that reaches the end of its file ends here.
-pub(super) const END: usize = usize::MAX;
+pub(crate) const END: usize = usize::MAX;
 
-pub struct Reads {
+pub struct ReadLog {
     file: PathBuf,
     /// Not yet put to the model. A write in the same reply as a read was made without it.
-    unsent: Mutex<Vec<Entry>>,
+    unsent: Mutex<Vec<LogLine>>,
 }
 
 #[derive(Serialize, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
-enum Entry {
+enum LogLine {
     Lines {
         path: String,
         stamp: Stamp,
@@ -44,7 +44,7 @@ fn stamp(file: &Metadata) -> Stamp {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Seen {
+pub(crate) enum Seen {
     Never,
     /// As it was before a change.
     Outdated,
@@ -53,7 +53,7 @@ pub(super) enum Seen {
     Whole,
 }
 
-impl Reads {
+impl ReadLog {
     /// Does no I/O.
     pub fn at(file: PathBuf) -> Self {
         Self { file, unsent: Mutex::default() }
@@ -67,35 +67,35 @@ impl Reads {
         }
     }
 
-    pub(super) fn note_read(&self, real: &Path, file: &Metadata, lines: Range<usize>) {
-        self.unsent().push(Entry::Lines { path: name(real), stamp: stamp(file), lines });
+    pub(crate) fn note_read(&self, real: &Path, file: &Metadata, lines: Range<usize>) {
+        self.unsent().push(LogLine::Lines { path: name(real), stamp: stamp(file), lines });
     }
 
     /// The agent knows as much of a file after its own change as `seen` says.
-    pub(super) fn note_written(&self, real: &Path, seen: Seen) {
+    pub(crate) fn note_written(&self, real: &Path, seen: Seen) {
         let lines = match seen {
             Seen::Whole => 1..END,
             Seen::UpTo(_) => 1..1,
             Seen::Never | Seen::Outdated => return,
         };
         if let Ok(file) = real.metadata() {
-            let _ = self.append(&[Entry::Lines { path: name(real), stamp: stamp(&file), lines }]);
+            let _ = self.append(&[LogLine::Lines { path: name(real), stamp: stamp(&file), lines }]);
         }
     }
 
     pub(crate) fn note_mask(&self) {
-        self.unsent().push(Entry::Mask);
+        self.unsent().push(LogLine::Mask);
     }
 
     pub(crate) fn has_seen_mask(&self) -> bool {
-        self.entries(|line| line == "\"mask\"").contains(&Entry::Mask)
+        self.entries(|line| line == "\"mask\"").contains(&LogLine::Mask)
     }
 
-    pub(super) fn seen(&self, real: &Path, file: &Metadata) -> Seen {
+    pub(crate) fn seen(&self, real: &Path, file: &Metadata) -> Seen {
         let (wanted, mut pages, mut is_known) = (name(real), Vec::new(), false);
         let quoted = serde_json::Value::from(wanted.as_str()).to_string();
         for entry in self.entries(|line| line.contains(&quoted)) {
-            if let Entry::Lines { path, stamp: then, lines } = entry
+            if let LogLine::Lines { path, stamp: then, lines } = entry
                 && path == wanted
             {
                 is_known = true;
@@ -114,13 +114,13 @@ impl Reads {
         }
     }
 
-    fn entries(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Entry> {
+    fn entries(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<LogLine> {
         let text = fs::read_to_string(&self.file).unwrap_or_default();
         let lines = text.lines().filter(|line| is_wanted(line));
         lines.filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    fn append(&self, entries: &[Entry]) -> io::Result<()> {
+    fn append(&self, entries: &[LogLine]) -> io::Result<()> {
         let open = || File::options().create(true).append(true).open(&self.file);
         let mut file = open().or_else(|_| {
             self.file.parent().map(fs::create_dir_all).transpose()?;
@@ -139,14 +139,14 @@ impl Reads {
         file.write_all(&lines)
     }
 
-    fn unsent(&self) -> MutexGuard<'_, Vec<Entry>> {
+    fn unsent(&self) -> MutexGuard<'_, Vec<LogLine>> {
         self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Seen {
     /// Why the file may not be replaced, for the model.
-    pub(super) fn objection(self) -> Option<String> {
+    pub(crate) fn objection(self) -> Option<String> {
         Some(match self {
             Self::Whole => return None,
             Self::Never => "exists, and you have not read it. Read it before you replace it, or change part of it with `file.patch`".into(),

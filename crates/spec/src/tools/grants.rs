@@ -1,0 +1,79 @@
+//! Which tools exist for an agent, and which of those it may use.
+
+use super::name::ToolName;
+use super::registry::Tool;
+use super::settings::Toolpack;
+use super::traits::Offered;
+use crate::{AgentSpec, Spec, ToolPattern};
+
+impl AgentSpec {
+    fn can_hold(&self, tool: &ToolName) -> bool {
+        self.coder().is_none() || tool.builtin().is_some_and(Tool::is_for_coders)
+    }
+}
+
+impl Spec {
+    /// Whether the tool exists for this agent, whatever its lists say.
+    pub fn offers(&self, agent: &AgentSpec, tool: &ToolName) -> bool {
+        agent.can_hold(tool) && self.offers_to_own_loop(agent, tool)
+    }
+
+    fn offers_to_own_loop(&self, agent: &AgentSpec, tool: &ToolName) -> bool {
+        match tool {
+            ToolName::Builtin(tool) => self.meets(agent, tool.traits().offered),
+            ToolName::Mcp(_) => {
+                tool.on_server().is_some_and(|(server, _)| self.mcp_servers.contains_key(server))
+            }
+            ToolName::Pack(_) => self.pack_of(tool).is_some(),
+            // A task or a CLI has these whatever the configuration says.
+            ToolName::Task(_) | ToolName::Cli(_) => false,
+        }
+    }
+
+    fn meets(&self, agent: &AgentSpec, condition: Offered) -> bool {
+        let tools = &self.tools;
+        match condition {
+            Offered::Everywhere => true,
+            Offered::Pack(pack) => {
+                agent.toolpacks.contains(&pack)
+                    || tools.toolpacks.contains(&Toolpack::Builtin(pack))
+            }
+            Offered::WithSubagents => !agent.subagents.is_empty(),
+            Offered::WithSkills => self.skills_of(agent).next().is_some(),
+            Offered::WithKnowledgeBase => {
+                tools.kb.as_ref().is_some_and(|kb| kb.corpus_dir.is_some())
+            }
+            Offered::WithHttp(method) => {
+                tools.http.as_ref().is_some_and(|http| http.methods.contains(&method))
+            }
+            Offered::WithWebSearch => tools.web_search.is_some(),
+            Offered::WithWikipedia => tools.wikipedia.is_some(),
+        }
+    }
+
+    /// Whether the tool exists, is on the agent's allow-list, and is neither disabled nor denied.
+    pub fn grants(&self, agent: &AgentSpec, tool: impl Into<ToolName>) -> bool {
+        let tool = tool.into();
+        agent.can_hold(&tool) && self.grants_to_own_loop(agent, tool)
+    }
+
+    /// `grants`, for a task that runs on Volery's own loop although its role may name a coding CLI.
+    pub fn grants_to_own_loop(&self, agent: &AgentSpec, tool: impl Into<ToolName>) -> bool {
+        let tool = tool.into();
+        let names =
+            |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(&tool));
+        names(&agent.tools)
+            && !names(&agent.disabled_tools)
+            && self.offers_to_own_loop(agent, &tool)
+            && !self.permissions.withholds(&tool)
+    }
+
+    pub fn anyone_holds(&self, tool: Tool) -> bool {
+        self.agents.values().any(|agent| self.grants(agent, tool))
+    }
+
+    /// Whether the agent has no tool to speak with, so that its final text is its answer.
+    pub fn answers_with_text(&self, agent: &AgentSpec) -> bool {
+        !self.grants(agent, Tool::Send) && !self.grants(agent, Tool::Submit)
+    }
+}

@@ -1,0 +1,13 @@
+//! Derives a tool's schema and the checks of its arguments from the type that holds them.
+//!
+//! A field's doc comment is its description, and its type says what it takes. An `Option` or a field
+//! with `#[serde(default)]` may be left out.
+
+mod check;
+mod parameters;
+mod values;
+
+pub use check::BadArguments;
+pub(crate) use check::{Result, bad};
+pub use parameters::Parameters;
+pub(crate) use values::{Amount, LongText, ShortText, Text, TextOrJson, capped};

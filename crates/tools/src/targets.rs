@@ -1,0 +1,169 @@
+//! Works out what a call would touch, which is what rules judge it on. It skips what no rule is about,
+//! and gives up on what is too large for the journal.
+
+use std::path::{Component, Path, PathBuf};
+
+use url::Url;
+use volery_sandbox::open_folder_exact;
+use volery_secrets::is_secret_file;
+use volery_spec::{CommandLine, Exposure, Place, Redirect, Targets, Topic, Workspace};
+
+use crate::context::ToolContext;
+use crate::paths::{LastLink, PathResolver};
+use crate::shell::syntax::{self, Target};
+use crate::web::host_target;
+
+const MAX_PLACES: usize = 64;
+const MAX_TEXT_BYTES: usize = 4 << 10;
+const MAX_BYTES: usize = 32 << 10;
+
+/// What a tool says that a call would touch, as the model wrote it.
+pub(crate) enum Reach<'a> {
+    /// No file, host or command.
+    Nothing,
+    /// It shows the content of this file, or of the files below this folder.
+    Reads(&'a str),
+    /// It shows only the names below this folder.
+    Lists(&'a str),
+    Writes(Vec<(&'a str, LastLink)>),
+    Command {
+        command: &'a str,
+        cwd: Option<&'a str>,
+        /// Whether it asks for the network.
+        network: bool,
+    },
+    Host {
+        url: Url,
+        /// Whether the configuration chose the host, and not the model.
+        is_configured: bool,
+    },
+}
+
+impl Reach<'_> {
+    pub fn targets_for_rules(&self, context: &ToolContext) -> Targets {
+        self.targets(context, |topic| context.spec.permissions.speak_of(topic))
+    }
+
+    pub fn targets_in_chat(&self, context: &ToolContext) -> Targets {
+        match self {
+            Self::Command { command, cwd, .. } => {
+                context.touched_by_command(command, cwd.map(Path::new))
+            }
+            _ => self.targets(context, |_| true),
+        }
+    }
+
+    /// It comes with all the targets, since a person may allow such calls from then on.
+    pub fn exposure(&self, context: &ToolContext) -> Option<(Exposure, Targets)> {
+        let exposure = match self {
+            Self::Reads(path) => {
+                is_secret(context, Path::new(path)).then_some(Exposure::SecretFile)
+            }
+            Self::Host { is_configured, .. } => {
+                (context.reads_project && !is_configured).then_some(Exposure::NewHost)
+            }
+            Self::Nothing | Self::Lists(_) | Self::Writes(_) | Self::Command { .. } => None,
+        };
+        Some((exposure?, self.targets(context, |_| true)))
+    }
+
+    fn targets(&self, context: &ToolContext, matters: impl Fn(Topic) -> bool) -> Targets {
+        let found = match self {
+            Self::Nothing => None,
+            Self::Reads(path) | Self::Lists(path) => {
+                matters(Topic::Path).then(|| paths(context, [(*path, LastLink::Followed)]))
+            }
+            Self::Writes(named) => matters(Topic::Path).then(|| paths(context, named.clone())),
+            Self::Command { command, cwd, .. } => {
+                let may_redirect = command.contains(['<', '>']);
+                (matters(Topic::Command) || (matters(Topic::Path) && may_redirect)).then(|| {
+                    let cwd = Path::new(cwd.unwrap_or_default());
+                    command_line(context, command, cwd).map(Targets::CommandLine)
+                })
+            }
+            Self::Host { url, .. } => matters(Topic::Host).then(|| Some(host_target(url))),
+        };
+        if_small(found.flatten())
+    }
+}
+
+/// The same, for the calls of a coding CLI.
+impl ToolContext {
+    pub fn touched_by_command(&self, command: &str, cwd: Option<&Path>) -> Targets {
+        let line = command_line(self, command, cwd.unwrap_or(Path::new("")));
+        // The same words do something else in another folder.
+        let text = cwd.map_or(command.into(), |cwd| format!("cd {}\n{command}", cwd.display()));
+        let text = Some(text).filter(|text| text.len() <= MAX_TEXT_BYTES);
+        if_small(line.map(|line| Targets::CommandLine(CommandLine { text, ..line })))
+    }
+
+    pub fn touched_by_paths(&self, named: &[PathBuf]) -> Targets {
+        let named: Option<Vec<_>> =
+            named.iter().map(|path| Some((path.to_str()?, LastLink::Followed))).collect();
+        if_small(named.filter(|named| !named.is_empty()).and_then(|named| paths(self, named)))
+    }
+
+    pub fn touched_by_url(url: &str) -> Targets {
+        if_small(url.parse().ok().as_ref().map(host_target))
+    }
+}
+
+fn is_secret(context: &ToolContext, path: &Path) -> bool {
+    (context.has_users_files() || context.kind == Workspace::Worktree)
+        && !is_plainly_ordinary(context, path)
+        && PathResolver::new(context, &context.basic_view()).is_ok_and(|it| it.is_secret(path))
+}
+
+/// Spares most reads the work of resolving every folder that the agent has. `false` proves nothing.
+fn is_plainly_ordinary(context: &ToolContext, path: &Path) -> bool {
+    let real = context.workspace.join(path);
+    context.expanded(path) == path
+        && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        && real.symlink_metadata().is_ok_and(|it| it.is_file() || it.is_dir())
+        && real.parent().is_some_and(|folder| open_folder_exact(folder).is_ok())
+        && !is_secret_file(&real)
+}
+
+fn if_small(found: Option<Targets>) -> Targets {
+    let is_small = |it: &Targets| serde_json::to_vec(it).is_ok_and(|it| it.len() <= MAX_BYTES);
+    found.filter(is_small).unwrap_or_default()
+}
+
+fn paths<'a>(
+    context: &ToolContext,
+    named: impl IntoIterator<Item = (&'a str, LastLink)>,
+) -> Option<Targets> {
+    let resolver = PathResolver::new(context, &context.basic_view()).ok()?;
+    let mut named: Vec<_> = named.into_iter().collect();
+    named.dedup();
+    if named.len() > MAX_PLACES {
+        return None;
+    }
+    let places = named.into_iter().map(|(path, last)| resolver.places(Path::new(path), last));
+    Some(Targets::Paths(places.collect::<Option<Vec<_>>>()?.concat()))
+}
+
+fn command_line(context: &ToolContext, command: &str, cwd: &Path) -> Option<CommandLine> {
+    let syntax::Parts { commands, targets, unsure, indirect, mentioned, changes_folder } =
+        syntax::parts(command);
+    let mut redirects = Vec::new();
+    if !targets.is_empty() {
+        let resolver = PathResolver::new(context, &context.view()).ok()?;
+        for Target { path, writes } in targets.iter().take(MAX_PLACES) {
+            let path = path.as_ref().map(|path| cwd.join(path));
+            let places = path.as_ref().and_then(|path| resolver.places(path, LastLink::Followed));
+            let kind: fn(Place) -> Redirect =
+                if *writes { Redirect::Writes } else { Redirect::Reads };
+            let is_plain = places.is_some()
+                && !changes_folder
+                && path.as_ref().and_then(|path| path.to_str()).is_some_and(|path| match writes {
+                    true => resolver.writable(path).is_ok(),
+                    false => resolver.readable(path).is_ok(),
+                });
+            redirects.extend(places.into_iter().flatten().map(kind));
+            redirects.extend((!is_plain).then_some(Redirect::Elsewhere));
+        }
+    }
+    let unsure = unsure || targets.len() > MAX_PLACES;
+    Some(CommandLine { commands, redirects, unsure, indirect, mentioned, text: None })
+}
