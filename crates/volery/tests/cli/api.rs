@@ -201,7 +201,7 @@ fn a_new_run_archives_the_old_one_once_and_only_at_rest() {
     let api = project.api();
     api.post("/run", json!({"body": "Herons."}));
     let (request, afresh) = (project.server.next(), json!({"new": true, "body": "Wrens."}));
-    has(&api.keyed("/run", "k", &afresh, 400).to_string(), "cannot let go");
+    has(&api.keyed("/run", "k", &afresh, 400).to_string(), "cannot hand over");
     request.say("Seven.");
     api.until("", |status| status["outlook"] == "quiet");
     assert_eq!(api.keyed("/run", "k", &afresh, 200)["hosted"], true);
