@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::process::{Exit, Output, Process};
+use crate::process::{Output, Process};
 use crate::{CliEvent, Ending, Launch, Prompt, TurnCommand};
 
 const MAX_RESULT_BYTES: usize = 1 << 20;
@@ -15,7 +15,7 @@ pub(crate) async fn run(
     mut orders: UnboundedReceiver<TurnCommand>,
     news: &mut (dyn FnMut(CliEvent) + Send),
 ) -> Ending {
-    let mut process = match Process::start(&launch.program(), launch).await {
+    let mut process = match Process::start(&launch.program(), launch) {
         Ok(process) => process,
         Err(why) => return Ending::Failed(why),
     };
@@ -55,7 +55,7 @@ pub(crate) async fn run(
     if !result.is_empty() {
         news(CliEvent::Said(result.clone()));
     }
-    if process.exit() != Exit::Clean {
+    if !process.has_succeeded() {
         return process.explain(launch.kind.as_str(), process.loss());
     }
     // It chose not to read all of its prompt, and would do the same again.

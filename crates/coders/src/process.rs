@@ -1,16 +1,17 @@
-//! A CLI's process. Its three pipes are served together, so that none can block another.
+//! A CLI's process. Its input and output are served together, so that neither can block the other.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
-use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::timeout;
-use volery_sandbox::Program;
+use volery_sandbox::{
+    Child, ChildInput, ChildOutput, ExitStatus, OutputMode, Program, RunError, SpawnOptions,
+    exit_note,
+};
 use volery_spec::text;
 
-use crate::Ending;
+use crate::{Ending, Launch};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const STDERR_BYTES: usize = 2000;
@@ -31,30 +32,37 @@ pub(crate) enum Output {
 }
 
 pub(crate) struct Process {
-    stdin: Option<ChildStdin>,
+    stdin: Option<ChildInput>,
     unwritten: VecDeque<u8>,
-    stdout: BufReader<ChildStdout>,
+    stdout: BufReader<ChildOutput>,
     is_stdout_open: bool,
     line: Vec<u8>,
-    tether: UnixStream,
-    is_tether_open: bool,
-    stderr: Vec<u8>,
+    child: Child,
+    /// Set once no process is left.
+    exit: Option<Result<ExitStatus, RunError>>,
+    /// The end of its standard error. Set with `exit`.
+    stderr: String,
 }
 
 impl Process {
-    pub(crate) async fn start(program: &Program, launch: &crate::Launch) -> Result<Self, String> {
-        let started =
-            launch.paths.masks.around(program).start_alone(&launch.scratch.join("lock")).await;
-        let started = started.map_err(|error| format!("cannot run `{}`: {error}", program.name))?;
+    pub(crate) fn start(program: &Program, launch: &Launch) -> Result<Self, String> {
+        let failed = |error| format!("cannot run `{}`: {error}", program.name);
+        // Twice as much, since colour codes are taken out later.
+        let stderr = OutputMode::Captured(2 * STDERR_BYTES);
+        let options = SpawnOptions { stderr, ..SpawnOptions::PIPED };
+        let masked = launch.paths.masks.around(program);
+        let mut child =
+            masked.spawn_exclusive(&launch.scratch.join("lock"), options).map_err(failed)?;
+        let (stdin, stdout) = child.take_stdio().map_err(failed)?;
         Ok(Self {
-            stdin: Some(started.stdin),
+            stdin: Some(stdin),
             unwritten: VecDeque::new(),
-            stdout: BufReader::new(started.stdout),
+            stdout: BufReader::new(stdout),
             is_stdout_open: true,
             line: Vec::new(),
-            tether: started.tether,
-            is_tether_open: true,
-            stderr: Vec::new(),
+            child,
+            exit: None,
+            stderr: String::new(),
         })
     }
 
@@ -69,9 +77,8 @@ impl Process {
 
     /// Safe to cancel.
     pub(crate) async fn next(&mut self) -> Output {
-        let mut chunk = [0; 4096];
         loop {
-            if !self.is_stdout_open && !self.is_tether_open {
+            if !self.is_stdout_open && self.exit.is_some() {
                 return Output::Gone;
             }
             let room = (MAX_LINE_BYTES + 1).saturating_sub(self.line.len());
@@ -98,11 +105,9 @@ impl Process {
                         line => return Output::Line(line),
                     }
                 }
-                read = self.tether.read(&mut chunk), if self.is_tether_open => {
-                    let count = read.unwrap_or(0);
-                    self.is_tether_open = count > 0;
-                    self.stderr.extend(&chunk[..count]);
-                    self.stderr.drain(..self.stderr.len().saturating_sub(2 * STDERR_BYTES));
+                finished = self.child.finished(), if self.exit.is_none() => {
+                    self.stderr = finished.map_or("", |output| output.stderr.end()).into();
+                    self.exit = Some(finished.map(|output| output.status).map_err(RunError::clone));
                 }
             }
         }
@@ -112,7 +117,7 @@ impl Process {
     pub(crate) async fn end(&mut self, grace: Duration) {
         self.close_input();
         if timeout(grace, self.drain()).await.is_err() {
-            let _ = self.tether.shutdown().await;
+            self.child.stop();
             let _ = timeout(KILL_PATIENCE, self.drain()).await;
         }
     }
@@ -123,7 +128,8 @@ impl Process {
 
     /// The end of its standard error, and then how it ended.
     pub(crate) fn last_words(&self) -> String {
-        let stderr = String::from_utf8_lossy(&self.stderr);
+        let note = self.exit.as_ref().map(exit_note).unwrap_or_default();
+        let stderr = format!("{}\n{note}", self.stderr);
         let mut pieces = stderr.split("\x1b[");
         let mut plain = pieces.next().unwrap_or_default().to_owned();
         // Colour codes end in a letter.
@@ -132,26 +138,24 @@ impl Process {
         text::tail(plain.trim(), STDERR_BYTES).to_owned()
     }
 
-    /// Once it is gone. The supervisor writes the last line, so the CLI cannot forge it.
-    pub(crate) fn exit(&self) -> Exit {
-        let words = self.last_words();
-        let last = words.lines().next_back().unwrap_or_default();
-        let code = last.strip_prefix("(it exited with code ").and_then(|it| it.strip_suffix(')'));
-        match code.and_then(|code| code.parse::<u8>().ok()) {
-            Some(0) => Exit::Clean,
-            // A launcher script's way to say that its child was aborted, killed or terminated.
-            Some(134 | 137 | 139 | 143) => Exit::Killed,
-            Some(_) => Exit::Failed,
-            None if last.starts_with("cannot run ") => Exit::Failed,
-            None => Exit::Killed,
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.exit, Some(Ok(ExitStatus::Exited(0))))
+    }
+
+    fn was_killed(&self) -> bool {
+        match self.exit {
+            // With these codes a launcher script says that its child crashed or was killed.
+            Some(Ok(ExitStatus::Exited(code))) => [134, 137, 139, 143].contains(&code),
+            Some(Err(RunError::NotStarted(_) | RunError::Unavailable(_))) => false,
+            Some(Ok(_) | Err(RunError::Lost(_))) | None => true,
         }
     }
 
     /// The ending of a turn whose process went without a result.
     pub(crate) fn loss(&self) -> Ending {
-        match self.exit() {
-            Exit::Killed => Ending::Crashed("it was killed in mid-turn".into()),
-            Exit::Clean | Exit::Failed => Ending::Failed("it ended without a result".into()),
+        match self.was_killed() {
+            true => Ending::Crashed("it was killed in mid-turn".into()),
+            false => Ending::Failed("it ended without a result".into()),
         }
     }
 
@@ -171,11 +175,4 @@ impl Process {
             Ending::Answered(_) | Ending::Interrupted => ending,
         }
     }
-}
-
-#[derive(PartialEq)]
-pub(crate) enum Exit {
-    Clean,
-    Failed,
-    Killed,
 }

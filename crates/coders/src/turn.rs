@@ -139,7 +139,7 @@ pub(crate) async fn run(
     news: &mut (dyn FnMut(CliEvent) + Send),
 ) -> Ending {
     let name = launch.kind.as_str();
-    let mut process = match Process::start(&program, launch).await {
+    let mut process = match Process::start(&program, launch) {
         Ok(process) => process,
         Err(why) => return Ending::Failed(why),
     };

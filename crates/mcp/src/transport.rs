@@ -12,12 +12,10 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio::io::AsyncReadExt;
-use tokio::net::UnixStream;
-use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use url::Url;
-use volery_sandbox::{Program, Tethered};
+use volery_sandbox::{Child, ChildInput, ChildOutput, Program, SpawnOptions, exit_note};
 
 use crate::Server;
 
@@ -61,7 +59,7 @@ pub(crate) async fn stdio(
     server: &Server,
     program: &str,
     log: &mut Log,
-) -> Result<AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>, SetupError> {
+) -> Result<AsyncRwTransport<RoleClient, ChildOutput, ChildInput>, SetupError> {
     let is_inherited = |name: &str| {
         INHERITED.contains(&name) || name.starts_with("LC_") || name.starts_with("XDG_")
     };
@@ -72,8 +70,9 @@ pub(crate) async fn stdio(
     env.extend(server.env.iter().cloned());
     let args = server.settings.args.clone();
     let program = Program { name: program.into(), args, cwd: server.cwd.clone(), env };
-    let Tethered { stdin, stdout, tether } = program.start().await?;
-    *log = Log::of(tether);
+    let mut child = program.spawn(SpawnOptions::PIPED)?;
+    let (stdin, stdout) = child.take_stdio()?;
+    *log = Log::of(child);
     Ok(AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE))
 }
 
@@ -114,21 +113,28 @@ pub(crate) fn http(
     Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
 }
 
-/// The end of a program's stderr. It holds the tether, so dropping it ends the program.
+/// The end of a program's standard error, and how the program ended. It owns the process, so
+/// dropping it ends the program.
 #[derive(Default)]
 pub(crate) struct Log(Option<(JoinHandle<()>, watch::Receiver<Vec<u8>>)>);
 
 impl Log {
-    fn of(mut tether: UnixStream) -> Self {
+    fn of(mut child: Child) -> Self {
         let (keep, tail) = watch::channel(Vec::new());
+        let append = move |bytes: &[u8]| {
+            keep.send_modify(|tail| {
+                tail.extend(bytes);
+                tail.drain(..tail.len().saturating_sub(LOG_TAIL));
+            });
+        };
         let draining = tokio::spawn(async move {
             let mut buffer = vec![0; 16 << 10];
-            while let Ok(length @ 1..) = tether.read(&mut buffer).await {
-                keep.send_modify(|tail| {
-                    tail.extend(&buffer[..length]);
-                    tail.drain(..tail.len().saturating_sub(LOG_TAIL));
-                });
+            while let Some(stderr) = &mut child.stderr
+                && let Ok(length @ 1..) = stderr.read(&mut buffer).await
+            {
+                append(&buffer[..length]);
             }
+            append(format!("\n{}\n", exit_note(&child.wait().await)).as_bytes());
         });
         Self(Some((draining, tail)))
     }

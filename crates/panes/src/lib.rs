@@ -1,15 +1,15 @@
 //! Runs a program in a terminal pane that outlives the host. `docs/guides/panes.md` is the user's view.
 //!
-//! The multiplexer runs this same executable, as the pane's *keeper*, so `main` must begin with
-//! [`run_helper_if_asked`]. The keeper gets the program over a socket, runs it on a terminal of its
+//! The multiplexer runs this same executable, as the pane's *keeper*, so `main` must have
+//! [`HELPER_ROLES`]. The keeper gets the program over a socket, runs it on a terminal of its
 //! own, and does all the recording, reading and typing. A back end only opens, ends and attaches.
 
 mod backend;
 mod dialog;
 mod folder;
+mod helper;
 mod keeper;
 mod pane;
-mod roles;
 mod screen;
 mod watch;
 mod wire;
@@ -23,8 +23,13 @@ use volery_spec::{Multiplexer, PaneBackend};
 
 pub use folder::{KEEPER, runtime_folder};
 pub use pane::Pane;
-pub use roles::run_helper_if_asked;
 pub use watch::Watch;
+
+/// The roles in which this executable runs inside a pane.
+pub const HELPER_ROLES: &[volery_sandbox::HelperRole] = &[
+    keeper::ROLE.runs(|args| helper::exit_code(keeper::run(args))),
+    helper::ON_TERMINAL.runs(|args| helper::exit_code(helper::run_on_terminal(args))),
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Choice {

@@ -12,12 +12,12 @@ use volery_spec::PaneBackend;
 use crate::backend::Session;
 use crate::folder::{Folder, check_private, make_private};
 use crate::wire::{Request, Wire};
-use crate::{Choice, Error, NotHeard, State, Watch, at, roles};
+use crate::{Choice, Error, NotHeard, State, Watch, at, helper, keeper};
 
 const START_TIME: Duration = Duration::from_secs(30);
 /// Longer than the keeper tries to say something.
 const ANSWER_TIME: Duration = Duration::from_secs(120);
-/// Longer than the tether takes to end a process tree.
+/// Longer than the supervisor takes to end a process tree.
 const CLOSE_TIME: Duration = Duration::from_secs(20);
 const GLANCE: Duration = Duration::from_millis(10);
 /// Linux's limit.
@@ -83,7 +83,7 @@ impl Pane {
     }
 
     async fn hand_over(&self, program: &Program) -> io::Result<Result<(), String>> {
-        let mut keeper = roles::command(roles::KEEPER)?;
+        let mut keeper = helper::command_line(keeper::ROLE)?;
         keeper.push(self.socket());
         self.session.open(&keeper).await?;
         let handing = async {
@@ -132,7 +132,7 @@ impl Pane {
     /// Ends every process of the program, and the multiplexer's server. The folder stays.
     /// Is due also after the program has ended by itself.
     pub async fn close(&self) -> Result<(), Error> {
-        // If the keeper has to be killed, its tether still ends the program.
+        // If the keeper has to be killed, its supervisor still ends the program.
         for signal in [Signal::TERM, Signal::KILL] {
             let Some(keeper) = self.folder.keeper() else { break };
             let _ = kill_process(keeper, signal);

@@ -9,8 +9,7 @@ use volery_config::secrets;
 use volery_models::{Connection, Endpoint, Model, Seller, Tariff};
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
-    AgentSpec, Backend, BackendKind, Deferred, Models, Platform, Preset, Provider, Proxy, Spec,
-    Timeout, Tuning, Vendor,
+    AgentSpec, Backend, Deferred, Models, Platform, Preset, Provider, Spec, Timeout, Tuning, Vendor,
 };
 
 /// On an error, what the person must do.
@@ -182,13 +181,10 @@ impl Resolver {
             .extend(spec.platforms.iter().filter_map(|it| Some(app_secret(it).ok()?.into())));
     }
 
-    /// The proxy variables that are written for containers.
+    /// The proxy variables that the configuration gives commands.
     pub fn proxy(&mut self, backend: &Backend) -> Result<Vec<(String, String)>, String> {
-        let Proxy { http, https, all, no_proxy, .. } = &backend.docker.proxy;
-        let names = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"].map(String::from);
-        let written = names.iter().zip([http, https, all, no_proxy]);
-        let written = written.filter(|_| backend.kind == BackendKind::DockerChat);
-        let filled = self.expand(written.filter_map(|(name, text)| Some((name, text.as_ref()?))));
+        let written = volery_sandbox::backend(backend.kind).proxy_settings(backend);
+        let filled = self.expand(written.iter().map(|(name, text)| (name, text)));
         let filled = filled.map_err(|error| format!("`backend.docker.proxy`: {error}"))?;
         // A proxy may be written with no scheme.
         for (name, address) in filled.iter().filter(|(_, address)| !address.contains("://")) {

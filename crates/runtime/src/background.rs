@@ -6,8 +6,9 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use volery_project::identity::TOKEN_VARIABLE;
 use volery_project::{Error, ProjectDir, at};
+use volery_sandbox::{HelperName, installed_executable};
 
-pub(crate) const ROLE: &str = "host";
+pub(crate) const ROLE: HelperName = HelperName("host");
 const LOG: &str = "host.log";
 
 /// Returns once some host listens. It has this process's environment.
@@ -17,10 +18,12 @@ pub(crate) async fn start(dir: &ProjectDir) -> Result<(), Error> {
     volery_project::trust::check_pinned(dir, &*volery_project::View::open(dir)?.spec()?, "")?;
     let log = dir.path().join(LOG);
     let start = async {
-        let mut child = tokio::process::Command::from(crate::executable::command(ROLE)?)
+        let mut child = tokio::process::Command::new(installed_executable()?)
+            .args(ROLE.args()?)
             .arg(dir.path())
             .current_dir("/")
             .env_remove(TOKEN_VARIABLE)
+            .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(File::options().create(true).append(true).open(&log)?)
             .spawn()?;

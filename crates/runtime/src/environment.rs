@@ -51,8 +51,10 @@ pub(crate) fn without_keys(spec: &Spec, own: Option<&Vendor>) -> BTreeMap<String
     let texts = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut env: BTreeMap<String, String> = texts.filter(may_pass).collect();
-    if let Some(folder) =
-        crate::executable::executable().ok().as_deref().and_then(|file| file.parent()?.to_str())
+    if let Some(folder) = volery_sandbox::installed_executable()
+        .ok()
+        .as_deref()
+        .and_then(|file| file.parent()?.to_str())
     {
         env.entry("PATH".into()).and_modify(|path| *path = format!("{path}:{folder}"));
     }

@@ -1,4 +1,5 @@
-//! Other roles of this same executable, each in a process that outlives the one that started it.
+//! The helper processes that outlive the process that starts them: a project that runs in the
+//! background, and a hook.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -6,40 +7,28 @@ use std::path::Path;
 
 use tokio::signal::unix::{SignalKind, signal};
 use volery_project::{Error, Home, at};
+use volery_sandbox::HelperRole;
 
-use crate::executable::FLAG;
 use crate::{Client, background, host};
 
-/// Takes on the role that the process was started for, if any, and then never returns. Must come
-/// first in `main`.
-pub fn run_helper_if_asked() {
-    volery_panes::run_helper_if_asked();
-    volery_tools::run_helper_if_asked();
-    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let [flag, role, rest @ ..] = &args[..] else { return };
-    if flag != FLAG {
-        return;
-    }
-    // Out of reach of the terminal's Ctrl-C and hang-up.
+pub const HELPER_ROLES: &[HelperRole] = &[
+    background::ROLE.runs(|args| run_detached(run_project(args))),
+    host::HOOK_ROLE.runs(|args| run_detached(host::run_hook(args))),
+];
+
+/// Does `work` in a session of its own, out of reach of the terminal's Ctrl-C and hang-up. Returns
+/// the exit code. An error goes to standard error, which is a log file.
+fn run_detached(work: impl Future<Output = io::Result<()>>) -> i32 {
     let _ = rustix::process::setsid();
-    let work = async {
-        match (role.to_str(), rest) {
-            (Some(background::ROLE), [folder]) => {
-                serve_in_background(Path::new(folder)).await.map_err(io::Error::other)
-            }
-            (Some(host::HOOK_ROLE), [seconds, script]) => {
-                let seconds = seconds.to_string_lossy().parse().map_err(io::Error::other)?;
-                host::supervise_hook(seconds, &script.to_string_lossy()).await
-            }
-            _ => Err(io::Error::other("there is no such role")),
-        }
-    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.and_then(|runtime| runtime.block_on(work));
-    if let Err(error) = &outcome {
-        let _ = writeln!(io::stderr(), "{} {error}", volery_project::now());
-    }
-    std::process::exit(outcome.is_err().into())
+    let Err(error) = runtime.and_then(|runtime| runtime.block_on(work)) else { return 0 };
+    let _ = writeln!(io::stderr(), "{} {error}", volery_project::now());
+    1
+}
+
+async fn run_project(args: &[OsString]) -> io::Result<()> {
+    let [folder] = args else { return Err(io::ErrorKind::InvalidInput.into()) };
+    serve_in_background(folder.as_ref()).await.map_err(io::Error::other)
 }
 
 /// The background process. Its one line of output is empty, or says why it could not start.

@@ -5,13 +5,20 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 /// The kept part of a stream. Bytes that are not UTF-8 read as U+FFFD.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Captured {
     /// The start of the stream; all of it if there is no `tail`.
     pub head: String,
     /// The end of the stream, if bytes were dropped before it.
     pub tail: Option<String>,
     pub total_bytes: u64,
+}
+
+impl Captured {
+    /// The end of the stream, or all of it if nothing was dropped.
+    pub fn end(&self) -> &str {
+        self.tail.as_ref().unwrap_or(&self.head)
+    }
 }
 
 pub(crate) struct Capture {

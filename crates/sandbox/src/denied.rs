@@ -1,16 +1,15 @@
 //! Turns the policy's path patterns into rules of a layout, for the paths that exist now.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use volery_spec::{PathGlob, Permissions, Place, Tool};
+use volery_spec::{PathGlob, Permissions, Tool};
 
-use crate::machine::SYSTEM_FOLDERS;
+use crate::git_index;
+use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
+use crate::matcher::Matcher;
 use crate::survey::{Find, Finds, Survey};
-use crate::{Access, Layout, index};
 
 /// Each takes a mount, or a Landlock rule for all that lies beside it.
 const MOST_PATHS: usize = 1000;
@@ -22,15 +21,6 @@ pub struct Denied {
     pub workspaces: Vec<PathBuf>,
     pub unreadable: Vec<PathGlob>,
     pub unwritable: Vec<PathGlob>,
-}
-
-/// The patterns, with the names by which they know the paths below one folder.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Matcher {
-    /// A real folder, and another name for it. A workspace's is empty.
-    names: Vec<(PathBuf, PathBuf)>,
-    unreadable: Vec<PathGlob>,
-    unwritable: Vec<PathGlob>,
 }
 
 /// What [`Denied::close`] has found.
@@ -108,7 +98,7 @@ impl Denied {
             }
         }
         let hidden = closed.paths.iter().filter(|it| layout.access(it) == Some(Access::Hidden));
-        let files = index::entries(hidden.clone());
+        let files = git_index::entries(hidden.clone());
         let is_tracked = |path: &&PathBuf| files.keys().any(|file| file.starts_with(path));
         layout.tracked = hidden.filter(is_tracked).cloned().collect();
         Ok(closed)
@@ -150,42 +140,4 @@ impl Denied {
 
 fn strictest(one: Access, other: Access) -> Access {
     if one == Access::Write || other == Access::Hidden { other } else { one }
-}
-
-impl Matcher {
-    pub fn is_empty(&self) -> bool {
-        self.unreadable.is_empty() && self.unwritable.is_empty()
-    }
-
-    /// The most that the patterns leave of a path.
-    pub fn access(&self, path: &Path, is_folder: bool) -> Access {
-        // `keys/*` closes the folder, since it fits a name that nobody would write.
-        let place = self.place(&if is_folder { path.join("\u{1}\u{1}") } else { path.into() });
-        match [&self.unreadable, &self.unwritable].map(|all| all.iter().any(|it| it.covers(&place)))
-        {
-            [true, _] => Access::Hidden,
-            [false, true] => Access::Read,
-            [false, false] => Access::Write,
-        }
-    }
-
-    pub fn forbids_writing(&self, path: &Path) -> bool {
-        let place = self.place(&path.join("\u{1}\u{1}"));
-        self.unwritable.iter().any(|glob| glob.covers(&place))
-    }
-
-    fn place(&self, path: &Path) -> Place {
-        let others = self.names.iter().filter_map(|(real, name)| {
-            Some(name.iter().chain(path.strip_prefix(real).ok()?).collect::<PathBuf>())
-        });
-        Place(others.chain([path.into()]).map(|name| name.to_string_lossy().into()).collect())
-    }
-}
-
-impl Eq for Matcher {}
-
-impl Hash for Matcher {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.names.hash(state);
-    }
 }

@@ -7,13 +7,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
-use crate::supervisor::outlive_polite_signals;
-use crate::survey::unlock;
-use crate::{helper, os};
+use crate::helper::HelperName;
+use crate::os::{self, survive_termination_signals, unlock};
 
 const PREFIX: &str = "volery-partial-";
+
+/// Removes a draft folder when the process that made it has ended.
+pub(crate) const SWEEPER: HelperName = HelperName("sweeper");
 
 /// A file that has no name until it is whole.
 pub struct DraftFile {
@@ -143,8 +145,8 @@ impl Drop for DraftFolder {
 
 /// It keeps this process's standard error, so whoever reads that to its end finds the folder gone.
 fn start_sweeper(folder: &Path) -> io::Result<Child> {
-    let mut command = Command::new(helper::own_executable()?);
-    command.args(helper::SWEEPER).env_clear().stdin(Stdio::piped()).stdout(Stdio::null());
+    let mut command = SWEEPER.command()?;
+    command.env_clear().stdin(Stdio::piped()).stdout(Stdio::null());
     let mut child = command.process_group(0).spawn()?;
     let message = [folder.as_os_str().as_bytes(), b"\0"].concat();
     child.stdin.as_mut().ok_or(ErrorKind::BrokenPipe)?.write_all(&message)?;
@@ -152,8 +154,8 @@ fn start_sweeper(folder: &Path) -> io::Result<Child> {
 }
 
 /// Reads a draft's path, and removes the draft when its input ends.
-pub(crate) fn run_sweeper() -> ! {
-    outlive_polite_signals();
+pub(crate) fn run_sweeper() -> i32 {
+    survive_termination_signals();
     let mut message = Vec::new();
     let _ = io::stdin().read_to_end(&mut message);
     if let Some(path) = message.strip_suffix(b"\0").map(|it| Path::new(OsStr::from_bytes(it)))
@@ -161,7 +163,7 @@ pub(crate) fn run_sweeper() -> ! {
     {
         remove(path);
     }
-    std::process::exit(0)
+    0
 }
 
 fn remove(folder: &Path) {

@@ -5,8 +5,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::index::{self, Entries};
-use crate::{Access, Command, Ending, Finished, Guard, Layout};
+use crate::command::Command;
+use crate::exit::ProcessOutput;
+use crate::git_index::{self, Entries};
+use crate::guard::Guard;
+use crate::layout::{Access, Layout};
 
 const MOST_NAMES: usize = 20;
 
@@ -28,23 +31,23 @@ impl GitAdvice {
         let fixed: Vec<_> = fixed.collect();
         Some(Self {
             hidden: layout.tracked.clone(),
-            before: index::entries(&fixed),
+            before: git_index::entries(&fixed),
             fixed,
             guard: command.guarded.as_ref().map(|it| it.guard.clone()),
         })
     }
 
     /// For the model, once the command's changes have been undone. Blocks.
-    pub fn after(&self, finished: &Finished) -> Vec<String> {
-        self.on_hidden(finished).into_iter().chain(self.on_left_behind()).collect()
+    pub fn after(&self, output: &ProcessOutput) -> Vec<String> {
+        self.on_hidden(output).into_iter().chain(self.on_left_behind()).collect()
     }
 
-    fn on_hidden(&self, finished: &Finished) -> Option<String> {
+    fn on_hidden(&self, output: &ProcessOutput) -> Option<String> {
         let is_named = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            [&finished.stdout, &finished.stderr].iter().any(|it| it.head.contains(&*name))
+            [&output.stdout, &output.stderr].iter().any(|it| it.head.contains(&*name))
         };
-        self.hidden.iter().find(|it| finished.ending != Ending::Exited(0) || is_named(it))?;
+        self.hidden.iter().find(|it| !output.status.is_success() || is_named(it))?;
         let (names, rest) = (pathspecs(":/", &self.hidden), pathspecs(":!/", &self.hidden));
         Some(format!(
             "A rule hides tracked files from commands: {names}. Git cannot read them, so it may \
@@ -56,7 +59,7 @@ impl GitAdvice {
 
     /// The user is told too, since only they can bring these files in line.
     fn on_left_behind(&self) -> Option<String> {
-        let now = index::entries(&self.fixed);
+        let now = git_index::entries(&self.fixed);
         let is_left = |path: &&PathBuf| match (self.before.get(*path), now.get(*path)) {
             (Some(before), Some(now)) if before.id == now.id => false,
             (_, Some(now)) => !now.describes(path),
@@ -81,7 +84,8 @@ impl GitAdvice {
 /// As quoted words of a command, each from the top of its work tree.
 fn pathspecs<'a>(magic: &str, paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     let word = |path: &PathBuf| {
-        let name = index::top_of(path).and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path);
+        let name =
+            git_index::top_of(path).and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path);
         let name = name.to_string_lossy().replace(char::is_control, "?").replace('\'', r"'\''");
         format!("'{magic}{name}'")
     };

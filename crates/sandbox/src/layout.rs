@@ -13,9 +13,25 @@ use crate::os;
 
 pub(crate) const TMP: &str = "/tmp";
 
+/// Every local command may read these.
+pub(crate) const SYSTEM_FOLDERS: [&str; 12] = [
+    "/usr",
+    "/etc",
+    "/opt",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/gnu/store",
+    "/sys/devices/system/cpu",
+];
+
 /// The host paths that an agent is given, as configured. All are absolute.
 #[derive(Debug, Clone, Default)]
-pub struct View {
+pub struct FileView {
     pub visible: Vec<Visible>,
     /// Unreadable even inside a visible folder. A visible path inside one of these stays visible.
     pub hidden: Vec<PathBuf>,
@@ -64,7 +80,7 @@ pub(crate) struct Alias {
     pub(crate) writable: bool,
 }
 
-/// A [`View`] with its symlinks resolved.
+/// A [`FileView`] with its symlinks resolved.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub(crate) rules: Vec<Rule>,
@@ -78,7 +94,7 @@ pub struct Layout {
 
 impl Layout {
     /// Fails if a visible path goes through a symlink that the agent could have made.
-    pub fn of(view: &View) -> io::Result<Self> {
+    pub fn of(view: &FileView) -> io::Result<Self> {
         let mut layout = Self::default();
         let plain = Self::default();
         let mut links = Vec::new();

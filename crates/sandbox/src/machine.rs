@@ -10,23 +10,10 @@ use std::sync::LazyLock;
 
 use volery_spec::Network;
 
+use crate::command::Command;
+use crate::isolation::Isolation;
+use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::toolchains::Toolchains;
-use crate::{Access, Command, Isolation, Layout};
-
-pub(crate) const SYSTEM_FOLDERS: [&str; 12] = [
-    "/usr",
-    "/etc",
-    "/opt",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix/store",
-    "/gnu/store",
-    "/sys/devices/system/cpu",
-];
 
 /// Only the administrator writes here, unlike the folders on `PATH`.
 const SYSTEM_PROGRAMS: [&str; 6] =

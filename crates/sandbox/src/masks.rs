@@ -3,9 +3,12 @@
 use std::io;
 use std::path::Path;
 
+use crate::denied::Denied;
+use crate::layout::{Access, FileView, Layout};
+use crate::local::{BUBBLEWRAP_REMEDY, Local};
 use crate::machine::system_program;
 use crate::mounts::real_mounts;
-use crate::{Access, Denied, Layout, Program, View};
+use crate::program::Program;
 
 /// The start of a command line that hides the denied paths from the rest of it.
 #[derive(Debug, Clone, Default)]
@@ -14,16 +17,16 @@ pub struct Masks(Vec<String>);
 impl Masks {
     /// For the paths that exist now. Where bubblewrap does not work, it fails if any lies in the
     /// first workspace or fits an absolute pattern. `view` gives the aliases that patterns may use. Blocks.
-    pub fn of(denied: &Denied, view: &View) -> io::Result<Self> {
+    pub fn of(denied: &Denied, view: &FileView) -> io::Result<Self> {
         let Some((layout, _)) = close(denied, view)? else { return Ok(Self::default()) };
-        let Err(why) = crate::Local::bubblewrap() else { return Self::for_layout(&layout) };
+        let Err(why) = Local::bubblewrap() else { return Self::for_layout(&layout) };
         let workspaces = denied.workspaces.iter().take(1).cloned().collect();
         match close(&Denied { workspaces, ..denied.clone() }, view)? {
             None => Ok(Self::default()),
             Some((_, path)) => Err(io::Error::other(format!(
                 "a rule under `deny` covers {path}, and only bubblewrap can keep a coding CLI \
-                 from it. That does not work here: {why}. {} Or move it away, or put the rule under `ask`",
-                crate::bubblewrap_remedy()
+                 from it. That does not work here: {why}. {BUBBLEWRAP_REMEDY} Or move it away, or \
+                 put the rule under `ask`"
             ))),
         }
     }
@@ -60,7 +63,7 @@ impl Masks {
 }
 
 /// With the first path that is closed. `None` if there is none.
-fn close(denied: &Denied, view: &View) -> io::Result<Option<(Layout, String)>> {
+fn close(denied: &Denied, view: &FileView) -> io::Result<Option<(Layout, String)>> {
     if denied.is_empty() {
         return Ok(None);
     }

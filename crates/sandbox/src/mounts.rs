@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::layout::TMP;
-use crate::survey::unlock;
-use crate::{Access, Layout};
+use crate::layout::{Access, Layout, TMP};
+use crate::os::unlock;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Mount {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
+use crate::layout::{Access, Layout};
 use crate::mounts::{Mounts, add_aliases, add_temp, real_mounts};
-use crate::{Access, Layout};
 
 /// The file systems that are a sandbox's own, and that a command can write to.
 pub(crate) const SCRATCH: [&str; 3] = ["/dev", "/dev/pts", "/dev/mqueue"];

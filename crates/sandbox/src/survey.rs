@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, Metadata};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
@@ -16,8 +16,10 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::fs::{AtFlags, CWD};
 use serde::{Deserialize, Serialize};
 
-use crate::denied::Matcher;
-use crate::{Access, locked, open_folder_exact};
+use crate::layout::Access;
+use crate::matcher::Matcher;
+use crate::os::{open_folder_exact, unlock};
+use crate::sync::locked;
 
 const MOST_LEVELS: usize = 200;
 const LONGEST_PATH: usize = 3000;
@@ -229,14 +231,6 @@ fn halve(folders: &[(OsString, Folder)]) -> Option<usize> {
 
 pub(crate) fn is_dot_git(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
-}
-
-/// Gives the user these rights to a folder of theirs. A command could take them away, and so keep
-/// the host from what it has put there.
-pub(crate) fn unlock(folder: &Path, found: &Metadata, rights: u32) {
-    if found.mode() & rights != rights && found.uid() == rustix::process::geteuid().as_raw() {
-        let _ = fs::set_permissions(folder, Permissions::from_mode(found.mode() | rights));
-    }
 }
 
 #[cfg(test)]

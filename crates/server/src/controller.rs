@@ -68,15 +68,15 @@ impl Controllers {
 /// The address of this machine at which a container's request for `url` arrives.
 async fn locate(url: &Url) -> Result<IpAddr, String> {
     let address = match url.host() {
-        Some(Host::Domain("host.docker.internal" | "host.containers.internal")) => {
-            volery_sandbox::host_gateway().await?.into()
-        }
         Some(Host::Domain("localhost")) | None => Ipv4Addr::LOCALHOST.into(),
-        Some(Host::Domain(name)) => {
-            let found = lookup_host((name, 0)).await.into_iter().flatten();
-            let first = found.min_by_key(SocketAddr::is_ipv6);
-            first.ok_or(format!("`{name}` has no address on this machine"))?.ip()
-        }
+        Some(Host::Domain(name)) => match volery_sandbox::machine_address(name).await {
+            Some(address) => address?,
+            None => {
+                let found = lookup_host((name, 0)).await.into_iter().flatten();
+                let first = found.min_by_key(SocketAddr::is_ipv6);
+                first.ok_or(format!("`{name}` has no address on this machine"))?.ip()
+            }
+        },
         Some(Host::Ipv4(address)) => address.into(),
         Some(Host::Ipv6(address)) => address.into(),
     };

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use volery_project::{ProjectDir, hex};
-use volery_spec::{AgentSpec, BackendKind, Spec, Tool, USER, text};
+use volery_spec::{AgentSpec, Spec, Tool, USER, text};
 
 use crate::folder::Folder;
 use crate::{Problem, artifacts};
@@ -71,9 +71,13 @@ pub(crate) fn attach(
     let is_coder = agent.coder().is_some();
     let can_open =
         is_coder || [Tool::FileRead, Tool::Shell].iter().any(|it| spec.grants(agent, *it));
-    let top = match spec.backend.kind {
-        BackendKind::DockerChat if !is_coder => Path::new("/artifacts").into(),
-        _ => dir.artifacts(),
+    let artifacts = dir.artifacts();
+    let backend = volery_sandbox::backend(spec.backend.kind);
+    // A coding CLI runs outside the sandbox.
+    let top = if is_coder {
+        &artifacts
+    } else {
+        backend.command_path(&artifacts, Path::new("/artifacts"))
     };
     for id in ids {
         let artifacts::Artifact { name, path, bytes, .. } = find(dir, id)?;

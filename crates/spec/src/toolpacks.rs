@@ -8,9 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    AgentSpec, BackendKind, Deferred, Network, Span, Spec, ToolName, Toolpack, is_default,
-};
+use crate::{AgentSpec, Deferred, Network, Span, Spec, ToolName, Toolpack, is_default};
 
 /// A custom toolpack. See docs/guides/toolpacks.md.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,11 +84,12 @@ pub enum UiKind {
 }
 
 impl Manifest {
-    /// Whether node must be on this machine, and not only in an image.
-    pub fn needs_local_node(&self, backend: BackendKind) -> bool {
+    /// Whether node must be on this machine. Its tools need it there only if the back end's commands
+    /// use this machine's programs.
+    pub fn needs_local_node(&self, uses_local_programs: bool) -> bool {
         let has_module =
             self.tools.iter().any(|tool| matches!(tool.handler, ToolHandler::Module(_)));
-        self.may_have_hook || has_module && backend != BackendKind::DockerChat
+        self.may_have_hook || has_module && uses_local_programs
     }
 
     pub fn tool(&self, name: &str) -> Option<&PackTool> {

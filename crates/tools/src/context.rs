@@ -3,11 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use volery_sandbox::{Command, Denied, Guard, Guarded, Isolation, Sandbox, Temp, View, Visible};
+use volery_sandbox::{
+    Command, Denied, FileView, Guard, Guarded, Sandbox, SandboxBackend, Temp, Visible,
+};
 use volery_secrets::Secrets;
-use volery_spec::{BackendKind, Mount, Network, Spec, Workspace};
+use volery_spec::{Mount, Network, Spec, Workspace};
 
 use crate::read_log::ReadLog;
 
@@ -56,8 +57,8 @@ pub struct ToolContext {
 }
 
 impl ToolContext {
-    /// A command in the workspace with the agent's rights. It has no script yet, and keeps no output.
-    pub async fn command(self: &Arc<Self>, timeout: Duration) -> Result<Command, String> {
+    /// A command in the workspace with the agent's rights. It has no script yet.
+    pub async fn command(self: &Arc<Self>) -> Result<Command, String> {
         let view =
             self.off_thread(|context| context.create_folders().map(|()| context.view())).await?;
         // Not `home` and `temp`, where tests make repositories with hooks, and no person works.
@@ -72,8 +73,6 @@ impl ToolContext {
             denied: Denied::of(&self.spec.permissions, &self.workspace),
             guarded: Some(Guarded { guard: self.guard.clone(), folders }),
             network: self.network,
-            timeout,
-            keep_bytes: 0,
         })
     }
 
@@ -103,7 +102,7 @@ impl ToolContext {
     }
 
     /// Enough to judge most reads: without the protected paths and the `readable` folders.
-    pub fn basic_view(&self) -> View {
+    pub fn basic_view(&self) -> FileView {
         let visible = |path: &Path, alias, writable| Visible { path: path.into(), alias, writable };
         let artifacts = PathBuf::from("/artifacts");
         let own_alias = self.own_artifacts.file_name().map(|name| artifacts.join(name));
@@ -115,8 +114,8 @@ impl ToolContext {
         ];
         let mounts = (self.mounts.iter())
             .map(|mount| visible(&mount.source, Some(mount.target.clone()), !mount.readonly));
-        let is_tmp = matches!(self.sandbox.isolation(), Isolation::Bubblewrap | Isolation::Docker);
-        View {
+        let is_tmp = self.sandbox.isolation().has_mounts();
+        FileView {
             temp: Some(Temp { path: self.temp.clone(), is_tmp }),
             visible: folders.into_iter().chain(mounts).collect(),
             hidden: self.hidden.clone(),
@@ -124,8 +123,8 @@ impl ToolContext {
         }
     }
 
-    pub(crate) fn view(&self) -> View {
-        let mut view = View { protected: self.protected.clone(), ..self.basic_view() };
+    pub(crate) fn view(&self) -> FileView {
+        let mut view = FileView { protected: self.protected.clone(), ..self.basic_view() };
         let readable = self.readable_beyond(&view);
         view.visible.extend(readable);
         view
@@ -133,7 +132,7 @@ impl ToolContext {
 
     /// A read-only rule inside a writable folder would bind the file tools, and Landlock cannot
     /// have one. Besides, a symlink there may be an agent's work.
-    fn readable_beyond(&self, view: &View) -> Vec<Visible> {
+    fn readable_beyond(&self, view: &FileView) -> Vec<Visible> {
         if self.readable.is_empty() {
             return Vec::new();
         }
@@ -156,26 +155,24 @@ impl ToolContext {
         }
     }
 
-    pub fn is_in_container(&self) -> bool {
-        self.spec.backend.kind == BackendKind::DockerChat
+    /// The back end that runs the agent's commands.
+    pub fn backend(&self) -> &'static dyn SandboxBackend {
+        volery_sandbox::backend(self.spec.backend.kind)
     }
 
-    /// How a model is told of a folder. In a container, the alias works everywhere.
+    /// How a model is told of a folder.
     pub fn name(&self, path: &Path, alias: &Path) -> String {
-        match self.is_in_container() {
-            true => alias.display().to_string(),
-            false => format!("{} ({})", path.display(), alias.display()),
-        }
+        self.backend().describe_folder(path, alias)
     }
 
-    /// Where commands start. A workspace below the top of its worktree keeps its host path in a
-    /// container too, since Git must find the folders above it.
+    /// Where commands start. A workspace below the top of its worktree keeps its real path on
+    /// every back end, since Git must find the folders above it.
     pub fn start(&self) -> &Path {
         let is_nested =
             |outer: &PathBuf| self.workspace.parent().is_some_and(|it| it.starts_with(outer));
-        match self.is_in_container() && !self.readable.iter().any(is_nested) {
-            true => Path::new("/workspace"),
-            false => &self.workspace,
+        match self.readable.iter().any(is_nested) {
+            true => &self.workspace,
+            false => self.backend().command_path(&self.workspace, Path::new("/workspace")),
         }
     }
 

@@ -31,12 +31,15 @@ pub use read_log::ReadLog;
 pub use shell::Shell;
 pub use volery_secrets::{MASK, Secrets};
 
-/// Takes on a sandbox supervisor's or a parser's role, and never returns, if the
-/// process was started for one. Must come first in `main`, before any thread starts.
-pub fn run_helper_if_asked() {
-    volery_sandbox::run_helper_if_asked();
-    shell::syntax::PARSER.run_if_asked();
-    web::convert::HTML.run_if_asked();
-    web::convert::PDF.run_if_asked();
-    web::search::RESULT_PAGE.run_if_asked();
-}
+/// The parsers, each of which runs in a process of its own.
+pub const HELPER_ROLES: &[volery_sandbox::HelperRole] = {
+    use shell::syntax::PARSER;
+    use web::convert::{HTML, PDF};
+    use web::search::RESULT_PAGE;
+    &[
+        PARSER.role.runs(|_| PARSER.serve()),
+        HTML.role.runs(|_| HTML.serve()),
+        PDF.role.runs(|_| PDF.serve()),
+        RESULT_PAGE.role.runs(|_| RESULT_PAGE.serve()),
+    ]
+};

@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use rustix::fs::{AtFlags, DirEntry, FileType, OFlags};
-use volery_sandbox::{Access, Layout, View, open_exact};
+use volery_sandbox::{Access, FileView, Layout, open_exact};
 use volery_spec::{PathGlob, Place, Tool};
 
 use crate::context::ToolContext;
@@ -23,7 +23,7 @@ pub(crate) struct PathResolver<'a> {
 }
 
 impl<'a> PathResolver<'a> {
-    pub(crate) fn new(context: &'a ToolContext, view: &View) -> Result<Self, String> {
+    pub(crate) fn new(context: &'a ToolContext, view: &FileView) -> Result<Self, String> {
         let layout = Layout::of(view).map_err(|error| error.to_string())?;
         Ok(Self { context, layout, names: OnceLock::new() })
     }
@@ -183,9 +183,10 @@ impl PathResolver<'_> {
         self.names.get_or_init(|| FolderNames::of(self))
     }
 
-    /// The path by which commands know a real one: in a container, its alias.
+    /// The path by which commands know a real one, which on some back ends is its alias.
     pub(crate) fn shown(&self, real: &Path) -> PathBuf {
-        let names = self.context.is_in_container().then(|| &self.names().0).into_iter().flatten();
+        let names =
+            self.context.backend().uses_aliases().then(|| &self.names().0).into_iter().flatten();
         let around = names.filter_map(|(root, name)| Some((name, real.strip_prefix(root).ok()?)));
         let nearest = around.min_by_key(|(_, rest)| rest.as_os_str().len());
         nearest.map_or_else(|| real.into(), |(name, rest)| name.iter().chain(rest).collect())

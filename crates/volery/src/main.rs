@@ -47,8 +47,16 @@ use crate::output::Output;
 use crate::project::Context;
 use crate::prompt::ApprovalPrompt;
 
+/// Every role in which this executable starts itself as a helper process.
+const HELPER_ROLES: &[&[volery_sandbox::HelperRole]] = &[
+    volery_sandbox::HELPER_ROLES,
+    volery_panes::HELPER_ROLES,
+    volery_tools::HELPER_ROLES,
+    volery_runtime::HELPER_ROLES,
+];
+
 fn main() -> ExitCode {
-    volery_runtime::run_helper_if_asked();
+    volery_sandbox::run_helper_if_asked(HELPER_ROLES);
     let cli = Cli::parse();
     volery_telemetry::logs::start();
     let output = Output { json: cli.json };

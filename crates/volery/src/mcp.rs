@@ -1,14 +1,10 @@
 //! `volery mcp`: tasks and teams for an MCP client, on stdio. It holds nothing open between calls.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use clap::Subcommand;
 use rmcp::model::*;
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
-use tokio::sync::Notify;
 use volery_project::Error;
 use volery_service::{Call, Caller, ErrorReport, Offer};
 use volery_tools::ToolDefinition;
@@ -22,9 +18,6 @@ const INSTRUCTIONS: &str = "Volery hands work to other coding agents. Call submi
     which returns on a result or a question; steer_task answers. Give a task that edits files \
     `worktree: true`, and the user can merge its branch. Only the user can answer an approval.";
 
-/// With no request for this long, it is idle.
-const IDLE_AFTER: Duration = Duration::from_millis(20);
-
 #[derive(Debug, Subcommand)]
 pub enum McpVerb {
     /// Print what an MCP client needs in order to start the server
@@ -33,22 +26,10 @@ pub enum McpVerb {
 
 struct McpServer {
     context: Context,
-    has_worked: Arc<Notify>,
-}
-
-/// An editor keeps one of these for each window, all day.
-async fn shrink_when_idle(has_worked: Arc<Notify>) {
-    loop {
-        while tokio::time::timeout(IDLE_AFTER, has_worked.notified()).await.is_ok() {}
-        volery_sandbox::release_idle_memory();
-        has_worked.notified().await;
-    }
 }
 
 pub async fn serve(context: Context) -> Result<(), Failure> {
-    let has_worked = Arc::new(Notify::new());
-    tokio::spawn(shrink_when_idle(has_worked.clone()));
-    match (McpServer { context, has_worked }).serve(rmcp::transport::stdio()).await {
+    match (McpServer { context }).serve(rmcp::transport::stdio()).await {
         Ok(running) => Ok(running.waiting().await.map(drop).map_err(std::io::Error::other)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Failure::usage(format!("this is an MCP server, and {error}"))),
@@ -56,7 +37,7 @@ pub async fn serve(context: Context) -> Result<(), Failure> {
 }
 
 pub fn config(context: &Context) -> Result<(), Failure> {
-    let program = std::env::current_exe()?.display().to_string();
+    let program = volery_sandbox::installed_executable()?.display().to_string();
     let project = context.name.iter().flat_map(|name| ["--project", name]);
     let args: Vec<&str> = ["mcp"].into_iter().chain(project).collect();
     let servers = json!({"mcpServers": {"volery": {"command": program, "args": args}}});
@@ -100,7 +81,6 @@ impl McpServer {
 
 impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
-        self.has_worked.notify_one();
         let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("volery", env!("CARGO_PKG_VERSION")));
         // An agent that Volery runs is told in its prompt.
@@ -117,7 +97,6 @@ impl ServerHandler for McpServer {
     ) -> Result<ListToolsResult, ErrorData> {
         let offer =
             self.offer().map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        self.has_worked.notify_one();
         let tool = |ToolDefinition { name, description, parameters }| {
             Tool::new(name, description, object(parameters))
         };
@@ -131,7 +110,6 @@ impl ServerHandler for McpServer {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let answer = context.ct.run_until_cancelled(self.answer(&request.name, arguments)).await;
-        self.has_worked.notify_one();
         Ok(match answer.ok_or_else(|| ErrorData::internal_error("the call was cancelled", None))? {
             Ok(value) => CallToolResult::success(vec![ContentBlock::text(value.to_string())]),
             Err(failure) => {

@@ -29,8 +29,8 @@ pub enum Error {
     BranchTaken(String),
     #[error("{} holds files that are not a worktree's; move them away", .0.display())]
     Occupied(PathBuf),
-    #[error("the setup command `{command}` failed {ending}; mend `worktree.setup`\n{output}")]
-    Setup { command: String, ending: String, output: String },
+    #[error("the setup command `{command}` failed {how}; mend `worktree.setup`\n{output}")]
+    Setup { command: String, how: String, output: String },
     #[error(
         "`worktree.setup` links {0} to a Python environment outside the worktree, so tests could \
          run your checkout's code instead of the worktree's. Make one there: \

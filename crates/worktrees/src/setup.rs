@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
-use volery_sandbox::{Program, Tethered};
+use volery_sandbox::{ExitStatus, ProcessOutput, Program, SpawnOptions, exit_note};
+use volery_spec::text::tail;
 
 use crate::disk::building_lock;
 use crate::error::at;
@@ -12,9 +12,7 @@ use crate::{Error, Plan};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const KEPT_BYTES: usize = 4000;
-/// The tether's last line.
-const SUCCESS: &str = "(it exited with code 0)";
-const TERMINATED: [&str; 2] = ["(it was ended by signal 15)", "(it exited with code 143)"];
+const SIGTERM: i32 = 15;
 
 pub(crate) async fn run(command: &str, plan: &Plan) -> Result<(), Error> {
     let program = Program {
@@ -23,23 +21,26 @@ pub(crate) async fn run(command: &str, plan: &Plan) -> Result<(), Error> {
         cwd: plan.path.clone(),
         env: plan.env.clone(),
     };
-    let Tethered { stdout, mut tether, .. } =
-        program.start_alone(&building_lock(&plan.path)).await.map_err(at(&plan.path))?;
-    let (mut output, mut ending) = (Vec::new(), Vec::new());
-    let reading =
-        async { tokio::join!(keep_tail(stdout, &mut output), keep_tail(&mut tether, &mut ending)) };
-    let ending = match tokio::time::timeout(TIME_LIMIT, reading).await {
-        Ok(_) => String::from_utf8_lossy(&ending).trim().to_owned(),
-        Err(_) => "(it was stopped after 10 minutes)".into(),
+    let options = SpawnOptions::captured(KEPT_BYTES).with_timeout(TIME_LIMIT);
+    let child = program.spawn_exclusive(&building_lock(&plan.path), options);
+    let (exit, stdout, stderr) = match child.map_err(at(&plan.path))?.wait_with_output().await {
+        Ok(ProcessOutput { status, stdout, stderr, .. }) => (Ok(status), stdout, stderr),
+        Err(error) => (Err(error), Default::default(), Default::default()),
     };
-    if ending == SUCCESS {
-        return borrowed_environment(&plan.path).map_or(Ok(()), |it| Err(Error::LinkedVenv(it)));
-    }
-    if TERMINATED.contains(&&*ending) {
-        return Err(Error::Signalled(command.into()));
-    }
-    let output = String::from_utf8_lossy(&output).trim_end().to_owned();
-    Err(Error::Setup { command: command.into(), ending, output })
+    let how = match exit {
+        Ok(status) if status.is_success() => {
+            return borrowed_environment(&plan.path)
+                .map_or(Ok(()), |it| Err(Error::LinkedVenv(it)));
+        }
+        Ok(status) if status.shell_code() == Some(128 + SIGTERM) => {
+            return Err(Error::Signalled(command.into()));
+        }
+        Ok(ExitStatus::TimedOut) => "(it was stopped after 10 minutes)".into(),
+        // Only the shell's own complaints, such as a syntax error, reach standard error.
+        _ => format!("{}\n{}", tail(stderr.end(), KEPT_BYTES), exit_note(&exit)).trim().into(),
+    };
+    let output = tail(stdout.end(), KEPT_BYTES).trim_end().to_owned();
+    Err(Error::Setup { command: command.into(), how, output })
 }
 
 /// A link to a Python environment elsewhere. With an editable install it imports the code of the
@@ -52,11 +53,4 @@ fn borrowed_environment(top: &Path) -> Option<String> {
             && path.canonicalize().is_ok_and(|real| !real.starts_with(&top))
     })?;
     Some(link.file_name()?.to_string_lossy().into())
-}
-
-async fn keep_tail(mut source: impl AsyncRead + Unpin, tail: &mut Vec<u8>) {
-    tail.reserve(8 * KEPT_BYTES);
-    while source.read_buf(tail).await.is_ok_and(|count| count > 0) {
-        tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
-    }
 }

@@ -66,10 +66,11 @@ pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Fi
                 )
             }
         };
-    let (docker, programs) = tokio::join!(project::docker(&spec), programs::all(&spec, &root));
+    let (sandboxes, programs) =
+        tokio::join!(project::sandboxes(&spec), programs::all(&spec, &root));
     let mut findings = vec![config];
     findings.extend(project::missing_mounts(&spec));
-    findings.extend(project::sandboxes(&spec).into_iter().chain([docker]).chain(programs));
+    findings.extend(sandboxes.into_iter().chain(programs));
     findings.extend(project::keys(&spec));
     findings.extend(project::platforms(&spec));
     findings.extend(project::journals(only, &root).await?);

@@ -29,7 +29,8 @@ pub(super) async fn all(spec: &Spec, root: &Path) -> Vec<Finding> {
         tool("multiplexer", backend.name(), flag, least, pane == Some(backend), "panes")
     };
     let has_worktrees = spec.roles().values().any(|agent| agent.workspace == Workspace::Worktree);
-    let has_packs = spec.custom_packs().any(|(_, pack)| pack.needs_local_node(spec.backend.kind));
+    let is_local = volery_sandbox::backend(spec.backend.kind).uses_local_programs();
+    let has_packs = spec.custom_packs().any(|(_, pack)| pack.needs_local_node(is_local));
     let mut wanted = vec![
         tool("program", "git", "--version", [2, 38], has_worktrees, "worktrees"),
         tool("program", "node", "--version", [18, 0], has_packs, "toolpacks"),

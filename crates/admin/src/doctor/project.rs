@@ -8,8 +8,8 @@ use volery_project::resolver::app_secret;
 use volery_project::trust::{self, Trust, Work};
 use volery_project::{Error, PlatformFault, ProjectDir};
 use volery_runtime::Client;
-use volery_sandbox::DockerStatus;
-use volery_spec::{Backend, BackendKind, LocalSandbox, Platform, Spec, Vendor};
+use volery_sandbox::{HealthCheck, Severity};
+use volery_spec::{Platform, Spec, Vendor};
 use volery_store::Reader;
 
 use super::{Finding, State};
@@ -32,13 +32,15 @@ pub(super) fn configuration(loaded: &Loaded) -> Finding {
     }
 }
 
-/// A container does not start without one.
 pub(super) fn missing_mounts(spec: &Spec) -> Vec<Finding> {
     let own = spec.roles().into_values().flat_map(|agent| &agent.mounts);
     let sources: BTreeSet<_> =
         spec.backend.docker.mounts.iter().chain(own).map(|mount| &mount.source).collect();
-    let state =
-        if spec.backend.kind == BackendKind::DockerChat { State::Fault } else { State::Warning };
+    let state = if volery_sandbox::backend(spec.backend.kind).requires_mount_sources() {
+        State::Fault
+    } else {
+        State::Warning
+    };
     let missing = sources.into_iter().filter(|source| !source.exists()).map(|source| {
         Finding::ok("project", "mount", format!("{} does not exist", source.display()))
             .but(state, "create it, or take it out of `mounts`")
@@ -46,53 +48,17 @@ pub(super) fn missing_mounts(spec: &Spec) -> Vec<Finding> {
     missing.collect()
 }
 
-pub(super) fn sandboxes(spec: &Spec) -> Vec<Finding> {
-    let (kind, chosen) = (spec.backend.kind, spec.backend.sandbox);
-    let tried = [("bubblewrap", LocalSandbox::Bubblewrap), ("Landlock", LocalSandbox::Landlock)]
-        .map(|(name, sandbox)| {
-            (
-                name,
-                sandbox,
-                volery_sandbox::choose(&Backend { sandbox, ..Backend::default() }).err(),
-            )
-        });
-    let none_works = tried.iter().all(|(.., fault)| fault.is_some());
-    let mut findings = Vec::new();
-    for (name, sandbox, fault) in tried {
-        let is_needed = kind == BackendKind::Local && (chosen == sandbox || none_works);
-        findings.push(match fault {
-            None => Finding::ok("sandbox", name, "works"),
-            Some(why) => {
-                Finding::ok("sandbox", name, "not usable").lacking(is_needed, why.to_string())
-            }
-        });
-    }
-    if kind == BackendKind::Host {
-        let finding =
-            Finding::ok("sandbox", "backend.kind", "`host` runs commands with no sandbox");
-        findings.push(
-            finding.but(State::Warning, "remove it, unless this machine is itself disposable"),
-        );
-    }
-    findings
-}
-
-pub(super) async fn docker(spec: &Spec) -> Finding {
-    let is_needed = spec.backend.kind == BackendKind::DockerChat;
-    match volery_sandbox::docker_status(&spec.backend).await {
-        Err(why) => Finding::ok("sandbox", "Docker", "not usable").lacking(is_needed, why),
-        Ok(status) if !is_needed => Finding::ok("sandbox", "Docker", status.engine),
-        Ok(DockerStatus { engine, network_fault: Some(remedy), .. }) => {
-            Finding::ok("sandbox", "Docker", engine).but(State::Fault, remedy)
+pub(super) async fn sandboxes(spec: &Spec) -> Vec<Finding> {
+    let finding = |HealthCheck { subject, detail, problem }| {
+        let found = Finding::ok("sandbox", subject, detail);
+        match problem {
+            None => found,
+            Some((Severity::Unused, remedy)) => found.but(State::Absent, remedy),
+            Some((Severity::Warning, remedy)) => found.but(State::Warning, remedy),
+            Some((Severity::Fault, remedy)) => found.but(State::Fault, remedy),
         }
-        Ok(status) if status.has_image => {
-            Finding::ok("sandbox", "Docker", format!("{}, with {}", status.engine, status.image))
-        }
-        Ok(status) => {
-            Finding::ok("sandbox", "Docker", format!("{}, without {}", status.engine, status.image))
-                .but(State::Warning, "the first command pulls or builds it, which needs a network")
-        }
-    }
+    };
+    volery_sandbox::check_health(&spec.backend).await.into_iter().map(finding).collect()
 }
 
 /// Only whether a key is there: trying one would cost money.

@@ -11,7 +11,7 @@ use volery_project::home::LOCK;
 use volery_project::{Error, Home, ProjectDir, View, plan_pane};
 use volery_runtime::Client;
 use volery_service::{Branch, ignored_files};
-use volery_spec::{BackendKind, Spec};
+use volery_spec::Spec;
 
 use super::links::{lies_in, moved_parts};
 use crate::launch;
@@ -93,9 +93,8 @@ impl Removal {
             closed.map_err(|error| Error::NotReady(format!("a pane was not closed: {error}")))?;
         }
         if let Ok(project) = &project {
-            if project.spec().backend.kind == BackendKind::DockerChat {
-                volery_sandbox::remove_containers(dir.path().to_string_lossy().into()).await;
-            }
+            let backend = volery_sandbox::backend(project.spec().backend.kind);
+            backend.remove_all(dir.path().to_string_lossy().into()).await;
             let leftovers = project.tasks().flat_map(|task| Branch::leftovers(task, dir));
             let leftovers = leftovers.filter(|branch| lies_in(&branch.tree.path, dir.path()));
             for branch in branches(project, dir).into_iter().chain(leftovers) {

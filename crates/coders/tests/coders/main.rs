@@ -34,7 +34,7 @@ macro_rules! trials {
 }
 
 fn main() {
-    volery_sandbox::run_helper_if_asked();
+    volery_sandbox::run_helper_if_asked(&[volery_sandbox::HELPER_ROLES]);
     match std::env::args().nth(1).as_deref() {
         Some(real::EMPTY_SERVER) => return real::serve_no_tools(),
         Some(player::PLAY) => return player::play(),

@@ -34,7 +34,7 @@ macro_rules! trials {
 }
 
 fn main() {
-    volery_sandbox::run_helper_if_asked();
+    volery_sandbox::run_helper_if_asked(&[volery_sandbox::HELPER_ROLES]);
     let trials = trials! {
         tools_are_listed_called_and_listed_again_when_they_change: [Stdio, Http, ModernStdio, ModernHttp],
         a_call_that_is_dropped_or_too_slow_is_cancelled: [Stdio, Http],

@@ -1,10 +1,11 @@
 //! The process in the pane. It stands between the multiplexer's terminal and the program's.
 //!
-//! The program runs on a tether, so its whole process tree ends with the keeper, however that ends.
+//! The program runs under a supervisor, so its whole process tree ends with the keeper, however that ends.
 
 mod say;
 mod terminal;
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -12,17 +13,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pty_process::OwnedReadPty;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
-use volery_sandbox::Program;
+use volery_sandbox::{Child, ExitStatus, HelperName, Program, SpawnOptions};
 
 use crate::folder::{Folder, Transcript};
 use crate::screen::HISTORY_LINES;
 use crate::wire::{Request, Wire};
-use crate::{Sight, dialog, roles};
+use crate::{Sight, dialog, helper};
 use say::Typist;
 use terminal::Terminal;
 
@@ -45,15 +46,19 @@ struct Shared {
 struct Keeper {
     shared: Arc<Shared>,
     output: OwnedReadPty,
-    tether: UnixStream,
+    child: Child,
     folder: Folder,
     transcript: Transcript,
     _claim: File,
 }
 
-pub(crate) fn run(socket: &Path) -> io::Result<()> {
+/// Takes the path of the socket to listen on.
+pub(crate) const ROLE: HelperName = HelperName("pane");
+
+pub(crate) fn run(args: &[OsString]) -> io::Result<()> {
+    let [socket] = args else { return Err(io::ErrorKind::InvalidInput.into()) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let kept = runtime.block_on(keep(socket));
+    let kept = runtime.block_on(keep(socket.as_ref()));
     let _ = fs::remove_file(socket);
     kept
 }
@@ -64,16 +69,16 @@ async fn keep(socket: &Path) -> io::Result<()> {
     let mut resized = signal(SignalKind::window_change())?;
     let (mut terminated, mut hung_up) =
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    let started = Keeper::start(program, folder).await;
+    let started = Keeper::start(program, folder);
     let _ = host.send(&started.as_ref().map(drop).map_err(ToString::to_string)).await;
     let mut keeper = started?;
     let shared = Arc::clone(&keeper.shared);
     tokio::spawn(notice_dialogs(Arc::clone(&shared)));
 
-    let (mut buffer, mut ending) = (vec![0; 16 << 10], Vec::new());
+    let mut buffer = vec![0; 16 << 10];
     // Taken before a program is told to end, since many then clear the screen.
     let mut last_screen = None;
-    loop {
+    let exit = loop {
         tokio::select! {
             Ok(count @ 1..) = keeper.output.read(&mut buffer) => keeper.show(&buffer[..count]),
             Ok((stream, _)) = listener.accept() => {
@@ -82,11 +87,11 @@ async fn keep(socket: &Path) -> io::Result<()> {
             _ = resized.recv() => shared.terminal.fit_to_pane(),
             () = async { tokio::select! { _ = terminated.recv() => {} _ = hung_up.recv() => {} } } => {
                 last_screen.get_or_insert_with(|| shared.terminal.screen().last_lines(HISTORY_LINES));
-                let _ = keeper.tether.shutdown().await;
+                keeper.child.stop();
             }
-            read = keeper.tether.read_buf(&mut ending) => if !matches!(read, Ok(1..)) { break },
+            exit = keeper.child.wait() => break exit,
         }
-    }
+    };
     // Bounded, in case a process that got away still writes.
     for _ in 0..64 {
         match timeout(LINGER, keeper.output.read(&mut buffer)).await {
@@ -95,7 +100,7 @@ async fn keep(socket: &Path) -> io::Result<()> {
         }
     }
     let screen = last_screen.unwrap_or_else(|| shared.terminal.screen().last_lines(HISTORY_LINES));
-    keeper.folder.record_end(exit_code(&String::from_utf8_lossy(&ending)), &screen)
+    keeper.folder.record_end(exit.ok().and_then(ExitStatus::shell_code), &screen)
 }
 
 async fn first_request(listener: &UnixListener) -> io::Result<(Wire, Program, Folder)> {
@@ -108,7 +113,7 @@ async fn first_request(listener: &UnixListener) -> io::Result<(Wire, Program, Fo
 }
 
 impl Keeper {
-    async fn start(mut program: Program, folder: Folder) -> io::Result<Self> {
+    fn start(mut program: Program, folder: Folder) -> io::Result<Self> {
         let (near, far) = pty_process::open().map_err(io::Error::other)?;
         let far_path = rustix::pty::ptsname(&near, Vec::new())?.to_string_lossy().into_owned();
         let (output, input) = near.into_split();
@@ -116,15 +121,15 @@ impl Keeper {
         let claim = folder.claim()?;
         let transcript = Transcript::create(folder.transcript())?;
 
-        let mut words = roles::command(roles::ON_TERMINAL)?;
+        let mut words = helper::command_line(helper::ON_TERMINAL)?;
         words.extend([far_path, program.name].into_iter().chain(program.args));
         let kind = std::env::var("TERM").unwrap_or_else(|_| "xterm-256color".into());
         program.env.insert("TERM".into(), kind);
-        let tether =
-            Program { name: words.remove(0), args: words, ..program }.start().await?.tether;
+        let on_terminal = Program { name: words.remove(0), args: words, ..program };
+        let child = on_terminal.spawn(SpawnOptions::captured(0))?;
         let sight = watch::Sender::new(Sight::NoDialog);
         let shared = Shared { terminal, typist: Mutex::default(), sight, drawn: Notify::new() };
-        Ok(Self { shared: Arc::new(shared), output, tether, folder, transcript, _claim: claim })
+        Ok(Self { shared: Arc::new(shared), output, child, folder, transcript, _claim: claim })
     }
 
     /// Neither a full disk nor a lost pane is a reason to stop reading.
@@ -133,17 +138,6 @@ impl Keeper {
         let _ = io::stdout().write_all(output).and_then(|()| io::stdout().flush());
         self.shared.terminal.draw(output);
         self.shared.drawn.notify_one();
-    }
-}
-
-/// From the tether's last line.
-fn exit_code(ending: &str) -> Option<i32> {
-    let (how, number) = ending.trim_end().strip_suffix(')')?.rsplit_once(' ')?;
-    let number: i32 = number.parse().ok()?;
-    if how.ends_with("by signal") {
-        Some(128 + number)
-    } else {
-        how.ends_with("code").then_some(number)
     }
 }
 

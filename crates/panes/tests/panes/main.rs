@@ -40,7 +40,10 @@ fn block_on(work: impl Future<Output = ()>) {
 }
 
 fn main() {
-    volery_panes::run_helper_if_asked();
+    volery_sandbox::run_helper_if_asked(&[
+        volery_sandbox::HELPER_ROLES,
+        volery_panes::HELPER_ROLES,
+    ]);
     composer::run_if_asked();
     lifetime::second_host_if_asked();
 

@@ -209,10 +209,7 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
         ));
     }
     if let Some(shell) = shell {
-        lines.push(match places.is_in_container() {
-            true => format!("{shell} runs in a container that is replaced often. Only these folders, $HOME and /tmp are kept, so install what you need there."),
-            false => format!("The short paths in brackets are for the file tools. In {shell}, use relative or full paths."),
-        });
+        lines.push(places.backend().describe_shell(shell));
         if spec.backend.network == Network::Off {
             lines.push("Commands have no network. One that needs it sets `network: true`, which the user must approve.".into());
         }

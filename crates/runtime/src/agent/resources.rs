@@ -9,7 +9,7 @@ use volery_mcp::{McpPool, Server};
 use volery_models::Model;
 use volery_project::resolver::Resolver;
 use volery_project::{Error, ProjectDir};
-use volery_sandbox::{Guard, Isolation, Sandbox, Tenant};
+use volery_sandbox::{Guard, Isolation, Owner, Sandbox};
 use volery_service::Connector;
 use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
 use volery_tools::{ReadLog, Secrets, ToolContext};
@@ -55,7 +55,7 @@ pub(crate) struct Resources {
     /// Chosen when it is first needed, since that runs a command.
     sandbox: OnceLock<Part<Sandbox>>,
     pub guard: Guard,
-    pub tenant: Part<Tenant>,
+    pub owner: Part<Owner>,
     http_headers: Part<Pairs>,
     /// By the key of the entry in `agents`, so counted agents share one.
     by_agent: HashMap<AgentId, AgentResources>,
@@ -119,10 +119,10 @@ impl Resources {
             Some(previous) => previous.mcp.clone(),
             None => Arc::new(McpPool::start(servers.clone().unwrap_or_default())),
         };
-        let tenant = resolver.proxy(&spec.backend).map(|proxy| Tenant {
+        let owner = resolver.proxy(&spec.backend).map(|proxy| Owner {
             project: dir.path().to_string_lossy().into_owned(),
             proxy,
-            listener: None,
+            on_progress: None,
         });
         // The key of a provider that nobody uses is not needed, but is masked all the same.
         for provider in spec.backend.runner.models.providers.values() {
@@ -195,7 +195,7 @@ impl Resources {
             protected,
             sandbox: OnceLock::new(),
             guard: previous.map_or_else(|| Guard::new(dir.path().into()), |it| it.guard.clone()),
-            tenant,
+            owner,
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
             by_agent,
@@ -228,7 +228,7 @@ impl Resources {
             protected: Vec::new(),
             sandbox: Ok(Sandbox::unconfined()).into(),
             guard: Guard::new(dir.path().into()),
-            tenant: Err("nothing runs offline".into()),
+            owner: Err("nothing runs offline".into()),
             http_headers: Ok(Vec::new()),
             resolver: Mutex::new(resolver),
             is_offline: true,
@@ -283,8 +283,9 @@ impl Resources {
     }
 
     pub fn sandbox(&self) -> &Part<Sandbox> {
-        let choose = |tenant| volery_sandbox::choose_for(&self.spec.backend, tenant);
-        self.sandbox.get_or_init(|| choose(self.tenant.clone()?).map_err(|why| why.to_string()))
+        let settings = &self.spec.backend;
+        let open = |owner| volery_sandbox::backend(settings.kind).open(settings, owner);
+        self.sandbox.get_or_init(|| open(self.owner.clone()?).map_err(|why| why.to_string()))
     }
 
     /// `None` also until a sandbox is needed.

@@ -119,7 +119,8 @@ impl Launcher<'_> {
         for name in ["VOLERY_TASK_ID", "CUEKIT_TASK_ID"] {
             env.extend(self.id.task().map(|task| (name.into(), task.into())));
         }
-        let command = crate::executable::executable().map_err(volery_project::at(dir.path()))?;
+        let command =
+            volery_sandbox::installed_executable().map_err(volery_project::at(dir.path()))?;
         Ok(Server { command, args: vec!["mcp".into()], env })
     }
 

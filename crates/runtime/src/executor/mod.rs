@@ -5,10 +5,10 @@ mod calls;
 mod check_lines;
 mod check_scripts;
 mod checks;
-mod containers;
 mod file_kinds;
 mod finished;
 mod preparation;
+mod sandbox_cleanup;
 mod settlement;
 mod sources;
 mod worktrees;
@@ -27,8 +27,8 @@ use volery_core::{
 use volery_project::Error;
 use volery_spec::AgentId;
 
-use self::containers::ContainerCleanup;
 pub(crate) use self::finished::Finished;
+use self::sandbox_cleanup::SandboxCleanup;
 use crate::agent::{Resources, Session, Sessions};
 use crate::coder::{TurnReport, Turns, WorkspaceLock};
 use crate::committer::Committer;
@@ -72,7 +72,7 @@ pub(crate) struct Executor {
     workspace_locks: HashMap<AgentId, WorkspaceLock>,
     /// Commits of worktrees, which run to their end even at shutdown.
     commits: JoinSet<()>,
-    cleanup: ContainerCleanup,
+    cleanup: SandboxCleanup,
     has_told_of_sandbox: bool,
 }
 
@@ -94,7 +94,7 @@ impl Executor {
         let undone = events.clone();
         resources.guard.listen(move || undone.send(ExecutorEvent::Undone));
         resources.guard.recover();
-        let mut cleanup = ContainerCleanup::new(events.clone());
+        let mut cleanup = SandboxCleanup::new(events.clone());
         cleanup.serve(&mut resources);
         committer.secrets = resources.secrets.clone();
         if mode != HostMode::Tasks {

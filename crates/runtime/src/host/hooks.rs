@@ -1,28 +1,28 @@
 //! Hooks. Each runs under a process of its own, so that no host waits for one or cuts it short.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
 use volery_core::{
     Approval, ApprovalId, Body, Event, EventKind, Outlook, Project, Report, ReportKind, Task,
     TaskStatus, Team, Timestamp,
 };
 use volery_project::Error;
 use volery_project::resolver::Resolver;
+use volery_sandbox::{ExitStatus, HelperName, Program};
 use volery_spec::{HookEvent, TaskId, TeamId};
 
 use crate::committer::Committer;
 use crate::environment;
 
-pub(crate) const ROLE: &str = "hook";
+pub(crate) const ROLE: HelperName = HelperName("hook");
 const LOG: &str = "hooks.log";
 const TEXT_CHARS: usize = 500;
 /// `--yes` answers within this, and then nobody was needed.
 const APPROVAL_GRACE_MS: u64 = 1_000;
-const KILL_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Hooks {
@@ -127,7 +127,7 @@ fn run(committer: &Committer, event: HookEvent, occasion: &Occasion<'_>) {
         let start = || {
             let setting = format!("hooks.{}", event.name());
             volery_project::trust::check_pinned(dir, spec, &setting).map_err(io::Error::other)?;
-            let mut command = tokio::process::Command::from(crate::executable::command(ROLE)?);
+            let mut command = tokio::process::Command::from(ROLE.command()?);
             let restored = Resolver::default().restored(spec).map_err(io::Error::other)?;
             let hook = restored.hooks.on(event).get(index).unwrap_or(hook);
             command.args([hook.timeout.to_string(), hook.command.clone()]);
@@ -137,7 +137,7 @@ fn run(committer: &Committer, event: HookEvent, occasion: &Occasion<'_>) {
                 command.env(format!("CUEKIT_{name}"), &value).env(format!("VOLERY_{name}"), value);
             }
             command.current_dir(dir.origin().map_err(io::Error::other)?.root);
-            command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()
+            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()
         };
         match start() {
             Ok(mut child) => drop(tokio::spawn(async move { child.wait().await })),
@@ -210,26 +210,23 @@ fn team_status(project: &Project, team: &Team) -> String {
     }
 }
 
-/// The process that runs one hook, and ends it when its time is up.
-pub(crate) async fn supervise(seconds: u64, script: &str) -> io::Result<()> {
-    let mut child = tokio::process::Command::new("/bin/sh")
-        .args(["-c", script])
-        .stdin(Stdio::null())
-        .process_group(0)
-        .spawn()?;
-    let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-    let fault = match tokio::time::timeout(Duration::from_secs(seconds), child.wait()).await {
-        Ok(status) => match status? {
-            status if status.success() => return Ok(()),
-            status => status.to_string(),
-        },
-        Err(_) => {
-            // The shell is not reaped in between, so the group's number cannot pass to another.
-            let _ = group.map(|group| kill_process_group(group, Signal::TERM));
-            tokio::time::sleep(KILL_GRACE).await;
-            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
-            format!("timed out after {seconds}s")
-        }
+/// The helper process that waits for one hook, so that its failure is logged even if the project
+/// process has exited by then. The hook gets this process's folder, environment and log.
+pub(crate) async fn run_to_end(args: &[OsString]) -> io::Result<()> {
+    let [seconds, script] = args else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let seconds = seconds.to_string_lossy().parse().map_err(io::Error::other)?;
+    let program = Program {
+        name: "/bin/sh".into(),
+        args: vec!["-c".into(), script.to_string_lossy().into()],
+        cwd: std::env::current_dir()?,
+        env: std::env::vars().collect(),
+    };
+    let fault = match program.run_in_foreground(Duration::from_secs(seconds)).await {
+        Ok(ExitStatus::Exited(0)) => return Ok(()),
+        Ok(ExitStatus::Exited(code)) => format!("exit status: {code}"),
+        Ok(ExitStatus::TimedOut) => format!("timed out after {seconds}s"),
+        Ok(status) => status.to_string(),
+        Err(error) => error.reason().into(),
     };
     Err(io::Error::other(format!("{}: {fault}", std::env::var("VOLERY_EVENT").unwrap_or_default())))
 }

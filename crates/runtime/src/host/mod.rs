@@ -21,7 +21,7 @@ use volery_telemetry::Traces;
 
 pub use self::commands::check_first_run;
 use self::hooks::Hooks;
-pub(crate) use self::hooks::{ROLE as HOOK_ROLE, supervise as supervise_hook};
+pub(crate) use self::hooks::{ROLE as HOOK_ROLE, run_to_end as run_hook};
 pub use self::rest::bring_to_rest;
 use crate::committer::Committer;
 use crate::executor::{Executor, ExecutorEvent};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use volery_sandbox::{Command, View, Visible};
+use volery_sandbox::{Command, FileView, Visible};
 
 use super::process::Process;
 use super::{Bridge, shelf};
@@ -46,12 +46,10 @@ impl Bridge {
             cwd: state.clone(),
             home: state.clone(),
             env: pack.env.clone()?,
-            view: View { visible, hidden, ..View::default() },
+            view: FileView { visible, hidden, ..FileView::default() },
             denied: Default::default(),
             guarded: None,
             network: pack.settings.network,
-            timeout: pack.timeout_or(TIMEOUT),
-            keep_bytes: 0,
         };
 
         // A file, because an entry runs in the process that asks for it.
@@ -64,7 +62,8 @@ impl Bridge {
         let turn = turn.map_err(|error| format!("cannot use the pack's state folder: {error}"))?;
 
         let (sandbox, job) = (pack.sandbox().as_ref()?, self.job(module, name, input));
-        let process = Process { pack, sandbox, secrets: &self.secrets, command };
+        let timeout = pack.timeout_or(TIMEOUT);
+        let process = Process { pack, sandbox, secrets: &self.secrets, command, timeout };
         let mut running = Box::pin(process.node(&job, self));
         if let Ok(outcome) = tokio::time::timeout(LONGEST_TURN, &mut running).await {
             return outcome;

@@ -71,8 +71,8 @@ impl Pack {
 
     /// What this machine lacks for it.
     pub fn fault(&self) -> Option<String> {
-        let (id, needs_node) =
-            (&self.manifest.id, self.manifest.needs_local_node(self.spec.backend.kind));
+        let is_local = volery_sandbox::backend(self.spec.backend.kind).uses_local_programs();
+        let (id, needs_node) = (&self.manifest.id, self.manifest.needs_local_node(is_local));
         let path = std::env::var_os("PATH").unwrap_or_default();
         let no_node = (needs_node && find_program("node", &path).is_none()).then(|| {
             format!(

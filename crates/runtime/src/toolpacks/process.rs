@@ -6,9 +6,11 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio_util::codec::{FramedRead, LinesCodec};
-use volery_sandbox::{Captured, Command, Ending, Finished, Pipes, Sandbox};
+use volery_sandbox::{
+    Captured, ChildInput, ChildOutput, Command, ExitStatus, OutputMode, ProcessOutput, Sandbox,
+    SpawnOptions,
+};
 use volery_spec::Span;
 use volery_spec::text::shell_word;
 use volery_tools::Secrets;
@@ -31,6 +33,7 @@ pub(super) struct Process<'a> {
     pub secrets: &'a Secrets,
     /// Its script is not written yet.
     pub command: Command,
+    pub timeout: Duration,
 }
 
 #[derive(Deserialize)]
@@ -48,7 +51,7 @@ impl Process<'_> {
              exec node --max-old-space-size=1024 \"$VOLERY_TOOLPACK_DIR\"/{GLUE_FILE} 3>&1 4<&0 >&2 </dev/null",
             shell_word(NO_NODE)
         );
-        let talk = async |mut input: Sender, output: Receiver| {
+        let talk = async |mut input: ChildInput, output: ChildOutput| {
             let mut lines =
                 FramedRead::new(output, LinesCodec::new_with_max_length(MAX_OUTPUT_BYTES));
             let mut outcome = None;
@@ -68,7 +71,7 @@ impl Process<'_> {
             }
             Ok(outcome)
         };
-        let (secrets, timeout) = (self.secrets, self.command.timeout);
+        let (secrets, timeout) = (self.secrets, self.timeout);
         let (finished, outcome) = self.run(&script, talk).await?;
         outcome.unwrap_or_else(|| Err(failure(&finished, timeout, secrets)))
     }
@@ -80,7 +83,7 @@ impl Process<'_> {
             None => shell_word(word),
         };
         let script = format!("exec {}", words.iter().map(word).collect::<Vec<_>>().join(" "));
-        let talk = async |mut input: Sender, output: Receiver| {
+        let talk = async |mut input: ChildInput, output: ChildOutput| {
             // It need not read its input.
             let write = async move {
                 let _ = input.write_all(format!("{json}\n").as_bytes()).await;
@@ -96,9 +99,9 @@ impl Process<'_> {
             };
             tokio::try_join!(write, read).map(|((), text)| text)
         };
-        let (secrets, timeout) = (self.secrets, self.command.timeout);
+        let (secrets, timeout) = (self.secrets, self.timeout);
         match self.run(&script, talk).await? {
-            (Finished { ending: Ending::Exited(0), .. }, text) => Ok(text),
+            (ProcessOutput { status: ExitStatus::Exited(0), .. }, text) => Ok(text),
             (finished, text) if text.trim().is_empty() => Err(failure(&finished, timeout, secrets)),
             (finished, text) => {
                 Err(format!("{}\n[stdout]\n{text}", failure(&finished, timeout, secrets)))
@@ -110,9 +113,9 @@ impl Process<'_> {
     async fn run<T, Talk: Future<Output = Result<T, String>>>(
         self,
         script: &str,
-        talk: impl FnOnce(Sender, Receiver) -> Talk,
-    ) -> Result<(Finished, T), String> {
-        let Self { pack, sandbox, secrets, command } = self;
+        talk: impl FnOnce(ChildInput, ChildOutput) -> Talk,
+    ) -> Result<(ProcessOutput, T), String> {
+        let Self { pack, sandbox, secrets, command, timeout } = self;
         // Landlock has no aliases, and a container may have nothing else.
         let [real, alias] =
             [pack.code.clone()?, pack.alias()].map(|it| shell_word(&it.to_string_lossy()));
@@ -120,24 +123,27 @@ impl Process<'_> {
             "export VOLERY_TOOLPACK_DIR={real}; [ -d {real} ] || VOLERY_TOOLPACK_DIR={alias}\n\
              ulimit -c 0; ulimit -S -d {MAX_MEMORY_KIB} 2>/dev/null\n{script}"
         );
-        let command = Command { script, keep_bytes: SHOWN_BYTES + secrets.margin(), ..command };
-        let (pipes, input, output) = Pipes::open().map_err(|error| error.to_string())?;
-        let running =
-            async { sandbox.run_piped(command, pipes).await.map_err(|it| it.to_string()) };
+        let stderr = OutputMode::Captured(SHOWN_BYTES + secrets.margin());
+        let options = SpawnOptions { stderr, ..SpawnOptions::PIPED }.with_timeout(timeout);
+        let child = sandbox.spawn(Command { script, ..command }, options);
+        let mut child = child.map_err(|error| error.to_string())?;
+        let (input, output) = child.take_stdio().map_err(|error| error.to_string())?;
+        let running = async { child.wait_with_output().await.map_err(|error| error.to_string()) };
         tokio::try_join!(running, talk(input, output))
     }
 }
 
 /// Why a process gave no result.
-fn failure(finished: &Finished, timeout: Duration, secrets: &Secrets) -> String {
-    let why = match finished.ending {
-        Ending::TimedOut => {
+fn failure(finished: &ProcessOutput, timeout: Duration, secrets: &Secrets) -> String {
+    let why = match finished.status {
+        ExitStatus::TimedOut => {
             format!("it timed out after {}, and was killed", Span(timeout.as_millis() as u64))
         }
-        Ending::Signalled(signal) => {
+        ExitStatus::Signalled(signal) => {
             format!("it was killed by signal {signal}; it may have run out of memory")
         }
-        Ending::Exited(code) => format!("it ended with exit code {code} and no result"),
+        ExitStatus::Stopped => finished.status.to_string(),
+        ExitStatus::Exited(code) => format!("it ended with exit code {code} and no result"),
     };
     let printed = match &finished.stderr {
         Captured { head, tail: None, .. } => secrets.mask(head.clone()),

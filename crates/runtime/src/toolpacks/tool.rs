@@ -40,13 +40,14 @@ impl Pack {
             Bridge::new(self.clone(), context.secrets.clone(), Role::Runner, Arc::new(host));
         bridge.caller = Some(caller);
         let run = async {
-            let mut command = context.command(self.timeout_or(TIMEOUT)).await?;
+            let mut command = context.command().await?;
             command.env.extend(variables.map(|(name, value)| (name.into(), value)));
             let process = Process {
                 pack: self,
                 sandbox: &context.sandbox,
                 secrets: &context.secrets,
                 command,
+                timeout: self.timeout_or(TIMEOUT),
             };
             match &tool.handler {
                 ToolHandler::Module(module) => {

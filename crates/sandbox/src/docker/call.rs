@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::pin::{Pin, pin};
+use std::time::Duration;
 
 use bollard::container::LogOutput;
 use bollard::errors::Error;
@@ -9,17 +10,21 @@ use bollard::exec::StartExecResults;
 use bollard::models::ExecConfig;
 use futures_util::{Stream, StreamExt};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::net::unix::pipe::Receiver;
 use tokio::time::timeout;
 use volery_spec::Network;
 use volery_spec::text::one_line;
 
-use super::container::{Container, PATIENCE, shell};
-use super::engine::{Engine, said};
-use super::supervisor::Output;
-use super::{Settings, job};
-use crate::supervisor::GRACE;
-use crate::{Command, Ending, Finished, Pipes, RunError};
+use super::container::Container;
+use super::engine::{Engine, error_text};
+use super::job;
+use super::settings::Settings;
+use super::supervisor::{PATIENCE, Sink, Sinks, shell};
+use crate::child::Control;
+use crate::command::Command;
+use crate::exit::{ExitStatus, ProcessOutput, RunError};
+use crate::job::GRACE;
+use crate::streams::ChildEnds;
 
 type Frames = Pin<Box<dyn Stream<Item = Result<LogOutput, Error>> + Send>>;
 type Input = Pin<Box<dyn AsyncWrite + Send>>;
@@ -30,97 +35,110 @@ pub(super) async fn run(
     settings: &Settings,
     command: &Command,
     cwd: &Path,
-    pipes: Option<Pipes>,
-) -> Result<(Finished, Option<Container>), RunError> {
-    let (engine, name) = (container.engine.clone(), container.name.0.clone());
-    let route = Some(settings.route(&engine)).filter(|_| command.network == Network::On);
-    let proxy = route.map(|route| route.variables).unwrap_or_default();
-    let ends = pipes.map(|Pipes { stdin, stdout }| {
-        std::io::Result::Ok((Receiver::from_owned_fd(stdin)?, Sender::from_owned_fd(stdout)?))
-    });
-    let (stdin, stdout) = ends.transpose().map_err(RunError::not_started)?.unzip();
+    Control { options, ends, mut stop }: Control,
+) -> Result<(ProcessOutput, Option<Container>), RunError> {
+    let (engine, name) = (container.engine.clone(), container.handle.name.clone());
+    let network_setup =
+        Some(settings.network_setup(&engine)).filter(|_| command.network == Network::On);
+    let proxy = network_setup.map(|network_setup| network_setup.variables).unwrap_or_default();
+    let ChildEnds { stdin, stdout, stderr, stderr_drain } = ends;
+    // The engine drains the command's streams, so it never meets a closed pipe.
+    drop(stderr_drain);
+    let stdin = stdin.map(Receiver::from_owned_fd).transpose().map_err(RunError::not_started)?;
+    let mut output = Sinks {
+        stdout: Sink::new(options.stdout, stdout).map_err(RunError::not_started)?,
+        stderr: Sink::new(options.stderr, stderr).map_err(RunError::not_started)?,
+    };
     let holder = match stdin {
         Some(stdin) => {
-            Some(Holder::start(&engine, &name, stdin).await.map_err(RunError::NotStarted)?)
+            Some(StdinHolder::start(&engine, &name, stdin).await.map_err(RunError::NotStarted)?)
         }
         None => None,
     };
     let holder_id = holder.as_ref().map(|holder| holder.id);
     let job = job::line(command, (cwd, &container.plan.temp), &proxy, holder_id);
 
-    let mut output = Output::new(command.keep_bytes, stdout);
-    let (report, timed_out) = {
-        let mut talk = pin!(async {
+    // `imposed` is the status of a command that did not end by itself.
+    let (report, imposed) = {
+        let mut running = pin!(async {
             tokio::select! {
                 report = container.supervisor.run(&job, holder_id, &mut output) => report,
                 () = feed(holder) => None,
             }
         });
-        match timeout(command.timeout, &mut talk).await {
-            Ok(report) => (report, false),
-            Err(_) => {
+        let ended = tokio::select! {
+            report = timeout(options.timeout.unwrap_or(Duration::MAX), &mut running) => {
+                report.map_err(|_| ExitStatus::TimedOut)
+            }
+            () = stop.requested() => Err(ExitStatus::Stopped),
+        };
+        match ended {
+            Ok(report) => (report, None),
+            Err(status) => {
                 let user = engine.user();
                 let _terminating =
                     timeout(GRACE, exec(&engine, &name, &user, "kill -TERM -1", &[])).await;
-                (timeout(GRACE, talk).await.ok().flatten(), true)
+                (timeout(GRACE, running).await.ok().flatten(), Some(status))
             }
         }
     };
 
-    let container = if report.as_ref().is_some_and(|it| !it.has_leftovers) && !timed_out {
-        container.name.2 = None;
+    let container = if report.as_ref().is_some_and(|it| !it.has_leftovers) && imposed.is_none() {
+        container.handle.guarded = None;
         Some(container)
     } else {
         container.remove().await;
         None
     };
-    if report.as_ref().is_some_and(|report| report.has_starved) {
+    if report.as_ref().is_some_and(|report| report.ran_out_of_memory) {
         let note = format!(
             "[out of memory: a process was killed at the container's limit of {} MiB, \
              `backend.docker.memory_mb`]\n",
             settings.docker.memory_mb()
         );
-        output.stderr.push(note.as_bytes());
+        // A pipe that nobody reads must not hold up the result.
+        let _ = timeout(GRACE, output.stderr.write(note.as_bytes())).await;
     }
-    let (ending, ended_background) = match report {
-        _ if timed_out => (Ending::TimedOut, false),
-        Some(report) => (report.ending, report.ended_background),
-        None => return Err(RunError::Lost("its container was stopped".into())),
+    let (status, ended_background) = match (imposed, report) {
+        (Some(status), _) => (status, false),
+        (None, Some(report)) => (report.status, report.ended_background),
+        (None, None) => return Err(RunError::Lost("its container was stopped".into())),
     };
     let (stdout, stderr) = (output.stdout.finish(), output.stderr.finish());
-    Ok((Finished { ending, stdout, stderr, ended_background, undone: None }, container))
+    Ok((ProcessOutput { status, stdout, stderr, ended_background, undone: None }, container))
 }
 
-/// A process that only holds a command's input. The container's own could not be ended.
-struct Holder {
+/// A process in the container that only holds a command's standard input. The container's own input
+/// cannot serve, because closing it would end the container.
+struct StdinHolder {
     id: u32,
     source: Receiver,
     input: Input,
     _output: Frames,
 }
 
-impl Holder {
+impl StdinHolder {
     async fn start(engine: &Engine, container: &str, source: Receiver) -> Result<Self, String> {
         let script = "echo $$; while :; do kill -STOP $$; done";
         let (mut frames, input) = exec(engine, container, &engine.user(), script, &[]).await?;
         let first = timeout(PATIENCE, frames.next()).await.ok().flatten().and_then(Result::ok);
-        let said = first.map(|frame| frame.to_string()).unwrap_or_default();
-        let failed = |_| format!("its input could not be opened. {}", one_line(&said, 300));
-        Ok(Self { id: said.trim().parse().map_err(failed)?, source, input, _output: frames })
+        let printed = first.map(|frame| frame.to_string()).unwrap_or_default();
+        let failed = |_| format!("its input could not be opened. {}", one_line(&printed, 300));
+        Ok(Self { id: printed.trim().parse().map_err(failed)?, source, input, _output: frames })
     }
 }
 
 /// Never returns. A failed write means that the command has ended, which its output shows.
-async fn feed(mut holder: Option<Holder>) {
-    if let Some(Holder { source, input, .. }) = &mut holder {
+async fn feed(mut holder: Option<StdinHolder>) {
+    if let Some(StdinHolder { source, input, .. }) = &mut holder {
         let _ = tokio::io::copy(source, input).await;
         let _ = input.shutdown().await;
     }
     std::future::pending().await
 }
 
-/// For a new container, before any command has run in it. Most commands work without an account,
-/// so a failure is let pass.
+/// Adds the user to `/etc/passwd` in a new container. Most commands work without that, so a failure
+/// is ignored.
 pub(super) async fn add_account(container: &mut Container, home: &Path) {
     let (user, home) = (container.engine.user(), home.to_string_lossy());
     let id = user.split(':').next().unwrap_or_default();
@@ -131,7 +149,7 @@ pub(super) async fn add_account(container: &mut Container, home: &Path) {
     }
     let line = format!("volery:x:{user}::{home}:/bin/sh");
     let script = include_str!("account.sh");
-    let (engine, name) = (&container.engine, &container.name.0);
+    let (engine, name) = (&container.engine, &container.handle.name);
     if let Ok((frames, _input)) = exec(engine, name, "0:0", script, &[id, &line]).await {
         let _ = timeout(PATIENCE, frames.count()).await;
     }
@@ -156,7 +174,7 @@ async fn exec(
     };
     let started =
         async { api.start_exec(&api.create_exec(container, config).await?.id, None).await };
-    match started.await.map_err(|error| said(&error))? {
+    match started.await.map_err(|error| error_text(&error))? {
         StartExecResults::Attached { output, input } => Ok((output, input)),
         StartExecResults::Detached => Err("the engine did not attach to it".into()),
     }

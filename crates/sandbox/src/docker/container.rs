@@ -2,53 +2,53 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use bollard::errors::Error;
-use bollard::models::*;
-use bollard::query_parameters::*;
+use bollard::models::{
+    ContainerCreateBody, ContainerSummary, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
+    MountBindOptions, MountType, SystemInfo,
+};
+use bollard::query_parameters::{
+    AttachContainerOptions, CreateContainerOptions, ListContainersOptions, RemoveContainerOptions,
+    WaitContainerOptions,
+};
 use futures_util::StreamExt;
 use volery_spec::{Docker, Network};
 
-use super::engine::{Engine, is_not_found, said};
+use super::engine::{Engine, error_text, is_not_found};
 use super::plan::{Bind, Plan};
 use super::seccomp::Profile;
-use super::supervisor::{self, Supervisor};
-use super::{Settings, runtime};
-use crate::Access;
-use crate::guard::OpenCall;
-use crate::supervisor::LAST_CHANCE;
+use super::settings::Settings;
+use super::supervisor::{self, PATIENCE, Supervisor, random_name};
+use super::thread::runtime;
+use crate::guard::GuardedCall;
+use crate::job::CANCEL_GRACE;
+use crate::layout::Access;
 
 const PROJECT_LABEL: &str = "volery.project";
 const HOST_LABEL: &str = "volery.host";
 /// Tells this process's containers from those of an earlier host.
 pub(super) static THIS_HOST: LazyLock<String> = LazyLock::new(random_name);
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) fn random_name() -> String {
-    format!("volery-{:016x}", fastrand::u64(..))
-}
-
-/// A script's comments would only fill the engine's records.
-pub(super) fn shell(script: &str) -> Vec<String> {
-    let code = script.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
-    vec!["sh".into(), "-c".into(), code.collect::<Vec<_>>().join("\n")]
-}
-
-/// Dropping it removes it.
+/// A running container. Dropping it removes the container.
 pub(super) struct Container {
     pub engine: Arc<Engine>,
-    pub name: Name,
+    pub handle: ContainerHandle,
     pub plan: Plan,
     pub network: Network,
     pub supervisor: Supervisor,
 }
 
-/// Dropping it removes whatever container has it, and only then lets go of the call that runs there.
-pub(super) struct Name(pub String, Arc<Engine>, pub Option<Arc<OpenCall>>);
+/// Dropping it removes the container of this name, if there is one.
+pub(super) struct ContainerHandle {
+    pub name: String,
+    engine: Arc<Engine>,
+    /// The call that is running. It is released only when the container is gone.
+    pub guarded: Option<Arc<GuardedCall>>,
+}
 
 impl Container {
-    /// On an error, what the person must do.
+    /// An error says what the user must do.
     pub async fn start(
         engine: Arc<Engine>,
         settings: Arc<Settings>,
@@ -62,16 +62,16 @@ impl Container {
         let needs_shell = |why| failed(why) + ". The image needs `sh` on its PATH";
         let profile = Profile::of(&engine)
             .map_err(|error| failed(format!("its seccomp profile was not written: {error}")))?;
-        let name = Name(random_name(), engine.clone(), None);
+        let handle = ContainerHandle { name: random_name(), engine: engine.clone(), guarded: None };
         let description =
             Self::description(&engine, &settings, &image, (&plan, network), profile.as_ref());
-        let launched = Self::launch(&engine, &name.0, description).await;
-        let mut supervisor = launched.map_err(|error| match said(&error) {
+        let launched = Self::launch(&engine, &handle.name, description).await;
+        let mut supervisor = launched.map_err(|error| match error_text(&error) {
             why if why.contains("executable file") => needs_shell(why),
             why => failed(why) + ". The engine must accept the mounts and `backend.docker`",
         })?;
-        supervisor.greet().await.map_err(needs_shell)?;
-        Ok(Self { engine, name, plan, network, supervisor })
+        supervisor.ping().await.map_err(needs_shell)?;
+        Ok(Self { engine, handle, plan, network, supervisor })
     }
 
     async fn launch(
@@ -96,7 +96,7 @@ impl Container {
         (plan, network): (&Plan, Network),
         profile: Option<&Profile>,
     ) -> ContainerCreateBody {
-        let route = Some(settings.route(engine)).filter(|_| network == Network::On);
+        let network_setup = Some(settings.network_setup(engine)).filter(|_| network == Network::On);
         let (masks, binds): (Vec<_>, Vec<_>) =
             plan.binds.iter().partition(|it| it.access == Access::Hidden && it.is_folder);
         // Podman would fill a mask with what it hides, and SELinux would refuse every mount.
@@ -134,11 +134,11 @@ impl Container {
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
             mounts: Some(binds.into_iter().map(mount).collect()),
             tmpfs: Some(tmpfs),
-            network_mode: route.as_ref().map_or(Some("none".into()), |it| it.mode.clone()),
-            extra_hosts: route.and_then(|it| it.extra_host).map(|host| vec![host]),
+            network_mode: network_setup.as_ref().map_or(Some("none".into()), |it| it.mode.clone()),
+            extra_hosts: network_setup.and_then(|it| it.extra_host).map(|host| vec![host]),
             ..limits(&settings.docker, &engine.info)
         };
-        let labels = [(PROJECT_LABEL, &settings.tenant.project), (HOST_LABEL, &*THIS_HOST)];
+        let labels = [(PROJECT_LABEL, &settings.owner.project), (HOST_LABEL, &*THIS_HOST)];
         ContainerCreateBody {
             image: Some(image.into()),
             entrypoint: Some(supervisor::entry_point()),
@@ -159,22 +159,22 @@ impl Container {
 
     /// Returns once its processes are gone.
     pub async fn remove(self) {
-        remove(&self.engine, &self.name.0).await;
+        remove(&self.engine, &self.handle.name).await;
     }
 }
 
-impl Drop for Name {
+impl Drop for ContainerHandle {
     fn drop(&mut self) {
-        // Closing the supervisor's input ends one that runs. This is for one that never started.
-        let (engine, name) = (self.1.clone(), std::mem::take(&mut self.0));
-        let open = self.2.take();
+        // Closing the supervisor's input ends a running container, but not one that never started.
+        let (engine, name) = (self.engine.clone(), std::mem::take(&mut self.name));
+        let guarded = self.guarded.take();
         if let Ok(runtime) = runtime() {
             runtime.spawn(async move {
-                if open.is_some() {
-                    tokio::time::sleep(LAST_CHANCE).await;
+                if guarded.is_some() {
+                    tokio::time::sleep(CANCEL_GRACE).await;
                 }
                 remove(&engine, &name).await;
-                drop(open);
+                drop(guarded);
             });
         }
     }
@@ -223,23 +223,24 @@ async fn remove(engine: &Engine, name: &str) {
             engine.api.wait_container(name, Some(options)).next().await;
         }
     };
-    // One that the engine cannot remove now is an orphan for the next host.
+    // If the engine cannot remove it now, the project's next process removes it as an orphan.
     let _ = tokio::time::timeout(PATIENCE, removal).await;
 }
 
-/// Only a project's host makes containers with its label, and it has one host at a time.
-pub(super) enum Whose {
-    EarlierHostsOf(String),
+/// Selects containers by their labels. Only one process at a time makes containers for a project.
+pub(super) enum ContainerFilter {
+    /// The containers of this project that other processes made.
+    OrphansOf(String),
     Project(String),
     Host(String),
 }
 
-pub(super) async fn remove_all(engine: &Engine, whose: &Whose) {
-    let label = match whose {
-        Whose::EarlierHostsOf(project) | Whose::Project(project) => {
+pub(super) async fn remove_all(engine: &Engine, filter: &ContainerFilter) {
+    let label = match filter {
+        ContainerFilter::OrphansOf(project) | ContainerFilter::Project(project) => {
             format!("{PROJECT_LABEL}={project}")
         }
-        Whose::Host(host) => format!("{HOST_LABEL}={host}"),
+        ContainerFilter::Host(host) => format!("{HOST_LABEL}={host}"),
     };
     let filters = [("label".into(), vec![label])];
     let options =
@@ -247,7 +248,7 @@ pub(super) async fn remove_all(engine: &Engine, whose: &Whose) {
     let found = engine.api.list_containers(Some(options)).await.unwrap_or_default();
     let is_meant = |it: &&ContainerSummary| {
         let host = it.labels.as_ref().and_then(|labels| labels.get(HOST_LABEL));
-        !matches!(whose, Whose::EarlierHostsOf(_)) || host != Some(&*THIS_HOST)
+        !matches!(filter, ContainerFilter::OrphansOf(_)) || host != Some(&*THIS_HOST)
     };
     let ids = found.iter().filter(is_meant).filter_map(|it| it.id.as_ref());
     futures_util::future::join_all(ids.map(|id| remove(engine, id))).await;

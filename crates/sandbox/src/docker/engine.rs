@@ -19,12 +19,12 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    /// On an error, what the person must do.
+    /// An error says what the user must do.
     pub async fn connect() -> Result<Self, String> {
         let address = address()?;
         let greeting = tokio::time::timeout(GREETING_TIME, Self::greet(&address)).await;
         greeting.unwrap_or(Err(Error::RequestTimeoutError)).map_err(|error| {
-            let why = said(&error);
+            let why = error_text(&error);
             let remedy = match why.contains("Permission denied") {
                 true => "Join the group that owns the socket, or use a rootless engine",
                 false => "Start it, correct DOCKER_HOST, or set `backend.kind: local`",
@@ -121,7 +121,7 @@ fn address() -> Result<String, String> {
 }
 
 /// The engine's own words, or the deepest cause.
-pub(super) fn said(error: &Error) -> String {
+pub(super) fn error_text(error: &Error) -> String {
     let text = match error {
         Error::DockerResponseServerError { message, .. } => message.clone(),
         Error::DockerStreamError { error } => error.clone(),

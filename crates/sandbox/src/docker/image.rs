@@ -10,8 +10,8 @@ use futures_util::{Stream, StreamExt};
 use sha2::{Digest, Sha256};
 use volery_spec::text::one_line;
 
-use super::Settings;
-use super::engine::{Engine, is_not_found, said};
+use super::engine::{Engine, error_text, is_not_found};
+use super::settings::Settings;
 
 const DOCKERFILE: &str = include_str!("Dockerfile");
 /// What Suzumio's files name. No registry has it.
@@ -37,7 +37,8 @@ impl Image {
     pub async fn fetch(&self, engine: &Engine, settings: &Settings) -> Result<(), String> {
         let name = &self.name;
         if *name == default_name() {
-            settings.tell(format!("building the default image {name}, which takes a few minutes"));
+            settings
+                .report(format!("building the default image {name}, which takes a few minutes"));
             build(engine, name, settings).await.map_err(|why| {
                 format!(
                     "the default image could not be built: {why}. The build needs a network; \
@@ -45,7 +46,7 @@ impl Image {
                 )
             })?;
         } else {
-            settings.tell(format!("pulling the image {name}"));
+            settings.report(format!("pulling the image {name}"));
             pull(engine, name, settings).await.map_err(|why| {
                 format!(
                     "the image `{name}` is not here, and could not be pulled: {why}. Correct \
@@ -53,7 +54,7 @@ impl Image {
                 )
             })?;
         }
-        settings.tell(format!("the image {name} is ready"));
+        settings.report(format!("the image {name} is ready"));
         Ok(())
     }
 
@@ -65,7 +66,7 @@ impl Image {
             Err(error) => Err(format!(
                 "the image `{name}` cannot be looked up ({}). Check `backend.image`, and that \
                  the engine is running",
-                said(&error)
+                error_text(&error)
             )),
         }
     }
@@ -85,10 +86,10 @@ async fn pull(engine: &Engine, name: &str, settings: &Settings) -> Result<(), St
         tag: (!has_tag).then(|| "latest".into()),
         ..Default::default()
     };
-    let mut news = pin!(engine.api.create_image(Some(options), None, None));
+    let mut progress = pin!(engine.api.create_image(Some(options), None, None));
     let mut layers = HashMap::new();
     let mut reported = None::<Instant>;
-    while let Some(item) = next(&mut news).await? {
+    while let Some(item) = next(&mut progress).await? {
         let (Some(layer), Some(detail)) = (item.id, item.progress_detail) else { continue };
         match (item.status.as_deref(), detail.current.zip(detail.total)) {
             (Some("Downloading"), Some(bytes)) => drop(layers.insert(layer, bytes)),
@@ -102,7 +103,7 @@ async fn pull(engine: &Engine, name: &str, settings: &Settings) -> Result<(), St
             let (done, total) =
                 layers.values().fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
             let [done, total] = [done, total].map(|bytes| bytes as f64 / 1e6);
-            settings.tell(format!("pulling the image {name}: {done:.1} of {total:.1} MB"));
+            settings.report(format!("pulling the image {name}: {done:.1} of {total:.1} MB"));
         }
     }
     Ok(())
@@ -116,40 +117,40 @@ async fn build(engine: &Engine, name: &str, settings: &Settings) -> Result<(), S
     let context = (context.append_data(&mut header, "Dockerfile", DOCKERFILE.as_bytes()))
         .and_then(|()| context.into_inner())
         .map_err(|error| error.to_string())?;
-    let route = settings.route(engine);
+    let network_setup = settings.network_setup(engine);
     let options = BuildImageOptions {
         t: Some(name.into()),
         rm: true,
         forcerm: true,
         // The engine keeps proxy arguments out of the image.
-        buildargs: Some(route.variables.into_iter().collect()),
-        networkmode: route.mode,
-        extrahosts: route.extra_host,
+        buildargs: Some(network_setup.variables.into_iter().collect()),
+        networkmode: network_setup.mode,
+        extrahosts: network_setup.extra_host,
         ..Default::default()
     };
     let context = Some(bollard::body_full(context.into()));
-    let mut news = pin!(engine.api.build_image(options, None, context));
-    let (mut last_words, mut reported) = (String::new(), Instant::now());
+    let mut progress = pin!(engine.api.build_image(options, None, context));
+    let (mut last_line, mut reported) = (String::new(), Instant::now());
     loop {
-        let line = match next(&mut news).await {
+        let line = match next(&mut progress).await {
             Ok(Some(item)) => one_line(&item.stream.or(item.status).unwrap_or_default(), 200),
             Ok(None) => return Ok(()),
-            Err(why) => return Err(format!("{why} (after: {last_words})")),
+            Err(why) => return Err(format!("{why} (after: {last_line})")),
         };
         if line.is_empty() || line.starts_with("Removing intermediate") {
             continue;
         }
         if reported.elapsed() >= 3 * REPORT_INTERVAL {
             reported = Instant::now();
-            settings.tell(format!("building {name}: {line}"));
+            settings.report(format!("building {name}: {line}"));
         }
-        last_words = line;
+        last_line = line;
     }
 }
 
 async fn next<T>(
-    news: &mut (impl Stream<Item = Result<T, Error>> + Unpin),
+    progress: &mut (impl Stream<Item = Result<T, Error>> + Unpin),
 ) -> Result<Option<T>, String> {
-    let item = tokio::time::timeout(LONGEST_SILENCE, news.next()).await;
-    item.map_err(|_| "nothing came for 10 minutes")?.transpose().map_err(|error| said(&error))
+    let item = tokio::time::timeout(LONGEST_SILENCE, progress.next()).await;
+    item.map_err(|_| "nothing came for 10 minutes")?.transpose().map_err(|error| error_text(&error))
 }

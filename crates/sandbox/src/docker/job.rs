@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use crate::{Command, RunError};
+use crate::command::Command;
+use crate::exit::RunError;
 
 /// Linux's limit for one argument.
 const MAX_SCRIPT_BYTES: usize = (128 << 10) - 1;
@@ -30,7 +31,7 @@ pub(super) fn check(command: &Command) -> Result<(), RunError> {
     }
 }
 
-/// `holder` is the process whose standard input becomes the command's.
+/// `holder` is the process filter standard input becomes the command's.
 ///
 /// The variables pass `setsid` under other names. So they are in no command line, and one such as
 /// `PATH` or `LD_PRELOAD` acts only on the command.

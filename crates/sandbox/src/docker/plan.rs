@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
-use crate::machine::SYSTEM_FOLDERS;
+use crate::command::Command;
+use crate::exit::RunError;
+use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::{Mount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
-use crate::{Access, Command, Layout, RunError};
 
 /// A container serves every command with an equal plan.
 #[derive(Clone, PartialEq)]
@@ -52,7 +53,7 @@ impl Plan {
     }
 
     /// The engine opens each source by its name. One that is the same file before and after, and
-    /// whose change time has stood still, was not swapped for a symlink in between.
+    /// filter change time has stood still, was not swapped for a symlink in between.
     pub fn stamps(&self) -> Option<Vec<(i64, i64)>> {
         let stamp = |bind: &Bind| {
             let found = std::fs::symlink_metadata(&bind.source).ok()?;

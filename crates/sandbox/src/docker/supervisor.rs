@@ -1,4 +1,11 @@
-//! The host's side of `supervisor.sh`.
+//! The caller's side of `supervisor.sh`.
+//!
+//! A container has a supervisor of its own, in shell, because its image may be unable to run this
+//! executable.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use bollard::container::{AttachContainerResults, LogOutput};
 use futures_util::StreamExt;
@@ -6,9 +13,22 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
 use volery_spec::text::one_line;
 
-use super::container::{PATIENCE, random_name, shell};
-use crate::Ending;
-use crate::capture::Capture;
+use crate::capture::{Capture, Captured};
+use crate::exit::ExitStatus;
+use crate::streams::OutputMode;
+
+/// How long the engine or a container may take to answer.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) fn random_name() -> String {
+    format!("volery-{:016x}", fastrand::u64(..))
+}
+
+/// The command line that runs `script`. Its comments are left out, as the engine stores the line.
+pub(super) fn shell(script: &str) -> Vec<String> {
+    let code = script.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
+    vec!["sh".into(), "-c".into(), code.collect::<Vec<_>>().join("\n")]
+}
 
 /// A file system in memory, for the supervisor's own files.
 pub(super) const FOLDER: &str = "/dev/.volery";
@@ -20,46 +40,73 @@ pub(super) fn entry_point() -> Vec<String> {
 
 pub(super) struct Supervisor {
     streams: AttachContainerResults,
-    starved: u64,
+    /// How many of the container's processes the kernel has killed for lack of memory.
+    oom_kills: u64,
 }
 
 /// What became of a command.
 pub(super) struct Report {
-    pub ending: Ending,
+    pub status: ExitStatus,
     pub ended_background: bool,
     /// Whether some process of it would not end.
     pub has_leftovers: bool,
-    /// Whether one was killed for lack of memory.
-    pub has_starved: bool,
+    /// Whether a process was killed for lack of memory.
+    pub ran_out_of_memory: bool,
 }
 
-pub(super) struct Output {
-    pub stdout: Capture,
-    /// Takes the place of `stdout`.
-    pipe: Option<Sender>,
-    pub stderr: Capture,
+pub(super) struct Sinks {
+    pub stdout: Sink,
+    pub stderr: Sink,
 }
 
-impl Output {
-    pub fn new(keep_bytes: usize, pipe: Option<Sender>) -> Self {
-        Self { stdout: Capture::new(keep_bytes), pipe, stderr: Capture::new(keep_bytes) }
+/// Where one of a command's output streams goes.
+pub(super) enum Sink {
+    Captured(Capture),
+    Piped(Sender),
+}
+
+impl Sink {
+    fn captured(keep_bytes: usize) -> Self {
+        Self::Captured(Capture::new(keep_bytes))
+    }
+
+    pub fn new(mode: OutputMode, pipe: Option<OwnedFd>) -> io::Result<Self> {
+        match pipe {
+            Some(pipe) => Sender::from_owned_fd(pipe).map(Self::Piped),
+            None => Ok(Self::captured(mode.keep_bytes())),
+        }
+    }
+
+    pub async fn write(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Captured(capture) => capture.push(bytes),
+            // The reader may have closed its end.
+            Self::Piped(pipe) => drop(pipe.write_all(bytes).await),
+        }
+    }
+
+    pub fn finish(self) -> Captured {
+        match self {
+            Self::Captured(capture) => capture.finish(),
+            Self::Piped(_) => Captured::default(),
+        }
     }
 }
 
 impl Supervisor {
     pub fn new(streams: AttachContainerResults) -> Self {
-        Self { streams, starved: 0 }
+        Self { streams, oom_kills: 0 }
     }
 
     /// Fails if the container has ended.
-    pub async fn greet(&mut self) -> Result<(), String> {
-        let mut output = Output::new(1000, None);
+    pub async fn ping(&mut self) -> Result<(), String> {
+        let mut output = Sinks { stdout: Sink::captured(1000), stderr: Sink::captured(1000) };
         let answer = tokio::time::timeout(PATIENCE, self.ask("", &mut output)).await;
         if answer.map_err(|_| "it does not answer")?.is_some() {
             return Ok(());
         }
-        let said = one_line(&(output.stderr.finish().head + &output.stdout.finish().head), 300);
-        Err(if said.is_empty() { "it has ended".into() } else { said })
+        let printed = one_line(&(output.stderr.finish().head + &output.stdout.finish().head), 300);
+        Err(if printed.is_empty() { "it has ended".into() } else { printed })
     }
 
     /// `None` if the container ends first.
@@ -67,50 +114,48 @@ impl Supervisor {
         &mut self,
         job: &str,
         holder: Option<u32>,
-        output: &mut Output,
+        output: &mut Sinks,
     ) -> Option<Report> {
         let holder = holder.map(|id| id.to_string()).unwrap_or_default();
         let answer = self.ask(&format!("run {holder}\n{job}"), output).await?;
         let numbers: Option<Vec<i32>> =
             answer.split_whitespace().map(|it| it.parse().ok()).collect();
-        let [status, signalled, background, left, starved] = numbers?[..] else { return None };
-        let starved = u64::try_from(starved).ok()?;
+        let [status, signalled, background, left, oom_kills] = numbers?[..] else { return None };
+        let oom_kills = u64::try_from(oom_kills).ok()?;
         Some(Report {
-            ending: match signalled {
-                0 => Ending::Exited(status),
-                _ => Ending::Signalled(status.checked_sub(128)?),
+            status: match signalled {
+                0 => ExitStatus::Exited(status),
+                _ => ExitStatus::Signalled(status.checked_sub(128)?),
             },
             ended_background: background != 0,
             has_leftovers: left != 0,
-            has_starved: std::mem::replace(&mut self.starved, starved) < starved,
+            ran_out_of_memory: std::mem::replace(&mut self.oom_kills, oom_kills) < oom_kills,
         })
     }
 
-    async fn ask(&mut self, question: &str, output: &mut Output) -> Option<String> {
+    async fn ask(&mut self, question: &str, output: &mut Sinks) -> Option<String> {
         let mark = random_name();
         // If it has ended, its output may say why.
         let _ = self.streams.input.write_all(format!("{mark} {question}\n").as_bytes()).await;
-        let (mut stdout, mut stderr) = (UpToMark::new(&mark), UpToMark::new(&mark));
+        let (mut stdout, mut stderr) = (MarkSplitter::new(&mark), MarkSplitter::new(&mark));
         while stdout.answer().is_none() || stderr.answer().is_none() {
-            match (self.streams.output.next().await?.ok()?, &mut output.pipe) {
-                (LogOutput::StdErr { message }, _) => output.stderr.push(&stderr.pass(&message)),
-                // Its reader may have had enough.
-                (frame, Some(pipe)) => drop(pipe.write_all(&stdout.pass(frame.as_ref())).await),
-                (frame, None) => output.stdout.push(&stdout.pass(frame.as_ref())),
+            match self.streams.output.next().await?.ok()? {
+                LogOutput::StdErr { message } => output.stderr.write(&stderr.pass(&message)).await,
+                frame => output.stdout.write(&stdout.pass(frame.as_ref())).await,
             }
         }
         stdout.answer()
     }
 }
 
-/// Parts a stream into a command's output and the supervisor's answer.
-struct UpToMark {
+/// Splits a stream into a command's output and the supervisor's answer.
+struct MarkSplitter {
     mark: Vec<u8>,
     /// The mark and what follows it, or as much as may turn out to be the mark.
     held: Vec<u8>,
 }
 
-impl UpToMark {
+impl MarkSplitter {
     /// No UTF-8 holds it, so text is never held back.
     const FIRST_BYTE: u8 = 255;
     const MAX_ANSWER_BYTES: usize = 200;
@@ -145,7 +190,7 @@ mod tests {
     fn output_and_answer_are_parted_wherever_the_stream_is_cut() {
         let stream = b"a\xFFmar\xFF\xFFmark 1 2\n";
         for size in 1..=stream.len() {
-            let mut parts = UpToMark::new("mark");
+            let mut parts = MarkSplitter::new("mark");
             let output: Vec<u8> = stream.chunks(size).flat_map(|it| parts.pass(it)).collect();
             assert_eq!(output, b"a\xFFmar\xFF");
             assert_eq!(parts.answer().as_deref(), Some(" 1 2"));

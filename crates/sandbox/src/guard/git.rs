@@ -5,21 +5,18 @@
 //! where the trace goes on.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use volery_shell::{Usage, mentions};
 
 use super::git_config;
-use crate::layout::resolve;
-use crate::{Access, Layout, is_program, open_exact};
+use crate::git_files::{named_by, open, read};
+use crate::layout::{Access, Layout, resolve};
+use crate::path_search::is_program;
 
-pub(super) const LARGEST_FILE: u64 = 4 << 20;
 const MOST_INCLUDES: usize = 10;
 /// A hook that holds the word takes its commands from these files.
 const HOOK_MANAGERS: [(&str, &[&str]); 2] = [
@@ -225,29 +222,6 @@ fn is_script(path: &Path) -> bool {
             .ok()
             .and_then(|real| open(&real))
             .is_some_and(|mut file| file.read_exact(&mut start).is_ok() && start == *b"#!")
-}
-
-/// A plain file. A FIFO is refused without waiting for it.
-pub(crate) fn open(real: &Path) -> Option<File> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let file = File::from(open_exact(real, flags).ok()?);
-    file.metadata().ok()?.is_file().then_some(file)
-}
-
-/// `None` also for one that is too large.
-pub(crate) fn read(real: &Path) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let size = open(real)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes).ok()?;
-    (size as u64 <= LARGEST_FILE).then_some(bytes)
-}
-
-/// The path that a pointer file holds.
-pub(crate) fn named_by(text: &[u8], label: &str, base: &Path) -> Option<PathBuf> {
-    let mut name = text.strip_prefix(label.as_bytes())?;
-    while let [rest @ .., b'\n' | b'\r'] = name {
-        name = rest;
-    }
-    (!name.contains(&0)).then(|| base.join(OsStr::from_bytes(name)))
 }
 
 fn path_in(base: &Path, written: &str) -> PathBuf {

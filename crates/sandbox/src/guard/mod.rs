@@ -4,9 +4,9 @@
 //! Calls that overlap in one folder share the record that the first one took. A record of its own
 //! would let a later call take an earlier one's change for the user's.
 
-mod attic;
-pub(crate) mod git;
+mod git;
 mod git_config;
+mod quarantine;
 mod record;
 mod undo;
 
@@ -21,15 +21,20 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::watch;
 use volery_spec::text::one_line;
 
-use self::attic::Attic;
 use self::git::{Role, Trace};
+use self::quarantine::Quarantine;
 use self::record::Record;
 use self::undo::Outcome;
-use crate::supervisor::{KILL_PATIENCE, LAST_CHANCE};
-use crate::{Access, Command, Isolation, Layout, locked};
+use crate::denied::Denied;
+use crate::isolation::Isolation;
+use crate::job::{CANCEL_GRACE, KILL_PATIENCE};
+use crate::layout::{Access, FileView, Layout};
+use crate::sync::locked;
 
 /// From a command's timeout until it has surely ended, with time for a container to start.
 const LATEST_END: Duration = Duration::from_secs(60);
+/// A command with no timeout may run at any later time, so every change counts as its own.
+const NO_TIMEOUT: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 const MOST_NAMES: usize = 10;
 
 /// Keeps one project's records, and what was undone. Clones share it.
@@ -63,7 +68,7 @@ static WATCHES: LazyLock<Mutex<HashMap<PathBuf, Arc<Mutex<Watch>>>>> =
 
 /// A call whose changes are yet to be looked at. Dropping it does that, so it must be held until
 /// the call's last process is gone.
-pub(crate) struct OpenCall {
+pub(crate) struct GuardedCall {
     guard: Guard,
     watches: Mutex<Option<Vec<Arc<Mutex<Watch>>>>>,
 }
@@ -98,11 +103,11 @@ impl Guard {
         let mut records: Vec<Record> = files.filter_map(read).collect();
         if !records.is_empty() {
             // If that host has only just died, its commands are still being ended.
-            std::thread::sleep(2 * LAST_CHANCE);
+            std::thread::sleep(2 * CANCEL_GRACE);
         }
-        let mut attic = self.attic();
-        let outcomes = records.iter_mut().flat_map(|it| undo::undo(it, &mut attic)).collect();
-        self.report(outcomes, &attic);
+        let mut quarantine = self.quarantine();
+        let outcomes = records.iter_mut().flat_map(|it| undo::undo(it, &mut quarantine)).collect();
+        self.report(outcomes, &quarantine);
         let _ = fs::remove_dir_all(folder);
     }
 
@@ -112,11 +117,11 @@ impl Guard {
         let _ = tokio::time::timeout(2 * KILL_PATIENCE, open_calls.wait_for(|it| *it == 0)).await;
     }
 
-    fn attic(&self) -> Attic {
-        Attic::new(&self.0.folder.join(Self::UNDONE))
+    fn quarantine(&self) -> Quarantine {
+        Quarantine::new(&self.0.folder.join(Self::UNDONE))
     }
 
-    fn report(&self, outcomes: Vec<(PathBuf, Outcome)>, attic: &Attic) -> Option<String> {
+    fn report(&self, outcomes: Vec<(PathBuf, Outcome)>, quarantine: &Quarantine) -> Option<String> {
         let (mut undone, mut left, mut failed) = (Vec::new(), Vec::new(), Vec::new());
         for (path, outcome) in outcomes {
             let name = one_line(&path.to_string_lossy(), 300).replace(char::is_control, "\u{FFFD}");
@@ -140,8 +145,8 @@ impl Guard {
                     listed(&undone)
                 )
             }),
-            (attic.count > 0)
-                .then(|| format!("What it took out is in {}.", attic.folder.display())),
+            (quarantine.count > 0)
+                .then(|| format!("What it took out is in {}.", quarantine.folder.display())),
             (!failed.is_empty()).then(|| {
                 format!(
                     "Volery could not undo a change to {}. Check that before you run Git there.",
@@ -157,8 +162,8 @@ impl Guard {
             }),
         ];
         let report = sentences.into_iter().flatten().reduce(|text, next| text + " " + &next)?;
-        if attic.count > 0 {
-            let _ = fs::write(attic.folder.join("report.txt"), format!("{report}\n"));
+        if quarantine.count > 0 {
+            let _ = fs::write(quarantine.folder.join("report.txt"), format!("{report}\n"));
         }
         self.tell(report.clone());
         Some(report)
@@ -172,12 +177,15 @@ impl Guard {
 
 /// Works out a command's whole layout, and records what must be compared afterwards. Blocks.
 pub(crate) fn prepare(
-    command: &Command,
+    view: &FileView,
+    denied: &Denied,
+    guarded: Option<&Guarded>,
+    timeout: Option<Duration>,
     isolation: Isolation,
-) -> io::Result<(Layout, Option<Arc<OpenCall>>)> {
-    let given = Layout::of(&command.view)?;
+) -> io::Result<(Layout, Option<Arc<GuardedCall>>)> {
+    let given = Layout::of(view)?;
     let mut layout = given.clone();
-    let guarded = command.guarded.as_ref().filter(|_| isolation != Isolation::None);
+    let guarded = guarded.filter(|_| isolation != Isolation::None);
     let folders = guarded.iter().flat_map(|it| &it.folders).flat_map(|it| given.locate(it));
     let mut roots: Vec<_> = folders.filter(|it| given.is_writable(it)).collect();
     roots.sort();
@@ -197,7 +205,7 @@ pub(crate) fn prepare(
     });
     roots.iter().for_each(|root| trace.around(root));
 
-    let mut closed = command.denied.close(&mut layout)?;
+    let mut closed = denied.close(&mut layout)?;
     if let Some(path) = closed.paths.first().filter(|_| isolation == Isolation::None) {
         return Err(io::Error::other(format!(
             "a rule under `deny` covers {}, and with no sandbox a command could reach it. Use a \
@@ -208,9 +216,9 @@ pub(crate) fn prepare(
     let Some(Guarded { guard, .. }) = guarded else { return Ok((layout, None)) };
 
     guard.0.open_calls.send_modify(|count| *count += 1);
-    let call = OpenCall { guard: guard.clone(), watches: Mutex::new(Some(Vec::new())) };
+    let call = GuardedCall { guard: guard.clone(), watches: Mutex::new(Some(Vec::new())) };
     let records = guard.0.folder.join(Guard::RECORDS);
-    let deadline = SystemTime::now() + command.timeout + LATEST_END;
+    let deadline = SystemTime::now() + timeout.unwrap_or(NO_TIMEOUT) + LATEST_END;
     roots.dedup_by(|inner, outer| {
         inner.starts_with(&outer)
             && inner.ancestors().take_while(|it| it != outer).all(|it| given.is_writable(it))
@@ -225,7 +233,7 @@ pub(crate) fn prepare(
             };
             let aliases = layout.aliases.iter().filter(|alias| alias.real == root);
             let mut record = Record {
-                survey: command.denied.survey(&root, &given),
+                survey: denied.survey(&root, &given),
                 aliases: aliases.map(|alias| alias.name.clone()).collect(),
                 closed: shut.filter(|it| !layout.is_writable(it)).map(Into::into).collect(),
                 mounted: own.clone().map(|it| &it.0).filter(has_mount).map(Into::into).collect(),
@@ -247,7 +255,7 @@ pub(crate) fn prepare(
     Ok((layout, Some(Arc::new(call))))
 }
 
-impl OpenCall {
+impl GuardedCall {
     fn join(
         &self,
         root: &Path,
@@ -281,13 +289,13 @@ impl OpenCall {
     /// Undoes what must be undone, and says so. Blocks.
     pub fn close(&self) -> Option<String> {
         let watches = locked(&self.watches).take()?;
-        let (mut attic, mut outcomes) = (self.guard.attic(), Vec::new());
+        let (mut quarantine, mut outcomes) = (self.guard.quarantine(), Vec::new());
         for watch in watches {
             let mut watch = locked(&watch);
             if let Some((_, record)) = &mut watch.record {
                 // It may have waited long for an image.
                 record.deadline = record.deadline.max(SystemTime::now() + LATEST_END);
-                outcomes.extend(undo::undo(record, &mut attic));
+                outcomes.extend(undo::undo(record, &mut quarantine));
             }
             watch.calls -= 1;
             if watch.calls == 0
@@ -296,13 +304,13 @@ impl OpenCall {
                 let _ = fs::remove_file(file);
             }
         }
-        let report = self.guard.report(outcomes, &attic);
+        let report = self.guard.report(outcomes, &quarantine);
         self.guard.0.open_calls.send_modify(|count| *count -= 1);
         report
     }
 }
 
-impl Drop for OpenCall {
+impl Drop for GuardedCall {
     fn drop(&mut self) {
         if let Some(watches) = locked(&self.watches).take() {
             let call = Self { guard: self.guard.clone(), watches: Mutex::new(Some(watches)) };

@@ -14,8 +14,11 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::git::{self, Role, Trace};
-use crate::survey::{Find, Finds, Survey, unlock};
-use crate::{Access, DraftFile};
+use crate::drafts::DraftFile;
+use crate::git_files;
+use crate::layout::Access;
+use crate::os::unlock;
+use crate::survey::{Find, Finds, Survey};
 
 /// A write through a memory map may leave a file's times as they were.
 const ALWAYS_COMPARED_BYTES: u64 = 64 << 10;
@@ -131,7 +134,7 @@ impl Record {
         let copy = self.copy_of(before).filter(|copy| copy.exists());
         match copy.filter(|_| before != now || *size <= ALWAYS_COMPARED_BYTES) {
             Some(copy) => {
-                git::read(path).is_some_and(|it| fs::read(copy).is_ok_and(|was| it == was))
+                git_files::read(path).is_some_and(|it| fs::read(copy).is_ok_and(|was| it == was))
             }
             None => before == now,
         }
@@ -139,7 +142,7 @@ impl Record {
 
     fn keep_copy(&self, path: &Path, stamp: &Stamp) -> io::Result<()> {
         let Some(copy) = self.copy_of(stamp).filter(|copy| !copy.exists()) else { return Ok(()) };
-        let Some(mut file) = git::open(path) else { return Ok(()) };
+        let Some(mut file) = git_files::open(path) else { return Ok(()) };
         let draft = DraftFile::new_in(&self.copies, 0o600)?;
         io::copy(&mut file, &mut draft.file() as &mut &File)?;
         match draft.keep_as(&copy) {

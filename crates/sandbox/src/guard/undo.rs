@@ -1,6 +1,6 @@
 //! Compares a folder with its record, and undoes each change that is not harmless.
 //!
-//! Nothing is deleted: what is taken out goes to an [`Attic`].
+//! Nothing is deleted: what is taken out goes to a [`Quarantine`].
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -9,11 +9,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::attic::{Attic, put_file, put_link};
-use super::git::{self, Role};
+use super::git::Role;
 use super::git_config::{self, Setting};
+use super::quarantine::{Quarantine, put_file, put_link};
 use super::record::{Record, Stamp, list};
-use crate::Layout;
+use crate::git_files;
+use crate::layout::Layout;
 use crate::survey::{Find, Finds};
 
 const STRATEGIES: [&str; 6] = ["octopus", "ort", "ours", "recursive", "resolve", "subtree"];
@@ -36,27 +37,27 @@ enum Verdict {
 struct Undo<'a> {
     record: &'a Record,
     before: BTreeMap<&'a Path, &'a Stamp>,
-    attic: &'a mut Attic,
+    quarantine: &'a mut Quarantine,
     judged: HashSet<PathBuf>,
     outcomes: Vec<(PathBuf, Outcome)>,
 }
 
-pub(super) fn undo(record: &mut Record, attic: &mut Attic) -> Vec<(PathBuf, Outcome)> {
+pub(super) fn undo(record: &mut Record, quarantine: &mut Quarantine) -> Vec<(PathBuf, Outcome)> {
     let mut finds = record.survey.run();
     let mut outcomes = Vec::new();
-    if let Some(moved) = put_back_git_dir(record, &finds, attic) {
+    if let Some(moved) = put_back_git_dir(record, &finds, quarantine) {
         let outcome = moved.map_or_else(Outcome::Failed, |()| Outcome::Undone);
         outcomes.push((record.survey.root.join(".git"), outcome));
         finds = record.survey.run();
     }
     let record = &*record;
     let before = record.files.iter().map(|(path, stamp)| (Path::new(path), stamp)).collect();
-    let mut undo = Undo { record, before, attic, judged: HashSet::new(), outcomes };
+    let mut undo = Undo { record, before, quarantine, judged: HashSet::new(), outcomes };
     record.trace(&finds, |path, role| undo.visit(path, role));
     for (path, find) in &finds {
         let is_new = !record.tolerated.iter().any(|it| it == path);
         if is_new && record.forbids(path, *find) && record.is_writable(path) {
-            undo.act(path, |attic| attic.take(path));
+            undo.act(path, |quarantine| quarantine.take(path));
         }
     }
     undo.outcomes
@@ -66,7 +67,7 @@ pub(super) fn undo(record: &mut Record, attic: &mut Attic) -> Vec<(PathBuf, Outc
 fn put_back_git_dir(
     record: &mut Record,
     finds: &Finds,
-    attic: &mut Attic,
+    quarantine: &mut Quarantine,
 ) -> Option<io::Result<()>> {
     let (inode, place) = (record.git_dir?, record.survey.root.join(".git"));
     let is_it = |path: &Path| path.symlink_metadata().is_ok_and(|it| it.ino() == inode);
@@ -79,7 +80,7 @@ fn put_back_git_dir(
         return None;
     };
     let is_due = !is_changed_after(moved, record.deadline);
-    is_due.then(|| attic.take(&place).and_then(|()| fs::rename(moved, &place)))
+    is_due.then(|| quarantine.take(&place).and_then(|()| fs::rename(moved, &place)))
 }
 
 fn is_changed_after(path: &Path, time: SystemTime) -> bool {
@@ -110,7 +111,7 @@ impl Undo<'_> {
                 && !record.is_mounted(file)
                 && self.judged.insert(file.into())
             {
-                self.act(file, |attic| restore(record, file, Some(before), attic));
+                self.act(file, |quarantine| restore(record, file, Some(before), quarantine));
             }
         }
     }
@@ -130,17 +131,17 @@ impl Undo<'_> {
         }
         match (self.judge(path, before, now, role), now) {
             (Verdict::Harmless, _) => {}
-            (Verdict::Rewrite(text), Stamp::File { mode, .. }) => self.act(path, |attic| {
-                attic.take(path)?;
+            (Verdict::Rewrite(text), Stamp::File { mode, .. }) => self.act(path, |quarantine| {
+                quarantine.take(path)?;
                 put_file(path, &*text, *mode)
             }),
-            _ => self.act(path, |attic| restore(record, path, before, attic)),
+            _ => self.act(path, |quarantine| restore(record, path, before, quarantine)),
         }
     }
 
     fn judge(&self, path: &Path, before: Option<&Stamp>, now: &Stamp, role: Role) -> Verdict {
         let is_plain = matches!(now, Stamp::File { names: 1, .. });
-        let Some(text) = git::read(path).filter(|_| is_plain && role != Role::Program) else {
+        let Some(text) = git_files::read(path).filter(|_| is_plain && role != Role::Program) else {
             return Verdict::Undo;
         };
         let copy = before.and_then(|before| self.record.copy_of(before));
@@ -158,7 +159,7 @@ impl Undo<'_> {
                     && self.is_inside(&folder.join("../.."))
             }
             Role::Pointer => {
-                let named = git::named_by(&text, "gitdir: ", folder);
+                let named = git_files::named_by(&text, "gitdir: ", folder);
                 !self.record.is_protected(path) && named.is_none_or(|it| self.is_inside(&it))
             }
         };
@@ -191,10 +192,10 @@ impl Undo<'_> {
             || Layout::default().locate(path).is_ok_and(|real| self.record.is_writable(&real))
     }
 
-    fn act(&mut self, path: &Path, work: impl FnOnce(&mut Attic) -> io::Result<()>) {
+    fn act(&mut self, path: &Path, work: impl FnOnce(&mut Quarantine) -> io::Result<()>) {
         let outcome = match is_changed_after(path, self.record.deadline) {
             true => Outcome::Left,
-            false => work(self.attic).map_or_else(Outcome::Failed, |()| Outcome::Undone),
+            false => work(self.quarantine).map_or_else(Outcome::Failed, |()| Outcome::Undone),
         };
         self.outcomes.push((path.into(), outcome));
     }
@@ -204,7 +205,9 @@ impl Undo<'_> {
 fn is_own_work_tree(config: &Path, written: &str) -> bool {
     let git_dir = config.parent().unwrap_or(config);
     let top = git_dir.join(written).canonicalize().ok();
-    let named = top.and_then(|top| git::named_by(&git::read(&top.join(".git"))?, "gitdir: ", &top));
+    let named = top.and_then(|top| {
+        git_files::named_by(&git_files::read(&top.join(".git"))?, "gitdir: ", &top)
+    });
     named.is_some_and(|named| named.canonicalize().is_ok_and(|it| it == git_dir))
 }
 
@@ -223,9 +226,9 @@ fn restore(
     record: &Record,
     path: &Path,
     before: Option<&Stamp>,
-    attic: &mut Attic,
+    quarantine: &mut Quarantine,
 ) -> io::Result<()> {
-    attic.take(path)?;
+    quarantine.take(path)?;
     match (before, before.and_then(|before| record.copy_of(before))) {
         (Some(Stamp::Link(target)), _) => put_link(path, Path::new(target)),
         (Some(Stamp::File { mode, .. }), Some(copy)) => {

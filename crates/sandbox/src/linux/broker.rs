@@ -15,7 +15,7 @@ use rustix::io::{Errno, Result};
 use super::caller::{Caller, handle, place_of};
 use super::holes::{self, Holes};
 use super::tree;
-use crate::{Access, Layout};
+use crate::layout::{Access, Layout};
 
 const FCHMODAT2: c_long = 452;
 

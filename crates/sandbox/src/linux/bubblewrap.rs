@@ -13,11 +13,11 @@ use rustix::fs::OFlags;
 use rustix::io::{FdFlags, fcntl_setfd};
 use volery_spec::Network;
 
-use super::{devices, open_exact};
-use crate::machine::SYSTEM_FOLDERS;
+use super::devices;
+use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::Mount;
+use crate::os::open_exact;
 use crate::shape::Shape;
-use crate::{Access, Layout};
 
 pub(crate) fn bubblewrap(
     program: &Path,

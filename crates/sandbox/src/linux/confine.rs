@@ -22,8 +22,8 @@ use volery_spec::Network;
 use super::holes::Holes;
 use super::rules::{self, ABI_SCOPES};
 use super::{broker, seccomp::Filter};
-use crate::Access;
-use crate::supervisor::{Confinement, SHARED_SCRATCH};
+use crate::job::{Confinement, SHARED_SCRATCH};
+use crate::layout::Access;
 
 /// `scratch` is the call's own folder. The caller must have no other thread.
 pub(crate) fn spawn_confined(

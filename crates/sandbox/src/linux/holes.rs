@@ -18,7 +18,7 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
 use super::caller::{Caller, handle, place_of};
-use crate::Layout;
+use crate::layout::Layout;
 
 /// Of folders, and of files.
 const SPARES: usize = 16;

@@ -14,8 +14,8 @@ use landlock::{
 use rustix::fs::OFlags;
 
 use super::holes::Holes;
-use super::open_exact;
-use crate::{Access, Layout};
+use crate::layout::{Access, Layout};
+use crate::os::open_exact;
 
 /// The first ABI that covers truncation (Linux 6.2).
 pub(super) const ABI_TRUNCATE: i32 = 3;

@@ -5,11 +5,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use volery_sandbox::{Command, Ending, Pipes, RunError, Sandbox, choose};
+use volery_sandbox::{Command, ExitStatus, RunError, Sandbox, choose};
 use volery_spec::{Docker, Network};
 use volery_testkit::{Image, docker};
 
-use crate::scene::{DOCKER, Kind, Scene, block_on, in_docker, visible};
+use crate::scene::{DOCKER, Kind, Scene, block_on, in_docker, run_in, visible};
 
 const BUSYBOX: &[Kind] = &[Kind::Busybox];
 
@@ -39,11 +39,11 @@ fn one_container_serves_until_a_timeout_or_a_release(scene: &Scene) {
         scene.output(scene.command(script)) == "kept\n"
     };
     assert_eq!([is_kept(), is_kept()], [false, true]);
-    let other = block_on(scene.sandbox.separate().run(scene.command("[ -e /tmp/note ]")));
-    assert_eq!(other.unwrap().ending, Ending::Exited(1));
+    let other = run_in(&scene.sandbox.separate(), scene.command("[ -e /tmp/note ]"));
+    assert_eq!(other.unwrap().status, ExitStatus::Exited(1));
     scene.output(Command { network: Network::On, ..scene.command("[ ! -e /tmp/note ]") });
     assert!(is_kept());
-    scene.run(Command { timeout: Duration::from_millis(100), ..scene.command("sleep 600") });
+    scene.run_within(Duration::from_millis(100), scene.command("sleep 600"));
     assert!(!is_kept());
     scene.sandbox.release();
     assert!(!is_kept());
@@ -68,17 +68,17 @@ fn an_image_needs_nothing_but_a_shell(scene: &Scene) {
         ldd bin/sh | grep -o '[[:space:]]/[^ ]*' | xargs cp -L --parents -t ."#;
     let Some(image) = Image::busybox_and(only_dash) else { return };
     for sandbox in [with(&image, Docker::default()), scene.sandbox.clone()] {
-        let run = |command| block_on(sandbox.run(command)).unwrap();
+        let run = |command| run_in(&sandbox, command).unwrap();
         let left = run(scene.command("trap '' TERM; while :; do :; done & echo up; exit 3"));
-        assert_eq!((left.ending, &*left.stdout.head), (Ending::Exited(3), "up\n"));
+        assert_eq!((left.status, &*left.stdout.head), (ExitStatus::Exited(3), "up\n"));
         assert!(left.ended_background && left.stderr.head.is_empty(), "{left:?}");
-        assert_eq!(run(scene.command("kill -9 $$")).ending, Ending::Signalled(9));
+        assert_eq!(run(scene.command("kill -9 $$")).status, ExitStatus::Signalled(9));
         let spin = scene.command("trap 'echo got TERM; exit' TERM; while :; do :; done");
-        let late = run(Command { timeout: Duration::from_secs(2), ..spin });
-        assert_eq!((late.ending, &*late.stdout.head), (Ending::TimedOut, "got TERM\n"));
+        let late = block_on(sandbox.run(spin, Duration::from_secs(2), 1000)).unwrap();
+        assert_eq!((late.status, &*late.stdout.head), (ExitStatus::TimedOut, "got TERM\n"));
     }
     let Some(empty) = Image::busybox_and("rm bin/sh") else { return };
-    let error = block_on(with(&empty, Docker::default()).run(scene.command("true"))).unwrap_err();
+    let error = run_in(&with(&empty, Docker::default()), scene.command("true")).unwrap_err();
     assert!(matches!(&error, RunError::Unavailable(why) if why.contains("needs `sh`")), "{error}");
     empty.wait_until_unused();
 }
@@ -87,9 +87,9 @@ fn a_path_is_protected_once_it_exists_and_after_it_is_replaced(scene: &Scene) {
     let mut command = scene.command("echo more >> config");
     command.view.protected = vec![scene.workspace.join("config")];
     scene.output(command.clone());
-    assert_eq!(scene.run(command.clone()).ending, Ending::Exited(1));
+    assert_eq!(scene.run(command.clone()).status, ExitStatus::Exited(1));
     std::fs::rename(scene.file("next", "new"), scene.workspace.join("config")).unwrap();
-    assert_eq!(scene.run(command).ending, Ending::Exited(1));
+    assert_eq!(scene.run(command).status, ExitStatus::Exited(1));
 }
 
 fn no_mount_point_is_made_in_a_folder_of_the_host(scene: &Scene) {
@@ -114,14 +114,14 @@ fn limits_hold_and_a_lack_of_memory_is_named(scene: &Scene) {
     let limits =
         Docker { memory_mb: Some(64), cpus: Some(999.0), pids: Some(20), ..Docker::default() };
     let sandbox = with(scene.image.as_ref().unwrap(), limits);
-    let run = |script| block_on(sandbox.run(scene.command(script))).unwrap();
+    let run = |script| run_in(&sandbox, scene.command(script)).unwrap();
     let greedy = run("perl -e '$n = 2e8; $all = q(x) x $n'");
-    assert_eq!(greedy.ending, Ending::Signalled(9));
+    assert_eq!(greedy.status, ExitStatus::Signalled(9));
     assert!(greedy.stderr.head.contains("out of memory") && greedy.stderr.head.contains("64 MiB"));
     let forks = run("perl -e 'for (1..99) { $p = fork // last; $p or sleep 600; $n++ } print $n'");
     assert!(forks.stdout.head.parse::<u32>().unwrap() < 20 && forks.ended_background, "{forks:?}");
     assert_eq!(forks.stderr.head, "");
-    assert_eq!(run("true").ending, Ending::Exited(0));
+    assert_eq!(run("true").status, ExitStatus::Exited(0));
 }
 
 fn the_supervisor_holds_in_every_shell(scene: &Scene) {
@@ -135,26 +135,26 @@ fn the_supervisor_holds_in_every_shell(scene: &Scene) {
         echo after; : > /tmp/note; exit 137";
     for image in [&ash, &bash, scene.image.as_ref().unwrap()] {
         let sandbox = with(image, Docker::default());
-        let run = |script| block_on(sandbox.run(scene.command(script))).unwrap();
+        let run = |script| run_in(&sandbox, scene.command(script)).unwrap();
         let finished = run(script);
-        assert_eq!((finished.ending, &*finished.stdout.head), (Ending::Exited(137), "after\n"));
+        assert_eq!((finished.status, &*finished.stdout.head), (ExitStatus::Exited(137), "after\n"));
         let next = run("[ -e /tmp/note ] && kill -9 $$");
-        assert_eq!((next.ending, &*next.stderr.head), (Ending::Signalled(9), ""));
+        assert_eq!((next.status, &*next.stderr.head), (ExitStatus::Signalled(9), ""));
         assert!(!next.ended_background);
     }
     let limited = scene.run(scene.command("prlimit --pid $PPID --nofile=0"));
-    assert_eq!(limited.ending, Ending::Exited(1));
+    assert_eq!(limited.status, ExitStatus::Exited(1));
 }
 
 fn a_container_ends_with_its_host_after_a_command_has_killed_all_it_can(scene: &Scene) {
-    let pulse = scene.pulse();
+    let liveness = scene.liveness();
     let script = "[ $PPID = 1 ] && kill -KILL -1; exec 3> alive; echo up >&3; exec sleep 600";
     let mut host = scene.host(&std::env::current_exe().unwrap(), script);
     let mut host = host.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
-    pulse.wait("the start");
+    liveness.wait("the start");
     host.kill().unwrap();
     host.wait().unwrap();
-    pulse.wait("the end");
+    liveness.wait("the end");
 }
 
 fn a_command_leaves_the_next_its_signals_and_streams(scene: &Scene) {
@@ -179,28 +179,23 @@ fn the_network_is_the_one_that_is_named(scene: &Scene) {
     let on = |name: &str| {
         let docker = Docker { network: Some(name.into()), ..Docker::default() };
         let command = Command { network: Network::On, ..scene.command(&connect) };
-        block_on(with(scene.image.as_ref().unwrap(), docker).run(command))
+        run_in(&with(scene.image.as_ref().unwrap(), docker), command)
     };
-    assert_eq!(on("host").unwrap().ending, Ending::Exited(0));
-    assert_eq!(on("bridge").unwrap().ending, Ending::Exited(1));
+    assert_eq!(on("host").unwrap().status, ExitStatus::Exited(0));
+    assert_eq!(on("bridge").unwrap().status, ExitStatus::Exited(1));
     let Err(RunError::Unavailable(why)) = on("volery-no-such-net") else { panic!() };
     assert!(why.starts_with("the engine has no network `volery-no-such-net`"), "{why}");
 }
 
 fn calls_at_the_same_time_do_not_end_each_other(scene: &Scene) {
     block_on(async {
-        let (pipes, mut input, mut output) = Pipes::open().unwrap();
-        let talk = async {
-            output.read_u8().await.unwrap();
-            scene.sandbox.run(scene.command("sleep 600 &")).await.unwrap();
-            input.write_all(b"alive").await.unwrap();
-            drop(input);
-            let mut said = String::new();
-            output.read_to_string(&mut said).await.unwrap();
-            said
-        };
-        let (finished, said) =
-            tokio::join!(scene.sandbox.run_piped(scene.command("echo; cat"), pipes), talk);
-        assert_eq!((finished.unwrap().ending, &*said), (Ending::Exited(0), "alive"));
+        let (mut child, mut input, mut output) = scene.spawn(scene.command("echo; cat"));
+        output.read_u8().await.unwrap();
+        scene.running(scene.command("sleep 600 &")).await.unwrap();
+        input.write_all(b"alive").await.unwrap();
+        drop(input);
+        let mut said = String::new();
+        output.read_to_string(&mut said).await.unwrap();
+        assert_eq!((child.wait().await.unwrap(), &*said), (ExitStatus::Exited(0), "alive"));
     });
 }

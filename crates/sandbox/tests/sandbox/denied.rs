@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use volery_sandbox::{Command, Denied, Guard, Guarded, RunError, Sandbox, Temp};
 
-use crate::scene::{CONFINED, LOCAL, Scene, block_on, visible};
+use crate::scene::{CONFINED, LOCAL, Scene, run_in, visible};
 
 crate::tests! {
     what_may_not_be_read_is_hidden_at_any_depth in CONFINED,
@@ -83,7 +83,7 @@ fn a_file_that_appears_between_calls_is_hidden(scene: &Scene) {
 }
 
 fn with_no_sandbox_the_command_is_refused(scene: &Scene) {
-    let run = || block_on(Sandbox::unconfined().run(denying(scene, &[".env"], &[], "cat .env")));
+    let run = || run_in(&Sandbox::unconfined(), denying(scene, &[".env"], &[], "cat .env"));
     assert!(run().is_ok());
     scene.file("work/.env", "private");
     let Err(RunError::NotStarted(why)) = run() else { panic!("it ran") };

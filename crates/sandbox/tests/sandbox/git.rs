@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use tokio::io::AsyncReadExt;
-use volery_sandbox::{Command, Ending, Guard, Guarded, Layout, Pipes, Temp};
+use volery_sandbox::{Command, ExitStatus, Guard, Guarded, Layout, Temp};
 
 use crate::scene::{CONFINED, LANDLOCK, LOCAL, Scene, block_on, visible};
 
@@ -209,7 +209,7 @@ fn ordinary_work_is_left_alone(scene: &Scene) {
         "rm -rf vendor new bare.git copy.git; git worktree remove side",
     ] {
         let finished = scene.run(guarded(scene, &format!("set -e; {script}")).0);
-        let is_fine = finished.ending == Ending::Exited(0) && finished.undone.is_none();
+        let is_fine = finished.status == ExitStatus::Exited(0) && finished.undone.is_none();
         assert!(is_fine, "{script}: {finished:?}");
     }
 }
@@ -227,13 +227,11 @@ fn the_users_own_settings_and_hooks_stay(scene: &Scene) {
 
     // As `git push -u` does, while a long command runs.
     let finished = block_on(async {
-        let (pipes, input, mut output) = Pipes::open().unwrap();
-        let meanwhile = async {
-            output.read_u8().await.unwrap();
-            as_user(scene, "git config branch.main.remote origin");
-            drop(input);
-        };
-        tokio::join!(scene.sandbox.run_piped(guarded(scene, "echo; cat").0, pipes), meanwhile).0
+        let (child, input, mut output) = scene.spawn(guarded(scene, "echo; cat").0);
+        output.read_u8().await.unwrap();
+        as_user(scene, "git config branch.main.remote origin");
+        drop(input);
+        child.wait_with_output().await
     });
     assert_eq!(finished.unwrap().undone, None);
 }
@@ -276,11 +274,9 @@ fn a_cancelled_call_is_undone_and_leaves_no_lock(scene: &Scene) {
         until [ -e .git/commondir ]; do :; done; echo; wait";
     let (command, guard) = guarded(scene, script);
     block_on(async {
-        let (pipes, _input, mut output) = Pipes::open().unwrap();
-        tokio::select! {
-            ended = scene.sandbox.run_piped(command, pipes) => panic!("{ended:?}"),
-            _ = output.read_u8() => {}
-        }
+        let (child, _input, mut output) = scene.spawn(command);
+        output.read_u8().await.unwrap();
+        drop(child);
         guard.settle().await;
     });
     assert!(guard.take_reports()[0].contains(".git/commondir"));
@@ -291,19 +287,15 @@ fn a_cancelled_call_is_undone_and_leaves_no_lock(scene: &Scene) {
 fn a_call_that_overlaps_does_not_bring_a_plant_back(scene: &Scene) {
     start_over(scene, "");
     block_on(async {
-        let [(first_pipes, first_input, mut first_output), (pipes, input, mut output)] =
-            [(); 2].map(|()| Pipes::open().unwrap());
-        let first = guarded(scene, "hook .git/hooks/post-commit; echo; cat").0;
-        let first = async {
-            scene.sandbox.run_piped(first, first_pipes).await.unwrap();
-            drop(input);
-        };
-        let second = async {
-            first_output.read_u8().await.unwrap();
-            let running = scene.sandbox.run_piped(guarded(scene, "echo; cat").0, pipes);
-            tokio::join!(running, async { drop((output.read_u8().await, first_input)) }).0.unwrap()
-        };
-        tokio::join!(first, second)
+        let plant = guarded(scene, "hook .git/hooks/post-commit; echo; cat").0;
+        let (mut first, first_input, mut first_output) = scene.spawn(plant);
+        first_output.read_u8().await.unwrap();
+        let (mut second, input, mut output) = scene.spawn(guarded(scene, "echo; cat").0);
+        output.read_u8().await.unwrap();
+        drop(first_input);
+        first.wait().await.unwrap();
+        drop(input);
+        second.wait().await.unwrap();
     });
     assert!(!as_user(scene, COMMIT));
 }
@@ -358,7 +350,7 @@ fn the_advice_on_a_hidden_tracked_file_works(scene: &Scene) {
             "set -e; {diff}; {stash}; grep 1 file; git stash pop; {add}; git commit -qm two
              cat */.env || true"
         ));
-        assert_eq!(done.ending, Ending::Exited(0), "{done:?}");
+        assert_eq!(done.status, ExitStatus::Exited(0), "{done:?}");
         assert!(done.stdout.head.contains("+2") && !done.stdout.head.contains("private"));
         let check = "[ -z \"$(git status -s)\" ] && git ls-files -v | grep -q '^H it' && eval $RUN";
         assert!(as_user(scene, check));

@@ -4,8 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
-use volery_sandbox::{Command, Ending, Pipes, Temp};
+use volery_sandbox::{Command, ExitStatus, Temp};
 
 use crate::scene::{ALL, CONFINED, HOLD, Kind, Scene, block_on};
 
@@ -14,7 +13,6 @@ crate::tests! {
     pitfall_22_the_call_returns_when_its_command_exits in ALL,
     pitfall_22_a_timeout_sends_term_then_kills_the_tree in ALL,
     pitfall_23_endless_output_is_bounded_while_it_is_read in ALL,
-    the_host_talks_with_a_piped_command_while_it_runs in ALL,
     dropping_the_call_kills_the_tree in ALL,
     the_tree_dies_with_a_host_that_is_killed in ALL,
     commands_run_after_the_executable_is_replaced in ALL,
@@ -23,50 +21,30 @@ crate::tests! {
     no_signal_to_the_supervisor_loses_a_call in CONFINED,
 }
 
-fn the_host_talks_with_a_piped_command_while_it_runs(scene: &Scene) {
-    let command = scene.command(r#"echo ready; read -r word; echo "$word!"; wc -c; echo err >&2"#);
-    let finished = block_on(async {
-        let (pipes, mut input, output) = Pipes::open().unwrap();
-        let talk = async move {
-            let mut lines = tokio::io::BufReader::new(output).lines();
-            assert_eq!(lines.next_line().await.unwrap().unwrap(), "ready");
-            input.write_all(b"hello\n").await.unwrap();
-            assert_eq!(lines.next_line().await.unwrap().unwrap(), "hello!");
-            input.write_all(&[0; 300_000]).await.unwrap();
-            drop(input);
-            assert_eq!(lines.next_line().await.unwrap().unwrap().trim(), "300000");
-            assert_eq!(lines.next_line().await.unwrap(), None);
-        };
-        tokio::join!(scene.sandbox.run_piped(command, pipes), talk).0.unwrap()
-    });
-    assert_eq!(finished.ending, Ending::Exited(0));
-    assert_eq!((&*finished.stdout.head, &*finished.stderr.head), ("", "err\n"));
-}
-
 fn an_exit_code_and_a_signal_are_told_apart(scene: &Scene) {
     let exited = scene.run(scene.command("cat; echo out; echo err >&2; exit 137"));
-    assert_eq!(exited.ending, Ending::Exited(137));
+    assert_eq!(exited.status, ExitStatus::Exited(137));
     assert_eq!((&*exited.stdout.head, &*exited.stderr.head), ("out\n", "err\n"));
     assert!(!exited.ended_background);
-    assert_eq!(scene.run(scene.command("kill -9 $$")).ending, Ending::Signalled(9));
+    assert_eq!(scene.run(scene.command("kill -9 $$")).status, ExitStatus::Signalled(9));
 }
 
 fn pitfall_22_the_call_returns_when_its_command_exits(scene: &Scene) {
-    let pulse = scene.pulse();
+    let liveness = scene.liveness();
     let finished = scene.run(scene.command(&format!("{HOLD}; sleep 600 & echo done")));
-    assert_eq!((finished.ending, &*finished.stdout.head), (Ending::Exited(0), "done\n"));
+    assert_eq!((finished.status, &*finished.stdout.head), (ExitStatus::Exited(0), "done\n"));
     assert!(finished.ended_background);
-    pulse.wait("the start");
-    pulse.wait("the end");
+    liveness.wait("the start");
+    liveness.wait("the end");
 }
 
 fn pitfall_22_a_timeout_sends_term_then_kills_the_tree(scene: &Scene) {
-    let pulse = scene.pulse();
+    let liveness = scene.liveness();
     let script = format!("trap 'echo got TERM' TERM; {HOLD}; while :; do sleep 600 & wait; done");
-    let finished = scene.run(Command { timeout: Duration::from_secs(1), ..scene.command(&script) });
-    assert_eq!((finished.ending, &*finished.stdout.head), (Ending::TimedOut, "got TERM\n"));
-    pulse.wait("the start");
-    pulse.wait("the end");
+    let finished = scene.run_within(Duration::from_secs(1), scene.command(&script));
+    assert_eq!((finished.status, &*finished.stdout.head), (ExitStatus::TimedOut, "got TERM\n"));
+    liveness.wait("the start");
+    liveness.wait("the end");
 }
 
 fn pitfall_23_endless_output_is_bounded_while_it_is_read(scene: &Scene) {
@@ -80,34 +58,34 @@ fn pitfall_23_endless_output_is_bounded_while_it_is_read(scene: &Scene) {
     assert_eq!(finished.stdout.total_bytes, 300_000_009);
     assert!(finished.stderr.head.trim().parse::<u32>().unwrap() < 50_000, "KiB");
 
-    let endless = Command { timeout: Duration::from_millis(200), ..scene.command("yes") };
-    assert_eq!(scene.run(endless).ending, Ending::TimedOut);
+    let endless = scene.run_within(Duration::from_millis(200), scene.command("yes"));
+    assert_eq!(endless.status, ExitStatus::TimedOut);
 }
 
 fn dropping_the_call_kills_the_tree(scene: &Scene) {
-    let pulse = scene.pulse();
-    let running = scene.sandbox.run(scene.command(&format!("{HOLD}; sleep 600")));
-    let pulse = block_on(async {
+    let liveness = scene.liveness();
+    let running = scene.running(scene.command(&format!("{HOLD}; sleep 600")));
+    let liveness = block_on(async {
         let started = tokio::task::spawn_blocking(|| {
-            pulse.wait("the start");
-            pulse
+            liveness.wait("the start");
+            liveness
         });
         tokio::select! {
             finished = running => panic!("{finished:?}"),
-            pulse = started => pulse.unwrap(),
+            liveness = started => liveness.unwrap(),
         }
     });
-    pulse.wait("the end");
+    liveness.wait("the end");
 }
 
 fn the_tree_dies_with_a_host_that_is_killed(scene: &Scene) {
-    let pulse = scene.pulse();
+    let liveness = scene.liveness();
     let mut host = scene.host(&std::env::current_exe().unwrap(), &format!("{HOLD}; sleep 600"));
     let mut host = host.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
-    pulse.wait("the start");
+    liveness.wait("the start");
     host.kill().unwrap();
     host.wait().unwrap();
-    pulse.wait("the end");
+    liveness.wait("the end");
 }
 
 fn commands_run_after_the_executable_is_replaced(scene: &Scene) {
@@ -143,14 +121,13 @@ fn a_command_cannot_kill_or_stop_its_supervisor(scene: &Scene) {
     let script = "kill -STOP $PPID; kill -KILL $PPID; cat /proc/$PPID/fd/0 || echo shut";
     assert_eq!(scene.output(scene.command(script)), "shut\n");
     let unconfined = volery_sandbox::Sandbox::unconfined();
-    let mut command = scene.command("rm -r ${TMPDIR%/tmp}; kill -KILL $PPID");
-    command.timeout = Duration::from_secs(5);
-    assert!(block_on(unconfined.run(command)).is_err());
+    let command = scene.command("rm -r ${TMPDIR%/tmp}; kill -KILL $PPID");
+    assert!(block_on(unconfined.run(command, Duration::from_secs(5), 0)).is_err());
 }
 
 fn no_signal_to_the_supervisor_loses_a_call(scene: &Scene) {
     let script = "for signal in HUP INT QUIT TERM USR1 ALRM PIPE TSTP; do kill -$signal $PPID; done
         echo after; exit 3";
     let finished = scene.run(scene.command(script));
-    assert_eq!((finished.ending, &*finished.stdout.head), (Ending::Exited(3), "after\n"));
+    assert_eq!((finished.status, &*finished.stdout.head), (ExitStatus::Exited(3), "after\n"));
 }

@@ -8,9 +8,11 @@ mod denied;
 mod files;
 mod git;
 mod lifetime;
+mod programs;
 mod reach;
 mod reuse;
 mod scene;
+mod streams;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -27,7 +29,7 @@ macro_rules! tests {
 use tests;
 
 fn main() {
-    volery_sandbox::run_helper_if_asked();
+    volery_sandbox::run_helper_if_asked(&[volery_sandbox::HELPER_ROLES]);
     scene::host_if_asked();
 
     let mut trials = Vec::new();
@@ -39,6 +41,8 @@ fn main() {
         lifetime::TESTS,
         reach::TESTS,
         reuse::TESTS,
+        programs::TESTS,
+        streams::TESTS,
     ]
     .into_iter()
     .flatten()

@@ -4,10 +4,10 @@ use std::fs;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use volery_sandbox::{Command, Ending, Pipes, choose};
+use volery_sandbox::{Command, ExitStatus, choose};
 use volery_spec::{Backend, Network};
 
-use crate::scene::{BUBBLEWRAP, MOUNTING, Scene, block_on, visible};
+use crate::scene::{BUBBLEWRAP, MOUNTING, Scene, block_on, run_in, visible};
 
 crate::tests! {
     only_a_separate_sandbox_is_kept_and_only_for_its_owner in BUBBLEWRAP,
@@ -29,7 +29,7 @@ crate::tests! {
 const IS_REUSED: &str = "[ $$ != 2 ]";
 
 fn succeeds(scene: &Scene, base: &Command, script: &str) -> bool {
-    scene.run(Command { script: script.into(), ..base.clone() }).ending == Ending::Exited(0)
+    scene.run(Command { script: script.into(), ..base.clone() }).status == ExitStatus::Exited(0)
 }
 
 /// Whether each of two calls in a row finds a sandbox waiting.
@@ -40,7 +40,7 @@ fn reuses(scene: &Scene, base: &Command) -> [bool; 2] {
 fn only_a_separate_sandbox_is_kept_and_only_for_its_owner(scene: &Scene) {
     let (shared, other) = (choose(&Backend::default()).unwrap(), scene.sandbox.separate());
     let reused = [&shared, &shared, &other, &other.clone(), &scene.sandbox].map(|sandbox| {
-        block_on(sandbox.run(scene.command(IS_REUSED))).unwrap().ending == Ending::Exited(0)
+        run_in(sandbox, scene.command(IS_REUSED)).unwrap().status == ExitStatus::Exited(0)
     });
     assert_eq!(reused, [false, false, false, true, true]);
 }
@@ -48,7 +48,7 @@ fn only_a_separate_sandbox_is_kept_and_only_for_its_owner(scene: &Scene) {
 fn an_idle_sandbox_ends_when_it_is_released_or_dropped(scene: &Scene) {
     ends_the_sandbox(scene, || scene.sandbox.release());
     let other = scene.sandbox.separate();
-    block_on(other.run(scene.command(""))).unwrap();
+    run_in(&other, scene.command("")).unwrap();
     ends_the_sandbox(scene, || drop(other));
     assert_eq!(reuses(scene, &scene.command("")), [false, true]);
 }
@@ -169,9 +169,8 @@ fn what_a_call_does_to_its_supervisor_does_not_reach_the_next(scene: &Scene) {
 
 fn a_kept_sandbox_has_no_process_or_variable_of_earlier_calls(scene: &Scene) {
     let mut first = scene.command("setsid -f sleep 600; sleep 600");
-    (first.env, first.timeout) =
-        (vec![("WORD".into(), "dummy".into())], Duration::from_millis(200));
-    assert_eq!(scene.run(first).ending, Ending::TimedOut);
+    first.env = vec![("WORD".into(), "dummy".into())];
+    assert_eq!(scene.run_within(Duration::from_millis(200), first).status, ExitStatus::TimedOut);
     let look = format!("{IS_REUSED} && echo /proc/[0-9]* $WORD; echo $$");
     let said = scene.output(scene.command(&look));
     let own = said.lines().last().unwrap();
@@ -180,16 +179,12 @@ fn a_kept_sandbox_has_no_process_or_variable_of_earlier_calls(scene: &Scene) {
 
 fn calls_at_once_do_not_share_and_a_cancelled_one_is_not_kept(scene: &Scene) {
     let said = block_on(async {
-        let (pipes, _input, mut output) = Pipes::open().unwrap();
         let held = scene.command(&format!("{IS_REUSED} && : > /tmp/held && echo && cat"));
-        let beside = async {
-            output.read_u8().await.unwrap();
-            scene.sandbox.run(scene.command("echo /proc/[0-9]* /tmp/hel[d]")).await.unwrap()
-        };
-        let said = tokio::select! {
-            ended = scene.sandbox.run_piped(held, pipes) => panic!("{ended:?}"),
-            finished = beside => finished.stdout.head,
-        };
+        let (held, _input, mut output) = scene.spawn(held);
+        output.read_u8().await.unwrap();
+        let beside = scene.running(scene.command("echo /proc/[0-9]* /tmp/hel[d]")).await;
+        let said = beside.unwrap().stdout.head;
+        drop(held);
         assert!(output.read_u8().await.is_err(), "the cancelled call has ended");
         said
     });
@@ -200,10 +195,10 @@ fn calls_at_once_do_not_share_and_a_cancelled_one_is_not_kept(scene: &Scene) {
 fn a_piped_call_keeps_its_pipes_when_the_idle_sandbox_declines(scene: &Scene) {
     scene.output(scene.command(": > /tmp/left"));
     let said = block_on(async {
-        let (pipes, mut input, mut output) = Pipes::open().unwrap();
+        let (mut child, mut input, mut output) = scene.spawn(scene.command("cat; echo $$"));
         input.write_all(b"hello ").await.unwrap();
         drop(input);
-        scene.sandbox.run_piped(scene.command("cat; echo $$"), pipes).await.unwrap();
+        child.wait().await.unwrap();
         let mut said = String::new();
         output.read_to_string(&mut said).await.unwrap();
         said

@@ -7,7 +7,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tempfile::TempDir;
-use volery_sandbox::{Command, Ending, Finished, RunError, Sandbox, View, Visible, choose};
+use volery_sandbox::{
+    Child, ChildInput, ChildOutput, Command, ExitStatus, FileView, InputMode, OutputMode,
+    ProcessOutput, RunError, Sandbox, SpawnOptions, Visible, choose,
+};
 use volery_spec::{Backend, BackendKind, LocalSandbox, Network};
 use volery_testkit::{Image, have};
 
@@ -23,6 +26,9 @@ pub enum Kind {
     Busybox,
 }
 
+const TIMEOUT: Duration = Duration::from_secs(60);
+const KEEP_BYTES: usize = 10_000;
+
 pub const ALL: &[Kind] =
     &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Unconfined, Kind::Docker];
 pub const CONFINED: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock, Kind::Docker];
@@ -30,6 +36,7 @@ pub const LOCAL: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock];
 pub const MOUNTING: &[Kind] = &[Kind::Bubblewrap, Kind::Docker];
 pub const DOCKER: &[Kind] = &[Kind::Docker];
 pub const LANDLOCK: &[Kind] = &[Kind::Landlock, Kind::OldLandlock];
+pub const UNCONFINED: &[Kind] = &[Kind::Unconfined];
 pub const BUBBLEWRAP: &[Kind] = &[Kind::Bubblewrap];
 
 /// Each is made when a test first needs it, and `main` removes them.
@@ -101,11 +108,29 @@ impl Scene {
         command(&self.workspace, script)
     }
 
-    pub fn try_run(&self, command: Command) -> Result<Finished, RunError> {
-        block_on(self.sandbox.run(command))
+    pub fn try_run(&self, command: Command) -> Result<ProcessOutput, RunError> {
+        run_in(&self.sandbox, command)
     }
 
-    pub fn run(&self, command: Command) -> Finished {
+    pub async fn running(&self, command: Command) -> Result<ProcessOutput, RunError> {
+        self.sandbox.run(command, TIMEOUT, KEEP_BYTES).await
+    }
+
+    pub fn run_within(&self, timeout: Duration, command: Command) -> ProcessOutput {
+        block_on(self.sandbox.run(command, timeout, KEEP_BYTES)).unwrap()
+    }
+
+    /// Starts a command whose standard input and output are pipes.
+    pub fn spawn(&self, command: Command) -> (Child, ChildInput, ChildOutput) {
+        let captured = SpawnOptions::captured(KEEP_BYTES).with_timeout(TIMEOUT);
+        let options =
+            SpawnOptions { stdin: InputMode::Piped, stdout: OutputMode::Piped, ..captured };
+        let mut child = self.sandbox.spawn(command, options).unwrap();
+        let (input, output) = child.take_stdio().unwrap();
+        (child, input, output)
+    }
+
+    pub fn run(&self, command: Command) -> ProcessOutput {
         self.try_run(command).unwrap()
     }
 
@@ -121,9 +146,9 @@ impl Scene {
         for script in scripts {
             let command = Command { script: (*script).into(), ..base.clone() };
             let confined = self.run(command.clone());
-            assert_ne!(confined.ending, Ending::Exited(0), "{script}: {confined:?}");
-            let free = block_on(Sandbox::unconfined().run(command)).unwrap();
-            assert_eq!(free.ending, Ending::Exited(0), "with no sandbox, {script}: {free:?}");
+            assert_ne!(confined.status, ExitStatus::Exited(0), "{script}: {confined:?}");
+            let free = run_in(&Sandbox::unconfined(), command).unwrap();
+            assert_eq!(free.status, ExitStatus::Exited(0), "with no sandbox, {script}: {free:?}");
         }
     }
 
@@ -136,7 +161,7 @@ impl Scene {
     }
 
     /// Makes the FIFO `alive` in the workspace, for [`HOLD`].
-    pub fn pulse(&self) -> Pulse {
+    pub fn liveness(&self) -> Liveness {
         let path = self.workspace.join("alive");
         assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
         let (events, heard) = std::sync::mpsc::channel();
@@ -147,7 +172,7 @@ impl Scene {
             fifo.read_to_end(&mut Vec::new()).unwrap();
             let _ = events.send(());
         });
-        Pulse(heard)
+        Liveness(heard)
     }
 }
 
@@ -156,9 +181,9 @@ pub const HOLD: &str = r#"exec 3> alive
     read -r < <(setsid -f sh -c 'trap "" TERM; echo up >&3; echo; exec sleep 600')"#;
 
 /// Tells when the holders of a FIFO have started and ended, in whatever namespace they are.
-pub struct Pulse(std::sync::mpsc::Receiver<()>);
+pub struct Liveness(std::sync::mpsc::Receiver<()>);
 
-impl Pulse {
+impl Liveness {
     #[track_caller]
     pub fn wait(&self, event: &str) {
         self.0.recv_timeout(Duration::from_secs(20)).expect(event);
@@ -175,15 +200,13 @@ fn command(workspace: &Path, script: &str) -> Command {
         cwd: workspace.into(),
         home: workspace.into(),
         env: Vec::new(),
-        view: View {
+        view: FileView {
             visible: vec![visible(workspace, Some("/workspace"), true)],
-            ..View::default()
+            ..FileView::default()
         },
         denied: Default::default(),
         guarded: None,
         network: Network::Off,
-        timeout: Duration::from_secs(60),
-        keep_bytes: 10_000,
     }
 }
 
@@ -193,14 +216,18 @@ fn already_used(sandbox: Sandbox, workspace: &Path) -> Sandbox {
         return sandbox;
     }
     let own = sandbox.separate();
-    succeeded(block_on(own.run(command(workspace, ""))).unwrap());
+    succeeded(run_in(&own, command(workspace, "")).unwrap());
     own
 }
 
 #[track_caller]
-fn succeeded(finished: Finished) -> String {
-    assert_eq!(finished.ending, Ending::Exited(0), "{finished:?}");
+fn succeeded(finished: ProcessOutput) -> String {
+    assert_eq!(finished.status, ExitStatus::Exited(0), "{finished:?}");
     finished.stdout.head
+}
+
+pub fn run_in(sandbox: &Sandbox, command: Command) -> Result<ProcessOutput, RunError> {
+    block_on(sandbox.run(command, TIMEOUT, KEEP_BYTES))
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -217,10 +244,7 @@ pub fn host_if_asked() {
         println!("ready");
         std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
         let sandbox = already_used(sandbox, workspace.as_ref());
-        print!(
-            "{}",
-            succeeded(block_on(sandbox.run(command(workspace.as_ref(), script))).unwrap())
-        );
+        print!("{}", succeeded(run_in(&sandbox, command(workspace.as_ref(), script)).unwrap()));
         std::process::exit(0);
     }
 }

@@ -8,7 +8,7 @@ mod wrappers;
 use std::sync::Arc;
 use std::time::Duration;
 
-use volery_sandbox::{Captured, Command, Ending, Finished};
+use volery_sandbox::{Captured, Command, ExitStatus, ProcessOutput};
 use volery_secrets::Secrets;
 use volery_spec::Network;
 use volery_spec::text::{head, tail};
@@ -35,7 +35,7 @@ impl Shell {
     /// Succeeds if it exits with 0, whatever it prints. The error is its output, with secrets masked.
     pub async fn check(self, context: &Arc<ToolContext>) -> Result<(), String> {
         match self.run_to_end(context).await {
-            Ok((Ending::Exited(0), _)) => Ok(()),
+            Ok((ExitStatus::Exited(0), _)) => Ok(()),
             Ok((_, text)) | Err(text) => Err(context.secrets.mask(text)),
         }
     }
@@ -44,17 +44,18 @@ impl Shell {
         self.run_to_end(context).await.map(|(_, text)| text)
     }
 
-    async fn run_to_end(self, context: &Arc<ToolContext>) -> Result<(Ending, String), String> {
+    async fn run_to_end(self, context: &Arc<ToolContext>) -> Result<(ExitStatus, String), String> {
         let command = Command {
             script: self.command,
             cwd: context.start().join(context.expanded(self.cwd.unwrap_or_default().as_ref())),
             network: if self.network { Network::On } else { context.network },
-            keep_bytes: KEPT_BYTES + context.secrets.margin(),
-            ..context.command(self.timeout).await?
+            ..context.command().await?
         };
-        let finished = context.sandbox.run(command).await.map_err(|error| error.to_string())?;
+        let keep_bytes = KEPT_BYTES + context.secrets.margin();
+        let running = context.sandbox.run(command, self.timeout, keep_bytes);
+        let finished = running.await.map_err(|error| error.to_string())?;
 
-        let Finished { ending, ended_background, .. } = finished;
+        let ProcessOutput { status, ended_background, .. } = finished;
         let undone = finished.undone.as_ref().map(|report| format!("[{report}]\n"));
         let max_bytes = self.max_output_bytes;
         let mut text = if finished.stdout.head.len() + finished.stderr.head.len() <= max_bytes {
@@ -65,10 +66,11 @@ impl Shell {
                 .await?
         };
         text.extend(undone);
-        text += &match ending {
-            Ending::Exited(code) => format!("[exit code {code}]"),
-            Ending::Signalled(signal) => format!("[killed by signal {signal}]"),
-            Ending::TimedOut => {
+        text += &match status {
+            ExitStatus::Exited(code) => format!("[exit code {code}]"),
+            ExitStatus::Signalled(signal) => format!("[killed by signal {signal}]"),
+            ExitStatus::Stopped => return Err(format!("{text}[was stopped]")),
+            ExitStatus::TimedOut => {
                 let limit = self.timeout.as_millis();
                 return Err(format!("{text}[timed out after {limit} ms and was killed]"));
             }
@@ -76,25 +78,29 @@ impl Shell {
         if ended_background {
             text += ENDED_BACKGROUND;
         }
-        Ok((ending, text))
+        Ok((status, text))
     }
 }
 
-fn cut_and_saved(context: &ToolContext, finished: &Finished, max_bytes: usize) -> String {
+fn cut_and_saved(context: &ToolContext, finished: &ProcessOutput, max_bytes: usize) -> String {
     let whole = streams(finished, |_| 2 * KEPT_BYTES, &context.secrets);
     let saved = overflow::keep(context, &context.secrets.mask(whole));
     format!("{}{saved}\n", output(finished, max_bytes, &context.secrets))
 }
 
 /// Each stream may fill half of the limit, and whatever the other leaves unused.
-fn output(finished: &Finished, max_bytes: usize, secrets: &Secrets) -> String {
+fn output(finished: &ProcessOutput, max_bytes: usize, secrets: &Secrets) -> String {
     let size =
         |stream: &Captured| if stream.tail.is_some() { max_bytes } else { stream.head.len() };
     streams(finished, |other| max_bytes - size(other).min(max_bytes / 2), secrets)
 }
 
 /// `share` gives a stream's limit from the other stream.
-fn streams(finished: &Finished, share: impl Fn(&Captured) -> usize, secrets: &Secrets) -> String {
+fn streams(
+    finished: &ProcessOutput,
+    share: impl Fn(&Captured) -> usize,
+    secrets: &Secrets,
+) -> String {
     let mut text = String::new();
     for (label, stream, other) in [
         ("", &finished.stdout, &finished.stderr),

@@ -25,7 +25,7 @@ const MAX_WORD_BYTES: usize = 200;
 pub(super) const MAX_GROUPS: usize = 8;
 
 /// Some malformed lines make the parser panic, overflow its stack or allocate without end.
-pub(crate) static PARSER: Worker = Worker::new("read-command-line", parts_as_json).brief();
+pub(crate) const PARSER: Worker = Worker::new("read-command-line", parts_as_json).brief();
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Parts {

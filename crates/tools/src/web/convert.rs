@@ -11,8 +11,8 @@ use volery_sandbox::Worker;
 
 use super::download::{Downloaded, MAX_BYTES};
 
-pub(crate) static HTML: Worker = Worker::new("html-to-text", html_to_markdown);
-pub(crate) static PDF: Worker = Worker::new("pdf-to-text", pdf_to_text);
+pub(crate) const HTML: Worker = Worker::new("html-to-text", html_to_markdown);
+pub(crate) const PDF: Worker = Worker::new("pdf-to-text", pdf_to_text);
 
 /// Each worker may use a core and a GiB.
 static WORKERS: Semaphore = Semaphore::const_new(4);

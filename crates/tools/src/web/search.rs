@@ -19,7 +19,7 @@ use crate::overflow::bounded;
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
 
-pub(crate) static RESULT_PAGE: Worker = Worker::new("read-search-page", read_result_page);
+pub(crate) const RESULT_PAGE: Worker = Worker::new("read-search-page", read_result_page);
 
 #[derive(Debug)]
 pub(crate) struct WebQuery {

@@ -36,7 +36,10 @@ fn trial(name: String, test: impl FnOnce() + Send + 'static) -> Trial {
 }
 
 fn main() {
-    volery_tools::run_helper_if_asked();
+    volery_sandbox::run_helper_if_asked(&[
+        volery_sandbox::HELPER_ROLES,
+        volery_tools::HELPER_ROLES,
+    ]);
     account::host_if_asked();
     let modules = [
         sandboxed::tests,

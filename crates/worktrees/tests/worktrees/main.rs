@@ -30,7 +30,7 @@ fn block_on(work: impl Future<Output = ()>) {
 }
 
 fn main() {
-    volery_sandbox::run_helper_if_asked();
+    volery_sandbox::run_helper_if_asked(&[volery_sandbox::HELPER_ROLES]);
     if let Some(root) = std::env::var_os(creating::SECOND_HOST) {
         return block_on(creating::second_host(root.as_ref()));
     }

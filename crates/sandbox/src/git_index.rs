@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::guard::git;
+use crate::git_files;
 
 const LARGEST_INDEX: u64 = 256 << 20;
 /// Of SHA-1 and SHA-256. The index does not say which it has.
@@ -60,8 +60,8 @@ pub(crate) fn entries<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Entri
 
 fn read(top: &Path) -> Option<Vec<u8>> {
     let own = top.join(".git");
-    let named = git::read(&own).and_then(|text| git::named_by(&text, "gitdir: ", top));
-    let file = git::open(&named.unwrap_or(own).join("index").canonicalize().ok()?)?;
+    let named = git_files::read(&own).and_then(|text| git_files::named_by(&text, "gitdir: ", top));
+    let file = git_files::open(&named.unwrap_or(own).join("index").canonicalize().ok()?)?;
     let mut bytes = Vec::new();
     file.take(LARGEST_INDEX).read_to_end(&mut bytes).ok()?;
     Some(bytes)

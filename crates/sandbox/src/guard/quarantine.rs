@@ -12,17 +12,16 @@ use std::time::SystemTime;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::git;
-use crate::open_folder_exact;
-use crate::survey::unlock;
+use crate::git_files;
+use crate::os::{open_folder_exact, unlock};
 
 /// A folder for all that is undone after one call. It is made when it is first needed.
-pub(super) struct Attic {
+pub(super) struct Quarantine {
     pub folder: PathBuf,
     pub count: usize,
 }
 
-impl Attic {
+impl Quarantine {
     pub fn new(parent: &Path) -> Self {
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         Self { folder: parent.join(format!("{seconds}-{:04x}", fastrand::u16(..))), count: 0 }
@@ -62,7 +61,7 @@ fn copy_and_remove(path: &Path, to: &Path) -> io::Result<()> {
         }
     } else if let Ok(target) = path.read_link() {
         let _ = std::os::unix::fs::symlink(target, to);
-    } else if let Some(mut file) = git::open(path) {
+    } else if let Some(mut file) = git_files::open(path) {
         let _ = File::create_new(to).and_then(|mut copy| io::copy(&mut file, &mut copy));
     }
     let (folder, name) = entry(path)?;

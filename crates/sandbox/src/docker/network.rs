@@ -4,12 +4,16 @@ use std::net::Ipv4Addr;
 
 use url::{Host, Url};
 
-use super::Settings;
-use super::engine::{Engine, said};
+use super::engine::{Engine, error_text};
+use super::settings::Settings;
 
-const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+pub(super) const DOCKER_GATEWAY: &str = "host.docker.internal";
+pub(super) const PODMAN_GATEWAY: &str = "host.containers.internal";
+pub(super) const PROXY_VARIABLES: [&str; 4] =
+    ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
-pub(super) struct Route {
+/// The network settings of a container or a build.
+pub(super) struct NetworkSetup {
     /// `None` is the engine's default.
     pub mode: Option<String>,
     pub extra_host: Option<String>,
@@ -17,21 +21,20 @@ pub(super) struct Route {
 }
 
 impl Settings {
-    pub(super) fn route(&self, engine: &Engine) -> Route {
+    pub(super) fn network_setup(&self, engine: &Engine) -> NetworkSetup {
         // `none` means `backend.network: off`, and a person has let this call past that.
         let mode = self.docker.network.clone().filter(|mode| mode != "none");
         let is_apart = mode.as_ref().is_none_or(|it| it != "host" && !it.starts_with("container:"));
         // Podman defines its name by itself.
-        let host =
-            if engine.is_podman { "host.containers.internal" } else { "host.docker.internal" };
+        let host = if engine.is_podman { PODMAN_GATEWAY } else { DOCKER_GATEWAY };
         let proxy = &self.docker.proxy;
         let inherited = |name: &str| std::env::var(name).ok().filter(|_| proxy.inherit_env);
         let rewrite_to = Some(host).filter(|_| is_apart && proxy.rewrite_localhost);
-        let mut variables = proxy_variables(&self.tenant.proxy, inherited, rewrite_to);
+        let mut variables = proxy_variables(&self.owner.proxy, inherited, rewrite_to);
         if let Some(controller) = self.controller.as_ref().filter(|_| !variables.is_empty()) {
             bypass_proxy(&mut variables, controller);
         }
-        Route {
+        NetworkSetup {
             extra_host: (is_apart && !engine.is_podman).then(|| format!("{host}:host-gateway")),
             variables,
             mode,
@@ -40,7 +43,7 @@ impl Settings {
 }
 
 /// The address of this machine that `host.docker.internal` stands for in a container.
-pub async fn host_gateway() -> Result<Ipv4Addr, String> {
+pub(super) async fn gateway_address() -> Result<Ipv4Addr, String> {
     // An engine in a virtual machine forwards that name to the host's loopback.
     if cfg!(not(target_os = "linux")) {
         return Ok(Ipv4Addr::LOCALHOST);
@@ -50,7 +53,8 @@ pub async fn host_gateway() -> Result<Ipv4Addr, String> {
         return Ok(Ipv4Addr::LOCALHOST);
     }
     let name = if engine.is_podman { "podman" } else { "bridge" };
-    let network = engine.api.inspect_network(name, None).await.map_err(|error| said(&error))?;
+    let network =
+        engine.api.inspect_network(name, None).await.map_err(|error| error_text(&error))?;
     let mut ranges = network.ipam.and_then(|ipam| ipam.config).into_iter().flatten();
     let gateway = ranges.find_map(|range| {
         // Docker leaves the gateway out until it has been restarted once. It is the first address.

@@ -1,27 +1,32 @@
-//! The host's side of the three back ends that run on this machine.
+//! Runs a command on this machine: in bubblewrap, under Landlock, or unconfined.
 //!
-//! Each command gets a supervisor of its own, except that [`Keeper`] offers it to a bubblewrap
-//! sandbox that is idle and has the right shape. That saves making the mounts and starting this
-//! executable, which are most of a call's cost.
+//! Each command gets a supervisor of its own, except that [`ReusedBubblewrap`] first offers it to an
+//! idle sandbox of the right shape. That saves making the mounts and starting this executable, which
+//! are most of a call's cost.
 
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fmt, io};
 
+use futures_util::future::BoxFuture;
 use volery_spec::Network;
 use volery_spec::text::one_line;
 
-use crate::lifeline::Lifeline;
+use crate::command::Command;
+use crate::denied::Denied;
+use crate::exit::{ProcessOutput, RunError};
+use crate::isolation::Isolation;
+use crate::job::{Confinement, Exec, Job, ShellExec};
+use crate::layout::{Access, FileView, Layout, Visible};
 use crate::machine::{MACHINE, system_program};
 use crate::mounts::temp_in;
+use crate::sandbox::{Request, Sandbox, Spawner};
 use crate::shape::Shape;
-use crate::supervisor::{Confinement, Job};
-use crate::{
-    Access, Backend, Command, Denied, Ending, Finished, Isolation, Layout, Request, RunError,
-    Running, Sandbox, View, Visible, helper, os,
-};
+use crate::streams::SpawnOptions;
+use crate::supervisor::{self, Connection};
+use crate::sync::{blocking_io, locked};
+use crate::{confinement, os};
 
 /// How long past a command's timeout the supervisor may take to answer.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -35,7 +40,7 @@ pub(crate) enum Local {
     Unconfined,
 }
 
-impl Backend for Local {
+impl Spawner for Local {
     fn isolation(&self) -> Isolation {
         match self {
             Self::Bubblewrap { .. } => Isolation::Bubblewrap,
@@ -44,33 +49,33 @@ impl Backend for Local {
         }
     }
 
-    fn run(&self, request: Request) -> Running {
+    fn run(&self, request: Request) -> BoxFuture<'static, Result<ProcessOutput, RunError>> {
         Box::pin(self.clone().serve(request, None))
     }
 
-    fn separate(&self) -> Option<Arc<dyn Backend>> {
+    fn separate(&self) -> Option<Arc<dyn Spawner>> {
         let Self::Bubblewrap { .. } = self else { return None };
-        Some(Arc::new(Keeper { local: self.clone(), idle: Idle::default() }))
+        Some(Arc::new(ReusedBubblewrap { local: self.clone(), idle: IdleSandboxes::default() }))
     }
 }
 
 /// Bubblewrap, with its sandboxes kept between commands.
 #[derive(Debug)]
-struct Keeper {
+struct ReusedBubblewrap {
     local: Local,
-    idle: Idle,
+    idle: IdleSandboxes,
 }
 
-impl Backend for Keeper {
+impl Spawner for ReusedBubblewrap {
     fn isolation(&self) -> Isolation {
         self.local.isolation()
     }
 
-    fn run(&self, request: Request) -> Running {
+    fn run(&self, request: Request) -> BoxFuture<'static, Result<ProcessOutput, RunError>> {
         Box::pin(self.local.clone().serve(request, Some(self.idle.clone())))
     }
 
-    fn separate(&self) -> Option<Arc<dyn Backend>> {
+    fn separate(&self) -> Option<Arc<dyn Spawner>> {
         self.local.separate()
     }
 
@@ -81,29 +86,29 @@ impl Backend for Keeper {
 
 /// Sandboxes that run no command, the oldest first. One that is in use belongs to its call.
 #[derive(Clone, Default)]
-struct Idle(Arc<Mutex<Vec<(Shape, Lifeline)>>>);
+struct IdleSandboxes(Arc<Mutex<Vec<(Shape, Connection)>>>);
 
-impl Idle {
-    fn take(&self, shape: &Shape) -> Option<Lifeline> {
+impl IdleSandboxes {
+    fn take(&self, shape: &Shape) -> Option<Connection> {
         let mut idle = self.locked();
         let place = idle.iter().rposition(|(its, _)| its == shape)?;
         Some(idle.remove(place).1)
     }
 
-    fn put(&self, shape: Shape, lifeline: Lifeline) {
+    fn put(&self, shape: Shape, connection: Connection) {
         let mut idle = self.locked();
         if idle.len() == MOST_IDLE {
             idle.remove(0);
         }
-        idle.push((shape, lifeline));
+        idle.push((shape, connection));
     }
 
-    fn locked(&self) -> MutexGuard<'_, Vec<(Shape, Lifeline)>> {
-        crate::locked(&self.0)
+    fn locked(&self) -> MutexGuard<'_, Vec<(Shape, Connection)>> {
+        locked(&self.0)
     }
 }
 
-impl fmt::Debug for Idle {
+impl fmt::Debug for IdleSandboxes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} idle", self.locked().len())
     }
@@ -118,16 +123,14 @@ struct Prepared {
 }
 
 impl Prepared {
-    fn start(&self) -> io::Result<Lifeline> {
-        let executable = helper::own_executable()?;
-        Lifeline::spawn(match &self.bubblewrap {
-            Some((program, shape)) => os::bubblewrap(program, &executable, &self.layout, shape)?,
-            None => {
-                let mut process = std::process::Command::new(executable);
-                process.stdin(Stdio::null());
-                process
-            }
-        })
+    fn start(&self) -> io::Result<Connection> {
+        let Some((program, shape)) = &self.bubblewrap else {
+            return Connection::start(supervisor::command()?);
+        };
+        let executable = os::running_executable()?;
+        let mut command = confinement::bubblewrap(program, &executable, &self.layout, shape)?;
+        command.args(supervisor::ROLE.args()?);
+        Connection::start(command)
     }
 }
 
@@ -164,68 +167,67 @@ impl Local {
             cwd: path.clone(),
             home: path.clone(),
             env: Vec::new(),
-            view: View {
+            view: FileView {
                 visible: vec![Visible { path, alias: None, writable: true }],
                 protected: vec![protected],
-                ..View::default()
+                ..FileView::default()
             },
             denied: Denied::default(),
             guarded: None,
             network: Network::Off,
-            timeout: Duration::from_secs(20),
-            keep_bytes: 500,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        match runtime.block_on(Sandbox::of(self.clone()).run(command)) {
-            Ok(Finished { ending: Ending::Exited(0), .. }) => Ok(()),
-            Ok(Finished { ending, stderr, .. }) => {
-                Err(io::Error::other(format!("{ending:?} {}", one_line(&stderr.head, 300))))
+        let sandbox = Sandbox::new(self.clone(), None);
+        match runtime.block_on(sandbox.run(command, Duration::from_secs(20), 500)) {
+            Ok(output) if output.status.is_success() => Ok(()),
+            Ok(ProcessOutput { status, stderr, .. }) => {
+                Err(io::Error::other(format!("{status:?} {}", one_line(&stderr.head, 300))))
             }
-            Err(
-                RunError::NotStarted(reason)
-                | RunError::Unavailable(reason)
-                | RunError::Lost(reason),
-            ) => Err(io::Error::other(reason)),
+            Err(error) => Err(io::Error::other(error.reason())),
         }
     }
 
     async fn serve(
         self,
-        Request { command, layout, pipes, open }: Request,
-        idle: Option<Idle>,
-    ) -> Result<Finished, RunError> {
-        let (patience, may_stay) = (command.timeout.saturating_add(PATIENCE), idle.is_some());
-        let prepared = Arc::new(blocking(move || self.prepare(&command, layout, may_stay)).await?);
-        let place = idle.zip(prepared.bubblewrap.as_ref().map(|(_, shape)| shape));
-        let calling = async {
-            let offered = match place.as_ref().and_then(|(idle, shape)| idle.take(shape)) {
-                Some(kept) => Some(kept.offer(&prepared.job, pipes.as_ref(), open.clone()).await?),
+        Request { command, layout, control, guarded }: Request,
+        idle: Option<IdleSandboxes>,
+    ) -> Result<ProcessOutput, RunError> {
+        let (options, may_stay) = (control.options, idle.is_some());
+        let prepare = move || self.prepare(&command, layout, options, may_stay);
+        let prepared = Arc::new(blocking_io(prepare).await?);
+        let reuse = idle.zip(prepared.bubblewrap.as_ref().map(|(_, shape)| shape));
+        let running = async {
+            let offered = match reuse.as_ref().and_then(|(idle, shape)| idle.take(shape)) {
+                Some(kept) => {
+                    Some(kept.offer(&prepared.job, &control.ends, guarded.clone()).await?)
+                }
                 None => None,
             };
-            let call = match offered.filter(|call| call.is_accepted) {
-                Some(call) => call,
+            let sent = match offered.filter(|sent| sent.is_accepted) {
+                Some(sent) => sent,
                 None => {
                     let anew = prepared.clone();
-                    let lifeline = blocking(move || anew.start()).await?;
-                    lifeline.offer(&prepared.job, pipes.as_ref(), open).await?
+                    let connection = blocking_io(move || anew.start()).await?;
+                    connection.offer(&prepared.job, &control.ends, guarded).await?
                 }
             };
-            drop(pipes);
-            call.finish().await
+            sent.finish(control).await
         };
+        let patience = options.timeout.unwrap_or(Duration::MAX).saturating_add(PATIENCE);
         let silent = |_| Err(RunError::Lost("its supervisor does not answer".into()));
-        let (finished, lifeline) =
-            tokio::time::timeout(patience, calling).await.unwrap_or_else(silent)?;
-        if let Some(((idle, shape), lifeline)) = place.zip(lifeline) {
-            idle.put(shape.clone(), lifeline);
+        let (output, connection) =
+            tokio::time::timeout(patience, running).await.unwrap_or_else(silent)?;
+        if let Some(((idle, shape), connection)) = reuse.zip(connection) {
+            idle.put(shape.clone(), connection);
         }
-        Ok(finished)
+        Ok(output)
     }
 
     fn prepare(
         &self,
         command: &Command,
         mut layout: Layout,
+        options: SpawnOptions,
         may_stay: bool,
     ) -> io::Result<Prepared> {
         if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
@@ -258,25 +260,21 @@ impl Local {
             }
             Self::Unconfined => (None, Confinement::None, beside),
         };
-        let mut job = serde_json::to_vec(&Job {
-            shell: MACHINE.shell.clone(),
-            script: command.script.clone(),
+        let job = Job {
+            exec: Exec::Shell(ShellExec {
+                shell: MACHINE.shell.clone(),
+                script: command.script.clone(),
+                temp,
+                scratch_parent,
+                wrappers: MACHINE.toolchains.wrappers(),
+            }),
             cwd,
             env,
-            temp,
-            scratch_parent,
-            wrappers: MACHINE.toolchains.wrappers(),
-            timeout: command.timeout,
-            keep_bytes: command.keep_bytes,
             confinement,
-        })?;
-        job.push(b'\n');
-        Ok(Prepared { job, layout, bubblewrap })
+            timeout: options.timeout,
+            keep_stdout: options.stdout.keep_bytes(),
+            keep_stderr: options.stderr.keep_bytes(),
+        };
+        Ok(Prepared { job: job.to_line()?, layout, bubblewrap })
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> Result<T, RunError> {
-    crate::blocking(work).await?.map_err(RunError::not_started)
 }

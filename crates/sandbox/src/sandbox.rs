@@ -1,0 +1,133 @@
+//! An opened back end: it works out a command's rights, runs it, and undoes forbidden changes.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::child::{Child, Control};
+use crate::command::Command;
+use crate::exit::{ProcessOutput, RunError};
+use crate::git_advice::GitAdvice;
+use crate::guard::{self, GuardedCall};
+use crate::isolation::Isolation;
+use crate::layout::Layout;
+use crate::streams::SpawnOptions;
+use crate::sync::blocking_io;
+
+/// A way to run commands. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Sandbox {
+    spawner: Arc<dyn Spawner>,
+    notice: Option<Arc<str>>,
+}
+
+/// The part of a back end that runs commands.
+pub(crate) trait Spawner: fmt::Debug + Send + Sync {
+    fn isolation(&self) -> Isolation;
+
+    /// Runs one command until its whole process tree is gone, within its timeout and until it is
+    /// told to stop. The future must not block its thread. No process may be left once the future is
+    /// dropped or this process dies.
+    fn run(&self, request: Request) -> BoxFuture<'static, Result<ProcessOutput, RunError>>;
+
+    /// See [`Sandbox::separate`]. `None` if it keeps nothing between commands.
+    fn separate(&self) -> Option<Arc<dyn Spawner>> {
+        None
+    }
+
+    /// See [`Sandbox::release`].
+    fn release(&self) {}
+
+    /// See [`Sandbox::take_fault`].
+    fn take_fault(&self) -> Option<String> {
+        None
+    }
+}
+
+/// A command that is ready for a back end.
+pub(crate) struct Request {
+    pub command: Command,
+    /// The command's view, with every denied and protected path added.
+    pub layout: Layout,
+    pub control: Control,
+    /// If the call is cancelled, the back end holds this until the call's last process is gone.
+    pub guarded: Option<Arc<GuardedCall>>,
+}
+
+impl Sandbox {
+    pub(crate) fn new(spawner: impl Spawner + 'static, notice: Option<String>) -> Self {
+        Self { spawner: Arc::new(spawner), notice: notice.map(Into::into) }
+    }
+
+    /// Tells the user that this sandbox is weaker than the one that was tried first.
+    pub fn notice(&self) -> Option<&str> {
+        self.notice.as_deref()
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.spawner.isolation()
+    }
+
+    /// The same back end with a container or bubblewrap sandbox of its own, which is kept between
+    /// commands until its last clone is dropped.
+    pub fn separate(&self) -> Self {
+        let spawner = self.spawner.separate().unwrap_or_else(|| self.spawner.clone());
+        Self { spawner, ..self.clone() }
+    }
+
+    /// Removes a container or sandbox that is between commands. The next command starts another.
+    pub fn release(&self) {
+        self.spawner.release();
+    }
+
+    /// The reason of the last [`RunError::Unavailable`], for whoever did not see the error itself.
+    pub fn take_fault(&self) -> Option<String> {
+        self.spawner.take_fault()
+    }
+
+    /// Starts the command. Must be called inside a Tokio runtime.
+    pub fn spawn(&self, command: Command, options: SpawnOptions) -> Result<Child, RunError> {
+        let spawner = self.spawner.clone();
+        Child::spawn(options, |control| run_guarded(spawner, command, control))
+            .map_err(RunError::not_started)
+    }
+
+    /// Runs the command to its end with no input, and keeps `keep_bytes` at each end of each output
+    /// stream. Dropping the future ends every process that the command started.
+    pub async fn run(
+        &self,
+        command: Command,
+        timeout: Duration,
+        keep_bytes: usize,
+    ) -> Result<ProcessOutput, RunError> {
+        let options = SpawnOptions::captured(keep_bytes).with_timeout(timeout);
+        self.spawn(command, options)?.wait_with_output().await
+    }
+}
+
+async fn run_guarded(
+    spawner: Arc<dyn Spawner>,
+    command: Command,
+    control: Control,
+) -> Result<ProcessOutput, RunError> {
+    let (isolation, timeout) = (spawner.isolation(), control.options.timeout);
+    let prepare = move || {
+        let Command { view, denied, guarded, .. } = &command;
+        let (layout, call) = guard::prepare(view, denied, guarded.as_ref(), timeout, isolation)?;
+        let advice = call.as_ref().and_then(|_| GitAdvice::before(&command, &layout));
+        Ok((command, layout, call, advice))
+    };
+    let (command, layout, guarded, advice) = blocking_io(prepare).await?;
+    let request = Request { command, layout, control, guarded: guarded.clone() };
+    let mut output = spawner.run(request).await?;
+    let Some(guarded) = guarded else { return Ok(output) };
+    let closed = tokio::task::spawn_blocking(move || {
+        let undone = guarded.close();
+        let advice = advice.iter().flat_map(|it| it.after(&output));
+        output.undone = undone.into_iter().chain(advice).reduce(|all, it| all + "\n" + &it);
+        output
+    });
+    closed.await.map_err(|panic| RunError::Lost(panic.to_string()))
+}

@@ -1,0 +1,147 @@
+//! A child's standard streams: what the caller asks for, and the pipes that result.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+
+/// Writes to a child's standard input. Dropping it ends the input.
+pub type ChildInput = tokio::net::unix::pipe::Sender;
+/// Reads a child's standard output or error. A child whose output nobody reads may block.
+pub type ChildOutput = tokio::net::unix::pipe::Receiver;
+
+/// A child's streams and its time limit.
+#[derive(Debug, Clone, Copy)]
+pub struct SpawnOptions {
+    pub stdin: InputMode,
+    pub stdout: OutputMode,
+    pub stderr: OutputMode,
+    /// Without one, the child runs until it exits, or is stopped or dropped.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum InputMode {
+    Empty,
+    Piped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OutputMode {
+    /// The supervisor reads the stream, and keeps this many bytes at each end of it.
+    Captured(usize),
+    Piped,
+}
+
+impl SpawnOptions {
+    /// Three pipes and no timeout.
+    pub const PIPED: Self = Self {
+        stdin: InputMode::Piped,
+        stdout: OutputMode::Piped,
+        stderr: OutputMode::Piped,
+        timeout: None,
+    };
+
+    /// No input and no timeout. `keep_bytes` are kept at each end of each output stream.
+    pub const fn captured(keep_bytes: usize) -> Self {
+        let output = OutputMode::Captured(keep_bytes);
+        Self { stdin: InputMode::Empty, stdout: output, stderr: output, timeout: None }
+    }
+
+    pub const fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+}
+
+impl OutputMode {
+    pub(crate) fn keep_bytes(self) -> usize {
+        match self {
+            Self::Captured(bytes) => bytes,
+            Self::Piped => 0,
+        }
+    }
+}
+
+/// The child's ends of the streams that are piped.
+///
+/// A back end gives them to the child, or copies bytes between them and the child's streams.
+#[derive(Debug, Default)]
+pub(crate) struct ChildEnds {
+    pub stdin: Option<OwnedFd>,
+    pub stdout: Option<OwnedFd>,
+    pub stderr: Option<OwnedFd>,
+    /// A second reading end of `stderr`. The supervisor drains it once the caller is gone, so that a
+    /// program that logs while it shuts down does not die of a closed pipe.
+    pub stderr_drain: Option<OwnedFd>,
+}
+
+/// The caller's ends of the streams that are piped.
+#[derive(Default)]
+pub(crate) struct CallerEnds {
+    pub stdin: Option<ChildInput>,
+    pub stdout: Option<ChildOutput>,
+    pub stderr: Option<ChildOutput>,
+}
+
+pub(crate) fn open_pipes(options: &SpawnOptions) -> io::Result<(CallerEnds, ChildEnds)> {
+    let (mut caller, mut child) = (CallerEnds::default(), ChildEnds::default());
+    if options.stdin == InputMode::Piped {
+        let (reader, writer) = io::pipe()?;
+        caller.stdin = Some(ChildInput::from_owned_fd(writer.into())?);
+        child.stdin = Some(reader.into());
+    }
+    if options.stdout == OutputMode::Piped {
+        let (reader, writer) = io::pipe()?;
+        caller.stdout = Some(ChildOutput::from_owned_fd(reader.into())?);
+        child.stdout = Some(writer.into());
+    }
+    if options.stderr == OutputMode::Piped {
+        let (reader, writer) = io::pipe()?;
+        child.stderr_drain = Some(reader.try_clone()?.into());
+        caller.stderr = Some(ChildOutput::from_owned_fd(reader.into())?);
+        child.stderr = Some(writer.into());
+    }
+    Ok((caller, child))
+}
+
+impl ChildEnds {
+    /// Sends a supervisor one byte that carries the descriptors. Its bits say which are present.
+    pub fn send(&self, socket: &UnixStream) -> io::Result<()> {
+        let ends = [&self.stdin, &self.stdout, &self.stderr, &self.stderr_drain];
+        let present = ends.iter().rev().fold(0, |bits, end| (bits << 1) | u8::from(end.is_some()));
+        let fds: Vec<_> = ends.into_iter().flatten().map(AsFd::as_fd).collect();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !fds.is_empty() {
+            control.push(SendAncillaryMessage::ScmRights(&fds));
+        }
+        let byte = [present];
+        rustix::net::sendmsg(socket, &[IoSlice::new(&byte)], &mut control, SendFlags::empty())?;
+        Ok(())
+    }
+
+    pub fn receive(socket: &UnixStream) -> io::Result<Self> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let (mut present, flags) = ([0], RecvFlags::empty());
+        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut present)], &mut control, flags)?;
+        let mut fds = Vec::new();
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(received) = message {
+                fds.extend(received);
+            }
+        }
+        fds.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
+        let mut fds = fds.into_iter();
+        let [stdin, stdout, stderr, stderr_drain] =
+            [1, 2, 4, 8].map(|bit| if present[0] & bit == 0 { None } else { fds.next() });
+        Ok(Self { stdin, stdout, stderr, stderr_drain })
+    }
+}
