@@ -67,6 +67,17 @@ fn no_command_starts_a_clones_program_until_it_is_trusted() {
 }
 
 #[test]
+fn the_variable_for_ci_trusts_all_and_a_plain_configuration_needs_no_trust() {
+    runs(&wary(Project::new(SOLO)));
+
+    let mut project = clone();
+    is_refused(&project, &["run"]);
+    project.env.push(("VOLERY_TRUST", "1".into()));
+    runs(&project);
+    assert!(project.file("marker").is_some());
+}
+
+#[test]
 fn a_change_asks_again_about_itself_alone() {
     let project = clone();
     project.exits(0, &["trust"]);
