@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Response};
 use serde::Deserialize;
 use serde_json::json;
@@ -169,33 +169,15 @@ impl Embedder {
     }
 
     async fn connect(&self) -> Result<(Client, Url), EmbedError> {
-        let url =
-            Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = volery_spec::http_url(&self.base_url);
         let mut url =
             url.ok_or_else(|| setup("its base URL must start with http:// or https://"))?;
         url.set_path(&format!("{}/embeddings", url.path().trim_end_matches('/')));
         let own = [("content-type".into(), "application/json".into())].into_iter();
         let key = self.key.iter().map(|key| ("authorization".into(), format!("Bearer {key}")));
-        let mut headers = HeaderMap::new();
-        for (name, value) in own.chain(key).chain(self.headers.iter().cloned()) {
-            let header = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
-            let invalid =
-                || setup(format!("the `{name}` header holds a character that HTTP forbids"));
-            match header.ok_or_else(invalid)? {
-                (name, value) if value.is_empty() => headers.remove(name),
-                (name, value) => headers.insert(name, value),
-            };
-        }
-        // A redirect could take the key to another host.
-        let mut client =
-            Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
-        let is_local = volery_spec::is_this_machine(&url);
-        if is_local {
-            client = client.no_proxy();
-        }
-        if is_local && url.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        }
+        let pairs: Vec<(String, _)> = own.chain(key).chain(self.headers.iter().cloned()).collect();
+        let headers = volery_http::with_headers(HeaderMap::new(), &pairs).map_err(setup)?;
+        let client = volery_http::client_for(&url).default_headers(headers);
         // Building the client reads the system's certificates, which blocks.
         let client = blocking(move || Ok(client.build())).await.map_err(setup)?;
         Ok((client.map_err(setup)?, url))

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use rmcp::RoleClient;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -14,7 +14,6 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use url::Url;
 use volery_sandbox::{Child, ChildInput, ChildOutput, Program, SpawnOptions, exit_note};
 
 use crate::Server;
@@ -80,29 +79,15 @@ pub(crate) fn http(
     server: &Server,
     url: &str,
 ) -> Result<StreamableHttpClientTransport<reqwest::Client>, SetupError> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or(SetupError::Url)?;
+    let url = volery_spec::http_url(url).ok_or(SetupError::Url)?;
     let mut headers = HeaderMap::new();
     for (name, value) in &server.headers {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-        let (name, mut value) = header.ok_or_else(|| SetupError::Header(name.clone()))?;
-        value.set_sensitive(true);
+        let header = volery_http::header(name, value);
+        let (name, value) = header.map_err(|invalid| SetupError::Header(invalid.name))?;
         headers.insert(name, value);
     }
-    let mut client = reqwest::Client::builder()
-        .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
-        .default_headers(headers)
-        // A redirect could take the headers to another host.
-        .redirect(reqwest::redirect::Policy::none())
-        // A call written to a connection that the server has closed would have an unknown outcome.
-        .pool_max_idle_per_host(0);
-    let is_local = volery_spec::is_this_machine(&url);
-    if is_local {
-        client = client.no_proxy();
-    }
-    if is_local && url.scheme() == "http" {
-        client = client.tls_certs_only([]);
-    }
+    // A call written to a connection that the server has closed would have an unknown outcome.
+    let client = volery_http::client_for(&url).default_headers(headers).pool_max_idle_per_host(0);
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .max_sse_event_size(MAX_MESSAGE)
         .max_json_response_size(MAX_MESSAGE);

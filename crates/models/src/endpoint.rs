@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use serde_json::{Map, Value};
 use url::Url;
+use volery_http::{InvalidHeader, client_for, with_headers};
 use volery_spec::text::root_cause;
-use volery_spec::{Protocol, Provider, Timeout, is_this_machine};
+use volery_spec::{Protocol, Provider, Timeout, http_url};
 
 use crate::protocols::adapter_for;
 use crate::{Failure, Seller};
@@ -47,12 +47,10 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(name: &str, provider: &Provider, connection: &Connection) -> Result<Self, Failure> {
         let fault = |what: &str| Failure::fatal(format!("provider `{name}`: {what}"));
-        let base = Url::parse(&connection.base_url)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none())
-            .ok_or_else(|| {
-                fault("its base URL must start with http:// or https:// and hold no password")
-            })?;
+        let base =
+            http_url(&connection.base_url).filter(|url| url.password().is_none()).ok_or_else(
+                || fault("its base URL must start with http:// or https:// and hold no password"),
+            )?;
         let mut own = adapter_for(provider.protocol).headers(connection.key.as_deref());
         own.extend([
             ("content-type", "application/json".into()),
@@ -61,7 +59,10 @@ impl Endpoint {
         let headers = with_headers(with_headers(HeaderMap::new(), &own)?, &connection.headers)?;
         Ok(Self {
             name: name.into(),
-            client: client(&base).map_err(|error| fault(&root_cause(&error)))?,
+            client: client_for(&base)
+                .connect_timeout(CONNECT_TIMEOUT)
+                .build()
+                .map_err(|error| fault(&root_cause(&error)))?,
             protocol: provider.protocol,
             seller: Seller::new(name, provider, base.clone()),
             base,
@@ -82,44 +83,8 @@ impl Endpoint {
     }
 }
 
-fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
-    let mut client = reqwest::Client::builder()
-        .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        // A redirect could take the key to another host.
-        .redirect(reqwest::redirect::Policy::none());
-    let mut needs_tls = url.scheme() == "https";
-    if is_this_machine(url) {
-        client = client.no_proxy();
-    } else if let Some(proxy) =
-        url.as_str().parse().ok().and_then(|uri| Matcher::from_env().intercept(&uri))
-    {
-        needs_tls |= proxy.uri().scheme_str() == Some("https");
+impl From<InvalidHeader> for Failure {
+    fn from(error: InvalidHeader) -> Self {
+        Self::fatal(error.to_string())
     }
-    if !needs_tls {
-        // Reading the system's certificates takes longer than all the rest of starting up.
-        client = client.tls_certs_only([]);
-    }
-    client.build()
-}
-
-/// A later header replaces an earlier one of the same name, and an empty one removes it.
-pub(crate) fn with_headers(
-    mut headers: HeaderMap,
-    pairs: &[(impl AsRef<str>, String)],
-) -> Result<HeaderMap, Failure> {
-    for (name, value) in pairs {
-        let name = name.as_ref();
-        let invalid =
-            || Failure::fatal(format!("the `{name}` header holds a character that HTTP forbids"));
-        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
-        let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
-        value.set_sensitive(true);
-        if value.is_empty() {
-            headers.remove(name);
-        } else {
-            headers.insert(name, value);
-        }
-    }
-    Ok(headers)
 }

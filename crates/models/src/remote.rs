@@ -20,7 +20,7 @@ use crate::reply_builder::{OnDelta, ReplyBuilder};
 use crate::settings::RequestSettings;
 use crate::stream::{self, Destination};
 use crate::workarounds::{SentRequest, Workarounds};
-use crate::{Answer, Delta, Endpoint, Failure, Next, Request, endpoint, native};
+use crate::{Answer, Delta, Endpoint, Failure, Next, Request, native};
 
 /// A guess at an image's tokens, which have little to do with its bytes.
 const IMAGE_TOKENS: u64 = 1600;
@@ -63,7 +63,7 @@ impl RemoteModel {
                 .into(),
             destination: Destination {
                 url,
-                headers: endpoint::with_headers(endpoint.headers.clone(), headers)?,
+                headers: volery_http::with_headers(endpoint.headers.clone(), headers)?,
                 timeout: preset.timeout_ms.map_or(endpoint.timeout, Timeout::limit),
                 endpoint,
             },

@@ -1,13 +1,29 @@
 //! What an address says about the way to a server.
 
-use url::{Host, Url};
+use std::net::IpAddr;
 
-/// Such a server is never reached through a proxy, to which it would mean the proxy's own machine.
+use url::Url;
+
+/// `None` unless the text is an `http` or `https` URL.
+pub fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// Whether only this machine can reach a server that listens on this host.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || ip_address(host).is_some_and(|it| it.is_loopback())
+}
+
+/// Whether a request to it stays on this machine. That is also so for `0.0.0.0`, on which a server
+/// listens to everybody.
 pub fn is_this_machine(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        None => false,
-    }
+    url.host_str().is_some_and(|host| {
+        is_loopback(host)
+            || host.ends_with(".localhost")
+            || ip_address(host).is_some_and(|it| it.is_unspecified())
+    })
+}
+
+fn ip_address(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
 }

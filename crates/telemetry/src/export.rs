@@ -4,7 +4,6 @@ use std::sync::Once;
 
 use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
-use url::Host;
 
 use crate::settings::TraceSettings;
 
@@ -15,23 +14,9 @@ pub(crate) struct Collector {
 
 impl Collector {
     pub fn new(settings: &'static TraceSettings) -> Result<Self, String> {
-        // A redirect would take the headers to another host.
-        let mut client = reqwest::Client::builder()
+        let client = volery_http::client_for(&settings.endpoint)
             .timeout(settings.timeout)
-            .default_headers(settings.headers.clone())
-            .redirect(reqwest::redirect::Policy::none());
-        let is_local = match settings.endpoint.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        if is_local {
-            client = client.no_proxy();
-        }
-        if settings.endpoint.scheme() == "http" {
-            // A machine may have no root certificates, and plain HTTP needs none.
-            client = client.tls_certs_only([]);
-        }
+            .default_headers(settings.headers.clone());
         let mut exporter = SpanExporter::builder()
             .with_http()
             .with_http_client(client.build().map_err(|error| error.to_string())?)

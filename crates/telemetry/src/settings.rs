@@ -11,7 +11,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
 use opentelemetry_sdk::trace::Sampler;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use url::Url;
 
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
@@ -169,7 +169,7 @@ impl Variables {
         }
         let Variable { name, value } =
             written.unwrap_or(Variable { name: String::new(), value: DEFAULT_ENDPOINT.into() });
-        let url = Url::parse(&value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = volery_spec::http_url(&value);
         let mut url =
             url.ok_or(format!("{name} must be a URL that starts with http:// or https://"))?;
         if !name.contains("_TRACES_") {
@@ -209,9 +209,7 @@ impl Variables {
 
     fn headers(&mut self) -> Result<HeaderMap, String> {
         let Some(written) = self.otlp("HEADERS") else { return Ok(HeaderMap::new()) };
-        let header = |(name, value): (String, String)| {
-            Some((HeaderName::from_str(&name).ok()?, HeaderValue::from_str(&value).ok()?))
-        };
+        let header = |(name, value): (String, String)| volery_http::header(&name, &value).ok();
         let headers: Option<HeaderMap> = written.pairs()?.into_iter().map(header).collect();
         headers.ok_or(format!("{} has a character that no header can", written.name))
     }

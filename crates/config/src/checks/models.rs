@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
-use url::Url;
 use volery_spec::{Deferred, ModelKind, NO_ROLE, OptionKind, Preset, Protocol, Provider, Vendor};
 
 use super::Checker;
@@ -138,7 +137,7 @@ impl Checker<'_> {
     /// The URL is never repeated in a message, since it may hold a password.
     pub(super) fn url(&mut self, text: &str, section: At, key: &str) {
         let at = section.get(key);
-        match Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
+        match volery_spec::http_url(text) {
             None => self
                 .report
                 .error(at, format!("`{key}` must be an http or https URL"))

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde_json::json;
-use volery_spec::Spec;
+use volery_spec::{Spec, is_loopback};
 
 use super::Reader;
 use super::places::{config_folders, path_in};
 use super::policy::Limit;
 use crate::report::{Report, Subject};
-use crate::risks::{Effect, Risk, is_home, is_loopback};
+use crate::risks::{Effect, Risk, is_home};
 use crate::root::{real, resolve};
 use crate::settings::{At, Setting};
 use crate::shape::Shape;

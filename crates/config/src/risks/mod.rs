@@ -16,7 +16,6 @@ use sha2::{Digest, Sha256};
 
 pub use self::coders::{Readers, of_coding_clis};
 pub(crate) use self::loading::Loading;
-pub(crate) use self::settings::is_loopback;
 pub use self::settings::of_spec;
 use crate::Env;
 pub use crate::folder::server::risks as of_server;

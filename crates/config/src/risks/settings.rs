@@ -3,7 +3,6 @@
 //! A section is either taken whole or taken apart with no `..`, so a new key does not compile until
 //! someone has decided about it.
 
-use std::net::IpAddr;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -14,7 +13,7 @@ use volery_spec::{
     Adapter, AdapterOptions, AgentSpec, Backend, BackendKind, CallFacts, Deferred, Docker, Hook,
     HookEvent, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, Permissions,
     Preset, Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor, Workspace,
-    WorktreeSettings,
+    WorktreeSettings, is_loopback,
 };
 
 use super::Effect::{self, *};
@@ -307,9 +306,4 @@ fn is_own_server(provider: &Provider) -> bool {
         && url.is_some_and(|url| {
             url.host_str().is_some_and(is_loopback) && url.query().or(url.fragment()).is_none()
         })
-}
-
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|it| it.is_loopback())
 }

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, Response};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 use url::Url;
-use volery_spec::is_this_machine;
 use volery_spec::text::root_cause;
 
 use super::errors::{self, ApiResponse};
@@ -129,18 +128,8 @@ async fn read(mut response: Response) -> reqwest::Result<ApiResponse> {
 }
 
 pub(super) async fn client_for(url: &Url) -> Result<Client, PlatformError> {
-    let mut client = Client::builder()
-        .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
-        // A redirect could take the secret to another host.
-        .redirect(redirect::Policy::none())
-        // Only HTTP/1.1 upgrades to a WebSocket.
-        .http1_only();
-    if is_this_machine(url) {
-        client = client.no_proxy();
-        if url.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        }
-    }
+    // Only HTTP/1.1 upgrades to a WebSocket.
+    let client = volery_http::client_for(url).http1_only();
     // This reads the system's certificates.
     let built = tokio::task::spawn_blocking(move || client.build()).await;
     built.map_err(|error| retry(error.to_string()))?.map_err(|error| {

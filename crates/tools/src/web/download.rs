@@ -4,13 +4,11 @@
 //! the resolver: the addresses that pass are the ones dialled, and DNS cannot answer twice.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::LazyLock;
 
-use hyper_util::client::proxy::matcher::Matcher;
 use mime::Mime;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Client, Method, Response, StatusCode, redirect};
+use reqwest::{Client, Method, Response, StatusCode};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 use volery_spec::text::root_cause;
@@ -23,9 +21,6 @@ pub(super) const MAX_BYTES: usize = 20 << 20;
 const MAX_REDIRECTS: usize = 10;
 const NOT_PUBLIC: &str =
     "refused, as it is not a public address. The user can list the host in `tools.allow_hosts`";
-
-/// The same reading of the proxy variables as reqwest's own.
-static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
 pub(crate) struct Downloaded {
     /// After redirects.
@@ -115,7 +110,7 @@ impl<'a> Download<'a> {
             _ if is_base || is_listed(url, &self.context.allow_hosts) => Route::Checked,
             Some(Host::Ipv4(address)) if is_public(IpAddr::V4(address)) => Route::Checked,
             Some(Host::Ipv6(address)) if is_public(IpAddr::V6(address)) => Route::Checked,
-            Some(Host::Domain(name)) if goes_through_proxy(url) => {
+            Some(Host::Domain(name)) if volery_http::proxy_for(url).is_some() => {
                 // The proxy will look the name up again, which only the proxy itself can guard.
                 public_addresses(name).await?;
                 Route::Checked
@@ -141,10 +136,6 @@ impl<'a> Download<'a> {
         }
         request.headers(headers).send().await.map_err(|error| root_cause(&error))
     }
-}
-
-fn goes_through_proxy(url: &Url) -> bool {
-    url.as_str().parse().is_ok_and(|uri| PROXIES.intercept(&uri).is_some())
 }
 
 async fn read(mut response: Response) -> reqwest::Result<Downloaded> {
@@ -187,11 +178,8 @@ impl Route {
     }
 
     fn build(self) -> reqwest::Result<Client> {
-        let builder = Client::builder()
-            .user_agent(concat!("volery/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            // An idle project keeps no connections open.
-            .pool_max_idle_per_host(0);
+        // An idle project keeps no connections open.
+        let builder = volery_http::client().pool_max_idle_per_host(0);
         match self {
             Self::Checked => builder.build(),
             Self::PublicOnly => builder.no_proxy().dns_resolver(PublicOnly).build(),
