@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use volery_core::Task;
@@ -22,6 +23,9 @@ use crate::{
 
 /// What a member of a task team holds even if it may not delegate.
 const OF_TEAM_MEMBER: [TaskTool; 3] = [TaskTool::Report, TaskTool::Note, TaskTool::TeamSnapshot];
+
+/// Arguments that cuekit's clients send. They have no effect, so no schema shows them.
+const IGNORED: [&str; 2] = ["poll_interval_ms", "child_token"];
 
 macro_rules! calls {
     (
@@ -172,15 +176,10 @@ pub async fn call_within(
     answer.map(|value| value.to_string()).map_err(|error| ErrorReport::from(error).to_result())
 }
 
-/// Some models send `null` for whatever they leave out.
-fn parse<T: DeserializeOwned>(mut arguments: Value) -> Result<T, Error> {
-    fn drop_nulls(value: &mut Value) {
-        if let Value::Object(fields) = value {
-            fields.retain(|key, value| !value.is_null() || key.ends_with("timeout_ms"));
-        }
+fn parse<T: DeserializeOwned + JsonSchema>(mut arguments: Value) -> Result<Box<T>, Error> {
+    if let Value::Object(fields) = &mut arguments {
+        fields.retain(|name, _| !IGNORED.contains(&name.as_str()));
     }
-    drop_nulls(&mut arguments);
-    let tasks = arguments.get_mut("tasks").and_then(Value::as_array_mut);
-    tasks.into_iter().flatten().for_each(drop_nulls);
-    serde_path_to_error::deserialize(arguments).map_err(|error| invalid(error.to_string()))
+    let parsed = Parameters::<T>::default().parse(&arguments);
+    parsed.map(Box::new).map_err(|error| invalid(error.to_string()))
 }

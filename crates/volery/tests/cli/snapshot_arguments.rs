@@ -81,6 +81,7 @@ const TASK_CASES: &str = r#"
 list {"kind": "teams", "cursor": null}
 list {"kind": "birds"}
 submit_team_tasks {"tasks": [{"objective": "Count.", "model": null, "colour": "red"}]}
+wait {"kind": "Tasks", "task_ids": "t_wren", "timeout_ms": "0", "poll_interval_ms": 5}
 wait []
 "#;
 
