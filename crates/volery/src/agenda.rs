@@ -18,19 +18,20 @@ const LINE_CHARS: usize = 60;
 pub enum PlanVerb {
     /// Show the open plan
     Show {
-        /// Also the archived ones
+        /// Also show archived plans
         #[arg(long)]
         all: bool,
     },
-    /// Start a plan, whose owner is nudged while items are open
+    /// Create a plan. Its owner is nudged to keep working while items are open
     Create {
+        /// The plan's title
         title: String,
-        /// The items. Each line of an argument is one
+        /// The items. Each line of each argument becomes one item
         #[arg(required = true)]
         items: Vec<String>,
         #[command(flatten)]
         settings: PlanSettings,
-        /// Abandon an unfinished plan
+        /// Abandon the open plan, if there is one
         #[arg(long)]
         replace: bool,
     },
@@ -44,26 +45,27 @@ pub enum PlanVerb {
         title: Option<String>,
         #[command(flatten)]
         settings: PlanSettings,
-        /// Put these items in place of all others
+        /// Replace all the plan's items with these
         #[arg(long, requires = "items")]
         replace: bool,
     },
     /// Set an item's status
     Mark {
-        /// Its id or number
+        /// The item's id or number
         item: String,
+        /// The new status. `tbd` reopens the item
         #[arg(value_parser = ["done", "wont_do", "tbd"], default_value = "done")]
         status: String,
-        /// A remark that stays with the item. Empty text clears it
+        /// A note to keep with the item. An empty note removes it
         #[arg(long)]
         note: Option<String>,
     },
     /// Archive the open plan
     Close {
-        /// Although items are open
+        /// Close the plan even though items are open
         #[arg(long)]
         abandon: bool,
-        /// Why
+        /// The reason, which is kept with the plan
         #[arg(long)]
         reason: Option<String>,
     },
@@ -71,16 +73,16 @@ pub enum PlanVerb {
 
 #[derive(Debug, Args)]
 pub struct PlanSettings {
-    /// Who is nudged [default: the coordinator]
+    /// The agent that owns the plan and is nudged [default: the coordinator]
     #[arg(long, value_name = "AGENT")]
     to: Option<String>,
-    /// Repeated in each nudge. Empty text clears them
+    /// Instructions to repeat in each nudge. Empty text removes them
     #[arg(long, value_name = "TEXT")]
     instructions: Option<String>,
-    /// The least time between nudges [default: 1m]
+    /// The shortest time between two nudges [default: 1m]
     #[arg(long, value_name = "DURATION", value_parser = millis)]
     cooldown: Option<u64>,
-    /// The most nudges [default: 0, for no limit]
+    /// Stop after this many nudges [default: 0, for no limit]
     #[arg(long, value_name = "N")]
     max_nudges: Option<u64>,
 }
@@ -89,14 +91,17 @@ pub struct PlanSettings {
 pub enum ScheduleVerb {
     /// List the active schedules
     List {
-        /// Also the latest that have ended
+        /// Also list the schedules that ended most recently
         #[arg(long)]
         all: bool,
     },
-    /// Send a message later, or again and again
+    /// Send a message later, once or repeatedly
     Add(Box<AddArgs>),
-    /// End a schedule
-    Cancel { id: u64 },
+    /// Cancel a schedule
+    Cancel {
+        /// The schedule's number, as `volery schedule` lists it
+        id: u64,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -104,31 +109,32 @@ pub enum ScheduleVerb {
 pub struct AddArgs {
     /// The message
     text: String,
-    /// Once, at a time such as 2030-01-31T09:00
+    /// Send it once, at a time such as 2030-01-31T09:00
     #[arg(long, group = "when", value_name = "TIME")]
     at: Option<String>,
-    /// Once, after a time such as 90m
+    /// Send it once, after a delay such as 90m
     #[arg(long, group = "when", value_name = "DURATION", value_parser = millis)]
     after: Option<u64>,
-    /// At an interval such as 2h
+    /// Send it repeatedly, at an interval such as 2h
     #[arg(long, group = "when", value_name = "DURATION", value_parser = millis)]
     every: Option<u64>,
-    /// By five fields, such as '30 9 * * mon-fri'
+    /// Send it repeatedly, by a cron expression such as '30 9 * * mon-fri'
     #[arg(long, group = "when", value_name = "EXPRESSION")]
     cron: Option<String>,
-    /// When --every or --cron begins
+    /// The time at which --every or --cron starts
     #[arg(long, value_name = "TIME", conflicts_with_all = ["at", "after"])]
     start_at: Option<String>,
-    /// An IANA name [default: this machine's]
+    /// The time zone, such as Europe/Paris [default: this machine's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
-    /// Where the message goes [default: the coordinator]
+    /// Who gets the message [default: the coordinator]
     #[arg(long, value_name = "AGENT|#CHANNEL")]
     to: Option<String>,
-    /// P0 interrupts, P1 joins at the next tool call, P2 and P3 wait
+    /// P0 interrupts the agent, P1 reaches it at its next tool call, P2 and P3 wait until it is
+    /// quiet
     #[arg(long, default_value = "P3")]
     priority: Priority,
-    /// Hold it while the recipient is at work
+    /// Hold the message back while the recipient is working
     #[arg(long)]
     wait_for_quiet: bool,
 }

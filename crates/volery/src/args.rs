@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::agenda::{PlanVerb, ScheduleVerb};
 use crate::chat::ChatArgs;
@@ -15,7 +15,9 @@ use crate::starter::StarterArgs;
 use crate::steer::{ApprovalsVerb, SteerVerb};
 use crate::tasks::{StrategyVerb, TaskVerb, TeamVerb};
 
-const AFTER_HELP: &str = "Start with `volery demo`. Then `volery run team.yaml`, or in a repository, `volery init` and `volery chat`.
+const AFTER_HELP: &str =
+    "New here? `volery demo` needs no key. In a repository, `volery init` and then `volery chat`.
+`volery COMMAND --help` shows a command's options.
 
 Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 needs a person.";
 
@@ -23,7 +25,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 needs a person.";
 #[derive(Parser)]
 #[command(name = "volery", version, after_help = AFTER_HELP)]
 pub struct Cli {
-    /// The project [default: the one found from the working directory]
+    /// The project to act on [default: the one of the working directory]
     #[arg(short, long, global = true, value_name = "NAME", help_heading = "Global options")]
     pub project: Option<String>,
     /// Print JSON, or JSON Lines for lists
@@ -33,75 +35,84 @@ pub struct Cli {
     pub verb: Verb,
 }
 
+impl Cli {
+    /// Parses this process's arguments. Exits on `--help` or on bad usage.
+    pub fn from_args() -> Self {
+        let mut command = crate::help::with_groups(Self::command());
+        Self::from_arg_matches(&command.get_matches_mut())
+            .unwrap_or_else(|error| error.format(&mut command).exit())
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Start or resume a team, and print its report
+    /// Start or resume the agent team, and print its report
     Run(RunArgs),
-    /// Watch a small team fix a bug, with a scripted model and real tools
+    /// Watch three agents fix a bug, with a scripted model and real tools
     Demo,
     /// Talk to an agent
     Chat(ChatArgs),
-    /// Run every project, with a web UI and an HTTP API
+    /// Keep every project running, and serve a web UI and an HTTP API
     Serve(crate::serve::ServeArgs),
-    /// Watch and steer agents, tasks, teams and approvals, in the terminal
+    /// Watch and steer agents, tasks and approvals in the terminal
     Tui(crate::tui::TuiArgs),
-    /// Hand work to a coding CLI, and follow it
+    /// Give one job to a coding CLI or an agent, then follow and merge it
     #[command(subcommand)]
     Task(TaskVerb),
-    /// Work with groups of tasks
+    /// Manage task teams: groups of tasks that share a blackboard
     #[command(subcommand)]
     Team(TeamVerb),
-    /// Show the strategies that start teams
+    /// List or show the strategies, which are recipes for task teams
     #[command(subcommand)]
     Strategy(StrategyVerb),
-    /// Serve tasks and teams to your own agent, over MCP on stdio
+    /// Let your own agent submit tasks, as an MCP server on stdio
     Mcp {
         #[command(subcommand)]
         verb: Option<McpVerb>,
     },
-    /// Write a starter configuration; or with FILE, register or update a project without starting it
+    /// Write a starter configuration, or register the project in FILE
     Init {
-        /// The project file
+        /// A project file to register, or to apply edits from. No agent is started
         #[arg(conflicts_with = "StarterArgs")]
         file: Option<PathBuf>,
         #[command(flatten)]
         starter: StarterArgs,
     },
-    /// Validate a configuration
+    /// Report the mistakes and risky settings in a configuration
     Check {
         /// The project file [default: volery.yaml]
         file: Option<PathBuf>,
     },
-    /// Let the risky settings of a configuration take effect
+    /// Review a configuration's risky settings, and allow them
     Trust(crate::trust::TrustArgs),
-    /// Check this machine and the project's state, with a remedy for each fault
+    /// Check this machine and the project, and suggest a fix for each problem
     Doctor {
         /// The project file [default: volery.yaml]
         file: Option<PathBuf>,
     },
-    /// Print a resolved configuration, or the schema
+    /// Print the resolved configuration, or its JSON Schema
     #[command(subcommand)]
     Config(ConfigVerb),
-    /// Show a project and its agents, or list the projects
+    /// Show what each agent is doing and has spent, or list the projects
     Status(StatusArgs),
-    /// List messages
+    /// List the messages between agents, and to and from you
     Messages(TailArgs),
-    /// List activations: each stretch of an agent's work
+    /// List the activations: each stretch of an agent's work
     Activations(TailArgs),
-    /// List the journal's events
+    /// List the events in the project's journal
     Events(TailArgs),
-    /// Show an agent's conversation
+    /// Show the conversation of an agent or a task, as its model saw it
     History {
-        /// The agent's id, or a task's
+        /// The id of an agent or a task
         agent: String,
         #[command(flatten)]
         list: TailArgs,
     },
     /// Write a run to one portable file, without secrets
     Export(crate::replay::ExportArgs),
-    /// Run a record through the core again, offline, and compare each decision
+    /// Replay a recorded run offline, and check that each decision is the same
     Replay(crate::replay::ReplayArgs),
-    /// Make a new project from an event of this one
+    /// Copy this project, as it was at an event, into a new project
     Fork(crate::fork::ForkArgs),
     #[command(flatten)]
     Steer(SteerVerb),
@@ -118,21 +129,50 @@ pub enum Verb {
     /// Index and search the knowledge base
     #[command(subcommand)]
     Kb(KbVerb),
-    /// List custom toolpacks, and run their entries
+    /// List your own toolpacks, or run one of their entries
     #[command(subcommand)]
     Toolpack(crate::toolpack::ToolpackVerb),
     #[command(flatten)]
     Upkeep(crate::upkeep::UpkeepVerb),
     #[command(flatten)]
     Help(crate::help::HelpVerb),
-    /// List the people who were admitted on a chat platform, or take that back
+    /// List who may talk to the project on a chat platform, or revoke that
     Senders {
         #[command(subcommand)]
         verb: Option<crate::senders::SendersVerb>,
     },
-    /// List or answer tool calls that wait for approval
+    /// List, allow or deny the tool calls that wait for approval
     Approvals {
         #[command(subcommand)]
         verb: Option<ApprovalsVerb>,
     },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_help_lists_every_command_once() {
+        let help = crate::help::with_groups(Cli::command()).render_help().to_string();
+        let rows = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        let mut listed: Vec<_> = rows.filter(|it| it.starts_with(char::is_alphabetic)).collect();
+        let command = Cli::command();
+        let mut declared: Vec<_> = command.get_subcommands().map(clap::Command::get_name).collect();
+        listed.sort_unstable();
+        declared.sort_unstable();
+        assert_eq!(listed, declared);
+    }
+
+    #[test]
+    fn every_argument_of_every_command_has_help() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            for argument in command.get_arguments() {
+                let (name, id) = (command.get_name(), argument.get_id());
+                assert!(argument.get_help().is_some(), "`{name}` does not explain `{id}`");
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
 }

@@ -13,10 +13,10 @@ const LIST_CHARS: usize = 400;
 pub struct ForkArgs {
     /// The new project's name
     name: String,
-    /// The event's number, as `volery events` lists it [default: the last]
+    /// Fork at this event, by its number in `volery events` [default: the last]
     #[arg(long, value_name = "EVENT")]
     at: Option<u64>,
-    /// Let the fork listen and answer on the chat platforms too, once it runs
+    /// Let the fork connect to the chat platforms too
     #[arg(long)]
     platforms: bool,
 }

@@ -18,13 +18,13 @@ const NEARLY_FULL: u64 = 4 << 20;
 
 #[derive(Debug, Args)]
 pub struct StatusArgs {
-    /// The project, as with --project
+    /// The project's name, in place of --project
     #[arg(conflicts_with = "project")]
     pub name: Option<String>,
     /// List every project
     #[arg(long, conflicts_with_all = ["name", "follow"])]
     pub all: bool,
-    /// Print it again whenever it changes, while the project runs
+    /// Print the status again whenever it changes, while the project runs
     #[arg(short, long)]
     pub follow: bool,
 }
@@ -34,7 +34,7 @@ pub struct TailArgs {
     /// Show only the last N [default: all]
     #[arg(short = 'n', long, value_name = "N")]
     pub limit: Option<u64>,
-    /// Keep printing while the project runs
+    /// Keep printing new entries while the project runs
     #[arg(short, long)]
     pub follow: bool,
 }

@@ -16,20 +16,21 @@ use crate::project::{Context, Runnable};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum KbVerb {
-    /// Bring the index up to date, and embed what is new
+    /// Update the index, and embed the new passages
     Index {
-        /// Only these notes or folders
+        /// Index only these notes or folders
         files: Vec<PathBuf>,
     },
-    /// Print the passages that fit best, with file and line
+    /// Print the passages that match best, with their file and line
     Search {
+        /// What to search for
         #[arg(required = true)]
         query: Vec<String>,
-        /// How many hits [default: `top_k` of the settings]
+        /// How many passages to print [default: `tools.kb.top_k`]
         #[arg(short = 'k', long, value_parser = clap::value_parser!(u32).range(1..=100))]
         top_k: Option<u32>,
     },
-    /// Say what the index holds, and what it lacks
+    /// Show what is indexed, and what is not yet
     Status,
 }
 

@@ -36,7 +36,7 @@ mod upkeep;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use volery_project::Error;
 
 use crate::args::{Cli, Verb};
@@ -57,7 +57,7 @@ const HELPER_ROLES: &[&[volery_sandbox::HelperRole]] = &[
 
 fn main() -> ExitCode {
     volery_sandbox::run_helper_if_asked(HELPER_ROLES);
-    let cli = Cli::parse();
+    let cli = Cli::from_args();
     volery_telemetry::logs::start();
     let output = Output { json: cli.json };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -80,7 +80,7 @@ async fn with_trust(mut cli: Cli, output: Output) -> Result<Exit, Failure> {
             }
             outcome => return outcome,
         }
-        cli = Cli::parse();
+        cli = Cli::from_args();
     }
 }
 

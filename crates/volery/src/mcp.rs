@@ -20,7 +20,7 @@ const INSTRUCTIONS: &str = "Volery hands work to other coding agents. Call submi
 
 #[derive(Debug, Subcommand)]
 pub enum McpVerb {
-    /// Print what an MCP client needs in order to start the server
+    /// Print the settings that add this server to an MCP client
     Config,
 }
 

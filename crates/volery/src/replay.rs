@@ -21,7 +21,7 @@ const LIST_CHARS: usize = 2000;
 
 #[derive(Debug, Args)]
 pub struct ExportArgs {
-    /// Where to write it, or `-` for stdout [default: NAME.volery.jsonl]
+    /// The file to write, or `-` for stdout [default: NAME.volery.jsonl]
     file: Option<PathBuf>,
     /// Replace the file if it exists
     #[arg(long)]
@@ -30,9 +30,10 @@ pub struct ExportArgs {
 
 #[derive(Debug, Args)]
 pub struct ReplayArgs {
-    /// What `volery export` wrote, or `-` for stdin [default: the project's own journal]
+    /// A file from `volery export`, or `-` for stdin [default: the project's own journal]
     file: Option<PathBuf>,
-    /// Show the first request that this project file or folder alters [default: the project's files]
+    /// Replay under this project file or folder, and show the first request that differs [default:
+    /// the project's files]
     #[arg(long, value_name = "CONFIG")]
     config: Option<Option<PathBuf>>,
 }

@@ -8,9 +8,9 @@ use crate::project::Context;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum SendersVerb {
-    /// List them [default]
+    /// List the people who were admitted or denied, or are waiting [default]
     List,
-    /// Take back an admission or a denial, so that the person's next post asks again
+    /// Forget that a person was admitted or denied, so that their next message asks you again
     Forget {
         /// Any of the person's ids
         id: String,

@@ -21,22 +21,23 @@ pub enum SteerVerb {
         /// The message
         #[arg(allow_hyphen_values = true)]
         text: String,
-        /// P0 interrupts, P1 joins at the next tool call, P2 and P3 wait
+        /// P0 interrupts the agent, P1 reaches it at its next tool call, P2 and P3 wait until it is
+        /// quiet
         #[arg(long, default_value = "P2")]
         priority: Priority,
     },
-    /// Let a new or stopped project's agents work
+    /// Let a new, stopped or paused agent team work, without sending it the task
     Start,
-    /// Cancel the live tasks, and interrupt all other work until the project is started or run again
+    /// Cancel unfinished tasks and interrupt all agents, until the next `run`
     Stop,
-    /// Accept the submitted report, which completes the project
+    /// Accept the agent team's report, which completes the project
     Approve,
-    /// Send the submitted report back to the team
+    /// Send the report back to the agent team, and say what to change
     RequestChanges {
         /// What to change
         #[arg(allow_hyphen_values = true)]
         text: String,
-        /// Where the request goes [default: the coordinator]
+        /// Who gets the request [default: the coordinator]
         #[arg(long, value_name = "AGENT|#CHANNEL")]
         to: Option<String>,
     },
@@ -48,15 +49,17 @@ pub enum ApprovalsVerb {
     List,
     /// Let the call run
     Allow {
+        /// The approval's number, as `volery approvals` lists it
         id: u64,
-        /// Also later calls in the same chat with this command prefix, path or host
+        /// Also allow later calls in the same chat that have this command prefix, path or host
         #[arg(long)]
         for_chat: bool,
     },
     /// Refuse the call
     Deny {
+        /// The approval's number, as `volery approvals` lists it
         id: u64,
-        /// Why; the agent is told
+        /// The reason, which the agent is told
         #[arg(long)]
         reason: Option<String>,
     },

@@ -12,13 +12,15 @@ use crate::show;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum ToolpackVerb {
-    /// List the custom toolpacks, with their tools and entries
+    /// List your own toolpacks, with their tools and entries
     List,
     /// Run one of a toolpack's entries, and print its output
     Call {
+        /// The toolpack's id
         pack: String,
+        /// The entry's id, as `volery toolpack list` shows it
         entry: String,
-        /// Its input, as a JSON object
+        /// The entry's input, as a JSON object
         #[arg(value_name = "JSON", default_value = "{}", value_parser = parse)]
         input: Value,
     },

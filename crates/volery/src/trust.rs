@@ -20,9 +20,9 @@ use crate::prompt::{ApprovalPrompt, confirm, is_declined_by_input};
 
 #[derive(Args)]
 pub struct TrustArgs {
-    /// The project file, or a root [default: volery.yaml]
+    /// The project file, or the project's folder [default: volery.yaml]
     file: Option<PathBuf>,
-    /// Forget all that is trusted in this root
+    /// Withdraw your trust from every setting in this folder
     #[arg(long)]
     revoke: bool,
 }

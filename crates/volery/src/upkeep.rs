@@ -15,25 +15,26 @@ use crate::prompt::{ApprovalPrompt, confirm};
 
 #[derive(Debug, Subcommand)]
 pub enum UpkeepVerb {
-    /// Write a project's state to one file, also while it runs
+    /// Write a project's state to one file, even while it runs
     Backup {
-        /// A new .tar.gz file, or a folder to make one in [default: archive/ in the state folder]
+        /// The .tar.gz file to create, or a folder to create it in [default: archive/ in the state
+        /// folder]
         path: Option<PathBuf>,
     },
-    /// Make a project of a backup, paused; --project gives it another name
+    /// Restore a project from a backup, paused. --project gives it a new name
     Restore {
-        /// What `volery backup` wrote
+        /// A file from `volery backup`
         file: PathBuf,
-        /// Where the project's configuration is now [default: where it was]
+        /// The folder of the project's configuration, if it has moved
         #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
         root: Option<PathBuf>,
     },
     /// Delete a project's state, after asking
     Remove {
-        /// The project, as with --project
+        /// The project's name, in place of --project
         #[arg(conflicts_with = "project")]
         name: Option<String>,
-        /// Do not ask
+        /// Do not ask for confirmation
         #[arg(short, long)]
         yes: bool,
         /// Also delete worktrees and branches that hold unmerged work or ignored files

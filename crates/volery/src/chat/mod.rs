@@ -31,15 +31,15 @@ const FRAME_TIME: Duration = Duration::from_millis(40);
 
 #[derive(Debug, Args)]
 pub struct ChatArgs {
-    /// Whom to talk to [default: the coordinator]
+    /// The agent to talk to, or with --continue a chat's id [default: the coordinator]
     pub agent: Option<String>,
-    /// Go on with the latest chat
+    /// Continue the latest chat
     #[arg(short = 'c', long = "continue")]
     pub resume: bool,
-    /// Allow every sandboxed call that would ask
+    /// Allow sandboxed tool calls without asking
     #[arg(short, long)]
     pub yes: bool,
-    /// The project file, if it is not volery.yaml
+    /// The project file [default: volery.yaml]
     #[arg(long)]
     pub file: Option<PathBuf>,
 }

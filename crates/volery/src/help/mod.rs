@@ -1,4 +1,6 @@
-//! Shell completions and man pages, made from the definition of the command line.
+//! The grouped help, shell completions and man pages, made from the definition of the command line.
+
+mod groups;
 
 use std::fs;
 use std::io::{self, Write};
@@ -9,6 +11,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use volery_project::at;
 
+pub use self::groups::with_groups;
 use crate::exit::Failure;
 
 const CLOSING_SECTIONS: &str = include_str!("sections.roff");
@@ -32,12 +35,12 @@ complete -F _volery_or_files -o bashdefault -o default volery
 pub enum HelpVerb {
     /// Print a shell's completion script
     Completions {
-        /// The shell
+        /// The shell to print it for
         shell: Shell,
     },
     /// Print the man page, or write one for every command
     Man {
-        /// Write all the pages here, such as ~/.local/share/man/man1
+        /// Write all the pages into this folder, such as ~/.local/share/man/man1
         #[arg(value_hint = ValueHint::DirPath)]
         folder: Option<PathBuf>,
     },
@@ -94,7 +97,9 @@ fn page(command: &Command) -> io::Result<Vec<u8>> {
         man.render_description_section(&mut page)?;
     }
     man.render_options_section(&mut page)?;
-    if command.has_subcommands() {
+    if is_top {
+        groups::man_section(&command).to_writer(&mut page)?;
+    } else if command.has_subcommands() {
         man.render_subcommands_section(&mut page)?;
     }
     if command.get_after_help().or(command.get_after_long_help()).is_some() {

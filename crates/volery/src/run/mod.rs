@@ -28,16 +28,16 @@ const FRAME_TIME: Duration = Duration::from_millis(100);
 pub struct RunArgs {
     /// The project file [default: volery.yaml, or the file that the project was last run from]
     pub file: Option<PathBuf>,
-    /// Send this message, instead of waking the coordinator with the task
+    /// Send this message. Without it, a new project's coordinator gets the configured `task`
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     pub message: Option<String>,
-    /// Where the message goes [default: the coordinator]
+    /// Who gets the message [default: the coordinator]
     #[arg(long, value_name = "AGENT|#CHANNEL", requires = "message")]
     pub to: Option<String>,
-    /// Archive the project's state and start afresh
+    /// Archive the project's state, and start from the beginning
     #[arg(long)]
     pub new: bool,
-    /// Allow every sandboxed call that would ask
+    /// Allow sandboxed tool calls without asking
     #[arg(short, long)]
     pub yes: bool,
 }

@@ -24,16 +24,16 @@ pub struct ServeArgs {
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long)]
     host: Option<String>,
-    /// 0 takes any free port [default: 39400]
+    /// The port to listen on, or 0 for any free one [default: 39400]
     #[arg(long)]
     port: Option<u16>,
-    /// Also answer requests for this host name, as behind a proxy
+    /// Also accept requests for this host name, such as a reverse proxy's
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
-    /// Show and steer the projects, but run no agent
+    /// Serve the web UI and the API, but run no agents
     #[arg(long)]
     no_scheduler: bool,
-    /// Connect to no chat platform
+    /// Do not connect to chat platforms
     #[arg(long)]
     no_platforms: bool,
 }

@@ -36,16 +36,18 @@ const TOOLS: [(&str, &str); 4] = [
 
 #[derive(Debug, clap::Args)]
 pub struct StarterArgs {
-    /// A built-in vendor, or a name for --base-url [default: the one whose key is set]
+    /// A built-in provider, or a name for the server at --base-url [default: the first whose key is
+    /// set]
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
-    /// The model of every agent, as ID or VENDOR/ID [default: the vendor's, cheaper for sub-agents]
+    /// The model for every agent, as ID or PROVIDER/ID [default: one for the assistant, and a
+    /// cheaper one for sub-agents]
     #[arg(long)]
     model: Option<String>,
-    /// An OpenAI-compatible server, such as http://127.0.0.1:8080/v1
+    /// The URL of an OpenAI-compatible server, such as http://127.0.0.1:8080/v1
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// The environment variable that holds the key
+    /// The environment variable that holds the provider's API key
     #[arg(long, value_name = "VARIABLE")]
     env: Option<String>,
     /// Also enable HTTP requests, web search, Wikipedia and the knowledge base
@@ -60,7 +62,8 @@ pub struct StarterArgs {
     /// Leave .gitignore as it is
     #[arg(long)]
     no_gitignore: bool,
-    /// Let coding CLIs act without asking. Only for a repository whose every contributor you trust
+    /// Let coding CLIs act without asking. Use it only if you trust everyone who writes to the
+    /// repository
     #[arg(long)]
     unsafe_bypass: bool,
 }

@@ -10,91 +10,117 @@ use volery_spec::{AdapterOptions, AgentId, AgentKind, LaunchMode, Position, Task
 use super::input::{self, json, word};
 use crate::exit::Failure;
 
+const TASK: &str = "The task's id, or the start of it";
+const OWN_TASK: &str = "The task's id, or the start of it. A task's own agent can leave it out";
+const WORKTREE_OWNER: &str = "The id of a task, or of an agent that has a worktree";
+
 #[derive(Debug, Subcommand)]
 pub enum TaskVerb {
-    /// Give an objective to a fresh agent, and print the task's id
+    /// Give an objective to a new agent, and print the task's id
     Submit {
         #[command(flatten)]
         task: Box<SubmitFlags>,
-        /// The team to join
+        /// Add the task to this task team
         #[arg(long)]
         team: Option<String>,
     },
     /// List tasks, oldest first
     List {
-        /// Only those with this status
+        /// List only the tasks with this status
         #[arg(long)]
         status: Option<String>,
-        /// Only those of this engine
+        /// List only the tasks that run on this engine
         #[arg(long, value_name = "KIND", value_parser = word::<AgentKind>)]
         agent: Option<AgentKind>,
-        /// Only those of this team
+        /// List only the tasks of this task team
         #[arg(long)]
         team: Option<String>,
         /// Show only the last N [default: all]
         #[arg(short = 'n', long, value_name = "N")]
         limit: Option<usize>,
     },
-    /// Show a task, and what it needs
-    Status { task: Option<String> },
+    /// Show a task, and what it is waiting for
+    Status {
+        #[arg(help = OWN_TASK)]
+        task: Option<String>,
+    },
     /// Show a task with its latest events and the end of its transcript
     Snapshot {
+        #[arg(help = OWN_TASK)]
         task: Option<String>,
-        /// How many events [default: 10]
+        /// How many events to show [default: 10]
         #[arg(long, value_name = "N")]
         events: Option<usize>,
-        /// How many lines of transcript [default: 80]
+        /// How many lines of the transcript to show [default: 80]
         #[arg(long, value_name = "N")]
         lines: Option<usize>,
     },
-    /// List a task's reports, steering and changes of state
-    Events { task: Option<String> },
+    /// List a task's reports, the messages sent to it, and its changes of status
+    Events {
+        #[arg(help = OWN_TASK)]
+        task: Option<String>,
+    },
     /// Print the result of a task that has ended
-    Result { task: String },
-    /// Wait until tasks end or need someone, and print their results
+    Result {
+        #[arg(help = TASK)]
+        task: String,
+    },
+    /// Wait until tasks end or need you, and print their results
     Wait {
+        /// The ids of the tasks
         #[arg(required = true, value_name = "TASK")]
         tasks: Vec<String>,
         #[command(flatten)]
         wait: WaitFlags,
     },
-    /// Send a message to a task that is live or blocked
+    /// Send a message to a task that is unfinished or blocked
     Steer {
+        #[arg(help = TASK)]
         task: String,
-        /// `-` reads stdin
+        /// The message, or `-` to read it from stdin
         #[arg(allow_hyphen_values = true)]
         message: String,
-        /// Mark it as a handoff
+        /// Mark the message as a handoff
         #[arg(long)]
         handoff: bool,
     },
-    /// Cancel tasks, with the tasks that they started
+    /// Cancel tasks, and the tasks that they started
     Cancel {
+        /// The ids of the tasks
         #[arg(required = true, value_name = "TASK")]
         tasks: Vec<String>,
     },
-    /// Open a task's pane, or follow a headless task's history
-    Attach { task: String },
-    /// Report on a task, as its agent does
+    /// Open a task's terminal pane, or follow its conversation if it has none
+    Attach {
+        #[arg(help = TASK)]
+        task: String,
+    },
+    /// Report a task's progress or result, as its agent does
     Report {
-        /// [default: the caller's own]
+        #[arg(help = OWN_TASK)]
         task: Option<String>,
         #[command(flatten)]
         report: ReportFlags,
-        /// approve or request_changes. A review needs it with --type completed
+        /// approve or request_changes. A reviewer must give it with --type completed
         #[arg(long, value_parser = word::<ReviewVerdict>)]
         verdict: Option<ReviewVerdict>,
     },
     /// Print the changes in a task's or an agent's worktree
-    Diff { task: String },
-    /// Merge a task's or an agent's worktree into the checkout
-    Merge { task: String },
+    Diff {
+        #[arg(help = WORKTREE_OWNER)]
+        task: String,
+    },
+    /// Merge a task's or an agent's worktree into your checkout
+    Merge {
+        #[arg(help = WORKTREE_OWNER)]
+        task: String,
+    },
     /// Remove the tasks that have ended, with their panes and worktrees
     Cleanup {
-        /// Only these, as with `delete`
+        /// Remove only these tasks, as `delete` does
         #[arg(value_name = "TASK", conflicts_with = "status")]
         tasks: Vec<String>,
-        /// Only those that ended so
+        /// Remove only the tasks that ended with one of these statuses
         #[arg(long, value_parser = word::<TaskState>, value_delimiter = ',')]
         status: Vec<TaskState>,
         #[command(flatten)]
@@ -102,81 +128,82 @@ pub enum TaskVerb {
     },
     /// Remove these tasks, or these agents' worktrees
     Delete {
+        /// The ids of the tasks
         #[arg(required = true, value_name = "TASK")]
         tasks: Vec<String>,
         #[command(flatten)]
         sweep: CleanupFlags,
     },
-    /// Take up tasks that a limit holds, or whose host has ended
+    /// Resume the tasks that a limit paused or a crash interrupted
     Resume,
     /// List the roles that a task can take
     Roles,
-    /// List the engines, and whether each is installed
+    /// List the engines that can run a task, and whether each is installed
     Engines,
 }
 
 #[derive(Debug, Args)]
 pub struct SubmitFlags {
-    /// What to do. `-` reads stdin
+    /// What to do, or `-` to read that from stdin
     #[arg(allow_hyphen_values = true)]
     objective: String,
     #[command(flatten)]
     engine: EngineFlags,
-    /// Background for the agent
+    /// Background information for the agent
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     context: Option<String>,
-    /// A rule to keep to. May be repeated
+    /// A rule that the agent must follow. May be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     constraint: Vec<String>,
-    /// A path, a URL or KIND=REF to look at. May be repeated
+    /// A path, a URL or KIND=REF for the agent to look at. May be repeated
     #[arg(long, value_name = "REF", value_parser = input::reference)]
     input: Vec<TaskInput>,
-    /// What the result should be like
+    /// What the result should look like
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     expected_output: Option<String>,
-    /// In its team: coordinator, worker, reviewer, finisher or observer
+    /// The task's job in its task team: coordinator, worker, reviewer, finisher or observer
     #[arg(long, value_parser = word::<Position>)]
     position: Option<Position>,
-    /// Its place in the queue: low, normal or high
+    /// The task's priority in the queue: low, normal or high
     #[arg(long, value_parser = word::<TaskPriority>)]
     priority: Option<TaskPriority>,
-    /// Work on a Git branch of its own
+    /// Give the task a Git worktree and branch of its own
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     worktree: Option<bool>,
-    /// Wait for this task, and start from its commit. May be repeated
+    /// Wait for that task to finish, and start from its commit. May be repeated
     #[arg(long, value_name = "TASK")]
     pub from: Vec<String>,
-    /// An object of your own, kept with the task
+    /// A JSON object of your own, which is kept with the task
     #[arg(long, value_name = "JSON", value_parser = json::<Object>)]
     metadata: Option<Object>,
-    /// The folder to work in [default: the working directory, or the team's]
+    /// The folder to work in [default: the working directory, or the task team's folder]
     #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
     pub cwd: Option<PathBuf>,
-    /// Wait for it, and print its result
+    /// Wait for the task, and print its result
     #[arg(long)]
     pub wait: bool,
 }
 
 #[derive(Debug, Args)]
 pub struct EngineFlags {
-    /// The engine; `volery task engines` lists them
+    /// The coding CLI to run, or `builtin`. `volery task engines` lists them
     #[arg(long, alias = "agent-kind", value_name = "KIND", value_parser = word::<AgentKind>)]
     agent: Option<AgentKind>,
-    /// A profile or agent, or `auto`; `volery task roles` lists them
+    /// The profile or agent whose instructions to use, or `auto`. `volery task roles` lists them
     #[arg(long, value_parser = word::<AgentId>)]
     role: Option<AgentId>,
-    /// Passed to the engine
+    /// The model, by the name that the engine knows
     #[arg(long)]
     model: Option<String>,
     #[command(flatten)]
     timeout: TimeoutFlags,
-    /// headless, or interactive in a pane
+    /// `headless`, or `interactive` to run the coding CLI in a terminal pane
     #[arg(long, value_parser = word::<LaunchMode>)]
     mode: Option<LaunchMode>,
-    /// Options for the engine
+    /// Options for the coding CLI, as a JSON object
     #[arg(long, value_name = "JSON", value_parser = json::<AdapterOptions>)]
     adapter_options: Option<AdapterOptions>,
-    /// Let the CLI act without asking
+    /// Let the coding CLI act without asking
     #[arg(long)]
     unsafe_bypass: bool,
 }
@@ -186,17 +213,17 @@ struct TimeoutFlags {
     /// A time limit such as 30m, or `none`
     #[arg(long, value_name = "SPAN", value_parser = input::span)]
     timeout: Option<TaskTimeout>,
-    /// The same in milliseconds, or `null`
+    /// The time limit in milliseconds, or `null` for none
     #[arg(long, value_name = "N", value_parser = input::millis, conflicts_with = "timeout")]
     timeout_ms: Option<TaskTimeout>,
 }
 
 #[derive(Debug, Default, Args)]
 pub struct WaitFlags {
-    /// Return when the first has ended
+    /// Stop waiting when any one task has ended
     #[arg(long)]
     any: bool,
-    /// Return when one has failed
+    /// Stop waiting when a task has failed
     #[arg(long)]
     stop_on_failed: bool,
     #[command(flatten)]
@@ -205,20 +232,21 @@ pub struct WaitFlags {
 
 #[derive(Debug, Args)]
 pub struct ReportFlags {
-    /// One word. For a task, completed, failed, blocked and help_requested have an effect
+    /// The kind of report, in one word. completed, failed, blocked and help_requested change a
+    /// task's status
     #[arg(long = "type", value_name = "TYPE")]
     pub kind: String,
-    /// `-` reads stdin
+    /// The message, or `-` to read it from stdin
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     pub message: Option<String>,
-    /// An object to keep with it
+    /// A JSON object to keep with the report
     #[arg(long, value_name = "JSON", value_parser = json::<Object>)]
     pub payload: Option<Object>,
 }
 
 #[derive(Debug, Args)]
 pub struct CleanupFlags {
-    /// Only say what would go
+    /// List what would be removed, and remove nothing
     #[arg(long)]
     dry_run: bool,
     /// Also remove work that has not been merged, and ignored files

@@ -18,8 +18,9 @@ pub enum StrategyVerb {
     List,
     /// Show what a strategy's coordinator is told, and the tasks that it suggests
     Show {
+        /// The strategy's name
         strategy: String,
-        /// Render it for this objective
+        /// Fill this objective into the prompt
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         objective: Option<String>,
     },

@@ -9,106 +9,127 @@ use volery_spec::Position;
 use super::args::{CleanupFlags, EngineFlags, ReportFlags, SubmitFlags, WaitFlags};
 use super::input::{json, word};
 
+const TEAM: &str = "The task team's id, or the start of it";
+const OWN_TEAM: &str = "The task team's id, or the start of it. A member can leave it out";
+
 #[derive(Debug, Subcommand)]
 pub enum TeamVerb {
-    /// Create an empty team, and print its id
+    /// Create an empty task team, and print its id
     Create {
+        /// The team's title
         #[arg(allow_hyphen_values = true)]
         title: String,
-        /// What its members are told that it is for. `-` reads stdin
+        /// The objective that every member is told, or `-` to read it from stdin
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         objective: Option<String>,
-        /// An object of your own, kept with the team
+        /// A JSON object of your own, which is kept with the team
         #[arg(long, value_name = "JSON", value_parser = json::<Object>)]
         metadata: Option<Object>,
         #[command(flatten)]
         workspace: WorkspaceFlags,
     },
-    /// Start a team from a strategy, and print its id. The engine's flags are the coordinator's
+    /// Start a task team from a strategy, and print its id. Engine options apply to its coordinator
     Start {
-        /// `volery strategy list` shows them
+        /// The strategy's name, as `volery strategy list` shows it
         strategy: String,
-        /// What to do. `-` reads stdin
+        /// What to do, or `-` to read that from stdin
         #[arg(allow_hyphen_values = true)]
         objective: String,
-        /// [default: the strategy and the objective]
+        /// The team's title [default: the strategy and the objective]
         #[arg(long)]
         title: Option<String>,
         #[command(flatten)]
         workspace: WorkspaceFlags,
         #[command(flatten)]
         coordinator: EngineFlags,
-        /// Wait for it, and print its result
+        /// Wait for the team, and print its result
         #[arg(long)]
         wait: bool,
     },
     /// Submit a task to a team
     Submit {
+        #[arg(help = TEAM)]
         team: String,
         #[command(flatten)]
         task: Box<SubmitFlags>,
     },
-    /// List teams, oldest first
+    /// List the task teams, oldest first
     List {
-        /// Only those with this status
+        /// List only the teams with this status
         #[arg(long)]
         status: Option<String>,
     },
     /// Show a team and its tasks
-    Status { team: Option<String> },
+    Status {
+        #[arg(help = OWN_TEAM)]
+        team: Option<String>,
+    },
     /// Show a team with its blackboard and latest events
     Snapshot {
+        #[arg(help = OWN_TEAM)]
         team: Option<String>,
-        /// How many of each [default: 20]
+        /// How many events and blackboard entries to show [default: 20]
         #[arg(long, value_name = "N")]
         events: Option<usize>,
     },
     /// Print a team's final summary
-    Result { team: String },
-    /// Wait until a team's tasks, later ones included, end or need someone
+    Result {
+        #[arg(help = TEAM)]
+        team: String,
+    },
+    /// Wait until all of a team's tasks end, including ones added later, or until one needs you
     Wait {
+        #[arg(help = OWN_TEAM)]
         team: Option<String>,
         #[command(flatten)]
         wait: WaitFlags,
     },
-    /// Send a message to a team's live members
+    /// Send a message to a team's unfinished tasks
     Steer {
+        #[arg(help = TEAM)]
         team: String,
-        /// `-` reads stdin
+        /// The message, or `-` to read it from stdin
         #[arg(allow_hyphen_values = true)]
         message: String,
-        /// Only those in this position
+        /// Send it only to the members in this position
         #[arg(long, value_parser = word::<Position>)]
         position: Option<Position>,
-        /// Only this member. May be repeated
+        /// Send it only to this task. May be repeated
         #[arg(long)]
         task: Vec<String>,
-        /// Leave out the latest blackboard entries
+        /// Do not add the latest blackboard entries to the message
         #[arg(long)]
         no_blackboard: bool,
     },
     /// Write on a team's blackboard
     Report {
-        /// [default: the caller's own]
+        #[arg(help = OWN_TEAM)]
         team: Option<String>,
         #[command(flatten)]
         report: ReportFlags,
     },
     /// Cancel every task of a team that has not ended
-    Cancel { team: String },
+    Cancel {
+        #[arg(help = TEAM)]
+        team: String,
+    },
     /// Remove a team's tasks that have ended
     Cleanup {
+        #[arg(help = TEAM)]
         team: String,
         #[command(flatten)]
         sweep: CleanupFlags,
     },
     /// Remove a team that has no tasks
-    Delete { team: String },
+    Delete {
+        #[arg(help = TEAM)]
+        team: String,
+    },
 }
 
 #[derive(Debug, Args)]
 pub struct WorkspaceFlags {
-    /// Give each member but the coordinator a Git branch of its own
+    /// Give each member except the coordinator a Git worktree and branch of its own
     #[arg(long)]
     pub worktree: bool,
     /// The folder to work in [default: the working directory]

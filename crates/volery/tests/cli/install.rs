@@ -51,10 +51,18 @@ fn man_shows_every_command_with_exit_codes_environment_and_files() {
         has(&top, part);
     }
     let help = project.exits(0, &["--help"]).stdout;
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names: Vec<_> = commands.map_while(|line| line.split_whitespace().next()).collect();
+    for heading in ["Set up", "Delegate tasks"] {
+        has(&help, &format!("\n{heading}:\n"));
+        has(&top, heading);
+    }
+    for args in [["help"], ["-h"]] {
+        assert_eq!(project.exits(0, &args).stdout, help);
+    }
+    let commands = help.lines().take_while(|line| *line != "Options:");
+    let names: Vec<_> =
+        commands.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
     assert!(names.len() > 20);
-    for name in names.into_iter().filter(|name| *name != "help") {
+    for name in names {
         has(&top, &format!("volery-{name}(1)"));
         assert!(project.root().join(format!("man/man1/volery-{name}.1")).exists());
     }
