@@ -15,7 +15,7 @@ use crate::folder::{Folder, steps};
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Artifact {
     pub name: String,
-    /// From the top of the artifacts.
+    /// The path from the top folder of the artifacts.
     pub path: String,
     pub kind: ArtifactKind,
     pub bytes: u64,
@@ -33,9 +33,9 @@ pub enum ArtifactKind {
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Listing {
-    /// By name.
+    /// Sorted by name.
     pub items: Vec<Artifact>,
-    /// Pass it as `after` for more.
+    /// Pass it as `after` to get the next entries.
     #[serde(rename = "nextAfter")]
     pub next_after: Option<String>,
 }

@@ -64,7 +64,8 @@ impl Auth {
         }
         let token = std::fs::read_to_string(&path)?.trim().to_owned();
         if token.len() < 32 || !token.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            let why = "must hold 32 or more letters and digits. Delete it to get a new token";
+            let why =
+                "must hold a token of 32 or more letters and digits. Delete it to get a new token";
             return Err(io::Error::other(format!("{} {why}", path.display())));
         }
         let digest = Sha256::digest(format!("cookie:{token}"));
@@ -91,8 +92,10 @@ impl Auth {
                 || names.any(|name| name.eq_ignore_ascii_case(host))
         });
         if !is_ours {
-            let problem =
-                Problem::new(Code::PermissionDenied, "the Host header names another site");
+            let problem = Problem::new(
+                Code::PermissionDenied,
+                "the server does not accept the name in the Host header",
+            );
             return Err(
                 problem.remedy("Use the server's address, or start it with --allow-host NAME.")
             );

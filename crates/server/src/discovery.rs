@@ -130,7 +130,7 @@ impl ProjectScanner {
             && let Err(error) = self.watcher.watch(&folder, RecursiveMode::NonRecursive)
         {
             registry.announce(format!(
-                "{name}: cannot watch its folder, so changes may go unseen: {error}"
+                "{name}: cannot watch its folder, so the server may miss changes: {error}"
             ));
         }
         if let Ok(Some(dir)) = registry.home().find(name) {

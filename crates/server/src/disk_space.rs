@@ -12,7 +12,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub(crate) fn advice(folder: &Path) -> String {
     format!(
-        "the disk that holds {} is full. Free some space there; with {} free, the work goes on by itself.",
+        "the disk that holds {} is full. Free some space there. The work continues by itself once {} is free.",
         folder.display(),
         disk::size(MIN_FREE_BYTES)
     )

@@ -47,7 +47,7 @@ fn refusal(name: &str, errno: Errno) -> Problem {
 
 fn not_plain(name: &str) -> Problem {
     Problem::new(Code::PermissionDenied, format!("`{name}` is a symlink, or not that kind of file"))
-        .remedy("Only plain files in plain folders are served. Open it on the machine itself.")
+        .remedy("Only plain files in plain folders are served. Open it on the server's machine.")
 }
 
 fn found<T>(name: &str, opened: Result<T, Errno>) -> Result<Option<T>, Problem> {

@@ -35,11 +35,11 @@ pub struct HostingState {
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "by", rename_all = "snake_case")]
 pub enum Hosting {
-    /// The server has yet to look.
+    /// The server has not checked yet.
     Unknown,
     Server,
     AnotherProcess,
-    /// `reason` is why the server could not host it, if it tried.
+    /// No process runs the project. `reason` is why the server could not, if it tried.
     Nobody {
         reason: Option<String>,
     },

@@ -12,14 +12,14 @@ use volery_project::{Command, Home, ProjectDir, View};
 
 use crate::Problem;
 
-/// What became of the files.
+/// The outcome of applying a project's configuration files.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Adoption")]
 pub(crate) struct ConfigOutcome {
     pub project: String,
-    /// Whether the project now runs under them.
+    /// Whether the files are the configuration in force.
     pub applied: bool,
-    /// Set if they wait for this approval, because an agent may have changed them.
+    /// The approval that the files wait for, if an agent may have changed them.
     pub approval: Option<String>,
     pub notices: Vec<Diagnostic>,
 }

@@ -84,7 +84,7 @@ impl ProjectSupervisor {
                 reached = reach => reached,
             };
             if may_retry && matches!(reached, Ok(Some(_))) {
-                self.announce("the disk has room, so it runs again");
+                self.announce("running again, since the disk has free space");
                 failure = None;
             }
             let error = match reached {
@@ -155,7 +155,9 @@ impl ProjectSupervisor {
             if may_start && self.runs_only_tasks(host_status).await {
                 may_start = false;
                 if let Err(Error::Refused(why)) = client.send(Command::Start).await {
-                    self.announce(&format!("its agents wait until its tasks have ended: {why}"));
+                    self.announce(&format!(
+                        "its agent team cannot start until its tasks have ended: {why}"
+                    ));
                 }
                 continue;
             }
@@ -196,8 +198,13 @@ impl ProjectSupervisor {
             };
             let opened = self.controllers.open(&url, &self.registry).await;
             let line = match &opened {
-                Ok(controller) => format!("containers call {url}, at {}", controller.address),
-                Err(why) => format!("containers cannot call {url}: {why}"),
+                Ok(controller) => {
+                    format!(
+                        "containers that call {url} reach this server at {}",
+                        controller.address
+                    )
+                }
+                Err(why) => format!("cannot listen for containers that call {url}: {why}"),
             };
             _held = opened.ok();
             if announced.as_ref() != Some(&line) {

@@ -20,12 +20,12 @@ const QUOTED_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Upload {
-    /// The same for the same name and content.
+    /// The same name and content always get the same id.
     id: String,
-    /// As it is stored: letters, digits, `.`, `-` and `_`.
+    /// The name as it is stored, with only letters, digits, `.`, `-` and `_`.
     name: String,
     bytes: usize,
-    /// Among the artifacts.
+    /// The file's path among the artifacts.
     path: String,
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn attach(
 ) -> Result<String, Problem> {
     if ids.len() > MOST_ATTACHMENTS {
         return Err(Problem::invalid(format!(
-            "a message has at most {MOST_ATTACHMENTS} attachments"
+            "a message can have at most {MOST_ATTACHMENTS} attachments"
         )));
     }
     let is_coder = agent.coder().is_some();

@@ -101,7 +101,7 @@ impl JournalFollower {
             };
             tokio::select! {
                 outcome = self.follow() => outcome,
-                () = grace_over => Err("it had not taken them all when the host ended".into()),
+                () = grace_over => Err("the collector had not accepted them all when Volery exited".into()),
             }
         });
         // A name lookup cannot be cancelled, and must not be waited for.

@@ -211,7 +211,10 @@ impl Variables {
         let Some(written) = self.otlp("HEADERS") else { return Ok(HeaderMap::new()) };
         let header = |(name, value): (String, String)| volery_http::header(&name, &value).ok();
         let headers: Option<HeaderMap> = written.pairs()?.into_iter().map(header).collect();
-        headers.ok_or(format!("{} has a character that no header can", written.name))
+        headers.ok_or(format!(
+            "{} has a character that is not allowed in an HTTP header",
+            written.name
+        ))
     }
 }
 

@@ -209,7 +209,7 @@ fn say_if_owner_cannot_mark(context: &Context) -> Result<(), Failure> {
         && !spec.grants(owner.entry, Tool::PlanItem)
     {
         note(format_args!(
-            "{} lacks `{}`, so someone else must mark the items.",
+            "{} does not have the tool `{}`, so it cannot mark items as done. Give it the tool, or use `volery plan mark`.",
             owner.id,
             Tool::PlanItem
         ));
@@ -255,7 +255,9 @@ fn addition(args: AddArgs) -> Result<(Tool, Value), Failure> {
         && !is_utc()
         && (args.at.is_some() || args.cron.is_some() || args.start_at.is_some())
     {
-        return Err(Failure::usage("this machine's time zone has no IANA name; pass --timezone"));
+        return Err(Failure::usage(
+            "cannot tell this machine's time zone. Pass --timezone with a name such as Europe/Paris",
+        ));
     }
     let mut arguments = json!({
         "body": args.text,
@@ -277,7 +279,7 @@ fn say_if_idle(context: &Context, Receipt { host_status, .. }: &Receipt) -> Resu
     let flag = context.project_flag(&context.project()?);
     match host_status.outlook {
         Outlook::Reported => note(format_args!(
-            "The report is in, so this waits until `volery run{flag} -m TEXT` reopens the project."
+            "The agent team has submitted its report, so this has no effect until you reopen the project with `volery run{flag} -m TEXT`."
         )),
         Outlook::Working | Outlook::Waiting
             if host_status.hosted && !host_status.is_for_tasks() => {}
@@ -292,9 +294,11 @@ fn say_if_idle(context: &Context, Receipt { host_status, .. }: &Receipt) -> Resu
 pub fn stalled_plan(plan: &PlanView, flag: &str) -> String {
     let why = match plan.max_nudges > 0 && plan.nudges >= plan.max_nudges {
         true => {
-            format!("has had all its nudges; `volery plan{flag} update --max-nudges N` allows more")
+            format!(
+                "has used all its nudges. Allow more with `volery plan{flag} update --max-nudges N`"
+            )
         }
-        false => "is not moving".into(),
+        false => "is making no progress".into(),
     };
     format!("The plan {} {why}.\n", show::plan_headline(plan))
 }

@@ -35,7 +35,7 @@ fn words(forked: &Forked, wanted: Option<u64>) -> String {
     let Forked { name, parent, at, files_copied, .. } = forked;
     let rounded = wanted.filter(|wanted| wanted != at);
     let rounded =
-        rounded.map(|event| format!(", which ends the decision that event {event} is part of"));
+        rounded.map(|event| format!(", since event {event} was recorded in one step with it"));
     let mut lines = vec![
         format!("Forked {parent} as {name} at event {at}{}.", rounded.unwrap_or_default()),
         format!(
@@ -47,10 +47,10 @@ fn words(forked: &Forked, wanted: Option<u64>) -> String {
         lines.extend((!items.is_empty()).then_some(line));
     };
     let skipped = forked.files_skipped.iter().map(|path| path.display().to_string());
-    list("Not copied, being special or unreadable", skipped.collect());
-    list("Worktrees are copied too, to branches of its own", forked.branches.clone());
+    list("These special or unreadable files were not copied", skipped.collect());
+    list("Worktrees are copied to new branches", forked.branches.clone());
     list(
-        "These coding CLIs start new conversations, and are told the old ones",
+        "These coding CLIs start new conversations, with a recap of the old ones",
         forked.recapped_agents.iter().map(ToString::to_string).collect(),
     );
     lines.extend(forked.shared_folder.iter().map(|folder| {
@@ -61,19 +61,22 @@ fn words(forked: &Forked, wanted: Option<u64>) -> String {
     }));
     if forked.leaves_platforms {
         lines.push(format!(
-            "It leaves the chat platforms to {parent}. A fork with --platforms does not."
+            "The fork does not connect to the chat platforms, which stay with {parent}. To change that, fork with --platforms."
         ));
     }
 
-    lines.push("\nIt does nothing until you run it:".into());
+    lines.push("\nThe fork does nothing until you run it:".into());
     let mut step = |command: String, what: &str| {
         lines.push(format!("  volery {command:<0$}  # {what}", name.chars().count() + 26));
     };
     if forked.has_team && forked.has_report {
-        step(format!("run -p {name} -m TEXT"), "its report is in, so it needs a message");
+        step(
+            format!("run -p {name} -m TEXT"),
+            "its report was submitted, so it needs a new message",
+        );
         step(format!("run -p {name} other.yaml -m TEXT"), "with other models or prompts too");
     } else if forked.has_team {
-        step(format!("run -p {name}"), "go on, with the project's files as they are now");
+        step(format!("run -p {name}"), "continue, with the project's files as they are now");
         step(
             format!("run -p {name} other.yaml"),
             "with another model or prompt, from a file beside those",
@@ -81,10 +84,10 @@ fn words(forked: &Forked, wanted: Option<u64>) -> String {
         step(format!("run -p {name} -m TEXT"), "with another message");
     }
     if forked.has_chats {
-        step(format!("chat -p {name} --continue"), "go on with its latest chat");
+        step(format!("chat -p {name} --continue"), "continue its latest chat");
     }
     if forked.open_tasks > 0 || !forked.has_team {
-        step(format!("task resume -p {name}"), "go on with its tasks");
+        step(format!("task resume -p {name}"), "continue its tasks");
     }
     lines.join("\n")
 }

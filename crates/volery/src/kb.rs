@@ -95,7 +95,7 @@ fn describe(overview: &KbOverview) -> String {
     ];
     if outdated > 0 {
         lines.push(format!(
-            "Notes that are new, changed or gone: {outdated}. Run `volery kb index`."
+            "Notes that are new, changed or deleted: {outdated}. Run `volery kb index`."
         ));
     }
     if let Some(count @ 1..) = unembedded {

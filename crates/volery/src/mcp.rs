@@ -32,7 +32,9 @@ pub async fn serve(context: Context) -> Result<(), Failure> {
     match (McpServer { context }).serve(rmcp::transport::stdio()).await {
         Ok(running) => Ok(running.waiting().await.map(drop).map_err(std::io::Error::other)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(Failure::usage(format!("this is an MCP server, and {error}"))),
+        Err(error) => Err(Failure::usage(format!(
+            "`volery mcp` is an MCP server, and must be started by an MCP client: {error}"
+        ))),
     }
 }
 

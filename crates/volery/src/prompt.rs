@@ -78,7 +78,7 @@ impl ApprovalPrompt {
             .take_if(|open| approvals.iter().all(|approval| approval.id != open.id))
             .is_some()
         {
-            note("(settled elsewhere)");
+            note("(answered elsewhere)");
         }
     }
 
@@ -103,7 +103,7 @@ impl ApprovalPrompt {
         self.open = None;
         if verdict.is_none() {
             self.input_has_ended = true;
-            note("(left open)");
+            note("(not answered, so the approval stays open)");
         }
         Some((question.id, verdict?))
     }

@@ -50,7 +50,9 @@ pub fn export(context: &Context, args: ExportArgs) -> Result<(), Failure> {
     let shown = path.display();
     match path.symlink_metadata() {
         Ok(found) if !found.is_file() => {
-            return Err(Failure::usage(format!("{shown} is not a plain file; name one, or `-`")));
+            return Err(Failure::usage(format!(
+                "{shown} is not a regular file. Name one, or `-` for stdout"
+            )));
         }
         Ok(_) if !args.force => {
             return Err(Failure::usage(format!("{shown} exists. Pass --force to replace it.")));
@@ -77,14 +79,16 @@ pub fn export(context: &Context, args: ExportArgs) -> Result<(), Failure> {
     (result["project"], result["file"]) = (dir.name().into(), shown.to_string().into());
     context.output.one(&result, |_| words.clone())?;
     note(
-        "Known secrets are hidden. It holds every prompt, reply and tool result, so read it before you share it.",
+        "Known secrets are hidden. The file holds every prompt, reply and tool result, so read it before you share it.",
     );
     Ok(())
 }
 
 fn warn(exported: &Exported) {
     if let Some(event) = exported.differs_at {
-        note(format_args!("warning: a replay of it by this version differs at event {event}."));
+        note(format_args!(
+            "warning: when this version of Volery replays the run, it differs at event {event}."
+        ));
     }
 }
 
@@ -180,7 +184,7 @@ fn words(replayed: &Replayed) -> String {
             Some(_) => format!("Changed: {}", list(changed)),
             None => format!(
                 "Changed, with no effect on the {requests_compared} requests of this run: {}\n\
-                 Tools, MCP servers and commands are not run, so what a change does to them is not seen.",
+                 A replay runs no tools, MCP servers or commands, so it cannot show how a change affects them.",
                 list(changed)
             ),
         });

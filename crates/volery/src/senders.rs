@@ -22,7 +22,9 @@ pub async fn command(context: &Context, verb: Option<SendersVerb>) -> Result<(),
     if let Some(SendersVerb::Forget { id }) = verb {
         volery_runtime::for_user(&dir).commit(Command::ForgetSender(id.clone())).await?;
         let receipt = serde_json::json!({"project": dir.name(), "forgotten": id});
-        return Ok(context.output.one(&receipt, |_| format!("{id} is a stranger again."))?);
+        return Ok(context.output.one(&receipt, |_| {
+            format!("Forgot {id}. Their next message will need your approval.")
+        })?);
     }
     let senders = View::open(&dir)?.senders()?;
     if senders.is_empty() && !context.output.json {

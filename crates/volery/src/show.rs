@@ -48,7 +48,7 @@ pub fn cost(usage: Usage) -> String {
     match (usage.usd.0, usage.unpriced) {
         (_, 0) => usage.usd.to_string(),
         (0, _) => "no price".into(),
-        (_, _) => format!("{} and unpriced", usage.usd),
+        (_, _) => format!("{} plus unpriced tokens", usage.usd),
     }
 }
 
@@ -243,10 +243,19 @@ pub fn approval_notes(approval: &ApprovalView) -> impl Iterator<Item = String> {
     scope.into_iter().map(|note| note.replace('\n', "\\n"))
 }
 
+/// Whether there is work to do, and no process to do it.
+fn is_unattended(status: &StatusView) -> bool {
+    let has_work = match status.outlook {
+        Outlook::NotStarted => status.task_counts.keys().any(|state| state.is_live()),
+        outlook => matches!(outlook, Outlook::Working | Outlook::Waiting),
+    };
+    has_work && !status.hosted
+}
+
 pub fn state(status: &StatusView) -> String {
     let has_tasks = status.task_counts.keys().any(|state| state.is_live());
     let detail = match status.outlook {
-        Outlook::NotStarted if has_tasks && !status.hosted => "but no process hosts its tasks",
+        _ if is_unattended(status) => return "on hold, with no process running it".into(),
         Outlook::NotStarted | Outlook::Quiet if !status.approvals.is_empty() => {
             "waiting for approval"
         }
@@ -263,7 +272,7 @@ pub fn state(status: &StatusView) -> String {
         Outlook::NotStarted | Outlook::Stopped | Outlook::Reported => {
             return status.status.to_string();
         }
-        Outlook::Working | Outlook::Waiting if !status.hosted => "but no process hosts it",
+
         Outlook::Working => "at work",
         Outlook::Waiting => "waiting for a retry, nudge or schedule",
         Outlook::NeedsApproval => "waiting for approval",
@@ -306,13 +315,16 @@ pub fn status(status: &StatusView, flag: &str) -> String {
         text += &format!("\n\n{}", spend(status, usize::MAX));
     }
     for PlatformFault { platform, fault } in &status.platform_faults {
-        text += &format!("\n\n{platform} needs mending: {fault}");
+        text += &format!("\n\n{platform} needs your attention: {fault}");
     }
     for limit in &status.limits_reached {
         text += &format!("\n\n{}", limit.message);
     }
     if !status.approvals.is_empty() {
         text += &format!("\n\n`volery approvals{flag}` shows the calls that wait for you.");
+    } else if is_unattended(status) {
+        let verb = if status.outlook == Outlook::NotStarted { "task resume" } else { "run" };
+        text += &format!("\n\nContinue with `volery {verb}{flag}`.");
     } else if status.status == Status::Submitted {
         text += &format!(
             "\n\n`volery run{flag}` prints the report. Answer it with `volery approve{flag}` or `volery request-changes{flag} TEXT`."
@@ -331,7 +343,7 @@ pub fn plan_headline(plan: &PlanView) -> String {
 fn agenda_lines(status: &StatusView, flag: &str) -> String {
     let plan = status.plan.iter().map(|plan| format!("\nplan    {}", plan_headline(plan)));
     let soonest = status.schedules.iter().filter_map(|it| it.next_at).min_by_key(|at| at.0);
-    let next = soonest.map_or("none can fire".into(), |at| format!("next at {}", clock(at)));
+    let next = soonest.map_or("none is due".into(), |at| format!("next at {}", clock(at)));
     let count = status.schedules.len();
     let noun = if count == 1 { "schedule" } else { "schedules" };
     let schedules = format!("\ntimed   {count} {noun}, {next}; `volery schedule{flag}` lists them");

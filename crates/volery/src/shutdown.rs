@@ -9,7 +9,9 @@ use crate::output::note;
 /// Tasks move to a background host. Those that would not survive that are waited for, if `is_patient`.
 pub async fn close(mut client: Client, should_wait: bool) -> Result<(), Failure> {
     if should_wait && client.is_host() && client.host_status().has_fragile_tasks {
-        note("Waiting for tasks that run in this process and cannot be resumed. Ctrl-C ends them.");
+        note(
+            "Waiting for tasks that run in this process and could not be resumed after it exits. Ctrl-C ends them.",
+        );
         let [mut interrupt, mut terminate] =
             [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         while client.host_status().has_fragile_tasks {

@@ -48,7 +48,7 @@ pub async fn confirm_config(client: &mut Client, view: &View, flag: &str) -> Res
     }
     if view.project()?.head().declined.is_some() {
         note(
-            "The files hold a change that you denied, so the configuration from before it applies.",
+            "The configuration files hold a change that you denied, so the previous configuration still applies.",
         );
     }
     Ok(true)
@@ -85,7 +85,7 @@ pub async fn afresh(
         note(format_args!("The earlier run is kept in {}.", path.display()));
         if unsent > 0 {
             note(format_args!(
-                "Unsent messages to chats stay there, and will not go out: {unsent}."
+                "Its unsent messages to chat platforms will never be sent: {unsent}."
             ));
         }
     }

@@ -73,7 +73,7 @@ fn pinned(context: &Context, dir: &ProjectDir) -> Result<std::sync::Arc<Spec>, F
     let now = context.load(&dir.origin()?.source(dir.name()));
     if now.is_ok_and(|now| now.spec.tools.toolpacks != spec.tools.toolpacks) {
         note(
-            "The toolpacks have been edited. That applies after `volery init FILE` or `volery run`.",
+            "The toolpacks have been edited. To apply the edits, run `volery init FILE` or `volery run`.",
         );
     }
     Ok(spec)

@@ -55,7 +55,7 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
     if untrusted.risks.is_empty() {
         let found = match loaded.sources.first() {
             Some(file) => {
-                format!("Nothing waits for trust in the configuration at {}", file.display())
+                format!("No setting needs your trust in the configuration at {}", file.display())
             }
             None => format!("{} has no volery.yaml, so nothing was checked", loaded.root.display()),
         };
@@ -64,7 +64,9 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
     } else if !ApprovalPrompt::default().can_ask() {
         if is_declined_by_input() {
             let listing = Listing(&untrusted.risks);
-            note(format_args!("The input did not say yes, so these are not trusted:{listing}"));
+            note(format_args!(
+                "The answer on stdin was not yes, so these settings are not trusted:{listing}"
+            ));
             return Ok(Exit::NeedsPerson);
         }
         trust.grant(&untrusted.risks)?;

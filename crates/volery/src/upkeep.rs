@@ -83,7 +83,7 @@ async fn remove(
         note(show_inventory(&inventory));
         warn(&inventory.warnings);
         if !ApprovalPrompt::default().can_ask() {
-            let why = "there is no terminal to ask on. Pass --yes to remove it.";
+            let why = "there is no terminal to ask for confirmation on. Pass --yes to remove the project.";
             return Err(Error::NeedsPerson(why.into()).into());
         }
         if !confirm("Remove it for good?").await {

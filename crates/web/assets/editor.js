@@ -91,7 +91,7 @@ class Editor {
     const draft = { path: this.path, content: this.sheet.field.value };
     const { valid, diagnostics } = await request("POST", `/api${this.pages}/validate`, draft);
     if (valid && !refused) this.tell("good", "Valid.", "The whole project loads with this text.", diagnostics);
-    else this.tell("bad", refused ?? "Not valid.", "The configuration from before still applies.", diagnostics);
+    else this.tell("bad", refused ?? "Not valid.", "The previous configuration still applies.", diagnostics);
   }
 
   /** @param {string | undefined} base */
@@ -106,8 +106,8 @@ class Editor {
       throw error;
     }
     this.rebase({ content, revision: saved.revision });
-    const next = saved.needs_resume ? " Press Resume to go on with the work that a limit holds." : "";
-    if (saved.applied) this.tell("good", "Saved.", `The project now runs under it.${next}`, saved.notices);
+    const next = saved.needs_resume ? " Press Resume to continue the work that a limit paused." : "";
+    if (saved.applied) this.tell("good", "Saved.", `The change is in force.${next}`, saved.notices);
     else this.tell("needs-you", "Saved, but not applied:", saved.held_because, saved.notices);
     if (!this.form.dataset.path && !this.sheet.isEdited) location.assign(`${this.pages}/${encoded(this.path)}`);
     else refresh();

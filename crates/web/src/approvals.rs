@@ -87,10 +87,10 @@ pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
             }
             @match approval.escape {
                 Some(Escape::Network) => p.notice.bad {
-                    strong { "With network access. " } "It can send out whatever it can read."
+                    strong { "With network access. " } "The call can send out whatever it can read."
                 },
                 Some(Escape::Unsandboxed) => p.notice.bad {
-                    strong { "Outside the sandbox. " } "It runs with all your rights."
+                    strong { "Outside the sandbox. " } "The call runs on your machine with all your rights."
                 },
                 None if approval.sender.is_some() => p.notice.needs-you {
                     "If you allow it, this person can put agents to work and read their answers."
@@ -107,7 +107,7 @@ pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
                     details { summary { "Exact arguments" } (arguments(&approval.arguments)) }
                 }
             } @else if has_arguments { (arguments(&approval.arguments)) }
-            @if let Some(rule) = &approval.rule { p.muted { "The rule that asks: " code { (plain(rule)) } } }
+            @if let Some(rule) = &approval.rule { p.muted { "The rule that requires approval: " code { (plain(rule)) } } }
             @if let Some(scope) = &approval.chat_scope { p.muted { "Allowing it for this chat covers " (plain(scope)) "." } }
             .row {
                 form.inline data-api=(url("allow")) { button.primary { "Allow" } }

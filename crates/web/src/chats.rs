@@ -140,7 +140,7 @@ fn dock(context: &PageContext, project: &Project, chat: &AgentView) -> Markup {
                     (action(&format!("{api}/compact"), "Compact", ""))
                 }
             }
-            @if is_shelved { p.notice.needs-you { "This chat broke off in mid-turn. Resume it, or send a message." } }
+            @if is_shelved { p.notice.needs-you { "This chat was interrupted in the middle of a turn. Resume it, or send a message." } }
             @if let Some(limit) = is_held { p.notice.needs-you { (plain(&limit.message)) } }
             form #composer .composer data-api={ (api) "/messages" } data-uploads={ (context.api) "/uploads" } {
                 #attachments data-keep { ul aria-label="Attachments" {} input type="hidden" name="attachments" data-type="json"; }

@@ -54,7 +54,7 @@ fn drift(context: &PageContext, dir: &ProjectDir) -> Result<Markup, Problem> {
     Ok(html! {
         section #drift .card {
             p.notice.needs-you {
-                strong { "The project does not run under these files. " }
+                strong { "These files are not the configuration in force. " }
                 @if project.proposal().is_some() {
                     "An agent may have changed them, so they wait for " a href=(context.base) { "your approval" } "."
                 } @else if project.head().declined.is_some() {
@@ -119,10 +119,10 @@ fn form(context: &PageContext, document: Option<&Document>) -> Markup {
     html! {
         #on-disk .stack data-revision=[revision] {
             @if !is_editable {
-                p.notice.calm { "The server reads this file only as it starts. Edit it on the machine itself, and restart " code { "volery serve" } "." }
+                p.notice.calm { "The server reads this file only as it starts. Edit it on the server's machine, and restart " code { "volery serve" } "." }
             } @else if hidden_secrets > 0 {
                 p #hidden-secrets .notice.needs-you {
-                    "This file spells out " (counted(hidden_secrets, "secret")) ", shown as " code { (HIDDEN) }
+                    "This file contains " (counted(hidden_secrets, "secret")) ", shown as " code { (HIDDEN) }
                     ". Write " code { "${VARIABLE}" } " or " code { "@file:/path" } " in its place before you save."
                 }
             }

@@ -27,7 +27,7 @@ impl Extent<'_> {
                     (size((text.len() - shown.len()) as u64)) " more. "
                     @match self {
                         Self::Excerpt(whole) => a href=(whole) { "Show all" },
-                        Self::Whole => "That is too much for a page.",
+                        Self::Whole => "The rest is too long to show.",
                     }
                 }
             }

@@ -36,40 +36,42 @@ pub(crate) fn state_label(status: &StatusView) -> StateLabel {
             (NeedsYou, "Needs approval", "An approval waits for your answer.")
         }
         NotStarted | Quiet if !status.limits_reached.is_empty() && awake(status) == 0 => {
-            (NeedsYou, "At a limit", "A limit holds the work. Nothing is lost.")
+            (NeedsYou, "At a limit", "A limit has paused the work. Nothing is lost.")
         }
         NotStarted | Quiet if live_tasks(status) > 0 && status.hosted => {
             tasks = format!("{} under way.", counted(live_tasks(status), "task"));
             (Busy, "Working", tasks.as_str())
         }
         NotStarted | Quiet if live_tasks(status) > 0 => {
-            (NeedsYou, "On hold", "There are tasks, but no process runs them.")
+            (NeedsYou, "On hold", "There are unfinished tasks, but no process is running them.")
         }
         NotStarted | Quiet if stuck_tasks(status) > 0 => {
             (NeedsYou, "Blocked", "A task waits for your answer.")
         }
         NotStarted if status.status == Status::Initialized && status.task_counts.is_empty() => {
-            (Calm, "Not started", "The team has not been set to work.")
+            (Calm, "Not started", "The agent team has not been started.")
         }
         NotStarted => (Calm, "Quiet", "No chat or task is at work."),
         Working | Waiting if !status.hosted => {
-            (NeedsYou, "On hold", "There is work to do, but no process runs the agents.")
+            (NeedsYou, "On hold", "There is work to do, but no process is running the agents.")
         }
         Working => {
             agents = format!("{} awake.", counted(awake(status), "agent"));
             (Busy, "Working", agents.as_str())
         }
-        Waiting => (Calm, "Waiting", "It goes on by itself after a retry, a nudge or a schedule."),
-        NeedsApproval => (NeedsYou, "Needs approval", "Nothing moves until you answer."),
-        Limited => (NeedsYou, "At a limit", "A limit holds the work. Nothing is lost."),
+        Waiting => {
+            (Calm, "Waiting", "The work continues by itself after a retry, a nudge or a schedule.")
+        }
+        NeedsApproval => (NeedsYou, "Needs approval", "The work waits until you answer."),
+        Limited => (NeedsYou, "At a limit", "A limit has paused the work. Nothing is lost."),
         Failed => (Bad, "Failed", "The work has ended in a failure."),
-        Stalled => (NeedsYou, "Stalled", "The team went quiet without finishing."),
+        Stalled => (NeedsYou, "Stalled", "The agent team went quiet without finishing."),
         Quiet => (Calm, "Quiet", "Every agent waits for a message."),
         Reported if status.status == Status::Submitted => {
-            (NeedsYou, "Report ready", "The team waits for your review.")
+            (NeedsYou, "Report ready", "The agent team waits for your review.")
         }
         Reported => (Good, "Completed", "You approved the report."),
-        Paused => (Calm, "Paused", "It goes on from where it was when you resume it."),
+        Paused => (Calm, "Paused", "Resume continues the work where it stopped."),
         Stopped => (Calm, "Stopped", "Histories and inboxes are kept."),
     };
     StateLabel { colour, word, sentence: sentence.into() }
@@ -96,7 +98,7 @@ pub(crate) fn heading(context: &PageContext, tab: ProjectTab) -> Result<Markup, 
                     strong { "The server cannot run this project. " } (with_code_spans(reason))
                 },
                 Hosting::Nobody { reason: None } => p.notice.calm {
-                    "No process runs this project's agents. What you send waits for "
+                    "No process is running this project's agents. What you send waits for "
                     code { "volery run" } ", or for a server without " code { "--no-scheduler" } "."
                 },
                 _ => {}

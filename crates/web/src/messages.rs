@@ -64,7 +64,7 @@ pub(crate) async fn page(
                 .stack {
                     @if spec.members().next().is_some() {
                         form #letter .card data-api={ (context.api) "/messages" } {
-                            textarea name="body" rows="2" required dir="auto" aria-label="Message" placeholder="Write to the team" {}
+                            textarea name="body" rows="2" required dir="auto" aria-label="Message" placeholder="Write to the agent team" {}
                             .row.controls {
                                 (addressee(&spec, chosen.unwrap_or(spec.communication.coordinator_agent.as_str())))
                                 (priority(Priority::P2))

@@ -52,11 +52,18 @@ fn at_limit(
         steps.clone().take_while(|it| !is_reached(it)).any(|it| matches!(it, Configured));
     let mut earlier = steps.skip_while(|it| !is_reached(it));
     let detail = match earlier.find(|it| matches!(it, Resumed | ModelRequested { .. })) {
-        _ if is_changed => "The configuration has changed since. Press Resume to go on.".into(),
-        Some(Resumed) => {
-            format!("Resume met it again. {message} Raise it first, then press Resume.")
+        _ if is_changed => {
+            "The configuration has changed since the limit was reached. Press Resume to continue."
+                .into()
         }
-        _ => format!("{message} Press Resume to go on, after raising it if it is a budget."),
+        Some(Resumed) => {
+            format!(
+                "The limit was reached again after Resume. {message} Raise the limit first, then press Resume."
+            )
+        }
+        _ => {
+            format!("{message} Press Resume to continue. If the limit is a budget, raise it first.")
+        }
     };
     Ok(Need { colour: Colour::NeedsYou, title, detail, href })
 }
@@ -77,10 +84,10 @@ pub(crate) fn others(context: &PageContext) -> Result<Vec<Need>, Problem> {
     if let Hosting::Nobody { reason: Some(reason) } = &context.hosting_state.hosting
         && !is_over
     {
-        needs.push(need(Colour::Bad, "It cannot run", reason, at("/config")));
+        needs.push(need(Colour::Bad, "The project cannot run", reason, at("/config")));
     }
     for broken in &status.platform_faults {
-        let title = format!("{} needs mending", broken.platform);
+        let title = format!("{} needs your attention", broken.platform);
         needs.push(need(Colour::Bad, title, &broken.fault, at("/config")));
     }
     if status.status == Status::Submitted {
@@ -105,8 +112,8 @@ pub(crate) fn others(context: &PageContext) -> Result<Vec<Need>, Problem> {
         }
     }
     if status.outlook == Outlook::Stalled {
-        let advice = "Nobody is working and there is no report. Tell the team how to go on.";
-        needs.push(need(Colour::NeedsYou, "The team has stalled", advice, at("/messages")));
+        let advice = "Nobody is working and there is no report. Tell the agents what to do next.";
+        needs.push(need(Colour::NeedsYou, "The agent team has stalled", advice, at("/messages")));
     }
     for task in stuck(context)? {
         let Some(stuck) = task.needs else { continue };

@@ -13,7 +13,7 @@ use crate::widgets::{action, cost, counted, empty};
 pub(crate) async fn page(project: PathProject) -> Page {
     let page = project.page(ProjectTab::Report, |context| {
         let Some(report) = context.view.report()? else {
-            return Ok(html! { .card { (empty("The team has not submitted a report yet.")) } });
+            return Ok(html! { .card { (empty("The agent team has not submitted a report yet.")) } });
         };
         Ok(html! {
             .review {
@@ -22,7 +22,7 @@ pub(crate) async fn page(project: PathProject) -> Page {
                     @match context.status.status {
                         Status::Submitted => (answers(context)),
                         Status::Completed => { h2 { "Approved" } p.muted { "The project is completed." } }
-                        _ => { h2 { "An earlier report" } p.muted { "The team has been sent back to work since." } }
+                        _ => { h2 { "An earlier report" } p.muted { "The agent team has gone back to work since this report." } }
                     }
                     p.muted.small {
                         "The work has cost " (cost(context.status.usage)) ". Its files are under "
@@ -40,7 +40,7 @@ fn answers(context: &PageContext) -> Markup {
         h2 { "Your review" }
         @if context.status.unread_messages > 0 {
             p.notice.needs-you {
-                "The team wrote this without reading " (counted(context.status.unread_messages, "message"))
+                "The agent team wrote this without reading " (counted(context.status.unread_messages, "message"))
                 " of yours. A request for changes delivers what is unread."
             }
         }

@@ -24,7 +24,7 @@ pub const TABS: [(ProjectTab, &str, &str, char, &str); 11] = [
     (ProjectTab::Chats, "/chats", "Chat", 'c', icons::CHAT),
     (ProjectTab::Messages, "/messages", "Messages", 'm', icons::MAIL),
     (ProjectTab::Tasks, "/tasks", "Tasks", 't', icons::TASK),
-    (ProjectTab::Teams, "/teams", "Teams", 'e', icons::TEAM),
+    (ProjectTab::Teams, "/teams", "Task teams", 'e', icons::TEAM),
     (ProjectTab::Agenda, "/agenda", "Plan and schedules", 's', icons::CALENDAR),
     (ProjectTab::Tools, "/tools", "Toolpacks", 'k', icons::PACK),
     (ProjectTab::Artifacts, "/artifacts", "Artifacts", 'f', icons::FOLDER),

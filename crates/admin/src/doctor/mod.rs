@@ -22,7 +22,7 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Ok,
-    /// It is not usable, and this project does not need it.
+    /// The thing is missing or unusable, but this project does not need it.
     Absent,
     Warning,
     Fault,
@@ -58,7 +58,9 @@ pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Fi
             }
             Err(errors) => {
                 let finding = Finding::ok("project", "configuration", "does not load");
-                let remedy = format!("mend this; the other lines assume the defaults\n{errors}");
+                let remedy = format!(
+                    "fix these errors; the other checks assume the default configuration\n{errors}"
+                );
                 (
                     Spec::default(),
                     volery_config::find_root(&source.cwd),

@@ -43,7 +43,7 @@ pub(super) fn missing_mounts(spec: &Spec) -> Vec<Finding> {
     };
     let missing = sources.into_iter().filter(|source| !source.exists()).map(|source| {
         Finding::ok("project", "mount", format!("{} does not exist", source.display()))
-            .but(state, "create it, or take it out of `mounts`")
+            .but(state, "create it, or remove it from `mounts`")
     });
     missing.collect()
 }
@@ -103,7 +103,7 @@ fn platform_faults(dir: &ProjectDir) -> Vec<Finding> {
     let faults = Reader::open(&dir.journal())
         .and_then(|journal| Ok(volery_project::view::faults(&*journal.spec()?, &journal.head()?)));
     let finding = |PlatformFault { platform, fault }| {
-        let detail = format!("did not work when `volery serve` last bridged {}", dir.name());
+        let detail = format!("failed when `volery serve` last connected {} to it", dir.name());
         Finding::ok("platforms", &platform, detail).but(State::Fault, fault)
     };
     faults.into_iter().flatten().map(finding).collect()
@@ -156,19 +156,19 @@ async fn journal(dir: &ProjectDir) -> Finding {
         }
         Health::Damaged(why) => {
             let remedy = format!(
-                "move {} away or `volery remove` it; then `volery restore` a backup, or start afresh",
+                "move {} away or `volery remove` it; then `volery restore` a backup, or start a new run",
                 dir.path().display()
             );
             return found(&format!("is damaged: {why}")).but(State::Fault, remedy);
         }
     };
-    let sound = format!("sound, {events} events");
+    let sound = format!("intact, {events} events");
     match Client::attach(dir, false).await {
-        Ok(Some(_)) => found(&format!("{sound}; its host is running")),
-        Ok(None) if has_tasks => found(&format!("{sound}; its tasks have no host"))
-            .but(State::Warning, format!("`volery task resume -p {name}` takes them up")),
-        Ok(None) if was_hosted => found(&format!("{sound}; its last host was cut short"))
-            .but(State::Warning, format!("`volery run -p {name}` goes on from there")),
+        Ok(Some(_)) => found(&format!("{sound}; the project is running")),
+        Ok(None) if has_tasks => found(&format!("{sound}; no process is running its tasks"))
+            .but(State::Warning, format!("continue with `volery task resume -p {name}`")),
+        Ok(None) if was_hosted => found(&format!("{sound}; its last run was interrupted"))
+            .but(State::Warning, format!("continue with `volery run -p {name}`")),
         Ok(None) => found(&sound),
         Err(error) => found(&error.to_string())
             .but(State::Fault, "end that process; nothing that it acknowledged is lost"),

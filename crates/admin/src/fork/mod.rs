@@ -33,11 +33,11 @@ const UNFINISHED_JOURNAL: &str = "journal.fork";
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ForkRequest {
-    /// The new project's.
+    /// The new project's name.
     pub name: String,
-    /// The number of an event. By default the last.
+    /// The number of the event to fork at. By default the last.
     pub at: Option<u64>,
-    /// Once it runs, it is bridged to the chat platforms too, as the original is.
+    /// Whether the fork connects to the chat platforms too, once it runs.
     #[serde(default)]
     pub platforms: bool,
 }
@@ -46,26 +46,28 @@ pub struct ForkRequest {
 pub struct Forked {
     pub name: String,
     pub parent: String,
-    /// The last event that the two share: the end of the decision that the wanted one is part of.
+    /// The last event that the two projects share. It is later than the requested one if they were
+    /// recorded in one step.
     pub at: u64,
     pub state_folder: PathBuf,
     /// How many files of private workspaces, homes and artifacts were copied, as they are now.
     pub files_copied: u64,
-    /// Pipes, sockets, devices, and what could not be read.
+    /// The files that were not copied: pipes, sockets, devices, and any that could not be read.
     pub files_skipped: Vec<PathBuf>,
     /// The folder that agents of both projects work in, if any does.
     pub shared_folder: Option<PathBuf>,
-    /// Its own, one for each worktree.
+    /// The fork's own branches, one for each worktree.
     pub branches: Vec<String>,
-    /// Those whose coding CLI starts a new conversation, and is told the old one.
+    /// The agents whose coding CLI starts a new conversation, with a recap of the old one.
     pub recapped_agents: Vec<AgentId>,
-    /// It has chat platforms in its configuration, and leaves them to the original.
+    /// Whether chat platforms are configured that only the original connects to.
     pub leaves_platforms: bool,
     pub open_tasks: usize,
     pub has_chats: bool,
-    /// It has agents that `volery run` sets to work.
+    /// Whether it has an agent team for `volery run`.
     pub has_team: bool,
-    /// Its report was in at that event, so it needs a message to go on.
+    /// Whether the report had been submitted by that event, so that the fork needs a message to
+    /// continue.
     pub has_report: bool,
 }
 

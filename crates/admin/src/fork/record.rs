@@ -118,8 +118,7 @@ impl Copied {
             }
             original.confirm(&recorded.entry).map_err(|difference| {
                 Error::NotReady(format!(
-                    "the run, which Volery {} recorded, does not replay up to event {event}, so it \
-                     can be forked only before this. {difference}",
+                    "the run, which Volery {} recorded, does not replay up to event {event}, so it can be forked only before this difference. {difference}",
                     recorded.version
                 ))
             })?;

@@ -107,7 +107,7 @@ fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
         return refuse("that is inside the projects' own state");
     }
     if path.symlink_metadata().is_ok() {
-        return refuse("it exists, and a backup overwrites nothing");
+        return refuse("the file exists, and a backup never overwrites one");
     }
     Ok(path)
 }

@@ -23,14 +23,14 @@ pub struct Removal {
     force: bool,
 }
 
-/// What goes.
+/// What a removal deletes.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Inventory {
     pub project: String,
-    /// Without links.
+    /// The state folder, with symlinks resolved.
     pub folder: PathBuf,
     pub bytes: u64,
-    /// The folder of its configuration, which stays.
+    /// The folder of the project's configuration, which is not deleted.
     pub root: Option<PathBuf>,
     pub worktrees: Vec<WorktreeEntry>,
     /// The private workspaces and folders of artifacts that hold files, within `folder`.
@@ -45,9 +45,9 @@ pub struct WorktreeEntry {
     pub name: String,
     /// `null` if the journal or the repository cannot be read.
     pub branch: Option<String>,
-    /// Also if that cannot be told.
+    /// True also if Git cannot tell.
     pub has_unmerged_work: bool,
-    /// The first few that are neither caches nor the setup's.
+    /// The first few files that Git ignores, other than caches and what the worktree's setup made.
     pub ignored_files: Vec<PathBuf>,
 }
 
@@ -112,7 +112,7 @@ impl Removal {
             volery_worktrees::delete(&path).await.map_err(|error| {
                 let name = dir.name();
                 Error::NotReady(format!(
-                    "cannot delete {error}. Mend that; `volery remove {name}` goes on."
+                    "cannot delete {error}. Fix that, and run `volery remove {name}` again."
                 ))
             })?;
         }
@@ -163,12 +163,14 @@ impl Removal {
         let (folder, mut warnings) = (self.real_folder()?, Vec::new());
         if dir.path().is_symlink() {
             let (link, target) = (dir.path().display(), folder.display());
-            warnings.push(format!("{link} is a link. Both it and {target} go"));
+            warnings.push(format!("{link} is a link. Both the link and {target} are deleted"));
         }
         for (link, target) in moved_parts(dir.path()) {
             let branches = if link.ends_with("worktrees") { ", with its branches" } else { "" };
             let (link, target) = (link.display(), target.display());
-            warnings.push(format!("{link} is a link. Only that goes; {target} stays{branches}"));
+            warnings.push(format!(
+                "{link} is a link. Only the link is deleted; {target} stays{branches}"
+            ));
         }
         if let Some(error) = project.as_ref().err().filter(|_| dir.journal().exists()) {
             warnings.push(format!(
@@ -206,7 +208,7 @@ impl Removal {
                 Some(why) => at_risk.push(format!("{} ({why})", tree.name)),
                 None if tree.has_unmerged_work => {
                     at_risk.push(tree.name.clone());
-                    advice = "`volery task merge` takes it in, and ";
+                    advice = "`volery task merge` merges it, and ";
                 }
                 None => {}
             }

@@ -125,7 +125,7 @@ impl Restoration {
         for branch in branches(&project, &self.dir) {
             if let Err(error) = adopt(&branch, &mut warnings).await {
                 let path = branch.tree.path.display();
-                warnings.push(format!("{path} has its files, but is no Git worktree: {error}"));
+                warnings.push(format!("{path} has its files, but is not a Git worktree: {error}"));
             }
         }
         disk::sync(self.dir.path()).map_err(at(self.dir.path()))?;
@@ -228,5 +228,5 @@ fn no_backup(file: &Path, error: io::Error) -> Error {
         io::ErrorKind::UnexpectedEof => "it ends too early".into(),
         _ => root_cause(&error),
     };
-    Error::Usage(format!("{} is not a whole backup from `volery backup`: {why}", file.display()))
+    Error::Usage(format!("{} is not a complete backup from `volery backup`: {why}", file.display()))
 }

@@ -17,7 +17,8 @@ const REFUSAL: &str = "refusal";
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Difference {
     pub kind: DifferenceKind,
-    /// Its number in `volery events`. For the state, the last.
+    /// The event's number in `volery events`. For a difference in the final state, it is the last
+    /// event.
     pub event: u64,
     pub agent: Option<AgentId>,
     pub summary: String,

@@ -37,19 +37,21 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Replayed {
     pub project: String,
-    /// No difference was found.
+    /// Whether the replay found no difference.
     pub same: bool,
     /// The versions of Volery that made the record.
     pub recorded_by: BTreeSet<String>,
     pub replayed_by: String,
-    /// Only then is the same result promised, and the final state compared too.
+    /// Whether this version made the whole record. Only then is the same result promised, and the
+    /// final state compared.
     pub is_recording_version: bool,
     pub inputs: u64,
     pub events: u64,
     pub difference: Option<Difference>,
-    /// What is wrong with the file itself, if a difference came before that.
+    /// Damage to the file that was found after the first difference.
     pub damage: Option<String>,
-    /// If a configuration was given, and the record replays under its own.
+    /// The result of trying another configuration. It is set only if the record replays under its
+    /// own.
     pub config: Option<Tried>,
 }
 
@@ -57,9 +59,9 @@ pub struct Replayed {
 pub struct Tried {
     /// The keys that differ from the last configuration under which a request was made.
     pub changed: Vec<String>,
-    /// The keys that were not wholly compared, for a secret that is hidden or a URL that is not set.
+    /// The keys that could not be fully compared, because a secret is hidden or a URL is not set.
     pub hidden: Vec<String>,
-    /// How many requests were built both ways. With no changed key, none needs to be.
+    /// How many requests were built under both configurations. It is 0 if no key changed.
     pub requests_compared: u64,
 }
 

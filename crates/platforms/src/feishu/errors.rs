@@ -88,17 +88,17 @@ impl ApiResponse {
                  if the chat is external",
             )),
             230011 | 230019 | 230050 | 230054 | 230110 | 230111 | 99992354 => {
-                PlatformError::Gone(with("the message can no longer be answered"))
+                PlatformError::Gone(with("the message can no longer be replied to"))
             }
             230034 | 230038 | 232006 | 232009 => {
-                PlatformError::Gone(with("no such chat is in reach"))
+                PlatformError::Gone(with("the chat does not exist, or the bot cannot reach it"))
             }
             99992351 | 99992360 | 99992361 | 99992364 | 99992381 => PlatformError::Gone(with(
                 "this app knows no such person: check the id's type, and that an open id is this \
                  app's own",
             )),
             230001 if message.contains("receive_id") => {
-                PlatformError::Gone(with("no such chat is in reach"))
+                PlatformError::Gone(with("the chat does not exist, or the bot cannot reach it"))
             }
             // The messaging API's other codes are about the content.
             230000..=239999 => PlatformError::Rejected(with("the service refused the message")),

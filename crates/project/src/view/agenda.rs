@@ -47,7 +47,7 @@ pub struct PlanItemView {
 pub struct ScheduleView {
     pub id: ScheduleId,
     pub status: ScheduleStatus,
-    /// Why the present configuration does not let it fire.
+    /// Why the current configuration keeps the schedule from firing.
     pub suspended: Option<String>,
     /// The status of the project, if that keeps it from firing.
     pub held_while: Option<Status>,

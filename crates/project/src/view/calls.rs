@@ -28,11 +28,11 @@ pub struct CallView {
     pub arguments: Value,
     pub failed: bool,
     pub output: String,
-    /// Long text was cut. The agent's history has all of it.
+    /// Whether long text was cut. The agent's history has all of it.
     pub truncated: bool,
 }
 
-/// Counts are of the project's latest 5,000 calls.
+/// One tool's use, counted over the project's latest 5,000 calls.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct ToolStatus {
     pub tool: String,

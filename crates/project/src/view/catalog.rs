@@ -19,7 +19,7 @@ pub struct RoleView {
     pub agent_kind: Option<AgentKind>,
     pub model: Option<String>,
     pub tags: Vec<String>,
-    /// No file changes it.
+    /// Whether the role is built in, and not overridden by any file.
     pub built_in: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
@@ -48,7 +48,7 @@ pub struct StrategyView {
     pub task_skeleton: Option<Vec<SkeletonTask>>,
 }
 
-/// A slot that is left for the coordinator to start.
+/// A task that a strategy suggests to its coordinator.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct SkeletonTask {
     pub slot: String,
@@ -59,7 +59,7 @@ pub struct SkeletonTask {
     pub model: Option<String>,
     #[serde(skip_serializing_if = "AdapterOptions::is_empty")]
     pub adapter_options: AdapterOptions,
-    /// It is started only if the objective calls for it.
+    /// Whether it should be started only if the objective calls for it.
     pub conditional: bool,
 }
 

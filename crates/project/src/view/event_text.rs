@@ -45,19 +45,19 @@ impl View {
         use EventKind::*;
         Ok(match event {
             Configured => (Tone::Detail, "configuration pinned".into()),
-            ConfigRejected { errors } => (Tone::Bad, format!("the edited configuration does not load, so the old one stays:\n{}", self.text(*errors)?)),
+            ConfigRejected { errors } => (Tone::Bad, format!("the edited configuration does not load, so the previous one still applies:\n{}", self.text(*errors)?)),
             Notice { text } => (Tone::Warning, text.clone()),
-            Inbound { post, refusal: None, .. } => (Tone::Detail, format!("{}: took in {} from {}", post.platform, post.message_id, post.chat)),
-            Inbound { post, refusal: Some(why), .. } => (Tone::Warning, format!("{}: turned down {} from {}: {why}", post.platform, post.message_id, post.chat)),
-            SenderForgotten { sender } => (Tone::Aside, format!("{sender} is a stranger again")),
+            Inbound { post, refusal: None, .. } => (Tone::Detail, format!("{}: received {} from {}", post.platform, post.message_id, post.chat)),
+            Inbound { post, refusal: Some(why), .. } => (Tone::Warning, format!("{}: rejected {} from {}: {why}", post.platform, post.message_id, post.chat)),
+            SenderForgotten { sender } => (Tone::Aside, format!("forgot {sender}, whose next message needs approval")),
             Reacted(post) => (Tone::Detail, format!("{}: reacted to {}", post.platform, post.message_id)),
             ReactionFailed { post, error } => (Tone::Aside, format!("{}: could not react to {}: {error}", post.platform, post.message_id)),
-            Queued(parcel) => (Tone::Detail, format!("{}: queued to go out", parcel.platform)),
+            Queued(parcel) => (Tone::Detail, format!("{}: queued for sending", parcel.platform)),
             Outbound { platform, parcel, part, parts } => (Tone::Detail, format!("{platform}: sent part {part} of {parts} of event {parcel}")),
             OutboundSkipped { platform, why, .. } => (Tone::Detail, format!("{platform}: not sent: {why}")),
             OutboundFailed { platform, parcel, error } => (Tone::Warning, format!("{platform}: gave up on sending event {parcel}: {error}")),
             PlatformFault { platform, fault: Some(fault) } => (Tone::Warning, format!("{platform}: {fault}")),
-            PlatformFault { platform, fault: None } => (Tone::Aside, format!("{platform} works again")),
+            PlatformFault { platform, fault: None } => (Tone::Aside, format!("{platform} is working again")),
             ChatOpened => (Tone::Detail, "chat opened".into()),
             SubagentStarted { call, child } => {
                 let arguments = arguments(&self.journal.call(*call)?).unwrap_or_default();
@@ -69,11 +69,11 @@ impl View {
             Paused => (Tone::Detail, "paused".into()),
             Resumed => (Tone::Detail, "resumed".into()),
             Submitted { .. } => (Tone::Good, "submits the report".into()),
-            HostStarted => (Tone::Detail, "host started".into()),
+            HostStarted => (Tone::Detail, "project process started".into()),
             Forked { parent, event } => (Tone::Aside, format!("forked from {parent} at its event {event}")),
-            HostStopped => (Tone::Detail, "host stopped".into()),
+            HostStopped => (Tone::Detail, "project process stopped".into()),
             HostLost => {
-                (Tone::Warning, "the last run was cut short, as by a kill or a full disk; picking up from the journal".into())
+                (Tone::Warning, "the last run was cut short, as by a kill or a full disk; continuing from the journal".into())
             }
             MessageCreated(message) => {
                 let (tone, verb) = match message.kind {
@@ -116,7 +116,7 @@ impl View {
                 (Tone::Aside, format!("wakes for {}", self.causes(signals)?))
             }
             SignalsJoined { signals, .. } => {
-                (Tone::Aside, format!("takes in {}", self.causes(signals)?))
+                (Tone::Aside, format!("receives {}", self.causes(signals)?))
             }
             ActivationCompleted { finish, useful, .. } => {
                 let tone = match finish {
@@ -151,7 +151,7 @@ impl View {
                 Job::ReplyToTrimmed => (
                     Tone::Warning,
                     format!(
-                        "its news is too long for {model}, which is shown the start and the end"
+                        "its new input is too long for {model}, which is shown the start and the end"
                     ),
                 ),
                 Job::Summary => (Tone::Detail, format!("asks {model} for a summary")),
@@ -312,7 +312,9 @@ pub(super) fn finished(finish: Finish, useful: bool) -> String {
 pub(super) fn cancelled(reason: Cancellation) -> &'static str {
     match reason {
         Cancellation::Preempted => "interrupted by a P0 signal",
-        Cancellation::Displaced => "left for another conversation, after a loop guard paused it",
+        Cancellation::Displaced => {
+            "interrupted: a loop guard had paused it, and another conversation was waiting"
+        }
         Cancellation::Stopped => "interrupted: the project was stopped",
         Cancellation::Submitted => "interrupted: the report was submitted",
         Cancellation::Interrupted => "interrupted by the user",

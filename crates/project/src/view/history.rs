@@ -34,7 +34,7 @@ pub enum HistoryItem {
     Assistant {
         text: String,
     },
-    /// Arguments that are not JSON stand as the text that the model sent.
+    /// Arguments that are not valid JSON are given as the text that the model sent.
     ToolCall {
         call: CallId,
         name: String,

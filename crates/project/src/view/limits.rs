@@ -8,9 +8,9 @@ use volery_spec::{AgentId, Limits};
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct BudgetView {
     pub window: volery_spec::Span,
-    /// Within the window.
+    /// The spend within the window.
     pub spent: Amount,
-    /// 0 is no limit.
+    /// The limit in dollars, or 0 for none.
     pub usd: Usd,
     pub tokens: Option<u64>,
 }
@@ -18,7 +18,7 @@ pub struct BudgetView {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct LimitView {
     pub limit: Limit,
-    /// `None` if it holds the whole project.
+    /// The agent that is paused, or `null` if the whole project is.
     pub agent: Option<AgentId>,
     /// The setting to raise.
     pub key: String,

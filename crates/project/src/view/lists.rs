@@ -60,11 +60,12 @@ pub enum ActivationStatus {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ApprovalView {
-    /// Text, so that a script can pass it straight back as an argument.
+    /// It is a string, so that a script can pass it straight back as an argument.
     #[serde(serialize_with = "as_text")]
     #[schemars(with = "String")]
     pub id: ApprovalId,
-    /// `None`, like `tool`, for a change to the configuration or a `sender`.
+    /// The agent that asks. Like `tool`, it is `null` if the approval is for a configuration or a
+    /// `sender`.
     pub agent: Option<AgentId>,
     pub tool: Option<ToolName>,
     /// A coding CLI's own name for the tool.
@@ -74,11 +75,11 @@ pub struct ApprovalView {
     pub sender: Option<super::SenderView>,
     /// Exactly what will run, or what the `sender` wrote.
     pub arguments: Value,
-    /// What it would change.
+    /// A diff of what would change.
     pub diff: Option<String>,
     /// How the call leaves the sandbox, if it does.
     pub escape: Option<Escape>,
-    /// The rule that asks, if it is narrower than the whole tool.
+    /// The permission rule that requires approval, if it is narrower than the whole tool.
     pub rule: Option<String>,
     /// The chat that it can be allowed for.
     pub chat: Option<AgentId>,

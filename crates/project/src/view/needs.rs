@@ -15,7 +15,7 @@ use crate::Error;
 pub struct NeedView {
     pub task_id: TaskId,
     pub kind: NeedKind,
-    /// Its question, the call, what its pane shows, or the limit.
+    /// The task's question, the call that needs approval, what its pane shows, or the limit.
     pub message: String,
     pub command: String,
     #[serde(skip)]

@@ -11,7 +11,7 @@ use crate::Error;
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct PlatformFault {
     pub platform: String,
-    /// It names the fix.
+    /// What is wrong, and how to fix it.
     pub fault: String,
 }
 

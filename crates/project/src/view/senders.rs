@@ -12,10 +12,10 @@ use crate::Error;
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct SenderView {
     pub platform: String,
-    /// Their open id first.
+    /// The person's ids, with the open id first.
     pub ids: Vec<String>,
     pub status: SenderStatus,
-    /// On an approval: allowing it makes their chat the team's.
+    /// On an approval: whether allowing it makes this person's chat the agent team's chat.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub takes_team_chat: bool,
 }
@@ -41,7 +41,7 @@ impl SenderView {
     /// What whoever admits them must know first.
     pub fn warning(&self) -> Option<&'static str> {
         self.takes_team_chat.then_some(
-            "Their chat would become the team's chat: it would get the team's reports, and could \
+            "Their chat would become the agent team's chat: it would get the team's reports, and could \
              ask for all that you have told the team. To prevent that, first set `inbound.team_chat`.",
         )
     }

@@ -22,19 +22,19 @@ pub struct StatusView {
     pub name: String,
     pub status: Status,
     pub outlook: Outlook,
-    /// A process is running the agents.
+    /// Whether a process is running the project.
     pub hosted: bool,
     pub root: PathBuf,
     pub state_folder: PathBuf,
     pub usage: Usage,
     pub usage_by_model: BTreeMap<String, Usage>,
-    /// The part of it that no configured agent's includes.
+    /// The usage of tasks, which is not part of any configured agent's.
     pub task_usage_by_model: BTreeMap<String, Usage>,
-    /// Of the user's own calls, such as those of `volery kb index`.
+    /// The usage of the user's own calls, such as those of `volery kb index`.
     pub user_usage_by_model: BTreeMap<String, Usage>,
     pub task_counts: BTreeMap<TaskState, usize>,
     pub plan: Option<PlanView>,
-    /// The active ones.
+    /// The active schedules.
     pub schedules: Vec<ScheduleView>,
     pub budget: BudgetView,
     pub limits_reached: Vec<LimitView>,
@@ -53,11 +53,12 @@ pub struct AgentView {
     pub id: AgentId,
     pub display_name: String,
     pub role: String,
-    /// For a sub-agent.
+    /// The agent that started this one, if it is a sub-agent.
     pub parent: Option<AgentId>,
     pub context: Fill,
     pub status: AgentStatus,
-    /// It is in mid-turn, but a pause, a limit or the lack of a host keeps it from going on.
+    /// Whether the agent is in a turn that cannot continue, because of a pause, a limit, or no
+    /// process running the project.
     pub held: bool,
     pub since: Time,
     /// What it is doing, or waiting for.
@@ -219,7 +220,7 @@ impl View {
                 format!("paused by {}", limits::key(limit))
             }
             (Phase::Round(_), _) if activation.is_blocked() => "waits for its sub-agents".into(),
-            _ if is_held(project, id, agent, hosted) => "goes on at the next run".into(),
+            _ if is_held(project, id, agent, hosted) => "continues at the next run".into(),
             (Phase::Queued { .. }, _) => "waits for room in the budget".into(),
             _ => "waits for a free slot".into(),
         })

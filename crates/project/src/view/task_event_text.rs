@@ -26,7 +26,7 @@ impl View {
                 said if said.text().is_empty() => (Tone::Detail, "thinks".into()),
                 said => (Tone::Aside, format!("says: {}", one_line(said.text(), LINE_CHARS))),
             },
-            CoderHeard { .. } => (Tone::Detail, "has heard its news".into()),
+            CoderHeard { .. } => (Tone::Detail, "has received its messages".into()),
             CoderRuled { call, denial } => {
                 let call = call_words(&self.journal.call(*call)?);
                 match denial {
@@ -69,7 +69,7 @@ impl View {
             TaskNotHeard { why, .. } => (Tone::Bad, format!("did not take a message: {why}")),
             TaskDialog { task, screen: Some(_) } => (
                 Tone::Warning,
-                format!("sits at a dialog; answer it with `volery task attach {task}`"),
+                format!("waits at a dialog; answer it with `volery task attach {task}`"),
             ),
             TaskDialog { screen: None, .. } => (Tone::Aside, "is past its dialog".into()),
             TaskChecked { checks: Checks { passed: true, .. }, .. } => {

@@ -23,7 +23,7 @@ pub use volery_core::ReviewVerdict;
 const LISTED_CHARS: usize = 200;
 const IDLE_MS: u64 = 60_000;
 
-/// The core's status, with one more for a live task that needs someone.
+/// A task's status. `input_required` means that an unfinished task needs an answer.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -82,14 +82,14 @@ pub struct TaskView {
     pub status: TaskState,
     pub objective: String,
     pub summary: Option<String>,
-    /// The summary is the agent's report, and not its last words or an error.
+    /// Whether `summary` is the agent's report, and not its last output or an error.
     pub reported: bool,
-    /// Of a review that has completed.
+    /// The verdict, if the task is a review that has completed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<ReviewVerdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<NeedView>,
-    /// What a live task waits for that will come by itself.
+    /// What an unfinished task is waiting for, if that needs no action from anyone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<String>,
     pub session_id: String,
@@ -112,23 +112,23 @@ pub struct TaskView {
     pub created_at: Time,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
-    /// Since the last step of a headless task that runs.
+    /// The time since the last step, for a headless task that is running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attention_hint: Option<&'static str>,
     pub usage: Usage,
     pub denied_calls: u32,
-    /// `None` without a worktree, where its changes cannot be told from others'.
+    /// `null` without a worktree, since the task's changes cannot then be told from others'.
     pub files_changed: Option<Vec<String>>,
-    /// `None` until it has ended, and where that cannot be told.
+    /// `null` until the task has ended, or if its changes to tests cannot be told.
     pub tests: Option<TestsView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<WorktreeView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<ChecksView>,
     pub supports_steering: bool,
-    /// Steering that its agent never took.
+    /// Steering messages that the task ended without reading.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -156,11 +156,11 @@ pub struct ChecksView {
     pub output: String,
 }
 
-/// What became of the tests that existed before.
+/// The existing tests that were deleted or changed.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct TestsView {
     pub deleted: BTreeSet<String>,
-    /// With the scripts of the team's checks.
+    /// This includes the scripts that the team's checks run.
     pub changed: BTreeSet<String>,
 }
 

@@ -46,7 +46,7 @@ pub struct TeamView {
     pub strategy: Option<String>,
     pub session_id: String,
     pub cwd: PathBuf,
-    /// Its members get worktrees unless they say otherwise.
+    /// Whether members get worktrees by default.
     pub worktree: bool,
     pub created_at: Time,
     pub started_at: Option<Time>,
@@ -55,10 +55,10 @@ pub struct TeamView {
     pub positions: BTreeMap<Position, Vec<TaskId>>,
     pub usage: Usage,
     pub run_summary: String,
-    /// That of the review which completed last.
+    /// The verdict of the review that completed last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<ReviewVerdict>,
-    /// Of the work in the checkout, and the branches of the tasks that completed.
+    /// The changes to existing tests, in the checkout and on the branches of completed tasks.
     pub tests: TestsView,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Value>,
@@ -74,7 +74,7 @@ pub struct TeamSnapshot {
     pub recent_events: Vec<TimelineEntry>,
     pub blackboard_events: Vec<TimelineEntry>,
     pub attention_items: Vec<TimelineEntry>,
-    /// The members that a message would move.
+    /// The members that wait for a steering message.
     pub manual_steer_hints: Vec<NeedView>,
     pub latest_handoffs: Vec<TimelineEntry>,
     pub blockers: Vec<TimelineEntry>,
@@ -100,7 +100,7 @@ pub struct Caution {
 pub struct TeamResult {
     #[serde(flatten)]
     pub team: TeamView,
-    /// The coordinator's, or else that of the task that ended last.
+    /// The coordinator's summary, or else that of the task that ended last.
     pub final_summary: Option<String>,
     pub timeline: Vec<TimelineEntry>,
     pub blackboard_events: Vec<TimelineEntry>,

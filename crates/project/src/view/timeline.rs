@@ -30,7 +30,7 @@ pub struct TimelineEntry {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<Value>,
-    /// Of a review's report.
+    /// The verdict, if the entry is a reviewer's report.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<ReviewVerdict>,
 }

@@ -22,9 +22,13 @@ pub(super) fn routes(routes: Routes) -> Routes {
         .get("/api/approvals", inbox, "The open approvals of every project, oldest first")
         .get("/approvals", list, "The open approvals, oldest first")
         .post("/approvals/{approval}/allow", allow, "Let the call run, or the change apply")
-        .post("/approvals/{approval}/deny", deny, "Refuse it")
-        .get("/senders", senders, "The people on chat platforms who have had an approval")
-        .post("/senders/{sender}/forget", forget, "Take back an admission or a denial")
+        .post("/approvals/{approval}/deny", deny, "Refuse the call or the change")
+        .get(
+            "/senders",
+            senders,
+            "The people on chat platforms who were admitted or denied, or are waiting",
+        )
+        .post("/senders/{sender}/forget", forget, "Forget that a person was admitted or denied")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -44,7 +48,7 @@ struct ProjectApproval {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Allow {
-    /// Also later calls in the same chat, as far as the approval's `chat_scope` says.
+    /// Also allow the later calls in the same chat that the approval's `chat_scope` covers.
     #[serde(default)]
     for_chat: bool,
 }
@@ -52,7 +56,7 @@ struct Allow {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Deny {
-    /// The agent is told.
+    /// The reason, which the agent is told.
     reason: Option<String>,
 }
 

@@ -19,17 +19,17 @@ pub(super) fn routes(routes: Routes) -> Routes {
         .get("/chats", list, "List the chats; the cursor is the number after `~`")
         .post("/chats", open, "Open a chat")
         .get("/chats/{chat}", status, "What a chat is doing, and how full its context is")
-        .post("/chats/{chat}/messages", say, "Say something in a chat")
-        .post("/chats/{chat}/interrupt", interrupt, "End its turn")
-        .post("/chats/{chat}/compact", compact, "Summarise its conversation now")
-        .post("/chats/{chat}/resume", resume, "Go on with a turn that broke off")
+        .post("/chats/{chat}/messages", say, "Send a message in a chat")
+        .post("/chats/{chat}/interrupt", interrupt, "Interrupt a chat's turn")
+        .post("/chats/{chat}/compact", compact, "Summarise a chat's conversation now")
+        .post("/chats/{chat}/resume", resume, "Continue a turn that was interrupted")
 }
 
 #[derive(Serialize, JsonSchema)]
 struct Chat {
     #[serde(flatten)]
     agent: AgentView,
-    /// It broke off in mid-turn, and waits to be resumed.
+    /// Whether the chat was interrupted in a turn, and waits to be resumed.
     shelved: bool,
 }
 
@@ -37,7 +37,7 @@ struct Chat {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Opening")]
 struct NewChat {
-    /// By default the coordinator.
+    /// The agent to talk to. By default the coordinator.
     agent: Option<AgentId>,
 }
 
@@ -45,7 +45,7 @@ struct NewChat {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Said")]
 struct ChatMessage {
-    /// May be left out if there are attachments or a skill.
+    /// The message. It can be left out if there are attachments or a skill.
     #[serde(default)]
     body: String,
     /// The ids of uploads.

@@ -18,8 +18,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
         .tag("Configuration")
         .get("/api/config/schema", schema, "The JSON Schema of a project file")
         .get("/config/resolved", resolved, "The configuration in force, without its secrets")
-        .get("/config/check", check, "Validate the files as they stand")
-        .post("/config/reload", reload, "Take up the files as they stand")
+        .get("/config/check", check, "Validate the configuration files on disk")
+        .post("/config/reload", reload, "Apply the configuration files on disk")
         .post(
             "/config/validate",
             validate,
@@ -37,7 +37,7 @@ pub(super) fn routes(routes: Routes) -> Routes {
 
 #[derive(Serialize, JsonSchema)]
 struct Resolved {
-    /// As `/api/config/schema` describes it.
+    /// The configuration, in the form that `/api/config/schema` describes.
     config: Value,
     /// The same, as `volery config render` prints it.
     yaml: String,
@@ -45,9 +45,9 @@ struct Resolved {
 
 #[derive(Serialize, JsonSchema)]
 struct Checked {
-    /// Whether the files can be run.
+    /// Whether the files load without errors.
     valid: bool,
-    /// Whether they give the configuration that is in force.
+    /// Whether the files match the configuration in force.
     applied: bool,
     diagnostics: Vec<Diagnostic>,
 }
@@ -64,7 +64,7 @@ struct Proposed {
 #[serde(deny_unknown_fields)]
 struct Edit {
     content: String,
-    /// The revision that was read. Left out for a new file.
+    /// The file's `revision` when you read it. Leave it out for a new file.
     #[serde(alias = "baseRevision")]
     base_revision: Option<String>,
 }

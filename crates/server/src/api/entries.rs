@@ -28,7 +28,7 @@ pub(super) fn routes(routes: Routes) -> Routes {
     routes
         .tag("Toolpacks, plans and schedules")
         .get("/toolpacks", packs, "The custom toolpacks, with their tools and entries")
-        .get("/tool-ui", list, "Every pack's entries, the built-in ones too")
+        .get("/tool-ui", list, "The entries of every toolpack, including the built-in ones")
         .post("/tool-ui/{pack}/{entry}", call, "Run an entry, with its input as the body")
         .get("/plans", plans, "The open plan")
         .get("/schedules", schedules, "The active schedules")
@@ -44,7 +44,7 @@ struct PackEntry {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct All {
-    /// Also the latest that have ended.
+    /// Also list the ones that ended most recently.
     #[serde(default)]
     all: bool,
 }

@@ -132,7 +132,7 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
             None => Ok(Self(None)),
             Some(Ok(key)) if (1..=KEY_BYTES).contains(&key.len()) => Ok(Self(Some(key.into()))),
             _ => Err(Problem::invalid(format!(
-                "an Idempotency-Key has 1 to {KEY_BYTES} ASCII characters"
+                "an Idempotency-Key must have 1 to {KEY_BYTES} ASCII characters"
             ))),
         }
     }
@@ -140,7 +140,7 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
 
 fn parse_error(part: &str, error: impl ToString) -> Problem {
     Problem::invalid(format!(
-        "the {part} does not fit: {}",
+        "the {part} is not valid: {}",
         one_line(&error.to_string(), PARSE_ERROR_CHARS)
     ))
 }
@@ -168,7 +168,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 
 async fn bounded(request: Request, most_mib: usize) -> Result<Vec<u8>, Problem> {
     let too_large =
-        || Problem::new(Code::TooLarge, format!("this body may hold at most {most_mib} MiB"));
+        || Problem::new(Code::TooLarge, format!("the body cannot be larger than {most_mib} MiB"));
     let declared =
         request.headers().get(CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
     let (mut chunks, mut bytes, most) =
@@ -179,7 +179,8 @@ async fn bounded(request: Request, most_mib: usize) -> Result<Vec<u8>, Problem> 
     }
     let mut length = 0;
     while let Some(chunk) = chunks.next().await.filter(|_| length <= 2 * most) {
-        let chunk = chunk.map_err(|_| Problem::invalid("the body broke off"))?;
+        let chunk = chunk
+            .map_err(|_| Problem::invalid("the connection ended before the whole body arrived"))?;
         length += chunk.len();
         if length <= most {
             bytes.extend_from_slice(&chunk);
@@ -219,7 +220,7 @@ impl<T> OperationInput for PathId<T> {}
 
 impl OperationInput for IdempotencyKey {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        let about = "A request that comes again with the same key is obeyed only once.";
+        let about = "A request that is repeated with the same key is carried out only once.";
         let key = json_schema!({"type": "string", "minLength": 1, "maxLength": KEY_BYTES, "description": about});
         let schema = json_schema!({"properties": {"Idempotency-Key": key}});
         let parameters = parameters_from_schema(context, schema, ParamLocation::Header);

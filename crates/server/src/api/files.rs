@@ -42,12 +42,12 @@ struct UploadQuery {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ListQuery {
-    /// By default the top, which has a folder for each agent.
+    /// The folder to list. By default the top one, which has a folder for each agent.
     #[serde(default)]
     folder: String,
-    /// The entries after this name.
+    /// List only the entries after this name.
     after: Option<String>,
-    /// By default 100. More than 500 counts as 500.
+    /// How many entries to list: 100 by default, and 500 at most.
     limit: Option<NonZeroU64>,
 }
 

@@ -15,9 +15,9 @@ use crate::{Code, Problem};
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
         .tag("Knowledge base")
-        .get("/kb", status, "What the index holds, and what it lacks")
-        .post("/kb/index", index, "Bring the index up to date")
-        .post("/kb/search", search, "The passages that fit best")
+        .get("/kb", status, "Show what is indexed, and what is not yet")
+        .post("/kb/index", index, "Update the index")
+        .post("/kb/search", search, "Find the passages that match best")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -31,7 +31,7 @@ struct KbStatus {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Notes {
-    /// Only these notes or folders.
+    /// Index only these notes or folders.
     #[serde(default)]
     files: Vec<PathBuf>,
 }
@@ -55,7 +55,7 @@ fn open(dir: &ProjectDir) -> Result<Knowledge, Problem> {
     let host = volery_runtime::connector(dir, volery_runtime::Tasks::Wait);
     Knowledge::open(&*View::open(dir)?.spec()?, &dir.origin()?.root, dir, host).ok_or_else(|| {
         Problem::new(Code::InvalidState, Knowledge::ABSENT)
-            .remedy("Configure one, and load the files again.")
+            .remedy("Configure one, and then reload the configuration.")
     })
 }
 
@@ -86,7 +86,7 @@ async fn search(
     Body(Search { query, top_k }): Body<Search>,
 ) -> ApiResult<Hits> {
     if top_k.is_some_and(|count| !(1..=100).contains(&count)) {
-        return Err(Problem::invalid("`top_k` is from 1 to 100"));
+        return Err(Problem::invalid("`top_k` must be from 1 to 100"));
     }
     scope
         .detached(async move |dir| {

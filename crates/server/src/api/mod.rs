@@ -50,16 +50,16 @@ pub(crate) fn routes() -> Router<Arc<ProjectRegistry>> {
         .stream::<stream::EventsQuery>(
             "/stream",
             get(stream::events),
-            "Follow the events; `Last-Event-ID` resumes",
+            "Stream the journal's events. Send `Last-Event-ID` to resume",
         )
         .stream::<stream::ChangesQuery>(
             "/api/changes",
             get(stream::changes),
-            "Learn that something has changed",
+            "Stream a notice whenever a project changes",
         )
         .finish()
         .method_not_allowed_fallback(async |method: Method| {
-            Problem::new(Code::MethodNotAllowed, format!("this route takes no {method}"))
+            Problem::new(Code::MethodNotAllowed, format!("this route does not accept {method}"))
         })
         .route("/api", any(unknown))
         .route("/api/", any(unknown))

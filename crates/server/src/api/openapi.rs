@@ -112,7 +112,7 @@ impl Routes {
                 .version(env!("CARGO_PKG_VERSION"))
                 .description("Watch and steer the projects of one `volery serve`.")
                 .default_response_with::<Json<Failure>, _>(|it| {
-                    it.description("A refusal, with a code and a remedy")
+                    it.description("An error, with a code, a message and a remedy")
                 })
         });
         let document = Bytes::from(completed(json!(api)).to_string());

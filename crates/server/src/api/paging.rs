@@ -40,7 +40,7 @@ pub(super) struct Page<T> {
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 pub(super) struct Cursor {
-    /// By default 100, or 200 events. More than 500 counts as 500.
+    /// How many rows to list: 100 by default (200 for events), and 500 at most.
     pub limit: Option<NonZeroU64>,
     /// The rows just before this cursor. By default, the latest.
     before: Option<u64>,

@@ -25,8 +25,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
         .tag("Projects")
         .get("/api/projects", list, "List the projects")
         .post("/api/projects", register, "Register or update a project, without starting it")
-        .get("", status, "The project at a glance")
-        .get("/task", task, "The task in its configuration")
+        .get("", status, "The project's status, agents and spend")
+        .get("/task", task, "The `task` in the project's configuration")
         .get("/agents", agents, "The configured agents, and what each is doing")
         .get("/report", report, "The latest report")
         .get("/doctor", doctor, "Check the machine and the project's state")
@@ -44,7 +44,7 @@ struct Summary {
 #[derive(Serialize, JsonSchema)]
 struct Projects {
     items: Vec<Summary>,
-    /// Those whose journal cannot be read.
+    /// The projects whose journal cannot be read.
     unreadable: Vec<Unreadable>,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Unreadable {
 struct Registration {
     /// The absolute path of a project file, or of a project's root, on the server's machine.
     path: PathBuf,
-    /// In place of the configured one.
+    /// A name for the project, in place of the configured one.
     name: Option<String>,
 }
 

@@ -25,7 +25,7 @@ pub(super) fn routes(routes: Routes) -> Routes {
     routes
         .tag("Record")
         .get("/messages", messages, "List messages, with long ones cut; the cursor is `id`")
-        .get("/messages/{message}", message, "One message, whole")
+        .get("/messages/{message}", message, "One message, in full")
         .get("/events", events, "List the journal's events; the cursor is `seq`")
         .get("/activations", activations, "List activations; the cursor is `id`")
         .get(
@@ -34,7 +34,11 @@ pub(super) fn routes(routes: Routes) -> Routes {
             "The conversation that an activation worked in",
         )
         .get("/tool-calls", tool_calls, "List the tool calls that have ended; the cursor is `seq`")
-        .get("/tool-status", tool_status, "Who holds each tool, and how it has fared")
+        .get(
+            "/tool-status",
+            tool_status,
+            "Which agents have each tool, and how its calls have ended",
+        )
         .get(
             "/agents/{agent}/history",
             history,
@@ -50,21 +54,21 @@ pub(super) fn routes(routes: Routes) -> Routes {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RecipientQuery {
-    /// Only those to this agent, `#channel` or `user`.
+    /// List only the messages to this agent, `#channel` or `user`.
     to: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct AgentQuery {
-    /// Only this agent's.
+    /// List only this agent's calls.
     agent: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct HistoryQuery {
-    /// With 0, only what the model is still shown: the entries that no summary has replaced.
+    /// With 0, list only what the model still sees: the entries that no summary has replaced.
     #[serde(rename = "includeArchived", alias = "include_archived")]
     include_archived: Option<Flag>,
 }
@@ -84,14 +88,14 @@ enum Flag {
 struct ListedMessage {
     #[serde(flatten)]
     message: MessageView,
-    /// `body` is only its start.
+    /// Whether `body` is only the start of the message.
     truncated: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
 struct Context {
     activation: ActivationView,
-    /// What stood for the earlier conversation when it began.
+    /// The summary that had replaced the earlier conversation when the activation began.
     summary: Option<HistoryEntry>,
     /// The conversation after that summary, up to the activation's end.
     #[serde(flatten)]

@@ -29,7 +29,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Trial")]
 struct ReplayOptions {
-    /// The absolute path of a project file or root on the server's machine, to try on the run.
+    /// Replay under this configuration: the absolute path of a project file or root on the server's
+    /// machine.
     config: Option<PathBuf>,
 }
 

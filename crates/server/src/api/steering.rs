@@ -21,20 +21,20 @@ const DISCOVERY_TIME: Duration = Duration::from_secs(30);
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
         .tag("Steering")
-        .post("/run", run, "Load the files again, and start or resume the work")
+        .post("/run", run, "Reload the configuration, and start or resume the work")
         .post("/start", start, "Let a new or stopped project's agents work")
-        .post("/pause", pause, "Interrupt the configured agents until the next run")
-        .post("/stop", stop, "Cancel the live tasks, and interrupt all other work")
+        .post("/pause", pause, "Pause the agent team until the next run")
+        .post("/stop", stop, "Cancel the unfinished tasks, and interrupt all other work")
         .post("/approve", approve, "Accept the submitted report")
         .post("/request-changes", request_changes, "Send the submitted report back")
         .post("/messages", send, "Send a message to an agent or a channel")
 }
 
-/// Says that a command is on disk.
+/// Confirms that a command is recorded in the journal.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Committed {
     message_id: Option<MessageId>,
-    /// The chat that it opened.
+    /// The chat that the command opened.
     #[serde(skip_serializing_if = "Option::is_none")]
     chat: Option<AgentId>,
     /// The last event's sequence number.
@@ -42,7 +42,7 @@ pub(super) struct Committed {
     outlook: Outlook,
     /// Whether a process is running the agents. If not, the project's `hosting` says why.
     hosted: bool,
-    /// An earlier request with the same Idempotency-Key did this.
+    /// Whether an earlier request with the same Idempotency-Key had already done this.
     repeated: bool,
 }
 
@@ -87,11 +87,11 @@ impl ProjectScope {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Run {
-    /// Sent in place of waking a new project's coordinator with the task.
+    /// A message to send. Without one, a new project's coordinator gets the configured `task`.
     body: Option<String>,
     /// An agent or a `#channel`. By default the coordinator.
     recipient: Option<String>,
-    /// Archives the project's state first, which is refused while it is at work.
+    /// Archive the project's state first. This is refused while the project is working.
     #[serde(default)]
     new: bool,
 }

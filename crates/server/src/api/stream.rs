@@ -23,9 +23,10 @@ const BATCH: u64 = 200;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct EventsQuery {
-    /// Start after this event. `Last-Event-ID` overrides it. By default, the last 200 come first.
+    /// Start after this event. `Last-Event-ID` overrides it. By default the stream starts with the
+    /// last 200 events.
     after: Option<u64>,
-    /// Also send `delta` frames with replies as they stream in. Those are not resumed.
+    /// Also send replies as they arrive, in `delta` frames. Missed ones are not sent again.
     #[serde(default)]
     deltas: bool,
 }
@@ -33,7 +34,7 @@ pub(super) struct EventsQuery {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ChangesQuery {
-    /// Only this project's changes, and its `delta` frames.
+    /// Send only this project's changes, along with its `delta` frames.
     project: Option<String>,
 }
 
@@ -49,8 +50,13 @@ pub(super) async fn events(
     let last = project.read(|view| Ok(view.last_seq()?)).await?;
     let cursor = resumed.transpose()?.or(from.after).unwrap_or(last.saturating_sub(BATCH));
     if cursor > last {
-        let problem = Problem::new(Code::InvalidState, format!("the last event is {last}"));
-        return Err(problem.remedy("The project was started afresh. Ask again with `after=0`."));
+        let problem = Problem::new(
+            Code::InvalidState,
+            format!("the cursor is past the end: the last event is {last}"),
+        );
+        return Err(problem.remedy(
+            "The project was probably started again with `--new`. Ask again with `after=0`.",
+        ));
     }
     let batches = stream::unfold((project.clone(), cursor), |(project, cursor)| async move {
         let batch = next_batch(&project, cursor).await?;

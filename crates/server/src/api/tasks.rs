@@ -32,16 +32,16 @@ pub(super) fn routes(routes: Routes) -> Routes {
     routes
         .tag("Tasks")
         .get("/tasks", list, "List the tasks")
-        .post("/tasks", submit, "Hand work to an agent")
+        .post("/tasks", submit, "Submit a task")
         .post(
             "/tasks/wait",
             wait,
-            "Wait for tasks or a team, for 45 s by default and 10 minutes at most",
+            "Wait for tasks or a task team, for 45 s by default and 10 minutes at most",
         )
         .post(
             "/tasks/resume",
             resume,
-            "Load the files again, and let tasks that a limit holds go on",
+            "Reload the configuration, and resume the tasks that a limit paused",
         )
         .post("/tasks/cleanup", cleanup, "Remove the tasks that have ended")
         .get("/tasks/{task}", status, "One task")
@@ -50,8 +50,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
         .get("/tasks/{task}/events", events, "A task's timeline; the cursor is `event_id`")
         .get("/tasks/{task}/result", result, "The result of a task that has ended")
         .get("/tasks/{task}/diff", diff, "The patch of a task's or an agent's worktree")
-        .post("/tasks/{task}/steer", steer, "Tell a task something")
-        .post("/tasks/{task}/report", report, "Report for a task")
+        .post("/tasks/{task}/steer", steer, "Send a message to a task")
+        .post("/tasks/{task}/report", report, "Report a task's progress or result")
         .post("/tasks/{task}/cancel", cancel, "Cancel a task")
         .post("/tasks/{task}/merge", merge, "Merge a task's or an agent's branch into the checkout")
         .get("/roles", roles, "The roles that a task can have")
@@ -69,9 +69,9 @@ struct Filter {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SnapshotQuery {
-    /// By default 10.
+    /// How many events to show. By default 10.
     events: Option<usize>,
-    /// By default 80.
+    /// How many lines of the transcript to show. By default 80.
     lines: Option<usize>,
 }
 
@@ -79,7 +79,7 @@ struct SnapshotQuery {
 #[serde(deny_unknown_fields)]
 struct Steering {
     message: String,
-    /// Marks it as a handoff.
+    /// Marks the message as a handoff.
     #[serde(default)]
     handoff: bool,
 }
@@ -87,18 +87,19 @@ struct Steering {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Report {
-    /// Such as completed, failed, blocked or progress; or on a blackboard, finding or decision.
+    /// The kind of report, such as completed, failed, blocked or progress. On a blackboard it can
+    /// be any word, such as finding or decision.
     pub r#type: String,
     pub message: Option<String>,
     pub payload: Option<Object>,
-    /// A review needs it with completed.
+    /// A reviewer must give it when `type` is completed.
     pub verdict: Option<ReviewVerdict>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Removal {
-    /// Unmerged work and ignored files go too.
+    /// Also remove unmerged work and ignored files.
     #[serde(default)]
     force: bool,
 }
@@ -106,12 +107,12 @@ struct Removal {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Cleanup {
-    /// Only those that ended in one of these ways.
+    /// Remove only the tasks that ended with one of these statuses.
     #[serde(default)]
     statuses: Vec<TaskState>,
     #[serde(default)]
     dry_run: bool,
-    /// Unmerged work and ignored files go too.
+    /// Also remove unmerged work and ignored files.
     #[serde(default)]
     force: bool,
 }
@@ -152,7 +153,7 @@ async fn submit(
 
 async fn wait(scope: ProjectScope, Body(mut args): Body<WaitArgs>) -> ApiResult<Waited> {
     let _turn = WAITS.try_acquire().map_err(|_| {
-        Problem::new(Code::Unavailable, "64 requests are waiting already")
+        Problem::new(Code::Unavailable, "the server already has 64 requests that wait for tasks")
             .remedy("Follow the project's stream instead.")
     })?;
     let millis = match args.timeout_ms {
@@ -174,7 +175,7 @@ async fn wait(scope: ProjectScope, Body(mut args): Body<WaitArgs>) -> ApiResult<
             tokio::select! {
                 Ok(()) = changes.changed() => {}
                 () = sleep_until(deadline) => {}
-                _ = &mut unwanted => return Err(Problem::new(Code::Unavailable, "the wait was given up")),
+                _ = &mut unwanted => return Err(Problem::new(Code::Unavailable, "the client stopped waiting")),
             }
         }
     })

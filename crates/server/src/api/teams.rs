@@ -17,18 +17,18 @@ use super::tasks::{Cleanup, Report};
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
         .tag("Teams")
-        .get("/teams", list, "List the teams")
-        .post("/teams", create, "Make an empty team")
-        .post("/teams/start", start, "Start a team from a strategy")
+        .get("/teams", list, "List the task teams")
+        .post("/teams", create, "Create an empty task team")
+        .post("/teams/start", start, "Start a task team from a strategy")
         .get("/teams/{team}", status, "One team, with its tasks")
         .delete("/teams/{team}", delete, "Remove a team that has no tasks")
         .get("/teams/{team}/snapshot", snapshot, "A team with its blackboard and latest events")
         .get("/teams/{team}/events", events, "A team's timeline; the cursor is `event_id`")
-        .get("/teams/{team}/result", result, "What a team has come to")
-        .post("/teams/{team}/steer", steer, "Tell its live tasks something")
-        .post("/teams/{team}/report", note, "Write on its blackboard")
-        .post("/teams/{team}/cancel", cancel, "Cancel its tasks that have not ended")
-        .post("/teams/{team}/cleanup", cleanup, "Remove its tasks that have ended")
+        .get("/teams/{team}/result", result, "A team's result")
+        .post("/teams/{team}/steer", steer, "Send a message to a team's unfinished tasks")
+        .post("/teams/{team}/report", note, "Write on a team's blackboard")
+        .post("/teams/{team}/cancel", cancel, "Cancel a team's unfinished tasks")
+        .post("/teams/{team}/cleanup", cleanup, "Remove a team's tasks that have ended")
         .get("/strategies", strategies, "List the strategies")
         .get("/strategies/{strategy}", strategy, "What a strategy's coordinator is told")
 }
@@ -42,7 +42,7 @@ struct Filter {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SnapshotQuery {
-    /// By default 20.
+    /// How many events and blackboard entries to show. By default 20.
     events: Option<usize>,
 }
 
@@ -50,19 +50,19 @@ struct SnapshotQuery {
 #[serde(deny_unknown_fields)]
 struct Steering {
     message: String,
-    /// Only the tasks in this position.
+    /// Send it only to the tasks in this position.
     position: Option<Position>,
-    /// Only these tasks.
+    /// Send it only to these tasks.
     #[serde(default)]
     task_ids: Vec<String>,
-    /// By default true.
+    /// Whether to add the latest blackboard entries to the message. By default true.
     include_blackboard: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Objective {
-    /// Renders the strategy for it.
+    /// The objective to fill into the prompt.
     objective: Option<String>,
 }
 

@@ -18,7 +18,7 @@ pub(super) fn routes(routes: Routes) -> Routes {
     routes
         .tag("Projects")
         .post("/backup", backup, "Write the project's state to one file")
-        .post("/api/restore", restore, "Make a project of a backup")
+        .post("/api/restore", restore, "Restore a project from a backup")
         .delete("", remove, "Delete the project's state")
 }
 
@@ -34,19 +34,19 @@ struct Target {
 struct Restore {
     /// The absolute path of a backup on the server's machine.
     path: PathBuf,
-    /// In place of the one that it had.
+    /// A new name for the project.
     name: Option<String>,
-    /// Where its configuration is now, if that has moved.
+    /// The folder of the project's configuration, if it has moved.
     root: Option<PathBuf>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Remove {
-    /// Only says what would go.
+    /// List what would be deleted, and delete nothing.
     #[serde(default)]
     dry_run: bool,
-    /// Unmerged work goes too.
+    /// Also delete unmerged work.
     #[serde(default)]
     force: bool,
 }
@@ -72,7 +72,10 @@ async fn restore(
     let restored = detached(async move || {
         let plan = Restoration::plan(&path, name, root.as_deref())?;
         if plan.home().path() != home.path() {
-            let why = format!("its state belongs in {}", plan.home().path().display());
+            let why = format!(
+                "that project keeps its state in {}, which this server does not serve",
+                plan.home().path().display()
+            );
             return Err(Problem::new(Code::InvalidState, why).remedy("Use `volery restore`."));
         }
         Ok(plan.carry_out().await?)

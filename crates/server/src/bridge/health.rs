@@ -55,8 +55,8 @@ impl Bridge {
                     self.announce(&fault);
                 }
                 None if before.is_some() => {
-                    log!(INFO, self, "fault mended");
-                    self.announce("works again");
+                    log!(INFO, self, "fault cleared");
+                    self.announce("is working again");
                 }
                 None => {}
             }

@@ -46,7 +46,8 @@ pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
         match &fault {
             None => bridge.health.set(Component::Reactions, None),
             Some(PlatformError::NeedsPerson(fix)) => {
-                let fix = format!("reactions fail, which holds up no message: {fix}");
+                let fix =
+                    format!("reactions cannot be added, though messages still get through: {fix}");
                 bridge.health.set(Component::Reactions, Some(fix));
             }
             Some(_) => {}
@@ -95,7 +96,7 @@ impl InboundHandler<'_> {
         match self.bridge.commit(heard, Some(key)).await {
             Ok(created) => {
                 let (chat, repeat) = (&post.chat, created.is_repeat);
-                log!(DEBUG, self.bridge, "post taken in", post = post.message_id, chat, repeat);
+                log!(DEBUG, self.bridge, "post accepted", post = post.message_id, chat, repeat);
                 if wants_reaction && created.message.is_some() && !created.is_repeat {
                     let _ = self.reactions.try_send(post);
                 }
@@ -108,8 +109,11 @@ impl InboundHandler<'_> {
             // A redelivery, which other settings have worded differently.
             Err(Error::Refused(Refusal::KeyReused)) => Ack::Handled,
             Err(error) => {
-                log!(ERROR, self.bridge, "post not taken in", post = post.message_id);
-                self.bridge.announce(&format!("{} was not taken in: {error}", post.message_id));
+                log!(ERROR, self.bridge, "post not accepted", post = post.message_id);
+                self.bridge.announce(&format!(
+                    "cannot record the message {}, so the platform will send it again: {error}",
+                    post.message_id
+                ));
                 Ack::Failed
             }
         }
@@ -144,7 +148,7 @@ impl Inbox for InboundHandler<'_> {
             (PlatformError::NeedsPerson(fix), _) => bridge.health.set(Component::Link, Some(fix)),
             (why, 1) => bridge.announce(&format!("not connected, and trying again: {why}")),
             (why, LASTING_FAILURES) => {
-                bridge.health.set(Component::Link, Some(format!("it cannot connect: {why}")));
+                bridge.health.set(Component::Link, Some(format!("cannot connect: {why}")));
             }
             _ => {}
         }

@@ -71,7 +71,7 @@ pub(crate) async fn keep(
             bridge_lock = None;
         } else if let Err(error) = trust::check_pinned(project.dir(), &spec, "platforms.") {
             bridge_lock = None;
-            let line = format!("its platforms are not bridged: {error}");
+            let line = format!("not connected to its chat platforms: {error}");
             if announced.as_ref() != Some(&line) {
                 announce(announced.insert(line));
             }
@@ -85,13 +85,17 @@ pub(crate) async fn keep(
             }
             running = wanted;
         } else {
-            match lock_bridge(project, || announce("another server bridges its platforms")).await {
+            match lock_bridge(project, || {
+                announce("another `volery serve` is connected to its chat platforms")
+            })
+            .await
+            {
                 Ok(lock) => {
                     bridge_lock = Some(lock);
                     // The configuration may have changed during the wait.
                     reconfigured.notify_one();
                 }
-                Err(error) => announce(&format!("its platforms are not bridged: {error}")),
+                Err(error) => announce(&format!("not connected to its chat platforms: {error}")),
             }
         }
     }

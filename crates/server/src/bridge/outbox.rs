@@ -80,7 +80,7 @@ impl<'a> Backoff<'a> {
 
     async fn wait(&mut self, why: &str, at_least: Option<Duration>) {
         if self.tries == 0 {
-            self.bridge.announce(&format!("a message is kept, and will be tried again: {why}"));
+            self.bridge.announce(&format!("cannot send a message yet, and will try again: {why}"));
         }
         self.wait_quietly(at_least).await;
     }
@@ -114,7 +114,7 @@ impl OutboxSender {
                 Err(PlatformError::Retry { why, after }) => {
                     log!(WARN, bridge, "send failed", parcel = seq, retries = backoff.tries);
                     if backoff.tries == LASTING_RETRIES && after.is_none() {
-                        bridge.health.set(lane.clone(), Some(format!("it cannot send: {why}")));
+                        bridge.health.set(lane.clone(), Some(format!("cannot send: {why}")));
                     }
                     backoff.wait(&why, after).await;
                 }

@@ -25,14 +25,16 @@ pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Op
         {
             let how = match can_answer {
                 true => {
-                    format!("A person on the list can answer with /allow {code} or /deny {code}")
+                    format!(
+                        "A person on the allow-list can answer with /allow {code} or /deny {code}"
+                    )
                 }
                 false => format!("The project's owner can answer with `volery approvals {flag}`."),
             };
             let who = printable(&sender.name());
             let warning = sender.warning().map(|it| format!(" {it}")).unwrap_or_default();
             vec![format!(
-                "{own} {who} is not admitted yet, so their first post waits.{warning}\n{how}"
+                "{own} {who} is not admitted yet, so their first message waits for approval.{warning}\n{how}"
             )]
         }
         Unpacked::Approval(approval, Ticket(code)) => {
@@ -65,7 +67,7 @@ pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Op
                 None => "That report has been answered.".into(),
             };
             vec![
-                format!("{own} The team has submitted its report.\n\n{report}"),
+                format!("{own} The agent team has submitted its report.\n\n{report}"),
                 format!("{own} {how}"),
             ]
         }

@@ -19,7 +19,7 @@ static SAVING: Mutex<()> = Mutex::const_new(());
 pub(crate) struct Validation {
     /// Whether a save would be accepted.
     valid: bool,
-    /// Of the whole project.
+    /// The errors and notices of the whole project.
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -27,13 +27,14 @@ pub(crate) struct Validation {
 pub(crate) struct Saved {
     /// `null` once the file is deleted.
     revision: Option<String>,
-    /// Whether the project now runs under the saved files.
+    /// Whether the saved files are the configuration in force.
     applied: bool,
-    /// Why it does not.
+    /// Why the saved files are not in force.
     held_because: Option<String>,
     /// The approval that the change waits for, if an agent may have changed the files too.
     approval: Option<String>,
-    /// Work that a limit holds waits for `run`, also if this save raised the limit.
+    /// Whether a limit has paused work. That work waits for `run`, even if this save raised the
+    /// limit.
     needs_resume: bool,
     notices: Vec<Diagnostic>,
 }
@@ -47,7 +48,7 @@ fn editable(dir: &ProjectDir, path: &str) -> Result<FileLocation, Problem> {
     let location = FileLocation::of(&dir.origin()?, path)?;
     if !location.file.editable {
         let why = format!("section \"{}\" is not editable", location.file.section);
-        let remedy = "Edit it on the machine itself, and restart `volery serve`.";
+        let remedy = "Edit the file on the server's machine, and restart `volery serve`.";
         return Err(Problem::new(Code::PermissionDenied, why).remedy(remedy));
     }
     Ok(location)
@@ -61,7 +62,7 @@ fn check_edit(
     let text = content.map(plain_text);
     let written = text.as_deref().unwrap_or_default();
     if written.len() > FILE_BYTES {
-        return Err(Problem::new(Code::TooLarge, "a config file holds at most 1 MiB"));
+        return Err(Problem::new(Code::TooLarge, "a config file cannot be larger than 1 MiB"));
     } else if written.contains('\0') {
         return Err(Problem::invalid("the content holds a NUL character"));
     }

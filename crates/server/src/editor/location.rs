@@ -97,7 +97,7 @@ impl FileLocation {
             String::from_utf8(bytes).ok().filter(|it| length <= FILE_BYTES && !it.contains('\0'));
         text.map(Some).ok_or_else(|| {
             Problem::new(Code::InvalidState, "the file is over 1 MiB, or is not UTF-8 text")
-                .remedy("Edit it on the machine itself.")
+                .remedy("Edit it on the server's machine.")
         })
     }
 

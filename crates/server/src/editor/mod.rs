@@ -31,11 +31,12 @@ pub struct ConfigFile {
 pub struct Document {
     #[serde(flatten)]
     pub file: ConfigFile,
-    /// With LF line ends and no byte order mark. Saving puts the file's own back.
+    /// The text, with LF line ends and no byte order mark. Saving restores the file's own.
     pub content: String,
-    /// Pass it as `base_revision`.
+    /// Pass it as `base_revision` when you save or delete the file.
     pub revision: String,
-    /// How many secrets show as `<hidden secret>`. Each must become a reference before a save.
+    /// How many secrets are shown as `<hidden secret>`. Replace each with a reference before you
+    /// save.
     pub hidden_secrets: usize,
 }
 

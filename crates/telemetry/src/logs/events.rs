@@ -18,10 +18,10 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
     }
     match &event.kind {
         EventKind::HostStarted => {
-            log!(INFO, "volery::host", "host started", pid = std::process::id())
+            log!(INFO, "volery::host", "project process started", pid = std::process::id())
         }
-        EventKind::HostStopped => log!(INFO, "volery::host", "host stopped"),
-        EventKind::HostLost => log!(WARN, "volery::host", "the last host died"),
+        EventKind::HostStopped => log!(INFO, "volery::host", "project process stopped"),
+        EventKind::HostLost => log!(WARN, "volery::host", "the previous project process died"),
         EventKind::Configured => log!(INFO, "volery::host", "configuration pinned"),
         EventKind::ConfigRejected { .. } => log!(WARN, "volery::host", "configuration rejected"),
         EventKind::Notice { .. } => log!(WARN, "volery::host", "notice recorded"),

@@ -61,7 +61,9 @@ struct ChatSession<'a> {
 
 pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure> {
     if context.output.json {
-        return Err(Failure::usage("a chat has no JSON form; `volery run -m TEXT --json` does"));
+        return Err(Failure::usage(
+            "`volery chat` cannot print JSON. Use `volery run -m TEXT --json`",
+        ));
     }
     let source = context.source(args.file)?;
     let Runnable { loaded, origin, .. } = context.runnable(&source)?;
@@ -100,7 +102,9 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
 
 fn agent_named(spec: &Spec, name: Option<&str>) -> Result<AgentId, Failure> {
     if spec.agents.is_empty() {
-        return Err(Failure::usage("the project has no agents; `volery init` writes a starter"));
+        return Err(Failure::usage(
+            "the project has no agents to talk to. `volery init` writes a starter configuration",
+        ));
     }
     let name = name.unwrap_or(spec.communication.coordinator_agent.as_str());
     spec.member(name).map(|member| member.id).ok_or_else(|| {
@@ -338,16 +342,16 @@ impl ChatSession<'_> {
             status.approvals.iter().filter(|approval| approval.chat == self.id).collect();
         if ApprovalPrompt::default().can_ask() {
             note(if waiting.is_empty() {
-                "Paused. Your next message goes on from here."
+                "Paused. Send a message to continue."
             } else {
-                "Press Enter to be asked again."
+                "A call still waits for your approval. Press Enter to be asked again."
             });
             return Ok(None);
         }
         waiting.iter().for_each(|approval| note(show::approval(approval)));
         let flag = self.context.project_flag(&self.dir);
         note(format_args!(
-            "The chat needs a person. `volery chat{flag} --continue` goes on with it."
+            "The chat needs a person. Continue it with `volery chat{flag} --continue`."
         ));
         Ok(Some(Exit::NeedsPerson))
     }

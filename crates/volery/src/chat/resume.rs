@@ -32,7 +32,7 @@ impl ChatSession<'_> {
             _ => None,
         });
         if let Some(said) = said.filter(|_| self.screen.is_live()) {
-            self.screen.print_note(Tone::Aside, &format!("Going on with {id}, which last said:"));
+            self.screen.print_note(Tone::Aside, &format!("Continuing {id}, which last said:"));
             self.screen.finish_text(&said)?;
         }
         Ok(())
@@ -47,7 +47,7 @@ impl ChatSession<'_> {
         if let Some((id, _)) = latest.filter(|(_, agent)| project.is_shelved(agent)) {
             let flag = self.context.project_flag(&self.dir);
             let text = format!(
-                "{id} broke off in mid-turn; `volery chat{flag} --continue {id}` goes on with it"
+                "The chat {id} was interrupted. Continue it with `volery chat{flag} --continue {id}`"
             );
             self.screen.print_note(Tone::Aside, &text);
         }
@@ -69,7 +69,9 @@ impl ChatSession<'_> {
         // With no host, nobody has watched the files.
         match self.context.runnable(&self.source) {
             Ok(now) => drop(self.client.send(Command::Configure(Arc::new(now.loaded.spec))).await?),
-            Err(errors) => note(format_args!("{errors}\nThe old configuration stays.")),
+            Err(errors) => {
+                note(format_args!("{errors}\nThe previous configuration still applies."))
+            }
         }
         Ok(self.client.go_live().await?)
     }

@@ -13,8 +13,8 @@ const HELP: &str = "\
 /compact             Summarise the conversation now
 /agents [NAME]       List the agents, or start a chat with one
 /skill [NAME [TEXT]] List the skills, or use one
-/quit                Leave; so does Ctrl-D. `volery chat --continue` comes back
-Ctrl-C interrupts a turn. End a line with \\ to go on in the next.";
+/quit                Leave the chat, as Ctrl-D does. `volery chat --continue` resumes it
+Ctrl-C interrupts a turn. End a line with \\ to continue on the next line.";
 
 const NAMES: [&str; 6] = ["new", "compact", "agents", "skill", "help", "quit"];
 

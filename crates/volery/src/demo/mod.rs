@@ -38,7 +38,7 @@ pub async fn command(context: &Context) -> Result<Exit, Failure> {
     let args = RunArgs { file: Some(folder.join("team.yaml")), new: true, ..RunArgs::default() };
     let exit = crate::run::command(&context, args).await?;
     note(format_args!(
-        "\nLook around: `volery status {NAME}`, `volery messages -p {NAME}`, `volery history -p {NAME} developer`."
+        "\nTo see what happened: `volery status {NAME}`, `volery messages -p {NAME}`, `volery history -p {NAME} developer`."
     ));
     Ok(exit)
 }

@@ -175,7 +175,7 @@ impl ProgressPrinter {
             EventKind::ActivationFailed { error, .. }
                 if !self.errors_shown.insert(error.clone()) =>
             {
-                "failed the same way".into()
+                "failed with the same error".into()
             }
             EventKind::MessageCreated(Message {
                 id,

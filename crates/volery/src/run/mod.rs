@@ -57,7 +57,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let spec = Arc::new(loaded.spec);
     if spec.enabled_platforms().next().is_some() {
         crate::output::note(
-            "notice: only `volery serve` connects to `platforms`. What is to go out waits for it.",
+            "notice: only `volery serve` connects to chat platforms. Outgoing messages are kept until it runs.",
         );
     }
     let message =
@@ -119,11 +119,13 @@ impl RunWatcher {
             if self.progress.is_live() { self.client.deltas() } else { Deltas::default() };
         self.client.go_live().await?;
         if self.client.host_status().is_served {
-            note("`volery serve` hosts this project; watching it. Ctrl-C pauses it.");
+            note("`volery serve` is running this project; watching it. Ctrl-C pauses it.");
         } else if self.client.host_status().is_background {
-            note("The background host of this project's tasks runs its agents too.");
+            note(
+                "A background process is running this project's tasks, and will run its agents too.",
+            );
         } else if !self.client.is_host() {
-            note("Another process hosts this project; watching it.");
+            note("Another process is running this project; watching it.");
         }
         self.progress.begin(&self.view)?;
         loop {

@@ -34,18 +34,13 @@ pub(super) fn print(
         ),
         RunEnd::Settled(Outlook::Reported) => (Exit::Done, "The project is completed.".into()),
         RunEnd::Settled(Outlook::Quiet | Outlook::NotStarted) => {
-            (Exit::Done, "All is quiet.".into())
+            (Exit::Done, "No agent has anything left to do.".into())
         }
         RunEnd::Settled(Outlook::Failed) => {
             let failed = status.agents.iter().filter(|agent| agent.status == AgentStatus::Failed);
             let names: Vec<&str> = failed.map(|agent| agent.id.as_str()).collect();
             let names = volery_spec::text::one_line(&names.join(", "), 80);
-            (
-                Exit::Failed,
-                format!(
-                    "Failed: {names}. Once the cause is put right, {again} picks up the same work."
-                ),
-            )
+            (Exit::Failed, format!("Failed: {names}. Fix the cause, then continue with {again}."))
         }
         RunEnd::Settled(Outlook::NeedsApproval) => {
             status
@@ -54,9 +49,9 @@ pub(super) fn print(
                 .filter(|approval| approval.chat.is_none() && approval.sender.is_none())
                 .for_each(|approval| note(format_args!("\n{}", show::approval(approval))));
             let answer = format!(
-                "Answer with `volery approvals{flag} allow ID` or `deny ID`, then {again} goes on."
+                "Answer with `volery approvals{flag} allow ID` or `deny ID`, then continue with {again}."
             );
-            (Exit::NeedsPerson, format!("The team waits for approval. {answer}"))
+            (Exit::NeedsPerson, format!("The agent team waits for approval. {answer}"))
         }
         RunEnd::Settled(Outlook::Limited) => {
             let mut limits: Vec<&str> =
@@ -65,19 +60,21 @@ pub(super) fn print(
             (
                 Exit::NeedsPerson,
                 format!(
-                    "{}\nPaused, with nothing lost. Raise the limit if you want to, and {again} goes on.",
+                    "{}\nPaused, with nothing lost. To continue, raise the limit and then use {again}.",
                     limits.join("\n")
                 ),
             )
         }
         RunEnd::Detached => (
             Exit::Interrupted,
-            format!("No longer watching. The project runs on; `volery stop{flag}` stops it."),
+            format!(
+                "No longer watching. The project is still running; `volery stop{flag}` stops it."
+            ),
         ),
         RunEnd::Settled(Outlook::Stalled) => (
             Exit::NeedsPerson,
             format!(
-                "{}The team went quiet without finishing. `volery run{flag} -m TEXT` tells it how to go on.",
+                "{}The agent team went quiet without finishing. Tell it what to do next with `volery run{flag} -m TEXT`.",
                 status
                     .plan
                     .as_ref()
@@ -87,11 +84,11 @@ pub(super) fn print(
             ),
         ),
         RunEnd::Settled(Outlook::Stopped) => {
-            (Exit::NeedsPerson, format!("The project was stopped. {again} resumes it."))
+            (Exit::NeedsPerson, format!("The project was stopped. Continue with {again}."))
         }
-        RunEnd::Settled(_) => (Exit::NeedsPerson, format!("Paused. {again} resumes.")),
-        RunEnd::Interrupted => (Exit::Interrupted, format!("Paused. {again} resumes.")),
-        RunEnd::Terminated => (Exit::Terminated, format!("Terminated. {again} resumes.")),
+        RunEnd::Settled(_) => (Exit::NeedsPerson, format!("Paused. Continue with {again}.")),
+        RunEnd::Interrupted => (Exit::Interrupted, format!("Paused. Continue with {again}.")),
+        RunEnd::Terminated => (Exit::Terminated, format!("Terminated. Continue with {again}.")),
     };
 
     let report = if ending == RunEnd::Settled(Outlook::Reported) { view.report()? } else { None };
@@ -109,19 +106,19 @@ pub(super) fn print(
         ));
     } else if report.is_some() {
         note(format_args!(
-            "This report is from an earlier run. `volery run{flag} --new` starts afresh."
+            "This report is from an earlier run. `volery run{flag} --new` starts a new one."
         ));
     }
     if report.is_some() && status.unread_messages > 0 {
         note(format_args!(
-            "Unread when the report came: {} of your messages. `volery request-changes{flag} TEXT` delivers them.",
+            "The report was submitted with {} of your messages unread. `volery request-changes{flag} TEXT` delivers them.",
             status.unread_messages
         ));
     }
     note(advice);
     if status.task_counts.keys().any(|state| state.is_live()) {
         note(format_args!(
-            "Its tasks go on in the background; `volery task list{flag}` shows them."
+            "The project's tasks continue in the background; `volery task list{flag}` shows them."
         ));
     }
     if context.output.json {

@@ -58,7 +58,7 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
             folder.display()
         )),
         Some(folder) => note(format_args!(
-            "`static_dir` {} is no folder, so the embedded styles and scripts are served.",
+            "`static_dir` {} is not a folder, so the built-in styles and scripts are served.",
             folder.display()
         )),
         None => {}
@@ -75,7 +75,7 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
     });
     if announced.is_ok() {
         told_to_stop.await;
-        note("Stopping. A second signal ends it at once.");
+        note("Stopping. Press Ctrl-C again to exit at once.");
     }
     registry.close();
     if let Some(serving) = serving {
@@ -110,7 +110,7 @@ async fn listen(host: &str, port: u16) -> Result<TcpListener, Failure> {
     let bound = listener.local_addr()?;
     if !bound.ip().to_canonical().is_loopback() {
         note(format_args!(
-            "warning: {bound} is open to other machines, without TLS, and its token can run commands here. Use an SSH tunnel, or a proxy with TLS."
+            "warning: {bound} is open to other machines, without TLS. Anyone who learns the token can run commands on this machine. Use an SSH tunnel, or a proxy with TLS."
         ));
     }
     Ok(listener)
@@ -129,7 +129,7 @@ fn announce(
     let access = match (&link, both) {
         (Some(link), _) => format!("Sign in: {link}"),
         (None, Some((url, token))) => format!("The API is at {url}/api, with the token {token}"),
-        (None, None) => "HTTP is off, by `observability.http.enabled`.".into(),
+        (None, None) => "HTTP is off, because `observability.http.enabled` is false.".into(),
     };
     let home = registry.home().path().display().to_string();
     let ready = json!({"url": url, "token": token, "link": link, "home": home});

@@ -55,7 +55,7 @@ impl ServeSettings {
 
         if serving.port.is_some() && serving.host.is_none() && args.host.is_none() {
             note(format_args!(
-                "The listen address has no host, so it is {}. Write 0.0.0.0 for every interface.",
+                "The listen address names no host, so the server listens on {}. Write 0.0.0.0 for every interface.",
                 http.host
             ));
         }

@@ -40,7 +40,7 @@ impl ModelChoice {
         if vendor.is_none() && args.base_url.is_none() {
             let names: Vec<_> = Vendor::ALL.iter().map(|vendor| vendor.name).collect();
             return Err(format!(
-                "`{provider}` is not built in. Give its --base-url, or use one of {}.",
+                "the provider `{provider}` is not built in. Give its --base-url, or use one of {}.",
                 names.join(", ")
             ));
         }
@@ -51,7 +51,9 @@ impl ModelChoice {
                 (id, id)
             }
             (None, Some((_, model, cheaper))) => (*model, *cheaper),
-            (None, None) => return Err("name one of that server's models with --model.".into()),
+            (None, None) => {
+                return Err("this provider has no default model. Name one with --model.".into());
+            }
         };
         let is_name = |name: &str| {
             name.starts_with(|c: char| !c.is_ascii_digit())
@@ -97,7 +99,9 @@ fn provider(args: &StarterArgs, env: Env) -> Result<Option<String>, String> {
     if let Some(name) = args.provider.as_deref().or(in_model).or(unnamed) {
         return Ok(Some(name.into()));
     } else if args.env.is_some() {
-        return Err("say whose key --env holds, with --provider or --base-url.".into());
+        return Err(
+            "--env needs --provider or --base-url, to say which provider the key is for.".into()
+        );
     }
     match vendors().find(|vendor| set_key(vendor, env).is_some()) {
         None if args.model.is_some() => Err(no_key()),

@@ -69,8 +69,8 @@ pub struct StarterArgs {
 }
 
 const BYPASS_WARNING: &str = "warning: with `permissions: bypass`, a coding CLI runs any command as \
-    you, without asking, and text in this repository can steer it. That applies to team members on \
-    that CLI, and to tasks that you submit with --agent.";
+    you, without asking, and text in this repository can tell it what to run. \
+That applies to agents that use that CLI, and to tasks that you submit with --agent.";
 
 pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     let env: Env = &volery_config::variable;
@@ -124,7 +124,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     }
     context.output.list(&plan, |file| file.describe(args.dry_run))?;
     if plan.iter().any(|file| file.action == FileAction::Keep) {
-        note("What was there is kept. --force replaces it.");
+        note("Existing files were kept. --force replaces them.");
     }
     if args.unsafe_bypass {
         note(BYPASS_WARNING);

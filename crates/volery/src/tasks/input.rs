@@ -17,7 +17,9 @@ pub fn text(written: String) -> Result<String, Failure> {
     }
     let mut bytes = Vec::new();
     if io::stdin().take(STDIN_BYTES + 1).read_to_end(&mut bytes)? as u64 > STDIN_BYTES {
-        return Err(Failure::usage("stdin holds more than 1 MiB; put it in a file, and name that"));
+        return Err(Failure::usage(
+            "stdin holds more than 1 MiB. Put the text in a file, and tell the agent its path",
+        ));
     }
     let text = String::from_utf8(bytes).map_err(|_| Failure::usage("stdin is not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))

@@ -53,12 +53,13 @@ pub fn engine(task: &TaskView) -> String {
 pub fn need(NeedView { task_id, kind, message, command, .. }: &NeedView) -> String {
     let (what, how) = match kind {
         NeedKind::Help => ("asks", "Answer with"),
-        NeedKind::Blocked => ("is blocked", "Cancel it, or go on with"),
-        NeedKind::Approval => {
-            ("waits for approval", "`volery approvals` shows it whole. Deny it, or")
-        }
-        NeedKind::Dialog => ("sits at a dialog", "Answer it with"),
-        NeedKind::Limit => ("is held by a limit", "Raise it if you want to, then run"),
+        NeedKind::Blocked => ("is blocked", "Cancel it, or unblock it with"),
+        NeedKind::Approval => (
+            "waits for approval",
+            "`volery approvals` shows the whole call. Deny it, or allow it with",
+        ),
+        NeedKind::Dialog => ("is waiting at a dialog in its terminal", "Answer it with"),
+        NeedKind::Limit => ("is paused by a limit", "To continue, raise the limit and then run"),
     };
     format!("{task_id} {what}:{}\n{how} `{command}`.", indent(message, "    "))
 }
@@ -128,7 +129,7 @@ pub fn task(task: &TaskView) -> String {
             ("changed", changes.and(task.files_changed.as_deref()).map(files)),
             ("tests", task.tests.as_ref().and_then(tests)),
             ("checks", checks),
-            ("not heard", (!lost.is_empty()).then(|| lost.join("\n"))),
+            ("not read", (!lost.is_empty()).then(|| lost.join("\n"))),
             (if task.reported { "report" } else { "no report" }, summary),
         ],
     );
@@ -146,7 +147,7 @@ fn status_line(task: &TaskView) -> String {
     match task.status {
         _ if task.reported => {}
         TaskState::Completed => text += "; this is what it printed, not a report",
-        TaskState::Blocked => text += "; it gave no report that stands",
+        TaskState::Blocked => text += "; it stopped without a final report",
         _ => {}
     }
     let touched = task.tests.as_ref().and_then(tests);
@@ -169,7 +170,7 @@ fn unmerged(task: &TaskView) -> String {
         ),
     };
     format!(
-        "\nIt changed:{changed}{inherited}\n`volery task diff {id}` shows that, and `volery task merge {id}` takes it in."
+        "\nIt changed:{changed}{inherited}\n`volery task diff {id}` shows the changes, and `volery task merge {id}` merges them."
     )
 }
 
@@ -274,8 +275,8 @@ pub fn team_snapshot(snapshot: &TeamSnapshot) -> String {
 
 pub fn steered(Steered { task_id, delivery, .. }: &Steered) -> String {
     match delivery {
-        Delivery::Heard => format!("{task_id} has heard it."),
-        Delivery::Queued => format!("Queued. {task_id} gets it with its next step."),
+        Delivery::Heard => format!("{task_id} has received the message."),
+        Delivery::Queued => format!("Queued. {task_id} gets the message at its next step."),
     }
 }
 

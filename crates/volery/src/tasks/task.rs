@@ -41,7 +41,7 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
                 && !inspect::is_hosted(service.dir()).await
             {
                 note(format_args!(
-                    "No process hosts it. `volery task wait {}` starts one.",
+                    "No process is running this task. Continue with `volery task wait {}`.",
                     task.task_id
                 ));
             }
@@ -102,7 +102,10 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             output.one(&serving(Some(&task))?.merge(&task).await?, |merge| {
                 match &merge.merged_into {
                     Some(commit) => format!("Merged {} as {}.", merge.branch, show::commit(commit)),
-                    None => format!("The checkout has all of {} already.", merge.branch),
+                    None => format!(
+                        "Nothing to merge: your checkout already has all of {}.",
+                        merge.branch
+                    ),
                 }
             })?;
         }

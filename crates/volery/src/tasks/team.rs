@@ -108,7 +108,7 @@ pub async fn team(context: &Context, verb: TeamVerb) -> Result<Exit, Failure> {
             let (service, id) = serving(Some(&team))?;
             let results = service.cancel_team(&id).await?;
             if results.is_empty() {
-                note("Every task of it has ended already.");
+                note("All of the team's tasks have already ended.");
             }
             return task::cancelled(output, &results);
         }
@@ -142,12 +142,12 @@ async fn start(
         output.one(&started, |_| id.to_string())?;
         if !output.json {
             note(format_args!(
-                "{leader} leads it, on {agent_kind}. `volery team wait {id}` prints the result."
+                "Its coordinator is {leader}, on {agent_kind}. `volery team wait {id}` prints the result."
             ));
         }
         return Ok(Exit::Done);
     }
-    note(format_args!("{leader} leads {id}, on {agent_kind}."));
+    note(format_args!("Started {id}. Its coordinator is {leader}, on {agent_kind}."));
     let args = WaitArgs { timeout_ms: TaskTimeout::Never, ..WaitArgs::default() };
     let waited = watch::watch(service, whole(id.as_str(), args)).await;
     match waited.map_err(|failure| failure.goes_on_with(format!("volery team wait {id}")))? {

@@ -36,7 +36,7 @@ pub async fn wait(output: Output, service: &Service, args: WaitArgs) -> Result<E
         .map(show::need)
         .for_each(note);
     if waited.timed_out {
-        note("The wait's time ran out. The work goes on.");
+        note("The wait timed out. The work continues.");
     }
     let any = |is_so: fn(TaskState) -> bool| waited.tasks.iter().any(|task| is_so(task.status));
     Ok(match &waited.team {
@@ -74,7 +74,7 @@ pub async fn watch(service: &Service, args: WaitArgs) -> Result<Option<Waited>, 
     }
     progress.finish(&view)?;
     if outcome.is_none() {
-        note("No longer waiting. The work goes on; `volery task cancel` ends it.");
+        note("No longer waiting. The work continues; `volery task cancel` ends it.");
     }
     outcome.transpose()
 }

@@ -52,7 +52,7 @@ pub async fn read(
     let screen = match tokio::time::timeout(PANE_TIMEOUT, pane.screen(PANE_LINES)).await {
         Ok(Ok(screen)) => TextBlock::new(screen.trim_end(), PLAIN).with_wrap(WrapMode::Cut),
         Ok(Err(error)) => TextBlock::new(error.to_string(), BAD),
-        Err(_) => TextBlock::new("Its pane does not answer.", BAD),
+        Err(_) => TextBlock::new("The task's terminal pane is not responding.", BAD),
     };
     Ok(DetailContent { blocks: vec![screen], transcript: Some(pane.transcript()) })
 }

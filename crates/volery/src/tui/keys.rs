@@ -263,7 +263,8 @@ impl App {
                 if std::mem::replace(&mut self.is_zoomed, true) {
                     self.detail.page(1);
                 }
-                let hint = format!("Not yet: {key} pages on until the end shows. End jumps there.");
+                let hint =
+                    format!("Read to the end first: {key} shows the next page, and End the last.");
                 self.notice = Some((Indicator::NeedsPerson, hint));
             }
             OnPress::Confirm(question, action) => {

@@ -64,7 +64,7 @@ pub async fn command(context: &Context, args: TuiArgs) -> Result<Exit, Failure> 
         ));
     }
     if context.agent_token()?.is_some() {
-        return Err(Failure::usage("`volery tui` is for people, and you are an agent"));
+        return Err(Failure::usage("you are an agent, and only the user can open `volery tui`"));
     }
     let scope = ProjectFilter::choose(context, &args)?;
     let words = scope.words(context);

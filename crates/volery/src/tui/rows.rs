@@ -113,7 +113,7 @@ impl RowReader<'_> {
         };
         let send = OnPress::Write(format!("To {id}"), UiAction::Send(id.clone(), Priority::P2));
         let interrupt = OnPress::Confirm(
-            format!("Interrupt {id}? It goes quiet."),
+            format!("Interrupt {id}? It stops until its next message."),
             UiAction::Interrupt(id.clone()),
         );
         let takes_mail = agent.parent.is_none() && agent.status != AgentStatus::Removed;

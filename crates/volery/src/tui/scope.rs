@@ -24,7 +24,7 @@ impl ProjectFilter {
     pub fn choose(context: &Context, args: &TuiArgs) -> Result<Self, Failure> {
         Ok(match &context.name {
             Some(_) if args.all || args.path => {
-                return Err(Failure::usage("--project cannot go with --path or --all"));
+                return Err(Failure::usage("--project cannot be used with --path or --all"));
             }
             Some(_) => Self::Named(context.project()?.name().into()),
             None if args.all => Self::All,

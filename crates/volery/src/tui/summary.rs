@@ -119,8 +119,8 @@ fn needs(status: &StatusView) -> Vec<String> {
         tasks_that(status, |state| matches!(state, TaskState::InputRequired | TaskState::Blocked));
     let has_failed = |it: &&AgentView| it.status == AgentStatus::Failed && !it.id.is_instance();
     let host = match tasks_that(status, TaskState::is_live) {
-        0 => "no host: `volery run` or `volery serve` is one",
-        _ => "no host: R resumes the tasks",
+        0 => "not running: use `volery run` or `volery serve`",
+        _ => "not running: R resumes the tasks",
     };
     let needs = [
         counted(status.approvals.len(), "approval", "approvals"),
@@ -128,7 +128,7 @@ fn needs(status: &StatusView) -> Vec<String> {
         counted(waiting, "task waits", "tasks wait"),
         status.limits_reached.first().map(|limit| format!("{} is reached", limit.key)),
         counted(status.agents.iter().filter(has_failed).count(), "agent failed", "agents failed"),
-        (status.outlook == Outlook::Stalled).then(|| "the team has stalled".into()),
+        (status.outlook == Outlook::Stalled).then(|| "the agent team has stalled".into()),
         is_unhosted(status).then(|| host.into()),
     ];
     needs.into_iter().flatten().collect()
@@ -157,9 +157,10 @@ fn project_bindings(status: &StatusView) -> Vec<KeyBinding> {
         || status.outlook == Outlook::Paused;
     let has_agents = status.agents.iter().any(|agent| !agent.id.is_instance());
     let is_held = live > 0 && (!status.hosted || !status.limits_reached.is_empty());
-    let stop = "Stop the project? Its agents are interrupted, and its live tasks are cancelled.";
+    let stop =
+        "Stop the project? Its agents are interrupted, and its unfinished tasks are cancelled.";
     let clean_up =
-        "Remove every task that is not live, with its worktree and pane? Unmerged work is kept.";
+        "Remove every ended or blocked task, with its worktree and pane? Unmerged work is kept.";
     let bindings = [
         is_held.then(|| binding('R', "resume tasks", OnPress::Do(UiAction::ResumeTasks))),
         (can_start && has_agents).then(|| binding('S', "start", OnPress::Do(UiAction::Start))),

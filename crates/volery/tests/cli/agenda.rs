@@ -120,7 +120,7 @@ fn a_project_that_has_stopped_or_finished_shows_no_next_time() {
     let is_held_while = |status: &str| {
         let table = project.exits(0, &["schedule"]).stdout;
         has(&table, &format!("none while the project is {status}"));
-        has(&project.exits(0, &["status"]).stdout, "1 schedule, none can fire");
+        has(&project.exits(0, &["status"]).stdout, "1 schedule, none is due");
         assert_eq!(project.column(&["schedule"], "next_at"), [json!(null)]);
     };
     project.exits(0, &["start"]);

@@ -100,7 +100,7 @@ fn bad_input_gets_a_code_and_a_remedy_and_changes_nothing() {
         (&post, "/tool-ui/core/nothing", json!({}), 404, "no entry"),
         (&post, "/events", json!({}), 405, "method_not_allowed"),
         (&post, "/api/projects", json!({"path": "volery.yaml"}), 400, "absolute"),
-        (&get, "/stop", json!({}), 405, "takes no GET"),
+        (&get, "/stop", json!({}), 405, "does not accept GET"),
         (&get, "/events?limit=0", json!({}), 400, "limit"),
         (&get, "/events?after=x", json!({}), 400, "after"),
         (&get, "/events?after=1&before=2", json!({}), 400, "not both"),

@@ -230,7 +230,7 @@ fn a_save_does_not_carry_an_agents_change_past_its_approval() {
     assert!(saved["applied"] == false && denies_glob());
     api.post(&format!("/approvals/{}/allow", saved["approval"].as_str().unwrap()), json!({}));
     assert!(!denies_glob());
-    lacks(&api.served.page("/projects/team/config"), "does not run under these files");
+    lacks(&api.served.page("/projects/team/config"), "are not the configuration in force");
     assert_eq!(edit(&api, POLICY, "deny: [glob]\n", 200)["applied"], true);
     assert!(denies_glob());
 }

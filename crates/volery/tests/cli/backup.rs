@@ -125,7 +125,7 @@ fn nothing_is_overwritten_and_a_broken_backup_leaves_no_project() {
     ] {
         fs::write(project.root().join("broken"), broken).unwrap();
         let said = project.exits(2, &["restore", "broken"]).stderr;
-        has(&said, "not a whole backup");
+        has(&said, "not a complete backup");
         has(&said, why);
         lacks(&said, "volery-partial");
     }

@@ -158,7 +158,7 @@ fn a_broken_edit_is_reported_above_the_line_being_typed() {
     let Some(mut tmux) = Tmux::start(&project, &["chat"]) else { return };
     tmux.ready();
     project.write(".volery/agents/main.md", "---\nmodle: main\n---\nBroken.");
-    has(&tmux.shows("modle"), "the old one stays");
+    has(&tmux.shows("modle"), "the previous one still applies");
     has(&exchange(&project, &mut tmux, "Hello.", "As before.").to_string(), "Help the user.");
 }
 
@@ -205,7 +205,7 @@ fn a_turn_that_a_kill_broke_off_waits_for_continue() {
     has(request.last(), "Hello.");
     request.say("Hello back.");
     assert_eq!(run.exits(0).stdout.trim(), "Hello back.");
-    has(&project.exits(0, &["chat"]).stderr, "main~1 broke off in mid-turn");
+    has(&project.exits(0, &["chat"]).stderr, "main~1 was interrupted");
     has(&project.exits(0, &["approvals", "allow", "1"]).stdout, "volery chat --continue main~1");
     assert!(!project.root().join("made").exists());
 

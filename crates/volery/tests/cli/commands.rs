@@ -118,7 +118,7 @@ fn another_tasks_report_is_never_passed_off_as_this_ones() {
     project.exits(0, &["send", "worker", "Too late."]);
     project.exits(0, &["send", "pm", "Also too late."]);
     request.calls([submit("Three birds.")]);
-    has(&run.exits(0).stderr, "Unread when the report came: 1 of your messages");
+    has(&run.exits(0).stderr, "The report was submitted with 1 of your messages unread");
     has(&project.exits(0, &["run"]).stderr, "This report is from an earlier run");
 
     project.write("fish.yaml", "extends: @import(volery.yaml)\ntask: Count the fish.");

@@ -172,13 +172,13 @@ fn a_task_at_a_limit_is_resumed_once_that_is_raised_and_is_then_seen_to_be_block
     }
     api.post("/run", json!({}));
     api.until("", |status| status["limits_reached"] != json!([]));
-    has(&overview(), "Resume met it again");
+    has(&overview(), "reached again after Resume");
 
     let read = api.get("/config/files/volery.yaml");
     let content = read["content"].as_str().unwrap().replace("tokens: 10", "tokens: 9000000");
     let edit = json!({"content": content, "base_revision": read["revision"]});
     assert_eq!(api.call(Method::PUT, "/config/files/volery.yaml", edit, 200)["needs_resume"], true);
-    has(&overview(), "The configuration has changed since. Press Resume");
+    has(&overview(), "The configuration has changed since the limit was reached. Press Resume");
     api.post("/run", json!({}));
     let report = json!({"type": "blocked", "message": "It is daytime."});
     project.server.next().call("report_task_event", report);

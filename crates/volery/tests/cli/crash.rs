@@ -17,7 +17,7 @@ fn a_request_in_flight_is_sent_again_and_its_input_counts_as_an_estimate() {
     let run = project.spawn(&["run"]);
     let lost = project.server.next();
     run.kill();
-    has(&project.exits(0, &["status"]).stdout, "no process hosts it");
+    has(&project.exits(0, &["status"]).stdout, "no process running it");
 
     let run = project.spawn(&["run"]);
     let again = project.server.next();

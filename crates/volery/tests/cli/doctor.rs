@@ -100,9 +100,9 @@ fn a_journal_is_sound_left_by_a_kill_too_new_or_damaged() {
     let project = bare("agents: { solo: {} }\nbackend: { kind: host }");
     let run = project.spawn(&["run"]);
     let _request = project.server.next();
-    has(&examine(&project, 0), "its host is running");
+    has(&examine(&project, 0), "the project is running");
     run.kill();
-    has(&examine(&project, 0), "its last host was cut short: `volery run -p team`");
+    has(&examine(&project, 0), "its last run was interrupted: continue with `volery run -p team`");
 
     let journal = project.state("journal.sqlite");
     let set_version = |version: u32| {

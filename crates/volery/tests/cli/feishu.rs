@@ -223,8 +223,8 @@ fn a_new_run_counts_what_was_not_sent_and_drops_an_earlier_post() {
     feishu.until("a try", |seen| seen.send_attempts == 1);
     drop(served);
     let afresh = || scene.project.exits(0, &["run", "--new", "-m", "Again"]).stderr;
-    has(&afresh(), "will not go out: 1.");
-    lacks(&afresh(), "will not go out");
+    has(&afresh(), "will never be sent: 1.");
+    lacks(&afresh(), "will never be sent");
     feishu.redeliver(&old);
     let _served = scene.serve();
     feishu.say("oc_a", "ou_ann", "New");
@@ -259,6 +259,6 @@ fn a_chat_that_is_taken_off_the_list_gets_nothing_that_was_queued() {
     scene.configure(SOLO, "inbound: { allowedChats: [oc_b] }");
     scene.await_events(&["no longer on `inbound.allowed_chats`"]);
     assert_eq!(feishu.record().sent, []);
-    has(&served.process.stderr.so_far(), "post taken in");
+    has(&served.process.stderr.so_far(), "post accepted");
     lacks(&served.process.stderr.so_far(), "Wrens");
 }

@@ -28,7 +28,7 @@ fn a_stranger_waits_as_one_approval_and_stays_admitted_until_that_is_taken_back(
     has(&shown, "ou_eve on chat asks to be admitted");
     ["\u{1b}", "\nApproval 7"].iter().for_each(|part| lacks(&shown, part));
     let page = served.page("/approvals");
-    [&told, &shown, &page].iter().for_each(|it| has(it, "Their chat would become the team"));
+    [&told, &shown, &page].iter().for_each(|it| has(it, "Their chat would become the agent team"));
     has(&page, "&lt;b&gt;Hi");
     lacks(&page, "<b>Hi");
 

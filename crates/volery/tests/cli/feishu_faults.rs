@@ -34,7 +34,7 @@ fn one_chat_that_waits_or_is_gone_does_not_hold_the_others() {
     feishu.set(|setup| setup.mishaps.push_back(Mishap::RateLimited(3600)));
     feishu.set(|setup| setup.left.push("oc_gone".into()));
     feishu.say("oc_a", "ou_ann", "First");
-    served.process.stderr.wait_for("will be tried again");
+    served.process.stderr.wait_for("will try again");
     feishu.say("oc_a", "ou_ann", "Second");
     feishu.say("oc_gone", "ou_ann", "Anybody?");
     scene.await_events(&["platform.outbound_failed"]);
@@ -61,7 +61,7 @@ fn bad_credentials_and_missing_scopes_name_the_fix_and_lose_nothing() {
     let fault = scene.project.json(&["status"])[0]["platform_faults"][0]["fault"].clone();
     has(&fault.as_str().unwrap().to_lowercase(), "secret");
     has(&scene.project.spawn(&["doctor"]).stdout.whole(), fault.as_str().unwrap());
-    has(&served.page("/projects/team"), "chat needs mending");
+    has(&served.page("/projects/team"), "chat needs your attention");
     scene.project.exits(0, &["send", "solo", "Still there?"]);
     scene.await_events(&["re: Still there?"]);
     drop(served);
@@ -77,7 +77,7 @@ fn bad_credentials_and_missing_scopes_name_the_fix_and_lose_nothing() {
     scene.feishu.set(|setup| setup.scopes.push("im:message"));
     assert_eq!(scene.next(), ["oc_a", "[solo] re: Hello"]);
     scene.feishu.say("oc_a", "ou_ann", "React to this");
-    served.process.stderr.wait_for("works again");
+    served.process.stderr.wait_for("is working again");
     let faults = scene.events("platform.fault");
     let of_sending = faults.iter().map(ToString::to_string).filter(|it| !it.contains("reactions"));
     assert_eq!(of_sending.filter(|it| it.contains("im:message")).count(), 1);
@@ -91,7 +91,7 @@ fn a_missing_permission_keeps_the_message_and_one_for_reactions_holds_up_nothing
     feishu.set(|setup| setup.scopes = vec!["im:message:send_as_bot"]);
     feishu.say("oc_a", "ou_ann", "First");
     assert_eq!(scene.next(), ["oc_a", "[solo] re: First"]);
-    served.process.stderr.wait_for("reactions fail, which holds up no message");
+    served.process.stderr.wait_for("reactions cannot be added, though messages still get through");
     has(&scene.project.exits(0, &["status"]).stdout, "im:message.reactions:write_only");
 
     feishu.set(|setup| setup.mishaps.extend([Mishap::Refused(230027); 1000]));
@@ -109,8 +109,8 @@ fn a_bridge_that_never_connects_is_a_fault() {
     let platform = format!("{{ id: chat, kind: feishu, domain: 'http://{address}' }}");
     scene.project.configure(&format!("{SOLO}\nplatforms: [{platform}]"));
     scene.project.exits(0, &["init", "volery.yaml"]);
-    scene.serve().process.stderr.wait_for("it cannot connect");
-    has(&scene.project.exits(0, &["status"]).stdout, "chat needs mending: it cannot connect");
+    scene.serve().process.stderr.wait_for("cannot connect");
+    has(&scene.project.exits(0, &["status"]).stdout, "chat needs your attention: cannot connect");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_second_server_bridges_only_once_the_first_is_gone() {
     let mut first = scene.serve();
     first.process.stderr.wait_for("chat: connected");
     let mut second = scene.serve();
-    second.process.stderr.wait_for("another server bridges");
+    second.process.stderr.wait_for("another `volery serve` is connected");
     assert_eq!(scene.feishu.record().connections, 1);
     drop(first);
     second.process.stderr.wait_for("chat: connected");

@@ -62,7 +62,7 @@ backend: { runner: { models: { presets: { main: { model: heron } } } } }",
 
     project.exits(0, &["export", "-p", "copy"]);
     project.exits(0, &["replay", "copy.volery.jsonl", "--config", "other.yaml"]);
-    has(&project.exits(0, &["fork", "-p", "copy", "third"]).stdout, "its report is in");
+    has(&project.exits(0, &["fork", "-p", "copy", "third"]).stdout, "its report was submitted");
     let run = project.spawn(&["run", "-p", "third", "-m", "Once more."]);
     project.server.next_from("pm").calls([submit("Ten egrets.")]);
     assert_eq!(run.exits(0).stdout.trim(), "Ten egrets.");

@@ -123,7 +123,7 @@ while read -r line; do say "read $line"; done"#,
     let mut heard = project.listen("HEARD");
     let task = project.hand_over("Count the wrens.", &["--agent", "echo"]);
     heard.wait_for("team started: Count the wrens.");
-    project.await_event("has heard");
+    project.await_event("has received");
 
     project.exits(0, &["fork", "copy"]);
     project.exits(0, &["task", "resume", "-p", "copy"]);
@@ -161,7 +161,7 @@ fn a_served_fork_sends_and_answers_nothing_on_the_platforms() {
     let scene = Scene::echoing("outbound: { default_receive_id: oc_home }");
     let project = &scene.project;
     project.exits(0, &["run", "-m", "Queued."]);
-    has(&project.exits(0, &["fork", "copy"]).stdout, "leaves the chat platforms to team");
+    has(&project.exits(0, &["fork", "copy"]).stdout, "chat platforms, which stay with team");
     project.exits(0, &["fork", "twin", "--platforms"]);
     project.exits(0, &["send", "-p", "twin", "solo", "Asleep."]);
     assert_eq!(project.exits(0, &["run", "-p", "copy", "-m", "Mine."]).stdout.trim(), "re: Mine.");

@@ -110,7 +110,7 @@ fn with_no_host_commands_that_write_say_so_and_those_that_read_or_make_room_work
     }
     assert_eq!(project.column(&["messages"], "body"), ["Kept."]);
     has(&project.exits(0, &["status"]).stderr, "is full");
-    has(&project.exits(0, &["doctor"]).stdout, "sound");
+    has(&project.exits(0, &["doctor"]).stdout, "intact");
     project.exits(0, &["backup", "../saved.tar.gz"]);
     project.exits(0, &["remove", "--yes"]);
     disk.fill_but(5);
@@ -188,7 +188,7 @@ fn a_server_shows_it_rests_and_goes_on_by_itself() {
 
     disk.free();
     project.server.next().say("Three.");
-    api.served.process.stderr.wait_for("runs again");
+    api.served.process.stderr.wait_for("running again");
     api.until("", |it| it["outlook"] == "quiet" && it["hosting"]["by"] == "server");
     assert_eq!(project.column(&["messages"], "body"), ["Three."]);
 }

@@ -91,7 +91,7 @@ fn a_second_run_watches_the_first_and_a_client_that_loses_its_host_exits_1() {
         let request = project.server.next();
         has(&project.exits(2, &["run", "--new"]).stderr, "is running");
         let mut second = project.spawn(&["run"]);
-        second.stderr.wait_for("Another process hosts this project");
+        second.stderr.wait_for("Another process is running this project");
         if kills_the_host {
             first.kill();
             has(&second.exits(1).stderr, "lost the project process");
@@ -159,7 +159,7 @@ fn ctrl_c_in_a_watching_run_leaves_the_host_at_work() {
     let mut second = project.spawn(&["run"]);
     second.stderr.wait_for("watching it");
     second.signal(rustix::process::Signal::INT);
-    has(&second.exits(130).stderr, "The project runs on");
+    has(&second.exits(130).stderr, "The project is still running");
     request.say("Done.");
     first.exits(0);
 }

@@ -36,7 +36,7 @@ fn a_task_keeps_its_back_end_and_its_pane_outlives_the_host() {
         let task =
             project.hand_over(&format!("--long {}", "wren; ".repeat(5000)), &["--agent", "echo"]);
         heard.wait_for("--long wren; wren;");
-        project.await_event("has heard");
+        project.await_event("has received");
         project.kill_host();
         choose(&project, second);
 

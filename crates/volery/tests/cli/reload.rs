@@ -21,7 +21,7 @@ fn an_edit_applies_from_the_next_activation_and_a_broken_one_keeps_the_old() {
     with_prompt(&project, "Second rules.");
     run.stderr.wait_for("the configuration has been reloaded");
     project.write(".volery/tools/htp.yaml", "methods: [get]");
-    run.stderr.wait_for("does not load, so the old one stays");
+    run.stderr.wait_for("does not load, so the previous one still applies");
     run.stderr.wait_for("htp.yaml");
     project.exits(0, &["send", "main", "Again."]);
     request.call("ls", json!({}));

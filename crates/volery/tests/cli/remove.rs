@@ -97,7 +97,7 @@ fn a_state_folder_that_is_a_link_goes_with_its_target_which_is_named() {
     fs::rename(&link, &far).unwrap();
     symlink(&far, &link).unwrap();
     has(&project.exits(3, &["remove"]).stderr, &format!("in {}", far.display()));
-    has(&project.exits(0, &["remove", "--yes"]).stderr, &format!("{} go", far.display()));
+    has(&project.exits(0, &["remove", "--yes"]).stderr, &format!("{} are deleted", far.display()));
     assert!(!far.exists() && !link.is_symlink());
 }
 
@@ -119,7 +119,7 @@ fn a_pane_at_work_is_refused_and_one_that_lingers_is_closed() {
         let Some((project, mut heard)) = crate::panes::project("tmux") else { return };
         let task = project.hand_over("Count.", &["--agent", "echo"]);
         heard.wait_for("started");
-        project.await_event("has heard");
+        project.await_event("has received");
         project.kill_host();
         has(&project.exits(2, &["remove", "--yes"]).stderr, "is running");
         let report = "run:volery task report --type completed --message Found.:end";

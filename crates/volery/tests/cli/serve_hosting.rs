@@ -59,7 +59,7 @@ fn ctrl_c_pauses_whoever_hosts_and_a_server_leaves_that_alone() {
 
     let mut run = project.spawn(&["run"]);
     let request = project.server.next();
-    run.stderr.wait_for("`volery serve` hosts this project");
+    run.stderr.wait_for("`volery serve` is running this project");
     run.signal(Signal::INT);
     has(&run.exits(130).stderr, "Paused.");
     request.wait_for_hangup();

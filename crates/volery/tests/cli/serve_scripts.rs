@@ -35,10 +35,10 @@ fn a_script_acts_as_its_agent_on_the_bridge_alone_and_only_during_its_activation
     project.env.push(("http_proxy", "http://proxy.test:1".into()));
     project.env.push(("no_proxy", "127.0.0.1".into()));
     let mut served = project.serve();
-    served.process.stderr.wait_for(&format!("containers call {url}/, at "));
+    served.process.stderr.wait_for(&format!("containers that call {url}/ reach this server at "));
     served.process.stderr.wait_for("\n");
     let told = served.process.stderr.so_far();
-    let bridge = told.split(", at ").nth(1).unwrap().lines().next().unwrap();
+    let bridge = told.split("this server at ").nth(1).unwrap().lines().next().unwrap();
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err(), "it listens beyond {bridge}");
 
     project.exits(0, &["start"]);
@@ -109,7 +109,7 @@ backend: {{ image: '{}', controller_url: 'http://127.0.0.1:{port}', docker: {{ n
     let wait = project.spawn(&submit);
     let first = project.server.next();
     let mut served = project.serve_with(&["--port", &port.to_string()]);
-    served.process.stderr.wait_for("containers call");
+    served.process.stderr.wait_for("reach this server");
     first.calls([
         post("agent/tools/submit_task", json!({"objective": "More."})),
         post("agent/tools/report_task_event", json!({"type": "progress", "message": "Halfway."})),

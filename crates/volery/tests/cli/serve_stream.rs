@@ -98,7 +98,7 @@ fn it_resumes_with_no_gap_or_repeat_across_a_restart_and_changes_of_host() {
 
     let from = |id| served.request(Method::GET, PATH).header("last-event-id", id);
     has(&body(from("wren"), 400), "not a number");
-    has(&body(from("99999"), 409), "afresh");
+    has(&body(from("99999"), 409), "after=0");
 }
 
 #[test]

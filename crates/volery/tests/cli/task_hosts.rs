@@ -14,9 +14,9 @@ fn ctrl_c_pauses_a_run_that_a_background_host_serves_and_leaves_its_tasks() {
     gate.reached();
     let mut run = project.spawn(&["run"]);
     let request = project.server.next();
-    run.stderr.wait_for("background host");
+    run.stderr.wait_for("background process");
     run.signal(Signal::INT);
-    has(&run.exits(130).stderr, "Its tasks go on");
+    has(&run.exits(130).stderr, "tasks continue in the background");
     request.wait_for_hangup();
     assert_eq!(one(&project, &["status"])["outlook"], "paused");
     gate.open();

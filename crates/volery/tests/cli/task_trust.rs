@@ -170,7 +170,7 @@ fn the_end_of_a_run_waits_for_a_task_that_cannot_be_resumed_and_answers_none_of_
     gate.reached();
     project.outcome(3, &asker);
     request.say("Done.");
-    run.stderr.wait_for("cannot be resumed");
+    run.stderr.wait_for("could not be resumed");
     gate.open();
     run.exits(0);
     project.outcome(0, &script);

@@ -19,7 +19,7 @@ fn a_task_runs_in_the_background_and_its_host_then_leaves() {
     assert_eq!(status(&project, &id)["status"], "running");
     has(&project.exits(0, &["status"]).stdout, "1 running");
     project.exits(3, &["task", "result", &id]);
-    has(&project.exits(3, &["task", "wait", &id, "--timeout", "1ms"]).stderr, "time ran out");
+    has(&project.exits(3, &["task", "wait", &id, "--timeout", "1ms"]).stderr, "wait timed out");
 
     let (_, host) = project.background_hosts().pop().unwrap();
     let attached = project.spawn(&["task", "attach", &id]);
@@ -221,7 +221,7 @@ fn at_a_terminal_a_wait_shows_progress_and_asks() {
     let next = project.server.next();
     wait.stderr.wait_for("file.write a.txt");
     wait.signal(Signal::INT);
-    has(&wait.exits(130).stderr, "The work goes on");
+    has(&wait.exits(130).stderr, "The work continues");
     assert_eq!(read(&project, "a.txt"), "wren");
 
     next.complete("Written.");

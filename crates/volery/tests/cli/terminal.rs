@@ -34,7 +34,7 @@ fn approvals_are_asked_at_the_terminal_and_text_cannot_steer_it() {
     }
     run.stderr.wait_for("Allow?");
     project.exits(0, &["approvals", "allow", "3"]);
-    run.stderr.wait_for("(settled elsewhere)");
+    run.stderr.wait_for("(answered elsewhere)");
 
     let next = project.server.next();
     has(next.news()[0], "They said: too risky");

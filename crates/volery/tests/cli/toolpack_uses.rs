@@ -74,7 +74,7 @@ fn an_edited_pack_is_reloaded_for_the_next_activation_and_a_broken_one_is_not() 
 
     let manifest = read(&project, "p/suzumio.toolpack.json");
     project.write("p/suzumio.toolpack.json", "{");
-    run.stderr.wait_for("does not load, so the old one stays");
+    run.stderr.wait_for("does not load, so the previous one still applies");
     project.exits(0, &["send", "main", "Again."]);
     request.say("Done.");
     let request = expect(&project, project.server.next(), &sees("heron,owl."));

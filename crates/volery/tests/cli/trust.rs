@@ -294,7 +294,7 @@ fn a_server_bridges_no_platform_that_is_not_trusted() {
     let elsewhere = scene.project.scratch.path();
     let mut server =
         Process::spawn(scene.project.command(&["serve", "--port", "0"]).current_dir(elsewhere));
-    server.stderr.wait_for("its platforms are not bridged");
+    server.stderr.wait_for("not connected to its chat platforms");
 
     scene.project.exits(0, &["trust"]);
     scene.project.exits(0, &["send", "solo", "Go."]);

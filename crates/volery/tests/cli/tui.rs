@@ -65,7 +65,7 @@ fn a_person_follows_a_run_from_before_its_start_to_its_approved_report() {
     has(&tui.key("!", "+owls: 3"), "path: count.md");
     tui.key("y", "Allowed.");
     project.server.next().calls([shell("rm count.md")]);
-    tui.shows("The selected row has gone");
+    tui.shows("The selected row is gone");
     tui.key("y", "y does nothing here");
     tui.key("j", "command: rm count.md");
     tui.key("n", "Deny approval 2");
@@ -80,7 +80,7 @@ fn a_person_follows_a_run_from_before_its_start_to_its_approved_report() {
     tui.key("!", "request changes");
     tui.key("n", "What should change?");
     tui.line("Name the wood.", "No agent works until `volery run`");
-    tui.shows("no host");
+    tui.shows("not running");
 
     let run = project.spawn(&["run"]);
     let mut reply = project.server.next();
@@ -115,7 +115,7 @@ fn a_person_steers_a_pane_attaches_comes_back_and_cancels() {
     tui.shows("Tasks (1)");
     tui.key("2", "perched");
     tui.key("s", &format!("Steer {task}"));
-    tui.line("Hello.", "has heard it");
+    tui.line("Hello.", "has received the message");
 
     // No commit and no key tells of this.
     let attach = project.column(&["task", "status", &task], "attach_command").remove(0);
@@ -132,7 +132,7 @@ fn a_person_steers_a_pane_attaches_comes_back_and_cancels() {
 
     tui.key("t", "Parrots");
     tui.key("s", "Steer all of");
-    tui.line("All of you.", "has heard it");
+    tui.line("All of you.", "has received the message");
     tui.key("Enter", "All of you.");
     tui.key("c", &format!("Cancel {task}"));
     tui.key("y", &format!("Cancelled {task}."));
@@ -148,7 +148,7 @@ fn a_person_steers_a_pane_attaches_comes_back_and_cancels() {
     tui.key("X", "Stop the project?");
     tui.key("y", "cancelled 1 task");
     tui.shows("C clean up");
-    tui.key("C", "Remove every task");
+    tui.key("C", "Remove every ended");
     tui.key("y", "Removed t_");
     assert!(project.json(&["task", "list"]).is_empty());
 }

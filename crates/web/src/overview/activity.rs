@@ -92,7 +92,7 @@ pub(super) fn card(
     });
     Ok(html! {
         section #lately .card {
-            .row { h2.grow { "Lately" } a.small href={ (context.base) "/messages" } { "All messages" } }
+            .row { h2.grow { "Recent activity" } a.small href={ (context.base) "/messages" } { "All messages" } }
             @if activity.is_empty() { (empty("Nothing has happened yet.")) }
             ol.activity {
                 @for (line, times) in lines.take(SHOWN) {

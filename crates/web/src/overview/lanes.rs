@@ -144,7 +144,7 @@ pub(super) fn card(
                     .legend aria-hidden="true" {
                         span.good { "Completed" } span.busy { "Open" } span.bad { "Failed" } span.calm { "Interrupted" }
                         @if scale.folds().next().is_some() {
-                            span.lull { (duration(scale.folds().map(|(.., length)| length).sum())) " folded" }
+                            span.lull { (duration(scale.folds().map(|(.., length)| length).sum())) " skipped" }
                         }
                     }
                 }
@@ -169,7 +169,7 @@ pub(super) fn card(
                 details {
                     summary { (the_last(activations.len(), "activation")) " as a table" }
                     .scroll tabindex="0" { table {
-                        thead { tr { th { "Agent" } th { "Began" } th { "Woken by" } th { "Outcome" } th.number { "Took" } th.number { "Cost" } } }
+                        thead { tr { th { "Agent" } th { "Started" } th { "Woken by" } th { "Outcome" } th.number { "Took" } th.number { "Cost" } } }
                         tbody { @for it in activations.iter().rev() { tr {
                             td { (agent(it)) } td { (time(it.started_at)) } td { (plain(&it.woken_by)) }
                             td { (pill(outcome(it).0, outcome(it).1)) " " (plain(&one_line(it.ending.as_deref().unwrap_or(""), 120))) }

@@ -90,7 +90,7 @@ fn figures(
                 dt { "Awake" }
                 dd.big { (counted(awake(status), "agent")) }
                 dd.muted.small {
-                    (members) " in the team"
+                    (members) " in the agent team"
                     @if live_tasks(status) > 0 { " · " (counted(live_tasks(status), "task")) " under way" }
                 }
             }

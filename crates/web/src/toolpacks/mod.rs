@@ -25,7 +25,7 @@ pub(crate) async fn page(project: PathProject) -> Page {
                 }
             }
             @if spec.custom_packs().next().is_none() {
-                section.card { (empty("This project has no toolpack of its own. One that has `webui` entries gets its panels and forms here.")) }
+                section.card { (empty("This project has no toolpack of its own. If a toolpack has `webui` entries, its panels and forms appear here.")) }
             }
         })
     });

@@ -85,7 +85,7 @@ fn used(usage: Usage) -> String {
     let price = match (usage.usd.0, usage.unpriced) {
         (_, 0) => money(usage.usd),
         (0, _) => "no price".into(),
-        _ => format!("{} and unpriced", money(usage.usd)),
+        _ => format!("{} plus unpriced tokens", money(usage.usd)),
     };
     format!("{} tokens, {price}", number(usage.total()))
 }

@@ -52,16 +52,16 @@ pub(crate) async fn page(
                 @if let Some(what) = &task.waits_for { p.notice.calm { "Waits for " (plain(what)) "." } }
                 @if let Some(need) = &task.needs { (needs(context, need, extent)) }
                 @for message in &task.undelivered {
-                    .notice.needs-you { b { "Its agent never took this message:" } (extent.show(message, typed)) }
+                    .notice.needs-you { b { "The task ended without reading this message:" } (extent.show(message, typed)) }
                 }
-                @if task.supports_steering { (steering(&format!("{api}/steer"), "Tell it something")) }
+                @if task.supports_steering { (steering(&format!("{api}/steer"), "Send the task a message")) }
             }
             @for approval in approvals { (crate::approvals::card(context, approval)) }
             .detail {
                 .stack {
                     @if let Some(summary) = task.summary.as_ref().filter(|_| task.needs.is_none()) {
                         section #result .card {
-                            h2 { (if task.status.is_failure() { "How it ended" } else if task.reported { "Result" } else { "Its last words" }) }
+                            h2 { (if task.status.is_failure() { "How it ended" } else if task.reported { "Result" } else { "Last output, with no report" }) }
                             (extent.show(summary, markdown))
                         }
                     }
@@ -96,7 +96,7 @@ fn facts(context: &PageContext, task: &TaskView) -> Markup {
             (fact("Engine", plain(task.agent_kind.as_str())))
             @if let Some(model) = &task.model { (fact("Model", plain(model))) }
             @if let Some(role) = &task.role { (fact("Role", plain(role.as_str()))) }
-            @if let Some(team) = &task.team_id { (fact("Team", link(context, "teams", team.as_str()))) }
+            @if let Some(team) = &task.team_id { (fact("Task team", link(context, "teams", team.as_str()))) }
             @if let Some(position) = task.position { (fact("Position", html! { (position) })) }
             @if task.parent_task_id.is_some() { (fact("Submitted by", tasks(task.parent_task_id.as_slice()))) }
             @if !task.from.is_empty() { (fact("Starts from", tasks(&task.from))) }
@@ -117,10 +117,10 @@ fn facts(context: &PageContext, task: &TaskView) -> Markup {
 fn needs(context: &PageContext, need: &NeedView, extent: Extent) -> Markup {
     let (heading, render): (_, fn(&str) -> Markup) = match need.kind {
         NeedKind::Approval => return html! {},
-        NeedKind::Help => ("It asks for help", markdown),
-        NeedKind::Blocked => ("It is blocked", markdown),
-        NeedKind::Dialog => ("Its terminal shows a dialog", code),
-        NeedKind::Limit => ("A limit holds it", typed),
+        NeedKind::Help => ("The task asks for help", markdown),
+        NeedKind::Blocked => ("The task is blocked", markdown),
+        NeedKind::Dialog => ("The task's terminal shows a dialog", code),
+        NeedKind::Limit => ("A limit has paused the task", typed),
     };
     html! {
         .notice.needs-you.stack {

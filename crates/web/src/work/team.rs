@@ -75,14 +75,14 @@ pub(crate) async fn page(
                     (fact("Used", html! { (used(team.usage)) }))
                 }
                 @if team.tasks.iter().any(|task| task.supports_steering) {
-                    (steering(&format!("{api}/steer"), "Tell every member something"))
+                    (steering(&format!("{api}/steer"), "Send every member a message"))
                 }
             }
             @for approval in approvals { (crate::approvals::card(context, approval)) }
             section #members .card.listing {
                 h2 { "Members" }
                 @for task in &team.tasks { (task_row(context, task)) }
-                @if team.tasks.is_empty() { (empty("It has no tasks.")) }
+                @if team.tasks.is_empty() { (empty("This team has no tasks.")) }
             }
             (drawer("new-task", "Add a task", false, tasks::form(context, &context.view.project()?, Some(id))))
             .detail {

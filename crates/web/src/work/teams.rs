@@ -37,7 +37,7 @@ pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> 
             (forms(context, &project, rows.is_empty()))
             section #teams .card.listing {
                 @for team in &teams { (row(context, team)) }
-                @if teams.is_empty() { (empty("No teams yet. A team is a group of tasks with one objective.")) }
+                @if teams.is_empty() { (empty("No task teams yet. A task team is a group of tasks with one objective.")) }
             }
             (paging.links("?", older))
         })
@@ -93,7 +93,7 @@ fn forms(context: &PageContext, project: &Project, is_open: bool) -> Markup {
         }
     };
     html! {
-        @if !strategies.is_empty() { (drawer("start-team", "Start a team from a strategy", is_open, start)) }
-        (drawer("new-team", "Create an empty team", false, create))
+        @if !strategies.is_empty() { (drawer("start-team", "Start a task team from a strategy", is_open, start)) }
+        (drawer("new-team", "Create an empty task team", false, create))
     }
 }

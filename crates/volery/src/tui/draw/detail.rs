@@ -18,7 +18,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         return;
     }
     let (Some(row), Some((_, open))) = (app.selected(), &app.detail.of) else {
-        let lines = TextBlock::new("The selected row has gone. j or k picks another.", DIM);
+        let lines =
+            TextBlock::new("The selected row is gone. Press j or k to select another.", DIM);
         return frame.render_widget(Paragraph::new(lines.lines(width)).block(block), area);
     };
     let tab = |tab: &Tab| {
@@ -42,7 +43,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let top = detail.scroll.unwrap_or(if follows { last_top } else { 0 }).min(last_top);
     detail.drawn = Some(Viewport { top, height, last_top });
     let more = match last_top - top {
-        _ if is_held => " held: End follows again ".into(),
+        _ if is_held => " scrolled back: End follows ".into(),
         0 => String::new(),
         more => format!(" ↓ {more} more: PgDn "),
     };

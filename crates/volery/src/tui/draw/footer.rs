@@ -53,7 +53,7 @@ impl Footer {
                 (lines, block) = (edit(field), boxed(&with_priority(heading, command), ACCENT));
                 let priority =
                     matches!(command.action, UiAction::Send(..)).then_some(("Tab", "priority"));
-                let keys = [("Enter", "send"), ("Esc", "put aside")].into_iter().chain(priority);
+                let keys = [("Enter", "send"), ("Esc", "keep draft")].into_iter().chain(priority);
                 let keys = keys.chain([("Alt-Enter", "new line")]);
                 keys.map(|(key, does)| (key.into(), does)).collect()
             }
@@ -95,7 +95,7 @@ fn with_priority(heading: &str, command: &UiCommand) -> String {
     let UiAction::Send(_, priority) = command.action else { return heading.into() };
     let meaning = match priority {
         Priority::P0 => "interrupts it",
-        Priority::P1 => "joins its work",
+        Priority::P1 => "arrives at its next step",
         Priority::P2 => "waits until it is quiet",
         Priority::P3 => "comes last",
     };

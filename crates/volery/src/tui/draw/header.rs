@@ -19,7 +19,7 @@ pub fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
                 summaries.iter().filter(|summary| summary.indicator == Indicator::Busy).count();
             let spent = Usd(summaries.iter().map(|summary| summary.spent.0).sum());
             let name = Span::styled(format!("{} projects", summaries.len()), BOLD);
-            let spent = format!("{spent} against their budgets ");
+            let spent = format!("{spent} spent in all ");
             (vec![name, format!("  {busy} at work").into()], vec![spent.into()])
         }
     };

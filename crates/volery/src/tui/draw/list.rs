@@ -80,7 +80,7 @@ fn empty_text(app: &App) -> &'static str {
         ListKind::Agents => "No agent is configured, and no task is at work.",
         ListKind::Tasks if app.team.is_some() => "This team has no tasks. Esc goes back.",
         ListKind::Tasks => "No tasks. N submits one.",
-        ListKind::Teams => "No teams. `volery team start` starts one from a strategy.",
+        ListKind::Teams => "No task teams. `volery team start` starts one from a strategy.",
         ListKind::Approvals | ListKind::Projects => "No call or report waits for you.",
     }
 }

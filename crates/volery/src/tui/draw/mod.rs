@@ -31,7 +31,7 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App, now: Timestamp) -> LiveTimes {
     let area = frame.area();
     app.detail.drawn = None;
     if area.width < MIN_SIZE.0 || area.height < MIN_SIZE.1 {
-        let message = format!("Needs {}x{}. q quits.", MIN_SIZE.0, MIN_SIZE.1);
+        let message = format!("Too small: needs {}x{}. q quits.", MIN_SIZE.0, MIN_SIZE.1);
         let lines = TextBlock::new(message, PLAIN).lines(area.width.into());
         frame.render_widget(Paragraph::new(lines), area);
         return LiveTimes::default();

@@ -108,10 +108,10 @@ def reconnect(room: Room) -> None:
         expect(page.get_by_role("alert")).to_contain_text("did not answer")
         room.start_server("--no-scheduler")
         room.is_live()
-        expect(page.locator("#heading")).to_contain_text("No process runs")
+        expect(page.locator("#heading")).to_contain_text("No process is running")
         room.stop_server()
         room.start_server()
-        expect(page.locator("#heading")).not_to_contain_text("No process runs")
+        expect(page.locator("#heading")).not_to_contain_text("No process is running")
         expect(changes).to_have_value("Count the owls too.")
         room.press("Request changes")
         expect(page.locator("#report h1")).to_have_text("Nine birds")
@@ -160,7 +160,7 @@ def edit_config(room: Room) -> None:
         expect(content).to_have_value(mine)
         assert file.read_text() == theirs
         room.press("Save mine over it")
-        expect(findings).to_contain_text("The project now runs under it")
+        expect(findings).to_contain_text("The change is in force")
         assert file.read_text() == mine
 
     file.write_text(theirs)

@@ -129,7 +129,7 @@ def task_with_a_diff(room: Room) -> None:
     page = room.page
     page.on("dialog", lambda question: question.accept())
     room.visit(f"{TEAM}/teams")
-    page.get_by_text("Create an empty team").click()
+    page.get_by_text("Create an empty task team").click()
     page.locator("#new-team [name=title]").fill(SCRIPT)
     page.locator("#new-team [name=worktree]").check()
     room.press("Create")
@@ -162,7 +162,7 @@ def task_with_a_diff(room: Room) -> None:
     room.press("Merge")
     expect(page.locator("[data-changes] .pill")).to_have_text("merged")
     room.press("Clean up")
-    expect(page.locator("#members")).to_contain_text("It has no tasks.")
+    expect(page.locator("#members")).to_contain_text("This team has no tasks.")
 
 
 def toolpack(room: Room) -> None:
