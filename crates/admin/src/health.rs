@@ -36,7 +36,7 @@ impl Health {
     }
 }
 
-/// Each model that an agent uses, with what it lacks.
+/// Each model that an agent uses, with the reason if it cannot be used.
 pub fn model_faults(spec: &Spec) -> BTreeMap<String, Option<String>> {
     let (mut resolver, mut found) = (Resolver::default(), BTreeMap::new());
     for agent in spec.agents.values().filter(|agent| agent.coder().is_none()) {

@@ -1,4 +1,5 @@
-//! What a bridge leaves behind when its project starts afresh.
+//! What a new run must know about the chat platforms of the run before it: which messages were
+//! already received, and how many were never sent.
 
 use volery_core::{EventKind, Post};
 use volery_project::{Error, ProjectDir};
@@ -10,7 +11,7 @@ const REMEMBERED_POSTS: u32 = 1000;
 pub(crate) struct Leftovers {
     /// Outbox entries that will never go out.
     pub unsent: u32,
-    /// Newest first.
+    /// The messages that were received, newest first. A platform may deliver them again.
     posts: Vec<Post>,
 }
 

@@ -7,16 +7,16 @@ use crate::PlatformError;
 
 const BAD_DOMAIN: &str = "set `domain` to `feishu`, `lark` or an HTTP URL";
 
-/// Not `Debug`, which would show the secret.
+/// It does not implement `Debug`, which would show the secret.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Credentials {
-    /// The service that they are for.
+    /// The base URL of the platform's API.
     pub base: Url,
     pub app_id: String,
     pub app_secret: String,
-    /// Looked up if it is missing.
+    /// The bot's own id. If it is not configured, the platform is asked.
     pub bot_id: Option<String>,
-    /// Where `Destination::Fallback` leads.
+    /// The recipient of `Destination::Fallback`.
     pub fallback: Option<String>,
 }
 

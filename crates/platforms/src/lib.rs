@@ -1,5 +1,5 @@
-//! Chat platforms behind one interface. It knows nothing of journals, and its callers nothing of
-//! any one platform.
+//! Chat platforms behind one interface. This crate knows nothing of journals, and its callers know
+//! nothing of any one platform.
 
 mod credentials;
 mod feishu;
@@ -15,13 +15,14 @@ pub use credentials::Credentials;
 
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// Sends nothing until it is used.
+/// Creates the client for a platform. It makes no request until it is used.
 pub fn connect(platform: &spec::Platform, credentials: Credentials) -> Arc<dyn Platform> {
     match platform.kind {
         PlatformKind::Feishu => Arc::new(feishu::Feishu::new(platform, credentials)),
     }
 }
 
+/// A chat service that the bot can receive messages from and send messages to.
 pub trait Platform: Send + Sync {
     /// Stays connected until it is dropped, and reconnects by itself after any fault. Messages that
     /// pass the chat-type and mention filters go to `inbox` one at a time, in order of arrival.
@@ -30,7 +31,8 @@ pub trait Platform: Send + Sync {
     /// Marks a message as seen with the configured reaction, whether or not that is `enabled`.
     fn react<'a>(&'a self, message: &'a str) -> BoxFuture<'a, Result<(), PlatformError>>;
 
-    /// Parts that each fit in one message, and join to `text`. The same text gives the same parts.
+    /// Splits `text` into parts that each fit in one message. The same text always gives the same
+    /// parts.
     fn split<'a>(&self, text: &'a str) -> Vec<&'a str>;
 
     /// Sends one part as text that mentions nobody, and returns the id of the new message. A part
@@ -43,14 +45,16 @@ pub trait Platform: Send + Sync {
     ) -> BoxFuture<'a, Result<String, PlatformError>>;
 }
 
+/// Where a platform delivers its messages, and reports on its connection.
 pub trait Inbox: Send + Sync {
-    /// The platform hears of the receipt only once this has returned.
+    /// The message is acknowledged to the platform only after this returns.
     fn receive(&self, message: InboundMessage) -> BoxFuture<'_, Ack>;
 
     /// Called at each connection, each loss of one and each attempt that fails.
     fn report(&self, link: ConnectionState);
 }
 
+/// What the platform is told about a message that it delivered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ack {
     /// Committed, or dropped on purpose.
@@ -68,40 +72,42 @@ pub enum ConnectionState {
 /// A person's message.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct InboundMessage {
-    /// The same in a redelivery.
+    /// The platform's id for the message, which stays the same if it is delivered again.
     pub id: String,
     pub chat: String,
     /// Every id that the platform has for the sender, the most usual first. Never empty.
     pub sender: Vec<String>,
-    /// Plain text without the bot's own mention. Empty if that was all.
+    /// Plain text, without the mention of the bot. It is empty if the message had nothing else.
     pub text: String,
     /// The platform's ids as `name: value` lines.
     pub metadata: Vec<String>,
 }
 
+/// Where a message is sent.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Destination {
-    /// An `InboundMessage::id`.
+    /// A reply to the message with this `InboundMessage::id`.
     ReplyTo(String),
-    /// An `InboundMessage::chat`.
+    /// The chat with this `InboundMessage::chat`.
     Chat(String),
-    /// The configured default. `PlatformError::Gone` if there is none.
+    /// The configured default recipient. Sending fails with `PlatformError::Gone` if there is none.
     Fallback,
 }
 
-/// Sorted by what the caller does next. No text holds a secret.
+/// A failure, classified by what the caller does next. Its text never holds a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PlatformError {
-    /// Try again, and not before `after`. A message may have arrived, so keep its target and key.
+    /// Try again, but not before `after`. The message may have arrived, so use the same destination
+    /// and key.
     #[error("{why}")]
     Retry { why: String, after: Option<Duration> },
-    /// Nothing can be sent to this target. Try the next route.
+    /// Nothing can be sent to this destination. Try the next one.
     #[error("{0}")]
     Gone(String),
-    /// This message can never go. Give it up.
+    /// This message can never be sent. Give up on it.
     #[error("{0}")]
     Rejected(String),
-    /// The text names the fix. Keep the message.
+    /// A person must fix something, which the text describes. Keep the message.
     #[error("{0}")]
     NeedsPerson(String),
 }

@@ -1,4 +1,4 @@
-//! What agents have written to share, and the user's uploads. These functions block.
+//! Reads the artifacts: the files that agents share, and the user's uploads. These functions block.
 
 use std::fs::File;
 use std::io::Read;
@@ -70,7 +70,7 @@ fn locate<'a>(dir: &ProjectDir, path: &'a str) -> Result<Option<(Folder, &'a str
     Ok(Folder::open(&dir.artifacts(), &steps)?.map(|folder| (folder, name)))
 }
 
-/// What stands at a path that is not empty.
+/// Describes the artifact at a path, which must not be empty.
 pub fn inspect(dir: &ProjectDir, path: &str) -> Result<Artifact, Problem> {
     let found = locate(dir, path)?.and_then(|(folder, name)| describe(&folder, path.into(), name));
     found.ok_or_else(|| Problem::missing("artifact", path))
@@ -110,7 +110,8 @@ pub fn read(dir: &ProjectDir, path: &str, most_bytes: u64) -> Result<Excerpt, Pr
     Ok(Excerpt { start, bytes })
 }
 
-/// The media type of a picture that can run nothing, by its first bytes.
+/// Recognises a raster image by its first bytes, and returns its media type. Unlike SVG, it cannot
+/// hold a script.
 pub fn raster_type(start: &[u8]) -> Option<&'static str> {
     match start {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),

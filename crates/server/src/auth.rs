@@ -1,8 +1,9 @@
-//! Who may ask. Every route but `/health` passes through here.
+//! Authentication. Every request passes through here, except `/health` and those with an agent's
+//! token.
 //!
 //! A browser sends a cookie to every port of a host, and so to any server that an agent has started
-//! there. The cookie therefore only reads. A change needs the token itself, which a page keeps in
-//! the storage of its own origin.
+//! there. The cookie therefore allows only reading. A change needs the token itself, which the
+//! pages keep in their own origin's storage.
 
 use std::io::{self, Write};
 use std::net::IpAddr;
@@ -22,7 +23,7 @@ use volery_project::{Home, hex, is_same_token, random_hex};
 use crate::connections::Authenticated;
 use crate::{Code, Problem};
 
-/// Among the projects' folders, where no tool may look.
+/// The file is kept among the projects' folders, which no agent's tool can read.
 const TOKEN_FILE: &str = ".serve-token";
 const COOKIE_DAYS: i64 = 365;
 
@@ -37,10 +38,11 @@ const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
+/// The server's token, the cookie derived from it, and the host names that it accepts.
 pub struct Auth {
     token: String,
     cookie: Cookie<'static>,
-    /// The names under which the server may be asked, besides `localhost` and IP addresses.
+    /// The host names that are accepted, besides `localhost` and IP addresses.
     names: Vec<String>,
 }
 
@@ -50,7 +52,8 @@ struct SignIn {
 }
 
 impl Auth {
-    /// The token is made once for a home, so that a browser stays signed in across restarts.
+    /// The token is created once for each state folder, so that a browser stays signed in across
+    /// restarts.
     pub fn open(home: &Home, names: Vec<String>) -> io::Result<Self> {
         let folder = home.projects_folder();
         let path = folder.join(TOKEN_FILE);
@@ -59,7 +62,8 @@ impl Auth {
             let draft = volery_sandbox::DraftFile::new_in(&folder, 0o600)?;
             writeln!(draft.file(), "{}", random_hex::<32>()?)?;
             draft.file().sync_data()?;
-            // Another server may have been first.
+            // Another server may have created the file first. Its token is then the one that is
+            // read below.
             let _ = draft.keep_as(&path);
         }
         let token = std::fs::read_to_string(&path)?.trim().to_owned();
@@ -82,7 +86,8 @@ impl Auth {
         &self.token
     }
 
-    /// Another site can point its own name at this machine, but cannot do that with an address.
+    /// Rejects DNS rebinding and cross-origin requests. Any IP address is accepted as the host,
+    /// since another site can rebind only a name.
     fn check_site(&self, headers: &HeaderMap) -> Result<(), Problem> {
         let authority = text(headers, header::HOST).unwrap_or_default();
         let is_ours = authority.parse::<Authority>().is_ok_and(|authority| {

@@ -1,4 +1,4 @@
-//! Takes connections, and keeps those that are slow or say nothing from shutting others out.
+//! Accepts connections, and keeps slow or silent ones from locking other clients out.
 
 use std::collections::VecDeque;
 use std::io;
@@ -22,12 +22,13 @@ use tokio::time::{Sleep, sleep};
 use crate::ProjectRegistry;
 
 const MAX_CONNECTIONS: usize = 512;
-/// For a request's head to arrive, which also ends an idle connection.
+/// The time allowed for a request's headers to arrive. It also ends an idle connection.
 const HEAD_TIME: Duration = Duration::from_secs(30);
 const HEAD_BYTES: usize = 64 << 10;
-/// For a client to take any more of an answer, and before a silent one is probed.
+/// The time allowed for a client to read more of a response, and the idle time before a TCP
+/// keepalive.
 const STALL_TIME: Duration = Duration::from_secs(60);
-/// After a failed accept, as for lack of file descriptors.
+/// The pause after a failed accept, as when file descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Whether a connection has shown the user's token or cookie. Each request carries this.
@@ -53,7 +54,8 @@ pub(crate) async fn accept(listener: TcpListener, router: Router, registry: Arc<
         };
         open.retain(|(task, _)| !task.is_finished());
         if open.len() >= MAX_CONNECTIONS || accepted.is_err() {
-            // The oldest stranger makes room, so that strangers cannot keep the user out.
+            // The oldest unauthenticated connection is dropped, so that strangers cannot keep the
+            // user out.
             let anonymous = open.iter().position(|(_, it)| !it.0.load(Ordering::Relaxed));
             if let Some((task, _)) = anonymous.and_then(|place| open.remove(place)) {
                 task.abort();
@@ -80,7 +82,7 @@ async fn serve_connection(
     authenticated: Authenticated,
     closed: impl Future,
 ) {
-    // Frames of a stream are small, and must not wait for each other.
+    // The frames of an event stream are small, and must be sent without delay.
     let _ = tcp.set_nodelay(true);
     let _ = sockopt::set_socket_keepalive(&tcp, true);
     let _ = sockopt::set_tcp_keepidle(&tcp, STALL_TIME);

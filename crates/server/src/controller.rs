@@ -1,4 +1,5 @@
-//! The listeners that `backend.controller_url` asks for: each on the one address that its URL names.
+//! The listeners through which scripts in containers reach the API. Each listens only on the
+//! address that a project's `backend.controller_url` names.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -14,11 +15,11 @@ use crate::{ProjectRegistry, connections, scripts};
 pub(crate) struct Controllers {
     /// The main listener, which takes agents' tokens too.
     main: Option<SocketAddr>,
-    /// Projects share them.
+    /// The open listeners. Projects with the same address share one.
     open: Mutex<HashMap<SocketAddr, Weak<Controller>>>,
 }
 
-/// It listens until the last project lets go of it.
+/// A listener, which closes when the last project drops it.
 pub(crate) struct Controller {
     pub address: SocketAddr,
     task: Option<JoinHandle<()>>,

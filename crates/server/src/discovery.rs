@@ -17,12 +17,12 @@ use volery_project::Home;
 use crate::controller::Controllers;
 use crate::{Bridging, Project, ProjectRegistry, Scheduling, supervisor};
 
-/// A project that another process is slow with does not hold up the start for longer.
+/// The longest that start-up waits for projects whose hosts are slow to answer.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl ProjectRegistry {
-    /// Returns once each project has a host or a reason to have none. The task ends after
-    /// [`Self::close`], when every project has been let go.
+    /// Returns once each project has a host or a reason to have none. The returned task ends after
+    /// [`Self::close`], when every supervisor has finished.
     pub async fn open(
         home: Home,
         scheduling: Scheduling,
@@ -67,8 +67,8 @@ impl ProjectRegistry {
     }
 }
 
-/// Sends the name of a project whose folder came or went, that got a host, or whose lock was let go.
-/// `None` means that events were lost.
+/// Sends a project's name when its folder appears or disappears, it gets a host, or its lock is
+/// released. `None` means that events were lost.
 fn watch_folders(
     folder: &Path,
     changed: mpsc::UnboundedSender<Option<String>>,
@@ -86,7 +86,7 @@ fn watch_folders(
                 (Some(name), None | Some("host.json")) if !event.kind.is_access() => {
                     drop(changed.send(Some(name.into())))
                 }
-                // Only Linux tells of a file that was closed.
+                // Only Linux reports that a file was closed, so elsewhere the journal is watched.
                 (Some(name), Some("journal.sqlite")) if cfg!(not(target_os = "linux")) => {
                     drop(changed.send(Some(name.into())))
                 }
@@ -124,7 +124,7 @@ impl ProjectScanner {
             known.retire();
             registry.remove(name);
         }
-        // Before the journal is looked for, so that its making cannot be missed.
+        // Watch the folder before looking for the journal, so that its creation cannot be missed.
         let folder = registry.home().projects_folder().join(name);
         if folder.is_dir()
             && let Err(error) = self.watcher.watch(&folder, RecursiveMode::NonRecursive)

@@ -1,5 +1,6 @@
-//! What `volery serve` runs: a [`ProjectRegistry`] that keeps every project hosted, and the HTTP API in front
-//! of it. It reaches projects as any front end does, by commands and views.
+//! What `volery serve` runs: a [`ProjectRegistry`] with a supervisor that keeps each project
+//! running, and the HTTP API in front of it. Like any front end, it changes projects by commands
+//! and reads them through views.
 
 mod api;
 pub mod artifacts;
@@ -35,8 +36,8 @@ pub use problem::{Code, Problem};
 pub use project::{Hosting, HostingState, Project};
 pub use registry::{Bridging, ProjectRegistry, Scheduling};
 
-/// Serves the API and `pages` until the registry has been told to close. Files in `static_dir` stand in
-/// for the pages' assets.
+/// Serves the API and `pages` until the registry is closed. Files in `static_dir` replace the
+/// pages' built-in assets.
 pub async fn serve(
     listener: TcpListener,
     registry: Arc<ProjectRegistry>,
@@ -53,7 +54,8 @@ pub async fn serve(
         .route("/health", get(health))
         .layer(middleware::from_fn(request_log::record))
         .with_state(registry.clone());
-    // Before any routing, so that no route of the user's sees an agent's request.
+    // This runs before routing, so that a request with an agent's token never reaches the user's
+    // routes.
     let divert = middleware::from_fn_with_state(scripts::routes(registry.clone()), scripts::divert);
     connections::accept(listener, Router::new().fallback_service(router).layer(divert), registry)
         .await;

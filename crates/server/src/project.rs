@@ -1,4 +1,4 @@
-//! One project as the server holds it: hosted here, followed in another process, or at rest.
+//! The server's handle on one project, which may be hosted here, in another process, or nowhere.
 
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
@@ -12,12 +12,13 @@ use crate::{Code, Problem};
 
 const DELTA_BACKLOG: usize = 1024;
 
-/// Each read takes a thread, from the pool that hosts need too.
+/// Bounds the concurrent reads, since each takes a thread from the pool that hosts need too.
 static READERS: Semaphore = Semaphore::const_new(16);
 
+/// A project that the server knows. It reads the journal, sends commands and announces changes.
 pub struct Project {
     dir: ProjectDir,
-    /// Tells this journal from that of a later run under the same name.
+    /// Distinguishes this journal from that of a later run under the same name.
     identity: Option<JournalIdentity>,
     hosting_state: watch::Sender<HostingState>,
     deltas: broadcast::Sender<Delta>,
@@ -25,6 +26,7 @@ pub struct Project {
     retired: watch::Sender<bool>,
 }
 
+/// Who runs a project, and how far its journal has got.
 #[derive(Debug, Clone, PartialEq)]
 pub struct HostingState {
     /// The last event's sequence number.
@@ -52,7 +54,8 @@ impl HostingState {
     }
 }
 
-/// An inode's number may be used again.
+/// The journal's inode and creation time. The inode alone is not enough, since its number may be
+/// reused.
 type JournalIdentity = (u64, Option<SystemTime>);
 
 fn identity(dir: &ProjectDir) -> Option<JournalIdentity> {
@@ -83,7 +86,7 @@ impl Project {
         self.hosting_state.borrow().clone()
     }
 
-    /// Wakes on each commit, and when the host changes.
+    /// Changes with each commit, and when the host changes.
     pub fn changes(&self) -> watch::Receiver<HostingState> {
         self.hosting_state.subscribe()
     }
@@ -129,7 +132,7 @@ impl Project {
         self.retired.send_replace(true);
     }
 
-    /// Ends after a call of [`Self::look_again`], also an earlier one.
+    /// Resolves after a call of [`Self::request_recheck`], including one made earlier.
     pub(crate) async fn recheck_requested(&self) {
         self.recheck.notified().await;
     }
@@ -138,7 +141,7 @@ impl Project {
         let _ = self.deltas.send(delta);
     }
 
-    /// Returns whether it is news.
+    /// Returns whether the state has changed.
     pub(crate) fn publish(&self, now: HostingState) -> bool {
         self.hosting_state.send_if_modified(|last| std::mem::replace(last, now.clone()) != now)
     }

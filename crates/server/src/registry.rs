@@ -8,6 +8,7 @@ use volery_project::Home;
 
 use crate::{Code, Problem, Project};
 
+/// Whether the server runs agents.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scheduling {
     /// Runs the agents of every project that has no host.
@@ -16,13 +17,14 @@ pub enum Scheduling {
     Off,
 }
 
-/// Whether the projects' chat platforms are connected to.
+/// Whether the server connects to the projects' chat platforms.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Bridging {
     On,
     Off,
 }
 
+/// The projects of one state folder. [`Self::open`] creates it and keeps it current.
 pub struct ProjectRegistry {
     home: Home,
     scheduling: Scheduling,
@@ -31,7 +33,7 @@ pub struct ProjectRegistry {
     /// Marked whenever anything about any project changes.
     changes: watch::Sender<()>,
     closing: watch::Sender<bool>,
-    /// Takes a line for the person who runs the server.
+    /// Shows a line to the person who runs the server.
     announce: Box<dyn Fn(String) + Send + Sync>,
 }
 
@@ -54,7 +56,7 @@ impl ProjectRegistry {
         self.scheduling
     }
 
-    /// By name.
+    /// The projects, sorted by name.
     pub fn projects(&self) -> Vec<Arc<Project>> {
         self.projects.borrow().values().cloned().collect()
     }
@@ -67,7 +69,7 @@ impl ProjectRegistry {
         })
     }
 
-    /// Wakes when any project commits, gets or loses its host, comes or goes.
+    /// Changes when any project commits, gains or loses its host, appears or disappears.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }

@@ -1,4 +1,5 @@
-//! A log line for each request. It names the route, since a path or a query can hold a token or text.
+//! Logs a line for each request. It names the route and not the URL, which can hold a token or
+//! private text.
 
 use std::time::Instant;
 

@@ -33,7 +33,8 @@ pub(crate) fn routes(registry: Arc<ProjectRegistry>) -> Router {
         .with_state(registry)
 }
 
-/// For the main listener, which a `controller_url` may name too.
+/// Sends requests with an agent's token to these routes. It is for the main listener, which a
+/// `controller_url` may also name.
 pub(crate) async fn divert(State(routes): State<Router>, request: Request, next: Next) -> Response {
     match agents_token(request.headers()) {
         Some(_) => TowerToHyperService::new(routes).call(request).await.into_response(),
@@ -41,7 +42,8 @@ pub(crate) async fn divert(State(routes): State<Router>, request: Request, next:
     }
 }
 
-/// The user's token has only letters and digits. A browser has no business here.
+/// An agent's token has a colon, which the user's never has. A request with an `Origin` header
+/// comes from a browser, and is never an agent's.
 fn agents_token(headers: &HeaderMap) -> Option<&str> {
     bearer(headers).filter(|token| token.contains(':') && !headers.contains_key(header::ORIGIN))
 }
@@ -80,7 +82,8 @@ impl FromRequestParts<Arc<ProjectRegistry>> for ScriptCaller {
     ) -> Result<Self, Problem> {
         let token = agents_token(&parts.headers).ok_or_else(unauthorized)?.to_owned();
         let path = Path::<ProjectParam>::from_request_parts(parts, registry).await;
-        // A stranger does not learn which projects there are.
+        // An unknown project gives the same error as a wrong token, so that strangers cannot learn
+        // the projects' names.
         let project = path.ok().and_then(|path| registry.project(&path.project).ok());
         let project = project.ok_or_else(unauthorized)?;
         let dir = project.dir().clone();

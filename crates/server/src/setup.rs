@@ -1,4 +1,5 @@
-//! Taking up a project's files, as `volery init FILE` does. It reads files, so run it `apart`.
+//! Applies a project's configuration files, as `volery init FILE` does. It blocks on file reads, so
+//! call it through `detached`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ pub(crate) fn source(dir: &ProjectDir) -> Result<Source, Problem> {
     Ok(dir.origin()?.source(dir.name()))
 }
 
-/// `path` is a project file or a root, which a client has sent in this field.
+/// Checks the path of a project file or root that a client sent. `field` names it in the error.
 pub(crate) fn source_at(field: &str, path: PathBuf) -> Result<Source, Problem> {
     if !path.is_absolute() || !path.exists() {
         let why = format!("`{field}` must be absolute, and exist on the server's machine");
@@ -41,7 +42,8 @@ pub(crate) fn load(source: &Source) -> Result<Runnable, Problem> {
     Ok(Runnable::new(volery_config::load_or_default(source, &variable)?, source, Work::Agents)?)
 }
 
-/// The host decides whether they apply, or must be approved first.
+/// Registers the project and submits its files. The host decides whether they apply or need
+/// approval first.
 pub(crate) async fn apply(home: &Home, files: Runnable) -> Result<ConfigOutcome, Problem> {
     let Runnable { loaded, origin, .. } = files;
     let spec = Arc::new(loaded.spec);

@@ -1,4 +1,4 @@
-//! `frontend_mode: dir`: files that stand in for the embedded styles and scripts.
+//! For `frontend_mode: dir`: serves files that replace the built-in styles and scripts.
 
 use std::path::{Path, PathBuf};
 
@@ -34,7 +34,7 @@ fn media_type(name: &str) -> Option<&'static str> {
     })
 }
 
-/// Neither `..` nor a symlink leads out of the folder.
+/// Refuses a path that `..` or a symlink would lead out of the folder.
 fn read(folder: &Path, name: &str) -> Option<Vec<u8>> {
     let folder = folder.canonicalize().ok()?;
     let file = folder.join(name).canonicalize().ok().filter(|file| file.starts_with(&folder))?;

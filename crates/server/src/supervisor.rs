@@ -1,4 +1,5 @@
-//! Keeps one project hosted: here if nobody else does it, and otherwise followed.
+//! Keeps one project running. The server becomes its host if no other process is, and otherwise
+//! follows that process.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,30 +15,33 @@ use crate::{
     Bridging, Hosting, HostingState, Project, ProjectRegistry, Scheduling, bridge, disk_space,
 };
 
-/// For the file events that the server's own look at a journal has caused.
+/// How long to ignore file events, since the server's own attempt to read a journal causes some.
 const ECHO_TIME: Duration = Duration::from_millis(200);
-/// A host that lasted this long before the disk filled did not fail for the same lack as the last.
+/// If a host ran this long before the disk filled again, the backoff starts from the beginning.
 const RECOVERY_TIME: Duration = Duration::from_secs(600);
 
 struct ProjectSupervisor {
     project: Arc<Project>,
     registry: Arc<ProjectRegistry>,
     controllers: Arc<Controllers>,
-    /// The project has a new configuration or a new host.
+    /// Notified when the project has a new configuration or a new host.
     reconfigured: Notify,
-    /// The same, or a commit with no host, which may have been a new configuration.
+    /// Notified in the same cases, and after a commit without a host, which may have changed the
+    /// configuration.
     may_be_reconfigured: Notify,
 }
 
-/// Why the server could not host the project, and how far its journal was, if that can be read.
+/// Why the server could not host the project, and the journal's last event at the time, if it was
+/// readable.
 struct HostFailure {
     reason: String,
     seq: Option<u64>,
-    /// Room on the disk earns another try too.
+    /// If so, free space also leads to another try.
     is_disk_full: bool,
 }
 
-/// Returns once the registry has closed or the project is gone, and it has been let go.
+/// Returns once the registry has closed or the project is gone, and the server has stopped hosting
+/// it.
 pub(crate) async fn supervise(
     project: Arc<Project>,
     registry: Arc<ProjectRegistry>,
@@ -65,12 +69,14 @@ impl ProjectSupervisor {
         loop {
             let (started, may_retry) = (Instant::now(), std::mem::take(&mut has_space_again));
             let reach = async {
-                // A try takes the lock, which is news too. So after a failure only a commit earns another.
+                // A try takes the project's lock, which causes a file event. To avoid a loop, only
+                // a new commit leads to another try after a failure.
                 let would_fail_again = match &failure {
                     Some(failure) => !may_retry && failure.seq == self.last_seq().await.ok(),
                     None => false,
                 };
-                // To host a fork would start its MCP servers, and have it take up edits unasked.
+                // A fork that has not been run is not hosted, since that would start its MCP
+                // servers and apply edits to the files.
                 let is_dormant = self.project.read(|view| Ok(view.head()?.is_dormant));
                 let may_host = self.registry.scheduling() == Scheduling::On && !would_fail_again;
                 match may_host && !(dir.is_fork() && is_dormant.await.unwrap_or(false)) {
@@ -122,7 +128,8 @@ impl ProjectSupervisor {
                 if seq.is_none() {
                     tokio::time::sleep(ECHO_TIME).await;
                     self.project.recheck_requested().now_or_never();
-                    // A journal that is being made is unreadable too, and its news came with the echo.
+                    // A journal that is still being created is unreadable too, and its file event
+                    // may just have been discarded. So look once more.
                     if !was_unreadable || matches!(Client::attach(dir, false).await, Ok(Some(_))) {
                         return;
                     }
@@ -138,7 +145,8 @@ impl ProjectSupervisor {
         }
     }
 
-    /// An error is the end of the server's own host. That of another leaves the project free.
+    /// Follows a host until it ends. Returns an error only if the server's own host failed; if
+    /// another process fails, the project is simply free.
     async fn follow(&self, mut client: Client) -> Result<(), Error> {
         let hosting = if client.is_host() { Hosting::Server } else { Hosting::AnotherProcess };
         let (mut deltas, mut pins) = (client.deltas(), None);
@@ -175,8 +183,9 @@ impl ProjectSupervisor {
         }
     }
 
-    /// A background host, as one that took over from an earlier server, runs only tasks until it is
-    /// told to start. That would lift a limit too, which is for a person to do.
+    /// Whether a background host runs only the tasks while the agent team has work, as after an
+    /// earlier server exited. It must then be told to start, unless a limit is reached: starting
+    /// would lift that, which only the user may do.
     async fn runs_only_tasks(&self, host_status: HostStatus) -> bool {
         let is_so = self.project.read(|view| {
             Ok(view.project()?.head().only_tasks && view.status(true)?.limits_reached.is_empty())
@@ -213,7 +222,8 @@ impl ProjectSupervisor {
         }
     }
 
-    /// It never returns, since the host has yet to close when the bridges end.
+    /// Runs the bridges. It never returns, because `supervise` would then end before the host has
+    /// closed.
     async fn keep_bridged(&self) {
         if self.registry.bridging == Bridging::On {
             tokio::select! {

@@ -1,4 +1,4 @@
-//! Work that would hold up the server's one thread.
+//! Moves slow work off the server's single thread.
 
 use crate::{Code, Problem};
 
@@ -9,7 +9,8 @@ pub(crate) async fn blocking<T: Send + 'static>(
     outcome.map_err(|panic| Problem::new(Code::Internal, panic.to_string()))?
 }
 
-/// For work that both waits and reads files. It runs to its end, even if the client hangs up.
+/// Runs async work that also blocks, on a thread of its own. It runs to its end even if the client
+/// disconnects.
 pub(crate) async fn detached<T: Send + 'static>(
     work: impl AsyncFnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {

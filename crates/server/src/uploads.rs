@@ -1,5 +1,5 @@
-//! The user's files. They lie among the artifacts, where every agent's tools can read them and none
-//! can write, since no agent may be named `user`. These functions block.
+//! The user's uploads. They are stored in the `user` folder of the artifacts, which every agent can
+//! read and none can write, since no agent may have that name. These functions block.
 
 use std::path::Path;
 
@@ -29,7 +29,8 @@ pub(crate) struct Upload {
     path: String,
 }
 
-/// A name that is one word in a path, a shell and a prompt. A long one keeps its extension.
+/// Makes a name safe to use as one word in a path, a shell and a prompt. A long name is cut at the
+/// front, to keep its extension.
 fn safe_name(given: &str) -> String {
     let last = given.rsplit(['/', '\\']).next().unwrap_or_default();
     let name = last.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-'), "_");
@@ -56,7 +57,7 @@ fn find(dir: &ProjectDir, id: &str) -> Result<artifacts::Artifact, Problem> {
     })
 }
 
-/// `body` with each file's path, or with its text if the agent cannot open files.
+/// Appends each file's path to `body`, or the file's text if the agent has no tool to open it.
 pub(crate) fn attach(
     dir: &ProjectDir,
     (spec, agent): (&Spec, &AgentSpec),

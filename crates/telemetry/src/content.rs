@@ -1,4 +1,5 @@
-//! Conversation as the conventions' JSON. It is exported only on request, and only through a [`Redactor`].
+//! Conversations in the JSON form of the GenAI semantic conventions. They are exported only if the
+//! user asks, and always through a [`Redactor`].
 
 use std::sync::Arc;
 
@@ -7,12 +8,13 @@ use volery_core::{Cause, Outcome, Reply, Signal, ToolCall};
 use volery_store::{Reader, Result};
 use volery_tools::Secrets;
 
-/// Of each text.
+/// Each text is cut to this length.
 const MOST_BYTES: usize = 8 << 10;
-/// Of the messages in one attribute, and of the calls in one message.
+/// The most messages in one attribute, and the most calls in one message.
 const MOST_PARTS: usize = 16;
 
-/// Masks text, and then cuts it.
+/// Masks the secrets in a text and then cuts it, in that order, so that no part of a secret is
+/// left.
 pub(crate) struct Redactor<'a> {
     pub journal: &'a Reader,
     pub secrets: [Arc<Secrets>; 2],

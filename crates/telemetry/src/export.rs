@@ -1,4 +1,4 @@
-//! The way to the collector.
+//! Sends batches of spans to the OTLP collector.
 
 use std::sync::Once;
 
@@ -42,7 +42,7 @@ impl Collector {
 /// Only the first loss in a process is worth a line on the terminal.
 pub(crate) fn report_loss(settings: &TraceSettings, why: &str) {
     static FIRST: Once = Once::new();
-    // The rest of a URL can hold a key.
+    // Only the origin is shown, since the rest of a URL can hold a key.
     let collector = settings.endpoint.origin().ascii_serialization();
     tracing::warn!(target: "volery::telemetry", collector, why, "spans lost");
     FIRST.call_once(|| crate::warn(&format!("some traces did not reach {collector}: {why}")));

@@ -1,4 +1,4 @@
-//! The thread that reads a journal behind its host, and exports its spans.
+//! The thread that reads a host's committed events from the journal, and exports them as spans.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -14,14 +14,15 @@ use crate::export::{Collector, report_loss};
 use crate::settings::{TraceSettings, settings};
 use crate::tracer::Tracer;
 
-/// The most that a collector can add to an exit.
+/// The longest that a slow collector can delay the host's exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 struct JournalHead {
     /// The last event that is committed.
     seq: u64,
-    /// `None` in a host that never ran agents. It cannot mask, so it exports no content.
+    /// `None` if the host never ran agents. It then knows no secrets to mask, so it exports no
+    /// content.
     secrets: Option<Arc<Secrets>>,
 }
 
@@ -34,17 +35,18 @@ struct JournalFollower {
     head: watch::Receiver<JournalHead>,
 }
 
-/// One host's traces.
+/// The host's handle on the thread that exports its traces.
 pub struct Traces {
     head: watch::Sender<JournalHead>,
-    /// Until its thread is started.
+    /// `None` once the thread has been started.
     follower: Option<JournalFollower>,
     /// Closes when that thread is done.
     done: Option<oneshot::Receiver<()>>,
 }
 
 impl Traces {
-    /// For the events after `seq`. `None` unless the environment asks for traces.
+    /// Prepares to trace the events after `seq`. Returns `None` unless the environment turns traces
+    /// on.
     pub fn after(seq: u64, project: &str, journal: PathBuf) -> Option<Self> {
         let settings = settings()?;
         let (sender, head) = watch::channel(JournalHead { seq, secrets: None });
@@ -53,7 +55,7 @@ impl Traces {
         Some(Self { head: sender, follower: Some(follower), done: None })
     }
 
-    /// Never waits.
+    /// Tells the thread that the events up to `seq` are committed. It never blocks.
     pub fn committed(&mut self, seq: u64, secrets: &Arc<Secrets>) {
         self.head.send_if_modified(|head| {
             head.secrets = Some(secrets.clone());
@@ -62,7 +64,7 @@ impl Traces {
         self.start();
     }
 
-    /// Exports what is left up to `seq`, or gives up soon.
+    /// Exports the remaining events up to `seq`, and gives up after a short grace period.
     pub async fn finish(mut self, seq: u64) {
         self.head.send_modify(|head| head.seq = seq);
         if self.follower.as_ref().is_some_and(|follower| follower.cursor < seq) {
@@ -129,7 +131,7 @@ impl JournalFollower {
                         collector.send(std::mem::take(&mut batch)).await;
                     }
                 }
-                // So that a long backlog cannot outlast the last call.
+                // Yield, so that the grace period can interrupt a long backlog.
                 tokio::task::yield_now().await;
             }
             if !batch.is_empty() {

@@ -1,7 +1,8 @@
-//! OpenTelemetry traces and structured logs. Both are off until a variable asks for them.
+//! OpenTelemetry traces and structured logs. Both are off unless an environment variable turns them
+//! on.
 //!
-//! Spans are made from the journal, by a thread that reads it behind the host. So the journal is the
-//! queue: a slow collector slows no agent, and the backlog takes no memory.
+//! A separate thread makes the spans from the journal, after the host has committed the events. The
+//! journal is therefore the queue: a slow collector slows no agent, and a backlog takes no memory.
 
 mod content;
 mod export;
@@ -17,7 +18,7 @@ use std::io::Write;
 pub use follower::Traces;
 pub use settings::{check_settings, is_credential};
 
-/// For what a person must see also with logs off.
+/// Prints a warning that the user must see even when logs are off.
 fn warn(text: &str) {
     let _ = writeln!(std::io::stderr(), "warning: {}", volery_spec::text::printable(text));
 }

@@ -1,5 +1,5 @@
-//! The `OTEL_*` variables. The SDK reads some by itself, but passes over a bad value in silence, so
-//! all are checked here.
+//! Reads the `OTEL_*` variables. The SDK reads some of them itself, but silently ignores a bad
+//! value, so all are checked here.
 
 use std::str::FromStr;
 use std::sync::LazyLock;
@@ -46,7 +46,7 @@ pub(crate) fn settings() -> Option<&'static TraceSettings> {
     SETTINGS.as_ref()
 }
 
-/// Says on stderr what is wrong with the variables, once in a process.
+/// Warns on stderr about bad variables, once in each process.
 pub fn check_settings() {
     settings();
 }
@@ -98,13 +98,14 @@ impl Variables {
         (!value.is_empty()).then(|| Variable { name: name.into(), value })
     }
 
-    /// The one for traces wins over the one for all signals.
+    /// Reads an OTLP option. The variable for traces overrides the one for all signals.
     fn otlp(&mut self, option: &str) -> Option<Variable> {
         let general = self.get(&format!("OTEL_EXPORTER_OTLP_{option}"));
         self.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{option}")).or(general)
     }
 
-    /// Those that are set and ask for something. Details of metrics and logs are for other programs.
+    /// The variables that are set but were not read. Those that tune metrics and logs are left out,
+    /// since they are meant for other programs.
     fn unread(&self) -> impl Iterator<Item = String> {
         let set = std::env::vars_os().filter(|(_, value)| !value.is_empty() && value != "none");
         set.filter_map(|(name, _)| name.into_string().ok()).filter(|name| {
@@ -134,7 +135,8 @@ impl Variables {
             }
             _ => false,
         };
-        // The latest conventions are the only ones.
+        // Marked as read: Volery always follows the latest conventions, so there is nothing to opt
+        // in to.
         self.get("OTEL_SEMCONV_STABILITY_OPT_IN");
         let timeout = self.otlp("TIMEOUT").map_or(Ok(10_000), |it| it.number::<u32>())?;
         let delay =

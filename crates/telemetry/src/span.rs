@@ -1,4 +1,4 @@
-//! A span in the making, in the words of the GenAI semantic conventions.
+//! A span that has not ended yet, with attributes named by the GenAI semantic conventions.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +9,7 @@ use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
 use volery_core::{Outcome, Recovery, Timestamp, Usage};
 use volery_spec::Models;
 
-/// Of links, and of events. The rest are counted.
+/// The most links, and the most events, that a span keeps. The rest are counted as dropped.
 const MAX_ITEMS: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ pub(crate) enum Operation {
     Tool,
 }
 
-/// Where a span stands.
+/// A span's position in its trace.
 #[derive(Clone, Copy)]
 pub(crate) struct SpanIds {
     pub trace: TraceId,
@@ -122,7 +122,7 @@ impl OpenSpan {
         }
     }
 
-    /// An error's text can quote anything, so it counts as content.
+    /// `text` must be `None` unless content is exported, since an error can quote anything.
     pub fn fail(&mut self, kind: &'static str, text: Option<String>) {
         self.set("error.type", kind);
         self.data.status = Status::error(text.unwrap_or_default());
@@ -182,7 +182,8 @@ pub(crate) fn failure_names(next: &Recovery) -> (&'static str, &'static str) {
     }
 }
 
-/// A model or a coding CLI chooses a call's name and id, and may put any text there.
+/// Returns the text only if it looks like an identifier. A model chooses a call's name and id, and
+/// could put any content there.
 pub(crate) fn identifier(text: &str) -> Option<&str> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     (is_plain && (1..=128).contains(&text.len())).then_some(text)

@@ -1,6 +1,8 @@
-//! Ids, parents and links. All follow from the journal alone, so they hold across a restart.
+//! The ids, parents and links of spans. They are derived from the journal alone, so they stay the
+//! same across a restart.
 //!
-//! Each activation is the root of a trace, but for a sub-agent's, which lies below its parent's call.
+//! Each activation is the root of a trace, except a sub-agent's, which is a child of its parent's
+//! call.
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{Link, SpanId, TraceId};
@@ -13,7 +15,7 @@ use crate::span::{SpanIds, count};
 
 pub(crate) struct SpanTree<'a> {
     journal: &'a Reader,
-    /// Tells this journal from every other.
+    /// Makes this journal's ids differ from those of every other.
     salt: String,
 }
 
@@ -29,7 +31,7 @@ impl<'a> SpanTree<'a> {
         std::array::from_fn(|index| digest[index])
     }
 
-    /// Of the span that this event starts.
+    /// The id of the span that this event starts.
     pub fn id_of(&self, start: &Record) -> SpanId {
         SpanId::from_bytes(self.hash(&format!("event {}", start.seq)))
     }
@@ -48,7 +50,7 @@ impl<'a> SpanTree<'a> {
         self.start_before(agent, seq)?.map(|start| self.ids(agent, &start)).transpose()
     }
 
-    /// Of the activation that this event starts.
+    /// The ids of the activation that this event starts.
     pub fn ids(&self, agent: &AgentId, start: &Record) -> Result<SpanIds> {
         let id = self.id_of(start);
         Ok(self.delegating_call(agent)?.map(|call| call.child(id)).unwrap_or_else(|| {
@@ -62,7 +64,8 @@ impl<'a> SpanTree<'a> {
         Ok(first.first().map_or(0, |record| record.seq))
     }
 
-    /// A sub-agent's first event comes right after its parent's word that it was started.
+    /// Finds the call that started a sub-agent. The parent's `SubagentStarted` comes just before
+    /// the sub-agent's first event.
     fn delegating_call(&self, agent: &AgentId) -> Result<Option<SpanIds>> {
         if !agent.is_instance() {
             return Ok(None);
@@ -81,7 +84,7 @@ impl<'a> SpanTree<'a> {
         })
     }
 
-    /// To the activation that a signal for `agent` came from, if it came from one.
+    /// Links to the activation that sent this signal to `agent`, if one did.
     pub fn link(&self, agent: &AgentId, signal: &Signal, seq: u64) -> Result<Option<Link>> {
         let (source, label) = match (&signal.cause, agent.task()) {
             (Cause::Message { id, .. }, _) => {

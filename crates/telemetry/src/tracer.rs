@@ -1,4 +1,4 @@
-//! Events to spans. It remembers only the activations that are open.
+//! Turns journal events into spans. It keeps state only for the activations that are open.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -38,7 +38,7 @@ pub(crate) struct Tracer<'a> {
     open: HashMap<AgentId, OpenActivation>,
 }
 
-/// An activation.
+/// An activation that has not ended, with its open spans.
 struct OpenActivation {
     agent: AgentId,
     span: OpenSpan,
@@ -47,7 +47,7 @@ struct OpenActivation {
     /// When each running call began, and the span that it belongs to.
     calls: BTreeMap<CallId, (Timestamp, SpanIds)>,
     inputs: Messages,
-    /// What the model has not replied to.
+    /// The messages since the model's last reply, which are the input of its next request.
     unanswered: Messages,
     ended: Vec<SpanData>,
 }
@@ -119,7 +119,7 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    /// The activation that an earlier host left open, as it stood before event `seq`.
+    /// Rebuilds an activation that an earlier host left open, from its events before `seq`.
     fn recover(&self, agent: &AgentId, seq: u64) -> Result<Option<OpenActivation>> {
         let Some(start) = self.tree.start_before(agent, seq)? else { return Ok(None) };
         let (mut open, mut cursor) = (self.begin(agent, &start)?, start.seq - 1);
@@ -131,7 +131,7 @@ impl<'a> Tracer<'a> {
                     return Ok(None);
                 }
                 self.step(&mut open, record)?;
-                // Those were the earlier host's to export.
+                // The earlier host has exported these spans.
                 open.ended.clear();
                 cursor = record.seq;
             }
@@ -287,7 +287,8 @@ impl<'a> Tracer<'a> {
         at: Timestamp,
     ) -> Result<()> {
         let call = self.journal.call(id)?;
-        // One that never ran, or that only changed the project's state, took no time.
+        // A call that never ran, or that only changed the project's state, has no start event and
+        // gets no duration.
         let (began, caller) = open.calls.remove(&id).unwrap_or((at, open.caller()));
         let what = (Operation::Tool, identifier(&call.name).unwrap_or("unknown"));
         let mut span = self.span(&open.agent, what, caller.child(self.tree.id_of_call(id)), began);
@@ -322,7 +323,7 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// Whatever began that span can be read back then.
+/// Whether this event ends a span. Only then is it worth rebuilding an earlier host's activation.
 fn ends_a_span(kind: &EventKind) -> bool {
     kind.ends().is_some()
         || matches!(

@@ -290,7 +290,7 @@ fn say_if_idle(context: &Context, Receipt { host_status, .. }: &Receipt) -> Resu
     Ok(())
 }
 
-/// Why an unfinished plan no longer keeps a run going.
+/// Explains why an unfinished plan is not keeping its owner at work.
 pub fn stalled_plan(plan: &PlanView, flag: &str) -> String {
     let why = match plan.max_nudges > 0 && plan.nudges >= plan.max_nudges {
         true => {

@@ -1,4 +1,4 @@
-//! The command line.
+//! The top level of the command line. Each command's own arguments are declared beside its code.
 
 use std::path::PathBuf;
 
@@ -44,6 +44,7 @@ impl Cli {
     }
 }
 
+/// A top-level command. `help::groups` says under which heading each is listed.
 #[derive(Subcommand)]
 pub enum Verb {
     /// Start or resume the agent team, and print its report

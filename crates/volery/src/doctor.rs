@@ -1,4 +1,4 @@
-//! `volery doctor`.
+//! `volery doctor`: prints each finding with its remedy, and fails if any is a fault.
 
 use std::path::PathBuf;
 

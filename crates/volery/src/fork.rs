@@ -1,4 +1,4 @@
-//! `volery fork`.
+//! `volery fork`: makes the fork, and explains what was copied and how to run it.
 
 use clap::Args;
 use volery_admin::fork::{ForkRequest, Forked, fork};
@@ -22,7 +22,7 @@ pub struct ForkArgs {
 }
 
 pub async fn command(context: &Context, args: ForkArgs) -> Result<(), Failure> {
-    // A fork has a budget of its own.
+    // A fork has a budget of its own, so an agent could use one to get around its limits.
     if context.agent_token()?.is_some() {
         return Err(Failure::usage("an agent cannot fork its project; only the user can"));
     }

@@ -1,4 +1,5 @@
-//! Commands that only read. They need no host, and `--follow` wakes on its commits.
+//! `status`, `messages`, `activations`, `events` and `history`. They read the journal directly, so
+//! they need no host. With `--follow`, each commit of the host wakes them.
 
 use std::collections::BTreeSet;
 
@@ -152,7 +153,7 @@ pub async fn status(context: &Context, args: StatusArgs) -> Result<Exit, Failure
     let Some(dir) = chosen else { return all_projects(context, &home).await };
     let (view, hosted, flag) =
         (View::open(&dir)?, is_hosted(&dir).await, context.project_flag(&dir));
-    // A background host that the disk stopped could not even write its log.
+    // A background host that a full disk stopped could not write that to its log, so warn here.
     if disk::free_bytes(dir.path()).is_ok_and(|free| free < NEARLY_FULL) {
         let folder = dir.path().display();
         note(format_args!("warning: the disk that holds {folder} is full, or nearly so."));
@@ -171,7 +172,7 @@ pub async fn status(context: &Context, args: StatusArgs) -> Result<Exit, Failure
     Ok(Exit::Done)
 }
 
-/// Fails if any cannot be read, after showing the others.
+/// Lists every project. If one cannot be read, shows the others and then fails.
 async fn all_projects(context: &Context, home: &Home) -> Result<Exit, Failure> {
     let (mut statuses, mut exit) = (Vec::new(), Exit::Done);
     for dir in home.projects() {
@@ -193,7 +194,7 @@ async fn all_projects(context: &Context, home: &Home) -> Result<Exit, Failure> {
     Ok(exit)
 }
 
-/// A host that refuses this client is still a host.
+/// Whether some process runs the project, even one that refuses this client.
 pub async fn is_hosted(dir: &ProjectDir) -> bool {
     !matches!(Client::attach(dir, false).await, Ok(None))
 }

@@ -1,4 +1,4 @@
-//! `volery kb`: the knowledge base, with no host and no agent.
+//! `volery kb`: indexes and searches the knowledge base in this process, without running any agent.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -36,17 +36,18 @@ pub enum KbVerb {
 
 pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
     let Runnable { loaded, origin, .. } = context.runnable(&context.source(None)?)?;
-    // This uses the files at once, with no host to hold a change back for approval.
+    // Trust is checked here, because the files are used directly, without a host that would check
+    // it.
     trust::check(&loaded, origin.file.as_deref(), Work::Agents)?;
     let absent = || Failure::usage(Knowledge::ABSENT);
-    // Before the project's name is bound to this folder.
+    // Check this first, since registering binds the project's name to this folder.
     loaded.spec.tools.kb.as_ref().and_then(|kb| kb.corpus_dir.as_ref()).ok_or_else(absent)?;
     let dir = context.home()?.register(&loaded.spec.name, &origin)?;
     let host = volery_runtime::connector(&dir, volery_runtime::Tasks::Wait);
     let knowledge = Knowledge::open(&loaded.spec, &origin.root, &dir, host).ok_or_else(absent)?;
     let knowledge = knowledge.observed_by(meter());
     if !matches!(verb, KbVerb::Status) && knowledge.is_budgeted() {
-        // The limits that bind are the pinned ones, as for `run`.
+        // Spend is checked against the pinned configuration, so pin the current one, as `run` does.
         volery_runtime::for_user(&dir).commit(Command::Configure(loaded.spec.into())).await?;
     }
     match verb {
@@ -116,7 +117,8 @@ fn failure(error: Error) -> Failure {
     }
 }
 
-/// Progress on stderr: one line that is redrawn on a terminal, else a line now and then.
+/// Shows progress on stderr: as one redrawn line on a terminal, and otherwise as a line every two
+/// seconds.
 fn meter() -> Observer {
     let is_terminal = io::stderr().is_terminal();
     let interval = Duration::from_millis(if is_terminal { 100 } else { 2000 });

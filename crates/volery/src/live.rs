@@ -1,4 +1,4 @@
-//! The foot of the terminal: lines that are redrawn, below lines that stay.
+//! The footer of the terminal: a few lines that are redrawn in place, below the scrollback.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -14,7 +14,7 @@ pub fn spinner() -> char {
     SPINNER[(volery_project::now().0 / 100).rem_euclid(10) as usize]
 }
 
-/// The most lines to redraw, and the most columns in one.
+/// The greatest height and width of the footer.
 pub fn footer_size() -> (usize, usize) {
     let (height, width) = Term::stderr().size();
     (usize::from(height / 2).max(3), usize::from(width).saturating_sub(1).max(20))
@@ -26,7 +26,8 @@ pub struct LiveArea {
 }
 
 impl LiveArea {
-    /// Adds `lasting`, which is whole lines, and replaces the foot. One write, so nothing flickers.
+    /// Appends `scrollback`, which must be complete lines, and replaces the footer. It is one
+    /// write, so that nothing flickers.
     pub fn draw(&mut self, scrollback: &str, footer_lines: &[String]) {
         let mut text = match std::mem::replace(&mut self.height, footer_lines.len()) {
             0 => scrollback.to_owned(),

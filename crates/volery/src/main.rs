@@ -67,7 +67,8 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|failure| failure.report(output)).into()
 }
 
-/// A command meets an untrusted setting before it changes anything, so it can be run again.
+/// Asks about untrusted settings, and then runs the command again. That is safe, because a command
+/// checks trust before it changes anything.
 async fn with_trust(mut cli: Cli, output: Output) -> Result<Exit, Failure> {
     loop {
         match dispatch(cli, output).await {

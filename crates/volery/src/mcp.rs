@@ -1,9 +1,9 @@
 //! `volery mcp`: tasks and teams for an MCP client, on stdio. It holds nothing open between calls.
 
 use clap::Subcommand;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rmcp::model::*;
 use rmcp::service::{RequestContext, ServerInitializeError};
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use volery_project::Error;
 use volery_service::{Call, Caller, ErrorReport, Offer};
@@ -85,7 +85,7 @@ impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("volery", env!("CARGO_PKG_VERSION")));
-        // An agent that Volery runs is told in its prompt.
+        // An agent that Volery runs has these instructions in its prompt already.
         match self.context.agent_token() {
             Ok(None) => info.with_instructions(INSTRUCTIONS),
             _ => info,

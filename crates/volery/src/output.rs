@@ -1,4 +1,5 @@
-//! Writing to stdout and stderr. Text from people, models and tools cannot steer the terminal.
+//! Writes to stdout and stderr. Control characters in text from people, models and tools are
+//! escaped, so that the text cannot control the terminal.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -6,13 +7,14 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use serde::Serialize;
 use volery_spec::text::printable;
 
+/// Prints results on stdout, as JSON or as text.
 #[derive(Debug, Clone, Copy)]
 pub struct Output {
     pub json: bool,
 }
 
 impl Output {
-    /// One value: as JSON, or in the words that `show` gives.
+    /// Prints one value, as JSON or as the text that `show` gives.
     pub fn one<T: Serialize>(self, value: &T, show: impl Fn(&T) -> String) -> io::Result<()> {
         self.list([value], show)
     }
@@ -31,7 +33,8 @@ impl Output {
         stdout.flush()
     }
 
-    /// JSON Lines, or all the rows in the words that `show` gives. With no rows, `none` goes to stderr.
+    /// Prints the rows, as JSON Lines or as the text that `show` gives. If there are none, prints
+    /// `none` on stderr.
     pub fn table<T: Serialize>(
         self,
         rows: &[T],
@@ -48,7 +51,8 @@ impl Output {
         }
     }
 
-    /// A report or a rendered file, byte for byte unless a terminal would act on the bytes.
+    /// Prints a report or a file byte for byte, except that on a terminal its control characters
+    /// are escaped.
     pub fn document(self, text: &str) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
         let shown = stdout.is_terminal().then(|| printable(text));
@@ -58,7 +62,7 @@ impl Output {
     }
 }
 
-/// A line on stderr. Nobody is left to tell if that fails.
+/// Prints a line on stderr. A failure is ignored, since there is nowhere to report it.
 pub fn note(text: impl Display) {
     let _ = io::stderr().write_all((printable(&text.to_string()) + "\n").as_bytes());
 }

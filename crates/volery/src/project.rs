@@ -10,6 +10,7 @@ use crate::exit::Failure;
 use crate::output::{Output, note};
 pub use volery_admin::launch::Runnable;
 
+/// What every command needs: where it was run, which project was named, and how to print.
 #[derive(Clone)]
 pub struct Context {
     /// From `--project`.
@@ -32,12 +33,13 @@ impl Context {
         Ok(volery_config::load(source, &volery_config::variable)?)
     }
 
-    /// The given file; else this folder's own project file; else where a registered project came from.
+    /// Where to load the configuration from: the given file, or this folder's project file, or else
+    /// the files that the project was registered from.
     pub fn source(&self, file: Option<PathBuf>) -> Result<Source, Failure> {
         let here = Source { file, cwd: self.cwd.clone(), name: self.name.clone() };
         let known = match &self.name {
             _ if here.file.is_some() => None,
-            // No project is known in a state folder that is not trusted.
+            // Projects are not looked up in a state folder that an untrusted setting names.
             _ if matches!(self.home(), Err(Failure::Runtime(Error::Untrusted(_)))) => None,
             Some(name) => self.home()?.find(name)?,
             None if self.has_project_file() => None,
@@ -52,7 +54,7 @@ impl Context {
         volery_config::PROJECT_FILES.iter().any(|name| root.join(name).exists())
     }
 
-    /// Its notices go to stderr.
+    /// Loads a configuration in order to run it, and prints its notices on stderr.
     pub fn runnable(&self, source: &Source) -> Result<Runnable, Failure> {
         let runnable = Runnable::new(self.load(source)?, source, Work::Agents)?;
         if !runnable.loaded.notices.is_empty() {
@@ -61,7 +63,8 @@ impl Context {
         Ok(runnable)
     }
 
-    /// Within a coding CLI that Volery started: its token, which is for one project.
+    /// The agent's token, if this command runs inside a coding CLI that Volery started. It is valid
+    /// for one project.
     pub fn agent_token(&self) -> Result<Option<AgentToken>, Failure> {
         match (AgentToken::from_env()?, &self.name) {
             (Some(own), Some(name)) if own.dir.name() != name => Err(Failure::usage(format!(
@@ -83,10 +86,11 @@ impl Context {
         }
     }
 
-    /// The working directory's project. Of several, the one that its own project file names.
+    /// The working directory's project. If there are several, it is the one that the project file
+    /// names.
     pub fn default_project(&self) -> Result<Option<ProjectDir>, Failure> {
         let mut projects = self.home()?.projects_at(&self.cwd);
-        // A fork is meant only where it is named.
+        // A fork shares its parent's folder, so it is chosen only by name.
         if projects.len() > 1 && !projects.iter().all(ProjectDir::is_fork) {
             projects.retain(|dir| !dir.is_fork());
         }

@@ -17,6 +17,7 @@ use crate::show;
 
 const LONG_LINES: usize = 20;
 
+/// The question that is open at the terminal, if there is one.
 #[derive(Default)]
 pub struct ApprovalPrompt {
     open: Option<OpenQuestion>,
@@ -45,11 +46,11 @@ impl ApprovalPrompt {
     }
 
     pub fn ask(&mut self, approval: &ApprovalView) {
-        // What was typed before the question is no answer to it.
+        // Discard what was typed before the question, which must not count as its answer.
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
         let mut text = String::from("\n");
         let whole = printable(&show::approval(approval));
-        // By the end of a long one, its heading has scrolled away.
+        // The heading of a long approval has scrolled away by its end, so it is repeated there.
         let heading = whole.lines().next().filter(|_| whole.lines().count() > LONG_LINES);
         for line in whole.lines().chain(heading) {
             let style = match line
@@ -71,7 +72,7 @@ impl ApprovalPrompt {
             .print_choices();
     }
 
-    /// Takes the question back if it is no longer among these.
+    /// Withdraws the open question unless it is about one of these approvals.
     pub fn keep_only(&mut self, approvals: &[&ApprovalView]) {
         if self
             .open
@@ -116,7 +117,7 @@ impl OpenQuestion {
     }
 }
 
-/// Anything but a yes is a no.
+/// Asks a yes-or-no question. Any answer but yes counts as no.
 pub async fn confirm(question: &str) -> bool {
     let _ = tcflush(io::stdin(), QueueSelector::IFlush);
     let _ = write!(io::stderr(), "{question} [y/N] ");
@@ -141,8 +142,8 @@ fn is_yes(line: &str) -> bool {
     matches!(line.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
-/// A terminal hands over a whole line at a time. Nothing is read until there is one, so the wait can
-/// be given up without taking input from whoever reads next.
+/// Reads a line from the terminal. Nothing is read until a whole line is ready, so the future can
+/// be dropped without taking input from the next reader.
 async fn read_line() -> io::Result<Option<String>> {
     let terminal = Receiver::from_owned_fd_unchecked(io::stdin().as_fd().try_clone_to_owned()?)?;
     let read = || {

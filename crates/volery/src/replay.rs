@@ -60,7 +60,7 @@ pub fn export(context: &Context, args: ExportArgs) -> Result<(), Failure> {
         _ => {}
     }
     let failed = |source| Error::File { path: path.clone(), source };
-    // It has mode 0600, and gets its name only when it is whole.
+    // The file has mode 0600, and gets its final name only once it is complete.
     let folder = context.cwd.join(path.parent().unwrap_or(&path));
     let draft = DraftFile::new_in(&folder, 0o600).map_err(|error| failed(error.kind().into()))?;
     let exported = replay::export(&dir, &path, draft.file())?;
@@ -112,7 +112,7 @@ pub fn command(context: &Context, args: ReplayArgs) -> Result<Exit, Failure> {
         None => replay::project(&context.project()?, config.as_ref())?,
     };
     let printed = context.output.one(&replayed, words);
-    // A reader that has left must not turn a difference into a success.
+    // A closed pipe counts as success, so check for a difference before returning that error.
     if !replayed.same {
         return Ok(Exit::Failed);
     }
@@ -125,14 +125,14 @@ fn replay_file(path: &Path, config: Option<&Loaded>) -> Result<Replayed, Failure
         false => (path, File::open(path)),
     };
     let file = file.map_err(|error| Failure::usage(format!("{}: {error}", name.display())))?;
-    // Only a configuration has it read a second time.
+    // A replay under another configuration reads the export twice, which a pipe does not allow.
     if config.is_none() || file.metadata()?.is_file() {
         return Ok(replay::file(name, file, config)?);
     }
     Ok(replay::file(name, Spool { pipe: Some(file), copy: tempfile::tempfile()? }, config)?)
 }
 
-/// Keeps what is read from a pipe. After a seek, that is all there is.
+/// Makes a pipe seekable by copying what is read to a file. After a seek, only the copy is read.
 struct Spool {
     pipe: Option<File>,
     copy: File,

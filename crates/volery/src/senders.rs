@@ -1,4 +1,4 @@
-//! `volery senders`: the people on chat platforms whom an approval has admitted or denied.
+//! `volery senders`: the people on chat platforms who were admitted or denied through an approval.
 
 use volery_project::{Command, SenderStatus, SenderView, View};
 

@@ -1,4 +1,4 @@
-//! Views in words, for people.
+//! Formats a project's views as text for the terminal.
 
 use std::collections::BTreeMap;
 
@@ -43,7 +43,7 @@ fn tokens(usage: Usage) -> String {
     format!("{about}{} in{cached}, {} out", count(usage.input), count(usage.output))
 }
 
-/// Nothing is claimed for tokens that have no price.
+/// Tokens with no known price are mentioned, so that they do not look free.
 pub fn cost(usage: Usage) -> String {
     match (usage.usd.0, usage.unpriced) {
         (_, 0) => usage.usd.to_string(),
@@ -56,7 +56,8 @@ pub fn usage(usage: Usage) -> String {
     format!("{}, {}", tokens(usage), cost(usage))
 }
 
-/// By agent and model, dearest first. Past `most` rows, the rest are summed by model.
+/// A table of spend by agent and model, the most expensive first. Past `most` rows, the rest are
+/// summed by model.
 pub fn spend(status: &StatusView, most: usize) -> String {
     let by_agent = status.agents.iter().filter(|agent| !agent.id.is_instance()).flat_map(|agent| {
         agent.usage_by_model.iter().map(|(model, usage)| (agent.id.as_str(), model, *usage))
@@ -145,7 +146,7 @@ pub fn style(tone: Tone) -> Style {
     }
 }
 
-/// Who did it.
+/// The agent or sender that an event is about.
 pub fn actor(event: &EventView) -> String {
     match (&event.agent, &event.kind) {
         (Some(agent), _) => agent.to_string(),
@@ -202,7 +203,8 @@ pub fn history(entry: &HistoryEntry) -> String {
     format!("{}  {role}{text}", clock(entry.at))
 }
 
-/// Every argument in full. Lines of a value stand behind a bar, so none can pose as an argument.
+/// Lists every argument in full. Each line of a long value is prefixed with a bar, so that it
+/// cannot pass for another argument.
 pub fn arguments(value: &Value) -> String {
     fn write(value: &Value, path: &str, into: &mut String) {
         let child = |key: &dyn std::fmt::Display| {
@@ -236,7 +238,7 @@ pub fn approval(approval: &ApprovalView) -> String {
     approval.heading() + &detail + &notes.collect::<String>()
 }
 
-/// How far consent for its chat would reach.
+/// Says what "allow for this chat" would cover.
 pub fn approval_notes(approval: &ApprovalView) -> impl Iterator<Item = String> {
     let scope = approval.chat_scope.as_ref();
     let scope = scope.map(|scope| format!("Allowing it for this chat covers {scope}"));
@@ -304,7 +306,7 @@ pub fn status(status: &StatusView, flag: &str) -> String {
         text += &format!("\ntasks   {counts}; `volery task list{flag}` shows them");
     }
     text += &agenda_lines(status, flag);
-    // A queue of tasks may be long, and has been counted.
+    // Quiet tasks are left out, since the queue may be long and is counted above.
     let is_shown =
         |agent: &&AgentView| agent.id.task().is_none() || agent.status != AgentStatus::Quiet;
     if status.agents.iter().any(|agent| is_shown(&agent)) {
@@ -339,7 +341,7 @@ pub fn plan_headline(plan: &PlanView) -> String {
     format!("{title} ({status}, {open_items} of {total} open, owner {target_agent})")
 }
 
-/// The lines of `volery status`.
+/// The lines of `volery status` about the plan and the schedules.
 fn agenda_lines(status: &StatusView, flag: &str) -> String {
     let plan = status.plan.iter().map(|plan| format!("\nplan    {}", plan_headline(plan)));
     let soonest = status.schedules.iter().filter_map(|it| it.next_at).min_by_key(|at| at.0);

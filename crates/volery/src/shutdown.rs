@@ -1,4 +1,4 @@
-//! The end of a foreground host.
+//! Closes the client at the end of a foreground command, which may be the project's host.
 
 use tokio::signal::unix::{SignalKind, signal};
 use volery_runtime::Client;
@@ -6,7 +6,8 @@ use volery_runtime::Client;
 use crate::exit::Failure;
 use crate::output::note;
 
-/// Tasks move to a background host. Those that would not survive that are waited for, if `is_patient`.
+/// Unfinished tasks move to a background host. If `should_wait`, first waits for the tasks that
+/// would not survive the move.
 pub async fn close(mut client: Client, should_wait: bool) -> Result<(), Failure> {
     if should_wait && client.is_host() && client.host_status().has_fragile_tasks {
         note(

@@ -67,7 +67,7 @@ pub async fn command(context: &Context, verb: ToolpackVerb) -> Result<(), Failur
     Ok(())
 }
 
-/// Says so if the files have moved on, as they do while a pack is being written.
+/// Returns the pinned configuration, and warns if the toolpacks on disk have been edited since.
 fn pinned(context: &Context, dir: &ProjectDir) -> Result<std::sync::Arc<Spec>, Failure> {
     let spec = View::open(dir)?.spec()?;
     let now = context.load(&dir.origin()?.source(dir.name()));

@@ -27,7 +27,7 @@ pub struct TrustArgs {
     revoke: bool,
 }
 
-/// With no terminal, running the command is the answer, unless another is piped in.
+/// Without a terminal, running this command counts as consent, unless stdin gives another answer.
 pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure> {
     if context.agent_token()?.is_some() {
         let why = "only the user can trust a configuration";
@@ -45,7 +45,8 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
         return Ok(Exit::Done);
     }
     let mut risks = trust::risks_of(&loaded, Work::Any);
-    // A project goes on with what it has pinned while a change to its files is in dispute.
+    // The pinned configuration needs trust too, since it stays in force while a change waits for
+    // approval.
     let pinned = projects(&loaded).into_iter().filter_map(|dir| View::open(&dir).ok()?.spec().ok());
     risks.extend(pinned.flat_map(|spec| risks::of_spec(&spec, &loaded.root)));
     let own: Vec<_> = risks.iter().filter(|risk| risk.is_users_own).cloned().collect();
@@ -75,7 +76,8 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
     } else if !ask(&untrusted).await? {
         return Ok(Exit::NeedsPerson);
     }
-    // A running host has put these files aside, and no edit will make it look again.
+    // A running host has ignored these files as untrusted, and reads them again only after an edit.
+    // So they are sent to it.
     for dir in projects(&loaded).into_iter().filter(|dir| dir.name() == loaded.spec.name) {
         if dir.origin()?.sources.first() == loaded.sources.first()
             && let Some(mut host) = Client::attach(&dir, false).await?
@@ -86,7 +88,8 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
     Ok(Exit::Done)
 }
 
-/// None while the place of their state is itself untrusted.
+/// The projects of this root. There are none if the setting that names their state folder is
+/// untrusted.
 fn projects(loaded: &Loaded) -> Vec<ProjectDir> {
     let mut projects: Vec<_> =
         volery_project::trust::home_of(&loaded.root).iter().flat_map(Home::projects).collect();
@@ -120,7 +123,7 @@ impl TrustSummary {
         Ok(Self { trusted: risks, waiting })
     }
 
-    /// Those that wait, in the form of the other lines of `check --json`.
+    /// The untrusted settings, in the same form as the other lines of `check --json`.
     pub fn notices(&self) -> Vec<Value> {
         let notice = |risk: &Risk| {
             let message = format!("`{}` is not trusted", risk.setting);

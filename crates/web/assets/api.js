@@ -1,4 +1,5 @@
-// Requests that change something. They carry the token, since the cookie only reads.
+// Sends the requests that change something. They carry the token, since the cookie allows only
+// reading.
 /// <reference lib="dom" />
 
 const TOKEN = "volery.token";
@@ -27,7 +28,7 @@ export class Refusal extends Error {
  * @param {string} method
  * @param {string} url
  * @param {unknown} [body]
- * @param {string} [key] Makes a second try harmless.
+ * @param {string} [key] An idempotency key, which makes a retry harmless.
  * @returns {Promise<any>}
  */
 export async function request(method, url, body, key) {

@@ -52,7 +52,7 @@ function handleAttachments(form) {
     take(picker.files, event);
     picker.value = "";
   });
-  // A copy from a document holds a picture of its text as well.
+  // Text copied from a word processor also comes as a picture, which must not be attached.
   form.addEventListener("paste", (event) => {
     if (!event.clipboardData?.types.includes("text/rtf")) take(event.clipboardData?.files, event);
   });

@@ -14,11 +14,11 @@ const encoded = (path) => path.split("/").map(encodeURIComponent).join("/");
 /** @param {unknown} error */
 const codeOf = (error) => error instanceof Refusal ? error.problem.code : undefined;
 
-/** Text whose `quoted` parts are code. @param {string} text */
+/** Renders a message, with its `quoted` parts as code. @param {string} text */
 const worded = (text) => text.split(/`([^`]*)`/).map((part, place) => place % 2 ? element("code", "", part) : part);
 
 class Editor {
-  /** What the conflict on show is with. @type {Stored | undefined} */
+  /** The version on disk that the open conflict is with. @type {Stored | undefined} */
   theirs;
 
   /** @param {HTMLFormElement} form */
@@ -72,7 +72,7 @@ class Editor {
     this.sheet.mark(moods);
   }
 
-  /** A way to a diagnostic's line, or to its file. @param {string} [file] @param {number} [line] @param {number} [column] */
+  /** Makes a button that goes to a diagnostic's line, or a link to its file. @param {string} [file] @param {number} [line] @param {number} [column] */
   locate(file, line, column) {
     const listed = [...document.querySelectorAll("#tree [data-path]")].map((it) => it.getAttribute("data-path") ?? "");
     const path = [this.path, ...listed].filter((path) => `/${file}`.endsWith(`/${path}`))
@@ -131,7 +131,7 @@ class Editor {
     return request("GET", this.url).catch((error) => codeOf(error) === "not_found" ? { content: "" } : Promise.reject(error));
   }
 
-  /** Takes this as what the text is an edit of. @param {Stored} stored */
+  /** Makes this the version that the edit is based on. @param {Stored} stored */
   rebase({ content, revision }) {
     const field = this.sheet.field;
     const typed = field.value;

@@ -10,7 +10,7 @@ import { complain, Refusal, request } from "./api.js";
 /** The last try of each form that got no answer. @type {WeakMap<HTMLFormElement, {sent: string, key: string}>} */
 const unanswered = new WeakMap();
 
-/** Not by `dataset`, which a field of that name would hide. @param {Element | null} element @param {string} name */
+/** Reads a data attribute. A form's field named `dataset` would hide that property. @param {Element | null} element @param {string} name */
 const data = (element, name) => element?.getAttribute(`data-${name}`) ?? undefined;
 
 /** @param {HTMLInputElement} field @returns {unknown} */

@@ -5,7 +5,7 @@
 import { morph } from "./morph.js";
 import { wordTimes } from "./times.js";
 
-/** A busy project commits faster than anyone can read. */
+/** The pause between updates, since a busy project commits faster than anyone can read. */
 const PAUSE_MS = 150;
 const RETRY_MS = 1000;
 /** For a page with `data-ticks`, where a countdown or a bar moves without any commit. */
@@ -35,7 +35,8 @@ export async function refresh() {
       const response = await fetch(location.href);
       if (response.status === 401) return show("signed out");
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-      // A proxy's error is not one of our pages, and none of our own is worth what someone has typed.
+      // A proxy's error page is never shown. Our own error page is not either, if it would replace
+      // unsent text.
       if (!fresh.getElementById("connection")) return show("offline");
       if (!response.ok && hasTyping()) continue;
       wordTimes(fresh);
@@ -46,7 +47,7 @@ export async function refresh() {
       await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
     }
   } catch (error) {
-    // That is how `fetch` says that nobody answered.
+    // `fetch` throws a TypeError when the server does not answer.
     if (!(error instanceof TypeError)) throw error;
     show("offline");
   } finally {

@@ -67,7 +67,7 @@ function counterpart(fresh, from, unused) {
   }
   for (let old = from; old && idOf(old) === null; old = old.nextSibling) {
     if (kindOf(old) === kindOf(fresh)) return old;
-    // Text is not worth passing over an element for.
+    // A text node only matches the next node, so that no element is dropped for its sake.
     if (!(fresh instanceof Element)) return;
   }
 }

@@ -1,4 +1,5 @@
-// Words each `<time>` in the browser's zone: how long ago, or with `data-clock` the time of day.
+// Rewrites each `<time>` in the browser's zone: as how long ago it was, or with `data-clock` as a
+// time of day.
 /// <reference lib="dom" />
 
 const TICK_MS = 10_000;

@@ -5,16 +5,16 @@
 /** @typedef {{request: number, bytes: number, doing: string, Text: string, Reasoning: string}} Reply */
 
 const NEAR_END_PX = 60;
-/** Of a reply that is still arriving, the end is shown. */
+/** How much of the end of a streaming reply is shown. */
 const MOST_CHARS = { Text: 16_000, Reasoning: 600 };
 const DOING = { Text: "writing", Reasoning: "thinking", Arguments: "writing a call" };
 
-/** By agent. A piece may come before the page has a place for it. @type {Map<string, Reply>} */
+/** The replies by agent. A delta may arrive before the page has an element for it. @type {Map<string, Reply>} */
 const replies = new Map();
 const encoder = new TextEncoder();
 let [isFollowing, isPainting] = [false, false];
 
-/** As the server does it: what could reorder text is spelled out. @param {string} text */
+/** Escapes control and reordering characters, as the server does. @param {string} text */
 export const printable = (text) =>
   text.replace(
     /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu,
@@ -49,7 +49,7 @@ function paint() {
   if (isFollowing) scrollTo(0, document.documentElement.scrollHeight);
 }
 
-/** The address of a reader who has scrolled up holds the page's start, so that news pushes nothing out. */
+/** When the reader scrolls up, pins the page's start in the URL, so that new events push nothing out. */
 function noteScrolling() {
   const start = document.getElementById("transcript")?.dataset.start;
   const isAtEnd = document.documentElement.scrollHeight - innerHeight - scrollY < NEAR_END_PX;
@@ -69,7 +69,7 @@ export function followTranscript() {
   addEventListener("scroll", noteScrolling, { passive: true });
   addEventListener("resize", paint);
   addEventListener("input", paint);
-  // Opening something to read it is leaving the end too.
+  // Expanding an entry also stops the page from following the end.
   document.addEventListener("click", (event) => {
     if (event.target instanceof Element && event.target.closest("summary")) setTimeout(noteScrolling);
   });

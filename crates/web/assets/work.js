@@ -20,7 +20,7 @@ async function load(place) {
   const version = place.dataset.version;
   const response = await fetch(place.dataset.changes ?? "");
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  // A refusal's page says why below its heading.
+  // An error page gives its reason just below its heading.
   const fresh = page.querySelector(response.ok ? ".files" : "main h1 + p");
   const [holder, old] = [place.querySelector("[data-keep]"), place.querySelector(".files")];
   if (fresh && old && response.ok) morph(old, fresh);
@@ -37,7 +37,7 @@ async function loadStale() {
       await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
     }
   } catch {
-    // The server is away, as the page's own mark says. The update after its return tries again.
+    // The server is unreachable, which the page already shows. The next update tries again.
   } finally {
     isLoading = false;
   }

@@ -24,7 +24,7 @@ fn tool(context: &PageContext, tool: Tool) -> String {
     format!("{}/tool-ui/{pack}/{}", context.api, tool.name())
 }
 
-/// `before` is a past schedule's id.
+/// The `before` parameter pages through past schedules, by their ids.
 pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> Page {
     let page = project.page(ProjectTab::Agenda, move |context| {
         let project = context.view.project()?;
@@ -113,7 +113,7 @@ fn open_plan(context: &PageContext, plan: &PlanView) -> Markup {
     }
 }
 
-/// `mark` is the route that changes its status.
+/// `mark` is the route that changes the item's status, or `None` in an archived plan.
 fn plan_item(item: &PlanItemView, mark: Option<&str>) -> Markup {
     let (status, words) = match item.status {
         ItemStatus::Tbd => ("tbd", "open"),

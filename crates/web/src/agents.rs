@@ -15,7 +15,8 @@ use crate::tabs::ProjectTab;
 use crate::transcript::{Transcript, address};
 use crate::widgets::{Colour, avatar, cost, empty, pill, plain, segment, time};
 
-/// Configured agents come first, so what a long list leaves out is chats and tasks, which have their own.
+/// The most agents listed. Configured agents come first, so only chats and tasks are left out, and
+/// those have lists of their own.
 const LISTED: usize = 200;
 const DETAIL_CHARS: usize = 200;
 const AMBER_PERCENT: u64 = 80;
@@ -89,7 +90,7 @@ pub(crate) async fn one(
     page.await
 }
 
-/// What it is doing, what it has cost and how full its context is.
+/// Shows what an agent is doing, what it has cost and how full its context is.
 pub(crate) fn status_bar(agent: &AgentView) -> Markup {
     html! {
         (state(agent))

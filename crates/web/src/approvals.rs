@@ -1,4 +1,4 @@
-//! One approval as a card, and the inbox of every project's.
+//! The card for one approval, and the page that lists the approvals of every project.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::context::{PageContext, read_every_project};
 use crate::document::{Page, document};
 use crate::widgets::{Colour, code, counted, diff, diff_lines, empty, pill, plain, segment, time};
 
-/// Of each project. The next ones appear as these are answered.
+/// The most approvals shown for each project. The next ones appear as these are answered.
 const SHOWN: usize = 20;
 
 pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
@@ -69,7 +69,7 @@ pub(crate) fn request(approval: &ApprovalView) -> String {
     }
 }
 
-/// What exactly would happen, and the answers.
+/// Shows exactly what would happen, with the buttons that answer.
 pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
     let (id, title) = (approval.id, request(approval));
     let url = |verb| format!("{}/approvals/{id}/{verb}", context.api);
@@ -125,7 +125,7 @@ pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
     }
 }
 
-/// A long diff scrolls, so its size is told.
+/// Counts the added and removed lines, since a long diff scrolls and may look shorter than it is.
 fn size(change: &str) -> Markup {
     let lines = diff_lines(change);
     let count = |wanted| lines.iter().filter(|(class, _)| *class == wanted).count();
@@ -134,7 +134,7 @@ fn size(change: &str) -> Markup {
     }
 }
 
-/// Each in a box of its own, so that no value can pass for another argument.
+/// Puts each argument in a box of its own, so that no value can pass for another argument.
 fn arguments(arguments: &Value) -> Markup {
     let boxed = |value: &Value| match value {
         Value::String(text) => code(text),

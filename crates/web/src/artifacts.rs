@@ -30,7 +30,7 @@ pub(crate) struct After {
     after: Option<String>,
 }
 
-/// `root` is a project's address among the pages, or in the API.
+/// The URL of an artifact. `root` is the project's URL, either of its pages or of its API.
 pub(crate) fn address(root: &str, path: &str) -> String {
     let steps = path.split('/').filter(|step| !step.is_empty());
     steps.fold(format!("{root}/artifacts"), |url, step| format!("{url}/{}", segment(step)))

@@ -37,6 +37,7 @@ impl Unit {
     }
 }
 
+/// The spend and the limit in one unit.
 pub(crate) struct Gauge {
     pub unit: Unit,
     /// Within the budget's window.
@@ -46,7 +47,8 @@ pub(crate) struct Gauge {
     period: String,
 }
 
-/// At least one. Dollars are left out where no model has had a price.
+/// Returns a gauge for each unit that applies, and always at least one. Dollars are left out if no
+/// model that was used has a price.
 pub(crate) fn gauges(status: &StatusView) -> Vec<Gauge> {
     let (budget, usage) = (&status.budget, status.usage);
     let has_unpriced = usage.unpriced > 0;

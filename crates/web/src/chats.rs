@@ -28,7 +28,7 @@ pub(crate) struct Skip {
     skip: usize,
 }
 
-/// The latest first.
+/// The project's chats, the latest first.
 fn chats<'a>(context: &'a PageContext, project: &Project) -> Vec<&'a AgentView> {
     let is_chat = |agent: &&AgentView| {
         project.agent(agent.id.as_str()).is_some_and(|row| matches!(row.role, Role::Chat { .. }))

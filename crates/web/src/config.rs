@@ -15,10 +15,10 @@ use crate::frame::PathProject;
 use crate::tabs::ProjectTab;
 use crate::widgets::{Colour, action, counted, diff, pill, plain, segment, with_code_spans};
 
-/// After this, a diff is right but not the shortest.
+/// After this time, the diff settles for a correct result that may not be the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// The project file or else the first, or with `?new` an empty one.
+/// Opens the project file, or else the first file. With `?new`, it opens an empty one.
 pub(crate) async fn index(project: PathProject, RawQuery(query): RawQuery) -> Page {
     let (dir, is_new) = (project.0.dir().clone(), query.is_some_and(|query| query == "new"));
     let page = project.page(ProjectTab::Config, move |context| {
@@ -46,7 +46,7 @@ pub(crate) async fn file(project: PathProject, Path((_, path)): Path<(String, St
     page.await
 }
 
-/// Says so if the files are not what the project runs under.
+/// Shows a warning and a diff if the files differ from the configuration in force.
 fn drift(context: &PageContext, dir: &ProjectDir) -> Result<Markup, Problem> {
     let project = context.view.project()?;
     let Some([pinned, files]) = editor::drift(dir, project.spec()) else { return Ok(html! {}) };
@@ -111,7 +111,7 @@ fn split(file: &ConfigFile) -> (&str, &str) {
         .unwrap_or(("Project", &file.path))
 }
 
-/// `None` is a new file.
+/// The editor's form. `document` is `None` for a new file.
 fn form(context: &PageContext, document: Option<&Document>) -> Markup {
     let (path, revision) = document.map(|it| (&it.file.path, &it.revision)).unzip();
     let is_editable = document.is_none_or(|it| it.file.editable);
@@ -153,7 +153,8 @@ fn form(context: &PageContext, document: Option<&Document>) -> Markup {
                 #findings .stack role="status" {}
                 .sheet {
                     .lines aria-hidden="true" {}
-                    // A parser drops the first line break of a textarea.
+                    // An HTML parser drops the first line break of a textarea, so an extra one
+                    // protects the file's own.
                     textarea aria-label="Content" readonly[!is_editable] spellcheck="false" autocapitalize="off" autocomplete="off" {
                         "\n" (document.map_or("", |it| &it.content))
                     }

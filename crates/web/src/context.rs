@@ -5,7 +5,7 @@ use volery_server::{HostingState, Problem, Project, ProjectRegistry};
 
 use crate::widgets::segment;
 
-/// What a project's page is made from: one state of the journal.
+/// Everything that a project's page is rendered from.
 pub struct PageContext<'a> {
     pub view: &'a View,
     pub status: &'a StatusView,
@@ -35,7 +35,8 @@ pub(crate) async fn read_project<T: Send + 'static>(
     reading.await
 }
 
-/// Reads every project, by name. One that fails does not spoil the others.
+/// Reads every project, in the order of their names. A project that fails does not affect the
+/// others.
 pub(crate) async fn read_every_project<T: Send + 'static>(
     registry: &ProjectRegistry,
     read: fn(&PageContext) -> Result<T, Problem>,

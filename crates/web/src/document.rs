@@ -33,7 +33,7 @@ impl IntoResponse for ErrorPage {
                 p.eyebrow { (code.status().as_u16()) }
                 h1 { (title) }
                 p { (with_code_spans(&message)) }
-                // The API's remedy for a wrong name speaks of its own routes.
+                // The remedy for a wrong name refers to API routes, which would not help on a page.
                 @if code != Code::NotFound { p.muted { (with_code_spans(&remedy)) } }
                 a.button href="/" { "All projects" }
             }
@@ -46,7 +46,8 @@ pub(crate) async fn not_found(uri: Uri) -> ErrorPage {
     ErrorPage(Problem::missing("page", uri.path()))
 }
 
-/// A whole page. It follows `project`, or else every project.
+/// Wraps `body` in a whole document, which reloads when `project` changes, or without one when any
+/// project does.
 pub fn document(title: &str, project: Option<&str>, body: Markup) -> Markup {
     html! {
         (DOCTYPE)

@@ -4,14 +4,15 @@ use maud::{Markup, html};
 use volery_project::disk::size;
 use volery_spec::text::head;
 
-/// Of one text among many.
+/// The limit for a text that shares its page with others.
 const EXCERPT_BYTES: usize = 8 << 10;
-/// Of a text on a page of its own.
+/// The limit for a text that has a page of its own.
 pub const WHOLE_BYTES: usize = 2 << 20;
 
+/// How much of a long text to show.
 #[derive(Debug, Clone, Copy)]
 pub enum Extent<'a> {
-    /// With the address of the page that has the rest.
+    /// Only the start, with a link to the page at this URL for the rest.
     Excerpt(&'a str),
     Whole,
 }

@@ -24,7 +24,8 @@ pub fn flag(label: &str, name: &str) -> Markup {
     html! { label.flag { input type="checkbox" name=(name); (label) } }
 }
 
-/// With `unset`, its first option leaves the field out.
+/// A drop-down list. With `unset`, it starts with an option of that label, which leaves the field
+/// out.
 pub fn choice(
     label: &str,
     name: &str,
@@ -39,7 +40,8 @@ pub fn choice(
     }
 }
 
-/// The options of an addressee. `composer.js` names the field after the kind that is chosen.
+/// A drop-down list of agents and channels. `composer.js` names the field `recipient` or `channel`,
+/// to match the choice.
 pub fn addressee(spec: &Spec, chosen: &str) -> Markup {
     let is_channel = spec.channels.iter().any(|channel| channel.as_str() == chosen);
     let option =
@@ -74,7 +76,7 @@ pub fn priority(chosen: Priority) -> Markup {
     }
 }
 
-/// A button that asks before it acts, and may go elsewhere afterwards.
+/// A button that asks for confirmation. Afterwards it goes to the page `then`, if one is given.
 pub fn confirm_button(
     method: &str,
     url: &str,

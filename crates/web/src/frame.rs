@@ -46,7 +46,7 @@ impl PathProject {
 
 type TabBadge = (usize, Colour, &'static str);
 
-/// What stands beside a tab, and what it counts.
+/// The badge beside a tab: a count, its colour, and what is counted.
 fn count(
     context: &PageContext,
     tab: ProjectTab,

@@ -14,6 +14,7 @@ use crate::widgets::{Colour, action, counted, pill, plain, with_code_spans};
 
 const TASK_CHARS: usize = 140;
 
+/// A project's state as a word for a pill, and a sentence that explains it.
 pub(crate) struct StateLabel {
     pub colour: Colour,
     pub word: &'static str,

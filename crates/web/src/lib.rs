@@ -1,5 +1,6 @@
-//! The control room's pages. They are rendered here and only read: every change is a request to the
-//! API, which `assets/forms.js` sends, and `assets/live.js` fetches a page again when its project commits.
+//! The web UI. Pages are rendered on the server, and only read. Every change is a request to the
+//! API, which `assets/forms.js` sends, and `assets/live.js` fetches the page again when its project
+//! commits.
 
 mod agenda;
 mod agents;

@@ -1,4 +1,4 @@
-//! What a project wants of a person, the most pressing first.
+//! Lists what a project needs from a person, the most urgent first.
 
 use maud::{Markup, html};
 use volery_core::{EventKind, Outlook, Status};
@@ -18,7 +18,7 @@ pub(crate) struct Need {
     pub colour: Colour,
     pub title: String,
     pub detail: String,
-    /// Where it is answered.
+    /// The page on which the user can deal with it.
     pub href: String,
 }
 
@@ -37,7 +37,8 @@ pub(crate) fn stuck(context: &PageContext) -> Result<Vec<TaskView>, Problem> {
     Ok(tasks.into_iter().map(|(_, task)| task).filter(|task| task.needs.is_some()).collect())
 }
 
-/// A limit that holds work, with what to do about it by now.
+/// Describes a limit that has paused work. The advice depends on whether the user has resumed or
+/// changed the configuration since.
 fn at_limit(
     context: &PageContext,
     title: String,
@@ -76,7 +77,7 @@ pub(crate) fn approvals(context: &PageContext) -> Option<Need> {
     (!open.is_empty()).then(|| need(Colour::NeedsYou, title, &asks.join("; "), href))
 }
 
-/// Everything but approvals.
+/// Every need other than approvals.
 pub(crate) fn others(context: &PageContext) -> Result<Vec<Need>, Problem> {
     let (status, mut needs) = (context.status, Vec::new());
     let at = |path: &str| format!("{}{path}", context.base);

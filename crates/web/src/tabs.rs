@@ -17,7 +17,7 @@ pub enum ProjectTab {
     Config,
 }
 
-/// Each with its path, its label, the key that follows `g`, and its icon.
+/// Each tab with its path, its label, the key that opens it after `g`, and its icon.
 pub const TABS: [(ProjectTab, &str, &str, char, &str); 11] = [
     (ProjectTab::Overview, "", "Overview", 'o', icons::OVERVIEW),
     (ProjectTab::Agents, "/agents", "Transcripts", 'r', icons::TRANSCRIPT),

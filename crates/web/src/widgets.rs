@@ -9,6 +9,7 @@ use volery_spec::text::printable;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+/// The colour of a state. The variants are sorted by urgency.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Colour {
     Bad,
@@ -30,7 +31,7 @@ impl Colour {
     }
 }
 
-/// One segment of a path, or one value of a query.
+/// Percent-encodes one segment of a path, or one value of a query.
 pub fn segment(name: &str) -> String {
     utf8_percent_encode(name, RESERVED).to_string()
 }
@@ -44,7 +45,7 @@ pub fn code(text: &str) -> Markup {
     html! { pre.code tabindex="0" { code { (plain(text)) } } }
 }
 
-/// One of Volery's own messages, whose `quoted` parts are code.
+/// Renders one of Volery's own messages, with its `quoted` parts as code.
 pub fn with_code_spans(text: &str) -> Markup {
     if text.matches('`').count() % 2 == 1 {
         return plain(text);
@@ -85,7 +86,7 @@ pub fn pill(colour: Colour, words: &str) -> Markup {
     html! { span.pill.(colour.class()) { (plain(words)) } }
 }
 
-/// The browser words it as `5 min ago`, in its own time zone.
+/// A time, which a script rewrites as `5 min ago` in the browser's own time zone.
 pub fn time(at: Time) -> Markup {
     html! { time datetime=(at.0) { (at.0) } }
 }
@@ -120,7 +121,7 @@ pub fn number(count: u64) -> String {
     format!("{}{suffix}", (count as f64 / size * 10.0).round() / 10.0)
 }
 
-/// In cents, unless that would round it to nothing.
+/// Dollars and cents, with more digits if the sum would otherwise round to zero.
 pub fn money(usd: Usd) -> String {
     match f64::from(usd) {
         _ if usd.0 == 0 => "$0".into(),

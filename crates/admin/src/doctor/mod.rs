@@ -1,4 +1,4 @@
-//! What this machine has, and what a project needs of it. It changes nothing.
+//! Checks what this machine has against what a project needs. It changes nothing.
 
 mod programs;
 mod project;
@@ -48,7 +48,7 @@ impl Finding {
     }
 }
 
-/// `only` picks one journal from those of the source's folder.
+/// Runs every check. With `only`, just that project's journal is checked.
 pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Finding>, Error> {
     let (spec, root, config) =
         match volery_config::load_or_default(source, &volery_config::variable) {

@@ -13,9 +13,10 @@ const PATIENCE: Duration = Duration::from_secs(20);
 struct Wanted {
     area: &'static str,
     subject: String,
-    /// Or what to do.
+    /// The program's path, or else the remedy for its absence.
     program: Result<PathBuf, String>,
-    /// The flag that prints its version. A program that the configuration names is never run.
+    /// The flag that prints its version. It is `None` for a program that the configuration names,
+    /// which is not trusted to run.
     flag: Option<&'static str>,
     least: [u32; 2],
     is_needed: bool,

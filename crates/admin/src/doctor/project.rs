@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use volery_config::Loaded;
+use volery_project::{Error, PlatformFault, ProjectDir};
 use volery_project::resolver::app_secret;
 use volery_project::trust::{self, Trust, Work};
-use volery_project::{Error, PlatformFault, ProjectDir};
 use volery_runtime::Client;
 use volery_sandbox::{HealthCheck, Severity};
 use volery_spec::{Platform, Spec, Vendor};
 use volery_store::Reader;
 
-use super::{Finding, State};
 use crate::health::{Health, model_faults};
+use super::{Finding, State};
 
-/// A commit that finds the disk full ends the host.
+/// Less free space than this is a warning, since a full disk stops the host.
 const LEAST_FREE_MIB: u64 = 200;
 
 pub(super) fn configuration(loaded: &Loaded) -> Finding {
@@ -61,7 +61,7 @@ pub(super) async fn sandboxes(spec: &Spec) -> Vec<Finding> {
     volery_sandbox::check_health(&spec.backend).await.into_iter().map(finding).collect()
 }
 
-/// Only whether a key is there: trying one would cost money.
+/// Checks only that each key is set, since trying one would cost money.
 pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
     let is_set = |name: &&&str| std::env::var(name).is_ok_and(|value| !value.trim().is_empty());
     let set: Vec<&str> = Vendor::ALL
@@ -85,7 +85,7 @@ pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
     [vendors].into_iter().chain(model_faults(spec).into_iter().map(model)).collect()
 }
 
-/// Only whether the credentials are there. What the service made of them is in the journal.
+/// Checks only that the credentials are set. If the platform rejected them, the journal says so.
 pub(super) fn platforms(spec: &Spec) -> Vec<Finding> {
     let finding = |platform: &Platform| {
         let has_id = platform.app_id.is_some() || std::env::var(&platform.app_id_env).is_ok();
@@ -109,7 +109,7 @@ fn platform_faults(dir: &ProjectDir) -> Vec<Finding> {
     faults.into_iter().flatten().map(finding).collect()
 }
 
-/// This folder's projects; or if it has none, all.
+/// Checks the journals of this folder's projects, or of all projects if it has none.
 pub(super) async fn journals(only: Option<ProjectDir>, root: &Path) -> Result<Vec<Finding>, Error> {
     let home = only
         .as_ref()

@@ -21,7 +21,7 @@ struct Branch {
     owner: AgentId,
     theirs: Worktree,
     ours: Tree,
-    /// Its task has ended, so it needs no folder.
+    /// Whether its task has ended, so that it needs a branch but no worktree.
     is_finished: bool,
 }
 
@@ -66,7 +66,7 @@ impl Branches {
         for branch in &self.all {
             let repo = match branch.start().await {
                 Ok(repo) => repo,
-                // The original has cleaned it up since, and nobody needs it to go on.
+                // The original has removed this branch since, and a finished task does not need it.
                 Err(GitError::Gone(_) | GitError::Missing(_)) if branch.is_finished => continue,
                 Err(error) => return Err(failed(error)),
             };
@@ -81,7 +81,8 @@ impl Branches {
         Ok(())
     }
 
-    /// For a fork that has failed, whose own error is the one to report.
+    /// Removes what `make` created. Errors are ignored, since the fork's own failure is the one to
+    /// report.
     pub async fn undo(self) {
         for (repo, tree) in self.created {
             let _ = repo.remove(&tree).await;

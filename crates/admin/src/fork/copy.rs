@@ -26,7 +26,8 @@ impl<'a> Copier<'a> {
         Self { moved, copied: 0, skipped: Vec::new() }
     }
 
-    /// The rest of a state folder is caches, or belongs to the original's host, panes and CLIs.
+    /// Copies artifacts, toolpack state and agents' own folders. The rest is caches, or belongs to
+    /// the original's host, panes and CLIs.
     pub fn copy_state(&mut self, from: &Path, to: &Path) -> Result<(), Error> {
         let mut parts = vec![(PathBuf::new(), &["artifacts", "toolpack-state"][..])];
         for group in ["agents", "tasks"] {
@@ -47,7 +48,8 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// `from` is in `folder`, and serves only as a name.
+    /// Copies one entry. It is opened relative to `folder`, so `from` is used only for its name and
+    /// in errors.
     fn entry(&mut self, folder: &File, from: &Path, to: &Path, depth: usize) -> Result<(), Error> {
         if depth > MOST_LEVELS {
             return Err(at(from)(io::Error::other(format!(
@@ -83,7 +85,7 @@ impl<'a> Copier<'a> {
     }
 
     fn copy_file(&self, file: &File, from: &Path, to: &Path) -> io::Result<()> {
-        // One that is being written to could grow for ever.
+        // The length is fixed first, since a file that is being written could grow for ever.
         let (copy, length) = (File::create_new(to)?, file.metadata()?.len());
         copy_data(file, &copy, length)?;
         if length <= LONGEST_POINTER && is_git_pointer(from) {
@@ -96,7 +98,8 @@ impl<'a> Copier<'a> {
     }
 }
 
-/// By these Git finds another repository or worktree, so it would commit or push to the original's.
+/// Whether Git uses this file to find another repository or worktree. Copied unchanged, it would
+/// make the fork commit or push to the original's.
 fn is_git_pointer(file: &Path) -> bool {
     match file.file_name().and_then(|name| name.to_str()) {
         Some(".git") => true,
@@ -108,7 +111,7 @@ fn is_git_pointer(file: &Path) -> bool {
     }
 }
 
-/// Holes stay holes.
+/// Copies the first `length` bytes, and keeps a sparse file sparse.
 fn copy_data(mut file: &File, mut copy: &File, length: u64) -> io::Result<()> {
     let mut done = 0;
     while done < length {
@@ -127,7 +130,7 @@ fn copy_data(mut file: &File, mut copy: &File, length: u64) -> io::Result<()> {
     copy.set_len(length)
 }
 
-/// Its mode, and the time by which build tools go.
+/// Copies the mode, and the modification time on which build tools rely.
 fn keep_marks(original: &File, copy: &File) -> io::Result<()> {
     let marks = original.metadata()?;
     copy.set_modified(marks.modified()?)?;

@@ -1,7 +1,7 @@
-//! Makes a new project from a point in another's record. `docs/guides/replay.md` is the manual.
+//! Makes a new project from a point in another's journal. `docs/guides/replay.md` is the manual.
 //!
-//! A fork is put together beside the projects and then moved in. It is a project only once its
-//! journal has its name, which is the last step, so a failure or a kill leaves no half of one.
+//! A fork is built in a staging folder and then moved among the projects. Its journal gets its real
+//! name last, and only that makes it a project, so a failure or a kill never leaves half of one.
 
 mod branches;
 mod copy;
@@ -26,7 +26,7 @@ use self::copy::Copier;
 use self::record::{Copied, Move};
 use crate::leftovers::Leftovers;
 
-/// Among the projects' folders, where no tool may look.
+/// The staging folder. It is among the projects' folders, which no agent's tool can read.
 const WORKSHOP: &str = ".forks";
 const UNFINISHED_JOURNAL: &str = "journal.fork";
 
@@ -75,7 +75,7 @@ pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, 
     let dir = parent.home().dir(&request.name)?;
     let workshop = parent.home().projects_folder().join(WORKSHOP);
     make_private(&workshop).map_err(at(&workshop))?;
-    // One fork at a time, so whatever is unfinished is what a killed one left.
+    // Only one fork is made at a time, so any unfinished one was left by a killed process.
     let turn = File::open(&workshop).and_then(|folder| folder.lock().map(|()| folder));
     let _turn = turn.map_err(at(&workshop))?;
     discard_unfinished(parent.home()).await?;
@@ -94,7 +94,8 @@ pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, 
     forked
 }
 
-/// A fork has its name while its worktrees are made, since Git records their paths.
+/// Deletes the folders of forks that were never finished. They are already among the projects,
+/// because Git records a worktree's final path when it is created.
 async fn discard_unfinished(home: &Home) -> Result<(), Error> {
     for entry in fs::read_dir(home.projects_folder()).into_iter().flatten().flatten() {
         let folder = entry.path();
@@ -112,7 +113,7 @@ async fn make(
     dir: &ProjectDir,
 ) -> Result<Forked, Error> {
     make_private(draft.path()).map_err(at(draft.path()))?;
-    // A server looks at the project when this is let go.
+    // Releasing this lock makes a server look at the project.
     let _lock = draft.try_lock()?;
     let (view, moved) = (View::open(parent)?, Move::between(parent, dir)?);
     let unfinished = |dir: &ProjectDir| Writer::open(&dir.path().join(UNFINISHED_JOURNAL));
@@ -120,7 +121,7 @@ async fn make(
         let copy = Copied::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
         Ok((copy, view.project()?.is_config_suspect()))
     })?;
-    // Its worktrees are set up on the host.
+    // The worktrees' setup commands run outside the sandbox, so they need trust.
     volery_project::trust::check_pinned(parent, &*View::open(parent)?.spec()?, "worktree.")?;
     let origin = Origin { fork_of: Some(parent.name().into()), ..parent.origin()? };
     draft.set_origin(&origin)?;
@@ -175,7 +176,7 @@ async fn make(
     })
 }
 
-/// A task that has ended needs none.
+/// Plans the fork's own pane for a task, unless the task has ended.
 fn pane(task: &Task, dir: &ProjectDir) -> Option<serde_json::Value> {
     let theirs = task.definition.pane.as_ref().filter(|_| !task.progress.status.is_final())?;
     let (id, theirs) = (task.id.as_str(), Pane::deserialize(theirs).ok()?);

@@ -1,8 +1,8 @@
-//! The fork's journal: the original's inputs up to an event, decided again.
+//! Writes the fork's journal, by deciding the original's inputs again up to an event.
 //!
-//! They are told as if the fork had lived them, with its name and with its own state folder in every
-//! path. So an agent that repeats a path from its history, or a call that waits for approval, reaches
-//! the fork's files and not the original's.
+//! The inputs are rewritten to have the fork's name, and its state folder in every path. So an
+//! agent that repeats a path from its history, or a call that waits for approval, reaches the
+//! fork's files and not the original's.
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ use crate::replay::{Edit, Replayer, are_alike, rewritten};
 
 const INPUTS_TO_A_COMMIT: usize = 4096;
 
-/// From the original's state folder to the fork's.
+/// Rewrites paths from the original's state folder to the fork's.
 pub(super) struct Move {
     name: String,
-    /// As it is written, and with its links followed.
+    /// Pairs of old and new folder: as configured, and with symlinks resolved.
     folders: Vec<(String, String)>,
 }
 
@@ -59,7 +59,8 @@ impl Move {
                 Content::Proposal { spec, diff } => {
                     Content::Proposal { spec: self.spec(&spec), diff }
                 }
-                // A provider takes its own reasoning back only as it signed it.
+                // Native reasoning is left unchanged, since a provider accepts it only as it signed
+                // it.
                 Content::Reply(mut reply) => {
                     let native = reply.native.take();
                     Content::Reply(Reply { native, ..rewritten(reply, edit)? })
@@ -73,7 +74,8 @@ impl Move {
     }
 }
 
-/// Not where the name goes on, as `k1` does in `k10` and `k1.old`. A full stop alone ends a sentence.
+/// Replaces the folder, except where it is the start of a longer name, as `k1` is of `k10` and
+/// `k1.old`. A full stop that ends a sentence does not count.
 fn with_folder_replaced(text: &str, from: &str, to: &str) -> String {
     let mut parts = text.split(from);
     let mut replaced = parts.next().unwrap_or_default().to_owned();
@@ -144,10 +146,10 @@ impl Copied {
         Ok(Self { last_seq: original.last_seq(), original, project })
     }
 
-    /// Adds the inputs that part it from the original.
+    /// Adds the inputs that separate the fork from the original, and empties its outbox.
     pub fn part(&mut self, fork: Fork, journal: &mut Writer) -> Result<(), Error> {
         self.decide(Input::Forked(fork.into()), journal)?;
-        // Nothing is queued by these, so the outbox only shrinks.
+        // The loop ends, since these inputs queue nothing new.
         let platforms: Vec<_> =
             self.project.spec().platforms.iter().map(|it| it.id.clone()).collect();
         for platform in platforms {

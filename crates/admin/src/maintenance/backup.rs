@@ -1,6 +1,7 @@
-//! A project's state as one `.tar.gz`, made while it runs.
+//! Writes a project's state to one `.tar.gz`, even while it runs.
 //!
-//! The journal is copied first, so each file is at least as new as what the journal says of it.
+//! The journal is copied first, so every other file is at least as new as the journal's record of
+//! it.
 
 use std::fs::File;
 use std::io::{self, BufWriter};
@@ -18,7 +19,7 @@ use volery_sandbox::{DraftFile, DraftFolder, Guard};
 use super::links::moved_parts;
 use super::packing::Packer;
 
-/// The archive's first entry.
+/// The name of the archive's first entry, which describes the backup.
 pub(super) const LABEL: &str = "backup.json";
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +41,8 @@ pub struct Backup {
     pub left_out: Vec<String>,
 }
 
-/// `target` is a new file, or a folder to make one in. By default that is the archive, which no tool can read.
+/// `target` is a new file, or a folder to create one in. The default is the archive folder, which
+/// no agent's tool can read.
 pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error> {
     let path = place(dir, target)?;
     let folder = path.parent().unwrap_or(&path);
@@ -73,7 +75,8 @@ pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error>
     Ok(Backup { project: label.project, path, bytes, left_out })
 }
 
-/// The copy is made in `folder`, whose disk has to have room anyway, and has no name left.
+/// Copies the journal to a file that is unlinked on return. It is made in `folder`, whose disk must
+/// have room for the backup anyway.
 fn copy_journal(dir: &ProjectDir, folder: &Path) -> Result<File, Error> {
     let drafts = DraftFolder::new_in(folder).map_err(at(folder))?;
     let journal = drafts.path().join(JOURNAL);
@@ -112,7 +115,8 @@ fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
     Ok(path)
 }
 
-/// All but the journal's live files, locks, tokens, and an index that can be rebuilt.
+/// Whether a path is backed up. The journal's live files, locks, tokens and the search index are
+/// not.
 fn is_kept(path: &Path) -> bool {
     let steps: Vec<_> = path.iter().map(|step| step.to_str().unwrap_or_default()).collect();
     match steps[..] {

@@ -1,7 +1,7 @@
 //! Symlinks in a state folder.
 //!
-//! An agent's links lie inside its own folders, and are only ever copied. One at the top is the
-//! user's, who has moved a part to another disk.
+//! A link that an agent made lies inside its own folders, and is copied but never followed. A link
+//! at the top was made by the user, to move a part to another disk.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -12,7 +12,7 @@ pub(super) fn is_structural(path: &Path) -> bool {
     path.iter().count() <= if has_parts { 3 } else { 2 }
 }
 
-/// The first link at such a path, from `below` down.
+/// Finds the first symlink at such a path, in `below` or under it.
 pub(super) fn find_structural(folder: &Path, below: &Path) -> io::Result<Option<PathBuf>> {
     if !is_structural(&below.join("any")) {
         return Ok(None);
@@ -37,7 +37,7 @@ pub(super) fn moved_parts(folder: &Path) -> impl Iterator<Item = (PathBuf, PathB
     entries.filter_map(|entry| Some((entry.path(), folder.join(entry.path().read_link().ok()?))))
 }
 
-/// Whether `path` really lies in `folder`, with no link on the way that leads out. It may be gone.
+/// Whether `path` is inside `folder` once symlinks are resolved. `path` itself need not exist.
 pub(super) fn lies_in(path: &Path, folder: &Path) -> bool {
     let nearest = path.ancestors().skip(1).find(|above| above.symlink_metadata().is_ok());
     let real = nearest.and_then(|above| above.canonicalize().ok()).zip(folder.canonicalize().ok());

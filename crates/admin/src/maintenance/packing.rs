@@ -10,7 +10,7 @@ use volery_project::walk::{Entry, MOST_LEVELS, follow, names, open};
 
 use super::links::is_structural;
 
-/// A path must still fit the system's limit where it is unpacked.
+/// The longest path that is packed. It leaves room for the folder that it will be unpacked in.
 const PATH_BYTES: usize = 3000;
 
 pub(super) struct Packer<W: Write> {
@@ -38,7 +38,8 @@ impl<W: Write> Packer<W> {
         self.tar.append_data(&mut header, self.top.join(path), bytes)
     }
 
-    /// What it holds goes below the archive's top. `is_kept` is asked with paths from there.
+    /// Adds the folder's contents under the archive's top. `is_kept` gets paths relative to the
+    /// folder.
     pub fn add_folder(&mut self, folder: &Path, is_kept: fn(&Path) -> bool) -> io::Result<()> {
         self.descend(Path::new(""), File::open(folder)?, is_kept)
     }

@@ -1,7 +1,7 @@
-//! Points a restored project's rows at its new state folder and root.
+//! Points a restored project's state at its new state folder and root.
 //!
-//! The core decides nothing by these paths. Left as they were, they would have the copy commit to
-//! the original's worktrees and close its panes.
+//! The core's decisions do not depend on these paths. But with the old ones, the copy would commit
+//! to the original's worktrees and close its panes.
 
 use std::path::{Path, PathBuf};
 
@@ -9,9 +9,11 @@ use volery_core::{Places, Project, Worktree};
 use volery_project::{ProjectDir, plan_pane};
 
 pub(super) struct Relocation<'a> {
-    /// Set if the state folder is another, with the space for its branches.
+    /// The new state folder and the namespace for its branches, if the folder differs from the
+    /// original.
     dir: Option<(&'a ProjectDir, &'a str)>,
-    /// The old root and the new, less the end that they share: a checkout may start above its root.
+    /// The old root and the new one, without their common suffix, since a checkout may start above
+    /// its root.
     roots: (&'a Path, &'a Path),
 }
 
@@ -25,7 +27,7 @@ impl<'a> Relocation<'a> {
         Self { dir, roots }
     }
 
-    /// Only what has moved.
+    /// The new paths of the worktrees, folders and panes that have moved.
     pub fn places(&self, project: &Project) -> Places {
         let mut places = Places::default();
         let of_tasks =
@@ -50,7 +52,7 @@ impl<'a> Relocation<'a> {
         places
     }
 
-    /// `None` if it stays.
+    /// The new path, or `None` if it has not moved.
     fn path(&self, path: &Path) -> Option<PathBuf> {
         let rest = path.strip_prefix(self.roots.0).ok()?;
         Some(self.roots.1.iter().chain(rest).collect()).filter(|moved| moved != path)

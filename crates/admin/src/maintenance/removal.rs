@@ -16,10 +16,10 @@ use volery_spec::Spec;
 use super::links::{lies_in, moved_parts};
 use crate::launch;
 
-/// A project that is to go. Its journal may be damaged, too new, or gone already.
+/// A project that is to be deleted. Its journal may be damaged, too new, or already gone.
 pub struct Removal {
     dir: ProjectDir,
-    /// Whether the work in worktrees goes too.
+    /// Whether to delete unmerged work in worktrees too.
     force: bool,
 }
 
@@ -52,13 +52,13 @@ pub struct WorktreeEntry {
 }
 
 impl Removal {
-    /// Also finds what a removal that was broken off has left.
+    /// Also finds the remains of an interrupted removal, which have no journal.
     pub fn of(home: &Home, name: &str, force: bool) -> Result<Self, Error> {
         let dir = Some(home.dir(name)?).filter(|dir| dir.path().is_dir());
         Ok(Self { dir: dir.map_or_else(|| home.named(name), Ok)?, force })
     }
 
-    /// Deletes nothing, and refuses as [`Self::carry_out`] would.
+    /// Lists what would be deleted, and refuses in the same cases as [`Self::carry_out`].
     pub async fn survey(&self) -> Result<Inventory, Error> {
         self.check_may_go().await?;
         self.inventory(&self.project()).await
@@ -106,7 +106,8 @@ impl Removal {
             }
         }
         let is_linked = dir.path().is_symlink();
-        // Without its journal it is no project, and its lock keeps a new one out until the end.
+        // The journal goes first, so that the folder stops being a project. The lock goes last,
+        // which keeps a new project out until then.
         let rest = entries(dir.path()).filter(|path| !path.ends_with(LOCK));
         for path in [dir.journal()].into_iter().chain(rest).chain([dir.path().into()]) {
             volery_worktrees::delete(&path).await.map_err(|error| {
@@ -116,7 +117,8 @@ impl Removal {
                 ))
             })?;
         }
-        // Where the folder was a link, only the link has gone. Its target may be a mount point.
+        // If the folder was a symlink, only the link is gone. Its target may be a mount point,
+        // which cannot be removed.
         if is_linked && let Err(error) = volery_worktrees::delete(&inventory.folder).await {
             inventory.warnings.push(format!("an empty folder stays: {error}"));
         }
@@ -223,7 +225,7 @@ impl Removal {
         ))))
     }
 
-    /// Each with what would keep it from being merged.
+    /// Each worktree, with the error if it could not be inspected.
     async fn worktrees(&self, project: Option<&Project>) -> Vec<(WorktreeEntry, Option<String>)> {
         let unknown = |path: &Path, why: String| {
             let entry = WorktreeEntry {
@@ -266,7 +268,8 @@ impl Removal {
         worktrees
     }
 
-    /// Each with whether its task is live. Without a journal, a pane is found by its folder.
+    /// Each pane, with whether its task is live. Without a journal, panes are found by their
+    /// folders.
     fn panes(&self, project: Option<&Project>) -> Vec<(bool, Pane)> {
         let planned: Vec<_> = match project {
             Some(project) => {
@@ -289,8 +292,8 @@ impl Removal {
     }
 }
 
-/// The worktrees in the project's own folder. A journal that was copied by hand names another's,
-/// and one behind a link may be another's too.
+/// The branches whose worktrees are inside the project's own folder. Any others may belong to
+/// another project, as when a journal was copied by hand.
 pub(super) fn branches(project: &Project, dir: &ProjectDir) -> Vec<Branch> {
     let agents = project.head().worktrees.keys();
     let all = agents
@@ -317,7 +320,8 @@ fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-/// The state folder may have been reached by another path when this one was recorded.
+/// Whether `path` is inside the state folder, which may have had another name through a symlink
+/// when `path` was recorded.
 fn is_reached_by(path: &Path, dir: &ProjectDir) -> bool {
     let own = dir.path().canonicalize().ok();
     path.ancestors()

@@ -1,6 +1,8 @@
-//! Makes a project of a backup. It is put together out of sight, and appears in one step, at rest.
+//! Restores a project from a backup. It is built in a staging folder and appears in one step,
+//! paused.
 //!
-//! The original may have gone on after the backup, so nothing goes on here until a person says so.
+//! The original may have continued after the backup, so no work continues here until a person says
+//! so.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -39,7 +41,7 @@ pub struct Restoration {
     label: Label,
     dir: ProjectDir,
     origin: Origin,
-    /// Set if the pinned one has another name, or paths in another root.
+    /// The configuration to pin, if the one in the backup has another name or another root.
     spec: Option<Arc<Spec>>,
 }
 
@@ -112,7 +114,8 @@ impl Restoration {
         // A backup holds a configuration of its own, and may come from anyone.
         let root = &self.origin.root;
         Trust::require(root, &volery_config::risks::of_spec(project.spec(), root))?;
-        // No server hosts it before its worktrees are in order.
+        // The reservation keeps a server from hosting the project before its worktrees are
+        // repaired.
         let _reservation = draft.try_reserve()?;
         let projects = self.home().projects_folder();
         disk::make_private(&projects).map_err(at(&projects))?;
@@ -171,8 +174,8 @@ impl Restoration {
         }
     }
 
-    /// Set if the state folder is another. The original may still work on the old branches, and under
-    /// another home it has the same name.
+    /// A new namespace for branches, if the state folder differs. The original may still use the
+    /// old branches, and in another home it can have the same name.
     fn branch_space(&self) -> Option<String> {
         let (name, folder) = (self.dir.name(), self.dir.path());
         let mark = hex(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..3]);

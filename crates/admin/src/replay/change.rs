@@ -1,5 +1,5 @@
-//! How a given configuration differs from the last under which a run made a request. A run may have
-//! pinned several, so it is this difference that is tried, on each of them.
+//! The difference between a given configuration and the last one under which a run made a request.
+//! A run may have pinned several configurations, so this difference is applied to each of them.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -25,12 +25,12 @@ pub fn load_config(source: &volery_config::Source) -> Result<Loaded, Diagnostics
     volery_config::load(source, &lenient)
 }
 
-/// Follows a record to the last configuration under which a request was made. One that was only
-/// pinned proves nothing.
+/// Finds the last configuration under which a request was made. One that was pinned but never used
+/// has no request to compare with.
 #[derive(Default)]
 pub(super) struct Baseline {
     pinned: Pinned,
-    /// An activation keeps the one that it began with.
+    /// The configuration of each open activation, which keeps the one that it began with.
     in_use: HashMap<AgentId, Pinned>,
     last_used: Option<Pinned>,
 }
@@ -73,7 +73,7 @@ pub(super) struct Change {
     pub hidden: Vec<String>,
 }
 
-/// Folders that are the same place: as recorded, and here.
+/// Pairs of folders that correspond: one as recorded, and one on this machine.
 type Places<'a> = [(&'a Path, &'a Path)];
 
 impl Change {
@@ -82,7 +82,7 @@ impl Change {
             true => Scrubber::of_spec(&given.spec).spec(&given.spec)?,
             false => given.spec.clone(),
         };
-        // A name comes from `--project` or from the checkout's path as often as from a file.
+        // The name is not compared, since it often comes from `--project` or the checkout's path.
         let (last, mut spec) = (json!(last), json!(Spec { name: last.name.clone(), ..spec }));
         let home = user_home();
         let roots = source.root.ancestors().zip(given.root.ancestors());
@@ -144,7 +144,8 @@ fn means_the_same(last: &str, given: &str, places: &Places) -> bool {
 }
 
 fn is_same_place(last: &str, given: &str, places: &Places) -> bool {
-    // A key that is written out is stored as the place where it is written.
+    // A literal key is stored as a reference to where it is written, so two such references cannot
+    // be compared.
     if [last, given].iter().all(|text| text.starts_with("@literal:")) {
         return true;
     }
@@ -155,7 +156,7 @@ fn is_same_place(last: &str, given: &str, places: &Places) -> bool {
     })
 }
 
-/// A secret that only the exporting machine knew is one word.
+/// Whether `given` matches `last`, where a mask in `last` stands for any part of one word.
 fn fits_mask(last: &str, given: &str) -> bool {
     let fits = |last: &str, given: &str| match last.split_once(MASK).zip(last.rsplit_once(MASK)) {
         Some(((start, _), (_, end))) => given.starts_with(start) && given.ends_with(end),
@@ -166,7 +167,8 @@ fn fits_mask(last: &str, given: &str) -> bool {
     last.len() == given.len() && last.iter().zip(given).all(|(last, given)| fits(last, given))
 }
 
-/// Unlike `==`, this minds the order of keys, in which agents and skills are put to a model.
+/// Unlike `==`, this compares the order of keys, since a model sees agents and skills in that
+/// order.
 fn is_same(one: &Value, other: &Value) -> bool {
     let [one, other] = [one, other].map(Value::to_string);
     one == other
@@ -195,7 +197,7 @@ fn patch(pinned: &mut Value, last: &Value, given: &Value) {
             for (key, value) in given {
                 match (pinned.get_mut(key), last.get(key)) {
                     (Some(own), Some(last)) => patch(own, last, value),
-                    // It was not in the configuration yet.
+                    // This earlier configuration did not have the setting yet.
                     (None, Some(last)) if last.is_object() || is_same(last, value) => {}
                     _ => drop(pinned.insert(key.clone(), value.clone())),
                 }

@@ -1,4 +1,4 @@
-//! The first place at which a replay parts from its record, in words and as a diff.
+//! The first difference between a replay and its record, as a sentence and a diff.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use volery_store::Entry;
 
 use super::rows::Rows;
 
-/// Shown as the type of an event, where an input is refused and so has none.
+/// Stands in for the event's type when the replay refuses an input, and so has no event.
 const REFUSAL: &str = "refusal";
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -133,7 +133,8 @@ fn diff(old: &Value, new: &Value) -> String {
     format!("--- recorded\n+++ replayed\n{}", whole.splitn(3, '\n').nth(2).unwrap_or_default())
 }
 
-/// One value to a line, and each line of a text on its own, so that a diff shows only what changed.
+/// Writes each value, and each line of a text, on a line of its own, so that a diff shows only what
+/// changed.
 fn outline(value: &Value, margin: &str, out: &mut String) {
     let parts: Vec<(String, &Value)> = match value {
         Value::Object(map) => map.iter().map(|(key, part)| (format!("{key}:"), part)).collect(),

@@ -1,8 +1,8 @@
 //! Writes a run to a file, without its secrets.
 //!
-//! The core quotes and cuts text, so a secret that is hidden in an event could not always be found
-//! there again. While the record replays, the events are therefore decided anew from the scrubbed
-//! inputs. Past a difference, they are scrubbed as they stand.
+//! The core quotes and cuts text, so an event may hold only part of a secret, which scrubbing would
+//! miss. As long as the record replays, the events are therefore decided again from the scrubbed
+//! inputs. After a difference, the recorded events are scrubbed directly.
 
 use std::io::{BufWriter, Write};
 use std::mem::discriminant;
@@ -27,7 +27,7 @@ pub struct Exported {
     pub differs_at: Option<u64>,
 }
 
-/// What an export is called unless someone names it.
+/// The default name of a project's export.
 pub fn file_name(dir: &ProjectDir) -> String {
     format!("{}.volery.jsonl", dir.name())
 }

@@ -1,7 +1,7 @@
-//! An export: JSON Lines with a header, a line for each input, the final state, and an end.
+//! The export format: JSON Lines with a header, a line for each input, the final state, and an end.
 //!
-//! The end has a checksum of the lines without the white space around them, so a change of line
-//! ends does no harm, and any other does. A change to what a line means raises `FORMAT`.
+//! The end has a checksum of the lines without their surrounding white space, so it survives a
+//! change of line ends and detects any other. Raise `FORMAT` when the meaning of a line changes.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -49,7 +49,7 @@ struct Step {
     events: Vec<Event>,
 }
 
-/// Whether a file starts as an export does. One that cannot be read twice is not looked at.
+/// Whether a file starts like an export. A pipe is not examined, since reading would consume it.
 pub fn is_export(path: &Path) -> bool {
     let mut start = Vec::new();
     path.is_file()
@@ -103,7 +103,7 @@ struct Lines<R> {
 }
 
 impl<R: BufRead> Lines<R> {
-    /// The next that is not blank.
+    /// The next line that is not blank.
     fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
         loop {
             let (mut line, mut bounded) = (Vec::new(), self.reader.by_ref().take(LINE_MIB << 20));
@@ -151,7 +151,7 @@ impl<R: BufRead> FileRecords<R> {
         let line = self.lines.next()?.ok_or_else(|| self.lines.fault(cut_short.into()))?;
         serde_json::from_slice(&line).map_err(|error| {
             let (number, version) = (self.lines.number, one_line(&self.header.version, 40));
-            // The parser has seen one line, which it calls the first.
+            // The parser sees one line at a time, so its "line 1" would mislead.
             let (why, column) = (error.to_string(), error.column());
             let why = one_line(why.trim_end_matches(&format!(" at line 1 column {column}")), 200);
             self.lines.fault(match error.is_eof() {

@@ -1,6 +1,6 @@
 //! Runs a record through the core again. `docs/guides/replay.md` is the manual.
 //!
-//! Nothing here carries out an effect: all that the world answered is among the recorded inputs.
+//! No effect is carried out, because every result from outside is among the recorded inputs.
 
 mod change;
 mod difference;
@@ -100,7 +100,7 @@ fn replay(records: &mut impl RecordSource, config: Option<&Loaded>) -> Result<Re
         Err(error) if difference.is_some() => (Default::default(), Some(error.to_string())),
         Err(error) => return Err(error),
     };
-    // Rows gain fields from one version to the next.
+    // The final state is compared only within one version, since rows gain fields between versions.
     let is_recording_version = recorded_by.iter().all(|version| version == VERSION);
     if difference.is_none() && is_recording_version {
         difference = Difference::of_states(events, &state, replayer.state());

@@ -8,12 +8,12 @@ use volery_store::{Entries, Reader, Recorded};
 
 use super::rows::{Rows, rows_of};
 
-/// Where a run was recorded, so that paths can be told from those of a checkout elsewhere.
+/// Where a run was recorded, so that its paths can be matched with those of a checkout elsewhere.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Source {
     pub project: String,
     pub root: PathBuf,
-    /// The project's state folder, by which calls name files of private workspaces.
+    /// The project's state folder, which appears in the paths of private workspaces.
     pub state: Option<PathBuf>,
     /// The user's home folder.
     pub home: Option<PathBuf>,

@@ -6,7 +6,7 @@ use volery_store::Entry;
 use super::Difference;
 use super::rows::{Rows, save};
 
-/// A row that changes often is serialised only once for this many inputs.
+/// Changes are saved once in this many inputs, so that a busy row is not serialised each time.
 const INPUTS_TO_A_SAVE: u64 = 1024;
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Replayer {
         Ok(events)
     }
 
-    /// Decides on the entry's input, which must give the entry's events.
+    /// Applies the entry's input, and checks that it gives the recorded events.
     pub fn confirm(&mut self, entry: &Entry) -> Result<(), Difference> {
         let (before, decided) = (self.events, self.decide(entry.at, &entry.input));
         Difference::of_decisions(before, entry, &decided).map_or(Ok(()), Err)

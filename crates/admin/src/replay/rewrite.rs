@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use volery_project::Error;
 
-/// Takes a string and the key that it stands under. `None` leaves it as it is.
+/// Takes a string's key and the string, and returns a replacement, or `None` to keep it.
 pub(crate) type Edit<'a> = &'a dyn Fn(&str, &str) -> Option<String>;
 
 /// `value` with each of its strings edited, at any depth.
@@ -17,7 +17,7 @@ where
         let mut json = serde_json::to_value(&value)?;
         if rewrite("", &mut json, edit) { serde_json::from_value(json) } else { Ok(value) }
     };
-    // The parser's own words could quote a secret.
+    // The parser's error is dropped, since it could quote a secret.
     through_json().map_err(|_| Error::NotReady("a part of the record cannot be rewritten".into()))
 }
 

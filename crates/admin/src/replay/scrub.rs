@@ -26,9 +26,10 @@ const INPUTS_AT_ONCE: u64 = 1000;
 const TIMES: [&str; 3] = ["timezone", "cron", "at"];
 
 pub(super) struct Scrubber {
-    /// For conversation, which the core never sees.
+    /// The secrets to hide in conversation text, which the core never reads.
     in_text: Secrets,
-    /// For the rest. It lacks plain words, which could as well be an agent's id or a keyword.
+    /// The secrets to hide in everything else. Plain words are left out, since hiding one could
+    /// break an agent's id or a keyword.
     in_data: Secrets,
 }
 
@@ -100,7 +101,8 @@ impl Scrubber {
         self.data(spec)
     }
 
-    /// All but its events. `pinned` follows the scrubbed configuration from entry to entry.
+    /// Scrubs all of an entry except its events. `pinned` carries the scrubbed configuration from
+    /// one entry to the next.
     pub fn entry(&self, entry: Entry, pinned: &mut Arc<Spec>) -> Result<Entry, Error> {
         let input = match entry.input {
             Input::Configure(spec) => {
@@ -124,7 +126,8 @@ impl Scrubber {
     }
 }
 
-/// Has the resolver look up all that the configuration refers to. What is missing cannot be known.
+/// Makes the resolver look up every secret that the configuration refers to. Those that are missing
+/// here cannot be hidden.
 fn resolve(resolver: &mut Resolver, spec: &Spec) {
     resolver.note_app_secrets(spec);
     let _ = resolver.restored(spec);
@@ -173,7 +176,7 @@ fn literals(spec: &Spec) -> Vec<String> {
         .collect();
     let urls: Vec<String> = addresses(&mut rest).map(std::mem::take).collect();
     let rest = json!(rest).to_string();
-    // Such as a path, or the name of a model.
+    // A path, or a value that also appears elsewhere such as a model's name, is not a secret.
     let is_public = |value: &str| value.starts_with('/') || rest.contains(value);
 
     let mut values = Vec::new();
@@ -210,7 +213,7 @@ fn add_marked(key: &str, setting: &Value, values: &mut Vec<String>) {
         Value::String(text) if is_secret_under(key, text) => values.push(text.clone()),
         Value::String(text) => {
             let spans = credential_spans(text, marked_spans(text)).into_iter();
-            // Of an account, the password.
+            // Of `user:password`, only the password is a secret.
             values
                 .extend(spans.filter_map(|it| text.get(it)?.rsplit(':').next()).map(String::from));
         }

@@ -1,4 +1,5 @@
-//! Plays a record on two offline hosts, as it was configured and with a change, until they part.
+//! Plays a record on two offline hosts, one as it was configured and one with a change, until they
+//! differ.
 
 use volery_core::{Content, ContentId, Input, TaskDefinition, TaskOp};
 use volery_project::Error;
@@ -30,7 +31,8 @@ pub(super) fn run(
             seq += 1;
             let (was, is) = (entry.events.get(place), events.get(place));
             let difference = match was.and_then(asker) {
-                // The name of a preset is in the event, and is no part of the request.
+                // Compare the requests and not the events, which hold a preset's name that the
+                // model never sees.
                 Some(agent) if is.and_then(asker) == Some(agent) => {
                     requests += 1;
                     let (was, is) = (old.request(agent)?, new.request(agent)?);
@@ -75,8 +77,8 @@ fn under_change(
     Ok(entry)
 }
 
-/// A task's request is not recorded, only its definition. What that has in common with the configuration
-/// is taken to have come from there.
+/// Moves a task to the changed configuration. Only its definition is recorded, not what was asked
+/// for, so any value that matches the old configuration is assumed to have come from it.
 fn reassign(definition: &mut TaskDefinition, old: &Spec, new: &Spec) {
     let [was, is] = [old, new].map(|spec| {
         let role = definition.role.as_ref().and_then(|role| spec.role(role.as_str()));
@@ -97,7 +99,7 @@ fn reassign(definition: &mut TaskDefinition, old: &Spec, new: &Spec) {
     }
 }
 
-/// The first prompt of a strategy's coordinator, with the strategy as it has become.
+/// Rebuilds the first prompt of a strategy's coordinator from the changed strategy.
 fn rebriefed(
     definition: &TaskDefinition,
     contents: &[(ContentId, Content)],

@@ -36,7 +36,7 @@ impl Api {
         Self { credentials, client: OnceCell::new(), token: Mutex::new(None) }
     }
 
-    /// Each of `segments` stays one segment, whatever it holds.
+    /// Each of `segments` is escaped, so that it stays one segment of the path.
     pub fn url(&self, path: &str, segments: &[&str]) -> Url {
         let mut url = self.credentials.base.clone();
         if let Ok(mut whole) = url.path_segments_mut() {
@@ -61,7 +61,7 @@ impl Api {
     pub async fn sign_in(&self, path: &str, body: Value) -> Result<Value, PlatformError> {
         let answer = self.request(self.url(path, &[]), Some(body.to_string()), None).await?;
         answer.accepted(&[&self.credentials.app_secret]).map_err(|error| match error {
-            // Neither a message nor its target is to blame.
+            // A failure to sign in is not the fault of any message or destination.
             PlatformError::Gone(why) | PlatformError::Rejected(why) => {
                 PlatformError::NeedsPerson(why)
             }
@@ -69,7 +69,8 @@ impl Api {
         })
     }
 
-    /// The lock is held throughout, so that callers share one renewal.
+    /// Returns a valid token, and renews it if it is old or is the `refused` one. The lock is held
+    /// throughout, so that callers share one renewal.
     pub async fn token(&self, refused: Option<&str>) -> Result<String, PlatformError> {
         let mut held = self.token.lock().await;
         let asked_at = Instant::now();
@@ -137,7 +138,7 @@ pub(super) async fn client_for(url: &Url) -> Result<Client, PlatformError> {
     })
 }
 
-/// Names the host alone, because the connection's URL holds a ticket.
+/// The error names only the host, because the connection's URL holds a secret ticket.
 pub(super) fn unreachable(url: &Url, error: reqwest::Error) -> PlatformError {
     let hint = if error.is_connect() { "; check the network and `domain`" } else { "" };
     let (host, cause) = (url.host_str().unwrap_or_default(), root_cause(&error.without_url()));

@@ -26,12 +26,12 @@ const MAX_UNANSWERED_PINGS: u8 = 2;
 
 type Socket = WebSocketStream<Upgraded>;
 
-/// The server sets this when it names the endpoint, and again in a pong. Its limit on attempts is
-/// ignored, because nobody else would reconnect.
+/// The intervals that the server sends with the endpoint, and again in each pong. Its limit on
+/// reconnections is ignored, because nothing else would restore the connection.
 struct ClientConfig {
     ping: Duration,
     longest_delay: Duration,
-    /// Spreads the clients that lost their connections together.
+    /// Keeps clients that lost their connections together from reconnecting together.
     jitter: Duration,
 }
 
@@ -116,7 +116,8 @@ impl<'a> Connection<'a> {
         })
     }
 
-    /// Silence is counted in pings and not in time, so a slow inbox is not taken for it.
+    /// A dead connection is detected by unanswered pings and not by elapsed time, so a slow inbox
+    /// is not mistaken for one.
     async fn serve(
         &mut self,
         inbox: &dyn Inbox,
@@ -189,12 +190,13 @@ impl<'a> Connection<'a> {
     }
 }
 
-/// The endpoint, as an HTTP URL.
+/// Asks for the WebSocket endpoint, and returns it as an HTTP URL.
 async fn discover(api: &Api, client_config: &mut ClientConfig) -> Result<Url, PlatformError> {
     let body = json!({"AppID": api.credentials.app_id, "AppSecret": api.credentials.app_secret});
     let answer = match api.sign_in("callback/ws/endpoint", body).await {
         Ok(answer) => answer,
-        // It may call bad credentials an internal error, where a request for a token is clear.
+        // This route may report bad credentials as an internal error. A request for a token gives a
+        // clear answer.
         Err(error @ PlatformError::Retry { after: None, .. }) => {
             let refusal = api.token(None).await.err();
             return Err(refusal
@@ -213,7 +215,7 @@ async fn discover(api: &Api, client_config: &mut ClientConfig) -> Result<Url, Pl
     url.ok_or_else(|| errors::not_feishu("with no secure endpoint"))
 }
 
-/// Goes through the HTTP client for its proxies and certificates.
+/// Opens the WebSocket through the HTTP client, so that its proxies and certificates apply.
 async fn upgrade(url: &Url) -> Result<Socket, PlatformError> {
     let key = generate_key();
     let request = (api::client_for(url).await?.get(url.clone()))

@@ -56,7 +56,7 @@ impl ContentReader<'_> {
     fn element(&self, element: &Value) -> String {
         let text = field(element, "text");
         match field(element, "tag") {
-            // Without its mark, a word that was struck out would read as meant.
+            // Without the marks, a word that was struck out would read as if it were meant.
             "text" if list(&element["style"]).any(|style| style == "lineThrough") => {
                 format!("~~{text}~~")
             }
@@ -90,7 +90,8 @@ impl ContentReader<'_> {
         }
     }
 
-    /// One pass, so that a name which looks like a key stays as it is.
+    /// Replaces the keys of mentions with names. It takes one pass, so that a name which looks like
+    /// a key is left alone.
     fn with_names(&self, text: &str) -> String {
         let (mut named, mut rest) = (String::new(), text);
         while let Some(at) = rest.find("@_") {
@@ -111,7 +112,7 @@ impl ContentReader<'_> {
         named + rest
     }
 
-    /// Empty for the bot.
+    /// The text for a mention, which is empty for a mention of the bot.
     fn name(&self, mention: &Mention) -> String {
         match mention.name.as_deref() {
             _ if mention.is_of(self.bot) => String::new(),
@@ -122,7 +123,7 @@ impl ContentReader<'_> {
     }
 }
 
-/// What cannot be text is named, with the fields that tell it from others.
+/// Stands in for content that is not text: its kind, and the fields that identify it.
 fn placeholder(kind: &str, body: &Value) -> String {
     let (name, fields): (_, &[&str]) = match kind {
         "image" | "img" => ("image", &["image_key"]),

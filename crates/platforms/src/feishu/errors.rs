@@ -40,7 +40,7 @@ impl ApiResponse {
         matches!(self.body["code"].as_i64(), Some(99991661 | 99991663..=99991666 | 99991668))
     }
 
-    /// The body, or else a fault that holds none of `secrets`.
+    /// Returns the body of a success, or else an error that holds none of `secrets`.
     pub fn accepted(self, secrets: &[&str]) -> Result<Value, PlatformError> {
         let status = self.status;
         let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
@@ -143,7 +143,7 @@ pub(super) fn of_handshake(response: &Response, secrets: &[&str]) -> PlatformErr
     }
 }
 
-/// The server is not the open platform.
+/// The error for a server that does not answer as Feishu's API does.
 pub(super) fn not_feishu(how: &str) -> PlatformError {
     PlatformError::NeedsPerson(format!(
         "the server answered {how}, and not as Feishu does: set `domain` to `feishu`, `lark` or \
@@ -155,7 +155,8 @@ pub(super) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> 
     response.headers().get(name)?.to_str().ok()
 }
 
-/// The service repeats a bad parameter in its message. Secrets go before the text is cut.
+/// Hides secrets, since the service may repeat a bad parameter in its message. They are hidden
+/// before the text is cut, so that no part of one is left.
 fn quote(text: &str, secrets: &[&str]) -> String {
     let secrets = secrets.iter().filter(|secret| !secret.is_empty());
     let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));

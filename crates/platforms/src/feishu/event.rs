@@ -36,7 +36,7 @@ struct Message {
     mentions: Option<Vec<Mention>>,
 }
 
-/// `None` for an event that is dropped on purpose.
+/// Parses an event. Returns `None` unless it is a person's message that passes the inbound filters.
 pub(super) fn read(
     payload: &[u8],
     inbound: &Inbound,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-/// For one frame, and for all the pieces that wait for the rest of their event.
+/// The size limit for one frame, and also for all the pieces of unfinished events together.
 pub(super) const MAX_BYTES: usize = 8 << 20;
 const MAX_PIECES: usize = 1024;
 const MAX_UNFINISHED: usize = 64;
@@ -65,7 +65,7 @@ impl Frame {
 pub(super) enum Joined {
     Whole(Vec<u8>),
     Unfinished,
-    /// Past a limit, or numbered wrongly.
+    /// The event is too large, or its pieces are numbered wrongly.
     Refused,
 }
 
@@ -88,7 +88,8 @@ impl Unfinished {
 }
 
 impl Reassembly {
-    /// Takes the frame's payload.
+    /// Moves the frame's payload out, and returns the whole event if this was its last missing
+    /// piece.
     pub fn join(&mut self, frame: &mut Frame, now: Instant) -> Joined {
         self.0.retain(|event| now.duration_since(event.began) < PIECE_LIFE);
         let payload = std::mem::take(&mut frame.payload);

@@ -57,7 +57,8 @@ impl Feishu {
         };
         match self.api.call(url, Some(outgoing::body(receiver, part, key)?)).await {
             Ok(answer) => Ok(answer["data"]["message_id"].as_str().unwrap_or_default().into()),
-            // No route comes after this one, and a person chose it.
+            // The fallback is the last destination, and the user configured it, so the user must
+            // fix it.
             Err(PlatformError::Gone(why)) if *target == Destination::Fallback => {
                 Err(PlatformError::NeedsPerson(format!("`outbound.default_receive_id`: {why}")))
             }

@@ -37,7 +37,8 @@ pub(super) fn split(text: &str) -> Vec<&str> {
     parts
 }
 
-/// After the last line end that fits, or else the last space, unless that wastes half the room.
+/// Where to end the first part: after the last line end that fits, or else the last space. If that
+/// would waste half the room, it is cut at the limit.
 fn first_cut(text: &str) -> usize {
     let mut bytes = ENVELOPE_BYTES;
     let overflow = text.char_indices().find(|(_, c)| {
@@ -61,8 +62,9 @@ fn encoded_bytes(c: char) -> usize {
     }
 }
 
-/// Gives the first character of an `<at>` tag or a mention's key its full-width form, which reads
-/// the same and means nothing. It works on each part, so no cut can leave a live one.
+/// Disables mentions, by replacing the first character of an `<at>` tag or a mention's key with its
+/// full-width form, which looks the same. It runs after splitting, so that no cut can create a
+/// mention.
 fn without_mentions(text: &str) -> String {
     let harmless = |(at, c): (usize, char)| {
         let rest = text.split_at(at + c.len_utf8()).1;
@@ -75,7 +77,7 @@ fn without_mentions(text: &str) -> String {
     text.char_indices().map(harmless).collect()
 }
 
-/// `<atomic>` is another tag.
+/// Whether the tag is `at`, and not a longer name such as `atomic`.
 fn names_at(tag: &str) -> bool {
     tag.split_at_checked(2).is_some_and(|(name, rest)| {
         name.eq_ignore_ascii_case("at") && !rest.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -202,7 +202,7 @@ impl View {
     }
 }
 
-/// The project's status, if its team has stopped or finished, so that nothing is due.
+/// The project's status, if it is one in which no nudge or schedule fires.
 fn halt(project: &Project) -> Option<Status> {
     match project.head().status {
         Status::Initialized | Status::Running => None,

@@ -1,4 +1,4 @@
-//! Tool calls that have ended, and how each tool has fared.
+//! Tool calls that have ended, and counts of calls and failures for each tool.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use super::{Time, View};
 use crate::Error;
 use crate::wording::{self, arguments};
 
-/// Of a call's output, and of each text in its arguments.
+/// A call's output, and each text in its arguments, is cut to this length.
 const TEXT_BYTES: usize = 2000;
 const COUNTED_CALLS: u64 = 5000;
 
@@ -125,7 +125,7 @@ impl View {
         Ok(named.filter(|it| it.calls > 0 || !it.agents.is_empty()).collect())
     }
 
-    /// Totals of the whole record, which it reads.
+    /// Totals for the whole journal. It reads all of it, so it is slow for a long run.
     pub fn counts(&self) -> Result<BTreeMap<&'static str, u64>, Error> {
         Ok(self.journal.counts()?)
     }

@@ -1,5 +1,5 @@
-//! A stretch of one agent's record as a person reads it: messages as they were written, and each call
-//! with its result.
+//! One page of an agent's transcript, for a person to read: messages as they were written, and each
+//! call together with its result.
 
 use std::ops::RangeInclusive;
 
@@ -17,7 +17,7 @@ use crate::wording::{self, arguments};
 
 /// How far past a window to look for the results of its calls.
 const LOOKAHEAD: u64 = 100;
-/// A chat's first message is among its first events.
+/// How many of a chat's first events are searched for its first message.
 const OPENING: u64 = 4;
 
 #[derive(Debug, Default)]
@@ -69,10 +69,10 @@ pub enum Speaker {
 pub struct CallStep {
     pub id: CallId,
     pub name: String,
-    /// Arguments that are not JSON stand as the text that the model sent.
+    /// Arguments that are not valid JSON are kept as the text that the model sent.
     pub arguments: Value,
     pub progress: CallProgress,
-    /// The sub-agent that was given it.
+    /// The sub-agent that this call started.
     pub child: Option<AgentId>,
 }
 
@@ -83,7 +83,7 @@ pub enum CallProgress {
     Running,
     Done(String),
     Failed(String),
-    /// No result is near it in the record.
+    /// No result was found within `LOOKAHEAD` events.
     Unanswered,
 }
 
@@ -169,7 +169,7 @@ impl View {
         if let Some(call) = call_in(steps, id) {
             return self.advance(call, &record.kind);
         }
-        // It was made before the window began.
+        // The call was made before this page began.
         let mut call = CallStep::new(id, self.journal.call(id)?);
         self.advance(&mut call, &record.kind)?;
         steps.push(step(StepKind::Call(call)));
@@ -268,7 +268,7 @@ impl CallStep {
     }
 }
 
-/// The call that this event moves on.
+/// The call whose progress this event changes.
 fn concerned(event: &EventKind) -> Option<CallId> {
     match event {
         EventKind::ToolCompleted { call, .. } | EventKind::SubagentStarted { call, .. } => {
@@ -285,7 +285,7 @@ fn call_in(steps: &mut [Step], id: CallId) -> Option<&mut CallStep> {
     })
 }
 
-/// Says where the calls of the open activation stand.
+/// Marks the open activation's unanswered calls as queued, waiting for approval, or running.
 fn mark_open_calls(steps: &mut [Step], project: &Project, agent: &AgentId) {
     let Some(activation) = project.agent(agent.as_str()).and_then(Agent::activation) else {
         return;

@@ -1,4 +1,4 @@
-//! Events in words, one line each.
+//! Describes each event in one line, for people.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -231,7 +231,8 @@ impl View {
 
     fn outcome_line(&self, outcome: &Outcome) -> Result<(Tone, String), Error> {
         let text = wording::outcome(outcome, &self.journal)?.text;
-        // A command's last words and its exit status stand at the end of its output.
+        // A command's exit status is the last line of its output, and the line before is often the
+        // reason.
         let mut lines =
             text.lines().rev().filter(|line| !line.trim().is_empty() && *line != "[stderr]");
         let (last, before) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());

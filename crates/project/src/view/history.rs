@@ -111,7 +111,7 @@ impl View {
         Ok(self.items(created)?.pop().map(|item| HistoryEntry { seq, at, item }))
     }
 
-    /// An activation's events lie in this range, which is open while it runs.
+    /// The range of events of an activation. It has no upper end while the activation runs.
     pub fn activation_span(&self, id: u64) -> Result<Option<RangeInclusive<u64>>, Error> {
         let window = Window::After { cursor: id.saturating_sub(1), limit: 1 };
         let found = self.journal.activations(window)?.pop().filter(|_| id > 0);

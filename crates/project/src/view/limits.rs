@@ -1,4 +1,4 @@
-//! The budget, and the limits that hold work, each with the key to raise.
+//! The budget, and the limits that have paused work, each with the setting to raise.
 
 use schemars::JsonSchema;
 use serde::Serialize;

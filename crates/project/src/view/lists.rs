@@ -163,7 +163,8 @@ impl View {
         Ok(messages)
     }
 
-    /// What agents have told the user since event `seq` or the user's last message, whichever came first.
+    /// The agents' messages to the user since event `seq`, or since the user's last message if that
+    /// was earlier.
     pub fn replies_since(&self, seq: u64) -> Result<Vec<MessageView>, Error> {
         let mut count = RECENT;
         loop {

@@ -54,6 +54,7 @@ pub use self::timeline::{Source, TimelineEntry, latest};
 pub use self::trends::{Exchange, SpendPoint};
 use crate::{Error, ProjectDir};
 
+/// A read-only connection to a project's journal. It needs no host.
 pub struct View {
     pub journal: Reader,
     dir: ProjectDir,

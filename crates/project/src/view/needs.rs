@@ -39,11 +39,12 @@ impl NeedKind {
     }
 }
 
-/// What holds tasks up and is kept outside their rows. It is read once for any number of tasks.
+/// The approvals and limits that hold tasks up, which are not in the tasks' own rows. They are read
+/// once for any number of tasks.
 pub struct Blockers {
-    /// By the instance at the top of the tree that asks: its oldest.
+    /// The oldest open approval of each task or chat, including those of its sub-agents.
     approvals: BTreeMap<AgentId, (ApprovalId, CallId)>,
-    /// Likewise, in words.
+    /// The message of the limit that holds each task or chat.
     limits: BTreeMap<AgentId, String>,
     project_limit: Option<String>,
 }
@@ -73,7 +74,8 @@ impl View {
         Ok(Blockers { approvals, limits: limits.collect(), project_limit })
     }
 
-    /// A limit does not hold a CLI until its turn has ended, which may be with its result.
+    /// Whether a coding CLI is in a turn. A limit cannot pause it until the turn ends, by which
+    /// time it may be done.
     fn is_in_turn(&self, task: &Task) -> Result<bool, Error> {
         let agent = self.journal.agent(&task.agent)?;
         Ok(agent.as_ref().and_then(Agent::activation).is_some_and(|open| open.phase == Phase::Turn))

@@ -8,7 +8,7 @@ pub(super) const LINE_CHARS: usize = 160;
 /// How much an event matters to someone who is watching.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tone {
-    /// Only for the full record.
+    /// Shown only in the full list of events.
     Detail,
     Aside,
     Action,

@@ -32,7 +32,7 @@ pub enum Unpacked {
         body: String,
     },
     Approval(Box<ApprovalView>, Ticket),
-    /// With no ticket once it has been answered.
+    /// The ticket is `None` once the report has been answered.
     Report(String, Option<Ticket>),
     Notice(String),
     ClosedApproval,
@@ -73,7 +73,8 @@ impl View {
         Ok(match payload {
             Payload::Message(id) => {
                 let message = self.journal.message(id)?;
-                // An instance's number would tell one chat how many others there are.
+                // The instance's number is left out, since it would tell one chat how many others
+                // there are.
                 let sender = match &message.from {
                     Party::Agent(id) => id.base().to_string(),
                     other => other.to_string(),

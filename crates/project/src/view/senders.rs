@@ -38,7 +38,7 @@ impl SenderView {
         }
     }
 
-    /// What whoever admits them must know first.
+    /// A warning for the person who is about to admit this sender.
     pub fn warning(&self) -> Option<&'static str> {
         self.takes_team_chat.then_some(
             "Their chat would become the agent team's chat: it would get the team's reports, and could \
@@ -54,7 +54,7 @@ impl SenderView {
 }
 
 impl View {
-    /// The people who have had an approval.
+    /// The people who were admitted or denied, or are waiting.
     pub fn senders(&self) -> Result<Vec<SenderView>, Error> {
         let mut senders = Vec::new();
         for (platform, state) in self.journal.head()?.platforms {

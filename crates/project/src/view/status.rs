@@ -79,7 +79,7 @@ pub enum AgentStatus {
 }
 
 impl View {
-    /// `hosted` is whether a host answers: the journal cannot know that one was killed.
+    /// The caller says whether a host answers, since the journal cannot know that one was killed.
     pub fn status(&self, hosted: bool) -> Result<StatusView, Error> {
         let project = self.project()?;
         let spec = project.spec();
@@ -227,7 +227,7 @@ impl View {
     }
 }
 
-/// A configured agent or its sub-agent, and no chat's or task's.
+/// Whether this is a member of the agent team or its sub-agent, and not part of a chat or a task.
 fn is_of_team(id: &AgentId, agent: &Agent) -> bool {
     !agent.ancestors().first().unwrap_or(id).is_instance()
 }

@@ -1,4 +1,4 @@
-//! The events of coding CLIs, tasks and teams in words.
+//! Describes the events of coding CLIs, tasks and task teams in one line each.
 
 use volery_core::{
     Checks, Content, ContentId, EventKind, Reply, Report, ReportKind, ReviewVerdict, TaskStatus,

@@ -19,7 +19,7 @@ use super::{Blockers, NeedView, Time, View};
 use crate::Error;
 pub use volery_core::ReviewVerdict;
 
-/// Of the objective and the summary, in a list.
+/// In a list, the objective and the summary are cut to this length.
 const LISTED_CHARS: usize = 200;
 const IDLE_MS: u64 = 60_000;
 
@@ -165,7 +165,7 @@ pub struct TestsView {
 }
 
 impl TestsView {
-    /// Each path, after what became of it.
+    /// A line for each path, such as `deleted tests/a.py`.
     pub fn lines(&self) -> Vec<String> {
         let deleted = self.deleted.iter().map(|path| format!("deleted {path}"));
         deleted.chain(self.changed.iter().map(|path| format!("changed {path}"))).collect()
@@ -173,7 +173,7 @@ impl TestsView {
 }
 
 impl TaskView {
-    /// With its long text cut short, as one of many.
+    /// Shortens the long texts, for a list.
     #[must_use]
     pub fn listed(mut self) -> Self {
         let checks = self.checks.as_mut().map(|checks| &mut checks.output);
@@ -189,7 +189,7 @@ pub fn pane_of(task: &Task) -> Option<Pane> {
     Pane::deserialize(task.definition.pane.as_ref()?).ok()
 }
 
-/// The one row whose id starts as written, with or without its `prefix`.
+/// Finds the one row whose id starts with `written`, in which `prefix` is optional.
 pub(super) fn only<T>(
     written: &str,
     prefix: &str,
@@ -235,7 +235,7 @@ impl View {
     }
 
     pub(super) fn json(&self, id: Option<ContentId>) -> Result<Option<Value>, Error> {
-        // Masking a secret may have broken it.
+        // Masking a secret may have made the JSON invalid.
         let parse = |text: String| serde_json::from_str(&text).unwrap_or(Value::String(text));
         Ok(id.map(|id| self.text(id)).transpose()?.map(parse))
     }

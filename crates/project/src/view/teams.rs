@@ -237,7 +237,7 @@ impl View {
         })
     }
 
-    /// From the events, which outlast a cleanup.
+    /// Reads the summary from the events, which remain after the tasks are cleaned up.
     fn final_summary(&self, team: &TeamId) -> Result<Option<String>, Error> {
         let members = self.journal.members_of(team)?;
         let leads = |id: &TaskId| {

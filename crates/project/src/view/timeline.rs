@@ -77,7 +77,7 @@ impl View {
         records.into_iter().map(|record| self.happening(record, &members)).collect()
     }
 
-    /// Text that a task's own view has in full is cut to a line.
+    /// Texts that the task's own view has in full, such as its objective, are cut to one line.
     fn happening(&self, record: Record, tasks: &[Task]) -> Result<TimelineEntry, Error> {
         use EventKind::*;
         let task_id = record.agent.as_ref().and_then(|agent| agent.task()).map(TaskId::from);

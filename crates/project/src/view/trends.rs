@@ -29,7 +29,8 @@ pub struct Exchange {
 }
 
 impl View {
-    /// `steps + 1` even points, from just before the first spend to the last. Empty if there is none.
+    /// Returns `steps + 1` evenly spaced points, from just before the first spend to the last. It
+    /// is empty if nothing was spent.
     pub fn spend_over_time(&self, steps: u16) -> Result<Vec<SpendPoint>, Error> {
         self.at_once(|| {
             let Some((first, last)) = self.journal.spending_period()? else {

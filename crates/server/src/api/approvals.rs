@@ -1,4 +1,4 @@
-//! Calls and changes of configuration that wait for a person.
+//! Routes for approvals, and for the people on chat platforms whom approvals admit.
 
 use std::sync::Arc;
 

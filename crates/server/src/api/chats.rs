@@ -1,4 +1,4 @@
-//! Chats. What was said in one is its history, as for any agent.
+//! Routes for chats. A chat's messages are read through the history route, as for any agent.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,7 @@ fn chat_named(project: &Project, name: &str) -> Result<AgentId, Problem> {
     }
 }
 
-/// Each with its number.
+/// Every chat, with the number in its id, in that order.
 fn chats(view: &View, hosted: bool) -> Result<Vec<(u64, Chat)>, Problem> {
     let project = view.project()?;
     let chat = |agent: AgentView| {

@@ -1,4 +1,4 @@
-//! The configuration: as it is pinned, as its files stand, and the editor.
+//! Routes for the configuration: the one in force, the files on disk, and the editor.
 
 use axum::Json;
 use schemars::JsonSchema;

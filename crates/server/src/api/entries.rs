@@ -1,4 +1,5 @@
-//! Toolpacks' controls for the user, with those of the built-in packs; and plans and schedules.
+//! Routes for the panels and actions of toolpacks, including the built-in ones, and for plans and
+//! schedules.
 
 use axum::Json;
 use axum::extract::Path;
@@ -20,7 +21,7 @@ use super::steering::Message;
 use crate::Problem;
 
 const PANEL_ROWS: u64 = 50;
-/// The calls that an activity panel looks through.
+/// How many of the latest calls an activity panel searches.
 const RECENT_CALLS: u64 = 1000;
 const LINE_CHARS: usize = 200;
 
@@ -56,7 +57,7 @@ enum BuiltIn {
     Call(Tool),
 }
 
-/// Each with its pack, id and title.
+/// The built-in entries, each with its toolpack, id and title.
 fn built_in() -> Vec<(&'static str, &'static str, &'static str, BuiltIn)> {
     use BuiltIn::*;
     let mut entries = vec![

@@ -1,4 +1,5 @@
-//! The parts of a request. Each refuses what does not fit with a [`Problem`], and describes itself.
+//! Extractors for the parts of a request. Each rejects bad input with a [`Problem`], and describes
+//! itself for the OpenAPI document.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -27,7 +28,7 @@ use crate::{Code, Problem, Project, ProjectRegistry, Scheduling};
 const JSON_MIB: usize = 4;
 const UPLOAD_MIB: usize = 32;
 const KEY_BYTES: usize = 200;
-/// A parser's complaint may quote the input.
+/// A parser's error is cut to this length, since it may quote the input.
 const PARSE_ERROR_CHARS: usize = 600;
 
 pub(super) type ApiResult<T> = Result<Json<T>, Problem>;
@@ -38,7 +39,7 @@ pub(super) struct ProjectScope {
     pub registry: Arc<ProjectRegistry>,
 }
 
-/// The path's last variable part.
+/// The last parameter of the path.
 pub(super) struct PathId<T = String>(pub T);
 
 /// The `Idempotency-IdempotencyKey` header.
@@ -145,7 +146,8 @@ fn parse_error(part: &str, error: impl ToString) -> Problem {
     ))
 }
 
-/// Reads the parameters whose names are wanted. `token` is the door's.
+/// Parses the query parameters whose names are wanted. `token` is always skipped, since it belongs
+/// to sign-in.
 pub(super) fn parse_query<T: DeserializeOwned>(
     parts: &Parts,
     is_wanted: impl Fn(&str) -> bool,
@@ -173,7 +175,8 @@ async fn bounded(request: Request, most_mib: usize) -> Result<Vec<u8>, Problem> 
         request.headers().get(CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
     let (mut chunks, mut bytes, most) =
         (request.into_body().into_data_stream(), Vec::new(), most_mib << 20);
-    // A little too much is read to its end, since a client that is still sending misses the answer.
+    // A body that is only somewhat too large is read to its end, because a client that is still
+    // sending would miss the error.
     if declared.is_some_and(|length: usize| length > 2 * most) {
         return Err(too_large());
     }

@@ -51,7 +51,7 @@ struct ListQuery {
     limit: Option<NonZeroU64>,
 }
 
-/// A file that a browser saves and never runs, unless it is a plain picture.
+/// A file to download. A browser displays it only if it is a raster image, and never runs it.
 pub(super) struct Download {
     pub file: File,
     pub name: String,

@@ -1,4 +1,4 @@
-//! The knowledge base. A search brings the index up to date, and so is no GET.
+//! Routes for the knowledge base. A search is a POST, because it also updates the index.
 
 use std::path::PathBuf;
 

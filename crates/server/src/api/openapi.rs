@@ -25,7 +25,7 @@ use crate::{Problem, ProjectRegistry};
 
 const PROJECT: &str = "/api/projects/{project}";
 const DOCUMENT: &str = "/api/openapi.json";
-/// The parts of paths that are numbers.
+/// The path parameters that are numbers.
 const NUMBERED: [&str; 4] = ["activation", "approval", "message", "summary"];
 
 pub(super) struct Routes {
@@ -61,19 +61,19 @@ fn whole(path: &str) -> String {
 
 impl Routes {
     pub fn new() -> Self {
-        // These are the answers' schemas. Those of requests are written out in place.
+        // These settings are for the schemas of responses. Those of requests are written inline.
         let mut settings = SchemaSettings::draft2020_12().for_serialize();
         settings.definitions_path = "#/components/schemas/".into();
         in_context(|context| context.schema = settings.into_generator());
         Self { router: ApiRouter::new(), tag: "" }
     }
 
-    /// Files the routes that follow under this heading.
+    /// Sets the OpenAPI tag of the routes that follow.
     pub fn tag(self, tag: &'static str) -> Self {
         Self { tag, ..self }
     }
 
-    // A path that does not start with `/api/` is a project's.
+    // A path that does not start with `/api/` is relative to a project's path.
     methods!(get: get_with, post: post_with, put: put_with, delete: delete_with);
 
     fn add(self, path: &str, route: ApiMethodRouter<Arc<ProjectRegistry>>) -> Self {
@@ -120,7 +120,8 @@ impl Routes {
     }
 }
 
-/// Adds what no handler's type says.
+/// Adds what cannot be derived from the handlers' types: security, path parameters and two plain
+/// routes.
 fn completed(mut document: Value) -> Value {
     document["components"]["securitySchemes"] =
         json!({"token": {"type": "http", "scheme": "bearer"}});
@@ -153,14 +154,14 @@ fn completed(mut document: Value) -> Value {
     document
 }
 
-/// An answer that is not JSON.
+/// Describes a response that is not JSON.
 pub(super) fn raw(media_type: &str) -> Vec<(Option<StatusCode>, Response)> {
     let content = [(media_type.into(), media(json_schema!({})))].into();
     let response = Response { description: media_type.into(), content, ..Response::default() };
     vec![(Some(StatusCode::Code(200)), response)]
 }
 
-/// It is every operation's default response.
+/// This adds nothing, since a `Problem` is already the default response of every operation.
 impl OperationOutput for Problem {
     type Inner = Self;
 }

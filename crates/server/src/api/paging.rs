@@ -62,7 +62,8 @@ pub(super) fn rows(limit: Option<NonZeroU64>) -> u64 {
 }
 
 impl Cursor {
-    /// One row more than the page holds, which tells whether there are more.
+    /// The window to read. It has one row more than the page, which shows whether another page
+    /// follows.
     pub fn window(self) -> Window {
         let limit = rows(self.limit) + 1;
         match self.after {

@@ -1,4 +1,5 @@
-//! What has happened: messages, events, activations, calls and each agent's history.
+//! Routes that read the journal: messages, events, activations, tool calls and each agent's
+//! history.
 
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
@@ -184,7 +185,8 @@ fn first_after(summary: Option<&HistoryEntry>) -> u64 {
     }
 }
 
-/// Few events have an entry, so it reads on until the page is full or `within` ends.
+/// Reads one page of history. Many events have no entry, so it keeps reading until the page is full
+/// or `within` ends.
 fn entries(
     view: &View,
     agent: &AgentId,

@@ -42,7 +42,8 @@ impl ReplayOptions {
 }
 
 async fn export(scope: ProjectScope) -> Result<Download, Problem> {
-    // A slow client must not hold a read of the journal open.
+    // The export goes to a temporary file first, so that a slow client cannot hold a read
+    // transaction open.
     let written = scope.on_disk(|dir| {
         let (file, name) = (tempfile::tempfile_in(dir.path())?, replay::file_name(dir));
         replay::export(dir, dir.path(), &file)?;

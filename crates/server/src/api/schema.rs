@@ -4,7 +4,7 @@ use aide::openapi::{MediaType, SchemaObject};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 
-/// What a request must look like, with no reference to any other schema.
+/// The schema of a request, with every subschema inlined.
 pub(super) fn request_schema<T: JsonSchema>() -> Schema {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         (settings.inline_subschemas, settings.meta_schema) = (true, None);

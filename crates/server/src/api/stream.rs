@@ -1,5 +1,5 @@
-//! Server-sent events. A stream reads the journal from its own cursor when its client takes more, so
-//! it has no gap or repeat, and a slow client holds up nobody.
+//! Server-sent events. Each stream reads the journal from its own cursor, when its client is ready
+//! for more. So it has no gap or repeat, and a slow client delays nobody.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use volery_project::{EventView, Window};
 use super::extract::{ProjectScope, Query};
 use crate::{Code, Problem, Project, ProjectRegistry};
 
-/// Events read at a time, and those that a stream without a cursor starts with.
+/// How many events are read at a time, and how many a stream without a cursor starts with.
 const BATCH: u64 = 200;
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,8 +89,8 @@ async fn next_batch(project: &Project, cursor: u64) -> Option<Vec<EventView>> {
     }
 }
 
-/// `changed` frames, for a page that reads the rest itself. One comes at once, and many changes may
-/// share one.
+/// Sends a `changed` frame at once and after each change, for a page that then reloads itself.
+/// Several changes may share one frame.
 pub(super) async fn changes(
     State(registry): State<Arc<ProjectRegistry>>,
     Query(watch): Query<ChangesQuery>,

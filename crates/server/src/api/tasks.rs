@@ -1,4 +1,4 @@
-//! Tasks. An id may be cut short, as on the command line.
+//! Routes for tasks. An id may be shortened to its start, as on the command line.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ use crate::{Code, Problem};
 const DEFAULT_WAIT_MS: u64 = 45_000;
 const MAX_WAIT_MS: u64 = 600_000;
 
-/// Each wait holds a thread.
+/// Bounds the concurrent waits, since each holds a thread.
 static WAITS: Semaphore = Semaphore::const_new(64);
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -162,7 +162,7 @@ async fn wait(scope: ProjectScope, Body(mut args): Body<WaitArgs>) -> ApiResult<
         TaskTimeout::Millis(millis) => millis.min(MAX_WAIT_MS),
     };
     args.timeout_ms = TaskTimeout::Millis(millis);
-    // Dropped when the client hangs up.
+    // The sender is dropped when the client disconnects, which ends the wait.
     let (_is_wanted, mut unwanted) = oneshot::channel::<()>();
     let mut changes = scope.project.changes();
     scope.delegate(async move |service| {

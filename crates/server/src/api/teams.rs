@@ -1,4 +1,4 @@
-//! Teams of tasks, and the strategies that start them.
+//! Routes for task teams, and for the strategies that start them.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,8 @@
 
 use volery_core::{Ask, Ticket};
 
-/// Also returns the text for the team. A command with a bad code is still one, and is told so.
+/// Returns the command, and the text to give the agents. A command with a wrong code is still
+/// parsed as a command, so that its sender is told of the mistake.
 pub(super) fn parse(text: &str) -> (Ask, &str) {
     fn word(text: &str) -> (&str, &str) {
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));

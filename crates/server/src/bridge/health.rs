@@ -1,4 +1,4 @@
-//! What a person must mend, told once however often it is met.
+//! Tracks the faults that a person must fix, and reports each once, however often it recurs.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +7,12 @@ use volery_core::BridgeEvent;
 
 use super::Bridge;
 
-/// Each can fail, and mend, while the others work.
+/// A part of a bridge that can fail and recover while the others work.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Component {
     Link,
     Lane(String),
-    /// Last, since it holds nothing up.
+    /// It sorts last, and so is reported last, since it blocks no message.
     Reactions,
 }
 
@@ -20,7 +20,8 @@ pub(super) enum Component {
 pub(super) struct BridgeHealth(watch::Sender<Option<BTreeMap<Component, String>>>);
 
 impl BridgeHealth {
-    /// Until the first call nothing is known, and an earlier server's verdict stands.
+    /// Records or clears a component's fault. Until the first call, any fault that an earlier
+    /// server recorded stays in the journal.
     pub fn set(&self, part: Component, fault: Option<String>) {
         self.0.send_if_modified(|known| {
             let is_first = known.is_none();
@@ -35,7 +36,8 @@ impl BridgeHealth {
 }
 
 impl Bridge {
-    /// Never returns.
+    /// Records each change of the most important fault in the journal, and announces it. It never
+    /// returns.
     pub(super) async fn report_health(&self) {
         let (mut changes, mut announced) = (self.health.0.subscribe(), None);
         changes.mark_changed();
@@ -46,7 +48,7 @@ impl Bridge {
             if before.as_ref() == Some(&fault) {
                 continue;
             }
-            // Refused if the journal says so already.
+            // The command is refused if the journal already has this fault, which is harmless.
             let platform = self.settings.id.clone();
             let _ = self.commit(BridgeEvent::Fault { platform, fault: fault.clone() }, None).await;
             match fault {

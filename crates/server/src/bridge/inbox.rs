@@ -1,4 +1,4 @@
-//! Posts on their way in. The platform hears of a receipt only after the commit.
+//! Inbound messages. Each is acknowledged to the platform only after it is committed.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -17,21 +17,22 @@ use super::{Bridge, commands};
 
 const WAITING_REACTIONS: usize = 1024;
 const REACTIONS_AT_ONCE: usize = 4;
-/// Whoever keeps `allowed_chats` needs the ids, but strangers must not fill the log.
+/// How many ignored chats are announced. The user needs their ids for `allowed_chats`, but
+/// strangers must not fill the log.
 const NAMED_CHATS: usize = 32;
-/// A link that fails this often in a row is more than a blip.
+/// After this many failures in a row, the connection is reported as a fault.
 const LASTING_FAILURES: u32 = 6;
 
 struct InboundHandler<'a> {
     bridge: &'a Bridge,
     reactions: mpsc::Sender<Post>,
     ignored_chats: Mutex<BTreeSet<String>>,
-    /// Since it was last connected.
+    /// The failures since the last successful connection.
     failures: AtomicU32,
     earlier_posts: Vec<Post>,
 }
 
-/// Never returns.
+/// Receives messages and adds reactions to them. It never returns.
 pub(super) async fn listen(bridge: &Bridge, platform: &dyn Platform) {
     let (reactions, mut waiting) = mpsc::channel(WAITING_REACTIONS);
     let handler = InboundHandler {
@@ -106,7 +107,8 @@ impl InboundHandler<'_> {
                 log!(DEBUG, self.bridge, "a stranger's post ignored", post = post.message_id);
                 Ack::Handled
             }
-            // A redelivery, which other settings have worded differently.
+            // This is a redelivery whose text differs, because the settings have changed since the
+            // first one.
             Err(Error::Refused(Refusal::KeyReused)) => Ack::Handled,
             Err(error) => {
                 log!(ERROR, self.bridge, "post not accepted", post = post.message_id);

@@ -1,6 +1,7 @@
 //! Carries messages between a project and its chat platforms. It knows nothing of any one of them.
 
-/// Names, ids and numbers only: a post's or an error's text can quote anything.
+/// Logs with the project and the platform. Pass only names, ids and numbers, since a message or an
+/// error can quote anything.
 macro_rules! log {
     ($level:ident, $bridge:expr, $message:literal $(, $($fields:tt)*)?) => {
         tracing::event!(
@@ -37,7 +38,7 @@ use volery_spec as spec;
 use self::health::{BridgeHealth, Component};
 use crate::{Project, ProjectRegistry};
 
-/// A project's end of one entry of `platforms`.
+/// The connection between one project and one entry of its `platforms`.
 struct Bridge {
     project: Arc<Project>,
     registry: Arc<ProjectRegistry>,
@@ -101,7 +102,7 @@ pub(crate) async fn keep(
     }
 }
 
-/// One process bridges a project at a time. It need not be the host.
+/// Takes the lock that lets only one process bridge a project. That process need not be the host.
 async fn lock_bridge(project: &Project, on_wait: impl FnOnce()) -> io::Result<File> {
     let path = project.dir().path().join("bridge.lock");
     let file = File::options().create(true).append(true).open(path)?;
@@ -110,7 +111,8 @@ async fn lock_bridge(project: &Project, on_wait: impl FnOnce()) -> io::Result<Fi
         Err(TryLockError::WouldBlock) => on_wait(),
         Err(TryLockError::Error(error)) => return Err(error),
     }
-    // Not on the runtime's pool, which the server's exit waits for.
+    // Wait on a plain thread, because the server's exit would wait for a task in the runtime's
+    // blocking pool.
     let (sender, bridge_lock) = oneshot::channel();
     std::thread::Builder::new().spawn(move || sender.send(file.lock().map(|()| file)).is_ok())?;
     bridge_lock.await.map_err(io::Error::other)?
@@ -149,7 +151,7 @@ impl Bridge {
         tokio::join!(listening, sending);
     }
 
-    /// Returns once it is on disk.
+    /// Returns once the event is committed.
     async fn commit(
         &self,
         event: BridgeEvent<String>,

@@ -1,4 +1,5 @@
-//! Parcels on their way out: in order within a chat, and each chat at its own pace.
+//! Sends the outbox. Messages to one chat go in order, and a chat that fails does not delay the
+//! others.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,12 +15,12 @@ use volery_project::{Waiting, hex};
 use super::health::Component;
 use super::{Bridge, wording};
 
-/// The wait between retries doubles this often.
+/// The wait between retries doubles at most this many times.
 const DOUBLINGS: u32 = 5;
-/// A part that fails this many retries meets more than a blip.
+/// After this many retries of one part, the failure is reported as a fault.
 const LASTING_RETRIES: u32 = 3;
 
-/// Never returns. It wakes on the project's commits.
+/// Sends the first entry of each lane, and looks again after each commit. It never returns.
 pub(super) async fn drain(bridge: &Arc<Bridge>, platform: &Arc<dyn Platform>) {
     let mut commits = bridge.project.changes();
     let (mut senders, mut busy_lanes) = (JoinSet::new(), HashMap::new());
@@ -45,7 +46,8 @@ pub(super) async fn drain(bridge: &Arc<Bridge>, platform: &Arc<dyn Platform>) {
                 busy_lanes.insert(senders.spawn(sender.deliver()).id(), lane);
             }
         }
-        // A lane is freed only here, so the next read is sure to see what its courier committed.
+        // A lane is freed only here, so that the next read is sure to see what its sender
+        // committed.
         tokio::select! {
             _ = commits.changed() => {}
             Some(ended) = senders.join_next_with_id() => {
@@ -59,7 +61,7 @@ pub(super) async fn drain(bridge: &Arc<Bridge>, platform: &Arc<dyn Platform>) {
 }
 
 impl Bridge {
-    /// The variable that should name the fallback route, if it does not.
+    /// The name of the variable for the fallback recipient, if one is configured but not set.
     fn unset_fallback(&self) -> Option<&str> {
         let outbound = &self.settings.outbound;
         let name = outbound.default_receive_id_env.as_deref()?;
@@ -190,7 +192,7 @@ impl OutboxSender {
         outcome.map(|_| DeliveryResult::Sent { part: parts_sent + 1, parts: parts.len() as u32 })
     }
 
-    /// The list may have changed since the outbox entry was queued.
+    /// Checks `allowed_chats` again, since it may have changed after the entry was queued.
     fn allowed_targets(&self) -> Vec<core::Target> {
         let allowed = self.bridge.settings.inbound.allowed_chats.as_ref();
         let is_barred = |target: &core::Target| matches!(target, core::Target::Chat(chat) if allowed.is_some_and(|it| !it.contains(chat)));
@@ -201,7 +203,8 @@ impl OutboxSender {
         targets
     }
 
-    /// The same for every try and target. Its time tells it from the same event of an earlier run.
+    /// The idempotency key, which is the same for every try and destination. The time in it
+    /// separates this event from one with the same number in an earlier run.
     fn key(&self) -> String {
         let Waiting { seq, at, parcel, parts_sent } = &self.waiting;
         let whole = (self.bridge.project.name(), seq, at, parcel, parts_sent);

@@ -5,12 +5,14 @@ use volery_project::{ApprovalView, Unpacked};
 use volery_spec::Platform;
 use volery_spec::text::{head, printable};
 
-/// Nobody reads more than this with care on a phone.
+/// A longer approval cannot be answered in the chat, since nobody would read it carefully on a
+/// phone.
 const SHOWN_BYTES: usize = 12_000;
-/// No agent's id has a colon, so no agent's message starts like this.
+/// The prefix of Volery's own messages. An agent's id has no colon, so no agent can imitate it.
 const OWN: &str = "[volery:";
 
-/// The messages that it makes, before any is split. `None` if it is no longer worth sending.
+/// Returns the messages for an entry, before they are split, or `None` if it is no longer worth
+/// sending.
 pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Option<Vec<String>> {
     let inbound = &settings.inbound;
     let can_answer = inbound.enabled && inbound.listed().next().is_some();
@@ -19,7 +21,7 @@ pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Op
         Unpacked::Message { sender, body } => vec![format!("[{sender}] {body}")],
         Unpacked::Notice(text) => vec![format!("{own} {text}")],
         Unpacked::ClosedApproval => return None,
-        // What the stranger wrote is not repeated in Volery's name.
+        // The stranger's text is left out, so that it cannot appear under Volery's name.
         Unpacked::Approval(ref approval, Ticket(ref code))
             if let Some(sender) = &approval.sender =>
         {
@@ -57,7 +59,8 @@ pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Op
             };
             vec![format!("{own} {heading}{}{how}", head(&detail, SHOWN_BYTES))]
         }
-        // The report's own parts must not shift when it is answered between two of them.
+        // The instructions are a separate message. They change once the report is answered, which
+        // must not shift how the report is split.
         Unpacked::Report(report, ticket) => {
             let how = match ticket {
                 Some(Ticket(code)) if can_answer => {
@@ -74,7 +77,7 @@ pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Op
     })
 }
 
-/// Each line stands behind a bar, so that none can pose as Volery's own.
+/// Each line is prefixed with a bar, so that it cannot pass for Volery's own text.
 fn detail(approval: &ApprovalView) -> String {
     let exact = approval.diff.clone().unwrap_or_else(|| format!("{:#}", approval.arguments));
     printable(&exact).lines().flat_map(|line| ["\n| ", line]).collect()

@@ -1,4 +1,4 @@
-//! Judging an edit, and saving it.
+//! Validates an edit of a config file, and saves it.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -11,7 +11,7 @@ use super::location::{FILE_BYTES, FileLocation};
 use super::{HIDDEN, load_with, on_disk, revision};
 use crate::{Code, Problem, setup};
 
-/// Makes the look at a revision and the write one step, for this server's clients.
+/// Makes the check of a revision and the write atomic, among this server's clients.
 static SAVING: Mutex<()> = Mutex::const_new(());
 
 #[derive(Serialize, JsonSchema)]
@@ -113,7 +113,8 @@ pub(crate) async fn save(
         return Err(Problem::new(Code::LiteralSecret, why));
     }
     let edited = outcome?;
-    // An earlier suspicion is lifted only by files that match the pinned configuration.
+    // If an agent may have changed the files, reload them before the edit. That clears the
+    // suspicion if they still match the pinned configuration.
     if View::open(dir)?.project()?.head().is_config_suspect {
         let _ = setup::reload(dir).await;
     }
@@ -124,7 +125,8 @@ pub(crate) async fn save(
         Some(new) => location.write(new)?,
         None => location.remove()?,
     }
-    // In files that did not load, the edit cannot be told from what was there.
+    // The user's own edit is trusted. If the files did not load before, it cannot be told apart
+    // from what was there, so nothing is.
     if let Some(before) = before {
         trust::grant_edit(&before, &edited)?;
     }
@@ -153,7 +155,7 @@ pub(crate) async fn save(
     })
 }
 
-/// The file's text, if it is still at this revision.
+/// Returns the file's text, or a conflict if it is no longer at this revision.
 fn unchanged(location: &FileLocation, base: Option<&str>) -> Result<Option<String>, Problem> {
     let stored = location.read()?;
     let why = match (stored.as_deref().map(revision), base) {
@@ -165,7 +167,7 @@ fn unchanged(location: &FileLocation, base: Option<&str>) -> Result<Option<Strin
     Err(Problem::new(Code::EditConflict, format!("`{}` {why}", location.file.path)))
 }
 
-/// With the byte order mark and the line ends of the file that it replaces.
+/// Gives the content the byte order mark and the line ends of the file that it replaces.
 fn in_original_style(content: &str, old: Option<&str>) -> String {
     let Some(old) = old else { return content.into() };
     let text = plain_text(content);

@@ -1,4 +1,4 @@
-//! Which paths the editor may touch, and the bytes that are there.
+//! Decides which paths the editor may touch, and reads and writes them.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use crate::{Code, Problem};
 pub(super) const PROJECT: &str = "project";
 pub(super) const FILE_BYTES: usize = 1 << 20;
 
+/// Where a config file is on disk. Creating one checks that the path belongs to the configuration.
 pub(super) struct FileLocation {
     pub file: ConfigFile,
     top: PathBuf,

@@ -1,5 +1,5 @@
-//! The config editor's service. A path starts at the project's root, as `.volery/agents/main.md`
-//! does. These functions block.
+//! Reads and saves config files for the editor. A path is relative to the project's root, as in
+//! `.volery/agents/main.md`. These functions block.
 
 mod change;
 mod location;
@@ -82,7 +82,7 @@ pub fn read(dir: &ProjectDir, path: &str) -> Result<Document, Problem> {
     })
 }
 
-/// The configuration in force and that of the files, without their secrets, if the two differ.
+/// If the files differ from the configuration in force, renders both without their secrets.
 pub fn drift(dir: &ProjectDir, pinned: &Spec) -> Option<[String; 2]> {
     let files = on_disk(dir)?.spec;
     (files != *pinned).then(|| [pinned, &files].map(volery_config::render_without_secrets))

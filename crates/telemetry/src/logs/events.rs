@@ -1,5 +1,5 @@
-//! A host's events as log lines. They carry names, ids and numbers, and never text: an error's can
-//! quote anything. `seq` leads to the rest in the journal.
+//! A host's events as log lines. They carry names, ids and numbers but no text, since even an error
+//! can quote a secret. `seq` finds the whole event in the journal.
 
 use serde_json::to_value;
 use tracing::Level;

@@ -1,5 +1,5 @@
-//! How a line is written. The subscriber's own JSON format would change the features of
-//! `tracing-core`, which the whole HTTP stack is built on.
+//! Formats log lines. The JSON format is written here, because the subscriber's own would change
+//! the features of `tracing-core`, on which the whole HTTP stack is built.
 
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
@@ -13,8 +13,8 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 use volery_spec::text::printable;
 
-/// Stderr. It gets one event at a time, and keeps it to one line that cannot steer a terminal. The
-/// escapes are valid in JSON too.
+/// Writes each event to stderr as one line, with control characters escaped. The escapes are valid
+/// in JSON too.
 pub(super) struct Escaped;
 
 impl Write for Escaped {

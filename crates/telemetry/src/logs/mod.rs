@@ -20,7 +20,8 @@ pub fn start() {
         Ok(None) => return,
         Err(why) => return crate::warn(&format!("{why}. Logs are off.")),
     };
-    // Libraries log headers and bodies, so no filter can let them through.
+    // Libraries log headers and bodies, which can hold keys, so their events are dropped whatever
+    // the filter says.
     let own = filter_fn(|event| event.target().starts_with(OWN));
     let registry = tracing_subscriber::registry().with(filter).with(own);
     let lines = tracing_subscriber::fmt::layer().with_writer(|| Escaped).log_internal_errors(false);

@@ -11,10 +11,10 @@ const PROMPT: &str = "> ";
 const REMEMBERED_LINES: usize = 1000;
 
 pub struct LineEditor {
-    /// Away while a line is read on another thread.
+    /// `None` while another thread is using it to read a line.
     idle: Option<DefaultEditor>,
     history: PathBuf,
-    /// `None` with no terminal.
+    /// Prints above the line that is being typed. `None` if there is no terminal.
     printer: Option<Box<dyn ExternalPrinter + Send>>,
 }
 
@@ -25,7 +25,7 @@ impl LineEditor {
         let config =
             Config::builder().max_history_size(REMEMBERED_LINES).map_err(io::Error::other)?.build();
         let mut editor = DefaultEditor::with_config(config).map_err(io::Error::other)?;
-        // There is none before the first chat.
+        // The history file does not exist before the first chat.
         let _ = editor.load_history(&history);
         let printer = editor.create_external_printer().ok().map(|printer| Box::new(printer) as _);
         Ok(Self { idle: Some(editor), history, printer })
@@ -69,7 +69,7 @@ impl LineEditor {
     }
 }
 
-/// A line that ends in a backslash goes on.
+/// Reads one message. A line that ends in a backslash continues on the next.
 fn read(editor: &mut DefaultEditor) -> rustyline::Result<String> {
     let mut text = editor.readline(PROMPT)?;
     while text.ends_with('\\') {

@@ -6,14 +6,14 @@ use volery_spec::text::printable;
 
 #[derive(Clone, Default)]
 pub struct Markdown {
-    /// The fence that opened the code block that we are in.
+    /// The fence that opened the current code block.
     fence: Option<String>,
     /// Lines that are held back until the widths of their columns are known.
     table: Vec<String>,
 }
 
 impl Markdown {
-    /// The rows that one more line of the source settles.
+    /// Takes one more line of the source, and returns the rows that are now final.
     pub fn line(&mut self, source: &str, width: usize) -> Vec<String> {
         if self.fence.is_none() && source.trim_start().starts_with('|') {
             self.table.push(source.trim().into());
@@ -22,7 +22,7 @@ impl Markdown {
         [self.held_back(width), self.rows(source, width)].concat()
     }
 
-    /// The rows that are left if the source ends here.
+    /// Returns the rows that were still held back, at the end of the source.
     pub fn end(mut self, width: usize) -> Vec<String> {
         self.held_back(width)
     }
@@ -39,7 +39,7 @@ impl Markdown {
         let run: String = text.chars().take_while(|c| Some(*c) == mark).collect();
         match &self.fence {
             Some(fence) if run.starts_with(fence) && text.trim_end() == run => self.fence = None,
-            // Not wrapped or indented, so that it can be copied.
+            // Code is neither wrapped nor indented, so that it can be copied.
             Some(_) => return vec![plain.cyan().apply_to(printable(source)).to_string()],
             None if run.len() >= 3 && !text.trim_start_matches('`').contains('`') => {
                 self.fence = Some(run)
@@ -52,7 +52,7 @@ impl Markdown {
     }
 }
 
-/// `None` if it is no table, would lose cells, or does not fit.
+/// Aligns a table. Returns `None` if the lines are not a table, would lose cells, or do not fit.
 fn table(lines: &[String], width: usize) -> Option<Vec<String>> {
     let bars = |line: &String| line.matches('|').count() - line.matches("\\|").count();
     let columns = bars(lines.first()?);
@@ -88,7 +88,7 @@ fn table(lines: &[String], width: usize) -> Option<Vec<String>> {
     Some(rows)
 }
 
-/// The marker of a list item or quote, and the text.
+/// Returns the marker of a list item or a quote, and the styled text.
 fn styled<'a>(events: impl Iterator<Item = Event<'a>>, width: usize) -> (String, String) {
     let (mut marker, mut body, mut number) = (String::new(), String::new(), None);
     let mut styles = vec![Style::new().for_stderr()];
@@ -137,7 +137,8 @@ fn styled<'a>(events: impl Iterator<Item = Event<'a>>, width: usize) -> (String,
 fn prose(indent: &str, text: &str, width: usize) -> Vec<String> {
     let (marker, body) = styled(Parser::new_ext(text, Options::ENABLE_STRIKETHROUGH), width);
     let marker = format!("{indent}{marker}");
-    // A link definition, say, gives no event, and nothing that was said may vanish.
+    // Some lines, such as a link definition, give no event. They are shown as written, so that
+    // nothing vanishes.
     if body.is_empty() {
         return vec![printable(&format!("{indent}{text}"))];
     }

@@ -52,10 +52,11 @@ struct ChatSession<'a> {
     view: View,
     screen: ChatScreen,
     agent: AgentId,
-    /// Made with the first message, so that a chat in which nothing was said leaves nothing behind.
+    /// The chat is created with its first message, so that an empty chat leaves nothing in the
+    /// journal.
     id: Option<AgentId>,
     yes: bool,
-    /// A turn has ended in failure.
+    /// Whether any turn has failed.
     has_failed: bool,
 }
 
@@ -115,7 +116,8 @@ fn agent_named(spec: &Spec, name: Option<&str>) -> Result<AgentId, Failure> {
 }
 
 impl ChatSession<'_> {
-    /// `resume` is whether to go on with an earlier chat, and if so, the name that picks it.
+    /// Runs the chat until the user leaves. `resume` is `Some` for `--continue`, with the agent or
+    /// chat that was named, if any.
     async fn converse(
         &mut self,
         mut editor: LineEditor,
@@ -186,13 +188,13 @@ impl ChatSession<'_> {
                 read = &mut reading => return Ok(editor.finish(read.map_err(std::io::Error::other)?)?),
                 changed = self.client.changed(), if has_host => match changed.map_err(Failure::from).and_then(|()| self.screen.catch_up(&self.view)) {
                     Ok(()) => editor.print_above(self.screen.take_lines()),
-                    // The next message finds a new one.
+                    // The next message reconnects, or makes this process the host.
                     Err(Failure::Runtime(Error::HostLeft)) => has_host = false,
                     Err(lost) => break lost,
                 },
             }
         };
-        // Only the editor can give the terminal back.
+        // The editor holds the terminal in raw mode until it has read a line.
         editor.print_above(format!("{lost}. Press Enter to leave.\n"));
         let _ = reading.await;
         Err(lost)
@@ -217,13 +219,13 @@ impl ChatSession<'_> {
         Ok(ending)
     }
 
-    /// Deals with whatever came up while the user was typing.
+    /// Handles what happened while the user was typing, such as a new approval.
     async fn watch(&mut self) -> Result<Option<Exit>, Failure> {
         self.follow_to_end(None).await?;
         Ok(None)
     }
 
-    /// Follows a turn to its end, also if the process that hosts the project leaves meanwhile.
+    /// Follows a turn to its end, and reconnects if the host exits meanwhile.
     async fn follow_to_end(&mut self, mut command: Option<Command>) -> Result<(), Failure> {
         loop {
             match self.follow_turn(&mut command).await {
@@ -234,8 +236,9 @@ impl ChatSession<'_> {
         }
     }
 
-    /// Returns when the chat's agent has gone quiet, or nothing that can be done here will move it.
-    /// Takes the command once it is committed.
+    /// Sends `command`, and shows the turn until the agent is quiet or waits for something that
+    /// this process cannot give. `command` is cleared once it is committed, so that a retry does
+    /// not repeat it.
     async fn follow_turn(&mut self, command: &mut Option<Command>) -> Result<(), Failure> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut deltas =
@@ -320,7 +323,8 @@ impl ChatSession<'_> {
     }
 
     fn is_held(&self, project: &Project) -> bool {
-        // One that is shelved because its host left goes on with the next host.
+        // A chat that was shelved only because its host exited is not held: the next host continues
+        // it.
         let is_stopped = |chat: &Agent| project.is_shelved(chat) && chat.activation().is_none();
         let chat = self.id.as_ref().and_then(|id| project.agent(id.as_str()));
         let tree = self.id.iter().flat_map(|chat| project.subagents_of(chat).chain([chat]));
@@ -330,7 +334,8 @@ impl ChatSession<'_> {
             || activations.any(|activation| matches!(activation.phase, Phase::Held(_)))
     }
 
-    /// Says what holds an unfinished turn. With nobody to ask, that ends the chat.
+    /// Says why an unfinished turn is paused. If there is no terminal to ask on, returns the exit
+    /// code.
     fn report_pause(&mut self) -> Result<Option<Exit>, Failure> {
         self.screen.flush();
         if !self.is_in_turn(&self.view.project()?) {

@@ -1,4 +1,4 @@
-//! Coming back: to an earlier chat, or to a project whose host has left.
+//! Resuming an earlier chat, and reconnecting after the project's host has exited.
 
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use crate::exit::Failure;
 use crate::output::note;
 
 impl ChatSession<'_> {
-    /// Takes up the latest chat, or the one that is named, or the latest of the agent that is.
+    /// Resumes the chat called `name`, or the latest chat of the agent called `name`, or else the
+    /// latest chat.
     pub(super) fn resume(&mut self, project: &Project, name: Option<&str>) -> Result<(), Failure> {
         let chats = project.agents().filter(|(id, agent)| {
             matches!(agent.role, Role::Chat { .. })
@@ -38,7 +39,8 @@ impl ChatSession<'_> {
         Ok(())
     }
 
-    /// Only if it is the latest, so that one which the user has given up is not brought up for ever.
+    /// Mentions an interrupted chat only if it is the latest, so that an abandoned one is not
+    /// mentioned for ever.
     pub(super) fn mention_shelved(&mut self, project: &Project) {
         let chats = project
             .agents()
@@ -53,7 +55,8 @@ impl ChatSession<'_> {
         }
     }
 
-    /// A host that leaves has committed nothing that it did not answer, so sending again is safe.
+    /// Sending again is safe, because a host answers every command that it has committed before it
+    /// exits.
     pub(super) async fn send(&mut self, command: Command) -> Result<Receipt, Failure> {
         loop {
             match self.client.deliver(command.clone()).await {
@@ -66,7 +69,7 @@ impl ChatSession<'_> {
     /// Becomes the host, or finds the new one.
     pub(super) async fn reconnect(&mut self) -> Result<(), Failure> {
         self.client = Client::open(&self.dir, true).await?;
-        // With no host, nobody has watched the files.
+        // While there was no host, nothing watched the configuration files for changes.
         match self.context.runnable(&self.source) {
             Ok(now) => drop(self.client.send(Command::Configure(Arc::new(now.loaded.spec))).await?),
             Err(errors) => {

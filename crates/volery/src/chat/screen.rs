@@ -1,6 +1,6 @@
-//! What a chat shows: its agent's text as it arrives, a line for each thing done, and a live foot.
+//! What a chat shows: the agent's text as it arrives, a line for each action, and a live footer.
 //!
-//! The journal says what was said. Deltas only let it be shown sooner, and may be missed.
+//! The journal is the record of what was said. Deltas only show it sooner, and may be missed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
@@ -25,16 +25,17 @@ pub struct ChatScreen {
     chat: Option<AgentId>,
     /// The chat and its sub-agents at work, and what each is doing.
     activity: BTreeMap<AgentId, String>,
-    /// Calls whose output is worth showing.
+    /// The open calls of the to-do tool, whose output is shown as a list.
     todo_calls: BTreeSet<volery_core::CallId>,
     since: Timestamp,
-    /// By request, since a delta may come before the event that announces its request.
+    /// The streamed text of each request. A delta may arrive before the event that announces its
+    /// request.
     streams: BTreeMap<RequestId, String>,
     request: Option<RequestId>,
-    /// How much of that request's text is on the screen for good.
+    /// The part of that request's text that is already in the scrollback.
     shown: String,
     markdown: Markdown,
-    /// Whole lines that wait for the next draw.
+    /// Complete lines that the next draw adds to the scrollback.
     scrollback: String,
 }
 
@@ -85,7 +86,7 @@ impl ChatScreen {
         }
     }
 
-    /// Takes in the events that are new.
+    /// Reads the new events from the journal, and queues their lines.
     pub fn catch_up(&mut self, view: &View) -> Result<(), Failure> {
         for record in view.records(Window::After { cursor: self.cursor, limit: u64::MAX })? {
             self.cursor = record.seq;
@@ -178,12 +179,12 @@ impl ChatScreen {
         Ok(())
     }
 
-    /// A line that is not the agent's own speech.
+    /// Queues a line that is not the agent's own text.
     pub fn print_note(&mut self, tone: Tone, text: &str) {
         self.scrollback += &format!("  {}\n", show::style(tone).apply_to(printable(text)));
     }
 
-    /// Shows what has not been shown of a whole reply.
+    /// Shows the part of a complete reply that streaming has not shown.
     pub fn finish_text(&mut self, whole: &str) -> Result<(), Failure> {
         let shown = std::mem::take(&mut self.shown);
         self.request = None;
@@ -199,7 +200,7 @@ impl ChatScreen {
         Ok(self.output.document(whole)?)
     }
 
-    /// Leaves what had arrived of a reply that will not be finished.
+    /// Shows as much as had arrived of a reply that will never be finished.
     fn abandon_reply(&mut self) {
         let arrived = self
             .request
@@ -224,7 +225,7 @@ impl ChatScreen {
         }
     }
 
-    /// Draws what is new, with the foot of a turn that is under way.
+    /// Draws the new lines, and below them the footer of a running turn.
     pub fn draw(&mut self) {
         let mut footer_lines = Vec::new();
         if self.is_live {
@@ -266,12 +267,12 @@ impl ChatScreen {
         self.live.draw(&std::mem::take(&mut self.scrollback), &footer_lines);
     }
 
-    /// Draws what is new, and takes the foot away.
+    /// Draws the new lines, and removes the footer.
     pub fn flush(&mut self) {
         self.live.draw(&std::mem::take(&mut self.scrollback), &[]);
     }
 
-    /// What is new, for printing above a line that is being typed.
+    /// Takes the new lines, so that the editor can print them above the line that is being typed.
     pub fn take_lines(&mut self) -> String {
         std::mem::take(&mut self.scrollback)
     }

@@ -18,7 +18,8 @@ Ctrl-C interrupts a turn. End a line with \\ to continue on the next line.";
 
 const NAMES: [&str; 6] = ["new", "compact", "agents", "skill", "help", "quit"];
 
-/// The command's name and the rest, unless the line is a message such as `/etc/hosts is empty`.
+/// Splits a slash command into its name and arguments. A message such as `/etc/hosts is empty` is
+/// not one.
 pub fn parse(line: &str) -> Option<(&str, &str)> {
     let line = line.trim().strip_prefix('/')?;
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
@@ -76,7 +77,8 @@ impl ChatSession<'_> {
         spec.agents.iter().map(line).collect::<Vec<_>>().join("\n")
     }
 
-    /// The message that uses a skill. Where there is none to send, says why.
+    /// Builds the message that invokes a skill. If there is no such skill, lists the skills and
+    /// returns `None`.
     fn skill(&self, spec: &Spec, words: &str) -> Option<String> {
         let entry = spec.member(self.agent.as_str())?.entry;
         let skills: Vec<_> =

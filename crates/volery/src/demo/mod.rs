@@ -30,7 +30,7 @@ pub async fn command(context: &Context) -> Result<Exit, Failure> {
          The tools, the sandbox and the journal are real. The files are in {}.\n",
         folder.display()
     ));
-    // Only what was just written, and nothing else that lies in the folder.
+    // Trust only the demo's own setting, and nothing else that someone may have put in the folder.
     let loaded = context.load(&Source::at(folder.join("team.yaml")))?;
     let own = loaded.risks.iter().filter(|risk| risk.setting == "permissions.ask");
     Trust::of(&loaded.root)?.grant(own)?;

@@ -49,7 +49,7 @@ pub enum HelpVerb {
 pub fn command(verb: HelpVerb, volery: Command) -> Result<(), Failure> {
     let mut volery = volery.disable_help_subcommand(true);
     volery.build();
-    // The generator panics on a closed pipe.
+    // The text is buffered, because the generator panics if it writes to a closed pipe.
     let mut text = Vec::new();
     match verb {
         HelpVerb::Completions { shell } => {
@@ -77,7 +77,7 @@ fn page(command: &Command) -> io::Result<Vec<u8>> {
     let is_top = command.get_name() == "volery";
     let mut command = command.clone();
     if is_top {
-        // The closing sections say all that the top's help ends with.
+        // The closing sections replace the text at the end of `volery --help`.
         command = command.after_help(None::<&str>).long_about(DESCRIPTION);
     }
     // The generator's own synopsis shows every option as a flag.
@@ -92,7 +92,7 @@ fn page(command: &Command) -> io::Result<Vec<u8>> {
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
-    // Without one, the description would be the name's line again.
+    // Without a long description, this section would only repeat the NAME line.
     if command.get_long_about().is_some() {
         man.render_description_section(&mut page)?;
     }

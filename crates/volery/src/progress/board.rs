@@ -1,4 +1,4 @@
-//! The live board: who is doing what, for how long, and with how many tokens.
+//! The live table below the progress lines: what each agent is doing, for how long, and its tokens.
 
 use std::collections::BTreeMap;
 
@@ -72,7 +72,8 @@ impl StatusBoard {
         row.streamed = text::tail(&(row.streamed.clone() + &delta.text), STREAM_BYTES).into();
     }
 
-    /// At most `height` lines, ending in `footer`. Nothing while nobody is at work.
+    /// Renders at most `height` lines, ending in `footer`. There are none while no agent is
+    /// working.
     pub fn lines(&self, height: usize, name_width: usize, footer: &str) -> Vec<String> {
         if !self.is_busy() {
             return Vec::new();

@@ -18,7 +18,7 @@ use crate::show;
 
 const PAGE: u64 = 1000;
 const WIDEST_NAME: usize = 24;
-/// Fits `reviewer~t_0123456789ab`.
+/// Wide enough for a task's agent, such as `reviewer~t_0123456789ab`.
 const TASK_NAME: usize = 23;
 
 pub struct ProgressPrinter {
@@ -27,11 +27,12 @@ pub struct ProgressPrinter {
     /// What this run has spent.
     pub usage: Usage,
     pub has_worked: bool,
-    /// A configuration that is pinned from now on is news.
+    /// Whether a host has started. A configuration that is pinned after that is shown as a reload.
     is_hosted: bool,
     name_width: usize,
     yes: bool,
-    /// With a report to come, messages to the user will not be the result, so they are shown whole.
+    /// If a report is expected, messages to the user are not printed as the result, so they are
+    /// shown in full here.
     expects_report: bool,
     errors_shown: HashSet<String>,
     /// If set, only these tasks are shown.
@@ -171,7 +172,8 @@ impl ProgressPrinter {
                 return Ok(None);
             }
             EventKind::Configured => "the configuration has been reloaded".into(),
-            // A dead server fails every agent alike.
+            // A model server that is down fails every agent with the same error, which is printed
+            // only once.
             EventKind::ActivationFailed { error, .. }
                 if !self.errors_shown.insert(error.clone()) =>
             {

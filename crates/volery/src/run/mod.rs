@@ -1,4 +1,5 @@
-//! `volery run`: registers, starts or resumes a project, and watches it until it needs no watching.
+//! `volery run`: registers a project, starts or resumes it, and watches it until it ends or needs a
+//! person.
 
 mod summary;
 
@@ -103,13 +104,15 @@ struct RunWatcher {
     prompt: ApprovalPrompt,
     signals: [Signal; 2],
     yes: bool,
-    /// Whether the project has taken the run, with its message.
+    /// Whether the run and its message are committed, so that repeating the command would send it
+    /// twice.
     is_journalled: bool,
 }
 
 impl RunWatcher {
     async fn run(&mut self, dir: &ProjectDir, run: Command) -> Result<RunEnd, Failure> {
-        // Committed before the keys are looked at, so that running again picks up the same work.
+        // The run is committed before API keys are checked, so that after a missing key the next
+        // run continues the same work.
         let outlook = start::send_or_host(&mut self.client, dir, run).await?.host_status.outlook;
         self.is_journalled = true;
         if matches!(outlook, Outlook::Reported | Outlook::Quiet) {
@@ -132,7 +135,8 @@ impl RunWatcher {
             match self.step(&mut deltas).await {
                 Ok(Some(ending)) => return self.leave(ending).await,
                 Ok(None) => {}
-                // The other process had the same reasons to end.
+                // The other host probably exited because the work has ended, which its last status
+                // shows.
                 Err(Failure::Runtime(Error::HostLeft)) => {
                     let host_status = self.client.host_status();
                     return Ok(self.ending(host_status).ok_or(Error::HostLeft)?);
@@ -142,12 +146,13 @@ impl RunWatcher {
         }
     }
 
-    /// A background host outlasts this process, and would go on nudging and spending unseen.
+    /// Pauses the project where needed, since a background host outlives this process and would
+    /// keep spending unseen.
     async fn leave(&mut self, ending: RunEnd) -> Result<RunEnd, Failure> {
         let pauses = match ending {
             RunEnd::Interrupted => true,
             RunEnd::Terminated => self.client.host_status().is_background,
-            // A server is there to keep a team going, and shows that it has stalled.
+            // A server is left running, since its pages show that the agent team has stalled.
             RunEnd::Settled(Outlook::Stalled) => self.client.host_status().is_for_tasks(),
             _ => false,
         };
@@ -165,13 +170,14 @@ impl RunWatcher {
         }
     }
 
-    /// Shows what is new, deals with approvals, then waits for the next reason to look.
+    /// Shows new events and handles approvals, then waits for a commit, an answer, a signal or the
+    /// next frame.
     async fn step(&mut self, deltas: &mut Deltas) -> Result<Option<RunEnd>, Failure> {
         let seen = self.client.host_status();
         if self.review_approvals().await? {
             return Ok(None);
         }
-        // A pulse from another process may lag behind the approvals that were just read.
+        // The status from another process may lag behind the approvals that were just read.
         if let Some(ending) = self.ending(seen)
             && self.view.last_seq()? == seen.seq
         {
@@ -222,7 +228,8 @@ impl RunWatcher {
         let (covered, rest): (Vec<_>, Vec<_>) =
             open.iter().partition(|approval| self.yes && approval.is_routine);
         self.prompt.keep_only(&rest);
-        // While a question stands, nothing is printed over it; the journal keeps the news.
+        // Nothing is printed over an open question. The events stay in the journal, and are shown
+        // after it.
         if !self.prompt.is_open() {
             self.progress.catch_up(&self.view)?;
             if let Some(approval) = rest.first().filter(|_| self.prompt.can_ask()) {

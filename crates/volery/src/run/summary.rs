@@ -11,7 +11,7 @@ use crate::progress::ProgressPrinter;
 use crate::project::Context;
 use crate::show;
 
-/// Of a large team, this many agents get a line.
+/// The most agents and limits that get a line each.
 const SHOWN: usize = 10;
 
 pub(super) fn print(
@@ -93,7 +93,7 @@ pub(super) fn print(
 
     let report = if ending == RunEnd::Settled(Outlook::Reported) { view.report()? } else { None };
     let mut replies = view.replies_since(first_seq)?;
-    // Earlier replies are part of a result, but not news.
+    // Replies from an earlier run are printed only as part of a finished result.
     replies.retain(|reply| exit == Exit::Done || reply.seq > first_seq);
     if progress.usage.total() > 0 {
         note(format_args!("\n{}", show::spend(&status, SHOWN)));

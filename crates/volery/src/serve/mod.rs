@@ -1,4 +1,4 @@
-//! `volery serve`: every project's host, the API and the web pages.
+//! `volery serve`: runs every project, and serves the API and the web pages.
 
 mod settings;
 
@@ -85,7 +85,8 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
     announced
 }
 
-/// The second ends the process, as a kill would: hosts have threads that nothing else can stop.
+/// Resolves on the first SIGINT or SIGTERM. A second one exits at once, because nothing else can
+/// stop the hosts' threads.
 fn on_first_signal() -> Result<impl Future<Output = ()>, Failure> {
     let [mut interrupt, mut terminate] =
         [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
@@ -136,7 +137,7 @@ fn announce(
     Ok(context.output.one(&ready, |_| format!("Serving the projects in {home}.\n{access}"))?)
 }
 
-/// A browser refuses to open 0.0.0.0.
+/// Replaces an unspecified address with loopback, since a browser refuses to open 0.0.0.0.
 fn reachable(mut bound: SocketAddr) -> SocketAddr {
     match bound {
         _ if !bound.ip().is_unspecified() => {}

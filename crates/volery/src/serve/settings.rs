@@ -1,4 +1,5 @@
-//! Where and what to serve: by flags, then variables, `server/config.yaml` and `observability`.
+//! Where and what to serve. Flags come first, then variables, `server/config.yaml` and
+//! `observability`.
 
 use std::path::PathBuf;
 
@@ -19,7 +20,7 @@ pub(super) struct ServeSettings {
 }
 
 impl ServeSettings {
-    /// They are those of the working directory's project, or of the one that `--project` names.
+    /// Reads the settings of the working directory's project, or of the one that `--project` names.
     pub fn find(context: &Context, args: &ServeArgs) -> Result<Self, Failure> {
         let registered = match &context.name {
             Some(name) => Some(context.home()?.named(name)?),

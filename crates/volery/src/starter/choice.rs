@@ -1,4 +1,5 @@
-//! Which server and models a starter uses: as the flags say, or else by the key that is set.
+//! Chooses the starter's provider and models: from the flags, or else from whichever API key is
+//! set.
 
 use volery_config::{Env, valid_name};
 use volery_spec::{AgentKind, Protocol, Vendor};
@@ -23,7 +24,7 @@ pub struct ModelChoice {
     pub model: String,
     pub helper_model: String,
     pub key_variable: Option<String>,
-    /// Only what a built-in vendor does not cover needs one.
+    /// A provider file to write. A built-in provider with its usual URL and key needs none.
     pub profile: Option<ProviderProfile>,
 }
 
@@ -33,7 +34,7 @@ pub struct ProviderProfile {
 }
 
 impl ModelChoice {
-    /// `None` with no flag and no key. On an error, what the person must do.
+    /// Returns `None` if there is neither a flag nor a key. An error tells the user what to do.
     pub fn make(args: &StarterArgs, env: Env) -> Result<Option<Self>, String> {
         let Some(provider) = provider(args, env)? else { return Ok(None) };
         let vendor = Vendor::named(&provider);
@@ -93,7 +94,8 @@ fn set_key(vendor: &Vendor, env: Env) -> Option<&'static str> {
 
 fn provider(args: &StarterArgs, env: Env) -> Result<Option<String>, String> {
     let prefix = args.model.as_deref().and_then(|model| Some(model.split_once('/')?.0));
-    // A server's own ids may have a slash, and another vendor's name before it.
+    // With `--base-url`, the part before a slash belongs to the model's id, and does not name a
+    // provider.
     let in_model = prefix.filter(|_| args.base_url.is_none());
     let unnamed = args.base_url.as_ref().map(|_| UNNAMED);
     if let Some(name) = args.provider.as_deref().or(in_model).or(unnamed) {

@@ -11,9 +11,9 @@ use volery_project::Home;
 use super::plan::{FileAction, PlannedFile};
 use crate::exit::Failure;
 
-/// The new files go in a scratch folder, in which links stand for all that is there already.
+/// Writes the new files to a scratch folder, links the existing ones beside them, and loads that.
 ///
-/// Returns the state folder, from the root, if it will lie below it.
+/// Returns the state folder relative to the root, if it will be inside it.
 pub(super) fn load(
     root: &Path,
     plan: &[PlannedFile],

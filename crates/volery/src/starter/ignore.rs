@@ -9,10 +9,12 @@ use volery_config::CONFIG_FOLDERS;
 use super::plan::{FileAction, PlannedFile};
 
 const FILE: &str = ".gitignore";
-/// Prompts that are too long for a pane's command line, in whichever folder the task runs.
+/// Where prompts go that are too long for a pane's command line. It can be in any folder that a
+/// task runs in.
 const PROMPTS: &str = ".volery-tasks/";
 
-/// `state` is the state folder, from the root, if it lies below it. `None` if nothing is missing.
+/// Plans the lines to add, or `None` if none is missing. `state` is the state folder relative to
+/// the root, if it is inside it.
 pub fn plan(root: &Path, state: Option<&Path>) -> io::Result<Option<PlannedFile>> {
     let file = root.join(FILE);
     if file.is_symlink() {
@@ -40,7 +42,8 @@ pub fn plan(root: &Path, state: Option<&Path>) -> io::Result<Option<PlannedFile>
 fn patterns(state: Option<&Path>) -> Vec<String> {
     let folders = match state {
         None => Vec::new(),
-        // These also hold what belongs in the repository.
+        // These folders also hold files that belong in the repository, so only the state inside
+        // them is ignored.
         Some(shared) if CONFIG_FOLDERS.iter().chain(&[""]).any(|it| shared == Path::new(it)) => {
             vec![shared.join("projects"), shared.join("archive")]
         }

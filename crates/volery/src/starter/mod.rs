@@ -1,7 +1,8 @@
-//! `volery init` with no file: writes a config folder and defaults for tasks, which work as they are.
+//! `volery init` with no file: writes a config folder and defaults for tasks that work without
+//! editing.
 //!
-//! Nothing is written unless the whole project loads with it. A key's variable is named, and its
-//! value is only tested for being set.
+//! Nothing is written unless the whole project would load. The files name the variable that holds
+//! an API key, and never its value.
 
 mod choice;
 mod dry_load;
@@ -114,7 +115,8 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
 
     if !args.dry_run {
         plan.iter().filter(|file| file.is_change()).try_for_each(|file| file.write(root))?;
-        // A file that was kept may say something else than the starter would have.
+        // A file that was kept may differ from the starter's, so trust only the settings that are
+        // really there.
         let now =
             volery_config::load_or_default(&source, env).map(|it| it.risks).unwrap_or_default();
         risks.retain(|risk| now.contains(risk));
@@ -185,7 +187,7 @@ fn folder_plan(
     files.map(planned).filter(|file| !is_defined_elsewhere(file)).collect()
 }
 
-/// Each with its path in the config folder.
+/// The agent files and the provider file, each as its path in the config folder and its text.
 fn model_files(choice: &ModelChoice) -> Vec<(String, String)> {
     let ModelChoice { provider, model, helper_model, .. } = choice;
     let mut files = Vec::from(AGENTS.map(|(id, text)| {

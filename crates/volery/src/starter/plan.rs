@@ -1,4 +1,4 @@
-//! One file of the starter, and what becomes of it.
+//! One file of the starter, and whether it is created, replaced, extended or kept.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use volery_sandbox::DraftFile;
 
 #[derive(Serialize)]
 pub struct PlannedFile {
-    /// From the root.
+    /// Relative to the project's root.
     pub path: PathBuf,
     pub action: FileAction,
     #[serde(skip)]
@@ -23,7 +23,7 @@ pub enum FileAction {
     Replace,
     Extend,
     Keep,
-    /// Kept even with `--force`, since it holds more than the starter would put back.
+    /// Kept even with `--force`, since replacing it would lose the user's other settings.
     #[serde(rename = "keep")]
     KeepAlways,
 }

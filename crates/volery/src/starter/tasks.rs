@@ -15,7 +15,7 @@ const KEYS: [&str; 5] = ["project", "submit", "teams", "adapters", "profiles"];
 const POSITIONS: [(&str, &str); 3] =
     [("coordinator", "planner"), ("worker", "worker"), ("reviewer", "reviewer")];
 
-/// The coding CLIs on `PATH`. None is run.
+/// Finds the coding CLIs on `PATH`, without running any.
 pub fn installed(root: &Path, env: Env) -> Vec<&'static str> {
     let path = env("PATH").unwrap_or_default();
     let is_there = |kind: &&str| {
@@ -29,9 +29,9 @@ pub struct TaskDefaults<'a> {
     /// The project as it is, if it loads.
     pub existing: Option<&'a Spec>,
     pub installed: &'a [&'static str],
-    /// For Volery's own loop, which does the tasks if no CLI is installed.
+    /// The model for the built-in engine, which runs the tasks if no CLI is installed.
     pub model: Option<String>,
-    /// The team members that there will be. Each hides the profile of its id.
+    /// The agents that the project will have. An agent hides the profile that has the same id.
     pub agents: Vec<&'a str>,
     pub bypass: bool,
 }
@@ -49,7 +49,8 @@ impl TaskDefaults<'_> {
         } else if self.existing.is_none_or(has_defaults) {
             (ours, FileAction::KeepAlways)
         } else {
-            // Someone's team is not ours to edit, and the two project files are merged.
+            // A file that declares an agent team is never edited. The defaults go in the other
+            // project file, which is merged with it.
             (cuekits, FileAction::Create)
         };
         PlannedFile { path: path.into(), action, text: self.text(action) }
@@ -59,7 +60,7 @@ impl TaskDefaults<'_> {
         self.installed.first().unwrap_or(&AgentKind::BUILT_IN)
     }
 
-    /// A member of that name would take the task away from the CLI.
+    /// An agent with the role's name would get the task in place of the coding CLI.
     fn can_use_role(&self, role: &str) -> bool {
         self.installed.is_empty() || !self.agents.contains(&role)
     }
@@ -83,7 +84,8 @@ impl TaskDefaults<'_> {
         text + &self.profiles(action)
     }
 
-    /// Only an id that leaves the project's name, and so its state folder, as it is.
+    /// Chooses an id that does not change the project's name, since the name decides its state
+    /// folder.
     fn project_id(&self) -> Option<String> {
         if let Some(id) = self.existing.and_then(|spec| spec.project.id.clone()) {
             return Some(id);
@@ -95,7 +97,7 @@ impl TaskDefaults<'_> {
 
     fn submit(&self) -> String {
         let mut lines = Vec::new();
-        // A role from here would make every task ask, whatever `adapters` says.
+        // A default role would make every task ask for approval, even if `adapters` says bypass.
         if self.can_use_role("worker") && !self.bypass {
             lines.push("  role: worker".into());
         }
@@ -109,7 +111,8 @@ impl TaskDefaults<'_> {
         lines.join("\n")
     }
 
-    /// A role's CLI beats `submit.agent`, so each built-in role has to be moved.
+    /// A role's own CLI overrides `submit.agent`, so each built-in role is pointed at the installed
+    /// CLI.
     fn profiles(&self, action: FileAction) -> String {
         if self.engine() == DEFAULT_CLI {
             return String::new();

@@ -10,7 +10,7 @@ use crate::exit::Failure;
 
 const STDIN_BYTES: u64 = 1 << 20;
 
-/// `-` reads stdin.
+/// Returns the argument, or the text on stdin if the argument is `-`.
 pub fn text(written: String) -> Result<String, Failure> {
     if written != "-" {
         return Ok(written);
@@ -25,7 +25,7 @@ pub fn text(written: String) -> Result<String, Failure> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
-/// A name, or an enum's variant as JSON spells it.
+/// Parses a name, or an enum's variant as JSON spells it.
 pub fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(text.into())
 }
@@ -51,7 +51,7 @@ pub fn millis(text: &str) -> Result<TaskTimeout, &'static str> {
     }
 }
 
-/// `KIND=REF`, or a URL or a path by itself.
+/// Parses `KIND=REF`, or a bare URL or path.
 pub fn reference(text: &str) -> Result<TaskInput, &'static str> {
     let (kind, r#ref) = match text.split_once('=') {
         _ if text.trim().is_empty() => return Err("give a path, a URL or KIND=REF"),

@@ -1,4 +1,5 @@
-//! `volery task`, `team` and `strategy`: arguments in, words out. `delegation` does the work.
+//! `volery task`, `team` and `strategy`. This module parses arguments and prints results;
+//! `volery_service` does the work.
 
 mod args;
 mod catalog;

@@ -20,14 +20,14 @@ pub fn of_task(output: Output, service: &Service, written: &str) -> Result<Exit,
     Ok(exit_of(task.status))
 }
 
-/// The summary on stdout, and the rest on stderr.
+/// Prints the task's summary on stdout, and the rest on stderr.
 pub fn print_outcome(output: Output, task: &TaskView) -> io::Result<()> {
     note(show::outcome(task));
     let summary = task.summary.as_ref().filter(|_| !task.status.is_live() && task.needs.is_none());
     summary.map_or(Ok(()), |summary| output.document(summary))
 }
 
-/// The final summary on stdout, and the members on stderr.
+/// Prints the team's final summary on stdout, and its members on stderr.
 pub fn of_team(output: Output, service: &Service, written: &str) -> Result<Exit, Failure> {
     let result = service.view()?.team_result(written)?;
     let exit = exit_of_team(result.team.status, &result.team.tasks);

@@ -1,4 +1,4 @@
-//! Tasks and teams in words, for people.
+//! Formats tasks and task teams as text for the terminal.
 
 use std::fmt::Display;
 
@@ -15,7 +15,7 @@ use crate::show::{clock, cost, indent, name, table, usage};
 const CELL_CHARS: usize = 50;
 const LINE_CHARS: usize = 120;
 const FILES_SHOWN: usize = 20;
-/// Under the values of `fields`.
+/// The indentation that lines up with the values of `fields`.
 const MARGIN: &str = "           ";
 
 pub fn or_dash(value: Option<impl Display>) -> String {
@@ -41,7 +41,7 @@ fn took(task: &TaskView) -> Option<String> {
     task.started_at.map(|start| span(task.ended_at.map_or_else(now, |end| end.0).since(start.0)))
 }
 
-/// Who does it.
+/// Describes what runs the task: its engine, model, role and pane.
 pub fn engine(task: &TaskView) -> String {
     let model = task.model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
     let role = task.role.as_ref().map(|role| format!(" as {role}")).unwrap_or_default();
@@ -136,7 +136,7 @@ pub fn task(task: &TaskView) -> String {
     paragraphs([about].into_iter().chain(task.needs.iter().map(need)))
 }
 
-/// How it ended, or where it stands.
+/// The task's status, with its time, usage and any changes to existing tests.
 fn status_line(task: &TaskView) -> String {
     let mut text = format!("{}: {}", task.task_id, state(task));
     text.extend(took(task).map(|took| format!(", {took}")));
@@ -155,7 +155,7 @@ fn status_line(task: &TaskView) -> String {
     text
 }
 
-/// Starts with a line break, unless it is empty.
+/// Lists the task's unmerged changes, starting with a line break. It is empty if there are none.
 fn unmerged(task: &TaskView) -> String {
     let is_unmerged = task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_none());
     let Some(changed @ [_, ..]) = task.files_changed.as_deref().filter(|_| is_unmerged) else {

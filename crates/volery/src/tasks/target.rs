@@ -1,4 +1,4 @@
-//! Which project a request about tasks is for, and making that ready for work.
+//! Finds the project that a request about tasks is for, and registers it if necessary.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -19,8 +19,9 @@ use crate::start;
 /// The hex digits in a whole id.
 const ID_DIGITS: usize = 12;
 
+/// The project that a request is for, together with who is asking and from where.
 pub struct TargetProject {
-    /// Stands in the project, wherever the caller does.
+    /// A context that resolves to this project, wherever the caller is.
     context: Context,
     here: PathBuf,
     caller: Caller,
@@ -28,7 +29,8 @@ pub struct TargetProject {
 }
 
 impl TargetProject {
-    /// By the caller's token, `--project`, an id, a session, a folder, or else the working directory.
+    /// Chooses the project by the first of: the caller's token, `--project`, a task's or team's id,
+    /// a session, a folder, the working directory.
     pub fn find(
         caller_at: &Context,
         caller: Caller,
@@ -65,7 +67,8 @@ impl TargetProject {
         Self::at(context, ids, None)
     }
 
-    /// For a command, whose caller is a person unless it has a token.
+    /// As `find`, for the command line, where the caller is a person unless it has an agent's
+    /// token.
     pub fn at<'a>(
         context: &Context,
         ids: impl IntoIterator<Item = &'a String>,
@@ -75,14 +78,14 @@ impl TargetProject {
         Self::find(context, Caller::Person, &ProjectHints { ids, cwd, session: None })
     }
 
-    /// A project that was named counts, so that a slip in its name is reported.
+    /// A project that was named counts as registered, so that a mistyped name is reported.
     pub fn is_registered(&self) -> Result<bool, Failure> {
         Ok(self.own.is_some()
             || self.context.name.is_some()
             || self.context.default_project()?.is_some())
     }
 
-    /// Under the configuration that is pinned.
+    /// The service, with the configuration that is already pinned.
     pub fn service(&self) -> Result<Service, Failure> {
         Ok(self.serving(self.context.project()?))
     }
@@ -91,7 +94,7 @@ impl TargetProject {
         volery_runtime::service(dir, self.caller.clone(), self.here.clone())
     }
 
-    /// What a new task would be given, and the root. Nothing is registered.
+    /// The configuration that a new task would get, and the project's root. This registers nothing.
     pub fn config(&self) -> Result<(Arc<Spec>, PathBuf), Failure> {
         if let Some(own) = &self.own {
             return Ok((View::open(&own.dir)?.spec()?, own.dir.origin()?.root));
@@ -100,16 +103,16 @@ impl TargetProject {
         Ok((Arc::new(loaded.spec), loaded.root))
     }
 
-    /// Registers the project and pins its files, unless an agent asks. With a warning, if they wait
-    /// for approval.
+    /// Registers the project and pins its current files, unless the caller is an agent. Also
+    /// returns a warning if the files could not be applied.
     pub async fn configured(&self) -> Result<(Service, Option<String>), Failure> {
         if self.own.is_some() {
             return Ok((self.service()?, None));
         }
         let source = self.context.source(None)?;
         let loaded = load(&source)?;
-        // A model that could choose any folder's hooks and adapters could write its own. So the
-        // variable that trusts everything does not reach beyond the folder in which it was set.
+        // A model could write hooks and adapters in some folder, and then name that folder. So
+        // `VOLERY_TRUST` covers only the project in which the MCP server was started.
         if matches!(self.caller, Caller::Assistant)
             && loaded.root != volery_config::find_root(&self.here)
             && let risks = Trust::of(&loaded.root)?.lacking(&loaded.risks)
@@ -121,7 +124,7 @@ impl TargetProject {
         let spec = Arc::new(loaded.spec);
         let dir = start::register(&spec, &origin, false).await?;
         let is_pinned = |dir: &ProjectDir| View::open(dir)?.spec().map(|pinned| pinned == spec);
-        // Said once, and not with each task.
+        // Notices are printed when the configuration changes, and not for every task.
         if !loaded.notices.is_empty() && !is_pinned(&dir).unwrap_or(false) {
             note(&loaded.notices);
         }
@@ -162,7 +165,8 @@ fn real_folder(path: &Path) -> Result<PathBuf, Failure> {
     real.ok_or_else(|| Failure::usage(format!("{} is not a folder", path.display())))
 }
 
-/// The project that has these ids. Only a whole id is looked for beyond the nearest project.
+/// Finds the project that has these ids. Other projects than the default are searched only for a
+/// complete id.
 fn owner(context: &Context, ids: &[&str]) -> Result<Option<String>, Failure> {
     let open = |dir: ProjectDir| Some((View::open(&dir).ok()?, dir));
     let near = ids.first().and_then(|_| open(context.default_project().ok()??));
@@ -175,7 +179,7 @@ fn owner(context: &Context, ids: &[&str]) -> Result<Option<String>, Failure> {
         if let Some((_, dir)) = near.as_ref().filter(|near| has(near)) {
             owners.insert(dir.name().to_owned());
         } else if id.split_once('_').is_some_and(|(_, digits)| digits.len() == ID_DIGITS) {
-            // A fork has the ids of its original.
+            // A fork has the same ids as its parent, so forks are searched last.
             let mut projects = context.home()?.projects();
             projects.sort_by_cached_key(ProjectDir::is_fork);
             let found = projects.into_iter().filter_map(open).find(has);

@@ -120,7 +120,7 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             return Ok(exit_of_problems(swept.kept.iter().map(|kept| &kept.error)));
         }
         TaskVerb::Resume => {
-            // So that a limit which has been raised applies.
+            // The files are applied first, so that a raised limit takes effect.
             TargetProject::of(context, None)?.ready().await?.resume().await?;
             output.one(&json!({"ok": true}), |_| "Resumed.".into())?;
         }
@@ -161,7 +161,7 @@ pub(super) async fn submit(
     }
 }
 
-/// A slip in one id changes nothing.
+/// Checks every id first, so that nothing is changed if one is mistyped.
 fn check_ids(service: &Service, ids: &[String]) -> Result<(), Error> {
     ids.iter().try_for_each(|id| service.task_id(Some(id)).map(drop))
 }
@@ -171,12 +171,13 @@ pub(super) fn cancelled(output: Output, results: &[Handled]) -> Result<Exit, Fai
     Ok(exit_of_problems(results.iter().filter_map(|it| it.error.as_ref())))
 }
 
-/// The exit code of a command that did what it could.
+/// The exit code of a command that acts on several tasks, and may fail for some.
 pub(super) fn exit_of_problems<'a>(mut problems: impl Iterator<Item = &'a ErrorReport>) -> Exit {
     problems.next().map_or(Exit::Done, |report| report.kind.into())
 }
 
-/// Byte for byte, so that `git apply` takes it, unless a terminal would act on the bytes.
+/// Prints a patch byte for byte, so that `git apply` accepts it. On a terminal, control characters
+/// are escaped.
 fn patch(output: Output, bytes: &[u8]) -> io::Result<()> {
     match String::from_utf8_lossy(bytes) {
         text if output.json => output.one(&json!({"diff": text}), |_| String::new()),

@@ -1,4 +1,4 @@
-//! Waiting for tasks. At a terminal, their progress is shown and their approvals are asked.
+//! Waits for tasks. On a terminal, it shows their progress and asks about their approvals.
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -25,7 +25,7 @@ pub async fn wait(output: Output, service: &Service, args: WaitArgs) -> Result<E
         (None, [only]) => results::print_outcome(output, only)?,
         (None, tasks) => output.list(tasks, show::outcome_with_summary)?,
     }
-    // A team's own are shown with it.
+    // The needs of a team's own tasks were printed with the team.
     let is_shown = |id| {
         waited.team.is_some() && !output.json && waited.tasks.iter().any(|it| it.task_id == id)
     };
@@ -44,7 +44,7 @@ pub async fn wait(output: Output, service: &Service, args: WaitArgs) -> Result<E
         _ if waited.timed_out || !waited.attention.is_empty() => Exit::NeedsPerson,
         Some(team) if team.status == TeamState::Like(TaskState::Completed) => Exit::Done,
         _ if any(TaskState::is_failure) => Exit::Failed,
-        // For a member, the team is still running.
+        // When a member waits for the others, its team still counts as running.
         Some(team) if team.status != TeamState::Like(TaskState::Running) => {
             results::exit_of_team(team.status, &waited.tasks)
         }
@@ -53,7 +53,7 @@ pub async fn wait(output: Output, service: &Service, args: WaitArgs) -> Result<E
     })
 }
 
-/// `None` if it was interrupted.
+/// Waits as `args` says. Returns `None` if Ctrl-C interrupted the wait.
 pub async fn watch(service: &Service, args: WaitArgs) -> Result<Option<Waited>, Failure> {
     if !io::stderr().is_terminal() || service.is_agent() {
         return Ok(Some(service.wait(args).await?));
@@ -99,7 +99,7 @@ async fn wait_and_prompt(
             return Ok(waited);
         }
         prompt.keep_only(&approvals.iter().collect::<Vec<_>>());
-        // While a question stands, nothing is printed over it.
+        // Nothing is printed over an open question.
         if !prompt.is_open() {
             progress.catch_up(view)?;
             if let Some(approval) = approvals.first() {

@@ -13,10 +13,10 @@ use super::text_input::TextInput;
 #[derive(Default)]
 pub struct App {
     pub summaries: Vec<ProjectSummary>,
-    /// Stands in the header while there is no project.
+    /// The text of the header while there is no project to show.
     pub scope: String,
     pub list: ListKind,
-    /// One for each list.
+    /// One cursor for each kind of list.
     pub cursors: [ListCursor; ListKind::ALL.len()],
     pub filter: TextInput,
     /// The lists are narrowed to this project.
@@ -28,15 +28,16 @@ pub struct App {
     pub streams: PartialReplies,
     pub mode: Mode,
     pub notice: Option<(Indicator, String)>,
-    /// What was typed for an order that failed or was put aside.
+    /// The text of a command that failed or was dismissed, which is offered again next time.
     pub draft: Option<UiCommand>,
 }
 
 #[derive(Default)]
 pub struct ListCursor {
-    /// It stays when its row goes, so that no other row slips under the next key.
+    /// The selected row. It is kept when that row disappears, so that the next key cannot act on a
+    /// row that moved into its place.
     pub key: Option<RowKey>,
-    /// Where the row last stood.
+    /// The last position of the selected row.
     pub index: usize,
     /// The first row on the screen.
     pub top: usize,
@@ -47,11 +48,12 @@ pub struct ListCursor {
 pub struct DetailPane {
     pub of: Option<(RowKey, Tab)>,
     pub blocks: Vec<TextBlock>,
-    /// The passages as they were last wrapped, with that width.
+    /// A cache of the wrapped lines, with the width that they were wrapped to.
     pub wrapped: Option<(usize, Vec<Line<'static>>)>,
-    /// The first line on the screen. `None` is the end for a tab that follows, and else the start.
+    /// The first line on the screen. `None` means the end for a tab that follows new output, and
+    /// otherwise the start.
     pub scroll: Option<usize>,
-    /// `None` unless it is on the screen.
+    /// What the last draw showed, or `None` if the pane is not on the screen.
     pub drawn: Option<Viewport>,
 }
 
@@ -59,7 +61,7 @@ pub struct DetailPane {
 pub struct Viewport {
     pub top: usize,
     pub height: usize,
-    /// `top` when the end shows.
+    /// The value of `top` at which the last line is visible.
     pub last_top: usize,
 }
 
@@ -68,7 +70,7 @@ pub enum Mode {
     #[default]
     Browse,
     Filter,
-    /// With its first line.
+    /// The help, scrolled to this line.
     Help(usize),
     Confirm(String, UiCommand),
     Write(String, UiCommand, TextInput),
@@ -79,7 +81,7 @@ impl DetailPane {
         self.of.as_ref().is_some_and(|(_, tab)| tab.follows())
     }
 
-    /// Text that has been scrolled back to stands still.
+    /// Whether the user has scrolled back. The text is then not updated, so that it stays readable.
     pub fn is_held(&self) -> bool {
         self.follows() && self.scroll.is_some()
     }
@@ -103,7 +105,7 @@ impl App {
         app
     }
 
-    /// The tasks, if they are all that there is, and else the agents.
+    /// Opens the list of tasks if the project has only tasks, and otherwise the list of agents.
     pub fn open_first(&mut self) {
         let is_task = |row: &Row| matches!(&row.key.id, RowId::Agent(id) if id.task().is_some());
         let only_tasks =
@@ -126,7 +128,8 @@ impl App {
         match self.position() {
             Some(index) => self.select(index),
             None if self.cursor().key.is_none() => self.select(0),
-            // What comes to an empty list is selected, unless one key would answer it.
+            // The first row to arrive in an empty list is selected, but not an approval, which a
+            // stray key would answer.
             None if self.list != ListKind::Approvals && self.rows().is_empty() => {
                 (self.cursor_mut().key, self.is_zoomed) = (None, false);
             }
@@ -134,7 +137,7 @@ impl App {
         }
     }
 
-    /// What the detail should show.
+    /// The row and tab that the detail pane should show.
     pub fn wanted(&self) -> Option<(RowKey, Tab)> {
         let key = &self.selected()?.key;
         let tabs = key.id.tabs();
@@ -209,13 +212,13 @@ impl App {
         }
     }
 
-    /// The row's, and then its project's.
+    /// The key bindings of the selected row, and then those of its project.
     pub fn bindings(&self) -> impl Iterator<Item = &KeyBinding> {
         let own = self.selected().into_iter().flat_map(|row| &row.bindings);
         own.chain(self.summary().into_iter().flat_map(|summary| &summary.bindings))
     }
 
-    /// The nearest row, if there is any.
+    /// Selects the row at this index, or the nearest one.
     pub fn select(&mut self, index: usize) {
         let rows = self.rows();
         let index = index.min(rows.len().saturating_sub(1));
@@ -224,7 +227,7 @@ impl App {
         (cursor.key, cursor.index) = (key, index);
     }
 
-    /// After the user has changed which rows show.
+    /// Keeps the selection valid after the user has changed which rows are shown.
     pub fn reselect(&mut self) {
         self.select(self.position().unwrap_or(0));
     }

@@ -1,4 +1,4 @@
-//! Reads one tab of one row. A history is read from its end, a window at a time.
+//! Reads the content of the detail pane, for one tab of one row. Only the end of a history is read.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::{show, tasks};
 const EVENTS: Window = Window::Last(200);
 const PANE_LINES: usize = 200;
 const PANE_TIMEOUT: Duration = Duration::from_secs(1);
-/// Lines of what was said, and of anything else in a history.
+/// The most lines shown of an agent's text, and of any other entry in a history.
 const SPEECH_LINES: usize = 200;
 const ASIDE_LINES: usize = 8;
 const BYTES_PER_LINE: usize = 160;
@@ -29,7 +29,7 @@ const BYTES_PER_LINE: usize = 160;
 #[derive(Default)]
 pub struct DetailContent {
     pub blocks: Vec<TextBlock>,
-    /// A file that grows when the passages change, which the journal does not tell.
+    /// A pane's transcript file. It must be watched, since the journal has no event for new output.
     pub transcript: Option<PathBuf>,
 }
 
@@ -118,7 +118,7 @@ fn headed(text: &str) -> Vec<TextBlock> {
     blocks
 }
 
-/// The whole of what is asked: nothing is cut.
+/// Shows an approval in full. Nothing is cut, since the user must see what they allow.
 pub fn call(approval: &ApprovalView) -> Vec<TextBlock> {
     let exact = |text: &str, style| TextBlock::new(text, style).with_wrap(WrapMode::Exact);
     let mut blocks = vec![TextBlock::new(approval.heading(), WARNING.bold())];
@@ -223,7 +223,7 @@ fn history(view: &View, agent: &AgentId) -> Result<Vec<TextBlock>, Error> {
     Ok(blocks)
 }
 
-/// About `most` lines behind a margin, and a count of the rest.
+/// Indents about the first `most` lines by `margin`, and counts the rest.
 fn excerpt(text: &str, most: usize, margin: &str) -> String {
     let text = text.trim_end();
     let start = head(text, most * BYTES_PER_LINE);

@@ -30,7 +30,7 @@ pub struct ProjectFeed {
     registry: Arc<ProjectRegistry>,
     supervisors: JoinHandle<()>,
     changes: watch::Receiver<()>,
-    /// The hub's projects when the scope was last applied.
+    /// The registry's projects when the filter was last applied.
     known: Vec<Arc<Project>>,
     followed: BTreeMap<String, Followed>,
     deltas: (mpsc::Sender<FeedEvent>, mpsc::Receiver<FeedEvent>),
@@ -61,7 +61,7 @@ pub enum FeedEvent {
 impl ProjectFeed {
     pub async fn open(context: &Context, scope: ProjectFilter) -> Result<Self, Failure> {
         let home = context.home()?;
-        // The first project can only be seen to come if its folder is there to be watched.
+        // The folder must exist to be watched, or the first project would not be noticed.
         make_private(&home.projects_folder())?;
         let (registry, supervisors) =
             ProjectRegistry::open(home, Scheduling::Off, Bridging::Off, None, drop).await?;
@@ -92,7 +92,7 @@ impl ProjectFeed {
         }
     }
 
-    /// The next reading trusts nothing that it has seen.
+    /// Drops the cached summaries, so that every project is read again.
     pub fn forget(&mut self) {
         self.followed.values_mut().for_each(|followed| followed.read = None);
     }
@@ -135,7 +135,8 @@ impl ProjectFeed {
         blocks
     }
 
-    /// `None` until the pane has a folder, which a commit announces.
+    /// Returns `None` if the pane has no folder yet. The commit that creates one causes another
+    /// try.
     fn watch_pane(&self, transcript: PathBuf) -> Option<(PathBuf, RecommendedWatcher)> {
         let next_event = self.pane_changed.clone();
         let tell = move |event: notify::Result<notify::Event>| {
@@ -145,7 +146,7 @@ impl ProjectFeed {
         };
         let mut watcher = notify::recommended_watcher(tell).ok()?;
         watcher.watch(transcript.parent()?, RecursiveMode::NonRecursive).ok()?;
-        // It may have printed since it was read.
+        // The pane may have printed more between the read and the start of the watch.
         self.pane_changed.notify_one();
         Some((transcript, watcher))
     }

@@ -1,4 +1,4 @@
-//! What each key does to the state. Anything more is an [`UiEffect`] for the caller.
+//! What each key does to the state. Anything that needs I/O is returned as a [`UiEffect`].
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use volery_spec::Priority;
@@ -60,7 +60,7 @@ pub const HELP: [(&str, &[(&str, &str)]); 5] = [
 ];
 
 impl App {
-    /// Outside a field it is dropped, and never taken for keys.
+    /// Pasted text is dropped unless an input is open, so that it is never taken for key presses.
     pub fn paste(&mut self, text: &str) {
         match &mut self.mode {
             Mode::Write(_, _, field) => field.paste(text),
@@ -189,7 +189,7 @@ impl App {
         match self.position() {
             _ if self.is_zoomed => self.detail.scroll_by(rows),
             Some(index) => self.select(index.saturating_add_signed(rows)),
-            // The row that has taken the place of the one that went.
+            // The selected row is gone, and the next one has moved into its place.
             None if rows == 1 => self.select(self.cursor().index),
             None => self.select(self.cursor().index.saturating_add_signed(rows)),
         }
@@ -229,7 +229,7 @@ impl App {
     fn go_to_need(&mut self) {
         let lists = [ListKind::Approvals, ListKind::Tasks, ListKind::Agents, ListKind::Projects];
         let rows = lists.into_iter().flat_map(|list| self.all_rows(list));
-        // An agent that asks is found by its approval.
+        // An agent that waits for approval is skipped, since the approval has a row of its own.
         let waits = |row: &&Row| match row.key.id {
             RowId::Agent(_) => row.indicator == Indicator::Bad,
             _ => row.indicator == Indicator::NeedsPerson,

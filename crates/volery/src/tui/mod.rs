@@ -1,5 +1,6 @@
 //! `volery tui`. [`feed`] reads projects into plain rows, [`keys`] changes the state in [`app`],
-//! [`draw`] shows it and [`act`] carries out orders. This file waits for a reason to do any of that.
+//! [`draw`] shows it and [`act`] carries out commands. This file has the event loop that calls
+//! them.
 
 mod act;
 mod app;
@@ -40,10 +41,11 @@ use crate::exit::{Exit, Failure};
 use crate::output::note;
 use crate::project::Context;
 
-/// News is gathered for this long before it is shown.
+/// Changes are collected for this long before the screen is redrawn.
 const FRAME_TIME: Duration = Duration::from_millis(40);
 const TICK: Duration = Duration::from_secs(1);
-/// A busy project is left alone for this many times as long as it took to read.
+/// After a read, the next one waits this many times as long as it took, which bounds the CPU that a
+/// busy project uses.
 const REST_FACTOR: u32 = 4;
 
 #[derive(Args)]
@@ -103,7 +105,8 @@ struct EventLoop {
     context: Context,
     app: App,
     feed: ProjectFeed,
-    /// Orders under way. Steering may take seconds, and the screen goes on meanwhile.
+    /// The commands that are running. Steering may take seconds, and the screen must stay
+    /// responsive.
     jobs: JoinSet<(UiCommand, Result<String, Failure>)>,
     signals: Signals,
     keyboard: Keyboard,
@@ -123,7 +126,8 @@ impl EventLoop {
             }
             let ticks = self.live_times != LiveTimes::default();
             let mut due = is_stale.then_some(rested_at).or(ticks.then_some(began + TICK));
-            // A key is only ever taken with the state that it acts on drawn.
+            // The screen is redrawn after every key, so that a key always acts on what the user
+            // sees.
             loop {
                 tokio::select! {
                     exit = self.signals.next() => return Ok(exit),
@@ -215,7 +219,8 @@ impl EventLoop {
         self.screen.reset().map(|()| None)
     }
 
-    /// Returns on detach, or with the exit that a signal asks for.
+    /// Lends the terminal to a pane until the user detaches. Returns an exit code if a signal
+    /// arrives first.
     async fn attach(&mut self, command: &[String]) -> io::Result<Option<Exit>> {
         let [program, args @ ..] = command else { return Ok(None) };
         self.screen.release();
@@ -232,7 +237,7 @@ impl EventLoop {
                 })),
             },
             exit = self.signals.next() => {
-                // It has the terminal, so it is given the time to restore it.
+                // The child has the terminal, so it is given time to restore it.
                 if let Some(pid) = pid {
                     let _ = process::kill_process(pid, process::Signal::TERM);
                 }
@@ -242,7 +247,7 @@ impl EventLoop {
         }
     }
 
-    /// An order that was given is seen through, unless a signal says otherwise.
+    /// Waits for the running commands to finish, unless a signal arrives.
     async fn close(mut self) {
         self.screen.release();
         while !self.jobs.is_empty() {

@@ -18,7 +18,7 @@ impl ListKind {
         [Self::Agents, Self::Tasks, Self::Teams, Self::Approvals, Self::Projects];
 }
 
-/// One way to look at a row.
+/// A tab of the detail pane.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tab {
     Output,
@@ -31,13 +31,13 @@ pub enum Tab {
 }
 
 impl Tab {
-    /// Whether it grows at its end, and so opens there.
+    /// Whether new lines are added at its end, so that it opens there.
     pub fn follows(self) -> bool {
         matches!(self, Self::Output | Self::Events | Self::Blackboard)
     }
 }
 
-/// Names a row wherever it moves to.
+/// Identifies a row, wherever it moves in its list.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RowKey {
     pub project: String,
@@ -49,9 +49,9 @@ pub enum RowId {
     Agent(AgentId),
     Task(TaskId),
     Team(TeamId),
-    /// With the time of asking, since a new run counts from 1 again.
+    /// The time is included because a new run numbers its approvals from 1 again.
     Approval(ApprovalId, Timestamp),
-    /// A hash of its text, so that the next report is another row.
+    /// A hash of the report's text, so that a new report is a different row.
     Report(u64),
     Project,
 }
@@ -79,6 +79,7 @@ impl RowId {
     }
 }
 
+/// A row's state in brief, which decides its colour and its mark.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Indicator {
     #[default]
@@ -97,13 +98,13 @@ pub struct Row {
     pub indicator: Indicator,
     /// Why it is awake, what it waits for, or what it is.
     pub about: String,
-    /// `about` holds a time that runs down.
+    /// Whether `about` holds a countdown, which must be refreshed.
     pub counts_down: bool,
     pub cost: String,
-    /// Set while its age matters.
+    /// When it began, if its age is shown.
     pub since: Option<Timestamp>,
     pub team: Option<TeamId>,
-    /// The reply that is arriving.
+    /// The agent and request whose reply is streaming in.
     pub pending_reply: Option<(AgentId, RequestId)>,
     pub bindings: Vec<KeyBinding>,
 }
@@ -132,7 +133,7 @@ impl Row {
     }
 }
 
-/// One project.
+/// Everything that the header and the lists show of one project.
 #[derive(Debug, Clone, Default)]
 pub struct ProjectSummary {
     pub name: String,
@@ -140,17 +141,17 @@ pub struct ProjectSummary {
     pub indicator: Indicator,
     pub budget: String,
     pub spent: Usd,
-    /// Of the limit that is nearest. `None` if there is no limit.
+    /// How much of the nearest limit is used, from 0 to 1. `None` if there is no limit.
     pub share_used: Option<f64>,
     /// What waits for a person, in a few words each.
     pub needs: Vec<String>,
     pub rows: Vec<Row>,
-    /// Ended tasks and teams that are too old to be listed.
+    /// How many ended tasks and teams are too old to be listed.
     pub unlisted: usize,
     pub bindings: Vec<KeyBinding>,
 }
 
-/// What a key does to a row or a project as it now stands.
+/// A key that applies to a row or a project in its current state.
 #[derive(Debug, Clone, PartialEq)]
 pub struct KeyBinding {
     pub key: char,
@@ -161,16 +162,18 @@ pub struct KeyBinding {
 #[derive(Debug, Clone, PartialEq)]
 pub enum OnPress {
     Do(UiAction),
-    /// Only with the end of the row's text on the screen.
+    /// Acts only once the end of the row's text is on the screen, so that nothing is approved
+    /// unread.
     DoIfRead(UiAction),
     Confirm(String, UiAction),
     /// Asks for text, under this title.
     Write(String, UiAction),
     Attach(Vec<String>),
-    /// Fills the screen with the output, for what has no pane.
+    /// Zooms in on the output, for an agent that has no pane to attach to.
     Watch,
 }
 
+/// A change that the user can ask of a project.
 #[derive(Debug, Clone, PartialEq)]
 pub enum UiAction {
     Send(AgentId, Priority),
@@ -199,7 +202,8 @@ pub enum ApprovalAnswer {
     Deny,
 }
 
-/// A deed, bound to its project when the key was pressed.
+/// An action, with the project that was selected when its key was pressed and any text typed for
+/// it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct UiCommand {
     pub project: String,

@@ -16,7 +16,7 @@ use crate::show;
 
 const ABOUT_CHARS: usize = 200;
 
-/// Why each open activation began, which never changes.
+/// A cache of why each open activation began, which never changes.
 pub type WakeCauses = BTreeMap<ActivationId, String>;
 
 pub fn binding(key: char, label: &'static str, on_press: OnPress) -> KeyBinding {
@@ -33,7 +33,7 @@ pub fn indicator_of(state: TaskState) -> Indicator {
     }
 }
 
-/// Tokens stand in where there is no price.
+/// The cost in dollars, or in tokens if the model has no price.
 fn cost(usage: Usage) -> String {
     match (usage.usd.0, usage.total()) {
         (0, 0) => String::new(),
@@ -69,7 +69,7 @@ impl RowReader<'_> {
         is_thinking.then(|| (id.clone(), agent.last_request))
     }
 
-    /// A task's agent is listed while it works, with its task's keys.
+    /// A task's agent is listed only while it works, and gets its task's key bindings.
     pub fn agents(&self, tasks: &[Row], wake_causes: &mut WakeCauses) -> Result<Vec<Row>, Error> {
         let (mut known, mut rows) = (std::mem::take(wake_causes), Vec::new());
         for agent in &self.status.agents {

@@ -35,13 +35,13 @@ impl ProjectFilter {
         })
     }
 
-    /// Those of `dirs` that are in scope, by name.
+    /// Returns the names of the projects in `dirs` that pass the filter.
     pub fn narrow(&self, context: &Context, mut dirs: Vec<ProjectDir>) -> Vec<String> {
         let around = || context.home().map(|it| it.projects_at(&context.cwd)).unwrap_or_default();
         match self {
             Self::All => {}
             Self::Named(name) => dirs.retain(|dir| dir.name() == name),
-            // Where a command would ask which of several is meant, they are all shown.
+            // If the folder has several projects and no default, all of them are shown.
             Self::Project => {
                 dirs = context.default_project().map_or_else(|_| around(), Vec::from_iter)
             }
@@ -62,7 +62,7 @@ impl ProjectFilter {
     }
 }
 
-/// A mistake in another setting is told, but must not keep a person from looking.
+/// Reads `tui.scope`. A mistake in any other setting is only reported, so that the TUI still opens.
 fn configured(context: &Context) -> Result<TuiScope, Failure> {
     let source = Source { file: None, cwd: context.cwd.clone(), name: None };
     let source = context.source(None).unwrap_or(source);
@@ -83,7 +83,7 @@ fn configured(context: &Context) -> Result<TuiScope, Failure> {
     }
 }
 
-/// The Git root, or else the project's.
+/// The root of the Git repository, or else of the project.
 fn top(cwd: &Path) -> PathBuf {
     let repository = cwd.ancestors().find(|folder| folder.join(".git").exists());
     repository.map_or_else(|| volery_config::find_root(cwd), Into::into)

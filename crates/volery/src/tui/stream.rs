@@ -10,10 +10,10 @@ use volery_spec::text::tail;
 use super::model::Row;
 use super::text::{ACCENT, DIM, PLAIN, TextBlock};
 
-/// The end of each part is kept. The journal will have the whole.
+/// Only this much of the end of each part is kept. The journal will have all of it.
 const KEPT_BYTES: usize = 8192;
 
-/// The latest of each agent, by project.
+/// The latest partial reply of each agent, by project and agent.
 #[derive(Default)]
 pub struct PartialReplies(BTreeMap<(String, AgentId), PartialReply>);
 

@@ -1,4 +1,4 @@
-//! Reads one project: its header, and a bounded window of each list.
+//! Reads one project into a summary: its header, and a bounded number of rows for each list.
 
 use std::cmp::Reverse;
 
@@ -10,7 +10,7 @@ use super::model::{Indicator, KeyBinding, OnPress, ProjectSummary, Row, RowId, U
 use super::rows::{RowReader, WakeCauses, binding};
 use crate::show;
 
-/// How many ended tasks and teams are listed, and how many others.
+/// The most ended tasks or teams that are listed, and the most unfinished ones.
 const ENDED: usize = 100;
 const OPEN: usize = 400;
 
@@ -38,7 +38,7 @@ pub fn read(
         rows.extend(view.report()?.map(|report| reader.report(&report)));
     }
     let (state, indicator, needs) = (show::state(&status), indicator(&status), needs(&status));
-    // What has no row of its own is found at the project's.
+    // A limit or a missing host has no row of its own, so the project's row is marked.
     let is_held = is_unhosted(&status) || !status.limits_reached.is_empty();
     let row_indicator = if is_held { Indicator::NeedsPerson } else { indicator };
     let (budget, share_used) = budget(&status.budget);
@@ -72,12 +72,13 @@ pub fn unreadable(name: &str, error: &Error) -> ProjectSummary {
     }
 }
 
-/// The open ones and then those that have ended, newest first, and how many are left out.
+/// Returns the unfinished items and then the ended ones, each newest first, and how many were left
+/// out.
 fn window<T>(all: Vec<T>, rank: impl Fn(&T) -> (bool, u64)) -> (Vec<T>, usize) {
     let total = all.len();
     let (mut ended, mut open): (Vec<T>, Vec<T>) = all.into_iter().partition(|it| rank(it).0);
     ended.sort_by_cached_key(|it| Reverse(rank(it).1));
-    // Of a long queue, the oldest are those at work.
+    // In a long queue the oldest tasks are the ones running, so those are kept.
     open.sort_by_cached_key(|it| rank(it).1);
     let kept = open.into_iter().take(OPEN).rev().chain(ended.into_iter().take(ENDED));
     let kept: Vec<T> = kept.collect();
@@ -134,7 +135,8 @@ fn needs(status: &StatusView) -> Vec<String> {
     needs.into_iter().flatten().collect()
 }
 
-/// The dollars, and the tokens too if their limit is the nearer.
+/// Describes the spend in dollars, and also in tokens if the token limit is closer to being
+/// reached.
 fn budget(BudgetView { window, spent, usd, tokens }: &BudgetView) -> (String, Option<f64>) {
     let share = |used: u64, most: u64| (most > 0).then(|| used as f64 / most as f64);
     let (used, most) =

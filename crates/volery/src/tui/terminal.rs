@@ -1,4 +1,4 @@
-//! The terminal: taken, lent to another program, and always given back.
+//! Puts the terminal in raw mode, lends it to other programs, and always restores it.
 
 use std::io::{self, BufWriter, Stdout};
 use std::sync::mpsc as blocking;
@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 type Canvas = Terminal<CrosstermBackend<BufWriter<Stdout>>>;
 
 pub struct TerminalGuard {
-    /// `None` while the terminal is as it was found.
+    /// `None` while the terminal is in its original mode.
     canvas: Option<Canvas>,
     has_colour: bool,
 }
@@ -32,7 +32,8 @@ impl TerminalGuard {
         Ok(screen)
     }
 
-    /// Takes the terminal if it was given back, and forgets what is on it.
+    /// Takes the terminal again if it was released, and clears it, so that the next draw repaints
+    /// everything.
     pub fn reset(&mut self) -> io::Result<()> {
         let canvas = Terminal::new(CrosstermBackend::new(BufWriter::new(io::stdout())))?;
         if self.canvas.replace(canvas).is_none() {
@@ -75,8 +76,8 @@ fn restore() {
     }
 }
 
-/// Reads one event each time that it is asked. So right after a key nobody reads the terminal, and
-/// another program can have it.
+/// Reads one event for each request. Nothing reads the terminal just after a key, so that key can
+/// hand it to another program.
 pub struct Keyboard {
     asks: blocking::Sender<()>,
     events: mpsc::UnboundedReceiver<io::Result<Event>>,
@@ -85,7 +86,7 @@ pub struct Keyboard {
 
 impl Keyboard {
     pub fn new() -> Self {
-        // From here on a resize is noticed, so none is lost after the first drawing.
+        // The first poll installs the resize handler, which must exist before the first draw.
         let _ = event::poll(std::time::Duration::ZERO);
         let ((asks, asked), (to, events)) = (blocking::channel(), mpsc::unbounded_channel());
         std::thread::spawn(move || asked.iter().try_for_each(|()| to.send(event::read()).ok()));

@@ -1,4 +1,5 @@
-//! Outside text as screen lines. All of it passes through here, so none can steer the terminal.
+//! Turns outside text into screen lines. All such text is escaped here, so that it cannot control
+//! the terminal.
 
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
@@ -29,7 +30,7 @@ impl Indicator {
         }
     }
 
-    /// Says the same with no colour.
+    /// A symbol that tells the indicators apart without colour.
     pub fn mark(self) -> &'static str {
         match self {
             Self::Idle => "○",
@@ -52,6 +53,7 @@ pub fn style_of(tone: Tone) -> Style {
     }
 }
 
+/// Text in one style, before it is wrapped to a width.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TextBlock {
     pub text: String,
@@ -59,13 +61,13 @@ pub struct TextBlock {
     pub wrap_mode: WrapMode,
 }
 
-/// What becomes of a line that is too long.
+/// How a line that is too long is broken.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WrapMode {
     Words,
     /// Each break is marked, so that the rest of a line cannot pose as another.
     Exact,
-    /// For a screen or a table.
+    /// The rest is cut off, as suits a table or a copy of a terminal's screen.
     Cut,
 }
 
@@ -90,10 +92,11 @@ impl TextBlock {
     }
 }
 
-/// What fills one or two cells, with its width.
+/// A grapheme, and its width in cells.
 type Glyph = (String, usize);
 
-/// `line` is printable. What would take no room is spelled out too.
+/// Splits a line that is already escaped. Graphemes of no width are escaped too, so that nothing is
+/// invisible.
 fn glyphs(line: &str) -> Vec<Glyph> {
     let (line, mut glyphs) = (Span::raw(line.replace('\t', "    ")), Vec::new());
     for symbol in line.styled_graphemes(PLAIN).map(|grapheme| grapheme.symbol) {
@@ -105,7 +108,7 @@ fn glyphs(line: &str) -> Vec<Glyph> {
     glyphs
 }
 
-/// How many of these fit.
+/// How many of the first glyphs fit in `width`.
 fn fitting(glyphs: &[Glyph], width: usize) -> usize {
     let mut used = 0;
     let fits = |(_, cells): &&Glyph| {
@@ -127,7 +130,7 @@ fn shorten(glyphs: &[Glyph], width: usize) -> String {
     }
 }
 
-/// Drops nothing, not even the spaces at a break.
+/// Wraps a line without dropping anything, not even the spaces at a break.
 fn wrap(mut rest: &[Glyph], width: usize, wrap_mode: WrapMode, into: &mut Vec<String>) {
     let is_space = |(symbol, _): &Glyph| symbol == " ";
     let depth = rest.iter().take_while(|glyph| is_space(glyph)).count().min(width / 3);
@@ -154,7 +157,8 @@ pub fn cell(text: &str, width: usize, style: Style) -> Span<'static> {
     Span::styled(shorten(&glyphs(&line), width), style)
 }
 
-/// `left`, and `right` at the far end. The left gives way.
+/// Puts `left` at the start of a line and `right` at its end. If both do not fit, `left` is
+/// shortened.
 pub fn spread(left: Vec<Span<'static>>, right: Vec<Span<'static>>, width: usize) -> Line<'static> {
     let taken: usize = right.iter().map(Span::width).sum();
     let mut room = width.saturating_sub(taken + usize::from(taken > 0));

@@ -4,7 +4,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 #[derive(Debug, Clone, Default)]
 pub struct TextInput {
-    /// Up to the cursor.
+    /// The text before the cursor.
     pub before: String,
     pub after: String,
 }

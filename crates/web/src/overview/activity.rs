@@ -1,4 +1,4 @@
-//! What the team did last: its messages and milestones, and its tool calls if there is room.
+//! The latest activity: messages and milestones, and tool calls if there is room.
 
 use std::cmp::Reverse;
 
@@ -41,7 +41,8 @@ pub(super) fn card(
     let (calls, rest): (Vec<_>, Vec<_>) =
         (context.view.records(Window::Last(RECENT))?.into_iter().rev()).partition(|record| {
             match &record.kind {
-                // What a call of a task tool did has an event of its own, in words.
+                // A call of a task tool is left out, since its effect has a more readable event of
+                // its own.
                 ToolCalled { tool, .. } => !tool.is_for_tasks(),
                 other => matches!(other, TaskSubmitted { .. } | TaskReported { .. }),
             }
@@ -65,7 +66,8 @@ pub(super) fn card(
     });
     let milestones: Vec<_> = milestones.take(SHOWN).collect();
     let room = SHOWN.saturating_sub(activity.len() + milestones.len());
-    // An agent that works for long without a word should not look idle.
+    // Calls after the last message always get some room, so that an agent that works silently does
+    // not look idle.
     let last_word = activity.last().map_or(0, |line| line.seq);
     let unspoken = calls.iter().take(SHOWN / 2).filter(|call| call.seq > last_word).count();
     for record in milestones.into_iter().chain(calls.into_iter().take(room.max(unspoken))) {

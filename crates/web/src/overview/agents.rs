@@ -11,7 +11,7 @@ use crate::context::PageContext;
 use crate::needs;
 use crate::widgets::{Colour, avatar, cost, empty, pill, plain, segment, time, with_code_spans};
 
-/// The rest are folded away.
+/// How many agents are shown. The rest are folded away.
 const SHOWN: usize = 6;
 
 fn state(
@@ -53,7 +53,7 @@ pub(super) fn card(context: &PageContext, recent: &[ActivationView]) -> Result<M
         let task = project.tasks().find(|task| task.agent == agent.id)?;
         stuck.iter().find(|it| it.task_id == task.id)?.needs.as_ref()
     };
-    // Chats, sub-agents and tasks that are at rest have their own pages.
+    // Chats, sub-agents and tasks that are idle are left out, since they have their own pages.
     let mut agents: Vec<&AgentView> = (context.status.agents.iter())
         .filter(|agent| {
             !agent.id.is_instance() || agent.status == AgentStatus::Running || need(agent).is_some()

@@ -50,7 +50,8 @@ pub(super) fn card(context: &PageContext) -> Result<Markup, Problem> {
     })
 }
 
-/// The busiest, by name so that they keep their places, and how many are left over.
+/// Returns the busiest parties, sorted by name so that they keep their positions, and how many were
+/// left out.
 fn parties(exchanges: &[Exchange]) -> (Vec<&str>, usize) {
     let mut traffic: BTreeMap<&str, u64> = BTreeMap::new();
     for exchange in exchanges {

@@ -15,12 +15,12 @@ use crate::widgets::{Colour, cost, duration, empty, pill, plain, segment, the_la
 
 /// Agents past this many share the last lane.
 const LANES: usize = 12;
-/// A shorter stretch is never folded.
+/// A gap shorter than this is never compressed.
 const LULL_MS: u64 = 5 * 60_000;
 const THINNEST_BAR: f64 = 0.004;
 
-/// Time along the chart. A night in which nothing began or ended would squeeze the work into a
-/// sliver, so such lulls are folded.
+/// Maps time to a position on the chart. Long gaps are compressed, since an idle night would
+/// squeeze the work into a sliver.
 struct TimeScale {
     /// Each moment at which something began or ended, with its place from 0 to 1.
     marks: Vec<(Timestamp, f64)>,
@@ -65,7 +65,7 @@ impl TimeScale {
         within.or(self.marks.last().map(|(at, _)| *at)).unwrap_or_default()
     }
 
-    /// Each one's left and right edge, and its length in time.
+    /// The compressed gaps, each with its left and right edge and its real duration.
     fn folds(&self) -> impl Iterator<Item = (f64, f64, u64)> {
         let stretches = self.marks.windows(2).map(|it| (it[0].1, it[1].1, it[1].0.since(it[0].0)));
         stretches.filter(|(.., length)| *length >= self.lull)

@@ -47,7 +47,7 @@ pub(crate) async fn page(project: PathProject) -> Page {
     page.await
 }
 
-/// A server's own comings and goings are no activity.
+/// When the project last did something. A host's start or stop, and a reload, do not count.
 pub(crate) fn last_activity(view: &View) -> Result<Option<Timestamp>, Problem> {
     use EventKind::{Configured, HostLost, HostStarted, HostStopped};
     let recent = view.records(Window::Last(20))?;
@@ -106,7 +106,7 @@ fn figures(
     })
 }
 
-/// A task's agent goes by its objective, and any other by its id.
+/// Labels a task's agent with its objective, and any other agent with its id.
 fn label(context: &PageContext, project: &Project, agent: &str) -> Result<String, Problem> {
     Ok(match project.tasks().find(|task| task.agent.as_str() == agent) {
         Some(task) => {

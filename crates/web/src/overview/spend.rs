@@ -41,7 +41,8 @@ pub(super) fn card(context: &PageContext) -> Result<Markup, Problem> {
     })
 }
 
-/// The least even figure of one digit, at some power of ten, that is not below `value`.
+/// Rounds up to a multiple of the value's power of ten, and to an even number, so that half of it
+/// is a round label too.
 fn round_up(value: u64) -> u64 {
     let step = 10u64.pow(value.max(1).ilog10()).max(2);
     value.max(1).div_ceil(step).saturating_mul(step)

@@ -1,11 +1,12 @@
-//! The fields of a form, from a JSON Schema. What has no better field is typed as JSON.
+//! Builds the fields of a form from a JSON Schema. A value that fits no other field is typed as
+//! JSON.
 
 use maud::{Markup, html};
 use serde_json::Value;
 
 use crate::widgets::plain;
 
-/// A text that may be longer gets more than one line.
+/// A string whose `maxLength` is above this gets a textarea.
 const LINE_CHARS: u64 = 200;
 const LONG_NAMES: [&str; 6] = ["body", "text", "message", "content", "prompt", "description"];
 
@@ -27,7 +28,7 @@ fn resolved<'a>(root: &'a Value, own: &'a Value) -> &'a Value {
     target.unwrap_or(own)
 }
 
-/// Of `["string", "null"]`, the first that is not `null`.
+/// The schema's type. If it is a list such as `["string", "null"]`, the first that is not `null`.
 fn kind(schema: &Value) -> &str {
     let kinds =
         schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
@@ -62,7 +63,7 @@ fn field(name: &str, schema: &Value, required: bool) -> Markup {
         || schema["format"] == "textarea";
     let (control, is_wide) = match (schema["enum"].as_array(), kind(schema)) {
         (Some(options), _) => (select(options), false),
-        // A box cannot say that it is unset.
+        // A checkbox cannot be left unset, so an optional boolean gets a drop-down list.
         (_, "boolean") if default.is_none() && !required => {
             (select(&[true.into(), false.into()]), false)
         }

@@ -35,14 +35,15 @@ pub fn message(context: &PageContext, text: &str, extent: Extent) -> Markup {
     }
 }
 
-/// The path among the artifacts, from a paragraph that names a file.
+/// Parses a paragraph that names an attached file, and returns its path among the artifacts.
 fn upload(paragraph: &str) -> Option<&str> {
     let (path, size) = paragraph.strip_prefix(MARK)?.strip_suffix(" bytes)")?.rsplit_once("` (")?;
     size.parse::<u64>().ok()?;
     Some(path.rsplit_once("/artifacts/")?.1)
 }
 
-/// An agent that cannot open files is given their text.
+/// Finds where quoted attachments start. An agent that cannot open files is sent their text in the
+/// message.
 fn first_quote(text: &str) -> Option<usize> {
     text.match_indices(MARK).map(|(at, _)| at).find(|at| {
         let (before, after) = text.split_at(*at);

@@ -12,7 +12,7 @@ use crate::excerpt::Extent;
 use crate::markdown::markdown;
 use crate::widgets::{Colour, code, counted, diff, pill, plain};
 
-/// The arguments that best say what a call is about, ours and coding CLIs'.
+/// The arguments that best say what a call is about, in Volery's tools and in those of coding CLIs.
 const SUBJECTS: [&str; 14] = [
     "command",
     "cmd",
@@ -80,7 +80,7 @@ pub(super) fn card(
                 (extent.show(&spelled_out(arguments), code))
             }
             @if let Some((_, words)) = speech { .part.speech { (extent.show(words, markdown)) } }
-            // An approval has the exact diff.
+            // While the call waits for approval, the approval's card shows the exact diff.
             @if let Some(patch) = patch.filter(|_| *progress != CallProgress::Asking) {
                 (fold("Changes", &patch.text, OPEN_DIFF_LINES, diff))
             }
@@ -116,7 +116,7 @@ fn state(progress: &CallProgress, is_hosted: bool) -> (Colour, Option<String>) {
     (colour, Some(words.into()))
 }
 
-/// To whom and what, for a call that is only words.
+/// Returns the recipient and the text of a call that only sends a message or a report.
 fn speech(CallStep { name, arguments, .. }: &CallStep) -> Option<(String, &str)> {
     match Tool::named(name)? {
         Tool::Send => {
@@ -136,7 +136,7 @@ fn subject(arguments: &Value) -> String {
     }
 }
 
-/// One argument after another, with text as it is and not as JSON escapes it.
+/// Lists the arguments, with strings as plain text and not escaped as JSON.
 fn spelled_out(arguments: &Value) -> String {
     let words = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), String::from);
     match arguments {

@@ -10,7 +10,7 @@ const PATHS: [&str; 3] = ["path", "file_path", "filePath"];
 const LISTS: [&str; 3] = ["operations", "edits", "changes"];
 const OLD: [&str; 4] = ["search", "old_string", "oldString", "oldText"];
 const NEW: [&str; 4] = ["replace", "new_string", "newString", "newText"];
-/// After this, a diff is right but not the shortest.
+/// After this time, the diff settles for a correct result that may not be the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default)]

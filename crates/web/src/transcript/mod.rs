@@ -23,10 +23,11 @@ use crate::paging::Paging;
 use crate::widgets::{Colour, avatar, counted, empty, money, number, plain, segment, time};
 
 const EVENTS: u64 = 120;
-/// A reader who has scrolled up keeps the page's start, so there must be room for news after it.
+/// The events on a page that starts at `after`. It is larger, because a reader who scrolls up pins
+/// the start and new events must still fit.
 const EVENTS_ONWARD: u64 = 3 * EVENTS;
 const NESTED_EVENTS: u64 = 40;
-/// The sub-agents whose steps one page shows. The others are links.
+/// How many sub-agents have their steps shown on one page. The others are only linked.
 const NESTED_AGENTS: usize = 8;
 const STEPS_OF_AN_EVENT: usize = 24;
 const WAITING_MESSAGES: usize = 5;
@@ -36,7 +37,7 @@ pub struct Transcript<'a> {
     context: &'a PageContext<'a>,
     project: &'a Project,
     paging: Paging,
-    /// A chat leaves out what only an operator wants to see.
+    /// Whether this is a chat's page, which leaves out the boundaries of activations.
     is_chat: bool,
     nested_left: Cell<usize>,
 }
@@ -119,7 +120,7 @@ impl<'a> Transcript<'a> {
 
     fn steps(&self, agent: &AgentId, transcript: &TranscriptPage) -> Result<Markup, Problem> {
         let page = address(self.context, agent);
-        // From the end, so that it is the latest sub-agents that are shown.
+        // Rendered from the end, so that the latest sub-agents are the ones whose steps are shown.
         let events = transcript.steps.chunk_by(|a, b| a.seq == b.seq).rev().map(|steps| {
             let whole = format!("{page}?only={}", steps[0].seq);
             let (extent, most) = match self.paging.only == Some(steps[0].seq) {
@@ -223,7 +224,8 @@ impl<'a> Transcript<'a> {
         }
     }
 
-    /// The place for the reply to the request in flight. It goes in the commit that brings that reply.
+    /// The element that a script fills with the streaming reply. It disappears with the commit that
+    /// records the reply.
     fn arriving(&self, agent: &AgentId) -> Markup {
         let row =
             self.project.agent(agent.as_str()).filter(|_| self.context.hosting_state.is_hosted());

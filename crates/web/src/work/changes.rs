@@ -1,5 +1,5 @@
-//! What a task or an agent changed in its worktree. Asking Git is slow, so the diff has a page of its
-//! own, from which `assets/work.js` copies it into others only when it may have changed.
+//! What a task or an agent changed in its worktree. Running Git is slow, so the diff has a page of
+//! its own, which `assets/work.js` copies into other pages only when it may have changed.
 
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
@@ -134,7 +134,7 @@ fn file(text: &str) -> File<'_> {
     File { name, body }
 }
 
-/// Git writes an unusual name as C would, with each byte past ASCII in octal.
+/// Decodes a file name that Git has quoted as a C string, with each non-ASCII byte in octal.
 fn unquoted(quoted: &str) -> String {
     let (mut name, mut rest) = (Vec::new(), quoted.as_bytes());
     loop {

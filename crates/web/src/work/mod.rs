@@ -25,7 +25,7 @@ const LINE_CHARS: usize = 160;
 /// The query of a task's or a team's page.
 #[derive(Deserialize)]
 pub(crate) struct DetailQuery {
-    /// Long text is not cut.
+    /// Whether to show long text in full.
     #[serde(default)]
     whole: bool,
 }
@@ -129,7 +129,7 @@ fn steering(url: &str, hint: &str) -> Markup {
     }
 }
 
-/// The latest first. A team's names each entry's task.
+/// Renders a timeline, the latest entry first. With `names_tasks`, each entry links to its task.
 fn timeline<'a>(
     context: &PageContext,
     entries: impl DoubleEndedIterator<Item = &'a TimelineEntry>,

@@ -18,7 +18,7 @@ use crate::paging::Paging;
 use crate::tabs::ProjectTab;
 use crate::widgets::{empty, plain, time};
 
-/// Of the timeline, which the blackboard is a part of.
+/// How many events of the timeline are read. The blackboard's entries are among them.
 const EVENTS: usize = 100;
 
 pub(crate) async fn page(

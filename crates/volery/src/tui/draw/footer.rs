@@ -13,13 +13,13 @@ use crate::tui::model::{UiAction, UiCommand};
 use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, WARNING, WrapMode, cell, spread};
 use crate::tui::text_input::TextInput;
 
-/// Of a field, on each side of its cursor.
+/// How much of a text input is shown on each side of its cursor.
 const SHOWN_BYTES: usize = 4096;
 
 pub struct Footer {
     lines: Vec<Line<'static>>,
     block: Option<Block<'static>>,
-    /// Column and line.
+    /// The text cursor's column and line.
     cursor: Option<(usize, usize)>,
     keys: Line<'static>,
 }
@@ -102,7 +102,7 @@ fn with_priority(heading: &str, command: &UiCommand) -> String {
     format!("{heading} · {priority} {meaning}")
 }
 
-/// At most `most` lines around the cursor, and its place in them.
+/// Returns at most `most` lines around the cursor, and the cursor's position in them.
 fn field_lines(
     field: &TextInput,
     width: usize,
@@ -117,7 +117,7 @@ fn field_lines(
     (all.into_iter().skip(top).take(most).collect(), cursor)
 }
 
-/// The most useful first, since a narrow screen drops the last.
+/// The key hints, the most useful first, since a narrow screen drops the last ones.
 fn browsing_keys(app: &App) -> Vec<(String, &'static str)> {
     let own = app.selected().map_or(0, |row| row.bindings.len());
     let mut keys: Vec<_> =

@@ -1,4 +1,4 @@
-//! The state, the spend, what needs a person, and the lists to choose from.
+//! The header: the project's state, its spend, what needs a person, and a tab for each list.
 
 use ratatui::text::{Line, Span};
 use volery_core::Usd;
@@ -24,7 +24,7 @@ pub fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
         }
     };
     state.splice(..0, [Span::styled(" volery ", ACCENT.reversed().bold()), " ".into()]);
-    // The spend gives way, first to the state and then to what needs a person.
+    // The spend goes beside the state if it fits, or else on the second line, or else nowhere.
     let needs = needs(&summaries);
     let fits =
         |left: &[Span<'_>]| left.iter().chain(&spend).map(Span::width).sum::<usize>() < width;

@@ -1,4 +1,4 @@
-//! The state as a screen. It notes in the state what it showed, and does no I/O.
+//! Draws the state. It records in the state what was visible, and does no I/O.
 
 mod detail;
 mod footer;
@@ -16,11 +16,11 @@ use super::keys::HELP;
 use super::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, cell};
 
 const MIN_SIZE: (u16, u16) = (30, 10);
-/// From here the list stands beside the detail, and not above it.
+/// From this width on, the list is drawn beside the detail pane and not above it.
 const WIDE: u16 = 90;
 const HELP_COLUMN: usize = 44;
 
-/// What on the screen changes with time alone.
+/// Which kinds of time are on the screen. They must be redrawn every second.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct LiveTimes {
     pub ages: bool,
