@@ -9,29 +9,29 @@ use volery_spec::Spec;
 use volery_store::{Error, Reader};
 
 #[derive(Debug)]
-pub enum Health {
-    Sound { events: u64, was_hosted: bool, has_tasks: bool },
+pub enum JournalHealth {
+    Intact { events: u64, was_hosted: bool, has_tasks: bool },
     Older,
     Newer(String),
     Damaged(String),
 }
 
-impl Health {
+impl JournalHealth {
     /// Reads the whole journal.
     pub fn of(dir: &ProjectDir) -> Self {
         let examine = || {
             let journal = Reader::open(&dir.journal())?;
             if let Some(damage) = journal.damage()? {
-                return Ok(Health::Damaged(damage));
+                return Ok(JournalHealth::Damaged(damage));
             }
             let project = Project::restore(journal.snapshot()?);
             let (was_hosted, has_tasks) = (project.head().hosted, project.has_tasks_under_way());
-            Ok(Health::Sound { events: journal.last_seq()?, was_hosted, has_tasks })
+            Ok(JournalHealth::Intact { events: journal.last_seq()?, was_hosted, has_tasks })
         };
         examine().unwrap_or_else(|error| match error {
-            Error::TooOld => Health::Older,
-            Error::TooNew(_) => Health::Newer(error.to_string()),
-            other => Health::Damaged(other.to_string()),
+            Error::TooOld => JournalHealth::Older,
+            Error::TooNew(_) => JournalHealth::Newer(error.to_string()),
+            other => JournalHealth::Damaged(other.to_string()),
         })
     }
 }

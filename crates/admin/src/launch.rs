@@ -14,7 +14,7 @@ use volery_runtime::Client;
 use volery_service::{Sweep, SweepOptions};
 use volery_spec::Spec;
 
-use crate::leftovers::Leftovers;
+use crate::carryover::PlatformCarryover;
 
 const HOST_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -128,7 +128,7 @@ pub async fn afresh(
     let dir = register(home, spec, origin, true).await?;
     clear_tasks(&dir).await?;
     let reservation = volery_runtime::reserve(&dir).await?;
-    let leftovers = Leftovers::of(&dir)?;
+    let leftovers = PlatformCarryover::of(&dir)?;
     let archive = dir.archive()?.map(|path| Archive { path, unsent: leftovers.unsent });
     drop(reservation);
     let dir = register(home, spec, origin, false).await?;

@@ -31,12 +31,13 @@ pub use protocol::{
 };
 pub use view::{
     ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView,
-    CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, Exchange, Heard,
-    HistoryEntry, HistoryItem, LimitView, MessageView, NeedKind, NeedView, Observed, PlanItemView,
-    PlanView, PlatformFault, ReviewVerdict, RoleView, ScheduleView, SenderStatus, SenderView,
-    SkeletonTask, Source, Speaker, SpendPoint, StatusView, Step, StepKind, StrategyView, TaskState,
-    TaskView, TeamResult, TeamSnapshot, TeamState, TeamView, TestsView, Time, TimelineEntry, Tone,
-    ToolStatus, TranscriptPage, Unpacked, View, Waiting, WorktreeView, engines, roles, span,
+    CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, Exchange,
+    HistoryEntry, HistoryItem, LimitView, MessageView, NeedKind, NeedView, Observed, OutboxFront,
+    PlanItemView, PlanView, PlatformFault, Received, ResolvedPayload, ReviewVerdict, RoleView,
+    ScheduleView, SenderStatus, SenderView, SkeletonTask, Source, Speaker, SpendPoint, StatusView,
+    StepKind, StrategyView, TaskState, TaskView, TeamResult, TeamSnapshot, TeamState, TeamView,
+    TestsView, Time, TimelineEntry, Tone, ToolStatus, TranscriptPage, TranscriptStep, View,
+    WorktreeView, engines, roles, span,
 };
 pub use volery_store::{Record, Window};
 pub use worktree::git_tree;

@@ -1,9 +1,9 @@
 //! `volery mcp`: tasks and teams for an MCP client, on stdio. It holds nothing open between calls.
 
 use clap::Subcommand;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rmcp::model::*;
 use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use volery_project::Error;
 use volery_service::{Call, Caller, ErrorReport, Offer};

@@ -39,12 +39,12 @@ impl Finding {
         }
     }
 
-    fn but(self, state: State, remedy: impl Into<String>) -> Self {
+    fn with_remedy(self, state: State, remedy: impl Into<String>) -> Self {
         Self { state, remedy: Some(remedy.into()), ..self }
     }
 
     fn lacking(self, is_needed: bool, remedy: impl Into<String>) -> Self {
-        self.but(if is_needed { State::Fault } else { State::Absent }, remedy)
+        self.with_remedy(if is_needed { State::Fault } else { State::Absent }, remedy)
     }
 }
 
@@ -64,7 +64,7 @@ pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Fi
                 (
                     Spec::default(),
                     volery_config::find_root(&source.cwd),
-                    finding.but(State::Fault, remedy),
+                    finding.with_remedy(State::Fault, remedy),
                 )
             }
         };

@@ -8,9 +8,9 @@ use volery_spec::{AgentKind, AgentSpec, PaneBackend, Spec, Workspace, text};
 
 use super::{Finding, State};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(20);
 
-struct Wanted {
+struct ProgramCheck {
     area: &'static str,
     subject: String,
     /// The program's path, or else the remedy for its absence.
@@ -18,7 +18,7 @@ struct Wanted {
     /// The flag that prints its version. It is `None` for a program that the configuration names,
     /// which is not trusted to run.
     flag: Option<&'static str>,
-    least: [u32; 2],
+    min_version: [u32; 2],
     is_needed: bool,
 }
 
@@ -26,13 +26,13 @@ pub(super) async fn all(spec: &Spec, root: &Path) -> Vec<Finding> {
     let multiplexer =
         spec.multiplexer.filter(|it| it.strict || on_path(it.backend.name()).is_some());
     let pane = spec.multiplexer.map(|_| multiplexer.map_or(PaneBackend::Tmux, |it| it.backend));
-    let in_panes = |backend: PaneBackend, flag, least| {
-        tool("multiplexer", backend.name(), flag, least, pane == Some(backend), "panes")
+    let in_panes = |backend: PaneBackend, flag, min_version| {
+        tool("multiplexer", backend.name(), flag, min_version, pane == Some(backend), "panes")
     };
     let has_worktrees = spec.roles().values().any(|agent| agent.workspace == Workspace::Worktree);
     let is_local = volery_sandbox::backend(spec.backend.kind).uses_local_programs();
     let has_packs = spec.custom_packs().any(|(_, pack)| pack.needs_local_node(is_local));
-    let mut wanted = vec![
+    let mut checks = vec![
         tool("program", "git", "--version", [2, 38], has_worktrees, "worktrees"),
         tool("program", "node", "--version", [18, 0], has_packs, "toolpacks"),
         in_panes(PaneBackend::Tmux, "-V", [3, 0]),
@@ -41,16 +41,16 @@ pub(super) async fn all(spec: &Spec, root: &Path) -> Vec<Finding> {
     ];
     for kind in spec.agent_kinds().map(AgentKind::from).filter(|kind| !kind.is_built_in()) {
         let mut used = spec.agents.values().filter_map(AgentSpec::coder).chain(&spec.submit.agent);
-        wanted.push(Wanted {
+        checks.push(ProgramCheck {
             area: "coding CLI",
             subject: kind.to_string(),
             program: volery_project::locate(spec, &kind, root),
             flag: spec.adapter(&kind).command.is_none().then_some("--version"),
-            least: [0, 0],
+            min_version: [0, 0],
             is_needed: used.any(|used| *used == kind),
         });
     }
-    let probes: Vec<_> = wanted.into_iter().map(|wanted| tokio::spawn(wanted.examine())).collect();
+    let probes: Vec<_> = checks.into_iter().map(|checks| tokio::spawn(checks.examine())).collect();
     let mut findings = Vec::new();
     for probe in probes {
         findings.extend(probe.await);
@@ -62,21 +62,21 @@ fn tool(
     area: &'static str,
     name: &str,
     flag: &'static str,
-    least: [u32; 2],
+    min_version: [u32; 2],
     is_needed: bool,
     purpose: &str,
-) -> Wanted {
+) -> ProgramCheck {
     let program = on_path(name).ok_or(format!("install {name} for {purpose}"));
-    Wanted { area, subject: name.into(), program, flag: Some(flag), least, is_needed }
+    ProgramCheck { area, subject: name.into(), program, flag: Some(flag), min_version, is_needed }
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
     volery_sandbox::find_program(name, &std::env::var_os("PATH")?)
 }
 
-impl Wanted {
+impl ProgramCheck {
     async fn examine(self) -> Finding {
-        let Self { area, subject, least: [major, minor], is_needed, .. } = &self;
+        let Self { area, subject, min_version: [major, minor], is_needed, .. } = &self;
         let found = |detail: &str| Finding::ok(area, subject, detail);
         let (program, flag) = match (&self.program, self.flag) {
             (Err(remedy), _) => return found("not found").lacking(*is_needed, remedy),
@@ -85,9 +85,9 @@ impl Wanted {
         };
         let broken = if *is_needed { State::Fault } else { State::Warning };
         match version(program, flag).await {
-            Err(why) => found(&why).but(broken, format!("reinstall {}", program.display())),
-            Ok(line) if numbers(&line).is_some_and(|have| have < self.least) => {
-                found(&line).but(broken, format!("upgrade it to {major}.{minor} or later"))
+            Err(why) => found(&why).with_remedy(broken, format!("reinstall {}", program.display())),
+            Ok(line) if numbers(&line).is_some_and(|have| have < self.min_version) => {
+                found(&line).with_remedy(broken, format!("upgrade it to {major}.{minor} or later"))
             }
             Ok(line) => found(&format!("{line}, {}", program.display())),
         }
@@ -97,8 +97,9 @@ impl Wanted {
 async fn version(program: &Path, flag: &str) -> Result<String, String> {
     let mut command = tokio::process::Command::new(program);
     command.arg(flag).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-    let output =
-        tokio::time::timeout(PATIENCE, command.output()).await.map_err(|_| "does not answer")?;
+    let output = tokio::time::timeout(VERSION_TIMEOUT, command.output())
+        .await
+        .map_err(|_| "does not answer")?;
     let output = output.map_err(|error| format!("does not start: {error}"))?;
     let first_line = |bytes| {
         text::one_line(String::from_utf8_lossy(bytes).lines().next().unwrap_or_default(), 120)

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use volery_config::Loaded;
-use volery_project::{Error, PlatformFault, ProjectDir};
 use volery_project::resolver::app_secret;
 use volery_project::trust::{self, Trust, Work};
+use volery_project::{Error, PlatformFault, ProjectDir};
 use volery_runtime::Client;
 use volery_sandbox::{HealthCheck, Severity};
 use volery_spec::{Platform, Spec, Vendor};
 use volery_store::Reader;
 
-use crate::health::{Health, model_faults};
 use super::{Finding, State};
+use crate::health::{JournalHealth, model_faults};
 
 /// Less free space than this is a warning, since a full disk stops the host.
 const LEAST_FREE_MIB: u64 = 200;
@@ -23,10 +23,10 @@ pub(super) fn configuration(loaded: &Loaded) -> Finding {
     let lacking =
         Trust::of(&loaded.root).map(|it| it.lacking(&trust::risks_of(loaded, Work::Tasks)));
     match &loaded.sources[..] {
-        _ if lacking.is_ok_and(|risks| !risks.is_empty()) && !trust::is_blanket() => {
-            found("has settings that you have not trusted".into())
-                .but(State::Warning, "read them with `volery check`, then run `volery trust`")
-        }
+        _ if lacking.is_ok_and(|risks| !risks.is_empty()) && !trust::is_blanket() => found(
+            "has settings that you have not trusted".into(),
+        )
+        .with_remedy(State::Warning, "read them with `volery check`, then run `volery trust`"),
         [] => found("none; tasks need none, and `volery init` writes one".into()),
         _ => found(format!("{} in {}", loaded.spec.name, loaded.root.display())),
     }
@@ -43,7 +43,7 @@ pub(super) fn missing_mounts(spec: &Spec) -> Vec<Finding> {
     };
     let missing = sources.into_iter().filter(|source| !source.exists()).map(|source| {
         Finding::ok("project", "mount", format!("{} does not exist", source.display()))
-            .but(state, "create it, or remove it from `mounts`")
+            .with_remedy(state, "create it, or remove it from `mounts`")
     });
     missing.collect()
 }
@@ -53,9 +53,9 @@ pub(super) async fn sandboxes(spec: &Spec) -> Vec<Finding> {
         let found = Finding::ok("sandbox", subject, detail);
         match problem {
             None => found,
-            Some((Severity::Unused, remedy)) => found.but(State::Absent, remedy),
-            Some((Severity::Warning, remedy)) => found.but(State::Warning, remedy),
-            Some((Severity::Fault, remedy)) => found.but(State::Fault, remedy),
+            Some((Severity::Unused, remedy)) => found.with_remedy(State::Absent, remedy),
+            Some((Severity::Warning, remedy)) => found.with_remedy(State::Warning, remedy),
+            Some((Severity::Fault, remedy)) => found.with_remedy(State::Fault, remedy),
         }
     };
     volery_sandbox::check_health(&spec.backend).await.into_iter().map(finding).collect()
@@ -80,7 +80,7 @@ pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
     let model = |(model, fault): (String, Option<String>)| match fault {
         None => Finding::ok("keys", &model, "has its key and URL"),
         Some(why) => Finding::ok("keys", &model, why)
-            .but(State::Fault, "export it in the shell that starts Volery"),
+            .with_remedy(State::Fault, "export it in the shell that starts Volery"),
     };
     [vendors].into_iter().chain(model_faults(spec).into_iter().map(model)).collect()
 }
@@ -93,7 +93,7 @@ pub(super) fn platforms(spec: &Spec) -> Vec<Finding> {
         match no_id.or(app_secret(platform).err()) {
             None => Finding::ok("platforms", &platform.id, "has its app id and secret"),
             Some(why) => Finding::ok("platforms", &platform.id, why)
-                .but(State::Warning, "export it in the shell that starts `volery serve`"),
+                .with_remedy(State::Warning, "export it in the shell that starts `volery serve`"),
         }
     };
     spec.enabled_platforms().map(finding).collect()
@@ -104,7 +104,7 @@ fn platform_faults(dir: &ProjectDir) -> Vec<Finding> {
         .and_then(|journal| Ok(volery_project::view::faults(&*journal.spec()?, &journal.head()?)));
     let finding = |PlatformFault { platform, fault }| {
         let detail = format!("failed when `volery serve` last connected {} to it", dir.name());
-        Finding::ok("platforms", &platform, detail).but(State::Fault, fault)
+        Finding::ok("platforms", &platform, detail).with_remedy(State::Fault, fault)
     };
     faults.into_iter().flatten().map(finding).collect()
 }
@@ -133,44 +133,44 @@ fn state_folder(path: &Path) -> Finding {
     let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
     if !existing.is_dir() || rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).is_err() {
         return found("cannot be written")
-            .but(State::Fault, "set VOLERY_HOME to a folder of yours on a local disk");
+            .with_remedy(State::Fault, "set VOLERY_HOME to a folder of yours on a local disk");
     }
     match volery_project::disk::free_bytes(existing).map(|free| free >> 20) {
         Ok(free) if free < LEAST_FREE_MIB => found(&format!("{free} MiB free"))
-            .but(State::Warning, "free some space, or set VOLERY_HOME"),
+            .with_remedy(State::Warning, "free some space, or set VOLERY_HOME"),
         Ok(free) => found(&format!("{:.1} GiB free", free as f64 / 1024.0)),
         Err(error) => found(&error.to_string())
-            .but(State::Fault, "set VOLERY_HOME to a folder on a local disk"),
+            .with_remedy(State::Fault, "set VOLERY_HOME to a folder on a local disk"),
     }
 }
 
 async fn journal(dir: &ProjectDir) -> Finding {
     let (name, found) = (dir.name(), |detail: &str| Finding::ok("journal", dir.name(), detail));
-    let (events, was_hosted, has_tasks) = match Health::of(dir) {
-        Health::Sound { events, was_hosted, has_tasks } => (events, was_hosted, has_tasks),
-        Health::Older => {
+    let (events, was_hosted, has_tasks) = match JournalHealth::of(dir) {
+        JournalHealth::Intact { events, was_hosted, has_tasks } => (events, was_hosted, has_tasks),
+        JournalHealth::Older => {
             return found("has an older format, and is migrated when it is next opened");
         }
-        Health::Newer(why) => {
-            return found(&why).but(State::Fault, "use the newer Volery that wrote it");
+        JournalHealth::Newer(why) => {
+            return found(&why).with_remedy(State::Fault, "use the newer Volery that wrote it");
         }
-        Health::Damaged(why) => {
+        JournalHealth::Damaged(why) => {
             let remedy = format!(
                 "move {} away or `volery remove` it; then `volery restore` a backup, or start a new run",
                 dir.path().display()
             );
-            return found(&format!("is damaged: {why}")).but(State::Fault, remedy);
+            return found(&format!("is damaged: {why}")).with_remedy(State::Fault, remedy);
         }
     };
     let sound = format!("intact, {events} events");
     match Client::attach(dir, false).await {
         Ok(Some(_)) => found(&format!("{sound}; the project is running")),
         Ok(None) if has_tasks => found(&format!("{sound}; no process is running its tasks"))
-            .but(State::Warning, format!("continue with `volery task resume -p {name}`")),
+            .with_remedy(State::Warning, format!("continue with `volery task resume -p {name}`")),
         Ok(None) if was_hosted => found(&format!("{sound}; its last run was interrupted"))
-            .but(State::Warning, format!("continue with `volery run -p {name}`")),
+            .with_remedy(State::Warning, format!("continue with `volery run -p {name}`")),
         Ok(None) => found(&sound),
         Err(error) => found(&error.to_string())
-            .but(State::Fault, "end that process; nothing that it acknowledged is lost"),
+            .with_remedy(State::Fault, "end that process; nothing that it acknowledged is lost"),
     }
 }

@@ -13,11 +13,11 @@ use volery_worktrees::{Error as GitError, Repo, Tree};
 use crate::replay::Replayer;
 
 pub(super) struct Branches {
-    all: Vec<Branch>,
+    all: Vec<ForkedBranch>,
     created: Vec<(Repo, Tree)>,
 }
 
-struct Branch {
+struct ForkedBranch {
     owner: AgentId,
     theirs: Worktree,
     ours: Tree,
@@ -31,12 +31,13 @@ pub(super) fn failed(error: GitError) -> Error {
 
 impl Branches {
     pub fn of(original: &Replayer, dir: &ProjectDir) -> Self {
-        let branch = |owner: &AgentId, theirs: &Worktree, (path, branch), is_finished| Branch {
-            owner: owner.clone(),
-            theirs: theirs.clone(),
-            ours: Tree { path, branch, base: theirs.base.clone() },
-            is_finished,
-        };
+        let branch =
+            |owner: &AgentId, theirs: &Worktree, (path, branch), is_finished| ForkedBranch {
+                owner: owner.clone(),
+                theirs: theirs.clone(),
+                ours: Tree { path, branch, base: theirs.base.clone() },
+                is_finished,
+            };
         let of_agents = original.project().head().worktrees.iter();
         let of_agents =
             of_agents.map(|(id, tree)| branch(id, tree, dir.agent_worktree(id.as_str()), false));
@@ -54,7 +55,7 @@ impl Branches {
     }
 
     pub fn worktrees(&self) -> BTreeMap<AgentId, Worktree> {
-        let own = |Branch { owner, theirs, ours, .. }: &Branch| {
+        let own = |ForkedBranch { owner, theirs, ours, .. }: &ForkedBranch| {
             let Tree { path, branch, .. } = ours.clone();
             (owner.clone(), Worktree { path, branch, ..theirs.clone() })
         };
@@ -90,7 +91,7 @@ impl Branches {
     }
 }
 
-impl Branch {
+impl ForkedBranch {
     async fn start(&self) -> Result<Repo, GitError> {
         let repo = Repo::reopen(&self.theirs.checkout).await?;
         let recorded = self.theirs.changes.as_ref().map_or(&self.theirs.base, |it| &it.commit);

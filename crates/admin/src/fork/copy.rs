@@ -11,18 +11,18 @@ use volery_project::home::BASELINE;
 use volery_project::walk::{self, Entry, MOST_LEVELS};
 use volery_project::{Error, at};
 
-use super::record::Move;
+use super::record::PathRewriter;
 
 const LONGEST_POINTER: u64 = 1 << 20;
 
 pub(super) struct Copier<'a> {
-    moved: &'a Move,
+    moved: &'a PathRewriter,
     pub copied: u64,
     pub skipped: Vec<PathBuf>,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(moved: &'a Move) -> Self {
+    pub fn new(moved: &'a PathRewriter) -> Self {
         Self { moved, copied: 0, skipped: Vec::new() }
     }
 
@@ -78,7 +78,7 @@ impl<'a> Copier<'a> {
                 for name in walk::names(&folder).map_err(at(from))? {
                     self.entry(&folder, &from.join(&name), &to.join(&name), depth + 1)?;
                 }
-                File::open(to).and_then(|copy| keep_marks(&folder, &copy)).map_err(at(to))?;
+                File::open(to).and_then(|copy| copy_metadata(&folder, &copy)).map_err(at(to))?;
             }
         }
         Ok(())
@@ -94,7 +94,7 @@ impl<'a> Copier<'a> {
                 fs::write(to, moved)?;
             }
         }
-        keep_marks(file, &copy)
+        copy_metadata(file, &copy)
     }
 }
 
@@ -131,8 +131,8 @@ fn copy_data(mut file: &File, mut copy: &File, length: u64) -> io::Result<()> {
 }
 
 /// Copies the mode, and the modification time on which build tools rely.
-fn keep_marks(original: &File, copy: &File) -> io::Result<()> {
-    let marks = original.metadata()?;
-    copy.set_modified(marks.modified()?)?;
-    copy.set_permissions(Permissions::from_mode(marks.permissions().mode() & 0o777))
+fn copy_metadata(original: &File, copy: &File) -> io::Result<()> {
+    let metadata = original.metadata()?;
+    copy.set_modified(metadata.modified()?)?;
+    copy.set_permissions(Permissions::from_mode(metadata.permissions().mode() & 0o777))
 }

@@ -23,11 +23,11 @@ use volery_store::Writer;
 
 use self::branches::Branches;
 use self::copy::Copier;
-use self::record::{Copied, Move};
-use crate::leftovers::Leftovers;
+use self::record::{JournalCopy, PathRewriter};
+use crate::carryover::PlatformCarryover;
 
 /// The staging folder. It is among the projects' folders, which no agent's tool can read.
-const WORKSHOP: &str = ".forks";
+const STAGING: &str = ".forks";
 const UNFINISHED_JOURNAL: &str = "journal.fork";
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -73,11 +73,11 @@ pub struct Forked {
 
 pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, Error> {
     let dir = parent.home().dir(&request.name)?;
-    let workshop = parent.home().projects_folder().join(WORKSHOP);
-    make_private(&workshop).map_err(at(&workshop))?;
+    let staging = parent.home().projects_folder().join(STAGING);
+    make_private(&staging).map_err(at(&staging))?;
     // Only one fork is made at a time, so any unfinished one was left by a killed process.
-    let turn = File::open(&workshop).and_then(|folder| folder.lock().map(|()| folder));
-    let _turn = turn.map_err(at(&workshop))?;
+    let staging_lock = File::open(&staging).and_then(|folder| folder.lock().map(|()| folder));
+    let _staging_lock = staging_lock.map_err(at(&staging))?;
     discard_unfinished(parent.home()).await?;
     if dir.path().symlink_metadata().is_ok() {
         let name = dir.name();
@@ -85,8 +85,8 @@ pub async fn fork(parent: &ProjectDir, request: &ForkRequest) -> Result<Forked, 
             "there is a project `{name}` already; choose another name"
         )));
     }
-    let offline = DraftFolder::new_in(&workshop).map_err(at(&workshop))?;
-    let draft = ProjectDir::loose(dir.name(), offline.path().join("draft"));
+    let scratch = DraftFolder::new_in(&staging).map_err(at(&staging))?;
+    let draft = ProjectDir::loose(dir.name(), scratch.path().join("draft"));
     let forked = make(parent, request, &draft, &dir).await;
     if forked.is_err() {
         discard_unfinished(parent.home()).await?;
@@ -115,10 +115,10 @@ async fn make(
     make_private(draft.path()).map_err(at(draft.path()))?;
     // Releasing this lock makes a server look at the project.
     let _lock = draft.try_lock()?;
-    let (view, moved) = (View::open(parent)?, Move::between(parent, dir)?);
+    let (view, moved) = (View::open(parent)?, PathRewriter::between(parent, dir)?);
     let unfinished = |dir: &ProjectDir| Writer::open(&dir.path().join(UNFINISHED_JOURNAL));
     let (mut copy, is_config_suspect) = view.at_once(|| {
-        let copy = Copied::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
+        let copy = JournalCopy::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
         Ok((copy, view.project()?.is_config_suspect()))
     })?;
     // The worktrees' setup commands run outside the sandbox, so they need trust.
@@ -126,7 +126,7 @@ async fn make(
     let origin = Origin { fork_of: Some(parent.name().into()), ..parent.origin()? };
     draft.set_origin(&origin)?;
     if request.platforms {
-        Leftovers::of(parent)?.pass_on(draft)?;
+        PlatformCarryover::of(parent)?.pass_on(draft)?;
     }
     let mut copier = Copier::new(&moved);
     copier.copy_state(parent.path(), draft.path())?;
@@ -146,7 +146,7 @@ async fn make(
     let finish = async {
         branches.make(copy.project.spec(), &folder).await?;
         let mut journal = unfinished(dir)?;
-        copy.part(fork.clone(), &mut journal)?;
+        copy.detach(fork.clone(), &mut journal)?;
         copies::refresh(dir, &copy.project, &journal)?;
         drop(journal);
         publish(dir).map_err(at(dir.path()))

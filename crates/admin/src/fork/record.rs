@@ -16,13 +16,13 @@ use crate::replay::{Edit, Replayer, are_alike, rewritten};
 const INPUTS_TO_A_COMMIT: usize = 4096;
 
 /// Rewrites paths from the original's state folder to the fork's.
-pub(super) struct Move {
+pub(super) struct PathRewriter {
     name: String,
     /// Pairs of old and new folder: as configured, and with symlinks resolved.
     folders: Vec<(String, String)>,
 }
 
-impl Move {
+impl PathRewriter {
     pub fn between(parent: &ProjectDir, fork: &ProjectDir) -> Result<Self, Error> {
         let written = parent.home().projects_folder();
         let real = written.canonicalize().map_err(at(&written))?;
@@ -88,19 +88,19 @@ fn with_folder_replaced(text: &str, from: &str, to: &str) -> String {
     replaced
 }
 
-pub(super) struct Copied {
+pub(super) struct JournalCopy {
     /// The original as it stood at `last_seq`.
     pub original: Replayer,
     pub project: Project,
     pub last_seq: u64,
 }
 
-impl Copied {
+impl JournalCopy {
     /// Copies up to the end of the decision that has this event in it.
     pub fn of(
         from: &Reader,
         event: Option<u64>,
-        moved: &Move,
+        moved: &PathRewriter,
         mut to: Writer,
     ) -> Result<Self, Error> {
         let last = from.last_seq()?;
@@ -147,7 +147,7 @@ impl Copied {
     }
 
     /// Adds the inputs that separate the fork from the original, and empties its outbox.
-    pub fn part(&mut self, fork: Fork, journal: &mut Writer) -> Result<(), Error> {
+    pub fn detach(&mut self, fork: Fork, journal: &mut Writer) -> Result<(), Error> {
         self.decide(Input::Forked(fork.into()), journal)?;
         // The loop ends, since these inputs queue nothing new.
         let platforms: Vec<_> =
@@ -155,9 +155,9 @@ impl Copied {
         for platform in platforms {
             while let Some((parcel, _)) = journal.outbox_fronts(&platform)?.pop() {
                 let result = DeliveryResult::Skipped("it is for the original to send".into());
-                let news =
+                let event =
                     BridgeEvent::Carried { platform: platform.clone(), parcel: parcel.seq, result };
-                self.decide(Input::Bridge(news.into()), journal)?;
+                self.decide(Input::Bridge(event.into()), journal)?;
             }
         }
         commit(&mut self.project, journal)

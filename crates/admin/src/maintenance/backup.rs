@@ -20,10 +20,10 @@ use super::links::moved_parts;
 use super::packing::Packer;
 
 /// The name of the archive's first entry, which describes the backup.
-pub(super) const LABEL: &str = "backup.json";
+pub(super) const MANIFEST: &str = "backup.json";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Label {
+pub(super) struct BackupManifest {
     pub project: String,
     /// The state folder.
     pub folder: PathBuf,
@@ -44,9 +44,9 @@ pub struct Backup {
 /// `target` is a new file, or a folder to create one in. The default is the archive folder, which
 /// no agent's tool can read.
 pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error> {
-    let path = place(dir, target)?;
+    let path = backup_path(dir, target)?;
     let folder = path.parent().unwrap_or(&path);
-    let label = Label {
+    let manifest = BackupManifest {
         project: dir.name().into(),
         folder: dir.path().into(),
         origin: dir.origin()?,
@@ -58,7 +58,7 @@ pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error>
         let draft = DraftFile::new_in(folder, 0o600)?;
         let zip = GzEncoder::new(BufWriter::new(draft.file()), Compression::fast());
         let mut packer = Packer::new(zip, dir.name());
-        packer.add_bytes(LABEL, &serde_json::to_vec_pretty(&label)?)?;
+        packer.add_bytes(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
         packer.add_file(Path::new(JOURNAL), journal)?;
         packer.add_folder(dir.path(), is_kept)?;
         let (zip, left_out) = packer.finish()?;
@@ -72,7 +72,7 @@ pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error>
         Ok((bytes, left_out))
     };
     let (bytes, left_out) = write().map_err(at(&path))?;
-    Ok(Backup { project: label.project, path, bytes, left_out })
+    Ok(Backup { project: manifest.project, path, bytes, left_out })
 }
 
 /// Copies the journal to a file that is unlinked on return. It is made in `folder`, whose disk must
@@ -88,7 +88,7 @@ fn copy_journal(dir: &ProjectDir, folder: &Path) -> Result<File, Error> {
     File::open(&journal).map_err(at(folder))
 }
 
-fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
+fn backup_path(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
     let mut path = match target {
         Some(target) => std::path::absolute(target).map_err(at(target))?,
         None => dir.home().make_archive()?,
@@ -120,9 +120,9 @@ fn place(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
 fn is_kept(path: &Path) -> bool {
     let steps: Vec<_> = path.iter().map(|step| step.to_str().unwrap_or_default()).collect();
     match steps[..] {
-        [LOCK | volery_project::home::ADDRESS | identity::KEY | "kb" | LABEL | Guard::RECORDS] => {
-            false
-        }
+        [
+            LOCK | volery_project::home::ADDRESS | identity::KEY | "kb" | MANIFEST | Guard::RECORDS,
+        ] => false,
         [name] => !name.starts_with(JOURNAL) && !name.starts_with(DraftFolder::PREFIX),
         ["agents" | "tasks", _, "cli" | volery_panes::KEEPER] => false,
         ["agents" | "tasks", _, name] => !name.starts_with(DraftFolder::PREFIX),

@@ -60,11 +60,11 @@ impl Removal {
 
     /// Lists what would be deleted, and refuses in the same cases as [`Self::carry_out`].
     pub async fn survey(&self) -> Result<Inventory, Error> {
-        self.check_may_go().await?;
+        self.check_removable().await?;
         self.inventory(&self.project()).await
     }
 
-    async fn check_may_go(&self) -> Result<(), Error> {
+    async fn check_removable(&self) -> Result<(), Error> {
         let (dir, project) = (&self.dir, self.project());
         self.check_holds_no_root()?;
         if let Ok(project) = &project {
@@ -83,7 +83,7 @@ impl Removal {
 
     pub async fn carry_out(self) -> Result<Inventory, Error> {
         let dir = &self.dir;
-        self.check_may_go().await?;
+        self.check_removable().await?;
         let _reservation = volery_runtime::reserve(dir).await?;
         let _lock = dir.lock_at_rest()?;
         let project = self.project();

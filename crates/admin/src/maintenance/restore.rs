@@ -25,20 +25,20 @@ use volery_spec::text::root_cause;
 use volery_spec::{Spec, TaskId};
 use volery_worktrees::Ahead;
 
-use super::backup::{LABEL, Label};
+use super::backup::{BackupManifest, MANIFEST};
 use super::links::find_structural;
 use super::relocation::Relocation;
 use super::removal::branches;
-use crate::health::Health;
+use crate::health::JournalHealth;
 use crate::launch::{self, Runnable};
 
-const LABEL_BYTES: u64 = 16 << 20;
+const MANIFEST_BYTES: u64 = 16 << 20;
 const COMMIT_MESSAGE: &str = "Restore from a backup";
 
 /// A backup, and where it is to go.
 pub struct Restoration {
     file: PathBuf,
-    label: Label,
+    manifest: BackupManifest,
     dir: ProjectDir,
     origin: Origin,
     /// The configuration to pin, if the one in the backup has another name or another root.
@@ -59,16 +59,16 @@ impl Restoration {
     /// In another `root`, the name is by default the one that the configuration there gives.
     pub fn plan(file: &Path, name: Option<String>, root: Option<&Path>) -> Result<Self, Error> {
         let opened = File::open(file).map_err(|error| Error::Usage(at(file)(error).to_string()))?;
-        let label = read_label(opened).map_err(|error| no_backup(file, error))?;
-        let root = root.unwrap_or(&label.origin.root);
+        let manifest = read_manifest(opened).map_err(|error| invalid_backup(file, error))?;
+        let root = root.unwrap_or(&manifest.origin.root);
         let root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
             Error::Usage(format!(
                 "there is no folder {}. Name the one that holds the project's configuration with --root.",
                 root.display()
             ))
         })?;
-        let (mut origin, mut spec) = (label.origin.clone(), None);
-        if root != origin.root || name.as_ref().is_some_and(|name| *name != label.project) {
+        let (mut origin, mut spec) = (manifest.origin.clone(), None);
+        if root != origin.root || name.as_ref().is_some_and(|name| *name != manifest.project) {
             let file = origin.file.and_then(|file| Some(root.join(file.file_name()?)));
             let source = volery_config::Source { file, cwd: root, name };
             let loaded = volery_config::load_or_default(&source, &volery_config::variable);
@@ -81,14 +81,14 @@ impl Restoration {
             origin = Origin { fork_of: origin.fork_of, ..files.origin };
             spec = Some(Arc::new(files.loaded.spec));
         }
-        let name = spec.as_ref().map_or(&label.project, |spec| &spec.name);
+        let name = spec.as_ref().map_or(&manifest.project, |spec| &spec.name);
         let dir = volery_project::trust::home_of(&origin.root)?.dir(name)?;
         if dir.path().symlink_metadata().is_ok() {
             return Err(Error::Usage(format!(
                 "there is a project `{name}` already. Delete it with `volery remove {name}`, or pass --project NAME to keep both."
             )));
         }
-        Ok(Self { file: file.into(), label, dir, origin, spec })
+        Ok(Self { file: file.into(), manifest, dir, origin, spec })
     }
 
     pub fn home(&self) -> &Home {
@@ -100,16 +100,16 @@ impl Restoration {
             launch::check_root(self.home(), &self.origin.root, None).await?;
         }
         let archive = self.home().make_archive()?;
-        let offline = DraftFolder::new_in(&archive).map_err(at(&archive))?;
-        let restored = self.build_in(&Home(offline.path().into())).await;
+        let staging = DraftFolder::new_in(&archive).map_err(at(&archive))?;
+        let restored = self.build_in(&Home(staging.path().into())).await;
         restored.map_err(|error| match error {
             Error::DiskFull(_) => Error::DiskFull(archive),
             other => other,
         })
     }
 
-    async fn build_in(&self, offline: &Home) -> Result<Restored, Error> {
-        let draft = self.unpack(offline)?;
+    async fn build_in(&self, staging: &Home) -> Result<Restored, Error> {
+        let draft = self.unpack(staging)?;
         let (project, cancelled_tasks) = self.bring_to_rest(&draft)?;
         // A backup holds a configuration of its own, and may come from anyone.
         let root = &self.origin.root;
@@ -138,18 +138,18 @@ impl Restoration {
         Ok(Restored {
             project: self.dir.name().into(),
             root: self.origin.root.clone(),
-            as_of: format!("{:.0}", self.label.made_at),
+            as_of: format!("{:.0}", self.manifest.made_at),
             cancelled_tasks,
             warnings,
         })
     }
 
-    fn unpack(&self, offline: &Home) -> Result<ProjectDir, Error> {
-        let draft = offline.dir(&self.label.project)?;
+    fn unpack(&self, staging: &Home) -> Result<ProjectDir, Error> {
+        let draft = staging.dir(&self.manifest.project)?;
         let unpack = || {
-            fs::set_permissions(offline.path(), fs::Permissions::from_mode(0o700))?;
+            fs::set_permissions(staging.path(), fs::Permissions::from_mode(0o700))?;
             let mut archive = tar::Archive::new(GzDecoder::new(File::open(&self.file)?));
-            archive.unpack(offline.projects_folder())?;
+            archive.unpack(staging.projects_folder())?;
             // The checksum comes after the last entry.
             io::copy(&mut archive.into_inner(), &mut io::sink())?;
             if !draft.path().symlink_metadata()?.is_dir()
@@ -161,15 +161,15 @@ impl Restoration {
             if let Some(link) = find_structural(draft.path(), Path::new(""))? {
                 return Err(io::Error::other(format!("its {} is a link", link.display())));
             }
-            fs::remove_file(draft.path().join(LABEL))
+            fs::remove_file(draft.path().join(MANIFEST))
         };
         unpack().map_err(|error| match disk::is_full(&error) {
-            true => at(offline.path())(error),
-            false => no_backup(&self.file, error),
+            true => at(staging.path())(error),
+            false => invalid_backup(&self.file, error),
         })?;
         draft.set_origin(&self.origin)?;
-        match Health::of(&draft) {
-            Health::Damaged(why) => Err(no_backup(&self.file, io::Error::other(why))),
+        match JournalHealth::of(&draft) {
+            JournalHealth::Damaged(why) => Err(invalid_backup(&self.file, io::Error::other(why))),
             _ => Ok(draft),
         }
     }
@@ -179,8 +179,9 @@ impl Restoration {
     fn branch_space(&self) -> Option<String> {
         let (name, folder) = (self.dir.name(), self.dir.path());
         let mark = hex(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..3]);
-        let space = if name == self.label.project { format!("{name}-{mark}") } else { name.into() };
-        (folder != self.label.folder).then_some(space)
+        let space =
+            if name == self.manifest.project { format!("{name}-{mark}") } else { name.into() };
+        (folder != self.manifest.folder).then_some(space)
     }
 
     /// Also returns the tasks that were cancelled.
@@ -190,7 +191,7 @@ impl Restoration {
         if let Some(space) = &space {
             draft.write(BRANCH_SPACE, json!(space).to_string().as_bytes())?;
         }
-        let relocation = Relocation::new(moved, (&self.label.origin.root, &self.origin.root));
+        let relocation = Relocation::new(moved, (&self.manifest.origin.root, &self.origin.root));
         volery_runtime::bring_to_rest(
             draft,
             |project| relocation.places(project),
@@ -215,17 +216,17 @@ async fn adopt(branch: &Branch, warnings: &mut Vec<String>) -> Result<(), Error>
     repo.adopt(tree, COMMIT_MESSAGE).await.map_err(failed)
 }
 
-fn read_label(file: File) -> io::Result<Label> {
+fn read_manifest(file: File) -> io::Result<BackupManifest> {
     let mut archive = tar::Archive::new(GzDecoder::new(file));
     match archive.entries()?.next().transpose()? {
-        Some(first) if first.path()?.ends_with(LABEL) => {
-            Ok(serde_json::from_reader(first.take(LABEL_BYTES))?)
+        Some(first) if first.path()?.ends_with(MANIFEST) => {
+            Ok(serde_json::from_reader(first.take(MANIFEST_BYTES))?)
         }
-        _ => Err(io::Error::other(format!("it does not start with {LABEL}"))),
+        _ => Err(io::Error::other(format!("it does not start with {MANIFEST}"))),
     }
 }
 
-fn no_backup(file: &Path, error: io::Error) -> Error {
+fn invalid_backup(file: &Path, error: io::Error) -> Error {
     // The layers above the cause name only the scratch file that was being written.
     let why = match error.kind() {
         io::ErrorKind::UnexpectedEof => "it ends too early".into(),

@@ -13,7 +13,7 @@ use volery_spec::{AgentId, Spec};
 use volery_store::Entry;
 use volery_tools::MASK;
 
-use super::records::{Source, user_home};
+use super::records::{RunOrigin, user_home};
 use super::scrub::Scrubber;
 
 const UNSET_URL: &str = "http://unset.invalid";
@@ -28,7 +28,7 @@ pub fn load_config(source: &volery_config::Source) -> Result<Loaded, Diagnostics
 /// Finds the last configuration under which a request was made. One that was pinned but never used
 /// has no request to compare with.
 #[derive(Default)]
-pub(super) struct Baseline {
+pub(super) struct LastUsedConfig {
     pinned: Pinned,
     /// The configuration of each open activation, which keeps the one that it began with.
     in_use: HashMap<AgentId, Pinned>,
@@ -41,13 +41,13 @@ struct Pinned {
     spec: Arc<Spec>,
 }
 
-impl Baseline {
+impl LastUsedConfig {
     pub fn follow(&mut self, entry: &Entry) {
         if let Input::Configure(spec) = &entry.input {
             self.pinned = Pinned { number: self.pinned.number + 1, spec: spec.clone() };
         }
         for event in &entry.events {
-            if let Some(agent) = asker(event) {
+            if let Some(agent) = requesting_agent(event) {
                 let used = self.in_use.entry(agent.clone()).or_insert_with(|| self.pinned.clone());
                 if self.last_used.as_ref().is_none_or(|last| last.number < used.number) {
                     self.last_used = Some(used.clone());
@@ -66,7 +66,7 @@ impl Baseline {
     }
 }
 
-pub(super) struct Change {
+pub(super) struct ConfigChange {
     last: Value,
     given: Value,
     pub keys: Vec<String>,
@@ -74,10 +74,10 @@ pub(super) struct Change {
 }
 
 /// Pairs of folders that correspond: one as recorded, and one on this machine.
-type Places<'a> = [(&'a Path, &'a Path)];
+type FolderPairs<'a> = [(&'a Path, &'a Path)];
 
-impl Change {
-    pub fn between(last: &Spec, source: &Source, given: &Loaded) -> Result<Self, Error> {
+impl ConfigChange {
+    pub fn between(last: &Spec, source: &RunOrigin, given: &Loaded) -> Result<Self, Error> {
         let spec = match source.is_scrubbed {
             true => Scrubber::of_spec(&given.spec).spec(&given.spec)?,
             false => given.spec.clone(),
@@ -111,7 +111,7 @@ fn reconcile(
     path: &str,
     last: &Value,
     given: &mut Value,
-    places: &Places,
+    places: &FolderPairs,
     hidden: &mut Vec<String>,
 ) {
     match (last, given) {
@@ -136,14 +136,14 @@ fn reconcile(
     }
 }
 
-fn means_the_same(last: &str, given: &str, places: &Places) -> bool {
+fn means_the_same(last: &str, given: &str, places: &FolderPairs) -> bool {
     last == given
         || is_same_place(last, given, places)
         || fits_mask(last, given)
         || given.contains(UNSET_URL) && fits_mask(&given.replace(UNSET_URL, MASK), last)
 }
 
-fn is_same_place(last: &str, given: &str, places: &Places) -> bool {
+fn is_same_place(last: &str, given: &str, places: &FolderPairs) -> bool {
     // A literal key is stored as a reference to where it is written, so two such references cannot
     // be compared.
     if [last, given].iter().all(|text| text.starts_with("@literal:")) {
@@ -215,7 +215,7 @@ fn patch(pinned: &mut Value, last: &Value, given: &Value) {
 }
 
 /// The agent whose model or coding CLI this event calls.
-pub(super) fn asker(event: &Event) -> Option<&volery_spec::AgentId> {
+pub(super) fn requesting_agent(event: &Event) -> Option<&volery_spec::AgentId> {
     let asks =
         matches!(event.kind, EventKind::ModelRequested { .. } | EventKind::CoderStarted { .. });
     event.agent.as_ref().filter(|_| asks)

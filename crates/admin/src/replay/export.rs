@@ -15,7 +15,7 @@ use volery_project::{Error, ProjectDir, View, at};
 use volery_store::{Entry, Reader, Recorded};
 
 use super::file::FileWriter;
-use super::records::{JournalRecords, RecordSource, Source};
+use super::records::{JournalRecords, RecordSource, RunOrigin};
 use super::scrub::Scrubber;
 use super::{Difference, Replayer};
 
@@ -46,7 +46,7 @@ fn write(
 ) -> Result<Exported, Error> {
     let mut records = JournalRecords::new(dir, journal)?;
     let scrubber = Scrubber::of_run(journal, &records.source().root)?;
-    let source = scrubber.data(Source { is_scrubbed: true, ..records.source().clone() })?;
+    let source = scrubber.data(RunOrigin { is_scrubbed: true, ..records.source().clone() })?;
     let mut file = FileWriter::new(out, source).map_err(at(name))?;
     let (mut original, mut scrubbed) = (Replayer::default(), Replayer::default());
     let (mut exported, mut pinned) = (Exported::default(), Default::default());

@@ -16,7 +16,7 @@ use volery_spec::text::one_line;
 use volery_store::{Entry, Recorded};
 
 use super::VERSION;
-use super::records::{RecordSource, Source};
+use super::records::{RecordSource, RunOrigin};
 use super::rows::Rows;
 
 const FORMAT: u64 = 1;
@@ -28,19 +28,19 @@ struct Header {
     /// The Volery that wrote the file.
     version: String,
     #[serde(flatten)]
-    source: Source,
+    source: RunOrigin,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {
-    Step(Box<Step>),
+    Step(Box<InputLine>),
     State(Rows),
     End { sha256: String },
 }
 
 #[derive(Serialize, Deserialize)]
-struct Step {
+struct InputLine {
     version: String,
     at: Timestamp,
     input: Input,
@@ -63,7 +63,7 @@ pub(super) struct FileWriter<W> {
 }
 
 impl<W: Write> FileWriter<W> {
-    pub fn new(out: W, source: Source) -> io::Result<Self> {
+    pub fn new(out: W, source: RunOrigin) -> io::Result<Self> {
         let mut writer = Self { out, checksum: Sha256::new() };
         writer.line(&Header { volery_export: FORMAT, version: VERSION.into(), source })?;
         Ok(writer)
@@ -71,7 +71,7 @@ impl<W: Write> FileWriter<W> {
 
     pub fn add(&mut self, Recorded { version, entry }: Recorded) -> io::Result<()> {
         let Entry { at, input, contents, events } = entry;
-        self.line(&Line::Step(Box::new(Step { version, at, input, contents, events })))
+        self.line(&Line::Step(Box::new(InputLine { version, at, input, contents, events })))
     }
 
     pub fn finish(mut self, state: Rows) -> io::Result<()> {
@@ -166,14 +166,14 @@ impl<R: BufRead> FileRecords<R> {
 }
 
 impl<R: BufRead + Seek> RecordSource for FileRecords<R> {
-    fn source(&self) -> &Source {
+    fn source(&self) -> &RunOrigin {
         &self.header.source
     }
 
     fn next(&mut self) -> Result<Option<Recorded>, Error> {
         match self.line()? {
             Line::Step(step) => {
-                let Step { version, at, input, contents, events } = *step;
+                let InputLine { version, at, input, contents, events } = *step;
                 self.contents.extend(contents.iter().map(|(id, _)| *id));
                 if input.contents().iter().any(|id| !self.contents.contains(id)) {
                     let number = self.lines.number;

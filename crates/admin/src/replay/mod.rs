@@ -23,7 +23,7 @@ use volery_config::Loaded;
 use volery_project::{Error, ProjectDir, View};
 
 pub use self::change::load_config;
-use self::change::{Baseline, Change};
+use self::change::{ConfigChange, LastUsedConfig};
 pub use self::difference::{Difference, DifferenceKind};
 pub(crate) use self::export::are_alike;
 pub use self::export::{Exported, export, file_name};
@@ -83,7 +83,7 @@ pub fn file(
 fn replay(records: &mut impl RecordSource, config: Option<&Loaded>) -> Result<Replayed, Error> {
     let (mut replayer, mut recorded_by) = (Replayer::default(), BTreeSet::new());
     let (mut inputs, mut events, mut difference) = (0, 0, None);
-    let mut baseline = Baseline::default();
+    let mut baseline = LastUsedConfig::default();
     let mut read_all = || {
         while let Some(recorded) = records.next()? {
             (inputs, events) = (inputs + 1, events + recorded.entry.events.len() as u64);
@@ -108,7 +108,7 @@ fn replay(records: &mut impl RecordSource, config: Option<&Loaded>) -> Result<Re
 
     let mut tried = None;
     if let Some(config) = config.filter(|_| difference.is_none()) {
-        let change = Change::between(baseline.spec(), records.source(), config)?;
+        let change = ConfigChange::between(baseline.spec(), records.source(), config)?;
         let mut requests_compared = 0;
         if !change.keys.is_empty() {
             records.rewind()?;

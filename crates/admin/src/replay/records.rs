@@ -10,7 +10,7 @@ use super::rows::{Rows, rows_of};
 
 /// Where a run was recorded, so that its paths can be matched with those of a checkout elsewhere.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Source {
+pub(super) struct RunOrigin {
     pub project: String,
     pub root: PathBuf,
     /// The project's state folder, which appears in the paths of private workspaces.
@@ -21,7 +21,7 @@ pub(super) struct Source {
 }
 
 pub(super) trait RecordSource {
-    fn source(&self) -> &Source;
+    fn source(&self) -> &RunOrigin;
 
     /// `None` only at the end of a record that is whole.
     fn next(&mut self) -> Result<Option<Recorded>, Error>;
@@ -33,7 +33,7 @@ pub(super) trait RecordSource {
 }
 
 pub(super) struct JournalRecords<'a> {
-    source: Source,
+    source: RunOrigin,
     journal: &'a Reader,
     entries: Entries<'a>,
 }
@@ -41,7 +41,7 @@ pub(super) struct JournalRecords<'a> {
 impl<'a> JournalRecords<'a> {
     pub fn new(dir: &ProjectDir, journal: &'a Reader) -> Result<Self, Error> {
         let (project, root) = (dir.name().into(), dir.origin()?.root);
-        let source = Source {
+        let source = RunOrigin {
             project,
             root,
             state: Some(dir.path().into()),
@@ -57,7 +57,7 @@ pub(super) fn user_home() -> Option<PathBuf> {
 }
 
 impl RecordSource for JournalRecords<'_> {
-    fn source(&self) -> &Source {
+    fn source(&self) -> &RunOrigin {
         &self.source
     }
 

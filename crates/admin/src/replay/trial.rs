@@ -9,13 +9,13 @@ use volery_spec::{AgentSpec, Position, Spec};
 use volery_store::{Entry, Recorded};
 
 use super::Difference;
-use super::change::{Change, asker};
+use super::change::{ConfigChange, requesting_agent};
 use super::records::RecordSource;
 
 /// Returns how many requests were compared, and the first difference.
 pub(super) fn run(
     records: &mut impl RecordSource,
-    change: &Change,
+    change: &ConfigChange,
 ) -> Result<(u64, Option<Difference>), Error> {
     let source = records.source();
     let offline = || OfflineHost::new(&source.project, &source.root, source.state.as_deref());
@@ -30,10 +30,10 @@ pub(super) fn run(
         for place in 0..entry.events.len().max(events.len()) {
             seq += 1;
             let (was, is) = (entry.events.get(place), events.get(place));
-            let difference = match was.and_then(asker) {
+            let difference = match was.and_then(requesting_agent) {
                 // Compare the requests and not the events, which hold a preset's name that the
                 // model never sees.
-                Some(agent) if is.and_then(asker) == Some(agent) => {
+                Some(agent) if is.and_then(requesting_agent) == Some(agent) => {
                     requests += 1;
                     let (was, is) = (old.request(agent)?, new.request(agent)?);
                     (was != is).then(|| Difference::of_requests(seq, agent, &was, &is))
@@ -51,7 +51,7 @@ pub(super) fn run(
 /// The entry as a host would have made it under the changed configuration.
 fn under_change(
     mut entry: Entry,
-    change: &Change,
+    change: &ConfigChange,
     old: &mut OfflineHost,
     new: &mut OfflineHost,
 ) -> Result<Entry, Error> {

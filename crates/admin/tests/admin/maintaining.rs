@@ -1,6 +1,6 @@
 use std::fs;
 
-use volery_admin::health::Health;
+use volery_admin::health::JournalHealth;
 use volery_admin::maintenance::Removal;
 use volery_runtime::Client;
 
@@ -24,9 +24,12 @@ async fn a_project_is_removed_only_once_it_is_at_rest() {
 #[tokio::test]
 async fn a_journal_that_was_overwritten_is_reported_as_damaged() {
     let scratch = Scratch::new().await;
-    assert!(matches!(Health::of(&scratch.dir), Health::Sound { was_hosted: false, .. }));
+    assert!(matches!(
+        JournalHealth::of(&scratch.dir),
+        JournalHealth::Intact { was_hosted: false, .. }
+    ));
 
     fs::write(scratch.dir.journal(), [b'x'; 8192]).unwrap();
 
-    assert!(matches!(Health::of(&scratch.dir), Health::Damaged(_)));
+    assert!(matches!(JournalHealth::of(&scratch.dir), JournalHealth::Damaged(_)));
 }

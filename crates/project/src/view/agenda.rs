@@ -105,7 +105,7 @@ impl View {
             max_nudges: plan.max_nudges,
             nudges: plan.nudges,
             next_nudge_at: nudge
-                .filter(|_| plan.closing.is_none() && halt(project).is_none())
+                .filter(|_| plan.closing.is_none() && halted_status(project).is_none())
                 .map(|timer| Time(timer.due)),
         })
     }
@@ -122,7 +122,7 @@ impl View {
 
     pub fn schedule(&self, project: &Project, schedule: &Schedule) -> Result<ScheduleView, Error> {
         let is_active = schedule.status == ScheduleStatus::Active;
-        let held_while = halt(project).filter(|_| is_active);
+        let held_while = halted_status(project).filter(|_| is_active);
         let is_live = is_active && schedule.suspended.is_none() && held_while.is_none();
         let (every_ms, cron) = match &schedule.cadence {
             Cadence::Once => (None, None),
@@ -203,7 +203,7 @@ impl View {
 }
 
 /// The project's status, if it is one in which no nudge or schedule fires.
-fn halt(project: &Project) -> Option<Status> {
+fn halted_status(project: &Project) -> Option<Status> {
     match project.head().status {
         Status::Initialized | Status::Running => None,
         status @ (Status::Submitted | Status::Completed | Status::Stopped) => Some(status),

@@ -22,7 +22,7 @@ const OPENING: u64 = 4;
 
 #[derive(Debug, Default)]
 pub struct TranscriptPage {
-    pub steps: Vec<Step>,
+    pub steps: Vec<TranscriptStep>,
     /// The first and the last event that were read.
     pub read: Option<RangeInclusive<u64>>,
     pub has_older: bool,
@@ -30,7 +30,7 @@ pub struct TranscriptPage {
 }
 
 #[derive(Debug)]
-pub struct Step {
+pub struct TranscriptStep {
     /// The sequence number of its event, which several steps may share.
     pub seq: u64,
     pub at: Time,
@@ -41,7 +41,7 @@ pub struct Step {
 pub enum StepKind {
     Woke { activation: ActivationId, cause: String },
     Ended { status: ActivationStatus, how: String, tally: Tally },
-    Heard(Heard),
+    Received(Received),
     Reasoning(String),
     Said(String),
     Call(CallStep),
@@ -50,7 +50,7 @@ pub enum StepKind {
 }
 
 #[derive(Debug)]
-pub struct Heard {
+pub struct Received {
     pub from: Speaker,
     pub channel: Option<Channel>,
     pub text: String,
@@ -88,7 +88,7 @@ pub enum CallProgress {
 }
 
 impl View {
-    pub fn passage(
+    pub fn transcript_page(
         &self,
         project: &Project,
         agent: &AgentId,
@@ -106,7 +106,7 @@ impl View {
         }
         let later = events(Window::After { cursor: last, limit: LOOKAHEAD })?;
         for record in &later {
-            if let Some(call) = concerned(&record.kind).and_then(|id| call_in(&mut steps, id)) {
+            if let Some(call) = affected_call(&record.kind).and_then(|id| call_in(&mut steps, id)) {
                 self.advance(call, &record.kind)?;
             }
         }
@@ -123,14 +123,14 @@ impl View {
     }
 
     /// The first messages that wait for the agent's next step.
-    pub fn unheard(
+    pub fn unread(
         &self,
         project: &Project,
         agent: &AgentId,
         most: usize,
-    ) -> Result<Vec<Heard>, Error> {
-        let letters = project.inbox(agent).filter(|signal| signal.cause.message().is_some());
-        letters.take(most).map(|signal| self.heard(signal)).collect()
+    ) -> Result<Vec<Received>, Error> {
+        let messages = project.inbox(agent).filter(|signal| signal.cause.message().is_some());
+        messages.take(most).map(|signal| self.received(signal)).collect()
     }
 
     /// What the user first said in a chat.
@@ -144,25 +144,25 @@ impl View {
         first.map(|id| self.body(&self.journal.message(id)?)).transpose()
     }
 
-    fn heard(&self, signal: &Signal) -> Result<Heard, Error> {
+    fn received(&self, signal: &Signal) -> Result<Received, Error> {
         if let Some(id) = signal.cause.message() {
             let Message { from, to, body, .. } = self.journal.message(id)?;
             let channel = if let Address::Channel(channel) = to { Some(channel) } else { None };
             let text = self.journal.body(&body)?;
-            return Ok(Heard { from: Speaker::Party(from), channel, text });
+            return Ok(Received { from: Speaker::Party(from), channel, text });
         }
         let is_objective = matches!(signal.cause, Cause::Objective { .. });
-        Ok(Heard {
+        Ok(Received {
             from: if is_objective { Speaker::Objective } else { Speaker::Volery },
             channel: None,
             text: wording::signals(std::slice::from_ref(signal), &self.journal)?.join("\n\n"),
         })
     }
 
-    fn add_steps(&self, steps: &mut Vec<Step>, record: Record) -> Result<(), Error> {
+    fn add_steps(&self, steps: &mut Vec<TranscriptStep>, record: Record) -> Result<(), Error> {
         let (seq, at) = (record.seq, Time(record.at));
-        let step = |kind| Step { seq, at, kind };
-        let Some(id) = concerned(&record.kind) else {
+        let step = |kind| TranscriptStep { seq, at, kind };
+        let Some(id) = affected_call(&record.kind) else {
             steps.extend(self.step_kinds(record)?.into_iter().map(step));
             return Ok(());
         };
@@ -193,9 +193,9 @@ impl View {
 
     fn step_kinds(&self, record: Record) -> Result<Vec<StepKind>, Error> {
         use EventKind::*;
-        let heard = |signals: &[Signal]| -> Result<Vec<StepKind>, Error> {
+        let received = |signals: &[Signal]| -> Result<Vec<StepKind>, Error> {
             let told = signals.iter().filter(|signal| signal.cause != Cause::Compact);
-            told.map(|signal| self.heard(signal).map(StepKind::Heard)).collect()
+            told.map(|signal| self.received(signal).map(StepKind::Received)).collect()
         };
         let ended = |status, how: &str, tally: &Tally| {
             vec![StepKind::Ended { status, how: how.into(), tally: *tally }]
@@ -203,9 +203,9 @@ impl View {
         Ok(match &record.kind {
             ActivationStarted { activation, signals } => {
                 let woke = StepKind::Woke { activation: *activation, cause: self.causes(signals)? };
-                [woke].into_iter().chain(heard(signals)?).collect()
+                [woke].into_iter().chain(received(signals)?).collect()
             }
-            SignalsJoined { signals, .. } => heard(signals)?,
+            SignalsJoined { signals, .. } => received(signals)?,
             ActivationCompleted { finish, useful, tally, .. } => {
                 ended(ActivationStatus::Completed, &event_text::finished(*finish, *useful), tally)
             }
@@ -217,7 +217,7 @@ impl View {
             Compacted { digest, .. } => vec![StepKind::Summary(self.text(*digest)?)],
             Warned { warning } => {
                 let text = wording::warning(*warning);
-                vec![StepKind::Heard(Heard { from: Speaker::Volery, channel: None, text })]
+                vec![StepKind::Received(Received { from: Speaker::Volery, channel: None, text })]
             }
             ModelFailed { next: Recovery::GiveUp, .. } => Vec::new(),
             ModelFailed { .. }
@@ -233,7 +233,7 @@ impl View {
             | TaskDialog { .. }
             | TaskChecked { .. }
             | TaskEnded { .. } => {
-                let told = self.tell(record)?;
+                let told = self.describe_event(record)?;
                 vec![StepKind::Note(told.tone, told.summary)]
             }
             _ => Vec::new(),
@@ -269,7 +269,7 @@ impl CallStep {
 }
 
 /// The call whose progress this event changes.
-fn concerned(event: &EventKind) -> Option<CallId> {
+fn affected_call(event: &EventKind) -> Option<CallId> {
     match event {
         EventKind::ToolCompleted { call, .. } | EventKind::SubagentStarted { call, .. } => {
             Some(*call)
@@ -278,7 +278,7 @@ fn concerned(event: &EventKind) -> Option<CallId> {
     }
 }
 
-fn call_in(steps: &mut [Step], id: CallId) -> Option<&mut CallStep> {
+fn call_in(steps: &mut [TranscriptStep], id: CallId) -> Option<&mut CallStep> {
     steps.iter_mut().rev().find_map(|step| match &mut step.kind {
         StepKind::Call(call) if call.id == id => Some(call),
         _ => None,
@@ -286,7 +286,7 @@ fn call_in(steps: &mut [Step], id: CallId) -> Option<&mut CallStep> {
 }
 
 /// Marks the open activation's unanswered calls as queued, waiting for approval, or running.
-fn mark_open_calls(steps: &mut [Step], project: &Project, agent: &AgentId) {
+fn mark_open_calls(steps: &mut [TranscriptStep], project: &Project, agent: &AgentId) {
     let Some(activation) = project.agent(agent.as_str()).and_then(Agent::activation) else {
         return;
     };

@@ -33,10 +33,13 @@ pub struct EventView {
 
 impl View {
     pub fn events(&self, window: Window) -> Result<Vec<EventView>, Error> {
-        self.records(window)?.into_iter().map(|record| self.tell(record)).collect()
+        self.records(window)?.into_iter().map(|record| self.describe_event(record)).collect()
     }
 
-    pub fn tell(&self, Record { seq, at, agent, kind }: Record) -> Result<EventView, Error> {
+    pub fn describe_event(
+        &self,
+        Record { seq, at, agent, kind }: Record,
+    ) -> Result<EventView, Error> {
         let (tone, summary) = self.words(at, &kind)?;
         Ok(EventView { seq, at: Time(at), agent, kind, summary, tone })
     }

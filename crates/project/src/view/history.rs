@@ -168,7 +168,7 @@ impl View {
             | EventKind::LimitReached { .. }
             | EventKind::ActivationFailed { .. }
             | EventKind::ActivationCancelled { .. } => {
-                vec![HistoryItem::Note { text: self.tell(record)?.summary }]
+                vec![HistoryItem::Note { text: self.describe_event(record)?.summary }]
             }
             _ => Vec::new(),
         })

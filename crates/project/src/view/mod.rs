@@ -33,7 +33,7 @@ pub use self::agenda::{PlanItemView, PlanView, ScheduleView};
 pub use self::calls::{CallView, ToolStatus};
 pub use self::catalog::{EngineView, RoleView, SkeletonTask, StrategyView, engines, roles};
 pub use self::conversation::{
-    CallProgress, CallStep, Heard, Speaker, Step, StepKind, TranscriptPage,
+    CallProgress, CallStep, Received, Speaker, StepKind, TranscriptPage, TranscriptStep,
 };
 pub use self::event_text::{EventView, span};
 pub use self::history::{HistoryEntry, HistoryItem};
@@ -41,7 +41,7 @@ pub use self::limits::{BudgetView, LimitView};
 pub use self::lists::{ActivationStatus, ActivationView, ApprovalView, MessageView};
 pub use self::needs::{Blockers, NeedKind, NeedView};
 pub use self::phrases::Tone;
-pub use self::platforms::{PlatformFault, Unpacked, Waiting, faults};
+pub use self::platforms::{OutboxFront, PlatformFault, ResolvedPayload, faults};
 pub use self::senders::{SenderStatus, SenderView};
 pub use self::status::{AgentStatus, AgentView, StatusView};
 pub use self::tasks::{

@@ -17,7 +17,7 @@ pub struct PlatformFault {
 
 /// The first outbox entry of a lane.
 #[derive(Debug, Clone)]
-pub struct Waiting {
+pub struct OutboxFront {
     pub seq: u64,
     pub at: Timestamp,
     pub parcel: OutboxEntry,
@@ -26,7 +26,7 @@ pub struct Waiting {
 
 /// An outbox entry's payload, as it stands now.
 #[derive(Debug)]
-pub enum Unpacked {
+pub enum ResolvedPayload {
     Message {
         sender: String,
         body: String,
@@ -58,18 +58,18 @@ impl View {
         Ok(serde_json::json!({"chat": stranger.post.chat, "text": said}))
     }
 
-    pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<Waiting>, Error> {
+    pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<OutboxFront>, Error> {
         let fronts = self.journal.outbox_fronts(platform)?.into_iter();
         let waiting = fronts.filter_map(|(record, parts_sent)| match record.kind {
             EventKind::Queued(parcel) => {
-                Some(Waiting { seq: record.seq, at: record.at, parcel, parts_sent })
+                Some(OutboxFront { seq: record.seq, at: record.at, parcel, parts_sent })
             }
             _ => None,
         });
         Ok(waiting.collect())
     }
 
-    pub fn unpack(&self, payload: Payload) -> Result<Unpacked, Error> {
+    pub fn resolve_payload(&self, payload: Payload) -> Result<ResolvedPayload, Error> {
         Ok(match payload {
             Payload::Message(id) => {
                 let message = self.journal.message(id)?;
@@ -79,17 +79,19 @@ impl View {
                     Party::Agent(id) => id.base().to_string(),
                     other => other.to_string(),
                 };
-                Unpacked::Message { sender, body: self.body(&message)? }
+                ResolvedPayload::Message { sender, body: self.body(&message)? }
             }
             Payload::Approval(id, ticket) => {
                 let open = self.approvals()?.into_iter().find(|open| open.id == id);
-                open.map_or(Unpacked::ClosedApproval, |it| Unpacked::Approval(it.into(), ticket))
+                open.map_or(ResolvedPayload::ClosedApproval, |it| {
+                    ResolvedPayload::Approval(it.into(), ticket)
+                })
             }
             Payload::Report(report, ticket) => {
                 let open = self.journal.head()?.report_ticket().filter(|open| *open == ticket);
-                Unpacked::Report(self.text(report)?, open)
+                ResolvedPayload::Report(self.text(report)?, open)
             }
-            Payload::Notice(text) => Unpacked::Notice(text),
+            Payload::Notice(text) => ResolvedPayload::Notice(text),
         })
     }
 }

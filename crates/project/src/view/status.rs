@@ -212,7 +212,7 @@ impl View {
             _ if hosted && activation.waits_for_tasks => "waits for other tasks".into(),
             (Phase::Turn, _) if hosted => format!("works in {}", activation.model()),
             (Phase::Preparing, _) if hosted => "sets up its worktree".into(),
-            (Phase::Thinking(flight), _) if hosted && flight.estimate.job == Job::Summary => {
+            (Phase::Thinking(request), _) if hosted && request.estimate.job == Job::Summary => {
                 "summarising".into()
             }
             (Phase::Thinking(_), _) if hosted => "thinking".into(),

@@ -63,7 +63,7 @@ impl View {
         let records = self.journal.task_events(&task.agent, window)?;
         records
             .into_iter()
-            .map(|record| self.happening(record, std::slice::from_ref(task)))
+            .map(|record| self.timeline_entry(record, std::slice::from_ref(task)))
             .collect()
     }
 
@@ -74,11 +74,11 @@ impl View {
     ) -> Result<Vec<TimelineEntry>, Error> {
         let (records, members) =
             (self.journal.team_events(team, window)?, self.journal.members_of(team)?);
-        records.into_iter().map(|record| self.happening(record, &members)).collect()
+        records.into_iter().map(|record| self.timeline_entry(record, &members)).collect()
     }
 
     /// Texts that the task's own view has in full, such as its objective, are cut to one line.
-    fn happening(&self, record: Record, tasks: &[Task]) -> Result<TimelineEntry, Error> {
+    fn timeline_entry(&self, record: Record, tasks: &[Task]) -> Result<TimelineEntry, Error> {
         use EventKind::*;
         let task_id = record.agent.as_ref().and_then(|agent| agent.task()).map(TaskId::from);
         let task = tasks.iter().find(|task| Some(&task.id) == task_id.as_ref());
@@ -133,10 +133,10 @@ impl View {
 
 /// The last `most`, in their order.
 pub fn latest<'a>(
-    timeline_entries: impl DoubleEndedIterator<Item = &'a TimelineEntry>,
+    entries: impl DoubleEndedIterator<Item = &'a TimelineEntry>,
     most: usize,
 ) -> Vec<TimelineEntry> {
-    let mut latest: Vec<TimelineEntry> = timeline_entries.rev().take(most).cloned().collect();
+    let mut latest: Vec<TimelineEntry> = entries.rev().take(most).cloned().collect();
     latest.reverse();
     latest
 }

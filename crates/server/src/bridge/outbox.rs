@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use volery_config::variable;
 use volery_core::{self as core, BridgeEvent, DeliveryResult};
 use volery_platforms::{Destination, Platform, PlatformError};
-use volery_project::{Waiting, hex};
+use volery_project::{OutboxFront, hex};
 
 use super::health::Component;
 use super::{Bridge, wording};
@@ -98,13 +98,13 @@ impl<'a> Backoff<'a> {
 struct OutboxSender {
     bridge: Arc<Bridge>,
     platform: Arc<dyn Platform>,
-    waiting: Waiting,
+    waiting: OutboxFront,
 }
 
 impl OutboxSender {
     /// Sends the outbox entry's next part, and returns once the journal knows what became of it.
     async fn deliver(self) {
-        let Self { bridge, waiting: Waiting { seq, parcel, .. }, .. } = &self;
+        let Self { bridge, waiting: OutboxFront { seq, parcel, .. }, .. } = &self;
         let (mut backoff, lane) = (Backoff::of(bridge), Component::Lane(parcel.lane.clone()));
         let result = loop {
             match self.attempt().await {
@@ -149,10 +149,10 @@ impl OutboxSender {
     }
 
     async fn attempt(&self) -> Result<DeliveryResult, PlatformError> {
-        let (Waiting { parcel, parts_sent, .. }, bridge) = (&self.waiting, &self.bridge);
+        let (OutboxFront { parcel, parts_sent, .. }, bridge) = (&self.waiting, &self.bridge);
         let later = |why| PlatformError::Retry { why, after: None };
         let payload = parcel.payload.clone();
-        let payload = bridge.project.read(|view| Ok(view.unpack(payload)?)).await;
+        let payload = bridge.project.read(|view| Ok(view.resolve_payload(payload)?)).await;
         if !bridge.project.is_current() {
             return Err(later("the project has been replaced".into()));
         }
@@ -206,7 +206,7 @@ impl OutboxSender {
     /// The idempotency key, which is the same for every try and destination. The time in it
     /// separates this event from one with the same number in an earlier run.
     fn key(&self) -> String {
-        let Waiting { seq, at, parcel, parts_sent } = &self.waiting;
+        let OutboxFront { seq, at, parcel, parts_sent } = &self.waiting;
         let whole = (self.bridge.project.name(), seq, at, parcel, parts_sent);
         hex(&Sha256::digest(serde_json::to_vec(&whole).unwrap_or_default())[..16])
     }

@@ -1,7 +1,7 @@
 //! How an outbox entry reads in a chat.
 
 use volery_core::Ticket;
-use volery_project::{ApprovalView, Unpacked};
+use volery_project::{ApprovalView, ResolvedPayload};
 use volery_spec::Platform;
 use volery_spec::text::{head, printable};
 
@@ -13,16 +13,20 @@ const OWN: &str = "[volery:";
 
 /// Returns the messages for an entry, before they are split, or `None` if it is no longer worth
 /// sending.
-pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Option<Vec<String>> {
+pub(super) fn texts(
+    payload: ResolvedPayload,
+    project: &str,
+    settings: &Platform,
+) -> Option<Vec<String>> {
     let inbound = &settings.inbound;
     let can_answer = inbound.enabled && inbound.listed().next().is_some();
     let (own, flag) = (format!("{OWN} {project}]"), format!("-p {project}"));
     Some(match payload {
-        Unpacked::Message { sender, body } => vec![format!("[{sender}] {body}")],
-        Unpacked::Notice(text) => vec![format!("{own} {text}")],
-        Unpacked::ClosedApproval => return None,
+        ResolvedPayload::Message { sender, body } => vec![format!("[{sender}] {body}")],
+        ResolvedPayload::Notice(text) => vec![format!("{own} {text}")],
+        ResolvedPayload::ClosedApproval => return None,
         // The stranger's text is left out, so that it cannot appear under Volery's name.
-        Unpacked::Approval(ref approval, Ticket(ref code))
+        ResolvedPayload::Approval(ref approval, Ticket(ref code))
             if let Some(sender) = &approval.sender =>
         {
             let how = match can_answer {
@@ -39,7 +43,7 @@ pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Op
                 "{own} {who} is not admitted yet, so their first message waits for approval.{warning}\n{how}"
             )]
         }
-        Unpacked::Approval(approval, Ticket(code)) => {
+        ResolvedPayload::Approval(approval, Ticket(code)) => {
             let (detail, heading) = (detail(&approval), printable(&approval.heading()));
             let elsewhere = format!("with `volery approvals {flag}` or on the web pages");
             let holds_secret = match approval.agent {
@@ -61,7 +65,7 @@ pub(super) fn texts(payload: Unpacked, project: &str, settings: &Platform) -> Op
         }
         // The instructions are a separate message. They change once the report is answered, which
         // must not shift how the report is split.
-        Unpacked::Report(report, ticket) => {
+        ResolvedPayload::Report(report, ticket) => {
             let how = match ticket {
                 Some(Ticket(code)) if can_answer => {
                     format!("Answer with /approve {code} or /changes {code} WHAT TO CHANGE")

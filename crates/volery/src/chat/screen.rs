@@ -93,7 +93,7 @@ impl ChatScreen {
             if record.agent.as_ref().is_none_or(|agent| {
                 Some(agent) == self.chat.as_ref() || self.activity.contains_key(agent)
             }) {
-                self.follow(view.tell(record)?, view)?;
+                self.follow(view.describe_event(record)?, view)?;
             }
         }
         Ok(())

@@ -139,12 +139,12 @@ impl ProjectFeed {
     /// try.
     fn watch_pane(&self, transcript: PathBuf) -> Option<(PathBuf, RecommendedWatcher)> {
         let next_event = self.pane_changed.clone();
-        let tell = move |event: notify::Result<notify::Event>| {
+        let describe_event = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| !event.kind.is_access()) {
                 next_event.notify_one();
             }
         };
-        let mut watcher = notify::recommended_watcher(tell).ok()?;
+        let mut watcher = notify::recommended_watcher(describe_event).ok()?;
         watcher.watch(transcript.parent()?, RecursiveMode::NonRecursive).ok()?;
         // The pane may have printed more between the read and the start of the watch.
         self.pane_changed.notify_one();

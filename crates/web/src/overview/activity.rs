@@ -71,7 +71,7 @@ pub(super) fn card(
     let last_word = activity.last().map_or(0, |line| line.seq);
     let unspoken = calls.iter().take(SHOWN / 2).filter(|call| call.seq > last_word).count();
     for record in milestones.into_iter().chain(calls.into_iter().take(room.max(unspoken))) {
-        let event = context.view.tell(record)?;
+        let event = context.view.describe_event(record)?;
         activity.push(ActivityLine {
             seq: event.seq,
             at: event.at,

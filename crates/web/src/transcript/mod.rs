@@ -10,7 +10,8 @@ use std::cell::Cell;
 use maud::{Markup, html};
 use volery_core::{Agent, Job, Party, Phase, Project, Tally};
 use volery_project::{
-    ActivationStatus, Heard, Speaker, Step, StepKind, Time, Tone, TranscriptPage, Window,
+    ActivationStatus, Received, Speaker, StepKind, Time, Tone, TranscriptPage, TranscriptStep,
+    Window,
 };
 use volery_server::Problem;
 use volery_spec::AgentId;
@@ -59,11 +60,12 @@ impl<'a> Transcript<'a> {
     pub fn of(&self, agent: &AgentId) -> Result<Markup, Problem> {
         let Self { context, paging, .. } = *self;
         let events = if paging.after.is_some() { EVENTS_ONWARD } else { EVENTS };
-        let transcript = context.view.passage(self.project, agent, paging.window(events))?;
+        let transcript =
+            context.view.transcript_page(self.project, agent, paging.window(events))?;
         let (first, last) = transcript.read.clone().map_or((0, 0), |read| read.into_inner());
         let is_current = !transcript.has_newer && paging.only.is_none();
-        let unheard = match is_current {
-            true => context.view.unheard(self.project, agent, WAITING_MESSAGES)?,
+        let unread = match is_current {
+            true => context.view.unread(self.project, agent, WAITING_MESSAGES)?,
             false => Vec::new(),
         };
         let messages = format!("{}/messages", context.base);
@@ -78,10 +80,10 @@ impl<'a> Transcript<'a> {
                 (self.steps(agent, &transcript)?)
                 @if is_current {
                     (self.arriving(agent))
-                    @for message in &unheard {
-                        .step.unheard { (self.heard(message, None, Extent::Excerpt(&messages))) }
+                    @for message in &unread {
+                        .step.unread { (self.received(message, None, Extent::Excerpt(&messages))) }
                     }
-                    @if transcript.steps.is_empty() && unheard.is_empty() { (empty("Nothing has been said yet.")) }
+                    @if transcript.steps.is_empty() && unread.is_empty() { (empty("Nothing has been said yet.")) }
                     (self.approvals(agent))
                 } @else if paging.only.is_none() {
                     nav #newer .pager {
@@ -107,7 +109,7 @@ impl<'a> Transcript<'a> {
         let Some(left) = self.nested_left.get().checked_sub(1) else { return Ok(html! {}) };
         self.nested_left.set(left);
         let mut transcript =
-            self.context.view.passage(self.project, child, Window::Last(NESTED_EVENTS))?;
+            self.context.view.transcript_page(self.project, child, Window::Last(NESTED_EVENTS))?;
         transcript.steps.retain(|step| !matches!(step.kind, StepKind::Woke { .. }));
         Ok(html! {
             .transcript.nested {
@@ -140,7 +142,12 @@ impl<'a> Transcript<'a> {
         Ok(html! { @for event in events.iter().rev() { (event) } })
     }
 
-    fn step(&self, agent: &AgentId, step: &Step, extent: Extent) -> Result<Markup, Problem> {
+    fn step(
+        &self,
+        agent: &AgentId,
+        step: &TranscriptStep,
+        extent: Extent,
+    ) -> Result<Markup, Problem> {
         let is_open = matches!(extent, Extent::Whole);
         Ok(match &step.kind {
             StepKind::Woke { .. } if self.is_chat => html! {},
@@ -148,7 +155,7 @@ impl<'a> Transcript<'a> {
                 .boundary.begins { b { "Activation " (activation) } span { "for " (plain(cause)) } (time(step.at)) }
             },
             StepKind::Ended { status, how, tally } => self.ending(*status, how, tally, extent),
-            StepKind::Heard(heard) => self.heard(heard, Some(step.at), extent),
+            StepKind::Received(received) => self.received(received, Some(step.at), extent),
             StepKind::Reasoning(text) => html! {
                 details.musing.reasoning open[is_open] {
                     summary { b { "Reasoning" } span.hint { (plain(&one_line(text, HINT_CHARS))) } }
@@ -197,8 +204,8 @@ impl<'a> Transcript<'a> {
     }
 
     /// `at` is `None` while the message waits for the agent.
-    fn heard(&self, heard: &Heard, at: Option<Time>, extent: Extent) -> Markup {
-        let Heard { from, channel, text } = heard;
+    fn received(&self, received: &Received, at: Option<Time>, extent: Extent) -> Markup {
+        let Received { from, channel, text } = received;
         let (name, is_yours) = match from {
             Speaker::Party(Party::User) => ("You".into(), true),
             Speaker::Party(party) => (party.to_string(), false),
@@ -213,7 +220,7 @@ impl<'a> Transcript<'a> {
             }
         };
         html! {
-            article.heard.yours[is_yours] {
+            article.received.yours[is_yours] {
                 header {
                     b { (plain(&name)) }
                     @if let Some(channel) = channel { span.muted { "in " (plain(channel.as_str())) } }

@@ -8,14 +8,14 @@ use volery_store::Reader;
 const REMEMBERED_POSTS: u32 = 1000;
 
 #[derive(Default)]
-pub(crate) struct Leftovers {
+pub(crate) struct PlatformCarryover {
     /// Outbox entries that will never go out.
     pub unsent: u32,
     /// The messages that were received, newest first. A platform may deliver them again.
     posts: Vec<Post>,
 }
 
-impl Leftovers {
+impl PlatformCarryover {
     pub fn of(dir: &ProjectDir) -> Result<Self, Error> {
         if !dir.journal().exists() {
             return Ok(Self::default());
