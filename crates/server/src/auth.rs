@@ -175,3 +175,43 @@ pub(crate) async fn admit(State(auth): State<Arc<Auth>>, request: Request, next:
     }
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn auth() -> Auth {
+        let cookie = Cookie::new("volery-1", "crumb");
+        Auth { token: "right".into(), cookie, names: vec!["volery.test".into()] }
+    }
+
+    fn request(method: &str, uri: &str, headers: &[(&str, &str)]) -> Request {
+        let start = Request::builder().method(method).uri(uri);
+        let request = headers.iter().fold(start, |it, (name, value)| it.header(*name, *value));
+        request.body(axum::body::Body::empty()).unwrap()
+    }
+
+    #[test]
+    fn a_host_is_accepted_only_as_an_address_or_by_its_whole_name() {
+        let accepts = |host| auth().check_site(request("GET", "/", &[("host", host)]).headers());
+        for host in ["localhost:1", "127.0.0.1", "[::1]:1", "VOLERY.test:1"] {
+            assert!(accepts(host).is_ok(), "{host}");
+        }
+        for host in ["localhost.other.test", "127.0.0.1.other.test", "a.volery.test", ""] {
+            assert!(accepts(host).is_err(), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_link_or_a_cookie_only_reads_and_a_wrong_token_overrides_both() {
+        let check = |method, uri, headers: &[(&str, &str)]| {
+            auth().check_token(&request(method, uri, headers)).ok()
+        };
+        let cookie = ("cookie", "other=1; volery-1=crumb");
+        assert_eq!(check("GET", "/?token=right", &[]), Some(true));
+        assert_eq!(check("GET", "/", &[cookie]), Some(false));
+        assert_eq!(check("POST", "/?token=right", &[cookie]), None);
+        assert_eq!(check("POST", "/", &[("authorization", "bearer right")]), Some(false));
+        assert_eq!(check("GET", "/?token=right", &[cookie, ("authorization", "Bearer no")]), None);
+    }
+}

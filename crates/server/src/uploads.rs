@@ -101,3 +101,24 @@ pub(crate) fn attach(
     }
     Ok(body)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_becomes_one_harmless_word_and_keeps_its_extension() {
+        for (given, stored) in [
+            ("C:\\Users\\me\\notes 1.txt", "notes_1.txt"),
+            ("../../.env", "env"),
+            ("--force", "force"),
+            ("$(date)`.md", "__date__.md"),
+            ("鸟类.csv", "鸟类.csv"),
+            ("folder/", "file"),
+        ] {
+            assert_eq!(safe_name(given), stored);
+        }
+        let long = safe_name(&format!("{}.pdf", "鸟".repeat(100)));
+        assert!(long.len() <= NAME_BYTES && long.ends_with("鸟.pdf"), "{long}");
+    }
+}

@@ -1,6 +1,8 @@
 //! Reads the `OTEL_*` variables. The SDK reads some of them itself, but silently ignores a bad
 //! value, so all are checked here.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::str::FromStr;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -32,7 +34,7 @@ pub(crate) struct TraceSettings {
 }
 
 static SETTINGS: LazyLock<Option<TraceSettings>> = LazyLock::new(|| {
-    let mut variables = Variables::default();
+    let mut variables = Variables::of(std::env::vars_os());
     let settings = variables.settings().inspect_err(|why| crate::warn(&format!("{why}. {OFF}")));
     let settings = settings.ok()??;
     for name in variables.unread() {
@@ -86,15 +88,24 @@ impl Variable {
     }
 }
 
-#[derive(Default)]
+/// The `OTEL_*` variables that are set, and the names that have been looked up.
 struct Variables {
+    set: BTreeMap<String, String>,
     read: Vec<String>,
 }
 
 impl Variables {
+    fn of(environment: impl Iterator<Item = (OsString, OsString)>) -> Self {
+        let set = environment.filter_map(|(name, value)| {
+            let name = name.into_string().ok().filter(|name| name.starts_with("OTEL_"))?;
+            Some((name, value.to_string_lossy().trim().to_owned()))
+        });
+        Self { set: set.collect(), read: Vec::new() }
+    }
+
     fn get(&mut self, name: &str) -> Option<Variable> {
         self.read.push(name.into());
-        let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+        let value = self.set.get(name)?.clone();
         (!value.is_empty()).then(|| Variable { name: name.into(), value })
     }
 
@@ -107,12 +118,10 @@ impl Variables {
     /// The variables that are set but were not read. Those that tune metrics and logs are left out,
     /// since they are meant for other programs.
     fn unread(&self) -> impl Iterator<Item = String> {
-        let set = std::env::vars_os().filter(|(_, value)| !value.is_empty() && value != "none");
-        set.filter_map(|(name, _)| name.into_string().ok()).filter(|name| {
+        let set = self.set.iter().filter(|(_, value)| !value.is_empty() && *value != "none");
+        set.map(|(name, _)| name.clone()).filter(|name| {
             let is_foreign = ["_METRIC", "_LOGS_", "_BLRP_"].iter().any(|it| name.contains(it));
-            name.starts_with("OTEL_")
-                && !self.read.contains(name)
-                && (!is_foreign || name.ends_with("_EXPORTER"))
+            !self.read.contains(name) && (!is_foreign || name.ends_with("_EXPORTER"))
         })
     }
 
@@ -225,5 +234,70 @@ impl TraceSettings {
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let values = self.headers.values().filter_map(|it| str::from_utf8(it.as_bytes()).ok());
         values.flat_map(|it| [it, it.split_once(' ').map_or(it, |it| it.1)]).map(String::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ENDPOINT: (&str, &str) = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:1/otlp/");
+
+    fn variables(pairs: &[(&str, &str)]) -> Variables {
+        Variables::of(pairs.iter().map(|(name, value)| (name.into(), value.into())))
+    }
+
+    #[test]
+    fn only_the_general_endpoint_gets_the_path_for_traces() {
+        let endpoint =
+            |pairs: &[(&str, &str)]| variables(pairs).endpoint().unwrap().map(String::from);
+        let own = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "http://localhost:2/in");
+        assert_eq!(endpoint(&[ENDPOINT]).unwrap(), "http://localhost:1/otlp/v1/traces");
+        assert_eq!(endpoint(&[ENDPOINT, own]).unwrap(), own.1);
+        assert_eq!(
+            endpoint(&[("OTEL_TRACES_EXPORTER", "otlp")]).unwrap(),
+            "http://localhost:4318/v1/traces"
+        );
+        for off in [("OTEL_TRACES_EXPORTER", "none"), ("OTEL_SDK_DISABLED", "TRUE")] {
+            assert_eq!(endpoint(&[ENDPOINT, off]), None);
+        }
+        assert_eq!(endpoint(&[]), None);
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_by_name_and_a_header_is_never_quoted() {
+        for bad in [
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+            ("OTEL_EXPORTER_OTLP_TIMEOUT", "5s"),
+            ("OTEL_TRACES_SAMPLER", "sometimes"),
+            ("OTEL_EXPORTER_OTLP_HEADERS", "hunter2"),
+            ("OTEL_EXPORTER_OTLP_HEADERS", "key=hunter2%0A"),
+        ] {
+            let error = variables(&[ENDPOINT, bad]).settings().err().unwrap();
+            assert!(error.contains(bad.0) && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_bearer_token_is_a_secret_without_its_scheme() {
+        let headers = ("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20hunter2");
+        let settings = variables(&[ENDPOINT, headers]).settings().unwrap().unwrap();
+        assert_eq!(Vec::from_iter(settings.secrets()), ["Bearer hunter2", "hunter2"]);
+    }
+
+    #[test]
+    fn an_unsupported_variable_is_named_unless_it_asks_for_nothing_or_tunes_other_signals() {
+        let mut variables = variables(&[
+            ENDPOINT,
+            ("OTEL_PROPAGATORS", "b3"),
+            ("OTEL_METRICS_EXPORTER", "otlp"),
+            ("OTEL_LOGS_EXPORTER", "none"),
+            ("OTEL_METRIC_EXPORT_INTERVAL", "10"),
+        ]);
+        variables.settings().unwrap();
+        assert_eq!(
+            Vec::from_iter(variables.unread()),
+            ["OTEL_METRICS_EXPORTER", "OTEL_PROPAGATORS"]
+        );
     }
 }

@@ -188,3 +188,29 @@ pub(crate) fn identifier(text: &str) -> Option<&str> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     (is_plain && (1..=128).contains(&text.len())).then_some(text)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn span(at: i64) -> OpenSpan {
+        let ids = SpanIds { trace: TraceId::from(1), id: SpanId::from(2), parent: SpanId::INVALID };
+        OpenSpan::start(Operation::Tool, "shell", ids, Timestamp(at))
+    }
+
+    #[test]
+    fn events_past_the_limit_are_counted_and_not_kept() {
+        let mut span = span(0);
+        for number in 0..MAX_ITEMS as u64 + 3 {
+            span.add_event("approval", Timestamp(0), count("id", number));
+        }
+        let events = span.end(Timestamp(1)).events;
+        assert_eq!((events.events.len(), events.dropped_count), (MAX_ITEMS, 3));
+    }
+
+    #[test]
+    fn a_span_does_not_end_before_it_began_when_the_clock_goes_back() {
+        let ended = span(2000).end(Timestamp(1000));
+        assert_eq!(ended.end_time, ended.start_time);
+    }
+}

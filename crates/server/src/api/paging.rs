@@ -117,3 +117,43 @@ impl<F: JsonSchema> OperationInput for Paged<F> {
         <(Query<Cursor>, Query<F>)>::operation_input(context, operation);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn page(keys: &[u64], limit: u64, before: Option<u64>, after: Option<u64>) -> Page<u64> {
+        let cursor = Cursor { limit: NonZeroU64::new(limit), before, after };
+        cursor.cut(keys.iter().map(|key| (*key, *key)).collect())
+    }
+
+    #[test]
+    fn paging_either_way_gives_each_row_once_and_never_splits_a_key() {
+        let keys = [1, 2, 2, 2, 5, 8, 8, 9];
+        for limit in 1..=9 {
+            let (mut forwards, mut after) = (Vec::new(), Some(0));
+            while after.is_some() {
+                let page = page(&keys, limit, None, after);
+                after = page.next_after;
+                forwards.extend(page.items);
+            }
+            assert_eq!(forwards, keys, "forwards by {limit}");
+
+            let Page { items: mut backwards, next_before: mut before, .. } =
+                page(&keys, limit, None, None);
+            while before.is_some() {
+                let page = page(&keys, limit, before, None);
+                before = page.next_before;
+                backwards.splice(..0, page.items);
+            }
+            assert_eq!(backwards, keys, "backwards by {limit}");
+        }
+    }
+
+    #[test]
+    fn a_page_is_bounded_whatever_limit_is_asked_for() {
+        let keys = Vec::from_iter(1..=600);
+        let page = page(&keys, u64::MAX, None, None);
+        assert_eq!((page.items.len(), page.next_before), (500, Some(101)));
+    }
+}

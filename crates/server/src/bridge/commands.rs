@@ -23,3 +23,25 @@ pub(super) fn parse(text: &str) -> (Ask, &str) {
         _ => (Ask::Message, text),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_takes_its_code_in_any_case_and_the_rest_as_its_text() {
+        let ticket = || Ticket("ab12".into());
+        assert_eq!(parse("  /allow   AB12 ").0, Ask::Allow(ticket()));
+        assert_eq!(parse("/deny ab12").0, Ask::Deny(ticket(), None));
+        assert_eq!(parse("/deny ab12\nnot now").0, Ask::Deny(ticket(), Some("not now".into())));
+        assert_eq!(parse("/changes ab12 Add owls."), (Ask::RequestChanges(ticket()), "Add owls."));
+    }
+
+    #[test]
+    fn only_an_exact_first_word_makes_a_command() {
+        for text in ["/allowed ab12", "please /allow ab12", "/etc/hosts is empty", ""] {
+            assert_eq!(parse(text), (Ask::Message, text));
+        }
+        assert_eq!(parse("/approve").0, Ask::Approve(Ticket(String::new())));
+    }
+}

@@ -178,3 +178,16 @@ fn in_original_style(content: &str, old: Option<&str>) -> String {
     let is_crlf = 2 * old.matches("\r\n").count() > old.matches('\n').count();
     format!("{mark}{}", if is_crlf { text.replace('\n', "\r\n") } else { text })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_keeps_the_byte_order_mark_and_the_usual_line_ends_of_its_file() {
+        let saved = |old| in_original_style("a\nc\n", Some(old));
+        assert_eq!(saved("\u{feff}a\r\nb\r\n"), "\u{feff}a\r\nc\r\n");
+        assert_eq!(saved("a\r\nb\nb\n"), "a\nc\n");
+        assert_eq!(saved("a\r\nc\n"), "a\r\nc\n", "an unchanged text keeps its mixed line ends");
+    }
+}
