@@ -1,4 +1,5 @@
-//! Before agents work: the steps that every front end takes alike.
+//! The steps that every front end takes before agents work: checking trust, registering, and
+//! archiving an earlier run.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,7 +19,8 @@ use crate::carryover::PlatformCarryover;
 
 const HOST_PATIENCE: Duration = Duration::from_secs(5);
 
-/// A configuration that can be run: the user trusts it, or it can only become a proposal.
+/// A configuration that is safe to submit: either the user trusts it, or it will wait for approval
+/// before it applies.
 #[non_exhaustive]
 pub struct Runnable {
     pub loaded: Loaded,
@@ -39,7 +41,8 @@ impl Runnable {
     }
 }
 
-/// Whether an agent may have written these files. Then a person sees their diff, and is not asked twice.
+/// Whether an agent may have written these files. The user then approves their diff, and is not
+/// also asked for trust.
 fn needs_approval(spec: &Spec, origin: &Origin) -> bool {
     let dir = volery_project::trust::home_of(&origin.root)
         .ok()
@@ -51,15 +54,15 @@ fn needs_approval(spec: &Spec, origin: &Origin) -> bool {
     })
 }
 
-/// Registers the project. Changed files wait for approval in the project that was running when they
-/// changed, so a new name or a fresh start is no way round that.
+/// Registers the project, unless its files wait for approval in another project of the same root.
+/// Otherwise a new name or `--new` would get around that approval.
 pub async fn register(
     home: &Home,
     spec: &Spec,
     origin: &Origin,
-    is_afresh: bool,
+    is_new: bool,
 ) -> Result<ProjectDir, Error> {
-    check_root(home, &origin.root, (!is_afresh).then_some(&spec.name)).await?;
+    check_root(home, &origin.root, (!is_new).then_some(&spec.name)).await?;
     home.register(&spec.name, origin)
 }
 
@@ -93,7 +96,7 @@ pub(crate) async fn check_files(
     origin: &Origin,
 ) -> Result<(), Error> {
     let source = origin.source(dir.name());
-    // A fork that has never run has changed no file, whatever doubt it has inherited.
+    // A fork that has never run cannot have changed a file, even if it inherited the suspicion.
     let is_suspect = project.is_config_suspect() && !project.head().is_dormant;
     let now = is_suspect.then(|| volery_config::load(&source, &volery_config::variable));
     if let Some(Ok(changed)) =
@@ -117,8 +120,9 @@ pub struct Archive {
     pub unsent: u32,
 }
 
-/// Registers the project with no state. Also returns where the earlier state is kept.
-pub async fn afresh(
+/// Archives the project's state, and registers it again with none. Also returns where the archive
+/// is.
+pub async fn archive_and_register(
     home: &Home,
     spec: &Arc<Spec>,
     origin: &Origin,
@@ -136,7 +140,8 @@ pub async fn afresh(
     Ok((dir, archive))
 }
 
-/// Worktrees and panes cannot follow the state into the archive, and a new run must not inherit a branch.
+/// Removes worktrees and panes before archiving, since they cannot be moved and a new run must not
+/// inherit a branch.
 async fn clear_tasks(dir: &ProjectDir) -> Result<(), Error> {
     let Some(dir) = dir.home().find(dir.name())? else { return Ok(()) };
     let project = View::open(&dir)?.project()?;
@@ -163,7 +168,7 @@ async fn clear_tasks(dir: &ProjectDir) -> Result<(), Error> {
     outwait_idle_host(&dir, &project).await
 }
 
-/// A background host with nothing to do is about to leave.
+/// Waits briefly for a background host that has nothing to do, since it is about to exit.
 pub(crate) async fn outwait_idle_host(dir: &ProjectDir, project: &Project) -> Result<(), Error> {
     if let Some(mut host) =
         Client::attach(dir, true).await?.filter(|_| !project.has_tasks_under_way())
@@ -175,14 +180,15 @@ pub(crate) async fn outwait_idle_host(dir: &ProjectDir, project: &Project) -> Re
     Ok(())
 }
 
-/// Refuses to go on from the state of `project`, which came from `known`, with another task.
+/// Refuses to continue `project` with a different `task`. `known` is where its configuration came
+/// from before.
 pub fn check_same_task(
     (project, known): (&Project, &Origin),
     (spec, origin): (&Spec, &Origin),
     has_message: bool,
 ) -> Result<(), Error> {
     let is_reported = project.outlook() == Outlook::Reported && !has_message;
-    // A fork is there to go on from another file.
+    // A fork may be continued from another file, since that is what forks are for.
     let is_other_file = known.fork_of.is_none() && known.sources.first() != origin.sources.first();
     if project.head().begun && project.spec().task != spec.task && (is_reported || is_other_file) {
         return Err(Error::Usage(format!(

@@ -8,6 +8,7 @@ use volery_project::{Error, ErrorKind};
 
 use crate::output::{Output, note};
 
+/// The exit code of a command.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Exit {
     Done = 0,
@@ -38,15 +39,17 @@ impl From<ErrorKind> for Exit {
     }
 }
 
+/// Why a command failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error(transparent)]
     Config(#[from] Diagnostics),
     #[error(transparent)]
     Runtime(#[from] Error),
-    /// The project has taken the request, so running the same command would make it twice.
+    /// The request was committed before the failure, so running the same command again would repeat
+    /// it.
     #[error("{cause} Then go on with `{command}`, which repeats no request.")]
-    CutShort { cause: Error, command: String },
+    AfterCommit { cause: Error, command: String },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -56,17 +59,18 @@ impl Failure {
         Error::Usage(message.into()).into()
     }
 
-    /// For a failure after the request was journalled.
-    pub fn goes_on_with(self, command: String) -> Self {
+    /// Names the command that continues the work, for a failure after the request was committed.
+    pub fn with_resume_command(self, command: String) -> Self {
         match self {
-            Self::Runtime(cause @ Error::DiskFull(_)) => Self::CutShort { cause, command },
+            Self::Runtime(cause @ Error::DiskFull(_)) => Self::AfterCommit { cause, command },
             other => other,
         }
     }
 
     pub fn report(self, output: Output) -> Exit {
         let exit = match &self {
-            // The reader has all that it wanted, as with `volery events | head`.
+            // A closed pipe is no error: the reader has all that it wanted, as with
+            // `volery events | head`.
             Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Done,
             Self::Config(diagnostics) => {
                 if output.json {
@@ -76,7 +80,7 @@ impl Failure {
                 return Exit::Usage;
             }
             Self::Runtime(error) => error.kind().into(),
-            Self::CutShort { .. } | Self::Io(_) => Exit::Failed,
+            Self::AfterCommit { .. } | Self::Io(_) => Exit::Failed,
         };
         let is_full = matches!(self, Self::Runtime(Error::DiskFull(_)));
         let advice = if is_full { " Then run the command again." } else { "" };

@@ -124,7 +124,7 @@ impl ServerHandler for McpServer {
 
 fn problem(failure: Failure) -> ErrorReport {
     ErrorReport::from(match failure {
-        Failure::Runtime(error) | Failure::CutShort { cause: error, .. } => error,
+        Failure::Runtime(error) | Failure::AfterCommit { cause: error, .. } => error,
         Failure::Config(errors) => {
             Error::Usage(format!("the configuration does not load:\n{errors}"))
         }

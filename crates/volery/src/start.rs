@@ -1,4 +1,5 @@
-//! Before any agent works: which state it goes on from, and whether that is what was meant.
+//! The checks before any agent works: which state the project continues from, and whether the user
+//! meant that.
 
 use std::sync::Arc;
 
@@ -15,12 +16,8 @@ use crate::output::note;
 use crate::prompt::{ApprovalPrompt, send_answer};
 use crate::show;
 
-pub async fn register(
-    spec: &Spec,
-    origin: &Origin,
-    is_afresh: bool,
-) -> Result<ProjectDir, Failure> {
-    Ok(launch::register(&volery_project::trust::home_of(&origin.root)?, spec, origin, is_afresh)
+pub async fn register(spec: &Spec, origin: &Origin, is_new: bool) -> Result<ProjectDir, Failure> {
+    Ok(launch::register(&volery_project::trust::home_of(&origin.root)?, spec, origin, is_new)
         .await?)
 }
 
@@ -54,8 +51,9 @@ pub async fn confirm_config(client: &mut Client, view: &View, flag: &str) -> Res
     Ok(true)
 }
 
-/// Sends a command that sets agents to work. A server that lacks a key for them steps aside, since
-/// this process may have it. Then this is the host, and has yet to go live.
+/// Sends a command that starts agents. If a server lacks an API key for them, it gives up the
+/// project, since this process may have the key. This process is then the host, and must still call
+/// `go_live`.
 pub async fn send_or_host(
     client: &mut Client,
     dir: &ProjectDir,
@@ -63,7 +61,8 @@ pub async fn send_or_host(
 ) -> Result<Receipt, Error> {
     match client.deliver(command.clone()).await {
         Err(lack @ Error::Refused(Refusal::NotReady(_))) if client.host_status().is_served => {
-            // The first connection would keep the server there.
+            // Reconnect first, since a connection that has sent a command keeps the server from
+            // giving up the project.
             *client = Client::attach(dir, true).await?.ok_or(Error::HostLeft)?;
             let Ok(_reservation) = volery_runtime::reserve(dir).await else { return Err(lack) };
             *client = Client::open(dir, true).await?;
@@ -73,14 +72,18 @@ pub async fn send_or_host(
     }
 }
 
-pub async fn afresh(
+pub async fn new_run(
     spec: &Arc<Spec>,
     origin: &Origin,
     message: Option<&UserMessage>,
 ) -> Result<ProjectDir, Failure> {
-    let (dir, archive) =
-        launch::afresh(&volery_project::trust::home_of(&origin.root)?, spec, origin, message)
-            .await?;
+    let (dir, archive) = launch::archive_and_register(
+        &volery_project::trust::home_of(&origin.root)?,
+        spec,
+        origin,
+        message,
+    )
+    .await?;
     if let Some(launch::Archive { path, unsent }) = archive {
         note(format_args!("The earlier run is kept in {}.", path.display()));
         if unsent > 0 {
@@ -92,7 +95,8 @@ pub async fn afresh(
     Ok(dir)
 }
 
-/// Returns the message too, unless it is already waiting.
+/// Registers the project to continue its run. Also returns the message, unless the last run already
+/// sent it and got no reply.
 pub async fn resume(
     spec: &Arc<Spec>,
     origin: &Origin,

@@ -65,7 +65,7 @@ pub enum ApprovalsVerb {
     },
 }
 
-/// What became of a command.
+/// The result of a command, as JSON and as text.
 pub struct Outcome {
     json: serde_json::Value,
     /// What was done, and what has to happen next.
@@ -109,7 +109,8 @@ pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result
     commit(context, Command::Answer(ApprovalId(id), verdict), None).await?.print(context)
 }
 
-/// `shown` is what the command answers, if the user has it before them.
+/// Commits a command. If it answers a report or an approval that the user was shown, `shown` says
+/// which.
 pub async fn commit(
     context: &Context,
     command: Command,

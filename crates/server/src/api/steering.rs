@@ -1,4 +1,4 @@
-//! Commands to the configured agents.
+//! Routes that start, stop and send messages to the agent team.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -139,7 +139,8 @@ impl Message {
     }
 }
 
-/// Waits until the registry has taken up a project that was just registered, in place of `old`.
+/// Waits until the server has found a project that was just registered, and has replaced `old` with
+/// it.
 pub(super) async fn wait_until_served(
     registry: &ProjectRegistry,
     name: &str,
@@ -174,7 +175,7 @@ async fn run(
     let message = body.map(|text| UserMessage { to: recipient, priority: Priority::P2, text });
     let (first, given_key) = (message.clone(), key.0.clone());
     let prepared = scope.detached(async move |dir| {
-        // A request that comes again must not archive the run that it began.
+        // A repeated request must not archive the run that it started the first time.
         if given_key.map(|key| View::open(&dir)?.knows_key(&key)).transpose()? == Some(true) {
             return Ok(None);
         }
@@ -192,12 +193,12 @@ async fn run(
 async fn prepare(
     dir: &ProjectDir,
     message: Option<&UserMessage>,
-    is_afresh: bool,
+    is_new: bool,
 ) -> Result<Option<Archive>, Problem> {
     let files = setup::load(&setup::source(dir)?)?;
     let (spec, origin) = (&files.loaded.spec, &files.origin);
-    let archive = if is_afresh {
-        launch::afresh(dir.home(), &Arc::new(spec.clone()), origin, message).await?.1
+    let archive = if is_new {
+        launch::archive_and_register(dir.home(), &Arc::new(spec.clone()), origin, message).await?.1
     } else {
         let project = View::open(dir)?.project()?;
         launch::check_same_task((&project, &dir.origin()?), (spec, origin), message.is_some())?;

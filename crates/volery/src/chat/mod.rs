@@ -96,7 +96,9 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
     let closed =
         crate::shutdown::close(chat.client, matches!(outcome, Ok(Exit::Done | Exit::Failed))).await;
     outcome.and_then(|exit| closed.map(|()| exit)).map_err(|failure| match chat.id {
-        Some(_) => failure.goes_on_with(format!("volery chat --continue -p {}", chat.dir.name())),
+        Some(_) => {
+            failure.with_resume_command(format!("volery chat --continue -p {}", chat.dir.name()))
+        }
         None => failure,
     })
 }

@@ -64,7 +64,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let message =
         args.message.map(|text| UserMessage { to: args.to, priority: Priority::P2, text });
     let (dir, message) = match args.new {
-        true => (start::afresh(&spec, &origin, message.as_ref()).await?, message),
+        true => (start::new_run(&spec, &origin, message.as_ref()).await?, message),
         false => start::resume(&spec, &origin, message).await?,
     };
 
@@ -91,7 +91,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     progress.finish(&view)?;
     let ending = ending.and_then(|ending| closed.map(|()| ending));
     let ending = ending.map_err(|failure| match is_journalled {
-        true => failure.goes_on_with(format!("volery run -p {}", dir.name())),
+        true => failure.with_resume_command(format!("volery run -p {}", dir.name())),
         false => failure,
     })?;
     summary::print(context, &dir, &view, ending, &progress, first_seq)

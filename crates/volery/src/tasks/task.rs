@@ -150,7 +150,7 @@ pub(super) async fn submit(
     note(format_args!("{id} is given to {engine}."));
     match watch::watch(&service, WaitArgs { task_ids: vec![id.clone()], ..WaitArgs::default() })
         .await
-        .map_err(|failure| failure.goes_on_with(format!("volery task wait {id}")))?
+        .map_err(|failure| failure.with_resume_command(format!("volery task wait {id}")))?
     {
         Some(waited) => {
             let others = waited.attention.iter().filter(|need| need.task_id.as_str() != id);

@@ -150,7 +150,7 @@ async fn start(
     note(format_args!("Started {id}. Its coordinator is {leader}, on {agent_kind}."));
     let args = WaitArgs { timeout_ms: TaskTimeout::Never, ..WaitArgs::default() };
     let waited = watch::watch(service, whole(id.as_str(), args)).await;
-    match waited.map_err(|failure| failure.goes_on_with(format!("volery team wait {id}")))? {
+    match waited.map_err(|failure| failure.with_resume_command(format!("volery team wait {id}")))? {
         Some(_) => results::of_team(output, service, id.as_str()),
         None => Ok(Exit::Interrupted),
     }

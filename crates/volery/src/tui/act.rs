@@ -1,4 +1,5 @@
-//! Carries out an order, by the same code as the commands. The result is a line for the user.
+//! Carries out a [`UiCommand`] with the same code as the command line, and returns a line for the
+//! user.
 
 use volery_core::Verdict;
 use volery_project::{Command, Error, UserMessage};
@@ -49,7 +50,8 @@ pub async fn act(context: &Context, command: UiCommand) -> Result<String, Failur
         }
         UiAction::Submit => {
             let (service, warning) = target.configured().await?;
-            // A new task works in the project's root, unless the user stands within that.
+            // A new task works in the working directory if that is inside the project, and
+            // otherwise in its root.
             let root = service.dir().origin()?.root;
             let cwd = (!context.cwd.starts_with(&root)).then_some(root);
             let args = SubmitArgs { objective: text, cwd, ..SubmitArgs::default() };
