@@ -160,7 +160,7 @@ async fn clear_tasks(dir: &ProjectDir) -> Result<(), Error> {
             .await?;
         if let Some(kept) = swept.kept.first() {
             return Err(Error::Usage(format!(
-                "cannot start afresh because of {}: {}",
+                "cannot archive this run because of {}: {}",
                 kept.id, kept.error.message
             )));
         }

@@ -70,12 +70,14 @@ impl Code {
             }
             Self::PermissionDenied => "Ask the user to do it.",
             Self::NotFound => "Check the name against the list that it belongs to.",
-            Self::InvalidState => "Look at the current state, which may have changed meanwhile.",
+            Self::InvalidState => "The state may have changed. Read it again before you retry.",
             Self::MethodNotAllowed => "Use a method that the Allow header names.",
-            Self::TooLarge => "Send less. Long text can go in a file that the agent can read.",
-            Self::NeedsApproval => "Allow or deny the change among the approvals, and try again.",
+            Self::TooLarge => {
+                "Send a smaller body. Long text can go in a file that the agent can read."
+            }
+            Self::NeedsApproval => "Answer the change's approval, and try again.",
             Self::EditConflict => "Read the file again, and make your change to what it holds now.",
-            Self::InvalidConfig => "Correct the configuration. The one from before still applies.",
+            Self::InvalidConfig => "Correct the configuration. The previous one still applies.",
             Self::LiteralSecret => "Write `${VARIABLE}` or `@file:/path` in its place.",
             Self::KeyReused => "Use a new Idempotency-Key for each new request.",
             Self::NotReady => "Give `volery serve` what is missing. `volery doctor` checks for it.",

@@ -48,7 +48,7 @@ pub enum Failure {
     Runtime(#[from] Error),
     /// The request was committed before the failure, so running the same command again would repeat
     /// it.
-    #[error("{cause} Then go on with `{command}`, which repeats no request.")]
+    #[error("{cause} Then continue with `{command}`, which does not repeat your request.")]
     AfterCommit { cause: Error, command: String },
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -175,17 +175,19 @@ fn next_step(
         && let project = View::open(dir)?.project()?
         && project.agent(chat.as_str()).is_some_and(|chat| project.is_shelved(chat))
     {
-        return Ok(format!(" `volery chat{flag} --continue {chat}` goes on."));
+        return Ok(format!(" Continue with `volery chat{flag} --continue {chat}`."));
     }
     Ok(match host_status.outlook {
         Outlook::Reported if created.message.is_some() => {
-            format!(" It waits until the report is sent back with `volery request-changes{flag}`.")
+            format!(
+                " The message waits until the report is sent back with `volery request-changes{flag}`."
+            )
         }
         Outlook::Reported => String::new(),
         Outlook::Stopped => format!(" `volery run{flag}` resumes the project."),
         _ if host_status.hosted || matches!(command, Command::Stop) => String::new(),
         Outlook::NotStarted if host_status.has_tasks => {
-            format!(" `volery task resume{flag}` goes on.")
+            format!(" Continue with `volery task resume{flag}`.")
         }
         _ => format!(" No agent works until `volery run{flag}`."),
     })

@@ -157,7 +157,7 @@ fn a_background_host_tells_whoever_waits_and_the_task_goes_on_later() {
     request.say("Lost.");
     let said = wait.exits(1).stderr;
     disk.is_blamed_in(&said);
-    has(&said, "go on with `volery task wait t");
+    has(&said, "continue with `volery task wait t");
     lacks(&said, "again");
     assert!(host.leaves());
 
