@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActivationId, ApprovalId, Coding, ContentId, Fingerprint, Finish, Intent, Limit, Nudge,
-    RequestEstimate, SignalId, Timestamp, Usage,
+    ActivationId, ApprovalId, Coding, ContentId, Fingerprint, InFlightRequest, Intent, Limit,
+    Nudge, RequestEstimate, SignalId, Timestamp, Usage,
 };
 
 /// One stretch of an agent's work, from waking to going quiet.
@@ -17,15 +17,19 @@ pub struct Activation {
     /// Holds one of the project's concurrency slots.
     #[serde(rename = "seated")]
     pub has_slot: bool,
-    /// Only a P0 newer than this interrupts: older ones were left out for want of room.
+    /// The newest signal that existed when it started. Only a newer P0 interrupts it, since older
+    /// ones were left in the inbox for lack of room.
     pub newest_signal: SignalId,
     /// The nudge that started it.
     pub nudge: Option<Nudge>,
+    /// It has done something that others can see, so it needs no no-effect nudge.
     pub useful: bool,
+    /// It has prepared its first model request.
     pub has_asked: bool,
-    /// A guard held it, so the message that lifts that must not wait for an end that may never come.
+    /// A loop guard held it, so signals of every priority may join it. Otherwise the message that
+    /// lifted the guard would wait for an end that may never come.
     pub takes_all_mail: bool,
-    /// It was woken for a summary alone.
+    /// It was woken only to summarise its conversation.
     pub only_compacts: bool,
     /// The sub-agents started under it, at all levels.
     pub subagents: u32,
@@ -44,18 +48,19 @@ pub struct Activation {
     /// It is in a call that waits for other tasks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub waits_for_tasks: bool,
-    /// If its engine is a coding CLI.
+    /// The state of its coding CLI, if its engine is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coding: Option<Coding>,
 }
 
+/// A model that an activation may use, and how its requests have fared.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Candidate {
     pub name: String,
     /// Failed requests since its last reply.
     pub retries: u32,
-    /// Requests since then that were changed to suit it.
+    /// Requests since its last reply that were changed to work around an error.
     pub amendments: u32,
     pub not_before: Timestamp,
     /// Why it is not tried again in this activation.
@@ -66,7 +71,7 @@ pub struct Candidate {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OverflowState {
-    /// A window that is smaller than the one configured.
+    /// The context window to assume, if it is smaller than the configured one.
     pub window: Option<u64>,
     /// Overflows since the last reply.
     pub overflows: u32,
@@ -74,15 +79,17 @@ pub struct OverflowState {
     pub is_due: bool,
 }
 
+/// The counters with which the loop guards notice an activation that gets nowhere.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Guards {
     /// Rounds since it began or was last resumed.
     pub rounds: u32,
     pub warned_of_last_step: bool,
-    /// The latest rounds, newest first.
+    /// The fingerprints of the latest rounds, newest first.
     pub last_rounds: [Fingerprint; 4],
-    /// For each of those places: how many rounds in a row were like the one that far back.
+    /// For each entry of `last_rounds`, how many rounds in a row have equalled the round that far
+    /// back.
     pub echoes: [u32; 4],
     pub warned_of_repeats: bool,
     pub warned_of_hops: bool,
@@ -97,13 +104,14 @@ pub struct Tally {
     pub usage: Usage,
 }
 
+/// What an activation is doing or waiting for.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// The next step is a model request.
     #[default]
     Ready,
-    /// The driver is to say what that request would be.
+    /// The driver must estimate the size and price of that request.
     #[serde(rename = "quoting")]
     Estimating,
     /// The request waits for room in the budget.
@@ -123,15 +131,6 @@ pub enum Phase {
     Turn,
 }
 
-/// A request in flight. Its most input and its cap are reserved.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct InFlightRequest {
-    #[serde(rename = "quote")]
-    pub estimate: RequestEstimate,
-    /// The estimate's, unless the budget lowered it.
-    pub cap: u32,
-}
-
 impl Activation {
     /// The model in use.
     pub fn model(&self) -> &str {
@@ -146,18 +145,20 @@ pub struct Round {
     pub calls: Vec<Call>,
     /// Ends the activation when the round closes.
     pub finish: Option<Finish>,
-    /// Some call did not do what the model meant it to.
+    /// A call has failed or been refused.
     pub has_setback: bool,
-    /// Of the closed calls and their outcomes.
+    /// The combined fingerprint of the closed calls and their outcomes.
     pub fingerprint: Fingerprint,
 }
 
+/// One call of an open round.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub intent: Intent,
     pub fingerprint: Fingerprint,
     pub state: CallState,
-    /// The diff that a person allowed. The call runs only if it would still do just that.
+    /// The diff that a person allowed. The call runs only if it would still make exactly that
+    /// change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shown: Option<ContentId>,
 }
@@ -167,10 +168,47 @@ pub struct Call {
 pub enum CallState {
     Queued,
     Asking(ApprovalId),
-    /// Through the gate, and not yet started.
+    /// The call has passed the gate, and has not started.
     Cleared,
     Running,
-    /// The sub-agent of this number has it.
+    /// The sub-agent with this instance number is working on the call.
     Delegated(u64),
     Closed,
+}
+
+/// Why an activation ended by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    /// The model called no tool.
+    Replied,
+    Waiting,
+    Submitted,
+    MaxIterations,
+    MaxToolCalls,
+    Compacted,
+    /// It has reported how its task ended.
+    Reported,
+}
+
+/// Why an activation was ended from outside.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cancellation {
+    /// A P0 signal arrived.
+    Preempted,
+    /// A loop guard held it, and a person wrote from another conversation.
+    Displaced,
+    /// The project was stopped.
+    Stopped,
+    /// Another agent submitted the report.
+    Submitted,
+    /// The agent is no longer in the configuration.
+    Removed,
+    /// The user interrupted it.
+    Interrupted,
+    /// Its parent was cancelled.
+    Dismissed,
+    /// Its task was cancelled or timed out, or it went on for too long after its report.
+    TaskEnded,
 }

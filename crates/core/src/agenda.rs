@@ -6,6 +6,7 @@ use volery_spec::{AgentId, Cadence, ItemStatus, Priority};
 
 use crate::{Address, ContentId, Party, PlanId, Route, ScheduleId, Timestamp};
 
+/// A checklist, whose owner is nudged until every item is done or dropped.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub id: PlanId,
@@ -19,9 +20,9 @@ pub struct Plan {
     pub cooldown_ms: u64,
     /// 0 means no limit.
     pub max_nudges: u64,
-    /// Those that were delivered.
+    /// How many nudges have been delivered.
     pub nudges: u64,
-    /// How many of the latest have moved nothing.
+    /// How many nudges in a row have led to no progress.
     pub idle_nudges: u32,
     pub last_nudge: Option<Timestamp>,
     /// Set once it is archived.
@@ -33,10 +34,11 @@ pub struct PlanItem {
     pub text: ContentId,
     pub status: ItemStatus,
     pub note: Option<ContentId>,
-    /// It has been done or dropped at some time, so doing that again is no progress.
+    /// The item has been done or dropped before, so doing that again does not count as progress.
     pub was_settled: bool,
 }
 
+/// How a plan was closed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Closing {
     pub is_abandoned: bool,
@@ -86,6 +88,7 @@ impl Plan {
     }
 }
 
+/// A message that is sent later, once or repeatedly.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
     pub id: ScheduleId,
@@ -93,7 +96,7 @@ pub struct Schedule {
     pub to: Address,
     /// The name that its messages carry.
     pub sender: String,
-    /// Whose rights it sends with.
+    /// The schedule sends with this party's rights.
     pub created_by: Party,
     pub created_at: Timestamp,
     pub priority: Priority,
@@ -101,7 +104,7 @@ pub struct Schedule {
     pub cadence: Cadence,
     pub timezone: String,
     pub status: ScheduleStatus,
-    /// While it is active.
+    /// When it next fires. This has a meaning only while it is active.
     pub due: Timestamp,
     /// Why the present configuration does not let it fire.
     pub suspended: Option<String>,
@@ -110,7 +113,7 @@ pub struct Schedule {
     /// Older journals lack it, so their ended schedules count as the first to have ended.
     #[serde(default)]
     pub ended_at: Option<Timestamp>,
-    /// That of the activation that made it.
+    /// The route of the activation that created it.
     #[serde(default, skip_serializing_if = "Route::is_local")]
     pub route: Route,
 }
@@ -133,15 +136,8 @@ pub enum ScheduleChange {
     Resumed,
 }
 
-/// The sender of a scheduled message.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ScheduleSender {
-    pub name: String,
-    pub schedule: ScheduleId,
-    pub created_by: Party,
-}
-
-/// The result of a plan or schedule call. It copies the rows, so that it always reads the same.
+/// The result of a plan or schedule call. It holds copies of the rows, so that later changes do not
+/// alter what the model was told.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgendaAnswer {

@@ -1,4 +1,5 @@
-//! When a schedule is due. The zone database is the one in the binary, so the machine has no say.
+//! When a schedule is due. Time zones come from the database in the binary, so every machine gives
+//! the same answer.
 
 use std::sync::LazyLock;
 
@@ -36,7 +37,7 @@ pub fn zone(name: &str) -> Result<TimeZone, String> {
 }
 
 fn cron(expression: &str) -> Result<Cron, String> {
-    // The parser takes `*/90` minutes for every hour.
+    // The parser would read a step of `*/90` minutes as every hour, so such steps are refused.
     for (field, span) in expression.split_whitespace().zip([60, 24, 31, 12, 7]) {
         let mut steps =
             field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok());
@@ -50,7 +51,8 @@ fn cron(expression: &str) -> Result<Cron, String> {
         .seconds(Seconds::Disallowed)
         .year(Year::Disallowed)
         .sloppy_ranges(true);
-    // What falls in a skipped hour fires once at its end, and a repeated hour counts once.
+    // When the clocks change, a time in the skipped hour fires once at its end, and a time in the
+    // repeated hour fires once.
     parser.fixed_time_rule(FixedTimeRule::All).build().parse(expression).map_err(|error| {
         format!(
             "`cron` takes five fields (minute, hour, day, month, weekday), as in `30 9 * * mon-fri`: {}",
@@ -120,7 +122,7 @@ pub fn first_due(
     }
 }
 
-/// The first run after `now`, so that all that were missed make one.
+/// Returns the first firing after `now`, so that all missed firings collapse into one.
 pub fn next_due(
     cadence: &Cadence,
     timezone: &str,

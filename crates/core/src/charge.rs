@@ -1,15 +1,17 @@
-//! Spend that no reply brings in: embeddings, and what had arrived of a request that was cancelled.
+//! Spend that does not come with a reply: embeddings, and the partial output of a cancelled
+//! request.
 
 use serde::{Deserialize, Serialize};
 use volery_spec::AgentId;
 
 use crate::{InFlightRequest, RequestId, Usage};
 
+/// Usage to book, and whom to book it to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Charge {
     /// `None` for the user, as with `volery kb index`.
     pub agent: Option<AgentId>,
-    /// The top of a sub-agent's tree, which outlives it.
+    /// For a sub-agent, the agent at the top of its tree, which outlives it.
     pub top: Option<AgentId>,
     pub model: String,
     pub usage: Usage,
@@ -23,7 +25,7 @@ pub enum ChargeOp {
     Reserve { id: String, agent: Option<AgentId>, model: String, most: Usage },
     /// Books what the call did cost. A reservation whose caller is gone is booked whole.
     Settle { id: String, usage: Usage },
-    /// The answer to a decision's `abandoned`.
+    /// Books the output of the requests that a decision lists in `abandoned`.
     Book(Vec<Charge>),
 }
 
@@ -32,12 +34,13 @@ pub enum ChargeOp {
 pub struct Abandoned {
     pub request: RequestId,
     pub flight: InFlightRequest,
-    /// Its input, which is booked already.
+    /// The charge for its input, which is booked already.
     pub booked: Charge,
 }
 
 impl Abandoned {
-    /// What is left to book, given the provider's own count or else the tokens that arrived.
+    /// Returns what is left to book, from the provider's own count if there is one, or else from
+    /// the tokens that arrived.
     pub fn rest(self, reported: Option<Usage>, output: u64) -> Option<Charge> {
         let used = reported.unwrap_or_else(|| self.flight.estimate(output));
         let usage = used.beyond(self.booked.usage);

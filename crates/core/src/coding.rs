@@ -5,12 +5,13 @@ use volery_spec::AgentKind;
 
 use crate::{ApprovalId, CallFacts, CallId, ContentId, Fingerprint, Signal, SignalId};
 
+/// The state of an activation's coding CLI.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Coding {
     pub kind: AgentKind,
     pub model: Option<String>,
     pub in_pane: bool,
-    /// Every signal of this activation.
+    /// Every signal that this activation has received.
     pub told: Vec<Delivery>,
     pub questions: Vec<Question>,
     /// Its last turn did not reach its end.
@@ -20,19 +21,21 @@ pub struct Coding {
     pub has_waited: bool,
 }
 
+/// A signal that was handed to a coding CLI.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub signal: Signal,
-    /// The CLI has acknowledged it. Until then, each turn is given it.
+    /// The CLI has acknowledged the signal. Until it does, each new turn is given the signal again.
     pub is_heard: bool,
 }
 
-/// A permission request. It outlives the process that asked: then the answer holds for the next
-/// request that is the same.
+/// A permission request of a coding CLI. If the process that asked is gone, the answer applies to
+/// the next identical request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub call: CallId,
     pub fingerprint: Fingerprint,
+    /// The process that asked is gone.
     pub is_orphan: bool,
     pub state: QuestionState,
 }
@@ -42,7 +45,7 @@ pub struct Question {
 pub enum QuestionState {
     Open(ApprovalId),
     Allowed,
-    /// With what the CLI is told.
+    /// The request was denied, and the CLI is told this text.
     Denied(String),
 }
 
@@ -54,12 +57,13 @@ pub struct Bookmark {
     pub data: String,
 }
 
+/// What the driver reports of a coding CLI's turn.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CoderEvent {
     Spawned,
     Heard(Vec<SignalId>),
-    /// A pane gave no proof that it took these.
+    /// These signals were typed into a pane, which did not confirm that it received them.
     NotHeard {
         signals: Vec<SignalId>,
         why: String,
@@ -68,7 +72,7 @@ pub enum CoderEvent {
     Forgot,
     /// A `Content::Reply` with its text, its reasoning or one call.
     Said(ContentId),
-    /// `progress` is `None` for a call of Volery's own tools.
+    /// A call has returned. `progress` is `None` for a call of Volery's own tools.
     Returned {
         call: CallId,
         output: ContentId,
@@ -81,9 +85,9 @@ pub enum CoderEvent {
         facts: CallFacts,
         fingerprint: Fingerprint,
     },
-    /// What its pane shows, or `None` once the dialog is gone.
+    /// The pane shows this dialog. `None` means that the dialog is gone.
     Dialog(Option<ContentId>),
-    /// Its pane sits idle and shows this, or with `None`, has come to life again.
+    /// The pane is idle and shows this. `None` means that it is active again.
     Still(Option<ContentId>),
     Ended {
         how: TurnEnd,
@@ -94,7 +98,8 @@ pub enum CoderEvent {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnEnd {
-    /// With its final text, if it has any. What it was started with has been reported as heard.
+    /// The turn ended normally, with this final text if any. The signals that it started with have
+    /// already been reported as acknowledged.
     Answered(Option<ContentId>),
     Failed(String),
     Crashed(String),
@@ -116,7 +121,7 @@ impl Coding {
         }
     }
 
-    /// What its spend is listed under.
+    /// The name under which its spend is listed.
     pub fn label(&self) -> String {
         match &self.model {
             Some(model) => format!("{}/{model}", self.kind),
@@ -128,7 +133,7 @@ impl Coding {
         self.told.iter().filter(|told| !told.is_heard).map(|told| &told.signal)
     }
 
-    /// Whether only a person can move it.
+    /// Whether the CLI cannot go on until a person answers.
     pub(crate) fn is_blocked(&self) -> bool {
         let is_open = |question: &Question| matches!(question.state, QuestionState::Open(_));
         self.questions.iter().any(is_open)

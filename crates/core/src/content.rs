@@ -48,12 +48,14 @@ pub struct Image {
     pub base64: String,
 }
 
-/// Stands in for the older part of a conversation. The record of that part stays whole.
+/// A summary that replaces the older part of a conversation in requests. The journal keeps that
+/// part in full.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Digest {
     pub summary: String,
     pub words: Vec<Words>,
-    /// The model wrote no summary, so the start and the end of the record stand in.
+    /// The model wrote no summary, so `summary` holds the start and the end of the conversation
+    /// instead.
     pub is_excerpt: bool,
     /// The first event that it does not cover.
     pub next_seq: u64,
@@ -63,7 +65,7 @@ pub struct Digest {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Words {
-    /// From the user.
+    /// A message from the user.
     Message(MessageId),
     Objective(ContentId),
 }
@@ -88,7 +90,7 @@ pub struct Reply {
 /// What only the model that made a reply can read: its reasoning blocks and signatures, unaltered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Native {
-    /// The protocol and the model. Another is never sent `data`.
+    /// The protocol and the model that wrote `data`. No other model is sent it.
     pub origin: String,
     pub data: serde_json::Value,
 }

@@ -1,16 +1,13 @@
 //! What happened. Every front end, and every agent's history, is read from these.
 
-use std::fmt;
-
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Channel, Position, Priority, TaskId, TeamId, ToolName, USER};
+use volery_spec::{AgentId, Position, TaskId, TeamId, ToolName};
 
 use crate::{
-    ActivationId, AgendaAnswer, Approval, ApprovalId, Ask, Body, CallId, Checks, ContentId, Job,
-    Limit, MessageId, OutboxEntry, PackSignal, PlanChange, PlanHeadline, Post, Report, RequestId,
-    ReviewVerdict, Route, Schedule, ScheduleChange, ScheduleSender, Signal, SignalId, Status,
-    Tally, TaskStatus, Timer, Timestamp, Usage, Verdict,
+    ActivationId, Address, AgendaAnswer, Approval, ApprovalId, Ask, Body, CallId, Cancellation,
+    Checks, ContentId, Finish, Job, Limit, Message, MessageId, OutboxEntry, PackSignal, PlanChange,
+    PlanHeadline, Post, Recovery, Report, RequestId, Schedule, ScheduleChange, Signal, SignalId,
+    Status, Tally, TaskStatus, Timer, Usage, Verdict,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +17,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+/// Every kind of event. The `type` tags are part of the journal's format and of the API.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 pub enum EventKind {
@@ -42,7 +40,7 @@ pub enum EventKind {
     Resumed,
     #[serde(rename = "project.submitted")]
     Submitted { report: ContentId },
-    /// Up to `event`, the record is that of `parent`.
+    /// This project is a fork, and shares its events up to `event` with `parent`.
     #[serde(rename = "project.forked")]
     Forked { parent: String, event: u64 },
     #[serde(rename = "host.started")]
@@ -95,7 +93,7 @@ pub enum EventKind {
     /// The request was in flight when its activation or host ended.
     #[serde(rename = "model.abandoned")]
     ModelAbandoned { usage: Usage },
-    /// For embeddings, or for what had arrived of a request that was abandoned.
+    /// Spend on embeddings, or on the partial output of an abandoned request.
     #[serde(rename = "model.charged")]
     Charged { model: String, usage: Usage },
     #[serde(rename = "history.compacted")]
@@ -112,13 +110,13 @@ pub enum EventKind {
     ApprovalRequested(Approval),
     #[serde(rename = "approval.answered")]
     ApprovalAnswered { approval: ApprovalId, verdict: Verdict },
-    /// Its activation was cancelled.
+    /// The approval is moot, for example because its activation was cancelled.
     #[serde(rename = "approval.withdrawn")]
     ApprovalWithdrawn { approval: ApprovalId },
 
     #[serde(rename = "coder.started")]
     CoderStarted { engine: String, resumes: bool },
-    /// Its text, its reasoning or one call. A call's result is a `ToolCompleted`.
+    /// A coding CLI gave text, reasoning or one call. A call's result is a `ToolCompleted`.
     #[serde(rename = "coder.said")]
     CoderSaid { reply: ContentId },
     #[serde(rename = "coder.heard")]
@@ -149,12 +147,12 @@ pub enum EventKind {
     TaskSteered { task: TaskId, team: Option<TeamId>, message: MessageId, is_handoff: bool },
     #[serde(rename = "task.not_heard")]
     TaskNotHeard { task: TaskId, why: String },
-    /// With what its pane shows, or `None` once the dialog is gone.
+    /// A task's pane shows this dialog. `None` means that the dialog is gone.
     #[serde(rename = "task.dialog")]
     TaskDialog { task: TaskId, screen: Option<ContentId> },
     #[serde(rename = "task.checked")]
     TaskChecked { task: TaskId, team: Option<TeamId>, checks: Checks },
-    /// Also when it is blocked.
+    /// A task has ended, or is blocked.
     #[serde(rename = "task.ended")]
     TaskEnded { task: TaskId, team: Option<TeamId>, status: TaskStatus, result: Option<Body> },
     #[serde(rename = "task.forgotten")]
@@ -171,7 +169,7 @@ pub enum EventKind {
     #[serde(rename = "team.forgotten")]
     TeamForgotten { team: TeamId },
 
-    /// A post was taken in, or with `refusal`, turned down.
+    /// A post was accepted, or rejected if there is a `refusal`.
     #[serde(rename = "platform.inbound")]
     Inbound {
         #[serde(flatten)]
@@ -192,15 +190,17 @@ pub enum EventKind {
     },
     #[serde(rename = "platform.queued")]
     Queued(OutboxEntry),
-    /// `parcel` is the sequence number of its `Queued`, and `part` counts from 1.
+    /// One part of an outbox entry was sent. `entry_seq` is the sequence number of the entry's
+    /// `Queued` event, and `part` counts from 1.
     #[serde(rename = "platform.outbound")]
     Outbound { platform: String, parcel: u64, part: u32, parts: u32 },
-    /// With no `parcel`, it had nowhere to go and was never queued.
+    /// An outbox entry was dropped. With no `entry_seq`, it had no destination and was never
+    /// queued.
     #[serde(rename = "platform.outbound_skipped")]
     OutboundSkipped { platform: String, parcel: Option<u64>, why: String },
     #[serde(rename = "platform.outbound_failed")]
     OutboundFailed { platform: String, parcel: u64, error: String },
-    /// What a person must mend, or `None` once that is done.
+    /// A problem with a platform that a person must fix, or `None` once it is fixed.
     #[serde(rename = "platform.fault")]
     PlatformFault { platform: String, fault: Option<String> },
 }
@@ -219,7 +219,7 @@ impl EventKind {
         }
     }
 
-    /// The team on whose timeline this event stands.
+    /// The task team whose timeline shows this event.
     pub fn team(&self) -> Option<&TeamId> {
         match self {
             Self::TaskSubmitted { team, .. }
@@ -247,6 +247,7 @@ impl EventKind {
     }
 }
 
+/// Something that the model is told before its next reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Warning {
@@ -258,53 +259,6 @@ pub enum Warning {
     Hops(u32),
     /// Its next reply is the last that `max_iterations` allows.
     LastStep,
-}
-
-/// What follows a failed request.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Recovery {
-    RetryAt(Timestamp),
-    Compact,
-    Resend,
-    FallBack(String),
-    GiveUp,
-}
-
-/// Why an activation ended by itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Finish {
-    /// The model called no tool.
-    Replied,
-    Waiting,
-    Submitted,
-    MaxIterations,
-    MaxToolCalls,
-    Compacted,
-    /// It has reported how its task ended.
-    Reported,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cancellation {
-    /// A P0 signal arrived.
-    Preempted,
-    /// A loop guard held it, and a person wrote from another conversation.
-    Displaced,
-    /// The project was stopped.
-    Stopped,
-    /// Another agent submitted the report.
-    Submitted,
-    /// The agent is no longer in the configuration.
-    Removed,
-    /// The user interrupted it.
-    Interrupted,
-    /// Its parent was cancelled.
-    Dismissed,
-    /// Its task was cancelled or timed out, or it went on for too long after its report.
-    TaskEnded,
 }
 
 /// How a tool call ended.
@@ -337,82 +291,5 @@ impl Outcome {
             self,
             Self::Done(_) | Self::Sent(_) | Self::Waiting | Self::Submitted | Self::Agenda(_)
         )
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Message {
-    pub id: MessageId,
-    pub from: Party,
-    pub to: Address,
-    pub priority: Priority,
-    pub kind: MessageKind,
-    pub body: Body,
-    #[serde(default, skip_serializing_if = "Route::is_local")]
-    pub route: Route,
-}
-
-/// Only a `Message` is owed an answer or word of a failure, so automatic messages cannot echo.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum MessageKind {
-    Message,
-    /// The final text of an agent that has no tool to speak with.
-    Answer,
-    /// The sender is waiting for a signal.
-    Waiting,
-    /// The sender's activation failed.
-    Failure,
-    Monitor,
-    Scheduled,
-    /// The sender's task has ended, or is blocked. The body is its result.
-    TaskEnded(TaskStatus),
-    /// The sender's task is a review, and has completed. The body is its result.
-    Reviewed(ReviewVerdict),
-    /// The sender's task needs an answer.
-    HelpRequest,
-    /// Why the recipient's task is not complete.
-    SentBack,
-}
-
-/// A sender.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Party {
-    User,
-    Agent(AgentId),
-    Monitor(String),
-    Schedule(Box<ScheduleSender>),
-    /// The user, under the name that a platform gives.
-    Guest(String),
-}
-
-/// A recipient.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Address {
-    User,
-    Agent(AgentId),
-    Channel(Channel),
-}
-
-impl fmt::Display for Party {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::User => f.pad(USER),
-            Self::Agent(id) => id.fmt(f),
-            Self::Monitor(name) | Self::Guest(name) => name.fmt(f),
-            Self::Schedule(sender) => sender.name.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::User => f.pad(USER),
-            Self::Agent(id) => id.fmt(f),
-            Self::Channel(name) => name.fmt(f),
-        }
     }
 }

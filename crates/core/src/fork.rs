@@ -8,25 +8,27 @@ use volery_spec::{AgentId, TaskId, TeamId};
 
 use crate::Worktree;
 
-/// Parts the copy from all that still belongs to the original.
+/// Separates a copy of a run from everything that still belongs to the original.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fork {
     pub parent: String,
     /// The last event that the two share.
     pub at: u64,
-    /// As the original stands now, and not as it stood then: the two have the same files.
+    /// Whether the original's configuration is suspect now, and not at the fork point, because the
+    /// two projects read the same files.
     pub is_config_suspect: bool,
-    /// It is to be bridged to the chat platforms, as the original is.
+    /// The copy connects to the chat platforms, as the original does.
     pub keeps_platforms: bool,
     pub places: Places,
 }
 
-/// Where a copy's things are. Whatever is not named stays as it was.
+/// The new locations of a copy's worktrees, panes and folders. Whatever is not listed stays where
+/// it was.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Places {
-    /// By the agent, or the task's instance, that has it.
+    /// The key is the agent, or the task's instance, that owns the worktree.
     pub worktrees: BTreeMap<AgentId, Worktree>,
     pub panes: BTreeMap<TaskId, Option<serde_json::Value>>,
     pub task_folders: BTreeMap<TaskId, PathBuf>,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgendaOp, AgentId, Priority, Spec, TaskId, Tool, ToolName};
+use volery_spec::{AgendaOp, AgentId, Spec, TaskId};
 
 use crate::{
-    ActivationId, ApprovalId, Bookmark, BridgeEvent, CallFacts, CallId, Changes, ChargeOp, Checks,
-    CoderEvent, ContentId, Findings, Fingerprint, Fork, PackRequest, Places, Rates, RequestId,
-    TaskOp, Usage, Worktree,
+    ActivationId, ApprovalId, Bookmark, BridgeEvent, CallId, Changes, ChargeOp, Checks, CoderEvent,
+    ContentId, Findings, Fingerprint, Fork, Intent, PackRequest, Places, Remedy, ReplyMeta,
+    RequestEstimate, RequestId, TaskOp, UnroutedMessage, Usage, Verdict, Worktree,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub enum Input {
     ConfigRejected(ContentId),
     /// Something for the user to know, which changes nothing.
     Notice(String),
-    /// Starts or resumes the work, whatever it takes.
+    /// Starts or resumes the work, undoing a stop, a pause or a limit as needed.
     Run {
         message: Option<UnroutedMessage>,
     },
@@ -36,7 +36,7 @@ pub enum Input {
     RequestChanges(UnroutedMessage),
     /// A message from the user.
     Send(UnroutedMessage),
-    /// Makes a chat with the agent, or with the coordinator.
+    /// Opens a chat with the agent, or with the coordinator if none is named.
     OpenChat(Option<String>),
     /// A message in a chat. It resumes whatever would keep the chat from answering.
     Converse(UnroutedMessage),
@@ -62,7 +62,7 @@ pub enum Input {
         agent: AgentId,
         intent: Intent,
     },
-    /// So does a script that one of an agent's commands runs.
+    /// A script that one of an agent's commands runs calls such a tool.
     ScriptActs {
         agent: AgentId,
         intent: Intent,
@@ -70,7 +70,7 @@ pub enum Input {
     /// A custom toolpack sends a message or a signal.
     PackActs(Box<PackRequest>),
     Bridge(Box<BridgeEvent<ContentId>>),
-    /// Takes back the answer to the approval of the person with this id on a platform.
+    /// Forgets that the person with this platform id was admitted or denied.
     ForgetSender(String),
     Charge(Box<ChargeOp>),
     /// The inputs before this one were another project's.
@@ -80,21 +80,21 @@ pub enum Input {
 
     /// A process is ready to carry out effects. Until then the core asks for none.
     HostStarted,
-    /// The same, but configured agents stay as they are until a person starts them.
+    /// Like `HostStarted`, but the configured agents do not run until a person starts them.
     HostStartedForTasks,
-    /// The host is leaving, and ends what is in flight.
+    /// The host is shutting down, and ends what is in flight.
     HostStopped,
-    /// The last host died with no word on what was in flight.
+    /// The last host died, so the outcome of what was in flight is unknown.
     HostLost,
     /// A timer is due.
     Tick,
 
-    /// What the call that asks would change.
+    /// The diff that a call which awaits approval would make.
     Previewed {
         approval: ApprovalId,
         diff: ContentId,
     },
-    /// The request that the agent would make now, or why it cannot make one.
+    /// An estimate of the request that the agent would make now, or why it cannot make one.
     #[serde(rename = "quoted")]
     Estimated {
         agent: AgentId,
@@ -121,7 +121,7 @@ pub enum Input {
         /// The provider may have worked on the request, so its input counts as spent, and so does
         /// this much output.
         billed: Option<u64>,
-        /// The provider's own count, which then counts instead.
+        /// The provider's own count of the usage, which replaces the estimate from `billed`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reported: Option<Usage>,
     },
@@ -152,7 +152,7 @@ pub enum Input {
         request: RequestId,
         news: CoderEvent,
     },
-    /// It counts also when its turn has been cancelled.
+    /// A coding CLI reports spend. This is accepted even after its turn was cancelled.
     CoderSpent {
         agent: AgentId,
         model: String,
@@ -172,140 +172,4 @@ pub enum Input {
         findings: Findings,
         touched_config: bool,
     },
-}
-
-/// The size and price of a request that has not been sent.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct RequestEstimate {
-    pub job: Job,
-    pub bytes: u64,
-    pub likely_input: u64,
-    /// The provider cannot count more than this.
-    pub most_input: u64,
-    /// The window that it was fitted to.
-    pub window: u64,
-    /// The output cap that is wanted.
-    pub cap: u32,
-    /// After a cut-off, the cap could be doubled.
-    pub can_grow: bool,
-    /// `None` if the model has no price.
-    pub rates: Option<Rates>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Job {
-    Reply,
-    /// A reply, to news that had to be trimmed to fit the window.
-    ReplyToTrimmed,
-    Summary,
-}
-
-/// All that the core needs of a reply.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ReplyMeta {
-    pub id: ContentId,
-    /// Its text could be an answer: it is not blank, only reasoning, or a tool call written out.
-    pub has_text: bool,
-    pub truncated: bool,
-    /// Each call, with the fingerprint of its name and arguments.
-    pub calls: Vec<(Intent, Fingerprint)>,
-}
-
-/// What could help a request that failed. Another model always could.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Remedy {
-    Retry {
-        /// The least wait that the provider asked for.
-        after_ms: u64,
-        /// A random number, which spreads out the retries of many agents.
-        jitter: u8,
-    },
-    /// The request has been changed to suit the model, and can go again at once.
-    Amended,
-    /// It was too large for the window, which the provider may have stated.
-    Compact {
-        window: Option<u64>,
-    },
-    None,
-}
-
-/// A message whose address has not been checked.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct UnroutedMessage {
-    /// An agent, `user` or a `#channel`. `None` means the coordinator.
-    pub to: Option<String>,
-    pub priority: Priority,
-    pub body: ContentId,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Allow,
-    /// Also the later calls within its scopes, in the same chat and its sub-agents.
-    AllowForChat,
-    /// Allowed by `--yes`, with nobody looking. Refused unless the approval is routine.
-    AllowUnseen,
-    Deny {
-        reason: Option<String>,
-    },
-}
-
-/// What a tool call asks for, once its arguments are parsed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Intent {
-    /// The call cannot run, and the model is told why.
-    Invalid {
-        reason: String,
-    },
-    Send(UnroutedMessage),
-    Wait {
-        notify: Option<Notify>,
-    },
-    Submit {
-        report: ContentId,
-    },
-    Delegate(Delegation),
-    Agenda(Box<AgendaOp<ContentId>>),
-    /// Work outside the project's state, which the driver does.
-    #[serde(rename = "act")]
-    Execute(CallFacts),
-}
-
-impl Intent {
-    pub fn tool(&self) -> Option<ToolName> {
-        Some(match self {
-            Self::Invalid { .. } => return None,
-            Self::Send(_) => Tool::Send.into(),
-            Self::Wait { .. } => Tool::Wait.into(),
-            Self::Submit { .. } => Tool::Submit.into(),
-            Self::Delegate(delegation) => delegation.tool.into(),
-            Self::Agenda(op) => op.tool().into(),
-            Self::Execute(facts) => facts.tool.clone(),
-        })
-    }
-}
-
-/// Whom a waiting agent tells, and what.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Notify {
-    /// `None` means the coordinator.
-    pub to: Option<String>,
-    pub reason: Option<ContentId>,
-}
-
-/// Work for a sub-agent, whose answer is the call's result.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Delegation {
-    /// `task`, or `skill` for a fork.
-    pub tool: Tool,
-    pub agent: AgentId,
-    pub objective: ContentId,
-    /// In place of the sub-agent's own.
-    pub model: Option<String>,
-    /// The sub-agent is shown the caller's conversation.
-    pub with_context: bool,
 }

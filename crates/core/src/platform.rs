@@ -1,73 +1,8 @@
-//! Chat platforms: where work was asked for, what comes in, and what waits to go out.
+//! Chat platforms: what comes in from them, and what waits to go out.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, ApprovalId, ContentId, MessageId, Timestamp};
-
-/// Where a chain of work began, and so where word of it may go. Signals and messages pass it on.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Route {
-    /// Nobody asked: the project's task, or a toolpack's hook.
-    Unprompted,
-    /// The command line, the web pages or the API.
-    #[default]
-    Local,
-    /// A chat of Volery's own. Nothing of it goes to a platform.
-    Private,
-    Platform(Box<Post>),
-}
-
-/// A message on a platform.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Post {
-    /// The entry of `platforms`.
-    pub platform: String,
-    pub chat: String,
-    pub message_id: String,
-}
-
-impl Route {
-    pub fn is_local(&self) -> bool {
-        *self == Self::Local
-    }
-
-    pub fn post(&self) -> Option<&Post> {
-        match self {
-            Self::Platform(post) => Some(post),
-            Self::Unprompted | Self::Local | Self::Private => None,
-        }
-    }
-
-    /// Whether both began in one chat of a platform, or both in none.
-    pub fn is_beside(&self, other: &Self) -> bool {
-        let [own, other] = [self, other].map(|it| it.post().map(|it| (&it.platform, &it.chat)));
-        own == other
-    }
-
-    /// Whether one activation can work for both, with no doubt about where its answers go.
-    pub fn fits(&self, other: &Self) -> bool {
-        self.is_beside(other) || [self, other].contains(&&Self::Unprompted)
-    }
-
-    /// Takes on a route that fits. Of two posts, the later is replied to.
-    pub fn join(&mut self, other: &Self) {
-        if !matches!((&*self, other), (_, Self::Unprompted) | (Self::Private, Self::Local)) {
-            self.clone_from(other);
-        }
-    }
-}
-
-/// A person who has written to the bot and is not known yet, with their first post.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Stranger {
-    pub post: Post,
-    /// Every id that the person has.
-    pub sender: Vec<String>,
-    pub text: ContentId,
-    /// It is no command, and is delivered if the person is admitted.
-    pub is_message: bool,
-}
+use crate::{Approval, ApprovalId, ContentId, MessageId, Post, Timestamp};
 
 /// A person whose approval has been answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,11 +15,11 @@ pub struct Sender {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PlatformState {
-    /// The latest post of the chat that talks to the team.
+    /// The latest post in the chat that talks to the agent team.
     pub last_inbound: Option<Post>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub senders: Vec<Sender>,
-    /// What a person must mend.
+    /// A problem with the platform that a person must fix.
     pub fault: Option<String>,
 }
 
@@ -103,7 +38,8 @@ pub enum BridgeEvent<Text> {
         post: Post,
         error: Option<String>,
     },
-    /// `parcel` is the sequence number of its `platform.queued`.
+    /// The bridge has tried to send an outbox entry. `entry_seq` is the sequence number of the
+    /// entry's `platform.queued` event.
     Carried {
         platform: String,
         parcel: u64,
@@ -131,7 +67,7 @@ impl<Text> BridgeEvent<Text> {
     }
 }
 
-/// What a person in a chat wants.
+/// What a post asks for: to deliver a message, or to answer an approval or a report.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ask {
@@ -142,7 +78,8 @@ pub enum Ask {
     RequestChanges(Ticket),
 }
 
-/// Names one approval or one report. Its id alone would also fit another project's, or a later run's.
+/// The code that a person quotes to answer one approval or report. It mixes in the time, because
+/// the id alone could also match one of another project or of a later run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ticket(pub String);
 
@@ -178,12 +115,14 @@ pub struct OutboxEntry {
     pub platform: String,
     #[serde(rename = "cargo")]
     pub payload: Payload,
-    /// The first that still exists gets it.
+    /// Destinations in order of preference. The first that still exists gets the entry.
     pub targets: Vec<Target>,
-    /// The chat, within which entries keep their order. Empty if only the environment names it.
+    /// The chat, within which entries are sent in order. It is empty if only an environment
+    /// variable names the chat.
     pub lane: String,
 }
 
+/// What an outbox entry holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
@@ -194,6 +133,7 @@ pub enum Payload {
     Notice(String),
 }
 
+/// Where an outbox entry may be sent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {

@@ -17,8 +17,8 @@ impl Input {
         earlier.into_iter().chain(self.last_content()).collect()
     }
 
-    /// The newest text that it refers to. Ids count up, so a journal cut after this input needs no
-    /// later one.
+    /// The newest text that the input refers to. Ids count up, so a journal that is cut after this
+    /// input needs no later text.
     pub fn last_content(&self) -> Option<ContentId> {
         match self {
             Self::ProposeConfig(id)
@@ -27,14 +27,14 @@ impl Input {
             | Self::ModelReplied { reply: ReplyMeta { id, .. }, .. }
             | Self::Summarized { digest: id, .. }
             | Self::ToolFinished { output: id, .. } => Some(*id),
-            Self::Run { message } => message.as_ref().map(|draft| draft.body),
-            Self::RequestChanges(draft) | Self::Send(draft) | Self::Converse(draft) => {
-                Some(draft.body)
+            Self::Run { message } => message.as_ref().map(|message| message.body),
+            Self::RequestChanges(message) | Self::Send(message) | Self::Converse(message) => {
+                Some(message.body)
             }
             Self::Task { op, .. } => of_task_op(op),
             Self::Agenda(op) => of_agenda_op(op),
             Self::CoderActs { intent, .. } | Self::ScriptActs { intent, .. } => of_intent(intent),
-            Self::PackActs(facts) => Some(facts.text),
+            Self::PackActs(request) => Some(request.text),
             Self::Bridge(news) => match **news {
                 BridgeEvent::Heard { text, .. } => Some(text),
                 BridgeEvent::Reacted { .. } | BridgeEvent::Carried { .. } => None,
@@ -105,7 +105,7 @@ fn of_agenda_op(op: &volery_spec::AgendaOp<ContentId>) -> Option<ContentId> {
 
 fn of_intent(intent: &Intent) -> Option<ContentId> {
     match intent {
-        Intent::Send(draft) => Some(draft.body),
+        Intent::Send(message) => Some(message.body),
         Intent::Wait { notify } => notify.as_ref()?.reason,
         Intent::Submit { report } => Some(*report),
         Intent::Delegate(delegation) => Some(delegation.objective),

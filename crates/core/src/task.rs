@@ -38,12 +38,12 @@ pub struct TaskDefinition {
     pub model: Option<String>,
     pub options: AdapterOptions,
     pub bypass: bool,
-    /// Where it runs, if it is interactive. Only the driver reads it.
+    /// The pane that it runs in, if it is interactive. Only the driver reads this.
     pub pane: Option<serde_json::Value>,
-    /// In the checkout. A worktree has the same folder.
+    /// Its working folder in the checkout. In a worktree, it works in the corresponding folder.
     pub cwd: PathBuf,
     pub worktree: bool,
-    /// It waits for these, and starts from their commits.
+    /// It waits for these tasks, and starts from their commits.
     pub from: Vec<TaskId>,
     pub team: Option<TeamId>,
     pub position: Option<Position>,
@@ -53,7 +53,7 @@ pub struct TaskDefinition {
     pub metadata: Option<ContentId>,
     /// Its agent may submit tasks.
     pub may_delegate: bool,
-    /// The driver records how the checkout stands as it starts, to compare with as it ends.
+    /// The driver records the checkout's state when the task starts, to compare with when it ends.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_baseline: bool,
 }
@@ -67,27 +67,29 @@ impl TaskDefinition {
         }
     }
 
-    /// Whether it is to change nothing, so that what it leaves on its branch is not its team's work.
+    /// Whether the task is meant to change nothing. What it leaves on its branch is then not part
+    /// of its team's work.
     pub fn only_looks(&self) -> bool {
         self.is_review() || self.position == Some(Position::Observer)
     }
 }
 
+/// The part of a task that changes as it runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
     pub status: TaskStatus,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
-    /// When it times out; or, once it has reported, when its turn is cut short.
+    /// When the task times out. Once it has reported, this is when its turn is cut short.
     pub deadline: Option<Timestamp>,
     pub summary: Option<Body>,
-    /// The summary is a report, and not its last words or an error.
+    /// The summary comes from a report, and is not the agent's last text or an error.
     pub is_reported: bool,
     pub need: Option<Need>,
-    /// Its unanswered request for help, which is its need again once a dialog is gone.
+    /// Its unanswered request for help. This becomes `need` again when a dialog closes.
     pub question: Option<ContentId>,
-    /// How it will end, once its work is committed and checked.
+    /// The status that it will end with, once its work is committed and checked.
     pub claim: Option<TaskStatus>,
     /// Counts the times that its work was sent to be committed and checked.
     pub settlements: u32,
@@ -99,37 +101,40 @@ pub struct Progress {
     pub unreported: Option<Unreported>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<ReviewVerdict>,
-    /// For a coordinator: its latest call that could have changed a file.
+    /// When a coordinator last made a call that could have changed a file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub acted_at: Option<Timestamp>,
-    /// `None` where that cannot be told.
+    /// What the task did to existing tests, or `None` if that cannot be told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestChanges>,
     /// The latest run of its team's checks.
     pub checks: Option<Checks>,
     pub denied_calls: u32,
-    /// The tasks submitted below one of the user's, at all levels.
+    /// For a task that the user submitted, how many tasks have been submitted below it at all
+    /// levels.
     pub delegated: u32,
-    /// Steering that its agent has not acknowledged yet.
+    /// Steering messages that its agent has not acknowledged yet.
     pub unheard: Vec<MessageId>,
-    /// Steering that it never will.
+    /// Steering messages that never reached its agent, for example because the task ended first.
     pub undelivered: Vec<MessageId>,
     pub usage: Usage,
     pub tree: Option<Worktree>,
 }
 
 impl Progress {
-    /// Whether its work may still change without anyone's word.
+    /// Whether its work may still change without anyone steering it.
     pub(crate) fn is_open(&self) -> bool {
         self.status.is_live() || self.is_settling
     }
 
-    /// Whether the tasks that start from it still wait. A blocked one may be steered to its end.
+    /// Whether the tasks that start from this one must still wait. They wait for a blocked task
+    /// too, since steering may yet complete it.
     pub fn holds_up_followers(&self) -> bool {
         !self.status.is_final() || self.is_settling
     }
 }
 
+/// The turns that a task has ended without a report.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Unreported {
     pub turns: u32,
@@ -153,7 +158,8 @@ impl fmt::Display for ReviewVerdict {
     }
 }
 
-/// What became of the tests that existed before a task. Each is paths, ended by a NUL each.
+/// What became of the tests that existed before a task. Each text is a list of NUL-terminated
+/// paths.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct TestChanges {
     pub deleted: ContentId,
@@ -219,12 +225,13 @@ impl fmt::Display for TaskStatus {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
-    /// With its question.
+    /// The task has asked this question.
     Help(ContentId),
-    /// With what its pane shows.
+    /// The task's pane shows this dialog.
     Dialog(ContentId),
 }
 
+/// The result of running a task team's checks.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Checks {
     pub passed: bool,
@@ -232,6 +239,7 @@ pub struct Checks {
     pub output: ContentId,
 }
 
+/// A Git worktree that belongs to a task or an agent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Worktree {
@@ -243,7 +251,7 @@ pub struct Worktree {
     /// The commit that it started from.
     pub base: String,
     pub changes: Option<Changes>,
-    /// The commit of the checkout that took it in.
+    /// The commit that merged it into the checkout.
     pub merged_into: Option<String>,
 }
 
@@ -257,10 +265,11 @@ impl Worktree {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
     pub commit: String,
-    /// Paths, each ended by a NUL.
+    /// The changed files, as a list of NUL-terminated paths.
     pub files: ContentId,
 }
 
+/// A task team: a group of tasks with a shared blackboard.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Team {
     pub id: TeamId,
@@ -284,7 +293,7 @@ pub struct TeamSettings {
     /// Its members get worktrees unless they say otherwise.
     pub worktrees: bool,
     pub strategy: Option<String>,
-    /// The strategy's, as they stood at the start.
+    /// The strategy's check commands, as they were when the team started.
     pub checks: Vec<String>,
     pub may_skip_checks: bool,
     pub requires_reviewer: bool,
@@ -327,14 +336,14 @@ impl ReportKind {
 pub struct Report {
     pub kind: ReportKind,
     pub message: ContentId,
-    /// JSON.
+    /// The reporter's own JSON.
     pub payload: Option<ContentId>,
-    /// Of a review that is complete.
+    /// The verdict, if this report ends a review.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<ReviewVerdict>,
 }
 
-/// What a person, or a task's agent, asks.
+/// An operation on tasks or task teams, asked for by a person or by a task's agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskOp {
@@ -367,7 +376,7 @@ pub enum TaskOp {
         report: Report,
     },
     ForgetTeam(TeamId),
-    /// The worktree of this task's instance, or of this agent, is in the checkout.
+    /// The worktree of this agent or task instance has been merged into the checkout.
     Merged {
         owner: AgentId,
         into: String,

@@ -5,7 +5,8 @@ use volery_spec::{AgentId, Priority};
 
 use crate::{CallId, ContentId, Timestamp};
 
-/// `Text` is the text itself on its way to the host, and its id in an input.
+/// A message or a signal from a toolpack. `Text` is the text itself on its way to the host, and the
+/// text's id in an input.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PackRequest<Text = ContentId> {
     pub pack: String,
@@ -23,7 +24,7 @@ pub struct PackRequest<Text = ContentId> {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PackOccasion {
-    /// It acts for the agent, and so has no more rights.
+    /// An agent called one of its tools. The pack then has only that agent's rights.
     Call {
         agent: AgentId,
         call: CallId,

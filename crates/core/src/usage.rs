@@ -84,7 +84,7 @@ impl Usage {
         }
     }
 
-    /// What it has more than `booked`.
+    /// Returns how much this exceeds `booked`.
     #[must_use]
     pub fn beyond(self, booked: Self) -> Self {
         Self {
@@ -129,7 +129,7 @@ pub struct Rates {
 }
 
 impl Rates {
-    /// Rounded up.
+    /// The cost of a call, rounded up.
     pub fn cost(self, input: u64, output: u64) -> Usd {
         let exact = (u128::from(self.input.0) * u128::from(input))
             .saturating_add(u128::from(self.output.0) * u128::from(output));
@@ -137,7 +137,7 @@ impl Rates {
         Usd(tokens.saturating_add(self.fee.0))
     }
 
-    /// The higher of each.
+    /// Takes the higher of each rate.
     #[must_use]
     pub fn or_higher(self, other: Self) -> Self {
         Self {
@@ -149,15 +149,15 @@ impl Rates {
 
     /// Rates that would have covered this call, if these did not.
     ///
-    /// One total does not tell dearer tokens from a fee, such as that for a web search. A moderate
-    /// excess is put down to the tokens, and the rest to a fee. Or one fee on a short call would make
-    /// a long call look unaffordable.
+    /// A total does not show whether the tokens cost more or there was a fee, such as for a web
+    /// search. A moderate excess is put down to the tokens, and the rest to a fee. Otherwise one
+    /// fee on a short call would make a long call look unaffordable.
     pub fn raised_to_cover(self, call: Usage) -> Option<Self> {
         const ROUNDING: u64 = 1_000;
-        const MOST_FACTOR: f64 = 4.0;
+        const MAX_FACTOR: f64 = 4.0;
         call.usd.0.checked_sub(self.cost(call.input, call.output).0).filter(|it| *it > ROUNDING)?;
         let of_tokens = |rates| Self { fee: Usd(0), ..rates }.cost(call.input, call.output).0;
-        let factor = ((call.usd.0 - self.fee.0) as f64 / of_tokens(self) as f64).min(MOST_FACTOR);
+        let factor = ((call.usd.0 - self.fee.0) as f64 / of_tokens(self) as f64).min(MAX_FACTOR);
         let [input, output] = [self.input, self.output].map(|it| (f64::from(it) * factor).into());
         let raised = Self { input, output, ..self };
         Some(Self {

@@ -4,17 +4,18 @@ use std::mem::take;
 
 use volery_spec::{AgentId, Priority};
 
-use super::{DeferredOp, Effect, Project, Side};
+use super::deferred::DeferredOp;
+use super::{AgentGroup, Project};
 use crate::{
     Activation, Address, Agent, AgentState, Body, Call, CallState, Cancellation, Candidate, Cause,
-    ContentId, Delivery, EventKind, Fingerprint, Finish, Intent, MessageId, MessageKind, NudgeKind,
-    Outcome, Party, Phase, ReplyMeta, Role, Round, Route, Signal, TaskStatus, Waker,
+    ContentId, Delivery, Effect, EventKind, Fingerprint, Finish, Intent, MessageId, MessageKind,
+    NudgeKind, Outcome, Party, Phase, ReplyMeta, Role, Round, Route, Signal, TaskStatus, Waker,
 };
 
 /// A running agent, taken out of the project so that both can change at once.
 /// Every method that consumes it puts the agent back.
 #[must_use]
-pub(super) struct Work<'a> {
+pub(super) struct RunningAgent<'a> {
     pub project: &'a mut Project,
     pub id: AgentId,
     pub agent: Agent,
@@ -22,17 +23,18 @@ pub(super) struct Work<'a> {
 }
 
 impl Project {
-    pub(super) fn check_out(&mut self, id: &AgentId) -> Option<Work<'_>> {
+    pub(super) fn check_out(&mut self, id: &AgentId) -> Option<RunningAgent<'_>> {
         self.agents.get(id)?.activation()?;
         let mut agent = self.agents.remove(id)?;
         let AgentState::Running(activation) = take(&mut agent.state) else { return None };
-        Some(Work { project: self, id: id.clone(), agent, activation })
+        Some(RunningAgent { project: self, id: id.clone(), agent, activation })
     }
 
     /// Starts an activation with the agent's most urgent signals.
-    pub(super) fn wake(&mut self, id: &AgentId) -> Option<Work<'_>> {
+    pub(super) fn wake(&mut self, id: &AgentId) -> Option<RunningAgent<'_>> {
         let mut agent = self.agents.remove(id)?;
-        // What its coding CLI never heard keeps its route, and goes along only with what fits that.
+        // Signals that its coding CLI never acknowledged keep their route. They join this
+        // activation only if a new signal fits that route, and otherwise go back to the inbox.
         let fits = |signal: &Signal| signal.route.fits(&agent.route);
         if agent.unheard.is_empty() || !self.inboxes.of(id).any(fits) {
             agent.route = Route::Unprompted;
@@ -40,8 +42,8 @@ impl Project {
                 self.signal(id, signal.priority, signal.cause, signal.route.into());
             }
         }
-        let most = self.signals_at_once();
-        let mut signals = self.inboxes.take(id, Priority::P3, most, &mut agent.route);
+        let max = self.signals_at_once();
+        let mut signals = self.inboxes.take(id, Priority::P3, max, &mut agent.route);
         self.withdraw_needless_nudges(id, &mut signals);
         self.timers.cancel(id, |_| true);
         self.head.begun |= agent.role == Role::Member;
@@ -60,11 +62,11 @@ impl Project {
             nudge: signals.iter().find_map(|signal| signal.cause.nudge()),
             ..Activation::default()
         });
-        let mut work = Work { project: self, id: id.clone(), agent, activation };
-        work.take_up_unheard();
-        work.receive(&signals);
-        work.emit(EventKind::ActivationStarted { activation: work.activation.id, signals });
-        Some(work)
+        let mut running = RunningAgent { project: self, id: id.clone(), agent, activation };
+        running.take_up_unheard();
+        running.receive(&signals);
+        running.emit(EventKind::ActivationStarted { activation: running.activation.id, signals });
+        Some(running)
     }
 
     pub(super) fn signals_at_once(&self) -> usize {
@@ -72,13 +74,13 @@ impl Project {
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     pub fn emit(&mut self, kind: EventKind) {
         self.project.emit(Some(&self.id), kind);
     }
 
-    pub fn side(&self) -> Side {
-        Side::of(&self.id, self.agent.ancestors())
+    pub fn group(&self) -> AgentGroup {
+        AgentGroup::of(&self.id, self.agent.ancestors())
     }
 
     pub fn party(&self) -> Party {
@@ -92,15 +94,16 @@ impl Work<'_> {
         kind: MessageKind,
         body: Body,
     ) -> MessageId {
-        self.project.post(self.party(), to, priority, kind, body, self.agent.trail())
+        self.project.post(self.party(), to, priority, kind, body, self.agent.provenance())
     }
 
     /// The waiting signals that can join this activation.
-    pub fn take_signals(&mut self, least: Priority, most: usize) -> Vec<Signal> {
-        self.project.inboxes.take(&self.id, least, most, &mut self.agent.route)
+    pub fn take_signals(&mut self, min_priority: Priority, max: usize) -> Vec<Signal> {
+        self.project.inboxes.take(&self.id, min_priority, max, &mut self.agent.route)
     }
 
-    /// Those from another chat wait for an activation of their own.
+    /// Whether an activation on `route` works for this requester. One from another chat waits for
+    /// an activation of its own.
     pub fn is_for(route: &Route, waker: &Waker) -> bool {
         waker.route == Route::Unprompted || waker.route.is_beside(route)
     }
@@ -116,7 +119,8 @@ impl Work<'_> {
         self.project.put_agent(self.id, self.agent);
     }
 
-    /// For a refused input, which must leave no row to save.
+    /// Puts the agent back without marking it as changed, because a refused input must leave no row
+    /// to save.
     pub fn put_back_unchanged(mut self) {
         self.agent.state = AgentState::Running(self.activation);
         self.project.agents.insert(self.id, self.agent);
@@ -163,7 +167,7 @@ impl Work<'_> {
             ),
             None => self.project.note_heard(&self.id, signals.iter()),
         }
-        // A task answers by its result alone.
+        // A task has no requesters, because it answers only through its result.
         for signal in signals.iter().filter(|_| self.agent.role != Role::Task) {
             let waker =
                 signal.cause.waker().filter(|waker| *waker != Address::Agent(self.id.clone()));
@@ -236,7 +240,7 @@ impl Work<'_> {
         }
         self.activation.waits_for_tasks = false;
         if self.activation.phase == Phase::Turn {
-            // Nobody saw how the files stood when it ended.
+            // The turn is killed unobserved, so it may have changed the configuration's files.
             self.project.head.is_config_suspect = true;
             self.cut_off_turn();
         }
@@ -340,6 +344,6 @@ impl Work<'_> {
         if let Some(kind) = nudge.filter(|_| project.inboxes.of(&id).next().is_none()) {
             project.plan_nudge(&id, kind, activation.nudge);
         }
-        project.watch(&id);
+        project.sync_monitors(&id);
     }
 }

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use volery_spec::{AgendaOp, AgentId};
 
-use super::activation::Work;
+use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
     AgendaAnswer, Cause, Change, Closing, ContentId, EventKind, Party, Plan, PlanId, Route,
     Schedule, ScheduleId, Timestamp,
 };
 
-/// An agent could loop through its plans and schedules at full speed. After a burst, plan nudges and
-/// the firings of agents' schedules therefore share one turn in this time.
+/// An agent could loop through its plans and schedules at full speed. So after a burst, plan nudges
+/// and the firings of agents' schedules are together limited to one in this interval.
 const PACE_MS: u64 = 10_000;
 const BURST: u64 = 100;
 
@@ -90,7 +90,7 @@ impl Party {
 }
 
 impl Project {
-    /// A refused call has changed nothing.
+    /// Carries out a plan or schedule call. A refused call changes nothing.
     pub(super) fn agenda_op(
         &mut self,
         by: &Party,
@@ -111,7 +111,7 @@ impl Project {
             AgendaOp::ClosePlan { abandons, reason } => {
                 self.close_plan(by, Closing { is_abandoned: *abandons, reason: *reason })
             }
-            AgendaOp::Schedule(order) => self.add_schedule(by, route, order),
+            AgendaOp::Schedule(request) => self.add_schedule(by, route, request),
             AgendaOp::ListSchedules { with_inactive } => {
                 Ok(self.list_schedules(by, *with_inactive))
             }
@@ -129,7 +129,7 @@ impl Project {
 
     /// Whether a plan or a schedule could give the team work.
     pub(super) fn has_agenda(&self) -> bool {
-        self.plan_to_push().is_some() || self.live_schedules().next().is_some()
+        self.plan_to_nudge().is_some() || self.live_schedules().next().is_some()
     }
 
     /// Takes back the agent's undelivered signals that `is_stale` picks.
@@ -143,8 +143,8 @@ impl Project {
     }
 }
 
-impl Work<'_> {
-    /// Settling an item for the first time is progress to the hop guard.
+impl RunningAgent<'_> {
+    /// Settling an item for the first time counts as progress for the hop guard.
     pub fn agenda_op(&mut self, op: &AgendaOp<ContentId>) -> Result<Box<AgendaAnswer>, Refusal> {
         let settled = |project: &Project| project.plan().map_or(0, Plan::ever_settled);
         let before = settled(self.project);

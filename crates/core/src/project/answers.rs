@@ -1,4 +1,4 @@
-//! A reply that is no real answer is never taken for one.
+//! What happens when a reply has no usable answer. Such a reply is never taken for an answer.
 //!
 //! | Who gave it | Is asked again | And at last |
 //! |---|---|---|
@@ -11,29 +11,29 @@
 use volery_spec::{AdapterProtocol, Priority};
 
 use super::Project;
-use super::activation::Work;
+use super::activation::RunningAgent;
 use crate::{
     Address, Agent, Body, ContentId, EventKind, MessageKind, NudgeKind, Party, ReplyMeta, Role,
     Task, TaskStatus, Unreported, Warning,
 };
 
-const MOST_RETRIES: u32 = 3;
-const MOST_REMINDERS: u32 = 2;
+const MAX_RETRIES: u32 = 3;
+const MAX_REMINDERS: u32 = 2;
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     /// Acts on the reply, or asks for another. `cap_can_grow` is whether the next has more room.
     pub fn take_reply(mut self, reply: &ReplyMeta, cap_can_grow: bool) {
         let is_unusable = reply.truncated || reply.calls.is_empty() && !reply.has_text;
         let count = &mut self.activation.unusable_replies;
         *count = if is_unusable { *count + 1 } else { 0 };
         let tries = *count;
-        // A call that was cut off says so itself.
+        // A call that was cut off fails with an error of its own, so the reply needs no retry.
         if !is_unusable || !reply.calls.is_empty() {
             return self.act_on(reply);
         }
-        // One that has sent its result by a tool may have nothing to add.
+        // An agent that has sent its result with a tool may have nothing to add.
         let is_owed = self.owes_answer() && (reply.truncated || !self.activation.useful);
-        if tries <= MOST_RETRIES && (is_owed || reply.truncated && cap_can_grow) {
+        if tries <= MAX_RETRIES && (is_owed || reply.truncated && cap_can_grow) {
             let warning = if reply.truncated { Warning::CutOff } else { Warning::NoAnswer };
             self.emit(EventKind::Warned { warning });
             return self.advance();
@@ -44,7 +44,8 @@ impl Work<'_> {
         if !reply.truncated {
             return self.fail(format!("its model gave no answer in {tries} tries"));
         }
-        // The part is worth reading, and is marked as cut off. A parent would take it for a result.
+        // A partial answer is worth reading, and is marked as cut off. A sub-agent's is dropped,
+        // because its parent would take it for a result.
         if reply.has_text && !matches!(self.agent.role, Role::Sub(_)) {
             self.answer(reply.id);
         }
@@ -58,7 +59,7 @@ impl Work<'_> {
             || self.answers_with_text() && wakers.iter().any(|waker| Self::is_for(route, waker))
     }
 
-    /// Whether it owes an answer, and nothing would ask it again or tell of it if it ended now.
+    /// Whether it owes an answer, and no nudge or report would follow if it ended now without one.
     pub fn is_last_chance_to_answer(&self) -> bool {
         let nudge = || self.project.next_nudge(NudgeKind::NoEffect, self.activation.nudge);
         self.owes_answer()
@@ -76,11 +77,12 @@ impl Project {
         self.spec.adapter(&task.definition.kind).protocol == Some(AdapterProtocol::Command)
     }
 
-    /// The task has ended a turn with nothing to wait for, and no report.
-    pub(super) fn remind(&mut self, task: &Task, words: Option<ContentId>) {
+    /// Reminds a task that has ended a turn with no report and nothing to wait for. After a few
+    /// reminders, the task is blocked.
+    pub(super) fn remind(&mut self, task: &Task, final_text: Option<ContentId>) {
         let before = task.progress.unreported.unwrap_or_default();
-        let last_words = words.or(before.last_words);
-        if before.turns >= MOST_REMINDERS {
+        let last_words = final_text.or(before.last_words);
+        if before.turns >= MAX_REMINDERS {
             let silence = || Body::Text("It ended its turns with no report and no text.".into());
             let summary = last_words.map_or_else(silence, Body::Stored);
             return self.claim(task, TaskStatus::Blocked, summary, false);
@@ -97,11 +99,11 @@ impl Project {
              written as text does not run.{}",
             obstacle.unwrap_or_default()
         );
-        self.tell_task(task, MessageKind::Monitor, Body::Text(text));
+        self.send_to_task(task, MessageKind::Monitor, Body::Text(text));
     }
 
-    pub(super) fn tell_task(&mut self, task: &Task, kind: MessageKind, body: Body) {
+    pub(super) fn send_to_task(&mut self, task: &Task, kind: MessageKind, body: Body) {
         let (from, to) = (Party::Monitor("volery".into()), Address::Agent(task.agent.clone()));
-        self.post(from, to, Priority::P1, kind, body, self.trail_of(&task.agent).route.into());
+        self.post(from, to, Priority::P1, kind, body, self.provenance_of(&task.agent).route.into());
     }
 }

@@ -2,7 +2,7 @@
 
 use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Workspace, text};
 
-use super::activation::Work;
+use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
     Activation, Agent, Approval, ApprovalId, Call, CallFacts, CallState, ContentId, Escape,
@@ -95,16 +95,16 @@ impl Project {
                     kind.new_host.into_iter().for_each(|host| self.open_host(&agent, host));
                     None
                 };
-                let Some(mut work) = self.check_out(&agent) else { return };
+                let Some(mut running) = self.check_out(&agent) else { return };
                 match (denial, verdict) {
-                    (denial, _) if work.activation.coding.is_some() => {
-                        work.answer_question(call, denial)
+                    (denial, _) if running.activation.coding.is_some() => {
+                        running.answer_question(call, denial)
                     }
-                    (Some(reason), _) => work.close(call, Outcome::Denied(reason)),
-                    (None, Verdict::AllowUnseen) => work.allow(call, None),
-                    (None, _) => work.allow(call, approval.preview),
+                    (Some(reason), _) => running.close(call, Outcome::Denied(reason)),
+                    (None, Verdict::AllowUnseen) => running.allow(call, None),
+                    (None, _) => running.allow(call, approval.preview),
                 }
-                work.advance();
+                running.advance();
             }
         }
     }
@@ -169,7 +169,8 @@ impl Project {
             })
     }
 
-    /// Whether the files differ from the pinned configuration. They may be the stricter of the two.
+    /// Whether the files differ from the pinned configuration. If so, the files may be the stricter
+    /// of the two.
     pub fn is_config_disputed(&self) -> bool {
         self.proposal().is_some() || self.head.declined.is_some()
     }
@@ -194,7 +195,8 @@ impl Project {
         }
     }
 
-    /// Only this lifts the suspicion. Allowing a proposal does not, as the files may have changed again.
+    /// Clears the suspicion that an agent changed the configuration. Allowing a proposal does not
+    /// clear it, because the files may have changed again since.
     pub(super) fn config_verified(&mut self) -> Result<(), Refusal> {
         if !self.head.is_config_suspect {
             return Err(Refusal::Stale);
@@ -215,7 +217,8 @@ impl Approval {
 }
 
 impl Grant {
-    /// Its tool has no command, path or host by which to narrow it.
+    /// Whether it covers every call of its tool, because the tool has no command, path or host to
+    /// narrow it by.
     pub fn is_for_whole_tool(&self) -> bool {
         self.tool.topic().is_none()
     }
@@ -238,8 +241,9 @@ impl Grant {
     }
 }
 
-impl Work<'_> {
-    /// The rules' answer, given the hosts that a person has opened.
+impl RunningAgent<'_> {
+    /// Judges the call by the permission rules, taking into account the network hosts that a person
+    /// has allowed.
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
         let top = self.project.top_of(&self.agent);
         match facts.new_host().zip(top).is_some_and(|(host, top)| top.known_hosts.contains(&host)) {
@@ -248,7 +252,7 @@ impl Work<'_> {
         }
     }
 
-    /// The kind of a call that asks.
+    /// Describes a call that needs approval.
     pub fn kind_of(&self, facts: &CallFacts, rule: Option<String>, might_be_denied: bool) -> Grant {
         let top = self.project.top_of(&self.agent);
         let is_in_chat = top.is_some_and(|top| matches!(top.role, Role::Chat { .. }));

@@ -6,11 +6,12 @@
 
 use volery_spec::{AgentId, Limits};
 
-use super::activation::Work;
-use super::{DeferredOp, Effect, Project};
+use super::Project;
+use super::activation::RunningAgent;
+use super::deferred::DeferredOp;
 use crate::{
-    Abandoned, Agent, Amount, Charge, EventKind, Guards, InFlightRequest, Job, Limit, Phase,
-    RequestEstimate, Timestamp, Usage, Usd,
+    Abandoned, Agent, Amount, Charge, Effect, EventKind, Guards, InFlightRequest, Job, Limit,
+    Phase, RequestEstimate, Timestamp, Usage, Usd,
 };
 
 /// A reply shorter than this is not worth asking for.
@@ -81,14 +82,18 @@ impl Project {
 
     /// What is spent, with what is reserved.
     fn committed(&self, agent: Option<&AgentId>) -> Amount {
-        let of_agent = |id: &AgentId| self.standings.reserved_by.get(&id.base()).map(|it| it.1);
-        let for_requests = agent.map_or(Some(self.standings.reserved), of_agent);
+        let of_agent = |id: &AgentId| self.run_states.reserved_by.get(&id.base()).map(|it| it.1);
+        let for_requests = agent.map_or(Some(self.run_states.reserved), of_agent);
         (self.spent(agent, self.now).plus(for_requests.unwrap_or_default()))
             .plus(self.reserved_for_charges(agent))
     }
 
     /// The key of a limit that this much more would pass.
-    pub(super) fn limit_in_the_way(&self, agent: Option<&AgentId>, more: Amount) -> Option<String> {
+    pub(super) fn limit_exceeded_by(
+        &self,
+        agent: Option<&AgentId>,
+        more: Amount,
+    ) -> Option<String> {
         let passed = |used: Amount, usd, tokens| match () {
             () if usd_left(usd, used.usd).is_some_and(|left| more.usd > left) => Some("usd"),
             () => {
@@ -135,9 +140,9 @@ impl Project {
         )
     }
 
-    /// Sends or holds the request that has waited longest. Returns false if it must wait on.
+    /// Sends or holds the request that has waited longest. Returns false if it must keep waiting.
     pub(super) fn admit_next_request(&mut self) -> bool {
-        let Some((_, id)) = self.standings.awaiting_budget.first().cloned() else { return false };
+        let Some((_, id)) = self.run_states.awaiting_budget.first().cloned() else { return false };
         // The reservation of an abandoned request is not free until its output has been booked.
         if !self.decision.abandoned.is_empty() {
             return false;
@@ -151,31 +156,32 @@ impl Project {
             if estimate.job == Job::Summary { estimate.cap } else { FLOOR.min(estimate.cap) };
         let ((own, own_limit), (shared, shared_limit)) =
             (self.agent_room(&id, &estimate), self.project_room(&estimate));
-        let has_twin_in_flight =
-            self.standings.reserved_by.get(&id.base()).is_some_and(|(count, _)| *count > 0);
-        if own < estimate.cap && has_twin_in_flight
-            || own >= floor && shared < own && self.standings.in_flight > 0
+        let has_sibling_in_flight =
+            self.run_states.reserved_by.get(&id.base()).is_some_and(|(count, _)| *count > 0);
+        if own < estimate.cap && has_sibling_in_flight
+            || own >= floor && shared < own && self.run_states.in_flight > 0
         {
             return false;
         }
-        let Some(mut work) = self.check_out(&id) else { return false };
-        if work.project.head.limit.is_some() || own >= floor && shared < floor {
-            if work.project.head.limit.is_none() {
-                work.project.head.limit = Some(shared_limit);
-                work.project.emit(None, EventKind::LimitReached { limit: shared_limit });
+        let Some(mut running) = self.check_out(&id) else { return false };
+        if running.project.head.limit.is_some() || own >= floor && shared < floor {
+            if running.project.head.limit.is_none() {
+                running.project.head.limit = Some(shared_limit);
+                running.project.emit(None, EventKind::LimitReached { limit: shared_limit });
             }
-            work.activation.phase = Phase::Ready;
-            work.activation.has_slot = false;
+            running.activation.phase = Phase::Ready;
+            running.activation.has_slot = false;
         } else if own < floor {
-            work.hold(own_limit);
+            running.hold(own_limit);
         } else {
-            work.launch(InFlightRequest { estimate, cap: own.min(shared) });
+            running.launch(InFlightRequest { estimate, cap: own.min(shared) });
         }
-        work.check_in();
+        running.check_in();
         true
     }
 
-    /// Counts an agent's usage everywhere but in its own row. `top` is the top of a sub-agent's tree.
+    /// Adds usage to every total but the agent's own row. For a sub-agent, `top` is the agent at
+    /// the top of its tree.
     pub(super) fn book(&mut self, id: &AgentId, top: Option<AgentId>, model: &str, usage: Usage) {
         self.update_task(id, |progress| progress.usage += usage);
         let top = top.filter(AgentId::is_instance);
@@ -185,7 +191,8 @@ impl Project {
         self.spending.book(&id.base(), usage.into(), self.now, self.spec.limits.window);
     }
 
-    /// Pauses the project if its budget is used up. A coding CLI reserves nothing, so this binds it.
+    /// Pauses the project if its budget is used up. A coding CLI reserves nothing, so this is how
+    /// the budget limits it.
     pub(super) fn pause_if_spent(&mut self) {
         let (used, limits) = (self.spent(None, self.now), &self.spec.limits);
         let tokens = match limits.tokens {
@@ -220,18 +227,18 @@ impl Project {
             self.agents.get(id).and_then(Agent::activation).map(|activation| &activation.phase);
         if let Some(&Phase::Held(limit)) = phase
             && lifts(limit)
-            && let Some(mut work) = self.check_out(id)
+            && let Some(mut running) = self.check_out(id)
         {
-            work.activation.phase = Phase::Ready;
-            work.activation.guards = Guards::default();
-            work.activation.takes_all_mail = limit.is_guard();
-            work.agent.hops = 0;
-            work.check_in();
+            running.activation.phase = Phase::Ready;
+            running.activation.guards = Guards::default();
+            running.activation.takes_all_mail = limit.is_guard();
+            running.agent.hops = 0;
+            running.check_in();
         }
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     fn launch(&mut self, flight: InFlightRequest) {
         let request = self.agent.last_request.issue();
         self.activation.phase = Phase::Thinking(flight);
@@ -256,7 +263,7 @@ impl Work<'_> {
         self.project.book(&self.id, top, self.activation.model(), usage);
     }
 
-    /// Books a request, and learns from a cost that its rates did not cover.
+    /// Books a request. If it cost more than its rates allowed for, the model's rates are raised.
     pub fn spend_on(&mut self, flight: InFlightRequest, usage: Usage) {
         self.spend(usage);
         if let Some(raised) = flight.estimate.rates.unwrap_or_default().raised_to_cover(usage) {

@@ -1,4 +1,4 @@
-//! Reserving and booking for calls that are not an agent's own requests, or that outlast them.
+//! Reserves and books spend that is not an agent's own model request, or that arrives after one.
 
 use volery_spec::{AgentId, USER};
 
@@ -11,7 +11,7 @@ impl Project {
             ChargeOp::Reserve { id, agent, model, most } => {
                 let row = agent.as_ref().map(|id| self.agents.get(id).ok_or(Refusal::Stale));
                 let top = row.transpose()?.and_then(|row| row.ancestors().first().cloned());
-                if let Some(key) = self.limit_in_the_way(agent.as_ref(), most.into()) {
+                if let Some(key) = self.limit_exceeded_by(agent.as_ref(), most.into()) {
                     return Err(Refusal::NotNow(format!("the next call could pass {key}")));
                 }
                 self.head.reservations.insert(id, Charge { agent, top, model, usage: most });
@@ -34,7 +34,7 @@ impl Project {
         }
     }
 
-    /// For one configured agent and its instances, or for everyone.
+    /// What is reserved for one configured agent and its instances, or with `None`, for everyone.
     pub(super) fn reserved_for_charges(&self, agent: Option<&AgentId>) -> Amount {
         let is_counted = |charge: &&Charge| {
             agent.is_none_or(|id| charge.agent.as_ref().is_some_and(|it| it.base() == id.base()))

@@ -2,7 +2,7 @@
 
 use volery_spec::{AgentId, Priority};
 
-use super::{Project, Refusal, Side};
+use super::{AgentGroup, Project, Refusal};
 use crate::{
     Address, Agent, Cancellation, Cause, EventKind, Party, Post, Purpose, Role, Status, Timer,
     UnroutedMessage,
@@ -47,23 +47,24 @@ impl Project {
         id
     }
 
-    pub(super) fn converse(&mut self, draft: &UnroutedMessage) -> Result<(), Refusal> {
-        let to = self.address(&Party::User, draft)?;
+    pub(super) fn converse(&mut self, message: &UnroutedMessage) -> Result<(), Refusal> {
+        let to = self.address(&Party::User, message)?;
         if let Address::Agent(id) = &to {
-            self.take_up_chat(id);
+            self.unblock_chat(id);
         }
-        self.post_from_user(to, draft);
+        self.post_from_user(to, message);
         Ok(())
     }
 
     pub(super) fn resume_chat(&mut self, id: &AgentId) -> Result<(), Refusal> {
         self.recipient(&Party::User, Some(id.as_str()))?;
-        self.take_up_chat(id);
+        self.unblock_chat(id);
         Ok(())
     }
 
-    /// Lets one chat go on. A team that has reported, or was stopped or paused, stays so.
-    fn take_up_chat(&mut self, id: &AgentId) {
+    /// Lets one chat go on. An agent team that has reported, or was stopped or paused, stays that
+    /// way.
+    fn unblock_chat(&mut self, id: &AgentId) {
         self.set_shelved(id, false);
         if self.head.status == Status::Initialized {
             return self.set_running();
@@ -72,7 +73,7 @@ impl Project {
         // The budget is shared. If it is still used up, the next request finds that out again.
         if self.head.limit.take().is_some() {
             self.touched.extend(self.active_agents());
-            if self.is_live(Side::Configured) {
+            if self.is_live(AgentGroup::Configured) {
                 self.emit(None, EventKind::Resumed);
             }
         }
@@ -83,22 +84,24 @@ impl Project {
 
     /// Ends every chat's turn, and keeps its inbox from starting another. Returns whether any had one.
     pub(super) fn stop_chats(&mut self) -> bool {
-        if self.active_on(Side::Chats).is_empty() && !self.standings.a_chat_has_work() {
+        if self.active_on(AgentGroup::Chats).is_empty() && !self.run_states.a_chat_has_work() {
             return false;
         }
-        self.cancel_all(Side::Chats, Cancellation::Stopped);
+        self.cancel_all(AgentGroup::Chats, Cancellation::Stopped);
         self.shelve_chats();
         true
     }
 
     pub(super) fn has_chats_under_way(&self) -> bool {
-        let is_retry =
-            |it: &Timer| it.purpose == Purpose::Retry && self.side_of(&it.agent) == Side::Chats;
-        self.may_start(Side::Chats)
-            && (self.standings.a_chat_has_work() || self.timers.all().any(is_retry))
+        let is_retry = |it: &Timer| {
+            it.purpose == Purpose::Retry && self.group_of(&it.agent) == AgentGroup::Chats
+        };
+        self.may_start(AgentGroup::Chats)
+            && (self.run_states.a_chat_has_work() || self.timers.all().any(is_retry))
     }
 
-    /// Nobody watches these any more, so the next host must not run them unasked.
+    /// Parks every chat that is in mid-turn. Nobody is watching them, so the next host must not run
+    /// them unasked.
     pub(super) fn shelve_chats(&mut self) {
         let is_busy = |id: &&AgentId| self.is_in_mid_turn(id);
         for id in self.agents.keys().filter(is_busy).cloned().collect::<Vec<_>>() {
@@ -110,13 +113,13 @@ impl Project {
         self.agents.get(id).and_then(Agent::activation).is_some() || self.inbox(id).next().is_some()
     }
 
-    /// Whether it is a shelved chat, or one's sub-agent.
+    /// Whether the agent is a parked chat, or a sub-agent of one.
     pub fn is_shelved(&self, agent: &Agent) -> bool {
         let top = self.top_of(agent);
         top.is_some_and(|top| matches!(top.role, Role::Chat { is_shelved: true, .. }))
     }
 
-    /// Does nothing for an agent that is no chat.
+    /// Does nothing if the agent is not a chat.
     pub(super) fn set_shelved(&mut self, id: &AgentId, to: bool) {
         match self.agents.get_mut(id) {
             Some(Agent { role: Role::Chat { is_shelved, .. }, .. }) if *is_shelved != to => {
@@ -126,13 +129,13 @@ impl Project {
         }
         self.unsaved_agents.insert(id.clone());
         let below: Vec<AgentId> = self.subagents_of(id).cloned().collect();
-        below.iter().chain([id]).for_each(|id| self.update_standing(id));
+        below.iter().chain([id]).for_each(|id| self.update_run_state(id));
     }
 
     pub(super) fn interrupt(&mut self, id: &AgentId) -> Result<(), Refusal> {
-        let mut work = self.check_out(id).ok_or(Refusal::Stale)?;
-        work.agent.wakers.clear();
-        work.cancel(Cancellation::Interrupted);
+        let mut running = self.check_out(id).ok_or(Refusal::Stale)?;
+        running.agent.wakers.clear();
+        running.cancel(Cancellation::Interrupted);
         Ok(())
     }
 
@@ -144,8 +147,8 @@ impl Project {
         if self.coding_for(id).is_some() {
             return Err(Refusal::Invalid("a coding CLI summarises its own conversation".into()));
         }
-        self.take_up_chat(id);
-        self.signal(id, Priority::P1, Cause::Compact, self.trail_of(id).route.into());
+        self.unblock_chat(id);
+        self.signal(id, Priority::P1, Cause::Compact, self.provenance_of(id).route.into());
         Ok(())
     }
 }

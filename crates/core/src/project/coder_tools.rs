@@ -3,69 +3,69 @@
 
 use volery_spec::{AgentId, Tool};
 
-use super::activation::Work;
+use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{Coding, Finish, Intent};
 
 impl Project {
     pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
         let (request, _) = self.turn_of(id).ok_or(Refusal::NotNow("your turn is over".into()))?;
-        let mut work = self.in_turn(id, request)?;
-        let done = work.permitted(intent).map_err(Refusal::Forbidden).and_then(|(tool, asks)| match intent {
+        let mut running = self.in_turn(id, request)?;
+        let done = running.permitted(intent).map_err(Refusal::Forbidden).and_then(|(tool, asks)| match intent {
             Intent::Agenda(_) if asks.is_some() => Err(Refusal::Forbidden(format!(
                 "`{tool}` needs approval in this project, and a coding CLI's call of it cannot wait for that"
             ))),
-            Intent::Agenda(op) => work.agenda_op(op).map(|it| work.project.decision.answer = Some(it)),
-            Intent::Send(draft) => work.send(draft).map(drop),
-            Intent::Wait { notify } => work.wait(notify.clone()).map(drop),
-            Intent::Submit { .. } => work.may_submit(),
+            Intent::Agenda(op) => running.agenda_op(op).map(|it| running.project.decision.answer = Some(it)),
+            Intent::Send(message) => running.send(message).map(drop),
+            Intent::Wait { notify } => running.wait(notify.clone()).map(drop),
+            Intent::Submit { .. } => running.may_submit(),
             _ => Err(Refusal::Invalid("a coding CLI has no such tool".into())),
         });
         if done.is_err() {
-            work.put_back_unchanged();
+            running.put_back_unchanged();
             return done;
         }
-        work.activation.useful |= !matches!(intent, Intent::Agenda(_));
-        match (intent, &mut work.activation.coding) {
+        running.activation.useful |= !matches!(intent, Intent::Agenda(_));
+        match (intent, &mut running.activation.coding) {
             (Intent::Submit { report }, _) => {
-                work.project.submit(id, *report);
-                work.abort();
-                work.complete(Finish::Submitted);
+                running.project.submit(id, *report);
+                running.abort();
+                running.complete(Finish::Submitted);
             }
             (Intent::Wait { .. }, Some(coding)) => {
                 coding.has_waited = true;
-                work.check_in();
+                running.check_in();
             }
-            _ => work.check_in(),
+            _ => running.check_in(),
         }
         Ok(())
     }
 
     /// A script cannot end the activation that runs it, or wait for an approval.
     pub(super) fn script_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
-        let mut work = self.check_out(id).ok_or(Refusal::Stale)?;
-        let permitted = work.permitted(intent).map_err(Refusal::Forbidden);
+        let mut running = self.check_out(id).ok_or(Refusal::Stale)?;
+        let permitted = running.permitted(intent).map_err(Refusal::Forbidden);
         let done = permitted.and_then(|(tool, asks)| match intent {
             _ if asks.is_some() => Err(Refusal::Forbidden(format!(
                 "`{tool}` needs approval in this project, and a script cannot wait for that"
             ))),
-            Intent::Send(draft) => work.send(draft).map(drop),
+            Intent::Send(message) => running.send(message).map(drop),
             Intent::Agenda(op) => {
-                work.agenda_op(op).map(|it| work.project.decision.answer = Some(it))
+                running.agenda_op(op).map(|it| running.project.decision.answer = Some(it))
             }
             _ => Err(Refusal::Forbidden(format!("a script cannot call `{tool}`"))),
         });
         if done.is_ok() {
-            work.activation.useful |= matches!(intent, Intent::Send(_));
-            work.check_in();
+            running.activation.useful |= matches!(intent, Intent::Send(_));
+            running.check_in();
         } else {
-            work.put_back_unchanged();
+            running.put_back_unchanged();
         }
         done
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     fn may_submit(&self) -> Result<(), Refusal> {
         let mut unheard = self.activation.coding.iter().flat_map(Coding::unheard);
         if unheard.any(|signal| signal.cause.users_message().is_some()) {

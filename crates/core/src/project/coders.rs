@@ -1,17 +1,17 @@
 //! An activation whose engine is a coding CLI. It is one turn, or more if a turn is cut off or ends
-//! with a signal unheard. `questions` has its permission requests.
+//! before it acknowledges a signal. `permission_requests` handles what the CLI asks to do.
 
 use volery_spec::{AdapterProtocol, AgentId, Priority, text};
 
-use super::activation::Work;
+use super::activation::RunningAgent;
 use super::requests::ERROR_CHARS;
-use super::{Effect, Project, Refusal};
+use super::{Project, Refusal};
 use crate::{
-    Agent, AgentState, Bookmark, Cause, CoderEvent, Coding, ContentId, Delivery, EventKind, Finish,
-    Need, Outcome, Phase, RequestId, Role, Signal, Task, TurnEnd, Usage, Waker,
+    Agent, AgentState, Bookmark, Cause, CoderEvent, Coding, ContentId, Delivery, Effect, EventKind,
+    Finish, Need, Outcome, Phase, RequestId, Role, Signal, Task, TurnEnd, Usage, Waker,
 };
 
-const MOST_CRASHES: u32 = 3;
+const MAX_CRASHES: u32 = 3;
 
 impl Project {
     pub(super) fn coding_for(&self, id: &AgentId) -> Option<Coding> {
@@ -39,7 +39,7 @@ impl Project {
         &mut self,
         id: &AgentId,
         request: RequestId,
-    ) -> Result<Work<'_>, Refusal> {
+    ) -> Result<RunningAgent<'_>, Refusal> {
         if self.is_in_turn(id, request) { self.check_out(id) } else { None }.ok_or(Refusal::Stale)
     }
 
@@ -65,16 +65,16 @@ impl Project {
         let Some((request, coding)) = self.turn_of(id).filter(|_| !self.has_reported(id)) else {
             return;
         };
-        let least = if coding.in_pane { Priority::P3 } else { Priority::P1 };
-        let mut route = self.trail_of(id).route;
-        let signals = self.inboxes.take(id, least, usize::MAX, &mut route);
+        let min_priority = if coding.in_pane { Priority::P3 } else { Priority::P1 };
+        let mut route = self.provenance_of(id).route;
+        let signals = self.inboxes.take(id, min_priority, usize::MAX, &mut route);
         if !signals.is_empty()
-            && let Some(mut work) = self.check_out(id)
+            && let Some(mut running) = self.check_out(id)
         {
-            work.agent.route = route;
-            work.join(signals);
-            work.project.decision.effects.push(Effect::Steer { agent: id.clone(), request });
-            work.check_in();
+            running.agent.route = route;
+            running.join(signals);
+            running.project.decision.effects.push(Effect::Steer { agent: id.clone(), request });
+            running.check_in();
         }
     }
 
@@ -85,7 +85,8 @@ impl Project {
         Ok(())
     }
 
-    /// Past a limit, turns are asked to end. One that has its answer by then still gives it.
+    /// Books a CLI's spend. Past a limit, turns are asked to end, though one that already has its
+    /// answer still gives it.
     pub(super) fn coder_spent(&mut self, id: &AgentId, model: &str, usage: Usage) {
         let top = self.agents.get(id).and_then(|agent| agent.ancestors().first().cloned());
         if let Some(agent) = self.agents.get_mut(id) {
@@ -111,7 +112,7 @@ impl Project {
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     fn join(&mut self, signals: Vec<Signal>) {
         self.receive(&signals);
         self.emit(EventKind::SignalsJoined { activation: self.activation.id, signals });
@@ -147,7 +148,7 @@ impl Work<'_> {
         self.agent.bookmark.take_if(|bookmark| bookmark.kind != kind);
         let resumes = self.agent.bookmark.is_some();
         if is_cut_off && !resumes && !in_pane {
-            self.mark(|_| true, false);
+            self.set_acked(|_| true, false);
         }
         let request = self.agent.last_request.issue();
         self.activation.phase = Phase::Turn;
@@ -156,8 +157,8 @@ impl Work<'_> {
         self.check_in();
     }
 
-    /// Returns the signals that it changed.
-    fn mark(&mut self, is_meant: impl Fn(&Signal) -> bool, is_heard: bool) -> Vec<Signal> {
+    /// Marks the chosen signals as acknowledged or not, and returns those that changed.
+    fn set_acked(&mut self, is_meant: impl Fn(&Signal) -> bool, is_heard: bool) -> Vec<Signal> {
         let all = self.activation.coding.iter_mut().flat_map(|coding| &mut coding.told);
         let changed = all.filter(|told| told.is_heard != is_heard && is_meant(&told.signal));
         changed
@@ -168,20 +169,20 @@ impl Work<'_> {
             .collect()
     }
 
-    pub fn hear(mut self, news: &CoderEvent) {
+    pub fn handle_coder_event(mut self, news: &CoderEvent) {
         match news {
             CoderEvent::Spawned => {
-                // A pane keeps its conversation without a bookmark.
+                // A pane keeps its conversation without a saved session.
                 self.agent.needs_recap &= self.activation.coding.iter().all(|it| !it.in_pane);
                 self.project.start_clock(&self.id)
             }
             CoderEvent::Heard(ids) => {
-                let signals = self.mark(|signal| ids.contains(&signal.id), true);
+                let signals = self.set_acked(|signal| ids.contains(&signal.id), true);
                 self.project.note_heard(&self.id, signals.iter());
                 self.emit(EventKind::CoderHeard { signals: ids.clone() });
             }
             CoderEvent::NotHeard { signals, why } => {
-                let lost = self.mark(|signal| signals.contains(&signal.id), true);
+                let lost = self.set_acked(|signal| signals.contains(&signal.id), true);
                 let is_lost = |id: &mut _| lost.iter().any(|it| it.cause.message() == Some(*id));
                 self.project.update_task(&self.id, |progress| {
                     progress.undelivered.extend(progress.unheard.extract_if(.., is_lost));
@@ -205,7 +206,7 @@ impl Work<'_> {
             CoderEvent::Asks { call, facts, fingerprint } => {
                 self.question(*call, facts, *fingerprint)
             }
-            CoderEvent::Still(screen) => self.project.pane_is_still(&self.id, *screen),
+            CoderEvent::Still(screen) => self.project.pane_is_idle(&self.id, *screen),
             CoderEvent::Dialog(screen) => {
                 self.project.update_task(&self.id, |progress| {
                     progress.need = screen.map(Need::Dialog).or(progress.question.map(Need::Help));
@@ -229,19 +230,19 @@ impl Work<'_> {
         let goes_on = coding.unheard().next().is_some();
         let finish = if coding.has_waited { Finish::Waiting } else { Finish::Replied };
         match how {
-            TurnEnd::Answered(words) if goes_on => {
+            TurnEnd::Answered(text) if goes_on => {
                 coding.is_cut_off = false;
-                words.iter().for_each(|words| self.answer_those_heard(*words));
+                text.iter().for_each(|text| self.answer_those_heard(*text));
                 self.withdraw_questions();
                 self.activation.phase = Phase::Ready;
             }
-            TurnEnd::Answered(words) => {
-                if let Some(words) = words.filter(|_| self.answers_with_text()) {
-                    self.answer(words);
+            TurnEnd::Answered(text) => {
+                if let Some(text) = text.filter(|_| self.answers_with_text()) {
+                    self.answer(text);
                 }
                 return self.complete(finish);
             }
-            TurnEnd::Crashed(error) if coding.crashes <= MOST_CRASHES => {
+            TurnEnd::Crashed(error) if coding.crashes <= MAX_CRASHES => {
                 self.emit(EventKind::CoderCrashed { error: text::one_line(error, ERROR_CHARS) });
                 self.cut_off_turn();
             }
@@ -256,8 +257,9 @@ impl Work<'_> {
         self.advance();
     }
 
-    /// The next turn's words will be about what it has not heard yet. A task has one result only.
-    fn answer_those_heard(&mut self, words: ContentId) {
+    /// Answers only the requesters whose signals the CLI has acknowledged, since the next turn
+    /// answers the rest. A task or a sub-agent gives only one result, so it does not answer yet.
+    fn answer_those_heard(&mut self, text: ContentId) {
         if !self.answers_with_text() || matches!(self.agent.role, Role::Task | Role::Sub(_)) {
             return;
         }
@@ -270,13 +272,13 @@ impl Work<'_> {
         };
         let later = self.agent.wakers.iter().filter(|it| has_sent(it, false)).cloned().collect();
         self.agent.wakers.retain(|it| has_sent(it, true) || !has_sent(it, false));
-        self.answer(words);
+        self.answer(text);
         self.agent.wakers = later;
     }
 
     /// Its process is gone, and the next turn resumes the conversation.
     pub fn cut_off_turn(&mut self) {
-        // A call that was running will never be told of.
+        // A call that was running will never be reported, so assume that it changed a file.
         self.note_action();
         self.activation.phase = Phase::Ready;
         if let Some(coding) = &mut self.activation.coding {
@@ -285,7 +287,8 @@ impl Work<'_> {
         }
     }
 
-    /// The CLI keeps the history, so what it never took would be lost with the activation.
+    /// Saves the unacknowledged signals for the next activation. The CLI keeps the history, so they
+    /// would otherwise be lost.
     pub fn keep_unheard(&mut self) {
         let unheard = self.activation.coding.iter().flat_map(Coding::unheard);
         let worth_keeping = unheard.filter(|signal| {

@@ -13,7 +13,8 @@ impl Project {
         self.head.declined.take_if(|_| !fork.is_config_suspect);
         self.head.platforms.values_mut().for_each(|platform| platform.fault = None);
 
-        // To resume a conversation would add to the original's.
+        // Resuming a CLI's session would add to the original's conversation, so the fork starts new
+        // ones.
         for id in self.agent_ids() {
             let had_pane = self.task_of(&id).is_some_and(|task| {
                 task.definition.pane.is_some() && task.progress.started_at.is_some()
@@ -32,7 +33,7 @@ impl Project {
                 if matches!(progress.need, Some(Need::Dialog(_))) {
                     progress.need = progress.question.map(Need::Help);
                 }
-                // Its clock starts again with its engine, however much later that is.
+                // The timeout starts again when the task's engine does, however much later that is.
                 progress.deadline = None;
             });
         }
@@ -55,7 +56,7 @@ impl Project {
     }
 
     /// Ends a fork's wait, if a person has asked for work with this input.
-    pub(super) fn rouse(&mut self, input: &Input) {
+    pub(super) fn wake_fork(&mut self, input: &Input) {
         let asks_for_work = matches!(
             input,
             Input::Run { .. }

@@ -4,7 +4,7 @@
 use volery_spec::AgentId;
 
 use super::Project;
-use super::activation::Work;
+use super::activation::RunningAgent;
 use crate::{Address, Cause, EventKind, Fingerprint, Guards, Limit, Signal, Warning};
 
 /// How many distinct calls an agent is remembered to have made.
@@ -17,7 +17,7 @@ impl Fingerprint {
 }
 
 impl Guards {
-    /// How often in a row the latest round, or the latest cycle of a few, has come.
+    /// How many times in a row the latest round, or the latest short cycle of rounds, has occurred.
     fn repeats(&self) -> u32 {
         (1..).zip(self.echoes).map(|(length, echoes)| echoes / length + 1).max().unwrap_or(1)
     }
@@ -39,11 +39,11 @@ impl Project {
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     pub fn max_iterations(&self) -> Option<u32> {
         let spec = &self.project.spec;
         let own = spec.member(self.id.as_str()).and_then(|member| member.entry.max_iterations);
-        own.or(spec.backend.runner.max_iterations).filter(|most| *most > 0)
+        own.or(spec.backend.runner.max_iterations).filter(|max| *max > 0)
     }
 
     pub fn count_hops(&mut self, signals: &[Signal]) {
@@ -66,18 +66,18 @@ impl Work<'_> {
             self.agent.hops = 0;
             self.agent.seen.truncate(REMEMBERED - 1);
             self.agent.seen.push_front(call);
-            self.project.note_headway(&self.id);
+            self.project.note_plan_progress(&self.id);
         }
     }
 
     /// Warns the model where that is due, or returns the limit that holds the activation.
     pub fn check_guards(&mut self) -> Option<Limit> {
         // An agent that owes an answer is given the chance to make its last reply that.
-        if let Some(most) = self.max_iterations().filter(|_| self.answers_with_text()) {
+        if let Some(max) = self.max_iterations().filter(|_| self.answers_with_text()) {
             let Guards { rounds, warned_of_last_step, .. } = self.activation.guards;
-            if rounds >= most {
+            if rounds >= max {
                 return Some(Limit::MaxIterations);
-            } else if rounds > 0 && rounds + 1 == most && !warned_of_last_step {
+            } else if rounds > 0 && rounds + 1 == max && !warned_of_last_step {
                 self.activation.guards.warned_of_last_step = true;
                 self.emit(EventKind::Warned { warning: Warning::LastStep });
             }
@@ -94,7 +94,8 @@ impl Work<'_> {
                 self.emit(EventKind::Warned { warning: Warning::RepeatedCalls(repeats) });
             }
         }
-        // The whole last quarter is warned, so that each agent of a ring hears it.
+        // Every activation in the last quarter of the limit is warned, so that each agent in a
+        // cycle gets the warning.
         if most_hops != 0 && hops > most_hops - most_hops.div_ceil(4) {
             if hops > most_hops {
                 return Some(Limit::HopsWithoutProgress);

@@ -35,34 +35,34 @@ impl Inboxes {
         self.up_to(agent, Priority::P3)
     }
 
-    /// The agent's signals that are at least as urgent as `least`.
+    /// The agent's signals that are at least as urgent as `min_priority`.
     pub fn up_to<'a>(
         &'a self,
         agent: &AgentId,
-        least: Priority,
+        min_priority: Priority,
     ) -> impl DoubleEndedIterator<Item = &'a Signal> + use<'a> {
-        let range =
-            (agent.clone(), Priority::P0, SignalId(0))..=(agent.clone(), least, SignalId(u64::MAX));
+        let range = (agent.clone(), Priority::P0, SignalId(0))
+            ..=(agent.clone(), min_priority, SignalId(u64::MAX));
         self.signals.range(range).map(|(_, signal)| signal)
     }
 
-    /// Removes the first `most` signals that are at least as urgent as `least` and fit `route`, which
-    /// takes on theirs. So one activation never works for two chats.
+    /// Removes the first `max` signals that are at least as urgent as `min_priority` and fit
+    /// `route`, and merges their routes into it. So one activation never works for two chats.
     pub fn take(
         &mut self,
         agent: &AgentId,
-        least: Priority,
-        most: usize,
+        min_priority: Priority,
+        max: usize,
         route: &mut Route,
     ) -> Vec<Signal> {
-        let fitting = self.up_to(agent, least).filter(|signal| {
+        let fitting = self.up_to(agent, min_priority).filter(|signal| {
             let fits = route.fits(&signal.route);
             if fits {
                 route.join(&signal.route);
             }
             fits
         });
-        let taken: Vec<Signal> = fitting.take(most).cloned().collect();
+        let taken: Vec<Signal> = fitting.take(max).cloned().collect();
         for signal in &taken {
             self.remove(agent, signal);
         }

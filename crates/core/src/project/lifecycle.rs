@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use volery_spec::{AgentId, Priority, Spec};
 
-use super::{Outlook, Project, Refusal, Side};
+use super::{AgentGroup, Outlook, Project, Refusal};
 use crate::{
     Agent, Cancellation, Cause, ContentId, EventKind, Head, Outcome, Party, Route, Status,
     UnroutedMessage,
@@ -31,9 +31,9 @@ impl Project {
         for id in self.agent_ids() {
             if spec.member(id.as_str()).is_some() {
                 self.withdraw_disabled_nudges(&id);
-                self.watch(&id);
-            } else if let Some(work) = self.check_out(&id) {
-                work.cancel(Cancellation::Removed);
+                self.sync_monitors(&id);
+            } else if let Some(running) = self.check_out(&id) {
+                running.cancel(Cancellation::Removed);
             } else {
                 self.dismiss(&id);
                 self.timers.cancel(&id, |_| true);
@@ -42,7 +42,7 @@ impl Project {
         }
     }
 
-    /// What was learnt of a model may not hold for what its name now stands for.
+    /// Forgets what was learnt about models, because a name may now stand for a different model.
     fn forget_models(&mut self) {
         self.head.resting.clear();
         self.head.windows.clear();
@@ -50,11 +50,11 @@ impl Project {
         self.head.guessed_windows.clear();
         for id in self.active_agents().into_iter().filter(|_| !self.head.hosted).collect::<Vec<_>>()
         {
-            if let Some(mut work) = self.check_out(&id) {
-                if work.activation.coding.is_none() {
-                    work.activation.models.clear();
+            if let Some(mut running) = self.check_out(&id) {
+                if running.activation.coding.is_none() {
+                    running.activation.models.clear();
                 }
-                work.adopt_models();
+                running.adopt_models();
             }
         }
     }
@@ -68,7 +68,7 @@ impl Project {
             return Err(Refusal::NoAgents);
         }
         let addressed = message
-            .map(|draft| self.address(&Party::User, draft).map(|to| (to, draft)))
+            .map(|message| self.address(&Party::User, message).map(|to| (to, message)))
             .transpose()?;
         let is_new = !self.head.begun;
         if addressed.is_none() {
@@ -80,7 +80,7 @@ impl Project {
             }
             if is_new
                 && self.spec.task.is_none()
-                && self.standings.all_quiet()
+                && self.run_states.all_quiet()
                 && !self.has_agenda()
             {
                 return Err(Refusal::NothingToDo);
@@ -91,11 +91,11 @@ impl Project {
         self.head.begun = true;
         let was_stalled = self.outlook() == Outlook::Stalled;
         let coordinator = self.spec.communication.coordinator_agent.clone();
-        for id in self.standings.failed().cloned().collect::<Vec<_>>() {
-            self.signal(&id, Priority::P2, Cause::Resume, self.trail_of(&id).route.into());
+        for id in self.run_states.failed().cloned().collect::<Vec<_>>() {
+            self.signal(&id, Priority::P2, Cause::Resume, self.provenance_of(&id).route.into());
         }
         match addressed {
-            Some((to, draft)) => self.post_from_user(to, draft),
+            Some((to, message)) => self.post_from_user(to, message),
             None if is_new && self.spec.task.is_some() => {
                 self.signal(&coordinator, Priority::P2, Cause::Task, Route::Unprompted.into())
             }
@@ -105,7 +105,8 @@ impl Project {
         Ok(())
     }
 
-    /// The team has nothing to begin with, but there is a stop, a pause or a limit to undo.
+    /// Whether the agent team has no work to begin, but there is a stop, a pause or a limit to
+    /// undo.
     fn can_only_resume(&self) -> bool {
         let Head { begun, paused, status, .. } = self.head;
         let has_work = begun || self.spec.task.is_some() || self.has_agenda();
@@ -125,7 +126,7 @@ impl Project {
             required => required?,
         }
         self.set_status(Status::Stopped);
-        self.cancel_all(Side::Configured, Cancellation::Stopped);
+        self.cancel_all(AgentGroup::Configured, Cancellation::Stopped);
         Ok(())
     }
 
@@ -133,7 +134,7 @@ impl Project {
         if self.head.status == Status::Running && !self.head.paused {
             self.head.paused = true;
             self.emit(None, EventKind::Paused);
-            self.suspend(self.active_on(Side::Configured), &Outcome::Interrupted);
+            self.suspend(self.active_on(AgentGroup::Configured), &Outcome::Interrupted);
         }
     }
 
@@ -141,7 +142,7 @@ impl Project {
         (self.head.report, self.head.submitted_at) = (Some(report), self.now);
         self.emit(Some(by), EventKind::Submitted { report });
         self.set_status(Status::Submitted);
-        self.cancel_all(Side::Configured, Cancellation::Submitted);
+        self.cancel_all(AgentGroup::Configured, Cancellation::Submitted);
     }
 
     pub(super) fn approve(&mut self) -> Result<(), Refusal> {
@@ -154,25 +155,25 @@ impl Project {
     pub(super) fn request_changes(
         &mut self,
         from: Party,
-        draft: &UnroutedMessage,
+        message: &UnroutedMessage,
         route: Route,
     ) -> Result<(), Refusal> {
         self.require("request changes", &[Status::Submitted])?;
-        let to = self.address(&Party::User, draft)?;
+        let to = self.address(&Party::User, message)?;
         self.set_running();
-        self.post_from_person(from, to, draft, route);
+        self.post_from_person(from, to, message, route);
         Ok(())
     }
 
     pub(super) fn send_as(
         &mut self,
         from: Party,
-        draft: &UnroutedMessage,
+        message: &UnroutedMessage,
         route: Route,
     ) -> Result<(), Refusal> {
         self.may_send()?;
-        let to = self.address(&Party::User, draft)?;
-        self.post_from_person(from, to, draft, route);
+        let to = self.address(&Party::User, message)?;
+        self.post_from_person(from, to, message, route);
         Ok(())
     }
 
@@ -192,8 +193,8 @@ impl Project {
         self.emit(None, EventKind::HostStarted);
         self.resume_platform_chats();
         for id in self.active_agents() {
-            if let Some(work) = self.check_out(&id) {
-                work.adopt_models();
+            if let Some(running) = self.check_out(&id) {
+                running.adopt_models();
             }
         }
     }
@@ -203,8 +204,8 @@ impl Project {
         let is_lost = how == EventKind::HostLost;
         self.emit(None, how);
         for id in self.active_agents().into_iter().filter(|_| is_lost) {
-            if let Some(work) = self.check_out(&id) {
-                work.write_off_request();
+            if let Some(running) = self.check_out(&id) {
+                running.write_off_request();
             }
         }
         self.head.is_config_suspect |= self.tasks.open().any(|task| self.is_being_checked(task));
@@ -225,11 +226,11 @@ impl Project {
         self.head.only_tasks = false;
         self.resume_platform_chats();
         if is_first_start {
-            // The time between `init` and the start is not quiet that a monitor should report.
+            // A monitor should not count the time between `init` and the first start as quiet time.
             for id in self.agent_ids() {
                 let agent = self.agents.remove(&id).unwrap_or_default();
                 self.put_agent(id.clone(), Agent { since: self.now, ..agent });
-                self.watch(&id);
+                self.sync_monitors(&id);
             }
         }
         let was_limited = self.lift_limits(self.active_agents());
@@ -240,8 +241,8 @@ impl Project {
     }
 
     fn is_limited(&self) -> bool {
-        let is_held = |side| self.standings.anyone_is_held(side);
-        self.head.limit.is_some() || Side::ALL.into_iter().any(is_held)
+        let is_held = |group| self.run_states.anyone_is_held(group);
+        self.head.limit.is_some() || AgentGroup::ALL.into_iter().any(is_held)
     }
 
     /// Lifts the project's limit and those of these agents. Returns whether there was any.
@@ -271,22 +272,22 @@ impl Project {
             .collect()
     }
 
-    pub(super) fn active_on(&self, side: Side) -> Vec<AgentId> {
-        self.active_agents().into_iter().filter(|id| self.side_of(id) == side).collect()
+    pub(super) fn active_on(&self, group: AgentGroup) -> Vec<AgentId> {
+        self.active_agents().into_iter().filter(|id| self.group_of(id) == group).collect()
     }
 
-    pub(super) fn cancel_all(&mut self, side: Side, reason: Cancellation) {
-        for id in self.active_on(side) {
-            if let Some(work) = self.check_out(&id) {
-                work.cancel(reason);
+    pub(super) fn cancel_all(&mut self, group: AgentGroup, reason: Cancellation) {
+        for id in self.active_on(group) {
+            if let Some(running) = self.check_out(&id) {
+                running.cancel(reason);
             }
         }
     }
 
     fn suspend(&mut self, agents: Vec<AgentId>, running_calls: &Outcome) {
         for id in agents {
-            if let Some(work) = self.check_out(&id) {
-                work.suspend(running_calls);
+            if let Some(running) = self.check_out(&id) {
+                running.suspend(running_calls);
             }
         }
     }

@@ -12,37 +12,37 @@ use crate::{
 
 /// What a message or a signal inherits from the work that made it.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Trail {
+pub(super) struct Provenance {
     pub hops: u32,
     pub route: Route,
 }
 
-impl From<Route> for Trail {
+impl From<Route> for Provenance {
     fn from(route: Route) -> Self {
         Self { hops: 0, route }
     }
 }
 
 impl Agent {
-    pub(super) fn trail(&self) -> Trail {
-        Trail { hops: self.hops, route: self.route.clone() }
+    pub(super) fn provenance(&self) -> Provenance {
+        Provenance { hops: self.hops, route: self.route.clone() }
     }
 }
 
 impl Project {
-    pub(super) fn trail_of(&self, id: &AgentId) -> Trail {
-        self.agents.get(id).map(Agent::trail).unwrap_or_default()
+    pub(super) fn provenance_of(&self, id: &AgentId) -> Provenance {
+        self.agents.get(id).map(Agent::provenance).unwrap_or_default()
     }
 
-    /// Checks a draft's recipient and priority against the roster and the communication policy.
+    /// Checks a message's recipient and priority against the roster and the communication policy.
     pub(super) fn address(
         &self,
         from: &Party,
-        draft: &UnroutedMessage,
+        message: &UnroutedMessage,
     ) -> Result<Address, Refusal> {
-        let to = self.recipient(from, draft.to.as_deref())?;
+        let to = self.recipient(from, message.to.as_deref())?;
         let most_urgent = self.most_urgent(from);
-        if draft.priority < most_urgent {
+        if message.priority < most_urgent {
             return Err(Refusal::TooUrgent(most_urgent));
         }
         Ok(to)
@@ -78,7 +78,8 @@ impl Project {
         }
     }
 
-    /// A sub-agent is not: it could be gone before it read the message.
+    /// Whether messages can be sent to this name. A sub-agent cannot get any, because it could be
+    /// gone before it read them.
     pub(super) fn is_addressable(&self, name: &str) -> bool {
         let is_chat =
             || self.agents.get(name).is_some_and(|agent| matches!(agent.role, Role::Chat { .. }));
@@ -93,7 +94,7 @@ impl Project {
         }
     }
 
-    /// Where an agent's automatic answer to `waker` may go.
+    /// Where an agent's automatic answer to `requester` may go.
     pub(super) fn answer_route(&self, from: &Party, waker: &Address) -> Address {
         let is_coordinator = matches!(waker, Address::Agent(id) if id.base() == self.spec.communication.coordinator_agent);
         if self.is_restricted(from) && !is_coordinator {
@@ -107,18 +108,19 @@ impl Project {
         matches!(from, Party::Agent(id) if self.spec.communication.restricts(id))
     }
 
-    pub(super) fn post_from_user(&mut self, to: Address, draft: &UnroutedMessage) {
-        self.post_from_person(Party::User, to, draft, Route::Local);
+    pub(super) fn post_from_user(&mut self, to: Address, message: &UnroutedMessage) {
+        self.post_from_person(Party::User, to, message, Route::Local);
     }
 
     pub(super) fn post_from_person(
         &mut self,
         from: Party,
         to: Address,
-        draft: &UnroutedMessage,
+        message: &UnroutedMessage,
         route: Route,
     ) {
-        // A word from the user is progress, which lifts a loop guard but not a budget.
+        // A message from the user counts as progress. It lifts a loop guard, but not a budget
+        // limit.
         let readers = match &to {
             Address::Agent(id) => vec![id.clone()],
             Address::User | Address::Channel(_) => self.active_agents(),
@@ -126,17 +128,18 @@ impl Project {
         for id in readers {
             let phase = self.agents.get(&id).and_then(Agent::activation).map(|open| &open.phase);
             let is_held = matches!(phase, Some(Phase::Held(limit)) if limit.is_guard());
-            if !is_held || self.trail_of(&id).route.fits(&route) {
+            if !is_held || self.provenance_of(&id).route.fits(&route) {
                 self.release(&id, Limit::is_guard);
-            } else if let Some(work) = self.check_out(&id) {
-                // The word cannot join it, and must not wait for an end that may never come.
-                let displaced = work.agent.route.clone();
-                work.cancel(Cancellation::Displaced);
+            } else if let Some(running) = self.check_out(&id) {
+                // The message is from another conversation, so it cannot join the held activation.
+                // That may never end, so it is cancelled.
+                let displaced = running.agent.route.clone();
+                running.cancel(Cancellation::Displaced);
                 self.tell_of_displacement(&id, &displaced);
             }
         }
-        let body = Body::Stored(draft.body);
-        self.post(from, to, draft.priority, MessageKind::Message, body, route.into());
+        let body = Body::Stored(message.body);
+        self.post(from, to, message.priority, MessageKind::Message, body, route.into());
     }
 
     /// Records a message, and signals each agent that it is for.
@@ -147,7 +150,7 @@ impl Project {
         priority: Priority,
         kind: MessageKind,
         body: Body,
-        trail: Trail,
+        provenance: Provenance,
     ) -> MessageId {
         let id = self.head.last_ids.message.issue();
         let (sender, waker) = match &from {
@@ -159,18 +162,18 @@ impl Project {
             Party::Schedule(sender) => sender.cause(id, &to),
             _ => Cause::Message { id, waker: waker.filter(|_| kind == MessageKind::Message) },
         };
-        let route = trail.route.clone();
+        let route = provenance.route.clone();
         let message = Message { id, from, to: to.clone(), priority, kind, body, route };
         self.emit(sender.as_ref(), EventKind::MessageCreated(message));
         match to {
             Address::User => {}
-            Address::Agent(agent) => self.signal(&agent, priority, cause, trail),
+            Address::Agent(agent) => self.signal(&agent, priority, cause, provenance),
             Address::Channel(_) => {
                 for member in Arc::clone(&self.spec)
                     .members()
                     .filter(|member| Some(&member.id) != sender.as_ref())
                 {
-                    self.signal(&member.id, priority, cause.clone(), trail.clone());
+                    self.signal(&member.id, priority, cause.clone(), provenance.clone());
                 }
             }
         }
@@ -182,15 +185,16 @@ impl Project {
         agent: &AgentId,
         priority: Priority,
         cause: Cause,
-        trail: Trail,
+        provenance: Provenance,
     ) {
         let is_private = match self.agents.get(agent).map(|it| &it.role) {
             Some(Role::Chat { opened_by, .. }) => {
-                opened_by.is_none() || trail.route.post().is_none()
+                opened_by.is_none() || provenance.route.post().is_none()
             }
             _ => false,
         };
-        let (hops, route) = (trail.hops, if is_private { Route::Private } else { trail.route });
+        let (hops, route) =
+            (provenance.hops, if is_private { Route::Private } else { provenance.route });
         let id = self.head.last_ids.signal.issue();
         let signal = Signal { id, priority, cause, hops, route };
         self.emit(Some(agent), EventKind::SignalCreated(signal.clone()));

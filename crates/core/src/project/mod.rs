@@ -9,6 +9,7 @@ mod charges;
 mod chats;
 mod coder_tools;
 mod coders;
+mod deferred;
 mod forks;
 mod guards;
 mod inboxes;
@@ -18,12 +19,12 @@ mod monitors;
 mod nudges;
 mod outlook;
 mod oversight;
+mod permission_requests;
 mod plan_nudges;
 mod plans;
 mod platform_chats;
 mod platform_notices;
 mod platforms;
-mod questions;
 mod refusal;
 mod requests;
 mod reviews;
@@ -46,23 +47,23 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::sync::Arc;
 
-use volery_spec::{AgentId, Spec, TaskId};
+use volery_spec::{AgentId, Spec};
 
 use self::agenda::Agenda;
+use self::deferred::DeferredOp;
 use self::inboxes::Inboxes;
 pub use self::outlook::Outlook;
 pub use self::refusal::Refusal;
-use self::scheduler::{Side, Standings};
+use self::scheduler::{AgentGroup, RunStates};
 use self::spending::Spending;
-use self::subagents::DeferredOp;
 use self::task_rows::TaskRows;
 use self::timers::Timers;
 use crate::{
-    Abandoned, ActivationId, AgendaAnswer, Agent, Approval, ApprovalId, CallFacts, CallId, Change,
-    Event, EventKind, Head, Input, Outcome, Party, RequestId, Route, Signal, Snapshot, Status,
-    Timer, Timestamp,
+    Agent, Approval, ApprovalId, Change, Decision, Effect, Event, EventKind, Head, Input, Outcome,
+    Party, Route, Signal, Snapshot, Status, Timer, Timestamp,
 };
 
+/// The whole state of a project in memory, and the rules that change it.
 #[derive(Debug, Default)]
 pub struct Project {
     spec: Arc<Spec>,
@@ -75,9 +76,10 @@ pub struct Project {
     tasks: TaskRows,
     agenda: Agenda,
 
-    /// Derived from the rows above, so a restored project decides as the live one would.
-    standings: Standings,
-    /// Agents whose standing may have changed during this input.
+    /// The scheduler's index. It is derived from the rows above, so a restored project decides as
+    /// the live one would.
+    run_states: RunStates,
+    /// Agents whose run state may have changed during this input.
     touched: BTreeSet<AgentId>,
     /// Changes to agents that may be checked out just now.
     deferred: VecDeque<DeferredOp>,
@@ -87,71 +89,6 @@ pub struct Project {
     saved_head: Option<Head>,
     unsaved_agents: BTreeSet<AgentId>,
     unsaved_approvals: BTreeSet<ApprovalId>,
-}
-
-/// What an input led to.
-#[derive(Debug, Default, PartialEq)]
-pub struct Decision {
-    pub events: Vec<Event>,
-    pub effects: Vec<Effect>,
-    /// For a plan or schedule call of the user or a coding CLI.
-    pub answer: Option<Box<AgendaAnswer>>,
-    /// If there are any, the next input must be a `ChargeOp::Book` for them.
-    pub abandoned: Vec<Abandoned>,
-}
-
-/// Work for the driver, to be started only after the commit.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Effect {
-    CallModel {
-        agent: AgentId,
-        request: RequestId,
-    },
-    RunTool {
-        agent: AgentId,
-        call: CallId,
-        facts: CallFacts,
-    },
-    /// Ends whatever is in flight for the agent.
-    Abort {
-        agent: AgentId,
-    },
-    /// Starts the agent's coding CLI, or finds its pane again.
-    StartTurn {
-        agent: AgentId,
-        request: RequestId,
-    },
-    /// Passes on the signals that the CLI has not been given.
-    Steer {
-        agent: AgentId,
-        request: RequestId,
-    },
-    Reply {
-        agent: AgentId,
-        request: RequestId,
-        call: CallId,
-        denial: Option<String>,
-    },
-    /// Asks the CLI to end its turn, which it then reports.
-    Halt {
-        agent: AgentId,
-        request: RequestId,
-    },
-    ClosePane(serde_json::Value),
-    /// Makes or finds the agent's worktree, and a task's baseline.
-    Prepare {
-        agent: AgentId,
-        activation: ActivationId,
-    },
-    /// Commits a configured agent's worktree.
-    Commit {
-        agent: AgentId,
-    },
-    /// Commits a task's worktree, and runs the checks that `checks_due` gives.
-    Settle {
-        task: TaskId,
-        settlement: u32,
-    },
 }
 
 impl Project {
@@ -174,7 +111,7 @@ impl Project {
             ..Self::default()
         };
         for id in project.agent_ids() {
-            project.update_standing(&id);
+            project.update_run_state(&id);
         }
         project
     }
@@ -191,7 +128,7 @@ impl Project {
             }
             Input::Notice(text) => self.emit(None, EventKind::Notice { text: text.clone() }),
             Input::OpenChat(agent) => self.open_chat(agent.as_deref())?,
-            Input::Converse(draft) => self.converse(draft)?,
+            Input::Converse(message) => self.converse(message)?,
             Input::ResumeChat(chat) => self.resume_chat(chat)?,
             Input::Interrupt(agent) => self.interrupt(agent)?,
             Input::Compact(agent) => self.compact(agent)?,
@@ -200,10 +137,10 @@ impl Project {
             Input::Stop => self.stop()?,
             Input::Pause => self.pause(),
             Input::Approve => self.approve()?,
-            Input::RequestChanges(draft) => {
-                self.request_changes(Party::User, draft, self.head.report_route.clone())?
+            Input::RequestChanges(message) => {
+                self.request_changes(Party::User, message, self.head.report_route.clone())?
             }
-            Input::Send(draft) => self.send_as(Party::User, draft, Route::Local)?,
+            Input::Send(message) => self.send_as(Party::User, message, Route::Local)?,
             Input::Answer { approval, verdict } => self.answer(*approval, verdict)?,
             Input::Task { by, op } => self.task_op(by.as_ref(), op)?,
             Input::Agenda(op) => {
@@ -211,13 +148,15 @@ impl Project {
             }
             Input::CoderActs { agent, intent } => self.coder_acts(agent, intent)?,
             Input::ScriptActs { agent, intent } => self.script_acts(agent, intent)?,
-            Input::PackActs(facts) => self.pack_acts(facts)?,
-            Input::Bridge(news) => self.bridge_news(news)?,
+            Input::PackActs(request) => self.pack_acts(request)?,
+            Input::Bridge(news) => self.bridge_event(news)?,
             Input::ForgetSender(id) => self.forget_sender(id)?,
             Input::Charge(op) => self.charge_op(op)?,
             Input::Forked(fork) => self.forked(fork),
             Input::Relocated(places) => self.relocate(places),
-            Input::Coder { agent, request, news } => self.in_turn(agent, *request)?.hear(news),
+            Input::Coder { agent, request, news } => {
+                self.in_turn(agent, *request)?.handle_coder_event(news)
+            }
             Input::CoderSpent { agent, model, usage } => self.coder_spent(agent, model, *usage),
             Input::Bookmarked { agent, bookmark } => self.bookmark(agent, bookmark)?,
             Input::Prepared { agent, activation, tree } => {
@@ -233,19 +172,21 @@ impl Project {
             Input::HostLost => self.host_ended(EventKind::HostLost, &Outcome::Unknown),
             Input::Tick => self.fire_due_timers()?,
             Input::Previewed { approval, diff } => self.preview(*approval, *diff)?,
-            Input::Estimated { agent, estimate } => self.awaiting_quote(agent)?.quoted(estimate),
+            Input::Estimated { agent, estimate } => {
+                self.awaiting_estimate(agent)?.estimated(estimate)
+            }
             Input::ModelReplied { agent, request, reply, usage } => {
-                let (work, flight) = self.awaiting_model(agent, *request)?;
-                work.replied(flight, reply, *usage);
+                let (running, flight) = self.awaiting_model(agent, *request)?;
+                running.replied(flight, reply, *usage);
             }
             Input::Summarized { agent, request, digest, usage } => {
                 self.awaiting_model(agent, *request)?.0.summarized(*digest, *usage);
             }
             Input::ModelFailed { agent, request, error, remedy, billed, reported } => {
-                let (work, flight) = self.awaiting_model(agent, *request)?;
+                let (running, flight) = self.awaiting_model(agent, *request)?;
                 let usage =
                     billed.map(|output| reported.unwrap_or_else(|| flight.estimate(output)));
-                work.request_failed(flight, error, *remedy, usage);
+                running.request_failed(flight, error, *remedy, usage);
             }
             Input::ToolUnavailable { agent, call, error } => {
                 self.awaiting_tool(agent, *call)?.tool_unavailable(*call, error.clone());
@@ -253,12 +194,12 @@ impl Project {
             Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config } => {
                 let outcome =
                     if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
-                let work = self.awaiting_tool(agent, *call)?;
-                work.project.head.is_config_suspect |= touched_config;
-                work.tool_finished(*call, outcome, *fingerprint);
+                let running = self.awaiting_tool(agent, *call)?;
+                running.project.head.is_config_suspect |= touched_config;
+                running.tool_finished(*call, outcome, *fingerprint);
             }
         }
-        self.rouse(input);
+        self.wake_fork(input);
         self.schedule();
         self.fill_outboxes();
         Ok(take(&mut self.decision))
@@ -307,10 +248,10 @@ impl Project {
         }
     }
 
-    /// The agents whose next requests the driver must size up, with a `Estimated`. That has no effect on
-    /// the world, so it needs no commit first.
+    /// The agents whose next requests the driver must estimate, with `Input::Estimated`. Estimating
+    /// has no effect on the world, so it needs no commit first.
     pub fn needs_estimate(&self) -> impl Iterator<Item = &AgentId> {
-        self.standings.quoting.iter()
+        self.run_states.estimating.iter()
     }
 
     /// When the driver must send a `Tick`.
@@ -351,22 +292,22 @@ impl Project {
     }
 
     /// Whether these agents may take steps now. Chats and tasks go on whatever the project's status.
-    fn is_live(&self, side: Side) -> bool {
+    fn is_live(&self, group: AgentGroup) -> bool {
         let Head { hosted, paused, only_tasks, status, .. } = self.head;
-        match side {
-            Side::Configured => hosted && !only_tasks && !paused && status == Status::Running,
-            Side::Chats => hosted && !only_tasks,
-            Side::Tasks => hosted && !self.head.is_dormant,
+        match group {
+            AgentGroup::Configured => hosted && !only_tasks && !paused && status == Status::Running,
+            AgentGroup::Chats => hosted && !only_tasks,
+            AgentGroup::Tasks => hosted && !self.head.is_dormant,
         }
     }
 
     /// Whether new work may begin.
-    fn may_start(&self, side: Side) -> bool {
-        self.is_live(side) && self.head.limit.is_none()
+    fn may_start(&self, group: AgentGroup) -> bool {
+        self.is_live(group) && self.head.limit.is_none()
     }
 
-    fn side_of(&self, id: &AgentId) -> Side {
-        Side::of(id, self.agents.get(id).map_or(&[], Agent::ancestors))
+    fn group_of(&self, id: &AgentId) -> AgentGroup {
+        AgentGroup::of(id, self.agents.get(id).map_or(&[], Agent::ancestors))
     }
 
     fn agent_ids(&self) -> Vec<AgentId> {

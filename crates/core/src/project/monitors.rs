@@ -30,7 +30,7 @@ fn rules<'a>(
 
 impl Project {
     /// Makes the agent's monitor timers match its state and the rules. Repeats under way are kept.
-    pub(super) fn watch(&mut self, id: &AgentId) {
+    pub(super) fn sync_monitors(&mut self, id: &AgentId) {
         let spec = Arc::clone(&self.spec);
         let Some(agent) = self.agents.get(id).filter(|_| self.head.status != Status::Initialized)
         else {
@@ -74,9 +74,10 @@ impl Project {
             rule.priority,
             MessageKind::Monitor,
             Body::Text(text),
-            self.trail_of(id).route.into(),
+            self.provenance_of(id).route.into(),
         );
-        // Counted from now, so that the repeats missed during downtime become one.
+        // The delay counts from now, so that repeats which were missed during downtime collapse
+        // into one.
         let purpose =
             Purpose::Monitor { rule: rule.id.clone(), attempt: attempt.saturating_add(1) };
         self.set_timer(id, self.now.plus(rule.repeat_delay_ms.max(1)), purpose);

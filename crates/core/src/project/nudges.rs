@@ -23,10 +23,9 @@ fn delay_ms(scheduler: &Scheduler, nudge: Nudge) -> Option<u64> {
         return None;
     }
     // Repeated multiplication gives the same result on every machine, which `powi` does not promise.
-    let most = settings.max_delay_ms as f64;
-    let grow = |delay: f64, _| (delay * settings.backoff_factor).min(most);
-    Some((1..nudge.attempt.min(4096)).fold((settings.initial_delay_ms as f64).min(most), grow)
-        as u64)
+    let max = settings.max_delay_ms as f64;
+    let grow = |delay: f64, _| (delay * settings.backoff_factor).min(max);
+    Some((1..nudge.attempt.min(4096)).fold((settings.initial_delay_ms as f64).min(max), grow) as u64)
 }
 
 impl Project {
@@ -37,9 +36,10 @@ impl Project {
         }
     }
 
-    /// With its delay. `None` if the settings rule it out.
+    /// Returns the next nudge with its delay, or `None` if the settings rule it out.
     pub(super) fn next_nudge(&self, kind: NudgeKind, last: Option<Nudge>) -> Option<(Nudge, u64)> {
-        // Or the two kinds would take turns, and each would start its count again.
+        // A no-effect nudge continues the count of plan nudges. Otherwise the two kinds would
+        // alternate, and each would reset the other's count.
         let goes_on = |last: &Nudge| {
             last.kind == kind || (last.kind, kind) == (NudgeKind::Plan, NudgeKind::NoEffect)
         };
@@ -60,7 +60,7 @@ impl Project {
                 (scheduler.all_quiet_nudge.priority, scheduler.all_quiet_nudge.message.clone())
             }
         };
-        self.signal(agent, priority, Cause::Nudge { nudge, text }, self.trail_of(agent));
+        self.signal(agent, priority, Cause::Nudge { nudge, text }, self.provenance_of(agent));
     }
 
     /// Withdraws the agent's due nudges if it has a real reason to wake.
@@ -87,7 +87,7 @@ impl Project {
         let wanted = settings.enabled
             && self.head.begun
             && self.head.status == Status::Running
-            && self.standings.all_quiet()
+            && self.run_states.all_quiet()
             && self.agents.contains_key(&settings.target_agent)
             && !self.timers.all().any(is_other_nudge);
         match self.timers.all_quiet {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::Tool;
 
-use super::{Project, Side};
+use super::{AgentGroup, Project};
 use crate::{Approval, Nudge, NudgeKind, Purpose, Status};
 
 /// After this many no-effect or plan nudges in a row, another is not worth waiting for.
@@ -34,13 +34,13 @@ pub enum Outlook {
 
 impl Project {
     pub fn outlook(&self) -> Outlook {
-        let is_ours = |agent| self.side_of(agent) != Side::Tasks;
-        let is_held = |side| self.standings.anyone_is_held(side);
+        let is_ours = |agent| self.group_of(agent) != AgentGroup::Tasks;
+        let is_held = |group| self.run_states.anyone_is_held(group);
         let purposes =
             || self.timers.all().filter(|timer| is_ours(&timer.agent)).map(|timer| &timer.purpose);
         let holds_us_up = |open: &Approval| {
             open.stranger().is_none()
-                && open.agent().is_none_or(|agent| self.side_of(agent) == Side::Configured)
+                && open.agent().is_none_or(|agent| self.group_of(agent) == AgentGroup::Configured)
         };
         let coordinator = || self.agents.get(&self.spec.communication.coordinator_agent);
         match self.head.status {
@@ -48,18 +48,18 @@ impl Project {
             Status::Submitted | Status::Completed => Outlook::Reported,
             Status::Stopped => Outlook::Stopped,
             Status::Running if self.head.paused => Outlook::Paused,
-            Status::Running if self.head.limit.is_some() && self.standings.at_work == 0 => {
+            Status::Running if self.head.limit.is_some() && self.run_states.at_work == 0 => {
                 Outlook::Limited
             }
-            Status::Running if self.standings.anyone_has_work() => Outlook::Working,
+            Status::Running if self.run_states.anyone_has_work() => Outlook::Working,
             Status::Running if purposes().any(Purpose::is_worth_waiting_for) => Outlook::Waiting,
             Status::Running if self.awaits_schedule() => Outlook::Waiting,
             Status::Running if self.approvals().any(holds_us_up) => Outlook::NeedsApproval,
-            Status::Running if is_held(Side::Configured) || is_held(Side::Chats) => {
+            Status::Running if is_held(AgentGroup::Configured) || is_held(AgentGroup::Chats) => {
                 Outlook::Limited
             }
             Status::Running if !self.head.begun => Outlook::NotStarted,
-            Status::Running if self.standings.failed().next().is_some() => Outlook::Failed,
+            Status::Running if self.run_states.failed().next().is_some() => Outlook::Failed,
             Status::Running if purposes().any(Purpose::is_hopeless) => Outlook::Stalled,
             Status::Running if self.spec.anyone_holds(Tool::Submit) => Outlook::Stalled,
             Status::Running if coordinator().is_some_and(|it| it.ran_out_of_steps) => {

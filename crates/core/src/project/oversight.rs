@@ -1,15 +1,15 @@
-//! Which task is over which: who may submit and control tasks, and who is told of them.
+//! The hierarchy of tasks: who may submit and control a task, and who is told when it ends.
 
 use std::collections::BTreeSet;
 
 use volery_spec::{Position, Priority, TaskId};
 
-use super::mail::Trail;
+use super::mail::Provenance;
 use super::{Project, Refusal};
 use crate::{Address, Body, MessageKind, Party, Task};
 
 /// How many levels of tasks agents may submit below one of the user's.
-const MOST_LEVELS: usize = 3;
+const MAX_LEVELS: usize = 3;
 
 impl Project {
     /// The task that submitted it, and so on upwards.
@@ -23,7 +23,8 @@ impl Project {
         self.lineage(task).last().unwrap_or(task)
     }
 
-    /// Those below it, at any depth, that have not ended for good. A parent comes before its children.
+    /// The tasks below this one, at any depth, that have not ended for good. A parent comes before
+    /// its children.
     pub(super) fn unfinished_below(&self, task: &Task) -> Vec<&Task> {
         let mut below = Vec::new();
         for child in self.tasks.children_of(&task.id) {
@@ -33,7 +34,8 @@ impl Project {
         below
     }
 
-    /// An agent is over the tasks below its own, and a coordinator over the rest of its team.
+    /// Whether `asker` may control `task`. A task controls those below it, and a coordinator
+    /// controls the rest of its team.
     pub fn is_over(&self, asker: &Task, task: &Task) -> bool {
         let leads = asker.holds(Position::Coordinator)
             && asker.definition.team == task.definition.team
@@ -51,15 +53,15 @@ impl Project {
     }
 
     pub(super) fn may_delegate(&self, asker: &Task) -> Result<(), Refusal> {
-        let most = self.spec.limits.max_subagents;
+        let max = self.spec.limits.max_subagents;
         Err(Refusal::Forbidden(if !asker.definition.may_delegate {
             "only a coordinator may start tasks; do the work yourself, or ask for help".into()
         } else if asker.progress.claim.is_some() {
             "you have reported already; end your turn".into()
-        } else if self.lineage(asker).count() >= MOST_LEVELS {
-            format!("tasks may be only {MOST_LEVELS} deep; do the work yourself")
-        } else if most != 0 && self.top_task(asker).progress.delegated >= most {
-            format!("{most} tasks have been started for this work (limits.max_subagents)")
+        } else if self.lineage(asker).count() >= MAX_LEVELS {
+            format!("tasks may be only {MAX_LEVELS} deep; do the work yourself")
+        } else if max != 0 && self.top_task(asker).progress.delegated >= max {
+            format!("{max} tasks have been started for this work (limits.max_subagents)")
         } else {
             return Ok(());
         }))
@@ -81,7 +83,7 @@ impl Project {
         false
     }
 
-    /// The live tasks whose end it will be told of.
+    /// The live tasks whose end this task will be told of.
     pub(super) fn at_work_under<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         let open = self.tasks.open().take_while(|_| task.definition.may_delegate);
         open.filter(|other| other.progress.status.is_live() && self.is_over(task, other))
@@ -101,7 +103,8 @@ impl Project {
             MessageKind::TaskEnded(status) => status.is_final(),
             other => matches!(other, MessageKind::Reviewed(_)),
         };
-        // An end is progress. Questions and answers can go round for ever.
+        // A task's end counts as progress. Questions and answers do not, since they can go on for
+        // ever.
         let hops = if task_has_ended { 0 } else { self.agent_hops(&task.agent) };
         let from = Party::Agent(task.agent.clone());
         self.post(
@@ -110,7 +113,7 @@ impl Project {
             Priority::P2,
             kind,
             body,
-            Trail { hops, ..self.trail_of(&task.agent) },
+            Provenance { hops, ..self.provenance_of(&task.agent) },
         );
     }
 }

@@ -8,27 +8,27 @@ use super::Project;
 use super::outlook::HOPEFUL_NUDGES;
 use crate::{AgentState, Cause, Nudge, NudgeKind, Party, Plan, Purpose, Signal, Status};
 
-const LEAST_BACKOFF_MS: u64 = 60_000;
-const MOST_BACKOFF_MS: u64 = 86_400_000;
+const MIN_BACKOFF_MS: u64 = 60_000;
+const MAX_BACKOFF_MS: u64 = 86_400_000;
 
 fn is_plan_nudge(purpose: &Purpose) -> bool {
     matches!(purpose, Purpose::Nudge(Nudge { kind: NudgeKind::Plan, .. }))
 }
 
 impl Plan {
-    /// Nudges that move nothing come ever more rarely, since each costs money.
+    /// The time between nudges. It grows while they lead to no progress, since each costs money.
     fn pause_ms(&self) -> u64 {
         let Some(beyond) = self.idle_nudges.checked_sub(HOPEFUL_NUDGES) else {
             return self.cooldown_ms;
         };
-        let backoff = self.cooldown_ms.max(LEAST_BACKOFF_MS).saturating_mul(2 << beyond.min(20));
-        backoff.min(MOST_BACKOFF_MS).max(self.cooldown_ms)
+        let backoff = self.cooldown_ms.max(MIN_BACKOFF_MS).saturating_mul(2 << beyond.min(20));
+        backoff.min(MAX_BACKOFF_MS).max(self.cooldown_ms)
     }
 }
 
 impl Project {
     /// The plan, if its owner is to be nudged whenever it is quiet.
-    pub(super) fn plan_to_push(&self) -> Option<&Plan> {
+    pub(super) fn plan_to_nudge(&self) -> Option<&Plan> {
         let is_in_use = || {
             [Tool::PlanCreate, Tool::PlanUpdate, Tool::PlanItem, Tool::PlanClose]
                 .into_iter()
@@ -49,7 +49,7 @@ impl Project {
         let is_wanted = self.head.status == Status::Running
             && self.agents.get(&owner).is_some_and(|agent| agent.state == AgentState::Quiet)
             && self.inboxes.of(&owner).next().is_none()
-            && self.plan_to_push().is_some();
+            && self.plan_to_nudge().is_some();
         if !is_wanted {
             self.timers.cancel(&owner, is_plan_nudge);
         } else if !self.timers.of(&owner).any(|timer| is_plan_nudge(&timer.purpose)) {
@@ -63,7 +63,7 @@ impl Project {
     pub(super) fn nudge_plan_owner(&mut self, nudge: Nudge) {
         let Some(plan) = self.plan().cloned().map(Box::new) else { return };
         let owner = plan.owner.clone();
-        self.signal(&owner, Priority::P2, Cause::Plan { nudge, plan }, self.trail_of(&owner));
+        self.signal(&owner, Priority::P2, Cause::Plan { nudge, plan }, self.provenance_of(&owner));
     }
 
     pub(super) fn withdraw_plan_nudge(&mut self) {
@@ -72,11 +72,12 @@ impl Project {
         self.withdraw_signals(&owner, |cause| matches!(cause, Cause::Plan { .. }));
     }
 
-    /// Counts a nudge that is being delivered. Mail for the owner ends a run of idle ones.
+    /// Counts a nudge that is being delivered. A message to the owner resets the count of idle
+    /// nudges.
     pub(super) fn count_plan_nudges(&mut self, agent: &AgentId, signals: &[Signal]) {
         for signal in signals {
             match signal.cause {
-                Cause::Message { waker: Some(_), .. } => self.note_headway(agent),
+                Cause::Message { waker: Some(_), .. } => self.note_plan_progress(agent),
                 Cause::Plan { nudge, .. } if let Some(mut plan) = self.plan().cloned() => {
                     self.take_paced_turn();
                     plan.nudges += 1;
@@ -88,8 +89,9 @@ impl Project {
         }
     }
 
-    /// One item may take many activations, so the owner's own progress counts as movement.
-    pub(super) fn note_headway(&mut self, agent: &AgentId) {
+    /// Resets the count of idle nudges. One item may take many activations, so any progress by the
+    /// owner counts.
+    pub(super) fn note_plan_progress(&mut self, agent: &AgentId) {
         if let Some(plan) = self.plan().filter(|it| it.owner == *agent && it.idle_nudges > 0) {
             self.agenda.plans.put(plan.id, Plan { idle_nudges: 0, ..plan.clone() });
         }

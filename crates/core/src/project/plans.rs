@@ -1,4 +1,4 @@
-//! The project's one open plan, and those before it. `plan_nudges` keeps its owner at it.
+//! The project's one open plan, and the archived ones. `plan_nudges` keeps the owner working on it.
 
 use volery_spec::{AgendaOp, AgentId, ItemStatus, PlanEdit};
 
@@ -142,9 +142,9 @@ impl Project {
         plan: &mut Plan,
         edit: &PlanEdit<ContentId>,
     ) -> Result<(), Refusal> {
-        let most = AgendaOp::<ContentId>::MOST_ITEMS;
-        if plan.items.len() + edit.items.len() > most {
-            return Err(Refusal::Invalid(format!("a plan holds {most} items at most")));
+        let max = AgendaOp::<ContentId>::MOST_ITEMS;
+        if plan.items.len() + edit.items.len() > max {
+            return Err(Refusal::Invalid(format!("a plan holds {max} items at most")));
         }
         if let Some(owner) = &edit.owner {
             plan.owner = self.plan_owner(by, Some(owner))?;
@@ -174,7 +174,8 @@ impl Project {
         }
     }
 
-    /// A plan's text reaches its owner, so writing it is a way to send.
+    /// The owner reads the plan, so writing it is a way to send a message, and the communication
+    /// policy applies.
     fn may_reach(&self, by: &Party, owner: &AgentId) -> Result<(), Refusal> {
         let policy = &self.spec.communication;
         let is_barred = |id: &AgentId| policy.restricts(id) && id.base() != *owner;
@@ -188,8 +189,8 @@ impl Project {
     }
 
     fn may_undo(&self, by: &Party, plan: &Plan) -> Result<(), Refusal> {
-        let is_stranger = |id: &AgentId| id.base() != plan.owner && *by != plan.created_by;
-        if by.agent().is_some_and(|id| self.spec.communication.restricts(id) && is_stranger(id)) {
+        let is_outsider = |id: &AgentId| id.base() != plan.owner && *by != plan.created_by;
+        if by.agent().is_some_and(|id| self.spec.communication.restricts(id) && is_outsider(id)) {
             return Err(Refusal::Forbidden(
                 "the communication policy lets you close, replace or reassign only a plan that you own or made".into(),
             ));

@@ -1,7 +1,8 @@
-//! One chat on a platform talks to the team. Every other has a chat instance of its own.
+//! One chat on a platform talks to the agent team. Every other has a chat instance of its own.
 //!
-//! The team's agents have one history each, and the plan and the schedules are shared. So nothing
-//! passes between them and such an instance, or what one chat said could be repeated in another.
+//! The team's agents have one history each, and share the plan and the schedules. So nothing passes
+//! between them and such an instance. Otherwise what was said in one chat could be repeated in
+//! another.
 
 use volery_spec::{AgentId, Platform, Spec, USER};
 
@@ -9,8 +10,9 @@ use super::{Project, Refusal};
 use crate::{Agent, EventKind, Party, Post, Status};
 
 impl Project {
-    /// With none written, it is the first chat to be answered. It stays so when it is no longer
-    /// listened to, since the team still remembers it.
+    /// Whether this is the chat that talks to the agent team. If none is configured, that is the
+    /// first chat to be answered. It stays so even if it leaves `allowed_chats`, since the team
+    /// still remembers it.
     pub(super) fn is_team_chat(&self, chat: &str) -> bool {
         match &self.spec.team_chats()[..] {
             [] => self.is_team_chat_open() || self.heard_chats().any(|it| it == chat),
@@ -39,7 +41,8 @@ impl Project {
         self.emit(None, EventKind::Notice { text });
     }
 
-    /// The instance that answers a post outside the team's chat, which is made for the first.
+    /// Returns the instance that answers a post outside the team's chat, and creates it for the
+    /// chat's first post.
     pub(super) fn instance_for(
         &mut self,
         platform: &Platform,
@@ -68,7 +71,8 @@ impl Project {
         !matches!(self.head.status, Status::Initialized | Status::Stopped)
     }
 
-    /// Unlike the user of a terminal, people in a chat do not come back to ask for that.
+    /// Resumes the parked platform chats. Unlike a user at a terminal, the people in them have no
+    /// way to ask for that.
     pub(super) fn resume_platform_chats(&mut self) {
         if self.is_started() && !self.head.is_dormant && !self.head.is_off_platforms {
             let chats = self.agents.iter().filter(|(_, agent)| agent.platform_chat().is_some());
@@ -78,12 +82,12 @@ impl Project {
         }
     }
 
-    /// Whether it is a platform chat's instance, or one's sub-agent.
+    /// Whether the agent serves a platform chat, or is a sub-agent of one that does.
     pub fn serves_platform_chat(&self, agent: &Agent) -> bool {
         self.top_of(agent).and_then(Agent::platform_chat).is_some()
     }
 
-    /// Refuses a message that would leave a platform chat. `to` is as in a `UnroutedMessage`.
+    /// Refuses a message that would leave a platform chat. `to` is as in an `UnroutedMessage`.
     pub(super) fn keep_within_chat(&self, from: &Agent, to: Option<&str>) -> Result<(), String> {
         let is_for_user = to.is_some_and(|name| name == USER || self.spec.is_alias_of_user(name));
         match self.serves_platform_chat(from) && !is_for_user {

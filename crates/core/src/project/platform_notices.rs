@@ -28,10 +28,11 @@ impl Project {
         Some(format!("Your message is kept, and waits until {until}."))
     }
 
-    /// With no agent, the limit is the project's, and holds up every conversation.
+    /// Tells the affected chats of a limit. With no agent, the limit is the project's, and affects
+    /// every conversation.
     pub(super) fn tell_of_limit(&mut self, agent: Option<&AgentId>, limit: Limit) {
         let Some(id) = agent else {
-            let working = self.active_agents().into_iter().map(|id| self.trail_of(&id).route);
+            let working = self.active_agents().into_iter().map(|id| self.provenance_of(&id).route);
             let routes = working.chain(self.unread_posts(|_| true)).collect();
             let text = "The project has used up its budget. The work waits until it is resumed.";
             return self.tell_each(routes, text);
@@ -44,7 +45,7 @@ impl Project {
                 format!("{id} has used up its budget, and waits until the project is resumed.")
             }
         };
-        self.tell_each(vec![self.trail_of(id).route], &text);
+        self.tell_each(vec![self.provenance_of(id).route], &text);
     }
 
     pub(super) fn tell_of_displacement(&mut self, id: &AgentId, route: &Route) {
@@ -68,7 +69,7 @@ impl Project {
         posts.map(|signal| signal.route.clone())
     }
 
-    /// Once for each conversation.
+    /// Sends the notice once to each conversation.
     fn tell_each(&mut self, routes: Vec<Route>, text: &str) {
         let mut told: Vec<Route> = Vec::new();
         for route in routes.into_iter().filter(|route| *route != Route::Private) {

@@ -12,10 +12,10 @@ use crate::{
 };
 
 impl Project {
-    pub(super) fn bridge_news(&mut self, news: &BridgeEvent<ContentId>) -> Result<(), Refusal> {
+    pub(super) fn bridge_event(&mut self, news: &BridgeEvent<ContentId>) -> Result<(), Refusal> {
         let event = match news.clone() {
             BridgeEvent::Heard { post, sender, ask, text } => {
-                return self.hear(post, sender, ask, text);
+                return self.receive_post(post, sender, ask, text);
             }
             BridgeEvent::Reacted { post, error: None } => EventKind::Reacted(post),
             BridgeEvent::Reacted { post, error: Some(error) } => {
@@ -44,7 +44,7 @@ impl Project {
         Ok(())
     }
 
-    fn hear(
+    fn receive_post(
         &mut self,
         post: Post,
         sender: Vec<String>,
@@ -61,12 +61,13 @@ impl Project {
                 is_message: ask == Ask::Message,
             });
         }
-        self.take_in(platform, post, sender, ask, text);
+        self.accept_post(platform, post, sender, ask, text);
         Ok(())
     }
 
-    /// A post that cannot be obeyed is no refused input: it is on record, and gets its answer once.
-    pub(super) fn take_in(
+    /// Handles a post from an admitted sender. Even if the post cannot be carried out, the input is
+    /// accepted, so that the post is recorded and answered exactly once.
+    pub(super) fn accept_post(
         &mut self,
         platform: &Platform,
         post: Post,
@@ -74,9 +75,9 @@ impl Project {
         ask: Ask,
         text: ContentId,
     ) {
-        let place = self.decision.events.len();
+        let index = self.decision.events.len();
         let outcome = match ask == Ask::Message || platform.inbound.lists(&sender) {
-            true => self.obey_post(platform, &post, &ask, text),
+            true => self.handle_post(platform, &post, &ask, text),
             false => Err("only people on `inbound.allowed_senders` can answer that".into()),
         };
         let is_talk = matches!(ask, Ask::Message | Ask::RequestChanges(_));
@@ -86,14 +87,14 @@ impl Project {
         }
         let refusal = outcome.clone().err();
         let kind = EventKind::Inbound { post: post.clone(), sender, ask, refusal };
-        self.decision.events.insert(place, Event { agent: None, kind });
+        self.decision.events.insert(index, Event { agent: None, kind });
         if let Some(notice) = outcome.unwrap_or_else(|why| Some(format!("Not done: {why}"))) {
             self.queue(platform, Payload::Notice(notice), Some(&Route::Platform(post.into())));
         }
     }
 
     /// Returns what the person should be told.
-    fn obey_post(
+    fn handle_post(
         &mut self,
         platform: &Platform,
         post: &Post,
@@ -101,7 +102,7 @@ impl Project {
         body: ContentId,
     ) -> Result<Option<String>, String> {
         let inbound = &platform.inbound;
-        let draft = |to: &AgentId| UnroutedMessage {
+        let message = |to: &AgentId| UnroutedMessage {
             to: Some(to.to_string()),
             priority: inbound.priority,
             body,
@@ -118,7 +119,7 @@ impl Project {
                     true => inbound.recipient.clone(),
                     false => self.instance_for(platform, post).map_err(|why| why.to_string())?,
                 };
-                self.send_as(from, &draft(&to), route).map(|()| self.why_mail_waits(&to))
+                self.send_as(from, &message(&to), route).map(|()| self.why_mail_waits(&to))
             }
             Ask::Allow(ticket) => {
                 let id = self.approval_for(ticket)?;
@@ -138,7 +139,7 @@ impl Project {
                 self.check_report(ticket)?;
                 let is_teams = self.is_team_chat(&post.chat);
                 let route = if is_teams { route } else { self.head.report_route.clone() };
-                self.request_changes(from, &draft(&inbound.recipient), route)
+                self.request_changes(from, &message(&inbound.recipient), route)
                     .map(|()| Some("The report goes back to the team.".into()))
             }
         };
@@ -157,7 +158,7 @@ impl Project {
         }
     }
 
-    /// Queues what this input has made that a platform is to show.
+    /// Queues the events of this input that a platform should show.
     pub(super) fn fill_outboxes(&mut self) {
         let spec = Arc::clone(&self.spec);
         let made = self.decision.events.len();
@@ -175,7 +176,7 @@ impl Project {
                     self.tell_of_limit(agent.clone().as_ref(), limit)
                 }
                 EventKind::Submitted { .. } => {
-                    let route = agent.as_ref().map(|id| self.trail_of(id).route);
+                    let route = agent.as_ref().map(|id| self.provenance_of(id).route);
                     self.head.report_route =
                         route.filter(|it| it.post().is_some()).unwrap_or_default();
                 }
@@ -186,7 +187,7 @@ impl Project {
 
     fn payload(&self, platform: &Platform, index: usize) -> Option<(Payload, Option<Route>)> {
         let events = &self.decision.events;
-        let route = || events[index].agent.as_ref().map(|id| self.trail_of(id).route);
+        let route = || events[index].agent.as_ref().map(|id| self.provenance_of(id).route);
         match &events[index].kind {
             EventKind::MessageCreated(message) => {
                 let wanted = platform.outbound.recipient.as_str();
@@ -227,7 +228,8 @@ impl Project {
         }
     }
 
-    /// What is part of nobody's work has no route, and is for the fallback alone.
+    /// Queues a payload for one platform. A payload with no route belongs to no conversation, and
+    /// goes only to the fallback.
     pub(super) fn queue(&mut self, platform: &Platform, payload: Payload, route: Option<&Route>) {
         let (id, outbound) = (platform.id.clone(), &platform.outbound);
         let is_listed =
@@ -237,7 +239,8 @@ impl Project {
             _ if !outbound.enabled || self.head.is_off_platforms => return,
             Some(Route::Private) => return,
             Some(Route::Platform(post)) if post.platform == id => (Some(&**post), false),
-            // An entry that only sends mirrors the team's chat. Two that listen keep their talk apart.
+            // A platform that only sends mirrors the team's chat. Two platforms that both listen do
+            // not see each other's conversations.
             Some(Route::Platform(post)) if platform.inbound.enabled => {
                 if self.spec.platforms.iter().all(|entry| entry.id != post.platform) {
                     let why = format!("`{}` is no longer an entry of `platforms`", post.platform);
@@ -273,7 +276,7 @@ impl Project {
 }
 
 impl Post {
-    /// Its entry of `platforms`, if that listens to its chat.
+    /// The post's entry in `platforms`, if that entry listens to the post's chat.
     pub(super) fn listener<'a>(&self, spec: &'a Spec) -> Option<&'a Platform> {
         let platform = spec.enabled_platforms().find(|it| it.id == self.platform);
         platform.filter(|it| it.inbound.enabled && it.inbound.listens_to(&self.chat))
@@ -281,7 +284,7 @@ impl Post {
 }
 
 impl Head {
-    /// That of the report which waits for review.
+    /// The code of the report that waits for review.
     pub fn report_ticket(&self) -> Option<Ticket> {
         let report = self.report.filter(|_| self.status == Status::Submitted)?;
         Some(Ticket::of_report(report, self.submitted_at))

@@ -13,7 +13,7 @@ pub enum Refusal {
     OnlyCoordinator(AgentId),
     #[error("the communication policy allows you no priority more urgent than {0}")]
     TooUrgent(Priority),
-    #[error("cannot {action}: the project is {status}. {}", way_on(*status))]
+    #[error("cannot {action}: the project is {status}. {}", next_step_hint(*status))]
     WrongStatus { action: String, status: Status },
     #[error("the project has no `task`, so it needs a message to start from: pass one with -m")]
     NothingToDo,
@@ -40,7 +40,7 @@ pub enum Refusal {
     /// The request itself is wrong.
     #[error("{0}")]
     Invalid(String),
-    /// It does not fit the state of its task or team.
+    /// The request does not fit the present state of its task or team.
     #[error("{0}")]
     NotNow(String),
     /// The asker may not do it.
@@ -60,7 +60,7 @@ fn guess(nearest: &Option<String>) -> String {
     nearest.as_ref().map(|name| format!(" Did you mean `{name}`?")).unwrap_or_default()
 }
 
-fn way_on(status: Status) -> &'static str {
+fn next_step_hint(status: Status) -> &'static str {
     match status {
         Status::Initialized | Status::Stopped => "`volery run` starts it.",
         Status::Running => "No report is waiting for review.",

@@ -8,7 +8,7 @@
 
 use volery_spec::{AgentId, Priority, text};
 
-use super::activation::Work;
+use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
     Candidate, ContentId, Context, EventKind, Fill, Finish, InFlightRequest, Job, OverflowState,
@@ -19,8 +19,8 @@ use crate::{
 const FIRST_RETRY_MS: u64 = 1_000;
 const LONGEST_RETRY_MS: u64 = 300_000;
 pub(super) const ERROR_CHARS: usize = 700;
-const MOST_OVERFLOWS: u32 = 4;
-const MOST_AMENDMENTS: u32 = 16;
+const MAX_OVERFLOWS: u32 = 4;
+const MAX_AMENDMENTS: u32 = 16;
 const SMALLEST_WINDOW: u64 = 2_048;
 
 impl Project {
@@ -47,25 +47,25 @@ impl Project {
         &mut self,
         id: &AgentId,
         request: RequestId,
-    ) -> Result<(Work<'_>, InFlightRequest), Refusal> {
+    ) -> Result<(RunningAgent<'_>, InFlightRequest), Refusal> {
         let flight = self.flight(id, request).ok_or(Refusal::Stale)?;
         Ok((self.check_out(id).ok_or(Refusal::Stale)?, flight))
     }
 
-    pub(super) fn awaiting_quote(&mut self, id: &AgentId) -> Result<Work<'_>, Refusal> {
-        if self.standings.quoting.contains(id) { self.check_out(id) } else { None }
+    pub(super) fn awaiting_estimate(&mut self, id: &AgentId) -> Result<RunningAgent<'_>, Refusal> {
+        if self.run_states.estimating.contains(id) { self.check_out(id) } else { None }
             .ok_or(Refusal::Stale)
     }
 
     pub(super) fn end_backoff(&mut self, id: &AgentId) {
-        if let Some(mut work) = self.check_out(id) {
-            work.activation.phase = Phase::Ready;
-            work.check_in();
+        if let Some(mut running) = self.check_out(id) {
+            running.activation.phase = Phase::Ready;
+            running.check_in();
         }
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     /// Takes up the models of a configuration that changed while no host ran, so that an edit can
     /// end a long wait.
     pub fn adopt_models(mut self) {
@@ -102,14 +102,15 @@ impl Work<'_> {
             self.activation.phase = Phase::Backoff;
             return self.project.set_timer(&self.id, due, Purpose::Retry);
         }
-        let least = if std::mem::take(&mut self.activation.takes_all_mail) {
+        let min_priority = if std::mem::take(&mut self.activation.takes_all_mail) {
             Priority::P3
         } else {
             Priority::P1
         };
-        // The first request has just been given all the signals that fit.
+        // The first request takes no more signals, because the activation has just started with all
+        // that fit.
         if std::mem::replace(&mut self.activation.has_asked, true) {
-            let signals = self.take_signals(least, self.project.signals_at_once());
+            let signals = self.take_signals(min_priority, self.project.signals_at_once());
             if !signals.is_empty() {
                 self.receive(&signals);
                 self.emit(EventKind::SignalsJoined { activation: self.activation.id, signals });
@@ -121,8 +122,9 @@ impl Work<'_> {
         }
     }
 
-    /// Puts first the model that can be asked soonest, and returns when. Of those that are free, the
-    /// one in use stays, since its cache is warm. `None` if all are given up.
+    /// Moves the model that can be asked soonest to the front, and returns when that is. If several
+    /// are free, the one in use stays, since its cache is warm. Returns `None` if all have been
+    /// given up.
     fn choose_model(&mut self) -> Option<Timestamp> {
         let (now, resting) = (self.project.now, &self.project.head.resting);
         let free_at = |model: &Candidate| {
@@ -130,15 +132,15 @@ impl Work<'_> {
         };
         let usable =
             self.activation.models.iter().enumerate().filter(|(_, model)| model.given_up.is_none());
-        let (due, place) = usable.map(|(place, model)| (free_at(model), place)).min()?;
-        if place > 0 {
-            self.activation.models.rotate_left(place);
+        let (due, index) = usable.map(|(index, model)| (free_at(model), index)).min()?;
+        if index > 0 {
+            self.activation.models.rotate_left(index);
             self.activation.overflow = OverflowState::default();
         }
         Some(due)
     }
 
-    pub fn quoted(mut self, estimate: &Result<RequestEstimate, String>) {
+    pub fn estimated(mut self, estimate: &Result<RequestEstimate, String>) {
         if let Some(estimate) =
             estimate.as_ref().ok().filter(|estimate| estimate.job != Job::Summary)
         {
@@ -219,13 +221,14 @@ impl Work<'_> {
             return self.recover(error, remedy, usage);
         };
         let overflow = &mut self.activation.overflow;
-        if overflow.overflows == MOST_OVERFLOWS {
+        if overflow.overflows == MAX_OVERFLOWS {
             let error = format!(
-                "its request is still too large after {MOST_OVERFLOWS} tries at shrinking it: {error}"
+                "its request is still too large after {MAX_OVERFLOWS} tries at shrinking it: {error}"
             );
             return self.recover(&error, Remedy::None, usage);
         }
-        // A window that was already assumed tells nothing: then the text is denser than was guessed.
+        // If the stated window is the one already assumed, the text has more tokens than was
+        // estimated, so a smaller window is guessed.
         let stated = stated.filter(|stated| *stated < flight.estimate.window);
         let guessed =
             (flight.estimate.likely_input.min(flight.estimate.window) / 4 * 3).max(SMALLEST_WINDOW);
@@ -248,7 +251,7 @@ impl Work<'_> {
         let failed = model.name.clone();
         match remedy {
             Remedy::Compact { .. } => {}
-            Remedy::Amended if model.amendments < MOST_AMENDMENTS => model.amendments += 1,
+            Remedy::Amended if model.amendments < MAX_AMENDMENTS => model.amendments += 1,
             Remedy::None | Remedy::Amended => model.given_up = Some(error.clone()),
             Remedy::Retry { .. } if most_retries != 0 && model.retries >= most_retries => {
                 model.given_up = Some(format!(

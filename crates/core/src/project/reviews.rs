@@ -8,12 +8,12 @@ use std::collections::BTreeSet;
 use volery_spec::{Position, TaskId};
 
 use super::Project;
-use super::activation::Work;
+use super::activation::RunningAgent;
 use crate::{Progress, ReviewVerdict, Task, TaskStatus, Timestamp};
 
 impl Project {
-    /// The latest review that lets the task complete, if its team requires one. On an error, what the
-    /// coordinator must do.
+    /// Returns the latest review that lets the task complete, if its team requires one. The error
+    /// tells the coordinator what to do.
     pub(super) fn approving_review(&self, leader: &Task) -> Result<Option<&Task>, String> {
         let is_required = self.settings_led_by(leader).is_some_and(|it| it.requires_reviewer);
         let Some(team) = leader.definition.team.as_ref().filter(|_| is_required) else {
@@ -23,7 +23,7 @@ impl Project {
         reviews.retain(|task| !task.progress.status.is_live());
         let with = |verdict| reviews.iter().filter(move |it| it.progress.verdict == Some(verdict));
         let objection = with(ReviewVerdict::RequestChanges).max_by_key(|it| it.progress.ended_at);
-        // One reviewer does not outvote another who looked at the same time.
+        // An approval overrides an objection only if its review started after the objection.
         let is_later = |review: &&&Task| {
             objection.is_none_or(|it| {
                 review.number > it.number && review.progress.started_at >= it.progress.ended_at
@@ -84,9 +84,9 @@ impl Project {
         seen
     }
 
-    /// The review whose baseline the files must still match before the task's claim holds. It is
-    /// `None` if nobody of the team, the reviewer included, can have written, so that the user's own
-    /// edits hold nothing up.
+    /// Returns the review whose baseline the files must still match before the task can complete.
+    /// It is `None` if no member of the team, including the reviewer, can have written to the
+    /// checkout. So the user's own edits hold nothing up.
     pub fn review_to_confirm(&self, leader: &Task) -> Option<&Task> {
         if leader.progress.claim != Some(TaskStatus::Completed) {
             return None;
@@ -101,7 +101,8 @@ impl Project {
             .then_some(review)
     }
 
-    /// The calls of a pane or a `command` adapter are not seen.
+    /// Whether the coordinator may have changed a file since then. The calls of a pane or a
+    /// `command` adapter cannot be seen, so they always may have.
     pub fn may_have_written(&self, leader: &Task, since: Timestamp) -> bool {
         leader.definition.pane.is_some()
             || self.runs_a_command(leader)
@@ -109,8 +110,8 @@ impl Project {
     }
 }
 
-impl Work<'_> {
-    /// It makes a call that could change a file.
+impl RunningAgent<'_> {
+    /// Records that the agent makes a call that could change a file.
     pub fn note_action(&mut self) {
         let (top, now) = (self.agent.ancestors().first().unwrap_or(&self.id), self.project.now);
         if self.project.task_of(top).is_some_and(|task| task.holds(Position::Coordinator)) {

@@ -7,12 +7,13 @@
 
 use volery_spec::{AgentId, Priority, Ruling, Tool, ToolName, Workspace};
 
-use super::activation::Work;
-use super::{DeferredOp, Effect, Project, Refusal, Side};
+use super::activation::RunningAgent;
+use super::deferred::DeferredOp;
+use super::{AgentGroup, Project, Refusal};
 use crate::{
-    Activation, Address, Body, Call, CallFacts, CallId, CallState, Coding, ContentId, EventKind,
-    Fingerprint, Finish, Grant, Intent, MessageKind, Notify, Outcome, Phase, Role, Round, Signal,
-    Status, Subject, UnroutedMessage,
+    Activation, Address, Body, Call, CallFacts, CallId, CallState, Coding, ContentId, Effect,
+    EventKind, Fingerprint, Finish, Grant, Intent, MessageKind, Notify, Outcome, Phase, Role,
+    Round, Signal, Status, Subject, UnroutedMessage,
 };
 
 impl Call {
@@ -59,7 +60,7 @@ impl Round {
         self.under_way().all(|other| other.shares_its_turn() && is_harmless).then_some((id, call))
     }
 
-    /// Whether only a person or a sub-agent can move it.
+    /// Whether the round is waiting for nothing but a person or a sub-agent.
     fn is_blocked(&self) -> bool {
         self.calls.iter().all(|call| call.state != CallState::Running)
             && match self.next() {
@@ -77,7 +78,7 @@ impl Activation {
         }
     }
 
-    /// Whether only a timer, a person or a sub-agent can move it.
+    /// Whether the activation is waiting for nothing but a timer, a person or another agent.
     pub fn is_blocked(&self) -> bool {
         matches!(self.phase, Phase::Backoff | Phase::Held(_))
             || self.waits_for_tasks
@@ -101,12 +102,12 @@ impl Project {
         &mut self,
         id: &AgentId,
         call: CallId,
-    ) -> Result<Work<'_>, Refusal> {
+    ) -> Result<RunningAgent<'_>, Refusal> {
         if self.is_running(id, call) { self.check_out(id) } else { None }.ok_or(Refusal::Stale)
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     pub fn tool_finished(mut self, call: CallId, outcome: Outcome, output: Fingerprint) {
         self.close_with(call, outcome, Some(output));
         self.activation.waits_for_tasks = false;
@@ -126,7 +127,7 @@ impl Work<'_> {
             let intent = call.intent.clone();
             match call.state {
                 _ if self.project.head.status != Status::Running
-                    && self.side() == Side::Configured =>
+                    && self.group() == AgentGroup::Configured =>
                 {
                     self.close(id, Outcome::NotStarted)
                 }
@@ -142,7 +143,7 @@ impl Work<'_> {
         // An agent that owes the user or a peer an answer is held instead, by a guard.
         let may_end = !self.answers_with_text() || matches!(self.agent.role, Role::Sub(_));
         let is_spent = may_end
-            && self.max_iterations().is_some_and(|most| self.activation.guards.rounds >= most);
+            && self.max_iterations().is_some_and(|max| self.activation.guards.rounds >= max);
         finish.or(is_spent.then_some(Finish::MaxIterations))
     }
 
@@ -164,7 +165,8 @@ impl Work<'_> {
         }
     }
 
-    /// The call's tool, and what kind of call it is if it asks.
+    /// Checks the call against the allow-list and the permission rules. Returns its tool, and a
+    /// `Grant` if it needs approval.
     pub fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), String> {
         let facts = match (intent, intent.tool()) {
             (Intent::Invalid { reason }, _) => return Err(reason.clone()),
@@ -191,7 +193,8 @@ impl Work<'_> {
         }
     }
 
-    /// An agent does not go quiet on a result or an urgent word from the user that it has not seen.
+    /// An agent may not wait or submit before it has seen a failed call of this round, nor submit
+    /// before it has read an urgent message from the user.
     pub fn may_end(&self, tool: &ToolName) -> Result<(), String> {
         let from_user = |signal: &Signal| {
             signal.cause.users_message().is_some() && signal.route.fits(&self.agent.route)
@@ -250,7 +253,7 @@ impl Work<'_> {
                     Err(reason) => self.close(id, Outcome::Refused(reason)),
                 };
             }
-            // Nobody hears of it yet, so it is no useful effect.
+            // No other agent is told yet, so this does not count as a useful effect.
             Intent::Agenda(op) => {
                 let outcome = match self.agenda_op(&op) {
                     Ok(answer) => Outcome::Agenda(answer),
@@ -258,7 +261,7 @@ impl Work<'_> {
                 };
                 return self.close(id, outcome);
             }
-            Intent::Send(draft) => self.send(&draft),
+            Intent::Send(message) => self.send(&message),
             Intent::Wait { notify } => self.wait(notify),
             Intent::Submit { report } => {
                 self.project.submit(&self.id, report);
@@ -271,14 +274,14 @@ impl Work<'_> {
         self.close(id, done.unwrap_or_else(|refusal| Outcome::Refused(refusal.to_string())));
     }
 
-    pub fn send(&mut self, draft: &UnroutedMessage) -> Result<Outcome, Refusal> {
+    pub fn send(&mut self, message: &UnroutedMessage) -> Result<Outcome, Refusal> {
         let from = self.party();
-        let to = self.project.address(&from, draft)?;
+        let to = self.project.address(&from, message)?;
         Ok(Outcome::Sent(self.post(
             to,
-            draft.priority,
+            message.priority,
             MessageKind::Message,
-            Body::Stored(draft.body),
+            Body::Stored(message.body),
         )))
     }
 
@@ -343,18 +346,18 @@ impl Work<'_> {
         self.close_with(id, outcome, None);
     }
 
-    /// `output` is that of a call which ran.
+    /// `output` is the fingerprint of the call's output, if it ran.
     fn close_with(&mut self, id: CallId, outcome: Outcome, output: Option<Fingerprint>) {
         if let Phase::Round(round) = &mut self.activation.phase
             && let Some(call) = round.calls.get_mut(id.index)
         {
             call.state = CallState::Closed;
-            // Nobody saw how the files stood when it ended.
+            // The call ended unobserved, so it may have changed the configuration's files.
             let is_unseen = matches!(outcome, Outcome::Interrupted | Outcome::Unknown);
             self.project.head.is_config_suspect |=
                 is_unseen && call.may_touch_config(&self.id, &self.project.spec);
             let both = call.fingerprint.with(output.unwrap_or_default());
-            // A sum, because reads finish in any order.
+            // The fingerprints are summed, because parallel reads finish in any order.
             round.fingerprint.0 = round.fingerprint.0.wrapping_add(both.0);
             round.has_setback |= !outcome.is_success();
             if output.is_some() {

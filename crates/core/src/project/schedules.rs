@@ -2,8 +2,8 @@
 
 use volery_spec::{AgentId, Cadence, ScheduleOrder, Tool, USER, text};
 
-use super::mail::Trail;
-use super::{Project, Refusal, Side};
+use super::mail::Provenance;
+use super::{AgentGroup, Project, Refusal};
 use crate::{
     Address, AgendaAnswer, Agent, AgentState, Body, Cause, ContentId, EventKind, MessageId,
     MessageKind, Party, Route, Schedule, ScheduleChange, ScheduleId, ScheduleSender,
@@ -12,12 +12,13 @@ use crate::{
 
 const DEFAULT_SENDER: &str = "scheduler";
 const LONGEST_SENDER: usize = 40;
-/// Active at once: of one agent with its chats, and of all agents together or of the user.
-const MOST_OF_ONE_AGENT: usize = 20;
-const MOST: usize = 100;
+/// The most active schedules of one agent with its chats. The next limit applies to all agents
+/// together, and separately to the user.
+const MAX_OF_ONE_AGENT: usize = 20;
+const MAX_ACTIVE: usize = 100;
 const ENDED_KEPT: usize = 50;
-/// An agent's schedule that waits less than this is a loop as far as the hop guard can tell.
-const HASTY_MS: u64 = 60_000;
+/// The hop guard treats an agent's schedule with a shorter wait than this as part of a loop.
+const SHORT_WAIT_MS: u64 = 60_000;
 /// After this many of a recipient's failures in a row, the next firing is not worth waiting for.
 const HOPELESS_FAILURES: u64 = 3;
 const RESERVED_SENDERS: [&str; 3] = [USER, "system", "volery"];
@@ -54,28 +55,31 @@ impl Project {
         &mut self,
         by: &Party,
         route: &Route,
-        order: &ScheduleOrder<ContentId>,
+        request: &ScheduleOrder<ContentId>,
     ) -> Result<AgendaAnswer, Refusal> {
-        let draft =
-            UnroutedMessage { to: order.to.clone(), priority: order.priority, body: order.body };
-        let to = self.scheduled_address(by, &draft)?;
-        let sender = self.sender_name(by, order.sender.as_deref())?;
+        let message = UnroutedMessage {
+            to: request.to.clone(),
+            priority: request.priority,
+            body: request.body,
+        };
+        let to = self.scheduled_address(by, &message)?;
+        let sender = self.sender_name(by, request.sender.as_deref())?;
         self.has_room_for_schedule(by)?;
-        let timezone = order.timezone.as_deref().unwrap_or("UTC");
+        let timezone = request.timezone.as_deref().unwrap_or("UTC");
         let zone = calendar::zone(timezone).map_err(Refusal::Invalid)?;
         let timezone = zone.iana_name().unwrap_or(timezone).into();
-        let due = calendar::first_due(&order.cadence, order.start.as_ref(), zone, self.now)
+        let due = calendar::first_due(&request.cadence, request.start.as_ref(), zone, self.now)
             .map_err(Refusal::Invalid)?;
         let schedule = Schedule {
             id: self.head.last_ids.schedule.issue(),
-            body: order.body,
+            body: request.body,
             to,
             sender,
             created_by: by.clone(),
             created_at: self.now,
-            priority: order.priority,
-            waits_for_quiet: order.waits_for_quiet,
-            cadence: order.cadence.clone(),
+            priority: request.priority,
+            waits_for_quiet: request.waits_for_quiet,
+            cadence: request.cadence.clone(),
             timezone,
             status: ScheduleStatus::Active,
             due,
@@ -120,14 +124,15 @@ impl Project {
         Ok(self.save_schedule(by.agent(), schedule, ScheduleChange::Cancelled))
     }
 
-    /// The communication policy, but for a reminder to oneself, which tells nobody anything.
-    fn scheduled_address(&self, by: &Party, draft: &UnroutedMessage) -> Result<Address, Refusal> {
-        match by.agent().filter(|id| draft.to.as_deref() == Some(id.as_str())) {
-            Some(_) if draft.priority < self.most_urgent(by) => {
+    /// Applies the communication policy. An agent may always send itself a reminder, since that
+    /// tells nobody anything.
+    fn scheduled_address(&self, by: &Party, message: &UnroutedMessage) -> Result<Address, Refusal> {
+        match by.agent().filter(|id| message.to.as_deref() == Some(id.as_str())) {
+            Some(_) if message.priority < self.most_urgent(by) => {
                 Err(Refusal::TooUrgent(self.most_urgent(by)))
             }
             Some(id) => Ok(Address::Agent(id.clone())),
-            None => self.address(by, draft),
+            None => self.address(by, message),
         }
     }
 
@@ -161,11 +166,11 @@ impl Project {
         let creators =
             || self.active_schedules().map(|it| it.created_by.agent().map(AgentId::base));
         let full = match own {
-            Some(_) if creators().filter(|it| *it == own).count() >= MOST_OF_ONE_AGENT => {
-                format!("you have {MOST_OF_ONE_AGENT}")
+            Some(_) if creators().filter(|it| *it == own).count() >= MAX_OF_ONE_AGENT => {
+                format!("you have {MAX_OF_ONE_AGENT}")
             }
-            _ if creators().filter(|it| it.is_some() == own.is_some()).count() >= MOST => {
-                format!("there are {MOST}")
+            _ if creators().filter(|it| it.is_some() == own.is_some()).count() >= MAX_ACTIVE => {
+                format!("there are {MAX_ACTIVE}")
             }
             _ => return Ok(()),
         };
@@ -174,7 +179,8 @@ impl Project {
         )))
     }
 
-    /// Rights follow from the configuration alone, so checking at each new one covers every firing.
+    /// Suspends or resumes schedules after a new configuration. Rights depend only on the
+    /// configuration, so no check is needed at each firing.
     pub(super) fn review_schedules(&mut self) {
         for schedule in self.active_schedules().cloned().collect::<Vec<_>>() {
             let suspended = self.obstacle(&schedule);
@@ -197,8 +203,9 @@ impl Project {
         if by.agent().is_some_and(|id| !holds(id)) {
             return Some(format!("`{by}` no longer holds `{tool}`"));
         }
-        let draft = UnroutedMessage { to: Some(to.to_string()), priority: *priority, body: *body };
-        match self.scheduled_address(by, &draft) {
+        let message =
+            UnroutedMessage { to: Some(to.to_string()), priority: *priority, body: *body };
+        match self.scheduled_address(by, &message) {
             Err(Refusal::UnknownRecipient { .. }) => {
                 Some(format!("`{to}` is no longer in the configuration"))
             }
@@ -222,8 +229,9 @@ impl Project {
         self.agents.get(id).and_then(Agent::activation).is_some()
     }
 
-    /// With nobody at work, a busy recipient waits for a person, and no schedule will help it. Nor will
-    /// one help a recipient that keeps failing.
+    /// Whether a schedule will give a recipient work. This is asked when nobody is working, so a
+    /// recipient with an open activation is waiting for a person, and a schedule will not help it.
+    /// Nor will it help one that keeps failing.
     pub(super) fn awaits_schedule(&self) -> bool {
         let is_stuck = |agent: &Agent| match agent.state {
             AgentState::Failed { .. } => agent.failures >= HOPELESS_FAILURES,
@@ -243,7 +251,7 @@ impl Project {
             Party::User => (it.due, it.due, it.id),
             _ => (it.due.max(allowed), it.due, it.id),
         };
-        let first = ready.take_while(|_| self.may_start(Side::Configured)).map(turn).min();
+        let first = ready.take_while(|_| self.may_start(AgentGroup::Configured)).map(turn).min();
         first.map(|(time, _, id)| (time, id))
     }
 
@@ -272,7 +280,7 @@ impl Project {
             schedule.priority,
             MessageKind::Scheduled,
             body,
-            Trail { hops: self.firing_hops(&schedule), route: schedule.route.clone() },
+            Provenance { hops: self.firing_hops(&schedule), route: schedule.route.clone() },
         );
         match calendar::next_due(&schedule.cadence, &schedule.timezone, schedule.due, self.now) {
             Some(due) => schedule.due = due,
@@ -282,21 +290,22 @@ impl Project {
         self.save_schedule(None, schedule, ScheduleChange::Fired);
     }
 
-    /// 0 makes a firing progress. A hasty one deepens its readers' chain instead.
+    /// The hop count of a firing. 0 counts as progress. A firing after a short wait continues its
+    /// readers' chain instead.
     fn firing_hops(&self, schedule: &Schedule) -> u32 {
         let wait = match schedule.cadence {
             Cadence::Once => schedule.due.since(schedule.created_at),
             Cadence::EveryMs(interval) => interval,
-            Cadence::Cron(_) => HASTY_MS,
+            Cadence::Cron(_) => SHORT_WAIT_MS,
         };
-        if schedule.created_by == Party::User || wait >= HASTY_MS {
+        if schedule.created_by == Party::User || wait >= SHORT_WAIT_MS {
             return 0;
         }
         let hops = |id: &AgentId| self.agent_hops(id);
         self.readers(schedule).iter().map(hops).fold(1, u32::max)
     }
 
-    /// So an inbox never holds more than one message of a schedule.
+    /// Withdraws a schedule's unread messages, so that an inbox never holds more than one of them.
     fn withdraw_unread(&mut self, of: &Schedule) {
         let is_its = |cause: &Cause| matches!(cause, Cause::Scheduled { schedule, .. } if *schedule == of.id);
         for id in self.readers(of) {
@@ -319,7 +328,8 @@ impl Project {
 }
 
 impl ScheduleSender {
-    /// An answer goes to whoever made the schedule, and the answer to a reminder to the user.
+    /// The answer goes to whoever made the schedule. If an agent reminded itself, the answer goes
+    /// to the user.
     pub(super) fn cause(&self, message: MessageId, to: &Address) -> Cause {
         let creator = self.created_by.agent().filter(|id| !id.is_instance());
         let waker = creator.cloned().map(Address::Agent).filter(|creator| creator != to);

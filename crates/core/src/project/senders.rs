@@ -1,4 +1,5 @@
-//! Who is obeyed on a chat platform. A stranger becomes one approval, whose answer is remembered.
+//! Who is obeyed on a chat platform. An unknown sender leads to one approval, whose answer is
+//! remembered.
 
 use std::sync::Arc;
 
@@ -7,8 +8,8 @@ use volery_spec::Platform;
 use super::{Project, Refusal};
 use crate::{Approval, Ask, EventKind, Sender, Stranger, Subject};
 
-/// While this many wait, further strangers are ignored.
-const MOST_WAITING: usize = 20;
+/// While this many unknown senders wait for approval, further ones are ignored.
+const MAX_WAITING: usize = 20;
 
 fn is_same_person(ids: &[String], others: &[String]) -> bool {
     ids.iter().any(|id| !id.is_empty() && others.contains(id))
@@ -24,7 +25,8 @@ impl Project {
             || self.known_sender(&platform.id, sender).is_some_and(|it| it.is_admitted)
     }
 
-    /// Only a stranger's first post is an input, so that nobody outside can fill the journal.
+    /// Only an unknown sender's first post is accepted as an input, so that outsiders cannot fill
+    /// the journal.
     pub(super) fn ask_about(&mut self, stranger: Stranger) -> Result<(), Refusal> {
         let Stranger { post, sender, .. } = &stranger;
         let waiting = || self.approvals.values().filter_map(Approval::stranger);
@@ -32,7 +34,7 @@ impl Project {
             || self.known_sender(&post.platform, sender).is_some()
             || waiting()
                 .any(|it| it.post.platform == post.platform && is_same_person(&it.sender, sender))
-            || waiting().count() >= MOST_WAITING
+            || waiting().count() >= MAX_WAITING
         {
             return Err(Refusal::Stale);
         }
@@ -49,7 +51,7 @@ impl Project {
             && is_message
             && let Some(platform) = post.listener(&spec)
         {
-            self.take_in(platform, post, sender, Ask::Message, text);
+            self.accept_post(platform, post, sender, Ask::Message, text);
         }
     }
 

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use volery_spec::{AgentId, Span};
 
-use crate::{Amount, Change, Spend, Timestamp, Usage, Usd};
+use crate::{Amount, Change, Spend, Timestamp};
 
-/// Spend is forgotten late by at most the window over this, and never early.
+/// The window is divided into this many slices. Spend expires at most one slice late, and never
+/// early.
 const SLICES: u64 = 200;
 const DAY_MS: u64 = 86_400_000;
 
@@ -18,32 +19,6 @@ pub(super) struct Spending {
     total: Amount,
     by_agent: BTreeMap<AgentId, Amount>,
     unsaved: BTreeSet<Key>,
-}
-
-impl Amount {
-    #[must_use]
-    pub fn plus(self, other: Self) -> Self {
-        self.each(other, u64::saturating_add)
-    }
-
-    #[must_use]
-    pub fn minus(self, other: Self) -> Self {
-        self.each(other, u64::saturating_sub)
-    }
-
-    fn each(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self {
-            usd: Usd(combine(self.usd.0, other.usd.0)),
-            tokens: combine(self.tokens, other.tokens),
-            unpriced: combine(self.unpriced, other.unpriced),
-        }
-    }
-}
-
-impl From<Usage> for Amount {
-    fn from(usage: Usage) -> Self {
-        Self { usd: usage.usd, tokens: usage.total(), unpriced: usage.unpriced }
-    }
 }
 
 impl Spending {
@@ -83,7 +58,7 @@ impl Spending {
         }
     }
 
-    /// By one agent or by all, within the window that ends now.
+    /// What one agent, or everyone, has spent within the window that ends now.
     pub fn within(&self, agent: Option<&AgentId>, now: Timestamp, window: Span) -> Amount {
         let booked =
             agent.map_or(self.total, |agent| self.by_agent.get(agent).copied().unwrap_or_default());

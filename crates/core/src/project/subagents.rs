@@ -6,35 +6,12 @@
 use volery_spec::{AgentId, Priority, Spec, Tool, ToolName};
 
 use super::Project;
-use super::activation::Work;
+use super::activation::RunningAgent;
+use super::deferred::DeferredOp;
 use crate::{
-    Agent, AgentState, CallId, CallState, Cancellation, Cause, Delegation, EventKind, Fingerprint,
-    Inherited, Lineage, Outcome, Role, Usage,
+    Agent, AgentState, CallId, Cancellation, Cause, Delegation, EventKind, Inherited, Lineage,
+    Outcome, Role,
 };
-
-/// A change to another agent, made once no agent is checked out.
-#[derive(Debug)]
-pub(super) enum DeferredOp {
-    /// Only the first for a call counts.
-    Report {
-        parent: AgentId,
-        call: CallId,
-        outcome: Outcome,
-    },
-    Dismiss(AgentId),
-    /// Its calls have been ended, and will not settle what they reserved.
-    Forfeit(AgentId),
-    /// An activation of a task has ended. Only the first for an activation is sent.
-    Parted {
-        agent: AgentId,
-        outcome: Outcome,
-    },
-    Book {
-        agent: AgentId,
-        model: String,
-        usage: Usage,
-    },
-}
 
 impl Agent {
     /// An agent's own tools do not bind its sub-agents; its `subagent_tools` do.
@@ -79,48 +56,13 @@ impl Project {
         below.map(|(id, _)| id)
     }
 
-    pub(super) fn run_deferred(&mut self) {
-        while let Some(op) = self.deferred.pop_front() {
-            match op {
-                DeferredOp::Dismiss(child) => self.dismiss(&child),
-                DeferredOp::Forfeit(id) => {
-                    self.forfeit_reservations(|it| it.agent.as_ref() == Some(&id))
-                }
-                DeferredOp::Parted { agent, outcome } => self.task_parted(&agent, outcome),
-                DeferredOp::Report { parent, call, outcome } => {
-                    let is_delegated = self
-                        .call(&parent, call)
-                        .is_some_and(|call| matches!(call.state, CallState::Delegated(_)));
-                    if is_delegated && let Some(work) = self.check_out(&parent) {
-                        // The core cannot compare answers, so each counts as new.
-                        let fingerprint = Fingerprint(if let Outcome::Done(answer) = outcome {
-                            answer.0 as u32
-                        } else {
-                            0
-                        });
-                        work.tool_finished(call, outcome, fingerprint);
-                    }
-                }
-                DeferredOp::Book { agent, model, usage } => {
-                    self.update_task(&agent, |progress| progress.usage += usage);
-                    if let Some(row) = self.agents.get_mut(&agent) {
-                        *row.usage.entry(model).or_default() += usage;
-                        self.unsaved_agents.insert(agent);
-                    } else if !agent.is_instance() {
-                        *self.head.task_usage.entry(model).or_default() += usage;
-                    }
-                }
-            }
-        }
-    }
-
     /// Ends a sub-agent, whether or not it has begun.
     pub(super) fn dismiss(&mut self, id: &AgentId) {
         let Some(Role::Sub(lineage)) = self.agents.get(id).map(|agent| agent.role.clone()) else {
             return;
         };
-        if let Some(work) = self.check_out(id) {
-            return work.cancel(Cancellation::Dismissed);
+        if let Some(running) = self.check_out(id) {
+            return running.cancel(Cancellation::Dismissed);
         }
         for signal in self.inboxes.clear(id) {
             self.emit(Some(id), EventKind::SignalWithdrawn { signal: signal.id });
@@ -140,7 +82,7 @@ impl Lineage {
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     /// Starts a sub-agent, and returns its number.
     pub fn delegate(&mut self, call: CallId, to: Delegation) -> Result<u64, String> {
         let spec = self.project.spec.clone();
@@ -174,13 +116,13 @@ impl Work<'_> {
             &child,
             Priority::P1,
             Cause::Objective { body: to.objective, context },
-            self.agent.trail(),
+            self.agent.provenance(),
         );
         Ok(self.project.head.last_ids.instance)
     }
 
-    /// The count is kept at the top of the tree.
-    fn count_subagent(&mut self, most: u32) -> Result<(), String> {
+    /// Counts a new sub-agent against the limit. The count is kept at the top of the tree.
+    fn count_subagent(&mut self, max: u32) -> Result<(), String> {
         let count = match self.agent.ancestors().first() {
             None => &mut self.activation.subagents,
             Some(top) => {
@@ -191,9 +133,9 @@ impl Work<'_> {
                 }
             }
         };
-        if most != 0 && *count >= most {
+        if max != 0 && *count >= max {
             return Err(format!(
-                "this turn has started its {most} sub-agents (limits.max_subagents); do the rest yourself"
+                "this turn has started its {max} sub-agents (limits.max_subagents); do the rest yourself"
             ));
         }
         *count += 1;
@@ -203,13 +145,11 @@ impl Work<'_> {
     /// Tells the call or the task that this instance works for, if any.
     pub fn report_to_parent(&mut self, outcome: Outcome) {
         let deferred = &mut self.project.deferred;
-        let is_told =
-            |op: &DeferredOp| matches!(op, DeferredOp::Parted { agent, .. } if *agent == self.id);
+        let is_told = |op: &DeferredOp| matches!(op, DeferredOp::TaskActivationEnded { agent, .. } if *agent == self.id);
         match &self.agent.role {
             Role::Sub(lineage) => deferred.extend(lineage.report(outcome)),
-            Role::Task if !deferred.iter().any(is_told) => {
-                deferred.push_back(DeferredOp::Parted { agent: self.id.clone(), outcome })
-            }
+            Role::Task if !deferred.iter().any(is_told) => deferred
+                .push_back(DeferredOp::TaskActivationEnded { agent: self.id.clone(), outcome }),
             _ => {}
         }
     }

@@ -1,4 +1,5 @@
-//! A task's deadline: its timeout, and after its report, the end of its turn's grace.
+//! A task's deadline. This is its timeout, or once it has reported, the end of the grace period for
+//! its turn.
 
 use volery_spec::AgentId;
 
@@ -6,7 +7,8 @@ use super::Project;
 use crate::{Cancellation, EventKind, Task, TaskStatus};
 
 impl Project {
-    /// The task's engine has begun, or begun again after it was blocked.
+    /// Starts the timeout when the task's engine begins, or begins again after the task was
+    /// blocked.
     pub(super) fn start_clock(&mut self, agent: &AgentId) {
         if self.has_reported(agent) {
             return;
@@ -27,7 +29,7 @@ impl Project {
         }
     }
 
-    pub(super) fn meet_deadlines(&mut self) {
+    pub(super) fn enforce_deadlines(&mut self) {
         while let Some((_, task)) = self.tasks.first_deadline().filter(|(due, _)| *due <= self.now)
         {
             let task = task.clone();
@@ -39,8 +41,8 @@ impl Project {
                     TaskStatus::TimedOut,
                     format!("It timed out after {timeout}."),
                 );
-            } else if let Some(work) = self.check_out(&task.agent) {
-                work.cancel(Cancellation::TaskEnded);
+            } else if let Some(running) = self.check_out(&task.agent) {
+                running.cancel(Cancellation::TaskEnded);
             }
         }
     }

@@ -1,22 +1,24 @@
-//! How a task ends: by a report, by the want of one, by an error, or from outside.
+//! How a task ends: by a report, by failing to report, by an error, or from outside.
 //!
-//! An end is first a claim. Where there are files to commit or compare, or checks to run, the
-//! claim waits for its activation to end, and then for the driver to settle it.
+//! An end starts as a claim: the status that the task is to end with. If there are files to commit
+//! or compare, or checks to run, the claim waits for the activation to end. Then the driver settles
+//! it by doing that work.
 
 use volery_spec::{AgentId, TaskId};
 
 use super::tasks::require;
-use super::{Effect, Project, Refusal};
+use super::{Project, Refusal};
 use crate::{
-    Agent, AgentState, Body, Cancellation, Changes, Checks, ContentId, EventKind, Findings, Finish,
-    MessageKind, Need, Outcome, Report, ReportKind, ReviewVerdict, Task, TaskDefinition,
+    Agent, AgentState, Body, Cancellation, Changes, Checks, ContentId, Effect, EventKind, Findings,
+    Finish, MessageKind, Need, Outcome, Report, ReportKind, ReviewVerdict, Task, TaskDefinition,
     TaskStatus,
 };
 
-/// How long a turn may go on after its report. It reports its spend as it ends.
+/// How long a turn may go on after its report. A coding CLI reports its spend only as its turn
+/// ends.
 const GRACE_MS: u64 = 60_000;
 /// Past this many completions that were turned down, the task needs a person.
-const MOST_SEND_BACKS: u32 = 5;
+const MAX_SEND_BACKS: u32 = 5;
 
 impl Project {
     pub(super) fn report(
@@ -54,7 +56,8 @@ impl Project {
             self.may_complete(task).map_err(Refusal::NotNow)?;
         }
         let verdict = report.verdict.filter(|verdict| {
-            task.definition.is_review() && status.is_some_and(|status| stands(*verdict, status))
+            task.definition.is_review()
+                && status.is_some_and(|status| verdict_counts(*verdict, status))
         });
         let (id, team, message) = (task.id.clone(), task.definition.team.clone(), report.message);
         self.emit(
@@ -77,8 +80,9 @@ impl Project {
         Ok(())
     }
 
-    /// A pane cannot end its turn, so one that has stopped with nothing to wait for asks for help.
-    pub(super) fn pane_is_still(&mut self, agent: &AgentId, screen: Option<ContentId>) {
+    /// A pane never reports the end of a turn. So one that is idle, with nothing to wait for, is
+    /// taken to be asking for help.
+    pub(super) fn pane_is_idle(&mut self, agent: &AgentId, screen: Option<ContentId>) {
         let Some(task) = self.task_of(agent).cloned() else { return };
         match screen {
             Some(_)
@@ -95,7 +99,8 @@ impl Project {
         }
     }
 
-    /// Whether the agent does a task that has nothing more for it to do.
+    /// Whether the agent's task has reported its end or has ended, so that the agent has nothing
+    /// more to do.
     pub(super) fn has_reported(&self, agent: &AgentId) -> bool {
         let progress = self.task_of(agent).map(|task| &task.progress);
         progress.is_some_and(|progress| progress.claim.is_some() || !progress.status.is_live())
@@ -110,10 +115,10 @@ impl Project {
     ) {
         // A pane never says that its turn is over.
         if task.definition.pane.is_some()
-            && let Some(mut work) = self.check_out(&task.agent)
+            && let Some(mut running) = self.check_out(&task.agent)
         {
-            work.abort();
-            work.complete(Finish::Reported);
+            running.abort();
+            running.complete(Finish::Reported);
         }
         let is_active = self.agents.get(&task.agent).and_then(Agent::activation).is_some();
         let grace = is_active.then(|| self.now.plus(GRACE_MS));
@@ -121,7 +126,7 @@ impl Project {
             (progress.claim, progress.summary) = (Some(status), Some(summary));
             (progress.is_reported, progress.deadline) = (is_reported, grace);
             (progress.need, progress.question, progress.unreported) = (None, None, None);
-            // Or it could not be sent back.
+            // A blocked task must be running again, or it could not be sent back.
             if progress.status == TaskStatus::Blocked {
                 (progress.status, progress.ended_at) = (TaskStatus::Running, None);
             }
@@ -135,8 +140,8 @@ impl Project {
         }
     }
 
-    /// An activation of the task is over.
-    pub(super) fn task_parted(&mut self, agent: &AgentId, outcome: Outcome) {
+    /// Decides what follows when an activation of a task has ended.
+    pub(super) fn task_activation_ended(&mut self, agent: &AgentId, outcome: Outcome) {
         let Some(task) = self.task_of(agent).cloned() else { return };
         let progress = &task.progress;
         if self.has_reported(agent) {
@@ -152,17 +157,17 @@ impl Project {
             .is_some_and(|row| matches!(row.state, AgentState::Failed { .. }));
         let goes_on = self.inbox(agent).next().is_some()
             || progress.need.is_some()
-            || self.at_work_under(&task).any(|other| !self.is_behind_a_block(other));
+            || self.at_work_under(&task).any(|other| !self.waits_for_blocked_task(other));
         let can_be_reminded = !self.runs_a_command(&task);
         match outcome {
             Outcome::Unanswered(error) if has_failed => {
                 self.claim(&task, TaskStatus::Failed, Body::Text(error), false)
             }
             _ if goes_on => self.update_task(agent, |progress| progress.unreported = None),
-            Outcome::Done(words) if can_be_reminded => self.remind(&task, Some(words)),
+            Outcome::Done(final_text) if can_be_reminded => self.remind(&task, Some(final_text)),
             Outcome::Unanswered(_) if can_be_reminded => self.remind(&task, None),
-            Outcome::Done(words) => match self.may_complete(&task) {
-                Ok(()) => self.claim(&task, TaskStatus::Completed, Body::Stored(words), false),
+            Outcome::Done(final_text) => match self.may_complete(&task) {
+                Ok(()) => self.claim(&task, TaskStatus::Completed, Body::Stored(final_text), false),
                 Err(why) => self.send_back(&task, Body::Text(why)),
             },
             _ => {
@@ -177,8 +182,8 @@ impl Project {
             (progress.claim, progress.summary, progress.is_reported) = (None, None, false);
             progress.send_backs += 1;
         });
-        if task.progress.send_backs < MOST_SEND_BACKS {
-            self.tell_task(task, MessageKind::SentBack, why);
+        if task.progress.send_backs < MAX_SEND_BACKS {
+            self.send_to_task(task, MessageKind::SentBack, why);
         } else {
             self.update_task(&task.agent, |progress| {
                 (progress.summary, progress.deadline) = (Some(why), None)
@@ -261,7 +266,7 @@ impl Project {
     fn finish(&mut self, id: &TaskId, status: TaskStatus) {
         let Some(task) = self.task(id.as_str()).cloned() else { return };
         let now = self.now;
-        let verdict = task.progress.verdict.filter(|verdict| stands(*verdict, status));
+        let verdict = task.progress.verdict.filter(|verdict| verdict_counts(*verdict, status));
         self.update_task(&task.agent, |progress| {
             progress.verdict = verdict;
             (progress.status, progress.ended_at) = (status, Some(now));
@@ -286,7 +291,8 @@ impl Project {
         task.definition.team.iter().for_each(|team| self.complete_team_if_done(team));
     }
 
-    /// Nobody saw what it did to the configuration since its report.
+    /// A pane in the checkout ran unobserved after its report, so it may have changed the
+    /// configuration.
     pub(super) fn close_pane(&mut self, definition: &TaskDefinition) {
         self.head.is_config_suspect |= definition.pane.is_some() && !definition.worktree;
         self.decision.effects.extend(definition.pane.clone().map(Effect::ClosePane));
@@ -303,12 +309,12 @@ impl Project {
         }
     }
 
-    /// Ends it at once. Its worktree is committed afterwards.
+    /// Ends the task at once. Its worktree is committed afterwards.
     pub(super) fn end_task(&mut self, task: &Task, status: TaskStatus, why: String) {
-        // Nobody will see how the files stood when its checks ended.
+        // Its checks are killed unobserved, so they may have changed the configuration's files.
         self.head.is_config_suspect |= self.is_being_checked(task);
         match self.check_out(&task.agent) {
-            Some(work) => work.cancel(Cancellation::TaskEnded),
+            Some(running) => running.cancel(Cancellation::TaskEnded),
             None => self.decision.effects.push(Effect::Abort { agent: task.agent.clone() }),
         }
         self.update_task(&task.agent, |progress| {
@@ -321,7 +327,7 @@ impl Project {
         }
     }
 
-    /// With every task below it, which nobody would wait for any more.
+    /// Cancels the task, and every task below it, since nobody would be waiting for those.
     pub(super) fn cancel_task(&mut self, task: &Task) {
         let below: Vec<Task> = self.unfinished_below(task).into_iter().cloned().collect();
         for task in [task].into_iter().chain(&below) {
@@ -329,7 +335,7 @@ impl Project {
         }
     }
 
-    /// Returns whether any was live.
+    /// Cancels every live task, and returns whether there was any.
     pub(super) fn cancel_tasks(&mut self) -> bool {
         let live = self.tasks.open().filter(|task| task.progress.status.is_live());
         let live: Vec<Task> = live.cloned().collect();
@@ -340,7 +346,8 @@ impl Project {
     }
 }
 
-/// An approval needs a review that completed. An objection holds however the review ends.
-fn stands(verdict: ReviewVerdict, status: TaskStatus) -> bool {
+/// Whether a verdict counts. An approval needs a review that completed, but an objection counts
+/// however the review ends.
+fn verdict_counts(verdict: ReviewVerdict, status: TaskStatus) -> bool {
     status == TaskStatus::Completed || verdict == ReviewVerdict::RequestChanges
 }

@@ -1,4 +1,5 @@
-//! The rows of tasks and teams, with the indexes that keep a step's cost apart from their number.
+//! The rows of tasks and task teams, indexed so that the cost of a step does not grow with their
+//! number.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,7 @@ type Groups<K> = BTreeMap<(K, u64), TaskId>;
 pub(super) struct TaskRows {
     tasks: BTreeMap<TaskId, Task>,
     teams: BTreeMap<TeamId, Team>,
-    /// Those that are live or being settled, oldest first.
+    /// The tasks that are live or being settled, oldest first.
     open: BTreeSet<(u64, TaskId)>,
     deadlines: BTreeSet<(Timestamp, TaskId)>,
     members: Groups<TeamId>,
@@ -109,7 +110,7 @@ impl Project {
         self.task(agent.task()?)
     }
 
-    /// By id.
+    /// Ordered by id.
     pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         self.tasks.tasks.values()
     }
@@ -118,7 +119,7 @@ impl Project {
         self.tasks.teams.get(id)
     }
 
-    /// By id.
+    /// Ordered by id.
     pub fn teams(&self) -> impl Iterator<Item = &Team> {
         self.tasks.teams.values()
     }

@@ -1,8 +1,8 @@
-//! What people and agents ask of tasks, and who may. `task_end` has how a task ends.
+//! The operations on tasks, and who may ask for them. `task_end` covers how a task ends.
 
 use volery_spec::{AgentId, NO_ROLE, Priority, TaskId, TaskPriority};
 
-use super::{Project, Refusal, Side};
+use super::{AgentGroup, Project, Refusal};
 use crate::{
     Address, Agent, Body, CallState, Cancellation, Cause, ContentId, EventKind, Limit, MessageId,
     MessageKind, Need, Outlook, Party, Phase, Progress, Role, Signal, Task, TaskDefinition, TaskOp,
@@ -41,14 +41,16 @@ impl Project {
             }
             TaskOp::ForgetTeam(team) => self.forget_team(by, team),
             TaskOp::Waiting(waits) => {
-                let mut work =
+                let mut running =
                     by.and_then(|asker| self.check_out(&asker.agent)).ok_or(Refusal::Stale)?;
-                // Only the end of a call or a turn is sure to clear it.
-                let mut calls = work.activation.round().into_iter().flat_map(|round| &round.calls);
+                // The flag is set only during a call or a turn, because only their end is sure to
+                // clear it.
+                let mut calls =
+                    running.activation.round().into_iter().flat_map(|round| &round.calls);
                 let is_in_call = calls.any(|call| call.state == CallState::Running);
-                work.activation.waits_for_tasks =
-                    *waits && (is_in_call || work.activation.phase == Phase::Turn);
-                work.check_in();
+                running.activation.waits_for_tasks =
+                    *waits && (is_in_call || running.activation.phase == Phase::Turn);
+                running.check_in();
                 Ok(())
             }
             TaskOp::Merged { .. } | TaskOp::Resume if by.is_some() => {
@@ -56,7 +58,7 @@ impl Project {
             }
             TaskOp::Merged { owner, into } => self.merged(owner, into),
             TaskOp::Resume => {
-                if self.lift_limits(self.active_on(Side::Tasks)) {
+                if self.lift_limits(self.active_on(AgentGroup::Tasks)) {
                     self.emit(None, EventKind::Resumed);
                 }
                 Ok(())
@@ -118,14 +120,15 @@ impl Project {
         );
         let (task, team, objective) = (id.clone(), definition.team.clone(), definition.objective);
         self.emit(Some(&agent), EventKind::TaskSubmitted { task, team, objective });
-        // So that it comes before any steering. The task's own priority sets its place in the queue.
-        let route = by.map(|asker| self.trail_of(&asker.agent).route).unwrap_or_default();
+        // The objective is P0 so that it comes before any steering. The task's own priority sets
+        // its position in the queue.
+        let route = by.map(|asker| self.provenance_of(&asker.agent).route).unwrap_or_default();
         let objective = Cause::Objective { body: definition.brief, context: None };
         self.signal(&agent, Priority::P0, objective, route.into());
         Ok(())
     }
 
-    /// Its place in the queue for a slot, or `None` while it must not wake.
+    /// The task's priority in the queue for a slot, or `None` while it must not wake.
     pub(super) fn urgency(&self, task: &Task) -> Option<Priority> {
         let progress = &task.progress;
         let is_free =
@@ -147,13 +150,16 @@ impl Project {
     }
 
     /// Whether it is queued behind a blocked task, and so will not start unless someone acts.
-    pub(super) fn is_behind_a_block(&self, task: &Task) -> bool {
+    pub(super) fn waits_for_blocked_task(&self, task: &Task) -> bool {
         self.awaited_by(task)
-            .any(|source| !source.progress.is_open() || self.is_behind_a_block(source))
+            .any(|source| !source.progress.is_open() || self.waits_for_blocked_task(source))
     }
 
-    /// A pane never ends its turn, so it would keep its slot from the very tasks that it waits for.
-    /// One at a dialog keeps it, or the whole queue would start and stop at the same dialog.
+    /// Whether the agent is a pane that should give up its slot. A pane never ends its turn, so it
+    /// would otherwise keep the slot from the tasks that it is waiting for.
+    ///
+    /// A pane that shows a dialog does keep its slot. Otherwise every queued task would start, and
+    /// stop at the same dialog.
     pub(super) fn is_pane_that_waits(&self, agent: &AgentId) -> bool {
         self.task_of(agent).is_some_and(|Task { definition, progress, .. }| {
             definition.pane.is_some() && (definition.may_delegate || progress.question.is_some())
@@ -179,13 +185,14 @@ impl Project {
             self.release(&task.agent, Limit::is_guard);
         }
         let to = Address::Agent(task.agent.clone());
-        let trail = by.map(|asker| self.trail_of(&asker.agent)).unwrap_or_default();
+        let provenance = by.map(|asker| self.provenance_of(&asker.agent)).unwrap_or_default();
         let message =
-            self.post(from, to, Priority::P1, MessageKind::Message, Body::Stored(body), trail);
+            self.post(from, to, Priority::P1, MessageKind::Message, Body::Stored(body), provenance);
         let restarted = task.definition.timeout_ms.map(|timeout| self.now.plus(timeout));
         self.update_task(&task.agent, |progress| {
             if progress.status == TaskStatus::Blocked {
-                // A turn that is still winding down is past the point that starts the clock.
+                // If its last turn is still running, no new turn will restart the timeout, so that
+                // is done here.
                 progress.deadline = progress.deadline.and(restarted);
                 (progress.status, progress.ended_at) = (TaskStatus::Running, None);
                 (progress.summary, progress.is_reported, progress.send_backs) = (None, false, 0);
@@ -216,7 +223,8 @@ impl Project {
     fn forget_task(&mut self, by: Option<&Task>, task: &Task) -> Result<(), Refusal> {
         require(task, "removed", task.progress.status.is_final() && !task.progress.is_settling)?;
         // An agent could otherwise hide work from the checks, the review and the limit on depth.
-        if by.is_some() && (self.awaits_judgement(task) || !self.unfinished_below(task).is_empty())
+        if by.is_some()
+            && (self.awaits_checks_or_review(task) || !self.unfinished_below(task).is_empty())
         {
             return Err(Refusal::NotNow(format!(
                 "{} is part of work that is not complete; leave it for the user to clean up",
@@ -229,8 +237,8 @@ impl Project {
         if let Some(other) = self.tasks.open().find(is_needed) {
             return Err(Refusal::NotNow(format!("{} is yet to start from {}", other.id, task.id)));
         }
-        if let Some(work) = self.check_out(&task.agent) {
-            work.cancel(Cancellation::TaskEnded);
+        if let Some(running) = self.check_out(&task.agent) {
+            running.cancel(Cancellation::TaskEnded);
         }
         self.retire(&task.agent);
         self.tasks.remove(task.id.as_str());
@@ -243,11 +251,12 @@ impl Project {
     pub fn needs_host(&self) -> bool {
         self.has_tasks_under_way()
             || self.has_chats_under_way()
-            || self.is_live(Side::Configured)
+            || self.is_live(AgentGroup::Configured)
                 && matches!(self.outlook(), Outlook::Working | Outlook::Waiting)
     }
 
-    /// A task that only waits for an answer, with no timeout, is not.
+    /// Whether any task needs a host. One that only waits for an answer, and has no timeout, does
+    /// not.
     pub fn has_tasks_under_way(&self) -> bool {
         if self.head.is_dormant {
             return false;
@@ -255,7 +264,7 @@ impl Project {
         self.tasks.first_deadline().is_some()
             || self.tasks.open().any(|task| {
                 task.progress.is_settling
-                    || self.is_in_mid_turn(&task.agent) && !self.is_behind_a_block(task)
+                    || self.is_in_mid_turn(&task.agent) && !self.waits_for_blocked_task(task)
             })
     }
 }

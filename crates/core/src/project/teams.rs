@@ -1,4 +1,5 @@
-//! Teams: who may join and write on the blackboard, and what a coordinator's completion must meet.
+//! Task teams: who may join and write on the blackboard, and what must hold before a coordinator
+//! completes.
 
 use volery_spec::{Position, TaskId, TeamId};
 
@@ -61,7 +62,8 @@ impl Project {
             Some(other) if position == Some(Position::Coordinator) => {
                 Err(Refusal::NotNow(format!("{id} has a coordinator already: {}", other.id)))
             }
-            // Each would be over the other, and wait for it.
+            // The member and its new coordinator would each control the other, and each wait for
+            // the other.
             None if is_member && position == Some(Position::Coordinator) => {
                 Err(Refusal::Forbidden("you may not give your own team a coordinator".into()))
             }
@@ -69,12 +71,13 @@ impl Project {
         }
     }
 
-    /// The latest.
+    /// The team's latest coordinator.
     pub fn coordinator_of(&self, team: &TeamId) -> Option<&Task> {
         self.members_of(team).into_iter().rfind(|task| task.holds(Position::Coordinator))
     }
 
-    /// An agent's entry is signed with its own task, whatever it says.
+    /// Adds an entry to the blackboard. An agent's entry is always attributed to its own task,
+    /// whichever task it names.
     pub(super) fn note(
         &mut self,
         by: Option<&Task>,
@@ -136,13 +139,13 @@ impl Project {
         }
     }
 
-    /// The team that the task coordinates.
+    /// The settings of the team that the task coordinates.
     pub fn settings_led_by(&self, task: &Task) -> Option<&TeamSettings> {
         let team = task.definition.team.as_ref().filter(|_| task.holds(Position::Coordinator))?;
         Some(&self.team(team.as_str())?.settings)
     }
 
-    /// The checks that stand between the task's claim and its end.
+    /// The checks that must pass before the task can complete.
     pub fn checks_due(&self, id: &TaskId) -> &[String] {
         let task = self
             .task(id.as_str())
@@ -155,7 +158,7 @@ impl Project {
     }
 
     /// Whether its team's checks or review are still to cover its work.
-    pub(super) fn awaits_judgement(&self, task: &Task) -> bool {
+    pub(super) fn awaits_checks_or_review(&self, task: &Task) -> bool {
         let team = task.definition.team.as_ref().and_then(|id| self.team(id.as_str()));
         team.is_some_and(|Team { settings, completed_at, .. }| {
             completed_at.is_none() && (settings.requires_reviewer || !settings.checks.is_empty())
@@ -166,7 +169,7 @@ impl Project {
         self.settings_led_by(task).is_some_and(|settings| settings.may_skip_checks)
     }
 
-    /// On an error, what the agent must do first.
+    /// Checks that the task may complete. The error tells the agent what it must do first.
     pub(super) fn may_complete(&self, task: &Task) -> Result<(), String> {
         let live: Vec<&str> = self.at_work_under(task).map(|other| other.id.as_str()).collect();
         if !live.is_empty() {

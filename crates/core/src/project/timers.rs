@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use volery_spec::AgentId;
 
-use super::mail::Trail;
-use super::{Project, Refusal, Side};
+use super::mail::Provenance;
+use super::{AgentGroup, Project, Refusal};
 use crate::{Cause, Change, EventKind, Nudge, NudgeKind, Purpose, Timer, TimerId, Timestamp};
 
 #[derive(Debug, Default)]
@@ -84,15 +84,16 @@ impl Project {
 
     /// The first timer of an agent that may work.
     pub(super) fn next_timer(&self) -> Option<&Timer> {
-        let mut timers = self.timers.soonest_first().take_while(|_| self.may_start(Side::Tasks));
-        timers.find(|timer| self.may_start(self.side_of(&timer.agent)))
+        let mut timers =
+            self.timers.soonest_first().take_while(|_| self.may_start(AgentGroup::Tasks));
+        timers.find(|timer| self.may_start(self.group_of(&timer.agent)))
     }
 
     pub(super) fn fire_due_timers(&mut self) -> Result<(), Refusal> {
         if self.next_deadline().is_none_or(|due| due > self.now) {
             return Err(Refusal::Stale);
         }
-        self.meet_deadlines();
+        self.enforce_deadlines();
         self.fire_due_schedules();
         while let Some(id) =
             self.next_timer().filter(|timer| timer.due <= self.now).map(|timer| timer.id)
@@ -103,9 +104,10 @@ impl Project {
                 Purpose::Nudge(nudge) => self.nudge(&agent, nudge),
                 Purpose::Monitor { rule, attempt } => self.fire_monitor(&agent, &rule, attempt),
                 Purpose::Signal { signal, priority, hops, route } => {
-                    // Many may have been set at one depth, and each must deepen the chain.
+                    // Many signals may have been set with the same hop count, and each must still
+                    // lengthen the chain.
                     let hops = hops.max(self.agent_hops(&agent));
-                    self.signal(&agent, priority, Cause::Pack(signal), Trail { hops, route })
+                    self.signal(&agent, priority, Cause::Pack(signal), Provenance { hops, route })
                 }
             }
         }

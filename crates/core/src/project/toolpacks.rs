@@ -2,20 +2,20 @@
 
 use volery_spec::{AgentId, Priority, USER};
 
-use super::mail::Trail;
-use super::{Project, Refusal, Side};
+use super::mail::Provenance;
+use super::{AgentGroup, Project, Refusal};
 use crate::{
     Address, Body, Cause, EventKind, MessageKind, PackAction, PackOccasion, PackRequest,
     PackSignal, Party, Purpose, Route, Timer,
 };
 
 /// With this many signals waiting for it, an agent takes no more from a pack.
-const MOST_WAITING: usize = 1_000;
+const MAX_WAITING: usize = 1_000;
 
 impl Project {
     /// Scheduler hooks run only while the configured agents may.
     pub fn runs_pack_hooks(&self) -> bool {
-        self.may_start(Side::Configured)
+        self.may_start(AgentGroup::Configured)
     }
 
     /// The agent's signals that are not due yet.
@@ -23,17 +23,17 @@ impl Project {
         self.timers.of(id).filter(|timer| matches!(timer.purpose, Purpose::Signal { .. }))
     }
 
-    pub(super) fn pack_acts(&mut self, facts: &PackRequest) -> Result<(), Refusal> {
-        let caller = match &facts.occasion {
+    pub(super) fn pack_acts(&mut self, request: &PackRequest) -> Result<(), Refusal> {
+        let caller = match &request.occasion {
             PackOccasion::Call { agent, call } if self.is_running(agent, *call) => Some(agent),
             PackOccasion::Call { .. } => return Err(Refusal::NotNow("the call is over".into())),
             PackOccasion::Entry | PackOccasion::Hook => None,
         };
         let bound =
-            caller.map_or(Party::Monitor(facts.pack.clone()), |id| Party::Agent(id.clone()));
+            caller.map_or(Party::Monitor(request.pack.clone()), |id| Party::Agent(id.clone()));
         let most_urgent = self.most_urgent(&bound);
-        let priority = facts.priority.unwrap_or(Priority::P2.max(most_urgent));
-        let to = match (facts.to.as_deref(), caller) {
+        let priority = request.priority.unwrap_or(Priority::P2.max(most_urgent));
+        let to = match (request.to.as_deref(), caller) {
             (None, _) => None,
             (Some(name), Some(own)) if name == own.as_str() && self.is_addressable(name) => {
                 Some(Address::Agent(own.clone()))
@@ -57,25 +57,25 @@ impl Project {
         }
         self.has_room(&readers)?;
 
-        let hops = self.pack_hops(&facts.occasion, &readers);
-        let route = match &facts.occasion {
-            PackOccasion::Call { agent, .. } => self.trail_of(agent).route,
+        let hops = self.pack_hops(&request.occasion, &readers);
+        let route = match &request.occasion {
+            PackOccasion::Call { agent, .. } => self.provenance_of(agent).route,
             PackOccasion::Hook => Route::Unprompted,
             PackOccasion::Entry => Route::Local,
         };
-        let is_useful = match (&facts.action, to) {
+        let is_useful = match (&request.action, to) {
             (PackAction::Message { .. }, None) => {
                 return Err(Refusal::Invalid("a message needs a recipient or a channel".into()));
             }
             (PackAction::Message { sender }, Some(to)) => {
-                let from = self.pack_sender(&facts.pack, sender.as_deref(), caller);
-                let (body, trail) = (Body::Stored(facts.text), Trail { hops, route });
-                self.post(from, to, priority, MessageKind::Message, body, trail);
+                let from = self.pack_sender(&request.pack, sender.as_deref(), caller);
+                let (body, provenance) = (Body::Stored(request.text), Provenance { hops, route });
+                self.post(from, to, priority, MessageKind::Message, body, provenance);
                 true
             }
             (PackAction::Signal { kind, not_before, is_useful }, to) => {
-                let (pack, kind, source) = (facts.pack.clone(), kind.clone(), caller.cloned());
-                let signal = Box::new(PackSignal { pack, kind, source, payload: facts.text });
+                let (pack, kind, source) = (request.pack.clone(), kind.clone(), caller.cloned());
+                let signal = Box::new(PackSignal { pack, kind, source, payload: request.text });
                 self.emit(caller, EventKind::PackSignalled { signal: *signal.clone(), to });
                 for (reader, signal) in readers.iter().zip(std::iter::repeat(signal)) {
                     let route = route.clone();
@@ -89,31 +89,32 @@ impl Project {
                             reader,
                             priority,
                             Cause::Pack(signal),
-                            Trail { hops, route },
+                            Provenance { hops, route },
                         ),
                     }
                 }
                 *is_useful
             }
         };
-        if let Some(mut work) = caller.and_then(|id| self.check_out(id)) {
-            work.activation.useful |= is_useful;
-            work.check_in();
+        if let Some(mut running) = caller.and_then(|id| self.check_out(id)) {
+            running.activation.useful |= is_useful;
+            running.check_in();
         }
         Ok(())
     }
 
     fn has_room(&self, readers: &[AgentId]) -> Result<(), Refusal> {
         let waiting = |id| self.inbox(id).count() + self.delayed_signals(id).count();
-        match readers.iter().find(|id| waiting(id) >= MOST_WAITING) {
+        match readers.iter().find(|id| waiting(id) >= MAX_WAITING) {
             Some(id) => {
-                Err(Refusal::NotNow(format!("{MOST_WAITING} signals wait for `{id}` already")))
+                Err(Refusal::NotNow(format!("{MAX_WAITING} signals wait for `{id}` already")))
             }
             None => Ok(()),
         }
     }
 
-    /// A hook is no progress, or one that wakes a stuck agent again and again would never be stopped.
+    /// A hook's signal does not count as progress. Otherwise a hook that keeps waking a stuck agent
+    /// would never be stopped.
     fn pack_hops(&self, occasion: &PackOccasion, readers: &[AgentId]) -> u32 {
         let hops = |id| self.agent_hops(id);
         match occasion {
@@ -123,7 +124,8 @@ impl Project {
         }
     }
 
-    /// A pack speaks as the agent that called it, or under its own name. No agent's id has a colon.
+    /// A pack sends as the agent that called it, or under its own name. That name has a colon,
+    /// which no agent's id has.
     fn pack_sender(&self, pack: &str, wanted: Option<&str>, caller: Option<&AgentId>) -> Party {
         let is_wanted = |id: &&AgentId| wanted.is_none_or(|name| name == id.as_str());
         if let Some(id) = caller.filter(is_wanted).filter(|id| self.is_addressable(id.as_str())) {

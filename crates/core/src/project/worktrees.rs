@@ -2,9 +2,9 @@
 
 use volery_spec::{AgentId, Position, Workspace};
 
-use super::activation::Work;
-use super::{Effect, Project, Refusal};
-use crate::{ActivationId, Agent, EventKind, Phase, Role, Task, TaskStatus, Worktree};
+use super::activation::RunningAgent;
+use super::{Project, Refusal};
+use crate::{ActivationId, Agent, Effect, EventKind, Phase, Role, Task, TaskStatus, Worktree};
 
 impl Project {
     /// The worktree of a task's instance, or the one that a configured agent shares with its instances.
@@ -29,8 +29,8 @@ impl Project {
         Ok(())
     }
 
-    /// Why a task cannot start from the tasks that it has waited for. A reviewer or a finisher
-    /// takes those that did complete.
+    /// Returns why a task cannot start from the tasks that it has waited for. A reviewer or a
+    /// finisher can start if at least one of them completed.
     pub(super) fn lost_source(&self, agent: &AgentId) -> Option<String> {
         let definition = &self.task_of(agent)?.definition;
         let sources = definition.from.iter().filter_map(|id| self.task(id.as_str()));
@@ -51,13 +51,13 @@ impl Project {
         &mut self,
         agent: &AgentId,
         id: ActivationId,
-    ) -> Result<Work<'_>, Refusal> {
+    ) -> Result<RunningAgent<'_>, Refusal> {
         if self.is_preparing(agent, id) { self.check_out(agent) } else { None }
             .ok_or(Refusal::Stale)
     }
 }
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     pub fn needs_preparing(&self) -> bool {
         let member = || self.project.spec.member(self.id.as_str());
         match self.project.task_of(&self.id) {
@@ -97,10 +97,11 @@ impl Work<'_> {
         self.advance();
     }
 
-    /// A task's is committed when it is settled.
+    /// Commits a configured agent's worktree. A task's worktree is committed when the task is
+    /// settled.
     pub fn commit_worktree(&mut self) {
         if self.activation.is_prepared && self.agent.role != Role::Task {
-            // What this activation added is not in the checkout.
+            // What this activation added has not been merged yet.
             if let Some(tree) = self.project.head.worktrees.get_mut(&self.id.base()) {
                 tree.merged_into = None;
             }

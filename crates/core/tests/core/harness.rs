@@ -115,7 +115,7 @@ impl Rig {
         team
     }
 
-    /// Running and hosted, with nobody woken yet.
+    /// A project that is running and has a host, with nobody woken yet.
     pub fn new(changes: Value) -> Self {
         let mut team = Self::configured(changes);
         team.apply(Input::Start);
@@ -156,7 +156,7 @@ impl Rig {
         Fingerprint(if self.is_stuck { 1 } else { self.events.len() as u32 })
     }
 
-    /// With no intents, a reply of text alone.
+    /// Replies with these calls. With no intents, the reply is text alone.
     #[track_caller]
     pub fn reply(&mut self, agent: &str, intents: impl Into<Vec<Intent>>) -> Vec<Effect> {
         self.reply_with(agent, intents.into(), false)

@@ -18,7 +18,7 @@ pub struct Turn {
     asking: Vec<CallId>,
     is_halted: bool,
     is_at_dialog: bool,
-    /// A pane that has had its say, and waits for a message.
+    /// A pane that has finished speaking, and waits for a message.
     is_idle: bool,
     /// A pane that has let go of its slot, and cannot be made to wait for another.
     pub has_rested: bool,

@@ -2,11 +2,12 @@
 
 use volery_spec::Ruling;
 
-use super::Effect;
-use super::activation::Work;
-use crate::{CallFacts, CallId, EventKind, Fingerprint, Grant, Question, QuestionState, Subject};
+use super::activation::RunningAgent;
+use crate::{
+    CallFacts, CallId, Effect, EventKind, Fingerprint, Grant, Question, QuestionState, Subject,
+};
 
-impl Work<'_> {
+impl RunningAgent<'_> {
     pub fn question(&mut self, call: CallId, facts: &CallFacts, fingerprint: Fingerprint) {
         let denial = match self.project.spec.judge(facts) {
             _ if self.project.has_reported(&self.id) => {
@@ -34,12 +35,12 @@ impl Work<'_> {
     /// What a person answered to the same request of a process that is gone.
     fn take_earlier_answer(&mut self, fingerprint: Fingerprint) -> Option<QuestionState> {
         let questions = &mut self.activation.coding.as_mut()?.questions;
-        let place = questions.iter().position(|question| {
+        let index = questions.iter().position(|question| {
             question.is_orphan
                 && question.fingerprint == fingerprint
                 && !matches!(question.state, QuestionState::Open(_))
         })?;
-        Some(questions.remove(place).state)
+        Some(questions.remove(index).state)
     }
 
     fn ask_person(&mut self, call: CallId, kind: Grant, fingerprint: Fingerprint) {
@@ -68,7 +69,8 @@ impl Work<'_> {
         }
     }
 
-    /// An answer waits for a slot, since the CLI goes on with it.
+    /// Sends the answers to the CLI. They wait until the activation has a slot, because the CLI
+    /// resumes work when it gets them.
     pub fn pass_on_answers(&mut self) {
         let Some(coding) = &mut self.activation.coding else { return };
         let is_due = |question: &mut Question| {

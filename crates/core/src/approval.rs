@@ -1,0 +1,78 @@
+//! Questions that wait for a person, and their answers.
+
+use serde::{Deserialize, Serialize};
+use volery_spec::{AgentId, ToolName};
+
+use crate::{ApprovalId, CallId, ContentId, Escape, Post, Timestamp};
+
+/// Something that waits for a person.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: ApprovalId,
+    pub asked_at: Timestamp,
+    pub subject: Subject,
+    /// The diff of what a call would change.
+    pub preview: Option<ContentId>,
+}
+
+/// What an approval is about.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// A tool call. Its exact arguments are in the stored reply.
+    Call { agent: AgentId, call: CallId, kind: Grant },
+    /// A `Content::Proposal`. Once it is allowed, the driver pins it.
+    Config(ContentId),
+    /// A person on a chat platform who is not known yet. No work waits for this approval.
+    Sender(Box<Stranger>),
+}
+
+impl Approval {
+    /// Whether `--yes` answers it.
+    pub fn is_routine(&self) -> bool {
+        let Subject::Call { kind, .. } = &self.subject else { return false };
+        kind.escape.is_none() && !kind.might_be_denied
+    }
+}
+
+/// Describes a call that needs approval. A chat keeps these, to let similar calls run unasked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub tool: ToolName,
+    pub escape: Option<Escape>,
+    /// The rule that asks, if it is narrower than the whole tool.
+    pub rule: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub might_be_denied: bool,
+    /// What allowing it for its chat covers. Empty outside a chat.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<volery_spec::Scope>,
+    /// Allowing the call also allows later requests to this network host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_host: Option<String>,
+}
+
+/// The answer to an approval.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Allow,
+    /// Allows this call, and later calls within its scopes in the same chat and its sub-agents.
+    AllowForChat,
+    /// Allowed by `--yes`, with nobody looking. Refused unless the approval is routine.
+    AllowUnseen,
+    Deny {
+        reason: Option<String>,
+    },
+}
+
+/// A person who has written to the bot and is not known yet, with their first post.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stranger {
+    pub post: Post,
+    /// Every id that the person has.
+    pub sender: Vec<String>,
+    pub text: ContentId,
+    /// The post is a message and not a command, so it is delivered if the person is admitted.
+    pub is_message: bool,
+}

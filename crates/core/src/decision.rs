@@ -1,0 +1,71 @@
+//! What the core gives back for an input: events to commit, and effects to carry out afterwards.
+
+use volery_spec::{AgentId, TaskId};
+
+use crate::{Abandoned, ActivationId, AgendaAnswer, CallFacts, CallId, Event, RequestId};
+
+/// What an input led to.
+#[derive(Debug, Default, PartialEq)]
+pub struct Decision {
+    pub events: Vec<Event>,
+    pub effects: Vec<Effect>,
+    /// The result of a plan or schedule call by the user, a coding CLI or a script.
+    pub answer: Option<Box<AgendaAnswer>>,
+    /// Requests that were given up in flight. If there are any, the next input must be a
+    /// `ChargeOp::Book` for them.
+    pub abandoned: Vec<Abandoned>,
+}
+
+/// Work for the driver, to be started only after the commit.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    CallModel {
+        agent: AgentId,
+        request: RequestId,
+    },
+    RunTool {
+        agent: AgentId,
+        call: CallId,
+        facts: CallFacts,
+    },
+    /// Ends whatever is in flight for the agent.
+    Abort {
+        agent: AgentId,
+    },
+    /// Starts the agent's coding CLI, or finds its pane again.
+    StartTurn {
+        agent: AgentId,
+        request: RequestId,
+    },
+    /// Passes on the signals that the CLI has not been given.
+    Steer {
+        agent: AgentId,
+        request: RequestId,
+    },
+    Reply {
+        agent: AgentId,
+        request: RequestId,
+        call: CallId,
+        denial: Option<String>,
+    },
+    /// Asks the CLI to end its turn, which it then reports.
+    Halt {
+        agent: AgentId,
+        request: RequestId,
+    },
+    ClosePane(serde_json::Value),
+    /// Makes or finds the agent's worktree, and a task's baseline.
+    Prepare {
+        agent: AgentId,
+        activation: ActivationId,
+    },
+    /// Commits a configured agent's worktree.
+    Commit {
+        agent: AgentId,
+    },
+    /// Commits a task's worktree, and runs the checks that `checks_due` gives.
+    Settle {
+        task: TaskId,
+        settlement: u32,
+    },
+}

@@ -1,0 +1,115 @@
+//! The row that holds the state of the project as a whole.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use volery_spec::AgentId;
+
+use crate::{
+    ActivationId, ApprovalId, Charge, ContentId, Limit, MessageId, PlanId, PlatformState, Rates,
+    Route, ScheduleId, SignalId, TimerId, Timestamp, Usage, Worktree,
+};
+
+/// What belongs to the project as a whole.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub status: Status,
+    pub paused: bool,
+    /// A host has started and not been seen to end.
+    pub hosted: bool,
+    /// The agent team has been given something to do.
+    pub begun: bool,
+    /// The latest report.
+    pub report: Option<ContentId>,
+    pub submitted_at: Timestamp,
+    /// The chat that the latest report went to, if it was asked for in one.
+    #[serde(skip_serializing_if = "Route::is_local")]
+    pub report_route: Route,
+    pub last_all_quiet_nudge: Option<Timestamp>,
+    pub last_ids: LastIds,
+    /// An agent may have changed the configuration's files since they were last seen to be unchanged.
+    pub is_config_suspect: bool,
+    /// The last configuration that was proposed and denied.
+    pub declined: Option<ContentId>,
+    /// The project's budget has run out. Running commands finish, and nothing else starts.
+    pub limit: Option<Limit>,
+    /// A person resumed the project after this signal, so the hops of the signals up to it do not
+    /// count.
+    pub forgiven: SignalId,
+    /// For each model, the time before which its provider asked not to be called.
+    pub resting: BTreeMap<String, Timestamp>,
+    /// For each model, the window that its provider stated in an overflow error.
+    pub windows: BTreeMap<String, u64>,
+    /// For each model, a window that was guessed after an overflow and then worked. The guess is
+    /// dropped when the next host starts.
+    pub guessed_windows: BTreeMap<String, u64>,
+    /// For each model whose provider has stated costs above its price, rates that cover those
+    /// costs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stated_rates: BTreeMap<String, Rates>,
+    /// The reservations of embedding calls in flight, by the ids that their callers chose.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reservations: BTreeMap<String, Charge>,
+    /// What the user's own commands have used, by model.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub user_usage: BTreeMap<String, Usage>,
+    /// The host was started for tasks, and nobody has asked it to run the configured agents.
+    pub only_tasks: bool,
+    /// What has been used, by model, by tasks whose role is not a configured agent.
+    pub task_usage: BTreeMap<String, Usage>,
+    /// The worktrees of configured agents. An agent's instances share its worktree.
+    pub worktrees: BTreeMap<AgentId, Worktree>,
+    /// The time up to which plan nudges and agents' schedules have used their shared rate
+    /// allowance.
+    pub schedule_pace: Timestamp,
+    /// The state of each platform, by its id in `platforms`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub platforms: BTreeMap<String, PlatformState>,
+    /// The project is a fork, and no person has asked it to work yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_dormant: bool,
+    /// The project is a fork, and does not connect to the chat platforms of its original.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_off_platforms: bool,
+}
+
+/// The last id that was issued of each kind.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastIds {
+    pub activation: ActivationId,
+    pub approval: ApprovalId,
+    pub instance: u64,
+    pub message: MessageId,
+    pub plan: PlanId,
+    pub schedule: ScheduleId,
+    pub signal: SignalId,
+    pub timer: TimerId,
+}
+
+/// Configured agents work only while the project is `Running`; in other states their signals wait.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Initialized,
+    Running,
+    Submitted,
+    Completed,
+    Stopped,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Initialized => "initialized",
+            Self::Running => "running",
+            Self::Submitted => "submitted",
+            Self::Completed => "completed",
+            Self::Stopped => "stopped",
+        })
+    }
+}

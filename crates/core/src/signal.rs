@@ -1,0 +1,128 @@
+//! Signals, which wait in an inbox and wake its agent.
+
+use serde::{Deserialize, Serialize};
+use volery_spec::{AgentId, Priority};
+
+use crate::{Address, ContentId, MessageId, PackSignal, Plan, Route, ScheduleId, SignalId, Words};
+
+/// What wakes an agent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub id: SignalId,
+    pub priority: Priority,
+    pub cause: Cause,
+    /// The hop count of the activation that sent it.
+    pub hops: u32,
+    #[serde(default, skip_serializing_if = "Route::is_local")]
+    pub route: Route,
+}
+
+/// Why a signal was sent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// A new project's coordinator is to begin.
+    Task,
+    Message {
+        id: MessageId,
+        /// Who must be sent the answer, or be told of a failure.
+        waker: Option<Address>,
+    },
+    Nudge {
+        nudge: Nudge,
+        /// The configured text, which replaces the built-in one.
+        text: Option<String>,
+    },
+    /// A nudge, with the plan as it stands.
+    Plan {
+        nudge: Nudge,
+        plan: Box<Plan>,
+    },
+    /// A schedule's message. It never counts as a message from the user, even if the user made the
+    /// schedule.
+    Scheduled {
+        message: MessageId,
+        schedule: ScheduleId,
+        waker: Address,
+    },
+    /// The agent's work was broken off, and may go on.
+    Resume,
+    /// A sub-agent's or a task's work.
+    Objective {
+        body: ContentId,
+        context: Option<Inherited>,
+    },
+    /// The user wants its conversation summarised. The model is not shown this.
+    Compact,
+    Pack(Box<PackSignal>),
+}
+
+/// An agent's conversation as it stood when it made a call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    pub agent: AgentId,
+    pub digest: Option<ContentId>,
+}
+
+impl Cause {
+    pub fn words(&self) -> Option<Words> {
+        match self {
+            Self::Objective { body, .. } => Some(Words::Objective(*body)),
+            _ => self.users_message().map(Words::Message),
+        }
+    }
+
+    pub fn message(&self) -> Option<MessageId> {
+        match self {
+            Self::Message { id, .. } | Self::Scheduled { message: id, .. } => Some(*id),
+            _ => None,
+        }
+    }
+
+    pub fn nudge(&self) -> Option<Nudge> {
+        match self {
+            Self::Nudge { nudge, .. } | Self::Plan { nudge, .. } => Some(*nudge),
+            _ => None,
+        }
+    }
+
+    pub fn users_message(&self) -> Option<MessageId> {
+        match self {
+            Self::Message { id, waker: Some(Address::User) } => Some(*id),
+            _ => None,
+        }
+    }
+
+    /// Returns who asked for the work.
+    pub fn waker(&self) -> Option<Address> {
+        match self {
+            Self::Task => Some(Address::User),
+            Self::Message { waker, .. } => waker.clone(),
+            Self::Scheduled { waker, .. } => Some(waker.clone()),
+            Self::Nudge { .. }
+            | Self::Plan { .. }
+            | Self::Resume
+            | Self::Objective { .. }
+            | Self::Compact
+            | Self::Pack(_) => None,
+        }
+    }
+}
+
+/// An automatic reminder that wakes an agent which has stopped too early.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nudge {
+    pub kind: NudgeKind,
+    /// Counts nudges of this kind in a row, from 1.
+    pub attempt: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NudgeKind {
+    NoEffect,
+    Failed,
+    AllQuiet,
+    /// A nudge about an open plan. Its attempts count the nudges since the plan last made progress.
+    Plan,
+}
