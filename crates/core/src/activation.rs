@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActivationId, ApprovalId, Coding, ContentId, Fingerprint, InFlightRequest, Intent, Limit,
+    ActivationId, ApprovalId, CoderState, ContentId, Fingerprint, InFlightRequest, Intent, Limit,
     Nudge, RequestEstimate, SignalId, Timestamp, Usage,
 };
 
@@ -25,7 +25,8 @@ pub struct Activation {
     /// It has done something that others can see, so it needs no no-effect nudge.
     pub useful: bool,
     /// It has prepared its first model request.
-    pub has_asked: bool,
+    #[serde(rename = "has_asked")]
+    pub has_requested: bool,
     /// A loop guard held it, so signals of every priority may join it. Otherwise the message that
     /// lifted the guard would wait for an end that may never come.
     pub takes_all_mail: bool,
@@ -34,14 +35,15 @@ pub struct Activation {
     /// The sub-agents started under it, at all levels.
     pub subagents: u32,
     /// The models to fall back through, starting with the one in use.
-    pub models: Vec<Candidate>,
+    pub models: Vec<ModelCandidate>,
     #[serde(rename = "squeeze")]
     pub overflow: OverflowState,
     /// Replies in a row that the output cap cut short, or that held neither an answer nor a call.
     #[serde(alias = "cut_offs")]
     pub unusable_replies: u32,
-    pub guards: Guards,
-    pub tally: Tally,
+    pub guards: LoopGuards,
+    #[serde(rename = "tally")]
+    pub totals: ActivationTotals,
     /// Its worktree has been made or found, and its baseline taken.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_prepared: bool,
@@ -50,13 +52,13 @@ pub struct Activation {
     pub waits_for_tasks: bool,
     /// The state of its coding CLI, if its engine is one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub coding: Option<Coding>,
+    pub coding: Option<CoderState>,
 }
 
 /// A model that an activation may use, and how its requests have fared.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Candidate {
+pub struct ModelCandidate {
     pub name: String,
     /// Failed requests since its last reply.
     pub retries: u32,
@@ -82,7 +84,7 @@ pub struct OverflowState {
 /// The counters with which the loop guards notice an activation that gets nowhere.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Guards {
+pub struct LoopGuards {
     /// Rounds since it began or was last resumed.
     pub rounds: u32,
     pub warned_of_last_step: bool,
@@ -90,7 +92,8 @@ pub struct Guards {
     pub last_rounds: [Fingerprint; 4],
     /// For each entry of `last_rounds`, how many rounds in a row have equalled the round that far
     /// back.
-    pub echoes: [u32; 4],
+    #[serde(rename = "echoes")]
+    pub repeat_counts: [u32; 4],
     pub warned_of_repeats: bool,
     pub warned_of_hops: bool,
 }
@@ -98,7 +101,8 @@ pub struct Guards {
 /// What an activation has used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Tally {
+#[schemars(rename = "Tally")]
+pub struct ActivationTotals {
     pub replies: u32,
     pub tool_calls: u32,
     pub usage: Usage,
@@ -142,18 +146,19 @@ impl Activation {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     pub reply: ContentId,
-    pub calls: Vec<Call>,
+    pub calls: Vec<RoundCall>,
     /// Ends the activation when the round closes.
     pub finish: Option<Finish>,
     /// A call has failed or been refused.
-    pub has_setback: bool,
+    #[serde(rename = "has_setback")]
+    pub has_failed_call: bool,
     /// The combined fingerprint of the closed calls and their outcomes.
     pub fingerprint: Fingerprint,
 }
 
 /// One call of an open round.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Call {
+pub struct RoundCall {
     pub intent: Intent,
     pub fingerprint: Fingerprint,
     pub state: CallState,

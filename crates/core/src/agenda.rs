@@ -26,7 +26,7 @@ pub struct Plan {
     pub idle_nudges: u32,
     pub last_nudge: Option<Timestamp>,
     /// Set once it is archived.
-    pub closing: Option<Closing>,
+    pub closing: Option<PlanClosure>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub struct PlanItem {
 
 /// How a plan was closed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Closing {
+pub struct PlanClosure {
     pub is_abandoned: bool,
     pub reason: Option<ContentId>,
 }
@@ -80,7 +80,7 @@ impl Plan {
     pub fn headline(&self) -> PlanHeadline {
         let open = self.items.iter().filter(|item| item.status == ItemStatus::Tbd).count();
         let status = match self.closing {
-            Some(Closing { is_abandoned: true, .. }) => PlanStatus::Abandoned,
+            Some(PlanClosure { is_abandoned: true, .. }) => PlanStatus::Abandoned,
             _ if open == 0 => PlanStatus::Done,
             _ => PlanStatus::Active,
         };

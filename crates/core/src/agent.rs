@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use volery_spec::AgentId;
 
 use crate::{
-    Activation, ActivationId, Address, Bookmark, CallId, ContentId, Fingerprint, Grant, Post,
+    Activation, ActivationId, Address, CallId, CliSession, ContentId, Fingerprint, Grant, Post,
     RequestId, Route, Signal, Timestamp, Usage,
 };
 
@@ -20,7 +20,8 @@ pub struct Agent {
     /// When `state` last changed its kind.
     pub since: Timestamp,
     /// Who gave the agent the work that it has not finished.
-    pub wakers: Vec<Waker>,
+    #[serde(rename = "wakers")]
+    pub requesters: Vec<Requester>,
     /// Counts requests, so that a late result cannot be taken for the current one.
     pub last_request: RequestId,
     /// Replies in the agent's whole history.
@@ -28,8 +29,9 @@ pub struct Agent {
     /// Usage by model. A configured agent's includes that of its instances, and a chat's that of
     /// its sub-agents.
     pub usage: BTreeMap<String, Usage>,
-    pub context: Option<Context>,
-    pub fill: Fill,
+    pub context: Option<CountedRequest>,
+    #[serde(rename = "fill")]
+    pub context_usage: ContextUsage,
     /// The latest summary of its conversation.
     pub digest: Option<ContentId>,
     /// How often the default output cap has been doubled for it.
@@ -52,7 +54,8 @@ pub struct Agent {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub known_hosts: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub bookmark: Option<Bookmark>,
+    #[serde(rename = "bookmark")]
+    pub cli_session: Option<CliSession>,
     /// Its coding CLI must be told the story so far, because the CLI's session stayed with the
     /// project that this one was forked from.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -60,7 +63,8 @@ pub struct Agent {
     /// Signals that its coding CLI had not acknowledged when an activation failed or was cancelled.
     /// The next activation gets them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unheard: Vec<Signal>,
+    #[serde(rename = "unheard")]
+    pub unacked: Vec<Signal>,
 }
 
 /// What kind of agent a row stands for.
@@ -76,20 +80,21 @@ pub enum Role {
         /// The chat was stopped, or its host ended, in the middle of a turn. It and its sub-agents
         /// wait until the user returns to it.
         #[serde(default)]
-        is_shelved: bool,
+        #[serde(rename = "is_shelved")]
+        is_parked: bool,
         /// The post that opened it, if it serves a chat on a platform.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         opened_by: Option<Box<Post>>,
     },
     /// A sub-agent, which answers one call. Afterwards only its history remains.
-    Sub(Box<Lineage>),
+    Sub(Box<SubagentOrigin>),
     /// An instance that does one task. Afterwards only its history remains.
     Task,
 }
 
 /// Where a sub-agent comes from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Lineage {
+pub struct SubagentOrigin {
     /// From the top down to the parent.
     pub ancestors: Vec<AgentId>,
     /// The parent's call that the sub-agent answers.
@@ -137,7 +142,7 @@ impl Agent {
 
 /// Someone who gave an agent work, and is owed its answer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Waker {
+pub struct Requester {
     pub address: Address,
     /// A requester is told of a failure only once. Otherwise two agents that keep failing would
     /// wake each other for ever.
@@ -148,7 +153,7 @@ pub struct Waker {
 
 /// The agent's last request, as its provider counted it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Context {
+pub struct CountedRequest {
     pub model: String,
     pub bytes: u64,
     pub input: u64,
@@ -157,7 +162,8 @@ pub struct Context {
 
 /// How much of its window an agent's conversation takes, in tokens.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Fill {
+#[schemars(rename = "Fill")]
+pub struct ContextUsage {
     pub tokens: u64,
     pub window: u64,
 }

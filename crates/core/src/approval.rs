@@ -24,7 +24,7 @@ pub enum Subject {
     /// A `Content::Proposal`. Once it is allowed, the driver pins it.
     Config(ContentId),
     /// A person on a chat platform who is not known yet. No work waits for this approval.
-    Sender(Box<Stranger>),
+    Sender(Box<UnknownSender>),
 }
 
 impl Approval {
@@ -68,7 +68,7 @@ pub enum Verdict {
 
 /// A person who has written to the bot and is not known yet, with their first post.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Stranger {
+pub struct UnknownSender {
     pub post: Post,
     /// Every id that the person has.
     pub sender: Vec<String>,

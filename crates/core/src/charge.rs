@@ -22,7 +22,13 @@ pub struct Charge {
 pub enum ChargeOp {
     /// Sets aside the most that a call can cost, under an id of the caller's choosing. Refused if
     /// that does not fit the limits.
-    Reserve { id: String, agent: Option<AgentId>, model: String, most: Usage },
+    Reserve {
+        id: String,
+        agent: Option<AgentId>,
+        model: String,
+        #[serde(rename = "most")]
+        max: Usage,
+    },
     /// Books what the call did cost. A reservation whose caller is gone is booked whole.
     Settle { id: String, usage: Usage },
     /// Books the output of the requests that a decision lists in `abandoned`.
@@ -31,14 +37,14 @@ pub enum ChargeOp {
 
 /// A request that was given up in flight. Only the driver knows how much of its reply had arrived.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Abandoned {
+pub struct AbandonedRequest {
     pub request: RequestId,
     pub flight: InFlightRequest,
     /// The charge for its input, which is booked already.
     pub booked: Charge,
 }
 
-impl Abandoned {
+impl AbandonedRequest {
     /// Returns what is left to book, from the provider's own count if there is one, or else from
     /// the tokens that arrived.
     pub fn rest(self, reported: Option<Usage>, output: u64) -> Option<Charge> {

@@ -7,13 +7,15 @@ use crate::{ApprovalId, CallFacts, CallId, ContentId, Fingerprint, Signal, Signa
 
 /// The state of an activation's coding CLI.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Coding {
+pub struct CoderState {
     pub kind: AgentKind,
     pub model: Option<String>,
     pub in_pane: bool,
     /// Every signal that this activation has received.
-    pub told: Vec<Delivery>,
-    pub questions: Vec<Question>,
+    #[serde(rename = "told")]
+    pub deliveries: Vec<SignalDelivery>,
+    #[serde(rename = "questions")]
+    pub permission_requests: Vec<PermissionRequest>,
     /// Its last turn did not reach its end.
     pub is_cut_off: bool,
     pub crashes: u32,
@@ -23,26 +25,27 @@ pub struct Coding {
 
 /// A signal that was handed to a coding CLI.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Delivery {
+pub struct SignalDelivery {
     pub signal: Signal,
     /// The CLI has acknowledged the signal. Until it does, each new turn is given the signal again.
-    pub is_heard: bool,
+    #[serde(rename = "is_heard")]
+    pub is_acked: bool,
 }
 
 /// A permission request of a coding CLI. If the process that asked is gone, the answer applies to
 /// the next identical request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Question {
+pub struct PermissionRequest {
     pub call: CallId,
     pub fingerprint: Fingerprint,
     /// The process that asked is gone.
     pub is_orphan: bool,
-    pub state: QuestionState,
+    pub state: PermissionState,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum QuestionState {
+pub enum PermissionState {
     Open(ApprovalId),
     Allowed,
     /// The request was denied, and the CLI is told this text.
@@ -51,7 +54,7 @@ pub enum QuestionState {
 
 /// Where a coding CLI keeps an agent's conversation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Bookmark {
+pub struct CliSession {
     pub kind: AgentKind,
     /// Only the adapter reads it.
     pub data: String,
@@ -62,16 +65,20 @@ pub struct Bookmark {
 #[serde(rename_all = "snake_case")]
 pub enum CoderEvent {
     Spawned,
-    Heard(Vec<SignalId>),
+    #[serde(rename = "heard")]
+    Acked(Vec<SignalId>),
     /// These signals were typed into a pane, which did not confirm that it received them.
-    NotHeard {
+    #[serde(rename = "not_heard")]
+    NotAcked {
         signals: Vec<SignalId>,
         why: String,
     },
     /// The CLI no longer has the conversation.
-    Forgot,
+    #[serde(rename = "forgot")]
+    SessionLost,
     /// A `Content::Reply` with its text, its reasoning or one call.
-    Said(ContentId),
+    #[serde(rename = "said")]
+    Output(ContentId),
     /// A call has returned. `progress` is `None` for a call of Volery's own tools.
     Returned {
         call: CallId,
@@ -79,7 +86,8 @@ pub enum CoderEvent {
         failed: bool,
         progress: Option<Fingerprint>,
     },
-    Asks {
+    #[serde(rename = "asks")]
+    PermissionRequested {
         call: CallId,
         #[serde(rename = "act")]
         facts: CallFacts,
@@ -88,7 +96,8 @@ pub enum CoderEvent {
     /// The pane shows this dialog. `None` means that the dialog is gone.
     Dialog(Option<ContentId>),
     /// The pane is idle and shows this. `None` means that it is active again.
-    Still(Option<ContentId>),
+    #[serde(rename = "still")]
+    Idle(Option<ContentId>),
     Ended {
         how: TurnEnd,
         touched_config: bool,
@@ -106,15 +115,15 @@ pub enum TurnEnd {
     Interrupted,
 }
 
-impl Coding {
+impl CoderState {
     pub fn new(kind: AgentKind, model: Option<String>, in_pane: bool) -> Self {
-        let (told, questions) = (Vec::new(), Vec::new());
+        let (deliveries, permission_requests) = (Vec::new(), Vec::new());
         Self {
             kind,
             model,
             in_pane,
-            told,
-            questions,
+            deliveries,
+            permission_requests,
             is_cut_off: false,
             crashes: 0,
             has_waited: false,
@@ -129,14 +138,17 @@ impl Coding {
         }
     }
 
-    pub fn unheard(&self) -> impl Iterator<Item = &Signal> {
-        self.told.iter().filter(|told| !told.is_heard).map(|told| &told.signal)
+    pub fn unacked(&self) -> impl Iterator<Item = &Signal> {
+        self.deliveries
+            .iter()
+            .filter(|delivery| !delivery.is_acked)
+            .map(|delivery| &delivery.signal)
     }
 
     /// Whether the CLI cannot go on until a person answers.
     pub(crate) fn is_blocked(&self) -> bool {
-        let is_open = |question: &Question| matches!(question.state, QuestionState::Open(_));
-        self.questions.iter().any(is_open)
-            && self.questions.iter().all(|question| is_open(question) || question.is_orphan)
+        let is_open = |asked: &PermissionRequest| matches!(asked.state, PermissionState::Open(_));
+        self.permission_requests.iter().any(is_open)
+            && self.permission_requests.iter().all(|asked| is_open(asked) || asked.is_orphan)
     }
 }

@@ -53,7 +53,8 @@ pub struct Image {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Digest {
     pub summary: String,
-    pub words: Vec<Words>,
+    #[serde(rename = "words")]
+    pub instructions: Vec<Instruction>,
     /// The model wrote no summary, so `summary` holds the start and the end of the conversation
     /// instead.
     pub is_excerpt: bool,
@@ -64,7 +65,7 @@ pub struct Digest {
 /// What an agent was asked, which a digest repeats word for word.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Words {
+pub enum Instruction {
     /// A message from the user.
     Message(MessageId),
     Objective(ContentId),

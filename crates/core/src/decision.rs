@@ -2,7 +2,7 @@
 
 use volery_spec::{AgentId, TaskId};
 
-use crate::{Abandoned, ActivationId, AgendaAnswer, CallFacts, CallId, Event, RequestId};
+use crate::{AbandonedRequest, ActivationId, AgendaAnswer, CallFacts, CallId, Event, RequestId};
 
 /// What an input led to.
 #[derive(Debug, Default, PartialEq)]
@@ -13,7 +13,7 @@ pub struct Decision {
     pub answer: Option<Box<AgendaAnswer>>,
     /// Requests that were given up in flight. If there are any, the next input must be a
     /// `ChargeOp::Book` for them.
-    pub abandoned: Vec<Abandoned>,
+    pub abandoned: Vec<AbandonedRequest>,
 }
 
 /// Work for the driver, to be started only after the commit.

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Position, TaskId, TeamId, ToolName};
 
 use crate::{
-    ActivationId, Address, AgendaAnswer, Approval, ApprovalId, Ask, Body, CallId, Cancellation,
-    Checks, ContentId, Finish, Job, Limit, Message, MessageId, OutboxEntry, PackSignal, PlanChange,
-    PlanHeadline, Post, Recovery, Report, RequestId, Schedule, ScheduleChange, Signal, SignalId,
-    Status, Tally, TaskStatus, Timer, Usage, Verdict,
+    ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
+    Cancellation, Checks, ContentId, Finish, Limit, Message, MessageId, ModelJob, OutboxEntry,
+    PackSignal, PlanChange, PlanHeadline, Post, PostIntent, Recovery, RequestId, Schedule,
+    ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer, Usage, Verdict,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,11 +72,27 @@ pub enum EventKind {
     #[serde(rename = "activation.joined")]
     SignalsJoined { activation: ActivationId, signals: Vec<Signal> },
     #[serde(rename = "activation.completed")]
-    ActivationCompleted { activation: ActivationId, finish: Finish, useful: bool, tally: Tally },
+    ActivationCompleted {
+        activation: ActivationId,
+        finish: Finish,
+        useful: bool,
+        #[serde(rename = "tally")]
+        totals: ActivationTotals,
+    },
     #[serde(rename = "activation.failed")]
-    ActivationFailed { activation: ActivationId, error: String, tally: Tally },
+    ActivationFailed {
+        activation: ActivationId,
+        error: String,
+        #[serde(rename = "tally")]
+        totals: ActivationTotals,
+    },
     #[serde(rename = "activation.cancelled")]
-    ActivationCancelled { activation: ActivationId, reason: Cancellation, tally: Tally },
+    ActivationCancelled {
+        activation: ActivationId,
+        reason: Cancellation,
+        #[serde(rename = "tally")]
+        totals: ActivationTotals,
+    },
 
     /// The model is told this before its next reply.
     #[serde(rename = "activation.warned")]
@@ -85,7 +101,7 @@ pub enum EventKind {
     LimitReached { limit: Limit },
 
     #[serde(rename = "model.requested")]
-    ModelRequested { request: RequestId, model: String, job: Job, cap: u32 },
+    ModelRequested { request: RequestId, model: String, job: ModelJob, cap: u32 },
     #[serde(rename = "model.replied")]
     ModelReplied { reply: ContentId, usage: Usage },
     #[serde(rename = "model.failed")]
@@ -104,7 +120,7 @@ pub enum EventKind {
     ToolCalled { call: CallId, tool: ToolName },
     /// Exactly one for each call of each reply.
     #[serde(rename = "tool.completed")]
-    ToolCompleted { call: CallId, outcome: Outcome },
+    ToolCompleted { call: CallId, outcome: ToolOutcome },
 
     #[serde(rename = "approval.requested")]
     ApprovalRequested(Approval),
@@ -120,7 +136,7 @@ pub enum EventKind {
     #[serde(rename = "coder.said")]
     CoderSaid { reply: ContentId },
     #[serde(rename = "coder.heard")]
-    CoderHeard { signals: Vec<SignalId> },
+    CoderAcked { signals: Vec<SignalId> },
     /// A rule, or an earlier answer, settled its permission request.
     #[serde(rename = "coder.ruled")]
     CoderRuled { call: CallId, denial: Option<String> },
@@ -142,11 +158,11 @@ pub enum EventKind {
     #[serde(rename = "task.started")]
     TaskStarted { task: TaskId, team: Option<TeamId> },
     #[serde(rename = "task.reported")]
-    TaskReported { task: TaskId, team: Option<TeamId>, report: Report },
+    TaskReported { task: TaskId, team: Option<TeamId>, report: TaskReport },
     #[serde(rename = "task.steered")]
     TaskSteered { task: TaskId, team: Option<TeamId>, message: MessageId, is_handoff: bool },
     #[serde(rename = "task.not_heard")]
-    TaskNotHeard { task: TaskId, why: String },
+    TaskNotAcked { task: TaskId, why: String },
     /// A task's pane shows this dialog. `None` means that the dialog is gone.
     #[serde(rename = "task.dialog")]
     TaskDialog { task: TaskId, screen: Option<ContentId> },
@@ -163,7 +179,7 @@ pub enum EventKind {
     TeamStarted { team: TeamId },
     /// An entry on its blackboard.
     #[serde(rename = "team.noted")]
-    TeamNoted { team: TeamId, task: Option<TaskId>, position: Option<Position>, report: Report },
+    TeamNoted { team: TeamId, task: Option<TaskId>, position: Option<Position>, report: TaskReport },
     #[serde(rename = "team.completed")]
     TeamCompleted { team: TeamId },
     #[serde(rename = "team.forgotten")]
@@ -175,7 +191,8 @@ pub enum EventKind {
         #[serde(flatten)]
         post: Post,
         sender: Vec<String>,
-        ask: Ask,
+        #[serde(rename = "ask")]
+        intent: PostIntent,
         refusal: Option<String>,
     },
     #[serde(rename = "platform.sender_forgotten")]
@@ -193,13 +210,29 @@ pub enum EventKind {
     /// One part of an outbox entry was sent. `entry_seq` is the sequence number of the entry's
     /// `Queued` event, and `part` counts from 1.
     #[serde(rename = "platform.outbound")]
-    Outbound { platform: String, parcel: u64, part: u32, parts: u32 },
+    Outbound {
+        platform: String,
+        #[serde(rename = "parcel")]
+        entry_seq: u64,
+        part: u32,
+        parts: u32,
+    },
     /// An outbox entry was dropped. With no `entry_seq`, it had no destination and was never
     /// queued.
     #[serde(rename = "platform.outbound_skipped")]
-    OutboundSkipped { platform: String, parcel: Option<u64>, why: String },
+    OutboundSkipped {
+        platform: String,
+        #[serde(rename = "parcel")]
+        entry_seq: Option<u64>,
+        why: String,
+    },
     #[serde(rename = "platform.outbound_failed")]
-    OutboundFailed { platform: String, parcel: u64, error: String },
+    OutboundFailed {
+        platform: String,
+        #[serde(rename = "parcel")]
+        entry_seq: u64,
+        error: String,
+    },
     /// A problem with a platform that a person must fix, or `None` once it is fixed.
     #[serde(rename = "platform.fault")]
     PlatformFault { platform: String, fault: Option<String> },
@@ -264,7 +297,7 @@ pub enum Warning {
 /// How a tool call ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum ToolOutcome {
     Done(ContentId),
     Failed(ContentId),
     Sent(MessageId),
@@ -285,7 +318,7 @@ pub enum Outcome {
     Unknown,
 }
 
-impl Outcome {
+impl ToolOutcome {
     pub fn is_success(&self) -> bool {
         matches!(
             self,

@@ -20,14 +20,15 @@ pub struct Fork {
     pub is_config_suspect: bool,
     /// The copy connects to the chat platforms, as the original does.
     pub keeps_platforms: bool,
-    pub places: Places,
+    #[serde(rename = "places")]
+    pub locations: Locations,
 }
 
 /// The new locations of a copy's worktrees, panes and folders. Whatever is not listed stays where
 /// it was.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Places {
+pub struct Locations {
     /// The key is the agent, or the task's instance, that owns the worktree.
     pub worktrees: BTreeMap<AgentId, Worktree>,
     pub panes: BTreeMap<TaskId, Option<serde_json::Value>>,

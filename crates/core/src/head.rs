@@ -38,9 +38,11 @@ pub struct Head {
     pub limit: Option<Limit>,
     /// A person resumed the project after this signal, so the hops of the signals up to it do not
     /// count.
-    pub forgiven: SignalId,
+    #[serde(rename = "forgiven")]
+    pub hops_reset_at: SignalId,
     /// For each model, the time before which its provider asked not to be called.
-    pub resting: BTreeMap<String, Timestamp>,
+    #[serde(rename = "resting")]
+    pub rate_limited_until: BTreeMap<String, Timestamp>,
     /// For each model, the window that its provider stated in an overflow error.
     pub windows: BTreeMap<String, u64>,
     /// For each model, a window that was guessed after an overflow and then worked. The guess is

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgendaOp, AgentId, Spec, TaskId};
 
 use crate::{
-    ActivationId, ApprovalId, Bookmark, BridgeEvent, CallId, Changes, ChargeOp, Checks, CoderEvent,
-    ContentId, Findings, Fingerprint, Fork, Intent, PackRequest, Places, Remedy, ReplyMeta,
-    RequestEstimate, RequestId, TaskOp, UnroutedMessage, Usage, Verdict, Worktree,
+    ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, Checks, CliSession, CoderEvent,
+    CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent, Locations, PackRequest,
+    Remedy, ReplyMeta, RequestEstimate, RequestId, TaskOp, UnroutedMessage, Usage, Verdict,
+    Worktree,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -76,7 +77,7 @@ pub enum Input {
     /// The inputs before this one were another project's.
     Forked(Box<Fork>),
     /// The project was restored from a backup, in another place.
-    Relocated(Box<Places>),
+    Relocated(Box<Locations>),
 
     /// A process is ready to carry out effects. Until then the core asks for none.
     HostStarted,
@@ -150,7 +151,8 @@ pub enum Input {
     Coder {
         agent: AgentId,
         request: RequestId,
-        news: CoderEvent,
+        #[serde(rename = "news")]
+        event: CoderEvent,
     },
     /// A coding CLI reports spend. This is accepted even after its turn was cancelled.
     CoderSpent {
@@ -158,15 +160,17 @@ pub enum Input {
         model: String,
         usage: Usage,
     },
-    Bookmarked {
+    #[serde(rename = "bookmarked")]
+    CliSessionSaved {
         agent: AgentId,
-        bookmark: Bookmark,
+        #[serde(rename = "bookmark")]
+        cli_session: CliSession,
     },
     /// A task's work has been committed and checked, as far as each applies.
     Settled {
         task: TaskId,
         settlement: u32,
-        changes: Option<Result<Changes, String>>,
+        changes: Option<Result<CommittedChanges, String>>,
         checks: Option<Checks>,
         #[serde(default, skip_serializing_if = "Findings::is_empty")]
         findings: Findings,

@@ -1,7 +1,7 @@
 //! The decisions of a project: state and an input give events and effects.
 //!
 //! Nothing here does I/O, reads a clock or draws a random number, so the same inputs always give
-//! the same events. The driver commits a [`Decision`] and the [`Change`]s first, and only then
+//! the same events. The driver commits a [`Decision`] and the [`RowChange`]s first, and only then
 //! carries out the effects. Text stays outside: the core sees a [`ContentId`].
 //!
 //! Every serialisable type here is part of the journal's format.
@@ -37,22 +37,24 @@ mod toolpack;
 mod usage;
 
 pub use activation::{
-    Activation, Call, CallState, Cancellation, Candidate, Finish, Guards, OverflowState, Phase,
-    Round, Tally,
+    Activation, ActivationTotals, CallState, Cancellation, Finish, LoopGuards, ModelCandidate,
+    OverflowState, Phase, Round, RoundCall,
 };
 pub use address::{Address, Party, ScheduleSender};
 pub use agenda::{
-    AgendaAnswer, Closing, Plan, PlanChange, PlanHeadline, PlanItem, PlanStatus, Schedule,
+    AgendaAnswer, Plan, PlanChange, PlanClosure, PlanHeadline, PlanItem, PlanStatus, Schedule,
     ScheduleChange, ScheduleStatus,
 };
-pub use agent::{Agent, AgentState, Context, Fill, Lineage, Role, Waker};
-pub use approval::{Approval, Grant, Stranger, Subject, Verdict};
-pub use charge::{Abandoned, Charge, ChargeOp};
-pub use coding::{Bookmark, CoderEvent, Coding, Delivery, Question, QuestionState, TurnEnd};
-pub use content::{Body, Content, Digest, Image, Native, Reply, ToolCall, Words};
+pub use agent::{Agent, AgentState, ContextUsage, CountedRequest, Requester, Role, SubagentOrigin};
+pub use approval::{Approval, Grant, Subject, UnknownSender, Verdict};
+pub use charge::{AbandonedRequest, Charge, ChargeOp};
+pub use coding::{
+    CliSession, CoderEvent, CoderState, PermissionRequest, PermissionState, SignalDelivery, TurnEnd,
+};
+pub use content::{Body, Content, Digest, Image, Instruction, Native, Reply, ToolCall};
 pub use decision::{Decision, Effect};
-pub use event::{Event, EventKind, Outcome, Warning};
-pub use fork::{Fork, Places};
+pub use event::{Event, EventKind, ToolOutcome, Warning};
+pub use fork::{Fork, Locations};
 pub use head::{Head, LastIds, Status};
 pub use ids::{
     ActivationId, ApprovalId, CallId, ContentId, Fingerprint, MessageId, PlanId, RequestId,
@@ -63,18 +65,20 @@ pub use intent::{Delegation, Intent, Notify, ReplyMeta};
 pub use limit::{Amount, Limit, Spend};
 pub use message::{Message, MessageKind, UnroutedMessage};
 pub use platform::{
-    Ask, BridgeEvent, DeliveryResult, OutboxEntry, Payload, PlatformState, Sender, Target, Ticket,
+    AnswerCode, BridgeEvent, DeliveryResult, KnownSender, OutboxEntry, OutboxTarget, Payload,
+    PlatformState, PostIntent,
 };
 pub use project::{Outlook, Project, Refusal};
-pub use request::{InFlightRequest, Job, Recovery, Remedy, RequestEstimate};
+pub use request::{InFlightRequest, ModelJob, Recovery, Remedy, RequestEstimate};
 pub use route::{Post, Route};
-pub use signal::{Cause, Inherited, Nudge, NudgeKind, Signal};
-pub use snapshot::{Change, Snapshot};
+pub use signal::{Cause, InheritedContext, Nudge, NudgeKind, Signal};
+pub use snapshot::{RowChange, Snapshot};
 pub use task::{
-    Changes, Checks, Findings, Need, Progress, Report, ReportKind, ReviewVerdict, Task,
-    TaskDefinition, TaskOp, TaskStatus, Team, TeamSettings, TestChanges, Unreported, Worktree,
+    Checks, CommittedChanges, Findings, Need, ReportKind, ReviewVerdict, Task, TaskDefinition,
+    TaskOp, TaskProgress, TaskReport, TaskStatus, Team, TeamSettings, TestChanges, UnreportedTurns,
+    Worktree,
 };
-pub use timer::{Purpose, Timer};
-pub use toolpack::{PackAction, PackOccasion, PackRequest, PackSignal};
+pub use timer::{Timer, TimerPurpose};
+pub use toolpack::{PackAction, PackRequest, PackSignal, PackTrigger};
 pub use usage::{Rates, Usage, Usd};
 pub use volery_spec::{CallFacts, Escape};

@@ -6,7 +6,7 @@ use crate::{Approval, ApprovalId, ContentId, MessageId, Post, Timestamp};
 
 /// A person whose approval has been answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Sender {
+pub struct KnownSender {
     pub ids: Vec<String>,
     pub is_admitted: bool,
 }
@@ -18,7 +18,7 @@ pub struct PlatformState {
     /// The latest post in the chat that talks to the agent team.
     pub last_inbound: Option<Post>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub senders: Vec<Sender>,
+    pub senders: Vec<KnownSender>,
     /// A problem with the platform that a person must fix.
     pub fault: Option<String>,
 }
@@ -27,11 +27,13 @@ pub struct PlatformState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BridgeEvent<Text> {
-    Heard {
+    #[serde(rename = "heard")]
+    Received {
         post: Post,
         /// Every id that the person has.
         sender: Vec<String>,
-        ask: Ask,
+        #[serde(rename = "ask")]
+        intent: PostIntent,
         text: Text,
     },
     Reacted {
@@ -40,9 +42,11 @@ pub enum BridgeEvent<Text> {
     },
     /// The bridge has tried to send an outbox entry. `entry_seq` is the sequence number of the
     /// entry's `platform.queued` event.
-    Carried {
+    #[serde(rename = "carried")]
+    SendAttempted {
         platform: String,
-        parcel: u64,
+        #[serde(rename = "parcel")]
+        entry_seq: u64,
         #[serde(rename = "fate")]
         result: DeliveryResult,
     },
@@ -55,12 +59,12 @@ pub enum BridgeEvent<Text> {
 impl<Text> BridgeEvent<Text> {
     pub fn map<New>(self, keep: impl FnOnce(Text) -> New) -> BridgeEvent<New> {
         match self {
-            Self::Heard { post, sender, ask, text } => {
-                BridgeEvent::Heard { post, sender, ask, text: keep(text) }
+            Self::Received { post, sender, intent, text } => {
+                BridgeEvent::Received { post, sender, intent, text: keep(text) }
             }
             Self::Reacted { post, error } => BridgeEvent::Reacted { post, error },
-            Self::Carried { platform, parcel, result } => {
-                BridgeEvent::Carried { platform, parcel, result }
+            Self::SendAttempted { platform, entry_seq, result } => {
+                BridgeEvent::SendAttempted { platform, entry_seq, result }
             }
             Self::Fault { platform, fault } => BridgeEvent::Fault { platform, fault },
         }
@@ -70,20 +74,20 @@ impl<Text> BridgeEvent<Text> {
 /// What a post asks for: to deliver a message, or to answer an approval or a report.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ask {
+pub enum PostIntent {
     Message,
-    Allow(Ticket),
-    Deny(Ticket, Option<String>),
-    Approve(Ticket),
-    RequestChanges(Ticket),
+    Allow(AnswerCode),
+    Deny(AnswerCode, Option<String>),
+    Approve(AnswerCode),
+    RequestChanges(AnswerCode),
 }
 
 /// The code that a person quotes to answer one approval or report. It mixes in the time, because
 /// the id alone could also match one of another project or of a later run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ticket(pub String);
+pub struct AnswerCode(pub String);
 
-impl Ticket {
+impl AnswerCode {
     fn new(id: impl std::fmt::Display, at: Timestamp) -> Self {
         let mixed = at.0.cast_unsigned().wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Self(format!("{id}-{:04x}", mixed >> 48))
@@ -116,7 +120,7 @@ pub struct OutboxEntry {
     #[serde(rename = "cargo")]
     pub payload: Payload,
     /// Destinations in order of preference. The first that still exists gets the entry.
-    pub targets: Vec<Target>,
+    pub targets: Vec<OutboxTarget>,
     /// The chat, within which entries are sent in order. It is empty if only an environment
     /// variable names the chat.
     pub lane: String,
@@ -127,8 +131,8 @@ pub struct OutboxEntry {
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
     Message(MessageId),
-    Approval(ApprovalId, Ticket),
-    Report(ContentId, Ticket),
+    Approval(ApprovalId, AnswerCode),
+    Report(ContentId, AnswerCode),
     /// Volery's own answer to a post.
     Notice(String),
 }
@@ -136,7 +140,7 @@ pub enum Payload {
 /// Where an outbox entry may be sent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Target {
+pub enum OutboxTarget {
     ReplyTo(String),
     Chat(String),
     Fallback,

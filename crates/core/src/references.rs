@@ -35,12 +35,12 @@ impl Input {
             Self::Agenda(op) => of_agenda_op(op),
             Self::CoderActs { intent, .. } | Self::ScriptActs { intent, .. } => of_intent(intent),
             Self::PackActs(request) => Some(request.text),
-            Self::Bridge(news) => match **news {
-                BridgeEvent::Heard { text, .. } => Some(text),
-                BridgeEvent::Reacted { .. } | BridgeEvent::Carried { .. } => None,
+            Self::Bridge(event) => match **event {
+                BridgeEvent::Received { text, .. } => Some(text),
+                BridgeEvent::Reacted { .. } | BridgeEvent::SendAttempted { .. } => None,
                 BridgeEvent::Fault { .. } => None,
             },
-            Self::Coder { news, .. } => of_news(news),
+            Self::Coder { event, .. } => of_news(event),
             Self::Settled { changes, checks, findings, .. } => {
                 let files = changes.iter().flatten().map(|changes| changes.files);
                 let tests = findings.tests.into_iter().flat_map(|it| [it.deleted, it.changed]);
@@ -73,7 +73,7 @@ impl Input {
             | Self::CoderSpent { .. }
             | Self::Charge(_)
             | Self::ForgetSender(_)
-            | Self::Bookmarked { .. } => None,
+            | Self::CliSessionSaved { .. } => None,
         }
     }
 }
@@ -114,17 +114,17 @@ fn of_intent(intent: &Intent) -> Option<ContentId> {
     }
 }
 
-fn of_news(news: &CoderEvent) -> Option<ContentId> {
-    match news {
-        CoderEvent::Said(reply) => Some(*reply),
+fn of_news(event: &CoderEvent) -> Option<ContentId> {
+    match event {
+        CoderEvent::Output(reply) => Some(*reply),
         CoderEvent::Returned { call, output, .. } => Some(call.reply.max(*output)),
-        CoderEvent::Asks { call, .. } => Some(call.reply),
-        CoderEvent::Dialog(screen) | CoderEvent::Still(screen) => *screen,
+        CoderEvent::PermissionRequested { call, .. } => Some(call.reply),
+        CoderEvent::Dialog(screen) | CoderEvent::Idle(screen) => *screen,
         CoderEvent::Ended { how: TurnEnd::Answered(words), .. } => *words,
         CoderEvent::Ended { .. }
         | CoderEvent::Spawned
-        | CoderEvent::Heard(_)
-        | CoderEvent::NotHeard { .. }
-        | CoderEvent::Forgot => None,
+        | CoderEvent::Acked(_)
+        | CoderEvent::NotAcked { .. }
+        | CoderEvent::SessionLost => None,
     }
 }

@@ -7,11 +7,12 @@ use crate::{Rates, Timestamp};
 /// The size and price of a request that has not been sent.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct RequestEstimate {
-    pub job: Job,
+    pub job: ModelJob,
     pub bytes: u64,
     pub likely_input: u64,
     /// The provider cannot count more than this.
-    pub most_input: u64,
+    #[serde(rename = "most_input")]
+    pub max_input: u64,
     /// The context window that the request was fitted to.
     pub window: u64,
     /// The output cap that is wanted.
@@ -25,7 +26,7 @@ pub struct RequestEstimate {
 /// What a model request is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Job {
+pub enum ModelJob {
     Reply,
     /// A reply to new messages or results that had to be trimmed to fit the window.
     ReplyToTrimmed,

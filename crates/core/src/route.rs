@@ -39,14 +39,14 @@ impl Route {
     }
 
     /// Whether both routes began in the same platform chat, or neither began on a platform.
-    pub fn is_beside(&self, other: &Self) -> bool {
+    pub fn is_same_chat(&self, other: &Self) -> bool {
         let [own, other] = [self, other].map(|it| it.post().map(|it| (&it.platform, &it.chat)));
         own == other
     }
 
     /// Whether one activation can work for both, with no doubt about where its answers go.
     pub fn fits(&self, other: &Self) -> bool {
-        self.is_beside(other) || [self, other].contains(&&Self::Unprompted)
+        self.is_same_chat(other) || [self, other].contains(&&Self::Unprompted)
     }
 
     /// Merges in a route that `fits`. Of two posts, the later one gets the reply.

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Priority};
 
-use crate::{Address, ContentId, MessageId, PackSignal, Plan, Route, ScheduleId, SignalId, Words};
+use crate::{
+    Address, ContentId, Instruction, MessageId, PackSignal, Plan, Route, ScheduleId, SignalId,
+};
 
 /// What wakes an agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,7 +28,8 @@ pub enum Cause {
     Message {
         id: MessageId,
         /// Who must be sent the answer, or be told of a failure.
-        waker: Option<Address>,
+        #[serde(rename = "waker")]
+        requester: Option<Address>,
     },
     Nudge {
         nudge: Nudge,
@@ -43,14 +46,15 @@ pub enum Cause {
     Scheduled {
         message: MessageId,
         schedule: ScheduleId,
-        waker: Address,
+        #[serde(rename = "waker")]
+        requester: Address,
     },
     /// The agent's work was broken off, and may go on.
     Resume,
     /// A sub-agent's or a task's work.
     Objective {
         body: ContentId,
-        context: Option<Inherited>,
+        context: Option<InheritedContext>,
     },
     /// The user wants its conversation summarised. The model is not shown this.
     Compact,
@@ -59,16 +63,16 @@ pub enum Cause {
 
 /// An agent's conversation as it stood when it made a call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Inherited {
+pub struct InheritedContext {
     pub agent: AgentId,
     pub digest: Option<ContentId>,
 }
 
 impl Cause {
-    pub fn words(&self) -> Option<Words> {
+    pub fn instruction(&self) -> Option<Instruction> {
         match self {
-            Self::Objective { body, .. } => Some(Words::Objective(*body)),
-            _ => self.users_message().map(Words::Message),
+            Self::Objective { body, .. } => Some(Instruction::Objective(*body)),
+            _ => self.users_message().map(Instruction::Message),
         }
     }
 
@@ -88,17 +92,17 @@ impl Cause {
 
     pub fn users_message(&self) -> Option<MessageId> {
         match self {
-            Self::Message { id, waker: Some(Address::User) } => Some(*id),
+            Self::Message { id, requester: Some(Address::User) } => Some(*id),
             _ => None,
         }
     }
 
     /// Returns who asked for the work.
-    pub fn waker(&self) -> Option<Address> {
+    pub fn requester(&self) -> Option<Address> {
         match self {
             Self::Task => Some(Address::User),
-            Self::Message { waker, .. } => waker.clone(),
-            Self::Scheduled { waker, .. } => Some(waker.clone()),
+            Self::Message { requester, .. } => requester.clone(),
+            Self::Scheduled { requester, .. } => Some(requester.clone()),
             Self::Nudge { .. }
             | Self::Plan { .. }
             | Self::Resume

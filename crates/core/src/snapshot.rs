@@ -28,7 +28,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Lists the changes that would write this state into an empty journal.
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+    pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
         let Self {
             spec: _,
             head,
@@ -42,23 +42,25 @@ impl Snapshot {
             plans,
             schedules,
         } = self;
-        [Change::Head(head)]
+        [RowChange::Head(head)]
             .into_iter()
-            .chain(agents.iter().map(|(id, row)| Change::Agent(id, Some(row))))
-            .chain(signals.iter().map(|(to, row)| Change::Signal(row.id, Some((to, row)))))
-            .chain(timers.iter().map(|row| Change::Timer(row.id, Some(row))))
-            .chain(approvals.iter().map(|row| Change::Approval(row.id, Some(row))))
-            .chain(spend.iter().map(|row| Change::Spend(row.until, &row.agent, Some(row.amount))))
-            .chain(tasks.iter().map(|row| Change::Task(&row.id, Some(row))))
-            .chain(teams.iter().map(|row| Change::Team(&row.id, Some(row))))
-            .chain(plans.iter().map(|row| Change::Plan(row.id, Some(row))))
-            .chain(schedules.iter().map(|row| Change::Schedule(row.id, Some(row))))
+            .chain(agents.iter().map(|(id, row)| RowChange::Agent(id, Some(row))))
+            .chain(signals.iter().map(|(to, row)| RowChange::Signal(row.id, Some((to, row)))))
+            .chain(timers.iter().map(|row| RowChange::Timer(row.id, Some(row))))
+            .chain(approvals.iter().map(|row| RowChange::Approval(row.id, Some(row))))
+            .chain(
+                spend.iter().map(|row| RowChange::Spend(row.until, &row.agent, Some(row.amount))),
+            )
+            .chain(tasks.iter().map(|row| RowChange::Task(&row.id, Some(row))))
+            .chain(teams.iter().map(|row| RowChange::Team(&row.id, Some(row))))
+            .chain(plans.iter().map(|row| RowChange::Plan(row.id, Some(row))))
+            .chain(schedules.iter().map(|row| RowChange::Schedule(row.id, Some(row))))
     }
 }
 
 /// A row to write, or with `None`, to delete.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Change<'a> {
+pub enum RowChange<'a> {
     Head(&'a Head),
     Agent(&'a AgentId, Option<&'a Agent>),
     Signal(SignalId, Option<(&'a AgentId, &'a Signal)>),

@@ -22,7 +22,7 @@ pub struct Task {
     pub definition: TaskDefinition,
     pub created_at: Timestamp,
     #[serde(flatten)]
-    pub progress: Progress,
+    pub progress: TaskProgress,
 }
 
 /// A request with every default filled in, so that no later edit changes the task.
@@ -69,7 +69,7 @@ impl TaskDefinition {
 
     /// Whether the task is meant to change nothing. What it leaves on its branch is then not part
     /// of its team's work.
-    pub fn only_looks(&self) -> bool {
+    pub fn changes_nothing(&self) -> bool {
         self.is_review() || self.position == Some(Position::Observer)
     }
 }
@@ -77,7 +77,7 @@ impl TaskDefinition {
 /// The part of a task that changes as it runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Progress {
+pub struct TaskProgress {
     pub status: TaskStatus,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
@@ -98,7 +98,7 @@ pub struct Progress {
     pub send_backs: u32,
     /// How many turns in a row it has ended without a report.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unreported: Option<Unreported>,
+    pub unreported: Option<UnreportedTurns>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<ReviewVerdict>,
     /// When a coordinator last made a call that could have changed a file.
@@ -114,14 +114,15 @@ pub struct Progress {
     /// levels.
     pub delegated: u32,
     /// Steering messages that its agent has not acknowledged yet.
-    pub unheard: Vec<MessageId>,
+    #[serde(rename = "unheard")]
+    pub unacked: Vec<MessageId>,
     /// Steering messages that never reached its agent, for example because the task ended first.
     pub undelivered: Vec<MessageId>,
     pub usage: Usage,
     pub tree: Option<Worktree>,
 }
 
-impl Progress {
+impl TaskProgress {
     /// Whether its work may still change without anyone steering it.
     pub(crate) fn is_open(&self) -> bool {
         self.status.is_live() || self.is_settling
@@ -136,10 +137,11 @@ impl Progress {
 
 /// The turns that a task has ended without a report.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Unreported {
+pub struct UnreportedTurns {
     pub turns: u32,
     /// The latest text with which one of those turns ended.
-    pub last_words: Option<ContentId>,
+    #[serde(rename = "last_words")]
+    pub last_text: Option<ContentId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -250,7 +252,7 @@ pub struct Worktree {
     pub branch: String,
     /// The commit that it started from.
     pub base: String,
-    pub changes: Option<Changes>,
+    pub changes: Option<CommittedChanges>,
     /// The commit that merged it into the checkout.
     pub merged_into: Option<String>,
 }
@@ -263,7 +265,7 @@ impl Worktree {
 
 /// A worktree as of its last commit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Changes {
+pub struct CommittedChanges {
     pub commit: String,
     /// The changed files, as a list of NUL-terminated paths.
     pub files: ContentId,
@@ -333,7 +335,7 @@ impl ReportKind {
 
 /// A report, or an entry on a team's blackboard.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct TaskReport {
     pub kind: ReportKind,
     pub message: ContentId,
     /// The reporter's own JSON.
@@ -360,7 +362,7 @@ pub enum TaskOp {
     Cancel(TaskId),
     Report {
         task: TaskId,
-        report: Report,
+        report: TaskReport,
     },
     /// Drops the row of a task that has ended. Its events stay.
     Forget(TaskId),
@@ -373,7 +375,7 @@ pub enum TaskOp {
         team: TeamId,
         task: Option<TaskId>,
         position: Option<Position>,
-        report: Report,
+        report: TaskReport,
     },
     ForgetTeam(TeamId),
     /// The worktree of this agent or task instance has been merged into the checkout.

@@ -11,13 +11,13 @@ pub struct Timer {
     pub id: TimerId,
     pub agent: AgentId,
     pub due: Timestamp,
-    pub purpose: Purpose,
+    pub purpose: TimerPurpose,
 }
 
 /// What happens when a timer fires.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Purpose {
+pub enum TimerPurpose {
     Retry,
     Nudge(Nudge),
     Monitor {

@@ -10,7 +10,8 @@ use crate::{CallId, ContentId, Timestamp};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PackRequest<Text = ContentId> {
     pub pack: String,
-    pub occasion: PackOccasion,
+    #[serde(rename = "occasion")]
+    pub trigger: PackTrigger,
     /// An agent or a `#channel`. A message may also go to `user`, and a signal to nobody.
     pub to: Option<String>,
     pub priority: Option<Priority>,
@@ -23,7 +24,7 @@ pub struct PackRequest<Text = ContentId> {
 /// Why the pack is running.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum PackOccasion {
+pub enum PackTrigger {
     /// An agent called one of its tools. The pack then has only that agent's rights.
     Call {
         agent: AgentId,

@@ -11,11 +11,11 @@ type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 pub trait Budget: Send + Sync {
     /// Returns the id of the reservation.
     fn reserve(&self, bytes: u64) -> Pending<'_, Result<String, EmbedError>>;
-    fn settle(&self, id: String, bytes: u64, used: Used) -> Pending<'_, ()>;
+    fn settle(&self, id: String, bytes: u64, used: EmbeddingUsage) -> Pending<'_, ()>;
 }
 
 /// What an embedding request used.
-pub enum Used {
+pub enum EmbeddingUsage {
     /// The server was not reached, or refused the request.
     Nothing,
     /// The server may have done the work, but reported no usage.

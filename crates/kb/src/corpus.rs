@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::OFlags;
 
 use crate::error::at;
-use crate::{Error, Filter, Library, Skipped};
+use crate::{Error, Filter, NoteIndex, Skipped};
 
 const MAX_NOTE: u64 = 8 << 20;
 
@@ -55,13 +55,13 @@ impl Selection {
 }
 
 impl Corpus {
-    pub fn open(library: &Library) -> Result<Self, Error> {
-        let root = library.root.canonicalize().map_err(at(&library.root))?;
-        let written = library.settings.corpus_dir.clone().unwrap_or_default();
+    pub fn open(note_index: &NoteIndex) -> Result<Self, Error> {
+        let root = note_index.root.canonicalize().map_err(at(&note_index.root))?;
+        let written = note_index.settings.corpus_dir.clone().unwrap_or_default();
         let real = root.join(&written).canonicalize().ok().filter(|real| real.is_dir());
         let inside = real.and_then(|real| Some((real.strip_prefix(&root).ok()?.to_owned(), real)));
         let (shown, real) = inside.ok_or(Error::NoCorpus(written))?;
-        Ok(Self { real, shown, root, admits: library.admits.clone() })
+        Ok(Self { real, shown, root, admits: note_index.admits.clone() })
     }
 
     /// A note's path from the root.

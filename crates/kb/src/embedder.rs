@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use crate::{Budget, EmbedError, Used, blocking};
+use crate::{Budget, EmbedError, EmbeddingUsage, blocking};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -105,7 +105,7 @@ impl Embedder {
         texts: &[String],
         timeout: Duration,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
-        let mut used = Used::Nothing;
+        let mut used = EmbeddingUsage::Nothing;
         let Some(budget) = &self.budget else {
             return self.request(texts, timeout, &mut used).await;
         };
@@ -120,7 +120,7 @@ impl Embedder {
         &self,
         texts: &[String],
         timeout: Duration,
-        used: &mut Used,
+        used: &mut EmbeddingUsage,
     ) -> Result<Vec<Vec<f32>>, EmbedError> {
         let (client, url) = self.client.get_or_try_init(|| self.connect()).await?;
         let mut body = json!({"model": self.model, "input": texts, "encoding_format": "float"});
@@ -130,7 +130,7 @@ impl Embedder {
         let request = client.post(url.clone()).timeout(timeout).body(body.to_string());
         let sent = request.send().await;
         if sent.as_ref().map_or_else(|error| !error.is_connect(), |it| it.status().is_success()) {
-            *used = Used::Unknown;
+            *used = EmbeddingUsage::Unknown;
         }
         let response = sent.map_err(unreached)?;
         let status = response.status();
@@ -145,7 +145,7 @@ impl Embedder {
         let answer = serde_json::from_slice::<EmbeddingResponse>(&bytes);
         let EmbeddingResponse { data: mut items, usage } =
             answer.map_err(|_| EmbedError::Malformed("it is not a list of embeddings"))?;
-        *used = Used::Reported(usage);
+        *used = EmbeddingUsage::Reported(usage);
         items.sort_by_key(|item| item.index);
         let length = items.first().map_or(0, |item| item.embedding.len());
         if items.len() != texts.len() || items.iter().any(|item| item.embedding.len() != length) {

@@ -20,10 +20,10 @@ use std::sync::Arc;
 
 use volery_spec::KnowledgeBase;
 
-pub use budget::{Budget, Used};
+pub use budget::{Budget, EmbeddingUsage};
 pub use embedder::Embedder;
 pub use error::{EmbedError, Error};
-pub use report::{Found, Hit, Indexed, Shortfall, Skipped, Status};
+pub use report::{Hit, Indexed, SearchResults, SearchWarning, Skipped, Status};
 
 use corpus::{Corpus, Selection};
 use store::IndexFile;
@@ -35,7 +35,7 @@ pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
 
 /// A folder of notes and its index. Constructing one does no I/O.
 #[derive(Clone)]
-pub struct Library {
+pub struct NoteIndex {
     /// Paths are given and taken relative to this folder, which holds `corpus_dir`.
     pub root: PathBuf,
     pub settings: KnowledgeBase,
@@ -51,19 +51,19 @@ pub enum Progress {
     Embeddings { done: usize, total: usize },
 }
 
-impl Library {
+impl NoteIndex {
     /// Brings these notes and folders up to date, or all if none is named.
     pub async fn index(
         &self,
         paths: &[PathBuf],
         embedder: Option<&Embedder>,
     ) -> Result<Indexed, Error> {
-        let (library, paths) = (self.clone(), paths.to_vec());
+        let (note_index, paths) = (self.clone(), paths.to_vec());
         let (mut indexed, store, selection) = blocking(move || {
-            let (corpus, mut store) = library.open()?;
+            let (corpus, mut store) = note_index.open()?;
             let selection = corpus.select(&paths)?;
             Ok((
-                sync::update(&corpus, corpus.list(), &mut store, &selection, &library.observer)?,
+                sync::update(&corpus, corpus.list(), &mut store, &selection, &note_index.observer)?,
                 store,
                 selection,
             ))
@@ -81,22 +81,22 @@ impl Library {
         query: &str,
         top_k: Option<u32>,
         embedder: Option<&Embedder>,
-    ) -> Result<Found, Error> {
+    ) -> Result<SearchResults, Error> {
         let words = terms::Query::parse(query).ok_or(Error::EmptyQuery)?;
         let top_k = top_k.unwrap_or(self.settings.top_k).clamp(1, 100) as usize;
         let query_vector = match embedder {
             Some(embedder) => Some(vectors::query_vector(&self.settings, embedder, query).await),
             None => None,
         };
-        let library = self.clone();
-        blocking(move || search::run(&library, &words, query_vector, top_k)).await
+        let note_index = self.clone();
+        blocking(move || search::run(&note_index, &words, query_vector, top_k)).await
     }
 
     /// Changes nothing in the index, and calls no model.
     pub async fn status(&self, embedder: Option<&Embedder>) -> Result<Status, Error> {
-        let (library, space) = (self.clone(), embedder.map(Embedder::space));
+        let (note_index, space) = (self.clone(), embedder.map(Embedder::space));
         blocking(move || {
-            let (corpus, store) = library.open()?;
+            let (corpus, store) = note_index.open()?;
             let plan = sync::SyncPlan::new(&corpus, corpus.list(), &store, &Selection::default())?;
             let (notes, passages) = store.counts()?;
             let unembedded = space.map(|space| store.count_unembedded(&space)).transpose()?;

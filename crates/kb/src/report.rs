@@ -21,15 +21,15 @@ pub struct Hit {
 }
 
 #[derive(Debug)]
-pub struct Found {
+pub struct SearchResults {
     /// The best hit comes first.
     pub hits: Vec<Hit>,
     /// Why the search by meaning was left out or incomplete.
-    pub shortfall: Option<Shortfall>,
+    pub shortfall: Option<SearchWarning>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Shortfall {
+pub enum SearchWarning {
     #[error("only the text was searched, since {0}")]
     Embedder(#[from] EmbedError),
     #[error("{0} of the passages are not embedded yet, and can be found only by their words")]

@@ -9,7 +9,7 @@ use crate::passages::{Passage, pieces};
 use crate::store::{IndexFile, PassageId, StoredPassage};
 use crate::terms::Query;
 use crate::vectors::QueryVector;
-use crate::{EmbedError, Error, Found, Hit, Library, Shortfall, sync};
+use crate::{EmbedError, Error, Hit, NoteIndex, SearchResults, SearchWarning, sync};
 
 /// How much of each ranking goes into the fusion.
 const DEPTH: usize = 100;
@@ -20,12 +20,12 @@ const COMMON: usize = 5000;
 const SNIPPET: usize = 320;
 
 pub(crate) fn run(
-    library: &Library,
+    note_index: &NoteIndex,
     query: &Query,
     query_vector: Option<Result<QueryVector, EmbedError>>,
     top_k: usize,
-) -> Result<Found, Error> {
-    let (corpus, mut store) = library.open()?;
+) -> Result<SearchResults, Error> {
+    let (corpus, mut store) = note_index.open()?;
     let (query_vector, mut shortfall) = match query_vector.transpose() {
         Ok(query_vector) => (query_vector, None),
         Err(error) => (None, Some(error.into())),
@@ -38,20 +38,20 @@ pub(crate) fn run(
     });
     let mut found = found?;
     if known? != listing.notes {
-        sync::update(&corpus, listing, &mut store, &Selection::default(), &library.observer)?;
+        sync::update(&corpus, listing, &mut store, &Selection::default(), &note_index.observer)?;
         found = best(&store, query, query_vector.as_ref(), top_k)?;
         found.retain(|stored| corpus.still_has(&stored.note, &stored.stamp));
     }
     if let Some(QueryVector { space, vector }) = &query_vector {
         store.require_dimensions(space, vector.len())?;
         let missing = store.count_unembedded(space)?;
-        shortfall = (missing > 0).then_some(Shortfall::Unembedded(missing));
+        shortfall = (missing > 0).then_some(SearchWarning::Unembedded(missing));
     }
     let hits = found.into_iter().map(|StoredPassage { note, passage, .. }| {
         let (line, snippet) = snippet(&passage, query);
         Hit { file: corpus.path_of(&note), line, heading: passage.heading, snippet }
     });
-    Ok(Found { hits: hits.collect(), shortfall })
+    Ok(SearchResults { hits: hits.collect(), shortfall })
 }
 
 fn best(

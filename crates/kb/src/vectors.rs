@@ -7,7 +7,7 @@ use volery_spec::KnowledgeBase;
 use crate::corpus::Selection;
 use crate::embedder::RetryPolicy;
 use crate::store::{IndexFile, TextHash};
-use crate::{EmbedError, Embedder, Error, Library, Progress, blocking};
+use crate::{EmbedError, Embedder, Error, NoteIndex, Progress, blocking};
 
 /// An embedded query.
 pub(crate) struct QueryVector {
@@ -31,12 +31,12 @@ fn cut(text: &str, settings: &KnowledgeBase) -> String {
 
 /// Embeds the selected passages, and returns how many it embedded.
 pub(crate) async fn fill(
-    library: &Library,
+    note_index: &NoteIndex,
     store: IndexFile,
     selection: Selection,
     embedder: &Embedder,
 ) -> Result<usize, Error> {
-    let (settings, space) = (library.settings.clone(), embedder.space());
+    let (settings, space) = (note_index.settings.clone(), embedder.space());
     let mut work = EmbeddingJob {
         store,
         selection,
@@ -60,7 +60,7 @@ pub(crate) async fn fill(
         let vectors = embedder.embed(&texts, RetryPolicy::Long).await?;
         let vectors: Vec<_> = digests.into_iter().zip(vectors).collect();
         work = blocking(move || work.save(&vectors).map(|()| work)).await?;
-        (library.observer)(Progress::Embeddings {
+        (note_index.observer)(Progress::Embeddings {
             done: work.done,
             total: work.done + work.queue.len(),
         });

@@ -4,7 +4,7 @@ use volery_core::{Reply, Usage};
 
 /// A model's reply, and what it cost.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Answer {
+pub struct Completion {
     pub reply: Reply,
     /// The usage, with its price.
     pub usage: Usage,

@@ -14,7 +14,7 @@ use volery_core::Image;
 use crate::names::{CallIds, IdForm, legal_name};
 use crate::native::{self, PartContent, ReplyPart};
 use crate::workarounds::{RejectableParts, Workarounds};
-use crate::{Request, Round, ToolSchema, Turn};
+use crate::{AssistantTurn, HistoryTurn, ModelRequest, ToolSchema};
 
 const NO_IMAGE: &str = "[The image is not shown: this model cannot take it.]";
 const GO_ON: &str = "Continue.";
@@ -104,15 +104,15 @@ pub(crate) struct CallWithResult<'a> {
 
 /// Returns the checksum of the system prompt and the tools, if the model's reasoning is bound to
 /// them.
-pub(crate) fn opening(request: &Request<'_>, rules: ConversationRules) -> Option<u32> {
+pub(crate) fn opening(request: &ModelRequest<'_>, rules: ConversationRules) -> Option<u32> {
     PrefixChecksum::of(request, rules).sum()
 }
 
 /// Servers reject a turn that holds nothing, or only reasoning that was cut off.
-fn is_shown(turn: &Turn) -> bool {
+fn is_shown(turn: &HistoryTurn) -> bool {
     match turn {
-        Turn::User(text) => !text.trim().is_empty(),
-        Turn::Assistant(round) => {
+        HistoryTurn::User(text) => !text.trim().is_empty(),
+        HistoryTurn::Assistant(round) => {
             !round.reply().calls.is_empty() || !round.reply().text.trim().is_empty()
         }
     }
@@ -121,7 +121,7 @@ fn is_shown(turn: &Turn) -> bool {
 impl<'a> Conversation<'a> {
     /// Reads the turns after `cursor`, and advances it past those that are settled.
     pub fn new(
-        request: &Request<'a>,
+        request: &ModelRequest<'a>,
         origin: &str,
         rules: ConversationRules,
         workarounds: &Workarounds,
@@ -131,7 +131,8 @@ impl<'a> Conversation<'a> {
             cursor.state.prefix = PrefixChecksum::of(request, rules);
         }
         let turns = &request.turns[cursor.turns..];
-        let is_reply = |turn: &Turn| matches!(turn, Turn::Assistant(_)) && is_shown(turn);
+        let is_reply =
+            |turn: &HistoryTurn| matches!(turn, HistoryTurn::Assistant(_)) && is_shown(turn);
         let latest_reply = turns.iter().rposition(is_reply).unwrap_or(0);
         let (settled, open) =
             turns.split_at(turns[..latest_reply].iter().rposition(is_shown).unwrap_or(0));
@@ -165,7 +166,7 @@ impl<'a> Conversation<'a> {
 
     fn extend(
         &mut self,
-        turns: &'a [Turn],
+        turns: &'a [HistoryTurn],
         origin: &str,
         ids: &mut CallIds,
         rules: ConversationRules,
@@ -173,12 +174,12 @@ impl<'a> Conversation<'a> {
     ) {
         for turn in turns.iter().filter(|turn| is_shown(turn)) {
             let round = match turn {
-                Turn::User(text) => {
+                HistoryTurn::User(text) => {
                     self.state.prefix.add([text.as_str()]);
                     self.push_user(text);
                     continue;
                 }
-                Turn::Assistant(round) => round,
+                HistoryTurn::Assistant(round) => round,
             };
             self.ensure_user_turn(rules);
             let reply = round.reply();
@@ -233,7 +234,7 @@ impl<'a> Conversation<'a> {
 
     fn answered(
         &mut self,
-        round: &'a Round,
+        round: &'a AssistantTurn,
         ids: &mut CallIds,
         rules: ConversationRules,
         workarounds: &Workarounds,
@@ -303,7 +304,7 @@ fn checksum(image: &Image) -> u32 {
 struct PrefixChecksum(Option<Hasher>);
 
 impl PrefixChecksum {
-    fn of(request: &Request<'_>, rules: ConversationRules) -> Self {
+    fn of(request: &ModelRequest<'_>, rules: ConversationRules) -> Self {
         let mut prefix = Self(rules.binds_reasoning.then(Hasher::new));
         prefix.add([request.system]);
         for tool in request.tools {

@@ -8,7 +8,7 @@ use crate::workarounds::Quirks;
 /// What earlier requests have encoded of one conversation. While it is in use, the conversation's
 /// turns may only be appended to.
 #[derive(Debug, Default)]
-pub struct Memo {
+pub struct EncodingCache {
     key: Option<CacheKey>,
     pub(crate) cursor: TurnCursor,
     pub(crate) list: MessageList,
@@ -24,7 +24,7 @@ pub(crate) struct CacheKey {
     pub opening: Option<u32>,
 }
 
-impl Memo {
+impl EncodingCache {
     pub fn bytes(&self) -> u64 {
         self.list.capacity() as u64
     }

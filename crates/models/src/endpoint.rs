@@ -11,7 +11,7 @@ use volery_spec::text::root_cause;
 use volery_spec::{Protocol, Provider, Timeout, http_url};
 
 use crate::protocols::adapter_for;
-use crate::{Failure, Seller};
+use crate::{ModelError, Seller};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(600);
@@ -45,8 +45,12 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(name: &str, provider: &Provider, connection: &Connection) -> Result<Self, Failure> {
-        let fault = |what: &str| Failure::fatal(format!("provider `{name}`: {what}"));
+    pub fn new(
+        name: &str,
+        provider: &Provider,
+        connection: &Connection,
+    ) -> Result<Self, ModelError> {
+        let fault = |what: &str| ModelError::fatal(format!("provider `{name}`: {what}"));
         let base =
             http_url(&connection.base_url).filter(|url| url.password().is_none()).ok_or_else(
                 || fault("its base URL must start with http:// or https:// and hold no password"),
@@ -83,7 +87,7 @@ impl Endpoint {
     }
 }
 
-impl From<InvalidHeader> for Failure {
+impl From<InvalidHeader> for ModelError {
     fn from(error: InvalidHeader) -> Self {
         Self::fatal(error.to_string())
     }

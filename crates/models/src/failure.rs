@@ -4,16 +4,16 @@ use std::time::Duration;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Failure {
+pub struct ModelError {
     pub message: String,
-    pub next: Next,
+    pub next: NextStep,
     /// The provider may have worked on the request, so it may charge for it.
     pub billed: bool,
 }
 
 /// What the caller should do about a failed request.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Next {
+pub enum NextStep {
     /// Send the same request again, no sooner than `after`.
     Retry {
         after: Duration,
@@ -27,12 +27,12 @@ pub enum Next {
     Stop,
 }
 
-impl Next {
+impl NextStep {
     pub(crate) const RETRY: Self = Self::Retry { after: Duration::ZERO };
 }
 
-impl Failure {
+impl ModelError {
     pub fn fatal(message: impl Into<String>) -> Self {
-        Self { message: message.into(), next: Next::Stop, billed: false }
+        Self { message: message.into(), next: NextStep::Stop, billed: false }
     }
 }

@@ -31,12 +31,12 @@ mod source;
 mod stream;
 mod workarounds;
 
-pub use completion::{Answer, Delta};
-pub use encoding_cache::Memo;
+pub use completion::{Completion, Delta};
+pub use encoding_cache::EncodingCache;
 pub use endpoint::{Connection, Endpoint};
-pub use failure::{Failure, Next};
+pub use failure::{ModelError, NextStep};
 pub use meter::Meter;
-pub use model::{Call, Model};
+pub use model::{Model, PreparedRequest};
 pub use names::wire_names;
-pub use prices::{NoPrice, Seller, Tariff};
-pub use request::{Request, Round, ToolResult, ToolSchema, Turn};
+pub use prices::{NoPrice, Pricing, Seller};
+pub use request::{AssistantTurn, HistoryTurn, ModelRequest, ToolResult, ToolSchema};

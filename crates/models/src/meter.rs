@@ -42,6 +42,6 @@ impl Meter {
         let mut counted = self.reading.lock().counted.clone().filter(is_known)?;
         let (usage, arrived) = (&mut counted.usage, self.output());
         (usage.estimated, usage.output) = (arrived > usage.output, usage.output.max(arrived));
-        Some(self.model.tariff().bill(counted))
+        Some(self.model.pricing().bill(counted))
     }
 }

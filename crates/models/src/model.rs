@@ -8,7 +8,7 @@ use volery_spec::{Preset, Script, Tuning};
 use crate::remote::{EncodedRequest, RemoteModel};
 use crate::script::ScriptedModel;
 use crate::source::ModelSource;
-use crate::{Answer, Delta, Endpoint, Failure, Memo, Meter, Request, Tariff};
+use crate::{Completion, Delta, EncodingCache, Endpoint, Meter, ModelError, ModelRequest, Pricing};
 
 /// A model with its settings. Clones share the workarounds that are learnt for it.
 #[derive(Debug, Clone)]
@@ -16,7 +16,7 @@ pub struct Model(ModelSource);
 
 /// A request that is ready to go, and borrows nothing.
 #[derive(Debug)]
-pub struct Call {
+pub struct PreparedRequest {
     prepared: PreparedKind,
     meter: Meter,
 }
@@ -24,7 +24,7 @@ pub struct Call {
 #[derive(Debug)]
 enum PreparedKind {
     Remote { model: Arc<RemoteModel>, request: EncodedRequest },
-    Scripted { answer: Result<Answer, Failure>, delay_ms: u64 },
+    Scripted { answer: Result<Completion, ModelError>, delay_ms: u64 },
 }
 
 impl Model {
@@ -34,7 +34,7 @@ impl Model {
         preset: Preset,
         tuning: &Tuning,
         headers: &[(String, String)],
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ModelError> {
         Ok(Self(ModelSource::Remote(Arc::new(RemoteModel::new(
             endpoint, preset, tuning, headers,
         )?))))
@@ -53,7 +53,7 @@ impl Model {
 
     /// The context window in tokens, or a guess at it.
     pub fn window(&self) -> u64 {
-        let listed = || self.tariff().window();
+        let listed = || self.pricing().window();
         let written = self.preset().context_limit.filter(|tokens| *tokens > 0);
         written.or_else(listed).unwrap_or(Preset::DEFAULT_CONTEXT_LIMIT)
     }
@@ -75,23 +75,27 @@ impl Model {
     }
 
     /// The first call may decode the price catalogue.
-    pub fn tariff(&self) -> &Tariff {
-        self.0.tariff()
+    pub fn pricing(&self) -> &Pricing {
+        self.0.pricing()
     }
 
     /// Returns the highest rates that a call with at most this input could be charged, or `None` if
     /// the model has no price.
     pub fn rates(&self, input_tokens: u64) -> Option<Rates> {
-        self.tariff().rates(input_tokens)
+        self.pricing().rates(input_tokens)
     }
 
-    pub fn prepare(&self, request: &Request<'_>) -> Call {
-        self.prepare_next(request, &mut Memo::default())
+    pub fn prepare(&self, request: &ModelRequest<'_>) -> PreparedRequest {
+        self.prepare_next(request, &mut EncodingCache::default())
     }
 
     /// Like `prepare`, but encodes only the turns that are new. The request's turns must start with
     /// those that `cache` was last used for.
-    pub fn prepare_next(&self, request: &Request<'_>, cache: &mut Memo) -> Call {
+    pub fn prepare_next(
+        &self,
+        request: &ModelRequest<'_>,
+        cache: &mut EncodingCache,
+    ) -> PreparedRequest {
         let prepared = match &self.0 {
             ModelSource::Remote(model) => {
                 PreparedKind::Remote { request: model.encode(request, cache), model: model.clone() }
@@ -101,11 +105,11 @@ impl Model {
                 PreparedKind::Scripted { answer, delay_ms }
             }
         };
-        Call { prepared, meter: Meter::new(self.0.clone(), request.output_cap) }
+        PreparedRequest { prepared, meter: Meter::new(self.0.clone(), request.output_cap) }
     }
 }
 
-impl Call {
+impl PreparedRequest {
     /// The JSON that it would send. A scripted model is sent none.
     pub fn body(&self) -> &[u8] {
         match &self.prepared {
@@ -119,7 +123,10 @@ impl Call {
     }
 
     /// Dropping the future ends the request.
-    pub async fn send(self, mut on_delta: impl FnMut(Delta<'_>) + Send) -> Result<Answer, Failure> {
+    pub async fn send(
+        self,
+        mut on_delta: impl FnMut(Delta<'_>) + Send,
+    ) -> Result<Completion, ModelError> {
         match self.prepared {
             PreparedKind::Remote { model, request } => {
                 model.send(request, self.meter.reading(), &mut on_delta).await

@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use volery_spec::text::one_line;
 
-use crate::Next;
+use crate::NextStep;
 use crate::json::{items, text};
 
 /// The status that an error's code or type stands for, where a stream gives none.
@@ -110,24 +110,26 @@ impl ProviderError {
         }
     }
 
-    pub fn next(&self) -> Next {
+    pub fn next(&self) -> NextStep {
         // Google's message for a rate limit is the same as OpenAI's for an empty account, but
         // Google also gives a delay.
         let is_spent = self.after.is_none()
             && self.mentions(&["exceeded your current quota"])
             && !self.mentions(&["resource_exhausted"]);
         match self.status {
-            _ if is_spent || self.mentions(OUT_OF_MONEY) => Next::Stop,
-            Some(413) => Next::Compact { window: self.window() },
+            _ if is_spent || self.mentions(OUT_OF_MONEY) => NextStep::Stop,
+            Some(413) => NextStep::Compact { window: self.window() },
             // One request is more than a whole minute's allowance, so waiting cannot help.
-            Some(429) if self.mentions(&["request too large"]) => Next::Compact { window: None },
+            Some(429) if self.mentions(&["request too large"]) => {
+                NextStep::Compact { window: None }
+            }
             _ if self.may_blame_request() && self.mentions(TOO_LONG) => {
-                Next::Compact { window: self.window() }
+                NextStep::Compact { window: self.window() }
             }
             None | Some(408 | 409 | 429 | 498 | 500 | 502..) => {
-                Next::Retry { after: self.after.unwrap_or_default() }
+                NextStep::Retry { after: self.after.unwrap_or_default() }
             }
-            Some(_) => Next::Stop,
+            Some(_) => NextStep::Stop,
         }
     }
 

@@ -9,10 +9,10 @@ use volery_spec::{Preset, Protocol, Timeout, Tuning};
 
 use crate::adapter::EncodeParams;
 use crate::conversation::{Conversation, ConversationRules, opening};
-use crate::encoding_cache::{CacheKey, Memo};
+use crate::encoding_cache::{CacheKey, EncodingCache};
 use crate::exchange_error::ExchangeError;
 use crate::names::IdForm;
-use crate::prices::{ReportedUsage, Tariff};
+use crate::prices::{Pricing, ReportedUsage};
 use crate::protocols::{adapter_for, binds_reasoning};
 use crate::provider_error::ProviderError;
 use crate::reading::SharedReading;
@@ -20,7 +20,7 @@ use crate::reply_builder::{OnDelta, ReplyBuilder};
 use crate::settings::RequestSettings;
 use crate::stream::{self, Destination};
 use crate::workarounds::{SentRequest, Workarounds};
-use crate::{Answer, Delta, Endpoint, Failure, Next, Request, native};
+use crate::{Completion, Delta, Endpoint, ModelError, ModelRequest, NextStep, native};
 
 /// A guess at an image's tokens, which have little to do with its bytes.
 const IMAGE_TOKENS: u64 = 1600;
@@ -33,7 +33,7 @@ pub(crate) struct RemoteModel {
     pub preset: Preset,
     pub settings: RequestSettings,
     origin: String,
-    tariff: OnceLock<Tariff>,
+    pricing: OnceLock<Pricing>,
     workarounds: Mutex<Workarounds>,
 }
 
@@ -50,7 +50,7 @@ impl RemoteModel {
         preset: Preset,
         tuning: &Tuning,
         headers: &[(String, String)],
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ModelError> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut url = endpoint.base.clone();
         adapter_for(endpoint.protocol).locate(&mut url, preset.api_id());
@@ -58,7 +58,7 @@ impl RemoteModel {
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             origin: format!("{}/{}", endpoint.protocol.name(), preset.api_id()),
-            tariff: OnceLock::new(),
+            pricing: OnceLock::new(),
             workarounds: Workarounds::new(endpoint.host(), &preset, settings.has_new_cap_name)
                 .into(),
             destination: Destination {
@@ -72,9 +72,9 @@ impl RemoteModel {
         })
     }
 
-    pub fn tariff(&self) -> &Tariff {
-        self.tariff.get_or_init(|| {
-            Tariff::find(&self.destination.endpoint.seller, &self.preset, &self.settings.fields)
+    pub fn pricing(&self) -> &Pricing {
+        self.pricing.get_or_init(|| {
+            Pricing::find(&self.destination.endpoint.seller, &self.preset, &self.settings.fields)
         })
     }
 
@@ -82,7 +82,7 @@ impl RemoteModel {
         self.workarounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn encode(&self, request: &Request<'_>, cache: &mut Memo) -> EncodedRequest {
+    pub fn encode(&self, request: &ModelRequest<'_>, cache: &mut EncodingCache) -> EncodedRequest {
         let (protocol, workarounds) = (self.destination.endpoint.protocol, self.workarounds());
         let rules = ConversationRules {
             ids: match protocol {
@@ -105,7 +105,7 @@ impl RemoteModel {
             // A cache write costs extra, and this prompt is never sent again.
             fields.shift_remove("cache_control");
         }
-        let encode = |Memo { cursor, list, .. }: &mut Memo| {
+        let encode = |EncodingCache { cursor, list, .. }: &mut EncodingCache| {
             let (preset, workarounds, fields) = (&self.preset, &*workarounds, fields.clone());
             let conversation = Conversation::new(request, &self.origin, rules, workarounds, cursor);
             let params =
@@ -119,7 +119,10 @@ impl RemoteModel {
             opening: opening(request, rules),
         });
         let encoded = encode(cache);
-        debug_assert!(encoded == encode(&mut Memo::default()), "the cache changed a request");
+        debug_assert!(
+            encoded == encode(&mut EncodingCache::default()),
+            "the cache changed a request"
+        );
         let (body, rejectable) = encoded;
         EncodedRequest {
             body: body.into(),
@@ -132,7 +135,7 @@ impl RemoteModel {
         request: EncodedRequest,
         reading: &SharedReading,
         on_delta: &mut OnDelta<'_>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Completion, ModelError> {
         let mut on_delta = |delta: Delta<'_>| on_delta(delta);
         let mut builder = ReplyBuilder::new(reading, &mut on_delta);
         if let Err(fault) =
@@ -143,7 +146,7 @@ impl RemoteModel {
                 format!("provider `{}` {}", self.destination.endpoint.name, failure.message);
             let is_charged = reading.lock().counted.as_ref().is_some_and(ReportedUsage::shows_work);
             let billed = failure.billed || builder.has_output || is_charged;
-            return Err(Failure { message, billed, ..failure });
+            return Err(ModelError { message, billed, ..failure });
         }
         let ReplyBuilder { mut reply, slots, .. } = builder;
         let metered = reading.lock().counted.clone();
@@ -165,22 +168,22 @@ impl RemoteModel {
             };
             ReportedUsage { stated, ..usage.into() }
         });
-        Ok(Answer { reply, usage: self.tariff().bill(metered) })
+        Ok(Completion { reply, usage: self.pricing().bill(metered) })
     }
 
     fn explain(&self, error: &ProviderError) -> String {
         let keys = &self.destination.endpoint.hint_keys;
-        if keys.is_empty() || error.status != Some(400) || error.next() != Next::Stop {
+        if keys.is_empty() || error.status != Some(400) || error.next() != NextStep::Stop {
             return error.message.clone();
         }
         let (message, keys) = (error.message.trim_end_matches('.'), keys.join("`, `"));
         format!("{message}. Check these fields in its `extra` and reasoning tiers: `{keys}`")
     }
 
-    fn classify(&self, fault: ExchangeError, request: &EncodedRequest) -> Failure {
+    fn classify(&self, fault: ExchangeError, request: &EncodedRequest) -> ModelError {
         match fault {
             ExchangeError::Classified(failure) => failure,
-            ExchangeError::UnusableReply(message) => Failure {
+            ExchangeError::UnusableReply(message) => ModelError {
                 message,
                 next: self.workarounds().after_unusable_reply(&request.body),
                 billed: true,
@@ -191,11 +194,11 @@ impl RemoteModel {
                     match self.workarounds().learn(&error, &request.sent, protocol, &self.preset) {
                         Some(change) => (
                             format!("{}. {change}.", error.message.trim_end_matches('.')),
-                            Next::Amend,
+                            NextStep::Amend,
                         ),
                         None => (self.explain(&error), error.next()),
                     };
-                Failure { message, next, billed: false }
+                ModelError { message, next, billed: false }
             }
         }
     }

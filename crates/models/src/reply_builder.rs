@@ -9,7 +9,7 @@ use crate::json::Fields;
 use crate::native::{IncomingPart, PartKind};
 use crate::prices::ReportedUsage;
 use crate::reading::SharedReading;
-use crate::{Delta, Next};
+use crate::{Delta, NextStep};
 
 const MAX_CALLS: usize = 256;
 
@@ -119,7 +119,7 @@ impl<'a> ReplyBuilder<'a> {
         let index = self.reply.calls.len();
         if index == MAX_CALLS {
             let message = format!("sent more than {MAX_CALLS} tool calls in one reply");
-            return Err(ExchangeError::billed(message, Next::Stop));
+            return Err(ExchangeError::billed(message, NextStep::Stop));
         }
         self.reply.calls.push(call);
         self.open(PartKind::Call, fields);

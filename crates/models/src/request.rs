@@ -5,10 +5,10 @@ use serde_json::value::RawValue;
 use volery_core::{Image, Reply, ToolCall};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Request<'a> {
+pub struct ModelRequest<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSchema],
-    pub turns: &'a [Turn],
+    pub turns: &'a [HistoryTurn],
     /// The names under which a script may list this agent, most specific first.
     pub speaker: [&'a str; 2],
     /// How many replies the agent has had in all, which is its position in a script. `u64::MAX`
@@ -18,7 +18,7 @@ pub struct Request<'a> {
     pub output_cap: u32,
 }
 
-impl Request<'_> {
+impl ModelRequest<'_> {
     pub(crate) fn is_for_summary(&self) -> bool {
         self.replies == u64::MAX
     }
@@ -33,15 +33,15 @@ pub struct ToolSchema {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Turn {
+pub enum HistoryTurn {
     User(String),
-    Assistant(Round),
+    Assistant(AssistantTurn),
 }
 
 /// A reply with one result for each of its calls. Providers reject a call that has none, so this
 /// is the only form in which a reply can enter a request.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Round {
+pub struct AssistantTurn {
     reply: Reply,
     results: Vec<ToolResult>,
 }
@@ -53,7 +53,7 @@ pub struct ToolResult {
     pub image: Option<Image>,
 }
 
-impl Round {
+impl AssistantTurn {
     /// Returns `None` unless each call has its result.
     pub fn new(mut reply: Reply, results: Vec<ToolResult>) -> Option<Self> {
         // Servers parse the arguments that they are sent back, and would reject every later request.

@@ -5,8 +5,8 @@ use volery_core::{Reply, ToolCall, Usage};
 use volery_spec::{Preset, Script, ScriptedReply, ScriptedUsage, text};
 
 use crate::names::legal_name;
-use crate::prices::Tariff;
-use crate::{Answer, Failure, Request, Turn};
+use crate::prices::Pricing;
+use crate::{Completion, HistoryTurn, ModelError, ModelRequest};
 
 const SUMMARY: &str = "The work so far followed the script.";
 
@@ -14,20 +14,20 @@ const SUMMARY: &str = "The work so far followed the script.";
 pub(crate) struct ScriptedModel {
     pub script: Script,
     pub preset: Preset,
-    pub tariff: Tariff,
+    pub pricing: Pricing,
 }
 
 impl ScriptedModel {
     pub fn new(script: Script, preset: &Preset) -> Self {
-        let tariff = Tariff::written(preset.price.unwrap_or_default());
-        Self { script, preset: preset.clone(), tariff }
+        let pricing = Pricing::written(preset.price.unwrap_or_default());
+        Self { script, preset: preset.clone(), pricing }
     }
 
     /// Returns the answer, and the milliseconds that it should take.
-    pub fn answer(&self, request: &Request<'_>) -> (Result<Answer, Failure>, u64) {
+    pub fn answer(&self, request: &ModelRequest<'_>) -> (Result<Completion, ModelError>, u64) {
         let Some(number) = request.replies.checked_add(1) else {
             let reply = Reply { text: SUMMARY.into(), ..Reply::default() };
-            return (Ok(Answer { reply, usage: Usage::default() }), 0);
+            return (Ok(Completion { reply, usage: Usage::default() }), 0);
         };
         let [agent, _] = request.speaker;
         let replies = request.speaker.iter().find_map(|name| self.script.get(*name));
@@ -35,7 +35,7 @@ impl ScriptedModel {
             replies.and_then(|replies| replies.get(usize::try_from(request.replies).ok()?))
         else {
             return (
-                Err(Failure::fatal(format!("the script has no reply {number} for `{agent}`"))),
+                Err(ModelError::fatal(format!("the script has no reply {number} for `{agent}`"))),
                 0,
             );
         };
@@ -49,22 +49,24 @@ impl ScriptedModel {
             let message = format!(
                 "reply {number} of `{agent}` in the script expects {expected:?}, but it received: {got}"
             );
-            return (Err(Failure::fatal(message)), 0);
+            return (Err(ModelError::fatal(message)), 0);
         }
         let ScriptedUsage { input, output } = step.usage.unwrap_or_default();
         let usage =
             Usage { input, output: output.min(request.output_cap.into()), ..Usage::default() };
-        let usage = self.tariff.bill(usage.into());
-        (Ok(Answer { reply: reply(step, number), usage }), step.delay_ms.unwrap_or(0))
+        let usage = self.pricing.bill(usage.into());
+        (Ok(Completion { reply: reply(step, number), usage }), step.delay_ms.unwrap_or(0))
     }
 }
 
 /// What the agent has received since its last reply.
-fn received_since_last_reply(turns: &[Turn]) -> String {
-    let last_reply = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant(_)));
+fn received_since_last_reply(turns: &[HistoryTurn]) -> String {
+    let last_reply = turns.iter().rposition(|turn| matches!(turn, HistoryTurn::Assistant(_)));
     let texts = turns.iter().skip(last_reply.unwrap_or(0)).flat_map(|turn| match turn {
-        Turn::User(text) => vec![text.as_str()],
-        Turn::Assistant(round) => round.calls().map(|(_, result)| result.text.as_str()).collect(),
+        HistoryTurn::User(text) => vec![text.as_str()],
+        HistoryTurn::Assistant(round) => {
+            round.calls().map(|(_, result)| result.text.as_str()).collect()
+        }
     });
     texts.collect::<Vec<_>>().join("\n")
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Tariff;
+use crate::Pricing;
 use crate::remote::RemoteModel;
 use crate::script::ScriptedModel;
 
@@ -13,10 +13,10 @@ pub(crate) enum ModelSource {
 }
 
 impl ModelSource {
-    pub fn tariff(&self) -> &Tariff {
+    pub fn pricing(&self) -> &Pricing {
         match self {
-            Self::Remote(model) => model.tariff(),
-            Self::Scripted(model) => &model.tariff,
+            Self::Remote(model) => model.pricing(),
+            Self::Scripted(model) => &model.pricing,
         }
     }
 }

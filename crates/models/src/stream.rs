@@ -19,7 +19,7 @@ use crate::exchange_error::ExchangeError;
 use crate::protocols::adapter_for;
 use crate::provider_error::ProviderError;
 use crate::reply_builder::{ReplyBuilder, StreamPhase};
-use crate::{Endpoint, Failure, Next};
+use crate::{Endpoint, ModelError, NextStep};
 
 /// Events wrap each token in JSON, so this is far more than the longest real reply.
 const STREAM_BYTES: usize = 256 << 20;
@@ -59,16 +59,19 @@ pub(crate) async fn exchange(
     let endpoint = &destination.endpoint;
     let decoded = async { decode(endpoint, open(destination, body).await?, builder).await };
     match within(destination.timeout, "did not finish within timeout_ms", decoded).await.flatten() {
-        Err(ExchangeError::Classified(Failure { message, next: Next::Retry { .. }, billed }))
-            if !endpoint.has_answered.load(Ordering::Relaxed)
-                && endpoint.silences.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_SILENCES =>
+        Err(ExchangeError::Classified(ModelError {
+            message,
+            next: NextStep::Retry { .. },
+            billed,
+        })) if !endpoint.has_answered.load(Ordering::Relaxed)
+            && endpoint.silences.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_SILENCES =>
         {
             let message = format!(
                 "{message}, and has never answered. Check that {} is a model server of type `{}`.",
                 destination.address(),
                 endpoint.protocol.name()
             );
-            Err(ExchangeError::Classified(Failure { message, next: Next::Stop, billed }))
+            Err(ExchangeError::Classified(ModelError { message, next: NextStep::Stop, billed }))
         }
         outcome => outcome,
     }
@@ -107,11 +110,14 @@ async fn open(destination: &Destination, body: Bytes) -> Result<Response, Exchan
                 root_cause(&error)
             ));
         }
-        let next =
-            if endpoint.has_answered.load(Ordering::Relaxed) { Next::RETRY } else { Next::Stop };
+        let next = if endpoint.has_answered.load(Ordering::Relaxed) {
+            NextStep::RETRY
+        } else {
+            NextStep::Stop
+        };
         let message =
             format!("cannot be reached at {}: {}", destination.address(), root_cause(&error));
-        ExchangeError::Classified(Failure { message, next, billed: false })
+        ExchangeError::Classified(ModelError { message, next, billed: false })
     })?;
 
     let kind = response
@@ -137,7 +143,7 @@ async fn open(destination: &Destination, body: Bytes) -> Result<Response, Exchan
             destination.address(),
             provider_error.message
         );
-    } else if provider_error.next() != Next::Stop {
+    } else if provider_error.next() != NextStep::Stop {
         endpoint.has_answered.store(true, Ordering::Relaxed);
     }
     Err(ExchangeError::Provider(provider_error))
@@ -152,7 +158,10 @@ fn chunks(
 ) -> impl Stream<Item = Result<Bytes, ExchangeError>> {
     stream::try_unfold((response, 0), move |(mut response, read)| async move {
         if read > max {
-            return Err(ExchangeError::billed(format!("sent more than {max} bytes"), Next::Stop));
+            return Err(ExchangeError::billed(
+                format!("sent more than {max} bytes"),
+                NextStep::Stop,
+            ));
         }
         let chunk = unless_stalled(endpoint, response.chunk()).await?;
         let chunk = chunk.map_err(|error| {

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use volery_spec::{Preset, Protocol};
 
-use crate::Next;
+use crate::NextStep;
 use crate::provider_error::ProviderError;
 
 const MIN_CEILING: u32 = 256;
@@ -133,7 +133,7 @@ impl Workarounds {
             self.ceiling = Some(self.ceiling.map_or(ceiling, |known| known.min(ceiling)));
             return Some(format!("The output cap is lowered to {ceiling}"));
         }
-        if matches!(error.next(), Next::Compact { .. }) {
+        if matches!(error.next(), NextStep::Compact { .. }) {
             return None;
         }
         let RejectableParts { images, reasoning, .. } = &sent.rejectable;
@@ -188,14 +188,14 @@ impl Workarounds {
     }
 
     /// Counts an unusable reply to the request with this body.
-    pub fn after_unusable_reply(&mut self, body: &[u8]) -> Next {
+    pub fn after_unusable_reply(&mut self, body: &[u8]) -> NextStep {
         let request = crc32fast::hash(body);
         let tries = self.unusable_replies.remove(&request).unwrap_or(0) + 1;
         if tries == UNUSABLE_REPLY_TRIES {
-            return Next::Stop;
+            return NextStep::Stop;
         }
         self.unusable_replies.insert(request, tries);
-        Next::RETRY
+        NextStep::RETRY
     }
 }
 
@@ -203,11 +203,11 @@ impl Workarounds {
 fn ceiling(error: &ProviderError, cap: u32) -> Option<u32> {
     let lower = match error.next() {
         // The cap counts against the window, and no summary could make room for one this large.
-        Next::Compact { window: Some(window) } => {
+        NextStep::Compact { window: Some(window) } => {
             let is_blamed = error.numbers().any(|number| number == u64::from(cap));
             (is_blamed && u64::from(cap) > window / 2).then_some(window / 4)?
         }
-        Next::Compact { window: None } => return None,
+        NextStep::Compact { window: None } => return None,
         _ if error.mentions(CAP_NAMES) && error.mentions(TOO_LARGE) => {
             let plausible = u64::from(MIN_CEILING)..u64::from(cap);
             let stated = error.numbers().filter(|number| plausible.contains(number)).max();

@@ -39,7 +39,7 @@ pub use view::{
     TestsView, Time, TimelineEntry, Tone, ToolStatus, TranscriptPage, TranscriptStep, View,
     WorktreeView, engines, roles, span,
 };
-pub use volery_store::{Record, Window};
+pub use volery_store::{EventRecord, Window};
 pub use worktree::git_tree;
 
 /// The wall clock, which the core receives as an input.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use volery_core::Usd;
-use volery_models::{NoPrice, Seller, Tariff};
+use volery_models::{NoPrice, Pricing, Seller};
 use volery_spec::{AgentSpec, Price, Spec, is_this_machine};
 
 use crate::Error;
@@ -32,7 +32,7 @@ pub fn missing_price(spec: &Spec, model: &str, agent: Option<&AgentSpec>) -> Opt
         let from_variable = || volery_config::variable(provider.base_url_env.as_ref()?);
         let url = provider.base_url.clone().or_else(from_variable)?.trim().parse().ok();
         let seller = Seller::new(provider_name, provider, url.filter(|it| !is_this_machine(it))?);
-        price_fault(spec, name, agent, &Tariff::of(&seller, &preset))
+        price_fault(spec, name, agent, &Pricing::of(&seller, &preset))
     };
     requires_prices(spec, agent).then(|| models.candidates(model).iter().find_map(fault))?
 }
@@ -46,9 +46,9 @@ pub fn price_fault(
     spec: &Spec,
     model: &str,
     agent: Option<&AgentSpec>,
-    tariff: &Tariff,
+    pricing: &Pricing,
 ) -> Option<String> {
-    let is_unknown = matches!(tariff.no_price(), Some(NoPrice::UnknownServer(_)));
+    let is_unknown = matches!(pricing.no_price(), Some(NoPrice::UnknownServer(_)));
     (is_unknown && requires_prices(spec, agent)).then(|| {
         format!(
             "the model `{model}` has no known price, so a `usd` limit cannot bind it. Write \
@@ -59,11 +59,11 @@ pub fn price_fault(
 }
 
 /// How the model is charged, if that is not by a known price and a limit in dollars applies.
-pub fn price_notice(spec: &Spec, model: &str, tariff: &Tariff) -> Option<String> {
+pub fn price_notice(spec: &Spec, model: &str, pricing: &Pricing) -> Option<String> {
     let shown = |Price { input, output, .. }| {
         format!("{} in and {} out for a million tokens", Usd::from(input), Usd::from(output))
     };
-    let how = match tariff.no_price()? {
+    let how = match pricing.no_price()? {
         NoPrice::Vendor(vendor, price) => {
             format!("it is charged at {vendor}'s dearest rate, {}", shown(price))
         }

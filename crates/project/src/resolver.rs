@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_config::secrets;
-use volery_models::{Connection, Endpoint, Model, Seller, Tariff};
+use volery_models::{Connection, Endpoint, Model, Pricing, Seller};
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
     AgentSpec, Backend, Deferred, Models, Platform, Preset, Provider, Spec, Timeout, Tuning, Vendor,
@@ -39,7 +39,7 @@ pub struct Embedding {
     pub model: String,
     pub dimensions: Option<u32>,
     pub timeout: Option<Duration>,
-    pub tariff: Tariff,
+    pub pricing: Pricing,
 }
 
 impl Default for Resolver {
@@ -76,7 +76,7 @@ impl Resolver {
         connection.headers.extend(self.preset_headers(name, &preset)?);
         let url = connection.base_url.parse().map_err(|error| format!("its base URL: {error}"))?;
         Ok(Embedding {
-            tariff: Tariff::of(&Seller::new(&provider_name, &provider, url), &preset),
+            pricing: Pricing::of(&Seller::new(&provider_name, &provider, url), &preset),
             connection,
             model: preset.api_id().into(),
             dimensions: preset.dimensions,

@@ -8,12 +8,12 @@ use volery_core::{
     AgendaAnswer, Content, ContentId, Decision, Effect, Event, EventKind, Input, Outlook, Project,
     Refusal,
 };
-use volery_models::{NoPrice, Tariff};
+use volery_models::{NoPrice, Pricing};
 use volery_project::copies::{self, RESOLVED};
 use volery_project::home::Lock;
 use volery_project::{Error, HostStatus, ProjectDir};
 use volery_spec::Spec;
-use volery_store::{Entry, Reader, Writer};
+use volery_store::{JournalEntry, Reader, Writer};
 use volery_tools::Secrets;
 
 use crate::handle::HostMode;
@@ -30,7 +30,7 @@ pub(crate) struct Committer {
     /// Text for the next input.
     contents: Vec<(ContentId, Content)>,
     /// Decided, and not yet in the transaction.
-    entries: Vec<Entry>,
+    entries: Vec<JournalEntry>,
     /// To be started once the transaction is committed.
     effects: Vec<Effect>,
     news: Vec<(u64, Event)>,
@@ -168,7 +168,7 @@ impl Committer {
         let Decision { events, effects, answer, abandoned } = self.project.apply(at, &input)?;
         self.effects.extend(effects);
         let place = self.entries.len();
-        self.entries.push(Entry { at, input, contents, events });
+        self.entries.push(JournalEntry { at, input, contents, events });
         if !abandoned.is_empty() {
             self.decide(self.meters.book(abandoned))?;
         }
@@ -176,11 +176,11 @@ impl Committer {
     }
 
     /// Tells the user, once, how a model with no known price is charged.
-    pub fn note_price(&mut self, model: &str, tariff: &Tariff) {
-        if let Some(how) = tariff.no_price()
+    pub fn note_price(&mut self, model: &str, pricing: &Pricing) {
+        if let Some(how) = pricing.no_price()
             && self.noted_prices.get(model) != Some(&how)
             && let Some(notice) =
-                volery_project::prices::price_notice(self.project.spec(), model, tariff)
+                volery_project::prices::price_notice(self.project.spec(), model, pricing)
         {
             self.noted_prices.insert(model.into(), how);
             let _ = self.decide(Input::Notice(notice));

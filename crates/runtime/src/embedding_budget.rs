@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use volery_core::{ChargeOp, Refusal, Usage};
-use volery_kb::{Budget, EmbedError, Used};
-use volery_models::Tariff;
+use volery_kb::{Budget, EmbedError, EmbeddingUsage};
+use volery_models::Pricing;
 use volery_project::{Command, Error};
 use volery_service::Connector;
 use volery_spec::AgentId;
@@ -29,14 +29,14 @@ impl Payer {
 pub(crate) struct EmbeddingBudget {
     pub payer: Payer,
     pub model: String,
-    pub tariff: Arc<Tariff>,
+    pub pricing: Arc<Pricing>,
     /// Added to a refusal if the price is a guess.
     pub notice: Option<String>,
 }
 
 impl EmbeddingBudget {
     fn estimate(&self, input: u64) -> Usage {
-        self.tariff.price(Usage { input, estimated: true, ..Usage::default() }, &Value::Null)
+        self.pricing.price(Usage { input, estimated: true, ..Usage::default() }, &Value::Null)
     }
 }
 
@@ -45,10 +45,9 @@ impl Budget for EmbeddingBudget {
         Box::pin(async move {
             let id = format!("{:016x}", fastrand::u64(..));
             // No token is shorter than a byte.
-            let (agent, model, most) =
+            let (agent, model, max) =
                 (self.payer.agent.clone(), self.model.clone(), self.estimate(bytes));
-            match self.payer.commit(ChargeOp::Reserve { id: id.clone(), agent, model, most }).await
-            {
+            match self.payer.commit(ChargeOp::Reserve { id: id.clone(), agent, model, max }).await {
                 Ok(()) => Ok(id),
                 Err(Error::Refused(Refusal::NotNow(why))) => {
                     let notice = self.notice.iter().map(|notice| format!(" ({notice})"));
@@ -59,16 +58,16 @@ impl Budget for EmbeddingBudget {
         })
     }
 
-    fn settle(&self, id: String, bytes: u64, used: Used) -> BoxFuture<'_, ()> {
+    fn settle(&self, id: String, bytes: u64, used: EmbeddingUsage) -> BoxFuture<'_, ()> {
         let usage = match used {
-            Used::Nothing => Usage::default(),
-            Used::Unknown => self.estimate(Usage::tokens_in(bytes)),
-            Used::Reported(report) => {
+            EmbeddingUsage::Nothing => Usage::default(),
+            EmbeddingUsage::Unknown => self.estimate(Usage::tokens_in(bytes)),
+            EmbeddingUsage::Reported(report) => {
                 let counts = ["prompt_tokens", "total_tokens"].map(|key| report[key].as_u64());
                 let counted = counts.into_iter().flatten().find(|count| *count > 0);
                 let input = counted.unwrap_or(Usage::tokens_in(bytes));
                 let usage = Usage { input, estimated: counted.is_none(), ..Usage::default() };
-                self.tariff.price(usage, &report)
+                self.pricing.price(usage, &report)
             }
         };
         // If this fails, the reservation stays and is booked whole.

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_kb::{EmbedError, Embedder, Found, Indexed, Library, Observer, Status};
-use volery_models::{NoPrice, Tariff};
+use volery_kb::{EmbedError, Embedder, Indexed, NoteIndex, Observer, SearchResults, Status};
+use volery_models::{NoPrice, Pricing};
 use volery_project::ProjectDir;
 use volery_project::prices::{price_fault, price_notice};
 use volery_project::resolver::{Embedding, Resolver};
@@ -16,10 +16,10 @@ use volery_spec::{Place, Spec, Tool};
 use crate::embedding_budget::{EmbeddingBudget, Payer};
 
 pub struct Knowledge {
-    library: Library,
+    library: NoteIndex,
     /// Kept only if there is an embedding model to look up in it.
     spec: Option<Spec>,
-    embedder: OnceLock<Result<(Embedder, Arc<Tariff>), String>>,
+    embedder: OnceLock<Result<(Embedder, Arc<Pricing>), String>>,
     user: Payer,
 }
 
@@ -49,7 +49,7 @@ impl Knowledge {
             spec: settings.model.is_some().then(|| spec.clone()),
             embedder: OnceLock::new(),
             user: Payer { agent: None, host },
-            library: Library {
+            library: NoteIndex {
                 root: workspace.into(),
                 file: dir.path().join("kb").join(format!("{}.sqlite", settings.index)),
                 settings,
@@ -84,7 +84,11 @@ impl Knowledge {
         fault.map_or(Ok(indexed), |fault| Err(fault.into()))
     }
 
-    pub async fn search(&self, query: &str, top_k: Option<u32>) -> Result<Found, volery_kb::Error> {
+    pub async fn search(
+        &self,
+        query: &str,
+        top_k: Option<u32>,
+    ) -> Result<SearchResults, volery_kb::Error> {
         self.search_for(&self.user, query, top_k).await
     }
 
@@ -93,16 +97,16 @@ impl Knowledge {
         payer: &Payer,
         query: &str,
         top_k: Option<u32>,
-    ) -> Result<Found, volery_kb::Error> {
+    ) -> Result<SearchResults, volery_kb::Error> {
         let (embedder, fault) = self.embedder(payer);
         let found = self.library.search(query, top_k, embedder.as_ref()).await?;
-        Ok(Found { shortfall: fault.map(Into::into).or(found.shortfall), ..found })
+        Ok(SearchResults { shortfall: fault.map(Into::into).or(found.shortfall), ..found })
     }
 
     /// With why the model cannot be used, if it cannot.
     pub async fn status(&self) -> Result<(KbOverview, Option<EmbedError>), volery_kb::Error> {
         let (embedder, fault) = self.embedder(&self.user);
-        let Library { root, file, settings, .. } = &self.library;
+        let NoteIndex { root, file, settings, .. } = &self.library;
         let overview = KbOverview {
             corpus_dir: root.join(settings.corpus_dir.clone().unwrap_or_default()),
             index_file: file.clone(),
@@ -120,7 +124,7 @@ impl Knowledge {
     ) -> Result<String, String> {
         // An agent may have edited a note a moment ago.
         let found = self.search_for(&payer, &query, top_k).await;
-        let Found { hits, shortfall } = found.map_err(|error| error.to_string())?;
+        let SearchResults { hits, shortfall } = found.map_err(|error| error.to_string())?;
         let mut parts: Vec<_> = hits.iter().map(ToString::to_string).collect();
         if parts.is_empty() {
             parts.push("No note matches. Try other words, in the language of the notes.".into());
@@ -147,23 +151,23 @@ impl Knowledge {
         let resolved = self.embedder.get_or_init(|| {
             let mut resolver = Resolver::default();
             let spec = resolver.restored(spec)?;
-            let Embedding { connection, model, dimensions, timeout, tariff } =
+            let Embedding { connection, model, dimensions, timeout, pricing } =
                 resolver.embedding(&spec, name)?;
             let mut embedder = Embedder::new(connection.base_url, model);
             (embedder.key, embedder.headers) = (connection.key, connection.headers);
             (embedder.dimensions, embedder.timeout) = (dimensions, timeout);
-            price_fault(&spec, name, None, &tariff).map_or(Ok((embedder, tariff.into())), Err)
+            price_fault(&spec, name, None, &pricing).map_or(Ok((embedder, pricing.into())), Err)
         });
-        let (mut embedder, tariff) = match resolved.clone() {
+        let (mut embedder, pricing) = match resolved.clone() {
             Ok(resolved) => resolved,
             Err(why) => return (None, Some(EmbedError::Setup(why))),
         };
         // The default of `limits.tokens` is there to stop an agent that runs away. A large corpus on a
         // free server must not use it up.
-        if tariff.no_price() != Some(NoPrice::Local) || spec.limits.tokens.is_some() {
+        if pricing.no_price() != Some(NoPrice::Local) || spec.limits.tokens.is_some() {
             let (payer, model, notice) =
-                (payer.clone(), name.clone(), price_notice(spec, name, &tariff));
-            embedder.budget = Some(Arc::new(EmbeddingBudget { payer, model, tariff, notice }));
+                (payer.clone(), name.clone(), price_notice(spec, name, &pricing));
+            embedder.budget = Some(Arc::new(EmbeddingBudget { payer, model, pricing, notice }));
         }
         (Some(embedder), None)
     }

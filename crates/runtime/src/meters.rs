@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use volery_core::{Abandoned, ChargeOp, Input, RequestId};
+use volery_core::{AbandonedRequest, ChargeOp, Input, RequestId};
 use volery_models::Meter;
 use volery_spec::AgentId;
 
@@ -26,7 +26,7 @@ impl Meters {
     }
 
     /// A request that was never sent has no meter.
-    pub fn book(&self, abandoned: Vec<Abandoned>) -> Input {
+    pub fn book(&self, abandoned: Vec<AbandonedRequest>) -> Input {
         let rest = abandoned.into_iter().filter_map(|it| {
             let meter = self.take(it.booked.agent.as_ref()?, it.request)?;
             it.rest(meter.reported(), meter.output())

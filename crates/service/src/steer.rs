@@ -178,7 +178,7 @@ impl Service {
         // A pane can act on a message before its acknowledgement has been recorded.
         let is_clear = |view: &View| {
             let row = view.task_named(task.as_str())?;
-            Ok(!is_last || row.definition.pane.is_none() || row.progress.unheard.is_empty())
+            Ok(!is_last || row.definition.pane.is_none() || row.progress.unacked.is_empty())
         };
         let view = link.until(PROOF_TIME, is_clear).await?;
         link.send(TaskCommand::Report { task: task.clone(), report }).await?;
@@ -269,7 +269,7 @@ fn is_due(view: &View, (id, message): &Sent) -> Result<bool, Error> {
     let task = view.task_named(id.as_str())?;
     let agent = view.journal.agent(&task.agent)?;
     let activation = agent.as_ref().and_then(|agent| agent.activation());
-    Ok(task.progress.unheard.contains(message)
+    Ok(task.progress.unacked.contains(message)
         && activation.is_some_and(|open| open.has_slot || task.definition.pane.is_some()))
 }
 
@@ -277,13 +277,13 @@ fn delivery(view: &View, (id, message): &Sent) -> Result<Steered, Error> {
     let Task { progress, agent, .. } = view.task_named(id.as_str())?;
     if progress.undelivered.contains(message) {
         let why = match view.journal.task_events(&agent, Window::Last(1))?.pop().map(|it| it.kind) {
-            Some(EventKind::TaskNotHeard { why, .. }) => why,
+            Some(EventKind::TaskNotAcked { why, .. }) => why,
             _ => format!("it is {}", progress.status),
         };
         return Err(not_now(format!("{id} did not take the message: {why}")));
     }
     let delivery =
-        if progress.unheard.contains(message) { Delivery::Queued } else { Delivery::Heard };
+        if progress.unacked.contains(message) { Delivery::Queued } else { Delivery::Heard };
     Ok(Steered { ok: true, task_id: id.clone(), delivery })
 }
 

@@ -179,7 +179,7 @@ impl Waiter<'_> {
         let has_failed = rows.iter().any(|task| TaskState::from(task.progress.status).is_failure());
         let own = self.service.own_task().map(|id| view.task_named(id.as_str())).transpose()?;
         // An agent is given its messages only between calls.
-        let has_mail = own.is_some_and(|own| !own.progress.unheard.is_empty());
+        let has_mail = own.is_some_and(|own| !own.progress.unacked.is_empty());
         let has_news =
             done || has_mail || !attention.is_empty() || args.stop_on_failed && has_failed;
         if !has_news && !self.is_overdue() {

@@ -35,7 +35,7 @@ pub enum AgendaOp<T> {
         abandons: bool,
         reason: Option<T>,
     },
-    Schedule(ScheduleOrder<T>),
+    Schedule(ScheduleRequest<T>),
     ListSchedules {
         with_inactive: bool,
     },
@@ -66,7 +66,7 @@ pub enum ItemStatus {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ScheduleOrder<T> {
+pub struct ScheduleRequest<T> {
     pub body: T,
     /// An agent, `user` or a `#channel`. `None` means the coordinator.
     pub to: Option<String>,
@@ -106,7 +106,7 @@ impl<T> AgendaOp<T> {
             Self::UpdatePlan { .. } => Tool::PlanUpdate,
             Self::SetItem { .. } => Tool::PlanItem,
             Self::ClosePlan { .. } => Tool::PlanClose,
-            Self::Schedule(ScheduleOrder { cadence: Cadence::Once, .. }) => Tool::ScheduleOnce,
+            Self::Schedule(ScheduleRequest { cadence: Cadence::Once, .. }) => Tool::ScheduleOnce,
             Self::Schedule(_) => Tool::ScheduleRecurring,
             Self::ListSchedules { .. } => Tool::ScheduleList,
             Self::CancelSchedule(_) => Tool::ScheduleCancel,
@@ -132,15 +132,15 @@ impl<T> AgendaOp<T> {
                 clears_note,
             },
             ClosePlan { abandons, reason } => ClosePlan { abandons, reason: reason.map(keep) },
-            Schedule(order) => Schedule(ScheduleOrder {
-                body: keep(order.body),
-                to: order.to,
-                sender: order.sender,
-                priority: order.priority,
-                waits_for_quiet: order.waits_for_quiet,
-                cadence: order.cadence,
-                start: order.start,
-                timezone: order.timezone,
+            Schedule(request) => Schedule(ScheduleRequest {
+                body: keep(request.body),
+                to: request.to,
+                sender: request.sender,
+                priority: request.priority,
+                waits_for_quiet: request.waits_for_quiet,
+                cadence: request.cadence,
+                start: request.start,
+                timezone: request.timezone,
             }),
             ListSchedules { with_inactive } => ListSchedules { with_inactive },
             CancelSchedule(id) => CancelSchedule(id),

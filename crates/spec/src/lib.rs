@@ -34,7 +34,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use address::{http_url, is_loopback, is_this_machine};
-pub use agenda::{AgendaOp, Cadence, ItemStatus, PlanEdit, ScheduleOrder, Start};
+pub use agenda::{AgendaOp, Cadence, ItemStatus, PlanEdit, ScheduleRequest, Start};
 pub use agents::{AgentSpec, Member, Workspace};
 pub use backend::{Backend, BackendKind, Docker, LocalSandbox, Mount, Network, Proxy};
 pub use coders::{

@@ -4,19 +4,19 @@ use rusqlite::OptionalExtension;
 use volery_core::{ContentId, Event, EventKind, Input, Timestamp};
 use volery_spec::AgentId;
 
-use crate::{Entry, Json, Reader, Result};
+use crate::{JournalEntry, Json, Reader, Result};
 
 /// An entry, and the version of Volery that wrote it.
 #[derive(Debug)]
-pub struct Recorded {
+pub struct VersionedEntry {
     pub version: String,
-    pub entry: Entry,
+    pub entry: JournalEntry,
 }
 
 /// Iterates over the journal, with one entry in memory at a time. Inside `Reader::at_once` it sees
 /// one consistent state of a live journal.
 #[derive(Debug)]
-pub struct Entries<'a> {
+pub struct JournalEntries<'a> {
     journal: &'a Reader,
     last_input: u64,
     last_event: u64,
@@ -24,21 +24,26 @@ pub struct Entries<'a> {
 }
 
 impl Reader {
-    pub fn entries(&self) -> Entries<'_> {
-        Entries { journal: self, last_input: 0, last_event: 0, last_content: ContentId::default() }
+    pub fn entries(&self) -> JournalEntries<'_> {
+        JournalEntries {
+            journal: self,
+            last_input: 0,
+            last_event: 0,
+            last_content: ContentId::default(),
+        }
     }
 }
 
-impl Iterator for Entries<'_> {
-    type Item = Result<Recorded>;
+impl Iterator for JournalEntries<'_> {
+    type Item = Result<VersionedEntry>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.read().transpose()
     }
 }
 
-impl Entries<'_> {
-    fn read(&mut self) -> Result<Option<Recorded>> {
+impl JournalEntries<'_> {
+    fn read(&mut self) -> Result<Option<VersionedEntry>> {
         let sql = "SELECT seq, at, version, input FROM inputs WHERE seq > ? ORDER BY seq LIMIT 1";
         let row: Option<(u64, i64, String, Json<Input>)> = (self.journal.db.prepare_cached(sql)?)
             .query_row([self.last_input], |row| row.try_into())
@@ -56,8 +61,8 @@ impl Entries<'_> {
             }
             self.last_content = last;
         }
-        let entry = Entry { at: Timestamp(at), input, contents, events: self.events()? };
-        Ok(Some(Recorded { version, entry }))
+        let entry = JournalEntry { at: Timestamp(at), input, contents, events: self.events()? };
+        Ok(Some(VersionedEntry { version, entry }))
     }
 
     /// Reads the events of the input that was last read.

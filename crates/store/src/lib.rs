@@ -14,11 +14,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use copy::copy;
-pub use entries::{Entries, Recorded};
+pub use entries::{JournalEntries, VersionedEntry};
 pub use format::FORMAT_VERSION;
-pub use read::{ActivationRecord, Reader, Record, Window};
+pub use read::{ActivationRecord, EventRecord, Reader, Window};
 pub use space::is_disk_full;
-pub use write::{Entry, Writer};
+pub use write::{JournalEntry, Writer};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

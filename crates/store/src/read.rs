@@ -21,7 +21,7 @@ pub struct Reader {
 
 /// An event with its sequence number and time.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Record {
+pub struct EventRecord {
     pub seq: u64,
     pub at: Timestamp,
     pub agent: Option<AgentId>,
@@ -31,8 +31,8 @@ pub struct Record {
 /// The events that started and ended an activation.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ActivationRecord {
-    pub started: Record,
-    pub ended: Option<Record>,
+    pub started: EventRecord,
+    pub ended: Option<EventRecord>,
 }
 
 /// Which rows of a list to read. They always come oldest first.
@@ -58,8 +58,8 @@ impl Window {
 const ALL_TIME: Timestamp = Timestamp(i64::MIN);
 const RECORD: &str = "e.seq, e.at, e.agent, e.event";
 
-fn record(row: &Row<'_>, first: usize) -> rusqlite::Result<Record> {
-    Ok(Record {
+fn record(row: &Row<'_>, first: usize) -> rusqlite::Result<EventRecord> {
+    Ok(EventRecord {
         seq: row.get(first)?,
         at: Timestamp(row.get(first + 1)?),
         agent: row.get_ref(first + 2)?.as_str_or_null()?.map(AgentId::from),
@@ -223,7 +223,7 @@ impl Reader {
     }
 
     /// An instance's events that are about its task, and not about its steps.
-    pub fn task_events(&self, agent: &AgentId, window: Window) -> Result<Vec<Record>> {
+    pub fn task_events(&self, agent: &AgentId, window: Window) -> Result<Vec<EventRecord>> {
         let select = format!(
             "SELECT {RECORD} FROM events e WHERE e.agent = ?3 AND e.event ->> '$.type' GLOB 'task.*'"
         );
@@ -231,7 +231,7 @@ impl Reader {
     }
 
     /// A team's timeline.
-    pub fn team_events(&self, team: &TeamId, window: Window) -> Result<Vec<Record>> {
+    pub fn team_events(&self, team: &TeamId, window: Window) -> Result<Vec<EventRecord>> {
         let select = format!(
             "SELECT {RECORD} FROM team_events t JOIN events e ON e.seq = t.event WHERE t.team = ?3"
         );
@@ -288,7 +288,7 @@ impl Reader {
     }
 
     /// The project's events, or one agent's.
-    pub fn events(&self, agent: Option<&AgentId>, window: Window) -> Result<Vec<Record>> {
+    pub fn events(&self, agent: Option<&AgentId>, window: Window) -> Result<Vec<EventRecord>> {
         let filter = if agent.is_some() { "e.agent = ?3" } else { "?3 IS NULL" };
         self.list(
             &format!("SELECT {RECORD} FROM events e WHERE {filter}"),
@@ -305,7 +305,7 @@ impl Reader {
         kind: &'static str,
         agent: Option<&AgentId>,
         window: Window,
-    ) -> Result<Vec<Record>> {
+    ) -> Result<Vec<EventRecord>> {
         let filter = if agent.is_some() { "e.agent = ?3" } else { "?3 IS NULL" };
         let select = format!(
             "SELECT {RECORD} FROM events e WHERE {filter} AND e.event ->> '$.type' = '{kind}'"
@@ -314,7 +314,7 @@ impl Reader {
     }
 
     /// The events that created messages. A cursor is a message id.
-    pub fn messages(&self, window: Window) -> Result<Vec<Record>> {
+    pub fn messages(&self, window: Window) -> Result<Vec<EventRecord>> {
         let select = format!(
             "SELECT {RECORD} FROM messages m JOIN events e ON e.seq = m.event WHERE ?3 IS NULL"
         );
@@ -322,7 +322,7 @@ impl Reader {
     }
 
     /// Like `messages`, for one recipient or channel.
-    pub fn messages_to(&self, to: &Address, window: Window) -> Result<Vec<Record>> {
+    pub fn messages_to(&self, to: &Address, window: Window) -> Result<Vec<EventRecord>> {
         let select = format!(
             "SELECT {RECORD} FROM messages m JOIN events e ON e.seq = m.event WHERE m.recipient = ?3"
         );
@@ -331,7 +331,7 @@ impl Reader {
     }
 
     /// The oldest outbox entry of each lane, and how many of its parts have been sent.
-    pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<(Record, u32)>> {
+    pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<(EventRecord, u32)>> {
         let sql = format!(
             "SELECT {RECORD}, o.sent FROM outbox o JOIN events e ON e.seq = o.event \
              WHERE o.event IN (SELECT min(event) FROM outbox WHERE platform = ? GROUP BY lane)"
@@ -345,7 +345,7 @@ impl Reader {
     }
 
     /// The latest events of posts that were taken in, newest first.
-    pub fn latest_posts(&self, most: u32) -> Result<Vec<Record>> {
+    pub fn latest_posts(&self, most: u32) -> Result<Vec<EventRecord>> {
         let sql = format!(
             "SELECT {RECORD} FROM events e WHERE e.event ->> 'type' = 'platform.inbound' \
              ORDER BY e.seq DESC LIMIT ?"

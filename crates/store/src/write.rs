@@ -5,13 +5,13 @@ use std::path::Path;
 
 use rusqlite::{Connection, Params, params};
 use serde::Serialize;
-use volery_core::{Change, Content, ContentId, Event, EventKind, Input, Timestamp, Usage};
+use volery_core::{Content, ContentId, Event, EventKind, Input, RowChange, Timestamp, Usage};
 
 use crate::{Json, Reader, Result, format, totals};
 
 /// An input that the core accepted, with the text that it refers to and the events that it gave.
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct JournalEntry {
     pub at: Timestamp,
     pub input: Input,
     pub contents: Vec<(ContentId, Content)>,
@@ -37,7 +37,7 @@ impl Writer {
     }
 
     /// Adds an entry to the open transaction. Only this connection can read it before the commit.
-    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+    pub fn append(&mut self, entry: &JournalEntry) -> Result<()> {
         self.in_transaction(|db| append(db, entry))
     }
 
@@ -48,7 +48,7 @@ impl Writer {
     }
 
     /// Returns once all that was appended is on disk, with the state that it led to.
-    pub fn commit<'a>(&mut self, mut changes: impl Iterator<Item = Change<'a>>) -> Result<()> {
+    pub fn commit<'a>(&mut self, mut changes: impl Iterator<Item = RowChange<'a>>) -> Result<()> {
         self.in_transaction(|db| {
             changes.try_for_each(|change| save(db, &change).map(drop))?;
             run(db, "COMMIT", []).map(drop)
@@ -72,7 +72,7 @@ fn run(db: &Connection, sql: &str, params: impl Params) -> Result<i64> {
     Ok(db.last_insert_rowid())
 }
 
-fn append(db: &Connection, entry: &Entry) -> Result<()> {
+fn append(db: &Connection, entry: &JournalEntry) -> Result<()> {
     let (at, version) = (entry.at.0, env!("CARGO_PKG_VERSION"));
     let input = run(
         db,
@@ -104,19 +104,19 @@ fn append(db: &Connection, entry: &Entry) -> Result<()> {
             (EventKind::ActivationStarted { activation, .. }, _) => {
                 run(db, "INSERT INTO activations VALUES (?, ?, NULL)", params![activation.0, seq])
             }
-            (EventKind::Queued(parcel), _) => {
-                let row = params![seq, parcel.platform, parcel.lane];
+            (EventKind::Queued(queued), _) => {
+                let row = params![seq, queued.platform, queued.lane];
                 run(db, "INSERT INTO outbox VALUES (?, ?, ?, 0)", row)
             }
-            (EventKind::Outbound { parcel, part, parts, .. }, _) if part < parts => {
-                run(db, "UPDATE outbox SET sent = ? WHERE event = ?", params![part, parcel])
+            (EventKind::Outbound { entry_seq, part, parts, .. }, _) if part < parts => {
+                run(db, "UPDATE outbox SET sent = ? WHERE event = ?", params![part, entry_seq])
             }
             (
-                EventKind::Outbound { parcel, .. }
-                | EventKind::OutboundSkipped { parcel: Some(parcel), .. }
-                | EventKind::OutboundFailed { parcel, .. },
+                EventKind::Outbound { entry_seq, .. }
+                | EventKind::OutboundSkipped { entry_seq: Some(entry_seq), .. }
+                | EventKind::OutboundFailed { entry_seq, .. },
                 _,
-            ) => run(db, "DELETE FROM outbox WHERE event = ?", [parcel]),
+            ) => run(db, "DELETE FROM outbox WHERE event = ?", [entry_seq]),
             (_, Some(activation)) => {
                 run(db, "UPDATE activations SET ended = ? WHERE id = ?", params![seq, activation.0])
             }
@@ -126,52 +126,52 @@ fn append(db: &Connection, entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-fn save(db: &Connection, change: &Change<'_>) -> Result<i64> {
+fn save(db: &Connection, change: &RowChange<'_>) -> Result<i64> {
     match change {
-        Change::Head(head) => run(db, "REPLACE INTO head VALUES (1, ?)", [Json(head)]),
-        Change::Agent(id, None) => run(db, "DELETE FROM agents WHERE id = ?", [id.as_str()]),
-        Change::Agent(id, Some(agent)) => {
+        RowChange::Head(head) => run(db, "REPLACE INTO head VALUES (1, ?)", [Json(head)]),
+        RowChange::Agent(id, None) => run(db, "DELETE FROM agents WHERE id = ?", [id.as_str()]),
+        RowChange::Agent(id, Some(agent)) => {
             run(db, "REPLACE INTO agents VALUES (?, ?)", params![id.as_str(), Json(agent)])
         }
-        Change::Signal(id, Some((agent, signal))) => run(
+        RowChange::Signal(id, Some((agent, signal))) => run(
             db,
             "REPLACE INTO signals VALUES (?, ?, ?)",
             params![id.0, agent.as_str(), Json(signal)],
         ),
-        Change::Signal(id, None) => run(db, "DELETE FROM signals WHERE id = ?", [id.0]),
-        Change::Timer(id, Some(timer)) => {
+        RowChange::Signal(id, None) => run(db, "DELETE FROM signals WHERE id = ?", [id.0]),
+        RowChange::Timer(id, Some(timer)) => {
             run(db, "REPLACE INTO timers VALUES (?, ?)", params![id.0, Json(timer)])
         }
-        Change::Timer(id, None) => run(db, "DELETE FROM timers WHERE id = ?", [id.0]),
-        Change::Approval(id, Some(approval)) => {
+        RowChange::Timer(id, None) => run(db, "DELETE FROM timers WHERE id = ?", [id.0]),
+        RowChange::Approval(id, Some(approval)) => {
             run(db, "REPLACE INTO approvals VALUES (?, ?)", params![id.0, Json(approval)])
         }
-        Change::Spend(until, agent, Some(amount)) => run(
+        RowChange::Spend(until, agent, Some(amount)) => run(
             db,
             "REPLACE INTO spend VALUES (?, ?, ?)",
             params![until.0, agent.as_str(), Json(amount)],
         ),
-        Change::Spend(until, agent, None) => run(
+        RowChange::Spend(until, agent, None) => run(
             db,
             "DELETE FROM spend WHERE until = ? AND agent = ?",
             params![until.0, agent.as_str()],
         ),
-        Change::Task(id, Some(task)) => {
+        RowChange::Task(id, Some(task)) => {
             run(db, "REPLACE INTO tasks VALUES (?, ?)", params![id.as_str(), Json(task)])
         }
-        Change::Task(id, None) => run(db, "DELETE FROM tasks WHERE id = ?", [id.as_str()]),
-        Change::Team(id, Some(team)) => {
+        RowChange::Task(id, None) => run(db, "DELETE FROM tasks WHERE id = ?", [id.as_str()]),
+        RowChange::Team(id, Some(team)) => {
             run(db, "REPLACE INTO teams VALUES (?, ?)", params![id.as_str(), Json(team)])
         }
-        Change::Team(id, None) => run(db, "DELETE FROM teams WHERE id = ?", [id.as_str()]),
-        Change::Plan(id, Some(plan)) => {
+        RowChange::Team(id, None) => run(db, "DELETE FROM teams WHERE id = ?", [id.as_str()]),
+        RowChange::Plan(id, Some(plan)) => {
             run(db, "REPLACE INTO plans VALUES (?, ?)", params![id.0, Json(plan)])
         }
-        Change::Plan(id, None) => run(db, "DELETE FROM plans WHERE id = ?", [id.0]),
-        Change::Schedule(id, Some(schedule)) => {
+        RowChange::Plan(id, None) => run(db, "DELETE FROM plans WHERE id = ?", [id.0]),
+        RowChange::Schedule(id, Some(schedule)) => {
             run(db, "REPLACE INTO schedules VALUES (?, ?)", params![id.0, Json(schedule)])
         }
-        Change::Schedule(id, None) => run(db, "DELETE FROM schedules WHERE id = ?", [id.0]),
-        Change::Approval(id, None) => run(db, "DELETE FROM approvals WHERE id = ?", [id.0]),
+        RowChange::Schedule(id, None) => run(db, "DELETE FROM schedules WHERE id = ?", [id.0]),
+        RowChange::Approval(id, None) => run(db, "DELETE FROM approvals WHERE id = ?", [id.0]),
     }
 }

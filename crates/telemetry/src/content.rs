@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use volery_core::{Cause, Outcome, Reply, Signal, ToolCall};
+use volery_core::{Cause, Reply, Signal, ToolCall, ToolOutcome};
 use volery_store::{Reader, Result};
 use volery_tools::Secrets;
 
@@ -83,12 +83,14 @@ impl Redactor<'_> {
             .to_string()
     }
 
-    pub fn result(&self, outcome: &Outcome) -> Result<String> {
+    pub fn result(&self, outcome: &ToolOutcome) -> Result<String> {
         Ok(self.text(&match outcome {
-            Outcome::Done(id) | Outcome::Failed(id) => self.journal.content(*id)?.into_text(),
-            Outcome::Refused(why) | Outcome::Unanswered(why) | Outcome::Denied(Some(why)) => {
-                why.clone()
+            ToolOutcome::Done(id) | ToolOutcome::Failed(id) => {
+                self.journal.content(*id)?.into_text()
             }
+            ToolOutcome::Refused(why)
+            | ToolOutcome::Unanswered(why)
+            | ToolOutcome::Denied(Some(why)) => why.clone(),
             other => crate::span::outcome_name(other).into(),
         }))
     }

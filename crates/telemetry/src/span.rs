@@ -6,7 +6,7 @@ use opentelemetry::trace::{Event, Link, SpanKind, Status};
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
 use opentelemetry::{InstrumentationScope, KeyValue, Value};
 use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
-use volery_core::{Outcome, Recovery, Timestamp, Usage};
+use volery_core::{Recovery, Timestamp, ToolOutcome, Usage};
 use volery_spec::Models;
 
 /// The most links, and the most events, that a span keeps. The rest are counted as dropped.
@@ -155,19 +155,19 @@ pub(crate) fn variant_name(variant: serde_json::Result<serde_json::Value>) -> St
     variant.ok().and_then(|it| it.as_str().map(String::from)).unwrap_or_default()
 }
 
-pub(crate) fn outcome_name(outcome: &Outcome) -> &'static str {
+pub(crate) fn outcome_name(outcome: &ToolOutcome) -> &'static str {
     match outcome {
-        Outcome::Done(_) | Outcome::Agenda(_) => "done",
-        Outcome::Sent(_) => "sent",
-        Outcome::Waiting => "waiting",
-        Outcome::Submitted => "submitted",
-        Outcome::Failed(_) => "tool_error",
-        Outcome::Refused(_) => "refused",
-        Outcome::Unanswered(_) => "unanswered",
-        Outcome::Denied(_) => "denied",
-        Outcome::NotStarted => "not_started",
-        Outcome::Interrupted => "interrupted",
-        Outcome::Unknown => "outcome_unknown",
+        ToolOutcome::Done(_) | ToolOutcome::Agenda(_) => "done",
+        ToolOutcome::Sent(_) => "sent",
+        ToolOutcome::Waiting => "waiting",
+        ToolOutcome::Submitted => "submitted",
+        ToolOutcome::Failed(_) => "tool_error",
+        ToolOutcome::Refused(_) => "refused",
+        ToolOutcome::Unanswered(_) => "unanswered",
+        ToolOutcome::Denied(_) => "denied",
+        ToolOutcome::NotStarted => "not_started",
+        ToolOutcome::Interrupted => "interrupted",
+        ToolOutcome::Unknown => "outcome_unknown",
     }
 }
 

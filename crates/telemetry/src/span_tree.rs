@@ -9,7 +9,7 @@ use opentelemetry::trace::{Link, SpanId, TraceId};
 use sha2::{Digest, Sha256};
 use volery_core::{CallId, Cause, EventKind, Party, Signal};
 use volery_spec::AgentId;
-use volery_store::{Reader, Record, Result, Window};
+use volery_store::{EventRecord, Reader, Result, Window};
 
 use crate::span::{SpanIds, count};
 
@@ -32,7 +32,7 @@ impl<'a> SpanTree<'a> {
     }
 
     /// The id of the span that this event starts.
-    pub fn id_of(&self, start: &Record) -> SpanId {
+    pub fn id_of(&self, start: &EventRecord) -> SpanId {
         SpanId::from_bytes(self.hash(&format!("event {}", start.seq)))
     }
 
@@ -41,7 +41,7 @@ impl<'a> SpanTree<'a> {
     }
 
     /// The start of the agent's last activation before event `seq`.
-    pub fn start_before(&self, agent: &AgentId, seq: u64) -> Result<Option<Record>> {
+    pub fn start_before(&self, agent: &AgentId, seq: u64) -> Result<Option<EventRecord>> {
         let window = Window::Before { cursor: seq, limit: 1 };
         Ok(self.journal.events_of_type("activation.started", Some(agent), window)?.pop())
     }
@@ -51,7 +51,7 @@ impl<'a> SpanTree<'a> {
     }
 
     /// The ids of the activation that this event starts.
-    pub fn ids(&self, agent: &AgentId, start: &Record) -> Result<SpanIds> {
+    pub fn ids(&self, agent: &AgentId, start: &EventRecord) -> Result<SpanIds> {
         let id = self.id_of(start);
         Ok(self.delegating_call(agent)?.map(|call| call.child(id)).unwrap_or_else(|| {
             let trace = TraceId::from_bytes(self.hash(&format!("trace {}", start.seq)));
@@ -72,7 +72,7 @@ impl<'a> SpanTree<'a> {
         }
         let window = Window::Before { cursor: self.first_seq(agent)?, limit: 1 };
         Ok(match self.journal.events(None, window)?.pop() {
-            Some(Record {
+            Some(EventRecord {
                 seq,
                 agent: Some(parent),
                 kind: EventKind::SubagentStarted { call, child },

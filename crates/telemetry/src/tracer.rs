@@ -8,11 +8,11 @@ use opentelemetry::{Array, KeyValue, Value};
 use opentelemetry_sdk::trace::{SamplingDecision, ShouldSample, SpanData};
 use serde_json::to_value;
 use volery_core::{
-    Approval, CallId, Content, ContentId, EventKind, Job, Outcome, Reply, Signal, Tally, Timestamp,
-    Usage,
+    ActivationTotals, Approval, CallId, Content, ContentId, EventKind, ModelJob, Reply, Signal,
+    Timestamp, ToolOutcome, Usage,
 };
 use volery_spec::{AgentId, Spec};
-use volery_store::{Reader, Record, Result, Window};
+use volery_store::{EventRecord, Reader, Result, Window};
 use volery_tools::Secrets;
 
 use crate::content::{Messages, Redactor, finish_reason, tool_message};
@@ -66,7 +66,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Returns the spans that this event ends.
-    pub fn handle(&mut self, record: &Record) -> Result<Vec<SpanData>> {
+    pub fn handle(&mut self, record: &EventRecord) -> Result<Vec<SpanData>> {
         if record.kind == EventKind::Configured {
             self.spec = self.journal.spec()?;
         }
@@ -105,7 +105,7 @@ impl<'a> Tracer<'a> {
         span
     }
 
-    fn begin(&self, agent: &AgentId, start: &Record) -> Result<OpenActivation> {
+    fn begin(&self, agent: &AgentId, start: &EventRecord) -> Result<OpenActivation> {
         let ids = self.tree.ids(agent, start)?;
         Ok(OpenActivation {
             agent: agent.clone(),
@@ -145,7 +145,7 @@ impl<'a> Tracer<'a> {
         self.redactor.as_ref().map(|redactor| redactor.text(text))
     }
 
-    fn step(&self, open: &mut OpenActivation, record: &Record) -> Result<()> {
+    fn step(&self, open: &mut OpenActivation, record: &EventRecord) -> Result<()> {
         let at = record.at;
         match &record.kind {
             EventKind::ActivationStarted { activation, signals }
@@ -153,19 +153,19 @@ impl<'a> Tracer<'a> {
                 open.span.put(count("volery.activation.id", activation.0));
                 self.receive(open, signals, record.seq)?;
             }
-            EventKind::ActivationCompleted { finish, tally, .. } => {
+            EventKind::ActivationCompleted { finish, totals, .. } => {
                 open.span.set("volery.activation.end", variant_name(to_value(finish)));
-                open.end(tally, at, None);
+                open.end(totals, at, None);
             }
-            EventKind::ActivationCancelled { reason, tally, .. } => {
+            EventKind::ActivationCancelled { reason, totals, .. } => {
                 open.span.set("volery.activation.end", "cancelled");
                 open.span.set("volery.activation.cancellation", variant_name(to_value(reason)));
-                open.end(tally, at, None);
+                open.end(totals, at, None);
             }
-            EventKind::ActivationFailed { error, tally, .. } => {
+            EventKind::ActivationFailed { error, totals, .. } => {
                 open.span.set("volery.activation.end", "failed");
                 open.span.fail("activation_failed", self.content(error));
-                open.end(tally, at, Some(("turn_failed", self.content(error))));
+                open.end(totals, at, Some(("turn_failed", self.content(error))));
             }
 
             EventKind::ModelRequested { model, job, cap, .. } => {
@@ -242,14 +242,21 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    fn request(&self, open: &mut OpenActivation, record: &Record, name: &str, job: Job, cap: u32) {
+    fn request(
+        &self,
+        open: &mut OpenActivation,
+        record: &EventRecord,
+        name: &str,
+        job: ModelJob,
+        cap: u32,
+    ) {
         let (provider, model) = provider_and_model(&self.spec.backend.runner.models, name);
         let ids = open.span.ids.child(self.tree.id_of(record));
         let mut span = self.span(&open.agent, (Operation::Chat, &model), ids, record.at);
         span.set(PROVIDER, provider.clone());
         span.put(count("gen_ai.request.max_tokens", cap.into()));
         span.set("volery.request.job", variant_name(to_value(job)));
-        if job != Job::Summary {
+        if job != ModelJob::Summary {
             span.set_if(INPUT, open.unanswered.json());
             open.span.set(PROVIDER, provider);
             open.span.set("gen_ai.request.model", model);
@@ -283,7 +290,7 @@ impl<'a> Tracer<'a> {
         &self,
         open: &mut OpenActivation,
         id: CallId,
-        how: &Outcome,
+        how: &ToolOutcome,
         at: Timestamp,
     ) -> Result<()> {
         let call = self.journal.call(id)?;
@@ -294,7 +301,7 @@ impl<'a> Tracer<'a> {
         let mut span = self.span(&open.agent, what, caller.child(self.tree.id_of_call(id)), began);
         span.set("gen_ai.tool.type", "function");
         span.set_if("gen_ai.tool.call.id", identifier(&call.id).map(String::from));
-        if let Outcome::Sent(message) = how {
+        if let ToolOutcome::Sent(message) = how {
             span.put(count("volery.message.id", message.0));
         }
         if !how.is_success() {
@@ -310,7 +317,7 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    fn turn(&self, open: &mut OpenActivation, record: &Record, engine: &str) {
+    fn turn(&self, open: &mut OpenActivation, record: &EventRecord, engine: &str) {
         open.end_turn(record.at, None);
         let (cli, model) = engine.split_once('/').map_or((engine, None), |it| (it.0, Some(it.1)));
         let ids = open.span.ids.child(self.tree.id_of(record));
@@ -368,8 +375,8 @@ impl OpenActivation {
         }
     }
 
-    fn end(&mut self, tally: &Tally, at: Timestamp, error: Option<SpanError>) {
+    fn end(&mut self, totals: &ActivationTotals, at: Timestamp, error: Option<SpanError>) {
         self.end_turn(at, error);
-        self.span.set_usage(tally.usage);
+        self.span.set_usage(totals.usage);
     }
 }

@@ -14,7 +14,7 @@ pub enum Dialect {
 
 /// A reply that reasons, speaks and then calls. It counts 100 tokens in and 10 out.
 #[derive(Debug, Clone, Default)]
-pub struct Signed<'a> {
+pub struct SignedReply<'a> {
     pub signature: &'a str,
     pub text: &'a str,
     /// Each call's id, name and arguments.
@@ -52,8 +52,8 @@ impl Dialect {
         }
     }
 
-    pub(crate) fn events(self, reply: &Signed<'_>) -> Vec<Value> {
-        let Signed { signature, text, calls } = reply;
+    pub(crate) fn events(self, reply: &SignedReply<'_>) -> Vec<Value> {
+        let SignedReply { signature, text, calls } = reply;
         let calls = calls.iter();
         match self {
             Self::Chat => {

@@ -8,7 +8,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use crate::dialect::is_legal;
-use crate::{Dialect, PATIENCE, Signed, call_event, finish_event, text_event};
+use crate::{Dialect, PATIENCE, SignedReply, call_event, finish_event, text_event};
 
 pub struct Exchange {
     pub path: String,
@@ -112,7 +112,7 @@ impl Exchange {
     }
 
     /// The text of each message since the model last spoke.
-    pub fn news(&self) -> Vec<&str> {
+    pub fn new_messages(&self) -> Vec<&str> {
         let known =
             self.messages().iter().rposition(|message| message["role"] == "assistant").unwrap_or(0);
         self.messages()[known + 1..]
@@ -122,7 +122,7 @@ impl Exchange {
     }
 
     pub fn last(&self) -> &str {
-        self.news().pop().unwrap_or_default()
+        self.new_messages().pop().unwrap_or_default()
     }
 
     pub fn say(self, text: &str) {
@@ -150,7 +150,7 @@ impl Exchange {
     }
 
     /// Answers in the request's own dialect.
-    pub fn reply(mut self, reply: &Signed<'_>) {
+    pub fn reply(mut self, reply: &SignedReply<'_>) {
         self.begin(self.dialect().events(reply));
     }
 

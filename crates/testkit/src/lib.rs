@@ -13,7 +13,7 @@ mod server;
 mod timeout;
 
 pub use chat_events::{call_event, finish_event, text_event};
-pub use dialect::{Dialect, Signed};
+pub use dialect::{Dialect, SignedReply};
 pub use docker::{Image, docker};
 pub use exchange::Exchange;
 pub use parts::{have, mcp_server, program, python_with, shared, zellij};

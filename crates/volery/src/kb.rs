@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use volery_kb::{EmbedError, Error, Found, Observer, Progress, Shortfall, Status};
+use volery_kb::{EmbedError, Error, Observer, Progress, SearchResults, SearchWarning, Status};
 use volery_project::Command;
 use volery_project::trust::{self, Work};
 use volery_runtime::{KbOverview, Knowledge};
@@ -61,13 +61,13 @@ pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
         }
         KbVerb::Search { query, top_k } => {
             let found = knowledge.search(&query.join(" "), top_k).await;
-            let Found { hits, shortfall } = found.map_err(failure)?;
+            let SearchResults { hits, shortfall } = found.map_err(failure)?;
             context.output.list(&hits, ToString::to_string)?;
             if hits.is_empty() {
                 note("No note matches.");
             }
             match shortfall {
-                Some(gap @ Shortfall::Unembedded(_)) => {
+                Some(gap @ SearchWarning::Unembedded(_)) => {
                     note(format_args!("notice: {gap}. Run `volery kb index`."))
                 }
                 Some(gap) => note(format_args!("notice: {gap}")),

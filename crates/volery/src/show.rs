@@ -172,7 +172,7 @@ pub fn message(message: &MessageView) -> String {
 }
 
 pub fn activation(activation: &ActivationView) -> String {
-    let ActivationView { id, agent, status, started_at, ended_at, woken_by, ending, tally } =
+    let ActivationView { id, agent, status, started_at, ended_at, woken_by, ending, totals } =
         activation;
     let took = span(ended_at.map_or_else(now, |at| at.0).since(started_at.0));
     let agent = agent.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -181,8 +181,8 @@ pub fn activation(activation: &ActivationView) -> String {
         "{id:>4}  {}  {agent:<10}  {:<9}  {took:>6}  {:>3} calls  {}  woken for {woken_by}{ending}",
         clock(*started_at),
         name(status),
-        tally.tool_calls,
-        usage(tally.usage)
+        totals.tool_calls,
+        usage(totals.usage)
     )
 }
 

@@ -173,7 +173,7 @@ fn next_step(
     let (Receipt { created, host_status }, flag) = (&committed.receipt, context.project_flag(dir));
     if let Some(chat) = committed.approval.as_ref().and_then(|approval| approval.chat.as_ref())
         && let project = View::open(dir)?.project()?
-        && project.agent(chat.as_str()).is_some_and(|chat| project.is_shelved(chat))
+        && project.agent(chat.as_str()).is_some_and(|chat| project.is_parked(chat))
     {
         return Ok(format!(" Continue with `volery chat{flag} --continue {chat}`."));
     }

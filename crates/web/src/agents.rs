@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
-use volery_core::Fill;
+use volery_core::ContextUsage;
 use volery_project::{AgentStatus, AgentView};
 use volery_server::{Code, Problem};
 use volery_spec::text::one_line;
@@ -136,7 +136,7 @@ pub(crate) fn dot(colour: Colour) -> Markup {
     html! { span.beacon.(colour.class()) role="img" aria-label=(words) title=(words) {} }
 }
 
-fn meter(Fill { tokens, window }: Fill) -> Markup {
+fn meter(ContextUsage { tokens, window }: ContextUsage) -> Markup {
     let Some(percent) = tokens.saturating_mul(100).checked_div(window) else { return html! {} };
     let colour = match percent {
         RED_PERCENT.. => Colour::Bad,
@@ -159,9 +159,9 @@ mod tests {
     fn the_context_meter_turns_amber_at_80_percent_and_red_at_95() {
         for (tokens, class) in [(799, "calm"), (800, "needs-you"), (949, "needs-you"), (950, "bad")]
         {
-            let shown = meter(Fill { tokens, window: 1000 }).into_string();
+            let shown = meter(ContextUsage { tokens, window: 1000 }).into_string();
             assert!(shown.contains(&format!("context {class}")), "{shown}");
         }
-        assert_eq!(meter(Fill { tokens: 5, window: 0 }).into_string(), "");
+        assert_eq!(meter(ContextUsage { tokens: 5, window: 0 }).into_string(), "");
     }
 }

@@ -121,7 +121,7 @@ pub(crate) async fn one(
 fn dock(context: &PageContext, project: &Project, chat: &AgentView) -> Markup {
     let api = format!("{}/chats/{}", context.api, segment(chat.id.as_str()));
     let row = project.agent(chat.id.as_str());
-    let is_shelved = row.is_some_and(|row| project.is_shelved(row));
+    let is_parked = row.is_some_and(|row| project.is_parked(row));
     let is_held = (context.status.limits_reached.iter())
         .find(|limit| limit.agent.as_ref().is_none_or(|agent| *agent == chat.id));
     let is_running = chat.status == AgentStatus::Running;
@@ -131,7 +131,7 @@ fn dock(context: &PageContext, project: &Project, chat: &AgentView) -> Markup {
             .row {
                 b { (plain(chat.id.as_str())) }
                 (status_bar(chat))
-                @if is_shelved || is_running && is_held.is_some() {
+                @if is_parked || is_running && is_held.is_some() {
                     (action(&format!("{api}/resume"), "Resume", "primary"))
                 }
                 @if is_running {
@@ -140,7 +140,7 @@ fn dock(context: &PageContext, project: &Project, chat: &AgentView) -> Markup {
                     (action(&format!("{api}/compact"), "Compact", ""))
                 }
             }
-            @if is_shelved { p.notice.needs-you { "This chat was interrupted in the middle of a turn. Resume it, or send a message." } }
+            @if is_parked { p.notice.needs-you { "This chat was interrupted in the middle of a turn. Resume it, or send a message." } }
             @if let Some(limit) = is_held { p.notice.needs-you { (plain(&limit.message)) } }
             form #composer .composer data-api={ (api) "/messages" } data-uploads={ (context.api) "/uploads" } {
                 #attachments data-keep { ul aria-label="Attachments" {} input type="hidden" name="attachments" data-type="json"; }

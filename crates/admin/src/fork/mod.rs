@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_core::{Fork, Outlook, Places, Project, Role, Task};
+use volery_core::{Fork, Locations, Outlook, Project, Role, Task};
 use volery_panes::Pane;
 use volery_project::disk::make_private;
 use volery_project::home::JOURNAL;
@@ -141,7 +141,7 @@ async fn make(
         at: copy.last_seq,
         is_config_suspect,
         keeps_platforms: request.platforms,
-        places: Places { worktrees: branches.worktrees(), panes, ..Places::default() },
+        locations: Locations { worktrees: branches.worktrees(), panes, ..Locations::default() },
     };
     let finish = async {
         branches.make(copy.project.spec(), &folder).await?;
@@ -166,7 +166,7 @@ async fn make(
         files_copied: copier.copied,
         files_skipped: copier.skipped,
         shared_folder: works_in_checkout(project).then_some(folder),
-        branches: fork.places.worktrees.into_values().map(|tree| tree.branch).collect(),
+        branches: fork.locations.worktrees.into_values().map(|tree| tree.branch).collect(),
         recapped_agents: recapped.map(|(id, _)| id.clone()).collect(),
         leaves_platforms: !request.platforms && spec.enabled_platforms().next().is_some(),
         open_tasks: project.tasks().filter(|task| task.progress.status.is_live()).count(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use volery_core::{BridgeEvent, Content, DeliveryResult, Fork, Input, Project, Reply};
 use volery_project::{Error, ProjectDir, at};
 use volery_spec::Spec;
-use volery_store::{Entry, Reader, Writer};
+use volery_store::{JournalEntry, Reader, Writer};
 
 use crate::replay::{Edit, Replayer, are_alike, rewritten};
 
@@ -48,7 +48,7 @@ impl PathRewriter {
         Arc::new(Spec { name: self.name.clone(), ..spec.clone() })
     }
 
-    fn entry(&self, entry: Entry) -> Result<Entry, Error> {
+    fn entry(&self, entry: JournalEntry) -> Result<JournalEntry, Error> {
         let edit: Edit<'_> = &|_, text| self.text(text);
         let input = match entry.input {
             Input::Configure(spec) => Input::Configure(self.spec(&spec)),
@@ -70,7 +70,7 @@ impl PathRewriter {
             Ok((id, moved))
         };
         let contents = entry.contents.into_iter().map(content).collect::<Result<_, Error>>()?;
-        Ok(Entry { input, contents, ..entry })
+        Ok(JournalEntry { input, contents, ..entry })
     }
 }
 
@@ -153,10 +153,13 @@ impl JournalCopy {
         let platforms: Vec<_> =
             self.project.spec().platforms.iter().map(|it| it.id.clone()).collect();
         for platform in platforms {
-            while let Some((parcel, _)) = journal.outbox_fronts(&platform)?.pop() {
+            while let Some((queued, _)) = journal.outbox_fronts(&platform)?.pop() {
                 let result = DeliveryResult::Skipped("it is for the original to send".into());
-                let event =
-                    BridgeEvent::Carried { platform: platform.clone(), parcel: parcel.seq, result };
+                let event = BridgeEvent::SendAttempted {
+                    platform: platform.clone(),
+                    entry_seq: queued.seq,
+                    result,
+                };
                 self.decide(Input::Bridge(event.into()), journal)?;
             }
         }
@@ -166,7 +169,7 @@ impl JournalCopy {
     fn decide(&mut self, input: Input, journal: &mut Writer) -> Result<(), Error> {
         let at = volery_project::now();
         let events = self.project.apply(at, &input)?.events;
-        Ok(journal.append(&Entry { at, input, contents: Vec::new(), events })?)
+        Ok(journal.append(&JournalEntry { at, input, contents: Vec::new(), events })?)
     }
 }
 

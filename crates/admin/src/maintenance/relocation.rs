@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use volery_core::{Places, Project, Worktree};
+use volery_core::{Locations, Project, Worktree};
 use volery_project::{ProjectDir, plan_pane};
 
 pub(super) struct Relocation<'a> {
@@ -28,28 +28,30 @@ impl<'a> Relocation<'a> {
     }
 
     /// The new paths of the worktrees, folders and panes that have moved.
-    pub fn places(&self, project: &Project) -> Places {
-        let mut places = Places::default();
+    pub fn locations(&self, project: &Project) -> Locations {
+        let mut locations = Locations::default();
         let of_tasks =
             project.tasks().filter_map(|it| Some((&it.agent, it.progress.tree.as_ref()?)));
         for (owner, tree) in project.head().worktrees.iter().chain(of_tasks) {
             let moved = Some(self.tree(tree)).filter(|moved| moved != tree);
-            places.worktrees.extend(moved.map(|tree| (owner.clone(), tree)));
+            locations.worktrees.extend(moved.map(|tree| (owner.clone(), tree)));
         }
         for team in project.teams() {
-            places
+            locations
                 .team_folders
                 .extend(self.path(&team.settings.cwd).map(|it| (team.id.clone(), it)));
         }
         for task in project.tasks() {
-            places
+            locations
                 .task_folders
                 .extend(self.path(&task.definition.cwd).map(|it| (task.id.clone(), it)));
             if let Some((dir, _)) = self.dir.filter(|_| task.definition.pane.is_some()) {
-                places.panes.insert(task.id.clone(), plan_pane(project.spec(), dir, &task.id).ok());
+                locations
+                    .panes
+                    .insert(task.id.clone(), plan_pane(project.spec(), dir, &task.id).ok());
             }
         }
-        places
+        locations
     }
 
     /// The new path, or `None` if it has not moved.

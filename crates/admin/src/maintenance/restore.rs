@@ -194,7 +194,7 @@ impl Restoration {
         let relocation = Relocation::new(moved, (&self.manifest.origin.root, &self.origin.root));
         volery_runtime::bring_to_rest(
             draft,
-            |project| relocation.places(project),
+            |project| relocation.locations(project),
             self.spec.as_ref(),
         )
     }

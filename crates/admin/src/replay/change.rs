@@ -10,7 +10,7 @@ use volery_config::{Diagnostics, Loaded, variable};
 use volery_core::{Event, EventKind, Input};
 use volery_project::Error;
 use volery_spec::{AgentId, Spec};
-use volery_store::Entry;
+use volery_store::JournalEntry;
 use volery_tools::MASK;
 
 use super::records::{RunOrigin, user_home};
@@ -42,7 +42,7 @@ struct Pinned {
 }
 
 impl LastUsedConfig {
-    pub fn follow(&mut self, entry: &Entry) {
+    pub fn follow(&mut self, entry: &JournalEntry) {
         if let Input::Configure(spec) = &entry.input {
             self.pinned = Pinned { number: self.pinned.number + 1, spec: spec.clone() };
         }

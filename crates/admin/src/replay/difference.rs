@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use volery_core::{Event, Input, Refusal};
 use volery_spec::AgentId;
-use volery_store::Entry;
+use volery_store::JournalEntry;
 
 use super::rows::Rows;
 
@@ -46,7 +46,7 @@ impl Difference {
     /// `before` is the number of the last event before the entry.
     pub(super) fn of_decisions(
         before: u64,
-        recorded: &Entry,
+        recorded: &JournalEntry,
         decided: &Result<Vec<Event>, Refusal>,
     ) -> Option<Self> {
         let (input, old) = (&recorded.input, &recorded.events);

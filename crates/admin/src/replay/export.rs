@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::Event;
 use volery_project::{Error, ProjectDir, View, at};
-use volery_store::{Entry, Reader, Recorded};
+use volery_store::{JournalEntry, Reader, VersionedEntry};
 
 use super::file::FileWriter;
 use super::records::{JournalRecords, RecordSource, RunOrigin};
@@ -50,9 +50,9 @@ fn write(
     let mut file = FileWriter::new(out, source).map_err(at(name))?;
     let (mut original, mut scrubbed) = (Replayer::default(), Replayer::default());
     let (mut exported, mut pinned) = (Exported::default(), Default::default());
-    while let Some(Recorded { version, entry }) = records.next()? {
+    while let Some(VersionedEntry { version, entry }) = records.next()? {
         let is_confirmed = exported.differs_at.is_none() && original.confirm(&entry).is_ok();
-        let mut entry: Entry = scrubber.entry(entry, &mut pinned)?;
+        let mut entry: JournalEntry = scrubber.entry(entry, &mut pinned)?;
         let decided =
             exported.differs_at.is_none().then(|| scrubbed.decide(entry.at, &entry.input));
         match decided {
@@ -68,7 +68,7 @@ fn write(
         }
         exported.inputs += 1;
         exported.events += entry.events.len() as u64;
-        file.add(Recorded { version, entry }).map_err(at(name))?;
+        file.add(VersionedEntry { version, entry }).map_err(at(name))?;
     }
     let state = match records.state()? {
         state if exported.differs_at.is_none() && state == *original.state() => {

@@ -13,7 +13,7 @@ use sha2::{Digest as _, Sha256};
 use volery_core::{Content, ContentId, Event, Input, Timestamp};
 use volery_project::{Error, at, hex};
 use volery_spec::text::one_line;
-use volery_store::{Entry, Recorded};
+use volery_store::{JournalEntry, VersionedEntry};
 
 use super::VERSION;
 use super::records::{RecordSource, RunOrigin};
@@ -69,8 +69,8 @@ impl<W: Write> FileWriter<W> {
         Ok(writer)
     }
 
-    pub fn add(&mut self, Recorded { version, entry }: Recorded) -> io::Result<()> {
-        let Entry { at, input, contents, events } = entry;
+    pub fn add(&mut self, VersionedEntry { version, entry }: VersionedEntry) -> io::Result<()> {
+        let JournalEntry { at, input, contents, events } = entry;
         self.line(&Line::Step(Box::new(InputLine { version, at, input, contents, events })))
     }
 
@@ -170,7 +170,7 @@ impl<R: BufRead + Seek> RecordSource for FileRecords<R> {
         &self.header.source
     }
 
-    fn next(&mut self) -> Result<Option<Recorded>, Error> {
+    fn next(&mut self) -> Result<Option<VersionedEntry>, Error> {
         match self.line()? {
             Line::Step(step) => {
                 let InputLine { version, at, input, contents, events } = *step;
@@ -181,9 +181,9 @@ impl<R: BufRead + Seek> RecordSource for FileRecords<R> {
                         "line {number} is damaged: a text that it refers to is missing"
                     )));
                 }
-                return Ok(Some(Recorded {
+                return Ok(Some(VersionedEntry {
                     version,
-                    entry: Entry { at, input, contents, events },
+                    entry: JournalEntry { at, input, contents, events },
                 }));
             }
             Line::State(state) => self.state = state,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use volery_project::{Error, ProjectDir};
-use volery_store::{Entries, Reader, Recorded};
+use volery_store::{JournalEntries, Reader, VersionedEntry};
 
 use super::rows::{Rows, rows_of};
 
@@ -24,7 +24,7 @@ pub(super) trait RecordSource {
     fn source(&self) -> &RunOrigin;
 
     /// `None` only at the end of a record that is whole.
-    fn next(&mut self) -> Result<Option<Recorded>, Error>;
+    fn next(&mut self) -> Result<Option<VersionedEntry>, Error>;
 
     /// The recorded state, once `next` has come to the end.
     fn state(&mut self) -> Result<Rows, Error>;
@@ -35,7 +35,7 @@ pub(super) trait RecordSource {
 pub(super) struct JournalRecords<'a> {
     source: RunOrigin,
     journal: &'a Reader,
-    entries: Entries<'a>,
+    entries: JournalEntries<'a>,
 }
 
 impl<'a> JournalRecords<'a> {
@@ -61,7 +61,7 @@ impl RecordSource for JournalRecords<'_> {
         &self.source
     }
 
-    fn next(&mut self) -> Result<Option<Recorded>, Error> {
+    fn next(&mut self) -> Result<Option<VersionedEntry>, Error> {
         Ok(self.entries.next().transpose()?)
     }
 

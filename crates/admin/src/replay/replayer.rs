@@ -1,7 +1,7 @@
 //! A core that is fed a record, and the state that its changes add up to.
 
 use volery_core::{Event, Input, Project, Refusal, Timestamp};
-use volery_store::Entry;
+use volery_store::JournalEntry;
 
 use super::Difference;
 use super::rows::{Rows, save};
@@ -37,7 +37,7 @@ impl Replayer {
     }
 
     /// Applies the entry's input, and checks that it gives the recorded events.
-    pub fn confirm(&mut self, entry: &Entry) -> Result<(), Difference> {
+    pub fn confirm(&mut self, entry: &JournalEntry) -> Result<(), Difference> {
         let (before, decided) = (self.events, self.decide(entry.at, &entry.input));
         Difference::of_decisions(before, entry, &decided).map_or(Ok(()), Err)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use volery_core::{Change, Snapshot};
+use volery_core::{RowChange, Snapshot};
 
 /// The state, by names such as `agent pm`.
 pub(super) type Rows = BTreeMap<String, Value>;
@@ -14,18 +14,18 @@ pub(super) fn rows_of(state: &Snapshot) -> Rows {
     rows
 }
 
-pub(super) fn save(rows: &mut Rows, change: &Change<'_>) {
+pub(super) fn save(rows: &mut Rows, change: &RowChange<'_>) {
     let (name, row) = match change {
-        Change::Head(row) => ("project".into(), json!(row)),
-        Change::Agent(id, row) => (format!("agent {id}"), json!(row)),
-        Change::Signal(id, row) => (format!("signal {id}"), json!(row)),
-        Change::Timer(id, row) => (format!("timer {id}"), json!(row)),
-        Change::Approval(id, row) => (format!("approval {id}"), json!(row)),
-        Change::Spend(until, agent, row) => (format!("spend of {agent} to {until}"), json!(row)),
-        Change::Task(id, row) => (format!("task {id}"), json!(row)),
-        Change::Team(id, row) => (format!("team {id}"), json!(row)),
-        Change::Plan(id, row) => (format!("plan {id}"), json!(row)),
-        Change::Schedule(id, row) => (format!("schedule {id}"), json!(row)),
+        RowChange::Head(row) => ("project".into(), json!(row)),
+        RowChange::Agent(id, row) => (format!("agent {id}"), json!(row)),
+        RowChange::Signal(id, row) => (format!("signal {id}"), json!(row)),
+        RowChange::Timer(id, row) => (format!("timer {id}"), json!(row)),
+        RowChange::Approval(id, row) => (format!("approval {id}"), json!(row)),
+        RowChange::Spend(until, agent, row) => (format!("spend of {agent} to {until}"), json!(row)),
+        RowChange::Task(id, row) => (format!("task {id}"), json!(row)),
+        RowChange::Team(id, row) => (format!("team {id}"), json!(row)),
+        RowChange::Plan(id, row) => (format!("plan {id}"), json!(row)),
+        RowChange::Schedule(id, row) => (format!("schedule {id}"), json!(row)),
     };
     match row {
         Value::Null => rows.remove(&name),

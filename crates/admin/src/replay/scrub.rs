@@ -17,7 +17,7 @@ use volery_secrets::{
     url_spans,
 };
 use volery_spec::{Deferred, Spec, Toolpack};
-use volery_store::{Entry, Reader, Window};
+use volery_store::{JournalEntry, Reader, Window};
 
 use super::rewrite::{rewrite, rewritten};
 
@@ -103,7 +103,11 @@ impl Scrubber {
 
     /// Scrubs all of an entry except its events. `pinned` carries the scrubbed configuration from
     /// one entry to the next.
-    pub fn entry(&self, entry: Entry, pinned: &mut Arc<Spec>) -> Result<Entry, Error> {
+    pub fn entry(
+        &self,
+        entry: JournalEntry,
+        pinned: &mut Arc<Spec>,
+    ) -> Result<JournalEntry, Error> {
         let input = match entry.input {
             Input::Configure(spec) => {
                 *pinned = self.spec(&spec)?.into();
@@ -113,7 +117,7 @@ impl Scrubber {
         };
         let content = |(id, content)| Ok((id, self.content(content, pinned)?));
         let contents = entry.contents.into_iter().map(content).collect::<Result<_, Error>>()?;
-        Ok(Entry { input, contents, ..entry })
+        Ok(JournalEntry { input, contents, ..entry })
     }
 
     fn content(&self, content: Content, pinned: &Spec) -> Result<Content, Error> {

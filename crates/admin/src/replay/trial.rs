@@ -6,7 +6,7 @@ use volery_project::Error;
 use volery_project::wording::strategy_prompt;
 use volery_runtime::{OfflineHost, replace_text, restate_facts};
 use volery_spec::{AgentSpec, Position, Spec};
-use volery_store::{Entry, Recorded};
+use volery_store::{JournalEntry, VersionedEntry};
 
 use super::Difference;
 use super::change::{ConfigChange, requesting_agent};
@@ -21,7 +21,7 @@ pub(super) fn run(
     let offline = || OfflineHost::new(&source.project, &source.root, source.state.as_deref());
     let (mut old, mut new) = (offline()?, offline()?);
     let (mut seq, mut requests) = (0, 0);
-    while let Some(Recorded { entry, .. }) = records.next()? {
+    while let Some(VersionedEntry { entry, .. }) = records.next()? {
         let changed = under_change(entry.clone(), change, &mut old, &mut new)?;
         let (_, decided) = (old.play(entry.clone())?, new.play(changed)?);
         let Ok(events) = &decided else {
@@ -50,11 +50,11 @@ pub(super) fn run(
 
 /// The entry as a host would have made it under the changed configuration.
 fn under_change(
-    mut entry: Entry,
+    mut entry: JournalEntry,
     change: &ConfigChange,
     old: &mut OfflineHost,
     new: &mut OfflineHost,
-) -> Result<Entry, Error> {
+) -> Result<JournalEntry, Error> {
     match &mut entry.input {
         Input::Configure(spec) => *spec = change.applied_to(spec)?,
         Input::Estimated { agent, estimate } if estimate.is_ok() => {

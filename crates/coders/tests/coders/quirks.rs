@@ -18,7 +18,7 @@ pub fn claude_counts_sub_agents_and_has_its_questions_declined() -> Option<()> {
         json!({"question": "Where?", "header": "Tree", "options": options, "multiSelect": false});
     model.next_of(cli).call("AskUserQuestion", json!({"questions": [question]}));
     let request = model.next_of(cli);
-    assert!(request.news().contains("report tool"), "{}", request.news());
+    assert!(request.new_messages().contains("report tool"), "{}", request.new_messages());
     request.call("Agent", json!({"description": "Scout", "prompt": "Find a tree.", "subagent_type": "general-purpose"}));
     model.next_of(cli).shell("touch found.txt");
     turn.answer(Answer::Allow);

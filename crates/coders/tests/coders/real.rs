@@ -62,7 +62,7 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
     scene.launch.model = Some("claude-sonnet-4-5".into());
     let mut turn = scene.start("/clear the nest");
     let request = model.next_of(cli);
-    assert!(request.text().contains(RULES) && request.news().contains("/clear the nest"));
+    assert!(request.text().contains(RULES) && request.new_messages().contains("/clear the nest"));
     assert_eq!(request.0.body["model"], "claude-sonnet-4-5");
 
     let script = "echo \"it's\" | tee out.txt";
@@ -77,7 +77,7 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
     model.next_of(cli).shell("touch denied.txt");
     turn.answer(Answer::Deny("not on a Sunday".into()));
     let request = model.next_of(cli);
-    assert!(request.news().contains("not on a Sunday"), "{}", request.news());
+    assert!(request.new_messages().contains("not on a Sunday"), "{}", request.new_messages());
 
     request.write(&scene.file("egg.txt"), "speckled\n");
     let (call, action) = turn.answer(Answer::Allow);
@@ -203,7 +203,7 @@ pub fn a_kill_in_the_first_call_resumes(cli: Cli) -> Option<()> {
     scene.launch.bookmark = first.bookmark();
     let turn = scene.start("Go on.");
     let request = model.next_of(cli);
-    assert!(request.text().contains("Brood.") && request.news().contains("Go on."));
+    assert!(request.text().contains("Brood.") && request.new_messages().contains("Go on."));
     request.say("Hatched.");
     let second = turn.finish().answered("Hatched.");
     // Codex counts a model call only once its tools have returned.
@@ -247,7 +247,7 @@ pub fn only_our_own_tools_need_no_approval(cli: Cli) -> Option<()> {
     let mut turn = scene.start("Count.");
     model.next_of(cli).volery("environment", json!({}));
     let request = model.next_of(cli);
-    assert!(request.news().contains(TOKEN), "{}", request.news());
+    assert!(request.new_messages().contains(TOKEN), "{}", request.new_messages());
     request.mcp("birds", "add", json!({"a": 40, "b": 2}));
     let (call, action) = turn.answer(Answer::Allow);
     assert_eq!(action, CliAction::Remote { server: "birds".into(), tool: "add".into() });
@@ -324,6 +324,6 @@ pub fn a_pane_gets_the_prompt_the_instructions_and_our_tools(cli: Cli) -> Option
     let request = model.next_with_tools(cli);
     assert!(request.text().contains("--help me $(nest)") && request.text().contains(RULES));
     request.volery("environment", json!({}));
-    assert!(model.next_of(cli).news().contains(TOKEN));
+    assert!(model.next_of(cli).new_messages().contains(TOKEN));
     Some(())
 }

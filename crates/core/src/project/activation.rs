@@ -7,9 +7,10 @@ use volery_spec::{AgentId, Priority};
 use super::deferred::DeferredOp;
 use super::{AgentGroup, Project};
 use crate::{
-    Activation, Address, Agent, AgentState, Body, Call, CallState, Cancellation, Candidate, Cause,
-    ContentId, Delivery, Effect, EventKind, Fingerprint, Finish, Intent, MessageId, MessageKind,
-    NudgeKind, Outcome, Party, Phase, ReplyMeta, Role, Round, Route, Signal, TaskStatus, Waker,
+    Activation, Address, Agent, AgentState, Body, CallState, Cancellation, Cause, ContentId,
+    Effect, EventKind, Fingerprint, Finish, Intent, MessageId, MessageKind, ModelCandidate,
+    NudgeKind, Party, Phase, ReplyMeta, Requester, Role, Round, RoundCall, Route, Signal,
+    SignalDelivery, TaskStatus, ToolOutcome,
 };
 
 /// A running agent, taken out of the project so that both can change at once.
@@ -36,9 +37,9 @@ impl Project {
         // Signals that its coding CLI never acknowledged keep their route. They join this
         // activation only if a new signal fits that route, and otherwise go back to the inbox.
         let fits = |signal: &Signal| signal.route.fits(&agent.route);
-        if agent.unheard.is_empty() || !self.inboxes.of(id).any(fits) {
+        if agent.unacked.is_empty() || !self.inboxes.of(id).any(fits) {
             agent.route = Route::Unprompted;
-            for signal in take(&mut agent.unheard) {
+            for signal in take(&mut agent.unacked) {
                 self.signal(id, signal.priority, signal.cause, signal.route.into());
             }
         }
@@ -54,7 +55,9 @@ impl Project {
         let activation = Box::new(Activation {
             id: self.head.last_ids.activation.issue(),
             models: match &coding {
-                Some(coding) => vec![Candidate { name: coding.label(), ..Candidate::default() }],
+                Some(coding) => {
+                    vec![ModelCandidate { name: coding.label(), ..ModelCandidate::default() }]
+                }
                 None => self.candidates(id, &agent.role),
             },
             coding,
@@ -63,7 +66,7 @@ impl Project {
             ..Activation::default()
         });
         let mut running = RunningAgent { project: self, id: id.clone(), agent, activation };
-        running.take_up_unheard();
+        running.restore_unacked();
         running.receive(&signals);
         running.emit(EventKind::ActivationStarted { activation: running.activation.id, signals });
         Some(running)
@@ -104,13 +107,13 @@ impl RunningAgent<'_> {
 
     /// Whether an activation on `route` works for this requester. One from another chat waits for
     /// an activation of its own.
-    pub fn is_for(route: &Route, waker: &Waker) -> bool {
-        waker.route == Route::Unprompted || waker.route.is_beside(route)
+    pub fn is_for(route: &Route, requester: &Requester) -> bool {
+        requester.route == Route::Unprompted || requester.route.is_same_chat(route)
     }
 
-    fn take_wakers(&mut self) -> Vec<Waker> {
-        let Agent { wakers, route, .. } = &mut self.agent;
-        wakers.extract_if(.., |waker| Self::is_for(route, waker)).collect()
+    fn take_requesters(&mut self) -> Vec<Requester> {
+        let Agent { requesters, route, .. } = &mut self.agent;
+        requesters.extract_if(.., |requester| Self::is_for(route, requester)).collect()
     }
 
     pub fn check_in(mut self) {
@@ -162,19 +165,27 @@ impl RunningAgent<'_> {
         self.activation.overflow.is_due |= signals.iter().any(compacts);
         self.activation.only_compacts = signals.iter().all(compacts);
         match &mut self.activation.coding {
-            Some(coding) => coding.told.extend(
-                signals.iter().map(|signal| Delivery { signal: signal.clone(), is_heard: false }),
+            Some(coding) => coding.deliveries.extend(
+                signals
+                    .iter()
+                    .map(|signal| SignalDelivery { signal: signal.clone(), is_acked: false }),
             ),
-            None => self.project.note_heard(&self.id, signals.iter()),
+            None => self.project.note_acked(&self.id, signals.iter()),
         }
         // A task has no requesters, because it answers only through its result.
         for signal in signals.iter().filter(|_| self.agent.role != Role::Task) {
-            let waker =
-                signal.cause.waker().filter(|waker| *waker != Address::Agent(self.id.clone()));
-            if let Some(address) = waker {
-                let (wakers, route) = (&mut self.agent.wakers, &self.agent.route);
-                wakers.retain(|known| known.address != address || !Self::is_for(route, known));
-                wakers.push(Waker { address, told_of_failure: false, route: route.clone() });
+            let requester = signal
+                .cause
+                .requester()
+                .filter(|requester| *requester != Address::Agent(self.id.clone()));
+            if let Some(address) = requester {
+                let (requesters, route) = (&mut self.agent.requesters, &self.agent.route);
+                requesters.retain(|known| known.address != address || !Self::is_for(route, known));
+                requesters.push(Requester {
+                    address,
+                    told_of_failure: false,
+                    route: route.clone(),
+                });
             }
         }
     }
@@ -187,7 +198,7 @@ impl RunningAgent<'_> {
             }
             return self.complete(Finish::Replied);
         }
-        let call = |(intent, fingerprint): (Intent, Fingerprint)| Call {
+        let call = |(intent, fingerprint): (Intent, Fingerprint)| RoundCall {
             intent,
             fingerprint,
             state: CallState::Queued,
@@ -197,7 +208,7 @@ impl RunningAgent<'_> {
             reply: reply.id,
             calls: reply.calls.iter().cloned().map(call).collect(),
             finish: None,
-            has_setback: false,
+            has_failed_call: false,
             fingerprint: Fingerprint::default(),
         });
         self.advance();
@@ -214,17 +225,19 @@ impl RunningAgent<'_> {
     pub fn answer(&mut self, reply: ContentId) {
         self.activation.useful = true;
         let from = self.party();
-        let wakers = self.take_wakers();
+        let requesters = self.take_requesters();
         match self.agent.role {
-            Role::Sub(_) | Role::Task => return self.report_to_parent(Outcome::Done(reply)),
+            Role::Sub(_) | Role::Task => return self.report_to_parent(ToolOutcome::Done(reply)),
             Role::Chat { .. } => {
                 self.post(Address::User, Priority::P3, MessageKind::Answer, Body::Stored(reply));
                 return;
             }
             Role::Member => {}
         }
-        let mut routes: Vec<Address> =
-            wakers.iter().map(|waker| self.project.answer_route(&from, &waker.address)).collect();
+        let mut routes: Vec<Address> = requesters
+            .iter()
+            .map(|requester| self.project.answer_route(&from, &requester.address))
+            .collect();
         routes.dedup();
         for to in routes {
             self.post(to, Priority::P3, MessageKind::Answer, Body::Stored(reply));
@@ -253,7 +266,7 @@ impl RunningAgent<'_> {
     }
 
     /// Keeps the activation open for a later host, or for the end of a pause.
-    pub fn suspend(mut self, running_calls: &Outcome) {
+    pub fn suspend(mut self, running_calls: &ToolOutcome) {
         self.abort();
         self.suspend_round(running_calls);
         self.activation.has_slot = false;
@@ -266,9 +279,9 @@ impl RunningAgent<'_> {
         self.emit(EventKind::ActivationCancelled {
             activation: self.activation.id,
             reason,
-            tally: self.activation.tally,
+            totals: self.activation.totals,
         });
-        self.report_to_parent(Outcome::Interrupted);
+        self.report_to_parent(ToolOutcome::Interrupted);
         let is_broken_off = matches!(
             reason,
             Cancellation::Stopped | Cancellation::Submitted | Cancellation::Removed
@@ -288,7 +301,7 @@ impl RunningAgent<'_> {
 
     pub fn complete(mut self, finish: Finish) {
         self.activation.useful |= matches!(finish, Finish::Compacted | Finish::Reported);
-        let Activation { id: activation, useful, tally, .. } = *self.activation;
+        let Activation { id: activation, useful, totals, .. } = *self.activation;
         let why = match finish {
             Finish::MaxIterations => "it reached its max_iterations",
             Finish::MaxToolCalls => "it reached max_tool_calls",
@@ -300,10 +313,10 @@ impl RunningAgent<'_> {
         self.agent.failures = 0;
         self.agent.ran_out_of_steps =
             matches!(finish, Finish::MaxIterations | Finish::MaxToolCalls);
-        self.emit(EventKind::ActivationCompleted { activation, finish, useful, tally });
-        self.report_to_parent(Outcome::Unanswered(why.into()));
+        self.emit(EventKind::ActivationCompleted { activation, finish, useful, totals });
+        self.report_to_parent(ToolOutcome::Unanswered(why.into()));
         if useful && !self.answers_with_text() {
-            self.take_wakers();
+            self.take_requesters();
         }
         self.end(AgentState::Quiet, (!useful).then_some(NudgeKind::NoEffect));
     }
@@ -314,14 +327,16 @@ impl RunningAgent<'_> {
         self.emit(EventKind::ActivationFailed {
             activation,
             error: error.clone(),
-            tally: self.activation.tally,
+            totals: self.activation.totals,
         });
-        self.report_to_parent(Outcome::Unanswered(error.clone()));
+        self.report_to_parent(ToolOutcome::Unanswered(error.clone()));
         let priority = Priority::P2.max(self.project.most_urgent(&self.party()));
-        let Agent { wakers, route, .. } = &mut self.agent;
-        let untold = wakers.iter_mut().filter(|it| Self::is_for(route, it)).filter_map(|waker| {
-            (!std::mem::replace(&mut waker.told_of_failure, true)).then(|| waker.address.clone())
-        });
+        let Agent { requesters, route, .. } = &mut self.agent;
+        let untold =
+            requesters.iter_mut().filter(|it| Self::is_for(route, it)).filter_map(|requester| {
+                (!std::mem::replace(&mut requester.told_of_failure, true))
+                    .then(|| requester.address.clone())
+            });
         for to in untold.collect::<Vec<_>>() {
             let body = Body::Text(format!("{} failed before finishing its work: {error}", self.id));
             self.post(to, priority, MessageKind::Failure, body);
@@ -330,8 +345,8 @@ impl RunningAgent<'_> {
     }
 
     fn end(mut self, state: AgentState, nudge: Option<NudgeKind>) {
-        self.withdraw_questions();
-        self.keep_unheard();
+        self.withdraw_permission_requests();
+        self.keep_unacked();
         self.commit_worktree();
         let Self { project, id, agent, activation } = self;
         project.timers.cancel(&id, |_| true);

@@ -7,7 +7,7 @@ use volery_spec::{AgendaOp, AgentId};
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
-    AgendaAnswer, Cause, Change, Closing, ContentId, EventKind, Party, Plan, PlanId, Route,
+    AgendaAnswer, Cause, ContentId, EventKind, Party, Plan, PlanClosure, PlanId, Route, RowChange,
     Schedule, ScheduleId, Timestamp,
 };
 
@@ -72,9 +72,9 @@ impl Agenda {
         agenda
     }
 
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        let plans = self.plans.changes().map(|(id, row)| Change::Plan(id, row));
-        plans.chain(self.schedules.changes().map(|(id, row)| Change::Schedule(id, row)))
+    pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
+        let plans = self.plans.changes().map(|(id, row)| RowChange::Plan(id, row));
+        plans.chain(self.schedules.changes().map(|(id, row)| RowChange::Schedule(id, row)))
     }
 
     pub fn mark_saved(&mut self) {
@@ -109,7 +109,7 @@ impl Project {
                 self.set_item(by, *number, *status, *text, *note, *clears_note)
             }
             AgendaOp::ClosePlan { abandons, reason } => {
-                self.close_plan(by, Closing { is_abandoned: *abandons, reason: *reason })
+                self.close_plan(by, PlanClosure { is_abandoned: *abandons, reason: *reason })
             }
             AgendaOp::Schedule(request) => self.add_schedule(by, route, request),
             AgendaOp::ListSchedules { with_inactive } => {

@@ -14,7 +14,7 @@ use super::Project;
 use super::activation::RunningAgent;
 use crate::{
     Address, Agent, Body, ContentId, EventKind, MessageKind, NudgeKind, Party, ReplyMeta, Role,
-    Task, TaskStatus, Unreported, Warning,
+    Task, TaskStatus, UnreportedTurns, Warning,
 };
 
 const MAX_RETRIES: u32 = 3;
@@ -54,9 +54,10 @@ impl RunningAgent<'_> {
 
     /// Whether someone waits for its text. A task answers by its report.
     fn owes_answer(&self) -> bool {
-        let Agent { role, wakers, route, .. } = &self.agent;
+        let Agent { role, requesters, route, .. } = &self.agent;
         matches!(role, Role::Sub(_))
-            || self.answers_with_text() && wakers.iter().any(|waker| Self::is_for(route, waker))
+            || self.answers_with_text()
+                && requesters.iter().any(|requester| Self::is_for(route, requester))
     }
 
     /// Whether it owes an answer, and no nudge or report would follow if it ended now without one.
@@ -81,13 +82,13 @@ impl Project {
     /// reminders, the task is blocked.
     pub(super) fn remind(&mut self, task: &Task, final_text: Option<ContentId>) {
         let before = task.progress.unreported.unwrap_or_default();
-        let last_words = final_text.or(before.last_words);
+        let last_text = final_text.or(before.last_text);
         if before.turns >= MAX_REMINDERS {
             let silence = || Body::Text("It ended its turns with no report and no text.".into());
-            let summary = last_words.map_or_else(silence, Body::Stored);
+            let summary = last_text.map_or_else(silence, Body::Stored);
             return self.claim(task, TaskStatus::Blocked, summary, false);
         }
-        let unreported = Unreported { turns: before.turns + 1, last_words };
+        let unreported = UnreportedTurns { turns: before.turns + 1, last_text };
         self.update_task(&task.agent, |progress| progress.unreported = Some(unreported));
         let verdict = if task.definition.is_review() { " and a `verdict`" } else { "" };
         let obstacle = self.may_complete(task).err().map(|why| format!(" It is {why}."));

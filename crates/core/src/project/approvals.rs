@@ -5,13 +5,13 @@ use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Workspace, text};
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
-    Activation, Agent, Approval, ApprovalId, Call, CallFacts, CallState, ContentId, Escape,
-    EventKind, Grant, Intent, Outcome, Phase, Role, Subject, Task, TaskStatus, Verdict,
+    Activation, Agent, Approval, ApprovalId, CallFacts, CallState, ContentId, Escape, EventKind,
+    Grant, Intent, Phase, Role, RoundCall, Subject, Task, TaskStatus, ToolOutcome, Verdict,
 };
 
 const REASON_BYTES: usize = 4_000;
 
-impl Call {
+impl RoundCall {
     /// Whether it could write to the project's root.
     pub fn may_touch_config(&self, agent: &AgentId, spec: &Spec) -> bool {
         let Intent::Execute(facts) = &self.intent else { return false };
@@ -84,8 +84,8 @@ impl Project {
                 self.head.declined = Some(proposal)
             }
             (Subject::Config(_), _) => {}
-            (Subject::Sender(stranger), _) => {
-                self.answer_stranger(*stranger, *verdict == Verdict::Allow)
+            (Subject::Sender(unknown_sender), _) => {
+                self.answer_unknown_sender(*unknown_sender, *verdict == Verdict::Allow)
             }
             (Subject::Call { agent, call, kind }, _) => {
                 let denial = if let Verdict::Deny { reason } = verdict {
@@ -98,9 +98,9 @@ impl Project {
                 let Some(mut running) = self.check_out(&agent) else { return };
                 match (denial, verdict) {
                     (denial, _) if running.activation.coding.is_some() => {
-                        running.answer_question(call, denial)
+                        running.answer_permission_request(call, denial)
                     }
-                    (Some(reason), _) => running.close(call, Outcome::Denied(reason)),
+                    (Some(reason), _) => running.close(call, ToolOutcome::Denied(reason)),
                     (None, Verdict::AllowUnseen) => running.allow(call, None),
                     (None, _) => running.allow(call, approval.preview),
                 }

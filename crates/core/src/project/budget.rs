@@ -10,8 +10,8 @@ use super::Project;
 use super::activation::RunningAgent;
 use super::deferred::DeferredOp;
 use crate::{
-    Abandoned, Agent, Amount, Charge, Effect, EventKind, Guards, InFlightRequest, Job, Limit,
-    Phase, RequestEstimate, Timestamp, Usage, Usd,
+    AbandonedRequest, Agent, Amount, Charge, Effect, EventKind, InFlightRequest, Limit, LoopGuards,
+    ModelJob, Phase, RequestEstimate, Timestamp, Usage, Usd,
 };
 
 /// A reply shorter than this is not worth asking for.
@@ -20,7 +20,7 @@ const FLOOR: u32 = 1_024;
 impl RequestEstimate {
     /// The most that the request can come to.
     pub(super) fn reservation(&self, cap: u32) -> Amount {
-        self.usage(self.most_input, cap.into()).into()
+        self.usage(self.max_input, cap.into()).into()
     }
 
     fn usage(&self, input: u64, output: u64) -> Usage {
@@ -31,7 +31,7 @@ impl RequestEstimate {
     /// The highest cap, up to its own, with which the request keeps within `usd`.
     fn cap_for_usd(&self, usd: Option<Usd>) -> u32 {
         let Some((usd, rates)) = usd.zip(self.rates) else { return self.cap };
-        match usd.0.checked_sub(rates.cost(self.most_input, 0).0) {
+        match usd.0.checked_sub(rates.cost(self.max_input, 0).0) {
             None => 0,
             Some(left) => self.at_most(
                 (u128::from(left) * 1_000_000)
@@ -42,8 +42,7 @@ impl RequestEstimate {
     }
 
     fn cap_for_tokens(&self, tokens: Option<u64>) -> u32 {
-        tokens
-            .map_or(self.cap, |tokens| self.at_most(tokens.saturating_sub(self.most_input).into()))
+        tokens.map_or(self.cap, |tokens| self.at_most(tokens.saturating_sub(self.max_input).into()))
     }
 
     fn at_most(&self, cap: u128) -> u32 {
@@ -153,7 +152,7 @@ impl Project {
         self.spending.expire(self.now, self.spec.limits.window);
         // A summary that was cut short would lose part of the conversation for good.
         let floor =
-            if estimate.job == Job::Summary { estimate.cap } else { FLOOR.min(estimate.cap) };
+            if estimate.job == ModelJob::Summary { estimate.cap } else { FLOOR.min(estimate.cap) };
         let ((own, own_limit), (shared, shared_limit)) =
             (self.agent_room(&id, &estimate), self.project_room(&estimate));
         let has_sibling_in_flight =
@@ -230,7 +229,7 @@ impl Project {
             && let Some(mut running) = self.check_out(id)
         {
             running.activation.phase = Phase::Ready;
-            running.activation.guards = Guards::default();
+            running.activation.guards = LoopGuards::default();
             running.activation.takes_all_mail = limit.is_guard();
             running.agent.hops = 0;
             running.check_in();
@@ -258,7 +257,7 @@ impl RunningAgent<'_> {
 
     fn spend(&mut self, usage: Usage) {
         *self.agent.usage.entry(self.activation.model().into()).or_default() += usage;
-        self.activation.tally.usage += usage;
+        self.activation.totals.usage += usage;
         let top = self.agent.ancestors().first().cloned();
         self.project.book(&self.id, top, self.activation.model(), usage);
     }
@@ -279,15 +278,14 @@ impl RunningAgent<'_> {
         self.emit(EventKind::ModelAbandoned { usage });
         let (agent, top) = (Some(self.id.clone()), self.agent.ancestors().first().cloned());
         let booked = Charge { agent, top, model: self.activation.model().into(), usage };
-        self.project.decision.abandoned.push(Abandoned { request, flight, booked });
+        self.project.decision.abandoned.push(AbandonedRequest { request, flight, booked });
     }
 
     /// Nobody knows how much of a reply had arrived when its host died, so all that was reserved for
     /// it counts as spent.
     pub fn write_off_request(mut self) {
         if let Phase::Thinking(InFlightRequest { estimate, cap }) = self.activation.phase {
-            let usage =
-                Usage { estimated: true, ..estimate.usage(estimate.most_input, cap.into()) };
+            let usage = Usage { estimated: true, ..estimate.usage(estimate.max_input, cap.into()) };
             self.spend(usage);
             self.emit(EventKind::ModelAbandoned { usage });
             self.activation.phase = Phase::Ready;

@@ -8,13 +8,13 @@ use crate::{Amount, Charge, ChargeOp, EventKind, Usage};
 impl Project {
     pub(super) fn charge_op(&mut self, op: &ChargeOp) -> Result<(), Refusal> {
         match op.clone() {
-            ChargeOp::Reserve { id, agent, model, most } => {
+            ChargeOp::Reserve { id, agent, model, max } => {
                 let row = agent.as_ref().map(|id| self.agents.get(id).ok_or(Refusal::Stale));
                 let top = row.transpose()?.and_then(|row| row.ancestors().first().cloned());
-                if let Some(key) = self.limit_exceeded_by(agent.as_ref(), most.into()) {
+                if let Some(key) = self.limit_exceeded_by(agent.as_ref(), max.into()) {
                     return Err(Refusal::NotNow(format!("the next call could pass {key}")));
                 }
-                self.head.reservations.insert(id, Charge { agent, top, model, usage: most });
+                self.head.reservations.insert(id, Charge { agent, top, model, usage: max });
             }
             ChargeOp::Settle { id, usage } => {
                 let reserved = self.head.reservations.remove(&id).ok_or(Refusal::Stale)?;

@@ -4,7 +4,7 @@ use volery_spec::{AgentId, Priority};
 
 use super::{AgentGroup, Project, Refusal};
 use crate::{
-    Address, Agent, Cancellation, Cause, EventKind, Party, Post, Purpose, Role, Status, Timer,
+    Address, Agent, Cancellation, Cause, EventKind, Party, Post, Role, Status, Timer, TimerPurpose,
     UnroutedMessage,
 };
 
@@ -34,7 +34,7 @@ impl Project {
 
     pub(super) fn new_chat(&mut self, base: &AgentId, post: Option<Post>) -> AgentId {
         let role =
-            Role::Chat { grants: Vec::new(), is_shelved: false, opened_by: post.map(Box::new) };
+            Role::Chat { grants: Vec::new(), is_parked: false, opened_by: post.map(Box::new) };
         let id = self.new_instance(base, role);
         self.emit(Some(&id), EventKind::ChatOpened);
         id
@@ -65,7 +65,7 @@ impl Project {
     /// Lets one chat go on. An agent team that has reported, or was stopped or paused, stays that
     /// way.
     fn unblock_chat(&mut self, id: &AgentId) {
-        self.set_shelved(id, false);
+        self.set_parked(id, false);
         if self.head.status == Status::Initialized {
             return self.set_running();
         }
@@ -88,13 +88,13 @@ impl Project {
             return false;
         }
         self.cancel_all(AgentGroup::Chats, Cancellation::Stopped);
-        self.shelve_chats();
+        self.park_chats();
         true
     }
 
     pub(super) fn has_chats_under_way(&self) -> bool {
         let is_retry = |it: &Timer| {
-            it.purpose == Purpose::Retry && self.group_of(&it.agent) == AgentGroup::Chats
+            it.purpose == TimerPurpose::Retry && self.group_of(&it.agent) == AgentGroup::Chats
         };
         self.may_start(AgentGroup::Chats)
             && (self.run_states.a_chat_has_work() || self.timers.all().any(is_retry))
@@ -102,10 +102,10 @@ impl Project {
 
     /// Parks every chat that is in mid-turn. Nobody is watching them, so the next host must not run
     /// them unasked.
-    pub(super) fn shelve_chats(&mut self) {
+    pub(super) fn park_chats(&mut self) {
         let is_busy = |id: &&AgentId| self.is_in_mid_turn(id);
         for id in self.agents.keys().filter(is_busy).cloned().collect::<Vec<_>>() {
-            self.set_shelved(&id, true);
+            self.set_parked(&id, true);
         }
     }
 
@@ -114,16 +114,16 @@ impl Project {
     }
 
     /// Whether the agent is a parked chat, or a sub-agent of one.
-    pub fn is_shelved(&self, agent: &Agent) -> bool {
+    pub fn is_parked(&self, agent: &Agent) -> bool {
         let top = self.top_of(agent);
-        top.is_some_and(|top| matches!(top.role, Role::Chat { is_shelved: true, .. }))
+        top.is_some_and(|top| matches!(top.role, Role::Chat { is_parked: true, .. }))
     }
 
     /// Does nothing if the agent is not a chat.
-    pub(super) fn set_shelved(&mut self, id: &AgentId, to: bool) {
+    pub(super) fn set_parked(&mut self, id: &AgentId, to: bool) {
         match self.agents.get_mut(id) {
-            Some(Agent { role: Role::Chat { is_shelved, .. }, .. }) if *is_shelved != to => {
-                *is_shelved = to
+            Some(Agent { role: Role::Chat { is_parked, .. }, .. }) if *is_parked != to => {
+                *is_parked = to
             }
             _ => return,
         }
@@ -134,7 +134,7 @@ impl Project {
 
     pub(super) fn interrupt(&mut self, id: &AgentId) -> Result<(), Refusal> {
         let mut running = self.check_out(id).ok_or(Refusal::Stale)?;
-        running.agent.wakers.clear();
+        running.agent.requesters.clear();
         running.cancel(Cancellation::Interrupted);
         Ok(())
     }

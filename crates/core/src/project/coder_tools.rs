@@ -5,7 +5,7 @@ use volery_spec::{AgentId, Tool};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
-use crate::{Coding, Finish, Intent};
+use crate::{CoderState, Finish, Intent};
 
 impl Project {
     pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
@@ -67,8 +67,8 @@ impl Project {
 
 impl RunningAgent<'_> {
     fn may_submit(&self) -> Result<(), Refusal> {
-        let mut unheard = self.activation.coding.iter().flat_map(Coding::unheard);
-        if unheard.any(|signal| signal.cause.users_message().is_some()) {
+        let mut unacked = self.activation.coding.iter().flat_map(CoderState::unacked);
+        if unacked.any(|signal| signal.cause.users_message().is_some()) {
             return Err(Refusal::NotNow("not submitted, because the user has just sent you a message. If it does not arrive with this, end your turn. Read it, then submit again".into()));
         }
         self.may_end(&Tool::Submit.into()).map_err(Refusal::NotNow)

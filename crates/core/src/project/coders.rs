@@ -7,17 +7,18 @@ use super::activation::RunningAgent;
 use super::requests::ERROR_CHARS;
 use super::{Project, Refusal};
 use crate::{
-    Agent, AgentState, Bookmark, Cause, CoderEvent, Coding, ContentId, Delivery, Effect, EventKind,
-    Finish, Need, Outcome, Phase, RequestId, Role, Signal, Task, TurnEnd, Usage, Waker,
+    Agent, AgentState, Cause, CliSession, CoderEvent, CoderState, ContentId, Effect, EventKind,
+    Finish, Need, Phase, RequestId, Requester, Role, Signal, SignalDelivery, Task, ToolOutcome,
+    TurnEnd, Usage,
 };
 
 const MAX_CRASHES: u32 = 3;
 
 impl Project {
-    pub(super) fn coding_for(&self, id: &AgentId) -> Option<Coding> {
+    pub(super) fn coding_for(&self, id: &AgentId) -> Option<CoderState> {
         if let Some(Task { definition, .. }) = self.task_of(id) {
             let coding = || {
-                Coding::new(
+                CoderState::new(
                     definition.kind.clone(),
                     definition.model.clone(),
                     definition.pane.is_some(),
@@ -27,7 +28,7 @@ impl Project {
         }
         let entry = self.spec.member(id.as_str())?.entry;
         let model = Some(entry.model.clone()).filter(|model| !model.is_empty());
-        Some(Coding::new(entry.coder()?.clone(), model, false))
+        Some(CoderState::new(entry.coder()?.clone(), model, false))
     }
 
     pub fn is_in_turn(&self, id: &AgentId, request: RequestId) -> bool {
@@ -44,7 +45,7 @@ impl Project {
     }
 
     /// The agent's turn, if it is in one.
-    pub(super) fn turn_of(&self, id: &AgentId) -> Option<(RequestId, &Coding)> {
+    pub(super) fn turn_of(&self, id: &AgentId) -> Option<(RequestId, &CoderState)> {
         let agent = self.agents.get(id)?;
         let activation = agent.activation().filter(|activation| activation.phase == Phase::Turn)?;
         Some((agent.last_request, activation.coding.as_ref()?))
@@ -56,7 +57,7 @@ impl Project {
         turns.any(|(_, coding)| !self.can_resume(coding))
     }
 
-    fn can_resume(&self, coding: &Coding) -> bool {
+    fn can_resume(&self, coding: &CoderState) -> bool {
         coding.in_pane || self.spec.adapter(&coding.kind).protocol != Some(AdapterProtocol::Command)
     }
 
@@ -78,9 +79,13 @@ impl Project {
         }
     }
 
-    pub(super) fn bookmark(&mut self, id: &AgentId, bookmark: &Bookmark) -> Result<(), Refusal> {
+    pub(super) fn cli_session(
+        &mut self,
+        id: &AgentId,
+        cli_session: &CliSession,
+    ) -> Result<(), Refusal> {
         let agent = self.agents.get_mut(id).ok_or(Refusal::Stale)?;
-        (agent.bookmark, agent.needs_recap) = (Some(bookmark.clone()), false);
+        (agent.cli_session, agent.needs_recap) = (Some(cli_session.clone()), false);
         self.unsaved_agents.insert(id.clone());
         Ok(())
     }
@@ -92,7 +97,7 @@ impl Project {
         if let Some(agent) = self.agents.get_mut(id) {
             *agent.usage.entry(model.into()).or_default() += usage;
             if let AgentState::Running(activation) = &mut agent.state {
-                activation.tally.usage += usage;
+                activation.totals.usage += usage;
             }
             self.unsaved_agents.insert(id.clone());
         }
@@ -104,7 +109,7 @@ impl Project {
             None => self.own_limit_spent(id).map(|_| id.clone()).into_iter().collect(),
         };
         for agent in halted {
-            let can_halt = |coding: &Coding| !coding.in_pane && self.can_resume(coding);
+            let can_halt = |coding: &CoderState| !coding.in_pane && self.can_resume(coding);
             if let Some((request, _)) = self.turn_of(&agent).filter(|(_, it)| can_halt(it)) {
                 self.decision.effects.push(Effect::Halt { agent, request });
             }
@@ -145,8 +150,8 @@ impl RunningAgent<'_> {
             self.hold(limit);
             return self.check_in();
         }
-        self.agent.bookmark.take_if(|bookmark| bookmark.kind != kind);
-        let resumes = self.agent.bookmark.is_some();
+        self.agent.cli_session.take_if(|cli_session| cli_session.kind != kind);
+        let resumes = self.agent.cli_session.is_some();
         if is_cut_off && !resumes && !in_pane {
             self.set_acked(|_| true, false);
         }
@@ -158,55 +163,56 @@ impl RunningAgent<'_> {
     }
 
     /// Marks the chosen signals as acknowledged or not, and returns those that changed.
-    fn set_acked(&mut self, is_meant: impl Fn(&Signal) -> bool, is_heard: bool) -> Vec<Signal> {
-        let all = self.activation.coding.iter_mut().flat_map(|coding| &mut coding.told);
-        let changed = all.filter(|told| told.is_heard != is_heard && is_meant(&told.signal));
+    fn set_acked(&mut self, is_meant: impl Fn(&Signal) -> bool, is_acked: bool) -> Vec<Signal> {
+        let all = self.activation.coding.iter_mut().flat_map(|coding| &mut coding.deliveries);
+        let changed =
+            all.filter(|delivery| delivery.is_acked != is_acked && is_meant(&delivery.signal));
         changed
-            .map(|told| {
-                told.is_heard = is_heard;
-                told.signal.clone()
+            .map(|delivery| {
+                delivery.is_acked = is_acked;
+                delivery.signal.clone()
             })
             .collect()
     }
 
-    pub fn handle_coder_event(mut self, news: &CoderEvent) {
-        match news {
+    pub fn handle_coder_event(mut self, event: &CoderEvent) {
+        match event {
             CoderEvent::Spawned => {
                 // A pane keeps its conversation without a saved session.
                 self.agent.needs_recap &= self.activation.coding.iter().all(|it| !it.in_pane);
                 self.project.start_clock(&self.id)
             }
-            CoderEvent::Heard(ids) => {
+            CoderEvent::Acked(ids) => {
                 let signals = self.set_acked(|signal| ids.contains(&signal.id), true);
-                self.project.note_heard(&self.id, signals.iter());
-                self.emit(EventKind::CoderHeard { signals: ids.clone() });
+                self.project.note_acked(&self.id, signals.iter());
+                self.emit(EventKind::CoderAcked { signals: ids.clone() });
             }
-            CoderEvent::NotHeard { signals, why } => {
+            CoderEvent::NotAcked { signals, why } => {
                 let lost = self.set_acked(|signal| signals.contains(&signal.id), true);
                 let is_lost = |id: &mut _| lost.iter().any(|it| it.cause.message() == Some(*id));
                 self.project.update_task(&self.id, |progress| {
-                    progress.undelivered.extend(progress.unheard.extract_if(.., is_lost));
+                    progress.undelivered.extend(progress.unacked.extract_if(.., is_lost));
                 });
                 if let Some(task) = self.id.task().map(Into::into) {
-                    self.emit(EventKind::TaskNotHeard { task, why: why.clone() });
+                    self.emit(EventKind::TaskNotAcked { task, why: why.clone() });
                 }
             }
-            CoderEvent::Forgot => self.agent.bookmark = None,
-            CoderEvent::Said(reply) => self.emit(EventKind::CoderSaid { reply: *reply }),
+            CoderEvent::SessionLost => self.agent.cli_session = None,
+            CoderEvent::Output(reply) => self.emit(EventKind::CoderSaid { reply: *reply }),
             CoderEvent::Returned { call, output, failed, progress } => {
-                self.activation.tally.tool_calls += 1;
+                self.activation.totals.tool_calls += 1;
                 if let Some(fingerprint) = progress {
                     self.note_result(*fingerprint);
                     self.note_action();
                 }
                 let outcome =
-                    if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
+                    if *failed { ToolOutcome::Failed(*output) } else { ToolOutcome::Done(*output) };
                 self.emit(EventKind::ToolCompleted { call: *call, outcome });
             }
-            CoderEvent::Asks { call, facts, fingerprint } => {
-                self.question(*call, facts, *fingerprint)
+            CoderEvent::PermissionRequested { call, facts, fingerprint } => {
+                self.request_permission(*call, facts, *fingerprint)
             }
-            CoderEvent::Still(screen) => self.project.pane_is_idle(&self.id, *screen),
+            CoderEvent::Idle(screen) => self.project.pane_is_idle(&self.id, *screen),
             CoderEvent::Dialog(screen) => {
                 self.project.update_task(&self.id, |progress| {
                     progress.need = screen.map(Need::Dialog).or(progress.question.map(Need::Help));
@@ -227,13 +233,13 @@ impl RunningAgent<'_> {
         self.activation.waits_for_tasks = false;
         let Some(coding) = &mut self.activation.coding else { return self.check_in() };
         coding.crashes += u32::from(matches!(how, TurnEnd::Crashed(_)));
-        let goes_on = coding.unheard().next().is_some();
+        let goes_on = coding.unacked().next().is_some();
         let finish = if coding.has_waited { Finish::Waiting } else { Finish::Replied };
         match how {
             TurnEnd::Answered(text) if goes_on => {
                 coding.is_cut_off = false;
-                text.iter().for_each(|text| self.answer_those_heard(*text));
-                self.withdraw_questions();
+                text.iter().for_each(|text| self.answer_acked_requesters(*text));
+                self.withdraw_permission_requests();
                 self.activation.phase = Phase::Ready;
             }
             TurnEnd::Answered(text) => {
@@ -259,21 +265,22 @@ impl RunningAgent<'_> {
 
     /// Answers only the requesters whose signals the CLI has acknowledged, since the next turn
     /// answers the rest. A task or a sub-agent gives only one result, so it does not answer yet.
-    fn answer_those_heard(&mut self, text: ContentId) {
+    fn answer_acked_requesters(&mut self, text: ContentId) {
         if !self.answers_with_text() || matches!(self.agent.role, Role::Task | Role::Sub(_)) {
             return;
         }
-        let has_sent = |waker: &Waker, is_heard: bool| {
-            let mut all = self.activation.coding.iter().flat_map(|coding| &coding.told);
-            all.any(|told| {
-                told.is_heard == is_heard
-                    && told.signal.cause.waker().as_ref() == Some(&waker.address)
+        let has_sent = |requester: &Requester, is_acked: bool| {
+            let mut all = self.activation.coding.iter().flat_map(|coding| &coding.deliveries);
+            all.any(|delivery| {
+                delivery.is_acked == is_acked
+                    && delivery.signal.cause.requester().as_ref() == Some(&requester.address)
             })
         };
-        let later = self.agent.wakers.iter().filter(|it| has_sent(it, false)).cloned().collect();
-        self.agent.wakers.retain(|it| has_sent(it, true) || !has_sent(it, false));
+        let later =
+            self.agent.requesters.iter().filter(|it| has_sent(it, false)).cloned().collect();
+        self.agent.requesters.retain(|it| has_sent(it, true) || !has_sent(it, false));
         self.answer(text);
-        self.agent.wakers = later;
+        self.agent.requesters = later;
     }
 
     /// Its process is gone, and the next turn resumes the conversation.
@@ -283,24 +290,24 @@ impl RunningAgent<'_> {
         self.activation.phase = Phase::Ready;
         if let Some(coding) = &mut self.activation.coding {
             coding.is_cut_off = true;
-            coding.questions.iter_mut().for_each(|question| question.is_orphan = true);
+            coding.permission_requests.iter_mut().for_each(|asked| asked.is_orphan = true);
         }
     }
 
     /// Saves the unacknowledged signals for the next activation. The CLI keeps the history, so they
     /// would otherwise be lost.
-    pub fn keep_unheard(&mut self) {
-        let unheard = self.activation.coding.iter().flat_map(Coding::unheard);
-        let worth_keeping = unheard.filter(|signal| {
+    pub fn keep_unacked(&mut self) {
+        let unacked = self.activation.coding.iter().flat_map(CoderState::unacked);
+        let worth_keeping = unacked.filter(|signal| {
             !matches!(signal.cause, Cause::Nudge { .. } | Cause::Plan { .. } | Cause::Resume)
         });
-        self.agent.unheard.extend(worth_keeping.cloned());
+        self.agent.unacked.extend(worth_keeping.cloned());
     }
 
-    pub fn take_up_unheard(&mut self) {
-        let kept = std::mem::take(&mut self.agent.unheard).into_iter();
+    pub fn restore_unacked(&mut self) {
+        let kept = std::mem::take(&mut self.agent.unacked).into_iter();
         if let Some(coding) = &mut self.activation.coding {
-            coding.told.extend(kept.map(|signal| Delivery { signal, is_heard: false }));
+            coding.deliveries.extend(kept.map(|signal| SignalDelivery { signal, is_acked: false }));
         }
     }
 }

@@ -3,7 +3,7 @@
 use volery_spec::AgentId;
 
 use super::Project;
-use crate::{CallId, CallState, Fingerprint, Outcome, Usage};
+use crate::{CallId, CallState, Fingerprint, ToolOutcome, Usage};
 
 /// A change to another agent, made once no agent is checked out.
 #[derive(Debug)]
@@ -12,7 +12,7 @@ pub(super) enum DeferredOp {
     Report {
         parent: AgentId,
         call: CallId,
-        outcome: Outcome,
+        outcome: ToolOutcome,
     },
     Dismiss(AgentId),
     /// The agent's calls were aborted, so what they reserved is booked in full.
@@ -20,7 +20,7 @@ pub(super) enum DeferredOp {
     /// An activation of a task has ended. This is queued at most once for each activation.
     TaskActivationEnded {
         agent: AgentId,
-        outcome: Outcome,
+        outcome: ToolOutcome,
     },
     Book {
         agent: AgentId,
@@ -46,7 +46,7 @@ impl Project {
                         .is_some_and(|call| matches!(call.state, CallState::Delegated(_)));
                     if is_delegated && let Some(running) = self.check_out(&parent) {
                         // The core cannot compare answers, so each counts as new.
-                        let fingerprint = Fingerprint(if let Outcome::Done(answer) = outcome {
+                        let fingerprint = Fingerprint(if let ToolOutcome::Done(answer) = outcome {
                             answer.0 as u32
                         } else {
                             0

@@ -1,12 +1,12 @@
 //! Copies of a run. A fork begins as after a crash, and does nothing until a person sets it to work.
 
 use super::Project;
-use crate::{EventKind, Fork, Input, Need, Outcome, Places, TaskOp};
+use crate::{EventKind, Fork, Input, Locations, Need, TaskOp, ToolOutcome};
 
 impl Project {
     pub(super) fn forked(&mut self, fork: &Fork) {
         let event = EventKind::Forked { parent: fork.parent.clone(), event: fork.at };
-        self.host_ended(event, &Outcome::Unknown);
+        self.host_ended(event, &ToolOutcome::Unknown);
         self.pause();
         (self.head.is_dormant, self.head.is_off_platforms) = (true, !fork.keeps_platforms);
         self.head.is_config_suspect = fork.is_config_suspect || self.proposal().is_some();
@@ -20,14 +20,14 @@ impl Project {
                 task.definition.pane.is_some() && task.progress.started_at.is_some()
             });
             if let Some(agent) = self.agents.get_mut(&id)
-                && (agent.bookmark.take().is_some() || had_pane)
+                && (agent.cli_session.take().is_some() || had_pane)
             {
                 agent.needs_recap = true;
                 self.unsaved_agents.insert(id);
             }
         }
 
-        self.relocate(&fork.places);
+        self.relocate(&fork.locations);
         for agent in self.tasks().map(|task| task.agent.clone()).collect::<Vec<_>>() {
             self.update_task(&agent, |progress| {
                 if matches!(progress.need, Some(Need::Dialog(_))) {
@@ -39,18 +39,22 @@ impl Project {
         }
     }
 
-    pub(super) fn relocate(&mut self, places: &Places) {
-        for (owner, tree) in &places.worktrees {
+    pub(super) fn relocate(&mut self, locations: &Locations) {
+        for (owner, tree) in &locations.worktrees {
             self.put_worktree(owner, tree.clone());
         }
-        for id in places.panes.keys().chain(places.task_folders.keys()) {
+        for id in locations.panes.keys().chain(locations.task_folders.keys()) {
             let Some(mut task) = self.tasks.remove(id.as_str()) else { continue };
-            places.panes.get(id).iter().for_each(|pane| task.definition.pane.clone_from(pane));
-            places.task_folders.get(id).iter().for_each(|cwd| task.definition.cwd.clone_from(cwd));
+            locations.panes.get(id).iter().for_each(|pane| task.definition.pane.clone_from(pane));
+            locations
+                .task_folders
+                .get(id)
+                .iter()
+                .for_each(|cwd| task.definition.cwd.clone_from(cwd));
             self.touched.insert(task.agent.clone());
             self.tasks.put(task);
         }
-        for (id, cwd) in &places.team_folders {
+        for (id, cwd) in &locations.team_folders {
             self.update_team(id, |team| team.settings.cwd.clone_from(cwd));
         }
     }

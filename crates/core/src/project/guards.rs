@@ -5,7 +5,7 @@ use volery_spec::AgentId;
 
 use super::Project;
 use super::activation::RunningAgent;
-use crate::{Address, Cause, EventKind, Fingerprint, Guards, Limit, Signal, Warning};
+use crate::{Address, Cause, EventKind, Fingerprint, Limit, LoopGuards, Signal, Warning};
 
 /// How many distinct calls an agent is remembered to have made.
 const REMEMBERED: usize = 64;
@@ -16,15 +16,19 @@ impl Fingerprint {
     }
 }
 
-impl Guards {
+impl LoopGuards {
     /// How many times in a row the latest round, or the latest short cycle of rounds, has occurred.
     fn repeats(&self) -> u32 {
-        (1..).zip(self.echoes).map(|(length, echoes)| echoes / length + 1).max().unwrap_or(1)
+        (1..)
+            .zip(self.repeat_counts)
+            .map(|(length, repeat_counts)| repeat_counts / length + 1)
+            .max()
+            .unwrap_or(1)
     }
 
     pub(super) fn count_round(&mut self, round: Fingerprint) {
-        for (echoes, earlier) in self.echoes.iter_mut().zip(self.last_rounds) {
-            *echoes = if earlier == round { echoes.saturating_add(1) } else { 0 };
+        for (repeat_counts, earlier) in self.repeat_counts.iter_mut().zip(self.last_rounds) {
+            *repeat_counts = if earlier == round { repeat_counts.saturating_add(1) } else { 0 };
         }
         self.last_rounds.rotate_right(1);
         self.last_rounds[0] = round;
@@ -47,11 +51,11 @@ impl RunningAgent<'_> {
     }
 
     pub fn count_hops(&mut self, signals: &[Signal]) {
-        let counted = signals.iter().filter(|signal| signal.id > self.project.head.forgiven);
+        let counted = signals.iter().filter(|signal| signal.id > self.project.head.hops_reset_at);
         let deepest = counted.map(|signal| signal.hops).max().unwrap_or(0);
         let is_progress = |signal: &Signal| match &signal.cause {
             Cause::Scheduled { .. } => signal.hops == 0,
-            cause => cause.waker() == Some(Address::User),
+            cause => cause.requester() == Some(Address::User),
         };
         self.agent.hops = if signals.iter().any(is_progress) {
             0
@@ -74,7 +78,7 @@ impl RunningAgent<'_> {
     pub fn check_guards(&mut self) -> Option<Limit> {
         // An agent that owes an answer is given the chance to make its last reply that.
         if let Some(max) = self.max_iterations().filter(|_| self.answers_with_text()) {
-            let Guards { rounds, warned_of_last_step, .. } = self.activation.guards;
+            let LoopGuards { rounds, warned_of_last_step, .. } = self.activation.guards;
             if rounds >= max {
                 return Some(Limit::MaxIterations);
             } else if rounds > 0 && rounds + 1 == max && !warned_of_last_step {
@@ -84,7 +88,7 @@ impl RunningAgent<'_> {
         }
         let limits = &self.project.spec.limits;
         let (most_repeats, most_hops) = (limits.repeated_calls, limits.hops_without_progress);
-        let Guards { warned_of_repeats, warned_of_hops, .. } = self.activation.guards;
+        let LoopGuards { warned_of_repeats, warned_of_hops, .. } = self.activation.guards;
         let (repeats, hops) = (self.activation.guards.repeats(), self.agent.hops);
         if most_repeats != 0 && repeats >= (most_repeats - 1).max(2) {
             if warned_of_repeats && repeats >= most_repeats.max(3) {

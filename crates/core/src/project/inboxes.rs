@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use volery_spec::{AgentId, Priority};
 
-use crate::{Change, Route, Signal, SignalId};
+use crate::{Route, RowChange, Signal, SignalId};
 
 type Key = (AgentId, Priority, SignalId);
 
@@ -81,9 +81,9 @@ impl Inboxes {
         self.unsaved.insert(signal.id, key);
     }
 
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+    pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
         self.unsaved.iter().map(|(id, key)| {
-            Change::Signal(*id, self.signals.get(key).map(|signal| (&key.0, signal)))
+            RowChange::Signal(*id, self.signals.get(key).map(|signal| (&key.0, signal)))
         })
     }
 

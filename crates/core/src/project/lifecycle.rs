@@ -6,7 +6,7 @@ use volery_spec::{AgentId, Priority, Spec};
 
 use super::{AgentGroup, Outlook, Project, Refusal};
 use crate::{
-    Agent, Cancellation, Cause, ContentId, EventKind, Head, Outcome, Party, Route, Status,
+    Agent, Cancellation, Cause, ContentId, EventKind, Head, Party, Route, Status, ToolOutcome,
     UnroutedMessage,
 };
 
@@ -44,7 +44,7 @@ impl Project {
 
     /// Forgets what was learnt about models, because a name may now stand for a different model.
     fn forget_models(&mut self) {
-        self.head.resting.clear();
+        self.head.rate_limited_until.clear();
         self.head.windows.clear();
         self.head.stated_rates.clear();
         self.head.guessed_windows.clear();
@@ -134,7 +134,7 @@ impl Project {
         if self.head.status == Status::Running && !self.head.paused {
             self.head.paused = true;
             self.emit(None, EventKind::Paused);
-            self.suspend(self.active_on(AgentGroup::Configured), &Outcome::Interrupted);
+            self.suspend(self.active_on(AgentGroup::Configured), &ToolOutcome::Interrupted);
         }
     }
 
@@ -199,7 +199,7 @@ impl Project {
         }
     }
 
-    pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &Outcome) {
+    pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &ToolOutcome) {
         self.head.hosted = false;
         let is_lost = how == EventKind::HostLost;
         self.emit(None, how);
@@ -210,7 +210,7 @@ impl Project {
         }
         self.head.is_config_suspect |= self.tasks.open().any(|task| self.is_being_checked(task));
         self.suspend(self.active_agents(), running_calls);
-        self.shelve_chats();
+        self.park_chats();
     }
 
     fn require(&self, action: &str, allowed: &[Status]) -> Result<(), Refusal> {
@@ -250,7 +250,7 @@ impl Project {
         let was_limited = self.is_limited();
         if was_limited {
             self.head.limit = None;
-            self.head.forgiven = self.head.last_ids.signal;
+            self.head.hops_reset_at = self.head.last_ids.signal;
             for id in agents {
                 self.release(&id, |_| true);
             }
@@ -284,7 +284,7 @@ impl Project {
         }
     }
 
-    fn suspend(&mut self, agents: Vec<AgentId>, running_calls: &Outcome) {
+    fn suspend(&mut self, agents: Vec<AgentId>, running_calls: &ToolOutcome) {
         for id in agents {
             if let Some(running) = self.check_out(&id) {
                 running.suspend(running_calls);

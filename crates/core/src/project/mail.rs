@@ -95,12 +95,12 @@ impl Project {
     }
 
     /// Where an agent's automatic answer to `requester` may go.
-    pub(super) fn answer_route(&self, from: &Party, waker: &Address) -> Address {
-        let is_coordinator = matches!(waker, Address::Agent(id) if id.base() == self.spec.communication.coordinator_agent);
+    pub(super) fn answer_route(&self, from: &Party, requester: &Address) -> Address {
+        let is_coordinator = matches!(requester, Address::Agent(id) if id.base() == self.spec.communication.coordinator_agent);
         if self.is_restricted(from) && !is_coordinator {
             Address::Agent(self.spec.communication.coordinator_agent.clone())
         } else {
-            waker.clone()
+            requester.clone()
         }
     }
 
@@ -153,14 +153,16 @@ impl Project {
         provenance: Provenance,
     ) -> MessageId {
         let id = self.head.last_ids.message.issue();
-        let (sender, waker) = match &from {
+        let (sender, requester) = match &from {
             Party::User | Party::Guest(_) => (None, Some(Address::User)),
             Party::Agent(agent) => (Some(agent.clone()), Some(Address::Agent(agent.clone()))),
             Party::Monitor(_) | Party::Schedule(_) => (None, None),
         };
         let cause = match &from {
             Party::Schedule(sender) => sender.cause(id, &to),
-            _ => Cause::Message { id, waker: waker.filter(|_| kind == MessageKind::Message) },
+            _ => {
+                Cause::Message { id, requester: requester.filter(|_| kind == MessageKind::Message) }
+            }
         };
         let route = provenance.route.clone();
         let message = Message { id, from, to: to.clone(), priority, kind, body, route };

@@ -59,8 +59,8 @@ use self::spending::Spending;
 use self::task_rows::TaskRows;
 use self::timers::Timers;
 use crate::{
-    Agent, Approval, ApprovalId, Change, Decision, Effect, Event, EventKind, Head, Input, Outcome,
-    Party, Route, Signal, Snapshot, Status, Timer, Timestamp,
+    Agent, Approval, ApprovalId, Decision, Effect, Event, EventKind, Head, Input, Party, Route,
+    RowChange, Signal, Snapshot, Status, Timer, Timestamp, ToolOutcome,
 };
 
 /// The whole state of a project in memory, and the rules that change it.
@@ -149,16 +149,18 @@ impl Project {
             Input::CoderActs { agent, intent } => self.coder_acts(agent, intent)?,
             Input::ScriptActs { agent, intent } => self.script_acts(agent, intent)?,
             Input::PackActs(request) => self.pack_acts(request)?,
-            Input::Bridge(news) => self.bridge_event(news)?,
+            Input::Bridge(event) => self.handle_bridge_event(event)?,
             Input::ForgetSender(id) => self.forget_sender(id)?,
             Input::Charge(op) => self.charge_op(op)?,
             Input::Forked(fork) => self.forked(fork),
-            Input::Relocated(places) => self.relocate(places),
-            Input::Coder { agent, request, news } => {
-                self.in_turn(agent, *request)?.handle_coder_event(news)
+            Input::Relocated(locations) => self.relocate(locations),
+            Input::Coder { agent, request, event } => {
+                self.in_turn(agent, *request)?.handle_coder_event(event)
             }
             Input::CoderSpent { agent, model, usage } => self.coder_spent(agent, model, *usage),
-            Input::Bookmarked { agent, bookmark } => self.bookmark(agent, bookmark)?,
+            Input::CliSessionSaved { agent, cli_session } => {
+                self.cli_session(agent, cli_session)?
+            }
             Input::Prepared { agent, activation, tree } => {
                 self.preparing(agent, *activation)?.prepared(tree)
             }
@@ -168,8 +170,10 @@ impl Project {
             }
             Input::HostStarted => self.host_started(false),
             Input::HostStartedForTasks => self.host_started(true),
-            Input::HostStopped => self.host_ended(EventKind::HostStopped, &Outcome::Interrupted),
-            Input::HostLost => self.host_ended(EventKind::HostLost, &Outcome::Unknown),
+            Input::HostStopped => {
+                self.host_ended(EventKind::HostStopped, &ToolOutcome::Interrupted)
+            }
+            Input::HostLost => self.host_ended(EventKind::HostLost, &ToolOutcome::Unknown),
             Input::Tick => self.fire_due_timers()?,
             Input::Previewed { approval, diff } => self.preview(*approval, *diff)?,
             Input::Estimated { agent, estimate } => {
@@ -193,7 +197,7 @@ impl Project {
             }
             Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config } => {
                 let outcome =
-                    if *failed { Outcome::Failed(*output) } else { Outcome::Done(*output) };
+                    if *failed { ToolOutcome::Failed(*output) } else { ToolOutcome::Done(*output) };
                 let running = self.awaiting_tool(agent, *call)?;
                 running.project.head.is_config_suspect |= touched_config;
                 running.tool_finished(*call, outcome, *fingerprint);
@@ -206,12 +210,14 @@ impl Project {
     }
 
     /// The rows that differ from the last call of `mark_saved`.
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+    pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
         let head =
-            (self.saved_head.as_ref() != Some(&self.head)).then_some(Change::Head(&self.head));
-        let agents = self.unsaved_agents.iter().map(|id| Change::Agent(id, self.agents.get(id)));
-        let approvals =
-            self.unsaved_approvals.iter().map(|id| Change::Approval(*id, self.approvals.get(id)));
+            (self.saved_head.as_ref() != Some(&self.head)).then_some(RowChange::Head(&self.head));
+        let agents = self.unsaved_agents.iter().map(|id| RowChange::Agent(id, self.agents.get(id)));
+        let approvals = self
+            .unsaved_approvals
+            .iter()
+            .map(|id| RowChange::Approval(*id, self.approvals.get(id)));
         head.into_iter()
             .chain(agents)
             .chain(self.inboxes.changes())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use volery_spec::{AgentId, MonitorRule, Spec, USER};
 
 use super::Project;
-use crate::{Address, Agent, AgentState, Body, MessageKind, Party, Purpose, Status, Timer};
+use crate::{Address, Agent, AgentState, Body, MessageKind, Party, Status, Timer, TimerPurpose};
 
 const QUIET_TEXT: &str =
     "{{agent}} has been quiet for {{quietMinutes}} minutes, since {{quietSince}}.";
@@ -39,15 +39,15 @@ impl Project {
         let since = agent.since;
         let rules: Vec<&MonitorRule> = rules(&spec, id, &agent.state).collect();
         self.timers.cancel(id, |purpose| match purpose {
-            Purpose::Monitor { rule, attempt } => {
+            TimerPurpose::Monitor { rule, attempt } => {
                 *attempt == 1 || rules.iter().all(|kept| kept.id != *rule)
             }
-            Purpose::Retry | Purpose::Nudge(_) | Purpose::Signal { .. } => false,
+            TimerPurpose::Retry | TimerPurpose::Nudge(_) | TimerPurpose::Signal { .. } => false,
         });
         for rule in rules {
-            let is_this_rule = |timer: &Timer| matches!(&timer.purpose, Purpose::Monitor { rule: id, .. } if *id == rule.id);
+            let is_this_rule = |timer: &Timer| matches!(&timer.purpose, TimerPurpose::Monitor { rule: id, .. } if *id == rule.id);
             if !self.timers.of(id).any(is_this_rule) {
-                let purpose = Purpose::Monitor { rule: rule.id.clone(), attempt: 1 };
+                let purpose = TimerPurpose::Monitor { rule: rule.id.clone(), attempt: 1 };
                 self.set_timer(id, since.plus(rule.initial_delay_ms), purpose);
             }
         }
@@ -79,7 +79,7 @@ impl Project {
         // The delay counts from now, so that repeats which were missed during downtime collapse
         // into one.
         let purpose =
-            Purpose::Monitor { rule: rule.id.clone(), attempt: attempt.saturating_add(1) };
+            TimerPurpose::Monitor { rule: rule.id.clone(), attempt: attempt.saturating_add(1) };
         self.set_timer(id, self.now.plus(rule.repeat_delay_ms.max(1)), purpose);
     }
 

@@ -6,7 +6,7 @@
 use volery_spec::{AgentId, BackoffNudge, Scheduler};
 
 use super::Project;
-use crate::{Cause, EventKind, Nudge, NudgeKind, Purpose, Signal, Status, Timer};
+use crate::{Cause, EventKind, Nudge, NudgeKind, Signal, Status, Timer, TimerPurpose};
 
 fn backoff(scheduler: &Scheduler, kind: NudgeKind) -> Option<&BackoffNudge> {
     match kind {
@@ -32,7 +32,7 @@ impl Project {
     /// Sets the timer for a nudge of `kind`, after an activation that `last` started.
     pub(super) fn plan_nudge(&mut self, agent: &AgentId, kind: NudgeKind, last: Option<Nudge>) {
         if let Some((nudge, delay)) = self.next_nudge(kind, last) {
-            self.set_timer(agent, self.now.plus(delay), Purpose::Nudge(nudge));
+            self.set_timer(agent, self.now.plus(delay), TimerPurpose::Nudge(nudge));
         }
     }
 
@@ -77,13 +77,13 @@ impl Project {
     /// Drops nudge timers that a new configuration rules out. The all-quiet and plan ones are set anew.
     pub(super) fn withdraw_disabled_nudges(&mut self, agent: &AgentId) {
         let scheduler = &self.spec.scheduler;
-        self.timers.cancel(agent, |purpose| matches!(purpose, Purpose::Nudge(nudge) if delay_ms(scheduler, *nudge).is_none()));
+        self.timers.cancel(agent, |purpose| matches!(purpose, TimerPurpose::Nudge(nudge) if delay_ms(scheduler, *nudge).is_none()));
     }
 
     /// Keeps the all-quiet timer open exactly while the team is quiet and no other nudge is coming.
     pub(super) fn watch_for_all_quiet(&mut self) {
         let settings = &self.spec.scheduler.all_quiet_nudge;
-        let is_other_nudge = |timer: &Timer| matches!(timer.purpose, Purpose::Nudge(nudge) if nudge.kind != NudgeKind::AllQuiet);
+        let is_other_nudge = |timer: &Timer| matches!(timer.purpose, TimerPurpose::Nudge(nudge) if nudge.kind != NudgeKind::AllQuiet);
         let wanted = settings.enabled
             && self.head.begun
             && self.head.status == Status::Running
@@ -97,7 +97,7 @@ impl Project {
                     .head
                     .last_all_quiet_nudge
                     .map_or(self.now, |last| last.plus(settings.cooldown_ms));
-                let purpose = Purpose::Nudge(Nudge { kind: NudgeKind::AllQuiet, attempt: 1 });
+                let purpose = TimerPurpose::Nudge(Nudge { kind: NudgeKind::AllQuiet, attempt: 1 });
                 self.set_timer(&settings.target_agent.clone(), cooled.max(self.now), purpose);
             }
             _ => {}
@@ -113,7 +113,7 @@ impl Project {
         }
         for timer in hopeless {
             self.timers.remove(timer.id);
-            if let Purpose::Nudge(nudge) = timer.purpose {
+            if let TimerPurpose::Nudge(nudge) = timer.purpose {
                 self.nudge(&timer.agent, Nudge { attempt: 1, ..nudge });
             }
         }

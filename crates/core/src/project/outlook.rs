@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use volery_spec::Tool;
 
 use super::{AgentGroup, Project};
-use crate::{Approval, Nudge, NudgeKind, Purpose, Status};
+use crate::{Approval, Nudge, NudgeKind, Status, TimerPurpose};
 
 /// After this many no-effect or plan nudges in a row, another is not worth waiting for.
 pub(super) const HOPEFUL_NUDGES: u32 = 3;
@@ -39,7 +39,7 @@ impl Project {
         let purposes =
             || self.timers.all().filter(|timer| is_ours(&timer.agent)).map(|timer| &timer.purpose);
         let holds_us_up = |open: &Approval| {
-            open.stranger().is_none()
+            open.unknown_sender().is_none()
                 && open.agent().is_none_or(|agent| self.group_of(agent) == AgentGroup::Configured)
         };
         let coordinator = || self.agents.get(&self.spec.communication.coordinator_agent);
@@ -52,7 +52,9 @@ impl Project {
                 Outlook::Limited
             }
             Status::Running if self.run_states.anyone_has_work() => Outlook::Working,
-            Status::Running if purposes().any(Purpose::is_worth_waiting_for) => Outlook::Waiting,
+            Status::Running if purposes().any(TimerPurpose::is_worth_waiting_for) => {
+                Outlook::Waiting
+            }
             Status::Running if self.awaits_schedule() => Outlook::Waiting,
             Status::Running if self.approvals().any(holds_us_up) => Outlook::NeedsApproval,
             Status::Running if is_held(AgentGroup::Configured) || is_held(AgentGroup::Chats) => {
@@ -60,7 +62,7 @@ impl Project {
             }
             Status::Running if !self.head.begun => Outlook::NotStarted,
             Status::Running if self.run_states.failed().next().is_some() => Outlook::Failed,
-            Status::Running if purposes().any(Purpose::is_hopeless) => Outlook::Stalled,
+            Status::Running if purposes().any(TimerPurpose::is_hopeless) => Outlook::Stalled,
             Status::Running if self.spec.anyone_holds(Tool::Submit) => Outlook::Stalled,
             Status::Running if coordinator().is_some_and(|it| it.ran_out_of_steps) => {
                 Outlook::Stalled
@@ -70,7 +72,7 @@ impl Project {
     }
 }
 
-impl Purpose {
+impl TimerPurpose {
     pub(super) fn is_hopeless(&self) -> bool {
         matches!(self, Self::Nudge(Nudge { kind: NudgeKind::NoEffect | NudgeKind::Plan, attempt }) if *attempt > HOPEFUL_NUDGES)
     }

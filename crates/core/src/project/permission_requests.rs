@@ -4,11 +4,17 @@ use volery_spec::Ruling;
 
 use super::activation::RunningAgent;
 use crate::{
-    CallFacts, CallId, Effect, EventKind, Fingerprint, Grant, Question, QuestionState, Subject,
+    CallFacts, CallId, Effect, EventKind, Fingerprint, Grant, PermissionRequest, PermissionState,
+    Subject,
 };
 
 impl RunningAgent<'_> {
-    pub fn question(&mut self, call: CallId, facts: &CallFacts, fingerprint: Fingerprint) {
+    pub fn request_permission(
+        &mut self,
+        call: CallId,
+        facts: &CallFacts,
+        fingerprint: Fingerprint,
+    ) {
         let denial = match self.project.spec.judge(facts) {
             _ if self.project.has_reported(&self.id) => {
                 Some("Denied: your task has ended. End your turn.".into())
@@ -21,7 +27,7 @@ impl RunningAgent<'_> {
             Ruling::Ask { rule, might_be_denied } => {
                 let kind = self.kind_of(facts, rule, might_be_denied);
                 match self.take_earlier_answer(fingerprint) {
-                    Some(QuestionState::Denied(denial)) => Some(denial),
+                    Some(PermissionState::Denied(denial)) => Some(denial),
                     Some(_) => None,
                     None if self.is_granted(&kind) => None,
                     None => return self.ask_person(call, kind, fingerprint),
@@ -33,21 +39,26 @@ impl RunningAgent<'_> {
     }
 
     /// What a person answered to the same request of a process that is gone.
-    fn take_earlier_answer(&mut self, fingerprint: Fingerprint) -> Option<QuestionState> {
-        let questions = &mut self.activation.coding.as_mut()?.questions;
-        let index = questions.iter().position(|question| {
-            question.is_orphan
-                && question.fingerprint == fingerprint
-                && !matches!(question.state, QuestionState::Open(_))
+    fn take_earlier_answer(&mut self, fingerprint: Fingerprint) -> Option<PermissionState> {
+        let permission_requests = &mut self.activation.coding.as_mut()?.permission_requests;
+        let index = permission_requests.iter().position(|asked| {
+            asked.is_orphan
+                && asked.fingerprint == fingerprint
+                && !matches!(asked.state, PermissionState::Open(_))
         })?;
-        Some(questions.remove(index).state)
+        Some(permission_requests.remove(index).state)
     }
 
     fn ask_person(&mut self, call: CallId, kind: Grant, fingerprint: Fingerprint) {
         let approval = self.project.ask(Subject::Call { agent: self.id.clone(), call, kind });
-        let state = QuestionState::Open(approval);
+        let state = PermissionState::Open(approval);
         if let Some(coding) = &mut self.activation.coding {
-            coding.questions.push(Question { call, fingerprint, is_orphan: false, state });
+            coding.permission_requests.push(PermissionRequest {
+                call,
+                fingerprint,
+                is_orphan: false,
+                state,
+            });
         }
     }
 
@@ -57,14 +68,16 @@ impl RunningAgent<'_> {
     }
 
     /// `denial` holds the person's reason, if they gave one.
-    pub fn answer_question(&mut self, call: CallId, denial: Option<Option<String>>) {
+    pub fn answer_permission_request(&mut self, call: CallId, denial: Option<Option<String>>) {
         let said = |reason: Option<String>| reason.map(|reason| format!(" They said: {reason}"));
-        let mut questions =
-            self.activation.coding.iter_mut().flat_map(|coding| &mut coding.questions);
-        if let Some(question) = questions.find(|question| question.call == call) {
-            question.state = denial.map_or(QuestionState::Allowed, |reason| {
+        let mut permission_requests =
+            self.activation.coding.iter_mut().flat_map(|coding| &mut coding.permission_requests);
+        if let Some(asked) = permission_requests.find(|asked| asked.call == call) {
+            asked.state = denial.map_or(PermissionState::Allowed, |reason| {
                 let reason = said(reason).unwrap_or_default();
-                QuestionState::Denied(format!("Denied: the user did not allow this call.{reason}"))
+                PermissionState::Denied(format!(
+                    "Denied: the user did not allow this call.{reason}"
+                ))
             });
         }
     }
@@ -73,24 +86,24 @@ impl RunningAgent<'_> {
     /// resumes work when it gets them.
     pub fn pass_on_answers(&mut self) {
         let Some(coding) = &mut self.activation.coding else { return };
-        let is_due = |question: &mut Question| {
-            !question.is_orphan && !matches!(question.state, QuestionState::Open(_))
+        let is_due = |asked: &mut PermissionRequest| {
+            !asked.is_orphan && !matches!(asked.state, PermissionState::Open(_))
         };
-        for question in coding.questions.extract_if(.., is_due).collect::<Vec<_>>() {
-            let denial = if let QuestionState::Denied(denial) = question.state {
-                Some(denial)
-            } else {
-                None
-            };
-            self.reply(question.call, denial);
+        for asked in coding.permission_requests.extract_if(.., is_due).collect::<Vec<_>>() {
+            let denial =
+                if let PermissionState::Denied(denial) = asked.state { Some(denial) } else { None };
+            self.reply(asked.call, denial);
         }
     }
 
-    pub fn withdraw_questions(&mut self) {
-        for question in
-            self.activation.coding.iter_mut().flat_map(|coding| coding.questions.drain(..))
+    pub fn withdraw_permission_requests(&mut self) {
+        for asked in self
+            .activation
+            .coding
+            .iter_mut()
+            .flat_map(|coding| coding.permission_requests.drain(..))
         {
-            if let QuestionState::Open(approval) = question.state {
+            if let PermissionState::Open(approval) = asked.state {
                 self.project.close_approval(approval, EventKind::ApprovalWithdrawn { approval });
             }
         }

@@ -6,13 +6,13 @@ use volery_spec::{AgentId, Priority, Tool};
 
 use super::Project;
 use super::outlook::HOPEFUL_NUDGES;
-use crate::{AgentState, Cause, Nudge, NudgeKind, Party, Plan, Purpose, Signal, Status};
+use crate::{AgentState, Cause, Nudge, NudgeKind, Party, Plan, Signal, Status, TimerPurpose};
 
 const MIN_BACKOFF_MS: u64 = 60_000;
 const MAX_BACKOFF_MS: u64 = 86_400_000;
 
-fn is_plan_nudge(purpose: &Purpose) -> bool {
-    matches!(purpose, Purpose::Nudge(Nudge { kind: NudgeKind::Plan, .. }))
+fn is_plan_nudge(purpose: &TimerPurpose) -> bool {
+    matches!(purpose, TimerPurpose::Nudge(Nudge { kind: NudgeKind::Plan, .. }))
 }
 
 impl Plan {
@@ -55,7 +55,7 @@ impl Project {
         } else if !self.timers.of(&owner).any(|timer| is_plan_nudge(&timer.purpose)) {
             let cooled = plan.last_nudge.map_or(self.now, |last| last.plus(plan.pause_ms()));
             let attempt = plan.idle_nudges.saturating_add(1);
-            let purpose = Purpose::Nudge(Nudge { kind: NudgeKind::Plan, attempt });
+            let purpose = TimerPurpose::Nudge(Nudge { kind: NudgeKind::Plan, attempt });
             self.set_timer(&owner, cooled.max(self.next_paced_turn()).max(self.now), purpose);
         }
     }
@@ -77,7 +77,7 @@ impl Project {
     pub(super) fn count_plan_nudges(&mut self, agent: &AgentId, signals: &[Signal]) {
         for signal in signals {
             match signal.cause {
-                Cause::Message { waker: Some(_), .. } => self.note_plan_progress(agent),
+                Cause::Message { requester: Some(_), .. } => self.note_plan_progress(agent),
                 Cause::Plan { nudge, .. } if let Some(mut plan) = self.plan().cloned() => {
                     self.take_paced_turn();
                     plan.nudges += 1;

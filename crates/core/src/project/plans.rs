@@ -4,8 +4,8 @@ use volery_spec::{AgendaOp, AgentId, ItemStatus, PlanEdit};
 
 use super::{Project, Refusal};
 use crate::{
-    Address, AgendaAnswer, Closing, ContentId, EventKind, Party, Plan, PlanChange, PlanHeadline,
-    PlanId, PlanItem,
+    Address, AgendaAnswer, ContentId, EventKind, Party, Plan, PlanChange, PlanClosure,
+    PlanHeadline, PlanId, PlanItem,
 };
 
 const ARCHIVED: usize = 20;
@@ -62,7 +62,7 @@ impl Project {
                 self.may_reach(by, &old.owner)?;
                 self.may_undo(by, &old)?;
             }
-            let closing = Some(Closing { is_abandoned: open > 0, reason: None });
+            let closing = Some(PlanClosure { is_abandoned: open > 0, reason: None });
             self.save_plan(by, Plan { closing, ..old }, PlanChange::Closed);
         }
         plan.id = self.head.last_ids.plan.issue();
@@ -117,7 +117,7 @@ impl Project {
         Ok(self.save_plan(by, plan, PlanChange::Item { number, item }))
     }
 
-    pub(super) fn close_plan(&mut self, by: &Party, closing: Closing) -> Answered {
+    pub(super) fn close_plan(&mut self, by: &Party, closing: PlanClosure) -> Answered {
         let plan = self.plan_to_change(by)?;
         self.may_undo(by, &plan)?;
         let PlanHeadline { open, total, .. } = plan.headline();

@@ -15,23 +15,23 @@ impl Project {
     /// still remembers it.
     pub(super) fn is_team_chat(&self, chat: &str) -> bool {
         match &self.spec.team_chats()[..] {
-            [] => self.is_team_chat_open() || self.heard_chats().any(|it| it == chat),
+            [] => self.is_team_chat_open() || self.answered_chats().any(|it| it == chat),
             written => written.contains(&chat),
         }
     }
 
     /// Whether the next chat to be answered becomes the team's.
     pub fn is_team_chat_open(&self) -> bool {
-        self.spec.team_chats().is_empty() && self.heard_chats().next().is_none()
+        self.spec.team_chats().is_empty() && self.answered_chats().next().is_none()
     }
 
-    fn heard_chats(&self) -> impl Iterator<Item = &str> {
+    fn answered_chats(&self) -> impl Iterator<Item = &str> {
         self.head.platforms.values().filter_map(|it| Some(it.last_inbound.as_ref()?.chat.as_str()))
     }
 
     pub(super) fn warn_of_moved_team_chat(&mut self, old: &Spec) {
         let is_moved = old.team_chats() != self.spec.team_chats();
-        let Some(chat) = self.heard_chats().find(|it| is_moved && !self.is_team_chat(it)) else {
+        let Some(chat) = self.answered_chats().find(|it| is_moved && !self.is_team_chat(it)) else {
             return;
         };
         let text = format!(
@@ -62,7 +62,7 @@ impl Project {
             None => self.new_chat(base, Some(post.clone())),
         };
         if self.agents.get(&id).and_then(Agent::activation).is_none() || self.is_started() {
-            self.set_shelved(&id, !self.is_started());
+            self.set_parked(&id, !self.is_started());
         }
         Ok(id)
     }
@@ -77,7 +77,7 @@ impl Project {
         if self.is_started() && !self.head.is_dormant && !self.head.is_off_platforms {
             let chats = self.agents.iter().filter(|(_, agent)| agent.platform_chat().is_some());
             for id in chats.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-                self.set_shelved(&id, false);
+                self.set_parked(&id, false);
             }
         }
     }

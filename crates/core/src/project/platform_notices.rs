@@ -71,13 +71,13 @@ impl Project {
 
     /// Sends the notice once to each conversation.
     fn tell_each(&mut self, routes: Vec<Route>, text: &str) {
-        let mut told: Vec<Route> = Vec::new();
+        let mut notified: Vec<Route> = Vec::new();
         for route in routes.into_iter().filter(|route| *route != Route::Private) {
-            if told.iter().all(|earlier| !earlier.is_beside(&route)) {
+            if notified.iter().all(|earlier| !earlier.is_same_chat(&route)) {
                 for platform in Arc::clone(&self.spec).enabled_platforms() {
                     self.queue(platform, Payload::Notice(text.into()), Some(&route));
                 }
-                told.push(route);
+                notified.push(route);
             }
         }
     }

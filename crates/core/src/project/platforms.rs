@@ -6,30 +6,33 @@ use volery_spec::{AgentId, Platform, Spec, USER};
 
 use super::{Project, Refusal};
 use crate::{
-    Address, ApprovalId, Ask, BridgeEvent, ContentId, DeliveryResult, Event, EventKind, Head,
-    OutboxEntry, Party, Payload, Post, Route, Status, Stranger, Target, Ticket, UnroutedMessage,
-    Verdict,
+    Address, AnswerCode, ApprovalId, BridgeEvent, ContentId, DeliveryResult, Event, EventKind,
+    Head, OutboxEntry, OutboxTarget, Party, Payload, Post, PostIntent, Route, Status,
+    UnknownSender, UnroutedMessage, Verdict,
 };
 
 impl Project {
-    pub(super) fn bridge_event(&mut self, news: &BridgeEvent<ContentId>) -> Result<(), Refusal> {
-        let event = match news.clone() {
-            BridgeEvent::Heard { post, sender, ask, text } => {
-                return self.receive_post(post, sender, ask, text);
+    pub(super) fn handle_bridge_event(
+        &mut self,
+        event: &BridgeEvent<ContentId>,
+    ) -> Result<(), Refusal> {
+        let event = match event.clone() {
+            BridgeEvent::Received { post, sender, intent, text } => {
+                return self.receive_post(post, sender, intent, text);
             }
             BridgeEvent::Reacted { post, error: None } => EventKind::Reacted(post),
             BridgeEvent::Reacted { post, error: Some(error) } => {
                 EventKind::ReactionFailed { post, error }
             }
-            BridgeEvent::Carried { platform, parcel, result } => match result {
+            BridgeEvent::SendAttempted { platform, entry_seq, result } => match result {
                 DeliveryResult::Sent { part, parts } => {
-                    EventKind::Outbound { platform, parcel, part, parts }
+                    EventKind::Outbound { platform, entry_seq, part, parts }
                 }
                 DeliveryResult::Skipped(why) => {
-                    EventKind::OutboundSkipped { platform, parcel: Some(parcel), why }
+                    EventKind::OutboundSkipped { platform, entry_seq: Some(entry_seq), why }
                 }
                 DeliveryResult::Failed(error) => {
-                    EventKind::OutboundFailed { platform, parcel, error }
+                    EventKind::OutboundFailed { platform, entry_seq, error }
                 }
             },
             BridgeEvent::Fault { platform, fault } => {
@@ -48,20 +51,20 @@ impl Project {
         &mut self,
         post: Post,
         sender: Vec<String>,
-        ask: Ask,
+        intent: PostIntent,
         text: ContentId,
     ) -> Result<(), Refusal> {
         let spec = Arc::clone(&self.spec);
         let platform = post.listener(&spec).ok_or(Refusal::Stale)?;
         if !self.is_admitted(platform, &sender) {
-            return self.ask_about(Stranger {
+            return self.ask_about(UnknownSender {
                 post,
                 sender,
                 text,
-                is_message: ask == Ask::Message,
+                is_message: intent == PostIntent::Message,
             });
         }
-        self.accept_post(platform, post, sender, ask, text);
+        self.accept_post(platform, post, sender, intent, text);
         Ok(())
     }
 
@@ -72,21 +75,21 @@ impl Project {
         platform: &Platform,
         post: Post,
         sender: Vec<String>,
-        ask: Ask,
+        intent: PostIntent,
         text: ContentId,
     ) {
         let index = self.decision.events.len();
-        let outcome = match ask == Ask::Message || platform.inbound.lists(&sender) {
-            true => self.handle_post(platform, &post, &ask, text),
+        let outcome = match intent == PostIntent::Message || platform.inbound.lists(&sender) {
+            true => self.handle_post(platform, &post, &intent, text),
             false => Err("only people on `inbound.allowed_senders` can answer that".into()),
         };
-        let is_talk = matches!(ask, Ask::Message | Ask::RequestChanges(_));
+        let is_talk = matches!(intent, PostIntent::Message | PostIntent::RequestChanges(_));
         if outcome.is_ok() && is_talk && self.is_team_chat(&post.chat) {
             let state = self.head.platforms.entry(platform.id.clone()).or_default();
             state.last_inbound = Some(post.clone());
         }
         let refusal = outcome.clone().err();
-        let kind = EventKind::Inbound { post: post.clone(), sender, ask, refusal };
+        let kind = EventKind::Inbound { post: post.clone(), sender, intent, refusal };
         self.decision.events.insert(index, Event { agent: None, kind });
         if let Some(notice) = outcome.unwrap_or_else(|why| Some(format!("Not done: {why}"))) {
             self.queue(platform, Payload::Notice(notice), Some(&Route::Platform(post.into())));
@@ -98,7 +101,7 @@ impl Project {
         &mut self,
         platform: &Platform,
         post: &Post,
-        ask: &Ask,
+        intent: &PostIntent,
         body: ContentId,
     ) -> Result<Option<String>, String> {
         let inbound = &platform.inbound;
@@ -113,30 +116,30 @@ impl Project {
             name => Party::Guest(name.into()),
         };
         let route = Route::Platform(post.clone().into());
-        let done = match ask {
-            Ask::Message => {
+        let done = match intent {
+            PostIntent::Message => {
                 let to = match self.is_team_chat(&post.chat) {
                     true => inbound.recipient.clone(),
                     false => self.instance_for(platform, post).map_err(|why| why.to_string())?,
                 };
                 self.send_as(from, &message(&to), route).map(|()| self.why_mail_waits(&to))
             }
-            Ask::Allow(ticket) => {
-                let id = self.approval_for(ticket)?;
+            PostIntent::Allow(answer_code) => {
+                let id = self.approval_for(answer_code)?;
                 self.answer(id, &Verdict::Allow)
                     .map(|()| Some(format!("Approval {id} is allowed.")))
             }
-            Ask::Deny(ticket, reason) => {
-                let id = self.approval_for(ticket)?;
+            PostIntent::Deny(answer_code, reason) => {
+                let id = self.approval_for(answer_code)?;
                 self.answer(id, &Verdict::Deny { reason: reason.clone() })
                     .map(|()| Some(format!("Approval {id} is denied.")))
             }
-            Ask::Approve(ticket) => {
-                self.check_report(ticket)?;
+            PostIntent::Approve(answer_code) => {
+                self.check_report(answer_code)?;
                 self.approve().map(|()| Some("The report is approved.".into()))
             }
-            Ask::RequestChanges(ticket) => {
-                self.check_report(ticket)?;
+            PostIntent::RequestChanges(answer_code) => {
+                self.check_report(answer_code)?;
                 let is_teams = self.is_team_chat(&post.chat);
                 let route = if is_teams { route } else { self.head.report_route.clone() };
                 self.request_changes(from, &message(&inbound.recipient), route)
@@ -146,13 +149,14 @@ impl Project {
         done.map_err(|refusal| refusal.to_string())
     }
 
-    fn approval_for(&self, ticket: &Ticket) -> Result<ApprovalId, String> {
-        let open = self.approvals.values().find(|open| Ticket::of_approval(open) == *ticket);
+    fn approval_for(&self, answer_code: &AnswerCode) -> Result<ApprovalId, String> {
+        let open =
+            self.approvals.values().find(|open| AnswerCode::of_approval(open) == *answer_code);
         open.map(|open| open.id).ok_or_else(|| "no open approval has that code".into())
     }
 
-    fn check_report(&self, ticket: &Ticket) -> Result<(), String> {
-        match self.head.report_ticket().as_ref() == Some(ticket) {
+    fn check_report(&self, answer_code: &AnswerCode) -> Result<(), String> {
+        match self.head.report_code().as_ref() == Some(answer_code) {
             true => Ok(()),
             false => Err("no report with that code waits for review".into()),
         }
@@ -205,9 +209,10 @@ impl Project {
                 // The first message after a post is that post, and must not be echoed.
                 let mut earlier = events[..index].iter().rev().map(|event| &event.kind);
                 let is_post = earlier.find_map(|kind| match kind {
-                    EventKind::Inbound { ask: Ask::Message | Ask::RequestChanges(_), .. } => {
-                        Some(true)
-                    }
+                    EventKind::Inbound {
+                        intent: PostIntent::Message | PostIntent::RequestChanges(_),
+                        ..
+                    } => Some(true),
                     EventKind::MessageCreated(_) => Some(false),
                     _ => None,
                 });
@@ -215,14 +220,15 @@ impl Project {
                     .then(|| (Payload::Message(message.id), Some(message.route.clone())))
             }
             EventKind::ApprovalRequested(approval) => {
-                let own = approval.stranger().map(|it| Route::Platform(it.post.clone().into()));
+                let own =
+                    approval.unknown_sender().map(|it| Route::Platform(it.post.clone().into()));
                 Some((
-                    Payload::Approval(approval.id, Ticket::of_approval(approval)),
+                    Payload::Approval(approval.id, AnswerCode::of_approval(approval)),
                     own.or_else(route),
                 ))
             }
             EventKind::Submitted { report } => {
-                Some((Payload::Report(*report, Ticket::of_report(*report, self.now)), route()))
+                Some((Payload::Report(*report, AnswerCode::of_report(*report, self.now)), route()))
             }
             _ => None,
         }
@@ -244,7 +250,10 @@ impl Project {
             Some(Route::Platform(post)) if platform.inbound.enabled => {
                 if self.spec.platforms.iter().all(|entry| entry.id != post.platform) {
                     let why = format!("`{}` is no longer an entry of `platforms`", post.platform);
-                    self.emit(None, EventKind::OutboundSkipped { platform: id, parcel: None, why });
+                    self.emit(
+                        None,
+                        EventKind::OutboundSkipped { platform: id, entry_seq: None, why },
+                    );
                 }
                 return;
             }
@@ -253,16 +262,17 @@ impl Project {
             Some(Route::Unprompted | Route::Local) => (latest.filter(is_listed), true),
         };
         let reply = post.filter(|_| outbound.reply_to_last_inbound);
-        let targets: Vec<Target> = (reply.map(|post| Target::ReplyTo(post.message_id.clone())))
-            .into_iter()
-            .chain(post.map(|post| Target::Chat(post.chat.clone())))
-            .chain((may_fall_back && outbound.has_fallback()).then_some(Target::Fallback))
-            .collect();
+        let targets: Vec<OutboxTarget> = (reply
+            .map(|post| OutboxTarget::ReplyTo(post.message_id.clone())))
+        .into_iter()
+        .chain(post.map(|post| OutboxTarget::Chat(post.chat.clone())))
+        .chain((may_fall_back && outbound.has_fallback()).then_some(OutboxTarget::Fallback))
+        .collect();
         let lane = post.map(|post| post.chat.clone()).or(outbound.default_receive_id.clone());
         let event = match targets.is_empty() {
             true => {
                 let why = "no chat is known for it, and there is no `outbound.default_receive_id`";
-                EventKind::OutboundSkipped { platform: id, parcel: None, why: why.into() }
+                EventKind::OutboundSkipped { platform: id, entry_seq: None, why: why.into() }
             }
             false => EventKind::Queued(OutboxEntry {
                 platform: id,
@@ -285,8 +295,8 @@ impl Post {
 
 impl Head {
     /// The code of the report that waits for review.
-    pub fn report_ticket(&self) -> Option<Ticket> {
+    pub fn report_code(&self) -> Option<AnswerCode> {
         let report = self.report.filter(|_| self.status == Status::Submitted)?;
-        Some(Ticket::of_report(report, self.submitted_at))
+        Some(AnswerCode::of_report(report, self.submitted_at))
     }
 }

@@ -11,9 +11,9 @@ use volery_spec::{AgentId, Priority, text};
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
-    Candidate, ContentId, Context, EventKind, Fill, Finish, InFlightRequest, Job, OverflowState,
-    Phase, Purpose, Rates, Recovery, Remedy, ReplyMeta, RequestEstimate, RequestId, Role,
-    Timestamp, Usage,
+    ContentId, ContextUsage, CountedRequest, EventKind, Finish, InFlightRequest, ModelCandidate,
+    ModelJob, OverflowState, Phase, Rates, Recovery, Remedy, ReplyMeta, RequestEstimate, RequestId,
+    Role, TimerPurpose, Timestamp, Usage,
 };
 
 const FIRST_RETRY_MS: u64 = 1_000;
@@ -24,14 +24,14 @@ const MAX_AMENDMENTS: u32 = 16;
 const SMALLEST_WINDOW: u64 = 2_048;
 
 impl Project {
-    pub(super) fn candidates(&self, id: &AgentId, role: &Role) -> Vec<Candidate> {
+    pub(super) fn candidates(&self, id: &AgentId, role: &Role) -> Vec<ModelCandidate> {
         let chosen = match role {
             Role::Sub(lineage) => lineage.model.as_deref(),
             _ => self.task_of(id).and_then(|task| task.definition.model.as_deref()),
         };
         let written = self.spec.member(id.as_str()).map_or("", |member| &member.entry.model);
         let names = self.spec.backend.runner.models.candidates(chosen.unwrap_or(written));
-        names.into_iter().map(|name| Candidate { name, ..Candidate::default() }).collect()
+        names.into_iter().map(|name| ModelCandidate { name, ..ModelCandidate::default() }).collect()
     }
 
     /// The agent's request, if it is this one and still in flight.
@@ -82,7 +82,7 @@ impl RunningAgent<'_> {
             if !self
                 .project
                 .timers
-                .cancel(&self.id, |purpose| *purpose == Purpose::Retry)
+                .cancel(&self.id, |purpose| *purpose == TimerPurpose::Retry)
                 .is_empty()
             {
                 self.activation.phase = Phase::Ready;
@@ -100,7 +100,7 @@ impl RunningAgent<'_> {
         self.project.start_clock(&self.id);
         if let Some(due) = self.choose_model().filter(|due| *due > self.project.now) {
             self.activation.phase = Phase::Backoff;
-            return self.project.set_timer(&self.id, due, Purpose::Retry);
+            return self.project.set_timer(&self.id, due, TimerPurpose::Retry);
         }
         let min_priority = if std::mem::take(&mut self.activation.takes_all_mail) {
             Priority::P3
@@ -109,7 +109,7 @@ impl RunningAgent<'_> {
         };
         // The first request takes no more signals, because the activation has just started with all
         // that fit.
-        if std::mem::replace(&mut self.activation.has_asked, true) {
+        if std::mem::replace(&mut self.activation.has_requested, true) {
             let signals = self.take_signals(min_priority, self.project.signals_at_once());
             if !signals.is_empty() {
                 self.receive(&signals);
@@ -126,9 +126,14 @@ impl RunningAgent<'_> {
     /// are free, the one in use stays, since its cache is warm. Returns `None` if all have been
     /// given up.
     fn choose_model(&mut self) -> Option<Timestamp> {
-        let (now, resting) = (self.project.now, &self.project.head.resting);
-        let free_at = |model: &Candidate| {
-            resting.get(&model.name).copied().unwrap_or_default().max(model.not_before).max(now)
+        let (now, rate_limited_until) = (self.project.now, &self.project.head.rate_limited_until);
+        let free_at = |model: &ModelCandidate| {
+            rate_limited_until
+                .get(&model.name)
+                .copied()
+                .unwrap_or_default()
+                .max(model.not_before)
+                .max(now)
         };
         let usable =
             self.activation.models.iter().enumerate().filter(|(_, model)| model.given_up.is_none());
@@ -142,12 +147,13 @@ impl RunningAgent<'_> {
 
     pub fn estimated(mut self, estimate: &Result<RequestEstimate, String>) {
         if let Some(estimate) =
-            estimate.as_ref().ok().filter(|estimate| estimate.job != Job::Summary)
+            estimate.as_ref().ok().filter(|estimate| estimate.job != ModelJob::Summary)
         {
-            self.agent.fill = Fill { tokens: estimate.likely_input, window: estimate.window };
+            self.agent.context_usage =
+                ContextUsage { tokens: estimate.likely_input, window: estimate.window };
         }
         match estimate {
-            Ok(estimate) if self.activation.only_compacts && estimate.job != Job::Summary => {
+            Ok(estimate) if self.activation.only_compacts && estimate.job != ModelJob::Summary => {
                 self.complete(Finish::Compacted)
             }
             Ok(estimate) => {
@@ -164,16 +170,16 @@ impl RunningAgent<'_> {
     pub fn replied(mut self, flight: InFlightRequest, reply: &ReplyMeta, usage: Usage) {
         self.answered(usage);
         let model = self.activation.model().into();
-        let counted = Context {
+        let counted = CountedRequest {
             model,
             bytes: flight.estimate.bytes,
             input: usage.input,
             output: usage.output,
         };
         self.agent.context = Some(counted).filter(|_| !usage.estimated);
-        self.agent.fill.tokens = self.agent.fill.tokens.max(usage.total());
+        self.agent.context_usage.tokens = self.agent.context_usage.tokens.max(usage.total());
         self.agent.replies += 1;
-        self.activation.tally.replies += 1;
+        self.activation.totals.replies += 1;
         let worked = std::mem::take(&mut self.activation.overflow).window;
         self.project
             .head
@@ -262,7 +268,8 @@ impl RunningAgent<'_> {
                 model.not_before = now.plus(retry_delay_ms(model.retries, after_ms, jitter));
                 model.retries = model.retries.saturating_add(1);
                 if after_ms > 0 {
-                    let until = self.project.head.resting.entry(failed.clone()).or_default();
+                    let until =
+                        self.project.head.rate_limited_until.entry(failed.clone()).or_default();
                     *until = now.plus(after_ms).max(*until);
                 }
             }

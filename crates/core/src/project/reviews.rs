@@ -9,7 +9,7 @@ use volery_spec::{Position, TaskId};
 
 use super::Project;
 use super::activation::RunningAgent;
-use crate::{Progress, ReviewVerdict, Task, TaskStatus, Timestamp};
+use crate::{ReviewVerdict, Task, TaskProgress, TaskStatus, Timestamp};
 
 impl Project {
     /// Returns the latest review that lets the task complete, if its team requires one. The error
@@ -50,9 +50,9 @@ impl Project {
         let (id, seen) = (&review.id, self.ancestry(review));
         let mut has_checkout_work = self.may_have_written(leader, leader.created_at);
         for task in
-            self.tasks().filter(|it| self.is_over(leader, it) && !it.definition.only_looks())
+            self.tasks().filter(|it| self.is_over(leader, it) && !it.definition.changes_nothing())
         {
-            let Progress { status, tree, ended_at, .. } = &task.progress;
+            let TaskProgress { status, tree, ended_at, .. } = &task.progress;
             let is_earlier = *ended_at <= review.progress.started_at;
             let is_missed = match tree {
                 _ if *status != TaskStatus::Completed => false,

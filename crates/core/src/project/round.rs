@@ -11,12 +11,12 @@ use super::activation::RunningAgent;
 use super::deferred::DeferredOp;
 use super::{AgentGroup, Project, Refusal};
 use crate::{
-    Activation, Address, Body, Call, CallFacts, CallId, CallState, Coding, ContentId, Effect,
-    EventKind, Fingerprint, Finish, Grant, Intent, MessageKind, Notify, Outcome, Phase, Role,
-    Round, Signal, Status, Subject, UnroutedMessage,
+    Activation, Address, Body, CallFacts, CallId, CallState, CoderState, ContentId, Effect,
+    EventKind, Fingerprint, Finish, Grant, Intent, MessageKind, Notify, Phase, Role, Round,
+    RoundCall, Signal, Status, Subject, ToolOutcome, UnroutedMessage,
 };
 
-impl Call {
+impl RoundCall {
     fn is_read_only(&self) -> bool {
         matches!(&self.intent, Intent::Execute(facts) if facts.tool.is_read_only())
     }
@@ -27,25 +27,25 @@ impl Call {
 }
 
 impl Round {
-    pub fn numbered(&self) -> impl Iterator<Item = (CallId, &Call)> {
+    pub fn numbered(&self) -> impl Iterator<Item = (CallId, &RoundCall)> {
         self.calls
             .iter()
             .enumerate()
             .map(|(index, call)| (CallId { reply: self.reply, index }, call))
     }
 
-    fn under_way(&self) -> impl Iterator<Item = &Call> {
+    fn under_way(&self) -> impl Iterator<Item = &RoundCall> {
         self.calls
             .iter()
             .filter(|call| matches!(call.state, CallState::Running | CallState::Delegated(_)))
     }
 
     /// The call whose turn it is, unless it must wait for those that are under way.
-    fn next(&self) -> Option<(CallId, &Call)> {
-        let unstarted = |call: &Call| {
+    fn next(&self) -> Option<(CallId, &RoundCall)> {
+        let unstarted = |call: &RoundCall| {
             matches!(call.state, CallState::Queued | CallState::Asking(_) | CallState::Cleared)
         };
-        let rank = |call: &Call| {
+        let rank = |call: &RoundCall| {
             (
                 matches!(call.intent, Intent::Submit { .. }),
                 matches!(call.intent, Intent::Wait { .. }),
@@ -83,13 +83,13 @@ impl Activation {
         matches!(self.phase, Phase::Backoff | Phase::Held(_))
             || self.waits_for_tasks
             || self.round().is_some_and(Round::is_blocked)
-            || self.coding.as_ref().is_some_and(Coding::is_blocked)
+            || self.coding.as_ref().is_some_and(CoderState::is_blocked)
     }
 }
 
 impl Project {
     /// A call of the agent's open round.
-    pub fn call(&self, id: &AgentId, call: CallId) -> Option<&Call> {
+    pub fn call(&self, id: &AgentId, call: CallId) -> Option<&RoundCall> {
         let round = self.agents.get(id)?.activation()?.round()?;
         round.calls.get(call.index).filter(|_| round.reply == call.reply)
     }
@@ -108,14 +108,14 @@ impl Project {
 }
 
 impl RunningAgent<'_> {
-    pub fn tool_finished(mut self, call: CallId, outcome: Outcome, output: Fingerprint) {
+    pub fn tool_finished(mut self, call: CallId, outcome: ToolOutcome, output: Fingerprint) {
         self.close_with(call, outcome, Some(output));
         self.activation.waits_for_tasks = false;
         self.advance();
     }
 
     pub fn tool_unavailable(mut self, call: CallId, error: String) {
-        self.close(call, Outcome::Refused(error.clone()));
+        self.close(call, ToolOutcome::Refused(error.clone()));
         self.abort();
         self.cancel_round();
         self.fail(error);
@@ -129,7 +129,7 @@ impl RunningAgent<'_> {
                 _ if self.project.head.status != Status::Running
                     && self.group() == AgentGroup::Configured =>
                 {
-                    self.close(id, Outcome::NotStarted)
+                    self.close(id, ToolOutcome::NotStarted)
                 }
                 CallState::Queued => self.gate(id, &intent),
                 CallState::Cleared => self.carry_out(id, intent),
@@ -148,14 +148,14 @@ impl RunningAgent<'_> {
     }
 
     fn gate(&mut self, id: CallId, intent: &Intent) {
-        self.activation.tally.tool_calls += 1;
+        self.activation.totals.tool_calls += 1;
         let passed = self.permitted(intent).and_then(|(tool, asks)| {
             self.within_cap(id, &tool)?;
             self.may_end(&tool)?;
             Ok(asks)
         });
         match passed {
-            Err(reason) => self.close(id, Outcome::Refused(reason)),
+            Err(reason) => self.close(id, ToolOutcome::Refused(reason)),
             Ok(Some(kind)) if !self.is_granted(&kind) => {
                 let approval =
                     self.project.ask(Subject::Call { agent: self.id.clone(), call: id, kind });
@@ -200,7 +200,7 @@ impl RunningAgent<'_> {
             signal.cause.users_message().is_some() && signal.route.fits(&self.agent.route)
         };
         match tool.builtin() {
-            Some(Tool::Wait | Tool::Submit) if self.activation.round().is_some_and(|round| round.has_setback) => {
+            Some(Tool::Wait | Tool::Submit) if self.activation.round().is_some_and(|round| round.has_failed_call) => {
                 Err("not done, because another call of this reply did not succeed. Deal with that, then call again".into())
             }
             Some(Tool::Submit) if self.project.inboxes.up_to(&self.id, Priority::P1).any(from_user) => {
@@ -212,7 +212,7 @@ impl RunningAgent<'_> {
 
     /// Past `max_tool_calls`, the model gets one more reply, in which it may wait or submit.
     fn within_cap(&mut self, id: CallId, tool: &ToolName) -> Result<(), String> {
-        let calls = self.activation.tally.tool_calls;
+        let calls = self.activation.totals.tool_calls;
         let cap = self.project.spec.backend.runner.max_tool_calls;
         let Some(cap) = cap.filter(|cap| {
             calls > *cap && !matches!(tool.builtin(), Some(Tool::Wait | Tool::Submit))
@@ -231,7 +231,7 @@ impl RunningAgent<'_> {
     fn carry_out(&mut self, id: CallId, intent: Intent) {
         // The configuration may have changed while the call waited for its approval.
         if let Err(reason) = self.permitted(&intent) {
-            return self.close(id, Outcome::Refused(reason));
+            return self.close(id, ToolOutcome::Refused(reason));
         }
         let done = match intent {
             Intent::Execute(facts) => {
@@ -250,14 +250,14 @@ impl RunningAgent<'_> {
             Intent::Delegate(delegation) => {
                 return match self.delegate(id, delegation) {
                     Ok(number) => self.set_state(id, CallState::Delegated(number)),
-                    Err(reason) => self.close(id, Outcome::Refused(reason)),
+                    Err(reason) => self.close(id, ToolOutcome::Refused(reason)),
                 };
             }
             // No other agent is told yet, so this does not count as a useful effect.
             Intent::Agenda(op) => {
                 let outcome = match self.agenda_op(&op) {
-                    Ok(answer) => Outcome::Agenda(answer),
-                    Err(refusal) => Outcome::Refused(refusal.to_string()),
+                    Ok(answer) => ToolOutcome::Agenda(answer),
+                    Err(refusal) => ToolOutcome::Refused(refusal.to_string()),
                 };
                 return self.close(id, outcome);
             }
@@ -266,18 +266,18 @@ impl RunningAgent<'_> {
             Intent::Submit { report } => {
                 self.project.submit(&self.id, report);
                 self.finish_with(Finish::Submitted);
-                Ok(Outcome::Submitted)
+                Ok(ToolOutcome::Submitted)
             }
             Intent::Invalid { .. } => return,
         };
         self.activation.useful |= done.is_ok();
-        self.close(id, done.unwrap_or_else(|refusal| Outcome::Refused(refusal.to_string())));
+        self.close(id, done.unwrap_or_else(|refusal| ToolOutcome::Refused(refusal.to_string())));
     }
 
-    pub fn send(&mut self, message: &UnroutedMessage) -> Result<Outcome, Refusal> {
+    pub fn send(&mut self, message: &UnroutedMessage) -> Result<ToolOutcome, Refusal> {
         let from = self.party();
         let to = self.project.address(&from, message)?;
-        Ok(Outcome::Sent(self.post(
+        Ok(ToolOutcome::Sent(self.post(
             to,
             message.priority,
             MessageKind::Message,
@@ -285,7 +285,7 @@ impl RunningAgent<'_> {
         )))
     }
 
-    pub fn wait(&mut self, notify: Option<Notify>) -> Result<Outcome, Refusal> {
+    pub fn wait(&mut self, notify: Option<Notify>) -> Result<ToolOutcome, Refusal> {
         if let Some(Notify { to, reason }) = notify
             && self.project.keep_within_chat(&self.agent, to.as_deref()).is_ok()
         {
@@ -299,11 +299,11 @@ impl RunningAgent<'_> {
             }
         }
         self.finish_with(Finish::Waiting);
-        Ok(Outcome::Waiting)
+        Ok(ToolOutcome::Waiting)
     }
 
     /// Settles running calls. A read-only one is left to run again.
-    pub fn suspend_round(&mut self, outcome: &Outcome) {
+    pub fn suspend_round(&mut self, outcome: &ToolOutcome) {
         for (id, call) in self.calls() {
             match call.state {
                 CallState::Running if call.is_read_only() => self.set_state(id, CallState::Cleared),
@@ -328,38 +328,38 @@ impl RunningAgent<'_> {
             match call.state {
                 CallState::Closed => {}
                 CallState::Running | CallState::Delegated(_) => {
-                    self.close(id, Outcome::Interrupted)
+                    self.close(id, ToolOutcome::Interrupted)
                 }
                 CallState::Queued | CallState::Asking(_) | CallState::Cleared => {
-                    self.close(id, Outcome::NotStarted)
+                    self.close(id, ToolOutcome::NotStarted)
                 }
             }
         }
     }
 
-    fn calls(&self) -> Vec<(CallId, Call)> {
+    fn calls(&self) -> Vec<(CallId, RoundCall)> {
         let Some(round) = self.activation.round() else { return Vec::new() };
         round.numbered().map(|(id, call)| (id, call.clone())).collect()
     }
 
-    pub fn close(&mut self, id: CallId, outcome: Outcome) {
+    pub fn close(&mut self, id: CallId, outcome: ToolOutcome) {
         self.close_with(id, outcome, None);
     }
 
     /// `output` is the fingerprint of the call's output, if it ran.
-    fn close_with(&mut self, id: CallId, outcome: Outcome, output: Option<Fingerprint>) {
+    fn close_with(&mut self, id: CallId, outcome: ToolOutcome, output: Option<Fingerprint>) {
         if let Phase::Round(round) = &mut self.activation.phase
             && let Some(call) = round.calls.get_mut(id.index)
         {
             call.state = CallState::Closed;
             // The call ended unobserved, so it may have changed the configuration's files.
-            let is_unseen = matches!(outcome, Outcome::Interrupted | Outcome::Unknown);
+            let is_unseen = matches!(outcome, ToolOutcome::Interrupted | ToolOutcome::Unknown);
             self.project.head.is_config_suspect |=
                 is_unseen && call.may_touch_config(&self.id, &self.project.spec);
             let both = call.fingerprint.with(output.unwrap_or_default());
             // The fingerprints are summed, because parallel reads finish in any order.
             round.fingerprint.0 = round.fingerprint.0.wrapping_add(both.0);
-            round.has_setback |= !outcome.is_success();
+            round.has_failed_call |= !outcome.is_success();
             if output.is_some() {
                 self.note_result(both);
             }
@@ -379,7 +379,7 @@ impl RunningAgent<'_> {
         }
     }
 
-    fn call_mut(&mut self, id: CallId) -> Option<&mut Call> {
+    fn call_mut(&mut self, id: CallId) -> Option<&mut RoundCall> {
         let Phase::Round(round) = &mut self.activation.phase else { return None };
         round.calls.get_mut(id.index)
     }

@@ -201,7 +201,7 @@ impl Project {
 
     pub(super) fn update_run_state(&mut self, id: &AgentId) {
         let takes_part =
-            |agent: &&Agent| self.spec.member(id.as_str()).is_some() && !self.is_shelved(agent);
+            |agent: &&Agent| self.spec.member(id.as_str()).is_some() && !self.is_parked(agent);
         let (agent, group) = (self.agents.get(id).filter(takes_part), self.group_of(id));
         let run_state = agent.and_then(|agent| match (&agent.state, self.inboxes.of(id).next()) {
             (AgentState::Running(activation), _)

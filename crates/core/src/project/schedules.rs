@@ -1,6 +1,6 @@
 //! Messages that are sent later, or again and again, with the rights of whoever asked for them.
 
-use volery_spec::{AgentId, Cadence, ScheduleOrder, Tool, USER, text};
+use volery_spec::{AgentId, Cadence, ScheduleRequest, Tool, USER, text};
 
 use super::mail::Provenance;
 use super::{AgentGroup, Project, Refusal};
@@ -55,7 +55,7 @@ impl Project {
         &mut self,
         by: &Party,
         route: &Route,
-        request: &ScheduleOrder<ContentId>,
+        request: &ScheduleRequest<ContentId>,
     ) -> Result<AgendaAnswer, Refusal> {
         let message = UnroutedMessage {
             to: request.to.clone(),
@@ -332,7 +332,11 @@ impl ScheduleSender {
     /// to the user.
     pub(super) fn cause(&self, message: MessageId, to: &Address) -> Cause {
         let creator = self.created_by.agent().filter(|id| !id.is_instance());
-        let waker = creator.cloned().map(Address::Agent).filter(|creator| creator != to);
-        Cause::Scheduled { message, schedule: self.schedule, waker: waker.unwrap_or(Address::User) }
+        let requester = creator.cloned().map(Address::Agent).filter(|creator| creator != to);
+        Cause::Scheduled {
+            message,
+            schedule: self.schedule,
+            requester: requester.unwrap_or(Address::User),
+        }
     }
 }

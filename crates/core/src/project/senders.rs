@@ -6,7 +6,7 @@ use std::sync::Arc;
 use volery_spec::Platform;
 
 use super::{Project, Refusal};
-use crate::{Approval, Ask, EventKind, Sender, Stranger, Subject};
+use crate::{Approval, EventKind, KnownSender, PostIntent, Subject, UnknownSender};
 
 /// While this many unknown senders wait for approval, further ones are ignored.
 const MAX_WAITING: usize = 20;
@@ -16,7 +16,7 @@ fn is_same_person(ids: &[String], others: &[String]) -> bool {
 }
 
 impl Project {
-    fn known_sender(&self, platform: &str, ids: &[String]) -> Option<&Sender> {
+    fn known_sender(&self, platform: &str, ids: &[String]) -> Option<&KnownSender> {
         self.head.platforms.get(platform)?.senders.iter().find(|it| is_same_person(&it.ids, ids))
     }
 
@@ -27,9 +27,9 @@ impl Project {
 
     /// Only an unknown sender's first post is accepted as an input, so that outsiders cannot fill
     /// the journal.
-    pub(super) fn ask_about(&mut self, stranger: Stranger) -> Result<(), Refusal> {
-        let Stranger { post, sender, .. } = &stranger;
-        let waiting = || self.approvals.values().filter_map(Approval::stranger);
+    pub(super) fn ask_about(&mut self, unknown_sender: UnknownSender) -> Result<(), Refusal> {
+        let UnknownSender { post, sender, .. } = &unknown_sender;
+        let waiting = || self.approvals.values().filter_map(Approval::unknown_sender);
         if sender.iter().all(String::is_empty)
             || self.known_sender(&post.platform, sender).is_some()
             || waiting()
@@ -38,20 +38,24 @@ impl Project {
         {
             return Err(Refusal::Stale);
         }
-        self.ask(Subject::Sender(stranger.into()));
+        self.ask(Subject::Sender(unknown_sender.into()));
         Ok(())
     }
 
-    pub(super) fn answer_stranger(&mut self, stranger: Stranger, is_admitted: bool) {
-        let Stranger { post, sender, text, is_message } = stranger;
+    pub(super) fn answer_unknown_sender(
+        &mut self,
+        unknown_sender: UnknownSender,
+        is_admitted: bool,
+    ) {
+        let UnknownSender { post, sender, text, is_message } = unknown_sender;
         let known = &mut self.head.platforms.entry(post.platform.clone()).or_default().senders;
-        known.push(Sender { ids: sender.clone(), is_admitted });
+        known.push(KnownSender { ids: sender.clone(), is_admitted });
         let spec = Arc::clone(&self.spec);
         if is_admitted
             && is_message
             && let Some(platform) = post.listener(&spec)
         {
-            self.accept_post(platform, post, sender, Ask::Message, text);
+            self.accept_post(platform, post, sender, PostIntent::Message, text);
         }
     }
 
@@ -71,7 +75,11 @@ impl Project {
 }
 
 impl Approval {
-    pub fn stranger(&self) -> Option<&Stranger> {
-        if let Subject::Sender(stranger) = &self.subject { Some(stranger) } else { None }
+    pub fn unknown_sender(&self) -> Option<&UnknownSender> {
+        if let Subject::Sender(unknown_sender) = &self.subject {
+            Some(unknown_sender)
+        } else {
+            None
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use volery_spec::{AgentId, Span};
 
-use crate::{Amount, Change, Spend, Timestamp};
+use crate::{Amount, RowChange, Spend, Timestamp};
 
 /// The window is divided into this many slices. Spend expires at most one slice late, and never
 /// early.
@@ -69,8 +69,10 @@ impl Spending {
             .fold(booked, |sum, (_, old)| sum.minus(*old))
     }
 
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        self.unsaved.iter().map(|key| Change::Spend(key.0, &key.1, self.slices.get(key).copied()))
+    pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
+        self.unsaved
+            .iter()
+            .map(|key| RowChange::Spend(key.0, &key.1, self.slices.get(key).copied()))
     }
 
     pub fn mark_saved(&mut self) {

@@ -9,8 +9,8 @@ use super::Project;
 use super::activation::RunningAgent;
 use super::deferred::DeferredOp;
 use crate::{
-    Agent, AgentState, CallId, Cancellation, Cause, Delegation, EventKind, Inherited, Lineage,
-    Outcome, Role,
+    Agent, AgentState, CallId, Cancellation, Cause, Delegation, EventKind, InheritedContext, Role,
+    SubagentOrigin, ToolOutcome,
 };
 
 impl Agent {
@@ -67,13 +67,13 @@ impl Project {
         for signal in self.inboxes.clear(id) {
             self.emit(Some(id), EventKind::SignalWithdrawn { signal: signal.id });
         }
-        self.deferred.extend(lineage.report(Outcome::NotStarted));
+        self.deferred.extend(lineage.report(ToolOutcome::NotStarted));
         self.remove_agent(id);
     }
 }
 
-impl Lineage {
-    fn report(&self, outcome: Outcome) -> Option<DeferredOp> {
+impl SubagentOrigin {
+    fn report(&self, outcome: ToolOutcome) -> Option<DeferredOp> {
         Some(DeferredOp::Report {
             parent: self.ancestors.last()?.clone(),
             call: self.call,
@@ -106,12 +106,12 @@ impl RunningAgent<'_> {
 
         let child = self.project.new_instance(
             &to.agent,
-            Role::Sub(Box::new(Lineage { ancestors, call, model: to.model })),
+            Role::Sub(Box::new(SubagentOrigin { ancestors, call, model: to.model })),
         );
         self.emit(EventKind::SubagentStarted { call, child: child.clone() });
         let context = to
             .with_context
-            .then(|| Inherited { agent: self.id.clone(), digest: self.agent.digest });
+            .then(|| InheritedContext { agent: self.id.clone(), digest: self.agent.digest });
         self.project.signal(
             &child,
             Priority::P1,
@@ -143,7 +143,7 @@ impl RunningAgent<'_> {
     }
 
     /// Tells the call or the task that this instance works for, if any.
-    pub fn report_to_parent(&mut self, outcome: Outcome) {
+    pub fn report_to_parent(&mut self, outcome: ToolOutcome) {
         let deferred = &mut self.project.deferred;
         let is_told = |op: &DeferredOp| matches!(op, DeferredOp::TaskActivationEnded { agent, .. } if *agent == self.id);
         match &self.agent.role {

@@ -9,9 +9,9 @@ use volery_spec::{AgentId, TaskId};
 use super::tasks::require;
 use super::{Project, Refusal};
 use crate::{
-    Agent, AgentState, Body, Cancellation, Changes, Checks, ContentId, Effect, EventKind, Findings,
-    Finish, MessageKind, Need, Outcome, Report, ReportKind, ReviewVerdict, Task, TaskDefinition,
-    TaskStatus,
+    Agent, AgentState, Body, Cancellation, Checks, CommittedChanges, ContentId, Effect, EventKind,
+    Findings, Finish, MessageKind, Need, ReportKind, ReviewVerdict, Task, TaskDefinition,
+    TaskReport, TaskStatus, ToolOutcome,
 };
 
 /// How long a turn may go on after its report. A coding CLI reports its spend only as its turn
@@ -24,7 +24,7 @@ impl Project {
     pub(super) fn report(
         &mut self,
         task: &Task,
-        report: &Report,
+        report: &TaskReport,
         is_own: bool,
     ) -> Result<(), Refusal> {
         require(task, "reported on", !task.progress.status.is_final())?;
@@ -37,7 +37,7 @@ impl Project {
         if status.is_some() && task.progress.claim.is_some() {
             return Err(Refusal::NotNow("it has been reported already; end your turn".into()));
         }
-        if status.is_some() && is_own && !task.progress.unheard.is_empty() {
+        if status.is_some() && is_own && !task.progress.unacked.is_empty() {
             return Err(Refusal::NotNow(
                 "not reported, because a message is on its way to the task. If it does not arrive \
                  with this, end your turn. Act on it, then report again"
@@ -65,7 +65,7 @@ impl Project {
             EventKind::TaskReported {
                 task: id,
                 team,
-                report: Report { verdict, ..report.clone() },
+                report: TaskReport { verdict, ..report.clone() },
             },
         );
         if let Some(status) = status {
@@ -89,7 +89,7 @@ impl Project {
                 if task.progress.need.is_some() || self.at_work_under(&task).next().is_some() => {}
             Some(message) => {
                 let kind = ReportKind::HelpRequested;
-                let report = Report { kind, message, payload: None, verdict: None };
+                let report = TaskReport { kind, message, payload: None, verdict: None };
                 let _ = self.report(&task, &report, true);
             }
             None => self.update_task(agent, |progress| {
@@ -141,7 +141,7 @@ impl Project {
     }
 
     /// Decides what follows when an activation of a task has ended.
-    pub(super) fn task_activation_ended(&mut self, agent: &AgentId, outcome: Outcome) {
+    pub(super) fn task_activation_ended(&mut self, agent: &AgentId, outcome: ToolOutcome) {
         let Some(task) = self.task_of(agent).cloned() else { return };
         let progress = &task.progress;
         if self.has_reported(agent) {
@@ -160,13 +160,15 @@ impl Project {
             || self.at_work_under(&task).any(|other| !self.waits_for_blocked_task(other));
         let can_be_reminded = !self.runs_a_command(&task);
         match outcome {
-            Outcome::Unanswered(error) if has_failed => {
+            ToolOutcome::Unanswered(error) if has_failed => {
                 self.claim(&task, TaskStatus::Failed, Body::Text(error), false)
             }
             _ if goes_on => self.update_task(agent, |progress| progress.unreported = None),
-            Outcome::Done(final_text) if can_be_reminded => self.remind(&task, Some(final_text)),
-            Outcome::Unanswered(_) if can_be_reminded => self.remind(&task, None),
-            Outcome::Done(final_text) => match self.may_complete(&task) {
+            ToolOutcome::Done(final_text) if can_be_reminded => {
+                self.remind(&task, Some(final_text))
+            }
+            ToolOutcome::Unanswered(_) if can_be_reminded => self.remind(&task, None),
+            ToolOutcome::Done(final_text) => match self.may_complete(&task) {
                 Ok(()) => self.claim(&task, TaskStatus::Completed, Body::Stored(final_text), false),
                 Err(why) => self.send_back(&task, Body::Text(why)),
             },
@@ -223,7 +225,7 @@ impl Project {
         &mut self,
         id: &TaskId,
         settlement: u32,
-        changes: Option<&Result<Changes, String>>,
+        changes: Option<&Result<CommittedChanges, String>>,
         checks: Option<Checks>,
         findings: Findings,
     ) -> Result<(), Refusal> {
@@ -272,7 +274,7 @@ impl Project {
             (progress.status, progress.ended_at) = (status, Some(now));
             (progress.claim, progress.need, progress.question) = (None, None, None);
             if status.is_final() {
-                progress.undelivered.append(&mut progress.unheard);
+                progress.undelivered.append(&mut progress.unacked);
             }
         });
         let (team, result) = (task.definition.team.clone(), task.progress.summary.clone());

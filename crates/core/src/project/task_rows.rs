@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use volery_spec::{AgentId, TaskId, TeamId};
 
 use super::Project;
-use crate::{Change, Progress, Task, Team, Timestamp};
+use crate::{RowChange, Task, TaskProgress, Team, Timestamp};
 
 /// The tasks of each key, by their numbers.
 type Groups<K> = BTreeMap<(K, u64), TaskId>;
@@ -89,9 +89,9 @@ impl TaskRows {
         self.deadlines.first().and_then(|(due, id)| Some((*due, self.tasks.get(id)?)))
     }
 
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        let tasks = self.unsaved_tasks.iter().map(|id| Change::Task(id, self.tasks.get(id)));
-        tasks.chain(self.unsaved_teams.iter().map(|id| Change::Team(id, self.teams.get(id))))
+    pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
+        let tasks = self.unsaved_tasks.iter().map(|id| RowChange::Task(id, self.tasks.get(id)));
+        tasks.chain(self.unsaved_teams.iter().map(|id| RowChange::Team(id, self.teams.get(id))))
     }
 
     pub fn mark_saved(&mut self) {
@@ -130,7 +130,7 @@ impl Project {
     }
 
     /// Does nothing for an agent that does no task.
-    pub(super) fn update_task(&mut self, agent: &AgentId, change: impl FnOnce(&mut Progress)) {
+    pub(super) fn update_task(&mut self, agent: &AgentId, change: impl FnOnce(&mut TaskProgress)) {
         let Some(mut task) = agent.task().and_then(|id| self.tasks.remove(id)) else { return };
         let held_up = task.progress.holds_up_followers();
         change(&mut task.progress);

@@ -5,8 +5,8 @@ use volery_spec::{AgentId, NO_ROLE, Priority, TaskId, TaskPriority};
 use super::{AgentGroup, Project, Refusal};
 use crate::{
     Address, Agent, Body, CallState, Cancellation, Cause, ContentId, EventKind, Limit, MessageId,
-    MessageKind, Need, Outlook, Party, Phase, Progress, Role, Signal, Task, TaskDefinition, TaskOp,
-    TaskStatus,
+    MessageKind, Need, Outlook, Party, Phase, Role, Signal, Task, TaskDefinition, TaskOp,
+    TaskProgress, TaskStatus,
 };
 
 impl Project {
@@ -91,7 +91,7 @@ impl Project {
             parent: by.map(|asker| asker.id.clone()),
             definition: definition.clone(),
             created_at: self.now,
-            progress: Progress::default(),
+            progress: TaskProgress::default(),
         };
         for source in &definition.from {
             let task = self.known_task(source)?;
@@ -199,14 +199,14 @@ impl Project {
             }
             (progress.question, progress.unreported) = (None, None);
             progress.need.take_if(|need| matches!(need, Need::Help(_)));
-            progress.unheard.push(message);
+            progress.unacked.push(message);
         });
         let (agent, task, team) = (&task.agent, task.id.clone(), task.definition.team.clone());
         self.emit(Some(agent), EventKind::TaskSteered { task, team, message, is_handoff });
         Ok(())
     }
 
-    pub(super) fn note_heard<'a>(
+    pub(super) fn note_acked<'a>(
         &mut self,
         agent: &AgentId,
         signals: impl Iterator<Item = &'a Signal>,
@@ -215,7 +215,7 @@ impl Project {
             signals.filter_map(|signal| signal.cause.message()).collect();
         if !messages.is_empty() {
             self.update_task(agent, |progress| {
-                progress.unheard.retain(|id| !messages.contains(id))
+                progress.unacked.retain(|id| !messages.contains(id))
             });
         }
     }

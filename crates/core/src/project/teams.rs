@@ -4,7 +4,7 @@
 use volery_spec::{Position, TaskId, TeamId};
 
 use super::{Project, Refusal};
-use crate::{EventKind, Report, Task, TaskStatus, Team, TeamSettings};
+use crate::{EventKind, Task, TaskReport, TaskStatus, Team, TeamSettings};
 
 impl Task {
     pub(super) fn holds(&self, position: Position) -> bool {
@@ -83,7 +83,7 @@ impl Project {
         by: Option<&Task>,
         team: &TeamId,
         (task, position): (Option<&TaskId>, Option<Position>),
-        report: &Report,
+        report: &TaskReport,
     ) -> Result<(), Refusal> {
         self.reachable_team(by, team)?;
         let author = by.map(Ok).or_else(|| task.map(|id| self.known_task(id))).transpose()?;

@@ -6,7 +6,9 @@ use volery_spec::AgentId;
 
 use super::mail::Provenance;
 use super::{AgentGroup, Project, Refusal};
-use crate::{Cause, Change, EventKind, Nudge, NudgeKind, Purpose, Timer, TimerId, Timestamp};
+use crate::{
+    Cause, EventKind, Nudge, NudgeKind, RowChange, Timer, TimerId, TimerPurpose, Timestamp,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Timers {
@@ -26,7 +28,7 @@ impl Timers {
     }
 
     fn insert(&mut self, timer: Timer) {
-        if matches!(timer.purpose, Purpose::Nudge(Nudge { kind: NudgeKind::AllQuiet, .. })) {
+        if matches!(timer.purpose, TimerPurpose::Nudge(Nudge { kind: NudgeKind::AllQuiet, .. })) {
             self.all_quiet = Some(timer.id);
         }
         self.unsaved.insert(timer.id);
@@ -45,8 +47,13 @@ impl Timers {
     }
 
     /// Removes the agent's timers that `unwanted` picks, and returns them.
-    pub fn cancel(&mut self, agent: &AgentId, unwanted: impl Fn(&Purpose) -> bool) -> Vec<Timer> {
-        let unwanted = |it: &Purpose| !matches!(it, Purpose::Signal { .. }) && unwanted(it);
+    pub fn cancel(
+        &mut self,
+        agent: &AgentId,
+        unwanted: impl Fn(&TimerPurpose) -> bool,
+    ) -> Vec<Timer> {
+        let unwanted =
+            |it: &TimerPurpose| !matches!(it, TimerPurpose::Signal { .. }) && unwanted(it);
         let ids: Vec<TimerId> =
             self.of(agent).filter(|timer| unwanted(&timer.purpose)).map(|timer| timer.id).collect();
         ids.into_iter().filter_map(|id| self.remove(id)).collect()
@@ -65,8 +72,8 @@ impl Timers {
         self.by_agent.range(range).filter_map(|(_, id)| self.by_id.get(id))
     }
 
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        self.unsaved.iter().map(|id| Change::Timer(*id, self.by_id.get(id)))
+    pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
+        self.unsaved.iter().map(|id| RowChange::Timer(*id, self.by_id.get(id)))
     }
 
     pub fn mark_saved(&mut self) {
@@ -75,7 +82,7 @@ impl Timers {
 }
 
 impl Project {
-    pub(super) fn set_timer(&mut self, agent: &AgentId, due: Timestamp, purpose: Purpose) {
+    pub(super) fn set_timer(&mut self, agent: &AgentId, due: Timestamp, purpose: TimerPurpose) {
         let timer =
             Timer { id: self.head.last_ids.timer.issue(), agent: agent.clone(), due, purpose };
         self.emit(Some(agent), EventKind::TimerSet(timer.clone()));
@@ -100,10 +107,12 @@ impl Project {
         {
             let Some(Timer { agent, purpose, .. }) = self.timers.remove(id) else { break };
             match purpose {
-                Purpose::Retry => self.end_backoff(&agent),
-                Purpose::Nudge(nudge) => self.nudge(&agent, nudge),
-                Purpose::Monitor { rule, attempt } => self.fire_monitor(&agent, &rule, attempt),
-                Purpose::Signal { signal, priority, hops, route } => {
+                TimerPurpose::Retry => self.end_backoff(&agent),
+                TimerPurpose::Nudge(nudge) => self.nudge(&agent, nudge),
+                TimerPurpose::Monitor { rule, attempt } => {
+                    self.fire_monitor(&agent, &rule, attempt)
+                }
+                TimerPurpose::Signal { signal, priority, hops, route } => {
                     // Many signals may have been set with the same hop count, and each must still
                     // lengthen the chain.
                     let hops = hops.max(self.agent_hops(&agent));

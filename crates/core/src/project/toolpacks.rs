@@ -5,8 +5,8 @@ use volery_spec::{AgentId, Priority, USER};
 use super::mail::Provenance;
 use super::{AgentGroup, Project, Refusal};
 use crate::{
-    Address, Body, Cause, EventKind, MessageKind, PackAction, PackOccasion, PackRequest,
-    PackSignal, Party, Purpose, Route, Timer,
+    Address, Body, Cause, EventKind, MessageKind, PackAction, PackRequest, PackSignal, PackTrigger,
+    Party, Route, Timer, TimerPurpose,
 };
 
 /// With this many signals waiting for it, an agent takes no more from a pack.
@@ -20,14 +20,14 @@ impl Project {
 
     /// The agent's signals that are not due yet.
     pub fn delayed_signals(&self, id: &AgentId) -> impl Iterator<Item = &Timer> {
-        self.timers.of(id).filter(|timer| matches!(timer.purpose, Purpose::Signal { .. }))
+        self.timers.of(id).filter(|timer| matches!(timer.purpose, TimerPurpose::Signal { .. }))
     }
 
     pub(super) fn pack_acts(&mut self, request: &PackRequest) -> Result<(), Refusal> {
-        let caller = match &request.occasion {
-            PackOccasion::Call { agent, call } if self.is_running(agent, *call) => Some(agent),
-            PackOccasion::Call { .. } => return Err(Refusal::NotNow("the call is over".into())),
-            PackOccasion::Entry | PackOccasion::Hook => None,
+        let caller = match &request.trigger {
+            PackTrigger::Call { agent, call } if self.is_running(agent, *call) => Some(agent),
+            PackTrigger::Call { .. } => return Err(Refusal::NotNow("the call is over".into())),
+            PackTrigger::Entry | PackTrigger::Hook => None,
         };
         let bound =
             caller.map_or(Party::Monitor(request.pack.clone()), |id| Party::Agent(id.clone()));
@@ -57,11 +57,11 @@ impl Project {
         }
         self.has_room(&readers)?;
 
-        let hops = self.pack_hops(&request.occasion, &readers);
-        let route = match &request.occasion {
-            PackOccasion::Call { agent, .. } => self.provenance_of(agent).route,
-            PackOccasion::Hook => Route::Unprompted,
-            PackOccasion::Entry => Route::Local,
+        let hops = self.pack_hops(&request.trigger, &readers);
+        let route = match &request.trigger {
+            PackTrigger::Call { agent, .. } => self.provenance_of(agent).route,
+            PackTrigger::Hook => Route::Unprompted,
+            PackTrigger::Entry => Route::Local,
         };
         let is_useful = match (&request.action, to) {
             (PackAction::Message { .. }, None) => {
@@ -83,7 +83,7 @@ impl Project {
                         Some(due) => self.set_timer(
                             reader,
                             due,
-                            Purpose::Signal { signal, priority, hops, route },
+                            TimerPurpose::Signal { signal, priority, hops, route },
                         ),
                         None => self.signal(
                             reader,
@@ -115,12 +115,12 @@ impl Project {
 
     /// A hook's signal does not count as progress. Otherwise a hook that keeps waking a stuck agent
     /// would never be stopped.
-    fn pack_hops(&self, occasion: &PackOccasion, readers: &[AgentId]) -> u32 {
+    fn pack_hops(&self, trigger: &PackTrigger, readers: &[AgentId]) -> u32 {
         let hops = |id| self.agent_hops(id);
-        match occasion {
-            PackOccasion::Call { agent, .. } => hops(agent),
-            PackOccasion::Hook => readers.iter().map(hops).min().unwrap_or(0),
-            PackOccasion::Entry => 0,
+        match trigger {
+            PackTrigger::Call { agent, .. } => hops(agent),
+            PackTrigger::Hook => readers.iter().map(hops).min().unwrap_or(0),
+            PackTrigger::Entry => 0,
         }
     }
 

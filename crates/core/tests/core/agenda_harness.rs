@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use volery_core::*;
-use volery_spec::{AgendaOp, Cadence, ItemStatus, PlanEdit, Priority, ScheduleOrder, Start};
+use volery_spec::{AgendaOp, Cadence, ItemStatus, PlanEdit, Priority, ScheduleRequest, Start};
 
 use crate::harness::*;
 
@@ -21,8 +21,8 @@ pub fn time(text: &str) -> Timestamp {
     Timestamp(text.parse::<jiff::Timestamp>().unwrap().as_millisecond())
 }
 
-pub fn order(to: &str, cadence: Cadence) -> ScheduleOrder<ContentId> {
-    ScheduleOrder {
+pub fn order(to: &str, cadence: Cadence) -> ScheduleRequest<ContentId> {
+    ScheduleRequest {
         body: TEXT,
         to: Some(to.into()),
         sender: None,
@@ -34,16 +34,16 @@ pub fn order(to: &str, cadence: Cadence) -> ScheduleOrder<ContentId> {
     }
 }
 
-pub fn every(to: &str, interval: u64) -> ScheduleOrder<ContentId> {
+pub fn every(to: &str, interval: u64) -> ScheduleRequest<ContentId> {
     order(to, Cadence::EveryMs(interval))
 }
 
-pub fn after(to: &str, delay: u64) -> ScheduleOrder<ContentId> {
-    ScheduleOrder { start: Some(Start::AfterMs(delay)), ..order(to, Cadence::Once) }
+pub fn after(to: &str, delay: u64) -> ScheduleRequest<ContentId> {
+    ScheduleRequest { start: Some(Start::AfterMs(delay)), ..order(to, Cadence::Once) }
 }
 
-pub fn cron(to: &str, expression: &str, zone: &str) -> ScheduleOrder<ContentId> {
-    ScheduleOrder { timezone: Some(zone.into()), ..order(to, Cadence::Cron(expression.into())) }
+pub fn cron(to: &str, expression: &str, zone: &str) -> ScheduleRequest<ContentId> {
+    ScheduleRequest { timezone: Some(zone.into()), ..order(to, Cadence::Cron(expression.into())) }
 }
 
 pub fn edit(owner: &str, items: usize) -> PlanEdit<ContentId> {
@@ -76,7 +76,7 @@ impl Rig {
     }
 
     #[track_caller]
-    pub fn schedule(&mut self, order: ScheduleOrder<ContentId>) {
+    pub fn schedule(&mut self, order: ScheduleRequest<ContentId>) {
         self.as_user(Op::Schedule(order)).unwrap();
     }
 
@@ -85,7 +85,7 @@ impl Rig {
     pub fn as_agent(&mut self, agent: &str, op: Op) -> Result<(), String> {
         self.reply(agent, [call(op)]);
         match self.outcomes(agent).pop().unwrap() {
-            Outcome::Agenda(_) => Ok(()),
+            ToolOutcome::Agenda(_) => Ok(()),
             other => Err(refused(&other).into()),
         }
     }

@@ -68,7 +68,7 @@ fn an_approval_is_answered_once_and_holds_up_only_its_agent() {
     assert_eq!(team.project.outlook(), Outlook::NeedsApproval);
     team.apply(answer(Verdict::Deny { reason: Some("no".into()) }));
     assert_eq!(team.try_apply(answer(Verdict::Allow)), Err(Refusal::NotOpen(ApprovalId(1))));
-    assert_eq!(team.outcomes("a"), [Outcome::Denied(Some("no".into()))]);
+    assert_eq!(team.outcomes("a"), [ToolOutcome::Denied(Some("no".into()))]);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_p0_withdraws_an_open_approval() {
     team.reply("a", [facts(Tool::Shell)]);
     team.tell("a", P0);
     assert_eq!(team.try_apply(answer(Verdict::Allow)), Err(Refusal::NotOpen(ApprovalId(1))));
-    assert_eq!(team.outcomes("a"), [Outcome::NotStarted]);
+    assert_eq!(team.outcomes("a"), [ToolOutcome::NotStarted]);
 }
 
 #[test]

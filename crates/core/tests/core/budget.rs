@@ -58,7 +58,7 @@ fn a_reached_limit_lets_commands_finish_and_holds_until_a_person_resumes() {
     assert_eq!(team.finish_call("a", 0), []);
     assert_eq!(
         (team.outcomes("a"), team.project.outlook()),
-        (vec![Outcome::Done(TEXT)], Outlook::Limited)
+        (vec![ToolOutcome::Done(TEXT)], Outlook::Limited)
     );
 
     assert_eq!(team.apply(Input::Configure(spec(json!({"limits": {"usd": 100}})))), []);
@@ -136,7 +136,7 @@ fn requests_that_are_lost_or_break_off_count_against_the_budget() {
 #[test]
 fn the_cap_of_a_summary_is_never_lowered() {
     let mut team = priced(json!({"limits": {"usd": 4.9}}));
-    team.estimate.job = Job::Summary;
+    team.estimate.job = ModelJob::Summary;
     team.wake("a");
     assert_eq!(team.limits_reached(), [Limit::Usd]);
 }
@@ -181,7 +181,7 @@ fn another_call_reserves_beside_the_requests_and_is_booked_whole_if_nobody_settl
     let worth = |dollars: f64| Usage { input: 10, usd: dollars.into(), ..Usage::default() };
     let reserve = |team: &mut Rig, id: &str, agent: Option<&str>, dollars| {
         let (id, agent, model) = (id.into(), agent.map(Into::into), "embed".into());
-        let op = ChargeOp::Reserve { id, agent, model, most: worth(dollars) };
+        let op = ChargeOp::Reserve { id, agent, model, max: worth(dollars) };
         team.try_apply(Input::Charge(op.into())).map(drop).map_err(|why| why.to_string())
     };
     team.wake("a");

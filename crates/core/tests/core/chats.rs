@@ -79,10 +79,10 @@ fn a_summary_on_demand_asks_for_nothing_else() {
     chat(&mut team, "pm~1");
     assert_eq!(team.try_apply(Input::Compact("pm~1".into())), Err(Refusal::Busy("pm~1".into())));
     team.reply("pm~1", []);
-    team.estimate.job = Job::Summary;
+    team.estimate.job = ModelJob::Summary;
     team.apply(Input::Compact("pm~1".into()));
     assert!(team.agent("pm~1").activation().unwrap().overflow.is_due);
-    team.estimate.job = Job::Reply;
+    team.estimate.job = ModelJob::Reply;
     let request = team.agent("pm~1").last_request;
     assert_eq!(
         team.apply(Input::Summarized {
@@ -133,7 +133,7 @@ fn a_chat_works_beside_a_team_at_rest_and_leaves_it_so() {
         assert_eq!(team.routes().last().unwrap(), "pm~1>user P3");
         assert!(!team.project.needs_host());
         team.apply(Input::ResumeChat("pm~1".into()));
-        team.estimate.job = Job::Summary;
+        team.estimate.job = ModelJob::Summary;
         team.apply(Input::Compact("pm~1".into()));
         assert!(team.agent("pm~1").activation().is_some());
         assert_eq!(rest(&team), before);

@@ -18,7 +18,7 @@ fn mixed(mut changes: Value) -> Rig {
 fn ask(rig: &mut Rig, id: &str, tool: Tool, fingerprint: u32) -> Vec<Effect> {
     let call = CallId { reply: ContentId(rig.events.len() as _), index: 0 };
     let (facts, fingerprint) = (request_to(tool, tool != Tool::FileRead), Fingerprint(fingerprint));
-    rig.news(id, CoderEvent::Asks { call, facts, fingerprint })
+    rig.event(id, CoderEvent::PermissionRequested { call, facts, fingerprint })
 }
 
 fn decide(rig: &mut Rig, verdict: Verdict) -> Vec<Effect> {
@@ -85,9 +85,9 @@ fn what_a_cancelled_turn_never_heard_goes_to_the_next() {
     let request = rig.agent("a").last_request;
     rig.tell("a", P1);
     rig.tell("a", P0);
-    assert_eq!(rig.unheard("a"), [SignalId(2), SignalId(3)]);
-    let news = CoderEvent::Ended { how: TurnEnd::Interrupted, touched_config: false };
-    rig.refuses(Input::Coder { agent: "a".into(), request, news });
+    assert_eq!(rig.unacked("a"), [SignalId(2), SignalId(3)]);
+    let event = CoderEvent::Ended { how: TurnEnd::Interrupted, touched_config: false };
+    rig.refuses(Input::Coder { agent: "a".into(), request, event });
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn an_agents_own_limit_holds_it_alone_and_covers_its_tasks() {
 fn a_crashed_cli_resumes_three_times() {
     let mut rig = mixed(json!({}));
     for _ in 0..4 {
-        assert_eq!(rig.unheard("a"), [], "it has its conversation");
+        assert_eq!(rig.unacked("a"), [], "it has its conversation");
         rig.end_turn("a", TurnEnd::Crashed("killed".into()));
     }
     assert_eq!(rig.count(|kind| matches!(kind, EventKind::CoderStarted { resumes: true, .. })), 3);
@@ -192,7 +192,7 @@ fn a_crashed_cli_resumes_three_times() {
 fn a_cli_that_lost_its_conversation_is_told_again_and_a_command_is_not_rerun() {
     let mut rig = mixed(json!({"adapters": {"script": {"protocol": "command", "command": "x"}}}));
     rig.launch("t_1", TaskDefinition { kind: "script".into(), ..cli() });
-    rig.news("a", CoderEvent::Forgot);
+    rig.event("a", CoderEvent::SessionLost);
     assert!(matches!(rig.crash()[..], [.., Effect::StartTurn { .. }]));
-    assert_eq!((rig.unheard("a"), rig.status("t_1")), (vec![SignalId(1)], TaskStatus::Failed));
+    assert_eq!((rig.unacked("a"), rig.status("t_1")), (vec![SignalId(1)], TaskStatus::Failed));
 }

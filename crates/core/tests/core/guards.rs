@@ -139,7 +139,7 @@ fn delayed_pack_signals_that_were_set_at_one_depth_each_deepen_the_chain() {
         let not_before = Some(Timestamp(due));
         let facts = PackRequest {
             pack: "p".into(),
-            occasion: PackOccasion::Hook,
+            trigger: PackTrigger::Hook,
             to: Some("a".into()),
             priority: None,
             text: TEXT,

@@ -33,10 +33,10 @@ pub const TEXT: ContentId = ContentId(0);
 
 /// A dollar for each thousand tokens in, and two for each thousand out: at most $5 in all.
 pub const QUOTE: RequestEstimate = RequestEstimate {
-    job: Job::Reply,
+    job: ModelJob::Reply,
     bytes: 1000,
     likely_input: 250,
-    most_input: 1000,
+    max_input: 1000,
     window: 100_000,
     cap: 2000,
     can_grow: false,
@@ -266,7 +266,7 @@ impl Rig {
         self.deliveries(agent).iter().map(|signals| signals.iter().map(id).collect()).collect()
     }
 
-    pub fn outcomes(&self, agent: &str) -> Vec<Outcome> {
+    pub fn outcomes(&self, agent: &str) -> Vec<ToolOutcome> {
         let outcome = |kind: &EventKind| {
             if let EventKind::ToolCompleted { outcome, .. } = kind {
                 Some(outcome.clone())
@@ -297,7 +297,7 @@ impl Rig {
     }
 }
 
-pub fn refused(outcome: &Outcome) -> &str {
-    let Outcome::Refused(reason) = outcome else { panic!("{outcome:?} is no refusal") };
+pub fn refused(outcome: &ToolOutcome) -> &str {
+    let ToolOutcome::Refused(reason) = outcome else { panic!("{outcome:?} is no refusal") };
     reason
 }

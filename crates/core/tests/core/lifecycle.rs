@@ -90,9 +90,9 @@ fn after_a_crash_requests_and_reads_run_again_and_nothing_else_does() {
     assert!(
         matches!(&effects[..], [Effect::RunTool { agent, .. }, Effect::CallModel { .. }, Effect::CallModel { .. }] if agent.as_str() == "a")
     );
-    assert_eq!((team.outcomes("a"), team.outcomes("b")), (vec![], vec![Outcome::Unknown]));
+    assert_eq!((team.outcomes("a"), team.outcomes("b")), (vec![], vec![ToolOutcome::Unknown]));
     let usage = team.agent("pm").total_usage();
-    assert_eq!((usage.estimated, usage.input), (true, 100 + QUOTE.most_input));
+    assert_eq!((usage.estimated, usage.input), (true, 100 + QUOTE.max_input));
 }
 
 #[test]

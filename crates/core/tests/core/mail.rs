@@ -73,7 +73,7 @@ fn an_agent_with_no_tool_to_speak_answers_each_sender_and_an_answer_is_not_answe
     team.reply("a", []);
     assert_eq!(team.routes()[3..], ["a>user P3", "a>pm P3"]);
     assert_eq!(team.project.timers_of(&"a".into()).count(), 0, "an answer is a useful effect");
-    assert!(matches!(team.deliveries("pm")[1][0].cause, Cause::Message { waker: None, .. }));
+    assert!(matches!(team.deliveries("pm")[1][0].cause, Cause::Message { requester: None, .. }));
 }
 
 #[test]

@@ -37,8 +37,8 @@ fn the_teams_chat_may_be_written_and_gets_all_that_is_local() {
     team.reply("b", []);
     team.wake("a");
     team.reply("a", [SUBMIT]);
-    assert!(parcels(&team).all(|parcel| parcel.lane == "y"));
-    assert_eq!(parcels(&team).count(), 2);
+    assert!(outbox_entries(&team).all(|entry| entry.lane == "y"));
+    assert_eq!(outbox_entries(&team).count(), 2);
 }
 
 #[test]
@@ -53,9 +53,10 @@ fn nothing_passes_between_the_team_and_a_further_chat() {
     team.reply("pm~1", [&attempts[..], &[schedule, plan, SUBMIT]].concat());
     team.reply("pm~1", [Intent::Wait { notify: Some(Notify { to: None, reason: Some(TEXT) }) }]);
     team.reply("pm", [send("pm~1", P2), call(AgendaOp::Schedule(after("pm~1", 60_000)))]);
-    let done =
-        |agent| team.outcomes(agent).into_iter().filter(Outcome::is_success).collect::<Vec<_>>();
-    assert_eq!((done("pm~1"), done("pm")), (vec![Outcome::Waiting], vec![]));
+    let done = |agent| {
+        team.outcomes(agent).into_iter().filter(ToolOutcome::is_success).collect::<Vec<_>>()
+    };
+    assert_eq!((done("pm~1"), done("pm")), (vec![ToolOutcome::Waiting], vec![]));
     assert_eq!(team.routes(), ["user>pm P2", "user>pm~1 P2", "user>pm~2 P2"]);
 }
 
@@ -71,8 +72,11 @@ fn a_further_chats_approvals_and_failures_go_to_it_alone_and_hold_up_no_run() {
     assert_eq!(team.project.outlook(), before);
     team.apply(Input::Answer { approval: ApprovalId(1), verdict: Verdict::Deny { reason: None } });
     team.fail("a~1", Remedy::None);
-    let targets = [Target::ReplyTo("y1".into()), Target::Chat("y".into())];
-    assert_eq!(parcels(&team).map(|it| &it.targets[..]).collect::<Vec<_>>(), [&targets[..]; 2]);
+    let targets = [OutboxTarget::ReplyTo("y1".into()), OutboxTarget::Chat("y".into())];
+    assert_eq!(
+        outbox_entries(&team).map(|it| &it.targets[..]).collect::<Vec<_>>(),
+        [&targets[..]; 2]
+    );
 }
 
 #[test]
@@ -102,11 +106,11 @@ fn changes_that_are_asked_for_elsewhere_do_not_move_the_team_to_that_chat() {
     let mut team = bridged(json!({"allowed_senders": ["ann"]}), json!({}));
     say(&mut team, "x1");
     team.reply("pm", [SUBMIT]);
-    let ticket = last_ticket(&team);
-    ask(&mut team, "y1", "ann", Ask::RequestChanges(ticket)).unwrap();
+    let answer_code = last_ticket(&team);
+    ask(&mut team, "y1", "ann", PostIntent::RequestChanges(answer_code)).unwrap();
     team.reply("pm", [send("user", P3), SUBMIT]);
     assert_eq!(sent(&team), ["x1 x"]);
-    assert_eq!(parcels(&team).next_back().unwrap().lane, "x");
+    assert_eq!(outbox_entries(&team).next_back().unwrap().lane, "x");
 }
 
 #[test]

@@ -22,36 +22,42 @@ pub fn open_platform() -> Value {
 }
 
 /// `id` is the chat's letter and a number.
-pub fn ask(team: &mut Rig, id: &str, sender: &str, ask: Ask) -> Result<Vec<Effect>, Refusal> {
+pub fn ask(
+    team: &mut Rig,
+    id: &str,
+    sender: &str,
+    intent: PostIntent,
+) -> Result<Vec<Effect>, Refusal> {
     let post =
         Post { platform: "f".into(), chat: id.chars().take(1).collect(), message_id: id.into() };
-    let news = BridgeEvent::Heard { post, sender: vec![sender.into()], ask, text: TEXT };
-    team.try_apply(Input::Bridge(news.into()))
+    let event = BridgeEvent::Received { post, sender: vec![sender.into()], intent, text: TEXT };
+    team.try_apply(Input::Bridge(event.into()))
 }
 
 pub fn say(team: &mut Rig, id: &str) {
-    ask(team, id, "ann", Ask::Message).unwrap();
+    ask(team, id, "ann", PostIntent::Message).unwrap();
 }
 
-pub fn parcels(team: &Rig) -> impl DoubleEndedIterator<Item = &OutboxEntry> {
+pub fn outbox_entries(team: &Rig) -> impl DoubleEndedIterator<Item = &OutboxEntry> {
     team.events.iter().filter_map(|event| match &event.kind {
-        EventKind::Queued(parcel) => Some(parcel),
+        EventKind::Queued(entry) => Some(entry),
         _ => None,
     })
 }
 
 /// Where each message would be tried.
 pub fn sent(team: &Rig) -> Vec<String> {
-    let name = |target: &Target| match target {
-        Target::ReplyTo(id) | Target::Chat(id) => id.clone(),
-        Target::Fallback => "fallback".into(),
+    let name = |target: &OutboxTarget| match target {
+        OutboxTarget::ReplyTo(id) | OutboxTarget::Chat(id) => id.clone(),
+        OutboxTarget::Fallback => "fallback".into(),
     };
-    let messages = parcels(team).filter(|parcel| matches!(parcel.payload, Payload::Message(_)));
+    let messages =
+        outbox_entries(team).filter(|entry| matches!(entry.payload, Payload::Message(_)));
     messages.map(|it| it.targets.iter().map(name).collect::<Vec<_>>().join(" ")).collect()
 }
 
 pub fn last_notice(team: &Rig) -> &str {
-    match &parcels(team).next_back().unwrap().payload {
+    match &outbox_entries(team).next_back().unwrap().payload {
         Payload::Notice(text) => text,
         other => panic!("{other:?}"),
     }
@@ -59,20 +65,20 @@ pub fn last_notice(team: &Rig) -> &str {
 
 /// Each as its chat and its text.
 fn notices(team: &Rig) -> Vec<String> {
-    let notice = |parcel: &OutboxEntry| match &parcel.payload {
-        Payload::Notice(text) => Some(format!("{}: {text}", parcel.lane)),
+    let notice = |entry: &OutboxEntry| match &entry.payload {
+        Payload::Notice(text) => Some(format!("{}: {text}", entry.lane)),
         _ => None,
     };
-    parcels(team).filter_map(notice).collect()
+    outbox_entries(team).filter_map(notice).collect()
 }
 
 fn answer(team: &mut Rig) {
     team.reply("pm", [send("user", P3), WAIT]);
 }
 
-pub fn last_ticket(team: &Rig) -> Ticket {
-    match &parcels(team).next_back().unwrap().payload {
-        Payload::Approval(_, ticket) | Payload::Report(_, ticket) => ticket.clone(),
+pub fn last_ticket(team: &Rig) -> AnswerCode {
+    match &outbox_entries(team).next_back().unwrap().payload {
+        Payload::Approval(_, answer_code) | Payload::Report(_, answer_code) => answer_code.clone(),
         other => panic!("{other:?}"),
     }
 }
@@ -174,8 +180,8 @@ fn an_approval_is_answered_once_by_a_listed_sender_with_its_code() {
         let mut team = bridged(listed.clone(), json!({}));
         say(&mut team, "x1");
         team.reply("pm", [act_in(Tool::Shell, Workspace::Project, None)]);
-        let allow = Ask::Allow(last_ticket(&team));
-        ask(&mut team, "x2", "ann", Ask::Allow(Ticket("1".into()))).unwrap();
+        let allow = PostIntent::Allow(last_ticket(&team));
+        ask(&mut team, "x2", "ann", PostIntent::Allow(AnswerCode("1".into()))).unwrap();
         let _ = ask(&mut team, "x3", "bob", allow.clone());
         assert_eq!(team.project.approvals().count(), 1);
         let effects = ask(&mut team, "x4", "ann", allow.clone()).unwrap();
@@ -195,12 +201,12 @@ fn an_earlier_reports_code_does_not_approve_a_later_one() {
     say(&mut team, "x1");
     team.reply("pm", [Intent::Submit { report: ContentId(7) }]);
     let first = last_ticket(&team);
-    ask(&mut team, "x2", "ann", Ask::RequestChanges(first.clone())).unwrap();
+    ask(&mut team, "x2", "ann", PostIntent::RequestChanges(first.clone())).unwrap();
     team.reply("pm", [Intent::Submit { report: ContentId(8) }]);
     let second = last_ticket(&team);
-    ask(&mut team, "x3", "ann", Ask::Approve(first)).unwrap();
+    ask(&mut team, "x3", "ann", PostIntent::Approve(first)).unwrap();
     assert_eq!(team.project.head().status, Status::Submitted);
-    ask(&mut team, "x4", "ann", Ask::Approve(second)).unwrap();
+    ask(&mut team, "x4", "ann", PostIntent::Approve(second)).unwrap();
     say(&mut team, "x5");
     assert!(last_notice(&team).contains("the project is completed"));
 }
@@ -276,7 +282,10 @@ fn of_several_entries_only_one_that_does_not_listen_mirrors_the_teams_chat() {
     answer(&mut team);
     say(&mut team, "y1");
     team.reply("pm~1", []);
-    assert_eq!(parcels(&team).map(|it| &it.platform).collect::<Vec<_>>(), ["f", "sends", "f"]);
+    assert_eq!(
+        outbox_entries(&team).map(|it| &it.platform).collect::<Vec<_>>(),
+        ["f", "sends", "f"]
+    );
     assert_eq!(sent(&team), ["x1 x", "fallback", "y1 y"]);
 }
 

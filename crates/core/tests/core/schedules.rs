@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use volery_core::*;
 use volery_spec::Priority::*;
-use volery_spec::{Cadence, ScheduleOrder, Start};
+use volery_spec::{Cadence, ScheduleRequest, Start};
 
 use crate::agenda_harness::*;
 use crate::harness::*;
@@ -14,7 +14,7 @@ fn restricted() -> Value {
     with_packs(json!({"communication": {"restrict_non_coordinator_to_coordinator": true}}))
 }
 
-fn first_firings<const N: usize>(from: &str, order: ScheduleOrder<ContentId>, due: [&str; N]) {
+fn first_firings<const N: usize>(from: &str, order: ScheduleRequest<ContentId>, due: [&str; N]) {
     let mut rig = rig();
     rig.now = time(from);
     rig.schedule(order);
@@ -39,7 +39,7 @@ fn a_skipped_hour_fires_once_and_so_does_a_repeated_one() {
 
 #[test]
 fn a_start_is_read_in_the_zone_and_anchors_the_interval() {
-    let from = |start: &str, order| ScheduleOrder {
+    let from = |start: &str, order| ScheduleRequest {
         start: Some(Start::At(start.into())),
         timezone: Some("asia/tokyo".into()),
         ..order
@@ -60,7 +60,7 @@ fn a_start_is_read_in_the_zone_and_anchors_the_interval() {
 fn bad_orders_are_refused_with_the_reason() {
     let mut rig = rig();
     rig.now = time("2027-01-10T00:00Z");
-    let at = |it: &str| ScheduleOrder { start: Some(Start::At(it.into())), ..after("a", 0) };
+    let at = |it: &str| ScheduleRequest { start: Some(Start::At(it.into())), ..after("a", 0) };
     for (order, why) in [
         (at("2027-01-09T00:00Z"), "it is now 2027-01-10"),
         (at("tomorrow"), "is not a time"),
@@ -114,7 +114,7 @@ fn nothing_fires_while_the_team_may_not_work_and_what_was_missed_fires_once() {
 fn a_busy_recipient_holds_one_that_waits_for_quiet_and_keeps_one_of_any_other() {
     let mut rig = rig();
     rig.wake("a");
-    rig.schedule(ScheduleOrder { waits_for_quiet: true, priority: P1, ..after("a", 1) });
+    rig.schedule(ScheduleRequest { waits_for_quiet: true, priority: P1, ..after("a", 1) });
     assert_eq!(rig.project.next_deadline(), None);
     rig.schedule(every("a", MINUTE));
     (0..5).for_each(|_| assert_eq!(rig.next_timer(), MINUTE));
@@ -132,13 +132,13 @@ fn the_policy_binds_the_creator() {
     let mut rig = Rig::new(restricted());
     rig.schedule(every("b", DAY));
     rig.wake("a");
-    let named = |name: &str| ScheduleOrder { sender: Some(name.into()), ..after("pm", 1) };
+    let named = |name: &str| ScheduleRequest { sender: Some(name.into()), ..after("pm", 1) };
     for (order, why) in [
         (after("b", 1), "only the coordinator"),
         (after("user", 1), "only the coordinator"),
         (after("#project", 1), "only the coordinator"),
-        (ScheduleOrder { priority: P0, ..after("pm", 1) }, "no priority"),
-        (ScheduleOrder { priority: P0, ..after("a", 1) }, "no priority"),
+        (ScheduleRequest { priority: P0, ..after("pm", 1) }, "no priority"),
+        (ScheduleRequest { priority: P0, ..after("a", 1) }, "no priority"),
         (named("User"), "cannot send as"),
         (named("b"), "cannot send as"),
         (named("system"), "cannot send as"),
@@ -152,7 +152,7 @@ fn the_policy_binds_the_creator() {
     rig.as_agent("a", Op::Schedule(named("nightly"))).unwrap();
     rig.as_agent("a", Op::Schedule(after("a", 1))).unwrap();
     rig.reply("a", [call(Op::ListSchedules { with_inactive: true })]);
-    let Some(Outcome::Agenda(answer)) = rig.outcomes("a").pop() else { panic!("no list") };
+    let Some(ToolOutcome::Agenda(answer)) = rig.outcomes("a").pop() else { panic!("no list") };
     let AgendaAnswer::Schedules { schedules, .. } = *answer else { panic!("no list") };
     assert_eq!(Vec::from_iter(schedules.iter().map(|it| it.id.0)), [2, 3]);
     rig.next_timer();

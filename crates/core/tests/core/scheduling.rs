@@ -26,7 +26,7 @@ fn p0_interrupts_and_each_open_call_gets_its_true_outcome() {
     let effects = team.apply(Input::Send(draft("a", P0)));
     assert_eq!(
         team.outcomes("a"),
-        [Outcome::Done(TEXT), Outcome::Interrupted, Outcome::NotStarted]
+        [ToolOutcome::Done(TEXT), ToolOutcome::Interrupted, ToolOutcome::NotStarted]
     );
     assert!(matches!(effects[..], [Effect::Abort { .. }, Effect::CallModel { .. }]), "{effects:?}");
     assert_eq!(team.received("a"), [[1], [2]]);
@@ -100,7 +100,10 @@ fn a_submission_waits_for_the_other_calls_of_its_reply() {
     team.reply("pm", [SUBMIT, facts(Tool::FileWrite), SUBMIT]);
     assert_eq!(team.project.head().status, Status::Running);
     team.finish_call("pm", 1);
-    assert_eq!(team.outcomes("pm"), [Outcome::Done(TEXT), Outcome::Submitted, Outcome::NotStarted]);
+    assert_eq!(
+        team.outcomes("pm"),
+        [ToolOutcome::Done(TEXT), ToolOutcome::Submitted, ToolOutcome::NotStarted]
+    );
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn closed() -> Rig {
 }
 
 fn write(team: &mut Rig, id: &str, sender: &str) -> Result<(), Refusal> {
-    ask(team, id, sender, Ask::Message).map(drop)
+    ask(team, id, sender, PostIntent::Message).map(drop)
 }
 
 fn answer(team: &mut Rig, approval: u64, verdict: Verdict) -> Result<(), Refusal> {
@@ -58,10 +58,10 @@ fn only_a_listed_person_answers_and_a_strangers_command_is_never_carried_out() {
     let mut team = bridged(json!({"allowed_senders": ["ann"]}), json!({}));
     say(&mut team, "x1");
     team.reply("pm", [act_in(Tool::Shell, Workspace::Project, None)]);
-    let call = Ask::Allow(last_ticket(&team));
+    let call = PostIntent::Allow(last_ticket(&team));
     ask(&mut team, "y1", "eve", call.clone()).unwrap();
-    assert_eq!(parcels(&team).next_back().unwrap().lane, "y");
-    let admit = Ask::Allow(last_ticket(&team));
+    assert_eq!(outbox_entries(&team).next_back().unwrap().lane, "y");
+    let admit = PostIntent::Allow(last_ticket(&team));
     assert_eq!(ask(&mut team, "y2", "eve", admit.clone()), Err(Refusal::Stale));
 
     ask(&mut team, "y3", "ann", admit).unwrap();

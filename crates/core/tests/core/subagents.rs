@@ -43,10 +43,10 @@ fn calls_in_one_reply_run_together_and_the_parent_holds_no_slot() {
         matches!(team.reply("a~3", [])[..], [Effect::RunTool { .. }]),
         "the command waited for all three"
     );
-    let unanswered = Outcome::Unanswered("out of order".into());
+    let unanswered = ToolOutcome::Unanswered("out of order".into());
     assert_eq!(
         team.outcomes("pm")[1..],
-        [Outcome::Done(ContentId(2)), unanswered, Outcome::Done(ContentId(3))]
+        [ToolOutcome::Done(ContentId(2)), unanswered, ToolOutcome::Done(ContentId(3))]
     );
     assert_eq!((instances(&team), team.agent("a").total_usage().input), (vec![], 200));
     assert_eq!(team.routes(), ["user>pm P3"]);
@@ -76,7 +76,10 @@ fn pitfall_17_cancelling_a_parent_cancels_its_tree() {
         team.reply("a~1", [task("b"), task("b")]);
         team.reply("b~2", [facts(Tool::Shell)]);
         assert!(team.apply(cancel).contains(&Effect::Abort { agent: "b~2".into() }));
-        assert_eq!((instances(&team), team.outcomes("pm")), (vec![], vec![Outcome::Interrupted]));
+        assert_eq!(
+            (instances(&team), team.outcomes("pm")),
+            (vec![], vec![ToolOutcome::Interrupted])
+        );
     }
 }
 
@@ -130,5 +133,8 @@ fn a_sub_agent_that_runs_out_of_steps_tells_its_parent() {
     team.reply("pm", [task("a")]);
     team.reply("a~1", [facts(Tool::FileRead)]);
     team.finish_call("a~1", 0);
-    assert_eq!(team.outcomes("pm"), [Outcome::Unanswered("it reached its max_iterations".into())]);
+    assert_eq!(
+        team.outcomes("pm"),
+        [ToolOutcome::Unanswered("it reached its max_iterations".into())]
+    );
 }

@@ -70,28 +70,28 @@ pub fn steer(task: &str) -> TaskOp {
 }
 
 pub fn report(task: &str, kind: &str) -> TaskOp {
-    let report = Report { kind: kind.into(), message: REPORT, payload: None, verdict: None };
+    let report = TaskReport { kind: kind.into(), message: REPORT, payload: None, verdict: None };
     TaskOp::Report { task: task.into(), report }
 }
 
 pub fn review(task: &str, verdict: ReviewVerdict) -> TaskOp {
     let (kind, verdict) = (ReportKind::Completed, Some(verdict));
-    let report = Report { kind, message: REPORT, payload: None, verdict };
+    let report = TaskReport { kind, message: REPORT, payload: None, verdict };
     TaskOp::Report { task: task.into(), report }
 }
 
 pub fn settled(
     task: TaskId,
     settlement: u32,
-    changes: Option<Result<Changes, String>>,
+    changes: Option<Result<CommittedChanges, String>>,
     checks: Option<Checks>,
 ) -> Input {
     let findings = Findings::default();
     Input::Settled { task, settlement, changes, checks, findings, touched_config: false }
 }
 
-pub fn bookmark() -> Bookmark {
-    Bookmark { kind: "codex".into(), data: "thread".into() }
+pub fn cli_session() -> CliSession {
+    CliSession { kind: "codex".into(), data: "thread".into() }
 }
 
 /// One that leaves the sandbox asks, unless a rule answers it.
@@ -151,7 +151,7 @@ impl Rig {
         self.project.task(id).map_or(id.into(), |task| task.agent.clone())
     }
 
-    pub fn progress(&self, task: &str) -> &Progress {
+    pub fn progress(&self, task: &str) -> &TaskProgress {
         &self.project.task(task).unwrap().progress
     }
 
@@ -168,16 +168,16 @@ impl Rig {
     }
 
     #[track_caller]
-    pub fn unheard(&self, id: &str) -> Vec<SignalId> {
+    pub fn unacked(&self, id: &str) -> Vec<SignalId> {
         let coding = self.activation(id).unwrap().coding.as_ref().unwrap();
-        coding.unheard().map(|signal| signal.id).collect()
+        coding.unacked().map(|signal| signal.id).collect()
     }
 
     #[track_caller]
-    pub fn news(&mut self, id: &str, news: CoderEvent) -> Vec<Effect> {
+    pub fn event(&mut self, id: &str, event: CoderEvent) -> Vec<Effect> {
         let agent = self.id(id);
         let request = self.agent(agent.as_str()).last_request;
-        self.apply(Input::Coder { agent, request, news })
+        self.apply(Input::Coder { agent, request, event })
     }
 
     /// Its worktree is made if it waits for one; its CLI starts, and hears what it was given.
@@ -188,19 +188,19 @@ impl Rig {
             let (activation, tree) = (activation.id, Ok(Some(Worktree::default())));
             self.apply(Input::Prepared { agent: agent.clone(), activation, tree });
         }
-        self.news(id, CoderEvent::Spawned);
-        self.apply(Input::Bookmarked { agent, bookmark: bookmark() });
+        self.event(id, CoderEvent::Spawned);
+        self.apply(Input::CliSessionSaved { agent, cli_session: cli_session() });
         self.hear(id);
     }
 
     #[track_caller]
     pub fn hear(&mut self, id: &str) {
-        self.news(id, CoderEvent::Heard(self.unheard(id)));
+        self.event(id, CoderEvent::Acked(self.unacked(id)));
     }
 
     #[track_caller]
     pub fn end_turn(&mut self, id: &str, how: TurnEnd) -> Vec<Effect> {
-        self.news(id, CoderEvent::Ended { how, touched_config: false })
+        self.event(id, CoderEvent::Ended { how, touched_config: false })
     }
 
     #[track_caller]
@@ -218,8 +218,9 @@ impl Rig {
     /// Commits the task's worktree, if it has one, and runs the checks that are due.
     #[track_caller]
     pub fn settle(&mut self, task: &str, passed: bool) -> Vec<Effect> {
-        let Progress { settlements: settlement, tree, .. } = self.progress(task).clone();
-        let changes = tree.map(|_| Ok(Changes { commit: settlement.to_string(), files: TEXT }));
+        let TaskProgress { settlements: settlement, tree, .. } = self.progress(task).clone();
+        let changes =
+            tree.map(|_| Ok(CommittedChanges { commit: settlement.to_string(), files: TEXT }));
         let task = task.into();
         let checks =
             self.project.checks_due(&task).first().map(|_| Checks { passed, output: CHECKS });

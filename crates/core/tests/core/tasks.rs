@@ -40,7 +40,7 @@ fn a_timeout_counts_from_the_spawn_and_lasts_through_a_crash() {
     rig.user(steer("t_1"));
     rig.now = Timestamp(62_000);
     rig.crash();
-    rig.news("t_1", CoderEvent::Spawned);
+    rig.event("t_1", CoderEvent::Spawned);
     assert_eq!(rig.next_timer(), 3000);
     assert_eq!((rig.status("t_1"), rig.status("t_2")), (TimedOut, Running));
     assert_eq!(rig.progress("t_1").undelivered, [MessageId(1)]);
@@ -161,9 +161,9 @@ fn a_task_that_asks_for_help_waits_with_no_slot() {
 fn a_pane_that_is_still_asks_for_help_until_it_stirs() {
     let mut rig = Rig::with_slots(1);
     rig.launch("t_1", pane());
-    rig.news("t_1", CoderEvent::Still(Some(TEXT)));
+    rig.event("t_1", CoderEvent::Idle(Some(TEXT)));
     assert_eq!(rig.progress("t_1").need, Some(Need::Help(TEXT)));
-    rig.news("t_1", CoderEvent::Still(None));
+    rig.event("t_1", CoderEvent::Idle(None));
     assert_eq!(rig.progress("t_1").need, None);
 }
 
@@ -172,12 +172,12 @@ fn a_dialog_that_comes_and_goes_leaves_a_request_for_help_standing() {
     let mut rig = Rig::with_slots(1);
     rig.launch("t_1", pane());
     rig.user(submit("t_2", pane()));
-    rig.news("t_1", CoderEvent::Dialog(Some(TEXT)));
+    rig.event("t_1", CoderEvent::Dialog(Some(TEXT)));
     assert_eq!(rig.status("t_2"), Queued, "a pane at a dialog keeps its slot");
     rig.report("t_1", "help_requested");
-    rig.news("t_1", CoderEvent::Dialog(Some(TEXT)));
+    rig.event("t_1", CoderEvent::Dialog(Some(TEXT)));
     assert_eq!(rig.progress("t_1").need, Some(Need::Dialog(TEXT)));
-    rig.news("t_1", CoderEvent::Dialog(None));
+    rig.event("t_1", CoderEvent::Dialog(None));
     assert_eq!(rig.progress("t_1").need, Some(Need::Help(REPORT)));
 }
 
@@ -189,7 +189,7 @@ fn a_pane_stays_after_its_report_and_closes_when_cancelled_or_forgotten() {
     rig.launch("t_2", pane());
     assert!(matches!(rig.crash()[..], [Effect::StartTurn { .. }, Effect::StartTurn { .. }]));
     rig.user(steer("t_1"));
-    rig.news("t_1", CoderEvent::NotHeard { signals: rig.unheard("t_1"), why: "no proof".into() });
+    rig.event("t_1", CoderEvent::NotAcked { signals: rig.unacked("t_1"), why: "no proof".into() });
     assert!(!closes(rig.report("t_1", "completed")));
     assert_eq!((rig.status("t_1"), rig.progress("t_1").undelivered.len()), (Completed, 1));
     assert!(closes(rig.user(TaskOp::Cancel("t_2".into()))));

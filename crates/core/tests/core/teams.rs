@@ -209,7 +209,8 @@ fn an_agent_reaches_only_its_own_task_its_team_and_those_below_it() {
     rig.launch("t_2", delegating());
     rig.launch("t_3", member(Worker, delegating()));
     let note = || {
-        let report = Report { kind: "finding".into(), message: TEXT, payload: None, verdict: None };
+        let report =
+            TaskReport { kind: "finding".into(), message: TEXT, payload: None, verdict: None };
         TaskOp::Note { team: "tm_1".into(), task: Some("t_0".into()), position: None, report }
     };
     for (asker, op, why) in [

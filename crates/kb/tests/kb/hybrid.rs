@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-use volery_kb::{Embedder, Found, Shortfall};
+use volery_kb::{Embedder, SearchResults, SearchWarning};
 use volery_testkit::ModelServer;
 
 use crate::notes::*;
@@ -57,19 +57,19 @@ fn server() -> (ModelServer, Embedder, Arc<Mutex<Script>>) {
     (server, embedder, script)
 }
 
-async fn search(notes: &ScratchNotes, embedder: &Embedder, query: &str) -> Found {
-    notes.library.search(query, Some(2), Some(embedder)).await.unwrap()
+async fn search(notes: &ScratchNotes, embedder: &Embedder, query: &str) -> SearchResults {
+    notes.note_index.search(query, Some(2), Some(embedder)).await.unwrap()
 }
 
 async fn embedded(notes: &ScratchNotes, embedder: &Embedder) -> usize {
-    notes.library.index(&[], Some(embedder)).await.unwrap().embedded
+    notes.note_index.index(&[], Some(embedder)).await.unwrap().embedded
 }
 
 #[tokio::test]
 async fn words_and_meaning_are_fused_and_only_new_text_is_embedded() {
     let (mut notes, (_server, embedder, script)) = (ScratchNotes::with(&NOTES), server());
-    notes.library.settings.batch_size = 2;
-    notes.library.settings.query_instruction = Some("Find: ".into());
+    notes.note_index.settings.batch_size = 2;
+    notes.note_index.settings.query_instruction = Some("Find: ".into());
     assert_eq!(embedded(&notes, &embedder).await, 3);
     let found = search(&notes, &embedder, "vehicle swims").await;
     assert_eq!(locations(&found.hits), "fish.md:1 car.md:1");
@@ -80,11 +80,11 @@ async fn words_and_meaning_are_fused_and_only_new_text_is_embedded() {
         [vec![NOTES[0].1, NOTES[1].1], vec![NOTES[2].1], vec!["Find: vehicle swims"]]
     );
 
-    notes.library.settings.max_batch_chars = 12;
+    notes.note_index.settings.max_batch_chars = 12;
     notes.write("bird.md", "The wren sings.\n# A\nshort\n# B\nlonger than a batch");
     assert!(matches!(
         search(&notes, &embedder, "short").await.shortfall,
-        Some(Shortfall::Unembedded(2))
+        Some(SearchWarning::Unembedded(2))
     ));
     assert_eq!(embedded(&notes, &embedder).await, 2);
     assert_eq!(script.lock().unwrap().batches[1..], [["A\n# A\nshort"], ["B\n# B\nlonger"]]);
@@ -105,7 +105,7 @@ async fn another_model_or_dimension_embeds_everything_again() {
     script.lock().unwrap().extra_dimensions = 2;
     assert!(matches!(
         search(&notes, &embedder, "fins").await.shortfall,
-        Some(Shortfall::Unembedded(4))
+        Some(SearchWarning::Unembedded(4))
     ));
     assert_eq!(embedded(&notes, &embedder).await, 4);
     assert_eq!(locations(&search(&notes, &embedder, "fins").await.hits[..1]), "fish.md:1");
@@ -114,9 +114,9 @@ async fn another_model_or_dimension_embeds_everything_again() {
 #[tokio::test]
 async fn a_failing_server_is_retried_resumed_and_searched_without() {
     let (mut notes, (_server, embedder, script)) = (ScratchNotes::with(&NOTES), server());
-    notes.library.settings.batch_size = 1;
+    notes.note_index.settings.batch_size = 1;
     script.lock().unwrap().statuses = [429, 200, 401].into();
-    let error = notes.library.index(&[], Some(&embedder)).await.unwrap_err().to_string();
+    let error = notes.note_index.index(&[], Some(&embedder)).await.unwrap_err().to_string();
     assert!(error.contains("401 Unauthorized: no [secret]"), "{error}");
     assert_eq!(embedded(&notes, &embedder).await, 2);
 

@@ -10,7 +10,7 @@ use crate::notes::*;
 /// Added, changed, removed and unchanged.
 async fn index(notes: &ScratchNotes, paths: &[&str]) -> [usize; 4] {
     let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
-    let indexed = notes.library.index(&paths, None).await.unwrap();
+    let indexed = notes.note_index.index(&paths, None).await.unwrap();
     [indexed.added, indexed.changed, indexed.removed, indexed.unchanged]
 }
 
@@ -26,12 +26,12 @@ async fn only_what_changed_or_is_named_is_indexed() {
     notes.write("a.md", "robin");
     notes.write("deep/e.md", "crow");
     fs::remove_file(notes.path("b.md")).unwrap();
-    assert_eq!(notes.library.status(None).await.unwrap().outdated, 3);
+    assert_eq!(notes.note_index.status(None).await.unwrap().outdated, 3);
     assert_eq!(index(&notes, &["notes/deep", "b.md"]).await, [1, 0, 1, 1]);
     assert_eq!(index(&notes, &[]).await, [0, 1, 0, 3]);
     assert_eq!(notes.find("wren owl").await, "");
     for path in ["notes/absent.md", "notes/../../kb", "/"] {
-        let refused = notes.library.index(&[path.into()], None).await;
+        let refused = notes.note_index.index(&[path.into()], None).await;
         assert!(matches!(refused, Err(Error::NotANote { .. })), "{path}");
     }
 }
@@ -47,9 +47,9 @@ async fn no_hit_is_out_of_date() {
     notes.write("b.md", "robin");
     assert_eq!(notes.find("robin").await, "b.md:1");
     notes.write("b.md", "wren");
-    let found = notes.library.search("wren", None, None).await.unwrap();
+    let found = notes.note_index.search("wren", None, None).await.unwrap();
     assert_eq!(found.hits.len(), 3);
-    notes.library.admits = Arc::new(|path| path.starts_with("notes/new"));
+    notes.note_index.admits = Arc::new(|path| path.starts_with("notes/new"));
     assert_eq!(notes.find("wren").await, "new/c.md:1");
 }
 
@@ -64,19 +64,19 @@ async fn nothing_hidden_or_outside_the_corpus_is_indexed() {
     symlink(&outside, notes.path("folder")).unwrap();
     symlink(outside.join("c.md"), notes.path("link.md")).unwrap();
     fs::write(notes.path("latin1.md"), b"caf\xe9 wren").unwrap();
-    let indexed = notes.library.index(&[], None).await.unwrap();
+    let indexed = notes.note_index.index(&[], None).await.unwrap();
     assert!(indexed.to_string().contains("Skipped notes/link.md: it is a symlink"), "{indexed}");
     assert_eq!(notes.find("wren").await, "latin1.md:1");
 
-    notes.library.settings.corpus_dir = Some("notes/folder".into());
-    assert!(matches!(notes.library.index(&[], None).await, Err(Error::NoCorpus(_))));
+    notes.note_index.settings.corpus_dir = Some("notes/folder".into());
+    assert!(matches!(notes.note_index.index(&[], None).await, Err(Error::NoCorpus(_))));
 }
 
 #[tokio::test]
 async fn an_index_of_another_format_or_none_is_rebuilt() {
     let notes = ScratchNotes::with(&[("a.md", "wren")]);
     index(&notes, &[]).await;
-    let file = &notes.library.file;
+    let file = &notes.note_index.file;
     rusqlite::Connection::open(file).unwrap().pragma_update(None, "user_version", 999).unwrap();
     assert_eq!(index(&notes, &[]).await, [1, 0, 0, 0]);
     fs::write(file, "not a database ".repeat(100)).unwrap();
@@ -87,18 +87,18 @@ async fn an_index_of_another_format_or_none_is_rebuilt() {
 async fn indexing_that_stops_halfway_or_runs_twice_at_once_loses_and_doubles_nothing() {
     let notes = ScratchNotes::with(&[]);
     (0..1200).for_each(|number| notes.write(&format!("{number}.md"), &format!("bird{number}")));
-    let mut doomed = notes.library.clone();
+    let mut doomed = notes.note_index.clone();
     doomed.observer = Arc::new(|progress| {
         assert_eq!(progress, Progress::Notes { done: 500, total: 1200 });
         std::panic::resume_unwind(Box::new(()));
     });
     assert!(doomed.index(&[], None).await.is_err());
-    assert_eq!(notes.library.status(None).await.unwrap().notes, 500);
+    assert_eq!(notes.note_index.status(None).await.unwrap().notes, 500);
     for _ in 0..2 {
         tokio::join!(index(&notes, &[]), index(&notes, &[]), notes.find("bird7"));
-        let status = notes.library.status(None).await.unwrap();
+        let status = notes.note_index.status(None).await.unwrap();
         assert_eq!((status.notes, status.passages, status.outdated), (1200, 1200, 0));
         assert_eq!(notes.find("bird999").await, "999.md:1");
-        fs::remove_file(&notes.library.file).unwrap();
+        fs::remove_file(&notes.note_index.file).unwrap();
     }
 }

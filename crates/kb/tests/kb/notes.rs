@@ -5,32 +5,32 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use volery_kb::{Hit, Library};
+use volery_kb::{Hit, NoteIndex};
 use volery_spec::KnowledgeBase;
 
 pub struct ScratchNotes {
-    pub library: Library,
+    pub note_index: NoteIndex,
     pub scratch: TempDir,
 }
 
 impl ScratchNotes {
     pub fn with(notes: &[(&str, &str)]) -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        let library = Library {
+        let note_index = NoteIndex {
             root: scratch.path().join("root"),
             settings: KnowledgeBase { corpus_dir: Some("notes".into()), ..Default::default() },
             file: scratch.path().join("kb/default.sqlite"),
             admits: Arc::new(|_| true),
             observer: Arc::new(|_| {}),
         };
-        let scratch = Self { library, scratch };
+        let scratch = Self { note_index, scratch };
         fs::create_dir_all(scratch.path("")).unwrap();
         notes.iter().for_each(|(name, text)| scratch.write(name, text));
         scratch
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.library.root.join("notes").join(name)
+        self.note_index.root.join("notes").join(name)
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -39,7 +39,7 @@ impl ScratchNotes {
     }
 
     pub async fn hits(&self, query: &str) -> Vec<Hit> {
-        self.library.search(query, None, None).await.unwrap().hits
+        self.note_index.search(query, None, None).await.unwrap().hits
     }
 
     pub async fn find(&self, query: &str) -> String {

@@ -72,7 +72,7 @@ async fn a_question_finds_notes_with_some_of_its_words_in_any_form() {
     ] {
         assert_eq!(notes.find(query).await, "keys.md:2", "{query}");
     }
-    let empty = notes.library.search(" *\" ", None, None).await;
+    let empty = notes.note_index.search(" *\" ", None, None).await;
     assert!(matches!(empty, Err(Error::EmptyQuery)));
 }
 

@@ -28,7 +28,7 @@ const SEARCH_FEE: f64 = 0.025;
 
 /// The prices of one model on one server.
 #[derive(Debug)]
-pub struct Tariff {
+pub struct Pricing {
     source: PriceSource,
     /// Dollars for each request.
     fee: f64,
@@ -56,7 +56,7 @@ pub enum NoPrice {
     Local,
 }
 
-impl Tariff {
+impl Pricing {
     /// Finds the prices for requests that have no options, such as those for embeddings.
     pub fn of(seller: &Seller, preset: &Preset) -> Self {
         Self::find(seller, preset, &Fields::new())

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use volery_models::{Answer, Failure, Next};
+use volery_models::{Completion, ModelError, NextStep};
 use volery_testkit::{Dialect, shared};
 
 use crate::harness::*;
@@ -56,7 +56,7 @@ fn recordings() -> Option<Vec<Recording>> {
     Some(all)
 }
 
-fn play(harness: &Harness, stream: &[u8], seed: u64) -> Result<Answer, Failure> {
+fn play(harness: &Harness, stream: &[u8], seed: u64) -> Result<Completion, ModelError> {
     let mut random = fastrand::Rng::with_seed(seed);
     let longest = [3, 40, 700, 100_000][seed as usize % 4];
     let mut rest = stream;
@@ -65,7 +65,7 @@ fn play(harness: &Harness, stream: &[u8], seed: u64) -> Result<Answer, Failure> 
     harness.ask(&hello(), |it| it.pieces(pieces)).1
 }
 
-fn outcome(Answer { reply, usage }: &Answer) -> Value {
+fn outcome(Completion { reply, usage }: &Completion) -> Value {
     let calls = reply.calls.iter().map(|call| {
         let blank = (call.arguments.is_empty() && !reply.truncated).then(|| json!({}));
         let arguments =
@@ -138,9 +138,9 @@ fn every_recording_gives_what_the_vendors_sdk_gives_however_it_is_split() {
             .find_map(Value::as_str);
         assert!(failure.message.contains(said.unwrap()) && !failure.billed, "{name}: {failure:?}");
         let next = if name.contains("overflow") {
-            Next::Compact { window: Some(512) }
+            NextStep::Compact { window: Some(512) }
         } else {
-            Next::Stop
+            NextStep::Stop
         };
         assert_eq!(failure.next, next, "{name}");
     }
@@ -201,7 +201,10 @@ fn a_stream_that_is_cut_short_is_never_an_answer() {
             let name = format!("{} cut at {cut}", recording.name());
             match play(&harness, &stream[..cut], 3) {
                 Err(failure) => {
-                    assert!(matches!(failure.next, Next::Retry { .. }) && failure.billed, "{name}")
+                    assert!(
+                        matches!(failure.next, NextStep::Retry { .. }) && failure.billed,
+                        "{name}"
+                    )
                 }
                 // Only what follows the reply, such as its usage, was lost.
                 Ok(answer) => assert!(cut > ending && answer.reply == whole.reply, "{name}"),

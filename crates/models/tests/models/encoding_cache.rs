@@ -2,12 +2,12 @@
 
 use serde_json::json;
 use volery_core::Reply;
-use volery_models::{Memo, Request, Turn};
-use volery_testkit::{Dialect, Signed};
+use volery_models::{EncodingCache, HistoryTurn, ModelRequest};
+use volery_testkit::{Dialect, SignedReply};
 
 use crate::harness::*;
 
-fn grow(harness: &mut Harness, turns: &mut Vec<Turn>, random: &mut fastrand::Rng) {
+fn grow(harness: &mut Harness, turns: &mut Vec<HistoryTurn>, random: &mut fastrand::Rng) {
     let said = |text: &str| round(Reply { text: text.into(), ..Reply::default() });
     match random.u8(..12) {
         0 => turns.push(user(" ")),
@@ -29,7 +29,7 @@ fn grow(harness: &mut Harness, turns: &mut Vec<Turn>, random: &mut fastrand::Rng
             harness.rejected(turns, 400, lessons[random.usize(..3)]);
         }
         9 => {
-            let reply = Signed { signature: "s", text: "Seen.", ..Signed::default() };
+            let reply = SignedReply { signature: "s", text: "Seen.", ..SignedReply::default() };
             let (_, answer) = harness.ask(turns, |it| it.reply(&reply));
             turns.push(round(answer.unwrap().reply));
         }
@@ -45,12 +45,12 @@ fn whatever_is_added_or_learnt_between_requests() {
         for seed in 0..4 {
             let mut harness = Harness::with(dialect, json!({}), preset.clone());
             let other = Harness::new(dialect).model;
-            let (mut turns, mut cache) = (hello(), Memo::default());
+            let (mut turns, mut cache) = (hello(), EncodingCache::default());
             let mut random = fastrand::Rng::with_seed(seed);
             for _ in 0..25 {
                 (0..random.u8(..3)).for_each(|_| grow(&mut harness, &mut turns, &mut random));
                 let model = if random.u8(..10) == 0 { &other } else { &harness.model };
-                let request = Request {
+                let request = ModelRequest {
                     system: harness.system,
                     tools: &harness.tools,
                     turns: &turns,

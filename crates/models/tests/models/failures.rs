@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use volery_models::Next;
+use volery_models::NextStep;
 use volery_testkit::Dialect::{self, *};
 use volery_testkit::{finish_event, text_event};
 
 use crate::harness::*;
 
-const RETRY: Next = Next::Retry { after: Duration::ZERO };
+const RETRY: NextStep = NextStep::Retry { after: Duration::ZERO };
 
-fn after_status(status: u16, headers: &str, error: Value) -> Next {
+fn after_status(status: u16, headers: &str, error: Value) -> NextStep {
     let body = json!({"error": error}).to_string();
     let failure =
         Harness::new(Chat).ask(&hello(), |it| it.status(status, headers, &body)).1.unwrap_err();
@@ -22,7 +22,7 @@ fn after_status(status: u16, headers: &str, error: Value) -> Next {
 #[test]
 fn pitfall_14_retry_after_is_kept_whole_in_each_of_its_forms() {
     let wait = |headers: &str, error| match after_status(429, headers, error) {
-        Next::Retry { after } => after.as_secs_f64(),
+        NextStep::Retry { after } => after.as_secs_f64(),
         next => panic!("{next:?}"),
     };
     assert_eq!(wait("retry-after: 10800\r\n", json!({})), 10_800.0);
@@ -41,7 +41,7 @@ fn pitfall_14_retry_after_is_kept_whole_in_each_of_its_forms() {
 
 #[test]
 fn statuses_are_sorted_by_what_to_do_next() {
-    let window = |window| Next::Compact { window: Some(window) };
+    let window = |window| NextStep::Compact { window: Some(window) };
     for (status, code, message, next) in [
         (
             429,
@@ -49,30 +49,30 @@ fn statuses_are_sorted_by_what_to_do_next() {
             "Rate limit reached. Add a payment method at /account/billing.",
             RETRY,
         ),
-        (429, "insufficient_quota", "You exceeded your current quota.", Next::Stop),
-        (429, "1113", "Insufficient balance or no resource package.", Next::Stop),
+        (429, "insufficient_quota", "You exceeded your current quota.", NextStep::Stop),
+        (429, "1113", "Insufficient balance or no resource package.", NextStep::Stop),
         (
             429,
             "RESOURCE_EXHAUSTED",
             "Quota exceeded for metric: requests, limit: 0, model: x",
-            Next::Stop,
+            NextStep::Stop,
         ),
-        (402, "", "Pay.", Next::Stop),
+        (402, "", "Pay.", NextStep::Stop),
         (529, "overloaded_error", "Overloaded", RETRY),
         (503, "", "", RETRY),
-        (501, "", "", Next::Stop),
-        (413, "request_too_large", "", Next::Compact { window: None }),
+        (501, "", "", NextStep::Stop),
+        (413, "request_too_large", "", NextStep::Compact { window: None }),
         (
             429,
             "rate_limit_exceeded",
             "Request too large on tokens per min: Limit 30000, Requested 40000",
-            Next::Compact { window: None },
+            NextStep::Compact { window: None },
         ),
         (
             400,
             "context_length_exceeded",
             "Your input exceeds the context window of this model.",
-            Next::Compact { window: None },
+            NextStep::Compact { window: None },
         ),
         (
             400,
@@ -109,18 +109,18 @@ fn errors_inside_a_stream_are_sorted_alike() {
     for (dialect, event, next) in [
         (Responses, failed("server_error"), RETRY),
         (Responses, failed("rate_limit_exceeded"), RETRY),
-        (Responses, failed("insufficient_quota"), Next::Stop),
-        (Responses, failed("invalid_prompt"), Next::Stop),
+        (Responses, failed("insufficient_quota"), NextStep::Stop),
+        (Responses, failed("invalid_prompt"), NextStep::Stop),
         (
             Responses,
             json!({"type": "error", "code": "context_length_exceeded", "message": "No."}),
-            Next::Compact { window: None },
+            NextStep::Compact { window: None },
         ),
         (Anthropic, typed("overloaded_error"), RETRY),
-        (Anthropic, typed("billing_error"), Next::Stop),
-        (Anthropic, typed("permission_error"), Next::Stop),
+        (Anthropic, typed("billing_error"), NextStep::Stop),
+        (Anthropic, typed("permission_error"), NextStep::Stop),
         (Gemini, json!({"error": {"code": 503, "status": "UNAVAILABLE", "message": "No."}}), RETRY),
-        (Chat, json!({"error": {"code": "invalid_api_key", "message": "No."}}), Next::Stop),
+        (Chat, json!({"error": {"code": "invalid_api_key", "message": "No."}}), NextStep::Stop),
         (Chat, json!({"error": {"code": "429", "message": "No."}}), RETRY),
         (Chat, json!({"error": "No."}), RETRY),
     ] {
@@ -163,7 +163,7 @@ fn a_refusal_or_a_filter_stops_with_its_reason() {
         (Gemini, json!([{"promptFeedback": {"blockReason": "BLOCKLIST"}}]), "(BLOCKLIST)"),
     ] {
         let failure = Harness::new(dialect).streamed(&hello(), events).unwrap_err();
-        assert_eq!((failure.next, failure.billed), (Next::Stop, true));
+        assert_eq!((failure.next, failure.billed), (NextStep::Stop, true));
         assert_eq!(failure.message, format!("provider `mock` withheld the reply {reason}"));
     }
 }
@@ -176,7 +176,7 @@ fn a_malformed_call_is_tried_three_times_whatever_other_agents_get() {
         let events = json!([{"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}]);
         harness.streamed(&hello(), events).unwrap_err().next
     });
-    assert_eq!(tries, [RETRY, RETRY, Next::Stop]);
+    assert_eq!(tries, [RETRY, RETRY, NextStep::Stop]);
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_server_that_never_speaks_the_protocol_is_given_up_on_by_its_url() {
             RETRY
         );
         let failure = harness.ask(&hello(), |it| it.events([])).1.unwrap_err();
-        assert_eq!(failure.next, Next::Stop);
+        assert_eq!(failure.next, NextStep::Stop);
         assert!(failure.message.contains(&harness.server.url()), "{failure}");
 
         harness.body(&hello());

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use volery_core::{Image, Reply, ToolCall};
 use volery_models::{
-    Answer, Connection, Endpoint, Failure, Model, Request, Round, ToolResult, ToolSchema, Turn,
+    AssistantTurn, Completion, Connection, Endpoint, HistoryTurn, Model, ModelError, ModelRequest,
+    ToolResult, ToolSchema,
 };
 use volery_spec::{AgentSpec, Tuning};
-use volery_testkit::{Dialect, Exchange, ModelServer, Signed};
+use volery_testkit::{Dialect, Exchange, ModelServer, SignedReply};
 
 pub const PIXELS: &str = "cGl4ZWxz";
 
@@ -83,10 +84,10 @@ impl Harness {
     /// Returns the request's body, and the outcome.
     pub fn ask(
         &self,
-        turns: &[Turn],
+        turns: &[HistoryTurn],
         answer: impl FnOnce(Exchange) + Send,
-    ) -> (Value, Result<Answer, Failure>) {
-        let call = self.model.prepare(&Request {
+    ) -> (Value, Result<Completion, ModelError>) {
+        let call = self.model.prepare(&ModelRequest {
             system: self.system,
             tools: &self.tools,
             turns,
@@ -103,46 +104,46 @@ impl Harness {
         })
     }
 
-    pub fn body(&self, turns: &[Turn]) -> Value {
+    pub fn body(&self, turns: &[HistoryTurn]) -> Value {
         self.ask(turns, |it| {
-            it.reply(&Signed { signature: "s", text: "Done.", ..Signed::default() })
+            it.reply(&SignedReply { signature: "s", text: "Done.", ..SignedReply::default() })
         })
         .0
     }
 
     /// Adds a signed reply with two calls to `turns`, and returns the request that led to it.
-    pub fn step(&self, turns: &mut Vec<Turn>, signature: &str) -> Value {
+    pub fn step(&self, turns: &mut Vec<HistoryTurn>, signature: &str) -> Value {
         let calls = vec![("a", "look", json!({"at": "sky"})), ("b", "look", json!({}))];
         let (body, answer) =
-            self.ask(turns, |it| it.reply(&Signed { signature, text: "Looking.", calls }));
+            self.ask(turns, |it| it.reply(&SignedReply { signature, text: "Looking.", calls }));
         turns.push(round(answer.unwrap().reply));
         body
     }
 
-    pub fn streamed(&self, turns: &[Turn], events: Value) -> Result<Answer, Failure> {
+    pub fn streamed(&self, turns: &[HistoryTurn], events: Value) -> Result<Completion, ModelError> {
         self.ask(turns, |mut it| it.begin(events.as_array().unwrap().clone())).1
     }
 
-    pub fn rejected(&self, turns: &[Turn], status: u16, message: &str) -> Failure {
+    pub fn rejected(&self, turns: &[HistoryTurn], status: u16, message: &str) -> ModelError {
         let body = json!({"error": {"message": message}}).to_string();
         self.ask(turns, |it| it.status(status, "", &body)).1.unwrap_err()
     }
 }
 
-pub fn user(text: &str) -> Turn {
-    Turn::User(text.into())
+pub fn user(text: &str) -> HistoryTurn {
+    HistoryTurn::User(text.into())
 }
 
-pub fn hello() -> Vec<Turn> {
+pub fn hello() -> Vec<HistoryTurn> {
     vec![user("Hello.")]
 }
 
 /// The reply as it comes back from a journal, with a result for each call.
-pub fn round(reply: Reply) -> Turn {
+pub fn round(reply: Reply) -> HistoryTurn {
     let reply: Reply = serde_json::from_str(&serde_json::to_string(&reply).unwrap()).unwrap();
     let results =
         vec![ToolResult { text: "A wren.".into(), failed: false, image: None }; reply.calls.len()];
-    Turn::Assistant(Round::new(reply, results).unwrap())
+    HistoryTurn::Assistant(AssistantTurn::new(reply, results).unwrap())
 }
 
 pub fn call(id: &str, name: &str, arguments: &str) -> ToolCall {
@@ -150,14 +151,16 @@ pub fn call(id: &str, name: &str, arguments: &str) -> ToolCall {
 }
 
 /// A round of two calls: the first returns an image, and the second fails with no text.
-pub fn pictured(media_type: &str, base64: &str) -> Turn {
+pub fn pictured(media_type: &str, base64: &str) -> HistoryTurn {
     let image = Some(Image { media_type: media_type.into(), base64: base64.into() });
     let results = vec![
         ToolResult { text: "[picture]".into(), failed: false, image },
         ToolResult { text: String::new(), failed: true, image: None },
     ];
     let calls = vec![call("p", "look", "{}"), call("q", "look", "{}")];
-    Turn::Assistant(Round::new(Reply { calls, ..Reply::default() }, results).unwrap())
+    HistoryTurn::Assistant(
+        AssistantTurn::new(Reply { calls, ..Reply::default() }, results).unwrap(),
+    )
 }
 
 pub fn holds(body: &Value, text: &str) -> bool {

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 use volery_core::Reply;
-use volery_models::Turn;
+use volery_models::HistoryTurn;
 use volery_testkit::Dialect::{self, *};
 use volery_testkit::{call_event, finish_event};
 
 use crate::harness::*;
 
 /// Turns from every protocol, and everything awkward that a history may hold.
-pub fn mixed_history() -> Vec<Turn> {
+pub fn mixed_history() -> Vec<HistoryTurn> {
     let mut turns = hello();
     for dialect in Dialect::ALL {
         Harness::of(dialect, "other").step(&mut turns, "foreign-signature");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use volery_core::{Rates, Usage, Usd};
-use volery_models::{Delta, Failure, Meter, Model, NoPrice, Request};
+use volery_models::{Delta, Meter, Model, ModelError, ModelRequest, NoPrice};
 use volery_spec::Vendor;
 use volery_testkit::Dialect::{self, *};
 
@@ -18,10 +18,15 @@ fn listed(name: &str, url: &str, preset: Value) -> Model {
 }
 
 /// Sends a request with a cap of 20 tokens, and answers it with events that make it fail.
-fn meter_of_failure(dialect: Dialect, events: &Value, on_delta: fn(Delta<'_>)) -> (Meter, Failure) {
+fn meter_of_failure(
+    dialect: Dialect,
+    events: &Value,
+    on_delta: fn(Delta<'_>),
+) -> (Meter, ModelError) {
     let harness = Harness::with(dialect, json!({}), json!({"price": {"input": 1, "output": 10}}));
     let (turns, speaker) = (&hello(), ["ada"; 2]);
-    let request = Request { system: "", tools: &[], turns, speaker, replies: 0, output_cap: 20 };
+    let request =
+        ModelRequest { system: "", tools: &[], turns, speaker, replies: 0, output_cap: 20 };
     let call = harness.model.prepare(&request);
     let meter = call.meter();
     std::thread::scope(|scope| {
@@ -140,7 +145,7 @@ fn a_script_is_free_unless_it_says_otherwise_and_summarises_without_using_a_repl
     let model = Model::scripted(serde_json::from_value(script).unwrap(), &preset);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let answer = |replies| {
-        let request = Request {
+        let request = ModelRequest {
             system: "",
             tools: &[],
             turns: &[],
@@ -180,7 +185,7 @@ fn a_model_with_no_price_is_charged_as_its_vendors_dearest_unless_it_runs_on_thi
         ("ollama", far, Chat, "claude-wren-9", "local"),
     ] {
         let model = model(name, url, dialect, json!({}), json!({"model": id}));
-        let found = match model.tariff().no_price() {
+        let found = match model.pricing().no_price() {
             Some(NoPrice::Vendor(vendor, price)) => {
                 format!("{vendor} {}", Usd::from(price.output).0 as f64 / 1e9)
             }
@@ -270,7 +275,7 @@ fn a_model_that_searches_the_web_has_a_fee_for_each_request() {
 
 #[test]
 fn a_step_in_the_price_is_found() {
-    let step = |id| listed("any", "http://gateway.invalid", json!({"model": id})).tariff().step();
+    let step = |id| listed("any", "http://gateway.invalid", json!({"model": id})).pricing().step();
     let steps = ["claude-haiku-5-5", "gpt-6.2-sol", "claude-opus-5-6", "wren"].map(step);
     assert_eq!(steps, [Some(100_000), Some(272_000), None, None]);
 }
@@ -284,8 +289,14 @@ fn claude_caches_behind_an_alias_and_never_for_a_summary() {
         let model = model(name, "http://127.0.0.1:9", dialect, json!({}), json!({"model": id}));
         let is_marked = |replies| {
             let (turns, speaker) = (&hello(), ["ada"; 2]);
-            let request =
-                Request { system: "Watch.", tools: &[], turns, speaker, replies, output_cap: 99 };
+            let request = ModelRequest {
+                system: "Watch.",
+                tools: &[],
+                turns,
+                speaker,
+                replies,
+                output_cap: 99,
+            };
             String::from_utf8_lossy(model.prepare(&request).body()).contains("cache_control")
         };
         assert_eq!([is_marked(0), is_marked(u64::MAX)], [true, false], "{id}");

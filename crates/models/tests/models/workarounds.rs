@@ -1,14 +1,14 @@
 //! Rejections that a changed request avoids.
 
 use serde_json::json;
-use volery_models::{Failure, Next};
+use volery_models::{ModelError, NextStep};
 use volery_testkit::Dialect::{self, *};
 
 use crate::harness::*;
 
 #[track_caller]
-fn is_amended(failure: Failure) {
-    assert_eq!((failure.next, failure.billed), (Next::Amend, false), "{failure}");
+fn is_amended(failure: ModelError) {
+    assert_eq!((failure.next, failure.billed), (NextStep::Amend, false), "{failure}");
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_cap_that_is_too_large_is_lowered_to_the_stated_maximum_or_halved() {
     }
     let harness = Harness::new(Chat);
     let tries = (0..20).take_while(|_| {
-        harness.rejected(&hello(), 400, "max_tokens is too large").next != Next::Stop
+        harness.rejected(&hello(), 400, "max_tokens is too large").next != NextStep::Stop
     });
     assert_eq!(tries.count(), 6);
 }
@@ -62,7 +62,7 @@ fn a_rejected_signature_is_left_out_and_later_ones_are_not() {
         is_amended(harness.rejected(&turns, 400, message));
         assert_eq!(
             harness.rejected(&turns, 400, message).next,
-            Next::Stop,
+            NextStep::Stop,
             "nothing is left to leave out"
         );
         harness.step(&mut turns, "accepted");
@@ -91,7 +91,7 @@ fn a_model_that_takes_no_images_is_sent_none_again() {
     let turns = [user("Hello."), pictured("image/png", PIXELS)];
     assert_eq!(
         insistent.rejected(&turns, 400, "This model does not support images").next,
-        Next::Stop
+        NextStep::Stop
     );
 }
 
@@ -153,7 +153,7 @@ fn a_servers_own_form_of_its_protocol_is_learnt_once() {
         is_amended(harness.rejected(&turns, 400, message));
         assert_eq!(harness.body(&turns).pointer(place), expected.as_ref(), "{message}");
         assert!(
-            (0..2).any(|_| harness.rejected(&turns, 400, message).next == Next::Stop),
+            (0..2).any(|_| harness.rejected(&turns, 400, message).next == NextStep::Stop),
             "{message}"
         );
     }

@@ -56,7 +56,7 @@ async fn converse(scene: &Scene, cli: Cli, options: &[&str]) {
     for (number, text) in ["-x\n1. one\n2. two", "!touch ran @x", &long].into_iter().enumerate() {
         scene.pane.say(text).await.unwrap();
         let request = server.next_about(cli, text);
-        assert_eq!(request.news().matches(text).count(), 1);
+        assert_eq!(request.new_messages().matches(text).count(), 1);
         request.say(&format!("Answer {number}"));
         scene.shows(&format!("Answer {number}")).await;
     }

@@ -1,6 +1,6 @@
 use serde_json::json;
 use volery_platforms::{ConnectionState, Credentials, Destination, PlatformError};
-use volery_testkit::feishu::{APP_SECRET, Mishap, Setup, StandIn};
+use volery_testkit::feishu::{APP_SECRET, SendFault, Setup, StandIn};
 
 use crate::bot::{Bot, entry};
 
@@ -90,18 +90,18 @@ fn a_target_that_is_gone_is_told_from_a_bad_message_and_an_outage() {
         "not in the chat: add it",
     );
 
-    let after = |mishaps: &[Mishap]| {
-        feishu.set(|it| it.mishaps.extend(mishaps));
+    let after = |send_faults: &[SendFault]| {
+        feishu.set(|it| it.send_faults.extend(send_faults));
         bot.post("a", "1").unwrap_err()
     };
-    for passing in [Mishap::Refused(230020), Mishap::Refused(230049), Mishap::Page(502)] {
+    for passing in [SendFault::Refused(230020), SendFault::Refused(230049), SendFault::Page(502)] {
         assert!(matches!(after(&[passing]), PlatformError::Retry { .. }), "{passing:?}");
     }
-    assert!(matches!(after(&[Mishap::Refused(99991663); 2]), PlatformError::Retry { .. }));
-    assert!(matches!(after(&[Mishap::Refused(230022)]), PlatformError::Rejected(_)));
-    assert!(matches!(after(&[Mishap::Refused(99992361)]), PlatformError::Gone(_)));
-    needs_person(after(&[Mishap::Refused(99991401)]), "IP allow-list");
-    needs_person(after(&[Mishap::Refused(4242)]), "code 4242");
+    assert!(matches!(after(&[SendFault::Refused(99991663); 2]), PlatformError::Retry { .. }));
+    assert!(matches!(after(&[SendFault::Refused(230022)]), PlatformError::Rejected(_)));
+    assert!(matches!(after(&[SendFault::Refused(99992361)]), PlatformError::Gone(_)));
+    needs_person(after(&[SendFault::Refused(99991401)]), "IP allow-list");
+    needs_person(after(&[SendFault::Refused(4242)]), "code 4242");
     assert_eq!(feishu.record().sent, []);
 }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use volery_platforms::{Destination, PlatformError};
-use volery_testkit::feishu::{MAX_BODY_BYTES, Mishap, StandIn};
+use volery_testkit::feishu::{MAX_BODY_BYTES, SendFault, StandIn};
 
 use crate::bot::Bot;
 
@@ -45,7 +45,7 @@ fn the_reaction_is_the_configured_one() {
 #[test]
 fn a_send_that_is_repeated_arrives_once() {
     let feishu = StandIn::start();
-    feishu.set(|it| it.mishaps = [Mishap::RateLimited(7), Mishap::AnswerLost].into());
+    feishu.set(|it| it.send_faults = [SendFault::RateLimited(7), SendFault::AnswerLost].into());
     let (bot, key) = (Bot::of(&feishu), "k".repeat(200));
     let seven = Some(Duration::from_secs(7));
     assert!(

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{
     ContentId, Nudge, NudgeKind, Plan, PlanChange, PlanHeadline, PlanId, PlanItem, PlanStatus,
-    Project, Purpose, Schedule, ScheduleChange, ScheduleId, ScheduleStatus, Status, Timestamp,
+    Project, Schedule, ScheduleChange, ScheduleId, ScheduleStatus, Status, TimerPurpose, Timestamp,
 };
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, Cadence, ItemStatus, Priority};
@@ -86,7 +86,7 @@ impl View {
             })
         };
         let nudge = project.timers_of(&plan.owner).find(|timer| {
-            matches!(timer.purpose, Purpose::Nudge(Nudge { kind: NudgeKind::Plan, .. }))
+            matches!(timer.purpose, TimerPurpose::Nudge(Nudge { kind: NudgeKind::Plan, .. }))
         });
         let PlanHeadline { status, open, .. } = plan.headline();
         Ok(PlanView {

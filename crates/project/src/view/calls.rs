@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use volery_core::{CallId, EventKind};
 use volery_spec::{AgentId, Spec, Tool, ToolName, text};
-use volery_store::{Record, Window};
+use volery_store::{EventRecord, Window};
 
 use super::{Time, View};
 use crate::Error;
@@ -76,7 +76,7 @@ impl View {
         let by_model_name: BTreeMap<_, _> =
             tools.iter().map(|tool| (tool.as_str().replace('.', "_"), tool.as_str())).collect();
         let mut calls = Vec::new();
-        for Record { seq, at, agent, kind } in
+        for EventRecord { seq, at, agent, kind } in
             self.journal.events_of_type("tool.completed", agent, window)?
         {
             let EventKind::ToolCompleted { call, outcome } = kind else { continue };

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 use volery_core::{
-    ActivationId, Address, Agent, CallId, CallState, Cause, Content, ContentId, EventKind, Job,
-    Message, Party, Phase, Project, Recovery, Signal, Subject, Tally, ToolCall,
+    ActivationId, ActivationTotals, Address, Agent, CallId, CallState, Cause, Content, ContentId,
+    EventKind, Message, ModelJob, Party, Phase, Project, Recovery, Signal, Subject, ToolCall,
 };
 use volery_spec::{AgentId, Channel, Tool};
-use volery_store::{Record, Window};
+use volery_store::{EventRecord, Window};
 
 use super::{ActivationStatus, Time, Tone, View, event_text};
 use crate::Error;
@@ -40,7 +40,7 @@ pub struct TranscriptStep {
 #[derive(Debug)]
 pub enum StepKind {
     Woke { activation: ActivationId, cause: String },
-    Ended { status: ActivationStatus, how: String, tally: Tally },
+    Ended { status: ActivationStatus, how: String, totals: ActivationTotals },
     Received(Received),
     Reasoning(String),
     Said(String),
@@ -159,7 +159,7 @@ impl View {
         })
     }
 
-    fn add_steps(&self, steps: &mut Vec<TranscriptStep>, record: Record) -> Result<(), Error> {
+    fn add_steps(&self, steps: &mut Vec<TranscriptStep>, record: EventRecord) -> Result<(), Error> {
         let (seq, at) = (record.seq, Time(record.at));
         let step = |kind| TranscriptStep { seq, at, kind };
         let Some(id) = affected_call(&record.kind) else {
@@ -191,14 +191,14 @@ impl View {
         Ok(())
     }
 
-    fn step_kinds(&self, record: Record) -> Result<Vec<StepKind>, Error> {
+    fn step_kinds(&self, record: EventRecord) -> Result<Vec<StepKind>, Error> {
         use EventKind::*;
         let received = |signals: &[Signal]| -> Result<Vec<StepKind>, Error> {
             let told = signals.iter().filter(|signal| signal.cause != Cause::Compact);
             told.map(|signal| self.received(signal).map(StepKind::Received)).collect()
         };
-        let ended = |status, how: &str, tally: &Tally| {
-            vec![StepKind::Ended { status, how: how.into(), tally: *tally }]
+        let ended = |status, how: &str, totals: &ActivationTotals| {
+            vec![StepKind::Ended { status, how: how.into(), totals: *totals }]
         };
         Ok(match &record.kind {
             ActivationStarted { activation, signals } => {
@@ -206,12 +206,14 @@ impl View {
                 [woke].into_iter().chain(received(signals)?).collect()
             }
             SignalsJoined { signals, .. } => received(signals)?,
-            ActivationCompleted { finish, useful, tally, .. } => {
-                ended(ActivationStatus::Completed, &event_text::finished(*finish, *useful), tally)
+            ActivationCompleted { finish, useful, totals, .. } => {
+                ended(ActivationStatus::Completed, &event_text::finished(*finish, *useful), totals)
             }
-            ActivationFailed { error, tally, .. } => ended(ActivationStatus::Failed, error, tally),
-            ActivationCancelled { reason, tally, .. } => {
-                ended(ActivationStatus::Cancelled, event_text::cancelled(*reason), tally)
+            ActivationFailed { error, totals, .. } => {
+                ended(ActivationStatus::Failed, error, totals)
+            }
+            ActivationCancelled { reason, totals, .. } => {
+                ended(ActivationStatus::Cancelled, event_text::cancelled(*reason), totals)
             }
             ModelReplied { reply, .. } | CoderSaid { reply } => self.reply_steps(*reply)?,
             Compacted { digest, .. } => vec![StepKind::Summary(self.text(*digest)?)],
@@ -221,7 +223,7 @@ impl View {
             }
             ModelFailed { next: Recovery::GiveUp, .. } => Vec::new(),
             ModelFailed { .. }
-            | ModelRequested { job: Job::ReplyToTrimmed, .. }
+            | ModelRequested { job: ModelJob::ReplyToTrimmed, .. }
             | LimitReached { .. }
             | CoderStarted { .. }
             | CoderRuled { denial: Some(_), .. }
@@ -229,7 +231,7 @@ impl View {
             | CoderCrashed { .. }
             | WorktreeCreated { .. }
             | WorktreeMerged { .. }
-            | TaskNotHeard { .. }
+            | TaskNotAcked { .. }
             | TaskDialog { .. }
             | TaskChecked { .. }
             | TaskEnded { .. } => {

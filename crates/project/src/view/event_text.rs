@@ -3,13 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{
-    Approval, CallId, Cancellation, Cause, Content, Digest, EventKind, Finish, Job, MessageKind,
-    Nudge, NudgeKind, Outcome, PackSignal, Purpose, Recovery, Reply, Signal, Subject, Timer,
-    Timestamp, Verdict, Warning,
+    Approval, CallId, Cancellation, Cause, Content, Digest, EventKind, Finish, MessageKind,
+    ModelJob, Nudge, NudgeKind, PackSignal, Recovery, Reply, Signal, Subject, Timer, TimerPurpose,
+    Timestamp, ToolOutcome, Verdict, Warning,
 };
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, ToolName};
-use volery_store::{Record, Window};
+use volery_store::{EventRecord, Window};
 use volery_tools::Invocation;
 
 use super::phrases::{LINE_CHARS, Tone, call_words};
@@ -38,7 +38,7 @@ impl View {
 
     pub fn describe_event(
         &self,
-        Record { seq, at, agent, kind }: Record,
+        EventRecord { seq, at, agent, kind }: EventRecord,
     ) -> Result<EventView, Error> {
         let (tone, summary) = self.words(at, &kind)?;
         Ok(EventView { seq, at: Time(at), agent, kind, summary, tone })
@@ -55,10 +55,10 @@ impl View {
             SenderForgotten { sender } => (Tone::Aside, format!("forgot {sender}, whose next message needs approval")),
             Reacted(post) => (Tone::Detail, format!("{}: reacted to {}", post.platform, post.message_id)),
             ReactionFailed { post, error } => (Tone::Aside, format!("{}: could not react to {}: {error}", post.platform, post.message_id)),
-            Queued(parcel) => (Tone::Detail, format!("{}: queued for sending", parcel.platform)),
-            Outbound { platform, parcel, part, parts } => (Tone::Detail, format!("{platform}: sent part {part} of {parts} of event {parcel}")),
+            Queued(queued) => (Tone::Detail, format!("{}: queued for sending", queued.platform)),
+            Outbound { platform, entry_seq, part, parts } => (Tone::Detail, format!("{platform}: sent part {part} of {parts} of event {entry_seq}")),
             OutboundSkipped { platform, why, .. } => (Tone::Detail, format!("{platform}: not sent: {why}")),
-            OutboundFailed { platform, parcel, error } => (Tone::Warning, format!("{platform}: gave up on sending event {parcel}: {error}")),
+            OutboundFailed { platform, entry_seq, error } => (Tone::Warning, format!("{platform}: gave up on sending event {entry_seq}: {error}")),
             PlatformFault { platform, fault: Some(fault) } => (Tone::Warning, format!("{platform}: {fault}")),
             PlatformFault { platform, fault: None } => (Tone::Aside, format!("{platform} is working again")),
             ChatOpened => (Tone::Detail, "chat opened".into()),
@@ -106,12 +106,12 @@ impl View {
             ScheduleChanged { schedule, change } => self.schedule_words(at, schedule, *change)?,
             SignalWithdrawn { signal } => (Tone::Detail, format!("signal {signal} withdrawn")),
             TimerSet(Timer { due, purpose, .. }) => match (purpose, span(due.since(at))) {
-                (Purpose::Retry, wait) => (Tone::Detail, format!("retry in {wait}")),
-                (Purpose::Monitor { rule, .. }, wait) => {
+                (TimerPurpose::Retry, wait) => (Tone::Detail, format!("retry in {wait}")),
+                (TimerPurpose::Monitor { rule, .. }, wait) => {
                     (Tone::Detail, format!("monitor {rule} in {wait}"))
                 }
-                (Purpose::Signal { signal, .. }, wait) => (Tone::Aside, format!("{} in {wait}", signal.kind)),
-                (Purpose::Nudge(nudge), wait) => {
+                (TimerPurpose::Signal { signal, .. }, wait) => (Tone::Aside, format!("{} in {wait}", signal.kind)),
+                (TimerPurpose::Nudge(nudge), wait) => {
                     (Tone::Aside, format!("{} in {wait}", nudge_name(*nudge)))
                 }
             },
@@ -150,14 +150,14 @@ impl View {
                 (Tone::Bad, format!("paused by {}", super::limits::key(*limit)))
             }
             ModelRequested { model, job, cap, .. } => match job {
-                Job::Reply => (Tone::Detail, format!("asks {model} for up to {cap} tokens")),
-                Job::ReplyToTrimmed => (
+                ModelJob::Reply => (Tone::Detail, format!("asks {model} for up to {cap} tokens")),
+                ModelJob::ReplyToTrimmed => (
                     Tone::Warning,
                     format!(
                         "its new input is too long for {model}, which is shown the start and the end"
                     ),
                 ),
-                Job::Summary => (Tone::Detail, format!("asks {model} for a summary")),
+                ModelJob::Summary => (Tone::Detail, format!("asks {model} for a summary")),
             },
             Compacted { digest, .. } => match self.journal.content(*digest)? {
                 Content::Digest(Digest { is_excerpt: true, .. }) => {
@@ -195,7 +195,7 @@ impl View {
             ToolCompleted { outcome, .. } => self.outcome_line(outcome)?,
             ApprovalRequested(Approval { id, subject, .. }) => match subject {
                 Subject::Call { call, kind, .. } => (Tone::Warning, format!("needs approval {id}: {}", self.call_line(*call, &kind.tool)?)),
-                Subject::Sender(stranger) => (Tone::Aside, format!("{} asks to be admitted, as approval {id}", super::SenderView::waiting(stranger).name())),
+                Subject::Sender(unknown_sender) => (Tone::Aside, format!("{} asks to be admitted, as approval {id}", super::SenderView::waiting(unknown_sender).name())),
                 Subject::Config(_) => (Tone::Warning, format!("the configuration changed during a tool call, and needs approval {id}")),
             },
             ApprovalAnswered { approval, verdict } => match verdict {
@@ -232,7 +232,7 @@ impl View {
         Ok(format!("{tool} {}", one_line(&summary, LINE_CHARS)))
     }
 
-    fn outcome_line(&self, outcome: &Outcome) -> Result<(Tone, String), Error> {
+    fn outcome_line(&self, outcome: &ToolOutcome) -> Result<(Tone, String), Error> {
         let text = wording::outcome(outcome, &self.journal)?.text;
         // A command's exit status is the last line of its output, and the line before is often the
         // reason.
@@ -242,21 +242,21 @@ impl View {
         let ending =
             || one_line(&format!("{} {last}", one_line(before, LINE_CHARS)), 2 * LINE_CHARS);
         Ok(match outcome {
-            Outcome::Done(_) if last == "[exit code 0]" => (Tone::Good, ending()),
-            Outcome::Done(_) if last.starts_with("[exit code ") => (Tone::Bad, ending()),
-            Outcome::Failed(_) => (Tone::Bad, ending()),
-            Outcome::Done(_) => (Tone::Detail, format!("{} bytes of output", text.len())),
-            Outcome::Sent(_)
-            | Outcome::Agenda(_)
-            | Outcome::Waiting
-            | Outcome::Submitted
-            | Outcome::Denied(_)
-            | Outcome::NotStarted => (Tone::Detail, one_line(&text, LINE_CHARS)),
-            Outcome::Refused(_) | Outcome::Unanswered(_) => {
+            ToolOutcome::Done(_) if last == "[exit code 0]" => (Tone::Good, ending()),
+            ToolOutcome::Done(_) if last.starts_with("[exit code ") => (Tone::Bad, ending()),
+            ToolOutcome::Failed(_) => (Tone::Bad, ending()),
+            ToolOutcome::Done(_) => (Tone::Detail, format!("{} bytes of output", text.len())),
+            ToolOutcome::Sent(_)
+            | ToolOutcome::Agenda(_)
+            | ToolOutcome::Waiting
+            | ToolOutcome::Submitted
+            | ToolOutcome::Denied(_)
+            | ToolOutcome::NotStarted => (Tone::Detail, one_line(&text, LINE_CHARS)),
+            ToolOutcome::Refused(_) | ToolOutcome::Unanswered(_) => {
                 (Tone::Warning, one_line(&text, LINE_CHARS))
             }
-            Outcome::Interrupted => (Tone::Warning, "its call was stopped part-way".into()),
-            Outcome::Unknown => {
+            ToolOutcome::Interrupted => (Tone::Warning, "its call was stopped part-way".into()),
+            ToolOutcome::Unknown => {
                 (Tone::Warning, "the outcome of its call is unknown; it is not run again".into())
             }
         })

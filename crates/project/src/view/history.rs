@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use volery_core::{CallId, Content, EventKind};
 use volery_spec::{AgentId, text};
-use volery_store::{Record, Window};
+use volery_store::{EventRecord, Window};
 
 use super::{Time, View};
 use crate::Error;
@@ -118,7 +118,7 @@ impl View {
         Ok(found.map(|it| it.started.seq..=it.ended.map_or(u64::MAX, |end| end.seq)))
     }
 
-    fn items(&self, record: Record) -> Result<Vec<HistoryItem>, Error> {
+    fn items(&self, record: EventRecord) -> Result<Vec<HistoryItem>, Error> {
         Ok(match &record.kind {
             EventKind::ActivationStarted { signals, .. }
             | EventKind::SignalsJoined { signals, .. } => {

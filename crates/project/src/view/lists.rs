@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::{
-    ActivationId, Address, Approval, ApprovalId, Content, Escape, EventKind, Message, MessageId,
-    MessageKind, Party, Subject, Tally,
+    ActivationId, ActivationTotals, Address, Approval, ApprovalId, Content, Escape, EventKind,
+    Message, MessageId, MessageKind, Party, Subject,
 };
 use volery_spec::{AgentId, Channel, Priority, ToolName};
-use volery_store::{ActivationRecord, Record, Window};
+use volery_store::{ActivationRecord, EventRecord, Window};
 
 use super::{Time, View};
 use crate::wording::arguments;
@@ -46,7 +46,8 @@ pub struct ActivationView {
     /// How it ended, or the error.
     pub ending: Option<String>,
     #[serde(flatten)]
-    pub tally: Tally,
+    #[serde(rename = "tally")]
+    pub totals: ActivationTotals,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
@@ -133,9 +134,9 @@ impl View {
         self.read_messages(self.journal.messages_to(to, window)?)
     }
 
-    fn read_messages(&self, records: Vec<Record>) -> Result<Vec<MessageView>, Error> {
+    fn read_messages(&self, records: Vec<EventRecord>) -> Result<Vec<MessageView>, Error> {
         let mut messages = Vec::new();
-        for Record { seq, at, kind, .. } in records {
+        for EventRecord { seq, at, kind, .. } in records {
             let EventKind::MessageCreated(Message { id, from, to, priority, kind, body, .. }) =
                 kind
             else {
@@ -218,24 +219,24 @@ impl View {
             let EventKind::ActivationStarted { activation: id, signals } = &started.kind else {
                 continue;
             };
-            let (status, ending, tally) = match ended.as_ref().map(|record| &record.kind) {
-                Some(EventKind::ActivationCompleted { finish, useful, tally, .. }) => (
+            let (status, ending, totals) = match ended.as_ref().map(|record| &record.kind) {
+                Some(EventKind::ActivationCompleted { finish, useful, totals, .. }) => (
                     ActivationStatus::Completed,
                     Some(super::event_text::finished(*finish, *useful)),
-                    *tally,
+                    *totals,
                 ),
-                Some(EventKind::ActivationFailed { error, tally, .. }) => {
-                    (ActivationStatus::Failed, Some(error.clone()), *tally)
+                Some(EventKind::ActivationFailed { error, totals, .. }) => {
+                    (ActivationStatus::Failed, Some(error.clone()), *totals)
                 }
-                Some(EventKind::ActivationCancelled { reason, tally, .. }) => (
+                Some(EventKind::ActivationCancelled { reason, totals, .. }) => (
                     ActivationStatus::Cancelled,
                     Some(super::event_text::cancelled(*reason).into()),
-                    *tally,
+                    *totals,
                 ),
                 _ => (
                     ActivationStatus::Running,
                     None,
-                    open(*id).map(|open| open.tally).unwrap_or_default(),
+                    open(*id).map(|open| open.totals).unwrap_or_default(),
                 ),
             };
             activations.push(ActivationView {
@@ -246,7 +247,7 @@ impl View {
                 woken_by: self.causes(signals)?,
                 agent: started.agent,
                 ending,
-                tally,
+                totals,
             });
         }
         Ok(activations)
@@ -273,12 +274,12 @@ impl View {
                 id: approval.id,
                 agent: approval.agent().cloned(),
                 tool: kind.map(|kind| kind.tool.clone()),
-                sender: approval.stranger().map(|stranger| super::SenderView {
+                sender: approval.unknown_sender().map(|unknown_sender| super::SenderView {
                     takes_team_chat: project.is_team_chat_open(),
-                    ..super::SenderView::waiting(stranger)
+                    ..super::SenderView::waiting(unknown_sender)
                 }),
-                arguments: match approval.stranger() {
-                    Some(stranger) => self.first_post(stranger)?,
+                arguments: match approval.unknown_sender() {
+                    Some(unknown_sender) => self.first_post(unknown_sender)?,
                     None => call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),
                 },
                 cli_tool: call.filter(|_| is_coder).map(|call| call.name),

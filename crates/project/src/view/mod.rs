@@ -27,7 +27,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
 use volery_core::{Content, ContentId, Head, Message, Project, Timestamp};
 use volery_spec::Spec;
-use volery_store::{Reader, Record, Window, Writer};
+use volery_store::{EventRecord, Reader, Window, Writer};
 
 pub use self::agenda::{PlanItemView, PlanView, ScheduleView};
 pub use self::calls::{CallView, ToolStatus};
@@ -125,7 +125,7 @@ impl View {
         Ok(receipt?.is_some())
     }
 
-    pub fn records(&self, window: Window) -> Result<Vec<Record>, Error> {
+    pub fn records(&self, window: Window) -> Result<Vec<EventRecord>, Error> {
         Ok(self.journal.events(None, window)?)
     }
 

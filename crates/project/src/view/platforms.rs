@@ -2,7 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::{EventKind, Head, OutboxEntry, Party, Payload, Stranger, Ticket, Timestamp};
+use volery_core::{
+    AnswerCode, EventKind, Head, OutboxEntry, Party, Payload, Timestamp, UnknownSender,
+};
 use volery_spec::{Spec, text};
 
 use super::{ApprovalView, View};
@@ -20,7 +22,7 @@ pub struct PlatformFault {
 pub struct OutboxFront {
     pub seq: u64,
     pub at: Timestamp,
-    pub parcel: OutboxEntry,
+    pub entry: OutboxEntry,
     pub parts_sent: u32,
 }
 
@@ -31,9 +33,9 @@ pub enum ResolvedPayload {
         sender: String,
         body: String,
     },
-    Approval(Box<ApprovalView>, Ticket),
+    Approval(Box<ApprovalView>, AnswerCode),
     /// The ticket is `None` once the report has been answered.
-    Report(String, Option<Ticket>),
+    Report(String, Option<AnswerCode>),
     Notice(String),
     ClosedApproval,
 }
@@ -52,17 +54,20 @@ impl View {
     }
 
     /// What is shown of a stranger's post.
-    pub(super) fn first_post(&self, stranger: &Stranger) -> Result<serde_json::Value, Error> {
+    pub(super) fn first_post(
+        &self,
+        unknown_sender: &UnknownSender,
+    ) -> Result<serde_json::Value, Error> {
         const SHOWN_CHARS: usize = 2_000;
-        let said = text::one_line(&self.text(stranger.text)?, SHOWN_CHARS);
-        Ok(serde_json::json!({"chat": stranger.post.chat, "text": said}))
+        let said = text::one_line(&self.text(unknown_sender.text)?, SHOWN_CHARS);
+        Ok(serde_json::json!({"chat": unknown_sender.post.chat, "text": said}))
     }
 
     pub fn outbox_fronts(&self, platform: &str) -> Result<Vec<OutboxFront>, Error> {
         let fronts = self.journal.outbox_fronts(platform)?.into_iter();
         let waiting = fronts.filter_map(|(record, parts_sent)| match record.kind {
-            EventKind::Queued(parcel) => {
-                Some(OutboxFront { seq: record.seq, at: record.at, parcel, parts_sent })
+            EventKind::Queued(entry) => {
+                Some(OutboxFront { seq: record.seq, at: record.at, entry, parts_sent })
             }
             _ => None,
         });
@@ -81,14 +86,14 @@ impl View {
                 };
                 ResolvedPayload::Message { sender, body: self.body(&message)? }
             }
-            Payload::Approval(id, ticket) => {
+            Payload::Approval(id, answer_code) => {
                 let open = self.approvals()?.into_iter().find(|open| open.id == id);
                 open.map_or(ResolvedPayload::ClosedApproval, |it| {
-                    ResolvedPayload::Approval(it.into(), ticket)
+                    ResolvedPayload::Approval(it.into(), answer_code)
                 })
             }
-            Payload::Report(report, ticket) => {
-                let open = self.journal.head()?.report_ticket().filter(|open| *open == ticket);
+            Payload::Report(report, answer_code) => {
+                let open = self.journal.head()?.report_code().filter(|open| *open == answer_code);
                 ResolvedPayload::Report(self.text(report)?, open)
             }
             Payload::Notice(text) => ResolvedPayload::Notice(text),

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::{Approval, Sender, Stranger};
+use volery_core::{Approval, KnownSender, UnknownSender};
 use volery_spec::text;
 
 use super::View;
@@ -29,7 +29,7 @@ pub enum SenderStatus {
 }
 
 impl SenderView {
-    pub(super) fn waiting(Stranger { post, sender, .. }: &Stranger) -> Self {
+    pub(super) fn waiting(UnknownSender { post, sender, .. }: &UnknownSender) -> Self {
         Self {
             platform: post.platform.clone(),
             ids: sender.clone(),
@@ -58,14 +58,14 @@ impl View {
     pub fn senders(&self) -> Result<Vec<SenderView>, Error> {
         let mut senders = Vec::new();
         for (platform, state) in self.journal.head()?.platforms {
-            senders.extend(state.senders.into_iter().map(|Sender { ids, is_admitted }| {
+            senders.extend(state.senders.into_iter().map(|KnownSender { ids, is_admitted }| {
                 let status =
                     if is_admitted { SenderStatus::Admitted } else { SenderStatus::Denied };
                 SenderView { platform: platform.clone(), ids, status, takes_team_chat: false }
             }));
         }
         let open = self.journal.approvals()?;
-        senders.extend(open.iter().filter_map(Approval::stranger).map(SenderView::waiting));
+        senders.extend(open.iter().filter_map(Approval::unknown_sender).map(SenderView::waiting));
         Ok(senders)
     }
 }

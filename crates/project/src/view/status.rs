@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{
-    Agent, AgentState, CallState, Fill, Job, Outlook, Phase, Project, Purpose, Role, Round, Status,
-    Usage,
+    Agent, AgentState, CallState, ContextUsage, ModelJob, Outlook, Phase, Project, Role, Round,
+    Status, TimerPurpose, Usage,
 };
 use volery_spec::AgentId;
 
@@ -55,7 +55,7 @@ pub struct AgentView {
     pub role: String,
     /// The agent that started this one, if it is a sub-agent.
     pub parent: Option<AgentId>,
-    pub context: Fill,
+    pub context: ContextUsage,
     pub status: AgentStatus,
     /// Whether the agent is in a turn that cannot continue, because of a pause, a limit, or no
     /// process running the project.
@@ -112,7 +112,7 @@ impl View {
                     (Role::Task, _) => "task".into(),
                 },
                 parent: agent.ancestors().last().cloned(),
-                context: agent.fill,
+                context: agent.context_usage,
                 status: match agent.state {
                     _ if member.is_none() => AgentStatus::Removed,
                     AgentState::Quiet => AgentStatus::Quiet,
@@ -172,7 +172,7 @@ impl View {
         let timer = project
             .timers_of(id)
             .filter(|timer| {
-                !matches!(timer.purpose, Purpose::Monitor { .. } | Purpose::Signal { .. })
+                !matches!(timer.purpose, TimerPurpose::Monitor { .. } | TimerPurpose::Signal { .. })
             })
             .min_by_key(|timer| timer.due);
         let wait = timer
@@ -212,7 +212,9 @@ impl View {
             _ if hosted && activation.waits_for_tasks => "waits for other tasks".into(),
             (Phase::Turn, _) if hosted => format!("works in {}", activation.model()),
             (Phase::Preparing, _) if hosted => "sets up its worktree".into(),
-            (Phase::Thinking(request), _) if hosted && request.estimate.job == Job::Summary => {
+            (Phase::Thinking(request), _)
+                if hosted && request.estimate.job == ModelJob::Summary =>
+            {
                 "summarising".into()
             }
             (Phase::Thinking(_), _) if hosted => "thinking".into(),
@@ -238,6 +240,6 @@ fn is_held(project: &Project, id: &AgentId, agent: &Agent, hosted: bool) -> bool
             || matches!(activation.phase, Phase::Held(_))
             || project.head().limit.is_some() && !activation.has_slot
             || project.head().paused && is_of_team(id, agent)
-            || project.is_shelved(agent)
+            || project.is_parked(agent)
     })
 }

@@ -1,7 +1,7 @@
 //! Describes the events of coding CLIs, tasks and task teams in one line each.
 
 use volery_core::{
-    Checks, Content, ContentId, EventKind, Reply, Report, ReportKind, ReviewVerdict, TaskStatus,
+    Checks, Content, ContentId, EventKind, Reply, ReportKind, ReviewVerdict, TaskReport, TaskStatus,
 };
 use volery_spec::TeamId;
 use volery_spec::text::one_line;
@@ -26,7 +26,7 @@ impl View {
                 said if said.text().is_empty() => (Tone::Detail, "thinks".into()),
                 said => (Tone::Aside, format!("says: {}", one_line(said.text(), LINE_CHARS))),
             },
-            CoderHeard { .. } => (Tone::Detail, "has received its messages".into()),
+            CoderAcked { .. } => (Tone::Detail, "has received its messages".into()),
             CoderRuled { call, denial } => {
                 let call = call_words(&self.journal.call(*call)?);
                 match denial {
@@ -49,7 +49,7 @@ impl View {
                 (Tone::Speech, format!("is given: {}", line(*objective)?))
             }
             TaskStarted { .. } => (Tone::Aside, "starts its task".into()),
-            TaskReported { report: Report { verdict: Some(verdict), message, .. }, .. } => {
+            TaskReported { report: TaskReport { verdict: Some(verdict), message, .. }, .. } => {
                 let is_good = *verdict == ReviewVerdict::Approve;
                 let tone = if is_good { Tone::Good } else { Tone::Warning };
                 (tone, format!("reports its verdict, {verdict}: {}", line(*message)?))
@@ -66,7 +66,7 @@ impl View {
                 let text = self.journal.body(&self.journal.message(*message)?.body)?;
                 (Tone::Detail, format!("is steered: {}", one_line(&text, LINE_CHARS)))
             }
-            TaskNotHeard { why, .. } => (Tone::Bad, format!("did not take a message: {why}")),
+            TaskNotAcked { why, .. } => (Tone::Bad, format!("did not take a message: {why}")),
             TaskDialog { task, screen: Some(_) } => (
                 Tone::Warning,
                 format!("waits at a dialog; answer it with `volery task attach {task}`"),

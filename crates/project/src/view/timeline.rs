@@ -6,7 +6,7 @@ use serde_json::Value;
 use volery_core::{Checks, ContentId, EventKind, ReviewVerdict, Task};
 use volery_spec::text::one_line;
 use volery_spec::{Position, TaskId, TeamId};
-use volery_store::{Record, Window};
+use volery_store::{EventRecord, Window};
 
 use super::phrases::LINE_CHARS;
 use super::{Time, View};
@@ -78,7 +78,7 @@ impl View {
     }
 
     /// Texts that the task's own view has in full, such as its objective, are cut to one line.
-    fn timeline_entry(&self, record: Record, tasks: &[Task]) -> Result<TimelineEntry, Error> {
+    fn timeline_entry(&self, record: EventRecord, tasks: &[Task]) -> Result<TimelineEntry, Error> {
         use EventKind::*;
         let task_id = record.agent.as_ref().and_then(|agent| agent.task()).map(TaskId::from);
         let task = tasks.iter().find(|task| Some(&task.id) == task_id.as_ref());
@@ -105,7 +105,7 @@ impl View {
             }
             TaskSubmitted { objective, .. } => own("submitted", line(objective)?),
             TaskStarted { .. } => own("started", String::new()),
-            TaskNotHeard { why, .. } => own("not_heard", why),
+            TaskNotAcked { why, .. } => own("not_heard", why),
             TaskDialog { screen: Some(screen), .. } => own("dialog", line(screen)?),
             TaskDialog { screen: None, .. } => own("dialog_closed", String::new()),
             TaskChecked { checks: Checks { passed, output }, .. } => {

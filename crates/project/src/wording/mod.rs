@@ -1,4 +1,4 @@
-//! How the record is put into words for a model. A running agent and the views both use it, so a
+//! How the record is put into instruction_text for a model. A running agent and the views both use it, so a
 //! person reads exactly what the model was given.
 
 pub mod agenda;
@@ -11,7 +11,9 @@ mod unknown;
 
 pub use self::calls::{CUT_OFF, arguments};
 pub use self::sections::{bullets, with_sections};
-pub use self::signals::{digest, outcome, signals, skill, skill_request, warning, words};
+pub use self::signals::{
+    digest, instruction_text, outcome, signals, skill, skill_request, warning,
+};
 pub use self::strategy::strategy_prompt;
 pub use self::tags::enclose;
 pub use self::unknown::unknown;

@@ -1,8 +1,8 @@
 //! How signals and the outcomes of calls are put to a model.
 
 use volery_core::{
-    Address, Body, Cause, Content, Digest, Message, MessageId, MessageKind, NudgeKind, Outcome,
-    PackSignal, Party, Signal, Warning, Words,
+    Address, Body, Cause, Content, Digest, Instruction, Message, MessageId, MessageKind, NudgeKind,
+    PackSignal, Party, Signal, ToolOutcome, Warning,
 };
 use volery_models::ToolResult;
 use volery_store::{Reader, Result};
@@ -70,22 +70,22 @@ fn message(id: MessageId, journal: &Reader) -> Result<String> {
     Ok(envelope(&message, &journal.body(&message.body)?))
 }
 
-pub fn words(words: Words, journal: &Reader) -> Result<String> {
-    match words {
-        Words::Message(id) => message(id, journal),
-        Words::Objective(body) => Ok(journal.content(body)?.into_text()),
+pub fn instruction_text(instruction: Instruction, journal: &Reader) -> Result<String> {
+    match instruction {
+        Instruction::Message(id) => message(id, journal),
+        Instruction::Objective(body) => Ok(journal.content(body)?.into_text()),
     }
 }
 
 pub fn digest(digest: &Digest, journal: &Reader) -> Result<Vec<String>> {
-    let asked = if digest.words.is_empty() {
+    let asked = if digest.instructions.is_empty() {
         ""
     } else {
         " This is what you were asked in that part, word for word:"
     };
     let opening =
         format!("The earlier part of this conversation has been summarised to make room.{asked}");
-    let kept = digest.words.iter().map(|kept| words(*kept, journal));
+    let kept = digest.instructions.iter().map(|kept| instruction_text(*kept, journal));
     [Ok(opening)]
         .into_iter()
         .chain(kept)
@@ -170,26 +170,26 @@ fn envelope(message: &Message, body: &str) -> String {
     )
 }
 
-pub fn outcome(outcome: &Outcome, journal: &Reader) -> Result<ToolResult> {
+pub fn outcome(outcome: &ToolOutcome, journal: &Reader) -> Result<ToolResult> {
     let text = match outcome {
-        Outcome::Done(output) | Outcome::Failed(output) => match journal.content(*output)? {
+        ToolOutcome::Done(output) | ToolOutcome::Failed(output) => match journal.content(*output)? {
             Content::Image { text, image } => return Ok(ToolResult { text, image: Some(image), failed: false }),
             Content::Reply(_) => journal.body(&Body::Stored(*output))?,
             content => content.into_text(),
         },
-        Outcome::Agenda(answer) => agenda::answer(answer, journal)?,
-        Outcome::Sent(id) => format!("Sent as message {id}."),
-        Outcome::Waiting => "You are waiting. The next signal will wake you.".into(),
-        Outcome::Submitted => "The report is submitted for review.".into(),
-        Outcome::Unanswered(why) => format!("The sub-agent ended with no answer, and may have done part of the work: {why}"),
-        Outcome::Refused(reason) => format!("Error: {reason}"),
-        Outcome::Denied(None) => "Denied: the user did not allow this call, and it did not run.".into(),
-        Outcome::Denied(Some(reason)) => format!("Denied: the user did not allow this call, and it did not run. They said: {reason}"),
-        Outcome::NotStarted => "Not started: your turn ended before this call began. It had no effect.".into(),
-        Outcome::Interrupted => {
+        ToolOutcome::Agenda(answer) => agenda::answer(answer, journal)?,
+        ToolOutcome::Sent(id) => format!("Sent as message {id}."),
+        ToolOutcome::Waiting => "You are waiting. The next signal will wake you.".into(),
+        ToolOutcome::Submitted => "The report is submitted for review.".into(),
+        ToolOutcome::Unanswered(why) => format!("The sub-agent ended with no answer, and may have done part of the work: {why}"),
+        ToolOutcome::Refused(reason) => format!("Error: {reason}"),
+        ToolOutcome::Denied(None) => "Denied: the user did not allow this call, and it did not run.".into(),
+        ToolOutcome::Denied(Some(reason)) => format!("Denied: the user did not allow this call, and it did not run. They said: {reason}"),
+        ToolOutcome::NotStarted => "Not started: your turn ended before this call began. It had no effect.".into(),
+        ToolOutcome::Interrupted => {
             "Interrupted: this call was stopped while it ran, and may have done part of its work. Check before you repeat it.".into()
         }
-        Outcome::Unknown => "Outcome unknown: Volery was killed while this call ran. It may have done all, part or none of \
+        ToolOutcome::Unknown => "Outcome unknown: Volery was killed while this call ran. It may have done all, part or none of \
                              its work, and was not run again. Check before you repeat it."
             .into(),
     };

@@ -8,7 +8,7 @@ use volery_config::Source;
 use volery_core::{Content, Input, Project, UnroutedMessage};
 use volery_project::{Home, Origin, ProjectDir, View, now};
 use volery_spec::Priority;
-use volery_store::{Entry, Writer};
+use volery_store::{JournalEntry, Writer};
 
 const CONFIG: &str = "
 name: garden
@@ -61,6 +61,8 @@ impl Scratch {
     fn decide(&mut self, input: Input, text: Option<(volery_core::ContentId, Content)>) {
         let at = now();
         let events = self.project.apply(at, &input).unwrap().events;
-        self.journal.append(&Entry { at, input, contents: Vec::from_iter(text), events }).unwrap();
+        self.journal
+            .append(&JournalEntry { at, input, contents: Vec::from_iter(text), events })
+            .unwrap();
     }
 }

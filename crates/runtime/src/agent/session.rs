@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use volery_core::{
-    Activation, Agent, Context, EventKind, Head, Job, Project, RequestEstimate, Role, Usage,
+    Activation, Agent, CountedRequest, EventKind, Head, ModelJob, Project, RequestEstimate, Role,
+    Usage,
 };
-use volery_models::{Call, Model, Request};
+use volery_models::{Model, ModelRequest, PreparedRequest};
 use volery_project::Error;
 use volery_project::prices::price_fault;
 use volery_spec::{AgentId, SummarizeAt};
@@ -76,7 +77,7 @@ impl Session {
         let resources = &self.toolbox.resources;
         let (model, entry) = (resources.model(&self.id, name)?, resources.member(&self.id)?.entry);
         // Offline, a vendor's server is not known by its address.
-        let fault = price_fault(&resources.spec, name, Some(entry), model.tariff());
+        let fault = price_fault(&resources.spec, name, Some(entry), model.pricing());
         fault.filter(|_| !resources.is_offline).map_or(Ok(model), Err)
     }
 
@@ -140,13 +141,13 @@ impl Session {
         )?;
         let (job, size) = match &self.compaction {
             Some(plan) => (
-                Job::Summary,
+                ModelJob::Summary,
                 Size::of(PREAMBLE_FRAME + (plan.system.len() + plan.record().len()) as u64, None),
             ),
             None if transcript.recent().1.last().is_some_and(|newest| newest.is_trimmed) => {
-                (Job::ReplyToTrimmed, size)
+                (ModelJob::ReplyToTrimmed, size)
             }
-            None => (Job::Reply, size),
+            None => (ModelJob::Reply, size),
         };
         Ok(Ok(size.estimate(job, &model, frame.window, agent.cap_doublings)))
     }
@@ -157,12 +158,12 @@ impl Session {
         agent: &Agent,
         model: &str,
         output_cap: u32,
-    ) -> Result<(Call, Use), String> {
+    ) -> Result<(PreparedRequest, Use), String> {
         let member = self.toolbox.resources.member(&self.id)?;
         let model = self.toolbox.resources.model(&self.id, model)?;
         let speaker = [member.id.as_str(), member.key.as_str()];
         if let Some(plan) = self.compaction.take() {
-            let request = Request {
+            let request = ModelRequest {
                 system: &plan.system,
                 tools: &[],
                 turns: &plan.turns,
@@ -174,8 +175,8 @@ impl Session {
         }
         let transcript = self.transcript.as_mut().ok_or("its request was never sized up")?;
         self.toolbox.context.reads.mark_sent();
-        let (turns, memo) = transcript.for_request();
-        let request = Request {
+        let (turns, encoding_cache) = transcript.for_request();
+        let request = ModelRequest {
             system: &self.system,
             tools: &self.toolbox.schemas,
             turns,
@@ -183,13 +184,13 @@ impl Session {
             speaker,
             replies: agent.replies,
         };
-        Ok((model.prepare_next(&request, memo), Use::Reply(self.toolbox.clone())))
+        Ok((model.prepare_next(&request, encoding_cache), Use::Reply(self.toolbox.clone())))
     }
 }
 
 /// By default, a conversation is kept short of the length at which its model's price steps up.
 fn below_price_step(written: SummarizeAt, model: &Model, window: u64) -> SummarizeAt {
-    let step = (written == SummarizeAt::default()).then(|| model.tariff().step()).flatten();
+    let step = (written == SummarizeAt::default()).then(|| model.pricing().step()).flatten();
     step.and_then(|step| written.threshold(step.min(window))).map_or(written, SummarizeAt::Tokens)
 }
 
@@ -202,7 +203,7 @@ struct Size {
 
 impl Size {
     /// No token is shorter than a byte, which bounds the text that no provider has counted.
-    fn of(bytes: u64, counted: Option<&Context>) -> Self {
+    fn of(bytes: u64, counted: Option<&CountedRequest>) -> Self {
         let Some(last) = counted else {
             return Self { bytes, likely: Usage::tokens_in(bytes), most: bytes };
         };
@@ -217,9 +218,15 @@ impl Size {
         }
     }
 
-    fn estimate(&self, job: Job, model: &Model, window: u64, doublings: u32) -> RequestEstimate {
+    fn estimate(
+        &self,
+        job: ModelJob,
+        model: &Model,
+        window: u64,
+        doublings: u32,
+    ) -> RequestEstimate {
         let wanted = match job {
-            Job::Summary => SUMMARY_CAP,
+            ModelJob::Summary => SUMMARY_CAP,
             _ => {
                 model.written_cap().map_or(DEFAULT_CAP << doublings.min(MOST_DOUBLINGS), u64::from)
             }
@@ -231,7 +238,7 @@ impl Size {
             job,
             bytes: self.bytes,
             likely_input: self.likely,
-            most_input: self.most,
+            max_input: self.most,
             window,
             cap: wanted.min(most).try_into().unwrap_or(u32::MAX),
             can_grow: model.written_cap().is_none() && doublings < MOST_DOUBLINGS && wanted < most,

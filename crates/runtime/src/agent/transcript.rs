@@ -3,8 +3,10 @@
 //!
 //! It starts at the agent's latest digest. No turn may take more than its share of the window.
 
-use volery_core::{Cause, Content, ContentId, Digest, EventKind, Inherited, Reply, Signal, Words};
-use volery_models::{Memo, Round, ToolResult, Turn};
+use volery_core::{
+    Cause, Content, ContentId, Digest, EventKind, InheritedContext, Instruction, Reply, Signal,
+};
+use volery_models::{AssistantTurn, EncodingCache, HistoryTurn, ToolResult};
 use volery_project::wording;
 use volery_spec::{AgentId, text};
 use volery_store::{Reader, Result, Window};
@@ -32,8 +34,8 @@ pub(super) struct Transcript {
     pub frame: Frame,
     pub digest: Option<Digest>,
     /// The first is the digest's, if there is one.
-    turns: Vec<Turn>,
-    memo: Memo,
+    turns: Vec<HistoryTurn>,
+    encoding_cache: EncodingCache,
     /// One for each turn.
     marks: Vec<Mark>,
     pub bytes: u64,
@@ -49,7 +51,7 @@ pub(super) struct Mark {
     pub bytes: u64,
     pub is_trimmed: bool,
     /// What it holds of the user's messages, or a sub-agent's objective.
-    pub words: Vec<Words>,
+    pub instructions: Vec<Instruction>,
 }
 
 /// A reply that does not have all its results yet, and so is not part of any request.
@@ -69,7 +71,7 @@ impl Transcript {
             frame,
             digest: None,
             turns: Vec::new(),
-            memo: Memo::default(),
+            encoding_cache: EncodingCache::default(),
             marks: Vec::new(),
             bytes: 0,
             last_seq: 0,
@@ -99,7 +101,7 @@ impl Transcript {
     pub fn footprint(&self) -> u64 {
         self.bytes
             + self.image_bytes
-            + self.memo.bytes()
+            + self.encoding_cache.bytes()
             + TURN_OVERHEAD * (self.turns.len() as u64 + 1)
     }
 
@@ -113,10 +115,11 @@ impl Transcript {
                 {
                     self.inherit(seq, parent, journal)?;
                 }
-                let words = signals.iter().filter_map(|signal| signal.cause.words()).collect();
+                let instructions =
+                    signals.iter().filter_map(|signal| signal.cause.instruction()).collect();
                 self.push_texts(
                     wording::signals(signals, journal)?,
-                    Mark { seq, words, ..Mark::default() },
+                    Mark { seq, instructions, ..Mark::default() },
                 );
             }
             EventKind::Warned { warning } => {
@@ -144,7 +147,7 @@ impl Transcript {
     }
 
     /// As text, since the parent's calls are of tools that this agent may not have.
-    fn inherit(&mut self, seq: u64, parent: &Inherited, journal: &Reader) -> Result<()> {
+    fn inherit(&mut self, seq: u64, parent: &InheritedContext, journal: &Reader) -> Result<()> {
         let theirs = Self::load_before(
             seq,
             &parent.agent,
@@ -170,7 +173,7 @@ impl Transcript {
         if !text.is_empty() {
             self.push(
                 Mark { bytes: text.len() as u64 + FRAME_BYTES, is_trimmed, ..mark },
-                Turn::User(text),
+                HistoryTurn::User(text),
             );
         }
     }
@@ -191,23 +194,26 @@ impl Transcript {
             + results.iter().map(weight).sum::<u64>();
         let images = results.iter().filter_map(|result| result.image.as_ref());
         self.image_bytes += images.map(|image| image.base64.len() as u64).sum::<u64>();
-        if let Some(round) = Round::new(reply, results) {
-            self.push(Mark { seq, bytes, is_trimmed, words: Vec::new() }, Turn::Assistant(round));
+        if let Some(round) = AssistantTurn::new(reply, results) {
+            self.push(
+                Mark { seq, bytes, is_trimmed, instructions: Vec::new() },
+                HistoryTurn::Assistant(round),
+            );
         }
     }
 
-    fn push(&mut self, mark: Mark, turn: Turn) {
+    fn push(&mut self, mark: Mark, turn: HistoryTurn) {
         self.bytes += mark.bytes;
         self.marks.push(mark);
         self.turns.push(turn);
     }
 
-    pub fn for_request(&mut self) -> (&[Turn], &mut Memo) {
-        (&self.turns, &mut self.memo)
+    pub fn for_request(&mut self) -> (&[HistoryTurn], &mut EncodingCache) {
+        (&self.turns, &mut self.encoding_cache)
     }
 
     /// The turns after the digest.
-    pub fn recent(&self) -> (&[Turn], &[Mark]) {
+    pub fn recent(&self) -> (&[HistoryTurn], &[Mark]) {
         let digests = usize::from(self.digest.is_some());
         (&self.turns[digests..], &self.marks[digests..])
     }
@@ -241,10 +247,10 @@ pub(crate) fn trim(text: &mut String, most: usize) -> bool {
     is_long
 }
 
-pub(super) fn flatten(turn: &Turn) -> String {
+pub(super) fn flatten(turn: &HistoryTurn) -> String {
     match turn {
-        Turn::User(text) => format!("[received]\n{text}\n\n"),
-        Turn::Assistant(round) => {
+        HistoryTurn::User(text) => format!("[received]\n{text}\n\n"),
+        HistoryTurn::Assistant(round) => {
             let said = Some(&round.reply().text)
                 .filter(|text| !text.is_empty())
                 .map(|text| format!("[said]\n{text}\n\n"));

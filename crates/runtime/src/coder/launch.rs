@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use volery_coders::{Launch, Server};
 use volery_core::{
-    Activation, Agent, Cause, Coding, Project, QuestionState, Signal, Task, ToolCall, Warning,
+    Activation, Agent, Cause, CoderState, PermissionState, Project, Signal, Task, ToolCall, Warning,
 };
 use volery_project::disk::make_private;
 use volery_project::identity::TOKEN_VARIABLE;
@@ -27,7 +27,7 @@ pub(crate) struct Launcher<'a> {
     pub id: &'a AgentId,
     pub agent: &'a Agent,
     pub activation: &'a Activation,
-    pub coding: &'a Coding,
+    pub coding: &'a CoderState,
 }
 
 /// What the configuration has a CLI told.
@@ -79,7 +79,7 @@ impl Launcher<'_> {
             instructions,
             server,
             scratch,
-            bookmark: self.agent.bookmark.as_ref().map(|bookmark| bookmark.data.clone()),
+            bookmark: self.agent.cli_session.as_ref().map(|bookmark| bookmark.data.clone()),
         };
         Ok((launch, folders, context))
     }
@@ -126,7 +126,7 @@ impl Launcher<'_> {
 
     /// The signals that it has not heard, with what it must know of an earlier turn.
     pub fn first_prompt(&self, journal: &Reader) -> Result<String, Error> {
-        let signals: Vec<Signal> = self.coding.unheard().cloned().collect();
+        let signals: Vec<Signal> = self.coding.unacked().cloned().collect();
         let mut parts = wording::signals(&signals, journal)?;
         if self.agent.needs_recap {
             parts.insert(0, super::recap::of(self.id, journal)?);
@@ -134,20 +134,20 @@ impl Launcher<'_> {
         if self.coding.in_pane {
             return Ok(parts.join("\n\n"));
         }
-        let is_briefed = self.agent.bookmark.is_some() || has_objective(&signals);
+        let is_briefed = self.agent.cli_session.is_some() || has_objective(&signals);
         if let Some(task) = self.project.task_of(self.id).filter(|_| !is_briefed) {
             parts.insert(0, journal.content(task.definition.brief)?.into_text());
         }
         if self.coding.is_cut_off {
             parts.push(RESUMED.into());
         }
-        for question in &self.coding.questions {
+        for question in &self.coding.permission_requests {
             let ToolCall { name, arguments, .. } = journal.call(question.call)?;
             if name == super::settings::CALL {
                 continue;
             }
             let answer = match &question.state {
-                QuestionState::Denied(denial) => denial,
+                PermissionState::Denied(denial) => denial,
                 _ => "It has not run. The user has allowed it, so make exactly that call again.",
             };
             parts.push(format!("You had asked to call {name} with {arguments}. {answer}"));

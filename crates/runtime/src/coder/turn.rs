@@ -9,7 +9,7 @@ use volery_core::{
     Amount, CallId, CoderEvent, Content, Fingerprint, Input, Reply, SignalId, ToolCall, TurnEnd,
     Usage, Usd,
 };
-use volery_models::Tariff;
+use volery_models::Pricing;
 use volery_spec::{AgentId, AgentKind, Spec, Vendor, Workspace, text};
 use volery_tools::ToolContext;
 
@@ -62,7 +62,7 @@ impl Turn {
     }
 
     /// A preset for a model of this name may give its price.
-    pub fn tariff(&self, model: &str) -> Tariff {
+    pub fn pricing(&self, model: &str) -> Pricing {
         let presets = self.spec.backend.runner.models.presets.values();
         let written = presets.filter(|preset| preset.api_id() == model).find_map(|it| it.price);
         let vendor = match self.kind.as_str() {
@@ -71,7 +71,7 @@ impl Turn {
             "gemini" => Vendor::named("google"),
             _ => None,
         };
-        written.map_or_else(|| Tariff::of_model(model, vendor), Tariff::written)
+        written.map_or_else(|| Pricing::of_model(model, vendor), Pricing::written)
     }
 
     pub fn may_tell_cost(&self) -> bool {
@@ -80,11 +80,11 @@ impl Turn {
 
     /// Priced at once, since most CLIs tell their cost late or never. What is booked cannot be
     /// taken back, so a guess waits a little for a CLI that may tell.
-    pub fn used(&mut self, agent: AgentId, tariff: &Tariff, tokens: Tokens) -> Option<Input> {
+    pub fn used(&mut self, agent: AgentId, pricing: &Pricing, tokens: Tokens) -> Option<Input> {
         let Tokens { input, cached_input, cache_write, output } = tokens;
         let counted = Usage { input, cached_input, cache_write, output, ..Usage::default() };
-        let mut usage = tariff.price(counted, &serde_json::Value::Null);
-        if tariff.no_price().is_some() && self.may_tell_cost() {
+        let mut usage = pricing.price(counted, &serde_json::Value::Null);
+        if pricing.no_price().is_some() && self.may_tell_cost() {
             self.undecided = self.undecided.plus(usage.into());
             let is_due =
                 self.undecided.unpriced >= UNDECIDED_TOKENS || self.undecided.usd >= UNDECIDED_USD;
@@ -123,20 +123,20 @@ impl Turn {
         let say = |committer: &mut Committer, reply| committer.keep(Content::Reply(reply));
         Some(match event {
             TurnEvent::Cli(CliEvent::Spawned) => CoderEvent::Spawned,
-            TurnEvent::Cli(CliEvent::Forgot) => CoderEvent::Forgot,
-            TurnEvent::Cli(CliEvent::Heard(prompt)) => CoderEvent::Heard(self.signals_of(prompt)),
-            TurnEvent::Cli(CliEvent::Said(text)) => CoderEvent::Said(say(
+            TurnEvent::Cli(CliEvent::Forgot) => CoderEvent::SessionLost,
+            TurnEvent::Cli(CliEvent::Heard(prompt)) => CoderEvent::Acked(self.signals_of(prompt)),
+            TurnEvent::Cli(CliEvent::Said(text)) => CoderEvent::Output(say(
                 committer,
                 Reply { text: committer.masked(text), ..Reply::default() },
             )),
-            TurnEvent::Cli(CliEvent::Thought(text)) => CoderEvent::Said(say(
+            TurnEvent::Cli(CliEvent::Thought(text)) => CoderEvent::Output(say(
                 committer,
                 Reply { reasoning: committer.masked(text), ..Reply::default() },
             )),
             TurnEvent::Cli(CliEvent::Called { id, call }) => {
                 let (stored, print) = keep_call(committer, &id, &call);
                 self.calls.insert(id, (stored, (!call.name.contains("volery")).then_some(print)));
-                CoderEvent::Said(stored.reply)
+                CoderEvent::Output(stored.reply)
             }
             TurnEvent::Cli(CliEvent::Returned { id, output, failed }) => {
                 let (call, print) = self.calls.remove(&id)?;
@@ -153,7 +153,7 @@ impl Turn {
                 let (workspace, context) = self.place.as_ref()?;
                 let (stored, fingerprint) = keep_call(committer, "", &call);
                 self.questions.insert(stored, question);
-                CoderEvent::Asks {
+                CoderEvent::PermissionRequested {
                     call: stored,
                     facts: actions::facts(&call.name, &action, *workspace, context),
                     fingerprint,
@@ -166,9 +166,9 @@ impl Turn {
                 | CliEvent::Cost(_),
             ) => return None,
             TurnEvent::NotHeard(prompt, why) => {
-                CoderEvent::NotHeard { signals: self.signals_of(prompt), why }
+                CoderEvent::NotAcked { signals: self.signals_of(prompt), why }
             }
-            TurnEvent::Still(screen) => CoderEvent::Still(
+            TurnEvent::Still(screen) => CoderEvent::Idle(
                 screen.map(|screen| committer.keep(Content::Text(committer.masked(screen)))),
             ),
             TurnEvent::Dialog(screen) => CoderEvent::Dialog(

@@ -9,7 +9,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use volery_coders::{Answer, CliEvent, Ending, Prompt, TurnCommand};
 use volery_core::{
-    Agent, Amount, Bookmark, CallId, CoderEvent, Coding, Input, RequestId, Signal, SignalId, Usd,
+    Agent, Amount, CallId, CliSession, CoderEvent, CoderState, Input, RequestId, Signal, SignalId,
+    Usd,
 };
 use volery_panes::{Pane, State};
 use volery_project::{Error, wording};
@@ -62,7 +63,7 @@ impl Turns {
         };
         let launcher = Launcher { resources, project, id, agent, activation, coding };
         let first = Prompt { id: 0, text: launcher.first_prompt(committer.journal())? };
-        let signals: Vec<Signal> = coding.unheard().cloned().collect();
+        let signals: Vec<Signal> = coding.unacked().cloned().collect();
         let root = launcher.resources.root.clone();
         let (launch, place) = match launcher.launch() {
             Ok((launch, folders, context)) => {
@@ -160,7 +161,7 @@ impl Turns {
         let Some(turn) = self.open.get_mut(&(id.clone(), request)) else { return Ok(()) };
         let activation = committer.project().agent(id.as_str()).and_then(Agent::activation);
         let unheard =
-            activation.and_then(|it| it.coding.as_ref()).into_iter().flat_map(Coding::unheard);
+            activation.and_then(|it| it.coding.as_ref()).into_iter().flat_map(CoderState::unacked);
         let sent: BTreeSet<&SignalId> = turn.prompts.iter().flatten().collect();
         let signals: Vec<Signal> =
             unheard.filter(|signal| !sent.contains(&signal.id)).cloned().collect();
@@ -210,8 +211,8 @@ impl Turns {
         let is_over = matches!(event, TurnEvent::Ended(_));
         // A CLI that answers has plainly heard what it was asked.
         if matches!(event, TurnEvent::Ended(Ending::Answered(_))) && !turn.is_first_heard {
-            let news = CoderEvent::Heard(turn.signals_of(0));
-            let _ = committer.decide(Input::Coder { agent: agent.clone(), request, news });
+            let news = CoderEvent::Acked(turn.signals_of(0));
+            let _ = committer.decide(Input::Coder { agent: agent.clone(), request, event: news });
         }
         if is_over && let Some(spent) = turn.untold(agent.clone()) {
             let _ = committer.decide(spent);
@@ -220,20 +221,22 @@ impl Turns {
             TurnEvent::Cli(CliEvent::Notice(text)) => {
                 Some(Input::Notice(committer.masked(format!("{agent}: {text}"))))
             }
-            TurnEvent::Cli(CliEvent::Bookmark(data)) => Some(Input::Bookmarked {
+            TurnEvent::Cli(CliEvent::Bookmark(data)) => Some(Input::CliSessionSaved {
                 agent,
-                bookmark: Bookmark { kind: turn.kind.clone(), data },
+                cli_session: CliSession { kind: turn.kind.clone(), data },
             }),
             TurnEvent::Cli(CliEvent::Used { model, tokens }) => {
                 let model = model.or(turn.model.clone()).unwrap_or(turn.label.clone());
-                let tariff = turn.tariff(&model);
+                let pricing = turn.pricing(&model);
                 if !turn.may_tell_cost() {
-                    committer.note_price(&model, &tariff);
+                    committer.note_price(&model, &pricing);
                 }
-                turn.used(agent, &tariff, tokens)
+                turn.used(agent, &pricing, tokens)
             }
             TurnEvent::Cli(CliEvent::Cost(dollars)) => turn.cost(agent, dollars.into()),
-            other => turn.news(committer, other).map(|news| Input::Coder { agent, request, news }),
+            other => {
+                turn.news(committer, other).map(|news| Input::Coder { agent, request, event: news })
+            }
         };
         let _ = input.map(|input| committer.decide(input).is_ok());
         if is_over {

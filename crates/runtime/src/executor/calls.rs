@@ -1,7 +1,7 @@
 //! The built-in loop's model requests and tool calls.
 
-use volery_core::{Activation, Agent, Body, CallFacts, CallId, Job, Reply, RequestId};
-use volery_models::{Answer, Failure, Next};
+use volery_core::{Activation, Agent, Body, CallFacts, CallId, ModelJob, Reply, RequestId};
+use volery_models::{Completion, ModelError, NextStep};
 use volery_project::{Delta, DeltaKind, Error};
 use volery_spec::AgentId;
 
@@ -46,7 +46,7 @@ impl Executor {
             };
             if deltas.receiver_count() > 0
                 && !text.is_empty()
-                && flight.estimate.job != Job::Summary
+                && flight.estimate.job != ModelJob::Summary
             {
                 let _ = deltas.send(Delta {
                     agent: speaker.clone(),
@@ -60,7 +60,7 @@ impl Executor {
         };
         let start_permits = self.is_busy_elsewhere().then(|| self.start_permits.clone());
         let work = async move {
-            let (call, purpose) = prepared.map_err(Failure::fatal)?;
+            let (call, purpose) = prepared.map_err(ModelError::fatal)?;
             if let Some(start_permits) = start_permits {
                 let _place = start_permits.acquire().await;
                 tokio::task::yield_now().await;
@@ -69,23 +69,23 @@ impl Executor {
             match (call.send(on_delta).await, purpose) {
                 // A model that declines to summarise would decline again, so an excerpt stands in.
                 (
-                    Err(Failure { next: Next::Stop, billed: true, .. }),
+                    Err(ModelError { next: NextStep::Stop, billed: true, .. }),
                     purpose @ Use::Summary(_),
                 ) => {
                     let usage = meter.reported().unwrap_or(flight.estimate(flight.cap.into()));
-                    Ok((Answer { reply: Reply::default(), usage }, purpose))
+                    Ok((Completion { reply: Reply::default(), usage }, purpose))
                 }
                 (answer, purpose) => Ok((answer?, purpose)),
             }
         };
         self.spawn(agent, work, move |agent, outcome| {
             match outcome.unwrap_or_else(|| {
-                Err(Failure::fatal("Volery itself failed while reading the reply"))
+                Err(ModelError::fatal("Volery itself failed while reading the reply"))
             }) {
                 Ok((answer, purpose)) => Finished::Answered { agent, request, answer, purpose },
                 Err(failure) => {
                     // Providers quote the key that they reject.
-                    let failure = Failure { message: secrets.mask(failure.message), ..failure };
+                    let failure = ModelError { message: secrets.mask(failure.message), ..failure };
                     Finished::NoAnswer { agent, request, failure }
                 }
             }

@@ -45,7 +45,7 @@ impl TeamChecks {
             let tree = other.progress.tree.as_ref().filter(|tree| tree.merged_into.is_none());
             // A fix that a reviewer slipped in is on no branch that the user will merge.
             project.is_over(task, other)
-                && !other.definition.only_looks()
+                && !other.definition.changes_nothing()
                 && tree.is_some_and(|tree| tree.has_commits())
         };
         let mut apart: Vec<&Task> = project.tasks().filter(is_apart).collect();

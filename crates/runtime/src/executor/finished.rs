@@ -1,10 +1,10 @@
 //! The result of an effect, and the input that it makes.
 
 use volery_core::{
-    ActivationId, CallId, Changes, Checks, Content, Findings, Image, Input, Remedy, ReplyMeta,
-    RequestId, TestChanges, Worktree,
+    ActivationId, CallId, Checks, CommittedChanges, Content, Findings, Image, Input, Remedy,
+    ReplyMeta, RequestId, TestChanges, Worktree,
 };
-use volery_models::{Answer, Failure, Meter, Next};
+use volery_models::{Completion, Meter, ModelError, NextStep};
 use volery_spec::{AgentId, TaskId};
 use volery_tools::ToolOutput;
 
@@ -17,13 +17,13 @@ pub(crate) enum Finished {
     Answered {
         agent: AgentId,
         request: RequestId,
-        answer: Answer,
+        answer: Completion,
         purpose: Use,
     },
     NoAnswer {
         agent: AgentId,
         request: RequestId,
-        failure: Failure,
+        failure: ModelError,
     },
     Tool {
         agent: AgentId,
@@ -72,7 +72,7 @@ impl Finished {
             Self::Answered {
                 agent,
                 request,
-                answer: Answer { reply, usage },
+                answer: Completion { reply, usage },
                 purpose: Use::Reply(toolbox),
             } => {
                 let intents =
@@ -93,7 +93,7 @@ impl Finished {
             Self::Answered {
                 agent,
                 request,
-                answer: Answer { reply, usage },
+                answer: Completion { reply, usage },
                 purpose: Use::Summary(plan),
             } => Input::Summarized {
                 agent,
@@ -101,15 +101,15 @@ impl Finished {
                 digest: committer.keep(Content::Digest(plan.digest(&reply.text))),
                 usage,
             },
-            Self::NoAnswer { agent, request, failure: Failure { message, next, billed } } => {
+            Self::NoAnswer { agent, request, failure: ModelError { message, next, billed } } => {
                 let remedy = match next {
-                    Next::Retry { after } => Remedy::Retry {
+                    NextStep::Retry { after } => Remedy::Retry {
                         after_ms: after.as_millis().try_into().unwrap_or(u64::MAX),
                         jitter: fastrand::u8(..),
                     },
-                    Next::Compact { window } => Remedy::Compact { window },
-                    Next::Amend => Remedy::Amended,
-                    Next::Stop => Remedy::None,
+                    NextStep::Compact { window } => Remedy::Compact { window },
+                    NextStep::Amend => Remedy::Amended,
+                    NextStep::Stop => Remedy::None,
                 };
                 Input::ModelFailed {
                     agent,
@@ -150,7 +150,10 @@ impl Finished {
                 let listed =
                     |files: Vec<String>| files.iter().map(|file| format!("{file}\0")).collect();
                 let changes = outcome.changes.map(|changes| {
-                    changes.map(|it| Changes { commit: it.commit, files: keep(listed(it.files)) })
+                    changes.map(|it| CommittedChanges {
+                        commit: it.commit,
+                        files: keep(listed(it.files)),
+                    })
                 });
                 let checks =
                     outcome.checks.map(|it| Checks { passed: it.passed, output: keep(it.output) });

@@ -102,7 +102,7 @@ impl Executor {
             resources.check().map_err(Error::NotReady)?;
             // A task's model, or one from a later configuration, is noted at its first request.
             for (name, model) in BTreeMap::from_iter(resources.models()) {
-                model.iter().for_each(|model| committer.note_price(name, model.tariff()));
+                model.iter().for_each(|model| committer.note_price(name, model.pricing()));
             }
         }
         toolpacks::discard_unused(committer.dir(), &resources.packs);
@@ -256,11 +256,11 @@ impl Executor {
                 project.agent(id.as_str()).and_then(Agent::activation).map(Activation::model);
             let unpriced = name.zip(self.sessions.get(&id)).and_then(|(name, session)| {
                 let model =
-                    session.model(name).ok().filter(|it| it.tariff().no_price().is_some())?;
+                    session.model(name).ok().filter(|it| it.pricing().no_price().is_some())?;
                 Some((name.to_owned(), model))
             });
             if let Some((name, model)) = unpriced {
-                committer.note_price(&name, model.tariff());
+                committer.note_price(&name, model.pricing());
             }
             committer.decide(Input::Estimated { agent: id, estimate })?;
         }

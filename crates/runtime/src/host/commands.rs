@@ -111,16 +111,9 @@ impl Committer {
             Command::Run(message) => {
                 Input::Run { message: message.map(|message| self.draft(message)) }
             }
-            Command::Toolpack(PackRequest { pack, occasion, to, priority, text, action }) => {
+            Command::Toolpack(PackRequest { pack, trigger, to, priority, text, action }) => {
                 let text = self.keep(Content::Text(text));
-                Input::PackActs(Box::new(PackRequest {
-                    pack,
-                    occasion,
-                    to,
-                    priority,
-                    text,
-                    action,
-                }))
+                Input::PackActs(Box::new(PackRequest { pack, trigger, to, priority, text, action }))
             }
             Command::Bridge(news) => {
                 Input::Bridge(news.map(|text| self.keep(Content::Text(text))).into())

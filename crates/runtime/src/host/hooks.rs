@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use volery_core::{
-    Approval, ApprovalId, Body, Event, EventKind, Outlook, Project, Report, ReportKind, Task,
+    Approval, ApprovalId, Body, Event, EventKind, Outlook, Project, ReportKind, Task, TaskReport,
     TaskStatus, Team, Timestamp,
 };
 use volery_project::Error;
@@ -96,7 +96,7 @@ impl Hooks {
             EventKind::TeamStarted { .. } => (Some(HookEvent::TeamStart), "", None),
             EventKind::TeamCompleted { .. } => (Some(HookEvent::TeamComplete), "", None),
             EventKind::TaskReported {
-                report: Report { kind: ReportKind::HelpRequested, message, .. },
+                report: TaskReport { kind: ReportKind::HelpRequested, message, .. },
                 ..
             } => (None, "help", Some(Body::Stored(*message))),
             EventKind::TaskDialog { screen: Some(screen), .. } => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volery_core::{Findings, Input, Places, Project};
+use volery_core::{Findings, Input, Locations, Project};
 use volery_project::{Command, Error, ProjectDir, TaskCommand};
 use volery_spec::{Spec, TaskId};
 
@@ -12,13 +12,13 @@ use crate::committer::Committer;
 /// its state, and the tasks that were cancelled. The effects are dropped, since nothing runs here yet.
 pub fn bring_to_rest(
     dir: &ProjectDir,
-    places: impl FnOnce(&Project) -> Places,
+    locations: impl FnOnce(&Project) -> Locations,
     spec: Option<&Arc<Spec>>,
 ) -> Result<(Project, Vec<TaskId>), Error> {
     let mut committer = Committer::open(dir.clone(), dir.lock_at_rest()?)?;
-    let places = places(committer.project());
-    if places != Places::default() {
-        committer.decide(Input::Relocated(places.into()))?;
+    let locations = locations(committer.project());
+    if locations != Locations::default() {
+        committer.decide(Input::Relocated(locations.into()))?;
     }
     committer.recover()?;
     let live = committer.project().tasks().filter(|task| task.progress.status.is_live());

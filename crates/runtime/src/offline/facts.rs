@@ -7,7 +7,7 @@ use serde_json::Value;
 use volery_core::{CoderEvent, Content, Input, Intent, ToolCall};
 use volery_project::wording::arguments;
 use volery_spec::{AgentId, CallFacts, Escape, Spec, Targets, Tool};
-use volery_store::Entry;
+use volery_store::JournalEntry;
 use volery_tools::ToolContext;
 
 use super::host::OfflineHost;
@@ -18,7 +18,7 @@ const PATH_KEYS: [&str; 7] =
 
 /// Gives the entry's calls the facts that they would have had on the `new` host.
 pub fn restate_facts(
-    Entry { input, contents, .. }: &mut Entry,
+    JournalEntry { input, contents, .. }: &mut JournalEntry,
     old: &mut OfflineHost,
     new: &mut OfflineHost,
 ) {
@@ -29,9 +29,9 @@ pub fn restate_facts(
             reply.id,
             reply.calls.iter_mut().map(|(intent, _)| facts_in(intent)).collect(),
         ),
-        Input::Coder { agent, news: CoderEvent::Asks { call, facts, .. }, .. } => {
-            (&*agent, call.reply, vec![Some(facts)])
-        }
+        Input::Coder {
+            agent, event: CoderEvent::PermissionRequested { call, facts, .. }, ..
+        } => (&*agent, call.reply, vec![Some(facts)]),
         _ => return,
     };
     let Some((_, Content::Reply(said))) = contents.iter().find(|(id, _)| *id == reply) else {

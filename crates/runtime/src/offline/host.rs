@@ -12,7 +12,7 @@ use volery_core::{
 };
 use volery_project::{Error, ProjectDir};
 use volery_spec::{AgentId, Tool};
-use volery_store::{Entry, Reader, Writer};
+use volery_store::{JournalEntry, Reader, Writer};
 
 use crate::agent::{Resources, Sessions, ToolJob, Toolbox};
 use crate::coder::Launcher;
@@ -81,7 +81,7 @@ impl OfflineHost {
     }
 
     /// Decides on the entry's input, and gives the events that it leads to here.
-    pub fn play(&mut self, mut entry: Entry) -> Result<Result<Vec<Event>, Refusal>, Error> {
+    pub fn play(&mut self, mut entry: JournalEntry) -> Result<Result<Vec<Event>, Refusal>, Error> {
         self.load_skills(&mut entry)?;
         entry.events = match self.project.apply(entry.at, &entry.input) {
             Ok(decision) => decision.events,
@@ -113,7 +113,10 @@ impl OfflineHost {
     }
 
     /// A skill's text is recorded as a result or an objective, but comes from the configuration.
-    fn load_skills(&mut self, Entry { input, contents, .. }: &mut Entry) -> Result<(), Error> {
+    fn load_skills(
+        &mut self,
+        JournalEntry { input, contents, .. }: &mut JournalEntry,
+    ) -> Result<(), Error> {
         let is_skill = |intent: &Intent| intent.tool() == Some(Tool::Skill.into());
         match input {
             Input::ToolFinished { agent, call, output, failed: false, .. }

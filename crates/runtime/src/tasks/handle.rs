@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use volery_core::{
-    Content, ContentId, Input, Refusal, Report, TaskDefinition, TaskOp, TeamSettings,
+    Content, ContentId, Input, Refusal, TaskDefinition, TaskOp, TaskReport, TeamSettings,
 };
 use volery_project::{Created, ReportRequest, TaskCommand, TaskRequest, TeamRequest};
 use volery_spec::{Position, TaskId, TeamId, text};
@@ -154,7 +154,7 @@ fn settings(
     })
 }
 
-fn kept_report(committer: &mut Committer, request: &ReportRequest) -> Result<Report, Refusal> {
+fn kept_report(committer: &mut Committer, request: &ReportRequest) -> Result<TaskReport, Refusal> {
     let kind = request.kind.as_str();
     let is_word = kind.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     if kind.is_empty() || kind.len() > KIND_BYTES || !is_word {
@@ -162,7 +162,7 @@ fn kept_report(committer: &mut Committer, request: &ReportRequest) -> Result<Rep
             "the type is one lower-case word, such as `completed` or `progress`".into(),
         ));
     }
-    Ok(Report {
+    Ok(TaskReport {
         kind: kind.into(),
         message: keep(committer, "message", &request.message)?,
         payload: keep_json(committer, "payload", request.payload.as_ref())?,

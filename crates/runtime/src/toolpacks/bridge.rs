@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use volery_core::{
-    ActivationId, AgentState, Call, CallFacts, CallId, Intent, PackAction, PackOccasion,
-    PackRequest, Project,
+    ActivationId, AgentState, CallFacts, CallId, Intent, PackAction, PackRequest, PackTrigger,
+    Project, RoundCall,
 };
 use volery_project::{Command, Created, Error, View};
 use volery_service::Connector;
@@ -112,7 +112,8 @@ impl Bridge {
         // Another tool's support is reached only if the rules ask no more of that tool than of this.
         let is_allowed = self.read(move |view| {
             let project = view.project()?;
-            let Some(Call { intent: Intent::Execute(facts), .. }) = project.call(&id, call) else {
+            let Some(RoundCall { intent: Intent::Execute(facts), .. }) = project.call(&id, call)
+            else {
                 return Ok(false.into());
             };
             let other = CallFacts { tool: name.clone(), ..facts.clone() };
@@ -128,13 +129,13 @@ impl Bridge {
     }
 
     async fn record_signal(&self, args: Value) -> Answer {
-        let request = requests::signal(self.pack.manifest.id.clone(), self.occasion(), args)?;
+        let request = requests::signal(self.pack.manifest.id.clone(), self.trigger(), args)?;
         self.submit(request).await.map(|_| Value::Null)
     }
 
     async fn send_message(&self, mut args: Value) -> Answer {
         let request =
-            requests::message(self.pack.manifest.id.clone(), self.occasion(), args.clone())?;
+            requests::message(self.pack.manifest.id.clone(), self.trigger(), args.clone())?;
         let priority = request.priority.unwrap_or(Priority::P2);
         let id = self.submit(request).await?.message.unwrap_or_default();
         let more = [
@@ -149,11 +150,11 @@ impl Bridge {
         Ok(args)
     }
 
-    fn occasion(&self) -> PackOccasion {
+    fn trigger(&self) -> PackTrigger {
         match (self.caller.clone(), self.role) {
-            (Some(Caller { agent, call, .. }), _) => PackOccasion::Call { agent, call },
-            (None, Role::Entry) => PackOccasion::Entry,
-            (None, _) => PackOccasion::Hook,
+            (Some(Caller { agent, call, .. }), _) => PackTrigger::Call { agent, call },
+            (None, Role::Entry) => PackTrigger::Entry,
+            (None, _) => PackTrigger::Hook,
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use volery_core::{PackAction, PackOccasion, PackRequest, Timestamp};
+use volery_core::{PackAction, PackRequest, PackTrigger, Timestamp};
 use volery_spec::{Priority, USER};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -48,7 +48,7 @@ pub(super) fn parse<T: DeserializeOwned>(args: Value) -> Result<T, String> {
 
 pub(super) fn message(
     pack: String,
-    occasion: PackOccasion,
+    trigger: PackTrigger,
     args: Value,
 ) -> Result<PackRequest<String>, String> {
     let Message { sender, recipient, channel, priority, body } = parse(args)?;
@@ -56,12 +56,12 @@ pub(super) fn message(
         return Err("`body` is empty".into());
     }
     let (to, text) = (address(recipient, channel)?, within_limit(body)?);
-    Ok(PackRequest { pack, occasion, to, priority, text, action: PackAction::Message { sender } })
+    Ok(PackRequest { pack, trigger, to, priority, text, action: PackAction::Message { sender } })
 }
 
 pub(super) fn signal(
     pack: String,
-    occasion: PackOccasion,
+    trigger: PackTrigger,
     args: Value,
 ) -> Result<PackRequest<String>, String> {
     let Signal {
@@ -85,7 +85,7 @@ pub(super) fn signal(
     let action =
         PackAction::Signal { kind, not_before: not_before.map(time).transpose()?, is_useful };
     let text = within_limit(payload.unwrap_or(json!({})).to_string())?;
-    Ok(PackRequest { pack, occasion, to, priority, text, action })
+    Ok(PackRequest { pack, trigger, to, priority, text, action })
 }
 
 /// A form sends an empty field as empty text.

@@ -66,11 +66,11 @@ fn chat_named(project: &Project, name: &str) -> Result<AgentId, Problem> {
 fn chats(view: &View, hosted: bool) -> Result<Vec<(u64, Chat)>, Problem> {
     let project = view.project()?;
     let chat = |agent: AgentView| {
-        let Role::Chat { is_shelved, .. } = project.agent(agent.id.as_str())?.role else {
+        let Role::Chat { is_parked, .. } = project.agent(agent.id.as_str())?.role else {
             return None;
         };
         let number = agent.id.as_str().rsplit('~').next()?.parse().ok()?;
-        Some((number, Chat { agent, shelved: is_shelved }))
+        Some((number, Chat { agent, shelved: is_parked }))
     };
     let mut chats: Vec<_> = view.status(hosted)?.agents.into_iter().filter_map(chat).collect();
     chats.sort_by_key(|(number, _)| *number);

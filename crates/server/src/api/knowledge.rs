@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_kb::{Error, Found, Hit, Indexed};
+use volery_kb::{Error, Hit, Indexed, SearchResults};
 use volery_project::{ProjectDir, View};
 use volery_runtime::{KbOverview, Knowledge};
 
@@ -90,7 +90,7 @@ async fn search(
     }
     scope
         .detached(async move |dir| {
-            let Found { hits, shortfall } =
+            let SearchResults { hits, shortfall } =
                 open(&dir)?.search(&query, top_k).await.map_err(refusal)?;
             Ok(Hits { items: hits, notice: shortfall.map(|gap| gap.to_string()) })
         })

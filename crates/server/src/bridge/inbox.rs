@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
-use volery_core::{Ask, BridgeEvent, Post, Refusal};
+use volery_core::{BridgeEvent, Post, PostIntent, Refusal};
 use volery_platforms::{
     Ack, BoxFuture, ConnectionState, InboundMessage, Inbox, Platform, PlatformError,
 };
@@ -81,19 +81,19 @@ impl InboundHandler<'_> {
         if text.trim().is_empty() {
             return Ack::Handled;
         }
-        let (ask, text) = commands::parse(&text);
+        let (intent, text) = commands::parse(&text);
         let text = match inbound.include_metadata {
             true => format!("{text}\n\n{}", metadata.join("\n")),
             false => text.to_owned(),
         };
-        let wants_reaction = inbound.reaction_ack.enabled && ask == Ask::Message;
+        let wants_reaction = inbound.reaction_ack.enabled && intent == PostIntent::Message;
         let key = format!("platform:{platform}:{id}");
         let post = Post { platform: platform.clone(), chat, message_id: id };
         if self.earlier_posts.contains(&post) {
             log!(DEBUG, self.bridge, "an earlier run's post dropped", post = post.message_id);
             return Ack::Handled;
         }
-        let heard = BridgeEvent::Heard { post: post.clone(), sender, ask, text };
+        let heard = BridgeEvent::Received { post: post.clone(), sender, intent, text };
         match self.bridge.commit(heard, Some(key)).await {
             Ok(created) => {
                 let (chat, repeat) = (&post.chat, created.is_repeat);

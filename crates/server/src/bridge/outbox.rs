@@ -8,7 +8,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 use volery_config::variable;
-use volery_core::{self as core, BridgeEvent, DeliveryResult};
+use volery_core::{BridgeEvent, DeliveryResult, OutboxTarget};
 use volery_platforms::{Destination, Platform, PlatformError};
 use volery_project::{OutboxFront, hex};
 
@@ -39,7 +39,7 @@ pub(super) async fn drain(bridge: &Arc<Bridge>, platform: &Arc<dyn Platform>) {
             bridge.health.set(Component::Link, None);
         }
         for waiting in fronts {
-            let lane = waiting.parcel.lane.clone();
+            let lane = waiting.entry.lane.clone();
             if !busy_lanes.values().any(|busy| *busy == lane) {
                 let sender =
                     OutboxSender { bridge: bridge.clone(), platform: platform.clone(), waiting };
@@ -104,8 +104,8 @@ struct OutboxSender {
 impl OutboxSender {
     /// Sends the outbox entry's next part, and returns once the journal knows what became of it.
     async fn deliver(self) {
-        let Self { bridge, waiting: OutboxFront { seq, parcel, .. }, .. } = &self;
-        let (mut backoff, lane) = (Backoff::of(bridge), Component::Lane(parcel.lane.clone()));
+        let Self { bridge, waiting: OutboxFront { seq, entry, .. }, .. } = &self;
+        let (mut backoff, lane) = (Backoff::of(bridge), Component::Lane(entry.lane.clone()));
         let result = loop {
             match self.attempt().await {
                 Ok(result) => break result,
@@ -141,17 +141,20 @@ impl OutboxSender {
             DeliveryResult::Failed(_) => log!(ERROR, bridge, "send given up", parcel = seq),
         }
         bridge.health.set(lane, None);
-        let event =
-            BridgeEvent::Carried { platform: parcel.platform.clone(), parcel: *seq, result };
+        let event = BridgeEvent::SendAttempted {
+            platform: entry.platform.clone(),
+            entry_seq: *seq,
+            result,
+        };
         while let Err(error) = bridge.commit(event.clone(), None).await {
             backoff.wait(&error.to_string(), None).await;
         }
     }
 
     async fn attempt(&self) -> Result<DeliveryResult, PlatformError> {
-        let (OutboxFront { parcel, parts_sent, .. }, bridge) = (&self.waiting, &self.bridge);
+        let (OutboxFront { entry, parts_sent, .. }, bridge) = (&self.waiting, &self.bridge);
         let later = |why| PlatformError::Retry { why, after: None };
-        let payload = parcel.payload.clone();
+        let payload = entry.payload.clone();
         let payload = bridge.project.read(|view| Ok(view.resolve_payload(payload)?)).await;
         if !bridge.project.is_current() {
             return Err(later("the project has been replaced".into()));
@@ -173,9 +176,9 @@ impl OutboxSender {
         let mut outcome = Err(PlatformError::Gone("it has nowhere to go".into()));
         for target in targets {
             let target = match target {
-                core::Target::ReplyTo(message) => Destination::ReplyTo(message),
-                core::Target::Chat(chat) => Destination::Chat(chat),
-                core::Target::Fallback => match bridge.unset_fallback() {
+                OutboxTarget::ReplyTo(message) => Destination::ReplyTo(message),
+                OutboxTarget::Chat(chat) => Destination::Chat(chat),
+                OutboxTarget::Fallback => match bridge.unset_fallback() {
                     Some(name) => {
                         return Err(PlatformError::NeedsPerson(format!(
                             "set the variable {name}, and start `volery serve` again"
@@ -193,12 +196,12 @@ impl OutboxSender {
     }
 
     /// Checks `allowed_chats` again, since it may have changed after the entry was queued.
-    fn allowed_targets(&self) -> Vec<core::Target> {
+    fn allowed_targets(&self) -> Vec<OutboxTarget> {
         let allowed = self.bridge.settings.inbound.allowed_chats.as_ref();
-        let is_barred = |target: &core::Target| matches!(target, core::Target::Chat(chat) if allowed.is_some_and(|it| !it.contains(chat)));
-        let mut targets = self.waiting.parcel.targets.clone();
+        let is_barred = |target: &OutboxTarget| matches!(target, OutboxTarget::Chat(chat) if allowed.is_some_and(|it| !it.contains(chat)));
+        let mut targets = self.waiting.entry.targets.clone();
         if targets.iter().any(is_barred) {
-            targets.retain(|target| *target == core::Target::Fallback);
+            targets.retain(|target| *target == OutboxTarget::Fallback);
         }
         targets
     }
@@ -206,8 +209,8 @@ impl OutboxSender {
     /// The idempotency key, which is the same for every try and destination. The time in it
     /// separates this event from one with the same number in an earlier run.
     fn key(&self) -> String {
-        let OutboxFront { seq, at, parcel, parts_sent } = &self.waiting;
-        let whole = (self.bridge.project.name(), seq, at, parcel, parts_sent);
+        let OutboxFront { seq, at, entry, parts_sent } = &self.waiting;
+        let whole = (self.bridge.project.name(), seq, at, entry, parts_sent);
         hex(&Sha256::digest(serde_json::to_vec(&whole).unwrap_or_default())[..16])
     }
 }

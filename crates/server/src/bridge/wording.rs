@@ -1,6 +1,6 @@
 //! How an outbox entry reads in a chat.
 
-use volery_core::Ticket;
+use volery_core::AnswerCode;
 use volery_project::{ApprovalView, ResolvedPayload};
 use volery_spec::Platform;
 use volery_spec::text::{head, printable};
@@ -26,7 +26,7 @@ pub(super) fn texts(
         ResolvedPayload::Notice(text) => vec![format!("{own} {text}")],
         ResolvedPayload::ClosedApproval => return None,
         // The stranger's text is left out, so that it cannot appear under Volery's name.
-        ResolvedPayload::Approval(ref approval, Ticket(ref code))
+        ResolvedPayload::Approval(ref approval, AnswerCode(ref code))
             if let Some(sender) = &approval.sender =>
         {
             let how = match can_answer {
@@ -43,7 +43,7 @@ pub(super) fn texts(
                 "{own} {who} is not admitted yet, so their first message waits for approval.{warning}\n{how}"
             )]
         }
-        ResolvedPayload::Approval(approval, Ticket(code)) => {
+        ResolvedPayload::Approval(approval, AnswerCode(code)) => {
             let (detail, heading) = (detail(&approval), printable(&approval.heading()));
             let elsewhere = format!("with `volery approvals {flag}` or on the web pages");
             let holds_secret = match approval.agent {
@@ -65,9 +65,9 @@ pub(super) fn texts(
         }
         // The instructions are a separate message. They change once the report is answered, which
         // must not shift how the report is split.
-        ResolvedPayload::Report(report, ticket) => {
-            let how = match ticket {
-                Some(Ticket(code)) if can_answer => {
+        ResolvedPayload::Report(report, answer_code) => {
+            let how = match answer_code {
+                Some(AnswerCode(code)) if can_answer => {
                     format!("Answer with /approve {code} or /changes {code} WHAT TO CHANGE")
                 }
                 Some(_) => format!("Answer it with `volery approve {flag}` or on the web pages."),

@@ -5,21 +5,25 @@ use std::sync::Arc;
 use serde_json::json;
 use volery_core::*;
 use volery_spec::Priority;
-use volery_store::{Entry, Error, FORMAT_VERSION, Reader, Window, Writer};
+use volery_store::{Error, FORMAT_VERSION, JournalEntry, Reader, Window, Writer};
 
-fn decide(project: &mut Project, input: Input, contents: Vec<(ContentId, Content)>) -> Entry {
+fn decide(
+    project: &mut Project,
+    input: Input,
+    contents: Vec<(ContentId, Content)>,
+) -> JournalEntry {
     let events = project.apply(Timestamp(7), &input).unwrap().events;
-    Entry { at: Timestamp(7), input, contents, events }
+    JournalEntry { at: Timestamp(7), input, contents, events }
 }
 
-fn configured() -> (Project, Entry) {
+fn configured() -> (Project, JournalEntry) {
     let spec = serde_json::from_value(json!({"name": "t", "agents": {"pm": {}}})).unwrap();
     let mut project = Project::default();
     let entry = decide(&mut project, Input::Configure(Arc::new(spec)), Vec::new());
     (project, entry)
 }
 
-fn message(project: &mut Project, id: u64) -> Entry {
+fn message(project: &mut Project, id: u64) -> JournalEntry {
     let body = ContentId(id);
     let input = Input::Send(UnroutedMessage { to: None, priority: Priority::P2, body });
     decide(project, input, vec![(body, Content::Text(format!("漢\0'{id}")))])
@@ -94,9 +98,10 @@ fn a_state_to_show_has_the_same_spend_in_few_rows() {
         let usage = Usage { input: number as u64, ..Usage::default() };
         let events = vec![Event { agent: None, kind: EventKind::ModelAbandoned { usage } }];
         let at = Timestamp(number * SLICE - if number % 2 == 0 { 1 } else { SLICE - 1 });
-        let entry = volery_store::Entry { at, input: Input::Tick, contents: Vec::new(), events };
+        let entry =
+            volery_store::JournalEntry { at, input: Input::Tick, contents: Vec::new(), events };
         journal.append(&entry).unwrap();
-        changes.push(Change::Spend(Timestamp(number * SLICE), agent, Some(usage.into())));
+        changes.push(RowChange::Spend(Timestamp(number * SLICE), agent, Some(usage.into())));
     }
     journal.commit(changes.into_iter()).unwrap();
     let whole = Project::restore(journal.snapshot().unwrap());

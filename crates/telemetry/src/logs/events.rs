@@ -44,16 +44,16 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
             activation = activation.0,
             signals = signals.len()
         ),
-        EventKind::ActivationCompleted { activation, finish, tally, .. } => log!(
+        EventKind::ActivationCompleted { activation, finish, totals, .. } => log!(
             INFO,
             "volery::agent",
             "activation completed",
             activation = activation.0,
             finish = variant_name(to_value(finish)),
-            replies = tally.replies,
-            tool_calls = tally.tool_calls,
-            tokens = tally.usage.total(),
-            usd = f64::from(tally.usage.usd)
+            replies = totals.replies,
+            tool_calls = totals.tool_calls,
+            tokens = totals.usage.total(),
+            usd = f64::from(totals.usage.usd)
         ),
         EventKind::ActivationFailed { activation, .. } => {
             log!(ERROR, "volery::agent", "activation failed", activation = activation.0)

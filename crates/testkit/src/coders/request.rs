@@ -22,11 +22,11 @@ impl Request {
     }
 
     /// The text since the model last spoke or called: tool results and new messages.
-    pub fn news(&self) -> String {
+    pub fn new_messages(&self) -> String {
         let turns = self.0.body[if self.is_claude() { "messages" } else { "input" }].as_array();
         let is_own = |it: &Value| it["role"] == "assistant" || it["type"] == "function_call";
-        let news = turns.unwrap().rsplit(is_own).next().unwrap();
-        news.iter().map(strings).collect()
+        let new_turns = turns.unwrap().rsplit(is_own).next().unwrap();
+        new_turns.iter().map(strings).collect()
     }
 
     pub fn say(self, text: &str) {

@@ -36,7 +36,7 @@ pub struct Setup {
     /// Messages that their senders took back.
     pub recalled: Vec<String>,
     /// What happens to the next sends, one each.
-    pub mishaps: VecDeque<Mishap>,
+    pub send_faults: VecDeque<SendFault>,
     pub frames_per_event: usize,
     pub token_seconds: u64,
     /// The interval that a pong asks for. The endpoint's answer always says two minutes.
@@ -44,7 +44,7 @@ pub struct Setup {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Mishap {
+pub enum SendFault {
     /// HTTP 429, with the seconds until the limit ends.
     RateLimited(u64),
     /// The message is posted, and the connection closes with no answer.
@@ -156,7 +156,7 @@ impl StandIn {
             is_down: false,
             left: Vec::new(),
             recalled: Vec::new(),
-            mishaps: VecDeque::new(),
+            send_faults: VecDeque::new(),
             frames_per_event: 1,
             token_seconds: 7200,
             ping_seconds: 120,

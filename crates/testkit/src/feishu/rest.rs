@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::{APP_ID, BOT, MAX_BODY_BYTES, Mishap, Sent, Service, State};
+use super::{APP_ID, BOT, MAX_BODY_BYTES, SendFault, Sent, Service, State};
 use crate::Exchange;
 
 const SEND_SCOPES: [&str; 2] = ["im:message", "im:message:send_as_bot"];
@@ -146,19 +146,19 @@ fn send(
 ) -> Outcome {
     state.record.send_attempts += 1;
     admit(state, request, &SEND_SCOPES)?;
-    match state.setup.mishaps.pop_front() {
+    match state.setup.send_faults.pop_front() {
         None => post(state, request, id_type, reply_to),
-        Some(Mishap::AnswerLost) => {
+        Some(SendFault::AnswerLost) => {
             post(state, request, id_type, reply_to).and(Err(Failure::Hangup))
         }
-        Some(Mishap::RateLimited(seconds)) => {
+        Some(SendFault::RateLimited(seconds)) => {
             let body = json!({"code": 99991400, "msg": "request trigger frequency limit"});
             let headers =
                 format!("x-ogw-ratelimit-limit: 50\r\nx-ogw-ratelimit-reset: {seconds}\r\n");
             Err(Failure::Answer(429, headers, body.to_string()))
         }
-        Some(Mishap::Refused(code)) => Err(refusal(400, code, "Refused.")),
-        Some(Mishap::Page(status)) => Err(page(status)),
+        Some(SendFault::Refused(code)) => Err(refusal(400, code, "Refused.")),
+        Some(SendFault::Page(status)) => Err(page(status)),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use volery_spec::{AgendaOp, Cadence, Priority, ScheduleOrder, Start};
+use volery_spec::{AgendaOp, Cadence, Priority, ScheduleRequest, Start};
 
 use crate::arguments::{Amount, Result, Text, TextOrJson, bad};
 use crate::invocation::{Arguments, Invocation};
@@ -129,7 +129,7 @@ impl DeliveryArgs {
             (None, Some(channel)) => Some(channel.as_channel()),
             (recipient, None) => recipient.map(Text::trimmed),
         };
-        Ok(Invocation::agenda(AgendaOp::Schedule(ScheduleOrder {
+        Ok(Invocation::agenda(AgendaOp::Schedule(ScheduleRequest {
             body: body.0,
             to,
             sender: self.sender.map(Text::trimmed),

@@ -327,7 +327,7 @@ impl ChatSession<'_> {
     fn is_held(&self, project: &Project) -> bool {
         // A chat that was shelved only because its host exited is not held: the next host continues
         // it.
-        let is_stopped = |chat: &Agent| project.is_shelved(chat) && chat.activation().is_none();
+        let is_stopped = |chat: &Agent| project.is_parked(chat) && chat.activation().is_none();
         let chat = self.id.as_ref().and_then(|id| project.agent(id.as_str()));
         let tree = self.id.iter().flat_map(|chat| project.subagents_of(chat).chain([chat]));
         let mut activations = tree.filter_map(|id| project.agent(id.as_str())?.activation());
@@ -369,9 +369,9 @@ impl ChatSession<'_> {
             .id
             .as_ref()
             .and_then(|id| project.agent(id.as_str()))
-            .filter(|chat| chat.fill.window > 0)
+            .filter(|chat| chat.context_usage.window > 0)
         {
-            let (tokens, window) = (chat.fill.tokens, chat.fill.window);
+            let (tokens, window) = (chat.context_usage.tokens, chat.context_usage.window);
             let percent = tokens.saturating_mul(100) / window;
             let context_use = format!(
                 "context {} of {} ({percent}%) · {}",

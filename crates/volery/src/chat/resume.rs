@@ -46,7 +46,7 @@ impl ChatSession<'_> {
             .agents()
             .filter(|(_, agent)| matches!(agent.role, Role::Chat { opened_by: None, .. }));
         let latest = chats.max_by_key(|(_, agent)| agent.since);
-        if let Some((id, _)) = latest.filter(|(_, agent)| project.is_shelved(agent)) {
+        if let Some((id, _)) = latest.filter(|(_, agent)| project.is_parked(agent)) {
             let flag = self.context.project_flag(&self.dir);
             let text = format!(
                 "The chat {id} was interrupted. Continue it with `volery chat{flag} --continue {id}`"

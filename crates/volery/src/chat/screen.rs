@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 
 use console::Style;
-use volery_core::{Address, EventKind, Job, MessageKind, Outcome, RequestId, Timestamp};
+use volery_core::{Address, EventKind, MessageKind, ModelJob, RequestId, Timestamp, ToolOutcome};
 use volery_project::{Delta, DeltaKind, EventView, Tone, View, Window, now, span};
 use volery_spec::text::{self, printable};
 use volery_spec::{AgentId, Tool};
@@ -103,7 +103,9 @@ impl ChatScreen {
         let is_own = event.agent.is_some() && event.agent == self.chat;
         if let Some(agent) = &event.agent {
             let activity = match &event.kind {
-                EventKind::ModelRequested { job: Job::Summary, .. } => Some("summarising".into()),
+                EventKind::ModelRequested { job: ModelJob::Summary, .. } => {
+                    Some("summarising".into())
+                }
                 EventKind::CoderSaid { .. } if event.tone == Tone::Action => {
                     Some(event.summary.clone())
                 }
@@ -147,7 +149,7 @@ impl ChatScreen {
                 self.todo_calls.extend(is_own.then_some(*call));
                 return Ok(());
             }
-            EventKind::ToolCompleted { call, outcome: Outcome::Done(list) }
+            EventKind::ToolCompleted { call, outcome: ToolOutcome::Done(list) }
                 if self.todo_calls.remove(call) =>
             {
                 view.text(*list)?.lines().for_each(|line| self.print_note(Tone::Aside, line));
@@ -164,7 +166,7 @@ impl ChatScreen {
             EventKind::ActivationStarted { .. } | EventKind::SignalsJoined { .. } => false,
             EventKind::ApprovalRequested(_) => event.agent.is_none(),
             EventKind::ApprovalAnswered { .. } => false,
-            EventKind::ToolCompleted { outcome: Outcome::Interrupted, .. } => is_own,
+            EventKind::ToolCompleted { outcome: ToolOutcome::Interrupted, .. } => is_own,
             _ => event.tone != Tone::Detail,
         };
         if is_shown {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use console::{Alignment, Style, pad_str};
-use volery_core::{EventKind, Job, Timestamp};
+use volery_core::{EventKind, ModelJob, Timestamp};
 use volery_project::{AgentStatus, AgentView, Delta, DeltaKind, EventView, now, span};
 use volery_spec::AgentId;
 use volery_spec::text::{self, printable};
@@ -50,7 +50,7 @@ impl StatusBoard {
         let Some(row) = self.0.get_mut(agent) else { return };
         row.tokens += event.kind.usage().total();
         row.activity = match event.kind {
-            EventKind::ModelRequested { job: Job::Summary, .. } => "summarising".into(),
+            EventKind::ModelRequested { job: ModelJob::Summary, .. } => "summarising".into(),
             EventKind::ModelRequested { .. } => "thinking".into(),
             EventKind::ToolCalled { .. }
             | EventKind::SubagentStarted { .. }

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Instant;
 
 use console::Style;
-use volery_core::{Address, EventKind, Message, MessageKind, Purpose, Usage};
+use volery_core::{Address, EventKind, Message, MessageKind, TimerPurpose, Usage};
 use volery_project::{Delta, Error, EventView, Tone, View, Window};
 use volery_spec::text::printable;
 use volery_spec::{AgentId, Spec, TaskId, Tool};
@@ -90,7 +90,7 @@ impl ProgressPrinter {
         let shown = project.agents().filter(|(id, _)| self.shows(Some(id)));
         let retries = shown.flat_map(|(id, _)| project.timers_of(id));
         for timer in retries.filter(|timer| {
-            timer.purpose == Purpose::Retry && timer.due > volery_project::now().plus(5000)
+            timer.purpose == TimerPurpose::Retry && timer.due > volery_project::now().plus(5000)
         }) {
             note(format_args!(
                 "{} retries in {}.",

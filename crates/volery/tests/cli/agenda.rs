@@ -164,10 +164,10 @@ fn run_waits_for_a_schedule_which_fires_once_across_a_kill() {
         ),
     ]);
     let pm = project.server.next();
-    has(pm.news()[0], "cannot send as `user`");
-    has(pm.news()[1], "give exactly one of");
-    has(pm.news()[2], "Schedule 1 (cron 5 9 * * mon, Asia/Tokyo; next at 20");
-    has(pm.news()[2], "T00:05:00.000Z; sent 0; set by pm) to #project at P3: Report.");
+    has(pm.new_messages()[0], "cannot send as `user`");
+    has(pm.new_messages()[1], "give exactly one of");
+    has(pm.new_messages()[2], "Schedule 1 (cron 5 9 * * mon, Asia/Tokyo; next at 20");
+    has(pm.new_messages()[2], "T00:05:00.000Z; sent 0; set by pm) to #project at P3: Report.");
     run.kill();
 
     let run = project.spawn(&["run"]);

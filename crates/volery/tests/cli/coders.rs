@@ -55,7 +55,7 @@ fn a_person_allows_one_call_and_denies_another(cli: Cli) {
     project.outcome(3, &task);
     project.exits(0, &["approvals", "deny", "2", "--reason", "Not that one."]);
     let request = project.server.next_of(cli);
-    has(&request.news(), "Not that one.");
+    has(&request.new_messages(), "Not that one.");
     request.volery("report_task_event", report("completed", "Both are ringed."));
 
     let status = project.outcome(0, &task);
@@ -74,7 +74,7 @@ fn a_turn_with_no_report_is_reminded_in_the_same_conversation(cli: Cli) {
     project.server.next_about(cli, "Ring the birds.").say("Where are the rings?");
     for words in ["I asked you something.", "I could not finish."] {
         let request = project.server.next_about(cli, "Where are the rings?");
-        has(&request.news(), "without a report");
+        has(&request.new_messages(), "without a report");
         request.say(words);
     }
     let status = project.outcome(3, &task);
@@ -132,7 +132,7 @@ fn a_killed_host_resumes_the_conversation_and_keeps_the_approval(cli: Cli) {
     let waiting = project.spawn(&["task", "wait", &task]);
     let request = project.server.next_about(cli, "was broken off");
     assert_eq!(request.text().matches("Log the heron.").count(), 1);
-    has(&request.news(), "The user has allowed it");
+    has(&request.new_messages(), "The user has allowed it");
     request.shell("echo once >> log");
     project.server.next_about(cli, "was broken off").complete("Logged.", &project.server);
     waiting.exits(0);
@@ -213,7 +213,7 @@ agents:
     has(&request.text(), "Mind the wrens.");
     request.volery("messages_send", json!({"recipient": "nobody", "body": "Seven."}));
     let request = project.server.next_of(Claude);
-    has(&request.news(), "there is no recipient `nobody`");
+    has(&request.new_messages(), "there is no recipient `nobody`");
     request.volery("messages_send", json!({"recipient": "pm", "body": "Seven."}));
     project.server.next_of(Claude).say("Sent.");
     let request = project.server.next_from("pm");
@@ -292,7 +292,7 @@ strategies:
         .next_about(Codex, "Count the east wood.")
         .complete("Four owls.", &project.server);
     let request = project.server.next_of(Claude);
-    has(&request.news(), "Four owls.");
+    has(&request.new_messages(), "Four owls.");
     request.volery("report_task_event", report("completed", "Four in all."));
     project.server.next_of(Claude).say("Bye.");
     has(&team.exits(0).stdout, "Four in all.");

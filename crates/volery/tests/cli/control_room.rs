@@ -24,7 +24,7 @@ fn a_run_is_watched_live_and_its_report_is_sent_back_and_then_approved() {
     let report = "# Seven birds\n\n<script>document.title = 'run'</script>\n\n![map](https://example.com/m.png)";
     project.server.next_from("pm").calls([submit(report)]);
     let again = project.server.next_from("pm");
-    has(&again.news().concat(), "Count the owls too.");
+    has(&again.new_messages().concat(), "Count the owls too.");
     again.calls([submit("# Nine birds")]);
     watcher.exits(0);
     assert_eq!(project.column(&["status"], "status"), ["completed"]);
@@ -55,7 +55,7 @@ fn a_page_outlives_its_server_with_what_was_typed() {
     user.stderr.wait_for("/run");
     project.server.next_from("pm").calls([submit("# Seven birds")]);
     let again = project.server.next_from("pm");
-    assert_eq!(again.news().concat().matches("Count the owls too.").count(), 1);
+    assert_eq!(again.new_messages().concat().matches("Count the owls too.").count(), 1);
     again.calls([submit("# Nine birds")]);
     user.exits(0);
 }

@@ -47,8 +47,8 @@ fn pitfall_20_neither_a_finished_nor_a_doubtful_command_runs_again() {
 
     let _run = project.spawn(&["run"]);
     let next = project.server.next();
-    assert_eq!(next.news()[..2], ["[exit code 0]", "Sent as message 2."]);
-    has(next.news()[2], "Outcome unknown");
+    assert_eq!(next.new_messages()[..2], ["[exit code 0]", "Sent as message 2."]);
+    has(next.new_messages()[2], "Outcome unknown");
     assert_eq!(
         fs::read_to_string(project.workspace("worker").join("log")).unwrap(),
         "finished\ndoubtful\nqueued\n"

@@ -84,7 +84,7 @@ backend:
     ]);
 
     let third = project.server.next();
-    assert_eq!(third.news(), ["/tmp/kept\n[exit code 0]", "/artifacts/solo/copy\n"]);
+    assert_eq!(third.new_messages(), ["/tmp/kept\n[exit code 0]", "/artifacts/solo/copy\n"]);
     third.say("Done.");
     run.exits(0);
     assert_eq!(image.containers(), [""; 0]);
@@ -123,7 +123,7 @@ fn the_temporary_folder_outlasts_the_container() {
     let read = ("file_read", json!({"path": "/tmp/note"}));
     project.server.next().calls([read, shell("cat $TMPDIR/note")]);
     let after = project.server.next();
-    has(after.news()[0], "kept");
+    has(after.new_messages()[0], "kept");
     assert_eq!(after.last(), "kept\n[exit code 0]");
     after.say("Done.");
     run.exits(0);
@@ -202,7 +202,7 @@ fn with_the_network_off_a_call_asks_for_one() {
     project.exits(0, &["approvals", "allow", "1"]);
     let _run = project.spawn(&["run"]);
     let result = project.server.next();
-    assert_eq!(result.news(), ["lo\n[exit code 0]", "eth0\nlo\n[exit code 0]"]);
+    assert_eq!(result.new_messages(), ["lo\n[exit code 0]", "eth0\nlo\n[exit code 0]"]);
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn the_digest_is_written_on_its_schedule_and_remembers_the_last() {
     assert_eq!(editor.tool_names(), ["file_read", "file_write", "web_fetch", "schedule_list"]);
     editor.calls([("schedule_list", json!({})), ("web_fetch", json!({"url": page}))]);
     let editor = project.server.next();
-    has(editor.news()[0], &jiff::Timestamp::now().strftime("%Y-").to_string());
+    has(editor.new_messages()[0], &jiff::Timestamp::now().strftime("%Y-").to_string());
     has(editor.last(), "They eat **fish**.");
     editor.calls([
         (
@@ -166,8 +166,8 @@ fn the_assistant_uses_its_skills_within_its_policy() {
     ]);
     let main = project.server.next_from("main");
     let wanted = ["template.md", "Start", "### Breaking", "heron", "denied", "denied"];
-    assert_eq!(main.news().len(), wanted.len());
-    main.news().iter().zip(wanted).for_each(|(result, part)| has(result, part));
+    assert_eq!(main.new_messages().len(), wanted.len());
+    main.new_messages().iter().zip(wanted).for_each(|(result, part)| has(result, part));
     let write = |path| ("file_write", json!({"path": path, "content": "Herons.\n"}));
     main.calls([write("CHANGELOG.md"), write("birds.txt")]);
     has(&run.exits(3).stderr, "birds.txt");
@@ -253,29 +253,29 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     fixer().shell("python3 -m pytest");
     let team = answer(team, "allow", "1", "pytest");
     let request = fixer();
-    has(&request.news(), "ZeroDivisionError");
+    has(&request.new_messages(), "ZeroDivisionError");
     request.call("Read", json!({"file_path": tree.join("stats.py")}));
     fixer().write(&tree.join("stats.py"), FIX);
     fixer().volery("report_task_event", done("It divided by zero."));
     fixer().say("Bye.");
 
     let request = lead();
-    has(&request.news(), "It divided by zero.");
+    has(&request.new_messages(), "It divided by zero.");
     request.volery("report_task_event", done("Fixed."));
     let request = lead();
-    has(&request.news(), "reviewer");
+    has(&request.new_messages(), "reviewer");
     request.volery("submit_team_tasks", hand_out("Review the fix.", "reviewer"));
     lead().volery("wait", json!({"kind": "team", "timeout_ms": null}));
     project.server.next_about(Codex, "Review the fix.").shell("sed -n -i 1p stats.py");
     let team = answer(team, "deny", "2", "sed -n -i");
     project.server.next_of(Codex).shell("cat stats.py");
     let request = project.server.next_of(Codex);
-    has(&request.news(), "if xs else 0");
+    has(&request.new_messages(), "if xs else 0");
     let approval = json!({"type": "completed", "message": "Approved.", "verdict": "approve"});
     request.volery("report_task_event", approval);
     project.server.next_of(Codex).say("Bye.");
     let request = lead();
-    has(&request.news(), "Approved.");
+    has(&request.new_messages(), "Approved.");
     request.volery("report_task_event", done("Fixed and reviewed."));
     lead().say("Bye.");
     has(&team.exits(0).stdout, "Fixed and reviewed.");

@@ -1,7 +1,7 @@
 //! The bridge to Feishu, against a stand-in: its settings, and where messages go.
 
 use serde_json::Value;
-use volery_testkit::feishu::{APP_ID, APP_SECRET, Message, Mishap, StandIn};
+use volery_testkit::feishu::{APP_ID, APP_SECRET, Message, SendFault, StandIn};
 use volery_testkit::{Exchange, ModelServer};
 
 use crate::harness::*;
@@ -218,7 +218,7 @@ fn the_app_secret_is_masked_in_what_tools_return() {
 fn a_new_run_counts_what_was_not_sent_and_drops_an_earlier_post() {
     let scene = Scene::echoing("");
     let (feishu, served) = (&scene.feishu, scene.serve());
-    feishu.set(|setup| setup.mishaps.push_back(Mishap::RateLimited(3600)));
+    feishu.set(|setup| setup.send_faults.push_back(SendFault::RateLimited(3600)));
     let old = feishu.say("oc_a", "ou_ann", "Old");
     feishu.until("a try", |seen| seen.send_attempts == 1);
     drop(served);
@@ -236,7 +236,7 @@ fn a_new_run_counts_what_was_not_sent_and_drops_an_earlier_post() {
 fn a_new_run_by_the_api_counts_what_was_not_sent() {
     let scene = Scene::echoing("");
     let (feishu, served) = (&scene.feishu, scene.serve());
-    feishu.set(|setup| setup.mishaps.push_back(Mishap::RateLimited(3600)));
+    feishu.set(|setup| setup.send_faults.push_back(SendFault::RateLimited(3600)));
     feishu.say("oc_a", "ou_ann", "Old");
     feishu.until("a try", |seen| seen.send_attempts == 1);
     let api = crate::api_client::Api::of(served);
@@ -253,7 +253,7 @@ fn a_chat_that_is_taken_off_the_list_gets_nothing_that_was_queued() {
     let mut scene = Scene::echoing("");
     scene.project.env.push(("VOLERY_LOG", "volery::platform=debug".into()));
     let (feishu, mut served) = (&scene.feishu, scene.serve());
-    feishu.set(|setup| setup.mishaps.push_back(Mishap::RateLimited(3600)));
+    feishu.set(|setup| setup.send_faults.push_back(SendFault::RateLimited(3600)));
     feishu.say("oc_a", "ou_ann", "Wrens");
     served.process.stderr.wait_for("send failed");
     scene.configure(SOLO, "inbound: { allowedChats: [oc_b] }");

@@ -84,7 +84,7 @@ fn a_further_chat_has_its_own_history_and_files_also_after_a_kill() {
     lacks(request.system(), "scout");
     request.calls([send("scout", "A kestrel!"), ("file_read", json!({"path": "nest.txt"}))]);
     let request = models.next();
-    has(request.news()[0], "only to `user`");
+    has(request.new_messages()[0], "only to `user`");
     lacks(&request.body.to_string(), "oak");
     drop(served);
     let _served = scene.serve();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use volery_testkit::ModelServer;
-use volery_testkit::feishu::{APP_SECRET, Mishap};
+use volery_testkit::feishu::{APP_SECRET, SendFault};
 
 use crate::feishu::{Scene, echo};
 use crate::harness::*;
@@ -14,8 +14,8 @@ const HASTY: &str = "outbound: { pollIntervalMs: 5 }";
 fn a_long_answer_survives_refusals_and_lost_answers_whole_and_in_order() {
     let scene = Scene::new(SOLO, HASTY);
     let (feishu, _served) = (&scene.feishu, scene.serve());
-    let mishaps = [Mishap::RateLimited(0), Mishap::AnswerLost, Mishap::Page(502)];
-    feishu.set(|setup| setup.mishaps.extend(mishaps));
+    let send_faults = [SendFault::RateLimited(0), SendFault::AnswerLost, SendFault::Page(502)];
+    feishu.set(|setup| setup.send_faults.extend(send_faults));
     let long: String = (0..20_000).map(|line| format!("wren {line}\n")).collect();
     feishu.say("oc_a", "ou_ann", "List them");
     scene.project.server.next().say(long.trim());
@@ -31,7 +31,7 @@ fn one_chat_that_waits_or_is_gone_does_not_hold_the_others() {
     let scene =
         Scene::echoing("inbound: { teamChat: oc_a }, outbound: { defaultReceiveId: oc_home }");
     let (feishu, mut served) = (&scene.feishu, scene.serve());
-    feishu.set(|setup| setup.mishaps.push_back(Mishap::RateLimited(3600)));
+    feishu.set(|setup| setup.send_faults.push_back(SendFault::RateLimited(3600)));
     feishu.set(|setup| setup.left.push("oc_gone".into()));
     feishu.say("oc_a", "ou_ann", "First");
     served.process.stderr.wait_for("will try again");
@@ -94,10 +94,10 @@ fn a_missing_permission_keeps_the_message_and_one_for_reactions_holds_up_nothing
     served.process.stderr.wait_for("reactions cannot be added, though messages still get through");
     has(&scene.project.exits(0, &["status"]).stdout, "im:message.reactions:write_only");
 
-    feishu.set(|setup| setup.mishaps.extend([Mishap::Refused(230027); 1000]));
+    feishu.set(|setup| setup.send_faults.extend([SendFault::Refused(230027); 1000]));
     feishu.say("oc_a", "ou_ann", "Second");
     served.process.stderr.wait_for("lacks a permission for this chat");
-    feishu.set(|setup| setup.mishaps.clear());
+    feishu.set(|setup| setup.send_faults.clear());
     assert_eq!(scene.next(), ["oc_a", "[solo] re: Second"]);
 }
 
@@ -142,8 +142,8 @@ fn two_hundred_each_way_arrive_once_in_the_right_chat_through_cuts_and_kills() {
             asked.insert(feishu.say(&chat, "ou_ann", &text), (chat, text));
         }
         feishu.redeliver(random.choice(asked.keys()).unwrap());
-        let mishap = random.choice([Mishap::AnswerLost, Mishap::RateLimited(0)]).unwrap();
-        feishu.set(|setup| setup.mishaps.push_back(mishap));
+        let mishap = random.choice([SendFault::AnswerLost, SendFault::RateLimited(0)]).unwrap();
+        feishu.set(|setup| setup.send_faults.push_back(mishap));
         // Strikes while some of the batch is on its way in, or on its way out.
         let (is_early, mark) = (random.bool(), asked.len() - random.usize(..5));
         feishu.until("progress", |seen| match is_early {

@@ -7,7 +7,7 @@ use std::path::Path;
 use rusqlite::config::DbConfig;
 use serde_json::json;
 use volery_core::{Address, Amount, EventKind};
-use volery_store::{FORMAT_VERSION, Reader, Record, Window};
+use volery_store::{EventRecord, FORMAT_VERSION, Reader, Window};
 
 use crate::api_client::Api;
 use crate::harness::*;
@@ -54,7 +54,7 @@ fn opened(fixture: &str, format: u32) -> Project {
     project
 }
 
-fn recipient(record: &Record) -> Option<&Address> {
+fn recipient(record: &EventRecord) -> Option<&Address> {
     if let EventKind::MessageCreated(message) = &record.kind { Some(&message.to) } else { None }
 }
 

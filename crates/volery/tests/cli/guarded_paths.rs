@@ -63,7 +63,7 @@ fn the_model_and_the_user_are_told_what_was_undone() {
             shell("echo x > .git/commondir; mkdir .codex; : > .codex/config.toml"),
         ]);
         let told = project.server.next();
-        has(told.news()[0], "is protected");
+        has(told.new_messages()[0], "is protected");
         has(told.last(), ".git/commondir");
         told.say("Done.");
         has(&run.exits(0).stderr, "Volery undid a change");
@@ -123,11 +123,11 @@ fn a_denied_file_is_out_of_reach_for_a_cli_and_its_shell() {
         let task = project.hand_over("Find the wren.", &["--agent", cli.kind()]);
         project.server.next_of(cli).shell("grep -r wren: . ; perl -pe1 docs/p*");
         let mut request = project.server.next_of(cli);
-        has(&request.news(), "wren: seen");
+        has(&request.new_messages(), "wren: seen");
         if cli == Cli::Claude {
             request.call("Read", json!({"file_path": project.root().join("docs/plans.txt")}));
             request = project.server.next_of(cli);
-            has(&request.news(), "denied");
+            has(&request.new_messages(), "denied");
         }
         lacks(&request.text(), SECRET);
         request.volery("report_task_event", json!({"type": "completed", "message": "Seen."}));
@@ -210,7 +210,7 @@ fn a_cli_asks_before_it_reads_a_secret_file() {
         if cli == Cli::Claude {
             request.call("Read", read(".env.example"));
             request = project.server.next_of(cli);
-            has(&request.news(), "fill-me-in");
+            has(&request.new_messages(), "fill-me-in");
         }
         match command {
             Some("Grep") => request.call("Grep", json!({"pattern": "DB", "path": ".env"})),
@@ -238,7 +238,7 @@ fn claude_searches_unasked_beside_a_secret_file_and_not_in_it() {
     ] {
         request.call(tool, input);
         request = project.server.next_of(Cli::Claude);
-        has(&request.news(), "from_env()");
+        has(&request.new_messages(), "from_env()");
         lacks(&request.text(), SECRET);
     }
     request.volery("report_task_event", json!({"type": "completed", "message": "Seen."}));

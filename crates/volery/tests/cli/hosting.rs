@@ -37,13 +37,13 @@ fn p0_drops_the_request_in_flight_and_p1_joins_after_the_next_call() {
     project.exits(0, &["send", "solo", "Stop that.", "--priority", "P0"]);
     overtaken.wait_for_hangup();
     let request = project.server.next();
-    assert_eq!(request.news().len(), 2);
+    assert_eq!(request.new_messages().len(), 2);
     project.exits(0, &["send", "solo", "Later.", "--priority", "P3"]);
     project.exits(0, &["send", "solo", "Soon.", "--priority", "P1"]);
     request.calls([shell("true")]);
     let request = project.server.next();
     assert_eq!(
-        request.news(),
+        request.new_messages(),
         ["[exit code 0]", "<message from=\"user\" priority=\"P1\">\nSoon.\n</message>"]
     );
     request.say("First.");

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
-use volery_testkit::{Exchange, Signed, program};
+use volery_testkit::{Exchange, SignedReply, program};
 
 use crate::harness::{Process, Project};
 
@@ -97,7 +97,11 @@ fn every_yaml_block_passes_volery_check() {
 
 fn call(request: Exchange, tool: &str, arguments: Value) {
     let id = format!("call_{}", request.messages().len());
-    request.reply(&Signed { signature: "signed", text: "", calls: vec![(&id, tool, arguments)] });
+    request.reply(&SignedReply {
+        signature: "signed",
+        text: "",
+        calls: vec![(&id, tool, arguments)],
+    });
 }
 
 /// Without the words that differ from run to run: times, ids and counts.

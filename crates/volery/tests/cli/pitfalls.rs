@@ -49,7 +49,7 @@ fn pitfall_1_calls_are_assembled_whatever_the_index() {
         one_after_another(None, [None; 2]),
         interleaved,
     ] {
-        assert_eq!(after(pieces.clone(), "tool_calls").1.news(), ECHOES, "{pieces:?}");
+        assert_eq!(after(pieces.clone(), "tool_calls").1.new_messages(), ECHOES, "{pieces:?}");
     }
 }
 
@@ -60,7 +60,8 @@ fn pitfall_2_bad_call_ids_are_replaced_and_good_ones_kept() {
         piece(Some(index), Some(id), SHELL, &format!(r#"{{"command": "echo {index}"}}"#))
     });
     let (_project, next) = after(pieces, "tool_calls");
-    let outputs: String = next.news().iter().filter_map(|output| output.chars().next()).collect();
+    let outputs: String =
+        next.new_messages().iter().filter_map(|output| output.chars().next()).collect();
     assert_eq!(outputs, "01234");
     assert_eq!(next.messages()[2]["tool_calls"][1]["id"], "same");
 }
@@ -80,7 +81,8 @@ fn pitfall_3_blank_arguments_mean_none_and_bad_ones_go_back_to_the_model() {
     });
     project.server.next().events(pieces.chain([finish_event("tool_calls")]));
     let request = project.server.next();
-    for (result, part) in request.news().into_iter().zip(["not valid JSON", "object", "body", "P3"])
+    for (result, part) in
+        request.new_messages().into_iter().zip(["not valid JSON", "object", "body", "P3"])
     {
         has(result, "Error: ");
         has(result, part);
@@ -143,7 +145,7 @@ fn pitfalls_6_and_7_an_interrupt_closes_each_call_with_what_is_true_of_it() {
     let openings: Vec<_> =
         solo.texts("tool").iter().map(|result| result.split(':').next().unwrap()).collect();
     assert_eq!(openings, ["Denied", "Interrupted", "Not started"]);
-    has(solo.news()[0], "Not that file.");
+    has(solo.new_messages()[0], "Not that file.");
     has(solo.texts("user")[0], "Go.");
     has(solo.last(), "Change of plan.");
     assert_eq!(
@@ -163,8 +165,8 @@ fn pitfall_13_dotted_and_invented_names_never_reach_the_wire() {
         ],
         "stop",
     );
-    assert_eq!(next.news()[0], ECHOES[0]);
-    has(next.news()[1], "Your tools: file_read, file_write, file_patch, shell_exec");
+    assert_eq!(next.new_messages()[0], ECHOES[0]);
+    has(next.new_messages()[1], "Your tools: file_read, file_write, file_patch, shell_exec");
 }
 
 #[test]
@@ -177,10 +179,10 @@ fn pitfall_19_a_send_is_refused_with_valid_names_or_acknowledged_after_its_commi
     ]);
     let pm = project.server.next_from("pm");
     has(
-        pm.news()[0],
+        pm.new_messages()[0],
         "Did you mean `worker`? Valid recipients: pm, worker, user, #project, #blocked",
     );
-    has(pm.news()[1], "no recipient `#nope`");
+    has(pm.new_messages()[1], "no recipient `#nope`");
     has(
         &project.exits(2, &["send", "wroker", "Lost?"]).stderr,
         "Valid recipients: pm, worker, #project",
@@ -202,8 +204,8 @@ fn pitfall_22_the_shell_returns_when_its_command_exits_and_leaves_nothing_behind
         ("shell_exec", json!({"command": "exec 3> beacon; setsid sleep 600 & echo begun >&3; sleep 600", "timeoutMs": 1500})),
     ]);
     let next = project.server.next();
-    has(next.news()[0], "left\n[exit code 0]");
-    has(next.news()[1], "timed out");
+    has(next.new_messages()[0], "left\n[exit code 0]");
+    has(next.new_messages()[1], "timed out");
     assert_eq!(beacon.whole(), "begun\n");
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use volery_testkit::{Dialect, Exchange, ModelServer, Signed};
+use volery_testkit::{Dialect, Exchange, ModelServer, SignedReply};
 
 use crate::harness::*;
 
@@ -19,11 +19,15 @@ fn with_model(model: &str) -> Project {
 }
 
 fn call(request: Exchange, signature: &str, (name, arguments): (&str, Value)) {
-    request.reply(&Signed { signature, text: "On it.", calls: vec![("call_1", name, arguments)] });
+    request.reply(&SignedReply {
+        signature,
+        text: "On it.",
+        calls: vec![("call_1", name, arguments)],
+    });
 }
 
 fn finish(request: Exchange) {
-    request.reply(&Signed { signature: "last", text: "Done.", ..Signed::default() });
+    request.reply(&SignedReply { signature: "last", text: "Done.", ..SignedReply::default() });
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn an_unreachable_server_is_one_message_and_running_again_picks_up_the_work() {
     let run = project.spawn(&["run"]);
     for agent in ["w-1", "w-2"] {
         let request = project.server.next_from(agent);
-        assert_eq!(request.news().concat().matches("Hello?").count(), 1);
+        assert_eq!(request.new_messages().concat().matches("Hello?").count(), 1);
         request.say("Hello.");
     }
     has(&run.exits(0).stdout, "w-2: Hello.");

@@ -121,7 +121,7 @@ backend: { runner: { models: { providers: { mock: { apiKey: sk-literal-987654 } 
         ("file_read", json!({"path": ".env"})),
     ]);
     let next = project.server.next();
-    has(next.news()[1], "KEY=");
+    has(next.new_messages()[1], "KEY=");
     lacks(&next.body.to_string(), "sk-literal");
     next.say("Done.");
     run.exits(0);

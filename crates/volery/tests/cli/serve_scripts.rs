@@ -52,8 +52,8 @@ fn a_script_acts_as_its_agent_on_the_bridge_alone_and_only_during_its_activation
     ]);
     let worker = project.server.next_from("worker");
     let expected = ["127.0.0.1,host.docker.internal", "message_id", "403", "403", "403"];
-    assert_eq!(worker.news().len(), expected.len());
-    worker.news().iter().zip(expected).for_each(|(said, part)| has(said, part));
+    assert_eq!(worker.new_messages().len(), expected.len());
+    worker.new_messages().iter().zip(expected).for_each(|(said, part)| has(said, part));
     let pm = project.server.next_from("pm");
     has(pm.last(), "from=\"worker\"");
     has(pm.last(), "From a script.");
@@ -115,8 +115,8 @@ backend: {{ image: '{}', controller_url: 'http://127.0.0.1:{port}', docker: {{ n
         post("agent/tools/report_task_event", json!({"type": "progress", "message": "Halfway."})),
     ]);
     let second = project.server.next();
-    has(second.news()[0], "403");
-    has(second.news()[1], "event_id");
+    has(second.new_messages()[0], "403");
+    has(second.new_messages()[1], "event_id");
     second.complete("Three.");
     assert_eq!(wait.exits(0).stdout, "Three.\n");
     has(&project.exits(0, &["events"]).stdout, "Halfway.");

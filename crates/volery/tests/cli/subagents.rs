@@ -50,7 +50,7 @@ fn sub_agents_run_together_each_with_its_own_model_and_a_fresh_context() {
     }
     let main = project.server.next_from("main");
     assert_eq!(
-        main.news(),
+        main.new_messages(),
         [
             "Found the wren.",
             "Error: you have no sub-agent `scuot`. Yours: scout",
@@ -94,7 +94,7 @@ fn pitfall_20_a_kill_with_an_approval_open_in_a_sub_agent_repeats_nothing() {
         scout.say(answer);
     }
     let main = project.server.next_from("main");
-    assert_eq!(main.news(), ["First.", "Second.", "Third."]);
+    assert_eq!(main.new_messages(), ["First.", "Second.", "Third."]);
     main.say("Done.");
     run.exits(0);
     assert_eq!(fs::read_to_string(project.root().join("log")).unwrap(), "meanwhile\nshown\n");
@@ -147,12 +147,12 @@ fn a_skill_is_listed_loaded_by_name_and_its_files_are_readable_in_the_sandbox() 
         script("secret"),
     ]);
     let next = project.server.next();
-    has(next.news()[0], &format!("are in {}/ring.\n\nRun count.sh.", skills.display()));
+    has(next.new_messages()[0], &format!("are in {}/ring.\n\nRun count.sh.", skills.display()));
     assert_eq!(
-        next.news()[1..3],
+        next.new_messages()[1..3],
         ["Error: you have no skill `secret`. Yours: ring", "three\n[exit code 0]"]
     );
-    lacks(next.news()[3], "three");
+    lacks(next.new_messages()[3], "three");
 }
 
 #[test]

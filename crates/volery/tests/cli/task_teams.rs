@@ -147,5 +147,5 @@ fn a_message_ends_a_coordinators_wait() {
     project.server.next().call("wait", json!({"kind": "team", "timeout_ms": null}));
     status.stdout.wait_for("wait");
     project.exits(0, &["task", "steer", leader["task_id"].as_str().unwrap(), "Give up."]);
-    has(&project.server.next().news().concat(), "Give up.");
+    has(&project.server.next().new_messages().concat(), "Give up.");
 }

@@ -55,8 +55,8 @@ agents:
         ("file_write", json!({"path": "/artifacts/worker-2/result.md", "content": "three birds"})),
     ]);
     let worker = project.server.next_from("worker-2");
-    has(worker.news()[0], "heron");
-    assert_eq!(worker.news()[1], "marsh 3\n[exit code 0]");
+    has(worker.new_messages()[0], "heron");
+    assert_eq!(worker.new_messages()[1], "marsh 3\n[exit code 0]");
     worker.calls([send("pm", "See my artifact.")]);
     project.server.next_from("worker-2").say("");
 
@@ -73,8 +73,8 @@ agents:
         ("file_read", json!({"path": theirs})),
     ]);
     let pm = project.server.next_from("pm");
-    has(pm.news()[0], "three birds");
-    lacks(pm.news()[1], "marsh");
+    has(pm.new_messages()[0], "three birds");
+    lacks(pm.new_messages()[1], "marsh");
     pm.calls([submit("# Three birds")]);
 
     let ended = run.exits(0);
@@ -115,7 +115,7 @@ fn an_agent_with_no_tool_to_speak_answers_the_user_and_remembers() {
         let run = project.spawn(&["run", "-m", question]);
         let request = project.server.next();
         assert_eq!(request.body.get("tools"), None);
-        assert_eq!(request.news().len(), 1);
+        assert_eq!(request.new_messages().len(), 1);
         has(request.last(), question);
         assert_eq!(request.texts("assistant").len(), usize::from(answer == "Yes."));
         request.say(answer);

@@ -43,8 +43,8 @@ fn a_team_s_run_is_nested_and_linked_and_holds_no_content() {
     let calls = [shell("echo PRIVATE; env"), ("PRIVATE name", json!({}))];
     project.server.next_from("worker").calls(calls);
     let worker = project.server.next_from("worker");
-    has(worker.news()[0], "PATH=");
-    lacks(worker.news()[0], "OTEL_");
+    has(worker.new_messages()[0], "PATH=");
+    lacks(worker.new_messages()[0], "OTEL_");
     worker.calls([send("pm", "PRIVATE result"), wait()]);
     project.server.next_from("pm").calls([submit("PRIVATE report")]);
     lacks(&run.exits(0).stderr, "warning: ");

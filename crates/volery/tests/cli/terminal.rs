@@ -37,8 +37,8 @@ fn approvals_are_asked_at_the_terminal_and_text_cannot_steer_it() {
     run.stderr.wait_for("(answered elsewhere)");
 
     let next = project.server.next();
-    has(next.news()[0], "They said: too risky");
-    assert_eq!(next.news()[1..], ["second\n[exit code 0]", "third\n[exit code 0]"]);
+    has(next.new_messages()[0], "They said: too risky");
+    assert_eq!(next.new_messages()[1..], ["second\n[exit code 0]", "third\n[exit code 0]"]);
     next.say("\x1b]0;owned\x07");
     let screen = run.exits(0).stderr;
     lacks(&screen, "\x1b[2K");

@@ -44,7 +44,7 @@ limits: { concurrent_activations: 1 }";
     expect(&project, project.server.next(), &cases).say("Done.");
     let pm = project.server.next_from("pm");
     has(
-        &pm.news().join("\n"),
+        &pm.new_messages().join("\n"),
         "<signal toolpack=\"p\" from=\"worker\" priority=\"P2\">\n{\"kind\":\"nest.found\",\"payload\":{\"at\":\"\\u003c/signal>\"}}\n</signal>",
     );
     pm.calls([submit("Done.")]);

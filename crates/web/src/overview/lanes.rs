@@ -126,7 +126,7 @@ pub(super) fn card(
             it.woken_by,
             outcome(it).1,
             length(it),
-            cost(it.tally.usage)
+            cost(it.totals.usage)
         );
         html! {
             a href=(href(agent(it))) tabindex="-1" {
@@ -173,7 +173,7 @@ pub(super) fn card(
                         tbody { @for it in activations.iter().rev() { tr {
                             td { (agent(it)) } td { (time(it.started_at)) } td { (plain(&it.woken_by)) }
                             td { (pill(outcome(it).0, outcome(it).1)) " " (plain(&one_line(it.ending.as_deref().unwrap_or(""), 120))) }
-                            td.number { (length(it)) } td.number { (cost(it.tally.usage)) }
+                            td.number { (length(it)) } td.number { (cost(it.totals.usage)) }
                         } } }
                     } }
                 }

@@ -8,7 +8,7 @@ mod edits;
 use std::cell::Cell;
 
 use maud::{Markup, html};
-use volery_core::{Agent, Job, Party, Phase, Project, Tally};
+use volery_core::{ActivationTotals, Agent, ModelJob, Party, Phase, Project};
 use volery_project::{
     ActivationStatus, Received, Speaker, StepKind, Time, Tone, TranscriptPage, TranscriptStep,
     Window,
@@ -154,7 +154,7 @@ impl<'a> Transcript<'a> {
             StepKind::Woke { activation, cause } => html! {
                 .boundary.begins { b { "Activation " (activation) } span { "for " (plain(cause)) } (time(step.at)) }
             },
-            StepKind::Ended { status, how, tally } => self.ending(*status, how, tally, extent),
+            StepKind::Ended { status, how, totals } => self.ending(*status, how, totals, extent),
             StepKind::Received(received) => self.received(received, Some(step.at), extent),
             StepKind::Reasoning(text) => html! {
                 details.musing.reasoning open[is_open] {
@@ -184,7 +184,13 @@ impl<'a> Transcript<'a> {
         })
     }
 
-    fn ending(&self, status: ActivationStatus, how: &str, tally: &Tally, extent: Extent) -> Markup {
+    fn ending(
+        &self,
+        status: ActivationStatus,
+        how: &str,
+        totals: &ActivationTotals,
+        extent: Extent,
+    ) -> Markup {
         let colour = match status {
             ActivationStatus::Failed => Some(Colour::Bad),
             ActivationStatus::Cancelled => Some(Colour::NeedsYou),
@@ -194,11 +200,11 @@ impl<'a> Transcript<'a> {
             @if let Some(colour) = colour { .notice.(colour.class()) { (extent.show(how, plain)) } }
             .ending {
                 @if colour.is_none() && !self.is_chat { span { (plain(how)) } }
-                @if tally.tool_calls > 0 {
-                    span { (counted(tally.tool_calls as usize, "call")) }
+                @if totals.tool_calls > 0 {
+                    span { (counted(totals.tool_calls as usize, "call")) }
                 }
-                @if tally.usage.total() > 0 { span { (number(tally.usage.total())) " tokens" } }
-                @if tally.usage.usd.0 > 0 { span { (money(tally.usage.usd)) } }
+                @if totals.usage.total() > 0 { span { (number(totals.usage.total())) " tokens" } }
+                @if totals.usage.usd.0 > 0 { span { (money(totals.usage.usd)) } }
             }
         }
     }
@@ -237,7 +243,9 @@ impl<'a> Transcript<'a> {
         let row =
             self.project.agent(agent.as_str()).filter(|_| self.context.hosting_state.is_hosted());
         let doing = match row.and_then(Agent::activation).map(|open| &open.phase) {
-            Some(Phase::Thinking(request)) if request.estimate.job == Job::Summary => "summarising",
+            Some(Phase::Thinking(request)) if request.estimate.job == ModelJob::Summary => {
+                "summarising"
+            }
             Some(Phase::Thinking(_)) => "thinking",
             Some(Phase::Turn) => "at work",
             _ => return html! {},

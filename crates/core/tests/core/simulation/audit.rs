@@ -36,7 +36,7 @@ impl Audit {
             );
         }
         match input {
-            Input::Coder { agent, news: CoderEvent::Returned { call, .. }, .. } => {
+            Input::Coder { agent, event: CoderEvent::Returned { call, .. }, .. } => {
                 self.open_calls.insert(*call, agent.clone());
             }
             Input::CoderActs { intent: Intent::Send(_), .. } => self.sends_confirmed += 1,
@@ -108,14 +108,16 @@ impl Audit {
             }
             EventKind::ToolCompleted { call, outcome } => {
                 assert!(self.open_calls.remove(call).is_some(), "two results for one call");
-                if matches!(outcome, Outcome::NotStarted | Outcome::Denied(_) | Outcome::Refused(_))
-                {
+                if matches!(
+                    outcome,
+                    ToolOutcome::NotStarted | ToolOutcome::Denied(_) | ToolOutcome::Refused(_)
+                ) {
                     assert!(
                         !self.side_effects.contains(call),
                         "a call that ran is said not to have"
                     );
                 }
-                self.sends_confirmed += u64::from(matches!(outcome, Outcome::Sent(_)));
+                self.sends_confirmed += u64::from(matches!(outcome, ToolOutcome::Sent(_)));
                 self.seen.insert(format!("{outcome:?}").split('(').next().unwrap().into());
             }
             _ => {}

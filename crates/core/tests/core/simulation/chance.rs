@@ -63,10 +63,10 @@ impl Host {
         }
         // Now and then a reply uses all that it may.
         let (input, output) =
-            if rng.u8(..8) == 0 { (QUOTE.most_input, flight.cap.into()) } else { (100, 1) };
+            if rng.u8(..8) == 0 { (QUOTE.max_input, flight.cap.into()) } else { (100, 1) };
         let usage = Usage { input, output, ..Usage::default() }
             .priced(QUOTE.rates.map(|rates| rates.cost(input, output)));
-        if flight.estimate.job == Job::Summary {
+        if flight.estimate.job == ModelJob::Summary {
             return Input::Summarized { agent, request, digest: TEXT, usage };
         }
         let intents = match is_tame {
@@ -90,7 +90,7 @@ impl Host {
         Some(Input::Estimated {
             agent,
             estimate: Ok(RequestEstimate {
-                job: if is_due { Job::Summary } else { Job::Reply },
+                job: if is_due { ModelJob::Summary } else { ModelJob::Reply },
                 ..QUOTE
             }),
         })

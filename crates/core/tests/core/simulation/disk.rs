@@ -1,4 +1,4 @@
-//! The state tables, kept from `Change`s alone.
+//! The state tables, kept from `RowChange`s alone.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -32,22 +32,22 @@ impl Disk {
         self.spec = project.spec().clone();
         for change in project.changes() {
             match change {
-                Change::Head(head) => self.head = head.clone(),
-                Change::Agent(id, agent) => put(&mut self.agents, id.clone(), agent.cloned()),
-                Change::Signal(id, row) => put(
+                RowChange::Head(head) => self.head = head.clone(),
+                RowChange::Agent(id, agent) => put(&mut self.agents, id.clone(), agent.cloned()),
+                RowChange::Signal(id, row) => put(
                     &mut self.signals,
                     id,
                     row.map(|(agent, signal)| (agent.clone(), signal.clone())),
                 ),
-                Change::Timer(id, row) => put(&mut self.timers, id, row.cloned()),
-                Change::Spend(until, agent, row) => {
+                RowChange::Timer(id, row) => put(&mut self.timers, id, row.cloned()),
+                RowChange::Spend(until, agent, row) => {
                     put(&mut self.spend, (until, agent.clone()), row)
                 }
-                Change::Approval(id, row) => put(&mut self.approvals, id, row.cloned()),
-                Change::Task(id, row) => put(&mut self.tasks, id.clone(), row.cloned()),
-                Change::Team(id, row) => put(&mut self.teams, id.clone(), row.cloned()),
-                Change::Plan(id, row) => put(&mut self.plans, id, row.cloned()),
-                Change::Schedule(id, row) => put(&mut self.schedules, id, row.cloned()),
+                RowChange::Approval(id, row) => put(&mut self.approvals, id, row.cloned()),
+                RowChange::Task(id, row) => put(&mut self.tasks, id.clone(), row.cloned()),
+                RowChange::Team(id, row) => put(&mut self.teams, id.clone(), row.cloned()),
+                RowChange::Plan(id, row) => put(&mut self.plans, id, row.cloned()),
+                RowChange::Schedule(id, row) => put(&mut self.schedules, id, row.cloned()),
             }
         }
         project.mark_saved();

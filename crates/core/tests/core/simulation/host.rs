@@ -145,7 +145,7 @@ impl Host {
                     _,
                 ) => Input::Run { message: Some(draft("pm", Priority::P3)) },
                 (_, Some(approval), ..) => Input::Answer { approval, verdict: Verdict::Allow },
-                (.., Some(task)) if task.progress.unheard.is_empty() => {
+                (.., Some(task)) if task.progress.unacked.is_empty() => {
                     Input::Task { by: None, op: steer(task.id.as_str()) }
                 }
                 _ if let Some(source) = in_the_way => {

@@ -57,7 +57,7 @@ impl TaskAudit {
                 story.delivered.extend(signals.iter().filter_map(|signal| signal.cause.message()));
             }
             EventKind::CoderStarted { .. } => assert_eq!(story.end, None, "a turn after the end"),
-            EventKind::CoderHeard { signals } => {
+            EventKind::CoderAcked { signals } => {
                 story.heard.extend(signals.iter().filter_map(|id| self.messages.get(id)))
             }
             EventKind::TaskStarted { .. } => {
@@ -78,7 +78,7 @@ impl TaskAudit {
                 assert!(self.forgotten.insert(task.clone()) && story.end.is_some());
                 return Some("Forgotten".into());
             }
-            EventKind::TaskNotHeard { .. } => return Some("NotHeard".into()),
+            EventKind::TaskNotAcked { .. } => return Some("NotHeard".into()),
             EventKind::CoderCrashed { .. } => return Some("Crashed".into()),
             EventKind::CoderRuled { .. } => return Some("Ruled".into()),
             _ => {}
@@ -99,7 +99,7 @@ impl TaskAudit {
             }
             let heard = if definition.kind.is_built_in() { &story.delivered } else { &story.heard };
             for steer in &story.steers {
-                let is_on_its_way = progress.unheard.contains(steer);
+                let is_on_its_way = progress.unacked.contains(steer);
                 let is_settled = heard.contains(steer) || progress.undelivered.contains(steer);
                 assert_ne!(is_on_its_way, is_settled, "a steer was lost or doubled");
                 assert!(is_settled || story.end.is_none());

@@ -88,7 +88,7 @@ impl Host {
             Effect::Settle { task, settlement } => {
                 let tree =
                     self.project.task(task.as_str()).and_then(|it| it.progress.tree.as_ref());
-                let commit = Changes { commit: settlement.to_string(), files: TEXT };
+                let commit = CommittedChanges { commit: settlement.to_string(), files: TEXT };
                 let changes = tree.map(|_| outcome.map(|()| commit));
                 let are_due = !self.project.checks_due(&task).is_empty();
                 let checks = (are_due && !matches!(changes, Some(Err(_))))

@@ -5,7 +5,7 @@ use volery_spec::{AgentId, Tool};
 
 use super::host::Host;
 use crate::harness::{QUOTE, TEXT};
-use crate::task_harness::{bookmark, report, request_to};
+use crate::task_harness::{cli_session, report, request_to};
 
 #[derive(Default)]
 pub struct Turn {
@@ -46,8 +46,8 @@ impl Host {
         let activation = self.project.agent(agent.as_str()).and_then(Agent::activation);
         let coding = activation.and_then(|it| it.coding.as_ref()).unwrap();
         let turn = self.turns.entry((agent.clone(), *request)).or_default();
-        let unheard = coding.unheard().map(|signal| signal.id);
-        let new: Vec<SignalId> = unheard.filter(|id| !turn.given.contains(id)).collect();
+        let unacked = coding.unacked().map(|signal| signal.id);
+        let new: Vec<SignalId> = unacked.filter(|id| !turn.given.contains(id)).collect();
         match effect {
             Effect::StartTurn { .. } => {
                 assert!(turn.given.is_empty() && !turn.is_spawned, "a turn started twice");
@@ -83,7 +83,7 @@ impl Host {
     /// The turn's next step. It stays in flight unless that ends it.
     pub fn turn_news(&mut self, agent: AgentId, request: RequestId, is_tame: bool) -> Input {
         let input = self.turn_step(&agent, request, is_tame);
-        let is_over = matches!(input, Input::Coder { news: CoderEvent::Ended { .. }, .. });
+        let is_over = matches!(input, Input::Coder { event: CoderEvent::Ended { .. }, .. });
         if !is_over && self.project.is_in_turn(&agent, request) {
             self.in_flight.push(Effect::StartTurn { agent, request });
         }
@@ -97,7 +97,7 @@ impl Host {
         let roll = if is_tame { 99 } else { rng.u8(..if is_open { 100 } else { 30 }) };
         let call = CallId { reply: self.world.last_reply.issue(), index: 0 };
         let ended = |how| CoderEvent::Ended { how, touched_config: false };
-        let news = match roll {
+        let event = match roll {
             _ if is_open && !std::mem::replace(&mut turn.is_spawned, true) => CoderEvent::Spawned,
             0..4 if !turn.in_pane => ended(TurnEnd::Crashed("killed".into())),
             4 => ended(TurnEnd::Failed("exited".into())),
@@ -107,8 +107,8 @@ impl Host {
                 let usage = usage.priced(price.map(|rates| rates.cost(usage.input, 0)));
                 return Input::CoderSpent { agent, model: "cli".into(), usage };
             }
-            15..22 => return Input::Bookmarked { agent, bookmark: bookmark() },
-            _ if turn.first.is_some() => CoderEvent::Heard(turn.first.take().unwrap()),
+            15..22 => return Input::CliSessionSaved { agent, cli_session: cli_session() },
+            _ if turn.first.is_some() => CoderEvent::Acked(turn.first.take().unwrap()),
             30.. if turn.is_halted => ended(TurnEnd::Interrupted),
             30.. if std::mem::take(&mut turn.is_at_dialog) => CoderEvent::Dialog(None),
             30..40 if turn.in_pane => {
@@ -116,9 +116,9 @@ impl Host {
                 CoderEvent::Dialog(Some(TEXT))
             }
             40..55 if turn.in_pane && !turn.steers.is_empty() => {
-                CoderEvent::NotHeard { signals: turn.steers.split_off(0), why: "no proof".into() }
+                CoderEvent::NotAcked { signals: turn.steers.split_off(0), why: "no proof".into() }
             }
-            55.. if !turn.steers.is_empty() => CoderEvent::Heard(turn.steers.split_off(0)),
+            55.. if !turn.steers.is_empty() => CoderEvent::Acked(turn.steers.split_off(0)),
             _ if turn.in_pane => {
                 let task = self.project.task_of(id).filter(|_| is_open);
                 let Some(task) = task else { return Input::Tick };
@@ -139,7 +139,11 @@ impl Host {
             22..42 => {
                 turn.asking.push(call);
                 let facts = request_to(Tool::Shell, rng.u8(..4) > 0);
-                CoderEvent::Asks { call, facts, fingerprint: Fingerprint(rng.u32(..2)) }
+                CoderEvent::PermissionRequested {
+                    call,
+                    facts,
+                    fingerprint: Fingerprint(rng.u32(..2)),
+                }
             }
             42..48 => {
                 let progress = Some(Fingerprint(rng.u32(..4)));
@@ -151,7 +155,7 @@ impl Host {
             }
             _ => ended(TurnEnd::Answered((roll > 65).then_some(TEXT))),
         };
-        Input::Coder { agent, request, news }
+        Input::Coder { agent, request, event }
     }
 
     fn has_waited(&self, id: &AgentId) -> bool {

@@ -11,7 +11,7 @@ use crate::json::{Fields, count, pick, text};
 use crate::native::PartKind;
 use crate::prices::{ReportedUsage, input_count, stated_cost};
 use crate::reply_builder::{ReplyBuilder, StreamPhase};
-use crate::{Delta, Next};
+use crate::{Delta, NextStep};
 
 #[derive(Default)]
 pub(super) struct EventDecoder {
@@ -121,7 +121,7 @@ fn stop(delta: &Value, builder: &mut ReplyBuilder<'_>) -> Result<(), ExchangeErr
         "model_context_window_exceeded" => {
             return Err(ExchangeError::billed(
                 "ran out of context during the reply",
-                Next::Compact { window: None },
+                NextStep::Compact { window: None },
             ));
         }
         reason @ "schema_enforcement_failed" => {
