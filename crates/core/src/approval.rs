@@ -46,7 +46,7 @@ pub struct Grant {
     pub might_be_denied: bool,
     /// What allowing it for its chat covers. Empty outside a chat.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub scopes: Vec<volery_spec::Scope>,
+    pub scopes: Vec<volery_spec::GrantScope>,
     /// Allowing the call also allows later requests to this network host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new_host: Option<String>,

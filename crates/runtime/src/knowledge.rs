@@ -11,7 +11,7 @@ use volery_project::ProjectDir;
 use volery_project::prices::{price_fault, price_notice};
 use volery_project::resolver::{Embedding, Resolver};
 use volery_service::Connector;
-use volery_spec::{Place, Spec, Tool};
+use volery_spec::{PathNames, Spec, Tool};
 
 use crate::embedding_budget::{EmbeddingBudget, Payer};
 
@@ -183,7 +183,7 @@ fn admission(spec: &Spec, workspace: &Path, dir: &ProjectDir) -> volery_kb::Filt
     let (workspace, private) = (workspace.to_owned(), dir.home().private_folders());
     Arc::new(move |note| {
         let whole = workspace.join(note);
-        let place = || Place([&whole, note].map(|path| path.to_string_lossy().into()).into());
+        let place = || PathNames([&whole, note].map(|path| path.to_string_lossy().into()).into());
         !private.iter().any(|folder| whole.starts_with(folder))
             && !closed.iter().any(|glob| glob.covers(&place()))
     })

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{PathGlob, Place};
+use volery_spec::{PathGlob, PathNames};
 
 use crate::layout::Access;
 
@@ -40,11 +40,11 @@ impl Matcher {
         self.unwritable.iter().any(|glob| glob.covers(&place))
     }
 
-    fn place(&self, path: &Path) -> Place {
+    fn place(&self, path: &Path) -> PathNames {
         let others = self.names.iter().filter_map(|(real, name)| {
             Some(name.iter().chain(path.strip_prefix(real).ok()?).collect::<PathBuf>())
         });
-        Place(others.chain([path.into()]).map(|name| name.to_string_lossy().into()).collect())
+        PathNames(others.chain([path.into()]).map(|name| name.to_string_lossy().into()).collect())
     }
 }
 

@@ -51,8 +51,9 @@ pub use names::{
     AgentId, AgentKind, Channel, Deferred, Priority, Secret, TaskId, TeamId, ToolPattern, USER,
 };
 pub use permissions::{
-    CallFacts, CommandLine, CommandPrefix, Conditions, Escape, Exposure, HostPattern, PathGlob,
-    Permissions, Place, Redirect, Rule, Ruling, Scope, Targets, UNKNOWN_VALUE, Words, is_stream,
+    CallFacts, CommandLine, CommandPrefix, CommandWords, Conditions, Escape, Exposure, GrantScope,
+    HostPattern, PathGlob, PathNames, Permissions, Redirect, Rule, Ruling, Targets, UNKNOWN_VALUE,
+    is_stream,
 };
 pub use platforms::{
     ChatType, Domain, GroupMessageMode, Http, Inbound, Observability, Outbound, Platform,

@@ -8,7 +8,7 @@ use volery_spec::text::one_line;
 use volery_spec::{Exposure, Targets};
 
 use crate::context::{TextResult, ToolContext};
-use crate::files::Image;
+use crate::files::ToolImage;
 use crate::targets::Reach;
 
 /// What an ordinary tool does with a call.
@@ -20,7 +20,7 @@ pub(crate) trait Handler: Debug + Send + Sync + 'static {
     fn reach(&self, context: &ToolContext) -> Reach<'_>;
 
     /// Secrets are masked in the output afterwards.
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running;
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture;
 
     /// The diff of what would change if it ran now, for the person who approves it.
     fn preview(&self, _context: &ToolContext) -> Option<String> {
@@ -39,13 +39,13 @@ pub(crate) trait Handler: Debug + Send + Sync + 'static {
     }
 }
 
-pub(crate) type Running = Pin<Box<dyn Future<Output = ToolOutput> + Send>>;
+pub(crate) type ToolFuture = Pin<Box<dyn Future<Output = ToolOutput> + Send>>;
 
 /// Runs a tool whose work blocks.
 pub(crate) fn blocking(
     context: Arc<ToolContext>,
     work: impl FnOnce(&ToolContext) -> TextResult + Send + 'static,
-) -> Running {
+) -> ToolFuture {
     Box::pin(async move { context.off_thread(work).await.into() })
 }
 
@@ -55,7 +55,7 @@ pub struct ToolOutput {
     pub text: String,
     /// The tool could not do its job. A non-zero exit or an HTTP error status is not a failure.
     pub failed: bool,
-    pub image: Option<Image>,
+    pub image: Option<ToolImage>,
 }
 
 impl From<TextResult> for ToolOutput {

@@ -15,7 +15,8 @@ use crate::read_log::ReadLog;
 /// Either side is text for the model.
 pub(crate) type TextResult = Result<String, String>;
 
-/// Building one does no I/O; its folders are made when a tool first needs them.
+/// The folders, secrets and sandbox of one agent. Building it does no I/O, since its folders are made
+/// when a tool first needs them.
 ///
 /// All paths are absolute. It has no `Debug`, as `env` may hold secrets.
 #[derive(Clone)]
@@ -31,7 +32,7 @@ pub struct ToolContext {
     pub reads_project: bool,
     /// The `HOME` of the agent's commands.
     pub home: PathBuf,
-    /// Their `TMPDIR`, which lasts as `home` does.
+    /// The `TMPDIR` of the agent's commands. It is kept as long as `home`.
     pub temp: PathBuf,
     /// The parent of every agent's artifact folder. Readable.
     pub artifacts: PathBuf,
@@ -43,7 +44,7 @@ pub struct ToolContext {
     pub readable: Vec<PathBuf>,
     /// Unreadable even inside a visible folder: project state, key files, the socket folder.
     pub hidden: Vec<PathBuf>,
-    /// Read-only even inside a writable folder. They need not exist. The sandbox adds Git's.
+    /// Read-only even inside a writable folder. They need not exist. The sandbox adds Git's own files.
     pub protected: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
     pub network: Network,
@@ -61,7 +62,8 @@ impl ToolContext {
     pub async fn command(self: &Arc<Self>) -> Result<Command, String> {
         let view =
             self.off_thread(|context| context.create_folders().map(|()| context.view())).await?;
-        // Not `home` and `temp`, where tests make repositories with hooks, and no person works.
+        // `home` and `temp` are not guarded: test suites make repositories with hooks there, and no
+        // person runs Git in them.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
         let folders = mounts.chain([&self.workspace, &self.own_artifacts]).cloned().collect();
         Ok(Command {
@@ -91,7 +93,7 @@ impl ToolContext {
 
     pub(crate) fn create_folders(&self) -> Result<(), String> {
         for folder in [&self.workspace, &self.home, &self.temp, &self.own_artifacts] {
-            // Looking first is one system call where creating is two.
+            // Checking first takes one system call, where creating takes two.
             if !folder.is_dir() {
                 let failed =
                     |error: io::Error| format!("cannot create {}: {error}", folder.display());
@@ -101,7 +103,8 @@ impl ToolContext {
         Ok(())
     }
 
-    /// Enough to judge most reads: without the protected paths and the `readable` folders.
+    /// The view without the protected paths and the `readable` folders. It is quicker to build, and
+    /// enough to judge most reads.
     pub fn basic_view(&self) -> FileView {
         let visible = |path: &Path, alias, writable| Visible { path: path.into(), alias, writable };
         let artifacts = PathBuf::from("/artifacts");
@@ -130,8 +133,9 @@ impl ToolContext {
         view
     }
 
-    /// A read-only rule inside a writable folder would bind the file tools, and Landlock cannot
-    /// have one. Besides, a symlink there may be an agent's work.
+    /// The `readable` folders that lie outside every writable one. Inside one, a read-only rule would
+    /// stop the file tools from writing, Landlock could not enforce it, and an agent could have made
+    /// the folder a symlink.
     fn readable_beyond(&self, view: &FileView) -> Vec<Visible> {
         if self.readable.is_empty() {
             return Vec::new();
@@ -176,7 +180,7 @@ impl ToolContext {
         }
     }
 
-    /// Tells a model where it may go.
+    /// The folders that the agent may use, as a list for an error message.
     pub(crate) fn places(&self, writable_only: bool) -> String {
         let places = self.basic_view().visible.into_iter().filter_map(|visible| {
             let alias = visible.alias.filter(|_| visible.writable || !writable_only)?;

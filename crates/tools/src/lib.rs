@@ -24,7 +24,7 @@ pub use action::{Action, ToolOutput};
 pub use arguments::{BadArguments, Parameters};
 pub use builtin::{ToolDefinition, definition};
 pub use context::ToolContext;
-pub use files::{Image, diff};
+pub use files::{ToolImage, diff};
 pub use invocation::Invocation;
 pub use overflow::bounded;
 pub use read_log::ReadLog;

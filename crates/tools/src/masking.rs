@@ -62,7 +62,7 @@ impl ToolContext {
         let _ = tokio::task::spawn_blocking(scan).await;
     }
 
-    /// A result as the model gets it.
+    /// Masks a result, and notes that the model has seen a mask.
     pub(crate) fn masked(&self, text: String) -> String {
         let text = self.secrets.mask(text);
         if self.secrets.has_masked() && text.contains(MASK) {
@@ -71,7 +71,8 @@ impl ToolContext {
         text
     }
 
-    /// If not, `[secret]` from the model is only text.
+    /// Whether the model may have been shown a mask. If not, `[secret]` in its arguments is ordinary
+    /// text.
     pub(crate) fn may_have_seen_mask(&self) -> bool {
         self.secrets.has_masked() || self.reads.has_seen_mask()
     }
@@ -92,12 +93,12 @@ impl ToolContext {
     }
 }
 
-/// `real` has no symlink in it, but `folder` may have.
+/// Whether `real` lies in `folder`. Only `folder` may have symlinks in it.
 fn holds(folder: &Path, real: &Path) -> bool {
     real.starts_with(folder) || folder.canonicalize().is_ok_and(|it| real.starts_with(it))
 }
 
-/// Not as an index in code, such as `vault[secret]`.
+/// Whether the text has a mask, other than as an index in code, such as `vault[secret]`.
 pub(crate) fn holds_mask(text: &str) -> bool {
     let is_indexed = |c: char| c.is_alphanumeric() || "_])".contains(c);
     text.match_indices(MASK).any(|(at, _)| !head(text, at).ends_with(is_indexed))

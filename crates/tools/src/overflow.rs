@@ -21,7 +21,8 @@ const MAX_FILE_BYTES: usize = 8 << 20;
 const MAX_FOLDER_BYTES: usize = 64 << 20;
 const MAX_FILES: usize = 100;
 
-/// `text` with its secrets masked. If that is too long: its start, its end, and where all of it is.
+/// Masks the secrets in `text`. If it is too long, saves it in a file, and gives its start, its end and
+/// the path.
 pub async fn bounded(context: &Arc<ToolContext>, text: String) -> String {
     context.learn_secrets(false).await;
     if text.len() <= MAX_SHOWN_BYTES {
@@ -55,7 +56,7 @@ fn ends(text: &str, max_bytes: usize) -> String {
     format!("{start}\n[truncated: {} bytes omitted]\n{end}", text.len() - start.len() - end.len())
 }
 
-/// `file.read` cuts long lines, and refuses a file with a NUL.
+/// Wraps long lines and replaces NULs, since `file.read` cuts the former and refuses the latter.
 fn pageable(text: &str) -> String {
     let mut lines = String::with_capacity(text.len());
     let mut width = 0;
@@ -77,7 +78,8 @@ fn save(context: &ToolContext, text: &str) -> io::Result<PathBuf> {
     context.create_folders().map_err(io::Error::other)?;
     let folders = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let home = open_exact(&context.home.canonicalize()?, OFlags::RDONLY | OFlags::DIRECTORY)?;
-    // The first removes anything but a folder. If either fails for a good reason, the open says so.
+    // The unlink removes anything that is not a folder. If either call fails in a way that matters, the
+    // open reports it.
     let _ = unlinkat(&home, FOLDER, AtFlags::empty());
     let _ = mkdirat(&home, FOLDER, Mode::RWXU);
     let folder = File::from(openat(&home, FOLDER, folders, Mode::empty())?);

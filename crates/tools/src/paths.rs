@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 
 use rustix::fs::{AtFlags, DirEntry, FileType, OFlags};
 use volery_sandbox::{Access, FileView, Layout, open_exact};
-use volery_spec::{PathGlob, Place, Tool};
+use volery_spec::{PathGlob, PathNames, Tool};
 
 use crate::context::ToolContext;
 
@@ -43,7 +43,7 @@ impl<'a> PathResolver<'a> {
             real => real?,
         };
         resolver.check_not_denied(tool, &real)?;
-        // A path that opens needs no folders made, which spares most calls the look.
+        // The agent's folders are made only if the path is missing, which saves most calls the check.
         let opened = match open(&real) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 context.create_folders()?;
@@ -148,7 +148,8 @@ pub(crate) fn reason(error: io::Error) -> String {
     }
 }
 
-/// Each visible folder's real path, with a name that it goes by. The workspace's first is empty.
+/// Pairs of a visible folder's real path and another name for it. The first pair is the workspace with
+/// an empty name, which gives relative paths.
 struct FolderNames(Vec<(PathBuf, PathBuf)>);
 
 impl FolderNames {
@@ -162,12 +163,12 @@ impl FolderNames {
         Self(names)
     }
 
-    fn place(&self, real: &Path) -> Place {
+    fn place(&self, real: &Path) -> PathNames {
         let others = self.0.iter().filter_map(|(root, name)| {
             Some(name.iter().chain(real.strip_prefix(root).ok()?).collect::<PathBuf>())
         });
         let names = others.chain([real.to_owned()]);
-        Place(names.map(|name| name.to_string_lossy().into_owned()).collect())
+        PathNames(names.map(|name| name.to_string_lossy().into_owned()).collect())
     }
 }
 
@@ -192,15 +193,15 @@ impl PathResolver<'_> {
         nearest.map_or_else(|| real.into(), |(name, rest)| name.iter().chain(rest).collect())
     }
 
-    /// Where the path leads, and the symlinks on the way, since a rule may name either.
-    pub(crate) fn places(&self, path: &Path, last: LastLink) -> Option<Vec<Place>> {
+    /// The names of where the path leads, and of the symlinks on the way, since a rule may name either.
+    pub(crate) fn places(&self, path: &Path, last: LastLink) -> Option<Vec<PathNames>> {
         const MAX_PARTS: usize = 256;
         let parts: Vec<_> = path.components().take(MAX_PARTS + 1).collect();
         if parts.len() > MAX_PARTS {
             return None;
         }
         let mut spellings = Vec::new();
-        // Each start of the path resolved, with the rest as it is written.
+        // One spelling for each prefix of the path: the prefix resolved, and the rest as it is written.
         let climbs = parts.iter().rposition(|part| !matches!(part, Component::Normal(_)));
         let first = climbs.map_or(0, |at| at + 1);
         let end = if last == LastLink::Followed { parts.len() + 1 } else { parts.len() };
@@ -226,8 +227,8 @@ impl PathResolver<'_> {
         }
     }
 
-    /// What a tool that looks below `real` must leave out. A rule that asks for `real` itself has
-    /// had its answer.
+    /// What a tool that searches below `real` must leave out. An `ask` rule that covers `real` itself
+    /// does not count, since the call has been approved.
     pub(crate) fn filter(&self, tool: Tool, real: &Path) -> PathFilter<'_> {
         let permissions = &self.context.spec.permissions;
         let asking = permissions.asking_paths(tool);

@@ -1,6 +1,6 @@
-//! What one agent has seen of the user's files, so that it replaces none that it does not know.
+//! What one agent has read of the user's files, so that it cannot overwrite one that it has not read.
 //!
-//! The record is a file of JSON lines beside the agent's folders, because the host often exits
+//! The log is a file of JSON lines beside the agent's folders, because the project process often exits
 //! between a read and the approval of the write. Losing it costs only a second read.
 
 use std::fs::{self, File, Metadata};
@@ -15,12 +15,12 @@ use serde::{Deserialize, Serialize};
 /// Past this, the older half is forgotten.
 const MAX_BYTES: u64 = 2 << 20;
 
-/// Lines from 1. A range that reaches the end of its file ends here.
+/// The end of a range of lines that reaches the end of its file. Lines count from 1.
 pub(crate) const END: usize = usize::MAX;
 
 pub struct ReadLog {
     file: PathBuf,
-    /// Not yet put to the model. A write in the same reply as a read was made without it.
+    /// Reads whose results the model has not seen yet. They do not count for a write in the same reply.
     unsent: Mutex<Vec<LogLine>>,
 }
 
@@ -29,26 +29,26 @@ pub struct ReadLog {
 enum LogLine {
     Lines {
         path: String,
-        stamp: Stamp,
+        stamp: FileVersion,
         lines: Range<usize>,
     },
     /// Some result had a mask in place of a secret.
     Mask,
 }
 
-/// The inode, the size and the modification time. A change of mode is no change.
-type Stamp = (u64, u64, i64, i64);
+/// The inode, the size and the modification time. A change of permissions does not count.
+type FileVersion = (u64, u64, i64, i64);
 
-fn stamp(file: &Metadata) -> Stamp {
+fn stamp(file: &Metadata) -> FileVersion {
     (file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Seen {
+pub(crate) enum ReadState {
     Never,
-    /// As it was before a change.
+    /// The file has changed since it was read.
     Outdated,
-    /// The first line that is missing.
+    /// It was read up to this line, which is the first that is missing.
     UpTo(usize),
     Whole,
 }
@@ -71,12 +71,12 @@ impl ReadLog {
         self.unsent().push(LogLine::Lines { path: name(real), stamp: stamp(file), lines });
     }
 
-    /// The agent knows as much of a file after its own change as `seen` says.
-    pub(crate) fn note_written(&self, real: &Path, seen: Seen) {
+    /// Carries `seen` over to the version of the file that the agent has just written.
+    pub(crate) fn note_written(&self, real: &Path, seen: ReadState) {
         let lines = match seen {
-            Seen::Whole => 1..END,
-            Seen::UpTo(_) => 1..1,
-            Seen::Never | Seen::Outdated => return,
+            ReadState::Whole => 1..END,
+            ReadState::UpTo(_) => 1..1,
+            ReadState::Never | ReadState::Outdated => return,
         };
         if let Ok(file) = real.metadata() {
             let _ = self.append(&[LogLine::Lines { path: name(real), stamp: stamp(&file), lines }]);
@@ -91,7 +91,7 @@ impl ReadLog {
         self.entries(|line| line == "\"mask\"").contains(&LogLine::Mask)
     }
 
-    pub(crate) fn seen(&self, real: &Path, file: &Metadata) -> Seen {
+    pub(crate) fn seen(&self, real: &Path, file: &Metadata) -> ReadState {
         let (wanted, mut pages, mut is_known) = (name(real), Vec::new(), false);
         let quoted = serde_json::Value::from(wanted.as_str()).to_string();
         for entry in self.entries(|line| line.contains(&quoted)) {
@@ -107,10 +107,10 @@ impl ReadLog {
             .iter()
             .fold(1, |next, page| if page.start <= next { next.max(page.end) } else { next });
         match (is_known, pages.is_empty(), missing) {
-            (false, ..) => Seen::Never,
-            (_, true, _) => Seen::Outdated,
-            (_, _, END) => Seen::Whole,
-            (_, _, line) => Seen::UpTo(line),
+            (false, ..) => ReadState::Never,
+            (_, true, _) => ReadState::Outdated,
+            (_, _, END) => ReadState::Whole,
+            (_, _, line) => ReadState::UpTo(line),
         }
     }
 
@@ -144,7 +144,7 @@ impl ReadLog {
     }
 }
 
-impl Seen {
+impl ReadState {
     /// Why the file may not be replaced, for the model.
     pub(crate) fn objection(self) -> Option<String> {
         Some(match self {

@@ -6,11 +6,12 @@ use std::path::{Component, Path, PathBuf};
 use url::Url;
 use volery_sandbox::open_folder_exact;
 use volery_secrets::is_secret_file;
-use volery_spec::{CommandLine, Exposure, Place, Redirect, Targets, Topic, Workspace};
+use volery_spec::{CommandLine, Exposure, PathNames, Redirect, Targets, Topic, Workspace};
 
 use crate::context::ToolContext;
 use crate::paths::{LastLink, PathResolver};
-use crate::shell::syntax::{self, Target};
+use crate::shell::parts::{ParsedLine, RedirectFile};
+use crate::shell::syntax;
 use crate::web::host_target;
 
 const MAX_PLACES: usize = 64;
@@ -41,13 +42,13 @@ pub(crate) enum Reach<'a> {
 
 impl Reach<'_> {
     pub fn targets_for_rules(&self, context: &ToolContext) -> Targets {
-        self.targets(context, |topic| context.spec.permissions.speak_of(topic))
+        self.targets(context, |topic| context.spec.permissions.has_rule_about(topic))
     }
 
     pub fn targets_in_chat(&self, context: &ToolContext) -> Targets {
         match self {
             Self::Command { command, cwd, .. } => {
-                context.touched_by_command(command, cwd.map(Path::new))
+                context.command_targets(command, cwd.map(Path::new))
             }
             _ => self.targets(context, |_| true),
         }
@@ -89,7 +90,7 @@ impl Reach<'_> {
 
 /// The same, for the calls of a coding CLI.
 impl ToolContext {
-    pub fn touched_by_command(&self, command: &str, cwd: Option<&Path>) -> Targets {
+    pub fn command_targets(&self, command: &str, cwd: Option<&Path>) -> Targets {
         let line = command_line(self, command, cwd.unwrap_or(Path::new("")));
         // The same words do something else in another folder.
         let text = cwd.map_or(command.into(), |cwd| format!("cd {}\n{command}", cwd.display()));
@@ -97,13 +98,13 @@ impl ToolContext {
         if_small(line.map(|line| Targets::CommandLine(CommandLine { text, ..line })))
     }
 
-    pub fn touched_by_paths(&self, named: &[PathBuf]) -> Targets {
+    pub fn path_targets(&self, named: &[PathBuf]) -> Targets {
         let named: Option<Vec<_>> =
             named.iter().map(|path| Some((path.to_str()?, LastLink::Followed))).collect();
         if_small(named.filter(|named| !named.is_empty()).and_then(|named| paths(self, named)))
     }
 
-    pub fn touched_by_url(url: &str) -> Targets {
+    pub fn url_targets(url: &str) -> Targets {
         if_small(url.parse().ok().as_ref().map(host_target))
     }
 }
@@ -114,7 +115,8 @@ fn is_secret(context: &ToolContext, path: &Path) -> bool {
         && PathResolver::new(context, &context.basic_view()).is_ok_and(|it| it.is_secret(path))
 }
 
-/// Spares most reads the work of resolving every folder that the agent has. `false` proves nothing.
+/// A quick test that a path is no secret file, which saves most reads from resolving every folder.
+/// `false` means only that the full test is needed.
 fn is_plainly_ordinary(context: &ToolContext, path: &Path) -> bool {
     let real = context.workspace.join(path);
     context.expanded(path) == path
@@ -144,15 +146,15 @@ fn paths<'a>(
 }
 
 fn command_line(context: &ToolContext, command: &str, cwd: &Path) -> Option<CommandLine> {
-    let syntax::Parts { commands, targets, unsure, indirect, mentioned, changes_folder } =
+    let ParsedLine { commands, targets, unsure, indirect, mentioned, changes_folder } =
         syntax::parts(command);
     let mut redirects = Vec::new();
     if !targets.is_empty() {
         let resolver = PathResolver::new(context, &context.view()).ok()?;
-        for Target { path, writes } in targets.iter().take(MAX_PLACES) {
+        for RedirectFile { path, writes } in targets.iter().take(MAX_PLACES) {
             let path = path.as_ref().map(|path| cwd.join(path));
             let places = path.as_ref().and_then(|path| resolver.places(path, LastLink::Followed));
-            let kind: fn(Place) -> Redirect =
+            let kind: fn(PathNames) -> Redirect =
                 if *writes { Redirect::Writes } else { Redirect::Reads };
             let is_plain = places.is_some()
                 && !changes_folder

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use volery_spec::{PathGlob, Place};
+use volery_spec::{PathGlob, PathNames};
 
 use crate::wire::Lenient;
 
@@ -51,7 +51,7 @@ fn may_expand_to(command: &str, cwd: &Path, name: &str) -> bool {
     words().filter(|word| word.contains(WILDCARDS)).any(|word| {
         let (folder, last) = word.rsplit_once('/').unwrap_or((".", word));
         let is_unknown = moves || folder.contains(WILDCARDS) || folder.contains(['$', '~', '"']);
-        let fits = |glob: PathGlob| glob.covers(&Place(vec![name.into()]));
+        let fits = |glob: PathGlob| glob.covers(&PathNames(vec![name.into()]));
         // A shell's wildcard does not stand for a leading dot.
         (!name.starts_with('.') || last.starts_with(['.', '{']))
             && serde_json::from_value(last.into()).is_ok_and(fits)

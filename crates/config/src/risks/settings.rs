@@ -184,7 +184,7 @@ impl Found<'_> {
     fn permissions(&mut self, permissions: &Permissions) {
         let Permissions { allow, ask, deny: _ } = permissions;
         allow.iter().for_each(|rule| self.add("permissions.allow", rule, LoosensPermissions));
-        if !permissions.replace_the_default() {
+        if !permissions.replaces_defaults() {
             return;
         }
         let strict = Spec { permissions: Permissions::default(), ..self.spec.clone() };

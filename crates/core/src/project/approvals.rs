@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, Ruling, Scope, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, GrantScope, Ruling, Spec, Tool, Workspace, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -233,7 +233,7 @@ impl Grant {
                 && (grant.escape, &grant.rule) == (self.escape, &self.rule)
         };
         let alike = || grants.iter().filter(is_alike);
-        let has = |scope: &Scope| alike().any(|grant| grant.scopes.contains(scope));
+        let has = |scope: &GrantScope| alike().any(|grant| grant.scopes.contains(scope));
         match self.is_for_whole_tool() {
             true => alike().next().is_some(),
             false => !self.scopes.is_empty() && self.scopes.iter().all(has),

@@ -6,7 +6,7 @@
 use serde_json::Value;
 use volery_spec::Tool;
 
-/// With which model families open a call.
+/// The marks with which model families open a call.
 const CALL_MARKS: [&str; 11] = [
     "<tool_call>",
     "<tool_use>",
@@ -21,7 +21,7 @@ const CALL_MARKS: [&str; 11] = [
     "<｜DSML｜",
 ];
 
-/// With which they open and close their reasoning.
+/// The marks with which they open and close their reasoning.
 const REASONING_MARKS: [(&str, &str); 6] = [
     ("<think>", "</think>"),
     ("<thinking>", "</thinking>"),
@@ -30,7 +30,7 @@ const REASONING_MARKS: [(&str, &str); 6] = [
     ("<seed:think>", "</seed:think>"),
     ("[THINK]", "[/THINK]"),
 ];
-/// With which they end a turn, besides tokens such as `<|im_end|>`.
+/// The marks with which they end a turn, besides tokens such as `<|im_end|>`.
 const END_MARKS: [&str; 3] = ["</s>", "<eos>", "<end_of_turn>"];
 
 /// `is_tool` says whether the agent has a tool of this name.
@@ -67,7 +67,7 @@ fn without_reasoning(text: &str) -> &str {
     rest.unwrap_or(text)
 }
 
-/// A call that is quoted within an explanation is none.
+/// Whether the text is a tool call. A call that is quoted within an explanation does not count.
 fn is_call(text: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
     [Some(text), last_block(text)].into_iter().flatten().any(|part| holds_call(part, is_tool))
 }

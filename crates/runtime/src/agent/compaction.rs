@@ -11,19 +11,19 @@ use volery_project::wording;
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::{Reader, Result};
 
-use super::transcript::{Mark, Transcript, flatten, trim};
+use super::transcript::{Transcript, TurnInfo, flatten, trim};
 
 const LEAST_ROOM: f64 = 500.0;
 const LONGEST_SUMMARY: f64 = 4_000.0;
 
-/// The request that would be made with no summary.
-pub(super) struct Pressure {
+/// How full the context window would be if no summary were made.
+pub(super) struct ContextUsage {
     pub summarize_at: SummarizeAt,
     pub overflow: OverflowState,
     /// The system prompt and the tools.
     pub preamble_bytes: u64,
     pub likely_input: u64,
-    /// A provider's own count went into `likely_input`.
+    /// Whether `likely_input` rests on a provider's own count.
     pub is_counted: bool,
 }
 
@@ -31,22 +31,22 @@ pub(super) struct Pressure {
 pub(crate) struct Compaction {
     pub system: String,
     pub turns: [HistoryTurn; 1],
-    /// All but its summary.
+    /// The digest to store, whose summary is still empty.
     digest: Digest,
     summary_bytes: usize,
 }
 
-/// Sizes in tokens.
-struct Scale {
+/// The room that a conversation has, in tokens.
+struct TokenBudget {
     tokens_per_byte: f64,
     window: f64,
     /// What the conversation may fill before the next summary.
     room: f64,
 }
 
-impl Scale {
-    fn tokens(&self, mark: &Mark) -> f64 {
-        mark.bytes as f64 * self.tokens_per_byte
+impl TokenBudget {
+    fn tokens(&self, info: &TurnInfo) -> f64 {
+        info.bytes as f64 * self.tokens_per_byte
     }
 
     fn bytes(&self, tokens: f64) -> usize {
@@ -60,12 +60,12 @@ impl Compaction {
         agent: &AgentId,
         task: Option<&str>,
         transcript: &Transcript,
-        pressure: &Pressure,
+        usage: &ContextUsage,
         journal: &Reader,
     ) -> Result<Option<Self>> {
-        let (turns, marks) = transcript.recent();
-        let Some(scale) = pressure.is_due(transcript) else { return Ok(None) };
-        let cut = cut(marks, &scale, pressure);
+        let (turns, infos) = transcript.recent();
+        let Some(budget) = usage.is_due(transcript) else { return Ok(None) };
+        let cut = cut(infos, &budget, usage);
         if cut == 0 {
             return Ok(None);
         }
@@ -73,7 +73,7 @@ impl Compaction {
         let earlier = transcript.digest.clone().unwrap_or_default();
         let mut record = String::new();
         let mut part = |title: &str, mut text: String, share: f64| {
-            trim(&mut text, scale.bytes(scale.window * share));
+            trim(&mut text, budget.bytes(budget.window * share));
             record.push_str(&format!("<{title}>\n{text}\n</{title}>\n\n"));
         };
         task.into_iter().for_each(|task| part("task", task.into(), 0.05));
@@ -86,7 +86,7 @@ impl Compaction {
             part("earlier-requests", requests.join("\n\n"), 0.05);
             part("earlier-notes", earlier.summary, 0.3);
         }
-        let most = scale.bytes(scale.window * 0.7).saturating_sub(record.len());
+        let most = budget.bytes(budget.window * 0.7).saturating_sub(record.len());
         let (mut conversation, mut taken) = (String::new(), 0);
         for text in turns[..cut].iter().map(flatten) {
             if taken > 0 && conversation.len() + text.len() > most {
@@ -103,17 +103,17 @@ impl Compaction {
         let instructions = earlier
             .instructions
             .into_iter()
-            .chain(marks[..taken].iter().flat_map(|mark| mark.instructions.clone()))
+            .chain(infos[..taken].iter().flat_map(|info| info.instructions.clone()))
             .collect();
-        let summary_tokens = (scale.room / 4.0).min(LONGEST_SUMMARY);
+        let summary_tokens = (budget.room / 4.0).min(LONGEST_SUMMARY);
         Ok(Some(Self {
             system: system_prompt(agent, summary_tokens as u64 / 2),
             turns: [HistoryTurn::User(record)],
             digest: Digest {
                 summary: String::new(),
                 is_excerpt: false,
-                instructions: fitting(instructions, scale.bytes(scale.window / 4.0), journal)?,
-                next_seq: marks.get(taken).map_or(transcript.last_seq + 1, |kept| kept.seq),
+                instructions: fitting(instructions, budget.bytes(budget.window / 4.0), journal)?,
+                next_seq: infos.get(taken).map_or(transcript.last_seq + 1, |kept| kept.seq),
             },
             summary_bytes: (summary_tokens * 6.0) as usize,
         }))
@@ -126,7 +126,8 @@ impl Compaction {
         }
     }
 
-    /// A summary that would not shrink the conversation is trimmed. With none, the record is.
+    /// The digest with this summary, trimmed if it would not shrink the conversation. If the model
+    /// wrote none, a trimmed excerpt stands in.
     pub fn digest(self, summary: &str) -> Digest {
         let is_excerpt = summary.trim().is_empty();
         let mut summary = match summary.trim() {
@@ -141,45 +142,46 @@ impl Compaction {
     }
 }
 
-impl Pressure {
-    fn is_due(&self, transcript: &Transcript) -> Option<Scale> {
-        let window = transcript.frame.window as f64;
+impl ContextUsage {
+    fn is_due(&self, transcript: &Transcript) -> Option<TokenBudget> {
+        let window = transcript.key.window as f64;
         let written =
-            self.summarize_at.threshold(transcript.frame.window).map(|tokens| tokens as f64);
+            self.summarize_at.threshold(transcript.key.window).map(|tokens| tokens as f64);
         let likely = self.likely_input as f64;
         if !self.overflow.is_due && likely <= written? {
             return None;
         }
         let bytes = self.preamble_bytes + transcript.bytes;
         let tokens_per_byte = (likely / bytes as f64).clamp(0.25, 1.0);
-        // With a threshold below what no summary can remove, each step would ask for one in vain.
-        let recent: u64 = transcript.recent().1.iter().map(|mark| mark.bytes).sum();
+        // If the threshold is below the part that no summary can remove, every step would ask for a
+        // summary in vain.
+        let recent: u64 = transcript.recent().1.iter().map(|info| info.bytes).sum();
         let fixed = (bytes - recent) as f64 * tokens_per_byte;
         let headroom = if fixed < window { (window - fixed) * 0.6 } else { window * 0.1 };
         if !self.overflow.is_due && likely <= fixed + headroom.min(fixed / 2.0) {
             return None;
         }
         let room = written.unwrap_or(window * 0.8) - self.preamble_bytes as f64 * tokens_per_byte;
-        Some(Scale { tokens_per_byte, window, room: room.max(LEAST_ROOM) })
+        Some(TokenBudget { tokens_per_byte, window, room: room.max(LEAST_ROOM) })
     }
 }
 
 /// How many of the oldest turns to summarise.
-fn cut(marks: &[Mark], scale: &Scale, pressure: &Pressure) -> usize {
-    let mut keep = scale.room / 4.0;
+fn cut(infos: &[TurnInfo], budget: &TokenBudget, usage: &ContextUsage) -> usize {
+    let mut keep = budget.room / 4.0;
     // The provider says that it is too long, however short it looks from here.
-    if pressure.is_counted || pressure.overflow.is_due {
-        keep = keep.min(marks.iter().map(|mark| scale.tokens(mark)).sum::<f64>() / 2.0);
+    if usage.is_counted || usage.overflow.is_due {
+        keep = keep.min(infos.iter().map(|info| budget.tokens(info)).sum::<f64>() / 2.0);
     }
-    let fitting = marks.iter().rev().take_while(|mark| {
-        keep -= scale.tokens(mark);
+    let fitting = infos.iter().rev().take_while(|info| {
+        keep -= budget.tokens(info);
         keep >= 0.0
     });
     // The model has not seen the newest turn yet, so that goes only as a last resort.
     let keeps_newest =
-        marks.last().is_some_and(|newest| scale.tokens(newest) < scale.window * 0.75)
-            && pressure.overflow.overflows < 3;
-    marks.len() - fitting.count().max(keeps_newest.into())
+        infos.last().is_some_and(|newest| budget.tokens(newest) < budget.window * 0.75)
+            && usage.overflow.overflows < 3;
+    infos.len() - fitting.count().max(keeps_newest.into())
 }
 
 /// The user's first and last messages, and as many of the latest between them as fit.

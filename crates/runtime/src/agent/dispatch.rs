@@ -11,12 +11,12 @@ use tokio::sync::Mutex;
 use volery_core::ActivationId;
 use volery_project::{AgentIdentity, wording};
 use volery_spec::{TaskTool, ToolName};
-use volery_tools::{Action, Image, Invocation, ToolOutput, bounded};
+use volery_tools::{Action, Invocation, ToolImage, ToolOutput, bounded};
 
 use super::toolbox::Toolbox;
 use crate::embedding_budget::Payer;
 use crate::handle::Handle;
-use crate::toolpacks::{self, Caller};
+use crate::toolpacks::{self, ToolCaller};
 
 /// The work of one tool call.
 pub(crate) enum ToolJob {
@@ -101,7 +101,7 @@ impl ToolJob {
     pub async fn run(
         self,
         toolbox: Arc<Toolbox>,
-        caller: Caller,
+        caller: ToolCaller,
         host: Handle,
         approved_diff: Option<String>,
     ) -> ToolOutput {
@@ -130,7 +130,8 @@ impl ToolJob {
             }
             Self::Mcp { tool, arguments } => {
                 let called = resources.mcp.call(&tool, arguments).await;
-                let image = called.image.map(|(media_type, base64)| Image { media_type, base64 });
+                let image =
+                    called.image.map(|(media_type, base64)| ToolImage { media_type, base64 });
                 ToolOutput { text: called.text, failed: called.failed, image }
             }
             Self::Pack { tool, arguments } => match resources.pack_tool(&tool) {

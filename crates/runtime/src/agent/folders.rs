@@ -2,56 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use volery_core::{Project, Worktree};
-use volery_spec::{AgentId, Workspace};
-
-use super::Resources;
+use volery_core::Worktree;
+use volery_spec::Workspace;
 
 pub(crate) struct AgentFolders {
     pub kind: Workspace,
     pub workspace: PathBuf,
     /// Holds the `HOME` of its commands, and the files of its CLI.
     pub folder: PathBuf,
-    /// What a worktree needs from outside itself.
+    /// The folders outside the workspace that Git must read in a worktree.
     pub readable: Vec<PathBuf>,
     pub tree: Option<Worktree>,
 }
 
 impl AgentFolders {
-    /// A task's sub-agents have the task's folder as their `project`.
-    pub fn of(resources: &Resources, project: &Project, id: &AgentId) -> Result<Self, String> {
-        let member = resources.member(id)?;
-        let top = project.agent(id.as_str()).and_then(|agent| agent.ancestors().first());
-        let kind = member.entry.workspace;
-        let owner =
-            top.filter(|top| kind == Workspace::Project && top.task().is_some()).unwrap_or(id);
-        let (folder, cwd) = match project.task_of(owner) {
-            Some(task) => (resources.dir.task_folder(task.id.as_str()), &task.definition.cwd),
-            // A platform's chat shares no private files with the team or with another chat.
-            None if project
-                .agent(id.as_str())
-                .is_some_and(|it| project.serves_platform_chat(it)) =>
-            {
-                let own =
-                    top.map_or(id.clone(), |chat| format!("{chat}~{}", member.id).as_str().into());
-                (resources.dir.agent_folder(&own), &resources.project)
-            }
-            None => (resources.dir.agent_folder(&member.id), &resources.project),
-        };
-        let is_task = owner.task().is_some();
-        Ok(match project.worktree_of(owner).filter(|_| is_task || kind == Workspace::Worktree) {
-            Some(tree) => Self::in_worktree(tree, cwd, folder),
-            None if is_task || kind == Workspace::Project => Self::in_checkout(cwd, folder),
-            None => Self {
-                kind,
-                workspace: folder.join("workspace"),
-                folder,
-                readable: Vec::new(),
-                tree: None,
-            },
-        })
-    }
-
     pub fn in_checkout(cwd: &Path, folder: PathBuf) -> Self {
         Self {
             kind: Workspace::Project,

@@ -1,4 +1,4 @@
-//! The built-in engine's side of an activation: what its model is shown, and what its calls may touch.
+//! Runs an agent on the built-in loop: builds what its model is shown, and carries out its tool calls.
 
 pub(crate) mod answer;
 mod compaction;
@@ -6,18 +6,18 @@ mod dispatch;
 mod folders;
 mod intents;
 pub(crate) mod prompt;
-mod recent;
 mod resources;
 mod session;
 mod sessions;
 mod toolbox;
 mod transcript;
+mod transcript_cache;
 
 pub(crate) use dispatch::ToolJob;
 pub(crate) use folders::AgentFolders;
 pub(crate) use intents::coordination;
 pub(crate) use resources::{Abilities, Resources};
-pub(crate) use session::{Session, Use};
-pub(crate) use sessions::Sessions;
+pub(crate) use session::{AgentSession, RequestPurpose};
+pub(crate) use sessions::AgentSessions;
 pub(crate) use toolbox::Toolbox;
 pub(crate) use transcript::trim;

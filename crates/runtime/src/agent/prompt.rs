@@ -6,7 +6,7 @@ use std::path::Path;
 use volery_core::Role;
 use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Topic, Workspace, text};
 
-use super::Toolbox;
+use super::toolbox::Toolbox;
 
 pub(crate) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> String {
     let spec = &*tools.resources.spec;
@@ -106,8 +106,8 @@ fn skills(spec: &Spec, member: &Member<'_>, skill: &str) -> String {
     )
 }
 
-/// MCP servers that are down, and so may have listed no tools. Why is left out: it would differ
-/// from one activation to the next.
+/// A line for each MCP server that is down, and so may have listed no tools. The reason is left out,
+/// since it would change the prompt from one activation to the next.
 fn unavailable(member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     let is_meant = |server: &str| {
         member

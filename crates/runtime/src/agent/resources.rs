@@ -5,16 +5,19 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
+use volery_core::Project;
 use volery_mcp::{McpPool, Server};
 use volery_models::Model;
 use volery_project::resolver::Resolver;
 use volery_project::{Error, ProjectDir};
 use volery_sandbox::{Guard, Isolation, Owner, Sandbox};
 use volery_service::Connector;
-use volery_spec::{AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName};
+use volery_spec::{
+    AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName, Workspace,
+};
 use volery_tools::{ReadLog, Secrets, ToolContext};
 
-use super::AgentFolders;
+use super::folders::AgentFolders;
 use crate::Knowledge;
 use crate::toolpacks::Pack;
 
@@ -31,21 +34,21 @@ const CLI_SETTINGS: [&str; 9] = [
     "opencode.jsonc",
 ];
 
-/// A part that is missing holds what the person must do about it.
-type Part<T> = Result<T, String>;
+/// A resource, or what the user must do to make it available.
+type OrRemedy<T> = Result<T, String>;
 type Pairs = Vec<(String, String)>;
 
 pub(crate) struct Resources {
-    /// As the journal has it.
+    /// The configuration as the journal has it, with its secrets redacted.
     pub pinned: Arc<Spec>,
-    /// With the secrets of its URLs and commands, unless `restoring` says why not.
+    /// The configuration with its secrets restored, unless `restoring` says why that failed.
     pub spec: Arc<Spec>,
-    restoring: Part<()>,
+    restoring: OrRemedy<()>,
     pub secrets: Arc<Secrets>,
     pub mcp: Arc<McpPool>,
     pub knowledge: Option<Knowledge>,
     pub packs: Vec<Arc<Pack>>,
-    servers: Part<Vec<Server>>,
+    servers: OrRemedy<Vec<Server>>,
     pub dir: ProjectDir,
     pub root: PathBuf,
     /// What `workspace: project` means.
@@ -53,13 +56,13 @@ pub(crate) struct Resources {
     hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
     /// Chosen when it is first needed, since that runs a command.
-    sandbox: OnceLock<Part<Sandbox>>,
+    sandbox: OnceLock<OrRemedy<Sandbox>>,
     pub guard: Guard,
-    pub owner: Part<Owner>,
-    http_headers: Part<Pairs>,
+    pub owner: OrRemedy<Owner>,
+    http_headers: OrRemedy<Pairs>,
     /// By the key of the entry in `agents`, so counted agents share one.
     by_agent: HashMap<AgentId, AgentResources>,
-    /// A task may name any model.
+    /// It is kept because a task may name any model.
     resolver: Mutex<Resolver>,
     pub is_offline: bool,
 }
@@ -74,8 +77,8 @@ pub(crate) struct Abilities {
 }
 
 struct AgentResources {
-    models: HashMap<String, Part<Model>>,
-    env: Part<Pairs>,
+    models: HashMap<String, OrRemedy<Model>>,
+    env: OrRemedy<Pairs>,
 }
 
 impl Resources {
@@ -114,7 +117,7 @@ impl Resources {
                 cwd: origin.root.clone(),
             })
         };
-        let servers: Part<Vec<Server>> = spec.mcp_servers.iter().map(server).collect();
+        let servers: OrRemedy<Vec<Server>> = spec.mcp_servers.iter().map(server).collect();
         let mcp = match previous.filter(|previous| previous.servers == servers) {
             Some(previous) => previous.mcp.clone(),
             None => Arc::new(McpPool::start(servers.clone().unwrap_or_default())),
@@ -143,8 +146,9 @@ impl Resources {
         hidden.extend(dir.home().private_folders());
         hidden.push(volery_panes::runtime_folder());
         hidden.extend(volery_project::trust::folder());
-        // A change to the files in use becomes an approval. These would escape that: another project
-        // file starts another project, and `server/` can move the state that remembers the change.
+        // A change to the configuration files in use needs approval. Two changes would get around that,
+        // so their files are protected: a new project file would start another project, and `server/`
+        // can move the state that records the change.
         let unused = PROJECT_FILES
             .iter()
             .map(|name| origin.root.join(name))
@@ -161,7 +165,7 @@ impl Resources {
             .map(|word| origin.root.join(word))
             .filter(|file| file.is_file());
         let project = spec.project_root.as_ref().unwrap_or(&origin.root).clone();
-        // Its scripts run in the user's browser, with the user's token.
+        // Scripts in the server's `static_dir` run in the user's browser, with the user's token.
         let serving = volery_config::serving(&origin.root, &volery_config::variable);
         let protected = unused
             .chain(CLI_SETTINGS.map(|name| project.join(name)))
@@ -206,7 +210,7 @@ impl Resources {
     /// For building requests that are never sent. It starts nothing, writes nothing and needs no key.
     pub fn offline(spec: &Spec, dir: &ProjectDir, root: PathBuf) -> Self {
         let (mut spec, mut resolver) = (spec.clone(), Resolver::offline());
-        // Its token would be signed with a key on disk.
+        // A script's token would need the signing key on disk.
         spec.backend.controller_url = None;
         let agent_resources = |(key, entry): (&AgentId, _)| {
             (key.clone(), AgentResources::new(&spec, key, entry, &mut resolver))
@@ -235,12 +239,12 @@ impl Resources {
         }
     }
 
-    pub fn models(&self) -> impl Iterator<Item = (&String, &Part<Model>)> {
+    pub fn models(&self) -> impl Iterator<Item = (&String, &OrRemedy<Model>)> {
         self.by_agent.values().flat_map(|agent_resources| &agent_resources.models)
     }
 
-    /// Everything that is missing, a line each.
-    pub fn check(&self) -> Part<()> {
+    /// Fails with a line for each resource that is missing.
+    pub fn check(&self) -> OrRemedy<()> {
         let coders = self.spec.agents.values().filter_map(AgentSpec::coder);
         let coders: Vec<String> = coders
             .filter_map(|kind| volery_project::locate(&self.spec, kind, &self.root).err())
@@ -261,11 +265,11 @@ impl Resources {
         if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
     }
 
-    pub fn member(&self, id: &AgentId) -> Part<Member<'_>> {
+    pub fn member(&self, id: &AgentId) -> OrRemedy<Member<'_>> {
         self.spec.member(id.as_str()).ok_or_else(|| format!("`{id}` is not in the configuration"))
     }
 
-    pub(super) fn model(&self, id: &AgentId, name: &str) -> Part<Model> {
+    pub(super) fn model(&self, id: &AgentId, name: &str) -> OrRemedy<Model> {
         let member = self.member(id)?;
         match self
             .by_agent
@@ -282,7 +286,7 @@ impl Resources {
         self.resolver.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn sandbox(&self) -> &Part<Sandbox> {
+    pub fn sandbox(&self) -> &OrRemedy<Sandbox> {
         let settings = &self.spec.backend;
         let open = |owner| volery_sandbox::backend(settings.kind).open(settings, owner);
         self.sandbox.get_or_init(|| open(self.owner.clone()?).map_err(|why| why.to_string()))
@@ -305,13 +309,47 @@ impl Resources {
         self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
     }
 
+    /// Where the agent works. For a task's sub-agent, `workspace: project` means the task's folder.
+    pub fn folders(&self, project: &Project, id: &AgentId) -> Result<AgentFolders, String> {
+        let member = self.member(id)?;
+        let top = project.agent(id.as_str()).and_then(|agent| agent.ancestors().first());
+        let kind = member.entry.workspace;
+        let owner =
+            top.filter(|top| kind == Workspace::Project && top.task().is_some()).unwrap_or(id);
+        let (folder, cwd) = match project.task_of(owner) {
+            Some(task) => (self.dir.task_folder(task.id.as_str()), &task.definition.cwd),
+            // A platform's chat shares no private files with the team or with another chat.
+            None if project
+                .agent(id.as_str())
+                .is_some_and(|it| project.serves_platform_chat(it)) =>
+            {
+                let own =
+                    top.map_or(id.clone(), |chat| format!("{chat}~{}", member.id).as_str().into());
+                (self.dir.agent_folder(&own), &self.project)
+            }
+            None => (self.dir.agent_folder(&member.id), &self.project),
+        };
+        let is_task = owner.task().is_some();
+        Ok(match project.worktree_of(owner).filter(|_| is_task || kind == Workspace::Worktree) {
+            Some(tree) => AgentFolders::in_worktree(tree, cwd, folder),
+            None if is_task || kind == Workspace::Project => AgentFolders::in_checkout(cwd, folder),
+            None => AgentFolders {
+                kind,
+                workspace: folder.join("workspace"),
+                folder,
+                readable: Vec::new(),
+                tree: None,
+            },
+        })
+    }
+
     /// What the tools of this agent may reach. Each context that runs commands has its own container.
     pub fn context(
         &self,
         id: &AgentId,
         folders: &AgentFolders,
         abilities: Abilities,
-    ) -> Part<ToolContext> {
+    ) -> OrRemedy<ToolContext> {
         let member = &self.member(id)?;
         let packs =
             self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
@@ -356,7 +394,7 @@ impl Resources {
         })
     }
 
-    /// Of the skills that the agent may load, and those that it runs as another's fork.
+    /// The folders of the skills that the agent may load, and of those that it runs for another agent.
     fn skill_folders(&self, member: &Member<'_>) -> Vec<PathBuf> {
         let forks =
             self.spec.skills.values().filter(|skill| skill.agent.as_ref() == Some(&member.id));

@@ -1,4 +1,5 @@
-//! What the driver holds for an agent during one activation. It keeps the resources that it started with.
+//! One agent's prompt, tools and transcript during one activation. A session keeps the resources that
+//! it started with, even if the configuration is reloaded.
 
 use std::sync::Arc;
 
@@ -12,12 +13,15 @@ use volery_project::prices::price_fault;
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::Reader;
 
-use super::compaction::{Compaction, Pressure};
-use super::transcript::{Frame, Transcript};
-use super::{Resources, Toolbox, prompt};
+use super::compaction::{Compaction, ContextUsage};
+use super::prompt;
+use super::resources::Resources;
+use super::toolbox::Toolbox;
+use super::transcript::{Transcript, TranscriptKey};
 
 const DEFAULT_CAP: u64 = 16_384;
-/// Leaves a reasoning model room to think, whatever its replies are held to.
+/// The output cap of a summary. It leaves a reasoning model room to think, whatever the cap on its
+/// replies.
 const SUMMARY_CAP: u64 = 12_288;
 const MOST_DOUBLINGS: u32 = 3;
 const LEAST_CAP: u64 = 256;
@@ -25,25 +29,25 @@ const LEAST_CAP: u64 = 256;
 /// What providers put around a system prompt and tools, as bytes of text.
 const PREAMBLE_FRAME: u64 = 600;
 
-pub(crate) struct Session {
+pub(crate) struct AgentSession {
     id: AgentId,
     pub toolbox: Arc<Toolbox>,
     system: String,
     transcript: Option<Transcript>,
-    /// As its last activation left it, until that is brought up to date.
+    /// The transcript as the last activation left it. It is brought up to date when it is first needed.
     earlier: Option<Transcript>,
     /// The summary that was last estimated, if the request was for one.
     compaction: Option<Compaction>,
 }
 
 /// What the answer to a request is for.
-pub(crate) enum Use {
+pub(crate) enum RequestPurpose {
     Reply(Arc<Toolbox>),
     Summary(Box<Compaction>),
 }
 
-impl Session {
-    /// On an error, what the person must do.
+impl AgentSession {
+    /// The error says what the user must do.
     pub(super) fn open(
         resources: Arc<Resources>,
         id: &AgentId,
@@ -72,11 +76,11 @@ impl Session {
             .map_or(Ok(()), |transcript| transcript.absorb(seq, event, journal))?)
     }
 
-    /// On an error, what the person must do.
+    /// The error says what the user must do.
     pub fn model(&self, name: &str) -> Result<Model, String> {
         let resources = &self.toolbox.resources;
         let (model, entry) = (resources.model(&self.id, name)?, resources.member(&self.id)?.entry);
-        // Offline, a vendor's server is not known by its address.
+        // Offline, a vendor's server cannot be recognised by its address, so its prices are unknown.
         let fault = price_fault(&resources.spec, name, Some(entry), model.pricing());
         fault.filter(|_| !resources.is_offline).map_or(Ok(model), Err)
     }
@@ -102,16 +106,16 @@ impl Session {
             head.windows.get(activation.model()).copied(),
             head.guessed_windows.get(activation.model()).copied(),
         ];
-        let frame = Frame {
+        let key = TranscriptKey {
             digest: agent.digest,
             window: learnt.into_iter().flatten().fold(model.window(), u64::min),
         };
-        let fits = |loaded: &Transcript| loaded.frame == frame;
+        let fits = |loaded: &Transcript| loaded.key == key;
         let held = (self.transcript.take().filter(fits), self.earlier.take().filter(fits));
         let transcript = self.transcript.insert(match held {
             (Some(loaded), _) => loaded,
             (None, Some(earlier)) => earlier.caught_up(u64::MAX, &self.id, journal)?,
-            (None, None) => Transcript::load(&self.id, frame, journal)?,
+            (None, None) => Transcript::load(&self.id, key, journal)?,
         });
 
         let preamble_bytes = PREAMBLE_FRAME + self.system.len() as u64 + self.toolbox.bytes();
@@ -120,9 +124,9 @@ impl Session {
             .context
             .as_ref()
             .filter(|last| last.model == activation.model() && last.bytes <= bytes);
-        let size = Size::of(bytes, counted);
-        let pressure = Pressure {
-            summarize_at: below_price_step(member.entry.summarize_at, &model, frame.window),
+        let size = InputSize::of(bytes, counted);
+        let usage = ContextUsage {
+            summarize_at: below_price_step(member.entry.summarize_at, &model, key.window),
             overflow: activation.overflow,
             preamble_bytes,
             likely_input: size.likely,
@@ -136,29 +140,32 @@ impl Session {
                 .as_deref()
                 .filter(|_| !matches!(agent.role, Role::Sub(_) | Role::Task)),
             transcript,
-            &pressure,
+            &usage,
             journal,
         )?;
         let (job, size) = match &self.compaction {
             Some(plan) => (
                 ModelJob::Summary,
-                Size::of(PREAMBLE_FRAME + (plan.system.len() + plan.record().len()) as u64, None),
+                InputSize::of(
+                    PREAMBLE_FRAME + (plan.system.len() + plan.record().len()) as u64,
+                    None,
+                ),
             ),
             None if transcript.recent().1.last().is_some_and(|newest| newest.is_trimmed) => {
                 (ModelJob::ReplyToTrimmed, size)
             }
             None => (ModelJob::Reply, size),
         };
-        Ok(Ok(size.estimate(job, &model, frame.window, agent.cap_doublings)))
+        Ok(Ok(size.estimate(job, &model, key.window, agent.cap_doublings)))
     }
 
-    /// The request that was last estimated.
+    /// Builds the request that was last estimated.
     pub fn prepare(
         &mut self,
         agent: &Agent,
         model: &str,
         output_cap: u32,
-    ) -> Result<(PreparedRequest, Use), String> {
+    ) -> Result<(PreparedRequest, RequestPurpose), String> {
         let member = self.toolbox.resources.member(&self.id)?;
         let model = self.toolbox.resources.model(&self.id, model)?;
         let speaker = [member.id.as_str(), member.key.as_str()];
@@ -171,7 +178,7 @@ impl Session {
                 speaker,
                 replies: u64::MAX,
             };
-            return Ok((model.prepare(&request), Use::Summary(Box::new(plan))));
+            return Ok((model.prepare(&request), RequestPurpose::Summary(Box::new(plan))));
         }
         let transcript = self.transcript.as_mut().ok_or("its request was never sized up")?;
         self.toolbox.context.reads.mark_sent();
@@ -184,7 +191,10 @@ impl Session {
             speaker,
             replies: agent.replies,
         };
-        Ok((model.prepare_next(&request, encoding_cache), Use::Reply(self.toolbox.clone())))
+        Ok((
+            model.prepare_next(&request, encoding_cache),
+            RequestPurpose::Reply(self.toolbox.clone()),
+        ))
     }
 }
 
@@ -194,15 +204,16 @@ fn below_price_step(written: SummarizeAt, model: &Model, window: u64) -> Summari
     step.and_then(|step| written.threshold(step.min(window))).map_or(written, SummarizeAt::Tokens)
 }
 
-/// A request's input.
-struct Size {
+/// The size of a request's input: in bytes, and in tokens as a guess and as an upper bound.
+struct InputSize {
     bytes: u64,
     likely: u64,
     most: u64,
 }
 
-impl Size {
-    /// No token is shorter than a byte, which bounds the text that no provider has counted.
+impl InputSize {
+    /// `counted` is the provider's count for the last request. The text added since then has at most
+    /// one token for each byte.
     fn of(bytes: u64, counted: Option<&CountedRequest>) -> Self {
         let Some(last) = counted else {
             return Self { bytes, likely: Usage::tokens_in(bytes), most: bytes };

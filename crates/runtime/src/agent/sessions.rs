@@ -9,32 +9,37 @@ use volery_project::Error;
 use volery_spec::AgentId;
 use volery_store::Reader;
 
-use super::recent::Recent;
-use super::{Resources, Session};
+use super::resources::Resources;
+use super::session::AgentSession;
+use super::transcript_cache::TranscriptCache;
 
 #[derive(Default)]
-pub(crate) struct Sessions {
-    open: HashMap<AgentId, Session>,
-    recent: Recent,
+pub(crate) struct AgentSessions {
+    open: HashMap<AgentId, AgentSession>,
+    cache: TranscriptCache,
 }
 
-impl Sessions {
-    /// Opens it with `resources` if the agent has none. On an error, what the person must do.
+impl AgentSessions {
+    /// The agent's session, which is opened with `resources` if it has none. The error says what the
+    /// user must do.
     pub fn of(
         &mut self,
         id: &AgentId,
         resources: &Arc<Resources>,
         project: &Project,
-    ) -> Result<&mut Session, String> {
+    ) -> Result<&mut AgentSession, String> {
         Ok(match self.open.entry(id.clone()) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(slot) => {
-                slot.insert(Session::open(resources.clone(), id, project, self.recent.take(id))?)
-            }
+            Entry::Vacant(slot) => slot.insert(AgentSession::open(
+                resources.clone(),
+                id,
+                project,
+                self.cache.take(id),
+            )?),
         })
     }
 
-    pub fn get(&self, id: &AgentId) -> Option<&Session> {
+    pub fn get(&self, id: &AgentId) -> Option<&AgentSession> {
         self.open.get(id)
     }
 
@@ -42,7 +47,7 @@ impl Sessions {
         self.open.len()
     }
 
-    /// The end of an activation closes its session.
+    /// Passes an event to the agent's session. The end of an activation closes the session.
     pub fn absorb(
         &mut self,
         id: &AgentId,
@@ -52,15 +57,15 @@ impl Sessions {
         if event.ends().is_none() {
             return self.open.get_mut(id).map_or(Ok(()), |it| it.absorb(seq, event, journal));
         }
-        if let Some(transcript) = self.open.remove(id).and_then(Session::into_transcript) {
-            self.recent.keep(id.clone(), transcript);
+        if let Some(transcript) = self.open.remove(id).and_then(AgentSession::into_transcript) {
+            self.cache.keep(id.clone(), transcript);
         }
         Ok(())
     }
 
     /// Frees all that is left of closed sessions.
     pub fn forget_closed(&mut self) {
-        self.recent = Recent::default();
+        self.cache = TranscriptCache::default();
         self.open.shrink_to_fit();
     }
 }

@@ -11,7 +11,6 @@ use volery_project::{AgentIdentity, Error};
 use volery_spec::{AgentId, AgentSpec, Skill, Tool, ToolName, Topic, Workspace, text};
 use volery_tools::ToolContext;
 
-use super::folders::AgentFolders;
 use super::resources::{Abilities, Resources};
 
 pub(crate) struct Toolbox {
@@ -33,7 +32,7 @@ impl Toolbox {
         agent: &Agent,
         project: &Project,
     ) -> Result<Self, String> {
-        let folders = AgentFolders::of(&resources, project, id)?;
+        let folders = resources.folders(project, id)?;
         let (tools, mut schemas): (Vec<_>, Vec<_>) =
             tools_of(&resources, id, agent, project).into_iter().unzip();
         let names = wire_names(schemas.iter().map(|schema| schema.name.as_str()));

@@ -23,21 +23,21 @@ const IMAGE_BYTES: u64 = 6_400;
 /// What a turn takes in memory beside its text, roughly.
 const TURN_OVERHEAD: u64 = 512;
 
-/// What a transcript was loaded for.
+/// A transcript must be loaded again if either of these changes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Frame {
+pub(super) struct TranscriptKey {
     pub digest: Option<ContentId>,
     pub window: u64,
 }
 
 pub(super) struct Transcript {
-    pub frame: Frame,
+    pub key: TranscriptKey,
     pub digest: Option<Digest>,
     /// The first is the digest's, if there is one.
     turns: Vec<HistoryTurn>,
     encoding_cache: EncodingCache,
     /// One for each turn.
-    marks: Vec<Mark>,
+    infos: Vec<TurnInfo>,
     pub bytes: u64,
     pub last_seq: u64,
     image_bytes: u64,
@@ -45,12 +45,13 @@ pub(super) struct Transcript {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Mark {
+pub(super) struct TurnInfo {
     /// The turn's first event.
     pub seq: u64,
     pub bytes: u64,
     pub is_trimmed: bool,
-    /// What it holds of the user's messages, or a sub-agent's objective.
+    /// The user's messages in the turn, or a sub-agent's objective. A summary keeps these word for
+    /// word.
     pub instructions: Vec<Instruction>,
 }
 
@@ -62,33 +63,38 @@ struct OpenRound {
 }
 
 impl Transcript {
-    pub fn load(agent: &AgentId, frame: Frame, journal: &Reader) -> Result<Self> {
-        Self::load_before(u64::MAX, agent, frame, journal)
+    pub fn load(agent: &AgentId, key: TranscriptKey, journal: &Reader) -> Result<Self> {
+        Self::load_before(u64::MAX, agent, key, journal)
     }
 
-    fn load_before(end: u64, agent: &AgentId, frame: Frame, journal: &Reader) -> Result<Self> {
+    fn load_before(
+        end: u64,
+        agent: &AgentId,
+        key: TranscriptKey,
+        journal: &Reader,
+    ) -> Result<Self> {
         let mut transcript = Self {
-            frame,
+            key,
             digest: None,
             turns: Vec::new(),
             encoding_cache: EncodingCache::default(),
-            marks: Vec::new(),
+            infos: Vec::new(),
             bytes: 0,
             last_seq: 0,
             image_bytes: 0,
             open: None,
         };
         if let Some(Content::Digest(digest)) =
-            frame.digest.map(|id| journal.content(id)).transpose()?
+            key.digest.map(|id| journal.content(id)).transpose()?
         {
-            transcript.push_texts(wording::digest(&digest, journal)?, Mark::default());
+            transcript.push_texts(wording::digest(&digest, journal)?, TurnInfo::default());
             transcript.last_seq = digest.next_seq.saturating_sub(1);
             transcript.digest = Some(digest);
         }
         transcript.caught_up(end, agent, journal)
     }
 
-    /// With the agent's later events, up to `end`.
+    /// Adds the agent's later events, up to `end`.
     pub fn caught_up(mut self, end: u64, agent: &AgentId, journal: &Reader) -> Result<Self> {
         let later = Window::After { cursor: self.last_seq, limit: u64::MAX };
         for record in journal.events(Some(agent), later)?.iter().take_while(|it| it.seq < end) {
@@ -119,12 +125,13 @@ impl Transcript {
                     signals.iter().filter_map(|signal| signal.cause.instruction()).collect();
                 self.push_texts(
                     wording::signals(signals, journal)?,
-                    Mark { seq, instructions, ..Mark::default() },
+                    TurnInfo { seq, instructions, ..TurnInfo::default() },
                 );
             }
-            EventKind::Warned { warning } => {
-                self.push_texts(vec![wording::warning(*warning)], Mark { seq, ..Mark::default() })
-            }
+            EventKind::Warned { warning } => self.push_texts(
+                vec![wording::warning(*warning)],
+                TurnInfo { seq, ..TurnInfo::default() },
+            ),
             EventKind::ModelReplied { reply, .. } => {
                 if let Content::Reply(reply) = journal.content(*reply)? {
                     self.open =
@@ -146,12 +153,13 @@ impl Transcript {
         Ok(())
     }
 
-    /// As text, since the parent's calls are of tools that this agent may not have.
+    /// Adds the parent's conversation. It goes in as text, since the parent's calls are of tools that
+    /// this agent may not have.
     fn inherit(&mut self, seq: u64, parent: &InheritedContext, journal: &Reader) -> Result<()> {
         let theirs = Self::load_before(
             seq,
             &parent.agent,
-            Frame { digest: parent.digest, ..self.frame },
+            TranscriptKey { digest: parent.digest, ..self.key },
             journal,
         )?;
         let mut record: String = theirs.turns.iter().map(flatten).collect();
@@ -159,20 +167,20 @@ impl Transcript {
         let text = format!(
             "This is the conversation of the agent that gave you your work:\n<conversation>\n{record}</conversation>"
         );
-        self.push_texts(vec![text], Mark { seq, ..Mark::default() });
+        self.push_texts(vec![text], TurnInfo { seq, ..TurnInfo::default() });
         Ok(())
     }
 
     fn share(&self, bytes_per_token: f64) -> usize {
-        (self.frame.window as f64 * bytes_per_token) as usize
+        (self.key.window as f64 * bytes_per_token) as usize
     }
 
-    fn push_texts(&mut self, mut texts: Vec<String>, mark: Mark) {
+    fn push_texts(&mut self, mut texts: Vec<String>, info: TurnInfo) {
         let is_trimmed = share_out(texts.iter_mut(), self.share(MESSAGE_SHARE));
         let text = texts.join("\n\n");
         if !text.is_empty() {
             self.push(
-                Mark { bytes: text.len() as u64 + FRAME_BYTES, is_trimmed, ..mark },
+                TurnInfo { bytes: text.len() as u64 + FRAME_BYTES, is_trimmed, ..info },
                 HistoryTurn::User(text),
             );
         }
@@ -196,15 +204,15 @@ impl Transcript {
         self.image_bytes += images.map(|image| image.base64.len() as u64).sum::<u64>();
         if let Some(round) = AssistantTurn::new(reply, results) {
             self.push(
-                Mark { seq, bytes, is_trimmed, instructions: Vec::new() },
+                TurnInfo { seq, bytes, is_trimmed, instructions: Vec::new() },
                 HistoryTurn::Assistant(round),
             );
         }
     }
 
-    fn push(&mut self, mark: Mark, turn: HistoryTurn) {
-        self.bytes += mark.bytes;
-        self.marks.push(mark);
+    fn push(&mut self, info: TurnInfo, turn: HistoryTurn) {
+        self.bytes += info.bytes;
+        self.infos.push(info);
         self.turns.push(turn);
     }
 
@@ -213,9 +221,9 @@ impl Transcript {
     }
 
     /// The turns after the digest.
-    pub fn recent(&self) -> (&[HistoryTurn], &[Mark]) {
+    pub fn recent(&self) -> (&[HistoryTurn], &[TurnInfo]) {
         let digests = usize::from(self.digest.is_some());
-        (&self.turns[digests..], &self.marks[digests..])
+        (&self.turns[digests..], &self.infos[digests..])
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) fn facts(
     let (tool, touches): (ToolName, _) = match action {
         CliAction::Run { command, cwd } => {
             let touches =
-                command.as_ref().map(|command| context.touched_by_command(command, cwd.as_deref()));
+                command.as_ref().map(|command| context.command_targets(command, cwd.as_deref()));
             (Tool::Shell.into(), touches.unwrap_or_default())
         }
         CliAction::Edit { paths } => {
@@ -26,13 +26,13 @@ pub(super) fn facts(
                 || paths.iter().any(|path| !context.workspace.join(path).exists());
             (
                 if is_new { Tool::FileWrite } else { Tool::FilePatch }.into(),
-                context.touched_by_paths(paths),
+                context.path_targets(paths),
             )
         }
-        CliAction::Read { paths } => (Tool::FileRead.into(), context.touched_by_paths(paths)),
+        CliAction::Read { paths } => (Tool::FileRead.into(), context.path_targets(paths)),
         CliAction::Fetch { url } => (
             Tool::WebFetch.into(),
-            url.as_deref().map(ToolContext::touched_by_url).unwrap_or_default(),
+            url.as_deref().map(ToolContext::url_targets).unwrap_or_default(),
         ),
         CliAction::Remote { server, tool } => {
             (other(&format!("{server}.{tool}")), Targets::Unknown)

@@ -44,7 +44,7 @@ impl Launcher<'_> {
     /// With where it works, for judging its requests. On an error, what the person must do.
     pub fn launch(&self) -> Result<(Launch, AgentFolders, ToolContext), String> {
         let Self { resources, project, id, coding, .. } = *self;
-        let folders = AgentFolders::of(resources, project, id)?;
+        let folders = resources.folders(project, id)?;
         let context = resources.context(id, &folders, Abilities::default())?;
         let scratch = folders.folder.join("cli").join(id.as_str());
         let private =

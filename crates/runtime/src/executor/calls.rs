@@ -6,9 +6,9 @@ use volery_project::{Delta, DeltaKind, Error};
 use volery_spec::AgentId;
 
 use super::{Executor, Finished};
-use crate::agent::Use;
+use crate::agent::RequestPurpose;
 use crate::committer::Committer;
-use crate::toolpacks::Caller;
+use crate::toolpacks::ToolCaller;
 
 impl Executor {
     pub(super) fn call_model(
@@ -70,7 +70,7 @@ impl Executor {
                 // A model that declines to summarise would decline again, so an excerpt stands in.
                 (
                     Err(ModelError { next: NextStep::Stop, billed: true, .. }),
-                    purpose @ Use::Summary(_),
+                    purpose @ RequestPurpose::Summary(_),
                 ) => {
                     let usage = meter.reported().unwrap_or(flight.estimate(flight.cap.into()));
                     Ok((Completion { reply: Reply::default(), usage }, purpose))
@@ -111,7 +111,7 @@ impl Executor {
         let stamp = may_touch_config.then(|| self.reloader.stamp.renewed());
         let host = self.host.clone();
         let activation = project.agent(agent.as_str()).and_then(Agent::activation);
-        let caller = Caller {
+        let caller = ToolCaller {
             agent: agent.clone(),
             activation: activation.map(|it| it.id).unwrap_or_default(),
             call,

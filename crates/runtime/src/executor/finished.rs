@@ -8,7 +8,7 @@ use volery_models::{Completion, Meter, ModelError, NextStep};
 use volery_spec::{AgentId, TaskId};
 use volery_tools::ToolOutput;
 
-use crate::agent::Use;
+use crate::agent::RequestPurpose;
 use crate::agent::answer::is_answer;
 use crate::committer::Committer;
 use crate::fingerprint::fingerprint;
@@ -18,7 +18,7 @@ pub(crate) enum Finished {
         agent: AgentId,
         request: RequestId,
         answer: Completion,
-        purpose: Use,
+        purpose: RequestPurpose,
     },
     NoAnswer {
         agent: AgentId,
@@ -73,7 +73,7 @@ impl Finished {
                 agent,
                 request,
                 answer: Completion { reply, usage },
-                purpose: Use::Reply(toolbox),
+                purpose: RequestPurpose::Reply(toolbox),
             } => {
                 let intents =
                     toolbox.intents(&reply, &mut |text| committer.keep(Content::Text(text)));
@@ -94,7 +94,7 @@ impl Finished {
                 agent,
                 request,
                 answer: Completion { reply, usage },
-                purpose: Use::Summary(plan),
+                purpose: RequestPurpose::Summary(plan),
             } => Input::Summarized {
                 agent,
                 request,

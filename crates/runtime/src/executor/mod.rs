@@ -29,13 +29,13 @@ use volery_spec::AgentId;
 
 pub(crate) use self::finished::Finished;
 use self::sandbox_cleanup::SandboxCleanup;
-use crate::agent::{Resources, Session, Sessions};
+use crate::agent::{AgentSession, AgentSessions, Resources};
 use crate::coder::{TurnReport, Turns, WorkspaceLock};
 use crate::committer::Committer;
 use crate::handle::{Handle, HostMode};
 use crate::reload::Reloader;
 use crate::sink::Sink;
-use crate::toolpacks::{self, Tick, Ticker};
+use crate::toolpacks::{self, HookOutcome, PackHooks};
 
 /// Once no activation has ended for this long, the memory of those that did is given back.
 const REST_MS: u64 = 2_000;
@@ -50,17 +50,17 @@ pub(crate) enum ExecutorEvent {
     ServersReady,
     /// A command's change has been undone.
     Undone,
-    Ticked(Tick),
+    HookEnded(HookOutcome),
 }
 
 pub(crate) struct Executor {
     events: Sink<ExecutorEvent>,
-    ticks: Sink<Tick>,
+    hook_outcomes: Sink<HookOutcome>,
     host: Handle,
     pub reloader: Reloader,
     /// For activations that start from now on.
     resources: Arc<Resources>,
-    sessions: Sessions,
+    sessions: AgentSessions,
     pub rests_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
@@ -68,7 +68,7 @@ pub(crate) struct Executor {
     /// request would be written until all had connected.
     start_permits: Arc<Semaphore>,
     pub turns: Turns,
-    pub ticker: Ticker,
+    pub pack_hooks: PackHooks,
     workspace_locks: HashMap<AgentId, WorkspaceLock>,
     /// Commits of worktrees, which run to their end even at shutdown.
     commits: JoinSet<()>,
@@ -106,13 +106,13 @@ impl Executor {
             }
         }
         toolpacks::discard_unused(committer.dir(), &resources.packs);
-        let mut ticker = Ticker::default();
-        ticker.follow(&resources.packs);
+        let mut pack_hooks = PackHooks::default();
+        pack_hooks.follow(&resources.packs);
         let executor = Self {
-            ticker,
+            pack_hooks,
             reloader: Reloader::new(committer, events.with(|()| ExecutorEvent::FilesChanged))?,
             turns: Turns::new(events.with(ExecutorEvent::Coder)),
-            ticks: events.with(ExecutorEvent::Ticked),
+            hook_outcomes: events.with(ExecutorEvent::HookEnded),
             events,
             workspace_locks: HashMap::new(),
             commits: JoinSet::new(),
@@ -120,7 +120,7 @@ impl Executor {
             has_told_of_sandbox: false,
             host,
             resources: Arc::new(resources),
-            sessions: Sessions::default(),
+            sessions: AgentSessions::default(),
             rests_at: None,
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
@@ -157,7 +157,7 @@ impl Executor {
             }
             ExecutorEvent::ServersReady => self.report_servers(committer)?,
             ExecutorEvent::Undone => drop(self.report_undone(committer)?),
-            ExecutorEvent::Ticked(tick) => self.ticker.ended(tick, committer),
+            ExecutorEvent::HookEnded(outcome) => self.pack_hooks.ended(outcome, committer),
         }
         Ok(())
     }
@@ -212,9 +212,9 @@ impl Executor {
     /// Ends every request and command, and waits until they have let go.
     pub async fn shutdown(&mut self) {
         self.tasks.shutdown().await;
-        self.ticker.stop().await;
+        self.pack_hooks.stop().await;
         self.turns.shutdown().await;
-        self.sessions = Sessions::default();
+        self.sessions = AgentSessions::default();
         self.resources.guard.settle().await;
         self.cleanup.close().await;
         while self.commits.join_next().await.is_some() {}
@@ -267,7 +267,7 @@ impl Executor {
     }
 
     fn absorb(&mut self, seq: u64, event: &Event, committer: &mut Committer) -> Result<(), Error> {
-        self.ticker.notice(&event.kind);
+        self.pack_hooks.notice(&event.kind);
         match (&event.agent, &event.kind) {
             (None, EventKind::Configured)
                 if !Arc::ptr_eq(&self.resources.pinned, committer.project().spec()) =>
@@ -286,7 +286,7 @@ impl Executor {
                     self.await_servers();
                 }
                 committer.secrets = self.resources.secrets.clone();
-                self.ticker.follow(&self.resources.packs);
+                self.pack_hooks.follow(&self.resources.packs);
                 self.reloader.follow(committer)?;
             }
             (
@@ -324,7 +324,12 @@ impl Executor {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
-        self.ticker.start_due(committer, &self.resources.secrets, &self.host, &self.ticks);
+        self.pack_hooks.start_due(
+            committer,
+            &self.resources.secrets,
+            &self.host,
+            &self.hook_outcomes,
+        );
         for effect in effects.iter().filter(|effect| committer.project().wants(effect)) {
             match effect {
                 Effect::CallModel { agent, request } => self.call_model(agent, *request, committer),
@@ -362,7 +367,7 @@ impl Executor {
         Ok(())
     }
 
-    fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut Session, String> {
+    fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut AgentSession, String> {
         self.sessions.of(id, &self.resources, project)
     }
 

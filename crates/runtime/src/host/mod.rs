@@ -146,8 +146,10 @@ impl Host {
         let mut messages = Vec::new();
         loop {
             let reload = self.live.as_ref().and_then(|(executor, _)| executor.reloader.due);
-            let tick =
-                self.live.as_ref().and_then(|(executor, _)| executor.ticker.due(&self.committer));
+            let tick = self
+                .live
+                .as_ref()
+                .and_then(|(executor, _)| executor.pack_hooks.due(&self.committer));
             let deadline = [
                 reload,
                 tick,
@@ -199,7 +201,7 @@ impl Host {
 
         if let Some((executor, _)) = &mut self.live {
             executor.prepare(&mut self.committer)?;
-            self.committer.awaits_pack_hooks = executor.ticker.is_behind(&self.committer);
+            self.committer.awaits_pack_hooks = executor.pack_hooks.is_behind(&self.committer);
         }
 
         let effects = self.committer.commit()?;

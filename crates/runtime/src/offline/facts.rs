@@ -88,12 +88,12 @@ fn touched_by_coder(tool: Tool, arguments: &Value, context: &ToolContext) -> Opt
     Some(match tool {
         Tool::Shell => {
             let command = first(&["command"]).or_else(|| first(&["title"]))?;
-            context.touched_by_command(command, first(&["cwd", "workdir"]).map(Path::new))
+            context.command_targets(command, first(&["cwd", "workdir"]).map(Path::new))
         }
-        Tool::WebFetch => ToolContext::touched_by_url(first(&["url"])?),
+        Tool::WebFetch => ToolContext::url_targets(first(&["url"])?),
         _ => {
             let paths = texts_under(&PATH_KEYS, arguments).into_iter().map(PathBuf::from);
-            context.touched_by_paths(&paths.collect::<Vec<_>>())
+            context.path_targets(&paths.collect::<Vec<_>>())
         }
     })
 }

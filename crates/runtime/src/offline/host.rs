@@ -14,7 +14,7 @@ use volery_project::{Error, ProjectDir};
 use volery_spec::{AgentId, Tool};
 use volery_store::{JournalEntry, Reader, Writer};
 
-use crate::agent::{Resources, Sessions, ToolJob, Toolbox};
+use crate::agent::{AgentSessions, Resources, ToolJob, Toolbox};
 use crate::coder::Launcher;
 
 /// Stands for the state folder of an export that names none.
@@ -27,7 +27,7 @@ pub struct OfflineHost {
     dir: ProjectDir,
     root: PathBuf,
     resources: Arc<Resources>,
-    sessions: Sessions,
+    sessions: AgentSessions,
     estimates: HashMap<AgentId, RequestEstimate>,
     /// The size here of each agent's last answered request. The recorded size has the tools of
     /// MCP servers in it.
@@ -46,7 +46,7 @@ impl OfflineHost {
             last_seq: 0,
             dir,
             root: root.into(),
-            sessions: Sessions::default(),
+            sessions: AgentSessions::default(),
             estimates: HashMap::new(),
             counted: HashMap::new(),
         })
@@ -97,7 +97,7 @@ impl OfflineHost {
                         Resources::offline(self.project.spec(), &self.dir, self.root.clone())
                             .into();
                 }
-                (None, EventKind::HostStarted) => self.sessions = Sessions::default(),
+                (None, EventKind::HostStarted) => self.sessions = AgentSessions::default(),
                 (None, _) => {}
                 (Some(agent), kind) => {
                     if let (EventKind::ModelReplied { .. }, Some(estimate)) =

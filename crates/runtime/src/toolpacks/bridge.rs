@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use volery_core::{
     ActivationId, AgentState, CallFacts, CallId, Intent, PackAction, PackRequest, PackTrigger,
@@ -16,31 +16,42 @@ use volery_service::Connector;
 use volery_spec::{AgentId, Priority};
 use volery_tools::Secrets;
 
-use super::controller::Role;
-use super::{Pack, requests};
+use super::pack::Pack;
+use super::requests;
 
-/// Messages and signals, for one call with its support.
+/// The most messages and signals that one call may make, including its `callSupport` requests.
 const MAX_ACTIONS: u32 = 100;
 
 #[derive(Clone)]
-pub(super) struct Bridge {
+pub(super) struct PackBridge {
     pub(super) pack: Arc<Pack>,
     pub(super) secrets: Arc<Secrets>,
-    pub(super) role: Role,
-    pub(super) caller: Option<Caller>,
+    pub(super) role: HandlerKind,
+    pub(super) caller: Option<ToolCaller>,
     host: Arc<dyn Connector>,
     actions: Arc<AtomicU32>,
 }
 
+/// Which of its module's exports a process calls.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum HandlerKind {
+    Runner,
+    Support,
+    Entry,
+    Hook,
+}
+
+/// The tool call that a job belongs to.
 #[derive(Clone)]
-pub(crate) struct Caller {
+pub(crate) struct ToolCaller {
     pub agent: AgentId,
     pub activation: ActivationId,
     pub call: CallId,
 }
 
 #[derive(Deserialize)]
-struct Support {
+struct SupportArgs {
     tool: String,
     #[serde(default)]
     input: Value,
@@ -48,18 +59,18 @@ struct Support {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Pending {
+struct PendingSignalsArgs {
     agent: Option<AgentId>,
     include_not_ready: bool,
 }
 
-type Answer = Result<Value, String>;
+type BridgeResult = Result<Value, String>;
 
-impl Bridge {
+impl PackBridge {
     pub(super) fn new(
         pack: Arc<Pack>,
         secrets: Arc<Secrets>,
-        role: Role,
+        role: HandlerKind,
         host: Arc<dyn Connector>,
     ) -> Self {
         Self { pack, secrets, role, caller: None, host, actions: Arc::default() }
@@ -70,17 +81,17 @@ impl Bridge {
         &'a self,
         op: &'a str,
         args: Value,
-    ) -> Pin<Box<dyn Future<Output = Answer> + Send + 'a>> {
+    ) -> Pin<Box<dyn Future<Output = BridgeResult> + Send + 'a>> {
         Box::pin(async move {
             let answer = match (op, self.role) {
                 ("recordSignal", _) => self.record_signal(args).await,
-                ("callSupport", Role::Runner) => return self.call_support(args).await,
-                (_, Role::Runner) => Err("only the controller module can do that".into()),
+                ("callSupport", HandlerKind::Runner) => return self.call_support(args).await,
+                (_, HandlerKind::Runner) => Err("only the controller module can do that".into()),
                 ("sendMessage", _) => self.send_message(args).await,
                 ("config", _) => Ok(volery_config::toolpacks::public_config(&self.pack.spec)),
                 ("projectStats", _) => self.read(|view| Ok(json!(view.journal.counts()?))).await,
                 ("listAgents", _) => self.read(|view| Ok(agents(&view.project()?))).await,
-                ("agent", _) if let Some(Caller { agent: id, .. }) = self.caller.clone() => {
+                ("agent", _) if let Some(ToolCaller { agent: id, .. }) = self.caller.clone() => {
                     self.read(move |view| Ok(agent(&view.project()?, &id))).await
                 }
                 ("hasPendingSignals", _) => {
@@ -96,20 +107,22 @@ impl Bridge {
     async fn read(
         &self,
         read: impl FnOnce(&View) -> Result<Value, Error> + Send + 'static,
-    ) -> Answer {
+    ) -> BridgeResult {
         let dir = self.pack.dir.clone();
         let done = tokio::task::spawn_blocking(move || read(&View::open(&dir)?)).await;
         done.map_err(|panic| panic.to_string())?.map_err(|error| error.to_string())
     }
 
-    async fn call_support(&self, args: Value) -> Answer {
-        let Support { tool, input } = requests::parse(args)?;
+    async fn call_support(&self, args: Value) -> BridgeResult {
+        let SupportArgs { tool, input } = requests::parse(args)?;
         let (pack, spec) = (&self.pack.manifest, self.pack.spec.clone());
         let name = pack.tool(&tool).map(|tool| tool.tool_name());
-        let (Some(name), Some(Caller { agent: id, call, .. })) = (name, self.caller.clone()) else {
+        let (Some(name), Some(ToolCaller { agent: id, call, .. })) = (name, self.caller.clone())
+        else {
             return Err(format!("callSupport: `{}` has no tool `{tool}`", pack.id));
         };
-        // Another tool's support is reached only if the rules ask no more of that tool than of this.
+        // A tool may call another tool's support only if the rules ask no more for that tool than for
+        // this one.
         let is_allowed = self.read(move |view| {
             let project = view.project()?;
             let Some(RoundCall { intent: Intent::Execute(facts), .. }) = project.call(&id, call)
@@ -125,15 +138,15 @@ impl Bridge {
         if is_allowed.await? != true {
             return Err(format!("callSupport: this agent may not use `{tool}` without approval"));
         }
-        Self { role: Role::Support, ..self.clone() }.run_controller(&tool, input).await
+        Self { role: HandlerKind::Support, ..self.clone() }.run_controller(&tool, input).await
     }
 
-    async fn record_signal(&self, args: Value) -> Answer {
+    async fn record_signal(&self, args: Value) -> BridgeResult {
         let request = requests::signal(self.pack.manifest.id.clone(), self.trigger(), args)?;
         self.submit(request).await.map(|_| Value::Null)
     }
 
-    async fn send_message(&self, mut args: Value) -> Answer {
+    async fn send_message(&self, mut args: Value) -> BridgeResult {
         let request =
             requests::message(self.pack.manifest.id.clone(), self.trigger(), args.clone())?;
         let priority = request.priority.unwrap_or(Priority::P2);
@@ -152,8 +165,8 @@ impl Bridge {
 
     fn trigger(&self) -> PackTrigger {
         match (self.caller.clone(), self.role) {
-            (Some(Caller { agent, call, .. }), _) => PackTrigger::Call { agent, call },
-            (None, Role::Entry) => PackTrigger::Entry,
+            (Some(ToolCaller { agent, call, .. }), _) => PackTrigger::Call { agent, call },
+            (None, HandlerKind::Entry) => PackTrigger::Entry,
             (None, _) => PackTrigger::Hook,
         }
     }
@@ -204,7 +217,7 @@ fn agent(project: &Project, id: &AgentId) -> Value {
     })
 }
 
-fn has_pending(project: &Project, asked: &Pending) -> bool {
+fn has_pending(project: &Project, asked: &PendingSignalsArgs) -> bool {
     let has = |id: &AgentId| {
         project.inbox(id).next().is_some()
             || asked.include_not_ready

@@ -4,29 +4,19 @@ use std::fs::{self, File};
 use std::io;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::{Value, json};
 use volery_sandbox::{Command, FileView, Visible};
 
-use super::process::Process;
-use super::{Bridge, shelf};
+use super::bridge::PackBridge;
+use super::copies;
+use super::process::PackProcess;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A pack's calls take turns, so that they do not overwrite each other's state. But one that hangs
 /// holds up the next no longer than this.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
-/// Which of its module's exports a process calls.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Role {
-    Runner,
-    Support,
-    Entry,
-    Hook,
-}
-
-impl Bridge {
+impl PackBridge {
     pub(super) async fn run_controller(&self, name: &str, input: Value) -> Result<Value, String> {
         let pack = &*self.pack;
         let Some(module) = &pack.manifest.controller else {
@@ -52,8 +42,8 @@ impl Bridge {
             network: pack.settings.network,
         };
 
-        // A file, because an entry runs in the process that asks for it.
-        let lock = shelf::shelf(&pack.dir).join(format!("{}.lock", pack.manifest.id));
+        // The lock is a file, because an entry runs in whichever process asks for it.
+        let lock = copies::folder(&pack.dir).join(format!("{}.lock", pack.manifest.id));
         let waiting = tokio::task::spawn_blocking(move || {
             fs::create_dir_all(state)?;
             File::create(lock).and_then(|file| file.lock().map(|()| file))
@@ -63,7 +53,7 @@ impl Bridge {
 
         let (sandbox, job) = (pack.sandbox().as_ref()?, self.job(module, name, input));
         let timeout = pack.timeout_or(TIMEOUT);
-        let process = Process { pack, sandbox, secrets: &self.secrets, command, timeout };
+        let process = PackProcess { pack, sandbox, secrets: &self.secrets, command, timeout };
         let mut running = Box::pin(process.node(&job, self));
         if let Ok(outcome) = tokio::time::timeout(LONGEST_TURN, &mut running).await {
             return outcome;
@@ -72,7 +62,7 @@ impl Bridge {
         running.await
     }
 
-    /// The glue's first line.
+    /// The first line that `glue.mjs` reads, which says what to call.
     pub(super) fn job(&self, module: &str, name: &str, input: Value) -> Value {
         json!({
             "role": self.role,

@@ -1,4 +1,5 @@
-//! A pack's controls for the user. An entry runs in the process that asks for it, with or without a host.
+//! A pack's entries, which are its controls for the user. An entry runs in the process that asks for
+//! it, whether or not a process is running the project.
 
 use std::sync::Arc;
 
@@ -13,8 +14,9 @@ use volery_spec::text::one_line;
 use volery_spec::{Spec, UiEntry};
 use volery_tools::Secrets;
 
-use super::controller::Role;
-use super::{Bridge, Pack, PackResult};
+use super::bridge::{HandlerKind, PackBridge};
+use super::pack::Pack;
+use super::result::PackResult;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct PackView {
@@ -58,7 +60,7 @@ pub async fn call_entry(
     })?;
 
     let secrets = Arc::new(Secrets::new(resolver.secrets));
-    let bridge = Bridge::new(pack.clone(), secrets.clone(), Role::Entry, host);
+    let bridge = PackBridge::new(pack.clone(), secrets.clone(), HandlerKind::Entry, host);
     match bridge.run_controller(&entry.id, input).await {
         Ok(result) => Ok(masked(result, &secrets).into()),
         Err(why) => Err(Error::Toolpack(secrets.mask(format!("{} failed: {why}", entry.id)))),

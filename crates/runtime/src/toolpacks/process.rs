@@ -15,19 +15,20 @@ use volery_spec::Span;
 use volery_spec::text::shell_word;
 use volery_tools::Secrets;
 
-use super::shelf::GLUE_FILE;
-use super::{Bridge, Pack};
+use super::bridge::PackBridge;
+use super::copies::GLUE_FILE;
+use super::pack::Pack;
 
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
 const TOO_MUCH: &str = "its output is larger than 8 MiB, so it was stopped";
 const MAX_MEMORY_KIB: u64 = 2 << 20;
-/// Of each end of what a failed process printed.
+/// How much is shown of the start, and of the end, of what a failed process printed.
 const SHOWN_BYTES: usize = 1_000;
 const NO_NODE: &str = "node was not found in the sandbox. Install Node.js 18 or later, from the \
                        system's packages or with nvm, fnm or mise; under Docker, use an image that has it";
 
 /// A command, and all that is needed to word its failure.
-pub(super) struct Process<'a> {
+pub(super) struct PackProcess<'a> {
     pub pack: &'a Pack,
     pub sandbox: &'a Sandbox,
     pub secrets: &'a Secrets,
@@ -37,15 +38,15 @@ pub(super) struct Process<'a> {
 }
 
 #[derive(Deserialize)]
-struct Frame {
+struct GlueMessage {
     op: String,
     #[serde(default)]
     args: Value,
 }
 
-impl Process<'_> {
+impl PackProcess<'_> {
     /// What the module's handler returned.
-    pub async fn node(self, job: &Value, bridge: &Bridge) -> Result<Value, String> {
+    pub async fn node(self, job: &Value, bridge: &PackBridge) -> Result<Value, String> {
         let script = format!(
             "command -v node >/dev/null || {{ echo {} >&2; exit 127; }}\n\
              exec node --max-old-space-size=1024 \"$VOLERY_TOOLPACK_DIR\"/{GLUE_FILE} 3>&1 4<&0 >&2 </dev/null",
@@ -58,8 +59,9 @@ impl Process<'_> {
             // If a write fails, the process is gone, and how it ended says why.
             let _ = input.write_all(format!("{job}\n").as_bytes()).await;
             while let Some(line) = lines.next().await {
-                let Frame { op, args } = serde_json::from_str(&line.map_err(|_| TOO_MUCH)?)
-                    .map_err(|error| format!("what it sent cannot be read: {error}"))?;
+                let GlueMessage { op, args } =
+                    serde_json::from_str(&line.map_err(|_| TOO_MUCH)?)
+                        .map_err(|error| format!("what it sent cannot be read: {error}"))?;
                 match op.as_str() {
                     "return" => outcome = Some(Ok(args)),
                     "throw" => outcome = Some(Err(args.as_str().unwrap_or_default().to_owned())),
@@ -116,7 +118,7 @@ impl Process<'_> {
         talk: impl FnOnce(ChildInput, ChildOutput) -> Talk,
     ) -> Result<(ProcessOutput, T), String> {
         let Self { pack, sandbox, secrets, command, timeout } = self;
-        // Landlock has no aliases, and a container may have nothing else.
+        // Under Landlock only the real path exists, and in a container perhaps only the alias.
         let [real, alias] =
             [pack.code.clone()?, pack.alias()].map(|it| shell_word(&it.to_string_lossy()));
         let script = format!(

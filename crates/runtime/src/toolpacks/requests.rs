@@ -10,7 +10,7 @@ const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_KIND_BYTES: usize = 100;
 
 #[derive(Deserialize)]
-struct Message {
+struct MessageArgs {
     sender: Option<String>,
     recipient: Option<String>,
     channel: Option<String>,
@@ -20,7 +20,7 @@ struct Message {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Signal {
+struct SignalArgs {
     kind: String,
     #[serde(alias = "target_agent")]
     target_agent: Option<String>,
@@ -32,12 +32,12 @@ struct Signal {
     useful_effect: Option<bool>,
     #[serde(alias = "not_before")]
     not_before: Option<Value>,
-    status: Option<Status>,
+    status: Option<SignalStatus>,
 }
 
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+enum SignalStatus {
     Pending,
     Closed,
 }
@@ -51,7 +51,7 @@ pub(super) fn message(
     trigger: PackTrigger,
     args: Value,
 ) -> Result<PackRequest<String>, String> {
-    let Message { sender, recipient, channel, priority, body } = parse(args)?;
+    let MessageArgs { sender, recipient, channel, priority, body } = parse(args)?;
     if body.trim().is_empty() {
         return Err("`body` is empty".into());
     }
@@ -64,7 +64,7 @@ pub(super) fn signal(
     trigger: PackTrigger,
     args: Value,
 ) -> Result<PackRequest<String>, String> {
-    let Signal {
+    let SignalArgs {
         kind,
         target_agent,
         target_channel,
@@ -78,7 +78,7 @@ pub(super) fn signal(
         return Err(format!("`kind` must have from 1 to {MAX_KIND_BYTES} bytes"));
     }
     let to = address(target_agent, target_channel)?.filter(|to| to != USER);
-    if to.is_some() && status == Some(Status::Closed) {
+    if to.is_some() && status == Some(SignalStatus::Closed) {
         return Err("a signal with a target cannot be closed".into());
     }
     let is_useful = useful_effect.unwrap_or(to.is_some());

@@ -7,10 +7,10 @@ use serde_json::Value;
 use volery_spec::{PackTool, ToolHandler};
 use volery_tools::ToolContext;
 
-use super::bridge::Caller;
-use super::controller::Role;
-use super::process::Process;
-use super::{Bridge, Pack, PackResult};
+use super::bridge::{HandlerKind, PackBridge, ToolCaller};
+use super::pack::Pack;
+use super::process::PackProcess;
+use super::result::PackResult;
 use crate::handle::Handle;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -27,7 +27,7 @@ impl Pack {
         self: &Arc<Self>,
         tool: &PackTool,
         arguments: Value,
-        caller: Caller,
+        caller: ToolCaller,
         context: &Arc<ToolContext>,
         host: Handle,
     ) -> Result<String, String> {
@@ -36,13 +36,17 @@ impl Pack {
             ("SUZUMIO_AGENT", caller.agent.to_string()),
             ("SUZUMIO_ACTIVATION", caller.activation.to_string()),
         ];
-        let mut bridge =
-            Bridge::new(self.clone(), context.secrets.clone(), Role::Runner, Arc::new(host));
+        let mut bridge = PackBridge::new(
+            self.clone(),
+            context.secrets.clone(),
+            HandlerKind::Runner,
+            Arc::new(host),
+        );
         bridge.caller = Some(caller);
         let run = async {
             let mut command = context.command().await?;
             command.env.extend(variables.map(|(name, value)| (name.into(), value)));
-            let process = Process {
+            let process = PackProcess {
                 pack: self,
                 sandbox: &context.sandbox,
                 secrets: &context.secrets,

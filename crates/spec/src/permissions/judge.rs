@@ -1,8 +1,26 @@
 //! Weighs the three lists and the defaults against one call.
 
-use super::patterns::Fit;
-use super::{CallFacts, Exposure, Permissions, Place, Redirect, Rule, Ruling, Targets};
+use super::facts::{CallFacts, Exposure};
+use super::lists::Permissions;
+use super::patterns::Match;
+use super::rule::Rule;
+use super::targets::{PathNames, Redirect, Targets};
 use crate::{Asks, Spec, Tool, ToolName, ToolPattern, Workspace};
+
+/// What the rules say about one call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ruling {
+    Run,
+    /// `rule` names every narrow rule that asks, so that consent to one kind of call does not extend to
+    /// a call that meets another rule as well.
+    Ask {
+        rule: Option<String>,
+        /// A `deny` rule may apply, but that could not be worked out, so a person must decide.
+        might_be_denied: bool,
+    },
+    /// With the reason, for the model.
+    Deny(String),
+}
 
 impl Spec {
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
@@ -10,15 +28,15 @@ impl Spec {
         let mut narrow = Vec::new();
         for rule in &permissions.deny {
             match (rule.catches(facts), rule.topic()) {
-                (Fit::No, _) => {}
-                (Fit::Unsure, _) => narrow.push(format!("perhaps {rule}, which is denied")),
-                (Fit::Yes, None) => {
+                (Match::No, _) => {}
+                (Match::Unsure, _) => narrow.push(format!("perhaps {rule}, which is denied")),
+                (Match::Yes, None) => {
                     return Ruling::Deny(format!(
                         "{} is denied by this project's policy",
                         facts.tool
                     ));
                 }
-                (Fit::Yes, Some(_)) => {
+                (Match::Yes, Some(_)) => {
                     return Ruling::Deny(format!("{rule} is denied by this project's policy"));
                 }
             }
@@ -27,10 +45,10 @@ impl Spec {
         let mut asks = self.asks_by_default(facts) && !permissions.allows(facts);
         for rule in permissions.written_ask() {
             match (rule.catches(facts), rule.topic()) {
-                (Fit::No, _) => {}
+                (Match::No, _) => {}
                 (_, None) => asks = true,
-                (Fit::Unsure, Some(_)) => narrow.push(format!("perhaps {rule}")),
-                (Fit::Yes, Some(_)) => narrow.push(rule.to_string()),
+                (Match::Unsure, Some(_)) => narrow.push(format!("perhaps {rule}")),
+                (Match::Yes, Some(_)) => narrow.push(rule.to_string()),
             }
         }
         match (narrow.is_empty(), asks) {
@@ -54,7 +72,7 @@ impl Spec {
 
     fn asks_by_default(&self, facts: &CallFacts) -> bool {
         let unless_replaced =
-            |asks| if self.permissions.replace_the_default() { Asks::Never } else { asks };
+            |asks| if self.permissions.replaces_defaults() { Asks::Never } else { asks };
         let asks = match &facts.tool {
             _ if facts.escape.is_some() => Asks::Always,
             ToolName::Builtin(tool) => unless_replaced(tool.traits().asks),
@@ -110,7 +128,7 @@ impl Permissions {
         }
     }
 
-    fn allows_writing(&self, place: &Place) -> bool {
+    fn allows_writing(&self, place: &PathNames) -> bool {
         let tool = Tool::FileWrite.into();
         let mut rules = self.allow.iter().filter(|rule| rule.names(&tool));
         !self.withholds(&tool) && rules.any(|rule| rule.path().is_none_or(|it| it.covers(place)))

@@ -7,17 +7,17 @@ use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Place, Words};
+use super::targets::{CommandWords, PathNames};
 
-/// Of several, the greatest decides.
+/// Whether a rule matches a call. Of several results, the greatest decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
+pub(super) enum Match {
     No,
     Unsure,
     Yes,
 }
 
-impl From<bool> for Fit {
+impl From<bool> for Match {
     fn from(fits: bool) -> Self {
         if fits { Self::Yes } else { Self::No }
     }
@@ -37,13 +37,13 @@ impl PathGlob {
         &self.text
     }
 
-    /// Why it can match nothing.
+    /// Why the glob can never match, if that is so.
     pub fn flaw(&self) -> Option<&str> {
         self.compiled().as_ref().err().map(String::as_str)
     }
 
-    /// Whether it matches the place, or a folder above it.
-    pub fn covers(&self, place: &Place) -> bool {
+    /// Whether it matches the path, or a folder above it.
+    pub fn covers(&self, place: &PathNames) -> bool {
         let Ok(globs) = self.compiled() else { return false };
         let is_absolute = self.text.starts_with('/');
         place.0.iter().any(|name| name.starts_with('/') == is_absolute && globs.is_match(name))
@@ -135,26 +135,26 @@ pub struct CommandPrefix(pub String);
 
 impl CommandPrefix {
     /// The narrow reading, for `allow`: these very words.
-    pub(super) fn starts(&self, command: &Words) -> bool {
+    pub(super) fn starts(&self, command: &CommandWords) -> bool {
         let mut words = command.iter().map(Option::as_deref);
         !self.0.trim().is_empty()
             && self.0.split_whitespace().all(|own| words.next() == Some(Some(own)))
     }
 
     /// The wide reading, for `ask` and `deny`: the program in any folder, and options anywhere.
-    pub(super) fn catches(&self, command: &Words) -> Fit {
+    pub(super) fn catches(&self, command: &CommandWords) -> Match {
         let own: Vec<_> = self.0.split_whitespace().collect();
         let (Some((program, own)), Some((first, words))) =
             (own.split_first(), command.split_first())
         else {
-            return Fit::No;
+            return Match::No;
         };
-        let Some(first) = first else { return Fit::Unsure };
+        let Some(first) = first else { return Match::Unsure };
         if !file_name(first).eq_ignore_ascii_case(file_name(program)) {
-            return Fit::No;
+            return Match::No;
         }
         let is_option = |word: &str| word.starts_with(['-', '+']);
-        // Only a rule with an option in it can speak of that option's value.
+        // An option's value matters only to a rule that names an option.
         let may_be_meant =
             |word: &&str| *word == UNKNOWN_VALUE && own.iter().any(|it| is_option(it));
         let words: Vec<_> =
@@ -164,11 +164,11 @@ impl CommandPrefix {
         let (own, words) = (&own[same..], &words[same..]);
         let comes_later = |own: &&str| words.iter().any(|it| it.is_none_or(|it| it == *own));
         match (own.first(), words.first()) {
-            (None, _) => Fit::Yes,
+            (None, _) => Match::Yes,
             // Another subcommand.
-            (Some(own), Some(Some(word))) if !is_option(own) && !is_option(word) => Fit::No,
-            _ if own.iter().all(comes_later) => Fit::Unsure,
-            _ => Fit::No,
+            (Some(own), Some(Some(word))) if !is_option(own) && !is_option(word) => Match::No,
+            _ if own.iter().all(comes_later) => Match::Unsure,
+            _ => Match::No,
         }
     }
 }

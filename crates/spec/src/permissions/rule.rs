@@ -5,8 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::patterns::Fit;
-use super::{CallFacts, CommandPrefix, Escape, HostPattern, PathGlob, Redirect, Targets};
+use super::facts::{CallFacts, Escape};
+use super::patterns::{CommandPrefix, HostPattern, Match, PathGlob};
+use super::targets::{Redirect, Targets};
 use crate::{Tool, ToolEffect, ToolName, ToolPattern, Topic};
 
 /// A tool pattern, or a map that says more.
@@ -111,8 +112,8 @@ impl Rule {
         })
     }
 
-    /// Under `ask` and `deny`, a path that is closed to one tool is closed to those that would do
-    /// the same job.
+    /// The path that this `ask` or `deny` rule closes to the tool. A path that is closed to `file.read`
+    /// is closed to every tool that reads paths, and likewise for writing.
     pub(super) fn path_closed_to(&self, tool: Tool) -> Option<&PathGlob> {
         let path = self.path()?;
         let traits = tool.traits();
@@ -125,28 +126,28 @@ impl Rule {
     }
 
     /// Under `ask` and `deny`: whether any part of the call fits.
-    pub(super) fn catches(&self, facts: &CallFacts) -> Fit {
+    pub(super) fn catches(&self, facts: &CallFacts) -> Match {
         if self.topic() == Some(Topic::Path) {
             return self.catches_path(facts);
         }
         match (&facts.touches, self.host(), self.command()) {
-            _ if !self.names(&facts.tool) => Fit::No,
-            (_, None, None) => Fit::Yes,
+            _ if !self.names(&facts.tool) => Match::No,
+            (_, None, None) => Match::Yes,
             (Targets::Host { name, port }, Some(host), _) => host.matches(name, *port).into(),
             (Targets::CommandLine(line), _, Some(prefix)) => {
-                let is_mentioned = line.mentioned.iter().any(|it| prefix.catches(it) != Fit::No);
-                let unseen = if line.unsure || is_mentioned { Fit::Unsure } else { Fit::No };
-                line.commands.iter().map(|words| prefix.catches(words)).fold(unseen, Fit::max)
+                let is_mentioned = line.mentioned.iter().any(|it| prefix.catches(it) != Match::No);
+                let unseen = if line.unsure || is_mentioned { Match::Unsure } else { Match::No };
+                line.commands.iter().map(|words| prefix.catches(words)).fold(unseen, Match::max)
             }
-            _ => Fit::Unsure,
+            _ => Match::Unsure,
         }
     }
 
-    fn catches_path(&self, facts: &CallFacts) -> Fit {
+    fn catches_path(&self, facts: &CallFacts) -> Match {
         let closes = |tool, place| self.path_closed_to(tool).is_some_and(|it| it.covers(place));
         match (&facts.touches, facts.tool.builtin()) {
             (Targets::CommandLine(line), _) => {
-                Fit::from(line.redirects.iter().any(|redirect| match redirect {
+                Match::from(line.redirects.iter().any(|redirect| match redirect {
                     Redirect::Reads(place) => closes(Tool::FileRead, place),
                     Redirect::Writes(place) => closes(Tool::FileWrite, place),
                     Redirect::Elsewhere => false,
@@ -155,8 +156,8 @@ impl Rule {
             (Targets::Paths(places), Some(tool)) => {
                 places.iter().any(|place| closes(tool, place)).into()
             }
-            (_, Some(tool)) if self.path_closed_to(tool).is_some() => Fit::Unsure,
-            _ => Fit::No,
+            (_, Some(tool)) if self.path_closed_to(tool).is_some() => Match::Unsure,
+            _ => Match::No,
         }
     }
 }

@@ -1,14 +1,16 @@
 //! How far a person's consent to one call stretches when they give it for a whole chat.
 //!
-//! A later call is covered if each of its own scopes has been granted, so no pattern is matched.
-//! Any argument of an unknown program may decide what it destroys, so only listed ones have a prefix.
+//! A later call is covered if each of its own scopes has been granted, so no pattern is matched. Any
+//! argument of an unknown program may decide what it destroys, so consent extends to other arguments
+//! only for the programs listed here.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::facts::CallFacts;
 use super::patterns::file_name;
-use super::{CallFacts, CommandLine, Place, Redirect, Targets, Words};
+use super::targets::{CommandLine, CommandWords, PathNames, Redirect, Targets};
 
 /// No argument makes these run a program or overwrite a file.
 const WITH_ANY_OPTION: &[&str] = &[
@@ -79,12 +81,12 @@ const LAUNCHERS: &[&str] = &["npx", "poetry run", "python -m", "python3 -m", "uv
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Scope {
+pub enum GrantScope {
     /// Commands that start with these words and have only harmless options.
     Prefix(String),
     /// This very command line.
     Line(String),
-    Path(Place),
+    Path(PathNames),
     Host {
         name: String,
         port: u16,
@@ -93,30 +95,32 @@ pub enum Scope {
 
 impl CallFacts {
     /// Empty if the call has no command, path or host, or one that is too large to record.
-    pub fn scopes(&self, might_be_denied: bool) -> Vec<Scope> {
+    pub fn scopes(&self, might_be_denied: bool) -> Vec<GrantScope> {
         let mut scopes = match &self.touches {
             Targets::Unknown => Vec::new(),
-            Targets::Paths(places) => places.iter().cloned().map(Scope::Path).collect(),
-            Targets::Host { name, port } => vec![Scope::Host { name: name.clone(), port: *port }],
+            Targets::Paths(places) => places.iter().cloned().map(GrantScope::Path).collect(),
+            Targets::Host { name, port } => {
+                vec![GrantScope::Host { name: name.clone(), port: *port }]
+            }
             Targets::CommandLine(line) => prefixes(line)
                 .filter(|_| !might_be_denied)
-                .unwrap_or_else(|| line.text.iter().cloned().map(Scope::Line).collect()),
+                .unwrap_or_else(|| line.text.iter().cloned().map(GrantScope::Line).collect()),
         };
         scopes.dedup();
         scopes
     }
 }
 
-/// `None` if the prefixes would leave out something that matters.
-fn prefixes(line: &CommandLine) -> Option<Vec<Scope>> {
+/// The scope of each command. `None` if prefixes would leave out something that matters.
+fn prefixes(line: &CommandLine) -> Option<Vec<GrantScope>> {
     let only_reads = line.redirects.iter().all(|it| matches!(it, Redirect::Reads(_)));
     if !line.is_plain() || !only_reads {
         return None;
     }
-    let prefix = |command: &Words| {
+    let prefix = |command: &CommandWords| {
         let words: Vec<_> = command.iter().map(Option::as_deref).collect();
         let prefix: Vec<_> = words.iter().take(prefix_length(&words)?).flatten().copied().collect();
-        Some(Scope::Prefix(prefix.join(" ")))
+        Some(GrantScope::Prefix(prefix.join(" ")))
     };
     line.commands.iter().map(prefix).collect()
 }
@@ -160,12 +164,12 @@ pub fn is_stream(file: &str) -> bool {
     file.contains("dev/") || file.contains("proc/")
 }
 
-impl fmt::Display for Scope {
+impl fmt::Display for GrantScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Prefix(words) => write!(f, "`{words} ...`"),
             Self::Line(_) => f.write_str("this exact command"),
-            Self::Path(Place(names)) => {
+            Self::Path(PathNames(names)) => {
                 let name = names.first().filter(|name| !name.is_empty());
                 write!(f, "the path `{}`", name.map_or(".", String::as_str))
             }

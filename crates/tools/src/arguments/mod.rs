@@ -10,4 +10,4 @@ mod values;
 pub use check::BadArguments;
 pub(crate) use check::{Result, bad};
 pub use parameters::Parameters;
-pub(crate) use values::{Amount, LongText, ShortText, Text, TextOrJson, capped};
+pub(crate) use values::{LongText, ShortText, Text, TextOrJson, UnitCount, capped};

@@ -72,7 +72,7 @@ impl TextOrJson {
 // A count of some unit. It may have a fraction.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(extend("type" = ["integer", "number"]))]
-pub(crate) struct Amount(pub f64);
+pub(crate) struct UnitCount(pub f64);
 
 /// A limit that the model may set. Asking for more than `most` is no mistake, and gives `most`.
 pub(crate) fn capped(given: Option<NonZeroUsize>, default: usize, most: usize) -> usize {

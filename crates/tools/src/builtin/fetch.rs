@@ -11,13 +11,13 @@ use url::Url;
 use volery_spec::Tool;
 use volery_spec::text::{head, tail};
 
-use crate::action::{Handler, Running};
+use crate::action::{Handler, ToolFuture};
 use crate::arguments::{Result, Text, bad, capped};
 use crate::context::{TextResult, ToolContext};
 use crate::invocation::{Arguments, Invocation};
 use crate::overflow;
 use crate::targets::Reach;
-use crate::web::{Download, MAX_URL_BYTES, PageFormat, check_url, text_of, with_limits};
+use crate::web::{HttpExchange, MAX_URL_BYTES, PageFormat, check_url, text_of, with_limits};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -70,7 +70,7 @@ impl Handler for Fetch {
         Reach::Host { url: self.url.clone(), is_configured: false }
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(
             async move { with_limits(&self.url, self.timeout, self.page(&context)).await.into() },
         )
@@ -79,7 +79,7 @@ impl Handler for Fetch {
 
 impl Fetch {
     async fn page(&self, context: &Arc<ToolContext>) -> TextResult {
-        let document = Download::get(context, Tool::WebFetch, self.url.clone()).run().await?;
+        let document = HttpExchange::get(context, Tool::WebFetch, self.url.clone()).run().await?;
         let (mut page, text, note) = text_of(context, document, self.format).await?;
         let total = text.len();
         if self.offset > 0 && self.offset >= total {

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::Tool;
 
-use crate::action::{Handler, Running, blocking};
+use crate::action::{Handler, ToolFuture, blocking};
 use crate::arguments::{Result, ShortText, bad};
 use crate::context::{TextResult, ToolContext};
 use crate::invocation::{Arguments, Invocation};
 use crate::paths::PathResolver;
-use crate::search::{Walk, check_offset, page, search_summary};
+use crate::search::{FileWalk, check_offset, page, search_summary};
 use crate::targets::Reach;
 
 const MAX_RESULTS: usize = 200;
@@ -66,7 +66,7 @@ impl Handler for Glob {
         Reach::Lists(&self.path)
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         blocking(context, move |context| self.search(context))
     }
 }
@@ -86,7 +86,7 @@ impl Glob {
             true => usize::MAX,
             false => self.pattern.split('/').count(),
         };
-        let walk = Walk::new(&resolver, Tool::Glob, &root);
+        let walk = FileWalk::new(&resolver, Tool::Glob, &root);
         let files = walk.files(depth, |path, is_folder| {
             is_folder || path.strip_prefix(&root).is_ok_and(|rest| matcher.is_match(rest))
         });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::action::{Handler, Running, blocking};
+use crate::action::{Handler, ToolFuture, blocking};
 use crate::arguments::{Result, ShortText, Text, bad, capped};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -104,7 +104,7 @@ impl Handler for Grep {
         Reach::Reads(&self.path)
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         blocking(context, move |context| self.search(context))
     }
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::Tool;
 
-use crate::action::{Handler, Running, blocking};
+use crate::action::{Handler, ToolFuture, blocking};
 use crate::arguments::{Result, ShortText};
 use crate::context::ToolContext;
 use crate::files::ReadPage;
@@ -45,7 +45,7 @@ impl Handler for LsArgs {
         Reach::Lists(self.folder())
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         let (path, offset) = (self.folder().into(), self.offset.max(1));
         let page = ReadPage { path, offset, limit: 200, max_bytes: 50_000 };
         blocking(context, move |context| Ok(page.read(context, Tool::Ls)?.0))

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::action::{Handler, Running, blocking};
+use crate::action::{Handler, ToolFuture, blocking};
 use crate::arguments::{Parameters, Result, ShortText, bad};
 use crate::context::ToolContext;
-use crate::files::{FileOperation, Patch};
+use crate::files::{FileOperation, FilePatch};
 use crate::invocation::{Arguments, Invocation};
 use crate::paths::LastLink;
 use crate::targets::Reach;
@@ -31,7 +31,7 @@ impl Arguments for WriteArgs {
     fn invocation(self) -> Result<Invocation> {
         let Self { path, content, create_dirs } = self;
         let operations = vec![FileOperation::Add { path: path.0, content, create_dirs }];
-        Ok(Invocation::action(Patch { operations }))
+        Ok(Invocation::action(FilePatch { operations }))
     }
 }
 
@@ -87,7 +87,7 @@ impl Arguments for PatchArgs {
         let operations = self.operations.into_iter().enumerate().map(|(index, arguments)| {
             arguments.operation().or_else(|error| bad(format!("operations[{index}]: {error}")))
         });
-        Ok(Invocation::action(Patch { operations: operations.collect::<Result<_>>()? }))
+        Ok(Invocation::action(FilePatch { operations: operations.collect::<Result<_>>()? }))
     }
 
     fn shorthand(arguments: &Value) -> Option<Result<Invocation>> {
@@ -95,7 +95,7 @@ impl Arguments for PatchArgs {
         let has = |key: &str| !arguments[key].is_null();
         (!has("operations") && (has("old_string") || has("search"))).then(|| {
             let operations = vec![UPDATE.parse(arguments)?.operation()?];
-            Ok(Invocation::action(Patch { operations }))
+            Ok(Invocation::action(FilePatch { operations }))
         })
     }
 }
@@ -146,7 +146,7 @@ impl UpdateArgs {
     }
 }
 
-impl Handler for Patch {
+impl Handler for FilePatch {
     fn summary(&self) -> String {
         let mut paths: Vec<_> = self.operations.iter().map(FileOperation::path).collect();
         paths.dedup();
@@ -161,7 +161,7 @@ impl Handler for Patch {
         Reach::Writes(paths.collect())
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         blocking(context, move |context| self.apply(context))
     }
 

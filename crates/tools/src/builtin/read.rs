@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::Tool;
 
-use crate::action::{Handler, Running, ToolOutput};
+use crate::action::{Handler, ToolFuture, ToolOutput};
 use crate::arguments::{Result, ShortText, capped};
 use crate::context::ToolContext;
 use crate::files::ReadPage;
@@ -50,7 +50,7 @@ impl Handler for ReadPage {
         Reach::Reads(&self.path)
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(async move {
             match context.off_thread(move |context| self.read(context, Tool::FileRead)).await {
                 Ok((text, image)) => ToolOutput { text, image, failed: false },

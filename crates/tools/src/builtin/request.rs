@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::HttpMethod;
 
-use crate::action::{Handler, Running};
+use crate::action::{Handler, ToolFuture};
 use crate::arguments::{Result, ShortText, Text, TextOrJson};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -72,7 +72,7 @@ impl Handler for HttpRequest {
         self.target(context).map_or(Reach::Nothing, host)
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(async move { self.send(&context).await.into() })
     }
 }

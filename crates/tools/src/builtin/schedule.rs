@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::{AgendaOp, Cadence, Priority, ScheduleRequest, Start};
 
-use crate::arguments::{Amount, Result, Text, TextOrJson, bad};
+use crate::arguments::{Result, Text, TextOrJson, UnitCount, bad};
 use crate::invocation::{Arguments, Invocation};
 
 const SECOND_MS: u64 = 1000;
@@ -13,19 +13,19 @@ const HOUR_MS: u64 = 60 * MINUTE_MS;
 const DAY_MS: u64 = 24 * HOUR_MS;
 
 type BodyText = Text<16_384>;
-type Label = Text<300>;
+type ScheduleText = Text<300>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct OnceArgs {
     body: BodyText,
     /// ISO 8601. Give this or a delay, whose parts add up
-    at: Option<Label>,
-    after_ms: Option<Amount>,
-    after_seconds: Option<Amount>,
-    after_minutes: Option<Amount>,
-    after_hours: Option<Amount>,
-    after_days: Option<Amount>,
+    at: Option<ScheduleText>,
+    after_ms: Option<UnitCount>,
+    after_seconds: Option<UnitCount>,
+    after_minutes: Option<UnitCount>,
+    after_hours: Option<UnitCount>,
+    after_days: Option<UnitCount>,
     #[serde(flatten)]
     delivery: DeliveryArgs,
 }
@@ -54,18 +54,18 @@ impl Arguments for OnceArgs {
 #[serde(rename_all = "camelCase")]
 pub(super) struct RecurringArgs {
     body: BodyText,
-    every_ms: Option<Amount>,
-    every_minutes: Option<Amount>,
-    every_hours: Option<Amount>,
-    every_days: Option<Amount>,
+    every_ms: Option<UnitCount>,
+    every_minutes: Option<UnitCount>,
+    every_hours: Option<UnitCount>,
+    every_days: Option<UnitCount>,
     #[schemars(extend("enum" = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]))]
     weekday: Option<String>,
     /// HH:MM, on `weekday` or else daily
-    time: Option<Label>,
+    time: Option<ScheduleText>,
     /// Five fields
-    cron: Option<Label>,
+    cron: Option<ScheduleText>,
     /// ISO 8601
-    start_at: Option<Label>,
+    start_at: Option<ScheduleText>,
     #[serde(flatten)]
     delivery: DeliveryArgs,
 }
@@ -103,13 +103,13 @@ impl Arguments for RecurringArgs {
 #[serde(rename_all = "camelCase")]
 struct DeliveryArgs {
     /// An IANA name. Default UTC
-    timezone: Option<Label>,
+    timezone: Option<ScheduleText>,
     /// An agent id or `user`. Default: the coordinator
-    recipient: Option<Label>,
+    recipient: Option<ScheduleText>,
     /// In place of `recipient`
-    channel: Option<Label>,
+    channel: Option<ScheduleText>,
     /// A label. Default scheduler
-    sender: Option<Label>,
+    sender: Option<ScheduleText>,
     /// Default P3
     priority: Option<Priority>,
     /// Hold it while the recipient is at work
@@ -171,9 +171,9 @@ impl Arguments for ScheduleCancelArgs {
 }
 
 /// Adds up amounts, each with its unit in milliseconds. `None` if none is given.
-fn total_ms<const N: usize>(parts: [(Option<Amount>, u64); N]) -> Option<u64> {
+fn total_ms<const N: usize>(parts: [(Option<UnitCount>, u64); N]) -> Option<u64> {
     let in_ms =
-        |(amount, unit): (Option<Amount>, u64)| Some((amount?.0 * unit as f64).round() as u64);
+        |(amount, unit): (Option<UnitCount>, u64)| Some((amount?.0 * unit as f64).round() as u64);
     parts.into_iter().filter_map(in_ms).reduce(u64::saturating_add)
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_sandbox::Isolation;
 
-use crate::action::{Handler, Running};
+use crate::action::{Handler, ToolFuture};
 use crate::arguments::{Result, ShortText, Text, capped};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -56,7 +56,7 @@ impl Handler for Shell {
         Reach::Command { command: &self.command, cwd: self.cwd.as_deref(), network: self.network }
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(async move {
             let result = Shell::run(*self, &context).await;
             context.learn_secrets(context.sandbox.isolation() != Isolation::None).await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::action::{Handler, Running};
+use crate::action::{Handler, ToolFuture};
 use crate::arguments::{Result, Text, bad};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -59,7 +59,7 @@ impl Handler for TodosArgs {
         Reach::Nothing
     }
 
-    fn run(self: Box<Self>, _: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, _: Arc<ToolContext>) -> ToolFuture {
         let line = |Todo { content, status }| {
             let mark = match status {
                 TodoStatus::Pending => ' ',

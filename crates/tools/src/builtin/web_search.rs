@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::action::{Handler, Running};
+use crate::action::{Handler, ToolFuture};
 use crate::arguments::{Result, ShortText};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -48,7 +48,7 @@ impl Handler for WebQuery {
         self.target(&context.spec).map_or(Reach::Nothing, host)
     }
 
-    fn run(self: Box<Self>, context: Arc<ToolContext>) -> Running {
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(async move { self.send(&context).await.into() })
     }
 }

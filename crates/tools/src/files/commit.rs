@@ -1,8 +1,8 @@
 //! Puts a set of changes on disk: all of them, or none.
 //!
-//! Whatever can fail for lack of space or rights happens first, in spare files that have no name
-//! yet. Then each change is one rename, so a reader, or a crash, never finds a file half written.
-//! Only where a rename would part a file from its other names or its owner is it written in place.
+//! Whatever can fail for lack of space or rights happens first, in temporary files that have no name
+//! yet. Then each change is one rename, so that a reader, or a crash, never finds a file half written.
+//! A file is written in place only if a rename would break its hard links or change its owner.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -31,7 +31,7 @@ pub(super) fn commit(
     linked: &[&Path],
     create_dirs: bool,
 ) -> Result<(), String> {
-    let mut folders = Folders { may_make: create_dirs, made: Vec::new() };
+    let mut folders = CreatedFolders { may_make: create_dirs, made: Vec::new() };
     let outcome = stage_and_apply(changes, linked, &mut folders);
     if outcome.is_err() {
         for (parent, name) in folders.made.iter().rev() {
@@ -44,19 +44,19 @@ pub(super) fn commit(
 fn stage_and_apply<'a>(
     changes: &'a BTreeMap<PathBuf, FileChange>,
     linked: &[&Path],
-    folders: &mut Folders<'a>,
+    folders: &mut CreatedFolders<'a>,
 ) -> Result<(), String> {
     let unchanged =
         |path: &Path, error| format!("Nothing was changed. {}: {}", path.display(), reason(error));
     let mut steps = Vec::new();
     for (path, change) in changes {
-        let step = Step::stage(path, change, linked.contains(&path.as_path()), folders);
+        let step = StagedChange::stage(path, change, linked.contains(&path.as_path()), folders);
         steps.push(step.map_err(|error| unchanged(path, error))?);
     }
     for (index, step) in steps.iter().enumerate() {
         let Err(error) = step.apply() else { continue };
         // A write in place can fail halfway.
-        let begun = index + usize::from(matches!(step.how, How::InPlace { .. }));
+        let begun = index + usize::from(matches!(step.how, WriteMethod::InPlace { .. }));
         let stuck = steps[..begun].iter().rev().filter(|step| step.undo().is_err());
         let stuck: Vec<_> = stuck.map(|step| step.path.to_string_lossy()).collect();
         return Err(if stuck.is_empty() {
@@ -70,18 +70,18 @@ fn stage_and_apply<'a>(
 }
 
 /// One change. Dropping it removes what has its spare name.
-struct Step<'a> {
+struct StagedChange<'a> {
     path: &'a Path,
     folder: OwnedFd,
     name: &'a OsStr,
     spare_name: String,
-    how: How,
+    how: WriteMethod,
 }
 
-enum How {
+enum WriteMethod {
     /// An open file can still be read once it has been replaced.
     Replace {
-        new: Spare,
+        new: TempFile,
         old: Option<(File, Metadata)>,
     },
     InPlace {
@@ -93,23 +93,28 @@ enum How {
     Delete,
 }
 
-enum Spare {
+enum TempFile {
     Unnamed(File),
     /// Not every file system has unnamed files.
     Named,
 }
 
-impl<'a> Step<'a> {
+impl<'a> StagedChange<'a> {
     fn stage(
         path: &'a Path,
         change: &FileChange,
         is_linked: bool,
-        folders: &mut Folders<'a>,
+        folders: &mut CreatedFolders<'a>,
     ) -> io::Result<Self> {
         let (folder, name) = split(path)?;
         let spare_name = format!(".volery-{:016x}.tmp", fastrand::u64(..));
-        let mut step =
-            Self { path, folder: folders.open(folder)?, name, spare_name, how: How::Delete };
+        let mut step = Self {
+            path,
+            folder: folders.open(folder)?,
+            name,
+            spare_name,
+            how: WriteMethod::Delete,
+        };
         let FileChange::Write(text) = change else { return Ok(step) };
         let old = match open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -123,11 +128,12 @@ impl<'a> Step<'a> {
                     return Err(io::Error::other("it was replaced meanwhile"));
                 }
                 file.read_to_end(&mut old)?;
-                How::InPlace { file, new: text.bytes().into(), old }
+                WriteMethod::InPlace { file, new: text.bytes().into(), old }
             }
-            old => {
-                How::Replace { new: step.spare(&*text.bytes(), old.as_ref().map(|it| &it.1))?, old }
-            }
+            old => WriteMethod::Replace {
+                new: step.spare(&*text.bytes(), old.as_ref().map(|it| &it.1))?,
+                old,
+            },
         };
         Ok(step)
     }
@@ -141,26 +147,26 @@ impl<'a> Step<'a> {
 
     fn apply(&self) -> io::Result<()> {
         match &self.how {
-            How::Replace { new, .. } => self.put(new),
-            How::InPlace { file, new, .. } => overwrite(file, new),
-            How::Delete => self.rename(self.name, self.spare_name.as_ref()),
+            WriteMethod::Replace { new, .. } => self.put(new),
+            WriteMethod::InPlace { file, new, .. } => overwrite(file, new),
+            WriteMethod::Delete => self.rename(self.name, self.spare_name.as_ref()),
         }
     }
 
     fn undo(&self) -> io::Result<()> {
         match &self.how {
-            How::Replace { old: Some((file, like)), .. } => {
+            WriteMethod::Replace { old: Some((file, like)), .. } => {
                 self.put(&self.spare(file, Some(like))?)
             }
-            How::Replace { old: None, .. } => {
+            WriteMethod::Replace { old: None, .. } => {
                 Ok(unlinkat(&self.folder, self.name, AtFlags::empty())?)
             }
-            How::InPlace { file, old, .. } => overwrite(file, old),
-            How::Delete => self.rename(self.spare_name.as_ref(), self.name),
+            WriteMethod::InPlace { file, old, .. } => overwrite(file, old),
+            WriteMethod::Delete => self.rename(self.spare_name.as_ref(), self.name),
         }
     }
 
-    fn spare(&self, mut content: impl Read, like: Option<&Metadata>) -> io::Result<Spare> {
+    fn spare(&self, mut content: impl Read, like: Option<&Metadata>) -> io::Result<TempFile> {
         let flags = OFlags::WRONLY | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if like.is_some() { 0o600 } else { 0o666 });
         let unnamed =
@@ -176,11 +182,11 @@ impl<'a> Step<'a> {
             // Without the setuid bits, which new content must not inherit.
             file.set_permissions(PermissionsExt::from_mode(like.mode() & 0o777))?;
         }
-        Ok(if is_named { Spare::Named } else { Spare::Unnamed(file) })
+        Ok(if is_named { TempFile::Named } else { TempFile::Unnamed(file) })
     }
 
-    fn put(&self, spare: &Spare) -> io::Result<()> {
-        if let Spare::Unnamed(file) = spare {
+    fn put(&self, spare: &TempFile) -> io::Result<()> {
+        if let TempFile::Unnamed(file) = spare {
             let own = format!("/proc/self/fd/{}", file.as_raw_fd());
             linkat(CWD, own, &self.folder, &self.spare_name, AtFlags::SYMLINK_FOLLOW)?;
         }
@@ -192,7 +198,7 @@ impl<'a> Step<'a> {
     }
 }
 
-impl Drop for Step<'_> {
+impl Drop for StagedChange<'_> {
     fn drop(&mut self) {
         let _ = unlinkat(&self.folder, &self.spare_name, AtFlags::empty());
     }
@@ -212,13 +218,13 @@ fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
     path.parent().zip(path.file_name()).ok_or_else(|| io::ErrorKind::IsADirectory.into())
 }
 
-struct Folders<'a> {
+struct CreatedFolders<'a> {
     may_make: bool,
     /// Each by its parent and name, outermost first.
     made: Vec<(OwnedFd, &'a OsStr)>,
 }
 
-impl<'a> Folders<'a> {
+impl<'a> CreatedFolders<'a> {
     fn open(&mut self, folder: &'a Path) -> io::Result<OwnedFd> {
         match open_folder_exact(folder) {
             Err(error) if self.may_make && error.kind() == io::ErrorKind::NotFound => {

@@ -9,7 +9,7 @@ use similar::TextDiff;
 use super::commit::FileChange;
 use super::text::FileText;
 
-/// A preview is made on the host's own thread.
+/// A preview is made on the project process's only thread, so it must be quick.
 pub(super) const MAX_FILE_BYTES: u64 = 2 << 20;
 pub(super) const MAX_DIFF_BYTES: usize = 256 << 10;
 const ABSENT: &str = "/dev/null";

@@ -9,13 +9,13 @@ const MAX_BYTES: u64 = (5 << 20) / 4 * 3;
 const MAX_SIDE: usize = 8000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Image {
+pub struct ToolImage {
     pub media_type: String,
     pub base64: String,
 }
 
 /// The image and a line about it. `None`, with nothing consumed, for any other file.
-pub(super) fn read(file: &mut impl BufRead, size: u64) -> io::Result<Option<(String, Image)>> {
+pub(super) fn read(file: &mut impl BufRead, size: u64) -> io::Result<Option<(String, ToolImage)>> {
     let Some(media_type) = media_type(file.fill_buf()?) else { return Ok(None) };
     let refusal = |why: String| io::Error::other(format!("is an image ({media_type}) {why}"));
     let mut bytes = Vec::new();
@@ -34,7 +34,7 @@ pub(super) fn read(file: &mut impl BufRead, size: u64) -> io::Result<Option<(Str
     }
     let text = format!("[{media_type}, {} bytes, {width}x{height} pixels]", bytes.len());
     let base64 = base64::engine::general_purpose::STANDARD.encode(bytes);
-    Ok(Some((text, Image { media_type: media_type.into(), base64 })))
+    Ok(Some((text, ToolImage { media_type: media_type.into(), base64 })))
 }
 
 fn media_type(start: &[u8]) -> Option<&'static str> {

@@ -9,6 +9,6 @@ mod read;
 mod text;
 
 pub use diff::diff;
-pub use image::Image;
-pub(crate) use patch::{FileOperation, Patch};
+pub use image::ToolImage;
+pub(crate) use patch::{FileOperation, FilePatch};
 pub(crate) use read::{MAX_LINE_CHARS, ReadPage};

@@ -14,7 +14,7 @@ use super::text::{FileText, NotText, has_stand_in};
 use super::{diff, edit};
 use crate::context::{TextResult, ToolContext};
 use crate::paths::{PathResolver, reason};
-use crate::read_log::Seen;
+use crate::read_log::ReadState;
 use crate::search::hard_links;
 
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -23,7 +23,7 @@ pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 #[derive(Debug)]
-pub(crate) struct Patch {
+pub(crate) struct FilePatch {
     pub operations: Vec<FileOperation>,
 }
 
@@ -43,7 +43,7 @@ struct PatchPlan<'a> {
     report: Vec<String>,
 }
 
-impl Patch {
+impl FilePatch {
     pub(crate) fn apply(&self, context: &ToolContext) -> TextResult {
         context.create_folders()?;
         let resolver = PathResolver::new(context, &context.view())?;
@@ -56,7 +56,7 @@ impl Patch {
             let file = real.metadata().ok();
             seen.extend(context.belongs_to_user(real).then(|| {
                 let old = file.as_ref().filter(|file| file.len() > 0);
-                (real, old.map_or(Seen::Whole, |old| context.reads.seen(real, old)))
+                (real, old.map_or(ReadState::Whole, |old| context.reads.seen(real, old)))
             }));
             match file.filter(|file| file.nlink() > 1) {
                 Some(file) if has_only_writable_names(&resolver, &file) => {
@@ -91,8 +91,8 @@ impl Patch {
                 return None;
             }
         }
-        // Anyone who can write a secret file can make text a secret, which must not hide what the
-        // model wrote from the person who approves it.
+        // An agent could write text into a secret file in order to have it masked. So the lines that
+        // the model wrote stay visible to the person who approves them.
         context.secrets.learn_keys(&text);
         let is_own = |line: &str| {
             let added = line.strip_prefix('+').map(str::trim);
@@ -105,13 +105,13 @@ impl Patch {
         Some(text.split_inclusive('\n').map(shown).collect())
     }
 
-    /// Why it would replace something unseen if it ran now. Nobody need be asked about such a call.
+    /// Why the patch is refused, if it would overwrite a file that the agent has not read.
     pub(crate) fn replaces_unread_file(&self, context: &ToolContext) -> Option<String> {
         let [FileOperation::Add { path, .. }, ..] = &self.operations[..] else { return None };
         context.has_users_files().then_some(())?;
         let real = PathResolver::new(context, &context.basic_view()).ok()?.writable(path).ok()?;
         let why = seen(context, &real).objection()?;
-        // No read would help with a protected file.
+        // For a protected file, say so, since reading it would not help.
         let protected = PathResolver::new(context, &context.view()).ok()?.writable(path).err();
         Some(format!("{path}: {}", protected.unwrap_or(why)))
     }
@@ -203,7 +203,7 @@ impl PatchPlan<'_> {
             Some(FileChange::Delete) => return Err("an earlier operation deletes it".into()),
             None => FileText::read(&real, self.max_bytes)?,
         };
-        // The model cannot see into a secret, so it cannot mean a match there.
+        // The model has not seen the text of a secret, so a match inside one is an accident.
         let count_in =
             |text: &str| text.replace("\r\n", "\n").matches(&search.replace("\r\n", "\n")).count();
         let masked = context.secrets.mask(old.body.clone());
@@ -223,7 +223,7 @@ impl PatchPlan<'_> {
     fn delete(&mut self, path: &str) -> TextResult {
         let real = self.resolver.removable(path)?;
         self.resolver.context.learn_if_secret(&real);
-        if let outdated @ Seen::Outdated = seen(self.resolver.context, &real) {
+        if let outdated @ ReadState::Outdated = seen(self.resolver.context, &real) {
             outdated.objection().map_or(Ok(()), Err)?;
         }
         match (self.changes.remove(&real), real.symlink_metadata()) {
@@ -251,14 +251,16 @@ impl PatchPlan<'_> {
     }
 }
 
-/// A file that is not the user's, or that holds nothing, counts as seen.
-fn seen(context: &ToolContext, real: &Path) -> Seen {
+/// How much of the file the agent has read. An empty file, or one that is not the user's, counts as
+/// read.
+fn seen(context: &ToolContext, real: &Path) -> ReadState {
     let file = context.belongs_to_user(real).then(|| real.symlink_metadata().ok()).flatten();
     let file = file.filter(|file| file.is_file() && file.len() > 0);
-    file.map_or(Seen::Whole, |file| context.reads.seen(real, &file))
+    file.map_or(ReadState::Whole, |file| context.reads.seen(real, &file))
 }
 
-/// A package manager links its store into many projects, and a command can link a protected file.
+/// Whether the agent may write every hard link of the file. A package manager links its store into many
+/// projects, and a command can link to a protected file.
 fn has_only_writable_names(resolver: &PathResolver, file: &Metadata) -> bool {
     let names = hard_links(resolver, file).into_iter();
     names.filter(|name| resolver.check_writable(name.clone()).is_ok()).count() as u64

@@ -15,7 +15,7 @@ use volery_secrets::Secrets;
 use volery_spec::Tool;
 use volery_spec::text::head;
 
-use super::image::{self, Image};
+use super::image::{self, ToolImage};
 use crate::context::ToolContext;
 use crate::paths::{PathFilter, PathResolver, kind_of, reason};
 use crate::read_log::END;
@@ -40,7 +40,7 @@ impl ReadPage {
         &self,
         context: &ToolContext,
         tool: Tool,
-    ) -> Result<(String, Option<Image>), String> {
+    ) -> Result<(String, Option<ToolImage>), String> {
         let read = || {
             let (resolver, real, file, metadata) = PathResolver::open(context, tool, &self.path)?;
             if metadata.is_dir() {

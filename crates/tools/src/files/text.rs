@@ -1,4 +1,4 @@
-//! Undoes, on a write, what a read changes for the model's eyes.
+//! Turns text as the model saw it back into the file's own form, when the file is written.
 //!
 //! A model sees UTF-8 with LF, masks in place of secrets, and long lines cut. A line that it gives
 //! back as it saw it becomes the line that it stood for. Where that is in doubt, the write is refused.
@@ -22,7 +22,7 @@ use crate::paths::{open, reason};
 #[derive(Clone)]
 pub(super) struct FileText {
     pub body: String,
-    /// That of its byte order mark. A file with none is UTF-8.
+    /// The encoding that its byte order mark names. A file with no mark is UTF-8.
     pub marked_as: Option<&'static Encoding>,
 }
 
@@ -104,7 +104,7 @@ impl FileText {
             return Ok(Self { marked_as, ..new });
         }
         let old = shown_lines(&self.body, context);
-        let new: Vec<_> = Line::all(&new.body).collect();
+        let new: Vec<_> = TextLine::all(&new.body).collect();
         let crlf_lines = old.iter().filter(|(_, line)| line.end == "\r\n").count();
         let usual_end =
             if 2 * crlf_lines >= self.body.matches('\n').count() { "\r\n" } else { "\n" };
@@ -123,7 +123,7 @@ impl FileText {
             body += match (known.filter(|it| it.len() == 1).and_then(|it| it.iter().next()), same) {
                 (Some(only), _) => only,
                 // Two secrets can look the same, and then only the line above tells which is meant.
-                (None, Some(Same { line, follows_same: true })) => line.text,
+                (None, Some(UnchangedLine { line, follows_same: true })) => line.text,
                 _ if may_be_mask
                     && (holds_mask(line.text) || has_masks && line.text.contains(MASK)) =>
                 {
@@ -150,12 +150,12 @@ pub(super) fn has_stand_in(text: &str) -> bool {
 }
 
 #[derive(Clone, Copy)]
-struct Line<'a> {
+struct TextLine<'a> {
     text: &'a str,
     end: &'a str,
 }
 
-impl<'a> Line<'a> {
+impl<'a> TextLine<'a> {
     fn all(text: &'a str) -> impl Iterator<Item = Self> {
         text.split_inclusive('\n').map(|whole| {
             let (text, end) = whole.split_at(whole.lines().next().map_or(0, str::len));
@@ -164,22 +164,25 @@ impl<'a> Line<'a> {
     }
 }
 
-fn shown_lines<'a>(text: &'a str, context: &ToolContext) -> Vec<(String, Line<'a>)> {
+fn shown_lines<'a>(text: &'a str, context: &ToolContext) -> Vec<(String, TextLine<'a>)> {
     context.secrets.learn_keys(text);
     let shown = |text| shown_line(text, 4 * MAX_LINE_CHARS, &context.secrets);
-    Line::all(text).map(|line| (shown(line.text), line)).collect()
+    TextLine::all(text).map(|line| (shown(line.text), line)).collect()
 }
 
 /// The old line that a new one repeats.
 #[derive(Clone, Copy)]
-struct Same<'a> {
-    line: Line<'a>,
-    /// So does the line above it, or both are the first.
+struct UnchangedLine<'a> {
+    line: TextLine<'a>,
+    /// Whether the line above is unchanged too, or both are the first line.
     follows_same: bool,
 }
 
-/// One for each new line.
-fn aligned<'a>(old: &[(String, Line<'a>)], new: &[Line<'_>]) -> Vec<Option<Same<'a>>> {
+/// For each new line, the old line that it repeats.
+fn aligned<'a>(
+    old: &[(String, TextLine<'a>)],
+    new: &[TextLine<'_>],
+) -> Vec<Option<UnchangedLine<'a>>> {
     let shown: Vec<&str> = old.iter().map(|(shown, _)| shown.as_str()).collect();
     let given: Vec<&str> = new.iter().map(|line| line.text).collect();
     // Past the deadline fewer lines are matched, which can only lead to a refusal.
@@ -190,7 +193,7 @@ fn aligned<'a>(old: &[(String, Line<'a>)], new: &[Line<'_>]) -> Vec<Option<Same<
             let pairs = old.iter().skip(old_index).zip(same.iter_mut().skip(new_index));
             for (index, ((_, line), slot)) in pairs.take(len).enumerate() {
                 let follows_same = index > 0 || old_index + new_index == 0;
-                *slot = Some(Same { line: *line, follows_same });
+                *slot = Some(UnchangedLine { line: *line, follows_same });
             }
         }
     }

@@ -16,7 +16,7 @@ use volery_spec::Tool;
 
 use super::parallel::in_parallel;
 use super::results::page;
-use super::walk::Walk;
+use super::walk::FileWalk;
 use crate::context::{TextResult, ToolContext};
 use crate::paths::PathResolver;
 
@@ -33,7 +33,7 @@ pub(crate) struct Grep {
     pub mode: GrepMode,
     pub ignore_case: bool,
     pub multiline: bool,
-    /// Both in lines of output.
+    /// `offset` and `limit` count lines of output.
     pub offset: usize,
     pub limit: usize,
 }
@@ -51,7 +51,7 @@ impl Grep {
         let opened = PathResolver::open(context, Tool::Grep, &self.path);
         let (resolver, root, _, metadata) =
             opened.map_err(|why| format!("{}: {why}", self.path))?;
-        let walk = Walk::new(&resolver, Tool::Grep, &root);
+        let walk = FileWalk::new(&resolver, Tool::Grep, &root);
         let files = match metadata.is_dir() {
             true => walk.files(usize::MAX, self.filter(&root)?),
             false => {
@@ -67,7 +67,7 @@ impl Grep {
             let (mut searcher, matcher) = (self.searcher(), matcher.clone());
             let (walk, found, root) = (&walk, &found, &root);
             move |path: &PathBuf| {
-                let mut hits = Hits {
+                let mut hits = FileMatches {
                     mode: self.mode,
                     walk,
                     path,
@@ -77,12 +77,13 @@ impl Grep {
                     lines: Vec::new(),
                 };
                 let searched = open_exact(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)
-                    .map(|file| Timed { file: file.into(), walk, reads: 0 })
+                    .map(|file| FileWithDeadline { file: file.into(), walk, reads: 0 })
                     .and_then(|file| searcher.search_reader(&matcher, file, &mut hits));
                 if searched.is_err() {
                     walk.count_unreadable();
                 }
-                // A private key may have any name. Only a file with a hit is worth the look.
+                // A private key may have any name, so the content decides. Only files with a match are
+                // checked.
                 let lines =
                     hits.into_lines().filter(|_| path == root || !context.is_users_secret(path))?;
                 found.fetch_add(lines.len(), Relaxed);
@@ -138,13 +139,13 @@ impl Grep {
 }
 
 /// A file that ends when the search's time does.
-struct Timed<'a> {
+struct FileWithDeadline<'a> {
     file: File,
-    walk: &'a Walk<'a>,
+    walk: &'a FileWalk<'a>,
     reads: usize,
 }
 
-impl Read for Timed<'_> {
+impl Read for FileWithDeadline<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.reads += 1;
         if self.reads.is_multiple_of(16) && self.walk.is_over() {
@@ -155,9 +156,9 @@ impl Read for Timed<'_> {
 }
 
 /// What one file adds to the output.
-struct Hits<'a> {
+struct FileMatches<'a> {
     mode: GrepMode,
-    walk: &'a Walk<'a>,
+    walk: &'a FileWalk<'a>,
     path: &'a Path,
     secrets: &'a Secrets,
     wanted: usize,
@@ -165,7 +166,7 @@ struct Hits<'a> {
     lines: Vec<String>,
 }
 
-impl Hits<'_> {
+impl FileMatches<'_> {
     fn into_lines(self) -> Option<Vec<String>> {
         match self.mode {
             _ if self.count == 0 => None,
@@ -175,7 +176,7 @@ impl Hits<'_> {
         }
     }
 
-    /// Whether there is room for another.
+    /// Adds a line, and returns whether there is room for another.
     fn add(&mut self, mark: char, number: Option<u64>, bytes: &[u8]) -> bool {
         let kept = &bytes[..bytes.len().min(MAX_LINE_BYTES + self.secrets.margin())];
         let text = String::from_utf8_lossy(kept);
@@ -189,7 +190,7 @@ impl Hits<'_> {
     }
 }
 
-impl Sink for Hits<'_> {
+impl Sink for FileMatches<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {

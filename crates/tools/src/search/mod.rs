@@ -9,4 +9,4 @@ mod walk;
 
 pub(crate) use grep::{Grep, GrepMode};
 pub(crate) use results::{check_offset, page, search_summary};
-pub(crate) use walk::{Walk, hard_links};
+pub(crate) use walk::{FileWalk, hard_links};

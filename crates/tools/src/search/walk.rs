@@ -27,17 +27,18 @@ use crate::paths::{PathFilter, PathResolver, kind_of, open};
 const MAX_TIME: Duration = Duration::from_secs(30);
 const MAX_ENTRIES: usize = 2_000_000;
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
-/// Each with the entry that shows it may exist. Later ones overrule earlier ones.
+/// Pairs of a folder entry and the ignore file that may exist if that entry does. Later files overrule
+/// earlier ones.
 const IGNORE_FILES: [(&str, &str); 3] =
     [(".git", ".git/info/exclude"), (".gitignore", ".gitignore"), (".ignore", ".ignore")];
 
 /// The patterns of one folder, and those of the folders above it.
-struct Ignores {
+struct IgnoreRules {
     own: Gitignore,
-    above: Option<Arc<Ignores>>,
+    above: Option<Arc<IgnoreRules>>,
 }
 
-impl Ignores {
+impl IgnoreRules {
     fn ignore(&self, path: &Path, is_folder: bool) -> bool {
         let levels = std::iter::successors(Some(self), |level| level.above.as_deref());
         let mut verdicts = levels.map(|level| level.own.matched(path, is_folder));
@@ -45,12 +46,12 @@ impl Ignores {
     }
 }
 
-struct Folder {
+struct PendingFolder {
     path: PathBuf,
-    above: Option<Arc<Ignores>>,
+    above: Option<Arc<IgnoreRules>>,
 }
 
-pub(crate) struct Walk<'a> {
+pub(crate) struct FileWalk<'a> {
     resolver: &'a PathResolver<'a>,
     root: &'a Path,
     workspace: PathBuf,
@@ -63,7 +64,7 @@ pub(crate) struct Walk<'a> {
     unreadable: AtomicUsize,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> FileWalk<'a> {
     /// `root` is a real path, already judged readable.
     pub(crate) fn new(resolver: &'a PathResolver<'a>, tool: Tool, root: &'a Path) -> Self {
         Self {
@@ -80,19 +81,19 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Sorted. `wants` gets each path, and whether it is a folder.
+    /// The files for which `wants` is true, sorted. It gets each path, and whether that is a folder.
     pub(crate) fn files(
         &self,
         max_depth: usize,
         wants: impl Fn(&Path, bool) -> bool + Sync,
     ) -> Vec<PathBuf> {
         let mut files = Vec::new();
-        let mut level = vec![Folder { path: self.root.into(), above: self.ignores_above() }];
+        let mut level = vec![PendingFolder { path: self.root.into(), above: self.ignores_above() }];
         for _ in 0..max_depth {
             if level.is_empty() {
                 break;
             }
-            let worker = || |folder: &Folder| self.read(folder, &wants);
+            let worker = || |folder: &PendingFolder| self.read(folder, &wants);
             for (found, folders) in
                 in_parallel(&std::mem::take(&mut level), worker, || self.is_over())
             {
@@ -117,7 +118,7 @@ impl<'a> Walk<'a> {
         self.unreadable.fetch_add(1, Relaxed);
     }
 
-    /// As the model can pass it to another tool.
+    /// A name for the file that the model can pass to another tool.
     pub(crate) fn name(&self, real: &Path) -> String {
         let name = real
             .strip_prefix(&self.workspace)
@@ -125,7 +126,7 @@ impl<'a> Walk<'a> {
         name.to_string_lossy().replace(char::is_control, "\u{FFFD}")
     }
 
-    /// Says what the results lack.
+    /// Adds a line for each kind of file that the search left out.
     pub(crate) fn add_notes(&self, page: &mut String) {
         if let left_out @ 1.. = self.left_out.load(Relaxed) {
             let _ = writeln!(page, "{}", PathFilter::note(left_out));
@@ -143,9 +144,9 @@ impl<'a> Walk<'a> {
 
     fn read(
         &self,
-        folder: &Folder,
+        folder: &PendingFolder,
         wants: &impl Fn(&Path, bool) -> bool,
-    ) -> Option<(Vec<PathBuf>, Vec<Folder>)> {
+    ) -> Option<(Vec<PathBuf>, Vec<PendingFolder>)> {
         let Ok(entries) = entries(&folder.path) else {
             self.count_unreadable();
             return None;
@@ -169,7 +170,7 @@ impl<'a> Walk<'a> {
             if self.filter.hides(&path) {
                 self.left_out.fetch_add(1, Relaxed);
             } else if is_folder {
-                folders.push(Folder { path, above: ignores.clone() });
+                folders.push(PendingFolder { path, above: ignores.clone() });
             } else if secrecy(&path).is_some() && self.resolver.context.is_users_secret(&path) {
                 self.secret_files.fetch_add(1, Relaxed);
             } else {
@@ -179,7 +180,7 @@ impl<'a> Walk<'a> {
         Some((files, folders))
     }
 
-    fn ignores_above(&self) -> Option<Arc<Ignores>> {
+    fn ignores_above(&self) -> Option<Arc<IgnoreRules>> {
         let above =
             self.root.ancestors().skip(1).take_while(|folder| self.resolver.may_read(folder));
         above.collect::<Vec<_>>().into_iter().rev().fold(None, |above, folder| {
@@ -191,8 +192,8 @@ impl<'a> Walk<'a> {
         &self,
         folder: &Path,
         holds: impl Fn(&str) -> bool,
-        above: Option<Arc<Ignores>>,
-    ) -> Option<Arc<Ignores>> {
+        above: Option<Arc<IgnoreRules>>,
+    ) -> Option<Arc<IgnoreRules>> {
         // A repository within another has its own rules.
         let above = above.filter(|_| !holds(".git"));
         let present = IGNORE_FILES.iter().filter(|(entry, _)| holds(entry));
@@ -214,7 +215,7 @@ impl<'a> Walk<'a> {
             let _ = builder.add_line(None, line.trim_start_matches('\u{feff}'));
         }
         match builder.build() {
-            Ok(own) if !own.is_empty() => Some(Arc::new(Ignores { own, above })),
+            Ok(own) if !own.is_empty() => Some(Arc::new(IgnoreRules { own, above })),
             _ => above,
         }
     }
@@ -243,7 +244,8 @@ fn entries(path: &Path) -> std::io::Result<Vec<(PathBuf, bool)>> {
 /// The file's hard links among all that a search of the workspace would look at.
 pub(crate) fn hard_links(resolver: &PathResolver, file: &Metadata) -> Vec<PathBuf> {
     let is_same = |other: Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
-    Walk::new(resolver, Tool::Glob, &resolver.workspace()).files(usize::MAX, |path, is_folder| {
-        is_folder || path.symlink_metadata().is_ok_and(is_same)
-    })
+    FileWalk::new(resolver, Tool::Glob, &resolver.workspace())
+        .files(usize::MAX, |path, is_folder| {
+            is_folder || path.symlink_metadata().is_ok_and(is_same)
+        })
 }

@@ -1,5 +1,7 @@
 //! `shell.exec`: hands a command to the sandbox and words its result.
 
+mod effect;
+pub(crate) mod parts;
 mod programs;
 pub(crate) mod syntax;
 mod words;

@@ -7,13 +7,14 @@ use brush_parser::ast::{
     AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
     IoFileRedirectKind as Kind, IoFileRedirectTarget, IoRedirect, RedirectList, SimpleCommand,
 };
-use brush_parser::{ParserOptions, Token, parse_tokens, uncached_tokenize_str};
-use serde::{Deserialize, Serialize};
+use brush_parser::{Token, parse_tokens, uncached_tokenize_str};
 use volery_sandbox::Worker;
 use volery_spec::text::tail;
-use volery_spec::{UNKNOWN_VALUE, Words};
+use volery_spec::{CommandWords, UNKNOWN_VALUE};
 
-use super::programs::{self, Effect};
+use super::effect::CommandEffect;
+use super::parts::{MAX_GROUPS, ParsedLine, RedirectFile, options};
+use super::programs;
 use super::words::{is_one_word, named_file};
 
 const MAX_BYTES: usize = 32 << 10;
@@ -21,39 +22,18 @@ const MAX_COMMANDS: usize = 64;
 const MAX_MENTIONS: usize = 256;
 const MAX_WORDS: usize = 48;
 const MAX_WORD_BYTES: usize = 200;
-/// The grammar backtracks, so its time can grow exponentially with these.
-pub(super) const MAX_GROUPS: usize = 8;
 
 /// Some malformed lines make the parser panic, overflow its stack or allocate without end.
 pub(crate) const PARSER: Worker = Worker::new("read-command-line", parts_as_json).brief();
 
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Parts {
-    pub(crate) commands: Vec<Words>,
-    pub(crate) targets: Vec<Target>,
-    pub(crate) unsure: bool,
-    pub(crate) indirect: bool,
-    pub(crate) mentioned: Vec<Words>,
-    /// Whether relative targets may lie elsewhere than they seem to.
-    pub(crate) changes_folder: bool,
-}
-
-/// The file of a redirect.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Target {
-    /// `None` if it takes an expansion to tell.
-    pub(crate) path: Option<String>,
-    pub(crate) writes: bool,
-}
-
-pub(crate) fn parts(line: &str) -> Parts {
+pub(crate) fn parts(line: &str) -> ParsedLine {
     let json = PARSER.call_blocking(line.as_bytes()).ok();
     let parts = json.and_then(|json| serde_json::from_str(&json).ok());
-    parts.unwrap_or(Parts { unsure: true, ..Parts::default() })
+    parts.unwrap_or(ParsedLine { unsure: true, ..ParsedLine::default() })
 }
 
 fn parts_as_json(line: &[u8]) -> Result<String, String> {
-    let mut parts = Parts::default();
+    let mut parts = ParsedLine::default();
     parts.script(&String::from_utf8_lossy(line));
     // In a plain line, nothing runs quoted text.
     if !parts.indirect {
@@ -80,17 +60,12 @@ fn may_be_misread(text: &str) -> bool {
         || text.match_indices("\\\n").any(|(at, _)| text.get(..at).is_some_and(|it| it.ends_with(['$', '<', '>', '('])))
 }
 
-/// As `bash -c` starts.
-pub(super) fn options() -> ParserOptions {
-    ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() }
-}
-
 fn opens_group(token: &Token) -> bool {
     matches!(token.to_str(), "(" | "{" | "[[" | "if" | "case" | "do" | "coproc")
 }
 
 /// Keeps the journal small.
-fn shorten(words: &mut Words) {
+fn shorten(words: &mut CommandWords) {
     if words.len() > MAX_WORDS {
         words.truncate(MAX_WORDS);
         words.push(None);
@@ -101,7 +76,7 @@ fn shorten(words: &mut Words) {
     }
 }
 
-impl Parts {
+impl ParsedLine {
     fn script(&mut self, text: &str) {
         self.unsure |= may_be_misread(text);
         self.program(text);
@@ -196,7 +171,7 @@ impl Parts {
             }
         }
         let program = simple.word_or_name.iter();
-        let mut words: Words =
+        let mut words: CommandWords =
             program.map(|it| self.word(&it.value).or_else(|| named_file(&it.value))).collect();
         for item in simple.suffix.iter().flat_map(|suffix| &suffix.0) {
             words.extend(self.item(item, &words));
@@ -205,7 +180,7 @@ impl Parts {
     }
 
     /// Lists the command, and those that it starts.
-    fn run(&mut self, mut words: Words) {
+    fn run(&mut self, mut words: CommandWords) {
         if words.is_empty() {
             return;
         } else if self.commands.len() >= MAX_COMMANDS {
@@ -218,12 +193,12 @@ impl Parts {
         if !self.commands.contains(&words) {
             self.commands.push(words);
         }
-        self.indirect |= !matches!(effect, Effect::None);
+        self.indirect |= !matches!(effect, CommandEffect::None);
         match effect {
-            Effect::None | Effect::Sets => {}
-            Effect::Runs(commands) => commands.into_iter().for_each(|words| self.run(words)),
-            Effect::Interprets(text) => self.script(&text),
-            Effect::Unknown => self.unsure = true,
+            CommandEffect::None | CommandEffect::Sets => {}
+            CommandEffect::Runs(commands) => commands.into_iter().for_each(|words| self.run(words)),
+            CommandEffect::Interprets(text) => self.script(&text),
+            CommandEffect::Unknown => self.unsure = true,
         }
     }
 
@@ -285,7 +260,7 @@ impl Parts {
             }
         };
         if !matches!(path.as_deref(), Some("/dev/null" | "/dev/stdout" | "/dev/stderr")) {
-            self.targets.push(Target { path, writes });
+            self.targets.push(RedirectFile { path, writes });
         }
     }
 }

@@ -1,9 +1,9 @@
 //! What one word of a command line is once its quotes are gone, and the commands inside it.
 
 use brush_parser::word::{self, Parameter, ParameterExpr, WordPiece, WordPieceWithSource};
-use volery_spec::Words;
+use volery_spec::CommandWords;
 
-use super::syntax::{MAX_GROUPS, Parts, options};
+use super::parts::{MAX_GROUPS, ParsedLine, options};
 
 const MAX_EXPANSIONS_IN_WORD: usize = 4;
 const MAX_MENTIONED_WORDS: usize = 16;
@@ -50,7 +50,7 @@ fn may_have_comment(text: &str) -> bool {
     text.split(|c: char| c.is_whitespace() || ";&|()<>`".contains(c)).any(|it| it.starts_with('#'))
 }
 
-impl Parts {
+impl ParsedLine {
     /// The word without its quotes, if nothing in it expands.
     pub(super) fn word(&mut self, text: &str) -> Option<String> {
         let Unquoted { text, expands } = self.unquote(text);
@@ -101,7 +101,8 @@ impl Parts {
     fn mention(&mut self, text: &str) {
         for command in text.split(['$', '`', '(', ')', ';', '&', '|', '\n']) {
             let words = command.split_whitespace().take(MAX_MENTIONED_WORDS);
-            let words: Words = words.map(|it| Some(it.replace(['\'', '"', '\\'], ""))).collect();
+            let words: CommandWords =
+                words.map(|it| Some(it.replace(['\'', '"', '\\'], ""))).collect();
             if !words.is_empty() && self.mentioned.last() != Some(&words) {
                 self.mentioned.push(words);
             }

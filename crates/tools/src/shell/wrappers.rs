@@ -1,8 +1,8 @@
 //! Finds the command that a wrapper starts: `git push` for `timeout -k 1 5 git push`.
 
-use volery_spec::Words;
+use volery_spec::CommandWords;
 
-use super::programs::{Effect, interpreted};
+use super::effect::{CommandEffect, interpreted};
 
 struct Wrapper {
     name: &'static str,
@@ -61,33 +61,33 @@ pub(super) fn is_wrapper(name: &str) -> bool {
     WRAPPERS.iter().any(|wrapper| wrapper.name == name)
 }
 
-pub(super) fn effect(name: &str, arguments: &[Option<String>]) -> Effect {
+pub(super) fn effect(name: &str, arguments: &[Option<String>]) -> CommandEffect {
     let Some(wrapper) = WRAPPERS.iter().find(|wrapper| wrapper.name == name) else {
-        return Effect::None;
+        return CommandEffect::None;
     };
     let mut rest = arguments;
-    let Some(options) = wrapper.options(&mut rest) else { return Effect::Unknown };
+    let Some(options) = wrapper.options(&mut rest) else { return CommandEffect::Unknown };
     let option = |name: &str| options.iter().find(|(own, _)| own == name).map(|(_, value)| *value);
     let is_assignment = |word: &&Option<String>| word.as_ref().is_some_and(|it| it.contains('='));
     let command = rest.iter().skip(wrapper.operands).skip_while(is_assignment);
-    let mut command: Words = command.cloned().collect();
+    let mut command: CommandWords = command.cloned().collect();
     match (name, command.as_slice()) {
-        (_, []) => return Effect::Sets,
-        ("command", _) if option("-v").or(option("-V")).is_some() => return Effect::None,
+        (_, []) => return CommandEffect::Sets,
+        ("command", _) if option("-v").or(option("-V")).is_some() => return CommandEffect::None,
         ("flock", [Some(option), text @ ..]) if option.starts_with('-') => {
             return interpreted(text);
         }
         ("watch", text) => return interpreted(text),
         ("xargs", _) => match option("-I").or(option("-i").map(|_| Some("{}"))) {
             None => command.push(None),
-            Some(None) => return Effect::Unknown,
+            Some(None) => return CommandEffect::Unknown,
             Some(Some(mark)) => command.iter_mut().for_each(|word| {
                 word.take_if(|word| word.contains(mark));
             }),
         },
         _ => {}
     }
-    Effect::Runs(vec![command])
+    CommandEffect::Runs(vec![command])
 }
 
 impl Wrapper {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 use volery_sandbox::Worker;
 
-use super::download::{Downloaded, MAX_BYTES};
+use super::download::{HttpDocument, MAX_BYTES};
 
 pub(crate) const HTML: Worker = Worker::new("html-to-text", html_to_markdown);
 pub(crate) const PDF: Worker = Worker::new("pdf-to-text", pdf_to_text);
@@ -24,8 +24,8 @@ pub(crate) enum PageFormat {
     Raw,
 }
 
-pub(super) async fn to_text(document: Downloaded, format: PageFormat) -> Result<String, String> {
-    let Downloaded { content_type, body, cut, .. } = document;
+pub(super) async fn to_text(document: HttpDocument, format: PageFormat) -> Result<String, String> {
+    let HttpDocument { content_type, body, cut, .. } = document;
     let size = body.len();
     // By content, since PDFs are often served as `application/octet-stream`.
     if body.starts_with(b"%PDF-") {

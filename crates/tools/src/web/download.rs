@@ -22,7 +22,7 @@ const MAX_REDIRECTS: usize = 10;
 const NOT_PUBLIC: &str =
     "refused, as it is not a public address. The user can list the host in `tools.allow_hosts`";
 
-pub(crate) struct Downloaded {
+pub(crate) struct HttpDocument {
     /// After redirects.
     pub(super) url: Url,
     pub(super) status: StatusCode,
@@ -40,9 +40,9 @@ pub(super) struct RequestBody {
     pub(super) guess: HeaderValue,
 }
 
-pub(crate) struct Download<'a> {
+pub(crate) struct HttpExchange<'a> {
     pub(super) context: &'a ToolContext,
-    /// Whose rules judge the redirects.
+    /// The tool whose rules judge the redirects.
     pub(super) tool: Tool,
     pub(super) method: HttpMethod,
     pub(super) url: Url,
@@ -53,13 +53,13 @@ pub(crate) struct Download<'a> {
     pub(super) headers: &'a (dyn Fn(&Url, bool) -> HeaderMap + Sync),
 }
 
-impl<'a> Download<'a> {
+impl<'a> HttpExchange<'a> {
     pub(crate) fn get(context: &'a ToolContext, tool: Tool, url: Url) -> Self {
         let headers = &|_: &Url, _| HeaderMap::new();
         Self { context, tool, method: HttpMethod::Get, url, body: None, base: None, headers }
     }
 
-    pub(crate) async fn run(mut self) -> Result<Downloaded, String> {
+    pub(crate) async fn run(mut self) -> Result<HttpDocument, String> {
         let (first, mut was_secure) = (self.url.clone(), false);
         for _ in 0..=MAX_REDIRECTS {
             let url = self.url.clone();
@@ -88,8 +88,9 @@ impl<'a> Download<'a> {
         Err(format!("{}: more than {MAX_REDIRECTS} redirects", self.url))
     }
 
-    /// Nobody can be asked in the middle of a call. Consent to the tool as such carries over to a
-    /// GET, but not to a host that asks of itself, nor to sending the body to another.
+    /// Judges a redirect, for which nobody can be asked. Approval of the tool carries over to a
+    /// redirected GET. It does not carry over to a host that needs approval itself, or to sending the
+    /// body elsewhere.
     fn check_rules(&self, first: &Url) -> Result<(), String> {
         let (tool, touches) = (self.tool.into(), host_target(&self.url));
         let is_new = self.context.reads_project && touches.site() != host_target(first).site();
@@ -107,15 +108,15 @@ impl<'a> Download<'a> {
         let url = &self.url;
         let is_base = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
         let route = match url.host() {
-            _ if is_base || is_listed(url, &self.context.allow_hosts) => Route::Checked,
-            Some(Host::Ipv4(address)) if is_public(IpAddr::V4(address)) => Route::Checked,
-            Some(Host::Ipv6(address)) if is_public(IpAddr::V6(address)) => Route::Checked,
+            _ if is_base || is_listed(url, &self.context.allow_hosts) => ClientKind::Checked,
+            Some(Host::Ipv4(address)) if is_public(IpAddr::V4(address)) => ClientKind::Checked,
+            Some(Host::Ipv6(address)) if is_public(IpAddr::V6(address)) => ClientKind::Checked,
             Some(Host::Domain(name)) if volery_http::proxy_for(url).is_some() => {
                 // The proxy will look the name up again, which only the proxy itself can guard.
                 public_addresses(name).await?;
-                Route::Checked
+                ClientKind::Checked
             }
-            Some(Host::Domain(_)) => Route::PublicOnly,
+            Some(Host::Domain(_)) => ClientKind::PublicOnly,
             _ => return Err(NOT_PUBLIC.into()),
         };
         let method = match self.method {
@@ -138,7 +139,7 @@ impl<'a> Download<'a> {
     }
 }
 
-async fn read(mut response: Response) -> reqwest::Result<Downloaded> {
+async fn read(mut response: Response) -> reqwest::Result<HttpDocument> {
     let content_type = response.headers().get(CONTENT_TYPE);
     let content_type = content_type.and_then(|value| value.to_str().ok()?.parse().ok());
     let mut body = Vec::new();
@@ -149,7 +150,7 @@ async fn read(mut response: Response) -> reqwest::Result<Downloaded> {
     }
     let cut = body.len() > MAX_BYTES;
     body.truncate(MAX_BYTES);
-    Ok(Downloaded {
+    Ok(HttpDocument {
         url: response.url().clone(),
         status: response.status(),
         content_type,
@@ -159,14 +160,14 @@ async fn read(mut response: Response) -> reqwest::Result<Downloaded> {
 }
 
 #[derive(Clone, Copy)]
-enum Route {
+enum ClientKind {
     /// The host has passed already. The proxy variables apply.
     Checked,
     /// Direct, with the check in the resolver.
     PublicOnly,
 }
 
-impl Route {
+impl ClientKind {
     async fn client(self) -> Result<&'static Client, String> {
         static CLIENTS: [OnceCell<Client>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
         // Building one reads the system's certificates from disk.

@@ -9,7 +9,7 @@ pub(crate) mod search;
 
 pub(crate) use address::{MAX_URL_BYTES, check_url, host_target};
 pub(crate) use convert::PageFormat;
-pub(crate) use download::Download;
+pub(crate) use download::HttpExchange;
 pub(crate) use page::{text_of, with_limits};
 pub(crate) use request::HttpRequest;
 pub(crate) use search::{SearchSource, WebQuery};

@@ -9,7 +9,7 @@ use url::Url;
 use volery_spec::text::one_line;
 
 use super::convert::{self, PageFormat};
-use super::download::{self, Downloaded};
+use super::download::{self, HttpDocument};
 use crate::context::{TextResult, ToolContext};
 
 /// Each fetch may hold a whole download and run a converter.
@@ -29,7 +29,7 @@ pub(crate) async fn with_limits(
 /// The status line, the masked text, and a line to follow it if the download was cut.
 pub(crate) async fn text_of(
     context: &Arc<ToolContext>,
-    document: Downloaded,
+    document: HttpDocument,
     format: PageFormat,
 ) -> Result<(String, String, String), String> {
     let mut heading = format!("HTTP {} from {}", document.status, document.url);

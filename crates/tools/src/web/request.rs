@@ -9,7 +9,7 @@ use volery_spec::{HostPattern, HttpMethod, HttpTool, Tool};
 
 use super::address::{check_url, is_listed};
 use super::convert::PageFormat;
-use super::download::{Download, RequestBody};
+use super::download::{HttpExchange, RequestBody};
 use super::page::{text_of, with_limits};
 use crate::context::{TextResult, ToolContext};
 use crate::overflow::bounded;
@@ -70,12 +70,12 @@ impl HttpRequest {
             HttpMethod::Put => Tool::Put,
             HttpMethod::Delete => Tool::Delete,
         };
-        let download = Download {
+        let download = HttpExchange {
             method: self.method,
             body: self.body.map(|text| body(text, self.content_type)).transpose()?,
             base: base_of(settings),
             headers: &headers_for,
-            ..Download::get(context, tool, url.clone())
+            ..HttpExchange::get(context, tool, url.clone())
         };
         let text = with_limits(&url, Duration::from_millis(settings.timeout.0), async {
             let (heading, text, note) =

@@ -12,7 +12,7 @@ use volery_spec::{SearchProvider, Span, Spec, Tool};
 
 use super::address::check_url;
 use super::convert::convert;
-use super::download::{Download, Downloaded};
+use super::download::{HttpDocument, HttpExchange};
 use super::page::with_limits;
 use crate::context::{TextResult, ToolContext};
 use crate::overflow::bounded;
@@ -67,7 +67,7 @@ impl WebQuery {
         let tool =
             if service == SearchService::MediaWiki { Tool::Wikipedia } else { Tool::WebSearch };
         let base = is_written.then(|| url.clone());
-        let download = Download { base, ..Download::get(context, tool, url.clone()) };
+        let download = HttpExchange { base, ..HttpExchange::get(context, tool, url.clone()) };
         let text = with_limits(&url, Duration::from_millis(timeout.0), async {
             let json = answer(service, download.run().await?).await?;
             context
@@ -144,7 +144,7 @@ fn wikipedia_plan(spec: &Spec, query: &str) -> Result<SearchPlan, String> {
 }
 
 /// The service's answer as JSON text.
-async fn answer(service: SearchService, document: Downloaded) -> Result<Vec<u8>, String> {
+async fn answer(service: SearchService, document: HttpDocument) -> Result<Vec<u8>, String> {
     let hint = match (service, document.status) {
         (SearchService::DuckDuckGo, StatusCode::OK) => {
             let results = convert(&RESULT_PAGE, &document.body).await;

@@ -8,24 +8,24 @@ use volery_spec::AgentId;
 use super::transcript::Transcript;
 
 const MOST_BYTES: u64 = 32 << 20;
-/// Many small ones would lie between lasting data, and keep its pages from being given back.
+/// Many small transcripts would fragment the heap, and keep its pages from going back to the system.
 const MOST_AGENTS: usize = 512;
 
 #[derive(Default)]
-pub(super) struct Recent {
-    /// By last event, so the first has been quiet longest.
+pub(super) struct TranscriptCache {
+    /// By the number of their last event, so the first has been quiet longest.
     transcripts: BTreeMap<u64, (AgentId, Transcript)>,
-    places: HashMap<AgentId, u64>,
+    last_seqs: HashMap<AgentId, u64>,
     bytes: u64,
 }
 
-impl Recent {
+impl TranscriptCache {
     pub fn keep(&mut self, agent: AgentId, transcript: Transcript) {
         self.take(&agent);
         self.bytes += transcript.footprint();
-        self.places.insert(agent.clone(), transcript.last_seq);
+        self.last_seqs.insert(agent.clone(), transcript.last_seq);
         self.transcripts.insert(transcript.last_seq, (agent, transcript));
-        while (self.bytes > MOST_BYTES || self.places.len() > MOST_AGENTS)
+        while (self.bytes > MOST_BYTES || self.last_seqs.len() > MOST_AGENTS)
             && let Some((oldest, _)) = self.transcripts.values().next()
         {
             self.take(&oldest.clone());
@@ -33,7 +33,7 @@ impl Recent {
     }
 
     pub fn take(&mut self, agent: &AgentId) -> Option<Transcript> {
-        let (_, transcript) = self.transcripts.remove(&self.places.remove(agent)?)?;
+        let (_, transcript) = self.transcripts.remove(&self.last_seqs.remove(agent)?)?;
         self.bytes -= transcript.footprint();
         Some(transcript)
     }
@@ -43,20 +43,20 @@ impl Recent {
 mod tests {
     use volery_store::Writer;
 
-    use super::super::transcript::Frame;
+    use super::super::transcript::TranscriptKey;
     use super::*;
 
     fn kept(sizes: &[u64]) -> Vec<bool> {
         let journal = Writer::open(":memory:".as_ref()).unwrap();
         let agent = |place: usize| AgentId::from(format!("a{place}").as_str());
-        let mut recent = Recent::default();
+        let mut cache = TranscriptCache::default();
         for (place, bytes) in sizes.iter().enumerate() {
-            let frame = Frame { digest: None, window: 1000 };
-            let mut transcript = Transcript::load(&agent(place), frame, &journal).unwrap();
+            let key = TranscriptKey { digest: None, window: 1000 };
+            let mut transcript = Transcript::load(&agent(place), key, &journal).unwrap();
             (transcript.last_seq, transcript.bytes) = (place as u64, *bytes);
-            recent.keep(agent(place), transcript);
+            cache.keep(agent(place), transcript);
         }
-        (0..sizes.len()).map(|place| recent.take(&agent(place)).is_some()).collect()
+        (0..sizes.len()).map(|place| cache.take(&agent(place)).is_some()).collect()
     }
 
     #[test]

@@ -4,7 +4,6 @@
 //! whatever has become of the pack's own folder since.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{fs, io};
 
 use sha2::{Digest, Sha256};
@@ -12,32 +11,30 @@ use volery_config::toolpacks::{Part, survey};
 use volery_project::{ProjectDir, hex};
 use volery_spec::Manifest;
 
-use super::Pack;
-
 pub(super) const GLUE_FILE: &str = ".volery-glue.mjs";
 const GLUE: &str = include_str!("glue.mjs");
 
-pub(super) fn shelf(dir: &ProjectDir) -> PathBuf {
+pub(super) fn folder(dir: &ProjectDir) -> PathBuf {
     dir.path().join("toolpacks")
 }
 
-/// Makes the copy unless it is there.
+/// The path of the pack's copy, which is made if it is missing or damaged.
 pub(super) fn copy(
     dir: &ProjectDir,
     source: &Path,
     manifest: &Manifest,
 ) -> Result<PathBuf, String> {
     let hash = Sha256::new().chain_update(GLUE).chain_update(format!("{:?}", manifest.digests));
-    let shelf = shelf(dir);
-    let target = shelf.join(format!("{}-{}", manifest.id, hex(&hash.finalize()[..12])));
+    let folder = folder(dir);
+    let target = folder.join(format!("{}-{}", manifest.id, hex(&hash.finalize()[..12])));
     if is_whole(&target, manifest) {
         return Ok(target);
     }
     // A power cut may have left it with empty files.
     let _ = fs::remove_dir_all(&target);
-    let failed = |error: io::Error| format!("cannot copy it to {}: {error}", shelf.display());
-    fs::create_dir_all(&shelf).map_err(failed)?;
-    let draft = tempfile::tempdir_in(&shelf).map_err(failed)?;
+    let failed = |error: io::Error| format!("cannot copy it to {}: {error}", folder.display());
+    fs::create_dir_all(&folder).map_err(failed)?;
+    let draft = tempfile::tempdir_in(&folder).map_err(failed)?;
     for (path, part) in survey(source)?.parts {
         let new = draft.path().join(&path);
         match part {
@@ -68,15 +65,4 @@ fn is_whole(copy: &Path, manifest: &Manifest) -> bool {
             found.digests.remove(GLUE_FILE);
             found.digests == manifest.digests
         })
-}
-
-/// For a host that is starting, when no call uses an older copy.
-pub(crate) fn discard_unused(dir: &ProjectDir, packs: &[Arc<Pack>]) {
-    for entry in fs::read_dir(shelf(dir)).into_iter().flatten().flatten() {
-        let path = entry.path();
-        let is_copy = path.join(GLUE_FILE).exists();
-        if is_copy && packs.iter().all(|pack| pack.code.as_ref() != Ok(&path)) {
-            let _ = fs::remove_dir_all(path);
-        }
-    }
 }

@@ -1,15 +1,15 @@
-//! What a call names, as far as rules can speak of it. These facts are journalled, so whoever
-//! gathers them keeps them small.
+//! The paths, host or commands that a call touches. They go into the journal, so whoever gathers them
+//! keeps them small.
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Targets {
-    /// No rule cared when the call was made, or there was too much to record.
+    /// No rule was about them when the call was made, or they were too large to record.
     #[default]
     Unknown,
-    Paths(Vec<Place>),
+    Paths(Vec<PathNames>),
     Host {
         name: String,
         port: u16,
@@ -30,15 +30,15 @@ impl Targets {
     }
 }
 
-/// One file or folder by each of its names: on the host, under an alias, and, with no leading `/`,
-/// within the workspace.
+/// One file or folder by each of its names: its real path, its path under an alias, and, with no
+/// leading `/`, its path within the workspace.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Place(pub Vec<String>);
+pub struct PathNames(pub Vec<String>);
 
 /// What a shell would do with a command line.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CommandLine {
-    pub commands: Vec<Words>,
+    pub commands: Vec<CommandWords>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub redirects: Vec<Redirect>,
     /// It may run commands that are not listed.
@@ -49,27 +49,27 @@ pub struct CommandLine {
     pub indirect: bool,
     /// Text that an indirect line might run as commands, such as the value in `PAGER='git push'`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub mentioned: Vec<Words>,
-    /// The line itself, where a person may allow it for a chat.
+    pub mentioned: Vec<CommandWords>,
+    /// The line itself. It is recorded only in a chat, where a person may allow that exact line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
 }
 
 impl CommandLine {
-    /// Whether its commands tell all that it does.
+    /// Whether the listed commands are all that it does.
     pub(super) fn is_plain(&self) -> bool {
         !self.unsure && !self.indirect && !self.commands.is_empty()
     }
 }
 
 /// A program and its arguments, unquoted. `None` stands for any number of unknown words.
-pub type Words = Vec<Option<String>>;
+pub type CommandWords = Vec<Option<String>>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Redirect {
-    Reads(Place),
-    Writes(Place),
+    Reads(PathNames),
+    Writes(PathNames),
     /// Its file is not known before it runs, or is one that the file tools would refuse.
     Elsewhere,
 }
