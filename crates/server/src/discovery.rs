@@ -15,7 +15,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use volery_project::Home;
 
 use crate::controller::Controllers;
-use crate::{Bridging, Project, ProjectRegistry, Scheduling, supervisor};
+use crate::{Bridging, ProjectHandle, ProjectRegistry, Scheduling, supervisor};
 
 /// The longest that start-up waits for projects whose hosts are slow to answer.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -134,7 +134,7 @@ impl ProjectScanner {
             ));
         }
         if let Ok(Some(dir)) = registry.home().find(name) {
-            let project = Arc::new(Project::new(dir));
+            let project = Arc::new(ProjectHandle::new(dir));
             registry.insert(project.clone());
             let controllers = self.controllers.clone();
             self.supervisors.spawn(supervisor::supervise(project, registry.clone(), controllers));

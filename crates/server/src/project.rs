@@ -16,7 +16,7 @@ const DELTA_BACKLOG: usize = 1024;
 static READERS: Semaphore = Semaphore::const_new(16);
 
 /// A project that the server knows. It reads the journal, sends commands and announces changes.
-pub struct Project {
+pub struct ProjectHandle {
     dir: ProjectDir,
     /// Distinguishes this journal from that of a later run under the same name.
     identity: Option<JournalIdentity>,
@@ -62,7 +62,7 @@ fn identity(dir: &ProjectDir) -> Option<JournalIdentity> {
     dir.journal().metadata().ok().map(|file| (file.ino(), file.created().ok()))
 }
 
-impl Project {
+impl ProjectHandle {
     pub(crate) fn new(dir: ProjectDir) -> Self {
         Self {
             identity: identity(&dir),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use volery_project::Home;
 
-use crate::{Code, Problem, Project};
+use crate::{Code, Problem, ProjectHandle};
 
 /// Whether the server runs agents.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ pub struct ProjectRegistry {
     home: Home,
     scheduling: Scheduling,
     pub(crate) bridging: Bridging,
-    projects: watch::Sender<BTreeMap<String, Arc<Project>>>,
+    projects: watch::Sender<BTreeMap<String, Arc<ProjectHandle>>>,
     /// Marked whenever anything about any project changes.
     changes: watch::Sender<()>,
     closing: watch::Sender<bool>,
@@ -57,11 +57,11 @@ impl ProjectRegistry {
     }
 
     /// The projects, sorted by name.
-    pub fn projects(&self) -> Vec<Arc<Project>> {
+    pub fn projects(&self) -> Vec<Arc<ProjectHandle>> {
         self.projects.borrow().values().cloned().collect()
     }
 
-    pub fn project(&self, name: &str) -> Result<Arc<Project>, Problem> {
+    pub fn project(&self, name: &str) -> Result<Arc<ProjectHandle>, Problem> {
         self.projects.borrow().get(name).cloned().ok_or_else(|| {
             let name = volery_spec::text::one_line(name, 80);
             Problem::new(Code::NotFound, format!("there is no project `{name}`"))
@@ -83,7 +83,7 @@ impl ProjectRegistry {
         async move { drop(closing.wait_for(|is_closing| *is_closing).await) }
     }
 
-    pub(crate) fn insert(&self, project: Arc<Project>) {
+    pub(crate) fn insert(&self, project: Arc<ProjectHandle>) {
         self.projects.send_modify(|projects| drop(projects.insert(project.name().into(), project)));
         self.mark_changed();
     }

@@ -12,7 +12,7 @@ use volery_runtime::Client;
 
 use crate::controller::Controllers;
 use crate::{
-    Bridging, Hosting, HostingState, Project, ProjectRegistry, Scheduling, bridge, disk_space,
+    Bridging, Hosting, HostingState, ProjectHandle, ProjectRegistry, Scheduling, bridge, disk_space,
 };
 
 /// How long to ignore file events, since the server's own attempt to read a journal causes some.
@@ -21,7 +21,7 @@ const ECHO_TIME: Duration = Duration::from_millis(200);
 const RECOVERY_TIME: Duration = Duration::from_secs(600);
 
 struct ProjectSupervisor {
-    project: Arc<Project>,
+    project: Arc<ProjectHandle>,
     registry: Arc<ProjectRegistry>,
     controllers: Arc<Controllers>,
     /// Notified when the project has a new configuration or a new host.
@@ -43,7 +43,7 @@ struct HostFailure {
 /// Returns once the registry has closed or the project is gone, and the server has stopped hosting
 /// it.
 pub(crate) async fn supervise(
-    project: Arc<Project>,
+    project: Arc<ProjectHandle>,
     registry: Arc<ProjectRegistry>,
     controllers: Arc<Controllers>,
 ) {

@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::agenda::{PlanVerb, ScheduleVerb};
 use crate::chat::ChatArgs;
 use crate::configure::ConfigVerb;
-use crate::inspect::{StatusArgs, TailArgs};
+use crate::inspect::{StatusFlags, TailArgs};
 use crate::kb::KbVerb;
 use crate::mcp::McpVerb;
 use crate::run::RunArgs;
@@ -95,7 +95,7 @@ pub enum Verb {
     #[command(subcommand)]
     Config(ConfigVerb),
     /// Show what each agent is doing and has spent, or list the projects
-    Status(StatusArgs),
+    Status(StatusFlags),
     /// List the messages between agents, and to and from you
     Messages(TailArgs),
     /// List the activations: each stretch of an agent's work

@@ -18,7 +18,7 @@ const PAGE: u64 = 1000;
 const NEARLY_FULL: u64 = 4 << 20;
 
 #[derive(Debug, Args)]
-pub struct StatusArgs {
+pub struct StatusFlags {
     /// The project's name, in place of --project
     #[arg(conflicts_with = "project")]
     pub name: Option<String>,
@@ -142,7 +142,7 @@ pub async fn history(context: &Context, agent: &str, args: TailArgs) -> Result<(
     Ok(())
 }
 
-pub async fn status(context: &Context, args: StatusArgs) -> Result<Exit, Failure> {
+pub async fn status(context: &Context, args: StatusFlags) -> Result<Exit, Failure> {
     let home = context.home()?;
     let chosen = match args.name.as_ref().or(context.name.as_ref()) {
         _ if args.all => None,

@@ -24,12 +24,12 @@ pub enum McpVerb {
     Config,
 }
 
-struct McpServer {
+struct TaskServer {
     context: Context,
 }
 
 pub async fn serve(context: Context) -> Result<(), Failure> {
-    match (McpServer { context }).serve(rmcp::transport::stdio()).await {
+    match (TaskServer { context }).serve(rmcp::transport::stdio()).await {
         Ok(running) => Ok(running.waiting().await.map(drop).map_err(std::io::Error::other)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Failure::usage(format!(
@@ -52,7 +52,7 @@ pub fn config(context: &Context) -> Result<(), Failure> {
     Ok(())
 }
 
-impl McpServer {
+impl TaskServer {
     fn offer(&self) -> Result<Offer, Failure> {
         Ok(match self.context.agent_token()? {
             Some(own) => Offer::to_agent(&own.dir, &own.identity)?,
@@ -81,7 +81,7 @@ impl McpServer {
     }
 }
 
-impl ServerHandler for McpServer {
+impl ServerHandler for TaskServer {
     fn get_info(&self) -> ServerConfig {
         let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("volery", env!("CARGO_PKG_VERSION")));

@@ -66,13 +66,13 @@ pub enum ApprovalsVerb {
 }
 
 /// The result of a command, as JSON and as text.
-pub struct Outcome {
+pub struct CommandResult {
     json: serde_json::Value,
     /// What was done, and what has to happen next.
     pub words: String,
 }
 
-impl Outcome {
+impl CommandResult {
     fn print(self, context: &Context) -> Result<(), Failure> {
         Ok(context.output.one(&self.json, |_| self.words.clone())?)
     }
@@ -115,7 +115,7 @@ pub async fn commit(
     context: &Context,
     command: Command,
     shown: Option<Shown>,
-) -> Result<Outcome, Failure> {
+) -> Result<CommandResult, Failure> {
     let dir = context.project()?;
     let service = volery_runtime::for_user(&dir);
     let committed = match shown {
@@ -130,7 +130,7 @@ pub async fn commit(
         "outlook": host_status.outlook,
         "hosted": host_status.hosted,
     });
-    Ok(Outcome { json, words })
+    Ok(CommandResult { json, words })
 }
 
 fn done(command: &Command, committed: &Committed) -> String {

@@ -15,7 +15,7 @@ export function signIn() {
 }
 
 /** What the API says of a request that it refused. */
-export class Refusal extends Error {
+export class ApiError extends Error {
   /** @param {{code: string, message: string, remedy: string}} problem */
   constructor(problem) {
     super(problem.message);
@@ -37,15 +37,15 @@ export async function request(method, url, body, key) {
   if (!(body instanceof Blob)) headers.set("content-type", "application/json");
   const response = await fetch(url, { method, headers, body: body instanceof Blob ? body : JSON.stringify(body) });
   const answer = response.status === 204 ? null : await response.json();
-  if (!response.ok) throw new Refusal(answer.error);
+  if (!response.ok) throw new ApiError(answer.error);
   return answer;
 }
 
 /** @param {unknown} error */
-export function complain(error) {
+export function showError(error) {
   const toast = document.createElement("button");
-  toast.className = error instanceof Refusal ? "toast" : "toast unanswered";
-  toast.textContent = error instanceof Refusal
+  toast.className = error instanceof ApiError ? "toast" : "toast unanswered";
+  toast.textContent = error instanceof ApiError
     ? `${error.message}\n${error.problem.remedy}`
     : "The server did not answer. What you typed is kept, so try again.";
   toast.onclick = () => toast.remove();

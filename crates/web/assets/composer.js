@@ -1,7 +1,7 @@
 // Writing to agents: the choice of an addressee, and a chat's keys and attachments.
 /// <reference lib="dom" />
 
-import { complain, request } from "./api.js";
+import { request, showError } from "./api.js";
 
 /** The attachments of the next message, each with its upload's id once it has one. @type {Map<HTMLElement, unknown>} */
 const attached = new Map();
@@ -33,7 +33,7 @@ async function attach(form, file) {
     chip.ariaBusy = null;
   } catch (error) {
     attached.delete(chip);
-    complain(error);
+    showError(error);
   }
   showAttached(form);
 }

@@ -1,9 +1,9 @@
 // The config editor. An edit's base revision changes only when it is saved, or its author says so.
 /// <reference lib="dom" />
 
-import { complain, Refusal, request } from "./api.js";
+import { ApiError, request, showError } from "./api.js";
 import { refresh } from "./live.js";
-import { difference, element, Sheet } from "./sheet.js";
+import { CodeArea, difference, element } from "./code-area.js";
 
 /** @typedef {{severity: string, file?: string, line?: number, column?: number, message: string, help?: string}} Diagnostic */
 /** A file as it is on disk. One that is not there has no revision. @typedef {{content: string, revision?: string}} Stored */
@@ -12,10 +12,11 @@ import { difference, element, Sheet } from "./sheet.js";
 const encoded = (path) => path.split("/").map(encodeURIComponent).join("/");
 
 /** @param {unknown} error */
-const codeOf = (error) => error instanceof Refusal ? error.problem.code : undefined;
+const codeOf = (error) => error instanceof ApiError ? error.problem.code : undefined;
 
 /** Renders a message, with its `quoted` parts as code. @param {string} text */
-const worded = (text) => text.split(/`([^`]*)`/).map((part, place) => place % 2 ? element("code", "", part) : part);
+const withCodeSpans = (text) =>
+  text.split(/`([^`]*)`/).map((part, place) => place % 2 ? element("code", "", part) : part);
 
 class Editor {
   /** The version on disk that the open conflict is with. @type {Stored | undefined} */
@@ -26,7 +27,7 @@ class Editor {
     this.form = form;
     this.pages = `${form.dataset.base}/config`;
     this.base = form.dataset.revision;
-    this.sheet = new Sheet(this.part("textarea"), this.part(".lines"));
+    this.area = new CodeArea(this.part("textarea"), this.part(".lines"));
   }
 
   /** @param {string} selector @returns {any} */
@@ -44,8 +45,8 @@ class Editor {
   }
 
   draw() {
-    this.sheet.draw();
-    this.part("#unsaved").hidden = !this.sheet.isEdited;
+    this.area.draw();
+    this.part("#unsaved").hidden = !this.area.isEdited;
   }
 
   /** Runs one request's work at a time. @param {() => Promise<void>} work */
@@ -53,23 +54,23 @@ class Editor {
     if (this.form.ariaBusy) return;
     this.form.ariaBusy = "true";
     document.getElementById("toasts")?.replaceChildren();
-    await work().catch(complain);
+    await work().catch(showError);
     this.form.ariaBusy = null;
   }
 
-  /** @param {string} mood @param {string} headline @param {string} more @param {Diagnostic[]} diagnostics */
-  tell(mood, headline, more, diagnostics = []) {
-    const moods = new Map();
+  /** @param {string} colour @param {string} headline @param {string} more @param {Diagnostic[]} diagnostics */
+  showFindings(colour, headline, more, diagnostics = []) {
+    const colours = new Map();
     const rows = diagnostics.map(({ severity, file, line, column, message, help }) => {
-      const ownMood = severity === "error" ? "bad" : "needs-you";
+      const ownColour = severity === "error" ? "bad" : "needs-you";
       const where = this.locate(file, line, column);
-      if (where.matches("button") && moods.get(line) !== "bad") moods.set(line, ownMood);
-      const advice = element("span", "muted", ...worded(help ?? ""));
-      return element("div", `finding ${ownMood}`, where, element("p", "", ...worded(message), "\n", advice));
+      if (where.matches("button") && colours.get(line) !== "bad") colours.set(line, ownColour);
+      const advice = element("span", "muted", ...withCodeSpans(help ?? ""));
+      return element("div", `finding ${ownColour}`, where, element("p", "", ...withCodeSpans(message), "\n", advice));
     });
-    const notice = element("p", `notice ${mood}`, element("strong", "", headline), " ", ...worded(more));
+    const notice = element("p", `notice ${colour}`, element("strong", "", headline), " ", ...withCodeSpans(more));
     this.part("#findings").replaceChildren(notice, ...rows);
-    this.sheet.mark(moods);
+    this.area.mark(colours);
   }
 
   /** Makes a button that goes to a diagnostic's line, or a link to its file. @param {string} [file] @param {number} [line] @param {number} [column] */
@@ -78,7 +79,7 @@ class Editor {
     const path = [this.path, ...listed].filter((path) => `/${file}`.endsWith(`/${path}`))
       .sort((one, other) => other.length - one.length)[0];
     if (path === this.path && line) {
-      const onclick = () => this.sheet.goTo(line, column ?? 1);
+      const onclick = () => this.area.goTo(line, column ?? 1);
       return Object.assign(element("button", "", `Line ${line}`), { type: "button", onclick });
     }
     const words = [path ?? file ?? "Project", line].filter(Boolean).join(":");
@@ -88,15 +89,15 @@ class Editor {
 
   /** @param {string} [refused] The headline, after a save that was refused. */
   async validate(refused) {
-    const draft = { path: this.path, content: this.sheet.field.value };
+    const draft = { path: this.path, content: this.area.field.value };
     const { valid, diagnostics } = await request("POST", `/api${this.pages}/validate`, draft);
-    if (valid && !refused) this.tell("good", "Valid.", "The whole project loads with this text.", diagnostics);
-    else this.tell("bad", refused ?? "Not valid.", "The previous configuration still applies.", diagnostics);
+    if (valid && !refused) this.showFindings("good", "Valid.", "The whole project loads with this text.", diagnostics);
+    else this.showFindings("bad", refused ?? "Not valid.", "The previous configuration still applies.", diagnostics);
   }
 
   /** @param {string | undefined} base */
   async save(base) {
-    const content = this.sheet.field.value;
+    const content = this.area.field.value;
     let saved;
     try {
       saved = await request("PUT", this.url, { content, base_revision: base });
@@ -107,9 +108,9 @@ class Editor {
     }
     this.rebase({ content, revision: saved.revision });
     const next = saved.needs_resume ? " Press Resume to continue the work that a limit paused." : "";
-    if (saved.applied) this.tell("good", "Saved.", `The change is in force.${next}`, saved.notices);
-    else this.tell("needs-you", "Saved, but not applied:", saved.held_because, saved.notices);
-    if (!this.form.dataset.path && !this.sheet.isEdited) location.assign(`${this.pages}/${encoded(this.path)}`);
+    if (saved.applied) this.showFindings("good", "Saved.", `The change is in force.${next}`, saved.notices);
+    else this.showFindings("needs-you", "Saved, but not applied:", saved.held_because, saved.notices);
+    if (!this.form.dataset.path && !this.area.isEdited) location.assign(`${this.pages}/${encoded(this.path)}`);
     else refresh();
   }
 
@@ -118,11 +119,11 @@ class Editor {
     try {
       await request("DELETE", this.url, { base_revision: this.base });
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      this.tell("bad", "Not deleted:", error.message);
+      if (!(error instanceof ApiError)) throw error;
+      this.showFindings("bad", "Not deleted:", error.message);
       return void refresh();
     }
-    this.sheet.field.defaultValue = this.sheet.field.value;
+    this.area.field.defaultValue = this.area.field.value;
     location.assign(this.pages);
   }
 
@@ -133,7 +134,7 @@ class Editor {
 
   /** Makes this the version that the edit is based on. @param {Stored} stored */
   rebase({ content, revision }) {
-    const field = this.sheet.field;
+    const field = this.area.field;
     const typed = field.value;
     field.defaultValue = content;
     if (field.value !== typed) field.value = typed;
@@ -144,10 +145,10 @@ class Editor {
 
   /** @param {Stored} stored */
   load(stored) {
-    this.sheet.field.value = stored.content;
+    this.area.field.value = stored.content;
     this.rebase(stored);
     this.part("#findings").replaceChildren();
-    this.sheet.mark(new Map());
+    this.area.mark(new Map());
   }
 
   /** @param {Stored} theirs */
@@ -155,7 +156,7 @@ class Editor {
     this.theirs = theirs;
     const what = theirs.revision ? "This is what changed." : "It has been deleted.";
     this.part("#conflict .notice span").textContent = `${what} Your text is below, and has not been saved.`;
-    this.part("#conflict code").replaceChildren(...difference(this.sheet.field.defaultValue, theirs.content));
+    this.part("#conflict code").replaceChildren(...difference(this.area.field.defaultValue, theirs.content));
     this.part("#conflict").hidden = false;
     this.part("#findings").replaceChildren();
   }
@@ -167,7 +168,7 @@ class Editor {
     const stored = await this.stored();
     // The page, or this answer, may be older than a save of our own.
     if (this.form.ariaBusy || this.base !== base || stored.revision === base) return;
-    if (this.sheet.isEdited) this.showConflict(stored);
+    if (this.area.isEdited) this.showConflict(stored);
     else this.load(stored);
   }
 }
@@ -196,14 +197,14 @@ export function handleEditor() {
   });
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (!editor.sheet.field.readOnly) editor.run(() => editor.save(editor.base));
+    if (!editor.area.field.readOnly) editor.run(() => editor.save(editor.base));
   });
   document.addEventListener("keydown", (event) => {
     if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     form.requestSubmit();
   });
-  document.addEventListener("volery:after", () => editor.follow().catch(complain));
+  document.addEventListener("volery:after", () => editor.follow().catch(showError));
   addEventListener("focus", refresh);
-  addEventListener("beforeunload", (event) => editor.sheet.isEdited && event.preventDefault());
+  addEventListener("beforeunload", (event) => editor.area.isEdited && event.preventDefault());
 }

@@ -5,7 +5,7 @@
 // left out, and a checkbox is a boolean. The form then gets a `volery:sent` event with the answer.
 /// <reference lib="dom" />
 
-import { complain, Refusal, request } from "./api.js";
+import { ApiError, request, showError } from "./api.js";
 
 /** The last try of each form that got no answer. @type {WeakMap<HTMLFormElement, {sent: string, key: string}>} */
 const unanswered = new WeakMap();
@@ -26,7 +26,7 @@ function valueOf(field) {
       try {
         return JSON.parse(field.value);
       } catch (error) {
-        throw new Refusal({ code: "invalid_input", message: `${field.name} is not JSON.`, remedy: String(error) });
+        throw new ApiError({ code: "invalid_input", message: `${field.name} is not JSON.`, remedy: String(error) });
       }
     default:
       return field.value;
@@ -64,7 +64,7 @@ export function handleForms() {
     const question = data(form, "confirm");
     if (form.ariaBusy || (question && !confirm(question))) return;
     form.ariaBusy = "true";
-    send(form, event.submitter).catch(complain).finally(() => form.ariaBusy = null);
+    send(form, event.submitter).catch(showError).finally(() => form.ariaBusy = null);
   });
   // The second click of a double click could land on the next approval, which has slid into place.
   document.addEventListener("click", (event) => {

@@ -3,7 +3,7 @@
 /// <reference lib="dom" />
 
 import { morph } from "./morph.js";
-import { wordTimes } from "./times.js";
+import { formatTimes } from "./times.js";
 
 /** The pause between updates, since a busy project commits faster than anyone can read. */
 const PAUSE_MS = 150;
@@ -39,7 +39,7 @@ export async function refresh() {
       // unsent text.
       if (!fresh.getElementById("connection")) return show("offline");
       if (!response.ok && hasTyping()) continue;
-      wordTimes(fresh);
+      formatTimes(fresh);
       announce("before");
       document.title = fresh.title;
       morph(document.body, fresh.body);

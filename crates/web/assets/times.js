@@ -28,7 +28,7 @@ function relative(at) {
 }
 
 /** @param {ParentNode} root */
-export function wordTimes(root) {
+export function formatTimes(root) {
   for (const time of root.querySelectorAll("time")) {
     const at = new Date(time.dateTime);
     if (Number.isNaN(at.getTime())) continue;
@@ -39,6 +39,6 @@ export function wordTimes(root) {
 }
 
 export function keepTimes() {
-  wordTimes(document);
-  setInterval(() => document.hidden || wordTimes(document), TICK_MS);
+  formatTimes(document);
+  setInterval(() => document.hidden || formatTimes(document), TICK_MS);
 }

@@ -1,7 +1,7 @@
 // Loads the diffs on a task's or a team's page, and says what a clean-up kept.
 /// <reference lib="dom" />
 
-import { complain, Refusal } from "./api.js";
+import { ApiError, showError } from "./api.js";
 import { morph } from "./morph.js";
 
 /** Each diff costs several runs of Git. */
@@ -44,18 +44,18 @@ async function loadStale() {
 }
 
 /** @param {Event} event */
-function tellOfSweep(event) {
+function reportCleanup(event) {
   const list = event.target instanceof HTMLElement && event.target.getAttribute("data-sweep");
   if (!list) return;
   /** @type {{kept: {id: string, error: {message: string}}[], teams_removed: string[]}} */
   const { kept, teams_removed } = /** @type {CustomEvent} */ (event).detail;
   if (teams_removed.length) return location.assign(list);
   const remedy = kept.map(({ id, error }) => `${id}: ${error.message}`).join("\n");
-  if (remedy) complain(new Refusal({ code: "invalid_state", message: "Some tasks were kept.", remedy }));
+  if (remedy) showError(new ApiError({ code: "invalid_state", message: "Some tasks were kept.", remedy }));
 }
 
 export function handleWork() {
   document.addEventListener("volery:after", loadStale);
-  document.addEventListener("volery:sent", tellOfSweep);
+  document.addEventListener("volery:sent", reportCleanup);
   loadStale();
 }

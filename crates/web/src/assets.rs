@@ -11,6 +11,7 @@ macro_rules! embedded {
 pub(crate) const FILES: &[(&str, &str)] = embedded![
     "api.js",
     "base.css",
+    "code-area.js",
     "composer.js",
     "editor.css",
     "editor.js",
@@ -22,7 +23,6 @@ pub(crate) const FILES: &[(&str, &str)] = embedded![
     "main.js",
     "morph.js",
     "overview.css",
-    "sheet.js",
     "theme.js",
     "times.js",
     "toolpacks.js",

@@ -151,7 +151,7 @@ fn form(context: &PageContext, document: Option<&Document>) -> Markup {
                     }
                 }
                 #findings .stack role="status" {}
-                .sheet {
+                .code-area {
                     .lines aria-hidden="true" {}
                     // An HTML parser drops the first line break of a textarea, so an extra one
                     // protects the file's own.

@@ -1,7 +1,7 @@
 //! Reads a project for a page, so that all of the page shows one state of the journal.
 
 use volery_project::{StatusView, View};
-use volery_server::{HostingState, Problem, Project, ProjectRegistry};
+use volery_server::{HostingState, Problem, ProjectHandle, ProjectRegistry};
 
 use crate::widgets::segment;
 
@@ -17,7 +17,7 @@ pub struct PageContext<'a> {
 }
 
 pub(crate) async fn read_project<T: Send + 'static>(
-    project: &Project,
+    project: &ProjectHandle,
     read: impl FnOnce(&PageContext) -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     let (hosting_state, base) =

@@ -7,7 +7,7 @@ use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::request::Parts;
 use maud::{Markup, html};
 use volery_core::Status;
-use volery_server::{Problem, Project, ProjectRegistry};
+use volery_server::{Problem, ProjectHandle, ProjectRegistry};
 
 use crate::context::{PageContext, read_project};
 use crate::document::{ErrorPage, Page, document};
@@ -18,7 +18,7 @@ use crate::tabs::{ProjectTab, TABS};
 use crate::widgets::Colour;
 
 /// The project that the path's `{project}` names.
-pub struct PathProject(pub Arc<Project>);
+pub struct PathProject(pub Arc<ProjectHandle>);
 
 impl FromRequestParts<Arc<ProjectRegistry>> for PathProject {
     type Rejection = ErrorPage;

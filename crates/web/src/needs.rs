@@ -14,7 +14,7 @@ pub(crate) const OBJECTIVE_CHARS: usize = 60;
 /// How many events to look through for what followed a limit.
 const RECENT: u64 = 50;
 
-pub(crate) struct Need {
+pub(crate) struct NeedItem {
     pub colour: Colour,
     pub title: String,
     pub detail: String,
@@ -22,8 +22,8 @@ pub(crate) struct Need {
     pub href: String,
 }
 
-fn need(colour: Colour, title: impl Into<String>, detail: &str, href: String) -> Need {
-    Need { colour, title: title.into(), detail: one_line(detail, DETAIL_CHARS), href }
+fn need(colour: Colour, title: impl Into<String>, detail: &str, href: String) -> NeedItem {
+    NeedItem { colour, title: title.into(), detail: one_line(detail, DETAIL_CHARS), href }
 }
 
 pub(crate) fn stuck_tasks(status: &StatusView) -> usize {
@@ -44,7 +44,7 @@ fn at_limit(
     title: String,
     message: &str,
     href: String,
-) -> Result<Need, Problem> {
+) -> Result<NeedItem, Problem> {
     use EventKind::{Configured, LimitReached, ModelRequested, Resumed};
     let recent = context.view.records(Window::Last(RECENT))?;
     let steps = recent.iter().rev().map(|record| &record.kind);
@@ -66,11 +66,11 @@ fn at_limit(
             format!("{message} Press Resume to continue. If the limit is a budget, raise it first.")
         }
     };
-    Ok(Need { colour: Colour::NeedsYou, title, detail, href })
+    Ok(NeedItem { colour: Colour::NeedsYou, title, detail, href })
 }
 
 /// All of a project's approvals as one need, for where there is no room for their cards.
-pub(crate) fn approvals(context: &PageContext) -> Option<Need> {
+pub(crate) fn approvals(context: &PageContext) -> Option<NeedItem> {
     let open = &context.status.approvals;
     let asks: Vec<String> = open.iter().take(3).map(crate::approvals::request).collect();
     let (title, href) = (counted(open.len(), "approval"), context.base.to_owned());
@@ -78,7 +78,7 @@ pub(crate) fn approvals(context: &PageContext) -> Option<Need> {
 }
 
 /// Every need other than approvals.
-pub(crate) fn others(context: &PageContext) -> Result<Vec<Need>, Problem> {
+pub(crate) fn others(context: &PageContext) -> Result<Vec<NeedItem>, Problem> {
     let (status, mut needs) = (context.status, Vec::new());
     let at = |path: &str| format!("{}{path}", context.base);
     let is_over = matches!(status.status, Status::Completed | Status::Stopped);
@@ -135,8 +135,8 @@ pub(crate) fn others(context: &PageContext) -> Result<Vec<Need>, Problem> {
     Ok(needs)
 }
 
-pub(crate) fn list(needs: &[Need], most: usize) -> Markup {
-    let rows = |needs: &[Need]| {
+pub(crate) fn list(needs: &[NeedItem], most: usize) -> Markup {
+    let rows = |needs: &[NeedItem]| {
         html! {
             @for need in needs {
                 a.need.(need.colour.class()) href=(need.href) {

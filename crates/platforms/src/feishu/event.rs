@@ -12,7 +12,7 @@ use crate::InboundMessage;
 const MAX_ID_CHARS: usize = 200;
 
 #[derive(Deserialize)]
-struct Received {
+struct MessageEvent {
     sender: Sender,
     message: Message,
 }
@@ -46,7 +46,7 @@ pub(super) fn read(
     if envelope["header"]["event_type"] != "im.message.receive_v1" {
         return Ok(None);
     }
-    let Received { sender, message } = Received::deserialize(&envelope["event"])?;
+    let MessageEvent { sender, message } = MessageEvent::deserialize(&envelope["event"])?;
     let ids = sender.sender_id.unwrap_or_default();
     let known = [&ids.open_id, &ids.user_id, &ids.union_id].into_iter().flatten();
     let known: Vec<_> = known.filter(|id| !id.is_empty()).cloned().collect();

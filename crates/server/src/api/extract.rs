@@ -23,7 +23,7 @@ use volery_spec::text::one_line;
 
 use super::schema::{media, request_schema};
 use crate::threads::{blocking, detached};
-use crate::{Code, Problem, Project, ProjectRegistry, Scheduling};
+use crate::{Code, Problem, ProjectHandle, ProjectRegistry, Scheduling};
 
 const JSON_MIB: usize = 4;
 const UPLOAD_MIB: usize = 32;
@@ -35,7 +35,7 @@ pub(super) type ApiResult<T> = Result<Json<T>, Problem>;
 
 /// The project that the path names.
 pub(super) struct ProjectScope {
-    pub project: Arc<Project>,
+    pub project: Arc<ProjectHandle>,
     pub registry: Arc<ProjectRegistry>,
 }
 

@@ -18,7 +18,7 @@ use super::extract::{ApiResult, Body, ProjectScope};
 use super::paging::List;
 use crate::setup::{self, ConfigOutcome};
 use crate::threads::detached;
-use crate::{Code, Hosting, Problem, Project, ProjectRegistry};
+use crate::{Code, Hosting, Problem, ProjectHandle, ProjectRegistry};
 
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
@@ -74,7 +74,7 @@ struct ProjectReport {
     report: Option<String>,
 }
 
-async fn summary(project: &Project) -> Result<Summary, Problem> {
+async fn summary(project: &ProjectHandle) -> Result<Summary, Problem> {
     let hosting_state = project.hosting_state();
     let read = project.read(move |view| {
         let status = view.status(hosting_state.is_hosted())?;

@@ -94,7 +94,8 @@ struct ListedMessage {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Context {
+#[schemars(rename = "Context")]
+struct ActivationContext {
     activation: ActivationView,
     /// The summary that had replaced the earlier conversation when the activation began.
     summary: Option<HistoryEntry>,
@@ -263,7 +264,7 @@ async fn context(
     scope: ProjectScope,
     PathId(id): PathId<u64>,
     Paged(cursor, _): Paged,
-) -> ApiResult<Context> {
+) -> ApiResult<ActivationContext> {
     scope
         .read(move |view| {
             let found = view.activations(only(id))?.pop().zip(view.activation_span(id)?);
@@ -274,7 +275,7 @@ async fn context(
             let summary = view.summary_before(&agent, *span.start())?;
             let entries =
                 entries(view, &agent, first_after(summary.as_ref())..=*span.end(), cursor)?;
-            Ok(Context { activation, summary, entries })
+            Ok(ActivationContext { activation, summary, entries })
         })
         .await
 }

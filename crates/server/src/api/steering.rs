@@ -14,7 +14,7 @@ use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;
 use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, ProjectScope};
-use crate::{Code, Hosting, Problem, Project, ProjectRegistry, setup};
+use crate::{Code, Hosting, Problem, ProjectHandle, ProjectRegistry, setup};
 
 const DISCOVERY_TIME: Duration = Duration::from_secs(30);
 
@@ -144,8 +144,8 @@ impl Message {
 pub(super) async fn wait_until_served(
     registry: &ProjectRegistry,
     name: &str,
-    old: Option<&Arc<Project>>,
-) -> Result<Arc<Project>, Problem> {
+    old: Option<&Arc<ProjectHandle>>,
+) -> Result<Arc<ProjectHandle>, Problem> {
     let mut changes = registry.changes();
     loop {
         if let Ok(project) = registry.project(name)

@@ -15,7 +15,7 @@ use serde_json::json;
 use volery_project::{EventView, Window};
 
 use super::extract::{ProjectScope, Query};
-use crate::{Code, Problem, Project, ProjectRegistry};
+use crate::{Code, Problem, ProjectHandle, ProjectRegistry};
 
 /// How many events are read at a time, and how many a stream without a cursor starts with.
 const BATCH: u64 = 200;
@@ -76,7 +76,7 @@ pub(super) async fn events(
 }
 
 /// Waits for events after `cursor`. `None` if the journal cannot be read.
-async fn next_batch(project: &Project, cursor: u64) -> Option<Vec<EventView>> {
+async fn next_batch(project: &ProjectHandle, cursor: u64) -> Option<Vec<EventView>> {
     let mut changes = project.changes();
     loop {
         let read =
@@ -115,7 +115,7 @@ fn ticks<T: Send + Sync>(
     })
 }
 
-fn deltas(project: Option<&Arc<Project>>) -> impl Stream<Item = Event> + use<> {
+fn deltas(project: Option<&Arc<ProjectHandle>>) -> impl Stream<Item = Event> + use<> {
     use tokio::sync::broadcast::error::RecvError;
     stream::unfold(project.map(|project| project.deltas()), |deltas| async move {
         let mut deltas = deltas?;

@@ -36,11 +36,11 @@ use volery_project::{Command, Created, Error, trust};
 use volery_spec as spec;
 
 use self::health::{BridgeHealth, Component};
-use crate::{Project, ProjectRegistry};
+use crate::{ProjectHandle, ProjectRegistry};
 
 /// The connection between one project and one entry of its `platforms`.
 struct Bridge {
-    project: Arc<Project>,
+    project: Arc<ProjectHandle>,
     registry: Arc<ProjectRegistry>,
     settings: spec::Platform,
     health: BridgeHealth,
@@ -48,7 +48,7 @@ struct Bridge {
 
 /// Keeps a bridge up for each enabled platform of the pinned configuration. It never returns.
 pub(crate) async fn keep(
-    project: &Arc<Project>,
+    project: &Arc<ProjectHandle>,
     registry: &Arc<ProjectRegistry>,
     reconfigured: &Notify,
 ) {
@@ -103,7 +103,7 @@ pub(crate) async fn keep(
 }
 
 /// Takes the lock that lets only one process bridge a project. That process need not be the host.
-async fn lock_bridge(project: &Project, on_wait: impl FnOnce()) -> io::Result<File> {
+async fn lock_bridge(project: &ProjectHandle, on_wait: impl FnOnce()) -> io::Result<File> {
     let path = project.dir().path().join("bridge.lock");
     let file = File::options().create(true).append(true).open(path)?;
     match file.try_lock() {

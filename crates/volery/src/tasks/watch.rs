@@ -107,11 +107,11 @@ async fn wait_and_prompt(
                 prompt.ask(approval);
             }
         }
-        let mut news = std::pin::pin!(waiter.news());
+        let mut next_change = std::pin::pin!(waiter.news());
         loop {
             let is_animated = progress.is_animated() && !prompt.is_open();
             tokio::select! {
-                news = &mut news => break news?,
+                next_change = &mut next_change => break next_change?,
                 () = tokio::time::sleep(FRAME_TIME), if is_animated => progress.catch_up(view)?,
                 answer = prompt.answer() => {
                     if let Some((id, verdict)) = answer {

@@ -4,7 +4,7 @@ use ratatui::text::Line;
 use volery_spec::TeamId;
 
 use super::model::{
-    Indicator, KeyBinding, ListKind, ProjectSummary, Row, RowId, RowKey, Tab, UiCommand,
+    Indicator, KeyBinding, ProjectSummary, Row, RowId, RowKey, RowKind, Tab, UiCommand,
 };
 use super::stream::PartialReplies;
 use super::text::TextBlock;
@@ -15,9 +15,9 @@ pub struct App {
     pub summaries: Vec<ProjectSummary>,
     /// The text of the header while there is no project to show.
     pub scope: String,
-    pub list: ListKind,
+    pub list: RowKind,
     /// One cursor for each kind of list.
-    pub cursors: [ListCursor; ListKind::ALL.len()],
+    pub cursors: [ListCursor; RowKind::ALL.len()],
     pub filter: TextInput,
     /// The lists are narrowed to this project.
     pub project: Option<String>,
@@ -109,8 +109,8 @@ impl App {
     pub fn open_first(&mut self) {
         let is_task = |row: &Row| matches!(&row.key.id, RowId::Agent(id) if id.task().is_some());
         let only_tasks =
-            self.count(ListKind::Tasks) > 0 && self.all_rows(ListKind::Agents).all(is_task);
-        self.open(if only_tasks { ListKind::Tasks } else { ListKind::Agents });
+            self.count(RowKind::Tasks) > 0 && self.all_rows(RowKind::Agents).all(is_task);
+        self.open(if only_tasks { RowKind::Tasks } else { RowKind::Agents });
     }
 
     pub fn set_summaries(&mut self, summaries: Vec<ProjectSummary>) {
@@ -130,7 +130,7 @@ impl App {
             None if self.cursor().key.is_none() => self.select(0),
             // The first row to arrive in an empty list is selected, but not an approval, which a
             // stray key would answer.
-            None if self.list != ListKind::Approvals && self.rows().is_empty() => {
+            None if self.list != RowKind::Approvals && self.rows().is_empty() => {
                 (self.cursor_mut().key, self.is_zoomed) = (None, false);
             }
             None => self.is_zoomed = false,
@@ -166,11 +166,11 @@ impl App {
         self.summaries.iter().filter(is_shown)
     }
 
-    pub fn all_rows(&self, list: ListKind) -> impl Iterator<Item = &Row> {
+    pub fn all_rows(&self, list: RowKind) -> impl Iterator<Item = &Row> {
         self.shown_summaries().flat_map(|it| &it.rows).filter(move |row| row.key.id.list() == list)
     }
 
-    pub fn count(&self, list: ListKind) -> usize {
+    pub fn count(&self, list: RowKind) -> usize {
         self.all_rows(list).count()
     }
 
@@ -232,7 +232,7 @@ impl App {
         self.select(self.position().unwrap_or(0));
     }
 
-    pub fn open(&mut self, list: ListKind) {
+    pub fn open(&mut self, list: RowKind) {
         (self.list, self.team, self.is_zoomed) = (list, None, false);
         self.filter = TextInput::default();
         self.reselect();

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
 use volery_project::disk::make_private;
 use volery_project::{Delta, View};
-use volery_server::{Bridging, HostingState, Project, ProjectRegistry, Scheduling};
+use volery_server::{Bridging, HostingState, ProjectHandle, ProjectRegistry, Scheduling};
 use volery_service::Shown;
 
 use super::detail::{self, DetailContent};
@@ -31,7 +31,7 @@ pub struct ProjectFeed {
     supervisors: JoinHandle<()>,
     changes: watch::Receiver<()>,
     /// The registry's projects when the filter was last applied.
-    known: Vec<Arc<Project>>,
+    known: Vec<Arc<ProjectHandle>>,
     followed: BTreeMap<String, Followed>,
     deltas: (mpsc::Sender<FeedEvent>, mpsc::Receiver<FeedEvent>),
     /// Watches the folder of the pane that is on the screen.
@@ -40,7 +40,7 @@ pub struct ProjectFeed {
 }
 
 struct Followed {
-    project: Arc<Project>,
+    project: Arc<ProjectHandle>,
     read: Option<(HostingState, ProjectSummary)>,
     wake_causes: WakeCauses,
     relay: JoinHandle<()>,
@@ -153,7 +153,7 @@ impl ProjectFeed {
 }
 
 impl Followed {
-    fn new(project: &Arc<Project>, to: mpsc::Sender<FeedEvent>) -> Self {
+    fn new(project: &Arc<ProjectHandle>, to: mpsc::Sender<FeedEvent>) -> Self {
         let (name, mut deltas) = (project.name().to_owned(), project.deltas());
         let relay = tokio::spawn(async move {
             loop {

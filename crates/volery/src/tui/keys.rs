@@ -4,7 +4,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use volery_spec::Priority;
 
 use super::app::{App, Mode};
-use super::model::{Indicator, ListKind, OnPress, Row, RowId, RowKey, UiAction, UiCommand};
+use super::model::{Indicator, OnPress, Row, RowId, RowKey, RowKind, UiAction, UiCommand};
 use super::text_input::TextInput;
 
 #[derive(Debug, PartialEq)]
@@ -149,16 +149,16 @@ impl App {
 
     fn browse(&mut self, code: KeyCode) -> Option<UiEffect> {
         use KeyCode::*;
-        let lists = ListKind::ALL.len();
-        let list_at = |offset: usize| ListKind::ALL[(self.list as usize + offset) % lists];
+        let lists = RowKind::ALL.len();
+        let list_at = |offset: usize| RowKind::ALL[(self.list as usize + offset) % lists];
         match code {
             Char('q') => return Some(UiEffect::Quit),
             Char('r') => return Some(UiEffect::Refresh),
             Char('?') => self.mode = Mode::Help(0),
             Char('/') => (self.mode, self.is_zoomed) = (Mode::Filter, false),
             Char('!') => self.go_to_need(),
-            Char(digit @ '1'..='5') => self.open(ListKind::ALL[digit as usize - '1' as usize]),
-            Char('t') => self.open(ListKind::Teams),
+            Char(digit @ '1'..='5') => self.open(RowKind::ALL[digit as usize - '1' as usize]),
+            Char('t') => self.open(RowKind::Teams),
             Right | Char('l') => self.open(list_at(1)),
             Left | Char('h') => self.open(list_at(lists - 1)),
             Down | Char('j') => self.move_by(1),
@@ -201,7 +201,7 @@ impl App {
         };
         match id {
             RowId::Team(team) => {
-                self.open(ListKind::Tasks);
+                self.open(RowKind::Tasks);
                 self.team = Some(team);
                 self.reselect();
             }
@@ -220,14 +220,14 @@ impl App {
             self.filter = TextInput::default();
             self.reselect();
         } else if self.team.is_some() {
-            self.open(ListKind::Teams);
+            self.open(RowKind::Teams);
         } else if self.project.take().is_some() {
-            self.open(ListKind::Projects);
+            self.open(RowKind::Projects);
         }
     }
 
     fn go_to_need(&mut self) {
-        let lists = [ListKind::Approvals, ListKind::Tasks, ListKind::Agents, ListKind::Projects];
+        let lists = [RowKind::Approvals, RowKind::Tasks, RowKind::Agents, RowKind::Projects];
         let rows = lists.into_iter().flat_map(|list| self.all_rows(list));
         // An agent that waits for approval is skipped, since the approval has a row of its own.
         let waits = |row: &&Row| match row.key.id {

@@ -4,7 +4,7 @@ use volery_core::{ApprovalId, RequestId, Timestamp, Usd};
 use volery_spec::{AgentId, Priority, TaskId, TeamId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum ListKind {
+pub enum RowKind {
     #[default]
     Agents,
     Tasks,
@@ -13,7 +13,7 @@ pub enum ListKind {
     Projects,
 }
 
-impl ListKind {
+impl RowKind {
     pub const ALL: [Self; 5] =
         [Self::Agents, Self::Tasks, Self::Teams, Self::Approvals, Self::Projects];
 }
@@ -57,13 +57,13 @@ pub enum RowId {
 }
 
 impl RowId {
-    pub fn list(&self) -> ListKind {
+    pub fn list(&self) -> RowKind {
         match self {
-            Self::Agent(_) => ListKind::Agents,
-            Self::Task(_) => ListKind::Tasks,
-            Self::Team(_) => ListKind::Teams,
-            Self::Approval(..) | Self::Report(_) => ListKind::Approvals,
-            Self::Project => ListKind::Projects,
+            Self::Agent(_) => RowKind::Agents,
+            Self::Task(_) => RowKind::Tasks,
+            Self::Team(_) => RowKind::Teams,
+            Self::Approval(..) | Self::Report(_) => RowKind::Approvals,
+            Self::Project => RowKind::Projects,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::context::PageContext;
 use crate::document::Page;
 use crate::frame::PathProject;
 use crate::heading::{awake, live_tasks};
-use crate::needs::{self, Need};
+use crate::needs::{self, NeedItem};
 use crate::tabs::ProjectTab;
 use crate::widgets::{cost, counted, number, plain, time};
 
@@ -64,7 +64,7 @@ pub(crate) fn last_activity(view: &View) -> Result<Option<Timestamp>, Problem> {
 fn figures(
     context: &PageContext,
     activations: &[ActivationView],
-    others: &[Need],
+    others: &[NeedItem],
 ) -> Result<Markup, Problem> {
     let status = context.status;
     let needs = status.approvals.len() + others.len();

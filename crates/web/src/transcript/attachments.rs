@@ -30,7 +30,7 @@ pub fn message(context: &PageContext, text: &str, extent: Extent) -> Markup {
             }
         }
         @if !quoted.is_empty() {
-            details.musing { summary { "Attached text" } (extent.show(quoted, markdown)) }
+            details.foldout { summary { "Attached text" } (extent.show(quoted, markdown)) }
         }
     }
 }

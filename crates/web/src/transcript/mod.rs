@@ -157,7 +157,7 @@ impl<'a> Transcript<'a> {
             StepKind::Ended { status, how, totals } => self.ending(*status, how, totals, extent),
             StepKind::Received(received) => self.received(received, Some(step.at), extent),
             StepKind::Reasoning(text) => html! {
-                details.musing.reasoning open[is_open] {
+                details.foldout.reasoning open[is_open] {
                     summary { b { "Reasoning" } span.hint { (plain(&one_line(text, HINT_CHARS))) } }
                     (extent.show(text, markdown))
                 }
@@ -218,7 +218,7 @@ impl<'a> Transcript<'a> {
             Speaker::Objective => ("Objective".into(), false),
             Speaker::Volery => {
                 return html! {
-                    details.musing open[matches!(extent, Extent::Whole)] {
+                    details.foldout open[matches!(extent, Extent::Whole)] {
                         summary { b { "From Volery" } span.hint { (plain(&one_line(text, HINT_CHARS))) } }
                         (extent.show(text, typed))
                     }

@@ -104,23 +104,23 @@ pub(crate) async fn page(
 }
 
 #[derive(Debug, PartialEq)]
-struct File<'a> {
+struct FileDiff<'a> {
     name: String,
     body: &'a str,
 }
 
-impl File<'_> {
+impl FileDiff<'_> {
     fn count(&self, sign: char) -> usize {
         self.body.lines().filter(|line| line.starts_with(sign)).count()
     }
 }
 
-fn files(patch: &str) -> Vec<File<'_>> {
+fn files(patch: &str) -> Vec<FileDiff<'_>> {
     let Some(patch) = patch.strip_prefix(FILE_START) else { return Vec::new() };
     patch.split("\ndiff --git ").map(file).collect()
 }
 
-fn file(text: &str) -> File<'_> {
+fn file(text: &str) -> FileDiff<'_> {
     let (names, rest) = text.split_once('\n').unwrap_or((text, ""));
     let name = match names.strip_suffix('"').and_then(|names| names.rsplit_once(" \"b/")) {
         Some((_, quoted)) => unquoted(quoted),
@@ -131,7 +131,7 @@ fn file(text: &str) -> File<'_> {
         None if rest.contains("\nGIT binary patch\n") => "A binary file",
         None => rest,
     };
-    File { name, body }
+    FileDiff { name, body }
 }
 
 /// Decodes a file name that Git has quoted as a C string, with each non-ASCII byte in octal.
@@ -159,8 +159,8 @@ mod tests {
         let patch = "diff --git a/a b/a\nindex 1..2\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-x\n+diff --git y\n\
                      diff --git a/i.png b/i.png\nindex 0..3\nGIT binary patch\nliteral 1\nIc$\n";
         let expected = [
-            File { name: "a".into(), body: "@@ -1 +1 @@\n-x\n+diff --git y" },
-            File { name: "i.png".into(), body: "A binary file" },
+            FileDiff { name: "a".into(), body: "@@ -1 +1 @@\n-x\n+diff --git y" },
+            FileDiff { name: "i.png".into(), body: "A binary file" },
         ];
         assert_eq!(files(patch), expected);
         assert_eq!(file(r#""a/\303\251 \"x\"" "b/\303\251 \"x\"""#).name, "é \"x\"");

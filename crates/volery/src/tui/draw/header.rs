@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 use volery_core::Usd;
 
 use crate::tui::app::App;
-use crate::tui::model::{Indicator, ListKind, ProjectSummary};
+use crate::tui::model::{Indicator, ProjectSummary, RowKind};
 use crate::tui::text::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, cell, spread};
 
 const GAUGE_CELLS: usize = 10;
@@ -71,7 +71,7 @@ fn needs(summaries: &[&ProjectSummary]) -> Vec<Span<'static>> {
 
 fn lists(app: &App, width: usize) -> Line<'static> {
     let mut spans = Vec::new();
-    for (number, list) in (1..).zip(ListKind::ALL) {
+    for (number, list) in (1..).zip(RowKind::ALL) {
         let label = match app.count(list) {
             _ if width < 72 && list != app.list => format!(" {number} "),
             0 => format!(" {number} {list:?} "),

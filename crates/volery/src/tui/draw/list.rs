@@ -9,7 +9,7 @@ use volery_project::span;
 
 use super::{LiveTimes, panel, title};
 use crate::tui::app::App;
-use crate::tui::model::{ListKind, Row};
+use crate::tui::model::{Row, RowKind};
 use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, cell, spread};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) -> LiveTimes {
@@ -31,13 +31,13 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) ->
     cursor.top = top;
 
     let unlisted: usize = app.shown_summaries().map(|summary| summary.unlisted).sum();
-    let is_cut = unlisted > 0 && matches!(app.list, ListKind::Tasks | ListKind::Teams);
+    let is_cut = unlisted > 0 && matches!(app.list, RowKind::Tasks | RowKind::Teams);
     if count > room || is_cut {
         let older = if is_cut { ", older ones not listed" } else { "" };
         let place = format!(" {}-{} of {count}{older} ", top + 1, count.min(top + room));
         block = block.title_bottom(Line::from(place).right_aligned());
     }
-    let names_project = app.shown_summaries().count() > 1 && app.list != ListKind::Projects;
+    let names_project = app.shown_summaries().count() > 1 && app.list != RowKind::Projects;
     let (mut lines, mut live_times) = (Vec::new(), LiveTimes::default());
     for (index, row) in app.rows().into_iter().enumerate().skip(top).take(room) {
         live_times.ages |= row.since.is_some();
@@ -77,10 +77,10 @@ fn empty_text(app: &App) -> &'static str {
             "No project here yet. It will appear when `volery run`, `volery chat` or `volery task submit` starts one.\n\n`volery tui --all` shows every project."
         }
         _ if !app.filter.text().is_empty() => "Nothing matches. Esc clears the filter.",
-        ListKind::Agents => "No agent is configured, and no task is at work.",
-        ListKind::Tasks if app.team.is_some() => "This team has no tasks. Esc goes back.",
-        ListKind::Tasks => "No tasks. N submits one.",
-        ListKind::Teams => "No task teams. `volery team start` starts one from a strategy.",
-        ListKind::Approvals | ListKind::Projects => "No call or report waits for you.",
+        RowKind::Agents => "No agent is configured, and no task is at work.",
+        RowKind::Tasks if app.team.is_some() => "This team has no tasks. Esc goes back.",
+        RowKind::Tasks => "No tasks. N submits one.",
+        RowKind::Teams => "No task teams. `volery team start` starts one from a strategy.",
+        RowKind::Approvals | RowKind::Projects => "No call or report waits for you.",
     }
 }

@@ -11,7 +11,7 @@ export function element(tag, className, ...children) {
   return made;
 }
 
-export class Sheet {
+export class CodeArea {
   /** @param {HTMLTextAreaElement} field @param {HTMLElement} lines */
   constructor(field, lines) {
     this.field = field;
@@ -32,9 +32,9 @@ export class Sheet {
     });
   }
 
-  /** @param {Map<number, string>} moods By line, from 1. */
-  mark(moods) {
-    [...this.lines.children].forEach((line, place) => line.className = moods.get(place + 1) ?? "");
+  /** @param {Map<number, string>} colours By line, from 1. */
+  mark(colours) {
+    [...this.lines.children].forEach((line, place) => line.className = colours.get(place + 1) ?? "");
   }
 
   /** Puts the caret there. Both count from 1. @param {number} line @param {number} column */
