@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
-use volery_spec::text::head;
+use volery_spec::text::{head, hex};
 
 /// Leaves room, within a file name's 255 bytes, for a count or an extension.
 const MAX_NAME_BYTES: usize = 128;
@@ -46,6 +46,6 @@ pub(crate) fn default_name(project_id: Option<&str>, root: &Path) -> String {
         label => label,
     };
     let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
-    let hash: String = digest.iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    let hash = hex(&digest[..4]);
     format!("{label}-{hash}")
 }

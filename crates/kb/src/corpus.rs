@@ -1,12 +1,10 @@
 //! The notes on disk. Their names are relative to the corpus, and no symlink in it is followed.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-
-use rustix::fs::OFlags;
 
 use crate::error::at;
 use crate::{Error, Filter, NoteIndex, Skipped};
@@ -143,8 +141,7 @@ impl Corpus {
     /// next time.
     pub fn read(&self, name: &str) -> io::Result<(FileStamp, String)> {
         // An agent may have put a symlink or a pipe here since the listing.
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK;
-        let file = File::from(volery_sandbox::open_exact(&self.real.join(name), flags)?);
+        let file = volery_fs::open_to_read(&self.real.join(name))?;
         let (stamp, mut bytes) = (note_stamp(&file.metadata()?)?, Vec::new());
         file.take(MAX_NOTE).read_to_end(&mut bytes)?;
         Ok((stamp, String::from_utf8_lossy(&bytes).into_owned()))

@@ -12,6 +12,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
+use volery_spec::text::hex;
 use volery_spec::{PaneBackend, text};
 
 use crate::screen::DEFAULT_SIZE;
@@ -36,7 +37,7 @@ pub(crate) struct Session {
 impl Session {
     pub fn plan(choice: &Choice, label: &str, folder: &Path) -> Self {
         let digest = Sha256::digest(folder.as_os_str().as_encoded_bytes());
-        let id: String = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        let id = hex(&digest[..6]);
         let plain = |letter: char| if letter.is_alphanumeric() { letter } else { '-' };
         let passed = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
         Self {

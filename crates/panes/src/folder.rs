@@ -1,12 +1,13 @@
 //! A pane's files. The keeper writes them, and they tell any process how the pane stands.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, geteuid};
 use serde::{Deserialize, Serialize};
+use volery_fs::make_private;
 
 use crate::State;
 use crate::screen::{DEFAULT_SIZE, Screen};
@@ -36,10 +37,6 @@ pub(crate) fn check_private(folder: &Path) -> io::Result<()> {
         return Ok(());
     }
     Err(io::Error::other("the folder for sockets must be yours alone, with mode 0700"))
-}
-
-pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

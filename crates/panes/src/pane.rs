@@ -6,11 +6,12 @@ use rustix::process::{Signal, kill_process};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
+use volery_fs::make_private;
 use volery_sandbox::{Program, is_program};
 use volery_spec::PaneBackend;
 
 use crate::backend::Session;
-use crate::folder::{Folder, check_private, make_private};
+use crate::folder::{Folder, check_private};
 use crate::wire::{Request, Wire};
 use crate::{Choice, Error, NotHeard, State, Watch, at, helper, keeper};
 

@@ -1,16 +1,9 @@
 //! Folders on a disk, and room there.
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 pub use volery_store::is_disk_full as is_full;
-
-/// Makes the folder and any that are missing above it, for the owner alone.
-pub fn make_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
 
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
     let disk = rustix::fs::statvfs(path)?;

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use volery_config::Source;
+use volery_fs::make_private;
 use volery_sandbox::{DraftFile, Guard};
 use volery_spec::{AgentId, text};
 
-use crate::disk::make_private;
 use crate::{Error, at};
 
 /// The folder that holds every project's state.

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 use volery_core::{ActivationId, Agent, Project, Refusal};
+use volery_spec::text::hex;
 use volery_spec::{AgentId, TaskId};
 
-use crate::{Error, Home, ProjectDir, at, hex};
+use crate::{Error, Home, ProjectDir, at};
 
 pub const TOKEN_VARIABLE: &str = "VOLERY_AGENT_TOKEN";
 pub const KEY: &str = "agent-key.json";

@@ -16,7 +16,6 @@ pub mod resolver;
 pub mod trust;
 mod untrusted;
 pub mod view;
-pub mod walk;
 pub mod wording;
 mod worktree;
 
@@ -53,12 +52,8 @@ pub fn is_same_token(given: &str, token: &str) -> bool {
     Sha256::digest(given) == Sha256::digest(token)
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 pub fn random_hex<const BYTES: usize>() -> std::io::Result<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
-    Ok(hex(&bytes))
+    Ok(volery_spec::text::hex(&bytes))
 }

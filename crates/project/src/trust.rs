@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 use volery_config::risks::{self, Effect, Readers, Risk};
 use volery_config::{Loaded, Source, variable};
+use volery_fs::make_private;
+use volery_spec::text::hex;
 use volery_spec::{AdapterProtocol, AgentKind, Spec};
 
-use crate::disk::make_private;
 pub use crate::untrusted::{Listing, Untrusted};
-use crate::{Error, Home, ProjectDir, View, at, hex};
+use crate::{Error, Home, ProjectDir, View, at};
 
 const VARIABLE: &str = "VOLERY_TRUST";
 

@@ -16,13 +16,14 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::codec::{Framed, LinesCodec};
+use volery_fs::make_private;
 use volery_panes::runtime_folder;
-use volery_project::disk::make_private;
 use volery_project::home::ADDRESS;
 use volery_project::protocol::Response;
 use volery_project::{
-    AgentIdentity, AgentToken, Command, Delta, Error, HostStatus, ProjectDir, at, hex,
+    AgentIdentity, AgentToken, Command, Delta, Error, HostStatus, ProjectDir, at,
 };
+use volery_spec::text::hex;
 
 use crate::handle::{Deltas, Handle, Request};
 use crate::sink::Sink;

@@ -9,8 +9,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
+use rustix::fs::CWD;
+use volery_fs::{name_file, remove_folder, unnamed_file};
+
 use crate::helper::HelperName;
-use crate::os::{self, survive_termination_signals, unlock};
+use crate::os::survive_termination_signals;
 
 const PREFIX: &str = "volery-partial-";
 
@@ -29,7 +32,7 @@ impl DraftFile {
 
     /// The umask applies to `mode`.
     pub fn new_in(folder: &Path, mode: u32) -> io::Result<Self> {
-        if let Ok(file) = os::unnamed_file(folder, mode) {
+        if let Ok(file) = unnamed_file(CWD, folder, mode) {
             return Ok(Self { file, folder: None });
         }
         let folder = DraftFolder::new_in(folder)?;
@@ -44,7 +47,7 @@ impl DraftFile {
 
     /// Fails with `AlreadyExists` rather than replace a file.
     pub fn keep_as(self, path: &Path) -> io::Result<()> {
-        let Some(folder) = &self.folder else { return os::name_file(&self.file, path) };
+        let Some(folder) = &self.folder else { return name_file(&self.file, CWD, path) };
         let draft = tempfile::TempPath::try_from_path(folder.path().join(Self::NAME))?;
         draft.persist_noclobber(path).map_err(|failure| failure.error)
     }
@@ -54,14 +57,14 @@ impl DraftFile {
         if let Some(folder) = &self.folder {
             return fs::rename(folder.path().join(Self::NAME), path);
         }
-        match os::name_file(&self.file, path) {
+        match name_file(&self.file, CWD, path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             named => return named,
         }
         // Only a rename replaces, so it needs another name for a moment.
         let folder = DraftFolder::unwatched(path.parent().unwrap_or(path))?;
         let draft = folder.path().join(Self::NAME);
-        os::name_file(&self.file, &draft)?;
+        name_file(&self.file, CWD, &draft)?;
         fs::rename(draft, path)
     }
 }
@@ -105,7 +108,7 @@ impl DraftFolder {
                 && let Ok(folder) = File::open(entry.path())
                 && folder.try_lock().is_ok()
             {
-                remove(&entry.path());
+                let _ = remove_folder(&entry.path());
             }
         }
     }
@@ -136,7 +139,7 @@ impl DraftFolder {
 
 impl Drop for DraftFolder {
     fn drop(&mut self) {
-        remove(&self.path);
+        let _ = remove_folder(&self.path);
         if let Some(sweeper) = &mut self.sweeper {
             let _ = sweeper.kill().and_then(|()| sweeper.wait());
         }
@@ -161,25 +164,7 @@ pub(crate) fn run_sweeper() -> i32 {
     if let Some(path) = message.strip_suffix(b"\0").map(|it| Path::new(OsStr::from_bytes(it)))
         && path.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()))
     {
-        remove(path);
+        let _ = remove_folder(path);
     }
     0
-}
-
-fn remove(folder: &Path) {
-    fn unlock_all(path: &Path) {
-        if let Some(found) = path.symlink_metadata().ok().filter(|it| it.is_dir()) {
-            unlock(path, &found, 0o700);
-            fs::read_dir(path)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .for_each(|it| unlock_all(&it.path()));
-        }
-    }
-    if fs::remove_dir_all(folder).is_err() {
-        // Some tools, such as Go, leave read-only folders.
-        unlock_all(folder);
-        let _ = fs::remove_dir_all(folder);
-    }
 }

@@ -6,16 +6,13 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
-
-use crate::os::open_exact;
+use volery_fs::open_to_read;
 
 pub(crate) const LARGEST_FILE: u64 = 4 << 20;
 
 /// Opens a plain file. A FIFO is refused without waiting for it.
 pub(crate) fn open(real: &Path) -> Option<File> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let file = File::from(open_exact(real, flags).ok()?);
+    let file = open_to_read(real).ok()?;
     file.metadata().ok()?.is_file().then_some(file)
 }
 

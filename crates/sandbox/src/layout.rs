@@ -2,7 +2,7 @@
 //!
 //! A [`Layout`] speaks of real paths, which hold no symlink and no `..`, and the deepest rule
 //! above a path decides. A command may swap symlinks at any moment, so an answer holds only for
-//! a path that is then opened with [`open_exact`](crate::open_exact), which follows none.
+//! a path that is then opened with [`open_exact`](volery_fs::open_exact), which follows none.
 
 use std::io;
 use std::path::{Component, Path, PathBuf};

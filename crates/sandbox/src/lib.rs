@@ -61,7 +61,7 @@ pub use isolation::Isolation;
 pub use layout::{Access, FileView, Layout, Temp, Visible};
 pub use masks::Masks;
 pub use memory::release_free_heap;
-pub use os::{end_with_host, open_exact, open_folder_exact};
+pub use os::end_with_host;
 pub use path_search::{find_program, is_program};
 pub use program::Program;
 pub use sandbox::Sandbox;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use volery_fs::unlock;
+
 use crate::layout::{Access, Layout, TMP};
-use crate::os::unlock;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Mount {

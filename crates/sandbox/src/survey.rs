@@ -15,10 +15,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{AtFlags, CWD};
 use serde::{Deserialize, Serialize};
+use volery_fs::{open_folder_exact, unlock};
 
 use crate::layout::Access;
 use crate::matcher::Matcher;
-use crate::os::{open_folder_exact, unlock};
 use crate::sync::locked;
 
 const MOST_LEVELS: usize = 200;

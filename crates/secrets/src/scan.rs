@@ -10,15 +10,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use volery_fs::{CACHE_MARKS, holds_packages};
 use volery_spec::secret_files::secrecy;
 
 use crate::Secrets;
 
 /// The shallowest are kept, which is where secret files usually lie.
 const MAX_WATCHED: usize = 50_000;
-/// What installers fill, with keys that are only their packages' test data.
-const INSTALLED: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
-const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 /// A file system's clock moves in steps, so a second change this soon may leave the stamp as it is.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 
@@ -128,7 +126,8 @@ fn worth_watching(folder: &Path) -> Vec<PathBuf> {
             // A remote's URL may hold a token, which `git remote -v` prints.
             found.push(entry.path().join("config"));
         } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            found.extend((!INSTALLED.contains(&&*name)).then(|| entry.path()));
+            // The keys in installed packages are only their test data.
+            found.extend((!holds_packages(&name)).then(|| entry.path()));
         } else if secrecy(&entry.path()).is_some() && entry.path().is_file() {
             found.push(entry.path());
         }

@@ -17,8 +17,9 @@ use axum::response::{IntoResponse, Response};
 use cookie::{Cookie, SameSite};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-use volery_project::disk::make_private;
-use volery_project::{Home, hex, is_same_token, random_hex};
+use volery_fs::make_private;
+use volery_project::{Home, is_same_token, random_hex};
+use volery_spec::text::hex;
 
 use crate::connections::Authenticated;
 use crate::{Code, Problem};

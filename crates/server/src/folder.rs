@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use volery_project::random_hex;
 use volery_spec::text::one_line;
@@ -87,13 +87,8 @@ impl Folder {
 
     /// Sorted. A name that is not UTF-8 could not be asked for, and is left out.
     pub fn names(&self) -> Result<Vec<String>, Problem> {
-        let entries = Dir::read_from(&self.0).map_err(|errno| refusal(".", errno))?;
-        let names = entries
-            .map_while(Result::ok)
-            .filter_map(|it| it.file_name().to_str().ok().map(String::from));
-        let mut names: Vec<_> = names.filter(|name| name != "." && name != "..").collect();
-        names.sort();
-        Ok(names)
+        let names = volery_fs::sorted_names(&self.0).map_err(|errno| refusal(".", errno))?;
+        Ok(names.into_iter().filter_map(|name| name.into_os_string().into_string().ok()).collect())
     }
 
     pub fn stat(&self, name: &str) -> Option<fs::Stat> {

@@ -6,7 +6,8 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use volery_project::{ProjectDir, hex};
+use volery_project::ProjectDir;
+use volery_spec::text::hex;
 use volery_spec::{AgentSpec, Spec, Tool, USER, text};
 
 use crate::folder::Folder;

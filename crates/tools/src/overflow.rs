@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, mkdirat, openat, statat, unlinkat};
-use volery_sandbox::open_exact;
+use volery_fs::open_exact;
 use volery_spec::text::{head, tail};
 
 use crate::context::ToolContext;

@@ -6,12 +6,11 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::AsFd;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use rustix::fs::{AtFlags, DirEntry, FileType, OFlags};
-use volery_sandbox::{Access, FileView, Layout, open_exact};
+use volery_fs::open_to_read;
+use volery_sandbox::{Access, FileView, Layout};
 use volery_spec::{PathGlob, PathNames, Tool};
 
 use crate::context::ToolContext;
@@ -122,23 +121,12 @@ impl<'a> PathResolver<'a> {
 
 /// Opens a file or folder. A FIFO or device is refused without waiting for it.
 pub(crate) fn open(real: &Path) -> io::Result<(File, Metadata)> {
-    let file = File::from(open_exact(real, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?);
+    let file = open_to_read(real)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() && !metadata.is_dir() {
         return Err(io::Error::other("is not a regular file"));
     }
     Ok((file, metadata))
-}
-
-/// Some file systems leave the kind out of their listings.
-pub(crate) fn kind_of(folder: impl AsFd, entry: &DirEntry) -> FileType {
-    match entry.file_type() {
-        FileType::Unknown => {
-            rustix::fs::statat(folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)
-                .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode))
-        }
-        kind => kind,
-    }
 }
 
 pub(crate) fn reason(error: io::Error) -> String {

@@ -4,7 +4,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use url::Url;
-use volery_sandbox::open_folder_exact;
+use volery_fs::open_folder_exact;
 use volery_secrets::is_secret_file;
 use volery_spec::{CommandLine, Exposure, PathNames, Redirect, Targets, Topic, Workspace};
 

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -134,17 +133,9 @@ pub async fn delete(path: &Path) -> Result<(), Error> {
         if !is_folder(path) {
             return unless_missing(fs::remove_file(path)).map(drop);
         }
-        // Some tools, such as Go, leave read-only folders.
-        fs::remove_dir_all(path)
-            .or_else(|_| make_writable(path).and_then(|()| fs::remove_dir_all(path)))
+        volery_fs::remove_folder(path)
     })
     .await
-}
-
-fn make_writable(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
-    let entries = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-    entries.filter(|path| is_folder(path)).try_for_each(|path| make_writable(&path))
 }
 
 /// Whether anything in `path` was written after `time`.

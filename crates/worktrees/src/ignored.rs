@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use volery_fs::{ENVIRONMENT_MARK, is_cache};
+
 use crate::disk::{Receipt, off_thread};
 use crate::git::{fields, path};
 use crate::{Error, Repo, Tree};
@@ -13,38 +15,6 @@ use crate::{Error, Repo, Tree};
 /// Enough to show what is at stake.
 const MOST_NAMED: usize = 20;
 
-/// Tools make these again by themselves. Not `build`, `dist` or `out`, which may be the product,
-/// nor `.cache`, where scripts keep results that were dear to get.
-const CACHE_NAMES: [&str; 23] = [
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".hypothesis",
-    ".tox",
-    ".nox",
-    ".venv",
-    ".coverage",
-    "node_modules",
-    ".eslintcache",
-    ".nyc_output",
-    ".next",
-    ".nuxt",
-    ".svelte-kit",
-    ".turbo",
-    ".parcel-cache",
-    ".gradle",
-    ".dart_tool",
-    ".zig-cache",
-    ".ccache",
-    ".DS_Store",
-    ".volery-tasks",
-];
-const CACHE_EXTENSIONS: [&str; 6] = ["pyc", "pyo", "egg-info", "o", "class", "tsbuildinfo"];
-/// Marks a Python environment.
-const ENVIRONMENT_MARK: &str = "pyvenv.cfg";
-/// A folder with one of these is a cache, such as Cargo's `target`, or a Python environment.
-const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", ENVIRONMENT_MARK];
 /// What installers put in an environment. It may be made in any folder, so the rest may be work.
 const ENVIRONMENT_PARTS: [&str; 11] = [
     "bin",
@@ -59,13 +29,6 @@ const ENVIRONMENT_PARTS: [&str; 11] = [
     "CACHEDIR.TAG",
     ENVIRONMENT_MARK,
 ];
-
-/// Whether the file or folder is a well-known cache, or holds installed dependencies.
-pub fn is_cache(path: &Path, is_folder: bool) -> bool {
-    path.file_name().is_some_and(|name| CACHE_NAMES.iter().any(|known| name == *known))
-        || path.extension().is_some_and(|end| CACHE_EXTENSIONS.iter().any(|known| end == *known))
-        || is_folder && CACHE_MARKS.iter().any(|mark| path.join(mark).is_file())
-}
 
 impl Repo {
     /// The first few files that [`Self::remove`] would lose even after a merge. Caches, and the

@@ -27,7 +27,6 @@ use serde::{Deserialize, Serialize};
 pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
-pub use ignored::is_cache;
 
 use git::{Git, Settings};
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{SeekFrom, seek};
 use rustix::io::Errno;
+use volery_fs::walk::{self, Entry, MOST_LEVELS};
 use volery_project::home::BASELINE;
-use volery_project::walk::{self, Entry, MOST_LEVELS};
 use volery_project::{Error, at};
 
 use super::record::PathRewriter;
@@ -75,7 +75,9 @@ impl<'a> Copier<'a> {
             }
             Entry::Folder(folder) => {
                 fs::create_dir(to).map_err(at(to))?;
-                for name in walk::names(&folder).map_err(at(from))? {
+                for name in
+                    volery_fs::sorted_names(&folder).map_err(io::Error::from).map_err(at(from))?
+                {
                     self.entry(&folder, &from.join(&name), &to.join(&name), depth + 1)?;
                 }
                 File::open(to).and_then(|copy| copy_metadata(&folder, &copy)).map_err(at(to))?;

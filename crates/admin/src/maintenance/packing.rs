@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 use tar::{Builder, EntryType, Header};
-use volery_project::walk::{Entry, MOST_LEVELS, follow, names, open};
+use volery_fs::sorted_names;
+use volery_fs::walk::{Entry, MOST_LEVELS, follow, open};
 
 use super::links::is_structural;
 
@@ -51,7 +52,7 @@ impl<W: Write> Packer<W> {
 
     fn descend(&mut self, path: &Path, folder: File, is_kept: fn(&Path) -> bool) -> io::Result<()> {
         self.tar.append_data(&mut header_of(&folder)?, self.top.join(path), io::empty())?;
-        for name in names(&folder)? {
+        for name in sorted_names(&folder).map_err(io::Error::from)? {
             let path = path.join(&name);
             if !is_kept(&path) {
                 continue;

@@ -16,12 +16,13 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 use volery_core::Project;
+use volery_fs::make_private;
 use volery_project::home::BRANCH_SPACE;
 use volery_project::trust::{Trust, Work};
-use volery_project::{Error, Home, Origin, ProjectDir, at, disk, hex};
+use volery_project::{Error, Home, Origin, ProjectDir, at, disk};
 use volery_sandbox::DraftFolder;
 use volery_service::Branch;
-use volery_spec::text::root_cause;
+use volery_spec::text::{hex, root_cause};
 use volery_spec::{Spec, TaskId};
 use volery_worktrees::Ahead;
 
@@ -118,7 +119,7 @@ impl Restoration {
         // repaired.
         let _reservation = draft.try_reserve()?;
         let projects = self.home().projects_folder();
-        disk::make_private(&projects).map_err(at(&projects))?;
+        make_private(&projects).map_err(at(&projects))?;
         disk::sync(draft.path())
             .and_then(|()| fs::rename(draft.path(), self.dir.path()))
             .and_then(|()| File::open(&projects)?.sync_all())

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use volery_core::{Content, ContentId, Event, Input, Timestamp};
-use volery_project::{Error, at, hex};
-use volery_spec::text::one_line;
+use volery_project::{Error, at};
+use volery_spec::text::{hex, one_line};
 use volery_store::{JournalEntry, VersionedEntry};
 
 use super::VERSION;

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use volery_spec::text::hex;
 
 pub use self::coders::{Readers, of_coding_clis};
 pub(crate) use self::loading::Loading;
@@ -92,7 +93,7 @@ impl Risk {
 fn digest(parts: &[&[u8]]) -> String {
     let mut whole = Sha256::new();
     parts.iter().for_each(|part| whole.update(Sha256::digest(part)));
-    whole.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&whole.finalize())
 }
 
 /// Unwritten keys would only hide the written ones.

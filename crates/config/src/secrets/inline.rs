@@ -14,7 +14,7 @@ use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 use volery_secrets::{Literal, MASK, SecretValue, is_plain};
 use volery_spec::Spec;
-use volery_spec::text::{head, tail};
+use volery_spec::text::{head, hex, tail};
 
 use super::SecretError;
 use crate::render::to_json;
@@ -247,8 +247,7 @@ fn variables() -> impl Iterator<Item = String> {
 }
 
 fn fingerprint(secret: &str) -> String {
-    let hash = Sha256::digest(secret);
-    let digits: String = hash.iter().take(HASH_DIGITS / 2).map(|it| format!("{it:02x}")).collect();
+    let digits = hex(&Sha256::digest(secret)[..HASH_DIGITS / 2]);
     format!("{PREFIX}{}-{digits}", secret.len())
 }
 

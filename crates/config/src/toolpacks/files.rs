@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
+use volery_spec::text::hex;
 
 const MAX_PARTS: usize = 10_000;
 const MAX_BYTES: u64 = 128 << 20;
@@ -56,8 +57,8 @@ pub fn survey(folder: &Path) -> Result<Survey, String> {
             return Err("it holds more than 10,000 files and folders".into());
         }
     }
-    let hex = |hash: Sha256| hash.finalize()[..16].iter().map(|it| format!("{it:02x}")).collect();
-    Ok(Survey { parts, digests: hashes.into_iter().map(|(name, it)| (name, hex(it))).collect() })
+    let digest = |hash: Sha256| hex(&hash.finalize()[..16]);
+    Ok(Survey { parts, digests: hashes.into_iter().map(|(name, it)| (name, digest(it))).collect() })
 }
 
 fn children(root: &Path, folder: &Path) -> io::Result<Vec<PathBuf>> {

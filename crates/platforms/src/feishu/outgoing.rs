@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use volery_spec::text::hex;
 
 use crate::PlatformError;
 
@@ -12,7 +13,7 @@ const ENVELOPE_BYTES: usize = 1_000;
 
 pub(super) fn body(receiver: Option<&str>, part: &str, key: &str) -> Result<String, PlatformError> {
     // The service takes 50 characters at most.
-    let uuid: String = Sha256::digest(key).iter().take(20).map(|it| format!("{it:02x}")).collect();
+    let uuid = hex(&Sha256::digest(key)[..20]);
     let content = json!({"text": without_mentions(part)}).to_string();
     let mut body = json!({"msg_type": "text", "content": content, "uuid": uuid});
     if let Some(receiver) = receiver {

@@ -1,8 +1,7 @@
 //! Tags around text that comes from someone else.
 
 use sha2::{Digest, Sha256};
-
-use crate::hex;
+use volery_spec::text::hex;
 
 /// Wraps `body` in a tag that it does not contain, so that it cannot pose as another sender's
 /// message.

@@ -7,7 +7,7 @@ use volery_coders::{Launch, Server};
 use volery_core::{
     Activation, Agent, Cause, CoderState, PermissionState, Project, Signal, Task, ToolCall, Warning,
 };
-use volery_project::disk::make_private;
+use volery_fs::make_private;
 use volery_project::identity::TOKEN_VARIABLE;
 use volery_project::{AgentIdentity, AgentToken, Error, wording};
 use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use volery_core::{Project, Task};
+use volery_fs::make_private;
+use volery_fs::walk::{self, Entry};
 use volery_project::home::BASELINE;
-use volery_project::walk::{self, Entry};
+use volery_spec::text::hex;
 
 use super::check_scripts::Scripts;
 use super::file_kinds::{is_new_output, is_report, is_test, steers_tests};
@@ -71,7 +73,7 @@ impl Baseline {
             Stored { files: self.digests(), scripts: Scripts::of(&self.checks, &self.root) };
         let write = || -> io::Result<()> {
             let folder = self.file.parent().unwrap_or(&self.file);
-            volery_project::disk::make_private(folder)?;
+            make_private(folder)?;
             let draft = tempfile::NamedTempFile::new_in(folder)?;
             fs::write(&draft, serde_json::to_vec(&stored)?)?;
             draft.as_file().sync_all()?;
@@ -147,5 +149,5 @@ fn digest(root: &File, file: &Path) -> io::Result<String> {
         Entry::Link(target) => bytes = target.into_os_string().into_encoded_bytes(),
         Entry::Folder(_) | Entry::Other => {}
     }
-    Ok(volery_project::hex(&Sha256::digest(bytes)[..16]))
+    Ok(hex(&Sha256::digest(bytes)[..16]))
 }

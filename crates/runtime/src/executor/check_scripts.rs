@@ -13,7 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use volery_project::walk::{self, Entry};
+use volery_fs::walk::{self, Entry};
 
 use super::check_lines::{Kind, Reader, Run};
 use super::file_kinds::is_named_as_check;

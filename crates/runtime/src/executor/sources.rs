@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use ignore::gitignore::Gitignore;
-use volery_worktrees::is_cache;
+use volery_fs::is_cache;
 
 use super::file_kinds::steers_tests;
 

@@ -8,7 +8,8 @@ use volery_core::{
     UnroutedMessage, Verdict,
 };
 use volery_project::protocol::scoped_key;
-use volery_project::{AgentIdentity, Command, Created, Error, UserMessage, hex};
+use volery_project::{AgentIdentity, Command, Created, Error, UserMessage};
+use volery_spec::text::hex;
 use volery_spec::{AgentId, Spec, Tool};
 use volery_tools::Invocation;
 

@@ -11,14 +11,14 @@ mod record;
 mod undo;
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder};
+use std::fs::{self};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
+use volery_fs::make_private;
 use volery_spec::text::one_line;
 
 use self::git::{Role, Trace};
@@ -245,7 +245,7 @@ pub(crate) fn prepare(
                 copies: records.join("copies"),
             };
             if !record.copies.is_dir() {
-                DirBuilder::new().recursive(true).mode(0o700).create(&record.copies)?;
+                make_private(&record.copies)?;
             }
             record.take(&closed.finds.remove(&root).unwrap_or_else(|| record.survey.run()))?;
             Ok((records.join(format!("{:016x}.json", fastrand::u64(..))), record))

@@ -2,18 +2,17 @@
 //! symlink is followed.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
+use volery_fs::{make_private, open_folder_exact, unlock};
 
 use crate::git_files;
-use crate::os::{open_folder_exact, unlock};
 
 /// A folder for all that is undone after one call. It is made when it is first needed.
 pub(super) struct Quarantine {
@@ -32,7 +31,7 @@ impl Quarantine {
         if path.symlink_metadata().is_err() {
             return Ok(());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        make_private(&self.folder)?;
         self.count += 1;
         let (folder, name) = entry(path)?;
         let shown = name.to_string_lossy();

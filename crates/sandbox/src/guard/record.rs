@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use volery_fs::unlock;
 
 use super::git::{self, Role, Trace};
 use crate::drafts::DraftFile;
 use crate::git_files;
 use crate::layout::Access;
-use crate::os::unlock;
 use crate::survey::{Find, Finds, Survey};
 
 /// A write through a memory map may leave a file's times as they were.

@@ -11,12 +11,12 @@ use std::process::Command;
 
 use rustix::fs::OFlags;
 use rustix::io::{FdFlags, fcntl_setfd};
+use volery_fs::open_exact;
 use volery_spec::Network;
 
 use super::devices;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::Mount;
-use crate::os::open_exact;
 use crate::shape::Shape;
 
 pub(crate) fn bubblewrap(

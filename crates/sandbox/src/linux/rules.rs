@@ -12,10 +12,10 @@ use landlock::{
     RulesetCreatedAttr, Scope,
 };
 use rustix::fs::OFlags;
+use volery_fs::open_exact;
 
 use super::holes::Holes;
 use crate::layout::{Access, Layout};
-use crate::os::open_exact;
 
 /// The first ABI that covers truncation (Linux 6.2).
 pub(super) const ABI_TRUNCATE: i32 = 3;

@@ -1,34 +1,12 @@
-//! File and process primitives on Linux. `macos.rs` offers the same names.
+//! Process primitives on Linux. `macos.rs` offers the same names.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::OFlags;
 use rustix::process::Signal;
-
-/// Opens a real path, and fails if any part of it is a symlink.
-pub fn open_exact(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    let flags = flags | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
-}
-
-/// Like [`open_exact`], for a folder in which to make, rename and remove entries.
-pub fn open_folder_exact(path: &Path) -> io::Result<OwnedFd> {
-    open_exact(path, OFlags::PATH | OFlags::DIRECTORY)
-}
-
-pub(crate) fn unnamed_file(folder: &Path, mode: u32) -> io::Result<File> {
-    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(folder, flags, Mode::from_raw_mode(mode))?.into())
-}
-
-pub(crate) fn name_file(unnamed: &File, path: &Path) -> io::Result<()> {
-    let handle = format!("/proc/self/fd/{}", unnamed.as_raw_fd());
-    Ok(rustix::fs::linkat(CWD, handle, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
-}
+use volery_fs::open_exact;
 
 /// Has the process get TERM when the thread that starts it ends, as when the host is killed.
 #[expect(unsafe_code)]

@@ -1,25 +1,11 @@
-//! File and process primitives that the standard library lacks.
+//! Process primitives that the standard library lacks.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
 mod system;
 
-use std::fs::{self, Metadata, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
-
-pub(crate) use system::{
-    die_with_parent, is_plainly_real, name_file, running_executable, unnamed_file,
-};
-pub use system::{end_with_host, open_exact, open_folder_exact};
-
-/// Gives the user these rights to a folder of theirs. A command could take them away to keep
-/// Volery from seeing what it has put there.
-pub(crate) fn unlock(folder: &Path, found: &Metadata, rights: u32) {
-    if found.mode() & rights != rights && found.uid() == rustix::process::geteuid().as_raw() {
-        let _ = fs::set_permissions(folder, Permissions::from_mode(found.mode() | rights));
-    }
-}
+pub use system::end_with_host;
+pub(crate) use system::{die_with_parent, is_plainly_real, running_executable};
 
 /// A service manager sends TERM to every process at once. A helper that cleans up must survive that,
 /// and acts when its pipe or socket closes.

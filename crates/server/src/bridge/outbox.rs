@@ -10,7 +10,8 @@ use tokio::task::JoinSet;
 use volery_config::variable;
 use volery_core::{BridgeEvent, DeliveryResult, OutboxTarget};
 use volery_platforms::{Destination, Platform, PlatformError};
-use volery_project::{OutboxFront, hex};
+use volery_project::OutboxFront;
+use volery_spec::text::hex;
 
 use super::health::Component;
 use super::{Bridge, wording};

@@ -11,8 +11,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use volery_config::{CONFIG_FOLDERS, Draft, PROJECT_FILES, SECTIONS, Trial, plain_text};
-use volery_project::{ProjectDir, hex};
+use volery_project::ProjectDir;
 use volery_spec::Spec;
+use volery_spec::text::hex;
 
 pub(crate) use self::change::{Saved, Validation, save, validate};
 use self::location::FileLocation;

@@ -8,14 +8,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{
-    Access, AtFlags, CWD, Mode, OFlags, accessat, linkat, mkdirat, openat, renameat, unlinkat,
-};
-use volery_sandbox::{open_exact, open_folder_exact};
+use rustix::fs::{Access, AtFlags, Mode, OFlags, accessat, mkdirat, openat, renameat, unlinkat};
+use volery_fs::{name_file, open_exact, open_folder_exact, unnamed_file};
 
 use super::text::FileText;
 use crate::paths::{open, reason};
@@ -167,14 +165,13 @@ impl<'a> StagedChange<'a> {
     }
 
     fn spare(&self, mut content: impl Read, like: Option<&Metadata>) -> io::Result<TempFile> {
-        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
-        let mode = Mode::from_raw_mode(if like.is_some() { 0o600 } else { 0o666 });
-        let unnamed =
-            UNNAMED.and_then(|unnamed| openat(&self.folder, ".", flags | unnamed, mode).ok());
+        let mode = if like.is_some() { 0o600_u16 } else { 0o666 };
+        let unnamed = unnamed_file(&self.folder, ".".as_ref(), u32::from(mode)).ok();
         let is_named = unnamed.is_none();
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let named =
-            || openat(&self.folder, &self.spare_name, flags | OFlags::CREATE | OFlags::EXCL, mode);
-        let mut file = File::from(unnamed.map_or_else(named, Ok)?);
+            || openat(&self.folder, &self.spare_name, flags, Mode::from_raw_mode(mode.into()));
+        let mut file = unnamed.map_or_else(|| named().map(File::from), Ok)?;
         io::copy(&mut content, &mut file)?;
         if let Some(like) = like {
             // Only root can give a file away, and only root needs to.
@@ -187,8 +184,7 @@ impl<'a> StagedChange<'a> {
 
     fn put(&self, spare: &TempFile) -> io::Result<()> {
         if let TempFile::Unnamed(file) = spare {
-            let own = format!("/proc/self/fd/{}", file.as_raw_fd());
-            linkat(CWD, own, &self.folder, &self.spare_name, AtFlags::SYMLINK_FOLLOW)?;
+            name_file(file, &self.folder, self.spare_name.as_ref())?;
         }
         self.rename(self.spare_name.as_ref(), self.name)
     }
@@ -203,11 +199,6 @@ impl Drop for StagedChange<'_> {
         let _ = unlinkat(&self.folder, &self.spare_name, AtFlags::empty());
     }
 }
-
-#[cfg(target_os = "linux")]
-const UNNAMED: Option<OFlags> = Some(OFlags::TMPFILE);
-#[cfg(not(target_os = "linux"))]
-const UNNAMED: Option<OFlags> = None;
 
 fn overwrite(file: &File, content: &[u8]) -> io::Result<()> {
     file.write_all_at(content, 0)?;

@@ -1,23 +1,20 @@
 //! `file.read` and `ls`: an image, or one page of a file's lines or a folder's names, in bounded memory
 //! and time.
 
-use std::ffi::OsStr;
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _};
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rustix::fs::Dir;
 use volery_secrets::Secrets;
 use volery_spec::Tool;
 use volery_spec::text::head;
 
 use super::image::{self, ToolImage};
 use crate::context::ToolContext;
-use crate::paths::{PathFilter, PathResolver, kind_of, reason};
+use crate::paths::{PathFilter, PathResolver, reason};
 use crate::read_log::END;
 
 pub(crate) const MAX_LINE_CHARS: usize = 2000;
@@ -137,21 +134,17 @@ impl ReadPage {
 
     fn list(&self, folder: File, real: &Path, filter: &PathFilter) -> io::Result<String> {
         let (mut names, mut left_out) = (Vec::new(), 0);
-        for entry in Dir::read_from(&folder)? {
+        for entry in volery_fs::list(folder)? {
             let entry = entry?;
-            let name = entry.file_name();
-            if name == c"." || name == c".." {
-                continue;
-            }
             if names.len() == MAX_ENTRIES {
                 return Err(io::Error::other(format!("has over {MAX_ENTRIES} entries")));
             }
-            let name = OsStr::from_bytes(name.to_bytes());
+            let name = entry.name();
             if filter.hides(&real.join(name)) {
                 left_out += 1;
                 continue;
             }
-            let mark = if kind_of(&folder, &entry).is_dir() { "/" } else { "" };
+            let mark = if entry.kind.is_dir() { "/" } else { "" };
             names.push(name.to_string_lossy().into_owned() + mark);
         }
         if names.is_empty() && left_out > 0 {

@@ -9,8 +9,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::overrides::OverrideBuilder;
 use ignore::types::TypesBuilder;
-use rustix::fs::OFlags;
-use volery_sandbox::open_exact;
+use volery_fs::open_to_read;
 use volery_secrets::Secrets;
 use volery_spec::Tool;
 
@@ -76,8 +75,8 @@ impl Grep {
                     count: 0,
                     lines: Vec::new(),
                 };
-                let searched = open_exact(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)
-                    .map(|file| FileWithDeadline { file: file.into(), walk, reads: 0 })
+                let searched = open_to_read(path)
+                    .map(|file| FileWithDeadline { file, walk, reads: 0 })
                     .and_then(|file| searcher.search_reader(&matcher, file, &mut hits));
                 if searched.is_err() {
                     walk.count_unreadable();

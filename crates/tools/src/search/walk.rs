@@ -3,7 +3,6 @@
 //! The walk is ours, not the `ignore` crate's, because that one opens folders and ignore files by
 //! following symlinks. Here each is opened as the file tools open theirs.
 
-use std::ffi::OsStr;
 use std::fmt::Write;
 use std::fs::Metadata;
 use std::io::Read;
@@ -15,13 +14,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use rustix::fs::{Dir, FileType, OFlags};
-use volery_sandbox::open_exact;
+use rustix::fs::{FileType, OFlags};
+use volery_fs::{list, open_exact};
 use volery_spec::Tool;
 use volery_spec::secret_files::secrecy;
 
 use super::parallel::in_parallel;
-use crate::paths::{PathFilter, PathResolver, kind_of, open};
+use crate::paths::{PathFilter, PathResolver, open};
 
 /// Nothing can stop a search once it runs, so it must end by itself.
 const MAX_TIME: Duration = Duration::from_secs(30);
@@ -223,19 +222,14 @@ impl<'a> FileWalk<'a> {
 
 /// The files and folders in a folder, each with whether it is a folder.
 fn entries(path: &Path) -> std::io::Result<Vec<(PathBuf, bool)>> {
-    let mut folder = Dir::new(open_exact(path, OFlags::RDONLY | OFlags::DIRECTORY)?)?;
     let mut entries = Vec::new();
-    while entries.len() <= MAX_ENTRIES
-        && let Some(entry) = folder.read()
-    {
+    for entry in list(open_exact(path, OFlags::RDONLY | OFlags::DIRECTORY)?)? {
         let entry = entry?;
-        let name = entry.file_name().to_bytes();
-        let kind = kind_of(folder.fd()?, &entry);
-        if name != b"."
-            && name != b".."
-            && matches!(kind, FileType::RegularFile | FileType::Directory)
-        {
-            entries.push((path.join(OsStr::from_bytes(name)), kind.is_dir()));
+        if matches!(entry.kind, FileType::RegularFile | FileType::Directory) {
+            entries.push((path.join(entry.name()), entry.kind.is_dir()));
+        }
+        if entries.len() > MAX_ENTRIES {
+            break;
         }
     }
     Ok(entries)

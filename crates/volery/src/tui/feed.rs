@@ -8,7 +8,7 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
-use volery_project::disk::make_private;
+use volery_fs::make_private;
 use volery_project::{Delta, View};
 use volery_server::{Bridging, HostingState, ProjectHandle, ProjectRegistry, Scheduling};
 use volery_service::Shown;

@@ -3,11 +3,10 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, readlinkat, statat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, readlinkat, statat};
 use rustix::io::Errno;
 
 /// Each level holds a descriptor.
@@ -19,18 +18,6 @@ pub enum Entry {
     Link(PathBuf),
     /// A socket, pipe or device.
     Other,
-}
-
-pub fn names(folder: &File) -> io::Result<Vec<PathBuf>> {
-    let mut names = Vec::new();
-    for entry in Dir::new(folder.try_clone()?)? {
-        match entry?.file_name().to_bytes() {
-            b"." | b".." => {}
-            name => names.push(OsStr::from_bytes(name).into()),
-        }
-    }
-    names.sort();
-    Ok(names)
 }
 
 pub fn open(folder: &File, name: &Path) -> Result<Entry, Errno> {
