@@ -79,7 +79,7 @@ pub struct AgentSpec {
     pub max_tokens: Option<u32>,
     /// Where the agent's files are: a folder of its own, `project_root`, or a Git branch of its own.
     pub workspace: Workspace,
-    /// Host files or folders that only this agent sees.
+    /// Files or folders of this machine that only this agent sees.
     pub mounts: Vec<Mount>,
     /// Environment variables for the agent's commands.
     pub env: IndexMap<String, Deferred>,

@@ -76,7 +76,7 @@ pub struct Docker {
     /// same as `backend.network: off`. Unwritten: the engine's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
-    /// Host files or folders that every agent sees, with any `backend.kind`.
+    /// Files or folders of this machine that every agent sees, with any `backend.kind`.
     pub mounts: Vec<Mount>,
     /// The proxy that containers use. See docs/guides/docker.md#proxies.
     pub proxy: Proxy,
@@ -105,11 +105,11 @@ impl Docker {
     }
 }
 
-/// A host file or folder that an agent sees.
+/// A file or folder of this machine that an agent sees.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
-    /// The host path, from the top-level project file or `~/`. One that is missing, or holds your home
+    /// Its path, from the top-level project file or `~/`. One that is missing, or holds your home
     /// folder, gives a notice.
     pub source: PathBuf,
     /// The path that the agent uses, such as `/mnt/reference`. Absolute and unique, without `..`; not
@@ -132,7 +132,7 @@ pub(crate) fn yes() -> bool {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Proxy {
-    /// For an address that is unwritten, passes the host's variable, unless that holds a password.
+    /// For an address that is unwritten, passes Volery's own variable, unless it holds a password.
     pub inherit_env: bool,
     /// Points a loopback proxy at `host.docker.internal`, or Podman's `host.containers.internal`. Not
     /// with `docker.network: host`.

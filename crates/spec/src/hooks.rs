@@ -55,9 +55,9 @@ hooks! {
     TaskTimeout = on_task_timeout,
     /// A task cannot go on by itself.
     TaskBlock = on_task_block,
-    /// A team's first task has been started.
+    /// A task team's first task has been started.
     TeamStart = on_team_start,
-    /// All of a team's tasks have ended; under a strategy, its coordinator has completed.
+    /// All tasks of a task team have ended; under a strategy, its coordinator has completed.
     TeamComplete = on_team_complete,
     /// The project needs a person, or a task has failed or timed out. This works in any project, with or without tasks.
     Attention = on_attention,

@@ -91,7 +91,7 @@ pub struct Spec {
     /// `-`; at most 128 bytes; no leading `.` or `-`. Unwritten: `project.id` or the root's name, plus
     /// a hash of the root.
     pub name: String,
-    /// What the team is to do. Part of every agent's system prompt.
+    /// What the agent team is to do. Part of every agent's system prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     /// The agents, by id. An id follows the rule for `name`, and is not `user`. Also read from
@@ -138,10 +138,10 @@ pub struct Spec {
     /// Defaults for tasks. See docs/guides/tasks.md#defaults.
     #[serde(skip_serializing_if = "is_default")]
     pub submit: SubmitDefaults,
-    /// Defaults for teams of tasks. See docs/guides/task-teams.md.
+    /// Defaults for task teams. See docs/guides/task-teams.md.
     #[serde(skip_serializing_if = "is_default")]
     pub teams: TeamDefaults,
-    /// Missions for teams, by name. See docs/guides/task-teams.md#strategies.
+    /// Recipes for task teams, by name. See docs/guides/task-teams.md#strategies.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub strategies: IndexMap<String, Strategy>,
     /// Coding CLIs, by `agent_kind`. None is called `builtin`. See docs/guides/coding-clis.md#adapters.

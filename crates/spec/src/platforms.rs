@@ -101,7 +101,7 @@ pub struct Inbound {
     /// gets nothing more, not even what was queued. Unwritten: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_chats: Option<Vec<String>>,
-    /// The id of the one chat that talks to the team. Every other chat talks to an instance of
+    /// The id of the one chat that talks to the agent team. Every other chat talks to an instance of
     /// `recipient`, with a history of its own. Unwritten: the chat in `default_receive_id`, else the
     /// first to be answered.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -292,7 +292,7 @@ pub struct Observability {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
-    /// With `false`, the server hosts the projects and opens no port, unless `--host` or `--port` is
+    /// With `false`, the server runs the projects and opens no port, unless `--host` or `--port` is
     /// given. `backend.controller_url` still applies.
     pub enabled: bool,
     /// The address to listen on.

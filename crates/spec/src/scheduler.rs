@@ -18,7 +18,7 @@ pub struct Scheduler {
     pub no_effect_nudge: BackoffNudge,
     /// Wakes an agent whose activation failed.
     pub failed_nudge: BackoffNudge,
-    /// Wakes one agent when the whole team is quiet.
+    /// Wakes one agent when the whole agent team is quiet.
     pub all_quiet_nudge: AllQuietNudge,
     /// Sends a message when an agent stays quiet. See docs/guides/agent-teams.md#monitors.
     pub quiet_agent_monitor: Monitor,

@@ -100,9 +100,9 @@ impl fmt::Display for Position {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TeamDefaults {
-    /// The role of a team's task that has a position and names no role.
+    /// The role of a task team's member that has a position and names no role.
     pub roles: Roles,
-    /// Waiting for a team.
+    /// Waiting for a task team.
     pub wait: WaitDefaults,
     /// Whether a team is kept once a cleanup has removed all its tasks.
     pub cleanup: TeamCleanup,
@@ -233,7 +233,7 @@ pub struct Autonomy {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSettings {
-    /// A command or a list. They prepare a new worktree's ignored files, and run on the host, at your
+    /// A command or a list. They prepare a new worktree's ignored files, outside the sandbox, at your
     /// `HEAD`. See docs/guides/worktrees.md#setup.
     pub setup: Vec<String>,
 }
