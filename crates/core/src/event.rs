@@ -120,7 +120,13 @@ pub enum EventKind {
     ToolCalled { call: CallId, tool: ToolName },
     /// Exactly one for each call of each reply.
     #[serde(rename = "tool.completed")]
-    ToolCompleted { call: CallId, outcome: ToolOutcome },
+    ToolCompleted {
+        call: CallId,
+        outcome: ToolOutcome,
+        /// Set if the call ran a command that exited by itself.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
+    },
 
     #[serde(rename = "approval.requested")]
     ApprovalRequested(Approval),

@@ -132,6 +132,9 @@ pub enum Input {
         output: ContentId,
         fingerprint: Fingerprint,
         failed: bool,
+        /// Set if the call ran a command that exited by itself.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
         /// A configuration file changed while it ran.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         touched_config: bool,

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use volery_project::ProjectDir;
+use volery_project::wording::attachments;
 use volery_spec::text::hex;
 use volery_spec::{AgentSpec, Spec, Tool, USER, text};
 
@@ -83,9 +84,8 @@ pub(crate) fn attach(
     };
     for id in ids {
         let artifacts::Artifact { name, path, bytes, .. } = find(dir, id)?;
-        body += if body.is_empty() { "" } else { "\n\n" };
         if can_open {
-            body += &format!("Attached: `{}` ({bytes} bytes)", top.join(path).display());
+            attachments::append_file(&mut body, &top.join(path), bytes);
             continue;
         }
         let content = String::from_utf8(artifacts::read(dir, &path, QUOTED_BYTES)?.start).ok();
@@ -95,10 +95,7 @@ pub(crate) fn attach(
             );
             return Err(Problem::invalid(why).remedy("Add `file.read` to the agent's tools."));
         };
-        let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-        let fence = "`".repeat(longest.max(2) + 1);
-        let content = content.trim_start_matches('\u{feff}').trim_end();
-        body += &format!("Attached: `{name}`\n\n{fence}\n{content}\n{fence}");
+        attachments::append_text(&mut body, &name, &content);
     }
     Ok(body)
 }

@@ -185,7 +185,7 @@ impl<'a> Tracer<'a> {
             EventKind::ToolCalled { call, .. } | EventKind::SubagentStarted { call, .. } => {
                 open.calls.insert(*call, (at, open.caller()));
             }
-            EventKind::ToolCompleted { call, outcome } => {
+            EventKind::ToolCompleted { call, outcome, .. } => {
                 self.returned(open, *call, outcome, at)?
             }
 

@@ -56,11 +56,18 @@ pub struct ToolOutput {
     /// The tool could not do its job. A non-zero exit or an HTTP error status is not a failure.
     pub failed: bool,
     pub image: Option<ToolImage>,
+    /// Set if the tool ran a command that exited by itself.
+    pub exit_code: Option<i32>,
 }
 
 impl From<TextResult> for ToolOutput {
     fn from(result: TextResult) -> Self {
-        Self { failed: result.is_err(), text: result.unwrap_or_else(|text| text), image: None }
+        Self {
+            failed: result.is_err(),
+            text: result.unwrap_or_else(|text| text),
+            image: None,
+            exit_code: None,
+        }
     }
 }
 

@@ -161,7 +161,7 @@ pub async fn status(context: &Context, args: StatusFlags) -> Result<Exit, Failur
     let mut last = String::new();
     follow(&dir, args.follow, || {
         let status = view.status(hosted && view.project()?.head().hosted)?;
-        let words = show::status(&status, &flag);
+        let words = show::status(&status, &flag).to_string();
         if words != last {
             context.output.one(&status, |_| words.clone())?;
             last = words;

@@ -287,12 +287,27 @@ pub fn state(status: &StatusView) -> String {
     format!("{}, {detail}", status.status)
 }
 
-pub fn status(status: &StatusView, flag: &str) -> String {
+/// The paragraphs of `volery status`.
+pub struct StatusText {
+    pub summary: String,
+    /// A table, whose lines must not be wrapped.
+    pub agents: Option<String>,
+    pub notes: Vec<String>,
+}
+
+impl std::fmt::Display for StatusText {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.summary)?;
+        self.agents.iter().chain(&self.notes).try_for_each(|paragraph| write!(f, "\n\n{paragraph}"))
+    }
+}
+
+pub fn status(status: &StatusView, flag: &str) -> StatusText {
     let row = |agent: &AgentView| {
         let AgentView { id, role, status, pending_signals, detail, .. } = agent;
         [id.to_string(), role.clone(), name(status), pending_signals.to_string(), detail.clone()]
     };
-    let mut text = format!(
+    let mut summary = format!(
         "{}: {}\nroot    {}\nstate   {}\nbudget  {}",
         status.name,
         state(status),
@@ -303,36 +318,35 @@ pub fn status(status: &StatusView, flag: &str) -> String {
     if !status.task_counts.is_empty() {
         let counts = status.task_counts.iter().map(|(state, count)| format!("{count} {state}"));
         let counts = counts.collect::<Vec<_>>().join(", ");
-        text += &format!("\ntasks   {counts}; `volery task list{flag}` shows them");
+        summary += &format!("\ntasks   {counts}; `volery task list{flag}` shows them");
     }
-    text += &agenda_lines(status, flag);
+    summary += &agenda_lines(status, flag);
     // Quiet tasks are left out, since the queue may be long and is counted above.
     let is_shown =
         |agent: &&AgentView| agent.id.task().is_none() || agent.status != AgentStatus::Quiet;
-    if status.agents.iter().any(|agent| is_shown(&agent)) {
+    let agents = status.agents.iter().any(|agent| is_shown(&agent)).then(|| {
         let rows = status.agents.iter().filter(is_shown).map(row);
-        text += &format!("\n\n{}", table(["AGENT", "ROLE", "STATUS", "INBOX", ""], rows));
-    }
+        table(["AGENT", "ROLE", "STATUS", "INBOX", ""], rows)
+    });
+    let mut notes = Vec::new();
     if status.usage.total() > 0 {
-        text += &format!("\n\n{}", spend(status, usize::MAX));
+        notes.push(spend(status, usize::MAX));
     }
     for PlatformFault { platform, fault } in &status.platform_faults {
-        text += &format!("\n\n{platform} needs your attention: {fault}");
+        notes.push(format!("{platform} needs your attention: {fault}"));
     }
     for limit in &status.limits_reached {
-        text += &format!("\n\n{}", limit.message);
+        notes.push(limit.message.clone());
     }
     if !status.approvals.is_empty() {
-        text += &format!("\n\n`volery approvals{flag}` shows the calls that wait for you.");
+        notes.push(format!("`volery approvals{flag}` shows the calls that wait for you."));
     } else if is_unattended(status) {
         let verb = if status.outlook == Outlook::NotStarted { "task resume" } else { "run" };
-        text += &format!("\n\nContinue with `volery {verb}{flag}`.");
+        notes.push(format!("Continue with `volery {verb}{flag}`."));
     } else if status.status == Status::Submitted {
-        text += &format!(
-            "\n\n`volery run{flag}` prints the report. Answer it with `volery approve{flag}` or `volery request-changes{flag} TEXT`."
-        );
+        notes.push(format!("`volery run{flag}` prints the report. Answer it with `volery approve{flag}` or `volery request-changes{flag} TEXT`."));
     }
-    text
+    StatusText { summary, agents, notes }
 }
 
 pub fn plan_headline(plan: &PlanView) -> String {

@@ -207,7 +207,7 @@ impl RunningAgent<'_> {
                 }
                 let outcome =
                     if *failed { ToolOutcome::Failed(*output) } else { ToolOutcome::Done(*output) };
-                self.emit(EventKind::ToolCompleted { call: *call, outcome });
+                self.emit(EventKind::ToolCompleted { call: *call, outcome, exit_code: None });
             }
             CoderEvent::PermissionRequested { call, facts, fingerprint } => {
                 self.request_permission(*call, facts, *fingerprint)

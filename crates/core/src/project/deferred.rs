@@ -51,7 +51,7 @@ impl Project {
                         } else {
                             0
                         });
-                        running.tool_finished(call, outcome, fingerprint);
+                        running.tool_finished(call, outcome, fingerprint, None);
                     }
                 }
                 DeferredOp::Book { agent, model, usage } => {

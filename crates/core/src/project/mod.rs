@@ -195,12 +195,20 @@ impl Project {
             Input::ToolUnavailable { agent, call, error } => {
                 self.awaiting_tool(agent, *call)?.tool_unavailable(*call, error.clone());
             }
-            Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config } => {
+            Input::ToolFinished {
+                agent,
+                call,
+                output,
+                fingerprint,
+                failed,
+                exit_code,
+                touched_config,
+            } => {
                 let outcome =
                     if *failed { ToolOutcome::Failed(*output) } else { ToolOutcome::Done(*output) };
                 let running = self.awaiting_tool(agent, *call)?;
                 running.project.head.is_config_suspect |= touched_config;
-                running.tool_finished(*call, outcome, *fingerprint);
+                running.tool_finished(*call, outcome, *fingerprint, *exit_code);
             }
         }
         self.wake_fork(input);

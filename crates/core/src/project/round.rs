@@ -108,8 +108,14 @@ impl Project {
 }
 
 impl RunningAgent<'_> {
-    pub fn tool_finished(mut self, call: CallId, outcome: ToolOutcome, output: Fingerprint) {
-        self.close_with(call, outcome, Some(output));
+    pub fn tool_finished(
+        mut self,
+        call: CallId,
+        outcome: ToolOutcome,
+        output: Fingerprint,
+        exit_code: Option<i32>,
+    ) {
+        self.close_with(call, outcome, Some(output), exit_code);
         self.activation.waits_for_tasks = false;
         self.advance();
     }
@@ -343,11 +349,17 @@ impl RunningAgent<'_> {
     }
 
     pub fn close(&mut self, id: CallId, outcome: ToolOutcome) {
-        self.close_with(id, outcome, None);
+        self.close_with(id, outcome, None, None);
     }
 
     /// `output` is the fingerprint of the call's output, if it ran.
-    fn close_with(&mut self, id: CallId, outcome: ToolOutcome, output: Option<Fingerprint>) {
+    fn close_with(
+        &mut self,
+        id: CallId,
+        outcome: ToolOutcome,
+        output: Option<Fingerprint>,
+        exit_code: Option<i32>,
+    ) {
         if let Phase::Round(round) = &mut self.activation.phase
             && let Some(call) = round.calls.get_mut(id.index)
         {
@@ -364,7 +376,7 @@ impl RunningAgent<'_> {
                 self.note_result(both);
             }
         }
-        self.emit(EventKind::ToolCompleted { call: id, outcome });
+        self.emit(EventKind::ToolCompleted { call: id, outcome, exit_code });
     }
 
     fn set_state(&mut self, id: CallId, state: CallState) {

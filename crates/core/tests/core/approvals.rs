@@ -111,6 +111,7 @@ fn the_configuration_is_suspect_while_a_command_runs_and_if_it_changed_or_nobody
             output: TEXT,
             fingerprint: Fingerprint(0),
             failed: false,
+            exit_code: None,
             touched_config,
         }));
         assert_eq!(team.project.is_config_suspect(), is_suspect);

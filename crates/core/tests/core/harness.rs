@@ -202,6 +202,7 @@ impl Rig {
             output: TEXT,
             fingerprint: Fingerprint(0),
             failed: false,
+            exit_code: None,
             touched_config: false,
         })
     }

@@ -79,7 +79,7 @@ impl View {
         for EventRecord { seq, at, agent, kind } in
             self.journal.events_of_type("tool.completed", agent, window)?
         {
-            let EventKind::ToolCompleted { call, outcome } = kind else { continue };
+            let EventKind::ToolCompleted { call, outcome, .. } = kind else { continue };
             let (created, result) =
                 (self.journal.call(call)?, wording::outcome(&outcome, &self.journal)?);
             let known = by_model_name

@@ -81,7 +81,11 @@ pub enum CallProgress {
     Queued,
     Asking,
     Running,
-    Done(String),
+    Done {
+        output: String,
+        /// Set if the call ran a command that exited by itself.
+        exit_code: Option<i32>,
+    },
     Failed(String),
     /// No result was found within `LOOKAHEAD` events.
     Unanswered,
@@ -179,11 +183,14 @@ impl View {
     fn advance(&self, call: &mut CallStep, event: &EventKind) -> Result<(), Error> {
         match event {
             EventKind::SubagentStarted { child, .. } => call.child = Some(child.clone()),
-            EventKind::ToolCompleted { outcome, .. } => {
+            EventKind::ToolCompleted { outcome, exit_code, .. } => {
                 let result = wording::outcome(outcome, &self.journal)?;
                 call.progress = match result.failed {
                     true => CallProgress::Failed(result.text),
-                    false => CallProgress::Done(result.text),
+                    false => CallProgress::Done {
+                        exit_code: exit_code.or_else(|| super::old_format::exit_code(&result.text)),
+                        output: result.text,
+                    },
                 };
             }
             _ => {}

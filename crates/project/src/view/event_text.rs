@@ -192,7 +192,7 @@ impl View {
             ),
             Charged { model, usage } => (Tone::Detail, format!("{} tokens of {model} count as spent", usage.total())),
             ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, tool)?),
-            ToolCompleted { outcome, .. } => self.outcome_line(outcome)?,
+            ToolCompleted { outcome, exit_code, .. } => self.outcome_line(outcome, *exit_code)?,
             ApprovalRequested(Approval { id, subject, .. }) => match subject {
                 Subject::Call { call, kind, .. } => (Tone::Warning, format!("needs approval {id}: {}", self.call_line(*call, &kind.tool)?)),
                 Subject::Sender(unknown_sender) => (Tone::Aside, format!("{} asks to be admitted, as approval {id}", super::SenderView::waiting(unknown_sender).name())),
@@ -232,7 +232,11 @@ impl View {
         Ok(format!("{tool} {}", one_line(&summary, LINE_CHARS)))
     }
 
-    fn outcome_line(&self, outcome: &ToolOutcome) -> Result<(Tone, String), Error> {
+    fn outcome_line(
+        &self,
+        outcome: &ToolOutcome,
+        exit_code: Option<i32>,
+    ) -> Result<(Tone, String), Error> {
         let text = wording::outcome(outcome, &self.journal)?.text;
         // A command's exit status is the last line of its output, and the line before is often the
         // reason.
@@ -242,10 +246,13 @@ impl View {
         let ending =
             || one_line(&format!("{} {last}", one_line(before, LINE_CHARS)), 2 * LINE_CHARS);
         Ok(match outcome {
-            ToolOutcome::Done(_) if last == "[exit code 0]" => (Tone::Good, ending()),
-            ToolOutcome::Done(_) if last.starts_with("[exit code ") => (Tone::Bad, ending()),
+            ToolOutcome::Done(_) => match exit_code.or_else(|| super::old_format::exit_code(&text))
+            {
+                Some(0) => (Tone::Good, ending()),
+                Some(_) => (Tone::Bad, ending()),
+                None => (Tone::Detail, format!("{} bytes of output", text.len())),
+            },
             ToolOutcome::Failed(_) => (Tone::Bad, ending()),
-            ToolOutcome::Done(_) => (Tone::Detail, format!("{} bytes of output", text.len())),
             ToolOutcome::Sent(_)
             | ToolOutcome::Agenda(_)
             | ToolOutcome::Waiting

@@ -143,7 +143,7 @@ impl View {
                 let text = said(reply.text).map(|text| HistoryItem::Assistant { text });
                 reasoning.into_iter().chain(text).chain(calls).collect()
             }
-            EventKind::ToolCompleted { call, outcome } => {
+            EventKind::ToolCompleted { call, outcome, .. } => {
                 let result = wording::outcome(outcome, &self.journal)?;
                 vec![HistoryItem::ToolResult {
                     call: *call,

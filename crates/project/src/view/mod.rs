@@ -10,6 +10,7 @@ mod history;
 mod limits;
 mod lists;
 mod needs;
+mod old_format;
 mod phrases;
 mod platforms;
 mod senders;

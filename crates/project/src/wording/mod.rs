@@ -2,6 +2,7 @@
 //! person reads exactly what the model was given.
 
 pub mod agenda;
+pub mod attachments;
 mod calls;
 mod sections;
 mod signals;

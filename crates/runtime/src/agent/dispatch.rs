@@ -132,7 +132,7 @@ impl ToolJob {
                 let called = resources.mcp.call(&tool, arguments).await;
                 let image =
                     called.image.map(|(media_type, base64)| ToolImage { media_type, base64 });
-                ToolOutput { text: called.text, failed: called.failed, image }
+                ToolOutput { text: called.text, failed: called.failed, image, exit_code: None }
             }
             Self::Pack { tool, arguments } => match resources.pack_tool(&tool) {
                 Some((pack, tool)) => {

@@ -138,7 +138,7 @@ impl Transcript {
                         Some(OpenRound { seq, results: vec![None; reply.calls.len()], reply });
                 }
             }
-            EventKind::ToolCompleted { call, outcome } => {
+            EventKind::ToolCompleted { call, outcome, .. } => {
                 if let Some(slot) =
                     self.open.as_mut().and_then(|open| open.results.get_mut(call.index))
                 {

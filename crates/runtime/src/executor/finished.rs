@@ -123,7 +123,7 @@ impl Finished {
             Self::Tool {
                 agent,
                 call,
-                output: ToolOutput { text, image, failed },
+                output: ToolOutput { text, image, failed, exit_code },
                 touched_config,
             } => {
                 let fingerprint =
@@ -135,7 +135,15 @@ impl Finished {
                     },
                     None => Content::Text(text),
                 });
-                Input::ToolFinished { agent, call, output, fingerprint, failed, touched_config }
+                Input::ToolFinished {
+                    agent,
+                    call,
+                    output,
+                    fingerprint,
+                    failed,
+                    exit_code,
+                    touched_config,
+                }
             }
             Self::ToolUnavailable { agent, call, error } => {
                 Input::ToolUnavailable { agent, call, error: committer.masked(error) }

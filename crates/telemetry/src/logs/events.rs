@@ -120,7 +120,7 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
             DEBUG, "volery::tool", "call started",
             call = format!("{}.{}", call.reply, call.index), %tool
         ),
-        EventKind::ToolCompleted { call, outcome: how } => {
+        EventKind::ToolCompleted { call, outcome: how, .. } => {
             let (call, outcome) =
                 (format_args!("{}.{}", call.reply, call.index), outcome_name(how));
             match how.is_success() {

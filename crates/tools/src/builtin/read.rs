@@ -53,7 +53,7 @@ impl Handler for ReadPage {
     fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(async move {
             match context.off_thread(move |context| self.read(context, Tool::FileRead)).await {
-                Ok((text, image)) => ToolOutput { text, image, failed: false },
+                Ok((text, image)) => ToolOutput { image, ..Ok(text).into() },
                 Err(why) => Err(why).into(),
             }
         })

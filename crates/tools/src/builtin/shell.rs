@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use volery_sandbox::Isolation;
+use volery_sandbox::{ExitStatus, Isolation};
 
-use crate::action::{Handler, ToolFuture};
+use crate::action::{Handler, ToolFuture, ToolOutput};
 use crate::arguments::{Result, ShortText, Text, capped};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -58,9 +58,13 @@ impl Handler for Shell {
 
     fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(async move {
-            let result = Shell::run(*self, &context).await;
+            let result = self.run_to_end(&context).await;
             context.learn_secrets(context.sandbox.isolation() != Isolation::None).await;
-            result.into()
+            let exit_code = match result {
+                Ok((ExitStatus::Exited(code), _)) => Some(code),
+                _ => None,
+            };
+            ToolOutput { exit_code, ..result.map(|(_, text)| text).into() }
         })
     }
 }

@@ -15,7 +15,7 @@ use volery_secrets::Secrets;
 use volery_spec::Network;
 use volery_spec::text::{head, tail};
 
-use crate::context::{TextResult, ToolContext};
+use crate::context::ToolContext;
 use crate::overflow;
 
 /// Of each end of each stream, for the saved copy. More than any `max_output_bytes`.
@@ -42,11 +42,11 @@ impl Shell {
         }
     }
 
-    pub(crate) async fn run(self, context: &Arc<ToolContext>) -> TextResult {
-        self.run_to_end(context).await.map(|(_, text)| text)
-    }
-
-    async fn run_to_end(self, context: &Arc<ToolContext>) -> Result<(ExitStatus, String), String> {
+    /// Returns the exit status and the text for the model. A timeout is an error.
+    pub(crate) async fn run_to_end(
+        self,
+        context: &Arc<ToolContext>,
+    ) -> Result<(ExitStatus, String), String> {
         let command = Command {
             script: self.command,
             cwd: context.start().join(context.expanded(self.cwd.unwrap_or_default().as_ref())),

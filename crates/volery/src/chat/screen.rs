@@ -149,7 +149,7 @@ impl ChatScreen {
                 self.todo_calls.extend(is_own.then_some(*call));
                 return Ok(());
             }
-            EventKind::ToolCompleted { call, outcome: ToolOutcome::Done(list) }
+            EventKind::ToolCompleted { call, outcome: ToolOutcome::Done(list), .. }
                 if self.todo_calls.remove(call) =>
             {
                 view.text(*list)?.lines().for_each(|line| self.print_note(Tone::Aside, line));

@@ -98,7 +98,12 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
         }
         (RowId::Project, _) => {
             let status = view.status(is_hosted)?;
-            headed(&show::status(&status, &format!(" -p {}", status.name)))
+            let text = show::status(&status, &format!(" -p {}", status.name));
+            let table = text.agents.map(|it| TextBlock::new(it, PLAIN).with_wrap(WrapMode::Cut));
+            let notes = text.notes.into_iter().map(|note| TextBlock::new(note, PLAIN));
+            let rest =
+                table.into_iter().chain(notes).flat_map(|it| [TextBlock::new("", PLAIN), it]);
+            headed(&text.summary).into_iter().chain(rest).collect()
         }
     })
 }
@@ -107,12 +112,7 @@ fn headed(text: &str) -> Vec<TextBlock> {
     let (heading, rest) = text.split_once('\n').unwrap_or((text, ""));
     let mut blocks = vec![TextBlock::new(heading, BOLD)];
     for paragraph in rest.split("\n\n") {
-        let is_table = paragraph.starts_with("AGENT  ");
-        let wrap_mode = if is_table { WrapMode::Cut } else { WrapMode::Words };
-        blocks.extend([
-            TextBlock::new(paragraph, PLAIN).with_wrap(wrap_mode),
-            TextBlock::new("", PLAIN),
-        ]);
+        blocks.extend([TextBlock::new(paragraph, PLAIN), TextBlock::new("", PLAIN)]);
     }
     blocks.pop();
     blocks

@@ -66,6 +66,30 @@ fn every_format_has_a_fixture_that_opens() {
 }
 
 #[test]
+fn an_exit_code_shows_the_same_from_a_journal_that_has_it_only_as_text() {
+    let project = Project::new(SOLO);
+    let run = project.spawn(&["run"]);
+    project.server.next().calls([shell("echo no; exit 3")]);
+    project.server.next().say("Done.");
+    run.exits(0);
+    let completed = || {
+        let mut events = project.json(&["events"]).into_iter();
+        let event = events.find(|event| event["type"] == "tool.completed").unwrap();
+        (event["exit_code"].clone(), event["summary"].clone())
+    };
+    assert_eq!(completed(), (json!(3), json!("no [exit code 3]")));
+
+    let db = rusqlite::Connection::open(project.state("journal.sqlite")).unwrap();
+    db.execute_batch(
+        "UPDATE events SET event = json_remove(event, '$.exit_code');
+         UPDATE inputs SET input = json_remove(input, '$.tool_finished.exit_code');",
+    )
+    .unwrap();
+    drop(db);
+    assert_eq!(completed(), (json!(null), json!("no [exit code 3]")));
+}
+
+#[test]
 fn an_old_journal_is_forked_as_far_as_it_is_decided_the_same() {
     for format in 1..=FORMAT_VERSION {
         let project = migrated(format);

@@ -50,8 +50,10 @@ pub(super) fn card(
         _ => subject(arguments),
     };
     let result = match progress {
-        CallProgress::Done(_) if speech.is_some() || child.is_some() => None,
-        CallProgress::Done(text) | CallProgress::Failed(text) => Some(text.trim_end()),
+        CallProgress::Done { .. } if speech.is_some() || child.is_some() => None,
+        CallProgress::Done { output: text, .. } | CallProgress::Failed(text) => {
+            Some(text.trim_end())
+        }
         _ => None,
     };
     let is_whole = matches!(extent, Extent::Whole);
@@ -100,12 +102,9 @@ pub(super) fn card(
 
 fn state(progress: &CallProgress, is_hosted: bool) -> (Colour, Option<String>) {
     let (colour, words) = match progress {
-        CallProgress::Done(text) => {
-            let status = text.lines().next_back().and_then(|last| last.strip_prefix("[exit code "));
-            return match status.and_then(|rest| rest.strip_suffix(']')?.parse::<i32>().ok()) {
-                None | Some(0) => (Colour::Good, None),
-                Some(status) => (Colour::Bad, Some(format!("exit {status}"))),
-            };
+        CallProgress::Done { exit_code: None | Some(0), .. } => return (Colour::Good, None),
+        CallProgress::Done { exit_code: Some(code), .. } => {
+            return (Colour::Bad, Some(format!("exit {code}")));
         }
         CallProgress::Failed(_) => (Colour::Bad, "failed"),
         CallProgress::Asking => (Colour::NeedsYou, "needs approval"),

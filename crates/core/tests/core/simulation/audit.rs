@@ -106,7 +106,7 @@ impl Audit {
             | EventKind::ApprovalWithdrawn { approval } => {
                 assert!(self.asking.remove(approval).is_some(), "an approval closed twice");
             }
-            EventKind::ToolCompleted { call, outcome } => {
+            EventKind::ToolCompleted { call, outcome, .. } => {
                 assert!(self.open_calls.remove(call).is_some(), "two results for one call");
                 if matches!(
                     outcome,

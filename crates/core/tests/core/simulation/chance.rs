@@ -39,6 +39,7 @@ impl Host {
                     output: TEXT,
                     fingerprint: Fingerprint(self.world.rng.u32(..2)),
                     failed: false,
+                    exit_code: None,
                     touched_config: false,
                 };
             }
