@@ -12,12 +12,13 @@ use volery_spec::{Adapter, AdapterOptions, AgentKind};
 #[derive(Clone)]
 pub struct Launch {
     pub kind: AgentKind,
-    /// Its `permissions` and `env` are already in `bypass` and `env`.
+    /// The adapter's `permissions` and `env` have already been applied to `bypass` and `env` below.
     pub adapter: Adapter,
     /// Nothing in these lifts permissions; only `bypass` does.
     pub options: AdapterOptions,
     pub bypass: bool,
-    /// `cwd` is its own worktree, where a pane need not ask before an edit.
+    /// Whether `cwd` is the agent's own worktree, where a CLI in a pane need not ask before an
+    /// edit.
     pub edits_freely: bool,
     pub paths: PathRules,
     pub model: Option<String>,
@@ -26,7 +27,7 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     /// Added to the CLI's own system prompt.
     pub instructions: String,
-    pub server: Server,
+    pub server: ToolServer,
     /// A private folder that exists, for the files of this agent's launches.
     pub scratch: PathBuf,
     /// The last [`CliEvent::Bookmark`] of the conversation to go on with.
@@ -36,11 +37,11 @@ pub struct Launch {
 /// What a CLI may not touch, or only after asking. The patterns are those of the project's rules.
 #[derive(Clone, Default)]
 pub struct PathRules {
-    /// These hold for every engine, and for all that it starts, whatever it asks about.
+    /// Hide the denied paths from the CLI and from all that it starts.
     pub masks: Masks,
     pub unreadable: Vec<String>,
     pub unwritable: Vec<String>,
-    /// A read of one of these must be put to Volery.
+    /// The CLI must ask Volery before it reads one of these.
     pub asking: Vec<String>,
     /// The names of the secret files that are there now.
     pub secret_names: Vec<String>,
@@ -48,14 +49,14 @@ pub struct PathRules {
 
 /// Volery's MCP server, on stdio. The CLI knows it as `volery`, and calls its tools unasked.
 #[derive(Clone)]
-pub struct Server {
+pub struct ToolServer {
     pub command: PathBuf,
     pub args: Vec<String>,
     /// Holds a token, so it never goes on a command line.
     pub env: BTreeMap<String, String>,
 }
 
-/// Text for the CLI's model. [`CliEvent::Heard`] acknowledges it.
+/// Text for the CLI's model. [`CliEvent::Acked`] acknowledges it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Prompt {
     pub id: u64,
@@ -64,19 +65,19 @@ pub struct Prompt {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum TurnCommand {
-    /// Joins the turn without ending a tool that runs. What is not heard by the end of the turn is
-    /// the caller's to say again.
+    /// Joins the turn without ending a tool that runs. If the CLI has not acknowledged it by the
+    /// end of the turn, the caller must send it again.
     Steer(Prompt),
     Answer {
         question: u64,
-        answer: Answer,
+        answer: PermissionAnswer,
     },
     /// Ends the turn politely, so that its usage is still reported.
     Interrupt,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Answer {
+pub enum PermissionAnswer {
     Allow,
     /// With the reason, for the model. The turn goes on.
     Deny(String),
@@ -88,29 +89,29 @@ pub enum CliEvent {
     Spawned,
     /// All that resuming needs, such as the conversation's id and its totals so far. Opaque, and small.
     Bookmark(String),
-    /// The CLI no longer knows the bookmark. [`Ending::Crashed`] follows: start again without it.
-    Forgot,
+    /// The CLI no longer knows the bookmark. [`TurnOutcome::Crashed`] follows: start again without it.
+    SessionLost,
     /// The CLI has taken this prompt into its conversation.
-    Heard(u64),
+    Acked(u64),
     /// A whole message, not a fragment.
     Said(String),
     Thought(String),
     Called {
         id: String,
-        call: Call,
+        call: CliCall,
     },
     Returned {
         id: String,
         output: String,
         failed: bool,
     },
-    /// It waits for an [`TurnCommand::Answer`]. Questions are numbered by the adapter.
-    Asks {
+    /// The CLI waits for a [`TurnCommand::Answer`]. Questions are numbered by the adapter.
+    PermissionRequested {
         question: u64,
-        call: Call,
+        call: CliCall,
         action: CliAction,
     },
-    /// Tokens that no earlier news of any launch has counted.
+    /// Tokens that no earlier event of any launch has counted.
     Used {
         model: Option<String>,
         tokens: Tokens,
@@ -123,7 +124,7 @@ pub enum CliEvent {
 
 /// A tool call in the CLI's own words. It holds all that a person needs in order to allow it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Call {
+pub struct CliCall {
     pub name: String,
     pub arguments: Value,
 }
@@ -165,7 +166,7 @@ pub struct Tokens {
 
 /// How a turn ended, by what the caller does next. No process of it is left.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Ending {
+pub enum TurnOutcome {
     /// With its final text, which may be empty.
     Answered(String),
     /// Starting it again would not help. The text says why, and what to do.

@@ -10,7 +10,7 @@ use volery_spec::{Adapter, AdapterProtocol, AgentKind, Vendor};
 use crate::Launch;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Engine {
+pub(crate) enum CliKind {
     Claude,
     Codex,
     Gemini,
@@ -21,7 +21,7 @@ pub(crate) enum Engine {
     Command,
 }
 
-impl Engine {
+impl CliKind {
     /// A written `protocol` wins over a known name.
     pub(crate) fn of(kind: &AgentKind, adapter: &Adapter) -> Result<Self, String> {
         match adapter.protocol {
@@ -69,7 +69,7 @@ pub fn locate(
     root: &Path,
 ) -> Result<PathBuf, String> {
     let key = format!("`adapters.{kind}.command`");
-    let (name, advice) = match (&adapter.command, Engine::known(kind).and_then(Engine::product)) {
+    let (name, advice) = match (&adapter.command, CliKind::known(kind).and_then(CliKind::product)) {
         (Some(command), _) => (command.as_str(), format!("install it, or correct {key}")),
         (None, Some((name, product))) => (name, format!("install {product}, or set {key}")),
         (None, None) => return Err(format!("`{kind}` has no program: set {key}")),
@@ -86,19 +86,19 @@ pub fn locate(
 
 /// The one vendor whose key the CLI may be given.
 pub fn own_vendor(kind: &AgentKind, model: Option<&str>) -> Option<&'static Vendor> {
-    Vendor::named(match Engine::known(kind)? {
-        Engine::Claude => "anthropic",
-        Engine::Codex => "openai",
-        Engine::Gemini | Engine::Antigravity => "google",
-        Engine::OpenCode | Engine::Pi => model?.split_once('/')?.0,
-        Engine::Acp | Engine::Command => return None,
+    Vendor::named(match CliKind::known(kind)? {
+        CliKind::Claude => "anthropic",
+        CliKind::Codex => "openai",
+        CliKind::Gemini | CliKind::Antigravity => "google",
+        CliKind::OpenCode | CliKind::Pi => model?.split_once('/')?.0,
+        CliKind::Acp | CliKind::Command => return None,
     })
 }
 
 impl Launch {
     /// The CLI with the user's own arguments.
     pub(crate) fn program(&self) -> Program {
-        let known = Engine::known(&self.kind).and_then(Engine::product).map(|(name, _)| name);
+        let known = CliKind::known(&self.kind).and_then(CliKind::product).map(|(name, _)| name);
         Program {
             name: self.adapter.command.as_deref().or(known).unwrap_or(self.kind.as_str()).into(),
             args: self.adapter.args.clone(),

@@ -1,6 +1,6 @@
 //! Drives a coding CLI through its own protocol, one turn for each process.
 //!
-//! It knows nothing of tasks or policy: questions go up as [`CliEvent`], and answers come down as
+//! It knows nothing of tasks or policy: questions come out as [`CliEvent`], and answers go in as
 //! [`TurnCommand`]s. `docs/guides/coding-clis.md` is the manual.
 
 mod acp;
@@ -21,14 +21,14 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use contract::{
-    Answer, Call, CliAction, CliEvent, Ending, Launch, PathRules, Prompt, Server, Tokens,
-    TurnCommand,
+    CliAction, CliCall, CliEvent, Launch, PathRules, PermissionAnswer, Prompt, Tokens, ToolServer,
+    TurnCommand, TurnOutcome,
 };
-use engine::Engine;
+use engine::CliKind;
 pub use engine::{locate, own_vendor};
 pub use pane::interactive;
 
-/// The name under which a CLI knows [`Server`].
+/// The name under which a CLI knows [`ToolServer`].
 const SERVER: &str = "volery";
 /// The server's `wait` tool blocks for long.
 const TOOL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -42,21 +42,21 @@ pub async fn run(
     launch: Launch,
     first: Prompt,
     orders: UnboundedReceiver<TurnCommand>,
-    mut news: impl FnMut(CliEvent) + Send,
-) -> Ending {
+    mut on_event: impl FnMut(CliEvent) + Send,
+) -> TurnOutcome {
     let first_id = first.id;
-    let prepared = match Engine::of(&launch.kind, &launch.adapter) {
-        Ok(Engine::Command) => return command::run(&launch, first, orders, &mut news).await,
-        Ok(Engine::Claude) => claude::headless(&launch, first),
-        Ok(Engine::Codex) => Ok(codex::headless(&launch, first)),
-        Ok(Engine::Pi) => pi::headless(&launch, first),
-        Ok(engine @ (Engine::Gemini | Engine::OpenCode | Engine::Antigravity | Engine::Acp)) => {
-            acp::headless(engine, &launch, first)
-        }
+    let prepared = match CliKind::of(&launch.kind, &launch.adapter) {
+        Ok(CliKind::Command) => return command::run(&launch, first, orders, &mut on_event).await,
+        Ok(CliKind::Claude) => claude::headless(&launch, first),
+        Ok(CliKind::Codex) => Ok(codex::headless(&launch, first)),
+        Ok(CliKind::Pi) => pi::headless(&launch, first),
+        Ok(
+            engine @ (CliKind::Gemini | CliKind::OpenCode | CliKind::Antigravity | CliKind::Acp),
+        ) => acp::headless(engine, &launch, first),
         Err(why) => Err(why),
     };
     match prepared {
-        Ok(headless) => turn::run(&launch, headless, first_id, orders, &mut news).await,
-        Err(why) => Ending::Failed(why),
+        Ok(headless) => turn::run(&launch, headless, first_id, orders, &mut on_event).await,
+        Err(why) => TurnOutcome::Failed(why),
     }
 }

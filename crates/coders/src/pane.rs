@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use volery_sandbox::Program;
 
-use crate::engine::Engine;
+use crate::engine::CliKind;
 use crate::wire::plain;
 use crate::{Launch, SERVER, acp, claude, codex, opencode, pi};
 
@@ -21,36 +21,37 @@ pub fn interactive(launch: &Launch, prompt: &str) -> Result<Program, String> {
             "a prompt for a pane is at most 64 KiB: name a file in it, or run headless".into()
         );
     }
-    let engine = Engine::of(&launch.kind, &launch.adapter)?;
+    let engine = CliKind::of(&launch.kind, &launch.adapter)?;
     let after_dashes = || vec!["--".into(), plain(prompt)];
     let (mut program, last) = match engine {
-        Engine::Claude => (claude::program(launch)?, after_dashes()),
-        Engine::Codex => (codex_pane(launch), after_dashes()),
+        CliKind::Claude => (claude::program(launch)?, after_dashes()),
+        CliKind::Codex => (codex_pane(launch), after_dashes()),
         // pi takes an argument that starts with `@` for a file.
-        Engine::Pi if prompt.starts_with('@') => {
+        CliKind::Pi if prompt.starts_with('@') => {
             (pi::program(launch)?, vec!["--".into(), format!(" {prompt}")])
         }
-        Engine::Pi => (pi::program(launch)?, after_dashes()),
-        Engine::OpenCode => (opencode_pane(launch)?, vec![format!("--prompt={}", plain(prompt))]),
-        Engine::Gemini => {
+        CliKind::Pi => (pi::program(launch)?, after_dashes()),
+        CliKind::OpenCode => (opencode_pane(launch)?, vec![format!("--prompt={}", plain(prompt))]),
+        CliKind::Gemini => {
             let prompt = format!("--prompt-interactive={}", bare_prompt(launch, prompt));
             (acp::gemini(launch), vec![prompt])
         }
-        Engine::Antigravity => {
+        CliKind::Antigravity => {
             let mut flags = Vec::from_iter(launch.model_flag());
             flags.extend(launch.bypass.then(|| "--dangerously-skip-permissions".into()));
             flags.extend(["-i".into(), bare_prompt(launch, prompt)]);
             (acp::antigravity(launch), flags)
         }
-        Engine::Command => (launch.program(), vec![no_flag(launch.instructed(prompt))]),
-        Engine::Acp => {
+        CliKind::Command => (launch.program(), vec![no_flag(launch.instructed(prompt))]),
+        CliKind::Acp => {
             return Err(format!(
                 "`{}` speaks ACP, which has no pane: set `adapter_options.mode` to `headless`",
                 launch.kind
             ));
         }
     };
-    if matches!(engine, Engine::Codex | Engine::Gemini | Engine::Antigravity | Engine::Command) {
+    if matches!(engine, CliKind::Codex | CliKind::Gemini | CliKind::Antigravity | CliKind::Command)
+    {
         program.env.extend(launch.server.env.clone());
     }
     program.args.extend(last);
@@ -60,7 +61,8 @@ pub fn interactive(launch: &Launch, prompt: &str) -> Result<Program, String> {
     }
 }
 
-/// The whole brief, for a CLI that gets neither instructions nor the server in another way.
+/// The instructions and the prompt together, for a CLI that gets neither instructions nor the
+/// server in another way.
 fn bare_prompt(launch: &Launch, prompt: &str) -> String {
     let command = launch.server.command.to_string_lossy();
     let command = shlex::try_quote(&command).unwrap_or_default();

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 use volery_sandbox::Program;
 
-use crate::turn::{Driver, Headless, Turn};
+use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::{Lenient, exact_paths, plain};
 use crate::{
-    Answer, Call, CliAction, CliEvent, Ending, Launch, Prompt, SERVER, TOOL_TIMEOUT, Tokens,
+    CliAction, CliCall, CliEvent, Launch, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT, Tokens,
+    TurnOutcome,
 };
 
 /// pi has no flag for an MCP server, and never asks by itself.
 const EXTENSION: &str = include_str!("pi.ts");
 
-/// What a pane and a headless turn share.
+/// The command line that a pane and a headless turn share.
 pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
     // pi expands `$NAME` in these values, and runs one that starts with `!`.
     let literal = |(name, value): (&String, &String)| {
@@ -52,7 +53,7 @@ pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, Strin
     let driver = Pi {
         cwd: launch.cwd.clone(),
         unsaved: launch.bookmark.is_none().then_some(session),
-        unheard: vec![Prompt { id: first.id, text: plain(&first.text) }],
+        unacknowledged: vec![Prompt { id: first.id, text: plain(&first.text) }],
         ..Pi::default()
     };
     Ok(Headless { program, driver: Box::new(driver) })
@@ -63,20 +64,20 @@ struct Pi {
     cwd: PathBuf,
     /// A new session's id, until pi writes it to disk with the model's first message.
     unsaved: Option<String>,
-    unheard: Vec<Prompt>,
+    unacknowledged: Vec<Prompt>,
     cost: f64,
     /// The model's latest message.
     last: Value,
 }
 
 impl Driver for Pi {
-    fn start(&mut self, turn: &mut Turn) {
-        for prompt in &self.unheard {
+    fn start(&mut self, turn: &mut TurnState) {
+        for prompt in &self.unacknowledged {
             turn.send(json!({"id": "first", "type": "prompt", "message": prompt.text}));
         }
     }
 
-    fn receive(&mut self, event: &Value, turn: &mut Turn) {
+    fn receive(&mut self, event: &Value, turn: &mut TurnState) {
         let (message, id) = (&event["message"], event["toolCallId"].text());
         match event["type"].text() {
             "response" if event["id"] == "first" => match event["success"] == true {
@@ -85,18 +86,18 @@ impl Driver for Pi {
             },
             "message_end" if message["role"] == "user" => {
                 let text = message["content"].prose();
-                let place = self.unheard.iter().position(|it| it.text.trim() == text.trim());
+                let place = self.unacknowledged.iter().position(|it| it.text.trim() == text.trim());
                 if let Some(place) = place {
-                    turn.tell(CliEvent::Heard(self.unheard.remove(place).id));
+                    turn.emit(CliEvent::Acked(self.unacknowledged.remove(place).id));
                 }
             }
             "message_end" if message["role"] == "assistant" => self.assistant(message, turn),
             "tool_execution_start" => {
-                let call = Call {
+                let call = CliCall {
                     name: event["toolName"].text().into(),
                     arguments: event["args"].clone(),
                 };
-                turn.tell(CliEvent::Called { id: id.into(), call });
+                turn.emit(CliEvent::Called { id: id.into(), call });
             }
             "tool_execution_end" => {
                 turn.returned(id, &event["result"]["content"].prose(), event["isError"] == true);
@@ -104,7 +105,7 @@ impl Driver for Pi {
             "extension_ui_request" => self.requested(event, turn),
             "agent_settled" => match self.last["stopReason"].text() {
                 reason if reason == "aborted" || event["aborted"] == true => {
-                    turn.end(Ending::Interrupted)
+                    turn.end(TurnOutcome::Interrupted)
                 }
                 "error" | "" => {
                     turn.fail(
@@ -118,36 +119,36 @@ impl Driver for Pi {
         }
     }
 
-    fn steer(&mut self, prompt: Prompt, turn: &mut Turn) {
+    fn steer(&mut self, prompt: Prompt, turn: &mut TurnState) {
         let text = plain(&prompt.text);
         turn.send(json!({"type": "steer", "message": text}));
-        self.unheard.push(Prompt { id: prompt.id, text });
+        self.unacknowledged.push(Prompt { id: prompt.id, text });
     }
 
-    fn interrupt(&mut self, turn: &mut Turn) {
+    fn interrupt(&mut self, turn: &mut TurnState) {
         turn.send(json!({"type": "abort"}));
         turn.withdraw_questions().iter().for_each(|id| cancel(id, turn));
     }
 
-    fn answer(&mut self, id: Value, answer: Answer, turn: &mut Turn) {
-        if let Answer::Deny(why) = &answer {
+    fn answer(&mut self, id: Value, answer: PermissionAnswer, turn: &mut TurnState) {
+        if let PermissionAnswer::Deny(why) = &answer {
             turn.send(json!({"type": "steer", "message": format!("That was denied: {why}")}));
         }
-        let confirmed = answer == Answer::Allow;
+        let confirmed = answer == PermissionAnswer::Allow;
         turn.send(json!({"type": "extension_ui_response", "id": id, "confirmed": confirmed}));
     }
 
-    fn lost(&mut self, stderr: &str, turn: &mut Turn) {
+    fn lost(&mut self, stderr: &str, turn: &mut TurnState) {
         if self.last.is_null() && stderr.to_lowercase().contains("no session found") {
-            turn.forgot(stderr);
+            turn.session_lost(stderr);
         }
     }
 }
 
 impl Pi {
-    fn assistant(&mut self, message: &Value, turn: &mut Turn) {
+    fn assistant(&mut self, message: &Value, turn: &mut TurnState) {
         if let Some(session) = self.unsaved.take() {
-            turn.tell(CliEvent::Bookmark(session));
+            turn.emit(CliEvent::Bookmark(session));
         }
         for block in message["content"].list() {
             turn.words(CliEvent::Thought, block["thinking"].text());
@@ -158,18 +159,18 @@ impl Pi {
         turn.used(message["model"].string(), tokens);
         if let Some(cost) = usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0) {
             self.cost += cost;
-            turn.tell(CliEvent::Cost(self.cost));
+            turn.emit(CliEvent::Cost(self.cost));
         }
         self.last = message.clone();
     }
 
-    fn requested(&self, event: &Value, turn: &mut Turn) {
+    fn requested(&self, event: &Value, turn: &mut TurnState) {
         match (event["method"].text(), event["title"].text().strip_prefix("Volery: ")) {
             ("confirm", Some(name)) => {
                 let text = &event["message"];
                 let arguments = serde_json::from_str(text.text()).unwrap_or_else(|_| text.clone());
                 let action = self.action(name, &arguments);
-                turn.ask(event["id"].clone(), Call { name: name.into(), arguments }, action);
+                turn.ask(event["id"].clone(), CliCall { name: name.into(), arguments }, action);
             }
             ("confirm" | "select" | "input" | "editor", _) => cancel(&event["id"], turn),
             _ => {}
@@ -197,6 +198,6 @@ impl Pi {
     }
 }
 
-fn cancel(id: &Value, turn: &mut Turn) {
+fn cancel(id: &Value, turn: &mut TurnState) {
     turn.send(json!({"type": "extension_ui_response", "id": id, "cancelled": true}));
 }

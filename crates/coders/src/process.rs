@@ -11,7 +11,7 @@ use volery_sandbox::{
 };
 use volery_spec::text;
 
-use crate::{Ending, Launch};
+use crate::{Launch, TurnOutcome};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const STDERR_BYTES: usize = 2000;
@@ -20,18 +20,18 @@ const KILL_PATIENCE: Duration = Duration::from_secs(15);
 const SIGNED_OUT: [&str; 7] =
     ["api key", "api_key", "authenticat", "logged in", "login", "sign in", "unauthorized"];
 
-pub(crate) enum Output {
-    /// With its line break, unless it is the last.
+pub(crate) enum ProcessEvent {
+    /// A line of output, with its line break unless it is the last.
     Line(Vec<u8>),
     /// A line is over [`MAX_LINE_BYTES`].
-    Flood,
+    LineTooLong,
     /// All input so far is written.
     Written,
     /// No process is left.
-    Gone,
+    Exited,
 }
 
-pub(crate) struct Process {
+pub(crate) struct CliProcess {
     stdin: Option<ChildInput>,
     unwritten: VecDeque<u8>,
     stdout: BufReader<ChildOutput>,
@@ -44,7 +44,7 @@ pub(crate) struct Process {
     stderr: String,
 }
 
-impl Process {
+impl CliProcess {
     pub(crate) fn start(program: &Program, launch: &Launch) -> Result<Self, String> {
         let failed = |error| format!("cannot run `{}`: {error}", program.name);
         // Twice as much, since colour codes are taken out later.
@@ -76,10 +76,10 @@ impl Process {
     }
 
     /// Safe to cancel.
-    pub(crate) async fn next(&mut self) -> Output {
+    pub(crate) async fn next(&mut self) -> ProcessEvent {
         loop {
             if !self.is_stdout_open && self.exit.is_some() {
-                return Output::Gone;
+                return ProcessEvent::Exited;
             }
             let room = (MAX_LINE_BYTES + 1).saturating_sub(self.line.len());
             let mut stdout = (&mut self.stdout).take(room as u64);
@@ -93,7 +93,7 @@ impl Process {
                     Ok(count) => {
                         self.unwritten.drain(..count);
                         if self.unwritten.is_empty() {
-                            return Output::Written;
+                            return ProcessEvent::Written;
                         }
                     }
                     Err(_) => self.stdin = None,
@@ -101,8 +101,8 @@ impl Process {
                 _ = stdout.read_until(b'\n', &mut self.line), if self.is_stdout_open => {
                     match std::mem::take(&mut self.line) {
                         line if line.is_empty() => self.is_stdout_open = false,
-                        line if line.len() > MAX_LINE_BYTES => return Output::Flood,
-                        line => return Output::Line(line),
+                        line if line.len() > MAX_LINE_BYTES => return ProcessEvent::LineTooLong,
+                        line => return ProcessEvent::Line(line),
                     }
                 }
                 finished = self.child.finished(), if self.exit.is_none() => {
@@ -123,11 +123,11 @@ impl Process {
     }
 
     async fn drain(&mut self) {
-        while !matches!(self.next().await, Output::Gone) {}
+        while !matches!(self.next().await, ProcessEvent::Exited) {}
     }
 
     /// The end of its standard error, and then how it ended.
-    pub(crate) fn last_words(&self) -> String {
+    pub(crate) fn last_output(&self) -> String {
         let note = self.exit.as_ref().map(exit_note).unwrap_or_default();
         let stderr = format!("{}\n{note}", self.stderr);
         let mut pieces = stderr.split("\x1b[");
@@ -151,28 +151,28 @@ impl Process {
         }
     }
 
-    /// The ending of a turn whose process went without a result.
-    pub(crate) fn loss(&self) -> Ending {
+    /// The outcome of a turn whose process ended without a result.
+    pub(crate) fn outcome_without_result(&self) -> TurnOutcome {
         match self.was_killed() {
-            true => Ending::Crashed("it was killed in mid-turn".into()),
-            false => Ending::Failed("it ended without a result".into()),
+            true => TurnOutcome::Crashed("it was killed in mid-turn".into()),
+            false => TurnOutcome::Failed("it ended without a result".into()),
         }
     }
 
-    /// Adds to a bad ending the CLI's name, its standard error, and advice on signing in.
-    pub(crate) fn explain(&self, name: &str, ending: Ending) -> Ending {
-        let told = |why: String| format!("{name}: {why}\n{}", self.last_words()).trim_end().into();
-        match ending {
-            Ending::Crashed(why) => Ending::Crashed(told(why)),
-            Ending::Failed(why) => {
+    /// Adds to a failure the CLI's name, its standard error, and advice on signing in.
+    pub(crate) fn explain(&self, name: &str, outcome: TurnOutcome) -> TurnOutcome {
+        let told = |why: String| format!("{name}: {why}\n{}", self.last_output()).trim_end().into();
+        match outcome {
+            TurnOutcome::Crashed(why) => TurnOutcome::Crashed(told(why)),
+            TurnOutcome::Failed(why) => {
                 let mut why: String = told(why);
                 let lower = why.to_lowercase();
                 if SIGNED_OUT.iter().any(|sign| lower.contains(sign)) {
                     why += "\nRun the CLI by hand and sign in, or set its vendor's API key.";
                 }
-                Ending::Failed(why)
+                TurnOutcome::Failed(why)
             }
-            Ending::Answered(_) | Ending::Interrupted => ending,
+            TurnOutcome::Answered(_) | TurnOutcome::Interrupted => outcome,
         }
     }
 }

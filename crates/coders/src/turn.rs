@@ -9,15 +9,17 @@ use tokio::time::{Instant, sleep_until};
 use volery_sandbox::Program;
 use volery_spec::text;
 
-use crate::process::{Output, Process};
-use crate::{Answer, Call, CliAction, CliEvent, Ending, Prompt, Tokens, TurnCommand};
+use crate::process::{CliProcess, ProcessEvent};
+use crate::{
+    CliAction, CliCall, CliEvent, PermissionAnswer, Prompt, Tokens, TurnCommand, TurnOutcome,
+};
 
 pub(crate) const HANDSHAKE: Duration = Duration::from_secs(60);
 pub(crate) const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 const MAX_ERROR_BYTES: usize = 4000;
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(3);
-/// For saving its conversation, before it is sent TERM.
+/// The time that a CLI gets to save its conversation, before it is sent TERM.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Headless {
@@ -26,41 +28,41 @@ pub(crate) struct Headless {
 }
 
 pub(crate) trait Driver: Send {
-    fn start(&mut self, turn: &mut Turn);
-    fn receive(&mut self, message: &Value, turn: &mut Turn);
-    /// Only after [`Turn::begin`].
-    fn steer(&mut self, prompt: Prompt, turn: &mut Turn);
-    /// Only after [`Turn::begin`].
-    fn interrupt(&mut self, turn: &mut Turn);
-    /// `request` is what was given to [`Turn::ask`].
-    fn answer(&mut self, request: Value, answer: Answer, turn: &mut Turn);
-    /// [`Turn::alarm`] has come.
-    fn wake(&mut self, _turn: &mut Turn) {}
-    /// The process went without a result.
-    fn lost(&mut self, _stderr: &str, _turn: &mut Turn) {}
+    fn start(&mut self, turn: &mut TurnState);
+    fn receive(&mut self, message: &Value, turn: &mut TurnState);
+    /// Called only after [`TurnState::begin`].
+    fn steer(&mut self, prompt: Prompt, turn: &mut TurnState);
+    /// Called only after [`TurnState::begin`].
+    fn interrupt(&mut self, turn: &mut TurnState);
+    /// `request` is what was given to [`TurnState::ask`].
+    fn answer(&mut self, request: Value, answer: PermissionAnswer, turn: &mut TurnState);
+    /// Called when [`TurnState::alarm`] is due.
+    fn wake(&mut self, _turn: &mut TurnState) {}
+    /// Called when the process has ended without a result.
+    fn lost(&mut self, _stderr: &str, _turn: &mut TurnState) {}
 }
 
-/// What a driver wants done.
+/// The state of a turn that every driver shares, and what the driver wants sent or reported.
 #[derive(Default)]
-pub(crate) struct Turn {
+pub(crate) struct TurnState {
     pub(crate) alarm: Option<Instant>,
     outgoing: Vec<Value>,
-    news: Vec<CliEvent>,
+    events: Vec<CliEvent>,
     questions: HashMap<u64, Value>,
     asked: u64,
     has_begun: bool,
-    has_heard: bool,
-    ending: Option<Ending>,
+    has_acknowledged: bool,
+    outcome: Option<TurnOutcome>,
 }
 
-impl Turn {
+impl TurnState {
     pub(crate) fn send(&mut self, message: Value) {
         self.outgoing.push(message);
     }
 
-    pub(crate) fn tell(&mut self, news: CliEvent) {
-        self.has_heard |= matches!(news, CliEvent::Heard(_));
-        self.news.push(news);
+    pub(crate) fn emit(&mut self, event: CliEvent) {
+        self.has_acknowledged |= matches!(event, CliEvent::Acked(_));
+        self.events.push(event);
     }
 
     /// The handshake is over, and the first prompt is under way.
@@ -70,12 +72,12 @@ impl Turn {
 
     pub(crate) fn words(&mut self, kind: fn(String) -> CliEvent, words: &str) {
         if !words.trim().is_empty() {
-            self.tell(kind(cut(words, MAX_MESSAGE_BYTES)));
+            self.emit(kind(cut(words, MAX_MESSAGE_BYTES)));
         }
     }
 
     pub(crate) fn returned(&mut self, id: &str, output: &str, failed: bool) {
-        self.tell(CliEvent::Returned {
+        self.emit(CliEvent::Returned {
             id: id.into(),
             output: cut(output, MAX_OUTPUT_BYTES),
             failed,
@@ -84,14 +86,14 @@ impl Turn {
 
     pub(crate) fn used(&mut self, model: Option<String>, tokens: Tokens) {
         if tokens != Tokens::default() {
-            self.tell(CliEvent::Used { model, tokens });
+            self.emit(CliEvent::Used { model, tokens });
         }
     }
 
-    pub(crate) fn ask(&mut self, request: Value, call: Call, action: CliAction) {
+    pub(crate) fn ask(&mut self, request: Value, call: CliCall, action: CliAction) {
         self.asked += 1;
         self.questions.insert(self.asked, request);
-        self.tell(CliEvent::Asks { question: self.asked, call, action });
+        self.emit(CliEvent::PermissionRequested { question: self.asked, call, action });
     }
 
     /// Takes the requests that have no answer yet.
@@ -99,8 +101,8 @@ impl Turn {
         self.questions.drain().map(|(_, request)| request).collect()
     }
 
-    pub(crate) fn end(&mut self, ending: Ending) {
-        self.ending.get_or_insert(ending);
+    pub(crate) fn end(&mut self, outcome: TurnOutcome) {
+        self.outcome.get_or_insert(outcome);
     }
 
     pub(crate) fn answered(&mut self, text: &str) {
@@ -108,18 +110,18 @@ impl Turn {
         if text.trim_start_matches(['[', ' ', '\n']).starts_with("API Error:") {
             return self.fail(text);
         }
-        self.end(Ending::Answered(cut(text, MAX_MESSAGE_BYTES)));
+        self.end(TurnOutcome::Answered(cut(text, MAX_MESSAGE_BYTES)));
     }
 
     pub(crate) fn fail(&mut self, why: &str) {
-        self.end(Ending::Failed(cut(why, MAX_ERROR_BYTES)));
+        self.end(TurnOutcome::Failed(cut(why, MAX_ERROR_BYTES)));
     }
 
-    pub(crate) fn forgot(&mut self, why: &str) {
+    pub(crate) fn session_lost(&mut self, why: &str) {
         let why = format!("its conversation cannot be resumed: {}", text::one_line(why, 300));
-        self.tell(CliEvent::Notice(why.clone()));
-        self.tell(CliEvent::Forgot);
-        self.end(Ending::Crashed(why));
+        self.emit(CliEvent::Notice(why.clone()));
+        self.emit(CliEvent::SessionLost);
+        self.end(TurnOutcome::Crashed(why));
     }
 }
 
@@ -136,38 +138,38 @@ pub(crate) async fn run(
     Headless { program, mut driver }: Headless,
     first_id: u64,
     mut orders: UnboundedReceiver<TurnCommand>,
-    news: &mut (dyn FnMut(CliEvent) + Send),
-) -> Ending {
+    on_event: &mut (dyn FnMut(CliEvent) + Send),
+) -> TurnOutcome {
     let name = launch.kind.as_str();
-    let mut process = match Process::start(&program, launch) {
+    let mut process = match CliProcess::start(&program, launch) {
         Ok(process) => process,
-        Err(why) => return Ending::Failed(why),
+        Err(why) => return TurnOutcome::Failed(why),
     };
-    news(CliEvent::Spawned);
-    let (mut turn, mut steers) = (Turn::default(), Vec::new());
+    on_event(CliEvent::Spawned);
+    let (mut turn, mut steers) = (TurnState::default(), Vec::new());
     let (begin_by, mut stop_by) = (Instant::now() + HANDSHAKE, None);
     driver.start(&mut turn);
-    let ending = loop {
-        if turn.has_begun && turn.ending.is_none() && stop_by.is_none() {
+    let outcome = loop {
+        if turn.has_begun && turn.outcome.is_none() && stop_by.is_none() {
             steers.drain(..).for_each(|prompt| driver.steer(prompt, &mut turn));
         }
-        turn.news.drain(..).for_each(&mut *news);
+        turn.events.drain(..).for_each(&mut *on_event);
         turn.outgoing.drain(..).for_each(|message| process.write(&format!("{message}\n")));
-        if let Some(ending) = turn.ending.take() {
-            break ending;
+        if let Some(outcome) = turn.outcome.take() {
+            break outcome;
         }
         tokio::select! {
             output = process.next() => match output {
-                Output::Line(line) => {
+                ProcessEvent::Line(line) => {
                     if let Some(message) = parse(&line) {
                         driver.receive(&message, &mut turn);
                     }
                 }
-                Output::Written => {}
-                Output::Flood => turn.fail("it wrote a line of over 64 MiB"),
-                Output::Gone => {
-                    driver.lost(&process.last_words(), &mut turn);
-                    turn.end(process.loss());
+                ProcessEvent::Written => {}
+                ProcessEvent::LineTooLong => turn.fail("it wrote a line of over 64 MiB"),
+                ProcessEvent::Exited => {
+                    driver.lost(&process.last_output(), &mut turn);
+                    turn.end(process.outcome_without_result());
                 }
             },
             order = orders.recv(), if stop_by.is_none() => match order {
@@ -181,9 +183,9 @@ pub(crate) async fn run(
                     stop_by = Some(Instant::now() + INTERRUPT_PATIENCE);
                     driver.interrupt(&mut turn);
                 }
-                Some(TurnCommand::Interrupt) | None => turn.end(Ending::Interrupted),
+                Some(TurnCommand::Interrupt) | None => turn.end(TurnOutcome::Interrupted),
             },
-            () = at(stop_by) => turn.end(Ending::Interrupted),
+            () = at(stop_by) => turn.end(TurnOutcome::Interrupted),
             () = at(turn.alarm) => {
                 turn.alarm = None;
                 driver.wake(&mut turn);
@@ -194,16 +196,20 @@ pub(crate) async fn run(
         }
     };
     // A CLI whose extension rewrites prompts acknowledges the first only by answering it.
-    if !turn.has_heard && matches!(ending, Ending::Answered(_)) {
-        news(CliEvent::Heard(first_id));
+    if !turn.has_acknowledged && matches!(outcome, TurnOutcome::Answered(_)) {
+        on_event(CliEvent::Acked(first_id));
     }
-    process.end(if let Ending::Answered(_) = ending { EXIT_GRACE } else { Duration::ZERO }).await;
-    match ending {
-        Ending::Failed(_) | Ending::Crashed(_) if stop_by.is_some() => Ending::Interrupted,
-        Ending::Interrupted if stop_by.is_none() && turn.has_begun => {
-            process.explain(name, Ending::Failed("it cancelled its own turn".into()))
+    process
+        .end(if let TurnOutcome::Answered(_) = outcome { EXIT_GRACE } else { Duration::ZERO })
+        .await;
+    match outcome {
+        TurnOutcome::Failed(_) | TurnOutcome::Crashed(_) if stop_by.is_some() => {
+            TurnOutcome::Interrupted
         }
-        ending => process.explain(name, ending),
+        TurnOutcome::Interrupted if stop_by.is_none() && turn.has_begun => {
+            process.explain(name, TurnOutcome::Failed("it cancelled its own turn".into()))
+        }
+        outcome => process.explain(name, outcome),
     }
 }
 

@@ -6,7 +6,7 @@ use rmcp::model::Tool;
 use volery_spec::ToolName;
 use volery_spec::text::{head, one_line};
 
-use crate::{RemoteTool, Server, schema};
+use crate::{RemoteTool, ResolvedServer, schema};
 
 const MAX_TOOLS: usize = 100;
 const MAX_NAME: usize = 128;
@@ -21,7 +21,7 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(server: &Server, mut listed: Vec<Tool>) -> Self {
+    pub fn new(server: &ResolvedServer, mut listed: Vec<Tool>) -> Self {
         listed.retain(|tool| {
             server.settings.tools.iter().any(|pattern| match pattern.strip_suffix('*') {
                 Some(prefix) => tool.name.starts_with(prefix),

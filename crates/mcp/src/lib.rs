@@ -1,12 +1,12 @@
 //! The MCP client. A [`McpPool`] keeps each server connected and offers its tools.
 //!
-//! It judges nothing: a call has passed the gate before it comes here. What a server says is
+//! It checks no permissions: a call has passed the gate before it comes here. What a server says is
 //! bounded but not masked. A program with stdio servers must begin its `main` with
 //! `volery_sandbox::run_helper_if_asked`.
 
-mod answer;
 mod catalog;
-mod keeper;
+mod reconnector;
+mod result;
 mod schema;
 mod session;
 mod transport;
@@ -17,12 +17,12 @@ use std::path::PathBuf;
 use serde_json::{Map, Value};
 use volery_spec::{McpServer, ToolName};
 
-use keeper::Keeper;
+use reconnector::Reconnector;
 pub use schema::portable;
 
 /// A server's settings, with the placeholders of `env` and `headers` filled in.
 #[derive(Clone, PartialEq)]
-pub struct Server {
+pub struct ResolvedServer {
     pub name: String,
     pub settings: McpServer,
     pub env: Vec<(String, String)>,
@@ -30,7 +30,7 @@ pub struct Server {
     pub cwd: PathBuf,
 }
 
-impl fmt::Debug for Server {
+impl fmt::Debug for ResolvedServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server").field("name", &self.name).finish_non_exhaustive()
     }
@@ -46,14 +46,14 @@ pub struct RemoteTool {
 
 /// What the model is told of a call.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Called {
+pub struct CallResult {
     pub text: String,
     /// The media type, and the data in base64.
     pub image: Option<(String, String)>,
     pub failed: bool,
 }
 
-impl Called {
+impl CallResult {
     fn failure(text: String) -> Self {
         Self { text, image: None, failed: true }
     }
@@ -61,46 +61,48 @@ impl Called {
 
 /// The servers of one project. Dropping it ends them.
 pub struct McpPool {
-    keepers: Vec<Keeper>,
+    reconnectors: Vec<Reconnector>,
 }
 
 impl McpPool {
     /// Returns at once, and connects in tasks of the current tokio runtime.
-    pub fn start(servers: Vec<Server>) -> Self {
-        Self { keepers: servers.into_iter().map(Keeper::start).collect() }
+    pub fn start(servers: Vec<ResolvedServer>) -> Self {
+        Self { reconnectors: servers.into_iter().map(Reconnector::start).collect() }
     }
 
     /// Whether every server has listed its tools, or has failed to.
     pub fn is_ready(&self) -> bool {
-        self.keepers.iter().all(Keeper::is_ready)
+        self.reconnectors.iter().all(Reconnector::is_ready)
     }
 
     pub async fn ready(&self) {
-        for keeper in &self.keepers {
-            keeper.ready().await;
+        for reconnector in &self.reconnectors {
+            reconnector.ready().await;
         }
     }
 
     /// By server, then by name. A server that is down keeps the tools that it last listed.
     pub fn tools(&self) -> Vec<RemoteTool> {
-        self.keepers.iter().flat_map(Keeper::tools).collect()
+        self.reconnectors.iter().flat_map(Reconnector::tools).collect()
     }
 
     /// The name of each server that is down or has tools left out, and why.
     pub fn faults(&self) -> Vec<(String, String)> {
-        let faults =
-            self.keepers.iter().map(|keeper| Some((keeper.name().into(), keeper.fault()?)));
+        let faults = self
+            .reconnectors
+            .iter()
+            .map(|reconnector| Some((reconnector.name().into(), reconnector.fault()?)));
         faults.flatten().collect()
     }
 
     /// Sends the call at most once. Dropping the future tells the server to cancel it.
-    pub async fn call(&self, tool: &ToolName, arguments: Map<String, Value>) -> Called {
+    pub async fn call(&self, tool: &ToolName, arguments: Map<String, Value>) -> CallResult {
         let found = tool.on_server().and_then(|(server, name)| {
-            Some((self.keepers.iter().find(|keeper| keeper.name() == server)?, name))
+            Some((self.reconnectors.iter().find(|reconnector| reconnector.name() == server)?, name))
         });
         match found {
-            Some((keeper, name)) => keeper.call(name, arguments).await,
-            None => Called::failure(format!("No MCP server has the tool {tool}.")),
+            Some((reconnector, name)) => reconnector.call(name, arguments).await,
+            None => CallResult::failure(format!("No MCP server has the tool {tool}.")),
         }
     }
 }

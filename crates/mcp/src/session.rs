@@ -22,8 +22,8 @@ use volery_spec::Span;
 use volery_spec::text::one_line;
 
 use crate::catalog::Catalog;
-use crate::transport::{self, Log, MAX_MESSAGE, SetupError};
-use crate::{Called, Server, answer};
+use crate::transport::{self, MAX_MESSAGE, SetupError, StderrTail};
+use crate::{CallResult, ResolvedServer, result};
 
 const MAX_PAGES: usize = 50;
 const MAX_REASON: usize = 1000;
@@ -33,11 +33,11 @@ pub(crate) fn limit(span: Span) -> Duration {
 }
 
 /// Offers a server nothing: no sampling, roots or questions to the user.
-struct Client {
+struct Handler {
     tools_changed: Arc<Notify>,
 }
 
-impl ClientHandler for Client {
+impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let volery = Implementation::new("volery", env!("CARGO_PKG_VERSION"));
         ClientConfig::new(ClientCapabilities::default(), volery)
@@ -51,7 +51,7 @@ impl ClientHandler for Client {
 
 /// How a connection begins. The 2026 protocol has no `initialize`.
 #[derive(Clone, Copy, PartialEq)]
-enum Greeting {
+enum Handshake {
     Initialize,
     Discover,
 }
@@ -68,87 +68,92 @@ enum OpenError {
     Slow(Span),
 }
 
-pub(crate) struct Session {
-    service: RunningService<RoleClient, Client>,
-    greeting: Greeting,
-    line: Arc<Line>,
-    log: Log,
+pub(crate) struct McpSession {
+    service: RunningService<RoleClient, Handler>,
+    handshake: Handshake,
+    channel: Arc<CallChannel>,
+    log: StderrTail,
 }
 
-impl Session {
+impl McpSession {
     /// On failure, the reason with the end of the server's stderr.
-    pub async fn open(server: &Server) -> Result<(Self, Catalog), String> {
-        let mut log = Log::default();
+    pub async fn open(server: &ResolvedServer) -> Result<(Self, Catalog), String> {
+        let mut log = StderrTail::default();
         let opening = async {
-            let mut greeting = Greeting::Initialize;
-            let service = match greet(server, greeting, &mut log).await {
+            let mut handshake = Handshake::Initialize;
+            let service = match connect(server, handshake, &mut log).await {
                 Err(OpenError::Handshake(refusal))
                     if matches!(*refusal, ClientInitializeError::JsonRpcError(_)) =>
                 {
-                    greeting = Greeting::Discover;
-                    let again = greet(server, greeting, &mut log).await;
+                    handshake = Handshake::Discover;
+                    let again = connect(server, handshake, &mut log).await;
                     again.map_err(|_| OpenError::Handshake(refusal))?
                 }
                 first => first?,
             };
-            Ok((list(server, service.peer()).await?, service, greeting))
+            Ok((list(server, service.peer()).await?, service, handshake))
         };
         let patience = server.settings.timeout;
         match timeout(limit(patience), opening).await.unwrap_or(Err(OpenError::Slow(patience))) {
-            Ok((catalog, service, greeting)) => {
-                let line = Line { peer: service.peer().clone(), lost: watch::Sender::new(None) };
-                Ok((Self { service, greeting, line: Arc::new(line), log }, catalog))
+            Ok((catalog, service, handshake)) => {
+                let channel =
+                    CallChannel { peer: service.peer().clone(), lost: watch::Sender::new(None) };
+                Ok((Self { service, handshake, channel: Arc::new(channel), log }, catalog))
             }
             Err(error) => Err(log.explain(one_line(&error.to_string(), MAX_REASON)).await),
         }
     }
 
-    pub fn line(&self) -> Arc<Line> {
-        self.line.clone()
+    pub fn channel(&self) -> Arc<CallChannel> {
+        self.channel.clone()
     }
 
     /// Reports each new list of tools until the connection is lost, and returns why it was.
-    pub async fn attend(self, server: &Server, relisted: impl Fn(Catalog)) -> String {
-        let Self { service, greeting, line, log } = self;
+    pub async fn run_until_lost(
+        self,
+        server: &ResolvedServer,
+        relisted: impl Fn(Catalog),
+    ) -> String {
+        let Self { service, handshake, channel, log } = self;
         let changed = service.service().tools_changed.clone();
         let relisting = async {
             loop {
                 changed.notified().await;
-                // The old list serves if this fails.
-                let listing = timeout(limit(server.settings.timeout), list(server, &line.peer));
+                // If this fails, the old list is kept.
+                let listing = timeout(limit(server.settings.timeout), list(server, &channel.peer));
                 if let Ok(Ok(catalog)) = listing.await {
                     relisted(catalog);
                 }
             }
         };
         let subscribing = async {
-            if greeting == Greeting::Discover {
-                subscribe(&line.peer, &changed).await;
+            if handshake == Handshake::Discover {
+                subscribe(&channel.peer, &changed).await;
             }
         };
         let stop = service.cancellation_token();
         let why = tokio::select! {
             _ = service.waiting() => CLOSED.into(),
-            why = line.loss() => why,
+            why = channel.loss() => why,
             _ = async { tokio::join!(relisting, subscribing) } => CLOSED.into(),
         };
         stop.cancel();
-        line.lose(why.clone());
+        channel.lose(why.clone());
         log.explain(why).await
     }
 }
 
 const CLOSED: &str = "the connection closed";
 
-async fn greet(
-    server: &Server,
-    greeting: Greeting,
-    log: &mut Log,
-) -> Result<RunningService<RoleClient, Client>, OpenError> {
-    let client = Client { tools_changed: Arc::default() };
-    let mode = match greeting {
-        Greeting::Initialize => ClientLifecycleMode::Initialize,
-        Greeting::Discover => {
+async fn connect(
+    server: &ResolvedServer,
+    handshake: Handshake,
+    log: &mut StderrTail,
+) -> Result<RunningService<RoleClient, Handler>, OpenError> {
+    let client = Handler { tools_changed: Arc::default() };
+    let mode = match handshake {
+        Handshake::Initialize => ClientLifecycleMode::Initialize,
+        Handshake::Discover => {
             ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] }
         }
     };
@@ -162,12 +167,12 @@ async fn greet(
     Ok(served.map_err(Box::new)?)
 }
 
-async fn list(server: &Server, peer: &Peer<RoleClient>) -> Result<Catalog, ServiceError> {
+async fn list(server: &ResolvedServer, peer: &Peer<RoleClient>) -> Result<Catalog, ServiceError> {
     let listed = peer.list_all_tools_with_max_pages(MAX_PAGES).await?;
     Ok(Catalog::new(server, listed.items))
 }
 
-/// Since the 2026 protocol, a server tells of changes only those who ask.
+/// Since the 2026 protocol, a server reports changes only to clients that subscribe.
 async fn subscribe(peer: &Peer<RoleClient>, changed: &Notify) {
     let mut filter = SubscriptionFilter::default();
     filter.tools_list_changed = Some(true);
@@ -180,7 +185,7 @@ async fn subscribe(peer: &Peer<RoleClient>, changed: &Notify) {
 }
 
 /// The part of a session that calls go through.
-pub(crate) struct Line {
+pub(crate) struct CallChannel {
     peer: Peer<RoleClient>,
     lost: watch::Sender<Option<String>>,
 }
@@ -188,18 +193,18 @@ pub(crate) struct Line {
 pub(crate) enum CallError {
     Refused(String),
     Unreadable(String),
-    /// The call never left.
+    /// The call was not sent.
     Unreached,
     /// The call may have run.
     Lost,
 }
 
-impl Line {
+impl CallChannel {
     pub fn is_open(&self) -> bool {
         self.lost.borrow().is_none() && !self.peer.is_transport_closed()
     }
 
-    /// Ends the session. The first reason stands.
+    /// Ends the session. Only the first reason is kept.
     fn lose(&self, why: String) {
         self.lost.send_modify(|lost| *lost = lost.take().or(Some(why)));
     }
@@ -213,7 +218,7 @@ impl Line {
         &self,
         tool: &str,
         arguments: Map<String, Value>,
-    ) -> Result<Called, CallError> {
+    ) -> Result<CallResult, CallError> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let response = tokio::select! {
             biased;
@@ -221,7 +226,7 @@ impl Line {
             _ = self.loss() => return Err(CallError::Lost),
         };
         let error = match response {
-            Ok(CallToolResponse::Complete(result)) => return Ok(answer::of(result)),
+            Ok(CallToolResponse::Complete(result)) => return Ok(result::of(result)),
             Ok(_) => {
                 let why = "it wants more input or a task, which this client does not support";
                 return Err(CallError::Unreadable(why.into()));

@@ -16,14 +16,14 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use volery_sandbox::{Child, ChildInput, ChildOutput, Program, SpawnOptions, exit_note};
 
-use crate::Server;
+use crate::ResolvedServer;
 
 pub(crate) const MAX_MESSAGE: usize = 16 << 20;
 const LOG_TAIL: usize = 2000;
-/// How long a dying server's last words may take to arrive.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+/// How long to wait for the last of a failing server's standard error.
+const STDERR_PATIENCE: Duration = Duration::from_millis(500);
 
-/// All that a server gets of the host's environment, with `LC_*` and `XDG_*`.
+/// All that a server gets of this process's environment, with `LC_*` and `XDG_*`.
 const INHERITED: [&str; 13] = [
     "HOME",
     "LANG",
@@ -55,9 +55,9 @@ pub(crate) enum SetupError {
 }
 
 pub(crate) async fn stdio(
-    server: &Server,
+    server: &ResolvedServer,
     program: &str,
-    log: &mut Log,
+    log: &mut StderrTail,
 ) -> Result<AsyncRwTransport<RoleClient, ChildOutput, ChildInput>, SetupError> {
     let is_inherited = |name: &str| {
         INHERITED.contains(&name) || name.starts_with("LC_") || name.starts_with("XDG_")
@@ -71,12 +71,12 @@ pub(crate) async fn stdio(
     let program = Program { name: program.into(), args, cwd: server.cwd.clone(), env };
     let mut child = program.spawn(SpawnOptions::PIPED)?;
     let (stdin, stdout) = child.take_stdio()?;
-    *log = Log::of(child);
+    *log = StderrTail::of(child);
     Ok(AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE))
 }
 
 pub(crate) fn http(
-    server: &Server,
+    server: &ResolvedServer,
     url: &str,
 ) -> Result<StreamableHttpClientTransport<reqwest::Client>, SetupError> {
     let url = volery_spec::http_url(url).ok_or(SetupError::Url)?;
@@ -101,13 +101,13 @@ pub(crate) fn http(
 /// The end of a program's standard error, and how the program ended. It owns the process, so
 /// dropping it ends the program.
 #[derive(Default)]
-pub(crate) struct Log(Option<(JoinHandle<()>, watch::Receiver<Vec<u8>>)>);
+pub(crate) struct StderrTail(Option<(JoinHandle<()>, watch::Receiver<Vec<u8>>)>);
 
-impl Log {
+impl StderrTail {
     fn of(mut child: Child) -> Self {
-        let (keep, tail) = watch::channel(Vec::new());
+        let (sender, tail) = watch::channel(Vec::new());
         let append = move |bytes: &[u8]| {
-            keep.send_modify(|tail| {
+            sender.send_modify(|tail| {
                 tail.extend(bytes);
                 tail.drain(..tail.len().saturating_sub(LOG_TAIL));
             });
@@ -124,10 +124,10 @@ impl Log {
         Self(Some((draining, tail)))
     }
 
-    /// Adds what the program said last to `why`, and ends the program.
+    /// Adds the end of the program's standard error to `why`, and ends the program.
     pub async fn explain(mut self, why: String) -> String {
         let Some((draining, tail)) = &mut self.0 else { return why };
-        let _ = tokio::time::timeout(LAST_WORDS, draining).await;
+        let _ = tokio::time::timeout(STDERR_PATIENCE, draining).await;
         let tail = tail.borrow().clone();
         // Whole lines only: a secret that was cut in two could not be masked.
         let is_cut = tail.len() == LOG_TAIL;
@@ -137,7 +137,7 @@ impl Log {
     }
 }
 
-impl Drop for Log {
+impl Drop for StderrTail {
     fn drop(&mut self) {
         if let Some((draining, _)) = &self.0 {
             draining.abort();

@@ -16,26 +16,26 @@ use volery_spec::text::hex;
 use volery_spec::{PaneBackend, text};
 
 use crate::screen::DEFAULT_SIZE;
-use crate::{Choice, runtime_folder};
+use crate::{ChosenBackend, runtime_folder};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// What a server gets of the host's environment. herdr finds its sessions by the first three.
+/// What a server gets of this process's environment. herdr finds its sessions by the first three.
 const PASSED_ON: [&str; 6] = ["HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "PATH", "LANG", "USER"];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Session {
+pub(crate) struct MuxSession {
     pub backend: PaneBackend,
     pub program: PathBuf,
     name: String,
-    /// For people.
+    /// The name that the user sees.
     label: String,
     /// Holds the sockets, until the pane is closed.
     pub sockets: PathBuf,
     env: BTreeMap<String, String>,
 }
 
-impl Session {
-    pub fn plan(choice: &Choice, label: &str, folder: &Path) -> Self {
+impl MuxSession {
+    pub fn plan(choice: &ChosenBackend, label: &str, folder: &Path) -> Self {
         let digest = Sha256::digest(folder.as_os_str().as_encoded_bytes());
         let id = hex(&digest[..6]);
         let plain = |letter: char| if letter.is_alphanumeric() { letter } else { '-' };

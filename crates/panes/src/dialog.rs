@@ -3,7 +3,7 @@
 //! A dialog takes the place of the program's input line. So whatever has an input line below it is
 //! only part of the conversation.
 
-use crate::screen::View;
+use crate::screen::ScreenView;
 
 const PROMPTS: [char; 3] = ['❯', '›', '>'];
 const CURSORS: [char; 8] = ['❯', '›', '>', '●', '▶', '▸', '→', '➜'];
@@ -27,7 +27,7 @@ const ENDINGS: [&str; 6] = ["y/n", "yes/no", "esc to cancel", "password", "passp
 const LEAD_ROWS: usize = 8;
 
 /// The dialog's text. Rows that are part of `typed` are not taken for one.
-pub(crate) fn find(view: &View, typed: &str) -> Option<String> {
+pub(crate) fn find(view: &ScreenView, typed: &str) -> Option<String> {
     let typed = letters(typed);
     let is_typed = |row: &str| !letters(row).is_empty() && typed.contains(&letters(row));
     let numbered = view.rows.iter().map(|row| unframed(row)).enumerate();
@@ -44,7 +44,7 @@ pub(crate) fn find(view: &View, typed: &str) -> Option<String> {
 }
 
 /// The first row of a numbered list that has a cursor.
-fn choices(view: &View, places: &[usize], rows: &[&str]) -> Option<usize> {
+fn choices(view: &ScreenView, places: &[usize], rows: &[&str]) -> Option<usize> {
     let chosen = rows.iter().rposition(|row| row.starts_with(CURSORS))?;
     let own = number(rows[chosen].trim_start_matches(CURSORS))?;
     let near = chosen.saturating_sub(4)..rows.len().min(chosen + 5);
@@ -80,14 +80,14 @@ fn is_hint(row: &str) -> bool {
 }
 
 /// The caret stands behind a prompt sign that is not a list's cursor.
-fn is_at_input(view: &View) -> bool {
+fn is_at_input(view: &ScreenView) -> bool {
     let row = view.rows.get(view.caret_row).map_or("", |row| unframed(row));
     let before = unframed(&view.before_caret);
     before.starts_with(PROMPTS) && (!view.is_caret_hidden || row.chars().count() == 1)
 }
 
 /// Whether something is typed at the prompt already.
-pub(crate) fn has_draft(view: &View) -> bool {
+pub(crate) fn has_draft(view: &ScreenView) -> bool {
     let before = unframed(&view.before_caret);
     let typed = before.strip_prefix(PROMPTS).is_some_and(|rest| rest.starts_with(' '));
     typed || before.ends_with(char::is_alphanumeric)

@@ -1,4 +1,4 @@
-//! A pane's files. The keeper writes them, and they tell any process how the pane stands.
+//! A pane's files. The proxy writes them, and they tell any process the pane's state.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -9,12 +9,12 @@ use rustix::process::{Pid, geteuid};
 use serde::{Deserialize, Serialize};
 use volery_fs::make_private;
 
-use crate::State;
+use crate::PaneState;
 use crate::screen::{DEFAULT_SIZE, Screen};
 
-/// Locked for as long as the keeper lives.
-pub const KEEPER: &str = "keeper.pid";
-/// Empty if there is no code.
+/// The file with the proxy's process id. It is locked for as long as the proxy lives.
+pub const PROXY_PID_FILE: &str = "keeper.pid";
+/// Holds the exit code. It is empty if the pane was closed.
 const EXIT: &str = "exit-code";
 const LAST_SCREEN: &str = "screen.txt";
 const TRANSCRIPT_BYTES: u64 = 64 << 20;
@@ -40,34 +40,34 @@ pub(crate) fn check_private(folder: &Path) -> io::Result<()> {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Folder(pub PathBuf);
+pub(crate) struct PaneFolder(pub PathBuf);
 
-impl Folder {
+impl PaneFolder {
     pub fn transcript(&self) -> PathBuf {
         self.0.join("transcript.log")
     }
 
-    pub fn state(&self) -> State {
-        // In this order, since the keeper writes the code and then ends.
-        let is_kept = self.keeper().is_some();
+    pub fn state(&self) -> PaneState {
+        // Look for the proxy first, since it writes the exit code and then ends.
+        let has_proxy = self.proxy().is_some();
         match fs::read_to_string(self.0.join(EXIT)) {
-            Ok(code) => State::Exited(code.parse().ok()),
-            Err(_) if is_kept => State::Running,
-            // A keeper may have come since the first look.
-            Err(_) if !self.0.join(KEEPER).exists() => State::NotStarted,
-            Err(_) if self.keeper().is_some() => State::Running,
-            Err(_) => State::Exited(None),
+            Ok(code) => PaneState::Exited(code.parse().ok()),
+            Err(_) if has_proxy => PaneState::Running,
+            // A proxy may have come since the first look.
+            Err(_) if !self.0.join(PROXY_PID_FILE).exists() => PaneState::NotStarted,
+            Err(_) if self.proxy().is_some() => PaneState::Running,
+            Err(_) => PaneState::Exited(None),
         }
     }
 
-    /// The keeper's process, while it lives.
-    pub fn keeper(&self) -> Option<Pid> {
-        let file = File::open(self.0.join(KEEPER)).ok()?;
+    /// The proxy's process, while it lives.
+    pub fn proxy(&self) -> Option<Pid> {
+        let file = File::open(self.0.join(PROXY_PID_FILE)).ok()?;
         file.try_lock_shared().err()?;
         Pid::from_raw(io::read_to_string(file).ok()?.parse().ok()?)
     }
 
-    /// Makes this process the keeper, until the file is dropped. Works once for a folder.
+    /// Makes this process the proxy, until the file is dropped. Works once for a folder.
     pub fn claim(&self) -> io::Result<File> {
         make_private(&self.0)?;
         let id = std::process::id().to_string();
@@ -75,13 +75,13 @@ impl Folder {
         let mut file = create(&draft)?;
         file.write_all(id.as_bytes())?;
         file.lock()?;
-        let linked = fs::hard_link(&draft, self.0.join(KEEPER));
+        let linked = fs::hard_link(&draft, self.0.join(PROXY_PID_FILE));
         fs::remove_file(draft)?;
         linked.map(|()| file)
     }
 
     pub fn record_end(&self, code: Option<i32>, screen: &str) -> io::Result<()> {
-        // The code matters more, should the disk be full.
+        // A failure here is ignored, since the exit code matters more if the disk is full.
         let _ = self.put(LAST_SCREEN, screen);
         self.put(EXIT, &code.map(|code| code.to_string()).unwrap_or_default())
     }
@@ -92,7 +92,7 @@ impl Folder {
         fs::rename(draft, self.0.join(name))
     }
 
-    /// What the keeper saw last or, if it was killed, what the transcript's end draws.
+    /// What the proxy saw last or, if it was killed, what the transcript's end draws.
     pub fn last_screen(&self, lines: usize) -> io::Result<String> {
         if let Ok(text) = fs::read_to_string(self.0.join(LAST_SCREEN)) {
             let all: Vec<_> = text.lines().collect();
@@ -111,7 +111,7 @@ fn create(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
-/// All that the program printed. A full one is set aside, in place of the one before.
+/// All that the program printed. A full file is rotated, and one older file is kept.
 pub(crate) struct Transcript {
     path: PathBuf,
     file: File,

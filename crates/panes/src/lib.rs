@@ -1,15 +1,16 @@
-//! Runs a program in a terminal pane that outlives the host. `docs/guides/panes.md` is the user's view.
+//! Runs a program in a terminal pane that outlives this process. `docs/guides/panes.md` is the
+//! user's view.
 //!
-//! The multiplexer runs this same executable, as the pane's *keeper*, so `main` must have
-//! [`HELPER_ROLES`]. The keeper gets the program over a socket, runs it on a terminal of its
+//! The multiplexer runs this same executable, as the pane's *proxy*, so `main` must have
+//! [`HELPER_ROLES`]. The proxy gets the program over a socket, runs it on a terminal of its
 //! own, and does all the recording, reading and typing. A back end only opens, ends and attaches.
 
 mod backend;
 mod dialog;
 mod folder;
 mod helper;
-mod keeper;
 mod pane;
+mod proxy;
 mod screen;
 mod watch;
 mod wire;
@@ -21,18 +22,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use volery_spec::{Multiplexer, PaneBackend};
 
-pub use folder::{KEEPER, runtime_folder};
+pub use folder::{PROXY_PID_FILE, runtime_folder};
 pub use pane::Pane;
-pub use watch::Watch;
+pub use watch::PaneWatcher;
 
 /// The roles in which this executable runs inside a pane.
 pub const HELPER_ROLES: &[volery_sandbox::HelperRole] = &[
-    keeper::ROLE.runs(|args| helper::exit_code(keeper::run(args))),
+    proxy::ROLE.runs(|args| helper::exit_code(proxy::run(args))),
     helper::ON_TERMINAL.runs(|args| helper::exit_code(helper::run_on_terminal(args))),
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Choice {
+pub struct ChosenBackend {
     pub backend: PaneBackend,
     pub program: PathBuf,
     /// The wanted back end is missing, and this is tmux.
@@ -40,7 +41,7 @@ pub struct Choice {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum PaneState {
     NotStarted,
     Running,
     /// `None` if the pane was closed or lost. A signal counts as 128 plus its number.
@@ -48,7 +49,7 @@ pub enum State {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sight {
+pub enum PaneEvent {
     /// The program waits for a person, at this text.
     Dialog(String),
     NoDialog,
@@ -58,7 +59,7 @@ pub enum Sight {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-pub enum NotHeard {
+pub enum SendError {
     #[error("the pane is at a dialog; attach and answer it first")]
     AtDialog,
     #[error("the pane did not take the text: {0}")]
@@ -89,10 +90,10 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
 }
 
 /// Finds the wanted back end on `path`, or else tmux unless `strict`.
-pub fn choose(wanted: Multiplexer, path: &OsStr) -> Result<Choice, Error> {
+pub fn choose(wanted: Multiplexer, path: &OsStr) -> Result<ChosenBackend, Error> {
     let choice = |backend: PaneBackend| {
         let program = volery_sandbox::find_program(backend.name(), path)?;
-        Some(Choice { backend, program, fell_back: backend != wanted.backend })
+        Some(ChosenBackend { backend, program, fell_back: backend != wanted.backend })
     };
     choice(wanted.backend)
         .or_else(|| choice(PaneBackend::Tmux).filter(|_| !wanted.strict))

@@ -1,3 +1,5 @@
+//! A handle on one pane, by which any process can start, read, type into and close it.
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,37 +12,41 @@ use volery_fs::make_private;
 use volery_sandbox::{Program, is_program};
 use volery_spec::PaneBackend;
 
-use crate::backend::Session;
-use crate::folder::{Folder, check_private};
-use crate::wire::{Request, Wire};
-use crate::{Choice, Error, NotHeard, State, Watch, at, helper, keeper};
+use crate::backend::MuxSession;
+use crate::folder::{PaneFolder, check_private};
+use crate::wire::{JsonLines, Request};
+use crate::{ChosenBackend, Error, PaneState, SendError, at, helper, proxy};
 
 const START_TIME: Duration = Duration::from_secs(30);
-/// Longer than the keeper tries to say something.
+/// Longer than the proxy tries to type a text.
 const ANSWER_TIME: Duration = Duration::from_secs(120);
 /// Longer than the supervisor takes to end a process tree.
 const CLOSE_TIME: Duration = Duration::from_secs(20);
-const GLANCE: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// Linux's limit.
 const ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
 /// All that any process needs to find a pane again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pane {
-    session: Session,
-    folder: Folder,
+    session: MuxSession,
+    folder: PaneFolder,
 }
 
 impl Pane {
     /// Names a pane without touching anything. `folder` is absolute, private, and for one run only.
-    pub fn plan(choice: &Choice, name: &str, folder: &Path) -> Self {
-        Self { session: Session::plan(choice, name, folder), folder: Folder(folder.into()) }
+    pub fn plan(choice: &ChosenBackend, name: &str, folder: &Path) -> Self {
+        Self { session: MuxSession::plan(choice, name, folder), folder: PaneFolder(folder.into()) }
     }
 
     /// Names another pane of the same back end, as `plan` does.
     pub fn twin(&self, name: &str, folder: &Path) -> Self {
         let program = self.session.program.clone();
-        Self::plan(&Choice { backend: self.backend(), program, fell_back: false }, name, folder)
+        Self::plan(
+            &ChosenBackend { backend: self.backend(), program, fell_back: false },
+            name,
+            folder,
+        )
     }
 
     pub fn backend(&self) -> PaneBackend {
@@ -52,16 +58,16 @@ impl Pane {
         self.folder.transcript()
     }
 
-    pub async fn state(&self) -> State {
+    pub async fn state(&self) -> PaneState {
         self.folder.state()
     }
 
     /// Runs the program with its `env` and `TERM`. Does nothing if it is running already.
     pub async fn start(&self, program: &Program) -> Result<(), Error> {
         match self.folder.state() {
-            State::NotStarted => {}
-            State::Running => return Ok(()),
-            State::Exited(_) => return Err(Error::Ended),
+            PaneState::NotStarted => {}
+            PaneState::Running => return Ok(()),
+            PaneState::Exited(_) => return Err(Error::Ended),
         }
         let refused = |reason| Error::Program { program: program.name.clone(), reason };
         check(program).map_err(refused)?;
@@ -84,14 +90,14 @@ impl Pane {
     }
 
     async fn hand_over(&self, program: &Program) -> io::Result<Result<(), String>> {
-        let mut keeper = helper::command_line(keeper::ROLE)?;
-        keeper.push(self.socket());
-        self.session.open(&keeper).await?;
+        let mut proxy = helper::command_line(proxy::ROLE)?;
+        proxy.push(self.socket());
+        self.session.open(&proxy).await?;
         let handing = async {
             let mut wire = loop {
                 match self.connect().await {
                     Ok(wire) => break wire,
-                    Err(_) => sleep(GLANCE).await,
+                    Err(_) => sleep(POLL_INTERVAL).await,
                 }
             };
             wire.send(&Request::Start { program, folder: self.folder.0.clone() }).await?;
@@ -102,18 +108,14 @@ impl Pane {
             .map_err(|_| io::Error::other("it ran nothing in 30 s"))?
     }
 
-    pub fn watch(&self) -> Watch {
-        Watch::new(self.clone())
-    }
-
     /// Pastes the text and presses Enter. `Ok` only if the program was seen to take it.
-    pub async fn say(&self, text: &str) -> Result<(), NotHeard> {
+    pub async fn send_text(&self, text: &str) -> Result<(), SendError> {
         match self.ask(Request::Say(text.into())).await {
             Ok(answer) => answer,
-            Err(error) if self.folder.state() == State::Running => {
-                Err(NotHeard::NoProof(Error::Unreachable(error).to_string()))
+            Err(error) if self.folder.state() == PaneState::Running => {
+                Err(SendError::NoProof(Error::Unreachable(error).to_string()))
             }
-            Err(_) => Err(NotHeard::Gone),
+            Err(_) => Err(SendError::Gone),
         }
     }
 
@@ -122,7 +124,7 @@ impl Pane {
         if let Ok(text) = self.ask(Request::Screen(lines)).await {
             return Ok(text);
         }
-        if self.folder.state() == State::NotStarted {
+        if self.folder.state() == PaneState::NotStarted {
             return Ok(String::new());
         }
         let folder = self.folder.clone();
@@ -130,22 +132,22 @@ impl Pane {
         read.unwrap_or_else(|error| Err(error.into())).map_err(at(&self.transcript()))
     }
 
-    /// Ends every process of the program, and the multiplexer's server. The folder stays.
-    /// Is due also after the program has ended by itself.
+    /// Ends every process of the program, and the multiplexer's server. The folder stays. It must
+    /// be called even if the program has ended by itself.
     pub async fn close(&self) -> Result<(), Error> {
-        // If the keeper has to be killed, its supervisor still ends the program.
+        // If the proxy has to be killed, its supervisor still ends the program.
         for signal in [Signal::TERM, Signal::KILL] {
-            let Some(keeper) = self.folder.keeper() else { break };
-            let _ = kill_process(keeper, signal);
+            let Some(proxy) = self.folder.proxy() else { break };
+            let _ = kill_process(proxy, signal);
             let ending = async {
-                while self.folder.keeper().is_some() {
-                    sleep(GLANCE).await;
+                while self.folder.proxy().is_some() {
+                    sleep(POLL_INTERVAL).await;
                 }
             };
             let _ = timeout(CLOSE_TIME, ending).await;
         }
         self.session.end().await;
-        match self.folder.keeper() {
+        match self.folder.proxy() {
             Some(_) => Err(Error::Unreachable(io::ErrorKind::TimedOut.into())),
             None => Ok(()),
         }
@@ -160,12 +162,12 @@ impl Pane {
         self.session.file("keeper")
     }
 
-    async fn connect(&self) -> io::Result<Wire> {
+    async fn connect(&self) -> io::Result<JsonLines> {
         check_private(&self.session.sockets)?;
-        Wire::connect(self.socket().as_ref()).await
+        JsonLines::connect(self.socket().as_ref()).await
     }
 
-    pub(crate) async fn request(&self, request: Request) -> io::Result<Wire> {
+    pub(crate) async fn request(&self, request: Request) -> io::Result<JsonLines> {
         let mut wire = self.connect().await?;
         wire.send(&request).await?;
         Ok(wire)
@@ -176,7 +178,7 @@ impl Pane {
     }
 }
 
-/// What would otherwise show only as an exit code.
+/// Finds the reasons why a program cannot start, which would otherwise show only as an exit code.
 fn check(program: &Program) -> Result<(), String> {
     let path = program.env.get("PATH").map_or("/usr/bin:/bin", String::as_str);
     let folders = if program.name.contains('/') { "." } else { path };

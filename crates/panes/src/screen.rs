@@ -9,7 +9,7 @@ pub(crate) const HISTORY_LINES: usize = 1000;
 pub(crate) struct Screen(vt100::Parser);
 
 /// The visible text at one moment.
-pub(crate) struct View {
+pub(crate) struct ScreenView {
     pub rows: Vec<String>,
     /// The row where typing would appear.
     pub caret_row: usize,
@@ -34,7 +34,7 @@ impl Screen {
         self.0.screen().bracketed_paste()
     }
 
-    pub fn view(&self) -> View {
+    pub fn view(&self) -> ScreenView {
         let screen = self.0.screen();
         let rows: Vec<_> = self.rows().collect();
         let (mut row, mut column) = screen.cursor_position();
@@ -43,7 +43,7 @@ impl Screen {
             (row, column) = self.drawn_caret().unwrap_or((row, column));
         }
         let before_caret = screen.rows(0, column).nth(row.into()).unwrap_or_default();
-        View {
+        ScreenView {
             rows,
             caret_row: row.into(),
             before_caret: tidy(&before_caret),

@@ -1,40 +1,44 @@
+//! Follows what a pane shows, across lost connections to its proxy.
+
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::wire::{Request, Wire};
-use crate::{Pane, Sight, State};
+use crate::wire::{JsonLines, Request};
+use crate::{Pane, PaneEvent, PaneState};
 
 /// The pause doubles up to this, for a pane that has not started or whose socket was deleted.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub struct Watch {
+pub struct PaneWatcher {
     pane: Pane,
-    wire: Option<Wire>,
-    last: Option<Sight>,
+    wire: Option<JsonLines>,
+    last: Option<PaneEvent>,
     pause: Duration,
     next_try: Instant,
 }
 
-impl Watch {
-    pub(crate) fn new(pane: Pane) -> Self {
+impl Pane {
+    pub fn watch(&self) -> PaneWatcher {
         let pause = Duration::from_millis(5);
-        Self { pane, wire: None, last: None, pause, next_try: Instant::now() }
+        PaneWatcher { pane: self.clone(), wire: None, last: None, pause, next_try: Instant::now() }
     }
+}
 
-    /// First how the pane stands, which may have changed while nobody watched, then each change.
-    /// After `Exited`, returns that again. Cancel-safe.
-    pub async fn next(&mut self) -> Sight {
+impl PaneWatcher {
+    /// Returns the pane's current state first, and then each change. After `Exited`, returns that
+    /// again. Cancel-safe.
+    pub async fn next(&mut self) -> PaneEvent {
         loop {
             if let Some(wire) = &mut self.wire {
                 match wire.receive().await {
-                    Ok(sight) if self.last.as_ref() == Some(&sight) => continue,
-                    Ok(sight) => return self.last.insert(sight).clone(),
+                    Ok(event) if self.last.as_ref() == Some(&event) => continue,
+                    Ok(event) => return self.last.insert(event).clone(),
                     Err(_) => self.wire = None,
                 }
             }
-            if let State::Exited(code) = self.pane.state().await {
-                return Sight::Exited(code);
+            if let PaneState::Exited(code) = self.pane.state().await {
+                return PaneEvent::Exited(code);
             }
             sleep_until(self.next_try).await;
             self.pause = (self.pause * 2).min(LONGEST_PAUSE);

@@ -1,6 +1,7 @@
-//! The keeper's socket: one request a connection, in JSON lines.
+//! The proxy's socket: one request a connection, in JSON lines.
 //!
-//! A keeper may be older than the host that speaks to it, so requests are only ever added.
+//! A proxy may be an older version than the process that speaks to it, so requests are only ever
+//! added.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,9 +13,9 @@ use tokio::net::UnixStream;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request<P = volery_sandbox::Program> {
-    /// Comes first, once. Answered by a `Result<(), String>`.
+    /// The first request, sent once. It is answered by a `Result<(), String>`.
     Start { program: P, folder: PathBuf },
-    /// Answered by a `Sight` now and at every change.
+    /// Answered by a `PaneEvent` now and at every change.
     Watch,
     /// Answered by a `Result<(), NotHeard>`.
     Say(String),
@@ -22,9 +23,9 @@ pub(crate) enum Request<P = volery_sandbox::Program> {
     Screen(usize),
 }
 
-pub(crate) struct Wire(Lines<BufReader<UnixStream>>);
+pub(crate) struct JsonLines(Lines<BufReader<UnixStream>>);
 
-impl Wire {
+impl JsonLines {
     pub fn new(stream: UnixStream) -> Self {
         Self(BufReader::new(stream).lines())
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use volery_project::resolver::Resolver;
 use volery_spec::{Spec, Vendor};
-use volery_worktrees::Plan;
+use volery_worktrees::CreateOptions;
 
 /// More ways to sign in, which only the vendors' own CLIs read.
 const CLI_KEYS: [(&str, &str); 3] = [
@@ -68,8 +68,15 @@ pub fn worktree_plan(
     project: &Path,
     (path, branch): (PathBuf, String),
     from: Vec<String>,
-) -> Plan {
+) -> CreateOptions {
     let mut env: BTreeMap<_, _> = without_keys(spec, None);
     env.insert("VOLERY_ROOT".into(), project.to_string_lossy().into());
-    Plan { path, branch, from, keeps_conflicts: false, setup: spec.worktree.setup.clone(), env }
+    CreateOptions {
+        path,
+        branch,
+        from,
+        keeps_conflicts: false,
+        setup: spec.worktree.setup.clone(),
+        env,
+    }
 }

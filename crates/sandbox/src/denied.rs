@@ -11,7 +11,8 @@ use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::matcher::Matcher;
 use crate::survey::{Find, Finds, Survey};
 
-/// Each takes a mount, or a Landlock rule for all that lies beside it.
+/// The most paths that may be denied. Each needs a mount, or a Landlock rule for each of its
+/// siblings.
 const MOST_PATHS: usize = 1000;
 
 /// The paths under `deny`.

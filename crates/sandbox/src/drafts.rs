@@ -23,7 +23,7 @@ pub(crate) const SWEEPER: HelperName = HelperName("sweeper");
 /// A file that has no name until it is whole.
 pub struct DraftFile {
     file: File,
-    /// Holds it, on a file system that has no files without a name.
+    /// Holds the file, on a file system that has no unnamed files.
     folder: Option<DraftFolder>,
 }
 
@@ -74,7 +74,7 @@ impl DraftFile {
 /// After a power cut, the next one that is made beside it removes it.
 pub struct DraftFolder {
     path: PathBuf,
-    /// Shows that it is in use.
+    /// The lock tells a sweep that the folder is in use.
     _lock: File,
     sweeper: Option<Child>,
 }
@@ -84,13 +84,14 @@ impl DraftFolder {
     pub const PREFIX: &str = PREFIX;
 
     pub fn new_in(parent: &Path) -> io::Result<Self> {
-        // Before the folder exists, so that no signal can come between the two.
+        // The sweeper starts before the folder exists, so that a kill at any moment leaves nothing.
         let path = Self::fresh_path(parent)?;
         let sweeper = start_sweeper(&path).ok();
         Self::make(path, sweeper)
     }
 
-    /// Without the cost of a process that removes it. One that a kill leaves waits for the next.
+    /// Starts no sweeper process, which is cheaper. After a kill, the folder stays until the next
+    /// draft beside it is made.
     pub fn unwatched(parent: &Path) -> io::Result<Self> {
         Self::make(Self::fresh_path(parent)?, None)
     }

@@ -76,7 +76,7 @@ impl GitAdvice {
              -R -- {names}` and runs `git restore` on those files outside the sandbox, or \
              deletes one that this branch lacks."
         );
-        self.guard.iter().for_each(|guard| guard.tell(report.clone()));
+        self.guard.iter().for_each(|guard| guard.notify(report.clone()));
         Some(report)
     }
 }

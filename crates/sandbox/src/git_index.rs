@@ -10,21 +10,21 @@ use std::path::{Path, PathBuf};
 use crate::git_files;
 
 const LARGEST_INDEX: u64 = 256 << 20;
-/// Of SHA-1 and SHA-256. The index does not say which it has.
+/// The sizes of SHA-1 and SHA-256 ids. The index does not say which it uses.
 const ID_SIZES: [usize; 2] = [20, 32];
 const STAT_SIZE: usize = 40;
 const HAS_MORE_FLAGS: usize = 0x4000;
 const NAME_LENGTH: usize = 0xfff;
 
 /// By the file's real path.
-pub(crate) type Entries = BTreeMap<PathBuf, Entry>;
+pub(crate) type Entries = BTreeMap<PathBuf, IndexEntry>;
 
-pub(crate) struct Entry {
+pub(crate) struct IndexEntry {
     pub id: Vec<u8>,
     stat: Vec<u8>,
 }
 
-impl Entry {
+impl IndexEntry {
     /// Whether Git took this entry from the file that is at `path` now, or wrote that file.
     pub fn describes(&self, path: &Path) -> bool {
         let has = |at: usize, value: u64| self.stat[at..at + 4] == value.to_be_bytes()[4..];
@@ -86,7 +86,7 @@ fn parse(index: &[u8], id_size: usize, top: &Path, wanted: &[&[u8]]) -> Option<E
         }
         rest = rest.get(if is_compressed { end + 1 } else { (end + 8) & !7 }..)?;
         if wanted.iter().any(|it| matches!(name.strip_prefix(*it), Some([] | [b'/', ..]))) {
-            let entry = Entry { id: id.into(), stat: stat.into() };
+            let entry = IndexEntry { id: id.into(), stat: stat.into() };
             entries.insert(top.join(OsStr::from_bytes(&name)), entry);
         }
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
+use crate::bubblewrap_setup::MountPoint;
 use crate::layout::Layout;
-use crate::shape::MountPoint;
 
 /// The time from TERM to KILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);

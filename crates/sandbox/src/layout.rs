@@ -29,7 +29,7 @@ pub(crate) const SYSTEM_FOLDERS: [&str; 12] = [
     "/sys/devices/system/cpu",
 ];
 
-/// The host paths that an agent is given, as configured. All are absolute.
+/// The paths on this machine that an agent is given, as configured. All are absolute.
 #[derive(Debug, Clone, Default)]
 pub struct FileView {
     pub visible: Vec<Visible>,
@@ -44,7 +44,7 @@ pub struct FileView {
 /// A writable folder that is the command's `TMPDIR`.
 #[derive(Debug, Clone)]
 pub struct Temp {
-    /// Only the host may write in the folder above it.
+    /// Only Volery itself may write in the folder above it.
     pub path: PathBuf,
     /// Whether `/tmp` is a second name for it, as in a sandbox that has mounts.
     pub is_tmp: bool,
@@ -58,7 +58,7 @@ pub struct Visible {
     pub writable: bool,
 }
 
-/// Of two rules for the same path, the greater wins.
+/// What a command may do with a path. Of two rules for the same path, the later variant wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Access {
     Read,
@@ -154,7 +154,7 @@ impl Layout {
         self.temp.as_deref()
     }
 
-    /// Returns whether the path was writable until now.
+    /// Makes a writable path read-only. Returns whether it was writable.
     pub(crate) fn protect(&mut self, real: &Path) -> bool {
         let is_open = self.access(real) == Some(Access::Write);
         self.rules.extend(is_open.then(|| Rule { path: real.into(), access: Access::Protected }));
@@ -175,7 +175,7 @@ impl Layout {
         is_change
     }
 
-    /// Whether it lies in a writable folder, with nothing but protection against a write.
+    /// Whether the path is writable, or would be if it were not protected.
     pub(crate) fn is_writable(&self, real: &Path) -> bool {
         matches!(self.access(real), Some(Access::Write | Access::Protected))
     }

@@ -10,6 +10,7 @@
 
 mod backend;
 mod backends;
+mod bubblewrap_setup;
 mod capture;
 mod child;
 mod command;
@@ -35,7 +36,6 @@ mod os;
 mod path_search;
 mod program;
 mod sandbox;
-mod shape;
 mod streams;
 mod supervisor;
 mod survey;

@@ -62,10 +62,11 @@ impl Machine {
         // Without capabilities root still owns `/etc/shadow`, and others may be in its group.
         find_private(Path::new("/etc"), &mut private);
         private.extend(fs::canonicalize("/etc/environment").into_iter().filter(|file| {
-            // It sets the host's variables, but is usually empty.
+            // It sets variables for the whole machine, which may be secret. It is usually empty.
             file.metadata().is_ok_and(|metadata| metadata.len() > 0)
         }));
-        // A service account may have its home in `/opt`. One that root owns is just `/usr/sbin`.
+        // A service account may have its home in `/opt`. A home that root owns is a placeholder
+        // such as `/usr/sbin`, and is not hidden.
         private.extend(home.filter(|home| {
             readable.iter().any(|folder| home.starts_with(folder))
                 && home.metadata().is_ok_and(|metadata| metadata.uid() != 0)
@@ -104,7 +105,8 @@ impl Machine {
         Self { shell, toolchains, readable, readable_online, private, programs, env, env_online }
     }
 
-    /// Adds the machine to an agent's layout. What the agent's own rules cover stays as it is.
+    /// Adds the machine to an agent's layout. Paths that the agent's own rules cover are left as
+    /// they are.
     pub(crate) fn extend(&self, layout: &mut Layout, network: Network, isolation: Isolation) {
         let online = self.readable_online.iter().filter(|_| network == Network::On);
         // Landlock refuses a file but does not hide that it exists. Cargo looks for settings in
@@ -158,7 +160,8 @@ impl Machine {
     }
 }
 
-/// Not every `LC_` name: people pass other things that way, because ssh forwards them.
+/// Only the real locale variables. People put other values in `LC_` names, because ssh forwards
+/// them.
 fn is_locale(name: &str) -> bool {
     let categories = ["ALL", "COLLATE", "CTYPE", "MESSAGES", "MONETARY", "NUMERIC", "TIME"];
     name.strip_prefix("LC_").is_some_and(|category| categories.contains(&category))

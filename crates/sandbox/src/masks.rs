@@ -62,7 +62,7 @@ impl Masks {
     }
 }
 
-/// With the first path that is closed. `None` if there is none.
+/// The layout with the denied paths closed, and the first such path. `None` if there is none.
 fn close(denied: &Denied, view: &FileView) -> io::Result<Option<(Layout, String)>> {
     if denied.is_empty() {
         return Ok(None);

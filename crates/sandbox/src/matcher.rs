@@ -25,7 +25,8 @@ impl Matcher {
 
     /// The most access to a path that the patterns allow.
     pub fn access(&self, path: &Path, is_folder: bool) -> Access {
-        // `keys/*` closes the folder, since it fits a name that nobody would write.
+        // A folder is tested with a made-up entry, so that `keys/*` covers the folder `keys`
+        // itself.
         let place = self.place(&if is_folder { path.join("\u{1}\u{1}") } else { path.into() });
         match [&self.unreadable, &self.unwritable].map(|all| all.iter().any(|it| it.covers(&place)))
         {

@@ -50,7 +50,7 @@ pub(crate) fn add_aliases(mounts: &mut Mounts, real: &Mounts, layout: &Layout) {
     let mut aliases: Vec<_> = layout.aliases.iter().collect();
     aliases.sort_by_key(|alias| &alias.name);
     for alias in aliases {
-        // Real paths come first, and a mount point must not be made in a folder of the host.
+        // Real paths come first, and a mount point must not be made in a folder of the user's.
         let covers_a_real_path = at_host_paths.iter().any(|path| path.starts_with(&alias.name));
         let has_no_place = alias.name.ancestors().find_map(|folder| {
             let around = mounts.get(folder)?;

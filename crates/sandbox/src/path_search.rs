@@ -1,4 +1,4 @@
-//! Finds the programs that the host starts.
+//! Finds a program on a search path.
 
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;

@@ -7,9 +7,9 @@ use std::process::{Child, Command};
 use rustix::process::{Pid, Signal};
 use volery_spec::Network;
 
+use crate::bubblewrap_setup::{BubblewrapSetup, MountPoint};
 use crate::job::Confinement;
 use crate::layout::Layout;
-use crate::shape::{MountPoint, Shape};
 
 pub(crate) const ADOPTS_ORPHANS: bool = false;
 
@@ -25,7 +25,12 @@ pub(crate) fn signal_tree(leader: Pid, signal: Signal) {
     let _ = rustix::process::kill_process_group(leader, signal);
 }
 
-pub(crate) fn bubblewrap(_: &Path, _: &Path, _: &Layout, _: &Shape) -> io::Result<Command> {
+pub(crate) fn bubblewrap(
+    _: &Path,
+    _: &Path,
+    _: &Layout,
+    _: &BubblewrapSetup,
+) -> io::Result<Command> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

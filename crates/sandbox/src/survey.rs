@@ -32,7 +32,7 @@ static THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, |it| it.get().min(8)));
 
 /// An inode and its change time.
-type Stamp = (u64, i64, i64);
+type FolderStamp = (u64, i64, i64);
 
 /// Where to look, and for what.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub(crate) enum Find {
     GitDir,
     /// Git makes no symlink in a repository's own folder.
     LinkInGitDir,
-    /// With the access that is left.
+    /// A denied path, with the access that is still allowed.
     Denied(Access),
     /// A folder that is too deep to be searched.
     TooDeep,
@@ -61,13 +61,13 @@ pub(crate) enum Find {
 pub(crate) type Finds = Vec<(PathBuf, Find)>;
 
 #[derive(Default)]
-struct Folder {
-    /// Once it proves that the listing still holds.
-    stamp: Option<Stamp>,
-    /// How many folders it was last time, with all below it.
+struct Listing {
+    /// Set once the stamp is old enough to prove that the listing is up to date.
+    stamp: Option<FolderStamp>,
+    /// How many folders it had in the last search, with all below it.
     size: usize,
     finds: Finds,
-    children: Vec<(OsString, Folder)>,
+    children: Vec<(OsString, Listing)>,
     is_git_dir: bool,
 }
 
@@ -75,15 +75,15 @@ struct Folder {
 struct Position<'a> {
     level: usize,
     in_git_dir: bool,
-    /// What the patterns leave of the folder above.
+    /// The access that the patterns allow to the parent folder.
     access: Access,
     /// An open folder above, and the length of its path. A `stat` from there has fewer steps.
     base: Option<(BorrowedFd<'a>, usize)>,
     threads: usize,
 }
 
-type Memory = HashMap<Survey, (Instant, Arc<Mutex<Folder>>)>;
-static MEMORY: LazyLock<Mutex<Memory>> = LazyLock::new(Mutex::default);
+type ListingCache = HashMap<Survey, (Instant, Arc<Mutex<Listing>>)>;
+static MEMORY: LazyLock<Mutex<ListingCache>> = LazyLock::new(Mutex::default);
 
 impl Survey {
     pub fn run(&self) -> Finds {
@@ -103,7 +103,7 @@ impl Survey {
         finds
     }
 
-    fn enter(&self, path: &mut PathBuf, folder: &mut Folder, above: Position, finds: &mut Finds) {
+    fn enter(&self, path: &mut PathBuf, folder: &mut Listing, above: Position, finds: &mut Finds) {
         if above.level > MOST_LEVELS || path.as_os_str().len() > LONGEST_PATH {
             return finds.push((path.clone(), Find::TooDeep));
         }
@@ -128,11 +128,11 @@ impl Survey {
         folder.size = 1 + size_of_all(&folder.children);
     }
 
-    /// `own` are the finds in the folder at `path`.
+    /// Searches each subfolder. `own` is what was found in the folder at `path` itself.
     fn enter_each(
         &self,
         path: &mut PathBuf,
-        children: &mut [(OsString, Folder)],
+        children: &mut [(OsString, Listing)],
         own: &Finds,
         position: Position,
         finds: &mut Finds,
@@ -163,7 +163,7 @@ impl Survey {
         }
     }
 
-    fn list(&self, path: &Path, folder: &mut Folder, above: Position) {
+    fn list(&self, path: &Path, folder: &mut Listing, above: Position) {
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
         let entries: Vec<_> =
             entries.filter_map(|it| Some((it.file_name(), it.file_type().ok()?))).collect();
@@ -204,7 +204,7 @@ impl Survey {
 
 impl Position<'_> {
     #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
-    fn stamp_of(&self, path: &Path) -> Option<Stamp> {
+    fn stamp_of(&self, path: &Path) -> Option<FolderStamp> {
         let whole = path.as_os_str().as_encoded_bytes();
         let below =
             |(folder, length): (_, usize)| Some((folder, whole[length..].strip_prefix(b"/")?));
@@ -214,12 +214,12 @@ impl Position<'_> {
     }
 }
 
-fn size_of_all(folders: &[(OsString, Folder)]) -> usize {
+fn size_of_all(folders: &[(OsString, Listing)]) -> usize {
     folders.iter().map(|(_, folder)| folder.size).sum()
 }
 
 /// Where to split these between two threads, if each would get a fair part that is worth it.
-fn halve(folders: &[(OsString, Folder)]) -> Option<usize> {
+fn halve(folders: &[(OsString, Listing)]) -> Option<usize> {
     let (total, mut first) = (size_of_all(folders), 0);
     let parts = folders.iter().enumerate().map(|(place, (_, folder))| {
         first += folder.size;
@@ -238,7 +238,7 @@ mod tests {
     use super::*;
 
     /// As if each folder had been listed long after its last change.
-    fn settle(path: &Path, folder: &mut Folder) {
+    fn settle(path: &Path, folder: &mut Listing) {
         let found = path.metadata().unwrap();
         folder.stamp = Some((found.ino(), found.ctime(), found.ctime_nsec()));
         folder.children.iter_mut().for_each(|(name, child)| settle(&path.join(name), child));
@@ -251,7 +251,7 @@ mod tests {
         let leaves: Vec<_> = (0..1600).map(|it| root.join(format!("a/{}/{it}", it % 40))).collect();
         leaves.iter().for_each(|leaf| fs::create_dir_all(leaf).unwrap());
         let survey = Survey { root: root.clone(), hidden: Vec::new(), matcher: Matcher::default() };
-        let look = |top: &mut Folder| {
+        let look = |top: &mut Listing| {
             let (access, mut finds) = (Access::Write, Finds::new());
             let position = Position { level: 0, in_git_dir: false, access, base: None, threads: 4 };
             survey.enter(&mut root.clone(), top, position, &mut finds);
@@ -259,7 +259,7 @@ mod tests {
             found.sort();
             found
         };
-        let mut top = Folder::default();
+        let mut top = Listing::default();
         assert!(look(&mut top).is_empty());
         settle(&root, &mut top);
         assert!(halve(&top.children[0].1.children).is_some());

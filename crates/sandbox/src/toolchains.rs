@@ -153,7 +153,7 @@ impl Known {
     }
 }
 
-/// Errs on the side of hiding.
+/// If in doubt, the file counts as holding a secret.
 fn holds_no_secret(file: &Path) -> bool {
     let signs = ["token", "secret", "passw", "key", "auth", "credential", "env", "@"];
     let text = std::fs::read_to_string(file).map(|text| text.to_lowercase());

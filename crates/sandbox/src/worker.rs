@@ -40,7 +40,7 @@ impl Worker {
         Self { role: HelperName(role), work, max_memory, max_cpu }
     }
 
-    /// With limits low enough for [`Self::call_blocking`].
+    /// Lowers the limits enough for [`Self::call_blocking`].
     pub const fn brief(self) -> Self {
         Self { max_memory: 64 << 20, max_cpu: Duration::from_secs(1), ..self }
     }

@@ -22,7 +22,7 @@ impl Repo {
             return Ok(None);
         }
         let Some(newest) = self.newest_work(tree).await? else { return Ok(None) };
-        let (work, Some(stage)) = self.survey(tree).await? else { return Ok(None) };
+        let (work, Some(scratch)) = self.inspect(tree).await? else { return Ok(None) };
         if work.content == self.content_of(&newest).await? {
             return Ok(None);
         }
@@ -36,7 +36,7 @@ impl Repo {
             self.start_branch(&Tree { branch: branch.clone(), ..tree.clone() }, &commit).await?;
             set_aside = Some(branch);
         }
-        stage.git(["read-tree", "--reset", "-u", &newest]).run().await?;
+        scratch.git(["read-tree", "--reset", "-u", &newest]).run().await?;
         Ok(Some(Ahead { set_aside }))
     }
 

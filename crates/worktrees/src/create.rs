@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::disk::{Receipt, building_lock, delete, is_folder, lock_building, off_thread};
+use crate::disk::{SetupRecord, building_lock, delete, is_folder, lock_building, off_thread};
 use crate::git::{Git, fields};
-use crate::{Error, Plan, Repo, Tree, setup};
+use crate::{CreateOptions, Error, Repo, Tree, setup};
 
 impl Repo {
     /// Checks out the checkout's `HEAD`, runs the setup there, and only then moves to `plan.from`,
@@ -13,16 +13,17 @@ impl Repo {
     ///
     /// A finished worktree is returned as it is, and a half-made one is made again. A branch that
     /// has work on it is checked out, never reset.
-    pub async fn create(&self, plan: Plan) -> Result<Tree, Error> {
+    pub async fn create(&self, plan: CreateOptions) -> Result<Tree, Error> {
         match self.create_once(plan.clone()).await {
-            // The signal may be meant for the host too, which then leaves the work to the next.
+            // Try once more. If the signal was meant for Volery too, it ends first, and its next
+            // start does the work.
             Err(Error::Signalled(_)) => self.create_once(plan).await,
             outcome => outcome,
         }
     }
 
-    async fn create_once(&self, plan: Plan) -> Result<Tree, Error> {
-        let earlier = Receipt::read(&plan.path).await?.map(|receipt| receipt.base);
+    async fn create_once(&self, plan: CreateOptions) -> Result<Tree, Error> {
+        let earlier = SetupRecord::read(&plan.path).await?.map(|setup_record| setup_record.base);
         let tree_from = |base| Tree { path: plan.path.clone(), branch: plan.branch.clone(), base };
         let reference = tree_from(String::new()).reference();
         let is_valid = self.git(["check-ref-format", &reference]).answer().await?.0;
@@ -52,7 +53,7 @@ impl Repo {
                 }
             }
         };
-        // A killed host's `git worktree add` may still be registering it.
+        // A killed process's `git worktree add` may still be registering it.
         drop(self.lock().await?);
         let has_files = fs::read_dir(&plan.path).is_ok_and(|mut files| files.next().is_some());
         if has_files && self.registration(&plan.path).await?.is_none() {
@@ -117,7 +118,13 @@ impl Repo {
         Ok(joined)
     }
 
-    async fn build(&self, plan: &Plan, tree: &Tree, head: &str, start: &str) -> Result<(), Error> {
+    async fn build(
+        &self,
+        plan: &CreateOptions,
+        tree: &Tree,
+        head: &str,
+        start: &str,
+    ) -> Result<(), Error> {
         let registration = self.register(tree, head).await?;
         let index = registration.join("index");
         let inside = || self.git_in(&tree.path).index(&index);
@@ -136,8 +143,9 @@ impl Repo {
 
         let _lock = self.lock().await?;
         self.git(["update-ref", "--no-deref", &head_of(&registration), start]).run().await?;
-        // Before the branch, which a later call would take for an agent's work.
-        Receipt { base: tree.base.clone(), from_setup }.write(&tree.path).await?;
+        // This is written before the branch moves. A later call would take a branch without it for
+        // an agent's work.
+        SetupRecord { base: tree.base.clone(), from_setup }.write(&tree.path).await?;
         self.move_branch(tree, Some(&registration), start).await
     }
 
@@ -152,9 +160,10 @@ impl Repo {
         self.registration(&tree.path).await?.ok_or_else(|| Error::Occupied(tree.path.clone()))
     }
 
-    /// The receipt goes first, so that a half-removed folder is never taken for an agent's work.
+    /// The setup record is deleted first, so that a half-removed folder is never taken for an
+    /// agent's work.
     async fn clear(&self, folder: &Path) -> Result<(), Error> {
-        delete(&Receipt::file(folder)).await?;
+        delete(&SetupRecord::file(folder)).await?;
         if building_lock(folder).exists() {
             let _alone = lock_building(folder).await?;
             delete(&building_lock(folder)).await?;
@@ -193,7 +202,7 @@ impl Repo {
         inside.args(["symbolic-ref", "HEAD", &tree.reference()]).run().await
     }
 
-    /// What a git that was killed leaves behind.
+    /// The lock file that a killed git leaves behind.
     fn branch_lock(&self, tree: &Tree) -> PathBuf {
         self.common_dir.join(tree.reference() + ".lock")
     }

@@ -11,14 +11,15 @@ use crate::error::at;
 use crate::git::{fields, joined, name, path};
 use crate::{Error, Repo};
 
-/// Exists once a worktree is whole. It lies beside the folder, where the agent does not write.
-pub(crate) struct Receipt {
+/// How a worktree was made. The file exists once the worktree is complete. It lies beside the
+/// folder, where the agent does not write.
+pub(crate) struct SetupRecord {
     pub base: String,
     /// The files and folders that the setup commands made.
     pub from_setup: Vec<Vec<u8>>,
 }
 
-impl Receipt {
+impl SetupRecord {
     pub fn file(folder: &Path) -> PathBuf {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         folder.with_file_name(format!(".{name}.made"))
@@ -54,10 +55,10 @@ impl Receipt {
     }
 }
 
-/// Locked by each process that fills the worktree at `folder`. One of a killed host takes a moment
-/// to go, and the folder must not be cleared under it.
+/// Locked by each process that fills the worktree at `folder`. Such a process may outlive a killed
+/// Volery by a moment, and the folder must not be cleared meanwhile.
 pub(crate) fn building_lock(folder: &Path) -> PathBuf {
-    Receipt::file(folder).with_extension("lock")
+    SetupRecord::file(folder).with_extension("lock")
 }
 
 pub(crate) async fn lock_building(folder: &Path) -> Result<File, Error> {
@@ -98,7 +99,7 @@ impl Repo {
     }
 }
 
-/// Without links above it. It and its parents may be gone.
+/// The path with the symlinks in its parents resolved. It and its parents need not exist.
 fn resolved(folder: &Path) -> Option<PathBuf> {
     let parent = folder.parent()?;
     Some(parent.canonicalize().ok().or_else(|| resolved(parent))?.join(folder.file_name()?))

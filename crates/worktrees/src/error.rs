@@ -6,10 +6,10 @@ pub enum Error {
     #[error("worktrees need git 2.38 or later on `PATH` ({0}); install it")]
     NoGit(String),
     #[error(
-        "a worktree needs a Git checkout, and {} is not in one ({said}); run `git init` and commit",
+        "a worktree needs a Git checkout, and {} is not in one ({message}); run `git init` and commit",
         folder.display()
     )]
-    NotARepo { folder: PathBuf, said: String },
+    NotARepo { folder: PathBuf, message: String },
     #[error("the checkout {} has moved or is gone; the work is on its `volery/` branches", .0.display())]
     Gone(PathBuf),
     #[error("the repository has no commit to start from; make one")]
@@ -53,11 +53,11 @@ pub enum Error {
     Overtaken { files: Vec<String> },
     #[error("your checkout is on no branch, or amid a merge or rebase; finish that first")]
     NotOnBranch,
-    /// As when a service manager stops the host, and all that it has started.
+    /// As when a service manager stops Volery, and all that it has started.
     #[error("`{0}` was ended by a signal")]
     Signalled(String),
-    #[error("`git {verb}` failed: {said}")]
-    Git { verb: String, said: String },
+    #[error("`git {verb}` failed: {message}")]
+    Git { verb: String, message: String },
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
 }

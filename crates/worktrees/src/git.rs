@@ -30,9 +30,9 @@ const ALWAYS: [&str; 9] = [
 
 /// What is laid over the user's Git configuration, as environment variables.
 #[derive(Debug)]
-pub(crate) struct Settings(Vec<(String, OsString)>);
+pub(crate) struct GitOverrides(Vec<(String, OsString)>);
 
-impl Settings {
+impl GitOverrides {
     pub async fn read(top: &Path) -> Result<Self, Error> {
         let listing = Git::discovering(top).args(["config", "-z", "--list"]).bytes().await?;
         let listing = String::from_utf8_lossy(&listing);
@@ -68,7 +68,8 @@ pub(crate) struct Git {
     command: Command,
     verb: Option<String>,
     input: Vec<u8>,
-    /// Git gets it as its input, and so holds the lock for as long as it lives.
+    /// A locked file that git gets as its standard input, so that the lock is held for as long as
+    /// git lives.
     lock: Option<File>,
     must_finish: bool,
 }
@@ -86,12 +87,12 @@ impl Git {
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_REPLACE_OBJECTS", "1");
         command.arg("--no-pager").arg("-C").arg(folder);
         command.args(ALWAYS.iter().flat_map(|setting| ["-c", setting]));
-        // Out of reach of the terminal's Ctrl-C, which is the host's to handle.
+        // Out of reach of the terminal's Ctrl-C, which this process handles itself.
         command.process_group(0);
         Self { command, verb: None, input: Vec::new(), lock: None, must_finish: false }
     }
 
-    pub fn at(git_dir: &Path, folder: &Path, settings: &Settings) -> Self {
+    pub fn at(git_dir: &Path, folder: &Path, settings: &GitOverrides) -> Self {
         let mut git = Self::discovering(folder);
         git.command.arg("--git-dir").arg(git_dir).arg("--work-tree").arg(folder);
         git.command.envs(settings.0.iter().map(|(name, value)| (name, value)));
@@ -121,14 +122,14 @@ impl Git {
         Self { input, ..self }
     }
 
-    /// Whoever takes the lock next then waits for this git, even if its host is dead.
+    /// Whoever takes the lock next then waits for this git, even if this process has died.
     pub fn holding(self, lock: &File) -> Result<Self, Error> {
         let lock = lock.try_clone().map_err(|error| Error::NoGit(error.to_string()))?;
         Ok(Self { lock: Some(lock), ..self })
     }
 
-    /// Any other git is ended with its host, or when the call is dropped. This one changes the
-    /// user's repository, and must not stop half-way.
+    /// Lets git finish even if this process dies or the call is dropped. It is for commands that
+    /// change the user's repository, which must not stop half-way.
     pub fn uninterrupted(self) -> Self {
         Self { must_finish: true, ..self }
     }
@@ -151,13 +152,13 @@ impl Git {
         };
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let mut running = pin!(async { tokio::join!(feed, child.wait_with_output()).1 });
-        let mut ender = Ender(group.filter(|_| !self.must_finish));
+        let mut terminate = TerminateOnDrop(group.filter(|_| !self.must_finish));
         let Ok(output) = tokio::time::timeout(TIME_LIMIT, &mut running).await else {
-            ender.0 = group;
-            let said = "it was stopped after 10 minutes".into();
-            return Err(Error::Git { verb: self.verb.unwrap_or_default(), said });
+            terminate.0 = group;
+            let message = "it was stopped after 10 minutes".into();
+            return Err(Error::Git { verb: self.verb.unwrap_or_default(), message });
         };
-        ender.0 = None;
+        terminate.0 = None;
         let Output { status, stdout, stderr } = output.map_err(no_git)?;
         match status.code() {
             Some(0) => Ok((true, stdout)),
@@ -165,7 +166,7 @@ impl Git {
             Some(1) if stderr.is_empty() || !stdout.is_empty() => Ok((false, stdout)),
             _ => Err(Error::Git {
                 verb: self.verb.unwrap_or_default(),
-                said: volery_spec::text::tail(&text(&stderr), 2000).to_owned(),
+                message: volery_spec::text::tail(&text(&stderr), 2000).to_owned(),
             }),
         }
     }
@@ -174,7 +175,7 @@ impl Git {
         let verb = self.verb.clone().unwrap_or_default();
         match self.answer().await? {
             (true, output) => Ok(output),
-            (false, output) => Err(Error::Git { verb, said: text(&output) }),
+            (false, output) => Err(Error::Git { verb, message: text(&output) }),
         }
     }
 
@@ -194,9 +195,9 @@ impl Git {
 }
 
 /// Sends TERM to a group when dropped. Git then removes its lock files.
-struct Ender(Option<Pid>);
+struct TerminateOnDrop(Option<Pid>);
 
-impl Drop for Ender {
+impl Drop for TerminateOnDrop {
     fn drop(&mut self) {
         let _ = self.0.map(|group| kill_process_group(group, Signal::TERM));
     }

@@ -29,7 +29,8 @@ impl Repo {
         self.git(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).line().await
     }
 
-    /// A commit of `content`, which is the only parent itself if that has the same.
+    /// Makes a commit of the tree `content`. If a single parent has that tree already, returns the
+    /// parent.
     pub(crate) async fn record(
         &self,
         content: &str,
@@ -46,7 +47,7 @@ impl Repo {
         self.git(["commit-tree", content]).args(parents).input(message.into()).line().await
     }
 
-    /// A commit that holds both.
+    /// Merges two commits, or returns the one that contains the other.
     pub(crate) async fn join(
         &self,
         ours: &str,

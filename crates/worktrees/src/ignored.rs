@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 
 use volery_fs::{ENVIRONMENT_MARK, is_cache};
 
-use crate::disk::{Receipt, off_thread};
+use crate::disk::{SetupRecord, off_thread};
 use crate::git::{fields, path};
 use crate::{Error, Repo, Tree};
 
-/// Enough to show what is at stake.
+/// The most files that are listed. That is enough to show what would be lost.
 const MOST_NAMED: usize = 20;
 
-/// What installers put in an environment. It may be made in any folder, so the rest may be work.
+/// What installers put in an environment. An environment can be made in any folder, so anything
+/// else in it may be work.
 const ENVIRONMENT_PARTS: [&str; 11] = [
     "bin",
     "etc",
@@ -34,8 +35,10 @@ impl Repo {
     /// The first few files that [`Self::remove`] would lose even after a merge. Caches, and the
     /// setup's files as it left them, are not among them.
     pub async fn ignored_work(&self, tree: &Tree) -> Result<Vec<PathBuf>, Error> {
-        let Some(receipt) = Receipt::read(&tree.path).await? else { return Ok(Vec::new()) };
-        let content = match self.survey(tree).await {
+        let Some(setup_record) = SetupRecord::read(&tree.path).await? else {
+            return Ok(Vec::new());
+        };
+        let content = match self.inspect(tree).await {
             Ok((work, Some(_))) => work.content,
             Ok((_, None)) | Err(Error::Missing(_)) => return Ok(Vec::new()),
             Err(error) => return Err(error),
@@ -44,10 +47,11 @@ impl Repo {
         off_thread(&tree.path, move |top| {
             let committed: BTreeSet<_> =
                 fields(&committed).map(path).chain([Path::new(".git")]).collect();
-            let made_at = Receipt::file(top).metadata().map(|it| (it.mtime(), it.mtime_nsec()))?;
+            let made_at =
+                SetupRecord::file(top).metadata().map(|it| (it.mtime(), it.mtime_nsec()))?;
             // A move, a copy or an archive can keep a file's old mtime, but not its ctime.
             let is_from_setup = |file: &Path, found: &fs::Metadata| {
-                receipt.from_setup.iter().any(|made| file.starts_with(path(made)))
+                setup_record.from_setup.iter().any(|made| file.starts_with(path(made)))
                     && (found.ctime(), found.ctime_nsec()) <= made_at
             };
             let (mut folders, mut work) = (vec![PathBuf::new()], Vec::new());

@@ -14,8 +14,8 @@ mod git;
 mod history;
 mod ignored;
 mod merge;
+mod scratch_index;
 mod setup;
-mod stage;
 mod work;
 
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
 
-use git::{Git, Settings};
+use git::{Git, GitOverrides};
 
 /// The user's checkout.
 #[derive(Debug, Clone)]
@@ -37,15 +37,16 @@ pub struct Repo {
     common_dir: PathBuf,
     /// Differs from `common_dir` if the checkout is itself a linked worktree.
     own_dir: PathBuf,
-    settings: Arc<Settings>,
+    settings: Arc<GitOverrides>,
 }
 
 #[derive(Clone)]
-pub struct Plan {
+pub struct CreateOptions {
     /// Absolute. A hidden file beside it records how it was made.
     pub path: PathBuf,
     pub branch: String,
-    /// The first commit exactly, with the others merged in. If empty, the checkout's `HEAD`.
+    /// The commits to start from: the first, with the others merged in. If empty, the checkout's
+    /// `HEAD`.
     pub from: Vec<String>,
     /// Conflicts among `from` are left in the files with Git's markers, and are no error.
     pub keeps_conflicts: bool,
@@ -86,8 +87,8 @@ impl Repo {
                 Git::discovering(folder).args(["rev-parse", "--path-format=absolute", what]);
             match asked.bytes().await {
                 Ok(line) => Ok(git::path(line.strip_suffix(b"\n").unwrap_or(&line)).to_owned()),
-                Err(Error::Git { said, .. }) => {
-                    Err(Error::NotARepo { folder: folder.into(), said })
+                Err(Error::Git { message, .. }) => {
+                    Err(Error::NotARepo { folder: folder.into(), message })
                 }
                 Err(other) => Err(other),
             }
@@ -95,11 +96,12 @@ impl Repo {
         let top = locate("--show-toplevel").await?;
         let common_dir = locate("--git-common-dir").await?;
         let own_dir = locate("--git-dir").await?;
-        let settings = Arc::new(Settings::read(&top).await?);
+        let settings = Arc::new(GitOverrides::read(&top).await?);
         Ok(Self { top, common_dir, own_dir, settings })
     }
 
-    /// Opens the checkout whose top this was. If it has moved, a repository above it must not stand in.
+    /// Opens the checkout whose top this was. Fails if it has moved, rather than open a repository
+    /// above it.
     pub async fn reopen(top: &Path) -> Result<Self, Error> {
         match top.join(".git").exists() {
             true => Self::open(top).await,

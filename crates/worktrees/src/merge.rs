@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::git::{fields, name, path};
-use crate::stage::is_within;
+use crate::scratch_index::is_within;
 use crate::{Error, Merged, Repo, Tree};
 
 const UNFINISHED: [&str; 5] =

@@ -8,13 +8,13 @@ use volery_spec::text::tail;
 
 use crate::disk::building_lock;
 use crate::error::at;
-use crate::{Error, Plan};
+use crate::{CreateOptions, Error};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const KEPT_BYTES: usize = 4000;
 const SIGTERM: i32 = 15;
 
-pub(crate) async fn run(command: &str, plan: &Plan) -> Result<(), Error> {
+pub(crate) async fn run(command: &str, plan: &CreateOptions) -> Result<(), Error> {
     let program = Program {
         name: "/bin/sh".into(),
         args: vec!["-c".into(), format!("exec 2>&1 </dev/null; {command}")],

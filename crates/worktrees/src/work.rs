@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::create::head_of;
-use crate::disk::{Receipt, is_folder, is_touched_since, off_thread};
+use crate::disk::{SetupRecord, is_folder, is_touched_since, off_thread};
 use crate::git::{Git, fields, name, path};
-use crate::stage::{GITLINK, Stage, is_within};
+use crate::scratch_index::{GITLINK, ScratchIndex, is_within};
 use crate::{Changes, Error, Repo, Tree};
 
-pub(crate) struct Work {
+pub(crate) struct WorkState {
     /// The worktree's `HEAD`, the branch and the base, without repeats. The first is the newest.
     commits: Vec<String>,
     /// The id of the tree of files as they stand.
@@ -22,21 +22,21 @@ impl Repo {
     /// Commits all that is neither ignored nor made by the setup, on top of the agent's own
     /// commits, wherever it made them. Makes no empty commit.
     pub async fn commit(&self, tree: &Tree, message: &str) -> Result<Changes, Error> {
-        let _only_committer = Receipt::lock(&tree.path).await?;
-        let (work, stage) = self.survey(tree).await?;
+        let _only_committer = SetupRecord::lock(&tree.path).await?;
+        let (work, scratch) = self.inspect(tree).await?;
         let commit = self.record_work(&work, message).await?;
         let lock = self.lock().await?;
         self.move_branch(tree, work.registration.as_deref(), &commit).await?;
         drop(lock);
-        if let (Some(stage), Some(registration)) = (&stage, work.registration) {
-            let staged = stage.index();
+        if let (Some(scratch), Some(registration)) = (&scratch, work.registration) {
+            let staged = scratch.index();
             off_thread(&registration.join("index"), |index| fs::rename(staged, index)).await?;
         }
         let files = fields(&self.changed(&tree.base, &commit).await?).map(name).collect();
         Ok(Changes { commit, files })
     }
 
-    async fn record_work(&self, work: &Work, message: &str) -> Result<String, Error> {
+    async fn record_work(&self, work: &WorkState, message: &str) -> Result<String, Error> {
         let newest = self.git(["merge-base", "--independent"]).args(&work.commits).line().await?;
         let parents = work.commits.iter().map(String::as_str).filter(|it| newest.contains(it));
         self.record(&work.content, &parents.collect::<Vec<_>>(), message).await
@@ -44,7 +44,7 @@ impl Repo {
 
     /// What `commit` would make, with the worktree and its branch left as they are.
     pub async fn capture(&self, tree: &Tree, message: &str) -> Result<String, Error> {
-        self.record_work(&self.survey(tree).await?.0, message).await
+        self.record_work(&self.inspect(tree).await?.0, message).await
     }
 
     /// Makes the branch, but not the folder. One that exists must hold the same files already.
@@ -59,7 +59,7 @@ impl Repo {
 
     /// All that a merge would take in: also uncommitted work, and the unmerged work that it started from.
     pub async fn diff(&self, tree: &Tree) -> Result<Vec<u8>, Error> {
-        let (work, _) = self.survey(tree).await?;
+        let (work, _) = self.inspect(tree).await?;
         let patch = ["diff-tree", "-p", "--binary", "-M", "--no-ext-diff", "--no-textconv"];
         self.git(patch).args([&self.fork_point(tree).await?, &work.content]).bytes().await
     }
@@ -94,18 +94,18 @@ impl Repo {
     /// folder stands for all that is in it.
     pub async fn foreign_paths(&self, tree: &Tree) -> Result<Vec<PathBuf>, Error> {
         let from_setup =
-            Receipt::read(&tree.path).await?.map(|it| it.from_setup).unwrap_or_default();
+            SetupRecord::read(&tree.path).await?.map(|it| it.from_setup).unwrap_or_default();
         let registration = self.registration(&tree.path).await?;
-        let stage = Stage::new(
+        let scratch = ScratchIndex::new(
             || self.git_in(&tree.path),
             registration.as_deref().unwrap_or(&self.own_dir),
         )
         .await?;
-        stage.reset(&self.fork_point(tree).await?).await?;
+        scratch.reset(&self.fork_point(tree).await?).await?;
         let mut found = BTreeSet::new();
         for which in [&["--modified"][..], &["--ignored", "--directory"]] {
             let listing =
-                stage.git(["ls-files", "-z", "--others", "--exclude-standard"]).args(which);
+                scratch.git(["ls-files", "-z", "--others", "--exclude-standard"]).args(which);
             found.extend(fields(&listing.bytes().await?).map(|file| path(file).to_owned()));
         }
         Ok(found
@@ -117,7 +117,7 @@ impl Repo {
     /// Whether it has uncommitted changes, commits of its own that the checkout lacks, or work in a
     /// nested repository. [`Self::ignored_work`] has the rest of what [`Self::remove`] would lose.
     pub async fn has_unmerged_work(&self, tree: &Tree) -> Result<bool, Error> {
-        let work = match self.survey(tree).await {
+        let work = match self.inspect(tree).await {
             Err(Error::Missing(_)) => return Ok(false),
             other => other?.0,
         };
@@ -130,8 +130,8 @@ impl Repo {
     /// A commit of the checkout with its uncommitted and untracked files. Nothing refers to it.
     pub async fn snapshot(&self) -> Result<String, Error> {
         let head = self.head().await?;
-        let stage = Stage::new(|| self.git([]), &self.own_dir).await?;
-        let content = stage.take_all(&BTreeSet::new()).await?;
+        let scratch = ScratchIndex::new(|| self.git([]), &self.own_dir).await?;
+        let content = scratch.take_all(&BTreeSet::new()).await?;
         self.record(&content, &[&head], "Uncommitted work").await
     }
 
@@ -148,27 +148,27 @@ impl Repo {
             Error::Conflict { files } => Error::Overtaken { files },
             other => other,
         })?;
-        let stage = Stage::new(|| self.git([]), &self.own_dir).await?;
-        stage.reset(&snapshot).await?;
+        let scratch = ScratchIndex::new(|| self.git([]), &self.own_dir).await?;
+        scratch.reset(&snapshot).await?;
         let paths: Vec<_> = files.iter().map(|file| format!(":(top,literal){file}")).collect();
-        stage.git(["reset", "-q", &head, "--"]).args(&paths).run().await?;
-        let content = stage.git(["write-tree"]).line().await?;
+        scratch.git(["reset", "-q", &head, "--"]).args(&paths).run().await?;
+        let content = scratch.git(["write-tree"]).line().await?;
         Ok((self.record(&content, &[&head], "Uncommitted work").await?, files))
     }
 
-    pub(crate) async fn survey<'a>(
+    pub(crate) async fn inspect<'a>(
         &'a self,
         tree: &'a Tree,
-    ) -> Result<(Work, Option<Stage<impl Fn() -> Git + 'a>>), Error> {
-        let receipt = Receipt::read(&tree.path).await?;
-        let registration = self.registration(&tree.path).await?.filter(|_| receipt.is_some());
-        let receipt = receipt.filter(|_| is_folder(&tree.path));
+    ) -> Result<(WorkState, Option<ScratchIndex<impl Fn() -> Git + 'a>>), Error> {
+        let setup_record = SetupRecord::read(&tree.path).await?;
+        let registration = self.registration(&tree.path).await?.filter(|_| setup_record.is_some());
+        let setup_record = setup_record.filter(|_| is_folder(&tree.path));
         let mut commits = Vec::new();
         if let Some(registration) = &registration {
             commits.extend(self.find(&head_of(registration)).await?);
         }
         commits.extend(self.find(&tree.reference()).await?.filter(|tip| !commits.contains(tip)));
-        if commits.is_empty() && receipt.is_none() {
+        if commits.is_empty() && setup_record.is_none() {
             return Err(Error::Missing(tree.branch.clone()));
         }
         if registration.is_none() {
@@ -177,19 +177,19 @@ impl Repo {
         if !commits.contains(&tree.base) {
             commits.push(tree.base.clone());
         }
-        let Some(receipt) = receipt else {
+        let Some(setup_record) = setup_record else {
             let content = self.content_of(&commits[0]).await?;
-            return Ok((Work { commits, content, registration }, None));
+            return Ok((WorkState { commits, content, registration }, None));
         };
 
         let git_dir = registration.as_deref().unwrap_or(&self.own_dir);
-        let stage = Stage::new(|| self.git_in(&tree.path), git_dir).await?;
-        stage.reset(&commits[0]).await?;
-        let from_setup = receipt.from_setup.iter().map(|file| path(file)).collect();
+        let scratch = ScratchIndex::new(|| self.git_in(&tree.path), git_dir).await?;
+        scratch.reset(&commits[0]).await?;
+        let from_setup = setup_record.from_setup.iter().map(|file| path(file)).collect();
         let mistakes = self.added_by_mistake(tree, &commits[0], &from_setup).await?;
-        stage.forget(mistakes.iter().map(Vec::as_slice).collect()).await?;
-        let content = stage.take_all(&from_setup).await?;
-        Ok((Work { commits, content, registration }, Some(stage)))
+        scratch.forget(mistakes.iter().map(Vec::as_slice).collect()).await?;
+        let content = scratch.take_all(&from_setup).await?;
+        Ok((WorkState { commits, content, registration }, Some(scratch)))
     }
 
     /// What an agent's own `git add -A` should not have taken: the setup's files, and pointers to
@@ -224,7 +224,7 @@ impl Repo {
     /// Only the files of a nested repository are committed, not its history, and nothing of a
     /// submodule. Git cannot safely be asked about either.
     async fn has_nested_work(&self, tree: &Tree, content: &str) -> Result<bool, Error> {
-        let Ok(made) = Receipt::file(&tree.path).metadata().and_then(|it| it.modified()) else {
+        let Ok(made) = SetupRecord::file(&tree.path).metadata().and_then(|it| it.modified()) else {
             return Ok(false);
         };
         let folders = self.git(["ls-tree", "-r", "-d", "-z", content]).bytes().await?;

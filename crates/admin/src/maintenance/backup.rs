@@ -124,7 +124,7 @@ fn is_kept(path: &Path) -> bool {
             LOCK | volery_project::home::ADDRESS | identity::KEY | "kb" | MANIFEST | Guard::RECORDS,
         ] => false,
         [name] => !name.starts_with(JOURNAL) && !name.starts_with(DraftFolder::PREFIX),
-        ["agents" | "tasks", _, "cli" | volery_panes::KEEPER] => false,
+        ["agents" | "tasks", _, "cli" | volery_panes::PROXY_PID_FILE] => false,
         ["agents" | "tasks", _, name] => !name.starts_with(DraftFolder::PREFIX),
         _ => true,
     }

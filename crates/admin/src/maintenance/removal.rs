@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{Project, Refusal, Task};
-use volery_panes::{KEEPER, Pane, State};
+use volery_panes::{PROXY_PID_FILE, Pane, PaneState};
 use volery_project::home::LOCK;
 use volery_project::{Error, Home, ProjectDir, View, plan_pane};
 use volery_runtime::Client;
@@ -152,8 +152,8 @@ impl Removal {
         let mut open_panes = 0;
         for (is_at_work, pane) in self.panes(known) {
             match pane.state().await {
-                State::Running if is_at_work => return Err(dir.is_running()),
-                State::Running => open_panes += 1,
+                PaneState::Running if is_at_work => return Err(dir.is_running()),
+                PaneState::Running => open_panes += 1,
                 _ => {}
             }
         }
@@ -279,7 +279,7 @@ impl Removal {
                 project.tasks().filter_map(pane).collect()
             }
             None => entries(&self.dir.path().join("tasks"))
-                .filter(|folder| folder.join(KEEPER).exists())
+                .filter(|folder| folder.join(PROXY_PID_FILE).exists())
                 .filter_map(|folder| {
                     plan_pane(&Spec::default(), &self.dir, &name_of(&folder).as_str().into()).ok()
                 })

@@ -4,19 +4,20 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::engine::Engine;
-use crate::turn::Turn;
+use crate::engine::CliKind;
+use crate::turn::TurnState;
 use crate::wire::{Lenient, exact_paths};
-use crate::{Call, CliAction, CliEvent};
+use crate::{CliAction, CliCall, CliEvent};
 
 #[derive(Clone, Default)]
-pub(super) struct ToolCall {
+pub(super) struct AcpCall {
     fields: Value,
     is_told: bool,
 }
 
-impl ToolCall {
-    /// A part replaces what it names, but for the input: OpenCode's request has only some of that.
+impl AcpCall {
+    /// An update replaces the fields that it names. The input is merged, since OpenCode's request
+    /// has only part of it.
     pub(super) fn update(&mut self, part: &Value) {
         for (key, value) in part.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()) {
             match (&mut self.fields[key], value) {
@@ -30,16 +31,16 @@ impl ToolCall {
         self.fields["rawInput"] == json!({}) && self.fields["status"] == "pending"
     }
 
-    pub(super) fn tell_once(&mut self, turn: &mut Turn) {
+    pub(super) fn tell_once(&mut self, turn: &mut TurnState) {
         if !std::mem::replace(&mut self.is_told, true) {
-            turn.tell(CliEvent::Called {
+            turn.emit(CliEvent::Called {
                 id: self.fields["toolCallId"].text().into(),
                 call: self.call(),
             });
         }
     }
 
-    pub(super) fn call(&self) -> Call {
+    pub(super) fn call(&self) -> CliCall {
         let fields = &self.fields;
         let name = match (self.remote(), fields["kind"].text()) {
             (Some((server, tool)), _) => format!("mcp__{server}__{tool}"),
@@ -57,7 +58,7 @@ impl ToolCall {
                 arguments.insert(shown.into(), fields[key].clone());
             }
         }
-        Call { name, arguments: arguments.into() }
+        CliCall { name, arguments: arguments.into() }
     }
 
     /// The MCP server and tool. A title proves nothing, since the model can choose it.
@@ -66,7 +67,7 @@ impl ToolCall {
         mcp["server_name"].string().zip(mcp["tool_name"].string())
     }
 
-    pub(super) fn action(&self, engine: Engine, cwd: &Path) -> CliAction {
+    pub(super) fn action(&self, engine: CliKind, cwd: &Path) -> CliAction {
         if let Some((server, tool)) = self.remote() {
             return CliAction::Remote { server, tool };
         }
@@ -79,7 +80,7 @@ impl ToolCall {
             exact_paths(cwd, named.filter(|path| !path.is_null()))
         };
         match fields["kind"].text() {
-            "execute" if engine == Engine::Gemini => {
+            "execute" if engine == CliKind::Gemini => {
                 let is_shell = fields["toolCallId"].text().starts_with("run_shell_command");
                 let is_whole = |title: &String| is_shell && !title.ends_with('…');
                 let note = fields["content"][0]["content"]["text"].text();
@@ -101,8 +102,8 @@ impl ToolCall {
                 CliAction::Edit { paths: Vec::new() }
             }
             "edit" | "delete" => CliAction::Edit { paths: paths() },
-            // OpenCode asks apart from this for a folder outside its own.
-            "search" if engine == Engine::OpenCode && input["path"].is_null() => {
+            // OpenCode asks separately before it searches outside its own folder.
+            "search" if engine == CliKind::OpenCode && input["path"].is_null() => {
                 CliAction::Read { paths: vec![cwd.into()] }
             }
             "read" | "search" => CliAction::Read { paths: paths() },

@@ -4,18 +4,18 @@ use serde_json::json;
 use volery_sandbox::Program;
 use volery_spec::ApprovalMode;
 
-use crate::engine::Engine;
+use crate::engine::CliKind;
 use crate::{Launch, opencode};
 
-pub(super) fn program(engine: Engine, launch: &Launch) -> Result<Program, String> {
+pub(super) fn program(engine: CliKind, launch: &Launch) -> Result<Program, String> {
     let (mut program, last) = match engine {
-        Engine::Gemini => {
+        CliKind::Gemini => {
             let file = launch.write("context/GEMINI.md", &launch.instructions)?;
             let folder = file.trim_end_matches("/GEMINI.md");
             (gemini(launch), vec![format!("--include-directories={folder}"), "--acp".into()])
         }
-        Engine::OpenCode => (opencode::program(launch, json!({}))?, vec!["acp".into()]),
-        Engine::Antigravity => (antigravity(launch), vec!["acp".into()]),
+        CliKind::OpenCode => (opencode::program(launch, json!({}))?, vec!["acp".into()]),
+        CliKind::Antigravity => (antigravity(launch), vec!["acp".into()]),
         _ => (launch.program(), Vec::new()),
     };
     program.args.extend(last);

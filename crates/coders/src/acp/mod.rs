@@ -14,28 +14,34 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use volery_spec::ApprovalMode;
 
-use crate::engine::Engine;
-use crate::turn::{Driver, Headless, Turn};
+use crate::engine::CliKind;
+use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::{Lenient, plain};
-use crate::{Answer, CliEvent, Ending, Launch, NOBODY_ANSWERS, Prompt, SERVER, Tokens};
+use crate::{
+    CliEvent, Launch, NOBODY_ANSWERS, PermissionAnswer, Prompt, SERVER, Tokens, TurnOutcome,
+};
 pub(crate) use launch::{antigravity, gemini};
-use session::Step;
+use session::HandshakeStep;
 use updates::Updates;
 
 /// OpenCode may ask about an MCP call a moment before it sends the arguments.
 const INPUT_PATIENCE: Duration = Duration::from_secs(1);
 
-pub(crate) fn headless(engine: Engine, launch: &Launch, first: Prompt) -> Result<Headless, String> {
+pub(crate) fn headless(
+    engine: CliKind,
+    launch: &Launch,
+    first: Prompt,
+) -> Result<Headless, String> {
     let bookmark = launch.bookmark.as_ref().and_then(|it| serde_json::from_str(it).ok());
     let driver = Acp {
         engine,
         launch: launch.clone(),
-        place: bookmark.unwrap_or_default(),
+        saved: bookmark.unwrap_or_default(),
         can_resume: false,
         model: launch.model.clone(),
         first: Some(first),
-        unheard_first: None,
-        awaited: HashMap::new(),
+        unacknowledged_first: None,
+        pending: HashMap::new(),
         requests: 0,
         updates: Updates::default(),
         held: Vec::new(),
@@ -48,47 +54,48 @@ pub(crate) fn headless(engine: Engine, launch: &Launch, first: Prompt) -> Result
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Place {
+struct SavedSession {
     session: String,
     cost: f64,
 }
 
 /// A request of ours that awaits its reply.
-enum Awaited {
-    Step(Step),
+enum PendingRequest {
+    Step(HandshakeStep),
     First,
     Steer(u64),
 }
 
 struct Acp {
-    engine: Engine,
+    engine: CliKind,
     launch: Launch,
-    place: Place,
+    saved: SavedSession,
     can_resume: bool,
     model: Option<String>,
-    /// Until it is sent, all updates are history.
+    /// The first prompt. Until it is sent, updates only replay the earlier conversation.
     first: Option<Prompt>,
-    unheard_first: Option<u64>,
-    awaited: HashMap<u64, Awaited>,
+    unacknowledged_first: Option<u64>,
+    pending: HashMap<u64, PendingRequest>,
     requests: u64,
     updates: Updates,
     /// Permission requests that wait for their call's input.
     held: Vec<Value>,
-    /// Prompts that shared a turn each reply with its usage.
+    /// Whether the turn's usage is still to be counted. Prompts that share a turn each report the
+    /// same usage.
     is_uncounted: bool,
     /// The sum of Gemini's context after each call: all that a cancelled turn tells of its usage.
     context_tokens: u64,
-    /// Of this launch.
+    /// The cost of this launch so far.
     cost: f64,
     is_interrupted: bool,
 }
 
 impl Driver for Acp {
-    fn start(&mut self, turn: &mut Turn) {
-        self.greet(turn);
+    fn start(&mut self, turn: &mut TurnState) {
+        self.initialize(turn);
     }
 
-    fn receive(&mut self, message: &Value, turn: &mut Turn) {
+    fn receive(&mut self, message: &Value, turn: &mut TurnState) {
         match (message["method"].as_str(), message.get("id")) {
             (Some("session/update"), None) if self.first.is_none() => {
                 self.updated(&message["params"]["update"], turn);
@@ -98,80 +105,86 @@ impl Driver for Acp {
                 let error = json!({"code": -32601, "message": NOBODY_ANSWERS});
                 turn.send(json!({"jsonrpc": "2.0", "id": id, "error": error}));
             }
-            (None, Some(id)) => match self.awaited.remove(&id.count()) {
-                Some(Awaited::Step(step)) => self.stepped(step, message, turn),
-                Some(Awaited::First) => self.replied(None, message, turn),
-                Some(Awaited::Steer(prompt)) => self.replied(Some(prompt), message, turn),
+            (None, Some(id)) => match self.pending.remove(&id.count()) {
+                Some(PendingRequest::Step(step)) => self.on_handshake_reply(step, message, turn),
+                Some(PendingRequest::First) => self.replied(None, message, turn),
+                Some(PendingRequest::Steer(prompt)) => self.replied(Some(prompt), message, turn),
                 None => {}
             },
             _ => {}
         }
     }
 
-    /// A second prompt makes Gemini cancel the first, and the protocol promises nothing.
-    fn steer(&mut self, prompt: Prompt, turn: &mut Turn) {
-        if matches!(self.engine, Engine::OpenCode | Engine::Antigravity) {
-            self.prompt(Awaited::Steer(prompt.id), &prompt.text, turn);
+    /// ACP does not define a second prompt during a turn, and Gemini then cancels the first.
+    fn steer(&mut self, prompt: Prompt, turn: &mut TurnState) {
+        if matches!(self.engine, CliKind::OpenCode | CliKind::Antigravity) {
+            self.prompt(PendingRequest::Steer(prompt.id), &prompt.text, turn);
         }
     }
 
-    fn interrupt(&mut self, turn: &mut Turn) {
+    fn interrupt(&mut self, turn: &mut TurnState) {
         self.is_interrupted = true;
         self.updates.flush(turn);
-        let params = json!({"sessionId": self.place.session});
+        let params = json!({"sessionId": self.saved.session});
         turn.send(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params}));
         for request in turn.withdraw_questions().iter().chain(&std::mem::take(&mut self.held)) {
             choose(request, None, turn);
         }
     }
 
-    fn answer(&mut self, request: Value, answer: Answer, turn: &mut Turn) {
+    fn answer(&mut self, request: Value, answer: PermissionAnswer, turn: &mut TurnState) {
         choose(
             &request,
-            Some(if answer == Answer::Allow { "allow_once" } else { "reject_once" }),
+            Some(if answer == PermissionAnswer::Allow { "allow_once" } else { "reject_once" }),
             turn,
         );
     }
 
-    fn wake(&mut self, turn: &mut Turn) {
+    fn wake(&mut self, turn: &mut TurnState) {
         std::mem::take(&mut self.held).iter().for_each(|request| self.ask(request, turn));
     }
 
-    fn lost(&mut self, _stderr: &str, turn: &mut Turn) {
+    fn lost(&mut self, _stderr: &str, turn: &mut TurnState) {
         self.updates.flush(turn);
     }
 }
 
 impl Acp {
-    fn request(&mut self, awaited: Awaited, method: &str, params: Value, turn: &mut Turn) {
+    fn request(
+        &mut self,
+        pending: PendingRequest,
+        method: &str,
+        params: Value,
+        turn: &mut TurnState,
+    ) {
         self.requests += 1;
-        self.awaited.insert(self.requests, awaited);
+        self.pending.insert(self.requests, pending);
         turn.send(
             json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
         );
     }
 
-    fn prompt(&mut self, awaited: Awaited, text: &str, turn: &mut Turn) {
+    fn prompt(&mut self, pending: PendingRequest, text: &str, turn: &mut TurnState) {
         let prompt = [json!({"type": "text", "text": plain(text)})];
-        let params = json!({"sessionId": self.place.session, "prompt": prompt});
-        self.request(awaited, "session/prompt", params, turn);
+        let params = json!({"sessionId": self.saved.session, "prompt": prompt});
+        self.request(pending, "session/prompt", params, turn);
     }
 
     /// ACP acknowledges a prompt only by working on it.
-    fn at_work(&mut self, turn: &mut Turn) {
-        if let Some(first) = self.unheard_first.take() {
+    fn at_work(&mut self, turn: &mut TurnState) {
+        if let Some(first) = self.unacknowledged_first.take() {
             self.bookmark(turn);
-            turn.tell(CliEvent::Heard(first));
+            turn.emit(CliEvent::Acked(first));
         }
     }
 
-    fn bookmark(&self, turn: &mut Turn) {
+    fn bookmark(&self, turn: &mut TurnState) {
         if self.can_resume {
-            turn.tell(CliEvent::Bookmark(json!(self.place).to_string()));
+            turn.emit(CliEvent::Bookmark(json!(self.saved).to_string()));
         }
     }
 
-    fn updated(&mut self, update: &Value, turn: &mut Turn) {
+    fn updated(&mut self, update: &Value, turn: &mut TurnState) {
         if self.updates.take(update, turn) {
             self.is_uncounted = true;
             self.at_work(turn);
@@ -181,21 +194,21 @@ impl Acp {
                 self.ask(&request, turn);
             }
         } else if update["sessionUpdate"] == "usage_update" {
-            if self.engine == Engine::Gemini {
+            if self.engine == CliKind::Gemini {
                 self.context_tokens += update["used"].count();
             }
             let total = update["cost"]["amount"].as_f64().unwrap_or_default();
-            if update["cost"]["currency"] == "USD" && total > 0.0 && total != self.place.cost {
-                // A lower total has started again from nothing.
-                self.cost += if total > self.place.cost { total - self.place.cost } else { total };
-                self.place.cost = total;
-                turn.tell(CliEvent::Cost(self.cost));
+            if update["cost"]["currency"] == "USD" && total > 0.0 && total != self.saved.cost {
+                // A lower total means that the CLI has started counting from zero again.
+                self.cost += if total > self.saved.cost { total - self.saved.cost } else { total };
+                self.saved.cost = total;
+                turn.emit(CliEvent::Cost(self.cost));
                 self.bookmark(turn);
             }
         }
     }
 
-    fn requested(&mut self, request: &Value, turn: &mut Turn) {
+    fn requested(&mut self, request: &Value, turn: &mut TurnState) {
         self.at_work(turn);
         self.updates.flush(turn);
         let part = &request["params"]["toolCall"];
@@ -210,13 +223,13 @@ impl Acp {
         }
     }
 
-    fn ask(&mut self, request: &Value, turn: &mut Turn) {
+    fn ask(&mut self, request: &Value, turn: &mut TurnState) {
         let part = &request["params"]["toolCall"];
         let call = self.updates.calls.entry(part["toolCallId"].text().into()).or_default();
         call.update(part);
         call.tell_once(turn);
         let never_asks = match self.engine {
-            Engine::Gemini => launch::approval_mode(&self.launch) == ApprovalMode::Yolo,
+            CliKind::Gemini => launch::approval_mode(&self.launch) == ApprovalMode::Yolo,
             _ => self.launch.bypass,
         };
         if never_asks || call.remote().is_some_and(|(server, _)| server == SERVER) {
@@ -226,35 +239,36 @@ impl Acp {
         }
     }
 
-    fn replied(&mut self, steer: Option<u64>, reply: &Value, turn: &mut Turn) {
+    fn replied(&mut self, steer: Option<u64>, reply: &Value, turn: &mut TurnState) {
         self.updates.flush(turn);
         let result = &reply["result"];
         self.count(result, turn);
         match (session::error(reply), result["stopReason"].text()) {
-            // A refused steer stays unheard.
+            // A steering message that the CLI refuses stays unacknowledged.
             (Some(_), _) if steer.is_some() => {}
             (Some(why), _) => turn.fail(&why),
             (None, "end_turn") => {
                 self.at_work(turn);
-                steer.into_iter().for_each(|prompt| turn.tell(CliEvent::Heard(prompt)));
+                steer.into_iter().for_each(|prompt| turn.emit(CliEvent::Acked(prompt)));
             }
-            // A steer has taken the turn over.
-            (None, "cancelled") if !self.is_interrupted && !self.awaited.is_empty() => {}
-            (None, "cancelled") => turn.end(Ending::Interrupted),
+            // The prompt was cancelled by a steering message, which continues the turn.
+            (None, "cancelled") if !self.is_interrupted && !self.pending.is_empty() => {}
+            (None, "cancelled") => turn.end(TurnOutcome::Interrupted),
             (None, reason) => turn.fail(&format!("it stopped early ({reason})")),
         }
-        if self.awaited.is_empty() {
+        if self.pending.is_empty() {
             turn.answered(&self.updates.said);
         }
     }
 
-    fn count(&mut self, result: &Value, turn: &mut Turn) {
+    fn count(&mut self, result: &Value, turn: &mut TurnState) {
         let context =
             Tokens { input: std::mem::take(&mut self.context_tokens), ..Tokens::default() };
         if !result["usage"].is_object() {
             turn.used(self.model.clone(), context);
         } else if std::mem::take(&mut self.is_uncounted) {
-            // With several, Gemini's router has made small calls beside those of the main model.
+            // If several models are listed, Gemini's router has made small calls beside those of
+            // the main model.
             let models = result["_meta"]["quota"]["model_usage"].list().iter();
             let main = models.max_by_key(|it| it["token_count"]["input_tokens"].count());
             let model = main.and_then(|it| it["model"].string()).or(self.model.clone());
@@ -263,8 +277,9 @@ impl Acp {
     }
 }
 
-/// Never picks an option that lasts: without one of this kind, the request is cancelled.
-fn choose(request: &Value, kind: Option<&str>, turn: &mut Turn) {
+/// Picks the option of this kind, or cancels the request. It never picks an option that would also
+/// cover later calls.
+fn choose(request: &Value, kind: Option<&str>, turn: &mut TurnState) {
     let options = request["params"]["options"].list();
     let outcome = match kind.and_then(|kind| options.iter().find(|it| it["kind"] == kind)) {
         Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),

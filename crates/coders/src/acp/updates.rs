@@ -1,17 +1,17 @@
-//! Turns a session's updates into news: fragments into whole messages, and parts into calls.
+//! Turns a session's updates into events: fragments into whole messages, and parts into calls.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::calls::ToolCall;
-use crate::turn::{MAX_MESSAGE_BYTES, Turn};
+use super::calls::AcpCall;
+use crate::turn::{MAX_MESSAGE_BYTES, TurnState};
 use crate::wire::Lenient;
 use crate::{CliEvent, Tokens};
 
 #[derive(Default)]
 pub(super) struct Updates {
-    pub(super) calls: HashMap<String, ToolCall>,
+    pub(super) calls: HashMap<String, AcpCall>,
     /// What it has said since its last call.
     pub(super) said: String,
     /// The kind and id of the message that `fragments` belong to.
@@ -21,7 +21,7 @@ pub(super) struct Updates {
 
 impl Updates {
     /// Returns whether the update shows the model at work.
-    pub(super) fn take(&mut self, update: &Value, turn: &mut Turn) -> bool {
+    pub(super) fn take(&mut self, update: &Value, turn: &mut TurnState) -> bool {
         match update["sessionUpdate"].text() {
             kind @ ("agent_message_chunk" | "agent_thought_chunk") => {
                 let message = (kind.to_owned(), update["messageId"].clone());
@@ -55,7 +55,7 @@ impl Updates {
         true
     }
 
-    pub(super) fn flush(&mut self, turn: &mut Turn) {
+    pub(super) fn flush(&mut self, turn: &mut TurnState) {
         let words = std::mem::take(&mut self.fragments);
         if self.message.0 == "agent_thought_chunk" {
             turn.words(CliEvent::Thought, &words);

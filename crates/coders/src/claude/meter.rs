@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::turn::Turn;
+use crate::turn::TurnState;
 use crate::wire::Lenient;
 use crate::{CliEvent, Tokens};
 
@@ -22,18 +22,18 @@ pub(super) struct Meter {
     /// What is counted of the conversation's totals, by model.
     models: HashMap<String, Tokens>,
     earlier_cost: f64,
-    /// A resumed conversation did not say where its totals began.
-    is_adrift: bool,
+    /// Set if a resumed conversation did not say what its totals were at the start.
+    lacks_baseline: bool,
 }
 
 impl Meter {
     pub(super) fn resume(&mut self, session: &Value) {
-        self.is_adrift = !session.is_object();
+        self.lacks_baseline = !session.is_object();
         self.earlier_cost = session["total_cost_usd"].as_f64().unwrap_or_default();
         self.models = totals(&session["model_usage"]);
     }
 
-    pub(super) fn event(&mut self, line: &Value, turn: &mut Turn) {
+    pub(super) fn event(&mut self, line: &Value, turn: &mut TurnState) {
         let (event, agent) = (&line["event"], line["parent_tool_use_id"].text());
         if event["type"] == "message_start" {
             let [id, model] = ["id", "model"].map(|key| event["message"][key].text().to_owned());
@@ -46,26 +46,26 @@ impl Meter {
         }
     }
 
-    pub(super) fn message(&mut self, holder: &Value, turn: &mut Turn) {
+    pub(super) fn message(&mut self, holder: &Value, turn: &mut TurnState) {
         let message = &holder["message"];
         self.count(message["id"].text(), message["model"].text(), &message["usage"], turn);
     }
 
-    fn count(&mut self, id: &str, model: &str, usage: &Value, turn: &mut Turn) {
+    fn count(&mut self, id: &str, model: &str, usage: &Value, turn: &mut TurnState) {
         let counted = self.messages.entry(id.into()).or_default();
         let more = Tokens::of_parts(usage, CALL).beyond(*counted);
         *counted = counted.plus(more);
         self.add(model, more, turn);
     }
 
-    fn add(&mut self, model: &str, more: Tokens, turn: &mut Turn) {
+    fn add(&mut self, model: &str, more: Tokens, turn: &mut TurnState) {
         let counted = self.models.entry(model.into()).or_default();
         *counted = counted.plus(more);
         turn.used(Some(model.into()), more);
     }
 
-    pub(super) fn result(&mut self, line: &Value, turn: &mut Turn) {
-        if self.is_adrift {
+    pub(super) fn result(&mut self, line: &Value, turn: &mut TurnState) {
+        if self.lacks_baseline {
             return;
         }
         let totals = totals(&line["modelUsage"]);
@@ -83,9 +83,9 @@ impl Meter {
     }
 
     /// `report` starts like `Estimated cost: $0.0123`.
-    pub(super) fn cost_so_far(&self, report: &str, turn: &mut Turn) {
+    pub(super) fn cost_so_far(&self, report: &str, turn: &mut TurnState) {
         let amount = report.split_once('$').and_then(|(_, rest)| rest.split_whitespace().next());
-        // It is rounded, and the exact total that follows cannot take anything back.
+        // The figure is rounded, and booked cost cannot be taken back. So use its lower bound.
         let floor = |amount: &str| {
             let places = amount.split_once('.')?.1.len().try_into().ok()?;
             Some(amount.parse::<f64>().ok()? - 0.5 / 10_f64.powi(places))
@@ -93,10 +93,10 @@ impl Meter {
         self.cost(amount.and_then(floor), turn);
     }
 
-    fn cost(&self, total: Option<f64>, turn: &mut Turn) {
+    fn cost(&self, total: Option<f64>, turn: &mut TurnState) {
         let cost = total.unwrap_or_default() - self.earlier_cost;
-        if cost > 0.0 && !self.is_adrift {
-            turn.tell(CliEvent::Cost(cost));
+        if cost > 0.0 && !self.lacks_baseline {
+            turn.emit(CliEvent::Cost(cost));
         }
     }
 }

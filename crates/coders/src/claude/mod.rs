@@ -12,14 +12,17 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use volery_sandbox::Program;
 
-use crate::turn::{Driver, HANDSHAKE, Headless, Turn};
+use crate::turn::{Driver, HANDSHAKE, Headless, TurnState};
 use crate::wire::{Lenient, plain};
-use crate::{Answer, Call, CliEvent, Launch, NOBODY_ANSWERS, Prompt, SERVER, Server, TOOL_TIMEOUT};
+use crate::{
+    CliCall, CliEvent, Launch, NOBODY_ANSWERS, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT,
+    ToolServer,
+};
 use meter::Meter;
 
-/// What a pane and a headless turn share.
+/// The command line that a pane and a headless turn share.
 pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
-    let Server { command, args, env } = &launch.server;
+    let ToolServer { command, args, env } = &launch.server;
     // Without `alwaysLoad`, its tools hide behind a search.
     let server = json!({
         "command": command.to_string_lossy(), "args": args, "env": env,
@@ -86,20 +89,21 @@ struct Claude {
     first: Option<Prompt>,
     secret_names: Vec<String>,
     /// Prompts by the UUID that they were sent with.
-    unheard: HashMap<String, u64>,
+    unacknowledged: HashMap<String, u64>,
     meter: Meter,
-    /// A result that a queued prompt has kept from ending the turn.
+    /// The last result, while a queued prompt keeps the turn going.
     result: String,
     is_interrupted: bool,
 }
 
 impl Driver for Claude {
-    fn start(&mut self, turn: &mut Turn) {
+    fn start(&mut self, turn: &mut TurnState) {
         if !self.secret_names.is_empty() {
             request("hooks", secret_files::hook(), turn);
         }
         match self.session {
-            // Its totals go on from what it last saved, which a kill leaves behind what it reported.
+            // Its totals continue from what it last saved. After a kill, that is less than what it
+            // reported.
             Some(_) => {
                 request("usage", json!({"subtype": "get_usage", "skip_behaviors": true}), turn)
             }
@@ -107,14 +111,14 @@ impl Driver for Claude {
         }
     }
 
-    fn receive(&mut self, line: &Value, turn: &mut Turn) {
+    fn receive(&mut self, line: &Value, turn: &mut TurnState) {
         match (line["type"].text(), line["subtype"].text()) {
             ("system", "init") => {
                 turn.begin();
                 turn.alarm = None;
                 let is_down = |it: &Value| it["name"] == SERVER && it["status"] == "failed";
                 if line["mcp_servers"].list().iter().any(is_down) {
-                    turn.tell(CliEvent::Notice("it could not start Volery's MCP server".into()));
+                    turn.emit(CliEvent::Notice("it could not start Volery's MCP server".into()));
                 }
             }
             ("system", "api_retry") => {
@@ -131,7 +135,8 @@ impl Driver for Claude {
             {
                 self.meter.cost_so_far(line["response"]["response"]["text"].text(), turn);
             }
-            // Else its cost is known only at the end of the turn, for a model too new to have a list price.
+            // Ask for the cost now. For a model with no list price, it would otherwise be known
+            // only at the end of the turn.
             ("stream_event", _) if line["event"]["type"] == "message_stop" => {
                 let id = format!("cost-{}", uuid::Uuid::new_v4());
                 request(&id, json!({"subtype": "get_session_cost"}), turn);
@@ -144,31 +149,33 @@ impl Driver for Claude {
         }
     }
 
-    fn steer(&mut self, prompt: Prompt, turn: &mut Turn) {
+    fn steer(&mut self, prompt: Prompt, turn: &mut TurnState) {
         let uuid = uuid::Uuid::new_v4().to_string();
         let message = json!({"role": "user", "content": plain(&prompt.text)});
         turn.send(json!({"type": "user", "uuid": uuid, "message": message}));
-        self.unheard.insert(uuid, prompt.id);
+        self.unacknowledged.insert(uuid, prompt.id);
     }
 
-    fn interrupt(&mut self, turn: &mut Turn) {
+    fn interrupt(&mut self, turn: &mut TurnState) {
         self.is_interrupted = true;
         request("interrupt", json!({"subtype": "interrupt", "cancel_queued": true}), turn);
     }
 
-    fn answer(&mut self, line: Value, answer: Answer, turn: &mut Turn) {
+    fn answer(&mut self, line: Value, answer: PermissionAnswer, turn: &mut TurnState) {
         let verdict = match answer {
-            Answer::Allow => json!({"behavior": "allow", "updatedInput": line["request"]["input"]}),
-            Answer::Deny(why) => json!({"behavior": "deny", "message": why}),
+            PermissionAnswer::Allow => {
+                json!({"behavior": "allow", "updatedInput": line["request"]["input"]})
+            }
+            PermissionAnswer::Deny(why) => json!({"behavior": "deny", "message": why}),
         };
         respond(&line, verdict, turn);
     }
 
-    fn wake(&mut self, turn: &mut Turn) {
+    fn wake(&mut self, turn: &mut TurnState) {
         turn.answered(&self.result);
     }
 
-    fn lost(&mut self, _stderr: &str, turn: &mut Turn) {
+    fn lost(&mut self, _stderr: &str, turn: &mut TurnState) {
         if turn.alarm.is_some() {
             self.wake(turn);
         }
@@ -176,23 +183,23 @@ impl Driver for Claude {
 }
 
 impl Claude {
-    fn send_first(&mut self, turn: &mut Turn) {
+    fn send_first(&mut self, turn: &mut TurnState) {
         if let Some(first) = self.first.take() {
             self.steer(first, turn);
         }
     }
 
-    fn requested(&mut self, line: &Value, turn: &mut Turn) {
+    fn requested(&mut self, line: &Value, turn: &mut TurnState) {
         let request = &line["request"];
         match (request["subtype"].text(), request["tool_name"].text()) {
             ("can_use_tool", "AskUserQuestion") => {
-                self.answer(line.clone(), Answer::Deny(NOBODY_ANSWERS.into()), turn);
+                self.answer(line.clone(), PermissionAnswer::Deny(NOBODY_ANSWERS.into()), turn);
             }
             ("can_use_tool", _) if request["mcp_server"]["name"] == SERVER => {
-                self.answer(line.clone(), Answer::Allow, turn);
+                self.answer(line.clone(), PermissionAnswer::Allow, turn);
             }
             ("can_use_tool", name) => {
-                let call = Call { name: name.into(), arguments: request["input"].clone() };
+                let call = CliCall { name: name.into(), arguments: request["input"].clone() };
                 turn.ask(line.clone(), call, rights::action(request, &self.cwd));
             }
             ("hook_callback", _) => {
@@ -207,7 +214,7 @@ impl Claude {
         }
     }
 
-    fn assistant(&mut self, line: &Value, turn: &mut Turn) {
+    fn assistant(&mut self, line: &Value, turn: &mut TurnState) {
         self.meter.message(line, turn);
         // A sub-agent's words come back as its call's output, and an error as the result.
         let is_own = line["parent_tool_use_id"].is_null() && line["error"].is_null();
@@ -215,9 +222,9 @@ impl Claude {
             match block["type"].text() {
                 "text" if is_own => turn.words(CliEvent::Said, block["text"].text()),
                 "thinking" if is_own => turn.words(CliEvent::Thought, block["thinking"].text()),
-                "tool_use" => turn.tell(CliEvent::Called {
+                "tool_use" => turn.emit(CliEvent::Called {
                     id: block["id"].text().into(),
-                    call: Call {
+                    call: CliCall {
                         name: block["name"].text().into(),
                         arguments: block["input"].clone(),
                     },
@@ -227,14 +234,14 @@ impl Claude {
         }
     }
 
-    fn user(&mut self, line: &Value, turn: &mut Turn) {
-        if let Some(prompt) = self.unheard.remove(line["uuid"].text()) {
+    fn user(&mut self, line: &Value, turn: &mut TurnState) {
+        if let Some(prompt) = self.unacknowledged.remove(line["uuid"].text()) {
             let session = line["session_id"].string();
             if let Some(session) = session.filter(|it| Some(it) != self.session.as_ref()) {
-                turn.tell(CliEvent::Bookmark(session.clone()));
+                turn.emit(CliEvent::Bookmark(session.clone()));
                 self.session = Some(session);
             }
-            turn.tell(CliEvent::Heard(prompt));
+            turn.emit(CliEvent::Acked(prompt));
         }
         for block in line["message"]["content"].list() {
             if block["type"] == "tool_result" {
@@ -244,13 +251,13 @@ impl Claude {
         }
     }
 
-    fn result(&mut self, line: &Value, turn: &mut Turn) {
+    fn result(&mut self, line: &Value, turn: &mut TurnState) {
         self.meter.result(line, turn);
         let errors = line["errors"].prose();
         if line["startup_failure_reason"] == "resume_target_not_found"
             || errors.starts_with("No conversation found")
         {
-            turn.forgot(&errors);
+            turn.session_lost(&errors);
         } else if line["is_error"] == true || line["subtype"] != "success" {
             let reasons = [line["result"].text(), &errors, line["subtype"].text()];
             turn.fail(reasons.into_iter().find(|it| !it.is_empty()).unwrap_or_default());
@@ -259,7 +266,7 @@ impl Claude {
             turn.fail(line["result"].text());
         } else if let reason @ ("max_tokens" | "refusal") = line["stop_reason"].text() {
             turn.fail(&format!("it stopped early ({reason})"));
-        } else if self.unheard.is_empty() || self.is_interrupted {
+        } else if self.unacknowledged.is_empty() || self.is_interrupted {
             turn.answered(line["result"].text());
         } else {
             // It starts on the queued prompt at once, so ending now would leave that half done.
@@ -269,11 +276,11 @@ impl Claude {
     }
 }
 
-fn request(id: &str, request: Value, turn: &mut Turn) {
+fn request(id: &str, request: Value, turn: &mut TurnState) {
     turn.send(json!({"type": "control_request", "request_id": id, "request": request}));
 }
 
-fn respond(line: &Value, body: Value, turn: &mut Turn) {
+fn respond(line: &Value, body: Value, turn: &mut TurnState) {
     let response =
         json!({"subtype": "success", "request_id": line["request_id"], "response": body});
     turn.send(json!({"type": "control_response", "response": response}));

@@ -34,7 +34,7 @@ pub(super) fn answer(call: &Value, names: &[String]) -> Value {
     json!({"hookSpecificOutput": output})
 }
 
-/// It splits `glob` at spaces and commas, and the last one that fits a file decides.
+/// Claude Code splits `glob` at spaces and commas, and the last one that fits a file decides.
 fn without(names: &[String], search: &Value) -> Value {
     let is_special = |c: char| c.is_whitespace() || ",*[]{}\\".contains(c);
     let left_out = names.iter().map(|name| format!(" !{}", name.replace(is_special, "?")));

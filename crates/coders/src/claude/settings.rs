@@ -21,7 +21,7 @@ pub(super) fn settings(launch: &Launch, args: &mut Vec<String>) -> Result<String
     };
     let deny = [rules("Read", unreadable), rules("Edit", unwritable)].concat();
     let mut ask = rules("Read", asking);
-    // Such a rule does not bind the commands that it takes for harmless, as `cat`.
+    // A read rule does not cover commands that Claude Code considers harmless, such as `cat`.
     for name in secret_names {
         for (before, after) in SPELLINGS {
             ask.extend(["", " *"].map(|rest| format!("Bash(*{before}{name}{after}{rest})")));

@@ -2,15 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::rights::script;
-use crate::turn::Turn;
+use crate::turn::TurnState;
 use crate::wire::Lenient;
-use crate::{Call, CliEvent};
+use crate::{CliCall, CliEvent};
 
 pub(super) const SHELL: &str = "exec_command";
 pub(super) const PATCH: &str = "apply_patch";
 
-fn call(item: &Value) -> Option<Call> {
+fn call(item: &Value) -> Option<CliCall> {
     let (name, arguments) = match item["type"].text() {
         "commandExecution" => {
             let line = item["command"].text();
@@ -27,16 +26,16 @@ fn call(item: &Value) -> Option<Call> {
         "imageView" => ("view_image".into(), json!({"path": item["path"]})),
         _ => return None,
     };
-    Some(Call { name, arguments })
+    Some(CliCall { name, arguments })
 }
 
-pub(super) fn started(item: &Value, turn: &mut Turn) {
+pub(super) fn started(item: &Value, turn: &mut TurnState) {
     if let Some(call) = call(item) {
-        turn.tell(CliEvent::Called { id: item["id"].text().into(), call });
+        turn.emit(CliEvent::Called { id: item["id"].text().into(), call });
     }
 }
 
-pub(super) fn completed(item: &Value, turn: &mut Turn) {
+pub(super) fn completed(item: &Value, turn: &mut TurnState) {
     if call(item).is_some() {
         let outputs =
             [&item["aggregatedOutput"], &item["result"]["content"], &item["error"]["message"]];
@@ -45,4 +44,14 @@ pub(super) fn completed(item: &Value, turn: &mut Turn) {
         let output = output.or_else(|| item["status"].string().filter(|_| failed));
         turn.returned(item["id"].text(), &output.unwrap_or_default(), failed);
     }
+}
+
+/// The script in `SHELL -lc SCRIPT`. The model chooses the shell, so only the system's own count.
+pub(super) fn script(line: &str) -> Option<String> {
+    let [shell, flag, script] = <[String; 3]>::try_from(shlex::split(line)?).ok()?;
+    let (folder, name) = shell.rsplit_once('/')?;
+    let folders =
+        ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+    let is_shell = folders.contains(&folder) && ["bash", "zsh", "sh"].contains(&name);
+    (is_shell && ["-lc", "-c"].contains(&flag.as_str())).then_some(script)
 }

@@ -9,9 +9,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::turn::{Driver, Headless, Turn};
+use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::Lenient;
-use crate::{Answer, CliEvent, Ending, Launch, Prompt, SERVER, TOOL_TIMEOUT, Tokens};
+use crate::{
+    CliEvent, Launch, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT, Tokens, TurnOutcome,
+};
 
 /// The settings of Volery's MCP server, but for its environment.
 pub(crate) fn server(launch: &Launch) -> Value {
@@ -42,7 +44,7 @@ pub(crate) fn headless(launch: &Launch, first: Prompt) -> Headless {
         cwd: launch.cwd.clone(),
         settings,
         is_resumed: bookmark.is_some(),
-        place: bookmark.unwrap_or_default(),
+        saved: bookmark.unwrap_or_default(),
         first: Some(first),
         ..Codex::default()
     };
@@ -50,14 +52,14 @@ pub(crate) fn headless(launch: &Launch, first: Prompt) -> Headless {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Place {
+struct SavedThread {
     thread: String,
     counted: Tokens,
 }
 
 /// A request of ours that awaits its reply.
-enum Awaited {
-    Greeting,
+enum PendingRequest {
+    Initialize,
     Thread,
     Turn,
     /// The reason for a denial, which has to arrive before this request is declined.
@@ -70,14 +72,14 @@ struct Codex {
     cwd: PathBuf,
     settings: Value,
     is_resumed: bool,
-    place: Place,
+    saved: SavedThread,
     turn_id: String,
     model: Option<String>,
     first: Option<Prompt>,
-    awaited: HashMap<u64, Awaited>,
+    pending: HashMap<u64, PendingRequest>,
     requests: u64,
     /// Prompts by the client id that they were sent with.
-    unheard: HashMap<String, u64>,
+    unacknowledged: HashMap<String, u64>,
     /// The edits of open file changes, which their approval requests lack.
     changes: HashMap<String, Value>,
     /// Sub-agents' totals and models, by thread.
@@ -90,65 +92,71 @@ struct Codex {
 }
 
 impl Driver for Codex {
-    fn start(&mut self, turn: &mut Turn) {
+    fn start(&mut self, turn: &mut TurnState) {
         let client = json!({"clientInfo": {"name": SERVER, "version": env!("CARGO_PKG_VERSION")}});
-        self.request(Awaited::Greeting, "initialize", client, turn);
+        self.request(PendingRequest::Initialize, "initialize", client, turn);
     }
 
-    fn receive(&mut self, message: &Value, turn: &mut Turn) {
+    fn receive(&mut self, message: &Value, turn: &mut TurnState) {
         match (message["method"].as_str(), message.get("id")) {
             (Some(_), Some(_)) => rights::consider(message, &self.changes, &self.cwd, turn),
             (Some(method), None) => self.notified(method, &message["params"], turn),
             (None, Some(id)) => {
-                if let Some(awaited) = self.awaited.remove(&id.count()) {
-                    self.replied(awaited, message, turn);
+                if let Some(pending) = self.pending.remove(&id.count()) {
+                    self.replied(pending, message, turn);
                 }
             }
             (None, None) => {}
         }
     }
 
-    fn steer(&mut self, prompt: Prompt, turn: &mut Turn) {
+    fn steer(&mut self, prompt: Prompt, turn: &mut TurnState) {
         self.steers.push(prompt.id);
         let mut params = self.prompt(prompt);
         params["expectedTurnId"] = json!(self.turn_id);
-        self.request(Awaited::Nothing, "turn/steer", params, turn);
+        self.request(PendingRequest::Nothing, "turn/steer", params, turn);
     }
 
-    fn interrupt(&mut self, turn: &mut Turn) {
-        let params = json!({"threadId": self.place.thread, "turnId": self.turn_id});
-        self.request(Awaited::Nothing, "turn/interrupt", params, turn);
+    fn interrupt(&mut self, turn: &mut TurnState) {
+        let params = json!({"threadId": self.saved.thread, "turnId": self.turn_id});
+        self.request(PendingRequest::Nothing, "turn/interrupt", params, turn);
     }
 
-    fn answer(&mut self, request: Value, answer: Answer, turn: &mut Turn) {
+    fn answer(&mut self, request: Value, answer: PermissionAnswer, turn: &mut TurnState) {
         match answer {
-            Answer::Allow => turn.send(rights::verdict(&request, true)),
-            // A verdict has no room for a reason.
-            Answer::Deny(why) => {
+            PermissionAnswer::Allow => turn.send(rights::verdict(&request, true)),
+            // Codex's answer has no field for a reason, so the reason is sent as a message first.
+            PermissionAnswer::Deny(why) => {
                 let asked = &request["params"];
                 let input = [json!({"type": "text", "text": format!("That was denied: {why}")})];
                 let params = json!({"threadId": asked["threadId"], "expectedTurnId": asked["turnId"], "input": input});
-                self.request(Awaited::Reason(request), "turn/steer", params, turn);
+                self.request(PendingRequest::Reason(request), "turn/steer", params, turn);
             }
         }
     }
 }
 
 impl Codex {
-    fn request(&mut self, awaited: Awaited, method: &str, params: Value, turn: &mut Turn) {
+    fn request(
+        &mut self,
+        pending: PendingRequest,
+        method: &str,
+        params: Value,
+        turn: &mut TurnState,
+    ) {
         self.requests += 1;
-        self.awaited.insert(self.requests, awaited);
+        self.pending.insert(self.requests, pending);
         turn.send(json!({"id": self.requests, "method": method, "params": params}));
     }
 
     fn prompt(&mut self, prompt: Prompt) -> Value {
         let id = uuid::Uuid::new_v4().to_string();
-        self.unheard.insert(id.clone(), prompt.id);
+        self.unacknowledged.insert(id.clone(), prompt.id);
         let input = [json!({"type": "text", "text": prompt.text})];
-        json!({"threadId": self.place.thread, "clientUserMessageId": id, "input": input})
+        json!({"threadId": self.saved.thread, "clientUserMessageId": id, "input": input})
     }
 
-    fn replied(&mut self, awaited: Awaited, reply: &Value, turn: &mut Turn) {
+    fn replied(&mut self, pending: PendingRequest, reply: &Value, turn: &mut TurnState) {
         let is_unknown = |why: &str| {
             [
                 "no rollout found",
@@ -161,35 +169,37 @@ impl Codex {
             .any(|sign| why.contains(sign))
         };
         let result = &reply["result"];
-        match (awaited, reply["error"]["message"].as_str()) {
-            (Awaited::Nothing, _) => {}
-            (Awaited::Reason(request), _) => turn.send(rights::verdict(&request, false)),
-            (Awaited::Thread, Some(why)) if self.is_resumed && is_unknown(why) => turn.forgot(why),
+        match (pending, reply["error"]["message"].as_str()) {
+            (PendingRequest::Nothing, _) => {}
+            (PendingRequest::Reason(request), _) => turn.send(rights::verdict(&request, false)),
+            (PendingRequest::Thread, Some(why)) if self.is_resumed && is_unknown(why) => {
+                turn.session_lost(why)
+            }
             (_, Some(why)) => turn.fail(why),
-            (Awaited::Greeting, None) => {
+            (PendingRequest::Initialize, None) => {
                 turn.send(json!({"method": "initialized"}));
                 let mut params = self.settings.take();
                 if self.is_resumed {
-                    params["threadId"] = json!(self.place.thread);
+                    params["threadId"] = json!(self.saved.thread);
                     params["excludeTurns"] = json!(true);
                 }
                 let method = if self.is_resumed { "thread/resume" } else { "thread/start" };
-                self.request(Awaited::Thread, method, params, turn);
+                self.request(PendingRequest::Thread, method, params, turn);
             }
-            (Awaited::Thread, None) => {
-                self.place.thread = result["thread"]["id"].text().into();
+            (PendingRequest::Thread, None) => {
+                self.saved.thread = result["thread"]["id"].text().into();
                 self.model = result["model"].string();
                 if let Some(first) = self.first.take() {
                     let params = self.prompt(first);
-                    self.request(Awaited::Turn, "turn/start", params, turn);
+                    self.request(PendingRequest::Turn, "turn/start", params, turn);
                 }
             }
-            (Awaited::Turn, None) => {}
+            (PendingRequest::Turn, None) => {}
         }
     }
 
-    fn notified(&mut self, method: &str, params: &Value, turn: &mut Turn) {
-        let is_own = params["threadId"] == self.place.thread;
+    fn notified(&mut self, method: &str, params: &Value, turn: &mut TurnState) {
+        let is_own = params["threadId"] == self.saved.thread;
         let item = &params["item"];
         match (method, item["type"].text()) {
             // Only now can it be steered.
@@ -203,10 +213,10 @@ impl Codex {
             }
             ("thread/tokenUsage/updated", _) => self.count(params, is_own, turn),
             ("item/completed", "userMessage") => {
-                if let Some(prompt) = self.unheard.remove(item["clientId"].text()) {
+                if let Some(prompt) = self.unacknowledged.remove(item["clientId"].text()) {
                     self.owes_answer = self.steers.contains(&prompt);
                     self.bookmark(turn);
-                    turn.tell(CliEvent::Heard(prompt));
+                    turn.emit(CliEvent::Acked(prompt));
                 }
             }
             ("item/completed", "agentMessage") if is_own => {
@@ -235,11 +245,11 @@ impl Codex {
             ("turn/completed", _) if is_own => match params["turn"]["status"].text() {
                 "completed" if std::mem::take(&mut self.owes_answer) => {
                     let input = [json!({"type": "text", "text": "Go on from the message above."})];
-                    let params = json!({"threadId": self.place.thread, "input": input});
-                    self.request(Awaited::Turn, "turn/start", params, turn);
+                    let params = json!({"threadId": self.saved.thread, "input": input});
+                    self.request(PendingRequest::Turn, "turn/start", params, turn);
                 }
                 "completed" => turn.answered(&self.said),
-                "interrupted" => turn.end(Ending::Interrupted),
+                "interrupted" => turn.end(TurnOutcome::Interrupted),
                 _ => turn
                     .fail(params["turn"]["error"]["message"].as_str().unwrap_or("its turn failed")),
             },
@@ -247,8 +257,9 @@ impl Codex {
         }
     }
 
-    /// A resumed thread first repeats its totals, which hold news only if a kill hid some.
-    fn count(&mut self, params: &Value, is_own: bool, turn: &mut Turn) {
+    /// A resumed thread first repeats its totals, which add something only if a kill lost earlier
+    /// counts.
+    fn count(&mut self, params: &Value, is_own: bool, turn: &mut TurnState) {
         let [total, last] = ["total", "last"].map(|key| {
             let usage = &params["tokenUsage"][key];
             Tokens {
@@ -260,7 +271,7 @@ impl Codex {
         });
         let thread = params["threadId"].text();
         let counted = match is_own {
-            true => &mut self.place.counted,
+            true => &mut self.saved.counted,
             // A sub-agent may start with its parent's totals.
             false => self.counted.entry(thread.into()).or_insert(total.beyond(last)),
         };
@@ -272,7 +283,7 @@ impl Codex {
         }
     }
 
-    fn bookmark(&self, turn: &mut Turn) {
-        turn.tell(CliEvent::Bookmark(json!(self.place).to_string()));
+    fn bookmark(&self, turn: &mut TurnState) {
+        turn.emit(CliEvent::Bookmark(json!(self.saved).to_string()));
     }
 }

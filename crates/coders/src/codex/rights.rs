@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::items::{PATCH, SHELL};
-use crate::turn::Turn;
+use super::items::{PATCH, SHELL, script};
+use crate::turn::TurnState;
 use crate::wire::{Lenient, exact_paths};
-use crate::{Call, CliAction, NOBODY_ANSWERS, SERVER};
+use crate::{CliAction, CliCall, NOBODY_ANSWERS, SERVER};
 
 const ELICITATION: &str = "mcpServer/elicitation/request";
 const PERMISSIONS: &str = "item/permissions/requestApproval";
@@ -19,7 +19,7 @@ pub(super) fn consider(
     request: &Value,
     changes: &HashMap<String, Value>,
     cwd: &Path,
-    turn: &mut Turn,
+    turn: &mut TurnState,
 ) {
     let params = &request["params"];
     let (name, arguments, action) = match request["method"].text() {
@@ -82,7 +82,7 @@ pub(super) fn consider(
             return turn.send(json!({"id": request["id"], "error": error}));
         }
     };
-    turn.ask(request.clone(), Call { name, arguments }, action);
+    turn.ask(request.clone(), CliCall { name, arguments }, action);
 }
 
 pub(super) fn verdict(request: &Value, is_allowed: bool) -> Value {
@@ -102,14 +102,4 @@ pub(super) fn verdict(request: &Value, is_allowed: bool) -> Value {
 fn pick(params: &Value, keys: &[&str]) -> Value {
     let given = keys.iter().filter(|key| !params[key].is_null());
     Value::Object(given.map(|key| ((*key).into(), params[key].clone())).collect())
-}
-
-/// The script in `SHELL -lc SCRIPT`. The model chooses the shell, so only the system's own count.
-pub(super) fn script(line: &str) -> Option<String> {
-    let [shell, flag, script] = <[String; 3]>::try_from(shlex::split(line)?).ok()?;
-    let (folder, name) = shell.rsplit_once('/')?;
-    let folders =
-        ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
-    let is_shell = folders.contains(&folder) && ["bash", "zsh", "sh"].contains(&name);
-    (is_shell && ["-lc", "-c"].contains(&flag.as_str())).then_some(script)
 }

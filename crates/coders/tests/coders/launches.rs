@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use volery_coders::{CliEvent, Ending, interactive, locate, own_vendor};
+use volery_coders::{CliEvent, TurnOutcome, interactive, locate, own_vendor};
 use volery_spec::{AdapterProtocol, AgentKind, ApprovalMode};
 
 use crate::all;
@@ -29,7 +29,7 @@ pub fn a_command_reads_its_prompt_and_prints_its_result() -> Option<()> {
 
     let finished = shell("custom", "seq 600000").start(&prompt).finish();
     assert!(
-        matches!(&finished.ending, Ending::Answered(it) if it.len() == 1 << 20 && it.ends_with("600000"))
+        matches!(&finished.outcome, TurnOutcome::Answered(it) if it.len() == 1 << 20 && it.ends_with("600000"))
     );
     assert_eq!(all!(finished, CliEvent::Notice(_) => ()).len(), 1);
     Some(())
@@ -49,7 +49,7 @@ pub fn no_process_outlives_its_turn(way: &str) -> Option<()> {
         drop(turn);
     } else {
         turn.orders = None;
-        assert_eq!(turn.finish().ending, Ending::Interrupted);
+        assert_eq!(turn.finish().outcome, TurnOutcome::Interrupted);
     }
     await_end();
     Some(())
@@ -60,7 +60,10 @@ pub fn an_exit_without_a_result_is_no_answer(kind: &str) -> Option<()> {
     assert!(
         finished.failure().contains("\nNot logged in\n") && finished.failure().contains("sign in")
     );
-    assert!(matches!(shell(kind, "kill -9 $$").start("Go.").finish().ending, Ending::Crashed(_)));
+    assert!(matches!(
+        shell(kind, "kill -9 $$").start("Go.").finish().outcome,
+        TurnOutcome::Crashed(_)
+    ));
     let mut scene = Scene::new(kind);
     scene.launch.adapter.command = Some("no-such-cli".into());
     assert!(scene.start("Go.").finish().failure().contains("cannot run `no-such-cli`"));
@@ -86,7 +89,10 @@ pub fn pi_forgets_a_lost_session() -> Option<()> {
     let mut scene = shell("pi", "echo \"No session found matching 'a'\" >&2; exit 1");
     scene.launch.bookmark = Some("a".into());
     let lost = scene.start("Go.").finish();
-    assert!(matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&CliEvent::Forgot));
+    assert!(
+        matches!(lost.outcome, TurnOutcome::Crashed(_))
+            && lost.news.contains(&CliEvent::SessionLost)
+    );
     Some(())
 }
 

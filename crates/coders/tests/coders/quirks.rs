@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use volery_coders::{Answer, CliAction, CliEvent};
+use volery_coders::{CliAction, CliEvent, PermissionAnswer};
 use volery_testkit::coders::Cli;
 
 use crate::all;
@@ -21,7 +21,7 @@ pub fn claude_counts_sub_agents_and_has_its_questions_declined() -> Option<()> {
     assert!(request.new_messages().contains("report tool"), "{}", request.new_messages());
     request.call("Agent", json!({"description": "Scout", "prompt": "Find a tree.", "subagent_type": "general-purpose"}));
     model.next_of(cli).shell("touch found.txt");
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     model.next_of(cli).say("An oak.");
     model.next_of(cli).say("Found.");
     let finished = turn.finish().answered("Found.");
@@ -37,7 +37,7 @@ pub fn codex_hides_no_shell_and_no_moved_file() -> Option<()> {
     fs::write(scene.file("a.txt"), "a\n").unwrap();
     let mut turn = scene.start("Go.");
     model.next_of(cli).call("exec_command", json!({"cmd": "touch x", "shell": scene.file("bash")}));
-    let (call, action) = turn.answer(Answer::Deny("No.".into()));
+    let (call, action) = turn.answer(PermissionAnswer::Deny("No.".into()));
     // Codex may swap in the system's shell. Then, and only then, the script stands alone.
     let command = (call.arguments["command"] == "touch x").then(|| "touch x".into());
     assert_eq!(action, CliAction::Run { command, cwd: Some(scene.launch.cwd.clone()) });
@@ -47,7 +47,7 @@ pub fn codex_hides_no_shell_and_no_moved_file() -> Option<()> {
     model
         .next_of(cli)
         .shell(&format!("apply_patch <<'E'\n*** Begin Patch\n{patch}\n*** End Patch\nE"));
-    let (_, action) = turn.answer(Answer::Deny("No.".into()));
+    let (_, action) = turn.answer(PermissionAnswer::Deny("No.".into()));
     assert_eq!(action, CliAction::Edit { paths: vec![away.clone(), scene.file("a.txt")] });
     model.next_of(cli).say("Stopped.");
     turn.finish().answered("Stopped.");
@@ -64,7 +64,7 @@ pub fn codex_counts_sub_agents() -> Option<()> {
     requests.sort_by_key(|it| it.text().contains("Delegate."));
     let [child, parent] = requests;
     child.shell("touch found.txt");
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     let _unanswered = model.next_of(cli);
     parent.say("Found.");
     assert_eq!(turn.finish().answered("Found.").tokens(), (300, 30));

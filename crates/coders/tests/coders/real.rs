@@ -7,7 +7,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
-use volery_coders::{Answer, CliAction, CliEvent, Ending, TurnCommand};
+use volery_coders::{CliAction, CliEvent, PermissionAnswer, TurnCommand, TurnOutcome};
 use volery_testkit::ModelServer;
 use volery_testkit::coders::{self, Cli};
 
@@ -67,7 +67,7 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
 
     let script = "echo \"it's\" | tee out.txt";
     request.shell(script);
-    let (call, action) = turn.answer(Answer::Allow);
+    let (call, action) = turn.answer(PermissionAnswer::Allow);
     assert_eq!(call.arguments["command"], script);
     assert!(
         matches!(&action, CliAction::Run { command: Some(it), .. } if it == script),
@@ -75,12 +75,12 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
     );
 
     model.next_of(cli).shell("touch denied.txt");
-    turn.answer(Answer::Deny("not on a Sunday".into()));
+    turn.answer(PermissionAnswer::Deny("not on a Sunday".into()));
     let request = model.next_of(cli);
     assert!(request.new_messages().contains("not on a Sunday"), "{}", request.new_messages());
 
     request.write(&scene.file("egg.txt"), "speckled\n");
-    let (call, action) = turn.answer(Answer::Allow);
+    let (call, action) = turn.answer(PermissionAnswer::Allow);
     assert_eq!(action, CliAction::Edit { paths: vec![scene.file("egg.txt")] });
     assert!(call.arguments.to_string().contains("speckled"));
 
@@ -109,7 +109,7 @@ pub fn a_turn_asks_acts_counts_and_resumes(cli: Cli) -> Option<()> {
     let request = model.next_of(cli);
     assert!(request.text().contains("/clear the nest") && request.text().contains(RULES));
     request.shell("touch again.txt");
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     model.next_of(cli).say("Again.");
     let second = turn.finish().answered("Again.");
     assert!(scene.file("again.txt").exists());
@@ -127,7 +127,7 @@ pub fn steers_join_the_turn_also_at_its_very_end(cli: Cli) -> Option<()> {
     let (question, ..) = turn.question();
     turn.steer(2, "Use twigs.");
     turn.steer(3, "And moss.");
-    turn.order(TurnCommand::Answer { question, answer: Answer::Allow });
+    turn.order(TurnCommand::Answer { question, answer: PermissionAnswer::Allow });
     let mut request = model.next_of(cli);
     while !request.text().contains("And moss.") {
         request.say("Built.");
@@ -167,11 +167,11 @@ pub fn an_interrupt_ends_the_command_and_keeps_the_conversation(cli: Cli) -> Opt
     let (mut scene, model) = set_up(cli)?;
     let mut turn = scene.start("Brood.");
     model.next_of(cli).shell(scene.hanging_command());
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     let await_end = scene.await_hanging();
     turn.order(TurnCommand::Interrupt);
     let first = turn.finish();
-    assert_eq!(first.ending, Ending::Interrupted);
+    assert_eq!(first.outcome, TurnOutcome::Interrupted);
     await_end();
 
     scene.launch.bookmark = first.bookmark();
@@ -192,12 +192,12 @@ pub fn a_kill_in_the_first_call_resumes(cli: Cli) -> Option<()> {
         vec!["-c".into(), r#"echo $$ > ~/pid; exec "$0" "$@""#.into(), program];
     let mut turn = scene.start("Brood.");
     model.next_of(cli).shell(scene.hanging_command());
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     let await_end = scene.await_hanging();
     let pid = fs::read_to_string(scene.home.join("pid")).unwrap().trim().parse().unwrap();
     rustix::process::kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
     let first = turn.finish();
-    assert!(matches!(first.ending, Ending::Crashed(_)), "{first:?}");
+    assert!(matches!(first.outcome, TurnOutcome::Crashed(_)), "{first:?}");
     await_end();
 
     scene.launch.bookmark = first.bookmark();
@@ -221,7 +221,8 @@ pub fn an_unknown_bookmark_is_forgotten(cli: Cli) -> Option<()> {
     fs::remove_dir_all(scene.home.join(saved)).unwrap();
     let lost = scene.start("Again.").finish();
     assert!(
-        matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&CliEvent::Forgot),
+        matches!(lost.outcome, TurnOutcome::Crashed(_))
+            && lost.news.contains(&CliEvent::SessionLost),
         "{lost:?}"
     );
     assert_eq!((lost.heard(), model.unanswered()), (vec![], 0));
@@ -249,7 +250,7 @@ pub fn only_our_own_tools_need_no_approval(cli: Cli) -> Option<()> {
     let request = model.next_of(cli);
     assert!(request.new_messages().contains(TOKEN), "{}", request.new_messages());
     request.mcp("birds", "add", json!({"a": 40, "b": 2}));
-    let (call, action) = turn.answer(Answer::Allow);
+    let (call, action) = turn.answer(PermissionAnswer::Allow);
     assert_eq!(action, CliAction::Remote { server: "birds".into(), tool: "add".into() });
     assert_eq!(call.arguments, json!({"a": 40, "b": 2}));
     model.next_of(cli).say("Counted.");

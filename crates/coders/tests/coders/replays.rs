@@ -1,7 +1,7 @@
 //! Gemini, OpenCode and pi, against recordings of the real programs.
 
 use serde_json::json;
-use volery_coders::{Answer, CliAction, CliEvent, Ending, TurnCommand};
+use volery_coders::{CliAction, CliEvent, PermissionAnswer, TurnCommand, TurnOutcome};
 use volery_spec::AdapterProtocol;
 
 use crate::all;
@@ -37,7 +37,7 @@ fn without(text: &str, marks: &[&str]) -> String {
 pub fn a_call_is_allowed_and_the_conversation_resumes(cli: &str) -> Option<()> {
     let mut scene = replay(cli, "turn-allow", |it| it)?;
     let mut turn = scene.start(ECHO);
-    let (call, action) = turn.answer(Answer::Allow);
+    let (call, action) = turn.answer(PermissionAnswer::Allow);
     let command = Some("echo hi > out.txt".into());
     assert_eq!(action, CliAction::Run { command, cwd: Some(scene.launch.cwd.clone()) });
     assert!(call.arguments.to_string().contains("echo hi > out.txt"));
@@ -84,7 +84,7 @@ pub fn a_call_is_denied(cli: &str) -> Option<()> {
         if cli == "pi" { insert(&it, "extension_ui_response", reason) } else { it }
     })?;
     let mut turn = scene.start(ECHO);
-    turn.answer(Answer::Deny("No.".into()));
+    turn.answer(PermissionAnswer::Deny("No.".into()));
     // OpenCode was recorded without the setting that lets it carry on.
     let finished = turn.finish().answered(if cli == "opencode" { "" } else { "done" });
     assert_eq!(all!(finished, CliEvent::Returned { failed, .. } => failed), [true]);
@@ -94,10 +94,10 @@ pub fn a_call_is_denied(cli: &str) -> Option<()> {
 pub fn an_interrupt_is_honoured(cli: &str) -> Option<()> {
     let scene = replay(cli, "interrupt", |it| it)?;
     let mut turn = scene.start(SLOW);
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     turn.order(TurnCommand::Interrupt);
     let finished = turn.finish();
-    assert_eq!(finished.ending, Ending::Interrupted);
+    assert_eq!(finished.outcome, TurnOutcome::Interrupted);
     let last = received(&scene).pop().unwrap();
     assert!(last["method"] == "session/cancel" || last["type"] == "abort", "{last}");
     let (input, output) = finished.tokens();
@@ -111,7 +111,7 @@ pub fn a_steer_joins_the_turn(cli: &str) -> Option<()> {
     let unsent = [r#""message":"say: refused"#, r#""type":"follow_up""#];
     let scene = replay(cli, "steer", |it| without(&it, &unsent))?;
     let mut turn = scene.start(SLOW);
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     turn.steer(2, "say: steered;;");
     let finished = turn.finish().answered(if cli == "pi" { "later" } else { "steered" });
     assert_eq!(finished.heard(), [1, 2]);
@@ -126,7 +126,8 @@ pub fn an_unknown_bookmark_is_forgotten(cli: &str) -> Option<()> {
     scene.launch.bookmark = Some(json!({"session": session, "cost": 0}).to_string());
     let lost = scene.start("Again.").finish();
     assert!(
-        matches!(lost.ending, Ending::Crashed(_)) && lost.news.contains(&CliEvent::Forgot),
+        matches!(lost.outcome, TurnOutcome::Crashed(_))
+            && lost.news.contains(&CliEvent::SessionLost),
         "{lost:?}"
     );
     Some(())
@@ -136,7 +137,7 @@ pub fn gemini_is_never_sent_a_second_prompt() -> Option<()> {
     let scene = replay("gemini", "turn-allow", |it| it)?;
     let mut turn = scene.start(ECHO);
     turn.steer(2, "say: second;;");
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     assert_eq!(turn.finish().answered("done").heard(), [1]);
     assert_eq!(received(&scene).iter().filter(|it| it["method"] == "session/prompt").count(), 1);
     let context = std::fs::read_to_string(scene.launch.scratch.join("context/GEMINI.md"));
@@ -155,7 +156,7 @@ pub fn only_the_protocol_can_name_our_server() -> Option<()> {
     })?;
     let mut turn = scene.start("report: hello;;");
     let remote = CliAction::Remote { server: "team".into(), tool: "team_report".into() };
-    assert_eq!(turn.answer(Answer::Allow).1, remote);
+    assert_eq!(turn.answer(PermissionAnswer::Allow).1, remote);
 
     for (cli, title) in [("gemini", "mcp__volery__report"), ("opencode", "volery_report")] {
         let scene = replay(cli, "turn-allow", |it| it.replace("echo hi > out.txt", title))?;
@@ -172,7 +173,7 @@ pub fn opencode_shows_the_arguments_of_a_remote_call() -> Option<()> {
     };
     let scene = replay("opencode", "mcp", answer_last)?;
     let mut turn = scene.start("report: hello;;");
-    let (call, action) = turn.answer(Answer::Allow);
+    let (call, action) = turn.answer(PermissionAnswer::Allow);
     assert_eq!(
         (&call.arguments["input"], action),
         (&json!({"message": "hello"}), CliAction::Other)
@@ -182,7 +183,7 @@ pub fn opencode_shows_the_arguments_of_a_remote_call() -> Option<()> {
     // As recorded, the arguments come only after the answer.
     let scene = replay("opencode", "mcp", |it| it)?;
     let mut turn = scene.start("report: hello;;");
-    assert_eq!(turn.answer(Answer::Allow).0.name, "team_team_report");
+    assert_eq!(turn.answer(PermissionAnswer::Allow).0.name, "team_team_report");
     turn.finish().answered("done");
     Some(())
 }
@@ -232,7 +233,7 @@ pub fn codex_answers_a_steer_that_it_took_as_its_turn_ended() -> Option<()> {
         insert(&text, r#""type":"agentMessage""#, &format!("{end}\n{again}"))
     })?;
     let mut turn = scene.start(SLOW);
-    turn.answer(Answer::Allow);
+    turn.answer(PermissionAnswer::Allow);
     turn.steer(2, "say: steered;;");
     assert_eq!(turn.finish().answered("steered").heard(), [1, 2]);
     Some(())

@@ -10,7 +10,8 @@ use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use volery_coders::{
-    Answer, Call, CliAction, CliEvent, Ending, Launch, Prompt, Server, TurnCommand,
+    CliAction, CliCall, CliEvent, Launch, PermissionAnswer, Prompt, ToolServer, TurnCommand,
+    TurnOutcome,
 };
 use volery_testkit::PATIENCE;
 
@@ -43,7 +44,7 @@ impl Scene {
             cwd,
             env: env.map(|(name, value)| (name.into(), value.into())).into(),
             instructions: RULES.into(),
-            server: Server {
+            server: ToolServer {
                 command: "/opt/volery".into(),
                 args: vec!["mcp".into()],
                 env: BTreeMap::from([("VOLERY_TOKEN".into(), TOKEN.into())]),
@@ -69,7 +70,7 @@ impl Scene {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.unwrap().block_on(async {
                 tokio::select! {
-                    ending = turn => Some(ending),
+                    outcome = turn => Some(outcome),
                     _ = cut => None,
                 }
             })
@@ -103,7 +104,7 @@ pub struct Running {
     pub orders: Option<UnboundedSender<TurnCommand>>,
     news: Receiver<CliEvent>,
     seen: Vec<CliEvent>,
-    thread: JoinHandle<Option<Ending>>,
+    thread: JoinHandle<Option<TurnOutcome>>,
     _lifeline: oneshot::Sender<()>,
 }
 
@@ -130,16 +131,18 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn question(&mut self) -> (u64, Call, CliAction) {
+    pub fn question(&mut self) -> (u64, CliCall, CliAction) {
         self.until(|news| match news.clone() {
-            CliEvent::Asks { question, call, action } => Some((question, call, action)),
+            CliEvent::PermissionRequested { question, call, action } => {
+                Some((question, call, action))
+            }
             _ => None,
         })
     }
 
     /// Answers the next question.
     #[track_caller]
-    pub fn answer(&mut self, answer: Answer) -> (Call, CliAction) {
+    pub fn answer(&mut self, answer: PermissionAnswer) -> (CliCall, CliAction) {
         let (question, call, action) = self.question();
         self.order(TurnCommand::Answer { question, answer });
         (call, action)
@@ -154,13 +157,13 @@ impl Running {
                 Err(RecvTimeoutError::Timeout) => panic!("the turn never ended: {:#?}", self.seen),
             }
         }
-        Finished { ending: self.thread.join().unwrap().unwrap(), news: self.seen }
+        Finished { outcome: self.thread.join().unwrap().unwrap(), news: self.seen }
     }
 }
 
 #[derive(Debug)]
 pub struct Finished {
-    pub ending: Ending,
+    pub outcome: TurnOutcome,
     pub news: Vec<CliEvent>,
 }
 
@@ -177,22 +180,22 @@ macro_rules! all {
 impl Finished {
     #[track_caller]
     pub fn answered(self, text: &str) -> Self {
-        assert_eq!(self.ending, Ending::Answered(text.into()), "{:#?}", self.news);
+        assert_eq!(self.outcome, TurnOutcome::Answered(text.into()), "{:#?}", self.news);
         self
     }
 
     #[track_caller]
     pub fn failure(&self) -> &str {
-        let Ending::Failed(why) = &self.ending else { panic!("{self:#?}") };
+        let TurnOutcome::Failed(why) = &self.outcome else { panic!("{self:#?}") };
         why
     }
 
     pub fn heard(&self) -> Vec<u64> {
-        all!(self, CliEvent::Heard(id) => id)
+        all!(self, CliEvent::Acked(id) => id)
     }
 
     pub fn questions(&self) -> usize {
-        all!(self, CliEvent::Asks { .. } => ()).len()
+        all!(self, CliEvent::PermissionRequested { .. } => ()).len()
     }
 
     pub fn bookmark(&self) -> Option<String> {

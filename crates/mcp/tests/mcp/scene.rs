@@ -5,7 +5,7 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use volery_mcp::{Called, McpPool, Server};
+use volery_mcp::{CallResult, McpPool, ResolvedServer};
 use volery_spec::{McpServer, ToolName};
 
 /// A modern server refuses `initialize`.
@@ -18,7 +18,7 @@ pub enum Way {
 }
 
 pub struct Scene {
-    pub server: Server,
+    pub server: ResolvedServer,
     pub scratch: TempDir,
     pub way: Way,
     python: String,
@@ -35,7 +35,8 @@ impl Scene {
             settings.args.push("--modern".into());
         }
         let cwd = scratch.path().into();
-        let server = Server { name: "birds".into(), settings, env: vec![], headers: vec![], cwd };
+        let server =
+            ResolvedServer { name: "birds".into(), settings, env: vec![], headers: vec![], cwd };
         let mut scene = Self { server, scratch, way, python, port: 0, listening: None };
         match way {
             Way::Stdio | Way::ModernStdio => {
@@ -78,7 +79,7 @@ impl Drop for Scene {
     }
 }
 
-pub async fn call(pool: &McpPool, tool: &str, arguments: Value) -> Called {
+pub async fn call(pool: &McpPool, tool: &str, arguments: Value) -> CallResult {
     pool.call(&ToolName::mcp("birds", tool), serde_json::from_value(arguments).unwrap()).await
 }
 

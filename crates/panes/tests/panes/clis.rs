@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use volery_panes::{NotHeard, Sight};
+use volery_panes::{PaneEvent, SendError};
 use volery_sandbox::Program;
 use volery_testkit::coders::{self, Cli};
 
@@ -38,7 +38,7 @@ async fn converse(scene: &Scene, cli: Cli, options: &[&str]) {
     scene.pane.start(&Program { cwd, env, ..program }).await.unwrap();
 
     scene.dialog("Trust this folder?").await;
-    assert_eq!(scene.pane.say("yes").await, Err(NotHeard::AtDialog));
+    assert_eq!(scene.pane.send_text("yes").await, Err(SendError::AtDialog));
     let person = scene.attach();
     person.sees("Trust this folder?").await;
     if cli == Cli::Claude {
@@ -48,21 +48,21 @@ async fn converse(scene: &Scene, cli: Cli, options: &[&str]) {
     let busy = server.next_about(cli, "-first;");
     drop(person);
 
-    scene.pane.say("while you work").await.unwrap();
+    scene.pane.send_text("while you work").await.unwrap();
     busy.say("Which?\n\n1. Yes\n2. No");
     server.next_about(cli, "while you work").say("Noted");
     scene.shows("Noted").await;
     let long = "a long line of text;\n".repeat(400) + "the end";
     for (number, text) in ["-x\n1. one\n2. two", "!touch ran @x", &long].into_iter().enumerate() {
-        scene.pane.say(text).await.unwrap();
+        scene.pane.send_text(text).await.unwrap();
         let request = server.next_about(cli, text);
         assert_eq!(request.new_messages().matches(text).count(), 1);
         request.say(&format!("Answer {number}"));
         scene.shows(&format!("Answer {number}")).await;
     }
-    assert_eq!(scene.pane.watch().next().await, Sight::NoDialog);
+    assert_eq!(scene.pane.watch().next().await, PaneEvent::NoDialog);
 
-    scene.pane.say("make a file").await.unwrap();
+    scene.pane.send_text("make a file").await.unwrap();
     let request = server.next_about(cli, "make a file");
     match cli {
         Cli::Claude => request.shell("touch made"),
@@ -72,7 +72,7 @@ async fn converse(scene: &Scene, cli: Cli, options: &[&str]) {
         ),
     }
     scene.dialog("touch made").await;
-    assert_eq!(scene.pane.say("1").await, Err(NotHeard::AtDialog));
+    assert_eq!(scene.pane.send_text("1").await, Err(SendError::AtDialog));
     scene.pane.close().await.unwrap();
     assert!(scene.pane.screen(40).await.unwrap().contains("touch made"));
     assert!(!scene.path("project/made").exists() && !scene.path("project/ran").exists());

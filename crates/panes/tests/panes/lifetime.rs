@@ -3,7 +3,7 @@ use std::process::Command;
 
 use futures_util::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
-use volery_panes::{Error, Pane, State, choose, runtime_folder};
+use volery_panes::{Error, Pane, PaneState, choose, runtime_folder};
 use volery_spec::{Multiplexer, PaneBackend};
 
 use crate::scene::{Scene, until};
@@ -56,10 +56,10 @@ async fn the_program_gets_exactly_what_was_given(scene: Scene) {
         test "$KEY" = "$(printf 'sec%s' ret)" && echo last >/dev/tty; exit 7"#;
     let mut program = scene.program("sh", &["-c", script, "sh", &long, "", ";"]);
     program.env.insert("KEY".into(), "secret".into());
-    assert_eq!(scene.pane.state().await, State::NotStarted);
+    assert_eq!(scene.pane.state().await, PaneState::NotStarted);
     scene.pane.start(&program).await.unwrap();
     assert_eq!(scene.exit().await, Some(7));
-    assert_eq!(scene.pane.state().await, State::Exited(Some(7)));
+    assert_eq!(scene.pane.state().await, PaneState::Exited(Some(7)));
     assert!(long.len() > 64 << 10 && scene.read("args") == format!("{long}||;|"));
     assert_eq!(scene.read("env"), "KEY PATH TERM\n");
     assert_eq!(std::fs::read(scene.pane.transcript()).unwrap(), b"first\r\nlast\r\n");
@@ -80,7 +80,7 @@ async fn a_pane_outlives_its_host_and_closes_whole(scene: Scene) {
     );
     assert!(host.output().unwrap().status.success());
     assert_eq!(scene.shows("100").await.lines().count(), 100);
-    assert_eq!(scene.pane.state().await, State::Running);
+    assert_eq!(scene.pane.state().await, PaneState::Running);
     let ids = scene.read("ids");
     scene.pane.start(&program).await.unwrap();
     assert!(ids.split_whitespace().all(is_alive));
@@ -157,7 +157,8 @@ async fn what_cannot_run_is_refused(scene: Scene) {
         let error = scene.pane.start(&program).await.unwrap_err().to_string();
         assert!(error.contains(reason), "{error}");
     }
-    let broken = volery_panes::Choice { program: "/bin/false".into(), ..scene.choice.clone() };
+    let broken =
+        volery_panes::ChosenBackend { program: "/bin/false".into(), ..scene.choice.clone() };
     let broken = Pane::plan(&broken, "t", &scene.path("pane"));
     assert!(matches!(broken.start(&scene.program("sh", &[])).await, Err(Error::Backend { .. })));
     scene.start_sh("kill -9 $$").await;

@@ -1,4 +1,4 @@
-use volery_panes::{NotHeard, Sight};
+use volery_panes::{PaneEvent, SendError};
 
 use crate::composer;
 use crate::scene::Scene;
@@ -28,7 +28,7 @@ fn heard(scene: &Scene) -> Vec<String> {
 }
 
 async fn any_text_arrives_once_and_as_text(scene: Scene) {
-    assert_eq!(scene.pane.say("early").await, Err(NotHeard::Gone));
+    assert_eq!(scene.pane.send_text("early").await, Err(SendError::Gone));
     start(&scene, "s").await;
     let long = "一二三 and a long line;\n".repeat(3000) + "end";
     let like_a_dialog = "Which?\n❯ 1. Yes\n  2. No\npress enter";
@@ -40,23 +40,23 @@ async fn any_text_arrives_once_and_as_text(scene: Scene) {
         (&long, &long),
     ];
     for (text, _) in texts {
-        scene.pane.say(text).await.unwrap();
+        scene.pane.send_text(text).await.unwrap();
     }
     for refused in [" \n", &"x".repeat(300_000)] {
-        assert!(matches!(scene.pane.say(refused).await, Err(NotHeard::NoProof(_))));
+        assert!(matches!(scene.pane.send_text(refused).await, Err(SendError::NoProof(_))));
     }
     assert_eq!(heard(&scene), texts.map(|(_, arrived)| arrived));
     scene.pane.close().await.unwrap();
-    assert_eq!(scene.pane.say("late").await, Err(NotHeard::Gone));
+    assert_eq!(scene.pane.send_text("late").await, Err(SendError::Gone));
 }
 
 async fn fails_and_leaves_nothing(scene: Scene, enters: &str) {
     start(&scene, enters).await;
     assert_eq!(
-        scene.pane.say("one\ntwo").await,
-        Err(NotHeard::NoProof("Enter had no effect".into()))
+        scene.pane.send_text("one\ntwo").await,
+        Err(SendError::NoProof("Enter had no effect".into()))
     );
-    scene.pane.say("three").await.unwrap();
+    scene.pane.send_text("three").await.unwrap();
     assert_eq!(heard(&scene), ["three"]);
 }
 
@@ -70,34 +70,34 @@ async fn pitfall_25_an_enter_that_breaks_the_line_is_never_success(scene: Scene)
 
 async fn pitfall_25_a_raced_enter_is_repeated_without_the_text(scene: Scene) {
     start(&scene, "isls").await;
-    let (one, two) = tokio::join!(scene.pane.say("same"), scene.pane.say("same"));
+    let (one, two) = tokio::join!(scene.pane.send_text("same"), scene.pane.send_text("same"));
     assert_eq!((one, two), (Ok(()), Ok(())));
     assert_eq!(heard(&scene), ["same", "same\n"]);
 }
 
 async fn pitfall_25_text_under_a_dialog_is_not_sent_twice(scene: Scene) {
     start(&scene, "ds").await;
-    assert!(matches!(scene.pane.say("only once").await, Err(NotHeard::NoProof(_))));
+    assert!(matches!(scene.pane.send_text("only once").await, Err(SendError::NoProof(_))));
     let person = scene.attach();
     person.sees("Allow it?").await;
     person.presses("1");
     scene.shows("only once").await;
-    scene.pane.say("only once").await.unwrap();
+    scene.pane.send_text("only once").await.unwrap();
     assert_eq!(heard(&scene), ["key 1", "only once"]);
 }
 
 async fn a_dialog_is_left_to_a_person(scene: Scene) {
     start(&scene, "ds").await;
     let mut watch = scene.pane.watch();
-    assert_eq!(watch.next().await, Sight::NoDialog);
+    assert_eq!(watch.next().await, PaneEvent::NoDialog);
     let person = scene.attach();
     person.sees("0 turns").await;
     person.presses("Enter");
-    assert_eq!(watch.next().await, Sight::Dialog("Allow it?\n❯ 1. Yes\n2. No".into()));
-    assert_eq!(scene.pane.say("1").await, Err(NotHeard::AtDialog));
+    assert_eq!(watch.next().await, PaneEvent::Dialog("Allow it?\n❯ 1. Yes\n2. No".into()));
+    assert_eq!(scene.pane.send_text("1").await, Err(SendError::AtDialog));
     person.presses("2");
-    assert_eq!(watch.next().await, Sight::NoDialog);
-    scene.pane.say("go on").await.unwrap();
+    assert_eq!(watch.next().await, PaneEvent::NoDialog);
+    scene.pane.send_text("go on").await.unwrap();
     assert_eq!(heard(&scene), ["key 2", "go on"]);
 }
 
@@ -107,13 +107,13 @@ async fn a_persons_draft_is_not_added_to(scene: Scene) {
     person.sees("0 turns").await;
     person.presses("mine");
     scene.shows("mine").await;
-    assert!(matches!(scene.pane.say("ours").await, Err(NotHeard::NoProof(_))));
+    assert!(matches!(scene.pane.send_text("ours").await, Err(SendError::NoProof(_))));
     assert_eq!(scene.pane.screen(1).await.unwrap(), "┃ mine");
 }
 
 async fn a_program_that_reads_lines_is_heard_only_if_it_reads(scene: Scene) {
     scene.start_sh("echo ready; read -r line; echo \"got $line.\"; sleep 600").await;
-    scene.pane.say("one\ntwo").await.unwrap();
+    scene.pane.send_text("one\ntwo").await.unwrap();
     scene.shows("got one two.").await;
-    assert!(matches!(scene.pane.say("three").await, Err(NotHeard::NoProof(_))));
+    assert!(matches!(scene.pane.send_text("three").await, Err(SendError::NoProof(_))));
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use volery_panes::{Choice, Pane, Sight};
+use volery_panes::{ChosenBackend, Pane, PaneEvent};
 use volery_sandbox::Program;
 use volery_spec::PaneBackend;
 use volery_testkit::{PATIENCE, program, zellij};
@@ -12,7 +12,7 @@ use volery_testkit::{PATIENCE, program, zellij};
 /// A planned pane, which is closed when the test ends.
 pub struct Scene {
     pub root: TempDir,
-    pub choice: Choice,
+    pub choice: ChosenBackend,
     pub pane: Pane,
 }
 
@@ -29,7 +29,7 @@ impl Scene {
                 root.path().join("herdr")
             }
         };
-        let choice = Choice { backend, program, fell_back: false };
+        let choice = ChosenBackend { backend, program, fell_back: false };
         let pane = Pane::plan(&choice, "t.1: #(x);", &root.path().join("pane"));
         Some(Self { root, choice, pane })
     }
@@ -62,7 +62,7 @@ impl Scene {
     pub async fn exit(&self) -> Option<i32> {
         let mut watch = self.pane.watch();
         loop {
-            if let Sight::Exited(code) = watch.next().await {
+            if let PaneEvent::Exited(code) = watch.next().await {
                 return code;
             }
         }
@@ -72,8 +72,8 @@ impl Scene {
         let mut watch = self.pane.watch();
         loop {
             match tokio::time::timeout(PATIENCE, watch.next()).await {
-                Ok(Sight::Dialog(text)) if text.contains(words) => return,
-                Ok(Sight::Dialog(_) | Sight::NoDialog) => {}
+                Ok(PaneEvent::Dialog(text)) if text.contains(words) => return,
+                Ok(PaneEvent::Dialog(_) | PaneEvent::NoDialog) => {}
                 other => panic!("{other:?} on\n{}", self.pane.screen(60).await.unwrap()),
             }
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_core::Project;
-use volery_mcp::{McpPool, Server};
+use volery_mcp::{McpPool, ResolvedServer};
 use volery_models::Model;
 use volery_project::resolver::Resolver;
 use volery_project::{Error, ProjectDir};
@@ -48,7 +48,7 @@ pub(crate) struct Resources {
     pub mcp: Arc<McpPool>,
     pub knowledge: Option<Knowledge>,
     pub packs: Vec<Arc<Pack>>,
-    servers: OrRemedy<Vec<Server>>,
+    servers: OrRemedy<Vec<ResolvedServer>>,
     pub dir: ProjectDir,
     pub root: PathBuf,
     /// What `workspace: project` means.
@@ -109,7 +109,7 @@ impl Resources {
                 resolver.expand(pairs).map_err(|error| format!("the MCP server `{name}`: {error}"))
             };
             let (env, headers) = (expand(&settings.env)?, expand(&settings.headers)?);
-            Ok(Server {
+            Ok(ResolvedServer {
                 name: name.clone(),
                 settings: settings.clone(),
                 env,
@@ -117,7 +117,7 @@ impl Resources {
                 cwd: origin.root.clone(),
             })
         };
-        let servers: OrRemedy<Vec<Server>> = spec.mcp_servers.iter().map(server).collect();
+        let servers: OrRemedy<Vec<ResolvedServer>> = spec.mcp_servers.iter().map(server).collect();
         let mcp = match previous.filter(|previous| previous.servers == servers) {
             Some(previous) => previous.mcp.clone(),
             None => Arc::new(McpPool::start(servers.clone().unwrap_or_default())),

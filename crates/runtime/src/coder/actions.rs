@@ -7,7 +7,7 @@ use volery_config::risks::Readers;
 use volery_spec::{CallFacts, Escape, Targets, Tool, ToolName, Workspace};
 use volery_tools::ToolContext;
 
-/// `name` is the CLI's own for the tool.
+/// `name` is the CLI's own name for the tool.
 pub(super) fn facts(
     name: &str,
     action: &CliAction,
@@ -42,7 +42,7 @@ pub(super) fn facts(
     let are_own = |paths: &[PathBuf]| {
         !paths.is_empty() && paths.iter().all(|path| is_own_file(path, &context.workspace))
     };
-    // A CLI gets its text unmasked, unlike our own tools' callers.
+    // A CLI reads a secret file unmasked, unlike Volery's own file tools.
     let is_secret = |path: &PathBuf| {
         let named = context.workspace.join(path);
         let mut names = real(&named).into_iter().chain([named]);

@@ -1,22 +1,25 @@
-//! What passes between a turn of a coding CLI and the host.
+//! What passes between a turn of a coding CLI and the project process.
 
 use std::sync::Arc;
 
-use volery_coders::{CliEvent, Ending};
+use volery_coders::{CliEvent, TurnOutcome};
 use volery_core::RequestId;
 use volery_spec::AgentId;
 
 pub(crate) enum TurnEvent {
     Cli(CliEvent),
-    NotHeard(u64, String),
+    /// A pane did not take the prompt with this id, for this reason.
+    NotDelivered(u64, String),
+    /// A pane shows this dialog, or none any more.
     Dialog(Option<String>),
-    Still(Option<String>),
-    Ended(Ending),
+    /// A pane has drawn nothing for a minute, or draws again.
+    Idle(Option<String>),
+    Ended(TurnOutcome),
 }
 
 /// An event, with the turn that it belongs to.
 pub(crate) type TurnReport = Box<(AgentId, RequestId, TurnEvent)>;
 
-/// Held by an agent's CLI and by work on its worktree, so that each waits for the one before to let
-/// go. It carries the latest bookmark.
+/// Held by an agent's CLI and by work on its worktree, so that only one of them runs at a time. It
+/// carries the latest bookmark.
 pub(crate) type WorkspaceLock = Arc<tokio::sync::Mutex<Option<String>>>;

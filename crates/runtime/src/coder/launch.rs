@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use volery_coders::{Launch, Server};
+use volery_coders::{Launch, ToolServer};
 use volery_core::{
     Activation, Agent, Cause, CoderState, PermissionState, Project, Signal, Task, ToolCall, Warning,
 };
@@ -30,18 +30,19 @@ pub(crate) struct Launcher<'a> {
     pub coding: &'a CoderState,
 }
 
-/// What the configuration has a CLI told.
+/// The options and instructions that the configuration gives a CLI.
 #[derive(serde::Serialize)]
 pub(crate) struct Briefing {
     options: AdapterOptions,
     bypass: bool,
     instructions: String,
-    /// Those of a configured agent. A task's follow from its definition.
+    /// The tools of a configured agent. A task's tools follow from its definition.
     tools: Vec<String>,
 }
 
 impl Launcher<'_> {
-    /// With where it works, for judging its requests. On an error, what the person must do.
+    /// Also returns the agent's folders and tool context, which are needed to judge the CLI's
+    /// requests. An error says what the user must do.
     pub fn launch(&self) -> Result<(Launch, AgentFolders, ToolContext), String> {
         let Self { resources, project, id, coding, .. } = *self;
         let folders = resources.folders(project, id)?;
@@ -110,7 +111,7 @@ impl Launcher<'_> {
         Ok(Briefing { options, bypass, instructions, tools })
     }
 
-    fn server(&self) -> Result<Server, Error> {
+    fn server(&self) -> Result<ToolServer, Error> {
         let dir = &self.resources.dir;
         let mut env = BTreeMap::from([
             (TOKEN_VARIABLE.into(), AgentIdentity::new(self.id, self.activation.id).token(dir)?),
@@ -121,10 +122,10 @@ impl Launcher<'_> {
         }
         let command =
             volery_sandbox::installed_executable().map_err(volery_project::at(dir.path()))?;
-        Ok(Server { command, args: vec!["mcp".into()], env })
+        Ok(ToolServer { command, args: vec!["mcp".into()], env })
     }
 
-    /// The signals that it has not heard, with what it must know of an earlier turn.
+    /// The signals that the CLI has not acknowledged, and what it must know of an earlier turn.
     pub fn first_prompt(&self, journal: &Reader) -> Result<String, Error> {
         let signals: Vec<Signal> = self.coding.unacked().cloned().collect();
         let mut parts = wording::signals(&signals, journal)?;

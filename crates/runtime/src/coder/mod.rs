@@ -1,4 +1,4 @@
-//! The coding CLIs' side of an activation: what one is started with, and what its news means.
+//! The coding CLIs' side of an activation: what one is started with, and what its events mean.
 
 mod actions;
 mod events;

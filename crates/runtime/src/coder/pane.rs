@@ -1,12 +1,12 @@
-//! A turn in a terminal pane. It lasts until the pane's program exits or the core lets go of it.
+//! A turn in a terminal pane. It lasts until the pane's program exits or the core interrupts it.
 
 use std::collections::VecDeque;
 use std::io::Write;
 use std::path::Path;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use volery_coders::{CliEvent, Ending, Launch, Prompt, TurnCommand};
-use volery_panes::{NotHeard, Pane, Sight};
+use volery_coders::{CliEvent, Launch, Prompt, TurnCommand, TurnOutcome};
+use volery_panes::{Pane, PaneEvent, SendError};
 use volery_spec::text;
 
 use super::TurnEvent;
@@ -19,7 +19,7 @@ pub(super) struct PaneTurn {
     pub pane: Pane,
     pub launch: Launch,
     pub first: Prompt,
-    /// The first prompt holds the brief, which a pane that runs was started with.
+    /// Whether the first prompt is the task's brief. A pane that is running already has had that.
     pub is_brief: bool,
     pub is_new: bool,
 }
@@ -28,66 +28,66 @@ impl PaneTurn {
     pub async fn run(
         self,
         mut commands: UnboundedReceiver<TurnCommand>,
-        tell: impl Fn(TurnEvent),
-    ) -> Ending {
+        emit: impl Fn(TurnEvent),
+    ) -> TurnOutcome {
         let Self { pane, launch, first, is_brief, is_new } = self;
         if is_new && let Err(error) = start(&pane, &launch, &first.text).await {
-            return Ending::Failed(error);
+            return TurnOutcome::Failed(error);
         }
-        tell(TurnEvent::Cli(CliEvent::Spawned));
-        let mut unsaid = VecDeque::new();
+        emit(TurnEvent::Cli(CliEvent::Spawned));
+        let mut unsent = VecDeque::new();
         match is_new || is_brief || first.text.is_empty() {
-            true => tell(TurnEvent::Cli(CliEvent::Heard(first.id))),
-            false => unsaid.push_back(first),
+            true => emit(TurnEvent::Cli(CliEvent::Acked(first.id))),
+            false => unsent.push_back(first),
         }
-        // An earlier host may have seen a dialog that is gone by now.
+        // An earlier project process may have seen a dialog that is gone by now.
         if !is_new {
-            tell(TurnEvent::Dialog(None));
+            emit(TurnEvent::Dialog(None));
         }
         let (mut watch, mut is_at_dialog, mut is_still) = (pane.watch(), false, false);
         loop {
             if commands.is_closed() {
-                return Ending::Interrupted;
+                return TurnOutcome::Interrupted;
             }
-            while !is_at_dialog && let Some(prompt) = unsaid.pop_front() {
-                let said = match fitted(&launch.cwd, &prompt.text) {
-                    Ok(text) => pane.say(&text).await,
-                    Err(error) => Err(NotHeard::NoProof(error)),
+            while !is_at_dialog && let Some(prompt) = unsent.pop_front() {
+                let said = match inline_or_file(&launch.cwd, &prompt.text) {
+                    Ok(text) => pane.send_text(&text).await,
+                    Err(error) => Err(SendError::NoProof(error)),
                 };
                 match said {
-                    Ok(()) => tell(TurnEvent::Cli(CliEvent::Heard(prompt.id))),
-                    Err(NotHeard::NoProof(why)) => tell(TurnEvent::NotHeard(prompt.id, why)),
-                    Err(NotHeard::Gone) => break,
-                    Err(NotHeard::AtDialog) => {
-                        unsaid.push_front(prompt);
+                    Ok(()) => emit(TurnEvent::Cli(CliEvent::Acked(prompt.id))),
+                    Err(SendError::NoProof(why)) => emit(TurnEvent::NotDelivered(prompt.id, why)),
+                    Err(SendError::Gone) => break,
+                    Err(SendError::AtDialog) => {
+                        unsent.push_front(prompt);
                         break;
                     }
                 }
             }
             tokio::select! {
                 command = commands.recv() => if let Some(TurnCommand::Steer(prompt)) = command {
-                    unsaid.push_back(prompt);
+                    unsent.push_back(prompt);
                 },
-                sight = watch.next() => {
-                    let screen = match sight {
-                        Sight::Dialog(screen) => Some(screen),
-                        Sight::NoDialog if std::mem::take(&mut is_still) => {
-                            tell(TurnEvent::Still(None));
+                event = watch.next() => {
+                    let screen = match event {
+                        PaneEvent::Dialog(screen) => Some(screen),
+                        PaneEvent::NoDialog if std::mem::take(&mut is_still) => {
+                            emit(TurnEvent::Idle(None));
                             None
                         }
-                        Sight::NoDialog => None,
+                        PaneEvent::NoDialog => None,
                         // A plain command may well work in silence.
-                        Sight::Still if launch.adapter.protocol.is_some() => continue,
-                        Sight::Still => {
+                        PaneEvent::Still if launch.adapter.protocol.is_some() => continue,
+                        PaneEvent::Still => {
                             is_still = true;
-                            let screen = last_words(&pane, 30).await;
-                            tell(TurnEvent::Still(Some(format!("Its pane has been still for a minute, with no report. It shows:\n{screen}"))));
+                            let screen = last_output(&pane, 30).await;
+                            emit(TurnEvent::Idle(Some(format!("Its pane has been still for a minute, with no report. It shows:\n{screen}"))));
                             continue;
                         }
-                        Sight::Exited(code) => return Ending::Failed(exited(&pane, code).await),
+                        PaneEvent::Exited(code) => return TurnOutcome::Failed(exited(&pane, code).await),
                     };
                     if std::mem::replace(&mut is_at_dialog, screen.is_some()) || is_at_dialog {
-                        tell(TurnEvent::Dialog(screen));
+                        emit(TurnEvent::Dialog(screen));
                     }
                 }
             }
@@ -96,17 +96,17 @@ impl PaneTurn {
 }
 
 async fn start(pane: &Pane, launch: &Launch, prompt: &str) -> Result<(), String> {
-    let program = volery_coders::interactive(launch, &fitted(&launch.cwd, prompt)?)?;
+    let program = volery_coders::interactive(launch, &inline_or_file(&launch.cwd, prompt)?)?;
     pane.start(&program).await.map_err(|error| error.to_string())
 }
 
 async fn exited(pane: &Pane, code: Option<i32>) -> String {
     let how = code.map_or("was closed".into(), |code| format!("exited with code {code}"));
-    format!("its pane {how} with no report. {}", text::tail(&last_words(pane, 10).await, 500))
+    format!("its pane {how} with no report. {}", text::tail(&last_output(pane, 10).await, 500))
 }
 
-/// Without the lines that only draw frames.
-async fn last_words(pane: &Pane, lines: usize) -> String {
+/// The end of the pane's screen, without the lines that only draw frames.
+async fn last_output(pane: &Pane, lines: usize) -> String {
     let screen = pane.screen(lines).await.unwrap_or_default();
     screen
         .lines()
@@ -115,8 +115,9 @@ async fn last_words(pane: &Pane, lines: usize) -> String {
         .join("\n")
 }
 
-/// The text, or where it is. The file is in the CLI's own folder, so that it can read it unasked.
-fn fitted(cwd: &Path, prompt: &str) -> Result<String, String> {
+/// The prompt, or for a long one a pointer to a file that holds it. The file is in the CLI's own
+/// folder, so that the CLI can read it without asking.
+fn inline_or_file(cwd: &Path, prompt: &str) -> Result<String, String> {
     if prompt.len() <= ARGUMENT_BYTES {
         return Ok(prompt.into());
     }

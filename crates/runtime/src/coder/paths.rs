@@ -7,7 +7,7 @@ use volery_sandbox::{Denied, Masks};
 use volery_spec::{PathGlob, Tool};
 use volery_tools::ToolContext;
 
-/// Looks at the files as they are now. On an error, what the person must do.
+/// Looks at the files as they are now. An error says what the user must do.
 pub(super) async fn rules(context: ToolContext) -> Result<PathRules, String> {
     let found = tokio::task::spawn_blocking(move || look(&context)).await;
     found.map_err(|panic| panic.to_string())?.map_err(|why| format!("it was not started: {why}"))

@@ -1,12 +1,14 @@
-//! The files from which coding CLIs take their own permissions, hooks and servers. Whoever writes one
-//! can run commands on the host, the next time that a CLI starts there.
+//! The files from which coding CLIs take their own permissions, hooks and servers. Whoever writes
+//! one can run commands outside the sandbox, the next time that a CLI starts there.
 
 use std::io::Read;
 use std::path::Path;
 
 use serde_json::{Map, Value};
 use tokio::sync::mpsc::{UnboundedReceiver, WeakUnboundedSender};
-use volery_coders::{Answer, Call, CliAction, CliEvent, Ending, Launch, TurnCommand};
+use volery_coders::{
+    CliAction, CliCall, CliEvent, Launch, PermissionAnswer, TurnCommand, TurnOutcome,
+};
 use volery_config::risks::Readers;
 use volery_core::Worktree;
 use volery_project::git_tree;
@@ -23,31 +25,35 @@ const SHOWN_BYTES: u64 = 16 << 10;
 
 /// Asks a person before a CLI starts among settings that an agent wrote, or that the user has not
 /// trusted in this `root`. `commands` leads to `inbox`.
-pub(super) async fn clear(
+pub(super) async fn confirm(
     (root, tree): (&Path, Option<&Worktree>),
     Launch { kind, cwd, .. }: &Launch,
     (commands, inbox): (&WeakUnboundedSender<TurnCommand>, &mut UnboundedReceiver<TurnCommand>),
-    tell: &impl Fn(TurnEvent),
-) -> Result<(), Ending> {
-    let failed = |error: &dyn std::error::Error| Ending::Failed(error.to_string());
+    emit: &impl Fn(TurnEvent),
+) -> Result<(), TurnOutcome> {
+    let failed = |error: &dyn std::error::Error| TurnOutcome::Failed(error.to_string());
     let untrusted = trust::lacking_for_cli(root, cwd, kind).map_err(|error| failed(&error))?;
     let mut files: Map<_, _> =
         untrusted.iter().map(|risk| (risk.setting.clone(), risk.value.as_str().into())).collect();
     if let Some(tree) = tree {
-        files.extend(foreign(tree, kind).await.map_err(|error| failed(&error))?);
+        files.extend(uncommitted_settings(tree, kind).await.map_err(|error| failed(&error))?);
     }
     if files.is_empty() {
         return Ok(());
     }
     let names = files.keys().cloned().collect::<Vec<_>>().join(", ");
-    let call = Call { name: CALL.into(), arguments: files.into() };
-    tell(TurnEvent::Cli(CliEvent::Asks { question: QUESTION, call, action: CliAction::Other }));
+    let call = CliCall { name: CALL.into(), arguments: files.into() };
+    emit(TurnEvent::Cli(CliEvent::PermissionRequested {
+        question: QUESTION,
+        call,
+        action: CliAction::Other,
+    }));
     let mut early = Vec::new();
     loop {
-        match inbox.recv().await.ok_or(Ending::Interrupted)? {
-            TurnCommand::Answer { answer: Answer::Allow, .. } => break,
-            TurnCommand::Answer { answer: Answer::Deny(why), .. } => {
-                return Err(Ending::Failed(format!(
+        match inbox.recv().await.ok_or(TurnOutcome::Interrupted)? {
+            TurnCommand::Answer { answer: PermissionAnswer::Allow, .. } => break,
+            TurnCommand::Answer { answer: PermissionAnswer::Deny(why), .. } => {
+                return Err(TurnOutcome::Failed(format!(
                     "it was not started, since an agent has changed {names}, or you have not trusted it. {why}"
                 )));
             }
@@ -55,15 +61,15 @@ pub(super) async fn clear(
         }
     }
     Trust::of(root).and_then(|mut it| it.grant(&untrusted)).map_err(|error| failed(&error))?;
-    let commands = commands.upgrade().ok_or(Ending::Interrupted)?;
+    let commands = commands.upgrade().ok_or(TurnOutcome::Interrupted)?;
     early
         .into_iter()
         .try_for_each(|command| commands.send(command))
-        .map_err(|_| Ending::Interrupted)
+        .map_err(|_| TurnOutcome::Interrupted)
 }
 
-/// With their text.
-async fn foreign(
+/// The settings files in the worktree that the user did not commit, with their text.
+async fn uncommitted_settings(
     tree: &Worktree,
     kind: &AgentKind,
 ) -> Result<Map<String, Value>, volery_worktrees::Error> {

@@ -1,10 +1,10 @@
-//! What is remembered of one turn, in order to put its news in the core's terms.
+//! The state of one turn, and the translation of its events into the core's inputs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
-use volery_coders::{CliEvent, Ending, Tokens, TurnCommand};
+use volery_coders::{CliEvent, Tokens, TurnCommand, TurnOutcome};
 use volery_core::{
     Amount, CallId, CoderEvent, Content, Fingerprint, Input, Reply, SignalId, ToolCall, TurnEnd,
     Usage, Usd,
@@ -19,18 +19,18 @@ use crate::committer::Committer;
 use crate::config_stamp::ConfigStamp;
 use crate::fingerprint::fingerprint;
 
-/// The CLIs that tell what their calls have cost.
-const TELL_COST: [&str; 3] = ["claude-code", "opencode", "pi"];
+/// The CLIs that report what their calls have cost.
+const REPORTS_COST: [&str; 3] = ["claude-code", "opencode", "pi"];
 
-/// Past either of these, a guessed price no longer waits for the CLI's own figure.
-const UNDECIDED_TOKENS: u64 = 500_000;
-const UNDECIDED_USD: Usd = Usd(1_000_000_000);
+/// A guessed cost is booked once it reaches either limit, without waiting for the CLI's own figure.
+const MOST_GUESSED_TOKENS: u64 = 500_000;
+const MOST_GUESSED_USD: Usd = Usd(1_000_000_000);
 
-/// Of each end of a tool's output. The CLI keeps the whole.
+/// How much is kept of each end of a tool's output. The CLI keeps all of it.
 const KEPT_BYTES: usize = 32 << 10;
 
-pub(super) struct Turn {
-    /// Dropping it interrupts.
+pub(super) struct OpenTurn {
+    /// Dropping it interrupts the turn.
     pub commands: Option<UnboundedSender<TurnCommand>>,
     pub spec: Arc<Spec>,
     pub kind: AgentKind,
@@ -38,26 +38,28 @@ pub(super) struct Turn {
     pub label: String,
     pub place: Option<(Workspace, ToolContext)>,
     pub stamp: ConfigStamp,
-    pub _seat: WorkspaceLock,
+    pub _workspace_lock: WorkspaceLock,
     /// The signals of each prompt, by its id.
     pub prompts: Vec<Vec<SignalId>>,
-    pub is_first_heard: bool,
+    pub is_first_acked: bool,
     pub questions: HashMap<CallId, u64>,
-    /// By the CLI's id. Volery's own tools have no fingerprint, since they are no progress.
+    /// The open calls, by the CLI's id. Calls of Volery's own tools have no fingerprint, since they
+    /// do not count as progress.
     pub calls: HashMap<String, (CallId, Option<Fingerprint>)>,
     pub booked: Usd,
-    pub tells_cost: bool,
-    /// What tokens with no list price would count as. The CLI may yet tell their cost.
-    pub undecided: Amount,
+    pub reports_cost: bool,
+    /// The guessed cost of tokens with no list price. It is not booked yet, as the CLI may still
+    /// report the real cost.
+    pub unbooked_guess: Amount,
 }
 
-impl Turn {
+impl OpenTurn {
     pub fn command(&self, command: TurnCommand) {
         let _ = self.commands.as_ref().map(|commands| commands.send(command));
     }
 
     pub fn signals_of(&mut self, prompt: u64) -> Vec<SignalId> {
-        self.is_first_heard |= prompt == 0;
+        self.is_first_acked |= prompt == 0;
         self.prompts.get(prompt as usize).cloned().unwrap_or_default()
     }
 
@@ -74,42 +76,46 @@ impl Turn {
         written.map_or_else(|| Pricing::of_model(model, vendor), Pricing::written)
     }
 
-    pub fn may_tell_cost(&self) -> bool {
-        self.tells_cost || TELL_COST.contains(&self.kind.as_str())
+    pub fn may_report_cost(&self) -> bool {
+        self.reports_cost || REPORTS_COST.contains(&self.kind.as_str())
     }
 
-    /// Priced at once, since most CLIs tell their cost late or never. What is booked cannot be
-    /// taken back, so a guess waits a little for a CLI that may tell.
+    /// Prices tokens at once, since most CLIs report their cost late or never. Booked cost cannot
+    /// be taken back, so a guess is held back for a while if the CLI may report.
     pub fn used(&mut self, agent: AgentId, pricing: &Pricing, tokens: Tokens) -> Option<Input> {
         let Tokens { input, cached_input, cache_write, output } = tokens;
         let counted = Usage { input, cached_input, cache_write, output, ..Usage::default() };
         let mut usage = pricing.price(counted, &serde_json::Value::Null);
-        if pricing.no_price().is_some() && self.may_tell_cost() {
-            self.undecided = self.undecided.plus(usage.into());
-            let is_due =
-                self.undecided.unpriced >= UNDECIDED_TOKENS || self.undecided.usd >= UNDECIDED_USD;
+        if pricing.no_price().is_some() && self.may_report_cost() {
+            self.unbooked_guess = self.unbooked_guess.plus(usage.into());
+            let is_due = self.unbooked_guess.unpriced >= MOST_GUESSED_TOKENS
+                || self.unbooked_guess.usd >= MOST_GUESSED_USD;
             usage = counted;
-            usage += if is_due { self.take_undecided() } else { Usage::default() };
+            usage += if is_due { self.take_guess() } else { Usage::default() };
         }
         self.booked.0 = self.booked.0.saturating_add(usage.usd.0);
         (usage.total() > 0).then(|| Input::CoderSpent { agent, model: self.label.clone(), usage })
     }
 
-    fn take_undecided(&mut self) -> Usage {
-        let Amount { usd, unpriced, .. } = std::mem::take(&mut self.undecided);
-        if self.tells_cost { Usage::default() } else { Usage { usd, unpriced, ..Usage::default() } }
+    fn take_guess(&mut self) -> Usage {
+        let Amount { usd, unpriced, .. } = std::mem::take(&mut self.unbooked_guess);
+        if self.reports_cost {
+            Usage::default()
+        } else {
+            Usage { usd, unpriced, ..Usage::default() }
+        }
     }
 
-    /// Books the guess for the tokens whose cost was never told.
-    pub fn untold(&mut self, agent: AgentId) -> Option<Input> {
-        let (usage, model) = (self.take_undecided(), self.label.clone());
+    /// Books the guess for the tokens whose cost the CLI never reported.
+    pub fn book_guess(&mut self, agent: AgentId) -> Option<Input> {
+        let (usage, model) = (self.take_guess(), self.label.clone());
         (usage != Usage::default()).then_some(Input::CoderSpent { agent, model, usage })
     }
 
-    /// Books what the CLI's own count has above the list's.
+    /// Books the amount by which the CLI's own count exceeds what was booked at list prices.
     pub fn cost(&mut self, agent: AgentId, so_far: Usd) -> Option<Input> {
         const ROUNDING: u64 = 1_000;
-        self.tells_cost |= so_far.0 > 0;
+        self.reports_cost |= so_far.0 > 0;
         let more = so_far.0.checked_sub(self.booked.0).filter(|more| *more > ROUNDING)?;
         self.booked = so_far;
         Some(Input::CoderSpent {
@@ -119,12 +125,12 @@ impl Turn {
         })
     }
 
-    pub fn news(&mut self, committer: &mut Committer, event: TurnEvent) -> Option<CoderEvent> {
+    pub fn translate(&mut self, committer: &mut Committer, event: TurnEvent) -> Option<CoderEvent> {
         let say = |committer: &mut Committer, reply| committer.keep(Content::Reply(reply));
         Some(match event {
             TurnEvent::Cli(CliEvent::Spawned) => CoderEvent::Spawned,
-            TurnEvent::Cli(CliEvent::Forgot) => CoderEvent::SessionLost,
-            TurnEvent::Cli(CliEvent::Heard(prompt)) => CoderEvent::Acked(self.signals_of(prompt)),
+            TurnEvent::Cli(CliEvent::SessionLost) => CoderEvent::SessionLost,
+            TurnEvent::Cli(CliEvent::Acked(prompt)) => CoderEvent::Acked(self.signals_of(prompt)),
             TurnEvent::Cli(CliEvent::Said(text)) => CoderEvent::Output(say(
                 committer,
                 Reply { text: committer.masked(text), ..Reply::default() },
@@ -149,7 +155,7 @@ impl Turn {
                     progress,
                 }
             }
-            TurnEvent::Cli(CliEvent::Asks { question, call, action }) => {
+            TurnEvent::Cli(CliEvent::PermissionRequested { question, call, action }) => {
                 let (workspace, context) = self.place.as_ref()?;
                 let (stored, fingerprint) = keep_call(committer, "", &call);
                 self.questions.insert(stored, question);
@@ -165,30 +171,30 @@ impl Turn {
                 | CliEvent::Used { .. }
                 | CliEvent::Cost(_),
             ) => return None,
-            TurnEvent::NotHeard(prompt, why) => {
+            TurnEvent::NotDelivered(prompt, why) => {
                 CoderEvent::NotAcked { signals: self.signals_of(prompt), why }
             }
-            TurnEvent::Still(screen) => CoderEvent::Idle(
+            TurnEvent::Idle(screen) => CoderEvent::Idle(
                 screen.map(|screen| committer.keep(Content::Text(committer.masked(screen)))),
             ),
             TurnEvent::Dialog(screen) => CoderEvent::Dialog(
                 screen.map(|screen| committer.keep(Content::Text(committer.masked(screen)))),
             ),
-            TurnEvent::Ended(ending) => CoderEvent::Ended {
+            TurnEvent::Ended(outcome) => CoderEvent::Ended {
                 touched_config: self.stamp.has_changed(),
-                how: match ending {
-                    Ending::Answered(text) if !is_answer(&text, is_cli_tool) => {
+                how: match outcome {
+                    TurnOutcome::Answered(text) if !is_answer(&text, is_cli_tool) => {
                         TurnEnd::Answered(None)
                     }
-                    Ending::Answered(text) => TurnEnd::Answered(Some(
+                    TurnOutcome::Answered(text) => TurnEnd::Answered(Some(
                         committer.keep(Content::Text(committer.masked(text))),
                     )),
-                    Ending::Failed(error) => TurnEnd::Failed(committer.masked(error)),
-                    Ending::Crashed(error) => TurnEnd::Crashed(committer.masked(error)),
-                    Ending::Interrupted if self.commands.is_some() => {
+                    TurnOutcome::Failed(error) => TurnEnd::Failed(committer.masked(error)),
+                    TurnOutcome::Crashed(error) => TurnEnd::Crashed(committer.masked(error)),
+                    TurnOutcome::Interrupted if self.commands.is_some() => {
                         TurnEnd::Crashed("its turn was interrupted from outside".into())
                     }
-                    Ending::Interrupted => TurnEnd::Interrupted,
+                    TurnOutcome::Interrupted => TurnEnd::Interrupted,
                 },
             },
         })
@@ -205,7 +211,7 @@ fn is_cli_tool(name: &str) -> bool {
 fn keep_call(
     committer: &mut Committer,
     id: &str,
-    call: &volery_coders::Call,
+    call: &volery_coders::CliCall,
 ) -> (CallId, Fingerprint) {
     let arguments = call.arguments.to_string();
     let print = fingerprint([&call.name, &arguments]);

@@ -1,4 +1,5 @@
-//! The turns that are under way: passes the core's effects down to them, and their news up as inputs.
+//! The turns that are under way: passes the core's effects down to them, and their events up as
+//! inputs.
 
 use std::collections::{BTreeSet, HashMap};
 use std::panic::AssertUnwindSafe;
@@ -7,18 +8,18 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use volery_coders::{Answer, CliEvent, Ending, Prompt, TurnCommand};
+use volery_coders::{CliEvent, PermissionAnswer, Prompt, TurnCommand, TurnOutcome};
 use volery_core::{
     Agent, Amount, CallId, CliSession, CoderEvent, CoderState, Input, RequestId, Signal, SignalId,
     Usd,
 };
-use volery_panes::{Pane, State};
+use volery_panes::{Pane, PaneState};
 use volery_project::{Error, wording};
 use volery_spec::{AdapterProtocol, AgentId};
 
 use super::launch::{Launcher, has_objective};
 use super::pane::PaneTurn;
-use super::turn::Turn;
+use super::turn::OpenTurn;
 use super::{TurnEvent, TurnReport, WorkspaceLock, settings};
 use crate::agent::Resources;
 use crate::committer::Committer;
@@ -27,8 +28,8 @@ use crate::sink::Sink;
 
 pub(crate) struct Turns {
     reports: Sink<TurnReport>,
-    /// A turn stays until it has ended, also after the core has let go of it.
-    open: HashMap<(AgentId, RequestId), Turn>,
+    /// A turn stays until it has ended, even if the core no longer waits for it.
+    open: HashMap<(AgentId, RequestId), OpenTurn>,
     tasks: JoinSet<()>,
 }
 
@@ -77,7 +78,7 @@ impl Turns {
         let key = (id.clone(), agent.last_request);
         let (reports, from, is_brief, own_lock) =
             (self.reports.clone(), key.clone(), has_objective(&signals), workspace_lock.clone());
-        let tell = move |event| reports.send(Box::new((from.0.clone(), from.1, event)));
+        let emit = move |event| reports.send(Box::new((from.0.clone(), from.1, event)));
         let context = place.as_ref().map(|(_, context)| Arc::new(context.clone()));
         self.tasks.spawn(async move {
             let work = async {
@@ -92,46 +93,47 @@ impl Turns {
                     .transpose()
                     .map_err(|error| error.to_string())?;
                 let is_new = match &pane {
-                    Some(pane) => matches!(pane.state().await, State::NotStarted),
+                    Some(pane) => matches!(pane.state().await, PaneState::NotStarted),
                     None => true,
                 };
                 let place = (root.as_path(), tree.as_ref());
                 if is_new
                     && !launch.bypass
                     && launch.adapter.protocol != Some(AdapterProtocol::Command)
-                    && let Err(ending) =
-                        settings::clear(place, &launch, (&own_commands, &mut inbox), &tell).await
+                    && let Err(outcome) =
+                        settings::confirm(place, &launch, (&own_commands, &mut inbox), &emit).await
                 {
-                    return Ok(ending);
+                    return Ok(outcome);
                 }
                 if is_new {
                     launch.paths = super::paths::rules(context).await?;
                 }
                 if inbox.is_closed() {
-                    return Ok(Ending::Interrupted);
+                    return Ok(TurnOutcome::Interrupted);
                 }
                 if let Some(pane) = pane {
                     return Ok(PaneTurn { pane, launch, first, is_brief, is_new }
-                        .run(inbox, &tell)
+                        .run(inbox, &emit)
                         .await);
                 }
-                // The turn before may have left a newer one while this waited for it to end.
+                // The previous turn may have saved a newer bookmark while this one waited for the
+                // lock.
                 launch.bookmark =
                     latest.take().filter(|_| launch.bookmark.is_some()).or(launch.bookmark);
-                let on_news = |news: CliEvent| {
-                    if let CliEvent::Bookmark(data) = &news {
+                let on_event = |event: CliEvent| {
+                    if let CliEvent::Bookmark(data) = &event {
                         *latest = Some(data.clone());
                     }
-                    tell(TurnEvent::Cli(news));
+                    emit(TurnEvent::Cli(event));
                 };
-                Ok(volery_coders::run(launch, first, inbox, on_news).await)
+                Ok(volery_coders::run(launch, first, inbox, on_event).await)
             };
-            let ending = AssertUnwindSafe(work).catch_unwind().await;
-            let ending =
-                ending.unwrap_or_else(|_| Err("Volery itself failed while reading the CLI".into()));
-            tell(TurnEvent::Ended(ending.unwrap_or_else(Ending::Failed)));
+            let outcome = AssertUnwindSafe(work).catch_unwind().await;
+            let outcome = outcome
+                .unwrap_or_else(|_| Err("Volery itself failed while reading the CLI".into()));
+            emit(TurnEvent::Ended(outcome.unwrap_or_else(TurnOutcome::Failed)));
         });
-        let turn = Turn {
+        let turn = OpenTurn {
             commands: Some(commands),
             spec: resources.spec.clone(),
             kind: coding.kind.clone(),
@@ -139,14 +141,14 @@ impl Turns {
             label: coding.label(),
             place,
             stamp,
-            _seat: workspace_lock,
+            _workspace_lock: workspace_lock,
             prompts: vec![signals.iter().map(|signal| signal.id).collect()],
-            is_first_heard: false,
+            is_first_acked: false,
             questions: HashMap::new(),
             calls: HashMap::new(),
             booked: Usd::default(),
-            tells_cost: false,
-            undecided: Amount::default(),
+            reports_cost: false,
+            unbooked_guess: Amount::default(),
         };
         self.open.insert(key, turn);
         Ok(())
@@ -185,7 +187,7 @@ impl Turns {
         {
             turn.command(TurnCommand::Answer {
                 question,
-                answer: denial.map_or(Answer::Allow, Answer::Deny),
+                answer: denial.map_or(PermissionAnswer::Allow, PermissionAnswer::Deny),
             });
         }
     }
@@ -197,8 +199,8 @@ impl Turns {
             .for_each(|(_, turn)| turn.commands = None);
     }
 
-    /// Returns whether the turn is over. News of a turn that the core has let go of is refused, but
-    /// for its spend and its bookmark.
+    /// Returns whether the turn is over. If the core no longer waits for the turn, it accepts only
+    /// the turn's spend and bookmark.
     pub fn hear(
         &mut self,
         committer: &mut Committer,
@@ -209,12 +211,12 @@ impl Turns {
         let key = (agent.clone(), request);
         let Some(turn) = self.open.get_mut(&key) else { return false };
         let is_over = matches!(event, TurnEvent::Ended(_));
-        // A CLI that answers has plainly heard what it was asked.
-        if matches!(event, TurnEvent::Ended(Ending::Answered(_))) && !turn.is_first_heard {
-            let news = CoderEvent::Acked(turn.signals_of(0));
-            let _ = committer.decide(Input::Coder { agent: agent.clone(), request, event: news });
+        // An answer proves that the CLI received its first prompt.
+        if matches!(event, TurnEvent::Ended(TurnOutcome::Answered(_))) && !turn.is_first_acked {
+            let event = CoderEvent::Acked(turn.signals_of(0));
+            let _ = committer.decide(Input::Coder { agent: agent.clone(), request, event });
         }
-        if is_over && let Some(spent) = turn.untold(agent.clone()) {
+        if is_over && let Some(spent) = turn.book_guess(agent.clone()) {
             let _ = committer.decide(spent);
         }
         let input = match event {
@@ -228,14 +230,14 @@ impl Turns {
             TurnEvent::Cli(CliEvent::Used { model, tokens }) => {
                 let model = model.or(turn.model.clone()).unwrap_or(turn.label.clone());
                 let pricing = turn.pricing(&model);
-                if !turn.may_tell_cost() {
+                if !turn.may_report_cost() {
                     committer.note_price(&model, &pricing);
                 }
                 turn.used(agent, &pricing, tokens)
             }
             TurnEvent::Cli(CliEvent::Cost(dollars)) => turn.cost(agent, dollars.into()),
             other => {
-                turn.news(committer, other).map(|news| Input::Coder { agent, request, event: news })
+                turn.translate(committer, other).map(|event| Input::Coder { agent, request, event })
             }
         };
         let _ = input.map(|input| committer.decide(input).is_ok());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use volery_core::{Project, Task, TaskStatus, Worktree};
 use volery_project::git_tree;
 use volery_spec::{AgentId, Position};
-use volery_worktrees::{Changes, Plan, Repo, Tree};
+use volery_worktrees::{Changes, CreateOptions, Repo, Tree};
 
 use crate::agent::Resources;
 use crate::environment::worktree_plan;
@@ -17,7 +17,7 @@ pub(super) const RESOLVE: &str =
 /// A worktree that is yet to be made or found.
 pub(super) struct WorktreePlan {
     cwd: PathBuf,
-    plan: Plan,
+    plan: CreateOptions,
 }
 
 impl WorktreePlan {

@@ -1,4 +1,5 @@
-//! Hooks. Each runs under a process of its own, so that no host waits for one or cuts it short.
+//! Hooks. Each runs under a process of its own, so that the project process never waits for one or
+//! cuts it short.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -21,7 +22,8 @@ use crate::environment;
 pub(crate) const ROLE: HelperName = HelperName("hook");
 const LOG: &str = "hooks.log";
 const TEXT_CHARS: usize = 500;
-/// `--yes` answers within this, and then nobody was needed.
+/// An approval is announced only after this long. `--yes` answers sooner, and then nobody is
+/// needed.
 const APPROVAL_GRACE_MS: u64 = 1_000;
 
 #[derive(Default)]
@@ -31,12 +33,12 @@ pub(super) struct Hooks {
     outlook: Option<Outlook>,
 }
 
-/// What a hook is run for.
+/// What a hook's variables are filled from.
 #[derive(Default)]
 struct Occasion<'a> {
     task: Option<&'a str>,
     team: Option<&'a TeamId>,
-    /// For `on_attention`.
+    /// Why the user is needed, for `on_attention`.
     reason: &'a str,
     summary: Option<Body>,
 }
@@ -46,7 +48,7 @@ impl Hooks {
         self.waiting.first().map(|(due, _)| *due)
     }
 
-    /// `events` are committed.
+    /// Starts the hooks that are due. `events` must be committed already.
     pub fn fire(&mut self, committer: &Committer, events: &[Event], is_closing: bool) {
         let project = committer.project();
         if project.spec().hooks == Default::default() {
@@ -57,7 +59,8 @@ impl Hooks {
         }
         let now = volery_project::now();
         for (_, id) in self.waiting.extract_if(.., |(due, _)| is_closing || *due <= now) {
-            // Whoever chats is looking at it already. People on a platform may have no right to answer.
+            // A user in a chat sees the approval there. People on a chat platform may have no right
+            // to answer, so those approvals are still announced.
             let is_seen = |open: &Approval| {
                 let chat = project.chat_of(open).and_then(|(chat, _)| project.agent(chat.as_str()));
                 chat.is_some_and(|chat| chat.platform_chat().is_none())

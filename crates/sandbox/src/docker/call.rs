@@ -18,7 +18,7 @@ use volery_spec::text::one_line;
 use super::container::Container;
 use super::engine::{Engine, error_text};
 use super::job;
-use super::settings::Settings;
+use super::settings::DockerSettings;
 use super::supervisor::{PATIENCE, Sink, Sinks, shell};
 use crate::child::Control;
 use crate::command::Command;
@@ -32,7 +32,7 @@ type Input = Pin<Box<dyn AsyncWrite + Send>>;
 /// Returns the container too, if it is fit for another command. Otherwise it is gone.
 pub(super) async fn run(
     mut container: Container,
-    settings: &Settings,
+    settings: &DockerSettings,
     command: &Command,
     cwd: &Path,
     Control { options, ends, mut stop }: Control,

@@ -16,9 +16,9 @@ use futures_util::StreamExt;
 use volery_spec::{Docker, Network};
 
 use super::engine::{Engine, error_text, is_not_found};
-use super::plan::{Bind, Plan};
-use super::seccomp::Profile;
-use super::settings::Settings;
+use super::plan::{Bind, MountPlan};
+use super::seccomp::SeccompProfile;
+use super::settings::DockerSettings;
 use super::supervisor::{self, PATIENCE, Supervisor, random_name};
 use super::thread::runtime;
 use crate::guard::GuardedCall;
@@ -27,14 +27,14 @@ use crate::layout::Access;
 
 const PROJECT_LABEL: &str = "volery.project";
 const HOST_LABEL: &str = "volery.host";
-/// Tells this process's containers from those of an earlier host.
+/// Tells this process's containers from those of earlier processes.
 pub(super) static THIS_HOST: LazyLock<String> = LazyLock::new(random_name);
 
 /// A running container. Dropping it removes the container.
 pub(super) struct Container {
     pub engine: Arc<Engine>,
     pub handle: ContainerHandle,
-    pub plan: Plan,
+    pub plan: MountPlan,
     pub network: Network,
     pub supervisor: Supervisor,
 }
@@ -51,16 +51,16 @@ impl Container {
     /// An error says what the user must do.
     pub async fn start(
         engine: Arc<Engine>,
-        settings: Arc<Settings>,
+        settings: Arc<DockerSettings>,
         image: String,
-        (plan, network): (Plan, Network),
+        (plan, network): (MountPlan, Network),
     ) -> Result<Self, String> {
         if network == Network::On {
             engine.check_network(&settings.docker).await?;
         }
         let failed = |why| format!("a container of `{image}` did not start: {why}");
         let needs_shell = |why| failed(why) + ". The image needs `sh` on its PATH";
-        let profile = Profile::of(&engine)
+        let profile = SeccompProfile::of(&engine)
             .map_err(|error| failed(format!("its seccomp profile was not written: {error}")))?;
         let handle = ContainerHandle { name: random_name(), engine: engine.clone(), guarded: None };
         let description =
@@ -91,10 +91,10 @@ impl Container {
 
     fn description(
         engine: &Engine,
-        settings: &Settings,
+        settings: &DockerSettings,
         image: &str,
-        (plan, network): (&Plan, Network),
-        profile: Option<&Profile>,
+        (plan, network): (&MountPlan, Network),
+        profile: Option<&SeccompProfile>,
     ) -> ContainerCreateBody {
         let network_setup = Some(settings.network_setup(engine)).filter(|_| network == Network::On);
         let (masks, binds): (Vec<_>, Vec<_>) =
@@ -128,7 +128,7 @@ impl Container {
                     .map(Into::into)
                     .collect(),
             ),
-            // Remapped users could not write the user's files.
+            // With remapped user ids, commands could not write the user's files.
             userns_mode: engine.uses("userns").then(|| "host".into()),
             init: Some(false),
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
@@ -218,7 +218,7 @@ async fn remove(engine: &Engine, name: &str) {
             .await
             .is_err_and(|it| !is_not_found(&it))
         {
-            // It is removing itself.
+            // The engine is removing it already, so wait for that.
             let options = WaitContainerOptions { condition: "removed".into() };
             engine.api.wait_container(name, Some(options)).next().await;
         }

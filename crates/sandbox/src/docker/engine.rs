@@ -59,7 +59,7 @@ impl Engine {
         })
     }
 
-    /// Whom commands run as. A rootless engine maps its root to the user.
+    /// The user and group that commands run as. A rootless engine maps its root to the user.
     pub fn user(&self) -> String {
         match self.uses("rootless") {
             true => "0:0".into(),
@@ -120,7 +120,7 @@ fn address() -> Result<String, String> {
     })
 }
 
-/// The engine's own words, or the deepest cause.
+/// The engine's own message, or else the innermost cause.
 pub(super) fn error_text(error: &Error) -> String {
     let text = match error {
         Error::DockerResponseServerError { message, .. } => message.clone(),

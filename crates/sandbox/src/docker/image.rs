@@ -11,10 +11,10 @@ use sha2::{Digest, Sha256};
 use volery_spec::text::one_line;
 
 use super::engine::{Engine, error_text, is_not_found};
-use super::settings::Settings;
+use super::settings::DockerSettings;
 
 const DOCKERFILE: &str = include_str!("Dockerfile");
-/// What Suzumio's files name. No registry has it.
+/// The image that Suzumio's files name. No registry has it, so the default image stands in.
 const SUZUMIO_IMAGE: &str = "suzumio-runner:dev";
 const REPORT_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
@@ -33,8 +33,8 @@ impl Image {
         }
     }
 
-    /// Pulls or builds it.
-    pub async fn fetch(&self, engine: &Engine, settings: &Settings) -> Result<(), String> {
+    /// Builds the default image, or pulls any other.
+    pub async fn fetch(&self, engine: &Engine, settings: &DockerSettings) -> Result<(), String> {
         let name = &self.name;
         if *name == default_name() {
             settings
@@ -78,7 +78,7 @@ fn default_name() -> String {
     format!("volery-runner:{:08x}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]))
 }
 
-async fn pull(engine: &Engine, name: &str, settings: &Settings) -> Result<(), String> {
+async fn pull(engine: &Engine, name: &str, settings: &DockerSettings) -> Result<(), String> {
     // With no tag, the engine would pull them all.
     let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
     let options = CreateImageOptions {
@@ -109,7 +109,7 @@ async fn pull(engine: &Engine, name: &str, settings: &Settings) -> Result<(), St
     Ok(())
 }
 
-async fn build(engine: &Engine, name: &str, settings: &Settings) -> Result<(), String> {
+async fn build(engine: &Engine, name: &str, settings: &DockerSettings) -> Result<(), String> {
     let mut header = tar::Header::new_gnu();
     header.set_size(DOCKERFILE.len() as u64);
     header.set_mode(0o644);

@@ -9,11 +9,11 @@ use crate::exit::RunError;
 const MAX_SCRIPT_BYTES: usize = (128 << 10) - 1;
 
 /// The output is opened anew, so that a command which makes it non-blocking does so only for
-/// itself. A lack of memory should cost a command, and not the supervisor.
+/// itself. The raised OOM score makes the kernel kill a command before the supervisor.
 const PREPARE: &str = "[ -p /proc/self/fd/1 ] && [ -w /proc/self/fd/1 ] && \
     exec >/proc/self/fd/1 2>/proc/self/fd/2; echo 500 2>/dev/null >/proc/self/oom_score_adj";
 
-/// Refuses what no shell could be handed.
+/// Refuses a command that cannot be passed to a shell.
 pub(super) fn check(command: &Command) -> Result<(), RunError> {
     let is_name = |name: &str| {
         name.starts_with(|c: char| !c.is_ascii_digit())
@@ -33,8 +33,8 @@ pub(super) fn check(command: &Command) -> Result<(), RunError> {
 
 /// `holder` is the process filter standard input becomes the command's.
 ///
-/// The variables pass `setsid` under other names. So they are in no command line, and one such as
-/// `PATH` or `LD_PRELOAD` acts only on the command.
+/// The variables are exported under temporary names, and get their real names only in the last
+/// step. So they appear in no command line, and `PATH` or `LD_PRELOAD` affects only the command.
 pub(super) fn line(
     command: &Command,
     (cwd, temp): (&Path, &Path),

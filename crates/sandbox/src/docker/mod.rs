@@ -25,7 +25,7 @@ use self::container::ContainerFilter;
 use self::engine::Engine;
 use self::image::Image;
 pub(crate) use self::reaper::{REAPER, run_reaper};
-use self::settings::Settings;
+use self::settings::DockerSettings;
 use self::spawner::Containers;
 use crate::backend::{HealthCheck, Owner, SandboxBackend, Severity, Unavailable};
 use crate::sandbox::Sandbox;
@@ -41,7 +41,7 @@ impl SandboxBackend for DockerBackend {
 
     /// The engine is not tried until a command needs it.
     fn open(&self, settings: &Backend, owner: Owner) -> Result<Sandbox, Unavailable> {
-        Ok(Sandbox::new(Containers::new(Arc::new(Settings::new(settings, owner))), None))
+        Ok(Sandbox::new(Containers::new(Arc::new(DockerSettings::new(settings, owner))), None))
     }
 
     fn health<'a>(&self, settings: &'a Backend) -> BoxFuture<'a, Vec<HealthCheck>> {

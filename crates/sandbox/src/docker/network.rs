@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use url::{Host, Url};
 
 use super::engine::{Engine, error_text};
-use super::settings::Settings;
+use super::settings::DockerSettings;
 
 pub(super) const DOCKER_GATEWAY: &str = "host.docker.internal";
 pub(super) const PODMAN_GATEWAY: &str = "host.containers.internal";
@@ -20,9 +20,10 @@ pub(super) struct NetworkSetup {
     pub variables: Vec<(String, String)>,
 }
 
-impl Settings {
+impl DockerSettings {
     pub(super) fn network_setup(&self, engine: &Engine) -> NetworkSetup {
-        // `none` means `backend.network: off`, and a person has let this call past that.
+        // `none` only stands for `backend.network: off`. This call has a network because the user
+        // allowed it.
         let mode = self.docker.network.clone().filter(|mode| mode != "none");
         let is_apart = mode.as_ref().is_none_or(|it| it != "host" && !it.starts_with("container:"));
         // Podman defines its name by itself.
@@ -44,7 +45,7 @@ impl Settings {
 
 /// The address of this machine that `host.docker.internal` stands for in a container.
 pub(super) async fn gateway_address() -> Result<Ipv4Addr, String> {
-    // An engine in a virtual machine forwards that name to the host's loopback.
+    // An engine in a virtual machine forwards that name to this machine's loopback.
     if cfg!(not(target_os = "linux")) {
         return Ok(Ipv4Addr::LOCALHOST);
     }
@@ -66,7 +67,7 @@ pub(super) async fn gateway_address() -> Result<Ipv4Addr, String> {
     gateway.ok_or(format!("the engine's network `{name}` has no IPv4 address"))
 }
 
-/// A proxy must not be given an activation's token.
+/// Exempts `host` from the proxy, which must not see an activation's token.
 fn bypass_proxy(variables: &mut Vec<(String, String)>, host: &str) {
     for name in ["no_proxy", "NO_PROXY"] {
         match variables.iter_mut().find(|(own, _)| own == name) {
@@ -77,7 +78,7 @@ fn bypass_proxy(variables: &mut Vec<(String, String)>, host: &str) {
     }
 }
 
-/// Each in both cases, since programs disagree about which to read.
+/// Sets each variable in lower and in upper case, since programs disagree about which to read.
 fn proxy_variables(
     written: &[(String, String)],
     inherited: impl Fn(&str) -> Option<String>,
@@ -98,7 +99,8 @@ fn proxy_variables(
     variables
 }
 
-/// `None` unless the proxy is on loopback. Only its host changes, and it need have no scheme.
+/// Points a proxy on loopback at `host`, and returns `None` for any other. The address may lack a
+/// scheme.
 fn rewritten(proxy: &str, host: &str) -> Option<String> {
     let scheme_end = proxy.find("://").map_or(0, |at| at + 3);
     let (start, rest) = proxy.split_at(proxy.rfind('@').map_or(scheme_end, |at| at + 1));

@@ -12,7 +12,7 @@ use crate::mounts::{Mount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
 
 /// A container serves every command with an equal plan.
 #[derive(Clone, PartialEq)]
-pub(super) struct Plan {
+pub(super) struct MountPlan {
     pub binds: Vec<Bind>,
     /// The commands' `TMPDIR`.
     pub temp: PathBuf,
@@ -30,7 +30,7 @@ pub(super) struct Bind {
     is_movable: bool,
 }
 
-impl Plan {
+impl MountPlan {
     /// Also returns the command's folder, as the container names it.
     pub fn of(command: &Command, layout: Layout) -> Result<(Self, PathBuf), RunError> {
         if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
@@ -83,7 +83,7 @@ impl Bind {
 }
 
 /// See [`Layout::tracked`]. The engine gives a tmpfs the mode of the folder that it covers, so an
-/// empty folder of the host stands in for one.
+/// empty folder on this machine is mounted instead.
 fn shut_tracked_folders(mounts: &mut Mounts, layout: &Layout) -> io::Result<()> {
     let Some(shut) = layout.temp().map(|temp| temp.with_added_extension("shut")) else {
         return Ok(());
@@ -117,15 +117,16 @@ fn start_folder(command: &Command, layout: &Layout, mounts: &Mounts) -> Result<P
     let names = mounts.iter().filter_map(|(target, mount)| {
         Some(target.iter().chain(cwd.strip_prefix(&mount.source).ok()?).collect::<PathBuf>())
     });
-    // The name that it was asked for by, if the container has that one.
+    // Prefer the name that the caller used, if the container has it.
     let rank = |name: &PathBuf| {
         (name.iter().zip(asked).take_while(|(ours, asked)| ours == asked).count(), *name == cwd)
     };
     Ok(names.max_by_key(rank).unwrap_or(cwd))
 }
 
-/// A folder is also mounted at its host path, so that Git worktrees and absolute symlinks work.
-/// But one that has an alias makes way for the image's own folders, and for other aliases.
+/// A folder is also mounted at its path on this machine, so that Git worktrees and absolute
+/// symlinks work. That mount is left out for an aliased folder if it would cover the image's own
+/// folders or another alias.
 fn host_paths(real: &Mounts, layout: &Layout) -> Mounts {
     let system = SYSTEM_FOLDERS.iter().chain(&["/proc", "/sys", "/dev"]).map(Path::new);
     let taken = system.chain(layout.aliases.iter().map(|alias| &*alias.name));

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::engine::Engine;
 
-// Linux's numbers, which the host's own libc may not share.
+// Linux's numbers, which differ from libc's on macOS.
 const ENOSYS: u32 = 38;
 const AF_UNIX: u64 = 1;
 const AF_INET: u64 = 2;
@@ -17,20 +17,21 @@ const AF_NETLINK: u64 = 16;
 const NETLINK_ROUTE: u64 = 0;
 /// Every `CLONE_NEW*` that `clone` takes.
 const NEW_NAMESPACES: u64 = 0x7E02_0000;
-/// Linux, 32-bit Linux, each with an old version number, and the query.
+/// The arguments of `personality` that are allowed: Linux and 32-bit Linux, each also with an old
+/// version number, and the query.
 const PERSONALITIES: [u64; 5] = [0, 8, 0x2_0000, 0x2_0008, 0xFFFF_FFFF];
 
-/// Programs do without these if told that the kernel lacks them. Older engines would say EPERM.
+/// Programs work without these calls if they get ENOSYS. Older engines would say EPERM.
 const ABSENT: &str =
     "io_uring_setup io_uring_enter io_uring_register add_key request_key keyctl clone3";
 
 /// Must last until the container has started.
-pub(super) struct Profile {
+pub(super) struct SeccompProfile {
     pub security_option: String,
     _file: Option<NamedTempFile>,
 }
 
-impl Profile {
+impl SeccompProfile {
     /// `None` if the engine has no seccomp, or a profile from its administrator, which may be
     /// stricter than ours.
     pub fn of(engine: &Engine) -> io::Result<Option<Self>> {
@@ -60,7 +61,7 @@ fn profile() -> Value {
     let mut rules = vec![
         json!({"names": plain, "action": "SCMP_ACT_ALLOW"}),
         json!({"names": absent, "action": "SCMP_ACT_ERRNO", "errnoRet": ENOSYS}),
-        // Before that, a tracer could take a call past the filter.
+        // Before Linux 4.8, a tracer could take a call past the filter.
         json!({"names": ["ptrace"], "action": "SCMP_ACT_ALLOW", "includes": {"minKernel": "4.8"}}),
         allow("clone", &[no_namespace]),
         allow("socket", &[is(0, AF_NETLINK), is(2, NETLINK_ROUTE)]),

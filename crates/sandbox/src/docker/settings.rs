@@ -8,7 +8,7 @@ use volery_spec::Backend;
 use super::engine::Engine;
 use crate::backend::Owner;
 
-pub(super) struct Settings {
+pub(super) struct DockerSettings {
     pub image: Option<String>,
     pub docker: volery_spec::Docker,
     /// The host in `controller_url`.
@@ -19,7 +19,7 @@ pub(super) struct Settings {
     pub fetching: tokio::sync::Mutex<()>,
 }
 
-impl Settings {
+impl DockerSettings {
     pub fn new(backend: &Backend, owner: Owner) -> Self {
         Self {
             image: backend.image.clone(),

@@ -11,8 +11,8 @@ use futures_util::future::BoxFuture;
 use super::container::Container;
 use super::engine::Engine;
 use super::image::Image;
-use super::plan::Plan;
-use super::settings::Settings;
+use super::plan::MountPlan;
+use super::settings::DockerSettings;
 use super::thread::on_engine_thread;
 use super::{call, job, reaper};
 use crate::command::Command;
@@ -23,7 +23,7 @@ use crate::sync::{blocking, blocking_io, locked};
 
 #[derive(Clone)]
 pub(super) struct Containers {
-    settings: Arc<Settings>,
+    settings: Arc<DockerSettings>,
     idle: Arc<Mutex<Vec<Container>>>,
     fault: Arc<Mutex<Option<String>>>,
 }
@@ -64,7 +64,7 @@ impl Spawner for Containers {
 }
 
 impl Containers {
-    pub fn new(settings: Arc<Settings>) -> Self {
+    pub fn new(settings: Arc<DockerSettings>) -> Self {
         Self { settings, idle: Arc::default(), fault: Arc::default() }
     }
 
@@ -75,7 +75,7 @@ impl Containers {
         let command = Arc::new(command);
         for _ in 0..ATTEMPTS {
             let (planned, layout) = (command.clone(), layout.clone());
-            let (plan, cwd) = blocking(move || Plan::of(&planned, layout)).await??;
+            let (plan, cwd) = blocking(move || MountPlan::of(&planned, layout)).await??;
             // Fetching an image may take minutes.
             let container = tokio::select! {
                 biased;
@@ -95,7 +95,7 @@ impl Containers {
     /// `None` if a folder changed while it was being mounted, so that the mount may be the wrong one.
     async fn container(
         &self,
-        plan: Plan,
+        plan: MountPlan,
         command: &Command,
     ) -> Result<Option<Container>, RunError> {
         let network = command.network;
@@ -111,7 +111,7 @@ impl Containers {
             engine_and_image(&self.settings).await.map_err(RunError::Unavailable)?;
         let watched = engine.clone();
         blocking_io(move || reaper::start(&watched)).await?;
-        let stamps = |plan: Plan| blocking(move || plan.stamps());
+        let stamps = |plan: MountPlan| blocking(move || plan.stamps());
         let before = stamps(plan.clone()).await?;
         // A task of its own, so that a cancelled call cannot leave a container half made.
         let start = Container::start(engine, self.settings.clone(), image, (plan.clone(), network));
@@ -126,7 +126,7 @@ impl Containers {
 }
 
 /// The engine, and the name of an image that it has. An error says what the user must do.
-async fn engine_and_image(settings: &Settings) -> Result<(Arc<Engine>, String), String> {
+async fn engine_and_image(settings: &DockerSettings) -> Result<(Arc<Engine>, String), String> {
     let engine = settings.engine().await?;
     let _fetching = settings.fetching.lock().await;
     let image = Image::find(engine, settings.image.as_deref()).await?;

@@ -44,8 +44,8 @@ pub(super) struct Supervisor {
     oom_kills: u64,
 }
 
-/// What became of a command.
-pub(super) struct Report {
+/// The supervisor's answer about a command.
+pub(super) struct CommandReport {
     pub status: ExitStatus,
     pub ended_background: bool,
     /// Whether some process of it would not end.
@@ -115,14 +115,14 @@ impl Supervisor {
         job: &str,
         holder: Option<u32>,
         output: &mut Sinks,
-    ) -> Option<Report> {
+    ) -> Option<CommandReport> {
         let holder = holder.map(|id| id.to_string()).unwrap_or_default();
         let answer = self.ask(&format!("run {holder}\n{job}"), output).await?;
         let numbers: Option<Vec<i32>> =
             answer.split_whitespace().map(|it| it.parse().ok()).collect();
         let [status, signalled, background, left, oom_kills] = numbers?[..] else { return None };
         let oom_kills = u64::try_from(oom_kills).ok()?;
-        Some(Report {
+        Some(CommandReport {
             status: match signalled {
                 0 => ExitStatus::Exited(status),
                 _ => ExitStatus::Signalled(status.checked_sub(128)?),
@@ -156,7 +156,7 @@ struct MarkSplitter {
 }
 
 impl MarkSplitter {
-    /// No UTF-8 holds it, so text is never held back.
+    /// UTF-8 never contains this byte, so text is never held back.
     const FIRST_BYTE: u8 = 255;
     const MAX_ANSWER_BYTES: usize = 200;
 

@@ -5,7 +5,7 @@
 # A call is two lines of input: a mark, the word `run` and the process that holds
 # its input, if any; then code that becomes the command. So none of it shows in the engine's records.
 # Both output streams then end with a line that starts with the byte 255 and the mark, which no
-# command sees. A mark alone is answered at once. The input ends when the host lets go or dies.
+# command sees. A mark alone is answered at once. The input ends when Volery lets go or dies.
 exec 3>&2 2>/dev/null 4<&0 5>"$1/remarks" 6<"$1/remarks"
 rm -f "$1/sh" "$1/remarks"
 # A shell handles this one itself, by leaving.
@@ -45,7 +45,7 @@ alone() {
   done
 }
 
-# Ends the command if the host goes. This shell cannot watch for that while it waits, and a command
+# Ends the command if Volery goes. This shell cannot watch for that while it waits, and a command
 # in the background would ignore INT.
 look_out() {
   trap '' HUP TERM USR1 USR2

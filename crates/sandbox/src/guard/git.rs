@@ -18,7 +18,7 @@ use crate::layout::{Access, Layout, resolve};
 use crate::path_search::is_program;
 
 const MOST_INCLUDES: usize = 10;
-/// A hook that holds the word takes its commands from these files.
+/// Hook managers. A hook that names one takes its commands from that manager's files.
 const HOOK_MANAGERS: [(&str, &[&str]); 2] = [
     (".pre-commit-config", &[".pre-commit-config.yaml"]),
     ("lefthook", &["lefthook.yml", "lefthook.yaml", ".lefthook.yml", "lefthook-local.yml"]),
@@ -39,7 +39,7 @@ const GIT_DIR_PARTS: [&str; 10] = [
 
 /// What a path is to Git, which decides the changes that are harmless.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Role {
+pub(super) enum GitRole {
     /// A file that is run, a symlink, or a folder of either. No change is harmless.
     Program,
     Config,
@@ -57,7 +57,7 @@ pub(super) struct Trace<V> {
     seen: HashSet<PathBuf>,
 }
 
-impl<V: FnMut(&Path, Role)> Trace<V> {
+impl<V: FnMut(&Path, GitRole)> Trace<V> {
     /// The visitor gets real paths, but for their last part. They need not exist.
     pub fn new(visitor: V) -> Self {
         Self { visitor, seen: HashSet::new() }
@@ -71,7 +71,7 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
     }
 
     pub fn work_tree(&mut self, top: &Path) {
-        let Some(mut git_dir) = self.reach(&top.join(".git"), Role::Pointer) else { return };
+        let Some(mut git_dir) = self.reach(&top.join(".git"), GitRole::Pointer) else { return };
         if !git_dir.is_dir() {
             let named = read(&git_dir).and_then(|text| named_by(&text, "gitdir: ", top));
             let Some(named) = named.and_then(|named| self.follow(&named)) else { return };
@@ -83,7 +83,7 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
         self.repository(&git_dir, top);
     }
 
-    /// One that no work tree has led to is bare, or may be used later.
+    /// Traces a Git folder that no work tree has led to. It may be bare, or be used later.
     pub fn git_dir(&mut self, git_dir: &Path) {
         if !self.seen.contains(git_dir) {
             self.repository(git_dir, git_dir);
@@ -91,24 +91,24 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
     }
 
     /// Visits each symlink on the way, and then the real path, which it returns.
-    pub fn reach(&mut self, path: &Path, role: Role) -> Option<PathBuf> {
+    pub fn reach(&mut self, path: &Path, role: GitRole) -> Option<PathBuf> {
         let real = self.follow(path)?;
         (self.visitor)(&real, role);
         Some(real)
     }
 
     pub fn link(&mut self, link: &Path) {
-        (self.visitor)(link, Role::Program);
+        (self.visitor)(link, GitRole::Program);
     }
 
     fn follow(&mut self, path: &Path) -> Option<PathBuf> {
-        resolve(path.into(), |it| it, |link| (self.visitor)(link, Role::Program)).ok()
+        resolve(path.into(), |it| it, |link| (self.visitor)(link, GitRole::Program)).ok()
     }
 
     /// Hooks run in `top`.
     fn repository(&mut self, git_dir: &Path, top: &Path) {
         self.seen.insert(git_dir.into());
-        let pointer = self.reach(&git_dir.join("commondir"), Role::CommonDir);
+        let pointer = self.reach(&git_dir.join("commondir"), GitRole::CommonDir);
         let common = pointer.and_then(|file| named_by(&read(&file)?, "", git_dir));
         let common = common.and_then(|it| self.follow(&it)).unwrap_or(git_dir.into());
         let own = [common.join("config"), git_dir.join("config.worktree")];
@@ -116,13 +116,13 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
             self.config(&file, top, 0);
         }
         self.hooks(&common.join("hooks"), top);
-        self.reach(&git_dir.join("rebase-merge/git-rebase-todo"), Role::Todo);
-        self.reach(&git_dir.join("rebase-merge/strategy"), Role::Strategy);
-        self.reach(&git_dir.join("sequencer/opts"), Role::Config);
+        self.reach(&git_dir.join("rebase-merge/git-rebase-todo"), GitRole::Todo);
+        self.reach(&git_dir.join("rebase-merge/strategy"), GitRole::Strategy);
+        self.reach(&git_dir.join("sequencer/opts"), GitRole::Config);
     }
 
     fn config(&mut self, file: &Path, top: &Path, depth: usize) {
-        let Some(text) = self.reach(file, Role::Config).and_then(|real| read(&real)) else {
+        let Some(text) = self.reach(file, GitRole::Config).and_then(|real| read(&real)) else {
             return;
         };
         for setting in git_config::parse(&text).0 {
@@ -148,7 +148,7 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
         // If the hooks lie among the project's files, those must stay writable.
         let is_apart = !top.starts_with(&folder);
         if is_apart {
-            (self.visitor)(&folder, Role::Program);
+            (self.visitor)(&folder, GitRole::Program);
         }
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
             let path = entry.path();
@@ -156,14 +156,15 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
             if !is_hook || is_sample(&path) {
                 continue;
             }
-            let Some(text) = self.reach(&path, Role::Program).and_then(|real| read(&real)) else {
+            let Some(text) = self.reach(&path, GitRole::Program).and_then(|real| read(&real))
+            else {
                 continue;
             };
             let text = String::from_utf8_lossy(&text);
             self.scripts_in(&text, top);
             let managers = HOOK_MANAGERS.iter().filter(|(word, _)| text.contains(word));
             for name in managers.flat_map(|(_, names)| *names) {
-                self.reach(&top.join(name), Role::Program);
+                self.reach(&top.join(name), GitRole::Program);
             }
         }
     }
@@ -177,7 +178,7 @@ impl<V: FnMut(&Path, Role)> Trace<V> {
                 let below = mention.below_variable().map(|rest| top.join(rest));
                 for path in below.into_iter().chain([path_in(top, word)]) {
                     if path.is_file() && (is_interpreted || is_script(&path)) {
-                        self.reach(&path, Role::Program);
+                        self.reach(&path, GitRole::Program);
                     }
                 }
             }

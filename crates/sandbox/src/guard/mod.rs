@@ -21,10 +21,10 @@ use tokio::sync::watch;
 use volery_fs::make_private;
 use volery_spec::text::one_line;
 
-use self::git::{Role, Trace};
+use self::git::{GitRole, Trace};
 use self::quarantine::Quarantine;
-use self::record::Record;
-use self::undo::Outcome;
+use self::record::FolderRecord;
+use self::undo::UndoResult;
 use crate::denied::Denied;
 use crate::isolation::Isolation;
 use crate::job::{CANCEL_GRACE, KILL_PATIENCE};
@@ -39,49 +39,50 @@ const MOST_NAMES: usize = 10;
 
 /// Keeps one project's records, and what was undone. Clones share it.
 #[derive(Clone)]
-pub struct Guard(Arc<Shared>);
+pub struct Guard(Arc<GuardState>);
 
-struct Shared {
+struct GuardState {
     folder: PathBuf,
     open_calls: watch::Sender<usize>,
     reports: Mutex<Vec<String>>,
     listener: Mutex<Option<Box<dyn Fn() + Send>>>,
 }
 
-/// The folders in which a command's changes are looked at.
+/// The folders in which a command's changes are checked.
 #[derive(Clone)]
 pub struct Guarded {
     pub guard: Guard,
     pub folders: Vec<PathBuf>,
 }
 
-/// One folder, while commands run in it.
+/// The state of one guarded folder while commands run in it.
 #[derive(Default)]
-struct Watch {
+struct GuardedFolder {
     calls: usize,
-    /// With its file.
-    record: Option<(PathBuf, Record)>,
+    /// The record, and the file that it is stored in.
+    record: Option<(PathBuf, FolderRecord)>,
 }
 
-static WATCHES: LazyLock<Mutex<HashMap<PathBuf, Arc<Mutex<Watch>>>>> =
+static GUARDED_FOLDERS: LazyLock<Mutex<HashMap<PathBuf, Arc<Mutex<GuardedFolder>>>>> =
     LazyLock::new(Mutex::default);
 
-/// A call whose changes are yet to be looked at. Dropping it does that, so it must be held until
+/// A call whose changes have not been checked yet. Dropping it does that, so it must be held until
 /// the call's last process is gone.
 pub(crate) struct GuardedCall {
     guard: Guard,
-    watches: Mutex<Option<Vec<Arc<Mutex<Watch>>>>>,
+    watches: Mutex<Option<Vec<Arc<Mutex<GuardedFolder>>>>>,
 }
 
 impl Guard {
-    /// Holds the records, and means nothing without the host that wrote them.
+    /// The folder of the records. They apply only to this machine's files, so a copy of the project
+    /// leaves them out.
     pub const RECORDS: &str = "guard";
     const UNDONE: &str = "undone";
 
     /// `folder` is the project's state folder. This does no I/O.
     pub fn new(folder: PathBuf) -> Self {
         let (open_calls, reports, listener) = Default::default();
-        Self(Arc::new(Shared { folder, open_calls, reports, listener }))
+        Self(Arc::new(GuardState { folder, open_calls, reports, listener }))
     }
 
     /// `listener` is called whenever there is something for [`Self::take_reports`].
@@ -94,15 +95,16 @@ impl Guard {
         std::mem::take(&mut locked(&self.0.reports))
     }
 
-    /// Looks at the calls that a killed host left open. For a new host, before its first command.
+    /// Checks the changes of the calls that a killed process left open. Must come before the first
+    /// command.
     pub fn recover(&self) {
         let folder = self.0.folder.join(Self::RECORDS);
         let files = fs::read_dir(&folder).into_iter().flatten().flatten();
         // A record that is not whole was being written, so its command never started.
         let read = |file: fs::DirEntry| serde_json::from_slice(&fs::read(file.path()).ok()?).ok();
-        let mut records: Vec<Record> = files.filter_map(read).collect();
+        let mut records: Vec<FolderRecord> = files.filter_map(read).collect();
         if !records.is_empty() {
-            // If that host has only just died, its commands are still being ended.
+            // If that process has only just died, its commands are still being ended.
             std::thread::sleep(2 * CANCEL_GRACE);
         }
         let mut quarantine = self.quarantine();
@@ -111,7 +113,7 @@ impl Guard {
         let _ = fs::remove_dir_all(folder);
     }
 
-    /// Waits until the calls that were cancelled have been looked at.
+    /// Waits until the calls that were cancelled have been checked.
     pub async fn settle(&self) {
         let mut open_calls = self.0.open_calls.subscribe();
         let _ = tokio::time::timeout(2 * KILL_PATIENCE, open_calls.wait_for(|it| *it == 0)).await;
@@ -121,14 +123,18 @@ impl Guard {
         Quarantine::new(&self.0.folder.join(Self::UNDONE))
     }
 
-    fn report(&self, outcomes: Vec<(PathBuf, Outcome)>, quarantine: &Quarantine) -> Option<String> {
+    fn report(
+        &self,
+        outcomes: Vec<(PathBuf, UndoResult)>,
+        quarantine: &Quarantine,
+    ) -> Option<String> {
         let (mut undone, mut left, mut failed) = (Vec::new(), Vec::new(), Vec::new());
         for (path, outcome) in outcomes {
             let name = one_line(&path.to_string_lossy(), 300).replace(char::is_control, "\u{FFFD}");
             match outcome {
-                Outcome::Undone => undone.push(name),
-                Outcome::Left => left.push(name),
-                Outcome::Failed(error) => failed.push(format!("{name} ({error})")),
+                UndoResult::Undone => undone.push(name),
+                UndoResult::Left => left.push(name),
+                UndoResult::Failed(error) => failed.push(format!("{name} ({error})")),
             }
         }
         let listed = |names: &[String]| match names.split_at_checked(MOST_NAMES) {
@@ -165,11 +171,11 @@ impl Guard {
         if quarantine.count > 0 {
             let _ = fs::write(quarantine.folder.join("report.txt"), format!("{report}\n"));
         }
-        self.tell(report.clone());
+        self.notify(report.clone());
         Some(report)
     }
 
-    pub(crate) fn tell(&self, report: String) {
+    pub(crate) fn notify(&self, report: String) {
         locked(&self.0.reports).push(report);
         locked(&self.0.listener).iter().for_each(|listener| listener());
     }
@@ -191,13 +197,13 @@ pub(crate) fn prepare(
     roots.sort();
 
     let rules = given.rules.iter().filter(|rule| rule.access == Access::Protected);
-    let mut protected: Vec<_> = rules.map(|rule| (rule.path.clone(), Role::Program)).collect();
+    let mut protected: Vec<_> = rules.map(|rule| (rule.path.clone(), GitRole::Program)).collect();
     let mut trace = Trace::new(|path: &Path, role| {
         let is_fixed = match role {
-            Role::Program => true,
-            Role::Config => !path.ends_with("sequencer/opts"),
-            Role::Pointer => path.is_file(),
-            Role::CommonDir | Role::Todo | Role::Strategy => false,
+            GitRole::Program => true,
+            GitRole::Config => !path.ends_with("sequencer/opts"),
+            GitRole::Pointer => path.is_file(),
+            GitRole::CommonDir | GitRole::Todo | GitRole::Strategy => false,
         };
         if is_fixed && layout.protect(path) {
             protected.push((path.into(), role));
@@ -232,7 +238,7 @@ pub(crate) fn prepare(
                 isolation != Isolation::Landlock && path.exists() && !path.is_symlink()
             };
             let aliases = layout.aliases.iter().filter(|alias| alias.real == root);
-            let mut record = Record {
+            let mut record = FolderRecord {
                 survey: denied.survey(&root, &given),
                 aliases: aliases.map(|alias| alias.name.clone()).collect(),
                 closed: shut.filter(|it| !layout.is_writable(it)).map(Into::into).collect(),
@@ -260,10 +266,10 @@ impl GuardedCall {
         &self,
         root: &Path,
         deadline: SystemTime,
-        take: impl FnOnce() -> io::Result<(PathBuf, Record)>,
+        take: impl FnOnce() -> io::Result<(PathBuf, FolderRecord)>,
     ) -> io::Result<()> {
         let shared = {
-            let mut watches = locked(&WATCHES);
+            let mut watches = locked(&GUARDED_FOLDERS);
             watches.retain(|_, watch| Arc::strong_count(watch) > 1);
             watches.entry(root.into()).or_default().clone()
         };
@@ -286,14 +292,14 @@ impl GuardedCall {
         Ok(())
     }
 
-    /// Undoes what must be undone, and says so. Blocks.
+    /// Undoes the forbidden changes, and returns a report of them. Blocks.
     pub fn close(&self) -> Option<String> {
         let watches = locked(&self.watches).take()?;
         let (mut quarantine, mut outcomes) = (self.guard.quarantine(), Vec::new());
         for watch in watches {
             let mut watch = locked(&watch);
             if let Some((_, record)) = &mut watch.record {
-                // It may have waited long for an image.
+                // The command may have started late, after waiting for an image.
                 record.deadline = record.deadline.max(SystemTime::now() + LATEST_END);
                 outcomes.extend(undo::undo(record, &mut quarantine));
             }

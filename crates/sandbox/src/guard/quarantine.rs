@@ -14,7 +14,8 @@ use volery_fs::{make_private, open_folder_exact, unlock};
 
 use crate::git_files;
 
-/// A folder for all that is undone after one call. It is made when it is first needed.
+/// A folder that receives the files that are taken out after one call. It is made when it is first
+/// needed.
 pub(super) struct Quarantine {
     pub folder: PathBuf,
     pub count: usize,
@@ -26,7 +27,8 @@ impl Quarantine {
         Self { folder: parent.join(format!("{seconds}-{:04x}", fastrand::u16(..))), count: 0 }
     }
 
-    /// Moves here whatever is at `path`. The number before its name keeps Git from using it.
+    /// Moves whatever is at `path` into the folder. Its name gets a number in front, so that Git
+    /// does not use it.
     pub fn take(&mut self, path: &Path) -> io::Result<()> {
         if path.symlink_metadata().is_err() {
             return Ok(());
@@ -48,7 +50,7 @@ impl Quarantine {
     }
 }
 
-/// For another file system. Even what cannot be copied must go.
+/// Moves a path to another file system. What cannot be copied is removed all the same.
 fn copy_and_remove(path: &Path, to: &Path) -> io::Result<()> {
     let found = path.symlink_metadata()?;
     if found.is_dir() {

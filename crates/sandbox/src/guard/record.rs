@@ -1,7 +1,7 @@
 //! How the guarded paths of one writable folder were before a command.
 //!
-//! The record is on disk while a command runs, with a copy of each file, so that another host can
-//! do the comparing.
+//! The record is on disk while a command runs, with a copy of each file, so that the next process
+//! can compare them if this one is killed.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use volery_fs::unlock;
 
-use super::git::{self, Role, Trace};
+use super::git::{self, GitRole, Trace};
 use crate::drafts::DraftFile;
 use crate::git_files;
 use crate::layout::Access;
@@ -23,20 +23,21 @@ use crate::survey::{Find, Finds, Survey};
 /// A write through a memory map may leave a file's times as they were.
 const ALWAYS_COMPARED_BYTES: u64 = 64 << 10;
 
-/// A path that a command chose need not be text, so those are kept as `OsString`s.
+/// The state of a guarded folder before a command. Paths are `OsString`s, since a command may
+/// choose names that are not text.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct FolderRecord {
     pub survey: Survey,
     /// The root's names inside a sandbox.
     pub aliases: Vec<PathBuf>,
     /// Paths below the root that no command can write.
     pub closed: Vec<OsString>,
     /// The protected paths. Even their removal is undone.
-    pub protected: Vec<(OsString, Role)>,
-    /// Those that a mount keeps read-only, so that a change there is the user's.
+    pub protected: Vec<(OsString, GitRole)>,
+    /// The protected paths that a mount keeps read-only, so that a change there is the user's.
     pub mounted: Vec<OsString>,
-    pub files: Vec<(OsString, Stamp)>,
-    /// What was there already of the things that a command may not make.
+    pub files: Vec<(OsString, FileStamp)>,
+    /// Paths that a command may not make, but that existed before it ran.
     pub tolerated: Vec<OsString>,
     /// The inode of the root's `.git`.
     pub git_dir: Option<u64>,
@@ -46,12 +47,12 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Stamp {
+pub(super) enum FileStamp {
     Link(OsString),
     File { device: u64, inode: u64, changed: (i64, i64), size: u64, mode: u32, names: u64 },
 }
 
-impl Record {
+impl FolderRecord {
     /// Fills in what is on disk now.
     pub fn take(&mut self, finds: &Finds) -> io::Result<()> {
         let mut files = BTreeMap::new();
@@ -74,7 +75,7 @@ impl Record {
     }
 
     /// Visits every guarded path that a command could write.
-    pub fn trace(&self, finds: &Finds, mut visitor: impl FnMut(&Path, Role)) {
+    pub fn trace(&self, finds: &Finds, mut visitor: impl FnMut(&Path, GitRole)) {
         let mut trace = Trace::new(|path: &Path, role| {
             if self.is_writable(path) {
                 visitor(path, role);
@@ -111,23 +112,23 @@ impl Record {
         self.mounted.iter().any(|it| path.starts_with(it))
     }
 
-    pub fn copy_of(&self, stamp: &Stamp) -> Option<PathBuf> {
-        let Stamp::File { device, inode, changed: (seconds, nanos), size, .. } = stamp else {
+    pub fn copy_of(&self, stamp: &FileStamp) -> Option<PathBuf> {
+        let FileStamp::File { device, inode, changed: (seconds, nanos), size, .. } = stamp else {
             return None;
         };
         Some(self.copies.join(format!("{device}-{inode}-{seconds}.{nanos}-{size}")))
     }
 
     /// Whether the file at `path`, which is `now`, does all that `before` did and no more.
-    pub fn is_same(&self, before: &Stamp, path: &Path, now: &Stamp) -> bool {
+    pub fn is_same(&self, before: &FileStamp, path: &Path, now: &FileStamp) -> bool {
         let (
-            Stamp::File { size, mode, names, .. },
-            Stamp::File { size: size_now, mode: mode_now, names: names_now, .. },
+            FileStamp::File { size, mode, names, .. },
+            FileStamp::File { size: size_now, mode: mode_now, names: names_now, .. },
         ) = (before, now)
         else {
             return before == now;
         };
-        // By a second name the file tools could write it.
+        // A new hard link would let the file tools write the file.
         if size != size_now || mode & 0o111 != mode_now & 0o111 || names_now > names {
             return false;
         }
@@ -140,7 +141,7 @@ impl Record {
         }
     }
 
-    fn keep_copy(&self, path: &Path, stamp: &Stamp) -> io::Result<()> {
+    fn keep_copy(&self, path: &Path, stamp: &FileStamp) -> io::Result<()> {
         let Some(copy) = self.copy_of(stamp).filter(|copy| !copy.exists()) else { return Ok(()) };
         let Some(mut file) = git_files::open(path) else { return Ok(()) };
         let draft = DraftFile::new_in(&self.copies, 0o600)?;
@@ -153,12 +154,12 @@ impl Record {
 }
 
 /// Adds the file at `path`, or those in a folder of programs.
-pub(super) fn list(path: &Path, role: Role, files: &mut BTreeMap<PathBuf, Stamp>) {
+pub(super) fn list(path: &Path, role: GitRole, files: &mut BTreeMap<PathBuf, FileStamp>) {
     let Ok(found) = path.symlink_metadata() else { return };
     if let Ok(target) = path.read_link() {
-        files.insert(path.into(), Stamp::Link(target.into()));
+        files.insert(path.into(), FileStamp::Link(target.into()));
     } else if !found.is_dir() {
-        let stamp = Stamp::File {
+        let stamp = FileStamp::File {
             device: found.dev(),
             inode: found.ino(),
             changed: (found.ctime(), found.ctime_nsec()),
@@ -167,7 +168,7 @@ pub(super) fn list(path: &Path, role: Role, files: &mut BTreeMap<PathBuf, Stamp>
             names: found.nlink(),
         };
         files.insert(path.into(), stamp);
-    } else if role == Role::Program {
+    } else if role == GitRole::Program {
         unlock(path, &found, 0o500);
         let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|it| it.path());
         entries.filter(|it| !git::is_sample(it)).for_each(|it| list(&it, role, files));

@@ -9,10 +9,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::git::Role;
+use super::git::GitRole;
 use super::git_config::{self, Setting};
 use super::quarantine::{Quarantine, put_file, put_link};
-use super::record::{Record, Stamp, list};
+use super::record::{FileStamp, FolderRecord, list};
 use crate::git_files;
 use crate::layout::Layout;
 use crate::survey::{Find, Finds};
@@ -20,33 +20,36 @@ use crate::survey::{Find, Finds};
 const STRATEGIES: [&str; 6] = ["octopus", "ort", "ours", "recursive", "resolve", "subtree"];
 
 /// What became of a path that was changed.
-pub(super) enum Outcome {
+pub(super) enum UndoResult {
     Undone,
-    /// It last changed when the command was over, so perhaps by the user's hand.
+    /// It changed after the command had ended, so the change may be the user's.
     Left,
     Failed(io::Error),
 }
 
-enum Verdict {
+enum Ruling {
     Harmless,
     Undo,
-    /// With the text that keeps the harmless part of the change.
+    /// Write this text, which keeps the harmless part of the change.
     Rewrite(Vec<u8>),
 }
 
 struct Undo<'a> {
-    record: &'a Record,
-    before: BTreeMap<&'a Path, &'a Stamp>,
+    record: &'a FolderRecord,
+    before: BTreeMap<&'a Path, &'a FileStamp>,
     quarantine: &'a mut Quarantine,
     judged: HashSet<PathBuf>,
-    outcomes: Vec<(PathBuf, Outcome)>,
+    outcomes: Vec<(PathBuf, UndoResult)>,
 }
 
-pub(super) fn undo(record: &mut Record, quarantine: &mut Quarantine) -> Vec<(PathBuf, Outcome)> {
+pub(super) fn undo(
+    record: &mut FolderRecord,
+    quarantine: &mut Quarantine,
+) -> Vec<(PathBuf, UndoResult)> {
     let mut finds = record.survey.run();
     let mut outcomes = Vec::new();
     if let Some(moved) = put_back_git_dir(record, &finds, quarantine) {
-        let outcome = moved.map_or_else(Outcome::Failed, |()| Outcome::Undone);
+        let outcome = moved.map_or_else(UndoResult::Failed, |()| UndoResult::Undone);
         outcomes.push((record.survey.root.join(".git"), outcome));
         finds = record.survey.run();
     }
@@ -65,7 +68,7 @@ pub(super) fn undo(record: &mut Record, quarantine: &mut Quarantine) -> Vec<(Pat
 
 /// `None` if `.git` is where it was, or is gone. What has taken its place is then a new repository.
 fn put_back_git_dir(
-    record: &mut Record,
+    record: &mut FolderRecord,
     finds: &Finds,
     quarantine: &mut Quarantine,
 ) -> Option<io::Result<()>> {
@@ -90,9 +93,9 @@ fn is_changed_after(path: &Path, time: SystemTime) -> bool {
 }
 
 impl Undo<'_> {
-    fn visit(&mut self, path: &Path, role: Role) {
+    fn visit(&mut self, path: &Path, role: GitRole) {
         // Git replaces a configuration to change it. If the user does so, its mount falls away.
-        if self.record.is_mounted(path) && role != Role::Config {
+        if self.record.is_mounted(path) && role != GitRole::Config {
             return;
         }
         let mut now = BTreeMap::new();
@@ -106,7 +109,7 @@ impl Undo<'_> {
         let gone: Vec<_> = earlier.map(|(file, stamp)| (*file, *stamp)).collect();
         for (file, before) in gone {
             let record = self.record;
-            if (file == path || role == Role::Program)
+            if (file == path || role == GitRole::Program)
                 && record.is_protected(file)
                 && !record.is_mounted(file)
                 && self.judged.insert(file.into())
@@ -116,12 +119,12 @@ impl Undo<'_> {
         }
     }
 
-    fn compare(&mut self, path: &Path, now: &Stamp, role: Role) {
+    fn compare(&mut self, path: &Path, now: &FileStamp, role: GitRole) {
         let (record, before) = (self.record, self.before.get(path).copied());
         let is_unchanged = match before {
             Some(before) => record.is_same(before, path, now),
             // A repository that is moved or copied keeps the user's own hooks and settings.
-            None if role == Role::CommonDir => false,
+            None if role == GitRole::CommonDir => false,
             None => self.before.iter().any(|(other, before)| {
                 other.file_name() == path.file_name() && record.is_same(before, path, now)
             }),
@@ -130,8 +133,8 @@ impl Undo<'_> {
             return;
         }
         match (self.judge(path, before, now, role), now) {
-            (Verdict::Harmless, _) => {}
-            (Verdict::Rewrite(text), Stamp::File { mode, .. }) => self.act(path, |quarantine| {
+            (Ruling::Harmless, _) => {}
+            (Ruling::Rewrite(text), FileStamp::File { mode, .. }) => self.act(path, |quarantine| {
                 quarantine.take(path)?;
                 put_file(path, &*text, *mode)
             }),
@@ -139,34 +142,41 @@ impl Undo<'_> {
         }
     }
 
-    fn judge(&self, path: &Path, before: Option<&Stamp>, now: &Stamp, role: Role) -> Verdict {
-        let is_plain = matches!(now, Stamp::File { names: 1, .. });
-        let Some(text) = git_files::read(path).filter(|_| is_plain && role != Role::Program) else {
-            return Verdict::Undo;
+    fn judge(
+        &self,
+        path: &Path,
+        before: Option<&FileStamp>,
+        now: &FileStamp,
+        role: GitRole,
+    ) -> Ruling {
+        let is_plain = matches!(now, FileStamp::File { names: 1, .. });
+        let Some(text) = git_files::read(path).filter(|_| is_plain && role != GitRole::Program)
+        else {
+            return Ruling::Undo;
         };
         let copy = before.and_then(|before| self.record.copy_of(before));
         let earlier = copy.and_then(|copy| fs::read(copy).ok()).unwrap_or_default();
         let folder = path.parent().unwrap_or(path);
         let is_harmless = match role {
-            Role::Program => false,
-            Role::Config => return self.judge_config(path, earlier, &text),
-            Role::Todo => return judge_todo(&earlier, &text),
-            Role::Strategy => STRATEGIES.iter().any(|it| it.as_bytes() == text.trim_ascii_end()),
+            GitRole::Program => false,
+            GitRole::Config => return self.judge_config(path, earlier, &text),
+            GitRole::Todo => return judge_todo(&earlier, &text),
+            GitRole::Strategy => STRATEGIES.iter().any(|it| it.as_bytes() == text.trim_ascii_end()),
             // What `git worktree add` writes. The repository that it names is guarded in turn.
-            Role::CommonDir => {
+            GitRole::CommonDir => {
                 matches!(&*text, b"" | b"../..\n")
                     && folder.parent().is_some_and(|it| it.ends_with("worktrees"))
                     && self.is_inside(&folder.join("../.."))
             }
-            Role::Pointer => {
+            GitRole::Pointer => {
                 let named = git_files::named_by(&text, "gitdir: ", folder);
                 !self.record.is_protected(path) && named.is_none_or(|it| self.is_inside(&it))
             }
         };
-        if is_harmless { Verdict::Harmless } else { Verdict::Undo }
+        if is_harmless { Ruling::Harmless } else { Ruling::Undo }
     }
 
-    fn judge_config(&self, path: &Path, mut earlier: Vec<u8>, text: &[u8]) -> Verdict {
+    fn judge_config(&self, path: &Path, mut earlier: Vec<u8>, text: &[u8]) -> Ruling {
         let ((known, _), (mut added, is_whole)) =
             (git_config::parse(&earlier), git_config::parse(text));
         added.retain(|setting| !known.contains(setting));
@@ -177,12 +187,12 @@ impl Undo<'_> {
         };
         let kept: Vec<_> = added.iter().filter(is_harmless).map(Setting::written).collect();
         if is_whole && kept.len() == added.len() {
-            return Verdict::Harmless;
+            return Ruling::Harmless;
         }
         if !kept.is_empty() {
             earlier.extend(format!("\n{}", kept.concat()).bytes());
         }
-        Verdict::Rewrite(earlier)
+        Ruling::Rewrite(earlier)
     }
 
     /// Whether the user's Git would find nothing there but what is guarded.
@@ -194,8 +204,8 @@ impl Undo<'_> {
 
     fn act(&mut self, path: &Path, work: impl FnOnce(&mut Quarantine) -> io::Result<()>) {
         let outcome = match is_changed_after(path, self.record.deadline) {
-            true => Outcome::Left,
-            false => work(self.quarantine).map_or_else(Outcome::Failed, |()| Outcome::Undone),
+            true => UndoResult::Left,
+            false => work(self.quarantine).map_or_else(UndoResult::Failed, |()| UndoResult::Undone),
         };
         self.outcomes.push((path.into(), outcome));
     }
@@ -211,7 +221,7 @@ fn is_own_work_tree(config: &Path, written: &str) -> bool {
     named.is_some_and(|named| named.canonicalize().is_ok_and(|it| it == git_dir))
 }
 
-fn judge_todo(earlier: &[u8], text: &[u8]) -> Verdict {
+fn judge_todo(earlier: &[u8], text: &[u8]) -> Ruling {
     let is_break = |byte: &u8| *byte == b'\n';
     let is_kept = |line: &&[u8]| {
         let word = line.trim_ascii_start();
@@ -219,19 +229,19 @@ fn judge_todo(earlier: &[u8], text: &[u8]) -> Verdict {
         !runs || earlier.split_inclusive(is_break).any(|known| known == *line)
     };
     let kept = text.split_inclusive(is_break).filter(is_kept).collect::<Vec<_>>().concat();
-    if kept == text { Verdict::Harmless } else { Verdict::Rewrite(kept) }
+    if kept == text { Ruling::Harmless } else { Ruling::Rewrite(kept) }
 }
 
 fn restore(
-    record: &Record,
+    record: &FolderRecord,
     path: &Path,
-    before: Option<&Stamp>,
+    before: Option<&FileStamp>,
     quarantine: &mut Quarantine,
 ) -> io::Result<()> {
     quarantine.take(path)?;
     match (before, before.and_then(|before| record.copy_of(before))) {
-        (Some(Stamp::Link(target)), _) => put_link(path, Path::new(target)),
-        (Some(Stamp::File { mode, .. }), Some(copy)) => {
+        (Some(FileStamp::Link(target)), _) => put_link(path, Path::new(target)),
+        (Some(FileStamp::File { mode, .. }), Some(copy)) => {
             put_file(path, fs::File::open(copy)?, *mode)
         }
         _ => Ok(()),

@@ -1,6 +1,6 @@
 //! How a supervisor inside bubblewrap tells that its sandbox is as good as a new one.
 //!
-//! It repairs nothing. On any difference or doubt it leaves, and the host starts another.
+//! It repairs nothing. On any difference or doubt it exits, and the caller starts a new sandbox.
 
 use std::fs;
 use std::io;
@@ -13,8 +13,8 @@ use rustix::process::{Pid, test_kill_process_group};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use volery_spec::Network;
 
+use crate::bubblewrap_setup::{MountPoint, SCRATCH};
 use crate::layout::TMP;
-use crate::shape::{MountPoint, SCRATCH};
 
 /// System V objects, and what a command can set for the supervisor and so for its later children.
 const REPORTS: [&str; 6] = [
@@ -33,14 +33,14 @@ const MOUNT_TABLE: &str = "/proc/self/mountinfo";
 pub(crate) struct Baseline {
     mount_table: Vec<u8>,
     reports: Vec<(&'static str, Result<Vec<u8>, io::ErrorKind>)>,
-    entries: Vec<(PathBuf, Stamp)>,
+    entries: Vec<(PathBuf, EntryStamp)>,
     scheduling: Scheduling,
 }
 
 impl Baseline {
     pub(crate) fn take(network: Network, points: &[MountPoint]) -> io::Result<Self> {
         let mut entries = Vec::new();
-        // A `/tmp` from the host is meant to last.
+        // A `/tmp` that is mounted from outside is meant to keep its files.
         let tmp = Some(TMP).filter(|tmp| points.iter().all(|point| point.target != **tmp));
         for folder in SCRATCH.into_iter().chain(tmp).map(Path::new) {
             if let Ok(metadata) = folder.symlink_metadata() {
@@ -61,12 +61,15 @@ impl Baseline {
     pub(crate) fn is_clean(&self) -> bool {
         // Group 1 means every process but the first, which is this one.
         test_kill_process_group(Pid::INIT) == Err(Errno::SRCH)
-            && self.entries.iter().all(|(path, was)| Stamp::of(path).is_ok_and(|it| it == *was))
+            && self
+                .entries
+                .iter()
+                .all(|(path, was)| EntryStamp::of(path).is_ok_and(|it| it == *was))
             && self.reports.iter().all(|(path, was)| report(path) == *was)
             && Scheduling::own().is_ok_and(|it| it == self.scheduling)
     }
 
-    /// Whether the mounts are these, and no others have come. Linux drops a mount whose file is
+    /// Whether the sandbox still has exactly these mounts. Linux drops a mount whose file is
     /// removed outside, and the next file of that name may well get the same inode number.
     pub(crate) fn has_mounts(&self, points: &[MountPoint]) -> bool {
         fs::read(MOUNT_TABLE).is_ok_and(|table| table == self.mount_table)
@@ -89,12 +92,12 @@ fn report(path: &str) -> Result<Vec<u8>, io::ErrorKind> {
 }
 
 /// Adds `path` and all below it that is on this device.
-fn list(path: &Path, device: u64, entries: &mut Vec<(PathBuf, Stamp)>) -> io::Result<()> {
+fn list(path: &Path, device: u64, entries: &mut Vec<(PathBuf, EntryStamp)>) -> io::Result<()> {
     let metadata = path.symlink_metadata()?;
     if metadata.dev() != device {
         return Ok(());
     }
-    entries.push((path.into(), Stamp::of(path)?));
+    entries.push((path.into(), EntryStamp::of(path)?));
     if metadata.is_dir() {
         fs::read_dir(path)?.try_for_each(|entry| list(&entry?.path(), device, entries))?;
     }
@@ -103,7 +106,7 @@ fn list(path: &Path, device: u64, entries: &mut Vec<(PathBuf, Stamp)>) -> io::Re
 
 /// Has no times, because every call makes and removes a folder in `/dev/shm`.
 #[derive(PartialEq)]
-struct Stamp {
+struct EntryStamp {
     inode: u64,
     mode: u32,
     /// In these file systems, a folder's size counts its entries.
@@ -111,7 +114,7 @@ struct Stamp {
     attribute_bytes: Result<usize, Errno>,
 }
 
-impl Stamp {
+impl EntryStamp {
     fn of(path: &Path) -> io::Result<Self> {
         let found = path.symlink_metadata()?;
         let attribute_bytes = rustix::fs::llistxattr(path, &mut [0_u8; 0]);

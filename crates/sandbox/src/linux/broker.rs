@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{AtFlags, CWD, Gid, Mode, Uid};
 use rustix::io::{Errno, Result};
 
-use super::caller::{Caller, handle, place_of};
+use super::caller::{CallingThread, handle, place_of};
 use super::holes::{self, Holes};
 use super::tree;
 use crate::layout::{Access, Layout};
@@ -46,7 +46,7 @@ pub(super) const SIGNAL_CALLS: &[c_long] = &[
 /// Answers calls until no process is left under the filter.
 #[expect(unsafe_code)]
 pub(super) fn serve(listener: &OwnedFd, layout: &Layout, mut holes: Option<Holes>) {
-    // Each caller's own applies.
+    // The caller's umask is applied instead of the broker's.
     rustix::process::umask(Mode::empty());
     loop {
         let mut polled = [PollFd::new(listener, PollFlags::IN)];
@@ -127,7 +127,7 @@ enum Change {
 }
 
 fn change_file(call: &seccomp_notif, layout: &Layout) -> Result<()> {
-    let caller = Caller::of(call);
+    let caller = CallingThread::of(call);
     let [a, b, c, d, e, _] = call.data.args;
     #[cfg(target_arch = "x86_64")]
     let (cwd, no_follow) = (libc::AT_FDCWD as u64, libc::AT_SYMLINK_NOFOLLOW as u64);

@@ -15,23 +15,23 @@ use volery_fs::open_exact;
 use volery_spec::Network;
 
 use super::devices;
+use crate::bubblewrap_setup::BubblewrapSetup;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::Mount;
-use crate::shape::Shape;
 
 pub(crate) fn bubblewrap(
     program: &Path,
     executable: &Path,
     layout: &Layout,
-    shape: &Shape,
+    setup: &BubblewrapSetup,
 ) -> io::Result<Command> {
     let mut command = Command::new(program);
     command.args(["--unshare-all", "--cap-drop", "ALL", "--new-session", "--as-pid-1"]);
     command.args(devices::arguments());
-    if shape.network == Network::On {
+    if setup.network == Network::On {
         command.arg("--share-net");
     }
-    let mut mounts = shape.mounts.clone();
+    let mut mounts = setup.mounts.clone();
     let root = mounts.remove_entry(Path::new("/"));
 
     let mut sources = Vec::new();

@@ -22,14 +22,14 @@ pub(super) fn place_of(file: &OwnedFd) -> Result<PathBuf> {
 }
 
 /// The calling thread's folder in `/proc`.
-pub(super) struct Caller(PathBuf);
+pub(super) struct CallingThread(PathBuf);
 
-impl Caller {
+impl CallingThread {
     pub fn of(call: &seccomp_notif) -> Self {
         Self(format!("/proc/{}", call.pid).into())
     }
 
-    /// Less the caller's umask.
+    /// The mode that was asked for, less the caller's umask.
     pub fn mode(&self, asked: u64) -> Option<Mode> {
         let status = std::fs::read(self.0.join("status")).ok()?;
         let status = String::from_utf8_lossy(&status);
@@ -58,7 +58,7 @@ impl Caller {
         self.open_path(folder, &path, how)
     }
 
-    /// The descriptor only names the file.
+    /// Opens the path as the caller would resolve it, with `O_PATH`.
     pub fn open_path(&self, folder: u64, path: &Path, how: OFlags) -> Result<OwnedFd> {
         let how = how | OFlags::PATH;
         // libc changes an open file by this name, which here would mean the broker.
@@ -90,7 +90,7 @@ impl Caller {
         Ok(Timestamps { last_access: time(a, b), last_modification: time(c, d) })
     }
 
-    /// Fewer than `length` bytes where the mapping ends.
+    /// Reads the caller's memory. Returns fewer than `length` bytes where the mapping ends.
     fn memory(&self, address: u64, length: usize) -> Result<Vec<u8>> {
         let memory = File::open(self.0.join("mem")).map_err(|_| Errno::PERM)?;
         let mut bytes = vec![0; length];

@@ -1,4 +1,4 @@
-//! Bubblewrap shares a few of the host's device files, which root owns. So a root with no
+//! Bubblewrap shares a few of this machine's device files, which root owns. So a root with no
 //! capabilities could still change their mode for the whole machine, unless they are read-only.
 //! Bubblewrap cannot make them so and leave them usable, so the supervisor does.
 

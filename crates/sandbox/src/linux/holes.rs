@@ -17,10 +17,10 @@ use libc::{c_long, seccomp_notif};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
-use super::caller::{Caller, handle, place_of};
+use super::caller::{CallingThread, handle, place_of};
 use crate::layout::Layout;
 
-/// Of folders, and of files.
+/// How many spare folders are made, and how many spare files.
 const SPARES: usize = 16;
 
 pub(super) const CALLS: &[c_long] = &[
@@ -52,19 +52,20 @@ const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 pub(super) struct Holes {
     pub paths: Vec<PathBuf>,
-    /// The writable folders that have one.
+    /// The writable folders that have a hole.
     folders: Vec<PathBuf>,
     layout: Layout,
-    /// Empty folders and files that have a grant, which goes with them when they are moved. No broker
-    /// can start a program for a command, so only what is made from one of these can be run.
+    /// Empty folders and files that have a Landlock grant, which stays with them when they are
+    /// moved. The broker cannot execute a file for a command, so it creates new entries by moving
+    /// these into place.
     pub spares: Vec<(PathBuf, FileType)>,
 }
 
 /// `None` leaves the call to Landlock. An `open` gives a descriptor, and whether to close it at `exec`.
-pub(super) type Answer = Option<Result<Option<(OwnedFd, bool)>>>;
+pub(super) type BrokerReply = Option<Result<Option<(OwnedFd, bool)>>>;
 
 /// A name in a folder that has been opened.
-struct Entry {
+struct OpenEntry {
     folder: OwnedFd,
     name: OsString,
     real: PathBuf,
@@ -102,8 +103,8 @@ impl Holes {
         Ok(Some(Self { paths, folders, layout: layout.clone(), spares }))
     }
 
-    pub fn answer(&mut self, call: &seccomp_notif) -> Answer {
-        let caller = Caller::of(call);
+    pub fn answer(&mut self, call: &seccomp_notif) -> BrokerReply {
+        let caller = CallingThread::of(call);
         let [a, b, c, d, e, _] = call.data.args;
         #[cfg(target_arch = "x86_64")]
         let cwd = libc::AT_FDCWD as u64;
@@ -150,7 +151,7 @@ impl Holes {
         self.paths.iter().any(|hole| is_within(hole, real))
     }
 
-    fn locate(caller: &Caller, (folder, address): (u64, u64)) -> Option<Entry> {
+    fn locate(caller: &CallingThread, (folder, address): (u64, u64)) -> Option<OpenEntry> {
         let path = caller.path(address).ok()?;
         let bytes = path.as_os_str().as_encoded_bytes();
         // `Path` drops a last `.`, which would make this the folder's own entry.
@@ -158,12 +159,12 @@ impl Holes {
             path.file_name().filter(|_| !bytes.ends_with(b"/.") && !bytes.ends_with(b"/./"))?;
         let parent = Path::new(".").join(path.parent()?);
         let folder = caller.open_path(folder, &parent, OFlags::DIRECTORY).ok()?;
-        Some(Entry { real: place_of(&folder).ok()?.join(name), name: name.into(), folder })
+        Some(OpenEntry { real: place_of(&folder).ok()?.join(name), name: name.into(), folder })
     }
 
-    /// One that may be made, moved and removed. Moving a folder above a hole would carry the hole
-    /// away from its rule.
-    fn entry(&self, caller: &Caller, at: (u64, u64)) -> Option<Entry> {
+    /// An entry that the command may make, move and remove. Moving a folder above a hole would
+    /// carry the hole away from its rule.
+    fn entry(&self, caller: &CallingThread, at: (u64, u64)) -> Option<OpenEntry> {
         Self::locate(caller, at).filter(|it| self.is_movable(&it.real))
     }
 
@@ -171,7 +172,13 @@ impl Holes {
         self.is_ours(real) && !self.is_above_a_hole(real)
     }
 
-    fn open(&mut self, caller: &Caller, at: (u64, u64), flags: u64, mode: u64) -> Answer {
+    fn open(
+        &mut self,
+        caller: &CallingThread,
+        at: (u64, u64),
+        flags: u64,
+        mode: u64,
+    ) -> BrokerReply {
         let flags = OFlags::from_bits_retain(flags as u32);
         let given = |fd| Some((fd, flags.contains(OFlags::CLOEXEC)));
         let own = flags.difference(OFlags::CREATE | OFlags::NOFOLLOW) | OFlags::CLOEXEC;
@@ -216,7 +223,12 @@ impl Holes {
         }
     }
 
-    fn make_folder(&mut self, caller: &Caller, at: (u64, u64), mode: u64) -> Option<Result<()>> {
+    fn make_folder(
+        &mut self,
+        caller: &CallingThread,
+        at: (u64, u64),
+        mode: u64,
+    ) -> Option<Result<()>> {
         let (entry, mode) = (self.entry(caller, at)?, caller.mode(mode)?);
         let spare = self.take_spare(&entry, FileType::Directory, |it| rustix::fs::chmod(it, mode));
         Some(spare.map_or_else(|| rustix::fs::mkdirat(entry.folder, entry.name, mode), Ok))
@@ -225,7 +237,7 @@ impl Holes {
     /// `None` if none is needed or left, or if it lies on another file system.
     fn take_spare<T>(
         &mut self,
-        entry: &Entry,
+        entry: &OpenEntry,
         kind: FileType,
         prepare: impl FnOnce(&Path) -> Result<T>,
     ) -> Option<T> {
@@ -233,30 +245,30 @@ impl Holes {
         let place = self.spares.iter().position(|it| is_needed && it.1 == kind)?;
         let (spare, _) = self.spares.swap_remove(place);
         let prepared = prepare(&spare).ok()?;
-        // Build tools go by the time.
+        // Build tools compare modification times, so it must look new.
         let _ = fs::File::open(&spare).and_then(|it| it.set_modified(SystemTime::now()));
-        let Entry { folder, name, .. } = entry;
+        let OpenEntry { folder, name, .. } = entry;
         rustix::fs::renameat_with(CWD, &spare, folder, name, RenameFlags::NOREPLACE).ok()?;
         Some(prepared)
     }
 
-    fn remove(&self, caller: &Caller, at: (u64, u64), flags: u64) -> Option<Result<()>> {
-        let Entry { folder, name, .. } = self.entry(caller, at)?;
+    fn remove(&self, caller: &CallingThread, at: (u64, u64), flags: u64) -> Option<Result<()>> {
+        let OpenEntry { folder, name, .. } = self.entry(caller, at)?;
         Some(rustix::fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags as u32)))
     }
 
-    fn symlink(&self, caller: &Caller, target: u64, at: (u64, u64)) -> Option<Result<()>> {
-        let Entry { folder, name, .. } = self.entry(caller, at)?;
+    fn symlink(&self, caller: &CallingThread, target: u64, at: (u64, u64)) -> Option<Result<()>> {
+        let OpenEntry { folder, name, .. } = self.entry(caller, at)?;
         Some(rustix::fs::symlinkat(caller.path(target).ok()?, folder, name))
     }
 
     /// Between such a folder and another, programs are told to copy, as between two mounts.
     fn pair(
         &self,
-        caller: &Caller,
+        caller: &CallingThread,
         from: (u64, u64),
         to: (u64, u64),
-    ) -> Option<Result<[Entry; 2]>> {
+    ) -> Option<Result<[OpenEntry; 2]>> {
         let ends = [Self::locate(caller, from)?, Self::locate(caller, to)?];
         match ends.each_ref().map(|end| self.is_movable(&end.real)) {
             [true, true] => Some(Ok(ends)),
@@ -268,7 +280,7 @@ impl Holes {
 
     fn rename(
         &self,
-        caller: &Caller,
+        caller: &CallingThread,
         from: (u64, u64),
         to: (u64, u64),
         flags: u64,
@@ -280,7 +292,7 @@ impl Holes {
     }
 
     /// Never through a symlink, which could lead to a hole.
-    fn link(&self, caller: &Caller, from: (u64, u64), to: (u64, u64)) -> Option<Result<()>> {
+    fn link(&self, caller: &CallingThread, from: (u64, u64), to: (u64, u64)) -> Option<Result<()>> {
         Some(self.pair(caller, from, to)?.and_then(|[from, to]| {
             rustix::fs::linkat(from.folder, from.name, to.folder, to.name, AtFlags::empty())
         }))

@@ -25,7 +25,7 @@ pub(crate) use tree::signal_tree;
 pub(crate) const ADOPTS_ORPHANS: bool = true;
 
 pub(crate) fn become_supervisor() -> io::Result<()> {
-    // Descriptors that the host inherited would lead out of any sandbox.
+    // Descriptors that the caller inherited would lead out of any sandbox.
     let names = std::fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
     let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
     for fd in open.into_iter().filter(|fd| *fd > 2) {

@@ -37,7 +37,7 @@ pub(crate) fn landlock_abi() -> i32 {
     i32::try_from(version.max(0)).unwrap_or_default()
 }
 
-/// Rules that only shut out the host's abstract sockets.
+/// Rules that only shut out abstract sockets outside the sandbox.
 pub(super) fn abstract_sockets_only() -> io::Result<RulesetCreated> {
     let ruleset = Ruleset::default().scope(Scope::AbstractUnixSocket);
     ruleset.and_then(Ruleset::create).map_err(io::Error::other)

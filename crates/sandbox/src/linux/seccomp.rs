@@ -38,12 +38,12 @@ const SIOCSPGRP: u32 = 0x8902;
 const F_SETOWN_EX: c_int = 15;
 
 #[derive(Clone, Copy)]
-enum Verdict {
+enum FilterAction {
     Allow,
     Fail(c_int),
     AskBroker,
 }
-use Verdict::{Allow, AskBroker, Fail};
+use FilterAction::{Allow, AskBroker, Fail};
 
 /// Holds if the low half of an argument, masked, has a value.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl Filter {
         filter
             .ioctls(&[FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY], Fail(EOPNOTSUPP));
 
-        // The host's System V objects and message queues are open to any process of their user.
+        // This machine's System V objects and message queues are open to any process of their user.
         let shared_memory = [libc::SYS_shmget, libc::SYS_shmat, libc::SYS_shmctl];
         let semaphores =
             [libc::SYS_semget, libc::SYS_semop, libc::SYS_semtimedop, libc::SYS_semctl];
@@ -177,20 +177,20 @@ impl Filter {
         self.all(&[libc::SYS_socket, libc::SYS_socketpair], Fail(EACCES));
     }
 
-    fn ioctls(&mut self, requests: &[u32], verdict: Verdict) {
+    fn ioctls(&mut self, requests: &[u32], verdict: FilterAction) {
         for request in requests {
             self.rule(libc::SYS_ioctl, &[is(1, request.cast_signed())], verdict);
         }
     }
 
-    fn all(&mut self, calls: &[c_long], verdict: Verdict) {
+    fn all(&mut self, calls: &[c_long], verdict: FilterAction) {
         for call in calls {
             self.rule(*call, &[], verdict);
         }
     }
 
     /// Each rule starts with the call's number loaded, and leaves it so.
-    fn rule(&mut self, call: c_long, tests: &[Test], verdict: Verdict) {
+    fn rule(&mut self, call: c_long, tests: &[Test], verdict: FilterAction) {
         let mut body = vec![give(verdict)];
         for test in tests {
             let check = [
@@ -261,7 +261,7 @@ fn jump(comparison: u32, k: u32, skip_if_true: u8, skip_if_false: u8) -> sock_fi
     }
 }
 
-fn give(verdict: Verdict) -> sock_filter {
+fn give(verdict: FilterAction) -> sock_filter {
     let action = match verdict {
         Allow => libc::SECCOMP_RET_ALLOW,
         Fail(errno) => libc::SECCOMP_RET_ERRNO | errno.cast_unsigned(),

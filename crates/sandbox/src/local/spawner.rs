@@ -1,7 +1,7 @@
 //! Runs a command on this machine: in bubblewrap, under Landlock, or unconfined.
 //!
 //! Each command gets a supervisor of its own, except that [`ReusedBubblewrap`] first offers it to an
-//! idle sandbox of the right shape. That saves making the mounts and starting this executable, which
+//! idle sandbox with the same setup. That saves making the mounts and starting this executable, which
 //! are most of a call's cost.
 
 use std::path::PathBuf;
@@ -13,6 +13,7 @@ use futures_util::future::BoxFuture;
 use volery_spec::Network;
 use volery_spec::text::one_line;
 
+use crate::bubblewrap_setup::BubblewrapSetup;
 use crate::command::Command;
 use crate::denied::Denied;
 use crate::exit::{ProcessOutput, RunError};
@@ -22,7 +23,6 @@ use crate::layout::{Access, FileView, Layout, Visible};
 use crate::machine::{MACHINE, system_program};
 use crate::mounts::temp_in;
 use crate::sandbox::{Request, Sandbox, Spawner};
-use crate::shape::Shape;
 use crate::streams::SpawnOptions;
 use crate::supervisor::{self, Connection};
 use crate::sync::{blocking_io, locked};
@@ -30,7 +30,7 @@ use crate::{confinement, os};
 
 /// How long past a command's timeout the supervisor may take to answer.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Enough for an agent that alternates between two shapes, as with the network on and off.
+/// Enough for an agent that alternates between two setups, as with the network on and off.
 const MOST_IDLE: usize = 2;
 
 #[derive(Debug, Clone)]
@@ -86,24 +86,24 @@ impl Spawner for ReusedBubblewrap {
 
 /// Sandboxes that run no command, the oldest first. One that is in use belongs to its call.
 #[derive(Clone, Default)]
-struct IdleSandboxes(Arc<Mutex<Vec<(Shape, Connection)>>>);
+struct IdleSandboxes(Arc<Mutex<Vec<(BubblewrapSetup, Connection)>>>);
 
 impl IdleSandboxes {
-    fn take(&self, shape: &Shape) -> Option<Connection> {
+    fn take(&self, setup: &BubblewrapSetup) -> Option<Connection> {
         let mut idle = self.locked();
-        let place = idle.iter().rposition(|(its, _)| its == shape)?;
+        let place = idle.iter().rposition(|(its, _)| its == setup)?;
         Some(idle.remove(place).1)
     }
 
-    fn put(&self, shape: Shape, connection: Connection) {
+    fn put(&self, setup: BubblewrapSetup, connection: Connection) {
         let mut idle = self.locked();
         if idle.len() == MOST_IDLE {
             idle.remove(0);
         }
-        idle.push((shape, connection));
+        idle.push((setup, connection));
     }
 
-    fn locked(&self) -> MutexGuard<'_, Vec<(Shape, Connection)>> {
+    fn locked(&self) -> MutexGuard<'_, Vec<(BubblewrapSetup, Connection)>> {
         locked(&self.0)
     }
 }
@@ -119,16 +119,16 @@ struct Prepared {
     job: Vec<u8>,
     layout: Layout,
     /// The `bwrap` program, and what it must make.
-    bubblewrap: Option<(PathBuf, Shape)>,
+    bubblewrap: Option<(PathBuf, BubblewrapSetup)>,
 }
 
 impl Prepared {
     fn start(&self) -> io::Result<Connection> {
-        let Some((program, shape)) = &self.bubblewrap else {
+        let Some((program, setup)) = &self.bubblewrap else {
             return Connection::start(supervisor::command()?);
         };
         let executable = os::running_executable()?;
-        let mut command = confinement::bubblewrap(program, &executable, &self.layout, shape)?;
+        let mut command = confinement::bubblewrap(program, &executable, &self.layout, setup)?;
         command.args(supervisor::ROLE.args()?);
         Connection::start(command)
     }
@@ -195,9 +195,9 @@ impl Local {
         let (options, may_stay) = (control.options, idle.is_some());
         let prepare = move || self.prepare(&command, layout, options, may_stay);
         let prepared = Arc::new(blocking_io(prepare).await?);
-        let reuse = idle.zip(prepared.bubblewrap.as_ref().map(|(_, shape)| shape));
+        let reuse = idle.zip(prepared.bubblewrap.as_ref().map(|(_, setup)| setup));
         let running = async {
-            let offered = match reuse.as_ref().and_then(|(idle, shape)| idle.take(shape)) {
+            let offered = match reuse.as_ref().and_then(|(idle, setup)| idle.take(setup)) {
                 Some(kept) => {
                     Some(kept.offer(&prepared.job, &control.ends, guarded.clone()).await?)
                 }
@@ -217,8 +217,8 @@ impl Local {
         let silent = |_| Err(RunError::Lost("its supervisor does not answer".into()));
         let (output, connection) =
             tokio::time::timeout(patience, running).await.unwrap_or_else(silent)?;
-        if let Some(((idle, shape), connection)) = reuse.zip(connection) {
-            idle.put(shape.clone(), connection);
+        if let Some(((idle, setup), connection)) = reuse.zip(connection) {
+            idle.put(setup.clone(), connection);
         }
         Ok(output)
     }
@@ -249,11 +249,11 @@ impl Local {
         let beside = beside.unwrap_or_else(std::env::temp_dir);
         let (bubblewrap, confinement, scratch_parent) = match self {
             Self::Bubblewrap { program } => {
-                let shape = Shape::of(&layout, network)?;
-                temp = Some(temp_in(&shape.mounts, &layout));
-                let stay_with = (may_stay && shape.has_own_scratch()).then(|| shape.points.clone());
+                let setup = BubblewrapSetup::of(&layout, network)?;
+                temp = Some(temp_in(&setup.mounts, &layout));
+                let stay_with = (may_stay && setup.has_own_scratch()).then(|| setup.points.clone());
                 let confinement = Confinement::Namespaces { network, stay_with };
-                (Some((program.clone(), shape)), confinement, "/dev/shm".into())
+                (Some((program.clone(), setup)), confinement, "/dev/shm".into())
             }
             Self::Landlock { abi } => {
                 (None, Confinement::Landlock { network, abi: *abi, layout: layout.clone() }, beside)

@@ -8,7 +8,7 @@ use rustix::fs::OFlags;
 use rustix::process::Signal;
 use volery_fs::open_exact;
 
-/// Has the process get TERM when the thread that starts it ends, as when the host is killed.
+/// Has the process get TERM when the thread that starts it ends, as when this process is killed.
 #[expect(unsafe_code)]
 pub fn end_with_host(command: &mut std::process::Command) {
     let host = rustix::process::getpid();
@@ -23,7 +23,8 @@ pub fn end_with_host(command: &mut std::process::Command) {
     unsafe { command.pre_exec(arm) };
 }
 
-/// One system call that spares most paths a walk. `false` proves nothing.
+/// Whether the path has no symlink, found with one system call instead of a walk. `false` means
+/// that the caller must walk it.
 pub(crate) fn is_plainly_real(path: &Path) -> bool {
     path.is_absolute()
         && path.components().all(|part| part != Component::ParentDir)

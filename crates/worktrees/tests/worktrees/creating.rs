@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use futures_util::future::join_all;
-use volery_worktrees::{Error, Plan, Repo};
+use volery_worktrees::{CreateOptions, Error, Repo};
 
 use crate::scene::{Scene, plan, sh};
 
@@ -70,7 +70,7 @@ async fn two_hosts_make_sixteen_each_at_once(scene: Scene) {
 
 async fn setup_runs_the_users_code_before_the_move(scene: Scene) {
     let from = vec![scene.committed("x", "echo x >a").await, scene.committed("y", "rm b").await];
-    let mut plan = Plan { from, ..scene.plan("t") };
+    let mut plan = CreateOptions { from, ..scene.plan("t") };
     plan.env.insert("WORD".into(), "given".into());
     plan.setup = vec![
         "cat - a >seen; echo $WORD$HOME >>seen".into(),
@@ -89,11 +89,16 @@ async fn a_failure_leaves_nothing_behind(scene: Scene) {
         vec![scene.committed("x", "echo x >a").await, scene.committed("y", "echo y >a").await];
     let traces = || scene.sh("ls -A ../state/trees .git/worktrees; git branch");
     let before = traces();
-    let error = scene.repo.create(Plan { from, ..scene.plan("t") }).await.unwrap_err();
+    let error = scene.repo.create(CreateOptions { from, ..scene.plan("t") }).await.unwrap_err();
     assert!(matches!(&error, Error::Conflict { files } if files == &["a"]), "{error}");
 
     let setup = vec!["seq 100000; echo no network >&2; exit 3".into()];
-    let error = scene.repo.create(Plan { setup, ..scene.plan("t") }).await.unwrap_err().to_string();
+    let error = scene
+        .repo
+        .create(CreateOptions { setup, ..scene.plan("t") })
+        .await
+        .unwrap_err()
+        .to_string();
     assert!(error.contains("`seq 100000;") && error.contains("code 3"), "{error}");
     assert!(error.ends_with("100000\nno network") && error.len() < 5000, "{error}");
     assert_eq!(traces(), before);
@@ -104,7 +109,7 @@ async fn a_half_made_worktree_is_made_again(scene: Scene) {
     let setup = vec!["touch half; exec 3>../../../begun; exec sleep 600".into()];
     let begun = scene.root.path().join("begun");
     let mut pipe = tokio::select! {
-        made = scene.repo.create(Plan { setup, ..scene.plan("t") }) => panic!("{made:?}"),
+        made = scene.repo.create(CreateOptions { setup, ..scene.plan("t") }) => panic!("{made:?}"),
         pipe = tokio::task::spawn_blocking(|| std::fs::File::open(begun)) => pipe.unwrap().unwrap(),
     };
     // The pipe closes when the dropped setup has died.
@@ -134,9 +139,9 @@ async fn errors_say_what_to_do(scene: Scene) {
     let create = |plan| scene.repo.create(plan);
     assert!(matches!(create(scene.plan("full")).await, Err(Error::Occupied(_))));
     assert!(matches!(create(scene.plan("a..b")).await, Err(Error::BadBranch(_))));
-    let unknown = Plan { from: vec!["--all".into()], ..scene.plan("t") };
+    let unknown = CreateOptions { from: vec!["--all".into()], ..scene.plan("t") };
     assert!(matches!(create(unknown).await, Err(Error::Missing(_))));
-    let taken = Plan { branch: "main".into(), ..scene.plan("t") };
+    let taken = CreateOptions { branch: "main".into(), ..scene.plan("t") };
     assert!(matches!(create(taken).await, Err(Error::BranchInUse(_))));
 }
 
@@ -146,7 +151,7 @@ async fn a_snapshot_holds_uncommitted_work(scene: Scene) {
     scene.sh("echo staged >a; git add a; rm b; echo new >new; echo x >x.log");
     let before = scene.fingerprint();
     let from = vec![scene.repo.snapshot().await.unwrap(), worker];
-    let tree = scene.repo.create(Plan { from, ..scene.plan("t") }).await.unwrap();
+    let tree = scene.repo.create(CreateOptions { from, ..scene.plan("t") }).await.unwrap();
     assert_eq!(sh(&tree.path, "echo *; cat a"), "a new src w\nstaged");
     assert_eq!(scene.fingerprint(), before);
 }

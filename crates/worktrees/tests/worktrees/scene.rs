@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
-use volery_worktrees::{Plan, Repo, Tree};
+use volery_worktrees::{CreateOptions, Repo, Tree};
 
 /// A checkout with one commit, and no user name in its configuration.
 pub struct Scene {
@@ -25,7 +25,7 @@ impl Scene {
         Self { repo: Repo::open(&top.join("src")).await.unwrap(), root, top }
     }
 
-    pub fn plan(&self, name: &str) -> Plan {
+    pub fn plan(&self, name: &str) -> CreateOptions {
         plan(self.root.path(), name)
     }
 
@@ -51,8 +51,8 @@ impl Scene {
     }
 }
 
-pub fn plan(root: &Path, name: &str) -> Plan {
-    Plan {
+pub fn plan(root: &Path, name: &str) -> CreateOptions {
+    CreateOptions {
         keeps_conflicts: false,
         path: root.join("state/trees").join(name),
         branch: format!("volery/{name}"),

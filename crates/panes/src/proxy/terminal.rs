@@ -1,4 +1,4 @@
-//! The program's terminal, as the keeper's tasks share it.
+//! The program's terminal, as the proxy's tasks share it.
 
 use std::io::{self, Read};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use crate::screen::{DEFAULT_SIZE, Screen, View};
+use crate::screen::{DEFAULT_SIZE, Screen, ScreenView};
 
 pub(super) struct Terminal {
     /// The program's end.
@@ -58,7 +58,7 @@ impl Terminal {
         self.screen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn view(&self) -> View {
+    pub fn view(&self) -> ScreenView {
         self.screen().view()
     }
 

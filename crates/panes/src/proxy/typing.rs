@@ -8,15 +8,16 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::terminal::Terminal;
-use crate::NotHeard;
+use crate::SendError;
 use crate::dialog::{self, letters};
-use crate::screen::View;
+use crate::screen::ScreenView;
 
 const TEXT_BYTES: usize = 256 << 10;
 /// The system cuts a longer line short.
 const LINE_BYTES: usize = if cfg!(target_os = "linux") { 4000 } else { 1000 };
-const GLANCE: Duration = Duration::from_millis(20);
-/// Outlasts a redraw, and the time after a paste in which programs take Enter for part of it.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How long the screen must stay the same. It is longer than a redraw, and than the time after a
+/// paste in which programs take Enter as part of the paste.
 const STEADY: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(10);
 const ENTER_PATIENCE: [Duration; 3] =
@@ -31,13 +32,13 @@ pub(super) struct Typist {
 }
 
 #[derive(PartialEq)]
-enum Seen<T> {
+enum Observation<T> {
     Dialog,
     Input(T),
 }
 
 impl Typist {
-    pub async fn say(&mut self, terminal: &Terminal, text: &str) -> Result<(), NotHeard> {
+    pub async fn say(&mut self, terminal: &Terminal, text: &str) -> Result<(), SendError> {
         if text.len() > TEXT_BYTES {
             return Err(no_proof("it is longer than 256 KiB; put it in a file"));
         }
@@ -66,7 +67,7 @@ impl Typist {
         if shows(&view, text, 1 + ENTER_PATIENCE.len()) {
             let rows = text.lines().count() + text.len() / 40 + ENTER_PATIENCE.len();
             terminal.press(&ERASE_LINE.repeat(2 * rows));
-            let is_empty = |view: &View| (!dialog::has_draft(view)).then_some(());
+            let is_empty = |view: &ScreenView| (!dialog::has_draft(view)).then_some(());
             steady(terminal, ENTER_PATIENCE[1], is_empty).await;
         }
         self.left_behind.take_if(|_| !terminal.has_unread_keys());
@@ -74,23 +75,23 @@ impl Typist {
 }
 
 /// Waits for an empty input line, and returns its prompt.
-async fn ready(terminal: &Terminal) -> Result<String, NotHeard> {
-    let look = |view: &View| match dialog::find(view, "") {
-        Some(_) => Some(Seen::Dialog),
+async fn ready(terminal: &Terminal) -> Result<String, SendError> {
+    let look = |view: &ScreenView| match dialog::find(view, "") {
+        Some(_) => Some(Observation::Dialog),
         // A program that has drawn nothing may be about to open a dialog.
         None if view.rows.iter().all(String::is_empty) => None,
         None if !terminal.is_line_mode() && dialog::has_draft(view) => None,
-        None => Some(Seen::Input(view.before_caret.clone())),
+        None => Some(Observation::Input(view.before_caret.clone())),
     };
     match steady(terminal, PATIENCE, look).await {
-        Some(Seen::Dialog) => Err(NotHeard::AtDialog),
-        Some(Seen::Input(prompt)) => Ok(prompt),
+        Some(Observation::Dialog) => Err(SendError::AtDialog),
+        Some(Observation::Input(prompt)) => Ok(prompt),
         None if terminal.is_line_mode() && !terminal.has_unread_keys() => Ok(String::new()),
         None => Err(no_proof("its input line is not free; attach and look")),
     }
 }
 
-async fn submit(terminal: &Terminal, text: &str, prompt: &str) -> Result<(), NotHeard> {
+async fn submit(terminal: &Terminal, text: &str, prompt: &str) -> Result<(), SendError> {
     // A busy program animates, and may open a dialog for reasons of its own.
     let was_idle = terminal.last_output().elapsed() >= STEADY;
     if terminal.screen().takes_pastes() {
@@ -99,13 +100,13 @@ async fn submit(terminal: &Terminal, text: &str, prompt: &str) -> Result<(), Not
         terminal.press(&on_one_line(text));
     }
     let pasted = steady(terminal, PATIENCE, |view| match dialog::find(view, text) {
-        Some(_) => Some(Seen::Dialog),
+        Some(_) => Some(Observation::Dialog),
         None => (view.before_caret != prompt && shows(view, text, 2))
-            .then(|| Seen::Input(view.before_caret.clone())),
+            .then(|| Observation::Input(view.before_caret.clone())),
     });
     let typed = match pasted.await {
-        Some(Seen::Input(typed)) => typed,
-        Some(Seen::Dialog) => return Err(NotHeard::AtDialog),
+        Some(Observation::Input(typed)) => typed,
+        Some(Observation::Dialog) => return Err(SendError::AtDialog),
         None => return Err(no_proof("it did not appear in the input line")),
     };
     for patience in ENTER_PATIENCE {
@@ -115,32 +116,33 @@ async fn submit(terminal: &Terminal, text: &str, prompt: &str) -> Result<(), Not
             terminal.press("\r");
         }
         let outcome = steady(terminal, patience, |view| match dialog::find(view, text) {
-            Some(_) => Some(Seen::Dialog),
-            None => is_emptied(view, prompt, &typed).then_some(Seen::Input(())),
+            Some(_) => Some(Observation::Dialog),
+            None => is_emptied(view, prompt, &typed).then_some(Observation::Input(())),
         });
         match outcome.await {
             // A quick turn can reach a dialog before the empty line is seen.
-            Some(Seen::Dialog) if !(was_idle && is_quoted(&terminal.view(), text)) => {
+            Some(Observation::Dialog) if !(was_idle && is_quoted(&terminal.view(), text)) => {
                 return Err(no_proof("a dialog opened over it"));
             }
             Some(_) => return Ok(()),
             None => {}
         }
     }
-    // Or a stalled program would submit the text after all.
+    // Otherwise a stalled program could still submit the text later.
     terminal.drop_unread_keys();
     Err(no_proof("Enter had no effect"))
 }
 
-/// Here the echo is the system's, so the proof is that the program has read the line.
-async fn say_line(terminal: &Terminal, line: &str) -> Result<(), NotHeard> {
+/// In line mode the terminal echoes the text by itself, so the proof is that the program has read
+/// the line.
+async fn say_line(terminal: &Terminal, line: &str) -> Result<(), SendError> {
     if line.len() > LINE_BYTES {
         return Err(no_proof(&format!("this program reads lines of {LINE_BYTES} bytes at most")));
     }
     terminal.press(&format!("{line}\r"));
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
-        sleep(GLANCE).await;
+        sleep(POLL_INTERVAL).await;
         if !terminal.has_unread_keys() {
             return Ok(());
         }
@@ -153,12 +155,12 @@ async fn say_line(terminal: &Terminal, line: &str) -> Result<(), NotHeard> {
 async fn steady<T: PartialEq>(
     terminal: &Terminal,
     patience: Duration,
-    look: impl Fn(&View) -> Option<T>,
+    look: impl Fn(&ScreenView) -> Option<T>,
 ) -> Option<T> {
     let deadline = Instant::now() + patience;
     let (mut last, mut since) = (None, Instant::now());
     while Instant::now() < deadline {
-        sleep(GLANCE).await;
+        sleep(POLL_INTERVAL).await;
         let found = look(&terminal.view()).filter(|_| !terminal.has_unread_keys());
         if found != last {
             (last, since) = (found, Instant::now());
@@ -170,7 +172,7 @@ async fn steady<T: PartialEq>(
 }
 
 /// Whether the text's end, or a note like `[Pasted text]`, comes just before the caret.
-fn shows(view: &View, text: &str, rows_above: usize) -> bool {
+fn shows(view: &ScreenView, text: &str, rows_above: usize) -> bool {
     let above = &view.rows[view.caret_row.saturating_sub(rows_above)..view.caret_row];
     let shown = above.concat() + &view.before_caret;
     let (wanted, found) = (letters(text), letters(&shown));
@@ -178,12 +180,12 @@ fn shows(view: &View, text: &str, rows_above: usize) -> bool {
     is_note || found.ends_with(volery_spec::text::tail(&wanted, 8))
 }
 
-fn is_quoted(view: &View, text: &str) -> bool {
+fn is_quoted(view: &ScreenView, text: &str) -> bool {
     letters(&view.rows.concat()).contains(volery_spec::text::tail(&letters(text), 40))
 }
 
 /// An input line that took Enter for a line break has the typed row right above an empty one.
-fn is_emptied(view: &View, prompt: &str, typed: &str) -> bool {
+fn is_emptied(view: &ScreenView, prompt: &str, typed: &str) -> bool {
     let above = view.rows[..view.caret_row].iter().rev();
     let mut above =
         above.skip_while(|row| row.trim_end_matches(['│', '┃', ' ']) == prompt || *row == prompt);
@@ -210,6 +212,6 @@ fn on_one_line(text: &str) -> String {
     text.replace(['\n', '\t'], " ")
 }
 
-fn no_proof(reason: &str) -> NotHeard {
-    NotHeard::NoProof(reason.into())
+fn no_proof(reason: &str) -> SendError {
+    SendError::NoProof(reason.into())
 }

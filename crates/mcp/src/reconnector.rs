@@ -10,51 +10,51 @@ use tokio::time::{Instant, sleep_until, timeout};
 use volery_spec::ToolName;
 
 use crate::catalog::Catalog;
-use crate::session::{CallError, Line, Session, limit};
-use crate::{Called, RemoteTool, Server};
+use crate::session::{CallChannel, CallError, McpSession, limit};
+use crate::{CallResult, RemoteTool, ResolvedServer};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
-/// A server that lasts this long starts again from the first delay.
+/// If a connection lasts this long, the delay before reconnecting is reset.
 const STEADY: Duration = Duration::from_secs(30);
 /// A call waits for a restart that is no further off than this.
 const SOON: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-struct State {
-    link: Link,
+struct ServerState {
+    status: Status,
     catalog: Catalog,
 }
 
 #[derive(Clone, Default)]
-enum Link {
+enum Status {
     #[default]
     Starting,
-    Up(Arc<Line>),
-    /// It stays so during the next attempt.
+    Up(Arc<CallChannel>),
+    /// The server stays in this state during the next attempt to connect.
     Down {
         why: String,
         retry_at: Instant,
     },
 }
 
-pub(crate) struct Keeper {
-    server: Arc<Server>,
-    state: watch::Receiver<State>,
+pub(crate) struct Reconnector {
+    server: Arc<ResolvedServer>,
+    state: watch::Receiver<ServerState>,
     task: JoinHandle<()>,
 }
 
-impl Drop for Keeper {
+impl Drop for Reconnector {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-impl Keeper {
-    pub fn start(server: Server) -> Self {
+impl Reconnector {
+    pub fn start(server: ResolvedServer) -> Self {
         let server = Arc::new(server);
-        let (publish, state) = watch::channel(State::default());
-        Self { task: tokio::spawn(keep(server.clone(), publish)), server, state }
+        let (publish, state) = watch::channel(ServerState::default());
+        Self { task: tokio::spawn(keep_connected(server.clone(), publish)), server, state }
     }
 
     pub fn name(&self) -> &str {
@@ -62,11 +62,11 @@ impl Keeper {
     }
 
     pub fn is_ready(&self) -> bool {
-        !matches!(self.state.borrow().link, Link::Starting)
+        !matches!(self.state.borrow().status, Status::Starting)
     }
 
     pub async fn ready(&self) {
-        self.link_when(|link| !matches!(link, Link::Starting)).await;
+        self.status_when(|status| !matches!(status, Status::Starting)).await;
     }
 
     pub fn tools(&self) -> Vec<RemoteTool> {
@@ -75,23 +75,25 @@ impl Keeper {
 
     pub fn fault(&self) -> Option<String> {
         let state = self.state.borrow();
-        match &state.link {
-            Link::Down { why, .. } => Some(why.clone()),
+        match &state.status {
+            Status::Down { why, .. } => Some(why.clone()),
             _ => state.catalog.omissions(),
         }
     }
 
-    pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Called {
+    pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> CallResult {
         let (name, call_timeout) = (self.name(), self.server.settings.call_timeout);
-        let line = match self.line().await {
-            Ok(line) => line,
-            Err(refusal) => return Called::failure(refusal),
+        let channel = match self.channel().await {
+            Ok(channel) => channel,
+            Err(refusal) => return CallResult::failure(refusal),
         };
         let wanted = ToolName::mcp(name, tool);
         if !self.state.borrow().catalog.tools.iter().any(|tool| tool.name == wanted) {
-            return Called::failure(format!("The MCP server `{name}` offers no tool `{tool}`."));
+            return CallResult::failure(format!(
+                "The MCP server `{name}` offers no tool `{tool}`."
+            ));
         }
-        let text = match timeout(limit(call_timeout), line.call(tool, arguments)).await {
+        let text = match timeout(limit(call_timeout), channel.call(tool, arguments)).await {
             Ok(Ok(called)) => return called,
             Ok(Err(CallError::Refused(why))) => {
                 format!("The MCP server `{name}` refused the call: {why}")
@@ -102,75 +104,75 @@ impl Keeper {
             Ok(Err(CallError::Unreached)) => format!(
                 "The MCP server `{name}` cannot be reached, so the call was not made. \
                  Reconnecting is under way. Cause: {}",
-                self.cause_of_loss(&line).await
+                self.cause_of_loss(&channel).await
             ),
             Ok(Err(CallError::Lost)) => format!(
                 "The MCP server `{name}` died or lost its connection during this call. The outcome \
                  is unknown: check before you repeat it. The server is being restarted. Cause: {}",
-                self.cause_of_loss(&line).await
+                self.cause_of_loss(&channel).await
             ),
             Err(_) => format!(
                 "The MCP server `{name}` did not answer within {call_timeout} (`call_timeout`), and \
                  was told to cancel. The outcome is unknown: check before you repeat the call."
             ),
         };
-        Called::failure(text)
+        CallResult::failure(text)
     }
 
-    /// A line that is open, or what to tell the model.
-    async fn line(&self) -> Result<Arc<Line>, String> {
-        let mut link = self
-            .link_when(|link| match link {
-                Link::Starting => false,
-                Link::Up(line) => line.is_open(),
-                Link::Down { .. } => true,
+    /// An open channel, or else what to tell the model.
+    async fn channel(&self) -> Result<Arc<CallChannel>, String> {
+        let mut status = self
+            .status_when(|status| match status {
+                Status::Starting => false,
+                Status::Up(channel) => channel.is_open(),
+                Status::Down { .. } => true,
             })
             .await;
-        if let Link::Down { retry_at: due, .. } = link
+        if let Status::Down { retry_at: due, .. } = status
             && due <= Instant::now() + SOON
         {
-            let is_same =
-                |link: &Link| matches!(link, Link::Down { retry_at, .. } if *retry_at == due);
-            link = self.link_when(|link| !is_same(link)).await;
+            let is_same = |status: &Status| matches!(status, Status::Down { retry_at, .. } if *retry_at == due);
+            status = self.status_when(|status| !is_same(status)).await;
         }
         let name = self.name();
-        match link {
-            Link::Up(line) => Ok(line),
-            Link::Down { why, retry_at } => Err(format!(
+        match status {
+            Status::Up(channel) => Ok(channel),
+            Status::Down { why, retry_at } => Err(format!(
                 "The MCP server `{name}` is down, so the call was not made. The next attempt to \
                  restart it is in {} s. Cause: {why}",
                 retry_at.duration_since(Instant::now()).as_secs() + 1
             )),
-            Link::Starting => Err(format!("The MCP server `{name}` has not started.")),
+            Status::Starting => Err(format!("The MCP server `{name}` has not started.")),
         }
     }
 
-    async fn cause_of_loss(&self, lost: &Arc<Line>) -> String {
-        let is_same = |link: &Link| matches!(link, Link::Up(line) if Arc::ptr_eq(line, lost));
-        match self.link_when(|link| !is_same(link)).await {
-            Link::Down { why, .. } => why,
+    async fn cause_of_loss(&self, lost: &Arc<CallChannel>) -> String {
+        let is_same =
+            |status: &Status| matches!(status, Status::Up(channel) if Arc::ptr_eq(channel, lost));
+        match self.status_when(|status| !is_same(status)).await {
+            Status::Down { why, .. } => why,
             _ => "the connection closed".into(),
         }
     }
 
-    async fn link_when(&self, holds: impl Fn(&Link) -> bool) -> Link {
+    async fn status_when(&self, holds: impl Fn(&Status) -> bool) -> Status {
         let mut state = self.state.clone();
-        // If the task is gone, its last word stands.
-        let _ = state.wait_for(|state| holds(&state.link)).await;
-        state.borrow().link.clone()
+        // If the task has ended, the last state is returned.
+        let _ = state.wait_for(|state| holds(&state.status)).await;
+        state.borrow().status.clone()
     }
 }
 
-async fn keep(server: Arc<Server>, state: watch::Sender<State>) {
+async fn keep_connected(server: Arc<ResolvedServer>, state: watch::Sender<ServerState>) {
     let mut delay = FIRST_DELAY;
     loop {
-        let why = match Session::open(&server).await {
+        let why = match McpSession::open(&server).await {
             Err(why) => why,
             Ok((session, catalog)) => {
                 let since = Instant::now();
-                state.send_replace(State { link: Link::Up(session.line()), catalog });
+                state.send_replace(ServerState { status: Status::Up(session.channel()), catalog });
                 let relisted = |catalog| state.send_modify(|state| state.catalog = catalog);
-                let why = session.attend(&server, relisted).await;
+                let why = session.run_until_lost(&server, relisted).await;
                 if since.elapsed() >= STEADY {
                     delay = FIRST_DELAY;
                 }
@@ -178,7 +180,7 @@ async fn keep(server: Arc<Server>, state: watch::Sender<State>) {
             }
         };
         let retry_at = Instant::now() + delay;
-        state.send_modify(|state| state.link = Link::Down { why, retry_at });
+        state.send_modify(|state| state.status = Status::Down { why, retry_at });
         sleep_until(retry_at).await;
         delay = LONGEST_DELAY.min(delay * 2);
     }

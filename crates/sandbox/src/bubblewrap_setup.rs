@@ -13,9 +13,9 @@ use crate::mounts::{Mounts, add_aliases, add_temp, real_mounts};
 /// The file systems that are a sandbox's own, and that a command can write to.
 pub(crate) const SCRATCH: [&str; 3] = ["/dev", "/dev/pts", "/dev/mqueue"];
 
-/// A sandbox serves only commands with an equal shape.
+/// A sandbox serves only commands with an equal setup.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Shape {
+pub(crate) struct BubblewrapSetup {
     pub(crate) mounts: Mounts,
     pub(crate) points: Vec<MountPoint>,
     pub(crate) network: Network,
@@ -29,7 +29,7 @@ pub(crate) struct MountPoint {
     pub(crate) is_mask: bool,
 }
 
-impl Shape {
+impl BubblewrapSetup {
     pub(crate) fn of(layout: &Layout, network: Network) -> io::Result<Self> {
         let real = real_mounts(layout);
         let mut mounts = real.clone();
@@ -43,7 +43,8 @@ impl Shape {
         Ok(Self { points: points.collect(), mounts, network })
     }
 
-    /// If not, a folder of the host stands where the supervisor would look for leftovers.
+    /// Whether no outside folder is mounted where the supervisor looks for leftover files. Only
+    /// then can the sandbox be reused.
     pub(crate) fn has_own_scratch(&self) -> bool {
         SCRATCH.iter().all(|folder| !self.mounts.contains_key(Path::new(folder)))
     }

@@ -16,12 +16,12 @@ use crate::git::{Git, fields, joined, path};
 /// The mode of a pointer to another repository's commit.
 pub(crate) const GITLINK: &[u8] = b"160000";
 
-pub(crate) struct Stage<G> {
+pub(crate) struct ScratchIndex<G> {
     git: G,
     scratch: DraftFolder,
 }
 
-impl<G: Fn() -> Git> Stage<G> {
+impl<G: Fn() -> Git> ScratchIndex<G> {
     /// Starts from a copy of the index in `git_dir`, which knows the files that are unchanged.
     pub async fn new(git: G, git_dir: &Path) -> Result<Self, Error> {
         let scratch = off_thread(git_dir, |git_dir| {
@@ -29,7 +29,8 @@ impl<G: Fn() -> Git> Stage<G> {
             let (original, copy) = (git_dir.join("index"), scratch.path().join("index"));
             if let Some(found) = original.symlink_metadata().ok().filter(|it| it.is_file()) {
                 fs::copy(original, &copy)?;
-                // Git distrusts entries that are as new as the index.
+                // Keep the index's time, since Git rereads every file that is not older than the
+                // index.
                 File::open(copy)?.set_modified(found.modified()?)?;
             }
             Ok(scratch)
@@ -63,7 +64,7 @@ impl<G: Fn() -> Git> Stage<G> {
             .await
     }
 
-    /// Takes in all that is neither ignored nor in `left_out`, and returns the tree's id.
+    /// Adds every file that is neither ignored nor in `left_out`, and returns the tree's id.
     pub async fn take_all(&self, left_out: &BTreeSet<&Path>) -> Result<String, Error> {
         let differing = ["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"];
         let differing = self.git(differing).bytes().await?;

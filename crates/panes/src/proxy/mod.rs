@@ -1,9 +1,9 @@
 //! The process in the pane. It stands between the multiplexer's terminal and the program's.
 //!
-//! The program runs under a supervisor, so its whole process tree ends with the keeper, however that ends.
+//! The program runs under a supervisor, so its whole process tree ends with the proxy, however that ends.
 
-mod say;
 mod terminal;
+mod typing;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -20,34 +20,34 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
 use volery_sandbox::{Child, ExitStatus, HelperName, Program, SpawnOptions};
 
-use crate::folder::{Folder, Transcript};
+use crate::folder::{PaneFolder, Transcript};
 use crate::screen::HISTORY_LINES;
-use crate::wire::{Request, Wire};
-use crate::{Sight, dialog, helper};
-use say::Typist;
+use crate::wire::{JsonLines, Request};
+use crate::{PaneEvent, dialog, helper};
 use terminal::Terminal;
+use typing::Typist;
 
-/// How long a pane waits for a host that may have died while starting it.
+/// How long a pane waits for its program. The process that opened it may have died.
 const START_TIME: Duration = Duration::from_secs(60);
 /// How long a dialog must stand, or be gone, to count.
 const SETTLING: Duration = Duration::from_millis(250);
-/// A CLI at work keeps a spinner going.
+/// A pane that draws nothing for this long counts as still. A CLI at work keeps a spinner going.
 const STILLNESS: Duration = Duration::from_secs(60);
-/// For the last output and the last answers.
+/// How long to wait for more output after the program has ended.
 const LINGER: Duration = Duration::from_millis(100);
 
 struct Shared {
     terminal: Terminal,
     typist: Mutex<Typist>,
-    sight: watch::Sender<Sight>,
+    event: watch::Sender<PaneEvent>,
     drawn: Notify,
 }
 
-struct Keeper {
+struct PaneProxy {
     shared: Arc<Shared>,
     output: OwnedReadPty,
     child: Child,
-    folder: Folder,
+    folder: PaneFolder,
     transcript: Transcript,
     _claim: File,
 }
@@ -58,21 +58,21 @@ pub(crate) const ROLE: HelperName = HelperName("pane");
 pub(crate) fn run(args: &[OsString]) -> io::Result<()> {
     let [socket] = args else { return Err(io::ErrorKind::InvalidInput.into()) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let kept = runtime.block_on(keep(socket.as_ref()));
+    let served = runtime.block_on(serve(socket.as_ref()));
     let _ = fs::remove_file(socket);
-    kept
+    served
 }
 
-async fn keep(socket: &Path) -> io::Result<()> {
+async fn serve(socket: &Path) -> io::Result<()> {
     let listener = UnixListener::bind(socket)?;
-    let (mut host, program, folder) = timeout(START_TIME, first_request(&listener)).await??;
+    let (mut client, program, folder) = timeout(START_TIME, first_request(&listener)).await??;
     let mut resized = signal(SignalKind::window_change())?;
     let (mut terminated, mut hung_up) =
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    let started = Keeper::start(program, folder);
-    let _ = host.send(&started.as_ref().map(drop).map_err(ToString::to_string)).await;
-    let mut keeper = started?;
-    let shared = Arc::clone(&keeper.shared);
+    let started = PaneProxy::start(program, folder);
+    let _ = client.send(&started.as_ref().map(drop).map_err(ToString::to_string)).await;
+    let mut proxy = started?;
+    let shared = Arc::clone(&proxy.shared);
     tokio::spawn(notice_dialogs(Arc::clone(&shared)));
 
     let mut buffer = vec![0; 16 << 10];
@@ -80,40 +80,40 @@ async fn keep(socket: &Path) -> io::Result<()> {
     let mut last_screen = None;
     let exit = loop {
         tokio::select! {
-            Ok(count @ 1..) = keeper.output.read(&mut buffer) => keeper.show(&buffer[..count]),
+            Ok(count @ 1..) = proxy.output.read(&mut buffer) => proxy.show(&buffer[..count]),
             Ok((stream, _)) = listener.accept() => {
-                tokio::spawn(answer(Wire::new(stream), Arc::clone(&shared)));
+                tokio::spawn(answer(JsonLines::new(stream), Arc::clone(&shared)));
             }
             _ = resized.recv() => shared.terminal.fit_to_pane(),
             () = async { tokio::select! { _ = terminated.recv() => {} _ = hung_up.recv() => {} } } => {
                 last_screen.get_or_insert_with(|| shared.terminal.screen().last_lines(HISTORY_LINES));
-                keeper.child.stop();
+                proxy.child.stop();
             }
-            exit = keeper.child.wait() => break exit,
+            exit = proxy.child.wait() => break exit,
         }
     };
     // Bounded, in case a process that got away still writes.
     for _ in 0..64 {
-        match timeout(LINGER, keeper.output.read(&mut buffer)).await {
-            Ok(Ok(count @ 1..)) => keeper.show(&buffer[..count]),
+        match timeout(LINGER, proxy.output.read(&mut buffer)).await {
+            Ok(Ok(count @ 1..)) => proxy.show(&buffer[..count]),
             _ => break,
         }
     }
     let screen = last_screen.unwrap_or_else(|| shared.terminal.screen().last_lines(HISTORY_LINES));
-    keeper.folder.record_end(exit.ok().and_then(ExitStatus::shell_code), &screen)
+    proxy.folder.record_end(exit.ok().and_then(ExitStatus::shell_code), &screen)
 }
 
-async fn first_request(listener: &UnixListener) -> io::Result<(Wire, Program, Folder)> {
+async fn first_request(listener: &UnixListener) -> io::Result<(JsonLines, Program, PaneFolder)> {
     loop {
-        let mut wire = Wire::new(listener.accept().await?.0);
+        let mut wire = JsonLines::new(listener.accept().await?.0);
         if let Ok(Request::Start { program, folder }) = wire.receive().await {
-            return Ok((wire, program, Folder(folder)));
+            return Ok((wire, program, PaneFolder(folder)));
         }
     }
 }
 
-impl Keeper {
-    fn start(mut program: Program, folder: Folder) -> io::Result<Self> {
+impl PaneProxy {
+    fn start(mut program: Program, folder: PaneFolder) -> io::Result<Self> {
         let (near, far) = pty_process::open().map_err(io::Error::other)?;
         let far_path = rustix::pty::ptsname(&near, Vec::new())?.to_string_lossy().into_owned();
         let (output, input) = near.into_split();
@@ -127,12 +127,13 @@ impl Keeper {
         program.env.insert("TERM".into(), kind);
         let on_terminal = Program { name: words.remove(0), args: words, ..program };
         let child = on_terminal.spawn(SpawnOptions::captured(0))?;
-        let sight = watch::Sender::new(Sight::NoDialog);
-        let shared = Shared { terminal, typist: Mutex::default(), sight, drawn: Notify::new() };
+        let event = watch::Sender::new(PaneEvent::NoDialog);
+        let shared = Shared { terminal, typist: Mutex::default(), event, drawn: Notify::new() };
         Ok(Self { shared: Arc::new(shared), output, child, folder, transcript, _claim: claim })
     }
 
-    /// Neither a full disk nor a lost pane is a reason to stop reading.
+    /// Errors are ignored, since the program's output must be read even if the disk is full or the
+    /// pane is lost.
     fn show(&mut self, output: &[u8]) {
         let _ = self.transcript.append(output);
         let _ = io::stdout().write_all(output).and_then(|()| io::stdout().flush());
@@ -142,7 +143,7 @@ impl Keeper {
 }
 
 /// A watcher learns of the end from the closed connection.
-async fn answer(mut wire: Wire, shared: Arc<Shared>) -> io::Result<()> {
+async fn answer(mut wire: JsonLines, shared: Arc<Shared>) -> io::Result<()> {
     match wire.receive::<Request>().await? {
         Request::Start { .. } => wire.send(&Ok::<(), String>(())).await,
         Request::Screen(lines) => {
@@ -152,7 +153,8 @@ async fn answer(mut wire: Wire, shared: Arc<Shared>) -> io::Result<()> {
         Request::Say(text) => {
             let mut typist = tokio::select! {
                 biased;
-                // The sender gave up while others had their turn, and may send it again.
+                // The sender has given up waiting and may send the text again, so it must not be
+                // typed.
                 _ = wire.receive::<()>() => return Ok(()),
                 typist = shared.typist.lock() => typist,
             };
@@ -160,12 +162,12 @@ async fn answer(mut wire: Wire, shared: Arc<Shared>) -> io::Result<()> {
             wire.send(&heard).await
         }
         Request::Watch => {
-            let mut sights = shared.sight.subscribe();
+            let mut events = shared.event.subscribe();
             loop {
-                let sight = sights.borrow_and_update().clone();
-                wire.send(&sight).await?;
+                let event = events.borrow_and_update().clone();
+                wire.send(&event).await?;
                 tokio::select! {
-                    _ = sights.changed() => {}
+                    _ = events.changed() => {}
                     _ = wire.receive::<()>() => return Ok(()),
                 }
             }
@@ -182,11 +184,11 @@ async fn notice_dialogs(shared: Arc<Shared>) {
     let (mut told, mut last) = (None, None);
     loop {
         if last == told {
-            let is_clear = *shared.sight.borrow() == Sight::NoDialog;
+            let is_clear = *shared.event.borrow() == PaneEvent::NoDialog;
             if tokio::time::timeout(STILLNESS, shared.drawn.notified()).await.is_err() {
-                is_clear.then(|| shared.sight.send_replace(Sight::Still));
+                is_clear.then(|| shared.event.send_replace(PaneEvent::Still));
                 shared.drawn.notified().await;
-                is_clear.then(|| shared.sight.send_replace(Sight::NoDialog));
+                is_clear.then(|| shared.event.send_replace(PaneEvent::NoDialog));
             }
         }
         sleep(SETTLING).await;
@@ -196,7 +198,7 @@ async fn notice_dialogs(shared: Arc<Shared>) {
         let now = words(&found);
         if now == last && now != told {
             told.clone_from(&now);
-            shared.sight.send_replace(found.map_or(Sight::NoDialog, Sight::Dialog));
+            shared.event.send_replace(found.map_or(PaneEvent::NoDialog, PaneEvent::Dialog));
         }
         last = now;
     }

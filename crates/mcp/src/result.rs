@@ -1,10 +1,11 @@
-//! Puts a tool's result as text and at most one image. What a model cannot take is named.
+//! Puts a tool's result as text and at most one image. Content that a model cannot take is replaced
+//! by a note.
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
-use crate::Called;
+use crate::CallResult;
 
-/// In base64. Providers refuse more.
+/// The largest image that providers accept, in bytes of base64.
 const MAX_IMAGE: usize = 5_000_000;
 /// How the base64 of each format that providers take begins. A server's own label may be wrong.
 const IMAGE_STARTS: [(&str, &str); 4] = [
@@ -14,7 +15,7 @@ const IMAGE_STARTS: [(&str, &str); 4] = [
     ("UklGR", "image/webp"),
 ];
 
-pub(crate) fn of(result: CallToolResult) -> Called {
+pub(crate) fn of(result: CallToolResult) -> CallResult {
     let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
     let (mut parts, mut image) = (Vec::new(), None);
     for block in result.content {
@@ -37,17 +38,19 @@ pub(crate) fn of(result: CallToolResult) -> Called {
                 }
                 _ => "[A resource is left out.]".into(),
             },
-            ContentBlock::ResourceLink(link) => format!("[Resource {}: {}]", link.name, link.uri),
+            ContentBlock::ResourceLink(link) => {
+                format!("[Resource {}: {}]", link.name, link.uri)
+            }
             _ => "[Audio or other media is left out.]".into(),
         });
     }
-    // Where there is text too, it says the same.
+    // Structured content only repeats the text, so it is used only where there is no text.
     parts.extend(result.structured_content.filter(|_| !has_text).map(|value| value.to_string()));
     let mut text = parts.join("\n");
     if text.trim().is_empty() {
         text = "[The tool returned nothing.]".into();
     }
-    Called { text, image, failed: result.is_error == Some(true) }
+    CallResult { text, image, failed: result.is_error == Some(true) }
 }
 
 fn media_type(data: &str) -> Option<&'static str> {
