@@ -105,7 +105,7 @@ impl Pane {
         };
         timeout(START_TIME, handing)
             .await
-            .map_err(|_| io::Error::other("it ran nothing in 30 s"))?
+            .map_err(|_| io::Error::other("the pane did not start within 30 seconds"))?
     }
 
     /// Pastes the text and presses Enter. `Ok` only if the program was seen to take it.

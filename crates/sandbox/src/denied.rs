@@ -89,8 +89,8 @@ impl Denied {
         rules.dedup();
         if rules.len() > MOST_PATHS {
             return Err(io::Error::other(format!(
-                "the path rules under `deny` fit over {MOST_PATHS} paths, each of which would \
-                 have to be hidden. Deny the folders that hold them instead"
+                "the path rules under `deny` match more than {MOST_PATHS} paths, each of which \
+                 would have to be hidden. Deny the folders that hold them instead"
             )));
         }
         for (path, access) in rules {

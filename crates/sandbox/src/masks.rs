@@ -25,8 +25,8 @@ impl Masks {
             None => Ok(Self::default()),
             Some((_, path)) => Err(io::Error::other(format!(
                 "a rule under `deny` covers {path}, and only bubblewrap can keep a coding CLI \
-                 from it. That does not work here: {why}. {BUBBLEWRAP_REMEDY} Or move it away, or \
-                 put the rule under `ask`"
+                 from it. That does not work here: {why}. {BUBBLEWRAP_REMEDY} Or move that path \
+                 elsewhere, or put the rule under `ask`"
             ))),
         }
     }

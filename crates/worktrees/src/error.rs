@@ -29,7 +29,7 @@ pub enum Error {
     BranchTaken(String),
     #[error("{} holds files that are not a worktree's; move them away", .0.display())]
     Occupied(PathBuf),
-    #[error("the setup command `{command}` failed {how}; mend `worktree.setup`\n{output}")]
+    #[error("the setup command `{command}` failed {how}; correct `worktree.setup`\n{output}")]
     Setup { command: String, how: String, output: String },
     #[error(
         "`worktree.setup` links {0} to a Python environment outside the worktree, so tests could \
@@ -51,7 +51,9 @@ pub enum Error {
         listed(files)
     )]
     Overtaken { files: Vec<String> },
-    #[error("your checkout is on no branch, or amid a merge or rebase; finish that first")]
+    #[error(
+        "your checkout is not on a branch, or is in the middle of a merge or rebase; finish that first"
+    )]
     NotOnBranch,
     /// As when a service manager stops Volery, and all that it has started.
     #[error("`{0}` was ended by a signal")]

@@ -87,7 +87,9 @@ async fn ready(terminal: &Terminal) -> Result<String, SendError> {
         Some(Observation::Dialog) => Err(SendError::AtDialog),
         Some(Observation::Input(prompt)) => Ok(prompt),
         None if terminal.is_line_mode() && !terminal.has_unread_keys() => Ok(String::new()),
-        None => Err(no_proof("its input line is not free; attach and look")),
+        None => {
+            Err(no_proof("its input line is not empty or not ready; attach to the pane and look"))
+        }
     }
 }
 

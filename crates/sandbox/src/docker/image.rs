@@ -152,5 +152,7 @@ async fn next<T>(
     progress: &mut (impl Stream<Item = Result<T, Error>> + Unpin),
 ) -> Result<Option<T>, String> {
     let item = tokio::time::timeout(LONGEST_SILENCE, progress.next()).await;
-    item.map_err(|_| "nothing came for 10 minutes")?.transpose().map_err(|error| error_text(&error))
+    item.map_err(|_| "the engine sent nothing for 10 minutes")?
+        .transpose()
+        .map_err(|error| error_text(&error))
 }

@@ -151,8 +151,9 @@ impl Guard {
                     listed(&undone)
                 )
             }),
-            (quarantine.count > 0)
-                .then(|| format!("What it took out is in {}.", quarantine.folder.display())),
+            (quarantine.count > 0).then(|| {
+                format!("The files that it removed are in {}.", quarantine.folder.display())
+            }),
             (!failed.is_empty()).then(|| {
                 format!(
                     "Volery could not undo a change to {}. Check that before you run Git there.",
@@ -215,7 +216,7 @@ pub(crate) fn prepare(
     if let Some(path) = closed.paths.first().filter(|_| isolation == Isolation::None) {
         return Err(io::Error::other(format!(
             "a rule under `deny` covers {}, and with no sandbox a command could reach it. Use a \
-             sandbox, move it away, or put the rule under `ask`",
+             sandbox, move that path elsewhere, or put the rule under `ask`",
             path.display()
         )));
     }
