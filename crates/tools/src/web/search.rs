@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use htmd::HtmlToMarkdown;
+use htmd::node::Node;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 use url::Url;
@@ -199,21 +201,44 @@ fn list(
 
 /// Turns DuckDuckGo's page into JSON of SearXNG's shape, without the advertisements.
 fn read_result_page(html: &[u8]) -> Result<String, String> {
-    let page = dom_query::Document::from(&*String::from_utf8_lossy(html));
-    let found = page.select(".result:not(.result--ad)");
-    let results = found.iter().filter_map(|result| {
-        let link = result.select("a.result__a");
+    let tree = HtmlToMarkdown::new().html_to_tree(&String::from_utf8_lossy(html));
+    let tree = tree.map_err(|error| error.to_string())?;
+    let is_result = |node: &Node| has_class(node, "result") && !has_class(node, "result--ad");
+    let results = descendants(tree.root()).filter(is_result).filter_map(|result| {
+        let link = result.find(|it| it.tag_name() == Some("a") && has_class(it, "result__a"))?;
         let url = Url::parse(DUCKDUCKGO).ok()?.join(&link.attr("href")?).ok()?;
         // Most links go through a redirect that holds the real address.
         let real = url.query_pairs().find(|(key, _)| key == "uddg").map(|(_, it)| it.into_owned());
-        let content = result.select(".result__snippet").text();
-        Some(json!({"title": &*link.text(), "url": real.unwrap_or(url.into()), "content": &*content}))
+        let snippets = descendants(result).filter(|it| has_class(it, "result__snippet"));
+        let content: String = snippets.map(text_of).collect();
+        Some(json!({"title": text_of(link), "url": real.unwrap_or(url.into()), "content": content}))
     });
     let results: Vec<_> = results.collect();
-    if results.is_empty() && !page.select(".no-results, .result--no-result, .result--ad").exists() {
+    let explains_none = |node: &Node| {
+        ["no-results", "result--no-result", "result--ad"].iter().any(|it| has_class(node, it))
+    };
+    if results.is_empty() && tree.root().find(explains_none).is_none() {
         return Err("the service sent no list of results, and may be limiting requests".into());
     }
     Ok(json!({"results": results}).to_string())
+}
+
+/// In the order of the page.
+fn descendants(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    let mut unseen = Vec::from_iter(node.first_child());
+    std::iter::from_fn(move || {
+        let node = unseen.pop()?;
+        unseen.extend(node.next_sibling().into_iter().chain(node.first_child()));
+        Some(node)
+    })
+}
+
+fn has_class(node: &Node<'_>, class: &str) -> bool {
+    node.attr("class").is_some_and(|all| all.split_ascii_whitespace().any(|it| it == class))
+}
+
+fn text_of(node: Node<'_>) -> String {
+    descendants(node).filter_map(|it| it.text().map(|text| text.to_string())).collect()
 }
 
 #[cfg(test)]
