@@ -11,29 +11,29 @@ use volery_spec::text::{head, nearest};
 use crate::Env;
 use crate::placeholders::is_absent;
 use crate::redact::is_credential_name;
-use crate::report::{Report, quote};
+use crate::report::{Reporter, quote};
 use crate::shape::{Section, Shape};
 use crate::shorthand::Shorthand;
-use crate::syntax::{Entry, Importer, Kind, Map, Node, Style};
+use crate::syntax::{Importer, Map, MapEntry, Node, NodeKind, Style};
 
 pub const EXTENDS: &str = "extends";
 
 pub fn assemble(node: &Node, shape: &Shape, importer: &mut Importer) -> Node {
     match (&node.kind, shape.for_map()) {
-        (Kind::Scalar(path), Shape::Script(inner))
+        (NodeKind::Scalar(path), Shape::Script(inner))
             if !matches!(path.style, Style::Imported(_))
                 && !is_unwritten(node, shape, importer.env)
                 && !node.is_null() =>
         {
-            assemble(&importer.import(&path.text, node.place, 0), inner, importer)
+            assemble(&importer.import(&path.text, node.location, 0), inner, importer)
         }
         (_, Shape::Script(inner)) => assemble(node, inner, importer),
-        (Kind::List(items), Shape::List(item)) => {
+        (NodeKind::List(items), Shape::List(item)) => {
             let items = items.iter().map(|node| assemble(node, item, importer));
-            Node::new(node.place, Kind::List(items.collect()))
+            Node::new(node.location, NodeKind::List(items.collect()))
         }
-        (Kind::Map(map), shape @ (Shape::Section(_) | Shape::Map(_))) => {
-            Node::map(node.place, assemble_map(map, shape, importer))
+        (NodeKind::Map(map), shape @ (Shape::Section(_) | Shape::Map(_))) => {
+            Node::map(node.location, assemble_map(map, shape, importer))
         }
         _ => node.clone(),
     }
@@ -66,7 +66,7 @@ fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
         };
         let value =
             assemble(long_form.as_ref().unwrap_or(&entry.value), shape.child(&key), importer);
-        let entry = Entry { value, ..*entry };
+        let entry = MapEntry { value, ..*entry };
         match own.entries.entry(key) {
             Slot::Vacant(slot) => drop(slot.insert(entry)),
             Slot::Occupied(_) if entry.merged => {}
@@ -80,17 +80,20 @@ fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
             assembled.incomplete = true;
             continue;
         }
-        // The key that was meant is broken rather than missing, which spares a second error.
-        let broken = Entry { value: Node::broken(entry.key), ..*entry };
+        // The intended key is marked as broken and not as missing, which avoids a second error.
+        let broken = MapEntry { value: Node::broken(entry.key), ..*entry };
         assembled.entries.entry(key.into()).or_insert(broken);
     }
     assembled
 }
 
-/// Among ids, `extends` could be one more. But no agent, provider or preset is a list.
+/// Whether `extends` names profiles here. In a map of ids it could be one more id, but no agent,
+/// provider or preset is a list.
 fn takes_profiles(shape: &Shape, value: &Node) -> bool {
     match shape {
-        Shape::Map(entry) => matches!((&**entry, &value.kind), (Shape::Section(_), Kind::List(_))),
+        Shape::Map(entry) => {
+            matches!((&**entry, &value.kind), (Shape::Section(_), NodeKind::List(_)))
+        }
         _ => true,
     }
 }
@@ -98,9 +101,9 @@ fn takes_profiles(shape: &Shape, value: &Node) -> bool {
 /// Reports the key, and returns the one that was probably meant.
 fn unknown_key<'a>(
     name: &str,
-    entry: &Entry,
+    entry: &MapEntry,
     section: &'a Section,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<&'a str> {
     let message = format!("unknown key {}", quote(name));
     if report.is_full() {
@@ -112,7 +115,7 @@ fn unknown_key<'a>(
     let wrong = head(name, 200).to_snake_case();
     let meant = nearest(&wrong, known.iter().copied());
     if meant.is_some_and(|key| is_credential_name(key) && !key.ends_with("tokens")) {
-        report.conceal(entry.value.place);
+        report.conceal(entry.value.location);
     }
     let advice = report.error(entry.key, message);
     match meant {
@@ -125,21 +128,21 @@ fn unknown_key<'a>(
 /// The profiles that `extends` names, merged from first to last.
 fn profiles(value: &Node, shape: &Shape, importer: &mut Importer) -> Map {
     let listed = match &value.kind {
-        Kind::List(items) => items,
+        NodeKind::List(items) => items,
         _ => std::slice::from_ref(value),
     };
     let mut merged = Map::default();
     for profile in listed.iter().filter(|profile| !profile.is_null()) {
         match &profile.kind {
-            Kind::Map(map) => {
+            NodeKind::Map(map) => {
                 let profile = assemble_map(map, shape, importer);
                 merge(&mut merged, &profile, shape, importer.env);
             }
-            Kind::Broken => merged.incomplete = true,
-            Kind::Scalar(_) | Kind::List(_) => {
+            NodeKind::Broken => merged.incomplete = true,
+            NodeKind::Scalar(_) | NodeKind::List(_) => {
                 importer
                     .report
-                    .error(profile.place, "`extends` takes a map or a list of maps")
+                    .error(profile.location, "`extends` takes a map or a list of maps")
                     .help("to extend a YAML or JSON file, write `@import(PATH)`");
                 merged.incomplete = true;
             }
@@ -158,8 +161,10 @@ fn merge(base: &mut Map, over: &Map, shape: &Shape, env: Env) {
             continue;
         };
         let (mut merged, over) = match (&below.value.kind, &entry.value.kind) {
-            (Kind::Map(map), Kind::Map(over)) => (Map::clone(map), over),
-            (Kind::Broken, Kind::Map(over)) => (Map { incomplete: true, ..Map::default() }, over),
+            (NodeKind::Map(map), NodeKind::Map(over)) => (Map::clone(map), over),
+            (NodeKind::Broken, NodeKind::Map(over)) => {
+                (Map { incomplete: true, ..Map::default() }, over)
+            }
             _ if is_unwritten(&entry.value, shape, env) => continue,
             _ => {
                 *below = entry.clone();
@@ -167,11 +172,12 @@ fn merge(base: &mut Map, over: &Map, shape: &Shape, env: Env) {
             }
         };
         merge(&mut merged, over, shape, env);
-        *below = Entry { value: Node::map(entry.value.place, merged), ..*entry };
+        *below = MapEntry { value: Node::map(entry.value.location, merged), ..*entry };
     }
 }
 
-/// An empty value or unset placeholder leaves a profile's value standing. `null` removes it.
+/// Whether the value counts as not given. An empty value or an unset placeholder keeps the
+/// profile's value, while `null` removes it.
 fn is_unwritten(node: &Node, shape: &Shape, env: Env) -> bool {
     node.as_scalar().is_some_and(|scalar| match (scalar.style, shape) {
         (Style::Plain, _) if scalar.text.is_empty() => true,
@@ -181,14 +187,17 @@ fn is_unwritten(node: &Node, shape: &Shape, env: Env) -> bool {
 }
 
 /// Joins two project files of one root. Neither overrides the other, so a key in both must agree.
-pub fn join(first: &Node, second: &Node, report: &mut Report) -> Node {
-    let (Kind::Map(ours), Kind::Map(theirs)) = (&first.kind, &second.kind) else {
-        if first.is_null() || matches!(second.kind, Kind::Broken) {
+pub fn join(first: &Node, second: &Node, report: &mut Reporter) -> Node {
+    let (NodeKind::Map(ours), NodeKind::Map(theirs)) = (&first.kind, &second.kind) else {
+        if first.is_null() || matches!(second.kind, NodeKind::Broken) {
             return second.clone();
-        } else if !second.is_null() && !matches!(first.kind, Kind::Broken) && !same(first, second) {
+        } else if !second.is_null()
+            && !matches!(first.kind, NodeKind::Broken)
+            && !same(first, second)
+        {
             let message =
-                format!("this differs from the value at {}", report.show_place(first.place));
-            report.error(second.place, message).help("keep the setting in one of the two files");
+                format!("this differs from the value at {}", report.show_location(first.location));
+            report.error(second.location, message).help("keep the setting in one of the two files");
         }
         return first.clone();
     };
@@ -201,16 +210,16 @@ pub fn join(first: &Node, second: &Node, report: &mut Report) -> Node {
             .and_modify(|own| own.value = join(&own.value, &entry.value, report))
             .or_insert_with(|| entry.clone());
     }
-    Node::map(first.place, joined)
+    Node::map(first.location, joined)
 }
 
 fn same(a: &Node, b: &Node) -> bool {
     match (&a.kind, &b.kind) {
-        (Kind::Scalar(a), Kind::Scalar(b)) => a.text == b.text,
-        (Kind::List(a), Kind::List(b)) => {
+        (NodeKind::Scalar(a), NodeKind::Scalar(b)) => a.text == b.text,
+        (NodeKind::List(a), NodeKind::List(b)) => {
             a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| same(a, b))
         }
-        (Kind::Map(a), Kind::Map(b)) => {
+        (NodeKind::Map(a), NodeKind::Map(b)) => {
             let in_b =
                 |key, value| b.entries.get(key).is_some_and(|other| same(value, &other.value));
             a.entries.len() == b.entries.len() && a.entries.iter().all(|(k, e)| in_b(k, &e.value))

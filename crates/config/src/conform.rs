@@ -1,74 +1,81 @@
-//! Holds an assembled tree to its shape: fills placeholders, types each scalar by its field, and
-//! turns secrets into references. What comes out deserializes without an error.
+//! Checks an assembled tree against its shape. It fills placeholders, gives each scalar its field's
+//! type, and turns secrets into references. The result always deserialises.
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::Env;
 use crate::placeholders::{Placeholder, fill_or_report, is_absent, placeholders};
-use crate::report::{Place, Report, quote};
-use crate::secrets::{Holder, Keeper};
-use crate::settings::{Body, Setting, show};
+use crate::report::{Location, Reporter, quote};
+use crate::secrets::{SecretClassifier, SettingKind};
+use crate::settings::{Setting, SettingValue, show};
 use crate::shape::{Shape, other_names};
-use crate::syntax::{Kind, Map, Node, Scalar, Style, scalars};
+use crate::syntax::{Map, Node, NodeKind, Scalar, Style, scalars};
 
-/// `None` if nothing is written. `name` stands for the whole tree in messages.
+/// Returns `None` if nothing is written. `name` is what messages call the whole tree.
 pub fn conform(
     node: &Node,
     shape: &Shape,
     name: &str,
     env: Env,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<Setting> {
     let field = Field { name, parent: "", key: None, in_script: false, in_server: false };
-    Walk { env, report, keeper: Keeper::default() }.value(node, shape, field)
+    Conformer { env, report, classifier: SecretClassifier::default() }.value(node, shape, field)
 }
 
-struct Walk<'a> {
+struct Conformer<'a> {
     env: Env<'a>,
-    report: &'a mut Report,
-    keeper: Keeper,
+    report: &'a mut Reporter,
+    classifier: SecretClassifier,
 }
 
-/// The key under which a value stands. The items of a list go by the list's.
+/// The key of a value. The items of a list use the list's key.
 #[derive(Clone, Copy)]
 struct Field<'a> {
     name: &'a str,
     parent: &'a str,
-    key: Option<Place>,
+    key: Option<Location>,
     in_script: bool,
-    /// Within an MCP server or an adapter, whose variables are where its credentials go.
+    /// The value is within an MCP server or an adapter, which get their credentials through
+    /// variables.
     in_server: bool,
 }
 
-impl Walk<'_> {
+impl Conformer<'_> {
     fn value(&mut self, node: &Node, shape: &Shape, field: Field) -> Option<Setting> {
         let setting = match (&node.kind, shape.for_map()) {
-            (Kind::Broken, _) => Setting::new(node.place, Body::Broken),
-            (Kind::Scalar(_), Shape::Any) if node.is_null() => {
-                Setting::new(node.place, Body::Leaf(Value::Null))
+            (NodeKind::Broken, _) => Setting::new(node.location, SettingValue::Broken),
+            (NodeKind::Scalar(_), Shape::Any) if node.is_null() => {
+                Setting::new(node.location, SettingValue::Leaf(Value::Null))
             }
-            (Kind::Scalar(_), _) if node.is_null() => return None,
-            (Kind::Scalar(scalar), _) => self.scalar(scalar, node.place, shape, field)?,
+            (NodeKind::Scalar(_), _) if node.is_null() => return None,
+            (NodeKind::Scalar(scalar), _) => self.scalar(scalar, node.location, shape, field)?,
             (_, Shape::Script(inner)) => {
                 return self.value(node, inner, Field { in_script: true, ..field });
             }
-            (Kind::List(items), Shape::List(_) | Shape::Any) => {
-                self.list(items, node.place, shape.item(), field)
+            (NodeKind::List(items), Shape::List(_) | Shape::Any) => {
+                self.list(items, node.location, shape.item(), field)
             }
-            (Kind::Map(map), shape @ (Shape::Section(_) | Shape::Map(_) | Shape::Any)) => {
-                self.map(map, node.place, shape, field)
+            (NodeKind::Map(map), shape @ (Shape::Section(_) | Shape::Map(_) | Shape::Any)) => {
+                self.map(map, node.location, shape, field)
             }
-            (Kind::List(_), _) => self.mismatch(node.place, shape, field, "a list"),
-            (Kind::Map(_), _) => self.mismatch(node.place, shape, field, "a map"),
+            (NodeKind::List(_), _) => self.mismatch(node.location, shape, field, "a list"),
+            (NodeKind::Map(_), _) => self.mismatch(node.location, shape, field, "a map"),
         };
         Some(Setting { key: field.key, ..setting })
     }
 
-    fn mismatch(&mut self, place: Place, shape: &Shape, field: Field, found: &str) -> Setting {
+    fn mismatch(
+        &mut self,
+        location: Location,
+        shape: &Shape,
+        field: Field,
+        found: &str,
+    ) -> Setting {
         let (name, expected) = (quote(field.name), shape.expected());
         let advice =
-            self.report.error(place, format!("{name}: expected {expected}, found {found}"));
+            self.report.error(location, format!("{name}: expected {expected}, found {found}"));
         match shape {
             Shape::List(_) => {
                 advice.help("write a list as `[a, b]`, or as lines that start with `- `")
@@ -78,27 +85,30 @@ impl Walk<'_> {
             }
             _ => {}
         }
-        Setting::new(place, Body::Broken)
+        Setting::new(location, SettingValue::Broken)
     }
 
-    fn list(&mut self, nodes: &[Node], place: Place, item: &Shape, field: Field) -> Setting {
+    fn list(&mut self, nodes: &[Node], location: Location, item: &Shape, field: Field) -> Setting {
         let field = Field { key: None, ..field };
         let mut items = Vec::new();
         for node in nodes {
             if is_blank(node) && !matches!(item, Shape::Any) {
                 // Most likely `- #name`, which would otherwise vanish as a comment.
                 self.report
-                    .error(node.place, "this list item is empty")
+                    .error(node.location, "this list item is empty")
                     .help("put text that starts with `#` in quotes");
             }
             items.extend(self.value(node, item, field));
         }
         let written = items.len();
-        items.retain(|item| !matches!(item.body, Body::Broken));
-        Setting { incomplete: items.len() < written, ..Setting::new(place, Body::List(items)) }
+        items.retain(|item| !matches!(item.body, SettingValue::Broken));
+        Setting {
+            incomplete: items.len() < written,
+            ..Setting::new(location, SettingValue::List(items))
+        }
     }
 
-    fn map(&mut self, map: &Map, place: Place, shape: &Shape, field: Field) -> Setting {
+    fn map(&mut self, map: &Map, location: Location, shape: &Shape, field: Field) -> Setting {
         let mut entries = IndexMap::new();
         let is_server = matches!(shape, Shape::Section(section) if matches!(&*section.name, "McpServer" | "Adapter"));
         let field = Field { in_server: field.in_server || is_server, ..field };
@@ -120,22 +130,22 @@ impl Walk<'_> {
         let mut is_sound = true;
         for key in required {
             let found = entries.get(key);
-            is_sound &= found.is_some_and(|setting| !matches!(setting.body, Body::Broken));
+            is_sound &= found.is_some_and(|setting| !matches!(setting.body, SettingValue::Broken));
             if found.is_none() && !map.incomplete {
                 let expected = shape.child(key).expected();
                 self.report
-                    .error(field.key.unwrap_or(place), format!("the key `{key}` is missing"))
+                    .error(field.key.unwrap_or(location), format!("the key `{key}` is missing"))
                     .help(format!("add `{key}` with {expected}"));
             }
         }
-        let body = if is_sound { Body::Map(entries) } else { Body::Broken };
-        Setting { incomplete: map.incomplete, ..Setting::new(place, body) }
+        let body = if is_sound { SettingValue::Map(entries) } else { SettingValue::Broken };
+        Setting { incomplete: map.incomplete, ..Setting::new(location, body) }
     }
 
     fn scalar(
         &mut self,
         scalar: &Scalar,
-        place: Place,
+        location: Location,
         shape: &Shape,
         field: Field,
     ) -> Option<Setting> {
@@ -146,39 +156,42 @@ impl Walk<'_> {
         let variables: Vec<_> = named.map(|placeholder| placeholder.name.to_owned()).collect();
         let holder = match shape {
             Shape::Secret if scalar.text.trim().is_empty() => return None,
-            Shape::Secret => Some(Holder::Key),
+            Shape::Secret => Some(SettingKind::Key),
             Shape::Deferred if field.parent == "headers" || field.in_server => {
-                Some(Holder::Header(field.name))
+                Some(SettingKind::Header(field.name))
             }
-            Shape::Deferred => Some(Holder::Other(field.name)),
+            Shape::Deferred => Some(SettingKind::Other(field.name)),
             _ => None,
         };
         let text = match holder {
-            Some(holder) => self.keeper.stored(scalar, place, holder, self.env, self.report),
+            Some(holder) => self.classifier.stored(scalar, location, holder, self.env, self.report),
             None if is_verbatim => Some(scalar.text.to_string()),
             None if is_absent(&scalar.text, self.env) => return None,
-            None => fill_or_report(&scalar.text, place, self.env, self.report),
+            None => fill_or_report(&scalar.text, location, self.env, self.report),
         };
-        let Some(text) = text else { return Some(Setting::new(place, Body::Broken)) };
+        let Some(text) = text else { return Some(Setting::new(location, SettingValue::Broken)) };
         let is_bare = scalar.style == Style::Plain
             && (variables.is_empty() || Placeholder::whole(&scalar.text).is_some());
         if let Some(value) = typed(&text, shape, is_bare) {
-            return Some(Setting { variables, ..Setting::new(place, Body::Leaf(value)) });
+            return Some(Setting {
+                variables,
+                ..Setting::new(location, SettingValue::Leaf(value))
+            });
         }
         let shown = show(&text, &variables);
         let is_imported = matches!(scalar.style, Style::Imported(_));
         Some(match (choices(shape), shape) {
-            _ if is_imported => self.mismatch(place, shape, field, "an imported text file"),
+            _ if is_imported => self.mismatch(location, shape, field, "an imported text file"),
             (Some(choices), _) => {
                 let message = format!("unknown value {shown} for `{}`", field.name);
-                self.report.error(place, message).suggest(&text, choices);
-                Setting::new(place, Body::Broken)
+                self.report.error(location, message).suggest(&text, choices);
+                Setting::new(location, SettingValue::Broken)
             }
             (_, Shape::Section(_) | Shape::Map(_) | Shape::Script(_) | Shape::List(_)) => {
-                self.mismatch(place, shape, field, "a single value")
+                self.mismatch(location, shape, field, "a single value")
             }
-            _ if variables.is_empty() => self.mismatch(place, shape, field, &shown),
-            _ => self.mismatch(place, shape, field, &format!("another value {shown}")),
+            _ if variables.is_empty() => self.mismatch(location, shape, field, &shown),
+            _ => self.mismatch(location, shape, field, &format!("another value {shown}")),
         })
     }
 }
@@ -195,7 +208,8 @@ fn choices(shape: &Shape) -> Option<&[String]> {
     }
 }
 
-/// The field decides the type. Only where it takes anything does it matter whether `text` was bare.
+/// Converts text to the field's type. Whether it was unquoted matters only for a field that takes
+/// any type.
 fn typed(text: &str, shape: &Shape, is_bare: bool) -> Option<Value> {
     let word = text.trim();
     match shape {

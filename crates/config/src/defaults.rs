@@ -4,10 +4,10 @@ use std::path::Path;
 
 use volery_spec::{AgentId, BackendKind, Network, Preset, Spec, SummarizeAt, Toolpack};
 
-use crate::settings::At;
+use crate::settings::Cursor;
 use crate::{Env, root, shipped_packs};
 
-pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
+pub fn fill(spec: &mut Spec, top: Cursor, root: &Path, env: Env) {
     // A profile's model stays unwritten, so that `submit.model` can fill it.
     for agent in spec.agents.values_mut().filter(|it| it.model.is_empty() && it.coder().is_none()) {
         agent.model = spec.backend.runner.model.clone().unwrap_or_default();
@@ -50,7 +50,7 @@ pub fn fill(spec: &mut Spec, top: At, root: &Path, env: Env) {
     resolve_paths(spec, root, env);
 }
 
-fn fill_recipients(spec: &mut Spec, top: At) {
+fn fill_recipients(spec: &mut Spec, top: Cursor) {
     if !top.path("communication.coordinator_agent").is_written() {
         let usual = spec.member("pm").or_else(|| spec.member("main"));
         if let Some(id) = usual.or_else(|| spec.members().next()).map(|member| member.id) {
@@ -58,7 +58,7 @@ fn fill_recipients(spec: &mut Spec, top: At) {
         }
     }
     let coordinator = &spec.communication.coordinator_agent;
-    let follow = |id: &mut AgentId, at: At| {
+    let follow = |id: &mut AgentId, at: Cursor| {
         if !at.is_written() {
             id.clone_from(coordinator);
         }
@@ -82,7 +82,8 @@ fn fill_recipients(spec: &mut Spec, top: At) {
 }
 
 fn resolve_paths(spec: &mut Spec, root: &Path, env: Env) {
-    // A CLI starts in its task's folder. A link is kept, since a program may go by its name.
+    // The path is made absolute because a CLI starts in its task's folder. A symlink is kept, since
+    // a program may act on the name that it is called by.
     let programs = spec.adapters.values_mut().filter_map(|adapter| adapter.command.as_mut());
     for program in programs.filter(|program| program.contains('/')) {
         *program = root::resolve(root, program.as_ref(), env).to_string_lossy().into_owned();

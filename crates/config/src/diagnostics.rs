@@ -60,7 +60,8 @@ impl fmt::Display for Diagnostic {
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
         if let Some(file) = &self.file {
-            // The origin is given apart, since a cut snippet would yield another column.
+            // The origin is passed separately, since a shortened snippet would give the wrong
+            // column.
             group = group.element(match self.line.zip(self.column) {
                 Some((line, column)) => Origin::path(file).line(line).char_column(column),
                 None => Origin::path(file),

@@ -1,4 +1,4 @@
-//! The user's own profiles that a project does without.
+//! The user's own profiles that a project leaves out.
 //!
 //! Every project reads them, and one may be broken, or name a tool or adapter that only another
 //! project has. That stops only a project whose configuration names the role. Any other is loaded
@@ -9,7 +9,7 @@ use std::path::Path;
 use volery_spec::{AgentId, Position, Spec};
 
 use crate::folder::roles::UserFile;
-use crate::report::{Report, quote};
+use crate::report::{Reporter, quote};
 use crate::{Diagnostics, Severity};
 
 /// Each file, with the reason.
@@ -17,14 +17,15 @@ use crate::{Diagnostics, Severity};
 pub struct LeftOut(Vec<(UserFile, String)>);
 
 impl LeftOut {
-    /// Takes in the files that stand in the project's way, and says whether there were any.
-    pub fn add_broken(&mut self, read: Vec<UserFile>, spec: &Spec, report: &Report) -> bool {
+    /// Leaves out the files whose errors would stop the project, and returns whether there were
+    /// any.
+    pub fn add_broken(&mut self, read: Vec<UserFile>, spec: &Spec, report: &Reporter) -> bool {
         let before = self.0.len();
         let is_needed = |id: &str| {
             !spec.agents.contains_key(id) && named_roles(spec).any(|role| role.as_str() == id)
         };
         for file in read.into_iter().filter(|file| !is_needed(&file.id)) {
-            self.0.extend(report.obstacle_in(&file.path, &file.files).map(|why| (file, why)));
+            self.0.extend(report.first_error_in(&file.path, &file.files).map(|why| (file, why)));
         }
         self.0.len() > before
     }
@@ -33,15 +34,16 @@ impl LeftOut {
         self.0.iter().map(|(file, _)| &*file.path)
     }
 
-    /// A role may be unknown, or lack a field, only because a file is left out.
+    /// Adds the notices about left-out files to `errors`, since a missing file may be why a role is
+    /// unknown or lacks a field.
     pub fn beside(&self, mut errors: Diagnostics) -> Diagnostics {
-        let mut report = Report::default();
+        let mut report = Reporter::default();
         self.announce(&mut report);
         errors.list.extend(report.finish(Severity::Notice).list);
         errors
     }
 
-    pub fn announce(&self, report: &mut Report) {
+    pub fn announce(&self, report: &mut Reporter) {
         for (file, why) in &self.0 {
             let message = format!("your profile {} is left out of this project", quote(&file.id));
             report.notice(&*file.path, message).help(why);

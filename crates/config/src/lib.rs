@@ -25,7 +25,9 @@ mod load;
 mod merge;
 mod names;
 mod placeholders;
+mod read;
 mod redact;
+mod reference;
 mod render;
 mod report;
 pub mod risks;
@@ -36,19 +38,21 @@ mod settings;
 mod shape;
 mod shipped_packs;
 mod shorthand;
+mod spec_json;
 mod syntax;
 pub mod toolpacks;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
-pub use draft::{Draft, HIDDEN, Trial, lines_hold_secret};
+pub use draft::FileDraft;
 pub use folder::server::{Serving, serving, state_home};
-pub use folder::{SECTIONS, config_folder, watched};
-pub use load::{Loaded, Source, load, load_draft, load_or_default};
+pub use folder::{SECTIONS, config_folder, find_root, watched};
+pub use load::{DraftCheck, Loaded, Source, load, load_draft, load_or_default};
 pub use names::valid_name;
+pub use read::plain_text;
 pub use render::{json_without_secrets, render, render_without_secrets};
-pub use root::{CONFIG_FOLDERS, PROJECT_FILES, find_root};
+pub use root::{CONFIG_FOLDERS, PROJECT_FILES};
 pub use schema::schema;
-pub use syntax::plain_text;
+pub use secrets::{HIDDEN, lines_hold_secret};
 
 /// Looks up an environment variable.
 pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

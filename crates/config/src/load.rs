@@ -1,5 +1,6 @@
 //! Runs the steps from a project's files to its `Spec`.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
@@ -9,17 +10,16 @@ use volery_spec::Spec;
 use crate::assemble::{assemble, join};
 use crate::conform::conform;
 use crate::folder::roles::UserFile;
+use crate::folder::{self, find_root};
 use crate::left_out::LeftOut;
-use crate::report::{Report, Subject, quote};
-use crate::risks::{Loading, Risk};
-use crate::root::{CONFIG_FOLDERS, PROJECT_FILES, find_root, in_real_folder, real};
-use crate::settings::{At, Setting};
+use crate::report::{ProblemSubject, Reporter, quote};
+use crate::risks::{LoadContext, Risk};
+use crate::root::{CONFIG_FOLDERS, PROJECT_FILES, in_real_folder, real};
+use crate::settings::{Cursor, Setting};
 use crate::shape::Shape;
 use crate::shorthand::MULTIPLEXER_STRICT;
 use crate::syntax::{Importer, Map, Node};
-use crate::{
-    Diagnostics, Draft, Env, Severity, Trial, checks, defaults, folder, merge, names, render,
-};
+use crate::{Diagnostics, Env, FileDraft, Severity, checks, defaults, merge, names, spec_json};
 
 /// Where to look for a project.
 #[derive(Debug, Clone)]
@@ -43,10 +43,11 @@ impl Source {
     }
 }
 
+/// A project that loaded without errors.
 #[derive(Debug, Clone)]
 pub struct Loaded {
     pub spec: Spec,
-    /// Canonical.
+    /// The project's root, as a canonical path.
     pub root: PathBuf,
     /// Every file that was read, and every toolpack's folders, canonical.
     pub sources: Vec<PathBuf>,
@@ -55,15 +56,15 @@ pub struct Loaded {
     pub risks: Vec<Risk>,
 }
 
-/// What stands at a root.
-struct Found {
+/// The configuration files and folders that exist at a root.
+struct ProjectFiles {
     root: PathBuf,
     files: Vec<PathBuf>,
     folders: Vec<PathBuf>,
 }
 
 /// What one pass over the files gives, with or without errors.
-struct Read {
+struct LoadPass {
     spec: Spec,
     user_files: Vec<UserFile>,
     risks: Vec<Risk>,
@@ -75,10 +76,10 @@ struct Read {
 pub fn load(source: &Source, env: Env) -> Result<Loaded, Diagnostics> {
     let found = find(source, env);
     if found.files.is_empty() && found.folders.is_empty() {
-        let mut report = Report::default();
+        let mut report = Reporter::default();
         let message = format!("there is no configuration in {}", found.root.display());
         report
-            .error(Subject::Project, message)
+            .error(ProblemSubject::Project, message)
             .help("run `volery init`, name a project file, or create `volery.yaml`");
         return Err(report.finish(Severity::Error));
     }
@@ -91,7 +92,7 @@ pub fn load_or_default(source: &Source, env: Env) -> Result<Loaded, Diagnostics>
 }
 
 /// Like `load_or_default`, as if the draft had been saved. Nothing is written.
-pub fn load_draft(source: &Source, draft: &Draft, env: Env) -> Trial {
+pub fn load_draft(source: &Source, draft: &FileDraft, env: Env) -> DraftCheck {
     let mut found = find(source, env);
     let folders = CONFIG_FOLDERS.map(|name| folder::config_folder(&found.root, name, env));
     let files = PROJECT_FILES.map(|name| found.root.join(name));
@@ -103,10 +104,10 @@ pub fn load_draft(source: &Source, draft: &Draft, env: Env) -> Trial {
         found.files.extend(file);
     }
     let trial = load_found(found, source, Some(draft), env);
-    Trial { secrets: draft.secrets(trial.secrets), ..trial }
+    DraftCheck { secrets: draft.secrets(trial.secrets), ..trial }
 }
 
-fn find(source: &Source, env: Env) -> Found {
+fn find(source: &Source, env: Env) -> ProjectFiles {
     let cwd = real(&source.cwd);
     let (root, files) = match &source.file {
         Some(file) => {
@@ -119,17 +120,22 @@ fn find(source: &Source, env: Env) -> Found {
             (root.clone(), files.filter(|file| file.symlink_metadata().is_ok()).collect())
         }
     };
-    Found { folders: folder::config_folders(&root, env), root, files }
+    ProjectFiles { folders: folder::config_folders(&root, env), root, files }
 }
 
-fn load_found(found: Found, source: &Source, draft: Option<&Draft>, env: Env) -> Trial {
+fn load_found(
+    found: ProjectFiles,
+    source: &Source,
+    draft: Option<&FileDraft>,
+    env: Env,
+) -> DraftCheck {
     let mut left_out = LeftOut::default();
     loop {
-        let mut report = Report::new(&real(&source.cwd)).with_draft(draft);
+        let mut report = Reporter::new(&real(&source.cwd)).with_draft(draft);
         let read = read_project(&found, source.name.as_deref(), &left_out, env, &mut report);
-        let mut secrets = report.drafted_secrets();
-        let Some(Read { spec, user_files, risks, redacted }) = read else {
-            return Trial { outcome: Err(report.finish(Severity::Error)), secrets };
+        let mut secrets = report.secrets_in_draft();
+        let Some(LoadPass { spec, user_files, risks, redacted }) = read else {
+            return DraftCheck { outcome: Err(report.finish(Severity::Error)), secrets };
         };
         for secret in &redacted {
             secrets.extend(draft.into_iter().flat_map(|draft| draft.spellings(secret)));
@@ -137,7 +143,7 @@ fn load_found(found: Found, source: &Source, draft: Option<&Draft>, env: Env) ->
         if left_out.add_broken(user_files, &spec, &report) {
             continue;
         } else if report.has_errors() {
-            return Trial {
+            return DraftCheck {
                 outcome: Err(left_out.beside(report.finish(Severity::Error))),
                 secrets,
             };
@@ -151,45 +157,45 @@ fn load_found(found: Found, source: &Source, draft: Option<&Draft>, env: Env) ->
             notices: report.finish(Severity::Notice),
             risks,
         });
-        return Trial { outcome, secrets };
+        return DraftCheck { outcome, secrets };
     }
 }
 
 fn read_project(
-    Found { root, files, folders }: &Found,
+    ProjectFiles { root, files, folders }: &ProjectFiles,
     name: Option<&str>,
     left_out: &LeftOut,
     env: Env,
-    report: &mut Report,
-) -> Option<Read> {
+    report: &mut Reporter,
+) -> Option<LoadPass> {
     let document = read_project_files(files, &mut Importer::new(report, env));
     let mut settings = document.and_then(|node| {
         // An empty file is a project with every default.
-        let node = if node.is_null() { Node::map(node.place, Map::default()) } else { node };
+        let node = if node.is_null() { Node::map(node.location, Map::default()) } else { node };
         conform(&node, Shape::of_spec(), "the project", env, report)
     });
     settings.iter_mut().for_each(|settings| move_multiplexer_strict(settings, report));
-    let mut reader = folder::Reader::new(env, report);
+    let mut reader = folder::FolderReader::new(env, report);
     folders.iter().for_each(|folder| reader.read(folder));
     let user_files = reader.roles(root, &left_out.paths().collect::<Vec<_>>());
-    let folder::Reader { mut parts, caps, layers, .. } = reader;
+    let folder::FolderReader { mut parts, caps, layers, .. } = reader;
     parts.extend(layers.merge(settings.as_mut()));
-    let rivals = merge::add(&mut settings, parts);
+    let duplicates = merge::add(&mut settings, parts);
 
-    let top = At::top(settings.as_ref());
+    let top = Cursor::top(settings.as_ref());
     let resolve = |json| {
         let mut spec: Spec = serde_json::from_value(json)?;
         defaults::fill(&mut spec, top, root, env);
         caps.iter().for_each(|cap| cap.tighten(&mut spec.limits));
         serde_json::Result::Ok(spec)
     };
-    let base = || render::to_json(&Spec::default());
+    let base = || spec_json::to_json(&Spec::default());
     let json = settings.as_ref().and_then(|settings| settings.to_json(base())).unwrap_or_else(base);
     let mut spec = resolve(json.clone())
-        .map_err(|error| report.error(Subject::Project, error.to_string()))
+        .map_err(|error| report.error(ProblemSubject::Project, error.to_string()))
         .ok()?;
-    merge::report_clashes(&rivals, (&json, &spec), top, |json| resolve(json).ok(), report);
-    caps.iter().for_each(|cap| cap.report_if_idle(&spec.limits, report));
+    merge::report_clashes(&duplicates, (&json, &spec), top, |json| resolve(json).ok(), report);
+    caps.iter().for_each(|cap| cap.report_if_unused(&spec.limits, report));
     if !folders.is_empty() {
         folder::server::move_workspace(&mut spec, root, env);
     }
@@ -198,9 +204,10 @@ fn read_project(
     set_name(&mut spec, top, name, root, report);
     checks::run(&spec, top, env, report);
     let redacted = crate::secrets::redact(&mut spec, report);
-    let loading = Loading { root, top, redacted: &redacted, user_files: &user_files, report, env };
+    let loading =
+        LoadContext { root, top, redacted: &redacted, user_files: &user_files, report, env };
     let risks = if report.has_errors() { Vec::new() } else { loading.risks(&spec) };
-    Some(Read { spec, user_files, risks, redacted })
+    Some(LoadPass { spec, user_files, risks, redacted })
 }
 
 fn read_project_files(files: &[PathBuf], importer: &mut Importer) -> Option<Node> {
@@ -216,14 +223,14 @@ fn read_project_files(files: &[PathBuf], importer: &mut Importer) -> Option<Node
     joined
 }
 
-fn move_multiplexer_strict(settings: &mut Setting, report: &mut Report) {
+fn move_multiplexer_strict(settings: &mut Setting, report: &mut Reporter) {
     let Some(older) = settings.take(MULTIPLEXER_STRICT) else { return };
-    let at = At::top(Some(&older));
+    let at = Cursor::top(Some(&older));
     let Some(mut multiplexer) = settings.take("multiplexer") else {
         report.notice(at.key(), "`multiplexer_strict` has no effect without `multiplexer`");
         return;
     };
-    match At::top(Some(&multiplexer)).get("strict").value() {
+    match Cursor::top(Some(&multiplexer)).get("strict").value() {
         None => multiplexer.put("strict", older),
         Some(strict) if at.value().is_some_and(|older| older != strict) => report
             .error(at.key(), "`multiplexer_strict` differs from `multiplexer.strict`")
@@ -233,7 +240,13 @@ fn move_multiplexer_strict(settings: &mut Setting, report: &mut Report) {
     settings.put("multiplexer", multiplexer);
 }
 
-fn set_name(spec: &mut Spec, top: At, chosen: Option<&str>, root: &Path, report: &mut Report) {
+fn set_name(
+    spec: &mut Spec,
+    top: Cursor,
+    chosen: Option<&str>,
+    root: &Path,
+    report: &mut Reporter,
+) {
     let at = top.get("name");
     if !at.is_written() {
         spec.name = names::default_name(spec.project.id.as_deref(), root);
@@ -243,9 +256,16 @@ fn set_name(spec: &mut Spec, top: At, chosen: Option<&str>, root: &Path, report:
     if let Some(name) = chosen {
         if let Err(reason) = names::valid_name(name) {
             report
-                .error(Subject::Project, format!("invalid project name {}", quote(name)))
+                .error(ProblemSubject::Project, format!("invalid project name {}", quote(name)))
                 .help(reason);
         }
         spec.name = name.into();
     }
+}
+
+#[derive(Debug)]
+pub struct DraftCheck {
+    pub outcome: Result<Loaded, Diagnostics>,
+    /// The byte ranges of the draft's text that are secrets, sorted and without overlap.
+    pub secrets: Vec<Range<usize>>,
 }

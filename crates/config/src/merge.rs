@@ -6,56 +6,57 @@
 use serde_json::Value;
 use volery_spec::{Permissions, Spec};
 
-use crate::report::{Report, quote};
-use crate::settings::{At, Body, Setting};
+use crate::report::{Reporter, quote};
+use crate::settings::{Cursor, Setting, SettingValue};
 
 /// A setting with the keys that lead to it.
-pub struct Part {
+pub struct SettingsPart {
     pub path: Vec<String>,
     pub setting: Setting,
 }
 
-/// Puts each part in its place, and returns those whose place is taken.
-pub fn add(settings: &mut Option<Setting>, parts: Vec<Part>) -> Vec<Part> {
-    let mut rivals = Vec::new();
+/// Inserts each part into the settings, and returns those whose key is already set.
+pub fn add(settings: &mut Option<Setting>, parts: Vec<SettingsPart>) -> Vec<SettingsPart> {
+    let mut duplicates = Vec::new();
     'parts: for part in parts {
-        let empty = || Setting::new(part.setting.place, Body::Map(Default::default()));
+        let empty = || Setting::new(part.setting.location, SettingValue::Map(Default::default()));
         let Some((name, sections)) = part.path.split_last() else { continue };
         let mut section = settings.get_or_insert_with(empty);
         for key in sections {
-            let Body::Map(entries) = &mut section.body else { continue 'parts };
+            let SettingValue::Map(entries) = &mut section.body else { continue 'parts };
             section = entries.entry(key.clone()).or_insert_with(empty);
         }
-        let Body::Map(entries) = &mut section.body else { continue };
-        let is_idle = |setting: &Setting| sections.is_empty() && sets_no_permission(setting);
+        let SettingValue::Map(entries) = &mut section.body else { continue };
+        let is_unused = |setting: &Setting| sections.is_empty() && sets_no_permission(setting);
         match entries.get(name) {
-            Some(first) if !is_idle(first) && is_idle(&part.setting) => {}
-            Some(first) if !is_idle(first) => rivals.push(part),
+            Some(first) if !is_unused(first) && is_unused(&part.setting) => {}
+            Some(first) if !is_unused(first) => duplicates.push(part),
             _ => drop(entries.insert(name.clone(), part.setting)),
         }
     }
-    rivals
+    duplicates
 }
 
-/// Empty lists are no policy, and give way to one.
+/// Whether the permission lists are all empty. Such a setting gives way to a real policy.
 fn sets_no_permission(setting: &Setting) -> bool {
     let lists = setting.to_json(Value::Null).and_then(|json| serde_json::from_value(json).ok());
     lists == Some(Permissions::default())
 }
 
-/// Reports each rival that would make another project of `json`, which resolves to `spec`.
+/// Reports each duplicate that would change the project if it replaced its counterpart in `json`.
+/// `spec` is what `json` resolves to.
 pub fn report_clashes(
-    rivals: &[Part],
+    duplicates: &[SettingsPart],
     (json, spec): (&Value, &Spec),
-    top: At,
+    top: Cursor,
     resolve: impl Fn(Value) -> Option<Spec>,
-    report: &mut Report,
+    report: &mut Reporter,
 ) {
-    // Beside another error, two definitions may differ only by what is broken.
+    // If there is another error, two definitions may differ only in what is broken.
     if report.has_errors() {
         return;
     }
-    for Part { path, setting } in rivals {
+    for SettingsPart { path, setting } in duplicates {
         let mut other = json.clone();
         if let Some(slot) = path.iter().try_fold(&mut other, |json, key| json.get_mut(key)) {
             *slot = setting.to_json(Value::Null).unwrap_or_default();
@@ -64,7 +65,7 @@ pub fn report_clashes(
             continue;
         }
         let first = path.iter().fold(top, |at, key| at.get(key));
-        let second = report.show_path(&report.file(setting.place.file).path);
+        let second = report.show_path(&report.file(setting.location.file).path);
         let message = match &path[..] {
             [_] => format!("these permissions differ from those in {second}"),
             _ => format!("{} is also defined, differently, in {second}", quote(&path.join("."))),

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::Env;
 use crate::names::{is_variable_char, is_variable_name};
-use crate::report::{Place, Report};
+use crate::report::{Location, Reporter};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Placeholder<'a> {
@@ -83,7 +83,8 @@ pub fn is_absent(text: &str, env: Env) -> bool {
     Placeholder::whole(text).is_some_and(|whole| whole.value(env).is_none_or(|v| v.is_empty()))
 }
 
-/// `text` with its placeholders filled, or those that are unset. Values are not scanned again.
+/// Returns `text` with its placeholders filled, or else the placeholders that are unset. Filled
+/// values are not scanned again.
 pub fn fill<'a>(text: &'a str, env: Env) -> Result<String, Vec<Placeholder<'a>>> {
     let (mut filled, mut unset) = (String::new(), Vec::new());
     for piece in pieces(text) {
@@ -98,11 +99,16 @@ pub fn fill<'a>(text: &'a str, env: Env) -> Result<String, Vec<Placeholder<'a>>>
     if unset.is_empty() { Ok(filled) } else { Err(unset) }
 }
 
-/// `fill`, with each unset variable reported where it stands in `place`.
-pub fn fill_or_report(text: &str, place: Place, env: Env, report: &mut Report) -> Option<String> {
+/// Like `fill`, but reports each unset variable at its position within `location`.
+pub fn fill_or_report(
+    text: &str,
+    location: Location,
+    env: Env,
+    report: &mut Reporter,
+) -> Option<String> {
     if let Some(opening) = braced_default(text) {
-        let place = report.narrow(place, opening);
-        report.error(place, "a placeholder's default cannot contain braces");
+        let location = report.narrow(location, opening);
+        report.error(location, "a placeholder's default cannot contain braces");
         return None;
     }
     let unset = match fill(text, env) {
@@ -111,8 +117,8 @@ pub fn fill_or_report(text: &str, place: Place, env: Env, report: &mut Report) -
     };
     let distinct: IndexMap<_, _> = unset.iter().map(|p| (p.name, p.written)).collect();
     for (name, written) in distinct {
-        let place = report.narrow(place, written);
-        report.error(place, format!("the environment variable `{name}` is not set")).help(format!(
+        let location = report.narrow(location, written);
+        report.error(location, format!("the environment variable `{name}` is not set")).help(format!(
             "set it, give a default as in `${{{name}:-text}}`, or write `$${{` for a literal `${{`"
         ));
     }

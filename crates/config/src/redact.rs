@@ -12,7 +12,7 @@ pub fn is_credential_name(name: &str) -> bool {
     words.iter().any(|word| name.contains(word)) || name.ends_with("auth")
 }
 
-/// Stands in for a character that could move the cursor, or reorder or hide text.
+/// Replaces a character that could move the cursor, or reorder or hide text.
 pub fn printable(c: char) -> char {
     match c {
         '\t' | '\n' => ' ',

@@ -10,8 +10,9 @@ use volery_spec::Spec;
 
 use crate::placeholders::escape;
 use crate::redact::printable;
-use crate::secrets::Reference;
+use crate::reference::Reference;
 use crate::shape::Shape;
+use crate::spec_json::to_json;
 use crate::syntax::{import_target, scalars};
 use crate::toolpacks;
 
@@ -23,20 +24,20 @@ pub fn render(spec: &Spec) -> String {
     write_spec(spec, to_json(spec))
 }
 
-/// For a reader who may not see the files themselves.
+/// Like `render`, but hides secrets, for a reader who may not see the files themselves.
 pub fn render_without_secrets(spec: &Spec) -> String {
     write_spec(spec, json_without_secrets(spec))
 }
 
 pub fn json_without_secrets(spec: &Spec) -> Value {
     let mut json = to_json(spec);
-    crate::draft::hide_secrets("", &mut json);
+    crate::secrets::hide_secrets("", &mut json);
     json
 }
 
 fn write_spec(spec: &Spec, mut json: Value) -> String {
     let mut out = String::new();
-    let top = Position { shape: Shape::of_spec(), indent: 0, in_script: false };
+    let top = OutputPosition { shape: Shape::of_spec(), indent: 0, in_script: false };
     let profiles = json.get_mut("profiles").and_then(Value::as_object_mut).into_iter().flatten();
     for profile in profiles.filter_map(|(_, profile)| profile.as_object_mut()) {
         // What a profile leaves out is inherited, so an emptied field has to be written.
@@ -45,23 +46,19 @@ fn write_spec(spec: &Spec, mut json: Value) -> String {
         }
         profile.entry("adapter_options").or_insert_with(|| json!({}));
     }
-    toolpacks::strip_manifests(&mut json);
+    crate::spec_json::strip_manifests(&mut json);
     write_value(&mut out, &json, top);
     out + &toolpacks::comments(spec)
 }
 
-pub(crate) fn to_json(spec: &Spec) -> Value {
-    serde_json::to_value(spec).expect("loading refuses the only thing that fails: non-UTF-8 paths")
-}
-
 #[derive(Clone, Copy)]
-struct Position<'a> {
+struct OutputPosition<'a> {
     shape: &'a Shape,
     indent: usize,
     in_script: bool,
 }
 
-impl<'a> Position<'a> {
+impl<'a> OutputPosition<'a> {
     fn inside(self, shape: &'a Shape) -> Self {
         let in_script = self.in_script || matches!(shape, Shape::Script(_));
         Self { shape, indent: self.indent + 2, in_script }
@@ -69,7 +66,7 @@ impl<'a> Position<'a> {
 }
 
 /// Writes from the current column, which for a map or list must be `at.indent`, to a line's end.
-fn write_value(out: &mut String, value: &Value, at: Position) {
+fn write_value(out: &mut String, value: &Value, at: OutputPosition) {
     let margin = " ".repeat(at.indent);
     match value {
         Value::Object(entries) if !entries.is_empty() => {

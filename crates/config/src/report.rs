@@ -10,9 +10,9 @@ use std::rc::Rc;
 use volery_spec::text::{head, nearest};
 
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
+use crate::read::{ReadError, read_text};
 use crate::redact::{continues_credential, mask_credentials, printable};
-use crate::syntax::{ReadError, read_text};
-use crate::{Draft, root};
+use crate::{FileDraft, root};
 
 const MAX_KEPT: usize = 500;
 const MAX_CHOICES: usize = 16;
@@ -24,15 +24,15 @@ pub struct FileId(usize);
 
 /// Bytes of a file's text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct Location {
     pub file: FileId,
     pub start: usize,
     pub end: usize,
 }
 
 impl FileId {
-    pub fn at(self, bytes: Range<usize>) -> Place {
-        Place { file: self, start: bytes.start, end: bytes.end }
+    pub fn at(self, bytes: Range<usize>) -> Location {
+        Location { file: self, start: bytes.start, end: bytes.end }
     }
 }
 
@@ -44,19 +44,19 @@ pub struct File {
 
 /// What a problem is about.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Subject {
+pub enum ProblemSubject {
     Project,
     Path(PathBuf),
-    Place(Place),
+    Place(Location),
 }
 
-impl From<Place> for Subject {
-    fn from(place: Place) -> Self {
-        Self::Place(place)
+impl From<Location> for ProblemSubject {
+    fn from(location: Location) -> Self {
+        Self::Place(location)
     }
 }
 
-impl From<&Path> for Subject {
+impl From<&Path> for ProblemSubject {
     fn from(path: &Path) -> Self {
         Self::Path(path.into())
     }
@@ -64,7 +64,7 @@ impl From<&Path> for Subject {
 
 struct Problem {
     severity: Severity,
-    subject: Subject,
+    subject: ProblemSubject,
     message: String,
     help: Option<String>,
 }
@@ -106,36 +106,37 @@ pub fn quote(text: &str) -> String {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct Reporter {
     cwd: PathBuf,
     files: Vec<File>,
-    /// Paths that the project depends on, though no problem can have a place in them.
+    /// Other paths that the project depends on. No problem has a location in them.
     other_sources: Vec<PathBuf>,
-    secrets: Vec<Place>,
+    secrets: Vec<Location>,
     /// Files whose whole text is a secret.
     secret_files: Vec<PathBuf>,
-    draft: Option<Draft>,
+    draft: Option<FileDraft>,
     problems: Vec<Problem>,
-    /// An import or alias that is used twice repeats its problems.
-    seen: HashSet<(Subject, String)>,
+    /// The problems so far. An import or alias that is used twice would otherwise report its
+    /// problems twice.
+    seen: HashSet<(ProblemSubject, String)>,
     counts: HashMap<Severity, usize>,
 }
 
-impl Report {
+impl Reporter {
     pub fn new(cwd: &Path) -> Self {
         Self { cwd: cwd.into(), ..Self::default() }
     }
 
     #[must_use]
-    pub fn with_draft(self, draft: Option<&Draft>) -> Self {
+    pub fn with_draft(self, draft: Option<&FileDraft>) -> Self {
         Self { draft: draft.cloned(), ..self }
     }
 
-    pub fn draft(&self) -> Option<&Draft> {
+    pub fn draft(&self) -> Option<&FileDraft> {
         self.draft.as_ref()
     }
 
-    fn draft_of(&self, path: &Path) -> Option<&Draft> {
+    fn draft_of(&self, path: &Path) -> Option<&FileDraft> {
         self.draft().filter(|draft| draft.path == path || draft.path == root::real(path))
     }
 
@@ -148,7 +149,7 @@ impl Report {
     }
 
     /// The bytes of the draft that were taken for secrets.
-    pub fn drafted_secrets(&self) -> Vec<Range<usize>> {
+    pub fn secrets_in_draft(&self) -> Vec<Range<usize>> {
         let whole = self.secret_files.iter().filter_map(|path| self.draft_of(path)?.text.as_ref());
         let parts =
             self.secrets.iter().filter(|it| self.draft_of(&self.file(it.file).path).is_some());
@@ -200,54 +201,59 @@ impl Report {
     }
 
     /// `path:line`, to point from one place to another.
-    pub fn show_place(&self, place: Place) -> String {
-        let file = self.file(place.file);
-        let line = head(&file.text, place.start).matches('\n').count() + 1;
+    pub fn show_location(&self, location: Location) -> String {
+        let file = self.file(location.file);
+        let line = head(&file.text, location.start).matches('\n').count() + 1;
         format!("{}:{line}", self.show_path(&file.path))
     }
 
     /// The part of `place` that reads `needle`, or all of it.
-    pub fn narrow(&self, place: Place, needle: &str) -> Place {
+    pub fn narrow(&self, location: Location, needle: &str) -> Location {
         if self.is_full() {
-            return place;
+            return location;
         }
-        let text = self.file(place.file).text.get(place.start..place.end).unwrap_or_default();
+        let text =
+            self.file(location.file).text.get(location.start..location.end).unwrap_or_default();
         let mut starts = text.match_indices(needle).map(|(offset, _)| offset);
         match starts.find(|offset| !head(text, *offset).ends_with('$')) {
             Some(offset) => {
-                place.file.at(place.start + offset..place.start + offset + needle.len())
+                location.file.at(location.start + offset..location.start + offset + needle.len())
             }
-            None => place,
+            None => location,
         }
     }
 
-    /// Keeps what stands at `place` out of every snippet.
-    pub fn conceal(&mut self, place: Place) {
-        self.secrets.push(place);
+    /// Keeps the text at `location` out of every snippet.
+    pub fn conceal(&mut self, location: Location) {
+        self.secrets.push(location);
     }
 
-    pub fn error(&mut self, subject: impl Into<Subject>, message: impl Into<String>) -> Advice<'_> {
+    pub fn error(
+        &mut self,
+        subject: impl Into<ProblemSubject>,
+        message: impl Into<String>,
+    ) -> Advice<'_> {
         self.add(Severity::Error, subject.into(), message.into())
     }
 
     pub fn notice(
         &mut self,
-        subject: impl Into<Subject>,
+        subject: impl Into<ProblemSubject>,
         message: impl Into<String>,
     ) -> Advice<'_> {
         self.add(Severity::Notice, subject.into(), message.into())
     }
 
     /// Reports a key that its map already has, at `first`.
-    pub fn repeated(&mut self, place: Place, key: &str, first: Place) {
-        let first = (!self.is_full()).then(|| self.show_place(first));
-        let advice = self.error(place, format!("the key {} is written twice", quote(key)));
+    pub fn repeated(&mut self, location: Location, key: &str, first: Location) {
+        let first = (!self.is_full()).then(|| self.show_location(first));
+        let advice = self.error(location, format!("the key {} is written twice", quote(key)));
         if let Some(first) = first {
             advice.help(format!("it is also at {first}"));
         }
     }
 
-    fn add(&mut self, severity: Severity, subject: Subject, message: String) -> Advice<'_> {
+    fn add(&mut self, severity: Severity, subject: ProblemSubject, message: String) -> Advice<'_> {
         if !self.seen.insert((subject.clone(), message.clone())) {
             return Advice(None);
         }
@@ -260,7 +266,8 @@ impl Report {
         Advice(self.problems.last_mut())
     }
 
-    /// Whether further errors are only counted, and so not worth a search for a place or a name.
+    /// Whether further errors are only counted. Searching for their locations or suggestions is
+    /// then wasted.
     pub fn is_full(&self) -> bool {
         self.counts.get(&Severity::Error).is_some_and(|count| *count >= MAX_KEPT)
     }
@@ -270,22 +277,24 @@ impl Report {
     }
 
     /// The first error that has a place.
-    pub fn first_error(&self) -> Option<(Place, &str)> {
+    pub fn first_error(&self) -> Option<(Location, &str)> {
         self.problems.iter().find_map(|problem| match (problem.severity, &problem.subject) {
-            (Severity::Error, Subject::Place(place)) => Some((*place, problem.message.as_str())),
+            (Severity::Error, ProblemSubject::Place(location)) => {
+                Some((*location, problem.message.as_str()))
+            }
             _ => None,
         })
     }
 
     /// The first problem that stops a run and lies in `path` or `files`, with its place.
-    pub fn obstacle_in(&self, path: &Path, files: &Range<FileId>) -> Option<String> {
+    pub fn first_error_in(&self, path: &Path, files: &Range<FileId>) -> Option<String> {
         let mut obstacles = self.problems.iter().filter(|it| it.severity != Severity::Notice);
         obstacles.find_map(|Problem { subject, message, help, .. }| {
             let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
             match subject {
-                Subject::Path(own) if own == path => Some(format!("{message}{help}")),
-                Subject::Place(place) if files.contains(&place.file) => {
-                    Some(format!("{}: {message}{help}", self.show_place(*place)))
+                ProblemSubject::Path(own) if own == path => Some(format!("{message}{help}")),
+                ProblemSubject::Place(location) if files.contains(&location.file) => {
+                    Some(format!("{}: {message}{help}", self.show_location(*location)))
                 }
                 _ => None,
             }
@@ -315,14 +324,14 @@ impl Report {
             underline: 0..0,
         };
         match problem.subject {
-            Subject::Project => {}
-            Subject::Path(ref path) => diagnostic.file = Some(clean(&self.show_path(path))),
-            Subject::Place(place) => {
-                let file = self.file(place.file);
+            ProblemSubject::Project => {}
+            ProblemSubject::Path(ref path) => diagnostic.file = Some(clean(&self.show_path(path))),
+            ProblemSubject::Place(location) => {
+                let file = self.file(location.file);
                 // A minified file is one huge line with every problem on it.
-                let same = last_line.take().filter(|line| line.holds(place));
-                let line = last_line.insert(same.unwrap_or_else(|| self.line_at(place)));
-                let columns = line.columns(&file.text, place);
+                let same = last_line.take().filter(|line| line.holds(location));
+                let line = last_line.insert(same.unwrap_or_else(|| self.line_at(location)));
+                let columns = line.columns(&file.text, location);
                 let (snippet, underline) = line.excerpt(columns.clone());
                 diagnostic.file = Some(clean(&self.show_path(&file.path)));
                 diagnostic.line = Some(line.number);
@@ -334,13 +343,13 @@ impl Report {
         diagnostic
     }
 
-    fn line_at(&self, place: Place) -> Line {
-        let text = &*self.file(place.file).text;
-        let before = head(text, place.start);
+    fn line_at(&self, location: Location) -> Line {
+        let text = &*self.file(location.file).text;
+        let before = head(text, location.start);
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let content = text.split_at(start).1.lines().next().unwrap_or_default();
         let mut line = Line {
-            place: place.file.at(start..start + content.len()),
+            location: location.file.at(start..start + content.len()),
             number: before.matches('\n').count() + 1,
             chars: content.chars().collect(),
         };
@@ -349,8 +358,8 @@ impl Report {
         {
             line.chars.iter_mut().filter(|c| **c != ' ').for_each(|c| *c = '*');
         }
-        for secret in self.secrets.iter().filter(|secret| secret.file == place.file) {
-            if secret.start < line.place.end && secret.end > start {
+        for secret in self.secrets.iter().filter(|secret| secret.file == location.file) {
+            if secret.start < line.location.end && secret.end > start {
                 let columns = line.columns(text, *secret);
                 line.chars[columns].fill('*');
             }
@@ -361,23 +370,24 @@ impl Report {
 
 /// One line of a file, with its secrets masked.
 struct Line {
-    place: Place,
+    location: Location,
     number: usize,
     chars: Vec<char>,
 }
 
 impl Line {
-    fn holds(&self, place: Place) -> bool {
-        place.file == self.place.file && (self.place.start..=self.place.end).contains(&place.start)
+    fn holds(&self, location: Location) -> bool {
+        location.file == self.location.file
+            && (self.location.start..=self.location.end).contains(&location.start)
     }
 
     /// The characters of this line that `place` covers.
-    fn columns(&self, text: &str, place: Place) -> Range<usize> {
+    fn columns(&self, text: &str, location: Location) -> Range<usize> {
         let column = |byte: usize| {
-            let before = head(text, byte.clamp(self.place.start, self.place.end));
-            before.split_at(self.place.start).1.chars().count()
+            let before = head(text, byte.clamp(self.location.start, self.location.end));
+            before.split_at(self.location.start).1.chars().count()
         };
-        column(place.start)..column(place.end.max(place.start))
+        column(location.start)..column(location.end.max(location.start))
     }
 
     /// The text around `columns`, and where they lie in it.

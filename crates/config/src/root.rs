@@ -1,26 +1,11 @@
-//! Finds a project's root, and resolves the paths that its files name.
+//! The names that mark a project's root, and how the paths in its files are resolved.
 
 use std::path::{Path, PathBuf};
 
 use crate::Env;
-use crate::folder::is_config_folder;
 
 pub const PROJECT_FILES: [&str; 2] = ["volery.yaml", ".cuekit.yaml"];
 pub const CONFIG_FOLDERS: [&str; 3] = [".volery", ".openheron", ".cuekit"];
-
-/// The working directory if it has a config folder; else the nearest folder upwards with a project
-/// file or `.volery/`; else the Git root; else the working directory.
-pub fn find_root(cwd: &Path) -> PathBuf {
-    let cwd = real(cwd);
-    if CONFIG_FOLDERS.iter().any(|folder| is_config_folder(&cwd.join(folder))) {
-        return cwd;
-    }
-    let is_project = |folder: &&Path| {
-        PROJECT_FILES.iter().any(|file| folder.join(file).is_file())
-            || folder.join(".volery").is_dir()
-    };
-    cwd.ancestors().find(is_project).or_else(|| git_root(&cwd)).unwrap_or(&cwd).into()
-}
 
 /// In a worktree or submodule, `.git` is a file.
 pub(crate) fn git_root(start: &Path) -> Option<&Path> {
@@ -32,7 +17,8 @@ pub(crate) fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.components().collect())
 }
 
-/// Like `real`, but a symlinked file keeps its own place, so that its neighbours are the link's.
+/// Like `real`, but does not follow a symlink in the last component, so that relative paths start
+/// beside the link.
 pub(crate) fn in_real_folder(path: &Path) -> PathBuf {
     match path.parent().zip(path.file_name()) {
         Some((folder, name)) => real(folder).join(name),

@@ -67,7 +67,8 @@ fn widen_definition(name: &str, definition: &mut Value, own_path: &str) {
     );
     definition["properties"] = properties.into();
     let required = definition.as_object_mut().and_then(|object| object.shift_remove("required"));
-    // A nudge takes what is unwritten from the scheduler's defaults, and anything may from a profile.
+    // A nudge takes missing keys from the scheduler's defaults, and any section may take them from
+    // `extends`.
     if let Some(required) = required.filter(|_| name != "BackoffNudge") {
         definition["anyOf"] = json!([{ "required": required }, { "required": [EXTENDS] }]);
     }

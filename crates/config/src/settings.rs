@@ -7,13 +7,13 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use volery_spec::AgentKind;
 
-use crate::report::{Place, Subject, quote};
+use crate::report::{Location, ProblemSubject, quote};
 
 #[derive(Debug)]
 pub struct Setting {
-    pub key: Option<Place>,
-    pub place: Place,
-    pub body: Body,
+    pub key: Option<Location>,
+    pub location: Location,
+    pub body: SettingValue,
     /// The variables that its placeholders name.
     pub variables: Vec<String>,
     /// Entries may be missing because of an error that has been reported.
@@ -21,7 +21,7 @@ pub struct Setting {
 }
 
 #[derive(Debug)]
-pub enum Body {
+pub enum SettingValue {
     Leaf(Value),
     List(Vec<Setting>),
     Map(IndexMap<String, Setting>),
@@ -31,18 +31,18 @@ pub enum Body {
 }
 
 impl Setting {
-    pub fn new(place: Place, body: Body) -> Self {
-        Self { key: None, place, body, variables: Vec::new(), incomplete: false }
+    pub fn new(location: Location, body: SettingValue) -> Self {
+        Self { key: None, location, body, variables: Vec::new(), incomplete: false }
     }
 
-    /// Another value in the same place.
+    /// Replaces the value, and keeps its location.
     pub fn with_value(self, value: Value) -> Self {
-        Self { body: Body::Leaf(value), ..self }
+        Self { body: SettingValue::Leaf(value), ..self }
     }
 
     pub fn entries(&mut self) -> Option<&mut IndexMap<String, Setting>> {
         match &mut self.body {
-            Body::Map(entries) => Some(entries),
+            SettingValue::Map(entries) => Some(entries),
             _ => None,
         }
     }
@@ -52,7 +52,7 @@ impl Setting {
     }
 
     pub fn take_if_zero(&mut self, key: &str) -> Option<Self> {
-        let is_zero = At::top(Some(self)).get(key).value().is_some_and(|value| value == 0);
+        let is_zero = Cursor::top(Some(self)).get(key).value().is_some_and(|value| value == 0);
         if is_zero { self.take(key) } else { None }
     }
 
@@ -64,7 +64,7 @@ impl Setting {
 
     /// Gives `key` this value unless it has one.
     pub fn put_default(&mut self, key: &str, value: Value) {
-        let default = Self::new(self.place, Body::Leaf(value));
+        let default = Self::new(self.location, SettingValue::Leaf(value));
         if let Some(entries) = self.entries() {
             entries.entry(key.into()).or_insert(default);
         }
@@ -79,18 +79,20 @@ impl Setting {
     /// Lets `key: ""` count as unwritten.
     pub fn drop_empty_text(&mut self) {
         if let Some(entries) = self.entries() {
-            entries.retain(|_, entry| !matches!(&entry.body, Body::Leaf(value) if value == ""));
+            entries.retain(
+                |_, entry| !matches!(&entry.body, SettingValue::Leaf(value) if value == ""),
+            );
         }
     }
 
-    /// The sound values, laid over `base`.
+    /// Merges the values that are not broken over `base`.
     pub fn to_json(&self, base: Value) -> Option<Value> {
         Some(match &self.body {
-            Body::Leaf(value) => value.clone(),
-            Body::List(items) => {
+            SettingValue::Leaf(value) => value.clone(),
+            SettingValue::List(items) => {
                 items.iter().filter_map(|item| item.to_json(Value::Null)).collect()
             }
-            Body::Map(entries) => {
+            SettingValue::Map(entries) => {
                 let mut object =
                     if let Value::Object(base) = base { base } else { Default::default() };
                 for (key, setting) in entries {
@@ -99,33 +101,33 @@ impl Setting {
                 }
                 Value::Object(object)
             }
-            Body::Mark | Body::Broken => return None,
+            SettingValue::Mark | SettingValue::Broken => return None,
         })
     }
 }
 
 /// A position in the settings, at which something may or may not be written.
 #[derive(Debug, Clone, Copy)]
-pub struct At<'a> {
+pub struct Cursor<'a> {
     here: Option<&'a Setting>,
     /// The nearest written setting on the way here.
     nearest: Option<&'a Setting>,
     doubtful: bool,
 }
 
-impl<'a> At<'a> {
+impl<'a> Cursor<'a> {
     pub fn top(settings: Option<&'a Setting>) -> Self {
         Self { here: None, nearest: None, doubtful: false }.enter(settings)
     }
 
     fn enter(self, here: Option<&'a Setting>) -> Self {
-        let doubtful = here.is_some_and(|s| s.incomplete || matches!(s.body, Body::Broken));
+        let doubtful = here.is_some_and(|s| s.incomplete || matches!(s.body, SettingValue::Broken));
         Self { here, nearest: here.or(self.nearest), doubtful: self.doubtful || doubtful }
     }
 
     fn entries(self) -> Option<&'a IndexMap<String, Setting>> {
         match &self.here?.body {
-            Body::Map(entries) => Some(entries),
+            SettingValue::Map(entries) => Some(entries),
             _ => None,
         }
     }
@@ -142,7 +144,7 @@ impl<'a> At<'a> {
     /// The position of an item of the list in the `Spec`.
     pub fn item(self, index: usize) -> Self {
         self.enter(self.here.and_then(|setting| match &setting.body {
-            Body::List(items) => items.get(index),
+            SettingValue::List(items) => items.get(index),
             _ => None,
         }))
     }
@@ -158,10 +160,10 @@ impl<'a> At<'a> {
     }
 
     pub fn is_written(self) -> bool {
-        self.here.is_some_and(|setting| !matches!(setting.body, Body::Broken))
+        self.here.is_some_and(|setting| !matches!(setting.body, SettingValue::Broken))
     }
 
-    /// Whether nothing is written here, nor could be but for another error.
+    /// Whether nothing is written here, and no other error could be hiding a value.
     pub fn is_missing(self) -> bool {
         self.here.is_none() && !self.doubtful
     }
@@ -179,7 +181,7 @@ impl<'a> At<'a> {
 
     pub fn value(self) -> Option<&'a Value> {
         match &self.here?.body {
-            Body::Leaf(value) => Some(value),
+            SettingValue::Leaf(value) => Some(value),
             _ => None,
         }
     }
@@ -198,12 +200,12 @@ impl<'a> At<'a> {
     }
 
     /// Where the key is, or the item of a list.
-    pub fn key(self) -> Subject {
-        self.nearest.map_or(Subject::Project, |s| s.key.unwrap_or(s.place).into())
+    pub fn key(self) -> ProblemSubject {
+        self.nearest.map_or(ProblemSubject::Project, |s| s.key.unwrap_or(s.location).into())
     }
 
-    pub fn place(self) -> Option<Place> {
-        self.here.map(|setting| setting.place)
+    pub fn location(self) -> Option<Location> {
+        self.here.map(|setting| setting.location)
     }
 }
 
@@ -215,8 +217,8 @@ pub fn show(value: &str, variables: &[String]) -> String {
 }
 
 /// Where the value is, or else the key of the section that lacks it.
-impl From<At<'_>> for Subject {
-    fn from(at: At<'_>) -> Self {
-        at.place().map_or_else(|| at.key(), Subject::Place)
+impl From<Cursor<'_>> for ProblemSubject {
+    fn from(at: Cursor<'_>) -> Self {
+        at.location().map_or_else(|| at.key(), ProblemSubject::Place)
     }
 }

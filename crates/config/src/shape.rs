@@ -11,7 +11,7 @@ use volery_spec::{Span, Spec, SummarizeAt};
 
 use crate::shorthand::MULTIPLEXER_STRICT;
 
-/// Keys and choices that also go by a name that no rule of spelling yields.
+/// Other names for keys and choices, which the camelCase rule does not give.
 const OTHER_NAMES: [(&str, &str); 10] = [
     ("base_url", "baseURL"),
     ("base_url_env", "baseURLEnv"),
@@ -53,7 +53,7 @@ pub enum Shape {
     Command,
     Secret,
     Deferred,
-    /// Text with a syntax of its own. On an error, what it should have been.
+    /// Text with a syntax of its own. The function's error says what was expected.
     Parsed(fn(&str) -> Result<String, &'static str>),
     Integer {
         min: u64,
@@ -140,7 +140,7 @@ impl Shape {
         }
     }
 
-    /// The shape that a map written here is held to.
+    /// The shape against which a map that is written here is checked.
     pub fn for_map(&self) -> &Shape {
         let Self::Either(shapes) = self else { return self };
         shapes.iter().find(|shape| matches!(shape, Self::Section(_))).unwrap_or(self)

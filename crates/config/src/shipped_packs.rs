@@ -1,4 +1,5 @@
-//! Suzumio ships its plan and scheduler packs as folders. An entry for either selects ours.
+//! Suzumio ships its plan and scheduler packs as folders. An entry for either selects the built-in
+//! pack instead.
 
 use std::path::Path;
 

@@ -2,7 +2,7 @@
 
 use crate::Env;
 use crate::placeholders::is_absent;
-use crate::syntax::{Entry, Kind, Map, Node, Scalar, Style};
+use crate::syntax::{Map, MapEntry, Node, NodeKind, Scalar, Style};
 
 /// The older spelling of `multiplexer.strict`, at the top of a project file.
 pub const MULTIPLEXER_STRICT: &str = "multiplexer_strict";
@@ -32,19 +32,21 @@ impl Shorthand {
 
     /// `None` if `node` is not in the short form.
     pub fn expand(self, node: &Node, env: Env) -> Option<Node> {
-        let list = |items: Vec<Node>| Node::new(node.place, Kind::List(items.into()));
+        let list = |items: Vec<Node>| Node::new(node.location, NodeKind::List(items.into()));
         match (self, &node.kind) {
             _ if node.is_null() => None,
-            (Self::Item, Kind::Scalar(_) | Kind::Map(_)) => Some(list(vec![node.clone()])),
-            (Self::Commas, Kind::Scalar(scalar)) => {
+            (Self::Item, NodeKind::Scalar(_) | NodeKind::Map(_)) => Some(list(vec![node.clone()])),
+            (Self::Commas, NodeKind::Scalar(scalar)) => {
                 let words = scalar.text.split(',').map(str::trim).filter(|word| !word.is_empty());
                 let item = |word: &str| Scalar { text: word.into(), style: Style::Quoted };
-                Some(list(words.map(|it| Node::new(node.place, Kind::Scalar(item(it)))).collect()))
+                Some(list(
+                    words.map(|it| Node::new(node.location, NodeKind::Scalar(item(it)))).collect(),
+                ))
             }
-            (Self::Field(key), Kind::Scalar(scalar)) if !is_absent(&scalar.text, env) => {
-                let entry = Entry { key: node.place, value: node.clone(), merged: false };
+            (Self::Field(key), NodeKind::Scalar(scalar)) if !is_absent(&scalar.text, env) => {
+                let entry = MapEntry { key: node.location, value: node.clone(), merged: false };
                 let entries = [(key.into(), entry)].into();
-                Some(Node::map(node.place, Map { entries, incomplete: false }))
+                Some(Node::map(node.location, Map { entries, incomplete: false }))
             }
             _ => None,
         }

@@ -1,4 +1,4 @@
-//! Knows a secret file, and finds the secrets in one.
+//! Recognises secret files, and finds the secrets in them.
 //!
 //! These files come in a dozen syntaxes, often with small mistakes. So this reads any line that has
 //! a name and a value, and parses nothing but JSON.
@@ -19,10 +19,10 @@ use crate::values::{Likelihood, at_least};
 use crate::{SecretValue, Secrets, is_generated, is_secret_under, secrets_in};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-/// Holds the first line of a private key.
+/// Enough bytes to hold the first line of a private key.
 const OPENING_BYTES: u64 = 64;
 
-/// Whether it is one by its name, or starts as a private key does.
+/// Whether the file is secret by its name, or starts as a private key does.
 pub fn is_secret_file(path: &Path) -> bool {
     match secrecy(path) {
         Some(Secrecy::Secret) => path.is_file(),
@@ -45,7 +45,8 @@ fn name_of(path: &Path) -> String {
     path.file_name().map(OsStr::to_string_lossy).unwrap_or_default().into_owned()
 }
 
-/// Does not wait for a pipe, which some password managers put in place of `.env`.
+/// Reads the start of a file. It never waits on a pipe, which some password managers put in place
+/// of `.env`.
 fn read(path: &Path, max_bytes: u64) -> Option<String> {
     path.is_file().then_some(())?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -61,7 +62,8 @@ fn secrets_of(path: &Path) -> Vec<SecretValue> {
     read(path, MAX_FILE_BYTES).map(|text| in_text(&name_of(path), &text)).unwrap_or_default()
 }
 
-/// A password is often the project's name, or the placeholder of an example file beside it.
+/// Drops values that are public anyway. A password is often the project's name, or the placeholder
+/// from an example file beside it.
 fn without_public(mut secrets: Vec<SecretValue>, path: &Path) -> Vec<SecretValue> {
     let Some(folder) = path.parent().filter(|_| !secrets.is_empty()) else { return secrets };
     let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

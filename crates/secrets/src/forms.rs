@@ -1,8 +1,8 @@
-//! Credentials that give themselves away by their form, whatever name they stand under.
+//! Credentials that can be recognised by their form alone, whatever their name.
 
 use std::ops::Range;
 
-/// Each with how many characters must follow.
+/// Known token prefixes, each with how many characters must follow it.
 const PREFIXES: [(&str, usize); 16] = [
     ("ghp_", 8),
     ("gho_", 8),
@@ -27,13 +27,14 @@ pub fn holds_credential(text: &str) -> bool {
     !find(text).is_empty()
 }
 
-/// The bytes of what `holds_credential` finds, and of `known`, in order and apart.
+/// The byte ranges of what `holds_credential` finds, together with `known`, sorted and without
+/// overlap.
 pub fn credential_spans(text: &str, mut known: Vec<Range<usize>>) -> Vec<Range<usize>> {
     known.extend(find(text));
     merged(known)
 }
 
-/// The same bytes, in order and apart.
+/// Sorts the ranges, and merges those that overlap.
 pub(crate) fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
     ranges.retain(|range| !range.is_empty());
     ranges.sort_by_key(|range| range.start);
@@ -57,7 +58,7 @@ pub(crate) fn key_lines(text: &str) -> impl Iterator<Item = &str> {
     runs.filter(|run| run.len() >= SHORTEST && crate::is_opaque(run))
 }
 
-/// Their bytes, in no order.
+/// The byte ranges of the credentials, in no particular order.
 fn find(text: &str) -> Vec<Range<usize>> {
     let mut found: Vec<_> = private_keys(text).collect();
     let mut start = 0;
@@ -79,7 +80,8 @@ fn is_token(word: &str) -> bool {
         rest.split(['-', '_']).all(|it| it.len() < 16 && it.chars().all(char::is_lowercase))
     };
     PREFIXES.iter().any(|(prefix, least)| {
-        // As `sk-learn-pipeline-notes` is. A prefix with more letters starts no name.
+        // `sk-` also starts ordinary names, such as `sk-learn-pipeline-notes`. The longer prefixes
+        // do not.
         word.strip_prefix(prefix).is_some_and(|rest| match *prefix {
             _ if rest.len() < *least => false,
             "sk-" => !is_name(rest),
@@ -89,7 +91,7 @@ fn is_token(word: &str) -> bool {
     })
 }
 
-/// One that is cut short reaches as far as its base64 does.
+/// Finds the private keys. One with no end marker reaches as far as its base64 does.
 fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
     let after = |from: usize, mark: &str| Some(from + text.get(from..)?.find(mark)? + mark.len());
     let is_base64 = |word: &&str| {

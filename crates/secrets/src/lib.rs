@@ -18,6 +18,7 @@ mod marks;
 mod mask;
 mod names;
 mod scan;
+mod scan_state;
 mod values;
 
 pub use files::is_secret_file;

@@ -26,7 +26,8 @@ pub struct Literal {
 }
 
 impl Literal {
-    /// In text for a shell. Like all of these, they are in order and apart.
+    /// Finds the secrets in text for a shell. Like the other finders, it returns them sorted and
+    /// without overlap.
     pub fn in_command(text: &str) -> Vec<Self> {
         let commands =
             if text.len() <= LONGEST_COMMAND { simple_commands(text) } else { Vec::new() };
@@ -49,20 +50,22 @@ impl Literal {
         apart(found, text)
     }
 
-    /// In an argument that no shell parses. `earlier` are the program and the arguments before it.
+    /// Finds the secrets in an argument that no shell parses. `earlier` holds the program and the
+    /// arguments before this one.
     pub fn in_argument(earlier: &[&str], text: &str) -> Vec<Self> {
         let spans = word_spans(earlier, text).into_iter();
         apart(spans.map(|span| Self::at(text, span, || !evaluates_text(earlier))).collect(), text)
     }
 
-    /// In a URL or an option of this name, which is sent to a server.
+    /// Finds the secrets in a URL or a named option that is sent to a server.
     pub fn in_option(name: &str, text: &str) -> Vec<Self> {
         let spans = value_of(name, text).map_or_else(|| secret_spans(text), |it| vec![it]);
         spans.into_iter().map(|span| Self::at(text, span, || true)).collect()
     }
 
-    /// In text for people or models. Examples and links abound there, so only what is more than
-    /// words counts, and of the addresses with a random part only a webhook's.
+    /// Finds the secrets in text for people or models. Such text is full of examples and links, so
+    /// a value counts only if it is more than plain words, and a URL with a random part only if it
+    /// is a webhook's.
     pub fn in_prose(text: &str) -> Vec<Self> {
         let is_in_webhook = |span: &Range<usize>| {
             let url = text.get(..span.start).and_then(|it| it.rsplit(char::is_whitespace).next());

@@ -7,10 +7,10 @@ use volery_spec::text::{head, tail};
 use crate::names::SecretName;
 use crate::{MASK, credential_spans, is_generated, is_opaque, is_secret_under};
 
-/// These bound the work on text that is nothing but marks.
+/// These limits bound the work on text that consists of nothing but markers.
 const LONGEST_VALUE: usize = 16 << 10;
 const LONGEST_NAME: usize = 64;
-/// The first is how a quote looks in JSON that is printed.
+/// The kinds of quote. The first is an escaped quote, as it appears in printed JSON.
 const QUOTES: [&str; 3] = ["\\\"", "\"", "'"];
 const SCHEMES: [&str; 5] = ["bearer", "basic", "token", "bot", "apikey"];
 /// The short flag after which these programs, and subcommands, take a password.
@@ -22,11 +22,11 @@ const PASSWORD_FLAGS: [(&str, &str); 4] = [
 ];
 /// Programs whose names start so take a password only when it is joined to `-p`.
 const JOINED_PASSWORDS: [&str; 5] = ["mysql", "mariadb", "7z", "rar", "unrar"];
-/// Those that do not run a program that they name.
+/// Programs that do not run the programs that they name.
 const NOT_WRAPPERS: [&str; 3] = ["find", "grep", "mkdir"];
 /// How far before its flag a program's name is looked for.
 const LONGEST_COMMAND: usize = 256;
-const MOST_WORDS: usize = 32;
+const MAX_WORDS: usize = 32;
 
 /// The secrets in a command line, an argument or a URL, in order and apart. Unlike `marked_spans`
 /// and `url_spans`, it leaves out a user's name and a query's ordinary values.
@@ -96,7 +96,7 @@ pub(crate) fn password_in(login: &str) -> Option<&str> {
 
 /// The password in `word`, if one of the words before it is a program that takes one there.
 pub(crate) fn password_of<'a>(earlier: &[&str], word: &'a str) -> Option<&'a str> {
-    let earlier = &earlier[earlier.len().saturating_sub(MOST_WORDS)..];
+    let earlier = &earlier[earlier.len().saturating_sub(MAX_WORDS)..];
     if !word.starts_with('-') && !earlier.last().is_some_and(|it| it.starts_with('-')) {
         return None;
     }

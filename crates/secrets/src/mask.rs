@@ -12,11 +12,12 @@ use aho_corasick::AhoCorasick;
 use volery_spec::text::{head, tail};
 
 use crate::forms::{key_lines, merged};
-use crate::scan::Scans;
+use crate::scan_state::Scans;
 
 pub const MASK: &str = "[secret]";
 
-/// An agent can write secret files, so these bound what it can make the host remember.
+/// An agent can write secret files, so these limits bound how much it can make the process
+/// remember.
 const MAX_PATTERNS: usize = 50_000;
 const MAX_LEARNT_BYTES: usize = 8 << 10;
 
@@ -27,7 +28,8 @@ pub struct SecretValue {
     /// What is written before it, such as `DB_PASSWORD=`. A value that could be ordinary text is
     /// masked only after one of these.
     pub labels: Vec<String>,
-    /// It is known to be ordinary text elsewhere, or is only perhaps a secret.
+    /// The value is masked only after a label, because it is ordinary text elsewhere or may not be
+    /// a secret.
     pub needs_label: bool,
 }
 
@@ -63,7 +65,7 @@ impl SecretValue {
     }
 }
 
-/// As `postgres`, `development` and `1234` could.
+/// Whether the value could be ordinary text, as `postgres`, `development` and `1234` could.
 fn could_be_ordinary(value: &str) -> bool {
     const LONGEST_WORD: usize = 11;
     let is_word =
@@ -101,7 +103,7 @@ struct Known {
     patterns: BTreeSet<Pattern>,
     longest: usize,
     has_masked: bool,
-    /// Built when it is next needed.
+    /// The search automaton, which is built when it is next needed.
     finder: Option<Arc<Finder>>,
 }
 
@@ -213,7 +215,8 @@ impl Known {
         let build = || {
             let texts = self.patterns.iter().map(|pattern| &pattern.text);
             let automaton = (!self.patterns.is_empty()).then(|| {
-                // A table for every byte would cost each host more memory than it saves time.
+                // A full transition table would cost each process more memory than the time it
+                // saves is worth.
                 let mut builder = AhoCorasick::builder();
                 builder.kind(Some(aho_corasick::AhoCorasickKind::ContiguousNFA));
                 builder.build(texts).expect("the patterns are far below the automaton's 2 GiB")

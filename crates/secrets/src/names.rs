@@ -1,4 +1,4 @@
-//! The names that mark a value as a secret wherever it stands, also where no setting reads it.
+//! The names that mark a value as a secret wherever it appears, even where no setting reads it.
 
 const SURE_ENDS: [&str; 11] = [
     "apikey",
@@ -13,7 +13,7 @@ const SURE_ENDS: [&str; 11] = [
     "token",
     "authorization",
 ];
-/// Anywhere in a name, as in `SECRET_KEY_BASE` or `API_KEY_2`.
+/// These mark a secret anywhere in a name, as in `SECRET_KEY_BASE` or `API_KEY_2`.
 const AMBIGUOUS_WORDS: [&str; 12] = [
     "key",
     "auth",
@@ -39,7 +39,7 @@ const ORDINARY_ENDS: [&str; 23] = [
 pub(crate) enum SecretName {
     /// Such as `DB_PASSWORD`.
     Sure,
-    /// `STRIPE_KEY`, but just as well `sort_key`. The value tells which.
+    /// The name may be a secret's, as `STRIPE_KEY` is, or not, as `sort_key` is. The value decides.
     Ambiguous,
 }
 
@@ -86,7 +86,7 @@ pub fn is_generated(value: &str) -> bool {
 /// Whether it is more than words, unlike `created_at`, `userId` or `page-2`.
 pub fn is_opaque(value: &str) -> bool {
     const SHORTEST: usize = 8;
-    const MOST_DIGITS: usize = 4;
+    const MAX_DIGITS: usize = 4;
     const LONGEST_WORD: usize = 15;
     let is_word = |word: &str| {
         let letters = word.trim_end_matches(char::is_numeric);
@@ -94,12 +94,12 @@ pub fn is_opaque(value: &str) -> bool {
     };
     let humps = value.split(|c: char| !c.is_alphanumeric()).map(|it| words(it).skip(1).count());
     value.len() >= SHORTEST
-        && (value.matches(char::is_numeric).count() > MOST_DIGITS
+        && (value.matches(char::is_numeric).count() > MAX_DIGITS
             || !words(value).all(is_word)
             || humps.sum::<usize>() * 4 > value.len())
 }
 
-/// Of `snake_case`, `kebab-case` and `camelCase`.
+/// Splits a name in `snake_case`, `kebab-case` or `camelCase` into its words.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).flat_map(|mut rest| {
         std::iter::from_fn(move || {

@@ -3,37 +3,23 @@
 //! A folder is listed again, and a file read again, only if its stamp has changed. So a second look
 //! costs one `stat` for each folder.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::PoisonError;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use volery_fs::{CACHE_MARKS, holds_packages};
 use volery_spec::secret_files::secrecy;
 
 use crate::Secrets;
+use crate::scan_state::{Scan, Stamp};
 
-/// The shallowest are kept, which is where secret files usually lie.
+/// The most paths to watch. The shallowest are kept, since that is where secret files usually are.
 const MAX_WATCHED: usize = 50_000;
 /// A file system's clock moves in steps, so a second change this soon may leave the stamp as it is.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
-
-/// The inode and its change time.
-type Stamp = (u64, Duration);
-
-/// By root.
-#[derive(Default)]
-pub(crate) struct Scans(Mutex<HashMap<PathBuf, Arc<Mutex<Scan>>>>);
-
-/// Each with its stamp, if that can be relied on.
-#[derive(Default)]
-struct Scan {
-    /// The secret files, and the root.
-    near: HashMap<PathBuf, Option<Stamp>>,
-    folders: HashMap<PathBuf, Option<Stamp>>,
-}
 
 impl Secrets {
     /// Learns the secret files at or below `root` as they are now. It blocks.
@@ -42,7 +28,7 @@ impl Secrets {
         scan.lock().unwrap_or_else(PoisonError::into_inner).refresh(root, self, true);
     }
 
-    /// The same, and returns those files.
+    /// Like `scan`, and returns the secret files.
     pub fn scan_for_files(&self, root: &Path) -> Vec<PathBuf> {
         self.scan(root);
         let scan = self.scans.of(root);
@@ -50,27 +36,14 @@ impl Secrets {
         scan.near.keys().filter(|path| crate::is_secret_file(path)).cloned().collect()
     }
 
-    /// The same the first time. Later it looks only at the files that it knows, and at the root.
+    /// Like `scan` the first time. Later it looks only at the root and at the files that it already
+    /// knows.
     pub fn scan_quickly(&self, root: &Path) {
         self.scans
             .of(root)
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .refresh(root, self, false);
-    }
-}
-
-impl Scans {
-    fn of(&self, root: &Path) -> Arc<Mutex<Scan>> {
-        let mut scans = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(scan) = scans.get(root) {
-            return scan.clone();
-        }
-        // Worktrees come and go. Looking at every doubling keeps that cheap for a large team.
-        if scans.len().is_power_of_two() {
-            scans.retain(|root, _| root.exists());
-        }
-        scans.entry(root.into()).or_default().clone()
     }
 }
 

@@ -12,7 +12,8 @@ use crate::names::{SecretName, is_generated, is_opaque, is_ordinary};
 /// How a name and its value are written in a shell, in YAML and in JSON.
 const ASSIGNMENTS: [&str; 7] = ["=", "=\"", "='", ": ", ": \"", "\": \"", "': '"];
 const NO_VALUE: [&str; 9] = ["", "true", "false", "null", "none", "yes", "no", "0", "1"];
-/// Of the text before a secret within a value, as in `postgres://ann:`.
+/// How much of the text before a secret within a value is kept as its label, as in
+/// `postgres://ann:`.
 const LABEL_BYTES: usize = 12;
 
 /// The secrets in a value that stands under this name: all of it, parts of it, or none.

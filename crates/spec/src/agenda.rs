@@ -42,7 +42,8 @@ pub enum AgendaOp<T> {
     CancelSchedule(u64),
 }
 
-/// What is `None` stays as it is, or has its default.
+/// The fields to set in a plan. A field that is `None` keeps its value, or gets its default in a
+/// new plan.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanEdit<T> {
     pub items: Vec<T>,
@@ -65,6 +66,7 @@ pub enum ItemStatus {
     WontDo,
 }
 
+/// A request for a new schedule.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ScheduleRequest<T> {
     pub body: T,
@@ -76,10 +78,11 @@ pub struct ScheduleRequest<T> {
     pub cadence: Cadence,
     /// `None` means one interval from now, or the next match.
     pub start: Option<Start>,
-    /// That of a cron expression, and of a start with no offset. `None` means UTC.
+    /// The time zone of a cron expression, and of a start with no offset. `None` means UTC.
     pub timezone: Option<String>,
 }
 
+/// How often a schedule fires.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cadence {
@@ -88,6 +91,7 @@ pub enum Cadence {
     Cron(String),
 }
 
+/// When a schedule first fires.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {

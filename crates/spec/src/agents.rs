@@ -10,21 +10,23 @@ use crate::{
     SummarizeAt, ToolPattern,
 };
 
-/// One agent, or `count` like agents. In Markdown, some defaults differ: see
+/// One agent, or `count` identical agents. In Markdown, some defaults differ: see
 /// docs/guides/agents.md#markdown-agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSpec {
-    /// What the agent is there for. Unwritten: its key.
+    /// The agent's role, in a few words. Unwritten: its key.
     pub role: String,
     /// A name for people to read. Unwritten: its id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub display_name: Option<String>,
-    /// From 2 up, makes the agents `<key>-1` to `<key>-<count>`. Unwritten: 1.
+    /// How many agents to make from this entry. From 2 up, they are named `<key>-1` to
+    /// `<key>-<count>`. Unwritten: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100_000))]
     pub count: Option<u32>,
-    /// Display names of counted agents, in order; no more than `count`.
+    /// The display names of the agents that `count` makes, in order. There may be no more than
+    /// `count`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
     /// The agent's instructions.
@@ -36,10 +38,10 @@ pub struct AgentSpec {
     /// Options for that CLI.
     #[serde(skip_serializing_if = "AdapterOptions::is_empty")]
     pub adapter_options: AdapterOptions,
-    /// A preset, or `<vendor>/<model>`. For a coding CLI it is optional, unchecked and never inherited.
-    /// Unwritten: `backend.runner.model`, which must then be written.
+    /// A preset, or `<vendor>/<model>`. For a coding CLI, this is optional, is passed on unchecked,
+    /// and is never inherited. Unwritten: `backend.runner.model`, which must then be set.
     pub model: String,
-    /// Words to find it by in a list of roles. Also as text, with commas between them.
+    /// Keywords for finding it in a list of roles. Give a list, or one text with commas.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
     /// The tools that the agent may use. See docs/reference/tools.md.
@@ -47,7 +49,7 @@ pub struct AgentSpec {
     /// Tools that it may not use, although `tools` lists them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub disabled_tools: Vec<ToolPattern>,
-    /// Packs that are registered for this agent alone.
+    /// Built-in toolpacks to register for this agent alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub toolpacks: Vec<BuiltinPack>,
     /// What it is good for. Shown to agents that may delegate to it.
@@ -56,7 +58,7 @@ pub struct AgentSpec {
     /// The agents that it may hand work to, with the `task` tool. See docs/guides/agents.md#sub-agents.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subagents: Vec<AgentId>,
-    /// Of their own tools, its sub-agents at every level keep only these. Unwritten: all.
+    /// Limits the tools of its sub-agents, at every level, to these. Unwritten: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subagent_tools: Option<Vec<ToolPattern>>,
     /// The skills that it may use. An unknown name gives a notice. Unwritten: all.
@@ -68,24 +70,26 @@ pub struct AgentSpec {
     /// A reasoning tier of its model. See docs/reference/models.md#reasoning-tiers. Unwritten: its model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
-    /// Beats every setting and option of its model. Unwritten: its model's.
+    /// The sampling temperature. Overrides every setting and option of its model. Unwritten: its
+    /// model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub temperature: Option<f64>,
-    /// The most tokens in one reply. Beats every setting and option of its model. Unwritten: its
-    /// model's.
+    /// The most tokens in one reply. Overrides every setting and option of its model. Unwritten:
+    /// its model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_tokens: Option<u32>,
-    /// Where the agent's files are: a folder of its own, `project_root`, or a Git branch of its own.
+    /// Where the agent works: in a folder of its own, in `project_root`, or on a Git branch of its
+    /// own.
     pub workspace: Workspace,
-    /// Files or folders of this machine that only this agent sees.
+    /// Files or folders on your machine that only this agent sees.
     pub mounts: Vec<Mount>,
     /// Environment variables for the agent's commands.
     pub env: IndexMap<String, Deferred>,
     /// When its conversation is summarised. See docs/reference/models.md#long-conversations.
     pub summarize_at: SummarizeAt,
-    /// What it may spend. Each counted agent has this much.
+    /// What the agent may spend. With `count`, each agent gets this much.
     pub limits: AgentLimits,
 }
 
@@ -99,7 +103,7 @@ pub enum Workspace {
     Worktree,
 }
 
-/// One agent of the team. Counted agents share their entry.
+/// One agent of the agent team. The agents that `count` makes share one entry.
 #[derive(Debug, Clone)]
 pub struct Member<'a> {
     pub id: AgentId,
@@ -168,5 +172,20 @@ impl Spec {
             size => vec![format!("{key}-1 to {key}-{size}")],
         };
         self.agents.iter().flat_map(ids).collect()
+    }
+}
+
+/// An agent's own settings for its model, which override all of the preset's.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tuning {
+    pub reasoning: Option<String>,
+    pub temperature: Option<f64>,
+    pub max_tokens: Option<u32>,
+}
+
+impl From<&AgentSpec> for Tuning {
+    fn from(agent: &AgentSpec) -> Self {
+        let AgentSpec { temperature, max_tokens, .. } = *agent;
+        Self { reasoning: agent.reasoning.clone(), temperature, max_tokens }
     }
 }

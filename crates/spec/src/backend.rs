@@ -17,7 +17,7 @@ pub struct Backend {
     pub kind: BackendKind,
     /// Which sandbox `local` uses. `auto` is bubblewrap where it works, else Landlock.
     pub sandbox: LocalSandbox,
-    /// Whether sandboxed commands have a network. Unwritten: `off`; in containers, `on`.
+    /// Whether sandboxed commands can use the network. Unwritten: `off`; in containers, `on`.
     pub network: Network,
     /// Any Docker image with `sh` on its `PATH`. Unwritten: one that Volery builds.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,17 +76,18 @@ pub struct Docker {
     /// same as `backend.network: off`. Unwritten: the engine's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
-    /// Files or folders of this machine that every agent sees, with any `backend.kind`.
+    /// Files or folders on your machine that every agent sees, with any `backend.kind`.
     pub mounts: Vec<Mount>,
     /// The proxy that containers use. See docs/guides/docker.md#proxies.
     pub proxy: Proxy,
     /// A container's memory in MiB, with no swap. 0 is no limit. Unwritten: 4096.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<u32>,
-    /// How many cores' time a container may use, at most the engine's. 0 is no limit. Unwritten: 4.
+    /// How many CPU cores a container may use, up to what the Docker engine has. 0 is no limit.
+    /// Unwritten: 4.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpus: Option<f64>,
-    /// A container's processes and threads. 0 is no limit. Unwritten: 2048.
+    /// The most processes and threads in a container. 0 is no limit. Unwritten: 2048.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pids: Option<u32>,
 }
@@ -105,15 +106,16 @@ impl Docker {
     }
 }
 
-/// A file or folder of this machine that an agent sees.
+/// A file or folder on your machine that an agent sees.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
-    /// Its path, from the top-level project file or `~/`. One that is missing, or holds your home
-    /// folder, gives a notice.
+    /// The path on your machine, relative to the top-level project file or to `~/`. A path that is
+    /// missing, or that contains your home folder, gives a notice.
     pub source: PathBuf,
-    /// The path that the agent uses, such as `/mnt/reference`. Absolute and unique, without `..`; not
-    /// `/`, nor in `/workspace`, `/artifacts`, `/activation`, `/proc` or `/dev`.
+    /// The path that the agent uses, such as `/mnt/reference`. It must be absolute and unique, and
+    /// have no `..`. It may not be `/`, or be in `/workspace`, `/artifacts`, `/activation`, `/proc`
+    /// or `/dev`.
     pub target: PathBuf,
     /// Whether the agent can only read it.
     #[serde(default = "yes")]
@@ -127,15 +129,16 @@ pub(crate) fn yes() -> bool {
     true
 }
 
-/// Each address sets its variable in both cases. One that is only an unset `${VAR}` counts as
-/// unwritten.
+/// Proxy addresses for containers. Each sets its variable in both lower and upper case. An address
+/// that is only an unset `${VAR}` counts as not given.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Proxy {
-    /// For an address that is unwritten, passes Volery's own variable, unless it holds a password.
+    /// Takes each address that is not given here from Volery's own environment, unless it holds a
+    /// password.
     pub inherit_env: bool,
-    /// Points a loopback proxy at `host.docker.internal`, or Podman's `host.containers.internal`. Not
-    /// with `docker.network: host`.
+    /// Rewrites a loopback proxy address to `host.docker.internal`, or Podman's
+    /// `host.containers.internal`. This does not apply with `docker.network: host`.
     pub rewrite_localhost: bool,
     /// Sets `http_proxy`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -26,18 +26,19 @@ pub struct Adapter {
     /// With `prompt` it asks before it acts, and with `bypass` never. See
     /// docs/guides/coding-clis.md#permissions.
     pub permissions: PermissionMode,
-    /// The Agent Client Protocol, or a prompt on stdin and the result on stdout. Required for a kind of
-    /// your own, and an error on a known one.
+    /// How Volery talks to it: `acp` is the Agent Client Protocol, and `command` sends the prompt
+    /// on stdin and reads the result from stdout. Required for a CLI of your own, and an error for
+    /// a known one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<AdapterProtocol>,
-    /// A name on `PATH`, or a path from the root. Required for a kind of your own. Unwritten: the known
-    /// CLI's.
+    /// The program: a name on `PATH`, or a path from the project's root. Required for a CLI of your
+    /// own. Unwritten: the known CLI's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     /// Arguments that go before Volery's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    /// More environment variables for it.
+    /// Extra environment variables for the CLI.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub env: IndexMap<String, Deferred>,
 }
@@ -86,7 +87,7 @@ impl AdapterOptions {
         *self == Self::default()
     }
 
-    /// These options, with `others` filling their gaps.
+    /// Returns these options, with the unset ones taken from `others`.
     #[must_use]
     pub fn or(&self, others: &Self) -> Self {
         Self {
@@ -146,7 +147,7 @@ pub enum PaneBackend {
 }
 
 impl PaneBackend {
-    /// Also the name of its program.
+    /// The back end's name, which is also the name of its program.
     pub fn name(self) -> &'static str {
         match self {
             Self::Tmux => "tmux",

@@ -1,4 +1,4 @@
-//! Commands that run on the host when something has happened.
+//! Commands that run on this machine, outside the sandbox, when something has happened.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ macro_rules! hooks {
 }
 
 hooks! {
-    /// A task's process has been started, not when the task is queued.
+    /// A task has started to run. This does not fire when the task is only queued.
     TaskStart = on_task_start,
     /// A task has completed.
     TaskComplete = on_task_complete,
@@ -55,9 +55,10 @@ hooks! {
     TaskTimeout = on_task_timeout,
     /// A task cannot go on by itself.
     TaskBlock = on_task_block,
-    /// A task team's first task has been started.
+    /// The first task of a task team has started.
     TeamStart = on_team_start,
-    /// All tasks of a task team have ended; under a strategy, its coordinator has completed.
+    /// A task team is complete: all its tasks have ended, or with a strategy, its coordinator has
+    /// completed.
     TeamComplete = on_team_complete,
     /// The project needs a person, or a task has failed or timed out. This works in any project, with or without tasks.
     Attention = on_attention,
@@ -66,8 +67,8 @@ hooks! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {
-    /// Run by `/bin/sh -c` in the project's root. Volery substitutes nothing in it, so `${VAR}` is the
-    /// shell's.
+    /// The command, which `/bin/sh -c` runs in the project's root. Volery substitutes nothing in
+    /// it, so the shell expands any `${VAR}`.
     pub command: String,
     /// Seconds until it gets SIGTERM. SIGKILL follows 2 s later.
     #[serde(default = "default_timeout")]

@@ -12,6 +12,7 @@ mod agenda;
 mod agents;
 mod backend;
 mod coders;
+mod grants;
 mod hooks;
 mod limits;
 mod models;
@@ -25,9 +26,9 @@ mod services;
 mod skills;
 mod tasks;
 pub mod text;
+mod tool_settings;
 mod toolpacks;
 mod tools;
-mod vendors;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -35,7 +36,7 @@ use serde::{Deserialize, Serialize};
 
 pub use address::{http_url, is_loopback, is_this_machine};
 pub use agenda::{AgendaOp, Cadence, ItemStatus, PlanEdit, ScheduleRequest, Start};
-pub use agents::{AgentSpec, Member, Workspace};
+pub use agents::{AgentSpec, Member, Tuning, Workspace};
 pub use backend::{Backend, BackendKind, Docker, LocalSandbox, Mount, Network, Proxy};
 pub use coders::{
     Adapter, AdapterOptions, AdapterProtocol, ApprovalMode, LaunchMode, Multiplexer, PaneBackend,
@@ -45,7 +46,7 @@ pub use hooks::{Hook, HookEvent, Hooks};
 pub use limits::{AgentLimits, Limits, Span, SummarizeAt};
 pub use models::{
     ModelKind, Models, OptionKind, Preset, Price, Protocol, Provider, ReasoningField, Runner,
-    RunnerMode, Script, ScriptedCall, ScriptedReply, ScriptedUsage, Timeout, ToolChoice, Tuning,
+    RunnerMode, Script, ScriptedCall, ScriptedReply, ScriptedUsage, Timeout, ToolChoice, Vendor,
 };
 pub use names::{
     AgentId, AgentKind, Channel, Deferred, Priority, Secret, TaskId, TeamId, ToolPattern, USER,
@@ -76,12 +77,11 @@ pub use tasks::{
     Autonomy, Position, ProjectLabels, Roles, Slot, Strategy, SubmitDefaults, TaskPriority,
     TeamCleanup, TeamDefaults, Tui, TuiScope, WaitDefaults, WorktreeSettings,
 };
+pub use tool_settings::{ToolSettings, Toolpack};
 pub use toolpacks::{LocalPack, Manifest, PackTool, ToolHandler, UiEntry, UiKind};
 pub use tools::{
-    Asks, BuiltinPack, Offered, TaskTool, Tool, ToolEffect, ToolName, ToolSettings, ToolTraits,
-    Toolpack, Topic,
+    Asks, BuiltinPack, Offered, TaskTool, Tool, ToolEffect, ToolName, ToolTraits, Topic,
 };
-pub use vendors::Vendor;
 
 /// A Volery project.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,7 +91,7 @@ pub struct Spec {
     /// `-`; at most 128 bytes; no leading `.` or `-`. Unwritten: `project.id` or the root's name, plus
     /// a hash of the root.
     pub name: String,
-    /// What the agent team is to do. Part of every agent's system prompt.
+    /// What the agent team is to do. It is part of every agent's system prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     /// The agents, by id. An id follows the rule for `name`, and is not `user`. Also read from
@@ -107,12 +107,12 @@ pub struct Spec {
     /// MCP servers, by name. Also read from `mcps/<name>.yaml`. See docs/guides/mcp-tools.md.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub mcp_servers: IndexMap<String, McpServer>,
-    /// Reloading when the config folder changes.
+    /// Whether and when to reload after the config folder changes.
     pub watch: Watch,
     /// Which tools exist in this project. Each agent still lists the ones it may use.
     pub tools: ToolSettings,
     /// Which calls run, ask or are refused. Also read from `policy/permissions.yaml`; if both are
-    /// written, they must be the same. See docs/reference/permissions.md.
+    /// present, they must be the same. See docs/reference/permissions.md.
     pub permissions: Permissions,
     /// The channels that messages may be sent to. Quote them, or YAML reads a comment.
     pub channels: Vec<Channel>,
@@ -144,10 +144,10 @@ pub struct Spec {
     /// Recipes for task teams, by name. See docs/guides/task-teams.md#strategies.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub strategies: IndexMap<String, Strategy>,
-    /// Coding CLIs, by `agent_kind`. None is called `builtin`. See docs/guides/coding-clis.md#adapters.
+    /// Coding CLIs, by `agent_kind`. The name `builtin` is reserved. See docs/guides/coding-clis.md#adapters.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub adapters: IndexMap<AgentKind, Adapter>,
-    /// Writing this makes tasks run in terminal panes. `multiplexer: NAME` is short for its `backend`.
+    /// Setting this makes tasks run in terminal panes. `multiplexer: NAME` is short for its `backend`.
     /// See docs/guides/panes.md. Unwritten: tasks run headless.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub multiplexer: Option<Multiplexer>,
@@ -160,8 +160,9 @@ pub struct Spec {
     /// The terminal dashboard. See docs/guides/tui.md.
     #[serde(skip_serializing_if = "is_default")]
     pub tui: Tui,
-    /// Filled in on loading: the files that hold the secrets which other settings show as
-    /// `redacted-…`. See docs/reference/secrets.md#in-the-configuration.
+    /// Volery fills this in when it loads the configuration. It lists the files that hold the
+    /// secrets which other settings show as `redacted-…`. See
+    /// docs/reference/secrets.md#in-the-configuration.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_sources: Vec<std::path::PathBuf>,
 }
@@ -205,7 +206,7 @@ impl Default for Spec {
 pub struct Watch {
     /// Whether edits are reloaded while the project runs.
     pub enabled: bool,
-    /// How long the files must be still.
+    /// How long the files must stay unchanged before they are reloaded.
     pub debounce: Span,
 }
 

@@ -11,30 +11,31 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// US dollars per window.
+    /// The most US dollars to spend in one window.
     #[schemars(range(min = 0))]
     pub usd: f64,
-    /// Whether it is an error that a model on an unknown remote server has no `price`. If not, a high
-    /// price is assumed. See docs/reference/models.md#prices. Unwritten: whether `usd` is written and not 0.
+    /// Makes it an error if a model on an unknown remote server has no `price`. Otherwise a high
+    /// price is assumed. See docs/reference/models.md#prices. Unwritten: whether `usd` is set and not 0.
     pub require_prices: bool,
-    /// Tokens per window. A written value binds all calls. Unwritten: 20,000,000, for calls with no
-    /// price.
+    /// The most tokens to use in one window. If you set it, it counts all calls. Unwritten:
+    /// 20,000,000, counting only calls with no price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
     /// The rolling window over which spend is counted. 0 counts all of it.
     pub window: Span,
     /// How many agents may work at once.
     pub concurrent_activations: u32,
-    /// The same calls with the same results, in a row, in one activation.
+    /// Pauses an agent that makes the same calls, with the same results, this many times in a row
+    /// in one activation.
     pub repeated_calls: u32,
-    /// The depth of a chain of messages that makes no progress.
+    /// Pauses an agent when this many messages have followed one another without progress.
     pub hops_without_progress: u32,
     /// How many levels of sub-agents there may be.
     #[schemars(range(min = 1, max = 16))]
     pub max_depth: u32,
     /// How many sub-agents, at all levels, one activation may start.
     pub max_subagents: u32,
-    /// How often in a row a model is retried after a passing failure.
+    /// How many times in a row a model is retried after a temporary failure.
     pub max_retries: u32,
 }
 
@@ -63,10 +64,10 @@ impl Default for Limits {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentLimits {
-    /// US dollars per window.
+    /// The most US dollars to spend in one window.
     #[schemars(range(min = 0))]
     pub usd: f64,
-    /// Tokens per window.
+    /// The most tokens to use in one window.
     pub tokens: u64,
 }
 
@@ -108,7 +109,7 @@ impl fmt::Display for Span {
 /// The size at which an agent's conversation is summarised.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SummarizeAt {
-    /// Of the model's window.
+    /// A percentage of the model's window.
     Percent(u8),
     Tokens(u64),
     /// Only when the provider says that a request is too large.
@@ -122,7 +123,7 @@ impl Default for SummarizeAt {
 }
 
 impl SummarizeAt {
-    /// In tokens.
+    /// The size in tokens at which to summarise, if there is one.
     pub fn threshold(self, window: u64) -> Option<u64> {
         match self {
             Self::Percent(percent) => Some(window.saturating_mul(percent.into()) / 100),

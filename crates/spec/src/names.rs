@@ -84,7 +84,7 @@ name! {
 }
 
 impl AgentId {
-    /// Parts an agent's id from the number of a chat with it, or of a task given to it.
+    /// Separates an agent's id from the number of a chat or sub-agent, or from the id of a task.
     pub const INSTANCE: char = '~';
 
     pub fn instance(&self, number: u64) -> Self {
@@ -111,7 +111,7 @@ impl AgentId {
         self.0.split_once(Self::INSTANCE).map_or_else(|| self.clone(), |(base, _)| base.into())
     }
 
-    /// Stands where the loader puts the coordinator's real id.
+    /// A placeholder, which the loader replaces with the coordinator's real id.
     pub(crate) fn coordinator() -> Self {
         "pm".into()
     }

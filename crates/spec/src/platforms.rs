@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::yes;
 use crate::{AgentId, Priority, Secret, Spec, USER};
 
-/// In `allowed_senders`.
+/// The entry of `allowed_senders` that admits everyone.
 const EVERYONE: &str = "*";
 
 /// A bridge to a chat platform.
@@ -17,20 +17,20 @@ pub struct Platform {
     pub id: String,
     /// Which platform it is. Lark is `feishu` too, with another `domain`.
     pub kind: PlatformKind,
-    /// While it is off, nothing is received or queued.
+    /// Whether the bridge runs. While it is off, nothing is received or queued.
     #[serde(default = "yes")]
     pub enabled: bool,
     /// `feishu`, `lark` or a base URL.
     #[serde(default)]
     pub domain: Domain,
-    /// The app's id. Beats `app_id_env`.
+    /// The app's id. Overrides `app_id_env`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_id: Option<String>,
     /// The environment variable that holds the app's id.
     #[serde(default = "app_id_env")]
     pub app_id_env: String,
-    /// The app's secret. Beats `app_secret_env`. It is never stored, is masked in tool output, and is
-    /// kept from coding CLIs and hooks.
+    /// The app's secret. Overrides `app_secret_env`. It is never stored, is masked in tool output,
+    /// and is not passed to coding CLIs or hooks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app_secret: Option<Secret>,
     /// The environment variable that holds the app's secret.
@@ -56,7 +56,7 @@ impl Default for Domain {
 }
 
 impl Domain {
-    /// With no slash at its end.
+    /// The base URL, with no slash at its end.
     pub fn url(&self) -> &str {
         match self.0.as_str() {
             "feishu" => "https://open.feishu.cn",
@@ -86,39 +86,40 @@ pub enum PlatformKind {
 pub struct Inbound {
     /// Whether to listen.
     pub enabled: bool,
-    /// Who gets the posts. Unwritten: the coordinator.
+    /// The agent that gets the posts. Unwritten: the coordinator.
     pub recipient: AgentId,
-    /// How urgent they are.
+    /// The priority of the posts.
     pub priority: Priority,
-    /// Whom they are from. A name that is no agent's is another name for `user`, to which agents can
-    /// write.
+    /// The sender that agents see. A name that is not an agent's becomes another name for `user`,
+    /// to which agents can write.
     pub sender: String,
-    /// Appends the ids of the message, chat, sender and thread to each.
+    /// Appends the ids of the message, chat, sender and thread to each post.
     pub include_metadata: bool,
     /// The kinds of chat that are listened to. `p2p` is private messages.
     pub allowed_chat_types: Vec<ChatType>,
-    /// The ids of the chats that are listened to. An empty list admits none. A chat that is taken off
-    /// gets nothing more, not even what was queued. Unwritten: all.
+    /// The ids of the chats that are listened to. An empty list admits none. A chat that you remove
+    /// gets nothing more, not even what was already queued. Unwritten: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_chats: Option<Vec<String>>,
-    /// The id of the one chat that talks to the agent team. Every other chat talks to an instance of
-    /// `recipient`, with a history of its own. Unwritten: the chat in `default_receive_id`, else the
-    /// first to be answered.
+    /// The id of the one chat that talks to the agent team. Every other chat talks to its own
+    /// instance of `recipient`, which has a separate history. Unwritten: the chat in
+    /// `default_receive_id`, else the first to be answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub team_chat: Option<String>,
-    /// The open, user or union ids of the people who are obeyed, and who can answer approvals and
-    /// reports. Anybody else must be admitted by an approval. `*` admits all, but lets none answer.
-    /// Unwritten: nobody.
+    /// The open, user or union ids of the people who may instruct agents and answer approvals and
+    /// reports. Anybody else must first be admitted by an approval. `*` admits everyone, but lets
+    /// nobody answer. Unwritten: nobody.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_senders: Option<Vec<String>>,
-    /// `all` also takes posts that do not mention the bot.
+    /// Which posts in a group are read. `all` includes those that do not mention the bot.
     pub group_message_mode: GroupMessageMode,
-    /// How a mention of the bot is known. Unwritten: from `bot_open_id_env`, else looked up.
+    /// The bot's open id, by which a mention of it is recognised. Unwritten: from
+    /// `bot_open_id_env`, else looked up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bot_open_id: Option<String>,
     /// The environment variable that holds the bot's open id.
     pub bot_open_id_env: String,
-    /// The reaction to a post that was taken in. It is best effort, and delays nothing.
+    /// The emoji reaction to an accepted post. If it fails, nothing is delayed.
     pub reaction_ack: ReactionAck,
 }
 
@@ -201,7 +202,8 @@ pub struct Outbound {
     /// Messages to this recipient go out. It may be an agent, which still gets them, or the name in
     /// `inbound.sender`.
     pub recipient: String,
-    /// Replies to the post. With `false`, posts in its chat.
+    /// Whether an answer is sent as a reply to the post. With `false`, it is a new post in the same
+    /// chat.
     pub reply_to_last_inbound: bool,
     /// The fallback, for a message that belongs to no chat. See docs/guides/feishu.md#where-a-message-goes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -211,8 +213,8 @@ pub struct Outbound {
     pub default_receive_id_env: Option<String>,
     /// What kind of id the fallback is.
     pub default_receive_id_type: ReceiveIdType,
-    /// The wait before a retry. It doubles five times, and is at least what a 429 asks for. Nothing
-    /// polls.
+    /// The wait before a failed send is retried. It doubles up to five times, and is at least what
+    /// a 429 response asks for. Despite the name, nothing polls.
     #[schemars(range(min = 1))]
     pub poll_interval_ms: u64,
 }
@@ -238,7 +240,7 @@ impl Outbound {
 }
 
 impl Platform {
-    /// A fallback that is not listened to is only a place for reports.
+    /// The fallback, if it is a chat that is listened to. Any other fallback only receives reports.
     fn fallback_chat(&self) -> Option<&str> {
         let is_chat = self.outbound.default_receive_id_type == ReceiveIdType::ChatId;
         let id = self.outbound.default_receive_id.as_deref();
@@ -247,7 +249,7 @@ impl Platform {
 }
 
 impl Spec {
-    /// The chats that are written as the team's, or else as the fallback.
+    /// The chats that are configured to talk to the agent team, or else the fallback chats.
     pub fn team_chats(&self) -> Vec<&str> {
         let platforms = || self.enabled_platforms();
         let written: Vec<_> =
@@ -283,7 +285,7 @@ pub enum ReceiveIdType {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Observability {
-    /// The listener.
+    /// The server's address and port.
     pub http: Http,
     /// The web pages.
     pub webui: WebUi,
@@ -292,7 +294,7 @@ pub struct Observability {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
-    /// With `false`, the server runs the projects and opens no port, unless `--host` or `--port` is
+    /// With `false`, the server runs the projects but opens no port, unless `--host` or `--port` is
     /// given. `backend.controller_url` still applies.
     pub enabled: bool,
     /// The address to listen on.

@@ -9,7 +9,7 @@ use crate::{AgentId, Priority};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scheduler {
-    /// There is only this one. `nonpreemptive-mailbox` is another name for it.
+    /// There is only one scheduler. `nonpreemptive-mailbox` is another name for it.
     pub kind: SchedulerKind,
     /// The most signals that one activation starts with.
     #[schemars(range(min = 1))]
@@ -68,9 +68,9 @@ pub enum SchedulerKind {
 #[serde(deny_unknown_fields)]
 #[schemars(description = "A nudge that comes later each time.")]
 pub struct BackoffNudge {
-    /// Whether it is sent.
+    /// Whether the nudge is sent.
     pub enabled: bool,
-    /// How urgent it is.
+    /// The nudge's priority.
     pub priority: Priority,
     /// The most nudges in a row. 0 means no limit.
     pub max_consecutive: u32,
@@ -89,11 +89,11 @@ pub struct BackoffNudge {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AllQuietNudge {
-    /// Whether it is sent.
+    /// Whether the nudge is sent.
     pub enabled: bool,
     /// Who is woken. Unwritten: the coordinator.
     pub target_agent: AgentId,
-    /// How urgent it is.
+    /// The nudge's priority.
     pub priority: Priority,
     /// The least time between two of these nudges.
     pub cooldown_ms: u64,
@@ -119,7 +119,7 @@ impl Default for AllQuietNudge {
 pub struct Monitor {
     /// Whether its rules apply.
     pub enabled: bool,
-    /// Each watches one agent.
+    /// The rules, each of which watches one agent.
     pub rules: Vec<MonitorRule>,
 }
 
@@ -134,19 +134,19 @@ pub struct MonitorRule {
     pub enabled: bool,
     /// The agent to watch.
     pub agent: AgentId,
-    /// `user` or an agent. Unwritten: the coordinator.
+    /// Who gets the message: `user` or an agent. Unwritten: the coordinator.
     pub recipient: AgentId,
     /// The name that the message comes from. It may not be `user`.
     pub sender: String,
     /// How urgent the message is.
     pub priority: Priority,
-    /// How long the state lasts before the first message.
+    /// How long the agent must stay quiet, or failed, before the first message.
     pub initial_delay_ms: u64,
     /// The time between messages while the state lasts.
     #[schemars(range(min = 1))]
     pub repeat_delay_ms: u64,
-    /// Its text, in which `{{name}}` stands for a variable. An unknown one gives a notice and stays as
-    /// written. Unwritten: built in.
+    /// The message's text, in which `{{name}}` stands for a variable. An unknown variable gives a
+    /// notice and is left as it is. Unwritten: built in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -176,7 +176,8 @@ pub struct Communication {
     pub coordinator_agent: AgentId,
     /// Lets the other agents message only the coordinator.
     pub restrict_non_coordinator_to_coordinator: bool,
-    /// The most urgent priority for the other agents. Enforced under the restriction.
+    /// The most urgent priority that the other agents may use. It is enforced only with
+    /// `restrict_non_coordinator_to_coordinator`.
     pub non_coordinator_max_priority: Priority,
     /// The priority that the coordinator is told to use for routine messages.
     pub pm_routine_verifier_priority: Priority,

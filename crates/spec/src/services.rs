@@ -14,17 +14,17 @@ const SECOND: u64 = 1000;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HttpTool {
-    /// Each gives one `request_*` tool.
+    /// The HTTP methods that agents may use. Each gives one `request_*` tool.
     pub methods: Vec<HttpMethod>,
-    /// Where a relative URL starts.
+    /// The URL that relative URLs are resolved against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
-    /// Sent only to the origin of `base_url` and to `header_hosts`. With neither, only `User-Agent` and
-    /// `Accept*` are sent.
+    /// Extra request headers. They are sent only to the origin of `base_url` and to `header_hosts`.
+    /// If neither is set, only `User-Agent` and `Accept*` are sent.
     pub headers: IndexMap<String, Deferred>,
     /// More hosts that get `headers`, as `host`, `host:port` or `*.domain`.
     pub header_hosts: Vec<String>,
-    /// For one request.
+    /// The time limit for one request.
     pub timeout: Span,
 }
 
@@ -54,16 +54,16 @@ pub enum HttpMethod {
 pub struct WebSearch {
     /// The search engine. SearXNG's `search.formats` must list `json`.
     pub provider: SearchProvider,
-    /// Required for SearXNG. Unwritten: DuckDuckGo's HTML page.
+    /// The search engine's URL. Required for SearXNG. Unwritten: DuckDuckGo's HTML page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
     /// How many results a search gives.
     #[schemars(range(min = 1, max = 50))]
     pub max_results: u32,
-    /// Such as `cn-zh`, which SearXNG gets as `zh-CN`. Unwritten: worldwide.
+    /// The region to search, such as `cn-zh`, which SearXNG gets as `zh-CN`. Unwritten: worldwide.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
-    /// For one search.
+    /// The time limit for one search.
     pub timeout: Span,
 }
 
@@ -97,7 +97,7 @@ pub struct Wikipedia {
     /// The `api.php` of a MediaWiki with TextExtracts. Unwritten: Wikipedia's, for `language`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
-    /// For one search.
+    /// The time limit for one search.
     pub timeout: Span,
 }
 
@@ -120,7 +120,7 @@ pub struct KnowledgeBase {
     /// `<vendor>/<model>` with `embed` in its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// Put before each query that is embedded.
+    /// Text to put before each query that is embedded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query_instruction: Option<String>,
     /// The most texts in one embedding request.
@@ -152,7 +152,7 @@ impl Default for KnowledgeBase {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpServer {
-    /// How it is reached. Unwritten: follows from `command` or `url`.
+    /// How the server is reached. Unwritten: follows from `command` or `url`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transport: Option<McpTransport>,
     /// A program to start. It runs in the project's root, outside the sandbox.
@@ -165,15 +165,15 @@ pub struct McpServer {
     /// A streamable HTTP endpoint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// Sent to `url` alone.
+    /// Extra request headers, which are sent only to `url`.
     pub headers: IndexMap<String, Deferred>,
-    /// For starting, connecting and listing tools.
+    /// The time limit for starting the server, connecting and listing its tools.
     pub timeout: Span,
-    /// For one call, which is then cancelled.
+    /// The time limit for one call, after which the call is cancelled.
     pub call_timeout: Span,
-    /// The server's tools that agents are shown, by its own names; a name may end in `*`.
+    /// The tools that agents are shown, by the server's own names for them. A name may end in `*`.
     pub tools: Vec<String>,
-    /// Those that run without approval.
+    /// The tools that run without approval.
     pub allows: Vec<String>,
 }
 

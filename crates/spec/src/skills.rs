@@ -11,17 +11,18 @@ use crate::{AgentId, AgentSpec, Spec};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Skill {
-    /// When to use it. Shown to every agent that may.
+    /// When to use the skill. It is shown to every agent that may use it.
     pub description: String,
     /// What the agent is given when it loads the skill.
     pub instructions: String,
-    /// Its bundled files, which those agents can read.
+    /// The folder of the skill's own files, which those agents can read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
     /// `inline` gives the caller the instructions. `fork` gives them to a sub-agent, and
     /// `fork_with_context` adds the caller's conversation.
     pub context: SkillContext,
-    /// Who runs a fork: one of the caller's sub-agents, at any depth. Unwritten: a copy of the caller.
+    /// The agent that runs a fork. It must be one of the caller's sub-agents, at any depth.
+    /// Unwritten: a copy of the caller.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentId>,
     /// The model of a fork. Unwritten: that agent's.

@@ -41,7 +41,7 @@ pub fn shell_word(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-/// The candidate that `wrong` is most likely a slip for.
+/// The candidate of which `wrong` is most likely a misspelling.
 pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = head(wrong, 200).to_lowercase();
     candidates

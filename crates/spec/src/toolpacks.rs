@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentSpec, Deferred, Network, Span, Spec, ToolName, Toolpack, is_default};
+use crate::{Deferred, Network, Span, ToolName, is_default};
 
 /// A custom toolpack. See docs/guides/toolpacks.md.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -100,28 +100,5 @@ impl Manifest {
 impl PackTool {
     pub fn tool_name(&self) -> ToolName {
         ToolName::Pack(self.name.as_str().into())
-    }
-}
-
-impl Spec {
-    pub fn custom_packs(&self) -> impl Iterator<Item = (&LocalPack, &Manifest)> {
-        self.tools.toolpacks.iter().filter_map(|pack| match pack {
-            Toolpack::Local(pack) => Some((pack, pack.manifest.as_deref()?)),
-            Toolpack::Builtin(_) => None,
-        })
-    }
-
-    pub fn pack_tools(&self) -> impl Iterator<Item = &PackTool> {
-        self.custom_packs().flat_map(|(_, manifest)| &manifest.tools)
-    }
-
-    /// The custom pack that has this tool.
-    pub fn pack_of(&self, tool: &ToolName) -> Option<&Manifest> {
-        let mut manifests = self.custom_packs().map(|(_, manifest)| manifest);
-        manifests.find(|manifest| manifest.tool(tool.as_str()).is_some())
-    }
-
-    pub fn grants_any_of(&self, agent: &AgentSpec, pack: &Manifest) -> bool {
-        pack.tools.iter().any(|tool| self.grants_to_own_loop(agent, tool.tool_name()))
     }
 }

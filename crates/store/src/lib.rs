@@ -29,7 +29,7 @@ pub enum Error {
     /// Opening a `Writer` migrates it.
     #[error("it has an older format, and has not been migrated")]
     TooOld,
-    #[error("it has an older format, and the copy that goes before its migration failed: {}: {source}", path.display())]
+    #[error("it has an older format, and the backup before its migration failed: {}: {source}", path.display())]
     NotCopied { path: std::path::PathBuf, source: std::io::Error },
     #[error("it is not a Volery journal")]
     Foreign,

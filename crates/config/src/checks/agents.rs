@@ -7,9 +7,9 @@ use volery_spec::{AgentSpec, Deferred, Secret, USER};
 use super::Checker;
 use crate::names::{is_variable_name, valid_name};
 use crate::redact::is_credential_name;
+use crate::reference::Reference;
 use crate::report::quote;
-use crate::secrets::Reference;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 const MAX_AGENTS: usize = 100_000;
 
@@ -44,12 +44,12 @@ impl<'a> Checker<'a> {
         }
         let total: usize = self.spec.agents.values().map(AgentSpec::size).sum();
         if total > MAX_AGENTS {
-            let message = format!("there are {total} agents, and the most is {MAX_AGENTS}");
+            let message = format!("there are {total} agents, but the limit is {MAX_AGENTS}");
             self.report.error(agents.key(), message);
         }
     }
 
-    fn agent_id(&mut self, id: &str, agent: &AgentSpec, at: At) {
+    fn agent_id(&mut self, id: &str, agent: &AgentSpec, at: Cursor) {
         if let Err(reason) = valid_name(id) {
             self.report.error(at.key(), format!("invalid agent id {}", quote(id))).help(reason);
         } else if id == USER {
@@ -57,18 +57,21 @@ impl<'a> Checker<'a> {
                 .error(at.key(), "an agent cannot be called `user`")
                 .help("that name stands for the person who runs the project");
         }
-        // Two counted entries cannot clash: their ids differ before the last dash.
+        // Two entries with a `count` cannot clash, because their ids differ before the last dash.
         let Some((key, digits)) = id.rsplit_once('-').filter(|_| agent.size() == 1) else { return };
         let size = self.spec.agents.get(key).map_or(1, AgentSpec::size);
         let number = digits.parse::<usize>().ok().filter(|_| !digits.starts_with(['0', '+']));
         if size > 1 && number.is_some_and(|number| number <= size) {
-            let message =
-                format!("{} is also one of the agents that {} counts", quote(id), quote(key));
+            let message = format!(
+                "{} is also one of the agents that the `count` of {} makes",
+                quote(id),
+                quote(key)
+            );
             self.report.error(at.key(), message).help("rename one of the two");
         }
     }
 
-    pub(super) fn variable(&mut self, name: &str, value: &Deferred, at: At) {
+    pub(super) fn variable(&mut self, name: &str, value: &Deferred, at: Cursor) {
         if !is_variable_name(name) {
             self.report
                 .error(at.key(), format!("invalid variable name {}", quote(name)))
@@ -79,7 +82,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn agent_variable(&mut self, name: &str, value: &Deferred, at: At, keys: &ProviderKeys) {
+    fn agent_variable(&mut self, name: &str, value: &Deferred, at: Cursor, keys: &ProviderKeys) {
         self.variable(name, value, at);
         let source = match at.variables().iter().find(|name| keys.variables.contains(name.as_str()))
         {
@@ -126,7 +129,7 @@ impl<'a> Checker<'a> {
                 keys.stored.insert(text);
             }
             // The variables of `@file:${HOME}/key` hold a path, not the key.
-            if !text.starts_with(crate::secrets::FILE_PREFIX) {
+            if !text.starts_with(crate::reference::FILE_PREFIX) {
                 keys.variables.extend(at.variables().iter().map(String::as_str));
             }
         }

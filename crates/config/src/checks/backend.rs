@@ -1,4 +1,4 @@
-//! The back end: its settings for containers fit together, and apply.
+//! Checks that the back end's container settings fit together and have an effect.
 
 use volery_spec::{BackendKind, Docker, Network};
 

@@ -8,14 +8,14 @@ use volery_spec::{
 use super::Checker;
 use crate::names::valid_name;
 use crate::report::quote;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 impl Checker<'_> {
     pub(super) fn coders(&mut self) {
         for (kind, adapter) in &self.spec.adapters {
             self.adapter(kind, adapter, self.top.get("adapters").get(kind.as_str()));
         }
-        self.idle_bypass();
+        self.unused_bypass();
         for (_, agent, at) in self.entries() {
             if let Some(kind) = &agent.agent_kind {
                 self.kind_reference(kind, at.get("agent_kind"));
@@ -27,11 +27,11 @@ impl Checker<'_> {
                     .help("give it `messages.send`, so that it can write to other agents");
             }
         }
-        // A profile is spared these: each task chooses its engine anew.
+        // Profiles skip these checks, because each task chooses its own engine.
         for (key, agent) in &self.spec.agents {
             let at = self.top.get("agents").get(key.as_str());
             if agent.coder().is_some() {
-                self.idle_settings_of_coder(agent, at);
+                self.unused_settings_of_coder(agent, at);
             } else if !agent.adapter_options.is_empty() && at.has_own_loop() {
                 let message =
                     "`adapter_options` has no effect without a coding CLI in `agent_kind`";
@@ -40,7 +40,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn kind_reference(&mut self, kind: &AgentKind, at: At) {
+    pub(super) fn kind_reference(&mut self, kind: &AgentKind, at: Cursor) {
         let kind = kind.as_str();
         let is_known = self.spec.agent_kinds().any(|known| known == kind);
         if !is_known && self.top.get("adapters").get(kind).is_missing() {
@@ -50,7 +50,7 @@ impl Checker<'_> {
         }
     }
 
-    fn adapter(&mut self, kind: &AgentKind, adapter: &Adapter, at: At) {
+    fn adapter(&mut self, kind: &AgentKind, adapter: &Adapter, at: Cursor) {
         let name = kind.as_str();
         let missing = ["protocol", "command"].into_iter().filter(|key| at.get(key).is_missing());
         let missing: Vec<_> = missing.collect();
@@ -86,7 +86,7 @@ impl Checker<'_> {
         }
     }
 
-    fn idle_bypass(&mut self) {
+    fn unused_bypass(&mut self) {
         let (submit, adapters) = (&self.spec.submit, &self.spec.adapters);
         let key = match (&submit.role, &submit.agent) {
             (Some(_), Some(_)) => "`submit.role` or `submit.agent`",
@@ -104,8 +104,13 @@ impl Checker<'_> {
             .help("such a task still asks; to bypass, name your choice when you submit it");
     }
 
-    /// Options that only one CLI has.
-    pub(super) fn foreign_options(&mut self, kind: &AgentKind, options: &AdapterOptions, at: At) {
+    /// Reports options that belong to a different CLI.
+    pub(super) fn foreign_options(
+        &mut self,
+        kind: &AgentKind,
+        options: &AdapterOptions,
+        at: Cursor,
+    ) {
         for (key, is_set, owner) in [
             ("approval_mode", options.approval_mode.is_some(), "gemini"),
             ("sandbox", options.sandbox.is_some(), "antigravity"),
@@ -117,7 +122,7 @@ impl Checker<'_> {
         }
     }
 
-    fn idle_settings_of_coder(&mut self, agent: &AgentSpec, at: At) {
+    fn unused_settings_of_coder(&mut self, agent: &AgentSpec, at: Cursor) {
         let is_ours = |pattern: &ToolPattern| {
             Tool::ALL.into_iter().any(|tool| tool.is_for_coders() && pattern.matches(&tool.into()))
         };
@@ -139,14 +144,17 @@ impl Checker<'_> {
             ("skills", agent.skills.is_some()),
             ("mounts", !agent.mounts.is_empty()),
         ];
-        let idle: Vec<_> = tuning.iter().filter(|(_, is_set)| *is_set).map(|it| it.0).collect();
-        if let Some(first) = idle.first() {
-            let message = format!("a coding CLI has no use for `{}`", idle.join("`, `"));
+        let unused: Vec<_> = tuning.iter().filter(|(_, is_set)| *is_set).map(|it| it.0).collect();
+        if let Some(first) = unused.first() {
+            let message = format!("a coding CLI does not use `{}`", unused.join("`, `"));
             self.report.notice(at.get(first).key(), message).help("use the CLI's own settings");
         }
         if agent.adapter_options.mode == Some(LaunchMode::Interactive) {
             self.report
-                .notice(at.path("adapter_options.mode"), "a team member always runs headless")
+                .notice(
+                    at.path("adapter_options.mode"),
+                    "a member of an agent team always runs headless",
+                )
                 .help("`mode: interactive` applies only when this agent is a task's role");
         }
     }

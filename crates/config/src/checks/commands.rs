@@ -4,7 +4,7 @@ use volery_spec::HookEvent;
 
 use super::Checker;
 use crate::names::is_variable_char;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 impl Checker<'_> {
     pub(super) fn commands(&mut self) {
@@ -23,7 +23,7 @@ impl Checker<'_> {
                 unexpanded.extend(quoted_variable(command).map(|name| (event, name, command, at)));
             }
         }
-        // Such hooks are copies of one another, and one notice serves for all.
+        // Such hooks are usually copies of one another, so one notice covers them all.
         let [(_, name, command, at), others @ ..] = &unexpanded[..] else { return };
         let mut message = format!("single quotes keep `${name}` from expanding in this hook");
         if !others.is_empty() {
@@ -34,7 +34,7 @@ impl Checker<'_> {
         self.report.notice(*at, message).help(safe_form(command, name));
     }
 
-    fn command(&mut self, command: &str, at: At) {
+    fn command(&mut self, command: &str, at: Cursor) {
         if command.trim().is_empty() {
             self.report.error(at, "this command is empty");
         } else if command.contains('\0') {

@@ -6,7 +6,7 @@ use volery_spec::{AgentId, SkillContext};
 
 use super::Checker;
 use crate::report::quote;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 /// How many levels lie below an entry, and which of its sub-agents leads deepest.
 type Depths<'a> = HashMap<&'a AgentId, Option<(u32, usize)>>;
@@ -32,11 +32,12 @@ impl<'a> Checker<'a> {
         self.skills();
     }
 
-    fn child_at(&self, key: &AgentId, index: usize) -> At<'a> {
+    fn child_at(&self, key: &AgentId, index: usize) -> Cursor<'a> {
         self.top.get("agents").get(key.as_str()).get("subagents").item(index)
     }
 
-    /// The key of an entry's sub-agent: `None` past the last, and within it for an unknown one.
+    /// The key of an entry's sub-agent. It is `None` past the end of the list, and `Some(None)` for
+    /// an unknown agent.
     fn child(&self, key: &AgentId, index: usize) -> Option<Option<&'a AgentId>> {
         let id = self.spec.agents.get(key)?.subagents.get(index)?;
         Some(self.spec.member(id.as_str()).map(|member| member.key))
@@ -87,19 +88,19 @@ impl<'a> Checker<'a> {
         let Some(start) = self.spec.agents.keys().rev().max_by_key(|key| deepest(key).0) else {
             return;
         };
-        let ((depth, _), most) = (deepest(start), self.spec.limits.max_depth);
-        if depth <= most || self.top.path("limits.max_depth").is_doubtful() {
+        let ((depth, _), max) = (deepest(start), self.spec.limits.max_depth);
+        if depth <= max || self.top.path("limits.max_depth").is_doubtful() {
             return;
         }
         let next = |key: &&'a AgentId| self.child(key, deepest(key).1)?;
         let keys: Vec<_> = std::iter::successors(Some(start), next).collect();
-        let Some(last_allowed) = keys.get(most as usize) else { return };
+        let Some(last_allowed) = keys.get(max as usize) else { return };
         let at = self.child_at(last_allowed, deepest(last_allowed).1);
         let chain = chain(keys.iter().copied());
         self.report
             .error(
                 at,
-                format!("sub-agents go {depth} levels deep, and the most is {most}: {chain}"),
+                format!("sub-agents go {depth} levels deep, but the limit is {max}: {chain}"),
             )
             .help(format!(
                 "raise `limits.max_depth` to {depth}; in a config folder that is `agent.max_depth` \

@@ -7,7 +7,7 @@ use volery_spec::{Monitor, USER};
 
 use super::Checker;
 use crate::report::quote;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 const TEMPLATE_VARIABLES: &[&str] = &[
     "project",
@@ -64,7 +64,7 @@ impl Checker<'_> {
         }
     }
 
-    fn monitor(&mut self, monitor: &Monitor, at: At, own_variables: &[&str]) {
+    fn monitor(&mut self, monitor: &Monitor, at: Cursor, own_variables: &[&str]) {
         if !monitor.rules.is_empty() && at.get("enabled").is_missing() {
             self.report
                 .notice(at.key(), "this monitor has rules, but is off by default")

@@ -1,7 +1,7 @@
 //! Checks what a shape cannot: that names refer to something, and that settings fit together.
 //!
-//! These run even when other errors were found. So they judge only what is written, and call a thing
-//! missing only if no other error could be hiding it.
+//! The checks run even when other errors were found. So they judge only what is written, and report
+//! something as missing only if no other error could be hiding it.
 
 mod agents;
 mod backend;
@@ -21,10 +21,10 @@ use volery_spec::{AgentId, AgentSpec, Spec, USER};
 
 use crate::Env;
 use crate::names::is_variable_name;
-use crate::report::{Report, Subject};
-use crate::settings::At;
+use crate::report::{ProblemSubject, Reporter};
+use crate::settings::Cursor;
 
-pub fn run(spec: &Spec, top: At, env: Env, report: &mut Report) {
+pub fn run(spec: &Spec, top: Cursor, env: Env, report: &mut Reporter) {
     let mut checker = Checker { spec, top, report };
     checker.agents();
     checker.models();
@@ -40,10 +40,10 @@ pub fn run(spec: &Spec, top: At, env: Env, report: &mut Report) {
     checker.commands();
 }
 
-type Entry<'a> = (&'a AgentId, &'a AgentSpec, At<'a>);
+type Entry<'a> = (&'a AgentId, &'a AgentSpec, Cursor<'a>);
 
 /// Every agent and profile, with where it is written.
-pub fn entries<'a>(spec: &'a Spec, top: At<'a>) -> impl Iterator<Item = Entry<'a>> {
+pub fn entries<'a>(spec: &'a Spec, top: Cursor<'a>) -> impl Iterator<Item = Entry<'a>> {
     [("agents", &spec.agents), ("profiles", &spec.profiles)].into_iter().flat_map(
         move |(key, all)| {
             all.iter().map(move |(id, entry)| (id, entry, top.get(key).get(id.as_str())))
@@ -53,8 +53,8 @@ pub fn entries<'a>(spec: &'a Spec, top: At<'a>) -> impl Iterator<Item = Entry<'a
 
 struct Checker<'a> {
     spec: &'a Spec,
-    top: At<'a>,
-    report: &'a mut Report,
+    top: Cursor<'a>,
+    report: &'a mut Reporter,
 }
 
 impl<'a> Checker<'a> {
@@ -62,7 +62,7 @@ impl<'a> Checker<'a> {
         entries(self.spec, self.top)
     }
 
-    /// Whether `id` is an agent, or might be one but for another error.
+    /// Whether `id` is an agent, or might be one once another error is fixed.
     fn may_be_agent(&self, id: &str) -> bool {
         let agents = self.top.get("agents");
         let is_unclear = |key: &str| agents.get(key).get("count").is_doubtful();
@@ -71,8 +71,14 @@ impl<'a> Checker<'a> {
             || id.rsplit_once('-').is_some_and(|(key, _)| is_unclear(key))
     }
 
-    fn unknown_agent(&mut self, id: &str, at: impl Into<Subject>, shown: &str, also: &[&str]) {
-        // The start and end of a counted run are enough to suggest from.
+    fn unknown_agent(
+        &mut self,
+        id: &str,
+        at: impl Into<ProblemSubject>,
+        shown: &str,
+        also: &[&str],
+    ) {
+        // For an entry with a `count`, the first few ids and the last are enough to suggest from.
         let ids = self.spec.agents.iter().flat_map(|(key, entry)| {
             let first = entry.members(key).take(8).map(|member| member.id.to_string());
             first.chain((entry.size() > 8).then(|| format!("{key}-{}", entry.size())))
@@ -81,15 +87,15 @@ impl<'a> Checker<'a> {
         self.report.error(at, format!("unknown agent {shown}")).suggest(id, choices);
     }
 
-    fn agent_reference(&mut self, id: &str, at: At) {
+    fn agent_reference(&mut self, id: &str, at: Cursor) {
         self.reference(id, at, &[]);
     }
 
-    fn recipient_reference(&mut self, id: &str, at: At) {
+    fn recipient_reference(&mut self, id: &str, at: Cursor) {
         self.reference(id, at, &[USER]);
     }
 
-    fn reference(&mut self, id: &str, at: At, also: &[&str]) {
+    fn reference(&mut self, id: &str, at: Cursor, also: &[&str]) {
         // A project with no agents still renders the default coordinator, and must load again.
         let is_idle_default = self.spec.agents.is_empty() && id == "pm";
         if at.is_written() && !also.contains(&id) && !is_idle_default && !self.may_be_agent(id) {
@@ -98,11 +104,12 @@ impl<'a> Checker<'a> {
     }
 
     /// A key pasted where its variable's name belongs is a common slip, so the value is not shown.
-    fn variable_name(&mut self, name: Option<&str>, section: At, path: &str) {
+    fn variable_name(&mut self, name: Option<&str>, section: Cursor, path: &str) {
         let at = section.path(path);
-        if let Some(place) = at.place().filter(|_| name.is_some_and(|name| !is_variable_name(name)))
+        if let Some(location) =
+            at.location().filter(|_| name.is_some_and(|name| !is_variable_name(name)))
         {
-            self.report.conceal(place);
+            self.report.conceal(location);
             self.report
                 .error(at, format!("`{path}` must be the name of an environment variable"))
                 .help("write the name alone, such as `MY_KEY`, with no `${}` and not its value");

@@ -9,7 +9,7 @@ use volery_spec::{Deferred, ModelKind, NO_ROLE, OptionKind, Preset, Protocol, Pr
 use super::Checker;
 use crate::folder::profiles::LISTED;
 use crate::report::quote;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 impl Checker<'_> {
     pub(super) fn models(&mut self) {
@@ -56,7 +56,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn model_reference(&mut self, name: &str, at: At) {
+    pub(super) fn model_reference(&mut self, name: &str, at: Cursor) {
         let presets = self.top.path("backend.runner.models.presets");
         if !presets.get(name).is_missing() {
             return;
@@ -88,7 +88,8 @@ impl Checker<'_> {
         }
     }
 
-    /// A profile that lists models has no others.
+    /// Whether any model name is valid for the provider. If its `llm/` file lists models, only
+    /// those are.
     pub(super) fn takes_any_model(&self, provider: &str) -> bool {
         let at = self.top.path("backend.runner.models.providers").get(provider);
         self.may_be_provider(provider) && !at.get(LISTED).is_written()
@@ -99,7 +100,7 @@ impl Checker<'_> {
             || !self.top.path("backend.runner.models.providers").get(name).is_missing()
     }
 
-    fn provider(&mut self, provider: &Provider, at: At) {
+    fn provider(&mut self, provider: &Provider, at: Cursor) {
         self.variable_name(provider.api_key_env.as_deref(), at, "api_key_env");
         self.variable_name(provider.base_url_env.as_deref(), at, "base_url_env");
         self.headers(&provider.headers, at.get("headers"));
@@ -114,7 +115,7 @@ impl Checker<'_> {
                     at.key(),
                     "an `openai-compatible` provider needs `base_url` or `base_url_env`",
                 )
-                .help("a `base_url` that is one unset `${VAR}` counts as unwritten"),
+                .help("a `base_url` that is one unset `${VAR}` counts as missing"),
             Protocol::Script if at.get("script").is_missing() => self
                 .report
                 .error(at.key(), "a provider of type `script` needs `script`")
@@ -135,7 +136,7 @@ impl Checker<'_> {
     }
 
     /// The URL is never repeated in a message, since it may hold a password.
-    pub(super) fn url(&mut self, text: &str, section: At, key: &str) {
+    pub(super) fn url(&mut self, text: &str, section: Cursor, key: &str) {
         let at = section.get(key);
         match volery_spec::http_url(text) {
             None => self
@@ -150,7 +151,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn headers(&mut self, headers: &IndexMap<String, Deferred>, at: At) {
+    pub(super) fn headers(&mut self, headers: &IndexMap<String, Deferred>, at: Cursor) {
         let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
         for (name, value) in headers {
             if name.is_empty() || !name.chars().all(is_token) {
@@ -164,11 +165,14 @@ impl Checker<'_> {
         }
     }
 
-    fn preset(&mut self, preset: &Preset, at: At) {
+    fn preset(&mut self, preset: &Preset, at: Cursor) {
         if let Some(list) = &preset.model_list {
             for key in at.keys().filter(|key| *key != "model_list" && at.get(key).is_written()) {
                 self.report
-                    .error(at.get(key).key(), format!("`{key}` cannot stand beside `model_list`"))
+                    .error(
+                        at.get(key).key(),
+                        format!("`{key}` cannot be used together with `model_list`"),
+                    )
                     .help("set it on the presets that the list names");
             }
             if list.is_empty() && !at.get("model_list").is_doubtful() {
@@ -211,12 +215,12 @@ impl Checker<'_> {
                     .notice(at.get(key).key(), format!("`{key}` has no effect without `{needed}`"));
             }
         }
-        let idle: &[_] = match protocol {
+        let unused: &[_] = match protocol {
             Protocol::Openai => &["top_k", "reasoning_field"],
             Protocol::Anthropic | Protocol::Google => &["reasoning_field"],
             Protocol::OpenaiCompatible | Protocol::Script => &[],
         };
-        for key in idle.iter().filter(|key| at.get(key).is_written()) {
+        for key in unused.iter().filter(|key| at.get(key).is_written()) {
             let message =
                 format!("`{key}` has no effect on a provider of type `{}`", protocol.name());
             self.report.notice(at.get(key).key(), message);
@@ -228,7 +232,7 @@ impl Checker<'_> {
         options: &Map<String, Value>,
         provider: &str,
         protocol: Protocol,
-        at: At,
+        at: Cursor,
     ) {
         for (key, value) in options {
             let reason = match protocol.option_kind(provider, key, value) {
@@ -243,7 +247,8 @@ impl Checker<'_> {
         }
     }
 
-    /// A depth-first search with its own stack, since a chain may be as long as the file.
+    /// Reports loops in `model_list`. The search keeps its own stack, since a chain may be as long
+    /// as the file.
     fn fallback_loops(&mut self) {
         let presets = &self.spec.backend.runner.models.presets;
         let presets_at = self.top.path("backend.runner.models.presets");
@@ -269,6 +274,6 @@ impl Checker<'_> {
     }
 }
 
-fn provider_names(declared: At<'_>) -> impl Iterator<Item = &str> {
+fn provider_names(declared: Cursor<'_>) -> impl Iterator<Item = &str> {
     declared.keys().chain(Vendor::ALL.iter().map(|vendor| vendor.name))
 }

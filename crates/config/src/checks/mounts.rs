@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use volery_spec::Mount;
 
 use super::Checker;
-use crate::settings::At;
+use crate::settings::Cursor;
 use crate::{Env, root};
 
 const RESERVED: [&str; 5] = ["/workspace", "/artifacts", "/activation", "/proc", "/dev"];
@@ -22,11 +22,11 @@ impl Checker<'_> {
         }
     }
 
-    /// Returns the list's targets.
+    /// Checks a list of mounts, and returns its targets.
     fn mount_list<'m>(
         &mut self,
         mounts: &'m [Mount],
-        at: At,
+        at: Cursor,
         taken: &HashSet<&Path>,
         home: Option<&Path>,
     ) -> HashSet<&'m Path> {
@@ -49,7 +49,7 @@ impl Checker<'_> {
     fn mount_source(
         &mut self,
         Mount { source, readonly, .. }: &Mount,
-        at: At,
+        at: Cursor,
         home: Option<&Path>,
     ) {
         if source.as_os_str().is_empty() {

@@ -6,7 +6,7 @@ use std::path::Path;
 use volery_spec::{Conditions, PathGlob, Rule, Tool, Topic};
 
 use super::Checker;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 impl Checker<'_> {
     pub(super) fn permissions(&mut self) {
@@ -28,7 +28,7 @@ impl Checker<'_> {
         }
     }
 
-    fn rule_keys(&mut self, rule: &Rule, conditions: &Conditions, allows: bool, at: At) {
+    fn rule_keys(&mut self, rule: &Rule, conditions: &Conditions, allows: bool, at: Cursor) {
         let Conditions { tool, path, host, command, network, unsandboxed } = conditions;
         let topics = [path.is_some(), host.is_some(), command.is_some()];
         let escapes = *network || *unsandboxed;
@@ -51,9 +51,9 @@ impl Checker<'_> {
                 return;
             }
             let help = match topic {
-                Topic::Path => "`path` binds the file and search tools",
-                Topic::Host => "`host` binds the web and HTTP tools",
-                Topic::Command => "`command` binds `execute`",
+                Topic::Path => "`path` applies to the file and search tools",
+                Topic::Host => "`host` applies to the web and HTTP tools",
+                Topic::Command => "`command` applies to `execute`",
             };
             (format!("{} has no `{}`", at.get("tool").show(tool.as_str()), topic.key()), help)
         } else if !escapes && (allows || tool.is_none()) {
@@ -67,7 +67,7 @@ impl Checker<'_> {
         self.report.error(at, message).help(help);
     }
 
-    fn rule_values(&mut self, conditions: &Conditions, at: At) {
+    fn rule_values(&mut self, conditions: &Conditions, at: Cursor) {
         if let Some(pattern) = &conditions.tool {
             self.tool_pattern(pattern, at.get("tool"));
         }
@@ -91,7 +91,7 @@ impl Checker<'_> {
         }
     }
 
-    fn rule_path(&mut self, path: &PathGlob, at: At) {
+    fn rule_path(&mut self, path: &PathGlob, at: Cursor) {
         let text = path.as_str();
         if let Some(flaw) = path.flaw() {
             self.report.error(at, format!("invalid path {}: {flaw}", at.show(text)));

@@ -8,7 +8,7 @@ use super::Checker;
 use crate::names::{is_variable_name, valid_name};
 use crate::redact::is_credential_name;
 use crate::report::quote;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 impl Checker<'_> {
     pub(super) fn services(&mut self) {
@@ -29,7 +29,7 @@ impl Checker<'_> {
         if let Some(wikipedia) = &tools.wikipedia {
             let at = at.get("wikipedia");
             self.service(wikipedia.base_url.as_deref(), wikipedia.timeout, at);
-            // It becomes part of a host's name.
+            // The language becomes part of a host name.
             let language = &wikipedia.language;
             if language.is_empty() || !language.chars().all(|c| c.is_ascii_alphabetic() || c == '-')
             {
@@ -50,20 +50,20 @@ impl Checker<'_> {
             let at = self.top.get("project_root");
             let (subject, name) = match at.is_written() {
                 true => (at.into(), "project_root"),
-                false => (crate::report::Subject::Project, "PROJECT_ROOT"),
+                false => (crate::report::ProblemSubject::Project, "PROJECT_ROOT"),
             };
             self.report.error(subject, format!("`{name}` is not a folder: {}", folder.display()));
         }
     }
 
-    fn service(&mut self, base_url: Option<&str>, timeout: Span, at: At) {
+    fn service(&mut self, base_url: Option<&str>, timeout: Span, at: Cursor) {
         if let Some(url) = base_url {
             self.url(url, at, "base_url");
         }
         self.timeout(timeout, at, "timeout");
     }
 
-    fn timeout(&mut self, timeout: Span, section: At, key: &str) {
+    fn timeout(&mut self, timeout: Span, section: Cursor, key: &str) {
         if timeout == Span(0) {
             let message = format!("with a `{key}` of 0, every call would fail");
             self.report
@@ -72,7 +72,7 @@ impl Checker<'_> {
         }
     }
 
-    fn http(&mut self, http: &HttpTool, at: At) {
+    fn http(&mut self, http: &HttpTool, at: Cursor) {
         self.headers(&http.headers, at.get("headers"));
         for (host, at) in at.get("header_hosts").zip(&http.header_hosts) {
             let name = host.strip_prefix("*.").unwrap_or(host);
@@ -88,14 +88,14 @@ impl Checker<'_> {
         let has_no_host = at.get("base_url").is_missing() && http.header_hosts.is_empty();
         if has_no_host && !http.headers.keys().all(is_harmless) {
             let message =
-                "these headers are meant for no host, so only `User-Agent` and `Accept*` are sent";
+                "no host is named for these headers, so only `User-Agent` and `Accept*` are sent";
             self.report
                 .notice(at.get("headers").key(), message)
                 .help("name their hosts in `base_url` or `header_hosts`");
         }
     }
 
-    fn knowledge_base(&mut self, kb: &KnowledgeBase, at: At) {
+    fn knowledge_base(&mut self, kb: &KnowledgeBase, at: Cursor) {
         let is_inward = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         if kb
             .corpus_dir
@@ -117,9 +117,9 @@ impl Checker<'_> {
         }
     }
 
-    fn mcp_server(&mut self, name: &str, server: &McpServer, at: At) {
+    fn mcp_server(&mut self, name: &str, server: &McpServer, at: Cursor) {
         let dotted =
-            name.contains('.').then(|| "a dot parts a server's name from its tools'".into());
+            name.contains('.').then(|| "a dot separates a server's name from a tool's name".into());
         if let Some(reason) = dotted.or(valid_name(name).err()) {
             self.report
                 .error(at.key(), format!("invalid server name {}", quote(name)))
@@ -144,7 +144,8 @@ impl Checker<'_> {
                 }
             }
         }
-        // These are filled in at loading, and would be stored.
+        // Placeholders here are filled in at loading, so their values would be stored in the
+        // journal.
         for at in at.get("args").zip(&server.args).map(|(_, at)| at).chain([at.get("url")]) {
             if let Some(variable) = at.variables().iter().find(|name| is_credential_name(name)) {
                 self.report
@@ -158,8 +159,8 @@ impl Checker<'_> {
         self.mcp_transport(server, at);
     }
 
-    fn mcp_transport(&mut self, server: &McpServer, at: At) {
-        let (transport, own, idle) = match (&server.command, &server.url) {
+    fn mcp_transport(&mut self, server: &McpServer, at: Cursor) {
+        let (transport, own, unused) = match (&server.command, &server.url) {
             (Some(_), None) => {
                 (McpTransport::Stdio, "command", vec![("headers", server.headers.len())])
             }
@@ -187,8 +188,9 @@ impl Checker<'_> {
                 .error(at.get("transport"), format!("this `transport` does not go with `{own}`"))
                 .help("`stdio` needs `command`, and `http` needs `url`");
         }
-        for (key, _) in idle.into_iter().filter(|(_, entries)| *entries > 0) {
-            self.report.notice(at.get(key).key(), format!("`{key}` has no effect beside `{own}`"));
+        for (key, _) in unused.into_iter().filter(|(_, entries)| *entries > 0) {
+            self.report
+                .notice(at.get(key).key(), format!("`{key}` has no effect together with `{own}`"));
         }
     }
 }

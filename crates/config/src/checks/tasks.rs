@@ -6,7 +6,7 @@ use super::Checker;
 use crate::folder::roles::IN_PROJECT;
 use crate::names::valid_name;
 use crate::report::quote;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 impl Checker<'_> {
     pub(super) fn tasks(&mut self) {
@@ -49,7 +49,7 @@ impl Checker<'_> {
         }
     }
 
-    fn profile(&mut self, id: &str, profile: &AgentSpec, at: At) {
+    fn profile(&mut self, id: &str, profile: &AgentSpec, at: Cursor) {
         if let Err(reason) = valid_name(id) {
             self.report.error(at.key(), format!("invalid profile id {}", quote(id))).help(reason);
         } else if is_reserved_role(id) {
@@ -79,7 +79,7 @@ impl Checker<'_> {
         }
     }
 
-    fn role_reference(&mut self, role: Option<&AgentId>, at: At) {
+    fn role_reference(&mut self, role: Option<&AgentId>, at: Cursor) {
         let Some(id) = role.map(AgentId::as_str) else { return };
         let is_hidden = |section: &&str| self.top.get(section).get(id).is_doubtful();
         if id != AUTO_ROLE
@@ -94,13 +94,13 @@ impl Checker<'_> {
     }
 
     /// A coding CLI knows models that we do not.
-    fn task_model(&mut self, kind: Option<&AgentKind>, model: Option<&str>, at: At) {
+    fn task_model(&mut self, kind: Option<&AgentKind>, model: Option<&str>, at: Cursor) {
         if let Some(model) = model.filter(|_| kind.is_some_and(AgentKind::is_built_in)) {
             self.chat_model(model, at);
         }
     }
 
-    fn slot(&mut self, slot: &Slot, at: At) {
+    fn slot(&mut self, slot: &Slot, at: Cursor) {
         self.role_reference(slot.role.as_ref(), at.get("role"));
         let (options, options_at) = (&slot.adapter_options, at.get("adapter_options"));
         if let Some(kind) = &slot.agent {

@@ -4,7 +4,7 @@ use volery_spec::{AgentSpec, ModelKind, Preset, SummarizeAt};
 
 use super::Checker;
 use crate::report::quote;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 impl Checker<'_> {
     /// The presets that `name` stands for, without those that an error has damaged.
@@ -26,7 +26,7 @@ impl Checker<'_> {
             .collect()
     }
 
-    pub(super) fn chat_model(&mut self, name: &str, at: At) {
+    pub(super) fn chat_model(&mut self, name: &str, at: Cursor) {
         self.model_reference(name, at);
         for (name, preset) in self.sound_presets(name) {
             if preset.kind == Some(ModelKind::Embedding) {
@@ -36,11 +36,12 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn embedding_model(&mut self, name: &str, at: At) {
+    pub(super) fn embedding_model(&mut self, name: &str, at: Cursor) {
         self.model_reference(name, at);
         let models = &self.spec.backend.runner.models;
         if models.presets.get(name).is_some_and(|preset| preset.model_list.is_some()) {
-            let message = "embeddings cannot fall back, since those of two models do not compare";
+            let message =
+                "embeddings cannot fall back, because the vectors of two models cannot be compared";
             return self.report.error(at, message).help("name one model");
         }
         // Nothing is known of an undeclared model but its name.
@@ -55,8 +56,8 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn agent_settings(&mut self, id: &str, agent: &AgentSpec, at: At) {
-        // The agent's own has already been resolved.
+    pub(super) fn agent_settings(&mut self, id: &str, agent: &AgentSpec, at: Cursor) {
+        // The agent's `summarize_at` has already been resolved, so the written value is read again.
         let written = at.get("summarize_at");
         let wanted: SummarizeAt = written.text().and_then(|it| it.parse().ok()).unwrap_or_default();
         for (name, preset) in self.sound_presets(&agent.model) {
@@ -65,7 +66,7 @@ impl Checker<'_> {
             }
             if matches!(wanted, SummarizeAt::Percent(_)) && !preset.has_window() {
                 let message = format!(
-                    "{} declares no window to take {wanted} of, so {} compacts only when a request overflows",
+                    "{} declares no context window, so {wanted} has no meaning and {} compacts only when a request overflows",
                     quote(&name),
                     quote(id),
                 );
@@ -76,7 +77,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn tier(&mut self, tier: &str, model: &str, preset: &Preset, at: At) {
+    pub(super) fn tier(&mut self, tier: &str, model: &str, preset: &Preset, at: Cursor) {
         let tiers = preset.tiers();
         if tiers.contains(&tier) {
             return;

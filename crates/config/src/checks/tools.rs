@@ -3,7 +3,7 @@
 use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Offered, Tool, ToolPattern, Toolpack};
 
 use super::Checker;
-use crate::settings::At;
+use crate::settings::Cursor;
 
 fn known_names() -> impl Iterator<Item = &'static str> {
     let names = Tool::ALL.into_iter().map(Tool::name);
@@ -26,11 +26,11 @@ impl Checker<'_> {
         }
     }
 
-    fn tool_lists(&mut self, agent: &AgentSpec, at: At) {
+    fn tool_lists(&mut self, agent: &AgentSpec, at: Cursor) {
         // The Markdown default means "whatever is enabled".
         if !agent.tools.iter().map(ToolPattern::as_str).eq(MARKDOWN_TOOLS) {
             for (pattern, at) in at.get("tools").zip(&agent.tools) {
-                // What else a coding CLI lists has a notice of its own.
+                // Any other tool that a coding CLI lists gets a notice of its own.
                 let is_for_coders =
                     |tool: Tool| tool.is_for_coders() && pattern.matches(&tool.into());
                 if agent.coder().is_none() || Tool::ALL.into_iter().any(is_for_coders) {
@@ -47,7 +47,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn tool_pattern(&mut self, pattern: &ToolPattern, at: At) {
+    pub(super) fn tool_pattern(&mut self, pattern: &ToolPattern, at: Cursor) {
         let text = pattern.as_str();
         let prefix = text.strip_suffix('*');
         let is_unread =
@@ -63,7 +63,8 @@ impl Checker<'_> {
         } else if let Some(rest) = text.strip_prefix("mcp__") {
             self.mcp_pattern(rest, "__", at);
         } else if text.starts_with("cli.") || self.spec.tools.toolpacks.iter().any(is_unread) {
-            // What a coding CLI offers is known only once it runs, and a broken pack has its error.
+            // A coding CLI's tools are known only once it runs, and a broken pack already has an
+            // error.
         } else if custom().any(|name| pattern.matches_name(name)) {
         } else if prefix.is_some() {
             let names = Tool::ALL.into_iter().map(Tool::name);
@@ -84,8 +85,8 @@ impl Checker<'_> {
         }
     }
 
-    /// Only the server's name is known before it runs.
-    fn mcp_pattern(&mut self, rest: &str, separator: &str, at: At) {
+    /// Checks only the server's name, because its tools are not known before it runs.
+    fn mcp_pattern(&mut self, rest: &str, separator: &str, at: Cursor) {
         let servers = self.top.get("mcp_servers");
         let fits = |server: &str| {
             let start = format!("{server}{separator}");
@@ -107,7 +108,7 @@ impl Checker<'_> {
     }
 
     /// Says what is missing if the pattern allows tools that the agent cannot have.
-    fn offered(&mut self, agent: &AgentSpec, pattern: &ToolPattern, at: At) {
+    fn offered(&mut self, agent: &AgentSpec, pattern: &ToolPattern, at: Cursor) {
         let named = || Tool::ALL.into_iter().filter(|tool| pattern.matches(&(*tool).into()));
         let is_offered = |tool: &Tool| self.spec.offers(agent, &(*tool).into());
         let Some(tool) = named().next().filter(|_| !named().any(|tool| is_offered(&tool))) else {

@@ -5,13 +5,12 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use serde_json::json;
-use volery_spec::AgentSpec;
 
-use super::Reader;
-use super::places::is_cuekits;
-use super::roles::{APPEND, ID, MODE};
+use super::FolderReader;
+use super::roles::{APPEND, ID, MODE, put_markdown_defaults};
+use super::search_paths::is_cuekits;
 use crate::report::quote;
-use crate::settings::{At, Body, Setting};
+use crate::settings::{Cursor, Setting, SettingValue};
 use crate::shape::Shape;
 use crate::syntax::{Frontmatter, Importer};
 
@@ -21,7 +20,7 @@ static FRONTMATTER: LazyLock<Shape> = LazyLock::new(|| {
         .with_field(MODE, Shape::Choice(vec!["replace".into(), APPEND.into()]))
 });
 
-impl Reader<'_> {
+impl FolderReader<'_> {
     /// cuekit's folder holds only profiles, which `roles` reads.
     pub(super) fn agents(&mut self, config: &Path) {
         if is_cuekits(config) {
@@ -29,7 +28,7 @@ impl Reader<'_> {
         }
         for (id, file) in self.files(&config.join("agents"), &["md"]) {
             let Some(mut agent) = self.markdown(&id, &file) else { continue };
-            if At::top(Some(&agent)).keys().any(|key| key == ID || key == MODE) {
+            if Cursor::top(Some(&agent)).keys().any(|key| key == ID || key == MODE) {
                 self.project_profile(&id, agent);
             } else {
                 self.complete(&id, &mut agent);
@@ -38,12 +37,12 @@ impl Reader<'_> {
         }
     }
 
-    /// What the file says, with no defaults. A body is its `prompt`.
+    /// Reads a Markdown agent, without defaults. The body becomes its `prompt`.
     pub(super) fn markdown(&mut self, id: &str, path: &Path) -> Option<Setting> {
         let file = Importer::new(self.report, self.env).add_file(path)?;
         let text = Rc::clone(&self.report.file(file).text);
         let start = file.at(0..text.find('\n').unwrap_or(0));
-        let broken = Setting::new(start, Body::Broken);
+        let broken = Setting::new(start, SettingValue::Broken);
         let body = match Frontmatter::of(&text) {
             Frontmatter::Closed { body, .. } => body,
             Frontmatter::Absent if id.eq_ignore_ascii_case("readme") => {
@@ -69,7 +68,7 @@ impl Reader<'_> {
         agent.key = Some(start);
         agent.take_if_zero("max_iterations");
 
-        let prompt = At::top(Some(&agent)).get("prompt");
+        let prompt = Cursor::top(Some(&agent)).get("prompt");
         if prompt.is_written() && !body.is_empty() {
             self.report
                 .error(prompt.key(), "this agent has both a `prompt` and a body")
@@ -81,23 +80,17 @@ impl Reader<'_> {
     }
 
     fn complete(&mut self, id: &str, agent: &mut Setting) {
-        let at = At::top(Some(agent));
+        let at = Cursor::top(Some(agent));
         if at.get("model").is_missing() && at.has_own_loop() {
-            let start = agent.key.unwrap_or(agent.place);
+            let start = agent.key.unwrap_or(agent.location);
             self.report
                 .error(start, format!("the agent {} has no model", quote(id)))
                 .help("add `model: <vendor>/<model>`; a Markdown agent never inherits one");
-            agent.put("model", Setting::new(start, Body::Broken));
+            agent.put("model", Setting::new(start, SettingValue::Broken));
         }
         put_markdown_defaults(agent);
-        // Not for profiles: a task runs unattended, within its timeout and the budget.
+        // Profiles do not get this default, because a task runs unattended, limited by its timeout
+        // and the budget.
         agent.put_default("max_iterations", json!(volery_spec::MARKDOWN_ITERATIONS));
     }
-}
-
-pub(super) fn put_markdown_defaults(agent: &mut Setting) {
-    let defaults = AgentSpec::profile("");
-    agent.put_default("workspace", json!(defaults.workspace));
-    agent.put_default("toolpacks", json!(defaults.toolpacks));
-    agent.put_default("tools", json!(defaults.tools));
 }

@@ -1,55 +1,57 @@
-//! Reads a config folder into parts of the project's settings. Nothing in it is ignored in silence.
+//! Reads a config folder into parts of the project's settings. Any file that is not read gets a
+//! notice.
 //!
-//! Each file is held to a shape of its own and then put in `Spec`'s terms, with every value keeping
-//! its place. So the checks need not know which kind of file a setting came from.
+//! Each file is checked against its own shape and then converted to the keys of `Spec`, with every
+//! value keeping its location. So the checks need not know which kind of file a setting came from.
 
 mod agents;
-pub mod places;
 pub mod policy;
 pub mod profiles;
 pub mod roles;
+pub mod search_paths;
 pub mod server;
 mod services;
 pub mod skills;
 
 use std::path::{Path, PathBuf};
 
-pub use places::{config_folder, config_folders, is_config_folder, watched};
+pub use search_paths::{config_folder, config_folders, find_root, watched};
 
 use crate::Env;
 use crate::assemble::assemble;
 use crate::conform::conform;
-use crate::merge::Part;
-use crate::report::{Report, quote};
-use crate::settings::{Body, Setting};
+use crate::merge::SettingsPart;
+use crate::report::{Reporter, quote};
+use crate::settings::{Setting, SettingValue};
 use crate::shape::Shape;
 use crate::syntax::{Importer, Map, Node};
 
 /// The folders within a config folder.
 pub const SECTIONS: [&str; 7] = ["agents", "llm", "policy", "tools", "mcps", "server", "skills"];
 
-/// Written by the programs, not by people.
+/// Whether the entry is state that a program wrote, and not configuration.
 fn is_state(name: &str) -> bool {
     matches!(name, "state" | "tasks") || name.starts_with("state.db")
 }
 
-pub struct Reader<'a> {
+pub struct FolderReader<'a> {
     env: Env<'a>,
-    report: &'a mut Report,
-    pub parts: Vec<Part>,
-    pub caps: Vec<policy::Cap>,
+    report: &'a mut Reporter,
+    pub parts: Vec<SettingsPart>,
+    pub caps: Vec<policy::PolicyCap>,
     pub layers: roles::Layers,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(env: Env<'a>, report: &'a mut Report) -> Self {
+impl<'a> FolderReader<'a> {
+    pub fn new(env: Env<'a>, report: &'a mut Reporter) -> Self {
         Self { env, report, parts: Vec::new(), caps: Vec::new(), layers: roles::Layers::default() }
     }
 
-    /// All of it but the skills and cuekit's profiles, which are looked up by rules of their own.
+    /// Reads the folder, except for the skills and cuekit's profiles, which are looked up by rules
+    /// of their own.
     pub fn read(&mut self, folder: &Path) {
         if !folder.is_dir() && !self.report.draft().is_some_and(|draft| draft.fills(folder)) {
-            let message = format!("`{}` does not name a folder", places::CONFIG_VARIABLE);
+            let message = format!("`{}` does not name a folder", search_paths::CONFIG_VARIABLE);
             self.report.error(folder, message);
             return;
         }
@@ -70,21 +72,22 @@ impl<'a> Reader<'a> {
     }
 
     fn add(&mut self, path: &[&str], setting: Setting) {
-        self.parts.push(Part { path: path.iter().map(|key| key.to_string()).collect(), setting });
+        self.parts
+            .push(SettingsPart { path: path.iter().map(|key| key.to_string()).collect(), setting });
     }
 
-    /// A YAML file, held to `shape`. An empty one has every default.
+    /// Reads a YAML file and checks it against `shape`. An empty file has every default.
     fn yaml(&mut self, file: &Path, shape: &Shape, name: &str) -> Option<Setting> {
         let node = Importer::new(self.report, self.env).top_level(file)?;
         Some(self.conformed(node, shape, name))
     }
 
     fn conformed(&mut self, node: Node, shape: &Shape, name: &str) -> Setting {
-        let place = node.place;
-        let node = if node.is_null() { Node::map(place, Map::default()) } else { node };
+        let location = node.location;
+        let node = if node.is_null() { Node::map(location, Map::default()) } else { node };
         let node = assemble(&node, shape, &mut Importer::new(self.report, self.env));
         let setting = conform(&node, shape, name, self.env, self.report);
-        let mut setting = setting.unwrap_or_else(|| Setting::new(place, Body::Broken));
+        let mut setting = setting.unwrap_or_else(|| Setting::new(location, SettingValue::Broken));
         setting.drop_empty_text();
         setting
     }
@@ -138,9 +141,9 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// By name, without hidden files and editors' backups. A folder that is not there has none.
+/// Lists a folder by name, without hidden files and editors' backups. A missing folder is empty.
 fn entries(folder: &Path) -> std::io::Result<Vec<(String, PathBuf)>> {
-    // A dangling link is there: what cannot be read must be reported.
+    // A dangling link counts as present, so that the failure to read it is reported.
     if folder.symlink_metadata().is_err() {
         return Ok(Vec::new());
     }

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use volery_spec::Limits;
 
-use super::Reader;
-use crate::report::{Place, Report};
-use crate::settings::At;
+use super::FolderReader;
+use crate::report::{Location, Reporter};
+use crate::settings::Cursor;
 use crate::shape::Shape;
 
 const PERMISSIONS: &str = "permissions.yaml";
@@ -14,12 +14,12 @@ const LIMITS: &str = "limits.yaml";
 
 /// A limit that both `policy/limits.yaml` and `server/config.yaml` can set.
 #[derive(Clone, Copy)]
-pub enum Limit {
+pub enum PolicyLimit {
     Depth,
     Retries,
 }
 
-impl Limit {
+impl PolicyLimit {
     pub const ALL: [Self; 2] = [Self::Depth, Self::Retries];
 
     /// Its section in those files, and its key there and in `limits`.
@@ -47,27 +47,30 @@ impl Limit {
     }
 }
 
-pub struct Cap {
-    limit: Limit,
-    most: u32,
-    place: Place,
+pub struct PolicyCap {
+    limit: PolicyLimit,
+    max: u32,
+    location: Location,
 }
 
-impl Cap {
+impl PolicyCap {
     pub fn tighten(&self, limits: &mut Limits) {
         let value = self.limit.value(limits);
-        if *value == 0 || self.most < *value {
-            *value = self.most;
+        if *value == 0 || self.max < *value {
+            *value = self.max;
         }
     }
 
-    /// Says so if `limits`, already tightened, is below this.
-    pub fn report_if_idle(&self, limits: &Limits, report: &mut Report) {
+    /// Gives a notice if the cap has no effect, because the limit is already lower.
+    pub fn report_if_unused(&self, limits: &Limits, report: &mut Reporter) {
         let value = *self.limit.value(&mut limits.clone());
-        if value < self.most {
+        if value < self.max {
             let (section, key) = self.limit.keys();
             report
-                .notice(self.place, format!("`{key}` stays at {value}: a policy can only lower it"))
+                .notice(
+                    self.location,
+                    format!("`{key}` stays at {value}: a policy can only lower it"),
+                )
                 .help(format!(
                     "raise `{section}.{key}` in `server/config.yaml`, or `limits.{key}`"
                 ));
@@ -75,7 +78,7 @@ impl Cap {
     }
 }
 
-impl Reader<'_> {
+impl FolderReader<'_> {
     pub(super) fn policy(&mut self, folder: &Path) {
         for (name, file) in self.named_files(folder, "policy", &[PERMISSIONS, LIMITS]) {
             if name == LIMITS {
@@ -89,13 +92,14 @@ impl Reader<'_> {
     }
 
     fn limits(&mut self, file: &Path) {
-        let limits = self.yaml(file, &Shape::section(Limit::ALL.map(Limit::field), &[]), LIMITS);
-        for limit in Limit::ALL {
+        let limits =
+            self.yaml(file, &Shape::section(PolicyLimit::ALL.map(PolicyLimit::field), &[]), LIMITS);
+        for limit in PolicyLimit::ALL {
             let (section, key) = limit.keys();
-            let at = At::top(limits.as_ref()).get(section).get(key);
-            let most = at.value().and_then(|value| value.as_u64()?.try_into().ok());
-            let written = most.filter(|most| *most > 0).zip(at.place());
-            self.caps.extend(written.map(|(most, place)| Cap { limit, most, place }));
+            let at = Cursor::top(limits.as_ref()).get(section).get(key);
+            let max = at.value().and_then(|value| value.as_u64()?.try_into().ok());
+            let written = max.filter(|max| *max > 0).zip(at.location());
+            self.caps.extend(written.map(|(max, location)| PolicyCap { limit, max, location }));
         }
     }
 }

@@ -7,13 +7,14 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use volery_spec::{Protocol, Secret, Span};
 
-use super::Reader;
+use super::FolderReader;
+use crate::reference::LITERAL_PREFIX;
 use crate::report::quote;
-use crate::secrets::{self, LITERAL_PREFIX};
-use crate::settings::{At, Body, Setting};
+use crate::secrets;
+use crate::settings::{Cursor, Setting, SettingValue};
 use crate::shape::Shape;
 
-/// Stays on a provider whose profile lists its models, for the checks to see.
+/// A marker for the checks, set on a provider whose file lists its models.
 pub const LISTED: &str = "models";
 
 static PROFILE: LazyLock<Shape> = LazyLock::new(|| {
@@ -51,7 +52,7 @@ static PROFILE: LazyLock<Shape> = LazyLock::new(|| {
     Shape::section(keys, &["type"]).with_alias("header", "headers")
 });
 
-impl Reader<'_> {
+impl FolderReader<'_> {
     pub(super) fn profiles(&mut self, folder: &Path) {
         for (vendor, file) in self.files(folder, &["yaml", "yml"]) {
             if let Some(profile) = self.yaml(&file, &PROFILE, "the profile") {
@@ -61,7 +62,7 @@ impl Reader<'_> {
     }
 
     fn profile(&mut self, vendor: &str, mut profile: Setting) {
-        let at = At::top(Some(&profile));
+        let at = Cursor::top(Some(&profile));
         self.api_key(at.get("api_key"));
         let protocol =
             at.get("type").text().map(|label| protocol(label, at.get("base_url").text()));
@@ -71,16 +72,18 @@ impl Reader<'_> {
         }
         profile.rename("extra", "options");
         put_timeout(&mut profile);
-        if let Some(Setting { body: Body::List(models), place, .. }) = profile.take("models") {
+        if let Some(Setting { body: SettingValue::List(models), location, .. }) =
+            profile.take("models")
+        {
             if is_whole && !models.is_empty() {
-                profile.put(LISTED, Setting::new(place, Body::Mark));
+                profile.put(LISTED, Setting::new(location, SettingValue::Mark));
             }
             self.models(vendor, models);
         }
         self.add(&["backend", "runner", "models", "providers", vendor], profile);
     }
 
-    fn api_key(&mut self, at: At) {
+    fn api_key(&mut self, at: Cursor) {
         let Some(stored) = at.text() else { return };
         if stored.starts_with(LITERAL_PREFIX) {
             self.report
@@ -89,25 +92,30 @@ impl Reader<'_> {
         } else if let Err(error) = secrets::reveal(&Secret::from(stored), self.env) {
             self.report
                 .notice(at, error.to_string())
-                .help("until that is put right, no agent can use this vendor's models");
+                .help("until that is fixed, no agent can use this vendor's models");
         }
     }
 
     fn models(&mut self, vendor: &str, models: Vec<Setting>) {
         let mut seen = HashMap::new();
         for mut model in models {
-            let at = At::top(Some(&model)).get("id");
-            let Some((id, place)) = at.text().map(String::from).zip(at.place()) else { continue };
-            if let Some(first) = seen.insert(id.clone(), place) {
-                let help = format!("it is also at {}", self.report.show_place(first));
+            let at = Cursor::top(Some(&model)).get("id");
+            let Some((id, location)) = at.text().map(String::from).zip(at.location()) else {
+                continue;
+            };
+            if let Some(first) = seen.insert(id.clone(), location) {
+                let help = format!("it is also at {}", self.report.show_location(first));
                 self.report
-                    .error(place, format!("the model {} is listed twice", quote(&id)))
+                    .error(location, format!("the model {} is listed twice", quote(&id)))
                     .help(help);
                 continue;
             }
             if let Some(ignored) = model.take("summarize_at") {
                 self.report
-                    .notice(At::top(Some(&ignored)).key(), "`summarize_at` in a profile is ignored")
+                    .notice(
+                        Cursor::top(Some(&ignored)).key(),
+                        "`summarize_at` in a profile is ignored",
+                    )
                     .help("it is each agent's own choice: move it to the agent's frontmatter");
             }
             model.drop_empty_text();
@@ -116,7 +124,7 @@ impl Reader<'_> {
             model.rename("context_window", "context_limit");
             put_timeout(&mut model);
             model.put_default("provider", json!(vendor));
-            // A profile is all that is known of its models: no window is guessed, and no tier.
+            // The file is all that is known of its models, so no window or tier is guessed.
             model.put_default("context_limit", json!(0));
             model.put_default("reasoning", json!({}));
             self.add(&["backend", "runner", "models", "presets", &format!("{vendor}/{id}")], model);
@@ -139,7 +147,7 @@ fn protocol(label: &str, base_url: Option<&str>) -> Protocol {
 
 fn put_timeout(section: &mut Setting) {
     let Some(timeout) = section.take("timeout") else { return };
-    let value = match At::top(Some(&timeout)).text().and_then(|text| text.parse().ok()) {
+    let value = match Cursor::top(Some(&timeout)).text().and_then(|text| text.parse().ok()) {
         Some(Span(0)) => Value::Bool(false),
         Some(Span(millis)) => millis.into(),
         None => return,

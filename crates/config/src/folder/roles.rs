@@ -9,19 +9,18 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use serde_json::json;
-use volery_spec::built_in_profiles;
+use volery_spec::{AgentSpec, built_in_profiles};
 
-use super::agents::put_markdown_defaults;
-use super::places::{project_profile_folders, user_profile_folders};
-use super::{Reader, entries};
-use crate::merge::Part;
-use crate::report::{FileId, Report, quote};
-use crate::settings::{At, Body, Setting};
+use super::search_paths::{project_profile_folders, user_profile_folders};
+use super::{FolderReader, entries};
+use crate::merge::SettingsPart;
+use crate::report::{FileId, Reporter, quote};
+use crate::settings::{Cursor, Setting, SettingValue};
 
 pub const ID: &str = "id";
 pub const MODE: &str = "instructions_mode";
 pub const APPEND: &str = "append";
-/// Stays on a profile that the project's own files touch, for the checks to see.
+/// A marker for the checks, set on a profile that the project's own files define or change.
 pub const IN_PROJECT: &str = "in_project";
 
 type Layer = IndexMap<String, Setting>;
@@ -40,7 +39,7 @@ pub struct UserFile {
     pub files: Range<FileId>,
 }
 
-impl Reader<'_> {
+impl FolderReader<'_> {
     /// Reads the folders that hold only profiles, but for the user's files that are `left_out`.
     pub fn roles(&mut self, root: &Path, left_out: &[&Path]) -> Vec<UserFile> {
         for folder in project_profile_folders(root, self.env) {
@@ -77,17 +76,17 @@ impl Reader<'_> {
 }
 
 /// Returns the profile's id.
-fn insert(layer: &mut Layer, stem: &str, mut profile: Setting, report: &mut Report) -> String {
+fn insert(layer: &mut Layer, stem: &str, mut profile: Setting, report: &mut Reporter) -> String {
     let written = profile.take(ID);
-    let id = At::top(written.as_ref()).text().unwrap_or(stem).to_owned();
-    profile.key = written.map(|id| id.place).or(profile.key);
+    let id = Cursor::top(written.as_ref()).text().unwrap_or(stem).to_owned();
+    profile.key = written.map(|id| id.location).or(profile.key);
     match layer.entry(id.clone()) {
         Entry::Vacant(slot) => drop(slot.insert(profile)),
         Entry::Occupied(first) => {
-            let first = report.show_path(&report.file(first.get().place.file).path);
+            let first = report.show_path(&report.file(first.get().location.file).path);
             report
                 .error(
-                    At::top(Some(&profile)).key(),
+                    Cursor::top(Some(&profile)).key(),
                     format!("two profiles have the id {}", quote(&id)),
                 )
                 .help(format!("the other is {first}"));
@@ -98,12 +97,12 @@ fn insert(layer: &mut Layer, stem: &str, mut profile: Setting, report: &mut Repo
 
 impl Layers {
     /// The merged profiles. Those of the project file are taken out of `settings`.
-    pub fn merge(self, settings: Option<&mut Setting>) -> Vec<Part> {
+    pub fn merge(self, settings: Option<&mut Setting>) -> Vec<SettingsPart> {
         let written = settings.and_then(|top| top.entries()?.get_mut("profiles")?.entries());
         let written = written.map(std::mem::take).unwrap_or_default();
         let mut merged = Layer::new();
         let own = self.project.into_iter().chain(written).map(|(id, mut profile)| {
-            profile.put(IN_PROJECT, Setting::new(profile.place, Body::Mark));
+            profile.put(IN_PROJECT, Setting::new(profile.location, SettingValue::Mark));
             (id, profile)
         });
         for (id, mut profile) in self.user.into_iter().chain(own) {
@@ -112,14 +111,15 @@ impl Layers {
             merged.insert(id, profile);
         }
         merged.sort_keys();
-        let part = |(id, setting)| Part { path: vec!["profiles".into(), id], setting };
+        let part = |(id, setting)| SettingsPart { path: vec!["profiles".into(), id], setting };
         merged.into_iter().map(part).collect()
     }
 }
 
-/// The lowest layer, as if it were written where `above` is.
+/// Returns the built-in layer. Its settings get the location of `above`, since they have none of
+/// their own.
 fn built_in(id: &str, above: &Setting) -> Setting {
-    let mut lowest = Setting::new(above.place, Body::Map(IndexMap::new()));
+    let mut lowest = Setting::new(above.location, SettingValue::Map(IndexMap::new()));
     if let Some(profile) = built_in_profiles().get(id) {
         lowest.put_default("description", json!(profile.description));
         lowest.put_default("agent_kind", json!(profile.agent_kind));
@@ -131,15 +131,15 @@ fn built_in(id: &str, above: &Setting) -> Setting {
 }
 
 fn inherit(profile: &mut Setting, mut lower: Setting) {
-    let appends = At::top(profile.take(MODE).as_ref()).text() == Some(APPEND);
-    let (own, below) = (At::top(Some(profile)), At::top(Some(&lower)));
+    let appends = Cursor::top(profile.take(MODE).as_ref()).text() == Some(APPEND);
+    let (own, below) = (Cursor::top(Some(profile)), Cursor::top(Some(&lower)));
     let kind = own.get("agent_kind").text();
     let changes_kind = kind.is_some() && kind != below.get("agent_kind").text();
     let both = below.get("prompt").text().zip(own.get("prompt").text()).filter(|_| appends);
     let joined = both.map(|(first, second)| format!("{first}\n\n---\n\n{second}"));
     profile.incomplete |= below.is_doubtful();
     if let Some(joined) = joined {
-        profile.put("prompt", Setting::new(profile.place, Body::Leaf(joined.into())));
+        profile.put("prompt", Setting::new(profile.location, SettingValue::Leaf(joined.into())));
     }
     // One CLI's model means nothing to another.
     if changes_kind {
@@ -150,4 +150,11 @@ fn inherit(profile: &mut Setting, mut lower: Setting) {
             own.entry(key).or_insert(setting);
         }
     }
+}
+
+pub(super) fn put_markdown_defaults(agent: &mut Setting) {
+    let defaults = AgentSpec::profile("");
+    agent.put_default("workspace", json!(defaults.workspace));
+    agent.put_default("toolpacks", json!(defaults.toolpacks));
+    agent.put_default("tools", json!(defaults.tools));
 }

@@ -4,22 +4,21 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde_json::json;
-use volery_spec::{Spec, is_loopback};
+use volery_spec::Spec;
 
-use super::Reader;
-use super::places::{config_folders, path_in};
-use super::policy::Limit;
-use crate::report::{Report, Subject};
-use crate::risks::{Effect, Risk, is_home};
+use super::FolderReader;
+use super::policy::PolicyLimit;
+use super::search_paths::{config_folders, path_in};
+use crate::report::{ProblemSubject, Reporter};
 use crate::root::{real, resolve};
-use crate::settings::{At, Setting};
+use crate::settings::{Cursor, Setting};
 use crate::shape::Shape;
 use crate::{Diagnostics, Env, Severity};
 
-const FILE: &str = "config.yaml";
-const DEFAULT_DATA_DIR: &str = "state";
+pub(crate) const FILE: &str = "config.yaml";
+pub(crate) const DEFAULT_DATA_DIR: &str = "state";
 const DEFAULT_RETRIES: u32 = 5;
-const DEFAULT_STATIC_DIR: &str = "web/dist";
+pub(crate) const DEFAULT_STATIC_DIR: &str = "web/dist";
 const ADDRESS_FORM: &str = "an address such as `127.0.0.1:8080` or `:8080`";
 
 static SERVER: LazyLock<Shape> = LazyLock::new(|| {
@@ -32,11 +31,11 @@ static SERVER: LazyLock<Shape> = LazyLock::new(|| {
         ("lease_ttl", Shape::SPAN),
         ("watch", Shape::of_spec().child("watch").clone()),
     ];
-    Shape::section(keys.into_iter().chain(Limit::ALL.map(Limit::field)), &[])
+    Shape::section(keys.into_iter().chain(PolicyLimit::ALL.map(PolicyLimit::field)), &[])
 });
 
 /// The host, if one is written, and the port.
-fn split_address(text: &str) -> Option<(Option<String>, u16)> {
+pub(crate) fn split_address(text: &str) -> Option<(Option<String>, u16)> {
     let (host, port) = text.rsplit_once(':')?;
     let bare = Some(host.trim_matches(['[', ']']).to_owned()).filter(|host| !host.is_empty());
     (host.is_empty() || url::Host::parse(host).is_ok()).then_some((bare, port.parse().ok()?))
@@ -56,61 +55,28 @@ pub struct Serving {
     pub static_dir: Option<PathBuf>,
 }
 
-fn read(root: &Path, env: Env, report: &mut Report) -> Vec<Setting> {
+pub(crate) fn read(root: &Path, env: Env, report: &mut Reporter) -> Vec<Setting> {
     let files = config_folders(root, env).into_iter().map(|it| it.join("server").join(FILE));
     files
         .filter(|file| file.symlink_metadata().is_ok())
-        .filter_map(|file| Reader::new(env, report).yaml(&file, &SERVER, FILE))
+        .filter_map(|file| FolderReader::new(env, report).yaml(&file, &SERVER, FILE))
         .collect()
-}
-
-/// The risky settings of `server/config.yaml`. One that a variable replaces has no effect.
-pub fn risks(root: &Path, env: Env) -> Vec<Risk> {
-    let mut risks = Vec::new();
-    for file in read(root, env, &mut Report::default()) {
-        let is_replaced = |variable: &str| env(variable).is_some_and(|it| !it.trim().is_empty());
-        let written = |key| At::top(Some(&file)).get(key).text();
-        let is_open = |address: &&str| {
-            split_address(address).and_then(|it| it.0).is_some_and(|host| !is_loopback(&host))
-        };
-        let is_from_folder =
-            written("frontend_mode") == Some("dir") || is_replaced("FRONTEND_MODE");
-        let pages = written("static_dir").or(written("frontend_mode").map(|_| DEFAULT_STATIC_DIR));
-        for (key, value, effect) in [
-            ("listen_addr", written("listen_addr").filter(is_open), Effect::OpensServer),
-            // Its scripts run in the user's browser, with the user's token.
-            ("static_dir", pages.filter(|_| is_from_folder), Effect::OpensServer),
-            // A journal holds a whole configuration, so one that came with a repository is one too.
-            (
-                "data_dir",
-                written("data_dir").filter(|it| *it != DEFAULT_DATA_DIR),
-                Effect::MovesState,
-            ),
-        ] {
-            let value = value.filter(|_| !is_replaced(&key.to_uppercase()));
-            risks.extend(value.map(|value| Risk {
-                is_users_own: is_home(root, env),
-                ..Risk::new(format!("server/{FILE}: {key}"), value, effect)
-            }));
-        }
-    }
-    risks
 }
 
 /// The variables apply also to a root with no config folder.
 pub fn serving(root: &Path, env: Env) -> Result<Serving, Diagnostics> {
-    let mut report = Report::new(root);
+    let mut report = Reporter::new(root);
     let files = read(root, env, &mut report);
     let setting = |key: &str, variable: &str| {
         let written =
-            || files.iter().find_map(|it| Some(At::top(Some(it)).get(key).text()?.into()));
+            || files.iter().find_map(|it| Some(Cursor::top(Some(it)).get(key).text()?.into()));
         env(variable).filter(|value| !value.trim().is_empty()).or_else(written)
     };
     let mut serving = Serving::default();
     match setting("listen_addr", "LISTEN_ADDR").as_deref().map(split_address) {
         Some(Some((host, port))) => (serving.host, serving.port) = (host, Some(port)),
         Some(None) => {
-            report.error(Subject::Project, format!("LISTEN_ADDR must be {ADDRESS_FORM}"));
+            report.error(ProblemSubject::Project, format!("LISTEN_ADDR must be {ADDRESS_FORM}"));
         }
         None => {}
     }
@@ -122,7 +88,7 @@ pub fn serving(root: &Path, env: Env) -> Result<Serving, Diagnostics> {
             serving.static_dir = Some(real(&resolve(&base, folder.as_ref(), env)));
         }
         Some(_) => {
-            report.error(Subject::Project, "FRONTEND_MODE must be `embed` or `dir`");
+            report.error(ProblemSubject::Project, "FRONTEND_MODE must be `embed` or `dir`");
         }
     }
     if report.has_errors() { Err(report.finish(Severity::Error)) } else { Ok(serving) }
@@ -135,15 +101,17 @@ pub fn state_home(root: &Path, env: Env) -> Option<PathBuf> {
 
 pub(super) fn data_dir(config: &Path, env: Env) -> Option<PathBuf> {
     let file = config.join("server").join(FILE);
-    let server = Reader::new(env, &mut Report::default()).yaml(&file, &SERVER, FILE);
-    let (folder, _) = written_data_dir(config, At::top(server.as_ref()), env)?;
+    let server = FolderReader::new(env, &mut Reporter::default()).yaml(&file, &SERVER, FILE);
+    let (folder, _) = written_data_dir(config, Cursor::top(server.as_ref()), env)?;
     (folder != real(config).join(DEFAULT_DATA_DIR)).then_some(folder)
 }
 
-fn written_data_dir(config: &Path, server: At, env: Env) -> Option<(PathBuf, Subject)> {
+fn written_data_dir(config: &Path, server: Cursor, env: Env) -> Option<(PathBuf, ProblemSubject)> {
     let at = server.get("data_dir");
     let in_file = || Some((real(&resolve(config, at.text()?.as_ref(), env)), at.into()));
-    path_in("DATA_DIR", config, env).map(|folder| (folder, Subject::Project)).or_else(in_file)
+    path_in("DATA_DIR", config, env)
+        .map(|folder| (folder, ProblemSubject::Project))
+        .or_else(in_file)
 }
 
 /// Lets `PROJECT_ROOT` move the workspace of a project that has a config folder.
@@ -153,7 +121,7 @@ pub fn move_workspace(spec: &mut Spec, root: &Path, env: Env) {
     }
 }
 
-impl Reader<'_> {
+impl FolderReader<'_> {
     pub(super) fn server(&mut self, config: &Path) {
         let mut server = None;
         for (name, file) in self.unread(&config.join("server")) {
@@ -163,14 +131,14 @@ impl Reader<'_> {
                 self.report.notice(&*file, "this file is not read").suggest(&name, [FILE]);
             }
         }
-        self.idle_settings(At::top(server.as_ref()));
-        self.state_notice(config, At::top(server.as_ref()));
+        self.unused_settings(Cursor::top(server.as_ref()));
+        self.state_notice(config, Cursor::top(server.as_ref()));
         if let Some(server) = server {
             self.process_settings(server);
         }
     }
 
-    fn idle_settings(&mut self, server: At) {
+    fn unused_settings(&mut self, server: Cursor) {
         for (key, reason) in [
             ("start_timeout", "a turn waits for as long as it must"),
             ("lease_ttl", "work is recovered from the journal, and holds no lease"),
@@ -182,7 +150,7 @@ impl Reader<'_> {
         }
     }
 
-    fn state_notice(&mut self, config: &Path, server: At) {
+    fn state_notice(&mut self, config: &Path, server: Cursor) {
         let Some((folder, subject)) = written_data_dir(config, server, self.env) else { return };
         let help = "not every sandbox can hide a part of the workspace from commands";
         if folder == real(config).join(DEFAULT_DATA_DIR) {
@@ -196,11 +164,11 @@ impl Reader<'_> {
     }
 
     fn process_settings(&mut self, mut server: Setting) {
-        for limit in Limit::ALL {
+        for limit in PolicyLimit::ALL {
             let (section, key) = limit.keys();
             let Some(mut section) = server.take(section) else { continue };
             let value = match (section.take_if_zero(key), limit) {
-                (Some(zero), Limit::Retries) => Some(zero.with_value(json!(DEFAULT_RETRIES))),
+                (Some(zero), PolicyLimit::Retries) => Some(zero.with_value(json!(DEFAULT_RETRIES))),
                 _ => section.take(key),
             };
             if let Some(value) = value {

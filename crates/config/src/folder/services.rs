@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::Reader;
-use crate::settings::At;
+use super::FolderReader;
+use crate::settings::Cursor;
 use crate::shape::Shape;
 
 const TOOL_FILES: [&str; 4] = ["http.yaml", "web_search.yaml", "wikipedia.yaml", "kb.yaml"];
 
-impl Reader<'_> {
+impl FolderReader<'_> {
     pub(super) fn tools(&mut self, folder: &Path) {
         for (name, file) in self.named_files(folder, "tool", &TOOL_FILES) {
             let key = name.trim_end_matches(".yaml");
@@ -19,7 +19,7 @@ impl Reader<'_> {
             let Some(mut tool) = self.yaml(&file, &shape, &name) else { continue };
             if let Some(splitter) = tool.take("splitter") {
                 let message = "`splitter` has no effect: notes are split at every heading";
-                self.report.notice(At::top(Some(&splitter)).key(), message);
+                self.report.notice(Cursor::top(Some(&splitter)).key(), message);
             }
             self.add(&["tools", key], tool);
         }

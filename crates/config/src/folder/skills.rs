@@ -1,5 +1,5 @@
-//! `skills/<name>/SKILL.md`. Skills are often other people's files, so what is wrong with one is a
-//! notice, which says what became of it, and never stops the project.
+//! Reads `skills/<name>/SKILL.md`. Skills are often other people's files, so a problem with one
+//! never stops the project. It gives a notice that says what was done instead.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -9,16 +9,15 @@ use volery_spec::text::head;
 use volery_spec::{ModelKind, Skill, SkillContext, Spec};
 
 use super::entries;
-use super::places::{SKILLS_VARIABLE, skill_folders};
+use super::search_paths::{SKILL_FILE, SKILLS_VARIABLE, skill_folders};
 use crate::Env;
-use crate::report::{FileId, Place, Report, quote};
+use crate::report::{FileId, Location, Reporter, quote};
 use crate::root::real;
-use crate::syntax::{Frontmatter, Kind, parse, tidy};
+use crate::syntax::{Frontmatter, NodeKind, parse, tidy};
 
-pub const FILE: &str = "SKILL.md";
 const MAX_SKILLS: usize = 1000;
 const MAX_FILE_BYTES: usize = 256 << 10;
-/// Every description is in every request.
+/// Descriptions are kept short, because every request includes all of them.
 const MAX_DESCRIPTION_CHARS: usize = 1024;
 const CONTEXTS: [(&str, SkillContext); 3] = [
     ("inline", SkillContext::Inline),
@@ -26,12 +25,12 @@ const CONTEXTS: [(&str, SkillContext); 3] = [
     ("fork_with_context", SkillContext::ForkWithContext),
 ];
 
-/// The keys that we read. Any other is some other program's.
+/// The keys that Volery reads. Any other key belongs to some other program.
 const KEYS: [&str; 5] = ["name", "description", "context", "agent", "model"];
-type Fields = IndexMap<String, (String, Place)>;
+type Fields = IndexMap<String, (String, Location)>;
 
 /// Adds the skills to a `spec` that has its agents and models.
-pub fn add(spec: &mut Spec, root: &Path, env: Env, report: &mut Report) {
+pub fn add(spec: &mut Spec, root: &Path, env: Env, report: &mut Reporter) {
     for folder in skill_folders(root, env, report.draft()) {
         if !folder.exists() && !report.draft().is_some_and(|draft| draft.fills(&folder)) {
             report.notice(
@@ -52,7 +51,7 @@ pub fn add(spec: &mut Spec, root: &Path, env: Env, report: &mut Report) {
             if *spec.skills.entry(name.clone()).or_insert_with(|| skill.clone()) != skill {
                 report
                     .error(
-                        &*path.join(FILE),
+                        &*path.join(SKILL_FILE),
                         format!("the skill {} is defined twice", quote(&name)),
                     )
                     .help("keep it in one config folder, or in the project file");
@@ -61,15 +60,16 @@ pub fn add(spec: &mut Spec, root: &Path, env: Env, report: &mut Report) {
     }
 }
 
-fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Report) -> Option<Skill> {
+fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Reporter) -> Option<Skill> {
     if folder.is_file() {
         if !["README", "LICENSE"].iter().any(|usual| name.to_uppercase().starts_with(usual)) {
             report.notice(folder, "this file is not a skill").help("a skill is `<name>/SKILL.md`");
         }
         return None;
     }
-    let path = [FILE, "skill.md"].map(|file| folder.join(file)).into_iter().find(|it| it.exists());
-    let path = path.unwrap_or_else(|| folder.join(FILE));
+    let path =
+        [SKILL_FILE, "skill.md"].map(|file| folder.join(file)).into_iter().find(|it| it.exists());
+    let path = path.unwrap_or_else(|| folder.join(SKILL_FILE));
     let text: Rc<str> = match report.read(&path) {
         Err(error) => Err(error.to_string()),
         Ok(text) if text.len() > MAX_FILE_BYTES => Err("it is larger than 256 KiB".into()),
@@ -90,8 +90,8 @@ fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Report) -> Option<S
             return None;
         }
     };
-    if let Some((_, place)) = fields.get("name").filter(|(written, _)| written != name) {
-        report.notice(*place, format!("this skill goes by its folder's name, {}", quote(name)));
+    if let Some((_, location)) = fields.get("name").filter(|(written, _)| written != name) {
+        report.notice(*location, format!("this skill is named after its folder, {}", quote(name)));
     }
     let mut skill = Skill {
         description: description(&fields, body, start, report),
@@ -103,30 +103,31 @@ fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Report) -> Option<S
     Some(skill)
 }
 
-fn description(fields: &Fields, body: &str, start: Place, report: &mut Report) -> String {
-    let (text, place) = match fields.get("description") {
-        Some((text, place)) => (text.as_str(), *place),
+fn description(fields: &Fields, body: &str, start: Location, report: &mut Reporter) -> String {
+    let (text, location) = match fields.get("description") {
+        Some((text, location)) => (text.as_str(), *location),
         None => {
             report
-                .notice(start, "this skill has no `description`, so its first line stands in")
+                .notice(start, "this skill has no `description`, so its first line is used instead")
                 .help("a model picks a skill by its description: say when to use it");
             (body.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']), start)
         }
     };
     let Some((end, _)) = text.char_indices().nth(MAX_DESCRIPTION_CHARS) else { return text.into() };
-    report.notice(place, format!("this description is cut to {MAX_DESCRIPTION_CHARS} characters"));
+    report
+        .notice(location, format!("this description is cut to {MAX_DESCRIPTION_CHARS} characters"));
     head(text, end).into()
 }
 
-fn set_fork(skill: &mut Skill, fields: &Fields, spec: &Spec, report: &mut Report) {
-    if let Some((written, place)) = fields.get("context") {
+fn set_fork(skill: &mut Skill, fields: &Fields, spec: &Spec, report: &mut Reporter) {
+    if let Some((written, location)) = fields.get("context") {
         match CONTEXTS.iter().find(|(name, _)| name == written) {
             Some((_, context)) => skill.context = *context,
             None => {
                 let message =
                     format!("unknown `context` {}, so the skill runs inline", quote(written));
                 return report
-                    .notice(*place, message)
+                    .notice(*location, message)
                     .suggest(written, CONTEXTS.map(|(name, _)| name));
             }
         }
@@ -139,19 +140,19 @@ fn set_fork(skill: &mut Skill, fields: &Fields, spec: &Spec, report: &mut Report
         })
     };
     for key in ["agent", "model"] {
-        let Some((value, place)) = fields.get(key) else { continue };
+        let Some((value, location)) = fields.get(key) else { continue };
         let unknown = format!("unknown {key} {}, so the skill uses its caller's", quote(value));
         match key {
             "model" if value == "inherit" => {}
             _ if skill.context == SkillContext::Inline => report
-                .notice(*place, format!("`{key}` has no effect on a skill that runs inline"))
+                .notice(*location, format!("`{key}` has no effect on a skill that runs inline"))
                 .help("add `context: fork`"),
             "agent" if spec.member(value).is_some() => {
                 let agent = skill.agent.insert(value.as_str().into());
                 if !spec.agents.values().any(|caller| caller.subagents.contains(agent)) {
                     report
                         .notice(
-                            *place,
+                            *location,
                             format!(
                                 "no agent can run this skill: none delegates to {}",
                                 quote(value)
@@ -160,33 +161,35 @@ fn set_fork(skill: &mut Skill, fields: &Fields, spec: &Spec, report: &mut Report
                         .help("add it to the `subagents` of those that should");
                 }
             }
-            "agent" => report.notice(*place, unknown).suggest(value, spec.roster()),
+            "agent" => report.notice(*location, unknown).suggest(value, spec.roster()),
             _ if models.candidates(value).iter().all(can_chat) => skill.model = Some(value.clone()),
-            _ => report.notice(*place, unknown).help("write a preset's name or `<vendor>/<model>`"),
+            _ => report
+                .notice(*location, unknown)
+                .help("write a preset's name or `<vendor>/<model>`"),
         }
     }
 }
 
-/// As YAML, or failing that line by line.
-fn fields(yaml: &str, file: FileId, report: &mut Report) -> Fields {
-    let mut trial = Report::default();
+/// Reads the frontmatter as YAML, or line by line if that fails.
+fn fields(yaml: &str, file: FileId, report: &mut Reporter) -> Fields {
+    let mut trial = Reporter::default();
     let path = report.file(file).path.clone();
     let node = parse(trial.add_file(path, Rc::clone(&report.file(file).text)), &mut trial);
     let mut fields = by_lines(yaml, file);
-    if let Some((place, problem)) = trial.first_error() {
+    if let Some((location, problem)) = trial.first_error() {
         report
             .notice(
-                file.at(place.start..place.end),
+                file.at(location.start..location.end),
                 format!("{problem}; read line by line instead"),
             )
-            .help("put text that contains `: `, or starts with a sign, in quotes");
-    } else if let Kind::Map(map) = &node.kind {
+            .help("put text that contains `: `, or starts with punctuation, in quotes");
+    } else if let NodeKind::Map(map) = &node.kind {
         for key in KEYS {
             let Some(entry) = map.entries.get(key) else { continue };
-            // Text such as `[WIP]` reads as a list, and then its line stands.
+            // Text such as `[WIP]` parses as a list, so the value that was read by line is kept.
             let Some(scalar) = entry.value.as_scalar() else { continue };
             let text = if entry.value.is_null() { "" } else { scalar.text.trim() };
-            let Place { start, end, .. } = entry.value.place;
+            let Location { start, end, .. } = entry.value.location;
             fields.insert(key.into(), (text.into(), file.at(start..end)));
         }
     }
@@ -207,8 +210,8 @@ fn by_lines(yaml: &str, file: FileId) -> Fields {
                 let rest = rest.trim();
                 let is_block = matches!(rest.trim_end_matches(['+', '-']), "|" | ">");
                 let value = (if is_block { "" } else { rest }).into();
-                let place = file.at(offset..offset + line.trim_end().len());
-                fields.extend(open.map(|key| (key.into(), (value, place))));
+                let location = file.at(offset..offset + line.trim_end().len());
+                fields.extend(open.map(|key| (key.into(), (value, location))));
             }
             None if line.trim().is_empty() || line.starts_with('#') => {}
             None => {

@@ -7,10 +7,12 @@ use volery_spec::AgentKind;
 use super::scripts::{content_digest, cover};
 use super::{Effect, Risk, is_home};
 use crate::Env;
+use crate::read::read_text;
 use crate::root::{git_root, real};
-use crate::syntax::{Frontmatter, read_text};
+use crate::syntax::Frontmatter;
 
-/// Each with the CLIs that read it. A CLI that Volery does not know might read any.
+/// The settings files, each with the CLIs that read it. A CLI that Volery does not know might read
+/// any of them.
 const SETTINGS: [(&str, &[&str]); 10] = [
     (".agent", &["antigravity"]),
     (".agents", &["antigravity", "gemini"]),
@@ -24,7 +26,7 @@ const SETTINGS: [(&str, &[&str]); 10] = [
     ("opencode.jsonc", &["opencode"]),
 ];
 
-/// These CLIs also read these, which are common in code that has nothing to do with them.
+/// These CLIs also read these files, which are common in projects that do not use them.
 const LOADERS: ([&str; 3], [&str; 2]) =
     (["gemini", "opencode", "antigravity"], [".env", "bunfig.toml"]);
 
@@ -40,7 +42,7 @@ const MAX_SHOWN_BYTES: usize = 2000;
 #[derive(Debug, Clone, Default)]
 pub struct Readers {
     pub kinds: Vec<AgentKind>,
-    /// Also those that are not listed, but for the files that any project may have.
+    /// Also looks for the settings of the other CLIs, except for files that any project may have.
     pub and_others: bool,
 }
 
@@ -72,8 +74,8 @@ impl Readers {
     }
 }
 
-/// For a CLI that starts in `folder`. Files are named from the top of the repository, so trust in
-/// the checkout's carries over to a worktree.
+/// Finds the risks for a CLI that starts in `folder`. Files are named from the top of the
+/// repository, so trust in the checkout's files carries over to a worktree.
 pub fn of_coding_clis(folder: &Path, readers: &Readers, env: Env) -> Vec<Risk> {
     let names = readers.names();
     if names.is_empty() {

@@ -1,43 +1,44 @@
-//! What loading itself drew into a `Spec`, and which of its risks are the user's own doing.
+//! The risks of loading itself, such as imported files and variables, and which risks come from the
+//! user's own files.
 
 use std::path::{Path, PathBuf};
 
 use volery_secrets::{SecretValue, holds_credential, is_secret_file, is_secret_under};
 use volery_spec::Spec;
 
-use super::{Effect, Risk, is_home, of_spec};
+use super::{Effect, Risk, is_home, of_server, of_spec};
 use crate::Env;
 use crate::folder::roles::{IN_PROJECT, UserFile};
-use crate::folder::{places, server};
+use crate::folder::search_paths;
 use crate::placeholders::placeholders;
-use crate::report::Report;
+use crate::report::Reporter;
 use crate::root::{git_root, real};
-use crate::settings::At;
+use crate::settings::Cursor;
 
-pub(crate) struct Loading<'a> {
+pub(crate) struct LoadContext<'a> {
     pub root: &'a Path,
-    pub top: At<'a>,
+    pub top: Cursor<'a>,
     pub redacted: &'a [SecretValue],
     pub user_files: &'a [UserFile],
-    pub report: &'a Report,
+    pub report: &'a Reporter,
     pub env: Env<'a>,
 }
 
-impl Loading<'_> {
+impl LoadContext<'_> {
     pub fn risks(&self, spec: &Spec) -> Vec<Risk> {
         let Self { root, top, report, env, .. } = *self;
         let repository = git_root(root).filter(|it| !is_home(it, env)).unwrap_or(root);
         // Volery looks in these by itself. A link in one of them may still lead elsewhere.
-        let mut usual = places::skill_folders(root, env, None);
-        usual.extend(places::project_profile_folders(root, env));
+        let mut usual = search_paths::skill_folders(root, env, None);
+        usual.extend(search_paths::project_profile_folders(root, env));
         // A folder above the repository may belong to another repository, or to another user.
         let is_in_home =
             |folder: &&PathBuf| folder.ancestors().nth(2).is_some_and(|it| is_home(it, env));
         let mut own: Vec<_> = usual.iter().filter(is_in_home).cloned().collect();
-        let named = [places::CONFIG_VARIABLE, places::SKILLS_VARIABLE];
-        let named = named.into_iter().filter_map(|name| places::path_in(name, root, env));
+        let named = [search_paths::CONFIG_VARIABLE, search_paths::SKILLS_VARIABLE];
+        let named = named.into_iter().filter_map(|name| search_paths::path_in(name, root, env));
         own.extend(named.filter(|folder| !folder.starts_with(repository)));
-        own.extend(places::user_profile_folders(env));
+        own.extend(search_paths::user_profile_folders(env));
         let is_own = |path: &Path| own.iter().any(|folder| path.starts_with(folder));
 
         let files = report.files().filter(|(id, file)| {
@@ -47,7 +48,9 @@ impl Loading<'_> {
         let is_all_own = is_home(root, env)
             || files.is_empty()
             || !files.iter().any(|file| file.path.starts_with(repository))
-                && !places::config_folders(root, env).iter().any(|it| it.starts_with(repository));
+                && !search_paths::config_folders(root, env)
+                    .iter()
+                    .any(|it| it.starts_with(repository));
 
         let mut risks = of_spec(spec, root);
         for risk in &mut risks {
@@ -82,7 +85,8 @@ impl Loading<'_> {
                 let Some(value) = env(name).filter(|value| is_secret(name, value)) else {
                     continue;
                 };
-                let stored = stored.get_or_insert_with(|| crate::render::to_json(spec).to_string());
+                let stored =
+                    stored.get_or_insert_with(|| crate::spec_json::to_json(spec).to_string());
                 let is_redacted = self
                     .redacted
                     .iter()
@@ -94,13 +98,13 @@ impl Loading<'_> {
                 }
             }
         }
-        risks.extend(server::risks(root, env));
+        risks.extend(of_server(root, env));
         risks.iter_mut().for_each(|risk| risk.is_users_own |= is_all_own);
         risks
     }
 }
 
-/// Within the root, but the user's and not the repository's.
+/// Whether a file within the root is the user's own, and not part of the repository.
 fn is_private(path: &Path, root: &Path) -> bool {
     path.strip_prefix(root).is_ok_and(|within| within.iter().any(|part| part == ".git"))
         || is_secret_file(path)

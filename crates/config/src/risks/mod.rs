@@ -5,6 +5,7 @@
 mod coders;
 mod loading;
 mod scripts;
+mod server;
 mod settings;
 
 use std::fmt;
@@ -16,10 +17,10 @@ use sha2::{Digest, Sha256};
 use volery_spec::text::hex;
 
 pub use self::coders::{Readers, of_coding_clis};
-pub(crate) use self::loading::Loading;
+pub(crate) use self::loading::LoadContext;
+pub use self::server::of_server;
 pub use self::settings::of_spec;
 use crate::Env;
-pub use crate::folder::server::risks as of_server;
 use crate::root::real;
 
 /// One risky setting with its value.
@@ -27,7 +28,7 @@ use crate::root::real;
 pub struct Risk {
     /// A key such as `mcp_servers.docs`, or a file.
     pub setting: String,
-    /// For people, so without secrets.
+    /// The value as it is shown to people, without secrets.
     pub value: String,
     pub effect: Effect,
     /// The repository's scripts that it runs. Their content is part of the digest.
@@ -79,7 +80,7 @@ impl Risk {
             (setting.into(), serde_json::to_value(value).unwrap_or_default());
         drop_empty(&mut value);
         let digest = digest(&[setting.as_bytes(), value.to_string().as_bytes()]);
-        crate::draft::hide_inert_secrets("", &mut value);
+        crate::secrets::hide_inert_secrets("", &mut value);
         let value = value.as_str().map_or_else(|| value.to_string(), String::from);
         Self { setting, value, effect, scripts: Vec::new(), digest, is_users_own: false }
     }
@@ -96,7 +97,7 @@ fn digest(parts: &[&[u8]]) -> String {
     hex(&whole.finalize())
 }
 
-/// Unwritten keys would only hide the written ones.
+/// Drops empty keys, which would only distract from the ones that are set.
 fn drop_empty(value: &mut Value) {
     if let Value::Object(keys) = value {
         let is_empty = |value: &Value| match value {
@@ -108,7 +109,8 @@ fn drop_empty(value: &mut Value) {
     }
 }
 
-/// No repository is cloned to the home folder itself.
+/// Whether the folder is the home folder, which is the user's own, since no repository is cloned
+/// there.
 pub(crate) fn is_home(folder: &Path, env: Env) -> bool {
     env("HOME").is_some_and(|home| real(home.as_ref()) == folder)
 }

@@ -17,15 +17,16 @@ const EXTENSIONS: &[&str] =
 const ENDINGS: &[&str] =
     &["", ".py", "/__init__.py", "/__main__.py", ".js", ".ts", "/index.js", "/index.ts"];
 /// Bounds the search for a command that names many folders.
-const MOST_FOLDERS: usize = 32;
+const MAX_FOLDERS: usize = 32;
 
-/// Other files are left out: a hook's log changes each time that it runs.
+/// Adds the scripts that the commands name to the risk's digest. Other files are left out, because
+/// a file such as a hook's log changes on every run.
 pub(super) fn cover<'a>(
     mut risk: Risk,
     texts: impl IntoIterator<Item = &'a String>,
     root: &Path,
 ) -> Risk {
-    // Any folder that it names may be where it goes on, as after `cd` or `--directory`.
+    // The command may continue in any folder that it names, as after `cd` or `--directory`.
     let mut folders = vec![root.to_owned()];
     for mention in mentions(texts.into_iter().map(String::as_str)) {
         let is_run = mention.usage != Usage::Unknown;
@@ -45,7 +46,7 @@ pub(super) fn cover<'a>(
             if about.is_file() && is_script && !risk.scripts.iter().any(|known| known == name) {
                 risk.scripts.push(name.into());
                 risk = risk.covering(&content_digest(&real).unwrap_or_default());
-            } else if about.is_dir() && folders.len() < MOST_FOLDERS && !folders.contains(&real) {
+            } else if about.is_dir() && folders.len() < MAX_FOLDERS && !folders.contains(&real) {
                 folders.push(real);
             }
         }

@@ -16,24 +16,23 @@ use volery_spec::{
     WorktreeSettings, is_loopback,
 };
 
-use super::Effect::{self, *};
-use super::{Risk, scripts};
+use super::{Effect, Risk, scripts};
 use crate::root::real;
 
 /// `root` is canonical.
 pub fn of_spec(spec: &Spec, root: &Path) -> Vec<Risk> {
-    let mut found = Found { spec, root, risks: Vec::new() };
+    let mut found = RiskFinder { spec, root, risks: Vec::new() };
     found.project();
     found.risks
 }
 
-struct Found<'a> {
+struct RiskFinder<'a> {
     spec: &'a Spec,
     root: &'a Path,
     risks: Vec<Risk>,
 }
 
-impl Found<'_> {
+impl RiskFinder<'_> {
     fn add(&mut self, setting: impl Into<String>, value: impl Serialize, effect: Effect) {
         self.risks.push(Risk::new(setting, value, effect));
     }
@@ -50,7 +49,11 @@ impl Found<'_> {
         value: impl Serialize,
         words: impl IntoIterator<Item = &'a String>,
     ) {
-        self.risks.push(scripts::cover(Risk::new(setting, value, RunsProgram), words, self.root));
+        self.risks.push(scripts::cover(
+            Risk::new(setting, value, Effect::RunsProgram),
+            words,
+            self.root,
+        ));
     }
 
     fn is_outside(&self, path: &Path) -> bool {
@@ -59,7 +62,7 @@ impl Found<'_> {
 
     fn add_path(&mut self, setting: &str, path: Option<&Path>) {
         if let Some(path) = path.filter(|path| self.is_outside(path)) {
-            self.add(setting, real(&self.root.join(path)), ReadsFiles);
+            self.add(setting, real(&self.root.join(path)), Effect::ReadsFiles);
         }
     }
 
@@ -75,7 +78,7 @@ impl Found<'_> {
             let setting = format!("mcp_servers.{name}");
             match &server.command {
                 Some(it) => self.add_program(setting, server, [it].into_iter().chain(&server.args)),
-                None => self.add(setting, server, SendsData),
+                None => self.add(setting, server, Effect::SendsData),
             }
         }
         for &event in HookEvent::ALL {
@@ -85,7 +88,7 @@ impl Found<'_> {
         }
         let WorktreeSettings { setup } = worktree;
         setup.iter().for_each(|it| self.add_program("worktree.setup".into(), it, [it]));
-        // Elsewhere they run in the sandbox.
+        // With any other back end, checks run in the sandbox.
         for (name, strategy) in strategies.iter().filter(|_| backend.kind == BackendKind::Host) {
             for check in &strategy.checks {
                 self.add_program(format!("strategies.{name}.checks"), check, [check]);
@@ -94,7 +97,7 @@ impl Found<'_> {
         for (kind, adapter) in adapters.iter().filter(|(_, it)| **it != Adapter::default()) {
             let setting = format!("adapters.{kind}");
             match *adapter == (Adapter { permissions: adapter.permissions, ..Adapter::default() }) {
-                true => self.add(setting, adapter, LoosensPermissions),
+                true => self.add(setting, adapter, Effect::LoosensPermissions),
                 false => {
                     self.add_program(setting, adapter, adapter.command.iter().chain(&adapter.args))
                 }
@@ -108,10 +111,10 @@ impl Found<'_> {
             self.add_path(&format!("skills.{name}.folder"), skill.folder.as_deref());
         }
         for platform in self.spec.enabled_platforms() {
-            self.add(format!("platforms.{}", platform.id), platform, SendsData);
+            self.add(format!("platforms.{}", platform.id), platform, Effect::SendsData);
         }
         let host = &observability.http.host;
-        self.add_if(!is_loopback(host), "observability.http.host", host, OpensServer);
+        self.add_if(!is_loopback(host), "observability.http.host", host, Effect::OpensServer);
         self.tools(tools);
         self.permissions(permissions);
         self.limits(limits);
@@ -133,9 +136,9 @@ impl Found<'_> {
             mode: _, approval_mode: _, sandbox: _, cleanup_on_terminal_report: _,
         } = adapter_options;
         let setting = format!("{at}.adapter_options");
-        self.add_if(*bypass == Some(true), &setting, adapter_options, LoosensPermissions);
+        self.add_if(*bypass == Some(true), &setting, adapter_options, Effect::LoosensPermissions);
         // A coding CLI gets them outside the sandbox, where `NODE_OPTIONS` starts a program.
-        self.add_if(!env.is_empty(), &format!("{at}.env"), env, PassesSecret);
+        self.add_if(!env.is_empty(), &format!("{at}.env"), env, Effect::PassesSecret);
         self.mounts(&format!("{at}.mounts"), mounts);
     }
 
@@ -143,8 +146,8 @@ impl Found<'_> {
         for Mount { source, readonly, target: _, description: _ } in mounts {
             let value = json!({"source": source, "readonly": readonly});
             match self.is_outside(source) {
-                true => self.add(setting, value, ReadsFiles),
-                false => self.add_if(!readonly, setting, value, LoosensSandbox),
+                true => self.add(setting, value, Effect::ReadsFiles),
+                false => self.add_if(!readonly, setting, value, Effect::LoosensSandbox),
             }
         }
     }
@@ -162,28 +165,37 @@ impl Found<'_> {
                 let controller = &manifest.controller;
                 let value =
                     json!({"path": path, "controller": controller, "network": network, "env": env});
-                let effect = if is_confined { ReadsFiles } else { RunsProgram };
+                let effect = if is_confined { Effect::ReadsFiles } else { Effect::RunsProgram };
                 let risk = Risk::new("tools.toolpacks", value, effect);
                 self.risks.push(risk.covering(json!(manifest.digests).to_string().as_bytes()));
             }
         }
-        allow_hosts.iter().for_each(|host| self.add("tools.allow_hosts", host, LoosensSandbox));
+        allow_hosts
+            .iter()
+            .for_each(|host| self.add("tools.allow_hosts", host, Effect::LoosensSandbox));
         if let Some(http) = http {
             let has_address = http.base_url.is_some() || !http.header_hosts.is_empty();
-            self.add_if(has_address || holds_secret(&http.headers), "tools.http", http, SendsData);
+            self.add_if(
+                has_address || holds_secret(&http.headers),
+                "tools.http",
+                http,
+                Effect::SendsData,
+            );
         }
         if let Some(url) = web_search.as_ref().and_then(|it| it.base_url.as_ref()) {
-            self.add("tools.web_search.base_url", url, SendsData);
+            self.add("tools.web_search.base_url", url, Effect::SendsData);
         }
         if let Some(url) = wikipedia.as_ref().and_then(|it| it.base_url.as_ref()) {
-            self.add("tools.wikipedia.base_url", url, SendsData);
+            self.add("tools.wikipedia.base_url", url, Effect::SendsData);
         }
         self.add_path("tools.kb.corpus_dir", kb.as_ref().and_then(|kb| kb.corpus_dir.as_deref()));
     }
 
     fn permissions(&mut self, permissions: &Permissions) {
         let Permissions { allow, ask, deny: _ } = permissions;
-        allow.iter().for_each(|rule| self.add("permissions.allow", rule, LoosensPermissions));
+        allow
+            .iter()
+            .for_each(|rule| self.add("permissions.allow", rule, Effect::LoosensPermissions));
         if !permissions.replaces_defaults() {
             return;
         }
@@ -195,7 +207,7 @@ impl Found<'_> {
             let facts = CallFacts::new(tool, Workspace::Project);
             !is_named && !permissions.withholds(&facts.tool) && strict.judge(&facts) != Ruling::Run
         });
-        self.add_if(is_loosened, "permissions.ask", ask, LoosensPermissions);
+        self.add_if(is_loosened, "permissions.ask", ask, Effect::LoosensPermissions);
     }
 
     fn limits(&mut self, limits: &Limits) {
@@ -206,11 +218,11 @@ impl Found<'_> {
             max_subagents: _, max_retries: _, require_prices: _,
         } = limits;
         let usual = Limits::default();
-        self.add_if(*usd <= 0.0 || *usd > usual.usd, "limits.usd", usd, LoosensSpending);
-        let is_more = tokens.is_some_and(|most| most == 0 || most > Limits::UNPRICED_TOKENS);
-        self.add_if(is_more, "limits.tokens", tokens, LoosensSpending);
+        self.add_if(*usd <= 0.0 || *usd > usual.usd, "limits.usd", usd, Effect::LoosensSpending);
+        let is_more = tokens.is_some_and(|max| max == 0 || max > Limits::UNPRICED_TOKENS);
+        self.add_if(is_more, "limits.tokens", tokens, Effect::LoosensSpending);
         let is_shorter = (1..usual.window.0).contains(&window.0);
-        self.add_if(is_shorter, "limits.window", window, LoosensSpending);
+        self.add_if(is_shorter, "limits.window", window, Effect::LoosensSpending);
     }
 
     fn backend(&mut self, backend: &Backend) {
@@ -234,7 +246,7 @@ impl Found<'_> {
             (lifts(docker.cpus(), usual.cpus()), "docker.cpus", json!(cpus)),
             (lifts(docker.pids().into(), usual.pids().into()), "docker.pids", json!(pids)),
         ] {
-            self.add_if(is_looser, &format!("backend.{key}"), value, LoosensSandbox);
+            self.add_if(is_looser, &format!("backend.{key}"), value, Effect::LoosensSandbox);
         }
         self.mounts("backend.docker.mounts", mounts);
         let Runner { models, mode: _, model: _, max_iterations: _, max_tool_calls: _ } = runner;
@@ -264,9 +276,9 @@ impl Found<'_> {
         });
         let setting = format!("backend.runner.models.providers.{name}");
         if is_chosen && !is_own_server(provider) || holds_secret(headers) {
-            self.add(setting, value, SendsData);
+            self.add(setting, value, Effect::SendsData);
         } else if key_file.is_some_and(|file| self.is_outside(&file)) {
-            self.add(setting, value, ReadsFiles);
+            self.add(setting, value, Effect::ReadsFiles);
         }
     }
 
@@ -283,12 +295,12 @@ impl Found<'_> {
         let server = provider.as_ref().and_then(|name| models.providers.get(name));
         let url = server.and_then(|it| it.base_url.as_ref());
         let value = json!({"provider": provider, "base_url": url, "headers": headers});
-        self.add_if(holds_secret(headers), &setting, value, SendsData);
+        self.add_if(holds_secret(headers), &setting, value, Effect::SendsData);
         // A price that is too low lets any number of calls under the limit.
         let is_free = server.is_some_and(|it| it.script.is_some() || is_own_server(it));
         let value =
             json!({"provider": provider, "model": model, "api_model": api_model, "price": price});
-        self.add_if(price.is_some() && !is_free, &setting, value, LoosensSpending);
+        self.add_if(price.is_some() && !is_free, &setting, value, Effect::LoosensSpending);
     }
 }
 

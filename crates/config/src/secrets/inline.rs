@@ -17,15 +17,18 @@ use volery_spec::Spec;
 use volery_spec::text::{head, hex, tail};
 
 use super::SecretError;
-use crate::render::to_json;
-use crate::report::{Report, Subject, quote};
+use crate::read::read_text;
+use crate::report::{ProblemSubject, Reporter, quote};
 use crate::shape::Shape;
-use crate::syntax::{read_text, scalar_texts};
+use crate::spec_json::to_json;
+use crate::syntax::scalar_texts;
 
-/// Then the secret's length, a hyphen and the start of its hash. It is safe in a URL and in a shell.
+/// A fingerprint is this prefix, the secret's length, a hyphen and the start of its hash. That is
+/// safe in a URL and in a shell.
 const PREFIX: &str = "redacted-";
 const HASH_DIGITS: usize = 16;
-/// Of the text before a secret, by which one that could be an ordinary word is recognised.
+/// How much of the text before a secret is kept, to recognise a secret that could be an ordinary
+/// word.
 const LABEL_BYTES: usize = 8;
 /// The keys whose text goes to a program or a server, besides shell commands.
 const PASSED_ON: [&str; 9] = [
@@ -42,16 +45,16 @@ const PASSED_ON: [&str; 9] = [
 
 /// Who reads a text, which decides what counts as a secret in it.
 #[derive(Clone, Copy)]
-enum Reader<'a> {
+enum TextConsumer<'a> {
     Shell,
-    /// With the program and the arguments before this one.
+    /// An argument of a program. This holds the program and the earlier arguments.
     Program(&'a [&'a str]),
-    /// With the option's name.
+    /// An option that is sent to a server. This holds the option's name.
     Server(&'a str),
     PersonOrModel,
 }
 
-impl Reader<'_> {
+impl TextConsumer<'_> {
     fn literals(self, text: &str) -> Vec<Literal> {
         let mut literals = match self {
             Self::Shell => Literal::in_command(text),
@@ -69,7 +72,7 @@ impl Reader<'_> {
 }
 
 /// Puts a fingerprint in place of each secret, and gives those as they are spelled.
-pub(crate) fn redact(spec: &mut Spec, report: &mut Report) -> Vec<SecretValue> {
+pub(crate) fn redact(spec: &mut Spec, report: &mut Reporter) -> Vec<SecretValue> {
     let (mut secrets, mut holders) = (Vec::new(), spec.secret_sources.clone());
     let edited = edit_texts(spec, &mut |setting, reader, text| {
         let (mut is_withheld, mut is_shown) = (false, false);
@@ -92,16 +95,19 @@ pub(crate) fn redact(spec: &mut Spec, report: &mut Report) -> Vec<SecretValue> {
             let message = format!("{} holds a secret, which is left out of it", quote(setting));
             let help = "no model is sent a secret. If an agent needs this one, put it in the \
                         agent's `env` and name the variable here";
-            report.notice(Subject::Project, message).help(help);
+            report.notice(ProblemSubject::Project, message).help(help);
         } else if is_shown {
             let message = format!("{} may hold a secret that cannot be hidden", quote(setting));
             let help = "text that a shell could act on, or that is put together from parts, is \
                         shown and stored. Keep the whole secret in an environment variable";
-            report.notice(Subject::Project, message).help(help);
+            report.notice(ProblemSubject::Project, message).help(help);
         }
     });
     if edited.is_err() {
-        report.error(Subject::Project, "a secret stands in a setting that cannot hold one");
+        report.error(
+            ProblemSubject::Project,
+            "a secret is written in a setting that cannot hold one",
+        );
     }
     spec.secret_sources = holders;
     secrets
@@ -128,7 +134,7 @@ pub fn restore(spec: &mut Spec) -> Result<Vec<SecretValue>, SecretError> {
 
 /// The same for a shell command that was copied out of a `Spec`, as a task team's checks are.
 pub fn restore_command(spec: &Spec, text: &str) -> Result<(String, Vec<SecretValue>), SecretError> {
-    let (command, secrets) = restored(&spec.secret_sources, Reader::Shell, text);
+    let (command, secrets) = restored(&spec.secret_sources, TextConsumer::Shell, text);
     Ok((command.ok_or_else(|| SecretError::Gone { setting: text.into() })?, secrets))
 }
 
@@ -139,7 +145,7 @@ pub fn mask_fingerprints(text: String) -> String {
 
 /// Hides the secrets in text of an unknown kind that a person is asked to trust.
 pub(crate) fn hide_plain(text: &mut String, mask: &str) {
-    for Literal { span, .. } in Reader::Shell.literals(text).into_iter().rev() {
+    for Literal { span, .. } in TextConsumer::Shell.literals(text).into_iter().rev() {
         if text.get(span.clone()).is_some_and(is_plain) {
             text.replace_range(span, mask);
         }
@@ -147,7 +153,11 @@ pub(crate) fn hide_plain(text: &mut String, mask: &str) {
 }
 
 /// The text with its secrets, if all can be put back, and those that were found.
-fn restored(files: &[PathBuf], reader: Reader, stored: &str) -> (Option<String>, Vec<SecretValue>) {
+fn restored(
+    files: &[PathBuf],
+    reader: TextConsumer,
+    stored: &str,
+) -> (Option<String>, Vec<SecretValue>) {
     let (mut text, mut secrets) = (stored.to_owned(), Vec::new());
     let (mut is_whole, mut is_all_plain) = (true, true);
     for (mark, length) in fingerprints(stored) {
@@ -176,35 +186,35 @@ fn restored(files: &[PathBuf], reader: Reader, stored: &str) -> (Option<String>,
 }
 
 /// Takes the setting's keys joined by dots, who reads its text, and that text.
-type Edit<'a> = &'a mut dyn FnMut(&str, Reader, &mut String);
+type Edit<'a> = &'a mut dyn FnMut(&str, TextConsumer, &mut String);
 
 /// Visits every text but those that are stored as references.
 fn edit_texts(spec: &mut Spec, edit: Edit) -> serde_json::Result<()> {
     let (mut json, mut has_changed) = (to_json(spec), false);
-    let mut noting = |setting: &str, reader: Reader, text: &mut String| {
+    let mut noting = |setting: &str, reader: TextConsumer, text: &mut String| {
         let before = text.clone();
         edit(setting, reader, text);
         has_changed |= *text != before;
     };
-    walk(&mut json, Shape::of_spec(), "", Reader::PersonOrModel, &mut noting);
+    walk(&mut json, Shape::of_spec(), "", TextConsumer::PersonOrModel, &mut noting);
     if has_changed {
         *spec = serde_json::from_value(json)?;
     }
     Ok(())
 }
 
-fn walk(value: &mut Value, shape: &Shape, path: &str, reader: Reader, edit: Edit) {
+fn walk(value: &mut Value, shape: &Shape, path: &str, reader: TextConsumer, edit: Edit) {
     match (value, shape.for_map()) {
         (_, Shape::Secret | Shape::Deferred) => {}
-        (Value::String(text), Shape::Command) => edit(path, Reader::Shell, text),
+        (Value::String(text), Shape::Command) => edit(path, TextConsumer::Shell, text),
         (Value::String(text), _) => edit(path, reader, text),
         (Value::Array(items), shape) => {
-            let first = if let Reader::Program(earlier) = reader { earlier } else { &[] };
+            let first = if let TextConsumer::Program(earlier) = reader { earlier } else { &[] };
             let written = items.clone();
             let words = written.iter().map(|item| item.as_str().unwrap_or_default());
             let words: Vec<&str> = first.iter().copied().chain(words).collect();
             for (at, item) in items.iter_mut().enumerate() {
-                let as_argument = Reader::Program(&words[..first.len() + at]);
+                let as_argument = TextConsumer::Program(&words[..first.len() + at]);
                 let reader = if reader.gets_secrets() { as_argument } else { reader };
                 walk(item, shape.item(), path, reader, edit);
             }
@@ -218,8 +228,8 @@ fn walk(value: &mut Value, shape: &Shape, path: &str, reader: Reader, edit: Edit
             for (key, value) in entries {
                 let is_passed_on = is_section && !is_scripted && PASSED_ON.contains(&key.as_str());
                 let reader = match is_passed_on || reader.gets_secrets() {
-                    true if key == "args" => Reader::Program(&program),
-                    true => Reader::Server(key),
+                    true if key == "args" => TextConsumer::Program(&program),
+                    true => TextConsumer::Server(key),
                     false => reader,
                 };
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
@@ -251,7 +261,7 @@ fn fingerprint(secret: &str) -> String {
     format!("{PREFIX}{}-{digits}", secret.len())
 }
 
-/// Each with the length of its secret.
+/// Finds the fingerprints in the text, each with the length of its secret.
 fn fingerprints(text: &str) -> Vec<(String, usize)> {
     let parse = |rest: &str| {
         let (length, rest) = rest.split_once('-')?;

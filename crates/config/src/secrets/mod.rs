@@ -7,32 +7,33 @@
 //! | `@literal:/path#/key/key` | The value under these keys in that YAML or JSON file |
 //! | Text with `redacted-…` | That text, with the secret that has this fingerprint (`inline`) |
 
+mod classifier;
+mod hide;
 mod inline;
-mod keeper;
 mod pointer;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexSet;
 use serde_json::Value;
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{Deferred, Secret, Spec};
 
-pub(crate) use inline::{hide_plain, redact};
-pub use inline::{mask_fingerprints, restore, restore_command};
-pub(crate) use keeper::{Holder, Keeper, has_literal_password, spells_secret};
-
 use crate::Env;
 use crate::placeholders::{Placeholder, fill, placeholders};
-use crate::report::Report;
+pub use crate::read::ReadError;
+use crate::read::read_text;
+use crate::reference::{LITERAL_PREFIX, Reference};
+use crate::report::Reporter;
 use crate::shape::Shape;
-pub use crate::syntax::ReadError;
-use crate::syntax::{import_target, parse, read_text};
+use crate::syntax::{import_target, parse};
+pub(crate) use classifier::{SecretClassifier, SettingKind};
+pub use hide::{HIDDEN, lines_hold_secret};
+pub(crate) use hide::{hide_inert_secrets, hide_secrets};
+pub(crate) use inline::redact;
+pub use inline::{mask_fingerprints, restore, restore_command};
 
-pub(crate) const FILE_PREFIX: &str = "@file:";
-pub(crate) const LITERAL_PREFIX: &str = "@literal:";
-
-/// Why a secret is not to be had. Never holds any part of one.
+/// Why a secret cannot be resolved. The error never holds any part of the secret.
 #[derive(Debug, thiserror::Error)]
 pub enum SecretError {
     #[error("the environment variable {variable} is not set, or is empty")]
@@ -120,7 +121,7 @@ pub fn files(spec: &Spec) -> Vec<PathBuf> {
         }
     }
     let mut files = IndexSet::new();
-    let mut json = crate::render::to_json(spec);
+    let mut json = crate::spec_json::to_json(spec);
     for key in ["agents", "profiles"] {
         let entries = json.get_mut(key).and_then(Value::as_object_mut).into_iter().flatten();
         for env in entries.filter_map(|(_, entry)| entry.get_mut("env")?.as_object_mut()) {
@@ -139,29 +140,7 @@ fn substitute(text: &str, env: Env) -> Result<Expanded, SecretError> {
     Ok(Expanded { value, secrets: found.flatten().collect() })
 }
 
-/// A secret that lies in a file.
-pub(crate) struct Reference<'a> {
-    file: &'a Path,
-    /// The keys that lead to it, unless it is the whole file.
-    pointer: Option<&'a str>,
-}
-
-impl<'a> Reference<'a> {
-    pub(crate) fn parse(text: &'a str) -> Option<Self> {
-        if let Some(file) = text.strip_prefix(FILE_PREFIX) {
-            return Some(Self { file: file.trim().as_ref(), pointer: None });
-        }
-        let (file, pointer) = text.strip_prefix(LITERAL_PREFIX)?.rsplit_once('#')?;
-        Some(Self { file: file.as_ref(), pointer: Some(pointer) })
-    }
-
-    fn stored(&self) -> String {
-        match self.pointer {
-            Some(pointer) => format!("{LITERAL_PREFIX}{}#{pointer}", self.file.display()),
-            None => format!("{FILE_PREFIX}{}", self.file.display()),
-        }
-    }
-
+impl Reference<'_> {
     fn read(&self, env: Env) -> Result<Expanded, SecretError> {
         let file = || self.file.to_owned();
         let text = read_text(self.file)
@@ -170,7 +149,7 @@ impl<'a> Reference<'a> {
             // Whatever a key file holds is a secret.
             None => Expanded { secrets: secrets_in("secret", &text), value: text },
             Some(place) => {
-                let mut report = Report::default();
+                let mut report = Reporter::default();
                 let document = parse(report.add_file(file(), text.into()), &mut report);
                 let literal = pointer::follow(&document, place)
                     .filter(|text| {

@@ -1,8 +1,8 @@
-//! Parts a Markdown file into the YAML between its `---` lines and its body.
+//! Splits a Markdown file into the YAML between its `---` lines and its body.
 
 pub enum Frontmatter<'a> {
     Absent,
-    /// No line ends it.
+    /// The frontmatter starts, but no line closes it.
     Open,
     /// `yaml` starts where the file does, so that it has the file's offsets.
     Closed {

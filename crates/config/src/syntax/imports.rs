@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use super::markers::IMPORT_PREFIX;
 use super::parse::parse;
-use super::read::ReadError;
-use super::tree::{Entry, Excess, Kind, MAX_NESTING, Map, Node, Scalar, Style};
+use super::tree::{MAX_NESTING, Map, MapEntry, Node, NodeKind, Scalar, SizeError, Style};
 use crate::placeholders::fill_or_report;
-use crate::report::{FileId, Place, Report, quote};
+use crate::read::ReadError;
+use crate::report::{FileId, Location, Reporter, quote};
 use crate::{Env, root};
 
 const MAX_IMPORT_DEPTH: usize = 32;
@@ -22,7 +22,7 @@ pub fn import_target(text: &str) -> Option<&str> {
 }
 
 pub struct Importer<'a> {
-    pub report: &'a mut Report,
+    pub report: &'a mut Reporter,
     pub env: Env<'a>,
     done: HashMap<PathBuf, Node>,
     /// The files being imported, outermost first.
@@ -30,7 +30,7 @@ pub struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(report: &'a mut Report, env: Env<'a>) -> Self {
+    pub fn new(report: &'a mut Reporter, env: Env<'a>) -> Self {
         Self { report, env, done: HashMap::new(), open: Vec::new() }
     }
 
@@ -53,7 +53,7 @@ impl<'a> Importer<'a> {
         let file = self.report.add_file(path.into(), Rc::clone(&text));
         if !is_data {
             let style = Style::Imported(file);
-            return Ok(Node::new(file.at(0..0), Kind::Scalar(Scalar { text, style })));
+            return Ok(Node::new(file.at(0..0), NodeKind::Scalar(Scalar { text, style })));
         }
         Ok(self.data(file, depth))
     }
@@ -64,59 +64,59 @@ impl<'a> Importer<'a> {
         self.open.push(root::real(&self.report.file(file).path));
         let resolved = self.resolve(&parsed, depth);
         self.open.pop();
-        resolved.unwrap_or_else(|(place, excess)| {
-            self.report.error(place, excess.to_string());
-            Node::broken(parsed.place)
+        resolved.unwrap_or_else(|(location, excess)| {
+            self.report.error(location, excess.to_string());
+            Node::broken(parsed.location)
         })
     }
 
-    fn resolve(&mut self, node: &Node, depth: usize) -> Result<Node, (Place, Excess)> {
+    fn resolve(&mut self, node: &Node, depth: usize) -> Result<Node, (Location, SizeError)> {
         if depth > MAX_NESTING {
-            return Err((node.place, Excess::Nesting));
+            return Err((node.location, SizeError::Nesting));
         }
         let resolved = match &node.kind {
-            Kind::Scalar(Scalar { text, style: style @ (Style::Plain | Style::Quoted) }) => {
+            NodeKind::Scalar(Scalar { text, style: style @ (Style::Plain | Style::Quoted) }) => {
                 match import_target(text) {
-                    Some(target) => self.import(target, node.place, depth),
+                    Some(target) => self.import(target, node.location, depth),
                     None if *style == Style::Plain && text.starts_with(IMPORT_PREFIX) => {
                         self.report
-                            .error(node.place, "an import must be the whole value")
+                            .error(node.location, "an import must be the whole value")
                             .help("write `@import(PATH)` with nothing after it");
-                        Node::broken(node.place)
+                        Node::broken(node.location)
                     }
                     None => node.clone(),
                 }
             }
-            Kind::Scalar(_) | Kind::Broken => node.clone(),
-            Kind::List(items) => {
+            NodeKind::Scalar(_) | NodeKind::Broken => node.clone(),
+            NodeKind::List(items) => {
                 let items = items.iter().map(|item| self.resolve(item, depth + 1));
-                Node::new(node.place, Kind::List(items.collect::<Result<_, _>>()?))
+                Node::new(node.location, NodeKind::List(items.collect::<Result<_, _>>()?))
             }
-            Kind::Map(written) => {
+            NodeKind::Map(written) => {
                 let mut map = Map { incomplete: written.incomplete, ..Map::default() };
                 for (name, entry) in &written.entries {
                     let value = self.resolve(&entry.value, depth + 1)?;
                     if entry.merged {
                         self.merge_key(&mut map, &value, entry.key);
                     } else {
-                        map.entries.insert(Rc::clone(name), Entry { value, ..*entry });
+                        map.entries.insert(Rc::clone(name), MapEntry { value, ..*entry });
                     }
                 }
-                Node::map(node.place, map)
+                Node::map(node.location, map)
             }
         };
-        resolved.within_limits().map_err(|excess| (node.place, excess))
+        resolved.within_limits().map_err(|excess| (node.location, excess))
     }
 
     /// YAML's `<<`: shallow, the map's own keys win, and an earlier source beats a later one.
-    fn merge_key(&mut self, map: &mut Map, value: &Node, key: Place) {
+    fn merge_key(&mut self, map: &mut Map, value: &Node, key: Location) {
         let sources = match &value.kind {
-            Kind::List(items) => items,
+            NodeKind::List(items) => items,
             _ => std::slice::from_ref(value),
         };
         for source in sources {
-            let Kind::Map(source) = &source.kind else {
-                if !matches!(source.kind, Kind::Broken) {
+            let NodeKind::Map(source) = &source.kind else {
+                if !matches!(source.kind, NodeKind::Broken) {
                     self.report.error(key, "`<<` takes a map or a list of maps");
                 }
                 map.incomplete = true;
@@ -124,46 +124,48 @@ impl<'a> Importer<'a> {
             };
             map.incomplete |= source.incomplete;
             for (name, entry) in &source.entries {
-                let inherited = || Entry { merged: true, ..entry.clone() };
+                let inherited = || MapEntry { merged: true, ..entry.clone() };
                 map.entries.entry(Rc::clone(name)).or_insert_with(inherited);
             }
         }
     }
 
     /// The content of the file that `target`, written at `place`, names.
-    pub fn import(&mut self, target: &str, place: Place, depth: usize) -> Node {
-        let Some(mut node) = self.try_import(target, place, depth) else {
-            return Node::broken(place);
+    pub fn import(&mut self, target: &str, location: Location, depth: usize) -> Node {
+        let Some(mut node) = self.try_import(target, location, depth) else {
+            return Node::broken(location);
         };
         if node.as_scalar().is_some_and(|s| matches!(s.style, Style::Imported(_))) {
             // A text file may be one bare secret, so its problems are shown where it is imported.
-            node.place = place;
+            node.location = location;
         }
-        node.weight.imports += 1;
+        node.size.imports += 1;
         node
     }
 
-    fn try_import(&mut self, written: &str, place: Place, depth: usize) -> Option<Node> {
-        let target = fill_or_report(written, place, self.env, self.report)?;
+    fn try_import(&mut self, written: &str, location: Location, depth: usize) -> Option<Node> {
+        let target = fill_or_report(written, location, self.env, self.report)?;
         if target.is_empty() {
-            self.report.error(place, "this import names no file");
+            self.report.error(location, "this import names no file");
             return None;
         } else if target.contains("://") {
-            self.report.error(place, "a URL cannot be imported").help("import a local copy of it");
+            self.report
+                .error(location, "a URL cannot be imported")
+                .help("import a local copy of it");
             return None;
         }
-        let path = root::resolve(self.report.folder_of(place.file), target.as_ref(), self.env);
+        let path = root::resolve(self.report.folder_of(location.file), target.as_ref(), self.env);
         let real = root::real(&path);
         if let Some(start) = self.open.iter().position(|open| *open == real) {
             let files = self.open[start..].iter().chain([&real]);
             let chain: Vec<_> = files.map(|file| self.report.show_path(file)).collect();
-            self.report.error(place, format!("the imports form a loop: {}", chain.join(" -> ")));
+            self.report.error(location, format!("the imports form a loop: {}", chain.join(" -> ")));
             return None;
         }
         let known = self.done.get(&path);
-        if self.open.len() + known.map_or(0, |node| node.weight.imports) > MAX_IMPORT_DEPTH {
+        if self.open.len() + known.map_or(0, |node| node.size.imports) > MAX_IMPORT_DEPTH {
             self.report
-                .error(place, format!("imports are nested more than {MAX_IMPORT_DEPTH} deep"));
+                .error(location, format!("imports are nested more than {MAX_IMPORT_DEPTH} deep"));
             return None;
         } else if let Some(node) = known {
             return Some(node.clone());
@@ -174,8 +176,9 @@ impl<'a> Importer<'a> {
             Ok(node) => Some(self.done.entry(path).or_insert(node).clone()),
             Err(error) => {
                 let is_slip = matches!(error, ReadError::Missing) && !self.report.is_full();
-                let advice =
-                    self.report.error(place, format!("cannot import {}: {error}", quote(written)));
+                let advice = self
+                    .report
+                    .error(location, format!("cannot import {}: {error}", quote(written)));
                 if let Some(neighbour) = is_slip.then(|| similar_file(&path)).flatten() {
                     advice.help(format!("did you mean {}?", quote(&neighbour)));
                 }

@@ -5,7 +5,7 @@
 //! touched takes its characters from the original again.
 
 use crate::placeholders::Placeholder;
-use crate::secrets::{FILE_PREFIX, LITERAL_PREFIX};
+use crate::reference::{FILE_PREFIX, LITERAL_PREFIX};
 
 pub const IMPORT_PREFIX: &str = "@import(";
 

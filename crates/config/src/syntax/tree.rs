@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use crate::report::{FileId, Place};
+use crate::report::{FileId, Location};
 
 /// Below the 128 levels that `serde_json` reads back from a journal.
 pub const MAX_NESTING: usize = 100;
@@ -14,13 +14,13 @@ const MAX_TEXT_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Node {
-    pub place: Place,
-    pub kind: Kind,
-    pub(super) weight: Weight,
+    pub location: Location,
+    pub kind: NodeKind,
+    pub(super) size: ExpandedSize,
 }
 
 #[derive(Debug, Clone)]
-pub enum Kind {
+pub enum NodeKind {
     Scalar(Scalar),
     List(Rc<[Node]>),
     Map(Rc<Map>),
@@ -47,21 +47,21 @@ pub enum Style {
 
 #[derive(Debug, Clone, Default)]
 pub struct Map {
-    pub entries: IndexMap<Rc<str>, Entry>,
+    pub entries: IndexMap<Rc<str>, MapEntry>,
     /// Something that should have been merged in is broken, so any key may be missing.
     pub incomplete: bool,
 }
 
 #[derive(Debug, Clone)]
-pub struct Entry {
-    pub key: Place,
+pub struct MapEntry {
+    pub key: Location,
     pub value: Node,
     /// The key is an unquoted `<<`, or, once imports are resolved, came in through one.
     pub merged: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Weight {
+pub(super) struct ExpandedSize {
     values: usize,
     bytes: usize,
     nesting: usize,
@@ -69,19 +69,19 @@ pub(super) struct Weight {
     pub imports: usize,
 }
 
-impl Weight {
+impl ExpandedSize {
     fn holding(self, child: &Node, key_bytes: usize) -> Self {
         Self {
-            values: self.values.saturating_add(child.weight.values),
-            bytes: self.bytes.saturating_add(child.weight.bytes).saturating_add(key_bytes),
-            nesting: self.nesting.max(child.weight.nesting + 1),
-            imports: self.imports.max(child.weight.imports),
+            values: self.values.saturating_add(child.size.values),
+            bytes: self.bytes.saturating_add(child.size.bytes).saturating_add(key_bytes),
+            nesting: self.nesting.max(child.size.nesting + 1),
+            imports: self.imports.max(child.size.imports),
         }
     }
 }
 
 #[derive(Debug, Clone, Copy, thiserror::Error)]
-pub enum Excess {
+pub enum SizeError {
     #[error("more than {MAX_VALUES} values, counting every use of an alias or import")]
     Values,
     #[error("more than 64 MiB of text, counting every use of an alias or import")]
@@ -91,31 +91,31 @@ pub enum Excess {
 }
 
 impl Node {
-    pub fn new(place: Place, kind: Kind) -> Self {
-        let own = Weight { values: 1, ..Weight::default() };
-        let weight = match &kind {
-            Kind::Scalar(scalar) => Weight { bytes: scalar.text.len(), ..own },
-            Kind::List(items) => items.iter().fold(own, |sum, item| sum.holding(item, 0)),
-            Kind::Map(map) => map
+    pub fn new(location: Location, kind: NodeKind) -> Self {
+        let own = ExpandedSize { values: 1, ..ExpandedSize::default() };
+        let size = match &kind {
+            NodeKind::Scalar(scalar) => ExpandedSize { bytes: scalar.text.len(), ..own },
+            NodeKind::List(items) => items.iter().fold(own, |sum, item| sum.holding(item, 0)),
+            NodeKind::Map(map) => map
                 .entries
                 .iter()
                 .fold(own, |sum, (key, entry)| sum.holding(&entry.value, key.len())),
-            Kind::Broken => own,
+            NodeKind::Broken => own,
         };
-        Self { place, kind, weight }
+        Self { location, kind, size }
     }
 
-    pub fn broken(place: Place) -> Self {
-        Self::new(place, Kind::Broken)
+    pub fn broken(location: Location) -> Self {
+        Self::new(location, NodeKind::Broken)
     }
 
-    pub fn map(place: Place, map: Map) -> Self {
-        Self::new(place, Kind::Map(Rc::new(map)))
+    pub fn map(location: Location, map: Map) -> Self {
+        Self::new(location, NodeKind::Map(Rc::new(map)))
     }
 
     pub fn as_scalar(&self) -> Option<&Scalar> {
         match &self.kind {
-            Kind::Scalar(scalar) => Some(scalar),
+            NodeKind::Scalar(scalar) => Some(scalar),
             _ => None,
         }
     }
@@ -126,11 +126,11 @@ impl Node {
             .is_some_and(|s| s.style == Style::Plain && super::scalars::is_null(&s.text))
     }
 
-    pub(super) fn within_limits(self) -> Result<Self, Excess> {
-        match self.weight {
-            Weight { values, .. } if values > MAX_VALUES => Err(Excess::Values),
-            Weight { bytes, .. } if bytes > MAX_TEXT_BYTES => Err(Excess::Text),
-            Weight { nesting, .. } if nesting > MAX_NESTING => Err(Excess::Nesting),
+    pub(super) fn within_limits(self) -> Result<Self, SizeError> {
+        match self.size {
+            ExpandedSize { values, .. } if values > MAX_VALUES => Err(SizeError::Values),
+            ExpandedSize { bytes, .. } if bytes > MAX_TEXT_BYTES => Err(SizeError::Text),
+            ExpandedSize { nesting, .. } if nesting > MAX_NESTING => Err(SizeError::Nesting),
             _ => Ok(self),
         }
     }

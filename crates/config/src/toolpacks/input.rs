@@ -1,4 +1,5 @@
-//! Holds a call's arguments to an `inputSchema`. A schema can refer to nothing outside itself.
+//! Validates a call's arguments against an `inputSchema`. A schema can refer to nothing outside
+//! itself.
 
 use boon::{CompileError, Compiler, Draft, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::{Value, json};
@@ -14,14 +15,14 @@ pub fn check_input(schema: &Value, input: &Value) -> Result<(), String> {
     schemas.validate(input, index).map_err(|error| faults(&error))
 }
 
-/// Whether all of it will be checked, or why none of it can be.
+/// Returns whether the whole schema can be checked, or why none of it can.
 pub(super) fn is_fully_usable(schema: &Value) -> Result<bool, String> {
     compile(schema)
         .map(|_| true)
         .or_else(|_| compile(&without_foreign_patterns(schema)).map(|_| false))
 }
 
-/// Schemas seldom say which draft they follow.
+/// Tries two drafts of JSON Schema, because schemas seldom say which they follow.
 fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
     let under = |draft| {
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
@@ -62,7 +63,7 @@ fn faults(error: &ValidationError<'_, '_>) -> String {
         pending.extend(error.causes.iter().rev());
         if error.causes.is_empty() {
             let fault = match error.instance_location.to_string().strip_prefix('/') {
-                Some(place) => format!("`{place}`: {}", error.kind),
+                Some(location) => format!("`{location}`: {}", error.kind),
                 None => error.kind.to_string(),
             };
             found.push(one_line(&fault, 300));

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use volery_spec::text::head;
 use volery_spec::{LocalPack, Manifest, PackTool, Tool, ToolHandler, UiEntry, UiKind};
 
-use super::{Taken, files, input};
-use crate::report::{FileId, Place, Report, quote};
-use crate::settings::At;
-use crate::syntax::{Kind, Node, parse, read_text};
+use super::{SeenNames, files, input};
+use crate::read::read_text;
+use crate::report::{FileId, Location, Reporter, quote};
+use crate::settings::Cursor;
+use crate::syntax::{Node, NodeKind, parse};
 
 const NAMES: [&str; 2] = ["volery.toolpack.json", "suzumio.toolpack.json"];
 const MAX_BYTES: usize = 1 << 20;
@@ -19,7 +20,12 @@ const RESERVED_STARTS: [&str; 4] = ["mcp.", "mcp__", "cli.", "volery."];
 const HOOK_SIGNS: [&str; 4] = ["schedulerTick", "createSchedulerToolpack", "export *", "export*"];
 
 /// `None` only after an error.
-pub fn read(pack: &LocalPack, at: At, taken: &mut Taken, report: &mut Report) -> Option<Manifest> {
+pub fn read(
+    pack: &LocalPack,
+    at: Cursor,
+    taken: &mut SeenNames,
+    report: &mut Reporter,
+) -> Option<Manifest> {
     let (folder, path_at) = (&pack.path, at.get("path"));
     let shown = path_at.show(&report.show_path(folder));
     let Some(path) = NAMES.iter().map(|name| folder.join(name)).find(|path| path.exists()) else {
@@ -53,10 +59,10 @@ pub fn read(pack: &LocalPack, at: At, taken: &mut Taken, report: &mut Report) ->
             report.error(file.at(start..start), format!("invalid JSON: {reason}"));
         })
         .ok()?;
-    // The tree is only for finding lines, so what YAML has against the text does not count.
-    let mut trial = Report::default();
+    // The tree is only for finding line numbers, so YAML errors are ignored.
+    let mut trial = Reporter::default();
     let tree = parse(trial.add_file(path, text), &mut trial);
-    let mut reader = Reader { folder, file, json: &json, tree, taken, report };
+    let mut reader = ManifestReader { folder, file, json: &json, tree, taken, report };
     let manifest = reader.manifest()?;
     if let Some(id) = pack.id.as_ref().filter(|id| **id != manifest.id) {
         let (id, own) = (at.get("id").show(id), quote(&manifest.id));
@@ -66,16 +72,16 @@ pub fn read(pack: &LocalPack, at: At, taken: &mut Taken, report: &mut Report) ->
 }
 
 /// Its methods take JSON pointers, and return `None` for what is absent or has been reported.
-struct Reader<'a> {
+struct ManifestReader<'a> {
     folder: &'a Path,
     file: FileId,
     json: &'a Value,
     tree: Node,
-    taken: &'a mut Taken,
-    report: &'a mut Report,
+    taken: &'a mut SeenNames,
+    report: &'a mut Reporter,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ManifestReader<'a> {
     fn manifest(&mut self) -> Option<Manifest> {
         self.object("", &["id", "runner", "controller", "tools", "webui", "description"])?;
         let id = self.name("/id", "toolpack");
@@ -107,9 +113,9 @@ impl<'a> Reader<'a> {
             && (Tool::named(name).is_some()
                 || RESERVED_STARTS.iter().any(|it| name.starts_with(it)))
         {
-            let place = self.place(&format!("{at}/name"));
+            let location = self.location(&format!("{at}/name"));
             self.report
-                .error(place, format!("the tool name {} is Volery's own", quote(name)))
+                .error(location, format!("the tool name {} is Volery's own", quote(name)))
                 .help("start it with the pack's id and a dot");
         }
         let description = self.required(&format!("{at}/description"));
@@ -196,13 +202,13 @@ impl<'a> Reader<'a> {
 
     fn schema(&mut self, at: &str) -> Value {
         let Some(schema) = self.get(at) else { return json!({"type": "object"}) };
-        let place = self.place(at);
+        let location = self.location(at);
         let is_of_object = schema.is_object() && schema.get("type").is_none_or(|it| it == "object");
         match input::is_fully_usable(schema) {
-            _ if !is_of_object => self.report.error(place, "`inputSchema` must describe an object"),
-            Err(why) => self.report.error(place, format!("invalid `inputSchema`: {why}")),
+            _ if !is_of_object => self.report.error(location, "`inputSchema` must describe an object"),
+            Err(why) => self.report.error(location, format!("invalid `inputSchema`: {why}")),
             Ok(false) => self.report.notice(
-                place,
+                location,
                 "a `pattern` here is not checked: it looks around, refers back, or has a `-` after a class, as in `[\\w-.]`",
             ),
             Ok(true) => return schema.clone(),
@@ -210,22 +216,22 @@ impl<'a> Reader<'a> {
         schema.clone()
     }
 
-    /// One that no other `what` has.
+    /// Reads a name, which must be unique among the things of the kind `what`.
     fn name(&mut self, at: &str, what: &'static str) -> Option<String> {
         let name = self.required(at)?;
         let is_valid = name.len() <= MAX_NAME_BYTES
             && !name.starts_with('.')
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
-        let place = self.place(at);
+        let location = self.location(at);
         if !is_valid {
             self.report
-                .error(place, format!("invalid {what} name {}", quote(&name)))
+                .error(location, format!("invalid {what} name {}", quote(&name)))
                 .help("use up to 64 letters, digits, `_`, `-` and `.`, with no `.` first");
         } else if let Some(first) =
-            self.taken.insert((what, name.clone()), self.report.show_place(place))
+            self.taken.insert((what, name.clone()), self.report.show_location(location))
         {
             self.report
-                .error(place, format!("the {what} {} is defined twice", quote(&name)))
+                .error(location, format!("the {what} {} is defined twice", quote(&name)))
                 .help(format!("it is also at {first}"));
         }
         Some(name)
@@ -259,9 +265,9 @@ impl<'a> Reader<'a> {
             return self.error(at, "expected an object");
         };
         for key in keys.keys().filter(|key| !known.contains(&key.as_str()) && *key != "$schema") {
-            let place = self.place(&format!("{at}/{key}"));
+            let location = self.location(&format!("{at}/{key}"));
             let message = format!("the key {} has no effect", quote(key));
-            self.report.notice(place, message).suggest(key, known);
+            self.report.notice(location, message).suggest(key, known);
         }
         Some(())
     }
@@ -271,23 +277,25 @@ impl<'a> Reader<'a> {
     }
 
     fn error<T>(&mut self, at: &str, message: &str) -> Option<T> {
-        self.report.error(self.place(at), message);
+        self.report.error(self.location(at), message);
         None
     }
 
-    /// Of the value, or else of the nearest one around it.
-    fn place(&self, at: &str) -> Place {
+    /// The location of the value, or else of the nearest value that contains it.
+    fn location(&self, at: &str) -> Location {
         let mut node = &self.tree;
         for step in at.split('/').skip(1) {
             let inner = match &node.kind {
-                Kind::Map(map) => map.entries.get(step).map(|entry| &entry.value),
-                Kind::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
-                Kind::Scalar(_) | Kind::Broken => None,
+                NodeKind::Map(map) => map.entries.get(step).map(|entry| &entry.value),
+                NodeKind::List(items) => {
+                    step.parse().ok().and_then(|index: usize| items.get(index))
+                }
+                NodeKind::Scalar(_) | NodeKind::Broken => None,
             };
             let Some(inner) = inner else { break };
             node = inner;
         }
-        self.file.at(node.place.start..node.place.end)
+        self.file.at(node.location.start..node.location.end)
     }
 }
 

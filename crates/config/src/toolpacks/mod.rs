@@ -7,21 +7,20 @@ mod public;
 
 use std::collections::HashMap;
 
-use serde_json::Value;
 use volery_spec::{LocalPack, Spec, Toolpack};
 
 pub use self::files::{Part, Survey, survey};
 pub use self::input::check_input;
 pub use self::public::public_config;
 use crate::names::is_variable_name;
-use crate::report::{Report, quote};
-use crate::settings::At;
+use crate::report::{Reporter, quote};
+use crate::settings::Cursor;
 
 /// The ids of packs and the names of tools that have been seen, each with where.
-type Taken = HashMap<(&'static str, String), String>;
+type SeenNames = HashMap<(&'static str, String), String>;
 
-pub(crate) fn add(spec: &mut Spec, top: At, report: &mut Report) {
-    let mut taken = Taken::new();
+pub(crate) fn add(spec: &mut Spec, top: Cursor, report: &mut Reporter) {
+    let mut taken = SeenNames::new();
     for (pack, at) in top.path("tools.toolpacks").zip(&mut spec.tools.toolpacks) {
         let Toolpack::Local(pack) = pack else { continue };
         check_settings(pack, at, report);
@@ -33,7 +32,7 @@ pub(crate) fn add(spec: &mut Spec, top: At, report: &mut Report) {
     }
 }
 
-fn check_settings(pack: &LocalPack, at: At, report: &mut Report) {
+fn check_settings(pack: &LocalPack, at: Cursor, report: &mut Reporter) {
     const A_DAY_MS: u64 = 86_400_000;
     if pack.timeout.is_some_and(|timeout| !(1..=A_DAY_MS).contains(&timeout.0)) {
         report.error(at.get("timeout"), "a toolpack's `timeout` must be from 1ms to 24h");
@@ -41,14 +40,6 @@ fn check_settings(pack: &LocalPack, at: At, report: &mut Report) {
     for name in pack.env.keys().filter(|name| !is_variable_name(name)) {
         report
             .error(at.get("env").get(name).key(), format!("invalid variable name {}", quote(name)));
-    }
-}
-
-/// Takes the manifests out of a `Spec`'s JSON, since no project file may hold them.
-pub(crate) fn strip_manifests(json: &mut Value) {
-    let packs = json.pointer_mut("/tools/toolpacks").and_then(Value::as_array_mut);
-    for pack in packs.into_iter().flatten().filter_map(Value::as_object_mut) {
-        pack.shift_remove("manifest");
     }
 }
 

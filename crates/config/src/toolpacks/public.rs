@@ -4,10 +4,11 @@ use heck::ToLowerCamelCase;
 use serde_json::Value;
 use volery_spec::Spec;
 
-use crate::render::to_json;
 use crate::shape::Shape;
+use crate::spec_json::to_json;
 
-/// Suzumio's, and `limits`. Some of the others hold command lines, which may hold anything.
+/// The sections that Suzumio has, and `limits`. The others are left out, because some hold command
+/// lines, which may hold secrets.
 const SECTIONS: [&str; 11] = [
     "name",
     "task",
@@ -25,7 +26,7 @@ const SECTIONS: [&str; 11] = [
 /// With Suzumio's camelCase keys, and without any value that may be a secret.
 pub fn public_config(spec: &Spec) -> Value {
     let mut json = to_json(spec);
-    super::strip_manifests(&mut json);
+    crate::spec_json::strip_manifests(&mut json);
     if let Some(sections) = json.as_object_mut() {
         sections.retain(|key, _| SECTIONS.contains(&key.as_str()));
     }

@@ -16,11 +16,11 @@ fn agents_need_safe_distinct_ids() {
     assert_eq!(
         project.errors(),
         [
-            "1 there are 100006 agents, and the most is 100000",
+            "1 there are 100006 agents, but the limit is 100000",
             "2 invalid agent id `../up`",
             "3 an agent cannot be called `user`",
             "4 there are 3 `names`, but `count` is 2",
-            "5 `w-2` is also one of the agents that `w` counts",
+            "5 `w-2` is also one of the agents that the `count` of `w` makes",
             "7 invalid variable name `1A`",
         ]
     );
@@ -95,7 +95,7 @@ backend:
             "12 the key `model` is missing",
             "12 unknown provider `bar` -> `bare`",
             "14 unknown model preset `fin` -> `fine`",
-            "14 `model` cannot stand beside `model_list`",
+            "14 `model` cannot be used together with `model_list`",
             "16 `model_list` leads back to `ping`",
         ]
     );

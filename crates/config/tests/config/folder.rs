@@ -102,7 +102,7 @@ fn delegation_has_no_loop_and_fits_the_depth() {
     assert_eq!(
         chain("").errors(),
         [
-            ".volery/agents/a.md:3 sub-agents go 2 levels deep, and the most is 1: `main` -> `a` -> `b`"
+            ".volery/agents/a.md:3 sub-agents go 2 levels deep, but the limit is 1: `main` -> `a` -> `b`"
         ]
     );
     assert!(chain("").diagnostics().to_string().contains("raise `limits.max_depth` to 2"));

@@ -52,7 +52,7 @@ fn a_wrong_setting_is_reported_and_the_skill_stays() {
             "context: fork\nmodel: sonnet",
             ":4 unknown model `sonnet`, so the skill uses its caller's",
         ),
-        ("name: other", ":3 this skill goes by its folder's name, `s`"),
+        ("name: other", ":3 this skill is named after its folder, `s`"),
     ] {
         let (skill, notices) = load(format!("---\ndescription: d\n{keys}\n---\nDo."));
         assert!(skill.is_some_and(|skill| skill.agent.is_none() && skill.model.is_none()));

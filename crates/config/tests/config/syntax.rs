@@ -164,6 +164,6 @@ fn endless_nesting_is_refused() {
     );
     assert_eq!(
         Project::new("agents: &all {pm: *all}").errors(),
-        ["1 this alias stands inside the value that it names"]
+        ["1 this alias is inside the value that it names"]
     );
 }

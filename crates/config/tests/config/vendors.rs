@@ -87,7 +87,7 @@ fn what_would_go_unnoticed_gets_a_notice() {
             format!("{PROFILE}:3 the environment variable ACME_KEY is not set, or is empty"),
             format!("{PROFILE}:4 `summarize_at` in a profile is ignored"),
             format!(
-                "{MAIN}:2 `acme/m` declares no window to take 80% of, so `main` compacts only when a request overflows"
+                "{MAIN}:2 `acme/m` declares no context window, so 80% has no meaning and `main` compacts only when a request overflows"
             ),
         ]
     );

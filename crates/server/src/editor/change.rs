@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::Mutex;
-use volery_config::{Diagnostic, Diagnostics, Loaded, Trial, plain_text};
+use volery_config::{Diagnostic, Diagnostics, DraftCheck, Loaded, plain_text};
 use volery_project::{ProjectDir, View, trust};
 use volery_spec::text::head;
 
@@ -66,7 +66,7 @@ fn check_edit(
     } else if written.contains('\0') {
         return Err(Problem::invalid("the content holds a NUL character"));
     }
-    let Trial { outcome, secrets } = load_with(dir, location, text.as_deref())?;
+    let DraftCheck { outcome, secrets } = load_with(dir, location, text.as_deref())?;
     let hidden = written.match_indices(HIDDEN).map(|(at, _)| at);
     let starts = secrets.iter().map(|secret| secret.start).chain(hidden).take(50);
     let mut lines: Vec<_> = starts.map(|at| head(written, at).matches('\n').count() + 1).collect();

@@ -10,7 +10,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use volery_config::{CONFIG_FOLDERS, Draft, PROJECT_FILES, SECTIONS, Trial, plain_text};
+use volery_config::{CONFIG_FOLDERS, DraftCheck, FileDraft, PROJECT_FILES, SECTIONS, plain_text};
 use volery_project::ProjectDir;
 use volery_spec::Spec;
 use volery_spec::text::hex;
@@ -102,7 +102,7 @@ fn load_with(
     dir: &ProjectDir,
     location: &FileLocation,
     text: Option<&str>,
-) -> Result<Trial, Problem> {
-    let draft = Draft { path: location.absolute(), text: text.map(String::from) };
+) -> Result<DraftCheck, Problem> {
+    let draft = FileDraft { path: location.absolute(), text: text.map(String::from) };
     Ok(volery_config::load_draft(&setup::source(dir)?, &draft, &volery_config::variable))
 }

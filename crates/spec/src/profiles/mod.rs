@@ -12,7 +12,7 @@ use crate::{AgentId, AgentSpec, BuiltinPack, Spec, Workspace};
 /// The role that lets the objective's words choose.
 pub const AUTO_ROLE: &str = "auto";
 
-/// What stands for the role of a task that has none.
+/// The placeholder role of a task that has none.
 pub const NO_ROLE: &str = "task";
 
 /// The tools of a Markdown agent that lists none. It has those that the project enables.
@@ -66,12 +66,13 @@ static BUILT_IN: LazyLock<IndexMap<AgentId, AgentSpec>> = LazyLock::new(|| {
 static PLAIN: LazyLock<(AgentId, AgentSpec)> =
     LazyLock::new(|| (NO_ROLE.into(), AgentSpec::profile(NO_ROLE)));
 
-/// They are no part of a `Spec`, so a new version's wording changes no pinned configuration.
+/// The built-in profiles. They are not part of a `Spec`, so rewording one in a new version changes
+/// no pinned configuration.
 pub fn built_in_profiles() -> &'static IndexMap<AgentId, AgentSpec> {
     &BUILT_IN
 }
 
-/// Whether no role can have this id. An agent can, and is then not a role.
+/// Whether the id is reserved. An agent may have such an id, but then cannot be used as a role.
 pub fn is_reserved_role(id: &str) -> bool {
     id == AUTO_ROLE || id == NO_ROLE
 }
@@ -90,7 +91,8 @@ impl AgentSpec {
 }
 
 impl Spec {
-    /// Every role that a task can take: agents hide profiles of the same id, and those the built-in ones.
+    /// Every role that a task can take. An agent hides a profile with the same id, and a profile
+    /// hides a built-in one.
     pub fn roles(&self) -> IndexMap<&AgentId, &AgentSpec> {
         let all = BUILT_IN.iter().chain(&self.profiles).chain(&self.agents);
         all.filter(|(id, _)| !is_reserved_role(id.as_str())).collect()
@@ -101,7 +103,7 @@ impl Spec {
         layers.find_map(|layer| layer.get_key_value(id)).filter(|_| !is_reserved_role(id))
     }
 
-    /// A task outlives an edit that removes its role.
+    /// Falls back on a plain profile, because a task goes on even if an edit removes its role.
     pub(crate) fn role_or_plain(&self, id: &str) -> (&AgentId, &AgentSpec) {
         self.role(id).unwrap_or((&PLAIN.0, &PLAIN.1))
     }

@@ -1,4 +1,4 @@
-//! Where config folders and skills are looked for.
+//! Where a project's root, its config folders and its skills are looked for.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::{SECTIONS, entries, is_state};
 use crate::root::{CONFIG_FOLDERS, PROJECT_FILES, git_root, real, resolve};
-use crate::{Draft, Env};
+use crate::{Env, FileDraft};
 
 pub const CONFIG_VARIABLE: &str = "OPENHERON_CONFIG_DIR";
 pub const SKILLS_VARIABLE: &str = "EINO_EXT_SKILLS_DIR";
@@ -58,12 +58,13 @@ pub fn project_profile_folders(root: &Path, env: Env) -> Vec<PathBuf> {
     folders.filter(|folder| seen.insert(real(folder))).collect()
 }
 
-/// One that a variable names counts even if it is missing, so that reading it says so.
+/// Lists the project's config folders. One that a variable names is listed even if it is missing,
+/// so that reading it reports the error.
 pub fn config_folders(root: &Path, env: Env) -> Vec<PathBuf> {
     let named = path_in(CONFIG_VARIABLE, root, env);
     let is_there = |folder: &PathBuf| is_config_folder(folder) || Some(folder) == named.as_ref();
     let mut folders: Vec<_> = candidates(root, env).into_iter().filter(is_there).collect();
-    // One may be a link to another.
+    // One folder may be a link to another.
     let mut seen = IndexSet::new();
     folders.retain(|folder| seen.insert(real(folder)));
     folders
@@ -76,7 +77,7 @@ fn skill_candidates(root: &Path, env: Env) -> Vec<Vec<PathBuf>> {
     [own].into_iter().chain(root.ancestors().skip(1).map(above)).collect()
 }
 
-pub fn skill_folders(root: &Path, env: Env, draft: Option<&Draft>) -> Vec<PathBuf> {
+pub fn skill_folders(root: &Path, env: Env, draft: Option<&FileDraft>) -> Vec<PathBuf> {
     if let Some(named) = path_in(SKILLS_VARIABLE, root, env) {
         return vec![named];
     }
@@ -114,8 +115,24 @@ pub fn watched(root: &Path, sources: &[PathBuf]) -> Vec<PathBuf> {
     for folder in in_use {
         let skills = entries(&folder).unwrap_or_default();
         paths.insert(folder);
-        paths.extend(skills.into_iter().map(|(_, skill)| skill.join(super::skills::FILE)));
+        paths.extend(skills.into_iter().map(|(_, skill)| skill.join(SKILL_FILE)));
     }
     paths.extend(sources.iter().cloned());
     paths.into_iter().collect()
 }
+
+/// The working directory if it has a config folder; else the nearest folder upwards with a project
+/// file or `.volery/`; else the Git root; else the working directory.
+pub fn find_root(cwd: &Path) -> PathBuf {
+    let cwd = real(cwd);
+    if CONFIG_FOLDERS.iter().any(|folder| is_config_folder(&cwd.join(folder))) {
+        return cwd;
+    }
+    let is_project = |folder: &&Path| {
+        PROJECT_FILES.iter().any(|file| folder.join(file).is_file())
+            || folder.join(".volery").is_dir()
+    };
+    cwd.ancestors().find(is_project).or_else(|| git_root(&cwd)).unwrap_or(&cwd).into()
+}
+
+pub const SKILL_FILE: &str = "SKILL.md";

@@ -4,16 +4,17 @@ use std::collections::HashMap;
 
 use volery_secrets::{Literal, secrets_in};
 
-use super::{Reference, pointer};
+use super::pointer;
 use crate::placeholders::{Piece, escape, fill_or_report, pieces, placeholders};
 use crate::redact::is_credential_name;
-use crate::report::{FileId, Place, Report};
+use crate::reference::Reference;
+use crate::report::{FileId, Location, Reporter};
 use crate::syntax::{Node, Scalar, Style, parse};
 use crate::{Env, root};
 
 /// The kind of setting that holds a value.
 #[derive(Clone, Copy)]
-pub enum Holder<'a> {
+pub enum SettingKind<'a> {
     Key,
     /// A header, or a variable of an MCP server, of this name.
     Header(&'a str),
@@ -22,20 +23,20 @@ pub enum Holder<'a> {
 }
 
 #[derive(Default)]
-pub struct Keeper {
-    /// Files as written, before imports and merges moved their values.
+pub struct SecretClassifier {
+    /// The parsed files as they were written, before imports and merges moved their values.
     documents: HashMap<FileId, Node>,
 }
 
-impl Keeper {
+impl SecretClassifier {
     /// The text to store, or `None` after an error.
     pub fn stored(
         &mut self,
         scalar: &Scalar,
-        place: Place,
-        holder: Holder,
+        location: Location,
+        holder: SettingKind,
         env: Env,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Option<String> {
         let text = &*scalar.text;
         if let Style::Imported(file) = scalar.style {
@@ -47,13 +48,13 @@ impl Keeper {
             return Some(Reference { file: &report.file(file).path, pointer: None }.stored());
         }
         if Reference::parse(text).is_some() {
-            let filled = fill_or_report(text, place, env, report)?;
+            let filled = fill_or_report(text, location, env, report)?;
             let written = Reference::parse(&filled)?;
             if written.file.as_os_str().is_empty() {
-                report.error(place, "this reference names no file");
+                report.error(location, "this reference names no file");
                 return None;
             }
-            let file = root::resolve(report.folder_of(place.file), written.file, env);
+            let file = root::resolve(report.folder_of(location.file), written.file, env);
             if written.pointer.is_none() {
                 report.add_secret_file(file.clone());
             }
@@ -62,40 +63,40 @@ impl Keeper {
         if !spells_secret(text, holder) {
             return Some(text.into());
         }
-        report.conceal(place);
-        if matches!(holder, Holder::Key)
+        report.conceal(location);
+        if matches!(holder, SettingKind::Key)
             && text.starts_with("${")
             && placeholders(text).count() == 0
         {
             let help = "a variable's name has only letters, digits and `_`";
-            report.error(place, "this is not a valid placeholder").help(help);
+            report.error(location, "this is not a valid placeholder").help(help);
             return None;
         }
         let document =
-            self.documents.entry(place.file).or_insert_with(|| parse(place.file, report));
-        let Some(pointer) = pointer::to(document, place) else {
-            report.error(place, "a secret must be written as a value, not as a key");
+            self.documents.entry(location.file).or_insert_with(|| parse(location.file, report));
+        let Some(pointer) = pointer::to(document, location) else {
+            report.error(location, "a secret must be written as a value, not as a key");
             return None;
         };
-        Some(Reference { file: &report.file(place.file).path, pointer: Some(&pointer) }.stored())
+        Some(Reference { file: &report.file(location.file).path, pointer: Some(&pointer) }.stored())
     }
 }
 
 /// Whether `text` itself gives a secret away, rather than only naming variables.
-pub fn spells_secret(text: &str, holder: Holder) -> bool {
+pub fn spells_secret(text: &str, holder: SettingKind) -> bool {
     let has_default = || placeholders(text).any(|p| p.default.is_some_and(|d| !d.is_empty()));
     let has_literal = |text| pieces(text).any(|piece| matches!(piece, Piece::Text(_)));
     match holder {
-        Holder::Key => has_default() || has_literal(text),
-        Holder::Header(name) if is_credential_name(name) => {
+        SettingKind::Key => has_default() || has_literal(text),
+        SettingKind::Header(name) if is_credential_name(name) => {
             let is_scheme = |word: &str| word.len() <= 10 && word.chars().all(char::is_alphabetic);
             let token =
                 text.split_once(' ').filter(|(word, rest)| is_scheme(word) && !rest.is_empty());
             !text.trim().is_empty()
                 && (has_default() || has_literal(token.map_or(text, |(_, token)| token)))
         }
-        Holder::Other(name) if is_credential_name(name) && has_default() => true,
-        Holder::Header(name) | Holder::Other(name) => {
+        SettingKind::Other(name) if is_credential_name(name) && has_default() => true,
+        SettingKind::Header(name) | SettingKind::Other(name) => {
             let holds_literal = |piece| match piece {
                 Piece::Text(text) => !Literal::in_prose(text).is_empty(),
                 _ => false,
@@ -112,5 +113,5 @@ pub fn has_literal_password(text: &str) -> bool {
     let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next());
     let user_info = authority.and_then(|authority| authority.rsplit_once('@'));
     let password = user_info.and_then(|(user_info, _)| user_info.split_once(':'));
-    password.is_some_and(|(_, password)| spells_secret(password, Holder::Key))
+    password.is_some_and(|(_, password)| spells_secret(password, SettingKind::Key))
 }

@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::traits::BuiltinPack;
-use crate::LocalPack;
 use crate::services::{HttpTool, KnowledgeBase, WebSearch, Wikipedia};
+use crate::{AgentSpec, BuiltinPack, LocalPack, Manifest, PackTool, Spec, ToolName};
 
 /// Which tools exist in the project.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,4 +51,27 @@ impl Default for ToolSettings {
 pub enum Toolpack {
     Builtin(BuiltinPack),
     Local(LocalPack),
+}
+
+impl Spec {
+    pub fn custom_packs(&self) -> impl Iterator<Item = (&LocalPack, &Manifest)> {
+        self.tools.toolpacks.iter().filter_map(|pack| match pack {
+            Toolpack::Local(pack) => Some((pack, pack.manifest.as_deref()?)),
+            Toolpack::Builtin(_) => None,
+        })
+    }
+
+    pub fn pack_tools(&self) -> impl Iterator<Item = &PackTool> {
+        self.custom_packs().flat_map(|(_, manifest)| &manifest.tools)
+    }
+
+    /// The custom pack that has this tool.
+    pub fn pack_of(&self, tool: &ToolName) -> Option<&Manifest> {
+        let mut manifests = self.custom_packs().map(|(_, manifest)| manifest);
+        manifests.find(|manifest| manifest.tool(tool.as_str()).is_some())
+    }
+
+    pub fn grants_any_of(&self, agent: &AgentSpec, pack: &Manifest) -> bool {
+        pack.tools.iter().any(|tool| self.grants_to_own_loop(agent, tool.tool_name()))
+    }
 }

@@ -1,10 +1,6 @@
 //! Which tools exist for an agent, and which of those it may use.
 
-use super::name::ToolName;
-use super::registry::Tool;
-use super::settings::Toolpack;
-use super::traits::Offered;
-use crate::{AgentSpec, Spec, ToolPattern};
+use crate::{AgentSpec, Offered, Spec, Tool, ToolName, ToolPattern, Toolpack};
 
 impl AgentSpec {
     fn can_hold(&self, tool: &ToolName) -> bool {

@@ -2,6 +2,7 @@
 
 use crate::Protocol;
 
+/// A provider whose address and key variable are built in.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Vendor {
     pub name: &'static str,
@@ -11,7 +12,7 @@ pub struct Vendor {
     pub url_variables: &'static [&'static str],
     /// The first of these that is set holds the key.
     pub key_variables: &'static [&'static str],
-    /// It runs on the user's own machine: it needs no key and has no price.
+    /// The server runs on this machine, so it needs no key and has no price.
     pub is_local: bool,
 }
 
