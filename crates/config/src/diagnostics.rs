@@ -23,9 +23,9 @@ pub struct Diagnostic {
     pub severity: Severity,
     /// Relative to the working directory, if it lies below it.
     pub file: Option<String>,
-    /// From 1.
+    /// The line, counted from 1.
     pub line: Option<usize>,
-    /// From 1, in characters.
+    /// The column in characters, counted from 1.
     pub column: Option<usize>,
     pub message: String,
     pub help: Option<String>,

@@ -18,7 +18,8 @@ pub struct Message {
     pub route: Route,
 }
 
-/// Only a `Message` is owed an answer or word of a failure, so automatic messages cannot echo.
+/// Why a message was sent. Only a plain `message` is owed an answer or a notice of failure, so
+/// automatic messages cannot set each other off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MessageKind {

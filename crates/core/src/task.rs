@@ -191,7 +191,7 @@ pub enum TaskStatus {
     #[default]
     Queued,
     Running,
-    /// It cannot go on by itself. Steering takes it up again.
+    /// The task cannot go on by itself. Steering it makes it run again.
     Blocked,
     Completed,
     Failed,

@@ -50,9 +50,9 @@ pub struct Usage {
     pub cache_write: u64,
     /// Includes reasoning.
     pub output: u64,
-    /// The price of the calls that have one.
+    /// The cost of the calls that have a price.
     pub usd: Usd,
-    /// The tokens of the calls that have none.
+    /// The tokens of the calls that have no price.
     #[serde(skip_serializing_if = "is_zero")]
     pub unpriced: u64,
     /// Some of these tokens were not reported by a provider.

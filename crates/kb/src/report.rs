@@ -13,7 +13,7 @@ const SKIPPED_SHOWN: usize = 20;
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Hit {
     pub file: PathBuf,
-    /// Where the snippet starts, from 1.
+    /// The line where the snippet starts, counted from 1.
     pub line: usize,
     /// The headings above it, joined by ` > `.
     pub heading: String,
@@ -36,7 +36,7 @@ pub enum SearchWarning {
     Unembedded(usize),
 }
 
-/// What one indexing did, in notes.
+/// What one run of indexing did. The counts are of notes, except for `embedded`.
 #[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Indexed {
     pub added: usize,
@@ -44,7 +44,7 @@ pub struct Indexed {
     pub removed: usize,
     pub unchanged: usize,
     pub skipped: Vec<Skipped>,
-    /// In passages.
+    /// The number of passages that were embedded.
     pub embedded: usize,
 }
 

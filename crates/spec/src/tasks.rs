@@ -1,4 +1,4 @@
-//! Defaults for tasks and teams, and the strategies that start a team.
+//! Defaults for tasks and task teams, and the strategies that start a task team.
 
 use std::fmt;
 
@@ -36,7 +36,7 @@ pub enum TuiScope {
     Path,
 }
 
-/// What a task gets when neither its request nor its profile says.
+/// What a task gets when neither its request nor its profile sets it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SubmitDefaults {
@@ -46,7 +46,8 @@ pub struct SubmitDefaults {
     /// The engine. Unwritten: the first coding CLI that is installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentKind>,
-    /// Applies only to tasks of `agent`, if that is written. It is checked only for `builtin`.
+    /// The model. If `agent` is set, this applies only to tasks on that engine. The name is checked
+    /// only for `builtin`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// How long a task may take. Unwritten: no limit.
@@ -100,30 +101,30 @@ impl fmt::Display for Position {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TeamDefaults {
-    /// The role of a task team's member that has a position and names no role.
+    /// The role of a task that has a position in a task team and names no role.
     pub roles: Roles,
-    /// Waiting for a task team.
+    /// Defaults for waiting on a task team.
     pub wait: WaitDefaults,
-    /// Whether a team is kept once a cleanup has removed all its tasks.
+    /// Whether a task team is kept once a cleanup has removed all its tasks.
     pub cleanup: TeamCleanup,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Roles {
-    /// For the task that leads the team.
+    /// The role of the task that leads the task team.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coordinator: Option<AgentId>,
-    /// For those that do the work.
+    /// The role of the tasks that do the work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worker: Option<AgentId>,
-    /// For those that review it.
+    /// The role of the tasks that review the work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reviewer: Option<AgentId>,
-    /// For those that hand it in.
+    /// The role of the tasks that hand the work in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finisher: Option<AgentId>,
-    /// For those that only watch.
+    /// The role of the tasks that only watch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observer: Option<AgentId>,
 }
@@ -144,16 +145,17 @@ impl Roles {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WaitDefaults {
-    /// How long a wait for a team lasts. Unwritten: as any other wait.
+    /// How long a wait for a task team lasts. Unwritten: as any other wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
-    /// Has no effect, and gives a notice: a wait returns on the event.
+    /// Has no effect, and gives a notice. A wait returns as soon as the event happens, without
+    /// polling.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub poll_interval_ms: Option<u64>,
 }
 
-/// Whether a team is kept once a cleanup has removed all its tasks.
+/// Whether a task team is kept once a cleanup has removed all its tasks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TeamCleanup {
@@ -162,26 +164,27 @@ pub enum TeamCleanup {
     DeleteEmptyTeam,
 }
 
-/// A mission for a team. Every role and engine that it names must exist.
+/// A mission for a task team. Every role and engine that it names must exist.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Strategy {
-    /// For lists. The coordinator is not shown it.
+    /// A description for lists of strategies. The coordinator is not shown it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// What the team is for, in the coordinator's prompt.
+    /// What the task team is for. This goes into the coordinator's prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent: Option<String>,
-    /// Slots, by name. The one named `coordinator` is started, and starts the others.
+    /// The suggested members, by name. Volery starts the one named `coordinator`, which starts the
+    /// others.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub recommended_team: IndexMap<String, Slot>,
-    /// What the team must not do, in the coordinator's prompt.
+    /// What the task team must not do. This goes into the coordinator's prompt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub guardrails: Vec<String>,
-    /// How to tell that it is done, in the coordinator's prompt.
+    /// How to tell that the work is done. This goes into the coordinator's prompt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub success_criteria: Vec<String>,
-    /// A command or a list. They must pass, in the sandbox, before the team is complete.
+    /// One command or a list. They must pass, in the sandbox, before the task team is complete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<String>,
     /// How freely the coordinator may act.
@@ -189,22 +192,23 @@ pub struct Strategy {
     pub autonomy: Autonomy,
 }
 
+/// One suggested member of a strategy's task team.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Slot {
-    /// Its place in the team.
+    /// The member's position in the task team.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
     /// A profile or an agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<AgentId>,
-    /// The engine. Beats the role's.
+    /// The engine. Overrides the role's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentKind>,
-    /// The engine's model. Beats the role's.
+    /// The engine's model. Overrides the role's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// What it is to do.
+    /// What the member is to do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub objective: Option<String>,
     /// Options for its CLI. A slot cannot bypass permissions.
@@ -222,10 +226,10 @@ pub struct Autonomy {
     /// Tells the coordinator whether reviewers may work side by side. Unwritten: it is not told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_parallel_reviewers: Option<bool>,
-    /// The team is not complete until a reviewer has approved its latest work.
+    /// The task team is not complete until a reviewer has approved its latest work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub require_reviewer: Option<bool>,
-    /// The team may complete although a check fails.
+    /// The task team may complete even if a check fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_skip_checks: Option<bool>,
 }
@@ -233,8 +237,8 @@ pub struct Autonomy {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSettings {
-    /// A command or a list. They prepare a new worktree's ignored files, outside the sandbox, at your
-    /// `HEAD`. See docs/guides/worktrees.md#setup.
+    /// One command or a list, to prepare a new worktree's ignored files. They run outside the sandbox,
+    /// at your `HEAD`. See docs/guides/worktrees.md#setup.
     pub setup: Vec<String>,
 }
 

@@ -15,17 +15,17 @@ pub(super) const HOPEFUL_NUDGES: u32 = 3;
 pub enum Outlook {
     NotStarted,
     Working,
-    /// For a retry, a nudge or a schedule. Monitors alone do not count.
+    /// It is waiting for a retry, a nudge or a schedule. Monitors alone do not count.
     Waiting,
-    /// Nothing but an answer can move it. A chat's approvals are for whoever chats.
+    /// It cannot go on until an approval is answered. The approvals of chats do not count.
     NeedsApproval,
     /// A budget or a loop guard holds the work.
     Limited,
-    /// All work has ended, and some agent's ended in failure.
+    /// All work has ended, and some agent has failed.
     Failed,
-    /// The team went quiet without its report, or nudges do not move it.
+    /// The agent team went quiet without its report, or nudges have no effect on it.
     Stalled,
-    /// All is quiet, and nobody could submit a report.
+    /// Every agent is quiet, and none has the tool to submit a report.
     Quiet,
     Reported,
     Paused,
