@@ -207,7 +207,7 @@ impl Reporter {
         format!("{}:{line}", self.show_path(&file.path))
     }
 
-    /// The part of `place` that reads `needle`, or all of it.
+    /// The part of `location` that reads `needle`, or all of it.
     pub fn narrow(&self, location: Location, needle: &str) -> Location {
         if self.is_full() {
             return location;
@@ -381,7 +381,7 @@ impl Line {
             && (self.location.start..=self.location.end).contains(&location.start)
     }
 
-    /// The characters of this line that `place` covers.
+    /// The characters of this line that `location` covers.
     fn columns(&self, text: &str, location: Location) -> Range<usize> {
         let column = |byte: usize| {
             let before = head(text, byte.clamp(self.location.start, self.location.end));

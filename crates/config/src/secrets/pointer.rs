@@ -5,7 +5,7 @@
 use crate::report::Location;
 use crate::syntax::{Node, NodeKind};
 
-/// The pointer to the scalar that is written at `place`.
+/// The pointer to the scalar that is written at `location`.
 pub fn to(node: &Node, location: Location) -> Option<String> {
     match &node.kind {
         NodeKind::Scalar(_) => (node.location == location).then(String::new),

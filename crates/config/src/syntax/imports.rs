@@ -130,7 +130,7 @@ impl<'a> Importer<'a> {
         }
     }
 
-    /// The content of the file that `target`, written at `place`, names.
+    /// The content of the file that `target`, written at `location`, names.
     pub fn import(&mut self, target: &str, location: Location, depth: usize) -> Node {
         let Some(mut node) = self.try_import(target, location, depth) else {
             return Node::broken(location);

@@ -80,7 +80,7 @@ impl Seller {
         self.url.as_ref().filter(|url| url.scheme() == "https").map(Url::as_str)
     }
 
-    /// The vendor that would charge for a model with these names, with its dearest price.
+    /// The vendor that would charge for a model with these names, with its highest price.
     pub(super) fn highest(&self, names: &[&str]) -> Option<(&'static str, Price)> {
         let made_by = |has_open_weights| names.iter().find_map(|it| maker(it, has_open_weights));
         // Anybody may serve open weights, at any price, so the server's vendor counts before the
