@@ -62,7 +62,7 @@ impl Scene {
     /// The first prompt has the id 1.
     pub fn start(&self, text: &str) -> Running {
         let ((orders, inbox), (outbox, news)) = (unbounded_channel(), channel());
-        let (lifeline, cut) = oneshot::channel::<()>();
+        let (cancel, cut) = oneshot::channel::<()>();
         let first = Prompt { id: 1, text: text.into() };
         let turn =
             volery_coders::run(self.launch.clone(), first, inbox, move |it| drop(outbox.send(it)));
@@ -75,7 +75,7 @@ impl Scene {
                 }
             })
         });
-        Running { orders: Some(orders), news, seen: Vec::new(), thread, _lifeline: lifeline }
+        Running { orders: Some(orders), news, seen: Vec::new(), thread, _cancel_on_drop: cancel }
     }
 
     /// A command that hangs with a pipe open.
@@ -105,7 +105,7 @@ pub struct Running {
     news: Receiver<CliEvent>,
     seen: Vec<CliEvent>,
     thread: JoinHandle<Option<TurnOutcome>>,
-    _lifeline: oneshot::Sender<()>,
+    _cancel_on_drop: oneshot::Sender<()>,
 }
 
 impl Running {

@@ -11,7 +11,7 @@ use crate::scene::{Scene, until};
 crate::tests![
     the_program_gets_exactly_what_was_given in ALL,
     a_pane_outlives_its_host_and_closes_whole in ALL,
-    a_killed_keeper_takes_the_program_along in REAL,
+    a_killed_proxy_takes_the_program_along in REAL,
     the_program_follows_the_size_of_who_attaches in REAL,
     an_idle_pane_never_wakes in TMUX,
     sixteen_start_at_once in REAL,
@@ -95,11 +95,11 @@ async fn a_pane_outlives_its_host_and_closes_whole(scene: Scene) {
     until("no server", async || processes_in(&sockets), str::is_empty).await;
 }
 
-async fn a_killed_keeper_takes_the_program_along(scene: Scene) {
+async fn a_killed_proxy_takes_the_program_along(scene: Scene) {
     scene.start_sh(STUBBORN).await;
     scene.shows("100").await;
-    let keeper = Pid::from_raw(scene.read("pane/keeper.pid").parse().unwrap()).unwrap();
-    kill_process(keeper, Signal::KILL).unwrap();
+    let proxy = Pid::from_raw(scene.read("pane/keeper.pid").parse().unwrap()).unwrap();
+    kill_process(proxy, Signal::KILL).unwrap();
     assert_eq!(scene.exit().await, None);
     assert_eq!(scene.pane.screen(2).await.unwrap(), "99\n100");
     let ids = scene.read("ids");

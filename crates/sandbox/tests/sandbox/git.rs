@@ -190,7 +190,7 @@ fn new_files_in_a_git_folder_are_undone_on_every_back_end(scene: &Scene) {
     let config = fs::read_to_string(scene.workspace.join("a/.git/config")).unwrap();
     assert_eq!(config.trim(), "[user]\n\tname = \"A\"");
     assert_eq!(guard.take_reports(), [&*report]);
-    let kept = report.rsplit(" is in ").next().unwrap().trim_end_matches('.');
+    let kept = report.rsplit(" are in ").next().unwrap().trim_end_matches('.');
     assert!(fs::read_to_string(Path::new(kept).join("3-config")).unwrap().contains("pager"));
 }
 
