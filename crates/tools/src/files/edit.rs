@@ -5,6 +5,8 @@
 
 use volery_spec::text::one_line;
 
+pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
+
 /// The new text and the number of replacements, or the reason for the model.
 pub(super) fn replace(
     text: &str,
@@ -26,7 +28,7 @@ pub(super) fn replace(
             starts.len().max(2)
         ));
     }
-    if starts.len().saturating_mul(with_crlf.len()) as u64 > super::patch::MAX_FILE_BYTES {
+    if starts.len().saturating_mul(with_crlf.len()) as u64 > MAX_FILE_BYTES {
         return Err("the result would be too large to patch; use the shell".into());
     }
 

@@ -17,8 +17,6 @@ use crate::paths::{PathResolver, reason};
 use crate::read_log::ReadState;
 use crate::search::hard_links;
 
-pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
-
 /// Agents may share a workspace, and two edits of one file must not lose each other.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
@@ -48,7 +46,7 @@ impl FilePatch {
         context.create_folders()?;
         let resolver = PathResolver::new(context, &context.view())?;
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let PatchPlan { changes, mut report, .. } = self.plan(&resolver, MAX_FILE_BYTES)?;
+        let PatchPlan { changes, mut report, .. } = self.plan(&resolver, edit::MAX_FILE_BYTES)?;
 
         let (mut linked, mut seen) = (Vec::new(), Vec::new());
         for (real, _) in changes.iter().filter(|(_, change)| matches!(change, FileChange::Write(_)))
