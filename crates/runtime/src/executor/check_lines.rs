@@ -10,21 +10,23 @@ use volery_shell::{is_includer, is_interpreter, program_name};
 
 use super::file_kinds::{is_among, is_named_as_check, is_test};
 
-/// They run the rest of their line.
+/// These programs and keywords run the rest of their line.
 const WRAPPERS: &str = "env time timeout nice exec command xvfb-run uv poetry pipenv pdm hatch bundle \
                         coverage deno run npx if then else elif do while until ! {";
 /// After one of these, an interpreter is only handed its files, to parse them or as tests.
 const HANDING_FLAGS: &str = "--test --check -n";
 /// The file after one of these is loaded before the script.
 const LOADING_FLAGS: &str = "-r --require --import --loader --rcfile";
-/// Programs that take their commands from one of these files. A new one could go before the user's.
+/// Programs that take their commands from one of these files. All count, since a new one could take
+/// precedence over the user's.
 const RUNNERS: [(&str, &[&str]); 9] = [
     ("make gmake", &["GNUmakefile", "makefile", "Makefile"]),
     ("npm yarn pnpm bun", &["package.json", ".npmrc"]),
     ("just", &["justfile", "Justfile", ".justfile"]),
     ("task", &["Taskfile.yml", "Taskfile.yaml"]),
     ("tox", &["tox.ini", "tox.toml"]),
-    // Not `conftest.py`, whose fixtures must follow the code, nor `pyproject.toml`, which has its dependencies.
+    // `conftest.py` has fixtures that must follow the code, and `pyproject.toml` has its dependencies.
+    // So those are the team's.
     ("pytest", &["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"]),
     ("nox", &["noxfile.py"]),
     ("rake", &["Rakefile"]),
@@ -51,7 +53,7 @@ pub(super) enum Kind {
 /// Reads the lines of one check or script, in order.
 pub(super) struct Reader<'a> {
     root: &'a Path,
-    /// Empty for a check.
+    /// The script whose lines these are. It is empty for the check's own command.
     script: &'a Path,
     folders: Vec<PathBuf>,
     found: Vec<Run>,
@@ -94,7 +96,7 @@ impl<'a> Reader<'a> {
                 return;
             } else if is_interpreter(word) || is_program && (is_includer(word) || word == "include")
             {
-                // `bun` is both.
+                // `bun` is an interpreter, and also runs the scripts of `package.json`.
                 self.runner(&name, &words[at..]);
                 is_interpreted = true;
             } else {
@@ -115,7 +117,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// What the word may mean. A variable stands for any folder that the script is in or below.
+    /// The paths that the word may mean. A variable stands for the script's folder or any above it.
     fn paths(&self, word: &str) -> Vec<PathBuf> {
         let (mut folders, mut rest) = (self.folders.clone(), word);
         if let Some((_, after)) = word.rsplit_once(['$', '}']) {
@@ -205,12 +207,12 @@ fn commands(line: &str) -> Vec<String> {
     parts.iter().flat_map(|it| it.split([';', '&', '|', '(', ')'])).map(Into::into).collect()
 }
 
-/// Of a wrapper: a flag, a variable or a time limit.
+/// Whether the word is a wrapper's own argument: a flag, a variable or a time limit.
 fn is_option(word: &str) -> bool {
     word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
 }
 
-/// `None` if it leads out of the root.
+/// The path from the root, or `None` if it leads out of the root.
 fn within(cwd: &Path, written: &str) -> Option<PathBuf> {
     let mut path = cwd.to_owned();
     for step in Path::new(written).components() {

@@ -21,7 +21,7 @@ use super::sources;
 
 const MOST_BYTES: u64 = 1 << 20;
 
-/// By path from the root. `None` for a file that the user does not have.
+/// Each script by its path from the root. `None` stands for a file that the user does not have.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Scripts(BTreeMap<PathBuf, Option<Script>>);
 
@@ -67,7 +67,7 @@ impl Scripts {
         Self(scripts)
     }
 
-    /// Those that must be the user's version below `root`, and are not.
+    /// The scripts that must be the user's version, and that differ from it below `root`.
     pub fn changed_in(&self, root: &Path) -> Vec<&Path> {
         self.differing(root, false)
     }
@@ -87,7 +87,7 @@ impl Scripts {
         changed.map(|(file, _)| file.as_path()).collect()
     }
 
-    /// Puts them back in a scratch copy, and returns those that it had to.
+    /// Puts the user's scripts back in a scratch copy, and returns those that had changed.
     pub fn restore_in(&self, root: &Path) -> io::Result<Vec<&Path>> {
         let changed = self.changed_in(root);
         for file in &changed {
@@ -125,7 +125,7 @@ impl Script {
     }
 }
 
-/// `None` unless it is a small file of text within the root. A program that a check builds is not.
+/// Reads a small text file within the root. Anything else, such as a built program, gives `None`.
 fn read(root: &Path, file: &Path) -> Option<Script> {
     let root = root.canonicalize().ok()?;
     let real = root.join(file).canonicalize().ok().filter(|real| real.starts_with(&root))?;
