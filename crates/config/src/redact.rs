@@ -13,7 +13,7 @@ pub fn is_credential_name(name: &str) -> bool {
 }
 
 /// Replaces a character that could move the cursor, or reorder or hide text.
-pub fn printable(c: char) -> char {
+pub fn printable_char(c: char) -> char {
     match c {
         '\t' | '\n' => ' ',
         '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' => '\u{fffd}',

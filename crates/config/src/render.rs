@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use volery_spec::Spec;
 
 use crate::placeholders::escape;
-use crate::redact::printable;
+use crate::redact::printable_char;
 use crate::reference::Reference;
 use crate::shape::Shape;
 use crate::spec_json::to_json;
@@ -130,7 +130,7 @@ fn fits_block(text: &str) -> bool {
 }
 
 fn is_visible(c: char) -> bool {
-    printable(c) == c && !matches!(c, '\u{fffe}' | '\u{ffff}')
+    printable_char(c) == c && !matches!(c, '\u{fffe}' | '\u{ffff}')
 }
 
 fn one_line(text: &str) -> Cow<'_, str> {

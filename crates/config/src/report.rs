@@ -11,7 +11,7 @@ use volery_spec::text::{head, nearest};
 
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
 use crate::read::{ReadError, read_text};
-use crate::redact::{continues_credential, mask_credentials, printable};
+use crate::redact::{continues_credential, mask_credentials, printable_char};
 use crate::{FileDraft, root};
 
 const MAX_KEPT: usize = 500;
@@ -312,7 +312,7 @@ impl Reporter {
     }
 
     fn describe(&self, problem: &Problem, last_line: &mut Option<Line>) -> Diagnostic {
-        let clean = |text: &str| text.chars().map(printable).collect::<String>();
+        let clean = |text: &str| text.chars().map(printable_char).collect::<String>();
         let mut diagnostic = Diagnostic {
             severity: problem.severity,
             file: None,
@@ -395,7 +395,7 @@ impl Line {
         let latest = self.chars.len().saturating_sub(SNIPPET_CHARS);
         let start = columns.start.saturating_sub(SNIPPET_CHARS / 2).min(latest);
         let end = self.chars.len().min(start + SNIPPET_CHARS);
-        let part = |range: Range<usize>| self.chars[range].iter().copied().map(printable);
+        let part = |range: Range<usize>| self.chars[range].iter().copied().map(printable_char);
         let mut text = String::from(if start > 0 { "…" } else { "" });
         text.extend(part(start..columns.start));
         let from = text.len();

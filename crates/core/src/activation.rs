@@ -115,7 +115,7 @@ pub enum Phase {
     /// The next step is a model request.
     #[default]
     Ready,
-    /// The driver must estimate the size and price of that request.
+    /// The host must estimate the size and price of that request.
     #[serde(rename = "quoting")]
     Estimating,
     /// The request waits for room in the budget.
@@ -129,7 +129,7 @@ pub enum Phase {
     Backoff,
     Held(Limit),
     Round(Round),
-    /// The driver is making its worktree, or taking its baseline.
+    /// The host is making its worktree, or taking its baseline.
     Preparing,
     /// A coding CLI is at work.
     Turn,

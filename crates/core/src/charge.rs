@@ -35,7 +35,7 @@ pub enum ChargeOp {
     Book(Vec<Charge>),
 }
 
-/// A request that was given up in flight. Only the driver knows how much of its reply had arrived.
+/// A request that was given up in flight. Only the host knows how much of its reply had arrived.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AbandonedRequest {
     pub request: RequestId,

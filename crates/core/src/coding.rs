@@ -1,4 +1,4 @@
-//! An activation whose engine is a coding CLI, and what the driver reports of it.
+//! An activation whose engine is a coding CLI, and what the host reports of it.
 
 use serde::{Deserialize, Serialize};
 use volery_spec::AgentKind;
@@ -60,7 +60,7 @@ pub struct CliSession {
     pub data: String,
 }
 
-/// What the driver reports of a coding CLI's turn.
+/// What the host reports of a coding CLI's turn.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CoderEvent {

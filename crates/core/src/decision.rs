@@ -16,7 +16,7 @@ pub struct Decision {
     pub abandoned: Vec<AbandonedRequest>,
 }
 
-/// Work for the driver, to be started only after the commit.
+/// Work for the host, to be started only after the commit.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     CallModel {

@@ -34,7 +34,7 @@ pub enum Intent {
     },
     Delegate(Delegation),
     Agenda(Box<AgendaOp<ContentId>>),
-    /// Work outside the project's state, which the driver does.
+    /// Work outside the project's state, which the host does.
     #[serde(rename = "act")]
     Execute(CallFacts),
 }

@@ -1,7 +1,7 @@
 //! The decisions of a project: state and an input give events and effects.
 //!
 //! Nothing here does I/O, reads a clock or draws a random number, so the same inputs always give
-//! the same events. The driver commits a [`Decision`] and the [`RowChange`]s first, and only then
+//! the same events. The host commits a [`Decision`] and the [`RowChange`]s first, and only then
 //! carries out the effects. Text stays outside: the core sees a [`ContentId`].
 //!
 //! Every serialisable type here is part of the journal's format.

@@ -38,7 +38,7 @@ pub struct TaskDefinition {
     pub model: Option<String>,
     pub options: AdapterOptions,
     pub bypass: bool,
-    /// The pane that it runs in, if it is interactive. Only the driver reads this.
+    /// The pane that it runs in, if it is interactive. Only the host reads this.
     pub pane: Option<serde_json::Value>,
     /// Its working folder in the checkout. In a worktree, it works in the corresponding folder.
     pub cwd: PathBuf,
@@ -53,7 +53,7 @@ pub struct TaskDefinition {
     pub metadata: Option<ContentId>,
     /// Its agent may submit tasks.
     pub may_delegate: bool,
-    /// The driver records the checkout's state when the task starts, to compare with when it ends.
+    /// The host records the checkout's state when the task starts, to compare with when it ends.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_baseline: bool,
 }
@@ -168,7 +168,7 @@ pub struct TestChanges {
     pub changed: ContentId,
 }
 
-/// What the driver found by comparing a task's files with earlier ones.
+/// What the host found by comparing a task's files with earlier ones.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Findings {

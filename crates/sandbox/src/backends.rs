@@ -1,5 +1,5 @@
 //! The table of back ends. A new one is a folder that implements `SandboxBackend` and `Spawner`,
-//! and one entry here.
+//! and is named here.
 
 use std::net::IpAddr;
 
@@ -15,7 +15,11 @@ static BACKENDS: &[&dyn SandboxBackend] =
 
 /// The back end that `backend.kind` names.
 pub fn backend(kind: BackendKind) -> &'static dyn SandboxBackend {
-    *BACKENDS.iter().find(|backend| backend.kind() == kind).expect("every kind is in the table")
+    match kind {
+        BackendKind::Local => &local::LocalBackend,
+        BackendKind::Host => &local::UnconfinedBackend,
+        BackendKind::DockerChat => &docker::DockerBackend,
+    }
 }
 
 /// Opens the configured back end for commands that belong to no project.

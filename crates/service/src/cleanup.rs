@@ -152,7 +152,7 @@ async fn may_remove(branch: &Branch, options: SweepOptions) -> Result<(), Error>
     let name = branch.owner.task().unwrap_or(branch.owner.as_str());
     let mut reasons = Vec::new();
     if repo.has_unmerged_work(tree).await.map_err(refused)? {
-        reasons.push(format!("unmerged work, which `volery task merge {name}` takes in"));
+        reasons.push(format!("unmerged work, which `volery task merge {name}` would merge"));
     }
     let ignored = repo.ignored_work(tree).await.map_err(refused)?;
     if !ignored.is_empty() {
@@ -162,7 +162,7 @@ async fn may_remove(branch: &Branch, options: SweepOptions) -> Result<(), Error>
         return Ok(());
     }
     Err(not_now(format!(
-        "it has {}. `volery task delete {name} --force` drops that",
+        "it has {}. To delete it anyway, run `volery task delete {name} --force`",
         reasons.join(", and ")
     )))
 }

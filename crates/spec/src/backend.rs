@@ -51,6 +51,16 @@ pub enum BackendKind {
     Host,
 }
 
+impl BackendKind {
+    /// Whether its commands have fewer rights than the user. A kind that does not needs trust.
+    pub fn confines(self) -> bool {
+        match self {
+            Self::Local | Self::DockerChat => true,
+            Self::Host => false,
+        }
+    }
+}
+
 /// `auto` is bubblewrap where it works, else Landlock.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -143,6 +143,16 @@ fn every_command_is_in_the_manual() {
 }
 
 #[test]
+fn every_source_file_that_the_architecture_names_exists() {
+    let Page { mentions, .. } = Page::read(top().join("ARCHITECTURE.md"));
+    let is_file = |it: &&String| it.contains("/src/") && !it.contains("NAME");
+    let files: Vec<_> = mentions.iter().filter(is_file).collect();
+    let missing: Vec<_> =
+        files.iter().filter(|it| !top().join("crates").join(it).exists()).collect();
+    assert!(!files.is_empty() && missing.is_empty(), "{missing:?}");
+}
+
+#[test]
 fn every_link_leads_somewhere_and_the_index_leads_to_every_page() {
     let (pages, mut faults, mut listed) = (pages(), Vec::new(), Vec::new());
     for page in &pages {

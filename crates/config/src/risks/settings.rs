@@ -10,9 +10,9 @@ use serde::Serialize;
 use serde_json::json;
 use url::Url;
 use volery_spec::{
-    Adapter, AdapterOptions, AgentSpec, Backend, BackendKind, CallFacts, Deferred, Docker, Hook,
-    HookEvent, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, Permissions,
-    Preset, Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor, Workspace,
+    Adapter, AdapterOptions, AgentSpec, Backend, CallFacts, Deferred, Docker, Hook, HookEvent,
+    Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, Permissions, Preset,
+    Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor, Workspace,
     WorktreeSettings, is_loopback,
 };
 
@@ -89,7 +89,7 @@ impl RiskFinder<'_> {
         let WorktreeSettings { setup } = worktree;
         setup.iter().for_each(|it| self.add_program("worktree.setup".into(), it, [it]));
         // With any other back end, checks run in the sandbox.
-        for (name, strategy) in strategies.iter().filter(|_| backend.kind == BackendKind::Host) {
+        for (name, strategy) in strategies.iter().filter(|_| !backend.kind.confines()) {
             for check in &strategy.checks {
                 self.add_program(format!("strategies.{name}.checks"), check, [check]);
             }
@@ -160,7 +160,7 @@ impl RiskFinder<'_> {
             let is_confined = manifest.controller.is_none()
                 && *network == Network::Off
                 && env.is_empty()
-                && self.spec.backend.kind != BackendKind::Host;
+                && self.spec.backend.kind.confines();
             if !is_confined || self.is_outside(path) {
                 let controller = &manifest.controller;
                 let value =
@@ -231,7 +231,7 @@ impl RiskFinder<'_> {
         let usual = Docker::default();
         let lifts = |own: f64, usual: f64| own == 0.0 || own > usual;
         for (is_looser, key, value) in [
-            (*kind == BackendKind::Host, "kind", json!(kind)),
+            (!kind.confines(), "kind", json!(kind)),
             (*sandbox == LocalSandbox::Landlock, "sandbox", json!(sandbox)),
             (*network == Network::On, "network", json!(network)),
             (image.is_some(), "image", json!(image)),

@@ -271,7 +271,7 @@ impl RunningAgent<'_> {
         }
     }
 
-    /// Books the input of a request that is given up, and leaves its output to the driver.
+    /// Books the input of a request that is given up, and leaves its output to the host.
     pub fn abandon(&mut self, flight: InFlightRequest) {
         let (usage, request) = (flight.estimate(0), self.agent.last_request);
         self.spend(usage);

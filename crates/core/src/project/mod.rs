@@ -262,13 +262,13 @@ impl Project {
         }
     }
 
-    /// The agents whose next requests the driver must estimate, with `Input::Estimated`. Estimating
+    /// The agents whose next requests the host must estimate, with `Input::Estimated`. Estimating
     /// has no effect on the world, so it needs no commit first.
     pub fn needs_estimate(&self) -> impl Iterator<Item = &AgentId> {
         self.run_states.estimating.iter()
     }
 
-    /// When the driver must send a `Tick`.
+    /// When the host must send a `Tick`.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let timeout = self.tasks.first_deadline().filter(|_| self.head.hosted).map(|(due, _)| due);
         let firing = self.next_firing().map(|(due, _)| due);

@@ -1,7 +1,7 @@
 //! `require_reviewer`: whether an approving verdict covers a team's latest work.
 //!
 //! Work on a branch is covered if the reviewer started from it. The core cannot see the checkout, so
-//! where someone may have written there since the review, the driver compares the files.
+//! where someone may have written there since the review, the host compares the files.
 
 use std::collections::BTreeSet;
 

@@ -21,7 +21,7 @@ impl RoundCall {
         matches!(&self.intent, Intent::Execute(facts) if facts.tool.is_read_only())
     }
 
-    fn shares_its_turn(&self) -> bool {
+    fn runs_beside_others(&self) -> bool {
         self.is_read_only() || matches!(self.intent, Intent::Delegate(_))
     }
 }
@@ -56,8 +56,11 @@ impl Round {
             .filter(|(_, call)| unstarted(call))
             .min_by_key(|(_, call)| rank(call))?;
         // A bad call among sub-agents is refused at once, and holds up none of those after it.
-        let is_harmless = call.shares_its_turn() || matches!(call.intent, Intent::Invalid { .. });
-        self.under_way().all(|other| other.shares_its_turn() && is_harmless).then_some((id, call))
+        let is_harmless =
+            call.runs_beside_others() || matches!(call.intent, Intent::Invalid { .. });
+        self.under_way()
+            .all(|other| other.runs_beside_others() && is_harmless)
+            .then_some((id, call))
     }
 
     /// Whether the round is waiting for nothing but a person or a sub-agent.
@@ -308,7 +311,7 @@ impl RunningAgent<'_> {
         Ok(ToolOutcome::Waiting)
     }
 
-    /// Settles running calls. A read-only one is left to run again.
+    /// Closes running calls. A read-only one is left to run again.
     pub fn suspend_round(&mut self, outcome: &ToolOutcome) {
         for (id, call) in self.calls() {
             match call.state {

@@ -1,7 +1,7 @@
 //! How a task ends: by a report, by failing to report, by an error, or from outside.
 //!
 //! An end starts as a claim: the status that the task is to end with. If there are files to commit
-//! or compare, or checks to run, the claim waits for the activation to end. Then the driver settles
+//! or compare, or checks to run, the claim waits for the activation to end. Then the host settles
 //! it by doing that work.
 
 use volery_spec::{AgentId, TaskId};

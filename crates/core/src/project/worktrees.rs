@@ -1,4 +1,4 @@
-//! When an agent's worktree is made and committed. The driver does both.
+//! When an agent's worktree is made and committed. The host does both.
 
 use volery_spec::{AgentId, Position, Workspace};
 

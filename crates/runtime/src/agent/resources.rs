@@ -12,9 +12,7 @@ use volery_project::resolver::Resolver;
 use volery_project::{Error, ProjectDir};
 use volery_sandbox::{Guard, Isolation, Owner, Sandbox};
 use volery_service::Connector;
-use volery_spec::{
-    AgentId, AgentSpec, BackendKind, Member, PackTool, Spec, Tool, ToolName, Workspace,
-};
+use volery_spec::{AgentId, AgentSpec, Member, PackTool, Spec, Tool, ToolName, Workspace};
 use volery_tools::{ReadLog, Secrets, ToolContext};
 
 use super::folders::AgentFolders;
@@ -304,7 +302,7 @@ impl Resources {
     /// Offline, the machine is taken to have the sandbox that the configuration asks for.
     pub fn is_confined(&self) -> bool {
         if self.is_offline {
-            return self.spec.backend.kind != BackendKind::Host;
+            return self.spec.backend.kind.confines();
         }
         self.sandbox().as_ref().is_ok_and(|sandbox| sandbox.isolation() != Isolation::None)
     }

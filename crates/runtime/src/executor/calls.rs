@@ -106,8 +106,9 @@ impl Executor {
             toolbox.and_then(|toolbox| Ok((toolbox.cleared_job(&arguments, facts)?, toolbox)));
         let row = project.call(agent, call);
         let may_touch_config = row.is_some_and(|row| row.may_touch_config(agent, project.spec()));
-        let shown = row.and_then(|row| row.shown).map(Body::Stored);
-        let shown = shown.map(|diff| committer.journal().body(&diff)).transpose()?;
+        let approved_diff = row.and_then(|row| row.shown).map(Body::Stored);
+        let approved_diff =
+            approved_diff.map(|diff| committer.journal().body(&diff)).transpose()?;
         let stamp = may_touch_config.then(|| self.reloader.stamp.renewed());
         let host = self.host.clone();
         let activation = project.agent(agent.as_str()).and_then(Agent::activation);
@@ -118,7 +119,7 @@ impl Executor {
         };
         let work = async move {
             match job {
-                Ok((job, toolbox)) => job.run(toolbox, caller, host, shown).await,
+                Ok((job, toolbox)) => job.run(toolbox, caller, host, approved_diff).await,
                 Err(why) => Err(why).into(),
             }
         };

@@ -7,7 +7,6 @@ use std::time::Duration;
 use volery_config::secrets::restore_command;
 use volery_core::{Project, Task, TaskStatus};
 use volery_project::git_tree;
-use volery_spec::BackendKind;
 use volery_tools::{Shell, ToolContext};
 use volery_worktrees::{Repo, Tree};
 
@@ -73,9 +72,7 @@ impl TeamChecks {
         let resources = &self.resources;
         let checked = match scripts {
             Err(why) => Err(why),
-            Ok(_)
-                if !resources.is_confined() && resources.spec.backend.kind != BackendKind::Host =>
-            {
+            Ok(_) if !resources.is_confined() && resources.spec.backend.kind.confines() => {
                 Err("there is no working sandbox. Install bubblewrap, or set `backend.kind: host`"
                     .into())
             }

@@ -77,9 +77,9 @@ impl Finished {
             } => {
                 let intents =
                     toolbox.intents(&reply, &mut |text| committer.keep(Content::Text(text)));
-                let prints =
+                let fingerprints =
                     reply.calls.iter().map(|call| fingerprint([&call.name, &call.arguments]));
-                let calls = intents.into_iter().zip(prints).collect();
+                let calls = intents.into_iter().zip(fingerprints).collect();
                 let has_text = is_answer(&reply.text, |name| toolbox.has_tool(name));
                 let truncated = reply.truncated;
                 let reply = ReplyMeta {

@@ -38,7 +38,7 @@ use crate::sink::Sink;
 use crate::toolpacks::{self, HookOutcome, PackHooks};
 
 /// Once no activation has ended for this long, the memory of those that did is given back.
-const REST_MS: u64 = 2_000;
+const FREE_MEMORY_AFTER_MS: u64 = 2_000;
 
 const STARTS_AT_ONCE: usize = 8;
 
@@ -48,7 +48,7 @@ pub(crate) enum ExecutorEvent {
     Coder(TurnReport),
     FilesChanged,
     ServersReady,
-    /// A command's change has been undone.
+    /// The sandbox's guard has undone a forbidden change that a shell command made.
     Undone,
     HookEnded(HookOutcome),
 }
@@ -61,11 +61,11 @@ pub(crate) struct Executor {
     /// For activations that start from now on.
     resources: Arc<Resources>,
     sessions: AgentSessions,
-    pub rests_at: Option<Timestamp>,
+    pub frees_memory_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
-    /// Lets a few requests start between two looks at the sockets. Otherwise, with many agents, no
-    /// request would be written until all had connected.
+    /// Lets only a few requests start before the host's thread polls its sockets again. Otherwise,
+    /// with many agents, no request would be written until all had connected.
     start_permits: Arc<Semaphore>,
     pub turns: Turns,
     pub pack_hooks: PackHooks,
@@ -73,7 +73,7 @@ pub(crate) struct Executor {
     /// Commits of worktrees, which run to their end even at shutdown.
     commits: JoinSet<()>,
     cleanup: SandboxCleanup,
-    has_told_of_sandbox: bool,
+    has_given_sandbox_notice: bool,
 }
 
 impl Executor {
@@ -117,11 +117,11 @@ impl Executor {
             workspace_locks: HashMap::new(),
             commits: JoinSet::new(),
             cleanup,
-            has_told_of_sandbox: false,
+            has_given_sandbox_notice: false,
             host,
             resources: Arc::new(resources),
             sessions: AgentSessions::default(),
-            rests_at: None,
+            frees_memory_at: None,
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
             start_permits: Semaphore::new(STARTS_AT_ONCE).into(),
@@ -201,8 +201,8 @@ impl Executor {
         self.sessions.count() > 1
     }
 
-    pub fn rest_if_due(&mut self) {
-        if self.rests_at.take_if(|due| *due <= volery_project::now()).is_some() {
+    pub fn free_memory_if_due(&mut self) {
+        if self.frees_memory_at.take_if(|due| *due <= volery_project::now()).is_some() {
             self.sessions.forget_closed();
             self.in_flight.shrink_to_fit();
             volery_sandbox::release_free_heap();
@@ -225,9 +225,9 @@ impl Executor {
     pub fn prepare(&mut self, committer: &mut Committer) -> Result<(), Error> {
         loop {
             if let Some(notice) =
-                self.resources.sandbox_notice().filter(|_| !self.has_told_of_sandbox)
+                self.resources.sandbox_notice().filter(|_| !self.has_given_sandbox_notice)
             {
-                self.has_told_of_sandbox = true;
+                self.has_given_sandbox_notice = true;
                 committer.decide(Input::Notice(notice.into()))?;
             }
             let news = committer.take_events()?;
@@ -312,7 +312,7 @@ impl Executor {
             (Some(agent), kind) => {
                 self.sessions.absorb(agent, (seq, kind), committer.journal())?;
                 if kind.ends().is_some() {
-                    self.rests_at = Some(volery_project::now().plus(REST_MS));
+                    self.frees_memory_at = Some(volery_project::now().plus(FREE_MEMORY_AFTER_MS));
                 }
             }
             (None, _) => {}

@@ -153,7 +153,7 @@ impl Host {
             let deadline = [
                 reload,
                 tick,
-                self.live.as_ref().and_then(|(executor, _)| executor.rests_at),
+                self.live.as_ref().and_then(|(executor, _)| executor.frees_memory_at),
                 self.leaves_at,
                 self.hooks.due(),
                 self.committer.project().next_deadline(),
@@ -220,7 +220,7 @@ impl Host {
         }
         if let Some((executor, _)) = &mut self.live {
             executor.carry_out(&effects, &self.committer)?;
-            executor.rest_if_due();
+            executor.free_memory_if_due();
         }
         self.close_panes(&effects);
         let events = self.committer.take_events_for_hooks();

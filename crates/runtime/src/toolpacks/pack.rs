@@ -74,7 +74,7 @@ impl Pack {
     pub(super) fn sandbox(&self) -> &Result<Sandbox, String> {
         self.sandbox.get_or_init(|| {
             let Backend { kind, sandbox, .. } = self.spec.backend;
-            let kind = if kind == BackendKind::Host { kind } else { BackendKind::Local };
+            let kind = if kind.confines() { BackendKind::Local } else { kind };
             let backend = Backend { kind, sandbox, ..Backend::default() };
             volery_sandbox::choose(&backend).map_err(|why| why.to_string())
         })

@@ -60,7 +60,7 @@ pub(super) fn print(
             (
                 Exit::NeedsPerson,
                 format!(
-                    "{}\nPaused, with nothing lost. To continue, raise the limit and then use {again}.",
+                    "{}\nPaused, with nothing lost. If an agent is going in circles, send it a message. Otherwise raise the limit. Then continue with {again}.",
                     limits.join("\n")
                 ),
             )

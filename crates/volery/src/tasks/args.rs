@@ -170,7 +170,7 @@ pub struct SubmitFlags {
     /// Give the task a Git worktree and branch of its own
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     worktree: Option<bool>,
-    /// Wait for that task to finish, and start from its commit. May be repeated
+    /// Wait for that task to complete, and start from its commit. May be repeated
     #[arg(long, value_name = "TASK")]
     pub from: Vec<String>,
     /// A JSON object of your own, which is kept with the task

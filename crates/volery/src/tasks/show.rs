@@ -59,7 +59,10 @@ pub fn need(NeedView { task_id, kind, message, command, .. }: &NeedView) -> Stri
             "`volery approvals` shows the whole call. Deny it, or allow it with",
         ),
         NeedKind::Dialog => ("is waiting at a dialog in its terminal", "Answer it with"),
-        NeedKind::Limit => ("is paused by a limit", "To continue, raise the limit and then run"),
+        NeedKind::Limit => (
+            "is paused by a limit",
+            "If it is going in circles, steer or cancel it. Otherwise raise the limit, and run",
+        ),
     };
     format!("{task_id} {what}:{}\n{how} `{command}`.", indent(message, "    "))
 }
@@ -158,8 +161,12 @@ fn status_line(task: &TaskView) -> String {
 /// Lists the task's unmerged changes, starting with a line break. It is empty if there are none.
 fn unmerged(task: &TaskView) -> String {
     let is_unmerged = task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_none());
-    let Some(changed @ [_, ..]) = task.files_changed.as_deref().filter(|_| is_unmerged) else {
-        return String::new();
+    let is_done_with_work = task.status == TaskState::Completed && task.verdict.is_none();
+    let changed = match task.files_changed.as_deref().filter(|_| is_unmerged) {
+        Some(changed @ [_, ..]) => changed,
+        // The agent's own report may claim a fix.
+        Some([]) if is_done_with_work => return "\nIt changed no file.".into(),
+        Some([]) | None => return String::new(),
     };
     let (id, changed) = (&task.task_id, indent(&files(changed), "    "));
     let inherited = match &task.from[..] {

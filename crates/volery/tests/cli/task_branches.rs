@@ -180,3 +180,17 @@ fn a_new_run_names_the_command_that_drops_an_agents_ignored_files() {
     project.server.next().say("Done.");
     run.exits(0);
 }
+
+#[test]
+fn a_task_that_claims_a_fix_and_changed_no_file_is_shown_so() {
+    let project = with_engine(SH);
+    project.commit_all();
+    let run = |script| {
+        let id = give(&project, script, &["--worktree"]);
+        let ended = project.exits(0, &["task", "wait", &id]);
+        ended.stdout + &ended.stderr
+    };
+
+    has(&run("echo Fixed it"), "It changed no file.");
+    lacks(&run("touch fix; echo Fixed it"), "It changed no file.");
+}
