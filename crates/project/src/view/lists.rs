@@ -46,7 +46,6 @@ pub struct ActivationView {
     /// How it ended, or the error.
     pub ending: Option<String>,
     #[serde(flatten)]
-    #[serde(rename = "tally")]
     pub totals: ActivationTotals,
 }
 

@@ -97,7 +97,7 @@ fn the_archive_and_the_deb_each_run_the_demo_for_a_user_with_a_bare_environment(
     for (name, prefix) in [("tar", top.join("tar")), ("deb", top.join("deb/usr"))] {
         let notices =
             fs::read_to_string(prefix.join("share/doc/volery/THIRD-PARTY-LICENSES")).unwrap();
-        for part in ["\ntokio 1.", "Copyright (c) Tokio Contributors", "Mozilla Public License"] {
+        for part in ["\ntokio 1.", "Copyright (c) Tokio Contributors", "Apache License"] {
             assert!(notices.contains(part), "{part}");
         }
         assert!(!notices.contains("\ncc 1."), "a crate that only builds others");
