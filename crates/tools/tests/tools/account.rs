@@ -1,6 +1,6 @@
 //! A host process that runs as a given user, with an environment of its own.
 //!
-//! The office is that user's home folder, so the workspace lies below it, as is usual.
+//! The scratch folder is that user's home folder, so the workspace lies below it, as is usual.
 
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use volery_spec::{Backend, BackendKind, Tool};
 use volery_testkit::have;
 
-use crate::office::{Office, call, context};
+use crate::scratch::{Scratch, call, context};
 
 const UNUSED_UID: u32 = 61_234;
 
@@ -22,42 +22,42 @@ pub enum User {
 }
 
 pub struct Account {
-    pub office: Office,
+    pub scratch: Scratch,
     uid: Option<u32>,
     pub env: Vec<(&'static str, String)>,
 }
 
 impl Account {
-    /// Hands over the office with all that is in it so far.
-    pub fn new(office: Office, user: User) -> Option<Self> {
+    /// Hands over the scratch folder with all that is in it so far.
+    pub fn new(scratch: Scratch, user: User) -> Option<Self> {
         let is_root = rustix::process::geteuid().is_root();
         if user == User::Root && !have("root", is_root) {
             return None;
         }
         let uid = (user == User::Other && is_root).then_some(UNUSED_UID);
-        office.put(".rustup/toolchains/test/.keep", "");
+        scratch.put(".rustup/toolchains/test/.keep", "");
         if let Some(uid) = uid {
-            succeed(Command::new("chown").arg("-R").arg(format!("{uid}:{uid}")).arg(&office.root));
+            succeed(Command::new("chown").arg("-R").arg(format!("{uid}:{uid}")).arg(&scratch.root));
         }
         // Only now, because a hard link shares its owner with the original.
-        link_or_copy(&std::env::current_exe().unwrap(), &office.root.join("host"));
-        let home = office.root.display().to_string();
+        link_or_copy(&std::env::current_exe().unwrap(), &scratch.root.join("host"));
+        let home = scratch.root.display().to_string();
         let path = format!("{home}/.rustup/toolchains/test/bin:/usr/bin:/bin");
-        Some(Self { office, uid, env: vec![("HOME", home), ("PATH", path)] })
+        Some(Self { scratch, uid, env: vec![("HOME", home), ("PATH", path)] })
     }
 
     /// Puts the Rust toolchain into the scratch home, where the other user can reach it.
     pub fn install_rust(&self) {
         let sysroot = succeed(Command::new("rustc").args(["--print", "sysroot"]));
         for part in ["bin", "lib"] {
-            let target = self.office.root.join(".rustup/toolchains/test").join(part);
+            let target = self.scratch.root.join(".rustup/toolchains/test").join(part);
             link_or_copy(&Path::new(sysroot.trim()).join(part), &target);
         }
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.env.clone()).current_dir(&self.office.root);
+        command.env_clear().envs(self.env.clone()).current_dir(&self.scratch.root);
         if let Some(uid) = self.uid {
             command.uid(uid).gid(uid);
         }
@@ -66,9 +66,9 @@ impl Account {
 
     /// `sandbox` is `bubblewrap`, `landlock` or `none`.
     pub fn call(&self, sandbox: &str, tool: Tool, arguments: Value) -> String {
-        let allow_hosts = &self.office.context.allow_hosts;
+        let allow_hosts = &self.scratch.context.allow_hosts;
         let request = json!([sandbox, tool, arguments, allow_hosts]).to_string();
-        succeed(self.command(self.office.root.join("host")).args(["--host", &request]))
+        succeed(self.command(self.scratch.root.join("host")).args(["--host", &request]))
     }
 }
 

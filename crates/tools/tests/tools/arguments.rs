@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use volery_spec::{Targets, Tool, Topic};
 use volery_tools::{Invocation, definition};
 
-use crate::office::{Office, action};
+use crate::scratch::{Scratch, action};
 
 crate::tests! {
     each_tool_reaches_what_its_topic_says,
@@ -22,7 +22,7 @@ fn parsed(tool: Tool, arguments: Value) -> String {
 /// Otherwise a narrow rule would pass the tool by.
 fn each_tool_reaches_what_its_topic_says() {
     let services = json!({"http": {}, "web_search": {}, "wikipedia": {}});
-    let office = Office::new().configured(json!({"tools": services}));
+    let scratch = Scratch::new().configured(json!({"tools": services}));
     for tool in Tool::ALL.into_iter().filter(|tool| !tool.is_for_coders()) {
         let schema = definition(tool).parameters;
         let sample = |name: &Value| {
@@ -36,7 +36,7 @@ fn each_tool_reaches_what_its_topic_says() {
         };
         let arguments: Value = schema["required"].as_array().unwrap().iter().map(sample).collect();
         let reached = match Invocation::parse(tool, &arguments).unwrap() {
-            Invocation::Action(action) => match action.targets_in_chat(&office.context) {
+            Invocation::Action(action) => match action.targets_in_chat(&scratch.context) {
                 Targets::Unknown => None,
                 Targets::Paths(_) => Some(Topic::Path),
                 Targets::Host { .. } => Some(Topic::Host),

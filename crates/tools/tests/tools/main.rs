@@ -4,12 +4,12 @@
 
 mod account;
 mod arguments;
-mod office;
 mod overflow;
 mod patch;
 mod read;
 mod rules;
 mod sandboxed;
+mod scratch;
 mod search;
 mod server;
 mod services;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use volery_spec::Tool::{FilePatch, FileWrite};
 
 use crate::account::succeed;
-use crate::office::Office;
+use crate::scratch::Scratch;
 
 crate::tests! {
     a_write_keeps_the_mode_and_goes_through_a_link,
@@ -39,38 +39,38 @@ fn patch<const N: usize>(operations: [Value; N]) -> Value {
 }
 
 /// Every name in the workspace, and every line of its files.
-fn snapshot(office: &Office) -> String {
+fn snapshot(scratch: &Scratch) -> String {
     let script = "find . | sort; grep -r '' . | sort";
-    succeed(Command::new("sh").args(["-c", script]).current_dir(&office.context.workspace))
+    succeed(Command::new("sh").args(["-c", script]).current_dir(&scratch.context.workspace))
 }
 
 fn a_write_keeps_the_mode_and_goes_through_a_link() {
-    let office = Office::new();
-    let script = office.give("script", "old");
+    let scratch = Scratch::new();
+    let script = scratch.give("script", "old");
     fs::set_permissions(&script, fs::Permissions::from_mode(0o751)).unwrap();
-    office.link("link", "script");
-    let text = office.ok(FileWrite, json!({"path": "link", "content": "é\n"}));
+    scratch.link("link", "script");
+    let text = scratch.ok(FileWrite, json!({"path": "link", "content": "é\n"}));
     assert_eq!(text, "Wrote link (3 bytes)");
     assert_eq!(script.metadata().unwrap().permissions().mode() & 0o7777, 0o751);
-    office.ok(FilePatch, patch([delete("link")]));
-    assert_eq!(snapshot(&office), ".\n./script\n./script:é\n");
+    scratch.ok(FilePatch, patch([delete("link")]));
+    assert_eq!(snapshot(&scratch), ".\n./script\n./script:é\n");
 }
 
 fn folders_are_made_only_when_asked() {
-    let office = Office::new();
-    office.fails(FileWrite, json!({"path": "a/b/c", "content": ""}), "set `createDirs`");
-    office.ok(FileWrite, json!({"path": "a/b/c", "content": "", "createDirs": true}));
-    office.fails(FileWrite, json!({"path": "a/b", "content": ""}), "is a folder");
-    assert_eq!(snapshot(&office), ".\n./a\n./a/b\n./a/b/c\n");
+    let scratch = Scratch::new();
+    scratch.fails(FileWrite, json!({"path": "a/b/c", "content": ""}), "set `createDirs`");
+    scratch.ok(FileWrite, json!({"path": "a/b/c", "content": "", "createDirs": true}));
+    scratch.fails(FileWrite, json!({"path": "a/b", "content": ""}), "is a folder");
+    assert_eq!(snapshot(&scratch), ".\n./a\n./a/b\n./a/b/c\n");
 }
 
 fn operations_apply_in_order() {
-    let office = Office::new();
-    office.give("old", "x");
-    office.give("many", "a a a");
+    let scratch = Scratch::new();
+    scratch.give("old", "x");
+    scratch.give("many", "a a a");
     let mut all = update("many", "a", "aa");
     all["replaceAll"] = true.into();
-    let text = office.ok(
+    let text = scratch.ok(
         FilePatch,
         patch([
             add("dir/file"),
@@ -83,14 +83,14 @@ fn operations_apply_in_order() {
     );
     assert!(text.contains("Updated many (3 replaced)\nDeleted old"), "{text}");
     let expected = ".\n./dir\n./dir/file\n./many\n./dir/file:n$0 $& $$\n./many:aa aa aa\n";
-    assert_eq!(snapshot(&office), expected);
+    assert_eq!(snapshot(&scratch), expected);
 }
 
 fn a_bad_operation_leaves_everything_as_it_was() {
-    let office = Office::new();
-    office.give("file", "one\n  two\naaa\n");
-    office.give("other", "x");
-    let before = snapshot(&office);
+    let scratch = Scratch::new();
+    scratch.give("file", "one\n  two\naaa\n");
+    scratch.give("other", "x");
+    let before = snapshot(&scratch);
     for (last, expected) in [
         (update("file", "\ttwo", ""), "not found. It must match exactly"),
         (update("file", "two\nthree", ""), "`two` is on line 2"),
@@ -101,24 +101,24 @@ fn a_bad_operation_leaves_everything_as_it_was() {
         (add("/mnt/reference/new"), "outside what you may write"),
     ] {
         let operations = patch([update("file", "one", "1"), add("a/b"), delete("other"), last]);
-        office.fails(FilePatch, operations, expected);
-        assert_eq!(snapshot(&office), before);
+        scratch.fails(FilePatch, operations, expected);
+        assert_eq!(snapshot(&scratch), before);
     }
 }
 
 fn a_failure_on_disk_is_rolled_back() {
-    let office = Office::new();
-    office.give("a", "old");
-    office.give("b", "old");
-    let before = snapshot(&office);
+    let scratch = Scratch::new();
+    scratch.give("a", "old");
+    scratch.give("b", "old");
+    let before = snapshot(&scratch);
     // `z` cannot be both a file and a folder, which shows only after the others have changed.
     let operations = [update("a", "old", "new"), delete("b"), add("c/d"), add("z"), add("z/inner")];
-    office.fails(FilePatch, patch(operations), "Nothing was changed");
-    assert_eq!(snapshot(&office), before);
+    scratch.fails(FilePatch, patch(operations), "Nothing was changed");
+    assert_eq!(snapshot(&scratch), before);
 }
 
 fn text_outside_the_match_keeps_its_bytes() {
-    let office = Office::new();
+    let scratch = Scratch::new();
     for (before, search, replace, after) in [
         ("\u{FEFF}a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", "\u{FEFF}x\r\ny\r\nz\r\nc\r\n"),
         ("a\r\nb\r\nc", "\nb\n", "\n", "a\r\nc"),
@@ -128,32 +128,32 @@ fn text_outside_the_match_keeps_its_bytes() {
         ("漢\r\n字\r\r\n🦀", "🦀", "é", "漢\r\n字\r\r\né"),
         ("a", "a", "a\nb", "a\nb"),
     ] {
-        office.give("file", before);
-        office.ok(FilePatch, patch([update("file", search, replace)]));
-        assert_eq!(office.content("file"), after);
+        scratch.give("file", before);
+        scratch.ok(FilePatch, patch([update("file", search, replace)]));
+        assert_eq!(scratch.content("file"), after);
     }
 }
 
 fn a_file_in_another_encoding_is_left_alone() {
-    let office = Office::new();
+    let scratch = Scratch::new();
     for content in [&b"caf\xE9"[..], b"c\0a\0f\0"] {
-        let file = office.give("file", content);
-        office.fails(FilePatch, patch([update("file", "c", "ç")]), "is not UTF-8 text");
+        let file = scratch.give("file", content);
+        scratch.fails(FilePatch, patch([update("file", "c", "ç")]), "is not UTF-8 text");
         assert_eq!(fs::read(file).unwrap(), content);
     }
 }
 
 fn listed_paths_and_git_are_protected() {
-    let mut office = Office::new();
-    office.give("volery.yaml", "config");
-    office.give(".git/config", "config");
-    office.give("target.yaml", "config");
-    office.link("linked.yaml", "target.yaml");
-    office.link("door", ".git");
-    office.link("later", ".volery");
+    let mut scratch = Scratch::new();
+    scratch.give("volery.yaml", "config");
+    scratch.give(".git/config", "config");
+    scratch.give("target.yaml", "config");
+    scratch.link("linked.yaml", "target.yaml");
+    scratch.link("door", ".git");
+    scratch.link("later", ".volery");
     let protected = ["volery.yaml", "linked.yaml", ".volery"];
-    office.context.protected = protected.map(|name| office.context.workspace.join(name)).into();
-    let before = snapshot(&office);
+    scratch.context.protected = protected.map(|name| scratch.context.workspace.join(name)).into();
+    let before = snapshot(&scratch);
     for operation in [
         add("volery.yaml"),
         update("target.yaml", "config", ""),
@@ -164,23 +164,23 @@ fn listed_paths_and_git_are_protected() {
         add(".git/hooks/pre-commit"),
         add("inner/.git/config"),
     ] {
-        office.fails(FilePatch, patch([operation]), "is protected");
+        scratch.fails(FilePatch, patch([operation]), "is protected");
     }
-    assert_eq!(snapshot(&office), before);
-    office.ok(FilePatch, patch([add(".gitignore"), add("volery.yaml.md")]));
+    assert_eq!(snapshot(&scratch), before);
+    scratch.ok(FilePatch, patch([add(".gitignore"), add("volery.yaml.md")]));
 }
 
 fn edits_from_two_agents_do_not_lose_each_other() {
-    let office = Office::new();
-    office.give("file", "end");
+    let scratch = Scratch::new();
+    scratch.give("file", "end");
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
                 for _ in 0..50 {
-                    office.ok(FilePatch, patch([update("file", "end", "+end")]));
+                    scratch.ok(FilePatch, patch([update("file", "end", "+end")]));
                 }
             });
         }
     });
-    assert_eq!(office.content("file"), "+".repeat(200) + "end");
+    assert_eq!(scratch.content("file"), "+".repeat(200) + "end");
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use volery_spec::Tool::{FilePatch, FileRead, FileWrite};
 
 use crate::account::succeed;
-use crate::office::{Office, SECRET};
+use crate::scratch::{SECRET, Scratch};
 
 crate::tests! {
     lines_are_numbered_and_paged,
@@ -25,9 +25,9 @@ crate::tests! {
 }
 
 fn lines_are_numbered_and_paged() {
-    let office = Office::new();
-    office.give("file", "one\ntwo\n\nfour");
-    office.give("empty", "");
+    let scratch = Scratch::new();
+    scratch.give("file", "one\ntwo\n\nfour");
+    scratch.give("empty", "");
     for (arguments, expected) in [
         (json!({"path": "file"}), "1: one\n2: two\n3: \n4: four\n"),
         (json!({"path": "file", "offset": 3, "limit": 2}), "3: \n4: four\n"),
@@ -35,32 +35,32 @@ fn lines_are_numbered_and_paged() {
         (json!({"path": "file", "maxBytes": 9}), "1: one\n[more follows: continue with offset 2]"),
         (json!({"path": "empty"}), "[empty file]"),
     ] {
-        assert_eq!(office.ok(FileRead, arguments), expected);
+        assert_eq!(scratch.ok(FileRead, arguments), expected);
     }
-    office.fails(FileRead, json!({"path": "file", "offset": 5}), "past the last line, 4");
-    office.fails(FileRead, json!({"path": "none"}), "none: no such file");
+    scratch.fails(FileRead, json!({"path": "file", "offset": 5}), "past the last line, 4");
+    scratch.fails(FileRead, json!({"path": "none"}), "none: no such file");
 }
 
 fn a_folder_lists_its_names() {
-    let office = Office::new();
-    assert_eq!(office.ok(FileRead, json!({"path": "."})), "[empty folder]");
+    let scratch = Scratch::new();
+    assert_eq!(scratch.ok(FileRead, json!({"path": "."})), "[empty folder]");
     for name in ["c", "a", "b/inner"] {
-        office.give(name, "");
+        scratch.give(name, "");
     }
-    assert_eq!(office.ok(FileRead, json!({"path": "/workspace"})), "a\nb/\nc\n");
-    let page = office.ok(FileRead, json!({"path": ".", "offset": 2, "limit": 1}));
+    assert_eq!(scratch.ok(FileRead, json!({"path": "/workspace"})), "a\nb/\nc\n");
+    let page = scratch.ok(FileRead, json!({"path": ".", "offset": 2, "limit": 1}));
     assert_eq!(page, "b/\n[more follows: continue with offset 3]");
 }
 
 fn other_encodings_and_line_ends_read_like_plain_text() {
-    let office = Office::new();
+    let scratch = Scratch::new();
     let utf16: Vec<_> = "\u{FEFF}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for content in ["\u{FEFF}é\r\nb\r\n".as_bytes(), &utf16] {
-        office.give("file", content);
-        assert_eq!(office.ok(FileRead, json!({"path": "file"})), "1: é\n2: b\n");
+        scratch.give("file", content);
+        assert_eq!(scratch.ok(FileRead, json!({"path": "file"})), "1: é\n2: b\n");
     }
-    office.give("file", b"caf\xE9");
-    let text = office.ok(FileRead, json!({"path": "file"}));
+    scratch.give("file", b"caf\xE9");
+    let text = scratch.ok(FileRead, json!({"path": "file"}));
     assert!(text.starts_with("1: caf\u{FFFD}\n[not valid UTF-8"), "{text}");
 }
 
@@ -71,15 +71,15 @@ fn an_image_is_known_by_its_content_and_kept_within_limits() {
     let jpeg = b"\xff\xd8\xff\xc0\0\x0b\x08\0\x02\0\x03\x01\x01\x11\0".to_vec();
     let gif = b"GIF89a\x03\0\x02\0\0\0\0".to_vec();
     let webp = b"RIFF\x16\0\0\0WEBPVP8X\x0a\0\0\0\0\0\0\0\x02\0\0\x01\0\0".to_vec();
-    let office = Office::new();
+    let scratch = Scratch::new();
     for (kind, bytes, start) in [
         ("png", png(3), "iVBORw0K"),
         ("jpeg", jpeg, "/9j/"),
         ("gif", gif, "R0lGODlh"),
         ("webp", webp, "UklGR"),
     ] {
-        office.give("picture.txt", &bytes);
-        let output = office.call(FileRead, json!({"path": "picture.txt"}));
+        scratch.give("picture.txt", &bytes);
+        let output = scratch.call(FileRead, json!({"path": "picture.txt"}));
         assert_eq!(output.text, format!("[image/{kind}, {} bytes, 3x2 pixels]", bytes.len()));
         let image = output.image.unwrap();
         assert_eq!(image.media_type, format!("image/{kind}"));
@@ -92,51 +92,51 @@ fn an_image_is_known_by_its_content_and_kept_within_limits() {
         ([png(3), vec![0; 4 << 20]].concat(), "of 4194328 bytes, and models take at most"),
         (png(3)[..12].to_vec(), "damaged"),
     ] {
-        office.give("picture.png", bytes);
-        office.fails(FileRead, json!({"path": "picture.png"}), error);
+        scratch.give("picture.png", bytes);
+        scratch.fails(FileRead, json!({"path": "picture.png"}), error);
     }
-    office.give("words.gif", "GIF89a is a format.");
-    assert_eq!(office.ok(FileRead, json!({"path": "words.gif"})), "1: GIF89a is a format.\n");
+    scratch.give("words.gif", "GIF89a is a format.");
+    assert_eq!(scratch.ok(FileRead, json!({"path": "words.gif"})), "1: GIF89a is a format.\n");
 }
 
 fn what_is_not_text_is_refused_at_once() {
-    let office = Office::new();
-    fs::File::create(office.give("sparse", "")).unwrap().set_len(1 << 40).unwrap();
-    office.fails(FileRead, json!({"path": "sparse"}), "a binary file of 1099511627776 bytes");
-    succeed(std::process::Command::new("mkfifo").arg(office.context.workspace.join("fifo")));
-    office.fails(FileRead, json!({"path": "fifo"}), "not a regular file");
-    office.fails(FileWrite, json!({"path": "fifo", "content": ""}), "not a regular file");
+    let scratch = Scratch::new();
+    fs::File::create(scratch.give("sparse", "")).unwrap().set_len(1 << 40).unwrap();
+    scratch.fails(FileRead, json!({"path": "sparse"}), "a binary file of 1099511627776 bytes");
+    succeed(std::process::Command::new("mkfifo").arg(scratch.context.workspace.join("fifo")));
+    scratch.fails(FileRead, json!({"path": "fifo"}), "not a regular file");
+    scratch.fails(FileWrite, json!({"path": "fifo", "content": ""}), "not a regular file");
     let update = json!({"op": "update", "path": "fifo", "search": "a", "replace": ""});
-    office.fails(FilePatch, json!({"operations": [update]}), "not a regular file");
+    scratch.fails(FilePatch, json!({"operations": [update]}), "not a regular file");
 }
 
 fn pitfall_24_a_huge_line_is_cut_between_characters() {
-    let office = Office::new();
-    office.give("file", format!("{}\nnext", "漢🦀".repeat(1_000_000)));
+    let scratch = Scratch::new();
+    scratch.give("file", format!("{}\nnext", "漢🦀".repeat(1_000_000)));
     let expected = format!("1: {} [line cut]\n2: next\n", "漢🦀".repeat(1000));
-    assert_eq!(office.ok(FileRead, json!({"path": "file"})), expected);
+    assert_eq!(scratch.ok(FileRead, json!({"path": "file"})), expected);
     for max_bytes in 3..7 {
-        let text = office.ok(FileRead, json!({"path": "file", "maxBytes": max_bytes}));
+        let text = scratch.ok(FileRead, json!({"path": "file", "maxBytes": max_bytes}));
         assert!(text.starts_with("1: 漢 [line cut]\n[more"), "{text}");
     }
 }
 
 fn no_cut_shows_part_of_a_secret() {
-    let mut office = Office::new();
+    let mut scratch = Scratch::new();
     let secrets = [SECRET, "first line of a key\nsecond line of a key", "short"].map(String::from);
-    office.context.secrets = volery_tools::Secrets::new(secrets.clone()).into();
-    office.give("file", format!("{}\n{}{SECRET}", secrets.join("\n"), "x".repeat(1980)));
-    let text = office.ok(FileRead, json!({"path": "file"})).replace('x', "");
+    scratch.context.secrets = volery_tools::Secrets::new(secrets.clone()).into();
+    scratch.give("file", format!("{}\n{}{SECRET}", secrets.join("\n"), "x".repeat(1980)));
+    let text = scratch.ok(FileRead, json!({"path": "file"})).replace('x', "");
     assert_eq!(text, "1: [secret]\n2: [secret]\n3: [secret]\n4: short\n5: [secret] [line cut]\n");
 }
 
 fn aliases_real_paths_and_inner_links_all_work() {
-    let office = Office::new();
-    let real = office.give("folder/file", "text");
-    office.link("relative", "folder");
-    office.link("absolute", &real);
-    office.link("aliased", "/workspace/folder/file");
-    office.link("manual", office.root.join("reference/manual"));
+    let scratch = Scratch::new();
+    let real = scratch.give("folder/file", "text");
+    scratch.link("relative", "folder");
+    scratch.link("absolute", &real);
+    scratch.link("aliased", "/workspace/folder/file");
+    scratch.link("manual", scratch.root.join("reference/manual"));
     for (path, content) in [
         (real.to_str().unwrap(), "text"),
         ("/workspace/folder/../folder/./file", "text"),
@@ -147,27 +147,31 @@ fn aliases_real_paths_and_inner_links_all_work() {
         ("/mnt/reference/manual", "manual"),
         ("/artifacts/bob/result", "shared"),
     ] {
-        assert_eq!(office.ok(FileRead, json!({"path": path})), format!("1: {content}\n"), "{path}");
+        assert_eq!(
+            scratch.ok(FileRead, json!({"path": path})),
+            format!("1: {content}\n"),
+            "{path}"
+        );
     }
-    office.ok(FileWrite, json!({"path": "/artifacts/ada/out", "content": "mine"}));
-    assert_eq!(fs::read(office.root.join("state/artifacts/ada/out")).unwrap(), b"mine");
+    scratch.ok(FileWrite, json!({"path": "/artifacts/ada/out", "content": "mine"}));
+    assert_eq!(fs::read(scratch.root.join("state/artifacts/ada/out")).unwrap(), b"mine");
 }
 
 /// As for a project that lies in `/workspace/app`.
 fn a_real_path_wins_over_an_alias() {
-    let mut office = Office::new();
-    office.context.mounts[0].target = office.root.join("state/agents");
-    office.give("file", "text");
-    assert_eq!(office.ok(FileRead, json!({"path": "file"})), "1: text\n");
+    let mut scratch = Scratch::new();
+    scratch.context.mounts[0].target = scratch.root.join("state/agents");
+    scratch.give("file", "text");
+    assert_eq!(scratch.ok(FileRead, json!({"path": "file"})), "1: text\n");
 }
 
 fn no_path_leads_out_of_the_roots() {
-    let office = Office::new();
-    let key = office.put("reference/provider.key", "private");
-    office.link("out", &office.root);
-    office.link("key", &key);
-    office.link("dangling", office.root.join("new"));
-    office.link("loop", "loop");
+    let scratch = Scratch::new();
+    let key = scratch.put("reference/provider.key", "private");
+    scratch.link("out", &scratch.root);
+    scratch.link("key", &key);
+    scratch.link("dangling", scratch.root.join("new"));
+    scratch.link("loop", "loop");
     let unreadable = [
         "../../../../outside",
         "../../bob/workspace/notes",
@@ -183,26 +187,26 @@ fn no_path_leads_out_of_the_roots() {
         key.to_str().unwrap(),
     ];
     for path in unreadable {
-        office.fails(FileRead, json!({"path": path}), "outside what you may read");
+        scratch.fails(FileRead, json!({"path": path}), "outside what you may read");
     }
     for path in unreadable.into_iter().chain(["/mnt/reference/manual", "/artifacts/bob/result"]) {
         let write = json!({"path": path, "content": "", "createDirs": true});
-        office.fails(FileWrite, write, "(/workspace), ");
+        scratch.fails(FileWrite, write, "(/workspace), ");
     }
     let delete = json!({"operations": [{"op": "delete", "path": "out/outside"}]});
-    office.fails(FilePatch, delete, "outside what you may write");
-    office.fails(FileRead, json!({"path": "loop"}), "symbolic links");
-    assert_eq!(office.content("out/outside"), "private");
-    assert!(!office.root.join("new").exists());
+    scratch.fails(FilePatch, delete, "outside what you may write");
+    scratch.fails(FileRead, json!({"path": "loop"}), "symbolic links");
+    assert_eq!(scratch.content("out/outside"), "private");
+    assert!(!scratch.root.join("new").exists());
 }
 
 fn swapping_a_link_in_mid_call_leads_nowhere() {
-    let office = Office::new();
-    let target = office.put("unseen/file", "private");
-    office.give("folder/file", "public");
+    let scratch = Scratch::new();
+    let target = scratch.put("unseen/file", "private");
+    scratch.give("folder/file", "public");
     let [door, folder, link] =
-        ["door", "folder", "link"].map(|it| office.context.workspace.join(it));
-    symlink(office.root.join("unseen"), &link).unwrap();
+        ["door", "folder", "link"].map(|it| scratch.context.workspace.join(it));
+    symlink(scratch.root.join("unseen"), &link).unwrap();
     let done = AtomicBool::new(false);
     let mut texts = Vec::new();
     std::thread::scope(|scope| {
@@ -215,8 +219,8 @@ fn swapping_a_link_in_mid_call_leads_nowhere() {
             }
         });
         for _ in 0..1500 {
-            texts.push(office.call(FileRead, json!({"path": "door/file"})).text);
-            office.call(FileWrite, json!({"path": "door/file", "content": "public"}));
+            texts.push(scratch.call(FileRead, json!({"path": "door/file"})).text);
+            scratch.call(FileWrite, json!({"path": "door/file", "content": "public"}));
         }
         done.store(true, Ordering::Relaxed);
     });

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use volery_spec::Tool::{self, *};
 use volery_spec::{CallFacts, Escape, Ruling, Targets, ToolName, Workspace};
 
-use crate::office::{Office, SECRET, action};
+use crate::scratch::{SECRET, Scratch, action};
 
 crate::tests! {
     deny_beats_ask_and_ask_beats_allow,
@@ -27,12 +27,12 @@ crate::tests! {
 
 const ASK: Ruling = Ruling::Ask { rule: None, might_be_denied: false };
 
-fn ruled(permissions: Value) -> Office {
-    Office::new().configured(json!({"permissions": permissions}))
+fn ruled(permissions: Value) -> Scratch {
+    Scratch::new().configured(json!({"permissions": permissions}))
 }
 
-fn judge(office: &Office, tool: Tool, arguments: Value, escape: Option<Escape>) -> Ruling {
-    let touches = action(tool, &arguments).targets(&office.context);
+fn judge(scratch: &Scratch, tool: Tool, arguments: Value, escape: Option<Escape>) -> Ruling {
+    let touches = action(tool, &arguments).targets(&scratch.context);
     let facts = CallFacts {
         tool: tool.into(),
         workspace: Workspace::Project,
@@ -41,7 +41,7 @@ fn judge(office: &Office, tool: Tool, arguments: Value, escape: Option<Escape>) 
         exposure: None,
     };
     // As it comes back from the journal.
-    office.context.spec.judge(&serde_json::from_value(json!(facts)).unwrap())
+    scratch.context.spec.judge(&serde_json::from_value(json!(facts)).unwrap())
 }
 
 fn word(ruling: Ruling) -> &'static str {
@@ -53,16 +53,16 @@ fn word(ruling: Ruling) -> &'static str {
 }
 
 #[track_caller]
-fn expect_of_commands(office: &Office, expected: &str, commands: &[&str]) {
+fn expect_of_commands(scratch: &Scratch, expected: &str, commands: &[&str]) {
     for command in commands {
-        let ruling = judge(office, Shell, json!({"command": command}), None);
+        let ruling = judge(scratch, Shell, json!({"command": command}), None);
         assert_eq!(word(ruling), expected, "{command}");
     }
 }
 
-fn blind(office: &Office, tool: impl Into<ToolName>, workspace: Workspace) -> Ruling {
+fn blind(scratch: &Scratch, tool: impl Into<ToolName>, workspace: Workspace) -> Ruling {
     let facts = CallFacts::new(tool.into(), workspace);
-    office.context.spec.judge(&facts)
+    scratch.context.spec.judge(&facts)
 }
 
 fn deny_beats_ask_and_ask_beats_allow() {
@@ -85,49 +85,50 @@ fn deny_beats_ask_and_ask_beats_allow() {
         let ruling = blind(&ruled(permissions.clone()), tool, workspace);
         assert_eq!(word(ruling), expected, "{permissions} {tool}");
     }
-    let office = ruled(json!({"ask": ["execute", {"command": "rm"}, {"command": "git push"}]}));
+    let scratch = ruled(json!({"ask": ["execute", {"command": "rm"}, {"command": "git push"}]}));
     let rule = Some("command `rm`; command `git push`".into());
-    let both = judge(&office, Shell, json!({"command": "git push && rm a"}), None);
+    let both = judge(&scratch, Shell, json!({"command": "git push && rm a"}), None);
     assert_eq!(both, Ruling::Ask { rule, might_be_denied: false });
-    assert_eq!(judge(&office, Shell, json!({"command": "ls"}), None), ASK);
+    assert_eq!(judge(&scratch, Shell, json!({"command": "ls"}), None), ASK);
 }
 
 fn leaving_the_sandbox_needs_a_rule_that_names_the_case() {
-    let office = ruled(json!({"allow": ["*", {"command": "cargo fetch", "network": true}]}));
-    let ruling = |command, escape| judge(&office, Shell, json!({"command": command}), Some(escape));
+    let scratch = ruled(json!({"allow": ["*", {"command": "cargo fetch", "network": true}]}));
+    let ruling =
+        |command, escape| judge(&scratch, Shell, json!({"command": command}), Some(escape));
     assert_eq!(ruling("cargo fetch --locked", Escape::Network), Ruling::Run);
     assert_eq!(ruling("cargo fetch; ls", Escape::Network), ASK);
     assert_eq!(ruling("cargo fetch", Escape::Unsandboxed), ASK);
-    let office = ruled(json!({"allow": [{"unsandboxed": true}]}));
+    let scratch = ruled(json!({"allow": [{"unsandboxed": true}]}));
     assert_eq!(
-        judge(&office, Shell, json!({"command": "a"}), Some(Escape::Unsandboxed)),
+        judge(&scratch, Shell, json!({"command": "a"}), Some(Escape::Unsandboxed)),
         Ruling::Run
     );
-    assert_eq!(blind(&office, FileWrite, Workspace::Project), ASK);
+    assert_eq!(blind(&scratch, FileWrite, Workspace::Project), ASK);
 }
 
 fn mcp_tools_ask_until_allowed() {
-    let office = Office::new().configured(json!({
+    let scratch = Scratch::new().configured(json!({
         "mcp_servers": {"db": {"command": "db", "allows": ["get_*"]}},
         "permissions": {"allow": ["mcp.db.list"], "ask": ["mcp.db.get_key"]},
     }));
     for (tool, expected) in [("drop", "ask"), ("list", "run"), ("get_a", "run"), ("get_key", "ask")]
     {
-        assert_eq!(word(blind(&office, ToolName::mcp("db", tool), Workspace::Private)), expected);
+        assert_eq!(word(blind(&scratch, ToolName::mcp("db", tool), Workspace::Private)), expected);
     }
 }
 
 fn missing_facts_lead_to_a_question() {
     assert_eq!(
-        action(FileRead, &json!({"path": "a"})).targets(&Office::new().context),
+        action(FileRead, &json!({"path": "a"})).targets(&Scratch::new().context),
         Targets::Unknown
     );
-    let office = ruled(json!({"deny": [{"path": ".env"}, {"host": "a.test"}, {"command": "rm"}]}));
+    let scratch = ruled(json!({"deny": [{"path": ".env"}, {"host": "a.test"}, {"command": "rm"}]}));
     for tool in [FileRead, Grep, WebFetch, Shell] {
-        assert!(!office.context.spec.permissions.withholds(&tool.into()));
-        assert_eq!(word(blind(&office, tool, Workspace::Private)), "ask", "{tool}");
+        assert!(!scratch.context.spec.permissions.withholds(&tool.into()));
+        assert_eq!(word(blind(&scratch, tool, Workspace::Private)), "ask", "{tool}");
     }
-    assert_eq!(blind(&office, Todos, Workspace::Private), Ruling::Run);
+    assert_eq!(blind(&scratch, Todos, Workspace::Private), Ruling::Run);
 }
 
 /// Each makes the file `f` in plain sight.
@@ -216,29 +217,33 @@ const VEILED: &[&str] = &[
 fn pitfall_26_an_allowed_command_covers_no_other() {
     let names =
         ["true", "echo", "cat", "test", "printf", "find", "env", "eval", "sh", "bash", "xargs"];
-    let office = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
+    let scratch = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
     for command in [OPEN, VEILED].concat() {
         // Bash is the judge of whether the case is a real one.
-        office.ok(Shell, json!({"command": command}));
-        std::fs::remove_file(office.context.workspace.join("f")).expect(command);
-        expect_of_commands(&office, "ask", &[command]);
+        scratch.ok(Shell, json!({"command": command}));
+        std::fs::remove_file(scratch.context.workspace.join("f")).expect(command);
+        expect_of_commands(&scratch, "ask", &[command]);
     }
-    expect_of_commands(&office, "ask", &["truest", "./true", "PATH=. true", "# nothing", "true\r"]);
+    expect_of_commands(
+        &scratch,
+        "ask",
+        &["truest", "./true", "PATH=. true", "# nothing", "true\r"],
+    );
 }
 
 fn pitfall_26_a_denied_command_is_found_or_asked_about() {
     let rules = ["touch", "git push", "rm -r"].map(|name| json!({"command": name}));
-    let office = ruled(json!({"ask": [], "deny": rules}));
-    expect_of_commands(&office, "deny", OPEN);
+    let scratch = ruled(json!({"ask": [], "deny": rules}));
+    expect_of_commands(&scratch, "deny", OPEN);
     for command in VEILED {
-        let ruling = judge(&office, Shell, json!({"command": command}), None);
+        let ruling = judge(&scratch, Shell, json!({"command": command}), None);
         let is_held = matches!(ruling, Ruling::Deny(_) | Ruling::Ask { might_be_denied: true, .. });
         assert!(is_held, "{command}");
     }
-    expect_of_commands(&office, "deny", &["command touch a", "env A=1 timeout -k 1 5s git push"]);
-    expect_of_commands(&office, "ask", &["git -C a push", "git $a", "rm a -r", "rm *"]);
+    expect_of_commands(&scratch, "deny", &["command touch a", "env A=1 timeout -k 1 5s git push"]);
+    expect_of_commands(&scratch, "ask", &["git -C a push", "git $a", "rm a -r", "rm *"]);
     expect_of_commands(
-        &office,
+        &scratch,
         "run",
         &[
             "echo touch",
@@ -253,7 +258,7 @@ fn pitfall_26_a_denied_command_is_found_or_asked_about() {
 }
 
 fn a_denied_command_holds_up_no_unrelated_line() {
-    let office = ruled(json!({"ask": [], "deny": [{"command": "git push"}]}));
+    let scratch = ruled(json!({"ask": [], "deny": [{"command": "git push"}]}));
     let unrelated = [
         "PYTHONPATH=src python3 -V",
         "A=1; B=$(git rev-parse HEAD); echo $A $B",
@@ -281,7 +286,7 @@ fn a_denied_command_holds_up_no_unrelated_line() {
         "git --git-dir \"$(pwd)/.git\" diff",
         "A=1 git commit -m 'Mend `parse`'",
     ];
-    expect_of_commands(&office, "run", &unrelated);
+    expect_of_commands(&scratch, "run", &unrelated);
     let denied = [
         "A=1 git push",
         "timeout 5 git push",
@@ -296,7 +301,7 @@ fn a_denied_command_holds_up_no_unrelated_line() {
         "find . -exec true ';' -exec git push ';'",
         "echo \"${a:-$(git push)}\"",
     ];
-    expect_of_commands(&office, "deny", &denied);
+    expect_of_commands(&scratch, "deny", &denied);
     for command in [
         "git $verb",
         "eval \"$x\"",
@@ -313,28 +318,28 @@ fn a_denied_command_holds_up_no_unrelated_line() {
         "PAGER='git push' git log",
         "f() { git \"$@\"; }; f push",
     ] {
-        let ruling = judge(&office, Shell, json!({"command": command}), None);
+        let ruling = judge(&scratch, Shell, json!({"command": command}), None);
         assert!(matches!(ruling, Ruling::Ask { might_be_denied: true, .. }), "{command}");
     }
 }
 
 fn an_unknown_folder_may_be_the_one_that_a_rule_names() {
-    let office = ruled(json!({"ask": [], "deny": [{"command": "git -C live"}]}));
-    expect_of_commands(&office, "ask", &["git -C \"$a\" status"]);
+    let scratch = ruled(json!({"ask": [], "deny": [{"command": "git -C live"}]}));
+    expect_of_commands(&scratch, "ask", &["git -C \"$a\" status"]);
 }
 
 fn a_line_that_sets_or_wraps_is_allowed_by_no_command_rule() {
     let names = ["cat", "ls", "export", "source", "env"];
-    let office = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
+    let scratch = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
     let lines =
         ["PATH=. cat", "LD_PRELOAD=x ls", "export PATH=.; ls", "source a; ls", "env A=1 ls"];
-    expect_of_commands(&office, "ask", &lines);
+    expect_of_commands(&scratch, "ask", &lines);
 }
 
 fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
-    let office = Office::new();
+    let scratch = Scratch::new();
     let scopes = |tool: Tool, arguments: Value| {
-        let touches = action(tool, &arguments).targets_in_chat(&office.context);
+        let touches = action(tool, &arguments).targets_in_chat(&scratch.context);
         let facts = CallFacts { touches, ..CallFacts::new(tool.into(), Workspace::Project) };
         facts.scopes(false).iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     };
@@ -393,9 +398,9 @@ fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
 
 fn plain_commands_are_allowed_in_any_arrangement() {
     let names = ["cargo test", "git", "cat", "head", "cd", "bash ci.sh"];
-    let office = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
+    let scratch = ruled(json!({"allow": names.map(|name| json!({"command": name}))}));
     expect_of_commands(
-        &office,
+        &scratch,
         "run",
         &[
             "cargo test -- --nocapture 2>&1 | head -n 5",
@@ -407,19 +412,19 @@ fn plain_commands_are_allowed_in_any_arrangement() {
             "bash ci.sh",
         ],
     );
-    expect_of_commands(&office, "ask", &["cargo", "cargo testing", "cargo $a", "cargo 'test a'"]);
+    expect_of_commands(&scratch, "ask", &["cargo", "cargo testing", "cargo $a", "cargo 'test a'"]);
 }
 
 fn redirects_are_judged_as_files() {
-    let office = ruled(json!({
+    let scratch = ruled(json!({
         "allow": [{"command": "cat"}, {"command": "cd"}, {"path": "logs/"}],
         "deny": [{"path": ".env"}],
     }));
-    office.give("logs/old", "");
-    office.link("logs/link", "../main.rs");
-    expect_of_commands(&office, "run", &["cat a > logs/new", "cat < a &>> logs/old"]);
+    scratch.give("logs/old", "");
+    scratch.link("logs/link", "../main.rs");
+    expect_of_commands(&scratch, "run", &["cat a > logs/new", "cat < a &>> logs/old"]);
     expect_of_commands(
-        &office,
+        &scratch,
         "ask",
         &[
             "cat > a",
@@ -434,12 +439,12 @@ fn redirects_are_judged_as_files() {
             "cat < /outside",
         ],
     );
-    expect_of_commands(&office, "deny", &["cat < .env", "cat > logs/.env"]);
+    expect_of_commands(&scratch, "deny", &["cat < .env", "cat > logs/.env"]);
 }
 
 fn lines_that_break_the_parser_are_asked_about() {
-    let office = ruled(json!({"allow": [{"command": "echo"}]}));
-    expect_of_commands(&office, "ask", &["echo <<'' ", "echo $(<<E a)\nE\n"]);
+    let scratch = ruled(json!({"allow": [{"command": "echo"}]}));
+    expect_of_commands(&scratch, "ask", &["echo <<'' ", "echo $(<<E a)\nE\n"]);
     for (open, close) in [
         ("( ", " )"),
         ("$(", ")"),
@@ -452,7 +457,7 @@ fn lines_that_break_the_parser_are_asked_about() {
         for depth in [4, 8, 40, 5000, 15_000] {
             for closed in [depth, 0] {
                 let command = format!("{}rm{}", open.repeat(depth), close.repeat(closed));
-                let ruling = judge(&office, Shell, json!({"command": command}), None);
+                let ruling = judge(&scratch, Shell, json!({"command": command}), None);
                 assert_eq!(ruling, ASK, "{depth} of {open}");
             }
         }
@@ -460,16 +465,16 @@ fn lines_that_break_the_parser_are_asked_about() {
 }
 
 fn paths_are_judged_by_every_name() {
-    let office = ruled(json!({
+    let scratch = ruled(json!({
         "allow": [{"path": "docs/**/*.md"}, {"path": "./top"}],
         "deny": [{"path": ".env"}, {"path": "/mnt/reference/m*"}, {"tool": "write_file", "path": "vendor/"}],
     }));
-    let env = office.give("app/.env", "private");
-    office.give("docs/a.md", "");
-    office.link("innocent", "app/.env");
-    office.link("docs/code.md", "../main.rs");
-    office.link(".env", "elsewhere");
-    let manual = office.root.join("reference/manual");
+    let env = scratch.give("app/.env", "private");
+    scratch.give("docs/a.md", "");
+    scratch.link("innocent", "app/.env");
+    scratch.link("docs/code.md", "../main.rs");
+    scratch.link(".env", "elsewhere");
+    let manual = scratch.root.join("reference/manual");
     for path in [
         "innocent",
         "docs/../app/.env",
@@ -478,7 +483,7 @@ fn paths_are_judged_by_every_name() {
         env.to_str().unwrap(),
         manual.to_str().unwrap(),
     ] {
-        assert_eq!(word(judge(&office, FileRead, json!({"path": path}), None)), "deny", "{path}");
+        assert_eq!(word(judge(&scratch, FileRead, json!({"path": path}), None)), "deny", "{path}");
     }
     for (paths, expected) in [
         (&["docs/a.md", "/workspace/docs/new/b.md", "top"][..], "run"),
@@ -489,39 +494,39 @@ fn paths_are_judged_by_every_name() {
     ] {
         let add = |path| json!({"op": "add", "path": path, "content": ""});
         let operations: Vec<_> = paths.iter().map(add).collect();
-        let ruling = judge(&office, FilePatch, json!({"operations": operations}), None);
+        let ruling = judge(&scratch, FilePatch, json!({"operations": operations}), None);
         assert_eq!(word(ruling), expected, "{paths:?}");
     }
     // As when a link changes after the gate.
-    office.fails(FileRead, json!({"path": "innocent"}), "denied");
-    office.fails(FileWrite, json!({"path": "innocent", "content": ""}), "denied");
+    scratch.fails(FileRead, json!({"path": "innocent"}), "denied");
+    scratch.fails(FileWrite, json!({"path": "innocent", "content": ""}), "denied");
 }
 
 fn a_path_closed_to_reading_stays_out_of_searches() {
-    let office = ruled(
+    let scratch = ruled(
         json!({"deny": [{"tool": "read_file", "path": "*.pem"}], "ask": [{"path": "notes/"}]}),
     );
     for name in ["open", "key.pem", "notes/diary", "notes/key.pem"] {
-        office.give(name, "word");
+        scratch.give(name, "word");
     }
     let note = "[left out by this project's policy: 2]\n";
-    assert_eq!(office.ok(Grep, json!({"pattern": "word"})), format!("open\n{note}"));
-    assert_eq!(office.ok(Glob, json!({"pattern": "**"})), format!("open\n{note}"));
-    assert_eq!(office.ok(Ls, json!({})), format!("{note}open\n"));
-    assert_eq!(office.ok(FileRead, json!({"path": "."})), format!("{note}open\n"));
-    office.fails(Grep, json!({"pattern": "word", "path": "key.pem"}), "denied");
+    assert_eq!(scratch.ok(Grep, json!({"pattern": "word"})), format!("open\n{note}"));
+    assert_eq!(scratch.ok(Glob, json!({"pattern": "**"})), format!("open\n{note}"));
+    assert_eq!(scratch.ok(Ls, json!({})), format!("{note}open\n"));
+    assert_eq!(scratch.ok(FileRead, json!({"path": "."})), format!("{note}open\n"));
+    scratch.fails(Grep, json!({"pattern": "word", "path": "key.pem"}), "denied");
     // Naming the folder asks, and the answer opens only what that rule covers.
     let named = json!({"pattern": "notes/*"});
-    assert_eq!(word(judge(&office, Glob, named.clone(), None)), "ask");
-    assert_eq!(office.ok(Glob, named), "notes/diary\n[left out by this project's policy: 1]\n");
+    assert_eq!(word(judge(&scratch, Glob, named.clone(), None)), "ask");
+    assert_eq!(scratch.ok(Glob, named), "notes/diary\n[left out by this project's policy: 1]\n");
 }
 
 fn a_preview_is_the_diff_of_what_then_happens() {
-    let office = Office::new();
-    let preview = |tool, arguments: Value| action(tool, &arguments).preview(&office.context);
-    office.give("real", format!("{SECRET}\nold\n"));
-    office.give("gone", "bye\n");
-    office.link("link", "real");
+    let scratch = Scratch::new();
+    let preview = |tool, arguments: Value| action(tool, &arguments).preview(&scratch.context);
+    scratch.give("real", format!("{SECRET}\nold\n"));
+    scratch.give("gone", "bye\n");
+    scratch.link("link", "real");
     let patch = json!({"operations": [
         {"op": "update", "path": "link", "search": "old", "replace": "new"},
         {"op": "delete", "path": "gone"},
@@ -532,15 +537,15 @@ fn a_preview_is_the_diff_of_what_then_happens() {
         "--- gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-bye\n--- /dev/null\n+++ made\n@@ -0,0 +1 @@\n+hi\n\
          --- real\n+++ real\n@@ -1,2 +1,2 @@\n [secret]\n-old\n+new\n"
     );
-    assert_eq!(office.content("gone"), "bye\n");
-    office.ok(FilePatch, patch.clone());
+    assert_eq!(scratch.content("gone"), "bye\n");
+    scratch.ok(FilePatch, patch.clone());
     assert_eq!(preview(FilePatch, patch), None);
     assert_eq!(preview(FileWrite, json!({"path": "a", "content": "a\n".repeat(200_000)})), None);
     assert_eq!(volery_tools::diff("a", "same", "same"), "");
 
-    office.ok(
+    scratch.ok(
         FilePatch,
         json!({"file_path": "made", "old_string": "hi", "new_string": "ho", "replace_all": true}),
     );
-    assert_eq!(office.ok(FileRead, json!({"file_path": "made"})), "1: ho\n");
+    assert_eq!(scratch.ok(FileRead, json!({"file_path": "made"})), "1: ho\n");
 }

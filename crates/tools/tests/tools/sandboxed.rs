@@ -10,7 +10,7 @@ use volery_spec::Tool;
 use volery_testkit::{have, program};
 
 use crate::account::{Account, User, backend, succeed};
-use crate::office::{Office, SECRET};
+use crate::scratch::{SECRET, Scratch};
 use crate::server::{Server, respond};
 
 pub fn tests() -> Vec<Trial> {
@@ -50,18 +50,18 @@ fn works(account: &Account, sandbox: &str, command: &str, network: bool) -> Stri
 }
 
 fn private_things_are_out_of_reach(sandbox: &'static str, user: User) {
-    let office = Office::new();
-    office.put("reference/provider.key", SECRET);
-    office.put(".cargo/credentials.toml", SECRET);
-    office.put(".cargo/config.toml", format!("registry.token = '{SECRET}'"));
-    office.put(".cargo/bin/tool", "");
-    office.put(".ssh/id_dummy", SECRET);
-    let Some(mut account) = Account::new(office, user) else { return };
+    let scratch = Scratch::new();
+    scratch.put("reference/provider.key", SECRET);
+    scratch.put(".cargo/credentials.toml", SECRET);
+    scratch.put(".cargo/config.toml", format!("registry.token = '{SECRET}'"));
+    scratch.put(".cargo/bin/tool", "");
+    scratch.put(".ssh/id_dummy", SECRET);
+    let Some(mut account) = Account::new(scratch, user) else { return };
     account.env.push(("PROVIDER_KEY", SECRET.into()));
     let server = Server::serving("text/plain", "");
     // Its environment is the host's, and its id is known beforehand.
     let mut twin = account.command("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
-    let root = account.office.root.display();
+    let root = account.scratch.root.display();
 
     let allowed = format!(
         "cat {root}/reference/manual {root}/state/artifacts/bob/result {root}/.cargo/bin/tool \
@@ -109,38 +109,38 @@ fn manifest(name: &str, dependencies: &str) -> String {
 }
 
 /// Adds a crate with a six-letter name to the sparse registry in `served`.
-fn publish(office: &Office, name: &str) {
-    office.put(format!("{name}-1.0.0/Cargo.toml"), manifest(name, ""));
-    office.put(format!("{name}-1.0.0/src/lib.rs"), "pub const ONE: u8 = 1;");
+fn publish(scratch: &Scratch, name: &str) {
+    scratch.put(format!("{name}-1.0.0/Cargo.toml"), manifest(name, ""));
+    scratch.put(format!("{name}-1.0.0/src/lib.rs"), "pub const ONE: u8 = 1;");
     let pack =
         format!("tar czf served/{name} {name}-1.0.0 && sha256sum < served/{name} | head -c 64");
-    let sum = succeed(Command::new("sh").args(["-c", &pack]).current_dir(&office.root));
+    let sum = succeed(Command::new("sh").args(["-c", &pack]).current_dir(&scratch.root));
     let entry = json!({"name": name, "vers": "1.0.0", "deps": [], "cksum": sum, "features": {}});
     let (first, rest) = name.split_at(2);
-    office.put(format!("served/{first}/{}/{name}", rest.split_at(2).0), entry.to_string());
+    scratch.put(format!("served/{first}/{}/{name}", rest.split_at(2).0), entry.to_string());
 }
 
 fn cargo_tests_a_crate_with_dependencies(sandbox: &'static str, user: User) {
     if program("git").is_none() {
         return;
     }
-    let office = Office::new();
-    let registry = file_server(&office.root.join("served"));
-    office.put("served/config.json", json!({"dl": registry.url("/{crate}")}).to_string());
-    publish(&office, "cached");
-    publish(&office, "remote");
-    office.put("cloned/Cargo.toml", manifest("cloned", ""));
-    office.put("cloned/src/lib.rs", "pub const ONE: u8 = 1;");
+    let scratch = Scratch::new();
+    let registry = file_server(&scratch.root.join("served"));
+    scratch.put("served/config.json", json!({"dl": registry.url("/{crate}")}).to_string());
+    publish(&scratch, "cached");
+    publish(&scratch, "remote");
+    scratch.put("cloned/Cargo.toml", manifest("cloned", ""));
+    scratch.put("cloned/src/lib.rs", "pub const ONE: u8 = 1;");
     let config = format!("[registries.test]\nindex = 'sparse+{}'", registry.url("/"));
-    office.give(".cargo/config.toml", config);
-    office.put(".cargo/config.toml", "build.jobs = 2");
+    scratch.give(".cargo/config.toml", config);
+    scratch.put(".cargo/config.toml", "build.jobs = 2");
     let dependencies = format!(
         "cached = {{ version = '1', registry = 'test' }}\ncloned.git = 'file://{}/cloned'",
-        office.root.display()
+        scratch.root.display()
     );
-    office.give("Cargo.toml", manifest("app", &dependencies));
-    office.give("src/lib.rs", "#[test] fn sum() { assert_eq!(cached::ONE + cloned::ONE, 2); }");
-    let Some(account) = Account::new(office, user) else { return };
+    scratch.give("Cargo.toml", manifest("app", &dependencies));
+    scratch.give("src/lib.rs", "#[test] fn sum() { assert_eq!(cached::ONE + cloned::ONE, 2); }");
+    let Some(account) = Account::new(scratch, user) else { return };
     account.install_rust();
 
     let as_user = |script: &str| succeed(account.command("sh").args(["-c", script]));
@@ -166,26 +166,26 @@ fn pytest_runs_in_a_venv(sandbox: &'static str, user: User) {
     if !have("python3-venv and python3-pytest", check.is_ok_and(|it| it.status.success())) {
         return;
     }
-    let office = Office::new();
-    let index = file_server(&office.root.join("served"));
-    office.put("served/answer.py", "VALUE = 42");
-    office.put(
+    let scratch = Scratch::new();
+    let index = file_server(&scratch.root.join("served"));
+    scratch.put("served/answer.py", "VALUE = 42");
+    scratch.put(
         "served/answer-1.dist-info/METADATA",
         "Metadata-Version: 2.1\nName: answer\nVersion: 1",
     );
-    office.put("served/answer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true");
-    office.put("served/answer-1.dist-info/RECORD", "");
+    scratch.put("served/answer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true");
+    scratch.put("served/answer-1.dist-info/RECORD", "");
     let wheel = "answer-1-py3-none-any.whl";
     let zip = ["-m", "zipfile", "-c", wheel, "answer.py", "answer-1.dist-info"];
-    succeed(Command::new("/usr/bin/python3").args(zip).current_dir(office.root.join("served")));
-    office.give(
+    succeed(Command::new("/usr/bin/python3").args(zip).current_dir(scratch.root.join("served")));
+    scratch.give(
         "test_it.py",
         "import answer, sys\n\
          def test_it(tmp_path):\n  \
            (tmp_path / 'file').write_text('x')\n  \
            assert answer.VALUE == 42 and sys.prefix.endswith('.venv')\n",
     );
-    let Some(account) = Account::new(office, user) else { return };
+    let Some(account) = Account::new(scratch, user) else { return };
 
     works(&account, sandbox, "python3 -m venv --system-site-packages .venv", false);
     let install = format!(".venv/bin/pip install --no-index {}/{wheel}", index.url(""));
@@ -196,11 +196,11 @@ fn pytest_runs_in_a_venv(sandbox: &'static str, user: User) {
 
 /// Building this workspace has put `strsim` into the cache of the user who runs the tests.
 fn the_real_toolchain_and_cache_work_offline(sandbox: &str) {
-    let mut office = Office::new();
-    office.context.sandbox = volery_sandbox::choose(&backend(sandbox)).unwrap();
-    office.give("Cargo.toml", manifest("app", "strsim = '0.11'"));
-    office
+    let mut scratch = Scratch::new();
+    scratch.context.sandbox = volery_sandbox::choose(&backend(sandbox)).unwrap();
+    scratch.give("Cargo.toml", manifest("app", "strsim = '0.11'"));
+    scratch
         .give("src/lib.rs", r#"#[test] fn it() { assert_eq!(strsim::hamming("a", "b"), Ok(1)); }"#);
-    let text = office.ok(Tool::Shell, json!({"command": "cargo test"}));
+    let text = scratch.ok(Tool::Shell, json!({"command": "cargo test"}));
     assert!(text.contains("1 passed"), "{text}");
 }

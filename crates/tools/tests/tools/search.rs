@@ -4,7 +4,7 @@ use serde_json::json;
 use volery_spec::Tool::*;
 use volery_tools::Invocation;
 
-use crate::office::{Office, SECRET};
+use crate::scratch::{SECRET, Scratch};
 
 crate::tests! {
     grep_has_three_modes_and_filters,
@@ -17,11 +17,11 @@ crate::tests! {
 }
 
 fn grep_has_three_modes_and_filters() {
-    let office = Office::new();
-    office.give("src/a.rs", "one\nfn Two() {\nthree\nfour\nfive\ntwo\n");
-    office.give("b.py", "two\r\n");
-    office.give("binary", "two\0");
-    office.give("long", format!("{}{SECRET} tail", "a".repeat(490)));
+    let scratch = Scratch::new();
+    scratch.give("src/a.rs", "one\nfn Two() {\nthree\nfour\nfive\ntwo\n");
+    scratch.give("b.py", "two\r\n");
+    scratch.give("binary", "two\0");
+    scratch.give("long", format!("{}{SECRET} tail", "a".repeat(490)));
     for (arguments, expected) in [
         (json!({"pattern": "two"}), "b.py\nsrc/a.rs\n"),
         (json!({"pattern": "two", "-i": true, "output_mode": "count"}), "b.py:1\nsrc/a.rs:2\n"),
@@ -41,37 +41,37 @@ fn grep_has_three_modes_and_filters() {
         ),
         (json!({"pattern": "six"}), "[no matches]\n"),
     ] {
-        assert_eq!(office.ok(Grep, arguments.clone()), expected, "{arguments}");
+        assert_eq!(scratch.ok(Grep, arguments.clone()), expected, "{arguments}");
     }
-    let cut = office.ok(Grep, json!({"pattern": "tail", "output_mode": "content"}));
+    let cut = scratch.ok(Grep, json!({"pattern": "tail", "output_mode": "content"}));
     assert!(cut.ends_with("a[secret] [line cut]\n"), "{cut}");
-    office.fails(Grep, json!({"pattern": "("}), "unclosed group");
-    office.fails(Grep, json!({"pattern": r"a\nb"}), "multiline");
-    office.fails(Grep, json!({"pattern": "a", "type": "nonesuch"}), "`type`");
-    office.fails(Ls, json!({"path": "b.py"}), "not a folder");
+    scratch.fails(Grep, json!({"pattern": "("}), "unclosed group");
+    scratch.fails(Grep, json!({"pattern": r"a\nb"}), "multiline");
+    scratch.fails(Grep, json!({"pattern": "a", "type": "nonesuch"}), "`type`");
+    scratch.fails(Ls, json!({"path": "b.py"}), "not a folder");
 }
 
 fn what_git_ignores_is_skipped_unless_named() {
-    let office = Office::new();
-    office.give(".gitignore", "/target\n*.log\n");
-    office.give("src/.gitignore", "!kept.log\n");
-    office.give(".git/info/exclude", "local\n# word");
+    let scratch = Scratch::new();
+    scratch.give(".gitignore", "/target\n*.log\n");
+    scratch.give("src/.gitignore", "!kept.log\n");
+    scratch.give(".git/info/exclude", "local\n# word");
     for name in ["target/a", "src/target/a", "src/a.log", "src/kept.log", "local", ".github/ci"] {
-        office.give(name, "word");
+        scratch.give(name, "word");
     }
-    let grep = |path| office.ok(Grep, json!({"pattern": "word", "path": path}));
+    let grep = |path| scratch.ok(Grep, json!({"pattern": "word", "path": path}));
     assert_eq!(grep("."), ".github/ci\nsrc/kept.log\nsrc/target/a\n");
     assert_eq!(grep("src"), "src/kept.log\nsrc/target/a\n");
     assert_eq!(grep("target"), "target/a\n");
-    assert_eq!(office.ok(Ls, json!({"path": "src"})), ".gitignore\na.log\nkept.log\ntarget/\n");
+    assert_eq!(scratch.ok(Ls, json!({"path": "src"})), ".gitignore\na.log\nkept.log\ntarget/\n");
 }
 
 fn glob_takes_relative_and_absolute_patterns() {
-    let office = Office::new();
+    let scratch = Scratch::new();
     for name in ["a.rs", "src/b.rs", "src/deep/c.rs", "src/d.md"] {
-        office.give(name, "");
+        scratch.give(name, "");
     }
-    let absolute = format!("{}/src/*.rs", office.context.workspace.display());
+    let absolute = format!("{}/src/*.rs", scratch.context.workspace.display());
     for (pattern, path, expected) in [
         ("*.rs", "", "a.rs\n"),
         ("**/*.rs", "", "a.rs\nsrc/b.rs\nsrc/deep/c.rs\n"),
@@ -80,20 +80,20 @@ fn glob_takes_relative_and_absolute_patterns() {
         ("/workspace/*.rs", "src", "a.rs\n"),
         (&absolute, "", "src/b.rs\n"),
     ] {
-        assert_eq!(office.ok(Glob, json!({"pattern": pattern, "path": path})), expected);
+        assert_eq!(scratch.ok(Glob, json!({"pattern": pattern, "path": path})), expected);
     }
-    office.fails(Glob, json!({"pattern": "[a"}), "`pattern`");
+    scratch.fails(Glob, json!({"pattern": "[a"}), "`pattern`");
 }
 
 fn pages_join_up_in_one_order() {
-    let office = Office::new();
+    let scratch = Scratch::new();
     let mut names: Vec<_> = (0..450).map(|n| format!("{}/{n}", n % 7)).collect();
-    names.iter().for_each(|name| drop(office.give(name, "word")));
+    names.iter().for_each(|name| drop(scratch.give(name, "word")));
     names.sort();
     for (tool, pattern) in [(Grep, "word"), (Glob, "**")] {
         let mut seen = Vec::new();
         for offset in [0, 200, 400] {
-            let page = office.ok(tool, json!({"pattern": pattern, "offset": offset}));
+            let page = scratch.ok(tool, json!({"pattern": pattern, "offset": offset}));
             let more = format!("[more follows: continue with offset {}]\n", offset + 200);
             assert_eq!(page.ends_with(&more), offset < 400);
             seen.extend(page.trim_end_matches(&more).lines().map(String::from));
@@ -103,56 +103,59 @@ fn pages_join_up_in_one_order() {
 }
 
 fn a_search_stays_within_what_may_be_read() {
-    let office = Office::new();
-    office.put("reference/provider.key", "private");
-    office.link("file", office.root.join("outside"));
-    office.link("folder", office.root.join("state"));
-    office.link(".ignore", office.put("patterns", "*"));
-    office.give("own", "private");
-    office.ok(Shell, json!({"command": "mkfifo pipe .gitignore"}));
-    assert_eq!(office.ok(Grep, json!({"pattern": "private"})), "own\n");
-    assert_eq!(office.ok(Glob, json!({"pattern": "**"})), "own\n");
+    let scratch = Scratch::new();
+    scratch.put("reference/provider.key", "private");
+    scratch.link("file", scratch.root.join("outside"));
+    scratch.link("folder", scratch.root.join("state"));
+    scratch.link(".ignore", scratch.put("patterns", "*"));
+    scratch.give("own", "private");
+    scratch.ok(Shell, json!({"command": "mkfifo pipe .gitignore"}));
+    assert_eq!(scratch.ok(Grep, json!({"pattern": "private"})), "own\n");
+    assert_eq!(scratch.ok(Glob, json!({"pattern": "**"})), "own\n");
     assert_eq!(
-        office.ok(Grep, json!({"pattern": "private", "path": "/mnt/reference"})),
+        scratch.ok(Grep, json!({"pattern": "private", "path": "/mnt/reference"})),
         "[no matches]\n"
     );
     for path in ["folder", "..", "/mnt/reference/provider.key"] {
-        office.fails(
+        scratch.fails(
             Grep,
             json!({"pattern": "private", "path": path}),
             "outside what you may read",
         );
-        office.fails(Ls, json!({"path": path}), "outside what you may read");
+        scratch.fails(Ls, json!({"path": path}), "outside what you may read");
     }
-    office.fails(Glob, json!({"pattern": "../../*/**"}), "outside what you may read");
+    scratch.fails(Glob, json!({"pattern": "../../*/**"}), "outside what you may read");
 }
 
 fn readable_folders_are_readable_and_change_nothing_in_the_workspace() {
-    let mut office = Office::new();
-    let (far, near) = (office.put("skills/far/a", "far"), office.give("skills/near/a", "near"));
-    office.link("swapped", office.put("private/a", "private").parent().unwrap());
-    office.context.readable = vec![
+    let mut scratch = Scratch::new();
+    let (far, near) = (scratch.put("skills/far/a", "far"), scratch.give("skills/near/a", "near"));
+    scratch.link("swapped", scratch.put("private/a", "private").parent().unwrap());
+    scratch.context.readable = vec![
         far.parent().unwrap().into(),
         near.parent().unwrap().into(),
-        office.context.workspace.join("swapped"),
-        office.root.join("gone"),
+        scratch.context.workspace.join("swapped"),
+        scratch.root.join("gone"),
     ];
-    assert_eq!(office.ok(FileRead, json!({"path": far})), "1: far\n");
-    office.fails(FileWrite, json!({"path": far, "content": ""}), "outside what you may write");
-    office.ok(FileWrite, json!({"path": near, "content": "new"}));
-    office.fails(FileRead, json!({"path": "swapped/a"}), "outside what you may read");
+    assert_eq!(scratch.ok(FileRead, json!({"path": far})), "1: far\n");
+    scratch.fails(FileWrite, json!({"path": far, "content": ""}), "outside what you may write");
+    scratch.ok(FileWrite, json!({"path": near, "content": "new"}));
+    scratch.fails(FileRead, json!({"path": "swapped/a"}), "outside what you may read");
     let landlock = volery_sandbox::Sandbox::landlock_up_to(i32::MAX);
-    office.context.sandbox = landlock.unwrap_or(office.context.sandbox);
+    scratch.context.sandbox = landlock.unwrap_or(scratch.context.sandbox);
     let command = format!("cat {} skills/near/a", far.display());
-    assert_eq!(office.ok(Shell, json!({"command": command})), "farnew\n[exit code 0]");
+    assert_eq!(scratch.ok(Shell, json!({"command": command})), "farnew\n[exit code 0]");
 }
 
 fn todos_are_checked_and_echoed() {
-    let office = Office::new();
+    let scratch = Scratch::new();
     let todos = [("Read", "completed"), ("Fix\nit", "in_progress"), ("Test", "pending")]
         .map(|(content, status)| json!({"content": content, "status": status}));
-    assert_eq!(office.ok(Todos, json!({"todos": todos})), "- [x] Read\n- [~] Fix it\n- [ ] Test\n");
-    assert_eq!(office.ok(Todos, json!({"todos": []})), "[the list is empty]");
+    assert_eq!(
+        scratch.ok(Todos, json!({"todos": todos})),
+        "- [x] Read\n- [~] Fix it\n- [ ] Test\n"
+    );
+    assert_eq!(scratch.ok(Todos, json!({"todos": []})), "[the list is empty]");
     let wrong = Invocation::parse(Todos, &json!({"todos": [{"content": "a", "status": "done"}]}));
     assert!(wrong.unwrap_err().to_string().contains("todos[0]: `status` must be one of pending"));
 }

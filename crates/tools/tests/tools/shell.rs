@@ -5,7 +5,7 @@ use volery_spec::Tool::Shell;
 use volery_testkit::{have, program};
 
 use crate::account::backend;
-use crate::office::{Office, SECRET};
+use crate::scratch::{SECRET, Scratch};
 
 crate::tests! {
     the_text_says_how_the_command_ended,
@@ -19,41 +19,41 @@ crate::tests! {
 }
 
 fn the_text_says_how_the_command_ended() {
-    let mut office = Office::new();
-    office.context.env.push(("NAME".into(), "ada".into()));
-    let run = |command| office.ok(Shell, json!({"command": command}));
+    let mut scratch = Scratch::new();
+    scratch.context.env.push(("NAME".into(), "ada".into()));
+    let run = |command| scratch.ok(Shell, json!({"command": command}));
     assert_eq!(run("printf $NAME; echo no >&2; exit 3"), "ada\n[stderr]\nno\n[exit code 3]");
     assert_eq!(run("kill -TERM $$"), "[killed by signal 15]");
     assert_eq!(run(r"printf 'caf\xE9'"), "caf\u{FFFD}\n[exit code 0]");
     let slow = json!({"command": "echo begun; sleep 600", "timeoutMs": 500});
-    office.fails(Shell, slow, "begun\n[timed out after 500 ms and was killed]");
+    scratch.fails(Shell, slow, "begun\n[timed out after 500 ms and was killed]");
 }
 
 fn cwd_may_be_any_visible_folder() {
-    let office = Office::new();
-    office.give("inner/file", "");
+    let scratch = Scratch::new();
+    scratch.give("inner/file", "");
     let list = |cwd| json!({"command": "ls", "cwd": cwd});
-    assert_eq!(office.ok(Shell, list("inner")), "file\n[exit code 0]");
-    assert_eq!(office.ok(Shell, list("/mnt/reference")), "manual\n[exit code 0]");
+    assert_eq!(scratch.ok(Shell, list("inner")), "file\n[exit code 0]");
+    assert_eq!(scratch.ok(Shell, list("/mnt/reference")), "manual\n[exit code 0]");
     for cwd in ["..", "none", "inner/file"] {
-        office.fails(Shell, list(cwd), "is not a folder that you can see");
+        scratch.fails(Shell, list(cwd), "is not a folder that you can see");
     }
 }
 
 fn a_missing_mount_is_named() {
-    let mut office = Office::new();
-    office.context.mounts[0].source = office.root.join("gone");
-    office.fails(Shell, json!({"command": "true"}), "gone should be mounted but does not exist");
+    let mut scratch = Scratch::new();
+    scratch.context.mounts[0].source = scratch.root.join("gone");
+    scratch.fails(Shell, json!({"command": "true"}), "gone should be mounted but does not exist");
 }
 
 fn pitfall_22_a_background_process_does_not_hold_the_call() {
-    let text = Office::new().ok(Shell, json!({"command": "sleep 600 & echo started"}));
+    let text = Scratch::new().ok(Shell, json!({"command": "sleep 600 & echo started"}));
     assert_eq!(text, "started\n[exit code 0]\n[background processes were ended with the call]");
 }
 
 fn pitfall_23_both_ends_of_both_streams_fit_the_limit() {
-    let office = Office::new();
-    let run = |command| office.ok(Shell, json!({"command": command, "maxOutputBytes": 28}));
+    let scratch = Scratch::new();
+    let run = |command| scratch.ok(Shell, json!({"command": command, "maxOutputBytes": 28}));
     let flood = run("seq 999999; seq -f e%g 99999 >&2");
     assert!(crate::overflow::saved_path(&flood).metadata().unwrap().len() < 3 << 20);
     assert_eq!(
@@ -68,19 +68,19 @@ fn pitfall_23_both_ends_of_both_streams_fit_the_limit() {
 }
 
 fn pitfall_24_output_is_cut_between_characters() {
-    let office = Office::new();
-    office.give("file", "漢🦀".repeat(1000));
+    let scratch = Scratch::new();
+    scratch.give("file", "漢🦀".repeat(1000));
     for limit in 1..20 {
-        let text = office.ok(Shell, json!({"command": "cat file", "maxOutputBytes": limit}));
+        let text = scratch.ok(Shell, json!({"command": "cat file", "maxOutputBytes": limit}));
         assert!(text.contains("[truncated") && !text.contains('\u{FFFD}'), "{text}");
     }
 }
 
 fn no_cut_shows_part_of_a_secret() {
-    let office = Office::new();
-    office.give("file", format!("<{SECRET}{}{SECRET}>", ".".repeat(1000)));
+    let scratch = Scratch::new();
+    scratch.give("file", format!("<{SECRET}{}{SECRET}>", ".".repeat(1000)));
     for limit in (4..62).step_by(3) {
-        let text = office.ok(Shell, json!({"command": "cat file", "maxOutputBytes": limit}));
+        let text = scratch.ok(Shell, json!({"command": "cat file", "maxOutputBytes": limit}));
         let lines: Vec<_> = text.lines().collect();
         assert_eq!([lines[0], lines[2]], ["<[secret]", "[secret]>"], "{limit}");
     }
@@ -91,17 +91,17 @@ fn git_works_but_its_config_and_hooks_are_read_only() {
     if !have("bubblewrap", sandbox.is_ok()) || program("git").is_none() {
         return;
     }
-    let mut office = Office::new();
-    let unconfined = std::mem::replace(&mut office.context.sandbox, sandbox.unwrap());
-    let succeeds = |office: &Office, command: &str| {
-        office.ok(Shell, json!({"command": command})).ends_with("[exit code 0]")
+    let mut scratch = Scratch::new();
+    let unconfined = std::mem::replace(&mut scratch.context.sandbox, sandbox.unwrap());
+    let succeeds = |scratch: &Scratch, command: &str| {
+        scratch.ok(Shell, json!({"command": command})).ends_with("[exit code 0]")
     };
-    assert!(succeeds(&office, "git init && mkdir -p .git/hooks"));
+    assert!(succeeds(&scratch, "git init && mkdir -p .git/hooks"));
     let work = "git config --global user.name a && git config --global user.email a@b && \
         touch file && git add file && git commit -m a && git switch -c next && git gc";
-    assert!(succeeds(&office, work));
+    assert!(succeeds(&scratch, work));
     let changes = ["git config core.pager x", "touch .git/hooks/pre-commit", "mv .git old"];
-    assert_eq!(changes.map(|command| succeeds(&office, command)), [false; 3]);
-    office.context.sandbox = unconfined;
-    assert_eq!(changes.map(|command| succeeds(&office, command)), [true; 3]);
+    assert_eq!(changes.map(|command| succeeds(&scratch, command)), [false; 3]);
+    scratch.context.sandbox = unconfined;
+    assert_eq!(changes.map(|command| succeeds(&scratch, command)), [true; 3]);
 }

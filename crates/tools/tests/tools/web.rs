@@ -6,7 +6,7 @@ use serde_json::json;
 use volery_spec::Tool::WebFetch;
 
 use crate::account::{Account, User};
-use crate::office::{Office, SECRET};
+use crate::scratch::{SECRET, Scratch};
 use crate::server::{Server, respond};
 
 crate::tests! {
@@ -22,10 +22,10 @@ crate::tests! {
     hostile_documents_fail_only_their_own_call,
 }
 
-fn office_for(server: &Server) -> Office {
-    let mut office = Office::new();
-    office.context.allow_hosts.push(server.host());
-    office
+fn office_for(server: &Server) -> Scratch {
+    let mut scratch = Scratch::new();
+    scratch.context.allow_hosts.push(server.host());
+    scratch
 }
 
 /// The text below the status line.
@@ -82,12 +82,12 @@ fn any_status_is_a_result_and_binary_data_is_not() {
 
 fn pitfall_24_pages_join_up_to_the_whole_text() {
     let server = Server::serving("text/plain", format!("a漢🦀é{SECRET}🦀"));
-    let office = office_for(&server);
+    let scratch = office_for(&server);
     for max_bytes in [1, 5, 12] {
         let (mut whole, mut offset) = (String::new(), Some(0));
         while let Some(at) = offset {
             let arguments = json!({"url": server.url("/"), "offset": at, "maxBytes": max_bytes});
-            let text = office.ok(WebFetch, arguments);
+            let text = scratch.ok(WebFetch, arguments);
             let mut lines = text.lines().skip(2);
             whole += lines.next().unwrap();
             if at == 0 {
@@ -99,20 +99,20 @@ fn pitfall_24_pages_join_up_to_the_whole_text() {
         }
         assert_eq!(whole, "a漢🦀é[secret]🦀");
     }
-    office.fails(WebFetch, json!({"url": server.url("/"), "offset": 22}), "past the end");
+    scratch.fails(WebFetch, json!({"url": server.url("/"), "offset": 22}), "past the end");
 }
 
 fn loopback_is_refused_in_every_spelling_unless_listed() {
     let server = Server::serving("text/plain", "inside");
-    let mut office = Office::new();
+    let mut scratch = Scratch::new();
     let url = |host: &str| json!({"url": format!("http://{host}:{}/", server.port)});
     for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
-        office.fails(WebFetch, url(host), "tools.allow_hosts");
+        scratch.fails(WebFetch, url(host), "tools.allow_hosts");
     }
     assert_eq!(server.requests().len(), 0);
-    office.context.allow_hosts.push("localhost".into());
-    assert!(office.ok(WebFetch, url("localhost")).ends_with("inside"));
-    office.fails(WebFetch, url("127.0.0.1"), "not a public address");
+    scratch.context.allow_hosts.push("localhost".into());
+    assert!(scratch.ok(WebFetch, url("localhost")).ends_with("inside"));
+    scratch.fails(WebFetch, url("127.0.0.1"), "not a public address");
 }
 
 fn each_redirect_is_judged() {
@@ -128,18 +128,18 @@ fn each_redirect_is_judged() {
         };
         respond(stream, "302 Found", &format!("Location: {location}"), b"");
     });
-    let mut office = office_for(&outer);
+    let mut scratch = office_for(&outer);
     for (path, expected) in [
         ("/address", "not a public address"),
         ("/name", "not a public address"),
         ("/file", "only http and https"),
         ("/loop", "more than 10 redirects"),
     ] {
-        office.fails(WebFetch, json!({"url": outer.url(path)}), expected);
+        scratch.fails(WebFetch, json!({"url": outer.url(path)}), expected);
     }
     assert_eq!(inner.requests().len(), 0);
-    office.context.allow_hosts.push(inner.host());
-    let text = office.ok(WebFetch, json!({"url": outer.url("/relative")}));
+    scratch.context.allow_hosts.push(inner.host());
+    let text = scratch.ok(WebFetch, json!({"url": outer.url("/relative")}));
     assert!(text.contains(&inner.url("/")) && text.ends_with("inside"), "{text}");
 }
 
@@ -161,11 +161,11 @@ fn endless_and_silent_servers_are_cut_off() {
         while target == "/endless" && stream.write_all(&[b'x'; 1 << 16]).is_ok() {}
         let _ = stream.read(&mut [0]);
     });
-    let office = office_for(&server);
+    let scratch = office_for(&server);
     let end = json!({"url": server.url("/endless"), "offset": (20 << 20) - 100});
-    assert!(office.ok(WebFetch, end).ends_with("xxx\n[the download was cut at 20 MiB]"));
+    assert!(scratch.ok(WebFetch, end).ends_with("xxx\n[the download was cut at 20 MiB]"));
     let silent = json!({"url": server.url("/silent"), "timeoutMs": 200});
-    office.fails(WebFetch, silent, "timed out after 200 ms");
+    scratch.fails(WebFetch, silent, "timed out after 200 ms");
 }
 
 fn hostile_documents_fail_only_their_own_call() {

@@ -125,13 +125,13 @@ fn a_pane_at_work_is_refused_and_one_that_lingers_is_closed() {
         let report = "run:volery task report --type completed --message Found.:end";
         project.exits(0, &["task", "steer", &task, report]);
         project.outcome(0, &task);
-        let keeper = fs::File::open(project.state(&format!("tasks/{task}/keeper.pid"))).unwrap();
-        assert!(keeper.try_lock_shared().is_err());
+        let proxy = fs::File::open(project.state(&format!("tasks/{task}/keeper.pid"))).unwrap();
+        assert!(proxy.try_lock_shared().is_err());
         if is_damaged {
             assert!(project.background_hosts().iter().all(|(_, host)| host.leaves()));
             fs::write(project.state("journal.sqlite"), "not a database ".repeat(500)).unwrap();
         }
         assert_eq!(one(&project, &["remove", "--yes"])["open_panes"], 1);
-        keeper.try_lock_shared().unwrap();
+        proxy.try_lock_shared().unwrap();
     }
 }

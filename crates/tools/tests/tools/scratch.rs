@@ -1,4 +1,4 @@
-//! A scratch project, and the desk of its agent `ada`.
+//! A scratch project, and the tool context of its agent `ada`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,26 +10,27 @@ use volery_sandbox::Sandbox;
 use volery_spec::{Mount, Network, Tool};
 use volery_tools::{Action, Invocation, Secrets, ToolContext, ToolOutput};
 
-/// A dummy that every desk masks.
+/// A dummy that every context masks.
 pub const SECRET: &str = "sk-dummy-0123456789-ABCDEFGHIJ";
 
-pub struct Office {
+pub struct Scratch {
     pub root: PathBuf,
     pub context: ToolContext,
     _folder: TempDir,
 }
 
-impl Office {
+impl Scratch {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let office = Self { context: context(&root, Sandbox::unconfined()), root, _folder: folder };
-        office.put("state/journal", "private");
-        office.put("state/agents/bob/workspace/notes", "private");
-        office.put("state/artifacts/bob/result", "shared");
-        office.put("reference/manual", "manual");
-        office.put("outside", "private");
-        office
+        let scratch =
+            Self { context: context(&root, Sandbox::unconfined()), root, _folder: folder };
+        scratch.put("state/journal", "private");
+        scratch.put("state/agents/bob/workspace/notes", "private");
+        scratch.put("state/artifacts/bob/result", "shared");
+        scratch.put("reference/manual", "manual");
+        scratch.put("outside", "private");
+        scratch
     }
 
     /// Makes the workspace the user's checkout.
