@@ -121,9 +121,15 @@ impl Project {
 
     pub(super) fn stop(&mut self) -> Result<(), Refusal> {
         let had_others = self.cancel_tasks() | self.stop_chats();
-        match self.require("stop", &[Status::Running, Status::Stopped]) {
-            Err(_) if had_others => return Ok(()),
-            required => required?,
+        match self.head.status {
+            Status::Running | Status::Stopped => {}
+            _ if had_others => return Ok(()),
+            status => {
+                let why = format!(
+                    "there is nothing to stop: the project is {status}, and no task or chat is at work"
+                );
+                return Err(Refusal::NotNow(why));
+            }
         }
         self.set_status(Status::Stopped);
         self.cancel_all(AgentGroup::Configured, Cancellation::Stopped);

@@ -14,7 +14,7 @@ use crate::harness::*;
 fn with_no_host_commands_commit_and_run_no_agent() {
     let project = Project::new(PAIR);
     project.exits(0, &["init", "volery.yaml"]);
-    has(&project.exits(1, &["stop"]).stderr, "the project is initialized");
+    has(&project.exits(1, &["stop"]).stderr, "there is nothing to stop");
     project.exits(0, &["start"]);
     let senders: Vec<_> = (0..12)
         .map(|number| project.spawn(&["send", "worker", &format!("note {number}")]))
