@@ -11,31 +11,31 @@ use crate::client::Client;
 
 /// The operations on a project, for a caller whose working directory is `here`.
 pub fn service(dir: ProjectDir, caller: Caller, here: PathBuf) -> Service {
-    Service::new(dir.clone(), caller, Some(here), connector(&dir, Tasks::Run))
+    Service::new(dir.clone(), caller, Some(here), connector(&dir, IfNoHost::StartOne))
 }
 
 /// The operations on a project, for the user, where the working directory plays no part.
 pub fn for_user(dir: &ProjectDir) -> Service {
-    Service::new(dir.clone(), Caller::Person, None, connector(dir, Tasks::Run))
+    Service::new(dir.clone(), Caller::Person, None, connector(dir, IfNoHost::StartOne))
 }
 
 /// What becomes of tasks that are submitted or resumed while the project has no host.
 #[derive(Clone, Copy)]
-pub enum Tasks {
+pub enum IfNoHost {
     /// A host is started in the background.
-    Run,
+    StartOne,
     /// The command is committed, and its work waits for a host.
-    Wait,
+    OnlyCommit,
 }
 
 /// Reaches whichever process runs the project at the time of each call.
-pub fn connector(dir: &ProjectDir, tasks: Tasks) -> Arc<dyn Connector> {
-    Arc::new(AnyHost { dir: dir.clone(), tasks })
+pub fn connector(dir: &ProjectDir, if_no_host: IfNoHost) -> Arc<dyn Connector> {
+    Arc::new(AnyHost { dir: dir.clone(), if_no_host })
 }
 
 struct AnyHost {
     dir: ProjectDir,
-    tasks: Tasks,
+    if_no_host: IfNoHost,
 }
 
 impl Connector for AnyHost {
@@ -45,9 +45,9 @@ impl Connector for AnyHost {
 
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, Error>> {
         Box::pin(async {
-            let client = match self.tasks {
-                Tasks::Run => Client::for_tasks(&self.dir).await?,
-                Tasks::Wait => Client::open(&self.dir, true).await?,
+            let client = match self.if_no_host {
+                IfNoHost::StartOne => Client::for_tasks(&self.dir).await?,
+                IfNoHost::OnlyCommit => Client::open(&self.dir, true).await?,
             };
             Ok(Box::new(client) as _)
         })

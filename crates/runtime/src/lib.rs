@@ -29,7 +29,7 @@ mod tasks;
 mod toolpacks;
 
 pub use client::Client;
-pub use connector::{Tasks, connector, for_user, service};
+pub use connector::{IfNoHost, connector, for_user, service};
 pub use environment::worktree_plan;
 pub use handle::Deltas;
 pub use helper::HELPER_ROLES;

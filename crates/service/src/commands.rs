@@ -1,9 +1,10 @@
 //! Commands to the project as a whole, such as send, stop, approve and answer. Whatever has to be
-//! checked or started around one is done here, so that no front end can leave it out.
+//! checked or started around one is done here, once for every front end. `volery run` and
+//! `volery chat` are the exception: they hold a host already, and send to it directly.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use volery_core::{ApprovalId, Project, Timestamp};
+use volery_core::{ApprovalId, Timestamp};
 use volery_project::{ApprovalView, Command, Error, ErrorKind, Receipt, View};
 
 use crate::{Service, not_now};
@@ -60,8 +61,10 @@ impl Service {
         let needs_host = match &command {
             Command::Stop => {
                 let project = self.view()?.project()?;
-                cancelled_tasks = project.tasks().filter(|it| it.progress.status.is_live()).count();
-                has_tasks_to_close(&project)
+                let live = || project.tasks().filter(|task| task.progress.status.is_live());
+                cancelled_tasks = live().count();
+                // Only a host closes a pane and commits a worktree.
+                live().any(|task| task.definition.pane.is_some() || task.progress.tree.is_some())
             }
             Command::Answer(id, _) => {
                 approval = self.view()?.approvals()?.into_iter().find(|it| it.id == *id);
@@ -96,10 +99,4 @@ impl Service {
         shown.check(&self.view()?)?;
         self.commit(command).await
     }
-}
-
-/// Only a host closes a pane and commits a worktree.
-fn has_tasks_to_close(project: &Project) -> bool {
-    let mut live = project.tasks().filter(|task| task.progress.status.is_live());
-    live.any(|task| task.definition.pane.is_some() || task.progress.tree.is_some())
 }

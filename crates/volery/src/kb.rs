@@ -43,7 +43,7 @@ pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
     // Check this first, since registering binds the project's name to this folder.
     loaded.spec.tools.kb.as_ref().and_then(|kb| kb.corpus_dir.as_ref()).ok_or_else(absent)?;
     let dir = context.home()?.register(&loaded.spec.name, &origin)?;
-    let host = volery_runtime::connector(&dir, volery_runtime::Tasks::Wait);
+    let host = volery_runtime::connector(&dir, volery_runtime::IfNoHost::OnlyCommit);
     let knowledge = Knowledge::open(&loaded.spec, &origin.root, &dir, host).ok_or_else(absent)?;
     let knowledge = knowledge.observed_by(meter());
     if !matches!(verb, KbVerb::Status) && knowledge.is_budgeted() {

@@ -52,7 +52,7 @@ pub async fn command(context: &Context, verb: ToolpackVerb) -> Result<(), Failur
             pinned(context, &dir)?;
             let result = call_entry(
                 &dir,
-                volery_runtime::connector(&dir, volery_runtime::Tasks::Wait),
+                volery_runtime::connector(&dir, volery_runtime::IfNoHost::OnlyCommit),
                 &pack,
                 &entry,
                 input,

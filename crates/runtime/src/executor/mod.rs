@@ -95,7 +95,7 @@ impl Executor {
         resources.guard.listen(move || undone.send(ExecutorEvent::Undone));
         resources.guard.recover();
         let mut cleanup = SandboxCleanup::new(events.clone());
-        cleanup.serve(&mut resources);
+        cleanup.track(&mut resources);
         committer.secrets = resources.secrets.clone();
         if mode != HostMode::Tasks {
             volery_project::check_prices(&resources.spec)?;
@@ -278,7 +278,7 @@ impl Executor {
                     Arc::new(self.host.clone()),
                     Some(&self.resources),
                 )?;
-                self.cleanup.serve(&mut resources);
+                self.cleanup.track(&mut resources);
                 if !Arc::ptr_eq(
                     &std::mem::replace(&mut self.resources, Arc::new(resources)).mcp,
                     &self.resources.mcp,

@@ -31,7 +31,7 @@ impl SandboxCleanup {
     }
 
     /// Takes note of a configuration's back end, and passes its progress on to the user.
-    pub fn serve(&mut self, resources: &mut Resources) {
+    pub fn track(&mut self, resources: &mut Resources) {
         let (Ok(owner), events) = (&mut resources.owner, self.events.clone()) else { return };
         owner.on_progress = Some(Arc::new(move |progress| {
             events.send(ExecutorEvent::Finished(Box::new(Finished::Progress(progress))));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use volery_core::AgendaAnswer;
 use volery_project::{Command, Error, PlanView, ScheduleView, View, Window};
-use volery_runtime::{PackResult, PackView, Tasks, call_entry, list_packs};
+use volery_runtime::{IfNoHost, PackResult, PackView, call_entry, list_packs};
 use volery_service::Object;
 use volery_spec::text::one_line;
 use volery_spec::{BuiltinPack, Tool, UiEntry, UiKind};
@@ -201,7 +201,7 @@ async fn call(
     let packs = scope.project.read(|view| Ok(list_packs(&*view.spec()?))).await?;
     if packs.iter().any(|it| it.id == pack && it.entries.iter().any(|entry| entry.id == id)) {
         let call = async move |dir| {
-            let host = volery_runtime::connector(&dir, Tasks::Wait);
+            let host = volery_runtime::connector(&dir, IfNoHost::OnlyCommit);
             Ok(call_entry(&dir, host, &pack, &id, input.into()).await?)
         };
         return scope.detached(call).await;

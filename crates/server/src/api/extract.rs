@@ -17,7 +17,7 @@ use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use volery_project::{ProjectDir, View};
-use volery_runtime::Tasks;
+use volery_runtime::IfNoHost;
 use volery_service::{Caller, Service};
 use volery_spec::text::one_line;
 
@@ -89,8 +89,10 @@ impl ProjectScope {
         let runs_agents = self.registry.scheduling() == Scheduling::On;
         self.detached(async move |dir| {
             let root = dir.origin()?.root;
-            let host =
-                volery_runtime::connector(&dir, if runs_agents { Tasks::Run } else { Tasks::Wait });
+            let host = volery_runtime::connector(
+                &dir,
+                if runs_agents { IfNoHost::StartOne } else { IfNoHost::OnlyCommit },
+            );
             work(Service::new(dir, Caller::Person, Some(root), host)).await
         })
         .await

@@ -52,7 +52,7 @@ struct Hits {
 }
 
 fn open(dir: &ProjectDir) -> Result<Knowledge, Problem> {
-    let host = volery_runtime::connector(dir, volery_runtime::Tasks::Wait);
+    let host = volery_runtime::connector(dir, volery_runtime::IfNoHost::OnlyCommit);
     Knowledge::open(&*View::open(dir)?.spec()?, &dir.origin()?.root, dir, host).ok_or_else(|| {
         Problem::new(Code::InvalidState, Knowledge::ABSENT)
             .remedy("Configure one, and then reload the configuration.")
