@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use volery_spec::{AgentId, BackendKind, Network, Preset, Spec, SummarizeAt, Toolpack};
+use volery_spec::{AgentId, BackendKind, NetworkSetting, Preset, Spec, SummarizeAt, Toolpack};
 
 use crate::settings::Cursor;
 use crate::{Env, root, shipped_packs};
@@ -31,11 +31,11 @@ pub fn fill(spec: &mut Spec, top: Cursor, root: &Path, env: Env) {
     if spec.backend.image.is_some() && !top.path("backend.kind").is_written() {
         spec.backend.kind = BackendKind::DockerChat;
     }
-    if spec.backend.kind == BackendKind::DockerChat
-        && !top.path("backend.network").is_written()
-        && spec.backend.docker.network.as_deref() != Some("none")
-    {
-        spec.backend.network = Network::On;
+    if spec.backend.kind == BackendKind::DockerChat && !top.path("backend.network").is_written() {
+        spec.backend.network = match spec.backend.docker.network.as_deref() {
+            Some("none") => NetworkSetting::OFF,
+            _ => NetworkSetting::ON,
+        };
     }
     for preset in spec.backend.runner.models.presets.values_mut() {
         if preset.model_list.is_none() {

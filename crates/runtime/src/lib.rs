@@ -19,6 +19,7 @@ mod helper;
 mod host;
 mod knowledge;
 mod meters;
+mod network;
 mod offline;
 mod reload;
 mod reservation;

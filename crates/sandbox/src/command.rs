@@ -7,6 +7,7 @@ use volery_spec::Network;
 use crate::denied::Denied;
 use crate::guard::Guarded;
 use crate::layout::FileView;
+use crate::proxy_link::ProxyLink;
 
 /// One shell command and its rights. It has no `Debug`, as `env` may hold secrets.
 #[derive(Clone)]
@@ -24,4 +25,6 @@ pub struct Command {
     /// The folders in which forbidden changes are undone after the command.
     pub guarded: Option<Guarded>,
     pub network: Network,
+    /// Its way out while `network` is off.
+    pub proxy: Option<ProxyLink>,
 }

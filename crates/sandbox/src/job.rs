@@ -9,6 +9,7 @@ use volery_spec::Network;
 
 use crate::bubblewrap_setup::MountPoint;
 use crate::layout::Layout;
+use crate::proxy_link::ProxyLink;
 
 /// The time from TERM to KILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
@@ -27,6 +28,7 @@ pub(crate) struct Job {
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,
     pub confinement: Confinement,
+    pub proxy: Option<ProxyLink>,
     pub timeout: Option<Duration>,
     /// How many bytes to keep at each end of the stream, unless it is piped.
     pub keep_stdout: usize,

@@ -8,27 +8,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use volery_spec::Network;
+use volery_spec::{CERTIFICATE_VARIABLES, Network};
 
 use crate::command::Command;
 use crate::isolation::Isolation;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
+use crate::proxy_link::ProxyLink;
 use crate::toolchains::Toolchains;
 
 /// Only the administrator writes here, unlike the folders on `PATH`.
 const SYSTEM_PROGRAMS: [&str; 6] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin", "/run/current-system/sw/bin"];
-
-const CERTIFICATE_VARIABLES: [&str; 8] = [
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-];
 
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
@@ -92,7 +82,7 @@ impl Machine {
             if matches!(&*name, "LANG" | "LANGUAGE" | "TZ" | "USER" | "LOGNAME") || is_locale(&name)
             {
                 env.push((name, value));
-            } else if CERTIFICATE_VARIABLES.contains(&&*name) {
+            } else if CERTIFICATE_VARIABLES.contains(&&*name) || name == "SSL_CERT_DIR" {
                 let Ok(real) = fs::canonicalize(value) else { continue };
                 env_online.push((name, real.to_string_lossy().into_owned()));
                 readable_online.push(real);
@@ -153,8 +143,10 @@ impl Machine {
         // With no sandbox there is always a network, whatever the setting.
         let network = if isolation == Isolation::None { Network::On } else { command.network };
         let online = self.env_online.iter().filter(|_| network == Network::On);
-        (fixed.into_iter().chain(self.toolchains.variables(network)))
+        let downloads = if command.proxy.is_some() { Network::On } else { network };
+        (fixed.into_iter().chain(self.toolchains.variables(downloads)))
             .map(|(name, value)| (name.to_owned(), value))
+            .chain(command.proxy.iter().flat_map(ProxyLink::variables))
             .chain(self.env.iter().chain(online).chain(&command.env).cloned())
             .collect()
     }

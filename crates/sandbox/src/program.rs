@@ -70,6 +70,7 @@ impl Program {
             cwd: absolute(&self.cwd)?,
             env: self.env.clone(),
             confinement: Confinement::None,
+            proxy: None,
             timeout: options.timeout,
             keep_stdout: options.stdout.keep_bytes(),
             keep_stderr: options.stderr.keep_bytes(),

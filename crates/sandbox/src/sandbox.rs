@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use volery_spec::Network;
 
 use crate::child::{Child, Control};
 use crate::command::Command;
@@ -13,6 +14,7 @@ use crate::git_advice::GitAdvice;
 use crate::guard::{self, GuardedCall};
 use crate::isolation::Isolation;
 use crate::layout::Layout;
+use crate::proxy_link::ProxyLink;
 use crate::streams::SpawnOptions;
 use crate::sync::blocking_io;
 
@@ -109,10 +111,12 @@ impl Sandbox {
 
 async fn run_guarded(
     spawner: Arc<dyn Spawner>,
-    command: Command,
+    mut command: Command,
     control: Control,
 ) -> Result<ProcessOutput, RunError> {
     let (isolation, timeout) = (spawner.isolation(), control.options.timeout);
+    command.proxy.take_if(|_| command.network == Network::On || isolation != Isolation::Bubblewrap);
+    command.view.visible.extend(command.proxy.iter().flat_map(ProxyLink::visible));
     let prepare = move || {
         let Command { view, denied, guarded, .. } = &command;
         let (layout, call) = guard::prepare(view, denied, guarded.as_ref(), timeout, isolation)?;

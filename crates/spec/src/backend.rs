@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{Deferred, Runner};
+use crate::{Deferred, NetworkSetting, Runner};
 
 /// The sandbox and the models.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,8 +17,9 @@ pub struct Backend {
     pub kind: BackendKind,
     /// Which sandbox `local` uses. `auto` is bubblewrap where it works, else Landlock.
     pub sandbox: LocalSandbox,
-    /// Whether sandboxed commands can use the network. Unwritten: `off`; in containers, `on`.
-    pub network: Network,
+    /// What sandboxed commands can reach: nothing, everything, or listed hosts and those that you
+    /// approve. See docs/guides/network.md. Unwritten: empty lists; in containers, `on`.
+    pub network: NetworkSetting,
     /// Any Docker image with `sh` on its `PATH`. Unwritten: one that Volery builds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -69,14 +70,6 @@ pub enum LocalSandbox {
     Auto,
     Bubblewrap,
     Landlock,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Network {
-    #[default]
-    Off,
-    On,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

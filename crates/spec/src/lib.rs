@@ -17,6 +17,7 @@ mod hooks;
 mod limits;
 mod models;
 mod names;
+mod network;
 mod permissions;
 mod platforms;
 mod profiles;
@@ -37,7 +38,7 @@ use serde::{Deserialize, Serialize};
 pub use address::{http_url, is_loopback, is_this_machine};
 pub use agenda::{AgendaOp, Cadence, ItemStatus, PlanEdit, ScheduleRequest, Start};
 pub use agents::{AgentSpec, Member, Tuning, Workspace};
-pub use backend::{Backend, BackendKind, Docker, LocalSandbox, Mount, Network, Proxy};
+pub use backend::{Backend, BackendKind, Docker, LocalSandbox, Mount, Proxy};
 pub use coders::{
     Adapter, AdapterOptions, AdapterProtocol, ApprovalMode, LaunchMode, Multiplexer, PaneBackend,
     PermissionMode,
@@ -50,6 +51,9 @@ pub use models::{
 };
 pub use names::{
     AgentId, AgentKind, Channel, Deferred, Priority, Secret, TaskId, TeamId, ToolPattern, USER,
+};
+pub use network::{
+    CERTIFICATE_VARIABLES, HostAccess, HostEntry, HostHeaders, HostLists, Network, NetworkSetting,
 };
 pub use permissions::{
     CallFacts, CommandLine, CommandPrefix, CommandWords, Conditions, Escape, Exposure, GrantScope,

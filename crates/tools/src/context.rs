@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use url::Url;
+use volery_proxy::{AgentProxy, Destination, NetworkRules};
 use volery_sandbox::{
     Command, Denied, FileView, Guard, Guarded, Sandbox, SandboxBackend, Temp, Visible,
 };
@@ -48,6 +50,10 @@ pub struct ToolContext {
     pub protected: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
     pub network: Network,
+    /// The web tools keep to these too.
+    pub network_rules: Arc<NetworkRules>,
+    /// The way out for its commands, if `network` is off and they have one.
+    pub proxy: Option<Arc<AgentProxy>>,
     /// Non-public hosts that the web tools may reach, as `host` or `host:port`.
     pub allow_hosts: Vec<String>,
     /// `tools.http.headers`, with their placeholders filled in.
@@ -60,8 +66,12 @@ pub struct ToolContext {
 impl ToolContext {
     /// A command in the workspace with the agent's rights. It has no script yet.
     pub async fn command(self: &Arc<Self>) -> Result<Command, String> {
-        let view =
-            self.off_thread(|context| context.create_folders().map(|()| context.view())).await?;
+        let prepare = |context: &Self| {
+            context.create_folders()?;
+            let link = context.proxy.as_deref().map(AgentProxy::link).transpose();
+            Ok((context.view(), link.map_err(|error| format!("the proxy did not start: {error}"))?))
+        };
+        let (view, proxy) = self.off_thread(prepare).await?;
         // `home` and `temp` are not guarded: test suites make repositories with hooks there, and no
         // person runs Git in them.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
@@ -75,7 +85,13 @@ impl ToolContext {
             denied: Denied::of(&self.spec.permissions, &self.workspace),
             guarded: Some(Guarded { guard: self.guard.clone(), folders }),
             network: self.network,
+            proxy,
         })
+    }
+
+    /// Whether `backend.network` names the URL's host.
+    pub(crate) fn lists(&self, url: &Url) -> bool {
+        Destination::of(url).is_some_and(|server| self.network_rules.listing(&server).is_some())
     }
 
     /// Runs blocking work away from the async runtime's only thread, once the secrets are up to date.

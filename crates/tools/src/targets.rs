@@ -60,8 +60,9 @@ impl Reach<'_> {
             Self::Reads(path) => {
                 is_secret(context, Path::new(path)).then_some(Exposure::SecretFile)
             }
-            Self::Host { is_configured, .. } => {
-                (context.reads_project && !is_configured).then_some(Exposure::NewHost)
+            Self::Host { is_configured, url } => {
+                (context.reads_project && !is_configured && !context.lists(url))
+                    .then_some(Exposure::NewHost)
             }
             Self::Nothing | Self::Lists(_) | Self::Writes(_) | Self::Command { .. } => None,
         };

@@ -1,12 +1,40 @@
-//! Checks that the back end's container settings fit together and have an effect.
+//! Checks that the back end's hosts and container settings make sense.
 
-use volery_spec::{BackendKind, Docker, Network};
+use url::Url;
+use volery_spec::{BackendKind, Docker, HostLists, Network, NetworkSetting, is_this_machine};
 
 use super::Checker;
+use crate::report::quote;
 
 impl Checker<'_> {
+    fn host_lists(&mut self) {
+        let NetworkSetting::Lists(HostLists { download, allow }) = &self.spec.backend.network
+        else {
+            return;
+        };
+        for (key, entries) in [("download", download), ("allow", allow)] {
+            for (entry, at) in self.top.path("backend.network").get(key).zip(entries) {
+                let host = entry.host();
+                let url = Url::parse(&format!("https://{}", host.0));
+                if !host.is_valid() {
+                    self.report
+                        .error(at, format!("{} is not a host", quote(&host.0)))
+                        .help("write `name`, `*.domain` or `name:port`, with no scheme or path");
+                } else if host.port().is_none() && url.is_ok_and(|url| is_this_machine(&url)) {
+                    self.report
+                        .error(
+                            at,
+                            format!("{} is this machine, so it needs a port", quote(&host.0)),
+                        )
+                        .help(format!("write it as `{}:8080`", host.0));
+                }
+            }
+        }
+    }
+
     pub(super) fn backend(&mut self) {
         let (backend, at) = (&self.spec.backend, self.top.get("backend"));
+        self.host_lists();
         let docker = &backend.docker;
         if backend.kind != BackendKind::DockerChat {
             let used = [
@@ -39,7 +67,7 @@ impl Checker<'_> {
             ("docker.network", is_word(&docker.network), "must be a network, such as `bridge`"),
             (
                 "docker.network",
-                !is_cut_off || backend.network == Network::Off,
+                !is_cut_off || backend.network.direct() == Network::Off,
                 "is `none`, but `backend.network` is `on`",
             ),
             (

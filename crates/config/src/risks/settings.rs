@@ -11,8 +11,8 @@ use serde_json::json;
 use url::Url;
 use volery_spec::{
     Adapter, AdapterOptions, AgentSpec, Backend, CallFacts, Deferred, Docker, Hook, HookEvent,
-    Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, Permissions, Preset,
-    Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor, Workspace,
+    HostAccess, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, Permissions,
+    Preset, Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor, Workspace,
     WorktreeSettings, is_loopback,
 };
 
@@ -233,7 +233,7 @@ impl RiskFinder<'_> {
         for (is_looser, key, value) in [
             (!kind.confines(), "kind", json!(kind)),
             (*sandbox == LocalSandbox::Landlock, "sandbox", json!(sandbox)),
-            (*network == Network::On, "network", json!(network)),
+            (network.direct() == Network::On, "network", json!(network)),
             (image.is_some(), "image", json!(image)),
             (controller_url.is_some(), "controller_url", json!(controller_url)),
             (mode.as_ref().is_some_and(|it| it != "none"), "docker.network", json!(mode)),
@@ -247,6 +247,15 @@ impl RiskFinder<'_> {
             (lifts(docker.pids().into(), usual.pids().into()), "docker.pids", json!(pids)),
         ] {
             self.add_if(is_looser, &format!("backend.{key}"), value, Effect::LoosensSandbox);
+        }
+        for (access, entry) in network.listed() {
+            let setting = match access {
+                HostAccess::Download => "backend.network.download",
+                HostAccess::Allow => "backend.network.allow",
+            };
+            let has_headers = entry.headers().next().is_some();
+            let effect = if has_headers { Effect::SendsData } else { Effect::LoosensSandbox };
+            self.add(setting, entry, effect);
         }
         self.mounts("backend.docker.mounts", mounts);
         let Runner { models, mode: _, model: _, max_iterations: _, max_tool_calls: _ } = runner;

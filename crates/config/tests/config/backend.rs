@@ -6,8 +6,9 @@ use crate::project::{Project, brief};
 
 #[test]
 fn a_container_has_a_network_unless_told_otherwise() {
-    let network =
-        |rest| Project::new(&format!("backend: {{image: a, {rest}}}")).spec().backend.network;
+    let network = |rest| {
+        Project::new(&format!("backend: {{image: a, {rest}}}")).spec().backend.network.direct()
+    };
     assert_eq!(network("docker: {network: host}"), Network::On);
     for rest in ["network: off", "docker: {network: none}", "kind: local"] {
         assert_eq!(network(rest), Network::Off, "{rest}");

@@ -1,7 +1,7 @@
 //! Encodings, YAML's features, and the limits of size.
 
 use serde_json::json;
-use volery_spec::Network;
+use volery_spec::NetworkSetting;
 
 use crate::project::Project;
 
@@ -60,7 +60,7 @@ agents: {no: {model: off, env: {MODE: off}}}",
     );
     let spec = project.spec();
     let preset = &spec.backend.runner.models.presets["off"];
-    assert_eq!(spec.backend.network, Network::Off);
+    assert_eq!(spec.backend.network, NetworkSetting::OFF);
     assert_eq!(preset.reasoning_effort.as_deref(), Some("off"));
     assert_eq!(json!(preset.provider_options), json!({"off": "off", "on": true}));
     assert_eq!(spec.agents["no"].env["MODE"].as_str(), "off");

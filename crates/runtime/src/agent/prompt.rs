@@ -210,7 +210,7 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     }
     if let Some(shell) = shell {
         lines.push(places.backend().describe_shell(shell));
-        if spec.backend.network == Network::Off {
+        if spec.backend.network.direct() == Network::Off {
             lines.push("Commands have no network. One that needs it sets `network: true`, which the user must approve.".into());
         }
     }

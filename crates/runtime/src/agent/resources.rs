@@ -10,6 +10,7 @@ use volery_mcp::{McpPool, ResolvedServer};
 use volery_models::Model;
 use volery_project::resolver::Resolver;
 use volery_project::{Error, ProjectDir};
+use volery_proxy::{NetworkRules, Unlisted};
 use volery_sandbox::{Guard, Isolation, Owner, Sandbox};
 use volery_service::Connector;
 use volery_spec::{AgentId, AgentSpec, Member, PackTool, Spec, Tool, ToolName, Workspace};
@@ -17,6 +18,8 @@ use volery_tools::{ReadLog, Secrets, ToolContext};
 
 use super::folders::AgentFolders;
 use crate::Knowledge;
+use crate::network::{self, Proxies};
+use crate::sink::Sink;
 use crate::toolpacks::Pack;
 
 /// Coding CLIs' settings. At the top of the user's checkout, these are read-only to the sandbox. Skills and notes are not.
@@ -58,6 +61,8 @@ pub(crate) struct Resources {
     pub guard: Guard,
     pub owner: OrRemedy<Owner>,
     http_headers: OrRemedy<Pairs>,
+    pub network_rules: OrRemedy<Arc<NetworkRules>>,
+    pub proxies: Proxies,
     /// By the key of the entry in `agents`, so counted agents share one.
     by_agent: HashMap<AgentId, AgentResources>,
     /// It is kept because a task may name any model.
@@ -85,6 +90,7 @@ impl Resources {
         pinned: Arc<Spec>,
         dir: &ProjectDir,
         host: Arc<dyn Connector>,
+        proxies: Proxies,
         previous: Option<&Self>,
     ) -> Result<Self, Error> {
         let origin = dir.origin()?;
@@ -102,6 +108,7 @@ impl Resources {
             })
             .collect();
         let http_headers = resolver.expand(spec.tools.http.iter().flat_map(|http| &http.headers));
+        let network_rules = network::rules(&spec, &mut resolver).map(Arc::new);
         let server = |(name, settings): (&String, &volery_spec::McpServer)| {
             let mut expand = |pairs| {
                 resolver.expand(pairs).map_err(|error| format!("the MCP server `{name}`: {error}"))
@@ -200,6 +207,8 @@ impl Resources {
             owner,
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
+            network_rules,
+            proxies,
             by_agent,
             is_offline: false,
         })
@@ -217,6 +226,8 @@ impl Resources {
             pinned: Arc::new(spec.clone()),
             restoring: Ok(()),
             by_agent: spec.agents.iter().map(agent_resources).collect(),
+            network_rules: network::rules(&spec, &mut resolver).map(Arc::new),
+            proxies: Proxies::new(dir, Sink::new(tokio::sync::mpsc::unbounded_channel().0)),
             project: spec.project_root.clone().unwrap_or(root.clone()),
             root,
             spec: Arc::new(spec),
@@ -255,6 +266,7 @@ impl Resources {
             self.restoring.as_ref().err(),
             self.servers.as_ref().err(),
             self.http_headers.as_ref().err(),
+            self.network_rules.as_ref().err(),
         ];
         let envs = self.by_agent.values().map(|agent_resources| agent_resources.env.as_ref().err());
         let models = self.models().map(|(_, model)| model.as_ref().err());
@@ -351,6 +363,9 @@ impl Resources {
         let member = &self.member(id)?;
         let packs =
             self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
+        let network_rules = self.network_rules.clone()?;
+        let is_proxied = abilities.runs_commands && network_rules.unlisted == Unlisted::Gated;
+        let proxy = || Arc::new(self.proxies.for_agent(id, NetworkRules::clone(&network_rules)));
         Ok(ToolContext {
             workspace: folders.workspace.clone(),
             kind: folders.kind,
@@ -379,7 +394,9 @@ impl Resources {
                 Some(agent_resources) => agent_resources.env.clone(),
                 None => self.resolver().expand(&member.entry.env),
             }?,
-            network: self.spec.backend.network,
+            network: self.spec.backend.network.direct(),
+            proxy: is_proxied.then(proxy),
+            network_rules,
             allow_hosts: self.spec.tools.allow_hosts.clone(),
             http_headers: self.http_headers.clone()?,
             secrets: self.secrets.clone(),

@@ -33,6 +33,7 @@ use crate::agent::{AgentSession, AgentSessions, Resources};
 use crate::coder::{TurnReport, Turns, WorkspaceLock};
 use crate::committer::Committer;
 use crate::handle::{Handle, HostMode};
+use crate::network::{Proxies, ProxyMessage};
 use crate::reload::Reloader;
 use crate::sink::Sink;
 use crate::toolpacks::{self, HookOutcome, PackHooks};
@@ -46,6 +47,7 @@ const STARTS_AT_ONCE: usize = 8;
 pub(crate) enum ExecutorEvent {
     Finished(Box<Finished>),
     Coder(TurnReport),
+    Proxy(ProxyMessage),
     FilesChanged,
     ServersReady,
     /// The sandbox's guard has undone a forbidden change that a shell command made.
@@ -89,6 +91,7 @@ impl Executor {
             committer.project().spec().clone(),
             committer.dir(),
             Arc::new(host.clone()),
+            Proxies::new(committer.dir(), events.with(ExecutorEvent::Proxy)),
             None,
         )?;
         let undone = events.clone();
@@ -151,6 +154,7 @@ impl Executor {
                     self.reloader.reload(committer)?;
                 }
             }
+            ExecutorEvent::Proxy(_) => {}
             ExecutorEvent::FilesChanged => {
                 let debounce = committer.project().spec().watch.debounce.0;
                 self.reloader.due = Some(volery_project::now().plus(debounce));
@@ -276,6 +280,7 @@ impl Executor {
                     committer.project().spec().clone(),
                     committer.dir(),
                     Arc::new(self.host.clone()),
+                    self.resources.proxies.clone(),
                     Some(&self.resources),
                 )?;
                 self.cleanup.track(&mut resources);

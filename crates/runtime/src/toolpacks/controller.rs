@@ -40,6 +40,7 @@ impl PackBridge {
             denied: Default::default(),
             guarded: None,
             network: pack.settings.network,
+            proxy: None,
         };
 
         // The lock is a file, because an entry runs in whichever process asks for it.

@@ -175,6 +175,7 @@ impl Local {
             denied: Denied::default(),
             guarded: None,
             network: Network::Off,
+            proxy: None,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let sandbox = Sandbox::new(self.clone(), None);
@@ -271,6 +272,7 @@ impl Local {
             cwd,
             env,
             confinement,
+            proxy: command.proxy.clone(),
             timeout: options.timeout,
             keep_stdout: options.stdout.keep_bytes(),
             keep_stderr: options.stderr.keep_bytes(),

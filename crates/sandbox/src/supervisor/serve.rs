@@ -19,6 +19,7 @@ use super::watch::{wait_for, watch};
 use crate::drafts::DraftFolder;
 use crate::exit::{ProcessOutput, RunError};
 use crate::job::{Confinement, Exec, Job, SHARED_SCRATCH, ShellExec};
+use crate::proxy_link::ProxyPorts;
 use crate::streams::ChildEnds;
 use crate::{confinement, os};
 
@@ -57,7 +58,7 @@ fn serve_jobs(mut socket: &UnixStream) -> io::Result<()> {
         let Some(baseline) = baseline.as_ref().filter(|it| result.is_ok() && it.is_clean()) else {
             return Ok(());
         };
-        if wait_for([Some(socket.as_fd())], Some(Instant::now() + LONGEST_IDLE))? == [false] {
+        if wait_for([Some(socket.as_fd())], None, Some(Instant::now() + LONGEST_IDLE))? == [false] {
             return Ok(());
         }
         (job, ends) = receive(socket)?;
@@ -83,6 +84,8 @@ fn supervise(
     socket: &UnixStream,
 ) -> Result<ProcessOutput, RunError> {
     let stderr_drain = ends.stderr_drain.take();
+    let ports = job.proxy.as_ref().map(ProxyPorts::open).transpose();
+    let ports = ports.map_err(RunError::not_started)?;
     // The scratch folder and the lock must last until the process tree is gone.
     let (scratch, _lock);
     let child = match &job.exec {
@@ -102,7 +105,7 @@ fn supervise(
         }
     };
     let leader = Pid::from_child(&child);
-    watch(job, child, socket, stderr_drain).map_err(|error| {
+    watch(job, child, socket, stderr_drain, ports.as_ref()).map_err(|error| {
         confinement::signal_tree(leader, Signal::KILL);
         RunError::Lost(error.to_string())
     })

@@ -16,6 +16,7 @@ use crate::capture::{Capture, Captured};
 use crate::confinement::{ADOPTS_ORPHANS, signal_tree};
 use crate::exit::{ExitStatus, ProcessOutput};
 use crate::job::{CANCEL_GRACE, Exec, GRACE, Job, KILL_PATIENCE};
+use crate::proxy_link::ProxyPorts;
 
 /// Lets a `tee` behind a command finish writing.
 const COMMAND_LINGER: Duration = Duration::from_millis(100);
@@ -43,6 +44,7 @@ pub(super) fn watch(
     mut child: Child,
     socket: &UnixStream,
     mut stderr_drain: Option<OwnedFd>,
+    ports: Option<&ProxyPorts>,
 ) -> io::Result<ProcessOutput> {
     let leader = Pid::from_child(&child);
     let mut stdout = Stream::new(child.stdout.take().map(OwnedFd::from), job.keep_stdout)?;
@@ -69,7 +71,7 @@ pub(super) fn watch(
     let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     loop {
         let sources = [Some(exits.as_fd()), caller.map(AsFd::as_fd), stdout.fd(), stderr.fd()];
-        let [has_exit, has_request, has_stdout, has_stderr] = wait_for(sources, deadline)?;
+        let [has_exit, has_request, has_stdout, has_stderr] = wait_for(sources, ports, deadline)?;
         let now = Instant::now();
         if has_stdout {
             stdout.read_some(&mut buffer);
@@ -153,20 +155,26 @@ fn reap(leader: Pid, leader_status: &OnceLock<ExitStatus>, mut exits: PipeWriter
     }
 }
 
-/// Says which sources are readable or closed, at the deadline or before.
+/// Says which sources are readable or closed, at the deadline or before. It also passes on the
+/// connections that come to `ports`.
 pub(super) fn wait_for<const N: usize>(
     sources: [Option<BorrowedFd<'_>>; N],
+    ports: Option<&ProxyPorts>,
     deadline: Option<Instant>,
 ) -> io::Result<[bool; N]> {
-    let mut polled: Vec<_> =
-        sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    let fds = sources.into_iter().flatten().chain(ports.into_iter().flat_map(ProxyPorts::fds));
+    let mut polled: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
     let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
         Ok(_) | Err(Errno::INTR) => {}
         Err(error) => return Err(error.into()),
     }
     let mut ready = polled.iter().map(|fd| !fd.revents().is_empty());
-    Ok(sources.map(|source| source.is_some() && ready.next() == Some(true)))
+    let found = sources.map(|source| source.is_some() && ready.next() == Some(true));
+    if let Some(ports) = ports.filter(|_| ready.any(|is_ready| is_ready)) {
+        ports.pass_on();
+    }
+    Ok(found)
 }
 
 /// An output stream that the supervisor reads itself.

@@ -207,6 +207,7 @@ fn command(workspace: &Path, script: &str) -> Command {
         denied: Default::default(),
         guarded: None,
         network: Network::Off,
+        proxy: None,
     }
 }
 

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::patterns::HostPattern;
 use super::patterns::PathGlob;
 use super::rule::Rule;
 use crate::{Tool, ToolName, Topic};
@@ -24,6 +25,13 @@ pub struct Permissions {
 }
 
 impl Permissions {
+    /// The hosts that are denied to every tool, and so to commands too.
+    pub fn denied_hosts(&self) -> impl Iterator<Item = &HostPattern> {
+        let shell = crate::Tool::Shell.into();
+        let binds = move |rule: &&Rule| rule.tool().is_none_or(|tools| tools.matches(&shell));
+        self.deny.iter().filter(binds).filter_map(Rule::host)
+    }
+
     /// Whether every call of the tool is denied, so that no agent is shown it.
     pub fn withholds(&self, tool: &ToolName) -> bool {
         self.deny.iter().any(|rule| rule.topic().is_none() && rule.names(tool))

@@ -68,6 +68,9 @@ impl Shell {
                 .await?
         };
         text.extend(undone);
+        if let Some(proxy) = &context.proxy {
+            text.extend(proxy.take_notes().await.iter().map(|note| format!("[{note}]\n")));
+        }
         text += &match status {
             ExitStatus::Exited(code) => format!("[exit code {code}]"),
             ExitStatus::Signalled(signal) => format!("[killed by signal {signal}]"),

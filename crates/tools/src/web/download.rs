@@ -1,20 +1,17 @@
 //! A bounded HTTP exchange that reaches only public addresses and listed hosts.
 //!
-//! Redirects are followed here, so each hop is judged. For a direct connection the check sits in
-//! the resolver: the addresses that pass are the ones dialled, and DNS cannot answer twice.
-
-use std::net::{IpAddr, SocketAddr};
+//! Redirects are followed here, so each hop is judged.
 
 use mime::Mime;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Client, Method, Response, StatusCode};
-use tokio::sync::OnceCell;
-use url::{Host, Url};
+use reqwest::{Method, Request, Response, StatusCode};
+use url::Url;
+use volery_http::{Addresses, Outbound, OutboundError};
+use volery_proxy::Destination;
 use volery_spec::text::root_cause;
-use volery_spec::{CallFacts, Exposure, HttpMethod, Ruling, Tool, Workspace};
+use volery_spec::{CallFacts, Exposure, HostAccess, HttpMethod, Ruling, Tool, Workspace};
 
-use super::address::{check_url, host_target, is_listed, is_public};
+use super::address::{check_url, host_target, is_listed};
 use crate::context::ToolContext;
 
 pub(super) const MAX_BYTES: usize = 20 << 20;
@@ -93,7 +90,9 @@ impl<'a> HttpExchange<'a> {
     /// body elsewhere.
     fn check_rules(&self, first: &Url) -> Result<(), String> {
         let (tool, touches) = (self.tool.into(), host_target(&self.url));
-        let is_new = self.context.reads_project && touches.site() != host_target(first).site();
+        let is_new = self.context.reads_project
+            && touches.site() != host_target(first).site()
+            && !self.context.lists(&self.url);
         let exposure = is_new.then_some(Exposure::NewHost);
         let facts = CallFacts { touches, exposure, ..CallFacts::new(tool, Workspace::Private) };
         match self.context.spec.judge(&facts) {
@@ -107,17 +106,15 @@ impl<'a> HttpExchange<'a> {
     async fn request(&self, was_secure: bool) -> Result<Response, String> {
         let url = &self.url;
         let is_base = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
-        let route = match url.host() {
-            _ if is_base || is_listed(url, &self.context.allow_hosts) => ClientKind::Checked,
-            Some(Host::Ipv4(address)) if is_public(IpAddr::V4(address)) => ClientKind::Checked,
-            Some(Host::Ipv6(address)) if is_public(IpAddr::V6(address)) => ClientKind::Checked,
-            Some(Host::Domain(name)) if volery_http::proxy_for(url).is_some() => {
-                // The proxy will look the name up again, which only the proxy itself can guard.
-                public_addresses(name).await?;
-                ClientKind::Checked
+        let (rules, server) = (&self.context.network_rules, Destination::of(url));
+        let listing = server.as_ref().and_then(|server| rules.listing(server));
+        let addresses = match listing {
+            _ if is_base || is_listed(url, &self.context.allow_hosts) => Addresses::Any,
+            Some((HostAccess::Download, _)) if self.method != HttpMethod::Get => {
+                return Err("refused, as it is open only for downloads".into());
             }
-            Some(Host::Domain(_)) => ClientKind::PublicOnly,
-            _ => return Err(NOT_PUBLIC.into()),
+            Some((_, addresses)) => addresses,
+            None => Addresses::Public,
         };
         let method = match self.method {
             HttpMethod::Get => Method::GET,
@@ -125,17 +122,28 @@ impl<'a> HttpExchange<'a> {
             HttpMethod::Put => Method::PUT,
             HttpMethod::Delete => Method::DELETE,
         };
-        let mut request = route.client().await?.request(method, url.clone());
+        let mut request = Request::new(method, url.clone());
         let mut headers = (self.headers)(url, was_secure);
+        if let Some((listed, needs_tls)) = server.as_ref().and_then(|it| rules.headers_for(it))
+            && (!needs_tls || url.scheme() == "https")
+        {
+            headers.extend(listed.clone());
+        }
         if let Some(RequestBody { text, stated, guess }) = &self.body {
             let kind = stated.as_ref().or(headers.get(CONTENT_TYPE)).unwrap_or(guess).clone();
             headers.insert(CONTENT_TYPE, kind);
-            request = request.body(text.clone());
+            *request.body_mut() = Some(text.clone().into());
         } else if matches!(self.method, HttpMethod::Post | HttpMethod::Put) {
             // Many servers insist on a length.
             headers.insert(reqwest::header::CONTENT_LENGTH, 0.into());
         }
-        request.headers(headers).send().await.map_err(|error| root_cause(&error))
+        *request.headers_mut() = headers;
+        // An idle project keeps no connections open.
+        static OUTBOUND: Outbound = Outbound::new(false);
+        OUTBOUND.send(request, addresses).await.map_err(|error| match error {
+            OutboundError::NotPublic => NOT_PUBLIC.into(),
+            OutboundError::Unreachable(why) => why,
+        })
     }
 }
 
@@ -157,53 +165,4 @@ async fn read(mut response: Response) -> reqwest::Result<HttpDocument> {
         body,
         cut,
     })
-}
-
-#[derive(Clone, Copy)]
-enum ClientKind {
-    /// The host has passed already. The proxy variables apply.
-    Checked,
-    /// Direct, with the check in the resolver.
-    PublicOnly,
-}
-
-impl ClientKind {
-    async fn client(self) -> Result<&'static Client, String> {
-        static CLIENTS: [OnceCell<Client>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
-        // Building one reads the system's certificates from disk.
-        let build = || async move {
-            let built = tokio::task::spawn_blocking(move || self.build()).await;
-            built.map_err(|error| error.to_string())?.map_err(|error| root_cause(&error))
-        };
-        CLIENTS[self as usize].get_or_try_init(build).await
-    }
-
-    fn build(self) -> reqwest::Result<Client> {
-        // An idle project keeps no connections open.
-        let builder = volery_http::client().pool_max_idle_per_host(0);
-        match self {
-            Self::Checked => builder.build(),
-            Self::PublicOnly => builder.no_proxy().dns_resolver(PublicOnly).build(),
-        }
-    }
-}
-
-struct PublicOnly;
-
-impl Resolve for PublicOnly {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            Ok(Box::new(public_addresses(name.as_str()).await?.into_iter()) as Addrs)
-        })
-    }
-}
-
-async fn public_addresses(name: &str) -> Result<Vec<SocketAddr>, String> {
-    let found = tokio::net::lookup_host((name, 0)).await;
-    let addresses: Vec<_> = found.map_err(|error| error.to_string())?.collect();
-    if addresses.iter().all(|address| is_public(address.ip())) {
-        Ok(addresses)
-    } else {
-        Err(NOT_PUBLIC.into())
-    }
 }

@@ -112,6 +112,8 @@ pub fn context(root: &Path, sandbox: Sandbox) -> ToolContext {
         protected: Vec::new(),
         env: Vec::new(),
         network: Network::Off,
+        network_rules: Arc::default(),
+        proxy: None,
         allow_hosts: Vec::new(),
         secrets: Arc::new(Secrets::new([SECRET.to_owned()])),
         sandbox,

@@ -1,0 +1,156 @@
+//! Decides where each connection of one sandbox goes, and remembers what the agent should hear.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use volery_http::{Addresses, OutboundError};
+use volery_spec::HostAccess;
+
+use crate::cache::Cached;
+use crate::destination::Destination;
+use crate::download::DownloadOnly;
+use crate::handler::{AddHeaders, Handler, ProxyError, Upstream};
+use crate::project::ProjectProxy;
+use crate::rules::{HostGate, NetworkRules, Unlisted};
+
+/// A command that tries host after host must fill neither the journal nor a tool's result.
+const MOST_REFUSALS: usize = 64;
+const MOST_NOTES: usize = 8;
+
+pub(crate) struct Router {
+    pub project: Arc<ProjectProxy>,
+    pub rules: NetworkRules,
+    gate: Arc<dyn HostGate>,
+    traffic: Mutex<Traffic>,
+}
+
+#[derive(Default)]
+struct Traffic {
+    reached: HashSet<String>,
+    refused: HashSet<(String, String)>,
+    /// The sites that the gate was asked about, and has not answered for.
+    undecided: BTreeSet<String>,
+    notes: Vec<String>,
+}
+
+/// How a connection goes on.
+pub(crate) struct Route {
+    pub server: Destination,
+    pub access: HostAccess,
+    /// Set if the proxy need not read the connection.
+    pub tunnel: Option<Addresses>,
+    pub handler: Arc<dyn Handler>,
+}
+
+impl Router {
+    pub fn new(project: Arc<ProjectProxy>, rules: NetworkRules, gate: Arc<dyn HostGate>) -> Self {
+        Self { project, rules, gate, traffic: Mutex::default() }
+    }
+
+    /// No name is looked up before it has passed, since a look-up can itself carry data out.
+    pub async fn route(&self, server: Destination, may_ask: bool) -> Result<Route, ProxyError> {
+        let Self { rules, project, .. } = self;
+        if let Some((_, handler)) = rules.intercepted.iter().find(|(own, _)| *own == server) {
+            let handler = handler.clone();
+            return Ok(Route { server, access: HostAccess::Allow, tunnel: None, handler });
+        }
+        let (access, addresses) = self.admit(&server, may_ask).await?;
+        let mut handler: Arc<dyn Handler> = Arc::new(Upstream(addresses));
+        let headers = rules.headers_for(&server);
+        if let Some((headers, needs_tls)) = headers {
+            handler = Arc::new(AddHeaders { headers: headers.clone(), needs_tls, next: handler });
+        }
+        if access == HostAccess::Download {
+            let cached = Cached { cache: project.cache.clone(), next: handler };
+            handler = Arc::new(DownloadOnly(Arc::new(cached)));
+        }
+        let tunnel = (access == HostAccess::Allow && headers.is_none()).then_some(addresses);
+        Ok(Route { server, access, tunnel, handler })
+    }
+
+    async fn admit(
+        &self,
+        server: &Destination,
+        may_ask: bool,
+    ) -> Result<(HostAccess, Addresses), ProxyError> {
+        let refused = |why: &str| Err(ProxyError::Refused(why.into()));
+        if self.rules.denied.iter().any(|pattern| server.fits(pattern)) {
+            return refused("it is denied by this project's policy");
+        }
+        if let Some(listing) = self.rules.listing(server) {
+            return Ok(listing);
+        }
+        let access = match self.rules.unlisted {
+            Unlisted::Open => return Ok((HostAccess::Allow, Addresses::Any)),
+            Unlisted::Refused => return refused("this project's commands have no network"),
+            _ if volery_http::is_plainly_private(server.url()) => {
+                return Err(OutboundError::NotPublic.into());
+            }
+            Unlisted::Download => HostAccess::Download,
+            Unlisted::Gated => self.decide(server.site(), may_ask).await?,
+        };
+        Ok((access, Addresses::Public))
+    }
+
+    async fn decide(&self, site: String, may_ask: bool) -> Result<HostAccess, ProxyError> {
+        self.traffic().undecided.extend(may_ask.then(|| site.clone()));
+        let decided = self.gate.decide(site.clone(), may_ask).await;
+        if may_ask {
+            self.traffic().undecided.remove(&site);
+        }
+        decided.map_err(ProxyError::Refused)
+    }
+
+    pub fn note_reached(&self, route: &Route) {
+        let site = route.server.site();
+        if self.traffic().reached.insert(site.clone()) {
+            self.gate.record(site, Ok(route.access));
+        }
+    }
+
+    pub fn note_failure(&self, site: String, error: &ProxyError) {
+        self.note(describe(&site, error));
+        let mut traffic = self.traffic();
+        if let ProxyError::Refused(why) = error
+            && traffic.refused.len() < MOST_REFUSALS
+            && traffic.refused.insert((site.clone(), why.clone()))
+        {
+            self.gate.record(site, Err(why.clone()));
+        }
+    }
+
+    fn note(&self, note: String) {
+        let notes = &mut self.traffic().notes;
+        if notes.len() < MOST_NOTES && !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    /// See [`crate::AgentProxy::take_notes`].
+    pub async fn take_notes(&self) -> Vec<String> {
+        let undecided = self.traffic().undecided.clone();
+        let answers = undecided.iter().map(|site| self.decide(site.clone(), true));
+        let answers = futures_util::future::join_all(answers).await;
+        for (site, answer) in undecided.into_iter().zip(answers) {
+            match answer {
+                Ok(_) => self.note(format!(
+                    "The user has now allowed {site}. If the command failed for lack of it, run it again."
+                )),
+                Err(error) => self.note_failure(site, &error),
+            }
+        }
+        std::mem::take(&mut self.traffic().notes)
+    }
+
+    fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.traffic.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) fn describe(site: &str, error: &ProxyError) -> String {
+    let verb = match error {
+        ProxyError::Refused(_) => "refused a request to",
+        ProxyError::Unreachable(_) => "could not reach",
+    };
+    format!("Volery's proxy {verb} {site}: {}.", error.to_string().trim_end_matches('.'))
+}

@@ -1,0 +1,85 @@
+//! What one sandbox may reach, and who decides on a host that no rule names.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use http::HeaderMap;
+use volery_http::Addresses;
+use volery_spec::{HostAccess, HostPattern};
+
+use crate::destination::Destination;
+use crate::handler::Handler;
+
+/// The first of these fields that fits a host decides.
+#[derive(Clone, Default)]
+pub struct NetworkRules {
+    /// Servers whose every request goes to a handler of the caller's.
+    pub intercepted: Vec<(Destination, Arc<dyn Handler>)>,
+    pub denied: Vec<HostPattern>,
+    /// Those that allow more come first.
+    pub listed: Vec<ListedHost>,
+    pub unlisted: Unlisted,
+}
+
+/// An entry of `backend.network`. It has no `Debug`, as `headers` holds secrets.
+#[derive(Clone)]
+pub struct ListedHost {
+    pub host: HostPattern,
+    pub access: HostAccess,
+    pub headers: HeaderMap,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Unlisted {
+    #[default]
+    Refused,
+    /// The [`HostGate`] decides.
+    Gated,
+    /// Any public host is open for downloads.
+    Download,
+    /// Every host is open, private ones too.
+    Open,
+}
+
+/// The project's side of a proxy. It knows a host by its [`Destination::site`].
+pub trait HostGate: Send + Sync {
+    /// With `may_ask`, it waits for a person if nobody has decided on this host yet. The error is a
+    /// reason for the agent.
+    fn decide(&self, site: String, may_ask: bool) -> BoxFuture<'_, Result<HostAccess, String>>;
+
+    /// Is told once of each host that the sandbox has reached, and of each reason for a refusal.
+    fn record(&self, site: String, outcome: Result<HostAccess, String>);
+}
+
+impl NetworkRules {
+    /// What all the entries that fit say together.
+    pub fn listing(&self, server: &Destination) -> Option<(HostAccess, Addresses)> {
+        let entries = || self.listed.iter().filter(|entry| server.fits(&entry.host));
+        let exact = entries().find(|entry| entry.exact_server().is_some());
+        // An entry such as `*` must not widen what a private server takes.
+        let entry = exact.or(entries().next())?;
+        Some((entry.access, if exact.is_some() { Addresses::Any } else { Addresses::Public }))
+    }
+
+    /// The headers for this server, and whether they may be sent only over TLS. An agent must not be
+    /// able to have a key sent in the clear by leaving out an `s`.
+    pub fn headers_for(&self, server: &Destination) -> Option<(&HeaderMap, bool)> {
+        let mut entries = self.listed.iter().filter(|entry| server.fits(&entry.host));
+        let entry = entries.find(|entry| !entry.headers.is_empty())?;
+        Some((&entry.headers, entry.host.port().is_none_or(|port| port == 443)))
+    }
+
+    /// The servers on this machine's loopback that the sandbox finds at the same port of its own.
+    pub(crate) fn forwarded(&self) -> impl Iterator<Item = Destination> {
+        let intercepted = self.intercepted.iter().map(|(server, _)| server.clone());
+        let listed = self.listed.iter().filter_map(ListedHost::exact_server);
+        intercepted.chain(listed).filter(Destination::is_localhost)
+    }
+}
+
+impl ListedHost {
+    /// Its server, if it is written as `host:port`.
+    fn exact_server(&self) -> Option<Destination> {
+        Destination::new(self.host.0.rsplit_once(':')?.0, self.host.port()?)
+    }
+}

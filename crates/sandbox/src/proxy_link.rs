@@ -1,0 +1,139 @@
+//! How a sandbox with no network reaches Volery's proxy.
+//!
+//! Commands connect to a port on their own loopback. The supervisor accepts each connection and hands
+//! its descriptor to the proxy, over a Unix socket, with the number of that port. So no byte is
+//! copied on the way, and a sandbox that outlives the proxy's process finds the next one.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use serde::{Deserialize, Serialize};
+use volery_spec::CERTIFICATE_VARIABLES;
+
+use crate::layout::Visible;
+
+const SOCKET: &str = "socket";
+
+/// A command's way to the proxy.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProxyLink {
+    /// Holds the proxy's socket, and nothing else.
+    pub folder: PathBuf,
+    /// The authorities that commands trust, the proxy's own among them.
+    pub certificates: PathBuf,
+    /// More ports on the sandbox's loopback that lead to the proxy. Each stands for the same port on
+    /// this machine.
+    pub forwarded_ports: Vec<u16>,
+}
+
+impl ProxyLink {
+    /// The proxy's port in every sandbox. Linux gives no program one this high by chance.
+    pub const PORT: u16 = 61080;
+
+    /// Listens at the socket in `folder`, in place of whoever did before.
+    pub fn listen(folder: &Path) -> io::Result<UnixListener> {
+        let _ = std::fs::remove_file(folder.join(SOCKET));
+        at_socket(folder, UnixListener::bind)
+    }
+
+    /// Takes a connection that a supervisor has handed over, and the port that it was made to.
+    pub fn receive(socket: impl AsFd) -> io::Result<(TcpStream, u16)> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let (mut control, mut port) = (RecvAncillaryBuffer::new(&mut space), [0; 2]);
+        let buffers = &mut [IoSliceMut::new(&mut port)];
+        rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::empty())?;
+        let fd = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+            _ => None,
+        });
+        let stream = TcpStream::from(fd.ok_or(io::ErrorKind::InvalidData)?);
+        fcntl_setfd(&stream, FdFlags::CLOEXEC)?;
+        // A command can reach the socket too, and send any kind of file.
+        stream.peer_addr()?;
+        Ok((stream, u16::from_be_bytes(port)))
+    }
+
+    pub(crate) fn hand_over(&self, stream: &TcpStream, port: u16) -> io::Result<()> {
+        let socket = at_socket(&self.folder, UnixStream::connect)?;
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let (mut control, fds) = (SendAncillaryBuffer::new(&mut space), [stream.as_fd()]);
+        control.push(SendAncillaryMessage::ScmRights(&fds));
+        let port = port.to_be_bytes();
+        rustix::net::sendmsg(socket, &[IoSlice::new(&port)], &mut control, SendFlags::empty())?;
+        Ok(())
+    }
+
+    pub(crate) fn ports(&self) -> impl Iterator<Item = u16> {
+        [Self::PORT].into_iter().chain(self.forwarded_ports.clone())
+    }
+
+    pub(crate) fn visible(&self) -> [Visible; 2] {
+        let paths = [&self.folder, &self.certificates];
+        paths.map(|path| Visible { path: path.clone(), alias: None, writable: false })
+    }
+
+    /// The variables by which programs find the proxy, and trust it.
+    pub(crate) fn variables(&self) -> Vec<(String, String)> {
+        let address = format!("http://127.0.0.1:{}", Self::PORT);
+        let direct = "localhost,127.0.0.1,::1";
+        let proxies = [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", direct)];
+        let in_both_cases = proxies.into_iter().flat_map(|(name, value)| {
+            [(name.to_owned(), value.to_owned()), (name.to_uppercase(), value.to_owned())]
+        });
+        let file = self.certificates.to_string_lossy();
+        let certificates = CERTIFICATE_VARIABLES.map(|name| (name.to_owned(), file.to_string()));
+        let node = ("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned());
+        in_both_cases.chain(certificates).chain([node]).collect()
+    }
+}
+
+/// A socket's address holds about 100 bytes, so Linux reaches the folder through a descriptor.
+fn at_socket<T>(folder: &Path, act: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    if cfg!(not(target_os = "linux")) {
+        return act(folder.join(SOCKET));
+    }
+    let open = std::fs::File::open(folder)?;
+    act(format!("/proc/self/fd/{}/{SOCKET}", open.as_raw_fd()).into())
+}
+
+/// A link's ports, open on the loopback of this process's network.
+pub(crate) struct ProxyPorts {
+    link: ProxyLink,
+    listeners: Vec<(TcpListener, u16)>,
+}
+
+impl ProxyPorts {
+    pub fn open(link: &ProxyLink) -> io::Result<Self> {
+        let mut listeners = Vec::new();
+        for port in link.ports() {
+            let bind = |address: SocketAddr| TcpListener::bind(address).map(|it| (it, port));
+            listeners.push(bind((Ipv4Addr::LOCALHOST, port).into())?);
+            // The machine may have no IPv6.
+            listeners.extend(bind((Ipv6Addr::LOCALHOST, port).into()));
+        }
+        listeners.iter().try_for_each(|(listener, _)| listener.set_nonblocking(true))?;
+        Ok(Self { link: link.clone(), listeners })
+    }
+
+    pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.listeners.iter().map(|(listener, _)| listener.as_fd())
+    }
+
+    /// Hands over the connections that wait. With no proxy there, they are closed.
+    pub fn pass_on(&self) {
+        for (listener, port) in &self.listeners {
+            if let Ok((stream, _)) = listener.accept() {
+                let _ = self.link.hand_over(&stream, *port);
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Which hosts a sandbox may reach.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Deferred, HostPattern};
+
+/// Each names a file of certificate authorities, for some program.
+pub const CERTIFICATE_VARIABLES: [&str; 10] = [
+    "SSL_CERT_FILE",
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "DENO_CERT",
+    "GIT_SSL_CAINFO",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+];
+
+/// `on` shares your machine's network. `off` does not.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Network {
+    #[default]
+    Off,
+    On,
+}
+
+/// `off`, `on`, or the hosts that commands reach through Volery's proxy.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum NetworkSetting {
+    Switch(Network),
+    Lists(HostLists),
+}
+
+impl Default for NetworkSetting {
+    fn default() -> Self {
+        Self::Lists(HostLists::default())
+    }
+}
+
+impl NetworkSetting {
+    pub const OFF: Self = Self::Switch(Network::Off);
+    pub const ON: Self = Self::Switch(Network::On);
+
+    /// The network that a command has apart from the proxy.
+    pub fn direct(&self) -> Network {
+        if *self == Self::ON { Network::On } else { Network::Off }
+    }
+
+    /// Every listed host. Those that allow more come first.
+    pub fn listed(&self) -> impl Iterator<Item = (HostAccess, &HostEntry)> {
+        let lists = if let Self::Lists(lists) = self { Some(lists) } else { None };
+        lists.into_iter().flat_map(|HostLists { download, allow }| {
+            let allowed = allow.iter().map(|entry| (HostAccess::Allow, entry));
+            allowed.chain(download.iter().map(|entry| (HostAccess::Download, entry)))
+        })
+    }
+}
+
+/// A host is `name`, `*.domain` or `name:port`. Only the last form reaches a private or loopback
+/// address. See docs/guides/network.md.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HostLists {
+    /// Hosts that take only GET, HEAD and a Git fetch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub download: Vec<HostEntry>,
+    /// Hosts that take anything.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<HostEntry>,
+}
+
+/// A host, or a host with headers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum HostEntry {
+    Host(HostPattern),
+    WithHeaders(HostHeaders),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HostHeaders {
+    /// `name`, `*.domain` or `name:port`.
+    pub host: HostPattern,
+    /// Added to each request outside the sandbox, so no command sees them. Without TLS they are sent
+    /// only if `host` has a port other than 443.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub headers: IndexMap<String, Deferred>,
+}
+
+impl HostEntry {
+    pub fn host(&self) -> &HostPattern {
+        match self {
+            Self::Host(host) | Self::WithHeaders(HostHeaders { host, .. }) => host,
+        }
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = (&String, &Deferred)> {
+        let headers = if let Self::WithHeaders(it) = self { Some(&it.headers) } else { None };
+        headers.into_iter().flatten()
+    }
+}
+
+/// What may be sent to a host.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum HostAccess {
+    /// Only requests that fetch.
+    Download,
+    Allow,
+}
